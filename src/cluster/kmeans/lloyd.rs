@@ -1,0 +1,189 @@
+//! Lloyd's loop: assign, refill empty clusters, move the centres.
+
+use std::collections::HashSet;
+
+use super::elkan::Elkan;
+use super::hamerly::Hamerly;
+use super::means::Means;
+use super::{Model, Problem, minimisers, nearest};
+use crate::rng::Rng;
+use crate::simd::{vector, vectorized};
+use crate::{Context, Matrix, MatrixView, Metric, Result};
+
+/// A row's change of cluster.
+#[derive(Clone, Copy)]
+pub(super) struct Move {
+    pub row: u32,
+    pub from: u32,
+    pub to: u32,
+}
+
+impl Move {
+    /// The `from` of a row that was in no cluster.
+    pub const NOWHERE: u32 = u32::MAX;
+
+    /// Sets `label` to `to`, and lists the move if it is one.
+    #[inline(always)]
+    pub fn record(moves: &mut Vec<Self>, row: u32, label: &mut u32, to: u32) {
+        if *label != to {
+            moves.push(Self { row, from: std::mem::replace(label, to), to });
+        }
+    }
+}
+
+/// Keeps the labels true to centres that move, looking at as few rows as it can.
+pub(super) trait Assigner {
+    /// Gives every row its nearest centre, and lists the changes in row order. `drifts` bounds how
+    /// far each centre has moved since the last call.
+    fn assign(
+        &mut self,
+        centres: MatrixView<f64>,
+        drifts: &[f64],
+        labels: &mut [u32],
+        ctx: Context,
+    ) -> Result<Vec<Vec<Move>>>;
+
+    /// Drops what is known of a row whose label the caller has changed.
+    fn forget(&mut self, row: usize, old_label: u32);
+}
+
+/// Rows in one task of an assignment. Most are skipped, so it takes many to fill a block.
+pub(super) fn rows_per_chunk(n: usize, ctx: Context) -> usize {
+    n.div_ceil(8 * ctx.threads()).clamp(256, 16_384)
+}
+
+/// Who is in which cluster. Rows of no weight have labels, but are not members.
+struct Membership {
+    sizes: Vec<usize>,
+    /// Whether each cluster gained or lost a member in this step.
+    changed: Vec<bool>,
+    /// A hash of the whole assignment, to notice a cycle.
+    fingerprint: u64,
+}
+
+impl Membership {
+    fn apply(&mut self, moves: &[Move], fingerprint: bool) {
+        let hash = |row: u32, label: u32| Rng::new(u64::from(row) << 32 | u64::from(label)).bits();
+        for &Move { row, from, to } in moves {
+            self.sizes[to as usize] += 1;
+            self.changed[to as usize] = true;
+            if from != Move::NOWHERE {
+                self.sizes[from as usize] -= 1;
+                self.changed[from as usize] = true;
+                if fingerprint {
+                    self.fingerprint ^= hash(row, from) ^ hash(row, to);
+                }
+            }
+        }
+    }
+}
+
+/// One run from the given `centres`, until their squared moves add up to `tolerance` or less.
+pub(super) fn run(
+    problem: Problem,
+    mut centres: Matrix<f64>,
+    max_iter: usize,
+    tolerance: f64,
+    ctx: Context,
+) -> Result<Model> {
+    let (n, k) = (problem.x.n_rows(), centres.n_rows());
+    let mut labels = vec![0; n];
+    let mut assigner: Box<dyn Assigner> = match Elkan::group_size(problem, k) {
+        Some(size) => Box::new(Elkan::new(problem.x, centres.view(), size, &mut labels, ctx)?),
+        None => Box::new(Hamerly::new(problem, k)),
+    };
+    let mut means =
+        minimisers::order(problem.metric).is_none().then(|| Means::new(problem, k)).transpose()?;
+    let mut members = Membership { sizes: vec![0; k], changed: vec![false; k], fingerprint: 0 };
+    // Where the centre minimises the cost, the cost falls at each step and cannot cycle.
+    let may_cycle =
+        means.is_some() && !matches!(problem.metric, Metric::Euclidean | Metric::Cosine);
+    let (mut seen, mut drifts) = (HashSet::new(), vec![0.0; k]);
+    let (mut n_iter, mut converged, mut stop) = (0, false, false);
+    loop {
+        let mut moves = assigner.assign(centres.view(), &drifts, &mut labels, ctx)?.concat();
+        if n_iter == 0 {
+            moves = (0..)
+                .zip(&labels)
+                .map(|(row, &to)| Move { row, from: Move::NOWHERE, to })
+                .collect();
+        }
+        moves.retain(|change| problem.weights.get(change.row as usize) > 0.0);
+        if stop {
+            converged |= moves.is_empty();
+            break;
+        }
+        n_iter += 1;
+        members.changed.fill(false);
+        members.apply(&moves, may_cycle);
+        for change in refill(problem, centres.view(), &labels, &members.sizes, ctx)? {
+            members.apply(&[change], may_cycle);
+            assigner.forget(change.row as usize, change.from);
+            Move::record(&mut moves, change.row, &mut labels[change.row as usize], change.to);
+        }
+        if moves.is_empty() {
+            converged = true;
+            break;
+        }
+
+        let before = centres.clone();
+        let stale: Vec<bool> = (0..k).map(|j| members.changed[j] && members.sizes[j] > 0).collect();
+        match &mut means {
+            Some(means) => means.update(&moves, &stale, &mut centres, ctx)?,
+            None => minimisers::update(problem, &labels, &stale, &mut centres, ctx)?,
+        }
+        let mut shift = 0.0;
+        drifts.fill(0.0);
+        for j in (0..k).filter(|&j| stale[j]) {
+            problem.round(centres.row_mut(j));
+            drifts[j] = nearest::drift(problem.metric, before.row(j), centres.row(j));
+            shift +=
+                vectorized!(simd => vector::squared_distance(simd, before.row(j), centres.row(j)));
+        }
+        ctx.advance(1.0 / max_iter as f64);
+        converged = shift <= tolerance;
+        stop = converged || n_iter == max_iter || (may_cycle && !seen.insert(members.fingerprint));
+    }
+    ctx.advance(1.0 - n_iter as f64 / max_iter as f64);
+    let inertia = nearest::inertia(problem, centres.view(), &labels, ctx)?;
+    Ok(Model { centres, labels, inertia, n_iter, converged })
+}
+
+/// Moves that give each empty cluster one row: the farthest from their centres, lowest number
+/// first among equals. A row that sits on its centre, or is alone in its cluster, stays.
+fn refill(
+    problem: Problem,
+    centres: MatrixView<f64>,
+    labels: &[u32],
+    sizes: &[usize],
+    ctx: Context,
+) -> Result<Vec<Move>> {
+    let k = sizes.len();
+    let mut empty = (0..k as u32).filter(|&j| sizes[j as usize] == 0).peekable();
+    if empty.peek().is_none() {
+        return Ok(Vec::new());
+    }
+    let farthest_first =
+        |a: &(f64, usize), b: &(f64, usize)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
+    // A unit row's copies can differ from their mean by rounding alone.
+    let rounding = if problem.x.is_single() { f32::EPSILON.into() } else { 16.0 * f64::EPSILON };
+    let on_centre = if problem.metric == Metric::Cosine { rounding * rounding } else { 0.0 };
+    let mut far = nearest::map_distances(problem, centres, labels, ctx, |first, reduced| {
+        let rows = reduced.iter().copied().zip(first..);
+        let mut far: Vec<_> =
+            rows.filter(|&(gap, row)| gap > on_centre && problem.weights.get(row) > 0.0).collect();
+        // Each cluster takes a row or keeps one back, so k candidates are enough.
+        if far.len() > k {
+            far.select_nth_unstable_by(k, farthest_first);
+        }
+        far[..k.min(far.len())].to_vec()
+    })?
+    .concat();
+    far.sort_unstable_by(farthest_first);
+    let mut sizes = sizes.to_vec();
+    let spared = far.into_iter().map(|(_, row)| (row as u32, labels[row])).filter(|&(_, from)| {
+        sizes[from as usize] -= 1;
+        sizes[from as usize] > 0
+    });
+    Ok(empty.zip(spared).map(|(to, (row, from))| Move { row, from, to }).collect())
+}

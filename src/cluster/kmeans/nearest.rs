@@ -1,0 +1,209 @@
+//! The nearest centre of a row, and what the row costs there.
+
+use super::filter::{self, Filter};
+use super::{Problem, finite_distance};
+use crate::data::Pick;
+use crate::pairwise::{self, Targets};
+use crate::parallel::{chunks, rows_per_task};
+use crate::simd::block::{Block, Reading};
+use crate::simd::{vector, vectorized};
+use crate::{Context, Data, MatrixView, Metric, Result};
+
+/// With fewer rows, setting up the filter takes longer than it saves.
+const FILTER_FROM_ROWS: usize = 32;
+
+/// A row's nearest centre, with bounds on lengths (see [`Metric::squared_length`]).
+#[derive(Clone, Copy)]
+pub(super) struct Nearest {
+    pub label: u32,
+    /// The nearest centre is no farther than this.
+    pub upper: f64,
+    /// No other centre is nearer than this.
+    pub lower: f64,
+}
+
+/// Centres prepared for the rows of one matrix.
+pub(super) struct Search<'a> {
+    x: Data<'a>,
+    metric: Metric,
+    exact: Targets,
+    filter: Option<Filter>,
+}
+
+#[derive(Default)]
+pub(super) struct Scratch {
+    exact: pairwise::Scratch,
+    filter: filter::Scratch,
+    found: Vec<Nearest>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(x: Data<'a>, centres: MatrixView<f64>, metric: Metric) -> Self {
+        let filtered = metric == Metric::Euclidean
+            && !x.is_sparse()
+            && x.n_rows() >= FILTER_FROM_ROWS
+            && Filter::suits(centres.n_rows(), x.n_cols());
+        Self { filter: filtered.then(|| Filter::new(centres)), ..Self::exact(x, centres, metric) }
+    }
+
+    /// For rows that a filter has already left in doubt.
+    pub fn exact(x: Data<'a>, centres: MatrixView<f64>, metric: Metric) -> Self {
+        let exact = Targets::new(metric, centres.into(), &Pick::Range(0..centres.n_rows()), x);
+        Self { x, metric, exact, filter: None }
+    }
+
+    /// The nearest centre of each of the rows `pick`.
+    pub fn find<'s>(
+        &self,
+        pick: &Pick,
+        scratch: &'s mut Scratch,
+        ctx: Context,
+    ) -> Result<&'s [Nearest]> {
+        let Scratch { exact, filter: filtering, found } = scratch;
+        found.clear();
+        // Blocks that stay in the first-level cache where rows are short.
+        let height = (4096 / self.x.row_cost()).clamp(32, 512) / 32 * 32;
+        for part in chunks(pick.len(), height) {
+            ctx.check()?;
+            let rows = pick.slice(part.clone());
+            let Some(filter) = &self.filter else {
+                self.exact
+                    .measure(self.x, &rows, exact, |_, reduced| found.push(self.best_two(reduced)));
+                continue;
+            };
+            filter.nearest(self.x, &rows, filtering, found);
+            let is_certain = |found: &Nearest| found.upper < found.lower;
+            let places: Vec<usize> = part.filter(|&place| !is_certain(&found[place])).collect();
+            let doubtful: Vec<u32> = places.iter().map(|&place| pick.get(place) as u32).collect();
+            self.exact.measure(self.x, &Pick::List(&doubtful), exact, |i, reduced| {
+                found[places[i]] = self.best_two(reduced);
+            });
+        }
+        found.iter().try_for_each(|found| finite_distance(found.upper))?;
+        Ok(found)
+    }
+
+    fn best_two(&self, reduced: &[f64]) -> Nearest {
+        let (mut label, mut best, mut second) = (0, f64::INFINITY, f64::INFINITY);
+        for (j, &value) in reduced.iter().enumerate() {
+            if value < second {
+                (label, best, second) =
+                    if value < best { (j, value, best) } else { (label, best, value) };
+            }
+        }
+        let length = |reduced| self.metric.squared_length(reduced).min(f64::MAX).sqrt();
+        let error = Targets::relative_error(self.x);
+        // Scaling rows to unit length moves them by an absolute amount.
+        let moved = if self.metric == Metric::Cosine { error } else { 0.0 };
+        Nearest {
+            label: label as u32,
+            upper: if best.is_finite() { length(best) * (1.0 + error) + moved } else { best },
+            lower: length(second) * (1.0 - error) - moved,
+        }
+    }
+}
+
+/// The nearest centre of every row.
+pub(super) fn labels(
+    x: Data,
+    centres: MatrixView<f64>,
+    metric: Metric,
+    ctx: Context,
+) -> Result<Vec<u32>> {
+    let (n, work) = (x.n_rows(), centres.n_rows() * x.row_cost());
+    let (search, mut labels) = (Search::new(x, centres, metric), vec![0; n]);
+    let size = rows_per_task(work / 4);
+    let tasks = chunks(n, size).zip(labels.chunks_mut(size));
+    ctx.for_work(n * work / 4).for_each_with(
+        tasks,
+        Scratch::default,
+        |scratch, (rows, labels)| {
+            for (label, found) in
+                labels.iter_mut().zip(search.find(&Pick::Range(rows), scratch, ctx)?)
+            {
+                *label = found.label;
+            }
+            Ok(())
+        },
+    )?;
+    Ok(labels)
+}
+
+/// `each` of every chunk of rows: of its first row's number, and of the reduced distance from
+/// each row to the centre that `labels` gives it.
+pub(super) fn map_distances<R: Send>(
+    problem: Problem,
+    centres: MatrixView<f64>,
+    labels: &[u32],
+    ctx: Context,
+    each: impl Fn(usize, &[f64]) -> R + Sync,
+) -> Result<Vec<R>> {
+    let Problem { x, metric, .. } = problem;
+    let (n, all) = (x.n_rows(), Pick::Range(0..centres.n_rows()));
+    let ctx = ctx.for_work(n * x.row_cost());
+    let parts = chunks(n, rows_per_task(16 * x.row_cost()));
+    if x.is_sparse() {
+        // All k distances from the stored values are cheaper than one from every column.
+        let targets = Targets::new(metric, centres.into(), &all, x);
+        return ctx.map_with(parts, pairwise::Scratch::default, |scratch, rows| {
+            let (first, mut own) = (rows.start, Vec::new());
+            targets.measure(x, &Pick::Range(rows), scratch, |i, reduced| {
+                own.push(reduced[labels[first + i] as usize]);
+            });
+            Ok(each(first, &own))
+        });
+    }
+    let read = |block: &mut Block<f64>, x: Data, pick: &Pick| {
+        block.load(x, pick, Reading::PLAIN);
+        if metric == Metric::Cosine {
+            block.normalise();
+        }
+    };
+    let mut targets = Block::default();
+    read(&mut targets, centres.into(), &all);
+    ctx.map_with(parts, Block::default, |block, rows| {
+        read(block, x, &Pick::Range(rows.clone()));
+        let mut own = Vec::with_capacity(rows.len());
+        vectorized!(simd => for (row, &label) in block.dense().rows().zip(&labels[rows.clone()]) {
+            own.push(metric.reduced(simd, row, targets.dense().row(label as usize)));
+        });
+        Ok(each(rows.start, &own))
+    })
+}
+
+/// The weighted sum of the rows' costs.
+pub(super) fn inertia(
+    problem: Problem,
+    centres: MatrixView<f64>,
+    labels: &[u32],
+    ctx: Context,
+) -> Result<f64> {
+    let d = problem.x.n_cols();
+    let cost = |reduced: f64| match problem.metric {
+        Metric::Minkowski(p) if p > 0.0 && p.is_finite() => d as f64 * reduced.powf(p),
+        Metric::Minkowski(_) => problem.metric.distance(reduced, d),
+        _ => reduced,
+    };
+    let sums = map_distances(problem, centres, labels, ctx, |first, reduced| {
+        let weights = (first..).map(|row| problem.weights.get(row));
+        let counted = weights.zip(reduced).filter(|(weight, _)| *weight > 0.0);
+        counted.map(|(weight, &reduced)| weight * cost(reduced)).sum::<f64>()
+    })?;
+    Ok(sums.iter().sum())
+}
+
+/// An upper bound on the length (see [`Metric::squared_length`]) of a centre's move.
+pub(super) fn drift(metric: Metric, from: &[f64], to: &[f64]) -> f64 {
+    let error = (from.len() + 8) as f64 * f64::EPSILON;
+    let length = |a: &[f64], b: &[f64]| {
+        metric.squared_length(vectorized!(simd => metric.reduced(simd, a, b))).sqrt()
+    };
+    if metric != Metric::Cosine {
+        return length(from, to) * (1.0 + error);
+    }
+    let unit = |row: &[f64]| {
+        let inverse = vector::inverse_length(row);
+        row.iter().map(|value| value * inverse).collect::<Vec<_>>()
+    };
+    length(&unit(from), &unit(to)) + 2.0 * error
+}

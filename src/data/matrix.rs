@@ -1,0 +1,156 @@
+//! Dense row-major matrices, owned and borrowed.
+
+use bytemuck::Zeroable;
+
+use crate::error::same_size;
+use crate::{Result, memory};
+
+/// A borrowed matrix whose rows lie one after another.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct MatrixView<'a, T> {
+    values: &'a [T],
+    n_rows: usize,
+    n_cols: usize,
+}
+
+impl<'a, T> MatrixView<'a, T> {
+    /// Fails unless there are `n_rows` times `n_cols` values.
+    pub fn new(values: &'a [T], n_rows: usize, n_cols: usize) -> Result<Self> {
+        same_size("the number of values", values.len(), n_rows.saturating_mul(n_cols))?;
+        Ok(Self { values, n_rows, n_cols })
+    }
+
+    /// The leading values of a buffer that is known to hold enough.
+    #[inline(always)]
+    pub(crate) fn leading(buffer: &'a [T], n_rows: usize, n_cols: usize) -> Self {
+        Self { values: &buffer[..n_rows * n_cols], n_rows, n_cols }
+    }
+
+    /// The number of rows.
+    #[inline(always)]
+    pub fn n_rows(&self) -> usize {
+        self.n_rows
+    }
+
+    /// The number of columns.
+    #[inline(always)]
+    pub fn n_cols(&self) -> usize {
+        self.n_cols
+    }
+
+    /// All values, row after row.
+    #[inline(always)]
+    pub fn values(&self) -> &'a [T] {
+        self.values
+    }
+
+    /// Row `i`. Panics if there is none.
+    #[inline(always)]
+    pub fn row(&self, i: usize) -> &'a [T] {
+        &self.values[i * self.n_cols..][..self.n_cols]
+    }
+
+    /// The rows, in order.
+    #[inline(always)]
+    pub fn rows(&self) -> std::slice::ChunksExact<'a, T> {
+        self.values.chunks_exact(self.n_cols.max(1))
+    }
+}
+
+/// An owned matrix whose rows lie one after another.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Matrix<T> {
+    values: Vec<T>,
+    n_rows: usize,
+    n_cols: usize,
+}
+
+impl<T> Matrix<T> {
+    /// Fails unless there are `n_rows` times `n_cols` values.
+    pub fn new(values: Vec<T>, n_rows: usize, n_cols: usize) -> Result<Self> {
+        MatrixView::new(&values, n_rows, n_cols)?;
+        Ok(Self { values, n_rows, n_cols })
+    }
+
+    /// Zeros, or an error that says `what` did not fit in memory and gives the `advice`.
+    pub(crate) fn zeros(
+        n_rows: usize,
+        n_cols: usize,
+        what: &'static str,
+        advice: &'static str,
+    ) -> Result<Self>
+    where
+        T: Zeroable,
+    {
+        Ok(Self { values: memory::zeroed(n_rows, n_cols, what, advice)?, n_rows, n_cols })
+    }
+
+    /// Zeros, to hold `n_cols` results for each of a caller's rows.
+    pub(crate) fn for_results(n_rows: usize, n_cols: usize) -> Result<Self>
+    where
+        T: Zeroable,
+    {
+        Self::zeros(n_rows, n_cols, "The result", "Pass the rows in batches.")
+    }
+
+    /// The matrix, borrowed.
+    #[inline(always)]
+    pub fn view(&self) -> MatrixView<'_, T> {
+        MatrixView { values: &self.values, n_rows: self.n_rows, n_cols: self.n_cols }
+    }
+
+    /// The number of rows.
+    #[inline(always)]
+    pub fn n_rows(&self) -> usize {
+        self.n_rows
+    }
+
+    /// The number of columns.
+    #[inline(always)]
+    pub fn n_cols(&self) -> usize {
+        self.n_cols
+    }
+
+    /// Row `i`. Panics if there is none.
+    #[inline(always)]
+    pub fn row(&self, i: usize) -> &[T] {
+        self.view().row(i)
+    }
+
+    /// All values, row after row.
+    pub fn values(&self) -> &[T] {
+        &self.values
+    }
+
+    /// All values, row after row.
+    pub fn into_values(self) -> Vec<T> {
+        self.values
+    }
+
+    #[inline(always)]
+    pub(crate) fn row_mut(&mut self, i: usize) -> &mut [T] {
+        &mut self.values[i * self.n_cols..][..self.n_cols]
+    }
+
+    pub(crate) fn values_mut(&mut self) -> &mut [T] {
+        &mut self.values
+    }
+
+    /// The values of `rows` rows at a time.
+    pub(crate) fn chunks_mut(&mut self, rows: usize) -> std::slice::ChunksMut<'_, T> {
+        self.values.chunks_mut(rows * self.n_cols.max(1))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn indexing_reaches_past_32_bits() {
+        let cells = vec![(); 1 << 36];
+        let matrix = MatrixView::new(&cells, 1 << 20, 1 << 16).unwrap();
+        assert_eq!(matrix.row((1 << 20) - 1).len(), 1 << 16);
+        assert!(MatrixView::<f64>::new(&[], 1 << 32, 1 << 32).is_err());
+    }
+}

@@ -1,0 +1,74 @@
+//! The one error type, and the checks that raise its commonest variants.
+
+use std::fmt::Display;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a call failed. Each variant carries the name and the value at fault.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each field is explained by its message")]
+pub enum Error {
+    /// A parameter lies outside its range.
+    #[error("{name} must be {allowed}, got {value}")]
+    Parameter { name: &'static str, allowed: &'static str, value: String },
+
+    /// Two sizes that must agree do not.
+    #[error("{what} is {found}, but {expected} was expected")]
+    Shape { what: &'static str, found: usize, expected: usize },
+
+    /// The input holds a NaN or an infinity.
+    #[error(
+        "Input {name} contains {}. The first is in row {row}, column {column}.",
+        if value.is_nan() { "NaN" } else { "infinity or a value too large for its dtype" }
+    )]
+    NotFinite { name: &'static str, value: f64, row: usize, column: usize },
+
+    /// The input is well shaped, but the problem that it poses is not.
+    #[error("{0}")]
+    Input(String),
+
+    /// The arithmetic left the range of floating point.
+    #[error(
+        "{what} is not finite. The input data may contain large values and need to be rescaled."
+    )]
+    Overflow { what: &'static str },
+
+    /// The request cannot fit in memory.
+    #[error("{what} needs {:.1} GiB, more memory than there is. {advice}", bytes / (1u64 << 30) as f64)]
+    Memory { what: &'static str, bytes: f64, advice: &'static str },
+
+    /// A [`Monitor`](crate::Monitor) asked for the work to stop.
+    #[error("interrupted")]
+    Interrupted,
+}
+
+/// Fails with [`Error::Parameter`] unless `valid`.
+pub(crate) fn require(
+    valid: bool,
+    name: &'static str,
+    allowed: &'static str,
+    value: impl Display,
+) -> Result<()> {
+    if valid { Ok(()) } else { Err(Error::Parameter { name, allowed, value: value.to_string() }) }
+}
+
+/// Fails with [`Error::Shape`] unless the two sizes agree.
+pub(crate) fn same_size(what: &'static str, found: usize, expected: usize) -> Result<()> {
+    if found == expected { Ok(()) } else { Err(Error::Shape { what, found, expected }) }
+}
+
+/// Fails with [`Error::Overflow`] unless every computed value is finite.
+pub(crate) fn no_overflow(what: &'static str, values: &[f64]) -> Result<()> {
+    let finite = values.iter().fold(true, |all, v| all & v.is_finite());
+    if finite { Ok(()) } else { Err(Error::Overflow { what }) }
+}
+
+/// Fails with [`Error::NotFinite`] unless every value of an input vector is finite.
+pub(crate) fn finite_vector(name: &'static str, values: &[f64]) -> Result<()> {
+    match values.iter().position(|v| !v.is_finite()) {
+        Some(row) => Err(Error::NotFinite { name, value: values[row], row, column: 0 }),
+        None => Ok(()),
+    }
+}

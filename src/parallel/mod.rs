@@ -1,0 +1,244 @@
+//! Threads, cancellation and progress.
+//!
+//! Every parallel loop goes through [`Context`]. The calling thread and some helpers from the
+//! pool draw items from one queue, so a thread limit is just a number of helpers, and small work
+//! never touches the pool.
+//!
+//! Results must not depend on the thread count. So an item either writes memory of its own, or
+//! returns a value that [`Context::map`] hands back in order; and wherever items are summed, their
+//! boundaries depend on the size of the data alone.
+
+mod monitor;
+mod pool;
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub use monitor::Monitor;
+pub use pool::available_threads;
+
+use crate::Result;
+
+/// The work, in multiply-adds or the like, that pays for waking one more thread (some 30 µs).
+const WORK_PER_THREAD: usize = 200_000;
+
+/// How long the caller spins for its helpers before it sleeps; about the cost of being woken.
+const SPIN: Duration = Duration::from_micros(100);
+
+/// How a computation may run: on how many threads, and under whose watch.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    threads: usize,
+    monitor: Option<&'a Monitor<'a>>,
+    /// The part of the monitored job that the holder of this context does.
+    share: f64,
+}
+
+impl Default for Context<'_> {
+    /// Uses [`available_threads`].
+    fn default() -> Self {
+        Self::with_threads(usize::MAX)
+    }
+}
+
+impl<'a> Context<'a> {
+    /// Uses at most `threads`, and no more than [`available_threads`].
+    pub fn with_threads(threads: usize) -> Self {
+        Self { threads: threads.clamp(1, available_threads()), monitor: None, share: 1.0 }
+    }
+
+    /// Reports to `monitor`, and stops when that says so.
+    pub fn monitored(self, monitor: &'a Monitor<'a>) -> Self {
+        Self { monitor: Some(monitor), ..self }
+    }
+
+    pub(crate) fn threads(self) -> usize {
+        self.threads
+    }
+
+    /// For the inside of a parallel loop.
+    pub(crate) fn serial(self) -> Self {
+        Self { threads: 1, ..self }
+    }
+
+    /// With no more threads than `work`, in multiply-adds or the like, can keep busy.
+    pub(crate) fn for_work(self, work: usize) -> Self {
+        Self { threads: (work / WORK_PER_THREAD).clamp(1, self.threads), ..self }
+    }
+
+    /// For a step that is `fraction` of this context's work.
+    pub(crate) fn part(self, fraction: f64) -> Self {
+        Self { share: self.share * fraction, ..self }
+    }
+
+    /// Records that a further `fraction` of this context's work is done.
+    pub(crate) fn advance(self, fraction: f64) {
+        if let Some(monitor) = self.monitor {
+            monitor.advance(self.share * fraction);
+        }
+    }
+
+    /// Fails if the work is to stop. Long serial loops call it every few milliseconds.
+    pub(crate) fn check(self) -> Result<()> {
+        self.monitor.map_or(Ok(()), Monitor::check)
+    }
+
+    /// Runs `task` on every item, each thread with a `scratch()` of its own.
+    ///
+    /// Items start in order and none starts after a failure, so the error returned, that of the
+    /// earliest item, is the one that a single thread would have met.
+    pub(crate) fn for_each_with<I: Iterator + Send, S>(
+        self,
+        items: I,
+        scratch: impl Fn() -> S + Sync,
+        task: impl Fn(&mut S, I::Item) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let threads = self.threads.min(items.size_hint().1.unwrap_or(usize::MAX));
+        let queue = Mutex::new(items.enumerate());
+        let (failed, errors) = (AtomicBool::new(false), Mutex::new(Vec::new()));
+        self.on_threads(threads, &|| {
+            let mut state = None;
+            while !failed.load(Ordering::Relaxed) {
+                let Some((index, item)) = lock(&queue).next() else { break };
+                let state = state.get_or_insert_with(&scratch);
+                if let Err(error) = self.check().and_then(|()| task(state, item)) {
+                    failed.store(true, Ordering::Relaxed);
+                    lock(&errors).push((index, error));
+                }
+            }
+        });
+        let first = lock(&errors).drain(..).min_by_key(|(index, _)| *index);
+        first.map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    /// Runs `task` on every item.
+    pub(crate) fn for_each<I: Iterator + Send>(
+        self,
+        items: I,
+        task: impl Fn(I::Item) -> Result<()> + Sync,
+    ) -> Result<()> {
+        self.for_each_with(items, || (), |(), item| task(item))
+    }
+
+    /// The result of `task` for every item, in the order of the items.
+    pub(crate) fn map_with<I: ExactSizeIterator + Send, S, R: Send>(
+        self,
+        items: I,
+        scratch: impl Fn() -> S + Sync,
+        task: impl Fn(&mut S, I::Item) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let mut results: Vec<Option<R>> = (0..items.len()).map(|_| None).collect();
+        self.for_each_with(items.zip(&mut results), scratch, |state, (item, result)| {
+            *result = Some(task(state, item)?);
+            Ok(())
+        })?;
+        Ok(results.into_iter().flatten().collect())
+    }
+
+    /// The result of `task` for every item, in the order of the items.
+    pub(crate) fn map<I: ExactSizeIterator + Send, R: Send>(
+        self,
+        items: I,
+        task: impl Fn(I::Item) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        self.map_with(items, || (), |(), item| task(item))
+    }
+
+    /// Runs `work` here and on `threads - 1` helpers, and goes on polling the monitor until the
+    /// last helper is done.
+    fn on_threads(self, threads: usize, work: &(dyn Fn() + Sync)) {
+        let Some(pool) = (threads > 1).then(pool::helpers).flatten() else { return work() };
+        let (running, caller) = (AtomicUsize::new(threads - 1), thread::current());
+        pool.in_place_scope(|scope| {
+            for _ in 1..threads {
+                scope.spawn(|_| {
+                    let _signs_off = SignOff(&running, &caller);
+                    work();
+                });
+            }
+            work();
+            let idle_since = Instant::now();
+            while running.load(Ordering::Acquire) > 0 {
+                if idle_since.elapsed() < SPIN {
+                    std::hint::spin_loop();
+                } else {
+                    thread::park_timeout(monitor::POLL_INTERVAL);
+                    // The helpers see a request to stop for themselves.
+                    let _ = self.check();
+                }
+            }
+        });
+    }
+}
+
+/// Tells the caller that a helper is done, even one that panicked.
+struct SignOff<'a>(&'a AtomicUsize, &'a thread::Thread);
+
+impl Drop for SignOff<'_> {
+    fn drop(&mut self) {
+        if self.0.fetch_sub(1, Ordering::Release) == 1 {
+            self.1.unpark();
+        }
+    }
+}
+
+/// A panic that poisoned the lock is already on its way to the caller.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// `0..len` in consecutive ranges of `size`, the last perhaps shorter.
+pub(crate) fn chunks(
+    len: usize,
+    size: usize,
+) -> impl ExactSizeIterator<Item = Range<usize>> + Send {
+    (0..len.div_ceil(size)).map(move |i| i * size..len.min((i + 1) * size))
+}
+
+/// Rows in one item of a parallel loop, where a row costs `work`: enough to hide the queue, and
+/// few enough to balance the threads and to notice Ctrl-C.
+pub(crate) fn rows_per_task(work: usize) -> usize {
+    (2 * WORK_PER_THREAD / work.max(1)).clamp(32, 8192).next_power_of_two()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Error;
+
+    #[test]
+    fn results_come_back_in_order() {
+        let squares = Context::default().map(0..1000usize, |i| Ok(i * i)).unwrap();
+        assert_eq!(squares, (0..1000).map(|i| i * i).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn the_earliest_error_wins() {
+        let failed = Context::default().for_each(0..100, |i| {
+            thread::sleep(Duration::from_millis(if i == 3 { 20 } else { 0 }));
+            if i < 3 { Ok(()) } else { Err(Error::Input(i.to_string())) }
+        });
+        assert_eq!(failed, Err(Error::Input("3".into())));
+    }
+
+    #[test]
+    fn a_monitor_stops_endless_work_on_every_thread() {
+        let monitor = Monitor::new(&|_| false);
+        let ctx = Context::default().monitored(&monitor);
+        let stopped = ctx.for_each(0..4, |_| {
+            loop {
+                ctx.check()?;
+            }
+        });
+        assert_eq!(stopped, Err(Error::Interrupted));
+    }
+
+    #[test]
+    fn chunks_reach_past_32_bits() {
+        let mut ranges = chunks((1 << 33) + 5, 1 << 32);
+        assert_eq!(ranges.nth(2), Some(1 << 33..(1 << 33) + 5));
+    }
+}

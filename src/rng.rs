@@ -1,0 +1,54 @@
+//! Seeded random numbers: xoshiro256++ (Blackman and Vigna, 2021), with samplers of our own so
+//! that no upgrade of a dependency changes a seeded result.
+
+use rand_xoshiro::Xoshiro256PlusPlus;
+use rand_xoshiro::rand_core::{Rng as _, SeedableRng};
+
+#[derive(Clone)]
+pub(crate) struct Rng(Xoshiro256PlusPlus);
+
+impl Rng {
+    pub fn new(seed: u64) -> Self {
+        Self(Xoshiro256PlusPlus::seed_from_u64(seed))
+    }
+
+    /// The generator of one restart, tree or class pair. It depends on no other's draws, so the
+    /// parts may run in any order.
+    pub fn stream(seed: u64, part: usize) -> Self {
+        Self::new(Self::new(seed).bits() ^ part as u64)
+    }
+
+    pub fn bits(&mut self) -> u64 {
+        self.0.next_u64()
+    }
+
+    /// Uniform on [0, 1).
+    pub fn uniform(&mut self) -> f64 {
+        (self.bits() >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    /// Uniform on `0..n`, with a bias below n / 2^64.
+    pub fn below(&mut self, n: usize) -> usize {
+        ((u128::from(self.bits()) * n as u128) >> 64) as usize
+    }
+
+    /// Fisher and Yates's shuffle.
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        for i in (1..items.len()).rev() {
+            items.swap(i, self.below(i + 1));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stream_is_pinned() {
+        let mut rng = Rng::new(0);
+        assert_eq!([rng.bits(), rng.bits()], [0x53175d61490b23df, 0x61da6f3dc380d507]);
+        assert_eq!(Rng::new(0).below(1000), 324);
+        assert_eq!((Rng::new(0).uniform() * 1e4) as u32, 3245);
+    }
+}

@@ -1,0 +1,238 @@
+//! From rows of [`Data`] to the operands of a tile.
+//!
+//! A few rows at a time are gathered into a [`Block`] that stays in cache, and are shifted,
+//! scaled and converted on the way. So no algorithm needs a centred copy of its input.
+
+use super::tile::{self, Panels, Product, panel_width};
+use super::{Aligned, Simd, SimdBase, SimdMask, lanes, load, prefetch, vector, vectorized};
+use crate::data::{Pick, Row, typed};
+use crate::{Csr, Data, Float, MatrixView, Rows};
+
+/// How many rows ahead a gather asks for memory: about one memory latency of short rows.
+const LOOK_AHEAD: usize = 8;
+
+/// How rows are read into a block, each value multiplied by a scale.
+#[derive(Clone, Copy)]
+pub(crate) enum Reading<'a> {
+    /// Every value, less the origin if there is one.
+    Dense { origin: Option<&'a [f64]>, scale: f64 },
+    /// Only the values that are not zero.
+    Nonzeros { scale: f64 },
+}
+
+impl Reading<'_> {
+    /// Every value as it is.
+    pub const PLAIN: Self = Self::Dense { origin: None, scale: 1.0 };
+}
+
+/// Gathered rows, in the precision `C` of the computation: the left operand of a tile.
+pub(crate) struct Block<C> {
+    n_rows: usize,
+    n_cols: usize,
+    is_sparse: bool,
+    dense: Aligned<C>,
+    sparse: Csr<C>,
+    norms: Vec<C>,
+}
+
+impl<C: Float> Default for Block<C> {
+    fn default() -> Self {
+        let (dense, sparse) = (Aligned::default(), Csr::empty(0));
+        Self { n_rows: 0, n_cols: 0, is_sparse: false, dense, sparse, norms: Vec::new() }
+    }
+}
+
+impl<C: Float> Block<C> {
+    /// Replaces the contents with the rows `pick` of `x`.
+    pub fn load(&mut self, x: Data, pick: &Pick, reading: Reading) {
+        (self.n_rows, self.n_cols) = (pick.len(), x.n_cols());
+        self.is_sparse = matches!(reading, Reading::Nonzeros { .. });
+        match reading {
+            Reading::Dense { origin, scale } => {
+                let out = self.dense.reserve(self.n_rows * self.n_cols);
+                typed!(x, rows => gather(rows, pick, origin, scale, out, self.n_cols));
+            }
+            Reading::Nonzeros { scale } => {
+                self.sparse.clear(self.n_cols);
+                let out = &mut self.sparse;
+                typed!(x, rows => vectorized!(simd => gather_nonzeros(simd, rows, pick, scale, out)));
+            }
+        }
+    }
+
+    /// Computes the [`norms`](Self::norms) of the rows now loaded.
+    pub fn measure(&mut self) {
+        let mut norms = std::mem::take(&mut self.norms);
+        norms.clear();
+        vectorized!(simd => for i in 0..self.n_rows {
+            let values = self.row(i).values();
+            norms.push(vector::dot(simd, values, values));
+        });
+        self.norms = norms;
+    }
+
+    /// Scales each row to unit length; a row of zeros stays one.
+    pub fn normalise(&mut self) {
+        for i in 0..self.n_rows {
+            let row = if self.is_sparse {
+                self.sparse.row_values_mut(i)
+            } else {
+                &mut self.dense.reserve(self.n_rows * self.n_cols)[i * self.n_cols..][..self.n_cols]
+            };
+            let inverse = C::of(vector::inverse_length(row));
+            row.iter_mut().for_each(|value| *value *= inverse);
+        }
+    }
+
+    /// The squared length of each row.
+    #[inline(always)]
+    pub fn norms(&self) -> &[C] {
+        &self.norms
+    }
+
+    #[inline(always)]
+    pub fn n_rows(&self) -> usize {
+        self.n_rows
+    }
+
+    #[inline(always)]
+    pub fn row(&self, i: usize) -> Row<'_, C> {
+        self.rows().row(i)
+    }
+
+    #[inline(always)]
+    pub fn rows(&self) -> Rows<'_, C> {
+        if self.is_sparse { Rows::Sparse(self.sparse.view()) } else { Rows::Dense(self.dense()) }
+    }
+
+    /// The rows of a block that was read as [`Reading::Dense`].
+    #[inline(always)]
+    pub fn dense(&self) -> MatrixView<'_, C> {
+        debug_assert!(!self.is_sparse);
+        MatrixView::leading(self.dense.values(), self.n_rows, self.n_cols)
+    }
+}
+
+fn gather<T: Float, C: Float>(
+    rows: Rows<T>,
+    pick: &Pick,
+    origin: Option<&[f64]>,
+    scale: f64,
+    out: &mut [C],
+    n_cols: usize,
+) {
+    let zeros;
+    let origin = match origin {
+        Some(origin) => &origin[..n_cols],
+        None => {
+            zeros = vec![0.0; n_cols];
+            &zeros
+        }
+    };
+    let read = |value: f64, origin: f64| C::of((value - origin) * scale);
+    match rows {
+        Rows::Dense(matrix) => vectorized!(_simd => {
+            for (i, out) in out.chunks_exact_mut(n_cols).enumerate() {
+                if i + LOOK_AHEAD < pick.len() {
+                    prefetch(matrix.row(pick.get(i + LOOK_AHEAD)));
+                }
+                for ((out, value), &origin) in out.iter_mut().zip(matrix.row(pick.get(i))).zip(origin) {
+                    *out = read(value.f64(), origin);
+                }
+            }
+        }),
+        Rows::Sparse(_) => {
+            for (i, out) in out.chunks_exact_mut(n_cols).enumerate() {
+                out.iter_mut().zip(origin).for_each(|(out, &origin)| *out = read(0.0, origin));
+                rows.row(pick.get(i)).for_each(|j, value| out[j] = read(value, origin[j]));
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn gather_nonzeros<S: Simd, T: Float, C: Float>(
+    simd: S,
+    rows: Rows<T>,
+    pick: &Pick,
+    scale: f64,
+    out: &mut Csr<C>,
+) {
+    for i in 0..pick.len() {
+        if i + LOOK_AHEAD < pick.len() {
+            prefetch(rows.row(pick.get(i + LOOK_AHEAD)).values());
+        }
+        match rows.row(pick.get(i)) {
+            Row::Dense(values) => {
+                // A mask of 64 columns at a time leaves one hard branch for each, not for each value.
+                for (word, values) in values.chunks(64).enumerate() {
+                    let (side, mut mask) = (lanes::<S, T>(), 0);
+                    for (v, vector) in values.chunks_exact(side).enumerate() {
+                        mask |= load(simd, vector).simd_ne(T::zero()).to_bitmask() << (v * side);
+                    }
+                    for (j, value) in values.iter().enumerate().skip(values.len() / side * side) {
+                        mask |= u64::from(!value.is_zero()) << j;
+                    }
+                    while mask != 0 {
+                        let j = mask.trailing_zeros() as usize;
+                        out.push(64 * word + j, C::of(values[j].f64() * scale));
+                        mask &= mask - 1;
+                    }
+                }
+            }
+            row => row.for_each(|column, value| out.push(column, C::of(value * scale))),
+        }
+        out.end_row();
+    }
+}
+
+/// The right operand of a table of dot products.
+pub(crate) enum Packed<C> {
+    Panels(Panels<C>),
+    /// For each feature, the rows that have it: for data so sparse that panels would be all zeros.
+    Inverted(Csr<C>),
+}
+
+impl<C: Float> Packed<C> {
+    /// Below this share of nonzeros an inverted index beats panels, whose vector multiply-add does
+    /// about as many values in the time of the index's one.
+    pub const INVERT_BELOW: f64 = 1.0 / 32.0;
+
+    /// Packs `block`, as an inverted index if `invert` and it is sparse.
+    pub fn new(block: &Block<C>, invert: bool) -> Self {
+        let mut panels = Panels::default();
+        match block.rows() {
+            Rows::Sparse(rows) if invert => return Self::Inverted(rows.transposed()),
+            Rows::Sparse(rows) => panels.pack_sparse(rows),
+            Rows::Dense(rows) => panels.pack(rows),
+        }
+        Self::Panels(panels)
+    }
+
+    /// The length of a row of a table: the number of rows packed, rounded up to whole panels.
+    pub fn stride(&self) -> usize {
+        match self {
+            Self::Panels(panels) => panels.padded_len(),
+            Self::Inverted(index) => index.view().n_cols().next_multiple_of(panel_width::<C>()),
+        }
+    }
+
+    /// Fills `out` with the dot products of each row of `left` with the packed rows.
+    pub fn products(&self, left: &Block<C>, out: &mut [C]) {
+        match (left.rows(), self) {
+            (Rows::Dense(left), Self::Panels(right)) => tile::table::<C, Product>(left, right, out),
+            (Rows::Sparse(left), Self::Panels(right)) => tile::sparse_table(left, right, out),
+            (left, Self::Inverted(index)) => {
+                out.fill(C::zero());
+                for (i, out) in out.chunks_exact_mut(self.stride()).enumerate() {
+                    left.row(i).for_each(|column, value| {
+                        let (rows, values) = index.view().row(column);
+                        for (&j, &other) in rows.iter().zip(values) {
+                            out[j as usize] += C::of(value) * other;
+                        }
+                    });
+                }
+            }
+        }
+    }
+}

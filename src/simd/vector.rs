@@ -1,0 +1,94 @@
+//! Sums along one or two rows. The compiler vectorises other loops, but never reorders a sum.
+
+use super::tile::{Product, SquaredDifference, Term};
+use super::{Simd, SimdBase, SimdFloat, lanes, load, load_f64, splat, vectorized};
+use crate::Float;
+use crate::data::Row;
+use crate::float::unit_scale;
+
+/// Independent sums in flight, to cover the latency of a multiply-add.
+const CHAINS: usize = 4;
+
+/// The sum of the terms `K` of two rows, in their own precision.
+#[inline(always)]
+fn sum<S: Simd, T: Float, K: Term>(simd: S, a: &[T], b: &[T]) -> T {
+    let (width, b) = (lanes::<S, T>(), &b[..a.len()]);
+    let mut total = T::zero();
+    if a.len() >= width {
+        let mut sums = [splat(simd, T::zero()); CHAINS];
+        let (wide_a, wide_b) = (a.chunks_exact(CHAINS * width), b.chunks_exact(CHAINS * width));
+        let rest =
+            wide_a.remainder().chunks_exact(width).zip(wide_b.remainder().chunks_exact(width));
+        for (a, b) in wide_a.zip(wide_b) {
+            for (chain, sum) in sums.iter_mut().enumerate() {
+                *sum =
+                    K::add(*sum, load(simd, &a[chain * width..]), load(simd, &b[chain * width..]));
+            }
+        }
+        for (a, b) in rest {
+            sums[0] = K::add(sums[0], load(simd, a), load(simd, b));
+        }
+        total = ((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_sum();
+    }
+    for i in a.len() / width * width..a.len() {
+        total = K::add(splat(simd, total), splat(simd, a[i]), splat(simd, b[i]))[0];
+    }
+    total
+}
+
+#[inline(always)]
+pub(crate) fn dot<S: Simd, T: Float>(simd: S, a: &[T], b: &[T]) -> T {
+    sum::<S, T, Product>(simd, a, b)
+}
+
+#[inline(always)]
+pub(crate) fn squared_distance<S: Simd, T: Float>(simd: S, a: &[T], b: &[T]) -> T {
+    sum::<S, T, SquaredDifference>(simd, a, b)
+}
+
+/// The dot product of a row of data with `weights`, in `f64`.
+#[inline(always)]
+pub(crate) fn row_dot<S: Simd, T: Float>(simd: S, row: Row<T>, weights: &[f64]) -> f64 {
+    let mut total = 0.0;
+    match row {
+        Row::Sparse(..) => row.for_each(|column, value| total += value * weights[column]),
+        Row::Dense(values) => {
+            let width = lanes::<S, f64>();
+            let weights = &weights[..values.len()];
+            let mut sums = [splat(simd, 0.0); 2];
+            for (x, w) in values.chunks_exact(2 * width).zip(weights.chunks_exact(2 * width)) {
+                sums[0] = load_f64(simd, x).mul_add(load(simd, w), sums[0]);
+                sums[1] = load_f64(simd, &x[width..]).mul_add(load(simd, &w[width..]), sums[1]);
+            }
+            for i in values.len() / (2 * width) * (2 * width)..values.len() {
+                total += values[i].f64() * weights[i];
+            }
+            total += (sums[0] + sums[1]).reduce_sum();
+        }
+    }
+    total
+}
+
+/// One over the Euclidean length of `values`, or 0 if all are zero.
+pub(crate) fn inverse_length<T: Float>(values: &[T]) -> f64 {
+    if !T::SINGLE {
+        let squares = vectorized!(simd => dot(simd, values, values)).f64();
+        if (1e-250..1e250).contains(&squares) {
+            return squares.sqrt().recip();
+        }
+    }
+    // Scaled first, so that no square leaves the range of floating point.
+    let scale = unit_scale(values.iter().fold(0.0, |most, v| v.f64().abs().max(most)));
+    let squares: f64 = values.iter().map(|v| (v.f64() * scale).powi(2)).sum();
+    if squares > 0.0 { scale / squares.sqrt() } else { 0.0 }
+}
+
+/// The sum of `values`.
+pub(crate) fn total(values: &[f64]) -> f64 {
+    let (blocks, rest) = values.as_chunks::<16>();
+    let mut sums = [0.0; 16];
+    vectorized!(_simd => for block in blocks {
+        sums.iter_mut().zip(block).for_each(|(sum, value)| *sum += value);
+    });
+    sums.iter().chain(rest).sum()
+}

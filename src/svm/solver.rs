@@ -1,0 +1,315 @@
+//! Solves a [`Dual`] of any size by decomposition (Joachims, 1999; Wen and others, 2018).
+//!
+//! A round picks a *working set* of a few hundred variables, computes the kernel among them,
+//! improves them by [`Smo`], and updates every residual for those that moved. Almost all the time
+//! goes into that update, which is one tiled product.
+//!
+//! *Shrinking* is the same idea one level up. When most variables seem settled, the rest are
+//! solved as a problem of their own, and the settled ones are then updated once for the net
+//! change. The solver stops only on the gap over all variables, with every residual up to date.
+//!
+//! Memory is O(n), the kernel among the working set, and the cache.
+
+use super::Params;
+use super::cache::RowCache;
+use super::dual::{Dual, Extremes, at};
+use super::gram::{Gram, Scratch};
+use super::smo::Smo;
+use crate::data::Pick;
+use crate::error::no_overflow;
+use crate::simd::tile::panel_width;
+use crate::simd::{Aligned, vectorized};
+use crate::{Context, MatrixView, Result};
+
+fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(name).ok().map_or(default, |v| v.parse().unwrap())
+}
+
+/// What is left of a dual once it is solved.
+pub(super) struct Solution {
+    /// The rows whose β is not zero, and those β.
+    pub support: Vec<u32>,
+    pub beta: Vec<f64>,
+    /// b, for the kernel as the [`Gram`] computes it.
+    pub intercept: f64,
+    pub n_iter: u64,
+    pub converged: bool,
+}
+
+/// Solves `dual` to a gap of `params.tol`, with one part in `sharers` of the cache.
+pub(super) fn solve(
+    gram: &Gram,
+    mut dual: Dual,
+    params: &Params,
+    sharers: usize,
+    ctx: Context,
+) -> Result<Solution> {
+    let most_steps = params.max_iter.unwrap_or(100_000_000 + 1000 * dual.len() as u64);
+    let first_gap = dual.extremes().gap();
+    let mut solver = Solver {
+        gram,
+        params,
+        sharers,
+        ctx,
+        steps_left: most_steps,
+        stalled: false,
+        first_gap,
+        progress: 0.0,
+        kernel: Aligned::default(),
+        scratch: Scratch::default(),
+        stats: [0; 4],
+    };
+    solver.descend(&mut dual, params.tol)?;
+    ctx.advance(1.0 - solver.progress);
+    let support: Vec<u32> =
+        (0..dual.len() as u32).filter(|&i| dual.beta[i as usize] != 0.0).collect();
+    if knob("STATS", 0.0) > 0.0 {
+        eprintln!(
+            "n {} sv {} steps {} rounds {} shrinks {} entries/min {:.2} block/min {:.2}",
+            dual.len(),
+            support.len(),
+            most_steps - solver.steps_left,
+            solver.stats[0],
+            solver.stats[1],
+            solver.stats[2] as f64 / (dual.len() * support.len()) as f64,
+            solver.stats[3] as f64 / (dual.len() * support.len()) as f64
+        );
+    }
+    Ok(Solution {
+        support: at(&dual.rows, &support),
+        beta: at(&dual.beta, &support),
+        intercept: dual.intercept(),
+        n_iter: most_steps - solver.steps_left,
+        converged: dual.extremes().gap() <= params.tol,
+    })
+}
+
+struct Solver<'a> {
+    gram: &'a Gram<'a>,
+    params: &'a Params,
+    sharers: usize,
+    ctx: Context<'a>,
+    steps_left: u64,
+    /// Whether rounding has left no step to take.
+    stalled: bool,
+    first_gap: f64,
+    progress: f64,
+    /// The kernel among the working set.
+    kernel: Aligned<f64>,
+    scratch: Scratch,
+    stats: [usize; 4],
+}
+
+impl Solver<'_> {
+    /// Brings the gap of `dual` within `goal`.
+    fn descend(&mut self, dual: &mut Dual, goal: f64) -> Result<()> {
+        let len = dual.len();
+        let size = if len <= knob("ALL", 256.0) as usize {
+            len
+        } else {
+            ((knob("QF", 4.0) * (len as f64).sqrt()) as usize)
+                .clamp(knob("QMIN", 64.0) as usize, knob("QMAX", 512.0) as usize)
+                / 16
+                * 16
+        };
+        // Judged by the whole cache, since this solver's part depends on the number of threads.
+        let room = RowCache::capacity(len, self.params.cache_bytes);
+        let caches = !self.gram.sums_cheaply()
+            && self.gram.cost() >= knob("DEAR", 100.0) as usize
+            && room >= 2 * size
+            && size < len;
+        let shrinks = self.params.shrinking
+            && len > 2 * size
+            && !(caches && knob("ROOM", 4.0) * room as f64 >= len as f64);
+        let (mut cache, mut set) = (None, Vec::new());
+        let (inner, sub, slack, frac) =
+            (knob("INNER", 0.1), knob("SUB", 0.02), knob("SLACK", 0.0), knob("FRAC", 0.6));
+        loop {
+            self.ctx.check()?;
+            no_overflow("A sum of kernel values", &dual.residual)?;
+            let extremes = dual.extremes();
+            let gap = extremes.gap();
+            if gap <= goal || self.steps_left == 0 || self.stalled {
+                return Ok(());
+            }
+            self.report(gap);
+            if shrinks {
+                let (live, settled) = split_settled(dual, extremes, slack);
+                if (live.len() as f64) < frac * len as f64 {
+                    (cache, set) = (None, Vec::new());
+                    self.stats[1] += 1;
+                    self.descend_within(dual, &live, &settled, goal.max(sub * gap))?;
+                    continue;
+                }
+            }
+            if caches && cache.is_none() {
+                cache = Some(RowCache::new(len, self.params.cache_bytes / self.sharers));
+            }
+            self.stats[0] += 1;
+            set = working_set(dual, extremes, &set, size);
+            let local_goal = if size == len { goal } else { goal.max(inner * gap) };
+            self.round(dual, &set, local_goal, cache.as_mut())?;
+        }
+    }
+
+    /// Solves for the `live` variables alone, then brings the `settled` ones up to date.
+    fn descend_within(
+        &mut self,
+        dual: &mut Dual,
+        live: &[u32],
+        settled: &[u32],
+        goal: f64,
+    ) -> Result<()> {
+        let mut part = dual.select(live);
+        self.descend(&mut part, goal)?;
+        let (moved, changes) = adopt(dual, live, &part);
+        self.stats[2] += moved.len() * settled.len();
+        let mut stale = at(&dual.residual, settled);
+        self.gram.subtract(
+            &at(&dual.rows, settled),
+            &at(&dual.rows, &moved),
+            &changes,
+            &mut stale,
+            self.ctx,
+        )?;
+        for (&place, residual) in live.iter().zip(part.residual).chain(settled.iter().zip(stale)) {
+            dual.residual[place as usize] = residual;
+        }
+        Ok(())
+    }
+
+    /// Improves the variables of `set`, and updates every residual.
+    fn round(
+        &mut self,
+        dual: &mut Dual,
+        set: &[u32],
+        goal: f64,
+        cache: Option<&mut RowCache>,
+    ) -> Result<()> {
+        let mut part = dual.select(set);
+        let stride = set.len().next_multiple_of(panel_width::<f64>());
+        self.fill_kernel(&part.rows, set, stride, cache.as_deref())?;
+        let kernel = MatrixView::leading(self.kernel.values(), set.len(), stride);
+        no_overflow("A kernel value", kernel.values())?;
+        // The limit also bounds the time between checks for Ctrl-C.
+        let most_steps = self.steps_left.min(knob("STEPS", 100.0) as u64 * set.len() as u64);
+        self.steps_left -=
+            vectorized!(simd => Smo::new(&mut part, kernel).run(simd, goal, most_steps));
+        let (moved, changes) = adopt(dual, set, &part);
+        self.stalled = moved.is_empty();
+        self.stats[2] += dual.len()
+            * moved.iter().filter(|&&p| cache.as_ref().is_none_or(|c| c.get(p).is_none())).count();
+        match cache {
+            Some(cache) => cache.subtract(
+                self.gram,
+                &dual.rows,
+                &moved,
+                &changes,
+                &mut dual.residual,
+                self.ctx,
+            ),
+            None => self.gram.subtract(
+                &dual.rows,
+                &at(&dual.rows, &moved),
+                &changes,
+                &mut dual.residual,
+                self.ctx,
+            ),
+        }
+    }
+
+    /// Row j of the kernel among the working set is column j of its strips, as in the cache.
+    fn fill_kernel(
+        &mut self,
+        rows: &[u32],
+        set: &[u32],
+        stride: usize,
+        cache: Option<&RowCache>,
+    ) -> Result<()> {
+        let kernel = self.kernel.reserve(set.len() * stride);
+        let mut missing = Vec::new();
+        for (j, out) in kernel.chunks_exact_mut(stride).enumerate() {
+            out[set.len()..].fill(0.0);
+            match cache.and_then(|cache| cache.get(set[j])) {
+                Some(row) => out.iter_mut().zip(set).for_each(|(out, &i)| *out = row[i as usize]),
+                None => missing.push(j as u32),
+            }
+        }
+        self.stats[3] += missing.len() * set.len();
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let sources = at(rows, &missing);
+        let columns = self.gram.own_columns(&sources, &mut self.scratch);
+        self.gram.strips(&Pick::List(rows), &columns, &mut self.scratch, &mut |first, strip| {
+            for (column, &j) in missing.iter().enumerate() {
+                let out = &mut kernel[j as usize * stride + first..];
+                out.iter_mut().zip(strip.rows()).for_each(|(out, row)| *out = row[column]);
+            }
+        });
+        Ok(())
+    }
+
+    /// The gap falls about geometrically, so its logarithm measures progress.
+    fn report(&mut self, gap: f64) {
+        let done = (self.first_gap / gap).ln() / (self.first_gap / self.params.tol).ln();
+        if done > self.progress {
+            self.ctx.advance(done - self.progress);
+            self.progress = done;
+        }
+    }
+}
+
+/// Copies the β of `part` to its `places` in `dual`. Returns the places that moved, and how far.
+fn adopt(dual: &mut Dual, places: &[u32], part: &Dual) -> (Vec<u32>, Vec<f64>) {
+    let change = |(&place, &beta): (&u32, &f64)| {
+        (place, beta - std::mem::replace(&mut dual.beta[place as usize], beta))
+    };
+    places.iter().zip(&part.beta).map(change).filter(|&(_, change)| change != 0.0).unzip()
+}
+
+/// The variables that are in some violating pair, and the others.
+fn split_settled(dual: &Dual, extremes: Extremes, slack: f64) -> (Vec<u32>, Vec<u32>) {
+    let margin = slack * extremes.gap();
+    (0..dual.len() as u32).partition(|&i| {
+        let (least, most) = dual.demands(i as usize);
+        dual.is_free(i as usize)
+            || (least >= extremes.bottom + margin)
+            || (most <= extremes.top - margin)
+    })
+}
+
+/// Up to half of `size` free variables from the `previous` set, newest first, which stops the
+/// rounds from undoing each other; the rest are the worst violators, from either side in turn.
+fn working_set(dual: &Dual, extremes: Extremes, previous: &[u32], size: usize) -> Vec<u32> {
+    if size == dual.len() {
+        return (0..size as u32).collect();
+    }
+    let keep = (knob("KEEP", 0.5) * size as f64) as usize;
+    let kept: Vec<u32> =
+        previous.iter().copied().filter(|&i| dual.is_free(i as usize)).take(keep).collect();
+    let mut taken = vec![false; dual.len()];
+    kept.iter().for_each(|&i| taken[i as usize] = true);
+    let (mut rising, mut falling) = (Vec::new(), Vec::new());
+    for i in 0..dual.len() {
+        let (least, most) = dual.demands(i);
+        if least > extremes.bottom {
+            rising.push((-least, i as u32));
+        }
+        if most < extremes.top {
+            falling.push((most, i as u32));
+        }
+    }
+    let worst_first = |a: &(f64, u32), b: &(f64, u32)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
+    for side in [&mut rising, &mut falling] {
+        if side.len() > size {
+            side.select_nth_unstable_by(size, worst_first);
+            side.truncate(size);
+        }
+        side.sort_unstable_by(worst_first);
+    }
+    let in_turn = (0..size).flat_map(|rank| [rising.get(rank), falling.get(rank)]).flatten();
+    let fresh =
+        in_turn.map(|&(_, i)| i).filter(|&i| !std::mem::replace(&mut taken[i as usize], true));
+    fresh.take(size - kept.len()).chain(kept).collect()
+}

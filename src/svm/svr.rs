@@ -1,0 +1,57 @@
+//! Regression with the ε-insensitive loss (Drucker and others, 1997).
+
+use super::Params;
+use super::dual::Dual;
+use super::expansion::{Machine, support_vectors};
+use super::gram::Gram;
+use super::solver::solve;
+use crate::data::Weights;
+use crate::error::{finite_vector, require};
+use crate::{Context, Data, Matrix, Result};
+
+/// Fits a machine that ignores errors within `epsilon`. A row's weight multiplies its C.
+///
+/// `params.tol` is in the units of `y`. Where `y` spans less than the ±1 of class labels, it
+/// shrinks in proportion, so that small units do not pass for a solved problem.
+pub fn fit(
+    x: Data,
+    y: &[f64],
+    weights: Option<&[f64]>,
+    params: &Params,
+    epsilon: f64,
+    ctx: Context,
+) -> Result<Machine> {
+    params.check(x, y.len(), ctx)?;
+    require(epsilon >= 0.0 && epsilon.is_finite(), "epsilon", "finite and at least 0", epsilon)?;
+    finite_vector("y", y)?;
+    let weights = Weights::new(weights, x.n_rows())?;
+    let rows = weights.positive(x.n_rows());
+    let mut targets: Vec<f64> = rows.iter().map(|&row| y[row as usize]).collect();
+    // Taking out the median keeps an offset in y from using up the residuals' digits.
+    let offset = *targets.select_nth_unstable_by(rows.len() / 2, f64::total_cmp).1;
+    let span = targets.iter().fold(offset, |most, &y| y.max(most))
+        - targets.iter().fold(offset, |least, &y| y.min(least));
+    let params = Params { tol: params.tol * (span / 2.0).min(1.0), ..params.clone() };
+
+    let gram =
+        Gram::new(params.kernel, x, params.c * weights.greatest() / params.tol, x.is_single());
+    let dual = Dual::new(rows, epsilon, |row| {
+        let c = params.c * weights.get(row);
+        (y[row] - offset, -c, c)
+    });
+    let solution = solve(&gram, dual, &params, 1, ctx)?;
+    let n_support = solution.support.len();
+    Ok(Machine {
+        kernel: params.kernel,
+        vectors: support_vectors(params.kernel, x, &solution.support)?,
+        group_sizes: vec![n_support],
+        intercepts: vec![
+            offset + solution.intercept + gram.intercept_shift(&solution.support, &solution.beta),
+        ],
+        coefficients: Matrix::new(solution.beta, 1, n_support)?,
+        support: solution.support,
+        sigmoids: Vec::new(),
+        n_iter: vec![solution.n_iter],
+        converged: solution.converged,
+    })
+}
