@@ -1,0 +1,38 @@
+"""scikit-learn's estimators on a Rust core: exact, vectorised and threaded.
+
+Modules are named as in scikit-learn, and every estimator is also importable from here.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mlrs._core import __version__
+from mlrs._runtime import show_versions, thread_limit
+
+if TYPE_CHECKING:
+    from mlrs.cluster import *  # noqa: F403
+    from mlrs.svm import *  # noqa: F403
+
+# Imported at first use, because they bring in scikit-learn, which takes a second.
+_ESTIMATORS = {
+    "cluster": ["KMeans", "MiniBatchKMeans"],
+    "svm": ["SVC", "SVR", "LinearSVC"],
+}
+_HOMES = {name: module for module, names in _ESTIMATORS.items() for name in names}
+
+__all__ = ["__version__", "show_versions", "thread_limit"]
+__all__ += _HOMES
+
+
+def __getattr__(name: str) -> Any:
+    if name in _ESTIMATORS:
+        return import_module(f"mlrs.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"mlrs.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'mlrs' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_ESTIMATORS})

@@ -1,0 +1,82 @@
+"""What every estimator shares."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import wraps
+from pathlib import Path
+from sys import _getframe
+from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from mlrs._rules import Rule
+from mlrs._runtime import Runner, progress
+
+_PACKAGE = str(Path(__file__).parent)
+
+
+class Estimator(BaseEstimator):
+    """An estimator whose parameters have `_rules`, and whose fit methods are marked `@fitting`."""
+
+    _rules: ClassVar[dict[str, Rule]]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _check_fitted(self, attribute: str) -> None:
+        # check_is_fitted builds the tags, which takes longer than predicting a row.
+        if attribute not in self.__dict__:
+            check_is_fitted(self, attribute)
+
+    def _progress(self) -> AbstractContextManager[Runner]:
+        verbose, n_jobs = getattr(self, "verbose", 0), getattr(self, "n_jobs", None)
+        return progress(type(self).__name__, verbose, n_jobs)
+
+    def _draw_seed(self) -> int:
+        """A seed for the core's generator, from `random_state`."""
+        if isinstance(self.random_state, int | np.integer):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**32, dtype=np.int64))
+
+
+Fitted = TypeVar("Fitted", bound=Estimator)
+Arguments = ParamSpec("Arguments")
+
+
+def fitting(
+    method: Callable[Concatenate[Fitted, Arguments], Fitted],
+) -> Callable[Concatenate[Fitted, Arguments], Fitted]:
+    """Checks the parameters first, and leaves the estimator as it was if the fit fails.
+
+    So a fit must replace attributes, and never change their contents.
+    """
+
+    @wraps(method)
+    def guarded(self: Fitted, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Fitted:
+        for name, rule in self._rules.items():
+            rule.check(name, getattr(self, name), type(self).__name__)
+        before: dict[str, Any] = self.__dict__.copy()
+        try:
+            return method(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return guarded
+
+
+def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
+    """Warns at the line that called into this package."""
+    level, frame = 1, _getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)

@@ -1,0 +1,191 @@
+"""From what users pass to what the core borrows.
+
+The core checks values (finiteness, signs of weights), in passes that it makes anyway or in
+parallel. This module checks types and shapes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import validate_data
+
+Array: TypeAlias = NDArray[Any]
+#: Anything that scikit-learn takes as a table: an array, a list, a frame, a sparse matrix.
+Table: TypeAlias = Any
+#: An array, or the `(data, indices, indptr, n_cols)` of a CSR matrix.
+CoreTable: TypeAlias = Array | tuple[Array, Array, Array, int]
+
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def contiguous(values: Any, dtype: DTypeLike | None = None) -> Array:
+    """A dense, aligned array in C order; `values` itself if it is one."""
+    if type(values) is not np.ndarray and sparse.issparse(values):
+        values = values.toarray()
+    array = np.asarray(values, dtype=dtype, order="C")
+    return array if array.flags.aligned else array.copy()
+
+
+def samples(estimator: Any, X: Table, *, reset: bool, accept_sparse: bool = True) -> Table:
+    """X as floats, in C order or as CSR. Records its columns if `reset`, and else checks them."""
+    state = estimator.__dict__
+    if (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.dtype in _FLOATS
+        and X.size
+        and "feature_names_in_" not in state
+        and (reset or X.shape[1] == state.get("n_features_in_"))
+    ):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        return contiguous(X)
+    X = validate_data(estimator, X, reset=reset, **_conversion(X, accept_sparse))
+    return X if sparse.issparse(X) else contiguous(X)
+
+
+def table(X: Table, name: str = "X", *, accept_sparse: bool = True) -> Table:
+    """As `samples`, for a table that is not an estimator's input."""
+    X = check_array(X, input_name=name, **_conversion(X, accept_sparse))
+    return X if sparse.issparse(X) else contiguous(X)
+
+
+def _conversion(X: Table, accept_sparse: bool) -> dict[str, Any]:
+    # Big-endian float32 is float32 too.
+    is_single = isinstance(X, np.ndarray) and X.dtype.type is np.float32
+    return {
+        "accept_sparse": "csr" if accept_sparse else False,
+        "dtype": np.float32 if is_single else [np.float64, np.float32],
+        "order": "C",
+        "ensure_all_finite": False,
+    }
+
+
+def to_core(X: Table) -> CoreTable:
+    """The result of `samples`, as the core takes it."""
+    if isinstance(X, np.ndarray):
+        return contiguous(X)
+    indptr, stored = X.indptr, min(len(X.indices), len(X.data))
+    # SciPy trusts indptr, and would read out of bounds.
+    if len(indptr) != X.shape[0] + 1 or indptr[0] or (np.diff(indptr, append=stored) < 0).any():
+        raise ValueError("Malformed CSR matrix: indptr must rise from 0 to the number of values.")
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    indices = X.indices[: X.indptr[-1]]
+    if indices.itemsize > 4:
+        indices = indices.clip(-1, 2**31).astype(np.int32)
+    data = contiguous(X.data[: X.indptr[-1]])
+    return data, contiguous(indices).view(np.uint32), X.indptr.astype(np.uintp), X.shape[1]
+
+
+def from_core(rows: CoreTable, like: Table) -> Table:
+    """Rows that the core copied out of `like`, in the same kind of container."""
+    if isinstance(rows, np.ndarray):
+        return rows
+    data, indices, indptr, n_cols = rows
+    parts = data, indices.view(np.int32), indptr.view(np.intp)
+    return type(like)(parts, shape=(len(indptr) - 1, n_cols))
+
+
+def targets(
+    estimator: Any, y: Any, n_rows: int, *, dtype: DTypeLike | None, multi_output: bool = False
+) -> Array:
+    """y as an array with one entry, or if `multi_output` perhaps one row, for each row of X."""
+    if y is None:
+        raise ValueError(
+            f"This {type(estimator).__name__} estimator requires y to be passed, "
+            "but the target y is None."
+        )
+    is_clean = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
+    if not (is_clean and np.isfinite(y).all()):
+        y = check_array(y, input_name="y", ensure_2d=False, dtype=dtype)
+        if not multi_output:
+            y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: [{n_rows}, {len(y)}]"
+        )
+    return contiguous(y, dtype)
+
+
+def encode_labels(y: Array) -> tuple[Array, NDArray[np.uint32]]:
+    """The sorted classes of a column of `targets`, and each row's place among them."""
+    if y.dtype.kind in "iu" and y.min() >= 0 and y.max() <= len(y):
+        is_used = np.bincount(y.astype(np.intp, copy=False)) > 0
+        return np.flatnonzero(is_used).astype(y.dtype), (is_used.cumsum(dtype=np.uint32) - 1)[y]
+    if y.dtype.kind == "O":
+        return _encode_objects(y)
+    classes, codes = np.unique(y, return_inverse=True)
+    if y.dtype.kind not in "biuUS":
+        _check_discrete(classes)
+    return classes, codes.astype(np.uint32)
+
+
+def _encode_objects(y: Array) -> tuple[Array, NDArray[np.uint32]]:
+    """By hashing, since sorting every row would compare Python objects n log n times."""
+    labels = y.tolist()
+    distinct = set(labels)
+    if not all(isinstance(label, str) for label in distinct):
+        kinds = sorted({type(label).__name__ for label in distinct})
+        raise ValueError(
+            f"Unknown label type: y is an object array of {', '.join(kinds)}. "
+            "Labels must be all strings or all numbers, with none missing."
+        )
+    places = {label: place for place, label in enumerate(sorted(distinct))}
+    codes = np.fromiter(map(places.__getitem__, labels), np.uint32, len(labels))
+    return np.array(list(places), dtype=object), codes
+
+
+def _check_discrete(classes: Array) -> None:
+    if classes.dtype.kind != "f" or (classes != np.trunc(classes)).any():
+        kind = type_of_target(classes, input_name="y")
+        if kind not in ("binary", "multiclass"):
+            raise ValueError(
+                f"Unknown label type: {kind}. A classifier needs discrete classes; "
+                "for a continuous target, use a regressor."
+            )
+
+
+def sample_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    """One float64 for each row, or None if there are no weights."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real):
+        return np.full(n_rows, sample_weight, dtype=np.float64)
+    weights = check_array(
+        sample_weight, input_name="sample_weight", ensure_2d=False, dtype=np.float64
+    )
+    if weights.ndim != 1:
+        raise ValueError(f"Sample weights must be 1D array or scalar, got {weights.ndim}D array.")
+    if len(weights) != n_rows:
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
+    return contiguous(weights)
+
+
+def class_weights(
+    class_weight: Mapping[Any, float] | str | None,
+    classes: Array,
+    codes: Array,
+    weights: Array | None = None,
+) -> Array:
+    """A weight for each class. "balanced" evens out the classes' totals of `weights`."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str):
+        totals = np.bincount(codes, weights, minlength=len(classes))
+        even = totals.sum() / len(classes)
+        return np.divide(even, totals, out=np.ones(len(classes)), where=totals > 0)
+    found = contiguous(compute_class_weight(dict(class_weight), classes=classes, y=classes))
+    if not (np.isfinite(found) & (found >= 0)).all():
+        raise ValueError(f"class_weight must be finite and not negative. Got {class_weight!r}.")
+    return found

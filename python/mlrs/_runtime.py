@@ -1,0 +1,79 @@
+"""Threads and progress: how a call into the core is to run."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from importlib.metadata import version
+from numbers import Integral
+from typing import TypeAlias
+
+from mlrs import _core
+
+Runner: TypeAlias = tuple[int | None, Callable[[float], None] | None]
+
+_limit: ContextVar[int | None] = ContextVar("mlrs_thread_limit", default=None)
+
+
+@contextmanager
+def thread_limit(n: int) -> Iterator[None]:
+    """Use at most `n` threads for the calls that this Python thread makes in the block.
+
+    Results do not depend on the number of threads.
+
+    Examples
+    --------
+    >>> import mlrs
+    >>> with mlrs.thread_limit(1):
+    ...     model = mlrs.KMeans(2).fit([[0], [1], [9]])
+    """
+    if not isinstance(n, Integral) or n < 1:
+        raise ValueError(f"The thread limit must be an int of at least 1. Got {n!r} instead.")
+    token = _limit.set(min(int(n), _limit.get() or _core.available_threads()))
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def runner(n_jobs: int | None = None) -> Runner:
+    """Settings for a call that shows no progress. `n_jobs=-1` is all cores, -2 all but one."""
+    threads = _limit.get()
+    if n_jobs is not None:
+        cores = _core.available_threads()
+        asked = int(n_jobs) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
+        threads = min(asked, threads or cores)
+    return threads, None
+
+
+@contextmanager
+def progress(title: str, verbose: int, n_jobs: int | None = None) -> Iterator[Runner]:
+    """Settings for a fit, which draws a progress bar if `verbose`."""
+    if not verbose:
+        yield runner(n_jobs)
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(desc=title, total=100, bar_format="{l_bar}{bar}| {elapsed}", miniters=0) as bar:
+
+        def show(done: float) -> None:
+            bar.update(int(100 * done) - bar.n)
+
+        yield runner(n_jobs)[0], show
+        show(1.0)
+
+
+def show_versions() -> None:
+    """Print what a bug report needs: versions, the instruction set and the number of threads."""
+    facts = {
+        "mlrs": _core.__version__,
+        "simd": _core.simd_level(),
+        "threads": _limit.get() or _core.available_threads(),
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        **{name: version(name) for name in ("numpy", "scipy", "scikit-learn")},
+    }
+    for name, value in facts.items():
+        print(f"{name:>12}: {value}")

@@ -1,0 +1,6 @@
+"""Clustering."""
+
+from mlrs.cluster._kmeans import KMeans
+from mlrs.cluster._minibatch import MiniBatchKMeans
+
+__all__ = ["KMeans", "MiniBatchKMeans"]

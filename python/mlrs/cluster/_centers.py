@@ -1,0 +1,118 @@
+"""What both kinds of K-means share: their starts, and what is done with centres."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+
+from mlrs import _core, _input
+from mlrs import _rules as rules
+from mlrs._base import Estimator, warn
+from mlrs._input import Array, CoreTable, Table, contiguous
+from mlrs._runtime import runner
+
+
+class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+    """A clustering that predicts from `cluster_centers_` alone."""
+
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        "n_clusters": rules.integer(1),
+        "init": rules.one_of("k-means++", "random") | rules.CALLABLE | rules.ARRAY,
+        "n_init": rules.one_of("auto") | rules.integer(1),
+        "max_iter": rules.integer(1),
+        "tol": rules.NON_NEGATIVE,
+        "verbose": rules.VERBOSE,
+        "random_state": rules.RANDOM_STATE,
+    }
+    #: The starts that n_init="auto" makes where they are not k-means++.
+    _auto_starts: ClassVar[int]
+
+    cluster_centers_: Array
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit_predict(self, X: Table, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fit, and return the cluster of each row."""
+        self.fit(X, sample_weight=sample_weight)
+        return self.labels_ if hasattr(self, "labels_") else self.predict(X)
+
+    def fit_transform(self, X: Table, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, and return the distance from each row to each centre."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def predict(self, X: Table) -> Array:
+        """The nearest centre of each row, and of equals the first."""
+        return _core.kmeans_predict(self._queries(X), *self._model(), runner())
+
+    def transform(self, X: Table) -> Array:
+        """Distances of shape (n_samples, n_clusters), in the dtype of X."""
+        return _core.kmeans_transform(self._queries(X), *self._model(), runner())
+
+    def score(self, X: Table, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of X."""
+        self._check_fitted("cluster_centers_")
+        X = _input.samples(self, X, reset=False)
+        return -self._assign(X, _input.sample_weights(sample_weight, X.shape[0]))[1]
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _metric(self) -> tuple[str, float]:
+        return "euclidean", 2.0
+
+    def _model(self) -> tuple[Array, tuple[str, float]]:
+        return contiguous(self.cluster_centers_, np.float64), self._metric()
+
+    def _queries(self, X: Table) -> CoreTable:
+        self._check_fitted("cluster_centers_")
+        return _input.to_core(_input.samples(self, X, reset=False))
+
+    def _assign(self, X: Table, weights: Array | None) -> tuple[Array, float]:
+        return _core.kmeans_score(_input.to_core(X), weights, *self._model(), runner())
+
+    def _settings(self, seed: int) -> dict[str, Any]:
+        """The core's settings, but for the starts."""
+        return {
+            "n_clusters": self.n_clusters,
+            "init": "given",
+            "n_init": 1,
+            "starts": [],
+            "metric": self._metric(),
+            "max_iter": self.max_iter,
+            "tol": self.tol,
+            "seed": seed,
+        }
+
+    def _starts(self, X: Table) -> dict[str, Any]:
+        """The settings that say how to start. Arrays and callables become lists of centres."""
+        init, is_auto = self.init, self.n_init == "auto"
+        n_init = self._auto_starts if is_auto else self.n_init
+        if isinstance(init, str):
+            return {"init": init, "n_init": 1 if is_auto and init == "k-means++" else n_init}
+        if callable(init):
+            rng = check_random_state(self.random_state)
+            starts = [init(X, self.n_clusters, random_state=rng) for _ in range(n_init)]
+            return {"starts": [self._check_start(start, X) for start in starts]}
+        if not is_auto and n_init != 1:
+            warn(
+                "Explicit initial center position passed: performing only one init in "
+                f"{type(self).__name__} instead of n_init={n_init}.",
+                RuntimeWarning,
+            )
+        return {"starts": [self._check_start(init, X)]}
+
+    def _check_start(self, start: Table, X: Table) -> Array:
+        centers = contiguous(_input.table(start, "init"), np.float64)
+        mismatch = f"The shape of the initial centers {centers.shape} does not match the number of"
+        if len(centers) != self.n_clusters:
+            raise ValueError(f"{mismatch} clusters {self.n_clusters}.")
+        if centers.shape[1] != X.shape[1]:
+            raise ValueError(f"{mismatch} features of the data {X.shape[1]}.")
+        return centers

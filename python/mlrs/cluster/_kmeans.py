@@ -1,0 +1,143 @@
+"""K-means by Lloyd's algorithm."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from mlrs import _core, _input
+from mlrs import _rules as rules
+from mlrs._base import fitting, warn
+from mlrs._input import Table
+from mlrs.cluster._centers import CenterModel
+
+
+class KMeans(CenterModel):
+    """K-means clustering, with exactly the steps of Lloyd's algorithm.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : {"k-means++", "random"}, array or callable, default="k-means++"
+        An array has shape (n_clusters, n_features). A callable takes
+        ``(X, n_clusters, random_state)`` and returns one.
+    n_init : "auto" or int, default="auto"
+        The number of starts, of which the lowest inertia wins. "auto" is 1 for "k-means++" or an
+        array, and otherwise 10.
+    max_iter : int, default=300
+        The most steps from one start.
+    tol : float, default=1e-4
+        Stop when the squared moves of the centres add up to no more than this times the mean
+        variance of a feature.
+    verbose : int, default=0
+        Show a progress bar.
+    random_state : int, RandomState or None, default=None
+    copy_x : bool, default=True
+        Has no effect: X is neither copied nor changed.
+    algorithm : {"lloyd", "elkan"}, default="lloyd"
+        Has no effect: bounds are chosen from the data, and never change the answer.
+    metric : {"euclidean", "manhattan", "chebyshev", "cosine", "minkowski"}, default="euclidean"
+        The distance. It sets the centre and each row's share of `inertia_`:
+
+        ====================  ===================  =======================================
+        metric                share of `inertia_`  centre
+        ====================  ===================  =======================================
+        euclidean, p=2        sum((x - c)**2)      mean
+        manhattan, p=1        sum(abs(x - c))      median
+        finite p > 1          sum(abs(x - c)**p)   the minimiser of that
+        0 < p < 1             sum(abs(x - c)**p)   a value that never raises that
+        cosine                1 - cos(x, c)        mean of the unit rows, at unit length
+        chebyshev, p=inf      max(abs(x - c))      mean
+        p < 0                 the distance         mean
+        ====================  ===================  =======================================
+
+        In the last two the cost need not fall at each step, and a run that cycles is stopped.
+    p : float, default=2
+        The order of "minkowski", ``sum(abs(x - c)**p)**(1/p)``: anything but zero.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    labels_ : ndarray of shape (n_samples,)
+    inertia_ : float
+        The weighted sum of the rows' shares.
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+
+    Examples
+    --------
+    >>> from mlrs.cluster import KMeans
+    >>> X = [[0], [1], [5], [100], [101], [102]]
+    >>> KMeans(2, init=[[0], [100]]).fit(X).cluster_centers_.tolist()
+    [[2.0], [101.0]]
+    >>> KMeans(2, init=[[0], [100]], metric="manhattan").fit(X).cluster_centers_.tolist()
+    [[1.0], [101.0]]
+    """
+
+    _rules: ClassVar = CenterModel._rules | {
+        "copy_x": rules.BOOL,
+        "algorithm": rules.one_of("lloyd", "elkan"),
+        "metric": rules.one_of("euclidean", "manhattan", "chebyshev", "cosine", "minkowski"),
+        "p": rules.real(-math.inf, 0, "[)") | rules.real(0, math.inf, "(]"),
+    }
+    _auto_starts = 10
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        metric: str = "euclidean",
+        p: float = 2,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.metric = metric
+        self.p = p
+
+    @fitting
+    def fit(self, X: Table, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster X, dense or sparse. A row of weight zero gets a label, and has no effect."""
+        if self.p != 2 and self.metric != "minkowski":
+            raise ValueError(f"p={self.p} needs metric='minkowski'. Got metric={self.metric!r}.")
+        X = _input.samples(self, X, reset=True)
+        weights = _input.sample_weights(sample_weight, X.shape[0])
+        settings = self._settings(self._draw_seed()) | self._starts(X)
+        with self._progress() as runner:
+            fitted = _core.kmeans_fit(_input.to_core(X), weights, settings, runner)
+        self.cluster_centers_ = fitted["centers"].astype(X.dtype, copy=False)
+        self.labels_ = fitted["labels"]
+        self.inertia_ = fitted["inertia"]
+        self.n_iter_ = fitted["n_iter"]
+
+        distinct = np.count_nonzero(np.bincount(self.labels_, weights))
+        if distinct < self.n_clusters:
+            warn(
+                f"Number of distinct clusters ({distinct}) found smaller than n_clusters "
+                f"({self.n_clusters}). Possibly due to duplicate points in X."
+            )
+        elif not fitted["converged"] and self.n_iter_ < self.max_iter:
+            warn(f"KMeans began to cycle, and was stopped after {self.n_iter_} steps.")
+        elif not fitted["converged"]:
+            warn(f"KMeans did not converge in max_iter={self.max_iter} steps.")
+        return self
+
+    def _metric(self) -> tuple[str, float]:
+        return self.metric, self.p

@@ -1,0 +1,151 @@
+"""K-means from small batches."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self
+
+from mlrs import _core, _input
+from mlrs import _rules as rules
+from mlrs._base import fitting, warn
+from mlrs._input import Array, Table
+from mlrs._runtime import runner
+from mlrs.cluster._centers import CenterModel
+
+
+class MiniBatchKMeans(CenterModel):
+    """K-means in which each centre is a running mean over small random batches.
+
+    Parameters
+    ----------
+    n_clusters, init, verbose, random_state
+        As for `KMeans`.
+    max_iter : int, default=100
+        The most passes over the data.
+    batch_size : int, default=1024
+    compute_labels : bool, default=True
+        Label all of X at the end. Without it, `inertia_` is estimated from the last batches.
+    tol : float, default=0.0
+        Stop when the squared moves of the centres add up to no more than this times the mean
+        variance of a feature. Zero turns the test off.
+    max_no_improvement : int or None, default=10
+        Stop after this many batches in a row that do not lower the smoothed inertia.
+    init_size : int, default=None
+        The rows drawn to choose a start from: by default three batches, or if that is fewer than
+        `n_clusters`, three for each cluster.
+    n_init : "auto" or int, default="auto"
+        The number of starts, of which only the best is run. "auto" is 1 for "k-means++" or an
+        array, and otherwise 3.
+    reassignment_ratio : float, default=0.01
+        A centre whose weight is below this share of the heaviest's is moved to a random row.
+
+    Attributes
+    ----------
+    cluster_centers_, labels_, inertia_, n_features_in_, feature_names_in_
+        As for `KMeans`.
+    n_iter_ : int
+        The passes over the data.
+    n_steps_ : int
+        The batches.
+
+    Examples
+    --------
+    >>> from mlrs.cluster import MiniBatchKMeans
+    >>> model = MiniBatchKMeans(2, init=[[0], [10]])
+    >>> model.partial_fit([[0], [10]]).partial_fit([[2], [12]]).cluster_centers_.tolist()
+    [[1.0], [11.0]]
+    """
+
+    _rules: ClassVar = CenterModel._rules | {
+        "batch_size": rules.integer(1),
+        "compute_labels": rules.BOOL,
+        "max_no_improvement": rules.integer(0) | rules.NONE,
+        "init_size": rules.integer(1) | rules.NONE,
+        "reassignment_ratio": rules.NON_NEGATIVE,
+    }
+    _auto_starts = 3
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        max_iter: int = 100,
+        batch_size: int = 1024,
+        verbose: int = 0,
+        compute_labels: bool = True,
+        random_state: Any = None,
+        tol: float = 0.0,
+        max_no_improvement: int | None = 10,
+        init_size: int | None = None,
+        n_init: int | str = "auto",
+        reassignment_ratio: float = 0.01,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.verbose = verbose
+        self.compute_labels = compute_labels
+        self.random_state = random_state
+        self.tol = tol
+        self.max_no_improvement = max_no_improvement
+        self.init_size = init_size
+        self.n_init = n_init
+        self.reassignment_ratio = reassignment_ratio
+
+    @fitting
+    def fit(self, X: Table, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster X, dense or sparse, from batches drawn in proportion to the weights."""
+        X = _input.samples(self, X, reset=True)
+        weights = _input.sample_weights(sample_weight, X.shape[0])
+        settings = self._batch_settings(X, is_first=True)
+        with self._progress() as run:
+            state, self.inertia_, self.n_iter_, converged = _core.minibatch_fit(
+                _input.to_core(X), weights, settings, run
+            )
+        self._adopt(state, X, weights)
+        if not converged and (self.tol or self.max_no_improvement is not None):
+            warn(f"MiniBatchKMeans did not converge in max_iter={self.max_iter} passes.")
+        return self
+
+    @fitting
+    def partial_fit(self, X: Table, y: Any = None, sample_weight: Any = None) -> Self:
+        """Take one step, with all of X as the batch."""
+        is_first = not hasattr(self, "cluster_centers_")
+        X = _input.samples(self, X, reset=is_first)
+        weights = _input.sample_weights(sample_weight, X.shape[0])
+        settings = self._batch_settings(X, is_first=is_first)
+        state = None
+        if not is_first:
+            state = self._model()[0], self._counts, self.n_steps_, self._since_reassignment
+        state = _core.minibatch_step(_input.to_core(X), weights, settings, state, runner())
+        self._adopt(state, X, weights)
+        return self
+
+    def _batch_settings(self, X: Table, *, is_first: bool) -> dict[str, Any]:
+        init_size = self.init_size or 3 * min(self.batch_size, X.shape[0])
+        if init_size < self.n_clusters:
+            if self.init_size and is_first:
+                warn(
+                    f"init_size={init_size} should be larger than n_clusters={self.n_clusters}. "
+                    "Setting it to min(3*n_clusters, n_samples)",
+                    RuntimeWarning,
+                )
+            init_size = 3 * self.n_clusters
+        if is_first:
+            self._seed = self._draw_seed()
+        return {
+            "kmeans": self._settings(self._seed) | (self._starts(X) if is_first else {}),
+            "batch_size": self.batch_size,
+            "init_size": min(init_size, X.shape[0]),
+            "max_no_improvement": self.max_no_improvement,
+            "reassignment_ratio": self.reassignment_ratio,
+        }
+
+    def _adopt(self, state: tuple[Array, Array, int, int], X: Table, weights: Array | None) -> None:
+        centers, self._counts, self.n_steps_, self._since_reassignment = state
+        self.cluster_centers_ = centers.astype(X.dtype, copy=False)
+        if self.compute_labels:
+            self.labels_, self.inertia_ = self._assign(X, weights)
+        else:
+            self.__dict__.pop("labels_", None)

@@ -1,0 +1,132 @@
+"""What the kernel classifier and regressor share: the kernel, and the fitted expansion."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags
+
+from mlrs import _core, _input
+from mlrs import _rules as rules
+from mlrs._base import Estimator, warn
+from mlrs._input import Array, CoreTable, Table, contiguous
+from mlrs._runtime import runner
+
+KernelChoice: TypeAlias = str | Callable[[Any, Any], Any]
+
+
+class KernelMachine(Estimator):
+    """A sum of kernels about support vectors."""
+
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        "C": rules.real(0, ends="(]"),
+        "kernel": rules.one_of("linear", "poly", "rbf", "sigmoid", "precomputed") | rules.CALLABLE,
+        "degree": rules.integer(0, 2**31 - 1),
+        "gamma": rules.one_of("scale", "auto") | rules.NON_NEGATIVE,
+        "coef0": rules.real(),
+        "shrinking": rules.BOOL,
+        "tol": rules.POSITIVE,
+        "cache_size": rules.POSITIVE,
+        "verbose": rules.VERBOSE,
+        "max_iter": rules.integer(-1),
+    }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    @property
+    def coef_(self) -> Table:
+        """For the linear kernel, each machine's weights on the features. Read-only."""
+        if self.kernel != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        self._check_fitted("support_")
+        coef = _core.svm_weights(self._expansion()) * self._sign()
+        if sparse.issparse(self.support_vectors_):
+            return type(self.support_vectors_)(coef)
+        coef.flags.writeable = False
+        return coef
+
+    def _sign(self) -> float:
+        """The factor between the public coefficients and the core's."""
+        return 1.0
+
+    def _training_rows(self, X: Table) -> Table:
+        """The table that the core trains on. Settles the kernel."""
+        if callable(self.kernel):
+            self._callable_on = self.kernel, X
+            self._kernel = ("precomputed", 0.0, 0.0, 0)
+            rows = self._apply_callable(X)
+            self.shape_fit_ = getattr(X, "shape", rows.shape[:1])
+            return rows
+        self._callable_on = None
+        rows = self._check_rows(X, self.kernel, reset=True)
+        self.shape_fit_ = rows.shape
+        if self.kernel in ("linear", "precomputed"):
+            self._gamma = 0.0
+        elif self.gamma == "scale":
+            self._gamma = _core.scaled_gamma(_input.to_core(rows), runner())
+        else:
+            self._gamma = 1 / rows.shape[1] if self.gamma == "auto" else float(self.gamma)
+        self._kernel = (self.kernel, self._gamma, float(self.coef0), int(self.degree))
+        return rows
+
+    def _check_rows(self, X: Table, kernel: str, *, reset: bool) -> Table:
+        if kernel == "precomputed" and sparse.issparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported.")
+        return _input.samples(self, X, reset=reset)
+
+    def _apply_callable(self, X: Table) -> Array:
+        kernel, training = self._callable_on
+        values = contiguous(kernel(X, training), np.float64)
+        shape = tuple(x.shape[0] if hasattr(x, "shape") else len(x) for x in (X, training))
+        if values.shape != shape:
+            raise ValueError(f"The kernel returned shape {values.shape}, and not {shape}.")
+        return values
+
+    def _params(self) -> tuple[Any, ...]:
+        cache_bytes = int(min(self.cache_size * 2**20, 2**62))
+        max_iter = None if self.max_iter == -1 else self.max_iter
+        return self._kernel, self.C, self.tol, bool(self.shrinking), cache_bytes, max_iter
+
+    def _adopt(self, fitted: dict[str, Any], rows: Table) -> None:
+        """Sets the fitted attributes from what the core returned."""
+        self.support_ = fitted["support"]
+        self.support_vectors_ = _input.from_core(fitted["vectors"], rows)
+        self.n_support_ = np.array(fitted["n_support"], dtype=np.int32)
+        self.dual_coef_ = fitted["dual_coef"] * self._sign()
+        if sparse.issparse(rows):
+            self.dual_coef_ = type(rows)(self.dual_coef_)
+        self.intercept_ = fitted["intercept"] * self._sign()
+        self.fit_status_ = int(not fitted["converged"])
+        if not fitted["converged"]:
+            warn(
+                f"Solver terminated early (max_iter={self.max_iter}), after "
+                f"{fitted['n_iter'].max()} steps. Consider pre-processing your data with "
+                "StandardScaler or MinMaxScaler."
+            )
+
+    def _expansion(self) -> tuple[Any, ...]:
+        return (
+            self._kernel,
+            contiguous(self.support_, np.int32).view(np.uint32),
+            _input.to_core(self.support_vectors_),
+            self.n_support_.tolist(),
+            contiguous(self.dual_coef_, np.float64) * self._sign(),
+            contiguous(self.intercept_, np.float64) * self._sign(),
+        )
+
+    def _queries(self, X: Table) -> CoreTable:
+        self._check_fitted("support_")
+        if self._callable_on is not None:
+            return self._apply_callable(X)
+        return _input.to_core(self._check_rows(X, self._kernel[0], reset=False))
+
+    def _evaluate(self, X: Table, output: str, sigmoids: Any = ()) -> Array:
+        queries = self._queries(X)
+        return _core.svm_evaluate(self._expansion(), queries, output, sigmoids, runner())

@@ -1,0 +1,145 @@
+//! Borrowing NumPy arrays, and handing results over to NumPy uncopied.
+
+use numpy::ndarray::Dimension;
+use numpy::prelude::*;
+use numpy::{Element, PyArray1, PyArray2, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use super::error::unknown;
+use crate::{Csr, CsrView, Data, Matrix, MatrixView, Metric, OwnedData};
+
+pub(super) type Vector<'py, T> = PyReadonlyArray1<'py, T>;
+pub(super) type Table<'py, T> = PyReadonlyArray2<'py, T>;
+
+/// The values of an array in C order. `as_slice` alone would pass Fortran order too, scrambled.
+pub(super) fn values<'a, T: Element, D: Dimension>(
+    array: &'a PyReadonlyArray<T, D>,
+) -> PyResult<&'a [T]> {
+    let slice = array.as_slice().ok().filter(|_| array.is_c_contiguous());
+    slice.ok_or_else(|| PyValueError::new_err("expected an aligned, C-contiguous array"))
+}
+
+pub(super) fn optional<'a, T: Element>(array: &'a Option<Vector<T>>) -> PyResult<Option<&'a [T]>> {
+    array.as_ref().map(values).transpose()
+}
+
+pub(super) fn matrix<'a, T: Element>(array: &'a Table<T>) -> PyResult<MatrixView<'a, T>> {
+    Ok(MatrixView::new(values(array)?, array.shape()[0], array.shape()[1])?)
+}
+
+pub(super) fn owned_matrix(array: &Table<f64>) -> PyResult<Matrix<f64>> {
+    Ok(Matrix::new(values(array)?.to_vec(), array.shape()[0], array.shape()[1])?)
+}
+
+/// `(data, indices, indptr, n_cols)`.
+type CsrParts<'py, T> = (Vector<'py, T>, Vector<'py, u32>, Vector<'py, usize>, usize);
+
+/// A two-dimensional array or the parts of a CSR matrix, of `float32` or `float64`.
+pub(super) enum Samples<'py> {
+    DenseF32(Table<'py, f32>),
+    DenseF64(Table<'py, f64>),
+    SparseF32(CsrParts<'py, f32>),
+    SparseF64(CsrParts<'py, f64>),
+}
+
+impl<'py> FromPyObject<'_, 'py> for Samples<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if object.is_instance_of::<PyTuple>() {
+            object.extract().map(Self::SparseF64).or_else(|_| object.extract().map(Self::SparseF32))
+        } else if let Ok(array) = object.cast::<PyArray2<f64>>() {
+            Ok(Self::DenseF64(array.try_readonly()?))
+        } else if let Ok(array) = object.cast::<PyArray2<f32>>() {
+            Ok(Self::DenseF32(array.try_readonly()?))
+        } else {
+            Err(PyTypeError::new_err("expected a two-dimensional array of float32 or float64"))
+        }
+    }
+}
+
+impl Samples<'_> {
+    pub fn data(&self) -> PyResult<Data<'_>> {
+        fn csr<'a, T: Element>(
+            (data, indices, indptr, n_cols): &'a CsrParts<T>,
+        ) -> PyResult<CsrView<'a, T>> {
+            Ok(CsrView::new(values(indptr)?, values(indices)?, values(data)?, *n_cols)?)
+        }
+        Ok(match self {
+            Self::DenseF32(array) => matrix(array)?.into(),
+            Self::DenseF64(array) => matrix(array)?.into(),
+            Self::SparseF32(parts) => csr(parts)?.into(),
+            Self::SparseF64(parts) => csr(parts)?.into(),
+        })
+    }
+}
+
+/// `(name, p)`.
+impl FromPyObject<'_, '_> for Metric {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+        let (name, p): (String, f64) = object.extract()?;
+        Ok(match name.as_str() {
+            "euclidean" => Self::Euclidean,
+            "manhattan" => Self::Manhattan,
+            "chebyshev" => Self::Chebyshev,
+            "minkowski" => Self::minkowski(p),
+            "cosine" => Self::Cosine,
+            _ => Err(unknown("metric", &name))?,
+        })
+    }
+}
+
+/// A list that becomes a one-dimensional array.
+pub(super) struct Array<T>(pub Vec<T>);
+
+impl<'py, T: Element> IntoPyObject<'py> for Array<T> {
+    type Target = PyArray1<T>;
+    type Output = Bound<'py, PyArray1<T>>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        Ok(self.0.into_pyarray(py))
+    }
+}
+
+/// Row numbers or labels as the `int32` that scikit-learn has. All are below 2³¹.
+pub(super) fn int32(numbers: Vec<u32>) -> Array<i32> {
+    Array(bytemuck::cast_vec(numbers))
+}
+
+impl<'py, T: Element> IntoPyObject<'py> for Matrix<T> {
+    type Target = PyArray2<T>;
+    type Output = Bound<'py, PyArray2<T>>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        let shape = [self.n_rows(), self.n_cols()];
+        self.into_values().into_pyarray(py).reshape(shape)
+    }
+}
+
+/// As [`Samples`] takes it.
+impl<'py> IntoPyObject<'py> for OwnedData {
+    type Target = PyAny;
+    type Output = Bound<'py, PyAny>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        fn parts<T: Copy + Default>(matrix: Csr<T>) -> (Array<T>, Array<u32>, Array<usize>, usize) {
+            let n_cols = matrix.view().n_cols();
+            let (starts, columns, values) = matrix.into_parts();
+            (Array(values), Array(columns), Array(starts), n_cols)
+        }
+        match self {
+            Self::DenseF32(matrix) => matrix.into_bound_py_any(py),
+            Self::DenseF64(matrix) => matrix.into_bound_py_any(py),
+            Self::SparseF32(matrix) => parts(matrix).into_bound_py_any(py),
+            Self::SparseF64(matrix) => parts(matrix).into_bound_py_any(py),
+        }
+    }
+}

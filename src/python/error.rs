@@ -1,0 +1,21 @@
+//! The one place where errors become exceptions.
+
+use pyo3::PyErr;
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
+
+use crate::Error;
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Memory { .. } => PyMemoryError::new_err(error.to_string()),
+            Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+            _ => PyValueError::new_err(error.to_string()),
+        }
+    }
+}
+
+/// For a name that the Python layer should not have let through.
+pub(super) fn unknown(name: &'static str, value: &str) -> Error {
+    Error::Parameter { name, allowed: "a known name", value: value.into() }
+}

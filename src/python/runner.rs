@@ -1,0 +1,36 @@
+//! Runs a computation without the GIL, while Ctrl-C and progress still reach Python.
+
+use std::sync::OnceLock;
+
+use pyo3::prelude::*;
+
+use crate::{Context, Monitor, Result};
+
+/// `(threads, progress)`: a limit on threads, and a callable that takes the fraction done.
+#[derive(FromPyObject)]
+pub(super) struct Runner<'py>(Option<usize>, Option<Bound<'py, PyAny>>);
+
+impl Runner<'_> {
+    pub fn run<R: Send>(
+        self,
+        py: Python,
+        job: impl FnOnce(Context) -> Result<R> + Send,
+    ) -> PyResult<R> {
+        let (threads, progress) = (self.0.unwrap_or(usize::MAX), self.1.map(Bound::unbind));
+        let raised = OnceLock::new();
+        let poll = |done: f64| {
+            // A daemon thread may outlive the interpreter, and then has nobody to answer to.
+            let polled = Python::try_attach(|py| {
+                py.check_signals()?;
+                progress.as_ref().map_or(Ok(()), |progress| progress.call1(py, (done,)).map(drop))
+            });
+            polled.unwrap_or(Ok(())).map_err(|error| raised.set(error)).is_ok()
+        };
+        let result =
+            py.detach(|| job(Context::with_threads(threads).monitored(&Monitor::new(&poll))));
+        match raised.into_inner() {
+            Some(error) => Err(error),
+            None => Ok(result?),
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Bindings for support vector machines.
+
+use pyo3::prelude::*;
+
+use super::convert::{Array, Samples, Table, Vector, int32, matrix, optional, values};
+use super::error::unknown;
+use super::runner::Runner;
+use crate::svm::linear::{self, Objective};
+use crate::svm::svc::Calibration;
+use crate::svm::{self, Expansion, Kernel, Machine, Output, Params, Sigmoid, svc, svr};
+use crate::{Matrix, OwnedData};
+
+/// `(name, gamma, coef0, degree)`.
+impl FromPyObject<'_, '_> for Kernel {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+        let (name, gamma, coef0, degree): (String, f64, f64, u32) = object.extract()?;
+        Ok(match name.as_str() {
+            "linear" => Self::Linear,
+            "poly" => Self::Polynomial { gamma, coef0, degree },
+            "rbf" => Self::Gaussian { gamma },
+            "sigmoid" => Self::Sigmoid { gamma, coef0 },
+            "precomputed" => Self::Precomputed,
+            _ => Err(unknown("kernel", &name))?,
+        })
+    }
+}
+
+/// `(kernel, C, tol, shrinking, cache_bytes, max_iter)`.
+impl FromPyObject<'_, '_> for Params {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+        let (kernel, c, tol, shrinking, cache_bytes, max_iter) = object.extract()?;
+        Ok(Self { kernel, c, tol, shrinking, cache_bytes, max_iter })
+    }
+}
+
+#[derive(IntoPyObject)]
+pub(super) struct Fitted {
+    support: Array<i32>,
+    vectors: OwnedData,
+    n_support: Vec<usize>,
+    dual_coef: Matrix<f64>,
+    intercept: Array<f64>,
+    sigmoids: Vec<(f64, f64)>,
+    n_iter: Array<u64>,
+    converged: bool,
+}
+
+impl From<Machine> for Fitted {
+    fn from(machine: Machine) -> Self {
+        Self {
+            support: int32(machine.support),
+            vectors: machine.vectors,
+            n_support: machine.group_sizes,
+            dual_coef: machine.coefficients,
+            intercept: Array(machine.intercepts),
+            sigmoids: machine.sigmoids.iter().map(|sigmoid| (sigmoid.a, sigmoid.b)).collect(),
+            n_iter: Array(machine.n_iter),
+            converged: machine.converged,
+        }
+    }
+}
+
+/// `(kernel, support, vectors, n_support, dual_coef, intercept)`.
+#[derive(FromPyObject)]
+pub(super) struct Parts<'py>(
+    Kernel,
+    Vector<'py, u32>,
+    Samples<'py>,
+    Vec<usize>,
+    Table<'py, f64>,
+    Vector<'py, f64>,
+);
+
+impl Parts<'_> {
+    fn expansion(&self) -> PyResult<Expansion<'_>> {
+        let Self(kernel, support, vectors, group_sizes, coefficients, intercepts) = self;
+        Ok(Expansion {
+            kernel: *kernel,
+            support: values(support)?,
+            vectors: vectors.data()?,
+            group_sizes,
+            coefficients: matrix(coefficients)?,
+            intercepts: values(intercepts)?,
+        })
+    }
+}
+
+#[pyfunction]
+pub(super) fn scaled_gamma(py: Python, x: Samples, runner: Runner) -> PyResult<f64> {
+    let x = x.data()?;
+    runner.run(py, |ctx| svm::scaled_gamma(x, ctx))
+}
+
+/// `calibration` is `(seed, frequencies)`.
+#[pyfunction]
+pub(super) fn svc_fit(
+    py: Python,
+    x: Samples,
+    labels: Vector<u32>,
+    weights: Option<Vector<f64>>,
+    params: Params,
+    calibration: Option<(u64, Option<Vector<f64>>)>,
+    runner: Runner,
+) -> PyResult<Fitted> {
+    let (x, labels, weights) = (x.data()?, values(&labels)?, optional(&weights)?);
+    let calibration = match &calibration {
+        Some((seed, frequencies)) => {
+            Some(Calibration { seed: *seed, frequencies: optional(frequencies)? })
+        }
+        None => None,
+    };
+    runner.run(py, |ctx| svc::fit(x, labels, weights, &params, calibration, ctx)).map(Fitted::from)
+}
+
+#[pyfunction]
+pub(super) fn svr_fit(
+    py: Python,
+    x: Samples,
+    y: Vector<f64>,
+    weights: Option<Vector<f64>>,
+    params: Params,
+    epsilon: f64,
+    runner: Runner,
+) -> PyResult<Fitted> {
+    let (x, y, weights) = (x.data()?, values(&y)?, optional(&weights)?);
+    runner.run(py, |ctx| svr::fit(x, y, weights, &params, epsilon, ctx)).map(Fitted::from)
+}
+
+#[pyfunction]
+pub(super) fn svm_predict(
+    py: Python,
+    machine: Parts,
+    x: Samples,
+    runner: Runner,
+) -> PyResult<Array<u32>> {
+    let (expansion, x) = (machine.expansion()?, x.data()?);
+    runner.run(py, |ctx| expansion.predict(x, ctx)).map(Array)
+}
+
+#[pyfunction]
+pub(super) fn svm_evaluate(
+    py: Python,
+    machine: Parts,
+    x: Samples,
+    output: &str,
+    sigmoids: Vec<(f64, f64)>,
+    runner: Runner,
+) -> PyResult<Matrix<f64>> {
+    let (expansion, x) = (machine.expansion()?, x.data()?);
+    let sigmoids: Vec<Sigmoid> = sigmoids.into_iter().map(|(a, b)| Sigmoid { a, b }).collect();
+    let output = match output {
+        "decisions" => Output::Decisions,
+        "scores" => Output::Scores,
+        "probabilities" => Output::Probabilities(&sigmoids),
+        _ => Err(unknown("output", output))?,
+    };
+    runner.run(py, |ctx| expansion.evaluate(x, output, ctx))
+}
+
+#[pyfunction]
+pub(super) fn svm_weights(machine: Parts) -> PyResult<Matrix<f64>> {
+    Ok(machine.expansion()?.weights()?)
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(super) struct LinearSettings {
+    objective: String,
+    c: f64,
+    class_weights: Option<Vec<f64>>,
+    intercept_scaling: f64,
+    tol: f64,
+    max_iter: usize,
+    seed: u64,
+}
+
+/// Returns `(coef, intercept, n_iter, converged)`.
+#[pyfunction]
+pub(super) fn linear_svc_fit(
+    py: Python,
+    x: Samples,
+    labels: Vector<u32>,
+    weights: Option<Vector<f64>>,
+    settings: LinearSettings,
+    runner: Runner,
+) -> PyResult<(Matrix<f64>, Array<f64>, usize, bool)> {
+    let LinearSettings { objective, c, class_weights, intercept_scaling, tol, max_iter, seed } =
+        settings;
+    let objective = match objective.as_str() {
+        "l2 squared_hinge" => Objective::SquaredHinge,
+        "l2 hinge" => Objective::Hinge,
+        "l1 squared_hinge" => Objective::SparseSquaredHinge,
+        "crammer_singer" => Objective::CrammerSinger,
+        other => Err(unknown("objective", other))?,
+    };
+    let params =
+        linear::Params { objective, c, class_weights, intercept_scaling, tol, max_iter, seed };
+    let (x, labels, weights) = (x.data()?, values(&labels)?, optional(&weights)?);
+    let model = runner.run(py, |ctx| linear::fit(x, labels, weights, &params, ctx))?;
+    Ok((model.weights, Array(model.intercepts), model.n_iter, model.converged))
+}
