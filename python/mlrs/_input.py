@@ -25,6 +25,7 @@ Table: TypeAlias = Any
 CoreTable: TypeAlias = Array | tuple[Array, Array, Array, int]
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_CSR = (sparse.csr_array, sparse.csr_matrix)
 
 
 def contiguous(values: Any, dtype: DTypeLike | None = None) -> Array:
@@ -39,18 +40,18 @@ def samples(estimator: Any, X: Table, *, reset: bool, accept_sparse: bool = True
     """X as floats, in C order or as CSR. Records its columns if `reset`, and else checks them."""
     state = estimator.__dict__
     if (
-        type(X) is np.ndarray
+        (type(X) is np.ndarray or (accept_sparse and type(X) in _CSR))
         and X.ndim == 2
         and X.dtype in _FLOATS
-        and X.size
+        and 0 not in X.shape
         and "feature_names_in_" not in state
         and (reset or X.shape[1] == state.get("n_features_in_"))
     ):
         if reset:
             estimator.n_features_in_ = X.shape[1]
-        return contiguous(X)
-    X = validate_data(estimator, X, reset=reset, **_conversion(X, accept_sparse))
-    return X if sparse.issparse(X) else contiguous(X)
+    else:
+        X = validate_data(estimator, X, reset=reset, **_conversion(X, accept_sparse))
+    return contiguous(X) if isinstance(X, np.ndarray) else X
 
 
 def table(X: Table, name: str = "X", *, accept_sparse: bool = True) -> Table:
@@ -60,8 +61,9 @@ def table(X: Table, name: str = "X", *, accept_sparse: bool = True) -> Table:
 
 
 def _conversion(X: Table, accept_sparse: bool) -> dict[str, Any]:
-    # Big-endian float32 is float32 too.
-    is_single = isinstance(X, np.ndarray) and X.dtype.type is np.float32
+    # scikit-learn would widen float32 that is big-endian, or in a Polars frame.
+    kinds = [X.dtype.name] if isinstance(X, np.ndarray) else np.ravel(getattr(X, "dtypes", []))
+    is_single = {str(kind).lower() for kind in kinds} == {"float32"}
     return {
         "accept_sparse": "csr" if accept_sparse else False,
         "dtype": np.float32 if is_single else [np.float64, np.float32],
@@ -184,7 +186,7 @@ def class_weights(
     if isinstance(class_weight, str):
         totals = np.bincount(codes, weights, minlength=len(classes))
         even = totals.sum() / len(classes)
-        return np.divide(even, totals, out=np.ones(len(classes)), where=totals > 0)
+        return contiguous(even / np.where(totals > 0, totals, even))
     found = contiguous(compute_class_weight(dict(class_weight), classes=classes, y=classes))
     if not (np.isfinite(found) & (found >= 0)).all():
         raise ValueError(f"class_weight must be finite and not negative. Got {class_weight!r}.")

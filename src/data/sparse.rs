@@ -91,6 +91,17 @@ impl<T: Copy + Default> Csr<T> {
         self.values.push(value);
     }
 
+    /// Adds `value(bit)` in the column `first + bit`, for each set bit of `mask`.
+    #[inline(always)]
+    pub(crate) fn push_masked(&mut self, first: usize, mask: u64, value: impl Fn(usize) -> T) {
+        let bits = (0..mask.count_ones()).map(move |_| ());
+        let next =
+            |mask: &mut u64| std::mem::replace(mask, *mask & (*mask - 1)).trailing_zeros() as usize;
+        let (mut for_columns, mut for_values) = (mask, mask);
+        self.columns.extend(bits.clone().map(move |()| (first + next(&mut for_columns)) as u32));
+        self.values.extend(bits.map(move |()| value(next(&mut for_values))));
+    }
+
     /// Ends the row being built.
     #[inline(always)]
     pub(crate) fn end_row(&mut self) {

@@ -8,8 +8,8 @@ use super::{Aligned, Simd, SimdBase, SimdMask, lanes, load, prefetch, vector, ve
 use crate::data::{Pick, Row, typed};
 use crate::{Csr, Data, Float, MatrixView, Rows};
 
-/// How many rows ahead a gather asks for memory: about one memory latency of short rows.
-const LOOK_AHEAD: usize = 8;
+/// How far ahead a gather asks for memory: about what arrives in the time that one request takes.
+const LOOK_AHEAD_BYTES: usize = 3072;
 
 /// How rows are read into a block, each value multiplied by a scale.
 #[derive(Clone, Copy)]
@@ -131,21 +131,45 @@ fn gather<T: Float, C: Float>(
     };
     let read = |value: f64, origin: f64| C::of((value - origin) * scale);
     match rows {
-        Rows::Dense(matrix) => vectorized!(_simd => {
-            for (i, out) in out.chunks_exact_mut(n_cols).enumerate() {
-                if i + LOOK_AHEAD < pick.len() {
-                    prefetch(matrix.row(pick.get(i + LOOK_AHEAD)));
-                }
-                for ((out, value), &origin) in out.iter_mut().zip(matrix.row(pick.get(i))).zip(origin) {
-                    *out = read(value.f64(), origin);
-                }
+        // On very short rows, the set-up of a vector loop would be most of the work.
+        Rows::Dense(matrix) => match n_cols {
+            1 => gather_dense(matrix.values(), 1, pick, origin, read, out),
+            2 => gather_dense(matrix.values(), 2, pick, origin, read, out),
+            3 => gather_dense(matrix.values(), 3, pick, origin, read, out),
+            4 => gather_dense(matrix.values(), 4, pick, origin, read, out),
+            _ => {
+                vectorized!(_simd => gather_dense(matrix.values(), n_cols, pick, origin, read, out))
             }
-        }),
+        },
         Rows::Sparse(_) => {
             for (i, out) in out.chunks_exact_mut(n_cols).enumerate() {
                 out.iter_mut().zip(origin).for_each(|(out, &origin)| *out = read(0.0, origin));
                 rows.row(pick.get(i)).for_each(|j, value| out[j] = read(value, origin[j]));
             }
+        }
+    }
+}
+
+#[inline(always)]
+fn gather_dense<T: Float, C: Float>(
+    values: &[T],
+    n_cols: usize,
+    pick: &Pick,
+    origin: &[f64],
+    read: impl Fn(f64, f64) -> C,
+    out: &mut [C],
+) {
+    let row = |place: usize| &values[pick.get(place) * n_cols..][..n_cols];
+    let ahead = if n_cols > 4 { LOOK_AHEAD_BYTES.div_ceil(n_cols * size_of::<T>()) } else { 0 };
+    for place in 0..ahead.min(pick.len()) {
+        prefetch(row(place));
+    }
+    for (place, out) in out.chunks_exact_mut(n_cols).enumerate() {
+        if ahead > 0 && place + ahead < pick.len() {
+            prefetch(row(place + ahead));
+        }
+        for ((out, value), &origin) in out.iter_mut().zip(row(place)).zip(&origin[..n_cols]) {
+            *out = read(value.f64(), origin);
         }
     }
 }
@@ -159,8 +183,8 @@ fn gather_nonzeros<S: Simd, T: Float, C: Float>(
     out: &mut Csr<C>,
 ) {
     for i in 0..pick.len() {
-        if i + LOOK_AHEAD < pick.len() {
-            prefetch(rows.row(pick.get(i + LOOK_AHEAD)).values());
+        if i + 4 < pick.len() {
+            prefetch(rows.row(pick.get(i + 4)).values());
         }
         match rows.row(pick.get(i)) {
             Row::Dense(values) => {
@@ -173,11 +197,7 @@ fn gather_nonzeros<S: Simd, T: Float, C: Float>(
                     for (j, value) in values.iter().enumerate().skip(values.len() / side * side) {
                         mask |= u64::from(!value.is_zero()) << j;
                     }
-                    while mask != 0 {
-                        let j = mask.trailing_zeros() as usize;
-                        out.push(64 * word + j, C::of(values[j].f64() * scale));
-                        mask &= mask - 1;
-                    }
+                    out.push_masked(64 * word, mask, |j| C::of(values[j].f64() * scale));
                 }
             }
             row => row.for_each(|column, value| out.push(column, C::of(value * scale))),

@@ -123,16 +123,50 @@ pub(crate) fn store<S: Simd, V: SimdBase<S>>(vector: V, out: &mut [V::Element]) 
     vector.store_slice(&mut out[..V::LEN]);
 }
 
+/// Calls `each`, in order, with every place in `0..len` that passes a `test` too erratic to branch
+/// on. Tests are gathered into bit masks: the usual branch-free store to `list[count]` stalls every
+/// later load on processors that do not speculate past stores, as many cloud machines do not.
+#[inline(always)]
+pub(crate) fn for_each_where(
+    len: usize,
+    test: impl Fn(usize) -> bool,
+    mut each: impl FnMut(usize),
+) {
+    for first in (0..len).step_by(64) {
+        let mut mask = 0;
+        for bit in 0..64.min(len - first) {
+            mask |= u64::from(test(first + bit)) << bit;
+        }
+        for_each_bit(
+            mask,
+            #[inline(always)]
+            |bit| each(first + bit),
+        );
+    }
+}
+
+/// Calls `each` with the place of every set bit, lowest first.
+#[inline(always)]
+pub(crate) fn for_each_bit(mut mask: u64, mut each: impl FnMut(usize)) {
+    while mask != 0 {
+        each(mask.trailing_zeros() as usize);
+        mask &= mask - 1;
+    }
+}
+
 /// Asks for the start of `values` to be brought into cache; the hardware follows on from there.
 #[inline(always)]
 pub(crate) fn prefetch<T>(values: &[T]) {
     #[cfg(target_arch = "x86_64")]
-    for line in values.chunks(64 / size_of::<T>()).take(4) {
+    for offset in (0..size_of_val(values).min(256) + 63).step_by(64) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        let last = size_of_val(values).saturating_sub(1);
         #[allow(unsafe_code)]
         // SAFETY: a prefetch reads nothing that the program can see, and SSE is part of x86-64.
         unsafe {
-            _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().cast());
+            _mm_prefetch::<_MM_HINT_T0>(
+                values.as_ptr().cast::<i8>().wrapping_add(offset.min(last)),
+            );
         }
     }
     let _ = values;

@@ -171,22 +171,31 @@ fn sweep_tiles<S: Simd, T: Float, K: Term, const HEIGHT: usize>(
     mut last_step: impl FnMut(usize, [Vector<S, T>; 2]),
 ) {
     let (side, n, d) = (lanes::<S, T>(), left.n_rows(), left.n_cols());
+    let values = left.values();
+    assert!(values.len() == n * d && panel.len() == 2 * side * d);
     for first in (0..n).step_by(HEIGHT) {
         // A short last tile repeats its last row, which costs no more than a lone row's latency.
-        let mut rows = [left.row(first); HEIGHT];
-        for (i, row) in rows.iter_mut().enumerate() {
-            *row = left.row((first + i).min(n - 1));
+        let mut starts = [first * d; HEIGHT];
+        for i in 1..HEIGHT {
+            starts[i] = (starts[i - 1] + d).min(values.len() - d);
         }
         let mut sums = [[splat(simd, T::zero()); 2]; HEIGHT];
-        for (column, right) in (0..d).zip(panel.chunks_exact(2 * side)) {
+        for (column, right) in panel.chunks_exact(2 * side).enumerate() {
             let right = [load(simd, right), load(simd, &right[side..])];
-            for (sums, row) in sums.iter_mut().zip(rows) {
-                let value = splat(simd, row[column]);
+            for (sums, start) in sums.iter_mut().zip(starts) {
+                #[allow(unsafe_code)]
+                // SAFETY: by the assertion, `start <= values.len() - d` and `column < d`.
+                let value = splat(simd, unsafe { *values.get_unchecked(start + column) });
                 *sums = [K::add(sums[0], value, right[0]), K::add(sums[1], value, right[1])];
             }
         }
-        for (i, sums) in sums.into_iter().enumerate() {
-            if first + i < n {
+        // Without a branch between them, the last steps of a whole tile share their registers.
+        if first + HEIGHT <= n {
+            for (i, sums) in sums.into_iter().enumerate() {
+                last_step(first + i, sums);
+            }
+        } else {
+            for (i, sums) in sums.into_iter().enumerate().take(n - first) {
                 last_step(first + i, sums);
             }
         }

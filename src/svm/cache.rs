@@ -42,6 +42,28 @@ impl RowCache {
         self.slot_of[place as usize].map(|slot| &*self.slots[slot as usize].values)
     }
 
+    /// Computes the missing rows at `needed`, if they all fit, and with them as many of `likely` as
+    /// come free: a pass over the data costs the same for one column as for a panel of them.
+    pub fn prepare(
+        &mut self,
+        gram: &Gram,
+        rows: &[u32],
+        needed: &[u32],
+        likely: &[u32],
+        ctx: Context,
+    ) -> Result<()> {
+        let is_missing = |place: &&u32| self.get(**place).is_none();
+        let n_missing = needed.iter().filter(is_missing).count();
+        let spare = n_missing.next_multiple_of(gram.panel_width()) - n_missing;
+        let extra =
+            likely.iter().filter(is_missing).filter(|place| !needed.contains(place)).take(spare);
+        let places: Vec<u32> = needed.iter().chain(extra).copied().collect();
+        if places.len() <= self.capacity && n_missing <= MOST_COLUMNS {
+            self.fetch(gram, rows, &places, ctx)?;
+        }
+        Ok(())
+    }
+
     /// Subtracts from `residuals` the rows at `places`, each times its coefficient. `rows` holds
     /// the row of the data behind each variable.
     pub fn subtract(

@@ -87,6 +87,13 @@ impl Dual {
         self.beta[i] != 0.0 && self.low[i] < self.beta[i] && self.beta[i] < self.high[i]
     }
 
+    /// Whether variable `i` could be in a violating pair. A free one always could.
+    #[inline(always)]
+    pub fn is_live(&self, i: usize, extremes: Extremes) -> bool {
+        let (least, most) = self.demands(i);
+        (least >= extremes.bottom) | (most <= extremes.top)
+    }
+
     pub fn extremes(&self) -> Extremes {
         let (mut top, mut bottom) = (f64::NEG_INFINITY, f64::INFINITY);
         for (least, most) in (0..self.len()).map(|i| self.demands(i)) {

@@ -9,12 +9,14 @@
 //! a moves away. Columns too far from the origin for that to be negligible are done from
 //! differences instead.
 
+use std::f64::consts::LOG2_E;
+
 use super::Kernel;
 use crate::data::{Pick, typed};
 use crate::pairwise::{self, Targets};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::block::{Block, Packed, Reading};
-use crate::simd::math::exp;
+use crate::simd::math::{exp2, exp2_in_place};
 use crate::simd::tile::panel_width;
 use crate::simd::{
     Aligned, Simd, SimdBase, SimdFloat, lanes, load, splat, store, vector, vectorized,
@@ -42,7 +44,7 @@ pub(super) struct Gram<'a> {
     /// The share of values that are not zero, if zeros are skipped.
     sparsity: Option<f64>,
     single: bool,
-    /// The greatest γ|b|² of a column that is done from dot products.
+    /// The greatest squared length, as read, of a column that is done from dot products.
     reach: f64,
 }
 
@@ -75,7 +77,8 @@ impl<'a> Gram<'a> {
     pub fn new(kernel: Kernel, x: Data<'a>, gain: f64, may_be_single: bool) -> Self {
         let (n, d) = (x.n_rows(), x.n_cols());
         let sample = x.sample();
-        let reach = |error: f64, epsilon: f64| error.min(0.1 / gain) / epsilon - 1.0;
+        let reach =
+            |error: f64, epsilon: f64| 2.0 * LOG2_E * (error.min(0.1 / gain) / epsilon - 1.0);
         let (reach_single, reach) =
             (reach(KERNEL_ERROR.0, f32::EPSILON.into()), reach(KERNEL_ERROR.1, f64::EPSILON));
         let mut gram = Self { kernel, x, origin: Vec::new(), sparsity: None, single: false, reach };
@@ -112,6 +115,11 @@ impl<'a> Gram<'a> {
         block.norms().iter().copied().fold(0.0, f64::max)
     }
 
+    /// Columns cost the same up to a multiple of this many.
+    pub fn panel_width(&self) -> usize {
+        if self.single { panel_width::<f32>() } else { panel_width::<f64>() }
+    }
+
     /// About how many multiply-adds one kernel value takes.
     pub fn cost(&self) -> usize {
         let d = self.x.n_cols() as f64;
@@ -127,7 +135,11 @@ impl<'a> Gram<'a> {
     }
 
     fn read<C: Float>(&self, x: Data, pick: &Pick, block: &mut Block<C>) {
-        let scale = if let Kernel::Gaussian { gamma } = self.kernel { gamma.sqrt() } else { 1.0 };
+        let scale = if let Kernel::Gaussian { gamma } = self.kernel {
+            (2.0 * LOG2_E * gamma).sqrt()
+        } else {
+            1.0
+        };
         let origin = &self.origin;
         let reading = match self.sparsity {
             Some(_) => Reading::Nonzeros { scale },
@@ -179,7 +191,7 @@ impl<'a> Gram<'a> {
         let mut norms = Vec::new();
         if matches!(self.kernel, Kernel::Gaussian { .. }) {
             far.extend((0..pick.len()).filter(|&j| block.norms()[j].f64() > self.reach));
-            norms.extend(block.norms());
+            norms.extend(block.norms().iter().map(|&norm| norm * C::of(0.5)));
             norms.resize(packed.stride(), C::zero());
         }
         (packed, norms)
@@ -223,10 +235,14 @@ impl<'a> Gram<'a> {
             if let (Some((places, targets)), Kernel::Gaussian { gamma }) =
                 (&columns.far, self.kernel)
             {
-                let mut values = vec![0.0; stride];
+                let mut values = vec![0.0; places.len().next_multiple_of(panel_width::<f64>())];
                 targets.measure(self.x, &pick, &mut scratch.far, |i, squares| {
-                    values[..squares.len()].copy_from_slice(squares);
-                    vectorized!(simd => decay(simd, &mut values, gamma));
+                    values
+                        .iter_mut()
+                        .zip(squares)
+                        .for_each(|(power, square)| *power = -gamma * LOG2_E * square);
+                    values[squares.len()..].fill(0.0);
+                    vectorized!(simd => exp2_in_place(simd, &mut values));
                     places
                         .iter()
                         .zip(&values)
@@ -344,23 +360,16 @@ impl<'a> Gram<'a> {
     }
 }
 
-/// From dot products of rows scaled by √γ to exp(2 a·b - |a|² - |b|²).
+/// Rows are read at the scale where K = 2^(a·b - |a|²/2 - |b|²/2). The columns' norms come halved.
 #[inline(always)]
 fn gaussian<S: Simd, C: Float>(simd: S, table: &mut [C], row_norms: &[C], column_norms: &[C]) {
     let side = lanes::<S, C>();
     for (dots, &row_norm) in table.chunks_exact_mut(column_norms.len()).zip(row_norms) {
+        let half_norm = row_norm * C::of(0.5);
         for (dots, norms) in dots.chunks_exact_mut(side).zip(column_norms.chunks_exact(side)) {
-            let power = load(simd, dots).mul_sub(C::of(2.0), load(simd, norms) + row_norm);
-            store(exp::<S, C>(simd, -power.abs()), dots);
+            let power = load(simd, dots) - (load(simd, norms) + half_norm);
+            store(exp2::<S, C>(simd, -power.abs()), dots);
         }
-    }
-}
-
-/// From squared distances to exp(-γ square).
-#[inline(always)]
-fn decay<S: Simd>(simd: S, squares: &mut [f64], gamma: f64) {
-    for squares in squares.chunks_exact_mut(lanes::<S, f64>()) {
-        store(exp::<S, f64>(simd, load(simd, squares).abs() * -gamma), squares);
     }
 }
 

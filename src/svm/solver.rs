@@ -21,8 +21,23 @@ use crate::simd::tile::panel_width;
 use crate::simd::{Aligned, vectorized};
 use crate::{Context, MatrixView, Result};
 
-fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().map_or(default, |v| v.parse().unwrap())
+// These were chosen on four problems of 1,000 to 30,000 rows and 8 to 784 features. Halving or
+// doubling any of them made no difference beyond the noise, or a small loss.
+
+/// A round stops when it has cut the gap of its working set to this share of the whole's.
+const ROUND_GOAL: f64 = 0.1;
+/// The live variables are solved apart once they are no more than this share.
+const SHRINK_BELOW: f64 = 0.6;
+/// They return to the others on cutting their gap to this share, in case some were not settled.
+const SHRUNK_GOAL: f64 = 0.02;
+/// A kernel value of at least this many multiply-adds is dearer than a trip through memory.
+const DEAR_KERNEL: usize = 100;
+/// Cheaper kernels are cached only among this few variables, whose rows are used again and again.
+const FEW_VARIABLES: usize = 4096;
+
+/// The variables in a working set, out of `len`. Its kernel then costs as much as 25 full rows.
+fn working_set_size(len: usize) -> usize {
+    if len <= 256 { len } else { (5 * len.isqrt()).min(512) / 16 * 16 }
 }
 
 /// What is left of a dual once it is solved.
@@ -57,24 +72,11 @@ pub(super) fn solve(
         progress: 0.0,
         kernel: Aligned::default(),
         scratch: Scratch::default(),
-        stats: [0; 4],
     };
     solver.descend(&mut dual, params.tol)?;
     ctx.advance(1.0 - solver.progress);
     let support: Vec<u32> =
         (0..dual.len() as u32).filter(|&i| dual.beta[i as usize] != 0.0).collect();
-    if knob("STATS", 0.0) > 0.0 {
-        eprintln!(
-            "n {} sv {} steps {} rounds {} shrinks {} entries/min {:.2} block/min {:.2}",
-            dual.len(),
-            support.len(),
-            most_steps - solver.steps_left,
-            solver.stats[0],
-            solver.stats[1],
-            solver.stats[2] as f64 / (dual.len() * support.len()) as f64,
-            solver.stats[3] as f64 / (dual.len() * support.len()) as f64
-        );
-    }
     Ok(Solution {
         support: at(&dual.rows, &support),
         beta: at(&dual.beta, &support),
@@ -97,33 +99,23 @@ struct Solver<'a> {
     /// The kernel among the working set.
     kernel: Aligned<f64>,
     scratch: Scratch,
-    stats: [usize; 4],
 }
 
 impl Solver<'_> {
     /// Brings the gap of `dual` within `goal`.
     fn descend(&mut self, dual: &mut Dual, goal: f64) -> Result<()> {
-        let len = dual.len();
-        let size = if len <= knob("ALL", 256.0) as usize {
-            len
-        } else {
-            ((knob("QF", 4.0) * (len as f64).sqrt()) as usize)
-                .clamp(knob("QMIN", 64.0) as usize, knob("QMAX", 512.0) as usize)
-                / 16
-                * 16
-        };
+        let (len, size) = (dual.len(), working_set_size(dual.len()));
         // Judged by the whole cache, since this solver's part depends on the number of threads.
         let room = RowCache::capacity(len, self.params.cache_bytes);
-        let caches = !self.gram.sums_cheaply()
-            && self.gram.cost() >= knob("DEAR", 100.0) as usize
+        let is_dear = self.gram.cost() >= DEAR_KERNEL;
+        let caches = size < len
             && room >= 2 * size
-            && size < len;
-        let shrinks = self.params.shrinking
-            && len > 2 * size
-            && !(caches && knob("ROOM", 4.0) * room as f64 >= len as f64);
+            && !self.gram.sums_cheaply()
+            && (is_dear || len <= FEW_VARIABLES);
+        // Shrinking drops the cache, which is a loss if that holds most rows that will be needed.
+        let shrinks =
+            self.params.shrinking && len > 2 * size && !(caches && is_dear && 4 * room >= len);
         let (mut cache, mut set) = (None, Vec::new());
-        let (inner, sub, slack, frac) =
-            (knob("INNER", 0.1), knob("SUB", 0.02), knob("SLACK", 0.0), knob("FRAC", 0.6));
         loop {
             self.ctx.check()?;
             no_overflow("A sum of kernel values", &dual.residual)?;
@@ -133,22 +125,21 @@ impl Solver<'_> {
                 return Ok(());
             }
             self.report(gap);
-            if shrinks {
-                let (live, settled) = split_settled(dual, extremes, slack);
-                if (live.len() as f64) < frac * len as f64 {
-                    (cache, set) = (None, Vec::new());
-                    self.stats[1] += 1;
-                    self.descend_within(dual, &live, &settled, goal.max(sub * gap))?;
-                    continue;
-                }
+            let is_live = |&i: &u32| dual.is_live(i as usize, extremes);
+            if shrinks
+                && ((0..len as u32).filter(is_live).count() as f64) < SHRINK_BELOW * len as f64
+            {
+                let (live, settled): (Vec<u32>, Vec<u32>) = (0..len as u32).partition(is_live);
+                (cache, set) = (None, Vec::new());
+                self.descend_within(dual, &live, &settled, goal.max(SHRUNK_GOAL * gap))?;
+                continue;
             }
             if caches && cache.is_none() {
                 cache = Some(RowCache::new(len, self.params.cache_bytes / self.sharers));
             }
-            self.stats[0] += 1;
             set = working_set(dual, extremes, &set, size);
-            let local_goal = if size == len { goal } else { goal.max(inner * gap) };
-            self.round(dual, &set, local_goal, cache.as_mut())?;
+            let round_goal = if size == len { goal } else { goal.max(ROUND_GOAL * gap) };
+            self.round(dual, &set, round_goal, cache.as_mut())?;
         }
     }
 
@@ -163,7 +154,6 @@ impl Solver<'_> {
         let mut part = dual.select(live);
         self.descend(&mut part, goal)?;
         let (moved, changes) = adopt(dual, live, &part);
-        self.stats[2] += moved.len() * settled.len();
         let mut stale = at(&dual.residual, settled);
         self.gram.subtract(
             &at(&dual.rows, settled),
@@ -192,22 +182,23 @@ impl Solver<'_> {
         let kernel = MatrixView::leading(self.kernel.values(), set.len(), stride);
         no_overflow("A kernel value", kernel.values())?;
         // The limit also bounds the time between checks for Ctrl-C.
-        let most_steps = self.steps_left.min(knob("STEPS", 100.0) as u64 * set.len() as u64);
+        let most_steps = self.steps_left.min(100 * set.len() as u64);
         self.steps_left -=
             vectorized!(simd => Smo::new(&mut part, kernel).run(simd, goal, most_steps));
         let (moved, changes) = adopt(dual, set, &part);
         self.stalled = moved.is_empty();
-        self.stats[2] += dual.len()
-            * moved.iter().filter(|&&p| cache.as_ref().is_none_or(|c| c.get(p).is_none())).count();
         match cache {
-            Some(cache) => cache.subtract(
-                self.gram,
-                &dual.rows,
-                &moved,
-                &changes,
-                &mut dual.residual,
-                self.ctx,
-            ),
+            Some(cache) => {
+                cache.prepare(self.gram, &dual.rows, &moved, set, self.ctx)?;
+                cache.subtract(
+                    self.gram,
+                    &dual.rows,
+                    &moved,
+                    &changes,
+                    &mut dual.residual,
+                    self.ctx,
+                )
+            }
             None => self.gram.subtract(
                 &dual.rows,
                 &at(&dual.rows, &moved),
@@ -235,7 +226,6 @@ impl Solver<'_> {
                 None => missing.push(j as u32),
             }
         }
-        self.stats[3] += missing.len() * set.len();
         if missing.is_empty() {
             return Ok(());
         }
@@ -268,26 +258,15 @@ fn adopt(dual: &mut Dual, places: &[u32], part: &Dual) -> (Vec<u32>, Vec<f64>) {
     places.iter().zip(&part.beta).map(change).filter(|&(_, change)| change != 0.0).unzip()
 }
 
-/// The variables that are in some violating pair, and the others.
-fn split_settled(dual: &Dual, extremes: Extremes, slack: f64) -> (Vec<u32>, Vec<u32>) {
-    let margin = slack * extremes.gap();
-    (0..dual.len() as u32).partition(|&i| {
-        let (least, most) = dual.demands(i as usize);
-        dual.is_free(i as usize)
-            || (least >= extremes.bottom + margin)
-            || (most <= extremes.top - margin)
-    })
-}
-
 /// Up to half of `size` free variables from the `previous` set, newest first, which stops the
 /// rounds from undoing each other; the rest are the worst violators, from either side in turn.
 fn working_set(dual: &Dual, extremes: Extremes, previous: &[u32], size: usize) -> Vec<u32> {
     if size == dual.len() {
         return (0..size as u32).collect();
     }
-    let keep = (knob("KEEP", 0.5) * size as f64) as usize;
+
     let kept: Vec<u32> =
-        previous.iter().copied().filter(|&i| dual.is_free(i as usize)).take(keep).collect();
+        previous.iter().copied().filter(|&i| dual.is_free(i as usize)).take(size / 2).collect();
     let mut taken = vec![false; dual.len()];
     kept.iter().for_each(|&i| taken[i as usize] = true);
     let (mut rising, mut falling) = (Vec::new(), Vec::new());

@@ -83,6 +83,8 @@ class SVC(ClassifierMixin, KernelMachine):
     ([1, 2], ['yes'])
     """
 
+    classes_: Array
+
     _rules: ClassVar = KernelMachine._rules | {
         # "deprecated" is scikit-learn's default, so its get_params() carry over.
         "probability": rules.BOOL | rules.one_of("deprecated"),
@@ -181,7 +183,9 @@ class SVC(ClassifierMixin, KernelMachine):
         """Probabilities of shape (n_samples, n_classes)."""
         self._check_fitted("support_")
         if not len(self.probA_):
-            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
         return self._evaluate(X, "probabilities", list(zip(self.probA_, self.probB_, strict=True)))
 
     @available_if(_has_probabilities)

@@ -34,6 +34,9 @@ class KernelMachine(Estimator):
         "max_iter": rules.integer(-1),
     }
 
+    #: A callable kernel, and the training data that it is called on.
+    _callable_on: Any
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"

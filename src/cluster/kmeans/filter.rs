@@ -8,14 +8,22 @@
 use super::nearest::Nearest;
 use crate::data::Pick;
 use crate::float::unit_scale;
+use crate::parallel::chunks;
+
 use crate::simd::block::{Block, Packed, Reading};
-use crate::simd::tile::{Panels, Product, SquaredDifference, Term, sweep};
-use crate::simd::{Aligned, ExtractToken, Select, Simd, SimdBase, SimdFloat, Vector};
-use crate::simd::{lanes, load, splat, vector, vectorized};
+use crate::simd::tile::{Panels, Product, SquaredDifference, Term, panel_width, sweep};
+use crate::simd::{
+    Aligned, Bytes, ExtractToken, Select, Simd, SimdBase, SimdFloat, SimdMask, Vector,
+};
+use crate::simd::{for_each_bit, lanes, load, splat, vector, vectorized};
 use crate::{Data, MatrixView};
 
 /// Up to this many features, differences cost little more than products and err far less.
 const FEW_FEATURES: usize = 6;
+
+/// The last bits of a score, which hold a centre's number within its batch of whole tiles.
+const NUMBER_BITS: i32 = 255;
+const BATCH: usize = 252;
 
 /// Covers what underflow can lose of a scaled distance.
 const UNDERFLOW: f32 = 1e-15;
@@ -24,6 +32,7 @@ pub(super) struct Filter {
     origin: Vec<f64>,
     scale: f64,
     centres: Block<f32>,
+    half_norms: Vec<f32>,
     /// The relative rounding error of a sum over the features, the inputs' own included.
     error: f32,
 }
@@ -36,9 +45,9 @@ pub(super) struct Scratch {
 }
 
 impl Filter {
-    /// Whether `f32` can count the centres and keep a sum over the features meaningful.
-    pub fn suits(n_centres: usize, n_cols: usize) -> bool {
-        n_centres < 1 << 24 && n_cols < 1 << 18
+    /// Whether a sum over this many features means anything in `f32`.
+    pub fn suits(n_cols: usize) -> bool {
+        n_cols < 1 << 18
     }
 
     pub fn new(centres: MatrixView<f64>) -> Self {
@@ -66,7 +75,14 @@ impl Filter {
             Reading::Dense { origin: Some(&origin), scale },
         );
         block.measure();
-        Self { origin, scale, centres: block, error: (d + 12) as f32 * 0.55 * f32::EPSILON }
+        let half_norms = block.norms().iter().map(|norm| 0.5 * norm).collect();
+        Self {
+            origin,
+            scale,
+            centres: block,
+            half_norms,
+            error: (d + 12) as f32 * 0.55 * f32::EPSILON,
+        }
     }
 
     /// The factor from distances in the data to those inside the filter.
@@ -78,70 +94,111 @@ impl Filter {
         rows.load(x, pick, Reading::Dense { origin: Some(&self.origin), scale: self.scale });
     }
 
-    /// Appends the seemingly nearest centre of each row. It is certain where `upper < lower`.
-    pub fn nearest(&self, x: Data, pick: &Pick, scratch: &mut Scratch, out: &mut Vec<Nearest>) {
+    /// Fills `out` with the seemingly nearest centre of each row, and lists the places where that
+    /// is in doubt.
+    pub fn nearest(
+        &self,
+        x: Data,
+        pick: &Pick,
+        scratch: &mut Scratch,
+        out: &mut [Nearest],
+    ) -> Vec<usize> {
         self.read(x, pick, &mut scratch.rows);
         scratch.panels.pack(scratch.rows.dense());
-        let end = out.len() + pick.len();
-        vectorized!(simd => for panel in scratch.panels.iter(simd) {
-            if x.n_cols() <= FEW_FEATURES {
-                self.nearest_in_panel::<_, SquaredDifference>(simd, panel, out);
+        let (mut doubtful, width) = (Vec::new(), panel_width::<f32>());
+        vectorized!(simd => for (p, (panel, out)) in scratch.panels.iter(simd).zip(out.chunks_mut(width)).enumerate() {
+            let doubts = if x.n_cols() <= FEW_FEATURES {
+                self.nearest_in_panel::<_, SquaredDifference>(simd, panel, out)
             } else {
-                self.nearest_in_panel::<_, Product>(simd, panel, out);
-            }
+                self.nearest_in_panel::<_, Product>(simd, panel, out)
+            };
+            for_each_bit(doubts & ((1 << out.len()) - 1), |lane| doubtful.push(p * width + lane));
         });
-        out.truncate(end);
+        doubtful
     }
 
-    /// The rows lie across the lanes, so that keeping the best two needs no shuffle.
+    /// Returns a bit for each row that is in doubt.
+    ///
+    /// The rows lie across the lanes, so that keeping the best two needs no shuffle. A score
+    /// carries its centre's number in its last bits and is compared as an integer, which leaves
+    /// the floating-point units to the sums.
     #[inline(always)]
-    fn nearest_in_panel<S: Simd, K: Term>(&self, simd: S, panel: &[f32], out: &mut Vec<Nearest>) {
-        let (zero, far) = (splat(simd, 0f32), splat(simd, f32::INFINITY));
-        let (mut best, mut second, mut label, mut current) = ([far; 2], [far; 2], [zero; 2], zero);
-        let norms = self.centres.norms();
-        sweep::<S, f32, K>(
-            simd,
-            self.centres.dense(),
-            panel,
-            #[inline(always)]
-            |j, sums| {
-                for v in 0..2 {
-                    // The row's own norm is the same for every centre, and is added afterwards.
-                    let score =
-                        if K::SUBTRACTS { sums[v] } else { sums[v].mul_add(-2.0, norms[j]) };
-                    label[v] = score.simd_lt(best[v]).select(current, label[v]);
-                    second[v] = second[v].min(score.max(best[v]));
-                    best[v] = best[v].min(score);
-                }
-                current += 1.0;
-            },
-        );
-        let side = lanes::<S, f32>();
-        for v in 0..2 {
-            let mut norm = zero;
-            for feature in panel.chunks_exact(2 * side) {
+    fn nearest_in_panel<S: Simd, K: Term>(
+        &self,
+        simd: S,
+        panel: &[f32],
+        out: &mut [Nearest],
+    ) -> u64 {
+        let (side, centres) = (lanes::<S, f32>(), self.centres.dense());
+        let (key, zero) = (|value: i32| S::i32s::splat(simd, value), splat(simd, 0f32));
+        let mut norms = [zero; 2];
+        for feature in panel.chunks_exact(2 * side) {
+            for (v, norm) in norms.iter_mut().enumerate() {
                 let values = load(simd, &feature[v * side..]);
-                norm = values.mul_add(values, norm);
+                *norm = values.mul_add(values, *norm);
             }
+        }
+        let (halves, far) = ([norms[0] * 0.5, norms[1] * 0.5], key(f32::MAX.to_bits() as i32));
+        let (mut best, mut second, mut batches) = ([far; 2], [far; 2], [key(0); 2]);
+        for batch in chunks(centres.n_rows(), BATCH) {
+            let (before, own_halves, mut number) = (best, &self.half_norms[batch.clone()], key(0));
+            let rows = &centres.values()[batch.start * centres.n_cols()..];
+            sweep::<S, f32, K>(
+                simd,
+                MatrixView::leading(rows, batch.len(), centres.n_cols()),
+                panel,
+                #[inline(always)]
+                |j, sums| {
+                    for v in 0..2 {
+                        let score = if K::SUBTRACTS {
+                            sums[v]
+                        } else {
+                            (halves[v] + own_halves[j]) - sums[v]
+                        };
+                        let score = score.bitcast::<S::i32s>() & !NUMBER_BITS | number;
+                        second[v] = second[v].min(score.max(best[v]));
+                        best[v] = best[v].min(score);
+                    }
+                    number += 1;
+                },
+            );
+            for v in 0..2 {
+                batches[v] = best[v].simd_lt(before[v]).select(key(batch.start as i32), batches[v]);
+            }
+        }
+        let (mut doubts, unscale) = (0, self.scale.recip());
+        for (v, out) in out.chunks_mut(side).enumerate() {
+            // Only rounding makes a score negative, and then the order of two does not matter.
+            let most = (best[v].max(0) | NUMBER_BITS).bitcast::<S::f32s>();
+            let least = (second[v].max(0) & !NUMBER_BITS).bitcast::<S::f32s>();
             let (upper, lower) = if K::SUBTRACTS {
                 // Rounding a row moves it by a share of its length; the sum errs relatively.
-                let moved = norm.sqrt().mul_add(4.0 * f32::EPSILON, UNDERFLOW);
-                let upper = best[v].sqrt().mul_add(1.0 + self.error, moved);
-                (upper, second[v].min(f32::MAX).sqrt() * (1.0 - self.error) - moved)
+                let moved = norms[v].sqrt().mul_add(4.0 * f32::EPSILON, UNDERFLOW);
+                (
+                    most.sqrt().mul_add(1.0 + self.error, moved),
+                    least.sqrt() * (1.0 - self.error) - moved,
+                )
             } else {
-                let upper = self.product_bounds::<S>(best[v] + norm, norm).1;
-                (upper, self.product_bounds::<S>(second[v] + norm, norm).0)
+                let doubled = (least + least).min(f32::MAX / 2.0);
+                (
+                    self.product_bounds::<S>(most + most, norms[v]).1,
+                    self.product_bounds::<S>(doubled, norms[v]).0,
+                )
             };
-            let unscale = self.scale.recip();
-            out.extend((0..side).map(
-                #[inline(always)]
-                |lane| Nearest {
-                    label: label[v][lane] as u32,
-                    upper: f64::from(upper[lane]) * unscale,
-                    lower: f64::from(lower[lane]) * unscale,
-                },
-            ));
+            doubts |= (!upper.simd_lt(lower)).to_bitmask() << (v * side);
+            let labels = batches[v] + (best[v] & NUMBER_BITS);
+            for (out, (&label, (&upper, &lower))) in out
+                .iter_mut()
+                .zip(labels.as_slice().iter().zip(upper.as_slice().iter().zip(lower.as_slice())))
+            {
+                *out = Nearest {
+                    label: label as u32,
+                    upper: f64::from(upper) * unscale,
+                    lower: f64::from(lower) * unscale,
+                };
+            }
         }
+        doubts
     }
 
     /// Bounds on a distance D whose `square` was computed as |x|² + |c|² - 2 x·c.
@@ -157,7 +214,7 @@ impl Filter {
         let doubt = (norm * 8.0).mul_add(self.error, UNDERFLOW * UNDERFLOW);
         let least = (square - doubt) / (1.0 + 2.0 * self.error);
         let zero = SimdBase::splat(square.token(), 0.0);
-        let lower = least.simd_gt(zero).select(least, zero).sqrt();
+        let lower = (least.simd_gt(zero) & least.is_finite()).select(least, zero).sqrt();
         (lower, ((square + doubt) / (1.0 - 2.0 * self.error)).sqrt())
     }
 
@@ -173,7 +230,7 @@ impl Filter {
         x: Data,
         pick: &Pick,
         scratch: &mut Scratch,
-        mut each: impl FnMut(usize, &[f32]),
+        mut each: impl FnMut(usize, &mut [f32]),
     ) {
         let (rows, stride) = (&mut scratch.rows, packed.stride());
         self.read(x, pick, rows);
@@ -184,7 +241,7 @@ impl Filter {
         norms.resize(stride, 0.0);
         for (i, dots) in table.chunks_exact_mut(stride).enumerate() {
             vectorized!(simd => self.bound_row(simd, dots, &norms, rows.norms()[i]));
-            each(i, &dots[..self.centres.n_rows()]);
+            each(i, &mut dots[..self.centres.n_rows()]);
         }
     }
 

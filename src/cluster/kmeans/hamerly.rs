@@ -13,6 +13,7 @@ use super::lloyd::{Assigner, Move, rows_per_chunk};
 use super::nearest::{Scratch, Search};
 use crate::data::Pick;
 use crate::parallel::chunks;
+use crate::simd::for_each_where;
 use crate::{Context, MatrixView, Result};
 
 pub(super) struct Hamerly<'a> {
@@ -50,29 +51,32 @@ impl Assigner for Hamerly<'_> {
         // Without the triangle inequality no lead is safe, and every row is always due.
         let trusts_leads = metric.has_triangle_inequality();
         self.wind(drifts);
-        let (search, odometers) = (Search::new(x, centres, metric), &self.odometers);
+        let (search, odometers) = (Search::new(x, centres, metric), &self.odometers[..]);
         let ctx = ctx.for_work(x.n_rows() * (8 + centres.n_rows() * x.row_cost() / 16));
         let size = rows_per_chunk(x.n_rows(), ctx);
         let tasks =
             chunks(x.n_rows(), size).zip(labels.chunks_mut(size).zip(self.due.chunks_mut(size)));
-        let scratch = || (Scratch::default(), vec![0; size]);
-        ctx.map_with(tasks, scratch, |(scratch, listed), (rows, (labels, due))| {
-            let mut count = 0;
-            for (row, (&label, &due)) in rows.clone().zip(labels.iter().zip(&*due)) {
-                listed[count] = row as u32;
-                count += usize::from(due <= odometers[label as usize]);
-            }
-            let mut moves = Vec::new();
-            let found = search.find(&Pick::List(&listed[..count]), scratch, ctx)?;
-            for (&row, found) in listed.iter().zip(found) {
-                let place = row as usize - rows.start;
-                if trusts_leads {
-                    due[place] = odometers[found.label as usize] + (found.lower - found.upper);
+        ctx.map_with(
+            tasks,
+            <(Scratch, Vec<u32>)>::default,
+            |(scratch, listed), (rows, (labels, due))| {
+                let is_due = |place: usize| due[place] <= odometers[labels[place] as usize];
+                listed.clear();
+                for_each_where(rows.len(), is_due, |place| {
+                    listed.push((rows.start + place) as u32)
+                });
+                let mut moves = Vec::new();
+                let found = search.find(&Pick::List(listed), scratch, ctx)?;
+                for (&row, found) in listed.iter().zip(found) {
+                    let place = row as usize - rows.start;
+                    if trusts_leads {
+                        due[place] = odometers[found.label as usize] + (found.lower - found.upper);
+                    }
+                    Move::record(&mut moves, row, &mut labels[place], found.label);
                 }
-                Move::record(&mut moves, row, &mut labels[place], found.label);
-            }
-            Ok(moves)
-        })
+                Ok(moves)
+            },
+        )
     }
 
     fn forget(&mut self, row: usize, _: u32) {

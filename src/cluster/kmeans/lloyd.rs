@@ -89,7 +89,7 @@ pub(super) fn run(
     let (n, k) = (problem.x.n_rows(), centres.n_rows());
     let mut labels = vec![0; n];
     let mut assigner: Box<dyn Assigner> = match Elkan::group_size(problem, k) {
-        Some(size) => Box::new(Elkan::new(problem.x, centres.view(), size, &mut labels, ctx)?),
+        Some(size) => Box::new(Elkan::new(problem.x, centres.view(), size)?),
         None => Box::new(Hamerly::new(problem, k)),
     };
     let mut means =

@@ -9,7 +9,7 @@ use super::{Problem, zero_centres};
 use crate::data::{Row, typed};
 use crate::float::two_sum;
 use crate::parallel::chunks;
-use crate::simd::{prefetch, vector, vectorized};
+use crate::simd::{for_each_where, prefetch, vector, vectorized};
 use crate::{Context, Float, Matrix, Metric, Result, Rows};
 
 pub(super) struct Means<'a> {
@@ -71,16 +71,15 @@ fn apply<T: Float>(
     let width = problem.x.n_cols() + 1;
     let owned = (sums.len() / width) as u32;
     // Listing the relevant ends first keeps their coin-toss branches out of the loop below.
-    let (mut ends, mut count) = (vec![(0, 0, 0.0); 2 * moves.len()], 0);
-    for change in moves {
-        for (cluster, sign) in [(change.from, -1.0), (change.to, 1.0)] {
-            let place = cluster.wrapping_sub(first as u32);
-            ends[count] = (change.row, place, sign);
-            count += usize::from(place < owned);
-        }
-    }
-    vectorized!(_simd => for (turn, &(i, place, sign)) in ends[..count].iter().enumerate() {
-        if let Some(&(next, ..)) = ends[..count].get(turn + 8) {
+    let mut ends = Vec::new();
+    let end = |i: usize| [moves[i / 2].from, moves[i / 2].to][i % 2].wrapping_sub(first as u32);
+    for_each_where(
+        2 * moves.len(),
+        |i| end(i) < owned,
+        |i| ends.push((moves[i / 2].row, end(i), [-1.0, 1.0][i % 2])),
+    );
+    vectorized!(_simd => for (turn, &(i, place, sign)) in ends.iter().enumerate() {
+        if let Some(&(next, ..)) = ends.get(turn + 8) {
             prefetch(rows.row(next as usize).values());
         }
         let (row, at) = (rows.row(i as usize), place as usize * width);

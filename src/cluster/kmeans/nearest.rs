@@ -13,7 +13,7 @@ use crate::{Context, Data, MatrixView, Metric, Result};
 const FILTER_FROM_ROWS: usize = 32;
 
 /// A row's nearest centre, with bounds on lengths (see [`Metric::squared_length`]).
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Nearest {
     pub label: u32,
     /// The nearest centre is no farther than this.
@@ -42,7 +42,7 @@ impl<'a> Search<'a> {
         let filtered = metric == Metric::Euclidean
             && !x.is_sparse()
             && x.n_rows() >= FILTER_FROM_ROWS
-            && Filter::suits(centres.n_rows(), x.n_cols());
+            && Filter::suits(x.n_cols());
         Self { filter: filtered.then(|| Filter::new(centres)), ..Self::exact(x, centres, metric) }
     }
 
@@ -60,27 +60,24 @@ impl<'a> Search<'a> {
         ctx: Context,
     ) -> Result<&'s [Nearest]> {
         let Scratch { exact, filter: filtering, found } = scratch;
-        found.clear();
+        found.resize(pick.len().max(found.len()), Nearest::default());
         // Blocks that stay in the first-level cache where rows are short.
-        let height = (4096 / self.x.row_cost()).clamp(32, 512) / 32 * 32;
-        for part in chunks(pick.len(), height) {
-            ctx.check()?;
-            let rows = pick.slice(part.clone());
-            let Some(filter) = &self.filter else {
-                self.exact
-                    .measure(self.x, &rows, exact, |_, reduced| found.push(self.best_two(reduced)));
-                continue;
+        let height = (2048 / self.x.row_cost()).clamp(32, 512) / 32 * 32;
+        for (part, found) in chunks(pick.len(), height).zip(found[..pick.len()].chunks_mut(height))
+        {
+            let rows = pick.slice(part);
+            let places = match &self.filter {
+                Some(filter) => filter.nearest(self.x, &rows, filtering, found),
+                None => (0..rows.len()).collect(),
             };
-            filter.nearest(self.x, &rows, filtering, found);
-            let is_certain = |found: &Nearest| found.upper < found.lower;
-            let places: Vec<usize> = part.filter(|&place| !is_certain(&found[place])).collect();
-            let doubtful: Vec<u32> = places.iter().map(|&place| pick.get(place) as u32).collect();
+            let doubtful: Vec<u32> = places.iter().map(|&place| rows.get(place) as u32).collect();
             self.exact.measure(self.x, &Pick::List(&doubtful), exact, |i, reduced| {
                 found[places[i]] = self.best_two(reduced);
             });
+            places.iter().try_for_each(|&place| finite_distance(found[place].upper))?;
+            ctx.check()?;
         }
-        found.iter().try_for_each(|found| finite_distance(found.upper))?;
-        Ok(found)
+        Ok(&found[..pick.len()])
     }
 
     fn best_two(&self, reduced: &[f64]) -> Nearest {

@@ -13,7 +13,7 @@ use crate::data::Pick;
 use crate::pairwise::{Scratch, Targets};
 use crate::parallel::{chunks, rows_per_task};
 use crate::rng::Rng;
-use crate::simd::vector;
+use crate::simd::{for_each_where, vector};
 use crate::{Context, Matrix, Result};
 
 /// The centres from which run number `run` starts.
@@ -100,27 +100,29 @@ impl Chunk {
         scratch: &mut (Scratch, Vec<u32>),
     ) -> [f64; 32] {
         let (scratch, listed) = scratch;
-        listed.resize(self.rows.len(), 0);
-        let mut count = 0;
-        for (row, (&square, &owner)) in self.rows.clone().zip(self.squares.iter().zip(&self.owners))
-        {
-            listed[count] = row as u32;
-            count += usize::from(square > safe[owner as usize]);
-        }
+        let (squares, owners) = (&self.squares[..], &self.owners[..]);
+        let is_open = |place: usize| squares[place] > safe[owners[place] as usize];
+        listed.clear();
+        for_each_where(squares.len(), is_open, |place| {
+            listed.push((self.rows.start + place) as u32)
+        });
         let mut gains = [0.0; 32];
         self.claims.clear();
-        candidates.measure(problem.x, &Pick::List(&listed[..count]), scratch, |i, reduced| {
+        candidates.measure(problem.x, &Pick::List(listed), scratch, |i, reduced| {
             let row = listed[i] as usize;
             let (square, weight) = (self.squares[row - self.rows.start], problem.weights.get(row));
+            if reduced.iter().fold(true, |all, &reduced| {
+                all & (problem.metric.squared_length(reduced) >= square)
+            }) {
+                return;
+            }
             let mut takers = 0;
             for (c, (total, &reduced)) in gains.iter_mut().zip(reduced).enumerate() {
                 let gain = square - problem.metric.squared_length(reduced);
                 *total += if gain > 0.0 { weight * gain } else { 0.0 };
                 takers |= u32::from(gain > 0.0) << c;
             }
-            if takers != 0 {
-                self.claims.push((row as u32, takers));
-            }
+            self.claims.push((row as u32, takers));
         });
         gains
     }

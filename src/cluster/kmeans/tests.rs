@@ -7,7 +7,7 @@ use super::*;
 
 /// Whole-numbered rows and centres on a grid of halves, so that distances are exact and tie often.
 fn follows_a_plain_search(
-    new: for<'a> fn(Problem<'a>, MatrixView<f64>, &mut [u32], usize) -> Box<dyn Assigner + 'a>,
+    new: for<'a> fn(Problem<'a>, MatrixView<f64>, usize) -> Box<dyn Assigner + 'a>,
 ) {
     let mut rng = Rng::new(7);
     for case in 0..60 {
@@ -19,7 +19,7 @@ fn follows_a_plain_search(
         let mut centres =
             Matrix::new(values[..k * d].iter().map(|v| v.f64()).collect(), k, d).unwrap();
         let (mut labels, mut drifts) = (vec![0; n], vec![0.0; k]);
-        let mut assigner = new(problem, centres.view(), &mut labels, 1 + case % 4);
+        let mut assigner = new(problem, centres.view(), 1 + case % 4);
         for _ in 0..12 {
             assigner.assign(centres.view(), &drifts, &mut labels, Context::default()).unwrap();
             for (row, &label) in rows.rows().zip(&labels) {
@@ -44,14 +44,12 @@ fn follows_a_plain_search(
 
 #[test]
 fn hamerly_follows_a_plain_search() {
-    follows_a_plain_search(|problem, centres, _, _| {
-        Box::new(Hamerly::new(problem, centres.n_rows()))
-    });
+    follows_a_plain_search(|problem, centres, _| Box::new(Hamerly::new(problem, centres.n_rows())));
 }
 
 #[test]
 fn elkan_follows_a_plain_search_with_groups_of_any_size() {
-    follows_a_plain_search(|problem, centres, labels, group_size| {
-        Box::new(Elkan::new(problem.x, centres, group_size, labels, Context::default()).unwrap())
+    follows_a_plain_search(|problem, centres, group_size| {
+        Box::new(Elkan::new(problem.x, centres, group_size).unwrap())
     });
 }

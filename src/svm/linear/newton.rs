@@ -14,11 +14,11 @@ use crate::rng::Rng;
 use crate::simd::{vector, vectorized};
 use crate::{Context, Matrix, Result, linalg};
 
-/// Whether the Hessian is small, and its factorisation no dearer than about a hundred passes over
-/// the data. A factorisation does some thirty multiply-adds in the time that a pass does one.
+/// Whether the Hessian is small, and its factorisation no dearer than a few passes over the
+/// data. A factorisation does some ten multiply-adds in the time that a pass does one.
 pub(super) fn holds_hessian(design: Design) -> bool {
     let (width, stored) = (design.width(), design.x.n_rows() * design.x.row_cost());
-    width <= 128 || (width <= 2048 && width.pow(3) / 1000 <= stored)
+    width <= 128 || (width <= 2048 && width.pow(3) / 100 <= stored)
 }
 
 fn dot(a: &[f64], b: &[f64]) -> f64 {
