@@ -1,0 +1,32 @@
+import subprocess
+import sys
+from os import environ
+from pathlib import Path
+from textwrap import dedent
+
+import numpy as np
+import pytest
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def run_script():
+    """Runs Python source in a new process that can import the tests, and returns what it prints."""
+
+    def run(source, **variables):
+        done = subprocess.run(
+            [sys.executable, "-c", dedent(source)],
+            cwd=Path(__file__).parent,
+            env=environ | variables,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout.strip()
+
+    return run

@@ -1,0 +1,86 @@
+"""Every estimator. Listing one here holds it to all the promises of test_promises.py."""
+
+from dataclasses import dataclass, field
+
+import mlrs
+import numpy as np
+from sklearn.base import is_regressor
+
+WEIGHTS_ARE_NOT_COPIES = dict.fromkeys(
+    [
+        "check_sample_weight_equivalence_on_dense_data",
+        "check_sample_weight_equivalence_on_sparse_data",
+    ],
+    "As in scikit-learn, a weight is not exactly a repeated row: "
+    "random draws, gamma='scale' and stopping points differ.",
+)
+
+
+@dataclass
+class Entry:
+    name: str
+    #: Settings under which a fit is repeatable, and converges on `problem`.
+    params: dict = field(default_factory=dict)
+    #: Settings and a shape of noise on which a fit takes many seconds.
+    slow: tuple[dict, tuple[int, int]] | None = None
+    #: Rows of `problem` enough to use the thread pool.
+    threaded_rows: int = 20_000
+    expected_failures: dict = field(default_factory=dict)
+    #: Parameters whose default is not scikit-learn's. docs/migrating.md says why.
+    other_defaults: tuple = ()
+
+    def make(self, **params):
+        return getattr(mlrs, self.name)(**self.params | params)
+
+    def __str__(self):
+        return self.name
+
+
+ESTIMATORS = [
+    Entry(
+        "SVC", slow=({}, (80_000, 20)), threaded_rows=2000, expected_failures=WEIGHTS_ARE_NOT_COPIES
+    ),
+    Entry(
+        "SVR", slow=({}, (80_000, 20)), threaded_rows=2000, expected_failures=WEIGHTS_ARE_NOT_COPIES
+    ),
+    Entry(
+        "LinearSVC",
+        {"random_state": 0},
+        slow=({"loss": "hinge", "C": 1e4, "max_iter": 10**6}, (50_000, 20)),
+    ),
+    Entry(
+        "KMeans",
+        {"n_clusters": 3, "random_state": 0},
+        slow=({"n_clusters": 2000, "n_init": 100}, (100_000, 20)),
+        threaded_rows=60_000,
+        expected_failures=WEIGHTS_ARE_NOT_COPIES,
+    ),
+    Entry(
+        "MiniBatchKMeans",
+        {"n_clusters": 3, "random_state": 0},
+        slow=({"max_no_improvement": None, "max_iter": 10**6}, (10_000, 20)),
+        threaded_rows=60_000,
+        expected_failures=WEIGHTS_ARE_NOT_COPIES,
+    ),
+]
+
+METHODS = ("predict", "predict_proba", "decision_function", "transform")
+
+
+def problem(model, n=120, d=10, dtype=np.float64):
+    """Three overlapping clusters of small whole numbers, which every dtype holds exactly."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=n)
+    X = rng.integers(5, size=(n, d)) + 2 * rng.integers(2, size=(3, d))[y]
+    return X.astype(dtype), (y + X[:, 0] / 4 if is_regressor(model) else y)
+
+
+def outputs(model, X):
+    """All that a fitted model says about X."""
+    found = [getattr(model, method)(X) for method in METHODS if hasattr(model, method)]
+    return [np.asarray(output) for output in found or [model.labels_]]
+
+
+def assert_same(ours, theirs, tolerance=0):
+    for a, b in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(a, b, rtol=0, atol=tolerance)

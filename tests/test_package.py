@@ -1,0 +1,74 @@
+"""The package as a whole: its imports, its threads and its input."""
+
+import ast
+from pathlib import Path
+
+import mlrs
+import numpy as np
+import pytest
+from mlrs import _core
+from mlrs._input import encode_labels
+from mlrs._runtime import runner
+
+PROTOCOL = ("sklearn.base", "sklearn.exceptions", "sklearn.utils", "scipy.sparse")
+
+
+def imported_names():
+    for path in Path(mlrs.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            elif isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+
+
+def test_no_peer_does_our_work():
+    borrowed = [name for name in imported_names() if name.startswith(("sklearn", "scipy"))]
+    assert borrowed
+    for name in borrowed:
+        assert name.startswith(PROTOCOL)
+        assert not any(part in name for part in ("._", "linalg", "csgraph", "extmath"))
+
+
+def test_importing_is_lazy(run_script):
+    assert run_script("import sys, mlrs; print('sklearn' in sys.modules)") == "False"
+
+
+@pytest.mark.parametrize("variable", ["OMP_NUM_THREADS", "RAYON_NUM_THREADS"])
+def test_the_environment_lowers_the_thread_count(run_script, variable):
+    assert "threads: 1" in run_script("import mlrs; mlrs.show_versions()", **{variable: "1"})
+
+
+def test_limits_nest_and_only_lower():
+    with mlrs.thread_limit(1), mlrs.thread_limit(8):
+        assert runner(n_jobs=-1)[0] == 1
+    assert runner()[0] is None
+    with pytest.raises(ValueError, match="at least 1"), mlrs.thread_limit(0):
+        pass
+
+
+def test_the_core_refuses_fortran_order():
+    with pytest.raises(ValueError, match="C-contiguous"):
+        _core.scaled_gamma(np.ones((3, 2), order="F"), runner())
+
+
+@pytest.mark.parametrize(
+    "labels", [[3, 1, 3, 1], [-1, 1, 1], [10**12, 0], [True, False], [2.0, 0.0], ["b", "a", "b"]]
+)
+def test_labels_are_encoded_as_numpy_sorts_them(labels):
+    y = np.array(labels, dtype=object if isinstance(labels[0], str) else None)
+    classes, codes = encode_labels(y)
+    assert classes.dtype == y.dtype
+    assert (classes.tolist(), classes[codes].tolist()) == (sorted(set(labels)), labels)
+
+
+@pytest.mark.parametrize("labels", [[0.5, 1.0], ["a", None], np.array(["a", 1], dtype=object)])
+def test_labels_that_are_no_classes_are_refused(labels):
+    with pytest.raises(ValueError, match="Unknown label type"):
+        mlrs.SVC().fit([[0], [1]], labels)
+
+
+def test_warnings_point_at_the_caller():
+    with pytest.warns(Warning, match="distinct clusters") as caught:
+        mlrs.KMeans(2).fit([[0], [0]])
+    assert caught[0].filename == __file__

@@ -1,0 +1,369 @@
+"""What every estimator promises, checked for each one in the registry."""
+
+import contextlib
+import inspect
+import os
+import pickle
+import signal
+import threading
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+
+import joblib
+import mlrs
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import sklearn
+from memory import linux_only, resident
+from registry import ESTIMATORS, assert_same, outputs, problem
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks, get_tags
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+BY_NAME = {entry.name: entry for entry in ESTIMATORS}
+
+
+@pytest.fixture(params=ESTIMATORS, ids=str)
+def entry(request):
+    return request.param
+
+
+def fit_and_answer(model, X, y):
+    return outputs(model.fit(X, y), X)
+
+
+def counterpart(entry):
+    module = type(entry.make()).__module__.split(".")[1]
+    found = getattr(import_module(f"sklearn.{module}"), entry.name, None)
+    return found or pytest.skip("scikit-learn has no such class")
+
+
+def test_every_public_estimator_is_listed():
+    public = {name for name in mlrs.__all__ if hasattr(getattr(mlrs, name), "fit")}
+    assert public == set(BY_NAME)
+
+
+# Drop-in
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@estimator_checks.parametrize_with_checks(
+    [entry.make() for entry in ESTIMATORS],
+    expected_failed_checks=lambda model: BY_NAME[type(model).__name__].expected_failures,
+)
+def test_common_checks(estimator, check):
+    check(estimator)
+
+
+def test_takes_scikit_learns_parameters_and_defaults(entry):
+    ours = inspect.signature(type(entry.make())).parameters
+    theirs = inspect.signature(counterpart(entry)).parameters
+    for name, parameter in theirs.items():
+        if parameter.default != "deprecated" and name not in entry.other_defaults:
+            assert (ours[name].default, ours[name].kind) == (parameter.default, parameter.kind)
+    assert set(entry.make()._rules) == set(ours)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_has_scikit_learns_methods_and_attributes(entry):
+    ours, theirs = entry.make(), counterpart(entry)(**entry.params)
+    X, y = problem(ours)
+    ours.fit(X, y), theirs.fit(X, y)
+    names = [n for n in dir(theirs) if n[0] != "_" and hasattr(theirs, n)]
+    wanted = [n for n in names if n.endswith("_") or inspect.ismethod(getattr(theirs, n))]
+    assert [name for name in wanted if not hasattr(ours, name)] == []
+
+
+def test_column_names_are_checked(entry):
+    estimator_checks.check_dataframe_column_names_consistency(entry.name, entry.make())
+
+
+def test_works_in_a_routed_grid_search(entry):
+    model = entry.make()
+    if not (has_fit_parameter(model, "sample_weight") and hasattr(model, "score")):
+        pytest.skip("takes no weights, or has no score")
+    X, y = problem(model)
+    weights = np.arange(len(X)) % 3
+    with sklearn.config_context(enable_metadata_routing=True):
+        model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        scaler = StandardScaler().set_fit_request(sample_weight=False)
+        grid = {"standardscaler__with_mean": [True]}
+        search = GridSearchCV(make_pipeline(scaler, model), grid, cv=2, error_score="raise")
+        search.fit(X, y, sample_weight=weights)
+    scaled = StandardScaler().fit_transform(X)
+    direct = entry.make().fit(scaled, y, sample_weight=weights)
+    assert_same(outputs(search.best_estimator_[-1], scaled), outputs(direct, scaled))
+
+
+def test_set_output(entry):
+    model = entry.make()
+    if not hasattr(model, "transform"):
+        pytest.skip("not a transformer")
+    X, y = problem(model)
+    frame = model.set_output(transform="pandas").fit_transform(X, y)
+    assert list(frame.columns) == list(model.get_feature_names_out())
+
+
+# Any input, borrowed
+
+
+def misaligned(X):
+    return np.frombuffer(b"." + X.tobytes(), X.dtype, offset=1).reshape(X.shape)
+
+
+def read_only(X):
+    return np.frombuffer(X.tobytes(), X.dtype).reshape(X.shape)
+
+
+LAYOUTS = {
+    "fortran": np.asfortranarray,
+    "reversed": lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
+    "stepped": lambda X: X.repeat(2, axis=0).repeat(3, axis=1)[::2, ::3],
+    "big-endian": lambda X: X.astype(X.dtype.newbyteorder(">")),
+    "misaligned": misaligned,
+    "read-only": read_only,
+    "subclass": lambda X: X.view(np.memmap),
+    "pandas": lambda X: pd.DataFrame(X).add_prefix("列"),
+    "polars": pl.DataFrame,
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_same_bits(entry, layout, dtype):
+    X, y = problem(entry.make(), dtype=dtype)
+    X /= 3
+    odd = LAYOUTS[layout](X)
+    assert_same(fit_and_answer(entry.make(), odd, y), fit_and_answer(entry.make(), X, y))
+
+
+@pytest.mark.parametrize(
+    "convert", [np.ndarray.tolist, np.int8, np.uint64, lambda X: X.astype("O")]
+)
+def test_other_types_count_as_float64(entry, convert):
+    X, y = problem(entry.make())
+    assert_same(
+        fit_and_answer(entry.make(), convert(X), list(y)), fit_and_answer(entry.make(), X, y)
+    )
+
+
+def test_broadcast_rows(entry):
+    X, y = problem(entry.make())
+    model, same = entry.make().fit(X, y), np.broadcast_to(X[0], X.shape)
+    assert_same(outputs(model, same), outputs(model, same.copy()))
+
+
+def test_every_sparse_form_gives_the_same_bits(entry):
+    if not get_tags(entry.make()).input_tags.sparse:
+        pytest.skip("takes no sparse input")
+    X, y = problem(entry.make())
+    clean = sparse.csr_array(X)
+    # Each value stored as two halves, the columns falling, with 64-bit indices.
+    flipped = sparse.csr_array(X[:, ::-1])
+    parts = (
+        flipped.data.repeat(2) / 2,
+        X.shape[1] - 1 - flipped.indices.repeat(2),
+        2 * flipped.indptr,
+    )
+    untidy = sparse.csr_array(parts, shape=X.shape)
+    untidy.indices, untidy.indptr = untidy.indices.astype(np.int64), untidy.indptr.astype(np.int64)
+    expected = fit_and_answer(entry.make(), clean, y)
+    for form in (untidy, sparse.csc_matrix(X), sparse.coo_array(X)):
+        assert_same(fit_and_answer(entry.make(), form, y), expected)
+    assert untidy.nnz == 2 * clean.nnz
+
+
+@pytest.mark.parametrize("container", [np.array, list, pd.Series, pd.Categorical, pl.Series])
+def test_string_labels_in_any_script(entry, container):
+    if not is_classifier(entry.make()):
+        pytest.skip("not a classifier")
+    X, y = problem(entry.make())
+    names = np.array(["Zoë", "кот", "猫"])
+    predicted = entry.make().fit(X, container(names[y].tolist())).predict(X)
+    assert list(predicted) == list(names[entry.make().fit(X, y).predict(X)])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_mapped_file_is_not_copied_by_python(entry, dtype, tmp_path):
+    X, y = problem(entry.make(), n=1000, d=500, dtype=dtype)
+    np.save(tmp_path / "X.npy", X)
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    tracemalloc.start()
+    fit_and_answer(entry.make(), mapped, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 2
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_arrays_and_lists_get_the_same_error(entry, value):
+    model = entry.make()
+    if np.isnan(value) and get_tags(model).input_tags.allow_nan:
+        pytest.skip("takes missing values")
+    X, y = problem(model)
+    X[7, 2] = value
+    for form in (X, X.tolist()):
+        with pytest.raises(ValueError, match=r"Input X contains (NaN|infinity).* row 7, column 2"):
+            model.fit(form, y)
+
+
+@pytest.mark.parametrize(
+    ("part", "place", "value"), [("indptr", 3, 10**6), ("indices", 9, 77), ("indices", 0, -1)]
+)
+def test_malformed_csr_is_refused(entry, part, place, value):
+    if not get_tags(entry.make()).input_tags.sparse:
+        pytest.skip("takes no sparse input")
+    X, y = problem(entry.make())
+    X = sparse.csr_array(X)
+    getattr(X, part)[place] = value
+    with pytest.raises(ValueError, match="Malformed CSR"):
+        entry.make().fit(X, y)
+
+
+# Threads, repeatability and instruction sets
+
+
+def test_same_bits_on_one_thread_and_on_all(entry, rng):
+    X, y = problem(entry.make(), n=entry.threaded_rows)
+    X += rng.normal(size=X.shape)
+    with mlrs.thread_limit(1):
+        alone = fit_and_answer(entry.make(), X, y)
+    assert_same(fit_and_answer(entry.make(), X, y), alone)
+
+
+def test_one_model_predicts_from_many_threads(entry):
+    X, y = problem(entry.make(), n=entry.threaded_rows)
+    model = entry.make().fit(X, y)
+    with ThreadPoolExecutor(4) as pool:
+        for answer in pool.map(outputs, [model] * 4, [X] * 4):
+            assert_same(answer, outputs(model, X))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_fit_after_fork(run_script):
+    run_script("""
+        import os, signal
+        from registry import ESTIMATORS, assert_same, outputs, problem
+
+        for entry in ESTIMATORS:
+            X, y = problem(entry.make(), n=entry.threaded_rows)
+            expected = outputs(entry.make().fit(X, y), X)
+            if (child := os.fork()) == 0:
+                signal.alarm(60)
+                assert_same(outputs(entry.make().fit(X, y), X), expected)
+                os._exit(0)
+            assert os.waitpid(child, 0)[1] == 0, entry.name
+    """)
+
+
+@pytest.mark.parametrize("level", ["avx2", "baseline"])
+def test_every_instruction_set_agrees(run_script, level, tmp_path):
+    found = run_script(
+        f"""
+        import joblib, mlrs, numpy as np
+        from registry import ESTIMATORS, outputs, problem
+
+        answers = []
+        for entry in ESTIMATORS:
+            for d, dtype in (3, np.float64), (70, np.float32):
+                X, y = problem(entry.make(), d=d, dtype=dtype)
+                X += np.random.default_rng(0).normal(size=X.shape)
+                answers.append((entry.name, X, y, outputs(entry.make().fit(X, y), X)))
+        joblib.dump(answers, {str(tmp_path / "answers")!r})
+        print(mlrs._core.simd_level())
+        """,
+        MLRS_SIMD=level,
+    )
+    if mlrs._core.simd_level().startswith("avx"):
+        assert found == level
+    for name, X, y, answer in joblib.load(tmp_path / "answers"):
+        # Solvers stop at different points within their tolerance.
+        assert_same(answer, fit_and_answer(BY_NAME[name].make(), X, y), tolerance=5e-3)
+
+
+# Never stuck, never dead
+
+
+def test_ctrl_c_stops_a_fit_and_leaves_no_model(entry, rng):
+    if entry.slow is None:
+        pytest.skip("has no slow fit")
+    params, shape = entry.slow
+    X, y = rng.normal(size=shape), rng.integers(2, size=shape[0])
+    model = entry.make(**params)
+    # The timer can only fire if the fit has released the GIL.
+    timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
+    start = time.perf_counter()
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    # Far more than the promised half second, for a busy machine; far less than the fit.
+    assert time.perf_counter() - start < 3
+    with pytest.raises(NotFittedError):
+        check_is_fitted(model)
+
+
+def test_a_failed_fit_keeps_the_last_model(entry):
+    X, y = problem(entry.make())
+    model = entry.make().fit(X, y)
+    before = outputs(model, X)
+    with pytest.raises(ValueError, match="infinity"):
+        model.fit(np.full((len(y), 3), np.inf), y[::-1])
+    assert_same(outputs(model, X), before)
+
+
+def test_a_bad_parameter_is_named(entry):
+    X, y = problem(entry.make())
+    for name in entry.make().get_params():
+        with pytest.raises(
+            (ValueError, TypeError), match=f"The '{name}' parameter of {entry.name}"
+        ):
+            entry.make(**{name: object()}).fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("scale", [0, 1e-320, 1e-200, 1e-30, 1e30, 1e200, 1e307])
+@pytest.mark.parametrize(("n", "d"), [(0, 2), (1, 1), (4, 0), (4, 1), (40, 60)])
+def test_odd_input_gives_an_answer_or_an_error(entry, scale, n, d):
+    X, y = problem(entry.make(), n=max(n, 1), d=max(d, 1))
+    X, y, answers = X[:n, :d] * scale, y[:n], []
+    with contextlib.suppress(ValueError):
+        answers = fit_and_answer(entry.make(), X, y)
+    assert not any(np.isnan(answer).any() for answer in answers)
+
+
+def test_verbose_shows_progress(entry, capsys):
+    if "verbose" not in entry.make().get_params():
+        pytest.skip("has no verbose")
+    entry.make(verbose=1).fit(*problem(entry.make()))
+    assert f"{entry.name}: 100%" in capsys.readouterr().err
+
+
+@linux_only
+def test_many_small_fits_keep_memory_flat(entry):
+    X, y = problem(entry.make(), n=30)
+    readings = []
+    for count in (200, 2000):
+        for _ in range(count):
+            entry.make().fit(X, y)
+        readings.append(resident())
+    assert readings[1] - readings[0] < 2
+
+
+# Models last
+
+
+def test_pickles(entry, tmp_path):
+    X, y = problem(entry.make())
+    model = entry.make().fit(X, y)
+    joblib.dump(model, tmp_path / "model")
+    for copy in pickle.loads(pickle.dumps(model)), joblib.load(tmp_path / "model", mmap_mode="r"):
+        assert_same(outputs(copy, X), outputs(model, X))
