@@ -1,0 +1,66 @@
+"""Trains mlrs and scikit-learn on the same real data, and prints each one's score and time."""
+
+import time
+from importlib import import_module
+
+import mlrs
+from sklearn import datasets
+from sklearn.base import is_clusterer
+from sklearn.metrics import adjusted_rand_score
+from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import scale
+
+
+def load():
+    digits, labels = datasets.load_digits(return_X_y=True)
+    tumours, diagnoses = datasets.load_breast_cancer(return_X_y=True)
+    patients, progress = datasets.load_diabetes(return_X_y=True)
+    return {
+        "digits": (digits / 16, labels),
+        "breast cancer": (scale(tumours), diagnoses),
+        "diabetes": (scale(patients), scale(progress)),
+    }
+
+
+MODELS = [
+    ("svm.SVC", {"C": 10}, "digits"),
+    ("svm.SVC", {}, "breast cancer"),
+    ("svm.SVR", {}, "diabetes"),
+    ("svm.LinearSVC", {}, "digits"),
+    ("cluster.KMeans", {"n_clusters": 10, "n_init": 10, "random_state": 0}, "digits"),
+    ("cluster.MiniBatchKMeans", {"n_clusters": 10, "random_state": 0}, "digits"),
+]
+
+
+def evaluate(model, X, y):
+    """Accuracy or R² on held-out rows; for a clustering, its agreement with the labels."""
+    if is_clusterer(model):
+        start = time.perf_counter()
+        clusters = model.fit_predict(X)
+        return time.perf_counter() - start, adjusted_rand_score(y, clusters)
+    X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
+    start = time.perf_counter()
+    model.fit(X_train, y_train).predict(X_test)
+    return time.perf_counter() - start, model.score(X_test, y_test)
+
+
+def main():
+    mlrs.show_versions()
+    data = load()
+    print(f"\n{'':41}{'score':^19}{'milliseconds':^19}")
+    print(f"{'model':26}{'data':15}{'mlrs':>8}{'sklearn':>9}{'mlrs':>10}{'sklearn':>9}{'lead':>8}")
+    for path, params, name in MODELS:
+        module, estimator = path.split(".")
+        results = []
+        for library in ("mlrs", "sklearn"):
+            model = getattr(import_module(f"{library}.{module}"), estimator)(**params)
+            results.append(min(evaluate(model, *data[name]) for _ in range(5)))
+        (ours, our_score), (theirs, their_score) = results
+        print(
+            f"{estimator:26}{name:15}{our_score:8.3f}{their_score:9.3f}"
+            f"{1000 * ours:10.1f}{1000 * theirs:9.1f}{theirs / ours:7.1f}x"
+        )
+
+
+if __name__ == "__main__":
+    main()
