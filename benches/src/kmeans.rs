@@ -26,8 +26,8 @@ fn distortion(data: &Blobs, labels: Vec<u32>) -> f64 {
 }
 
 pub fn bench(criterion: &mut Criterion) {
-    let data = Blobs::new(50_000, 16, 64);
-    let mut contest = Contest::new(criterion, "kmeans 50000x16 k=32", "distortion");
+    let data = Blobs::new(20_000, 16, 64);
+    let mut contest = Contest::new(criterion, "kmeans 20000x16 k=32", "distortion");
 
     let params = kmeans::Params { max_iter: STEPS, tol: 0.0, ..kmeans::Params::new(K) };
     contest.enter(

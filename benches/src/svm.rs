@@ -21,9 +21,9 @@ fn params() -> Params {
 }
 
 pub fn bench(criterion: &mut Criterion) {
-    let (train, test) = Blobs::split(4000, 16, 32);
-    classify(Contest::new(criterion, "svc 4000x16", "accuracy"), &train, &test);
-    regress(Contest::new(criterion, "svr 4000x16", "RMSE"), &train, &test);
+    let (train, test) = Blobs::split(1200, 16, 32);
+    classify(Contest::new(criterion, "svc 1200x16", "accuracy"), &train, &test);
+    regress(Contest::new(criterion, "svr 1200x16", "RMSE"), &train, &test);
 }
 
 fn classify(mut contest: Contest, train: &Blobs, test: &Blobs) {

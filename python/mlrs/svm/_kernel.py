@@ -166,7 +166,8 @@ class SVC(ClassifierMixin, KernelMachine):
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         if self.break_ties and len(self.classes_) > 2:
-            return self.classes_.take(self.decision_function(X).argmax(axis=1))
+            winners: Array = self.decision_function(X).argmax(axis=1)
+            return self.classes_.take(winners)
         queries = self._queries(X)
         return self.classes_.take(_core.svm_predict(self._expansion(), queries, runner()))
 
