@@ -33,6 +33,7 @@ mod linalg;
 pub mod linear;
 mod memory;
 mod metric;
+pub mod neighbors;
 mod pairwise;
 mod parallel;
 #[cfg(feature = "python")]
@@ -44,5 +45,5 @@ pub mod svm;
 pub use data::{Csr, CsrView, Data, Matrix, MatrixView, OwnedData, Rows};
 pub use error::{Error, Result};
 pub use float::Float;
-pub use metric::Metric;
+pub use metric::{Measure, Metric};
 pub use parallel::{Context, Monitor, available_threads};

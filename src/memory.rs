@@ -31,11 +31,32 @@ pub(crate) fn zeroed<T: Zeroable>(
 ) -> Result<Vec<T>> {
     let bytes = rows as f64 * cols as f64 * size_of::<T>() as f64;
     ensure_room(bytes, what, advice)?;
-    rows.checked_mul(cols).and_then(|len| bytemuck::try_zeroed_vec(len).ok()).ok_or(Error::Memory {
-        what,
-        bytes,
-        advice,
-    })
+    let values = rows.checked_mul(cols).and_then(|len| bytemuck::try_zeroed_vec(len).ok());
+    let mut values = values.ok_or(Error::Memory { what, bytes, advice })?;
+    prefer_huge_pages(&mut values);
+    Ok(values)
+}
+
+/// As NumPy does. Touching a large table for the first time is otherwise mostly page faults.
+fn prefer_huge_pages<T>(values: &mut [T]) {
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE: usize = 2 << 20;
+        let start = values.as_mut_ptr().cast::<libc::c_void>();
+        let skipped = start.addr().wrapping_neg() % HUGE_PAGE;
+        if size_of_val(values) >= 2 * HUGE_PAGE {
+            #[allow(unsafe_code)]
+            // SAFETY: the range lies inside `values`, and the advice changes no contents.
+            unsafe {
+                libc::madvise(
+                    start.byte_add(skipped),
+                    size_of_val(values) - skipped,
+                    libc::MADV_HUGEPAGE,
+                );
+            }
+        }
+    }
+    let _ = values;
 }
 
 #[cfg(test)]

@@ -5,12 +5,13 @@
 //! where that cancels.
 
 use crate::data::{Pick, Row};
-use crate::metric::power_mean;
 use crate::parallel::chunks;
 use crate::simd::Aligned;
 use crate::simd::block::{Block, Packed, Reading};
-use crate::simd::tile::{AbsoluteDifference, GreatestDifference, SquaredDifference, table};
-use crate::{Data, MatrixView, Metric};
+use crate::simd::tile::{
+    AbsoluteDifference, GreatestDifference, Inequality, SquaredDifference, table,
+};
+use crate::{Data, Measure, Metric};
 
 /// A squared distance below this share of |a|² + |b|² has lost four digits, and is done again.
 const CANCELLATION: f64 = 1e-4;
@@ -19,11 +20,20 @@ const CANCELLATION: f64 = 1e-4;
 const STRIP_VALUES: usize = 16 * 1024;
 
 /// Rows prepared to have many others measured against them.
-pub(crate) struct Targets {
-    metric: Metric,
-    by_products: bool,
+pub(crate) struct Targets<'a> {
+    measure: Measure<'a>,
     rows: Block<f64>,
-    packed: Packed<f64>,
+    method: Method,
+}
+
+enum Method {
+    /// The tiled kernel, on differences.
+    Differences(Packed<f64>),
+    Products(Packed<f64>),
+    /// Pair by pair, over the entries that either row stores.
+    Pairs {
+        skips_zeros: bool,
+    },
 }
 
 /// One thread's buffers for [`Targets::measure`].
@@ -33,15 +43,33 @@ pub(crate) struct Scratch {
     table: Aligned<f64>,
 }
 
-impl Targets {
+impl<'a> Targets<'a> {
     /// Prepares the rows `pick` of `x` for queries from `queries`.
-    pub fn new(metric: Metric, x: Data, pick: &Pick, queries: Data) -> Self {
+    pub fn new(measure: impl Into<Measure<'a>>, x: Data, pick: &Pick, queries: Data) -> Self {
+        let measure: Measure = measure.into();
+        let metric = measure.metric;
+        let is_thin = |x: Data| x.is_sparse() && x.density() < Packed::<f64>::INVERT_BELOW;
         let by_products =
-            queries.is_sparse() && matches!(metric, Metric::Euclidean | Metric::Cosine);
+            queries.is_sparse() && metric.sums_squares() && metric != Metric::Haversine;
+        let skips_zeros =
+            is_thin(x) && is_thin(queries) && !matches!(metric, Metric::Minkowski(p) if p < 0.0);
         let mut rows = Block::default();
-        read(&mut rows, x, pick, metric, by_products);
-        let packed = Packed::new(&rows, x.is_sparse() && x.density() < Packed::<f64>::INVERT_BELOW);
-        Self { metric, by_products, rows, packed }
+        read(&mut rows, x, pick, metric, skips_zeros || (by_products && x.is_sparse()));
+        let method = if by_products {
+            rows.measure();
+            Method::Products(Packed::new(&rows, is_thin(x)))
+        } else if skips_zeros || matches!(metric, Metric::Minkowski(_)) {
+            Method::Pairs { skips_zeros }
+        } else {
+            Method::Differences(Packed::new(&rows, false))
+        };
+        Self { measure, rows, method }
+    }
+
+    /// How many rows of `x` to prepare at once: as many as stay near the cache.
+    pub fn batch(x: Data) -> usize {
+        let is_thin = x.is_sparse() && x.density() < Packed::<f64>::INVERT_BELOW;
+        if is_thin { 256 } else { ((1 << 17) / x.n_cols()).clamp(16, 256) / 16 * 16 }
     }
 
     /// A bound on the relative error of a reduced distance between rows of `x`'s shape.
@@ -58,93 +86,142 @@ impl Targets {
         queries: Data,
         pick: &Pick,
         scratch: &mut Scratch,
-        mut each: impl FnMut(usize, &[f64]),
+        mut each: impl FnMut(usize, &mut [f64]),
     ) {
-        let row_cost = if self.by_products { queries.row_cost() } else { queries.n_cols() };
-        let height = (STRIP_VALUES / self.packed.stride().max(row_cost)).clamp(12, 240) / 12 * 12;
+        let (stride, is_sparse) = match &self.method {
+            Method::Differences(packed) => (packed.stride(), false),
+            Method::Products(packed) => (packed.stride(), true),
+            Method::Pairs { skips_zeros } => (self.rows.n_rows(), *skips_zeros),
+        };
+        let row_cost = if is_sparse { queries.row_cost() } else { queries.n_cols() };
+        let height = (STRIP_VALUES / stride.max(row_cost)).clamp(12, 240) / 12 * 12;
         for part in chunks(pick.len(), height) {
-            let strip = self.strip(queries, &pick.slice(part.clone()), scratch);
-            for (place, reduced) in part.zip(strip.rows()) {
-                each(place, &reduced[..self.rows.n_rows()]);
+            read(
+                &mut scratch.rows,
+                queries,
+                &pick.slice(part.clone()),
+                self.measure.metric,
+                is_sparse,
+            );
+            let strip = scratch.table.reserve(part.len() * stride);
+            self.fill(&mut scratch.rows, queries.n_cols(), strip, stride);
+            for (place, reduced) in part.zip(strip.chunks_exact_mut(stride)) {
+                each(place, &mut reduced[..self.rows.n_rows()]);
             }
         }
     }
 
-    fn strip<'s>(
-        &self,
-        queries: Data,
-        pick: &Pick,
-        scratch: &'s mut Scratch,
-    ) -> MatrixView<'s, f64> {
-        let (left, stride) = (&mut scratch.rows, self.packed.stride());
-        read(left, queries, pick, self.metric, self.by_products);
-        let out = scratch.table.reserve(pick.len() * stride);
-        match (&self.packed, self.metric) {
-            (Packed::Panels(right), metric) if !self.by_products => match metric {
-                Metric::Euclidean | Metric::Cosine => {
-                    table::<_, SquaredDifference>(left.dense(), right, out);
-                }
+    fn fill(&self, left: &mut Block<f64>, n_cols: usize, out: &mut [f64], stride: usize) {
+        let metric = self.measure.metric;
+        match &self.method {
+            Method::Differences(Packed::Panels(right)) => match metric {
                 Metric::Manhattan => table::<_, AbsoluteDifference>(left.dense(), right, out),
                 Metric::Chebyshev => table::<_, GreatestDifference>(left.dense(), right, out),
-                Metric::Minkowski(p) => {
-                    for (a, out) in left.dense().rows().zip(out.chunks_exact_mut(stride)) {
-                        for (b, out) in self.rows.dense().rows().zip(out) {
-                            *out = power_mean(a, b, p);
-                        }
+                Metric::Hamming => table::<_, Inequality>(left.dense(), right, out),
+                _ => {
+                    table::<_, SquaredDifference>(left.dense(), right, out);
+                    if metric == Metric::Cosine {
+                        self.squares_to_cosines(left, out, stride);
                     }
                 }
             },
-            _ => self.squares_by_products(left, out),
+            Method::Products(packed) => {
+                left.measure();
+                packed.products(left, out);
+                self.products_to_distances(left, out, stride);
+            }
+            _ => {
+                let mut gaps = Vec::new();
+                for (i, out) in out.chunks_exact_mut(stride).enumerate() {
+                    for (j, out) in out.iter_mut().enumerate() {
+                        list_gaps(left.row(i), self.rows.row(j), self.measure.weights, &mut gaps);
+                        *out = metric.reduce_gaps(gaps.iter().copied(), n_cols);
+                    }
+                }
+            }
         }
-        if self.metric == Metric::Cosine {
-            // Between unit vectors, 1 - cos = |a - b|² / 2.
-            out.iter_mut().for_each(|square| *square *= 0.5);
-        }
-        MatrixView::leading(out, pick.len(), stride)
     }
 
-    fn squares_by_products(&self, left: &Block<f64>, out: &mut [f64]) {
-        self.packed.products(left, out);
-        for (i, out) in out.chunks_exact_mut(self.packed.stride()).enumerate() {
+    /// Between unit vectors, 1 - cos = |a - b|² / 2.
+    fn squares_to_cosines(&self, left: &Block<f64>, out: &mut [f64], stride: usize) {
+        for (out, &own) in out.chunks_exact_mut(stride).zip(left.norms()) {
+            for (out, &other) in out.iter_mut().zip(self.rows.norms()) {
+                *out = if own * other == 0.0 { 1.0 } else { 0.5 * *out };
+            }
+        }
+    }
+
+    fn products_to_distances(&self, left: &Block<f64>, out: &mut [f64], stride: usize) {
+        let (metric, mut gaps) = (self.measure.metric, Vec::new());
+        // Taking unit rows as exactly that makes all rows with nothing in common tie, at 1.
+        let is_cosine = metric == Metric::Cosine;
+        for (i, out) in out.chunks_exact_mut(stride).enumerate() {
             for (j, (out, norm)) in out.iter_mut().zip(self.rows.norms()).enumerate() {
-                let norms = left.norms()[i] + norm;
-                *out = norms - 2.0 * *out;
+                let (norms, factor) =
+                    if is_cosine { (1.0, 1.0) } else { (left.norms()[i] + norm, 2.0) };
+                *out = norms - factor * *out;
                 if *out < CANCELLATION * norms {
-                    *out = sparse_squared_distance(left.row(i), self.rows.row(j));
+                    list_gaps(left.row(i), self.rows.row(j), None, &mut gaps);
+                    *out = metric.reduce_gaps(gaps.iter().copied(), 0);
                 }
             }
         }
     }
 }
 
-fn read(block: &mut Block<f64>, x: Data, pick: &Pick, metric: Metric, by_products: bool) {
-    let sparse = by_products && x.is_sparse();
-    block.load(x, pick, if sparse { Reading::Nonzeros { scale: 1.0 } } else { Reading::PLAIN });
-    if metric == Metric::Cosine {
-        block.normalise();
-    }
-    if by_products {
-        block.measure();
+/// Reads rows as the metric compares them: at unit length for the cosine, and as points of the
+/// unit sphere for the haversine.
+pub(crate) fn read(
+    block: &mut Block<f64>,
+    x: Data,
+    pick: &Pick,
+    metric: Metric,
+    skips_zeros: bool,
+) {
+    block.load(
+        x,
+        pick,
+        if skips_zeros { Reading::Nonzeros { scale: 1.0 } } else { Reading::PLAIN },
+    );
+    match metric {
+        Metric::Cosine => {
+            block.normalise();
+            block.measure();
+        }
+        Metric::Haversine => block.widen(|place| {
+            let ((sin_lat, cos_lat), (sin_lon, cos_lon)) = (place[0].sin_cos(), place[1].sin_cos());
+            [cos_lat * cos_lon, cos_lat * sin_lon, sin_lat]
+        }),
+        _ => {}
     }
 }
 
-/// |a - b|² from differences, by merging the stored entries of the two rows.
-fn sparse_squared_distance(a: Row<f64>, b: Row<f64>) -> f64 {
+/// The absolute difference and the weight of each column that either row stores.
+fn list_gaps(a: Row<f64>, b: Row<f64>, weights: Option<&[f64]>, gaps: &mut Vec<(f64, f64)>) {
+    let entry =
+        |column: usize, gap: f64| (gap.abs(), weights.map_or(1.0, |weights| weights[column]));
+    gaps.clear();
+    if let (Row::Dense(a), Row::Dense(b)) = (a, b) {
+        return gaps
+            .extend(a.iter().zip(b).enumerate().map(|(column, (a, b))| entry(column, a - b)));
+    }
     let column_of = |place: usize| match a {
         Row::Dense(values) => (place < values.len()).then_some(place),
         Row::Sparse(columns, _) => columns.get(place).map(|&column| column as usize),
     };
-    let (mut sum, mut place, values) = (0.0, 0, a.values());
+    let (mut place, values) = (0, a.values());
     b.for_each(|column, mut gap| {
         while let Some(own) = column_of(place).filter(|&own| own <= column) {
             if own == column {
                 gap -= values[place];
             } else {
-                sum += values[place].powi(2);
+                gaps.push(entry(own, values[place]));
             }
             place += 1;
         }
-        sum += gap * gap;
+        gaps.push(entry(column, gap));
     });
-    sum + values[place..].iter().map(|value| value * value).sum::<f64>()
+    gaps.extend(
+        (place..values.len()).filter_map(|place| Some(entry(column_of(place)?, values[place]))),
+    );
 }

@@ -23,6 +23,8 @@ class Entry:
     params: dict = field(default_factory=dict)
     #: Settings and a shape of noise on which a fit takes many seconds.
     slow: tuple[dict, tuple[int, int]] | None = None
+    #: Whether that time goes on queries, and not on the fit.
+    is_lazy: bool = False
     #: Rows of `problem` enough to use the thread pool.
     threaded_rows: int = 20_000
     expected_failures: dict = field(default_factory=dict)
@@ -62,6 +64,11 @@ ESTIMATORS = [
         threaded_rows=60_000,
         expected_failures=WEIGHTS_ARE_NOT_COPIES,
     ),
+    Entry("AgglomerativeClustering", slow=({}, (100_000, 40)), threaded_rows=4000),
+    *(
+        Entry(name, slow=({}, (300_000, 40)), is_lazy=True, threaded_rows=4000)
+        for name in ("NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor")
+    ),
 ]
 
 METHODS = ("predict", "predict_proba", "decision_function", "transform")
@@ -78,7 +85,8 @@ def problem(model, n=120, d=10, dtype=np.float64):
 def outputs(model, X):
     """All that a fitted model says about X."""
     found = [getattr(model, method)(X) for method in METHODS if hasattr(model, method)]
-    return [np.asarray(output) for output in found or [model.labels_]]
+    found += model.kneighbors(X) if hasattr(model, "kneighbors") else []
+    return [np.asarray(output) for output in found or [model.labels_, model.distances_]]
 
 
 def assert_same(ours, theirs, tolerance=0):

@@ -10,7 +10,13 @@ from mlrs import _core
 from mlrs._input import encode_labels
 from mlrs._runtime import runner
 
-PROTOCOL = ("sklearn.base", "sklearn.exceptions", "sklearn.utils", "scipy.sparse")
+PROTOCOL = (
+    "sklearn.base",
+    "sklearn.exceptions",
+    "sklearn.get_config",
+    "sklearn.utils",
+    "scipy.sparse",
+)
 
 
 def imported_names():

@@ -299,16 +299,19 @@ def test_ctrl_c_stops_a_fit_and_leaves_no_model(entry, rng):
     params, shape = entry.slow
     X, y = rng.normal(size=shape), rng.integers(2, size=shape[0])
     model = entry.make(**params)
+    if entry.is_lazy:
+        model.fit(X, y)
     # The timer can only fire if the fit has released the GIL.
     timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
     start = time.perf_counter()
     timer.start()
     with pytest.raises(KeyboardInterrupt):
-        model.fit(X, y)
+        outputs(model, X) if entry.is_lazy else model.fit(X, y)
     # Far more than the promised half second, for a busy machine; far less than the fit.
     assert time.perf_counter() - start < 3
-    with pytest.raises(NotFittedError):
-        check_is_fitted(model)
+    if not entry.is_lazy:
+        with pytest.raises(NotFittedError):
+            check_is_fitted(model)
 
 
 def test_a_failed_fit_keeps_the_last_model(entry):

@@ -79,3 +79,4 @@ NON_NEGATIVE = real(0, ends="[)")
 VERBOSE = integer(0) | BOOL
 RANDOM_STATE = integer(0, 2**32 - 1) | instance(np.random.RandomState, "a RandomState") | NONE
 CLASS_WEIGHT = one_of("balanced") | instance(Mapping, "a dict") | NONE
+N_JOBS = Rule(lambda v: isinstance(v, Integral) and v != 0, "an int other than 0") | NONE

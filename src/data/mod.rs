@@ -3,6 +3,7 @@
 //! [`Data`] hides which of the four it is, so that an algorithm is compiled once and only its
 //! innermost loops, reached through [`typed!`], are compiled for each.
 
+mod checks;
 mod matrix;
 mod moments;
 mod sparse;
@@ -15,13 +16,8 @@ pub(crate) use moments::Moments;
 pub use sparse::{Csr, CsrView};
 pub(crate) use weights::Weights;
 
-use crate::error::{require, same_size};
-use crate::parallel::{chunks, rows_per_task};
-use crate::simd::vectorized;
-use crate::{Context, Error, Float, Result};
-
-/// Rows and columns are numbered in 32 bits, which halves the traffic of every index list.
-const MOST_ROWS: usize = i32::MAX as usize;
+use crate::simd::block::{Block, Reading};
+use crate::{Float, Result};
 
 /// A dense or a sparse matrix.
 #[derive(Debug, Clone, Copy)]
@@ -102,6 +98,17 @@ impl<'a> Pick<'a> {
     }
 }
 
+/// The values at `places`.
+pub(crate) fn at<T: Copy>(values: &[T], places: &[u32]) -> Vec<T> {
+    places.iter().map(|&place| values[place as usize]).collect()
+}
+
+/// The middle one of some values; of an even number, the higher of the two.
+pub(crate) fn median(mut values: Vec<f64>) -> f64 {
+    let middle = values.len() / 2;
+    *values.select_nth_unstable_by(middle, f64::total_cmp).1
+}
+
 impl<'a, T: Float> Row<'a, T> {
     #[inline(always)]
     pub fn values(self) -> &'a [T] {
@@ -158,24 +165,6 @@ impl<'a, T: Float> Rows<'a, T> {
             Self::Dense(m) => (m.n_rows(), m.n_cols(), m.values().len()),
             Self::Sparse(m) => (m.n_rows(), m.n_cols(), m.values().len()),
         }
-    }
-
-    fn check_finite(&self, name: &'static str, rows: Range<usize>) -> Result<()> {
-        let all_finite = |values: &[T]| vectorized!(_simd => values.iter().fold(true, |all, v| all & v.is_finite()));
-        if let Self::Dense(m) = self
-            && all_finite(&m.values()[rows.start * m.n_cols()..rows.end * m.n_cols()])
-        {
-            return Ok(());
-        }
-        let mut found = None;
-        for row in rows.filter(|&row| !all_finite(self.row(row).values())) {
-            self.row(row).for_each(|column, value| {
-                if !value.is_finite() {
-                    found.get_or_insert(Error::NotFinite { name, value, row, column });
-                }
-            });
-        }
-        found.map_or(Ok(()), Err)
     }
 
     fn copy(
@@ -238,6 +227,16 @@ impl Data<'_> {
         (0..n as u32).step_by(n.div_ceil(64).max(1)).collect()
     }
 
+    /// A point inside the data, which outliers cannot drag away: each column's median in a sample.
+    pub(crate) fn typical_row(&self) -> Vec<f64> {
+        let mut block = Block::<f64>::default();
+        let sample: Vec<u32> = self.sample().into_iter().step_by(4).collect();
+        block.load(*self, &Pick::List(&sample), Reading::PLAIN);
+        (0..self.n_cols())
+            .map(|j| median(block.dense().rows().map(|row| row[j]).collect()))
+            .collect()
+    }
+
     /// The share of values that are not zero; for dense data, an estimate.
     pub(crate) fn density(&self) -> f64 {
         if self.is_sparse() {
@@ -260,29 +259,6 @@ impl Data<'_> {
             Self::F32(x) => x.copy(rows, OwnedData::DenseF32, OwnedData::SparseF32),
             Self::F64(x) => x.copy(rows, OwnedData::DenseF64, OwnedData::SparseF64),
         }
-    }
-
-    /// Fails unless there are some rows and columns, and few enough to number.
-    pub(crate) fn check_size(&self) -> Result<()> {
-        let (n, d, allowed) = (self.n_rows(), self.n_cols(), "between 1 and 2147483647");
-        require((1..=MOST_ROWS).contains(&n), "the number of rows", allowed, n)?;
-        require((1..=MOST_ROWS).contains(&d), "the number of columns", allowed, d)
-    }
-
-    /// Fails unless the size is in range and every value is finite.
-    pub(crate) fn check(&self, name: &'static str, ctx: Context) -> Result<()> {
-        self.check_size()?;
-        let (n, cost) = (self.n_rows(), self.row_cost());
-        ctx.for_work(n * cost).for_each(
-            chunks(n, rows_per_task(cost)),
-            |part| typed!(self, rows => rows.check_finite(name, part)),
-        )
-    }
-
-    /// Fails unless these rows can be put to a model of `n_cols` features.
-    pub(crate) fn check_queries(&self, n_cols: usize, ctx: Context) -> Result<()> {
-        same_size("the number of features of X", self.n_cols(), n_cols)?;
-        self.check("X", ctx)
     }
 }
 

@@ -38,7 +38,7 @@ impl Moments {
         if overflow.is_err() || weights.list().is_some() {
             x.check("X", ctx)?;
         }
-        overflow.map(|()| moments)
+        overflow.and_then(|()| x.check_scale()).map(|()| moments)
     }
 
     /// The mean over the columns of their variances.

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::error::unknown;
-use crate::{Csr, CsrView, Data, Matrix, MatrixView, Metric, OwnedData};
+use crate::{Csr, CsrView, Data, Matrix, MatrixView, Measure, Metric, OwnedData};
 
 pub(super) type Vector<'py, T> = PyReadonlyArray1<'py, T>;
 pub(super) type Table<'py, T> = PyReadonlyArray2<'py, T>;
@@ -83,14 +83,43 @@ impl FromPyObject<'_, '_> for Metric {
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
         let (name, p): (String, f64) = object.extract()?;
-        Ok(match name.as_str() {
-            "euclidean" => Self::Euclidean,
-            "manhattan" => Self::Manhattan,
-            "chebyshev" => Self::Chebyshev,
-            "minkowski" => Self::minkowski(p),
-            "cosine" => Self::Cosine,
-            _ => Err(unknown("metric", &name))?,
-        })
+        Ok(named_metric(&name, p)?)
+    }
+}
+
+fn named_metric(name: &str, p: f64) -> crate::Result<Metric> {
+    Ok(match name {
+        "euclidean" => Metric::Euclidean,
+        "sqeuclidean" => Metric::SquaredEuclidean,
+        "manhattan" => Metric::Manhattan,
+        "chebyshev" => Metric::Chebyshev,
+        "minkowski" => Metric::minkowski(p),
+        "cosine" => Metric::Cosine,
+        "hamming" => Metric::Hamming,
+        "haversine" => Metric::Haversine,
+        _ => Err(unknown("metric", name))?,
+    })
+}
+
+/// `(name, p, weights)`.
+pub(super) struct MeasureParts(Metric, Option<Vec<f64>>);
+
+impl FromPyObject<'_, '_> for MeasureParts {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+        let (name, p, weights): (String, f64, Option<Vector<f64>>) = object.extract()?;
+        let weights = optional(&weights)?.map(<[f64]>::to_vec);
+        Ok(Self(
+            if weights.is_some() { Metric::Minkowski(p) } else { named_metric(&name, p)? },
+            weights,
+        ))
+    }
+}
+
+impl MeasureParts {
+    pub fn measure(&self) -> Measure<'_> {
+        Measure { metric: self.0, weights: self.1.as_deref() }
     }
 }
 

@@ -4,8 +4,10 @@
 
 mod convert;
 mod error;
+mod hierarchy;
 mod kmeans;
 mod linear;
+mod neighbors;
 mod runner;
 mod svm;
 
@@ -26,11 +28,15 @@ fn available_threads() -> usize {
 #[pymodule]
 mod _core {
     #[pymodule_export]
+    use super::hierarchy::{linkage_cut, linkage_fit, silhouettes};
+    #[pymodule_export]
     use super::kmeans::{
         kmeans_fit, kmeans_predict, kmeans_score, kmeans_transform, minibatch_fit, minibatch_step,
     };
     #[pymodule_export]
     use super::linear::linear_scores;
+    #[pymodule_export]
+    use super::neighbors::{NeighborIndex, neighbor_means, neighbor_shares, neighbor_winners};
     #[pymodule_export]
     use super::svm::{
         linear_svc_fit, scaled_gamma, svc_fit, svm_evaluate, svm_predict, svm_weights, svr_fit,

@@ -16,6 +16,8 @@ const LOOK_AHEAD_BYTES: usize = 3072;
 pub(crate) enum Reading<'a> {
     /// Every value, less the origin if there is one.
     Dense { origin: Option<&'a [f64]>, scale: f64 },
+    /// Every value times its row's factor, less the origin.
+    Weighted { factors: &'a [f64], origin: &'a [f64], scale: f64 },
     /// Only the values that are not zero.
     Nonzeros { scale: f64 },
 }
@@ -33,12 +35,22 @@ pub(crate) struct Block<C> {
     dense: Aligned<C>,
     sparse: Csr<C>,
     norms: Vec<C>,
+    /// The origin of a reading that has none.
+    zeros: Vec<f64>,
 }
 
 impl<C: Float> Default for Block<C> {
     fn default() -> Self {
         let (dense, sparse) = (Aligned::default(), Csr::empty(0));
-        Self { n_rows: 0, n_cols: 0, is_sparse: false, dense, sparse, norms: Vec::new() }
+        Self {
+            n_rows: 0,
+            n_cols: 0,
+            is_sparse: false,
+            dense,
+            sparse,
+            norms: Vec::new(),
+            zeros: Vec::new(),
+        }
     }
 }
 
@@ -48,9 +60,9 @@ impl<C: Float> Block<C> {
         (self.n_rows, self.n_cols) = (pick.len(), x.n_cols());
         self.is_sparse = matches!(reading, Reading::Nonzeros { .. });
         match reading {
-            Reading::Dense { origin, scale } => {
-                let out = self.dense.reserve(self.n_rows * self.n_cols);
-                typed!(x, rows => gather(rows, pick, origin, scale, out, self.n_cols));
+            Reading::Dense { origin, scale } => self.load_dense(x, pick, None, origin, scale),
+            Reading::Weighted { factors, origin, scale } => {
+                self.load_dense(x, pick, Some(factors), Some(origin), scale)
             }
             Reading::Nonzeros { scale } => {
                 self.sparse.clear(self.n_cols);
@@ -58,6 +70,29 @@ impl<C: Float> Block<C> {
                 typed!(x, rows => vectorized!(simd => gather_nonzeros(simd, rows, pick, scale, out)));
             }
         }
+    }
+
+    fn load_dense(
+        &mut self,
+        x: Data,
+        pick: &Pick,
+        factors: Option<&[f64]>,
+        origin: Option<&[f64]>,
+        scale: f64,
+    ) {
+        if origin.is_none() {
+            self.zeros.resize(self.n_cols, 0.0);
+        }
+        let shift = Shift { factors, origin: &origin.unwrap_or(&self.zeros)[..self.n_cols], scale };
+        let out = self.dense.reserve(self.n_rows * self.n_cols);
+        typed!(x, rows => gather(rows, pick, shift, out));
+    }
+
+    /// Replaces each dense row with `f` of it.
+    pub fn widen<const N: usize>(&mut self, f: impl Fn(&[C]) -> [C; N]) {
+        let rows: Vec<[C; N]> = self.dense().rows().map(f).collect();
+        self.dense.reserve(self.n_rows * N).copy_from_slice(rows.as_flattened());
+        self.n_cols = N;
     }
 
     /// Computes the [`norms`](Self::norms) of the rows now loaded.
@@ -113,38 +148,33 @@ impl<C: Float> Block<C> {
     }
 }
 
-fn gather<T: Float, C: Float>(
-    rows: Rows<T>,
-    pick: &Pick,
-    origin: Option<&[f64]>,
+/// A value is read as (factor × value - origin) × scale.
+#[derive(Clone, Copy)]
+struct Shift<'a> {
+    factors: Option<&'a [f64]>,
+    origin: &'a [f64],
     scale: f64,
-    out: &mut [C],
-    n_cols: usize,
-) {
-    let zeros;
-    let origin = match origin {
-        Some(origin) => &origin[..n_cols],
-        None => {
-            zeros = vec![0.0; n_cols];
-            &zeros
-        }
-    };
-    let read = |value: f64, origin: f64| C::of((value - origin) * scale);
+}
+
+fn gather<T: Float, C: Float>(rows: Rows<T>, pick: &Pick, shift: Shift, out: &mut [C]) {
+    let Shift { factors, origin, scale } = shift;
     match rows {
         // On very short rows, the set-up of a vector loop would be most of the work.
-        Rows::Dense(matrix) => match n_cols {
-            1 => gather_dense(matrix.values(), 1, pick, origin, read, out),
-            2 => gather_dense(matrix.values(), 2, pick, origin, read, out),
-            3 => gather_dense(matrix.values(), 3, pick, origin, read, out),
-            4 => gather_dense(matrix.values(), 4, pick, origin, read, out),
-            _ => {
-                vectorized!(_simd => gather_dense(matrix.values(), n_cols, pick, origin, read, out))
-            }
+        Rows::Dense(matrix) => match origin.len() {
+            1 => gather_dense(matrix.values(), 1, pick, shift, out),
+            2 => gather_dense(matrix.values(), 2, pick, shift, out),
+            3 => gather_dense(matrix.values(), 3, pick, shift, out),
+            4 => gather_dense(matrix.values(), 4, pick, shift, out),
+            n_cols => vectorized!(_simd => gather_dense(matrix.values(), n_cols, pick, shift, out)),
         },
         Rows::Sparse(_) => {
-            for (i, out) in out.chunks_exact_mut(n_cols).enumerate() {
-                out.iter_mut().zip(origin).for_each(|(out, &origin)| *out = read(0.0, origin));
-                rows.row(pick.get(i)).for_each(|j, value| out[j] = read(value, origin[j]));
+            for (place, out) in out.chunks_exact_mut(origin.len()).enumerate() {
+                let factor = factors.map_or(1.0, |factors| factors[pick.get(place)]);
+                out.iter_mut()
+                    .zip(origin)
+                    .for_each(|(out, origin)| *out = C::of((0.0 - origin) * scale));
+                rows.row(pick.get(place))
+                    .for_each(|j, value| out[j] = C::of((factor * value - origin[j]) * scale));
             }
         }
     }
@@ -155,21 +185,23 @@ fn gather_dense<T: Float, C: Float>(
     values: &[T],
     n_cols: usize,
     pick: &Pick,
-    origin: &[f64],
-    read: impl Fn(f64, f64) -> C,
+    shift: Shift,
     out: &mut [C],
 ) {
     let row = |place: usize| &values[pick.get(place) * n_cols..][..n_cols];
-    let ahead = if n_cols > 4 { LOOK_AHEAD_BYTES.div_ceil(n_cols * size_of::<T>()) } else { 0 };
+    // The hardware follows a range by itself, and the misses of very short rows overlap unaided.
+    let asks_ahead = n_cols > 4 && matches!(pick, Pick::List(_));
+    let ahead = if asks_ahead { LOOK_AHEAD_BYTES.div_ceil(n_cols * size_of::<T>()) } else { 0 };
     for place in 0..ahead.min(pick.len()) {
         prefetch(row(place));
     }
     for (place, out) in out.chunks_exact_mut(n_cols).enumerate() {
-        if ahead > 0 && place + ahead < pick.len() {
+        if asks_ahead && place + ahead < pick.len() {
             prefetch(row(place + ahead));
         }
-        for ((out, value), &origin) in out.iter_mut().zip(row(place)).zip(&origin[..n_cols]) {
-            *out = read(value.f64(), origin);
+        let factor = shift.factors.map_or(1.0, |factors| factors[pick.get(place)]);
+        for ((out, value), origin) in out.iter_mut().zip(row(place)).zip(&shift.origin[..n_cols]) {
+            *out = C::of((factor * value.f64() - origin) * shift.scale);
         }
     }
 }

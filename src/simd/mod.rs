@@ -145,6 +145,18 @@ pub(crate) fn for_each_where(
     }
 }
 
+/// Calls `each`, in order, with every place at which `bytes` holds `wanted`.
+#[inline(always)]
+pub(crate) fn for_each_equal(bytes: &[u8], wanted: u8, mut each: impl FnMut(usize)) {
+    let (words, rest) = bytes.as_chunks::<64>();
+    let mut last = [!wanted; 64];
+    last[..rest.len()].copy_from_slice(rest);
+    vectorized!(simd => for (word, bytes) in words.iter().chain([&last]).enumerate() {
+        let mask = fearless_simd::u8x64::load_array_ref(simd, bytes).simd_eq(wanted).to_bitmask();
+        for_each_bit(mask, #[inline(always)] |bit| each(64 * word + bit));
+    });
+}
+
 /// Calls `each` with the place of every set bit, lowest first.
 #[inline(always)]
 pub(crate) fn for_each_bit(mut mask: u64, mut each: impl FnMut(usize)) {

@@ -8,7 +8,9 @@
 //! Each sum runs over the features in order, in a lane of its own. So its bits depend on the two
 //! rows alone: not on their places in a tile, on which was the left, or on zeros being skipped.
 
-use super::{Aligned, Simd, SimdBase, SimdFloat, Vector, lanes, load, splat, store, vectorized};
+use super::{
+    Aligned, Select, Simd, SimdBase, SimdFloat, Vector, lanes, load, splat, store, vectorized,
+};
 use crate::{CsrView, Float, MatrixView};
 
 /// What a tile accumulates for each feature of a pair of rows.
@@ -28,6 +30,16 @@ pub(crate) struct SquaredDifference;
 pub(crate) struct AbsoluteDifference;
 /// The greatest |a - b|.
 pub(crate) struct GreatestDifference;
+
+/// The number of features in which a and b differ.
+pub(crate) struct Inequality;
+
+impl Term for Inequality {
+    #[inline(always)]
+    fn add<S: Simd, V: SimdFloat<S>>(sum: V, a: V, b: V) -> V {
+        a.simd_eq(b).select(sum, sum + V::Element::from(1u8))
+    }
+}
 
 impl Term for Product {
     const SUBTRACTS: bool = false;

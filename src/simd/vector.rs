@@ -92,3 +92,19 @@ pub(crate) fn total(values: &[f64]) -> f64 {
     });
     sums.iter().chain(rest).sum()
 }
+
+/// The least of `values`, and the first place that has it.
+pub(crate) fn least(values: &[f64]) -> Option<(f64, usize)> {
+    let lower = |a: f64, b: f64| if b < a { b } else { a };
+    let (blocks, rest) = values.as_chunks::<16>();
+    let mut minima = [f64::INFINITY; 16];
+    vectorized!(_simd => {
+        for block in blocks {
+            minima.iter_mut().zip(block).for_each(|(least, &value)| *least = lower(*least, value));
+        }
+        let least = minima.iter().chain(rest).fold(f64::INFINITY, |least, &value| lower(least, value));
+        let holds = |block: &[f64; 16]| block.iter().fold(false, |any, &value| any | (value == least));
+        let start = 16 * blocks.iter().position(holds).unwrap_or(blocks.len());
+        Some((least, start + values[start..].iter().position(|&value| value == least)?))
+    })
+}

@@ -3,9 +3,8 @@
 //! A kernel value has the same bits whenever it is computed, and rows are applied one by one in
 //! the order asked for. So the capacity changes the time taken and never the result.
 
-use super::dual::at;
 use super::gram::{Gram, MOST_COLUMNS, Scratch};
-use crate::data::Pick;
+use crate::data::{Pick, at};
 use crate::parallel::chunks;
 use crate::simd::vectorized;
 use crate::{Context, Result};

@@ -13,6 +13,8 @@
 //! optimal when some b satisfies them all, and the *gap* is how far that is from being so (Keerthi
 //! and others, 2001).
 
+use crate::data::at;
+
 /// Variables of a dual problem, or of a part of one with the others held still.
 #[derive(Clone)]
 pub(super) struct Dual {
@@ -116,9 +118,4 @@ impl Dual {
             (count, ..) => free.map(|i| self.demands(i).0).sum::<f64>() / count as f64,
         }
     }
-}
-
-/// The values at `places`.
-pub(super) fn at<T: Copy>(values: &[T], places: &[u32]) -> Vec<T> {
-    places.iter().map(|&place| values[place as usize]).collect()
 }

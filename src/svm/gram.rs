@@ -53,7 +53,7 @@ pub(super) struct Columns<'a> {
     len: usize,
     source: Source<'a>,
     /// The places of the columns that are out of reach, and those rows.
-    far: Option<(Vec<usize>, Targets)>,
+    far: Option<(Vec<usize>, Targets<'static>)>,
 }
 
 enum Source<'a> {
@@ -239,7 +239,7 @@ impl<'a> Gram<'a> {
                 targets.measure(self.x, &pick, &mut scratch.far, |i, squares| {
                     values
                         .iter_mut()
-                        .zip(squares)
+                        .zip(&*squares)
                         .for_each(|(power, square)| *power = -gamma * LOG2_E * square);
                     values[squares.len()..].fill(0.0);
                     vectorized!(simd => exp2_in_place(simd, &mut values));

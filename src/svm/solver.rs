@@ -12,10 +12,10 @@
 
 use super::Params;
 use super::cache::RowCache;
-use super::dual::{Dual, Extremes, at};
+use super::dual::{Dual, Extremes};
 use super::gram::{Gram, Scratch};
 use super::smo::Smo;
-use crate::data::Pick;
+use crate::data::{Pick, at};
 use crate::error::no_overflow;
 use crate::simd::tile::panel_width;
 use crate::simd::{Aligned, vectorized};

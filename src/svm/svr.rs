@@ -5,7 +5,7 @@ use super::dual::Dual;
 use super::expansion::{Machine, support_vectors};
 use super::gram::Gram;
 use super::solver::solve;
-use crate::data::Weights;
+use crate::data::{Weights, at, median};
 use crate::error::{finite_vector, require};
 use crate::{Context, Data, Matrix, Result};
 
@@ -26,9 +26,9 @@ pub fn fit(
     finite_vector("y", y)?;
     let weights = Weights::new(weights, x.n_rows())?;
     let rows = weights.positive(x.n_rows());
-    let mut targets: Vec<f64> = rows.iter().map(|&row| y[row as usize]).collect();
+    let targets = at(y, &rows);
     // Taking out the median keeps an offset in y from using up the residuals' digits.
-    let offset = *targets.select_nth_unstable_by(rows.len() / 2, f64::total_cmp).1;
+    let offset = median(targets.clone());
     let span = targets.iter().fold(offset, |most, &y| y.max(most))
         - targets.iter().fold(offset, |least, &y| y.min(least));
     let params = Params { tol: params.tol * (span / 2.0).min(1.0), ..params.clone() };

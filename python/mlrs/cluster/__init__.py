@@ -1,6 +1,7 @@
 """Clustering."""
 
+from mlrs.cluster._hierarchy import AgglomerativeClustering, linkage
 from mlrs.cluster._kmeans import KMeans
 from mlrs.cluster._minibatch import MiniBatchKMeans
 
-__all__ = ["KMeans", "MiniBatchKMeans"]
+__all__ = ["AgglomerativeClustering", "KMeans", "MiniBatchKMeans", "linkage"]

@@ -113,6 +113,7 @@ impl State {
         params.check()?;
         params.kmeans.check(x)?;
         x.check("X", ctx)?;
+        x.check_scale()?;
         let whole = Problem { weights: Weights::new(weights, x.n_rows())?, ..unweighted(x) };
         let sampler = Sampler::new(x.n_rows(), whole.weights);
         let mut rng = Rng::new(params.kmeans.seed);

@@ -25,7 +25,7 @@ mod seeding;
 #[cfg(test)]
 mod tests;
 
-use crate::data::{Moments, Pick, Weights, typed};
+use crate::data::{Moments, Pick, Weights};
 use crate::error::{no_overflow, require, same_size};
 use crate::pairwise::{Scratch, Targets};
 use crate::parallel::{chunks, rows_per_task};
@@ -93,7 +93,7 @@ impl Params {
                 check_centres(start.view(), self.metric, Context::with_threads(1))?;
             }
         }
-        self.metric.check()
+        check_metric(self.metric)
     }
 }
 
@@ -145,7 +145,7 @@ pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> R
     let problem = Problem { x, weights: Weights::new(weights, x.n_rows())?, metric: params.metric };
     let mut variance = Moments::of(x, problem.weights, ctx)?.mean_variance();
     if params.metric == Metric::Cosine {
-        check_directions(x, "X")?;
+        x.check_directions("X")?;
         variance = 1.0 / x.n_cols() as f64;
     }
     let runs = params.init.runs();
@@ -212,7 +212,7 @@ pub fn transform<T: Float>(
         Scratch::default,
         |scratch, (rows, out)| {
             targets.measure(x, &Pick::Range(rows), scratch, |i, reduced| {
-                for (out, &reduced) in out[i * k..].iter_mut().zip(reduced) {
+                for (out, &reduced) in out[i * k..].iter_mut().zip(&*reduced) {
                     *out = T::of(metric.distance(reduced, d));
                 }
             });
@@ -223,24 +223,28 @@ pub fn transform<T: Float>(
 }
 
 fn check_queries(x: Data, centres: MatrixView<f64>, metric: Metric, ctx: Context) -> Result<()> {
-    metric.check()?;
+    check_metric(metric)?;
     check_centres(centres, metric, ctx)?;
     x.check_queries(centres.n_cols(), ctx)?;
-    if metric == Metric::Cosine { check_directions(x, "X") } else { Ok(()) }
+    if metric == Metric::Cosine { x.check_directions("X") } else { Ok(()) }
+}
+
+fn check_metric(metric: Metric) -> Result<()> {
+    if let Metric::Minkowski(p) = metric {
+        require(p != 0.0 && !p.is_nan(), "p", "a non-zero number", p)?;
+    }
+    let has_centres =
+        !matches!(metric, Metric::SquaredEuclidean | Metric::Hamming | Metric::Haversine);
+    require(has_centres, "metric", "a Minkowski distance or the cosine", format!("{metric:?}"))
 }
 
 fn check_centres(centres: MatrixView<f64>, metric: Metric, ctx: Context) -> Result<()> {
     Data::from(centres).check("centers", ctx)?;
-    if metric == Metric::Cosine { check_directions(centres.into(), "the centers") } else { Ok(()) }
-}
-
-/// A row of zeros has no direction, so no cosine.
-fn check_directions(x: Data, name: &str) -> Result<()> {
-    let is_zero = |&i: &usize| typed!(x, rows => rows.row(i).values().iter().all(|&v| v == 0.0));
-    (0..x.n_rows()).find(is_zero).map_or(Ok(()), |row| {
-        let why = "Cosine distance is undefined for zero vectors";
-        Err(Error::Input(format!("{why}, and row {row} of {name} is all zeros.")))
-    })
+    if metric == Metric::Cosine {
+        Data::from(centres).check_directions("the centers")
+    } else {
+        Ok(())
+    }
 }
 
 /// Zeros for `k` centres, or anything else of their shape.

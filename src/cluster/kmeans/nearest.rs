@@ -3,9 +3,10 @@
 use super::filter::{self, Filter};
 use super::{Problem, finite_distance};
 use crate::data::Pick;
+use crate::metric::divisor;
 use crate::pairwise::{self, Targets};
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::block::{Block, Reading};
+use crate::simd::block::Block;
 use crate::simd::{vector, vectorized};
 use crate::{Context, Data, MatrixView, Metric, Result};
 
@@ -26,7 +27,7 @@ pub(super) struct Nearest {
 pub(super) struct Search<'a> {
     x: Data<'a>,
     metric: Metric,
-    exact: Targets,
+    exact: Targets<'static>,
     filter: Option<Filter>,
 }
 
@@ -151,10 +152,7 @@ pub(super) fn map_distances<R: Send>(
         });
     }
     let read = |block: &mut Block<f64>, x: Data, pick: &Pick| {
-        block.load(x, pick, Reading::PLAIN);
-        if metric == Metric::Cosine {
-            block.normalise();
-        }
+        pairwise::read(block, x, pick, metric, false)
     };
     let mut targets = Block::default();
     read(&mut targets, centres.into(), &all);
@@ -177,7 +175,7 @@ pub(super) fn inertia(
 ) -> Result<f64> {
     let d = problem.x.n_cols();
     let cost = |reduced: f64| match problem.metric {
-        Metric::Minkowski(p) if p > 0.0 && p.is_finite() => d as f64 * reduced.powf(p),
+        Metric::Minkowski(p) if p > 0.0 && p.is_finite() => divisor(p, d) * reduced.powf(p),
         Metric::Minkowski(_) => problem.metric.distance(reduced, d),
         _ => reduced,
     };

@@ -117,7 +117,7 @@ impl Chunk {
                 return;
             }
             let mut takers = 0;
-            for (c, (total, &reduced)) in gains.iter_mut().zip(reduced).enumerate() {
+            for (c, (total, &reduced)) in gains.iter_mut().zip(&*reduced).enumerate() {
                 let gain = square - problem.metric.squared_length(reduced);
                 *total += if gain > 0.0 { weight * gain } else { 0.0 };
                 takers |= u32::from(gain > 0.0) << c;

@@ -1,0 +1,71 @@
+"""From the names of metrics, and their parameters, to what the core takes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mlrs import _input
+from mlrs import _rules as rules
+from mlrs._input import Array, Table
+
+MetricChoice: TypeAlias = str | Callable[..., Any]
+#: A metric's name, its order, and a weight for each feature.
+Measure: TypeAlias = tuple[str, float, Array | None]
+
+_ORDERS = {"manhattan": 1.0, "euclidean": 2.0, "chebyshev": math.inf}
+_ALIASES = {
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "infinity": "chebyshev",
+    "p": "minkowski",
+}
+_OTHERS = ("minkowski", "seuclidean", "sqeuclidean", "cosine", "hamming", "haversine")
+NAMES = (*_ORDERS, *_OTHERS, *_ALIASES)
+METRIC = rules.one_of(*NAMES, "precomputed") | rules.CALLABLE
+ORDER = rules.real(0, ends="(]")
+
+
+def measure(metric: str, params: Mapping[str, Any]) -> Measure:
+    """The named metric. Minkowski takes `p` and `w`, its special cases `w`, "seuclidean" `V`."""
+    name, unused = _ALIASES.get(metric, metric), dict(params)
+    p, weights = _ORDERS.get(name, 2.0), None
+    if name == "minkowski":
+        p = unused.pop("p", 2.0)
+        ORDER.check("p", p, "the Minkowski metric")
+    if name == "seuclidean":
+        if "V" not in unused or not np.all(np.asarray(unused["V"]) > 0):
+            raise ValueError(
+                "The 'seuclidean' metric needs V, a positive variance for each feature."
+            )
+        weights = 1 / np.asarray(unused.pop("V"))
+    elif name == "minkowski" or name in _ORDERS:
+        weights = unused.pop("w", None)
+    if unused:
+        raise TypeError(f"The {metric!r} metric takes no parameter {', '.join(map(repr, unused))}.")
+    if weights is not None:
+        return "minkowski", float(p), _input.contiguous(weights, np.float64).ravel()
+    if name == "minkowski":
+        name = next((special for special, order in _ORDERS.items() if order == p), name)
+    return name, float(p), None
+
+
+def table(metric: Callable[..., Any], A: Table, B: Table, params: Mapping[str, Any]) -> Array:
+    """A user's function of two rows, for every row of A with every row of B."""
+    others = list(B)
+    values = (metric(a, b, **params) for a in A for b in others)
+    shape = A.shape[0], len(others)
+    return np.fromiter(values, np.float64, math.prod(shape)).reshape(shape)
+
+
+def among(X: Table, metric: MetricChoice, params: Mapping[str, Any]) -> tuple[Any, Measure | None]:
+    """The distances among the rows of X, a checked table, as the core takes them."""
+    if callable(metric):
+        square = table(metric, X, X, params)
+        np.fill_diagonal(square, 0)
+        return square, None
+    return _input.to_core(X), None if metric == "precomputed" else measure(metric, params)

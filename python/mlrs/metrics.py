@@ -1,0 +1,67 @@
+"""Measures of a clustering."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
+
+from mlrs import _core, _distance, _input
+from mlrs import _rules as rules
+from mlrs._distance import MetricChoice
+from mlrs._input import Array, Table
+from mlrs._runtime import runner
+
+__all__ = ["silhouette_samples", "silhouette_score"]
+
+
+def silhouette_samples(
+    X: Table, labels: Any, *, metric: MetricChoice = "euclidean", **kwds: Any
+) -> Array:
+    """The silhouette of each row, from -1 to 1, in O(n_samples) memory.
+
+    It is ``(b - a) / max(a, b)``, where a is the row's mean distance to the rest of its cluster
+    and b that to the nearest other cluster. A row alone in its cluster gets 0.
+
+    Parameters
+    ----------
+    X : array or sparse matrix of shape (n_samples, n_features)
+        With "precomputed", the dense, symmetric matrix of distances.
+    labels : array of shape (n_samples,)
+    metric : str or callable, default="euclidean"
+        As for `mlrs.neighbors.NearestNeighbors`.
+    **kwds
+        The metric's parameters, and `n_jobs`.
+
+    Examples
+    --------
+    >>> from mlrs.metrics import silhouette_samples
+    >>> silhouette_samples([[0], [2], [10]], ["a", "a", "b"])
+    array([0.8 , 0.75, 0.  ])
+    """
+    _distance.METRIC.check("metric", metric, "silhouette_samples")
+    X, labels, n_jobs = _input.table(X), column_or_1d(labels), kwds.pop("n_jobs", None)
+    check_consistent_length(X, labels)
+    codes = _input.encode_labels(labels)[1]
+    values = _core.silhouettes(_distance.among(X, metric, kwds), codes, runner(n_jobs))
+    return values.astype(X.dtype, copy=False)
+
+
+def silhouette_score(
+    X: Table,
+    labels: Any,
+    *,
+    metric: MetricChoice = "euclidean",
+    sample_size: int | None = None,
+    random_state: Any = None,
+    **kwds: Any,
+) -> float:
+    """The mean of `silhouette_samples`, over all rows or among a random `sample_size` of them."""
+    (rules.integer(1) | rules.NONE).check("sample_size", sample_size, "silhouette_score")
+    if sample_size is not None:
+        X, labels = _input.table(X), column_or_1d(labels)
+        check_consistent_length(X, labels)
+        rows = check_random_state(random_state).permutation(len(labels))[:sample_size]
+        X, labels = X[np.ix_(rows, rows) if metric == "precomputed" else rows], labels[rows]
+    return float(silhouette_samples(X, labels, metric=metric, **kwds).mean(dtype=np.float64))

@@ -1,0 +1,104 @@
+"""What the neighbour estimators share: the index, and queries for the k nearest."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import MultiOutputMixin
+from sklearn.utils import Tags
+
+from mlrs import _distance, _input
+from mlrs import _rules as rules
+from mlrs._base import Estimator, warn
+from mlrs._input import Array, Table
+from mlrs.neighbors._search import Search
+
+MODE = rules.one_of("connectivity", "distance")
+
+
+class NeighborModel(MultiOutputMixin, Estimator):
+    """An estimator that keeps its training rows, and finds the nearest of them."""
+
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        "n_neighbors": rules.integer(1) | rules.NONE,
+        "algorithm": rules.one_of("auto", "kd_tree", "ball_tree", "brute"),
+        "leaf_size": rules.integer(1),
+        "metric": _distance.METRIC,
+        "p": _distance.ORDER | rules.NONE,
+        "metric_params": rules.instance(dict, "a dict") | rules.NONE,
+        "n_jobs": rules.N_JOBS,
+    }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags
+
+    def kneighbors(
+        self, X: Table = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """`(distances, indices)` of the nearest training rows, each of shape (n_queries, k).
+
+        They are ordered by distance, and then by index. With no X, each training row is a query,
+        and is not its own neighbour.
+        """
+        queries = self._queries(X)
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        rules.integer(1).check("n_neighbors", k, "kneighbors")
+        found = self._search.nearest(queries, k, self.n_jobs)
+        return found if return_distance else found[1]
+
+    def kneighbors_graph(
+        self, X: Table = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Table:
+        """`kneighbors` as a CSR matrix of ones, or with ``mode="distance"`` of distances."""
+        MODE.check("mode", mode, "kneighbors_graph")
+        distances, indices = self.kneighbors(X, n_neighbors)
+        indptr = np.arange(0, indices.size + 1, indices.shape[1])
+        return self._graph(distances.ravel(), indices.ravel(), indptr, mode)
+
+    def _graph(self, distances: Array, indices: Array, indptr: Array, mode: str) -> Table:
+        wants_array = get_config().get("sparse_interface") == "sparray"
+        values = distances if mode == "distance" else np.ones(len(indices))
+        return (sparse.csr_array if wants_array else sparse.csr_matrix)(
+            (values, indices, indptr), shape=(len(indptr) - 1, self.n_samples_fit_)
+        )
+
+    def _index(self, X: Table) -> None:
+        """Checks the training rows, and prepares to search them."""
+        X = self._check_rows(X, reset=True)
+        if self.metric == "precomputed" and X.shape[0] != X.shape[1]:
+            raise ValueError(
+                f"Precomputed matrix must be square. Input is a {X.shape[0]}x{X.shape[1]} matrix."
+            )
+        params = dict(self.metric_params or {})
+        if self.metric in ("minkowski", "p") and self.p is not None:
+            if "p" in params:
+                warn(
+                    "Parameter p is found in metric_params. "
+                    "The corresponding parameter from __init__ is ignored.",
+                    SyntaxWarning,
+                )
+            params.setdefault("p", self.p)
+        self._search = Search(X, self.metric, params, self.algorithm, self.n_jobs)
+        self.n_samples_fit_ = X.shape[0]
+        self.effective_metric_, self.effective_metric_params_ = self.metric, params
+        if self.metric == "minkowski" and self._search.measure:
+            name, p, w = self._search.measure
+            self.effective_metric_ = name
+            self.effective_metric_params_ = {"p": p, "w": w} if name == "minkowski" else {}
+
+    def _check_rows(self, X: Table, *, reset: bool) -> Table:
+        if self.metric == "precomputed" and getattr(X, "format", "") in ("bsr", "dia", "dok"):
+            raise TypeError(
+                f"Sparse matrix in {X.format!r} format is not supported "
+                "due to its handling of explicit zeros"
+            )
+        return _input.samples(self, X, reset=reset)
+
+    def _queries(self, X: Table) -> Table:
+        self._check_fitted("n_samples_fit_")
+        return None if X is None else self._check_rows(X, reset=False)

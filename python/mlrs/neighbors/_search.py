@@ -1,0 +1,71 @@
+"""Training rows together with the core's index of them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from mlrs import _core, _distance, _input
+from mlrs._distance import MetricChoice
+from mlrs._input import Array, CoreTable, Table
+from mlrs._runtime import runner
+
+
+class Search:
+    """Searches checked rows. Where queries are None, each row is one, and is not its own neighbour.
+
+    It pickles as its arguments, so a loaded index is never trusted: it is built again.
+    """
+
+    def __init__(
+        self,
+        rows: Table,
+        metric: MetricChoice,
+        params: Mapping[str, Any],
+        algorithm: str,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.rows, self.metric, self.params, self.algorithm = rows, metric, params, algorithm
+        self.measure = None
+        if callable(metric):
+            # The index of a table of distances needs only its width.
+            self._x: CoreTable = np.zeros((1, rows.shape[0]))
+        else:
+            self._x, self.measure = _distance.among(rows, metric, params)
+        self.index = _core.NeighborIndex(self._x, self.measure, algorithm, runner(n_jobs))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.rows, self.metric, self.params, self.algorithm)
+
+    def nearest(self, queries: Table, k: int, n_jobs: int | None = None) -> tuple[Array, Array]:
+        """`(distances, indices)`."""
+        return self.index.nearest(*self._operands(queries), k, runner(n_jobs))
+
+    def within(
+        self, queries: Table, radius: Any, n_jobs: int | None = None
+    ) -> tuple[Array, Array, Array]:
+        """`(distances, indices, indptr)`."""
+        return self.index.within(*self._operands(queries), _radii(radius), runner(n_jobs))
+
+    def count_within(self, queries: Table, radius: Any) -> Array:
+        return self.index.count_within(*self._operands(queries), _radii(radius), runner())
+
+    def _operands(self, queries: Table) -> tuple[CoreTable, CoreTable | None]:
+        if not callable(self.metric):
+            return self._x, None if queries is None else _input.to_core(queries)
+        asking = self.rows if queries is None else queries
+        table = _distance.table(self.metric, asking, self.rows, self.params)
+        return table, None if queries is None else table
+
+
+def _radii(radius: Any) -> Array:
+    return _input.contiguous(radius, np.float64).ravel()
+
+
+def ragged(values: Array, indptr: Array) -> Array:
+    """An array of objects, each one query's part of `values`."""
+    parts = (values[start:end] for start, end in pairwise(indptr.tolist()))
+    return np.fromiter(parts, object, len(indptr) - 1)

@@ -1,0 +1,326 @@
+//! Clusters as points with sizes, for Ward, centroid and median linkage in O(n d) memory.
+//!
+//! The value between two is 2 |a - b|² / (spread a + spread b). A cluster's *spread* is one over
+//! its size under Ward's linkage, and otherwise 1.
+
+use super::merging::{Clusters, Neighbor};
+use super::{Linkage, OVERFLOW};
+use crate::data::{Pick, at};
+use crate::neighbors::kd_tree::{Child, Frame, KdTree, Visitor};
+use crate::neighbors::{TREE_DIMS, tree};
+use crate::parallel::{chunks, rows_per_task};
+use crate::simd::block::{Block, Reading};
+use crate::simd::tile::{Panels, SquaredDifference, sweep};
+use crate::simd::{Simd, SimdBase, SimdMask, for_each_bit, lanes, load, vector, vectorized};
+use crate::{Context, Data, Matrix, MatrixView, Metric, Result};
+
+/// The points and sizes of clusters, in slots.
+pub(super) struct Points {
+    linkage: Linkage,
+    centres: Matrix<f64>,
+    sizes: Vec<f64>,
+}
+
+impl Points {
+    /// The rows `pick` of `x`, about one of them, so that an offset costs the means no digits.
+    pub fn new(x: Data, pick: &Pick, linkage: Linkage) -> Result<Self> {
+        let advice = "Use fewer features, or single linkage.";
+        let mut centres = Matrix::zeros(pick.len(), x.n_cols(), "The table of centroids", advice)?;
+        let (origin, mut block) = (x.typical_row(), Block::default());
+        for (part, out) in chunks(pick.len(), 256).zip(centres.chunks_mut(256)) {
+            block.load(x, &pick.slice(part), Reading::Dense { origin: Some(&origin), scale: 1.0 });
+            out.copy_from_slice(block.dense().values());
+        }
+        Ok(Self { linkage, centres, sizes: vec![1.0; pick.len()] })
+    }
+
+    #[inline(always)]
+    fn spread(&self, slot: usize) -> f64 {
+        if self.linkage == Linkage::Ward { self.sizes[slot].recip() } else { 1.0 }
+    }
+
+    /// The value between two slots.
+    pub fn value(&self, a: usize, b: usize) -> f64 {
+        let square = vectorized!(simd => vector::squared_distance(simd, self.centres.row(a), self.centres.row(b)));
+        2.0 * square / (self.spread(a) + self.spread(b))
+    }
+
+    /// Makes slot `a` the two merged.
+    pub fn absorb(&mut self, a: usize, b: usize) {
+        let share = self.linkage.share(self.sizes[a], self.sizes[b]);
+        let (d, values) = (self.centres.n_cols(), self.centres.values_mut());
+        for j in 0..d {
+            values[a * d + j] += share * (values[b * d + j] - values[a * d + j]);
+        }
+        self.sizes[a] += self.sizes[b];
+    }
+}
+
+/// Points that can be searched. Slots are renumbered whenever enough of them have emptied.
+pub(super) struct Centroids {
+    points: Points,
+    /// For each slot: its cluster, and its spread, which is NaN if it is empty.
+    clusters: Vec<u32>,
+    spreads: Vec<f64>,
+    /// No spread is greater.
+    widest: f64,
+    slot_of: Vec<u32>,
+    n_alive: usize,
+    /// In few dimensions, a tree whose positions are the slots.
+    tree: Option<KdTree>,
+    stack: Vec<Frame>,
+}
+
+/// The nearest found so far to the cluster in one slot.
+struct Best<'a> {
+    centroids: &'a Centroids,
+    slot: usize,
+    value: f64,
+    other: Option<u32>,
+}
+
+impl Best<'_> {
+    fn found(&self) -> Option<Neighbor> {
+        self.other.map(|other| (self.value, other))
+    }
+}
+
+impl Visitor for Best<'_> {
+    #[inline(always)]
+    fn limit(&self) -> f64 {
+        (0.5 * self.value * (self.centroids.spreads[self.slot] + self.centroids.widest))
+            .min(f64::MAX)
+    }
+
+    #[inline(always)]
+    fn skips(&mut self, _: Child, bound: f64) -> bool {
+        bound >= self.limit()
+    }
+
+    #[inline(always)]
+    fn take(&mut self, slot: usize, square: f64) {
+        let value =
+            2.0 * square / (self.centroids.spreads[self.slot] + self.centroids.spreads[slot]);
+        if value < self.value && slot != self.slot {
+            (self.value, self.other) = (value, Some(self.centroids.clusters[slot]));
+        }
+    }
+}
+
+impl Centroids {
+    /// Also returns the row of `x` behind each cluster: they are numbered in the tree's order.
+    pub fn new(x: Data, linkage: Linkage, ctx: Context) -> Result<(Self, Vec<u32>)> {
+        let n = x.n_rows();
+        let all: Vec<u32> = (0..n as u32).collect();
+        let mut new = Self {
+            points: Points::new(x, &Pick::Range(0..n), linkage)?,
+            clusters: all.clone(),
+            spreads: vec![1.0; n],
+            widest: 1.0,
+            slot_of: all.clone(),
+            n_alive: n,
+            tree: None,
+            stack: Vec::new(),
+        };
+        if x.n_cols() <= TREE_DIMS {
+            let centres = new.points.centres.view();
+            let tree = KdTree::new(centres, ctx)?;
+
+            if tree::pays(
+                &tree,
+                centres.into(),
+                Metric::Euclidean.into(),
+                tree::EXACT_ROWS_PER_VISIT,
+            ) {
+                new.keep(tree.rows())?;
+                new.tree = Some(tree);
+            }
+        }
+        new.slot_of.clone_from(&all);
+        let rows = std::mem::replace(&mut new.clusters, all);
+        Ok((new, rows))
+    }
+
+    /// Makes `slots` the only ones, in that order.
+    fn keep(&mut self, slots: &[u32]) -> Result<()> {
+        let (d, points) = (self.points.centres.n_cols(), &mut self.points);
+        let values =
+            slots.iter().flat_map(|&slot| points.centres.row(slot as usize)).copied().collect();
+        points.centres = Matrix::new(values, slots.len(), d)?;
+        points.sizes = at(&points.sizes, slots);
+        self.clusters = at(&self.clusters, slots);
+        self.clusters
+            .iter()
+            .zip(0..)
+            .for_each(|(&cluster, slot)| self.slot_of[cluster as usize] = slot);
+        self.spreads = (0..slots.len()).map(|slot| self.points.spread(slot)).collect();
+        self.widest = self.spreads.iter().copied().fold(0.0, f64::max);
+        Ok(())
+    }
+
+    /// Drops the empty slots once they slow a search by more than dropping them costs.
+    fn tidy(&mut self, ctx: Context) -> Result<()> {
+        let spare = if self.tree.is_some() { self.n_alive } else { self.n_alive / 16 };
+        if self.clusters.len() > self.n_alive + spare {
+            let alive: Vec<u32> = (0..self.clusters.len() as u32)
+                .filter(|&slot| !self.spreads[slot as usize].is_nan())
+                .collect();
+            self.keep(&alive)?;
+            if self.tree.is_some() {
+                let tree = KdTree::new(self.points.centres.view(), ctx)?;
+                self.keep(tree.rows())?;
+                self.tree = Some(tree);
+            }
+        }
+        Ok(())
+    }
+
+    fn best(&self, cluster: u32, below: f64) -> Best<'_> {
+        Best {
+            centroids: self,
+            slot: self.slot_of[cluster as usize] as usize,
+            value: below,
+            other: None,
+        }
+    }
+
+    fn search_tree(
+        &self,
+        tree: &KdTree,
+        cluster: u32,
+        below: f64,
+        stack: &mut Vec<Frame>,
+    ) -> Option<Neighbor> {
+        let mut best = self.best(cluster, below);
+        let point = self.points.centres.row(best.slot);
+        vectorized!(simd => tree.search(simd, Metric::Euclidean.into(), (point, point), stack, &mut best));
+        best.found()
+    }
+
+    /// Searches for a batch of clusters at once, which lie across the lanes of the tile.
+    #[inline(always)]
+    fn search_tiles<S: Simd>(
+        &self,
+        simd: S,
+        batch: &mut [Best],
+        panels: &Panels<f64>,
+        slots: std::ops::Range<usize>,
+    ) {
+        let (side, centres) = (lanes::<S, f64>(), self.points.centres.view());
+        let rows = MatrixView::leading(
+            &centres.values()[slots.start * centres.n_cols()..],
+            slots.len(),
+            centres.n_cols(),
+        );
+        for (panel, batch) in panels.iter(simd).zip(batch.chunks_mut(2 * side)) {
+            // Half of each lane's best value, and its spread; the padding can never improve.
+            let (mut halves, mut spreads) = ([-1.0; 16], [1.0; 16]);
+            for (lane, best) in batch.iter().enumerate() {
+                (halves[lane], spreads[lane]) = (0.5 * best.value, self.spreads[best.slot]);
+            }
+            sweep::<S, f64, SquaredDifference>(
+                simd,
+                rows,
+                panel,
+                #[inline(always)]
+                |i, squares| {
+                    let slot = slots.start + i;
+                    for (v, squares) in squares.into_iter().enumerate() {
+                        let limit = load(simd, &halves[v * side..])
+                            * (load(simd, &spreads[v * side..]) + self.spreads[slot]);
+                        for_each_bit(
+                            squares.simd_lt(limit).to_bitmask(),
+                            #[inline(always)]
+                            |lane| {
+                                let best = &mut batch[v * side + lane];
+                                best.take(slot, squares[lane]);
+                                halves[v * side + lane] = 0.5 * best.value;
+                            },
+                        );
+                    }
+                },
+            );
+        }
+    }
+}
+
+impl Clusters for Centroids {
+    const BATCHES: bool = true;
+
+    fn count(&self) -> usize {
+        self.slot_of.len()
+    }
+
+    fn nearest(&mut self, cluster: u32, below: f64, ctx: Context) -> Result<Option<Neighbor>> {
+        self.tidy(ctx)?;
+        let mut stack = std::mem::take(&mut self.stack);
+        if let Some(tree) = &self.tree {
+            let found = self.search_tree(tree, cluster, below, &mut stack);
+            self.stack = stack;
+            return Ok(found);
+        }
+        let centres = self.points.centres.view();
+        let (n, d) = (centres.n_rows(), centres.n_cols());
+        let parts = ctx.for_work(n * (d + 8)).map(chunks(n, rows_per_task(4 * d)), |slots| {
+            let mut best = self.best(cluster, below);
+            let (point, mut limit) = (centres.row(best.slot), best.limit());
+            vectorized!(simd => for slot in slots {
+                let square = vector::squared_distance(simd, point, centres.row(slot));
+                if square < limit {
+                    best.take(slot, square);
+                    limit = best.limit();
+                }
+            });
+            Ok(best.found())
+        })?;
+        Ok(parts.into_iter().flatten().min_by(|a, b| a.0.total_cmp(&b.0)))
+    }
+
+    fn all_nearest(&mut self, clusters: &[u32], ctx: Context) -> Result<Vec<Neighbor>> {
+        self.tidy(ctx)?;
+        let (this, centres) = (&*self, self.points.centres.view());
+        let work = if self.tree.is_some() { 1000 } else { centres.values().len() / 2 };
+        let batches = clusters.chunks(if self.tree.is_some() { 256 } else { 64 });
+        type Scratch = (Vec<Frame>, Block<f64>, Panels<f64>);
+        let found = ctx.for_work(clusters.len() * work).map_with(
+            batches,
+            Scratch::default,
+            |(stack, block, panels), clusters| {
+                if let Some(tree) = &this.tree {
+                    return clusters
+                        .iter()
+                        .map(|&cluster| {
+                            this.search_tree(tree, cluster, f64::INFINITY, stack).ok_or(OVERFLOW)
+                        })
+                        .collect();
+                }
+                let mut batch: Vec<Best> =
+                    clusters.iter().map(|&cluster| this.best(cluster, f64::INFINITY)).collect();
+                let slots: Vec<u32> = batch.iter().map(|best| best.slot as u32).collect();
+                block.load(centres.into(), &Pick::List(&slots), Reading::PLAIN);
+                panels.pack(block.dense());
+                for slots in chunks(centres.n_rows(), (16_384 / centres.n_cols()).max(8) / 4 * 4) {
+                    ctx.check()?;
+                    vectorized!(simd => this.search_tiles(simd, &mut batch, panels, slots));
+                }
+                batch.iter().map(|best| best.found().ok_or(OVERFLOW)).collect::<Result<Vec<_>>>()
+            },
+        )?;
+        Ok(found.concat())
+    }
+
+    fn merge(&mut self, a: u32, b: u32, _: f64, _: Context) -> Result<u32> {
+        // The larger moves less, so it strays less from its place in the tree.
+        let [a, b] = [a, b].map(|cluster| self.slot_of[cluster as usize] as usize);
+        let (kept, gone) =
+            if self.points.sizes[a] < self.points.sizes[b] { (b, a) } else { (a, b) };
+        self.points.absorb(kept, gone);
+        (self.spreads[kept], self.spreads[gone]) = (self.points.spread(kept), f64::NAN);
+        self.n_alive -= 1;
+        if let Some(tree) = &mut self.tree {
+            tree.set_point(gone, None);
+            tree.set_point(kept, Some(self.points.centres.row(kept)));
+        }
+        Ok(self.clusters[kept])
+    }
+}

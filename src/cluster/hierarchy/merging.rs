@@ -1,0 +1,214 @@
+//! The order in which to merge, given a way to find a cluster's nearest neighbour.
+//!
+//! Under a reducible linkage any two mutual neighbours can be merged. *Rounds* merge all such
+//! pairs at once, with their searches side by side. When a round yields too little, the
+//! *nearest-neighbour chain* (Murtagh, 1983) finishes in at most three searches a merge. The other
+//! linkages need the closest pair at each step, which a *heap* of nearest neighbours gives
+//! (Müllner, 2011).
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+use super::dendrogram::Merge;
+use super::{Linkage, OVERFLOW};
+use crate::{Context, Result};
+
+/// A round must make a merge for this many searches. The chain needs only three, but a search in a
+/// batch is several times cheaper.
+const SEARCHES_PER_MERGE: usize = 16;
+
+/// A value, and the cluster that lies at it.
+pub(super) type Neighbor = (f64, u32);
+
+/// Clusters numbered from zero. A merged cluster keeps the number of one of its parts.
+pub(super) trait Clusters {
+    /// Whether [`Clusters::all_nearest`] is much quicker than one search after another.
+    const BATCHES: bool;
+
+    /// How many there were at first.
+    fn count(&self) -> usize;
+
+    /// The height, as a value, at which each was formed.
+    fn floors(&self) -> Vec<f64> {
+        vec![0.0; self.count()]
+    }
+
+    /// The nearest other cluster, if it is strictly `below` a value.
+    fn nearest(&mut self, cluster: u32, below: f64, ctx: Context) -> Result<Option<Neighbor>>;
+
+    /// The nearest other cluster of each of `clusters`.
+    fn all_nearest(&mut self, clusters: &[u32], ctx: Context) -> Result<Vec<Neighbor>> {
+        clusters.iter().map(|&cluster| nearest_of(self, cluster, ctx)).collect()
+    }
+
+    /// Merges two that lie at `value`, and returns the number of the result.
+    fn merge(&mut self, a: u32, b: u32, value: f64, ctx: Context) -> Result<u32>;
+}
+
+fn nearest_of<C: Clusters + ?Sized>(
+    clusters: &mut C,
+    cluster: u32,
+    ctx: Context,
+) -> Result<Neighbor> {
+    clusters.nearest(cluster, f64::INFINITY, ctx)?.ok_or(OVERFLOW)
+}
+
+/// Merges until one cluster is left.
+pub(super) fn merge_all<C: Clusters>(
+    clusters: &mut C,
+    linkage: Linkage,
+    ctx: Context,
+) -> Result<Vec<Merge>> {
+    let n = clusters.count();
+    let floors = linkage.is_reducible().then(|| clusters.floors());
+    let mut run = Run {
+        clusters,
+        floors,
+        merges: Vec::with_capacity(n),
+        changed: vec![0; n],
+        is_gone: vec![false; n],
+        ctx,
+    };
+    if !linkage.is_reducible() {
+        run.by_heap()?;
+    } else {
+        if C::BATCHES {
+            run.by_rounds()?;
+        }
+        run.by_chain()?;
+    }
+    Ok(run.merges)
+}
+
+struct Run<'a, C> {
+    clusters: &'a mut C,
+    /// Under a reducible linkage, the value at which each cluster was formed.
+    floors: Option<Vec<f64>>,
+    merges: Vec<Merge>,
+    /// How many merges had been made when each cluster last took part in one.
+    changed: Vec<u32>,
+    is_gone: Vec<bool>,
+    ctx: Context<'a>,
+}
+
+impl<C: Clusters> Run<'_, C> {
+    fn is_done(&self) -> bool {
+        self.merges.len() + 1 >= self.is_gone.len()
+    }
+
+    fn changed_since(&self, cluster: u32, time: usize) -> bool {
+        self.changed[cluster as usize] as usize > time
+    }
+
+    fn merge(&mut self, a: u32, b: u32, mut value: f64) -> Result<u32> {
+        let kept = self.clusters.merge(a, b, value, self.ctx)?;
+        if let Some(floors) = &mut self.floors {
+            // Rounding must not sort a merge before those that it builds on.
+            value = value.max(floors[a as usize]).max(floors[b as usize]);
+            floors[kept as usize] = value;
+        }
+        self.merges.push(Merge { a, b, value });
+        (self.changed[a as usize], self.changed[b as usize]) =
+            (self.merges.len() as u32, self.merges.len() as u32);
+        self.is_gone[(a ^ b ^ kept) as usize] = true;
+        if self.merges.len().is_multiple_of(16) {
+            self.ctx.advance(16.0 / self.is_gone.len() as f64);
+            self.ctx.check()?;
+        }
+        Ok(kept)
+    }
+
+    fn by_rounds(&mut self) -> Result<()> {
+        let mut alive: Vec<u32> = (0..self.is_gone.len() as u32).collect();
+        let (mut stale, mut nearest) = (alive.clone(), vec![(0.0, 0); alive.len()]);
+        while !self.is_done() {
+            for (&cluster, found) in stale.iter().zip(self.clusters.all_nearest(&stale, self.ctx)?)
+            {
+                nearest[cluster as usize] = found;
+            }
+            let start = self.merges.len();
+            for &a in &alive {
+                // With ties, it is enough that b has no nearer neighbour than a.
+                let (value, b) = nearest[a as usize];
+                if value <= nearest[b as usize].0
+                    && !self.changed_since(a, start)
+                    && !self.changed_since(b, start)
+                {
+                    self.merge(a, b, value)?;
+                }
+            }
+            alive.retain(|&cluster| !self.is_gone[cluster as usize]);
+            stale.clear();
+            stale.extend(alive.iter().filter(|&&a| {
+                self.changed_since(a, start) || self.changed_since(nearest[a as usize].1, start)
+            }));
+            if stale.len() + alive.len() / 16 > SEARCHES_PER_MERGE * (self.merges.len() - start) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn by_chain(&mut self) -> Result<()> {
+        let n = self.is_gone.len();
+        // Each link is a cluster, and its value to the link before, which falls strictly.
+        let (mut chain, mut is_linked): (Vec<Neighbor>, _) = (Vec::new(), vec![false; n]);
+        let mut starts: VecDeque<u32> = (0..n as u32).collect();
+        while !self.is_done() {
+            let Some(&(value, top)) = chain.last() else {
+                // Taking turns keeps the clusters of a size, which keeps searches local.
+                if let Some(start) =
+                    starts.pop_front().filter(|&start| !self.is_gone[start as usize])
+                {
+                    starts.push_back(start);
+                    chain.push((f64::INFINITY, start));
+                    is_linked[start as usize] = true;
+                }
+                continue;
+            };
+            match self.clusters.nearest(top, value, self.ctx)? {
+                // Only rounding can bring an earlier link nearer.
+                Some((value, next)) if !is_linked[next as usize] => {
+                    chain.push((value, next));
+                    is_linked[next as usize] = true;
+                }
+                _ => {
+                    chain.pop();
+                    let (_, before) = chain.pop().ok_or(OVERFLOW)?;
+                    (is_linked[top as usize], is_linked[before as usize]) = (false, false);
+                    self.merge(before, top, value)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Of any two clusters, the one that searched last saw the other, so the least entry is never
+    /// above the closest pair. It is that pair, unless its neighbour has changed since.
+    fn by_heap(&mut self) -> Result<()> {
+        let entry = |cluster: u32, (value, other): Neighbor, time: usize| {
+            Reverse((value.max(0.0).abs().to_bits(), Reverse(time), cluster, other))
+        };
+        let all: Vec<u32> = (0..self.is_gone.len() as u32).collect();
+        let found = self.clusters.all_nearest(&all, self.ctx)?;
+        let mut heap: BinaryHeap<_> =
+            all.into_iter().zip(found).map(|(cluster, found)| entry(cluster, found, 0)).collect();
+        while let Some(Reverse((bits, Reverse(time), mut cluster, other))) = heap.pop() {
+            if self.changed_since(cluster, time) {
+                continue;
+            }
+            if !self.changed_since(other, time) {
+                cluster = self.merge(cluster, other, f64::from_bits(bits))?;
+            }
+            if self.is_done() {
+                break;
+            }
+            heap.push(entry(
+                cluster,
+                nearest_of(self.clusters, cluster, self.ctx)?,
+                self.merges.len(),
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,280 @@
+//! Single linkage, whose merges are the edges of a minimum spanning tree (Gower and Ross, 1969).
+//!
+//! Borůvka's method finds that in O(log n) rounds, in each of which every component joins its
+//! nearest. A point remembers the nearest outsider that it found. That stays right until it is an
+//! outsider no longer, and is a lower bound ever after, so most points need no search in most
+//! rounds. Searches use the KD-tree where it pays (March, Ram and Gray, 2010), and else tiles.
+
+use std::ops::Range;
+
+use super::OVERFLOW;
+use super::dendrogram::{Merge, Sets};
+use crate::cluster::Distances;
+use crate::data::Pick;
+use crate::neighbors::kd_tree::{Child, Frame, KdTree, Visitor, WIDTH};
+use crate::neighbors::{TREE_DIMS, tree};
+use crate::pairwise::Scratch;
+use crate::simd::{Simd, vectorized};
+use crate::{Context, Data, Measure, Result};
+
+/// No point; and the component of a box that holds several.
+const NONE: u32 = u32::MAX;
+
+/// A point's nearest outsider; or if `to` is [`NONE`], a value that no outsider is below.
+#[derive(Clone, Copy)]
+struct Link {
+    value: f64,
+    to: u32,
+}
+
+/// The components at the start of a round, numbered from zero.
+struct Round {
+    components: Vec<u32>,
+    /// The least value of each component's known links.
+    least: Vec<f64>,
+}
+
+/// The edges of a minimum spanning tree of the rows.
+pub(super) fn merges(x: Data, measure: Measure, ctx: Context) -> Result<Vec<Merge>> {
+    let may_plant = !x.is_sparse() && x.n_cols() <= TREE_DIMS && KdTree::supports(measure.metric);
+    let tree = may_plant.then(|| tree::plant(x, measure.metric, ctx)).transpose()?;
+    let Some(tree) = tree.filter(|tree| tree::pays(tree, x, measure, tree::EXACT_ROWS_PER_VISIT))
+    else {
+        return boruvka(x.n_rows(), ctx, |round, links| {
+            search_tiles(Distances::Between(x, measure), round, links, ctx)
+        });
+    };
+    let leaves = tree.leaves();
+    let merges = boruvka(x.n_rows(), ctx, |round, links| {
+        search_tree(&tree, &leaves, measure, round, links, ctx)
+    })?;
+    let finish = |merge: Merge| Merge {
+        value: measure.metric.distance(merge.value, x.n_cols()),
+        ..merge.renamed(tree.rows())
+    };
+    Ok(merges.into_iter().map(finish).collect())
+}
+
+/// `search` has to leave a link at the least value from each component whose `least` is not zero.
+fn boruvka(
+    n: usize,
+    ctx: Context,
+    search: impl Fn(&Round, &mut [Link]) -> Result<()>,
+) -> Result<Vec<Merge>> {
+    let mut round = Round { components: (0..n as u32).collect(), least: vec![f64::INFINITY; n] };
+    let (mut links, mut merges) = (vec![Link { value: 0.0, to: NONE }; n], Vec::with_capacity(n));
+    let mut sizes = vec![1u32; n];
+    while sizes.len() > 1 {
+        // The others' links join the largest component too, and its own search would be the longest.
+        let largest = (0..sizes.len()).max_by_key(|&c| sizes[c]).unwrap_or(0);
+        round.least[largest] = 0.0;
+        search(&round, &mut links)?;
+
+        let mut best = vec![(f64::INFINITY, NONE); sizes.len()];
+        for ((point, link), &component) in (0..).zip(&links).zip(&round.components) {
+            if link.to != NONE && link.value < best[component as usize].0 {
+                best[component as usize] = (link.value, point);
+            }
+        }
+        // Links that close a cycle are all of one value, so any of them can be the one left out.
+        let mut sets = Sets::new(sizes.len());
+        for (component, &(value, a)) in
+            best.iter().enumerate().filter(|&(component, _)| component != largest)
+        {
+            let b = links.get(a as usize).ok_or(OVERFLOW)?.to;
+            if sets.join(component as u32, round.components[b as usize]).is_some() {
+                merges.push(Merge { a, b, value });
+            }
+        }
+
+        let (mut numbers, old_sizes) = (vec![NONE; sizes.len()], std::mem::take(&mut sizes));
+        for (component, size) in old_sizes.into_iter().enumerate() {
+            let root = sets.find(component as u32) as usize;
+            if numbers[root] == NONE {
+                numbers[root] = sizes.len() as u32;
+                sizes.push(0);
+            }
+            numbers[component] = numbers[root];
+            sizes[numbers[root] as usize] += size;
+        }
+        round.components.iter_mut().for_each(|component| *component = numbers[*component as usize]);
+        round.least = vec![f64::INFINITY; sizes.len()];
+        for (link, &component) in
+            links.iter_mut().zip(&round.components).filter(|(link, _)| link.to != NONE)
+        {
+            if round.components[link.to as usize] == component {
+                link.to = NONE;
+            } else {
+                round.least[component as usize] = round.least[component as usize].min(link.value);
+            }
+        }
+        ctx.advance((numbers.len() as f64 / sizes.len() as f64).ln() / (n as f64).ln());
+    }
+    Ok(merges)
+}
+
+fn search_tiles(
+    distances: Distances,
+    round: &Round,
+    links: &mut [Link],
+    ctx: Context,
+) -> Result<()> {
+    let n = links.len();
+    let is_open = |&(point, ref link): &(u32, &mut Link)| {
+        link.to == NONE && link.value < round.least[round.components[point as usize] as usize]
+    };
+    let mut open: Vec<(u32, &mut Link)> = (0..).zip(links).filter(is_open).collect();
+    let ctx = ctx.for_work(open.len() * n * distances.cost());
+    ctx.for_each_with(open.chunks_mut(distances.batch()), Scratch::default, |scratch, batch| {
+        let points: Vec<u32> = batch.iter().map(|entry| entry.0).collect();
+        let own: Vec<u64> = points.iter().map(|&point| round.components[point as usize].into()).collect();
+        let (mut least, mut nearest) = (vec![f64::INFINITY; points.len()], vec![u64::from(NONE); points.len()]);
+        distances.visit(&Pick::Range(0..n), &Pick::List(&points), scratch, ctx, &mut |other, values| {
+            let component = u64::from(round.components[other]);
+            vectorized!(_simd => for ((least, nearest), (&value, &own)) in least.iter_mut().zip(&mut nearest).zip(values.iter().zip(&own)) {
+                let is_better = (value < *least) & (own != component);
+                (*least, *nearest) = if is_better { (value, other as u64) } else { (*least, *nearest) };
+            });
+        })?;
+        for ((_, link), (value, to)) in batch.iter_mut().zip(least.into_iter().zip(nearest)) {
+            **link = Link { value, to: to as u32 };
+        }
+        Ok(())
+    })
+}
+
+/// Looks for the nearest point outside a component.
+struct Outsider<'a> {
+    tree: &'a KdTree,
+    components: &'a [u32],
+    /// The component of each box, if it holds only one.
+    owners: &'a [[u32; WIDTH]],
+    own: u32,
+    best: Link,
+    /// Whether to stop at leaves, for the least bound on any that holds an outsider.
+    bounds_only: bool,
+}
+
+impl Visitor for Outsider<'_> {
+    #[inline(always)]
+    fn limit(&self) -> f64 {
+        self.best.value
+    }
+
+    #[inline(always)]
+    fn skips(&mut self, child: Child, bound: f64) -> bool {
+        if bound >= self.best.value || self.owners[child.node][child.lane] == self.own {
+            return true;
+        }
+        let stops = self.bounds_only && self.tree.is_leaf(child);
+        if stops {
+            self.best.value = bound;
+        }
+        stops
+    }
+
+    #[inline(always)]
+    fn take(&mut self, position: usize, value: f64) {
+        if value < self.best.value && self.components[position] != self.own {
+            self.best = Link { value, to: position as u32 };
+        }
+    }
+}
+
+/// Points are the tree's positions. A task lowers its own copy of `least` as it goes, and tasks are
+/// cut by size alone, so ties fall the same way on any number of threads.
+fn search_tree(
+    tree: &KdTree,
+    leaves: &[Child],
+    measure: Measure,
+    round: &Round,
+    mut links: &mut [Link],
+    ctx: Context,
+) -> Result<()> {
+    let components = &round.components[..];
+    let shared = |positions: Range<usize>| {
+        let first = components[positions.start];
+        if components[positions].iter().fold(true, |all, &other| all & (other == first)) {
+            first
+        } else {
+            NONE
+        }
+    };
+    let owners = tree.summarise(shared, |a, b| if a == b { a } else { NONE });
+    let ctx = ctx.for_work(500 * links.len());
+    let tasks = leaves.chunks(128).map(|leaves| {
+        let span = tree.positions(leaves[0]).start..tree.positions(leaves[leaves.len() - 1]).end;
+        let own;
+        (own, links) = std::mem::take(&mut links).split_at_mut(span.len());
+        (leaves, span, own)
+    });
+    ctx.for_each_with(
+        tasks,
+        || (round.least.clone(), Vec::new()),
+        |(least, stack), (leaves, span, links)| {
+            let mut outsider = Outsider {
+                tree,
+                components,
+                owners: &owners,
+                own: NONE,
+                best: links[0],
+                bounds_only: false,
+            };
+            vectorized!(simd => for &leaf in leaves {
+                let positions = tree.positions(leaf);
+                let links = &mut links[positions.start - span.start..positions.end - span.start];
+                search_leaf(simd, &mut outsider, measure, leaf, links, least, stack);
+            });
+            components[span]
+                .iter()
+                .for_each(|&component| least[component as usize] = round.least[component as usize]);
+            Ok(())
+        },
+    )
+}
+
+#[inline(always)]
+fn search_leaf<S: Simd>(
+    simd: S,
+    outsider: &mut Outsider,
+    measure: Measure,
+    leaf: Child,
+    links: &mut [Link],
+    least: &mut [f64],
+    stack: &mut Vec<Frame>,
+) {
+    let (tree, owner) = (outsider.tree, outsider.owners[leaf.node][leaf.lane]);
+    let (mut low, mut high) = ([0.0; TREE_DIMS], [0.0; TREE_DIMS]);
+    let (low, high) = (&mut low[..tree.n_dims()], &mut high[..tree.n_dims()]);
+    // One search from the box of a leaf deep inside its component rules out all its points.
+    let mut floor = (owner == NONE).then_some(0.0);
+    for (position, link) in tree.positions(leaf).zip(links) {
+        outsider.own = outsider.components[position];
+        let least = &mut least[outsider.own as usize];
+        while link.to == NONE && link.value < *least {
+            if let Some(floor) = floor.filter(|&floor| floor >= *least) {
+                link.value = floor;
+                break;
+            }
+            (outsider.best, outsider.bounds_only) =
+                (Link { value: *least, to: NONE }, floor.is_none());
+            if outsider.bounds_only {
+                tree.read_box(leaf, low, high);
+            } else {
+                tree.read_point(position, low);
+            }
+            tree.search(
+                simd,
+                measure,
+                (low, if outsider.bounds_only { high } else { low }),
+                stack,
+                outsider,
+            );
+            if outsider.bounds_only {
+                floor = Some(outsider.best.value);
+            } else {
+                (*link, *least) = (outsider.best, outsider.best.value);
+            }
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Silhouettes (Rousseeuw, 1987): for each row, (b - a) / max(a, b), where a is its mean distance
+//! to the rest of its cluster and b that to the nearest other cluster.
+//!
+//! The rows are streamed cluster by cluster past a batch of others, whose running sums are all
+//! that is kept: O(n² d) time and O(n) memory, for any number of clusters.
+
+use super::Distances;
+use crate::data::{Pick, typed};
+use crate::error::{no_overflow, same_size};
+use crate::pairwise::Scratch;
+use crate::parallel::chunks;
+use crate::simd::vectorized;
+use crate::{Context, Error, Float, Result};
+
+/// The silhouette of each row; 0 for one that is alone in its cluster, or where a = b = 0.
+pub fn silhouettes(distances: Distances, labels: &[u32], ctx: Context) -> Result<Vec<f64>> {
+    distances.check(ctx)?;
+    let n = distances.n_rows();
+    same_size("the number of labels", labels.len(), n)?;
+    check_diagonal(distances)?;
+    let mut order: Vec<u32> = (0..n as u32).collect();
+    order.sort_by_key(|&row| labels[row as usize]);
+    let clusters: Vec<&[u32]> =
+        order.chunk_by(|&a, &b| labels[a as usize] == labels[b as usize]).collect();
+    if !(2..n).contains(&clusters.len()) {
+        let why = "Valid values are 2 to n_samples - 1 (inclusive)";
+        return Err(Error::Input(format!("Number of labels is {}. {why}", clusters.len())));
+    }
+
+    let (mut values, size) = (vec![0.0; n], distances.batch());
+    let tasks = chunks(n, size).zip(values.chunks_mut(size));
+    ctx.for_work(n * n * distances.cost()).for_each_with(tasks, Scratch::default, |scratch, (batch, out)| {
+        let (mut sums, mut own, mut other) = (vec![0.0; out.len()], vec![None; out.len()], vec![f64::INFINITY; out.len()]);
+        let (mut cluster, mut end) = (0, clusters[0].len());
+        distances.visit(&Pick::List(&order), &Pick::Range(batch.clone()), scratch, ctx, &mut |place, values| {
+            vectorized!(_simd => sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value));
+            if place + 1 < end {
+                return;
+            }
+            let (label, count) = (labels[order[place] as usize], clusters[cluster].len() as f64);
+            for (j, sum) in sums.iter_mut().map(std::mem::take).enumerate() {
+                if labels[batch.start + j] != label {
+                    other[j] = other[j].min(sum / count);
+                } else if count > 1.0 {
+                    own[j] = Some(sum / (count - 1.0));
+                }
+            }
+            cluster += 1;
+            end += clusters.get(cluster).map_or(0, |rows| rows.len());
+        })?;
+        for ((out, a), b) in out.iter_mut().zip(own).zip(other) {
+            *out = a.filter(|a| a.max(b) > 0.0).map_or(0.0, |a| (b - a) / a.max(b));
+        }
+        no_overflow("A mean distance", out)
+    })?;
+    Ok(values)
+}
+
+fn check_diagonal(distances: Distances) -> Result<()> {
+    let Distances::Square(x) = distances else { return Ok(()) };
+    let rounding = 100.0 * if x.is_single() { f32::EPSILON.into() } else { f64::EPSILON };
+    if (0..x.n_rows()).any(|i| typed!(x, rows => rows.row(i).values()[i].f64()) > rounding) {
+        let why = "The precomputed distance matrix contains non-zero elements on the diagonal.";
+        return Err(Error::Input(why.into()));
+    }
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! What input must satisfy, and the errors that name where it does not.
+
+use std::ops::Range;
+
+use super::typed;
+use crate::error::{require, same_size};
+use crate::parallel::{chunks, rows_per_task};
+use crate::simd::vectorized;
+use crate::{Context, Data, Error, Float, Result, Rows};
+
+/// Rows and columns are numbered in 32 bits, which halves the traffic of every index list.
+const MOST_ROWS: usize = i32::MAX as usize;
+
+impl<T: Float> Rows<'_, T> {
+    fn check_finite(&self, name: &'static str, rows: Range<usize>) -> Result<()> {
+        let all_finite = |values: &[T]| vectorized!(_simd => values.iter().fold(true, |all, v| all & v.is_finite()));
+        if let Self::Dense(m) = self
+            && all_finite(&m.values()[rows.start * m.n_cols()..rows.end * m.n_cols()])
+        {
+            return Ok(());
+        }
+        let mut found = None;
+        for row in rows.filter(|&row| !all_finite(self.row(row).values())) {
+            self.row(row).for_each(|column, value| {
+                if !value.is_finite() {
+                    found.get_or_insert(Error::NotFinite { name, value, row, column });
+                }
+            });
+        }
+        found.map_or(Ok(()), Err)
+    }
+}
+
+impl Data<'_> {
+    /// Fails unless there are some rows and columns, and few enough to number.
+    pub(crate) fn check_size(&self) -> Result<()> {
+        let (n, d, allowed) = (self.n_rows(), self.n_cols(), "between 1 and 2147483647");
+        require((1..=MOST_ROWS).contains(&n), "the number of rows", allowed, n)?;
+        require((1..=MOST_ROWS).contains(&d), "the number of columns", allowed, d)
+    }
+
+    /// Fails unless the size is in range and every value is finite.
+    pub(crate) fn check(&self, name: &'static str, ctx: Context) -> Result<()> {
+        self.check_size()?;
+        let (n, cost) = (self.n_rows(), self.row_cost());
+        ctx.for_work(n * cost).for_each(
+            chunks(n, rows_per_task(cost)),
+            |part| typed!(self, rows => rows.check_finite(name, part)),
+        )
+    }
+
+    /// Fails if the values are so small that their squares vanish, and all rows would seem equal.
+    pub(crate) fn check_scale(&self) -> Result<()> {
+        const LEAST: f64 = 1e-140;
+        let mut greatest = 0f64;
+        for i in 0..self.n_rows() {
+            typed!(self, rows => rows.row(i).for_each(|_, value| greatest = greatest.max(value.abs())));
+            if greatest >= LEAST {
+                break;
+            }
+        }
+        let allowed = "0 or at least 1e-140, or their squares vanish; rescale the data";
+        require(
+            greatest == 0.0 || greatest >= LEAST,
+            "the largest value of X",
+            allowed,
+            format!("{greatest:e}"),
+        )
+    }
+
+    /// Fails if a row is all zeros, which has no direction and so no cosine.
+    pub(crate) fn check_directions(&self, name: &str) -> Result<()> {
+        let is_zero =
+            |&i: &usize| typed!(self, rows => rows.row(i).values().iter().all(|&v| v == 0.0));
+        (0..self.n_rows()).find(is_zero).map_or(Ok(()), |row| {
+            let why = "Cosine distance is undefined for zero vectors";
+            Err(Error::Input(format!("{why}, and row {row} of {name} is all zeros.")))
+        })
+    }
+
+    /// Fails unless every value could be a distance.
+    pub(crate) fn check_distances(&self, ctx: Context) -> Result<()> {
+        self.check("X", ctx)?;
+        let has_negative = |&i: &usize| typed!(self, rows => rows.row(i).values().iter().fold(false, |any, &v| any | (v < 0.0)));
+        (0..self.n_rows()).find(has_negative).map_or(Ok(()), |row| {
+            Err(Error::Input(format!("Negative values in data passed as distances, in row {row}.")))
+        })
+    }
+
+    /// Fails unless these rows can be put to a model of `n_cols` features.
+    pub(crate) fn check_queries(&self, n_cols: usize, ctx: Context) -> Result<()> {
+        same_size("the number of features of X", self.n_cols(), n_cols)?;
+        self.check("X", ctx)
+    }
+}

@@ -1,0 +1,49 @@
+//! Neighbours by looking at every distance: computed in tiles, or given.
+
+use super::collector::Collector;
+use crate::data::{Pick, typed};
+use crate::pairwise::{Scratch, Targets};
+use crate::parallel::chunks;
+use crate::simd::vectorized;
+use crate::{Context, Data, Measure, Result};
+
+/// Offers every row of `x` to the collector of each row `pick` of `queries`.
+pub(super) fn computed(
+    x: Data,
+    measure: Measure,
+    queries: Data,
+    pick: &Pick,
+    collectors: &mut [Collector],
+    scratch: &mut Scratch,
+    ctx: Context,
+) -> Result<()> {
+    let targets = Targets::new(measure, queries, pick, x);
+    let mut limits: Vec<f64> = collectors.iter().map(Collector::limit).collect();
+    for rows in chunks(x.n_rows(), 240) {
+        ctx.check()?;
+        targets.measure(x, &Pick::Range(rows.clone()), scratch, |place, reduced| {
+            vectorized!(_simd => for (first, (reduced, limits)) in (0..).step_by(16).zip(reduced.chunks(16).zip(limits.chunks_mut(16))) {
+                if reduced.iter().zip(&*limits).fold(false, |any, (reduced, limit)| any | (reduced <= limit)) {
+                    for ((collector, &reduced), limit) in collectors[first..].iter_mut().zip(reduced).zip(limits) {
+                        if reduced <= *limit {
+                            collector.offer(reduced, (rows.start + place) as u32);
+                            *limit = collector.limit();
+                        }
+                    }
+                }
+            });
+        });
+    }
+    Ok(())
+}
+
+/// Offers each collector the stored values of its row of a table of distances.
+pub(super) fn given(table: Data, pick: &Pick, collectors: &mut [Collector]) {
+    for (place, collector) in collectors.iter_mut().enumerate() {
+        typed!(table, rows => rows.row(pick.get(place)).for_each(|column, distance| {
+            if distance <= collector.limit() {
+                collector.offer(distance, column as u32);
+            }
+        }));
+    }
+}

@@ -1,0 +1,118 @@
+//! Neighbours from the KD-tree.
+
+use super::collector::{Collector, Request};
+use super::kd_tree::{Child, Frame, KdTree, Visitor};
+use crate::data::Pick;
+use crate::pairwise::read;
+use crate::parallel::chunks;
+use crate::simd::block::Block;
+use crate::simd::vectorized;
+use crate::{Context, Data, Measure, Metric, Result, Rows};
+
+/// Queries are sorted to within this many points, about what the first-level cache holds.
+const NEIGHBOURHOOD: usize = 1024;
+
+/// The rows that brute force gets through in the time that a search takes to enter one child of a
+/// node: in `f64`, and behind the `f32` filter. Measured in 5 to 32 dimensions.
+pub(crate) const EXACT_ROWS_PER_VISIT: usize = 64;
+pub(super) const SCREENED_ROWS_PER_VISIT: usize = 200;
+
+#[derive(Default)]
+pub(super) struct Scratch {
+    queries: Block<f64>,
+    stack: Vec<Frame>,
+}
+
+struct Gatherer<'a> {
+    tree: &'a KdTree,
+    collector: &'a mut Collector,
+    /// The children entered.
+    visits: usize,
+}
+
+impl Visitor for Gatherer<'_> {
+    #[inline(always)]
+    fn limit(&self) -> f64 {
+        self.collector.limit()
+    }
+
+    #[inline(always)]
+    fn skips(&mut self, child: Child, bound: f64) -> bool {
+        self.visits += 1;
+        self.collector.loses_ties(bound, self.tree.first_row(child))
+    }
+
+    #[inline(always)]
+    fn take(&mut self, position: usize, reduced: f64) {
+        self.collector.offer(reduced, self.tree.rows()[position]);
+    }
+}
+
+/// The tree of dense rows, as the metric compares them.
+pub(crate) fn plant(x: Data, metric: Metric, ctx: Context) -> Result<KdTree> {
+    match x {
+        Data::F32(Rows::Dense(x)) if metric != Metric::Haversine => KdTree::new(x, ctx),
+        Data::F64(Rows::Dense(x)) if metric != Metric::Haversine => KdTree::new(x, ctx),
+        _ => {
+            let mut points = Block::default();
+            read(&mut points, x, &Pick::Range(0..x.n_rows()), metric, false);
+            KdTree::new(points.dense(), ctx)
+        }
+    }
+}
+
+/// Runs each collector's search for its row of `pick`. Returns the number of children entered.
+pub(super) fn search(
+    tree: &KdTree,
+    measure: Measure,
+    queries: Data,
+    pick: &Pick,
+    collectors: &mut [Collector],
+    scratch: &mut Scratch,
+) -> usize {
+    read(&mut scratch.queries, queries, pick, measure.metric, false);
+    let mut visits = 0;
+    vectorized!(simd => for (point, collector) in scratch.queries.dense().rows().zip(collectors) {
+        let mut gatherer = Gatherer { tree, collector, visits: 0 };
+        tree.search(simd, measure, (point, point), &mut scratch.stack, &mut gatherer);
+        visits += gatherer.visits;
+    });
+    visits
+}
+
+/// Whether searching the tree of `x` beats measuring every row, judged from a few of its own rows.
+pub(crate) fn pays(tree: &KdTree, x: Data, measure: Measure, rows_per_visit: usize) -> bool {
+    let sample: Vec<u32> = x.sample().into_iter().step_by(4).collect();
+    let mut collectors: Vec<Collector> =
+        sample.iter().map(|_| Collector::new(measure.metric, x.n_cols())).collect();
+    collectors
+        .iter_mut()
+        .for_each(|c| c.start(Request { k: 6, radius: f64::INFINITY, except: None }));
+    let visits =
+        search(tree, measure, x, &Pick::List(&sample), &mut collectors, &mut Scratch::default());
+    visits * rows_per_visit < sample.len() * x.n_rows()
+}
+
+/// The queries in an order that keeps consecutive ones near each other, if that is worth finding.
+pub(super) fn sort_queries(
+    tree: &KdTree,
+    metric: Metric,
+    queries: Data,
+    ctx: Context,
+) -> Result<Option<Vec<u32>>> {
+    let n = queries.n_rows();
+    if n < 1024 || tree.rows().len() * tree.n_dims() < 1 << 16 {
+        return Ok(None);
+    }
+    let mut keys = vec![0u64; n];
+    let tasks = chunks(n, 2048).zip(keys.chunks_mut(2048));
+    ctx.for_work(200 * n).for_each_with(tasks, Block::default, |block, (rows, keys)| {
+        read(block, queries, &Pick::Range(rows.clone()), metric, false);
+        vectorized!(simd => for ((row, point), key) in rows.zip(block.dense().rows()).zip(keys) {
+            *key = (tree.locate(simd, point, NEIGHBOURHOOD) as u64) << 32 | row as u64;
+        });
+        Ok(())
+    })?;
+    keys.sort_unstable();
+    Ok(Some(keys.into_iter().map(|key| key as u32).collect()))
+}
