@@ -4,7 +4,7 @@ use super::collector::Collector;
 use crate::data::{Pick, typed};
 use crate::pairwise::{Scratch, Targets};
 use crate::parallel::chunks;
-use crate::simd::vectorized;
+use crate::simd::vector;
 use crate::{Context, Data, Measure, Result};
 
 /// Offers every row of `x` to the collector of each row `pick` of `queries`.
@@ -22,15 +22,9 @@ pub(super) fn computed(
     for rows in chunks(x.n_rows(), 240) {
         ctx.check()?;
         targets.measure(x, &Pick::Range(rows.clone()), scratch, |place, reduced| {
-            vectorized!(_simd => for (first, (reduced, limits)) in (0..).step_by(16).zip(reduced.chunks(16).zip(limits.chunks_mut(16))) {
-                if reduced.iter().zip(&*limits).fold(false, |any, (reduced, limit)| any | (reduced <= limit)) {
-                    for ((collector, &reduced), limit) in collectors[first..].iter_mut().zip(reduced).zip(limits) {
-                        if reduced <= *limit {
-                            collector.offer(reduced, (rows.start + place) as u32);
-                            *limit = collector.limit();
-                        }
-                    }
-                }
+            vector::for_each_within(reduced, &mut limits, |query| {
+                collectors[query].offer(reduced[query], (rows.start + place) as u32);
+                collectors[query].limit()
             });
         });
     }

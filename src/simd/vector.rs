@@ -108,3 +108,21 @@ pub(crate) fn least(values: &[f64]) -> Option<(f64, usize)> {
         Some((least, start + values[start..].iter().position(|&value| value == least)?))
     })
 }
+
+/// Calls `each` with the place of every one of `values` that is within its limit, as few are, and
+/// takes the new limit from it.
+pub(crate) fn for_each_within(
+    values: &[f64],
+    limits: &mut [f64],
+    mut each: impl FnMut(usize) -> f64,
+) {
+    vectorized!(_simd => for (part, (values, limits)) in values.chunks(32).zip(limits.chunks_mut(32)).enumerate() {
+        if values.iter().zip(&*limits).fold(false, |any, (value, limit)| any | (value <= limit)) {
+            for (place, (value, limit)) in values.iter().zip(limits).enumerate() {
+                if *value <= *limit {
+                    *limit = each(32 * part + place);
+                }
+            }
+        }
+    });
+}

@@ -8,11 +8,11 @@ use super::{Linkage, OVERFLOW};
 use crate::data::{Pick, at};
 use crate::neighbors::kd_tree::{Child, Frame, KdTree, Visitor};
 use crate::neighbors::{TREE_DIMS, tree};
+use crate::pairwise::{Scratch, Targets};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::block::{Block, Reading};
-use crate::simd::tile::{Panels, SquaredDifference, sweep};
-use crate::simd::{Simd, SimdBase, SimdMask, for_each_bit, lanes, load, vector, vectorized};
-use crate::{Context, Data, Matrix, MatrixView, Metric, Result};
+use crate::simd::{vector, vectorized};
+use crate::{Context, Data, Matrix, Metric, Result};
 
 /// The points and sizes of clusters, in slots.
 pub(super) struct Points {
@@ -197,50 +197,33 @@ impl Centroids {
         best.found()
     }
 
-    /// Searches for a batch of clusters at once, which lie across the lanes of the tile.
-    #[inline(always)]
-    fn search_tiles<S: Simd>(
+    /// Searches for a batch of clusters at once, by measuring every slot against them.
+    fn search_tiles(
         &self,
-        simd: S,
-        batch: &mut [Best],
-        panels: &Panels<f64>,
-        slots: std::ops::Range<usize>,
-    ) {
-        let (side, centres) = (lanes::<S, f64>(), self.points.centres.view());
-        let rows = MatrixView::leading(
-            &centres.values()[slots.start * centres.n_cols()..],
-            slots.len(),
-            centres.n_cols(),
+        clusters: &[u32],
+        scratch: &mut Scratch,
+        ctx: Context,
+    ) -> Result<Vec<Option<Neighbor>>> {
+        let centres = Data::from(self.points.centres.view());
+        let mut batch: Vec<Best> =
+            clusters.iter().map(|&cluster| self.best(cluster, f64::INFINITY)).collect();
+        let targets = Targets::new(
+            Metric::Euclidean,
+            centres,
+            &Pick::List(&at(&self.slot_of, clusters)),
+            centres,
         );
-        for (panel, batch) in panels.iter(simd).zip(batch.chunks_mut(2 * side)) {
-            // Half of each lane's best value, and its spread; the padding can never improve.
-            let (mut halves, mut spreads) = ([-1.0; 16], [1.0; 16]);
-            for (lane, best) in batch.iter().enumerate() {
-                (halves[lane], spreads[lane]) = (0.5 * best.value, self.spreads[best.slot]);
-            }
-            sweep::<S, f64, SquaredDifference>(
-                simd,
-                rows,
-                panel,
-                #[inline(always)]
-                |i, squares| {
-                    let slot = slots.start + i;
-                    for (v, squares) in squares.into_iter().enumerate() {
-                        let limit = load(simd, &halves[v * side..])
-                            * (load(simd, &spreads[v * side..]) + self.spreads[slot]);
-                        for_each_bit(
-                            squares.simd_lt(limit).to_bitmask(),
-                            #[inline(always)]
-                            |lane| {
-                                let best = &mut batch[v * side + lane];
-                                best.take(slot, squares[lane]);
-                                halves[v * side + lane] = 0.5 * best.value;
-                            },
-                        );
-                    }
-                },
-            );
+        let mut limits = vec![f64::MAX; batch.len()];
+        for slots in chunks(centres.n_rows(), 960) {
+            ctx.check()?;
+            targets.measure(centres, &Pick::Range(slots.clone()), scratch, |place, squares| {
+                vector::for_each_within(squares, &mut limits, |j| {
+                    batch[j].take(slots.start + place, squares[j]);
+                    batch[j].limit().next_down()
+                });
+            });
         }
+        Ok(batch.iter().map(Best::found).collect())
     }
 }
 
@@ -278,35 +261,24 @@ impl Clusters for Centroids {
 
     fn all_nearest(&mut self, clusters: &[u32], ctx: Context) -> Result<Vec<Neighbor>> {
         self.tidy(ctx)?;
-        let (this, centres) = (&*self, self.points.centres.view());
-        let work = if self.tree.is_some() { 1000 } else { centres.values().len() / 2 };
-        let batches = clusters.chunks(if self.tree.is_some() { 256 } else { 64 });
-        type Scratch = (Vec<Frame>, Block<f64>, Panels<f64>);
-        let found = ctx.for_work(clusters.len() * work).map_with(
-            batches,
-            Scratch::default,
-            |(stack, block, panels), clusters| {
-                if let Some(tree) = &this.tree {
-                    return clusters
-                        .iter()
-                        .map(|&cluster| {
-                            this.search_tree(tree, cluster, f64::INFINITY, stack).ok_or(OVERFLOW)
-                        })
-                        .collect();
-                }
-                let mut batch: Vec<Best> =
-                    clusters.iter().map(|&cluster| this.best(cluster, f64::INFINITY)).collect();
-                let slots: Vec<u32> = batch.iter().map(|best| best.slot as u32).collect();
-                block.load(centres.into(), &Pick::List(&slots), Reading::PLAIN);
-                panels.pack(block.dense());
-                for slots in chunks(centres.n_rows(), (16_384 / centres.n_cols()).max(8) / 4 * 4) {
-                    ctx.check()?;
-                    vectorized!(simd => this.search_tiles(simd, &mut batch, panels, slots));
-                }
-                batch.iter().map(|best| best.found().ok_or(OVERFLOW)).collect::<Result<Vec<_>>>()
+        let centres = self.points.centres.view();
+        let ctx = ctx.for_work(
+            clusters.len() * if self.tree.is_some() { 1000 } else { centres.values().len() / 2 },
+        );
+        let size = Targets::batch(centres.into())
+            .min(clusters.len().div_ceil(ctx.threads()).next_multiple_of(8).max(8));
+        let found = ctx.map_with(
+            clusters.chunks(size),
+            <(Vec<Frame>, Scratch)>::default,
+            |(stack, scratch), clusters| match &self.tree {
+                Some(tree) => Ok(clusters
+                    .iter()
+                    .map(|&cluster| self.search_tree(tree, cluster, f64::INFINITY, stack))
+                    .collect()),
+                None => self.search_tiles(clusters, scratch, ctx),
             },
         )?;
-        Ok(found.concat())
+        found.into_iter().flatten().map(|found| found.ok_or(OVERFLOW)).collect()
     }
 
     fn merge(&mut self, a: u32, b: u32, _: f64, _: Context) -> Result<u32> {

@@ -198,9 +198,7 @@ impl DistanceMatrix {
                         for &(a, b, share) in &sized[sized.partition_point(|pair| pair.0 < first)..] {
                             row[a - first] = linkage.blend(row[a - first], row[b - first], share);
                         }
-                        for (place, &column) in later.iter().enumerate() {
-                            row[place] = row[column as usize - first];
-                        }
+                        for (place, &column) in later.iter().enumerate() { row[place] = row[column as usize - first]; }
                     }
                     for (least, &value) in least[new + 1..].iter_mut().zip(&**row) {
                         *least = if value < *least { value } else { *least };

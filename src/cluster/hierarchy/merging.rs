@@ -1,7 +1,7 @@
 //! The order in which to merge, given a way to find a cluster's nearest neighbour.
 //!
 //! Under a reducible linkage any two mutual neighbours can be merged. *Rounds* merge all such
-//! pairs at once, with their searches side by side. When a round yields too little, the
+//! pairs at once, with their searches side by side. When rounds yield too little, the
 //! *nearest-neighbour chain* (Murtagh, 1983) finishes in at most three searches a merge. The other
 //! linkages need the closest pair at each step, which a *heap* of nearest neighbours gives
 //! (Müllner, 2011).
@@ -13,9 +13,12 @@ use super::dendrogram::Merge;
 use super::{Linkage, OVERFLOW};
 use crate::{Context, Result};
 
-/// A round must make a merge for this many searches. The chain needs only three, but a search in a
+/// Rounds must make a merge for this many searches. The chain needs only three, but a search in a
 /// batch is several times cheaper.
-const SEARCHES_PER_MERGE: usize = 16;
+const SEARCHES_PER_MERGE: usize = 12;
+
+/// A round searches for at least one cluster in this many, to be worth its pass over them all.
+const SMALLEST_BATCH: usize = 64;
 
 /// A value, and the cluster that lies at it.
 pub(super) type Neighbor = (f64, u32);
@@ -118,33 +121,45 @@ impl<C: Clusters> Run<'_, C> {
         Ok(kept)
     }
 
+    /// A neighbour that has since merged leaves its value behind as a lower bound. Such a *stale*
+    /// cluster searches again only if it is new, or another is waiting on its answer: in many
+    /// dimensions most point at a few hubs, and would go stale again at once.
     fn by_rounds(&mut self) -> Result<()> {
-        let mut alive: Vec<u32> = (0..self.is_gone.len() as u32).collect();
-        let (mut stale, mut nearest) = (alive.clone(), vec![(0.0, 0); alive.len()]);
-        while !self.is_done() {
-            for (&cluster, found) in stale.iter().zip(self.clusters.all_nearest(&stale, self.ctx)?)
+        let n = self.is_gone.len();
+        let mut alive: Vec<u32> = (0..n as u32).collect();
+        let (mut batch, mut nearest, mut is_stale, mut searches) =
+            (alive.clone(), vec![(0.0, 0); n], vec![false; n], 0);
+        while !self.is_done() && searches <= n + SEARCHES_PER_MERGE * self.merges.len() {
+            for (&cluster, found) in batch.iter().zip(self.clusters.all_nearest(&batch, self.ctx)?)
             {
                 nearest[cluster as usize] = found;
             }
+            searches += batch.len().max(alive.len() / SMALLEST_BATCH).max(1);
             let start = self.merges.len();
-            for &a in &alive {
+            batch.clear();
+            for &a in alive.iter().filter(|&&a| !is_stale[a as usize]) {
                 // With ties, it is enough that b has no nearer neighbour than a.
                 let (value, b) = nearest[a as usize];
                 if value <= nearest[b as usize].0
                     && !self.changed_since(a, start)
                     && !self.changed_since(b, start)
                 {
-                    self.merge(a, b, value)?;
+                    batch.push(self.merge(a, b, value)?);
                 }
             }
             alive.retain(|&cluster| !self.is_gone[cluster as usize]);
-            stale.clear();
-            stale.extend(alive.iter().filter(|&&a| {
-                self.changed_since(a, start) || self.changed_since(nearest[a as usize].1, start)
-            }));
-            if stale.len() + alive.len() / 16 > SEARCHES_PER_MERGE * (self.merges.len() - start) {
-                break;
+            for &a in &alive {
+                is_stale[a as usize] |= self.changed_since(a, start)
+                    || self.changed_since(nearest[a as usize].1, start);
             }
+            batch.extend(
+                alive.iter().filter(|&&a| !is_stale[a as usize]).map(|&a| nearest[a as usize].1),
+            );
+            batch.retain(|&cluster| std::mem::take(&mut is_stale[cluster as usize]));
+            let room = (alive.len() / SMALLEST_BATCH).saturating_sub(batch.len());
+            batch.extend(
+                alive.iter().filter(|&&a| std::mem::take(&mut is_stale[a as usize])).take(room),
+            );
         }
         Ok(())
     }

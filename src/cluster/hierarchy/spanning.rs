@@ -128,16 +128,22 @@ fn search_tiles(
     ctx.for_each_with(open.chunks_mut(distances.batch()), Scratch::default, |scratch, batch| {
         let points: Vec<u32> = batch.iter().map(|entry| entry.0).collect();
         let own: Vec<u64> = points.iter().map(|&point| round.components[point as usize].into()).collect();
-        let (mut least, mut nearest) = (vec![f64::INFINITY; points.len()], vec![u64::from(NONE); points.len()]);
+        let (mut least, mut nearest) = (vec![f64::INFINITY; points.len()], vec![NONE; points.len()]);
         distances.visit(&Pick::Range(0..n), &Pick::List(&points), scratch, ctx, &mut |other, values| {
             let component = u64::from(round.components[other]);
-            vectorized!(_simd => for ((least, nearest), (&value, &own)) in least.iter_mut().zip(&mut nearest).zip(values.iter().zip(&own)) {
-                let is_better = (value < *least) & (own != component);
-                (*least, *nearest) = if is_better { (value, other as u64) } else { (*least, *nearest) };
+            vectorized!(_simd => for (first, values) in (0..).step_by(32).zip(values.chunks(32)) {
+                let (least, own) = (&mut least[first..][..values.len()], &own[first..][..values.len()]);
+                if (0..values.len()).fold(false, |any, j| any | ((values[j] < least[j]) & (own[j] != component))) {
+                    for (j, &value) in values.iter().enumerate() {
+                        if value < least[j] && own[j] != component {
+                            (least[j], nearest[first + j]) = (value, other as u32);
+                        }
+                    }
+                }
             });
         })?;
         for ((_, link), (value, to)) in batch.iter_mut().zip(least.into_iter().zip(nearest)) {
-            **link = Link { value, to: to as u32 };
+            **link = Link { value, to };
         }
         Ok(())
     })
@@ -248,33 +254,24 @@ fn search_leaf<S: Simd>(
     let (low, high) = (&mut low[..tree.n_dims()], &mut high[..tree.n_dims()]);
     // One search from the box of a leaf deep inside its component rules out all its points.
     let mut floor = (owner == NONE).then_some(0.0);
+    let path = tree.path(tree.positions(leaf).start);
     for (position, link) in tree.positions(leaf).zip(links) {
         outsider.own = outsider.components[position];
         let least = &mut least[outsider.own as usize];
-        while link.to == NONE && link.value < *least {
-            if let Some(floor) = floor.filter(|&floor| floor >= *least) {
-                link.value = floor;
-                break;
-            }
-            (outsider.best, outsider.bounds_only) =
-                (Link { value: *least, to: NONE }, floor.is_none());
-            if outsider.bounds_only {
-                tree.read_box(leaf, low, high);
-            } else {
-                tree.read_point(position, low);
-            }
-            tree.search(
-                simd,
-                measure,
-                (low, if outsider.bounds_only { high } else { low }),
-                stack,
-                outsider,
-            );
-            if outsider.bounds_only {
-                floor = Some(outsider.best.value);
-            } else {
-                (*link, *least) = (outsider.best, outsider.best.value);
-            }
+        if link.to != NONE || link.value >= *least {
+            continue;
         }
+        if floor.is_none() {
+            (outsider.best, outsider.bounds_only) = (Link { value: *least, to: NONE }, true);
+            tree.read_box(leaf, low, high);
+            tree.search(simd, measure, (low, high), stack, outsider);
+            floor = Some(outsider.best.value);
+        }
+        (outsider.best, outsider.bounds_only) = (Link { value: *least, to: NONE }, false);
+        if floor < Some(*least) {
+            tree.read_point(position, low);
+            tree.search_around(simd, measure, &path, low, stack, outsider);
+        }
+        (*link, *least) = (outsider.best, outsider.best.value);
     }
 }

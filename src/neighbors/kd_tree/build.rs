@@ -4,6 +4,8 @@
 //! that is widest. One pass then deals the node's rows out to its children. Ties are split by row
 //! number, so no number of duplicates can unbalance the tree.
 
+use std::hint::select_unpredictable;
+
 use super::{Child, KdTree, Node, Sides, WIDTH, extent};
 use crate::parallel::chunks;
 use crate::rng::Rng;
@@ -21,11 +23,13 @@ const LEAF_AIM: usize = 24;
 struct Split {
     dim: usize,
     value: f64,
+    /// The float before `value`, so that either comparison is one for "greater".
+    before: f64,
     row: u32,
 }
 
 /// A split that sends every row to the first side.
-const NO_SPLIT: Split = Split { dim: 0, value: f64::INFINITY, row: 0 };
+const NO_SPLIT: Split = Split { dim: 0, value: f64::INFINITY, before: f64::INFINITY, row: 0 };
 
 #[derive(Default)]
 struct Scratch {
@@ -148,22 +152,24 @@ fn split<T: Float>(
     choose_splits(x, sample, parts, 1, &mut splits);
 
     sides.clear();
-    sides.extend(rows.iter().map(|&row| {
-        let (point, mut at) = (x.row(row as usize), 1);
+    sides.resize(rows.len(), 1);
+    // A level at a time, so that the rows' cache misses overlap.
+    for (rows, sides) in rows.chunks(256).zip(sides.chunks_mut(256)) {
         for _ in 0..WIDTH.ilog2() {
-            let split = splits[at % WIDTH];
-            let value = point[split.dim].f64();
-            at = 2 * at
-                + usize::from(
-                    (value > split.value) | ((value == split.value) & (row >= split.row)),
-                );
+            for (&row, at) in rows.iter().zip(&mut *sides) {
+                let split = &splits[*at as usize % WIDTH];
+                let value = x.values()[row as usize * x.n_cols() + split.dim].f64();
+                *at = 2 * *at
+                    + u8::from(
+                        value > select_unpredictable(row < split.row, split.value, split.before),
+                    );
+            }
         }
-        (at - WIDTH) as u8
-    }));
+    }
     dealt.clear();
     let mut node = Node::default();
     node.starts[0] = start as u32;
-    for side in 0..WIDTH as u8 {
+    for side in WIDTH as u8..2 * WIDTH as u8 {
         let before = dealt.len();
         for_each_equal(sides, side, |place| dealt.push(rows[place]));
         if dealt.len() > before {
@@ -200,7 +206,7 @@ fn choose_splits<T: Float>(
     let (first, middle) = (parts / 2, sample.len() * (parts / 2) / parts);
     let (_, &mut (value, row), _) =
         sample.select_nth_unstable_by(middle, |a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-    splits[at] = Split { dim, value, row };
+    splits[at] = Split { dim, value, before: value.next_down(), row };
     let (low, high) = sample.split_at_mut(middle);
     choose_splits(x, low, first, 2 * at, splits);
     choose_splits(x, high, parts - first, 2 * at + 1, splits);

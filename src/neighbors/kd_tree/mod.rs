@@ -4,19 +4,15 @@
 //! the lanes of a vector. Points are stored by column in the order of the leaves, so a leaf too is
 //! measured eight at a time. Building is O(n log n) whatever the ties, and in few dimensions a
 //! search visits O(log n) nodes.
-//!
-//! A box's bound takes the same floating-point steps as a point's distance, on gaps that are no
-//! larger. Rounding is monotonic, so the bound is a true one, with no margin.
 
 mod build;
+mod search;
 
 use std::ops::Range;
 
-use fearless_simd::f64x8;
+pub(crate) use search::{Frame, Visitor};
 
-use crate::simd::tile::{AbsoluteDifference, GreatestDifference, SquaredDifference, Term};
-use crate::simd::{Simd, SimdBase, SimdMask, for_each_bit};
-use crate::{Matrix, Measure, Metric};
+use crate::{Matrix, Metric};
 
 /// The children of a node, and the points measured at once.
 pub(crate) const WIDTH: usize = 8;
@@ -58,30 +54,10 @@ impl Node {
 }
 
 /// A node's child.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Child {
     pub node: usize,
     pub lane: usize,
-}
-
-/// What a search is after.
-pub(crate) trait Visitor {
-    /// Nothing at a greater reduced distance is wanted.
-    fn limit(&self) -> f64;
-
-    /// Whether to pass over a child that is within the limit, at `bound` or more.
-    fn skips(&mut self, child: Child, bound: f64) -> bool;
-
-    /// Takes a point that was within the limit a moment ago.
-    fn take(&mut self, position: usize, reduced: f64);
-}
-
-/// A node on the way down, and the children of it that are still to be looked at.
-#[derive(Clone, Copy)]
-pub(crate) struct Frame {
-    bounds: [f64; WIDTH],
-    node: usize,
-    waiting: u64,
 }
 
 impl KdTree {
@@ -168,112 +144,27 @@ impl KdTree {
         values
     }
 
-    /// Shows `visitor` the points that may be within its limit of the box from `low` to `high`,
-    /// the nearest child of each node first. For a point, both are that point.
-    #[inline(always)]
-    pub fn search<S: Simd>(
-        &self,
-        simd: S,
-        measure: Measure,
-        (low, high): (&[f64], &[f64]),
-        stack: &mut Vec<Frame>,
-        visitor: &mut impl Visitor,
-    ) {
-        stack.clear();
-        let mut frame = self.enter(simd, measure, 0, low, high);
-        loop {
-            frame.waiting &=
-                f64x8::load_array(simd, frame.bounds).simd_le(visitor.limit()).to_bitmask();
-            if frame.waiting == 0 {
-                let Some(parent) = stack.pop() else { return };
-                frame = parent;
-                continue;
-            }
-            let (child, bound) = frame.take_nearest();
-            if visitor.skips(child, bound) {
-                continue;
-            }
-            match self.nodes[child.node].children[child.lane] as usize {
-                0 => self.scan(simd, measure, self.positions(child), low, visitor),
-                node => stack.push(std::mem::replace(
-                    &mut frame,
-                    self.enter(simd, measure, node, low, high),
-                )),
-            }
-        }
+    /// The children that hold `position`, from its leaf up to the root's.
+    pub fn path(&self, position: usize) -> Vec<Child> {
+        let below = |above: &Child| {
+            Some(self.nodes[above.node].children[above.lane] as usize).filter(|&node| node != 0)
+        };
+        let down = std::iter::successors(Some(self.child_at(0, position)), |above| {
+            Some(self.child_at(below(above)?, position))
+        });
+        let mut path: Vec<Child> = down.collect();
+        path.reverse();
+        path
     }
 
-    /// A position near `point`, to within `span`: queries sorted by it share their way down.
-    #[inline(always)]
-    pub fn locate<S: Simd>(&self, simd: S, point: &[f64], span: usize) -> usize {
-        let mut node = 0;
-        loop {
-            let (child, _) =
-                self.enter(simd, Metric::Manhattan.into(), node, point, point).take_nearest();
-            node = self.nodes[child.node].children[child.lane] as usize;
-            if node == 0 || self.positions(child).len() <= span {
-                return self.positions(child).start;
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn enter<S: Simd>(
-        &self,
-        simd: S,
-        measure: Measure,
-        node: usize,
-        low: &[f64],
-        high: &[f64],
-    ) -> Frame {
-        let sides = self.sides(node);
-        let gaps = sides.iter().zip(low.iter().zip(high)).map(
-            #[inline(always)]
-            |(sides, (&low, &high))| {
-                let above = f64x8::load_array_ref(simd, &sides.low) - high;
-                above
-                    .max(f64x8::splat(simd, low) - f64x8::load_array_ref(simd, &sides.high))
-                    .max(0.0)
-            },
-        );
-        let mut bounds = reduce(simd, measure, gaps).to_array();
-        if matches!(measure.metric, Metric::Minkowski(_)) {
-            // Library powers need not be monotonic. A box that is one point needs no margin, and
-            // without one its ties can be skipped.
-            for (lane, bound) in bounds.iter_mut().enumerate() {
-                if sides.iter().any(|sides| sides.low[lane] != sides.high[lane]) {
-                    *bound *= 1.0 - 1e-12;
-                }
-            }
-        }
-        Frame { bounds, node, waiting: (1 << self.nodes[node].n_children) - 1 }
-    }
-
-    #[inline(always)]
-    fn scan<S: Simd>(
-        &self,
-        simd: S,
-        measure: Measure,
-        positions: Range<usize>,
-        point: &[f64],
-        visitor: &mut impl Visitor,
-    ) {
-        let (values, stride) = (self.columns.values(), self.columns.n_cols());
-        for first in positions.clone().step_by(WIDTH) {
-            let gaps = point.iter().enumerate().map(
-                #[inline(always)]
-                |(dim, &value)| {
-                    f64x8::from_slice(simd, &values[dim * stride + first..][..WIDTH]) - value
-                },
-            );
-            let reduced = reduce(simd, measure, gaps);
-            let present = (1 << WIDTH.min(positions.end - first)) - 1;
-            let within = reduced.simd_le(visitor.limit()).to_bitmask() & present;
-            for_each_bit(
-                within,
-                #[inline(always)]
-                |lane| visitor.take(first + lane, reduced[lane]),
-            );
+    fn child_at(&self, node: usize, position: usize) -> Child {
+        let Node { n_children, starts, .. } = &self.nodes[node];
+        Child {
+            node,
+            lane: starts[1..*n_children]
+                .iter()
+                .filter(|&&start| start as usize <= position)
+                .count(),
         }
     }
 
@@ -287,11 +178,9 @@ impl KdTree {
 
     /// Returns whether the box of the child of `node` that holds `position` changed.
     fn refit(&mut self, node: usize, position: usize) -> bool {
-        let Node { n_children, starts, children, .. } = &self.nodes[node];
-        let lane =
-            starts[1..*n_children].iter().filter(|&&start| start as usize <= position).count();
-        let below = children[lane] as usize;
-        (below == 0 || self.refit(below, position)) && self.fit(Child { node, lane })
+        let child = self.child_at(node, position);
+        let below = self.nodes[node].children[child.lane] as usize;
+        (below == 0 || self.refit(below, position)) && self.fit(child)
     }
 
     /// Sets a child's box from its points or its children's boxes. Returns whether that changed it.
@@ -313,66 +202,10 @@ impl KdTree {
     }
 }
 
-impl Frame {
-    /// Removes the waiting child of least bound, and of equals the first, which has the lowest rows.
-    #[inline(always)]
-    fn take_nearest(&mut self) -> (Child, f64) {
-        let mut lane = self.waiting.trailing_zeros() as usize % WIDTH;
-        let mut least = self.bounds[lane].to_bits();
-        for_each_bit(
-            self.waiting & (self.waiting - 1),
-            #[inline(always)]
-            |other| {
-                let bound = self.bounds[other % WIDTH].to_bits();
-                (lane, least) =
-                    std::hint::select_unpredictable(bound < least, (other, bound), (lane, least));
-            },
-        );
-        self.waiting &= !(1 << lane);
-        (Child { node: self.node, lane }, f64::from_bits(least))
-    }
-}
-
 /// The least and the greatest of `values`, NaNs aside; +∞ and -∞ if there are none.
 #[inline(always)]
 fn extent(values: &[f64]) -> (f64, f64) {
     values.iter().fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), &value| {
         (if value < low { value } else { low }, if value > high { value } else { high })
-    })
-}
-
-/// Eight reduced distances from their differences in each dimension, by the steps of
-/// [`Targets`](crate::pairwise::Targets), so that the bits are the same.
-#[inline(always)]
-fn reduce<S: Simd>(
-    simd: S,
-    measure: Measure,
-    gaps: impl Iterator<Item = f64x8<S>> + Clone,
-) -> f64x8<S> {
-    #[inline(always)]
-    fn sum<S: Simd, K: Term>(simd: S, gaps: impl Iterator<Item = f64x8<S>>) -> f64x8<S> {
-        let zero = f64x8::splat(simd, 0.0);
-        let mut sum = zero;
-        for gap in gaps {
-            sum = K::add(sum, gap, zero);
-        }
-        sum
-    }
-    match measure.metric {
-        Metric::Manhattan => sum::<S, AbsoluteDifference>(simd, gaps),
-        Metric::Chebyshev => sum::<S, GreatestDifference>(simd, gaps),
-        Metric::Minkowski(_) => f64x8::load_array(
-            simd,
-            reduce_each(measure, &gaps.map(f64x8::to_array).collect::<Vec<_>>()),
-        ),
-        _ => sum::<S, SquaredDifference>(simd, gaps),
-    }
-}
-
-fn reduce_each(measure: Measure, gaps: &[[f64; WIDTH]]) -> [f64; WIDTH] {
-    let weight = |dim: usize| measure.weights.map_or(1.0, |weights| weights[dim]);
-    std::array::from_fn(|lane| {
-        let own = gaps.iter().enumerate().map(|(dim, gaps)| (gaps[lane].abs(), weight(dim)));
-        measure.metric.reduce_gaps(own, gaps.len())
     })
 }
