@@ -29,6 +29,9 @@ MODELS = [
     ("svm.LinearSVC", {}, "digits"),
     ("cluster.KMeans", {"n_clusters": 10, "n_init": 10, "random_state": 0}, "digits"),
     ("cluster.MiniBatchKMeans", {"n_clusters": 10, "random_state": 0}, "digits"),
+    ("cluster.AgglomerativeClustering", {"n_clusters": 10}, "digits"),
+    ("neighbors.KNeighborsClassifier", {}, "digits"),
+    ("neighbors.KNeighborsRegressor", {}, "diabetes"),
 ]
 
 

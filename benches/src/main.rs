@@ -4,7 +4,9 @@
 //! printed before its time, since a fast wrong answer is no result.
 
 mod data;
+mod hierarchy;
 mod kmeans;
+mod neighbors;
 mod svm;
 
 use std::time::Duration;
@@ -38,5 +40,5 @@ impl<'a> Contest<'a> {
     }
 }
 
-criterion_group!(benches, kmeans::bench, svm::bench);
+criterion_group!(benches, kmeans::bench, svm::bench, neighbors::bench, hierarchy::bench);
 criterion_main!(benches);
