@@ -29,6 +29,7 @@ pub mod cluster;
 mod data;
 mod error;
 mod float;
+pub mod forest;
 mod linalg;
 pub mod linear;
 mod memory;
@@ -41,6 +42,7 @@ mod python;
 mod rng;
 pub mod simd;
 pub mod svm;
+pub mod tree;
 
 pub use data::{Csr, CsrView, Data, Matrix, MatrixView, OwnedData, Rows};
 pub use error::{Error, Result};

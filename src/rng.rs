@@ -1,7 +1,7 @@
 //! Seeded random numbers: xoshiro256++ (Blackman and Vigna, 2021), with samplers of our own so
 //! that no upgrade of a dependency changes a seeded result.
 
-use rand_xoshiro::Xoshiro256PlusPlus;
+use rand_xoshiro::{SplitMix64, Xoshiro256PlusPlus};
 use rand_xoshiro::rand_core::{Rng as _, SeedableRng};
 
 #[derive(Clone)]
@@ -16,6 +16,11 @@ impl Rng {
     /// parts may run in any order.
     pub fn stream(seed: u64, part: usize) -> Self {
         Self::new(Self::new(seed).bits() ^ part as u64)
+    }
+
+    /// A seed for one part of what `seed` is for, by SplitMix64's finaliser.
+    pub fn derive(seed: u64, part: usize) -> u64 {
+        SplitMix64::seed_from_u64(seed.rotate_left(17) ^ part as u64).next_u64()
     }
 
     pub fn bits(&mut self) -> u64 {

@@ -25,6 +25,8 @@ class Entry:
     slow: tuple[dict, tuple[int, int]] | None = None
     #: Whether that time goes on queries, and not on the fit.
     is_lazy: bool = False
+    #: Whether numbers are categories too, so that X is encoded and not borrowed.
+    encodes_numbers: bool = False
     #: Rows of `problem` enough to use the thread pool.
     threaded_rows: int = 20_000
     expected_failures: dict = field(default_factory=dict)
@@ -68,6 +70,23 @@ ESTIMATORS = [
     *(
         Entry(name, slow=({}, (300_000, 40)), is_lazy=True, threaded_rows=4000)
         for name in ("NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor")
+    ),
+    *(
+        Entry(name, {"random_state": 0}, slow=({"criterion": slow}, (400_000, 20)), other_defaults=("categorical_features",))
+        for name, slow in [("DecisionTreeClassifier", "entropy"), ("DecisionTreeRegressor", "absolute_error")]
+    ),
+    Entry("ID3Classifier", encodes_numbers=True, threaded_rows=5000),
+    Entry("C45Classifier", slow=({}, (400_000, 20)), threaded_rows=5000),
+    *(
+        Entry(
+            name,
+            {"n_estimators": 5, "random_state": 0},
+            slow=({"n_estimators": 1000}, (100_000, 20)),
+            threaded_rows=5000,
+            expected_failures=WEIGHTS_ARE_NOT_COPIES if name.startswith("Random") else {},
+            other_defaults=("categorical_features",),
+        )
+        for name in ("RandomForestClassifier", "RandomForestRegressor", "ExtraTreesClassifier", "ExtraTreesRegressor")
     ),
 ]
 

@@ -194,6 +194,8 @@ def test_string_labels_in_any_script(entry, container):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_mapped_file_is_not_copied_by_python(entry, dtype, tmp_path):
+    if entry.encodes_numbers:
+        pytest.skip("encodes X")
     X, y = problem(entry.make(), n=1000, d=500, dtype=dtype)
     np.save(tmp_path / "X.npy", X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")

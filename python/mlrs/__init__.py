@@ -13,15 +13,19 @@ from mlrs._runtime import show_versions, thread_limit
 
 if TYPE_CHECKING:
     from mlrs.cluster import *  # noqa: F403
+    from mlrs.ensemble import *  # noqa: F403
     from mlrs.neighbors import *  # noqa: F403
     from mlrs.svm import *  # noqa: F403
+    from mlrs.tree import *  # noqa: F403
 
 # Imported at first use, because they bring in scikit-learn, which takes a second.
 _ESTIMATORS = {
     "cluster": ["AgglomerativeClustering", "KMeans", "MiniBatchKMeans"],
+    "ensemble": ["ExtraTreesClassifier", "ExtraTreesRegressor", "RandomForestClassifier", "RandomForestRegressor"],
     "metrics": [],
     "neighbors": ["KDTree", "KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors"],
     "svm": ["SVC", "SVR", "LinearSVC"],
+    "tree": ["C45Classifier", "DecisionTreeClassifier", "DecisionTreeRegressor", "ID3Classifier"],
 }
 _HOMES = {name: module for module, names in _ESTIMATORS.items() for name in names}
 

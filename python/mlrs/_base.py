@@ -32,6 +32,10 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """All that a constructor does: keeps each of its `locals()` under its own name."""
+        self.__dict__.update(item for item in arguments.items() if item[0] in self._rules)
+
     def _check_fitted(self, attribute: str) -> None:
         # check_is_fitted builds the tags, which takes longer than predicting a row.
         if attribute not in self.__dict__:

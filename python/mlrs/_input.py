@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
+from sklearn import get_config
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import type_of_target
@@ -97,6 +98,12 @@ def from_core(rows: CoreTable, like: Table) -> Table:
     data, indices, indptr, n_cols = rows
     parts = data, indices.view(np.int32), indptr.view(np.intp)
     return type(like)(parts, shape=(len(indptr) - 1, n_cols))
+
+
+def csr(parts: tuple[Array, Array, Array], shape: tuple[int, int]) -> Table:
+    """A result from its `(data, indices, indptr)`, of the class that scikit-learn is set to return."""
+    wants_array = get_config().get("sparse_interface") == "sparray"
+    return (sparse.csr_array if wants_array else sparse.csr_matrix)(parts, shape=shape)
 
 
 def targets(

@@ -12,17 +12,30 @@ use crate::{Context, Data, Error, Float, Result, Rows};
 const MOST_ROWS: usize = i32::MAX as usize;
 
 impl<T: Float> Rows<'_, T> {
-    fn check_finite(&self, name: &'static str, rows: Range<usize>) -> Result<()> {
+    fn all_finite(&self, mut rows: Range<usize>) -> bool {
         let all_finite = |values: &[T]| vectorized!(_simd => values.iter().fold(true, |all, v| all & v.is_finite()));
-        if let Self::Dense(m) = self
-            && all_finite(&m.values()[rows.start * m.n_cols()..rows.end * m.n_cols()])
-        {
+        match self {
+            Self::Dense(m) => {
+                all_finite(&m.values()[rows.start * m.n_cols()..rows.end * m.n_cols()])
+            }
+            Self::Sparse(_) => rows.all(|row| all_finite(self.row(row).values())),
+        }
+    }
+
+    /// Fails at the first value of `rows` that is infinite, or is NaN unless that `may_be_missing`.
+    fn check_values(
+        &self,
+        name: &'static str,
+        rows: Range<usize>,
+        may_be_missing: bool,
+    ) -> Result<()> {
+        if self.all_finite(rows.clone()) {
             return Ok(());
         }
         let mut found = None;
-        for row in rows.filter(|&row| !all_finite(self.row(row).values())) {
+        for row in rows {
             self.row(row).for_each(|column, value| {
-                if !value.is_finite() {
+                if value.is_infinite() | (value.is_nan() & !may_be_missing) {
                     found.get_or_insert(Error::NotFinite { name, value, row, column });
                 }
             });
@@ -32,6 +45,21 @@ impl<T: Float> Rows<'_, T> {
 }
 
 impl Data<'_> {
+    /// Whether every value of `rows` is finite.
+    pub(crate) fn all_finite(&self, rows: Range<usize>) -> bool {
+        typed!(self, x => x.all_finite(rows))
+    }
+
+    /// Fails if a value of `rows` is infinite.
+    pub(crate) fn check_rows_allowing_nan(&self, rows: Range<usize>) -> Result<()> {
+        typed!(self, x => x.check_values("X", rows, true))
+    }
+
+    /// As [`Data::check`], where NaN is a missing value.
+    pub(crate) fn check_allowing_nan(&self, ctx: Context) -> Result<()> {
+        self.check_all("X", true, ctx)
+    }
+
     /// Fails unless there are some rows and columns, and few enough to number.
     pub(crate) fn check_size(&self) -> Result<()> {
         let (n, d, allowed) = (self.n_rows(), self.n_cols(), "between 1 and 2147483647");
@@ -41,11 +69,15 @@ impl Data<'_> {
 
     /// Fails unless the size is in range and every value is finite.
     pub(crate) fn check(&self, name: &'static str, ctx: Context) -> Result<()> {
+        self.check_all(name, false, ctx)
+    }
+
+    fn check_all(&self, name: &'static str, may_be_missing: bool, ctx: Context) -> Result<()> {
         self.check_size()?;
         let (n, cost) = (self.n_rows(), self.row_cost());
         ctx.for_work(n * cost).for_each(
             chunks(n, rows_per_task(cost)),
-            |part| typed!(self, rows => rows.check_finite(name, part)),
+            |part| typed!(self, rows => rows.check_values(name, part, may_be_missing)),
         )
     }
 

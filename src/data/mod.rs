@@ -5,6 +5,7 @@
 
 mod checks;
 mod matrix;
+mod medians;
 mod moments;
 mod sparse;
 mod weights;
@@ -12,9 +13,10 @@ mod weights;
 use std::ops::Range;
 
 pub use matrix::{Matrix, MatrixView};
+pub(crate) use medians::{median, weighted_median};
 pub(crate) use moments::Moments;
 pub use sparse::{Csr, CsrView};
-pub(crate) use weights::Weights;
+pub(crate) use weights::{Sampler, Weights};
 
 use crate::simd::block::{Block, Reading};
 use crate::{Float, Result};
@@ -103,12 +105,6 @@ pub(crate) fn at<T: Copy>(values: &[T], places: &[u32]) -> Vec<T> {
     places.iter().map(|&place| values[place as usize]).collect()
 }
 
-/// The middle one of some values; of an even number, the higher of the two.
-pub(crate) fn median(mut values: Vec<f64>) -> f64 {
-    let middle = values.len() / 2;
-    *values.select_nth_unstable_by(middle, f64::total_cmp).1
-}
-
 impl<'a, T: Float> Row<'a, T> {
     #[inline(always)]
     pub fn values(self) -> &'a [T] {
@@ -130,6 +126,17 @@ impl<'a, T: Float> Row<'a, T> {
                 for (&column, value) in columns.iter().zip(values) {
                     f(column as usize, value.f64());
                 }
+            }
+        }
+    }
+
+    /// The value in `column`.
+    #[inline(always)]
+    pub fn get(self, column: usize) -> f64 {
+        match self {
+            Self::Dense(values) => values[column].f64(),
+            Self::Sparse(columns, values) => {
+                columns.binary_search(&(column as u32)).map_or(0.0, |place| values[place].f64())
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Compressed sparse rows, owned and borrowed.
 
 use crate::error::same_size;
+use crate::simd::set_bits;
 use crate::{Error, Result};
 
 /// A borrowed sparse matrix: row `i` has `values[starts[i]..starts[i + 1]]`, in the `columns` at
@@ -94,12 +95,8 @@ impl<T: Copy + Default> Csr<T> {
     /// Adds `value(bit)` in the column `first + bit`, for each set bit of `mask`.
     #[inline(always)]
     pub(crate) fn push_masked(&mut self, first: usize, mask: u64, value: impl Fn(usize) -> T) {
-        let bits = (0..mask.count_ones()).map(move |_| ());
-        let next =
-            |mask: &mut u64| std::mem::replace(mask, *mask & (*mask - 1)).trailing_zeros() as usize;
-        let (mut for_columns, mut for_values) = (mask, mask);
-        self.columns.extend(bits.clone().map(move |()| (first + next(&mut for_columns)) as u32));
-        self.values.extend(bits.map(move |()| value(next(&mut for_values))));
+        self.columns.extend(set_bits(mask).map(|bit| (first + bit) as u32));
+        self.values.extend(set_bits(mask).map(value));
     }
 
     /// Ends the row being built.

@@ -1,6 +1,7 @@
 //! Sample weights.
 
-use crate::error::{finite_vector, same_size};
+use crate::error::{finite_vector, no_overflow, same_size};
+use crate::rng::Rng;
 use crate::{Error, Result};
 
 /// One weight for each row: finite, not negative and not all zero. Without a list, all are 1.
@@ -24,6 +25,7 @@ impl<'a> Weights<'a> {
             let why = "Sample weights must contain at least one non-zero number.";
             return Err(Error::Input(why.into()));
         }
+        no_overflow("The sum of sample_weight", &[list.iter().sum()])?;
         Ok(Self(weights))
     }
 
@@ -43,5 +45,35 @@ impl<'a> Weights<'a> {
     /// The rows, of `n_rows`, whose weight is not zero.
     pub fn positive(self, n_rows: usize) -> Vec<u32> {
         (0..n_rows as u32).filter(|&i| self.get(i as usize) > 0.0).collect()
+    }
+}
+
+/// Draws rows by weight, with replacement.
+pub(crate) struct Sampler {
+    n_rows: usize,
+    running_totals: Option<Vec<f64>>,
+}
+
+impl Sampler {
+    pub fn new(n_rows: usize, weights: Weights) -> Self {
+        let accumulate = |total: &mut f64, weight: &f64| {
+            *total += weight;
+            Some(*total)
+        };
+        Self {
+            n_rows,
+            running_totals: weights.list().map(|list| list.iter().scan(0.0, accumulate).collect()),
+        }
+    }
+
+    #[inline]
+    pub fn draw(&self, rng: &mut Rng) -> u32 {
+        let Some(totals) = &self.running_totals else { return rng.below(self.n_rows) as u32 };
+        let target = ((1.0 - rng.uniform()) * totals[self.n_rows - 1]).max(f64::from_bits(1));
+        totals.partition_point(|&total| total < target) as u32
+    }
+
+    pub fn draw_many(&self, count: usize, rng: &mut Rng) -> Vec<u32> {
+        (0..count).map(|_| self.draw(rng)).collect()
     }
 }

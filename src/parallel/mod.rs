@@ -47,7 +47,8 @@ impl Default for Context<'_> {
 impl<'a> Context<'a> {
     /// Uses at most `threads`, and no more than [`available_threads`].
     pub fn with_threads(threads: usize) -> Self {
-        Self { threads: threads.clamp(1, available_threads()), monitor: None, share: 1.0 }
+        let threads = if threads > 1 { threads.min(available_threads()) } else { 1 };
+        Self { threads, monitor: None, share: 1.0 }
     }
 
     /// Reports to `monitor`, and stops when that says so.

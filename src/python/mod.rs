@@ -4,12 +4,14 @@
 
 mod convert;
 mod error;
+mod forest;
 mod hierarchy;
 mod kmeans;
 mod linear;
 mod neighbors;
 mod runner;
 mod svm;
+mod tree;
 
 use pyo3::prelude::*;
 
@@ -28,6 +30,8 @@ fn available_threads() -> usize {
 #[pymodule]
 mod _core {
     #[pymodule_export]
+    use super::forest::{forest_bags, forest_fit, forest_importances, forest_out_of_bag};
+    #[pymodule_export]
     use super::hierarchy::{linkage_cut, linkage_fit, silhouettes};
     #[pymodule_export]
     use super::kmeans::{
@@ -41,6 +45,8 @@ mod _core {
     use super::svm::{
         linear_svc_fit, scaled_gamma, svc_fit, svm_evaluate, svm_predict, svm_weights, svr_fit,
     };
+    #[pymodule_export]
+    use super::tree::{Predictor, Tree, tree_fit};
     #[pymodule_export]
     use super::{available_threads, simd_level};
 

@@ -11,6 +11,15 @@ use crate::{Context, Monitor, Result};
 pub(super) struct Runner<'py>(Option<usize>, Option<Bound<'py, PyAny>>);
 
 impl Runner<'_> {
+    /// A job of microseconds keeps the GIL, which other threads might take milliseconds to return.
+    pub fn run_unless_brief<R: Send>(
+        self,
+        py: Python,
+        is_brief: bool,
+        job: impl FnOnce(Context) -> Result<R> + Send,
+    ) -> PyResult<R> {
+        if is_brief { Ok(job(Context::with_threads(1))?) } else { self.run(py, job) }
+    }
     pub fn run<R: Send>(
         self,
         py: Python,

@@ -100,17 +100,7 @@ class KMeans(CenterModel):
         metric: str = "euclidean",
         p: float = 2,
     ) -> None:
-        self.n_clusters = n_clusters
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.verbose = verbose
-        self.random_state = random_state
-        self.copy_x = copy_x
-        self.algorithm = algorithm
-        self.metric = metric
-        self.p = p
+        self._store(locals())
 
     @fitting
     def fit(self, X: Table, y: Any = None, sample_weight: Any = None) -> Self:

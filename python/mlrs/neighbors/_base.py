@@ -5,8 +5,6 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
-from sklearn import get_config
 from sklearn.base import MultiOutputMixin
 from sklearn.utils import Tags
 
@@ -61,11 +59,8 @@ class NeighborModel(MultiOutputMixin, Estimator):
         return self._graph(distances.ravel(), indices.ravel(), indptr, mode)
 
     def _graph(self, distances: Array, indices: Array, indptr: Array, mode: str) -> Table:
-        wants_array = get_config().get("sparse_interface") == "sparray"
         values = distances if mode == "distance" else np.ones(len(indices))
-        return (sparse.csr_array if wants_array else sparse.csr_matrix)(
-            (values, indices, indptr), shape=(len(indptr) - 1, self.n_samples_fit_)
-        )
+        return _input.csr((values, indices, indptr), (len(indptr) - 1, self.n_samples_fit_))
 
     def _index(self, X: Table) -> None:
         """Checks the training rows, and prepares to search them."""

@@ -34,14 +34,7 @@ class _Predictor(NeighborModel):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
+        self._store(locals())
 
     def _ballots(self, X: Table) -> tuple[Any, ...]:
         """The neighbours of X, and how much each counts."""

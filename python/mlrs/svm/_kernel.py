@@ -113,21 +113,7 @@ class SVC(ClassifierMixin, KernelMachine):
         break_ties: bool = False,
         random_state: Any = None,
     ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
+        self._store(locals())
 
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
@@ -247,17 +233,7 @@ class SVR(RegressorMixin, KernelMachine):
         verbose: bool = False,
         max_iter: int = -1,
     ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.C = C
-        self.epsilon = epsilon
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
+        self._store(locals())
 
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:

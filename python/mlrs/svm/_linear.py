@@ -92,18 +92,7 @@ class LinearSVC(LinearClassifier):
         random_state: Any = None,
         max_iter: int = 1000,
     ) -> None:
-        self.penalty = penalty
-        self.loss = loss
-        self.dual = dual
-        self.tol = tol
-        self.C = C
-        self.multi_class = multi_class
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_iter = max_iter
+        self._store(locals())
 
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:

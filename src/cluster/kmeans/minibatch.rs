@@ -4,7 +4,7 @@
 
 use super::nearest;
 use super::{Problem, check_queries, seeding, zero_centres};
-use crate::data::{Moments, Weights, typed};
+use crate::data::{Moments, Sampler, Weights, typed};
 use crate::error::{require, same_size};
 use crate::rng::Rng;
 use crate::simd::{vector, vectorized};
@@ -73,36 +73,6 @@ pub struct Model {
     pub converged: bool,
 }
 
-/// Draws rows by weight, with replacement.
-struct Sampler {
-    n_rows: usize,
-    running_totals: Option<Vec<f64>>,
-}
-
-impl Sampler {
-    fn new(n_rows: usize, weights: Weights) -> Self {
-        let accumulate = |total: &mut f64, weight: &f64| {
-            *total += weight;
-            Some(*total)
-        };
-        Self {
-            n_rows,
-            running_totals: weights.list().map(|list| list.iter().scan(0.0, accumulate).collect()),
-        }
-    }
-
-    fn draw(&self, count: usize, rng: &mut Rng) -> Vec<u32> {
-        let one = |_| match &self.running_totals {
-            None => rng.below(self.n_rows) as u32,
-            Some(totals) => {
-                let target = (1.0 - rng.uniform()) * totals[self.n_rows - 1];
-                totals.partition_point(|&total| total < target) as u32
-            }
-        };
-        (0..count).map(one).collect()
-    }
-}
-
 fn unweighted(x: Data) -> Problem {
     Problem { x, weights: Weights::UNIT, metric: Metric::Euclidean }
 }
@@ -119,7 +89,7 @@ impl State {
         let mut rng = Rng::new(params.kmeans.seed);
         let sample = |rng: &mut Rng| {
             (params.init_size < x.n_rows())
-                .then(|| x.copy_rows(&sampler.draw(params.init_size, rng)))
+                .then(|| x.copy_rows(&sampler.draw_many(params.init_size, rng)))
                 .transpose()
         };
         let held_out = sample(&mut rng)?;
@@ -226,7 +196,7 @@ pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> R
     let (mut smoothed, mut lowest, mut since_lowest, mut converged) =
         (0.0, f64::INFINITY, 0, false);
     while state.n_steps < max_steps && !converged {
-        let batch = x.copy_rows(&sampler.draw(size, &mut rng))?;
+        let batch = x.copy_rows(&sampler.draw_many(size, &mut rng))?;
         let before = tolerance.map(|tolerance| (tolerance, state.centres.clone()));
         let mean_cost = state.step(unweighted(batch.view()), params, &mut rng, ctx)? / size as f64;
         ctx.advance(1.0 / max_steps as f64);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Problem;
-use crate::data::typed;
+use crate::data::{typed, weighted_median};
 use crate::parallel::chunks;
 use crate::{Context, Csr, Float, Matrix, Metric, Result, Rows};
 
@@ -47,7 +47,7 @@ pub(super) fn update(
         let columns = typed!(x, rows => gather(problem, rows, members, columns));
         for (mut samples, centre) in columns.into_iter().zip(centre) {
             *centre = match p {
-                1.0 => median(&mut samples),
+                1.0 => weighted_median(&mut samples),
                 _ if p > 1.0 => convex_minimiser(&samples, p, ctx)?,
                 _ => concave_improvement(&mut samples, p, *centre, ctx)?,
             };
@@ -86,35 +86,6 @@ fn gather<T: Float>(
         samples
     };
     columns.map(column).collect()
-}
-
-/// The two ends of the interval of weighted medians, by quickselect.
-fn median_interval(mut samples: &mut [Sample]) -> (f64, f64) {
-    let weigh = |samples: &[Sample]| samples.iter().map(|s| s.1).sum::<f64>();
-    // The weight still to pass, and the least value known to lie beyond `samples`.
-    let (mut half, mut next) = (weigh(samples) / 2.0, None);
-    loop {
-        let (below, pivot, above) =
-            samples.select_nth_unstable_by(samples.len() / 2, |a, b| a.0.total_cmp(&b.0));
-        let passed = weigh(below);
-        if passed >= half && !below.is_empty() {
-            (samples, next) = (below, Some(pivot.0));
-        } else if passed + pivot.1 < half && !above.is_empty() {
-            (samples, half) = (above, half - passed - pivot.1);
-        } else if passed + pivot.1 == half {
-            return (
-                pivot.0,
-                above.iter().map(|s| s.0).chain(next).reduce(f64::min).unwrap_or(pivot.0),
-            );
-        } else {
-            return (pivot.0, pivot.0);
-        }
-    }
-}
-
-fn median(samples: &mut [Sample]) -> f64 {
-    let (low, high) = median_interval(samples);
-    low.midpoint(high)
 }
 
 /// For p > 1: the root of the cost's slope, by Newton's method kept inside a bracket.

@@ -1,0 +1,178 @@
+"""From a raw table to numbers: each categorical column as codes, and each missing cell as NaN.
+
+Categories are matched by value, never by a frame's own codes, so what a batch's columns happen to
+list does not matter. One that training never saw is missing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import repeat
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+from mlrs import _input
+from mlrs import _rules as rules
+from mlrs._input import Array, Table
+
+#: For each column: its categories with their codes, in order, or None if it is numeric.
+Codebook: TypeAlias = list[dict[Any, int] | None]
+
+CHOICE = rules.one_of("auto", "from_dtype") | rules.ARRAY | rules.NONE
+#: A choice that makes every column categorical.
+EVERY = "every"
+
+_NUMBER = Real | np.bool_
+
+
+def learn(estimator: Any, X: Table, choice: Any) -> tuple[Table, Codebook | None]:
+    """Training data as numbers, and its codebook if it has categories. Records its columns."""
+    by_type = choice is None or (isinstance(choice, str) and choice != EVERY)
+    if not by_type and sparse.issparse(X):
+        raise TypeError("Sparse data cannot have categorical features. Use X.toarray().")
+    if by_type and not _is_raw(X):
+        return _input.samples(estimator, X, reset=True), None
+    columns = _columns(estimator, X, reset=True)
+    chosen = _chosen(columns, choice, getattr(estimator, "feature_names_in_", None))
+    codebook = [_codes(column, j) if chosen[j] else None for j, column in enumerate(columns)]
+    return _encode(columns, codebook), codebook if any(chosen) else None
+
+
+def apply(estimator: Any, X: Table, codebook: Codebook | None) -> Table:
+    """Other data as numbers, by the codebook of the training data."""
+    if codebook is None and not _is_raw(X):
+        return _input.samples(estimator, X, reset=False)
+    columns = _columns(estimator, X, reset=False)
+    return _encode(columns, codebook or [None] * len(columns))
+
+
+def _is_raw(X: Table) -> bool:
+    """Whether X may hold anything but numbers."""
+    if isinstance(X, np.ndarray):
+        return X.dtype.kind in "OUST"
+    if hasattr(X, "columns"):
+        return any(_kind(dtype) != "number" for dtype in X.dtypes)
+    return not sparse.issparse(X) and _is_raw(np.asarray(X))
+
+
+def _kind(dtype: Any) -> str:
+    """What a NumPy, pandas or Polars type says of its cells: "number", "category" or "other"."""
+    name = str(dtype).lower()
+    if name.startswith(("categor", "enum", "dictionary")):
+        return "category"
+    numeric = ("int", "uint", "float", "double", "bool", "decimal", "complex", "sparse")
+    return "number" if name.startswith(numeric) and "interval" not in name else "other"
+
+
+def _columns(estimator: Any, X: Table, *, reset: bool) -> list[Any]:
+    """The columns of X, as arrays or series. Records or checks their number and names."""
+    if sparse.issparse(X):
+        raise TypeError("Sparse data cannot have categorical features. Use X.toarray().")
+    if not hasattr(X, "columns"):
+        # NumPy would turn the numbers in a list that also has strings into strings.
+        X = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    if len(X.shape) != 2:
+        raise ValueError(f"Expected 2D array, got {X.ndim}D array instead. Reshape your data.")
+    if 0 in X.shape:
+        what = "feature(s)" if X.shape[0] else "sample(s)"
+        raise ValueError(f"Found array with 0 {what} (shape={X.shape}) while a minimum of 1 is required.")
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    if isinstance(X, np.ndarray):
+        if X.dtype.kind == "c":
+            raise ValueError("Complex data not supported")
+        return list(X.T)
+    return [column for _, column in X.items()] if hasattr(X, "items") else X.get_columns()
+
+
+def _cells(column: Any) -> list[Any]:
+    cells: list[Any] = column.tolist() if hasattr(column, "tolist") else column.to_list()
+    return cells
+
+
+def _is_missing(cell: Any) -> bool:
+    """None, NaN, NaT, and pandas' NA, which is neither equal nor unequal to itself."""
+    same = cell == cell
+    return cell is None or not (isinstance(same, bool | np.bool_) and same)
+
+
+def _distinct(column: Any) -> list[Any]:
+    try:
+        return [cell for cell in set(_cells(column)) if not _is_missing(cell)]
+    except TypeError as error:
+        raise TypeError(f"Each cell of the argument must be a string or a number: {error}") from None
+
+
+def _chosen(columns: list[Any], choice: Any, names: Array | None) -> list[bool]:
+    """Whether each column is categorical."""
+    if choice is None:
+        return [False] * len(columns)
+    if isinstance(choice, str):
+        test = {"auto": _holds_categories, "from_dtype": lambda c: _kind(c.dtype) == "category"}
+        return [choice == EVERY or test[choice](column) for column in columns]
+    listed = np.asarray(choice)
+    if listed.dtype.kind == "b":
+        if listed.shape != (len(columns),):
+            raise ValueError(
+                "categorical_features set as a boolean mask must have shape (n_features,), "
+                f"got: {listed.shape}"
+            )
+        return [bool(wanted) for wanted in listed]
+    by_name = listed.dtype.kind in "OUST"
+    known = list(range(len(columns))) if not by_name else [] if names is None else list(names)
+    wanted = listed.ravel().tolist()
+    if unknown := [item for item in wanted if item not in known]:
+        raise ValueError(f"categorical_features lists {unknown}, which are not columns of X.")
+    return [item in wanted for item in known]
+
+
+def _holds_categories(column: Any) -> bool:
+    if _kind(column.dtype) != "other":
+        return _kind(column.dtype) == "category"
+    cells = _distinct(column)
+    for cell in cells:
+        if not isinstance(cell, str | bytes | _NUMBER) and not hasattr(cell, "__float__"):
+            raise TypeError(
+                f"Each cell of the argument must be a string or a number, not {cell!r}. "
+                "Turn dates into numbers, or list the column in categorical_features."
+            )
+    return any(isinstance(cell, str | bytes) for cell in cells)
+
+
+def _codes(column: Any, place: int) -> dict[Any, int]:
+    """Numbers first and in order, and then the rest, so that no container's own order matters."""
+    cells = _distinct(column)
+    numbers = sorted(cell for cell in cells if isinstance(cell, _NUMBER))
+    if numbers and np.isinf([float(numbers[0]), float(numbers[-1])]).any():
+        row = next(i for i, cell in enumerate(_cells(column)) if cell in (np.inf, -np.inf))
+        raise ValueError(f"Input X contains infinity. The first is in row {row}, column {place}.")
+    others = sorted((cell for cell in cells if not isinstance(cell, _NUMBER)), key=str)
+    return {cell: code for code, cell in enumerate(numbers + others)}
+
+
+def _encode(columns: list[Any], codebook: Codebook) -> Array:
+    table = np.empty((len(columns[0]), len(columns)))
+    for j, (column, codes) in enumerate(zip(columns, codebook, strict=True)):
+        if codes is not None:
+            table[:, j] = _floats(map(codes.get, _cells(column), repeat(np.nan)))
+            continue
+        try:
+            table[:, j] = _numbers(column)
+        except ValueError as error:
+            name = getattr(column, "name", j)
+            raise ValueError(f"Column {name!r} of X is taken as numeric, but: {error}") from None
+    return table
+
+
+def _numbers(column: Any) -> Array:
+    values = np.asarray(column)
+    if values.dtype.kind in "biuf":
+        return values
+    return _floats(np.nan if _is_missing(cell) else float(cell) for cell in _cells(column))
+
+
+def _floats(cells: Iterable[float]) -> Array:
+    return np.fromiter(cells, np.float64)

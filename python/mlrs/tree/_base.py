@@ -1,0 +1,192 @@
+"""What trees and forests share: raw input, targets, and prediction by the core's walker."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils import Tags
+
+from mlrs import _categories, _core, _input
+from mlrs._base import Estimator
+from mlrs._input import Array, CoreTable, Table
+from mlrs._runtime import runner
+
+
+class TreeModel(MultiOutputMixin, Estimator):
+    """An estimator made of trees."""
+
+    _codebook: _categories.Codebook | None = None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_layout"}
+
+    @property
+    def categories_(self) -> list[list[Any] | None]:
+        """For each feature, its categories in the order of their codes, or None if it is numeric."""
+        self._check_fitted("n_outputs_")
+        codebook = self._codebook or [None] * self.n_features_in_
+        return [None if codes is None else list(codes) for codes in codebook]
+
+    def _parts(self) -> list[Any]:
+        """What the trees are read from. While it stays equal, so do they."""
+        raise NotImplementedError
+
+    def _cores(self) -> list[_core.Tree]:
+        raise NotImplementedError
+
+    def _predictor(self) -> _core.Predictor:
+        """The trees laid out for prediction; anew if the user has changed which they are."""
+        parts, predictor = self.__dict__.get("_layout", (None, None))
+        if parts != self._parts():
+            parts, predictor = list(self._parts()), _core.Predictor(self._cores())
+            # Filled in place, since predicting must not look like a change to the estimator.
+            self.__dict__.setdefault("_layout", [])[:] = parts, predictor
+        return predictor  # type: ignore[no-any-return]
+
+    def _learn_rows(self, X: Table, choice: Any) -> Table:
+        X, self._codebook = _categories.learn(self, X, choice)
+        self.is_categorical_ = self._codebook and np.array([c is not None for c in self._codebook])
+        return X
+
+    def _learn_targets(self, y: Any, n_rows: int) -> Any:
+        """y as the core takes it. Records its outputs and classes."""
+        raise NotImplementedError
+
+    def _problem(self, X: Table, targets: Any, weights: Array | None) -> tuple[Any, ...]:
+        self._layout: list[Any] = [None, None]
+        n_levels = [None if codes is None else len(codes) for codes in self._codebook or ()]
+        return _input.to_core(X), n_levels, targets, weights
+
+    def _queries(self, X: Table) -> CoreTable:
+        self._check_fitted("n_outputs_")
+        return _input.to_core(_categories.apply(self, X, self._codebook))
+
+    def _ask(self, question: str, X: Table) -> Array:
+        """The answer of the predictor's method of that name."""
+        queries = self._queries(X)
+        answer: Array = getattr(self._predictor(), question)(queries, runner(self.__dict__.get("n_jobs")))
+        return answer
+
+    def _paths(self, X: Table) -> list[Table]:
+        """For each tree, a matrix with a 1 for each node that a row passes."""
+        leaves, paths = self._ask("leaves", X), []
+        for core, ends in zip(self._cores(), leaves.T, strict=True):
+            nodes, indptr = core.paths(_input.contiguous(ends))
+            shape = len(leaves), core.shape()[0]
+            paths.append(_input.csr((np.ones_like(nodes), nodes, indptr), shape))
+        return paths
+
+
+class TreeClassifier(ClassifierMixin, TreeModel):
+    """Trees whose leaves hold class shares."""
+
+    classes_: Any
+    n_classes_: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def predict(self, X: Table, check_input: bool = True) -> Array:
+        """The class with the greatest share, and of equals the first. X is always checked."""
+        winners = self._ask("winners", X)
+        if self.n_outputs_ == 1:
+            return self.classes_[winners]  # type: ignore[no-any-return]
+        columns = winners.reshape(-1, self.n_outputs_).T
+        return np.column_stack([c[w] for c, w in zip(self.classes_, columns, strict=True)])
+
+    def predict_proba(self, X: Table, check_input: bool = True) -> Any:
+        """Class shares of shape (n_samples, n_classes); for several outputs, a list of them."""
+        return self._by_output(self._ask("predict", X))
+
+    def predict_log_proba(self, X: Table) -> Any:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return self._by_output(np.log(self._ask("predict", X)))
+
+    def _by_output(self, shares: Array) -> Any:
+        return shares if self.n_outputs_ == 1 else np.hsplit(shares, np.cumsum(self.n_classes_)[:-1])
+
+    def _learn_targets(self, y: Any, n_rows: int) -> tuple[Array, list[int]]:
+        y = _input.targets(self, y, n_rows, dtype=None, multi_output=self._takes_many_outputs())
+        classes, codes = zip(*map(_input.encode_labels, y.reshape(n_rows, -1).T), strict=True)
+        counts, self.n_outputs_ = [len(own) for own in classes], len(classes)
+        self.classes_ = classes[0] if self.n_outputs_ == 1 else list(classes)
+        self.n_classes_ = counts[0] if self.n_outputs_ == 1 else np.array(counts)
+        return _input.contiguous(np.column_stack(codes)), counts
+
+    def _takes_many_outputs(self) -> bool:
+        return True
+
+    def _weigh(self, labels: Array, weights: Array | None, class_weight: Any, by_weight: bool = False) -> Array | None:
+        """`weights` times each output's class weights. If `by_weight`, "balanced" counts them."""
+        if class_weight is None:
+            return weights
+        if isinstance(class_weight, str) or (self.n_outputs_ == 1 and isinstance(class_weight, Mapping)):
+            class_weight = [class_weight] * self.n_outputs_
+        if isinstance(class_weight, Mapping) or len(class_weight) != self.n_outputs_:
+            raise ValueError("For multi-output, class_weight should be a list of dicts, one for each output.")
+        classes = [self.classes_] if self.n_outputs_ == 1 else self.classes_
+        product = np.ones(len(labels)) if weights is None else weights.copy()
+        for own, known, codes in zip(class_weight, classes, labels.T, strict=True):
+            product *= _input.class_weights(own, known, codes, weights if by_weight else None)[codes]
+        return product
+
+
+class TreeRegressor(RegressorMixin, TreeModel):
+    """Trees whose leaves hold quantities."""
+
+    def predict(self, X: Table, check_input: bool = True) -> Array:
+        """Predictions of shape (n_samples,), or (n_samples, n_outputs). X is always checked."""
+        values = self._ask("predict", X)
+        return values[:, 0] if self.n_outputs_ == 1 else values
+
+    def _learn_targets(self, y: Any, n_rows: int) -> Array:
+        y = _input.targets(self, y, n_rows, dtype=np.float64, multi_output=True).reshape(n_rows, -1)
+        self.n_outputs_ = y.shape[1]
+        return _input.contiguous(y)
+
+
+class SingleTree(TreeModel):
+    """An estimator that is one tree, its `tree_`."""
+
+    tree_: Any
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each feature's share of the fall in weighted impurity."""
+        self._check_fitted("tree_")
+        return self._cores()[0].importances()
+
+    def apply(self, X: Table, check_input: bool = True) -> Array:
+        """The leaf that each row reaches. One that is shared among branches follows the heaviest."""
+        return self._ask("leaves", X)[:, 0]
+
+    def decision_path(self, X: Table, check_input: bool = True) -> Table:
+        """A CSR matrix of shape (n_samples, n_nodes), with a 1 for each node on the way to `apply`."""
+        return self._paths(X)[0]
+
+    def get_depth(self) -> int:
+        """The most tests on a path."""
+        self._check_fitted("tree_")
+        return int(self.tree_.max_depth)
+
+    def get_n_leaves(self) -> int:
+        """The number of leaves."""
+        self._check_fitted("tree_")
+        return int(self.tree_.n_leaves)
+
+    def _parts(self) -> list[Any]:
+        return [self.tree_]
+
+    def _cores(self) -> list[_core.Tree]:
+        return [self.tree_._core]

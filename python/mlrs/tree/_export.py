@@ -1,0 +1,276 @@
+"""Trees as text and as Graphviz DOT, laid out as scikit-learn lays them out."""
+
+from __future__ import annotations
+
+import colorsys
+import html
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from mlrs import _rules as rules
+from mlrs._input import Array
+
+
+def _plain(name: Any) -> str:
+    """A user's name on one line, with control characters spelt out."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
+
+
+class _Reader:
+    """A fitted tree, with the names to show it by."""
+
+    def __init__(self, model: Any, feature_names: Any, class_names: Any, unnamed: str) -> None:
+        check_is_fitted(model, "tree_")
+        self.tree, self.classifies = model.tree_, is_classifier(model)
+        d = self.tree.n_features
+        if feature_names is None:
+            feature_names = getattr(model, "feature_names_in_", map(unnamed.format, range(d)))
+        self.features = [_plain(name) for name in feature_names]
+        if len(self.features) != d:
+            raise ValueError(f"feature_names must contain {d} elements, got {len(self.features)}")
+        self.classes = None
+        if self.classifies and self.tree.n_outputs == 1:
+            self.classes = [_plain(name) for name in (model.classes_ if class_names is None else class_names)]
+            if len(self.classes) != len(model.classes_):
+                raise ValueError(
+                    f"When `class_names` is an array, it should contain as many items as "
+                    f"`decision_tree.classes_`. Got {len(self.classes)} while the tree was fitted "
+                    f"with {len(model.classes_)} classes."
+                )
+
+    def walk(self, max_depth: float) -> Iterator[tuple[int, int, int, int]]:
+        """In preorder to one below `max_depth`: each node, its depth, its parent and its turn."""
+        pending = [(0, 0, -1, 0)]
+        while pending:
+            node, depth, *_ = entry = pending.pop()
+            yield entry
+            if depth <= max_depth:
+                children = enumerate(self.tree.branches(node))
+                pending += reversed([(child, depth + 1, node, turn) for turn, (child, _) in children])
+
+    def conditions(self, node: int, number: Any) -> list[str]:
+        """What leads to each child, with a threshold written by `number`."""
+        name, threshold = self.features[self.tree.feature[node]], self.tree.threshold[node]
+        if not math.isnan(threshold):
+            return [f"{name} <= {number(threshold)}", f"{name} >  {number(threshold)}"]
+        lists = [listed for _, listed in self.tree.branches(node)]
+        if self.is_multiway(node):
+            return [f"{name} is missing" if value is None else f"{name} = {_plain(value)}" for (value,) in lists]
+        members = "{" + ", ".join(map(_plain, lists[0] or lists[1])) + "}"
+        return [f"{name} {'in' if listed else 'not in'} {members}" for listed in lists]
+
+    def is_multiway(self, node: int) -> bool:
+        return math.isnan(self.tree.threshold[node]) and all(own for _, own in self.tree.branches(node))
+
+    def values(self, node: int, as_shares: bool) -> Array:
+        weighted = self.classifies and not as_shares
+        return np.asarray(self.tree.value[node] * (self.tree.weighted_n_node_samples[node] if weighted else 1))
+
+
+def export_text(
+    decision_tree: Any,
+    *,
+    feature_names: Sequence[str] | None = None,
+    class_names: Sequence[str] | None = None,
+    max_depth: int = 10,
+    spacing: int = 3,
+    decimals: int = 2,
+    show_weights: bool = False,
+) -> str:
+    """The rules of a fitted tree, one to a line.
+
+    Parameters
+    ----------
+    decision_tree : any fitted tree of this module
+    feature_names, class_names : sequence of str, default=None
+        By default, those that the tree was fitted with.
+    max_depth : int, default=10
+        Deeper branches are only mentioned.
+    spacing : int, default=3
+        The indent of a level.
+    decimals : int, default=2
+    show_weights : bool, default=False
+        Show each leaf's class weights.
+
+    Examples
+    --------
+    >>> from mlrs.tree import ID3Classifier, export_text
+    >>> model = ID3Classifier().fit([["sun"], ["rain"]], ["walk", "read"])
+    >>> print(export_text(model, feature_names=["sky"]), end="")
+    |--- sky = rain
+    |   |--- class: read
+    |--- sky = sun
+    |   |--- class: walk
+    """
+    for name, value, least in ("max_depth", max_depth, 0), ("spacing", spacing, 1), ("decimals", decimals, 0):
+        rules.integer(least).check(name, value, "export_text")
+    reader = _Reader(decision_tree, feature_names, class_names, "feature_{}")
+    tree, number, lines = reader.tree, f"{{:.{decimals}f}}".format, []
+    conditions = {}
+
+    def write(depth: int, text: str) -> None:
+        lines.append(("|" + " " * spacing) * depth + "|" + "-" * spacing + f" {text}\n")
+
+    def listed(values: Array) -> str:
+        return "[" + ", ".join(map(number, values)) + "]"
+
+    depths = tree.compute_node_depths()
+    for node, depth, parent, turn in reader.walk(max_depth):
+        if parent >= 0:
+            write(depth - 1, conditions[parent][turn])
+        if tree.children_left[node] >= 0 and depth <= max_depth:
+            conditions[node] = reader.conditions(node, number)
+        elif tree.children_left[node] >= 0:
+            size = np.argmax(np.append(depths[node + 1 :], 0) <= depths[node])
+            write(depth, f"truncated branch of depth {depths[node : node + 1 + size].max() - depth}")
+        elif not reader.classifies:
+            write(depth, f"value: {listed(tree.value[node, :, 0])}")
+        else:
+            winners = tree.value[node].argmax(axis=1)
+            classes = zip(decision_tree.classes_, winners, strict=False)
+            label = reader.classes[winners[0]] if reader.classes else ", ".join(_plain(c[w]) for c, w in classes)
+            weights = f"weights: {listed(reader.values(node, False).ravel())} " * show_weights
+            write(depth, f"{weights}class: {label}")
+    return "".join(lines)
+
+
+def export_graphviz(
+    decision_tree: Any,
+    out_file: Any = None,
+    *,
+    max_depth: int | None = None,
+    feature_names: Sequence[str] | None = None,
+    class_names: Sequence[str] | bool | None = None,
+    label: str = "all",
+    filled: bool = False,
+    leaves_parallel: bool = False,
+    impurity: bool = True,
+    node_ids: bool = False,
+    proportion: bool = False,
+    rotate: bool = False,
+    rounded: bool = False,
+    special_characters: bool = False,
+    precision: int = 3,
+    fontname: str = "helvetica",
+    fill_colors: Sequence[str] | None = None,
+) -> str | None:
+    """A fitted tree in Graphviz's DOT language. Names are escaped, and always stay text.
+
+    Parameters
+    ----------
+    decision_tree : any fitted tree of this module
+    out_file : path or text file, default=None
+        Where to write it. With None, it is returned.
+    max_depth : int, default=None
+    feature_names : sequence of str, default=None
+        By default, those that the tree was fitted with.
+    class_names : sequence of str or bool, default=None
+        Show each node's leading class, by these names or, if True, by its own.
+    label : {"all", "root", "none"}, default="all"
+        The nodes in which each figure is named.
+    filled : bool, default=False
+        Colour the nodes by their leading class, or their value.
+    leaves_parallel, impurity, node_ids, proportion, rotate, rounded : bool
+        Put the leaves in one row; show impurities; show node numbers; show shares and not
+        weights; grow from left to right; round the corners.
+    special_characters : bool, default=False
+        Write HTML-like labels, with a true less-or-equal sign.
+    precision : int, default=3
+    fontname : str, default="helvetica"
+    fill_colors : sequence of str, default=None
+        A colour for each class, or one for a regressor, each as "#rrggbb".
+    """
+    rules.one_of("all", "root", "none").check("label", label, "export_graphviz")
+    rules.integer(0).check("precision", precision, "export_graphviz")
+    names = None if isinstance(class_names, bool) else class_names
+    reader = _Reader(decision_tree, feature_names, names, "x[{}]")
+    tree, deepest = reader.tree, math.inf if max_depth is None else max_depth
+    colours = _colours(reader, fill_colors) if filled else None
+
+    def number(value: float) -> str:
+        return str(round(float(value), precision))
+
+    def text(*rows: str) -> str:
+        if special_characters:
+            return "<" + "<br/>".join(_escaped(html.escape(row)) for row in rows) + ">"
+        return '"' + "\\n".join(_escaped(row.replace("&", "&amp;")) for row in rows) + '"'
+
+    def figures(node: int) -> Iterator[tuple[str, str]]:
+        if node_ids:
+            yield "node ", f"#{node}"
+        if reader.is_multiway(node):
+            yield "", reader.features[tree.feature[node]]
+        elif tree.children_left[node] >= 0:
+            condition = reader.conditions(node, number)[0]
+            by_sign = special_characters and not math.isnan(tree.threshold[node])
+            yield "", " ≤ ".join(condition.rsplit(" <= ", 1)) if by_sign else condition
+        if impurity:
+            yield f"{decision_tree.criterion} = ", number(tree.impurity[node])
+        count = tree.n_node_samples[node]
+        yield "samples = ", f"{100 * count / tree.n_node_samples[0]:.1f}%" if proportion else str(count)
+        values = reader.values(node, proportion).round(precision)
+        is_whole = reader.classifies and not proportion and (values % 1 == 0).all()
+        yield "value = ", str((values.astype(int) if is_whole else values).squeeze().tolist())
+        if reader.classes and class_names is not None and class_names is not False:
+            yield "class = ", reader.classes[values.argmax()]
+
+    font = f'fontname="{_escaped(_plain(fontname))}"'
+    styles = ", ".join(["filled"] * filled + ["rounded"] * rounded)
+    style = f' style="{styles}", color="black",' if styles else ""
+    lines = ["digraph Tree {", f"node [shape=box,{style} {font}] ;"]
+    lines += ["graph [ranksep=equally, splines=polyline] ;"] * leaves_parallel
+    lines += [f"edge [{font}] ;", *["rankdir=LR ;"] * rotate]
+    ranks: dict[float, list[str]] = defaultdict(list)
+    for node, depth, parent, turn in reader.walk(deepest):
+        is_named = label == "all" or (label == "root" and node == 0)
+        rows = [name * is_named + value for name, value in figures(node)] if depth <= deepest else ["(...)"]
+        fill = f', fillcolor="{colours[node] if depth <= deepest else "#C0C0C0"}"' if colours else ""
+        lines.append(f"{node} [label={text(*rows)}{fill}] ;")
+        ranks[depth if tree.children_left[node] >= 0 and depth <= deepest else math.inf].append(str(node))
+        if parent < 0:
+            continue
+        edge = ""
+        if reader.is_multiway(parent):
+            (value,) = tree.branches(parent)[turn][1]
+            edge = f" [label={text('missing' if value is None else _plain(value))}]"
+        elif parent == 0 and deepest > 0:
+            angle = 45 if turn == rotate else -45
+            edge = f' [labeldistance=2.5, labelangle={angle}, headlabel="{not turn}"]'
+        lines.append(f"{parent} -> {node}{edge} ;")
+    if leaves_parallel:
+        lines += [f"{{rank=same ; {'; '.join(nodes)}}} ;" for _, nodes in sorted(ranks.items())]
+    dot = "\n".join([*lines, "}"])
+    if out_file is None:
+        return dot
+    out_file.write(dot) if hasattr(out_file, "write") else Path(out_file).write_text(dot, "utf-8")
+    return None
+
+
+def _escaped(text: str) -> str:
+    """Graphviz reads backslashes in either kind of label."""
+    return text.replace("\\", "\\\\").replace('"', '\\"')
+
+
+def _colours(reader: _Reader, given: Sequence[str] | None) -> list[str]:
+    """Each node's colour: its leading class's, paler as that leads less, or one by its value."""
+    tree, n = reader.tree, len(reader.classes or [0])
+    hues = np.array([colorsys.hsv_to_rgb(0.07 + i / n, 0.75, 0.9) for i in range(n)]) * 255
+    if given is not None:
+        if len(given) != n or not all(len(c) == 7 and c[0] == "#" for c in given):
+            raise ValueError(f"fill_colors must be {n} colours, each as '#rrggbb'. Got {given!r}.")
+        hues = np.array([list(bytes.fromhex(colour[1:])) for colour in given])
+    if reader.classes:
+        shares = np.sort(np.pad(tree.value[:, 0], [(0, 0), (1, 0)]))
+        hue, strength = hues[tree.value[:, 0].argmax(axis=1)], (shares[:, -1] - shares[:, -2]) / (1 - shares[:, -2])
+    else:
+        level = tree.value[:, 0, 0] if tree.n_outputs == 1 else -tree.impurity
+        hue, strength = hues, (level - level.min()) / (np.ptp(level) or 1)
+    blended = np.rint(255 + strength[:, None] * (hue - 255)).astype(np.uint8)
+    return ["#" + colour.tobytes().hex() for colour in blended]

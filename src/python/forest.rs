@@ -1,0 +1,68 @@
+//! Bindings for forests.
+
+use pyo3::prelude::*;
+
+use super::convert::{Array, Samples, Vector, int32, optional};
+use super::runner::Runner;
+use super::tree::{Predictor, ProblemParts, TargetParts, Tree};
+use crate::Matrix;
+use crate::forest::{self, Bags, Bootstrap};
+use crate::tree::Params;
+
+/// `(n_rows, weights, n_draws, seeds)`.
+#[derive(FromPyObject)]
+pub(super) struct BagParts<'py>(usize, Option<Vector<'py, f64>>, usize, Vec<u64>);
+
+impl BagParts<'_> {
+    fn bags(&self) -> PyResult<Bags<'_>> {
+        Ok(Bags { n_rows: self.0, weights: optional(&self.1)?, n_draws: self.2, seeds: &self.3 })
+    }
+}
+
+/// `bootstrap` is `(n_draws, balances_classes)`.
+#[pyfunction]
+pub(super) fn forest_fit(
+    py: Python,
+    problem: ProblemParts,
+    params: Params,
+    bootstrap: Option<(usize, bool)>,
+    seeds: Vec<u64>,
+    runner: Runner,
+) -> PyResult<Vec<Tree>> {
+    let problem = problem.problem()?;
+    let bootstrap =
+        bootstrap.map(|(n_draws, balances_classes)| Bootstrap { n_draws, balances_classes });
+    let trees = runner.run(py, |ctx| forest::fit(problem, &params, bootstrap, &seeds, ctx))?;
+    Ok(trees.into_iter().map(Tree).collect())
+}
+
+#[pyfunction]
+pub(super) fn forest_bags(bags: BagParts) -> PyResult<Vec<Array<i32>>> {
+    Ok(bags.bags()?.rows()?.into_iter().map(int32).collect())
+}
+
+#[pyfunction]
+pub(super) fn forest_out_of_bag(
+    py: Python,
+    forest: &Predictor,
+    bags: BagParts,
+    x: Samples,
+    runner: Runner,
+) -> PyResult<Matrix<f64>> {
+    let (bags, x) = (bags.bags()?, x.data()?);
+    runner.run(py, |ctx| forest::out_of_bag_predictions(&forest.0, bags, x, ctx))
+}
+
+#[pyfunction]
+pub(super) fn forest_importances(
+    py: Python,
+    forest: &Predictor,
+    bags: BagParts,
+    x: Samples,
+    targets: TargetParts,
+    seed: u64,
+    runner: Runner,
+) -> PyResult<Matrix<f64>> {
+    let (bags, x, targets) = (bags.bags()?, x.data()?, targets.targets()?);
+    runner.run(py, |ctx| forest::out_of_bag_importances(&forest.0, bags, x, targets, seed, ctx))
+}

@@ -1,0 +1,297 @@
+//! Bindings for single trees, and for prediction with any number of them.
+
+use pyo3::prelude::*;
+use pyo3::types::PyType;
+
+use super::convert::{Array, Samples, Table, Vector, matrix, optional, values};
+use super::error::unknown;
+use super::runner::Runner;
+use crate::Matrix;
+use crate::tree::{self, Criterion, Flat, Method, Params, Problem, Targets, Test, Walker};
+
+const CRITERIA: [(&str, Criterion); 5] = [
+    ("gini", Criterion::Gini),
+    ("entropy", Criterion::Entropy),
+    ("squared_error", Criterion::SquaredError),
+    ("absolute_error", Criterion::AbsoluteError),
+    ("poisson", Criterion::Poisson),
+];
+
+fn criterion(name: &str) -> crate::Result<Criterion> {
+    CRITERIA
+        .iter()
+        .find(|known| known.0 == name)
+        .map(|known| known.1)
+        .ok_or_else(|| unknown("criterion", name))
+}
+
+/// A table of quantities, or `(labels, n_classes)`.
+#[derive(FromPyObject)]
+pub(super) enum TargetParts<'py> {
+    Values(Table<'py, f64>),
+    Classes(Table<'py, u32>, Vec<usize>),
+}
+
+impl TargetParts<'_> {
+    pub fn targets(&self) -> PyResult<Targets<'_>> {
+        Ok(match self {
+            Self::Values(values) => Targets::Values(matrix(values)?),
+            Self::Classes(labels, n_classes) => {
+                Targets::Classes { labels: matrix(labels)?, n_classes }
+            }
+        })
+    }
+}
+
+/// `(x, n_levels, targets, weights)`.
+#[derive(FromPyObject)]
+pub(super) struct ProblemParts<'py>(
+    Samples<'py>,
+    Vec<Option<u32>>,
+    TargetParts<'py>,
+    Option<Vector<'py, f64>>,
+);
+
+impl ProblemParts<'_> {
+    pub fn problem(&self) -> PyResult<Problem<'_>> {
+        Ok(Problem {
+            x: self.0.data()?,
+            n_levels: &self.1,
+            targets: self.2.targets()?,
+            weights: optional(&self.3)?,
+        })
+    }
+}
+
+/// A dict of the fields, with `confidence` for the method "c4.5".
+impl FromPyObject<'_, '_> for Params {
+    type Error = PyErr;
+
+    fn extract(settings: Borrowed<PyAny>) -> PyResult<Self> {
+        let get = |name: &str| settings.get_item(name);
+        Ok(Self {
+            method: match get("method")?.extract::<String>()?.as_str() {
+                "best" => Method::Best,
+                "random" => Method::Random,
+                "id3" => Method::Id3,
+                "c4.5" => Method::C45 { confidence: get("confidence")?.extract()? },
+                other => Err(unknown("method", other))?,
+            },
+            criterion: criterion(&get("criterion")?.extract::<String>()?)?,
+            max_depth: get("max_depth")?.extract::<Option<usize>>()?.unwrap_or(usize::MAX),
+            min_samples_split: get("min_samples_split")?.extract()?,
+            min_samples_leaf: get("min_samples_leaf")?.extract()?,
+            min_weight_fraction_leaf: get("min_weight_fraction_leaf")?.extract()?,
+            max_features: get("max_features")?.extract()?,
+            max_leaf_nodes: get("max_leaf_nodes")?.extract()?,
+            min_impurity_decrease: get("min_impurity_decrease")?.extract()?,
+            ccp_alpha: get("ccp_alpha")?.extract()?,
+            monotonic: get("monotonic")?.extract()?,
+        })
+    }
+}
+
+/// [`Flat`], as a dict: of borrowed arrays coming in, and of owned ones going out.
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+struct FlatParts<Bytes, Words, Floats> {
+    n_features: usize,
+    widths: Vec<usize>,
+    criterion: String,
+    kinds: Bytes,
+    n_samples: Words,
+    features: Words,
+    thresholds: Floats,
+    levels: Words,
+    value_counts: Words,
+    slots: Words,
+    values: Floats,
+    measures: Floats,
+}
+
+type FlatOut = FlatParts<Array<u8>, Array<u32>, Array<f64>>;
+
+/// An entry for each node. Where there is no child, feature or threshold, it is as in scikit-learn.
+#[derive(IntoPyObject)]
+struct Columns {
+    children_left: Array<i64>,
+    children_right: Array<i64>,
+    feature: Array<i64>,
+    threshold: Array<f64>,
+    missing_go_to_left: Array<u8>,
+    n_node_samples: Array<i64>,
+    weighted_n_node_samples: Array<f64>,
+    impurity: Array<f64>,
+    sums: Matrix<f64>,
+    parent: Array<u32>,
+    depth: Array<u32>,
+}
+
+#[pyclass(frozen, module = "mlrs._core")]
+pub(super) struct Tree(pub tree::Tree);
+
+#[pymethods]
+impl Tree {
+    #[new]
+    fn new(parts: FlatParts<Vector<u8>, Vector<u32>, Vector<f64>>) -> PyResult<Self> {
+        let flat = Flat {
+            n_features: parts.n_features,
+            widths: parts.widths,
+            criterion: criterion(&parts.criterion)?,
+            kinds: values(&parts.kinds)?.into(),
+            n_samples: values(&parts.n_samples)?.into(),
+            features: values(&parts.features)?.into(),
+            thresholds: values(&parts.thresholds)?.into(),
+            levels: values(&parts.levels)?.into(),
+            value_counts: values(&parts.value_counts)?.into(),
+            slots: values(&parts.slots)?.into(),
+            values: values(&parts.values)?.into(),
+            measures: values(&parts.measures)?.into(),
+        };
+        Ok(Self(tree::Tree::from_flat(flat)?))
+    }
+
+    /// What the constructor takes.
+    fn parts(&self) -> FlatOut {
+        let flat = self.0.to_flat();
+        FlatParts {
+            n_features: flat.n_features,
+            widths: flat.widths,
+            criterion: CRITERIA[flat.criterion as usize].0.into(),
+            kinds: Array(flat.kinds),
+            n_samples: Array(flat.n_samples),
+            features: Array(flat.features),
+            thresholds: Array(flat.thresholds),
+            levels: Array(flat.levels),
+            value_counts: Array(flat.value_counts),
+            slots: Array(flat.slots),
+            values: Array(flat.values),
+            measures: Array(flat.measures),
+        }
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> (Bound<'py, PyType>, (FlatOut,)) {
+        (this.get_type(), (this.get().parts(),))
+    }
+
+    /// `(n_nodes, n_features, widths)`.
+    fn shape(&self) -> (usize, usize, Vec<usize>) {
+        (self.0.nodes().len(), self.0.n_features(), self.0.widths().to_vec())
+    }
+
+    fn columns(&self) -> PyResult<Columns> {
+        let (tree, table) = (&self.0, self.0.table()?);
+        let nodes = tree.nodes().iter();
+        let child = |pick: &dyn Fn(usize) -> Option<usize>| {
+            Array(
+                (0..nodes.len()).map(|node| pick(node).map_or(-1, |child| child as i64)).collect(),
+            )
+        };
+        let threshold = |test: &Test| match test {
+            Test::Leaf => -2.0,
+            Test::Threshold { threshold, .. } => *threshold,
+            _ => f64::NAN,
+        };
+        Ok(Columns {
+            children_left: child(&|node| tree.children(node).next()),
+            children_right: child(&|node| tree.children(node).last()),
+            feature: Array(
+                nodes
+                    .clone()
+                    .map(|node| if node.test == Test::Leaf { -2 } else { node.feature.into() })
+                    .collect(),
+            ),
+            threshold: Array(nodes.clone().map(|node| threshold(&node.test)).collect()),
+            missing_go_to_left: Array(
+                nodes.clone().map(|node| u8::from(node.test.route(f64::NAN) == Some(0))).collect(),
+            ),
+            n_node_samples: Array(nodes.clone().map(|node| node.n_samples.into()).collect()),
+            weighted_n_node_samples: Array(table.weights),
+            impurity: Array(table.impurities),
+            sums: table.sums,
+            parent: Array(table.parents),
+            depth: Array(table.depths),
+        })
+    }
+
+    /// For each child of `node`: its number, and the categories listed for it, with -1 for missing.
+    /// A subset test lists none for the side that takes all others.
+    fn branches(&self, node: usize) -> Vec<(usize, Vec<i32>)> {
+        let Some(test) = self.0.nodes().get(node).map(|node| &node.test) else { return Vec::new() };
+        let levels = |place: usize| match test {
+            Test::Subset { levels, .. } if test.route(f64::NAN) != Some(place) => &levels[..],
+            Test::Branches { levels } => &levels[place..=place],
+            _ => &[],
+        };
+        self.0
+            .children(node)
+            .enumerate()
+            .map(|(place, child)| (child, bytemuck::cast_slice(levels(place)).to_vec()))
+            .collect()
+    }
+
+    fn importances(&self) -> PyResult<Array<f64>> {
+        Ok(Array(self.0.importances()?))
+    }
+
+    /// `(alphas, impurities)`.
+    fn pruning_path(&self, py: Python) -> PyResult<(Array<f64>, Array<f64>)> {
+        let (alphas, risks) = py.detach(|| tree::pruning_path(&self.0))?;
+        Ok((Array(alphas), Array(risks)))
+    }
+
+    /// The `(indices, indptr)` of the nodes from the root to each of `leaves`.
+    fn paths(&self, leaves: Vector<i64>) -> PyResult<(Array<i64>, Array<i64>)> {
+        let (nodes, starts) = self.0.paths(values(&leaves)?)?;
+        Ok((Array(nodes), Array(starts)))
+    }
+}
+
+/// Trees laid out for prediction.
+#[pyclass(frozen, module = "mlrs._core")]
+pub(super) struct Predictor(pub Walker);
+
+#[pymethods]
+impl Predictor {
+    #[new]
+    fn new(py: Python, trees: Vec<PyRef<Tree>>) -> PyResult<Self> {
+        let trees: Vec<&tree::Tree> = trees.iter().map(|tree| &tree.0).collect();
+        Ok(Self(py.detach(|| Walker::new(&trees))?))
+    }
+
+    fn predict(&self, py: Python, x: Samples, runner: Runner) -> PyResult<Matrix<f64>> {
+        let x = x.data()?;
+        runner.run_unless_brief(py, self.is_brief(x), |ctx| self.0.predict(x, ctx))
+    }
+
+    /// Flat: each row's outputs in turn.
+    fn winners(&self, py: Python, x: Samples, runner: Runner) -> PyResult<Array<i64>> {
+        let x = x.data()?;
+        let winners =
+            runner.run_unless_brief(py, self.is_brief(x), |ctx| self.0.winners(x, ctx))?;
+        Ok(Array(winners.values().iter().map(|&class| class.into()).collect()))
+    }
+
+    fn leaves(&self, py: Python, x: Samples, runner: Runner) -> PyResult<Matrix<i64>> {
+        let x = x.data()?;
+        runner.run(py, |ctx| self.0.leaves(x, ctx))
+    }
+}
+
+impl Predictor {
+    fn is_brief(&self, x: crate::Data) -> bool {
+        x.n_rows() * self.0.n_trees() <= 1000
+    }
+}
+
+#[pyfunction]
+pub(super) fn tree_fit(
+    py: Python,
+    problem: ProblemParts,
+    params: Params,
+    seed: u64,
+    runner: Runner,
+) -> PyResult<Tree> {
+    let problem = problem.problem()?;
+    runner.run(py, |ctx| tree::fit(problem, &params, seed, ctx)).map(Tree)
+}

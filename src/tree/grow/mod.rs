@@ -1,0 +1,326 @@
+//! Hunt's algorithm, from a list of pending nodes and with no recursion.
+//!
+//! A node's random draws come from a seed that its parent hands it, and nodes are numbered only at
+//! the end. So they may be grown in any order: a lone tree tries the features of its large nodes
+//! side by side, and then grows the subtrees below them side by side.
+
+mod cart;
+mod median;
+mod partition;
+mod quinlan;
+mod ranks;
+mod scan;
+mod small;
+pub(super) mod stats;
+mod subsets;
+mod sweep;
+
+use std::collections::BinaryHeap;
+
+use super::model::{Draft, Summary};
+use super::{Method, Params, Problem, Targets, Tree, prune};
+use crate::error::no_overflow;
+use crate::rng::Rng;
+use crate::{Context, Result};
+use ranks::{Keys, Ranks};
+use scan::Cut;
+use stats::Stats;
+
+/// A row in a node.
+#[derive(Clone, Copy)]
+struct Sample {
+    row: u32,
+    /// For one output, the place in a bin of its class, and its weighted target: see [`Stats`].
+    place: u32,
+    value: f64,
+    weight: f64,
+}
+
+/// A node that is yet to be looked at.
+struct Task {
+    /// Its place in the draft.
+    node: usize,
+    samples: Vec<Sample>,
+    depth: usize,
+    seed: u64,
+    /// The range that monotonic constraints leave to its prediction.
+    bounds: (f64, f64),
+    /// A bit for each feature that is known to be constant in it.
+    constant: Vec<u64>,
+}
+
+/// A test on ranks, and its gain.
+struct Choice {
+    feature: usize,
+    gain: f64,
+    rule: Rule,
+}
+
+enum Rule {
+    /// Without a `threshold`, it lies midway.
+    Cut { cut: Cut, threshold: Option<f64> },
+    /// The categories that go left, rising.
+    Subset(Vec<u32>),
+    /// The category of each branch, rising.
+    Branches(Vec<u32>),
+}
+
+/// Buffers for trying a feature.
+#[derive(Default)]
+struct Probe {
+    keys: Keys,
+    scratch: scan::Scratch,
+}
+
+/// One thread's buffers.
+struct Workspace<'a> {
+    stats: Stats<'a>,
+    probe: Probe,
+panel: small::Panel,
+/// The features in order, and the swaps that have shuffled them for the present node.
+    features: Vec<u32>,
+    swaps: Vec<(usize, usize)>,
+    /// For sparse data, the place in the present node of each of its rows.
+    place_of: Vec<u32>,
+}
+
+/// Ranked training data, from which any number of trees can be grown.
+pub(crate) struct Grower<'a> {
+    params: &'a Params,
+    targets: Targets<'a>,
+    ranks: Ranks<'a>,
+}
+
+/// The growing of one tree, or of a subtree.
+struct Growth<'a> {
+    grower: &'a Grower<'a>,
+    total_weight: f64,
+    work: Workspace<'a>,
+    draft: Draft,
+    /// The share of the weight in leaves that the progress does not show yet.
+    unreported: f64,
+    ctx: Context<'a>,
+}
+
+impl<'a> Grower<'a> {
+    pub fn new(problem: Problem<'a>, params: &'a Params, ctx: Context) -> Result<Self> {
+        params.check(problem)?;
+        Ok(Self {
+            params,
+            targets: problem.targets,
+            ranks: Ranks::new(problem.x, problem.n_levels, ctx)?,
+        })
+    }
+
+    /// A tree of the rows whose `weights` are not zero, of which there is at least one.
+    pub fn grow(
+        &self,
+        weights: impl Iterator<Item = f64>,
+        seed: u64,
+        ctx: Context,
+    ) -> Result<Tree> {
+        let rows = weights.zip(0..).filter(|&(weight, _)| weight > 0.0);
+        let samples: Vec<Sample> =
+            rows.map(|(weight, row)| Sample { row, place: 0, value: 0.0, weight }).collect();
+        let (d, total_weight) =
+            (self.ranks.columns.len(), samples.iter().map(|sample| sample.weight).sum());
+        let ctx = ctx
+            .for_work(64 * samples.len() * self.params.max_features.min(self.ranks.x.row_cost()));
+        let small = if ctx.threads() > 1 { samples.len() / (8 * ctx.threads()) } else { 0 };
+        let bounds = (f64::NEG_INFINITY, f64::INFINITY);
+        let root =
+            Task { node: 0, samples, depth: 0, seed, bounds, constant: vec![0; d.div_ceil(64)] };
+
+        let mut growth = self.growth(total_weight, ctx);
+        match self.params.max_leaf_nodes {
+            Some(most) => growth.best_first(root, most)?,
+            None => {
+                let mut subtrees = growth.depth_first(root, small)?;
+                subtrees.sort_by_key(|task| std::cmp::Reverse(task.samples.len()));
+                let drafts = ctx.map_with(
+                    subtrees.into_iter(),
+                    || self.growth(total_weight, ctx.serial()),
+                    |growth, task| {
+                        let node = task.node;
+                        growth.depth_first(Task { node: 0, ..task }, 0)?;
+                        Ok((node, std::mem::replace(&mut growth.draft, Draft::new())))
+                    },
+                )?;
+                drafts.into_iter().for_each(|(node, draft)| growth.draft.graft(node, draft));
+            }
+        }
+        let is_dense = !self.params.criterion.classifies() || !self.params.monotonic.is_empty();
+        let tree =
+            growth.draft.finish(d, self.targets.widths(), self.params.criterion, is_dense)?;
+        match self.params.method {
+            Method::C45 { confidence: Some(level) } => prune::by_errors(tree, level),
+            _ => prune::by_cost(tree, self.params.ccp_alpha),
+        }
+    }
+
+    fn growth<'g>(&'g self, total_weight: f64, ctx: Context<'g>) -> Growth<'g> {
+        let x = self.ranks.x;
+        let work = Workspace {
+            stats: Stats::new(self.params.criterion, self.targets),
+            probe: Probe::default(), panel: small::Panel::default(),
+            features: (0..x.n_cols() as u32).collect(),
+            swaps: Vec::new(),
+            place_of: vec![0; if x.is_sparse() { x.n_rows() } else { 0 }],
+        };
+        Growth { grower: self, total_weight, work, draft: Draft::new(), unreported: 0.0, ctx }
+    }
+}
+
+impl Growth<'_> {
+    /// Grows from `root`, and returns the nodes of no more than `small` rows, untouched.
+    fn depth_first(&mut self, root: Task, small: usize) -> Result<Vec<Task>> {
+        let (mut pending, mut left_over) = (vec![root], Vec::new());
+        while let Some(mut task) = pending.pop() {
+            if task.samples.len() <= small {
+                left_over.push(task);
+            } else if let Some(choice) = self.examine(&mut task)? {
+                self.split(task, choice, &mut pending);
+            }
+        }
+        Ok(left_over)
+    }
+
+    /// Splits the leaf of greatest gain, and of equals the oldest, until there are `most`.
+    fn best_first(&mut self, root: Task, most: usize) -> Result<()> {
+        let (mut fresh, mut waiting, mut heap, mut n_leaves) =
+            (vec![root], Vec::new(), BinaryHeap::new(), 1);
+        loop {
+            for mut task in fresh.drain(..) {
+                if let Some(choice) = self.examine(&mut task)? {
+                    heap.push((
+                        choice.gain.max(0.0).abs().to_bits(),
+                        std::cmp::Reverse(waiting.len()),
+                    ));
+                    waiting.push(Some((task, choice)));
+                }
+            }
+            let next = heap
+                .pop()
+                .filter(|_| n_leaves < most)
+                .and_then(|(_, place)| waiting[place.0].take());
+            let Some((task, choice)) = next else { return Ok(()) };
+            self.note_places(&task.samples);
+            self.split(task, choice, &mut fresh);
+            n_leaves += fresh.len() - 1;
+        }
+    }
+
+    fn note_places(&mut self, samples: &[Sample]) {
+        if !self.work.place_of.is_empty() {
+            samples
+                .iter()
+                .zip(0..)
+                .for_each(|(sample, place)| self.work.place_of[sample.row as usize] = place);
+        }
+    }
+
+    /// Records a node as a leaf, and returns the test that it should have instead, if any.
+    fn examine(&mut self, task: &mut Task) -> Result<Option<Choice>> {
+        let (params, len) = (self.grower.params, task.samples.len());
+        if len > 256 || task.node.is_multiple_of(64) {
+            self.ctx.advance(std::mem::take(&mut self.unreported));
+            self.ctx.check()?;
+        }
+        self.work.stats.open(&mut task.samples);
+        self.record(task)?;
+        let (stats, min_weight) =
+            (&self.work.stats, params.min_weight_fraction_leaf * self.total_weight);
+        let (weight, is_cart) =
+            (stats.weight, matches!(params.method, Method::Best | Method::Random));
+        let least_gain = params.min_impurity_decrease * self.total_weight * stats.n_outputs as f64
+            - 1e3 * stats.margin();
+        let fewest = params.min_samples_split.max(if is_cart {
+            params.min_samples_leaf.saturating_mul(2)
+        } else {
+            2
+        });
+        let mut choice = None;
+        if !stats.is_pure
+            && task.depth < params.max_depth
+            && len >= fewest
+            && weight >= 2.0 * min_weight
+        {
+            self.note_places(&task.samples);
+            choice = if is_cart {
+                cart::choose(self.grower, task, min_weight, &mut self.work, self.ctx)?
+            } else {
+                quinlan::choose(self.grower, &task.samples, &self.work, self.ctx)?
+            };
+        }
+        let choice = choice.filter(|choice| choice.gain >= least_gain);
+        if choice.is_none() {
+            self.unreported += weight / self.total_weight;
+        }
+        Ok(choice)
+    }
+
+    fn record(&mut self, task: &Task) -> Result<()> {
+        let (stats, (low, high)) = (&self.work.stats, task.bounds);
+        no_overflow("The impurity of a node", &[stats.impurity * stats.weight.powi(3)])?;
+        let summary = Summary {
+            n_samples: task.samples.len() as u32,
+            weight: stats.weight,
+            impurity: stats.impurity,
+        };
+        match self.grower.targets {
+            Targets::Values(_) => self.draft.record(
+                task.node,
+                summary,
+                (0..).zip(stats.centres.iter().map(|centre| centre.clamp(low, high))),
+            ),
+            Targets::Classes { n_classes: [2], .. } if !self.grower.params.monotonic.is_empty() => {
+                let second =
+                    stats.level_of(|place| stats.totals[place], stats.weight).clamp(low, high);
+                self.draft.record(
+                    task.node,
+                    summary,
+                    [(0, (1.0 - second) * stats.weight), (1, second * stats.weight)].into_iter(),
+                );
+            }
+            Targets::Classes { .. } => self.draft.record(
+                task.node,
+                summary,
+                stats.classes.iter().copied().zip(stats.totals.iter().copied()),
+            ),
+        }
+        Ok(())
+    }
+
+    /// Gives a node its test, and adds its children to `pending`.
+    fn split(&mut self, mut task: Task, choice: Choice, pending: &mut Vec<Task>) {
+        let (Grower { params, ranks, .. }, feature) = (self.grower, choice.feature);
+        let mut bounds = [task.bounds; 2];
+        if let (Rule::Cut { cut, .. }, Some(&direction @ (..=-1 | 1..))) =
+            (&choice.rule, params.monotonic.get(feature))
+        {
+            let lower = usize::from(direction < 0);
+            (bounds[lower].1, bounds[1 - lower].0) = (cut.middle, cut.middle);
+        }
+        let keys = &mut self.work.probe.keys;
+        ranks.gather(feature, &task.samples, &self.work.place_of, keys);
+        let shared = !matches!(params.method, Method::Best | Method::Random);
+        let (test, children) = partition::partition(ranks, choice, &task.samples, keys, shared);
+        let (first, last) = (self.draft.branch(task.node, feature, test), children.len() - 1);
+        for (child, samples) in children.into_iter().enumerate() {
+            let constant = if child == last {
+                std::mem::take(&mut task.constant)
+            } else {
+                task.constant.clone()
+            };
+            let seed = Rng::derive(task.seed, usize::MAX - child);
+            pending.push(Task {
+                node: first + child,
+                samples,
+                depth: task.depth + 1,
+                seed,
+                bounds: bounds[child.min(1)],
+                constant,
+            });
+        }
+    }
+}

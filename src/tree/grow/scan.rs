@@ -1,0 +1,342 @@
+//! The best place to cut one column of a node, among all the places between its keys.
+//!
+//! Where keys are few beside the rows, the rows are summed into a bin for each, and the sweep goes
+//! over the bins that are not empty. Otherwise it goes over the rows, sorted.
+
+use std::hint::select_unpredictable;
+
+use fearless_simd::u8x64;
+
+use super::Sample;
+use super::median::Absolute;
+use super::ranks::Keys;
+use super::stats::{BIN_STEP, COPIES, Stats};
+use super::sweep::{Classes, Sums, Sweep};
+use crate::simd::{Simd, SimdBase, SimdMask, set_bits, vectorized};
+use crate::tree::Criterion;
+
+/// Bins pay while there are no more than this many keys for each row: an empty bin costs a bit.
+const KEYS_PER_ROW: usize = 32;
+
+/// The most values in all the bins, so that they stay in the second-level cache.
+const MOST_BIN_VALUES: usize = 1 << 16;
+
+/// From this many rows, a radix sort beats a comparison sort.
+const RADIX_FROM: usize = 1024;
+
+/// What each side of a split has to satisfy.
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    pub count: usize,
+    pub weight: f64,
+    /// The sign of a monotonic constraint, and the range that it leaves to predictions.
+    pub direction: i8,
+    pub bounds: (f64, f64),
+}
+
+/// A node, ready to be searched.
+#[derive(Clone, Copy)]
+pub(super) struct Search<'a> {
+    pub stats: &'a Stats<'a>,
+    pub samples: &'a [Sample],
+    pub limits: Limits,
+}
+
+/// Keys up to `below` go left, and those from `above` right.
+#[derive(Clone, Copy)]
+pub(super) struct Cut {
+    pub gain: f64,
+    pub below: u32,
+    pub above: u32,
+    /// Whether missing values go left, if the node has any.
+    pub missing_left: Option<bool>,
+    /// Under a monotonic constraint, the prediction that parts the two sides.
+    pub middle: f64,
+}
+
+/// Between scans, `bins`, `counts` and `is_used` are all zero.
+#[derive(Default)]
+pub(super) struct Scratch {
+    bins: Vec<f64>,
+    counts: Vec<u32>,
+    is_used: Vec<u8>,
+    used: Vec<u32>,
+    left: Vec<f64>,
+    order: Vec<u64>,
+    spare: Vec<u64>,
+}
+
+/// Evaluates an expression with the sweep for a node's criterion, compiled for the processor.
+macro_rules! with_sweep {
+    ($search:expr, $left:expr, $simd:ident, $sweep:ident => $body:expr, $absolute:expr) => {
+        match $search.stats.criterion {
+            Criterion::Gini => vectorized!($simd => { let $sweep = &mut Classes::<false>::new($search.stats, $left); $body }),
+            Criterion::Entropy => vectorized!($simd => { let $sweep = &mut Classes::<true>::new($search.stats, $left); $body }),
+            Criterion::SquaredError => vectorized!($simd => { let $sweep = &mut Sums::<false>::new($search.stats, $left); $body }),
+            Criterion::Poisson => vectorized!($simd => { let $sweep = &mut Sums::<true>::new($search.stats, $left); $body }),
+            Criterion::AbsoluteError => $absolute,
+        }
+    };
+}
+
+/// The best cut so far. Whether the next is better is a coin toss, so nothing branches on it.
+struct Leader {
+    limits: Limits,
+    is_limited: bool,
+    count: usize,
+    weight: f64,
+    margin: f64,
+    /// The bits of the best gain plus the margin, which order as whole numbers since neither is negative.
+    bar: i64,
+    /// The caller's number for the best cut.
+    best: usize,
+    middle: f64,
+}
+
+impl Leader {
+    #[inline(always)]
+    fn new(search: Search) -> Self {
+        let Search { stats, samples, limits } = search;
+        let is_limited = limits.count > 1 || limits.weight > 0.0 || limits.direction != 0;
+        let (count, weight, margin) = (samples.len(), stats.weight, stats.margin());
+        Self { limits, is_limited, count, weight, margin, bar: -1, best: usize::MAX, middle: 0.0 }
+    }
+
+    /// Considers the cut `number`, which has `count` rows on the left, if it `is_cut` at all.
+    #[inline(always)]
+    fn offer(&mut self, sweep: &impl Sweep, count: usize, number: usize, is_cut: bool) {
+        let gain = sweep.gain();
+        let (gain, is_cut) = (if gain > 0.0 { gain } else { 0.0 }, is_cut & (gain > f64::NEG_INFINITY));
+        let is_better = is_cut & (gain.to_bits() as i64 > self.bar);
+        if self.is_limited && !(is_better && self.allows(sweep, count)) {
+            return;
+        }
+        self.bar = select_unpredictable(is_better, (gain + self.margin).to_bits() as i64, self.bar);
+        self.best = select_unpredictable(is_better, number, self.best);
+    }
+
+    #[inline(always)]
+    fn allows(&mut self, sweep: &impl Sweep, count: usize) -> bool {
+        let (limits, lighter) = (self.limits, sweep.weight().min(self.weight - sweep.weight()));
+        if count.min(self.count - count) < limits.count || (limits.weight > 0.0 && lighter < limits.weight) {
+            return false;
+        }
+        if limits.direction != 0 {
+            let ((left, right), (low, high)) = (sweep.levels(), limits.bounds);
+            if (right - left) * f64::from(limits.direction) < 0.0 || left.min(right) < low || left.max(right) > high {
+                return false;
+            }
+            self.middle = left.midpoint(right);
+        }
+        true
+    }
+
+    /// The best cut offered since the last call, if that beats all before, given the keys on
+    /// either side of a cut's number.
+    #[inline(always)]
+    fn take(&mut self, missing_left: Option<bool>, keys: impl Fn(usize) -> (u32, u32)) -> Option<Cut> {
+        let best = std::mem::replace(&mut self.best, usize::MAX);
+        let (below, above) = (best != usize::MAX).then(|| keys(best))?;
+        Some(Cut { gain: f64::from_bits(self.bar as u64) - self.margin, below, above, missing_left, middle: self.middle })
+    }
+}
+
+impl Search<'_> {
+    /// The best cut of `keys`. Missing values are tried on either side, and alone on the right.
+    pub fn best_cut(self, keys: &mut Keys, scratch: &mut Scratch) -> Option<Cut> {
+        let (len, n_keys, width) =
+            (self.samples.len(), keys.missing as usize + 1, self.stats.totals.len());
+        scratch.left.resize(width, 0.0);
+        let few_keys = n_keys <= KEYS_PER_ROW * len && n_keys * width <= MOST_BIN_VALUES.max(len);
+        // With many classes in few rows, a bin costs more than its rows would one by one.
+        let full_bins = width <= 2 * BIN_STEP || n_keys * width <= 16 * len;
+        if few_keys && full_bins && self.stats.criterion != Criterion::AbsoluteError {
+            self.fill_bins(keys, scratch);
+            let Scratch { bins, counts, used, left, .. } = scratch;
+            let cut = with_sweep!(self, left, simd, sweep => self.sweep_bins(simd, sweep, bins, counts, used, keys.missing), None);
+            self.clear_bins(scratch);
+            return cut;
+        }
+        keys.expand(len);
+        let Scratch { left, order, spare, .. } = scratch;
+        order.clear();
+        order.extend(keys.keys.iter().zip(0..).map(|(&key, place)| u64::from(key) << 32 | place));
+        sort(order, keys.missing, spare);
+        with_sweep!(self, left, _simd, sweep => self.sweep_rows(sweep, order, keys.missing), {
+            self.sweep_rows(&mut Absolute::new(self.stats, self.samples), order, keys.missing)
+        })
+    }
+
+    /// The best of some ways to part the rows. Each is the bin of its left side and the count there,
+    /// and its number comes back as the cut's `below`.
+    pub fn best_of(
+        self,
+        n_ways: u32,
+        mut left_side: impl FnMut(u32, &mut [f64]) -> usize,
+        scratch: &mut Scratch,
+    ) -> Option<Cut> {
+        let (mut leader, mut bin) = (Leader::new(self), vec![0.0; self.stats.totals.len()]);
+        scratch.left.resize(bin.len(), 0.0);
+        with_sweep!(self, &mut scratch.left, simd, sweep => for way in 0..n_ways {
+            let count = left_side(way, &mut bin);
+            sweep.reset(0..0);
+            sweep.add_bin(simd, &bin);
+            leader.offer(sweep, count, way as usize, true); }, ()); leader.take(None, |way| (way as u32, way as u32))
+    }
+
+    /// Sums the rows into the bins of their keys, and lists the keys that are `used`.
+    fn fill_bins(self, keys: &Keys, scratch: &mut Scratch) {
+        let (n_keys, width) =
+            ((keys.missing as usize + 1).next_multiple_of(64), self.stats.totals.len());
+        let Scratch { bins, counts, is_used, used, .. } = scratch;
+        if bins.len() < n_keys * width || counts.len() < n_keys {
+            bins.resize(bins.len().max(n_keys * width), 0.0);
+            counts.resize(counts.len().max(n_keys), 0);
+            is_used.resize(counts.len(), 0);
+        }
+        let (bins, counts, is_used) =
+            (&mut bins[..], &mut counts[..n_keys], &mut is_used[..n_keys]);
+        keys.keys.iter().for_each(|&key| is_used[key as usize] = 1);
+        // Any bin in use has a row, so without a higher limit the counts do not matter.
+        if self.limits.count > 1 {
+            keys.keys.iter().for_each(|&key| counts[key as usize] += 1);
+        }
+        let size = (keys.missing as usize + 1) * width;
+        // Rounded up to 64 keys, the bins have room for the copies.
+        let stride = if keys.missing < 16 && keys.keys.len() > 2 * size { size } else { 0 };
+        match keys.common {
+            None => self.add_rows(&keys.keys, self.samples.iter(), bins, stride),
+            Some(_) => self.add_rows(&keys.keys, keys.places.iter().map(|&place| &self.samples[place as usize]), bins, stride),
+        }
+        if stride > 0 {
+            let (first, copies) = bins[..COPIES * size].split_at_mut(size);
+            for copy in copies.chunks_exact_mut(size) {
+                first.iter_mut().zip(copy).for_each(|(sum, part)| *sum += std::mem::take(part));
+            }
+        }
+        let common =
+            keys.common.filter(|_| keys.keys.len() < self.samples.len()).map(|key| key as usize);
+        if let Some(common) = common {
+            is_used[common] = 1;
+if self.limits.count > 1 { counts[common] = (self.samples.len() - keys.keys.len()) as u32; }
+        }
+        used.clear();
+        vectorized!(simd => for (word, flags) in is_used.as_chunks_mut::<64>().0.iter_mut().enumerate() {
+            let mask = u8x64::load_array_ref(simd, flags).simd_ne(0).to_bitmask();
+            used.extend(set_bits(mask).map(|bit| (64 * word + bit) as u32));
+            *flags = [0; 64];
+        });
+        if let Some(common) = common {
+            for (place, total) in self.stats.totals.iter().enumerate() {
+                bins[common * width + place] =
+                    total - used.iter().map(|&key| bins[key as usize * width + place]).sum::<f64>();
+            }
+        }
+    }
+
+    /// Rows take turns among copies of the bins that lie `stride` apart.
+    #[inline(always)]
+    fn add_rows<'s>(self, keys: &[u32], samples: impl Iterator<Item = &'s Sample>, bins: &mut [f64], stride: usize) {
+        let (stats, width) = (self.stats, self.stats.totals.len());
+        let rows = keys.iter().zip(samples).enumerate().map(|(turn, (&key, sample))| (turn % COPIES * stride + key as usize * width, sample));
+        match (stats.n_outputs, stats.criterion.classifies()) {
+            (1, true) => rows.for_each(|(at, sample)| bins[at + sample.place as usize] += sample.weight),
+            (1, false) => rows.for_each(|(at, sample)| {
+                let bin = &mut bins[at..at + 2];
+                (bin[0], bin[1]) = (bin[0] + sample.weight, bin[1] + sample.value);
+            }),
+            _ => rows.for_each(|(at, sample)| stats.spread(sample, |place, amount| bins[at + place] += amount)),
+        }
+    }
+
+    fn clear_bins(self, scratch: &mut Scratch) {
+        let steps = self.stats.totals.len() / BIN_STEP;
+        let bins = scratch.bins.as_chunks_mut::<BIN_STEP>().0;
+        for step in 0..steps {
+            scratch
+                .used
+                .iter()
+                .for_each(|&key| bins[key as usize * steps + step] = [0.0; BIN_STEP]);
+        }
+        if self.limits.count > 1 { scratch.used.iter().for_each(|&key| scratch.counts[key as usize] = 0); }
+    }
+
+    #[inline(always)]
+    fn sweep_bins<S: Simd>(
+        self,
+        simd: S,
+        sweep: &mut impl Sweep,
+        bins: &[f64],
+        counts: &[u32],
+        used: &[u32],
+        missing: u32,
+    ) -> Option<Cut> {
+        let (width, mut leader) = (self.stats.totals.len(), Leader::new(self));
+        let has_missing = used.last() == Some(&missing);
+        let count_of =
+            |key: u32| if self.limits.count > 1 { counts[key as usize] as usize } else { 1 };
+        let mut best = None;
+        for pass in 0..1 + usize::from(has_missing) {
+            let (missing_left, mut count) = (pass == 1, 0);
+            sweep.reset(0..0);
+            if missing_left {
+                sweep.add_bin(simd, &bins[missing as usize * width..][..width]);
+                count = count_of(missing);
+            }
+            for (number, &key) in used[..used.len() - 1 - pass].iter().enumerate() {
+                sweep.add_bin(simd, &bins[key as usize * width..][..width]);
+                count += count_of(key);
+                leader.offer(sweep, count, number, true);
+            }
+            best = leader.take(has_missing.then_some(missing_left), |number| (used[number], used[number + 1])).or(best);
+        }
+        best
+    }
+
+    /// Each entry of `order` is a key and a place.
+    #[inline(always)]
+    fn sweep_rows(self, sweep: &mut impl Sweep, order: &mut [u64], missing: u32) -> Option<Cut> {
+        let (key, place) = (|entry: u64| (entry >> 32) as u32, |entry: u64| entry as u32 as usize);
+        let (n_missing, mut leader) = (
+            order.iter().rev().take_while(|&&entry| key(entry) == missing).count(),
+            Leader::new(self),
+        );
+        let mut best = None;
+        for pass in 0..1 + usize::from(n_missing > 0) {
+            if pass == 1 {
+                order.rotate_right(n_missing);
+            }
+            sweep.reset(order.iter().map(|&entry| place(entry)));
+            for (number, pair) in order.windows(2).enumerate() {
+                sweep.add(&self.samples[place(pair[0])]);
+                // After the missing values the keys fall, and that cut has been tried.
+                leader.offer(sweep, number + 1, number, key(pair[0]) < key(pair[1]));
+            }
+            best = leader.take((n_missing > 0).then_some(pass == 1), |number| (key(order[number]), key(order[number + 1]))).or(best);
+        }
+        best
+    }
+}
+
+/// Sorts entries that are in order of their low halves, and whose high halves are at most `top`.
+pub(super) fn sort(entries: &mut Vec<u64>, top: u32, spare: &mut Vec<u64>) {
+    if entries.len() < RADIX_FROM {
+        return entries.sort_unstable();
+    }
+    let bits = u32::BITS - top.leading_zeros();
+    let digit_bits = bits.div_ceil(bits.div_ceil(11).max(1)).max(1);
+    spare.resize(entries.len(), 0);
+    for shift in (32..32 + bits).step_by(digit_bits as usize) {
+        let digit = |entry: u64| (entry >> shift) as usize & ((1 << digit_bits) - 1) & 2047;
+        let (mut starts, mut total) = ([0u32; 2048], 0);
+        entries.iter().for_each(|&entry| starts[digit(entry)] += 1);
+        for start in &mut starts[..1 << digit_bits] {
+            total += std::mem::replace(start, total);
+        }
+        for &entry in &*entries {
+            spare[starts[digit(entry)] as usize] = entry;
+            starts[digit(entry)] += 1;
+        }
+        std::mem::swap(entries, spare);
+    }
+}

@@ -1,0 +1,66 @@
+"""Trees as text and as DOT."""
+
+import io
+import re
+
+import pandas as pd
+import pytest
+from sklearn import datasets
+from sklearn import tree as theirs
+
+from mlrs import tree as ours
+
+NASTY = 'a"] ; 9 [label=<b>&amp;\\N\n猫'
+
+
+def both(name):
+    X, y = datasets.load_wine(return_X_y=True)
+    return [getattr(m, name)(max_depth=2, random_state=0).fit(X[:, :3].round(), y) for m in (ours, theirs)]
+
+
+@pytest.mark.parametrize("name", ["DecisionTreeClassifier", "DecisionTreeRegressor"])
+@pytest.mark.parametrize("params", [{}, {"max_depth": 0}, {"show_weights": True, "spacing": 1, "decimals": 1}])
+def test_text_is_scikit_learns(name, params):
+    a, b = both(name)
+    assert ours.export_text(a, **params) == theirs.export_text(b, **params)
+
+
+@pytest.mark.parametrize("name", ["DecisionTreeClassifier", "DecisionTreeRegressor"])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"max_depth": 1, "node_ids": True, "label": "root", "rotate": True},
+        {"proportion": True, "leaves_parallel": True, "impurity": False, "class_names": list("abc")},
+    ],
+)
+def test_dot_is_scikit_learns(name, params):
+    a, b = both(name)
+    assert ours.export_graphviz(a, **params) == theirs.export_graphviz(b, **params)
+
+
+def test_colours_and_files(tmp_path):
+    model, file = ours.DecisionTreeClassifier().fit([[0], [1]], [0, 1]), io.StringIO()
+    for out in file, tmp_path / "tree.dot":
+        ours.export_graphviz(model, out, filled=True, fill_colors=["#ff0000", "#0000ff"])
+    assert file.getvalue() == (tmp_path / "tree.dot").read_text("utf-8")
+    assert re.findall('fillcolor="(.*?)"', file.getvalue()) == ["#ffffff", "#ff0000", "#0000ff"]
+
+
+def test_categories_are_named():
+    X = pd.DataFrame({"colour": ["red", "blue", "green", "grey", "grey"]})
+    text = ours.export_text(ours.DecisionTreeClassifier().fit(X, [1, 1, 0, 0, 0]))
+    assert "colour in {blue, red}\n|   |--- class: 1" in text
+    assert "colour not in {blue, red}\n|   |--- class: 0" in text
+
+
+@pytest.mark.parametrize("Model", [ours.DecisionTreeClassifier, ours.ID3Classifier, ours.C45Classifier])
+def test_names_stay_text(Model):
+    model = Model().fit(pd.DataFrame({NASTY: [NASTY] * 4 + ["b"] * 5}), [NASTY] * 4 + ["b"] * 5)
+    assert len(ours.export_text(model).splitlines()) == 4
+    quoted = ours.export_graphviz(model, class_names=True, fontname=NASTY)
+    assert "猫" in quoted
+    assert "9 [" not in re.sub(r'"(\\.|[^"\\])*"', "", quoted)
+    marked_up = ours.export_graphviz(model, class_names=True, special_characters=True)
+    assert "<b>" not in marked_up
+    assert "&lt;b&gt;&amp;amp;" in marked_up
