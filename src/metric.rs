@@ -83,12 +83,12 @@ impl Metric {
     }
 
     /// Whether the reduced distance is a multiple of the sum of squared differences, between
-    /// rows as [`pairwise::read`](crate::pairwise::read) gives them.
+    /// rows as `pairwise::read` gives them.
     pub(crate) fn sums_squares(self) -> bool {
         matches!(self, Self::Euclidean | Self::SquaredEuclidean | Self::Cosine | Self::Haversine)
     }
 
-    /// The reduced distance between two rows as [`pairwise::read`](crate::pairwise::read) gives
+    /// The reduced distance between two rows as `pairwise::read` gives
     /// them, neither of zeros if this is the cosine.
     #[inline(always)]
     pub(crate) fn reduced<S: Simd>(self, simd: S, a: &[f64], b: &[f64]) -> f64 {

@@ -6,11 +6,11 @@
 
 use crate::data::{Pick, Row};
 use crate::parallel::chunks;
-use crate::simd::Aligned;
 use crate::simd::block::{Block, Packed, Reading};
 use crate::simd::tile::{
     AbsoluteDifference, GreatestDifference, Inequality, SquaredDifference, table,
 };
+use crate::simd::{Aligned, vector, vectorized};
 use crate::{Data, Measure, Metric};
 
 /// A squared distance below this share of |a|² + |b|² has lost four digits, and is done again.
@@ -142,13 +142,14 @@ impl<'a> Targets<'a> {
         }
     }
 
-    /// Between unit vectors, 1 - cos = |a - b|² / 2.
     fn squares_to_cosines(&self, left: &Block<f64>, out: &mut [f64], stride: usize) {
-        for (out, &own) in out.chunks_exact_mut(stride).zip(left.norms()) {
-            for (out, &other) in out.iter_mut().zip(self.rows.norms()) {
-                *out = if own * other == 0.0 { 1.0 } else { 0.5 * *out };
+        let (left_rows, rows) = (left.dense(), self.rows.dense());
+        vectorized!(simd => for (i, out) in out.chunks_exact_mut(stride).enumerate() {
+            for (j, (out, &norm)) in out.iter_mut().zip(self.rows.norms()).enumerate() {
+                let product = || vector::dot(simd, left_rows.row(i), rows.row(j));
+                *out = if left.norms()[i] * norm == 0.0 { 1.0 } else { cosine(*out, product) };
             }
-        }
+        });
     }
 
     fn products_to_distances(&self, left: &Block<f64>, out: &mut [f64], stride: usize) {
@@ -167,6 +168,14 @@ impl<'a> Targets<'a> {
             }
         }
     }
+}
+
+/// The cosine distance of unit vectors from |a - b|², which keeps the digits of small angles.
+///
+/// Near a right angle it comes from their `product`, so that rows with nothing in common tie at 1.
+#[inline(always)]
+pub(crate) fn cosine(squares: f64, product: impl FnOnce() -> f64) -> f64 {
+    if (squares - 2.0).abs() < 1e-9 { 1.0 - product() } else { 0.5 * squares }
 }
 
 /// Reads rows as the metric compares them: at unit length for the cosine, and as points of the

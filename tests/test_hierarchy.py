@@ -1,8 +1,11 @@
 """Trees against the textbook loop, and against SciPy and scikit-learn where nothing ties."""
 
+import mlrs
 import numpy as np
 import pytest
 from memory import linux_only
+from mlrs.cluster import AgglomerativeClustering, linkage
+from mlrs.metrics import silhouette_samples, silhouette_score
 from registry import assert_same
 from scipy import sparse
 from scipy.cluster import hierarchy
@@ -10,10 +13,6 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn import cluster, metrics
 from sklearn.metrics.pairwise import haversine_distances
 from sklearn.neighbors import kneighbors_graph
-
-import mlrs
-from mlrs.cluster import AgglomerativeClustering, linkage
-from mlrs.metrics import silhouette_samples, silhouette_score
 
 METHODS = ["single", "complete", "average", "weighted", "ward", "centroid", "median"]
 GEOMETRIC = METHODS[4:]
@@ -272,3 +271,30 @@ def test_silhouette_score(rng):
     assert silhouette_score(np.ones((4, 1)), [0, 0, 1, 1]) == 0
     with pytest.raises(ValueError, match="Number of labels is 1"):
         silhouette_score(X, np.zeros(200))
+
+
+def test_silhouettes_leave_out_a_rows_distance_to_itself(rng):
+    X, labels = rng.random((30, 3)), np.arange(30) % 3
+    X[:4] = 0
+    expected = metrics.silhouette_samples(X, labels, metric="cosine")
+    assert_same([silhouette_samples(X, labels, metric="cosine")], [expected], 1e-12)
+
+
+def test_silhouettes_read_an_asymmetric_matrix_by_rows(rng):
+    D, labels = rng.random((30, 30)) * (1 - np.eye(30)), np.arange(30) % 3
+    expected = metrics.silhouette_samples(D, labels, metric="precomputed")
+    for names in labels, labels + 0.5, labels.astype(object):
+        assert_same([silhouette_samples(D, names, metric="precomputed")], [expected], 1e-12)
+
+
+def test_distances_that_round_below_zero(rng):
+    X = np.repeat(rng.normal(size=(20, 5)), 2, axis=0)
+    D = 1 - metrics.pairwise.cosine_similarity(X)
+    assert D.min() < 0
+    expected = linkage(X, "average", "cosine")[:, 2]
+    given = AgglomerativeClustering(metric="precomputed", linkage="average").fit(D)
+    called = linkage(X, "average", lambda a, b: 1 - a @ b / np.sqrt(a @ a) / np.sqrt(b @ b))
+    assert given.distances_ == pytest.approx(expected, abs=1e-12)
+    assert called[:, 2] == pytest.approx(expected, abs=1e-12)
+    with pytest.raises(ValueError, match="metric returned NaN or infinity"):
+        linkage(X, "average", lambda a, b: np.inf)

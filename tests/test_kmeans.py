@@ -270,3 +270,10 @@ def test_mini_batches_come_close_to_lloyd():
 def test_a_starved_centre_is_moved(rng):
     model = MiniBatchKMeans(2, init=[[0], [1e6]], random_state=0).fit(rng.normal(size=(3000, 1)))
     assert np.abs(model.cluster_centers_).max() < 2
+
+
+def test_small_steps_add_up_in_float32():
+    model = MiniBatchKMeans(1).partial_fit(np.full((1000, 1), 1e6, np.float32))
+    for _ in range(100):
+        model.partial_fit(np.full((10, 1), 1e6 + 1, np.float32))
+    assert model.cluster_centers_.tolist() == [[1e6 + 0.5]]

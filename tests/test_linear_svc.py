@@ -81,3 +81,14 @@ def test_running_out_of_steps_warns(rng):
 def test_l1_hinge_is_refused():
     with pytest.raises(ValueError, match="Unsupported set of arguments"):
         LinearSVC("l1", "hinge").fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize(
+    "params", [{}, {"loss": "hinge"}, {"penalty": "l1"}, {"multi_class": "crammer_singer"}]
+)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_only_one_class_has_weight(rng, params, n_classes):
+    """As in a small bag of BaggingClassifier."""
+    X, y = rng.normal(size=(60, 2)), np.arange(60) % n_classes
+    model = LinearSVC(**params).fit(X, y, sample_weight=1.0 * (y == 1))
+    assert set(model.predict(X)) == {1}

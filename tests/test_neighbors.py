@@ -4,13 +4,13 @@ import pickle
 
 import numpy as np
 import pytest
+from mlrs.cluster import linkage
+from mlrs.neighbors import KDTree, KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from registry import assert_same
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import neighbors as theirs
 from sklearn.metrics.pairwise import cosine_distances, haversine_distances
-
-from mlrs.neighbors import KDTree, KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 
 ALGORITHMS = ["auto", "kd_tree", "ball_tree", "brute"]
 
@@ -283,3 +283,23 @@ def test_errors_name_the_cause(params, message):
 def test_a_result_too_large_is_refused_at_once():
     with pytest.raises(MemoryError, match=r"GiB.*batches"):
         NearestNeighbors().fit(np.zeros((1_000_000, 1))).kneighbors(n_neighbors=999_999)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_rows_with_nothing_in_common_tie_under_the_cosine(rng, form):
+    X = np.kron(np.eye(20), np.ones(3)) * rng.random((20, 60))
+    distances, indices = (
+        NearestNeighbors(n_neighbors=19, metric="cosine").fit(form(X[1:])).kneighbors(form(X[:1]))
+    )
+    assert distances.tolist() == [[1.0] * 19]
+    assert indices.tolist() == [list(range(19))]
+    assert linkage(form(X), "complete", "cosine")[:, 2].tolist() == [1.0] * 19
+
+
+def test_a_weight_function_may_broadcast_or_be_infinite():
+    X, y = [[0], [1], [3]], [10, 20, 40]
+    by_rank = KNeighborsRegressor(2, weights=lambda d: np.array([3, 1])).fit(X, y)
+    assert by_rank.predict([[0], [3]]).tolist() == [12.5, 35]
+    inverse = KNeighborsRegressor(2, weights=np.reciprocal).fit(X, y)
+    with np.errstate(divide="ignore"):
+        assert inverse.predict([[1], [2]]).tolist() == [20, 30]

@@ -307,3 +307,14 @@ def test_too_many_classes_are_refused_at_once():
     n = 1_000_000
     with pytest.raises(MemoryError, match=r"GiB.*LinearSVC"):
         SVC().fit(np.arange(n, dtype=float)[:, None], np.arange(n))
+
+
+def test_a_cache_size_of_a_narrow_type():
+    assert SVC(cache_size=np.int16(200)).fit([[0], [1]], [0, 1]).predict([[1]]).tolist() == [1]
+
+
+def test_targets_that_differ_only_by_rounding(rng):
+    X, y = rng.normal(size=(200, 3)), rng.choice([0.3, 0.1 + 0.2], 200)
+    model = SVR(kernel="linear", epsilon=0, max_iter=1000).fit(X, y)
+    assert model.fit_status_ == 0
+    assert model.predict(X) == pytest.approx(y, abs=1e-14)

@@ -59,7 +59,12 @@ def table(metric: Callable[..., Any], A: Table, B: Table, params: Mapping[str, A
     others = list(B)
     values = (metric(a, b, **params) for a in A for b in others)
     shape = A.shape[0], len(others)
-    return np.fromiter(values, np.float64, math.prod(shape)).reshape(shape)
+    distances = np.fromiter(values, np.float64, math.prod(shape)).reshape(shape)
+    if not np.isfinite(distances).all():
+        raise ValueError("The metric returned NaN or infinity; distances must be finite.")
+    # Formulas such as 1 - cos round to just below zero for equal rows.
+    distances[(distances < 0) & (distances > -100 * np.finfo(A.dtype).eps)] = 0
+    return distances
 
 
 def among(X: Table, metric: MetricChoice, params: Mapping[str, Any]) -> tuple[Any, Measure | None]:

@@ -101,7 +101,7 @@ def from_core(rows: CoreTable, like: Table) -> Table:
 
 
 def csr(parts: tuple[Array, Array, Array], shape: tuple[int, int]) -> Table:
-    """A result from its `(data, indices, indptr)`, of the class that scikit-learn is set to return."""
+    """A result from its `(data, indices, indptr)`, of the class that scikit-learn would use."""
     wants_array = get_config().get("sparse_interface") == "sparray"
     return (sparse.csr_array if wants_array else sparse.csr_matrix)(parts, shape=shape)
 
@@ -148,7 +148,7 @@ def _encode_objects(y: Array) -> tuple[Array, NDArray[np.uint32]]:
         kinds = sorted({type(label).__name__ for label in distinct})
         raise ValueError(
             f"Unknown label type: y is an object array of {', '.join(kinds)}. "
-            "Labels must be all strings or all numbers, with none missing."
+            "Labels must be all strings, or have a numeric dtype, with none missing."
         )
     places = {label: place for place, label in enumerate(sorted(distinct))}
     codes = np.fromiter(map(places.__getitem__, labels), np.uint32, len(labels))

@@ -25,7 +25,7 @@ class LinearClassifier(ClassifierMixin, Estimator):
         """Scores of shape (n_samples, n_classes); for two classes, the second's alone."""
         self._check_fitted("coef_")
         X = samples(self, X, reset=False)
-        coef = contiguous(self.coef_, np.float64)
+        coef = np.atleast_2d(contiguous(self.coef_, np.float64))
         intercept = np.full(len(coef), self.intercept_, dtype=np.float64)
         scores = _core.linear_scores(to_core(X), coef, intercept, runner())
         return scores[:, 0] if len(coef) == 1 else scores

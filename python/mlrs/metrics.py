@@ -27,7 +27,7 @@ def silhouette_samples(
     Parameters
     ----------
     X : array or sparse matrix of shape (n_samples, n_features)
-        With "precomputed", the dense, symmetric matrix of distances.
+        With "precomputed", the dense matrix of distances from each row to each column.
     labels : array of shape (n_samples,)
     metric : str or callable, default="euclidean"
         As for `mlrs.neighbors.NearestNeighbors`.
@@ -43,7 +43,7 @@ def silhouette_samples(
     _distance.METRIC.check("metric", metric, "silhouette_samples")
     X, labels, n_jobs = _input.table(X), column_or_1d(labels), kwds.pop("n_jobs", None)
     check_consistent_length(X, labels)
-    codes = _input.encode_labels(labels)[1]
+    codes = np.unique(labels, return_inverse=True)[1].astype(np.uint32)
     values = _core.silhouettes(_distance.among(X, metric, kwds), codes, runner(n_jobs))
     return values.astype(X.dtype, copy=False)
 

@@ -24,6 +24,11 @@ pub(crate) fn condensed_start(n: usize, i: usize) -> usize {
     i * (2 * n - i - 1) / 2
 }
 
+/// How far from zero a given distance, such as 1 - cos, may be and still count as zero.
+pub(super) fn rounding(x: Data) -> f64 {
+    100.0 * if x.is_single() { f32::EPSILON.into() } else { f64::EPSILON }
+}
+
 impl Distances<'_> {
     /// n.
     pub fn n_rows(&self) -> usize {
@@ -55,7 +60,7 @@ impl Distances<'_> {
                 "Distance matrix should be square and dense, got matrix of shape ({n}, {}).",
                 x.n_cols()
             ))),
-            Self::Square(x) => x.check_distances(ctx),
+            Self::Square(x) => x.check_distances(rounding(x), ctx),
             Self::Condensed(values) => {
                 same_size("the length of the condensed matrix", values.len(), n * (n - 1) / 2)?;
                 let is_distance = |value: f64| (0.0..f64::INFINITY).contains(&value);
@@ -114,7 +119,7 @@ impl Distances<'_> {
                     }),
                     Self::Square(x) | Self::Between(x, _) => typed!(x, table => {
                         let row = table.row(i).values();
-                        cells.for_each(|(j, value)| *value = row[j].f64());
+                        cells.for_each(|(j, value)| *value = row[j].f64().max(0.0));
                     }),
                 }
                 each(place, &values);

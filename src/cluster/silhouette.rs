@@ -4,7 +4,10 @@
 //! The rows are streamed cluster by cluster past a batch of others, whose running sums are all
 //! that is kept: O(n² d) time and O(n) memory, for any number of clusters.
 
+use std::ops::Range;
+
 use super::Distances;
+use super::distances::rounding;
 use crate::data::{Pick, typed};
 use crate::error::{no_overflow, same_size};
 use crate::pairwise::Scratch;
@@ -32,8 +35,14 @@ pub fn silhouettes(distances: Distances, labels: &[u32], ctx: Context) -> Result
     ctx.for_work(n * n * distances.cost()).for_each_with(tasks, Scratch::default, |scratch, (batch, out)| {
         let (mut sums, mut own, mut other) = (vec![0.0; out.len()], vec![None; out.len()], vec![f64::INFINITY; out.len()]);
         let (mut cluster, mut end) = (0, clusters[0].len());
-        distances.visit(&Pick::List(&order), &Pick::Range(batch.clone()), scratch, ctx, &mut |place, values| {
+        distances_from(batch.clone(), &order, distances, scratch, ctx, &mut |place, values| {
+            // A row's distance to itself does not count: under the cosine, it is 1 for zeros.
+            let itself = (order[place] as usize).wrapping_sub(batch.start);
+            let before = sums.get(itself).copied();
             vectorized!(_simd => sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value));
+            if let Some(sum) = before {
+                sums[itself] = sum;
+            }
             if place + 1 < end {
                 return;
             }
@@ -56,10 +65,30 @@ pub fn silhouettes(distances: Distances, labels: &[u32], ctx: Context) -> Result
     Ok(values)
 }
 
+/// Visits the distances from all of `batch` to each row of `order`. A matrix may be asymmetric.
+fn distances_from(
+    batch: Range<usize>,
+    order: &[u32],
+    distances: Distances,
+    scratch: &mut Scratch,
+    ctx: Context,
+    visit: &mut dyn FnMut(usize, &[f64]),
+) -> Result<()> {
+    let Distances::Square(x) = distances else {
+        return distances.visit(&Pick::List(order), &Pick::Range(batch), scratch, ctx, visit);
+    };
+    let mut column = Vec::new();
+    for (place, &to) in order.iter().enumerate() {
+        column.clear();
+        typed!(x, rows => column.extend(batch.clone().map(|i| rows.row(i).values()[to as usize].f64().max(0.0))));
+        visit(place, &column);
+    }
+    ctx.check()
+}
+
 fn check_diagonal(distances: Distances) -> Result<()> {
     let Distances::Square(x) = distances else { return Ok(()) };
-    let rounding = 100.0 * if x.is_single() { f32::EPSILON.into() } else { f64::EPSILON };
-    if (0..x.n_rows()).any(|i| typed!(x, rows => rows.row(i).values()[i].f64()) > rounding) {
+    if (0..x.n_rows()).any(|i| typed!(x, rows => rows.row(i).values()[i].f64()) > rounding(x)) {
         let why = "The precomputed distance matrix contains non-zero elements on the diagonal.";
         return Err(Error::Input(why.into()));
     }

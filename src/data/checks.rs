@@ -110,10 +110,10 @@ impl Data<'_> {
         })
     }
 
-    /// Fails unless every value could be a distance.
-    pub(crate) fn check_distances(&self, ctx: Context) -> Result<()> {
+    /// Fails unless every value could be a distance, or is within `slack` below zero.
+    pub(crate) fn check_distances(&self, slack: f64, ctx: Context) -> Result<()> {
         self.check("X", ctx)?;
-        let has_negative = |&i: &usize| typed!(self, rows => rows.row(i).values().iter().fold(false, |any, &v| any | (v < 0.0)));
+        let has_negative = |&i: &usize| typed!(self, rows => rows.row(i).values().iter().fold(false, |any, &v| any | (v.f64() < -slack)));
         (0..self.n_rows()).find(has_negative).map_or(Ok(()), |row| {
             Err(Error::Input(format!("Negative values in data passed as distances, in row {row}.")))
         })

@@ -305,7 +305,7 @@ impl Index {
         let (excludes_self, queries) = (queries.is_none(), queries.unwrap_or(x));
         if matches!(self.method, Method::Precomputed) {
             same_size("the number of columns of the distances", queries.n_cols(), self.shape.0)?;
-            queries.check_distances(ctx)?;
+            queries.check_distances(0.0, ctx)?;
         } else {
             require(
                 shape(x) == self.shape,

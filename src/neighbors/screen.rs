@@ -12,7 +12,7 @@ use super::collector::Collector;
 use super::sketch::Sketch;
 use crate::data::{Pick, median, typed};
 use crate::float::unit_scale;
-use crate::pairwise::read;
+use crate::pairwise::{cosine, read};
 use crate::parallel::chunks;
 use crate::simd::block::{Block, Reading};
 use crate::simd::tile::{Panels, Product, SquaredDifference, Term, sweep};
@@ -260,7 +260,9 @@ impl Judge<'_> {
             let reduced = match &self.frame.factors {
                 None => squared_distance(simd, values, 1.0, point),
                 Some(factors) if factors[i] * self.queries.norms()[query] == 0.0 => 1.0,
-                Some(factors) => 0.5 * squared_distance(simd, values, factors[i], point),
+                Some(factors) => cosine(squared_distance(simd, values, factors[i], point), || {
+                    values.iter().zip(point).map(|(a, b)| a.f64() * factors[i] * b).sum()
+                }),
             };
             if reduced <= collector.limit() {
                 collector.offer(reduced, row);

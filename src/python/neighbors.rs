@@ -37,7 +37,7 @@ impl NeighborIndex {
         runner
             .run(py, |ctx| match measure {
                 Some(measure) => Index::new(x, measure, algorithm, ctx),
-                None => x.check_distances(ctx).map(|()| Index::precomputed(x.n_cols())),
+                None => x.check_distances(0.0, ctx).map(|()| Index::precomputed(x.n_cols())),
             })
             .map(Self)
     }

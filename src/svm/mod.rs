@@ -108,14 +108,14 @@ impl Params {
 fn rows_by_class(labels: &[u32], weights: Weights) -> Result<Vec<Vec<u32>>> {
     let n_classes = labels.iter().max().map_or(0, |&last| last as usize + 1);
     require(n_classes <= labels.len(), "the number of classes", "at most that of rows", n_classes)?;
+    if n_classes < 2 {
+        return Err(Error::Input(
+            "The number of classes has to be greater than one; got 1 class".into(),
+        ));
+    }
     let mut classes = vec![Vec::new(); n_classes];
     for row in weights.positive(labels.len()) {
         classes[labels[row as usize] as usize].push(row);
-    }
-    if classes.iter().filter(|rows| !rows.is_empty()).count() < 2 {
-        let why =
-            "The number of classes has to be greater than one; got 1 class with positive weights";
-        return Err(Error::Input(why.into()));
     }
     Ok(classes)
 }

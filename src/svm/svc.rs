@@ -8,7 +8,7 @@ use super::solver::{Solution, solve};
 use super::{Params, rows_by_class};
 use crate::data::Weights;
 use crate::rng::Rng;
-use crate::{Context, Data, Matrix, Result, memory};
+use crate::{Context, Data, Error, Matrix, Result, memory};
 
 /// The folds whose held-out decision values a sigmoid is fitted to.
 const FOLDS: usize = 5;
@@ -39,6 +39,11 @@ pub fn fit(
     let calibration =
         calibration.map(|c| Ok((c.seed, Weights::new(c.frequencies, x.n_rows())?))).transpose()?;
     let classes = rows_by_class(labels, weights)?;
+    if classes.iter().filter(|rows| !rows.is_empty()).count() < 2 {
+        let why =
+            "The number of classes has to be greater than one; got 1 class with positive weights";
+        return Err(Error::Input(why.into()));
+    }
     let k = classes.len() as f64;
     memory::ensure_room(
         k * k * 100.0 + k * 8.0 * labels.len() as f64,

@@ -12,7 +12,8 @@ use crate::{Context, Data, Matrix, Result};
 /// Fits a machine that ignores errors within `epsilon`. A row's weight multiplies its C.
 ///
 /// `params.tol` is in the units of `y`. Where `y` spans less than the ±1 of class labels, it
-/// shrinks in proportion, so that small units do not pass for a solved problem.
+/// shrinks in proportion, so that small units do not pass for a solved problem, but not below the
+/// rounding of `y`.
 pub fn fit(
     x: Data,
     y: &[f64],
@@ -31,7 +32,9 @@ pub fn fit(
     let offset = median(targets.clone());
     let span = targets.iter().fold(offset, |most, &y| y.max(most))
         - targets.iter().fold(offset, |least, &y| y.min(least));
-    let params = Params { tol: params.tol * (span / 2.0).min(1.0), ..params.clone() };
+    let rounding = (4.0 * f64::EPSILON * offset.abs()).min(params.tol);
+    let params =
+        Params { tol: (params.tol * (span / 2.0).min(1.0)).max(rounding), ..params.clone() };
 
     let gram =
         Gram::new(params.kernel, x, params.c * weights.greatest() / params.tol, x.is_single());

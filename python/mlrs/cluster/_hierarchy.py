@@ -182,11 +182,13 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         else:
             source = _distance.among(X, self.metric, {})
         grow = _grow if self.memory is None else check_memory(self.memory).cache(_grow)
-        self.linkage_matrix_, self.n_connected_components_ = grow(source, self.linkage, edges)
+        grown: tuple[Array, int] = grow(source, self.linkage, edges)
+        self.linkage_matrix_, self.n_connected_components_ = grown
         if self.n_connected_components_ > 1:
             warn(
                 "the number of connected components of the connectivity matrix is "
-                f"{self.n_connected_components_} > 1. Completing it to avoid stopping the tree early.",
+                f"{self.n_connected_components_} > 1. "
+                "Completing it to avoid stopping the tree early.",
                 UserWarning,
             )
         self.children_ = self.linkage_matrix_[:, :2].astype(np.intp)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from mlrs import _core, _input
 from mlrs import _rules as rules
 from mlrs._base import fitting, warn
@@ -106,10 +108,16 @@ class MiniBatchKMeans(CenterModel):
         settings = self._batch_settings(X, is_first=is_first)
         state = None
         if not is_first:
-            state = self._model()[0], self._counts, self.n_steps_, self._since_reassignment
+            state = self._running_means(), self._counts, self.n_steps_, self._since_reassignment
         state = _core.minibatch_step(_input.to_core(X), weights, settings, state, runner())
         self._adopt(state, X, weights)
         return self
+
+    def _running_means(self) -> Array:
+        """The centres in float64, since late steps round away in float32; or the user's edit."""
+        shown = np.asarray(self.cluster_centers_)
+        is_edited = not np.array_equal(self._means.astype(shown.dtype), shown)
+        return self._model()[0] if is_edited else self._means
 
     def _batch_settings(self, X: Table, *, is_first: bool) -> dict[str, Any]:
         init_size = self.init_size or 3 * min(self.batch_size, X.shape[0])
@@ -132,8 +140,8 @@ class MiniBatchKMeans(CenterModel):
         }
 
     def _adopt(self, state: tuple[Array, Array, int, int], X: Table, weights: Array | None) -> None:
-        centers, self._counts, self.n_steps_, self._since_reassignment = state
-        self.cluster_centers_ = centers.astype(X.dtype, copy=False)
+        self._means, self._counts, self.n_steps_, self._since_reassignment = state
+        self.cluster_centers_ = self._means.astype(X.dtype)
         if self.compute_labels:
             self.labels_, self.inertia_ = self._assign(X, weights)
         else:

@@ -40,7 +40,11 @@ class _Predictor(NeighborModel):
         """The neighbours of X, and how much each counts."""
         distances, indices = self.kneighbors(X)
         given = self.weights(distances) if callable(self.weights) else None
-        given = None if given is None else _input.contiguous(given, np.float64)
+        if given is not None:
+            given = np.broadcast_to(np.asarray(given, np.float64), distances.shape)
+            is_infinite = given == np.inf
+            given = np.where(is_infinite.any(axis=1, keepdims=True), is_infinite, given)
+            given = _input.contiguous(given, np.float64)
         return distances, indices, self.weights == "distance", given
 
 
@@ -52,7 +56,8 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
     n_neighbors : int, default=5
     weights : {"uniform", "distance"} or callable, default="uniform"
         "distance" is one over the distance; if any neighbours are at zero, they alone count. A
-        callable takes the array of distances, and returns weights of that shape.
+        callable takes the array of distances, and returns weights of that shape; infinite ones
+        alone count.
     algorithm, leaf_size, p, metric, metric_params, n_jobs
         As for `NearestNeighbors`.
 

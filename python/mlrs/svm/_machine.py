@@ -93,7 +93,7 @@ class KernelMachine(Estimator):
         return values
 
     def _params(self) -> tuple[Any, ...]:
-        cache_bytes = int(min(self.cache_size * 2**20, 2**62))
+        cache_bytes = int(min(float(self.cache_size) * 2**20, 2**62))
         max_iter = None if self.max_iter == -1 else self.max_iter
         return self._kernel, self.C, self.tol, bool(self.shrinking), cache_bytes, max_iter
 

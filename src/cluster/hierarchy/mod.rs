@@ -73,7 +73,7 @@ impl Linkage {
 
     /// The height of a merge, from the value that the methods compare.
     fn height(self, value: f64) -> f64 {
-        if self.is_geometric() { value.max(0.0).sqrt() } else { value }
+        if self.is_geometric() { value.max(0.0).sqrt() } else { value.max(0.0) }
     }
 
     /// The part that B has in the centre of, or the mean distance to, A and B merged.

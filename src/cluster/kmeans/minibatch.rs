@@ -122,7 +122,6 @@ impl State {
         check_queries(x, self.centres.view(), Metric::Euclidean, ctx)?;
         let batch = Problem { weights: Weights::new(weights, x.n_rows())?, ..unweighted(x) };
         self.step(batch, params, &mut Rng::stream(params.kmeans.seed, self.n_steps), ctx)?;
-        batch.round(self.centres.values_mut());
         Ok(())
     }
 
