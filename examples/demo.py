@@ -32,6 +32,11 @@ MODELS = [
     ("cluster.AgglomerativeClustering", {"n_clusters": 10}, "digits"),
     ("neighbors.KNeighborsClassifier", {}, "digits"),
     ("neighbors.KNeighborsRegressor", {}, "diabetes"),
+    ("tree.DecisionTreeClassifier", {"random_state": 0}, "digits"),
+    ("tree.DecisionTreeRegressor", {"max_depth": 3, "random_state": 0}, "diabetes"),
+    ("ensemble.RandomForestClassifier", {"n_jobs": -1, "random_state": 0}, "digits"),
+    ("ensemble.RandomForestRegressor", {"n_jobs": -1, "random_state": 0}, "diabetes"),
+    ("ensemble.ExtraTreesClassifier", {"n_jobs": -1, "random_state": 0}, "breast cancer"),
 ]
 
 

@@ -1,8 +1,8 @@
 //! Seeded random numbers: xoshiro256++ (Blackman and Vigna, 2021), with samplers of our own so
 //! that no upgrade of a dependency changes a seeded result.
 
-use rand_xoshiro::{SplitMix64, Xoshiro256PlusPlus};
 use rand_xoshiro::rand_core::{Rng as _, SeedableRng};
+use rand_xoshiro::{SplitMix64, Xoshiro256PlusPlus};
 
 #[derive(Clone)]
 pub(crate) struct Rng(Xoshiro256PlusPlus);

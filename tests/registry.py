@@ -72,8 +72,16 @@ ESTIMATORS = [
         for name in ("NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor")
     ),
     *(
-        Entry(name, {"random_state": 0}, slow=({"criterion": slow}, (400_000, 20)), other_defaults=("categorical_features",))
-        for name, slow in [("DecisionTreeClassifier", "entropy"), ("DecisionTreeRegressor", "absolute_error")]
+        Entry(
+            name,
+            {"random_state": 0},
+            slow=({"criterion": slow}, (400_000, 20)),
+            other_defaults=("categorical_features",),
+        )
+        for name, slow in [
+            ("DecisionTreeClassifier", "entropy"),
+            ("DecisionTreeRegressor", "absolute_error"),
+        ]
     ),
     Entry("ID3Classifier", encodes_numbers=True, threaded_rows=5000),
     Entry("C45Classifier", slow=({}, (400_000, 20)), threaded_rows=5000),
@@ -86,7 +94,12 @@ ESTIMATORS = [
             expected_failures=WEIGHTS_ARE_NOT_COPIES if name.startswith("Random") else {},
             other_defaults=("categorical_features",),
         )
-        for name in ("RandomForestClassifier", "RandomForestRegressor", "ExtraTreesClassifier", "ExtraTreesRegressor")
+        for name in (
+            "RandomForestClassifier",
+            "RandomForestRegressor",
+            "ExtraTreesClassifier",
+            "ExtraTreesRegressor",
+        )
     ),
 ]
 

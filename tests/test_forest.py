@@ -2,17 +2,21 @@
 
 import pickle
 
+import mlrs
 import numpy as np
 import pytest
 from memory import linux_only
+from mlrs.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from registry import assert_same
 from scipy import sparse
 from sklearn import datasets, ensemble
 from sklearn.base import clone
 from sklearn.metrics import r2_score
-
-import mlrs
-from mlrs.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 
 FORESTS = [RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor]
 
@@ -25,7 +29,9 @@ def by_hand(tree, row):
     node = 0
     while tree.children_left[node] >= 0:
         value = row[tree.feature[node]]
-        goes_left = tree.missing_go_to_left[node] if np.isnan(value) else value <= tree.threshold[node]
+        goes_left = (
+            tree.missing_go_to_left[node] if np.isnan(value) else value <= tree.threshold[node]
+        )
         node = tree.children_left[node] if goes_left else tree.children_right[node]
     return node
 
@@ -38,9 +44,15 @@ def test_every_walk_is_the_mean_of_the_trees_walked_by_hand(rng, Forest):
     holed = np.where(rng.random(queries.shape) < 0.2, np.nan, queries)
     for Q in queries, holed, queries[:1], holed[:3], queries.astype(np.float32):
         leaves = np.array([[by_hand(tree.tree_, row) for tree in model] for row in Q])
-        expected = np.mean([tree.tree_.value[own, 0] for tree, own in zip(model, leaves.T, strict=True)], axis=0)
+        expected = np.mean(
+            [tree.tree_.value[own, 0] for tree, own in zip(model, leaves.T, strict=True)], axis=0
+        )
         for form in Q, sparse.csr_array(Q):
-            assert_same([model.apply(form), shares(model, form).reshape(expected.shape)], [leaves, expected], 1e-12)
+            assert_same(
+                [model.apply(form), shares(model, form).reshape(expected.shape)],
+                [leaves, expected],
+                1e-12,
+            )
     paths, starts = model.decision_path(queries)
     assert (paths[:, starts[1] : starts[2]] != model[1].decision_path(queries)).nnz == 0
 
@@ -57,7 +69,9 @@ def test_a_tree_is_the_one_that_its_bag_and_seed_would_grow(rng, Forest):
 @pytest.mark.parametrize("name", [Forest.__name__ for Forest in FORESTS])
 def test_as_accurate_as_scikit_learn(name):
     X, y = datasets.load_digits(return_X_y=True)
-    ours, theirs = (getattr(m, name)(30, random_state=0).fit(X[::2], y[::2]) for m in (mlrs, ensemble))
+    ours, theirs = (
+        getattr(m, name)(30, random_state=0).fit(X[::2], y[::2]) for m in (mlrs, ensemble)
+    )
     assert ours.score(X[1::2], y[1::2]) > theirs.score(X[1::2], y[1::2]) - 0.02
     sizes = [np.mean([tree.tree_.node_count for tree in model]) for model in (ours, theirs)]
     assert sizes[0] == pytest.approx(sizes[1], rel=0.06)
@@ -72,9 +86,15 @@ def test_out_of_bag_predictions(rng, Forest):
     answers = np.array([shares(tree, X) for tree in model])
     expected = np.array([answers[is_out[:, i], i].mean(axis=0) for i in range(60)])
     if expected.ndim == 2:
-        assert_same([model.oob_decision_function_, model.oob_score_], [expected, np.mean(expected.argmax(axis=1) == y)], 1e-12)
+        assert_same(
+            [model.oob_decision_function_, model.oob_score_],
+            [expected, np.mean(expected.argmax(axis=1) == y)],
+            1e-12,
+        )
     else:
-        assert_same([model.oob_prediction_, model.oob_score_], [expected, r2_score(y, expected)], 1e-12)
+        assert_same(
+            [model.oob_prediction_, model.oob_score_], [expected, r2_score(y, expected)], 1e-12
+        )
 
 
 def test_a_row_never_out_of_bag_is_nan_and_not_scored():
@@ -101,7 +121,10 @@ def test_a_warm_start_equals_one_fit(rng, Forest):
     X, y = rng.normal(size=(80, 3)), rng.integers(2, size=80)
     warm = Forest(4, warm_start=True, random_state=0).fit(X, y)
     before = shares(warm, X)
-    assert_same([shares(warm.set_params(n_estimators=9).fit(X, y), X)], [shares(Forest(9, random_state=0).fit(X, y), X)])
+    assert_same(
+        [shares(warm.set_params(n_estimators=9).fit(X, y), X)],
+        [shares(Forest(9, random_state=0).fit(X, y), X)],
+    )
     del warm.estimators_[4:]
     assert_same([shares(warm, X)], [before])
 
@@ -135,12 +158,16 @@ def test_features_are_drawn_until_one_can_split(Forest, container):
 
 def test_a_pickle_is_a_quarter_of_scikit_learns_and_whole():
     X, y = datasets.load_digits(return_X_y=True)
-    ours, theirs = (m.RandomForestClassifier(20, random_state=0).fit(X, y) for m in (mlrs, ensemble))
+    ours, theirs = (
+        m.RandomForestClassifier(20, random_state=0).fit(X, y) for m in (mlrs, ensemble)
+    )
     names = ["value", "impurity", "n_node_samples", "weighted_n_node_samples", "missing_go_to_left"]
     before = [getattr(ours[3].tree_, name) for name in names]
     ours.predict(X)
     assert len(pickle.dumps(ours)) < len(pickle.dumps(theirs)) / 4
-    assert_same([getattr(pickle.loads(pickle.dumps(ours))[3].tree_, name) for name in names], before)
+    assert_same(
+        [getattr(pickle.loads(pickle.dumps(ours))[3].tree_, name) for name in names], before
+    )
 
 
 @linux_only

@@ -13,7 +13,8 @@ from mlrs._runtime import runner
 PROTOCOL = (
     "sklearn.base",
     "sklearn.exceptions",
-    "sklearn.get_config", "sklearn.metrics.r2_score",
+    "sklearn.get_config",
+    "sklearn.metrics.r2_score",
     "sklearn.utils",
     "scipy.sparse",
 )

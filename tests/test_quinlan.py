@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from registry import assert_same
-
 from mlrs.tree import C45Classifier, ID3Classifier, export_text
+from registry import assert_same
 
 WEATHER = pd.DataFrame(
     {
@@ -49,12 +48,20 @@ def test_the_id3_tree():
 def test_c45_puts_a_threshold_on_a_number():
     humidity = [85, 90, 78, 96, 80, 70, 65, 95, 70, 80, 70, 90, 75, 80]
     text = export_text(C45Classifier().fit(WEATHER.assign(humidity=humidity), PLAY))
-    assert text.splitlines()[7:10] == ["|--- outlook = sunny", "|   |--- humidity <= 77.50", "|   |   |--- class: P"]
+    assert text.splitlines()[7:10] == [
+        "|--- outlook = sunny",
+        "|   |--- humidity <= 77.50",
+        "|   |   |--- class: P",
+    ]
 
 
 def test_the_gain_ratio_resists_many_values():
-    """Gains: 1 for pairs, 0.55 for halves, 0 for noise. Ratios: 1/3, and 0.55 / 0.95."""
-    X = {"pairs": list("aabbccddeeffgghh"), "halves": list("lllllllllrlrrrrr"), "noise": list("xy" * 8)}
+    """Gains: 1 for pairs, 0.72 for halves, 0.05 for noise. Ratios: 1/3, and 0.72 / 0.99."""
+    X = {
+        "pairs": list("aabbccddeeffgghh"),
+        "halves": list("lllllllllrrrrrrr"),
+        "noise": list("xxxxxyyyxxxyyyyy"),
+    }
     X, y = pd.DataFrame(X), [0] * 8 + [1] * 8
     assert ID3Classifier().fit(X, y).tree_.feature[0] == 0
     assert C45Classifier(confidence=None).fit(X, y).tree_.feature[0] == 1
@@ -64,9 +71,13 @@ def test_a_missing_value_goes_down_every_branch_in_part():
     X = WEATHER.copy()
     X.loc[11, "outlook"] = None
     model = C45Classifier(confidence=None, max_depth=1).fit(X[["outlook"]], PLAY)
-    assert model.tree_.weighted_n_node_samples == pytest.approx([14, 3 + 3 / 13, 5 + 5 / 13, 5 + 5 / 13])
+    assert model.tree_.weighted_n_node_samples == pytest.approx(
+        [14, 3 + 3 / 13, 5 + 5 / 13, 5 + 5 / 13]
+    )
     queries = pd.DataFrame({"outlook": ["sunny", None, "snow"]})
-    assert model.predict_proba(queries)[:, 1] == pytest.approx([(2 + 5 / 13) / (5 + 5 / 13), 9 / 14, 9 / 14])
+    assert model.predict_proba(queries)[:, 1] == pytest.approx(
+        [(2 + 5 / 13) / (5 + 5 / 13), 9 / 14, 9 / 14]
+    )
     assert model.apply(queries).tolist() == [3, 2, 2]
 
 

@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from mlrs.tree import DecisionTreeClassifier
 from registry import ESTIMATORS, assert_same, outputs
 from scipy import sparse
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
-
-from mlrs.tree import DecisionTreeClassifier
 
 TREES = [entry for entry in ESTIMATORS if hasattr(type(entry.make()), "categories_")]
 
@@ -21,7 +20,10 @@ def table(rng):
         "open": rng.choice(np.array([True, False, None]), 200).tolist(),
         "count": rng.integers(5, size=200).tolist(),
     }
-    y = [int(city == "Oslo" or (city is None and count > 2)) for city, count in zip(cells["city"], cells["count"], strict=True)]
+    y = [
+        int(city == "Oslo" or (city is None and count > 2))
+        for city, count in zip(cells["city"], cells["count"], strict=True)
+    ]
     return cells, y
 
 
@@ -29,7 +31,9 @@ FORMS = {
     "pandas": pd.DataFrame,
     "objects": lambda cells: pd.DataFrame(cells, dtype=object),
     "nullable": lambda cells: pd.DataFrame(cells).convert_dtypes(),
-    "categorical": lambda cells: pd.DataFrame(cells).astype({"city": pd.CategoricalDtype(["東京", "unused", "Oslo", "Львів"])}),
+    "categorical": lambda cells: pd.DataFrame(cells).astype(
+        {"city": pd.CategoricalDtype(["東京", "unused", "Oslo", "Львів"])}
+    ),
     "polars": pl.DataFrame,
     "polars categorical": lambda cells: pl.DataFrame(cells).cast({"city": pl.Categorical}),
     "array": lambda cells: pd.DataFrame(cells).to_numpy(),
@@ -60,7 +64,13 @@ def test_one_row_matches_by_value_and_an_unseen_category_is_missing(entry, table
 
 def test_the_ways_to_choose_categorical_features():
     X = pd.DataFrame({"a": [1, 2], "b": pd.Categorical([7, 8]), "c": [0.5, 1]})
-    for choice, expected in [("auto", "b"), ("from_dtype", "b"), ([0], "a"), (["a", "c"], "ac"), ([True, True, False], "ab")]:
+    for choice, expected in [
+        ("auto", "b"),
+        ("from_dtype", "b"),
+        ([0], "a"),
+        (["a", "c"], "ac"),
+        ([True, True, False], "ab"),
+    ]:
         chosen = DecisionTreeClassifier(categorical_features=choice).fit(X, [0, 1]).is_categorical_
         assert "".join(X.columns[chosen]) == expected
     assert DecisionTreeClassifier(categorical_features=None).fit(X, [0, 1]).is_categorical_ is None

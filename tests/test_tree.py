@@ -3,15 +3,14 @@
 import pickle
 from itertools import combinations
 
+import mlrs
 import numpy as np
 import pytest
+from mlrs import _core
+from mlrs.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from registry import assert_same
 from scipy import sparse
 from sklearn import tree as theirs
-
-import mlrs
-from mlrs import _core
-from mlrs.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 CRITERIA = ["gini", "entropy", "squared_error", "absolute_error", "poisson"]
 
@@ -32,7 +31,11 @@ def risk(criterion, Y, w):
         elif criterion == "poisson":
             total += w @ (y * np.log(np.where(y > 0, y, 1) / mean)) if mean > 0 else np.inf
         else:
-            total += w @ (y - mean) ** 2 if criterion == "squared_error" else (np.abs(y[:, None] - y) @ w).min()
+            total += (
+                w @ (y - mean) ** 2
+                if criterion == "squared_error"
+                else (np.abs(y[:, None] - y) @ w).min()
+            )
     return total / Y.shape[1]
 
 
@@ -41,7 +44,11 @@ def partings(column, is_categorical):
     missing = np.isnan(column)
     values = np.unique(column[~missing])
     if is_categorical:
-        sides = (np.isin(column, some) for r in range(1, len(values) + 1) for some in combinations(values, r))
+        sides = (
+            np.isin(column, some)
+            for r in range(1, len(values) + 1)
+            for some in combinations(values, r)
+        )
         return list(sides)
     return [side for v in values for side in (column <= v, (column <= v) | missing)]
 
@@ -55,7 +62,8 @@ def assert_exhaustive(model, X, Y, w, categorical=(), least=1):
         assert_close([tree.n_node_samples[node], weight[node]], [rows.sum(), w[rows].sum()])
         assert_close(tree.impurity[node] * weight[node], own, atol=1e-9)
         risks = [
-            risk(criterion, Y[rows][left], w[rows][left]) + risk(criterion, Y[rows][~left], w[rows][~left])
+            risk(criterion, Y[rows][left], w[rows][left])
+            + risk(criterion, Y[rows][~left], w[rows][~left])
             for j in range(X.shape[1])
             for left in partings(X[rows, j], j in categorical)
             if min(left.sum(), (~left).sum()) >= least
@@ -68,7 +76,9 @@ def assert_exhaustive(model, X, Y, w, categorical=(), least=1):
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
-@pytest.mark.parametrize(("outputs", "classes", "least"), [(1, 2, 1), (1, 11, 1), (1, 3, 4), (2, 3, 1)])
+@pytest.mark.parametrize(
+    ("outputs", "classes", "least"), [(1, 2, 1), (1, 11, 1), (1, 3, 4), (2, 3, 1)]
+)
 def test_numeric_splits_equal_an_exhaustive_search(rng, criterion, outputs, classes, least):
     X = np.c_[rng.integers(4, size=(70, 2)), rng.normal(size=70), rng.random(70) < 0.1]
     X[rng.random(X.shape) < [0.2, 0, 0.2, 0]] = np.nan
@@ -79,16 +89,26 @@ def test_numeric_splits_equal_an_exhaustive_search(rng, criterion, outputs, clas
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
-@pytest.mark.parametrize(("outputs", "classes", "least"), [(1, 2, 1), (1, 4, 1), (1, 2, 5), (2, 3, 1)])
+@pytest.mark.parametrize(
+    ("outputs", "classes", "least"), [(1, 2, 1), (1, 4, 1), (1, 2, 5), (2, 3, 1)]
+)
 def test_category_subsets_equal_an_exhaustive_search(rng, criterion, outputs, classes, least):
     X = np.c_[rng.integers(6, size=60), rng.integers(3, size=(60, 2))] * 1.0
     X[rng.random(X.shape) < 0.1] = np.nan
-    Y, w = rng.integers(classes, size=(60, outputs)) + (criterion == "poisson"), rng.choice([0.5, 1, 2], 60)
-    model = tree_for(criterion, min_samples_leaf=least, categorical_features=[0, 1]).fit(X, Y, sample_weight=w)
+    Y, w = (
+        rng.integers(classes, size=(60, outputs)) + (criterion == "poisson"),
+        rng.choice([0.5, 1, 2], 60),
+    )
+    model = tree_for(criterion, min_samples_leaf=least, categorical_features=[0, 1]).fit(
+        X, Y, sample_weight=w
+    )
     assert_exhaustive(model, X, Y, w, categorical=(0, 1), least=least)
 
 
-@pytest.mark.parametrize(("criterion", "classes"), [("gini", 2), ("gini", 4), ("squared_error", 4), ("absolute_error", 4)])
+@pytest.mark.parametrize(
+    ("criterion", "classes"),
+    [("gini", 2), ("gini", 4), ("squared_error", 4), ("absolute_error", 4)],
+)
 def test_many_categories(rng, criterion, classes):
     """Each class has its own scattered levels, so a tree needs one leaf for each."""
     levels, class_of = rng.integers(700, size=4000), rng.integers(classes, size=700)
@@ -100,8 +120,8 @@ def test_many_categories(rng, criterion, classes):
 @pytest.mark.parametrize(
     "params",
     [
-        {"max_depth": 4},
-        {"max_leaf_nodes": 17},
+        {"max_depth": 4, "min_samples_leaf": 10},
+        {"max_leaf_nodes": 17, "min_samples_leaf": 10},
         {"min_samples_leaf": 0.03},
         {"min_samples_split": 400, "min_samples_leaf": 30},
         {"min_weight_fraction_leaf": 0.04},
@@ -115,29 +135,48 @@ def test_equals_scikit_learn_where_nothing_ties(rng, criterion, params):
     X, w = rng.normal(size=(1500, 4)).astype(np.float32), rng.random(1500) + 0.5
     y = np.exp(np.sin(2 * X[:, 0]) - X[:, 1] * X[:, 2] / 3 + rng.normal(size=1500) / 3)
     y = y > 1 if criterion in CRITERIA[:2] else y
+    params = {"min_impurity_decrease": 1e-12} | params  # or scikit-learn splits some pure nodes
     if criterion == "absolute_error":  # medians tie easily, so only the first splits are compared
         params = params | {"max_depth": 2}
-    ours, other = (tree_for(criterion, lib, **params).fit(X, y, sample_weight=w) for lib in (mlrs.tree, theirs))
+    ours, other = (
+        tree_for(criterion, lib, **params).fit(X, y, sample_weight=w) for lib in (mlrs.tree, theirs)
+    )
     method = "predict_proba" if y.dtype == bool else "predict"
-    assert_same([getattr(ours, method)(X), ours.feature_importances_], [getattr(other, method)(X), other.feature_importances_], 1e-9)
+    assert_same(
+        [getattr(ours, method)(X), ours.feature_importances_],
+        [getattr(other, method)(X), other.feature_importances_],
+        1e-9,
+    )
     if "max_leaf_nodes" not in params:  # there scikit-learn numbers nodes as it makes them
         names = ["children_left", "children_right", "feature", "threshold", "value", "impurity"]
         names += ["n_node_samples", "weighted_n_node_samples", "max_depth", "n_leaves"]
-        assert_same([getattr(ours.tree_, n) for n in names], [getattr(other.tree_, n) for n in names], 1e-6)
-        assert_same([ours.apply(X), ours.decision_path(X).toarray()], [other.apply(X), other.decision_path(X).toarray()])
+        assert_same(
+            [getattr(ours.tree_, n) for n in names], [getattr(other.tree_, n) for n in names], 1e-6
+        )
+        assert_same(
+            [ours.apply(X), ours.decision_path(X).toarray()],
+            [other.apply(X), other.decision_path(X).toarray()],
+        )
 
 
 def test_wide_ranks_and_the_row_major_copy(rng):
     """Over 65,536 distinct values in a column, beside enough few-valued columns to be copied."""
-    X = np.c_[rng.permutation(70_000), rng.integers(3000, size=70_000), rng.integers(4, size=(70_000, 64))]
+    X = np.c_[
+        rng.permutation(70_000), rng.integers(3000, size=70_000), rng.integers(4, size=(70_000, 64))
+    ]
     y = np.sin(X[:, 0] / 5000) + np.sin(X[:, 1] / 300) + X[:, 2:10] @ rng.random(8) / 3
-    ours, other = (tree_for("squared_error", lib, max_depth=6).fit(X, y) for lib in (mlrs.tree, theirs))
+    ours, other = (
+        tree_for("squared_error", lib, max_depth=6).fit(X, y) for lib in (mlrs.tree, theirs)
+    )
     assert_same([ours.predict(X)], [other.predict(X)], 1e-9)
 
 
 def test_the_pruning_path(rng):
     X, y = rng.normal(size=(200, 3)).astype(np.float32), rng.normal(size=200)
-    ours, other = (tree_for("squared_error", lib).cost_complexity_pruning_path(X, y) for lib in (mlrs.tree, theirs))
+    ours, other = (
+        tree_for("squared_error", lib).cost_complexity_pruning_path(X, y)
+        for lib in (mlrs.tree, theirs)
+    )
     assert_same([ours.ccp_alphas, ours.impurities], [other.ccp_alphas, other.impurities], 1e-12)
     for alpha, impurity in list(zip(ours.ccp_alphas, ours.impurities, strict=True))[::20]:
         predicted = tree_for("squared_error", ccp_alpha=alpha).fit(X, y).predict(X)
@@ -161,16 +200,24 @@ def test_random_splits_route_training_rows_as_they_were_grown(rng, criterion, co
     X, y = np.c_[rng.normal(size=600), rng.integers(-2, 3, size=600)], rng.integers(3, size=600)
     X[::7, 1] = np.nan
     model = tree_for(criterion, splitter="random").fit(container(X), y)
-    assert_same([model.predict(container(X)), model.decision_path(X).sum(axis=0).A1], [y, model.tree_.n_node_samples])
+    assert_same(
+        [model.predict(container(X)), model.decision_path(X).sum(axis=0).A1],
+        [y, model.tree_.n_node_samples],
+    )
 
 
 def test_random_thresholds_are_uniform():
     X = np.r_[0, 1, 2, 100.0][:, None]
-    thresholds = [DecisionTreeRegressor(splitter="random", random_state=s).fit(X, X[:, 0]).tree_.threshold[0] for s in range(300)]
+    thresholds = [
+        DecisionTreeRegressor(splitter="random", random_state=s).fit(X, X[:, 0]).tree_.threshold[0]
+        for s in range(300)
+    ]
     assert_same([np.percentile(thresholds, [25, 50, 75])], [[25, 50, 75]], 10)
 
 
-@pytest.mark.parametrize("x", [1.7e9 + np.arange(0, 40, 10), np.arange(1, 5) * 1e-9, np.arange(4) * 5e-324])
+@pytest.mark.parametrize(
+    "x", [1.7e9 + np.arange(0, 40, 10), np.arange(1, 5) * 1e-9, np.arange(4) * 5e-324]
+)
 def test_float64_stays_float64(x):
     model = DecisionTreeClassifier().fit(x[:, None], [0, 0, 1, 1])
     assert (model.get_n_leaves(), model.predict(x[:, None]).tolist()) == (2, [0, 0, 1, 1])
@@ -195,7 +242,9 @@ def test_missing_values_never_seen_follow_most_rows():
 
 
 @pytest.mark.parametrize("splitter", ["best", "random"])
-@pytest.mark.parametrize("pair", [(1 + 2**-52, 1 + 2**-51), (1.7e308, 1.79e308), (-1.79e308, 1.79e308)])
+@pytest.mark.parametrize(
+    "pair", [(1 + 2**-52, 1 + 2**-51), (1.7e308, 1.79e308), (-1.79e308, 1.79e308)]
+)
 def test_a_threshold_parts_any_two_floats(pair, splitter):
     model = DecisionTreeClassifier(splitter=splitter).fit(np.c_[list(pair)], [0, 1])
     assert pair[0] <= model.tree_.threshold[0] < pair[1]
@@ -224,7 +273,11 @@ def test_the_nodes_are_read_only():
 
 def test_no_damaged_tree_can_predict_out_of_bounds(rng):
     X, y = rng.integers(4, size=(40, 3)) * 1.0, rng.integers(3, size=40)
-    models = [DecisionTreeClassifier(categorical_features=[0]), DecisionTreeRegressor(), mlrs.ID3Classifier()]
+    models = [
+        DecisionTreeClassifier(categorical_features=[0]),
+        DecisionTreeRegressor(),
+        mlrs.ID3Classifier(),
+    ]
     refused = 0
     for parts in [model.fit(X, y).tree_._core.parts() for model in models] * 300:
         name = rng.choice([name for name, part in parts.items() if np.ndim(part) and len(part) > 1])

@@ -8,6 +8,7 @@ mod hierarchy;
 mod kmeans;
 mod neighbors;
 mod svm;
+mod trees;
 
 use std::time::Duration;
 
@@ -40,5 +41,12 @@ impl<'a> Contest<'a> {
     }
 }
 
-criterion_group!(benches, kmeans::bench, svm::bench, neighbors::bench, hierarchy::bench);
+criterion_group!(
+    benches,
+    kmeans::bench,
+    svm::bench,
+    neighbors::bench,
+    hierarchy::bench,
+    trees::bench
+);
 criterion_main!(benches);

@@ -21,7 +21,12 @@ if TYPE_CHECKING:
 # Imported at first use, because they bring in scikit-learn, which takes a second.
 _ESTIMATORS = {
     "cluster": ["AgglomerativeClustering", "KMeans", "MiniBatchKMeans"],
-    "ensemble": ["ExtraTreesClassifier", "ExtraTreesRegressor", "RandomForestClassifier", "RandomForestRegressor"],
+    "ensemble": [
+        "ExtraTreesClassifier",
+        "ExtraTreesRegressor",
+        "RandomForestClassifier",
+        "RandomForestRegressor",
+    ],
     "metrics": [],
     "neighbors": ["KDTree", "KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors"],
     "svm": ["SVC", "SVR", "LinearSVC"],

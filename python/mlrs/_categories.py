@@ -79,7 +79,9 @@ def _columns(estimator: Any, X: Table, *, reset: bool) -> list[Any]:
         raise ValueError(f"Expected 2D array, got {X.ndim}D array instead. Reshape your data.")
     if 0 in X.shape:
         what = "feature(s)" if X.shape[0] else "sample(s)"
-        raise ValueError(f"Found array with 0 {what} (shape={X.shape}) while a minimum of 1 is required.")
+        raise ValueError(
+            f"Found array with 0 {what} (shape={X.shape}) while a minimum of 1 is required."
+        )
     validate_data(estimator, X, reset=reset, skip_check_array=True)
     if isinstance(X, np.ndarray):
         if X.dtype.kind == "c":
@@ -103,7 +105,9 @@ def _distinct(column: Any) -> list[Any]:
     try:
         return [cell for cell in set(_cells(column)) if not _is_missing(cell)]
     except TypeError as error:
-        raise TypeError(f"Each cell of the argument must be a string or a number: {error}") from None
+        raise TypeError(
+            f"Each cell of the argument must be a string or a number: {error}"
+        ) from None
 
 
 def _chosen(columns: list[Any], choice: Any, names: Array | None) -> list[bool]:
@@ -111,8 +115,9 @@ def _chosen(columns: list[Any], choice: Any, names: Array | None) -> list[bool]:
     if choice is None:
         return [False] * len(columns)
     if isinstance(choice, str):
-        test = {"auto": _holds_categories, "from_dtype": lambda c: _kind(c.dtype) == "category"}
-        return [choice == EVERY or test[choice](column) for column in columns]
+        if choice == "from_dtype":
+            return [_kind(column.dtype) == "category" for column in columns]
+        return [choice == EVERY or _holds_categories(column) for column in columns]
     listed = np.asarray(choice)
     if listed.dtype.kind == "b":
         if listed.shape != (len(columns),):

@@ -160,11 +160,14 @@ pub(crate) fn for_each_equal(bytes: &[u8], wanted: u8, mut each: impl FnMut(usiz
 /// The places of the set bits, lowest first. The length is known, so `extend` checks room only once.
 #[inline(always)]
 pub(crate) fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
-    (0..mask.count_ones()).map(#[inline(always)] move |_| {
-        let place = mask.trailing_zeros() as usize;
-        mask &= mask - 1;
-        place
-    })
+    (0..mask.count_ones()).map(
+        #[inline(always)]
+        move |_| {
+            let place = mask.trailing_zeros() as usize;
+            mask &= mask - 1;
+            place
+        },
+    )
 }
 
 /// Calls `each` with the place of every set bit, lowest first.

@@ -21,13 +21,21 @@ class _ForestClassifier(TreeClassifier, Forest):
     }
     _tree_class = DecisionTreeClassifier
 
-    def _learn_cases(self, y: Any, sample_weight: Any, n_rows: int, *, is_warm: bool) -> tuple[Any, Array | None, bool]:
+    def _learn_cases(
+        self, y: Any, sample_weight: Any, n_rows: int, *, is_warm: bool
+    ) -> tuple[Any, Array | None, bool]:
         before = self.classes_ if is_warm else None
         targets, weights, _ = super()._learn_cases(y, sample_weight, n_rows, is_warm=is_warm)
         if before is not None:
-            pairs = zip(before, self.classes_, strict=True) if self.n_outputs_ > 1 else [(before, self.classes_)]
+            pairs = (
+                zip(before, self.classes_, strict=True)
+                if self.n_outputs_ > 1
+                else [(before, self.classes_)]
+            )
             if not all(np.array_equal(old, new) for old, new in pairs):
-                raise ValueError(f"warm_start needs the classes of the first fit, {before}. Got {self.classes_}.")
+                raise ValueError(
+                    f"warm_start needs the classes of the first fit, {before}. Got {self.classes_}."
+                )
         by_bag = self.class_weight == "balanced_subsample"
         if by_bag and self.bootstrap:
             return targets, weights, True
@@ -43,7 +51,9 @@ class _ForestClassifier(TreeClassifier, Forest):
         if not scored.any():
             self.oob_score_ = np.nan
         elif callable(self.oob_score):
-            self.oob_score_ = self.oob_score(*(a[:, 0] if self.n_outputs_ == 1 else a for a in (truth.astype(int), found)))
+            self.oob_score_ = self.oob_score(
+                *(a[:, 0] if self.n_outputs_ == 1 else a for a in (truth.astype(int), found))
+            )
         else:
             self.oob_score_ = float((truth == found).all(axis=1).mean())
 

@@ -68,15 +68,26 @@ class Forest(MetaEstimatorMixin, TreeModel):
                 f"len(estimators_)={len(kept)} when warm_start==True"
             )
         if self.n_estimators == len(kept):
-            warn("Warm-start fitting without increasing n_estimators does not fit new trees.", UserWarning)
-        X = _categories.apply(self, X, self._codebook) if kept else self._learn_rows(X, self.categorical_features)
-        targets, weights, balances = self._learn_cases(y, sample_weight, X.shape[0], is_warm=bool(kept))
+            warn(
+                "Warm-start fitting without increasing n_estimators does not fit new trees.",
+                UserWarning,
+            )
+        X = (
+            _categories.apply(self, X, self._codebook)
+            if kept
+            else self._learn_rows(X, self.categorical_features)
+        )
+        targets, weights, balances = self._learn_cases(
+            y, sample_weight, X.shape[0], is_warm=bool(kept)
+        )
         self._bag = X.shape[0], weights, self._n_draws(X.shape[0], weights)
         settings = _settings.for_core(self, self._splitter, X.shape)
         seeds = self._seeds()[len(kept) :]
         bootstrap = (self._bag[2], balances) if self.bootstrap else None
         with self._progress() as run:
-            cores = _core.forest_fit(self._problem(X, targets, weights), settings, bootstrap, seeds, run)
+            cores = _core.forest_fit(
+                self._problem(X, targets, weights), settings, bootstrap, seeds, run
+            )
         self.estimators_ = kept + self._as_estimators(cores, seeds, settings["max_features"])
         for name in _OUT_OF_BAG:
             self.__dict__.pop(name, None)
@@ -131,13 +142,26 @@ class Forest(MetaEstimatorMixin, TreeModel):
         if not self.bootstrap:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
         seed = int(check_random_state(random_state).randint(2**32, dtype=np.int64))
-        rises = _core.forest_importances(self._predictor(), self._bags(), queries, self._known_targets(y), seed, runner(self.n_jobs))
+        rises = _core.forest_importances(
+            self._predictor(),
+            self._bags(),
+            queries,
+            self._known_targets(y),
+            seed,
+            runner(self.n_jobs),
+        )
         rises = rises[~np.isnan(rises[:, 0])].T
         if not rises.size:
             raise ValueError("No tree has two out-of-bag rows. Lower max_samples.")
-        return Bunch(importances=rises, importances_mean=rises.mean(axis=1), importances_std=rises.std(axis=1))
+        return Bunch(
+            importances=rises,
+            importances_mean=rises.mean(axis=1),
+            importances_std=rises.std(axis=1),
+        )
 
-    def _learn_cases(self, y: Any, sample_weight: Any, n_rows: int, *, is_warm: bool) -> tuple[Any, Array | None, bool]:
+    def _learn_cases(
+        self, y: Any, sample_weight: Any, n_rows: int, *, is_warm: bool
+    ) -> tuple[Any, Array | None, bool]:
         """The targets, the rows' weights, and whether each bag's classes are to be balanced."""
         if getattr(y, "shape", np.shape(y) if isinstance(y, list) else ())[1:] == (1,):
             y = column_or_1d(y, warn=True)
@@ -159,7 +183,9 @@ class Forest(MetaEstimatorMixin, TreeModel):
         raise NotImplementedError
 
     def _score_out_of_bag(self, X: Table, targets: Any, weights: Array | None) -> None:
-        predicted = _core.forest_out_of_bag(self._predictor(), self._bags(), _input.to_core(X), runner(self.n_jobs))
+        predicted = _core.forest_out_of_bag(
+            self._predictor(), self._bags(), _input.to_core(X), runner(self.n_jobs)
+        )
         is_known = ~np.isnan(predicted[:, 0])
         if not is_known.all():
             warn(
@@ -167,7 +193,9 @@ class Forest(MetaEstimatorMixin, TreeModel):
                 "NaN and left out of oob_score_. Use more trees.",
                 UserWarning,
             )
-        self._record_out_of_bag(predicted, targets, is_known if weights is None else is_known & (weights > 0))
+        self._record_out_of_bag(
+            predicted, targets, is_known if weights is None else is_known & (weights > 0)
+        )
 
     def _n_draws(self, n_rows: int, weights: Array | None) -> int:
         if self.max_samples is None or isinstance(self.max_samples, Integral):
@@ -191,11 +219,17 @@ class Forest(MetaEstimatorMixin, TreeModel):
     def _bags(self) -> tuple[Any, ...]:
         return *self._bag, [tree.random_state for tree in self.estimators_]
 
-    def _as_estimators(self, cores: list[_core.Tree], seeds: list[int], max_features: int) -> list[Any]:
+    def _as_estimators(
+        self, cores: list[_core.Tree], seeds: list[int], max_features: int
+    ) -> list[Any]:
         shared = {name: getattr(self, name) for name in (*_settings.RULES, "criterion")}
-        self.estimator_ = self._tree_class(**shared | {"splitter": self._splitter, "random_state": None})
+        self.estimator_ = self._tree_class(
+            **shared | {"splitter": self._splitter, "random_state": None}
+        )
         names = "n_features_in_", "n_outputs_", "n_classes_", "is_categorical_", "_codebook"
-        state = self.estimator_.__dict__ | {name: self.__dict__[name] for name in names if name in self.__dict__}
+        state = self.estimator_.__dict__ | {
+            name: self.__dict__[name] for name in names if name in self.__dict__
+        }
         classifies = is_classifier(self)
         if classifies:
             # As in scikit-learn, a forest's trees predict places among its classes.

@@ -19,9 +19,13 @@ class _ForestRegressor(TreeRegressor, Forest):
     _tree_class = DecisionTreeRegressor
 
     def _record_out_of_bag(self, predicted: Array, targets: Any, scored: Array) -> None:
-        truth, self.oob_prediction_ = (a[:, 0] if self.n_outputs_ == 1 else a for a in (targets, predicted))
+        truth, self.oob_prediction_ = (
+            a[:, 0] if self.n_outputs_ == 1 else a for a in (targets, predicted)
+        )
         score = self.oob_score if callable(self.oob_score) else r2_score
-        self.oob_score_ = score(truth[scored], self.oob_prediction_[scored]) if scored.any() else np.nan
+        self.oob_score_ = (
+            score(truth[scored], self.oob_prediction_[scored]) if scored.any() else np.nan
+        )
 
 
 class RandomForestRegressor(_ForestRegressor):

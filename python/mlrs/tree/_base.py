@@ -30,7 +30,7 @@ class TreeModel(MultiOutputMixin, Estimator):
 
     @property
     def categories_(self) -> list[list[Any] | None]:
-        """For each feature, its categories in the order of their codes, or None if it is numeric."""
+        """For each feature, its categories in the order of their codes, or None if numeric."""
         self._check_fitted("n_outputs_")
         codebook = self._codebook or [None] * self.n_features_in_
         return [None if codes is None else list(codes) for codes in codebook]
@@ -72,7 +72,9 @@ class TreeModel(MultiOutputMixin, Estimator):
     def _ask(self, question: str, X: Table) -> Array:
         """The answer of the predictor's method of that name."""
         queries = self._queries(X)
-        answer: Array = getattr(self._predictor(), question)(queries, runner(self.__dict__.get("n_jobs")))
+        answer: Array = getattr(self._predictor(), question)(
+            queries, runner(self.__dict__.get("n_jobs"))
+        )
         return answer
 
     def _paths(self, X: Table) -> list[Table]:
@@ -114,7 +116,9 @@ class TreeClassifier(ClassifierMixin, TreeModel):
             return self._by_output(np.log(self._ask("predict", X)))
 
     def _by_output(self, shares: Array) -> Any:
-        return shares if self.n_outputs_ == 1 else np.hsplit(shares, np.cumsum(self.n_classes_)[:-1])
+        return (
+            shares if self.n_outputs_ == 1 else np.hsplit(shares, np.cumsum(self.n_classes_)[:-1])
+        )
 
     def _learn_targets(self, y: Any, n_rows: int) -> tuple[Array, list[int]]:
         y = _input.targets(self, y, n_rows, dtype=None, multi_output=self._takes_many_outputs())
@@ -127,18 +131,26 @@ class TreeClassifier(ClassifierMixin, TreeModel):
     def _takes_many_outputs(self) -> bool:
         return True
 
-    def _weigh(self, labels: Array, weights: Array | None, class_weight: Any, by_weight: bool = False) -> Array | None:
+    def _weigh(
+        self, labels: Array, weights: Array | None, class_weight: Any, by_weight: bool = False
+    ) -> Array | None:
         """`weights` times each output's class weights. If `by_weight`, "balanced" counts them."""
         if class_weight is None:
             return weights
-        if isinstance(class_weight, str) or (self.n_outputs_ == 1 and isinstance(class_weight, Mapping)):
+        if isinstance(class_weight, str) or (
+            self.n_outputs_ == 1 and isinstance(class_weight, Mapping)
+        ):
             class_weight = [class_weight] * self.n_outputs_
         if isinstance(class_weight, Mapping) or len(class_weight) != self.n_outputs_:
-            raise ValueError("For multi-output, class_weight should be a list of dicts, one for each output.")
+            raise ValueError(
+                "For multi-output, class_weight should be a list of dicts, one for each output."
+            )
         classes = [self.classes_] if self.n_outputs_ == 1 else self.classes_
         product = np.ones(len(labels)) if weights is None else weights.copy()
         for own, known, codes in zip(class_weight, classes, labels.T, strict=True):
-            product *= _input.class_weights(own, known, codes, weights if by_weight else None)[codes]
+            product *= _input.class_weights(own, known, codes, weights if by_weight else None)[
+                codes
+            ]
         return product
 
 
@@ -168,11 +180,11 @@ class SingleTree(TreeModel):
         return self._cores()[0].importances()
 
     def apply(self, X: Table, check_input: bool = True) -> Array:
-        """The leaf that each row reaches. One that is shared among branches follows the heaviest."""
+        """The leaf that each row reaches. One shared among branches follows the heaviest."""
         return self._ask("leaves", X)[:, 0]
 
     def decision_path(self, X: Table, check_input: bool = True) -> Table:
-        """A CSR matrix of shape (n_samples, n_nodes), with a 1 for each node on the way to `apply`."""
+        """A CSR matrix of shape (n_samples, n_nodes), with a 1 at each node down to `apply`."""
         return self._paths(X)[0]
 
     def get_depth(self) -> int:

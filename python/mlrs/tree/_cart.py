@@ -36,13 +36,15 @@ class Cart(SingleTree):
         if isinstance(self, TreeClassifier):
             weights = self._weigh(targets[0], weights, self.class_weight)
         settings = _settings.for_core(self, self.splitter, X.shape)
-        core = _core.tree_fit(self._problem(X, targets, weights), settings, self._draw_seed(), runner())
+        core = _core.tree_fit(
+            self._problem(X, targets, weights), settings, self._draw_seed(), runner()
+        )
         self.max_features_ = settings["max_features"]
         self.tree_ = Tree(core, self._codebook, is_classifier(self))
         return self
 
     def cost_complexity_pruning_path(self, X: Table, y: Any, sample_weight: Any = None) -> Bunch:
-        """The `ccp_alphas` at which the unpruned tree loses a subtree, and its `impurities` there."""
+        """The `ccp_alphas` at which the full tree loses a subtree, and its `impurities` there."""
         whole = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight=sample_weight)
         alphas, impurities = whole.tree_._core.pruning_path()
         return Bunch(ccp_alphas=alphas, impurities=impurities)

@@ -37,7 +37,9 @@ class _Reader:
             raise ValueError(f"feature_names must contain {d} elements, got {len(self.features)}")
         self.classes = None
         if self.classifies and self.tree.n_outputs == 1:
-            self.classes = [_plain(name) for name in (model.classes_ if class_names is None else class_names)]
+            self.classes = [
+                _plain(name) for name in (model.classes_ if class_names is None else class_names)
+            ]
             if len(self.classes) != len(model.classes_):
                 raise ValueError(
                     f"When `class_names` is an array, it should contain as many items as "
@@ -53,7 +55,9 @@ class _Reader:
             yield entry
             if depth <= max_depth:
                 children = enumerate(self.tree.branches(node))
-                pending += reversed([(child, depth + 1, node, turn) for turn, (child, _) in children])
+                pending += reversed(
+                    [(child, depth + 1, node, turn) for turn, (child, _) in children]
+                )
 
     def conditions(self, node: int, number: Any) -> list[str]:
         """What leads to each child, with a threshold written by `number`."""
@@ -62,16 +66,23 @@ class _Reader:
             return [f"{name} <= {number(threshold)}", f"{name} >  {number(threshold)}"]
         lists = [listed for _, listed in self.tree.branches(node)]
         if self.is_multiway(node):
-            return [f"{name} is missing" if value is None else f"{name} = {_plain(value)}" for (value,) in lists]
+            return [
+                f"{name} is missing" if value is None else f"{name} = {_plain(value)}"
+                for (value,) in lists
+            ]
         members = "{" + ", ".join(map(_plain, lists[0] or lists[1])) + "}"
         return [f"{name} {'in' if listed else 'not in'} {members}" for listed in lists]
 
     def is_multiway(self, node: int) -> bool:
-        return math.isnan(self.tree.threshold[node]) and all(own for _, own in self.tree.branches(node))
+        return math.isnan(self.tree.threshold[node]) and all(
+            own for _, own in self.tree.branches(node)
+        )
 
     def values(self, node: int, as_shares: bool) -> Array:
         weighted = self.classifies and not as_shares
-        return np.asarray(self.tree.value[node] * (self.tree.weighted_n_node_samples[node] if weighted else 1))
+        return np.asarray(
+            self.tree.value[node] * (self.tree.weighted_n_node_samples[node] if weighted else 1)
+        )
 
 
 def export_text(
@@ -109,11 +120,15 @@ def export_text(
     |--- sky = sun
     |   |--- class: walk
     """
-    for name, value, least in ("max_depth", max_depth, 0), ("spacing", spacing, 1), ("decimals", decimals, 0):
+    for name, value, least in (
+        ("max_depth", max_depth, 0),
+        ("spacing", spacing, 1),
+        ("decimals", decimals, 0),
+    ):
         rules.integer(least).check(name, value, "export_text")
     reader = _Reader(decision_tree, feature_names, class_names, "feature_{}")
     tree, number, lines = reader.tree, f"{{:.{decimals}f}}".format, []
-    conditions = {}
+    conditions: dict[int, list[str]] = {}
 
     def write(depth: int, text: str) -> None:
         lines.append(("|" + " " * spacing) * depth + "|" + "-" * spacing + f" {text}\n")
@@ -129,13 +144,19 @@ def export_text(
             conditions[node] = reader.conditions(node, number)
         elif tree.children_left[node] >= 0:
             size = np.argmax(np.append(depths[node + 1 :], 0) <= depths[node])
-            write(depth, f"truncated branch of depth {depths[node : node + 1 + size].max() - depth}")
+            write(
+                depth, f"truncated branch of depth {depths[node : node + 1 + size].max() - depth}"
+            )
         elif not reader.classifies:
             write(depth, f"value: {listed(tree.value[node, :, 0])}")
         else:
             winners = tree.value[node].argmax(axis=1)
             classes = zip(decision_tree.classes_, winners, strict=False)
-            label = reader.classes[winners[0]] if reader.classes else ", ".join(_plain(c[w]) for c, w in classes)
+            label = (
+                reader.classes[winners[0]]
+                if reader.classes
+                else ", ".join(_plain(c[w]) for c, w in classes)
+            )
             weights = f"weights: {listed(reader.values(node, False).ravel())} " * show_weights
             write(depth, f"{weights}class: {label}")
     return "".join(lines)
@@ -214,7 +235,10 @@ def export_graphviz(
         if impurity:
             yield f"{decision_tree.criterion} = ", number(tree.impurity[node])
         count = tree.n_node_samples[node]
-        yield "samples = ", f"{100 * count / tree.n_node_samples[0]:.1f}%" if proportion else str(count)
+        yield (
+            "samples = ",
+            f"{100 * count / tree.n_node_samples[0]:.1f}%" if proportion else str(count),
+        )
         values = reader.values(node, proportion).round(precision)
         is_whole = reader.classifies and not proportion and (values % 1 == 0).all()
         yield "value = ", str((values.astype(int) if is_whole else values).squeeze().tolist())
@@ -230,10 +254,18 @@ def export_graphviz(
     ranks: dict[float, list[str]] = defaultdict(list)
     for node, depth, parent, turn in reader.walk(deepest):
         is_named = label == "all" or (label == "root" and node == 0)
-        rows = [name * is_named + value for name, value in figures(node)] if depth <= deepest else ["(...)"]
-        fill = f', fillcolor="{colours[node] if depth <= deepest else "#C0C0C0"}"' if colours else ""
+        rows = (
+            [name * is_named + value for name, value in figures(node)]
+            if depth <= deepest
+            else ["(...)"]
+        )
+        fill = (
+            f', fillcolor="{colours[node] if depth <= deepest else "#C0C0C0"}"' if colours else ""
+        )
         lines.append(f"{node} [label={text(*rows)}{fill}] ;")
-        ranks[depth if tree.children_left[node] >= 0 and depth <= deepest else math.inf].append(str(node))
+        ranks[depth if tree.children_left[node] >= 0 and depth <= deepest else math.inf].append(
+            str(node)
+        )
         if parent < 0:
             continue
         edge = ""
@@ -268,7 +300,10 @@ def _colours(reader: _Reader, given: Sequence[str] | None) -> list[str]:
         hues = np.array([list(bytes.fromhex(colour[1:])) for colour in given])
     if reader.classes:
         shares = np.sort(np.pad(tree.value[:, 0], [(0, 0), (1, 0)]))
-        hue, strength = hues[tree.value[:, 0].argmax(axis=1)], (shares[:, -1] - shares[:, -2]) / (1 - shares[:, -2])
+        hue, strength = (
+            hues[tree.value[:, 0].argmax(axis=1)],
+            (shares[:, -1] - shares[:, -2]) / (1 - shares[:, -2]),
+        )
     else:
         level = tree.value[:, 0, 0] if tree.n_outputs == 1 else -tree.impurity
         hue, strength = hues, (level - level.min()) / (np.ptp(level) or 1)

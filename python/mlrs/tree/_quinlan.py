@@ -41,7 +41,9 @@ class _Quinlan(TreeClassifier, SingleTree):
             "monotonic": [],
         }
         problem = self._problem(X, targets, _input.sample_weights(sample_weight, X.shape[0]))
-        self.tree_ = Tree(_core.tree_fit(problem, settings | own, 0, runner()), self._codebook, True)
+        self.tree_ = Tree(
+            _core.tree_fit(problem, settings | own, 0, runner()), self._codebook, True
+        )
         return self
 
     def _takes_many_outputs(self) -> bool:

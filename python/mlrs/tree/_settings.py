@@ -53,9 +53,13 @@ def for_core(model: Any, method: str, shape: tuple[int, int]) -> dict[str, Any]:
         features = max(1, int(counts[features] if features in counts else features * d))
     signs = np.asarray([] if model.monotonic_cst is None else model.monotonic_cst)
     if model.monotonic_cst is not None and signs.shape != (d,):
-        raise ValueError(f"monotonic_cst has shape {signs.shape} but the input data X has {d} features.")
+        raise ValueError(
+            f"monotonic_cst has shape {signs.shape} but the input data X has {d} features."
+        )
     if not np.isin(signs, (-1, 0, 1)).all():
-        raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {signs}")
+        raise ValueError(
+            f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {signs}"
+        )
     return {
         "method": method,
         "criterion": _SAME_CRITERION.get(model.criterion, model.criterion),

@@ -24,8 +24,10 @@ pub(super) fn choose(
     work: &mut Workspace,
     ctx: Context,
 ) -> Result<Option<Choice>> {
-    let (Grower { params, ranks, .. }, Workspace { stats, probe, panel, features, swaps, place_of }) =
-        (grower, work);
+    let (
+        Grower { params, ranks, .. },
+        Workspace { stats, probe, panel, features, swaps, place_of },
+    ) = (grower, work);
     let (d, samples) = (features.len(), &task.samples[..]);
     let limits = Limits {
         count: params.min_samples_leaf.max(1),
@@ -39,18 +41,19 @@ pub(super) fn choose(
         let direction = params.monotonic.get(feature as usize).copied().unwrap_or(0);
         let search = Search { limits: Limits { direction, ..limits }, ..search };
         ranks.gather(feature as usize, samples, place_of, &mut probe.keys);
-        let mut rng =
-            (params.method == Method::Random).then(|| Rng::new(Rng::derive(task.seed, feature as usize)));
+        let mut rng = (params.method == Method::Random)
+            .then(|| Rng::new(Rng::derive(task.seed, feature as usize)));
         trial(ranks, search, feature as usize, rng.as_mut(), probe)
     };
 
     let (mut best, mut any_varies, mut drawn): (Option<Choice>, _, _) = (None, false, 0);
     let margin = stats.margin();
-// No later feature can beat a split that leaves no impurity, as most in small nodes do.
-let perfect = stats.impurity * stats.weight * stats.n_outputs as f64 - 0.5 * margin;
+    // No later feature can beat a split that leaves no impurity, as most in small nodes do.
+    let perfect = stats.impurity * stats.weight * stats.n_outputs as f64 - 0.5 * margin;
     let is_free = limits.count == 1 && min_weight == 0.0 && params.monotonic.is_empty();
-let is_small = is_free && params.method == Method::Best && ranks.is_plain && small::suits(stats, samples);
-swaps.clear();
+    let is_small =
+        is_free && params.method == Method::Best && ranks.is_plain && small::suits(stats, samples);
+    swaps.clear();
     while drawn < d && !any_varies {
         // A partial shuffle, undone below so that no node depends on which came before it.
         let (mut open, end) = (drawn, d.min(params.max_features.max(drawn + 1)));
@@ -77,11 +80,16 @@ swaps.clear();
         };
         let ctx = ctx.for_work(8 * samples.len() * batch.len());
         if is_small {
-    small::search(ranks, stats, samples, batch, panel, |feature, cut| {
-        let choice = |cut: Cut| Choice { feature: feature as usize, gain: cut.gain, rule: Rule::Cut { cut, threshold: None } };
-        note(feature, cut.map_or(Trial::Constant, |cut| Trial::Split(choice(cut))));
-    });
-} else if ctx.threads() > 1 { let parts = chunks(batch.len(), batch.len().div_ceil(8 * ctx.threads()));
+            small::search(ranks, stats, samples, batch, panel, |feature, cut| {
+                let choice = |cut: Cut| Choice {
+                    feature: feature as usize,
+                    gain: cut.gain,
+                    rule: Rule::Cut { cut, threshold: None },
+                };
+                note(feature, cut.map_or(Trial::Constant, |cut| Trial::Split(choice(cut))));
+            });
+        } else if ctx.threads() > 1 {
+            let parts = chunks(batch.len(), batch.len().div_ceil(8 * ctx.threads()));
             let trials = ctx.map_with(parts, Probe::default, |probe, part| {
                 batch[part]
                     .iter()
@@ -98,9 +106,11 @@ swaps.clear();
                     ctx.check()?;
                 }
                 let trial = try_feature(feature, probe);
-let is_perfect = matches!(&trial, Trial::Split(choice) if choice.gain >= perfect);
-note(feature, trial);
-if is_perfect { break; }
+                let is_perfect = matches!(&trial, Trial::Split(choice) if choice.gain >= perfect);
+                note(feature, trial);
+                if is_perfect {
+                    break;
+                }
             }
         }
     }

@@ -76,8 +76,8 @@ struct Probe {
 struct Workspace<'a> {
     stats: Stats<'a>,
     probe: Probe,
-panel: small::Panel,
-/// The features in order, and the swaps that have shuffled them for the present node.
+    panel: small::Panel,
+    /// The features in order, and the swaps that have shuffled them for the present node.
     features: Vec<u32>,
     swaps: Vec<(usize, usize)>,
     /// For sparse data, the place in the present node of each of its rows.
@@ -162,7 +162,8 @@ impl<'a> Grower<'a> {
         let x = self.ranks.x;
         let work = Workspace {
             stats: Stats::new(self.params.criterion, self.targets),
-            probe: Probe::default(), panel: small::Panel::default(),
+            probe: Probe::default(),
+            panel: small::Panel::default(),
             features: (0..x.n_cols() as u32).collect(),
             swaps: Vec::new(),
             place_of: vec![0; if x.is_sparse() { x.n_rows() } else { 0 }],

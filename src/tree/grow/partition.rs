@@ -71,9 +71,12 @@ fn between(low: f64, high: f64) -> f64 {
 
 /// By bit masks, which no erratic branch and no computed store address can slow.
 fn halve(samples: &[Sample], keys: &[u32], goes_left: impl Fn(u32) -> bool) -> Vec<Vec<Sample>> {
-    let mask_of = |keys: &[u32]| keys.iter().enumerate().fold(0, |mask, (bit, &key)| mask | u64::from(goes_left(key)) << bit);
+    let mask_of = |keys: &[u32]| {
+        keys.iter().enumerate().fold(0, |mask, (bit, &key)| mask | u64::from(goes_left(key)) << bit)
+    };
     let n_left = keys.iter().map(|&key| u32::from(goes_left(key))).sum::<u32>() as usize;
-    let (mut left, mut right) = (Vec::with_capacity(n_left), Vec::with_capacity(keys.len() - n_left));
+    let (mut left, mut right) =
+        (Vec::with_capacity(n_left), Vec::with_capacity(keys.len() - n_left));
     vectorized!(_simd => for (samples, keys) in samples.chunks(64).zip(keys.chunks(64)) {
         let mask = mask_of(keys);
         left.extend(set_bits(mask).map(|place| samples[place]));

@@ -40,8 +40,8 @@ pub(super) struct Column {
 pub(super) struct Ranks<'a> {
     pub x: Data<'a>,
     pub columns: Vec<Column>,
-/// Whether the data is dense, numeric and complete.
-pub is_plain: bool,
+    /// Whether the data is dense, numeric and complete.
+    pub is_plain: bool,
     /// The byte-sized columns again, by row; the others are zeros.
     by_row: Option<Matrix<u8>>,
 }
@@ -61,7 +61,11 @@ impl Keys {
     /// Whether all `len` rows have the same key.
     pub fn is_constant(&self, len: usize) -> bool {
         let Some(&first) = self.keys.first() else { return true };
-        self.keys.len() == len && self.keys.chunks(32).all(|keys| keys.iter().fold(0, |any, key| any | (key ^ first)) == 0)
+        self.keys.len() == len
+            && self
+                .keys
+                .chunks(32)
+                .all(|keys| keys.iter().fold(0, |any, key| any | (key ^ first)) == 0)
     }
 
     /// Writes out the common key, so that there is one key for each of `len` rows.
@@ -105,7 +109,8 @@ impl<'a> Ranks<'a> {
                 ctx.map(chunks(d, 256), |part| Ok(part.map(|j| Column::sparse(by_column.view().row(j))).collect()))?
             }
         });
-        let mut ranks = Self { x, columns: columns.into_iter().flatten().collect(), is_plain, by_row: None };
+        let mut ranks =
+            Self { x, columns: columns.into_iter().flatten().collect(), is_plain, by_row: None };
         let n_bytes =
             ranks.columns.iter().filter(|column| matches!(column.store, Store::Bytes(_))).count();
         if n_bytes >= d / 2 && n * d > 16 * SMALL_NODE_BYTES {
@@ -139,20 +144,22 @@ impl<'a> Ranks<'a> {
         keys.clear();
         places.clear();
         let rows = samples.iter().map(|sample| sample.row as usize);
-        let is_by_column = samples.len() > 32 && (self.by_row.is_none() || samples.len() * d > SMALL_NODE_BYTES);
+        let is_by_column =
+            samples.len() > 32 && (self.by_row.is_none() || samples.len() * d > SMALL_NODE_BYTES);
         match (&column.store, column.common) {
             (Store::Bytes(ranks), Some(usual)) if is_by_column => {
-                    let mut word = [usual as u8; 64];
-                    vectorized!(simd => for (first, samples) in (0..).step_by(64).zip(samples.chunks(64)) {
-                        word[samples.len()..].fill(usual as u8);
-                        word.iter_mut().zip(samples).for_each(|(rank, sample)| *rank = ranks[sample.row as usize]);
-                        for_each_bit(u8x64::load_array_ref(simd, &word).simd_ne(usual as u8).to_bitmask(), #[inline(always)] |bit| {
-                            places.push(first + bit as u32);
-                            keys.push(word[bit % 64].into());
-                        });
+                let mut word = [usual as u8; 64];
+                vectorized!(simd => for (first, samples) in (0..).step_by(64).zip(samples.chunks(64)) {
+                    word[samples.len()..].fill(usual as u8);
+                    word.iter_mut().zip(samples).for_each(|(rank, sample)| *rank = ranks[sample.row as usize]);
+                    for_each_bit(u8x64::load_array_ref(simd, &word).simd_ne(usual as u8).to_bitmask(), #[inline(always)] |bit| {
+                        places.push(first + bit as u32);
+                        keys.push(word[bit % 64].into());
                     });
-                    *common = column.common; }
-(Store::Sparse(stored, ranks), _) => {
+                });
+                *common = column.common;
+            }
+            (Store::Sparse(stored, ranks), _) => {
                 *common = column.common;
                 let mut list = |place: usize, entry: usize| {
                     if Some(ranks[entry]) != column.common {
@@ -171,7 +178,9 @@ impl<'a> Ranks<'a> {
                     let is_here = |entry: usize| {
                         samples[place(entry).min(samples.len() - 1)].row == stored[entry]
                     };
-                    for_each_where(stored.len(), is_here, |entry| list(place(entry), entry)); } }
+                    for_each_where(stored.len(), is_here, |entry| list(place(entry), entry));
+                }
+            }
             _ => {
                 keys.resize(samples.len(), 0);
                 let keys = &mut keys[..samples.len()];
@@ -182,15 +191,25 @@ impl<'a> Ranks<'a> {
 
     /// Calls `each` with the place of every one of `samples`, and its rank in a dense column.
     #[inline(always)]
-    pub fn for_each_rank(&self, feature: usize, samples: &[Sample], mut each: impl FnMut(usize, u32)) {
-        let (rows, d) = (samples.iter().map(|sample| sample.row as usize).enumerate(), self.columns.len());
+    pub fn for_each_rank(
+        &self,
+        feature: usize,
+        samples: &[Sample],
+        mut each: impl FnMut(usize, u32),
+    ) {
+        let (rows, d) =
+            (samples.iter().map(|sample| sample.row as usize).enumerate(), self.columns.len());
         match (&self.columns[feature].store, &self.by_row) {
             (Store::Bytes(_), Some(by_row)) if samples.len() * d <= SMALL_NODE_BYTES => {
                 let ranks = &by_row.values()[feature..];
                 rows.for_each(|(place, row)| each(place, ranks[row * d].into()));
             }
-            (Store::Bytes(ranks), _) => rows.for_each(|(place, row)| each(place, ranks[row].into())),
-            (Store::Shorts(ranks), _) => rows.for_each(|(place, row)| each(place, ranks[row].into())),
+            (Store::Bytes(ranks), _) => {
+                rows.for_each(|(place, row)| each(place, ranks[row].into()))
+            }
+            (Store::Shorts(ranks), _) => {
+                rows.for_each(|(place, row)| each(place, ranks[row].into()))
+            }
             (Store::Words(ranks), _) => rows.for_each(|(place, row)| each(place, ranks[row])),
             (Store::Sparse(..), _) => unreachable!("sparse columns are gathered"),
         }
@@ -302,8 +321,9 @@ fn rank<T: Float>(values: &[T]) -> (Vec<u32>, u32, Vec<f64>) {
     sorted.sort_unstable_by_key(|entry| entry.0);
     let (mut ranks, mut distinct, mut n_values) = (vec![0; rows.len()], Vec::new(), 0);
     // What the column's own size leaves after its ranks.
-let room = (values.len() * (size_of::<T>() - if values.len() > 0xffff { 4 } else { 2 }) / 8).max(256);
-for equal in sorted.chunk_by(|a, b| a.0 == b.0) {
+    let room =
+        (values.len() * (size_of::<T>() - if values.len() > 0xffff { 4 } else { 2 }) / 8).max(256);
+    for equal in sorted.chunk_by(|a, b| a.0 == b.0) {
         equal.iter().for_each(|&(_, place)| ranks[place as usize] = n_values);
         if equal[0].0 != u64::MAX {
             n_values += 1;

@@ -106,7 +106,8 @@ impl Leader {
     #[inline(always)]
     fn offer(&mut self, sweep: &impl Sweep, count: usize, number: usize, is_cut: bool) {
         let gain = sweep.gain();
-        let (gain, is_cut) = (if gain > 0.0 { gain } else { 0.0 }, is_cut & (gain > f64::NEG_INFINITY));
+        let (gain, is_cut) =
+            (if gain > 0.0 { gain } else { 0.0 }, is_cut & (gain > f64::NEG_INFINITY));
         let is_better = is_cut & (gain.to_bits() as i64 > self.bar);
         if self.is_limited && !(is_better && self.allows(sweep, count)) {
             return;
@@ -118,12 +119,17 @@ impl Leader {
     #[inline(always)]
     fn allows(&mut self, sweep: &impl Sweep, count: usize) -> bool {
         let (limits, lighter) = (self.limits, sweep.weight().min(self.weight - sweep.weight()));
-        if count.min(self.count - count) < limits.count || (limits.weight > 0.0 && lighter < limits.weight) {
+        if count.min(self.count - count) < limits.count
+            || (limits.weight > 0.0 && lighter < limits.weight)
+        {
             return false;
         }
         if limits.direction != 0 {
             let ((left, right), (low, high)) = (sweep.levels(), limits.bounds);
-            if (right - left) * f64::from(limits.direction) < 0.0 || left.min(right) < low || left.max(right) > high {
+            if (right - left) * f64::from(limits.direction) < 0.0
+                || left.min(right) < low
+                || left.max(right) > high
+            {
                 return false;
             }
             self.middle = left.midpoint(right);
@@ -134,10 +140,20 @@ impl Leader {
     /// The best cut offered since the last call, if that beats all before, given the keys on
     /// either side of a cut's number.
     #[inline(always)]
-    fn take(&mut self, missing_left: Option<bool>, keys: impl Fn(usize) -> (u32, u32)) -> Option<Cut> {
+    fn take(
+        &mut self,
+        missing_left: Option<bool>,
+        keys: impl Fn(usize) -> (u32, u32),
+    ) -> Option<Cut> {
         let best = std::mem::replace(&mut self.best, usize::MAX);
         let (below, above) = (best != usize::MAX).then(|| keys(best))?;
-        Some(Cut { gain: f64::from_bits(self.bar as u64) - self.margin, below, above, missing_left, middle: self.middle })
+        Some(Cut {
+            gain: f64::from_bits(self.bar as u64) - self.margin,
+            below,
+            above,
+            missing_left,
+            middle: self.middle,
+        })
     }
 }
 
@@ -181,7 +197,8 @@ impl Search<'_> {
             let count = left_side(way, &mut bin);
             sweep.reset(0..0);
             sweep.add_bin(simd, &bin);
-            leader.offer(sweep, count, way as usize, true); }, ()); leader.take(None, |way| (way as u32, way as u32))
+            leader.offer(sweep, count, way as usize, true); }, ());
+        leader.take(None, |way| (way as u32, way as u32))
     }
 
     /// Sums the rows into the bins of their keys, and lists the keys that are `used`.
@@ -206,7 +223,12 @@ impl Search<'_> {
         let stride = if keys.missing < 16 && keys.keys.len() > 2 * size { size } else { 0 };
         match keys.common {
             None => self.add_rows(&keys.keys, self.samples.iter(), bins, stride),
-            Some(_) => self.add_rows(&keys.keys, keys.places.iter().map(|&place| &self.samples[place as usize]), bins, stride),
+            Some(_) => self.add_rows(
+                &keys.keys,
+                keys.places.iter().map(|&place| &self.samples[place as usize]),
+                bins,
+                stride,
+            ),
         }
         if stride > 0 {
             let (first, copies) = bins[..COPIES * size].split_at_mut(size);
@@ -218,7 +240,9 @@ impl Search<'_> {
             keys.common.filter(|_| keys.keys.len() < self.samples.len()).map(|key| key as usize);
         if let Some(common) = common {
             is_used[common] = 1;
-if self.limits.count > 1 { counts[common] = (self.samples.len() - keys.keys.len()) as u32; }
+            if self.limits.count > 1 {
+                counts[common] = (self.samples.len() - keys.keys.len()) as u32;
+            }
         }
         used.clear();
         vectorized!(simd => for (word, flags) in is_used.as_chunks_mut::<64>().0.iter_mut().enumerate() {
@@ -236,16 +260,29 @@ if self.limits.count > 1 { counts[common] = (self.samples.len() - keys.keys.len(
 
     /// Rows take turns among copies of the bins that lie `stride` apart.
     #[inline(always)]
-    fn add_rows<'s>(self, keys: &[u32], samples: impl Iterator<Item = &'s Sample>, bins: &mut [f64], stride: usize) {
+    fn add_rows<'s>(
+        self,
+        keys: &[u32],
+        samples: impl Iterator<Item = &'s Sample>,
+        bins: &mut [f64],
+        stride: usize,
+    ) {
         let (stats, width) = (self.stats, self.stats.totals.len());
-        let rows = keys.iter().zip(samples).enumerate().map(|(turn, (&key, sample))| (turn % COPIES * stride + key as usize * width, sample));
+        let rows =
+            keys.iter().zip(samples).enumerate().map(|(turn, (&key, sample))| {
+                (turn % COPIES * stride + key as usize * width, sample)
+            });
         match (stats.n_outputs, stats.criterion.classifies()) {
-            (1, true) => rows.for_each(|(at, sample)| bins[at + sample.place as usize] += sample.weight),
+            (1, true) => {
+                rows.for_each(|(at, sample)| bins[at + sample.place as usize] += sample.weight)
+            }
             (1, false) => rows.for_each(|(at, sample)| {
                 let bin = &mut bins[at..at + 2];
                 (bin[0], bin[1]) = (bin[0] + sample.weight, bin[1] + sample.value);
             }),
-            _ => rows.for_each(|(at, sample)| stats.spread(sample, |place, amount| bins[at + place] += amount)),
+            _ => rows.for_each(|(at, sample)| {
+                stats.spread(sample, |place, amount| bins[at + place] += amount)
+            }),
         }
     }
 
@@ -258,7 +295,9 @@ if self.limits.count > 1 { counts[common] = (self.samples.len() - keys.keys.len(
                 .iter()
                 .for_each(|&key| bins[key as usize * steps + step] = [0.0; BIN_STEP]);
         }
-        if self.limits.count > 1 { scratch.used.iter().for_each(|&key| scratch.counts[key as usize] = 0); }
+        if self.limits.count > 1 {
+            scratch.used.iter().for_each(|&key| scratch.counts[key as usize] = 0);
+        }
     }
 
     #[inline(always)]
@@ -288,7 +327,11 @@ if self.limits.count > 1 { counts[common] = (self.samples.len() - keys.keys.len(
                 count += count_of(key);
                 leader.offer(sweep, count, number, true);
             }
-            best = leader.take(has_missing.then_some(missing_left), |number| (used[number], used[number + 1])).or(best);
+            best = leader
+                .take(has_missing.then_some(missing_left), |number| {
+                    (used[number], used[number + 1])
+                })
+                .or(best);
         }
         best
     }
@@ -312,7 +355,11 @@ if self.limits.count > 1 { counts[common] = (self.samples.len() - keys.keys.len(
                 // After the missing values the keys fall, and that cut has been tried.
                 leader.offer(sweep, number + 1, number, key(pair[0]) < key(pair[1]));
             }
-            best = leader.take((n_missing > 0).then_some(pass == 1), |number| (key(order[number]), key(order[number + 1]))).or(best);
+            best = leader
+                .take((n_missing > 0).then_some(pass == 1), |number| {
+                    (key(order[number]), key(order[number + 1]))
+                })
+                .or(best);
         }
         best
     }

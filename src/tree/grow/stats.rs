@@ -75,16 +75,21 @@ impl<'a> Stats<'a> {
                 let total: f64 = sums.iter().map(|sums| sums[class]).sum();
                 if total > 0.0 {
                     let place = self.admit(class);
-self.totals[place] = total;
+                    self.totals[place] = total;
                 }
             }
             if self.classes.last() != Some(&(self.classes.len() as u32 - 1)) {
-                samples.iter_mut().for_each(|sample| sample.place = self.places[sample.place as usize]);
+                samples
+                    .iter_mut()
+                    .for_each(|sample| sample.place = self.places[sample.place as usize]);
             }
         } else {
             for output in 0..self.n_outputs {
                 for sample in &mut *samples {
-                    let place = self.admit(self.offsets[output] + labels[sample.row as usize * self.n_outputs + output] as usize);
+                    let place = self.admit(
+                        self.offsets[output]
+                            + labels[sample.row as usize * self.n_outputs + output] as usize,
+                    );
                     sample.place = place as u32;
                     self.totals[place] += sample.weight;
                 }
@@ -126,8 +131,10 @@ self.totals[place] = total;
                     centre = weighted_median(&mut pairs.clone().collect::<Vec<_>>());
                     pairs.map(|(y, weight)| weight * (y - centre).abs()).sum()
                 }
-                Criterion::Poisson if centre > 0.0 => pairs.map(|(y, weight)| weight * deviance(y - centre, centre)).sum(),
-_ => pairs.map(|(y, weight)| weight * (y - centre) * (y - centre)).sum(),
+                Criterion::Poisson if centre > 0.0 => {
+                    pairs.map(|(y, weight)| weight * deviance(y - centre, centre)).sum()
+                }
+                _ => pairs.map(|(y, weight)| weight * (y - centre) * (y - centre)).sum(),
             };
             self.impurity += loss.max(0.0) / (self.weight * self.n_outputs as f64);
             self.centres.push(centre);
@@ -188,7 +195,7 @@ _ => pairs.map(|(y, weight)| weight * (y - centre) * (y - centre)).sum(),
     pub fn margin(&self) -> f64 {
         let scale = match self.criterion {
             Criterion::Gini | Criterion::Entropy => 1.0,
-            
+
             _ => self.impurity,
         };
         1e-13 * scale * self.weight * self.n_outputs as f64

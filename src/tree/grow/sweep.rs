@@ -32,7 +32,10 @@ fn right_weight(whole: f64, left: f64) -> f64 {
 
 fn levels(stats: &Stats, left: &[f64], weight: f64) -> (f64, f64) {
     let right = |place: usize| stats.totals[place] - left[place];
-    (stats.level_of(|place| left[place], weight), stats.level_of(right, right_weight(stats.weight, weight)))
+    (
+        stats.level_of(|place| left[place], weight),
+        stats.level_of(right, right_weight(stats.weight, weight)),
+    )
 }
 
 /// x log₂ x, from a table for the small whole numbers that most weights add up to.
@@ -53,8 +56,12 @@ pub(super) fn x_log_x(x: f64) -> f64 {
 /// in their weights: x² or x log x.
 pub(super) struct Classes<'a, const ENTROPY: bool> {
     stats: &'a Stats<'a>,
-/// What the loop needs of `stats`, where it can stay in registers.
-totals: &'a [f64], node_weight: f64, outputs: f64, left: &'a mut [f64], weight: f64,
+    /// What the loop needs of `stats`, where it can stay in registers.
+    totals: &'a [f64],
+    node_weight: f64,
+    outputs: f64,
+    left: &'a mut [f64],
+    weight: f64,
     sums: [f64; 2],
     whole: f64,
     unsplit: f64,
@@ -64,8 +71,19 @@ impl<'a, const ENTROPY: bool> Classes<'a, ENTROPY> {
     #[inline(always)]
     pub fn new(stats: &'a Stats, left: &'a mut [f64]) -> Self {
         let whole = stats.totals.iter().map(|&total| Self::term(total)).sum();
-        let (totals, node_weight, outputs) = (&stats.totals[..left.len()], stats.weight, stats.n_outputs as f64);
-let mut new = Self { stats, totals, node_weight, outputs, left, weight: 0.0, sums: [0.0, whole], whole, unsplit: 0.0 };
+        let (totals, node_weight, outputs) =
+            (&stats.totals[..left.len()], stats.weight, stats.n_outputs as f64);
+        let mut new = Self {
+            stats,
+            totals,
+            node_weight,
+            outputs,
+            left,
+            weight: 0.0,
+            sums: [0.0, whole],
+            whole,
+            unsplit: 0.0,
+        };
         new.unsplit = new.purity(whole, stats.weight);
         new
     }
@@ -107,8 +125,14 @@ impl<const ENTROPY: bool> Sweep for Classes<'_, ENTROPY> {
     #[inline(always)]
     fn add(&mut self, sample: &Sample) {
         self.weight += sample.weight;
-        if self.outputs == 1.0 { return self.shift(sample.place as usize, sample.weight); }
-self.stats.spread(sample, #[inline(always)] |place, weight| self.shift(place, weight));
+        if self.outputs == 1.0 {
+            return self.shift(sample.place as usize, sample.weight);
+        }
+        self.stats.spread(
+            sample,
+            #[inline(always)]
+            |place, weight| self.shift(place, weight),
+        );
     }
 
     #[inline(always)]
@@ -122,8 +146,7 @@ self.stats.spread(sample, #[inline(always)] |place, weight| self.shift(place, we
                 .for_each(|(place, &weight)| self.shift(place, weight));
         }
         let [mut weight, mut left_sum, mut right_sum] = [f64x4::splat(simd, 0.0); 3];
-        let given =
-            bin.as_chunks::<BIN_STEP>().0.iter().zip(self.totals.as_chunks::<BIN_STEP>().0);
+        let given = bin.as_chunks::<BIN_STEP>().0.iter().zip(self.totals.as_chunks::<BIN_STEP>().0);
         for (out, (bin, totals)) in self.left.as_chunks_mut::<BIN_STEP>().0.iter_mut().zip(given) {
             let left = f64x4::load_array_ref(simd, out) + f64x4::load_array_ref(simd, bin);
             let right = f64x4::load_array_ref(simd, totals) - left;
@@ -132,8 +155,10 @@ self.stats.spread(sample, #[inline(always)] |place, weight| self.shift(place, we
                 (weight + left, left.mul_add(left, left_sum), right.mul_add(right, right_sum));
         }
         self.weight = weight.reduce_sum();
-if self.outputs > 1.0 { self.weight /= self.outputs; }
-self.sums = [left_sum.reduce_sum(), right_sum.reduce_sum()];
+        if self.outputs > 1.0 {
+            self.weight /= self.outputs;
+        }
+        self.sums = [left_sum.reduce_sum(), right_sum.reduce_sum()];
     }
 
     #[inline(always)]
@@ -166,7 +191,12 @@ pub(super) struct Sums<'a, const POISSON: bool> {
 impl<'a, const POISSON: bool> Sums<'a, POISSON> {
     #[inline(always)]
     pub fn new(stats: &'a Stats, left: &'a mut [f64]) -> Self {
-        Self { stats, first: [0.0; 2], totals: [stats.totals[0], stats.totals[1]], rest: &mut left[..stats.n_outputs - 1] }
+        Self {
+            stats,
+            first: [0.0; 2],
+            totals: [stats.totals[0], stats.totals[1]],
+            rest: &mut left[..stats.n_outputs - 1],
+        }
     }
 
     #[inline(always)]
@@ -201,11 +231,15 @@ impl<const POISSON: bool> Sweep for Sums<'_, POISSON> {
             self.first = [self.first[0] + sample.weight, self.first[1] + sample.value];
             return;
         }
-        self.stats.spread(sample, #[inline(always)] |place, amount| match place {
-            0 => self.first[0] += amount,
-            1 => self.first[1] += amount,
-            _ => self.rest[place - 2] += amount,
-        });
+        self.stats.spread(
+            sample,
+            #[inline(always)]
+            |place, amount| match place {
+                0 => self.first[0] += amount,
+                1 => self.first[1] += amount,
+                _ => self.rest[place - 2] += amount,
+            },
+        );
     }
 
     #[inline(always)]
