@@ -357,26 +357,22 @@ impl Walker {
             !self.has_categories
                 && starts.iter().all(|start| start + self.n_features <= values.len())
         );
-        let step = |at: u32, start: usize| {
-            #[allow(unsafe_code)]
-            // SAFETY: `at` is a root or was stepped to. `lay_out` gives an inner step, with no
-            // categories, two children, and a leaf never steps on. A tree's features are below
-            // `n_features`, and the assertion leaves room for that many.
-            let (step, value) = unsafe {
-                let step = self.steps.get_unchecked(at as usize);
-                (step, values.get_unchecked(start + step.feature as usize))
-            };
-            step.first + u32::from(value.f64() > step.threshold)
-        };
         loop {
-            // Looking for the end at every step costs more than a spare step does.
-            at.iter_mut().zip(starts).for_each(|(at, start)| *at = step(*at, start));
-            let mut inner = false;
+            let mut moved = 0;
             for (at, start) in at.iter_mut().zip(starts) {
-                *at = step(*at, start);
-                inner |= self.steps[*at as usize].first != *at;
+                #[allow(unsafe_code)]
+                // SAFETY: `at` is a root or was stepped to. `lay_out` gives an inner step, with no
+                // categories, two children, and a leaf never steps on. A tree's features are below
+                // `n_features`, and the assertion leaves room for that many.
+                let (step, value) = unsafe {
+                    let step = self.steps.get_unchecked(*at as usize);
+                    (step, values.get_unchecked(start + step.feature as usize))
+                };
+                let next = step.first + u32::from(value.f64() > step.threshold);
+                moved |= next ^ *at;
+                *at = next;
             }
-            if !inner {
+            if moved == 0 {
                 return at;
             }
         }
