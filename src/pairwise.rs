@@ -48,7 +48,7 @@ impl<'a> Targets<'a> {
     pub fn new(measure: impl Into<Measure<'a>>, x: Data, pick: &Pick, queries: Data) -> Self {
         let measure: Measure = measure.into();
         let metric = measure.metric;
-        let is_thin = |x: Data| x.is_sparse() && x.density() < Packed::<f64>::INVERT_BELOW;
+
         let by_products =
             queries.is_sparse() && metric.sums_squares() && metric != Metric::Haversine;
         let skips_zeros =
@@ -68,8 +68,7 @@ impl<'a> Targets<'a> {
 
     /// How many rows of `x` to prepare at once: as many as stay near the cache.
     pub fn batch(x: Data) -> usize {
-        let is_thin = x.is_sparse() && x.density() < Packed::<f64>::INVERT_BELOW;
-        if is_thin { 256 } else { ((1 << 17) / x.n_cols()).clamp(16, 256) / 16 * 16 }
+        if is_thin(x) { 256 } else { ((1 << 17) / x.n_cols()).clamp(16, 256) / 16 * 16 }
     }
 
     /// A bound on the relative error of a reduced distance between rows of `x`'s shape.
@@ -168,6 +167,11 @@ impl<'a> Targets<'a> {
             }
         }
     }
+}
+
+/// Whether `x` stores so few values that its zeros are worth skipping.
+fn is_thin(x: Data) -> bool {
+    x.is_sparse() && x.density() < Packed::<f64>::INVERT_BELOW
 }
 
 /// The cosine distance of unit vectors from |a - b|², which keeps the digits of small angles.

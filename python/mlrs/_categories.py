@@ -32,8 +32,6 @@ _NUMBER = Real | np.bool_
 def learn(estimator: Any, X: Table, choice: Any) -> tuple[Table, Codebook | None]:
     """Training data as numbers, and its codebook if it has categories. Records its columns."""
     by_type = choice is None or (isinstance(choice, str) and choice != EVERY)
-    if not by_type and sparse.issparse(X):
-        raise TypeError("Sparse data cannot have categorical features. Use X.toarray().")
     if by_type and not _is_raw(X):
         return _input.samples(estimator, X, reset=True), None
     columns = _columns(estimator, X, reset=True)

@@ -127,11 +127,7 @@ impl Index {
         x.check_scale()?;
         measure.check(x)?;
         let Measure { metric, weights } = measure;
-        let may_plant = algorithm != Algorithm::Brute
-            && !x.is_sparse()
-            && x.n_cols() <= TREE_DIMS
-            && KdTree::supports(metric);
-        let tree = may_plant.then(|| tree::plant(x, metric, ctx)).transpose()?;
+        let tree = if algorithm == Algorithm::Brute { None } else { tree::plant(x, metric, ctx)? };
         let screens = metric.sums_squares()
             && metric != Metric::Haversine
             && !x.is_sparse()

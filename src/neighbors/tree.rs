@@ -1,5 +1,6 @@
 //! Neighbours from the KD-tree.
 
+use super::TREE_DIMS;
 use super::collector::{Collector, Request};
 use super::kd_tree::{Child, Frame, KdTree, Visitor};
 use crate::data::Pick;
@@ -48,9 +49,12 @@ impl Visitor for Gatherer<'_> {
     }
 }
 
-/// The tree of dense rows, as the metric compares them.
-pub(crate) fn plant(x: Data, metric: Metric, ctx: Context) -> Result<KdTree> {
-    match x {
+/// The tree of the rows as the metric compares them, if a tree can serve them.
+pub(crate) fn plant(x: Data, metric: Metric, ctx: Context) -> Result<Option<KdTree>> {
+    if x.is_sparse() || x.n_cols() > TREE_DIMS || !KdTree::supports(metric) {
+        return Ok(None);
+    }
+    let tree = match x {
         Data::F32(Rows::Dense(x)) if metric != Metric::Haversine => KdTree::new(x, ctx),
         Data::F64(Rows::Dense(x)) if metric != Metric::Haversine => KdTree::new(x, ctx),
         _ => {
@@ -58,7 +62,8 @@ pub(crate) fn plant(x: Data, metric: Metric, ctx: Context) -> Result<KdTree> {
             read(&mut points, x, &Pick::Range(0..x.n_rows()), metric, false);
             KdTree::new(points.dense(), ctx)
         }
-    }
+    };
+    tree.map(Some)
 }
 
 /// Runs each collector's search for its row of `pick`. Returns the number of children entered.

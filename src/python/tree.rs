@@ -123,7 +123,6 @@ struct Columns {
     weighted_n_node_samples: Array<f64>,
     impurity: Array<f64>,
     sums: Matrix<f64>,
-    parent: Array<u32>,
     depth: Array<u32>,
 }
 
@@ -209,7 +208,6 @@ impl Tree {
             weighted_n_node_samples: Array(table.weights),
             impurity: Array(table.impurities),
             sums: table.sums,
-            parent: Array(table.parents),
             depth: Array(table.depths),
         })
     }

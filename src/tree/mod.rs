@@ -143,6 +143,12 @@ pub fn fit(problem: Problem, params: &Params, seed: u64, ctx: Context) -> Result
     grower.grow((0..problem.x.n_rows()).map(|row| weights.get(row)), seed, ctx.part(0.9))
 }
 
+impl Method {
+    fn is_cart(self) -> bool {
+        matches!(self, Self::Best | Self::Random)
+    }
+}
+
 impl Criterion {
     fn classifies(self) -> bool {
         matches!(self, Self::Gini | Self::Entropy)

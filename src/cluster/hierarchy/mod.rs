@@ -73,7 +73,8 @@ impl Linkage {
 
     /// The height of a merge, from the value that the methods compare.
     fn height(self, value: f64) -> f64 {
-        if self.is_geometric() { value.max(0.0).sqrt() } else { value.max(0.0) }
+        let value = value.max(0.0);
+        if self.is_geometric() { value.sqrt() } else { value }
     }
 
     /// The part that B has in the centre of, or the mean distance to, A and B merged.

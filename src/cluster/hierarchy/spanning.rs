@@ -36,8 +36,7 @@ struct Round {
 
 /// The edges of a minimum spanning tree of the rows.
 pub(super) fn merges(x: Data, measure: Measure, ctx: Context) -> Result<Vec<Merge>> {
-    let may_plant = !x.is_sparse() && x.n_cols() <= TREE_DIMS && KdTree::supports(measure.metric);
-    let tree = may_plant.then(|| tree::plant(x, measure.metric, ctx)).transpose()?;
+    let tree = tree::plant(x, measure.metric, ctx)?;
     let Some(tree) = tree.filter(|tree| tree::pays(tree, x, measure, tree::EXACT_ROWS_PER_VISIT))
     else {
         return boruvka(x.n_rows(), ctx, |round, links| {

@@ -231,8 +231,7 @@ impl Growth<'_> {
         self.record(task)?;
         let (stats, min_weight) =
             (&self.work.stats, params.min_weight_fraction_leaf * self.total_weight);
-        let (weight, is_cart) =
-            (stats.weight, matches!(params.method, Method::Best | Method::Random));
+        let (weight, is_cart) = (stats.weight, params.method.is_cart());
         let least_gain = params.min_impurity_decrease * self.total_weight * stats.n_outputs as f64
             - 1e3 * stats.margin();
         let fewest = params.min_samples_split.max(if is_cart {
@@ -304,7 +303,7 @@ impl Growth<'_> {
         }
         let keys = &mut self.work.probe.keys;
         ranks.gather(feature, &task.samples, &self.work.place_of, keys);
-        let shared = !matches!(params.method, Method::Best | Method::Random);
+        let shared = !params.method.is_cart();
         let (test, children) = partition::partition(ranks, choice, &task.samples, keys, shared);
         let (first, last) = (self.draft.branch(task.node, feature, test), children.len() - 1);
         for (child, samples) in children.into_iter().enumerate() {

@@ -91,7 +91,7 @@ impl<'a> Ranks<'a> {
         let ctx = ctx.for_work(16 * n * x.row_cost());
         let columns = typed!(x, rows => match rows {
             Rows::Dense(matrix) => ctx.map(chunks(d, COLUMNS_PER_TASK.min(d.div_ceil(ctx.threads()))), |part| {
-                let mut values = vec![Vec::with_capacity(n); part.len()];
+                let mut values: Vec<_> = part.clone().map(|_| Vec::with_capacity(n)).collect();
                 for rows in chunks(n, 256) {
                     for (j, values) in part.clone().zip(&mut values) {
                         values.extend(rows.clone().map(|i| matrix.values()[i * d + j]));
