@@ -35,6 +35,10 @@ pub enum Error {
     )]
     Overflow { what: &'static str },
 
+    /// Steps of gradient descent were too long.
+    #[error("Gradient descent diverged in {unit} {count}: the loss grows without bound. {advice}")]
+    Diverged { unit: &'static str, count: usize, advice: String },
+
     /// The request cannot fit in memory.
     #[error("{what} needs {:.1} GiB, more memory than there is. {advice}", bytes / (1u64 << 30) as f64)]
     Memory { what: &'static str, bytes: f64, advice: &'static str },

@@ -25,8 +25,10 @@
 //! The same seed gives the same bits at any thread count. Vector instructions are chosen when
 //! the program runs: see [`simd::level_name`].
 
+pub mod bayes;
 pub mod cluster;
 mod data;
+pub mod decomposition;
 mod error;
 mod float;
 pub mod forest;

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import mlrs
 import numpy as np
 from sklearn.base import is_regressor
+from sklearn.utils import get_tags
 
 WEIGHTS_ARE_NOT_COPIES = dict.fromkeys(
     [
@@ -101,6 +102,28 @@ ESTIMATORS = [
             "ExtraTreesRegressor",
         )
     ),
+    Entry(
+        "LinearRegression",
+        slow=({"solver": "gd", "tol": 0, "max_iter": 10**8, "learning_rate": 1e-9}, (50_000, 20)),
+        other_defaults=("tol",),
+    ),
+    Entry("Ridge"),
+    Entry(
+        "LogisticRegression",
+        slow=({"solver": "gd", "tol": 0, "max_iter": 10**8, "learning_rate": 1e-9}, (50_000, 20)),
+        other_defaults=("solver", "C", "alpha", "dual", "intercept_scaling"),
+    ),
+    Entry(
+        "PCA",
+        {"n_components": 1},
+        slow=({"svd_solver": "full"}, (100_000, 1000)),
+        threaded_rows=60_000,
+    ),
+    *(
+        Entry(name, threaded_rows=60_000)
+        for name in ("GaussianNB", "MultinomialNB", "ComplementNB", "BernoulliNB", "MixedNB")
+    ),
+    *(Entry(name, encodes_numbers=True) for name in ("CategoricalNB", "AODE")),
 ]
 
 METHODS = ("predict", "predict_proba", "decision_function", "transform")
@@ -112,6 +135,13 @@ def problem(model, n=120, d=10, dtype=np.float64):
     y = rng.integers(3, size=n)
     X = rng.integers(5, size=(n, d)) + 2 * rng.integers(2, size=(3, d))[y]
     return X.astype(dtype), (y + X[:, 0] / 4 if is_regressor(model) else y)
+
+
+def blurred(model, X):
+    """With noise that makes rounding show, as far as the model takes such values."""
+    tags, noisy = get_tags(model).input_tags, X + np.random.default_rng(0).normal(size=X.shape)
+    noisy = noisy.round() if tags.categorical else noisy
+    return (abs(noisy) if tags.positive_only else noisy).astype(X.dtype)
 
 
 def outputs(model, X):

@@ -19,7 +19,7 @@ import polars as pl
 import pytest
 import sklearn
 from memory import linux_only, resident
-from registry import ESTIMATORS, assert_same, outputs, problem
+from registry import ESTIMATORS, assert_same, blurred, outputs, problem
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
@@ -96,10 +96,10 @@ def test_works_in_a_routed_grid_search(entry):
     with sklearn.config_context(enable_metadata_routing=True):
         model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
         scaler = StandardScaler().set_fit_request(sample_weight=False)
-        grid = {"standardscaler__with_mean": [True]}
+        grid = {"standardscaler__with_mean": [False]}
         search = GridSearchCV(make_pipeline(scaler, model), grid, cv=2, error_score="raise")
         search.fit(X, y, sample_weight=weights)
-    scaled = StandardScaler().fit_transform(X)
+    scaled = StandardScaler(with_mean=False).fit_transform(X)
     direct = entry.make().fit(scaled, y, sample_weight=weights)
     assert_same(outputs(search.best_estimator_[-1], scaled), outputs(direct, scaled))
 
@@ -234,9 +234,9 @@ def test_malformed_csr_is_refused(entry, part, place, value):
 # Threads, repeatability and instruction sets
 
 
-def test_same_bits_on_one_thread_and_on_all(entry, rng):
+def test_same_bits_on_one_thread_and_on_all(entry):
     X, y = problem(entry.make(), n=entry.threaded_rows)
-    X += rng.normal(size=X.shape)
+    X = blurred(entry.make(), X)
     with mlrs.thread_limit(1):
         alone = fit_and_answer(entry.make(), X, y)
     assert_same(fit_and_answer(entry.make(), X, y), alone)
@@ -272,13 +272,13 @@ def test_every_instruction_set_agrees(run_script, level, tmp_path):
     found = run_script(
         f"""
         import joblib, mlrs, numpy as np
-        from registry import ESTIMATORS, outputs, problem
+        from registry import ESTIMATORS, blurred, outputs, problem
 
         answers = []
         for entry in ESTIMATORS:
             for d, dtype in (3, np.float64), (70, np.float32):
                 X, y = problem(entry.make(), d=d, dtype=dtype)
-                X += np.random.default_rng(0).normal(size=X.shape)
+                X = blurred(entry.make(), X)
                 answers.append((entry.name, X, y, outputs(entry.make().fit(X, y), X)))
         joblib.dump(answers, {str(tmp_path / "answers")!r})
         print(mlrs._core.simd_level())

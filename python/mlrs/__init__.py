@@ -13,7 +13,10 @@ from mlrs._runtime import show_versions, thread_limit
 
 if TYPE_CHECKING:
     from mlrs.cluster import *  # noqa: F403
+    from mlrs.decomposition import *  # noqa: F403
     from mlrs.ensemble import *  # noqa: F403
+    from mlrs.linear_model import *  # noqa: F403
+    from mlrs.naive_bayes import *  # noqa: F403
     from mlrs.neighbors import *  # noqa: F403
     from mlrs.svm import *  # noqa: F403
     from mlrs.tree import *  # noqa: F403
@@ -21,13 +24,24 @@ if TYPE_CHECKING:
 # Imported at first use, because they bring in scikit-learn, which takes a second.
 _ESTIMATORS = {
     "cluster": ["AgglomerativeClustering", "KMeans", "MiniBatchKMeans"],
+    "decomposition": ["PCA"],
     "ensemble": [
         "ExtraTreesClassifier",
         "ExtraTreesRegressor",
         "RandomForestClassifier",
         "RandomForestRegressor",
     ],
+    "linear_model": ["LinearRegression", "LogisticRegression", "Ridge"],
     "metrics": [],
+    "naive_bayes": [
+        "AODE",
+        "BernoulliNB",
+        "CategoricalNB",
+        "ComplementNB",
+        "GaussianNB",
+        "MixedNB",
+        "MultinomialNB",
+    ],
     "neighbors": ["KDTree", "KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors"],
     "svm": ["SVC", "SVR", "LinearSVC"],
     "tree": ["C45Classifier", "DecisionTreeClassifier", "DecisionTreeRegressor", "ID3Classifier"],

@@ -41,6 +41,14 @@ class Estimator(BaseEstimator):
         if attribute not in self.__dict__:
             check_is_fitted(self, attribute)
 
+    def _set_present(self, **attributes: Any) -> None:
+        """Sets attributes that only some fits have. None removes what an earlier fit left."""
+        for name, value in attributes.items():
+            if value is None:
+                self.__dict__.pop(name, None)
+            else:
+                setattr(self, name, value)
+
     def _progress(self) -> AbstractContextManager[Runner]:
         verbose, n_jobs = getattr(self, "verbose", 0), getattr(self, "n_jobs", None)
         return progress(type(self).__name__, verbose, n_jobs)

@@ -6,7 +6,7 @@ list does not matter. One that training never saw is missing.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import repeat
 from numbers import Real
 from typing import Any, TypeAlias
@@ -29,23 +29,71 @@ EVERY = "every"
 _NUMBER = Real | np.bool_
 
 
-def learn(estimator: Any, X: Table, choice: Any) -> tuple[Table, Codebook | None]:
-    """Training data as numbers, and its codebook if it has categories. Records its columns."""
+def learn(
+    estimator: Any,
+    X: Table,
+    choice: Any,
+    *,
+    reset: bool = True,
+    accept_sparse: bool = True,
+    takes_booleans: bool = False,
+) -> tuple[Table, Codebook | None]:
+    """Training data as numbers, and its codebook if it has categories.
+
+    Records its columns if `reset`. With `takes_booleans`, "auto" counts those as categories.
+    """
     by_type = choice is None or (isinstance(choice, str) and choice != EVERY)
-    if by_type and not _is_raw(X):
-        return _input.samples(estimator, X, reset=True), None
-    columns = _columns(estimator, X, reset=True)
+    takes_booleans = takes_booleans and by_type and choice == "auto"
+    if by_type and not _is_raw(X) and not (takes_booleans and _may_hold_booleans(X)):
+        return _input.samples(estimator, X, reset=reset, accept_sparse=accept_sparse), None
+    columns = _columns(estimator, X, reset=reset)
     chosen = _chosen(columns, choice, getattr(estimator, "feature_names_in_", None))
+    if takes_booleans:
+        chosen = [was or _holds_booleans(c) for was, c in zip(chosen, columns, strict=True)]
     codebook = [_codes(column, j) if chosen[j] else None for j, column in enumerate(columns)]
     return _encode(columns, codebook), codebook if any(chosen) else None
 
 
-def apply(estimator: Any, X: Table, codebook: Codebook | None) -> Table:
+def apply(
+    estimator: Any, X: Table, codebook: Codebook | None, *, accept_sparse: bool = True
+) -> Table:
     """Other data as numbers, by the codebook of the training data."""
     if codebook is None and not _is_raw(X):
-        return _input.samples(estimator, X, reset=False)
+        return _input.samples(estimator, X, reset=False, accept_sparse=accept_sparse)
     columns = _columns(estimator, X, reset=False)
     return _encode(columns, codebook or [None] * len(columns))
+
+
+def ordered(categories: Collection[Any]) -> list[Any]:
+    """Numbers first and in order, and then the rest, so that no container's own order matters."""
+    numbers = sorted(cell for cell in categories if isinstance(cell, _NUMBER))
+    return numbers + sorted((cell for cell in categories if not isinstance(cell, _NUMBER)), key=str)
+
+
+def are_floats(categories: Iterable[Any]) -> bool:
+    """Whether each is a number that a float64 holds exactly."""
+    return all(isinstance(cell, _NUMBER) and float(cell) == cell for cell in categories)
+
+
+def refuse_infinity(table: Array, first_column: int = 0) -> None:
+    if (is_infinite := np.isinf(table)).any():
+        row, column = np.argwhere(is_infinite)[0]
+        place = f"row {row}, column {first_column + column}"
+        raise ValueError(f"Input X contains infinity. The first is in {place}.")
+
+
+def _may_hold_booleans(X: Table) -> bool:
+    if isinstance(X, list | tuple):
+        return True
+    dtypes = X.dtypes if hasattr(X, "columns") else [getattr(X, "dtype", None)]
+    return any(str(dtype).lower().startswith("bool") for dtype in dtypes)
+
+
+def _holds_booleans(column: Any) -> bool:
+    if _kind(column.dtype) == "number":
+        return _may_hold_booleans(column)
+    kinds = {type(cell) for cell in _cells(column) if not _is_missing(cell)}
+    return bool(kinds) and kinds <= {bool, np.bool_}
 
 
 def _is_raw(X: Table) -> bool:
@@ -146,14 +194,11 @@ def _holds_categories(column: Any) -> bool:
 
 
 def _codes(column: Any, place: int) -> dict[Any, int]:
-    """Numbers first and in order, and then the rest, so that no container's own order matters."""
-    cells = _distinct(column)
-    numbers = sorted(cell for cell in cells if isinstance(cell, _NUMBER))
-    if numbers and np.isinf([float(numbers[0]), float(numbers[-1])]).any():
-        row = next(i for i, cell in enumerate(_cells(column)) if cell in (np.inf, -np.inf))
-        raise ValueError(f"Input X contains infinity. The first is in row {row}, column {place}.")
-    others = sorted((cell for cell in cells if not isinstance(cell, _NUMBER)), key=str)
-    return {cell: code for code, cell in enumerate(numbers + others)}
+    codes = {cell: code for code, cell in enumerate(ordered(_distinct(column)))}
+    if np.inf in codes or -np.inf in codes:
+        cells = (float(cell) if isinstance(cell, _NUMBER) else 0 for cell in _cells(column))
+        refuse_infinity(_floats(cells)[:, None], place)
+    return codes
 
 
 def _encode(columns: list[Any], codebook: Codebook) -> Array:

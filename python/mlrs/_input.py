@@ -6,7 +6,8 @@ parallel. This module checks types and shapes.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
+from contextlib import suppress
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -163,6 +164,47 @@ def _check_discrete(classes: Array) -> None:
                 f"Unknown label type: {kind}. A classifier needs discrete classes; "
                 "for a continuous target, use a regressor."
             )
+
+
+def known_labels(y: Array, classes: Array) -> NDArray[np.uint32]:
+    """Each row's place among `classes`, which have to include its label."""
+    found, codes = encode_labels(y)
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    if unknown := [label for label in found.tolist() if label not in places]:
+        raise ValueError(
+            f"The target label(s) {unknown} in y do not exist in the initial classes {classes}."
+        )
+    return np.array([places[label] for label in found.tolist()], dtype=np.uint32)[codes]
+
+
+def declare_classes(estimator: Any, classes: Any) -> bool:
+    """Sets or checks `classes_` for a `partial_fit`, and returns whether it is the first."""
+    is_first = "classes_" not in estimator.__dict__
+    if classes is None:
+        if is_first:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        return False
+    declared = encode_labels(column_or_1d(list(classes) if isinstance(classes, Set) else classes))[
+        0
+    ]
+    if is_first:
+        estimator.classes_ = declared
+    elif not np.array_equal(declared, estimator.classes_):
+        raise ValueError(
+            f"`classes={classes!r}` is not the same as on last call to partial_fit, "
+            f"was: {estimator.classes_!r}"
+        )
+    return is_first
+
+
+def narrowed(dtype: DTypeLike, *arrays: Array) -> list[Array]:
+    """Fitted float64 values in the dtype of X, unless some are beyond its range."""
+    if dtype != np.float64:
+        with np.errstate(over="raise", under="ignore"), suppress(FloatingPointError):
+            narrow = [array.astype(dtype) for array in arrays]
+            if all(np.any(a) == np.any(b) for a, b in zip(narrow, arrays, strict=True)):
+                return narrow
+    return list(arrays)
 
 
 def sample_weights(sample_weight: Any, n_rows: int) -> Array | None:

@@ -1,4 +1,4 @@
-"""Prediction for classifiers that are a matrix of weights."""
+"""Prediction for models that are a matrix of weights."""
 
 from __future__ import annotations
 
@@ -14,26 +14,40 @@ from mlrs._input import Array, Table, contiguous, samples, to_core
 from mlrs._runtime import runner
 
 
-class LinearClassifier(ClassifierMixin, Estimator):
-    """A classifier that predicts from `coef_`, `intercept_` and `classes_` alone."""
+class LinearModel(Estimator):
+    """An estimator that predicts from `coef_` and `intercept_` alone."""
 
-    classes_: Array
     coef_: Any
     intercept_: Any
 
+    def _weights(self) -> tuple[Array, Array]:
+        """`coef_` and `intercept_` as the core takes them."""
+        self._check_fitted("coef_")
+        coef = np.atleast_2d(contiguous(self.coef_, np.float64))
+        return coef, np.full(len(coef), self.intercept_, dtype=np.float64)
+
+    def _scores(self, X: Table) -> tuple[Array, np.dtype[Any]]:
+        """A column of float64 for each row of `coef_`, and the dtype that results are to have."""
+        coef, intercept = self._weights()
+        X = samples(self, X, reset=False)
+        scores = _core.linear_scores(to_core(X), coef, intercept, runner())
+        return scores, X.dtype if getattr(self.coef_, "dtype", None) == X.dtype else scores.dtype
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):
+    """A linear model whose rows of `coef_` score its `classes_`."""
+
+    classes_: Array
+
     def decision_function(self, X: Table) -> Array:
         """Scores of shape (n_samples, n_classes); for two classes, the second's alone."""
-        self._check_fitted("coef_")
-        X = samples(self, X, reset=False)
-        coef = np.atleast_2d(contiguous(self.coef_, np.float64))
-        intercept = np.full(len(coef), self.intercept_, dtype=np.float64)
-        scores = _core.linear_scores(to_core(X), coef, intercept, runner())
-        return scores[:, 0] if len(coef) == 1 else scores
+        scores, dtype = self._scores(X)
+        return (scores[:, 0] if scores.shape[1] == 1 else scores).astype(dtype, copy=False)
 
     def predict(self, X: Table) -> Array:
         """The class with the highest score, and of equals the first."""
-        scores = self.decision_function(X)
-        return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+        scores = self._scores(X)[0]
+        return self.classes_.take(scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(1))
 
     def densify(self) -> Self:
         """Make `coef_` an array again."""

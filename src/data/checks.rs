@@ -12,14 +12,8 @@ use crate::{Context, Data, Error, Float, Result, Rows};
 const MOST_ROWS: usize = i32::MAX as usize;
 
 impl<T: Float> Rows<'_, T> {
-    fn all_finite(&self, mut rows: Range<usize>) -> bool {
-        let all_finite = |values: &[T]| vectorized!(_simd => values.iter().fold(true, |all, v| all & v.is_finite()));
-        match self {
-            Self::Dense(m) => {
-                all_finite(&m.values()[rows.start * m.n_cols()..rows.end * m.n_cols()])
-            }
-            Self::Sparse(_) => rows.all(|row| all_finite(self.row(row).values())),
-        }
+    fn all_finite(&self, rows: Range<usize>) -> bool {
+        vectorized!(_simd => self.values(rows).iter().fold(true, |all, v| all & v.is_finite()))
     }
 
     /// Fails at the first value of `rows` that is infinite, or is NaN unless that `may_be_missing`.

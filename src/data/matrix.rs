@@ -57,6 +57,16 @@ impl<'a, T> MatrixView<'a, T> {
     }
 }
 
+impl<T: Copy> MatrixView<'_, T> {
+    pub(crate) fn column(&self, j: usize) -> Vec<T> {
+        self.rows().map(|row| row[j]).collect()
+    }
+
+    pub(crate) fn transposed(&self) -> Matrix<T> {
+        Matrix::from_fn(self.n_cols, self.n_rows, |j, i| self.values[i * self.n_cols + j])
+    }
+}
+
 /// An owned matrix whose rows lie one after another.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Matrix<T> {
@@ -70,6 +80,32 @@ impl<T> Matrix<T> {
     pub fn new(values: Vec<T>, n_rows: usize, n_cols: usize) -> Result<Self> {
         MatrixView::new(&values, n_rows, n_cols)?;
         Ok(Self { values, n_rows, n_cols })
+    }
+
+    /// For sizes that the caller has bounded.
+    pub(crate) fn from_fn(
+        n_rows: usize,
+        n_cols: usize,
+        mut f: impl FnMut(usize, usize) -> T,
+    ) -> Self {
+        let mut values = Vec::with_capacity(n_rows * n_cols);
+        (0..n_rows).for_each(|i| values.extend((0..n_cols).map(|j| f(i, j))));
+        Self { values, n_rows, n_cols }
+    }
+
+    /// Drops all but the first `n_rows`.
+    pub(crate) fn truncate(&mut self, n_rows: usize) {
+        self.n_rows = self.n_rows.min(n_rows);
+        self.values.truncate(self.n_rows * self.n_cols);
+    }
+
+    /// Adds whole rows at the end.
+    pub(crate) fn extend(&mut self, rows: &[T])
+    where
+        T: Copy,
+    {
+        self.values.extend_from_slice(rows);
+        self.n_rows += rows.len() / self.n_cols.max(1);
     }
 
     /// Zeros, or an error that says `what` did not fit in memory and gives the `advice`.

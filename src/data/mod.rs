@@ -14,7 +14,7 @@ use std::ops::Range;
 
 pub use matrix::{Matrix, MatrixView};
 pub(crate) use medians::{median, weighted_median};
-pub(crate) use moments::Moments;
+pub(crate) use moments::{Moments, Pooling};
 pub use sparse::{Csr, CsrView};
 pub(crate) use weights::{Sampler, Weights};
 
@@ -89,6 +89,14 @@ impl<'a> Pick<'a> {
             Self::Range(range) => range.start + i,
             Self::List(list) => list[i] as usize,
         }
+    }
+
+    #[inline(always)]
+    pub fn iter(&self) -> impl Iterator<Item = usize> {
+        (0..self.len()).map(
+            #[inline(always)]
+            |place| self.get(place),
+        )
     }
 
     /// The rows at the places `part` of this pick.
@@ -167,6 +175,15 @@ impl<'a, T: Float> Rows<'a, T> {
         }
     }
 
+    /// The stored values of some rows.
+    #[inline(always)]
+    pub(crate) fn values(&self, rows: Range<usize>) -> &'a [T] {
+        match self {
+            Self::Dense(m) => &m.values()[rows.start * m.n_cols()..rows.end * m.n_cols()],
+            Self::Sparse(m) => &m.values()[m.span(rows)],
+        }
+    }
+
     fn shape_and_stored(&self) -> (usize, usize, usize) {
         match self {
             Self::Dense(m) => (m.n_rows(), m.n_cols(), m.values().len()),
@@ -220,6 +237,11 @@ impl Data<'_> {
     /// Whether the values are `f32`.
     pub fn is_single(&self) -> bool {
         matches!(self, Self::F32(_))
+    }
+
+    /// The machine epsilon of the values' type.
+    pub(crate) fn epsilon(&self) -> f64 {
+        if self.is_single() { f32::EPSILON.into() } else { f64::EPSILON }
     }
 
     /// The mean number of values stored for a row, at least 1: what it costs to read one.

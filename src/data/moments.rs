@@ -3,13 +3,25 @@
 //! Each chunk of rows is summed as differences from its own first row, and chunks are merged by
 //! the rule of Chan, Golub and LeVeque (1983).
 
-use std::ops::Range;
-
 use super::{Weights, typed};
 use crate::error::no_overflow;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vectorized;
 use crate::{Context, CsrView, Data, Float, MatrixView, Result, Rows};
+
+/// How two sets of rows pool, given the gap from the first's mean to the second's: the mean moves by
+/// `share` × gap, and the scatter is the sum of the two and `leverage` × gap².
+pub(crate) struct Pooling {
+    pub share: f64,
+    pub leverage: f64,
+}
+
+impl Pooling {
+    pub fn new(weight: f64, other: f64) -> Self {
+        let share = if other > 0.0 { other / (weight + other) } else { 0.0 };
+        Self { share, leverage: weight * share }
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct Moments {
@@ -58,7 +70,11 @@ impl Moments {
         Self { weight: 0.0, mean: vec![0.0; d], scatter: vec![0.0; d] }
     }
 
-    fn of_dense<T: Float>(x: MatrixView<T>, rows: Range<usize>, weights: Weights) -> Self {
+    pub fn of_dense<T: Float>(
+        x: MatrixView<T>,
+        rows: impl Iterator<Item = usize>,
+        weights: Weights,
+    ) -> Self {
         let mut sums = Self::zero(x.n_cols());
         let mut rows = rows.filter(|&i| weights.get(i) > 0.0).peekable();
         let Some(anchor) = rows.peek().map(|&first| x.row(first)) else { return sums };
@@ -83,7 +99,7 @@ impl Moments {
     /// Two passes over the stored values; the zeros of a column are added in one step.
     fn of_sparse<T: Float>(x: CsrView<T>, weights: Weights) -> Self {
         let (mut sums, rows) = (Self::zero(x.n_cols()), Rows::Sparse(x));
-        sums.weight = (0..x.n_rows()).map(|i| weights.get(i)).sum();
+        sums.weight = weights.total(x.n_rows());
         for i in 0..x.n_rows() {
             rows.row(i).add_to(&mut sums.mean, weights.get(i) / sums.weight);
         }
@@ -102,11 +118,11 @@ impl Moments {
 
     fn merged(mut self, other: &Self) -> Self {
         if other.weight > 0.0 {
-            let share = other.weight / (self.weight + other.weight);
+            let Pooling { share, leverage } = Pooling::new(self.weight, other.weight);
             for column in 0..self.mean.len() {
                 let gap = other.mean[column] - self.mean[column];
                 self.mean[column] += share * gap;
-                self.scatter[column] += other.scatter[column] + self.weight * share * gap * gap;
+                self.scatter[column] += other.scatter[column] + leverage * gap * gap;
             }
             self.weight += other.weight;
         }

@@ -1,7 +1,9 @@
 //! Compressed sparse rows, owned and borrowed.
 
+use std::ops::Range;
+
 use crate::error::same_size;
-use crate::simd::set_bits;
+use crate::simd::{set_bits, vectorized};
 use crate::{Error, Result};
 
 /// A borrowed sparse matrix: row `i` has `values[starts[i]..starts[i + 1]]`, in the `columns` at
@@ -29,10 +31,13 @@ impl<'a, T> CsrView<'a, T> {
         {
             return malformed("indptr must rise from 0 to the number of stored values".into());
         }
-        for (i, span) in starts.windows(2).enumerate() {
-            let row = &columns[span[0]..span[1]];
-            let rising = row.windows(2).fold(true, |all, pair| all & (pair[0] < pair[1]));
-            if !rising || row.last().is_some_and(|&last| last as usize >= n_cols) {
+        // Some rows at a time, which stay in cache from one scan to the next.
+        const ROWS: usize = 512;
+        for first in (0..starts.len() - 1).step_by(ROWS) {
+            let starts = &starts[first..starts.len().min(first + ROWS + 1)];
+            if !is_ordered(starts, columns, n_cols) {
+                let i = first
+                    + starts.windows(2).take_while(|row| is_ordered(row, columns, n_cols)).count();
                 return malformed(format!("the indices of row {i} must rise within 0..{n_cols}"));
             }
         }
@@ -54,12 +59,36 @@ impl<'a, T> CsrView<'a, T> {
         self.values
     }
 
+    /// The places of the values of some rows.
+    #[inline(always)]
+    pub(crate) fn span(&self, rows: Range<usize>) -> Range<usize> {
+        self.starts[rows.start]..self.starts[rows.end]
+    }
+
     /// The columns and values stored for row `i`. Panics if there is no such row.
     #[inline(always)]
     pub fn row(&self, i: usize) -> (&'a [u32], &'a [T]) {
         let span = self.starts[i]..self.starts[i + 1];
         (&self.columns[span.clone()], &self.values[span])
     }
+}
+
+/// Whether the columns of some rows are below `n_cols`, and fail to rise only where a row starts.
+/// Counting those places has no branch for each row, which for short rows would be most of the time.
+fn is_ordered(starts: &[usize], columns: &[u32], n_cols: usize) -> bool {
+    let (first, end) = (starts[0], starts[starts.len() - 1]);
+    if first == end {
+        return true;
+    }
+    vectorized!(_simd => {
+        let pairs = columns[first..end].iter().zip(&columns[first + 1..end]);
+        let (falls, greatest) = pairs.fold((0u32, columns[first]), |(falls, greatest), (&a, &b)| {
+            (falls.wrapping_add(u32::from(a >= b)), greatest.max(b))
+        });
+        let inner = starts.windows(2).filter(|row| first < row[0] && row[0] < row[1]);
+        let allowed = inner.filter(|row| columns[row[0] - 1] >= columns[row[0]]).count();
+        falls as usize == allowed && (greatest as usize) < n_cols
+    })
 }
 
 /// An owned sparse matrix, laid out as [`CsrView`] describes.

@@ -1,8 +1,8 @@
 //! Sample weights.
 
-use crate::error::{finite_vector, no_overflow, same_size};
+use crate::error::{finite_vector, no_overflow, require, same_size};
 use crate::rng::Rng;
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// One weight for each row: finite, not negative and not all zero. Without a list, all are 1.
 #[derive(Clone, Copy)]
@@ -12,6 +12,16 @@ impl<'a> Weights<'a> {
     pub const UNIT: Self = Self(None);
 
     pub fn new(weights: Option<&'a [f64]>, n_rows: usize) -> Result<Self> {
+        let checked = Self::of_batch(weights, n_rows)?;
+        if weights.is_some_and(|list| list.iter().all(|&w| w == 0.0)) {
+            let why = "Sample weights must contain at least one non-zero number.";
+            return Err(Error::Input(why.into()));
+        }
+        Ok(checked)
+    }
+
+    /// For some of the rows, whose weights may all be zero.
+    pub fn of_batch(weights: Option<&'a [f64]>, n_rows: usize) -> Result<Self> {
         let Some(list) = weights else { return Ok(Self::UNIT) };
         same_size("the length of sample_weight", list.len(), n_rows)?;
         finite_vector("sample_weight", list)?;
@@ -20,10 +30,6 @@ impl<'a> Weights<'a> {
                 "Negative values in data passed to `sample_weight`: row {row} has {}.",
                 list[row]
             )));
-        }
-        if list.iter().all(|&w| w == 0.0) {
-            let why = "Sample weights must contain at least one non-zero number.";
-            return Err(Error::Input(why.into()));
         }
         no_overflow("The sum of sample_weight", &[list.iter().sum()])?;
         Ok(Self(weights))
@@ -36,6 +42,26 @@ impl<'a> Weights<'a> {
 
     pub fn list(self) -> Option<&'a [f64]> {
         self.0
+    }
+
+    pub fn total(self, n_rows: usize) -> f64 {
+        self.0.map_or(n_rows as f64, |list| list.iter().sum())
+    }
+
+    /// The total weight of each class that `labels` numbers from zero, one for each of `n_rows`.
+    pub fn by_class(
+        self,
+        labels: &[u32],
+        n_rows: usize,
+        n_classes: Option<usize>,
+    ) -> Result<Vec<f64>> {
+        same_size("the length of y", labels.len(), n_rows)?;
+        let used = labels.iter().fold(0, |most, &label| most.max(label)) as usize + 1;
+        let allowed = "at most that of the classes given, or else of the rows";
+        require(used <= n_classes.unwrap_or(n_rows), "the number of classes in y", allowed, used)?;
+        let mut totals = memory::zeroed(1, n_classes.unwrap_or(used), "A list of classes", "")?;
+        labels.iter().enumerate().for_each(|(row, &label)| totals[label as usize] += self.get(row));
+        Ok(totals)
     }
 
     pub fn greatest(self) -> f64 {

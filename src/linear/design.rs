@@ -1,134 +1,229 @@
-//! The design matrix A = [X, s]: the data with one constant column, which is never stored.
+//! The design matrix A = [X - origin, s]: the data, shifted, with one constant column. Neither the
+//! shift nor the column is ever stored.
+//!
+//! Weights for k outputs are a row of k for each column of A, and scores a row of k for each row.
 
-use crate::data::{Pick, Row, typed};
+use super::batch::{Kernel, RowByRow, Tiled};
+use crate::data::{Pick, Row, median, typed};
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::block::{Block, Reading};
-use crate::simd::{Simd, vector, vectorized};
-use crate::{Context, Csr, Data, Float, Matrix, MatrixView, Result, Rows, linalg};
+use crate::simd::{Simd, vector};
+use crate::{Context, Csr, Data, Error, Float, Matrix, MatrixView, Result, Rows};
 
-/// Below this share of nonzeros, a Gram matrix is quicker from the pairs of them one by one.
-const SPARSE_GRAM_BELOW: f64 = 0.2;
-
-/// The most values, over all tasks, in the partial sums of one product.
-const PARTIAL_SUM_VALUES: usize = 1 << 22;
+/// Turns the scores of some rows, in place, into the factors with which those rows are summed.
+pub(crate) type Factors<'a> = dyn Fn(&Pick, &mut [f64]) + Sync + 'a;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Design<'a> {
     pub x: Data<'a>,
+    /// Taken from the stored values alone, so it is zero in a sparse column that has gaps.
+    pub origin: Option<&'a [f64]>,
     /// s, which is zero for a model with no intercept.
     pub constant: f64,
+    /// Whether tiles are multiplied in `f32`.
+    pub single: bool,
 }
 
-impl Design<'_> {
+/// Evaluates an expression with the [`Kernel`] that suits a design and its number of outputs.
+macro_rules! with_kernel {
+    ($design:expr, $weights:expr, $k:expr, $kernel:ident => $body:expr) => {
+        if $k == 1 || $design.x.is_sparse() || $design.x.n_rows() < 4 {
+            let $kernel = RowByRow::new($design, $weights, $k);
+            $body
+        } else if $design.single {
+            let $kernel = Tiled::<f32>::new($design, $weights, $k);
+            $body
+        } else {
+            let $kernel = Tiled::<f64>::new($design, $weights, $k);
+            $body
+        }
+    };
+}
+
+/// An origin inside the data, so that no offset costs digits. A sparse column with gaps needs none:
+/// its zeros keep its spread near its size.
+pub(crate) fn origin_for(x: Data) -> Vec<f64> {
+    fn of_sparse<T: Float>(x: Data, rows: Rows<T>) -> Vec<f64> {
+        let (mut origin, sample) = (vec![0.0; x.n_cols()], x.sample());
+        let Rows::Sparse(matrix) = rows else { return x.typical_row() };
+        let mut full = matrix.row(0).0.to_vec();
+        for i in 1..x.n_rows() {
+            full.retain(|column| matrix.row(i).0.binary_search(column).is_ok());
+            if full.is_empty() {
+                break;
+            }
+        }
+        for j in full.into_iter().map(|j| j as usize) {
+            origin[j] = median(sample.iter().map(|&i| rows.row(i as usize).get(j)).collect());
+        }
+        origin
+    }
+    typed!(x, rows => of_sparse(x, rows))
+}
+
+impl<'a> Design<'a> {
+    /// X as it is, in double precision.
+    pub fn plain(x: Data<'a>, constant: f64) -> Self {
+        Self { x, origin: None, constant, single: false }
+    }
+
+    /// X less `origin`, with a column of ones.
+    pub fn about(x: Data<'a>, origin: &'a [f64]) -> Self {
+        let origin = Some(origin).filter(|origin| origin.iter().any(|&value| value != 0.0));
+        Self { origin, ..Self::plain(x, 1.0) }
+    }
+
     /// The number of columns, the constant one included.
     pub fn width(&self) -> usize {
         self.x.n_cols() + 1
     }
 
+    /// Whether Aᵀ D A is small, and its factorisation no dearer than a few passes over the data.
+    /// A factorisation does some ten multiply-adds in the time that a pass does one.
+    pub fn holds_hessian(&self) -> bool {
+        let (width, stored) = (self.width(), self.x.n_rows() * self.x.row_cost());
+        width <= 128 || (width <= 2048 && width.pow(3) / 100 <= stored)
+    }
+
+    /// Calls `f` with the column and value of each stored entry of a row of X - origin.
+    #[inline(always)]
+    pub fn for_each<T: Float>(&self, row: Row<T>, mut f: impl FnMut(usize, f64)) {
+        match self.origin {
+            None => row.for_each(f),
+            Some(origin) => row.for_each(
+                #[inline(always)]
+                |j, value| f(j, value - origin[j]),
+            ),
+        }
+    }
+
     /// A row of A, times `weights`.
     #[inline(always)]
     pub fn dot<S: Simd, T: Float>(&self, simd: S, row: Row<T>, weights: &[f64]) -> f64 {
-        vector::row_dot(simd, row, weights) + self.constant * weights[weights.len() - 1]
+        let product = match self.origin {
+            None => vector::row_dot(simd, row, weights),
+            Some(origin) => vector::shifted_row_dot(simd, row, origin, weights),
+        };
+        product + self.constant * weights[weights.len() - 1]
     }
 
     /// Adds `factor` times a row of A to `out`.
     #[inline(always)]
     pub fn add<T: Float>(&self, row: Row<T>, factor: f64, out: &mut [f64]) {
-        row.add_to(out, factor);
+        match (row, self.origin) {
+            (_, None) => row.add_to(out, factor),
+            (Row::Dense(values), Some(origin)) => {
+                for ((sum, value), origin) in out.iter_mut().zip(values).zip(origin) {
+                    *sum += factor * (value.f64() - origin);
+                }
+            }
+            _ => self.for_each(row, |j, value| out[j] += factor * value),
+        }
         out[out.len() - 1] += factor * self.constant;
     }
 
     /// The squared length of each row.
     pub fn squared_norms(&self) -> Vec<f64> {
-        let norm = |i| typed!(self.x, rows => rows.row(i).values().iter().map(|v| v.f64().powi(2)).sum::<f64>());
-        (0..self.x.n_rows()).map(|i| norm(i) + self.constant.powi(2)).collect()
+        let norm = |i| {
+            let mut sum = 0.0;
+            typed!(self.x, rows => self.for_each(rows.row(i), |_, value| sum += value * value));
+            sum + self.constant.powi(2)
+        };
+        (0..self.x.n_rows()).map(norm).collect()
+    }
+
+    /// The cost of a row, with `k` outputs. Tiles do several multiply-adds in the time of one.
+    fn work(&self, k: usize) -> usize {
+        self.x.row_cost() * if self.x.is_sparse() { k } else { k.div_ceil(4) } + 4 * k
     }
 
     /// Sets `out` to A `weights`.
-    pub fn apply(&self, weights: &[f64], out: &mut [f64], ctx: Context) -> Result<()> {
-        let (n, size) = (self.x.n_rows(), rows_per_task(self.x.row_cost()));
-        ctx.for_work(n * self.x.row_cost()).for_each(
-            chunks(n, size).zip(out.chunks_mut(size)),
-            |(part, out)| {
-                typed!(self.x, rows => vectorized!(simd => for (i, out) in part.zip(out) {
-                    *out = self.dot(simd, rows.row(i), weights);
-                }));
+    pub fn apply<O: Float>(&self, weights: &[f64], out: &mut [O], ctx: Context) -> Result<()> {
+        let (n, k) = (self.x.n_rows(), weights.len() / self.width());
+        let size = rows_per_task(self.work(k)).max(384);
+        with_kernel!(*self, Some(weights), k, kernel => ctx.for_work(n * self.work(k)).for_each_with(
+            chunks(n, size).zip(out.chunks_mut(size * k)),
+            Default::default,
+            |(scratch, scores): &mut (_, Vec<f64>), (part, out)| {
+                let (part, batch) = (Pick::Range(part), kernel.batch());
+                for (rows, out) in chunks(part.len(), batch).zip(out.chunks_mut(batch * k)) {
+                    scores.resize(out.len(), 0.0);
+                    kernel.score(scratch, &part.slice(rows), scores);
+                    out.iter_mut().zip(&*scores).for_each(|(out, &score)| *out = O::of(score));
+                }
                 Ok(())
             },
-        )
+        ))
     }
 
-    /// Σ `factor(i, row i of A times weights)` × row i of A, over the `listed` rows. Without
-    /// `weights`, the second argument is zero.
+    /// A `weights`, for an X whose values have not been checked.
+    pub fn project<O: Float>(&self, weights: MatrixView<f64>, ctx: Context) -> Result<Matrix<O>> {
+        self.x.check_size()?;
+        let mut out = Matrix::for_results(self.x.n_rows(), weights.n_cols())?;
+        if weights.n_cols() == 0 {
+            return self.x.check("X", ctx).map(|()| out);
+        }
+        self.apply(weights.values(), out.values_mut(), ctx)?;
+        // A value that is not finite spoils its row's results, so only then is there one to look for.
+        if out.values().iter().fold(true, |all, value: &O| all & value.is_finite()) {
+            return Ok(out);
+        }
+        self.x.check("X", ctx).and(Err(Error::Overflow { what: "A score" }))
+    }
+
+    /// Aᵀ F over some `rows`, where `factors` makes the `k` columns of F from those of A `weights`.
+    /// Without `weights`, it is given zeros.
     pub fn combine(
         &self,
-        listed: &[u32],
+        rows: &Pick,
+        k: usize,
         weights: Option<&[f64]>,
-        factor: &(dyn Fn(usize, f64) -> f64 + Sync),
+        factors: &Factors,
         ctx: Context,
     ) -> Result<Vec<f64>> {
-        self.sum(listed, self.width(), self.x.row_cost(), ctx, |listed, out| {
-            typed!(self.x, rows => vectorized!(simd => for &i in listed {
-                let row = rows.row(i as usize);
-                let score = if let Some(weights) = weights { self.dot(simd, row, weights) } else { 0.0 };
-                self.add(row, factor(i as usize, score), out);
-            }));
-        })
+        with_kernel!(*self, weights, k, kernel => ctx.sum(
+            chunks(rows.len(), kernel.batch()),
+            kernel.batch() * self.work(k),
+            self.width() * k,
+            |(scratch, scores): &mut (_, Vec<f64>), batch, sums| {
+                let batch = rows.slice(batch);
+                scores.clear();
+                scores.resize(batch.len() * k, 0.0);
+                kernel.score(scratch, &batch, scores);
+                factors(&batch, scores);
+                kernel.add(scratch, &batch, scores, sums);
+                Ok(())
+            },
+        ))
     }
 
-    /// The diagonal of [`Design::gram`].
-    pub fn gram_diagonal(&self, listed: &[u32], factors: &[f64], ctx: Context) -> Result<Vec<f64>> {
-        self.sum(listed, self.width(), self.x.row_cost(), ctx, |listed, out| {
-            for &i in listed {
-                let factor = factors[i as usize];
-                typed!(self.x, rows => rows.row(i as usize).for_each(|j, value| out[j] += factor * value * value));
-                out[self.width() - 1] += factor * self.constant.powi(2);
-            }
-        })
-    }
-
-    /// The upper triangle of Σ `factors[i]` a aᵀ over the `listed` rows a. No factor is negative.
-    pub fn gram(&self, listed: &[u32], factors: &[f64], ctx: Context) -> Result<Matrix<f64>> {
-        let (width, density) = (self.width(), self.x.density());
-        let is_sparse = density < SPARSE_GRAM_BELOW;
-        let work =
-            if is_sparse { (density * width as f64).powi(2) as usize } else { width * width / 8 };
-        let values =
-            self.sum(listed, width * width, work + self.x.row_cost(), ctx, |listed, out| {
-                let mut block = Block::<f64>::default();
-                let reading =
-                    if is_sparse { Reading::Nonzeros { scale: 1.0 } } else { Reading::PLAIN };
-                block.load(self.x, &Pick::List(listed), reading);
-                let factors = listed.iter().map(|&i| factors[i as usize]);
-                match block.rows() {
-                    Rows::Sparse(rows) => {
-                        for (place, factor) in factors.enumerate() {
-                            self.add_outer_product(rows.row(place), factor, out);
-                        }
+    /// For each column a of A, Σ f a over some `rows` for each of the `k` factors f that
+    /// `factor(row, output)` gives; and after all of those, each Σ f a².
+    pub fn moments(
+        &self,
+        rows: &Pick,
+        k: usize,
+        factor: &(dyn Fn(usize, usize) -> f64 + Sync),
+        ctx: Context,
+    ) -> Result<Vec<f64>> {
+        const BATCH: usize = 256;
+        let (len, work) = (self.width() * k, BATCH * self.x.row_cost() * k);
+        ctx.sum(chunks(rows.len(), BATCH), work, 2 * len, |factors: &mut Vec<f64>, batch, sums| {
+            let (firsts, seconds) = sums.split_at_mut(len);
+            for i in batch.map(|place| rows.get(place)) {
+                factors.clear();
+                factors.extend((0..k).map(|output| factor(i, output)));
+                let mut add = |j: usize, value: f64| {
+                    let sums = firsts[j * k..].iter_mut().zip(&mut seconds[j * k..]);
+                    for (factor, (first, second)) in factors.iter().zip(sums) {
+                        *first += factor * value;
+                        *second += factor * value * value;
                     }
-                    Rows::Dense(rows) => {
-                        let mut scaled = Vec::with_capacity(listed.len() * width);
-                        for (row, root) in rows.rows().zip(factors.map(f64::sqrt)) {
-                            scaled.extend(row.iter().map(|value| value * root));
-                            scaled.push(self.constant * root);
-                        }
-                        linalg::add_gram(out, MatrixView::leading(&scaled, listed.len(), width));
-                    }
-                }
-            })?;
-        Matrix::new(values, width, width)
-    }
-
-    fn add_outer_product(&self, (columns, values): (&[u32], &[f64]), factor: f64, out: &mut [f64]) {
-        let width = self.width();
-        for (place, (&j, &value)) in columns.iter().zip(values).enumerate() {
-            let (out, scaled) = (&mut out[j as usize * width..][..width], factor * value);
-            for (&l, &other) in columns[place..].iter().zip(&values[place..]) {
-                out[l as usize] += scaled * other;
+                };
+                typed!(self.x, rows => self.for_each(rows.row(i), &mut add));
+                add(self.width() - 1, self.constant);
             }
-            out[width - 1] += scaled * self.constant;
-        }
-        out[width * width - 1] += factor * self.constant.powi(2);
+            Ok(())
+        })
     }
 
     /// A copy of the nonzeros, column by column.
@@ -140,40 +235,10 @@ impl Design<'_> {
                     copy.push(column, value);
                 }
             };
-            typed!(self.x, rows => rows.row(i).for_each(&mut keep));
+            typed!(self.x, rows => self.for_each(rows.row(i), &mut keep));
             keep(self.width() - 1, self.constant);
             copy.end_row();
         }
         copy.view().transposed()
-    }
-
-    /// The total of `len` sums to which `add` adds a few of the `listed` rows at a time, at a cost
-    /// of `work` each. How the rows are split depends on the sizes alone.
-    fn sum(
-        &self,
-        listed: &[u32],
-        len: usize,
-        work: usize,
-        ctx: Context,
-        add: impl Fn(&[u32], &mut [f64]) + Sync,
-    ) -> Result<Vec<f64>> {
-        const BATCH: usize = 256;
-        // A part has to be worth the zeroing and adding of its own sums.
-        let parts = (listed.len() * work / (16 * len + 200_000))
-            .clamp(1, (PARTIAL_SUM_VALUES / len).clamp(2, 128));
-        let size = listed.len().div_ceil(parts).max(1);
-        let sums = ctx.map(listed.chunks(size), |listed| {
-            let mut sums = vec![0.0; len];
-            for batch in listed.chunks(BATCH) {
-                ctx.check()?;
-                add(batch, &mut sums);
-            }
-            Ok(sums)
-        })?;
-        let total = sums.into_iter().reduce(|mut total, part| {
-            total.iter_mut().zip(part).for_each(|(total, part)| *total += part);
-            total
-        });
-        Ok(total.unwrap_or_else(|| vec![0.0; len]))
     }
 }

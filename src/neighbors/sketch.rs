@@ -41,7 +41,7 @@ impl Sketch {
             (0..SAMPLE).map(|i| (i * n / SAMPLE + rng.below(n / SAMPLE)) as u32).collect();
         let (mut sample, mut axes) = (Block::<f64>::default(), Block::default());
         frame.read(x, &Pick::List(&picked), &mut sample);
-        let found = linalg::leading_axes(sample.dense(), width - 1, &mut rng)?;
+        let found = linalg::leading_axes(sample.dense(), width - 1, &mut rng);
         if !found.values().iter().all(|value| value.is_finite()) {
             return Ok(None);
         }

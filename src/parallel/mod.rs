@@ -20,7 +20,8 @@ use std::time::{Duration, Instant};
 pub use monitor::Monitor;
 pub use pool::available_threads;
 
-use crate::Result;
+use crate::simd::vector;
+use crate::{Result, memory};
 
 /// The work, in multiply-adds or the like, that pays for waking one more thread (some 30 µs).
 const WORK_PER_THREAD: usize = 200_000;
@@ -146,6 +147,52 @@ impl<'a> Context<'a> {
         task: impl Fn(I::Item) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         self.map_with(items, || (), |(), item| task(item))
+    }
+
+    /// The total of `len` sums, to which `add` adds each of the `batches` at a cost of `work`.
+    ///
+    /// Runs of batches have sums of their own, which are added up in order. Where the runs end
+    /// depends on the sizes alone, and only a few are held at a time.
+    pub(crate) fn sum<S: Default>(
+        self,
+        batches: impl ExactSizeIterator<Item = Range<usize>>,
+        work: usize,
+        len: usize,
+        add: impl Fn(&mut S, Range<usize>, &mut [f64]) -> Result<()> + Sync,
+    ) -> Result<Vec<f64>> {
+        const HELD_VALUES: usize = 1 << 18;
+        let batches: Vec<_> = batches.collect();
+        let work = batches.len().saturating_mul(work);
+        // A run has to be worth the zeroing and adding of its own sums. Two are, sooner than more.
+        let worth = |factor: usize| work / (factor * len + WORK_PER_THREAD);
+        let n_runs = 1 << worth(128).max(worth(4).min(2)).clamp(1, 128).ilog2();
+        let runs: Vec<_> = batches.chunks(batches.len().div_ceil(n_runs).max(1)).collect();
+        let held = self.threads * (HELD_VALUES / (self.threads * len.max(1))).max(1);
+        let (mut total, mut parts) = (None::<Vec<f64>>, vec![Vec::new(); held.min(runs.len())]);
+        for wave in runs.chunks(held) {
+            self.for_each_with(wave.iter().zip(&mut parts), S::default, |scratch, (run, sums)| {
+                if sums.is_empty() {
+                    *sums = memory::zeroed(
+                        1,
+                        len,
+                        "A table of sums",
+                        "Use fewer features or classes.",
+                    )?;
+                } else {
+                    sums.fill(0.0);
+                }
+                run.iter().try_for_each(|batch| {
+                    add(scratch, batch.clone(), sums).and_then(|()| self.check())
+                })
+            })?;
+            for part in &mut parts[..wave.len()] {
+                match &mut total {
+                    Some(total) => vector::add_scaled(total, 1.0, part),
+                    None => total = Some(std::mem::take(part)),
+                }
+            }
+        }
+        Ok(total.unwrap_or_else(|| vec![0.0; len]))
     }
 
     /// Runs `work` here and on `threads - 1` helpers, and goes on polling the monitor until the

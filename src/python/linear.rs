@@ -1,10 +1,16 @@
 //! Bindings for linear models.
 
 use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
 
-use super::convert::{Samples, Table, Vector, matrix, values};
+use super::convert::{
+    Array, Samples, Table, Vector, fields, matrix, optional, owned_matrix, values,
+};
+use super::error::unknown;
 use super::runner::Runner;
-use crate::{Matrix, linear};
+use crate::Matrix;
+use crate::linear::logistic::{Intercept, Outcome};
+use crate::linear::{self, Scatter, inference, least_squares, logistic};
 
 #[pyfunction]
 pub(super) fn linear_scores(
@@ -16,4 +22,288 @@ pub(super) fn linear_scores(
 ) -> PyResult<Matrix<f64>> {
     let (x, coef, intercept) = (x.data()?, matrix(&coef)?, values(&intercept)?);
     runner.run(py, |ctx| linear::scores(x, coef, intercept, ctx))
+}
+
+#[pyfunction]
+pub(super) fn linear_probabilities(
+    py: Python,
+    scores: Table<f64>,
+    logarithms: bool,
+    runner: Runner,
+) -> PyResult<Matrix<f64>> {
+    let scores = matrix(&scores)?;
+    runner.run_unless_brief(py, scores.values().len() < 1000, |ctx| {
+        logistic::probabilities(scores, logarithms, ctx)
+    })
+}
+
+/// `(n_rows, weight, n_features, epsilon, origin, offset, matrix, noise)`.
+impl<'py> FromPyObject<'_, 'py> for Scatter {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        type Parts<'py> = (
+            usize,
+            f64,
+            usize,
+            f64,
+            Vector<'py, f64>,
+            Vector<'py, f64>,
+            Table<'py, f64>,
+            Option<Vector<'py, f64>>,
+        );
+        let (n_rows, weight, n_features, epsilon, origin, offset, matrix, noise): Parts =
+            object.extract()?;
+        let (origin, offset) = (values(&origin)?.to_vec(), values(&offset)?.to_vec());
+        let (matrix, noise) = (owned_matrix(&matrix)?, optional(&noise)?.map(<[f64]>::to_vec));
+        let scatter = Self { n_rows, weight, n_features, epsilon, origin, offset, matrix, noise };
+        Ok(scatter.check().map(|()| scatter)?)
+    }
+}
+
+impl<'py> IntoPyObject<'py> for Scatter {
+    type Target = PyTuple;
+    type Output = Bound<'py, PyTuple>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        let Self { n_rows, weight, n_features, epsilon, origin, offset, matrix, noise } = self;
+        (
+            n_rows,
+            weight,
+            n_features,
+            epsilon,
+            Array(origin),
+            Array(offset),
+            matrix,
+            noise.map(Array),
+        )
+            .into_pyobject(py)
+    }
+}
+
+#[pyfunction]
+pub(super) fn scatter_of(
+    py: Python,
+    x: Samples,
+    y: Option<Table<f64>>,
+    weights: Option<Vector<f64>>,
+    runner: Runner,
+) -> PyResult<Scatter> {
+    let (x, y, weights) = (x.data()?, y.as_ref().map(matrix).transpose()?, optional(&weights)?);
+    runner.run(py, |ctx| Scatter::of(x, y, weights, ctx))
+}
+
+#[pyfunction]
+pub(super) fn scatter_merge(py: Python, first: Scatter, second: Scatter) -> PyResult<Scatter> {
+    Ok(py.detach(|| first.merged(second))?)
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(super) struct SquaresSettings {
+    alphas: Vec<f64>,
+    fit_intercept: bool,
+    positive: bool,
+    solver: String,
+    learning_rate: Option<f64>,
+    rank_tol: f64,
+    tol: f64,
+    max_iter: usize,
+}
+
+impl SquaresSettings {
+    fn params(self) -> PyResult<least_squares::Params> {
+        use least_squares::Solver;
+        let Self {
+            alphas,
+            fit_intercept,
+            positive,
+            solver,
+            learning_rate,
+            rank_tol,
+            tol,
+            max_iter,
+        } = self;
+        let solver = match solver.as_str() {
+            "auto" => Solver::Auto,
+            "normal" => Solver::Normal,
+            "qr" => Solver::Qr,
+            "gd" => Solver::Descent { learning_rate },
+            other => Err(unknown("solver", other))?,
+        };
+        Ok(least_squares::Params {
+            alphas,
+            fit_intercept,
+            positive,
+            solver,
+            rank_tol,
+            tol,
+            max_iter,
+        })
+    }
+}
+
+impl<'py> IntoPyObject<'py> for least_squares::Model {
+    type Target = PyDict;
+    type Output = Bound<'py, PyDict>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        fields!(py,
+            coef: self.weights,
+            intercept: Array(self.intercepts),
+            rank: self.rank,
+            singular: self.singular_values.map(Array),
+            n_iter: self.n_iter,
+            converged: self.converged,
+            loss_curve: self.loss_curve,
+            scatter: self.scatter,
+        )
+    }
+}
+
+#[pyfunction]
+pub(super) fn least_squares_fit(
+    py: Python,
+    x: Samples,
+    y: Table<f64>,
+    weights: Option<Vector<f64>>,
+    settings: SquaresSettings,
+    runner: Runner,
+) -> PyResult<least_squares::Model> {
+    let (x, y, weights, params) = (x.data()?, matrix(&y)?, optional(&weights)?, settings.params()?);
+    runner.run(py, |ctx| least_squares::fit(x, y, weights, &params, ctx))
+}
+
+#[pyfunction]
+pub(super) fn least_squares_solve(
+    py: Python,
+    scatter: Scatter,
+    settings: SquaresSettings,
+    runner: Runner,
+) -> PyResult<least_squares::Model> {
+    let params = settings.params()?;
+    runner.run(py, |ctx| least_squares::solve(scatter, &params, ctx))
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(super) struct LogisticSettings<'py> {
+    l1: f64,
+    l2: f64,
+    fit_intercept: bool,
+    /// Given where the intercept is penalised.
+    intercept_scaling: Option<f64>,
+    descends: bool,
+    learning_rate: Option<f64>,
+    tol: f64,
+    max_iter: usize,
+    start: Option<(Table<'py, f64>, Vec<f64>)>,
+}
+
+impl LogisticSettings<'_> {
+    fn params(self) -> PyResult<logistic::Params> {
+        use logistic::Solver;
+        let Self { l1, l2, learning_rate, tol, max_iter, .. } = self;
+        let intercept = match self.fit_intercept {
+            true => self.intercept_scaling.map_or(Intercept::Free, Intercept::Penalised),
+            false => Intercept::None,
+        };
+        let solver = if self.descends { Solver::Descent { learning_rate } } else { Solver::Newton };
+        let start = self
+            .start
+            .map(|(coef, intercept)| PyResult::Ok((owned_matrix(&coef)?, intercept)))
+            .transpose()?;
+        Ok(logistic::Params { l1, l2, intercept, solver, tol, max_iter, start })
+    }
+}
+
+impl<'py> IntoPyObject<'py> for logistic::Model {
+    type Target = PyDict;
+    type Output = Bound<'py, PyDict>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        fields!(py,
+            coef: self.weights,
+            intercept: Array(self.intercepts),
+            n_iter: self.n_iter,
+            converged: self.outcome == Outcome::Converged,
+            separable: self.outcome == Outcome::Separable,
+            loss_curve: self.loss_curve,
+        )
+    }
+}
+
+#[pyfunction]
+pub(super) fn logistic_fit(
+    py: Python,
+    x: Samples,
+    labels: Vector<u32>,
+    weights: Option<Vector<f64>>,
+    settings: LogisticSettings,
+    runner: Runner,
+) -> PyResult<logistic::Model> {
+    let (x, labels, weights, params) =
+        (x.data()?, values(&labels)?, optional(&weights)?, settings.params()?);
+    runner.run(py, |ctx| logistic::fit(x, labels, weights, &params, ctx))
+}
+
+/// `(coef, intercept, epsilon)`.
+#[derive(FromPyObject)]
+pub(super) struct FitParts<'py>(Table<'py, f64>, Option<Vector<'py, f64>>, f64);
+
+impl FitParts<'_> {
+    fn fit(&self) -> PyResult<inference::Fit<'_>> {
+        Ok(inference::Fit {
+            weights: matrix(&self.0)?,
+            intercepts: optional(&self.1)?,
+            epsilon: self.2,
+        })
+    }
+}
+
+/// A row of estimate, standard error, statistic, p-value and the interval's ends for each term; the
+/// log-likelihood; and the degrees of freedom.
+type SummaryParts = (Matrix<f64>, f64, usize);
+
+fn summary_parts(summary: inference::Summary) -> SummaryParts {
+    let row = |t: &inference::Term| {
+        [t.estimate, t.standard_error, t.statistic, t.p_value, t.interval[0], t.interval[1]]
+    };
+    let table = Matrix::from_fn(summary.terms.len(), 6, |i, j| row(&summary.terms[i])[j]);
+    (table, summary.log_likelihood, summary.degrees_of_freedom)
+}
+
+#[pyfunction]
+pub(super) fn least_squares_summary(
+    py: Python,
+    fit: FitParts,
+    x: Samples,
+    y: Table<f64>,
+    weights: Option<Vector<f64>>,
+    confidence: f64,
+    runner: Runner,
+) -> PyResult<SummaryParts> {
+    let (fit, x, y, weights) = (fit.fit()?, x.data()?, matrix(&y)?, optional(&weights)?);
+    runner.run(py, |ctx| {
+        inference::of_least_squares(fit, x, y, weights, confidence, ctx).map(summary_parts)
+    })
+}
+
+#[pyfunction]
+pub(super) fn logistic_summary(
+    py: Python,
+    fit: FitParts,
+    x: Samples,
+    labels: Vector<u32>,
+    weights: Option<Vector<f64>>,
+    confidence: f64,
+    runner: Runner,
+) -> PyResult<SummaryParts> {
+    let (fit, x, labels, weights) = (fit.fit()?, x.data()?, values(&labels)?, optional(&weights)?);
+    runner.run(py, |ctx| {
+        inference::of_logistic(fit, x, labels, weights, confidence, ctx).map(summary_parts)
+    })
 }

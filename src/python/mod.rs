@@ -2,7 +2,9 @@
 //! Defaults and messages for people belong to the Python layer, and the maths to the rest of the
 //! crate.
 
+mod bayes;
 mod convert;
+mod decomposition;
 mod error;
 mod forest;
 mod hierarchy;
@@ -30,6 +32,17 @@ fn available_threads() -> usize {
 #[pymodule]
 mod _core {
     #[pymodule_export]
+    use super::bayes::{
+        aode_fit, aode_joint, bayes_log_shares, bayes_posteriors, bayes_winners,
+        bernoulli_log_probabilities, category_joint, category_levels, category_statistics,
+        complement_weights, count_joint, count_statistics, gaussian_fit, gaussian_joint,
+        gaussian_merge, gaussian_statistics,
+    };
+    #[pymodule_export]
+    use super::decomposition::{
+        pca_covariance, pca_fit, pca_log_densities, pca_solve, pca_transform,
+    };
+    #[pymodule_export]
     use super::forest::{forest_bags, forest_fit, forest_importances, forest_out_of_bag};
     #[pymodule_export]
     use super::hierarchy::{linkage_cut, linkage_fit, silhouettes};
@@ -38,7 +51,10 @@ mod _core {
         kmeans_fit, kmeans_predict, kmeans_score, kmeans_transform, minibatch_fit, minibatch_step,
     };
     #[pymodule_export]
-    use super::linear::linear_scores;
+    use super::linear::{
+        least_squares_fit, least_squares_solve, least_squares_summary, linear_probabilities,
+        linear_scores, logistic_fit, logistic_summary, scatter_merge, scatter_of,
+    };
     #[pymodule_export]
     use super::neighbors::{NeighborIndex, neighbor_means, neighbor_shares, neighbor_winners};
     #[pymodule_export]

@@ -52,6 +52,49 @@ pub(crate) fn exp2<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T> 
     sum.mul_add(r, T::one()) * Vector::<S, T>::from_bits(biased.to_bits() << mantissa_bits)
 }
 
+/// e^x for x <= 0, as [`exp2`].
+#[inline(always)]
+pub(crate) fn exp<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T> {
+    exp2::<S, T>(simd, x * T::of(std::f64::consts::LOG2_E))
+}
+
+/// ln(1 + x) for finite x >= 0, to within a few units in the last place however small x is.
+#[inline(always)]
+pub(crate) fn ln_1p<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T> {
+    let (mantissa_bits, bias, terms) = if T::SINGLE { (23, 127.0, 5) } else { (52, 1023.0, 11) };
+    // 1 + x = 2^n m, with m within a factor of √2 of 1.
+    let sum = x + T::one();
+    let field = (sum * T::of(std::f64::consts::SQRT_2)).to_bits() >> mantissa_bits;
+    let power = Vector::<S, T>::from_bits(field << mantissa_bits);
+    let whole = splat(simd, T::of((1u64 << mantissa_bits) as f64));
+    let n = Vector::<S, T>::from_bits(field | whole.to_bits()) - whole - T::of(bias);
+    // ln m = 2 atanh s. The numerator is not taken from `sum`, which has rounded x.
+    let s = (x - (power - T::one())) / (sum + power);
+    let mut series = splat(simd, T::zero());
+    for term in (0..terms).rev() {
+        series = series.mul_add(s * s, T::of(2.0 / f64::from(2 * term + 1)));
+    }
+    n.mul_add(T::of(std::f64::consts::LN_2), s * series)
+}
+
+/// Replaces `values`, of any length, with `f` of them a vector at a time.
+#[inline(always)]
+pub(crate) fn map_in_place<S: Simd, T: Float>(
+    simd: S,
+    values: &mut [T],
+    f: impl Fn(Vector<S, T>) -> Vector<S, T>,
+) {
+    let mut vectors = values.chunks_exact_mut(lanes::<S, T>());
+    for values in &mut vectors {
+        store(f(load(simd, values)), values);
+    }
+    let (rest, mut last) = (vectors.into_remainder(), splat(simd, T::zero()));
+    if !rest.is_empty() {
+        last.as_mut_slice()[..rest.len()].copy_from_slice(rest);
+        rest.copy_from_slice(&f(last).as_slice()[..rest.len()]);
+    }
+}
+
 /// Replaces each x of `values`, a whole number of vectors, with [`exp2`] of it.
 #[inline(always)]
 pub(crate) fn exp2_in_place<S: Simd, T: Float>(simd: S, values: &mut [T]) {
@@ -76,6 +119,17 @@ mod tests {
             assert!((scalar(x) / x.exp2() - 1.0).abs() <= 2.0 * f64::EPSILON, "{x}");
             let x = (x / 9.0) as f32;
             assert!((scalar(x) / x.f64().exp2() - 1.0).abs() <= 2.0 * f32::EPSILON.f64(), "{x}");
+        }
+    }
+
+    #[test]
+    fn ln_1p_is_within_four_ulps() {
+        fn error<T: Float>(x: T) -> f64 {
+            let found = vectorized!(simd => ln_1p::<_, T>(simd, splat(simd, x))[0].f64());
+            (found / x.f64().ln_1p() - 1.0).abs() / T::epsilon().f64()
+        }
+        for x in (-10_000..10_000).map(|i| (f64::from(i) * 0.005_37).exp()) {
+            assert!(error(x) <= 4.0 && error(x as f32) <= 4.0, "{x}");
         }
     }
 

@@ -6,6 +6,7 @@
 
 pub(crate) mod block;
 pub(crate) mod math;
+pub(crate) mod product;
 pub(crate) mod tile;
 pub(crate) mod vector;
 
@@ -182,8 +183,14 @@ pub(crate) fn for_each_bit(mut mask: u64, mut each: impl FnMut(usize)) {
 /// Asks for the start of `values` to be brought into cache; the hardware follows on from there.
 #[inline(always)]
 pub(crate) fn prefetch<T>(values: &[T]) {
+    prefetch_all(&values[..values.len().min(256 / size_of::<T>())]);
+}
+
+/// Asks for all of `values` to be brought into cache.
+#[inline(always)]
+pub(crate) fn prefetch_all<T>(values: &[T]) {
     #[cfg(target_arch = "x86_64")]
-    for offset in (0..size_of_val(values).min(256) + 63).step_by(64) {
+    for offset in (0..size_of_val(values) + 63).step_by(64) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         let last = size_of_val(values).saturating_sub(1);
         #[allow(unsafe_code)]

@@ -46,27 +46,72 @@ pub(crate) fn squared_distance<S: Simd, T: Float>(simd: S, a: &[T], b: &[T]) -> 
     sum::<S, T, SquaredDifference>(simd, a, b)
 }
 
+/// [`dot`], from outside a kernel.
+pub(crate) fn inner(a: &[f64], b: &[f64]) -> f64 {
+    vectorized!(simd => dot(simd, a, b))
+}
+
+/// `out += factor * values`.
+pub(crate) fn add_scaled(out: &mut [f64], factor: f64, values: &[f64]) {
+    vectorized!(_simd => out.iter_mut().zip(values).for_each(|(out, value)| *out += factor * value));
+}
+
+/// `values *= factor`.
+pub(crate) fn scale(factor: f64, values: &mut [f64]) {
+    values.iter_mut().for_each(|value| *value *= factor);
+}
+
 /// The dot product of a row of data with `weights`, in `f64`.
 #[inline(always)]
 pub(crate) fn row_dot<S: Simd, T: Float>(simd: S, row: Row<T>, weights: &[f64]) -> f64 {
+    dot_from::<S, T, false>(simd, row, weights, weights)
+}
+
+/// As [`row_dot`], with `origin` taken from each stored value.
+#[inline(always)]
+pub(crate) fn shifted_row_dot<S: Simd, T: Float>(
+    simd: S,
+    row: Row<T>,
+    origin: &[f64],
+    weights: &[f64],
+) -> f64 {
+    dot_from::<S, T, true>(simd, row, origin, weights)
+}
+
+#[inline(always)]
+fn dot_from<S: Simd, T: Float, const SHIFTS: bool>(
+    simd: S,
+    row: Row<T>,
+    origin: &[f64],
+    weights: &[f64],
+) -> f64 {
     let mut total = 0.0;
-    match row {
-        Row::Sparse(..) => row.for_each(|column, value| total += value * weights[column]),
-        Row::Dense(values) => {
-            let width = lanes::<S, f64>();
-            let weights = &weights[..values.len()];
-            let mut sums = [splat(simd, 0.0); 2];
-            for (x, w) in values.chunks_exact(2 * width).zip(weights.chunks_exact(2 * width)) {
-                sums[0] = load_f64(simd, x).mul_add(load(simd, w), sums[0]);
-                sums[1] = load_f64(simd, &x[width..]).mul_add(load(simd, &w[width..]), sums[1]);
-            }
-            for i in values.len() / (2 * width) * (2 * width)..values.len() {
-                total += values[i].f64() * weights[i];
-            }
-            total += (sums[0] + sums[1]).reduce_sum();
+    let mut add =
+        |j: usize, value: f64| total += if SHIFTS { value - origin[j] } else { value } * weights[j];
+    let Row::Dense(values) = row else {
+        row.for_each(add);
+        return total;
+    };
+    let (width, len) = (lanes::<S, f64>(), values.len());
+    let mut sums = [splat(simd, 0.0); 2];
+    let others = origin[..len].chunks_exact(2 * width).zip(weights[..len].chunks_exact(2 * width));
+    for (x, (origin, w)) in values.chunks_exact(2 * width).zip(others) {
+        for (sum, at) in sums.iter_mut().zip([0, width]) {
+            let x = load_f64(simd, &x[at..]);
+            let x = if SHIFTS { x - load(simd, &origin[at..]) } else { x };
+            *sum = x.mul_add(load(simd, &w[at..]), *sum);
         }
     }
-    total
+    (len / (2 * width) * (2 * width)..len).for_each(|j| add(j, values[j].f64()));
+    total + (sums[0] + sums[1]).reduce_sum()
+}
+
+/// The Euclidean length of `values`, whose squares need not be in range.
+pub(crate) fn length(values: &[f64]) -> f64 {
+    match inverse_length(values) {
+        0.0 => 0.0,
+        inverse => inverse.recip(),
+    }
 }
 
 /// One over the Euclidean length of `values`, or 0 if all are zero.

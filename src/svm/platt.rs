@@ -5,7 +5,8 @@
 //! (2004).
 
 use super::expansion::pairs;
-use crate::{Matrix, linalg};
+use crate::Matrix;
+use crate::linalg::Cholesky;
 
 /// No pair is ever quite certain, which keeps the coupling well posed.
 const LEAST_PROBABILITY: f64 = 1e-7;
@@ -97,7 +98,11 @@ pub(super) fn couple(values: &[f64], sigmoids: &[Sigmoid], out: &mut [f64]) {
         q[i * k + j] -= r * (1.0 - r);
     }
     let system = Matrix::new(q, k, k).ok();
-    let shares = system.and_then(|q| linalg::solve_positive_definite(q, &vec![1.0; k]));
+    let shares = system.and_then(Cholesky::new).map(|factor| {
+        let mut shares = vec![1.0; k];
+        factor.solve(&mut shares);
+        shares
+    });
     let shares = shares.unwrap_or_else(|| vec![f64::NAN; k]);
     let total: f64 = shares.iter().map(|share| share.abs()).sum();
     out.iter_mut().zip(shares).for_each(|(out, share)| *out = share.abs() / total);

@@ -11,7 +11,7 @@
 
 mod coordinate;
 mod crammer_singer;
-mod lasso;
+
 mod newton;
 
 use super::rows_by_class;
@@ -126,7 +126,7 @@ pub fn fit(
     let weights = Weights::new(weights, x.n_rows())?;
     let k = rows_by_class(labels, weights)?.len();
     let class_weights = Weights::new(params.class_weights.as_deref(), k)?;
-    let design = Design { x, constant };
+    let design = Design::plain(x, constant);
     let n_machines = if k == 2 { 1 } else { k };
     let mut table =
         Matrix::zeros(n_machines, x.n_cols(), "coef_", "Use fewer classes or features.")?;
@@ -183,7 +183,7 @@ impl Binary<'_> {
             Solution { weights: vec![0.0; self.design.width()], n_iter: 0, converged: false };
         match params.objective {
             Objective::Hinge => return coordinate::solve(self, false, params.max_iter, rng, ctx),
-            Objective::SquaredHinge if !newton::holds_hessian(self.design) => {
+            Objective::SquaredHinge if !self.design.holds_hessian() => {
                 start = coordinate::solve(
                     self,
                     true,

@@ -7,23 +7,16 @@
 //! O(n d²) once, then O(n d + d³) a step, whatever the scales of the columns. Otherwise a step
 //! comes from conjugate gradients with a diagonal preconditioner.
 
-use super::{Binary, Solution, lasso};
+use super::{Binary, Solution};
+use crate::data::Pick;
 use crate::error::no_overflow;
+use crate::linalg::Cholesky;
 use crate::linear::design::Design;
+use crate::linear::penalty::Penalty;
+use crate::linear::{conjugate, lasso};
 use crate::rng::Rng;
-use crate::simd::{vector, vectorized};
-use crate::{Context, Matrix, Result, linalg};
-
-/// Whether the Hessian is small, and its factorisation no dearer than a few passes over the
-/// data. A factorisation does some ten multiply-adds in the time that a pass does one.
-pub(super) fn holds_hessian(design: Design) -> bool {
-    let (width, stored) = (design.width(), design.x.n_rows() * design.x.row_cost());
-    width <= 128 || (width <= 2048 && width.pow(3) / 100 <= stored)
-}
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    vectorized!(simd => vector::dot(simd, a, b))
-}
+use crate::simd::vector::{add_scaled, inner};
+use crate::{Context, Matrix, Result};
 
 /// Goes on from `start`, with the L1 penalty if `sparse` and otherwise the L2.
 pub(super) fn solve(
@@ -41,11 +34,9 @@ pub(super) fn solve(
     let Binary { design, signs, prices, tol } = problem;
     let n = signs.len();
     let curvatures: Vec<f64> = prices.iter().map(|price| 2.0 * price).collect();
-    let penalty = |weights: &[f64]| {
-        if sparse { weights.iter().map(|w| w.abs()).sum() } else { 0.5 * dot(weights, weights) }
-    };
+    let penalty = Penalty { l1: f64::from(sparse), l2: f64::from(!sparse), len: design.width() };
     let mut hessian =
-        holds_hessian(*design).then(|| Hessian::new(*design, &curvatures)).transpose()?;
+        design.holds_hessian().then(|| Hessian::new(*design, &curvatures)).transpose()?;
     let columns = (sparse && hessian.is_none()).then(|| design.columns());
     let (mut scores, mut along) = (vec![0.0; n], vec![0.0; n]);
     if n_iter > 0 {
@@ -58,30 +49,38 @@ pub(super) fn solve(
         })
         .sum()
     };
-    let mut objective = penalty(&weights) + loss(&scores, &along, 0.0);
+    let mut objective = penalty.value(&weights) + loss(&scores, &along, 0.0);
     while n_iter < max_iter && !converged {
         n_iter += 1;
         let is_active = |&row: &u32| {
             signs[row as usize] * scores[row as usize] < 1.0 && prices[row as usize] > 0.0
         };
         let active: Vec<u32> = (0..n as u32).filter(is_active).collect();
-        let mut gradient =
-            design.combine(&active, None, &|i, _| curvatures[i] * (scores[i] - signs[i]), ctx)?;
-        if !sparse {
-            gradient.iter_mut().zip(&weights).for_each(|(slope, weight)| *slope += weight);
-        }
+        let slopes = |rows: &Pick, out: &mut [f64]| {
+            for (out, i) in out.iter_mut().zip(rows.iter()) {
+                *out = curvatures[i] * (scores[i] - signs[i]);
+            }
+        };
+        let mut gradient = design.combine(&Pick::List(&active), 1, None, &slopes, ctx)?;
+        penalty.add_slope(&weights, &mut gradient);
         if let Some(hessian) = &mut hessian {
             hessian.update(&active, ctx)?;
         }
         let direction = match (&hessian, &columns) {
-            (Some(hessian), _) if sparse => {
-                lasso::step(lasso::Held::new(&hessian.upper), &gradient, &weights, rng, ctx)?
-            }
+            (Some(hessian), _) if sparse => lasso::step(
+                lasso::Held::new(&hessian.upper),
+                &gradient,
+                &weights,
+                penalty,
+                rng,
+                ctx,
+            )?,
             (Some(hessian), _) => hessian.step(&gradient),
             (_, Some(columns)) => lasso::step(
                 lasso::Columns::new(columns.view(), &active, &curvatures),
                 &gradient,
                 &weights,
+                penalty,
                 rng,
                 ctx,
             )?,
@@ -91,15 +90,15 @@ pub(super) fn solve(
         let moved = |step: f64| -> Vec<f64> {
             weights.iter().zip(&direction).map(|(w, d)| w + step * d).collect()
         };
-        let promised = -dot(&gradient, &direction)
-            + if sparse { penalty(&weights) - penalty(&moved(1.0)) } else { 0.0 };
+        let promised = -inner(&gradient, &direction) + penalty.rough_value(&weights)
+            - penalty.rough_value(&moved(1.0));
         // The second term is what rounding hides of a sum over the rows.
         converged = promised <= (tol * tol).max(64.0 * f64::EPSILON) * objective;
 
         design.apply(&direction, &mut along, ctx)?;
         let tries = (0..40).map(|halvings| 0.5f64.powi(halvings));
         let mut tries =
-            tries.map(|step| (step, penalty(&moved(step)) + loss(&scores, &along, step)));
+            tries.map(|step| (step, penalty.value(&moved(step)) + loss(&scores, &along, step)));
         let Some((step, lower)) =
             tries.find(|&(step, value)| converged || value <= objective - 0.01 * step * promised)
         else {
@@ -134,6 +133,10 @@ impl<'a> Hessian<'a> {
         })
     }
 
+    fn sum(&self, rows: &[u32], ctx: Context) -> Result<Matrix<f64>> {
+        self.design.gram(&Pick::List(rows), None, &|i| self.curvatures[i], ctx)
+    }
+
     fn update(&mut self, active: &[u32], ctx: Context) -> Result<()> {
         let entering: Vec<u32> =
             active.iter().copied().filter(|&row| !self.includes[row as usize]).collect();
@@ -145,7 +148,7 @@ impl<'a> Hessian<'a> {
         let is_cheaper = entering.len() + leaving.len() < active.len();
         if is_cheaper {
             for (rows, sign) in [(entering, 1.0), (leaving, -1.0)] {
-                let change = self.design.gram(&rows, self.curvatures, ctx)?;
+                let change = self.sum(&rows, ctx)?;
                 self.upper
                     .values_mut()
                     .iter_mut()
@@ -160,7 +163,7 @@ impl<'a> Hessian<'a> {
             .enumerate()
             .any(|(j, peak)| 1e-8 * peak > self.upper.row(j)[j].abs() + 1.0);
         if !is_cheaper || is_spoilt {
-            self.upper = self.design.gram(active, self.curvatures, ctx)?;
+            self.upper = self.sum(active, ctx)?;
             self.peaks.fill(0.0);
         }
         self.peaks
@@ -173,15 +176,18 @@ impl<'a> Hessian<'a> {
     /// Solves (I + H) step = -gradient. Where rounding has made that indefinite, the diagonal is
     /// inflated until it is not, which still gives a way down.
     fn step(&self, gradient: &[f64]) -> Vec<f64> {
-        let downhill: Vec<f64> = gradient.iter().map(|slope| -slope).collect();
+        let mut downhill: Vec<f64> = gradient.iter().map(|slope| -slope).collect();
         let attempt = |inflation: f64| {
             let mut system = self.upper.clone();
             for j in 0..gradient.len() {
                 system.row_mut(j)[j] += 1.0 + inflation * self.peaks[j];
             }
-            linalg::solve_positive_definite(system, &downhill)
+            Cholesky::new(system)
         };
-        [0.0, 1e-15, 1e-13, 1e-10, 1e-5, 1.0].into_iter().find_map(attempt).unwrap_or(downhill)
+        if let Some(factor) = [0.0, 1e-15, 1e-13, 1e-10, 1e-5, 1.0].into_iter().find_map(attempt) {
+            factor.solve(&mut downhill);
+        }
+        downhill
     }
 }
 
@@ -193,33 +199,22 @@ fn conjugate_gradients(
     gradient: &[f64],
     ctx: Context,
 ) -> Result<Vec<f64>> {
-    let diagonal = design.gram_diagonal(active, curvatures, ctx)?;
+    let active = Pick::List(active);
+    let diagonal =
+        design.moments(&active, 1, &|i, _| curvatures[i], ctx)?.split_off(design.width());
     // Mostly the identity, as Hsia, Chiang and Lin (2018) advise: the bare diagonal can slow sparse data.
-    let precondition = |r: &[f64]| -> Vec<f64> {
-        r.iter().zip(&diagonal).map(|(r, h)| r / (1.0 + 0.01 * h)).collect()
+    let precondition =
+        |r: &[f64]| Ok(r.iter().zip(&diagonal).map(|(r, h)| r / (1.0 + 0.01 * h)).collect());
+    let weigh = |rows: &Pick, scores: &mut [f64]| {
+        scores.iter_mut().zip(rows.iter()).for_each(|(score, i)| *score *= curvatures[i]);
     };
-    let (mut step, mut residual) =
-        (vec![0.0; gradient.len()], gradient.iter().map(|slope| -slope).collect::<Vec<_>>());
-    let mut direction = precondition(&residual);
-    let mut size = dot(&residual, &direction);
-    let goal = 1e-3 * size;
-    for _ in 0..2 * gradient.len() {
-        if size <= goal {
-            break;
-        }
-        let mut image =
-            design.combine(active, Some(&direction), &|i, score| curvatures[i] * score, ctx)?;
-        image.iter_mut().zip(&direction).for_each(|(image, direction)| *image += direction);
-        let length = size / dot(&direction, &image);
-        no_overflow("A Newton step", &[length])?;
-        step.iter_mut().zip(&direction).for_each(|(step, direction)| *step += length * direction);
-        residual.iter_mut().zip(&image).for_each(|(residual, image)| *residual -= length * image);
-        let (scaled, before) = (precondition(&residual), size);
-        size = dot(&residual, &scaled);
-        direction
-            .iter_mut()
-            .zip(scaled)
-            .for_each(|(direction, scaled)| *direction = scaled + size / before * *direction);
-    }
-    Ok(step)
+    let product = |direction: &[f64]| {
+        let mut image = design.combine(&active, 1, Some(direction), &weigh, ctx)?;
+        add_scaled(&mut image, 1.0, direction);
+        Ok(image)
+    };
+    let (downhill, mut goal) = (gradient.iter().map(|slope| -slope).collect(), None);
+    conjugate::solve(downhill, product, precondition, |now| {
+        now.size <= *goal.get_or_insert(1e-3 * now.size) || now.steps == 2 * gradient.len()
+    })
 }

@@ -1,11 +1,12 @@
 //! The Newton step under an L1 penalty (Yuan, Ho and Lin, 2012): coordinate descent on
-//! gradient·δ + ½ δᵀ H δ + |weights + δ|₁.
+//! gradient·δ + ½ δᵀ (H + l2) δ + l1 |weights + δ|₁.
 
+use super::penalty::{Penalty, shrink};
 use crate::rng::Rng;
 use crate::{Context, CsrView, Matrix, Result};
 
 /// H, with its product with the δ so far.
-pub(super) trait Curvature {
+pub(crate) trait Curvature {
     /// The most sweeps over the coordinates; more are worth while where they are cheap.
     const SWEEPS: usize;
 
@@ -17,7 +18,7 @@ pub(super) trait Curvature {
 }
 
 /// H as a matrix.
-pub(super) struct Held {
+pub(crate) struct Held {
     full: Matrix<f64>,
     product: Vec<f64>,
 }
@@ -52,7 +53,7 @@ impl Curvature for Held {
 }
 
 /// H as Aᵀ D A, from the columns of A.
-pub(super) struct Columns<'a> {
+pub(crate) struct Columns<'a> {
     columns: CsrView<'a, f64>,
     /// For each row: D, and D A δ.
     rows: Vec<(f64, f64)>,
@@ -88,26 +89,35 @@ impl Curvature for Columns<'_> {
 }
 
 /// δ. Only the weights that are not zero, or that the gradient would move, take part.
-pub(super) fn step<H: Curvature>(
+pub(crate) fn step<H: Curvature>(
     mut hessian: H,
     gradient: &[f64],
     weights: &[f64],
+    penalty: Penalty,
     rng: &mut Rng,
     ctx: Context,
 ) -> Result<Vec<f64>> {
-    let movable = (0..weights.len()).filter(|&j| weights[j] != 0.0 || gradient[j].abs() > 1.0);
-    let mut movable: Vec<(usize, f64)> = movable.map(|j| (j, hessian.diagonal(j))).collect();
+    let movable =
+        (0..weights.len()).filter(|&j| weights[j] != 0.0 || gradient[j].abs() > penalty.on(j).0);
+    let mut movable: Vec<(usize, f64)> =
+        movable.map(|j| (j, hessian.diagonal(j) + penalty.on(j).1)).collect();
     let (mut target, mut total_gain) = (weights.to_vec(), 0.0);
     for _ in 0..H::SWEEPS {
         ctx.check()?;
         rng.shuffle(&mut movable);
         let mut gain = 0.0;
         for &(j, curvature) in &movable {
-            let pull = curvature * target[j] - gradient[j] - hessian.product(j);
-            let best = if pull.abs() > 1.0 && curvature > 0.0 {
-                (pull - pull.signum()) / curvature
-            } else {
-                0.0
+            let (l1, l2) = penalty.on(j);
+            let slope = gradient[j] + hessian.product(j) + l2 * (target[j] - weights[j]);
+            let best = match curvature > 0.0 {
+                true => shrink(curvature * target[j] - slope, l1) / curvature,
+                false => {
+                    if l1 > 0.0 {
+                        0.0
+                    } else {
+                        target[j]
+                    }
+                }
             };
             if best != target[j] {
                 hessian.shift(j, best - target[j]);

@@ -1,0 +1,160 @@
+"""What all of these models share: statistics that merge, and Bayes's rule."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+
+from mlrs import _core, _input
+from mlrs import _rules as rules
+from mlrs._base import Estimator, fitting, warn
+from mlrs._input import Array, Table
+from mlrs._runtime import runner
+
+_LEAST_ALPHA = 1e-10
+
+PRIOR_RULES = {"fit_prior": rules.BOOL, "class_prior": rules.ARRAY | rules.NONE}
+
+
+class Batch(NamedTuple):
+    """Labelled rows, as the core takes them."""
+
+    X: Any
+    codes: Array
+    n_classes: int
+    weights: Array | None
+
+
+class NaiveBayes(ClassifierMixin, Estimator):
+    """A classifier whose parameters follow from `_statistics` and `class_count_`."""
+
+    _takes_sparse: ClassVar[bool] = False
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = self._takes_sparse
+        return tags
+
+    def _read(self, X: Table, *, reset: bool) -> Any:
+        """Training data, in the form that `_summarise` takes. It has a `shape`."""
+        return _input.samples(self, X, reset=reset, accept_sparse=self._takes_sparse)
+
+    def _summarise(self, batch: Batch) -> tuple[Any, Array]:
+        """The statistics of some rows, and the total weight of each class."""
+        raise NotImplementedError
+
+    def _merge(self, first: Any, second: Any) -> Any:
+        return first + second
+
+    def _derive(self) -> None:
+        """Sets the parameters."""
+        raise NotImplementedError
+
+    def _joint(self, X: Table) -> Array:
+        raise NotImplementedError
+
+    def _log_priors(self) -> Array:
+        return _input.contiguous(self.class_log_prior_, np.float64)
+
+    @fitting
+    def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X, in which NaN is a missing value. A row's weight counts as so many copies."""
+        X = self._read(X, reset=True)
+        self.classes_, codes = _input.encode_labels(_input.targets(self, y, X.shape[0], dtype=None))
+        self._statistics, self.class_count_ = self._count(X, codes, sample_weight)
+        if not self.class_count_.any():
+            raise ValueError("Sample weights must contain at least one non-zero number.")
+        self._derive()
+        return self
+
+    @fitting
+    def partial_fit(self, X: Table, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows to those seen so far. Any batches give what `fit` would.
+
+        The first call needs `classes`: every label that any batch will have.
+        """
+        is_first = _input.declare_classes(self, classes)
+        X = self._read(X, reset=is_first)
+        codes = _input.known_labels(_input.targets(self, y, X.shape[0], dtype=None), self.classes_)
+        statistics, totals = self._count(X, codes, sample_weight)
+        if is_first:
+            self._statistics, self.class_count_ = statistics, totals
+        else:
+            self._absorb(statistics, totals)
+        self._derive()
+        return self
+
+    def _count(self, X: Any, codes: Array, sample_weight: Any) -> tuple[Any, Array]:
+        weights = _input.sample_weights(sample_weight, X.shape[0])
+        return self._summarise(Batch(X, codes, len(self.classes_), weights))
+
+    def _absorb(self, statistics: Any, totals: Array) -> None:
+        self._statistics = self._merge(self._statistics, statistics)
+        self.class_count_ = self.class_count_ + totals
+
+    def _priors(self, given: Any, *, from_counts: bool = True) -> Array:
+        """The probability of each class: as `given`, or else from the counts, or else even."""
+        counts = self.class_count_
+        if given is None:
+            shares = counts if from_counts and counts.any() else np.ones(len(counts))
+            return _input.contiguous(shares / shares.sum())
+        priors = np.array(given, dtype=np.float64)
+        if priors.shape != counts.shape:
+            raise ValueError("Number of priors must match number of classes.")
+        if not (np.isfinite(priors).all() and (priors >= 0).all() and priors.any()):
+            raise ValueError(f"Priors must be non-negative, finite and not all zero. Got {given}.")
+        return priors
+
+    def _derive_log_priors(self) -> None:
+        self.class_log_prior_ = log(self._priors(self.class_prior, from_counts=self.fit_prior))
+
+    def _alphas(self) -> Array:
+        """`alpha`, as one value for all features or one for each."""
+        alphas = np.array(self.alpha, dtype=np.float64, ndmin=1)
+        if np.ndim(self.alpha) and alphas.shape != (self.n_features_in_,):
+            raise ValueError(
+                "When alpha is an array, it should contains `n_features`. "
+                f"Got {len(alphas)} elements instead of {self.n_features_in_}."
+            )
+        if not (np.isfinite(alphas) & (alphas >= 0)).all():
+            raise ValueError("All values in alpha must be greater than 0, or 0, and finite.")
+        if alphas.min() < _LEAST_ALPHA and not getattr(self, "force_alpha", True):
+            advice = "Use `force_alpha=True` to keep alpha unchanged."
+            warn(f"alpha too small, setting alpha = {_LEAST_ALPHA:.1e}. {advice}", UserWarning)
+            alphas = alphas.clip(_LEAST_ALPHA)
+        return alphas
+
+    def predict_joint_log_proba(self, X: Table) -> Array:
+        """``log P(class) + log P(x | class)``, of shape (n_samples, n_classes).
+
+        Missing values and unseen categories are left out of ``P(x | class)``.
+        """
+        self._check_fitted("classes_")
+        return self._joint(X)
+
+    def predict(self, X: Table) -> Array:
+        """The most probable class, and of equals the first."""
+        joint = self.predict_joint_log_proba(X)
+        classes: Array = self.classes_
+        return classes.take(_core.bayes_winners(joint, self._log_priors()))
+
+    def predict_proba(self, X: Table) -> Array:
+        """``P(class | x)``. A row that every class finds impossible gets the priors."""
+        joint = self.predict_joint_log_proba(X)
+        return _core.bayes_posteriors(joint, self._log_priors(), False, runner())
+
+    def predict_log_proba(self, X: Table) -> Array:
+        """The logarithm of `predict_proba`."""
+        joint = self.predict_joint_log_proba(X)
+        return _core.bayes_posteriors(joint, self._log_priors(), True, runner())
+
+
+def log(priors: Array) -> Array:
+    """A prior of zero is -inf, and no cause for a warning."""
+    with np.errstate(divide="ignore"):
+        logs: Array = np.log(priors)
+    return logs

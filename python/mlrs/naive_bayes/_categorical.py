@@ -1,0 +1,233 @@
+"""Naive and semi-naive Bayes for categories."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import Tags
+
+from mlrs import _categories, _core, _input
+from mlrs import _rules as rules
+from mlrs._input import Array, Table
+from mlrs._runtime import runner
+from mlrs.naive_bayes import _tally
+from mlrs.naive_bayes._base import PRIOR_RULES, Batch, NaiveBayes
+from mlrs.naive_bayes._tally import Categories, Encoded, Tally
+
+#: A column with a greater number holds identifiers, and not codes counted from zero.
+_GREATEST_CODE = 2**20
+
+
+class CategoryModel(NaiveBayes):
+    """A model of a raw table, which has a `Tally`."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+    def _read(self, X: Table, *, reset: bool) -> Encoded:
+        table, codebook = _categories.learn(self, X, "auto", reset=reset, accept_sparse=False)
+        return Encoded(table, codebook or [None] * table.shape[1])
+
+    def _summarise(self, batch: Batch) -> tuple[Any, Array]:
+        return _tally.count(batch)
+
+    def _merge(self, first: Any, second: Any) -> Any:
+        return _tally.merged(first, second)
+
+    def _list_categories(self, categories: Categories) -> None:
+        self._codebook, self._levels = _tally.lookup(categories)
+        self.categories_ = [np.array(column, dtype=object) for column in categories]
+        self.n_categories_ = np.array(self._levels[1], dtype=np.int64)
+        self._derive_log_priors()
+
+    def _derive_from(self, tally: Tally) -> None:
+        self._list_categories(tally.categories)
+        self.category_count_, alphas = tally.by_column(), self._alphas()
+        self.feature_log_prob_ = [_core.bayes_log_shares(c, alphas) for c in self.category_count_]
+
+    def _encode(self, X: Table, codebook: _categories.Codebook) -> Array:
+        has_codes = any(codes is not None for codes in codebook)
+        table: Array = _categories.apply(
+            self, X, codebook if has_codes else None, accept_sparse=False
+        )
+        return table
+
+    def _category_joint(self, table: Array) -> Array:
+        logs = _input.contiguous(np.hstack(self.feature_log_prob_), np.float64)
+        return _core.category_joint(table, self._levels, logs, self._log_priors(), runner())
+
+
+class CategoricalNB(CategoryModel):
+    """Naive Bayes for categories: strings, numbers, or a frame's columns as they are.
+
+    A column of whole numbers from 0 to 2**20 holds codes, as in scikit-learn: its categories are
+    all those up to its greatest. A missing value or an unseen category is left out of the product.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        Added to every count.
+    force_alpha, fit_prior, class_prior
+        As for `MultinomialNB`.
+    min_categories : int or array of shape (n_features,), default=None
+        The fewest categories that a column of codes has.
+
+    Attributes
+    ----------
+    categories_ : list of n_features arrays
+    n_categories_ : ndarray of shape (n_features,)
+    category_count_, feature_log_prob_ : list of arrays of shape (n_classes, n_categories)
+    classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+
+    Examples
+    --------
+    >>> from mlrs.naive_bayes import CategoricalNB
+    >>> model = CategoricalNB().fit([["red", "round"], ["yellow", "long"]], ["apple", "banana"])
+    >>> model.predict([["green", "long"]]).tolist()
+    ['banana']
+    """
+
+    _rules: ClassVar = {
+        "alpha": rules.NON_NEGATIVE,
+        "force_alpha": rules.BOOL,
+        **PRIOR_RULES,
+        "min_categories": rules.integer(1, _GREATEST_CODE) | rules.ARRAY | rules.NONE,
+    }
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+        min_categories: Any = None,
+    ) -> None:
+        self._store(locals())
+
+    def _fewest(self) -> list[int]:
+        fewest = np.asarray(0 if self.min_categories is None else self.min_categories)
+        if fewest.dtype.kind not in "iu" or (fewest > _GREATEST_CODE).any():
+            raise ValueError(
+                f"'min_categories' should have integral type, and be at most {_GREATEST_CODE}. "
+                f"Got {self.min_categories!r} instead."
+            )
+        if fewest.shape not in ((), (self.n_features_in_,)):
+            raise ValueError(
+                f"'min_categories' should have shape ({self.n_features_in_},) when an array-like "
+                f"is provided. Got {fewest.shape} instead."
+            )
+        return [int(count) for count in np.broadcast_to(fewest, self.n_features_in_)]
+
+    def _derive(self) -> None:
+        columns = zip(self._statistics.categories, self._fewest(), strict=True)
+        filled = [
+            list(range(max(int(column[-1]) + 1, fewest))) if _are_codes(column) else column
+            for column, fewest in columns
+        ]
+        self._derive_from(self._statistics.over(filled))
+
+    def _joint(self, X: Table) -> Array:
+        return self._category_joint(self._encode(X, self._codebook))
+
+
+def _are_codes(column: list[Any]) -> bool:
+    is_numeric = bool(column) and _categories.are_floats(column)
+    return is_numeric and all(0 <= value <= _GREATEST_CODE and value % 1 == 0 for value in column)
+
+
+class AODE(CategoryModel):
+    """Averaged one-dependence estimators: naive Bayes in which features may depend on one other.
+
+    Each feature in turn is the parent of all the rest, and the estimates are averaged (Webb,
+    Boughton and Wang, 2005). Every distinct value of a column is a category.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        Added to every count.
+    fit_prior, class_prior
+        As for `MultinomialNB`.
+    min_parent_count : float, default=1
+        The weight of rows that a category needs to be a parent. A row with no parent gets naive
+        Bayes.
+    max_memory : float, default=1024
+        The most MiB for the model, which takes ``16 * n_classes * L**2`` bytes with L categories in
+        all. A larger one is a `MemoryError` before any counting.
+
+    Attributes
+    ----------
+    categories_ : list of n_features arrays
+    n_categories_ : ndarray of shape (n_features,)
+    classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+
+    Examples
+    --------
+    Exclusive or, which no naive model can learn:
+
+    >>> from mlrs.naive_bayes import AODE
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> AODE().fit(X, [0, 1, 1, 0]).predict(X)
+    array([0, 1, 1, 0])
+    """
+
+    _rules: ClassVar = {
+        "alpha": rules.NON_NEGATIVE,
+        **PRIOR_RULES,
+        "min_parent_count": rules.NON_NEGATIVE,
+        "max_memory": rules.POSITIVE,
+    }
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+        min_parent_count: float = 1,
+        max_memory: float = 1024,
+    ) -> None:
+        self._store(locals())
+
+    def _guard(self, categories: Categories) -> None:
+        sizes = [len(column) for column in categories]
+        needed = 16 * len(self.classes_) * sum(sizes) ** 2 / 2**20
+        if needed > self.max_memory:
+            raise MemoryError(
+                f"AODE needs {needed:,.1f} MiB for the pairs of {sum(sizes):,} categories, of "
+                f"which column {sizes.index(max(sizes))} has {max(sizes):,}; max_memory is "
+                f"{self.max_memory:,}. Bin or drop such columns, or use CategoricalNB or MixedNB."
+            )
+
+    def _summarise(self, batch: Batch) -> tuple[Any, Array]:
+        return _tally.count(batch, self._guard)
+
+    def _merge(self, first: Any, second: Any) -> Any:
+        self._guard(_tally.union(first, second))
+        return super()._merge(first, second)
+
+    def _derive(self) -> None:
+        categories, pairs = self._statistics
+        self._list_categories(categories)
+        side, _, n_classes = pairs.shape
+        self._logs, self._parents = _core.aode_fit(
+            pairs.reshape(side, side * n_classes),
+            self._levels,
+            n_classes,
+            self.alpha,
+            self.min_parent_count,
+            runner(),
+        )
+
+    def _joint(self, X: Table) -> Array:
+        table = self._encode(X, self._codebook)
+        return _core.aode_joint(
+            table, self._levels, self._logs, self._parents, self._log_priors(), runner()
+        )

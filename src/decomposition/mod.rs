@@ -1,0 +1,153 @@
+//! Principal component analysis: the directions of greatest variance, which are the right singular
+//! vectors of the centred X.
+//!
+//! The default takes the cheapest of these whose rounding is small beside the least variance kept:
+//!
+//! | route | for | cost |
+//! | --- | --- | --- |
+//! | eigenvectors of the d × d covariance | tall data | n d² / 2, in one pass |
+//! | eigenvectors of the n × n products of rows | wide data | n² d |
+//! | an SVD of a QR factor | variances many orders of magnitude apart | 2 n d² |
+//! | block Lanczos on X itself | a few components of data that is large both ways | n d for each of some hundreds of vectors |
+//!
+//! Nothing is random, and the greatest entry of each component is positive.
+
+mod axes;
+mod dimension;
+mod lanczos;
+mod model;
+
+pub use model::Projection;
+
+use crate::error::{no_overflow, require};
+use crate::linear::scatter::{Sample, Scatter};
+use crate::{Context, Data, Error, Matrix, Result};
+use axes::Axes;
+
+/// How many components to keep.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Components {
+    /// As many as there are rows or features, whichever is fewer.
+    All,
+    /// So many.
+    Count(usize),
+    /// The fewest that keep at least this share of the variance.
+    Share(f64),
+    /// The most probable number under probabilistic PCA (Minka, 2000).
+    MostLikely,
+}
+
+/// The settings of [`fit`].
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Params {
+    /// How many components to keep.
+    pub components: Components,
+    /// Whether to take a true SVD, and never form products of the data.
+    pub full_svd: bool,
+}
+
+impl Default for Params {
+    fn default() -> Self {
+        Self { components: Components::All, full_svd: false }
+    }
+}
+
+/// The outcome of [`fit`].
+#[derive(Debug, Clone, PartialEq)]
+pub struct Model {
+    /// The mean of each feature.
+    pub mean: Vec<f64>,
+    /// Orthonormal rows.
+    pub components: Matrix<f64>,
+    /// The length of the centred X along each; zero where that is no more than rounding.
+    pub singular_values: Vec<f64>,
+    /// The variance along each, with n - 1 as the divisor.
+    pub variances: Vec<f64>,
+    /// Each one's share of the whole variance.
+    pub shares: Vec<f64>,
+    /// The mean variance of the components left out.
+    pub noise_variance: f64,
+    /// The variance of each feature, with n as the divisor.
+    pub feature_variances: Vec<f64>,
+    /// The number of rows.
+    pub n_rows: usize,
+    /// Whether Lanczos's method, if it was used, reached its tolerance.
+    pub converged: bool,
+    /// What later rows can be merged with, if it was formed and is small.
+    pub scatter: Option<Scatter>,
+}
+
+impl Components {
+    fn check(self, n: usize, d: usize) -> Result<()> {
+        match self {
+            Self::Count(k) if k > n.min(d) => Err(Error::Input(format!(
+                "n_components={k} must be between 0 and min(n_samples, n_features)={}.",
+                n.min(d)
+            ))),
+            Self::MostLikely if n < d => {
+                let why = "n_components='mle' is only supported if n_samples >= n_features.";
+                Err(Error::Input(why.into()))
+            }
+            Self::Share(share) => {
+                require(0.0 < share && share < 1.0, "n_components", "between 0 and 1", share)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The number, if it is known beforehand.
+    fn count(self) -> Option<usize> {
+        if let Self::Count(k) = self { Some(k) } else { None }
+    }
+}
+
+/// Finds the principal components of `x`.
+pub fn fit(x: Data, params: &Params, ctx: Context) -> Result<Model> {
+    let (sample, n, d) = (Sample::new(x, None, None, ctx)?, x.n_rows(), x.n_cols());
+    params.components.check(n, d)?;
+    if !params.full_svd {
+        if let Some(k) = params.components.count().filter(|&k| axes::suits_lanczos(x, k)) {
+            return Axes::of_data(x, k, ctx)?.into_model(params.components);
+        }
+        let precisions: &[bool] =
+            if x.is_single() && !x.is_sparse() { &[true, false] } else { &[false] };
+        for &single in precisions.iter().filter(|_| n >= d) {
+            let Some(products) = sample.products(single, ctx)? else { continue };
+            let axes = Axes::of_products(&products, params.components.count(), ctx)?;
+            if axes.resolves(params.components) {
+                return Ok(Model {
+                    scatter: products.kept(),
+                    ..axes.into_model(params.components)?
+                });
+            }
+        }
+    }
+    let root = sample.root(ctx)?;
+    let model = from_root(&root, params, ctx)?;
+    Ok(Model { scatter: root.kept(), ..model })
+}
+
+/// Finds the principal components of the rows that a `scatter` stands for. While those are too few
+/// for the components asked for, there are as many as they allow.
+pub fn solve(scatter: Scatter, params: &Params, ctx: Context) -> Result<Model> {
+    scatter.check()?;
+    let (n, d) = (scatter.n_rows, scatter.n_features);
+    params.components.check(usize::MAX, d)?;
+    let components = match params.components {
+        Components::Count(k) => Components::Count(k.min(n)),
+        Components::MostLikely if n < d => Components::All,
+        other => other,
+    };
+    from_root(&scatter.into_root()?, &Params { components, ..*params }, ctx)
+}
+
+fn from_root(root: &Scatter, params: &Params, ctx: Context) -> Result<Model> {
+    no_overflow("The variance of X", &[root.spreads().iter().map(|s| s * s).sum()])?;
+    if !params.full_svd && root.n_rows < root.n_features && params.components != Components::All {
+        let axes = Axes::of_dual(root, params.components, ctx)?;
+        if let Some(axes) = axes {
+            return axes.into_model(params.components);
+        }
+    }
+    Axes::of_root(root)?.into_model(params.components)
+}

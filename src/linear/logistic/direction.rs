@@ -1,0 +1,140 @@
+//! The Newton step.
+//!
+//! Under a smooth penalty it comes from conjugate gradients on the exact Hessian, at one pass over
+//! the data for each product. The preconditioner is each class's own block of the Hessian, from a
+//! sample of the rows; where those are too large, it is the diagonal. Under an L1 penalty the step
+//! comes from coordinate descent.
+
+use super::Loss;
+use super::softmax::centre;
+use crate::error::no_overflow;
+use crate::linalg::Cholesky;
+use crate::linear::conjugate::{self, Diagonal, Progress};
+use crate::linear::lasso;
+use crate::linear::penalty::Penalty;
+use crate::rng::Rng;
+use crate::{Context, Error, Matrix, Result};
+
+/// The most values in the blocks of a preconditioner.
+const BLOCK_VALUES: usize = 1 << 25;
+
+/// The most weights for which coordinate descent is given the whole Hessian.
+const HELD_WEIGHTS: usize = 1024;
+
+enum Preconditioner {
+    Blocks(Vec<Cholesky>),
+    Diagonal(Diagonal),
+}
+
+impl Preconditioner {
+    fn new(loss: &impl Loss, penalty: Penalty, ctx: Context) -> Result<Self> {
+        let (k, width) = (loss.k(), loss.width());
+        if !loss.holds_hessian() || k * width * width > BLOCK_VALUES {
+            let mut diagonal = Diagonal::new(loss.moments()?, k, penalty.len < k * width);
+            // Mostly the identity, as Hsia, Chiang and Lin (2018) advise: the bare diagonal can slow sparse data.
+            for (place, curvature) in diagonal.curvatures.iter_mut().enumerate() {
+                *curvature = penalty.on(place).1 + 0.01 * *curvature;
+            }
+            return Ok(Self::Diagonal(diagonal));
+        }
+        let inner = if k >= ctx.threads() { ctx.serial() } else { ctx };
+        let blocks = ctx.for_work(k * width.pow(3)).map(0..k, |class| {
+            let block = loss.block((class, class), penalty.l2 > 0.0, inner)?;
+            no_overflow("The Hessian", block.values())?;
+            // Collinear columns make it singular, and rounding then makes it indefinite.
+            let attempt = |inflation: f64| {
+                let mut block = block.clone();
+                for j in 0..width {
+                    let value =
+                        block.row(j)[j] * (1.0 + inflation * loss.epsilon()) + penalty.on(j * k).1;
+                    block.row_mut(j)[j] = if value.is_normal() { value } else { 1.0 };
+                }
+                Cholesky::new(block)
+            };
+            let factor = [64.0, 1e4, 1e8, 1e16].into_iter().find_map(attempt);
+            factor.ok_or(Error::Overflow { what: "The Hessian" })
+        });
+        blocks.map(Self::Blocks)
+    }
+
+    fn solve(&self, residual: &[f64], k: usize, ctx: Context) -> Result<Vec<f64>> {
+        let mut solution = match self {
+            Self::Diagonal(diagonal) => diagonal.solve(residual),
+            Self::Blocks(blocks) => {
+                let work = residual.len().pow(2) / k;
+                let parts =
+                    ctx.for_work(work).map(blocks.iter().enumerate(), |(class, block)| {
+                        let mut part: Vec<f64> =
+                            residual[class..].iter().step_by(k).copied().collect();
+                        block.solve(&mut part);
+                        Ok(part)
+                    })?;
+                Matrix::from_fn(residual.len() / k, k, |j, class| parts[class][j]).into_values()
+            }
+        };
+        if k > 1 {
+            centre(&mut solution, k);
+        }
+        Ok(solution)
+    }
+}
+
+/// Solves (H + l2) step = -gradient, the more exactly the less of the objective is `remaining`.
+pub(super) fn smooth_step(
+    loss: &impl Loss,
+    gradient: &[f64],
+    penalty: Penalty,
+    remaining: f64,
+    ctx: Context,
+) -> Result<Vec<f64>> {
+    let (k, preconditioner) = (loss.k(), Preconditioner::new(loss, penalty, ctx)?);
+    let slack = remaining.sqrt().clamp(1e-4, 0.1);
+    let product = |direction: &[f64]| {
+        let mut image = loss.product(direction)?;
+        penalty.add_slope(direction, &mut image);
+        Ok(image)
+    };
+    // The size tells what is left only as well as the preconditioner knows the Hessian, so the gains
+    // must have tailed off as well (Nash and Sofer, 1990).
+    let is_done = |now: &Progress| {
+        let has_slowed = now.steps as f64 * now.last_gain <= 0.5 * now.gain;
+        now.size <= slack * now.gain * if has_slowed { 1.0 } else { 1e-3 }
+            || now.steps >= (2 * gradient.len() + 10).min(2000)
+    };
+    let mut downhill: Vec<f64> = gradient.iter().map(|slope| -slope).collect();
+    if k > 1 {
+        centre(&mut downhill, k);
+    }
+    conjugate::solve(downhill, product, |residual| preconditioner.solve(residual, k, ctx), is_done)
+}
+
+/// The upper triangle of the Hessian, in the order of the weights.
+pub(crate) fn full_hessian(loss: &impl Loss, ctx: Context) -> Result<Matrix<f64>> {
+    let (k, width) = (loss.k(), loss.width());
+    let mut full =
+        Matrix::zeros(k * width, k * width, "The Hessian", "Use fewer features or classes.")?;
+    for (a, b) in (0..k).flat_map(|a| (a..k).map(move |b| (a, b))) {
+        let (block, sign) = (loss.block((a, b), false, ctx)?, if a == b { 1.0 } else { -1.0 });
+        for (i, j) in (0..width).flat_map(|i| (i..width).map(move |j| (i, j))) {
+            for (one, other) in [(i * k + a, j * k + b), (i * k + b, j * k + a)] {
+                full.row_mut(one.min(other))[one.max(other)] = sign * block.row(i)[j];
+            }
+        }
+    }
+    no_overflow("The Hessian", full.values()).map(|()| full)
+}
+
+pub(super) fn proximal_step(
+    loss: &mut impl Loss,
+    gradient: &[f64],
+    weights: &[f64],
+    penalty: Penalty,
+    rng: &mut Rng,
+    ctx: Context,
+) -> Result<Vec<f64>> {
+    if loss.holds_hessian() && weights.len() <= HELD_WEIGHTS {
+        let hessian = lasso::Held::new(&full_hessian(loss, ctx)?);
+        return lasso::step(hessian, gradient, weights, penalty, rng, ctx);
+    }
+    lasso::step(loss.by_columns()?, gradient, weights, penalty, rng, ctx)
+}

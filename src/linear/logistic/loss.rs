@@ -1,0 +1,281 @@
+//! The negative log-likelihood as a function of the weights, with its derivatives.
+
+use super::softmax::Exponentials;
+use crate::data::{Pick, Weights};
+use crate::linear::design::Design;
+use crate::linear::lasso::Curvature;
+use crate::parallel::{chunks, rows_per_task};
+use crate::simd::vector::add_scaled;
+use crate::{Context, Csr, CsrView, Matrix, Result, memory};
+
+/// All that Newton's method asks of the rows. It has a current point, at which derivatives are taken.
+pub(crate) trait Loss: Sync {
+    /// The number of scores for a row.
+    fn k(&self) -> usize;
+
+    /// The number of columns of the design.
+    fn width(&self) -> usize;
+
+    /// Whether a block of the Hessian is cheap to form and factorise.
+    fn holds_hessian(&self) -> bool;
+
+    /// The relative rounding error of a derivative.
+    fn epsilon(&self) -> f64;
+
+    /// The loss at `weights`, which become the current point.
+    fn move_to(&mut self, weights: &[f64]) -> Result<f64>;
+
+    /// Fixes the direction of the next steps.
+    fn aim(&mut self, direction: &[f64]) -> Result<()>;
+
+    /// The loss `step` times the direction further on, which becomes the current point.
+    fn advance(&mut self, step: f64) -> Result<f64>;
+
+    fn gradient(&self) -> Result<Vec<f64>>;
+
+    /// The Hessian times `vector`.
+    fn product(&self, vector: &[f64]) -> Result<Vec<f64>>;
+
+    /// The upper triangle of the block of the Hessian for two scores, negated if they differ. A
+    /// `rough` one may come from a sample of the rows.
+    fn block(&self, scores: (usize, usize), rough: bool, ctx: Context) -> Result<Matrix<f64>>;
+
+    /// [`Design::moments`] under each score's own curvature.
+    fn moments(&self) -> Result<Vec<f64>>;
+
+    /// The Hessian, a column of the design at a time.
+    fn by_columns(&mut self) -> Result<Columns<'_>>;
+}
+
+/// The loss of rows that are in memory. Scores are kept, so a step along a line does not read X.
+pub(crate) struct Local<'a> {
+    design: Design<'a>,
+    labels: &'a [u32],
+    weights: Weights<'a>,
+    k: usize,
+    scores: Vec<f64>,
+    /// The change in the scores for a whole step.
+    along: Vec<f64>,
+    /// The gradient of each row's loss in its scores.
+    residuals: Vec<f64>,
+    columns: Option<Csr<f64>>,
+    ctx: Context<'a>,
+}
+
+impl<'a> Local<'a> {
+    /// No label is `k` or more, unless that is 1.
+    pub fn new(
+        design: Design<'a>,
+        labels: &'a [u32],
+        weights: Weights<'a>,
+        k: usize,
+        ctx: Context<'a>,
+    ) -> Result<Self> {
+        let table =
+            || memory::zeroed(labels.len(), k, "A table of scores", "Use fewer rows or classes.");
+        let (scores, along, residuals) = (table()?, table()?, table()?);
+        Ok(Self { design, labels, weights, k, scores, along, residuals, columns: None, ctx })
+    }
+
+    fn rows(&self) -> Pick<'static> {
+        Pick::Range(0..self.labels.len())
+    }
+
+    /// The probability of a class; of two classes, that of the wrong one.
+    #[inline(always)]
+    fn probability(&self, row: usize, class: usize) -> f64 {
+        let residual = self.residuals[row * self.k + class];
+        if self.k == 1 {
+            residual.abs()
+        } else {
+            residual + f64::from(self.labels[row] as usize == class)
+        }
+    }
+
+    /// The size of the second derivative of a row's weighted loss in two of its scores.
+    #[inline(always)]
+    fn curvature(&self, row: usize, (a, b): (usize, usize)) -> f64 {
+        // Whichever of p and 1 - p the residual is, it has all its digits.
+        let size = self.residuals[row * self.k + a].abs();
+        let curvature = if a == b {
+            size * (1.0 - size)
+        } else {
+            self.probability(row, a) * self.probability(row, b)
+        };
+        self.weights.get(row) * curvature.max(0.0)
+    }
+
+    /// Whether every row that has weight is more likely than not to be of its own class.
+    pub fn separates(&self) -> bool {
+        let rows = self.residuals.chunks_exact(self.k).enumerate();
+        rows.filter(|&(i, _)| self.weights.get(i) > 0.0)
+            .all(|(_, row)| row.iter().all(|r| r.abs() < 0.5))
+    }
+
+    /// About `count` rows, drawn evenly by their `factors`, and new factors that keep the sum fair.
+    fn thin(factors: &mut [f64], count: usize) -> Vec<u32> {
+        let stride =
+            if count < factors.len() { factors.iter().sum::<f64>() / count as f64 } else { 0.0 };
+        let (mut rows, mut owed) = (Vec::new(), 0.0);
+        for (i, factor) in factors.iter_mut().enumerate().filter(|(_, factor)| **factor > 0.0) {
+            if *factor < stride {
+                owed += *factor;
+                if owed < stride {
+                    continue;
+                }
+                (*factor, owed) = (stride, owed - stride);
+            }
+            rows.push(i as u32);
+        }
+        rows
+    }
+}
+
+impl Loss for Local<'_> {
+    fn k(&self) -> usize {
+        self.k
+    }
+
+    fn width(&self) -> usize {
+        self.design.width()
+    }
+
+    fn holds_hessian(&self) -> bool {
+        self.design.holds_hessian()
+    }
+
+    fn epsilon(&self) -> f64 {
+        if self.design.single { f32::EPSILON.into() } else { f64::EPSILON }
+    }
+
+    fn move_to(&mut self, weights: &[f64]) -> Result<f64> {
+        self.design.apply(weights, &mut self.scores, self.ctx)?;
+        self.advance(0.0)
+    }
+
+    fn aim(&mut self, direction: &[f64]) -> Result<()> {
+        self.design.apply(direction, &mut self.along, self.ctx)
+    }
+
+    fn advance(&mut self, step: f64) -> Result<f64> {
+        let (k, size) = (self.k, rows_per_task(512 * self.k));
+        let ctx = self.ctx.for_work(24 * self.scores.len());
+        let tables = self.scores.chunks_mut(size * k).zip(self.residuals.chunks_mut(size * k));
+        let tasks = chunks(self.labels.len(), size).zip(tables);
+        let losses =
+            ctx.map_with(tasks, Exponentials::default, |sums, (rows, (scores, residuals))| {
+                add_scaled(scores, step, &self.along[rows.start * k..]);
+                residuals.copy_from_slice(scores);
+                Ok(sums.loss(residuals, &self.labels[rows.clone()], |i| {
+                    self.weights.get(rows.start + i)
+                }))
+            })?;
+        Ok(losses.iter().sum())
+    }
+
+    fn gradient(&self) -> Result<Vec<f64>> {
+        let k = self.k;
+        let factors = |rows: &Pick, out: &mut [f64]| {
+            for (out, i) in out.chunks_exact_mut(k).zip(rows.iter()) {
+                out.iter_mut()
+                    .zip(&self.residuals[i * k..])
+                    .for_each(|(out, r)| *out = self.weights.get(i) * r);
+            }
+        };
+        self.design.combine(&self.rows(), k, None, &factors, self.ctx)
+    }
+
+    fn product(&self, vector: &[f64]) -> Result<Vec<f64>> {
+        let k = self.k;
+        let factors = |rows: &Pick, changes: &mut [f64]| {
+            for (changes, i) in changes.chunks_exact_mut(k).zip(rows.iter()) {
+                if k == 1 {
+                    changes[0] *= self.curvature(i, (0, 0));
+                    continue;
+                }
+                // p (u - p·u). With u taken from the label's own, p·u needs no p near 1.
+                let (label, residuals) = (self.labels[i] as usize, &self.residuals[i * k..][..k]);
+                let (own, weight) = (changes[label], self.weights.get(i));
+                let mean: f64 = changes.iter().zip(residuals).map(|(u, p)| p * (u - own)).sum();
+                changes
+                    .iter_mut()
+                    .zip(residuals)
+                    .for_each(|(u, p)| *u = weight * p * (*u - own - mean));
+                changes[label] -= weight * mean;
+            }
+        };
+        self.design.combine(&self.rows(), k, Some(vector), &factors, self.ctx)
+    }
+
+    fn block(&self, scores: (usize, usize), rough: bool, ctx: Context) -> Result<Matrix<f64>> {
+        let (n, width) = (self.labels.len(), self.width());
+        let mut factors: Vec<f64> = (0..n).map(|i| self.curvature(i, scores)).collect();
+        // Some rows for each column, or as many as cost what a few passes over all of them do.
+        let count =
+            if rough && !self.design.x.is_sparse() { (6 * width).max(32 * n / width) } else { n };
+        let rows = Self::thin(&mut factors, count);
+        self.design.gram(&Pick::List(&rows), None, &|i| factors[i], ctx)
+    }
+
+    fn moments(&self) -> Result<Vec<f64>> {
+        self.design.moments(
+            &self.rows(),
+            self.k,
+            &|i, class| self.curvature(i, (class, class)),
+            self.ctx,
+        )
+    }
+
+    fn by_columns(&mut self) -> Result<Columns<'_>> {
+        let (n, k) = (self.labels.len(), self.k);
+        let rows = Matrix::from_fn(k, n, |class, i| (self.probability(i, class), 0.0));
+        let columns = self.columns.get_or_insert_with(|| self.design.columns()).view();
+        Ok(Columns { columns, weights: self.weights, rows, means: vec![0.0; n] })
+    }
+}
+
+/// The Hessian, from the columns of the design.
+pub(crate) struct Columns<'a> {
+    columns: CsrView<'a, f64>,
+    weights: Weights<'a>,
+    /// For each class and row: p, and the change u in the score.
+    rows: Matrix<(f64, f64)>,
+    /// For each row, p·u.
+    means: Vec<f64>,
+}
+
+impl<'a> Columns<'a> {
+    /// The class of a weight, and the entries of its column.
+    fn entries(&self, place: usize) -> (usize, impl Iterator<Item = (usize, f64)> + use<'a>) {
+        let (k, columns) = (self.rows.n_rows(), self.columns);
+        let (rows, values) = columns.row(place / k);
+        (place % k, rows.iter().map(|&i| i as usize).zip(values.iter().copied()))
+    }
+}
+
+impl Curvature for Columns<'_> {
+    const SWEEPS: usize = 100;
+
+    fn diagonal(&self, place: usize) -> f64 {
+        let (class, entries) = self.entries(place);
+        let rows = self.rows.row(class);
+        entries.map(|(i, x)| self.weights.get(i) * rows[i].0 * (1.0 - rows[i].0) * x * x).sum()
+    }
+
+    fn product(&self, place: usize) -> f64 {
+        let (class, entries) = self.entries(place);
+        let rows = self.rows.row(class);
+        entries
+            .map(|(i, x)| self.weights.get(i) * rows[i].0 * (rows[i].1 - self.means[i]) * x)
+            .sum()
+    }
+
+    fn shift(&mut self, place: usize, change: f64) {
+        let (class, entries) = self.entries(place);
+        let rows = self.rows.row_mut(class);
+        for (i, x) in entries {
+            rows[i].1 += change * x;
+            self.means[i] += rows[i].0 * change * x;
+        }
+    }
+}

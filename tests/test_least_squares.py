@@ -1,0 +1,206 @@
+"""Least squares against exact rational arithmetic, optimality conditions and scikit-learn."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from memory import linux_only
+from mlrs.linear_model import LinearRegression, Ridge
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse
+from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
+
+
+def exact(X, y, weights=None, alpha=0, intercept=True):
+    """The coefficients, any intercept last, by elimination on the normal equation in fractions."""
+    A = np.column_stack([X, np.ones(len(X))] if intercept else [X])
+    rational = np.vectorize(lambda value: Fraction(float(value)), otypes=[object])
+    A, y, w = rational(A), rational(y), rational(np.ones(len(X)) if weights is None else weights)
+    system = (A.T * w) @ np.column_stack([A, y])
+    for j in range(X.shape[1]):
+        system[j, j] += Fraction(alpha)
+    for j in range(len(system)):
+        system[j] /= system[j, j]
+        for i in set(range(len(system))) - {j}:
+            system[i] -= system[i, j] * system[j]
+    return system[:, -1].astype(float)
+
+
+def terms(model):
+    return np.append(model.coef_, [model.intercept_] if model.fit_intercept else [])
+
+
+def noisy(rng, n=60, d=5):
+    X = rng.normal(size=(n, d))
+    return X, X @ rng.normal(size=d) + 3 + rng.normal(size=n)
+
+
+@pytest.mark.parametrize("solver", ["auto", "qr"])
+@pytest.mark.parametrize(("low", "high", "degree"), [(-9, -3, 10), (0, 20, 5), (1e5, 3e6, 2)])
+@pytest.mark.parametrize("noise", [0, 1e4])
+def test_ill_conditioned_polynomials_are_exact(rng, solver, low, high, degree, noise):
+    X = np.vander(np.linspace(low, high, 50), degree + 1, increasing=True)[:, 1:]
+    y = 1 + X.sum(axis=1) + noise * rng.normal(size=50)
+    model = LinearRegression(solver=solver).fit(X, y)
+    assert model.rank_ == degree
+    assert_allclose(terms(model), exact(X, y), rtol=1e-9 if degree == 10 else 1e-13)
+
+
+@pytest.mark.parametrize("gap", [1, 1e-2, 1e-3, 1e-5, 1e-9])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_every_rung_of_the_ladder_is_accurate(rng, gap, container):
+    X, y = noisy(rng, n=1500, d=3)
+    X[:, 1] = X[:, 0] + gap * X[:, 1]
+    X += [1e6, 0, 0] if gap > 1e-5 else 0
+    assert_allclose(terms(LinearRegression().fit(container(X), y)), exact(X, y), rtol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_matches_exact_arithmetic(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(-2, 3, size=(30, 4)) * 10.0 ** rng.integers(-6, 7, size=4)
+    X[20:], y = X[:10], rng.integers(5, size=30)
+    weights, alpha, intercept = rng.integers(3, size=30), [0, 0.3, 50][seed % 3], seed % 4 > 0
+    model = Ridge(alpha, fit_intercept=intercept)
+    model.fit(sparse.csr_array(X) if seed % 2 else X, y, weights)
+    assert_allclose(terms(model), exact(X, y, weights, alpha, intercept), rtol=1e-10)
+
+
+@pytest.mark.parametrize("scale", [1e7, 1e-7, 1e140, 1e-200])
+@pytest.mark.parametrize("n", [100, 5000])
+def test_rank_does_not_depend_on_units(rng, scale, n):
+    X = rng.normal(size=(n, 2))
+    model = LinearRegression().fit(X * [scale, 1], X.sum(axis=1))
+    assert model.rank_ == 2
+    assert_allclose(model.coef_, [1 / scale, 1], rtol=1e-12)
+    assert model.score(X * [scale, 1], X.sum(axis=1)) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("shift", "dtype"), [(7, np.float64), (1e9, np.float64), (7, np.float32), (1e3, np.float32)]
+)
+@pytest.mark.parametrize("n", [100, 5000])
+def test_a_shifted_copy_gives_the_shortest_solution(rng, shift, dtype, n):
+    a = rng.normal(size=n)
+    model = LinearRegression().fit(np.column_stack([a, a + shift]).astype(dtype), 2 * a)
+    assert model.rank_ == 1
+    assert_allclose(model.coef_, [1, 1], rtol=1e-4 if dtype == np.float32 else 1e-7)
+
+
+def test_a_tiny_column_does_not_disturb_the_shortest_solution(rng):
+    a, b = rng.normal(size=(2, 200))
+    X = np.column_stack([a, a + 7, 1e-12 * b, np.full(200, 0.1), np.zeros(200)])
+    assert_allclose(LinearRegression().fit(X, 2 * a + b).coef_, [1, 1, 1e12, 0, 0], rtol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(300, 12), (8, 12), (20, 200), (1, 3)])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_deficient_and_wide_data_match_the_pseudo_inverse(rng, shape, intercept):
+    X = np.hstack([np.eye(3)[rng.integers(3, size=shape[0])], rng.normal(size=shape)])
+    X, Y = np.hstack([X, 3 * X[:, -1:]]), rng.normal(size=(len(X), 2))
+    model = LinearRegression(fit_intercept=intercept).fit(X, Y)
+    A, B = (M - intercept * M.mean(axis=0) for M in (X, Y))
+    expected, _, rank, singular = np.linalg.lstsq(A, B, rcond=1e-10)
+    assert_allclose(model.coef_, expected.T, atol=1e-10)
+    assert_allclose(model.singular_, singular, atol=1e-10)
+    assert model.rank_ == rank
+
+
+def test_tol_cuts_the_rank_of_scaled_columns(rng):
+    X, y = noisy(rng, d=3)
+    X[:, 1] = X[:, 0] + 1e-3 * X[:, 1]
+    X[:, 2] *= 1e-9
+    assert [LinearRegression(tol=tol).fit(X, y).rank_ for tol in (1e-6, 1e-2)] == [3, 2]
+
+
+@pytest.mark.parametrize("shape", [(60, 5), (20, 200)])
+@pytest.mark.parametrize("alpha", [1e-9, 2.0, [0.1, 10]])
+def test_ridge_matches_scikit_learn(rng, shape, alpha):
+    X, Y, weights = rng.normal(size=shape), rng.normal(size=(shape[0], 2)), rng.random(shape[0])
+    ours = Ridge(alpha).fit(X, Y, weights)
+    theirs = linear_model.Ridge(np.squeeze(alpha)[()], solver="svd").fit(X, Y, weights)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-9)
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])
+@pytest.mark.parametrize("y_shape", [(30,), (30, 1), (30, 2)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_shapes_and_dtypes_are_scikit_learns(rng, name, y_shape, dtype):
+    X, y = rng.normal(size=(30, 3)).astype(dtype), rng.normal(size=y_shape)
+    ours, theirs = (cls().fit(X, y) for cls in (globals()[name], getattr(linear_model, name)))
+    for get in (lambda m: m.coef_, lambda m: m.intercept_, lambda m: m.predict(X)):
+        assert (get(ours).shape, get(ours).dtype) == (get(theirs).shape, get(theirs).dtype)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_positive_matches_nnls(seed):
+    rng = np.random.default_rng(seed)
+    X, y = noisy(rng, n=[80, 9][seed % 2], d=12)
+    X += 2 * X[:, :1]
+    X[:, 3], alpha = X[:, 4], [0, 0.5, 0][seed % 3]
+    model = Ridge(alpha, positive=True).fit(X, y)
+    A = np.vstack([X - X.mean(axis=0), np.sqrt(alpha) * np.eye(12)])
+    b = np.append(y - y.mean(), np.zeros(12))
+    assert model.coef_.min() >= 0
+    assert np.linalg.norm(A @ model.coef_ - b) == pytest.approx(optimize.nnls(A, b)[1], abs=1e-9)
+    assert np.mean(model.predict(X) - y) == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    "model", [LinearRegression(), Ridge(0.1), Ridge(positive=True), Ridge(fit_intercept=False)]
+)
+def test_wide_sparse_data_meets_the_optimality_conditions(rng, model):
+    X = sparse.random_array((3000, 1500), density=0.004, rng=rng)
+    X = sparse.hstack([X, 1e3 * rng.normal(size=(3000, 1)) + 1e4], format="csr")
+    y = rng.normal(size=3000)
+    residuals = y - model.fit(X, y).predict(X)
+    slopes = X.T @ residuals - getattr(model, "alpha", 0) * model.coef_
+    slopes[(model.coef_ == 0) & (slopes < 0)] = 0
+    assert np.max(model.n_iter_) > 10
+    assert_allclose(slopes / np.sqrt(X.power(2).sum(axis=0) + 1), 0, atol=1e-5)
+
+
+def test_the_normal_equation_warns_where_it_is_inaccurate(rng):
+    X, y = noisy(rng)
+    assert_allclose(terms(LinearRegression(solver="normal").fit(X, y)), exact(X, y), rtol=1e-11)
+    X[:, 1] = X[:, 0]
+    with pytest.warns(ConvergenceWarning, match="ill-conditioned"):
+        singular = LinearRegression(solver="normal").fit(X, y)
+    assert_allclose(singular.coef_, LinearRegression().fit(X, y).coef_, rtol=1e-9)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_gradient_descent_converges_on_raw_columns(rng, container):
+    X, y = noisy(rng)
+    X = X * [1e4, 1, 1e-3, 1, 1] + [0, 1e5, 0, 0, 0]
+    model = LinearRegression(solver="gd").fit(container(X), y)
+    assert_allclose(terms(model), exact(X, y), rtol=1e-7)
+    assert np.diff(model.loss_curve_).max() < 1e-12
+    assert model.loss_curve_[-1] == pytest.approx(np.mean((model.predict(X) - y) ** 2) / 2)
+
+
+def test_gradient_descent_takes_the_textbook_step(rng):
+    X, y = noisy(rng)
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        model = LinearRegression(solver="gd", learning_rate=0.1, max_iter=1).fit(X, y)
+    assert_allclose(model.coef_, 0.1 * X.T @ y / len(y))
+    with pytest.raises(ValueError, match=r"diverged in step \d+.*learning_rate"):
+        LinearRegression(solver="gd", learning_rate=3).fit(X, y)
+
+
+@linux_only
+def test_tall_data_is_not_copied(run_script):
+    peaks = run_script("""
+        import numpy as np
+        from memory import peak_during
+        from mlrs import PCA, GaussianNB, LinearRegression, LogisticRegression, Ridge
+
+        X = np.random.default_rng(0).normal(size=(200_000, 100))
+        y = (X[:, 0] + X[::-1, 1] > 0).astype(int)
+        for model in LinearRegression(), Ridge(), LogisticRegression(), PCA(), GaussianNB():
+            print(peak_during(lambda: model.fit(X, y)))
+    """)
+    assert max(map(float, peaks.split())) < 25  # of 153 MiB

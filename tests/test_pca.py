@@ -1,0 +1,134 @@
+"""PCA by every route, against a plain SVD."""
+
+import numpy as np
+import pytest
+from mlrs.decomposition import PCA
+from numpy.testing import assert_allclose
+from scipy import sparse, stats
+from sklearn import decomposition
+
+
+def naive(X, k):
+    X = X.astype(float)
+    _, values, vectors = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    vectors *= np.sign(vectors[np.arange(len(vectors)), abs(vectors).argmax(axis=1)])[:, None]
+    return values[:k] ** 2 / (len(X) - 1), vectors[:k]
+
+
+def rotated(rng, n, scales):
+    rotation = np.linalg.qr(rng.normal(size=(len(scales), len(scales))))[0]
+    return rng.normal(size=(n, len(scales))) * scales @ rotation
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "k"), [(50, 7, 7), (7, 50, 6), (700, 300, 5), (300, 700, 5), (1900, 1800, 3)]
+)
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_every_route_matches_the_svd(rng, n, d, k, container):
+    X = (rng.random((n, d)) < 20 / d) * rng.normal(size=(n, d)) * np.arange(1, d + 1) ** -0.3
+    X[:, 0] = X[:, 0] / 10 + 1e4
+    model, (variances, vectors) = PCA(k).fit(container(X)), naive(X, k)
+    assert_allclose(model.explained_variance_, variances, rtol=1e-9)
+    assert_allclose(model.explained_variance_ratio_, variances / X.var(axis=0, ddof=1).sum())
+    assert_allclose(model.components_, vectors, atol=1e-6)
+    assert_allclose(model.transform(container(X)), (X - X.mean(axis=0)) @ vectors.T, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(60, 6), (6, 60), (6, 6)])
+@pytest.mark.parametrize("n_components", [None, 0, 3, 0.8])
+@pytest.mark.parametrize("solver", ["auto", "full"])
+def test_matches_scikit_learn(rng, shape, n_components, solver):
+    X = rng.normal(size=shape) * np.arange(1, shape[1] + 1) + 5
+    ours = PCA(n_components, svd_solver=solver).fit(X)
+    theirs = decomposition.PCA(n_components, svd_solver="full").fit(X)
+    for name in (
+        "n_components",
+        "mean",
+        "singular_values",
+        "explained_variance_ratio",
+        "noise_variance",
+    ):
+        assert_allclose(getattr(ours, f"{name}_"), getattr(theirs, f"{name}_"), atol=1e-9)
+    assert_allclose(ours.components_[:5], theirs.components_[:5], atol=1e-9)
+    assert_allclose(ours.components_ @ ours.components_.T, np.eye(ours.n_components_), atol=1e-12)
+    assert_allclose(ours.get_covariance(), theirs.get_covariance(), atol=1e-8)
+    assert_allclose(ours.transform(X), theirs.transform(X), atol=1e-9)
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float64, 1e9), (np.float32, 1e5)])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("solver", ["auto", "full", "covariance_eigh", "randomized", "arpack"])
+def test_an_offset_does_not_change_the_variances(rng, dtype, offset, container, solver):
+    X = (rng.normal(size=(200, 2)) * [3, 1] + offset).astype(dtype)
+    model = PCA(svd_solver=solver).fit(container(X))
+    assert model.explained_variance_.dtype == model.transform(X).dtype == dtype
+    assert_allclose(model.explained_variance_, naive(X, 2)[0], rtol=1e-5)
+    assert_allclose(model.transform(X).var(axis=0, ddof=1), model.explained_variance_, rtol=1e-5)
+
+
+@pytest.mark.parametrize("scales", [[1, 1e-3, 1e-9], [1e8, 1, 1e-2], [1, 1e-2, 1e-4]])
+@pytest.mark.parametrize("wide", [False, True])
+def test_whitening_gives_unit_spread_to_small_directions(rng, scales, wide):
+    X = rotated(rng, 40, [*scales, *[0] * 60]) if wide else rotated(rng, 2000, scales)
+    model = PCA(3, whiten=True).fit(X)
+    assert_allclose(np.cov(model.transform(X).T), np.eye(3), atol=1e-4)
+    assert_allclose(model.inverse_transform(model.transform(X)), X, atol=1e-13 * scales[0])
+
+
+@pytest.mark.parametrize(("dtype", "least"), [(np.float32, 1e-9), (np.float64, 0)])
+def test_a_direction_of_rounding_is_zeroed_with_a_warning(rng, dtype, least):
+    X = rotated(rng, 200, [1, 1e-3, least]).astype(dtype)
+    with pytest.warns(UserWarning, match="1 of the 3 components have no variance"):
+        white = PCA(whiten=True).fit_transform(X)
+    assert_allclose(white.std(axis=0, ddof=1), [1, 1, 0], atol=1e-3)
+
+
+def test_repeated_eigenvalues_are_all_found():
+    # Twenty categories of one size, above many rarer ones.
+    codes = np.concatenate([np.arange(20).repeat(50), np.arange(20, 900)])
+    X = sparse.csr_array(np.eye(900)[codes])
+    assert_allclose(PCA(22).fit(X).explained_variance_, naive(X.toarray(), 22)[0], rtol=1e-9)
+
+
+def test_a_share_keeps_the_fewest_components_that_reach_it(rng):
+    X = rotated(rng, 100, 0.6 ** np.arange(10))
+
+    def error(k):
+        model = PCA(k).fit(X)
+        return np.sum((model.inverse_transform(model.transform(X)) - X) ** 2) / X.var(0).sum() / 100
+
+    k = PCA(0.99).fit(X).n_components_
+    assert error(k) <= 0.01 < error(k - 1)
+    assert PCA(0.5).fit([[1, 0], [-1, 0], [0, 1], [0, -1]]).n_components_ == 1
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_mle_matches_scikit_learn(seed):
+    rng = np.random.default_rng(seed)
+    X = rotated(rng, 40, 1 + 6 * rng.random(9) ** 4)
+    assert PCA("mle").fit(X).n_components_ == decomposition.PCA("mle").fit(X).n_components_
+    assert PCA("mle").fit(np.hstack([X, X])).n_components_ == 9
+
+
+@pytest.mark.parametrize("k", [0, 2, 5])
+@pytest.mark.parametrize("whiten", [False, True])
+def test_scores_are_the_log_density_of_the_covariance(rng, k, whiten):
+    X = rotated(rng, 50, [5, 4, 3, 2, 1]) + 9
+    model = PCA(k, whiten=whiten).fit(X)
+    covariance = decomposition.PCA(k).fit(X).get_covariance()
+    expected = stats.multivariate_normal(X.mean(axis=0), covariance).logpdf(X)
+    assert_allclose(model.score_samples(X), expected)
+    assert_allclose(model.get_precision() @ covariance, np.eye(5), atol=1e-12)
+
+
+def test_errors_name_the_cause(rng):
+    X = rng.normal(size=(4, 6))
+    for call, message in [
+        (lambda: PCA(5).fit(X), r"between 0 and min\(n_samples, n_features\)=4"),
+        (lambda: PCA("mle").fit(X), "n_samples >= n_features"),
+        (lambda: PCA().fit(X).score(X), "singular"),
+        (lambda: PCA().fit(X * 1e-200), "rescale"),
+        (lambda: PCA().fit(X * 1e200), "rescale"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
