@@ -37,11 +37,21 @@ MODELS = [
     ("ensemble.RandomForestClassifier", {"n_jobs": -1, "random_state": 0}, "digits"),
     ("ensemble.RandomForestRegressor", {"n_jobs": -1, "random_state": 0}, "diabetes"),
     ("ensemble.ExtraTreesClassifier", {"n_jobs": -1, "random_state": 0}, "breast cancer"),
+    ("linear_model.LinearRegression", {}, "diabetes"),
+    ("linear_model.Ridge", {}, "diabetes"),
+    ("linear_model.LogisticRegression", {}, "digits"),
+    ("decomposition.PCA", {"n_components": 10}, "digits"),
+    ("naive_bayes.GaussianNB", {}, "breast cancer"),
+    ("naive_bayes.MultinomialNB", {}, "digits"),
 ]
 
 
 def evaluate(model, X, y):
-    """Accuracy or R² on held-out rows; for a clustering, its agreement with the labels."""
+    """Accuracy or R² on held-out rows; a clustering's agreement with y; the variance kept."""
+    if hasattr(model, "n_components"):
+        start = time.perf_counter()
+        model.fit_transform(X)
+        return time.perf_counter() - start, model.explained_variance_ratio_.sum()
     if is_clusterer(model):
         start = time.perf_counter()
         clusters = model.fit_predict(X)

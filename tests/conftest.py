@@ -6,6 +6,14 @@ from textwrap import dedent
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_blas_thread():
+    """Test processes share the cores, and BLAS threads spin while they wait for one."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture

@@ -191,6 +191,16 @@ def test_gradient_descent_takes_the_textbook_step(rng):
         LinearRegression(solver="gd", learning_rate=3).fit(X, y)
 
 
+@pytest.mark.parametrize("density", [0.05, 0.4, 1])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("d", [1, 11, 12, 53])
+def test_every_kernel_of_the_normal_equation_agrees(rng, density, container, d):
+    X, y = noisy(rng, n=700, d=d)
+    X *= rng.random(X.shape) < density
+    expected = np.linalg.lstsq(np.column_stack([X, np.ones(700)]), y)[0]
+    assert_allclose(terms(LinearRegression(solver="normal").fit(container(X), y)), expected)
+
+
 @linux_only
 def test_tall_data_is_not_copied(run_script):
     peaks = run_script("""

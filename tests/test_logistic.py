@@ -64,7 +64,7 @@ def test_raw_columns_converge_by_default(load, dtype):
     X, y = load(return_X_y=True)
     X, y = X[y < 3], y[y < 3]
     ours = LogisticRegression().fit(X.astype(dtype), y)
-    theirs = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y)
+    theirs = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, y)
     assert ours.coef_.dtype == ours.predict_proba(X.astype(dtype)).dtype == dtype
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
@@ -95,15 +95,12 @@ def test_without_a_penalty_units_do_not_matter(rng, k, scale):
 def test_separable_classes_are_named(rng):
     X, y = overlapping(rng)
     rare = np.column_stack([X, (np.arange(len(y)) < 9) & (y == 1)])
-    for X, y in (
-        ([[1], [2], [3], [4]], [0, 0, 1, 1]),
-        (rare, y),
-        datasets.load_iris(return_X_y=True),
-    ):  # noqa: B020
+    line, iris = ([[1], [2], [3], [4]], [0, 0, 1, 1]), datasets.load_iris(return_X_y=True)
+    for rows, labels in line, (rare, y), iris:
         with pytest.warns(ConvergenceWarning, match="separable.*no finite optimum"):
-            model = LogisticRegression(penalty=None).fit(X, y)
+            model = LogisticRegression(penalty=None).fit(rows, labels)
         assert model.n_iter_[0] < 40
-        assert np.isfinite(model.predict_log_proba(X)).all()
+        assert np.isfinite(model.predict_log_proba(rows)).all()
 
 
 @pytest.mark.parametrize("C", [1, np.inf])

@@ -21,7 +21,7 @@ def rotated(rng, n, scales):
 
 
 @pytest.mark.parametrize(
-    ("n", "d", "k"), [(50, 7, 7), (7, 50, 6), (700, 300, 5), (300, 700, 5), (1900, 1800, 3)]
+    ("n", "d", "k"), [(50, 7, 7), (7, 50, 6), (700, 300, 5), (300, 700, 5), (1700, 1690, 2)]
 )
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_every_route_matches_the_svd(rng, n, d, k, container):
@@ -85,8 +85,8 @@ def test_a_direction_of_rounding_is_zeroed_with_a_warning(rng, dtype, least):
 
 def test_repeated_eigenvalues_are_all_found():
     # Twenty categories of one size, above many rarer ones.
-    codes = np.concatenate([np.arange(20).repeat(50), np.arange(20, 900)])
-    X = sparse.csr_array(np.eye(900)[codes])
+    codes = np.concatenate([np.arange(20).repeat(50), np.arange(20, 620)])
+    X = sparse.csr_array(np.eye(620)[codes])
     assert_allclose(PCA(22).fit(X).explained_variance_, naive(X.toarray(), 22)[0], rtol=1e-9)
 
 

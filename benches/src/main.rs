@@ -6,6 +6,7 @@
 mod data;
 mod hierarchy;
 mod kmeans;
+mod linear;
 mod neighbors;
 mod svm;
 mod trees;
@@ -47,6 +48,7 @@ criterion_group!(
     svm::bench,
     neighbors::bench,
     hierarchy::bench,
-    trees::bench
+    trees::bench,
+    linear::bench
 );
 criterion_main!(benches);

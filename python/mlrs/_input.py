@@ -74,15 +74,16 @@ def _conversion(X: Table, accept_sparse: bool) -> dict[str, Any]:
     }
 
 
-def to_core(X: Table) -> CoreTable:
-    """The result of `samples`, as the core takes it."""
+def to_core(X: Table, *, ordered: bool = True) -> CoreTable:
+    """The result of `samples`, as the core takes it. If `ordered`, sparse rows are sorted."""
     if isinstance(X, np.ndarray):
         return contiguous(X)
     indptr, stored = X.indptr, min(len(X.indices), len(X.data))
     # SciPy trusts indptr, and would read out of bounds.
-    if len(indptr) != X.shape[0] + 1 or indptr[0] or (np.diff(indptr, append=stored) < 0).any():
+    falls = len(indptr) != X.shape[0] + 1 or (indptr[1:] < indptr[:-1]).any()
+    if falls or indptr[0] or indptr[-1] > stored:
         raise ValueError("Malformed CSR matrix: indptr must rise from 0 to the number of values.")
-    if not X.has_canonical_format:
+    if ordered and not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
     indices = X.indices[: X.indptr[-1]]

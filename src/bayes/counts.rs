@@ -59,7 +59,8 @@ impl Event {
 }
 
 /// For each class and feature, the weight of its occurrences; and in as many rows again, unless they
-/// are [`Event::Count`]s, the weight of the rows in which it is missing.
+/// are [`Event::Count`]s, the weight of the rows in which it is missing. Sparse counts may be
+/// [in any order](crate::CsrView::in_any_order).
 pub fn statistics(rows: &Labelled, event: Event, ctx: Context) -> Result<Matrix<f64>> {
     let Labelled { x, labels, weights, .. } = *rows;
     let (d, k, size) = (x.n_cols(), rows.n_classes(), rows_per_task(64 * x.row_cost()));

@@ -25,12 +25,7 @@ impl<'a, T> CsrView<'a, T> {
         values: &'a [T],
         n_cols: usize,
     ) -> Result<Self> {
-        same_size("the number of column indices", columns.len(), values.len())?;
-        let malformed = |why: String| Err(Error::Input(format!("Malformed CSR matrix: {why}.")));
-        if starts.first() != Some(&0) || starts.last() != Some(&values.len()) || !starts.is_sorted()
-        {
-            return malformed("indptr must rise from 0 to the number of stored values".into());
-        }
+        Self::check_starts(starts, columns, values)?;
         // Some rows at a time, which stay in cache from one scan to the next.
         const ROWS: usize = 512;
         for first in (0..starts.len() - 1).step_by(ROWS) {
@@ -42,6 +37,32 @@ impl<'a, T> CsrView<'a, T> {
             }
         }
         Ok(Self { starts, columns, values, n_cols })
+    }
+
+    /// As [`new`](Self::new), where a row's columns may be in any order, and repeated. Such a view
+    /// suits only a function that says so.
+    pub fn in_any_order(
+        starts: &'a [usize],
+        columns: &'a [u32],
+        values: &'a [T],
+        n_cols: usize,
+    ) -> Result<Self> {
+        Self::check_starts(starts, columns, values)?;
+        match vectorized!(_simd => columns.iter().fold(0, |most, &column| most.max(column))) {
+            most if most as usize >= n_cols => {
+                malformed(format!("the indices must be within 0..{n_cols}"))
+            }
+            _ => Ok(Self { starts, columns, values, n_cols }),
+        }
+    }
+
+    fn check_starts(starts: &[usize], columns: &[u32], values: &[T]) -> Result<()> {
+        same_size("the number of column indices", columns.len(), values.len())?;
+        if starts.first() != Some(&0) || starts.last() != Some(&values.len()) || !starts.is_sorted()
+        {
+            return malformed("indptr must rise from 0 to the number of stored values".into());
+        }
+        Ok(())
     }
 
     /// The number of rows.
@@ -71,6 +92,10 @@ impl<'a, T> CsrView<'a, T> {
         let span = self.starts[i]..self.starts[i + 1];
         (&self.columns[span.clone()], &self.values[span])
     }
+}
+
+fn malformed<T>(why: String) -> Result<T> {
+    Err(Error::Input(format!("Malformed CSR matrix: {why}.")))
 }
 
 /// Whether the columns of some rows are below `n_cols`, and fail to rise only where a row starts.

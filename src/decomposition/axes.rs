@@ -38,8 +38,11 @@ pub(super) fn suits_lanczos(x: Data, k: usize) -> bool {
 /// The leading eigenpairs of a symmetric matrix: `count` of them, or else all.
 fn leading(matrix: MatrixView<f64>, count: Option<usize>, ctx: Context) -> Result<Spectrum> {
     if let Some(k) = count.filter(|&k| matrix.n_rows() > 8 * k + 128) {
-        let apply =
-            |rows: MatrixView<f64>| linalg::product(Strided::of(rows), Strided::of(matrix), ctx);
+        let apply = |rows: MatrixView<f64>| {
+            let images =
+                linalg::product(Strided::of(matrix), Strided::of(rows.transposed().view()), ctx)?;
+            Ok(images.view().transposed())
+        };
         // Where the spectrum is flat, the whole decomposition is the sooner done.
         if let (spectrum, true) =
             lanczos::leading(matrix.n_rows(), k, matrix.n_rows() / 2, apply, ctx)?

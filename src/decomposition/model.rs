@@ -2,6 +2,7 @@
 
 use std::f64::consts::TAU;
 
+use super::Model;
 use crate::data::Pick;
 use crate::error::{finite_vector, no_overflow, same_size};
 use crate::linear::design::Design;
@@ -11,7 +12,7 @@ use crate::simd::product::Strided;
 use crate::simd::vector::{add_scaled, inner};
 use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, linalg};
 
-/// The parts of a [`Model`](super::Model) that apply it to rows.
+/// The parts of a [`Model`] that apply it to rows.
 #[derive(Debug, Clone, Copy)]
 pub struct Projection<'a> {
     /// The mean of each feature.
@@ -26,7 +27,18 @@ pub struct Projection<'a> {
     pub whiten: bool,
 }
 
-impl Projection<'_> {
+impl<'a> Projection<'a> {
+    /// That of a fitted model.
+    pub fn of(model: &'a Model, whiten: bool) -> Self {
+        let Model { mean, components, variances, noise_variance, .. } = model;
+        Self {
+            mean,
+            components: components.view(),
+            variances,
+            noise_variance: *noise_variance,
+            whiten,
+        }
+    }
     fn check(&self) -> Result<()> {
         same_size("the length of mean_", self.mean.len(), self.components.n_cols())?;
         same_size(

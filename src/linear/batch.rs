@@ -5,7 +5,7 @@ use crate::data::{Pick, typed};
 use crate::float::unit_scale;
 use crate::simd::block::{Block, Reading};
 use crate::simd::product::{Strided, multiply, padded};
-use crate::simd::{Aligned, SimdBase, vectorized};
+use crate::simd::{Aligned, prefetch_line, store, vectorized};
 use crate::{Float, MatrixView};
 
 /// Products for a fixed number of outputs, and fixed weights if there are any.
@@ -108,19 +108,34 @@ impl<C: Float> Operand<C> {
         }
     }
 
-    /// Adds `left` times these rows to `sums`, which has rows of `k`.
-    fn add_product(&self, left: Strided<C>, k: usize, sums: &mut [f64]) {
-        let right =
-            Strided::of(MatrixView::leading(self.values.values(), self.n_rows, self.stride));
-        vectorized!(simd => multiply(simd, left, right, #[inline(always)] |i, j, products| {
-            let (products, sums) = (products.as_slice(), &mut sums[i * k + j..(i + 1) * k]);
-            // A whole vector has a length that the compiler knows.
-            let add = |(sum, product): (&mut f64, &C)| *sum += self.unit * product.f64();
-            match sums.get_mut(..products.len()) {
-                Some(sums) => sums.iter_mut().zip(products).for_each(add),
-                None => sums.iter_mut().zip(products).for_each(add),
+    /// Adds `left` times these rows to `sums`, which has rows of `k`. Meanwhile it asks for some of the
+    /// bytes `ahead`, so that the next batch arrives while this one is multiplied.
+    fn add_product(
+        &self,
+        left: Strided<C>,
+        k: usize,
+        products: &mut Vec<C>,
+        sums: &mut [f64],
+        ahead: &mut &[u8],
+    ) {
+        const AHEAD_BYTES: usize = 256;
+        let stride = self.stride;
+        let right = Strided::of(MatrixView::leading(self.values.values(), self.n_rows, stride));
+        products.resize(products.len().max(left.n_rows * stride), C::zero());
+        vectorized!(simd => {
+            let (products, mut rest) = (&mut products[..], *ahead);
+            multiply(simd, left, right, #[inline(always)] |i, j, vector| {
+                store(vector, &mut products[i * stride + j..]);
+                if let Some((next, later)) = rest.split_first_chunk::<AHEAD_BYTES>() {
+                    next.as_chunks::<64>().0.iter().for_each(|line| prefetch_line(&line[0]));
+                    rest = later;
+                }
+            });
+            *ahead = rest;
+            for (sums, products) in sums.chunks_exact_mut(k).zip(products.chunks_exact(stride)) {
+                sums.iter_mut().zip(products).for_each(|(sum, product)| *sum += self.unit * product.f64());
             }
-        }));
+        });
     }
 }
 
@@ -136,35 +151,42 @@ impl<'a, C: Float> Tiled<'a, C> {
     }
 }
 
-impl<C: Float> Kernel for Tiled<'_, C> {
-    type Scratch = (Block<C>, Operand<C>);
+#[derive(Default)]
+pub(super) struct Space<'a, C: Float> {
+    block: Block<C>,
+    factors: Operand<C>,
+    products: Vec<C>,
+    /// What is likely to be the next batch, and has not been asked for yet.
+    ahead: &'a [u8],
+}
+
+impl<'a, C: Float> Kernel for Tiled<'a, C> {
+    type Scratch = Space<'a, C>;
 
     fn batch(&self) -> usize {
-        if self.design.width() * size_of::<C>() > 4096 { 48 } else { 96 }
+        if self.design.width() * size_of::<C>() > 2048 { 48 } else { 96 }
     }
 
-    fn score(&self, (block, _): &mut Self::Scratch, rows: &Pick, out: &mut [f64]) {
-        block.load(self.design.x, rows, Reading::Dense { origin: self.design.origin, scale: 1.0 });
+    fn score(&self, space: &mut Self::Scratch, rows: &Pick, out: &mut [f64]) {
+        let (Space { block, products, ahead, .. }, x) = (space, self.design.x);
+        block.load(x, rows, Reading::Dense { origin: self.design.origin, scale: 1.0 });
+        let next = rows.get(rows.len() - 1) + 1;
+        *ahead = typed!(x, all => bytemuck::cast_slice(all.values(next..x.n_rows().min(next + rows.len()))));
         if let Some((slopes, intercepts)) = &self.weights {
             for out in out.chunks_exact_mut(self.k) {
                 out.iter_mut()
                     .zip(*intercepts)
                     .for_each(|(out, b)| *out = self.design.constant * b);
             }
-            slopes.add_product(Strided::of(block.dense()), self.k, out);
+            slopes.add_product(Strided::of(block.dense()), self.k, products, out, ahead);
         }
     }
 
-    fn add(
-        &self,
-        (block, operand): &mut Self::Scratch,
-        _: &Pick,
-        factors: &[f64],
-        sums: &mut [f64],
-    ) {
+    fn add(&self, space: &mut Self::Scratch, _: &Pick, factors: &[f64], sums: &mut [f64]) {
         let (slopes, intercepts) = sums.split_at_mut(sums.len() - self.k);
-        operand.pack(factors, self.k);
-        operand.add_product(Strided::of(block.dense()).transposed(), self.k, slopes);
+        space.factors.pack(factors, self.k);
+        let left = Strided::of(space.block.dense()).transposed();
+        space.factors.add_product(left, self.k, &mut space.products, slopes, &mut space.ahead);
         factors.chunks_exact(self.k).for_each(|row| add_to(intercepts, self.design.constant, row));
     }
 }

@@ -39,12 +39,25 @@ macro_rules! with_kernel {
     };
 }
 
-/// An origin inside the data, so that no offset costs digits. A sparse column with gaps needs none:
-/// its zeros keep its spread near its size.
+/// An origin inside the data, so that no offset costs digits. A column with many zeros needs none,
+/// since they keep its spread near its size, and is quicker to multiply with them left as they are.
 pub(crate) fn origin_for(x: Data) -> Vec<f64> {
-    fn of_sparse<T: Float>(x: Data, rows: Rows<T>) -> Vec<f64> {
+    fn of<T: Float>(x: Data, rows: Rows<T>) -> Vec<f64> {
         let (mut origin, sample) = (vec![0.0; x.n_cols()], x.sample());
-        let Rows::Sparse(matrix) = rows else { return x.typical_row() };
+        let Rows::Sparse(matrix) = rows else {
+            let mut zeros = vec![0; x.n_cols()];
+            for &i in &sample {
+                zeros
+                    .iter_mut()
+                    .zip(rows.row(i as usize).values())
+                    .for_each(|(n, v)| *n += usize::from(v.is_zero()));
+            }
+            let levels = x.typical_row().into_iter().zip(zeros);
+            return levels
+                .map(|(level, zeros)| if 8 * zeros > sample.len() { 0.0 } else { level })
+                .collect();
+        };
+        // Only stored values can be shifted.
         let mut full = matrix.row(0).0.to_vec();
         for i in 1..x.n_rows() {
             full.retain(|column| matrix.row(i).0.binary_search(column).is_ok());
@@ -57,7 +70,7 @@ pub(crate) fn origin_for(x: Data) -> Vec<f64> {
         }
         origin
     }
-    typed!(x, rows => of_sparse(x, rows))
+    typed!(x, rows => of(x, rows))
 }
 
 impl<'a> Design<'a> {

@@ -1,28 +1,34 @@
 //! Σ f a aᵀ over weighted rows a of a [`Design`], in one pass and with no copy of it.
 //!
 //! Dense rows are shifted, weighted and packed a batch at a time, and only the tiles on or above the
-//! diagonal are multiplied: n d² / 2 multiply-adds. Sums across batches are in `f64`.
+//! diagonal are multiplied: n d² / 2 multiply-adds. Sums across batches are in `f64`. Where zeros are
+//! common, as in images and one-hot columns, a tile skips the rows in which its own columns are zero.
 
 use super::design::Design;
 use crate::data::{Pick, Row, typed};
 use crate::parallel::chunks;
-use crate::simd::block::{Block, Reading};
+
 use crate::simd::product::{Strided, padded, tile};
-use crate::simd::{Aligned, Simd, SimdBase, lanes, prefetch_all, vectorized};
+use crate::simd::{Aligned, Simd, for_each_where, lanes, prefetch_all, store, vectorized};
 use crate::{Context, Float, Matrix, MatrixView, Result, Rows, memory};
 
 /// Below this share of nonzeros, the pairs of them one by one are quicker than tiles.
 const SPARSE_BELOW: f64 = 0.15;
 
-/// Rows in a batch: two panels of as many fill three quarters of a 32 KiB cache.
+/// Below this share, looking for rows that a tile can skip pays.
+const SKIP_BELOW: f64 = 0.7;
+
+/// Rows in a batch: as many lines of a tile's two operands fit in a 32 KiB cache.
 const BATCH: usize = 128;
 
-/// A panel is this many vectors wide.
-const VECTORS: usize = 3;
+/// A tile is this many values high and two vectors wide. A panel is this many vectors wide, so that
+/// neither side of a tile straddles two.
+const HEIGHT: usize = 6;
 
-/// The rows of a tile, which has to divide the `span` of a panel.
-const fn height(span: usize) -> usize {
-    if span.is_multiple_of(4) { 4 } else { 3 }
+/// The top row and left column of each tile that has a part on or above the diagonal.
+fn tiles(width: usize, breadth: usize) -> impl Iterator<Item = (usize, usize)> {
+    let lefts = (0..width).step_by(breadth);
+    lefts.flat_map(move |j| (0..width.min(j + breadth)).step_by(HEIGHT).map(move |i| (i, j)))
 }
 
 /// Further columns, which go between those of X and the constant.
@@ -57,10 +63,12 @@ impl Design<'_> {
             advice,
         )?;
         let source = Source { design: *self, beside, factor, width };
-        match (self.x.is_sparse() || self.origin.is_none()).then(|| self.x.density()) {
-            Some(density) if density < SPARSE_BELOW => source.by_pairs(rows, density, ctx),
-            _ if self.single => source.by_tiles::<f32>(rows, ctx),
-            _ => source.by_tiles::<f64>(rows, ctx),
+        match self.x.density() {
+            density if density < SPARSE_BELOW && self.x.is_sparse() => {
+                source.by_pairs(rows, density, ctx)
+            }
+            density if self.single => source.by_tiles::<f32>(rows, density < SKIP_BELOW, ctx),
+            density => source.by_tiles::<f64>(rows, density < SKIP_BELOW, ctx),
         }
     }
 }
@@ -81,14 +89,12 @@ impl Source<'_> {
     fn by_pairs(&self, rows: &Pick, density: f64, ctx: Context) -> Result<Matrix<f64>> {
         let (x, width) = (self.design.x, self.width);
         let work = BATCH * ((density * width as f64).powi(2) as usize + x.row_cost());
-        let add = |(block, entries): &mut (Block<f64>, Vec<_>), batch, sums: &mut [f64]| {
-            let batch = rows.slice(batch);
-            block.load(x, &batch, Reading::Nonzeros { scale: 1.0 });
-            for place in 0..batch.len() {
+        let add = |entries: &mut Vec<_>, batch, sums: &mut [f64]| {
+            for i in rows.slice(batch).iter() {
                 entries.clear();
-                self.design.for_each(block.row(place), |j, value| entries.push((j, value)));
-                entries.extend((x.n_cols()..).zip(self.tail(batch.get(place))));
-                let factor = (self.factor)(batch.get(place));
+                typed!(x, x => self.design.for_each(x.row(i), |j, value| entries.push((j, value))));
+                entries.extend((x.n_cols()..).zip(self.tail(i)));
+                let factor = (self.factor)(i);
                 for (first, &(j, value)) in entries.iter().enumerate() {
                     let (sums, scaled) = (&mut sums[j * width..][..width], factor * value);
                     entries[first..].iter().for_each(|&(l, other)| sums[l] += scaled * other);
@@ -99,16 +105,11 @@ impl Source<'_> {
         Matrix::new(ctx.sum(chunks(rows.len(), BATCH), work, width * width, add)?, width, width)
     }
 
-    fn by_tiles<C: Float>(&self, rows: &Pick, ctx: Context) -> Result<Matrix<f64>> {
-        let (width, span) = (self.width, VECTORS * padded::<C>(1));
+    fn by_tiles<C: Float>(&self, rows: &Pick, skips: bool, ctx: Context) -> Result<Matrix<f64>> {
+        let (width, span, breadth) = (self.width, HEIGHT * padded::<C>(1), 2 * padded::<C>(1));
         // Sums are kept tile after tile, in the order in which they are made.
-        let tiles = move || {
-            let starts = (0..width).step_by(span);
-            starts.flat_map(move |j| {
-                (0..width.min(j + span)).step_by(height(span)).map(move |i| (i, j))
-            })
-        };
-        let len = tiles().count() * height(span) * span;
+        let tiles: Vec<_> = tiles(width, breadth).collect();
+        let len = tiles.len() * HEIGHT * breadth;
         let work = BATCH * (len * size_of::<C>() / 32 + width);
         let add = |(panels, row): &mut (Aligned<C>, Vec<C>),
                    batch: std::ops::Range<usize>,
@@ -124,20 +125,17 @@ impl Source<'_> {
                     typed!(self.design.x, x => prefetch_all(x.row(next.get(place)).values()));
                 }
             };
-            vectorized!(simd => match height(span) {
-                4 => add_tiles::<_, C, 4>(simd, panels, batch.len(), width, sums, ahead),
-                _ => add_tiles::<_, C, 3>(simd, panels, batch.len(), width, sums, ahead),
-            });
+            let used = if skips { used_rows(panels, batch.len(), span, width) } else { Vec::new() };
+            vectorized!(simd => add_tiles(simd, panels, batch.len(), &tiles, &used, sums, ahead));
             Ok(())
         };
         let sums = ctx.sum(chunks(rows.len(), BATCH), work, len, add)?;
         let mut upper = Matrix::zeros(width, width, "", "")?;
-        for ((top, left), sums) in tiles().zip(sums.chunks_exact(height(span) * span)) {
-            for (i, sums) in (top..width).zip(sums.chunks_exact(span)) {
-                let columns = left.max(i)..width.min(left + span);
-                let skipped = columns.start - left;
-                upper.row_mut(i)[columns.clone()]
-                    .copy_from_slice(&sums[skipped..][..columns.len()]);
+        for (&(top, left), sums) in tiles.iter().zip(sums.chunks_exact(HEIGHT * breadth)) {
+            let end = width.min(left + breadth);
+            for (i, sums) in (top..end).zip(sums.chunks_exact(breadth)) {
+                upper.row_mut(i)[left.max(i)..end]
+                    .copy_from_slice(&sums[left.max(i) - left..end - left]);
             }
         }
         Ok(upper)
@@ -153,7 +151,7 @@ impl Source<'_> {
         row: &mut [C],
         panels: &mut [C],
     ) {
-        let (d, span) = (self.design.x.n_cols(), VECTORS * lanes::<S, C>());
+        let (d, span) = (self.design.x.n_cols(), HEIGHT * lanes::<S, C>());
         for place in 0..batch.len() {
             let (i, root) = (batch.get(place), (self.factor)(batch.get(place)).sqrt());
             match (x.row(i), self.design.origin) {
@@ -183,33 +181,61 @@ impl Source<'_> {
     }
 }
 
+/// `panels` of `depth` rows of `span` values, from a column on.
+#[inline(always)]
+fn from_column<C>(panels: &[C], depth: usize, span: usize, column: usize) -> &[C] {
+    &panels[column / span * depth * span + column % span..]
+}
+
+/// Some rows of a batch, and their number.
+type RowList = ([u8; BATCH], usize);
+
+/// For each [`HEIGHT`] columns, the rows in which any is not zero.
+fn used_rows<C: Float>(panels: &[C], depth: usize, span: usize, width: usize) -> Vec<RowList> {
+    let mut lists = vec![([0; BATCH], 0); width.div_ceil(HEIGHT)];
+    vectorized!(_simd => for (group, (list, len)) in lists.iter_mut().enumerate() {
+        let values = from_column(panels, depth, span, group * HEIGHT);
+        let is_used = |row: usize| values[row * span..][..HEIGHT].iter().fold(false, |any, v| any | !v.is_zero());
+        for_each_where(depth, is_used, |row| (list[*len], *len) = (row as u8, *len + 1));
+    });
+    lists
+}
+
 /// Adds the products of `panels` of `depth` rows. `ahead` asks for the next batch, a row to a tile.
 #[inline(always)]
-fn add_tiles<S: Simd, C: Float, const HEIGHT: usize>(
+fn add_tiles<S: Simd, C: Float>(
     simd: S,
     panels: &[C],
     depth: usize,
-    width: usize,
+    tiles: &[(usize, usize)],
+    used: &[RowList],
     sums: &mut [f64],
     ahead: impl Fn(usize),
 ) {
-    let (side, span) = (lanes::<S, C>(), VECTORS * lanes::<S, C>());
-    let mut sums = sums.chunks_exact_mut(HEIGHT * span).enumerate();
-    for (panel, right) in panels.chunks_exact(depth * span).enumerate() {
-        for top in (0..width.min((panel + 1) * span)).step_by(HEIGHT) {
-            let Some((count, sums)) = sums.next() else { return };
-            ahead(count);
-            prefetch_all(sums);
-            let values = &panels[top / span * depth * span + top % span..];
-            let left =
-                Strided { values, n_rows: HEIGHT, n_cols: depth, row_step: 1, col_step: span };
-            let products = tile::<S, C, HEIGHT, VECTORS>(simd, left, 0, right, span);
-            for (products, sums) in products.as_flattened().iter().zip(sums.chunks_exact_mut(side))
-            {
-                sums.iter_mut()
-                    .zip(products.as_slice())
-                    .for_each(|(sum, value)| *sum += value.f64());
-            }
+    let (side, span) = (lanes::<S, C>(), HEIGHT * lanes::<S, C>());
+    let mut staged = vec![C::zero(); HEIGHT * 2 * side];
+    for (count, (&(top, left), sums)) in
+        tiles.iter().zip(sums.chunks_exact_mut(HEIGHT * 2 * side)).enumerate()
+    {
+        ahead(count);
+        prefetch_all(sums);
+        let (values, right) =
+            (from_column(panels, depth, span, top), from_column(panels, depth, span, left));
+        let left = Strided { values, n_rows: HEIGHT, n_cols: depth, row_step: 1, col_step: span };
+        let products = match used.get(top / HEIGHT) {
+            Some((list, len)) => tile::<S, C, HEIGHT, 2>(
+                simd,
+                left,
+                0,
+                right,
+                span,
+                list[..*len].iter().map(|&row| row.into()),
+            ),
+            None => tile::<S, C, HEIGHT, 2>(simd, left, 0, right, span, 0..depth),
+        };
+        for (vector, out) in products.as_flattened().iter().zip(staged.chunks_exact_mut(side)) {
+            store(*vector, out);
         }
+        sums.iter_mut().zip(&staged).for_each(|(sum, value)| *sum += value.f64());
     }
 }

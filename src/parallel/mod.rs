@@ -11,6 +11,7 @@
 mod monitor;
 mod pool;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -152,7 +153,7 @@ impl<'a> Context<'a> {
     /// The total of `len` sums, to which `add` adds each of the `batches` at a cost of `work`.
     ///
     /// Runs of batches have sums of their own, which are added up in order. Where the runs end
-    /// depends on the sizes alone, and only a few are held at a time.
+    /// depends on the sizes alone, and only those that finish out of turn are held.
     pub(crate) fn sum<S: Default>(
         self,
         batches: impl ExactSizeIterator<Item = Range<usize>>,
@@ -160,39 +161,33 @@ impl<'a> Context<'a> {
         len: usize,
         add: impl Fn(&mut S, Range<usize>, &mut [f64]) -> Result<()> + Sync,
     ) -> Result<Vec<f64>> {
-        const HELD_VALUES: usize = 1 << 18;
         let batches: Vec<_> = batches.collect();
         let work = batches.len().saturating_mul(work);
         // A run has to be worth the zeroing and adding of its own sums. Two are, sooner than more.
         let worth = |factor: usize| work / (factor * len + WORK_PER_THREAD);
         let n_runs = 1 << worth(128).max(worth(4).min(2)).clamp(1, 128).ilog2();
-        let runs: Vec<_> = batches.chunks(batches.len().div_ceil(n_runs).max(1)).collect();
-        let held = self.threads * (HELD_VALUES / (self.threads * len.max(1))).max(1);
-        let (mut total, mut parts) = (None::<Vec<f64>>, vec![Vec::new(); held.min(runs.len())]);
-        for wave in runs.chunks(held) {
-            self.for_each_with(wave.iter().zip(&mut parts), S::default, |scratch, (run, sums)| {
-                if sums.is_empty() {
-                    *sums = memory::zeroed(
-                        1,
-                        len,
-                        "A table of sums",
-                        "Use fewer features or classes.",
-                    )?;
-                } else {
+        let (runs, total) =
+            (batches.chunks(batches.len().div_ceil(n_runs).max(1)), Mutex::new(InOrder::default()));
+        self.for_each_with(runs.enumerate(), S::default, |scratch, (place, run)| {
+            let spare = lock(&total).spare.pop();
+            let mut sums = match spare {
+                Some(mut sums) => {
                     sums.fill(0.0);
+                    sums
                 }
-                run.iter().try_for_each(|batch| {
-                    add(scratch, batch.clone(), sums).and_then(|()| self.check())
-                })
-            })?;
-            for part in &mut parts[..wave.len()] {
-                match &mut total {
-                    Some(total) => vector::add_scaled(total, 1.0, part),
-                    None => total = Some(std::mem::take(part)),
+                None => {
+                    memory::zeroed(1, len, "A table of sums", "Use fewer features or classes.")?
                 }
+            };
+            for batch in run {
+                add(scratch, batch.clone(), &mut sums)?;
+                self.check()?;
             }
-        }
-        Ok(total.unwrap_or_else(|| vec![0.0; len]))
+            lock(&total).add(place, sums);
+            Ok(())
+        })?;
+        let sums = lock(&total).sums.take();
+        Ok(sums.unwrap_or_else(|| vec![0.0; len]))
     }
 
     /// Runs `work` here and on `threads - 1` helpers, and goes on polling the monitor until the
@@ -219,6 +214,30 @@ impl<'a> Context<'a> {
                 }
             }
         });
+    }
+}
+
+/// Adds up parts in the order of their places, whatever the order in which they come.
+#[derive(Default)]
+struct InOrder {
+    sums: Option<Vec<f64>>,
+    added: usize,
+    waiting: BTreeMap<usize, Vec<f64>>,
+    spare: Vec<Vec<f64>>,
+}
+
+impl InOrder {
+    fn add(&mut self, place: usize, part: Vec<f64>) {
+        self.waiting.insert(place, part);
+        while let Some(part) = self.waiting.remove(&self.added) {
+            self.added += 1;
+            if let Some(sums) = &mut self.sums {
+                vector::add_scaled(sums, 1.0, &part);
+                self.spare.push(part);
+            } else {
+                self.sums = Some(part);
+            }
+        }
     }
 }
 

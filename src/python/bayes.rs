@@ -22,11 +22,12 @@ impl Batch<'_> {
     fn run(
         &self,
         py: Python,
+        is_ordered: bool,
         runner: Runner,
         job: impl FnOnce(&Labelled, Context) -> crate::Result<Matrix<f64>> + Send,
     ) -> PyResult<Statistics> {
         let (x, labels, k, weights) =
-            (self.0.data()?, values(&self.1)?, self.2, optional(&self.3)?);
+            (self.0.data_if(is_ordered)?, values(&self.1)?, self.2, optional(&self.3)?);
         runner.run(py, |ctx| {
             let rows = Labelled::new(x, labels, k, weights)?;
             Ok((job(&rows, ctx)?, Array(rows.class_totals().to_vec())))
@@ -94,7 +95,7 @@ pub(super) fn gaussian_statistics(
     batch: Batch,
     runner: Runner,
 ) -> PyResult<Statistics> {
-    batch.run(py, runner, |rows, ctx| {
+    batch.run(py, true, runner, |rows, ctx| {
         let cells = gaussian::statistics(rows, ctx)?;
         let (k, d) = (cells.n_rows(), cells.n_cols());
         Matrix::new(cells.into_values().into_flattened(), k, 3 * d)
@@ -139,7 +140,7 @@ pub(super) fn count_statistics(
     event: Event,
     runner: Runner,
 ) -> PyResult<Statistics> {
-    batch.run(py, runner, |rows, ctx| counts::statistics(rows, event, ctx))
+    batch.run(py, event != Event::Count, runner, |rows, ctx| counts::statistics(rows, event, ctx))
 }
 
 #[pyfunction]
@@ -194,7 +195,7 @@ pub(super) fn category_statistics(
     runner: Runner,
 ) -> PyResult<Statistics> {
     let count = if pairs { aode::statistics } else { categorical::statistics };
-    batch.run(py, runner, |rows, ctx| count(rows, &levels, ctx))
+    batch.run(py, true, runner, |rows, ctx| count(rows, &levels, ctx))
 }
 
 #[pyfunction]

@@ -63,16 +63,23 @@ impl<'py> FromPyObject<'_, 'py> for Samples<'py> {
 
 impl Samples<'_> {
     pub fn data(&self) -> PyResult<Data<'_>> {
+        self.data_if(true)
+    }
+
+    /// For a function that takes a sparse row's columns in any order, unless `is_ordered`.
+    pub fn data_if(&self, is_ordered: bool) -> PyResult<Data<'_>> {
         fn csr<'a, T: Element>(
             (data, indices, indptr, n_cols): &'a CsrParts<T>,
+            is_ordered: bool,
         ) -> PyResult<CsrView<'a, T>> {
-            Ok(CsrView::new(values(indptr)?, values(indices)?, values(data)?, *n_cols)?)
+            let view = if is_ordered { CsrView::new } else { CsrView::in_any_order };
+            Ok(view(values(indptr)?, values(indices)?, values(data)?, *n_cols)?)
         }
         Ok(match self {
             Self::DenseF32(array) => matrix(array)?.into(),
             Self::DenseF64(array) => matrix(array)?.into(),
-            Self::SparseF32(parts) => csr(parts)?.into(),
-            Self::SparseF64(parts) => csr(parts)?.into(),
+            Self::SparseF32(parts) => csr(parts, is_ordered)?.into(),
+            Self::SparseF64(parts) => csr(parts, is_ordered)?.into(),
         })
     }
 }

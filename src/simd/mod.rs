@@ -189,19 +189,25 @@ pub(crate) fn prefetch<T>(values: &[T]) {
 /// Asks for all of `values` to be brought into cache.
 #[inline(always)]
 pub(crate) fn prefetch_all<T>(values: &[T]) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in (0..size_of_val(values) + 63).step_by(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        let last = size_of_val(values).saturating_sub(1);
-        #[allow(unsafe_code)]
-        // SAFETY: a prefetch reads nothing that the program can see, and SSE is part of x86-64.
-        unsafe {
-            _mm_prefetch::<_MM_HINT_T0>(
-                values.as_ptr().cast::<i8>().wrapping_add(offset.min(last)),
-            );
-        }
+    for line in values.chunks((64 / size_of::<T>()).max(1)) {
+        prefetch_line(&line[0]);
     }
-    let _ = values;
+    if let Some(last) = values.last() {
+        prefetch_line(last);
+    }
+}
+
+/// Asks for the cache line that holds `value`.
+#[inline(always)]
+pub(crate) fn prefetch_line<T>(value: &T) {
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unsafe_code)]
+    // SAFETY: a prefetch reads nothing that the program can see, and SSE is part of x86-64.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast());
+    }
+    let _ = value;
 }
 
 /// A growable buffer that starts on a cache line, so that no vector straddles two.

@@ -41,7 +41,8 @@ impl<'a, T> Strided<'a, T> {
 }
 
 /// `HEIGHT` rows of `left` from the `first`, times the first `WIDTH` vectors of each row of `right`,
-/// whose rows are `right_step` apart. Past the end of `left`, its last row is repeated.
+/// whose rows are `right_step` apart. Past the end of `left`, its last row is repeated. Only the
+/// columns of `left` in `steps` count, so those of zeros may be left out.
 #[inline(always)]
 pub(crate) fn tile<S: Simd, T: Float, const HEIGHT: usize, const WIDTH: usize>(
     simd: S,
@@ -49,6 +50,7 @@ pub(crate) fn tile<S: Simd, T: Float, const HEIGHT: usize, const WIDTH: usize>(
     first: usize,
     right: &[T],
     right_step: usize,
+    steps: impl Iterator<Item = usize>,
 ) -> [[Vector<S, T>; WIDTH]; HEIGHT] {
     let (side, depth) = (lanes::<S, T>(), left.n_cols);
     let mut sums = [[splat(simd, T::zero()); WIDTH]; HEIGHT];
@@ -61,7 +63,8 @@ pub(crate) fn tile<S: Simd, T: Float, const HEIGHT: usize, const WIDTH: usize>(
     }
     assert!(starts[HEIGHT - 1] + (depth - 1) * left.col_step < left.values.len());
     assert!((depth - 1) * right_step + WIDTH * side <= right.len());
-    for step in 0..depth {
+    for step in steps {
+        let step = step.min(depth - 1);
         let mut vectors = [splat(simd, T::zero()); WIDTH];
         for (v, vector) in vectors.iter_mut().enumerate() {
             let at = step * right_step + v * side;
@@ -93,16 +96,12 @@ pub(crate) fn multiply<S: Simd, T: Float>(
 ) {
     debug_assert!(right.col_step == 1 && left.n_cols == right.n_rows);
     let side = lanes::<S, T>();
-    // An odd number of vectors ends in three, since one alone would wait on its loads.
-    let vectors = right.n_cols / side;
-    let paired = if vectors % 2 == 1 { vectors.saturating_sub(3) } else { vectors };
-    for vector in (0..paired).step_by(2) {
-        strip::<S, T, 6, 2>(simd, left, right, vector * side, &mut last_step);
+    // Four rows by three vectors would need all sixteen registers of AVX2, and spills.
+    for column in (0..right.n_cols / (2 * side)).map(|pair| 2 * side * pair) {
+        strip::<S, T, 6, 2>(simd, left, right, column, &mut last_step);
     }
-    match vectors - paired {
-        3 => strip::<S, T, 4, 3>(simd, left, right, paired * side, &mut last_step),
-        1 => strip::<S, T, 8, 1>(simd, left, right, 0, &mut last_step),
-        _ => {}
+    if right.n_cols / side % 2 == 1 {
+        strip::<S, T, 8, 1>(simd, left, right, right.n_cols - side, &mut last_step);
     }
 }
 
@@ -115,13 +114,18 @@ fn strip<S: Simd, T: Float, const HEIGHT: usize, const WIDTH: usize>(
     last_step: &mut impl FnMut(usize, usize, Vector<S, T>),
 ) {
     for first in (0..left.n_rows).step_by(HEIGHT) {
-        let sums =
-            tile::<S, T, HEIGHT, WIDTH>(simd, left, first, &right.values[column..], right.row_step);
-        for (i, sums) in sums.into_iter().enumerate() {
-            if first + i < left.n_rows {
-                for (v, sum) in sums.into_iter().enumerate() {
-                    last_step(first + i, column + v * lanes::<S, T>(), sum);
-                }
+        let sums = tile::<S, T, HEIGHT, WIDTH>(
+            simd,
+            left,
+            first,
+            &right.values[column..],
+            right.row_step,
+            0..left.n_cols,
+        );
+        // By reference: an array's own iterator copies the tile through misaligned memory.
+        for (i, sums) in sums.iter().enumerate().take(left.n_rows - first) {
+            for (v, &sum) in sums.iter().enumerate() {
+                last_step(first + i, column + v * lanes::<S, T>(), sum);
             }
         }
     }

@@ -32,7 +32,8 @@ class _CountModel(NaiveBayes):
         return _core.bayes_log_shares(self.feature_count_, alphas)
 
     def _summarise(self, batch: Batch) -> tuple[Any, Array]:
-        batch = batch._replace(X=_input.to_core(batch.X))
+        # CountVectorizer leaves its rows unsorted, and sorting takes ten times as long as counting.
+        batch = batch._replace(X=_input.to_core(batch.X, ordered=self._event() != "count"))
         return _core.count_statistics(batch, self._event(), runner())
 
     def _derive(self) -> None:

@@ -18,6 +18,9 @@ use crate::{Context, Error, Matrix, Result};
 /// The most values in the blocks of a preconditioner.
 const BLOCK_VALUES: usize = 1 << 25;
 
+/// Up to this many columns, blocks cost no more than a few passes over the data.
+const CHEAP_WIDTH: usize = 128;
+
 /// The most weights for which coordinate descent is given the whole Hessian.
 const HELD_WEIGHTS: usize = 1024;
 
@@ -27,10 +30,13 @@ enum Preconditioner {
 }
 
 impl Preconditioner {
-    fn new(loss: &impl Loss, penalty: Penalty, ctx: Context) -> Result<Self> {
+    /// With `is_easy`, the diagonal has served so far, and blocks that are dear are not made.
+    fn new(loss: &impl Loss, penalty: Penalty, is_easy: bool, ctx: Context) -> Result<Self> {
         let (k, width) = (loss.k(), loss.width());
-        if !loss.holds_hessian() || k * width * width > BLOCK_VALUES {
-            let mut diagonal = Diagonal::new(loss.moments()?, k, penalty.len < k * width);
+        let is_dear = width > CHEAP_WIDTH && penalty.l2 > 0.0;
+        if (is_easy && is_dear) || !loss.holds_hessian() || k * width * width > BLOCK_VALUES {
+            let mut diagonal =
+                Diagonal::new(loss.moments(is_easy && is_dear)?, k, penalty.len < k * width);
             // Mostly the identity, as Hsia, Chiang and Lin (2018) advise: the bare diagonal can slow sparse data.
             for (place, curvature) in diagonal.curvatures.iter_mut().enumerate() {
                 *curvature = penalty.on(place).1 + 0.01 * *curvature;
@@ -79,16 +85,66 @@ impl Preconditioner {
     }
 }
 
-/// Solves (H + l2) step = -gradient, the more exactly the less of the objective is `remaining`.
-pub(super) fn smooth_step(
+/// Steps under a smooth penalty, with a preconditioner that is kept while it serves.
+pub(super) struct Smooth {
+    penalty: Penalty,
+    /// With the objective at which it was made.
+    preconditioner: Option<(f64, Preconditioner)>,
+    is_easy: bool,
+}
+
+impl Smooth {
+    /// The fall in the objective that makes a preconditioner stale. On Fashion-MNIST, anything from
+    /// 0.05 to 0.3 did about as well.
+    const STALE: f64 = 0.2;
+
+    /// The products in which an easy problem gains each factor of ten.
+    const EASY_PRODUCTS: f64 = 4.0;
+
+    pub fn new(penalty: Penalty) -> Self {
+        Self { penalty, preconditioner: None, is_easy: true }
+    }
+
+    /// On a tail, the Hessian changes though the objective does not.
+    pub fn step(
+        &mut self,
+        loss: &impl Loss,
+        gradient: &[f64],
+        objective: f64,
+        remaining: f64,
+        is_on_tail: bool,
+        ctx: Context,
+    ) -> Result<Vec<f64>> {
+        let kept = self
+            .preconditioner
+            .take()
+            .filter(|(then, _)| then - objective < Self::STALE * objective && !is_on_tail);
+        let fresh = match kept {
+            Some(kept) => kept,
+            None => (objective, Preconditioner::new(loss, self.penalty, self.is_easy, ctx)?),
+        };
+        let slack = remaining.sqrt().clamp(1e-4, 0.1);
+        let (step, products) = smooth_step(loss, &fresh.1, gradient, self.penalty, slack, ctx)?;
+        if self.is_easy && products as f64 > -Self::EASY_PRODUCTS * slack.log10() {
+            self.is_easy = false;
+        } else {
+            self.preconditioner = Some(fresh);
+        }
+        Ok(step)
+    }
+}
+
+/// Solves (H + l2) step = -gradient, until about the share `slack` of its gain is left.
+/// Also returns the products that it took.
+fn smooth_step(
     loss: &impl Loss,
+    preconditioner: &Preconditioner,
     gradient: &[f64],
     penalty: Penalty,
-    remaining: f64,
+    slack: f64,
     ctx: Context,
-) -> Result<Vec<f64>> {
-    let (k, preconditioner) = (loss.k(), Preconditioner::new(loss, penalty, ctx)?);
-    let slack = remaining.sqrt().clamp(1e-4, 0.1);
+) -> Result<(Vec<f64>, usize)> {
+    let k = loss.k();
     let product = |direction: &[f64]| {
         let mut image = loss.product(direction)?;
         penalty.add_slope(direction, &mut image);
@@ -96,7 +152,9 @@ pub(super) fn smooth_step(
     };
     // The size tells what is left only as well as the preconditioner knows the Hessian, so the gains
     // must have tailed off as well (Nash and Sofer, 1990).
+    let mut steps = 0;
     let is_done = |now: &Progress| {
+        steps = now.steps;
         let has_slowed = now.steps as f64 * now.last_gain <= 0.5 * now.gain;
         now.size <= slack * now.gain * if has_slowed { 1.0 } else { 1e-3 }
             || now.steps >= (2 * gradient.len() + 10).min(2000)
@@ -105,7 +163,13 @@ pub(super) fn smooth_step(
     if k > 1 {
         centre(&mut downhill, k);
     }
-    conjugate::solve(downhill, product, |residual| preconditioner.solve(residual, k, ctx), is_done)
+    let step = conjugate::solve(
+        downhill,
+        product,
+        |residual| preconditioner.solve(residual, k, ctx),
+        is_done,
+    )?;
+    Ok((step, steps))
 }
 
 /// The upper triangle of the Hessian, in the order of the weights.

@@ -40,8 +40,8 @@ pub(crate) trait Loss: Sync {
     /// `rough` one may come from a sample of the rows.
     fn block(&self, scores: (usize, usize), rough: bool, ctx: Context) -> Result<Matrix<f64>>;
 
-    /// [`Design::moments`] under each score's own curvature.
-    fn moments(&self) -> Result<Vec<f64>>;
+    /// [`Design::moments`] under each score's own curvature, and if `rough` perhaps from a sample.
+    fn moments(&self, rough: bool) -> Result<Vec<f64>>;
 
     /// The Hessian, a column of the design at a time.
     fn by_columns(&mut self) -> Result<Columns<'_>>;
@@ -212,18 +212,23 @@ impl Loss for Local<'_> {
         let mut factors: Vec<f64> = (0..n).map(|i| self.curvature(i, scores)).collect();
         // Some rows for each column, or as many as cost what a few passes over all of them do.
         let count =
-            if rough && !self.design.x.is_sparse() { (6 * width).max(32 * n / width) } else { n };
+            if rough && !self.design.x.is_sparse() { (4 * width).max(32 * n / width) } else { n };
         let rows = Self::thin(&mut factors, count);
         self.design.gram(&Pick::List(&rows), None, &|i| factors[i], ctx)
     }
 
-    fn moments(&self) -> Result<Vec<f64>> {
-        self.design.moments(
-            &self.rows(),
-            self.k,
-            &|i, class| self.curvature(i, (class, class)),
-            self.ctx,
-        )
+    fn moments(&self, rough: bool) -> Result<Vec<f64>> {
+        const SAMPLE: usize = 512;
+        // A sample of sparse rows would miss most columns.
+        let (n, x) = (self.labels.len(), self.design.x);
+        let step = if rough && !x.is_sparse() && self.weights.list().is_none() {
+            n.div_ceil(SAMPLE)
+        } else {
+            1
+        };
+        let rows: Vec<u32> = (0..n as u32).step_by(step).collect();
+        let factor = |i, class| step as f64 * self.curvature(i, (class, class));
+        self.design.moments(&Pick::List(&rows), self.k, &factor, self.ctx)
     }
 
     fn by_columns(&mut self) -> Result<Columns<'_>> {

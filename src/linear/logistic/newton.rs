@@ -5,7 +5,7 @@
 //! loss is on an exponential tail, and the search goes further. A tail that goes on falling when
 //! there is nothing left to gain has no end: the classes are separable.
 
-use super::direction::{proximal_step, smooth_step};
+use super::direction::{Smooth, proximal_step};
 use super::softmax::centre;
 use super::{Loss, Outcome, Params};
 use crate::data::median;
@@ -75,13 +75,13 @@ pub(super) fn solve(
     no_overflow("The loss", &[objective])?;
     let (first, mut curve, mut outcome, mut remaining) =
         (objective, Vec::new(), Outcome::Stopped, 1f64);
-    let mut has_settled = false;
+    let (mut smooth, mut is_on_tail, mut has_settled) = (Smooth::new(penalty), false, false);
     while curve.len() < params.max_iter && outcome == Outcome::Stopped {
         let mut gradient = loss.gradient()?;
         penalty.add_slope(&weights, &mut gradient);
         let direction = match penalty.l1 > 0.0 {
             true => proximal_step(loss, &gradient, &weights, penalty, &mut rng, ctx)?,
-            false => smooth_step(loss, &gradient, penalty, remaining, ctx)?,
+            false => smooth.step(loss, &gradient, objective, remaining, is_on_tail, ctx)?,
         };
         no_overflow("A Newton step", &direction)?;
         loss.aim(&direction)?;
@@ -99,12 +99,13 @@ pub(super) fn solve(
         let gained = objective - line.go_to(1.0)?;
         // With no penalty the objective may tend to zero, and is no measure of a gain.
         let negligible = NEGLIGIBLE * if penalty.is_none() { first } else { objective };
+        is_on_tail = gained > TAIL * promised && penalty.l1 == 0.0;
         if promised <= HIDDEN * objective {
             outcome = Outcome::Converged;
             if gained < -HIDDEN * objective {
                 line.go_to(0.0)?;
             }
-        } else if gained > TAIL * promised && penalty.l1 == 0.0 {
+        } else if is_on_tail {
             // One wild value can make a tail of its own, beyond which the other rows have much to
             // gain. A plain step comes first, to leave nothing but the tail in the direction.
             if promised > negligible {
