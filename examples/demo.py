@@ -43,15 +43,22 @@ MODELS = [
     ("decomposition.PCA", {"n_components": 10}, "digits"),
     ("naive_bayes.GaussianNB", {}, "breast cancer"),
     ("naive_bayes.MultinomialNB", {}, "digits"),
+    ("neural_network.MLPClassifier", {"learning_rate_init": 0.01, "random_state": 0}, "digits"),
+    ("neural_network.BernoulliRBM", {"n_components": 64, "random_state": 0}, "digits"),
 ]
 
 
 def evaluate(model, X, y):
-    """Accuracy or R² on held-out rows; a clustering's agreement with y; the variance kept."""
+    """Seconds, and a score: accuracy or R² on held-out rows; a clustering's agreement with y; the
+    variance that PCA keeps; an RBM's pseudo-likelihood."""
     if hasattr(model, "n_components"):
         start = time.perf_counter()
         model.fit_transform(X)
-        return time.perf_counter() - start, model.explained_variance_ratio_.sum()
+        seconds, shares = (
+            time.perf_counter() - start,
+            getattr(model, "explained_variance_ratio_", None),
+        )
+        return seconds, model.score_samples(X).mean() if shares is None else shares.sum()
     if is_clusterer(model):
         start = time.perf_counter()
         clusters = model.fit_predict(X)
@@ -78,6 +85,15 @@ def main():
             f"{estimator:26}{name:15}{our_score:8.3f}{their_score:9.3f}"
             f"{1000 * ours:10.1f}{1000 * theirs:9.1f}{theirs / ours:7.1f}x"
         )
+    dream(data["digits"][0])
+
+
+def dream(digits):
+    """A belief network has no counterpart. Prints some digits that it makes up."""
+    drawn = mlrs.DeepBeliefNetwork((128, 128), random_state=0).fit(digits).sample(6)
+    print("\nDreamt by a DeepBeliefNetwork:")
+    for row in drawn.reshape(-1, 8, 8).transpose(1, 0, 2):
+        print("".join(2 * " .+#"[min(int(4 * value), 3)] for value in row.ravel()))
 
 
 if __name__ == "__main__":

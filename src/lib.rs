@@ -37,12 +37,14 @@ pub mod linear;
 mod memory;
 mod metric;
 pub mod neighbors;
+pub mod neural;
 mod pairwise;
 mod parallel;
 #[cfg(feature = "python")]
 mod python;
 mod rng;
 pub mod simd;
+pub mod softmax;
 pub mod svm;
 pub mod tree;
 

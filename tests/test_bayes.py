@@ -216,3 +216,12 @@ def test_errors_name_the_cause():
     ]:
         with pytest.raises(ValueError, match=message):
             model.fit(X, [0, 1])
+
+
+@pytest.mark.parametrize("cls", [CategoricalNB, AODE])
+def test_any_value_may_be_a_category(cls):
+    hashes = np.array([[2**60], [2**60 + 1]])
+    days = pd.DataFrame({"day": pd.to_datetime(["2020-01-01", "2020-01-02"])})
+    for X in hashes, pd.DataFrame(hashes), pl.DataFrame(hashes), hashes.tolist(), days:
+        assert cls().fit(X, [0, 1]).predict(X).tolist() == [0, 1]
+    assert_allclose(cls().fit([[0], [1]], [0, 1]).predict_proba([["a"], [1]])[:, 1], [1 / 2, 2 / 3])

@@ -214,3 +214,10 @@ def test_tall_data_is_not_copied(run_script):
             print(peak_during(lambda: model.fit(X, y)))
     """)
     assert max(map(float, peaks.split())) < 25  # of 153 MiB
+
+
+def test_wide_sparse_data_in_uneven_units_gets_the_same_fit(rng):
+    X, y = sparse.random_array((3000, 1200), density=0.005, rng=rng), rng.normal(size=3000)
+    uneven = X * 10 ** rng.uniform(-3, 3, 1200)
+    even, found = (LinearRegression().fit(A, y).predict(A) for A in (X, uneven))
+    assert_allclose(found, even, atol=1e-6)

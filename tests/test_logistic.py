@@ -103,6 +103,15 @@ def test_separable_classes_are_named(rng):
         assert np.isfinite(model.predict_log_proba(rows)).all()
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_a_column_that_separates_its_own_rows_is_noticed(seed):
+    rng = np.random.default_rng(seed)
+    X, y = overlapping(rng, d=2)
+    X[:, 1] = (2 * y - 1) * abs(X[:, 1]) * (rng.random(len(y)) < 0.2)
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        LogisticRegression(C=np.inf).fit(X, y)
+
+
 @pytest.mark.parametrize("C", [1, np.inf])
 @pytest.mark.parametrize("value", [1e4, 1e9, 1e12])
 def test_one_wild_value_is_neither_separation_nor_the_end(rng, C, value):
@@ -193,3 +202,22 @@ def test_probabilities_keep_their_digits_in_the_tails():
     expected = special.log_expit(np.column_stack([-scores, scores]))
     assert_allclose(model.predict_log_proba(X), expected, rtol=1e-13, atol=1e-250)
     assert_allclose(model.predict_proba(X), np.exp(expected), rtol=1e-13)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(10, 0), (1, 1e4)])
+def test_a_warm_start_that_is_far_off_is_dropped(scale, shift):
+    X, y = datasets.load_breast_cancer(return_X_y=True)
+    moved = scale * X + shift
+    warm = LogisticRegression(warm_start=True).fit(X, y).fit(moved, y)
+    assert_allclose(warm.coef_, LogisticRegression().fit(moved, y).coef_)
+
+
+@pytest.mark.parametrize(
+    "params", [{"C": 1e4}, {"C": 100, "solver": "liblinear"}, {"C": 100, "fit_intercept": False}]
+)
+@pytest.mark.parametrize("l1_ratio", [1, 0.5])
+def test_l1_converges_on_correlated_raw_columns(params, l1_ratio):
+    X, y = datasets.load_breast_cancer(return_X_y=True)
+    model = LogisticRegression(l1_ratio=l1_ratio, **params).fit(X, y)
+    assert model.n_iter_ < 25
+    assert model.solver == "liblinear" or violation(model, X, y) < 1e-6

@@ -132,3 +132,9 @@ def test_errors_name_the_cause(rng):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_a_timestamp_beside_sparse_columns_does_not_hide_them(rng):
+    X = sparse.random_array((900, 560), density=0.02, rng=rng)
+    X = sparse.hstack([X, 1.7e9 + 1e7 * rng.normal(size=(900, 1))], format="csr")
+    assert_allclose(PCA(3).fit(X).explained_variance_, naive(X.toarray(), 3)[0], rtol=1e-6)

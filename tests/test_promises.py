@@ -29,6 +29,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks, get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
+pytestmark = pytest.mark.filterwarnings("ignore:X has values outside")
+
 BY_NAME = {entry.name: entry for entry in ESTIMATORS}
 
 

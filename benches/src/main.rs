@@ -8,6 +8,7 @@ mod hierarchy;
 mod kmeans;
 mod linear;
 mod neighbors;
+mod neural;
 mod svm;
 mod trees;
 
@@ -49,6 +50,7 @@ criterion_group!(
     neighbors::bench,
     hierarchy::bench,
     trees::bench,
-    linear::bench
+    linear::bench,
+    neural::bench
 );
 criterion_main!(benches);

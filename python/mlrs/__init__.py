@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from mlrs.linear_model import *  # noqa: F403
     from mlrs.naive_bayes import *  # noqa: F403
     from mlrs.neighbors import *  # noqa: F403
+    from mlrs.neural_network import *  # noqa: F403
     from mlrs.svm import *  # noqa: F403
     from mlrs.tree import *  # noqa: F403
 
@@ -43,6 +44,7 @@ _ESTIMATORS = {
         "MultinomialNB",
     ],
     "neighbors": ["KDTree", "KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors"],
+    "neural_network": ["BernoulliRBM", "DeepBeliefNetwork", "MLPClassifier", "MLPRegressor"],
     "svm": ["SVC", "SVR", "LinearSVC"],
     "tree": ["C45Classifier", "DecisionTreeClassifier", "DecisionTreeRegressor", "ID3Classifier"],
 }

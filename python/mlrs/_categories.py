@@ -82,6 +82,30 @@ def refuse_infinity(table: Array, first_column: int = 0) -> None:
         raise ValueError(f"Input X contains infinity. The first is in {place}.")
 
 
+def is_plain(X: Table) -> bool:
+    """Whether X holds only numbers, which float64 keeps apart."""
+    if sparse.issparse(X):
+        return True
+    X = X if hasattr(X, "columns") else np.asarray(X)
+    if _is_raw(X):
+        return False
+    parts = [X] if isinstance(X, np.ndarray) else _series(X)
+    wide = (np.asarray(part) for part in parts if str(part.dtype).lower().endswith("int64"))
+    return not any(
+        part.size and max(int(part.max()), -int(part.min())) > 2**53
+        for part in wide
+        if part.dtype.kind in "iu"
+    )
+
+
+def _series(frame: Table) -> list[Any]:
+    return (
+        [column for _, column in frame.items()]
+        if hasattr(frame, "items")
+        else list(frame.get_columns())
+    )
+
+
 def _may_hold_booleans(X: Table) -> bool:
     if isinstance(X, list | tuple):
         return True
@@ -133,7 +157,7 @@ def _columns(estimator: Any, X: Table, *, reset: bool) -> list[Any]:
         if X.dtype.kind == "c":
             raise ValueError("Complex data not supported")
         return list(X.T)
-    return [column for _, column in X.items()] if hasattr(X, "items") else X.get_columns()
+    return _series(X)
 
 
 def _cells(column: Any) -> list[Any]:

@@ -224,6 +224,19 @@ def sample_weights(sample_weight: Any, n_rows: int) -> Array | None:
     return contiguous(weights)
 
 
+def with_class_weights(
+    class_weight: Mapping[Any, float] | str | None,
+    classes: Array,
+    codes: Array,
+    weights: Array | None,
+) -> Array | None:
+    """Each row's weight, times that of its class."""
+    if class_weight is None:
+        return weights
+    factors: Array = class_weights(class_weight, classes, codes, weights)[codes]
+    return factors if weights is None else factors * weights
+
+
 def class_weights(
     class_weight: Mapping[Any, float] | str | None,
     classes: Array,

@@ -147,7 +147,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.n_samples_ = self.n_samples_seen_ = found["n_samples"]
         self.n_components_ = len(self.components_)
         if not found["converged"]:
-            warn("PCA's search for the leading components did not converge. Use svd_solver='full'.")
+            warn(
+                "PCA could not resolve the least of the variances asked for. Scale the columns, "
+                "ask for fewer components, or use svd_solver='full'."
+            )
         return self
 
     def _parts(self) -> tuple[Any, ...]:

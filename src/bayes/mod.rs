@@ -13,8 +13,8 @@ use std::ops::Range;
 
 use crate::data::Weights;
 use crate::error::same_size;
-use crate::linear::logistic::normalise;
 use crate::parallel::{chunks, rows_per_task};
+use crate::softmax::normalise;
 use crate::{Context, Data, Error, Matrix, MatrixView, Result};
 
 /// Weighted rows, each of a class.

@@ -140,6 +140,8 @@ impl Axes {
         let (spectrum, converged) = lanczos::leading(d, k, 200 * k + 20_000, apply, ctx)?;
         let errors =
             vec![spectrum.values.first().map_or(0.0, |greatest| EIGEN_ERROR * greatest); k];
+        let converged = converged
+            && spectrum.values.iter().zip(&errors).all(|(value, error)| *error <= 1e-4 * value);
         let spreads = scatter.iter().map(|squares| squares.sqrt()).collect();
         Ok(Self {
             n_rows: n,

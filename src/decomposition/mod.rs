@@ -24,6 +24,9 @@ use crate::linear::scatter::{Sample, Scatter};
 use crate::{Context, Data, Error, Matrix, Result};
 use axes::Axes;
 
+/// The most n d min(n, d) for which a dense route makes up for what Lanczos's method cannot resolve.
+const DENSE_WORK: f64 = 2e11;
+
 /// How many components to keep.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Components {
@@ -71,7 +74,7 @@ pub struct Model {
     pub feature_variances: Vec<f64>,
     /// The number of rows.
     pub n_rows: usize,
-    /// Whether Lanczos's method, if it was used, reached its tolerance.
+    /// Whether Lanczos's method, if it was used, found four digits of every variance.
     pub converged: bool,
     /// What later rows can be merged with, if it was formed and is small.
     pub scatter: Option<Scatter>,
@@ -105,9 +108,15 @@ impl Components {
 pub fn fit(x: Data, params: &Params, ctx: Context) -> Result<Model> {
     let (sample, n, d) = (Sample::new(x, None, None, ctx)?, x.n_rows(), x.n_cols());
     params.components.check(n, d)?;
+    x.check_scale()?;
     if !params.full_svd {
         if let Some(k) = params.components.count().filter(|&k| axes::suits_lanczos(x, k)) {
-            return Axes::of_data(x, k, ctx)?.into_model(params.components);
+            let axes = Axes::of_data(x, k, ctx)?;
+            if axes.resolves(params.components)
+                || n as f64 * d as f64 * n.min(d) as f64 > DENSE_WORK
+            {
+                return axes.into_model(params.components);
+            }
         }
         let precisions: &[bool] =
             if x.is_single() && !x.is_sparse() { &[true, false] } else { &[false] };

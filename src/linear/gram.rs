@@ -9,7 +9,7 @@ use crate::data::{Pick, Row, typed};
 use crate::parallel::chunks;
 
 use crate::simd::product::{Strided, padded, tile};
-use crate::simd::{Aligned, Simd, for_each_where, lanes, prefetch_all, store, vectorized};
+use crate::simd::{Aligned, Simd, for_each_where, lanes, prefetch_all, splat, store, vectorized};
 use crate::{Context, Float, Matrix, MatrixView, Result, Rows, memory};
 
 /// Below this share of nonzeros, the pairs of them one by one are quicker than tiles.
@@ -213,6 +213,7 @@ fn add_tiles<S: Simd, C: Float>(
     ahead: impl Fn(usize),
 ) {
     let (side, span) = (lanes::<S, C>(), HEIGHT * lanes::<S, C>());
+    let zeros = [[splat(simd, C::zero()); 2]; HEIGHT];
     let mut staged = vec![C::zero(); HEIGHT * 2 * side];
     for (count, (&(top, left), sums)) in
         tiles.iter().zip(sums.chunks_exact_mut(HEIGHT * 2 * side)).enumerate()
@@ -223,15 +224,10 @@ fn add_tiles<S: Simd, C: Float>(
             (from_column(panels, depth, span, top), from_column(panels, depth, span, left));
         let left = Strided { values, n_rows: HEIGHT, n_cols: depth, row_step: 1, col_step: span };
         let products = match used.get(top / HEIGHT) {
-            Some((list, len)) => tile::<S, C, HEIGHT, 2>(
-                simd,
-                left,
-                0,
-                right,
-                span,
-                list[..*len].iter().map(|&row| row.into()),
-            ),
-            None => tile::<S, C, HEIGHT, 2>(simd, left, 0, right, span, 0..depth),
+            Some((list, len)) => {
+                tile(simd, zeros, left, 0, right, span, list[..*len].iter().map(|&row| row.into()))
+            }
+            None => tile(simd, zeros, left, 0, right, span, 0..depth),
         };
         for (vector, out) in products.as_flattened().iter().zip(staged.chunks_exact_mut(side)) {
             store(*vector, out);

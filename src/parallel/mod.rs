@@ -8,6 +8,7 @@
 //! returns a value that [`Context::map`] hands back in order; and wherever items are summed, their
 //! boundaries depend on the size of the data alone.
 
+mod crew;
 mod monitor;
 mod pool;
 
@@ -18,6 +19,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crew::Crew;
 pub use monitor::Monitor;
 pub use pool::available_threads;
 
@@ -35,6 +37,7 @@ const SPIN: Duration = Duration::from_micros(100);
 pub struct Context<'a> {
     threads: usize,
     monitor: Option<&'a Monitor<'a>>,
+    crew: Option<&'a Crew>,
     /// The part of the monitored job that the holder of this context does.
     share: f64,
 }
@@ -50,7 +53,7 @@ impl<'a> Context<'a> {
     /// Uses at most `threads`, and no more than [`available_threads`].
     pub fn with_threads(threads: usize) -> Self {
         let threads = if threads > 1 { threads.min(available_threads()) } else { 1 };
-        Self { threads, monitor: None, share: 1.0 }
+        Self { threads, monitor: None, crew: None, share: 1.0 }
     }
 
     /// Reports to `monitor`, and stops when that says so.
@@ -70,6 +73,16 @@ impl<'a> Context<'a> {
     /// With no more threads than `work`, in multiply-adds or the like, can keep busy.
     pub(crate) fn for_work(self, work: usize) -> Self {
         Self { threads: (work / WORK_PER_THREAD).clamp(1, self.threads), ..self }
+    }
+
+    /// Calls `work` with a context whose helpers stand by, for loops too short to wake them for.
+    /// They keep their cores until it returns, and its loops may not nest.
+    pub(crate) fn with_crew<R>(self, work: impl FnOnce(Context) -> R) -> R {
+        let Some(pool) = (self.threads > 1).then(pool::helpers).flatten() else {
+            return work(self);
+        };
+        let crew = Crew::default();
+        crew.serve(pool, self.threads - 1, || work(Context { crew: Some(&crew), ..self }))
     }
 
     /// For a step that is `fraction` of this context's work.
@@ -193,6 +206,9 @@ impl<'a> Context<'a> {
     /// Runs `work` here and on `threads - 1` helpers, and goes on polling the monitor until the
     /// last helper is done.
     fn on_threads(self, threads: usize, work: &(dyn Fn() + Sync)) {
+        if let Some(crew) = self.crew.filter(|_| threads > 1) {
+            return crew.run(work);
+        }
         let Some(pool) = (threads > 1).then(pool::helpers).flatten() else { return work() };
         let (running, caller) = (AtomicUsize::new(threads - 1), thread::current());
         pool.in_place_scope(|scope| {
@@ -253,7 +269,7 @@ impl Drop for SignOff<'_> {
 }
 
 /// A panic that poisoned the lock is already on its way to the caller.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -301,6 +317,21 @@ mod tests {
             }
         });
         assert_eq!(stopped, Err(Error::Interrupted));
+    }
+
+    #[test]
+    fn a_crew_finishes_each_loop_before_the_next() {
+        Context::default().with_crew(|ctx| {
+            for round in 0..5000 {
+                let mut values = [0; 8];
+                let fill = |value: &mut i32| {
+                    *value = round;
+                    Ok(())
+                };
+                ctx.for_each(values.iter_mut(), fill).unwrap();
+                assert_eq!(values, [round; 8]);
+            }
+        });
     }
 
     #[test]

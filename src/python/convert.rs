@@ -30,7 +30,7 @@ pub(super) fn matrix<'a, T: Element>(array: &'a Table<T>) -> PyResult<MatrixView
     Ok(MatrixView::new(values(array)?, array.shape()[0], array.shape()[1])?)
 }
 
-pub(super) fn owned_matrix(array: &Table<f64>) -> PyResult<Matrix<f64>> {
+pub(super) fn owned_matrix<T: Element + Copy>(array: &Table<T>) -> PyResult<Matrix<T>> {
     Ok(Matrix::new(values(array)?.to_vec(), array.shape()[0], array.shape()[1])?)
 }
 

@@ -8,9 +8,9 @@ use super::convert::{
 };
 use super::error::unknown;
 use super::runner::Runner;
-use crate::Matrix;
 use crate::linear::logistic::{Intercept, Outcome};
 use crate::linear::{self, Scatter, inference, least_squares, logistic};
+use crate::{Matrix, softmax};
 
 #[pyfunction]
 pub(super) fn linear_scores(
@@ -33,7 +33,7 @@ pub(super) fn linear_probabilities(
 ) -> PyResult<Matrix<f64>> {
     let scores = matrix(&scores)?;
     runner.run_unless_brief(py, scores.values().len() < 1000, |ctx| {
-        logistic::probabilities(scores, logarithms, ctx)
+        softmax::probabilities(scores, logarithms, ctx)
     })
 }
 

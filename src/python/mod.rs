@@ -11,6 +11,7 @@ mod hierarchy;
 mod kmeans;
 mod linear;
 mod neighbors;
+mod neural;
 mod runner;
 mod svm;
 mod tree;
@@ -57,6 +58,11 @@ mod _core {
     };
     #[pymodule_export]
     use super::neighbors::{NeighborIndex, neighbor_means, neighbor_shares, neighbor_winners};
+    #[pymodule_export]
+    use super::neural::{
+        belief_generate, belief_pretrain, belief_wake_sleep, is_in_unit_range, mlp_fit, mlp_new,
+        network_forward, rbm_fit, rbm_gibbs, rbm_new, rbm_score,
+    };
     #[pymodule_export]
     use super::svm::{
         linear_svc_fit, scaled_gamma, svc_fit, svm_evaluate, svm_predict, svm_weights, svr_fit,

@@ -33,6 +33,12 @@ impl<'a, T> Strided<'a, T> {
         Self { values: matrix.values(), n_rows, n_cols, row_step: n_cols, col_step: 1 }
     }
 
+    /// Some of the rows, of which there is at least one.
+    #[inline(always)]
+    pub fn rows(self, rows: std::ops::Range<usize>) -> Self {
+        Self { values: &self.values[rows.start * self.row_step..], n_rows: rows.len(), ..self }
+    }
+
     #[inline(always)]
     pub fn transposed(self) -> Self {
         let Self { values, n_rows, n_cols, row_step, col_step } = self;
@@ -40,20 +46,25 @@ impl<'a, T> Strided<'a, T> {
     }
 }
 
-/// `HEIGHT` rows of `left` from the `first`, times the first `WIDTH` vectors of each row of `right`,
+/// The sums of a tile.
+pub(crate) type Sums<S, T, const HEIGHT: usize, const WIDTH: usize> =
+    [[Vector<S, T>; WIDTH]; HEIGHT];
+
+/// `sums` plus `HEIGHT` rows of `left` from the `first`, times the first `WIDTH` vectors of each row of `right`,
 /// whose rows are `right_step` apart. Past the end of `left`, its last row is repeated. Only the
 /// columns of `left` in `steps` count, so those of zeros may be left out.
 #[inline(always)]
 pub(crate) fn tile<S: Simd, T: Float, const HEIGHT: usize, const WIDTH: usize>(
     simd: S,
+    mut sums: Sums<S, T, HEIGHT, WIDTH>,
     left: Strided<T>,
     first: usize,
     right: &[T],
     right_step: usize,
     steps: impl Iterator<Item = usize>,
-) -> [[Vector<S, T>; WIDTH]; HEIGHT] {
+) -> Sums<S, T, HEIGHT, WIDTH> {
     let (side, depth) = (lanes::<S, T>(), left.n_cols);
-    let mut sums = [[splat(simd, T::zero()); WIDTH]; HEIGHT];
+
     if depth == 0 {
         return sums;
     }
@@ -92,38 +103,53 @@ pub(crate) fn multiply<S: Simd, T: Float>(
     simd: S,
     left: Strided<T>,
     right: Strided<T>,
+    last_step: impl FnMut(usize, usize, Vector<S, T>),
+) {
+    multiply_all(simd, (left.n_rows, right.n_cols), [(left, right)].into_iter(), last_step);
+}
+
+/// As [`multiply`], for the sum of the products of some `pairs`, which has the `shape` given.
+#[inline(always)]
+pub(crate) fn multiply_all<'a, S: Simd, T: Float>(
+    simd: S,
+    (n_rows, n_cols): (usize, usize),
+    pairs: impl Iterator<Item = (Strided<'a, T>, Strided<'a, T>)> + Clone,
     mut last_step: impl FnMut(usize, usize, Vector<S, T>),
 ) {
-    debug_assert!(right.col_step == 1 && left.n_cols == right.n_rows);
     let side = lanes::<S, T>();
     // Four rows by three vectors would need all sixteen registers of AVX2, and spills.
-    for column in (0..right.n_cols / (2 * side)).map(|pair| 2 * side * pair) {
-        strip::<S, T, 6, 2>(simd, left, right, column, &mut last_step);
+    for column in (0..n_cols / (2 * side)).map(|pair| 2 * side * pair) {
+        strip::<S, T, 6, 2>(simd, n_rows, &pairs, column, &mut last_step);
     }
-    if right.n_cols / side % 2 == 1 {
-        strip::<S, T, 8, 1>(simd, left, right, right.n_cols - side, &mut last_step);
+    if n_cols / side % 2 == 1 {
+        strip::<S, T, 8, 1>(simd, n_rows, &pairs, n_cols - side, &mut last_step);
     }
 }
 
 #[inline(always)]
-fn strip<S: Simd, T: Float, const HEIGHT: usize, const WIDTH: usize>(
+fn strip<'a, S: Simd, T: Float, const HEIGHT: usize, const WIDTH: usize>(
     simd: S,
-    left: Strided<T>,
-    right: Strided<T>,
+    n_rows: usize,
+    pairs: &(impl Iterator<Item = (Strided<'a, T>, Strided<'a, T>)> + Clone),
     column: usize,
     last_step: &mut impl FnMut(usize, usize, Vector<S, T>),
 ) {
-    for first in (0..left.n_rows).step_by(HEIGHT) {
-        let sums = tile::<S, T, HEIGHT, WIDTH>(
-            simd,
-            left,
-            first,
-            &right.values[column..],
-            right.row_step,
-            0..left.n_cols,
-        );
+    for first in (0..n_rows).step_by(HEIGHT) {
+        let mut sums = [[splat(simd, T::zero()); WIDTH]; HEIGHT];
+        for (left, right) in pairs.clone() {
+            debug_assert!(right.col_step == 1 && left.n_cols == right.n_rows);
+            sums = tile(
+                simd,
+                sums,
+                left,
+                first,
+                &right.values[column..],
+                right.row_step,
+                0..left.n_cols,
+            );
+        }
         // By reference: an array's own iterator copies the tile through misaligned memory.
-        for (i, sums) in sums.iter().enumerate().take(left.n_rows - first) {
+        for (i, sums) in sums.iter().enumerate().take(n_rows - first) {
             for (v, &sum) in sums.iter().enumerate() {
                 last_step(first + i, column + v * lanes::<S, T>(), sum);
             }

@@ -57,7 +57,7 @@ class LogisticRegression(LinearClassifier):
     verbose : int, default=0
         Show a progress bar.
     warm_start : bool, default=False
-        Start from the last fit's coefficients.
+        Start from the last fit's coefficients, unless they are worse here than none.
     n_jobs : int, default=None
         The most threads. None is all.
     learning_rate : float, default=None
@@ -167,9 +167,7 @@ class LogisticRegression(LinearClassifier):
                 "3). Use another solver, or wrap the estimator in a OneVsRestClassifier."
             )
         weights = _input.sample_weights(sample_weight, X.shape[0])
-        if self.class_weight is not None:
-            factors = _input.class_weights(self.class_weight, self.classes_, codes, weights)[codes]
-            weights = factors if weights is None else factors * weights
+        weights = _input.with_class_weights(self.class_weight, self.classes_, codes, weights)
         with self._progress() as run:
             found = _core.logistic_fit(_input.to_core(X), codes, weights, self._settings(), run)
         return self._adopt(found, X.dtype)
@@ -184,10 +182,10 @@ class LogisticRegression(LinearClassifier):
                 "coefficients would grow without bound. Use a penalty."
             )
         elif not found["converged"]:
-            warn(
-                f"LogisticRegression failed to converge in {found['n_iter']} steps: increase the "
-                "number of iterations (max_iter)."
-            )
+            advice = "increase the number of iterations (max_iter)"
+            if found["n_iter"] < self.max_iter:
+                advice = "rounding hides the way down, so use a stronger penalty"
+            warn(f"LogisticRegression failed to converge in {found['n_iter']} steps: {advice}.")
         return self
 
     def set_callbacks(self, *callbacks: Any) -> Self:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from itertools import repeat
 from typing import Any, ClassVar
 
 import numpy as np
@@ -28,7 +30,8 @@ class CategoryModel(NaiveBayes):
         return tags
 
     def _read(self, X: Table, *, reset: bool) -> Encoded:
-        table, codebook = _categories.learn(self, X, "auto", reset=reset, accept_sparse=False)
+        choice = None if _categories.is_plain(X) else _categories.EVERY
+        table, codebook = _categories.learn(self, X, choice, reset=reset, accept_sparse=False)
         return Encoded(table, codebook or [None] * table.shape[1])
 
     def _summarise(self, batch: Batch) -> tuple[Any, Array]:
@@ -48,7 +51,18 @@ class CategoryModel(NaiveBayes):
         self.category_count_, alphas = tally.by_column(), self._alphas()
         self.feature_log_prob_ = [_core.bayes_log_shares(c, alphas) for c in self.category_count_]
 
-    def _encode(self, X: Table, codebook: _categories.Codebook) -> Array:
+    def _chosen(self) -> Iterable[bool]:
+        """Whether each column is categorical."""
+        return repeat(True, self.n_features_in_)
+
+    def _encode(self, X: Table) -> Array:
+        codebook = self._codebook
+        if not _categories.is_plain(X):
+            # In a column of numbers, anything else is then an unseen category.
+            columns = zip(codebook, self.categories_, strict=True)
+            codebook = [codes or dict(zip(known, known, strict=True)) for codes, known in columns]
+        listed = iter(codebook)
+        codebook = [next(listed) if chosen else None for chosen in self._chosen()]
         has_codes = any(codes is not None for codes in codebook)
         table: Array = _categories.apply(
             self, X, codebook if has_codes else None, accept_sparse=False
@@ -133,7 +147,7 @@ class CategoricalNB(CategoryModel):
         self._derive_from(self._statistics.over(filled))
 
     def _joint(self, X: Table) -> Array:
-        return self._category_joint(self._encode(X, self._codebook))
+        return self._category_joint(self._encode(X))
 
 
 def _are_codes(column: list[Any]) -> bool:
@@ -227,7 +241,7 @@ class AODE(CategoryModel):
         )
 
     def _joint(self, X: Table) -> Array:
-        table = self._encode(X, self._codebook)
+        table = self._encode(X)
         return _core.aode_joint(
             table, self._levels, self._logs, self._parents, self._log_priors(), runner()
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -114,10 +115,11 @@ class MixedNB(CategoryModel):
         self.theta_, self.var_, self.epsilon_ = _core.gaussian_fit(cells, self.var_smoothing)
         self._derive_from(tally)
 
+    def _chosen(self) -> Iterable[bool]:
+        return self.is_categorical_
+
     def _joint(self, X: Table) -> Array:
-        listed = iter(self._codebook)
-        codebook = [next(listed) if chosen else None for chosen in self.is_categorical_]
-        numbers, codes = self._split(self._encode(X, codebook))
+        numbers, codes = self._split(self._encode(X))
         if not codes.size:
             return gaussian_joint(self, numbers, self._log_priors())
         joint = self._category_joint(codes)

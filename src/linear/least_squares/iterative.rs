@@ -88,30 +88,45 @@ pub(super) fn solve(sample: Sample, params: &Params, ctx: Context) -> Result<Mod
         let (design, penalty) = (problem.design, problem.penalty);
         let moments = design.moments(&problem.rows(), 1, &|i, _| sample.weights.get(i), ctx)?;
         let mut scaled = Diagonal::new(moments, 1, params.fit_intercept);
-        let mut metric = scaled.clone();
+        let metric = |curvature: &dyn Fn(f64) -> f64| {
+            let mut metric = scaled.clone();
+            metric.curvatures[..penalty.len]
+                .iter_mut()
+                .for_each(|value| *value = curvature(0.01 * *value));
+            metric.curvatures[penalty.len] *= 0.01;
+            metric
+        };
+        // Without a penalty, scaled columns lead to another of the minimisers than the shortest. So
+        // they are the second resort, for when the units are too uneven to converge without.
+        let greatest = 0.01 * scaled.curvatures[..penalty.len].iter().copied().fold(0.0, f64::max);
+        let plain = (penalty.l2 == 0.0).then(|| (metric(&|_| greatest), params.max_iter / 4));
+        let metrics =
+            plain.into_iter().chain([(metric(&|value| penalty.l2 + value), params.max_iter)]);
         scaled.curvatures[..penalty.len].iter_mut().for_each(|value| *value += penalty.l2);
-        // Without a penalty, columns may not be scaled: the iterates would head for another of the
-        // minimisers than the shortest.
-        let greatest = scaled.curvatures[..penalty.len].iter().copied().fold(0.0, f64::max);
-        for value in &mut metric.curvatures[..penalty.len] {
-            *value = if penalty.l2 > 0.0 { penalty.l2 + 0.01 * *value } else { 0.01 * greatest };
-        }
-        metric.curvatures[penalty.len] *= 0.01;
+        let size = |residual: &[f64]| inner(residual, &scaled.solve(residual));
         let product = |direction: &[f64]| {
             let mut image = problem.combine(Some(direction), |_, score| score, ctx)?;
             penalty.add_slope(direction, &mut image);
             Ok(image)
         };
-        let (mut goal, mut converged) = (None, false);
-        let is_done = |now: &conjugate::Progress| {
-            let size = inner(now.residual, &scaled.solve(now.residual));
-            converged = size <= *goal.get_or_insert(params.tol.max(1e-14).powi(2) * size);
-            model.n_iter = model.n_iter.max(now.steps);
-            converged || now.steps >= params.max_iter
-        };
-        let b = problem.combine(None, |i, _| problem.y[i], ctx)?;
-        let weights = conjugate::solve(b, product, |residual| Ok(metric.solve(residual)), is_done)?;
-        model.converged &= converged;
+        let mut residual = problem.combine(None, |i, _| problem.y[i], ctx)?;
+        let goal = params.tol.max(1e-14).powi(2) * size(&residual);
+        let (mut weights, mut steps, mut converged) = (vec![0.0; residual.len()], 0, false);
+        for (metric, limit) in metrics {
+            let before = steps;
+            let is_done = |now: &conjugate::Progress| {
+                (converged, steps) = (size(now.residual) <= goal, before + now.steps);
+                converged || steps >= limit
+            };
+            let step =
+                conjugate::solve(residual.clone(), product, |r| Ok(metric.solve(r)), is_done)?;
+            add_scaled(&mut weights, 1.0, &step);
+            if converged {
+                break;
+            }
+            add_scaled(&mut residual, -1.0, &product(&step)?);
+        }
+        (model.n_iter, model.converged) = (model.n_iter.max(steps), model.converged && converged);
         Ok(weights)
     };
     each_target(sample, params, solve, ctx)

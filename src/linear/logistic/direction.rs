@@ -6,13 +6,13 @@
 //! comes from coordinate descent.
 
 use super::Loss;
-use super::softmax::centre;
 use crate::error::no_overflow;
 use crate::linalg::Cholesky;
 use crate::linear::conjugate::{self, Diagonal, Progress};
 use crate::linear::lasso;
 use crate::linear::penalty::Penalty;
 use crate::rng::Rng;
+use crate::softmax::centre;
 use crate::{Context, Error, Matrix, Result};
 
 /// The most values in the blocks of a preconditioner.

@@ -1,11 +1,11 @@
 //! The negative log-likelihood as a function of the weights, with its derivatives.
 
-use super::softmax::Exponentials;
 use crate::data::{Pick, Weights};
 use crate::linear::design::Design;
 use crate::linear::lasso::Curvature;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vector::add_scaled;
+use crate::softmax::Exponentials;
 use crate::{Context, Csr, CsrView, Matrix, Result, memory};
 
 /// All that Newton's method asks of the rows. It has a current point, at which derivatives are taken.
@@ -166,9 +166,10 @@ impl Loss for Local<'_> {
             ctx.map_with(tasks, Exponentials::default, |sums, (rows, (scores, residuals))| {
                 add_scaled(scores, step, &self.along[rows.start * k..]);
                 residuals.copy_from_slice(scores);
-                Ok(sums.loss(residuals, &self.labels[rows.clone()], |i| {
-                    self.weights.get(rows.start + i)
-                }))
+                let mut total = 0.0;
+                let add = |i, loss| total += self.weights.get(rows.start + i) * loss;
+                sums.losses(residuals, &self.labels[rows.clone()], add);
+                Ok(total)
             })?;
         Ok(losses.iter().sum())
     }

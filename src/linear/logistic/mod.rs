@@ -10,7 +10,6 @@
 mod direction;
 mod loss;
 mod newton;
-mod softmax;
 
 pub(super) use direction::full_hessian;
 pub(super) use loss::{Local, Loss};
@@ -21,10 +20,7 @@ use super::penalty::Penalty;
 use crate::data::Weights;
 use crate::error::{no_overflow, require, same_size};
 use crate::simd::vector::{add_scaled, inner};
-use crate::{Context, Data, Error, Matrix, MatrixView, Result};
-
-pub(crate) use softmax::normalise;
-pub use softmax::probabilities;
+use crate::{Context, Data, Error, Matrix, MatrixView, Result, softmax};
 
 /// What b is.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -94,7 +90,7 @@ pub enum Outcome {
     Separable,
 }
 
-/// The outcome of [`fit`]. [`linear::scores`](super::scores) and [`probabilities`] predict with it.
+/// The outcome of [`fit`]. [`linear::scores`](super::scores) and [`softmax::probabilities`] predict with it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Model {
     /// A row for each class; for two classes one row, which scores the second.
@@ -162,11 +158,8 @@ impl Frame {
         no_overflow("A coefficient", &weights).map(|()| weights)
     }
 
-    /// The start that was asked for, or else the best weights that ignore X.
-    fn start(&self, totals: &[f64], params: &Params) -> Result<Vec<f64>> {
-        if let Some((slopes, intercepts)) = &params.start {
-            return self.weights(slopes.view(), intercepts);
-        }
+    /// The best weights that ignore X, unless the start that was asked for is better.
+    fn start(&self, loss: &mut impl Loss, totals: &[f64], params: &Params) -> Result<Vec<f64>> {
         let advice = "Use fewer classes or features.";
         let mut weights = Matrix::zeros(self.origin.len() + 1, self.k, "coef_", advice)?;
         if params.intercept == Intercept::Free {
@@ -175,7 +168,12 @@ impl Frame {
             let levels = if self.k == 1 { vec![logs[1] - logs[0]] } else { logs };
             weights.row_mut(self.origin.len()).copy_from_slice(&levels);
         }
-        Ok(weights.into_values())
+        let Some((slopes, intercepts)) = &params.start else { return Ok(weights.into_values()) };
+        // On other data, the last model may be so sure and so wrong that it has no curvature to go by.
+        let (cold, warm) = (weights.into_values(), self.weights(slopes.view(), intercepts)?);
+        let mut objective =
+            |weights: &[f64]| Result::Ok(loss.move_to(weights)? + self.penalty.value(weights));
+        Ok(if objective(&warm)? <= objective(&cold)? { warm } else { cold })
     }
 
     fn model(&self, mut path: newton::Path, total: f64) -> Result<Model> {
@@ -228,8 +226,8 @@ pub fn fit(
     let is_held = params.l2 > 0.0 && params.intercept == Intercept::Free;
     let design =
         Design { single: x.is_single() && is_held && params.tol >= 1e-5, ..frame.design(x) };
-    let start = frame.start(&totals, params)?;
     let mut loss = Local::new(design, labels, weights, frame.k, ctx)?;
+    let start = frame.start(&mut loss, &totals, params)?;
     let path = match params.solver {
         Solver::Newton => newton::solve(&mut loss, start, frame.penalty, params, ctx)?,
         Solver::Descent { learning_rate } => {

@@ -6,13 +6,13 @@
 //! there is nothing left to gain has no end: the classes are separable.
 
 use super::direction::{Smooth, proximal_step};
-use super::softmax::centre;
 use super::{Loss, Outcome, Params};
 use crate::data::median;
 use crate::error::no_overflow;
 use crate::linear::penalty::Penalty;
 use crate::rng::Rng;
 use crate::simd::vector::{add_scaled, inner};
+use crate::softmax::centre;
 use crate::{Context, Result};
 
 /// Between the share of its promise that a step gains on a quadratic, 1/2, and on a tail, 1 - 1/e.
@@ -99,9 +99,11 @@ pub(super) fn solve(
         let gained = objective - line.go_to(1.0)?;
         // With no penalty the objective may tend to zero, and is no measure of a gain.
         let negligible = NEGLIGIBLE * if penalty.is_none() { first } else { objective };
+        // A tail does not end at once in an optimum: if nothing is left after one, it has flattened out.
+        let flattened = (is_on_tail && penalty.is_none()).then_some(Outcome::Separable);
         is_on_tail = gained > TAIL * promised && penalty.l1 == 0.0;
         if promised <= HIDDEN * objective {
-            outcome = Outcome::Converged;
+            outcome = flattened.unwrap_or(Outcome::Converged);
             if gained < -HIDDEN * objective {
                 line.go_to(0.0)?;
             }
@@ -112,7 +114,8 @@ pub(super) fn solve(
                 line.extend(1)?;
             } else if std::mem::replace(&mut has_settled, true) {
                 line.extend(64)?;
-                has_settled = objective - line.value <= negligible;
+                // A tail of many rows holds some times what its first step promises, but no more.
+                has_settled = objective - line.value <= 1e3 * negligible;
                 if has_settled {
                     outcome =
                         if penalty.is_none() { Outcome::Separable } else { Outcome::Converged };
@@ -129,6 +132,7 @@ pub(super) fn solve(
             if promised <= goal * objective && is_quadratic {
                 outcome = Outcome::Converged;
             } else if !falls(&line) {
+                outcome = flattened.unwrap_or(outcome);
                 break;
             }
         }

@@ -7,7 +7,7 @@ use crate::simd::{Simd, SimdBase, vectorized};
 use crate::{Context, Matrix, MatrixView, Result};
 
 /// Takes its mean from each run of `k` values. Scores that differ so give the same probabilities.
-pub(super) fn centre(values: &mut [f64], k: usize) {
+pub(crate) fn centre(values: &mut [f64], k: usize) {
     for run in values.chunks_exact_mut(k) {
         let mean = run.iter().sum::<f64>() / k as f64;
         run.iter_mut().for_each(|value| *value -= mean);
@@ -17,7 +17,7 @@ pub(super) fn centre(values: &mut [f64], k: usize) {
 /// For each row, its greatest score and that score's place; Σ e^(score - greatest) over the others;
 /// and ln(1 + that). A lone score stands for itself and a zero before it.
 #[derive(Default)]
-pub(super) struct Exponentials {
+pub(crate) struct Exponentials {
     tops: Vec<(f64, usize)>,
     others: Vec<f64>,
     logs: Vec<f64>,
@@ -70,14 +70,9 @@ impl Exponentials {
         );
     }
 
-    /// Σ weight × -ln p(label). `scores` becomes the gradient of each row's -ln p(label): p, less 1
+    /// Calls `each` with each row and its -ln p(label). `scores` becomes the gradient of that: p, less 1
     /// for the label.
-    pub fn loss(
-        &mut self,
-        scores: &mut [f64],
-        labels: &[u32],
-        weight: impl Fn(usize) -> f64,
-    ) -> f64 {
+    pub fn losses(&mut self, scores: &mut [f64], labels: &[u32], mut each: impl FnMut(usize, f64)) {
         let k = scores.len() / labels.len();
         self.own.clear();
         self.own.extend(scores.chunks_exact(k).zip(labels).map(|(row, &label)| match k {
@@ -86,10 +81,10 @@ impl Exponentials {
         }));
         vectorized!(simd => {
             self.take(simd, scores, k);
-            let mut total = 0.0;
+
             for (i, (row, &label)) in scores.chunks_exact_mut(k).zip(labels).enumerate() {
                 let ((greatest, top), others, label) = (self.tops[i], self.others[i], label as usize);
-                total += weight(i) * (greatest - self.own[i] + self.logs[i]);
+                each(i, greatest - self.own[i] + self.logs[i]);
                 let share = (1.0 + others).recip();
                 if k == 1 {
                     // The probability of the wrong class, by arithmetic: which that is cannot be guessed.
@@ -101,8 +96,7 @@ impl Exponentials {
                     row[label] = -wrong * share;
                 }
             }
-            total
-        })
+        });
     }
 }
 
