@@ -22,6 +22,8 @@ PROTOCOL = (
 
 def imported_names():
     for path in Path(mlrs.__file__).parent.rglob("*.py"):
+        if path.name == "interop.py" or "plot" in path.parts:
+            continue  # They build a peer's objects, or draw with its displays.
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom):
                 yield from (f"{node.module}.{alias.name}" for alias in node.names)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mlrs.cluster import *  # noqa: F403
     from mlrs.decomposition import *  # noqa: F403
     from mlrs.ensemble import *  # noqa: F403
+    from mlrs.interop import to_sklearn as to_sklearn
     from mlrs.linear_model import *  # noqa: F403
     from mlrs.naive_bayes import *  # noqa: F403
     from mlrs.neighbors import *  # noqa: F403
@@ -33,6 +34,7 @@ _ESTIMATORS = {
         "RandomForestRegressor",
     ],
     "linear_model": ["LinearRegression", "LogisticRegression", "Ridge"],
+    "interop": ["to_sklearn"],
     "metrics": [],
     "naive_bayes": [
         "AODE",
@@ -45,6 +47,7 @@ _ESTIMATORS = {
     ],
     "neighbors": ["KDTree", "KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors"],
     "neural_network": ["BernoulliRBM", "DeepBeliefNetwork", "MLPClassifier", "MLPRegressor"],
+    "plot": [],
     "svm": ["SVC", "SVR", "LinearSVC"],
     "tree": ["C45Classifier", "DecisionTreeClassifier", "DecisionTreeRegressor", "ID3Classifier"],
 }
