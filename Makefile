@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 BIN := $(VENV)/bin
 
-.PHONY: build demo test lint bench
+.PHONY: build demo test lint docs wheel bench
 
 # Dependency groups need pip 25.1.
 $(VENV)/.ready: pyproject.toml
@@ -23,13 +23,27 @@ test: build
 	MLRS_SIMD=baseline cargo test --locked --quiet --lib
 	$(BIN)/python -m pytest --quiet --numprocesses 2
 
-lint: $(VENV)/.ready
+# stubtest imports the extension, to compare it with its stubs.
+lint: build docs
 	cargo fmt --check
 	cargo clippy --locked --quiet --all-targets --all-features -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --locked --quiet --no-deps
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/stubtest mlrs._core --mypy-config-file pyproject.toml
+	$(BIN)/actionlint
+
+docs: $(VENV)/.ready
+	$(BIN)/mkdocs build --strict
+
+# pip compiles the sdist in the same target folder, so it reuses the wheel's dependencies.
+wheel: $(VENV)/.ready
+	rm -rf dist
+	$(BIN)/maturin sdist --out dist
+	$(BIN)/maturin build --release --locked --compatibility pypi --out dist
+	$(BIN)/python scripts/check_dist.py dist/*.whl
+	CARGO_TARGET_DIR=$(CURDIR)/target $(BIN)/python scripts/check_dist.py dist/*.tar.gz --examples-only
 
 bench:
 	cargo bench --locked
