@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 BIN := $(VENV)/bin
+ACTIONLINT := $(or $(shell command -v actionlint),$(VENV)/actionlint/bin/actionlint)
 
 .PHONY: build demo test lint docs wheel bench
 
@@ -10,6 +11,11 @@ $(VENV)/.ready: pyproject.toml
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
 	$(BIN)/python -m pip install --quiet --group dev
 	touch $@
+
+# actionlint is no Python package. If it is not on the PATH, it comes from conda-forge.
+$(VENV)/actionlint/bin/actionlint: | $(VENV)/.ready
+	@command -v micromamba >/dev/null || { echo "Install actionlint, or micromamba."; exit 1; }
+	micromamba create --yes --quiet --prefix $(VENV)/actionlint --channel conda-forge actionlint
 
 build: $(VENV)/.ready
 	PIP_QUIET=1 VIRTUAL_ENV=$(VENV) $(BIN)/maturin develop --release --locked --quiet
@@ -24,7 +30,7 @@ test: build
 	$(BIN)/python -m pytest --quiet --numprocesses 2
 
 # stubtest imports the extension, to compare it with its stubs.
-lint: build docs
+lint: build docs $(ACTIONLINT)
 	cargo fmt --check
 	cargo clippy --locked --quiet --all-targets --all-features -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --locked --quiet --no-deps
@@ -32,7 +38,7 @@ lint: build docs
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/stubtest mlrs._core --mypy-config-file pyproject.toml
-	$(BIN)/actionlint
+	$(ACTIONLINT)
 
 docs: $(VENV)/.ready
 	$(BIN)/mkdocs build --strict
