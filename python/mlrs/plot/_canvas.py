@@ -1,0 +1,110 @@
+"""What every picture shares: checks, axes, colours and plain text.
+
+matplotlib is imported at the first drawing, so that `help(mlrs)` works without it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from mlrs._input import Array
+from mlrs.tree._export import _plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+#: The properties that keep a user's text from being typeset.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+INK = "0.2"
+# A longer legend would cover the picture.
+_LONGEST_LEGEND = 12
+
+
+def matplotlib(*submodule: str) -> Any:
+    """matplotlib, or a module of it."""
+    try:
+        return import_module(".".join(("matplotlib", *submodule)))
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            "mlrs.plot needs matplotlib. Install mlrs with its `plot` extra "
+            '(pip install ".[plot]" in a clone), or run pip install matplotlib.',
+            name="matplotlib",
+        ) from error
+
+
+def axes(ax: Axes | None, inches: tuple[float, float] | None = None) -> Axes:
+    """`ax`, or those of a new figure. Call it after all checks, so that an error leaves none."""
+    if ax is None:
+        ax = matplotlib("pyplot").subplots(figsize=inches, layout="constrained")[1]
+    return ax
+
+
+def require(model: Any, picture: str, suitable: str, *attributes: str) -> str:
+    """The first of `attributes` that a fitted `model` has. `suitable` says which models do."""
+    if isinstance(model, BaseEstimator):
+        check_is_fitted(model)
+        for name in attributes:
+            if getattr(model, name, None) is not None:
+                return name
+    hint = " Pass its last step, as pipeline[-1]." if isinstance(model, Pipeline) else ""
+    raise TypeError(f"plot.{picture} needs {suitable}. Got {type(model).__name__}.{hint}")
+
+
+def texts(given: Iterable[Any], count: int, parameter: str) -> list[str]:
+    """Exactly `count` names, each on one line."""
+    found = [_plain(name) for name in given]
+    if len(found) != count:
+        raise ValueError(f"{parameter} must contain {count} elements, got {len(found)}.")
+    return found
+
+
+def names_of_features(given: Any, count: int, model: Any, X: Any = None) -> list[str]:
+    """Those given, or the model's, or the columns of X, or else x0, x1 and so on."""
+    found = given, getattr(model, "feature_names_in_", None), getattr(X, "columns", None)
+    numbered = (f"x{j}" for j in range(count))
+    return texts(next((f for f in found if f is not None), numbered), count, "feature_names")
+
+
+def palette(count: int) -> Array:
+    """Different RGB colours: the style's own cycle if it has enough."""
+    cycle = matplotlib().rcParams["axes.prop_cycle"].by_key().get("color", [])
+    if count > len(cycle):
+        cycle = matplotlib().colormaps["turbo"](np.linspace(0.05, 0.95, count))
+    return np.asarray(matplotlib("colors").to_rgba_array(cycle)[:count, :3])
+
+
+def paler(colours: Array, strength: Any) -> Array:
+    """White at a strength of 0, and unchanged at 1."""
+    return np.asarray(1 - strength * (1 - colours))
+
+
+def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], **placing: Any) -> None:
+    """Labels go in afterwards, as matplotlib may drop those that start with an underscore."""
+    box = ax.legend(handles, ["label"] * len(handles), fontsize="small", **placing)
+    for text, label in zip(box.get_texts(), labels, strict=True):
+        text.set(text=label, **PLAIN)
+
+
+def scatter(ax: Axes, points: Array, colours: Any) -> None:
+    """Dots that are smaller where there are more."""
+    size = float(np.clip(6000 / len(points), 2, 24))
+    x, y = points.T
+    ax.scatter(x, y, s=size, color=colours, edgecolors="white", linewidths=size / 60)
+
+
+def key(ax: Axes, colours: Array, labels: Sequence[str], marks: Sequence[Any] = ()) -> None:
+    """A legend beside the axes: a dot for each label unless there are many, and then `marks`."""
+    line = matplotlib("lines").Line2D
+    if len(labels) > _LONGEST_LEGEND:
+        colours, labels = colours[:0], []
+    dots = [line([], [], color=colour, marker="o", linestyle="") for colour in colours]
+    if handles := [*dots, *marks]:
+        labels = [*labels, *(mark.get_label() for mark in marks)]
+        legend(ax, handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

@@ -1,0 +1,112 @@
+"""Bars and curves of a model's own figures."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mlrs import _rules as rules
+from mlrs.plot import _canvas
+from mlrs.plot._canvas import INK, PLAIN
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def explained_variance(model: Any, *, ax: Axes | None = None) -> Axes:
+    """A bar for each component's share of the variance, and a curve of their running total.
+
+    Parameters
+    ----------
+    model : a fitted PCA
+    ax : matplotlib Axes, default=None
+    """
+    _canvas.require(model, "explained_variance", "a PCA", "explained_variance_ratio_")
+    shares = model.explained_variance_ratio_
+    numbers, ax = np.arange(1, len(shares) + 1), _canvas.axes(ax)
+    bars = ax.bar(numbers, shares)
+    (curve,) = ax.plot(numbers, shares.cumsum(), color=INK, marker="." if len(shares) < 70 else "")
+    ax.set(xlabel="component", ylabel="share of variance", ylim=(0, 1.03))
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    _canvas.legend(ax, [curve, bars], ["running total", "each component"], loc="center right")
+    return ax
+
+
+def loss_curve(
+    model: Any, *, label: str | None = None, validation: bool = False, ax: Axes | None = None
+) -> Axes:
+    """The loss after each step or epoch. Call it again with the same `ax` to compare models.
+
+    Parameters
+    ----------
+    model : a fitted model with a `loss_curve_`, or a DeepBeliefNetwork
+        Perceptrons and `LogisticRegression` have one, and least squares with `solver="gd"`. For a
+        belief network, the curve is of `reconstruction_errors_`, with pre-training as pass 0.
+    label : str, default=None
+        The curve's name in a legend.
+    validation : bool, default=False
+        Draw a perceptron's `validation_scores_` in place of its loss.
+    ax : matplotlib Axes, default=None
+    """
+    if validation:
+        suitable = "a perceptron fitted with validation data or early_stopping=True"
+        found = _canvas.require(model, "loss_curve", suitable, "validation_scores_")
+    else:
+        suitable = 'a neural network, a LogisticRegression, or least squares with solver="gd"'
+        found = _canvas.require(
+            model, "loss_curve", suitable, "loss_curve_", "reconstruction_errors_"
+        )
+    first, xlabel, ylabel = {
+        "loss_curve_": (1, "iteration", "loss"),
+        "validation_scores_": (1, "iteration", "validation score"),
+        "reconstruction_errors_": (0, "pass of wake-sleep", "reconstruction error"),
+    }[found]
+    values, ax = getattr(model, found), _canvas.axes(ax)
+    (curve,) = ax.plot(first + np.arange(len(values)), values, marker="." * (len(values) < 30))
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    if label is not None:
+        # The mark tells a name that starts with an underscore from matplotlib's own.
+        curve.set(label=_canvas.texts([label], 1, "label")[0], gid=f"named-{len(ax.lines)}")
+        named = [line for line in ax.lines if (line.get_gid() or "").startswith("named-")]
+        _canvas.legend(ax, named, [str(line.get_label()) for line in named])
+    return ax
+
+
+def feature_importances(
+    model: Any,
+    *,
+    feature_names: Sequence[str] | None = None,
+    max_features: int = 20,
+    ax: Axes | None = None,
+) -> Axes:
+    """A bar for each of the most important features, with the greatest at the top.
+
+    Parameters
+    ----------
+    model : a fitted tree or forest, or the result of a permutation test
+        The result of `oob_permutation_importance`, or of scikit-learn's `permutation_importance`,
+        has a whisker of one standard deviation on each side.
+    feature_names : sequence of str, default=None
+        By default, those that the model was fitted with.
+    max_features : int, default=20
+    ax : matplotlib Axes, default=None
+    """
+    rules.integer(1).check("max_features", max_features, "plot.feature_importances")
+    if isinstance(model, Mapping) and "importances_mean" in model:
+        values, spread = model["importances_mean"], model["importances_std"]
+        meaning = "cost of permuting the feature"
+    else:
+        suitable = "a tree, a forest or the result of a permutation test"
+        _canvas.require(model, "feature_importances", suitable, "feature_importances_")
+        values, spread = model.feature_importances_, None
+        meaning = "share of the fall in impurity"
+    names = _canvas.names_of_features(feature_names, len(values), model)
+    best = np.argsort(-values, kind="stable")[:max_features]
+    places, ax = -np.arange(len(best)), _canvas.axes(ax)
+    ax.barh(places, values[best], xerr=None if spread is None else spread[best], ecolor=INK)
+    ax.set_yticks(places, [names[j] for j in best], **PLAIN)
+    ax.set_xlabel(meaning)
+    return ax

@@ -1,0 +1,137 @@
+"""Clusters, as points and as a tree of merges."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+from scipy.cluster import hierarchy
+
+from mlrs import _input
+from mlrs import _rules as rules
+from mlrs._input import Array, Table
+from mlrs.decomposition import PCA
+from mlrs.plot import _canvas
+from mlrs.plot._canvas import INK, PLAIN
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def clusters(
+    model: Any, X: Table, *, feature_names: Sequence[str] | None = None, ax: Axes | None = None
+) -> Axes:
+    """The rows of X, coloured by cluster, with a cross at each centre.
+
+    More than two features are projected on the first two principal components of X. A single
+    feature is drawn against the number of the cluster.
+
+    Parameters
+    ----------
+    model : a fitted KMeans, MiniBatchKMeans or AgglomerativeClustering
+        The last has no centres, so the mean of each cluster is marked.
+    X : array or sparse matrix of shape (n_samples, n_features)
+        For a model with no `predict`, the training data.
+    feature_names : sequence of str, default=None
+        By default, those that the model was fitted with.
+    ax : matplotlib Axes, default=None
+    """
+    found = _canvas.require(model, "clusters", "a clustering model", "cluster_centers_", "labels_")
+    rows = _input.table(X)
+    names = _canvas.names_of_features(feature_names, rows.shape[1], model, X)
+    if found == "cluster_centers_":
+        labels, centres = model.predict(X), model.cluster_centers_
+    elif rows.shape == (len(model.labels_), model.n_features_in_):
+        labels, centres = model.labels_, None
+    else:
+        raise ValueError(
+            f"{type(model).__name__} has labels only for its training data, of shape "
+            f"{len(model.labels_), model.n_features_in_}. Got X of shape {rows.shape}."
+        )
+    if len(names) > 2:
+        pca = PCA(2).set_output(transform="default").fit(rows)
+        rows, centres = pca.transform(rows), None if centres is None else pca.transform(centres)
+        names = ["first principal component", "second principal component"]
+    points = rows.toarray() if sparse.issparse(rows) else rows
+    if centres is None:
+        centres = np.array([points[labels == k].mean(axis=0) for k in range(labels.max() + 1)])
+    numbers = np.arange(len(centres))
+
+    colours, ax = _canvas.palette(len(centres)), _canvas.axes(ax)
+    if len(names) == 1:
+        points, centres = np.column_stack([points, labels]), np.column_stack([centres, numbers])
+        names.append("cluster")
+        ax.locator_params(axis="y", integer=True)
+    _canvas.scatter(ax, points, colours[labels])
+    crosses = ax.scatter(centres[:, 0], centres[:, 1], 110, INK, marker="X", edgecolors="white")
+    crosses.set_label("centre" if found == "cluster_centers_" else "mean")
+    _canvas.key(ax, colours, [f"cluster {k}" for k in numbers], [crosses])
+    ax.set_xlabel(names[0], **PLAIN)
+    ax.set_ylabel(names[1], **PLAIN)
+    return ax
+
+
+def dendrogram(
+    model: Any,
+    *,
+    labels: Sequence[Any] | None = None,
+    max_leaves: int = 30,
+    ax: Axes | None = None,
+) -> Axes:
+    """The tree of merges, drawn by SciPy. A model's clusters have the colours of `clusters`.
+
+    Parameters
+    ----------
+    model : a fitted AgglomerativeClustering, or the matrix that `mlrs.cluster.linkage` returns
+    labels : sequence of shape (n_samples,), default=None
+        A name for each row. By default, its number.
+    max_leaves : int, default=30
+        Only the last merges are drawn, and a leaf of several rows shows their count in brackets.
+    ax : matplotlib Axes, default=None
+    """
+    rules.integer(2).check("max_leaves", max_leaves, "plot.dendrogram")
+    if isinstance(model, np.ndarray):
+        merges = model.astype(np.float64)
+        hierarchy.is_valid_linkage(merges, throw=True, name="model")
+        colours = [INK] * (2 * len(merges) + 1)
+    else:
+        suitable = "an AgglomerativeClustering or a linkage matrix"
+        _canvas.require(model, "dendrogram", suitable, "linkage_matrix_")
+        merges = model.linkage_matrix_
+        colours = _node_colours(merges, model.labels_)
+    n = len(merges) + 1
+    names = _canvas.texts(range(n) if labels is None else labels, n, "labels")
+
+    def draw(**options: Any) -> Any:
+        return hierarchy.dendrogram(
+            merges,
+            p=max_leaves,
+            truncate_mode="lastp",
+            labels=names,
+            link_color_func=colours.__getitem__,
+            **options,
+        )
+
+    try:
+        draw(no_plot=True)
+    except RecursionError:
+        raise ValueError(
+            f"The tree is too deep to draw with max_leaves={max_leaves}. Lower it."
+        ) from None
+    ax = _canvas.axes(ax)
+    draw(ax=ax, leaf_rotation=90, leaf_font_size="small")
+    for text in ax.get_xticklabels():
+        text.set(**PLAIN)
+    ax.set_ylabel("height of merge")
+    return ax
+
+
+def _node_colours(merges: Array, labels: Array) -> list[str]:
+    """For each row and then each merge, its cluster's colour, or ink if it joins two."""
+    own = labels.tolist()
+    for left, right in merges[:, :2].astype(np.intp).tolist():
+        own.append(own[left] if own[left] == own[right] else -1)
+    colours = [*map(_canvas.matplotlib("colors").to_hex, _canvas.palette(labels.max() + 1)), INK]
+    return [colours[label] for label in own]

@@ -1,0 +1,119 @@
+"""A network's weights and samples, as a sheet of small images."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mlrs import _rules as rules
+from mlrs._input import Array
+from mlrs.plot import _canvas
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SHAPE = rules.NONE | rules.Rule(
+    lambda v: isinstance(v, tuple | list) and len(v) == 2 and all(map(rules.integer(1).allows, v)),
+    "a height and a width",
+)
+
+
+def filters(
+    model: Any,
+    n: int = 64,
+    *,
+    shape: tuple[int, int] | None = None,
+    columns: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The weights into each of the first hidden units: red if positive, and blue if negative.
+
+    Each image is scaled by its own greatest magnitude.
+
+    Parameters
+    ----------
+    model : a fitted DeepBeliefNetwork, BernoulliRBM or perceptron, or a PCA for its components
+    n : int, default=64
+        The most units to draw.
+    shape : (int, int), default=None
+        The height and width of an image. By default, it is square.
+    columns : int, default=None
+        The images in a row. By default, the sheet is about square.
+    ax : matplotlib Axes, default=None
+    """
+    kinds = "recognition_coefs_", "coefs_", "components_"
+    found = _canvas.require(model, "filters", "a neural network or a PCA", *kinds)
+    weights = model.components_ if found == "components_" else getattr(model, found)[0].T
+    shape = _checked("plot.filters", n, shape, columns, weights.shape[1])
+    peaks = np.abs(weights[:n]).max(axis=1, keepdims=True)
+    return _sheet(weights[:n] / np.where(peaks, peaks, 1), shape, columns, "RdBu_r", (-1, 1), ax)
+
+
+def samples(
+    model: Any,
+    n: int = 24,
+    *,
+    shape: tuple[int, int] | None = None,
+    columns: int | None = None,
+    n_gibbs_steps: int = 100,
+    random_state: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Rows drawn from a belief network, white at the low end of its range and black at the high.
+
+    Parameters
+    ----------
+    model : a fitted DeepBeliefNetwork
+    n : int, default=24
+    shape : (int, int), default=None
+        The height and width of an image. By default, it is square.
+    columns : int, default=None
+        The images in a row. By default, the sheet is about square.
+    n_gibbs_steps : int, default=100
+    random_state : int, RandomState or None, default=None
+        Both as for the model's `sample`.
+    ax : matplotlib Axes, default=None
+    """
+    _canvas.require(model, "samples", "a DeepBeliefNetwork", "generative_coefs_")
+    shape = _checked("plot.samples", n, shape, columns, model.n_features_in_)
+    rows = model.sample(n, n_gibbs_steps=n_gibbs_steps, random_state=random_state)
+    return _sheet(rows, shape, columns, "gray_r", model.input_range_, ax)
+
+
+def _checked(owner: str, n: int, shape: Any, columns: int | None, size: int) -> tuple[int, int]:
+    """The shape of an image of `size` pixels."""
+    rules.integer(1).check("n", n, owner)
+    (rules.integer(1) | rules.NONE).check("columns", columns, owner)
+    _SHAPE.check("shape", shape, owner)
+    height, width = shape or (math.isqrt(size),) * 2
+    if height * width != size:
+        raise ValueError(
+            f"{size} features do not make an image of {height} by {width}. "
+            f"Pass shape=(height, width), with a product of {size}."
+        )
+    return height, width
+
+
+def _sheet(
+    rows: Array,
+    shape: tuple[int, int],
+    columns: int | None,
+    colour_map: str,
+    span: tuple[float, float],
+    ax: Axes | None,
+) -> Axes:
+    """One image of all the rows in reading order, with a transparent pixel between them."""
+    columns = min(columns or math.isqrt(len(rows) - 1) + 1, len(rows))
+    height, width = shape
+    sheet = np.full(
+        (-(-len(rows) // columns) * (height + 1) - 1, columns * (width + 1) - 1), np.nan
+    )
+    for place, row in enumerate(rows):
+        top, left = place // columns * (height + 1), place % columns * (width + 1)
+        sheet[top : top + height, left : left + width] = row.reshape(shape)
+    ax = _canvas.axes(ax)
+    ax.imshow(sheet, cmap=colour_map, vmin=span[0], vmax=span[1], interpolation="nearest")
+    ax.set_axis_off()
+    return ax
