@@ -1,0 +1,58 @@
+site_name: mlrs
+site_description: scikit-learn's estimators on a Rust core
+
+theme:
+  name: readthedocs
+  navigation_depth: 3
+
+nav:
+  - Home: index.md
+  - Using mlrs:
+      - install.md
+      - migrating.md
+      - using.md
+      - scaling.md
+      - files.md
+      - export.md
+      - plots.md
+  - Families:
+      - svm.md
+      - kmeans.md
+      - neighbors.md
+      - hierarchy.md
+      - trees.md
+      - linear.md
+      - pca.md
+      - bayes.md
+      - neural.md
+  - Reference:
+      - api.md
+      - performance.md
+      - architecture.md
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          # The source is read and not imported, so the manual builds without Rust.
+          paths: [python]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 3
+            inherited_members: true
+            merge_init_into_class: true
+            show_bases: false
+            show_root_toc_entry: false
+            show_source: false
