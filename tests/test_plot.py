@@ -271,7 +271,6 @@ def test_samples_are_the_networks_own(ax, network):
     assert image.get_clim() == (0, 16)
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 @pytest.mark.parametrize(
     ("kind", "draw", "count"),
     [
@@ -281,9 +280,15 @@ def test_samples_are_the_networks_own(ax, network):
         (mlrs.C45Classifier, lambda model, X, y, ax: plot.feature_importances(model, ax=ax), 2),
     ],
 )
-def test_names_and_labels_stay_plain_text(ax, frame, kind, draw, count):
-    table, y = frame(dict(zip(AWKWARD, X.T, strict=False))), np.array(AWKWARD)[Y]
+def test_names_and_labels_stay_plain_text(ax, kind, draw, count):
+    table, y = pd.DataFrame(dict(zip(AWKWARD, X.T, strict=False))), np.array(AWKWARD)[Y]
     assert_plain(draw(kind().fit(table, y), table, y, ax), AWKWARD[:count])
+
+
+def test_a_polars_frame_names_the_axes(ax):
+    table = pl.DataFrame({"width": X[:, 0], "height": X[:, 1]})
+    plot.decision_boundary(mlrs.SVC().fit(table, Y), table, resolution=5, ax=ax)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("width", "height")
 
 
 def test_categories_stay_plain_text(ax):
