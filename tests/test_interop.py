@@ -29,7 +29,8 @@ THEIRS = dict(all_estimators())
 SHARED = [entry for entry in ESTIMATORS if entry.name in THEIRS]
 OURS_ALONE = [entry for entry in ESTIMATORS if entry.name not in THEIRS]
 
-pytestmark = pytest.mark.filterwarnings("ignore:X has values outside")
+# The second is SciPy's complaint about how scikit-learn 1.6 calls it.
+pytestmark = pytest.mark.filterwarnings("ignore:X has values outside", "ignore:.*`iprint` options")
 
 
 def data(model, dtype=np.float64):
@@ -200,7 +201,8 @@ def test_a_class_of_no_weight_is_still_never_predicted(absent):
     assert_twins(mlrs.GaussianNB(priors=[0.2, 0.3, 0.5]).fit(X, y, y != absent), queries)
 
 
-@pytest.mark.filterwarnings("ignore:Setting penalty=None will ignore")
+@pytest.mark.filterwarnings("ignore:The solver 'liblinear' was deprecated")
+@pytest.mark.filterwarnings("ignore:Setting penalty=None")  # 1.8 says so of its own C=inf.
 @pytest.mark.parametrize(
     "params",
     [

@@ -182,7 +182,7 @@ def _mark_numeric(model: Any, twin: Any) -> None:
             f"the features {names[model.is_categorical_].tolist()} are categorical, and only "
             "numeric splits carry over. Encode them first, with OneHotEncoder for example",
         )
-    if "categorical_features" in _defaults(type(twin)):
+    if "categorical_features" in twin.get_params(deep=False):
         twin.is_categorical_ = twin._categorical_counts = None
         twin._categorical_encoder = twin._preprocessor = None
 
@@ -446,7 +446,7 @@ def _categorical_state(model: Any, twin: Any) -> None:
 
 
 def _perceptron_state(model: Any, twin: Any) -> None:
-    if twin.out_activation_ == "exp" and "loss" not in _defaults(type(twin)):
+    if twin.out_activation_ == "exp" and "loss" not in twin.get_params(deep=False):
         _refuse(model, "loss='poisson' needs version 1.7")
     twin._no_improvement_count = 0
     twin._best_coefs, twin._best_intercepts = deepcopy((twin.coefs_, twin.intercepts_))
