@@ -280,6 +280,11 @@ def test_decimals_that_lie_on_a_threshold_keep_their_side(dtype, rng):
     assert_array_equal(to_sklearn(model).apply(X), model.apply(X))
 
 
+def test_a_forest_agrees_on_rescaled_whole_numbers_in_float32(rng):
+    X = StandardScaler().fit_transform(rng.integers(60, size=(300, 3)).astype(np.float32))
+    assert_twins(mlrs.RandomForestRegressor(10, random_state=0).fit(X, rng.normal(size=300)), X)
+
+
 def test_neighbouring_float32_values_stay_apart():
     X = 1 + np.arange(40, dtype=np.float32)[:, None] * np.finfo(np.float32).eps
     assert_twins(mlrs.DecisionTreeClassifier().fit(X, np.arange(40) % 2), X)

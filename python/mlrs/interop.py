@@ -63,7 +63,8 @@ def to_sklearn(model: Any) -> Any:
     ----------
     model : fitted estimator or KDTree
         One of ours, or one of scikit-learn's that holds ours at any depth, such as a `Pipeline`.
-        It is left as it is, and shares no data with the result.
+        It is left as it is, and shares no data with the result. scikit-learn's trees round X to
+        float32, so a tree or forest is sure to agree exactly only on float32 data.
 
     Raises
     ------
