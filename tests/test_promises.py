@@ -368,6 +368,29 @@ def test_many_small_fits_keep_memory_flat(entry):
 # Models last
 
 
+def test_unpickles_from_misaligned_buffers(entry):
+    X, y = problem(entry.make())
+    model, buffers = entry.make().fit(X, y), []
+    pickled = pickle.dumps(model, protocol=5, buffer_callback=buffers.append)
+    shifted = [memoryview(b"." + buffer.raw())[1:] for buffer in buffers]
+    assert_same(outputs(pickle.loads(pickled, buffers=shifted), X), outputs(model, X))
+
+
+@pytest.mark.parametrize("form", [np.float32, pd.DataFrame, sparse.csr_array])
+def test_round_trips_through_a_model_file(entry, form, tmp_path):
+    if form is sparse.csr_array and not get_tags(entry.make()).input_tags.sparse:
+        pytest.skip("takes no sparse input")
+    X, y = problem(entry.make())
+    X = form(X).add_prefix("列") if form is pd.DataFrame else form(X)
+    model = entry.make().fit(X, y)
+    mlrs.save(model, tmp_path / "model")
+    copy = mlrs.load(tmp_path / "model")
+    assert (vars(copy).keys(), copy.get_params()) == (vars(model).keys(), model.get_params())
+    assert_same(outputs(copy, X), outputs(model, X))
+    if hasattr(model, "partial_fit"):
+        assert_same(outputs(copy.partial_fit(X, y), X), outputs(model.partial_fit(X, y), X))
+
+
 def test_pickles(entry, tmp_path):
     X, y = problem(entry.make())
     model = entry.make().fit(X, y)

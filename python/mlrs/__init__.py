@@ -12,6 +12,8 @@ from mlrs._core import __version__
 from mlrs._runtime import show_versions, thread_limit
 
 if TYPE_CHECKING:
+    from mlrs._files import load as load
+    from mlrs._files import save as save
     from mlrs.cluster import *  # noqa: F403
     from mlrs.decomposition import *  # noqa: F403
     from mlrs.ensemble import *  # noqa: F403
@@ -25,7 +27,9 @@ if TYPE_CHECKING:
 
 # Imported at first use, because they bring in scikit-learn, which takes a second.
 _ESTIMATORS = {
+    "_files": ["load", "save"],
     "cluster": ["AgglomerativeClustering", "KMeans", "MiniBatchKMeans"],
+    "dask": [],
     "decomposition": ["PCA"],
     "ensemble": [
         "ExtraTreesClassifier",

@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from mlrs._input import aligned
 from mlrs._rules import Rule
 from mlrs._runtime import Runner, progress
 
@@ -31,6 +32,13 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(aligned(state))
+
+    def _check_params(self) -> None:
+        for name, rule in self._rules.items():
+            rule.check(name, getattr(self, name), type(self).__name__)
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """All that a constructor does: keeps each of its `locals()` under its own name."""
@@ -74,8 +82,7 @@ def fitting(
 
     @wraps(method)
     def guarded(self: Fitted, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Fitted:
-        for name, rule in self._rules.items():
-            rule.check(name, getattr(self, name), type(self).__name__)
+        self._check_params()
         before: dict[str, Any] = self.__dict__.copy()
         try:
             return method(self, *args, **kwargs)

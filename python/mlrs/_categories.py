@@ -70,6 +70,10 @@ def ordered(categories: Collection[Any]) -> list[Any]:
     return numbers + sorted((cell for cell in categories if not isinstance(cell, _NUMBER)), key=str)
 
 
+def numbered(categories: Collection[Any]) -> dict[Any, int]:
+    return {cell: code for code, cell in enumerate(ordered(categories))}
+
+
 def are_floats(categories: Iterable[Any]) -> bool:
     """Whether each is a number that a float64 holds exactly."""
     return all(isinstance(cell, _NUMBER) and float(cell) == cell for cell in categories)
@@ -207,6 +211,8 @@ def _chosen(columns: list[Any], choice: Any, names: Array | None) -> list[bool]:
 def _holds_categories(column: Any) -> bool:
     if _kind(column.dtype) != "other":
         return _kind(column.dtype) == "category"
+    if str(column.dtype).lower().startswith("str"):
+        return True
     cells = _distinct(column)
     for cell in cells:
         if not isinstance(cell, str | bytes | _NUMBER) and not hasattr(cell, "__float__"):
@@ -218,7 +224,7 @@ def _holds_categories(column: Any) -> bool:
 
 
 def _codes(column: Any, place: int) -> dict[Any, int]:
-    codes = {cell: code for code, cell in enumerate(ordered(_distinct(column)))}
+    codes = numbered(_distinct(column))
     if np.inf in codes or -np.inf in codes:
         cells = (float(cell) if isinstance(cell, _NUMBER) else 0 for cell in _cells(column))
         refuse_infinity(_floats(cells)[:, None], place)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Set
 from contextlib import suppress
 from numbers import Real
+from operator import is_not
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,6 +37,20 @@ def contiguous(values: Any, dtype: DTypeLike | None = None) -> Array:
         values = values.toarray()
     array = np.asarray(values, dtype=dtype, order="C")
     return array if array.flags.aligned else array.copy()
+
+
+def aligned(value: Any) -> Any:
+    """A value in which no array starts at an odd byte, as those from a socket or a pickle may."""
+    if isinstance(value, np.ndarray):
+        return value if value.flags.aligned else value.copy()
+    if type(value) is dict or type(value) is list or isinstance(value, tuple):
+        old = list(value.values() if isinstance(value, dict) else value)
+        new = [aligned(item) for item in old]
+        if any(map(is_not, new, old)):
+            if isinstance(value, dict):
+                return dict(zip(value, new, strict=True))
+            return getattr(value, "_make", type(value))(new)
+    return value
 
 
 def samples(estimator: Any, X: Table, *, reset: bool, accept_sparse: bool = True) -> Table:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -38,9 +39,18 @@ def thread_limit(n: int) -> Iterator[None]:
         _limit.reset(token)
 
 
+def _is_dask_task() -> bool:
+    """Dask runs a task on each core, so that is all that a task has."""
+    get_worker = getattr(sys.modules.get("distributed"), "get_worker", None)
+    try:
+        return get_worker is not None and get_worker() is not None
+    except ValueError:
+        return False
+
+
 def runner(n_jobs: int | None = None) -> Runner:
     """Settings for a call that shows no progress. `n_jobs=-1` is all cores, -2 all but one."""
-    threads = _limit.get()
+    threads = 1 if _is_dask_task() else _limit.get()
     if n_jobs is not None:
         cores = _core.available_threads()
         asked = int(n_jobs) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))

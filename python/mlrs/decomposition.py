@@ -109,7 +109,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """Find the components of X, dense or sparse."""
         X = _input.samples(self, X, reset=True)
         found = _core.pca_fit(_input.to_core(X), *self._settings(), runner())
-        self._adopt(found, X.dtype)
+        return self._adopt(found, X.dtype)._warn_of_flat_components()
+
+    def _warn_of_flat_components(self) -> Self:
         if self.whiten and (flat := np.count_nonzero(self.singular_values_ == 0)):
             warn(
                 f"{flat} of the {self.n_components_} components have no variance beyond rounding, "
@@ -129,15 +131,15 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         X = _input.samples(self, X, reset=before is None)
         batch = _core.scatter_of(_input.to_core(X), None, None, runner())
         dtype = X.dtype if before is None else np.promote_types(X.dtype, self.components_.dtype)
-        return self._solve(_scatter.merged(before, batch), dtype)
+        return self._solve(_scatter.merged(before, batch), dtype, is_final=False)
 
     def _settings(self) -> tuple[Any, bool]:
         count = self.n_components
         return int(count) if isinstance(count, Integral) else count, self.svd_solver == "full"
 
-    def _solve(self, scatter: _scatter.Scatter, dtype: np.dtype[Any]) -> Self:
+    def _solve(self, scatter: _scatter.Scatter, dtype: np.dtype[Any], *, is_final: bool) -> Self:
         """Becomes the model of the rows that `scatter` stands for."""
-        found = _core.pca_solve(scatter, *self._settings(), runner())
+        found = _core.pca_solve(scatter, *self._settings(), is_final, runner())
         return self._adopt(found | {"scatter": scatter}, dtype)
 
     def _adopt(self, found: dict[str, Any], dtype: np.dtype[Any]) -> Self:

@@ -136,12 +136,12 @@ pub fn fit(x: Data, params: &Params, ctx: Context) -> Result<Model> {
     Ok(Model { scatter: root.kept(), ..model })
 }
 
-/// Finds the principal components of the rows that a `scatter` stands for. While those are too few
-/// for the components asked for, there are as many as they allow.
-pub fn solve(scatter: Scatter, params: &Params, ctx: Context) -> Result<Model> {
+/// Finds the principal components of the rows that a `scatter` stands for. Unless it `is_final`,
+/// there are as many as they allow while they are too few for the components asked for.
+pub fn solve(scatter: Scatter, params: &Params, is_final: bool, ctx: Context) -> Result<Model> {
     scatter.check()?;
     let (n, d) = (scatter.n_rows, scatter.n_features);
-    params.components.check(usize::MAX, d)?;
+    params.components.check(if is_final { n } else { usize::MAX }, d)?;
     let components = match params.components {
         Components::Count(k) => Components::Count(k.min(n)),
         Components::MostLikely if n < d => Components::All,

@@ -163,7 +163,7 @@ impl<T: Float> Grid<T> {
 /// `out += factor * values`.
 #[inline(always)]
 pub(super) fn add_scaled<T: Float>(out: &mut [T], factor: T, values: &[T]) {
-    out.iter_mut().zip(values).for_each(|(out, &value)| *out = *out + factor * value);
+    out.iter_mut().zip(values).for_each(|(out, &value)| *out += factor * value);
 }
 
 /// Adds the products of some pairs of operands to `out`, whose rows are `pitch` apart. Each right one

@@ -96,7 +96,7 @@ impl<T: Float> Band<T> {
         {
             states.copy_from_slice(&hidden[..states.len()]);
             sample(states, &mut self.rng);
-            hidden.iter_mut().zip(factors).for_each(|(p, &factor)| *p = *p * factor);
+            hidden.iter_mut().zip(factors).for_each(|(p, &factor)| *p *= factor);
             *bias = hidden.iter().fold(*bias, |sum, &p| sum + p);
         }
         self.weights.add_product(self.hidden.view(), visible.view());

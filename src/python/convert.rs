@@ -130,8 +130,18 @@ impl MeasureParts {
     }
 }
 
-/// A list that becomes a one-dimensional array.
+/// A list that becomes a one-dimensional array, or is copied from one.
 pub(super) struct Array<T>(pub Vec<T>);
+
+impl<T: Element + Copy> FromPyObject<'_, '_> for Array<T> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+        // NumPy copies first, since an unpickled array may start at any byte.
+        let aligned: Vector<T> = object.call_method0("copy")?.extract()?;
+        Ok(Self(values(&aligned)?.to_vec()))
+    }
+}
 
 impl<'py, T: Element> IntoPyObject<'py> for Array<T> {
     type Target = PyArray1<T>;

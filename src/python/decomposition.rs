@@ -64,9 +64,12 @@ pub(super) fn pca_solve(
     scatter: Scatter,
     components: Components,
     full_svd: bool,
+    is_final: bool,
     runner: Runner,
 ) -> PyResult<Model> {
-    runner.run(py, |ctx| decomposition::solve(scatter, &Params { components, full_svd }, ctx))
+    runner.run(py, |ctx| {
+        decomposition::solve(scatter, &Params { components, full_svd }, is_final, ctx)
+    })
 }
 
 /// `(mean, components, variances, noise_variance, whiten)`.

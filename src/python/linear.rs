@@ -203,7 +203,7 @@ pub(super) struct LogisticSettings<'py> {
 }
 
 impl LogisticSettings<'_> {
-    fn params(self) -> PyResult<logistic::Params> {
+    pub fn params(self) -> PyResult<logistic::Params> {
         use logistic::Solver;
         let Self { l1, l2, learning_rate, tol, max_iter, .. } = self;
         let intercept = match self.fit_intercept {

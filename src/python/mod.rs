@@ -12,6 +12,7 @@ mod kmeans;
 mod linear;
 mod neighbors;
 mod neural;
+mod parts;
 mod runner;
 mod svm;
 mod tree;
@@ -62,6 +63,10 @@ mod _core {
     use super::neural::{
         belief_generate, belief_pretrain, belief_wake_sleep, is_in_unit_range, mlp_fit, mlp_new,
         network_forward, rbm_fit, rbm_gibbs, rbm_new, rbm_score,
+    };
+    #[pymodule_export]
+    use super::parts::{
+        check_rows, kmeans_assign, logistic_answer, logistic_fit_parts, logistic_survey,
     };
     #[pymodule_export]
     use super::svm::{

@@ -91,25 +91,23 @@ impl FromPyObject<'_, '_> for Params {
     }
 }
 
-/// [`Flat`], as a dict: of borrowed arrays coming in, and of owned ones going out.
+/// [`Flat`], as a dict.
 #[derive(FromPyObject, IntoPyObject)]
 #[pyo3(from_item_all)]
-struct FlatParts<Bytes, Words, Floats> {
+struct FlatParts {
     n_features: usize,
     widths: Vec<usize>,
     criterion: String,
-    kinds: Bytes,
-    n_samples: Words,
-    features: Words,
-    thresholds: Floats,
-    levels: Words,
-    value_counts: Words,
-    slots: Words,
-    values: Floats,
-    measures: Floats,
+    kinds: Array<u8>,
+    n_samples: Array<u32>,
+    features: Array<u32>,
+    thresholds: Array<f64>,
+    levels: Array<u32>,
+    value_counts: Array<u32>,
+    slots: Array<u32>,
+    values: Array<f64>,
+    measures: Array<f64>,
 }
-
-type FlatOut = FlatParts<Array<u8>, Array<u32>, Array<f64>>;
 
 /// An entry for each node. Where there is no child, feature or threshold, it is as in scikit-learn.
 #[derive(IntoPyObject)]
@@ -132,26 +130,26 @@ pub(super) struct Tree(pub tree::Tree);
 #[pymethods]
 impl Tree {
     #[new]
-    fn new(parts: FlatParts<Vector<u8>, Vector<u32>, Vector<f64>>) -> PyResult<Self> {
+    fn new(parts: FlatParts) -> PyResult<Self> {
         let flat = Flat {
             n_features: parts.n_features,
             widths: parts.widths,
             criterion: criterion(&parts.criterion)?,
-            kinds: values(&parts.kinds)?.into(),
-            n_samples: values(&parts.n_samples)?.into(),
-            features: values(&parts.features)?.into(),
-            thresholds: values(&parts.thresholds)?.into(),
-            levels: values(&parts.levels)?.into(),
-            value_counts: values(&parts.value_counts)?.into(),
-            slots: values(&parts.slots)?.into(),
-            values: values(&parts.values)?.into(),
-            measures: values(&parts.measures)?.into(),
+            kinds: parts.kinds.0,
+            n_samples: parts.n_samples.0,
+            features: parts.features.0,
+            thresholds: parts.thresholds.0,
+            levels: parts.levels.0,
+            value_counts: parts.value_counts.0,
+            slots: parts.slots.0,
+            values: parts.values.0,
+            measures: parts.measures.0,
         };
         Ok(Self(tree::Tree::from_flat(flat)?))
     }
 
     /// What the constructor takes.
-    fn parts(&self) -> FlatOut {
+    fn parts(&self) -> FlatParts {
         let flat = self.0.to_flat();
         FlatParts {
             n_features: flat.n_features,
@@ -169,7 +167,7 @@ impl Tree {
         }
     }
 
-    fn __reduce__<'py>(this: &Bound<'py, Self>) -> (Bound<'py, PyType>, (FlatOut,)) {
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> (Bound<'py, PyType>, (FlatParts,)) {
         (this.get_type(), (this.get().parts(),))
     }
 

@@ -118,14 +118,17 @@ class KMeans(CenterModel):
         self.n_iter_ = fitted["n_iter"]
 
         distinct = np.count_nonzero(np.bincount(self.labels_, weights))
+        return self._warn_of_ending(distinct, fitted["converged"])
+
+    def _warn_of_ending(self, distinct: int | np.integer, converged: bool) -> Self:
         if distinct < self.n_clusters:
             warn(
                 f"Number of distinct clusters ({distinct}) found smaller than n_clusters "
                 f"({self.n_clusters}). Possibly due to duplicate points in X."
             )
-        elif not fitted["converged"] and self.n_iter_ < self.max_iter:
+        elif not converged and self.n_iter_ < self.max_iter:
             warn(f"KMeans began to cycle, and was stopped after {self.n_iter_} steps.")
-        elif not fitted["converged"]:
+        elif not converged:
             warn(f"KMeans did not converge in max_iter={self.max_iter} steps.")
         return self
 

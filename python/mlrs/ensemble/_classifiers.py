@@ -23,9 +23,9 @@ class _ForestClassifier(TreeClassifier, Forest):
 
     def _learn_cases(
         self, y: Any, sample_weight: Any, n_rows: int, *, is_warm: bool
-    ) -> tuple[Any, Array | None, bool]:
+    ) -> tuple[Any, Array | None]:
         before = self.classes_ if is_warm else None
-        targets, weights, _ = super()._learn_cases(y, sample_weight, n_rows, is_warm=is_warm)
+        targets, weights = super()._learn_cases(y, sample_weight, n_rows, is_warm=is_warm)
         if before is not None:
             pairs = (
                 zip(before, self.classes_, strict=True)
@@ -36,11 +36,14 @@ class _ForestClassifier(TreeClassifier, Forest):
                 raise ValueError(
                     f"warm_start needs the classes of the first fit, {before}. Got {self.classes_}."
                 )
+        return targets, weights
+
+    def _weigh_cases(self, targets: Any, weights: Array | None) -> tuple[Array | None, bool]:
         by_bag = self.class_weight == "balanced_subsample"
         if by_bag and self.bootstrap:
-            return targets, weights, True
+            return weights, True
         class_weight = "balanced" if by_bag else self.class_weight
-        return targets, self._weigh(targets[0], weights, class_weight, by_weight=True), False
+        return self._weigh(targets[0], weights, class_weight, by_weight=True), False
 
     def _record_out_of_bag(self, predicted: Array, targets: Any, scored: Array) -> None:
         labels, counts = targets

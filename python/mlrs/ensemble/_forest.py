@@ -41,6 +41,8 @@ class Forest(MetaEstimatorMixin, TreeModel):
     _splitter: ClassVar[str]
 
     estimators_: list[Any]
+    #: The rows, weights and draws of a bag; None if the trees grew on different rows.
+    _bag: tuple[int, Array | None, int] | None
 
     def __len__(self) -> int:
         return len(self.estimators_)
@@ -57,10 +59,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
 
         With `bootstrap`, rows are drawn in proportion to their weights.
         """
-        if not self.bootstrap and self.max_samples is not None:
-            raise ValueError("`max_sample` cannot be set if `bootstrap=False`.")
-        if not self.bootstrap and self.oob_score:
-            raise ValueError("Out of bag estimation only available if bootstrap=True")
+        self._check_sampling()
         kept = list(getattr(self, "estimators_", [])) if self.warm_start else []
         if self.n_estimators < len(kept):
             raise ValueError(
@@ -77,23 +76,35 @@ class Forest(MetaEstimatorMixin, TreeModel):
             if kept
             else self._learn_rows(X, self.categorical_features)
         )
-        targets, weights, balances = self._learn_cases(
-            y, sample_weight, X.shape[0], is_warm=bool(kept)
-        )
-        self._bag = X.shape[0], weights, self._n_draws(X.shape[0], weights)
-        settings = _settings.for_core(self, self._splitter, X.shape)
+        targets, weights = self._learn_cases(y, sample_weight, X.shape[0], is_warm=bool(kept))
+        weights, balances = self._weigh_cases(targets, weights)
         seeds = self._seeds()[len(kept) :]
-        bootstrap = (self._bag[2], balances) if self.bootstrap else None
-        with self._progress() as run:
-            cores = _core.forest_fit(
-                self._problem(X, targets, weights), settings, bootstrap, seeds, run
-            )
-        self.estimators_ = kept + self._as_estimators(cores, seeds, settings["max_features"])
+        cores, max_features = self._grow(X, targets, weights, balances, seeds)
+        self.estimators_ = kept + self._as_estimators(cores, seeds, max_features)
         for name in _OUT_OF_BAG:
             self.__dict__.pop(name, None)
         if self.oob_score:
             self._score_out_of_bag(X, targets, weights)
         return self
+
+    def _check_sampling(self) -> None:
+        if not self.bootstrap and self.max_samples is not None:
+            raise ValueError("`max_sample` cannot be set if `bootstrap=False`.")
+        if not self.bootstrap and self.oob_score:
+            raise ValueError("Out of bag estimation only available if bootstrap=True")
+
+    def _grow(
+        self, X: Table, targets: Any, weights: Array | None, balances: bool, seeds: list[int]
+    ) -> tuple[list[_core.Tree], int]:
+        """A tree for each seed, and the features that each split drew."""
+        self._bag = X.shape[0], weights, self._n_draws(X.shape[0], weights)
+        settings = _settings.for_core(self, self._splitter, X.shape)
+        bootstrap = (self._bag[2], balances) if self.bootstrap else None
+        with self._progress() as run:
+            problem = self._problem(X, targets, weights)
+            return _core.forest_fit(problem, settings, bootstrap, seeds, run), settings[
+                "max_features"
+            ]
 
     @property
     def feature_importances_(self) -> Array:
@@ -108,7 +119,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
         self._check_fitted("estimators_")
         if self.bootstrap:
             return _core.forest_bags(self._bags())
-        return [np.arange(self._bag[0], dtype=np.int32) for _ in self.estimators_]
+        return [np.arange(self._bags()[0], dtype=np.int32) for _ in self.estimators_]
 
     def apply(self, X: Table) -> Array:
         """The leaf that each row reaches in each tree, of shape (n_samples, n_estimators)."""
@@ -161,8 +172,8 @@ class Forest(MetaEstimatorMixin, TreeModel):
 
     def _learn_cases(
         self, y: Any, sample_weight: Any, n_rows: int, *, is_warm: bool
-    ) -> tuple[Any, Array | None, bool]:
-        """The targets, the rows' weights, and whether each bag's classes are to be balanced."""
+    ) -> tuple[Any, Array | None]:
+        """The targets and the rows' weights."""
         if getattr(y, "shape", np.shape(y) if isinstance(y, list) else ())[1:] == (1,):
             y = column_or_1d(y, warn=True)
         before = getattr(self, "n_outputs_", None)
@@ -171,12 +182,16 @@ class Forest(MetaEstimatorMixin, TreeModel):
             raise ValueError(f"warm_start needs the {before} output(s) of the first fit.")
         weights = _input.sample_weights(sample_weight, n_rows)
         # A copy, since the bags are drawn from it again later.
-        return targets, None if weights is None else weights.copy(), False
+        return targets, None if weights is None else weights.copy()
+
+    def _weigh_cases(self, targets: Any, weights: Array | None) -> tuple[Array | None, bool]:
+        """The weights times the classes', and whether each bag's classes are to be balanced."""
+        return weights, False
 
     def _known_targets(self, y: Any) -> Any:
         """The training targets as the core takes them, with no change to the estimator."""
         twin = object.__new__(type(self))
-        return twin._learn_targets(y, self._bag[0])
+        return twin._learn_targets(y, self._bags()[0])
 
     def _record_out_of_bag(self, predicted: Array, targets: Any, scored: Array) -> None:
         """Sets the out-of-bag attributes, scoring the rows that are marked."""
@@ -217,6 +232,8 @@ class Forest(MetaEstimatorMixin, TreeModel):
         return seeds
 
     def _bags(self) -> tuple[Any, ...]:
+        if self._bag is None:
+            raise AttributeError("A forest from mlrs.dask.fit does not know its trees' rows.")
         return *self._bag, [tree.random_state for tree in self.estimators_]
 
     def _as_estimators(

@@ -143,6 +143,11 @@ class LogisticRegression(LinearClassifier):
         return strength * ratio, strength * (1 - ratio)
 
     def _settings(self) -> dict[str, Any]:
+        if self.solver == "liblinear" and len(self.classes_) > 2:
+            raise ValueError(
+                "The 'liblinear' solver does not support multiclass classification (n_classes >= "
+                "3). Use another solver, or wrap the estimator in a OneVsRestClassifier."
+            )
         l1, l2 = self._penalties()
         return {
             "l1": l1,
@@ -161,11 +166,6 @@ class LogisticRegression(LinearClassifier):
         """Fit to X, dense or sparse. A row's weight multiplies its loss."""
         X = _input.samples(self, X, reset=True)
         self.classes_, codes = _input.encode_labels(_input.targets(self, y, X.shape[0], dtype=None))
-        if self.solver == "liblinear" and len(self.classes_) > 2:
-            raise ValueError(
-                "The 'liblinear' solver does not support multiclass classification (n_classes >= "
-                "3). Use another solver, or wrap the estimator in a OneVsRestClassifier."
-            )
         weights = _input.sample_weights(sample_weight, X.shape[0])
         weights = _input.with_class_weights(self.class_weight, self.classes_, codes, weights)
         with self._progress() as run:

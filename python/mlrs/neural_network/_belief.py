@@ -16,9 +16,8 @@ from mlrs._runtime import Runner, runner
 from mlrs.neural_network import _layers
 from mlrs.neural_network._mlp import MLPClassifier
 
-
 _EPOCHS = rules.integer(0) | rules.one_of("auto")
-# Pre-training has barely begun on scikit-learn's digits after 400 steps, and has learnt them by this.
+# On scikit-learn's digits, pre-training has barely begun after 400 steps, and is done by this.
 _STEPS = 5000
 
 

@@ -52,9 +52,13 @@ class TreeModel(MultiOutputMixin, Estimator):
         return predictor  # type: ignore[no-any-return]
 
     def _learn_rows(self, X: Table, choice: Any) -> Table:
-        X, self._codebook = _categories.learn(self, X, choice)
-        self.is_categorical_ = self._codebook and np.array([c is not None for c in self._codebook])
+        X, codebook = _categories.learn(self, X, choice)
+        self._set_codebook(codebook)
         return X
+
+    def _set_codebook(self, codebook: _categories.Codebook | None) -> None:
+        self._codebook = codebook
+        self.is_categorical_ = codebook and np.array([codes is not None for codes in codebook])
 
     def _learn_targets(self, y: Any, n_rows: int) -> Any:
         """y as the core takes it. Records its outputs and classes."""

@@ -21,6 +21,7 @@ mod means;
 pub mod minibatch;
 mod minimisers;
 mod nearest;
+pub mod part;
 mod seeding;
 #[cfg(test)]
 mod tests;

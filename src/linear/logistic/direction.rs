@@ -196,9 +196,9 @@ pub(super) fn proximal_step(
     rng: &mut Rng,
     ctx: Context,
 ) -> Result<Vec<f64>> {
-    if loss.holds_hessian() && weights.len() <= HELD_WEIGHTS {
-        let hessian = lasso::Held::new(&full_hessian(loss, ctx)?);
-        return lasso::step(hessian, gradient, weights, penalty, rng, ctx);
+    let is_small = loss.holds_hessian() && weights.len() <= HELD_WEIGHTS;
+    if !is_small && let Some(columns) = loss.by_columns() {
+        return lasso::step(columns, gradient, weights, penalty, rng, ctx);
     }
-    lasso::step(loss.by_columns()?, gradient, weights, penalty, rng, ctx)
+    lasso::step(lasso::Held::new(&full_hessian(loss, ctx)?), gradient, weights, penalty, rng, ctx)
 }

@@ -43,8 +43,8 @@ pub(crate) trait Loss: Sync {
     /// [`Design::moments`] under each score's own curvature, and if `rough` perhaps from a sample.
     fn moments(&self, rough: bool) -> Result<Vec<f64>>;
 
-    /// The Hessian, a column of the design at a time.
-    fn by_columns(&mut self) -> Result<Columns<'_>>;
+    /// The Hessian, a column of the design at a time, if those are at hand.
+    fn by_columns(&mut self) -> Option<Columns<'_>>;
 }
 
 /// The loss of rows that are in memory. Scores are kept, so a step along a line does not read X.
@@ -232,11 +232,11 @@ impl Loss for Local<'_> {
         self.design.moments(&Pick::List(&rows), self.k, &factor, self.ctx)
     }
 
-    fn by_columns(&mut self) -> Result<Columns<'_>> {
+    fn by_columns(&mut self) -> Option<Columns<'_>> {
         let (n, k) = (self.labels.len(), self.k);
         let rows = Matrix::from_fn(k, n, |class, i| (self.probability(i, class), 0.0));
         let columns = self.columns.get_or_insert_with(|| self.design.columns()).view();
-        Ok(Columns { columns, weights: self.weights, rows, means: vec![0.0; n] })
+        Some(Columns { columns, weights: self.weights, rows, means: vec![0.0; n] })
     }
 }
 

@@ -10,6 +10,7 @@
 mod direction;
 mod loss;
 mod newton;
+pub mod remote;
 
 pub(super) use direction::full_hessian;
 pub(super) use loss::{Local, Loss};

@@ -1,0 +1,184 @@
+"""Models, and the values in them, to and from JSON.
+
+None, booleans, strings, whole numbers, finite floats and lists are themselves. Any other value is
+an object whose one key names its kind. Classes come from a fixed table, and nothing is imported or
+called by a name from the file.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from datetime import date, datetime
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_classifier
+
+import mlrs
+from mlrs import _core, _input
+from mlrs._base import Estimator
+from mlrs._files import consistency
+from mlrs._files.archive import ARRAY_KINDS
+from mlrs._input import Array
+from mlrs.ensemble._forest import Forest
+from mlrs.naive_bayes._tally import Tally
+from mlrs.neighbors._search import Search
+from mlrs.tree._base import TreeModel
+from mlrs.tree._structure import Tree
+
+CLASSES: dict[str, Any] = {
+    name: found for name in mlrs._HOMES if name[0].isupper() and (found := getattr(mlrs, name))
+}
+
+_CSR = {"csr_array": sparse.csr_array, "csr_matrix": sparse.csr_matrix}
+
+
+def _refusal(value: Any, place: str) -> TypeError:
+    what = f"{type(value).__module__}.{type(value).__qualname__}"
+    return TypeError(
+        f"mlrs.save cannot hold {place}, a {what}: a model file has no code, and no other "
+        "library's objects. "
+        "Use names, numbers and arrays in its place, or save with joblib or skops."
+    )
+
+
+class Writer:
+    """Turns models into JSON, and collects their `arrays`."""
+
+    def __init__(self) -> None:
+        self.arrays: list[Array] = []
+
+    def model(self, model: Any) -> dict[str, Any]:
+        name = type(model).__name__
+        if CLASSES.get(name) is not type(model):
+            raise _refusal(model, "this model")
+        params = model.get_params(deep=False) if isinstance(model, Estimator) else {}
+        state = {key: value for key, value in vars(model).items() if key not in params}
+        state.pop("_layout", None)
+        if isinstance(model, Forest) and state:
+            # Its trees share all else with it.
+            trees = state["estimators_"]
+            state.pop("estimator_")
+            seeds, drawn = [tree.random_state for tree in trees], trees[0].max_features_
+            state["estimators_"] = [tree.tree_ for tree in trees], seeds, drawn
+        fields = {
+            group: {key: self.value(value, f"{name}'s {key}") for key, value in items.items()}
+            for group, items in (("params", params), ("state", state))
+        }
+        consistency.check_names(model, state)
+        consistency.check(model)
+        return {"class": name, **fields}
+
+    def value(self, value: Any, place: str) -> Any:
+        def each(items: Any) -> list[Any]:
+            return [self.value(item, place) for item in items]
+
+        match value:
+            case np.ndarray() | np.generic() if value.dtype.kind in ARRAY_KINDS:
+                self.arrays.append(np.asarray(value))
+                return {"scalar" if np.isscalar(value) else "array": len(self.arrays) - 1}
+            case np.ndarray() if value.dtype.kind == "O" and value.ndim == 1:
+                return {"objects": each(value)}
+            case None | bool() | int() | str():
+                return value
+            case float():
+                return value if math.isfinite(value) else {"float": repr(value)}
+            case bytes():
+                return {"bytes": value.hex()}
+            case date():
+                return {"datetime" if isinstance(value, datetime) else "date": value.isoformat()}
+            case list() | range():
+                return each(value)
+            case tuple():
+                return {"tally" if isinstance(value, Tally) else "tuple": each(value)}
+            case Mapping():
+                return {"dict": each(map(list, value.items()))}
+            case sparse.csr_array() | sparse.csr_matrix():
+                parts = value.data, value.indices, value.indptr, *map(int, value.shape)
+                return {type(value).__name__: each(parts)}
+            case np.random.RandomState():
+                return {"random_state": each(value.get_state())}
+            case Tree():
+                return {"tree": self.value(value._core.parts(), place)}
+            case Search():
+                return {"search": each(value.__reduce__()[1])}
+            case Estimator():
+                return {"model": self.model(value)}
+        raise _refusal(value, place)
+
+
+class Reader:
+    """Turns JSON back into models, given a way to read each `array` by its number."""
+
+    def __init__(self, array: Callable[[int], Array]) -> None:
+        self.array = array
+
+    def model(self, fields: dict[str, Any]) -> Any:
+        if fields["class"] not in CLASSES:
+            raise ValueError(f"mlrs has no class {fields['class']!r}.")
+        cls = CLASSES[fields["class"]]
+        params, state = (
+            {key: self.value(value) for key, value in fields[group].items()}
+            for group in ("params", "state")
+        )
+        model = cls(**params) if issubclass(cls, Estimator) else object.__new__(cls)
+        consistency.check_names(model, state)
+        vars(model).update(state)
+        if isinstance(model, TreeModel) and state:
+            model._layout = [None, None]
+            if isinstance(model, Forest):
+                model.estimators_ = model._as_estimators(*state["estimators_"])
+            else:
+                model.tree_ = Tree(state["tree_"], model._codebook, is_classifier(model))
+        consistency.check(model)
+        return model
+
+    def value(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.value(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        ((kind, contents),) = value.items()
+        if kind == "model":
+            return self.model(contents)
+        match kind, self.value(contents):
+            case "array", int(number):
+                return self.array(number)
+            case "scalar", int(number):
+                return self.array(number).reshape(())[()]
+            case "objects", list(items):
+                return np.fromiter(items, object, len(items))
+            case "float", str(text):
+                return float(text)
+            case "bytes", str(text):
+                return bytes.fromhex(text)
+            case "date", str(text):
+                return date.fromisoformat(text)
+            case "datetime", str(text):
+                return datetime.fromisoformat(text)
+            case "tuple", list(items):
+                return tuple(items)
+            case "tally", [list(categories), np.ndarray() as counts]:
+                return Tally(categories, counts)
+            case "dict", list(pairs):
+                return dict(pairs)
+            case "csr_array" | "csr_matrix", [data, indices, indptr, int(n_rows), int(n_cols)]:
+                consistency.check_width(n_cols)
+                matrix = _CSR[kind]((data, indices, indptr), shape=(n_rows, n_cols))
+                if n_rows and n_cols:
+                    _core.check_rows(_input.to_core(matrix), None)
+                return matrix
+            case "random_state", list(items):
+                generator = np.random.RandomState()
+                if not 0 <= items[2] <= len(items[1]):
+                    raise ValueError("the position of its random state is out of range.")
+                generator.set_state(tuple(items))
+                return generator
+            case "tree", dict(parts):
+                consistency.check_width(parts["n_features"])
+                return _core.Tree(parts)
+            case "search", [rows, str(metric), dict(params), str(algorithm)]:
+                return Search(_input.table(rows), metric, params, algorithm)
+        raise ValueError(f"it has a value of the unknown or malformed kind {kind!r}.")

@@ -1,0 +1,52 @@
+"""Predictions, a partition at a time, when they are asked for."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import dask.array
+import numpy as np
+from dask.dataframe.utils import meta_nonempty
+from dask.delayed import delayed
+
+from mlrs._input import Array, Table
+from mlrs.dask._partitions import blocks
+
+
+def predict(model: Any, X: Any) -> Any:
+    """`model.predict` of a Dask array or data frame, as a Dask array that is not yet computed."""
+    return _lazily(model, "predict", X)
+
+
+def predict_proba(model: Any, X: Any) -> Any:
+    """As `predict`, for `model.predict_proba`. Several outputs' classes are side by side."""
+    return _lazily(model, "predict_proba", X)
+
+
+def transform(model: Any, X: Any) -> Any:
+    """As `predict`, for `model.transform`."""
+    return _lazily(model, "transform", X)
+
+
+def _lazily(model: Any, method: str, X: Any) -> Any:
+    parts = blocks(X)
+    # One made-up row shows the shape and dtype, and any error in the model or the columns.
+    if isinstance(X, dask.array.Array):
+        lengths, row = X.chunks[0], np.ones((1, *X.shape[1:]), X.dtype)
+    else:
+        lengths, row = [np.nan] * len(parts), meta_nonempty(X._meta)[:1]
+    empty, shared = _apply(row, model, method, None)[:0], delayed(model, traverse=False)
+    results = [
+        dask.array.from_delayed(
+            delayed(_apply)(part, shared, method, empty), (length, *empty.shape[1:]), meta=empty
+        )
+        for part, length in zip(parts, lengths, strict=True)
+    ]
+    return dask.array.concatenate(results)
+
+
+def _apply(X: Table, model: Any, method: str, empty: Array | None) -> Array:
+    if empty is not None and not X.shape[0]:
+        return empty
+    found = getattr(model, method)(X)
+    return np.hstack(found) if isinstance(found, list) else np.asarray(found)

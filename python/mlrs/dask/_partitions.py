@@ -1,0 +1,185 @@
+"""The rows as tasks see them: partitions of X, each with its own targets and weights.
+
+Every task is a pure function of its arguments, and results are combined in the order of the
+partitions. So it does not matter which worker runs a task, or how many times.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import dask.array
+import numpy as np
+from dask.base import is_dask_collection
+from distributed import get_client, wait
+from sklearn.base import clone
+
+from mlrs import _input
+from mlrs._base import Estimator
+from mlrs._input import Array, Table
+
+#: The results that one task merges.
+_FAN_IN = 8
+
+NO_WEIGHT = "Sample weights must contain at least one non-zero number."
+
+
+class Part(NamedTuple):
+    """Some rows. `start` is the place of the first among all."""
+
+    X: Table
+    y: Any
+    weights: Array | None
+    start: int
+
+
+def blocks(collection: Any) -> list[Any]:
+    """The partitions of a Dask array, frame or series, each with all its columns, as tasks."""
+    if not is_dask_collection(collection) or not hasattr(collection, "to_delayed"):
+        raise TypeError(f"X must be a Dask array or data frame, not {type(collection).__name__}.")
+    if isinstance(collection, dask.array.Array):
+        across = [axis for axis, count in enumerate(collection.numblocks) if axis and count > 1]
+        whole = collection.rechunk(dict.fromkeys(across, -1)) if across else collection
+        return list(whole.to_delayed().ravel())
+    return list(collection.to_delayed())
+
+
+class Partitions:
+    """The partitions that have any rows, held by the workers."""
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any, shard_rows: int | None) -> None:
+        self.client, self.shard_rows = get_client(), shard_rows
+        tables, ends = self._held(X)
+        self.n_rows = ends[-1]
+        if not self.n_rows:
+            raise ValueError("Found array with 0 sample(s) while a minimum of 1 is required.")
+        if np.isscalar(sample_weight):
+            sample_weight = np.broadcast_to(sample_weight, self.n_rows)
+        spans = list(zip([0, *ends], ends, strict=False))
+        ys, weights = (self._aligned(column, spans) for column in (y, sample_weight))
+        used = [i for i, (start, end) in enumerate(spans) if end > start]
+        self.starts = [spans[i][0] for i in used]
+        self.parts = [self.submit(_join, tables[i], ys[i], weights[i], spans[i][0]) for i in used]
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self.client.submit(function, *arguments, pure=False)
+
+    def _held(self, collection: Any) -> tuple[list[Any], list[int]]:
+        """Its partitions, and the row at which each ends."""
+        held = self.client.compute(blocks(collection))
+        return held, list(accumulate(self.client.gather([self.submit(_length, b) for b in held])))
+
+    def _aligned(self, column: Any, spans: list[tuple[int, int]]) -> list[Any]:
+        """For each span of rows, the pieces of `column` that make it up, with the rows of each."""
+        if column is None:
+            return [None] * len(spans)
+        if not is_dask_collection(column):
+            local = np.asarray(column)
+            held: list[Any] = []
+            ends = [len(local)]
+        else:
+            held, ends = self._held(column)
+        if ends[-1] != self.n_rows:
+            counts = [self.n_rows, ends[-1]]
+            raise ValueError(
+                f"Found input variables with inconsistent numbers of samples: {counts}"
+            )
+        if not held:
+            return [[[local[start:end], 0, None]] for start, end in spans]
+        pieces = list(zip(held, [0, *ends], ends, strict=False))
+        return [
+            [
+                [p, max(start - low, 0), end - low]
+                for p, low, high in pieces
+                if max(start, low) < min(end, high)
+            ]
+            for start, end in spans
+        ]
+
+    def map(self, function: Callable[..., Any], *arguments: Any, over: Any = None) -> list[Any]:
+        """`function(part, *arguments)` for each part, or each result of an earlier map, as futures.
+
+        If any fails, raises the error of the first, with its rows counted among all.
+        """
+        call = _Call(function, arguments)
+        futures = [self.submit(call, part) for part in over or self.parts]
+        wait(futures)
+        for future, start in zip(futures, self.starts, strict=True):
+            if future.status == "error":
+                raise _renumbered(future.exception(), start)
+        return futures
+
+    def reduce(self, merge: Callable[[Any, Any], Any], futures: list[Any]) -> Any:
+        """The results merged in a tree, on the workers. Those that are None are left out."""
+        while len(futures) > _FAN_IN:
+            groups = (futures[i : i + _FAN_IN] for i in range(0, len(futures), _FAN_IN))
+            futures = [self.submit(_fold, merge, group) for group in groups]
+        return _fold(merge, self.client.gather(futures))
+
+    def learn_columns(self, model: Estimator, read: Callable[[Any, Table], Any]) -> None:
+        """Gives `model` what `read(model, X)` records of the first partition."""
+        (primed,) = self.client.gather([self.submit(_Call(_prime, (model, read)), self.parts[0])])
+        model._set_present(feature_names_in_=None)
+        model.__dict__.update(item for item in vars(primed).items() if item[0] not in model._rules)
+
+    def classes(self, model: Estimator, *, multi_output: bool = False) -> list[Array]:
+        """For each column of y, its classes."""
+        found = self.reduce(_union, self.map(_classes, model, multi_output))
+        return [_input.encode_labels(column)[0] for column in found]
+
+
+class _Call:
+    """A function with its later arguments, which Dask is not to search for tasks."""
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self.function, self.arguments, self.__name__ = function, arguments, function.__name__
+
+    def __call__(self, first: Any) -> Any:
+        return self.function(*_input.aligned((first, *self.arguments)))
+
+
+def _length(block: Any) -> int:
+    return int(block.shape[0])
+
+
+def _join(X: Table, y: Any, weights: Any, start: int) -> Part:
+    y, weights = (
+        pieces and np.concatenate([np.asarray(piece)[low:high] for piece, low, high in pieces])
+        for pieces in (y, weights)
+    )
+    return Part(X, y, weights, start)
+
+
+def _fold(merge: Callable[[Any, Any], Any], results: Sequence[Any]) -> Any:
+    present = [_input.aligned(result) for result in results if result is not None]
+    return reduce(merge, present) if present else None
+
+
+def _renumbered(error: Exception, start: int) -> Exception:
+    if type(error) is not ValueError:
+        return error
+    return ValueError(re.sub(r"(?<=\brow )\d+", lambda row: str(start + int(row[0])), str(error)))
+
+
+def _prime(part: Part, model: Estimator, read: Callable[[Any, Table], Any]) -> Estimator:
+    primed: Estimator = clone(model)
+    read(primed, part.X)
+    return primed
+
+
+def read_numbers(model: Estimator, X: Table) -> Table:
+    return _input.samples(model, X, reset=True)
+
+
+def _classes(part: Part, model: Estimator, multi_output: bool) -> list[Array]:
+    n_rows = part.X.shape[0]
+    y = _input.targets(model, part.y, n_rows, dtype=None, multi_output=multi_output)
+    return [_input.encode_labels(column)[0] for column in y.reshape(n_rows, -1).T]
+
+
+def _union(first: list[Array], second: list[Array]) -> list[Array]:
+    return [np.union1d(a, b) for a, b in zip(first, second, strict=True)]

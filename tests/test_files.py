@@ -1,0 +1,249 @@
+"""Model files: old ones open, saving is safe, and bad ones are refused."""
+
+import contextlib
+import io
+import json
+import os
+import random
+import tracemalloc
+import zipfile
+from datetime import date
+
+import joblib
+import mlrs
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from mlrs._files import archive
+from model_files import FOLDER, NAMES, answers, rows
+from registry import problem
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+NEWEST = FOLDER / str(archive.FORMAT_VERSION)
+
+
+def saved(model):
+    mlrs.save(model, file := io.BytesIO())
+    return file
+
+
+def members(file):
+    with zipfile.ZipFile(file) as source:
+        return {name: source.read(name) for name in source.namelist()}
+
+
+def zipped(contents, compression=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", compression) as out:
+        for name, data in contents.items():
+            out.writestr(name, data)
+    return file
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+def test_every_class_has_a_file_of_the_newest_format():
+    assert sorted(path.stem for path in NEWEST.glob("*.mlrs")) == sorted(NAMES)
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*/*.mlrs")), ids=lambda path: path.stem)
+def test_a_committed_file_gives_the_answers_that_it_gave(path):
+    record = json.loads(path.with_suffix(".json").read_text())
+    found = answers(mlrs.load(path), rows(path.stem, record["X"]))
+    for ours, theirs in zip(found, record["answers"], strict=True):
+        assert ours == theirs or np.allclose(ours, theirs, rtol=1e-9, atol=1e-12)
+
+
+def test_odd_values_survive():
+    X = pd.DataFrame({"day": [date(2020, 1, 1), date(2021, 1, 1)], "raw": [b"\xff", b""]})
+    model = mlrs.CategoricalNB(class_prior=np.array([0.5, 0.5])).fit(
+        X, np.array(["\ud800", "$"], "O")
+    )
+    assert mlrs.load(saved(model)).predict(X).tolist() == ["\ud800", "$"]
+    unfitted = mlrs.SVC(C=np.inf, class_weight={1: 2.0}, random_state=np.random.RandomState(3))
+    copy = mlrs.load(saved(unfitted))
+    assert (copy.C, copy.class_weight) == (np.inf, {1: 2.0})
+    assert copy.random_state.rand() == unfitted.random_state.rand()
+
+
+def test_estimators_nest():
+    outer = mlrs.MLPClassifier(init={"inner": mlrs.Ridge().fit([[0], [1]], [0, 1])})
+    assert mlrs.load(saved(outer)).init["inner"].predict([[0.5]]) == 0.5
+
+
+def test_equal_models_make_equal_files_with_no_pickle():
+    X, y = problem(mlrs.SVC())
+    first, second = (saved(mlrs.ExtraTreesClassifier(2, random_state=0).fit(X, y)) for _ in "12")
+    assert first.getvalue() == second.getvalue()
+    header = json.loads((contents := members(first)).pop("model.json"))
+    assert (header["format_version"], header["class"]) == (1, "ExtraTreesClassifier")
+    assert all(np.load(io.BytesIO(data), allow_pickle=False).ndim < 2 for data in contents.values())
+
+
+def test_what_cannot_be_saved_is_refused_with_the_way_out(tmp_path):
+    class Own(mlrs.Ridge):
+        pass
+
+    X, y = problem(mlrs.SVC())
+    for model, place in [
+        (mlrs.SVC(kernel=np.inner).fit(X, y), "SVC's kernel"),
+        (mlrs.KMeans(2, init=pd.DataFrame(X[:2])), "KMeans's init, a pandas"),
+        (make_pipeline(mlrs.SVC()), "this model, a sklearn.pipeline.Pipeline"),
+        (Own(), "this model"),
+    ]:
+        with pytest.raises(TypeError, match=f"cannot hold {place}.*joblib or skops"):
+            mlrs.save(model, tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("failure", [OSError("No space left"), KeyboardInterrupt()])
+def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch, failure):
+    def fail(*args, **kwargs):
+        raise failure
+
+    path = tmp_path / "model"
+    mlrs.save(mlrs.Ridge(7), path)
+    monkeypatch.setattr(archive.npy, "write_array", fail)
+    with pytest.raises(type(failure)):
+        mlrs.save(mlrs.Ridge().fit([[0], [1]], [0, 1]), path)
+    assert (mlrs.load(path).alpha, list(tmp_path.iterdir())) == (7, [path])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs modes and links")
+def test_saving_again_keeps_the_mode_and_any_link(tmp_path):
+    path, link = tmp_path / "model", tmp_path / "link"
+    path.touch(0o600)
+    link.symlink_to(path)
+    mlrs.save(mlrs.Ridge(7), link)
+    assert (mlrs.load(path).alpha, path.stat().st_mode & 0o777) == (7, 0o600)
+
+
+@pytest.mark.parametrize("name", NAMES[:-1])
+def test_a_pipeline_goes_through_joblib_and_skops(name, tmp_path):
+    model = mlrs.load(NEWEST / f"{name}.mlrs")
+    X = rows(name, json.loads((NEWEST / f"{name}.json").read_text())["X"])
+    pipeline = make_pipeline(StandardScaler(), model)
+    joblib.dump(pipeline, tmp_path / "model")
+    dumped = skops.io.dumps(pipeline)
+    trusted = skops.io.get_untrusted_types(data=dumped)
+    assert all(kind.startswith("mlrs.") for kind in trusted)
+    for copy in joblib.load(tmp_path / "model"), skops.io.loads(dumped, trusted=trusted):
+        assert answers(copy[-1], X) == answers(model, X)
+
+
+def edited(name, **changes):
+    contents = members(NEWEST / f"{name}.mlrs")
+    header = json.loads(contents["model.json"])
+    header["state"] |= changes.pop("state", {})
+    return contents | {"model.json": json.dumps(header | changes)}
+
+
+def test_bad_files_are_refused_with_the_reason_and_no_large_allocation():
+    good = members(NEWEST / "Ridge.mlrs")
+    huge = npy(np.zeros(3)).replace(b"(3,), }" + b" " * 10, b"(99999999999,), }")
+    cases = [
+        (io.BytesIO(b"not a zip"), "not a zip"),
+        (zipped({"other": b""}), "model.json is missing"),
+        (zipped(edited("Ridge", format_version=2)), "format version 2.*Upgrade"),
+        (zipped(edited("Ridge", **{"class": "save"})), "no class 'save'"),
+        (zipped(edited("Ridge", params={"alpha": -1})), "'alpha' parameter"),
+        (zipped(edited("Ridge", state={"predict": 1})), "'predict' is not a fitted attribute"),
+        (zipped(edited("Ridge", state={"_rules": 1, "_scores": 1})), "is not a fitted attribute"),
+        (zipped(edited("Ridge", state={"extra_": {"array": 0}})), "used twice"),
+        (
+            zipped(edited("SVC", state={"classes_": {"objects": [1, 2]}})),
+            "n_support_ does not agree",
+        ),
+        (zipped(edited("C45Classifier", state={"n_features_in_": 10**10})), "up to 67108864"),
+        (zipped(good | {"arrays/0.npy": huge}), "size that it claims"),
+        (zipped(good | {"arrays/0.npy": npy(np.array([2**30], "u4").view("U1"))}), "not Unicode"),
+        (zipped(good | {"arrays/0.npy": npy(np.array([print]))}), "holds object"),
+        (zipped(good | {"arrays/0.npy": bytes(2**25)}, zipfile.ZIP_DEFLATED), "compressed"),
+        (zipped({"model.json": b" " * (2**26 + 1)}), "over 64 MiB"),
+        (zipped({"model.json": b"[" * 10**5}), "Recursion"),
+    ]
+    tracemalloc.start()
+    for file, reason in cases:
+        with pytest.raises(ValueError, match=f"Cannot load.*{reason}"):
+            mlrs.load(file)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**22
+
+
+ODD_VALUES = [
+    None,
+    True,
+    -1,
+    0,
+    1,
+    7,
+    2**31,
+    2**64,
+    1e300,
+    "x",
+    [],
+    {"tuple": []},
+    {"float": "nan"},
+]
+
+
+def places(value):
+    """Each container in some JSON, with each of its keys."""
+    keys = (
+        value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    )
+    for key in keys:
+        yield value, key
+        yield from places(value[key])
+
+
+def mutated(contents, dice):
+    name = dice.choice(["model.json", dice.choice(sorted(contents))])
+    if name == "model.json":
+        header = json.loads(contents[name])
+        holder, key = dice.choice(list(places(header["state"])))
+        holder.pop(key) if dice.random() < 0.2 else holder.__setitem__(key, dice.choice(ODD_VALUES))
+        return contents | {name: json.dumps(header)}
+    array = np.load(io.BytesIO(contents[name]))
+    if array.size and dice.random() < 0.6:
+        raw = bytearray(array.tobytes())
+        raw[dice.randrange(len(raw))] = dice.choice([0, 1, 2, 5, 127, 255])
+        return contents | {name: npy(np.frombuffer(raw, array.dtype).reshape(array.shape))}
+    flat = array.ravel()
+    return contents | {name: npy(dice.choice([flat[1:], flat.repeat(2), flat[:0], array[None]]))}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", NAMES)
+def test_a_changed_file_is_refused_or_answers(name):
+    path, dice, refused = NEWEST / f"{name}.mlrs", random.Random(name), 0
+    X, contents = rows(name, json.loads(path.with_suffix(".json").read_text())["X"]), members(path)
+    for _ in range(100):
+        try:
+            model = mlrs.load(zipped(mutated(contents, dice)))
+        except ValueError:
+            refused += 1
+        else:
+            with contextlib.suppress(ValueError):
+                answers(model, X)
+    assert refused > 10
+
+
+@pytest.mark.parametrize("name", ["SVC", "RandomForestClassifier", "MLPRegressor"])
+def test_a_cut_or_damaged_file_never_gives_other_answers(name):
+    path, dice = NEWEST / f"{name}.mlrs", random.Random(0)
+    X, whole = rows(name, json.loads(path.with_suffix(".json").read_text())["X"]), path.read_bytes()
+    expected = answers(mlrs.load(path), X)
+    for place in dice.sample(range(len(whole)), 200):
+        with pytest.raises(ValueError, match="Cannot load"):
+            mlrs.load(io.BytesIO(whole[:place]))
+        damaged = (
+            whole[:place] + bytes([whole[place] ^ 1 << dice.randrange(8)]) + whole[place + 1 :]
+        )
+        with contextlib.suppress(ValueError):
+            assert answers(mlrs.load(io.BytesIO(damaged)), X) == expected
