@@ -1,4 +1,4 @@
-"""The core trusts no caller: each real call, replayed with one argument changed, may fail but not panic."""
+"""Each real call into the core, replayed with one argument changed, may fail but not panic."""
 
 import contextlib
 import inspect
@@ -29,7 +29,7 @@ def calls(monkeypatch):
 
         return call
 
-    for name in FUNCTIONS:
+    for name in *FUNCTIONS, "NeighborIndex":
         monkeypatch.setattr(_core, name, recorded(getattr(_core, name)))
     return made
 
@@ -94,6 +94,11 @@ def test_nor_do_those_of_the_other_methods(calls):
     mlrs.metrics.silhouette_score(X, y), mlrs.KMeans(2).fit(X).score(X, y, weights)
     mlrs.SVC(kernel="linear", probability=True).fit(X, y).coef_  # noqa: B018
     _core.kmeans_assign(X, weights, X[:2], (None, None))
+    for algorithm in "brute", "kd_tree":
+        index = mlrs.NearestNeighbors(algorithm=algorithm).fit(X)._search.index
+        calls.append((index.nearest, (X, X[:5], 2, (None, None))))
+        calls.append((index.within, (X, X[:5], weights[:5], (None, None))))
+    calls.append((forest._predictor().predict, (X, (None, None))))
     logistic, rows = mlrs.LogisticRegression().fit(X, y), (X, y.astype(np.uint32), weights)
     origin = _core.logistic_survey(rows, 3, (None, None))[1]
     _core.logistic_answer(

@@ -8,6 +8,7 @@ import sys
 from typing import IO, Any
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
+import numpy as np
 from numpy.lib import format as npy
 
 from mlrs._core import __version__
