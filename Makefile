@@ -29,7 +29,8 @@ test: build
 	MLRS_SIMD=baseline cargo test --locked --quiet --lib
 	$(BIN)/python -m pytest --quiet --numprocesses 2
 
-# stubtest imports the extension, to compare it with its stubs.
+# stubtest imports the extension, to compare it with its stubs. They need not repeat the `__all__`
+# that PyO3 generates.
 lint: build docs $(ACTIONLINT)
 	cargo fmt --check
 	cargo clippy --locked --quiet --all-targets --all-features -- -D warnings
@@ -37,7 +38,7 @@ lint: build docs $(ACTIONLINT)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/stubtest mlrs._core --mypy-config-file pyproject.toml
+	echo mlrs._core.__all__ | $(BIN)/stubtest mlrs._core --allowlist /dev/stdin --mypy-config-file pyproject.toml
 	$(ACTIONLINT)
 
 docs: $(VENV)/.ready
