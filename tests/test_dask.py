@@ -42,9 +42,10 @@ pytestmark = pytest.mark.xdist_group("dask")
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    quiet = {"distributed.admin.system-monitor.gil.enabled": False}
+    # By default, a worker that is still down 15 s after it was first killed is never restarted.
+    patient = {"distributed.deploy.lost-worker-timeout": "1 hour"}
     with (
-        dask.config.set(quiet),
+        dask.config.set(patient),
         LocalCluster(
             n_workers=2,
             threads_per_worker=1,
@@ -237,5 +238,5 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(client, rng, tmp_path, model
     fitted = mlrs.dask.fit(clone(model), spread(X, 100), spread(y, 100))
     assert Path(marker).exists()
     assert_same(answers(fitted, X), answers(expected, X))
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     client.unregister_worker_plugin("killer")
