@@ -71,6 +71,9 @@ pub(crate) fn no_overflow(what: &'static str, values: &[f64]) -> Result<()> {
 
 /// Fails with [`Error::NotFinite`] unless every value of an input vector is finite.
 pub(crate) fn finite_vector(name: &'static str, values: &[f64]) -> Result<()> {
+    if no_overflow(name, values).is_ok() {
+        return Ok(());
+    }
     match values.iter().position(|v| !v.is_finite()) {
         Some(row) => Err(Error::NotFinite { name, value: values[row], row, column: 0 }),
         None => Ok(()),

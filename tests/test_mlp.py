@@ -162,6 +162,20 @@ def test_divergence_is_named_with_its_epoch(rng, dtype, activation, n):
         MLPRegressor(solver="sgd", activation=activation, random_state=0).fit(X, y)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("units", [64, 109, 200])
+def test_skipping_zeros_changes_nothing(rng, dtype, units):
+    X, y = (
+        rng.normal(size=(330, 150)).clip(0.3).astype(dtype) - dtype(0.3),
+        rng.integers(3, size=330),
+    )
+    params = {"hidden_layer_sizes": (units,), "batch_size": 300, "learning_rate_init": 0.1}
+    skipped, whole = (
+        MLPClassifier(**params | PLAIN | {"max_iter": 3}).fit(A, y) for A in (X, X + dtype(1e-20))
+    )
+    assert_allclose(flat(skipped), flat(whole), atol=100 * np.finfo(dtype).eps)
+
+
 def test_sparse_rows_train_as_dense_ones_do(rng):
     X, y = sparse.random_array((90, 130), density=0.05, rng=rng), rng.integers(3, size=90)
     thin, dense = (

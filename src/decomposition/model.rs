@@ -61,17 +61,19 @@ impl<'a> Projection<'a> {
         self.check()?;
         same_size("the number of features of X", x.n_cols(), self.mean.len())?;
         let (k, d) = (self.variances.len(), self.mean.len());
-        let scales: Vec<f64> =
-            (0..k).map(|c| if self.unit(c) > 0.0 { self.unit(c).recip() } else { 0.0 }).collect();
-        let mut weights = Matrix::from_fn(d, k, |j, c| self.components.row(c)[j] * scales[c]);
+        let scale = |c: usize| if self.unit(c) > 0.0 { self.unit(c).recip() } else { 0.0 };
+        let scales: Vec<f64> = (0..k).map(scale).collect();
+        let scaled = self
+            .whiten
+            .then(|| Matrix::from_fn(k, d, |c, j| self.components.row(c)[j] * scales[c]));
+        let slopes = scaled.as_ref().map_or(self.components, Matrix::view);
         // Sparse rows stay as they are, and the mean comes off their coordinates.
         let (mut levels, mut design) = (vec![0.0; k], Design::plain(x, 1.0));
         if x.is_sparse() {
-            weights
-                .view()
-                .rows()
-                .zip(self.mean)
-                .for_each(|(row, mean)| add_scaled(&mut levels, -mean, row));
+            levels
+                .iter_mut()
+                .zip(slopes.rows())
+                .for_each(|(level, row)| *level = -inner(row, self.mean));
         } else {
             // The rounding of `f32` is relative to the greatest variance, and must not swamp the least.
             let least = self.variances.iter().copied().rfind(|&v| v > 0.0).unwrap_or(0.0);
@@ -79,8 +81,7 @@ impl<'a> Projection<'a> {
                 x.is_single() && self.variances.first().is_some_and(|first| least > 1e-6 * first);
             design = Design { single, ..Design::about(x, self.mean) };
         }
-        weights.extend(&levels);
-        design.project(weights.view(), ctx)
+        design.project(slopes, &levels, ctx)
     }
 
     /// The rows that have these coordinates, and lie in the span of the components.
@@ -92,9 +93,12 @@ impl<'a> Projection<'a> {
         self.check()?;
         let (k, d) = (self.variances.len(), self.mean.len());
         same_size("the number of components of X", coordinates.n_cols(), k)?;
-        let mut weights = Matrix::from_fn(k, d, |c, j| self.components.row(c)[j] * self.unit(c));
-        weights.extend(self.mean);
-        Design { single: O::SINGLE, ..Design::plain(coordinates, 1.0) }.project(weights.view(), ctx)
+        let slopes = Matrix::from_fn(d, k, |j, c| self.components.row(c)[j] * self.unit(c));
+        Design { single: O::SINGLE, ..Design::plain(coordinates, 1.0) }.project(
+            slopes.view(),
+            self.mean,
+            ctx,
+        )
     }
 
     /// The variance along each component in the Gaussian, which is at least that of the noise.

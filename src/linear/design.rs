@@ -6,8 +6,11 @@
 use super::batch::{Kernel, RowByRow, Tiled};
 use crate::data::{Pick, Row, median, typed};
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::{Simd, vector};
+use crate::simd::{Simd, vector, vectorized};
 use crate::{Context, Csr, Data, Error, Float, Matrix, MatrixView, Result, Rows};
+
+/// The values of so many full rows are scored sooner than the weights could be laid out for tiles.
+const FEW_ROWS: usize = 8;
 
 /// Turns the scores of some rows, in place, into the factors with which those rows are summed.
 pub(crate) type Factors<'a> = dyn Fn(&Pick, &mut [f64]) + Sync + 'a;
@@ -26,7 +29,7 @@ pub(crate) struct Design<'a> {
 /// Evaluates an expression with the [`Kernel`] that suits a design and its number of outputs.
 macro_rules! with_kernel {
     ($design:expr, $weights:expr, $k:expr, $kernel:ident => $body:expr) => {
-        if $k == 1 || $design.x.is_sparse() || $design.x.n_rows() < 4 {
+        if $k == 1 || $design.x.is_sparse() {
             let $kernel = RowByRow::new($design, $weights, $k);
             $body
         } else if $design.single {
@@ -109,14 +112,19 @@ impl<'a> Design<'a> {
         }
     }
 
+    /// A row of X - origin, times `weights`.
+    #[inline(always)]
+    fn slope<S: Simd, T: Float>(&self, simd: S, row: Row<T>, weights: &[f64]) -> f64 {
+        match self.origin {
+            None => vector::row_dot(simd, row, weights),
+            Some(origin) => vector::shifted_row_dot(simd, row, origin, weights),
+        }
+    }
+
     /// A row of A, times `weights`.
     #[inline(always)]
     pub fn dot<S: Simd, T: Float>(&self, simd: S, row: Row<T>, weights: &[f64]) -> f64 {
-        let product = match self.origin {
-            None => vector::row_dot(simd, row, weights),
-            Some(origin) => vector::shifted_row_dot(simd, row, origin, weights),
-        };
-        product + self.constant * weights[weights.len() - 1]
+        self.slope(simd, row, weights) + self.constant * weights[weights.len() - 1]
     }
 
     /// Adds `factor` times a row of A to `out`.
@@ -168,14 +176,30 @@ impl<'a> Design<'a> {
         ))
     }
 
-    /// A `weights`, for an X whose values have not been checked.
-    pub fn project<O: Float>(&self, weights: MatrixView<f64>, ctx: Context) -> Result<Matrix<O>> {
-        self.x.check_size()?;
-        let mut out = Matrix::for_results(self.x.n_rows(), weights.n_cols())?;
-        if weights.n_cols() == 0 {
-            return self.x.check("X", ctx).map(|()| out);
+    /// The scores by a row of `slopes` and a level for each output, where X has not been checked.
+    pub fn project<O: Float>(
+        &self,
+        slopes: MatrixView<f64>,
+        levels: &[f64],
+        ctx: Context,
+    ) -> Result<Matrix<O>> {
+        let (x, k) = (self.x, levels.len());
+        x.check_size()?;
+        let mut out = Matrix::for_results(x.n_rows(), k)?;
+        if k == 0 {
+            return x.check("X", ctx).map(|()| out);
         }
-        self.apply(weights.values(), out.values_mut(), ctx)?;
+        if x.n_rows() * x.row_cost() <= FEW_ROWS * x.n_cols() {
+            typed!(x, rows => vectorized!(simd => for (i, out) in out.chunks_mut(1).enumerate() {
+                for ((out, slopes), level) in out.iter_mut().zip(slopes.rows()).zip(levels) {
+                    *out = O::of(self.slope(simd, rows.row(i), slopes) + level);
+                }
+            }));
+        } else {
+            let mut weights = slopes.transposed();
+            weights.extend(levels);
+            self.apply(weights.values(), out.values_mut(), ctx)?;
+        }
         // A value that is not finite spoils its row's results, so only then is there one to look for.
         if out.values().iter().fold(true, |all, value: &O| all & value.is_finite()) {
             return Ok(out);

@@ -15,7 +15,7 @@ pub(crate) mod scatter;
 use design::Design;
 pub use scatter::Scatter;
 
-use crate::error::same_size;
+use crate::error::{require, same_size};
 use crate::{Context, Data, Matrix, MatrixView, Result};
 
 /// `x` times the transpose of `weights`, plus `intercepts`: a column for each row of weights.
@@ -25,10 +25,9 @@ pub fn scores(
     intercepts: &[f64],
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    Data::from(weights).check("coef_", ctx)?;
     same_size("the length of intercept_", intercepts.len(), weights.n_rows())?;
     same_size("the number of features of X", x.n_cols(), weights.n_cols())?;
-    let mut by_feature = weights.transposed();
-    by_feature.extend(intercepts);
-    Design::plain(x, 1.0).project(by_feature.view(), ctx)
+    require(!intercepts.is_empty(), "the number of rows of coef_", "at least 1", 0)?;
+    let scores = Design::plain(x, 1.0).project(weights, intercepts, ctx);
+    scores.or_else(|error| Data::from(weights).check("coef_", ctx).and(Err(error)))
 }

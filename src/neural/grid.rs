@@ -6,7 +6,7 @@ use super::Span;
 use crate::data::{Pick, Row, typed};
 use crate::parallel::chunks;
 use crate::simd::product::{Strided, multiply_all, padded};
-use crate::simd::{Aligned, load, prefetch, store, vectorized};
+use crate::simd::{Aligned, load, masked, prefetch, store, vectorized};
 use crate::{Data, Float, Matrix, Result, memory};
 
 /// Columns of a left operand for which a strip of the right one stays in the first cache.
@@ -158,6 +158,17 @@ impl<T: Float> Grid<T> {
             x.row(i).for_each(#[inline(always)] |j, value| add_scaled(out, T::of(value), &weights.values[j * weights.row_step..]));
         }));
     }
+}
+
+/// As [`add_products`] for one pair, skipping the zeros of `left`.
+pub(super) fn add_masked<T: Float>(
+    out: &mut [T],
+    pitch: usize,
+    left: Strided<T>,
+    right: Strided<T>,
+) {
+    let right = Strided { n_cols: padded::<T>(right.n_cols), ..right };
+    vectorized!(simd => masked::add_product(simd, left, right, out, pitch));
 }
 
 /// `out += factor * values`.

@@ -5,6 +5,7 @@
 //! the baseline, so a parallel loop enters inside each task.
 
 pub(crate) mod block;
+pub(crate) mod masked;
 pub(crate) mod math;
 pub(crate) mod product;
 pub(crate) mod tile;

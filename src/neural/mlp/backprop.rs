@@ -12,15 +12,19 @@ use super::Params;
 use super::targets::{Examples, Head};
 use crate::data::{Pick, Row, typed};
 use crate::neural::activation::with_draws;
-use crate::neural::grid::{Grid, add_products, add_scaled};
+use crate::neural::grid::{Grid, add_masked, add_products, add_scaled};
 use crate::neural::{Activation, Span};
 use crate::parallel::{chunks, lock};
 use crate::rng::Rng;
-use crate::simd::{vector, vectorized};
-use crate::{Context, Float, Result};
+use crate::simd::product::padded;
+use crate::simd::{masked, vector, vectorized};
+use crate::{Context, Data, Float, Result};
 
 /// The inputs whose weights make a slab: whole tiles and whole vectors. 48 was a tenth slower.
 const SLAB: usize = 96;
+
+/// Below this share of nonzeros in X, skipping the zeros beats whole tiles.
+const SKIP_BELOW: f64 = 0.55;
 
 /// One thread's rows of a batch.
 #[derive(Default)]
@@ -60,6 +64,8 @@ pub(super) struct Network<T> {
     activation: Activation,
     span: Span,
     alpha: f64,
+    /// Whether the first layer skips the zeros of its inputs.
+    skips_zeros: bool,
 }
 
 /// The rows of a layer's grid, in slabs. The biases are in the last.
@@ -76,7 +82,7 @@ pub(super) fn slabs_of<T: Float>(tables: &mut [Grid<T>]) -> impl Iterator<Item =
 }
 
 impl<T: Float> Network<T> {
-    pub fn new(layers: Vec<Grid<T>>, params: &Params) -> Result<Self> {
+    pub fn new(layers: Vec<Grid<T>>, x: Data, params: &Params) -> Result<Self> {
         let mirror = |(place, layer): (usize, &Grid<T>)| {
             let size = |rows: Range<usize>| rows.end.min(layer.n_rows - 1) - rows.start;
             slabs(layer)
@@ -84,6 +90,9 @@ impl<T: Float> Network<T> {
                 .collect()
         };
         let mut network = Self {
+            skips_zeros: params.span.low == 0.0
+                && layers[0].n_cols >= masked::WIDTH * padded::<T>(1)
+                && x.density() < SKIP_BELOW,
             mirrors: layers.iter().enumerate().map(mirror).collect::<Result<_>>()?,
             squares: layers.iter().map(|layer| vec![0.0; slabs(layer).len()]).collect(),
             layers,
@@ -151,7 +160,7 @@ impl<T: Float> Network<T> {
         finish: impl Fn(&mut Shard<T>, &Pick, &[Vec<Grid<T>>]) + Sync,
         ctx: Context,
     ) -> Result<()> {
-        let Self { layers, mirrors, shards, activation, span, .. } = self;
+        let Self { layers, mirrors, shards, activation, span, skips_zeros, .. } = self;
         let (x, size) = (examples.x, rows.len().div_ceil(shards.len()).next_multiple_of(6));
         for (i, shard) in shards.iter_mut().enumerate() {
             shard.places = rows.len().min(i * size)..rows.len().min((i + 1) * size);
@@ -169,7 +178,16 @@ impl<T: Float> Network<T> {
                     if place == 0 {
                         before[0].load(x, &rows, *span);
                     }
-                    outputs.add_product(before[place].view(), layer.weights());
+                    let pitch = outputs.pitch;
+                    match place == 0 && *skips_zeros {
+                        true => add_masked(
+                            outputs.values_mut(),
+                            pitch,
+                            before[0].view(),
+                            layer.weights(),
+                        ),
+                        false => outputs.add_product(before[place].view(), layer.weights()),
+                    }
                 }
                 if place + 1 < layers.len() {
                     activation.apply(outputs.values_mut());
@@ -250,7 +268,7 @@ impl<T: Float> Network<T> {
         step: impl Fn(Slab<T>, S) + Sync,
         ctx: Context,
     ) -> Result<()> {
-        let Self { layers, mirrors, squares, shards, spare, span, alpha, .. } = self;
+        let Self { layers, mirrors, squares, shards, spare, span, alpha, skips_zeros, .. } = self;
         let (shards, decay) = (Self::used_shards(shards), T::of(decay * *alpha));
         let places = layers.iter_mut().enumerate().flat_map(|(place, layer)| {
             let (fan_in, size) = (layer.n_rows - 1, SLAB * layer.pitch);
@@ -273,7 +291,11 @@ impl<T: Float> Network<T> {
                 shards.clone().for_each(|shard| add_sparse(examples, rows, shard, inputs.clone(), gradient));
             } else if !inputs.is_empty() {
                 let sources = shards.clone().map(|shard| shard.inputs[place].view().transposed().rows(inputs.clone()));
-                add_products(gradient, pitch, sources.zip(errors.clone().map(Grid::view)));
+                let pairs = sources.zip(errors.clone().map(Grid::view));
+                match place == 0 && *skips_zeros {
+                    true => pairs.for_each(|(left, right)| add_masked(gradient, pitch, left, right)),
+                    false => add_products(gradient, pitch, pairs),
+                }
             }
             biases.fill(T::zero());
             errors.for_each(|errors| errors.add_column_sums(biases));

@@ -126,7 +126,7 @@ pub fn fit<T: Float>(
         if place == 0 { layer.after(span.width, span.low) } else { layer }
     };
     let grids = layers.into_iter().enumerate().map(inner).map(|layer| layer.view().grid());
-    let mut network = backprop::Network::new(grids.collect::<Result<_>>()?, params)?;
+    let mut network = backprop::Network::new(grids.collect::<Result<_>>()?, examples.x, params)?;
     let (moments, report) = match &params.solver {
         Solver::Stochastic(settings) => stochastic::train(
             &mut network,
