@@ -140,6 +140,8 @@ class DecisionTreeRegressor(TreeRegressor, Cart):
     monotonic_cst : array of shape (n_features,), default=None
         1 where the prediction may only rise with a feature, -1 where only fall, and else 0.
 
+    Notes
+    -----
     The other parameters and the attributes are those of `DecisionTreeClassifier`, but for classes.
 
     Examples

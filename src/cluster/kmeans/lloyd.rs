@@ -101,13 +101,14 @@ pub(super) fn run(
     let (mut seen, mut drifts) = (HashSet::new(), vec![0.0; k]);
     let (mut n_iter, mut converged, mut stop) = (0, false, false);
     loop {
-        let mut moves = assigner.assign(centres.view(), &drifts, &mut labels, ctx)?.concat();
-        if n_iter == 0 {
-            moves = (0..)
-                .zip(&labels)
-                .map(|(row, &to)| Move { row, from: Move::NOWHERE, to })
-                .collect();
-        }
+        let changes = assigner.assign(centres.view(), &drifts, &mut labels, ctx)?;
+        // At first every row moves, and two lists of them would be most of the memory.
+        let mut moves = if n_iter == 0 {
+            drop(changes);
+            (0..).zip(&labels).map(|(row, &to)| Move { row, from: Move::NOWHERE, to }).collect()
+        } else {
+            changes.concat()
+        };
         moves.retain(|change| problem.weights.get(change.row as usize) > 0.0);
         if stop {
             converged |= moves.is_empty();
