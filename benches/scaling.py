@@ -112,7 +112,7 @@ def spread():
 
     warnings.simplefilter("ignore")
     for workers, n in (2, ROWS), (1, 10 * ROWS), (2, 10 * ROWS):
-        options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+        options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
         with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
             rng, chunks = da.random.default_rng(0), (PARTITION, COLUMNS)
             X = rng.normal(size=(n, COLUMNS), chunks=chunks).persist()

@@ -80,7 +80,7 @@ def test_gradients_match_finite_differences(rng, activation, kind, hidden):
     for array in model.coefs_ + model.intercepts_:
         for place in np.ndindex(array.shape):
             value, ends = array[place], []
-            for array[place] in value + 1e-6, value - 1e-6:  # noqa: B020
+            for array[place] in value + 1e-6, value - 1e-6:
                 ends.append(objective())
             array[place] = value
             slopes.append((ends[0] - ends[1]) / 2e-6)
