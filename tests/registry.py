@@ -111,7 +111,7 @@ ESTIMATORS = [
     Entry(
         "LogisticRegression",
         slow=({"solver": "gd", "tol": 0, "max_iter": 10**8, "learning_rate": 1e-9}, (50_000, 20)),
-        other_defaults=("solver", "C", "alpha", "dual", "intercept_scaling"),
+        other_defaults=("penalty", "solver", "C", "alpha", "dual", "intercept_scaling"),
     ),
     Entry(
         "PCA",

@@ -89,6 +89,9 @@ def test_column_names_are_checked(entry):
     estimator_checks.check_dataframe_column_names_consistency(entry.name, entry.make())
 
 
+@pytest.mark.skipif(
+    sklearn.__version__.startswith("1.6."), reason="its Pipeline.score cannot route"
+)
 def test_works_in_a_routed_grid_search(entry):
     model = entry.make()
     if not (has_fit_parameter(model, "sample_weight") and hasattr(model, "score")):
