@@ -44,7 +44,7 @@ def test_ill_conditioned_polynomials_are_exact(rng, solver, low, high, degree, n
     y = 1 + X.sum(axis=1) + noise * rng.normal(size=50)
     model = LinearRegression(solver=solver).fit(X, y)
     assert model.rank_ == degree
-    assert_allclose(terms(model), exact(X, y), rtol=1e-9 if degree == 10 else 1e-13)
+    assert_allclose(terms(model), exact(X, y), rtol=1e-13)
 
 
 @pytest.mark.parametrize("gap", [1, 1e-2, 1e-3, 1e-5, 1e-9])

@@ -155,7 +155,10 @@ pub fn of_least_squares(
         Summary { terms: Vec::new(), log_likelihood: 0.0, degrees_of_freedom: freedom };
     for target in 0..y.n_cols() {
         let beta = [best.weights.row(target), &best.intercepts[target..=target]].concat();
-        let (squares, n) = (Residuals::of(sample, target, &beta, ctx)?.squares, rows.len() as f64);
+        let (squares, n) = (
+            Residuals::of(sample, target, [&beta, &vec![0.0; d + 1]], ctx)?.squares,
+            rows.len() as f64,
+        );
         let errors: Vec<f64> =
             factors.iter().map(|f| f * (squares / freedom as f64).sqrt()).collect();
         // An exact fit has no error to hide its rounding in: allow that of y, and of the type.

@@ -2,7 +2,7 @@
 //!
 //! Residuals and their products with the columns are summed in twice the precision (Ogita, Rump and
 //! Oishi, 2005), from the data as it was given. Each pass then multiplies the error by about that of
-//! the factorisation, down to the square of that error or the rounding of the solution.
+//! the factorisation, until the solution is the exact one rounded.
 
 use super::{Inverse, Params};
 use crate::data::{Row, typed};
@@ -10,7 +10,7 @@ use crate::error::no_overflow;
 use crate::float::two_sum;
 use crate::linear::scatter::{Sample, Scatter};
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::vector::{add_scaled, inner, length};
+use crate::simd::vector::{inner, length};
 use crate::simd::vectorized;
 use crate::{Context, Float, Result};
 
@@ -25,27 +25,32 @@ fn add_product(high: &mut f64, low: &mut f64, factor: (f64, f64), value: f64) {
     *high = sum;
 }
 
-/// y - x·β - b, in two parts. `beta` ends in b.
+/// y - x·β - b, in two parts. β ends in b, and is `beta` + `tail`.
 #[inline(always)]
-fn residual<T: Float>(row: Row<T>, y: f64, beta: &[f64]) -> (f64, f64) {
+fn residual<T: Float>(row: Row<T>, y: f64, [beta, tail]: [&[f64]; 2]) -> (f64, f64) {
     const LANES: usize = 8;
-    let (mut high, mut low) = two_sum(y, -beta[beta.len() - 1]);
+    let (mut high, mut low) = (y, 0.0);
+    let mut subtract =
+        |j: usize, value: f64| add_product(&mut high, &mut low, (beta[j], tail[j]), -value);
+    subtract(beta.len() - 1, 1.0);
     let Row::Dense(values) = row else {
-        row.for_each(
-            #[inline(always)]
-            |j, value| add_product(&mut high, &mut low, (-beta[j], 0.0), value),
-        );
+        row.for_each(subtract);
         return two_sum(high, low);
     };
-    let ((blocks, rest), mut highs, mut lows) =
-        (values.as_chunks::<LANES>(), [0.0; LANES], [0.0; LANES]);
-    for (values, beta) in blocks.iter().zip(beta.as_chunks::<LANES>().0) {
-        for lane in 0..LANES {
-            add_product(&mut highs[lane], &mut lows[lane], (beta[lane], 0.0), values[lane].f64());
-        }
+    let (blocks, mut highs, mut lows) = (values.as_chunks::<LANES>().0, [0.0; LANES], [0.0; LANES]);
+    for (j, value) in values.iter().enumerate().skip(LANES * blocks.len()) {
+        subtract(j, value.f64());
     }
-    for (value, &beta) in rest.iter().zip(&beta[LANES * blocks.len()..]) {
-        add_product(&mut high, &mut low, (-beta, 0.0), value.f64());
+    let parts = beta.as_chunks::<LANES>().0.iter().zip(tail.as_chunks::<LANES>().0);
+    for (values, (beta, tail)) in blocks.iter().zip(parts) {
+        for lane in 0..LANES {
+            add_product(
+                &mut highs[lane],
+                &mut lows[lane],
+                (beta[lane], tail[lane]),
+                values[lane].f64(),
+            );
+        }
     }
     for sum in highs.into_iter().zip(lows).take(LANES * blocks.len()) {
         add_product(&mut high, &mut low, sum, -1.0);
@@ -61,8 +66,8 @@ pub(crate) struct Residuals {
 }
 
 impl Residuals {
-    /// `beta` ends in the intercept.
-    pub fn of(sample: Sample, target: usize, beta: &[f64], ctx: Context) -> Result<Self> {
+    /// `beta` is in two parts, and ends in the intercept.
+    pub fn of(sample: Sample, target: usize, beta: [&[f64]; 2], ctx: Context) -> Result<Self> {
         let Sample { x, y, weights } = sample;
         let (n, d) = (x.n_rows(), x.n_cols());
         let zero = || Self { high: vec![0.0; d + 1], low: vec![0.0; d + 1], squares: 0.0 };
@@ -114,14 +119,15 @@ pub(super) fn refine(
 ) -> Result<usize> {
     let (d, mean, spreads) = (scatter.n_features, scatter.mean(), scatter.spreads());
     let size = |v: &[f64]| length(&v.iter().zip(&spreads).map(|(v, s)| v * s).collect::<Vec<_>>());
-    let mut last = f64::INFINITY;
+    // What `beta` cannot hold. Rounding it away after each pass would feed a new error to the next.
+    let (mut last, mut tail) = (f64::INFINITY, vec![0.0; d + 1]);
     for pass in 1..=MOST_PASSES {
-        let Residuals { high, low, .. } = Residuals::of(sample, target, beta, ctx)?;
+        let Residuals { high, low, .. } = Residuals::of(sample, target, [beta, &tail], ctx)?;
         let total = if params.fit_intercept { (high[d], low[d]) } else { (0.0, 0.0) };
         let slope = |j: usize| {
             let (mut high, mut low) = (high[j], low[j]);
             add_product(&mut high, &mut low, total, -mean[j]);
-            add_product(&mut high, &mut low, (beta[j], 0.0), -params.alpha(target));
+            add_product(&mut high, &mut low, (beta[j], tail[j]), -params.alpha(target));
             high + low
         };
         let mut step = inverse.times((0..d).map(slope).collect());
@@ -131,7 +137,9 @@ pub(super) fn refine(
         if no_overflow("", &step).is_err() || change > 0.5 * last {
             return Ok(pass);
         }
-        add_scaled(beta, 1.0, &step);
+        for ((beta, tail), step) in beta.iter_mut().zip(&mut tail).zip(step) {
+            (*beta, *tail) = two_sum(*beta, *tail + step);
+        }
         // What is left is about this change times the error of the factorisation, and is to be
         // rounding in the least of the coefficients that are not all but zero.
         let least =
