@@ -27,6 +27,9 @@ Table: TypeAlias = Any
 #: An array, or the `(data, indices, indptr, n_cols)` of a CSR matrix.
 CoreTable: TypeAlias = Array | tuple[Array, Array, Array, int]
 
+#: As the core words it, for fits that meet their weights a batch at a time.
+NO_WEIGHT = "Sample weights must contain at least one non-zero number."
+
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _CSR = (sparse.csr_array, sparse.csr_matrix)
 
@@ -200,9 +203,8 @@ def declare_classes(estimator: Any, classes: Any) -> bool:
         if is_first:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         return False
-    declared = encode_labels(column_or_1d(list(classes) if isinstance(classes, Set) else classes))[
-        0
-    ]
+    listed = list(classes) if isinstance(classes, Set) else classes
+    declared = encode_labels(column_or_1d(listed))[0]
     if is_first:
         estimator.classes_ = declared
     elif not np.array_equal(declared, estimator.classes_):

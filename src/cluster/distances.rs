@@ -26,7 +26,7 @@ pub(crate) fn condensed_start(n: usize, i: usize) -> usize {
 
 /// How far from zero a given distance, such as 1 - cos, may be and still count as zero.
 pub(super) fn rounding(x: Data) -> f64 {
-    100.0 * if x.is_single() { f32::EPSILON.into() } else { f64::EPSILON }
+    100.0 * x.epsilon()
 }
 
 impl Distances<'_> {

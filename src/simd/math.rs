@@ -95,14 +95,6 @@ pub(crate) fn map_in_place<S: Simd, T: Float>(
     }
 }
 
-/// Replaces each x of `values`, a whole number of vectors, with [`exp2`] of it.
-#[inline(always)]
-pub(crate) fn exp2_in_place<S: Simd, T: Float>(simd: S, values: &mut [T]) {
-    for values in values.chunks_exact_mut(lanes::<S, T>()) {
-        store(exp2::<S, T>(simd, load(simd, values)), values);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -16,7 +16,7 @@ use crate::data::{Pick, typed};
 use crate::pairwise::{self, Targets};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::block::{Block, Packed, Reading};
-use crate::simd::math::{exp2, exp2_in_place};
+use crate::simd::math::{exp2, map_in_place};
 use crate::simd::tile::panel_width;
 use crate::simd::{
     Aligned, Simd, SimdBase, SimdFloat, lanes, load, splat, store, vector, vectorized,
@@ -242,7 +242,7 @@ impl<'a> Gram<'a> {
                         .zip(&*squares)
                         .for_each(|(power, square)| *power = -gamma * LOG2_E * square);
                     values[squares.len()..].fill(0.0);
-                    vectorized!(simd => exp2_in_place(simd, &mut values));
+                    vectorized!(simd => map_in_place(simd, &mut values, #[inline(always)] |x| exp2::<_, f64>(simd, x)));
                     places
                         .iter()
                         .zip(&values)

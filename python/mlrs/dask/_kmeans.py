@@ -15,7 +15,7 @@ from mlrs import _core, _input
 from mlrs._input import Array
 from mlrs._runtime import runner
 from mlrs.cluster import KMeans
-from mlrs.dask._partitions import NO_WEIGHT, Part, Partitions, read_numbers
+from mlrs.dask._partitions import Part, Partitions, read_numbers
 
 #: The paper finds five rounds of 2 k candidates as good as k-means++.
 _ROUNDS = 5
@@ -50,7 +50,7 @@ def fit(model: KMeans, rows: Partitions) -> None:
     search, seed = _Search(rows, model), model._draw_seed()
     anchor = search.draw(None, 1, [seed])[1]
     if not len(anchor):
-        raise ValueError(NO_WEIGHT)
+        raise ValueError(_input.NO_WEIGHT)
     whole = search.step(anchor)
     pull, weight = whole.pulls[0, :-1], whole.pulls[0, -1]
     tolerance = model.tol * (whole.inertia - pull @ pull / weight) / weight / len(pull)

@@ -25,8 +25,6 @@ from mlrs._input import Array, Table
 #: The results that one task merges.
 _FAN_IN = 8
 
-NO_WEIGHT = "Sample weights must contain at least one non-zero number."
-
 
 class Part(NamedTuple):
     """Some rows. `start` is the place of the first among all."""

@@ -12,7 +12,7 @@ from mlrs import _core, _input
 from mlrs._input import Array
 from mlrs._runtime import runner
 from mlrs._scatter import merged
-from mlrs.dask._partitions import NO_WEIGHT, Part, Partitions, read_numbers
+from mlrs.dask._partitions import Part, Partitions, read_numbers
 from mlrs.decomposition import PCA
 from mlrs.naive_bayes._base import NaiveBayes
 
@@ -21,7 +21,7 @@ def fit_least_squares(model: Any, rows: Partitions) -> None:
     rows.learn_columns(model, read_numbers)
     found = rows.reduce(_merge_scatters, rows.map(_scatter_with_targets, model))
     if found is None:
-        raise ValueError(NO_WEIGHT)
+        raise ValueError(_input.NO_WEIGHT)
     model._solve(*found)
 
 
@@ -57,7 +57,7 @@ def fit_bayes(model: NaiveBayes, rows: Partitions) -> None:
     merge = partial(_merge_counts, model)
     model._statistics, model.class_count_ = rows.reduce(merge, rows.map(_count, model))
     if not model.class_count_.any():
-        raise ValueError(NO_WEIGHT)
+        raise ValueError(_input.NO_WEIGHT)
     model._derive()
 
 

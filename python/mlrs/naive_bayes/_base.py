@@ -67,7 +67,7 @@ class NaiveBayes(ClassifierMixin, Estimator):
         self.classes_, codes = _input.encode_labels(_input.targets(self, y, X.shape[0], dtype=None))
         self._statistics, self.class_count_ = self._count(X, codes, sample_weight)
         if not self.class_count_.any():
-            raise ValueError("Sample weights must contain at least one non-zero number.")
+            raise ValueError(_input.NO_WEIGHT)
         self._derive()
         return self
 
