@@ -66,5 +66,6 @@ pub(crate) fn two_sum(a: f64, b: f64) -> (f64, f64) {
 /// The power of two that brings a positive `size` into [1, 2), or 1 if there is none.
 /// Multiplying by it is exact.
 pub(crate) fn unit_scale(size: f64) -> f64 {
-    if size.is_normal() { 2f64.powi(-size.log2().floor() as i32) } else { 1.0 }
+    const EXPONENT: u64 = 0x7ff << 52;
+    if size.is_normal() { f64::from_bits(size.to_bits() & EXPONENT).recip() } else { 1.0 }
 }

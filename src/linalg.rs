@@ -32,7 +32,7 @@ fn normalised(matrix: MatrixView<f64>) -> Result<(Mat<f64>, f64)> {
     no_overflow("A matrix to factorise", matrix.values())?;
     // The copy, the factors and faer's work space.
     memory::ensure_room(5.0 * size_of_val(matrix.values()) as f64, "A factorisation", ADVICE)?;
-    let scale = unit_scale(matrix.values().iter().fold(0.0, |most, v| v.abs().max(most)));
+    let scale = unit_scale(vector::greatest_size(matrix.values()));
     Ok((Mat::from_fn(matrix.n_rows(), matrix.n_cols(), |i, j| scale * matrix.row(i)[j]), scale))
 }
 
@@ -131,19 +131,37 @@ pub(crate) fn singular_values(matrix: MatrixView<f64>) -> Result<Vec<f64>> {
     Ok(matrix.singular_values().map_err(no_convergence)?.iter().map(|v| v / scale).collect())
 }
 
+fn operand<'a>(m: Strided<'a, f64>) -> MatRef<'a, f64> {
+    if m.col_step == 1 && m.row_step >= m.n_cols {
+        MatRef::from_row_major_slice_with_stride(m.values, m.n_rows, m.n_cols, m.row_step)
+    } else {
+        MatRef::from_column_major_slice_with_stride(m.values, m.n_rows, m.n_cols, m.col_step)
+    }
+}
+
+/// The dot products of every two `rows`, of which only half are computed.
+pub(crate) fn row_products(rows: Strided<f64>, ctx: Context) -> Result<Matrix<f64>> {
+    const HEIGHT: usize = 72;
+    let (n, ctx) = (rows.n_rows, ctx.for_work(rows.n_rows.pow(2) * rows.n_cols / 16));
+    let mut out = Matrix::zeros(n, n, "A product of matrices", "Use fewer rows.")?;
+    ctx.for_each(chunks(n, HEIGHT).zip(out.chunks_mut(HEIGHT)), |(part, out)| {
+        let (first, len) = (part.start, n - part.start);
+        let out = MatMut::from_row_major_slice_mut(out, part.len(), n).subcols_mut(first, len);
+        let rest = operand(rows).subrows(first, len);
+        matmul(out, Accum::Replace, rest.subrows(0, part.len()), rest.transpose(), 1.0, Par::Seq);
+        Ok(())
+    })?;
+    let values = out.values_mut();
+    (0..n).for_each(|i| (0..i).for_each(|j| values[i * n + j] = values[j * n + i]));
+    Ok(out)
+}
+
 /// `left` times `right`. Either may be [transposed](Strided::transposed).
 pub(crate) fn product(
     left: Strided<f64>,
     right: Strided<f64>,
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    fn operand<'a>(m: Strided<'a, f64>) -> MatRef<'a, f64> {
-        if m.col_step == 1 && m.row_step >= m.n_cols {
-            MatRef::from_row_major_slice_with_stride(m.values, m.n_rows, m.n_cols, m.row_step)
-        } else {
-            MatRef::from_column_major_slice_with_stride(m.values, m.n_rows, m.n_cols, m.col_step)
-        }
-    }
     let (n, width) = (left.n_rows, right.n_cols);
     let mut out = Matrix::zeros(n, width, "A product of matrices", ADVICE)?;
     if left.n_cols == 0 || out.values().is_empty() {

@@ -3,7 +3,8 @@
 use crate::error::no_overflow;
 use crate::parallel::rows_per_task;
 use crate::simd::math::{exp, ln_1p, map_in_place};
-use crate::simd::{Simd, SimdBase, vectorized};
+use crate::simd::vector::first_greatest;
+use crate::simd::{Simd, SimdBase, unrolled, vectorized};
 use crate::{Context, Matrix, MatrixView, Result};
 
 /// Takes its mean from each run of `k` values. Scores that differ so give the same probabilities.
@@ -42,24 +43,39 @@ impl Exponentials {
             );
             self.others.extend_from_slice(scores);
         } else {
-            for row in scores.chunks_exact_mut(k) {
-                let higher =
-                    |top: (f64, usize), (c, &score)| if score > top.0 { (score, c) } else { top };
-                let top = row.iter().enumerate().fold((f64::NEG_INFINITY, 0), higher);
-                row.iter_mut().for_each(|score| *score -= top.0);
-                self.tops.push(top);
-            }
+            self.tops.resize(scores.len() / k, (0.0, 0));
+            unrolled(
+                k,
+                #[inline(always)]
+                |k| {
+                    for (row, top) in scores.chunks_exact_mut(k).zip(&mut self.tops) {
+                        let place = first_greatest(row);
+                        let greatest = row[place];
+                        row.iter_mut().for_each(|score| *score -= greatest);
+                        *top = (greatest, place);
+                    }
+                },
+            );
             map_in_place(
                 simd,
                 scores,
                 #[inline(always)]
                 |x| exp::<S, f64>(simd, x),
             );
-            for (row, &(_, top)) in scores.chunks_exact_mut(k).zip(&self.tops) {
-                row[top] = 0.0;
-                self.others.push(row.iter().sum());
-                row[top] = 1.0;
-            }
+            unrolled(
+                k,
+                #[inline(always)]
+                |k| {
+                    self.others.extend(scores.chunks_exact(k).zip(&self.tops).map(
+                        |(row, &(_, top))| {
+                            let kept = |(c, power): (usize, &f64)| {
+                                power.to_bits() & u64::from(c == top).wrapping_sub(1)
+                            };
+                            row.iter().enumerate().map(kept).map(f64::from_bits).sum::<f64>()
+                        },
+                    ));
+                },
+            );
         }
         self.logs.clone_from(&self.others);
         map_in_place(
@@ -82,7 +98,7 @@ impl Exponentials {
         vectorized!(simd => {
             self.take(simd, scores, k);
 
-            for (i, (row, &label)) in scores.chunks_exact_mut(k).zip(labels).enumerate() {
+            unrolled(k, #[inline(always)] |k| for (i, (row, &label)) in scores.chunks_exact_mut(k).zip(labels).enumerate() {
                 let ((greatest, top), others, label) = (self.tops[i], self.others[i], label as usize);
                 each(i, greatest - self.own[i] + self.logs[i]);
                 let share = (1.0 + others).recip();
@@ -95,7 +111,7 @@ impl Exponentials {
                     row.iter_mut().for_each(|value| *value *= share);
                     row[label] = -wrong * share;
                 }
-            }
+            });
         });
     }
 }

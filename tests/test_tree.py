@@ -288,5 +288,6 @@ def test_no_damaged_tree_can_predict_out_of_bounds(rng):
         except ValueError:
             refused += 1
         else:
-            assert _core.Predictor([tree]).leaves(X, (1, None)).max() < tree.shape()[0]
+            run = 1, None
+            assert _core.Predictor([tree], run).leaves(X, run).max() < tree.shape()[0]
     assert 200 < refused < 900

@@ -26,7 +26,7 @@ pub fn bench(criterion: &mut Criterion) {
     let targets = Targets::Classes { labels, n_classes: &[2] };
     let problem = Problem { x: train.mlrs(), n_levels: &[], targets, weights: None };
     let predict = |trees: &[tree::Tree]| {
-        let walker = Walker::new(&Vec::from_iter(trees)).unwrap();
+        let walker = Walker::new(&Vec::from_iter(trees), Context::default()).unwrap();
         walker.winners(test.mlrs(), ctx).unwrap().into_values()
     };
     let set = Dataset::new(train.linfa(), Array1::from_iter(y.iter().map(|&y| y as usize)));

@@ -129,7 +129,7 @@ def _is_raw(X: Table) -> bool:
     if isinstance(X, np.ndarray):
         return X.dtype.kind in "OUST"
     if hasattr(X, "columns"):
-        return any(_kind(dtype) != "number" for dtype in X.dtypes)
+        return any(_kind(dtype) != "number" for dtype in set(X.dtypes))
     return not sparse.issparse(X) and _is_raw(np.asarray(X))
 
 

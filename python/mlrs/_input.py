@@ -6,6 +6,7 @@ parallel. This module checks types and shapes.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Set
 from contextlib import suppress
 from numbers import Real
@@ -21,6 +22,9 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import validate_data
 
+from mlrs import _core
+from mlrs._runtime import runner
+
 Array: TypeAlias = NDArray[Any]
 #: Anything that scikit-learn takes as a table: an array, a list, a frame, a sparse matrix.
 Table: TypeAlias = Any
@@ -32,6 +36,8 @@ NO_WEIGHT = "Sample weights must contain at least one non-zero number."
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _CSR = (sparse.csr_array, sparse.csr_matrix)
+#: With fewer values, NumPy has transposed a table before the core is called.
+_LARGE = 20_000
 
 
 def contiguous(values: Any, dtype: DTypeLike | None = None) -> Array:
@@ -69,25 +75,50 @@ def samples(estimator: Any, X: Table, *, reset: bool, accept_sparse: bool = True
     ):
         if reset:
             estimator.n_features_in_ = X.shape[1]
+    elif (dtype := _float_of_frame(X)) is not None:
+        names = state.get("feature_names_in_")
+        if reset or names is None or names.tolist() != X.columns.tolist():
+            validate_data(estimator, X, reset=reset, skip_check_array=True)
+        X = X.to_numpy(dtype)
     else:
         X = validate_data(estimator, X, reset=reset, **_conversion(X, accept_sparse))
-    return contiguous(X) if isinstance(X, np.ndarray) else X
+    return _by_rows(X) if isinstance(X, np.ndarray) else X
 
 
 def table(X: Table, name: str = "X", *, accept_sparse: bool = True) -> Table:
     """As `samples`, for a table that is not an estimator's input."""
     X = check_array(X, input_name=name, **_conversion(X, accept_sparse))
-    return X if sparse.issparse(X) else contiguous(X)
+    return X if sparse.issparse(X) else _by_rows(X)
+
+
+def _by_rows(X: Array) -> Array:
+    """`contiguous`, for a table of floats. The core turns columns into rows faster than NumPy."""
+    flags = X.flags
+    if flags.fnc and flags.aligned and X.size >= _LARGE:
+        return _core.transposed(X.T, runner())
+    return contiguous(X)
+
+
+def _float_of_frame(X: Table) -> DTypeLike | None:
+    """For a pandas frame of plain numbers, the type that they become.
+
+    scikit-learn looks at each column several times over, which takes longer than most predictions.
+    """
+    if type(X) is not getattr(sys.modules.get("pandas"), "DataFrame", None) or 0 in X.shape:
+        return None
+    dtypes = set(X.dtypes.tolist())
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return None
+    return np.float32 if np.result_type(*dtypes) == np.float32 else np.float64
 
 
 def _conversion(X: Table, accept_sparse: bool) -> dict[str, Any]:
     # scikit-learn would widen float32 that is big-endian, or in a Polars frame.
     kinds = [X.dtype.name] if isinstance(X, np.ndarray) else np.ravel(getattr(X, "dtypes", []))
-    is_single = {str(kind).lower() for kind in kinds} == {"float32"}
+    is_single = {str(kind).lower() for kind in set(kinds)} == {"float32"}
     return {
         "accept_sparse": "csr" if accept_sparse else False,
         "dtype": np.float32 if is_single else [np.float64, np.float32],
-        "order": "C",
         "ensure_all_finite": False,
     }
 

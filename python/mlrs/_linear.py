@@ -46,8 +46,9 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def predict(self, X: Table) -> Array:
         """The class with the highest score, and of equals the first."""
-        scores = self._scores(X)[0]
-        return self.classes_.take(scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(1))
+        coef, intercept = self._weights()
+        X = to_core(samples(self, X, reset=False))
+        return self.classes_.take(_core.linear_winners(X, coef, intercept, runner()))
 
     def densify(self) -> Self:
         """Make `coef_` an array again."""

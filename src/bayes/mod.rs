@@ -14,6 +14,7 @@ use std::ops::Range;
 use crate::data::Weights;
 use crate::error::same_size;
 use crate::parallel::{chunks, rows_per_task};
+use crate::simd::vector::first_greatest;
 use crate::softmax::normalise;
 use crate::{Context, Data, Error, Matrix, MatrixView, Result};
 
@@ -122,7 +123,5 @@ pub fn posteriors(
 
 /// The most probable class of each row, and of equals the first.
 pub fn winners(joint: MatrixView<f64>, log_priors: &[f64]) -> Vec<u32> {
-    let best =
-        |row: &[f64]| (1..row.len()).fold(0, |best, c| if row[c] > row[best] { c } else { best });
-    joint.rows().map(|row| best(informative(row, log_priors)) as u32).collect()
+    joint.rows().map(|row| first_greatest(informative(row, log_priors)) as u32).collect()
 }

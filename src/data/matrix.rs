@@ -1,9 +1,15 @@
 //! Dense row-major matrices, owned and borrowed.
 
+use std::ops::Range;
+
 use bytemuck::Zeroable;
 
 use crate::error::same_size;
-use crate::{Result, memory};
+use crate::parallel::{chunks, rows_per_task};
+use crate::{Context, Result, memory};
+
+/// The columns that are transposed together.
+const STRIP: usize = 64;
 
 /// A borrowed matrix whose rows lie one after another.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -62,8 +68,49 @@ impl<T: Copy> MatrixView<'_, T> {
         self.rows().map(|row| row[j]).collect()
     }
 
-    pub(crate) fn transposed(&self) -> Matrix<T> {
-        Matrix::from_fn(self.n_cols, self.n_rows, |j, i| self.values[i * self.n_cols + j])
+    pub(crate) fn transposed(&self) -> Matrix<T>
+    where
+        T: Zeroable,
+    {
+        let mut values = vec![T::zeroed(); self.values.len()];
+        for (columns, out) in
+            chunks(self.n_cols, STRIP).zip(values.chunks_mut(STRIP * self.n_rows.max(1)))
+        {
+            self.write_columns(columns, out);
+        }
+        Matrix { values, n_rows: self.n_cols, n_cols: self.n_rows }
+    }
+
+    /// The transpose, for a matrix of the size of the data.
+    pub fn transposed_on(&self, ctx: Context) -> Result<Matrix<T>>
+    where
+        T: Zeroable + Send + Sync,
+    {
+        let mut out =
+            Matrix::zeros(self.n_cols, self.n_rows, "A copy in C order", "Pass X in C order.")?;
+        let size = rows_per_task(16 * self.n_rows).max(STRIP);
+        let tasks = chunks(self.n_cols, size).zip(out.chunks_mut(size));
+        ctx.for_work(2 * self.values.len()).for_each(tasks, |(columns, out)| {
+            self.write_columns(columns, out);
+            Ok(())
+        })?;
+        Ok(out)
+    }
+
+    /// Writes each of `columns` as a row of `out`, from a few rows at a time.
+    fn write_columns(&self, columns: Range<usize>, out: &mut [T]) {
+        const HEIGHT: usize = 8;
+        let (whole, part) =
+            (self.n_rows / HEIGHT * HEIGHT, |i: usize| &self.row(i)[columns.clone()]);
+        for top in (0..whole).step_by(HEIGHT) {
+            let parts: [&[T]; HEIGHT] = std::array::from_fn(|i| part(top + i));
+            for (j, out) in (0..columns.len()).zip(out.chunks_exact_mut(self.n_rows)) {
+                out[top..top + HEIGHT].copy_from_slice(&parts.map(|part| part[j]));
+            }
+        }
+        for i in whole..self.n_rows {
+            out.chunks_exact_mut(self.n_rows).zip(part(i)).for_each(|(out, &value)| out[i] = value);
+        }
     }
 }
 
@@ -181,6 +228,16 @@ impl<T> Matrix<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_transpose_swaps_every_index() {
+        for (n, d) in [(0, 3), (3, 0), (1, 1), (7, 130), (8, 64), (700, 333)] {
+            let matrix = Matrix::from_fn(n, d, |i, j| [i, j]);
+            let expected = Matrix::from_fn(d, n, |j, i| [i, j]);
+            assert_eq!(matrix.view().transposed(), expected);
+            assert_eq!(matrix.view().transposed_on(Context::default()), Ok(expected));
+        }
+    }
 
     #[test]
     fn indexing_reaches_past_32_bits() {

@@ -87,7 +87,7 @@ impl Axes {
     /// From R Rᵀ, for a wide root R. `None` if that does not resolve the `components`.
     pub fn of_dual(root: &Scatter, components: Components, ctx: Context) -> Result<Option<Self>> {
         let rows = Strided { n_cols: root.n_features, ..Strided::of(root.matrix.view()) };
-        let dual = linalg::product(rows, rows.transposed(), ctx)?;
+        let dual = linalg::row_products(rows, ctx)?;
         let spectrum = leading(dual.view(), components.count(), ctx)?;
         let floor = spectrum.values.first().map_or(0.0, |greatest| EIGEN_ERROR * greatest);
         let errors = vec![floor + f64::MIN_POSITIVE / f64::EPSILON; spectrum.values.len()];

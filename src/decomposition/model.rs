@@ -40,6 +40,12 @@ impl<'a> Projection<'a> {
         }
     }
     fn check(&self) -> Result<()> {
+        self.check_briefly()?;
+        finite_vector("components_", self.components.values())
+    }
+
+    /// All but the values of the components, which take as long to check as to apply to a row.
+    fn check_briefly(&self) -> Result<()> {
         same_size("the length of mean_", self.mean.len(), self.components.n_cols())?;
         same_size(
             "the length of explained_variance_",
@@ -47,7 +53,6 @@ impl<'a> Projection<'a> {
             self.components.n_rows(),
         )?;
         finite_vector("mean_", self.mean)?;
-        finite_vector("components_", self.components.values())?;
         finite_vector("explained_variance_", self.variances)
     }
 
@@ -58,7 +63,7 @@ impl<'a> Projection<'a> {
 
     /// The coordinates of each row.
     pub fn transform<O: Float>(&self, x: Data, ctx: Context) -> Result<Matrix<O>> {
-        self.check()?;
+        self.check_briefly()?;
         same_size("the number of features of X", x.n_cols(), self.mean.len())?;
         let (k, d) = (self.variances.len(), self.mean.len());
         let scale = |c: usize| if self.unit(c) > 0.0 { self.unit(c).recip() } else { 0.0 };
@@ -81,7 +86,7 @@ impl<'a> Projection<'a> {
                 x.is_single() && self.variances.first().is_some_and(|first| least > 1e-6 * first);
             design = Design { single, ..Design::about(x, self.mean) };
         }
-        design.project(slopes, &levels, ctx)
+        design.project(slopes, &levels, ctx).or_else(|error| self.check().and(Err(error)))
     }
 
     /// The rows that have these coordinates, and lie in the span of the components.

@@ -11,7 +11,7 @@ pub use out_of_bag::{out_of_bag_importances, out_of_bag_predictions};
 use crate::data::{Sampler, Weights};
 use crate::error::require;
 use crate::rng::Rng;
-use crate::tree::grow::Grower;
+use crate::tree::grow::{Draft, Grower};
 use crate::tree::{self, Problem, Targets, Tree};
 use crate::{Context, Result};
 
@@ -94,9 +94,9 @@ pub fn fit(
         (ctx.for_work(256 * n * seeds.len()), ctx.serial())
     };
     let inner = inner.part(0.98 / seeds.len() as f64);
-    outer.map(seeds.iter(), |&seed| {
+    outer.map_with(seeds.iter(), Draft::new, |draft, &seed| {
         let Some(bootstrap) = bootstrap else {
-            return grower.grow((0..n).map(|row| weights.get(row)), seed, inner);
+            return grower.grow(draft, (0..n).map(|row| weights.get(row)), seed, inner);
         };
         let counts = bags.counts(&sampler, seed);
         match problem.targets {
@@ -115,12 +115,13 @@ pub fn fit(
                     });
                 }
                 grower.grow(
+                    draft,
                     counts.iter().zip(factors).map(|(&count, factor)| f64::from(count) * factor),
                     seed,
                     inner,
                 )
             }
-            _ => grower.grow(counts.iter().map(|&count| count.into()), seed, inner),
+            _ => grower.grow(draft, counts.iter().map(|&count| count.into()), seed, inner),
         }
     })
 }

@@ -71,7 +71,9 @@ pub fn out_of_bag_importances(
         let (mut sums, mut path) = (vec![0.0; forest.width()], Vec::new());
         let mut error = |row: u32, value: &mut dyn FnMut(usize) -> f64| {
             sums.fill(0.0);
-            forest.walk(tree, true, value, |leaf, share| forest.add_leaf(leaf, share, &mut sums));
+            forest.walk(tree, true, value, |leaf, share| {
+                forest.add_leaf(tree, leaf, share, &mut sums)
+            });
             let total: f64 = match targets {
                 Targets::Classes { labels, .. } => forest
                     .winners_of(&sums)

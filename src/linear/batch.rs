@@ -1,12 +1,16 @@
 //! The two products with a batch of rows of a [`Design`]: A W, and Aᵀ F.
 
+use std::ops::Range;
+
 use super::design::Design;
 use crate::data::{Pick, typed};
 use crate::float::unit_scale;
+use crate::parallel::chunks;
 use crate::simd::block::{Block, Reading};
 use crate::simd::product::{Strided, multiply, padded};
-use crate::simd::{Aligned, prefetch_line, store, vectorized};
-use crate::{Float, MatrixView};
+use crate::simd::vector::{dense_dots, greatest_size};
+use crate::simd::{Aligned, prefetch_line, store, unrolled, vectorized};
+use crate::{Float, MatrixView, Rows};
 
 /// Products for a fixed number of outputs, and fixed weights if there are any.
 pub(super) trait Kernel: Sync {
@@ -22,7 +26,10 @@ pub(super) trait Kernel: Sync {
     fn add(&self, scratch: &mut Self::Scratch, rows: &Pick, factors: &[f64], sums: &mut [f64]);
 }
 
-/// For sparse rows, or one output: rows are read where they lie.
+/// Dense rows with one output share the loads of the weights, and the stores of the sums, in fours.
+const TOGETHER: usize = 4;
+
+/// For sparse rows, one output, or few of both outputs and columns: rows are read where they lie.
 pub(super) struct RowByRow<'a> {
     design: Design<'a>,
     weights: Option<&'a [f64]>,
@@ -33,42 +40,97 @@ impl<'a> RowByRow<'a> {
     pub fn new(design: Design<'a>, weights: Option<&'a [f64]>, k: usize) -> Self {
         Self { design, weights, k }
     }
+
+    /// Calls `each` with groups of `rows` and the first one's place, and returns the number in them all.
+    #[inline(always)]
+    fn together<T: Float>(
+        &self,
+        x: Rows<T>,
+        rows: &Pick,
+        mut each: impl FnMut(usize, [&[T]; TOGETHER]),
+    ) -> usize {
+        let (Rows::Dense(x), 1) = (x, self.k) else { return 0 };
+        for first in (0..rows.len() / TOGETHER).map(|group| TOGETHER * group) {
+            let row = |place: usize| x.row(rows.get(first + place));
+            each(first, [row(0), row(1), row(2), row(3)]);
+        }
+        rows.len() / TOGETHER * TOGETHER
+    }
 }
 
 impl Kernel for RowByRow<'_> {
     type Scratch = ();
 
     fn batch(&self) -> usize {
-        (2048 / self.design.x.row_cost()).clamp(4, 256)
+        (2048 / self.design.x.row_cost()).clamp(TOGETHER, 256) / TOGETHER * TOGETHER
     }
 
     fn score(&self, (): &mut (), rows: &Pick, out: &mut [f64]) {
         let (design, k, Some(weights)) = (self.design, self.k, self.weights) else { return };
         let intercepts = &weights[weights.len() - k..];
-        typed!(design.x, x => vectorized!(simd => for (place, out) in out.chunks_exact_mut(k).enumerate() {
-            let row = x.row(rows.get(place));
-            if k == 1 {
-                out[0] = design.dot(simd, row, weights);
-            } else {
-                out.fill(0.0);
-                design.for_each(row, #[inline(always)] |j, value| add_to(out, value, &weights[j * k..]));
-                add_to(out, design.constant, intercepts);
-            }
+        typed!(design.x, x => vectorized!(simd => {
+            let done = self.together(x, rows, #[inline(always)] |first, group| {
+                let dots = dense_dots(simd, group, design.origin, weights);
+                out[first..][..TOGETHER].iter_mut().zip(dots).for_each(|(out, dot)| *out = dot + design.constant * intercepts[0]);
+            });
+            unrolled(k, #[inline(always)] |k| for (place, out) in out.chunks_exact_mut(k).enumerate().skip(done) {
+                let row = x.row(rows.get(place));
+                if k == 1 {
+                    out[0] = design.dot(simd, row, weights);
+                } else {
+                    out.fill(0.0);
+                    design.for_each(row, #[inline(always)] |j, value| add_to(out, value, &weights[j * k..][..k]));
+                    add_to(out, design.constant, &intercepts[..k]);
+                }
+            });
         }));
     }
 
     fn add(&self, (): &mut (), rows: &Pick, factors: &[f64], sums: &mut [f64]) {
-        let (design, k) = (self.design, self.k);
-        typed!(design.x, x => vectorized!(_simd => for (place, factors) in factors.chunks_exact(k).enumerate() {
-            let row = x.row(rows.get(place));
-            if k == 1 {
-                design.add(row, factors[0], sums);
-            } else {
-                design.for_each(row, #[inline(always)] |j, value| add_to(&mut sums[j * k..], value, factors));
-                add_to(&mut sums[(design.width() - 1) * k..], design.constant, factors);
-            }
+        let design = self.design;
+        typed!(design.x, x => vectorized!(_simd => {
+            let done = self.together(x, rows, #[inline(always)] |first, group| {
+                add_together(design, group, &factors[first..][..TOGETHER], sums);
+            });
+            unrolled(self.k, #[inline(always)] |k| for (place, factors) in factors.chunks_exact(k).enumerate().skip(done) {
+                let row = x.row(rows.get(place));
+                if k == 1 {
+                    design.add(row, factors[0], sums);
+                } else {
+                    design.for_each(row, #[inline(always)] |j, value| add_to(&mut sums[j * k..][..k], value, factors));
+                    add_to(&mut sums[(design.width() - 1) * k..][..k], design.constant, factors);
+                }
+            });
         }));
     }
+}
+
+/// Adds some rows of the design to `sums`, each times its factor.
+#[inline(always)]
+fn add_together<T: Float>(
+    design: Design,
+    [a, b, c, d]: [&[T]; TOGETHER],
+    factors: &[f64],
+    sums: &mut [f64],
+) {
+    let (f, (sums, last)) =
+        ([factors[0], factors[1], factors[2], factors[3]], sums.split_at_mut(a.len()));
+    let columns = sums.iter_mut().zip(a.iter().zip(b).zip(c.iter().zip(d)));
+    let total = |((a, b), (c, d)): ((&T, &T), (&T, &T)), origin: f64| {
+        let term = |row: usize, value: &T| f[row] * (value.f64() - origin);
+        (term(0, a) + term(1, b)) + (term(2, c) + term(3, d))
+    };
+    match design.origin {
+        Some(origin) => columns.zip(origin).for_each(
+            #[inline(always)]
+            |((sum, values), &origin)| *sum += total(values, origin),
+        ),
+        None => columns.for_each(
+            #[inline(always)]
+            |(sum, values)| *sum += total(values, 0.0),
+        ),
+    }
+    last[0] += design.constant * f.iter().sum::<f64>();
 }
 
 #[inline(always)]
@@ -84,27 +146,36 @@ pub(super) struct Tiled<'a, C> {
     weights: Option<(Operand<C>, &'a [f64])>,
 }
 
-/// Rows of k values as a right operand, scaled into the range of `C`.
+/// Rows of k values as a right operand, scaled into the range of `C`. It is kept in strips as wide as
+/// a tile, so that a tile reads it in order however large k is.
 #[derive(Default)]
 pub(super) struct Operand<C> {
     values: Aligned<C>,
     n_rows: usize,
-    stride: usize,
     unit: f64,
 }
 
 impl<C: Float> Operand<C> {
+    /// The columns of each strip, of which the last has some padding.
+    fn strips(k: usize) -> impl Iterator<Item = Range<usize>> {
+        chunks(padded::<C>(k), 2 * padded::<C>(1))
+    }
+
     fn pack(&mut self, values: &[f64], k: usize) {
-        let greatest =
-            values.iter().fold(0.0, |most, v| if v.abs() > most { v.abs() } else { most });
         // What is negligible becomes zero, not a slow denormal.
-        let (scale, least) = if C::SINGLE { (unit_scale(greatest), 1e-30) } else { (1.0, 0.0) };
-        (self.n_rows, self.stride, self.unit) = (values.len() / k, padded::<C>(k), scale.recip());
-        let out = self.values.reserve(self.n_rows * self.stride);
-        for (out, row) in out.chunks_exact_mut(self.stride).zip(values.chunks_exact(k)) {
-            for (out, value) in out.iter_mut().zip(row.iter().map(|value| value * scale)) {
-                *out = C::of(if value.abs() < least { 0.0 } else { value });
-            }
+        let (scale, least) =
+            if C::SINGLE { (unit_scale(greatest_size(values)), 1e-30) } else { (1.0, 0.0) };
+        (self.n_rows, self.unit) = (values.len() / k, scale.recip());
+        let out = self.values.reserve(self.n_rows * padded::<C>(k));
+        for strip in Self::strips(k) {
+            let rows = out[strip.start * self.n_rows..]
+                .chunks_exact_mut(strip.len())
+                .zip(values.chunks_exact(k));
+            vectorized!(_simd => unrolled(k.min(strip.end) - strip.start, #[inline(always)] |len| for (out, row) in rows {
+                for (out, value) in out[..len].iter_mut().zip(&row[strip.start..][..len]) {
+                    *out = C::of(if (value * scale).abs() < least { 0.0 } else { value * scale });
+                }
+            }));
         }
     }
 
@@ -119,23 +190,29 @@ impl<C: Float> Operand<C> {
         ahead: &mut &[u8],
     ) {
         const AHEAD_BYTES: usize = 256;
-        let stride = self.stride;
-        let right = Strided::of(MatrixView::leading(self.values.values(), self.n_rows, stride));
+        let stride = padded::<C>(k);
         products.resize(products.len().max(left.n_rows * stride), C::zero());
-        vectorized!(simd => {
-            let (products, mut rest) = (&mut products[..], *ahead);
-            multiply(simd, left, right, #[inline(always)] |i, j, vector| {
-                store(vector, &mut products[i * stride + j..]);
-                if let Some((next, later)) = rest.split_first_chunk::<AHEAD_BYTES>() {
-                    next.as_chunks::<64>().0.iter().for_each(|line| prefetch_line(&line[0]));
-                    rest = later;
-                }
+        for strip in Self::strips(k) {
+            let values = &self.values.values()[strip.start * self.n_rows..];
+            let right = Strided::of(MatrixView::leading(values, self.n_rows, strip.len()));
+            vectorized!(simd => {
+                let (products, mut rest) = (&mut products[strip.start..], *ahead);
+                multiply(simd, left, right, #[inline(always)] |i, j, vector| {
+                    store(vector, &mut products[i * stride + j..]);
+                    if let Some((next, later)) = rest.split_first_chunk::<AHEAD_BYTES>() {
+                        next.as_chunks::<64>().0.iter().for_each(|line| prefetch_line(&line[0]));
+                        rest = later;
+                    }
+                });
+                *ahead = rest;
             });
-            *ahead = rest;
+        }
+        let unit = self.unit;
+        vectorized!(_simd => unrolled(k, #[inline(always)] |k| {
             for (sums, products) in sums.chunks_exact_mut(k).zip(products.chunks_exact(stride)) {
-                sums.iter_mut().zip(products).for_each(|(sum, product)| *sum += self.unit * product.f64());
+                sums.iter_mut().zip(&products[..k]).for_each(|(sum, product)| *sum += unit * product.f64());
             }
-        });
+        }));
     }
 }
 
@@ -173,11 +250,10 @@ impl<'a, C: Float> Kernel for Tiled<'a, C> {
         let next = rows.get(rows.len() - 1) + 1;
         *ahead = typed!(x, all => bytemuck::cast_slice(all.values(next..x.n_rows().min(next + rows.len()))));
         if let Some((slopes, intercepts)) = &self.weights {
-            for out in out.chunks_exact_mut(self.k) {
-                out.iter_mut()
-                    .zip(*intercepts)
-                    .for_each(|(out, b)| *out = self.design.constant * b);
-            }
+            let constant = self.design.constant;
+            vectorized!(_simd => unrolled(self.k, #[inline(always)] |k| for out in out.chunks_exact_mut(k) {
+                out.iter_mut().zip(&intercepts[..k]).for_each(|(out, b)| *out = constant * b);
+            }));
             slopes.add_product(Strided::of(block.dense()), self.k, products, out, ahead);
         }
     }
@@ -187,6 +263,14 @@ impl<'a, C: Float> Kernel for Tiled<'a, C> {
         space.factors.pack(factors, self.k);
         let left = Strided::of(space.block.dense()).transposed();
         space.factors.add_product(left, self.k, &mut space.products, slopes, &mut space.ahead);
-        factors.chunks_exact(self.k).for_each(|row| add_to(intercepts, self.design.constant, row));
+        unrolled(
+            self.k,
+            #[inline(always)]
+            |k| {
+                factors
+                    .chunks_exact(k)
+                    .for_each(|row| add_to(&mut intercepts[..k], self.design.constant, row));
+            },
+        );
     }
 }

@@ -15,6 +15,15 @@ const FEW_ROWS: usize = 8;
 /// Turns the scores of some rows, in place, into the factors with which those rows are summed.
 pub(crate) type Factors<'a> = dyn Fn(&Pick, &mut [f64]) + Sync + 'a;
 
+/// Makes the results of some rows from their scores.
+pub(crate) type Finish<'a, O> = dyn Fn(&[f64], &mut [O]) -> Result<()> + Sync + 'a;
+
+pub(crate) fn finite_scores<T: Float>(scores: &[T]) -> Result<()> {
+    let is_finite =
+        vectorized!(_simd => scores.iter().fold(true, |all, score| all & score.is_finite()));
+    if is_finite { Ok(()) } else { Err(Error::Overflow { what: "A score" }) }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Design<'a> {
     pub x: Data<'a>,
@@ -29,7 +38,7 @@ pub(crate) struct Design<'a> {
 /// Evaluates an expression with the [`Kernel`] that suits a design and its number of outputs.
 macro_rules! with_kernel {
     ($design:expr, $weights:expr, $k:expr, $kernel:ident => $body:expr) => {
-        if $k == 1 || $design.x.is_sparse() {
+        if $k == 1 || $design.x.is_sparse() || ($k <= 4 && $design.width() <= 8) {
             let $kernel = RowByRow::new($design, $weights, $k);
             $body
         } else if $design.single {
@@ -115,10 +124,16 @@ impl<'a> Design<'a> {
     /// A row of X - origin, times `weights`.
     #[inline(always)]
     fn slope<S: Simd, T: Float>(&self, simd: S, row: Row<T>, weights: &[f64]) -> f64 {
-        match self.origin {
-            None => vector::row_dot(simd, row, weights),
-            Some(origin) => vector::shifted_row_dot(simd, row, origin, weights),
+        if let Row::Dense(values) = row {
+            return vector::dense_dots(simd, [values], self.origin, weights)[0];
         }
+        let mut total = 0.0;
+        self.for_each(
+            row,
+            #[inline(always)]
+            |j, value| total += value * weights[j],
+        );
+        total
     }
 
     /// A row of A, times `weights`.
@@ -152,24 +167,44 @@ impl<'a> Design<'a> {
         (0..self.x.n_rows()).map(norm).collect()
     }
 
+    /// The cost of a pass over all rows, with `k` outputs.
+    pub fn pass_work(&self, k: usize) -> usize {
+        self.x.n_rows() * self.work(k)
+    }
+
     /// The cost of a row, with `k` outputs. Tiles do several multiply-adds in the time of one.
     fn work(&self, k: usize) -> usize {
         self.x.row_cost() * if self.x.is_sparse() { k } else { k.div_ceil(4) } + 4 * k
     }
 
     /// Sets `out` to A `weights`.
-    pub fn apply<O: Float>(&self, weights: &[f64], out: &mut [O], ctx: Context) -> Result<()> {
+    pub fn apply(&self, weights: &[f64], out: &mut [f64], ctx: Context) -> Result<()> {
+        let copy = |scores: &[f64], out: &mut [f64]| {
+            out.copy_from_slice(scores);
+            Ok(())
+        };
+        self.map_scores(weights, out, &copy, ctx)
+    }
+
+    /// Fills `out`, which has as much for each row, by `finish` from the scores of a few rows at a time.
+    fn map_scores<O: Send>(
+        &self,
+        weights: &[f64],
+        out: &mut [O],
+        finish: &Finish<O>,
+        ctx: Context,
+    ) -> Result<()> {
         let (n, k) = (self.x.n_rows(), weights.len() / self.width());
-        let size = rows_per_task(self.work(k)).max(384);
-        with_kernel!(*self, Some(weights), k, kernel => ctx.for_work(n * self.work(k)).for_each_with(
-            chunks(n, size).zip(out.chunks_mut(size * k)),
+        let (size, width) = (rows_per_task(4 * self.work(k)).max(96), out.len() / n);
+        with_kernel!(*self, Some(weights), k, kernel => ctx.for_work(self.pass_work(k)).for_each_with(
+            chunks(n, size).zip(out.chunks_mut(size * width)),
             Default::default,
             |(scratch, scores): &mut (_, Vec<f64>), (part, out)| {
                 let (part, batch) = (Pick::Range(part), kernel.batch());
-                for (rows, out) in chunks(part.len(), batch).zip(out.chunks_mut(batch * k)) {
-                    scores.resize(out.len(), 0.0);
+                for (rows, out) in chunks(part.len(), batch).zip(out.chunks_mut(batch * width)) {
+                    scores.resize(rows.len() * k, 0.0);
                     kernel.score(scratch, &part.slice(rows), scores);
-                    out.iter_mut().zip(&*scores).for_each(|(out, &score)| *out = O::of(score));
+                    finish(scores, out)?;
                 }
                 Ok(())
             },
@@ -183,28 +218,45 @@ impl<'a> Design<'a> {
         levels: &[f64],
         ctx: Context,
     ) -> Result<Matrix<O>> {
+        let narrow = |scores: &[f64], out: &mut [O]| {
+            vectorized!(_simd => out.iter_mut().zip(scores).for_each(|(out, &score)| *out = O::of(score)));
+            finite_scores(out)
+        };
+        self.map_projected(slopes, levels, levels.len(), &narrow, ctx)
+    }
+
+    /// As [`project`](Self::project), with the `width` results for each row that `finish` makes of those.
+    pub fn map_projected<O: bytemuck::Zeroable + Send>(
+        &self,
+        slopes: MatrixView<f64>,
+        levels: &[f64],
+        width: usize,
+        finish: &Finish<O>,
+        ctx: Context,
+    ) -> Result<Matrix<O>> {
         let (x, k) = (self.x, levels.len());
         x.check_size()?;
-        let mut out = Matrix::for_results(x.n_rows(), k)?;
-        if k == 0 {
-            return x.check("X", ctx).map(|()| out);
-        }
-        if x.n_rows() * x.row_cost() <= FEW_ROWS * x.n_cols() {
-            typed!(x, rows => vectorized!(simd => for (i, out) in out.chunks_mut(1).enumerate() {
-                for ((out, slopes), level) in out.iter_mut().zip(slopes.rows()).zip(levels) {
-                    *out = O::of(self.slope(simd, rows.row(i), slopes) + level);
+        let mut out = Matrix::for_results(x.n_rows(), width)?;
+        let done = if k == 0 {
+            x.check("X", ctx)
+        } else if x.n_rows() * x.row_cost() <= FEW_ROWS * x.n_cols() && x.n_rows() <= 1024 {
+            let mut scores = vec![0.0; x.n_rows() * k];
+            typed!(x, rows => vectorized!(simd => for (i, scores) in scores.chunks_mut(k).enumerate() {
+                for ((score, slopes), level) in scores.iter_mut().zip(slopes.rows()).zip(levels) {
+                    *score = self.slope(simd, rows.row(i), slopes) + level;
                 }
             }));
+            finish(&scores, out.values_mut())
         } else {
             let mut weights = slopes.transposed();
             weights.extend(levels);
-            self.apply(weights.values(), out.values_mut(), ctx)?;
-        }
+            self.map_scores(weights.values(), out.values_mut(), finish, ctx)
+        };
         // A value that is not finite spoils its row's results, so only then is there one to look for.
-        if out.values().iter().fold(true, |all, value: &O| all & value.is_finite()) {
-            return Ok(out);
+        if let Err(Error::Overflow { .. }) = done {
+            x.check("X", ctx)?;
         }
-        self.x.check("X", ctx).and(Err(Error::Overflow { what: "A score" }))
+        done.map(|()| out)
     }
 
     /// Aᵀ F over some `rows`, where `factors` makes the `k` columns of F from those of A `weights`.

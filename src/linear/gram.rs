@@ -25,10 +25,16 @@ const BATCH: usize = 128;
 /// neither side of a tile straddles two.
 const HEIGHT: usize = 6;
 
+/// The panels that the tiles go down before they move right. They then stay in the second-level cache.
+const PANELS_IN_CACHE: usize = 6;
+
 /// The top row and left column of each tile that has a part on or above the diagonal.
-fn tiles(width: usize, breadth: usize) -> impl Iterator<Item = (usize, usize)> {
-    let lefts = (0..width).step_by(breadth);
-    lefts.flat_map(move |j| (0..width.min(j + breadth)).step_by(HEIGHT).map(move |i| (i, j)))
+fn tiles(width: usize, span: usize, breadth: usize) -> impl Iterator<Item = (usize, usize)> {
+    chunks(width, PANELS_IN_CACHE * span).flat_map(move |band| {
+        (band.start..width).step_by(breadth).flat_map(move |j| {
+            (band.start..band.end.min(j + breadth)).step_by(HEIGHT).map(move |i| (i, j))
+        })
+    })
 }
 
 /// Further columns, which go between those of X and the constant.
@@ -108,7 +114,7 @@ impl Source<'_> {
     fn by_tiles<C: Float>(&self, rows: &Pick, skips: bool, ctx: Context) -> Result<Matrix<f64>> {
         let (width, span, breadth) = (self.width, HEIGHT * padded::<C>(1), 2 * padded::<C>(1));
         // Sums are kept tile after tile, in the order in which they are made.
-        let tiles: Vec<_> = tiles(width, breadth).collect();
+        let tiles: Vec<_> = tiles(width, span, breadth).collect();
         let len = tiles.len() * HEIGHT * breadth;
         let work = BATCH * (len * size_of::<C>() / 32 + width);
         let add = |(panels, row): &mut (Aligned<C>, Vec<C>),

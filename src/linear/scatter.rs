@@ -246,9 +246,13 @@ impl Scatter {
         self.origin.iter().zip(&self.offset).map(|(origin, offset)| origin + offset).collect()
     }
 
-    /// This, unless it is too large to keep in a model.
+    /// Whether it is small enough to keep in a model.
+    pub(crate) fn is_kept(&self) -> bool {
+        self.matrix.values().len() <= KEPT_VALUES
+    }
+
     pub(crate) fn kept(self) -> Option<Self> {
-        (self.matrix.values().len() <= KEPT_VALUES).then_some(self)
+        self.is_kept().then_some(self)
     }
 
     /// The length of each centred feature.

@@ -1,5 +1,7 @@
 //! Neighbours from the KD-tree.
 
+use fearless_simd::f64x8;
+
 use super::TREE_DIMS;
 use super::collector::{Collector, Request};
 use super::kd_tree::{Child, Frame, KdTree, Visitor};
@@ -7,7 +9,7 @@ use crate::data::Pick;
 use crate::pairwise::read;
 use crate::parallel::chunks;
 use crate::simd::block::Block;
-use crate::simd::vectorized;
+use crate::simd::{Simd, for_each_bit, vectorized};
 use crate::{Context, Data, Measure, Metric, Result, Rows};
 
 /// Queries are sorted to within this many points, about what the first-level cache holds.
@@ -44,8 +46,12 @@ impl Visitor for Gatherer<'_> {
     }
 
     #[inline(always)]
-    fn take(&mut self, position: usize, reduced: f64) {
-        self.collector.offer(reduced, self.tree.rows()[position]);
+    fn take<S: Simd>(&mut self, first: usize, reduced: f64x8<S>, within: u64) {
+        for_each_bit(
+            within,
+            #[inline(always)]
+            |lane| self.collector.offer(reduced[lane], self.tree.rows()[first + lane]),
+        );
     }
 }
 

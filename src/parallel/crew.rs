@@ -13,6 +13,7 @@ pub(super) struct Crew {
     /// A helper holds the read lock for as long as it runs the job.
     job: RwLock<Option<Job<'static>>>,
     posted: AtomicUsize,
+    is_busy: AtomicBool,
     dismissed: AtomicBool,
 }
 
@@ -67,9 +68,15 @@ impl Crew {
         }
     }
 
-    /// Runs `job` here, and on every helper that comes in time.
+    /// Runs `job` here, and unless they are at another, on every helper that comes in time.
     pub fn run(&self, job: Job) {
-        let _withdraws = Finally(|| self.post(None));
+        if self.is_busy.swap(true, Ordering::Acquire) {
+            return job();
+        }
+        let _withdraws = Finally(|| {
+            self.post(None);
+            self.is_busy.store(false, Ordering::Release);
+        });
         #[allow(unsafe_code)]
         // SAFETY: helpers use the job only under the read lock, and before this function is left,
         // even by a panic, `_withdraws` has taken the write lock and removed it.

@@ -38,6 +38,8 @@ pub struct Context<'a> {
     threads: usize,
     monitor: Option<&'a Monitor<'a>>,
     crew: Option<&'a Crew>,
+    /// The work that pays for one more thread.
+    grain: usize,
     /// The part of the monitored job that the holder of this context does.
     share: f64,
 }
@@ -53,7 +55,7 @@ impl<'a> Context<'a> {
     /// Uses at most `threads`, and no more than [`available_threads`].
     pub fn with_threads(threads: usize) -> Self {
         let threads = if threads > 1 { threads.min(available_threads()) } else { 1 };
-        Self { threads, monitor: None, crew: None, share: 1.0 }
+        Self { threads, monitor: None, crew: None, grain: WORK_PER_THREAD, share: 1.0 }
     }
 
     /// Reports to `monitor`, and stops when that says so.
@@ -72,17 +74,29 @@ impl<'a> Context<'a> {
 
     /// With no more threads than `work`, in multiply-adds or the like, can keep busy.
     pub(crate) fn for_work(self, work: usize) -> Self {
-        Self { threads: (work / WORK_PER_THREAD).clamp(1, self.threads), ..self }
+        Self { threads: (work / self.grain).clamp(1, self.threads), ..self }
     }
 
     /// Calls `work` with a context whose helpers stand by, for loops too short to wake them for.
-    /// They keep their cores until it returns, and its loops may not nest.
+    /// They keep their cores until it returns. A loop inside another stays on its own thread.
     pub(crate) fn with_crew<R>(self, work: impl FnOnce(Context) -> R) -> R {
         let Some(pool) = (self.threads > 1).then(pool::helpers).flatten() else {
             return work(self);
         };
         let crew = Crew::default();
         crew.serve(pool, self.threads - 1, || work(Context { crew: Some(&crew), ..self }))
+    }
+
+    /// Calls `work`, which is many loops of about `each` multiply-adds: with a crew if they are so short
+    /// that waking helpers would be much of their time.
+    pub(crate) fn for_loops<R>(self, each: usize, work: impl FnOnce(Context) -> R) -> R {
+        let ctx = Self { grain: WORK_PER_THREAD / 8, ..self }.for_work(each);
+        let is_short = each < 16 * WORK_PER_THREAD * self.threads;
+        if is_short && ctx.threads > 1 && self.crew.is_none() {
+            ctx.with_crew(work)
+        } else {
+            work(self)
+        }
     }
 
     /// For a step that is `fraction` of this context's work.
@@ -332,6 +346,13 @@ mod tests {
                 assert_eq!(values, [round; 8]);
             }
         });
+    }
+
+    #[test]
+    fn the_loops_of_a_crew_may_nest() {
+        let inner = |ctx: Context, i: usize| Ok(ctx.map(0..50usize, |j| Ok(i * j))?.iter().sum());
+        let sums = Context::default().with_crew(|ctx| ctx.map(0..500, |i| inner(ctx, i)));
+        assert_eq!(sums, Ok((0..500).map(|i| 1225 * i).collect::<Vec<usize>>()));
     }
 
     #[test]

@@ -25,6 +25,18 @@ pub(super) fn linear_scores(
 }
 
 #[pyfunction]
+pub(super) fn linear_winners(
+    py: Python,
+    x: Samples,
+    coef: Table<f64>,
+    intercept: Vector<f64>,
+    runner: Runner,
+) -> PyResult<Array<u32>> {
+    let (x, coef, intercept) = (x.data()?, matrix(&coef)?, values(&intercept)?);
+    runner.run(py, |ctx| linear::winners(x, coef, intercept, ctx)).map(Array)
+}
+
+#[pyfunction]
 pub(super) fn linear_probabilities(
     py: Python,
     scores: Table<f64>,
@@ -174,6 +186,15 @@ pub(super) fn least_squares_fit(
 ) -> PyResult<least_squares::Model> {
     let (x, y, weights, params) = (x.data()?, matrix(&y)?, optional(&weights)?, settings.params()?);
     runner.run(py, |ctx| least_squares::fit(x, y, weights, &params, ctx))
+}
+
+#[pyfunction]
+pub(super) fn least_squares_singular(
+    py: Python,
+    scatter: Scatter,
+    is_centred: bool,
+) -> PyResult<Array<f64>> {
+    Ok(Array(py.detach(|| least_squares::singular_values(scatter, is_centred))?))
 }
 
 #[pyfunction]

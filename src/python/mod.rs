@@ -17,7 +17,13 @@ mod runner;
 mod svm;
 mod tree;
 
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+
+use crate::{Data, Rows};
+use convert::Samples;
+use runner::Runner;
 
 /// The instruction set in use.
 #[pyfunction]
@@ -29,6 +35,20 @@ fn simd_level() -> &'static str {
 #[pyfunction]
 fn available_threads() -> usize {
     crate::available_threads()
+}
+
+/// A copy of the transpose. That of an array in Fortran order has the array's rows in C order.
+#[pyfunction]
+fn transposed<'py>(py: Python<'py>, x: Samples, runner: Runner) -> PyResult<Bound<'py, PyAny>> {
+    match x.data()? {
+        Data::F32(Rows::Dense(x)) => {
+            runner.run(py, |ctx| x.transposed_on(ctx))?.into_bound_py_any(py)
+        }
+        Data::F64(Rows::Dense(x)) => {
+            runner.run(py, |ctx| x.transposed_on(ctx))?.into_bound_py_any(py)
+        }
+        _ => Err(PyTypeError::new_err("expected a dense array")),
+    }
 }
 
 #[pymodule]
@@ -54,8 +74,9 @@ mod _core {
     };
     #[pymodule_export]
     use super::linear::{
-        least_squares_fit, least_squares_solve, least_squares_summary, linear_probabilities,
-        linear_scores, logistic_fit, logistic_summary, scatter_merge, scatter_of,
+        least_squares_fit, least_squares_singular, least_squares_solve, least_squares_summary,
+        linear_probabilities, linear_scores, linear_winners, logistic_fit, logistic_summary,
+        scatter_merge, scatter_of,
     };
     #[pymodule_export]
     use super::neighbors::{NeighborIndex, neighbor_means, neighbor_shares, neighbor_winners};
@@ -75,7 +96,7 @@ mod _core {
     #[pymodule_export]
     use super::tree::{Predictor, Tree, tree_fit};
     #[pymodule_export]
-    use super::{available_threads, simd_level};
+    use super::{available_threads, simd_level, transposed};
 
     #[pymodule_export]
     #[allow(non_upper_case_globals)]

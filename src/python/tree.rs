@@ -250,9 +250,9 @@ pub(super) struct Predictor(pub Walker);
 #[pymethods]
 impl Predictor {
     #[new]
-    fn new(py: Python, trees: Vec<PyRef<Tree>>) -> PyResult<Self> {
+    fn new(py: Python, trees: Vec<PyRef<Tree>>, runner: Runner) -> PyResult<Self> {
         let trees: Vec<&tree::Tree> = trees.iter().map(|tree| &tree.0).collect();
-        Ok(Self(py.detach(|| Walker::new(&trees))?))
+        runner.run(py, |ctx| Walker::new(&trees, ctx)).map(Self)
     }
 
     fn predict(&self, py: Python, x: Samples, runner: Runner) -> PyResult<Matrix<f64>> {

@@ -4,7 +4,7 @@
 //! scaled and converted on the way. So no algorithm needs a centred copy of its input.
 
 use super::tile::{self, Panels, Product, panel_width};
-use super::{Aligned, Simd, SimdBase, SimdMask, lanes, load, prefetch, vector, vectorized};
+use super::{Aligned, Simd, prefetch, unrolled, vector, vectorized};
 use crate::data::{Pick, Row, typed};
 use crate::{Csr, Data, Float, MatrixView, Rows};
 
@@ -159,14 +159,11 @@ struct Shift<'a> {
 fn gather<T: Float, C: Float>(rows: Rows<T>, pick: &Pick, shift: Shift, out: &mut [C]) {
     let Shift { factors, origin, scale } = shift;
     match rows {
-        // On very short rows, the set-up of a vector loop would be most of the work.
-        Rows::Dense(matrix) => match origin.len() {
-            1 => gather_dense(matrix.values(), 1, pick, shift, out),
-            2 => gather_dense(matrix.values(), 2, pick, shift, out),
-            3 => gather_dense(matrix.values(), 3, pick, shift, out),
-            4 => gather_dense(matrix.values(), 4, pick, shift, out),
-            n_cols => vectorized!(_simd => gather_dense(matrix.values(), n_cols, pick, shift, out)),
-        },
+        Rows::Dense(matrix) => {
+            vectorized!(_simd => unrolled(origin.len(), #[inline(always)] |n_cols| {
+                gather_dense(matrix.values(), n_cols, pick, shift, out)
+            }))
+        }
         Rows::Sparse(_) => {
             for (place, out) in out.chunks_exact_mut(origin.len()).enumerate() {
                 let factor = factors.map_or(1.0, |factors| factors[pick.get(place)]);
@@ -222,13 +219,7 @@ fn gather_nonzeros<S: Simd, T: Float, C: Float>(
             Row::Dense(values) => {
                 // A mask of 64 columns at a time leaves one hard branch for each, not for each value.
                 for (word, values) in values.chunks(64).enumerate() {
-                    let (side, mut mask) = (lanes::<S, T>(), 0);
-                    for (v, vector) in values.chunks_exact(side).enumerate() {
-                        mask |= load(simd, vector).simd_ne(T::zero()).to_bitmask() << (v * side);
-                    }
-                    for (j, value) in values.iter().enumerate().skip(values.len() / side * side) {
-                        mask |= u64::from(!value.is_zero()) << j;
-                    }
+                    let mask = vector::nonzeros(simd, values);
                     out.push_masked(64 * word, mask, |j| C::of(values[j].f64() * scale));
                 }
             }

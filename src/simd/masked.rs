@@ -5,7 +5,8 @@
 //! supply, so those rows are taken a block at a time.
 
 use super::product::Strided;
-use super::{Simd, SimdBase, SimdFloat, SimdMask, for_each_bit, lanes, load, splat, store};
+use super::vector::nonzeros;
+use super::{Simd, SimdFloat, for_each_bit, lanes, load, splat, store};
 use crate::Float;
 
 /// The rows of the right operand in a block: one for each bit of a mask.
@@ -20,16 +21,10 @@ pub(crate) const WIDTH: usize = 8;
 /// For each row of `left`, which of its values are not zero.
 #[inline(always)]
 fn masks<S: Simd, T: Float>(simd: S, left: Strided<T>) -> [u64; HEIGHT] {
-    let (mut masks, side) = ([0; HEIGHT], lanes::<S, T>());
+    let mut masks = [0; HEIGHT];
     if left.col_step == 1 {
         for (i, mask) in masks.iter_mut().enumerate().take(left.n_rows) {
-            let row = &left.values[i * left.row_step..][..left.n_cols];
-            for (v, vector) in row.chunks_exact(side).enumerate() {
-                *mask |= load(simd, vector).simd_ne(T::zero()).to_bitmask() << (v * side);
-            }
-            for (j, value) in row.iter().enumerate().skip(row.len() / side * side) {
-                *mask |= u64::from(!value.is_zero()) << j;
-            }
+            *mask = nonzeros(simd, &left.values[i * left.row_step..][..left.n_cols]);
         }
     } else {
         for j in 0..left.n_cols {

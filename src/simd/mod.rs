@@ -8,6 +8,7 @@ pub(crate) mod block;
 pub(crate) mod masked;
 pub(crate) mod math;
 pub(crate) mod product;
+pub(crate) mod sort;
 pub(crate) mod tile;
 pub(crate) mod vector;
 
@@ -144,6 +145,34 @@ pub(crate) fn for_each_where(
             #[inline(always)]
             |bit| each(first + bit),
         );
+    }
+}
+
+/// `work(len)`, compiled apart for the shortest lengths, at which a loop would be mostly its set-up.
+#[inline(always)]
+pub(crate) fn unrolled<R>(len: usize, work: impl FnOnce(usize) -> R) -> R {
+    match len {
+        1 => work(1),
+        2 => work(2),
+        3 => work(3),
+        4 => work(4),
+        _ => work(len),
+    }
+}
+
+/// Calls `store` with what `load` gives for each of `0..len`, in order. A few loads come before their
+/// stores, since a load may have to wait until the address of every earlier store is known.
+#[inline(always)]
+pub(crate) fn in_batches<L>(len: usize, load: impl Fn(usize) -> L, mut store: impl FnMut(L)) {
+    for at in (0..len / 4).map(|batch| 4 * batch) {
+        let loaded = (load(at), load(at + 1), load(at + 2), load(at + 3));
+        store(loaded.0);
+        store(loaded.1);
+        store(loaded.2);
+        store(loaded.3);
+    }
+    for at in len / 4 * 4..len {
+        store(load(at));
     }
 }
 

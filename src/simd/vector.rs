@@ -1,7 +1,7 @@
 //! Sums along one or two rows. The compiler vectorises other loops, but never reorders a sum.
 
 use super::tile::{Product, SquaredDifference, Term};
-use super::{Simd, SimdBase, SimdFloat, lanes, load, load_f64, splat, vectorized};
+use super::{Simd, SimdBase, SimdFloat, SimdMask, lanes, load, load_f64, splat, vectorized};
 use crate::Float;
 use crate::data::Row;
 use crate::float::unit_scale;
@@ -46,6 +46,54 @@ pub(crate) fn squared_distance<S: Simd, T: Float>(simd: S, a: &[T], b: &[T]) -> 
     sum::<S, T, SquaredDifference>(simd, a, b)
 }
 
+/// The squared distances from `row` to each of `N` others, which share its loads.
+#[inline(always)]
+pub(crate) fn squared_distances<S: Simd, T: Float, const N: usize>(
+    simd: S,
+    row: &[T],
+    others: [&[T]; N],
+) -> [T; N] {
+    let (width, mut sums, mut totals) =
+        (lanes::<S, T>(), [splat(simd, T::zero()); N], [T::zero(); N]);
+    assert!(others.iter().all(|other| other.len() == row.len()));
+    for (v, values) in row.chunks_exact(width).enumerate() {
+        for (sum, other) in sums.iter_mut().zip(&others) {
+            *sum =
+                SquaredDifference::add(*sum, load(simd, values), load(simd, &other[v * width..]));
+        }
+    }
+    totals.iter_mut().zip(&sums).for_each(
+        #[inline(always)]
+        |(total, sum)| *total = sum.reduce_sum(),
+    );
+    for (j, &value) in row.iter().enumerate().skip(row.len() / width * width) {
+        totals
+            .iter_mut()
+            .zip(&others)
+            .for_each(|(total, other)| *total += (value - other[j]) * (value - other[j]));
+    }
+    totals
+}
+
+/// A bit for each of up to 64 `values` that is not zero.
+#[inline(always)]
+pub(crate) fn nonzeros<S: Simd, T: Float>(simd: S, values: &[T]) -> u64 {
+    let (side, mut mask) = (lanes::<S, T>(), 0);
+    for (v, vector) in values.chunks_exact(side).enumerate() {
+        mask |= load(simd, vector).simd_ne(T::zero()).to_bitmask() << (v * side);
+    }
+    for (j, value) in values.iter().enumerate().skip(values.len() / side * side) {
+        mask |= u64::from(!value.is_zero()) << j;
+    }
+    mask
+}
+
+/// The greatest absolute value of finite `values`.
+pub(crate) fn greatest_size(values: &[f64]) -> f64 {
+    let bits = values.iter().map(|value| value.abs().to_bits() as i64);
+    f64::from_bits(vectorized!(_simd => bits.fold(0, i64::max)) as u64)
+}
+
 /// [`dot`], from outside a kernel.
 pub(crate) fn inner(a: &[f64], b: &[f64]) -> f64 {
     vectorized!(simd => dot(simd, a, b))
@@ -64,46 +112,66 @@ pub(crate) fn scale(factor: f64, values: &mut [f64]) {
 /// The dot product of a row of data with `weights`, in `f64`.
 #[inline(always)]
 pub(crate) fn row_dot<S: Simd, T: Float>(simd: S, row: Row<T>, weights: &[f64]) -> f64 {
-    dot_from::<S, T, false>(simd, row, weights, weights)
-}
-
-/// As [`row_dot`], with `origin` taken from each stored value.
-#[inline(always)]
-pub(crate) fn shifted_row_dot<S: Simd, T: Float>(
-    simd: S,
-    row: Row<T>,
-    origin: &[f64],
-    weights: &[f64],
-) -> f64 {
-    dot_from::<S, T, true>(simd, row, origin, weights)
-}
-
-#[inline(always)]
-fn dot_from<S: Simd, T: Float, const SHIFTS: bool>(
-    simd: S,
-    row: Row<T>,
-    origin: &[f64],
-    weights: &[f64],
-) -> f64 {
-    let mut total = 0.0;
-    let mut add =
-        |j: usize, value: f64| total += if SHIFTS { value - origin[j] } else { value } * weights[j];
     let Row::Dense(values) = row else {
-        row.for_each(add);
+        let mut total = 0.0;
+        row.for_each(
+            #[inline(always)]
+            |j, value| total += value * weights[j],
+        );
         return total;
     };
-    let (width, len) = (lanes::<S, f64>(), values.len());
-    let mut sums = [splat(simd, 0.0); 2];
-    let others = origin[..len].chunks_exact(2 * width).zip(weights[..len].chunks_exact(2 * width));
-    for (x, (origin, w)) in values.chunks_exact(2 * width).zip(others) {
-        for (sum, at) in sums.iter_mut().zip([0, width]) {
-            let x = load_f64(simd, &x[at..]);
-            let x = if SHIFTS { x - load(simd, &origin[at..]) } else { x };
-            *sum = x.mul_add(load(simd, &w[at..]), *sum);
+    dense_dots(simd, [values], None, weights)[0]
+}
+
+/// The dot product with `weights` of each of `N` dense rows less `origin`, in `f64`. A row's result does
+/// not depend on the others, which only share its loads.
+#[inline(always)]
+pub(crate) fn dense_dots<S: Simd, T: Float, const N: usize>(
+    simd: S,
+    rows: [&[T]; N],
+    origin: Option<&[f64]>,
+    weights: &[f64],
+) -> [f64; N] {
+    match origin {
+        Some(origin) => dots_from::<S, T, N, true>(simd, rows, origin, weights),
+        None => dots_from::<S, T, N, false>(simd, rows, weights, weights),
+    }
+}
+
+#[inline(always)]
+fn dots_from<S: Simd, T: Float, const N: usize, const SHIFTS: bool>(
+    simd: S,
+    rows: [&[T]; N],
+    origin: &[f64],
+    weights: &[f64],
+) -> [f64; N] {
+    let (width, len) = (lanes::<S, f64>(), rows[0].len());
+    let (origin, weights, mut totals) = (&origin[..len], &weights[..len], [0.0; N]);
+    assert!(rows.iter().all(|row| row.len() == len));
+    let whole = len / (2 * width) * (2 * width);
+    if whole > 0 {
+        let mut sums = [[splat(simd, 0.0); 2]; N];
+        for first in (0..whole).step_by(2 * width) {
+            let (origin, weights) = (&origin[first..][..2 * width], &weights[first..][..2 * width]);
+            for (sums, row) in sums.iter_mut().zip(&rows) {
+                let row = &row[first..][..2 * width];
+                for (sum, at) in sums.iter_mut().zip([0, width]) {
+                    let x = load_f64(simd, &row[at..]);
+                    let x = if SHIFTS { x - load(simd, &origin[at..]) } else { x };
+                    *sum = x.mul_add(load(simd, &weights[at..]), *sum);
+                }
+            }
+        }
+        for (total, sums) in totals.iter_mut().zip(&sums) {
+            *total = (sums[0] + sums[1]).reduce_sum();
         }
     }
-    (len / (2 * width) * (2 * width)..len).for_each(|j| add(j, values[j].f64()));
-    total + (sums[0] + sums[1]).reduce_sum()
+    for j in whole..len {
+        for (total, row) in totals.iter_mut().zip(&rows) {
+            *total += if SHIFTS { row[j].f64() - origin[j] } else { row[j].f64() } * weights[j];
+        }
+    }
+    totals
 }
 
 /// The Euclidean length of `values`, whose squares need not be in range.
@@ -136,6 +204,17 @@ pub(crate) fn total(values: &[f64]) -> f64 {
         sums.iter_mut().zip(block).for_each(|(sum, value)| *sum += value);
     });
     sums.iter().chain(rest).sum()
+}
+
+/// The first place that has the greatest of a few `values`. Nothing branches on them.
+#[inline(always)]
+pub(crate) fn first_greatest(values: &[f64]) -> usize {
+    let (mut greatest, mut best) = (f64::NEG_INFINITY, 0);
+    for (place, &value) in values.iter().enumerate() {
+        best = std::hint::select_unpredictable(value > greatest, place, best);
+        greatest = if value > greatest { value } else { greatest };
+    }
+    best
 }
 
 /// The least of `values`, and the first place that has it.

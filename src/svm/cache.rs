@@ -7,13 +7,15 @@ use super::gram::{Gram, MOST_COLUMNS, Scratch};
 use crate::data::{Pick, at};
 use crate::parallel::chunks;
 use crate::simd::vectorized;
-use crate::{Context, Result};
+use crate::{Context, Float, Result};
 
 /// Variables in one task: each writes this long a piece of every new row.
 const PIECE: usize = 192;
 
 /// Rows of the kernel among one set of variables, each named by its variable's place.
 pub(super) struct RowCache {
+    /// Whether values are kept as `f32`, two to each `f64` of a slot.
+    single: bool,
     capacity: usize,
     slots: Vec<Slot>,
     slot_of: Vec<Option<u32>>,
@@ -28,17 +30,32 @@ struct Slot {
 
 impl RowCache {
     /// The rows among `len` variables that fit in `bytes`.
-    pub fn capacity(len: usize, bytes: usize) -> usize {
-        bytes / (len * size_of::<f64>()).max(1)
+    pub fn capacity(gram: &Gram, len: usize, bytes: usize) -> usize {
+        bytes / (len * if gram.is_single() { 4 } else { 8 }).max(1)
     }
 
-    pub fn new(len: usize, bytes: usize) -> Self {
-        let capacity = Self::capacity(len, bytes).max(1);
-        Self { capacity, slots: Vec::new(), slot_of: vec![None; len], clock: 0 }
+    pub fn new(gram: &Gram, len: usize, bytes: usize) -> Self {
+        let (single, capacity) = (gram.is_single(), Self::capacity(gram, len, bytes).max(1));
+        Self { single, capacity, slots: Vec::new(), slot_of: vec![None; len], clock: 0 }
     }
 
-    pub fn get(&self, place: u32) -> Option<&[f64]> {
-        self.slot_of[place as usize].map(|slot| &*self.slots[slot as usize].values)
+    fn get<C: Float>(&self, place: u32) -> Option<&[C]> {
+        self.slot_of[place as usize]
+            .map(|slot| bytemuck::cast_slice(&self.slots[slot as usize].values))
+    }
+
+    /// Fills `out` with the values at `columns` of the row at `place`, and says whether that is here.
+    pub fn read(&self, place: u32, columns: &[u32], out: &mut [f64]) -> bool {
+        fn pick<C: Float>(row: Option<&[C]>, columns: &[u32], out: &mut [f64]) -> bool {
+            let Some(row) = row else { return false };
+            out.iter_mut().zip(columns).for_each(|(out, &i)| *out = row[i as usize].f64());
+            true
+        }
+        if self.single {
+            pick::<f32>(self.get(place), columns, out)
+        } else {
+            pick::<f64>(self.get(place), columns, out)
+        }
     }
 
     /// Computes the missing rows at `needed`, if they all fit, and with them as many of `likely` as
@@ -51,7 +68,7 @@ impl RowCache {
         likely: &[u32],
         ctx: Context,
     ) -> Result<()> {
-        let is_missing = |place: &&u32| self.get(**place).is_none();
+        let is_missing = |place: &&u32| self.slot_of[**place as usize].is_none();
         let n_missing = needed.iter().filter(is_missing).count();
         let spare = n_missing.next_multiple_of(gram.panel_width()) - n_missing;
         let extra =
@@ -77,18 +94,36 @@ impl RowCache {
         let batch = self.capacity.min(MOST_COLUMNS);
         for (places, coefficients) in places.chunks(batch).zip(coefficients.chunks(batch)) {
             self.fetch(gram, rows, places, ctx)?;
-            let cached: Vec<&[f64]> = places.iter().filter_map(|&place| self.get(place)).collect();
-            let tasks = chunks(rows.len(), 8 * PIECE).zip(residuals.chunks_mut(8 * PIECE));
-            ctx.for_work(rows.len() * places.len()).for_each(tasks, |(part, residuals)| {
+            if self.single {
+                self.subtract_cached::<f32>(places, coefficients, residuals, ctx)?;
+            } else {
+                self.subtract_cached::<f64>(places, coefficients, residuals, ctx)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn subtract_cached<C: Float>(
+        &self,
+        places: &[u32],
+        coefficients: &[f64],
+        residuals: &mut [f64],
+        ctx: Context,
+    ) -> Result<()> {
+        let cached: Vec<&[C]> = places.iter().filter_map(|&place| self.get(place)).collect();
+        let ctx = ctx.for_work(residuals.len() * places.len());
+        let size = residuals.len().div_ceil(2 * ctx.threads()).clamp(PIECE, 8 * PIECE);
+        ctx.for_each(
+            chunks(residuals.len(), size).zip(residuals.chunks_mut(size)),
+            |(part, residuals)| {
                 vectorized!(_simd => for (row, coefficient) in cached.iter().zip(coefficients) {
                     for (residual, value) in residuals.iter_mut().zip(&row[part.clone()]) {
-                        *residual -= coefficient * value;
+                        *residual -= coefficient * value.f64();
                     }
                 });
                 Ok(())
-            })?;
-        }
-        Ok(())
+            },
+        )
     }
 
     /// Makes sure of the rows at `places`, of which there are no more than the capacity.
@@ -107,31 +142,8 @@ impl RowCache {
         let slots = self.claim(&missing, rows.len());
         let mut fresh: Vec<Vec<f64>> =
             slots.iter().map(|&slot| std::mem::take(&mut self.slots[slot].values)).collect();
-        let mut pieces: Vec<Vec<&mut [f64]>> = rows.chunks(PIECE).map(|_| Vec::new()).collect();
-        for row in &mut fresh {
-            pieces
-                .iter_mut()
-                .zip(row.chunks_mut(PIECE))
-                .for_each(|(pieces, piece)| pieces.push(piece));
-        }
-        let sources = at(rows, &missing);
-        let columns = gram.own_columns(&sources, &mut Scratch::default());
-        let ctx = ctx.for_work(rows.len() * missing.len() * gram.cost() / 4);
-        ctx.for_each_with(
-            rows.chunks(PIECE).zip(pieces),
-            Scratch::default,
-            |scratch, (rows, mut pieces)| {
-                gram.strips(&Pick::List(rows), &columns, scratch, &mut |first, strip| {
-                    for (j, piece) in pieces.iter_mut().enumerate() {
-                        piece[first..]
-                            .iter_mut()
-                            .zip(strip.rows())
-                            .for_each(|(out, row)| *out = row[j]);
-                    }
-                });
-                Ok(())
-            },
-        )?;
+        let compute = if self.single { compute::<f32> } else { compute::<f64> };
+        compute(gram, rows, &at(rows, &missing), &mut fresh, ctx)?;
         slots.into_iter().zip(fresh).for_each(|(slot, values)| self.slots[slot].values = values);
         Ok(())
     }
@@ -148,7 +160,11 @@ impl RowCache {
         }
         for _ in 0..n_new {
             slots.push(self.slots.len());
-            self.slots.push(Slot { place: 0, last_used: 0, values: vec![0.0; len] });
+            self.slots.push(Slot {
+                place: 0,
+                last_used: 0,
+                values: vec![0.0; if self.single { len.div_ceil(2) } else { len }],
+            });
         }
         for (&slot, &place) in slots.iter().zip(places) {
             (self.slots[slot].place, self.slots[slot].last_used) = (place, self.clock);
@@ -156,4 +172,36 @@ impl RowCache {
         }
         slots
     }
+}
+
+/// Fills each of `out` with the kernel between one of `sources` and all `rows`.
+fn compute<C: Float>(
+    gram: &Gram,
+    rows: &[u32],
+    sources: &[u32],
+    out: &mut [Vec<f64>],
+    ctx: Context,
+) -> Result<()> {
+    let mut pieces: Vec<Vec<&mut [C]>> = rows.chunks(PIECE).map(|_| Vec::new()).collect();
+    for row in out {
+        let row = bytemuck::cast_slice_mut(row);
+        pieces.iter_mut().zip(row.chunks_mut(PIECE)).for_each(|(pieces, piece)| pieces.push(piece));
+    }
+    let columns = gram.own_columns(sources, &mut Scratch::default());
+    let ctx = ctx.for_work(rows.len() * sources.len() * gram.cost() / 4);
+    ctx.for_each_with(
+        rows.chunks(PIECE).zip(pieces),
+        Scratch::default,
+        |scratch, (rows, mut pieces)| {
+            gram.strips(&Pick::List(rows), &columns, scratch, &mut |first, strip| {
+                for (j, piece) in pieces.iter_mut().enumerate() {
+                    piece[first..]
+                        .iter_mut()
+                        .zip(strip.rows())
+                        .for_each(|(out, row)| *out = C::of(row[j]));
+                }
+            });
+            Ok(())
+        },
+    )
 }

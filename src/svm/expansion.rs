@@ -103,9 +103,7 @@ impl Expansion<'_> {
         let k = self.group_sizes.len();
         let winners = self.map_decisions(x, 1, ctx, |values, out| {
             let votes = tally(values, k, |value| if value > 0.0 { (1.0, 0.0) } else { (0.0, 1.0) });
-            out[0] = (0..k)
-                .fold(0, |best, class| if votes[class] > votes[best] { class } else { best })
-                as u32;
+            out[0] = vector::first_greatest(&votes) as u32;
         })?;
         Ok(winners.into_values())
     }
@@ -214,8 +212,7 @@ impl Expansion<'_> {
 
         let (n, machines) = (x.n_rows(), self.intercepts.len());
         let weights = (self.kernel == Kernel::Linear).then(|| self.weights()).transpose()?;
-        let gain = self.coefficients.values().iter().fold(0.0, |most, beta| beta.abs().max(most))
-            / PRECISION;
+        let gain = vector::greatest_size(self.coefficients.values()) / PRECISION;
         let gram =
             Gram::new(self.kernel, self.vectors, gain, x.is_single() && self.vectors.is_single());
         let work = if weights.is_some() {

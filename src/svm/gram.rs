@@ -115,6 +115,11 @@ impl<'a> Gram<'a> {
         block.norms().iter().copied().fold(0.0, f64::max)
     }
 
+    /// Whether every value is an `f32`.
+    pub fn is_single(&self) -> bool {
+        self.single
+    }
+
     /// Columns cost the same up to a multiple of this many.
     pub fn panel_width(&self) -> usize {
         if self.single { panel_width::<f32>() } else { panel_width::<f64>() }
@@ -246,7 +251,7 @@ impl<'a> Gram<'a> {
                     places
                         .iter()
                         .zip(&values)
-                        .for_each(|(&j, &value)| strip[i * stride + j] = value);
+                        .for_each(|(&j, &value)| strip[i * stride + j] = if self.single { f32::of(value).f64() } else { value });
                 });
             }
             each(part.start, MatrixView::leading(strip, pick.len(), stride));

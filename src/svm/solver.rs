@@ -71,7 +71,6 @@ pub(super) fn solve(
         first_gap,
         progress: 0.0,
         kernel: Aligned::default(),
-        scratch: Scratch::default(),
     };
     solver.descend(&mut dual, params.tol)?;
     ctx.advance(1.0 - solver.progress);
@@ -98,7 +97,6 @@ struct Solver<'a> {
     progress: f64,
     /// The kernel among the working set.
     kernel: Aligned<f64>,
-    scratch: Scratch,
 }
 
 impl Solver<'_> {
@@ -106,7 +104,7 @@ impl Solver<'_> {
     fn descend(&mut self, dual: &mut Dual, goal: f64) -> Result<()> {
         let (len, size) = (dual.len(), working_set_size(dual.len()));
         // Judged by the whole cache, since this solver's part depends on the number of threads.
-        let room = RowCache::capacity(len, self.params.cache_bytes);
+        let room = RowCache::capacity(self.gram, len, self.params.cache_bytes);
         let is_dear = self.gram.cost() >= DEAR_KERNEL;
         let caches = size < len
             && room >= 2 * size
@@ -135,7 +133,7 @@ impl Solver<'_> {
                 continue;
             }
             if caches && cache.is_none() {
-                cache = Some(RowCache::new(len, self.params.cache_bytes / self.sharers));
+                cache = Some(RowCache::new(self.gram, len, self.params.cache_bytes / self.sharers));
             }
             set = working_set(dual, extremes, &set, size);
             let round_goal = if size == len { goal } else { goal.max(ROUND_GOAL * gap) };
@@ -217,27 +215,30 @@ impl Solver<'_> {
         stride: usize,
         cache: Option<&RowCache>,
     ) -> Result<()> {
-        let kernel = self.kernel.reserve(set.len() * stride);
-        let mut missing = Vec::new();
-        for (j, out) in kernel.chunks_exact_mut(stride).enumerate() {
+        let (gram, mut missing) = (self.gram, Vec::new());
+        for (j, out) in self.kernel.reserve(set.len() * stride).chunks_exact_mut(stride).enumerate()
+        {
             out[set.len()..].fill(0.0);
-            match cache.and_then(|cache| cache.get(set[j])) {
-                Some(row) => out.iter_mut().zip(set).for_each(|(out, &i)| *out = row[i as usize]),
-                None => missing.push(j as u32),
+            if !cache.is_some_and(|cache| cache.read(set[j], set, out)) {
+                missing.push((rows[j], out));
             }
         }
-        if missing.is_empty() {
-            return Ok(());
-        }
-        let sources = at(rows, &missing);
-        let columns = self.gram.own_columns(&sources, &mut self.scratch);
-        self.gram.strips(&Pick::List(rows), &columns, &mut self.scratch, &mut |first, strip| {
-            for (column, &j) in missing.iter().enumerate() {
-                let out = &mut kernel[j as usize * stride + first..];
-                out.iter_mut().zip(strip.rows()).for_each(|(out, row)| *out = row[column]);
-            }
-        });
-        Ok(())
+        let ctx = self.ctx.for_work(missing.len() * set.len() * gram.cost() / 4);
+        let size =
+            missing.len().div_ceil(ctx.threads()).max(1).next_multiple_of(gram.panel_width());
+        ctx.for_each_with(missing.chunks_mut(size), Scratch::default, |scratch, missing| {
+            let sources: Vec<u32> = missing.iter().map(|(row, _)| *row).collect();
+            let columns = gram.own_columns(&sources, scratch);
+            gram.strips(&Pick::List(rows), &columns, scratch, &mut |first, strip| {
+                for (column, (_, out)) in missing.iter_mut().enumerate() {
+                    out[first..]
+                        .iter_mut()
+                        .zip(strip.rows())
+                        .for_each(|(out, row)| *out = row[column]);
+                }
+            });
+            Ok(())
+        })
     }
 
     /// The gap falls about geometrically, so its logarithm measures progress.

@@ -15,7 +15,8 @@
 //! let targets = Targets::Classes { labels, n_classes: &[2] };
 //! let problem = Problem { x, n_levels: &[], targets, weights: None };
 //! let tree = tree::fit(problem, &Params::default(), 0, Context::default())?;
-//! assert_eq!(Walker::new(&[&tree])?.winners(x, Context::default())?.values(), [0, 0, 1, 1]);
+//! let walker = Walker::new(&[&tree], Context::default())?;
+//! assert_eq!(walker.winners(x, Context::default())?.values(), [0, 0, 1, 1]);
 //! # Ok::<(), mlrs::Error>(())
 //! ```
 
@@ -29,7 +30,7 @@ pub use prune::pruning_path;
 use crate::data::Weights;
 use crate::error::{finite_vector, require, same_size};
 use crate::{Context, Data, Error, MatrixView, Result};
-use grow::Grower;
+use grow::{Draft, Grower};
 
 /// What a tree is to predict: a column for each output.
 #[derive(Debug, Clone, Copy)]
@@ -140,7 +141,8 @@ impl Default for Params {
 pub fn fit(problem: Problem, params: &Params, seed: u64, ctx: Context) -> Result<Tree> {
     let grower = Grower::new(problem, params, ctx.part(0.1))?;
     let weights = Weights::new(problem.weights, problem.x.n_rows())?;
-    grower.grow((0..problem.x.n_rows()).map(|row| weights.get(row)), seed, ctx.part(0.9))
+    let weights = (0..problem.x.n_rows()).map(|row| weights.get(row));
+    grower.grow(&mut Draft::new(), weights, seed, ctx.part(0.9))
 }
 
 impl Method {

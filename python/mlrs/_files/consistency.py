@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -66,7 +67,9 @@ def check_names(model: Any, names: Iterable[str]) -> None:
     """Fitted state may not stand in for a parameter or a method."""
     for name in names:
         is_fitted = (name.endswith("_") or name.startswith("_")) and not name.startswith("__")
-        if not is_fitted or getattr(type(model), name, None) is not None:
+        if not is_fitted or not isinstance(
+            getattr(type(model), name, None), cached_property | None
+        ):
             raise ValueError(f"{name!r} is not a fitted attribute of {type(model).__name__}.")
 
 

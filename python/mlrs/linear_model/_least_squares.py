@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -198,6 +199,15 @@ class LinearRegression(_LeastSquares):
         self.n_iter_ = found["n_iter"]
         curve = found["loss_curve"] if self.solver == "gd" else None
         self._set_present(rank_=found["rank"], singular_=found["singular"], loss_curve_=curve)
+        is_put_off = found["rank"] is not None and found["singular"] is None
+        self._set_present(_is_centred=bool(self.fit_intercept) if is_put_off else None)
+
+    @cached_property
+    def singular_(self) -> Array:
+        """For more than a few features, they are found at first use: they take longer than the fit."""
+        if "_is_centred" not in self.__dict__:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute 'singular_'")
+        return _core.least_squares_singular(self._scatter, self.__dict__["_is_centred"])
 
 
 class Ridge(_LeastSquares):

@@ -115,13 +115,14 @@ class KernelMachine(Estimator):
             )
 
     def _expansion(self) -> tuple[Any, ...]:
+        beta, sign = contiguous(self.dual_coef_, np.float64), self._sign()
         return (
             self._kernel,
             contiguous(self.support_, np.int32).view(np.uint32),
             _input.to_core(self.support_vectors_),
             self.n_support_.tolist(),
-            contiguous(self.dual_coef_, np.float64) * self._sign(),
-            contiguous(self.intercept_, np.float64) * self._sign(),
+            beta if sign > 0 else -beta,
+            contiguous(self.intercept_, np.float64) * sign,
         )
 
     def _queries(self, X: Table) -> CoreTable:

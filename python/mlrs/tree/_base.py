@@ -46,7 +46,8 @@ class TreeModel(MultiOutputMixin, Estimator):
         """The trees laid out for prediction; anew if the user has changed which they are."""
         parts, predictor = self.__dict__.get("_layout", (None, None))
         if parts != self._parts():
-            parts, predictor = list(self._parts()), _core.Predictor(self._cores())
+            run = runner(self.__dict__.get("n_jobs"))
+            parts, predictor = list(self._parts()), _core.Predictor(self._cores(), run)
             # Filled in place, since predicting must not look like a change to the estimator.
             self.__dict__.setdefault("_layout", [])[:] = parts, predictor
         return predictor  # type: ignore[no-any-return]

@@ -3,6 +3,8 @@
 //! The value between two is 2 |a - b|² / (spread a + spread b). A cluster's *spread* is one over
 //! its size under Ward's linkage, and otherwise 1.
 
+use fearless_simd::f64x8;
+
 use super::merging::{Clusters, Neighbor};
 use super::{Linkage, OVERFLOW};
 use crate::data::{Pick, at};
@@ -11,6 +13,7 @@ use crate::neighbors::{TREE_DIMS, tree};
 use crate::pairwise::{Scratch, Targets};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::block::{Block, Reading};
+use crate::simd::{Simd, for_each_bit};
 use crate::simd::{vector, vectorized};
 use crate::{Context, Data, Matrix, Metric, Result};
 
@@ -85,6 +88,17 @@ impl Best<'_> {
     }
 }
 
+impl Best<'_> {
+    #[inline(always)]
+    fn offer(&mut self, slot: usize, square: f64) {
+        let value =
+            2.0 * square / (self.centroids.spreads[self.slot] + self.centroids.spreads[slot]);
+        if value < self.value && slot != self.slot {
+            (self.value, self.other) = (value, Some(self.centroids.clusters[slot]));
+        }
+    }
+}
+
 impl Visitor for Best<'_> {
     #[inline(always)]
     fn limit(&self) -> f64 {
@@ -98,12 +112,12 @@ impl Visitor for Best<'_> {
     }
 
     #[inline(always)]
-    fn take(&mut self, slot: usize, square: f64) {
-        let value =
-            2.0 * square / (self.centroids.spreads[self.slot] + self.centroids.spreads[slot]);
-        if value < self.value && slot != self.slot {
-            (self.value, self.other) = (value, Some(self.centroids.clusters[slot]));
-        }
+    fn take<S: Simd>(&mut self, first: usize, squares: f64x8<S>, within: u64) {
+        for_each_bit(
+            within,
+            #[inline(always)]
+            |lane| self.offer(first + lane, squares[lane]),
+        );
     }
 }
 
@@ -218,7 +232,7 @@ impl Centroids {
             ctx.check()?;
             targets.measure(centres, &Pick::Range(slots.clone()), scratch, |place, squares| {
                 vector::for_each_within(squares, &mut limits, |j| {
-                    batch[j].take(slots.start + place, squares[j]);
+                    batch[j].offer(slots.start + place, squares[j]);
                     batch[j].limit().next_down()
                 });
             });
@@ -250,7 +264,7 @@ impl Clusters for Centroids {
             vectorized!(simd => for slot in slots {
                 let square = vector::squared_distance(simd, point, centres.row(slot));
                 if square < limit {
-                    best.take(slot, square);
+                    best.offer(slot, square);
                     limit = best.limit();
                 }
             });

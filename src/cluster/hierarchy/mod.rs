@@ -36,7 +36,7 @@ pub use dendrogram::cut;
 
 use super::Distances;
 use crate::error::require;
-use crate::{Context, Error, Matrix, Metric, Result};
+use crate::{Context, Data, Error, Matrix, Metric, Result};
 use centroids::Centroids;
 use matrix::DistanceMatrix;
 
@@ -130,6 +130,12 @@ impl Linkage {
     }
 }
 
+/// Whether rows are so long that a matrix is no larger than a few copies of them. It measures each pair
+/// once, where centroids are measured again and again.
+fn prefers_matrix(x: Data) -> bool {
+    x.row_cost() >= 64 && x.n_rows() <= 8 * x.row_cost()
+}
+
 /// The whole tree, in SciPy's format: row `i` merges two clusters into number `n + i`, and holds
 /// their numbers, the height and the new size. Clusters below `n` are rows.
 ///
@@ -140,7 +146,7 @@ pub fn fit(distances: Distances, linkage: Linkage, ctx: Context) -> Result<Matri
         Distances::Between(x, measure) if linkage == Linkage::Single => {
             spanning::merges(x, measure, ctx)?
         }
-        Distances::Between(x, _) if linkage.is_geometric() => {
+        Distances::Between(x, _) if linkage.is_geometric() && !prefers_matrix(x) => {
             let (mut centroids, rows) = Centroids::new(x, linkage, ctx)?;
             let merges = merging::merge_all(&mut centroids, linkage, ctx)?;
             merges.into_iter().map(|merge| merge.renamed(&rows)).collect()

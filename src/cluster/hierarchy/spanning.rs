@@ -5,7 +5,10 @@
 //! outsider no longer, and is a lower bound ever after, so most points need no search in most
 //! rounds. Searches use the KD-tree where it pays (March, Ram and Gray, 2010), and else tiles.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
+
+use fearless_simd::{f64x8, mask64x8, u32x8};
 
 use super::OVERFLOW;
 use super::dendrogram::{Merge, Sets};
@@ -14,7 +17,7 @@ use crate::data::Pick;
 use crate::neighbors::kd_tree::{Child, Frame, KdTree, Visitor, WIDTH};
 use crate::neighbors::{TREE_DIMS, tree};
 use crate::pairwise::Scratch;
-use crate::simd::{Simd, vectorized};
+use crate::simd::{ExtractToken, Select, Simd, SimdBase, SimdMask, vectorized};
 use crate::{Context, Data, Measure, Result};
 
 /// No point; and the component of a box that holds several.
@@ -151,6 +154,7 @@ fn search_tiles(
 /// Looks for the nearest point outside a component.
 struct Outsider<'a> {
     tree: &'a KdTree,
+    /// Followed by a vector of padding.
     components: &'a [u32],
     /// The component of each box, if it holds only one.
     owners: &'a [[u32; WIDTH]],
@@ -179,9 +183,19 @@ impl Visitor for Outsider<'_> {
     }
 
     #[inline(always)]
-    fn take(&mut self, position: usize, value: f64) {
-        if value < self.best.value && self.components[position] != self.own {
-            self.best = Link { value, to: position as u32 };
+    fn take<S: Simd>(&mut self, first: usize, values: f64x8<S>, within: u64) {
+        let simd = values.token();
+        let is_outside =
+            u32x8::from_slice(simd, &self.components[first..][..WIDTH]).simd_ne(self.own);
+        let wanted = within & is_outside.to_bitmask();
+        // Most near points are insiders, and which is the nearest of the rest is a coin toss.
+        if wanted != 0 {
+            let values = mask64x8::from_bitmask(simd, wanted)
+                .select(values, f64x8::splat(simd, f64::INFINITY));
+            let value = values.reduce_min();
+            let to = first as u32 + values.simd_eq(value).to_bitmask().trailing_zeros();
+            self.best =
+                select_unpredictable(value < self.best.value, Link { value, to }, self.best);
         }
     }
 }
@@ -196,7 +210,7 @@ fn search_tree(
     mut links: &mut [Link],
     ctx: Context,
 ) -> Result<()> {
-    let components = &round.components[..];
+    let components = &[&round.components[..], &[NONE; WIDTH]].concat()[..];
     let shared = |positions: Range<usize>| {
         let first = components[positions.start];
         if components[positions].iter().fold(true, |all, &other| all & (other == first)) {
@@ -215,8 +229,8 @@ fn search_tree(
     });
     ctx.for_each_with(
         tasks,
-        || (round.least.clone(), Vec::new()),
-        |(least, stack), (leaves, span, links)| {
+        || (round.least.clone(), Default::default()),
+        |(least, scratch), (leaves, span, links)| {
             let mut outsider = Outsider {
                 tree,
                 components,
@@ -228,7 +242,7 @@ fn search_tree(
             vectorized!(simd => for &leaf in leaves {
                 let positions = tree.positions(leaf);
                 let links = &mut links[positions.start - span.start..positions.end - span.start];
-                search_leaf(simd, &mut outsider, measure, leaf, links, least, stack);
+                search_leaf(simd, &mut outsider, measure, leaf, links, least, scratch);
             });
             components[span]
                 .iter()
@@ -246,14 +260,14 @@ fn search_leaf<S: Simd>(
     leaf: Child,
     links: &mut [Link],
     least: &mut [f64],
-    stack: &mut Vec<Frame>,
+    (stack, path): &mut (Vec<Frame>, Vec<Child>),
 ) {
     let (tree, owner) = (outsider.tree, outsider.owners[leaf.node][leaf.lane]);
     let (mut low, mut high) = ([0.0; TREE_DIMS], [0.0; TREE_DIMS]);
     let (low, high) = (&mut low[..tree.n_dims()], &mut high[..tree.n_dims()]);
     // One search from the box of a leaf deep inside its component rules out all its points.
     let mut floor = (owner == NONE).then_some(0.0);
-    let path = tree.path(tree.positions(leaf).start);
+    path.clear();
     for (position, link) in tree.positions(leaf).zip(links) {
         outsider.own = outsider.components[position];
         let least = &mut least[outsider.own as usize];
@@ -268,8 +282,11 @@ fn search_leaf<S: Simd>(
         }
         (outsider.best, outsider.bounds_only) = (Link { value: *least, to: NONE }, false);
         if floor < Some(*least) {
+            if path.is_empty() {
+                tree.write_path(position, path);
+            }
             tree.read_point(position, low);
-            tree.search_around(simd, measure, &path, low, stack, outsider);
+            tree.search_around(simd, measure, path, low, stack, outsider);
         }
         (*link, *least) = (outsider.best, outsider.best.value);
     }

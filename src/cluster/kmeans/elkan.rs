@@ -110,7 +110,7 @@ impl<'a> Elkan<'a> {
             filter: OnceLock::new(),
             exact: OnceLock::new(),
         };
-        let ctx = ctx.for_work(n * (groups + x.n_cols() / 4));
+        let ctx = ctx.for_work(n * (groups + x.n_cols() / 2));
         let size = rows_per_chunk(n, ctx).min(1024);
         let bounds = self.upper.chunks_mut(size).zip(self.lower.chunks_mut(size));
         let tasks = chunks(n, size).zip(labels.chunks_mut(size).zip(bounds));

@@ -52,7 +52,7 @@ impl Assigner for Hamerly<'_> {
         let trusts_leads = metric.has_triangle_inequality();
         self.wind(drifts);
         let (search, odometers) = (Search::new(x, centres, metric), &self.odometers[..]);
-        let ctx = ctx.for_work(x.n_rows() * (8 + centres.n_rows() * x.row_cost() / 16));
+        let ctx = ctx.for_work(x.n_rows() * (8 + (8 + centres.n_rows()) * x.row_cost() / 16));
         let size = rows_per_chunk(x.n_rows(), ctx);
         let tasks =
             chunks(x.n_rows(), size).zip(labels.chunks_mut(size).zip(self.due.chunks_mut(size)));

@@ -152,8 +152,10 @@ pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> R
     let runs = params.init.runs();
     let run = |index: usize, ctx: Context| {
         let (ctx, mut rng) = (ctx.part(1.0 / runs as f64), Rng::stream(params.seed, index));
-        let start = seeding::start(problem, params, index, &mut rng, ctx.part(0.25))?;
-        lloyd::run(problem, start, params.max_iter, params.tol * variance, ctx.part(0.75))
+        ctx.for_loops(x.n_rows() * (8 + x.row_cost()), |ctx| {
+            let start = seeding::start(problem, params, index, &mut rng, ctx.part(0.25))?;
+            lloyd::run(problem, start, params.max_iter, params.tol * variance, ctx.part(0.75))
+        })
     };
     let size = x.n_rows() * x.row_cost();
     let abreast = if size < SMALL_DATA { 4 * ctx.threads() } else { 1 };

@@ -66,9 +66,10 @@ impl<'a> Search<'a> {
         let height = (2048 / self.x.row_cost()).clamp(32, 512) / 32 * 32;
         for (part, found) in chunks(pick.len(), height).zip(found[..pick.len()].chunks_mut(height))
         {
+            let next = pick.slice(part.end..pick.len().min(part.end + height));
             let rows = pick.slice(part);
             let places = match &self.filter {
-                Some(filter) => filter.nearest(self.x, &rows, filtering, found),
+                Some(filter) => filter.nearest(self.x, (&rows, &next), filtering, found),
                 None => (0..rows.len()).collect(),
             };
             let doubtful: Vec<u32> = places.iter().map(|&place| rows.get(place) as u32).collect();

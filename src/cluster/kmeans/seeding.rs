@@ -9,12 +9,12 @@
 use std::ops::Range;
 
 use super::{Init, Params, Problem, finite_distance, zero_centres};
-use crate::data::Pick;
+use crate::data::{Pick, typed};
 use crate::pairwise::{Scratch, Targets};
 use crate::parallel::{chunks, rows_per_task};
 use crate::rng::Rng;
-use crate::simd::{for_each_where, vector};
-use crate::{Context, Matrix, Result};
+use crate::simd::{for_each_where, vector, vectorized};
+use crate::{Context, Float, Matrix, Metric, Result, Rows};
 
 /// The centres from which run number `run` starts.
 pub(super) fn start(
@@ -91,11 +91,13 @@ impl Chunk {
             .map(|(weight, square)| if weight > 0.0 { weight * square } else { 0.0 })
     }
 
-    /// How far each candidate would lower the potential. Rows within `safe[owner]` are skipped.
+    /// How far each candidate would lower the potential. Rows within `safe[owner]` are skipped, and
+    /// given the rows `drawn` as candidates, so are those that a rough look shows to be too far from all.
     fn gains(
         &mut self,
         problem: Problem,
         candidates: &Targets,
+        drawn: Option<&[u32]>,
         safe: &[f64],
         scratch: &mut (Scratch, Vec<u32>),
     ) -> [f64; 32] {
@@ -106,6 +108,10 @@ impl Chunk {
         for_each_where(squares.len(), is_open, |place| {
             listed.push((self.rows.start + place) as u32)
         });
+        if let Some(drawn) = drawn {
+            let square = |row: u32| squares[row as usize - self.rows.start];
+            typed!(problem.x, x => keep_within_reach(x, drawn, square, listed));
+        }
         let mut gains = [0.0; 32];
         self.claims.clear();
         candidates.measure(problem.x, &Pick::List(listed), scratch, |i, reduced| {
@@ -149,6 +155,37 @@ impl Chunk {
     }
 }
 
+/// Drops from `rows` those whose Euclidean distance to all `drawn` rows is surely above the root of their
+/// `square`. It works in the precision of the data, where the rows lie.
+fn keep_within_reach<T: Float>(
+    x: Rows<T>,
+    drawn: &[u32],
+    square: impl Fn(u32) -> f64,
+    rows: &mut Vec<u32>,
+) {
+    const TOGETHER: usize = 6;
+    let d = x.row(0).values().len();
+    let (trust, underflow) = (
+        1.0 - 2.0 * (d + 16) as f64 * T::epsilon().f64(),
+        d as f64 * T::min_positive_value().f64(),
+    );
+    let values = |row: u32| x.row(row as usize).values();
+    let group = |part: &[u32]| std::array::from_fn(|place| values(part[place % part.len()]));
+    let groups: Vec<[&[T]; TOGETHER]> = drawn.chunks(TOGETHER).map(group).collect();
+    let mut kept = 0;
+    vectorized!(simd => for place in 0..rows.len() {
+        let (row, mut is_far) = (rows[place], true);
+        for &group in &groups {
+            for rough in vector::squared_distances(simd, values(row), group) {
+                is_far &= rough.is_finite() & (rough.f64() * trust - underflow > square(row));
+            }
+        }
+        rows[kept] = row;
+        kept += usize::from(!is_far);
+    });
+    rows.truncate(kept);
+}
+
 /// The place at which the running total of `shares` passes `target`, and what is left of the
 /// target there. It is never the place of a zero, unless all are.
 fn locate(shares: impl Iterator<Item = f64>, mut target: f64) -> (usize, f64) {
@@ -172,7 +209,7 @@ fn draw(problem: Problem, state: &[Chunk], potential: f64, rng: &mut Rng) -> u32
 fn plus_plus(problem: Problem, k: usize, rng: &mut Rng, ctx: Context) -> Result<Vec<u32>> {
     let Problem { x, metric, .. } = problem;
     let trials = 2 + (k as f64).ln() as usize;
-    let size = rows_per_task(x.row_cost()).min(4096);
+    let size = rows_per_task(8 * x.row_cost()).min(4096);
     let mut state: Vec<Chunk> =
         chunks(x.n_rows(), size).map(|rows| Chunk::new(problem, rows)).collect();
     let potential = |state: &[Chunk]| state.iter().map(|chunk| chunk.potential).sum::<f64>();
@@ -186,6 +223,7 @@ fn plus_plus(problem: Problem, k: usize, rng: &mut Rng, ctx: Context) -> Result<
         Ok(())
     })?;
     let mut scratch = Scratch::default();
+    let is_long = metric == Metric::Euclidean && !x.is_sparse() && x.n_cols() >= 48;
     while chosen.len() < k {
         let potential = potential(&state);
         finite_distance(potential)?;
@@ -203,8 +241,10 @@ fn plus_plus(problem: Problem, k: usize, rng: &mut Rng, ctx: Context) -> Result<
                     / 4.0;
             });
         }
+        // Each candidate takes about one row in as many as there are centres.
+        let looks_first = is_long && chosen.len() > 3 * trials;
         let gains = ctx.map_with(state.iter_mut(), Default::default, |scratch, chunk| {
-            Ok(chunk.gains(problem, &candidates, &safe, scratch))
+            Ok(chunk.gains(problem, &candidates, looks_first.then_some(&drawn), &safe, scratch))
         })?;
         let totals = (0..trials).map(|c| (gains.iter().map(|chunk| chunk[c]).sum::<f64>(), c));
         let winner = totals

@@ -1,6 +1,7 @@
 //! (Xᵀ X + α I)⁺ from a scatter, in the form that its shape and conditioning call for.
 
-use crate::linalg::{self, Cholesky};
+use crate::error::no_overflow;
+use crate::linalg::{self, Cholesky, Spectrum};
 use crate::linear::scatter::{Factored, Scatter, TRUSTED_ERROR};
 use crate::simd::product::Strided;
 use crate::simd::vector::{add_scaled, inner, length, scale};
@@ -56,6 +57,32 @@ fn combination(rows: MatrixView<f64>, factors: impl IntoIterator<Item = f64>) ->
     sum
 }
 
+/// The SVD of wide `rows` whose rank is at most `rank`, from their `products`, if those resolve that many.
+fn svd_by_products(
+    rows: &Matrix<f64>,
+    products: &Matrix<f64>,
+    rank: usize,
+    ctx: Context,
+) -> Result<Option<(Matrix<f64>, Spectrum)>> {
+    if rank == 0 || no_overflow("", products.values()).is_err() {
+        return Ok(None);
+    }
+    let Spectrum { mut values, vectors: mut left } = linalg::eigen(products.view())?;
+    if f64::EPSILON * values[0] + f64::MIN_POSITIVE / f64::EPSILON
+        > TRUSTED_ERROR * values[rank - 1]
+    {
+        return Ok(None);
+    }
+    values.truncate(rank);
+    left.truncate(rank);
+    let mut vectors = linalg::product(Strided::of(left.view()), Strided::of(rows.view()), ctx)?;
+    for (vector, value) in vectors.chunks_mut(1).zip(&mut values) {
+        *value = value.sqrt();
+        scale(value.recip(), vector);
+    }
+    Ok(Some((left, Spectrum { values, vectors })))
+}
+
 impl Inverse {
     pub fn of_root(
         root: &Scatter,
@@ -68,19 +95,21 @@ impl Inverse {
             return Self::tall(root, is_centred, alpha, rank_tol, ctx);
         }
         let features = features(root, is_centred);
-        if alpha > 0.0 {
-            let rows = Strided::of(features.view());
-            let mut dual = linalg::product(rows, rows.transposed(), ctx)?;
-            let greatest = (0..dual.n_rows()).map(|i| dual.row(i)[i]).fold(0.0, f64::max);
+        let dual = linalg::row_products(Strided::of(features.view()), ctx)?;
+        let greatest = (0..dual.n_rows()).map(|i| dual.row(i)[i]).fold(0.0, f64::max);
+        // Along the directions in which α alone holds the matrix up, Rᵀ removes the error again.
+        if alpha > 0.0 && f64::EPSILON * greatest / alpha <= 100.0 * TRUSTED_ERROR {
+            let mut dual = dual.clone();
             (0..dual.n_rows()).for_each(|i| dual.row_mut(i)[i] += alpha);
-            // Along the directions in which α alone holds the matrix up, Rᵀ removes the error again.
-            if f64::EPSILON * greatest / alpha <= 100.0 * TRUSTED_ERROR
-                && let Some(cholesky) = Cholesky::new(dual)
-            {
+            if let Some(cholesky) = Cholesky::new(dual) {
                 return Ok(Self::Dual { features, cholesky });
             }
         }
-        let (mut left, mut spectrum) = linalg::svd(features.view())?;
+        let most = dual.n_rows().min(root.n_rows - usize::from(is_centred));
+        let (mut left, mut spectrum) = match svd_by_products(&features, &dual, most, ctx)? {
+            Some(factors) => factors,
+            None => linalg::svd(features.view())?,
+        };
         let (values, resolutions) = (spectrum.values, root.resolutions(&root.spreads()));
         let floor = values.first().map_or(0.0, |first| rank_tol.max(8.0 * f64::EPSILON) * first);
         let (mut rank, mut noise) = (0, vec![0.0; root.n_features]);
@@ -217,17 +246,24 @@ impl Inverse {
         }
     }
 
-    /// Of the features as they are, for an inverse whose α is 0.
-    pub fn singular_values(self, scatter: &Scatter, is_centred: bool) -> Result<Vec<f64>> {
-        let root = match self {
-            Self::Wide { values, .. } => return Ok(values),
-            Self::Normal(Factored { cholesky, scales, .. }) => {
-                Matrix::from_fn(scales.len(), scales.len(), |i, j| {
-                    cholesky.factor().row(i)[j] / scales[j]
-                })
-            }
-            _ => features(scatter, is_centred),
-        };
-        linalg::singular_values(root.view())
+    /// Those of the features, where finding the inverse has found them.
+    pub fn into_singular_values(self) -> Option<Vec<f64>> {
+        if let Self::Wide { values, .. } = self { Some(values) } else { None }
     }
+}
+
+/// The singular values of the features that a `scatter` stands for, from the greatest down: one for each
+/// row or each feature, whichever are fewer.
+pub fn singular_values(scatter: Scatter, is_centred: bool) -> Result<Vec<f64>> {
+    scatter.check()?;
+    let (d, count) = (scatter.n_features, scatter.n_features.min(scatter.n_rows));
+    let root = match scatter.factored(is_centred, 0.0) {
+        Some(Factored { cholesky, scales, .. }) => {
+            Matrix::from_fn(d, d, |i, j| cholesky.factor().row(i)[j] / scales[j])
+        }
+        None => features(&scatter.into_root()?, is_centred),
+    };
+    let mut values = linalg::singular_values(root.view())?;
+    values.resize(count, 0.0);
+    Ok(values)
 }

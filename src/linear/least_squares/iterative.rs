@@ -42,7 +42,8 @@ fn each_target(
             y: y.rows().map(|row| row[target] - level).collect(),
             penalty: Penalty { l1: 0.0, l2: params.alpha(target), len: d },
         };
-        let weights = solve(&problem, &mut model, ctx.part(1.0 / y.n_cols() as f64))?;
+        let ctx = ctx.part(1.0 / y.n_cols() as f64);
+        let weights = ctx.for_loops(design.pass_work(1), |ctx| solve(&problem, &mut model, ctx))?;
         model.weights.row_mut(target).copy_from_slice(&weights[..d]);
         model.intercepts[target] = level + weights[d] - inner(&origin, &weights);
     }

@@ -19,6 +19,7 @@ mod nonnegative;
 mod refine;
 
 pub(super) use direct::Inverse;
+pub use direct::singular_values;
 pub(super) use refine::Residuals;
 
 use super::scatter::{Sample, Scatter, TRUSTED_ERROR};
@@ -31,6 +32,9 @@ const REFINABLE_ERROR: f64 = 1e-7;
 
 /// Up to this many values of X, refinement costs less than the call, and is always done.
 const ALWAYS_REFINED_VALUES: usize = 4096;
+
+/// Up to this many features, the singular values cost little beside a fit.
+const PROMPT_FEATURES: usize = 16;
 
 /// How the problem is solved.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -108,7 +112,8 @@ pub struct Model {
     pub intercepts: Vec<f64>,
     /// The rank of the centred X, if a factorisation was made and α is 0.
     pub rank: Option<usize>,
-    /// Its singular values, along with the rank.
+    /// Its singular values, along with the rank, unless they are left for [`singular_values`] to find from
+    /// the scatter. They can take longer than all the rest.
     pub singular_values: Option<Vec<f64>>,
     /// The most passes over the data that any target took.
     pub n_iter: usize,
@@ -173,7 +178,9 @@ pub fn fit(
         }
         if params.solver == Solver::Normal {
             // Singular: the pseudo-inverse, which cannot tell a small direction from none.
-            return Ok(Model { converged: false, ..solve(products, params, ctx)? });
+            let model = solve(products.clone(), params, ctx)?;
+            let values = model.rank.map(|_| singular_values(products, params.fit_intercept));
+            return Ok(Model { converged: false, singular_values: values.transpose()?, ..model });
         }
     }
     if !tries_root {
@@ -276,9 +283,14 @@ fn each_target(
     }
     if let Some(inverse) = last.filter(|_| params.alphas == [0.0]) {
         model.rank = Some(inverse.rank());
-        let mut values = inverse.singular_values(scatter, params.fit_intercept)?;
-        values.resize(d.min(scatter.n_rows), 0.0);
-        model.singular_values = Some(values);
+        model.singular_values = match inverse.into_singular_values() {
+            Some(mut values) => {
+                values.resize(d.min(scatter.n_rows), 0.0);
+                Some(values)
+            }
+            None if d > PROMPT_FEATURES && scatter.is_kept() => None,
+            None => Some(singular_values(scatter.clone(), params.fit_intercept)?),
+        };
     }
     model.checked().map(Some)
 }

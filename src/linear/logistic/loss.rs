@@ -4,6 +4,7 @@ use crate::data::{Pick, Weights};
 use crate::linear::design::Design;
 use crate::linear::lasso::Curvature;
 use crate::parallel::{chunks, rows_per_task};
+use crate::simd::unrolled;
 use crate::simd::vector::add_scaled;
 use crate::softmax::Exponentials;
 use crate::{Context, Csr, CsrView, Matrix, Result, memory};
@@ -177,11 +178,17 @@ impl Loss for Local<'_> {
     fn gradient(&self) -> Result<Vec<f64>> {
         let k = self.k;
         let factors = |rows: &Pick, out: &mut [f64]| {
-            for (out, i) in out.chunks_exact_mut(k).zip(rows.iter()) {
-                out.iter_mut()
-                    .zip(&self.residuals[i * k..])
-                    .for_each(|(out, r)| *out = self.weights.get(i) * r);
-            }
+            unrolled(
+                k,
+                #[inline(always)]
+                |k| {
+                    for (out, i) in out.chunks_exact_mut(k).zip(rows.iter()) {
+                        let (weight, residuals) =
+                            (self.weights.get(i), &self.residuals[i * k..][..k]);
+                        out.iter_mut().zip(residuals).for_each(|(out, r)| *out = weight * r);
+                    }
+                },
+            )
         };
         self.design.combine(&self.rows(), k, None, &factors, self.ctx)
     }
@@ -189,21 +196,29 @@ impl Loss for Local<'_> {
     fn product(&self, vector: &[f64]) -> Result<Vec<f64>> {
         let k = self.k;
         let factors = |rows: &Pick, changes: &mut [f64]| {
-            for (changes, i) in changes.chunks_exact_mut(k).zip(rows.iter()) {
-                if k == 1 {
-                    changes[0] *= self.curvature(i, (0, 0));
-                    continue;
-                }
-                // p (u - p·u). With u taken from the label's own, p·u needs no p near 1.
-                let (label, residuals) = (self.labels[i] as usize, &self.residuals[i * k..][..k]);
-                let (own, weight) = (changes[label], self.weights.get(i));
-                let mean: f64 = changes.iter().zip(residuals).map(|(u, p)| p * (u - own)).sum();
-                changes
-                    .iter_mut()
-                    .zip(residuals)
-                    .for_each(|(u, p)| *u = weight * p * (*u - own - mean));
-                changes[label] -= weight * mean;
-            }
+            unrolled(
+                k,
+                #[inline(always)]
+                |k| {
+                    for (changes, i) in changes.chunks_exact_mut(k).zip(rows.iter()) {
+                        if k == 1 {
+                            changes[0] *= self.curvature(i, (0, 0));
+                            continue;
+                        }
+                        // p (u - p·u). With u taken from the label's own, p·u needs no p near 1.
+                        let (label, residuals) =
+                            (self.labels[i] as usize, &self.residuals[i * k..][..k]);
+                        let (own, weight) = (changes[label], self.weights.get(i));
+                        let mean: f64 =
+                            changes.iter().zip(residuals).map(|(u, p)| p * (u - own)).sum();
+                        changes
+                            .iter_mut()
+                            .zip(residuals)
+                            .for_each(|(u, p)| *u = weight * p * (*u - own - mean));
+                        changes[label] -= weight * mean;
+                    }
+                },
+            )
         };
         self.design.combine(&self.rows(), k, Some(vector), &factors, self.ctx)
     }

@@ -227,32 +227,34 @@ pub fn fit(
     let is_held = params.l2 > 0.0 && params.intercept == Intercept::Free;
     let design =
         Design { single: x.is_single() && is_held && params.tol >= 1e-5, ..frame.design(x) };
-    let mut loss = Local::new(design, labels, weights, frame.k, ctx)?;
-    let start = frame.start(&mut loss, &totals, params)?;
-    let path = match params.solver {
-        Solver::Newton => newton::solve(&mut loss, start, frame.penalty, params, ctx)?,
-        Solver::Descent { learning_rate } => {
-            let descent = Descent {
-                design,
-                row_weights: weights,
-                penalty: frame.penalty,
-                positive: false,
-                curvature: if frame.k == 1 { 0.25 } else { 0.5 },
-                learning_rate,
-                accelerated: false,
-                tol: params.tol,
-                max_iter: params.max_iter,
-            };
-            let path = descent.run(
-                start,
-                |weights| Ok((loss.move_to(weights)?, loss.gradient()?)),
-                ctx,
-            )?;
-            let outcome = if path.converged { Outcome::Converged } else { Outcome::Stopped };
-            let is_separable = frame.penalty.is_none() && loss.separates();
-            let outcome = if is_separable { Outcome::Separable } else { outcome };
-            newton::Path { weights: path.weights, curve: path.curve, outcome }
+    let path = ctx.for_loops(design.pass_work(frame.k), |ctx| {
+        let mut loss = Local::new(design, labels, weights, frame.k, ctx)?;
+        let start = frame.start(&mut loss, &totals, params)?;
+        match params.solver {
+            Solver::Newton => newton::solve(&mut loss, start, frame.penalty, params, ctx),
+            Solver::Descent { learning_rate } => {
+                let descent = Descent {
+                    design,
+                    row_weights: weights,
+                    penalty: frame.penalty,
+                    positive: false,
+                    curvature: if frame.k == 1 { 0.25 } else { 0.5 },
+                    learning_rate,
+                    accelerated: false,
+                    tol: params.tol,
+                    max_iter: params.max_iter,
+                };
+                let path = descent.run(
+                    start,
+                    |weights| Ok((loss.move_to(weights)?, loss.gradient()?)),
+                    ctx,
+                )?;
+                let outcome = if path.converged { Outcome::Converged } else { Outcome::Stopped };
+                let is_separable = frame.penalty.is_none() && loss.separates();
+                let outcome = if is_separable { Outcome::Separable } else { outcome };
+                Ok(newton::Path { weights: path.weights, curve: path.curve, outcome })
+            }
         }
-    };
+    })?;
     frame.model(path, totals.iter().sum())
 }

@@ -144,17 +144,16 @@ impl KdTree {
         values
     }
 
-    /// The children that hold `position`, from its leaf up to the root's.
-    pub fn path(&self, position: usize) -> Vec<Child> {
+    /// Fills an empty `path` with the children that hold `position`, from its leaf up to the root's.
+    pub fn write_path(&self, position: usize, path: &mut Vec<Child>) {
         let below = |above: &Child| {
             Some(self.nodes[above.node].children[above.lane] as usize).filter(|&node| node != 0)
         };
         let down = std::iter::successors(Some(self.child_at(0, position)), |above| {
             Some(self.child_at(below(above)?, position))
         });
-        let mut path: Vec<Child> = down.collect();
+        path.extend(down);
         path.reverse();
-        path
     }
 
     fn child_at(&self, node: usize, position: usize) -> Child {

@@ -20,8 +20,8 @@ pub(crate) trait Visitor {
     /// Whether to pass over a child that is within the limit, at `bound` or more.
     fn skips(&mut self, child: Child, bound: f64) -> bool;
 
-    /// Takes a point that was within the limit a moment ago.
-    fn take(&mut self, position: usize, reduced: f64);
+    /// Takes eight points from the position `first`, of which the bits `within` are wanted.
+    fn take<S: Simd>(&mut self, first: usize, reduced: f64x8<S>, within: u64);
 }
 
 /// A visitor that has seen one leaf already.
@@ -39,8 +39,8 @@ impl<V: Visitor> Visitor for Except<'_, V> {
     }
 
     #[inline(always)]
-    fn take(&mut self, position: usize, reduced: f64) {
-        self.1.take(position, reduced);
+    fn take<S: Simd>(&mut self, first: usize, reduced: f64x8<S>, within: u64) {
+        self.1.take(first, reduced, within);
     }
 }
 
@@ -220,11 +220,7 @@ impl KdTree {
             );
             let present = (1 << WIDTH.min(positions.end - first)) - 1;
             let within = reduced.simd_le(visitor.limit()).to_bitmask() & present;
-            for_each_bit(
-                within,
-                #[inline(always)]
-                |lane| visitor.take(first + lane, reduced[lane]),
-            );
+            visitor.take(first, reduced, within);
         }
     }
 }

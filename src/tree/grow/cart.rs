@@ -1,20 +1,65 @@
 //! CART's choice of a test: the two-way split, among some features drawn at random, that lowers the
 //! impurity most.
 
+use super::deck::Deck;
 use super::ranks::{Keys, Ranks};
 use super::scan::{Cut, Limits, Search};
-use super::{Choice, Grower, Probe, Rule, Task, Workspace, small, subsets};
-use crate::parallel::chunks;
+use super::{Choice, Grower, Probe, Rule, Task, Workspace, abreast, given, subsets};
 use crate::rng::Rng;
-use crate::tree::Method;
+use crate::simd::sort::LANES;
+use crate::tree::{Criterion, Method, Params};
 use crate::{Context, Result};
 
+/// In a node of no more rows, one of the first few features is likely to leave no impurity, and
+/// sorting costs nothing to speak of.
+const TINY: usize = 8;
+
+/// The features that a larger node draws at a time.
+const HAND: usize = 4 * LANES;
+
 /// What trying a feature found.
-enum Trial {
+pub(super) enum Trial {
     Constant,
     /// No split satisfies the limits.
     Barred,
     Split(Choice),
+}
+
+impl Trial {
+    /// Of a feature that varies, given its best cut.
+    pub fn of(feature: usize, cut: Option<Cut>) -> Self {
+        let choice =
+            |cut: Cut| Choice { feature, gain: cut.gain, rule: Rule::Cut { cut, threshold: None } };
+        cut.map_or(Self::Barred, |cut| Self::Split(choice(cut)))
+    }
+}
+
+/// How features are tried: one alone, or up to eight in the lanes of a vector.
+#[derive(Clone, Copy)]
+enum Way {
+    Alone,
+    Sorted,
+    TwoValued,
+    Random,
+}
+
+/// Whether features of plain data can share a vector.
+fn has_lanes(params: &Params) -> bool {
+    params.monotonic.is_empty() && params.criterion != Criterion::AbsoluteError
+}
+
+/// Whether plain data is read as it is, and needs no ranks.
+pub(super) fn reads_values(params: &Params) -> bool {
+    params.method == Method::Random && has_lanes(params)
+}
+
+/// A node, and all that trying its features needs.
+#[derive(Clone, Copy)]
+struct Node<'a> {
+    grower: &'a Grower<'a>,
+    search: Search<'a>,
+    place_of: &'a [u32],
+    seed: u64,
 }
 
 pub(super) fn choose(
@@ -24,101 +69,163 @@ pub(super) fn choose(
     work: &mut Workspace,
     ctx: Context,
 ) -> Result<Option<Choice>> {
-    let (
-        Grower { params, ranks, .. },
-        Workspace { stats, probe, panel, features, swaps, place_of },
-    ) = (grower, work);
-    let (d, samples) = (features.len(), &task.samples[..]);
+    let (Grower { params, ranks, .. }, Workspace { stats, probe, deck, place_of, .. }) =
+        (grower, work);
+    let (d, samples) = (ranks.x.n_cols(), &task.samples[..]);
     let limits = Limits {
         count: params.min_samples_leaf.max(1),
         weight: min_weight,
         direction: 0,
         bounds: task.bounds,
     };
-    let (search, mut rng) = (Search { stats, samples, limits }, Rng::new(task.seed));
+    let node =
+        Node { grower, search: Search { stats, samples, limits }, place_of, seed: task.seed };
     ranks.mark_absent(samples, &mut task.constant);
-    let try_feature = |feature: u32, probe: &mut Probe| {
-        let direction = params.monotonic.get(feature as usize).copied().unwrap_or(0);
-        let search = Search { limits: Limits { direction, ..limits }, ..search };
-        ranks.gather(feature as usize, samples, place_of, &mut probe.keys);
-        let mut rng = (params.method == Method::Random)
-            .then(|| Rng::new(Rng::derive(task.seed, feature as usize)));
-        trial(ranks, search, feature as usize, rng.as_mut(), probe)
-    };
+    let differences = ranks.differences(samples);
+    probe.panel.forget();
+    deck.reset(task.seed);
 
-    let (mut best, mut any_varies, mut drawn): (Option<Choice>, _, _) = (None, false, 0);
-    let margin = stats.margin();
     // No later feature can beat a split that leaves no impurity, as most in small nodes do.
+    let margin = stats.margin();
     let perfect = stats.impurity * stats.weight * stats.n_outputs as f64 - 0.5 * margin;
-    let is_free = limits.count == 1 && min_weight == 0.0 && params.monotonic.is_empty();
-    let is_small =
-        is_free && params.method == Method::Best && ranks.is_plain && small::suits(stats, samples);
-    swaps.clear();
-    while drawn < d && !any_varies {
-        // A partial shuffle, undone below so that no node depends on which came before it.
-        let (mut open, end) = (drawn, d.min(params.max_features.max(drawn + 1)));
-        for place in drawn..end {
-            let other = place + rng.below(d - place);
-            features.swap(place, other);
-            swaps.push((place, other));
-            if task.constant[features[place] as usize / 64] >> (features[place] % 64) & 1 == 0 {
-                features.swap(open, place);
-                swaps.push((open, place));
-                open += 1;
-            }
+    let mut lead = Lead { best: None, any_varies: false, margin };
+    let ctx = ctx.for_work(8 * samples.len() * params.max_features.min(d));
+    let is_shared = ctx.threads() > 1 && samples.len() > TINY;
+    let size = if is_shared {
+        d
+    } else if samples.len() > TINY {
+        HAND
+    } else {
+        LANES
+    };
+    while lead.best.as_ref().is_none_or(|best| best.gain < perfect) {
+        let most = d.min(params.max_features);
+        if deck.n_drawn() >= if lead.any_varies { most } else { d } {
+            break;
+        } else if samples.len() > 4096 {
+            ctx.check()?;
         }
-        let batch = &features[drawn..open];
-        drawn = end;
-        let mut note = |feature: u32, trial: Trial| match trial {
-            Trial::Constant => task.constant[feature as usize / 64] |= 1 << (feature % 64),
-            Trial::Split(choice)
-                if best.as_ref().is_none_or(|best| choice.gain > best.gain + margin) =>
-            {
-                (best, any_varies) = (Some(choice), true);
-            }
-            _ => any_varies = true,
+        let is_marked =
+            |feature: u32| task.constant[feature as usize / 64] >> (feature % 64) & 1 == 1;
+        // Past `max_features`, the draws go on only to the first feature that varies.
+        let (size, most) = if deck.n_drawn() < params.max_features { (size, most) } else { (1, d) };
+        match &differences {
+            Some(differences) => deck.deal(size, most, |feature| differences.is_constant(feature)),
+            None => deck.deal(size, most, is_marked),
+        }
+        let mut note = |feature, trial| lead.note(feature, trial, deck, &mut task.constant);
+        if !is_shared {
+            node.plan(deck.hand(), |way, features| node.try_out(way, features, probe, &mut note));
+            continue;
+        }
+        let mut parts = Vec::new();
+        for hand in deck.hand().chunks(HAND) {
+            node.plan(hand, |way, features| parts.push((way, features.to_vec())));
+        }
+        let trials = ctx.map_with(parts.iter(), Probe::default, |probe, (way, features)| {
+            let mut trials = Vec::new();
+            node.try_out(*way, features, probe, |feature, trial| trials.push((feature, trial)));
+            Ok(trials)
+        })?;
+        trials.into_iter().flatten().for_each(|(feature, trial)| note(feature, trial));
+    }
+    Ok(lead.best)
+}
+
+/// The best split so far. Of those whose gains are within the margin, the first drawn wins.
+struct Lead {
+    best: Option<Choice>,
+    any_varies: bool,
+    margin: f64,
+}
+
+impl Lead {
+    #[inline(always)]
+    fn note(&mut self, feature: u32, trial: Trial, deck: &Deck, constant: &mut [u64]) {
+        self.any_varies |= !matches!(trial, Trial::Constant);
+        let beats = |new: &Choice, best: &Choice| {
+            let is_earlier = deck.turn(new.feature) < deck.turn(best.feature);
+            new.gain > best.gain + if is_earlier { -self.margin } else { self.margin }
         };
-        let ctx = ctx.for_work(8 * samples.len() * batch.len());
-        if is_small {
-            small::search(ranks, stats, samples, batch, panel, |feature, cut| {
-                let choice = |cut: Cut| Choice {
-                    feature: feature as usize,
-                    gain: cut.gain,
-                    rule: Rule::Cut { cut, threshold: None },
-                };
-                note(feature, cut.map_or(Trial::Constant, |cut| Trial::Split(choice(cut))));
-            });
-        } else if ctx.threads() > 1 {
-            let parts = chunks(batch.len(), batch.len().div_ceil(8 * ctx.threads()));
-            let trials = ctx.map_with(parts, Probe::default, |probe, part| {
-                batch[part]
-                    .iter()
-                    .map(|&feature| ctx.check().map(|()| try_feature(feature, probe)))
-                    .collect::<Result<Vec<_>>>()
-            })?;
-            batch
-                .iter()
-                .zip(trials.into_iter().flatten())
-                .for_each(|(&feature, trial)| note(feature, trial));
-        } else {
-            for &feature in batch {
-                if samples.len() > 4096 {
-                    ctx.check()?;
-                }
-                let trial = try_feature(feature, probe);
-                let is_perfect = matches!(&trial, Trial::Split(choice) if choice.gain >= perfect);
-                note(feature, trial);
-                if is_perfect {
-                    break;
-                }
+        match trial {
+            Trial::Constant => constant[feature as usize / 64] |= 1 << (feature % 64),
+            Trial::Split(choice) if self.best.as_ref().is_none_or(|best| beats(&choice, best)) => {
+                self.best = Some(choice);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Node<'_> {
+    /// Calls `each` with parts of up to [`HAND`] features, and the quickest way to try each.
+    #[inline(always)]
+    fn plan(self, hand: &[u32], mut each: impl FnMut(Way, &[u32])) {
+        let (Grower { params, ranks, .. }, search) = (self.grower, self.search);
+        if !(ranks.is_plain && has_lanes(params)) {
+            return hand.chunks(1).for_each(|feature| each(Way::Alone, feature));
+        } else if params.method == Method::Random {
+            return hand.chunks(LANES).for_each(|features| each(Way::Random, features));
+        }
+        let sorts = abreast::serves(search.stats);
+        if sorts && search.samples.len() <= TINY && ranks.x.n_rows() < 1 << 29 {
+            return hand.chunks(LANES).for_each(|features| each(Way::Sorted, features));
+        }
+        let (mut kinds, mut lens) = ([[0; HAND]; 2], [0; 2]);
+        for &feature in hand {
+            let kind = usize::from(ranks.is_two_valued(feature));
+            (kinds[kind][lens[kind]], lens[kind]) = (feature, lens[kind] + 1);
+        }
+        kinds[1][..lens[1]].chunks(LANES).for_each(|features| each(Way::TwoValued, features));
+        for features in kinds[0][..lens[0]].chunks(LANES) {
+            if sorts && abreast::pays(ranks, search, features) {
+                each(Way::Sorted, features);
+            } else {
+                features.chunks(1).for_each(|feature| each(Way::Alone, feature));
             }
         }
     }
-    swaps.iter().rev().for_each(|&(a, b)| features.swap(a, b));
-    Ok(best)
+
+    fn try_out(
+        self,
+        way: Way,
+        features: &[u32],
+        probe: &mut Probe,
+        mut note: impl FnMut(u32, Trial),
+    ) {
+        let (Grower { params, ranks, .. }, search) = (self.grower, self.search);
+        let rng = |feature: u32| Rng::new(Rng::derive(self.seed, feature as usize));
+        match way {
+            Way::Sorted => probe.panel.try_features(ranks, search, features, note),
+            Way::TwoValued => given::try_two_valued(ranks, search, features, probe, note),
+            Way::Random => given::try_random(ranks, search, features, rng, probe, note),
+            Way::Alone => {
+                let feature = features[0] as usize;
+                let direction = params.monotonic.get(feature).copied().unwrap_or(0);
+                let search = Search { limits: Limits { direction, ..search.limits }, ..search };
+                let column = &ranks.columns[feature];
+                if let (Some(bytes), Method::Best) = (column.bytes(), params.method)
+                    && search.is_crowded(column.n_values)
+                {
+                    let found =
+                        search.best_cut_of_bytes(bytes, column.n_values, &mut probe.scratch);
+                    return note(
+                        features[0],
+                        found.map_or(Trial::Constant, |cut| Trial::of(feature, cut)),
+                    );
+                }
+                ranks.gather(feature, search.samples, self.place_of, &mut probe.keys);
+                if probe.keys.is_constant(search.samples.len()) {
+                    return note(features[0], Trial::Constant);
+                }
+                let mut rng = (params.method == Method::Random).then(|| rng(features[0]));
+                note(features[0], trial(ranks, search, feature, rng.as_mut(), probe));
+            }
+        }
+    }
 }
 
-/// The best split of a feature whose keys are in `probe`, or with `rng` a random one.
+/// The best split of a feature whose keys are in `probe` and vary, or with `rng` a random one.
 fn trial(
     ranks: &Ranks,
     search: Search,
@@ -126,10 +233,8 @@ fn trial(
     rng: Option<&mut Rng>,
     probe: &mut Probe,
 ) -> Trial {
-    let Probe { keys, scratch } = probe;
-    if keys.is_constant(search.samples.len()) {
-        return Trial::Constant;
-    }
+    let Probe { keys, scratch, .. } = probe;
+
     let by_cut = |cut: Cut, threshold| (cut.gain, Rule::Cut { cut, threshold });
     let found = match rng {
         _ if ranks.columns[feature].is_categorical => subsets::split(search, keys, rng, scratch)
@@ -144,6 +249,12 @@ fn trial(
     found.map_or(Trial::Barred, |(gain, rule)| Trial::Split(Choice { feature, gain, rule }))
 }
 
+/// Uniform, and at least `least` but below `greatest`.
+pub(super) fn draw_threshold(least: f64, greatest: f64, rng: &mut Rng) -> f64 {
+    let share = rng.uniform();
+    (least * (1.0 - share) + greatest * share).clamp(least, greatest.next_down())
+}
+
 /// Draws a threshold between the least value and the greatest, and a side for missing values, and
 /// replaces `keys` with the sides. Returns the last rank on the left, that side, and the threshold.
 fn draw_cut(
@@ -154,33 +265,28 @@ fn draw_cut(
     rng: &mut Rng,
 ) -> (u32, Option<bool>, f64) {
     let (samples, missing) = (search.samples, keys.missing);
-    keys.expand(samples.len());
-    let known = keys.keys.iter().map(|&key| if key == missing { 0 } else { key });
-    let (mut below, last) =
-        (keys.keys.iter().fold(missing, |first, &key| first.min(key)), known.fold(0, u32::max));
-    let has_missing = keys.keys.contains(&missing);
+    let common = keys.common.filter(|_| keys.keys.len() < samples.len());
+    let all = keys.keys.iter().copied().chain(common);
+    let known = all.clone().map(|key| if key == missing { 0 } else { key });
+    let (mut below, last) = (all.clone().fold(missing, u32::min), known.fold(0, u32::max));
+    let has_missing = all.fold(0, u32::max) == missing;
     let (mut threshold, mut missing_left) = (f64::INFINITY, false);
     if below < last {
-        let [least, greatest] =
-            [below, last].map(|rank| ranks.value_among(feature, rank, samples, &keys.keys));
-        let share = rng.uniform();
-        threshold = (least * (1.0 - share) + greatest * share).clamp(least, greatest.next_down());
+        let value = |rank| ranks.value_among(feature, rank, samples, keys);
+        threshold = draw_threshold(value(below), value(last), rng);
         missing_left = rng.below(2) == 1;
         // Each value that is looked up narrows the ranks that are still in doubt.
         let mut above = last;
-        for (&key, sample) in keys.keys.iter().zip(samples) {
+        let mut narrow = |key: u32, value: &dyn Fn() -> f64| {
             if key.wrapping_sub(below + 1) < above - below - 1 {
-                *(if ranks.value(feature, key, sample.row) <= threshold {
-                    &mut below
-                } else {
-                    &mut above
-                }) = key;
+                *(if value() <= threshold { &mut below } else { &mut above }) = key;
             }
+        };
+        common.into_iter().for_each(|key| narrow(key, &|| value(key)));
+        for (entry, &key) in keys.keys.iter().enumerate() {
+            narrow(key, &|| ranks.value(feature, key, samples[keys.place(entry)].row));
         }
     }
-    keys.keys.iter_mut().for_each(|key| {
-        *key = u32::from(if *key == missing { !missing_left } else { *key > below })
-    });
-    keys.missing = 2;
+    keys.part(|key| if key == missing { !missing_left } else { key > below });
     (below, has_missing.then_some(missing_left), threshold)
 }

@@ -4,24 +4,31 @@
 //! the end. So they may be grown in any order: a lone tree tries the features of its large nodes
 //! side by side, and then grows the subtrees below them side by side.
 
+mod abreast;
 mod cart;
+mod deck;
+mod given;
 mod median;
 mod partition;
 mod quinlan;
 mod ranks;
+mod records;
 mod scan;
-mod small;
+
 pub(super) mod stats;
 mod subsets;
 mod sweep;
 
 use std::collections::BinaryHeap;
 
-use super::model::{Draft, Summary};
+pub(crate) use super::model::Draft;
+use super::model::Summary;
 use super::{Method, Params, Problem, Targets, Tree, prune};
 use crate::error::no_overflow;
 use crate::rng::Rng;
+use crate::simd::sort::LANES;
 use crate::{Context, Result};
+use deck::Deck;
 use ranks::{Keys, Ranks};
 use scan::Cut;
 use stats::Stats;
@@ -59,6 +66,8 @@ struct Choice {
 enum Rule {
     /// Without a `threshold`, it lies midway.
     Cut { cut: Cut, threshold: Option<f64> },
+    /// Values up to this go left, and none is missing.
+    Threshold(f64),
     /// The categories that go left, rising.
     Subset(Vec<u32>),
     /// The category of each branch, rising.
@@ -70,16 +79,19 @@ enum Rule {
 struct Probe {
     keys: Keys,
     scratch: scan::Scratch,
+    panel: abreast::Panel,
+    /// For each place of a bin, its value on the left of each given cut.
+    sides: Vec<[f64; LANES]>,
+    tallies: Vec<[[f32; LANES]; stats::COPIES]>,
 }
 
 /// One thread's buffers.
 struct Workspace<'a> {
     stats: Stats<'a>,
     probe: Probe,
-    panel: small::Panel,
-    /// The features in order, and the swaps that have shuffled them for the present node.
-    features: Vec<u32>,
-    swaps: Vec<(usize, usize)>,
+
+    deck: Deck,
+    children: Vec<Vec<Sample>>,
     /// For sparse data, the place in the present node of each of its rows.
     place_of: Vec<u32>,
 }
@@ -108,30 +120,35 @@ impl<'a> Grower<'a> {
         Ok(Self {
             params,
             targets: problem.targets,
-            ranks: Ranks::new(problem.x, problem.n_levels, ctx)?,
+            ranks: Ranks::new(problem.x, problem.n_levels, !cart::reads_values(params), ctx)?,
         })
     }
 
-    /// A tree of the rows whose `weights` are not zero, of which there is at least one.
+    /// A tree of the rows whose `weights` are not zero, of which there is at least one. The `draft` is
+    /// only room, which one tree leaves to the next.
     pub fn grow(
         &self,
+        draft: &mut Draft,
         weights: impl Iterator<Item = f64>,
         seed: u64,
         ctx: Context,
     ) -> Result<Tree> {
         let rows = weights.zip(0..).filter(|&(weight, _)| weight > 0.0);
-        let samples: Vec<Sample> =
-            rows.map(|(weight, row)| Sample { row, place: 0, value: 0.0, weight }).collect();
+        let mut samples = Vec::with_capacity(self.ranks.x.n_rows());
+        samples.extend(rows.map(|(weight, row)| Sample { row, place: 0, value: 0.0, weight }));
         let (d, total_weight) =
-            (self.ranks.columns.len(), samples.iter().map(|sample| sample.weight).sum());
+            (self.ranks.x.n_cols(), samples.iter().map(|sample| sample.weight).sum());
         let ctx = ctx
             .for_work(64 * samples.len() * self.params.max_features.min(self.ranks.x.row_cost()));
         let small = if ctx.threads() > 1 { samples.len() / (8 * ctx.threads()) } else { 0 };
+        let is_whole = self.params.method.is_cart()
+            && samples.iter().all(|sample| f64::from(sample.weight as u32) == sample.weight);
         let bounds = (f64::NEG_INFINITY, f64::INFINITY);
         let root =
             Task { node: 0, samples, depth: 0, seed, bounds, constant: vec![0; d.div_ceil(64)] };
 
-        let mut growth = self.growth(total_weight, ctx);
+        let mut growth = self.growth(total_weight, is_whole, ctx);
+        std::mem::swap(draft, &mut growth.draft);
         match self.params.max_leaf_nodes {
             Some(most) => growth.best_first(root, most)?,
             None => {
@@ -139,7 +156,7 @@ impl<'a> Grower<'a> {
                 subtrees.sort_by_key(|task| std::cmp::Reverse(task.samples.len()));
                 let drafts = ctx.map_with(
                     subtrees.into_iter(),
-                    || self.growth(total_weight, ctx.serial()),
+                    || self.growth(total_weight, is_whole, ctx.serial()),
                     |growth, task| {
                         let node = task.node;
                         growth.depth_first(Task { node: 0, ..task }, 0)?;
@@ -152,20 +169,21 @@ impl<'a> Grower<'a> {
         let is_dense = !self.params.criterion.classifies() || !self.params.monotonic.is_empty();
         let tree =
             growth.draft.finish(d, self.targets.widths(), self.params.criterion, is_dense)?;
+        *draft = growth.draft;
         match self.params.method {
             Method::C45 { confidence: Some(level) } => prune::by_errors(tree, level),
             _ => prune::by_cost(tree, self.params.ccp_alpha),
         }
     }
 
-    fn growth<'g>(&'g self, total_weight: f64, ctx: Context<'g>) -> Growth<'g> {
+    fn growth<'g>(&'g self, total_weight: f64, is_whole: bool, ctx: Context<'g>) -> Growth<'g> {
         let x = self.ranks.x;
         let work = Workspace {
-            stats: Stats::new(self.params.criterion, self.targets),
+            stats: Stats::new(self.params.criterion, self.targets, is_whole),
             probe: Probe::default(),
-            panel: small::Panel::default(),
-            features: (0..x.n_cols() as u32).collect(),
-            swaps: Vec::new(),
+
+            deck: Deck::new(x.n_cols()),
+            children: Vec::new(),
             place_of: vec![0; if x.is_sparse() { x.n_rows() } else { 0 }],
         };
         Growth { grower: self, total_weight, work, draft: Draft::new(), unreported: 0.0, ctx }
@@ -191,7 +209,7 @@ impl Growth<'_> {
         let (mut fresh, mut waiting, mut heap, mut n_leaves) =
             (vec![root], Vec::new(), BinaryHeap::new(), 1);
         loop {
-            for mut task in fresh.drain(..) {
+            for mut task in fresh.drain(..).rev() {
                 if let Some(choice) = self.examine(&mut task)? {
                     heap.push((
                         choice.gain.max(0.0).abs().to_bits(),
@@ -301,16 +319,20 @@ impl Growth<'_> {
             let lower = usize::from(direction < 0);
             (bounds[lower].1, bounds[1 - lower].0) = (cut.middle, cut.middle);
         }
-        let keys = &mut self.work.probe.keys;
-        ranks.gather(feature, &task.samples, &self.work.place_of, keys);
+        let Workspace { probe, place_of, children, .. } = &mut self.work;
+        if !matches!(choice.rule, Rule::Threshold(_)) {
+            ranks.gather_all(feature, &task.samples, place_of, &mut probe.keys);
+        }
         let shared = !params.method.is_cart();
-        let (test, children) = partition::partition(ranks, choice, &task.samples, keys, shared);
-        let (first, last) = (self.draft.branch(task.node, feature, test), children.len() - 1);
-        for (child, samples) in children.into_iter().enumerate() {
-            let constant = if child == last {
-                std::mem::take(&mut task.constant)
-            } else {
-                task.constant.clone()
+        let test =
+            partition::partition(ranks, choice, task.samples, &mut probe.keys, shared, children);
+        let first = self.draft.branch(task.node, feature, test);
+        // The first child is grown first, so the draft is written nearly as it will be read.
+        for (child, samples) in children.drain(..).enumerate().rev() {
+            let constant = match (child, samples.len()) {
+                (0, _) => std::mem::take(&mut task.constant),
+                (_, 1) => Vec::new(),
+                _ => task.constant.clone(),
             };
             let seed = Rng::derive(task.seed, usize::MAX - child);
             pending.push(Task {

@@ -2,24 +2,42 @@
 
 use super::ranks::{Keys, Ranks};
 use super::{Choice, Rule, Sample};
+use crate::data::typed;
 use crate::simd::{set_bits, vectorized};
 use crate::tree::{Missing, Test};
 
-/// The test, and the rows of each child in their old order. `keys` are those of the choice's
-/// feature. If rows are `shared`, one that lacks the value goes to every child in part.
+/// Returns the test, and adds to `children` the rows of each in their old order. For a rule on ranks,
+/// `keys` are those of its feature. If rows are `shared`, one that lacks the value goes to every child
+/// in part.
 pub(super) fn partition(
     ranks: &Ranks,
     choice: Choice,
-    samples: &[Sample],
+    samples: Vec<Sample>,
     keys: &mut Keys,
     shared: bool,
-) -> (Test, Vec<Vec<Sample>>) {
-    keys.expand(samples.len());
+    children: &mut Vec<Vec<Sample>>,
+) -> Test {
+    if let Rule::Threshold(threshold) = choice.rule {
+        (keys.common, keys.missing) = (None, 2);
+        keys.keys.clear();
+        typed!(ranks.x, x => keys.keys.extend(samples.iter().map(|sample| {
+            u32::from(x.row(sample.row as usize).get(choice.feature) > threshold)
+        })));
+    }
+
+    let value = |rank| ranks.value_among(choice.feature, rank, &samples, keys);
     let (missing, keys) = (keys.missing, &keys.keys[..]);
-    let side = |left: bool| if left { Missing::First } else { Missing::Second };
+    // Missing values that the node never saw go with most rows.
+    let side = |is_left: Option<bool>, children: &[Vec<Sample>]| {
+        let is_left = is_left.unwrap_or(children[0].len() > children[1].len());
+        if is_left { Missing::First } else { Missing::Second }
+    };
     match choice.rule {
+        Rule::Threshold(threshold) => {
+            children.extend(halve(samples, keys, |key| key == 0));
+            Test::Threshold { threshold, missing: side(None, children) }
+        }
         Rule::Cut { cut, threshold } => {
-            let value = |rank| ranks.value_among(choice.feature, rank, samples, keys);
             let threshold = threshold.unwrap_or_else(|| {
                 if cut.above == missing {
                     f64::INFINITY
@@ -28,38 +46,33 @@ pub(super) fn partition(
                 }
             });
             if shared {
-                let children = deal(samples, keys, 2, |key| {
+                *children = deal(&samples, keys, 2, |key| {
                     (key != missing).then_some(usize::from(key > cut.below))
                 });
-                return (Test::Threshold { threshold, missing: Missing::Shared }, children);
+                return Test::Threshold { threshold, missing: Missing::Shared };
             }
             let also = if cut.missing_left == Some(true) { missing } else { cut.below };
-            let children = halve(samples, keys, |key| (key <= cut.below) | (key == also));
-            let missing = side(cut.missing_left.unwrap_or(children[0].len() > children[1].len()));
-            (Test::Threshold { threshold, missing }, children)
+            children.extend(halve(samples, keys, |key| (key <= cut.below) | (key == also)));
+            Test::Threshold { threshold, missing: side(cut.missing_left, children) }
         }
         Rule::Subset(left) => {
             let goes_left = |key: u32| left.binary_search(&key).is_ok();
-            let children = halve(samples, keys, goes_left);
-            let missing_left = if keys.contains(&missing) {
-                goes_left(missing)
-            } else {
-                children[0].len() > children[1].len()
-            };
-            let mut levels: Vec<u32> = if missing_left {
+            children.extend(halve(samples, keys, goes_left));
+            let side = side(keys.contains(&missing).then(|| goes_left(missing)), children);
+            let mut levels: Vec<u32> = if side == Missing::First {
                 keys.iter().copied().filter(|&key| !goes_left(key)).collect()
             } else {
                 left
             };
             levels.sort_unstable();
             levels.dedup();
-            (Test::Subset { levels: levels.into(), missing: side(missing_left) }, children)
+            Test::Subset { levels: levels.into(), missing: side }
         }
         Rule::Branches(levels) => {
-            let children = deal(samples, keys, levels.len(), |key| levels.binary_search(&key).ok());
+            *children = deal(&samples, keys, levels.len(), |key| levels.binary_search(&key).ok());
             let levels =
                 levels.iter().map(|&level| if level == missing { Test::MISSING } else { level });
-            (Test::Branches { levels: levels.collect() }, children)
+            Test::Branches { levels: levels.collect() }
         }
     }
 }
@@ -69,20 +82,29 @@ fn between(low: f64, high: f64) -> f64 {
     Some(low.midpoint(high)).filter(|&middle| middle < high).unwrap_or(low)
 }
 
-/// By bit masks, which no erratic branch and no computed store address can slow.
-fn halve(samples: &[Sample], keys: &[u32], goes_left: impl Fn(u32) -> bool) -> Vec<Vec<Sample>> {
-    let mask_of = |keys: &[u32]| {
-        keys.iter().enumerate().fold(0, |mask, (bit, &key)| mask | u64::from(goes_left(key)) << bit)
-    };
-    let n_left = keys.iter().map(|&key| u32::from(goes_left(key))).sum::<u32>() as usize;
-    let (mut left, mut right) =
-        (Vec::with_capacity(n_left), Vec::with_capacity(keys.len() - n_left));
-    vectorized!(_simd => for (samples, keys) in samples.chunks(64).zip(keys.chunks(64)) {
-        let mask = mask_of(keys);
-        left.extend(set_bits(mask).map(|place| samples[place]));
-        right.extend(set_bits(!mask & u64::MAX >> (64 - keys.len())).map(|place| samples[place]));
-    });
-    vec![left, right]
+/// By bit masks, which no erratic branch and no computed store address can slow. The larger side
+/// closes up where it is.
+fn halve(
+    mut samples: Vec<Sample>,
+    keys: &[u32],
+    goes_left: impl Fn(u32) -> bool,
+) -> [Vec<Sample>; 2] {
+    vectorized!(_simd => {
+        let n_left = keys.iter().map(|&key| u32::from(goes_left(key))).sum::<u32>() as usize;
+        let left_stays = 2 * n_left > keys.len();
+        let (mut moved, mut end) = (Vec::with_capacity(n_left.min(keys.len() - n_left)), 0);
+        for (first, keys) in (0..).step_by(64).zip(keys.chunks(64)) {
+            let stays = |key: u32| u64::from(goes_left(key) == left_stays);
+            let mask = keys.iter().enumerate().fold(0, |mask, (bit, &key)| mask | stays(key) << bit);
+            moved.extend(set_bits(!mask & u64::MAX >> (64 - keys.len())).map(|bit| samples[first + bit]));
+            for bit in set_bits(mask) {
+                samples[end] = samples[first + bit];
+                end += 1;
+            }
+        }
+        samples.truncate(end);
+        if left_stays { [samples, moved] } else { [moved, samples] }
+    })
 }
 
 /// A row with no `child` goes to each in proportion to the weight of the others there.

@@ -34,7 +34,7 @@ pub(super) fn choose(
     ctx: Context,
 ) -> Result<Option<Choice>> {
     let (stats, d, is_id3) =
-        (&work.stats, work.features.len(), grower.params.method == Method::Id3);
+        (&work.stats, grower.ranks.columns.len(), grower.params.method == Method::Id3);
     let trials =
         ctx.for_work(32 * samples.len() * d).map_with(0..d, Probe::default, |probe, feature| {
             grower.ranks.gather(feature, samples, &work.place_of, &mut probe.keys);

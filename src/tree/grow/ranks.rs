@@ -4,19 +4,21 @@
 //! counted where values would have to be sorted. A missing value ranks last. The ranks take no more
 //! room than the data.
 
-use fearless_simd::u8x64;
+use fearless_simd::{u8x64, u32x8};
 
 use super::Sample;
+use super::records::{Differences, Records};
 use crate::data::{Row, typed};
 use crate::parallel::chunks;
-use crate::simd::{SimdBase, SimdMask, for_each_bit, for_each_where, vectorized};
-use crate::{Context, Data, Error, Float, Matrix, Result, Rows};
+use crate::simd::sort::LANES;
+use crate::simd::{Simd, SimdBase, SimdMask, for_each_bit, for_each_where, vectorized};
+use crate::{Context, Data, Error, Float, Result, Rows};
 
 /// Dense columns ranked from one pass over the rows: a cache line of `f64`.
 const COLUMNS_PER_TASK: usize = 8;
 
-/// A node of no more rows reads the row-major copy, in which they stay in the second-level cache.
-const SMALL_NODE_BYTES: usize = 384 << 10;
+/// Rows whose ranks are gathered from the columns at once, so that the lanes fill within the cache.
+const ROWS_PER_BLOCK: usize = 128;
 
 enum Store {
     Bytes(Vec<u8>),
@@ -30,6 +32,8 @@ pub(super) struct Column {
     store: Store,
     /// The number of distinct values or categories, which is also the rank of a missing value.
     pub n_values: u32,
+    /// The greatest rank that a row has.
+    pub last: u32,
     pub is_categorical: bool,
     /// The distinct values, if there is room for them.
     values: Vec<f64>,
@@ -42,8 +46,11 @@ pub(super) struct Ranks<'a> {
     pub columns: Vec<Column>,
     /// Whether the data is dense, numeric and complete.
     pub is_plain: bool,
-    /// The byte-sized columns again, by row; the others are zeros.
-    by_row: Option<Matrix<u8>>,
+    /// A bit for each column that has two values at most.
+    two_valued: Vec<u64>,
+    /// Whether most columns have only a few.
+    is_few_valued: bool,
+    records: Option<Records>,
 }
 
 /// The ranks of a node's rows in one column, or keys that stand in for them.
@@ -58,6 +65,22 @@ pub(super) struct Keys {
 }
 
 impl Keys {
+    /// The place in the node of the row that has an entry of `keys`.
+    #[inline(always)]
+    pub fn place(&self, entry: usize) -> usize {
+        if self.common.is_some() { self.places[entry] as usize } else { entry }
+    }
+
+    /// Makes each key 0 or 1, by whether it `goes_right`.
+    pub fn part(&mut self, goes_right: impl Fn(u32) -> bool) {
+        self.keys.iter_mut().for_each(|key| *key = goes_right(*key).into());
+        (self.common, self.missing) = (self.common.map(|key| goes_right(key).into()), 2);
+        if let Some(common) = self.common {
+            let mut keys = self.keys.iter();
+            self.places.retain(|_| keys.next() != Some(&common));
+            self.keys.retain(|&key| key != common);
+        }
+    }
     /// Whether all `len` rows have the same key.
     pub fn is_constant(&self, len: usize) -> bool {
         let Some(&first) = self.keys.first() else { return true };
@@ -81,13 +104,29 @@ impl Keys {
 }
 
 impl<'a> Ranks<'a> {
-    pub fn new(x: Data<'a>, n_levels: &[Option<u32>], ctx: Context) -> Result<Self> {
+    /// Plain data is left with no columns, unless it `needs_ranks`.
+    pub fn new(
+        x: Data<'a>,
+        n_levels: &[Option<u32>],
+        needs_ranks: bool,
+        ctx: Context,
+    ) -> Result<Self> {
         let (n, d) = (x.n_rows(), x.n_cols());
         let is_complete = match x.check("X", ctx) {
             Err(Error::NotFinite { .. }) => x.check_allowing_nan(ctx).map(|()| false)?,
             checked => checked.map(|()| true)?,
         };
         let is_plain = is_complete && !x.is_sparse() && n_levels.iter().all(Option::is_none);
+        if is_plain && !needs_ranks {
+            return Ok(Self {
+                x,
+                columns: Vec::new(),
+                is_plain,
+                two_valued: Vec::new(),
+                is_few_valued: false,
+                records: None,
+            });
+        }
         let ctx = ctx.for_work(16 * n * x.row_cost());
         let columns = typed!(x, rows => match rows {
             Rows::Dense(matrix) => ctx.map(chunks(d, COLUMNS_PER_TASK.min(d.div_ceil(ctx.threads()))), |part| {
@@ -109,43 +148,54 @@ impl<'a> Ranks<'a> {
                 ctx.map(chunks(d, 256), |part| Ok(part.map(|j| Column::sparse(by_column.view().row(j))).collect()))?
             }
         });
-        let mut ranks =
-            Self { x, columns: columns.into_iter().flatten().collect(), is_plain, by_row: None };
-        let n_bytes =
-            ranks.columns.iter().filter(|column| matches!(column.store, Store::Bytes(_))).count();
-        if n_bytes >= d / 2 && n * d > 16 * SMALL_NODE_BYTES {
-            ranks.by_row = Some(ranks.transposed(ctx)?);
-        }
-        Ok(ranks)
+        let columns: Vec<Column> = columns.into_iter().flatten().collect();
+        // What the size of a row leaves, but a few bytes are always worth it.
+        let taken = columns.iter().map(Column::size).sum::<usize>() / n;
+        let room = (d * if x.is_single() { 4 } else { 8 }).saturating_sub(taken).max(32);
+        let room = if n * d < 1 << 21 { usize::MAX } else { room };
+        let records = if x.is_sparse() { None } else { Records::new(&columns, n, room, ctx)? };
+        let word = |columns: &[Column]| {
+            columns.iter().rfold(0, |bits, c| 2 * bits + u64::from(c.last < 2))
+        };
+        let two_valued = columns.chunks(64).map(word).collect();
+        let is_few_valued = 2 * columns.iter().filter(|column| column.last < 4).count() > d;
+        Ok(Self { x, columns, is_plain, two_valued, is_few_valued, records })
     }
 
-    fn transposed(&self, ctx: Context) -> Result<Matrix<u8>> {
-        let (n, d) = (self.x.n_rows(), self.x.n_cols());
-        let mut by_row = Matrix::zeros(n, d, "The table of ranks", "Use fewer rows.")?;
-        ctx.for_each(chunks(n, 128).zip(by_row.chunks_mut(128)), |(rows, out)| {
-            for (j, column) in self.columns.iter().enumerate() {
-                if let Store::Bytes(ranks) = &column.store {
-                    out.chunks_exact_mut(d)
-                        .zip(&ranks[rows.clone()])
-                        .for_each(|(out, &rank)| out[j] = rank);
-                }
-            }
-            Ok(())
-        })?;
-        Ok(by_row)
+    /// The columns that vary among `samples`, where many are likely not to and it is cheap to look.
+    pub fn differences(&self, samples: &[Sample]) -> Option<Differences<'_>> {
+        let records =
+            self.records.as_ref().filter(|_| self.is_few_valued && samples.len() <= 1024)?;
+        records.differences(samples)
+    }
+
+    #[inline(always)]
+    pub fn is_two_valued(&self, feature: u32) -> bool {
+        self.two_valued[feature as usize / 64] >> (feature % 64) & 1 == 1
+    }
+
+    /// As [`Ranks::gather`], with a key for every row.
+    pub fn gather_all(&self, feature: usize, samples: &[Sample], place_of: &[u32], out: &mut Keys) {
+        if self.x.is_sparse() {
+            self.gather(feature, samples, place_of, out);
+            return out.expand(samples.len());
+        }
+        (out.common, out.missing) = (None, self.columns[feature].n_values);
+        out.keys.resize(samples.len(), 0);
+        let keys = &mut out.keys[..samples.len()];
+        self.for_each_rank(feature, samples, |place, rank| keys[place] = rank);
     }
 
     /// Fills `out` with the ranks of `samples` in column `feature`. Sparse data needs `place_of`,
     /// which gives the place among `samples` of each of their rows, and anything for other rows.
     pub fn gather(&self, feature: usize, samples: &[Sample], place_of: &[u32], out: &mut Keys) {
-        let (column, d) = (&self.columns[feature], self.columns.len());
+        let column = &self.columns[feature];
         let Keys { keys, places, common, missing } = out;
         (*common, *missing) = (None, column.n_values);
         keys.clear();
         places.clear();
         let rows = samples.iter().map(|sample| sample.row as usize);
-        let is_by_column =
-            samples.len() > 32 && (self.by_row.is_none() || samples.len() * d > SMALL_NODE_BYTES);
+        let is_by_column = samples.len() > 32 && self.records_for(samples, 1).is_none();
         match (&column.store, column.common) {
             (Store::Bytes(ranks), Some(usual)) if is_by_column => {
                 let mut word = [usual as u8; 64];
@@ -181,37 +231,46 @@ impl<'a> Ranks<'a> {
                     for_each_where(stored.len(), is_here, |entry| list(place(entry), entry));
                 }
             }
-            _ => {
-                keys.resize(samples.len(), 0);
-                let keys = &mut keys[..samples.len()];
-                self.for_each_rank(feature, samples, |place, rank| keys[place] = rank);
-            }
+            _ => self.gather_all(feature, samples, place_of, out),
         }
+    }
+
+    #[inline(always)]
+    fn records_for(&self, samples: &[Sample], n_features: usize) -> Option<&Records> {
+        self.records.as_ref().filter(|records| records.suit(samples.len(), n_features))
     }
 
     /// Calls `each` with the place of every one of `samples`, and its rank in a dense column.
     #[inline(always)]
-    pub fn for_each_rank(
+    fn for_each_rank(&self, feature: usize, samples: &[Sample], each: impl FnMut(usize, u32)) {
+        match self.records_for(samples, 1) {
+            Some(records) => records.for_each_rank(feature, samples, each),
+            None => self.columns[feature].for_each_rank(rows_of(samples), each),
+        }
+    }
+
+    /// As [`Ranks::for_each_rank`], with a lane for each of some `features`.
+    #[inline(always)]
+    pub fn for_each_abreast<S: Simd>(
         &self,
-        feature: usize,
+        simd: S,
+        features: &[u32],
         samples: &[Sample],
-        mut each: impl FnMut(usize, u32),
+        mut each: impl FnMut(usize, u32x8<S>),
     ) {
-        let (rows, d) =
-            (samples.iter().map(|sample| sample.row as usize).enumerate(), self.columns.len());
-        match (&self.columns[feature].store, &self.by_row) {
-            (Store::Bytes(_), Some(by_row)) if samples.len() * d <= SMALL_NODE_BYTES => {
-                let ranks = &by_row.values()[feature..];
-                rows.for_each(|(place, row)| each(place, ranks[row * d].into()));
+        if let Some(records) = self.records_for(samples, features.len()) {
+            return records.for_each_abreast(simd, features, samples, each);
+        }
+        let mut block = [[0; LANES]; ROWS_PER_BLOCK];
+        for (first, samples) in (0..).step_by(ROWS_PER_BLOCK).zip(samples.chunks(ROWS_PER_BLOCK)) {
+            let block = &mut block[..samples.len()];
+            for (lane, &feature) in features.iter().enumerate().take(LANES) {
+                let column = &self.columns[feature as usize];
+                column.for_each_rank(rows_of(samples), |place, rank| block[place][lane] = rank);
             }
-            (Store::Bytes(ranks), _) => {
-                rows.for_each(|(place, row)| each(place, ranks[row].into()))
+            for (place, ranks) in (first..).zip(&*block) {
+                each(place, u32x8::load_array_ref(simd, ranks));
             }
-            (Store::Shorts(ranks), _) => {
-                rows.for_each(|(place, row)| each(place, ranks[row].into()))
-            }
-            (Store::Words(ranks), _) => rows.for_each(|(place, row)| each(place, ranks[row])),
-            (Store::Sparse(..), _) => unreachable!("sparse columns are gathered"),
         }
     }
 
@@ -225,18 +284,20 @@ impl<'a> Ranks<'a> {
     }
 
     /// The value in column `feature` that has `rank`, which one of `samples` has among `keys`.
-    pub fn value_among(&self, feature: usize, rank: u32, samples: &[Sample], keys: &[u32]) -> f64 {
+    pub fn value_among(&self, feature: usize, rank: u32, samples: &[Sample], keys: &Keys) -> f64 {
         let known = self.columns[feature].values.get(rank as usize);
-        let place = || {
-            keys.iter().position(|&key| key == rank).expect("a split lies between keys of the node")
+        // Only a sparse column has a common rank whose value is not known.
+        let look_up = || match keys.keys.iter().position(|&key| key == rank) {
+            Some(entry) => self.value(feature, rank, samples[keys.place(entry)].row),
+            None => 0.0,
         };
-        known.copied().unwrap_or_else(|| self.value(feature, rank, samples[place()].row))
+        known.copied().unwrap_or_else(look_up)
     }
 
     /// For sparse data whose `samples` store few values: marks in `constant` every feature that none
     /// of them stores.
     pub fn mark_absent(&self, samples: &[Sample], constant: &mut [u64]) {
-        if !self.x.is_sparse() || samples.len() * self.x.row_cost() > self.columns.len() {
+        if !self.x.is_sparse() || samples.len() * self.x.row_cost() > self.x.n_cols() {
             return;
         }
         let mut absent = vec![u64::MAX; constant.len()];
@@ -249,7 +310,53 @@ impl<'a> Ranks<'a> {
     }
 }
 
+#[inline(always)]
+fn rows_of(samples: &[Sample]) -> impl Iterator<Item = usize> {
+    samples.iter().map(|sample| sample.row as usize)
+}
+
 impl Column {
+    /// Calls `each` with the place of every one of `rows`, and its rank. The column is dense.
+    #[inline(always)]
+    pub fn for_each_rank(
+        &self,
+        rows: impl Iterator<Item = usize>,
+        mut each: impl FnMut(usize, u32),
+    ) {
+        #[inline(always)]
+        fn visit<R: Copy + Into<u32>>(
+            ranks: &[R],
+            rows: impl Iterator<Item = usize>,
+            each: &mut impl FnMut(usize, u32),
+        ) {
+            for (place, row) in rows.enumerate() {
+                each(place, ranks[row].into());
+            }
+        }
+        match &self.store {
+            Store::Bytes(ranks) => visit(ranks, rows, &mut each),
+            Store::Shorts(ranks) => visit(ranks, rows, &mut each),
+            Store::Words(ranks) => visit(ranks, rows, &mut each),
+            Store::Sparse(..) => unreachable!("sparse columns are gathered"),
+        }
+    }
+
+    /// The ranks of a numeric column, if they are bytes and none is common.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        let Store::Bytes(ranks) = &self.store else { return None };
+        (self.common.is_none() && !self.is_categorical).then_some(ranks)
+    }
+
+    /// In bytes.
+    fn size(&self) -> usize {
+        size_of_val(&self.values[..])
+            + match &self.store {
+                Store::Bytes(ranks) => ranks.len(),
+                Store::Shorts(ranks) => 2 * ranks.len(),
+                Store::Words(ranks) => 4 * ranks.len(),
+                Store::Sparse(rows, _) => 8 * rows.len(),
+            }
+    }
     fn dense<T: Float>(values: &[T], n_levels: Option<u32>, feature: usize) -> Result<Self> {
         let (ranks, n_values, distinct) = match n_levels {
             None => rank(values),
@@ -285,7 +392,14 @@ impl Column {
             0x100..=0xffff => Store::Shorts(ranks.iter().map(|&rank| rank as u16).collect()),
             _ => Store::Words(ranks),
         };
-        Ok(Self { store, n_values, is_categorical: n_levels.is_some(), values: distinct, common })
+        Ok(Self {
+            store,
+            n_values,
+            last,
+            is_categorical: n_levels.is_some(),
+            values: distinct,
+            common,
+        })
     }
 
     fn sparse<T: Float>((rows, values): (&[u32], &[T])) -> Self {
@@ -294,6 +408,7 @@ impl Column {
         Self {
             store: Store::Sparse(rows.to_vec(), ranks),
             n_values,
+            last: n_values,
             is_categorical: false,
             values,
             common,
@@ -320,9 +435,9 @@ fn rank<T: Float>(values: &[T]) -> (Vec<u32>, u32, Vec<f64>) {
         rows.iter().zip(0..).map(|(&row, place)| (key(values[row as usize]), place)).collect();
     sorted.sort_unstable_by_key(|entry| entry.0);
     let (mut ranks, mut distinct, mut n_values) = (vec![0; rows.len()], Vec::new(), 0);
-    // What the column's own size leaves after its ranks.
-    let room =
-        (values.len() * (size_of::<T>() - if values.len() > 0xffff { 4 } else { 2 }) / 8).max(256);
+    // What the column's own size leaves after its ranks, by column and by row.
+    let taken = if values.len() > 0xffff { 7 } else { 4 };
+    let room = (values.len() * size_of::<T>().saturating_sub(taken) / 8).max(256);
     for equal in sorted.chunk_by(|a, b| a.0 == b.0) {
         equal.iter().for_each(|&(_, place)| ranks[place as usize] = n_values);
         if equal[0].0 != u64::MAX {

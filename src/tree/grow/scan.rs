@@ -12,7 +12,7 @@ use super::median::Absolute;
 use super::ranks::Keys;
 use super::stats::{BIN_STEP, COPIES, Stats};
 use super::sweep::{Classes, Sums, Sweep};
-use crate::simd::{Simd, SimdBase, SimdMask, set_bits, vectorized};
+use crate::simd::{Simd, SimdBase, SimdMask, in_batches, set_bits, vectorized};
 use crate::tree::Criterion;
 
 /// Bins pay while there are no more than this many keys for each row: an empty bin costs a bit.
@@ -64,6 +64,19 @@ pub(super) struct Scratch {
     left: Vec<f64>,
     order: Vec<u64>,
     spare: Vec<u64>,
+}
+
+impl Scratch {
+    /// Makes room for keys up to `missing`, rounded up to 64, and returns their number.
+    fn reserve(&mut self, missing: u32, width: usize) -> usize {
+        let n_keys = (missing as usize + 1).next_multiple_of(64);
+        if self.bins.len() < n_keys * width || self.counts.len() < n_keys {
+            self.bins.resize(self.bins.len().max(n_keys * width), 0.0);
+            self.counts.resize(self.counts.len().max(n_keys), 0);
+            self.is_used.resize(self.counts.len(), 0);
+        }
+        n_keys
+    }
 }
 
 /// Evaluates an expression with the sweep for a node's criterion, compiled for the processor.
@@ -160,18 +173,11 @@ impl Leader {
 impl Search<'_> {
     /// The best cut of `keys`. Missing values are tried on either side, and alone on the right.
     pub fn best_cut(self, keys: &mut Keys, scratch: &mut Scratch) -> Option<Cut> {
-        let (len, n_keys, width) =
-            (self.samples.len(), keys.missing as usize + 1, self.stats.totals.len());
-        scratch.left.resize(width, 0.0);
-        let few_keys = n_keys <= KEYS_PER_ROW * len && n_keys * width <= MOST_BIN_VALUES.max(len);
-        // With many classes in few rows, a bin costs more than its rows would one by one.
-        let full_bins = width <= 2 * BIN_STEP || n_keys * width <= 16 * len;
-        if few_keys && full_bins && self.stats.criterion != Criterion::AbsoluteError {
+        let len = self.samples.len();
+        scratch.left.resize(self.stats.totals.len(), 0.0);
+        if self.suits_bins(keys.missing) {
             self.fill_bins(keys, scratch);
-            let Scratch { bins, counts, used, left, .. } = scratch;
-            let cut = with_sweep!(self, left, simd, sweep => self.sweep_bins(simd, sweep, bins, counts, used, keys.missing), None);
-            self.clear_bins(scratch);
-            return cut;
+            return self.best_in_bins(keys.missing, scratch);
         }
         keys.expand(len);
         let Scratch { left, order, spare, .. } = scratch;
@@ -183,34 +189,82 @@ impl Search<'_> {
         })
     }
 
+    fn suits_bins(self, missing: u32) -> bool {
+        let (len, n_keys, width) =
+            (self.samples.len(), missing as usize + 1, self.stats.totals.len());
+        let few_keys = n_keys <= KEYS_PER_ROW * len && n_keys * width <= MOST_BIN_VALUES.max(len);
+        // With many classes in few rows, a bin costs more than its rows would one by one.
+        let full_bins = width <= 2 * BIN_STEP || n_keys * width <= 16 * len;
+        few_keys && full_bins && self.stats.criterion != Criterion::AbsoluteError
+    }
+
+    /// Whether a column whose keys are below `missing`, or that, has so many rows to a key that
+    /// [`best_cut_of_bytes`](Self::best_cut_of_bytes) pays.
+    pub fn is_crowded(self, missing: u32) -> bool {
+        self.limits.count == 1
+            && self.samples.len() > 4 * missing as usize
+            && self.suits_bins(missing)
+    }
+
+    /// As [`best_cut`](Self::best_cut), in one pass and from each row's rank where it lies. `None` if
+    /// all are the same.
+    pub fn best_cut_of_bytes(
+        self,
+        ranks: &[u8],
+        missing: u32,
+        scratch: &mut Scratch,
+    ) -> Option<Option<Cut>> {
+        let (samples, width) = (self.samples, self.stats.totals.len());
+        scratch.left.resize(width, 0.0);
+        scratch.reserve(missing, width);
+        let entry = |place: usize| (ranks[samples[place].row as usize].into(), &samples[place]);
+        self.add_rows(samples.len(), entry, missing, &mut scratch.bins);
+        let bins = scratch.bins.chunks_exact(width).zip(0..=missing);
+        scratch.used.clear();
+        scratch
+            .used
+            .extend(bins.filter(|(bin, _)| bin.iter().any(|&sum| sum != 0.0)).map(|(_, key)| key));
+        if scratch.used.len() < 2 {
+            self.clear_bins(scratch);
+            return None;
+        }
+        Some(self.best_in_bins(missing, scratch))
+    }
+
+    /// Sweeps the bins, and empties them.
+    fn best_in_bins(self, missing: u32, scratch: &mut Scratch) -> Option<Cut> {
+        let Scratch { bins, counts, used, left, .. } = scratch;
+        let cut = with_sweep!(self, left, simd, sweep => self.sweep_bins(simd, sweep, bins, counts, used, missing), None);
+        self.clear_bins(scratch);
+        cut
+    }
+
     /// The best of some ways to part the rows. Each is the bin of its left side and the count there,
     /// and its number comes back as the cut's `below`.
     pub fn best_of(
         self,
-        n_ways: u32,
+        ways: impl Iterator<Item = u32>,
         mut left_side: impl FnMut(u32, &mut [f64]) -> usize,
         scratch: &mut Scratch,
     ) -> Option<Cut> {
-        let (mut leader, mut bin) = (Leader::new(self), vec![0.0; self.stats.totals.len()]);
-        scratch.left.resize(bin.len(), 0.0);
-        with_sweep!(self, &mut scratch.left, simd, sweep => for way in 0..n_ways {
-            let count = left_side(way, &mut bin);
+        let (mut leader, width) = (Leader::new(self), self.stats.totals.len());
+        scratch.left.clear();
+        scratch.left.resize(2 * width, 0.0);
+        let (left, bin) = scratch.left.split_at_mut(width);
+        with_sweep!(self, left, simd, sweep => for way in ways {
+            let count = left_side(way, bin);
             sweep.reset(0..0);
-            sweep.add_bin(simd, &bin);
-            leader.offer(sweep, count, way as usize, true); }, ());
+            sweep.add_bin(simd, bin);
+            leader.offer(sweep, count, way as usize, true);
+        }, ());
         leader.take(None, |way| (way as u32, way as u32))
     }
 
     /// Sums the rows into the bins of their keys, and lists the keys that are `used`.
     fn fill_bins(self, keys: &Keys, scratch: &mut Scratch) {
-        let (n_keys, width) =
-            ((keys.missing as usize + 1).next_multiple_of(64), self.stats.totals.len());
+        let width = self.stats.totals.len();
+        let n_keys = scratch.reserve(keys.missing, width);
         let Scratch { bins, counts, is_used, used, .. } = scratch;
-        if bins.len() < n_keys * width || counts.len() < n_keys {
-            bins.resize(bins.len().max(n_keys * width), 0.0);
-            counts.resize(counts.len().max(n_keys), 0);
-            is_used.resize(counts.len(), 0);
-        }
         let (bins, counts, is_used) =
             (&mut bins[..], &mut counts[..n_keys], &mut is_used[..n_keys]);
         keys.keys.iter().for_each(|&key| is_used[key as usize] = 1);
@@ -218,22 +272,12 @@ impl Search<'_> {
         if self.limits.count > 1 {
             keys.keys.iter().for_each(|&key| counts[key as usize] += 1);
         }
-        let size = (keys.missing as usize + 1) * width;
-        // Rounded up to 64 keys, the bins have room for the copies.
-        let stride = if keys.missing < 16 && keys.keys.len() > 2 * size { size } else { 0 };
+        let (len, listed) = (keys.keys.len(), &keys.keys[..]);
         match keys.common {
-            None => self.add_rows(&keys.keys, self.samples.iter(), bins, stride),
-            Some(_) => self.add_rows(
-                &keys.keys,
-                keys.places.iter().map(|&place| &self.samples[place as usize]),
-                bins,
-                stride,
-            ),
-        }
-        if stride > 0 {
-            let (first, copies) = bins[..COPIES * size].split_at_mut(size);
-            for copy in copies.chunks_exact_mut(size) {
-                first.iter_mut().zip(copy).for_each(|(sum, part)| *sum += std::mem::take(part));
+            None => self.add_rows(len, |i| (listed[i], &self.samples[i]), keys.missing, bins),
+            Some(_) => {
+                let entry = |i: usize| (listed[i], &self.samples[keys.places[i] as usize]);
+                self.add_rows(len, entry, keys.missing, bins);
             }
         }
         let common =
@@ -258,31 +302,42 @@ impl Search<'_> {
         }
     }
 
-    /// Rows take turns among copies of the bins that lie `stride` apart.
+    /// Adds `len` entries, each a key and a row. Where keys are few, they take turns among copies of the bins.
     #[inline(always)]
     fn add_rows<'s>(
         self,
-        keys: &[u32],
-        samples: impl Iterator<Item = &'s Sample>,
+        len: usize,
+        entry: impl Fn(usize) -> (u32, &'s Sample),
+        missing: u32,
         bins: &mut [f64],
-        stride: usize,
     ) {
         let (stats, width) = (self.stats, self.stats.totals.len());
-        let rows =
-            keys.iter().zip(samples).enumerate().map(|(turn, (&key, sample))| {
-                (turn % COPIES * stride + key as usize * width, sample)
-            });
+        let size = (missing as usize + 1) * width;
+        // Rounded up to 64 keys, the bins have room for the copies.
+        let stride = if missing < 16 && len > 2 * size { size } else { 0 };
+        let row = |turn: usize| {
+            let (key, sample) = entry(turn);
+            (turn % COPIES * stride + key as usize * width, sample)
+        };
         match (stats.n_outputs, stats.criterion.classifies()) {
             (1, true) => {
-                rows.for_each(|(at, sample)| bins[at + sample.place as usize] += sample.weight)
+                let term =
+                    |(at, sample): (usize, &Sample)| (at + sample.place as usize, sample.weight);
+                in_batches(len, |turn| term(row(turn)), |(at, weight)| bins[at] += weight);
             }
-            (1, false) => rows.for_each(|(at, sample)| {
+            (1, false) => in_batches(len, row, |(at, sample)| {
                 let bin = &mut bins[at..at + 2];
                 (bin[0], bin[1]) = (bin[0] + sample.weight, bin[1] + sample.value);
             }),
-            _ => rows.for_each(|(at, sample)| {
+            _ => in_batches(len, row, |(at, sample)| {
                 stats.spread(sample, |place, amount| bins[at + place] += amount)
             }),
+        }
+        if stride > 0 {
+            let (first, copies) = bins[..COPIES * size].split_at_mut(size);
+            for copy in copies.chunks_exact_mut(size) {
+                first.iter_mut().zip(copy).for_each(|(sum, part)| *sum += std::mem::take(part));
+            }
         }
     }
 

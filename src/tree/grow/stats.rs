@@ -20,6 +20,8 @@ pub(super) struct Stats<'a> {
     pub criterion: Criterion,
     pub targets: Targets<'a>,
     pub n_outputs: usize,
+    /// Whether every weight is a whole number.
+    is_whole: bool,
     /// Where each output's classes start among all.
     offsets: Vec<usize>,
     pub weight: f64,
@@ -35,13 +37,14 @@ pub(super) struct Stats<'a> {
 }
 
 impl<'a> Stats<'a> {
-    pub fn new(criterion: Criterion, targets: Targets<'a>) -> Self {
+    pub fn new(criterion: Criterion, targets: Targets<'a>, is_whole: bool) -> Self {
         let (widths, mut total) = (targets.widths(), 0);
         let offsets = widths.iter().map(|width| (total, total += width).0).collect();
         Self {
             criterion,
             targets,
             n_outputs: widths.len(),
+            is_whole,
             offsets,
             weight: 0.0,
             impurity: 0.0,
@@ -65,7 +68,19 @@ impl<'a> Stats<'a> {
 
     fn count_classes(&mut self, labels: &[u32], samples: &mut [Sample]) {
         self.classes.drain(..).for_each(|class| self.places[class as usize] = u32::MAX);
-        if self.n_outputs == 1 && self.places.len() <= FEW_CLASSES && samples.len() > 16 {
+        if self.places.len() == 2 && self.n_outputs == 1 {
+            let mut sums = [0.0; 2];
+            for sample in &mut *samples {
+                sample.place = labels[sample.row as usize];
+                let second = sample.weight * f64::from(sample.place);
+                sums = [sums[0] + (sample.weight - second), sums[1] + second];
+            }
+            // If only the second is here, the node is a leaf, and no place is read.
+            for class in (0..2).filter(|&class| sums[class] > 0.0) {
+                let place = self.admit(class);
+                self.totals[place] = sums[class];
+            }
+        } else if self.n_outputs == 1 && self.places.len() <= FEW_CLASSES && samples.len() > 16 {
             let mut sums = [[0.0; FEW_CLASSES]; COPIES];
             for (turn, sample) in samples.iter_mut().enumerate() {
                 sample.place = labels[sample.row as usize];
@@ -116,6 +131,11 @@ impl<'a> Stats<'a> {
         (self.impurity, self.is_pure) = (0.0, true);
         self.centres.clear();
         self.totals.push(self.weight);
+        if let [sample] = samples {
+            // Half the nodes of a full tree.
+            self.centres.extend(&values[sample.row as usize * self.n_outputs..][..self.n_outputs]);
+            return self.totals.resize(1 + self.n_outputs, 0.0);
+        }
         for output in 0..self.n_outputs {
             let target = |sample: &Sample| values[sample.row as usize * self.n_outputs + output];
             let (first, mut sum) = (target(&samples[0]), 0.0);
@@ -145,6 +165,23 @@ impl<'a> Stats<'a> {
             }
             self.totals.push(total);
         }
+    }
+
+    /// Whether a bin is a count for each class of one output, and small enough for `f32` to hold.
+    #[inline(always)]
+    pub fn counts_rows(&self) -> bool {
+        let is_small = self.weight < f64::from(1 << f32::MANTISSA_DIGITS);
+        self.is_whole && is_small && self.n_outputs == 1 && self.criterion.classifies()
+    }
+
+    /// What `sample` adds to a bin of two places: one output, of a quantity or two classes.
+    #[inline(always)]
+    pub fn pair(&self, sample: &Sample) -> [f64; 2] {
+        if !self.criterion.classifies() {
+            return [sample.weight, sample.value];
+        }
+        let second = sample.weight * f64::from(sample.place);
+        [sample.weight - second, second]
     }
 
     /// Calls `add` with each place of a bin that `sample` adds to, and the amount.

@@ -112,7 +112,7 @@ pub(super) fn split(
                 count += sign * counts[moved];
                 count as usize
             };
-            let cut = search.best_of(n_ways, left_side, scratch)?;
+            let cut = search.best_of(0..n_ways, left_side, scratch)?;
             return Some(left_of(&sides_of(gray(cut.below) - 1), Cut { below: 0, ..cut }));
         }
         let axis = if sorts_exactly {

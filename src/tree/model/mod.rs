@@ -5,14 +5,15 @@
 //! output. A classifier keeps only its leaves' class weights, from which all else follows.
 
 mod flat;
+mod layout;
 mod table;
 mod walk;
 
 use std::ops::Range;
 
 pub use flat::Flat;
+pub use layout::Walker;
 pub use table::NodeTable;
-pub use walk::Walker;
 
 use super::Criterion;
 use crate::Result;
@@ -229,7 +230,7 @@ pub(super) struct Summary {
 }
 
 /// A tree that is being grown, with its nodes in any order.
-pub(super) struct Draft {
+pub(crate) struct Draft {
     nodes: Vec<DraftNode>,
     values: Vec<(u32, f64)>,
 }
@@ -239,7 +240,7 @@ struct DraftNode {
     feature: u32,
     first_child: u32,
     summary: Summary,
-    values: Range<usize>,
+    values: Range<u32>,
 }
 
 impl DraftNode {
@@ -260,7 +261,7 @@ impl Draft {
         Self { nodes: vec![DraftNode::blank()], values: Vec::new() }
     }
 
-    pub fn record(
+    pub(super) fn record(
         &mut self,
         node: usize,
         summary: Summary,
@@ -268,7 +269,8 @@ impl Draft {
     ) {
         let start = self.values.len();
         self.values.extend(values);
-        (self.nodes[node].summary, self.nodes[node].values) = (summary, start..self.values.len());
+        (self.nodes[node].summary, self.nodes[node].values) =
+            (summary, start as u32..self.values.len() as u32);
     }
 
     /// Gives `node` a test and blank children, and returns the place of the first.
@@ -282,7 +284,7 @@ impl Draft {
 
     /// Puts the whole of `subtree` in the place of `node`.
     pub fn graft(&mut self, node: usize, subtree: Self) {
-        let (nodes_before, values_before) = (self.nodes.len(), self.values.len());
+        let (nodes_before, values_before) = (self.nodes.len(), self.values.len() as u32);
         self.values.extend(subtree.values);
         self.nodes.extend(subtree.nodes.into_iter().map(|node| DraftNode {
             first_child: node.first_child + nodes_before as u32,
@@ -292,9 +294,9 @@ impl Draft {
         self.nodes.swap(node, nodes_before);
     }
 
-    /// The tree. Unless it `keeps_all`, only its leaves keep their values.
+    /// Takes out the tree, and leaves a new draft. Unless it `keeps_all`, only its leaves keep their values.
     pub fn finish(
-        mut self,
+        &mut self,
         n_features: usize,
         widths: Vec<usize>,
         criterion: Criterion,
@@ -302,17 +304,22 @@ impl Draft {
     ) -> Result<Tree> {
         let size = self.nodes.len().max(self.values.len());
         require(size < 1 << 31, "the size of a tree", "below 2^31", size)?;
-        let nodes = Vec::with_capacity(self.nodes.len());
-        let (slots, values, measures) = Default::default();
+        let kept = self.nodes.iter().filter(|node| keeps_all || matches!(node.test, Test::Leaf));
+        let (n, n_values) = (self.nodes.len(), kept.map(|node| node.values.len()).sum());
+        let (nodes, measures) =
+            (Vec::with_capacity(n), Vec::with_capacity(if keeps_all { n } else { 0 }));
+        let (slots, values) = (Vec::with_capacity(n_values), Vec::with_capacity(n_values));
         let mut tree = Tree { n_features, widths, criterion, nodes, slots, values, measures };
         let mut pending = vec![0];
         while let Some(place) = pending.pop() {
             let DraftNode { test, feature, first_child, summary, values } =
                 std::mem::replace(&mut self.nodes[place], DraftNode::blank());
             pending.extend((first_child as usize..first_child as usize + test.arity()).rev());
-            if keeps_all || test == Test::Leaf {
-                tree.slots.extend(self.values[values.clone()].iter().map(|entry| entry.0));
-                tree.values.extend(self.values[values].iter().map(|entry| entry.1));
+            if keeps_all || matches!(test, Test::Leaf) {
+                for &(slot, value) in &self.values[values.start as usize..values.end as usize] {
+                    tree.slots.push(slot);
+                    tree.values.push(value);
+                }
             }
             if keeps_all {
                 tree.measures.push([summary.weight, summary.impurity]);
@@ -325,6 +332,8 @@ impl Draft {
                 values_end: tree.values.len() as u32,
             });
         }
+        self.nodes.truncate(1);
+        self.values.clear();
         tree.link()?;
         Ok(tree)
     }

@@ -1,155 +1,52 @@
-//! Prediction, from a layout of one or more trees that is made for it.
+//! Prediction: rows walk down a [`Walker`]'s trees.
 //!
-//! A node is 16 bytes and its children are adjacent, so a step is `first + (value > threshold)`,
-//! with no branch. Each step still waits on two loads, so many walks go abreast: rows down one tree,
-//! or for a few rows, the trees for one row. Missing values and categories take a general walk.
+//! Each step waits on two loads, so walks go abreast: rows down one tree, or a few rows down many. All
+//! take as many steps as most need, and the few that have not ended are then gathered to go on. Missing
+//! values and categories take a general walk.
 
 use std::ops::Range;
 
-use super::{MOST_SLOTS, Test, Tree};
-use crate::data::{Row, typed};
-use crate::error::{require, same_size};
+use super::Walker;
+use super::layout::{Leaf, Step};
+use crate::data::typed;
+use crate::error::same_size;
 use crate::parallel::chunks;
-use crate::{Context, Data, Float, Matrix, Result, Rows};
+use crate::simd::vector::first_greatest;
+use crate::simd::{in_batches, set_bits, vectorized};
+use crate::{Context, Data, Float, Matrix, MatrixView, Result, Rows};
 
-/// Walks abreast. Eight hide the second-level cache; the trees of one row come from the third.
-const ROWS_ABREAST: usize = 8;
-const TREES_ABREAST: usize = 32;
+/// Trees are taken together until there are this many walks.
+const WALKS_ABREAST: usize = 256;
 
-/// A leaf is its own first child, and its threshold is a NaN, which no value exceeds. The NaN's spare
-/// bits say where the leaf's entries are.
-#[derive(Debug, Clone, Copy)]
-struct Step {
-    threshold: f64,
-    feature: u32,
-    first: u32,
+/// The walks that step together. Twelve beat eight and sixteen, which outgrow the registers.
+const GROUP: usize = 12;
+
+/// The steps between two looks at which walks have ended.
+const STRIDE: usize = 3;
+
+/// A row on its way down a tree.
+#[derive(Clone, Copy)]
+struct Walk {
+    /// Where the row's values start.
+    start: usize,
+    at: u32,
+    /// The walk's place among the results.
+    number: u32,
 }
 
-const NAN_BITS: u64 = 0x7ff8 << 48;
-const COUNT_BITS: u32 = MOST_SLOTS.ilog2() + 1;
-
-/// What the quick walk does not need to know of a node.
-#[derive(Debug, Clone)]
-struct Detail {
-    /// The node's number in its own tree.
-    node: u32,
-
-    /// Its place among the unusual tests; else `u32::MAX - c`, where missing values go to child c.
-    test: u32,
-}
-
-/// Trees laid out to predict: the mean over them of each slot's class share or quantity.
-#[derive(Debug)]
-pub struct Walker {
-    n_features: usize,
-    widths: Vec<usize>,
-    roots: Vec<u32>,
-    steps: Vec<Step>,
-    details: Vec<Detail>,
-    /// The tests that are no plain threshold, each with its children's shares.
-    unusual: Vec<(Test, Box<[f64]>)>,
-    has_categories: bool,
-    /// Slots and amounts. The first are a whole share for each slot, which all pure leaves use.
-    entries: Vec<(u32, f64)>,
+/// One thread's buffers.
+#[derive(Default)]
+struct Scratch {
+    walks: [Vec<Walk>; 2],
+    leaves: Vec<u32>,
+    /// A sparse row written out; between rows, zeros.
+    dense: Vec<f64>,
 }
 
 /// Whether a row counts for a tree.
 pub(crate) type Mask<'a> = &'a (dyn Fn(usize, usize) -> bool + Sync);
 
 impl Walker {
-    /// Fails unless there are trees, all of the same features and outputs.
-    pub fn new(trees: &[&Tree]) -> Result<Self> {
-        require(!trees.is_empty(), "the number of trees", "at least 1", 0)?;
-        let shape =
-            |tree: &Tree| (tree.n_features, tree.widths.clone(), tree.criterion.classifies());
-        require(
-            trees.iter().all(|tree| shape(tree) == shape(trees[0])),
-            "each tree",
-            "of the same features and classes",
-            "others",
-        )?;
-        let size: usize = trees.iter().map(|tree| tree.nodes.len().max(tree.values.len())).sum();
-        require(size < 1 << 31, "the size of a forest", "below 2^31", size)?;
-
-        let (widths, total) =
-            (trees[0].widths.clone(), trees.iter().map(|tree| tree.nodes.len()).sum());
-        let mut walker = Self {
-            n_features: trees[0].n_features,
-            entries: (0..widths.iter().sum::<usize>() as u32).map(|slot| (slot, 1.0)).collect(),
-            widths,
-            roots: Vec::new(),
-            steps: Vec::with_capacity(total),
-            details: Vec::with_capacity(total),
-            unusual: Vec::new(),
-            has_categories: false,
-        };
-        trees.iter().for_each(|tree| walker.lay_out(tree));
-        Ok(walker)
-    }
-
-    /// Siblings are placed together, in the preorder of their parents.
-    fn lay_out(&mut self, tree: &Tree) {
-        let (root, weights, n) = (self.steps.len(), tree.weights(), tree.nodes.len());
-        self.roots.push(root as u32);
-        self.steps.resize(root + n, Step { threshold: 0.0, feature: 0, first: 0 });
-        self.details.resize(root + n, Detail { node: 0, test: 0 });
-        let (mut places, mut next) = (vec![root as u32; n], root as u32 + 1);
-        for (index, node) in tree.nodes.iter().enumerate() {
-            let (place, mut step, mut test) = (
-                places[index],
-                Step { threshold: 0.0, feature: node.feature, first: next },
-                u32::MAX,
-            );
-            for child in tree.children(index) {
-                (places[child], next) = (next, next + 1);
-            }
-            match (&node.test, node.test.route(f64::NAN)) {
-                (Test::Leaf, _) => {
-                    let divisor = if tree.criterion.classifies() { weights[index] } else { 1.0 };
-                    let entries = self.add_entries(
-                        tree.own_values(index).map(|(slot, value)| (slot, value / divisor)),
-                    );
-                    step = Step {
-                        threshold: f64::from_bits(NAN_BITS | entries),
-                        feature: 0,
-                        first: place,
-                    };
-                }
-                (Test::Threshold { threshold, .. }, Some(side)) => {
-                    (step.threshold, test) = (*threshold, u32::MAX - side as u32)
-                }
-                (other, _) => {
-                    match other {
-                        Test::Threshold { threshold, .. } => step.threshold = *threshold,
-                        _ => self.has_categories = true,
-                    }
-                    test = self.unusual.len() as u32;
-                    self.unusual.push((
-                        other.clone(),
-                        tree.children(index).map(|child| weights[child] / weights[index]).collect(),
-                    ));
-                }
-            }
-            (self.steps[place as usize], self.details[place as usize]) =
-                (step, Detail { node: index as u32, test });
-        }
-    }
-
-    /// Returns where they start and how many they are, in one number.
-    fn add_entries(&mut self, entries: impl Iterator<Item = (u32, f64)> + Clone) -> u64 {
-        let (start, count) = (self.entries.len() as u64, entries.clone().count() as u64);
-        if let (1, Some((slot, 1.0))) = (count, entries.clone().next()) {
-            return u64::from(slot) << COUNT_BITS | 1;
-        }
-        self.entries.extend(entries);
-        start << COUNT_BITS | count
-    }
-
-    /// The number of trees.
-    pub fn n_trees(&self) -> usize {
-        self.roots.len()
-    }
-
     /// For each row, every output's class shares in turn, or its quantities.
     pub fn predict(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
         self.predict_where(x, None, ctx)
@@ -184,7 +81,7 @@ impl Walker {
         self.widths.iter().map(move |&width| {
             let own;
             (own, sums) = sums.split_at(width);
-            (1..width).fold(0, |best, class| if own[class] > own[best] { class } else { best })
+            first_greatest(own)
         })
     }
 
@@ -193,17 +90,9 @@ impl Walker {
     pub fn leaves(&self, x: Data, ctx: Context) -> Result<Matrix<i64>> {
         self.map_blocks(x, self.n_trees(), ctx, |rows, out: &mut [i64], scratch| {
             self.visit(x, rows, false, scratch, |row, tree, leaf, _| {
-                out[row * self.n_trees() + tree] = self.details[leaf].node.into()
+                out[row * self.n_trees() + tree] = self.details[leaf.place as usize].node.into()
             })
         })
-    }
-
-    pub(crate) fn n_features(&self) -> usize {
-        self.n_features
-    }
-
-    pub(crate) fn width(&self) -> usize {
-        self.widths.iter().sum()
     }
 
     fn map_sums<T: bytemuck::Zeroable + Send>(
@@ -219,7 +108,7 @@ impl Walker {
             let (first, mut sums) = (rows.start, vec![0.0; rows.len() * width]);
             self.visit(x, rows, true, scratch, |row, tree, leaf, share| {
                 if mask.is_none_or(|counts| counts(tree, first + row)) {
-                    self.add_leaf(leaf, share, &mut sums[row * width..]);
+                    self.add_leaf(tree, leaf, share, &mut sums[row * width..]);
                 }
             })?;
             sums.chunks_exact(width)
@@ -235,13 +124,13 @@ impl Walker {
         x: Data,
         n_cols: usize,
         ctx: Context,
-        each: impl Fn(Range<usize>, &mut [T], &mut Vec<f64>) -> Result<()> + Sync,
+        each: impl Fn(Range<usize>, &mut [T], &mut Scratch) -> Result<()> + Sync,
     ) -> Result<Matrix<T>> {
         x.check_size()?;
         same_size("the number of features of X", x.n_cols(), self.n_features)?;
         let (n, mut results) = (x.n_rows(), Matrix::for_results(x.n_rows(), n_cols)?);
         if n == 1 {
-            return each(0..1, results.values_mut(), &mut Vec::new()).map(|()| results);
+            return each(0..1, results.values_mut(), &mut Scratch::default()).map(|()| results);
         }
         let ctx = ctx.for_work(n * (100 * self.n_trees() + x.row_cost()));
         // As many rows as leave room in the second-level cache for a tree to be used again.
@@ -250,21 +139,10 @@ impl Walker {
             .min(n.div_ceil(ctx.threads()));
         ctx.for_each_with(
             chunks(n, size).zip(results.chunks_mut(size)),
-            Vec::new,
+            Scratch::default,
             |scratch, (rows, out)| each(rows, out, scratch),
         )?;
         Ok(results)
-    }
-
-    /// Adds `share` of a leaf's entries to `sums`.
-    #[inline(always)]
-    pub(crate) fn add_leaf(&self, leaf: usize, share: f64, sums: &mut [f64]) {
-        let bits = self.steps[leaf].threshold.to_bits() ^ NAN_BITS;
-        let (start, count) =
-            ((bits >> COUNT_BITS) as usize, bits as usize & ((1 << COUNT_BITS) - 1));
-        for &(slot, amount) in &self.entries[start..start + count] {
-            sums[slot as usize] += share * amount;
-        }
     }
 
     /// Calls `reach` with each row's place in `rows`, a tree, a leaf and the row's share in it. For
@@ -275,106 +153,122 @@ impl Walker {
         x: Data,
         rows: Range<usize>,
         shares: bool,
-        dense: &mut Vec<f64>,
-        mut reach: impl FnMut(usize, usize, usize, f64),
+        scratch: &mut Scratch,
+        mut reach: impl FnMut(usize, usize, Leaf, f64),
     ) -> Result<()> {
         let is_plain = x.all_finite(rows.clone());
         if !is_plain {
             x.check_rows_allowing_nan(rows.clone())?;
         }
-        let is_quick = is_plain && !self.has_categories;
+        let (is_quick, d) = (is_plain && !self.has_categories, self.n_features);
         typed!(x, typed => match typed {
-            Rows::Dense(matrix) if is_quick && rows.len() >= 2 * ROWS_ABREAST => {
-                let (d, values) = (self.n_features, &matrix.values()[rows.start * self.n_features..rows.end * self.n_features]);
-                for (tree, &root) in self.roots.iter().enumerate() {
-                    for group in chunks(rows.len(), ROWS_ABREAST) {
-                        let starts: [usize; ROWS_ABREAST] = std::array::from_fn(|lane| (group.start + lane).min(group.end - 1) * d);
-                        let leaves = self.walk_abreast([root; ROWS_ABREAST], values, starts);
-                        group.zip(leaves).for_each(|(row, leaf)| reach(row, tree, leaf as usize, 1.0));
-                    }
-                }
+            Rows::Dense(_) if is_quick && rows.len() * self.n_trees() > 2 => {
+                self.walk_all(MatrixView::leading(typed.values(rows.clone()), rows.len(), d), scratch, reach);
             }
-            Rows::Dense(matrix) if !is_quick => {
+            Rows::Dense(matrix) => {
                 for tree in 0..self.n_trees() {
                     for (place, row) in rows.clone().enumerate() {
                         self.walk(tree, shares, |feature| matrix.row(row)[feature].f64(), |leaf, share| reach(place, tree, leaf, share));
                     }
                 }
             }
-            _ => for (place, row) in rows.enumerate() {
-                match typed.row(row) {
-                    Row::Dense(values) => self.walk_trees(values, |tree, leaf| reach(place, tree, leaf, 1.0)),
-                    sparse => {
-                        dense.resize(self.n_features, 0.0);
-                        sparse.for_each(|column, value| dense[column] = value);
-                        if is_quick {
-                            self.walk_trees(dense, |tree, leaf| reach(place, tree, leaf, 1.0));
-                        } else {
-                            (0..self.n_trees()).for_each(|tree| self.walk(tree, shares, |feature| dense[feature], |leaf, share| reach(place, tree, leaf, share)));
-                        }
-                        sparse.for_each(|column, _| dense[column] = 0.0);
+            Rows::Sparse(_) => {
+                let mut dense = std::mem::take(&mut scratch.dense);
+                dense.resize(d, 0.0);
+                for (place, row) in rows.map(|row| typed.row(row)).enumerate() {
+                    row.for_each(|column, value| dense[column] = value);
+                    if is_quick && self.n_trees() > 2 {
+                        self.walk_all(MatrixView::leading(&dense, 1, d), scratch, |_, tree, leaf, share| reach(place, tree, leaf, share));
+                    } else {
+                        (0..self.n_trees()).for_each(|tree| self.walk(tree, shares, |feature| dense[feature], |leaf, share| reach(place, tree, leaf, share)));
                     }
+                    row.for_each(|column, _| dense[column] = 0.0);
                 }
-            },
+                scratch.dense = dense;
+            }
         });
         Ok(())
     }
 
-    /// One row down every tree.
+    /// Every row of `x` down every tree, none of which has categories.
     #[inline(always)]
-    fn walk_trees<T: Float>(&self, row: &[T], mut reach: impl FnMut(usize, usize)) {
-        let (groups, rest) = self.roots.as_chunks::<TREES_ABREAST>();
-        let mut tree = 0..;
-        for &roots in groups {
-            self.walk_abreast(roots, row, [0; TREES_ABREAST])
-                .into_iter()
-                .zip(&mut tree)
-                .for_each(|(leaf, tree)| reach(tree, leaf as usize));
-        }
-        for roots in rest.chunks(4) {
-            let leaves = self.walk_abreast(
-                std::array::from_fn(|lane| roots[lane.min(roots.len() - 1)]),
-                row,
-                [0; 4],
-            );
-            leaves
-                .into_iter()
-                .take(roots.len())
-                .zip(&mut tree)
-                .for_each(|(leaf, tree)| reach(tree, leaf as usize));
+    fn walk_all<T: Float>(
+        &self,
+        x: MatrixView<T>,
+        scratch: &mut Scratch,
+        mut reach: impl FnMut(usize, usize, Leaf, f64),
+    ) {
+        let n = x.n_rows();
+        for trees in chunks(self.n_trees(), WALKS_ABREAST.div_ceil(n)) {
+            let leaves = self.walk_abreast(x, trees.clone(), scratch);
+            for (tree, leaves) in trees.zip(leaves.chunks_exact(n)) {
+                in_batches(
+                    n,
+                    |row| (row, self.leaf(leaves[row])),
+                    #[inline(always)]
+                    |(row, leaf)| reach(row, tree, leaf, 1.0),
+                );
+            }
         }
     }
 
-    /// Walks from each of the roots `at` with the row that `starts` there in `values`.
-    #[inline(always)]
-    fn walk_abreast<T: Float, const N: usize>(
+    /// For each of some `trees`, the leaf of each row.
+    fn walk_abreast<'s, T: Float>(
         &self,
-        mut at: [u32; N],
-        values: &[T],
-        starts: [usize; N],
-    ) -> [u32; N] {
-        assert!(
-            !self.has_categories
-                && starts.iter().all(|start| start + self.n_features <= values.len())
-        );
-        loop {
-            let mut moved = 0;
-            for (at, start) in at.iter_mut().zip(starts) {
-                #[allow(unsafe_code)]
-                // SAFETY: `at` is a root or was stepped to. `lay_out` gives an inner step, with no
-                // categories, two children, and a leaf never steps on. A tree's features are below
-                // `n_features`, and the assertion leaves room for that many.
-                let (step, value) = unsafe {
-                    let step = self.steps.get_unchecked(*at as usize);
-                    (step, values.get_unchecked(start + step.feature as usize))
-                };
-                let next = step.first + u32::from(value.f64() > step.threshold);
-                moved |= next ^ *at;
-                *at = next;
+        x: MatrixView<T>,
+        trees: Range<usize>,
+        scratch: &'s mut Scratch,
+    ) -> &'s [u32] {
+        assert!(!self.has_categories && x.n_cols() == self.n_features);
+        let (Scratch { walks: [walks, unfinished], leaves, .. }, n) = (scratch, x.n_rows());
+        let (members, mut steps) =
+            (&self.members[trees.clone()], self.members[trees.start].depth + 1);
+        walks.clear();
+        for (first, member) in (0..).step_by(n).zip(members) {
+            let walk = |row| Walk {
+                start: row * x.n_cols(),
+                at: member.root,
+                number: (first + row) as u32,
+            };
+            walks.extend((0..n).map(walk));
+        }
+        leaves.resize(walks.len(), 0);
+        let table = &self.steps[..];
+        while !walks.is_empty() {
+            self.advance(walks, x.values(), std::mem::replace(&mut steps, STRIDE));
+            unfinished.clear();
+            vectorized!(_simd => for walks in walks.chunks(64) {
+                let goes_on = |walk: &Walk| u64::from(table[walk.at as usize].first != walk.at);
+                let mask = walks.iter().rev().fold(0, |mask, walk| 2 * mask + goes_on(walk));
+                unfinished.extend(set_bits(mask).map(|place| walks[place]));
+                walks.iter().for_each(|walk| leaves[walk.number as usize] = walk.at);
+            });
+            std::mem::swap(walks, unfinished);
+        }
+        leaves
+    }
+
+    /// Takes each of `walks` some `steps` on.
+    fn advance<T: Float>(&self, walks: &mut [Walk], values: &[T], steps: usize) {
+        for group in walks.chunks_mut(GROUP) {
+            let walk = |lane: usize| group[lane.min(group.len() - 1)];
+            let rows: [&[T]; GROUP] =
+                std::array::from_fn(|lane| &values[walk(lane).start..][..self.n_features]);
+            let mut at: [u32; GROUP] = std::array::from_fn(|lane| walk(lane).at);
+            for _ in 0..steps {
+                for (at, row) in at.iter_mut().zip(&rows) {
+                    #[allow(unsafe_code)]
+                    // SAFETY: `at` is a root or was stepped to. `lay_out` gives an inner step, with no
+                    // categories, two children, and a leaf never steps on. A tree's features are below
+                    // `n_features`, which is the length of the row.
+                    let (step, value) = unsafe {
+                        let step = self.steps.get_unchecked(*at as usize);
+                        (step, row.get_unchecked(step.feature as usize))
+                    };
+                    *at = step.first + u32::from(value.f64() > step.threshold);
+                }
             }
-            if moved == 0 {
-                return at;
-            }
+            group.iter_mut().zip(at).for_each(|(walk, at)| walk.at = at);
         }
     }
 
@@ -386,27 +280,26 @@ impl Walker {
         tree: usize,
         shares: bool,
         mut value: impl FnMut(usize) -> f64,
-        mut reach: impl FnMut(usize, f64),
+        mut reach: impl FnMut(Leaf, f64),
     ) {
-        let (mut at, mut share, mut others) = (self.roots[tree] as usize, 1.0, Vec::new());
+        let member = &self.members[tree];
+        let (mut at, mut share, mut others) = (member.root as usize, 1.0, Vec::new());
         loop {
             let Step { threshold, feature, first } = self.steps[at];
             if threshold.is_nan() {
-                reach(at, share);
+                reach(self.leaf(at as u32), share);
                 let Some(other) = others.pop() else { return };
                 (at, share) = other;
                 continue;
             }
             let (value, test) = (value(feature as usize), self.details[at].test);
             at = first as usize
-                + match self.unusual.get(test as usize) {
+                + match member.unusual.get(test as usize) {
                     None if value.is_nan() => !test as usize,
                     None => usize::from(value > threshold),
                     Some((test, parts)) => test.route(value).unwrap_or_else(|| {
                         if !shares {
-                            return (1..parts.len()).fold(0, |best, child| {
-                                if parts[child] > parts[best] { child } else { best }
-                            });
+                            return first_greatest(parts);
                         }
                         others.extend(
                             parts

@@ -1,0 +1,271 @@
+//! The best cuts of eight features at once, one in each lane of a vector.
+//!
+//! A row's rank and its place in the node make one key. The keys are sorted by a network, and one
+//! sweep then tries every cut of every feature, with no branch on the data. It serves Gini's impurity
+//! and squared error of one output, on columns that are dense, numeric and complete.
+
+use std::hint::select_unpredictable;
+
+use fearless_simd::{f64x8, i64x8, u32x8};
+
+use super::cart::Trial;
+use super::ranks::Ranks;
+use super::scan::{Cut, Search};
+use super::stats::Stats;
+
+use crate::float::unit_scale;
+use crate::simd::sort::{BLOCK, Keys, LANES, sort_lanes};
+use crate::simd::{
+    Bytes, ExtractToken, Select, Simd, SimdBase, SimdCombine, SimdFloat, SimdMask, SimdWiden,
+    vectorized,
+};
+use crate::tree::Criterion;
+
+/// A row of the node.
+#[derive(Clone, Copy, Default)]
+#[repr(align(32))]
+struct Term {
+    /// Its weight, and its weighted value or the weight of all its class.
+    amounts: [f64; 2],
+    class: usize,
+}
+
+/// One thread's buffers.
+#[derive(Default)]
+pub(super) struct Panel {
+    keys: Vec<Keys>,
+    terms: Vec<Term>,
+    has_terms: bool,
+    /// The weight of each class on the left.
+    left: Vec<[f64; LANES]>,
+}
+
+/// Whether the nodes of plain data can be searched in this way.
+pub(super) fn serves(stats: &Stats) -> bool {
+    stats.n_outputs == 1 && matches!(stats.criterion, Criterion::Gini | Criterion::SquaredError)
+}
+
+/// Whether some `features` are done sooner together than one by one.
+pub(super) fn pays(ranks: &Ranks, search: Search, features: &[u32]) -> bool {
+    let (len, width) = (search.samples.len(), search.stats.totals.len());
+    let (mut top, mut alone) = (0, 0);
+    for column in features.iter().map(|&feature| &ranks.columns[feature as usize]) {
+        top |= column.last;
+        // Rough cycles: for the call, for each row, and for each distinct value among the rows. The
+        // times of forests on five data sets hardly moved when any one was halved or doubled.
+        alone += 200 + 4 * len + (20 + 3 * width) * len.min(column.n_values as usize);
+    }
+    top.leading_zeros() >= place_bits(len)
+        && alone > len * (20 + place_bits(len).pow(2) as usize / 2)
+}
+
+fn place_bits(len: usize) -> u32 {
+    len.next_power_of_two().ilog2()
+}
+
+/// The left side of a cut in each lane, in units in which the node weighs about 1.
+trait Side<S: Simd> {
+    /// Takes the row at each lane's place, and returns the weight of the lighter side and the gain.
+    fn add(&mut self, terms: &[Term], places: [usize; LANES]) -> (f64x8<S>, f64x8<S>);
+}
+
+/// Squared error; or Gini's impurity of two classes, which is twice that of one's indicator.
+struct Sums<S: Simd> {
+    whole: f64,
+    total: f64,
+    factor: f64,
+    weight: f64x8<S>,
+    sum: f64x8<S>,
+}
+
+/// Gini's impurity, from the sum on each side of the squared weights of the classes.
+struct Classes<'a, S: Simd> {
+    left: &'a mut [[f64; LANES]],
+    whole: f64,
+    unsplit: f64,
+    weight: f64x8<S>,
+    squares: [f64x8<S>; 2],
+}
+
+#[inline(always)]
+fn gather<S: Simd>(simd: S, terms: &[Term], places: [usize; LANES]) -> [f64x8<S>; 2] {
+    let mut values = [[0.0; LANES]; 2];
+    for (lane, &place) in places.iter().enumerate() {
+        [values[0][lane], values[1][lane]] = terms[place].amounts;
+    }
+    [f64x8::load_array(simd, values[0]), f64x8::load_array(simd, values[1])]
+}
+
+/// The weight on the right, which rounding must not take to zero.
+#[inline(always)]
+fn rest<S: Simd>(whole: f64, weight: f64x8<S>) -> f64x8<S> {
+    (-weight + whole).max(f64::EPSILON)
+}
+
+impl<S: Simd> Side<S> for Sums<S> {
+    #[inline(always)]
+    fn add(&mut self, terms: &[Term], places: [usize; LANES]) -> (f64x8<S>, f64x8<S>) {
+        let [weight, value] = gather(self.weight.token(), terms, places);
+        (self.weight, self.sum) = (self.weight + weight, self.sum + value);
+        let (lead, rest) =
+            (self.sum * self.whole - self.weight * self.total, rest(self.whole, self.weight));
+        (self.weight.min(rest), lead * lead / (self.weight * rest * self.factor))
+    }
+}
+
+impl<S: Simd> Side<S> for Classes<'_, S> {
+    #[inline(always)]
+    fn add(&mut self, terms: &[Term], places: [usize; LANES]) -> (f64x8<S>, f64x8<S>) {
+        let (simd, mut classes, mut before) = (self.weight.token(), [0; LANES], [0.0; LANES]);
+        let [weight, total] = gather(simd, terms, places);
+        // All loads come before the stores, whose addresses they would otherwise wait for.
+        for (lane, &place) in places.iter().enumerate() {
+            classes[lane] = terms[place].class & (self.left.len() - 1);
+            before[lane] = self.left[classes[lane]][lane];
+        }
+        let before = f64x8::load_array(simd, before);
+        let after = before + weight;
+        for (lane, &class) in classes.iter().enumerate() {
+            self.left[class][lane] = after[lane];
+        }
+        self.weight += weight;
+        self.squares[0] = weight.mul_add(before + after, self.squares[0]);
+        self.squares[1] = weight.mul_add(before + after - total - total, self.squares[1]);
+        let rest = rest(self.whole, self.weight);
+        // A side of tiny weight holds mostly the rounding of the subtractions that left it so.
+        let purity = self.squares[0].mul_add(rest, self.squares[1].min(rest * rest) * self.weight);
+        (self.weight.min(rest), purity / (self.weight * rest) - self.unsplit)
+    }
+}
+
+impl Panel {
+    /// Calls `note` with each of up to eight `features` that has no cut, and with the best of the others.
+    pub fn try_features(
+        &mut self,
+        ranks: &Ranks,
+        search: Search,
+        features: &[u32],
+        mut note: impl FnMut(u32, Trial),
+    ) {
+        let (len, bits) = (search.samples.len(), place_bits(search.samples.len()));
+        let (gains, ends) = self.best_cuts(ranks, search, features);
+        let rank = |place: usize, lane: usize| self.keys[place].0[lane % LANES] >> bits;
+        let (margin, mut best, mut bar) = (search.stats.margin(), LANES, f64::MIN);
+        for (lane, &feature) in features.iter().enumerate().take(LANES) {
+            if ends[lane] == 0 {
+                note(
+                    feature,
+                    if rank(0, lane) < rank(len - 1, lane) {
+                        Trial::Barred
+                    } else {
+                        Trial::Constant
+                    },
+                );
+            } else {
+                (best, bar) = select_unpredictable(
+                    gains[lane] > bar,
+                    (lane, gains[lane] + margin),
+                    (best, bar),
+                );
+            }
+        }
+        if best < LANES {
+            let (gain, end) = (gains[best], ends[best] as usize);
+            let (below, above) = (rank(end - 1, best), rank(end, best));
+            let cut = Cut { gain, below, above, missing_left: None, middle: 0.0 };
+            note(features[best], Trial::of(features[best] as usize, Some(cut)));
+        }
+    }
+
+    /// Takes note that the node is another, whose terms have yet to be listed.
+    pub fn forget(&mut self) {
+        self.has_terms = false;
+    }
+
+    fn list_terms(&mut self, Search { stats, samples, .. }: Search, scale: f64) {
+        self.terms.resize(self.terms.len().max(samples.len().next_power_of_two()), Term::default());
+        for (term, sample) in self.terms.iter_mut().zip(samples) {
+            let class = sample.place as usize;
+            let other =
+                if stats.classes.len() > 2 { stats.totals[class] } else { stats.pair(sample)[1] };
+            *term = Term { amounts: [scale * sample.weight, scale * other], class };
+        }
+    }
+
+    /// For each lane: the greatest gain, and the number of rows on the left, which is 0 for no cut.
+    fn best_cuts(
+        &mut self,
+        ranks: &Ranks,
+        search: Search,
+        features: &[u32],
+    ) -> ([f64; LANES], [i64; LANES]) {
+        let Search { stats, samples, .. } = search;
+        let (len, bits, scale) =
+            (samples.len(), place_bits(samples.len()), unit_scale(stats.weight));
+        if !std::mem::replace(&mut self.has_terms, true) {
+            self.list_terms(search, scale);
+        }
+        self.keys.resize(self.keys.len().max(len + BLOCK), Keys::LAST);
+        self.keys[len..len + BLOCK].fill(Keys::LAST);
+        let keys = &mut self.keys[..len];
+        vectorized!(simd => ranks.for_each_abreast(simd, features, samples, #[inline(always)] |place, ranks| {
+            (ranks << bits | place as u32).store_array(&mut keys[place].0);
+        }));
+        sort_lanes(&mut self.keys[..len.next_multiple_of(BLOCK)]);
+
+        let (keys, terms, whole) =
+            (&self.keys[..len], &self.terms[..1 << bits], scale * stats.weight);
+        if stats.classes.len() <= 2 {
+            let factor = if stats.criterion.classifies() { 0.5 * whole } else { whole };
+            return vectorized!(simd => {
+                let (total, zero) = (scale * stats.totals[1], f64x8::splat(simd, 0.0));
+                sweep(simd, search, keys, terms, scale, Sums { whole, total, factor, weight: zero, sum: zero })
+            });
+        }
+        self.left.clear();
+        self.left.resize(stats.classes.len().next_power_of_two(), [0.0; LANES]);
+        let all: f64 = stats.totals.iter().map(|total| (scale * total).powi(2)).sum();
+        vectorized!(simd => {
+            let (left, zero) = (&mut self.left[..], f64x8::splat(simd, 0.0));
+            assert!(!left.is_empty());
+            let side = Classes { left, whole, unsplit: all / whole, weight: zero, squares: [zero, zero + all] };
+            sweep(simd, search, keys, terms, scale, side)
+        })
+    }
+}
+
+/// Of cuts whose gains are equal but for rounding, the lowest wins.
+#[inline(always)]
+fn sweep<S: Simd>(
+    simd: S,
+    Search { stats, limits, .. }: Search,
+    keys: &[Keys],
+    terms: &[Term],
+    scale: f64,
+    mut side: impl Side<S>,
+) -> ([f64; LANES], [i64; LANES]) {
+    // The terms are a power of two in number, so a place that is masked needs no check.
+    let (bits, margin) = (terms.len().ilog2(), scale * stats.margin());
+    let (mut bar, mut ends) = (f64x8::splat(simd, f64::MIN), i64x8::splat(simd, 0));
+    for (count, pair) in (1..).zip(keys[..=keys.len() - limits.count].windows(2)) {
+        let mut places = [0; LANES];
+        for (place, key) in places.iter_mut().zip(&pair[0].0) {
+            *place = *key as usize & (terms.len() - 1);
+        }
+        let (lighter, gain) = side.add(terms, places);
+        let change =
+            u32x8::load_array_ref(simd, &pair[0].0) ^ u32x8::load_array_ref(simd, &pair[1].0);
+        let (low, high) = (change >> bits).simd_eq(0).to_vector().widen();
+        // All ones are a NaN, which beats nothing.
+        let gain: f64x8<S> = (gain.bitcast::<i64x8<S>>() | low.combine(high)).bitcast();
+        let mut is_better = gain.simd_gt(bar);
+        if limits.weight > 0.0 {
+            is_better &= lighter.simd_ge(scale * limits.weight);
+        }
+        if count >= limits.count {
+            bar = is_better.select(gain + margin, bar);
+            ends = is_better.select(i64x8::splat(simd, count as i64), ends);
+        }
+    }
+    (((bar - margin).max(0.0) / scale).to_array(), ends.to_array())
+}

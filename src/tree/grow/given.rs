@@ -1,0 +1,218 @@
+//! The best of eight cuts that need no search, one in each lane of a vector: the only cut of a column
+//! of two values, or one that is drawn at random.
+//!
+//! One pass over the rows sums the left sides of them all. It serves any criterion that has bins, on
+//! columns that are dense, numeric and complete.
+
+use fearless_simd::{f32x8, f64x8, i64x8, u32x8};
+
+use super::cart::{Trial, draw_threshold};
+use super::ranks::Ranks;
+use super::scan::{Cut, Search};
+use super::stats::COPIES;
+use super::{Choice, Probe, Rule, Sample};
+use crate::data::typed;
+use crate::rng::Rng;
+use crate::simd::sort::LANES;
+use crate::simd::{
+    Bytes, ExtractToken, Simd, SimdBase, SimdCombine, SimdMask, SimdWiden, set_bits, vectorized,
+};
+use crate::{Float, Rows};
+
+/// With fewer rows, clearing and adding up tallies costs more than they save.
+const TALLY_FROM: usize = 24;
+
+/// The left sides of the cuts.
+struct Sides<'a, S: Simd> {
+    search: Search<'a>,
+    counts: i64x8<S>,
+    /// A bin of two places stays in registers.
+    is_pair: bool,
+    pair: [f64x8<S>; 2],
+    bins: &'a mut [[f64; LANES]],
+}
+
+impl<'a, S: Simd> Sides<'a, S> {
+    #[inline(always)]
+    fn new(simd: S, search: Search<'a>, bins: &'a mut Vec<[f64; LANES]>) -> Self {
+        bins.clear();
+        bins.resize(search.stats.totals.len(), [0.0; LANES]);
+        let is_pair = search.stats.n_outputs == 1 && search.stats.classes.len() <= 2;
+        let (counts, pair) = (i64x8::splat(simd, 0), [f64x8::splat(simd, 0.0); 2]);
+        Self { search, counts, is_pair, pair, bins }
+    }
+
+    /// Adds a row to the sides whose lanes of `is_left` are all ones.
+    #[inline(always)]
+    fn add(&mut self, sample: &Sample, is_left: i64x8<S>) {
+        let simd = is_left.token();
+        let kept = |amount: f64| -> f64x8<S> { (is_left & amount.to_bits() as i64).bitcast() };
+        self.counts -= is_left;
+        if !self.is_pair {
+            return self.search.stats.spread(
+                sample,
+                #[inline(always)]
+                |place, amount| {
+                    let bin = &mut self.bins[place];
+                    (f64x8::load_array_ref(simd, bin) + kept(amount)).store_array(bin);
+                },
+            );
+        }
+        let [first, second] = self.search.stats.pair(sample);
+        self.pair = [self.pair[0] + kept(first), self.pair[1] + kept(second)];
+    }
+
+    /// Completes the bins, and returns the number of rows in each.
+    #[inline(always)]
+    fn finish(self) -> [i64; LANES] {
+        if self.is_pair {
+            self.bins[..2].copy_from_slice(&[self.pair[0].to_array(), self.pair[1].to_array()]);
+        }
+        self.counts.to_array()
+    }
+}
+
+/// Calls `note` with each of `features` whose cut has an empty side, and with the best of the others.
+fn judge(
+    search: Search,
+    features: &[u32],
+    counts: [i64; LANES],
+    probe: &mut Probe,
+    rule: impl Fn(usize, Cut) -> Rule,
+    mut note: impl FnMut(u32, Trial),
+) {
+    let mut parting = 0u32;
+    for (lane, (&feature, &count)) in features.iter().zip(&counts).enumerate() {
+        if count == 0 || count as usize == search.samples.len() {
+            note(feature, Trial::Constant);
+        } else {
+            parting |= 1 << lane;
+        }
+    }
+    if parting == 0 {
+        return;
+    }
+    let left_side = |lane: u32, bin: &mut [f64]| {
+        let lane = lane as usize % LANES;
+        bin.iter_mut().zip(&probe.sides).for_each(|(sum, lanes)| *sum = lanes[lane]);
+        counts[lane] as usize
+    };
+    let lanes = set_bits(parting.into()).map(|lane| lane as u32);
+    let Some(cut) = search.best_of(lanes, left_side, &mut probe.scratch) else {
+        return note(features[parting.trailing_zeros() as usize], Trial::Barred);
+    };
+    let (lane, gain) = (cut.below as usize, cut.gain);
+    let choice = Choice { feature: features[lane] as usize, gain, rule: rule(lane, cut) };
+    note(features[lane], Trial::Split(choice));
+}
+
+/// Tries up to eight `features` that have two values at most.
+pub(super) fn try_two_valued(
+    ranks: &Ranks,
+    search: Search,
+    features: &[u32],
+    probe: &mut Probe,
+    note: impl FnMut(u32, Trial),
+) {
+    let counts = vectorized!(simd => {
+        if search.stats.counts_rows() && search.samples.len() >= TALLY_FROM {
+            return tally(simd, ranks, search, features, probe);
+        }
+        let mut sides = Sides::new(simd, search, &mut probe.sides);
+        ranks.for_each_abreast(simd, features, search.samples, #[inline(always)] |place, ranks| {
+            let (low, high) = ranks.simd_eq(0).to_vector().widen();
+            sides.add(&search.samples[place], low.combine(high));
+        });
+        sides.finish()
+    });
+    let rule = |_, cut| Rule::Cut { cut: Cut { below: 0, above: 1, ..cut }, threshold: None };
+    judge(search, features, counts, probe, rule, note);
+}
+
+/// The left sides of two-valued features, where the weights are whole numbers that `f32` adds exactly.
+#[inline(always)]
+fn tally<S: Simd>(
+    simd: S,
+    ranks: &Ranks,
+    search: Search,
+    features: &[u32],
+    probe: &mut Probe,
+) -> [i64; LANES] {
+    let (Search { stats, samples, .. }, mut n_right) = (search, u32x8::splat(simd, 0));
+    probe.tallies.clear();
+    probe.tallies.resize(stats.totals.len(), [[0.0; LANES]; COPIES]);
+    let tallies = &mut probe.tallies[..];
+    ranks.for_each_abreast(
+        simd,
+        features,
+        samples,
+        #[inline(always)]
+        |place, ranks| {
+            let sample = &samples[place];
+            let weight: f32x8<S> = ((ranks - 1) & (sample.weight as f32).to_bits()).bitcast();
+            let tally = &mut tallies[sample.place as usize][place % COPIES];
+            (f32x8::load_array_ref(simd, tally) + weight).store_array(tally);
+            n_right += ranks;
+        },
+    );
+    probe.sides.clear();
+    for copies in &*tallies {
+        let mut sum = f32x8::splat(simd, 0.0);
+        copies.iter().for_each(|copy| sum += f32x8::load_array_ref(simd, copy));
+        probe.sides.push(sum.to_array().map(f64::from));
+    }
+    n_right.to_array().map(|n_right| samples.len() as i64 - i64::from(n_right))
+}
+
+/// Tries a random threshold of each of up to eight `features`. It reads X itself, and needs no ranks.
+pub(super) fn try_random(
+    ranks: &Ranks,
+    search: Search,
+    features: &[u32],
+    rng: impl Fn(u32) -> Rng,
+    probe: &mut Probe,
+    note: impl FnMut(u32, Trial),
+) {
+    let (mut thresholds, mut columns) = ([f64::INFINITY; LANES], [0; LANES]);
+    for (lane, column) in columns.iter_mut().enumerate() {
+        *column = features[lane.min(features.len() - 1)] as usize;
+    }
+    let counts = typed!(ranks.x, x => vectorized!(simd => {
+        let (mut least, mut greatest) = (f64x8::splat(simd, f64::MAX), f64x8::splat(simd, f64::MIN));
+        for_each_row(simd, x, columns, search.samples, #[inline(always)] |_, values| {
+            (least, greatest) = (least.min(values), greatest.max(values));
+        });
+        for (lane, &feature) in features.iter().enumerate().filter(|&(lane, _)| least[lane] < greatest[lane]) {
+            thresholds[lane] = draw_threshold(least[lane], greatest[lane], &mut rng(feature));
+        }
+        let (mut sides, bars) = (Sides::new(simd, search, &mut probe.sides), f64x8::load_array(simd, thresholds));
+        for_each_row(simd, x, columns, search.samples, #[inline(always)] |sample, values| {
+            sides.add(sample, values.simd_le(bars).to_vector());
+        });
+        sides.finish()
+    }));
+    judge(search, features, counts, probe, |lane, _| Rule::Threshold(thresholds[lane]), note);
+}
+
+#[inline(always)]
+fn for_each_row<S: Simd, T: Float>(
+    simd: S,
+    x: Rows<T>,
+    columns: [usize; LANES],
+    samples: &[Sample],
+    mut each: impl FnMut(&Sample, f64x8<S>),
+) {
+    let Rows::Dense(x) = x else { unreachable!("plain data is dense") };
+    assert!(columns.iter().all(|&column| column < x.n_cols()));
+    for sample in samples {
+        let row = x.row(sample.row as usize);
+        each(
+            sample,
+            f64x8::from_fn(
+                simd,
+                #[inline(always)]
+                |lane| row[columns[lane]].f64(),
+            ),
+        );
+    }
+}
