@@ -32,7 +32,7 @@ def check(package: Path, requirements: list[str], examples_only: bool, folder: P
     venv.create(folder / "venv", with_pip=True)
     python = folder / "venv" / ("Scripts" if os.name == "nt" else "bin") / "python"
     work = folder / "work"
-    for name in "tests", "docs", "examples":
+    for name in "tests", "docs", "examples", "benches":
         shutil.copytree(ROOT / name, work / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in "README.md", "pyproject.toml":
         shutil.copy(ROOT / name, work)

@@ -49,6 +49,7 @@ pub enum Error {
 }
 
 /// Fails with [`Error::Parameter`] unless `valid`.
+#[inline]
 pub(crate) fn require(
     valid: bool,
     name: &'static str,

@@ -2,7 +2,7 @@
 //!
 //! Sparse rows under the Euclidean and cosine metrics are the exception, since differences would
 //! fill in their zeros. They use |a|² + |b|² - 2 a·b, and take differences only for the pairs
-//! where that cancels.
+//! where that cancels. Very sparse rows do the like under the Manhattan metric.
 
 use crate::data::{Pick, Row};
 use crate::parallel::chunks;
@@ -11,7 +11,7 @@ use crate::simd::tile::{
     AbsoluteDifference, GreatestDifference, Inequality, SquaredDifference, table,
 };
 use crate::simd::{Aligned, vector, vectorized};
-use crate::{Data, Measure, Metric};
+use crate::{Csr, CsrView, Data, Measure, Metric, Rows};
 
 /// A squared distance below this share of |a|² + |b|² has lost four digits, and is done again.
 const CANCELLATION: f64 = 1e-4;
@@ -30,6 +30,8 @@ enum Method {
     /// The tiled kernel, on differences.
     Differences(Packed<f64>),
     Products(Packed<f64>),
+    /// For the Manhattan distance: the rows that have each column, and each row's length.
+    Overlaps(Csr<f64>, Vec<f64>),
     /// Pair by pair, over the entries that either row stores.
     Pairs {
         skips_zeros: bool,
@@ -58,6 +60,11 @@ impl<'a> Targets<'a> {
         let method = if by_products {
             rows.measure();
             Method::Products(Packed::new(&rows, is_thin(x)))
+        } else if let (Metric::Manhattan, Rows::Sparse(stored)) = (metric, rows.rows()) {
+            Method::Overlaps(
+                stored.transposed(),
+                (0..pick.len()).map(|i| taxicab(rows.row(i))).collect(),
+            )
         } else if skips_zeros || matches!(metric, Metric::Minkowski(_)) {
             Method::Pairs { skips_zeros }
         } else {
@@ -90,6 +97,7 @@ impl<'a> Targets<'a> {
         let (stride, is_sparse) = match &self.method {
             Method::Differences(packed) => (packed.stride(), false),
             Method::Products(packed) => (packed.stride(), true),
+            Method::Overlaps(..) => (self.rows.n_rows(), true),
             Method::Pairs { skips_zeros } => (self.rows.n_rows(), *skips_zeros),
         };
         let row_cost = if is_sparse { queries.row_cost() } else { queries.n_cols() };
@@ -129,6 +137,11 @@ impl<'a> Targets<'a> {
                 packed.products(left, out);
                 self.products_to_distances(left, out, stride);
             }
+            Method::Overlaps(index, lengths) => {
+                for (i, out) in out.chunks_exact_mut(stride).enumerate() {
+                    self.manhattan(left.row(i), index.view(), lengths, out);
+                }
+            }
             _ => {
                 let mut gaps = Vec::new();
                 for (i, out) in out.chunks_exact_mut(stride).enumerate() {
@@ -137,6 +150,25 @@ impl<'a> Targets<'a> {
                         *out = metric.reduce_gaps(gaps.iter().copied(), n_cols);
                     }
                 }
+            }
+        }
+    }
+
+    /// The sum of the two lengths, less what the columns that both rows have take from it.
+    fn manhattan(&self, row: Row<f64>, index: CsrView<f64>, lengths: &[f64], out: &mut [f64]) {
+        out.fill(0.0);
+        row.for_each(|column, value| {
+            let (others, values) = index.row(column);
+            for (&j, other) in others.iter().zip(values) {
+                out[j as usize] += value.abs() + other.abs() - (value - other).abs();
+            }
+        });
+        let (own, mut gaps) = (taxicab(row), Vec::new());
+        for (j, (out, length)) in out.iter_mut().zip(lengths).enumerate() {
+            *out = own + length - *out;
+            if *out < CANCELLATION * (own + length) || !out.is_finite() {
+                list_gaps(row, self.rows.row(j), None, &mut gaps);
+                *out = Metric::Manhattan.reduce_gaps(gaps.iter().copied(), 0);
             }
         }
     }
@@ -167,6 +199,10 @@ impl<'a> Targets<'a> {
             }
         }
     }
+}
+
+fn taxicab(row: Row<f64>) -> f64 {
+    row.values().iter().map(|value| value.abs()).sum()
 }
 
 /// Whether `x` stores so few values that its zeros are worth skipping.

@@ -154,12 +154,15 @@ impl Source<'_> {
         _: S,
         x: Rows<T>,
         batch: &Pick,
-        row: &mut [C],
+        staged: &mut [C],
         panels: &mut [C],
     ) {
         let (d, span) = (self.design.x.n_cols(), HEIGHT * lanes::<S, C>());
         for place in 0..batch.len() {
             let (i, root) = (batch.get(place), (self.factor)(batch.get(place)).sqrt());
+            // A row of one panel is written where it belongs.
+            let is_direct = staged.len() == span;
+            let row = if is_direct { &mut panels[place * span..][..span] } else { &mut *staged };
             match (x.row(i), self.design.origin) {
                 (Row::Dense(values), Some(origin)) => {
                     for ((out, value), origin) in row.iter_mut().zip(values).zip(origin) {
@@ -180,7 +183,7 @@ impl Source<'_> {
                 .iter_mut()
                 .zip(self.tail(i))
                 .for_each(|(out, value)| *out = C::of(value * root));
-            for (panel, values) in row.chunks_exact(span).enumerate() {
+            for (panel, values) in staged.chunks_exact(span).enumerate().filter(|_| !is_direct) {
                 panels[(panel * batch.len() + place) * span..][..span].copy_from_slice(values);
             }
         }

@@ -2,7 +2,8 @@
 
 use super::Neighbors;
 use crate::error::{finite_vector, require, same_size};
-use crate::{Error, Matrix, MatrixView, Result};
+use crate::parallel::{chunks, rows_per_task};
+use crate::{Context, Error, Matrix, MatrixView, Result};
 
 /// How much each neighbour counts.
 #[derive(Debug, Clone, Copy)]
@@ -22,17 +23,21 @@ impl Neighbors<'_> {
         labels: &[u32],
         n_classes: usize,
         weighting: Weighting,
+        ctx: Context,
     ) -> Result<Matrix<f64>> {
-        check_labels(labels, n_classes)?;
-        let mut shares = Matrix::for_results(self.indices.n_rows(), n_classes)?;
-        self.for_each_query(labels.len(), weighting, |query, rows, weights, total| {
-            let shares = shares.row_mut(query);
-            rows.iter()
-                .zip(weights)
-                .for_each(|(&row, weight)| shares[labels[row as usize] as usize] += weight);
-            shares.iter_mut().for_each(|share| *share /= total);
-        })?;
-        Ok(shares)
+        self.map_queries(
+            labels.len(),
+            n_classes,
+            weighting,
+            ctx,
+            |(), rows, weights, total, shares| {
+                for (&row, weight) in rows.iter().zip(weights) {
+                    shares[class_of(labels, row, n_classes)?] += weight;
+                }
+                shares.iter_mut().for_each(|share| *share /= total);
+                Ok(())
+            },
+        )
     }
 
     /// For each query, the class with most weight, and of equals the first.
@@ -41,77 +46,105 @@ impl Neighbors<'_> {
         labels: &[u32],
         n_classes: usize,
         weighting: Weighting,
+        ctx: Context,
     ) -> Result<Vec<u32>> {
-        check_labels(labels, n_classes)?;
-        let (mut winners, mut totals) = (Vec::new(), vec![0.0; n_classes]);
-        self.for_each_query(labels.len(), weighting, |_, rows, weights, _| {
-            let classes = rows.iter().map(|&row| labels[row as usize] as usize);
-            classes.clone().zip(weights).for_each(|(class, weight)| totals[class] += weight);
-            let winner = classes
-                .clone()
-                .max_by(|&a, &b| f64::total_cmp(&totals[a], &totals[b]).then(b.cmp(&a)));
-            winners.push(winner.unwrap_or(0) as u32);
-            classes.for_each(|class| totals[class] = 0.0);
-        })?;
-        Ok(winners)
+        let choose =
+            |totals: &mut Vec<f64>, rows: &[i64], weights: &[f64], _, winner: &mut [u32]| {
+                totals.resize(n_classes, 0.0);
+                for (&row, weight) in rows.iter().zip(weights) {
+                    totals[class_of(labels, row, n_classes)?] += weight;
+                }
+                let classes = rows.iter().map(|&row| labels[row as usize]);
+                let total = |class: u32| totals[class as usize];
+                winner[0] = classes
+                    .clone()
+                    .max_by(|&a, &b| total(a).total_cmp(&total(b)).then(b.cmp(&a)))
+                    .unwrap_or(0);
+                classes.for_each(|class| totals[class as usize] = 0.0);
+                Ok(())
+            };
+        self.map_queries(labels.len(), 1, weighting, ctx, choose).map(Matrix::into_values)
     }
 
     /// For each query, the weighted mean of its neighbours' rows of `targets`.
-    pub fn means(&self, targets: MatrixView<f64>, weighting: Weighting) -> Result<Matrix<f64>> {
-        let mut means = Matrix::for_results(self.indices.n_rows(), targets.n_cols())?;
-        self.for_each_query(targets.n_rows(), weighting, |query, rows, weights, total| {
-            let means = means.row_mut(query);
-            for (&row, weight) in rows.iter().zip(weights) {
-                means
-                    .iter_mut()
-                    .zip(targets.row(row as usize))
-                    .for_each(|(sum, target)| *sum += weight * target);
-            }
-            means.iter_mut().for_each(|mean| *mean /= total);
-        })?;
-        Ok(means)
+    pub fn means(
+        &self,
+        targets: MatrixView<f64>,
+        weighting: Weighting,
+        ctx: Context,
+    ) -> Result<Matrix<f64>> {
+        self.map_queries(
+            targets.n_rows(),
+            targets.n_cols(),
+            weighting,
+            ctx,
+            |(), rows, weights, total, means| {
+                for (&row, weight) in rows.iter().zip(weights) {
+                    means
+                        .iter_mut()
+                        .zip(targets.row(row as usize))
+                        .for_each(|(sum, target)| *sum += weight * target);
+                }
+                means.iter_mut().for_each(|mean| *mean /= total);
+                Ok(())
+            },
+        )
     }
 
-    /// Calls `each` with every query's number, its neighbours, their weights and the sum of those.
-    fn for_each_query(
+    /// A row of `width` results for each query, which `each` makes of its neighbours, their weights and
+    /// the sum of those.
+    fn map_queries<S: Default, T: bytemuck::Zeroable + Send>(
         &self,
         n_targets: usize,
+        width: usize,
         weighting: Weighting,
-        mut each: impl FnMut(usize, &[i64], &[f64], f64),
-    ) -> Result<()> {
+        ctx: Context,
+        each: impl Fn(&mut S, &[i64], &[f64], f64, &mut [T]) -> Result<()> + Sync,
+    ) -> Result<Matrix<T>> {
         let source = if let Weighting::Given(table) = weighting { table } else { self.distances };
-        same_size("the number of rows of weights", source.n_rows(), self.indices.n_rows())?;
-        same_size("the number of weights in a row", source.n_cols(), self.indices.n_cols())?;
+        let (n, k) = (self.indices.n_rows(), self.indices.n_cols());
+        same_size("the number of rows of weights", source.n_rows(), n)?;
+        same_size("the number of weights in a row", source.n_cols(), k)?;
         finite_vector("weights", source.values())?;
-        let mut weights = vec![1.0; source.n_cols()];
-        for (query, (rows, values)) in self.indices.rows().zip(source.rows()).enumerate() {
-            rows.iter().try_for_each(|&row| {
-                require((0..n_targets as i64).contains(&row), "a neighbour", "a row of y", row)
-            })?;
-            match weighting {
-                Weighting::Uniform => {}
-                Weighting::Given(_) => weights.copy_from_slice(values),
-                // Relative to the nearest, so that no weight overflows.
-                Weighting::InverseDistance => {
-                    weights
-                        .iter_mut()
-                        .zip(values)
-                        .for_each(|(w, &d)| *w = if d == values[0] { 1.0 } else { values[0] / d });
+        let (mut results, work) = (Matrix::for_results(n, width)?, 32 * k + width);
+        let tasks = chunks(n, rows_per_task(work)).zip(results.chunks_mut(rows_per_task(work)));
+        let scratch = || (S::default(), vec![1.0; k]);
+        ctx.for_work(n * work).for_each_with(
+            tasks,
+            scratch,
+            |(scratch, weights), (queries, out)| {
+                for (query, out) in queries.zip(out.chunks_exact_mut(width)) {
+                    let (rows, values) = (self.indices.row(query), source.row(query));
+                    if let Some(row) = rows.iter().find(|&&row| row as usize >= n_targets) {
+                        return require(false, "a neighbour", "a row of y", row);
+                    }
+                    match weighting {
+                        Weighting::Uniform => {}
+                        Weighting::Given(_) => weights.copy_from_slice(values),
+                        // Relative to the nearest, so that no weight overflows.
+                        Weighting::InverseDistance => {
+                            weights.iter_mut().zip(values).for_each(|(w, &d)| {
+                                *w = if d == values[0] { 1.0 } else { values[0] / d }
+                            });
+                        }
+                    }
+                    let total: f64 = weights.iter().sum();
+                    if total == 0.0 {
+                        return Err(Error::Input(format!(
+                            "All neighbors of some sample is getting zero weights: row {query}."
+                        )));
+                    }
+                    each(scratch, rows, weights, total, out)?;
                 }
-            }
-            let total: f64 = weights.iter().sum();
-            if total == 0.0 {
-                return Err(Error::Input(format!(
-                    "All neighbors of some sample is getting zero weights: row {query}."
-                )));
-            }
-            each(query, rows, &weights, total);
-        }
-        Ok(())
+                Ok(())
+            },
+        )?;
+        Ok(results)
     }
 }
 
-fn check_labels(labels: &[u32], n_classes: usize) -> Result<()> {
-    let last = labels.iter().fold(0, |last, &label| last.max(label));
-    require((last as usize) < n_classes, "a label", "below the number of classes", last)
+#[inline(always)]
+fn class_of(labels: &[u32], row: i64, n_classes: usize) -> Result<usize> {
+    let class = labels[row as usize] as usize;
+    require(class < n_classes, "a label", "below the number of classes", class).map(|()| class)
 }

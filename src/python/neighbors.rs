@@ -106,9 +106,10 @@ pub(super) fn neighbor_shares(
     ballots: Ballots,
     labels: Vector<u32>,
     n_classes: usize,
+    runner: Runner,
 ) -> PyResult<Matrix<f64>> {
     let ((neighbors, weighting), labels) = (ballots.borrow()?, values(&labels)?);
-    Ok(py.detach(|| neighbors.class_shares(labels, n_classes, weighting))?)
+    runner.run(py, |ctx| neighbors.class_shares(labels, n_classes, weighting, ctx))
 }
 
 #[pyfunction]
@@ -117,9 +118,10 @@ pub(super) fn neighbor_winners(
     ballots: Ballots,
     labels: Vector<u32>,
     n_classes: usize,
+    runner: Runner,
 ) -> PyResult<Array<u32>> {
     let ((neighbors, weighting), labels) = (ballots.borrow()?, values(&labels)?);
-    Ok(Array(py.detach(|| neighbors.winning_classes(labels, n_classes, weighting))?))
+    runner.run(py, |ctx| neighbors.winning_classes(labels, n_classes, weighting, ctx)).map(Array)
 }
 
 #[pyfunction]
@@ -127,7 +129,8 @@ pub(super) fn neighbor_means(
     py: Python,
     ballots: Ballots,
     targets: Table<f64>,
+    runner: Runner,
 ) -> PyResult<Matrix<f64>> {
     let ((neighbors, weighting), targets) = (ballots.borrow()?, matrix(&targets)?);
-    Ok(py.detach(|| neighbors.means(targets, weighting))?)
+    runner.run(py, |ctx| neighbors.means(targets, weighting, ctx))
 }

@@ -37,19 +37,59 @@ const SERIES: (&[f64], &[f64]) = (
 /// products stay clear of the slow denormal range.
 #[inline(always)]
 pub(crate) fn exp2<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T> {
+    exp2_each::<S, T, 1>(simd, [x])[0]
+}
+
+/// [`exp2`] of several vectors in step, since each multiply-add of a series waits on the last.
+#[inline(always)]
+fn exp2_each<S: Simd, T: Float, const N: usize>(
+    simd: S,
+    mut x: [Vector<S, T>; N],
+) -> [Vector<S, T>; N] {
     let (floor, mantissa_bits, bias, series) =
         if T::SINGLE { (-100.0, 23, 127.0, SERIES.0) } else { (-860.0, 52, 1023.0, SERIES.1) };
-    // In this order a NaN comes through, on x86 as on Arm.
-    let x = splat(simd, T::of(floor)).max(x);
     // Adding this rounds x to a whole n, and leaves the exponent field of 2^n in the low bits.
     let rounder = T::of(1.5 * (1u64 << mantissa_bits) as f64 + bias);
-    let biased = x + rounder;
-    let r = x - (biased - rounder);
-    let mut sum = splat(simd, T::of(series[0]));
-    for &coefficient in &series[1..] {
-        sum = sum.mul_add(r, T::of(coefficient));
+    let (mut biased, mut sums) = (x, [splat(simd, T::of(series[0])); N]);
+    for (x, biased) in x.iter_mut().zip(&mut biased) {
+        // In this order a NaN comes through, on x86 as on Arm.
+        *x = splat(simd, T::of(floor)).max(*x);
+        *biased = *x + rounder;
+        *x -= *biased - rounder;
     }
-    sum.mul_add(r, T::one()) * Vector::<S, T>::from_bits(biased.to_bits() << mantissa_bits)
+    for &coefficient in &series[1..] {
+        for (sum, &r) in sums.iter_mut().zip(&x) {
+            *sum = sum.mul_add(r, T::of(coefficient));
+        }
+    }
+    for (sum, (&r, biased)) in sums.iter_mut().zip(x.iter().zip(&biased)) {
+        *sum =
+            sum.mul_add(r, T::one()) * Vector::<S, T>::from_bits(biased.to_bits() << mantissa_bits);
+    }
+    sums
+}
+
+/// Replaces each of `values`, which are at most 0, with its [`exp2`].
+#[inline(always)]
+pub(crate) fn exp2_in_place<S: Simd, T: Float>(simd: S, values: &mut [T]) {
+    let side = lanes::<S, T>();
+    let mut groups = values.chunks_exact_mut(4 * side);
+    for group in &mut groups {
+        let mut x = [splat(simd, T::zero()); 4];
+        x.iter_mut().enumerate().for_each(
+            #[inline(always)]
+            |(v, x)| *x = load(simd, &group[v * side..]),
+        );
+        for (v, &power) in exp2_each::<S, T, 4>(simd, x).iter().enumerate() {
+            store(power, &mut group[v * side..]);
+        }
+    }
+    map_in_place(
+        simd,
+        groups.into_remainder(),
+        #[inline(always)]
+        |x| exp2::<S, T>(simd, x),
+    );
 }
 
 /// e^x for x <= 0, as [`exp2`].

@@ -46,35 +46,6 @@ pub(crate) fn squared_distance<S: Simd, T: Float>(simd: S, a: &[T], b: &[T]) -> 
     sum::<S, T, SquaredDifference>(simd, a, b)
 }
 
-/// The squared distances from `row` to each of `N` others, which share its loads.
-#[inline(always)]
-pub(crate) fn squared_distances<S: Simd, T: Float, const N: usize>(
-    simd: S,
-    row: &[T],
-    others: [&[T]; N],
-) -> [T; N] {
-    let (width, mut sums, mut totals) =
-        (lanes::<S, T>(), [splat(simd, T::zero()); N], [T::zero(); N]);
-    assert!(others.iter().all(|other| other.len() == row.len()));
-    for (v, values) in row.chunks_exact(width).enumerate() {
-        for (sum, other) in sums.iter_mut().zip(&others) {
-            *sum =
-                SquaredDifference::add(*sum, load(simd, values), load(simd, &other[v * width..]));
-        }
-    }
-    totals.iter_mut().zip(&sums).for_each(
-        #[inline(always)]
-        |(total, sum)| *total = sum.reduce_sum(),
-    );
-    for (j, &value) in row.iter().enumerate().skip(row.len() / width * width) {
-        totals
-            .iter_mut()
-            .zip(&others)
-            .for_each(|(total, other)| *total += (value - other[j]) * (value - other[j]));
-    }
-    totals
-}
-
 /// A bit for each of up to 64 `values` that is not zero.
 #[inline(always)]
 pub(crate) fn nonzeros<S: Simd, T: Float>(simd: S, values: &[T]) -> u64 {

@@ -16,7 +16,7 @@ use crate::data::{Pick, typed};
 use crate::pairwise::{self, Targets};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::block::{Block, Packed, Reading};
-use crate::simd::math::{exp2, map_in_place};
+use crate::simd::math::exp2_in_place;
 use crate::simd::tile::panel_width;
 use crate::simd::{
     Aligned, Simd, SimdBase, SimdFloat, lanes, load, splat, store, vector, vectorized,
@@ -247,11 +247,11 @@ impl<'a> Gram<'a> {
                         .zip(&*squares)
                         .for_each(|(power, square)| *power = -gamma * LOG2_E * square);
                     values[squares.len()..].fill(0.0);
-                    vectorized!(simd => map_in_place(simd, &mut values, #[inline(always)] |x| exp2::<_, f64>(simd, x)));
-                    places
-                        .iter()
-                        .zip(&values)
-                        .for_each(|(&j, &value)| strip[i * stride + j] = if self.single { f32::of(value).f64() } else { value });
+                    vectorized!(simd => exp2_in_place(simd, &mut values));
+                    places.iter().zip(&values).for_each(|(&j, &value)| {
+                        strip[i * stride + j] =
+                            if self.single { f32::of(value).f64() } else { value }
+                    });
                 });
             }
             each(part.start, MatrixView::leading(strip, pick.len(), stride));
@@ -373,8 +373,9 @@ fn gaussian<S: Simd, C: Float>(simd: S, table: &mut [C], row_norms: &[C], column
         let half_norm = row_norm * C::of(0.5);
         for (dots, norms) in dots.chunks_exact_mut(side).zip(column_norms.chunks_exact(side)) {
             let power = load(simd, dots) - (load(simd, norms) + half_norm);
-            store(exp2::<S, C>(simd, -power.abs()), dots);
+            store(-power.abs(), dots);
         }
+        exp2_in_place(simd, dots);
     }
 }
 

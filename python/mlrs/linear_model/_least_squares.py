@@ -204,7 +204,7 @@ class LinearRegression(_LeastSquares):
 
     @cached_property
     def singular_(self) -> Array:
-        """For more than a few features, they are found at first use: they take longer than the fit."""
+        """Past a few features, found at first use: they take longer than the fit."""
         if "_is_centred" not in self.__dict__:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute 'singular_'")
         return _core.least_squares_singular(self._scatter, self.__dict__["_is_centred"])

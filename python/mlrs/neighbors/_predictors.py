@@ -14,6 +14,7 @@ from mlrs import _rules as rules
 from mlrs._base import fitting
 from mlrs._distance import MetricChoice
 from mlrs._input import Array, Table
+from mlrs._runtime import runner
 from mlrs.neighbors._base import NeighborModel
 
 
@@ -96,7 +97,7 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
         """The class with most weight, and of equals the first. With no X, leaves each row out."""
         ballots = self._ballots(X)
         winners = [
-            classes.take(_core.neighbor_winners(ballots, codes, len(classes)))
+            classes.take(_core.neighbor_winners(ballots, codes, len(classes), runner(self.n_jobs)))
             for classes, codes in self._outputs()
         ]
         return np.column_stack(winners) if self.outputs_2d_ else winners[0]
@@ -105,7 +106,7 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
         """Each class's share of the weight; for several outputs, a list of such arrays."""
         ballots = self._ballots(X)
         shares = [
-            _core.neighbor_shares(ballots, codes, len(classes))
+            _core.neighbor_shares(ballots, codes, len(classes), runner(self.n_jobs))
             for classes, codes in self._outputs()
         ]
         return shares if self.outputs_2d_ else shares[0]
@@ -138,5 +139,6 @@ class KNeighborsRegressor(RegressorMixin, _Predictor):
     def predict(self, X: Table) -> Array:
         """Predictions, shaped as y was. With no X, leaves each training row out."""
         ballots = self._ballots(X)
-        means = _core.neighbor_means(ballots, _input.contiguous(self._y).reshape(len(self._y), -1))
+        targets = _input.contiguous(self._y).reshape(len(self._y), -1)
+        means = _core.neighbor_means(ballots, targets, runner(self.n_jobs))
         return means[:, 0] if self._y.ndim == 1 else means

@@ -24,9 +24,6 @@ use crate::{Context, Data, Float, Matrix, MatrixView, Metric, Result, Rows};
 /// With fewer features a whole tiled search costs about as much as a few lone distances.
 const FROM_FEATURES: usize = 48;
 
-/// The table of bounds may take half the size of the data, or at least and at most these bytes.
-const TABLE_BYTES: (usize, usize) = (32 << 20, 256 << 20);
-
 /// With fewer groups than this, the bounds are no better than Hamerly's.
 const FEWEST_GROUPS: usize = 8;
 
@@ -58,12 +55,10 @@ struct Odometers {
 }
 
 impl<'a> Elkan<'a> {
-    /// The number of centres in a group, if this method suits the problem.
-    pub fn group_size(problem: Problem, k: usize) -> Option<usize> {
+    /// The number of centres in a group, if this method suits the problem and has `room`, in bytes.
+    pub fn group_size(problem: Problem, k: usize, room: usize) -> Option<usize> {
         let (n, d) = (problem.x.n_rows(), problem.x.n_cols());
-        let data_bytes = n * d * if problem.x.is_single() { 4 } else { 8 };
-        let groups =
-            k.min((data_bytes / 2).clamp(TABLE_BYTES.0, TABLE_BYTES.1) / (4 * n)).min(2 * d);
+        let groups = k.min(room / (4 * n)).min(2 * d);
         let suits =
             problem.metric == Metric::Euclidean && !problem.x.is_sparse() && Filter::suits(d);
         (suits && d >= FROM_FEATURES && groups >= k.min(FEWEST_GROUPS)).then(|| k.div_ceil(groups))

@@ -6,7 +6,7 @@
 //! `f64`. An overflow makes the bounds useless rather than wrong.
 
 use super::nearest::Nearest;
-use crate::data::{Pick, typed};
+use crate::data::Pick;
 use crate::float::unit_scale;
 use crate::parallel::chunks;
 
@@ -15,7 +15,7 @@ use crate::simd::tile::{Panels, Product, SquaredDifference, Term, panel_width, s
 use crate::simd::{
     Aligned, Bytes, ExtractToken, Select, Simd, SimdBase, SimdFloat, SimdMask, Vector,
 };
-use crate::simd::{for_each_bit, lanes, load, prefetch, splat, vector, vectorized};
+use crate::simd::{for_each_bit, lanes, load, splat, vector, vectorized};
 use crate::{Data, MatrixView};
 
 /// Up to this many features, differences cost little more than products and err far less.
@@ -95,11 +95,11 @@ impl Filter {
     }
 
     /// Fills `out` with the seemingly nearest centre of each row, and lists the places where that
-    /// is in doubt. The `next` rows are asked for meanwhile, and arrive while these are multiplied.
+    /// is in doubt.
     pub fn nearest(
         &self,
         x: Data,
-        (pick, next): (&Pick, &Pick),
+        pick: &Pick,
         scratch: &mut Scratch,
         out: &mut [Nearest],
     ) -> Vec<usize> {
@@ -107,12 +107,6 @@ impl Filter {
         scratch.panels.pack(scratch.rows.dense());
         let (mut doubtful, width) = (Vec::new(), panel_width::<f32>());
         vectorized!(simd => for (p, (panel, out)) in scratch.panels.iter(simd).zip(out.chunks_mut(width)).enumerate() {
-            if x.n_cols() > FEW_FEATURES {
-                let ahead = p * width..next.len().min((p + 1) * width);
-                typed!(x, rows => for place in ahead {
-                    prefetch(rows.row(next.get(place)).values());
-                });
-            }
             let doubts = if x.n_cols() <= FEW_FEATURES {
                 self.nearest_in_panel::<_, SquaredDifference>(simd, panel, out)
             } else {

@@ -9,6 +9,7 @@
 //! into dense blocks for the tiled search.
 
 use super::Problem;
+use super::coarse::Grid;
 use super::lloyd::{Assigner, Move, rows_per_chunk};
 use super::nearest::{Scratch, Search};
 use crate::data::Pick;
@@ -18,13 +19,14 @@ use crate::{Context, MatrixView, Result};
 
 pub(super) struct Hamerly<'a> {
     problem: Problem<'a>,
+    grid: Option<&'a Grid>,
     odometers: Vec<f64>,
     due: Vec<f64>,
 }
 
 impl<'a> Hamerly<'a> {
-    pub fn new(problem: Problem<'a>, k: usize) -> Self {
-        Self { problem, odometers: vec![0.0; k], due: vec![0.0; problem.x.n_rows()] }
+    pub fn new(problem: Problem<'a>, grid: Option<&'a Grid>, k: usize) -> Self {
+        Self { problem, grid, odometers: vec![0.0; k], due: vec![0.0; problem.x.n_rows()] }
     }
 
     fn wind(&mut self, drifts: &[f64]) {
@@ -51,7 +53,7 @@ impl Assigner for Hamerly<'_> {
         // Without the triangle inequality no lead is safe, and every row is always due.
         let trusts_leads = metric.has_triangle_inequality();
         self.wind(drifts);
-        let (search, odometers) = (Search::new(x, centres, metric), &self.odometers[..]);
+        let (search, odometers) = (Search::new(x, self.grid, centres, metric), &self.odometers[..]);
         let ctx = ctx.for_work(x.n_rows() * (8 + (8 + centres.n_rows()) * x.row_cost() / 16));
         let size = rows_per_chunk(x.n_rows(), ctx);
         let tasks =

@@ -2,13 +2,17 @@
 
 use std::collections::HashSet;
 
+use super::coarse::Grid;
 use super::elkan::Elkan;
 use super::hamerly::Hamerly;
 use super::means::Means;
-use super::{Model, Problem, minimisers, nearest};
+use super::{Init, Model, Params, Problem, minimisers, nearest};
 use crate::rng::Rng;
 use crate::simd::{vector, vectorized};
 use crate::{Context, Matrix, MatrixView, Metric, Result};
+
+/// A grid or a table of bounds may take half the size of the data, or at least and at most these bytes.
+const ROOM: (usize, usize) = (32 << 20, 256 << 20);
 
 /// A row's change of cluster.
 #[derive(Clone, Copy)]
@@ -47,6 +51,39 @@ pub(super) trait Assigner {
     fn forget(&mut self, row: usize, old_label: u32);
 }
 
+/// How rows are assigned, and what all the runs of a fit share for that.
+pub(super) struct Method {
+    /// For seeding, and for Hamerly's method.
+    pub grid: Option<Grid>,
+    /// For Elkan's method, if that is the one.
+    group_size: Option<usize>,
+}
+
+impl Method {
+    /// With fewer features, the filter takes differences, and the grid's rows would be mostly padding.
+    const GRID_FROM_FEATURES: usize = 7;
+
+    /// Up to this many values in the centres, searching all of them on the grid is as quick as Elkan's
+    /// method on images, and quicker on Gaussian clusters.
+    const GRID_VALUES: usize = 32 << 10;
+
+    /// `mean` is that of the rows.
+    pub fn choose(problem: Problem, params: &Params, mean: Vec<f64>, ctx: Context) -> Result<Self> {
+        let (x, d, k) = (problem.x, problem.x.n_cols(), params.n_clusters);
+        let data_bytes = x.n_rows() * d * if x.is_single() { 4 } else { 8 };
+        let room = (data_bytes / 2).clamp(ROOM.0, ROOM.1);
+        let suits_grid = problem.metric == Metric::Euclidean
+            && !x.is_sparse()
+            && d >= Self::GRID_FROM_FEATURES
+            && Grid::bytes(x) <= room;
+        let group_size = Elkan::group_size(problem, k, room)
+            .filter(|_| !suits_grid || k * d > Self::GRID_VALUES);
+        let is_used = group_size.is_none() || matches!(params.init, Init::KMeansPlusPlus(_));
+        let grid = (suits_grid && is_used).then(|| Grid::new(x, mean, ctx)).transpose()?;
+        Ok(Self { grid, group_size })
+    }
+}
+
 /// Rows in one task of an assignment. Most are skipped, so it takes many to fill a block.
 pub(super) fn rows_per_chunk(n: usize, ctx: Context) -> usize {
     n.div_ceil(8 * ctx.threads()).clamp(256, 16_384)
@@ -81,6 +118,7 @@ impl Membership {
 /// One run from the given `centres`, until their squared moves add up to `tolerance` or less.
 pub(super) fn run(
     problem: Problem,
+    method: &Method,
     mut centres: Matrix<f64>,
     max_iter: usize,
     tolerance: f64,
@@ -88,9 +126,9 @@ pub(super) fn run(
 ) -> Result<Model> {
     let (n, k) = (problem.x.n_rows(), centres.n_rows());
     let mut labels = vec![0; n];
-    let mut assigner: Box<dyn Assigner> = match Elkan::group_size(problem, k) {
+    let mut assigner: Box<dyn Assigner> = match method.group_size {
         Some(size) => Box::new(Elkan::new(problem.x, centres.view(), size)?),
-        None => Box::new(Hamerly::new(problem, k)),
+        None => Box::new(Hamerly::new(problem, method.grid.as_ref(), k)),
     };
     let mut means =
         minimisers::order(problem.metric).is_none().then(|| Means::new(problem, k)).transpose()?;

@@ -98,7 +98,8 @@ impl State {
         for run in 0..params.kmeans.init.runs() {
             let drawn = sample(&mut rng)?;
             let source = drawn.as_ref().map_or(whole, |rows| unweighted(rows.view()));
-            let centres = seeding::start(source, &params.kmeans, run, &mut rng, ctx.part(0.0))?;
+            let centres =
+                seeding::start(source, None, &params.kmeans, run, &mut rng, ctx.part(0.0))?;
             let labels = nearest::labels(judge.x, centres.view(), judge.metric, ctx)?;
             let inertia = nearest::inertia(judge, centres.view(), &labels, ctx)?;
             if run == 0 || inertia < best.0 {

@@ -1,8 +1,8 @@
 //! K-means: `k` centres that make the weighted cost of rows to their nearest centre small.
 //!
 //! The method is Lloyd's (1982): assign each row to its nearest centre, move each centre to the
-//! middle of its rows, and repeat. A step costs O(n k d) at worst. Bounds skip most of that and a
-//! single-precision filter speeds up the rest, but neither changes an assignment: a row goes to
+//! middle of its rows, and repeat. A step costs O(n k d) at worst. Bounds skip most of that and
+//! filters in low precision speed up the rest, but neither changes an assignment: a row goes to
 //! the centre nearest by differences in `f64`, and on a tie to the lowest-numbered.
 //!
 //! | metric | cost of a row | centre |
@@ -13,6 +13,7 @@
 //! | cosine | 1 - cos | mean of the unit rows, scaled to unit length |
 //! | Chebyshev, and Minkowski with p < 0 | the distance | mean, so the cost need not fall |
 
+mod coarse;
 mod elkan;
 mod filter;
 mod hamerly;
@@ -144,17 +145,33 @@ impl Problem<'_> {
 pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> Result<Model> {
     params.check(x)?;
     let problem = Problem { x, weights: Weights::new(weights, x.n_rows())?, metric: params.metric };
-    let mut variance = Moments::of(x, problem.weights, ctx)?.mean_variance();
+    let moments = Moments::of(x, problem.weights, ctx)?;
+    let mut variance = moments.mean_variance();
     if params.metric == Metric::Cosine {
         x.check_directions("X")?;
         variance = 1.0 / x.n_cols() as f64;
     }
-    let runs = params.init.runs();
+    let (runs, method) =
+        (params.init.runs(), lloyd::Method::choose(problem, params, moments.mean, ctx)?);
     let run = |index: usize, ctx: Context| {
         let (ctx, mut rng) = (ctx.part(1.0 / runs as f64), Rng::stream(params.seed, index));
         ctx.for_loops(x.n_rows() * (8 + x.row_cost()), |ctx| {
-            let start = seeding::start(problem, params, index, &mut rng, ctx.part(0.25))?;
-            lloyd::run(problem, start, params.max_iter, params.tol * variance, ctx.part(0.75))
+            let start = seeding::start(
+                problem,
+                method.grid.as_ref(),
+                params,
+                index,
+                &mut rng,
+                ctx.part(0.25),
+            )?;
+            lloyd::run(
+                problem,
+                &method,
+                start,
+                params.max_iter,
+                params.tol * variance,
+                ctx.part(0.75),
+            )
         })
     };
     let size = x.n_rows() * x.row_cost();

@@ -1,5 +1,8 @@
 //! The nearest centre of a row, and what the row costs there.
 
+use std::sync::OnceLock;
+
+use super::coarse::{self, Coarse, Grid};
 use super::filter::{self, Filter};
 use super::{Problem, finite_distance};
 use crate::data::Pick;
@@ -23,34 +26,53 @@ pub(super) struct Nearest {
     pub lower: f64,
 }
 
-/// Centres prepared for the rows of one matrix.
+/// Centres prepared for the rows of one matrix. Each of up to three looks, finer and slower than the
+/// last, takes the rows that are still in doubt.
 pub(super) struct Search<'a> {
     x: Data<'a>,
+    centres: MatrixView<'a, f64>,
     metric: Metric,
-    exact: Targets<'static>,
+    coarse: Option<Coarse<'a>>,
     filter: Option<Filter>,
+    exact: OnceLock<Targets<'static>>,
 }
 
 #[derive(Default)]
 pub(super) struct Scratch {
-    exact: pairwise::Scratch,
+    coarse: coarse::Scratch,
+    fine: Fine,
+    found: [Vec<Nearest>; 2],
+}
+
+#[derive(Default)]
+struct Fine {
     filter: filter::Scratch,
-    found: Vec<Nearest>,
+    exact: pairwise::Scratch,
 }
 
 impl<'a> Search<'a> {
-    pub fn new(x: Data<'a>, centres: MatrixView<f64>, metric: Metric) -> Self {
+    /// `grid` is that of `x`, if there is one.
+    pub fn new(
+        x: Data<'a>,
+        grid: Option<&'a Grid>,
+        centres: MatrixView<'a, f64>,
+        metric: Metric,
+    ) -> Self {
         let filtered = metric == Metric::Euclidean
             && !x.is_sparse()
             && x.n_rows() >= FILTER_FROM_ROWS
             && Filter::suits(x.n_cols());
-        Self { filter: filtered.then(|| Filter::new(centres)), ..Self::exact(x, centres, metric) }
+        let coarse = grid.and_then(|grid| Coarse::new(grid, centres));
+        Self {
+            coarse,
+            filter: filtered.then(|| Filter::new(centres)),
+            ..Self::exact(x, centres, metric)
+        }
     }
 
     /// For rows that a filter has already left in doubt.
-    pub fn exact(x: Data<'a>, centres: MatrixView<f64>, metric: Metric) -> Self {
-        let exact = Targets::new(metric, centres.into(), &Pick::Range(0..centres.n_rows()), x);
-        Self { x, metric, exact, filter: None }
+    pub fn exact(x: Data<'a>, centres: MatrixView<'a, f64>, metric: Metric) -> Self {
+        Self { x, centres, metric, coarse: None, filter: None, exact: OnceLock::new() }
     }
 
     /// The nearest centre of each of the rows `pick`.
@@ -60,26 +82,50 @@ impl<'a> Search<'a> {
         scratch: &'s mut Scratch,
         ctx: Context,
     ) -> Result<&'s [Nearest]> {
-        let Scratch { exact, filter: filtering, found } = scratch;
+        let Scratch { coarse, fine, found: [found, again] } = scratch;
         found.resize(pick.len().max(found.len()), Nearest::default());
+        let found = &mut found[..pick.len()];
+        let Some(centres) = &self.coarse else {
+            return self.find_finely(pick, fine, found, ctx).map(|()| &*found);
+        };
+        let places = centres.nearest(pick, coarse, found);
+        let doubtful: Vec<u32> = places.iter().map(|&place| pick.get(place) as u32).collect();
+        again.resize(places.len(), Nearest::default());
+        self.find_finely(&Pick::List(&doubtful), fine, again, ctx)?;
+        places.iter().zip(&*again).for_each(|(&place, &nearest)| found[place] = nearest);
+        Ok(found)
+    }
+
+    fn find_finely(
+        &self,
+        pick: &Pick,
+        scratch: &mut Fine,
+        found: &mut [Nearest],
+        ctx: Context,
+    ) -> Result<()> {
         // Blocks that stay in the first-level cache where rows are short.
         let height = (2048 / self.x.row_cost()).clamp(32, 512) / 32 * 32;
-        for (part, found) in chunks(pick.len(), height).zip(found[..pick.len()].chunks_mut(height))
-        {
-            let next = pick.slice(part.end..pick.len().min(part.end + height));
+        for (part, found) in chunks(pick.len(), height).zip(found.chunks_mut(height)) {
+            ctx.check()?;
             let rows = pick.slice(part);
             let places = match &self.filter {
-                Some(filter) => filter.nearest(self.x, (&rows, &next), filtering, found),
+                Some(filter) => filter.nearest(self.x, &rows, &mut scratch.filter, found),
                 None => (0..rows.len()).collect(),
             };
+            if places.is_empty() {
+                continue;
+            }
+            let all = Pick::Range(0..self.centres.n_rows());
+            let exact = self
+                .exact
+                .get_or_init(|| Targets::new(self.metric, self.centres.into(), &all, self.x));
             let doubtful: Vec<u32> = places.iter().map(|&place| rows.get(place) as u32).collect();
-            self.exact.measure(self.x, &Pick::List(&doubtful), exact, |i, reduced| {
+            exact.measure(self.x, &Pick::List(&doubtful), &mut scratch.exact, |i, reduced| {
                 found[places[i]] = self.best_two(reduced);
             });
             places.iter().try_for_each(|&place| finite_distance(found[place].upper))?;
-            ctx.check()?;
         }
-        Ok(&found[..pick.len()])
+        Ok(())
     }
 
     fn best_two(&self, reduced: &[f64]) -> Nearest {
@@ -110,7 +156,7 @@ pub(super) fn labels(
     ctx: Context,
 ) -> Result<Vec<u32>> {
     let (n, work) = (x.n_rows(), centres.n_rows() * x.row_cost());
-    let (search, mut labels) = (Search::new(x, centres, metric), vec![0; n]);
+    let (search, mut labels) = (Search::new(x, None, centres, metric), vec![0; n]);
     let size = rows_per_task(work / 4);
     let tasks = chunks(n, size).zip(labels.chunks_mut(size));
     ctx.for_work(n * work / 4).for_each_with(

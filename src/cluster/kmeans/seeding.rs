@@ -8,37 +8,38 @@
 
 use std::ops::Range;
 
+use super::coarse::{self, Coarse, Grid};
 use super::{Init, Params, Problem, finite_distance, zero_centres};
-use crate::data::{Pick, typed};
+use crate::data::Pick;
 use crate::pairwise::{Scratch, Targets};
 use crate::parallel::{chunks, rows_per_task};
 use crate::rng::Rng;
-use crate::simd::{for_each_where, vector, vectorized};
-use crate::{Context, Float, Matrix, Metric, Result, Rows};
+use crate::simd::{for_each_where, vector};
+use crate::{Context, Data, Matrix, Result};
 
 /// The centres from which run number `run` starts.
 pub(super) fn start(
     problem: Problem,
+    grid: Option<&Grid>,
     params: &Params,
     run: usize,
     rng: &mut Rng,
     ctx: Context,
 ) -> Result<Matrix<f64>> {
     let k = params.n_clusters;
-    let mut centres = zero_centres(k, problem.x.n_cols())?;
-    let rows = match &params.init {
-        Init::KMeansPlusPlus(_) => plus_plus(problem, k, rng, ctx)?,
-        Init::Random(_) => random_rows(problem, k, rng),
-        Init::Given(starts) => {
-            centres.clone_from(&starts[run]);
-            Vec::new()
-        }
+    let mut centres = match &params.init {
+        Init::KMeansPlusPlus(_) => rows_at(problem.x, &plus_plus(problem, grid, k, rng, ctx)?)?,
+        Init::Random(_) => rows_at(problem.x, &random_rows(problem, k, rng))?,
+        Init::Given(starts) => starts[run].clone(),
     };
-    for (j, &row) in rows.iter().enumerate() {
-        problem.x.read_row(row as usize, centres.row_mut(j));
-    }
     problem.round(centres.values_mut());
     Ok(centres)
+}
+
+fn rows_at(x: Data, rows: &[u32]) -> Result<Matrix<f64>> {
+    let mut copy = zero_centres(rows.len(), x.n_cols())?;
+    rows.iter().zip(copy.chunks_mut(1)).for_each(|(&row, out)| x.read_row(row as usize, out));
+    Ok(copy)
 }
 
 /// `k` rows drawn by weight without replacement (Efraimidis and Spirakis, 2006), and repeated
@@ -92,25 +93,24 @@ impl Chunk {
     }
 
     /// How far each candidate would lower the potential. Rows within `safe[owner]` are skipped, and
-    /// given the rows `drawn` as candidates, so are those that a rough look shows to be too far from all.
+    /// so are those that a `coarse` look shows to be too far from all.
     fn gains(
         &mut self,
         problem: Problem,
         candidates: &Targets,
-        drawn: Option<&[u32]>,
+        coarse: Option<&Coarse>,
         safe: &[f64],
-        scratch: &mut (Scratch, Vec<u32>),
+        scratch: &mut (Scratch, coarse::Scratch, Vec<u32>),
     ) -> [f64; 32] {
-        let (scratch, listed) = scratch;
+        let (scratch, rough, listed) = scratch;
         let (squares, owners) = (&self.squares[..], &self.owners[..]);
         let is_open = |place: usize| squares[place] > safe[owners[place] as usize];
         listed.clear();
         for_each_where(squares.len(), is_open, |place| {
             listed.push((self.rows.start + place) as u32)
         });
-        if let Some(drawn) = drawn {
-            let square = |row: u32| squares[row as usize - self.rows.start];
-            typed!(problem.x, x => keep_within_reach(x, drawn, square, listed));
+        if let Some(coarse) = coarse {
+            coarse.keep_within(listed, |row| squares[row as usize - self.rows.start], rough);
         }
         let mut gains = [0.0; 32];
         self.claims.clear();
@@ -155,37 +155,6 @@ impl Chunk {
     }
 }
 
-/// Drops from `rows` those whose Euclidean distance to all `drawn` rows is surely above the root of their
-/// `square`. It works in the precision of the data, where the rows lie.
-fn keep_within_reach<T: Float>(
-    x: Rows<T>,
-    drawn: &[u32],
-    square: impl Fn(u32) -> f64,
-    rows: &mut Vec<u32>,
-) {
-    const TOGETHER: usize = 6;
-    let d = x.row(0).values().len();
-    let (trust, underflow) = (
-        1.0 - 2.0 * (d + 16) as f64 * T::epsilon().f64(),
-        d as f64 * T::min_positive_value().f64(),
-    );
-    let values = |row: u32| x.row(row as usize).values();
-    let group = |part: &[u32]| std::array::from_fn(|place| values(part[place % part.len()]));
-    let groups: Vec<[&[T]; TOGETHER]> = drawn.chunks(TOGETHER).map(group).collect();
-    let mut kept = 0;
-    vectorized!(simd => for place in 0..rows.len() {
-        let (row, mut is_far) = (rows[place], true);
-        for &group in &groups {
-            for rough in vector::squared_distances(simd, values(row), group) {
-                is_far &= rough.is_finite() & (rough.f64() * trust - underflow > square(row));
-            }
-        }
-        rows[kept] = row;
-        kept += usize::from(!is_far);
-    });
-    rows.truncate(kept);
-}
-
 /// The place at which the running total of `shares` passes `target`, and what is left of the
 /// target there. It is never the place of a zero, unless all are.
 fn locate(shares: impl Iterator<Item = f64>, mut target: f64) -> (usize, f64) {
@@ -206,7 +175,13 @@ fn draw(problem: Problem, state: &[Chunk], potential: f64, rng: &mut Rng) -> u32
     (state[chunk].rows.start + locate(state[chunk].shares(problem), target).0) as u32
 }
 
-fn plus_plus(problem: Problem, k: usize, rng: &mut Rng, ctx: Context) -> Result<Vec<u32>> {
+fn plus_plus(
+    problem: Problem,
+    grid: Option<&Grid>,
+    k: usize,
+    rng: &mut Rng,
+    ctx: Context,
+) -> Result<Vec<u32>> {
     let Problem { x, metric, .. } = problem;
     let trials = 2 + (k as f64).ln() as usize;
     let size = rows_per_task(8 * x.row_cost()).min(4096);
@@ -223,7 +198,6 @@ fn plus_plus(problem: Problem, k: usize, rng: &mut Rng, ctx: Context) -> Result<
         Ok(())
     })?;
     let mut scratch = Scratch::default();
-    let is_long = metric == Metric::Euclidean && !x.is_sparse() && x.n_cols() >= 48;
     while chosen.len() < k {
         let potential = potential(&state);
         finite_distance(potential)?;
@@ -242,9 +216,12 @@ fn plus_plus(problem: Problem, k: usize, rng: &mut Rng, ctx: Context) -> Result<
             });
         }
         // Each candidate takes about one row in as many as there are centres.
-        let looks_first = is_long && chosen.len() > 3 * trials;
+        let coarse = match grid.filter(|_| chosen.len() > trials) {
+            Some(grid) => Coarse::new(grid, rows_at(x, &drawn)?.view()),
+            None => None,
+        };
         let gains = ctx.map_with(state.iter_mut(), Default::default, |scratch, chunk| {
-            Ok(chunk.gains(problem, &candidates, looks_first.then_some(&drawn), &safe, scratch))
+            Ok(chunk.gains(problem, &candidates, coarse.as_ref(), &safe, scratch))
         })?;
         let totals = (0..trials).map(|c| (gains.iter().map(|chunk| chunk[c]).sum::<f64>(), c));
         let winner = totals

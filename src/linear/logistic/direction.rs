@@ -43,8 +43,10 @@ impl Preconditioner {
             }
             return Ok(Self::Diagonal(diagonal));
         }
-        let inner = if k >= ctx.threads() { ctx.serial() } else { ctx };
-        let blocks = ctx.for_work(k * width.pow(3)).map(0..k, |class| {
+        // A factorisation has one thread, so large blocks are made side by side.
+        let is_abreast = width > CHEAP_WIDTH && k >= ctx.threads();
+        let (outer, inner) = if is_abreast { (ctx, ctx.serial()) } else { (ctx.serial(), ctx) };
+        let blocks = outer.map(0..k, |class| {
             let block = loss.block((class, class), penalty.l2 > 0.0, inner)?;
             no_overflow("The Hessian", block.values())?;
             // Collinear columns make it singular, and rounding then makes it indefinite.

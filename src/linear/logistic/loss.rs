@@ -226,9 +226,11 @@ impl Loss for Local<'_> {
     fn block(&self, scores: (usize, usize), rough: bool, ctx: Context) -> Result<Matrix<f64>> {
         let (n, width) = (self.labels.len(), self.width());
         let mut factors: Vec<f64> = (0..n).map(|i| self.curvature(i, scores)).collect();
-        // Some rows for each column, or as many as cost what a few passes over all of them do.
-        let count =
-            if rough && !self.design.x.is_sparse() { (4 * width).max(32 * n / width) } else { n };
+        // Some rows for each column, or as many as cost what a few passes over all of them do. The blocks
+        // of several classes are not the Hessian however many rows they have.
+        let enough = if self.k == 1 { n } else { (256 * width).max(n / (4 * self.k)) };
+        let is_sampled = rough && !self.design.x.is_sparse();
+        let count = if is_sampled { (32 * n / width).min(enough).max(4 * width) } else { n };
         let rows = Self::thin(&mut factors, count);
         self.design.gram(&Pick::List(&rows), None, &|i| factors[i], ctx)
     }

@@ -48,12 +48,15 @@ impl KdTree {
         let mut level = vec![(0, &mut rows[..])];
         while !level.is_empty() {
             let group = level.len().div_ceil(16 * ctx.threads());
+            // The first levels have too few nodes to go round, and share out their rows.
+            let (outer, inner) =
+                if level.len() < ctx.threads() { (ctx.serial(), ctx) } else { (ctx, ctx.serial()) };
             let split =
-                ctx.map_with(level.chunks_mut(group), Scratch::default, |scratch, group| {
-                    Ok(group
+                outer.map_with(level.chunks_mut(group), Scratch::default, |scratch, group| {
+                    let nodes = group
                         .iter_mut()
-                        .map(|(start, rows)| split(x, *start, rows, scratch))
-                        .collect::<Vec<_>>())
+                        .map(|(start, rows)| split(x, *start, rows, scratch, inner));
+                    nodes.collect::<Result<Vec<_>>>()
                 })?;
             let (first_child, mut next) = (nodes.len() + level.len(), Vec::new());
             for ((_, mut rest), mut node) in level.into_iter().zip(split.into_iter().flatten()) {
@@ -140,7 +143,8 @@ fn split<T: Float>(
     start: usize,
     rows: &mut [u32],
     scratch: &mut Scratch,
-) -> Node {
+    ctx: Context,
+) -> Result<Node> {
     let Scratch { sample, sides, rows: dealt } = scratch;
     let parts = if rows.len() <= LEAF_SIZE { 1 } else { rows.len().div_ceil(LEAF_AIM).min(WIDTH) };
     // One row from each stretch, at random so that no period in the data can fool the sample.
@@ -153,18 +157,13 @@ fn split<T: Float>(
 
     sides.clear();
     sides.resize(rows.len(), 1);
-    // A level at a time, so that the rows' cache misses overlap.
-    for (rows, sides) in rows.chunks(256).zip(sides.chunks_mut(256)) {
-        for _ in 0..WIDTH.ilog2() {
-            for (&row, at) in rows.iter().zip(&mut *sides) {
-                let split = &splits[*at as usize % WIDTH];
-                let value = x.values()[row as usize * x.n_cols() + split.dim].f64();
-                *at = 2 * *at
-                    + u8::from(
-                        value > select_unpredictable(row < split.row, split.value, split.before),
-                    );
-            }
-        }
+    if ctx.threads() > 1 {
+        ctx.for_each(rows.chunks(8192).zip(sides.chunks_mut(8192)), |(rows, sides)| {
+            descend(x, &splits, rows, sides);
+            Ok(())
+        })?;
+    } else {
+        descend(x, &splits, rows, sides);
     }
     dealt.clear();
     let mut node = Node::default();
@@ -178,7 +177,22 @@ fn split<T: Float>(
         }
     }
     rows.copy_from_slice(dealt);
-    node
+    Ok(node)
+}
+
+/// Takes each row from the place 1 in `sides` down the binary tree of `splits`.
+fn descend<T: Float>(x: MatrixView<T>, splits: &[Split; WIDTH], rows: &[u32], sides: &mut [u8]) {
+    // A level at a time, so that the rows' cache misses overlap.
+    for (rows, sides) in rows.chunks(256).zip(sides.chunks_mut(256)) {
+        for _ in 0..WIDTH.ilog2() {
+            for (&row, at) in rows.iter().zip(&mut *sides) {
+                let split = &splits[*at as usize % WIDTH];
+                let value = x.values()[row as usize * x.n_cols() + split.dim].f64();
+                let bar = select_unpredictable(row < split.row, split.value, split.before);
+                *at = 2 * *at + u8::from(value > bar);
+            }
+        }
+    }
 }
 
 /// Fills in `splits`, a binary tree from place 1, so that it cuts `sample` into equal `parts`.

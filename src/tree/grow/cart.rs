@@ -14,6 +14,9 @@ use crate::{Context, Result};
 /// sorting costs nothing to speak of.
 const TINY: usize = 8;
 
+/// A node of more rows looks for Ctrl-C between its features.
+const CHECKED_ROWS: usize = 4096;
+
 /// The features that a larger node draws at a time.
 const HAND: usize = 4 * LANES;
 
@@ -102,7 +105,7 @@ pub(super) fn choose(
         let most = d.min(params.max_features);
         if deck.n_drawn() >= if lead.any_varies { most } else { d } {
             break;
-        } else if samples.len() > 4096 {
+        } else if samples.len() > CHECKED_ROWS {
             ctx.check()?;
         }
         let is_marked =
@@ -118,13 +121,24 @@ pub(super) fn choose(
             node.plan(deck.hand(), |way, features| node.try_out(way, features, probe, &mut note));
             continue;
         }
-        let mut parts = Vec::new();
+        let (mut parts, mut planned) = (Vec::new(), Vec::new());
         for hand in deck.hand().chunks(HAND) {
-            node.plan(hand, |way, features| parts.push((way, features.to_vec())));
+            node.plan(hand, |way, features| {
+                parts.push((way, planned.len()..planned.len() + features.len()));
+                planned.extend_from_slice(features);
+            });
         }
-        let trials = ctx.map_with(parts.iter(), Probe::default, |probe, (way, features)| {
+        let tasks = parts.chunks(parts.len().div_ceil(8 * ctx.threads()).max(1));
+        let trials = ctx.map_with(tasks, Probe::default, |probe, parts| {
             let mut trials = Vec::new();
-            node.try_out(*way, features, probe, |feature, trial| trials.push((feature, trial)));
+            for (way, part) in parts {
+                if samples.len() > CHECKED_ROWS {
+                    ctx.check()?;
+                }
+                node.try_out(*way, &planned[part.clone()], probe, |feature, trial| {
+                    trials.push((feature, trial))
+                });
+            }
             Ok(trials)
         })?;
         trials.into_iter().flatten().for_each(|(feature, trial)| note(feature, trial));

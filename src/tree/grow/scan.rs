@@ -12,7 +12,7 @@ use super::median::Absolute;
 use super::ranks::Keys;
 use super::stats::{BIN_STEP, COPIES, Stats};
 use super::sweep::{Classes, Sums, Sweep};
-use crate::simd::{Simd, SimdBase, SimdMask, in_batches, set_bits, vectorized};
+use crate::simd::{Simd, SimdBase, SimdMask, in_batches, prefetch_line, set_bits, vectorized};
 use crate::tree::Criterion;
 
 /// Bins pay while there are no more than this many keys for each row: an empty bin costs a bit.
@@ -406,6 +406,9 @@ impl Search<'_> {
             }
             sweep.reset(order.iter().map(|&entry| place(entry)));
             for (number, pair) in order.windows(2).enumerate() {
+                if let Some(&ahead) = order.get(number + 24) {
+                    prefetch_line(&self.samples[place(ahead)].value);
+                }
                 sweep.add(&self.samples[place(pair[0])]);
                 // After the missing values the keys fall, and that cut has been tried.
                 leader.offer(sweep, number + 1, number, key(pair[0]) < key(pair[1]));

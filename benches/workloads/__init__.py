@@ -1,0 +1,1 @@
+"""What `compare.py` times, on which data, and how it reports."""
