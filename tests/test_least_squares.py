@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 
+import mlrs
 import numpy as np
 import pytest
 from memory import linux_only
@@ -94,7 +95,7 @@ def test_a_tiny_column_does_not_disturb_the_shortest_solution(rng):
     assert_allclose(LinearRegression().fit(X, 2 * a + b).coef_, [1, 1, 1e12, 0, 0], rtol=1e-9)
 
 
-@pytest.mark.parametrize("shape", [(300, 12), (8, 12), (20, 200), (1, 3)])
+@pytest.mark.parametrize("shape", [(300, 12), (300, 30), (8, 12), (20, 200), (1, 3)])
 @pytest.mark.parametrize("intercept", [True, False])
 def test_deficient_and_wide_data_match_the_pseudo_inverse(rng, shape, intercept):
     X = np.hstack([np.eye(3)[rng.integers(3, size=shape[0])], rng.normal(size=shape)])
@@ -105,6 +106,26 @@ def test_deficient_and_wide_data_match_the_pseudo_inverse(rng, shape, intercept)
     assert_allclose(model.coef_, expected.T, atol=1e-10)
     assert_allclose(model.singular_, singular, atol=1e-10)
     assert model.rank_ == rank
+
+
+def test_wide_rows_that_repeat_or_nearly_do(rng):
+    for gap in 0, 1e-6:
+        X, y = rng.normal(size=(20, 200)), rng.normal(size=20)
+        X[1] = X[0] + gap * X[1]
+        expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-10)[0]
+        assert_allclose(LinearRegression().fit(X, y).coef_, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["auto", "normal", "qr"])
+def test_singular_values_found_later_are_those_of_the_last_fit(rng, solver, tmp_path):
+    model = LinearRegression(solver=solver)
+    for X in rng.normal(size=(2, 200, 40)) + 1:
+        model.set_params(fit_intercept=True).fit(X, X[:, 0]).set_params(fit_intercept=False)
+        mlrs.save(model, tmp_path / "model")
+        for fitted in model, mlrs.load(tmp_path / "model"):
+            assert_allclose(fitted.singular_, np.linalg.svd(X - X.mean(axis=0))[1])
+    assert not hasattr(LinearRegression(), "singular_")
+    assert not hasattr(model.set_params(positive=True).fit(X, X[:, 0]), "singular_")
 
 
 def test_tol_cuts_the_rank_of_scaled_columns(rng):

@@ -90,6 +90,14 @@ def test_every_algorithm_gives_the_same_bits(rng, metric, p, d, dtype):
     assert np.all(np.lexsort((indices, distances)) == np.arange(9))
 
 
+def test_very_sparse_manhattan_distances_keep_their_digits(rng):
+    X = sparse.random_array((150, 3000), density=0.004, rng=rng).toarray()
+    X *= rng.choice([-1, 1e6], X.shape)
+    X[1], X[2], X[3] = X[0], X[0] * (1 + 1e-12), 0
+    found = NearestNeighbors(p=1).fit(sparse.csr_array(X)).kneighbors(sparse.csr_array(X), 150)[0]
+    np.testing.assert_allclose(found, np.sort(cdist(X, X, "cityblock")), rtol=1e-10)
+
+
 def test_sparse_cosine_ties_at_one(rng):
     X = sparse.random_array((200, 3000), density=0.002, rng=rng, format="csr")
     table = cosine_distances(X[:30], X).round(12)

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import mlrs
 import numpy as np
+import pandas as pd
 import pytest
 from mlrs import _core
-from mlrs._input import encode_labels
+from mlrs._input import encode_labels, samples
 from mlrs._runtime import runner
+from sklearn.utils import check_array
 
 PROTOCOL = (
     "sklearn.base",
@@ -81,3 +83,19 @@ def test_warnings_point_at_the_caller():
     with pytest.warns(Warning, match="distinct clusters") as caught:
         mlrs.KMeans(2).fit([[0], [0]])
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (3001, 17), (9, 4000)])
+@pytest.mark.parametrize(
+    "dtypes", [["f8"], ["f4"], ["i8"], ["?"], ["f4", "i1"], ["f4", "i4"], ["f8", "?"]], ids=str
+)
+def test_columns_become_the_rows_that_scikit_learn_makes(rng, shape, dtypes):
+    columns = rng.integers(3, size=shape[::-1])
+    frame = pd.DataFrame(
+        {f"x{j}": c.astype(dtypes[j % len(dtypes)]) for j, c in enumerate(columns)}
+    )
+    expected = check_array(frame, dtype=[np.float64, np.float32])
+    for X in frame, np.asfortranarray(expected):
+        rows = samples(mlrs.PCA(), X, reset=True)
+        np.testing.assert_array_equal(rows, expected, strict=True)
+        assert rows.flags.c_contiguous

@@ -181,6 +181,14 @@ def test_a_callable_kernel_takes_any_objects():
     assert model.predict(["ab", "yz"]).tolist() == [0, 1]
 
 
+def test_a_cache_of_float32_changes_no_bit(rng):
+    X, y, _ = noisy(rng, 1501, 100)
+    X = X.astype(np.float32)
+    X[7] *= 50  # Too far out for dot products.
+    small, large = (SVC(cache_size=size, shrinking=False).fit(X, y) for size in (2.5, 200))
+    assert_same([small.dual_coef_], [large.dual_coef_])
+
+
 def test_cache_and_shrinking_change_only_the_time(rng):
     X, labels, _ = noisy(rng, 1500, 100)
     y, K = 2.0 * labels - 1, KERNELS["rbf"](X, X, 0.01)

@@ -291,3 +291,61 @@ def test_no_damaged_tree_can_predict_out_of_bounds(rng):
             run = 1, None
             assert _core.Predictor([tree], run).leaves(X, run).max() < tree.shape()[0]
     assert 200 < refused < 900
+
+
+def plain_table(rng, rows, wide):
+    """Two-valued, few-valued, constant and continuous columns; if `wide`, past one vector a row."""
+    flags = rng.random((rows, 11)) < rng.choice([0.1, 0.5], 11)
+    levels = np.c_[rng.integers(4, size=(rows, 2)), np.ones(rows)]
+    X = np.c_[flags, levels, rng.normal(size=(rows, 34 if wide else 1))]
+    return np.r_[X, X[:5]].astype(np.float32)[:, rng.permutation(X.shape[1])]
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "poisson"])
+@pytest.mark.parametrize("weights", [[0, 1, 2], [0.3, 1]], ids=["whole", "fractional"])
+@pytest.mark.parametrize(
+    ("outputs", "classes", "least"), [(1, 2, 1), (1, 5, 1), (1, 3, 4), (2, 3, 1)]
+)
+def test_complete_data_equals_an_exhaustive_search(
+    rng, criterion, weights, outputs, classes, least
+):
+    """Dense data with nothing missing is searched eight features at a time."""
+    X = plain_table(rng, 60, wide=False)
+    Y, w = rng.integers(classes, size=(len(X), outputs)), rng.choice(weights, len(X))
+    model = tree_for(criterion, min_samples_leaf=least).fit(X, Y, sample_weight=w)
+    assert_exhaustive(model, X, Y, w, least=least)
+
+
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize(
+    ("criterion", "classes"), [("gini", 2), ("gini", 9), ("entropy", 3), ("squared_error", 50)]
+)
+@pytest.mark.parametrize(
+    "params", [{}, {"max_features": 3}, {"min_weight_fraction_leaf": 0.003}], ids=str
+)
+def test_features_abreast_give_the_tree_of_features_alone(
+    rng, splitter, wide, criterion, classes, params
+):
+    """Sparse columns are always tried one by one."""
+    X = plain_table(rng, 1500, wide)
+    y, w = (X.sum(axis=1) * 3 + rng.normal(size=len(X))).astype(int) % classes, 1 + (X[:, 0] > 0)
+    dense, alone = (
+        tree_for(criterion, splitter=splitter, **params).fit(form(X), y, sample_weight=w).tree_
+        for form in (np.asarray, sparse.csr_array)
+    )
+    names = ["feature", "threshold", "n_node_samples", "value"]
+    assert_same([getattr(dense, n) for n in names], [getattr(alone, n) for n in names], 1e-12)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 13, 300, 1100])
+def test_walks_abreast_reach_the_leaves_of_a_plain_walk(rng, rows):
+    X, y = rng.integers(9, size=(1100, 5)) * 1.0, rng.integers(4, size=1100)
+    forest = mlrs.RandomForestClassifier(7, random_state=0).fit(X, y)
+    for tree, leaves in zip(forest, forest.apply(X[:rows]).T, strict=True):
+        nodes, at = tree.tree_, np.zeros(rows, int)
+        for _ in range(nodes.max_depth):
+            is_left = X[np.arange(rows), nodes.feature[at]] <= nodes.threshold[at]
+            below = np.where(is_left, nodes.children_left[at], nodes.children_right[at])
+            at = np.where(below < 0, at, below)
+        assert_same([leaves], [at])

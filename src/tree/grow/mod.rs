@@ -54,6 +54,8 @@ struct Task {
     bounds: (f64, f64),
     /// A bit for each feature that is known to be constant in it.
     constant: Vec<u64>,
+    /// See [`Stats::counts`].
+    counts: Option<[f64; 2]>,
 }
 
 /// A test on ranks, and its gain.
@@ -144,8 +146,15 @@ impl<'a> Grower<'a> {
         let is_whole = self.params.method.is_cart()
             && samples.iter().all(|sample| f64::from(sample.weight as u32) == sample.weight);
         let bounds = (f64::NEG_INFINITY, f64::INFINITY);
-        let root =
-            Task { node: 0, samples, depth: 0, seed, bounds, constant: vec![0; d.div_ceil(64)] };
+        let root = Task {
+            node: 0,
+            samples,
+            depth: 0,
+            seed,
+            bounds,
+            constant: vec![0; d.div_ceil(64)],
+            counts: None,
+        };
 
         let mut growth = self.growth(total_weight, is_whole, ctx);
         std::mem::swap(draft, &mut growth.draft);
@@ -245,7 +254,8 @@ impl Growth<'_> {
             self.ctx.advance(std::mem::take(&mut self.unreported));
             self.ctx.check()?;
         }
-        self.work.stats.open(&mut task.samples);
+        self.work.stats.open(&mut task.samples, task.counts);
+        task.counts = self.work.stats.counts();
         self.record(task)?;
         let (stats, min_weight) =
             (&self.work.stats, params.min_weight_fraction_leaf * self.total_weight);
@@ -319,7 +329,7 @@ impl Growth<'_> {
             let lower = usize::from(direction < 0);
             (bounds[lower].1, bounds[1 - lower].0) = (cut.middle, cut.middle);
         }
-        let Workspace { probe, place_of, children, .. } = &mut self.work;
+        let Workspace { stats, probe, place_of, children, .. } = &mut self.work;
         if !matches!(choice.rule, Rule::Threshold(_)) {
             ranks.gather_all(feature, &task.samples, place_of, &mut probe.keys);
         }
@@ -327,6 +337,13 @@ impl Growth<'_> {
         let test =
             partition::partition(ranks, choice, task.samples, &mut probe.keys, shared, children);
         let first = self.draft.branch(task.node, feature, test);
+        let mut counts = [None; 2];
+        if let Some(all) = task.counts {
+            let small = usize::from(children[1].len() < children[0].len());
+            let part = stats.pair_of(&children[small]);
+            (counts[small], counts[1 - small]) =
+                (Some(part), Some([all[0] - part[0], all[1] - part[1]]));
+        }
         // The first child is grown first, so the draft is written nearly as it will be read.
         for (child, samples) in children.drain(..).enumerate().rev() {
             let constant = match (child, samples.len()) {
@@ -342,6 +359,7 @@ impl Growth<'_> {
                 seed,
                 bounds: bounds[child.min(1)],
                 constant,
+                counts: counts[child.min(1)],
             });
         }
     }

@@ -6,7 +6,7 @@ use crate::data::typed;
 use crate::simd::{set_bits, vectorized};
 use crate::tree::{Missing, Test};
 
-/// Returns the test, and adds to `children` the rows of each in their old order. For a rule on ranks,
+/// Returns the test, and adds to `children` the rows of each, nearly in their old order. For a rule on ranks,
 /// `keys` are those of its feature. If rows are `shared`, one that lacks the value goes to every child
 /// in part.
 pub(super) fn partition(
@@ -82,8 +82,8 @@ fn between(low: f64, high: f64) -> f64 {
     Some(low.midpoint(high)).filter(|&middle| middle < high).unwrap_or(low)
 }
 
-/// By bit masks, which no erratic branch and no computed store address can slow. The larger side
-/// closes up where it is.
+/// By bit masks, which no erratic branch and no computed store address can slow. The larger side stays
+/// where it is: it closes up in order, or if its gaps are few, its last rows fill them.
 fn halve(
     mut samples: Vec<Sample>,
     keys: &[u32],
@@ -91,18 +91,28 @@ fn halve(
 ) -> [Vec<Sample>; 2] {
     vectorized!(_simd => {
         let n_left = keys.iter().map(|&key| u32::from(goes_left(key))).sum::<u32>() as usize;
-        let left_stays = 2 * n_left > keys.len();
-        let (mut moved, mut end) = (Vec::with_capacity(n_left.min(keys.len() - n_left)), 0);
-        for (first, keys) in (0..).step_by(64).zip(keys.chunks(64)) {
-            let stays = |key: u32| u64::from(goes_left(key) == left_stays);
-            let mask = keys.iter().enumerate().fold(0, |mask, (bit, &key)| mask | stays(key) << bit);
-            moved.extend(set_bits(!mask & u64::MAX >> (64 - keys.len())).map(|bit| samples[first + bit]));
-            for bit in set_bits(mask) {
-                samples[end] = samples[first + bit];
-                end += 1;
+        let (left_stays, n_moved) = (2 * n_left > keys.len(), n_left.min(keys.len() - n_left));
+        let leaves = |key: u32| u64::from(goes_left(key) != left_stays);
+        let mask_of = |keys: &[u32]| keys.iter().enumerate().fold(0, |mask, (bit, &key)| mask | leaves(key) << bit);
+        let mut moved = Vec::with_capacity(n_moved);
+        if n_moved < keys.len() / 8  {
+            for (word, keys) in keys.chunks(64).enumerate().rev() {
+                let last = 64 * word + 63;
+                moved.extend(set_bits(mask_of(keys).reverse_bits()).map(|bit| samples.swap_remove(last - bit)));
             }
+            moved.reverse();
+        } else {
+            let mut end = 0;
+            for (first, keys) in (0..).step_by(64).zip(keys.chunks(64)) {
+                let mask = mask_of(keys);
+                moved.extend(set_bits(mask).map(|bit| samples[first + bit]));
+                for bit in set_bits(!mask & u64::MAX >> (64 - keys.len())) {
+                    samples[end] = samples[first + bit];
+                    end += 1;
+                }
+            }
+            samples.truncate(end);
         }
-        samples.truncate(end);
         if left_stays { [samples, moved] } else { [moved, samples] }
     })
 }

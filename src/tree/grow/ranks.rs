@@ -2,7 +2,7 @@
 //!
 //! Ranks order rows exactly as the values do, so nothing is lost, and small whole numbers can be
 //! counted where values would have to be sorted. A missing value ranks last. The ranks take no more
-//! room than the data.
+//! room than the data, unless that is small.
 
 use fearless_simd::{u8x64, u32x8};
 
@@ -16,6 +16,9 @@ use crate::{Context, Data, Error, Float, Result, Rows};
 
 /// Dense columns ranked from one pass over the rows: a cache line of `f64`.
 const COLUMNS_PER_TASK: usize = 8;
+
+/// The bytes that ranks may take beside data that is smaller.
+const LEAST_ROOM: usize = 48 << 20;
 
 /// Rows whose ranks are gathered from the columns at once, so that the lanes fill within the cache.
 const ROWS_PER_BLOCK: usize = 128;
@@ -128,6 +131,7 @@ impl<'a> Ranks<'a> {
             });
         }
         let ctx = ctx.for_work(16 * n * x.row_cost());
+        let room = (n * d).saturating_mul(if x.is_single() { 4 } else { 8 }).max(LEAST_ROOM);
         let columns = typed!(x, rows => match rows {
             Rows::Dense(matrix) => ctx.map(chunks(d, COLUMNS_PER_TASK.min(d.div_ceil(ctx.threads()))), |part| {
                 let mut values: Vec<_> = part.clone().map(|_| Vec::with_capacity(n)).collect();
@@ -139,7 +143,7 @@ impl<'a> Ranks<'a> {
                 ctx.advance(part.len() as f64 / d as f64);
                 let column = |(j, values): (usize, Vec<_>)| {
                     ctx.check()?;
-                    Column::dense(&values, n_levels.get(j).copied().flatten(), j)
+                    Column::dense(&values, n_levels.get(j).copied().flatten(), j, room / d)
                 };
                 part.zip(values).map(column).collect::<Result<Vec<_>>>()
             })?,
@@ -149,11 +153,9 @@ impl<'a> Ranks<'a> {
             }
         });
         let columns: Vec<Column> = columns.into_iter().flatten().collect();
-        // What the size of a row leaves, but a few bytes are always worth it.
-        let taken = columns.iter().map(Column::size).sum::<usize>() / n;
-        let room = (d * if x.is_single() { 4 } else { 8 }).saturating_sub(taken).max(32);
-        let room = if n * d < 1 << 21 { usize::MAX } else { room };
-        let records = if x.is_sparse() { None } else { Records::new(&columns, n, room, ctx)? };
+        let room = room.saturating_sub(columns.iter().map(Column::size).sum::<usize>()) / n;
+        let records =
+            if x.is_sparse() { None } else { Records::new(&columns, n, room.max(32), ctx)? };
         let word = |columns: &[Column]| {
             columns.iter().rfold(0, |bits, c| 2 * bits + u64::from(c.last < 2))
         };
@@ -357,9 +359,14 @@ impl Column {
                 Store::Sparse(rows, _) => 8 * rows.len(),
             }
     }
-    fn dense<T: Float>(values: &[T], n_levels: Option<u32>, feature: usize) -> Result<Self> {
+    fn dense<T: Float>(
+        values: &[T],
+        n_levels: Option<u32>,
+        feature: usize,
+        room: usize,
+    ) -> Result<Self> {
         let (ranks, n_values, distinct) = match n_levels {
-            None => rank(values),
+            None => rank(values, room),
             Some(n_levels) => {
                 let code = |&value: &T| match value.f64() {
                     value if value.is_nan() => Ok(n_levels),
@@ -403,7 +410,8 @@ impl Column {
     }
 
     fn sparse<T: Float>((rows, values): (&[u32], &[T])) -> Self {
-        let (mut ranks, n_values, values) = rank(&[values, &[T::zero()]].concat());
+        let (mut ranks, n_values, values) =
+            rank(&[values, &[T::zero()]].concat(), size_of_val(values));
         let common = ranks.pop();
         Self {
             store: Store::Sparse(rows.to_vec(), ranks),
@@ -416,8 +424,9 @@ impl Column {
     }
 }
 
-/// The rank of each value, the number of distinct ones, and those if there is room for them.
-fn rank<T: Float>(values: &[T]) -> (Vec<u32>, u32, Vec<f64>) {
+/// The rank of each value, the number of distinct ones, and those if they and the ranks fit in
+/// `room` bytes.
+fn rank<T: Float>(values: &[T], room: usize) -> (Vec<u32>, u32, Vec<f64>) {
     // Bits that order as the values do, with both zeros alike and every NaN last.
     let key = |value: T| match (value.f64() + 0.0).to_bits() {
         _ if value.is_nan() => u64::MAX,
@@ -435,9 +444,9 @@ fn rank<T: Float>(values: &[T]) -> (Vec<u32>, u32, Vec<f64>) {
         rows.iter().zip(0..).map(|(&row, place)| (key(values[row as usize]), place)).collect();
     sorted.sort_unstable_by_key(|entry| entry.0);
     let (mut ranks, mut distinct, mut n_values) = (vec![0; rows.len()], Vec::new(), 0);
-    // What the column's own size leaves after its ranks, by column and by row.
-    let taken = if values.len() > 0xffff { 7 } else { 4 };
-    let room = (values.len() * size_of::<T>().saturating_sub(taken) / 8).max(256);
+    // Ranks are kept by column, and again by row.
+    let taken = values.len() * if values.len() > 0xffff { 7 } else { 4 };
+    let room = (room.saturating_sub(taken) / 8).max(256);
     for equal in sorted.chunk_by(|a, b| a.0 == b.0) {
         equal.iter().for_each(|&(_, place)| ranks[place as usize] = n_values);
         if equal[0].0 != u64::MAX {

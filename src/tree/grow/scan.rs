@@ -12,7 +12,9 @@ use super::median::Absolute;
 use super::ranks::Keys;
 use super::stats::{BIN_STEP, COPIES, Stats};
 use super::sweep::{Classes, Sums, Sweep};
-use crate::simd::{Simd, SimdBase, SimdMask, in_batches, prefetch_line, set_bits, vectorized};
+use crate::simd::{
+    Simd, SimdBase, SimdMask, for_each_where, in_batches, prefetch_line, set_bits, vectorized,
+};
 use crate::tree::Criterion;
 
 /// Bins pay while there are no more than this many keys for each row: an empty bin costs a bit.
@@ -219,11 +221,12 @@ impl Search<'_> {
         scratch.reserve(missing, width);
         let entry = |place: usize| (ranks[samples[place].row as usize].into(), &samples[place]);
         self.add_rows(samples.len(), entry, missing, &mut scratch.bins);
-        let bins = scratch.bins.chunks_exact(width).zip(0..=missing);
-        scratch.used.clear();
-        scratch
-            .used
-            .extend(bins.filter(|(bin, _)| bin.iter().any(|&sum| sum != 0.0)).map(|(_, key)| key));
+        let Scratch { bins, used, .. } = scratch;
+        let is_used = |key: usize| {
+            bins[key * width..][..width].iter().fold(0, |any, sum| any | sum.to_bits()) != 0
+        };
+        used.clear();
+        vectorized!(_simd => for_each_where(missing as usize + 1, is_used, |key| used.push(key as u32)));
         if scratch.used.len() < 2 {
             self.clear_bins(scratch);
             return None;

@@ -57,24 +57,23 @@ impl<'a> Stats<'a> {
     }
 
     /// Takes up a node, and notes in its `samples` what they add to a bin.
-    pub fn open(&mut self, samples: &mut [Sample]) {
+    /// With the `counts` of two classes, the samples are as they were in a node that had both.
+    pub fn open(&mut self, samples: &mut [Sample], counts: Option<[f64; 2]>) {
         self.totals.clear();
         match self.targets {
-            Targets::Classes { labels, .. } => self.count_classes(labels.values(), samples),
+            Targets::Classes { labels, .. } => self.count_classes(labels.values(), samples, counts),
             Targets::Values(values) => self.sum_values(values.values(), samples),
         }
         self.totals.resize(self.totals.len().next_multiple_of(BIN_STEP), 0.0);
     }
 
-    fn count_classes(&mut self, labels: &[u32], samples: &mut [Sample]) {
+    fn count_classes(&mut self, labels: &[u32], samples: &mut [Sample], counts: Option<[f64; 2]>) {
         self.classes.drain(..).for_each(|class| self.places[class as usize] = u32::MAX);
         if self.places.len() == 2 && self.n_outputs == 1 {
-            let mut sums = [0.0; 2];
-            for sample in &mut *samples {
-                sample.place = labels[sample.row as usize];
-                let second = sample.weight * f64::from(sample.place);
-                sums = [sums[0] + (sample.weight - second), sums[1] + second];
-            }
+            let sums = counts.unwrap_or_else(|| {
+                samples.iter_mut().for_each(|sample| sample.place = labels[sample.row as usize]);
+                self.pair_of(samples)
+            });
             // If only the second is here, the node is a leaf, and no place is read.
             for class in (0..2).filter(|&class| sums[class] > 0.0) {
                 let place = self.admit(class);
@@ -182,6 +181,19 @@ impl<'a> Stats<'a> {
         }
         let second = sample.weight * f64::from(sample.place);
         [sample.weight - second, second]
+    }
+
+    /// The sum of the [`pair`](Self::pair)s of `samples`.
+    pub fn pair_of(&self, samples: &[Sample]) -> [f64; 2] {
+        samples
+            .iter()
+            .map(|sample| self.pair(sample))
+            .fold([0.0; 2], |a, b| [a[0] + b[0], a[1] + b[1]])
+    }
+
+    /// The weights of the only two classes, if a child's can be taken from them exactly.
+    pub fn counts(&self) -> Option<[f64; 2]> {
+        (self.counts_rows() && self.places.len() == 2).then(|| [self.totals[0], self.totals[1]])
     }
 
     /// Calls `add` with each place of a bin that `sample` adds to, and the amount.
