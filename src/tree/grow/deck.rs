@@ -6,46 +6,54 @@ pub(super) struct Deck {
     features: Vec<u32>,
     /// The places that the present node has drawn from.
     drawn: Vec<u32>,
+    n_drawn: usize,
     /// For each feature drawn, how many were drawn before it.
     turns: Vec<u32>,
     hand: Vec<u32>,
+    n_held: usize,
     rng: Rng,
 }
 
 impl Deck {
     pub fn new(n_features: usize) -> Self {
-        let (features, turns) = ((0..n_features as u32).collect(), vec![0; n_features]);
-        Self { features, drawn: Vec::new(), turns, hand: Vec::new(), rng: Rng::new(0) }
+        let (features, [drawn, turns, hand]) =
+            ((0..n_features as u32).collect(), [(); 3].map(|()| vec![0; n_features]));
+        Self { features, drawn, n_drawn: 0, turns, hand, n_held: 0, rng: Rng::new(0) }
     }
 
     /// Undoes the shuffle, so that no node depends on which came before it.
     pub fn reset(&mut self, seed: u64) {
-        self.drawn.drain(..).for_each(|place| self.features[place as usize] = place);
+        let drawn = &self.drawn[..std::mem::take(&mut self.n_drawn)];
+        drawn.iter().for_each(|&place| self.features[place as usize] = place);
         self.rng = Rng::new(seed);
     }
 
     /// Makes the hand up to `size` features that are not known to be constant, while there have been
     /// fewer than `most` draws.
     pub fn deal(&mut self, size: usize, most: usize, is_constant: impl Fn(u32) -> bool) {
-        self.hand.clear();
-        while self.hand.len() < size && self.drawn.len() < most {
-            let top = self.drawn.len();
-            let place = top + self.rng.below(self.features.len() - top);
-            let feature = self.features[place];
-            self.features[place] = self.features[top];
-            self.drawn.push(place as u32);
-            self.turns[feature as usize] = top as u32;
-            self.hand.push(feature);
-            self.hand.truncate(self.hand.len() - usize::from(is_constant(feature)));
+        // Locals, which stay in registers.
+        let (mut rng, mut top, mut len) = (self.rng.clone(), self.n_drawn, 0);
+        let n = self.features.len();
+        let (features, drawn, turns) =
+            (&mut self.features[..], &mut self.drawn[..n], &mut self.turns[..n]);
+        let hand = &mut self.hand[..size.min(n)];
+        while len < hand.len() && top < most {
+            let place = top + rng.below(n - top);
+            let feature = features[place];
+            (features[place], drawn[top], turns[feature as usize]) =
+                (features[top], place as u32, top as u32);
+            hand[len] = feature;
+            (len, top) = (len + usize::from(!is_constant(feature)), top + 1);
         }
+        (self.rng, self.n_drawn, self.n_held) = (rng, top, len);
     }
 
     pub fn hand(&self) -> &[u32] {
-        &self.hand
+        &self.hand[..self.n_held]
     }
 
     pub fn n_drawn(&self) -> usize {
-        self.drawn.len()
+        self.n_drawn
     }
 
     pub fn turn(&self, feature: usize) -> u32 {

@@ -52,7 +52,7 @@ struct Task {
     seed: u64,
     /// The range that monotonic constraints leave to its prediction.
     bounds: (f64, f64),
-    /// A bit for each feature that is known to be constant in it.
+    /// A bit for each feature that is known to be constant in it; or nothing, if it has no use for them.
     constant: Vec<u64>,
     /// See [`Stats::counts`].
     counts: Option<[f64; 2]>,
@@ -348,7 +348,7 @@ impl Growth<'_> {
         for (child, samples) in children.drain(..).enumerate().rev() {
             let constant = match (child, samples.len()) {
                 (0, _) => std::mem::take(&mut task.constant),
-                (_, 1) => Vec::new(),
+                (_, len) if len == 1 || ranks.tells_differences(len) => Vec::new(),
                 _ => task.constant.clone(),
             };
             let seed = Rng::derive(task.seed, usize::MAX - child);

@@ -1,9 +1,11 @@
 //! From a chosen rule on ranks to the test on values that the tree keeps, and the children's rows.
 
+use fearless_simd::u8x64;
+
 use super::ranks::{Keys, Ranks};
 use super::{Choice, Rule, Sample};
 use crate::data::typed;
-use crate::simd::{set_bits, vectorized};
+use crate::simd::{Simd, SimdBase, SimdMask, set_bits, vectorized};
 use crate::tree::{Missing, Test};
 
 /// Returns the test, and adds to `children` the rows of each, nearly in their old order. For a rule on ranks,
@@ -89,22 +91,21 @@ fn halve(
     keys: &[u32],
     goes_left: impl Fn(u32) -> bool,
 ) -> [Vec<Sample>; 2] {
-    vectorized!(_simd => {
+    vectorized!(simd => {
         let n_left = keys.iter().map(|&key| u32::from(goes_left(key))).sum::<u32>() as usize;
         let (left_stays, n_moved) = (2 * n_left > keys.len(), n_left.min(keys.len() - n_left));
-        let leaves = |key: u32| u64::from(goes_left(key) != left_stays);
-        let mask_of = |keys: &[u32]| keys.iter().enumerate().fold(0, |mask, (bit, &key)| mask | leaves(key) << bit);
+        let leaves = |key: u32| goes_left(key) != left_stays;
         let mut moved = Vec::with_capacity(n_moved);
         if n_moved < keys.len() / 8  {
             for (word, keys) in keys.chunks(64).enumerate().rev() {
                 let last = 64 * word + 63;
-                moved.extend(set_bits(mask_of(keys).reverse_bits()).map(|bit| samples.swap_remove(last - bit)));
+                moved.extend(set_bits(mask_of(simd, keys, leaves).reverse_bits()).map(|bit| samples.swap_remove(last - bit)));
             }
             moved.reverse();
         } else {
             let mut end = 0;
             for (first, keys) in (0..).step_by(64).zip(keys.chunks(64)) {
-                let mask = mask_of(keys);
+                let mask = mask_of(simd, keys, leaves);
                 moved.extend(set_bits(mask).map(|bit| samples[first + bit]));
                 for bit in set_bits(!mask & u64::MAX >> (64 - keys.len())) {
                     samples[end] = samples[first + bit];
@@ -115,6 +116,17 @@ fn halve(
         }
         if left_stays { [samples, moved] } else { [moved, samples] }
     })
+}
+
+/// A bit for each of up to 64 `keys` that passes a `test`.
+#[inline(always)]
+fn mask_of<S: Simd>(simd: S, keys: &[u32], test: impl Fn(u32) -> bool) -> u64 {
+    let Some(keys) = keys.first_chunk::<64>() else {
+        return keys.iter().rfold(0, |mask, &key| 2 * mask + u64::from(test(key)));
+    };
+    let mut flags = [0; 64];
+    flags.iter_mut().zip(keys).for_each(|(flag, &key)| *flag = test(key).into());
+    u8x64::load_array(simd, flags).simd_ne(0).to_bitmask()
 }
 
 /// A row with no `child` goes to each in proportion to the weight of the others there.

@@ -164,11 +164,15 @@ impl<'a> Ranks<'a> {
         Ok(Self { x, columns, is_plain, two_valued, is_few_valued, records })
     }
 
-    /// The columns that vary among `samples`, where many are likely not to and it is cheap to look.
+    /// Whether a node of `len` rows looks which columns vary: many are likely not to, and it is cheap.
+    #[inline(always)]
+    pub fn tells_differences(&self, len: usize) -> bool {
+        len <= 1024 && self.is_few_valued && self.records.as_ref().is_some_and(Records::are_short)
+    }
+
     pub fn differences(&self, samples: &[Sample]) -> Option<Differences<'_>> {
-        let records =
-            self.records.as_ref().filter(|_| self.is_few_valued && samples.len() <= 1024)?;
-        records.differences(samples)
+        let records = self.records.as_ref().filter(|_| self.tells_differences(samples.len()))?;
+        Some(records.differences(samples))
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use super::Sample;
 use super::ranks::Column;
 use crate::parallel::chunks;
 use crate::simd::sort::LANES;
-use crate::simd::{Bytes, Simd, SimdBase, vectorized};
+use crate::simd::{Bytes, Simd, SimdBase, prefetch_line, vectorized};
 use crate::{Context, Result, memory};
 
 /// The bytes in a vector, which is also how far a read may go past a record.
@@ -31,6 +31,7 @@ struct Field {
 
 pub(super) struct Records {
     fields: Vec<Field>,
+    n_rows: usize,
     size: usize,
     bytes: Vec<u8>,
 }
@@ -85,19 +86,25 @@ impl Records {
             out[..rows.len() * size].copy_from_slice(&padded[..rows.len() * size]);
             Ok(())
         })?;
-        Ok(Some(Self { fields, size, bytes }))
+        Ok(Some(Self { fields, n_rows: n, size, bytes }))
     }
 
     /// Whether a node of `len` rows reads `n_features` of its ranks sooner here than from the columns.
     #[inline(always)]
     pub fn suit(&self, len: usize, n_features: usize) -> bool {
-        len * self.size <= SMALL_NODE_BYTES || self.size <= 8 * n_features
+        // With a few rows in each of its cache lines, a lone column is the less to fetch.
+        let is_thin = n_features > 1 || 24 * len < self.n_rows;
+        (is_thin && len * self.size <= SMALL_NODE_BYTES) || self.size <= 8 * n_features
     }
 
-    /// The bits in which any two of `samples` differ, if records are short enough for that to be cheap.
-    pub fn differences(&self, samples: &[Sample]) -> Option<Differences<'_>> {
+    pub fn are_short(&self) -> bool {
+        self.size <= COMPARED
+    }
+
+    /// The bits in which any two of `samples` differ. The records [are short](Self::are_short).
+    pub fn differences(&self, samples: &[Sample]) -> Differences<'_> {
         let mut bits = [0; COMPARED + 4];
-        let parts = bits.get_mut(..self.size.next_multiple_of(NARROW))?.chunks_exact_mut(NARROW);
+        let parts = bits[..self.size.next_multiple_of(NARROW)].chunks_exact_mut(NARROW);
         vectorized!(simd => for (part, out) in parts.enumerate() {
             let read = |sample: &Sample| &self.bytes[sample.row as usize * self.size + NARROW * part..][..NARROW];
             let (first, mut any) = (u8x32::from_slice(simd, read(&samples[0])), u8x32::splat(simd, 0));
@@ -106,7 +113,7 @@ impl Records {
             }
             any.store_slice(out);
         });
-        Some(Differences { fields: &self.fields, bits })
+        Differences { fields: &self.fields, bits }
     }
 
     /// Calls `each` with the place of every one of `samples`, and its rank in a column.
@@ -143,6 +150,9 @@ impl Records {
             let starts = u32x8::from_fn(simd, |lane| fields[lane].byte as u32);
             let picks = (starts * 0x0101_0101 + 0x0302_0100).bitcast::<u8x32<S>>() & 31;
             for (place, sample) in samples.iter().enumerate() {
+                if let Some(ahead) = samples.get(place + 24) {
+                    prefetch_line(&bytes[ahead.row as usize * size + NARROW / 2]);
+                }
                 let record =
                     u8x32::from_slice(simd, &bytes[sample.row as usize * size..][..NARROW]);
                 each(place, record.swizzle_dyn(picks).bitcast::<u32x8<S>>() >> shifts & masks);
