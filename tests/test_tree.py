@@ -338,6 +338,17 @@ def test_features_abreast_give_the_tree_of_features_alone(
     assert_same([getattr(dense, n) for n in names], [getattr(alone, n) for n in names], 1e-12)
 
 
+def test_random_cuts_abreast_treat_missing_values_as_those_alone_do(rng):
+    X, y = plain_table(rng, 600, wide=False), rng.integers(3, size=605)
+    X[rng.random(X.shape) < 0.2] = np.nan
+    dense, alone = (
+        tree_for("gini", splitter="random").fit(form(X), y).tree_
+        for form in (np.asarray, sparse.csr_array)
+    )
+    names = ["feature", "threshold", "n_node_samples", "missing_go_to_left"]
+    assert_same([getattr(dense, n) for n in names], [getattr(alone, n) for n in names])
+
+
 @pytest.mark.parametrize("rows", [1, 2, 3, 13, 300, 1100])
 def test_walks_abreast_reach_the_leaves_of_a_plain_walk(rng, rows):
     X, y = rng.integers(9, size=(1100, 5)) * 1.0, rng.integers(4, size=1100)

@@ -7,6 +7,7 @@ use super::{Labelled, log_shares};
 use crate::data::{Row, typed};
 use crate::error::{no_overflow, same_size};
 use crate::parallel::{chunks, rows_per_task};
+use crate::simd::math::{exp, ln_1p, map_in_place};
 use crate::simd::{for_each_where, vectorized};
 use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, linear};
 
@@ -133,6 +134,20 @@ pub fn bernoulli_log_probabilities(
     }))
 }
 
+/// ln(1 - p) for each ln p of `logs`.
+fn log_complements(logs: &[f64]) -> Vec<f64> {
+    let mut out = logs.to_vec();
+    vectorized!(simd => map_in_place(simd, &mut out, #[inline(always)] |log| {
+        let p = exp::<_, f64>(simd, log);
+        -ln_1p::<_, f64>(simd, p / (-p + 1.0))
+    }));
+    // That loses digits as p nears 1, which few do, and takes no p as quite 0.
+    for (out, log) in out.iter_mut().zip(logs).filter(|(_, log)| !(-500.0..-0.1).contains(*log)) {
+        *out = (-log.exp_m1()).ln();
+    }
+    out
+}
+
 /// ln P(class, row), from ln P(occurs | class) for each class and feature.
 pub fn joint(
     x: Data,
@@ -153,7 +168,8 @@ pub fn joint(
         event.check(x, 0..x.n_rows())?;
     }
     // Terms of -∞ are counted in k further columns, since they cannot be taken away again.
-    let absent = |log: f64| if event == Event::Count { 0.0 } else { (-log.exp_m1()).ln() };
+    let absent =
+        if event == Event::Count { vec![0.0; k * d] } else { log_complements(logs.values()) };
     let is_certain = |&log: &f64| log == f64::NEG_INFINITY || (event != Event::Count && log == 0.0);
     let width = if logs.values().iter().any(is_certain) { 2 * k } else { k };
     let part = |log: f64, c: usize| match (c < k, log == f64::NEG_INFINITY) {
@@ -161,8 +177,10 @@ pub fn joint(
         (false, true) => 1.0,
         _ => 0.0,
     };
-    let without = Matrix::from_fn(d, width, |j, c| part(absent(logs.row(c % k)[j]), c));
-    let gains = Matrix::from_fn(d, width, |j, c| part(logs.row(c % k)[j], c) - without.row(j)[c]);
+    let class = |c: usize| if c < k { c } else { c - k };
+    let without = Matrix::from_fn(d, width, |j, c| part(absent[class(c) * d + j], c));
+    let gains =
+        Matrix::from_fn(d, width, |j, c| part(logs.row(class(c))[j], c) - without.row(j)[c]);
     let empty_row: Vec<f64> =
         (0..width).map(|c| without.view().rows().map(|row| row[c]).sum()).collect();
     let add = |sums: &mut Vec<f64>, rows: Range<usize>, out: &mut [f64]| {

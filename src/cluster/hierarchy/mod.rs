@@ -11,7 +11,8 @@
 //! | centroid, median | centroids, O(n d) memory | the matrix |
 //! | complete, average, weighted | the matrix, 4 n² bytes | the matrix |
 //!
-//! Time is O(n² d), or about O(n log n) where a KD-tree finds the neighbours.
+//! Ward, centroid and median linkage also take the matrix where rows are so long that it is small
+//! beside them. Time is O(n² d), or about O(n log n) where a KD-tree finds the neighbours.
 //!
 //! ```
 //! use mlrs::cluster::{Distances, hierarchy};

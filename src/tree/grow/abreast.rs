@@ -12,7 +12,6 @@ use super::cart::Trial;
 use super::ranks::Ranks;
 use super::scan::{Cut, Search};
 use super::stats::Stats;
-
 use crate::float::unit_scale;
 use crate::simd::sort::{BLOCK, Keys, LANES, sort_lanes};
 use crate::simd::{
@@ -51,8 +50,7 @@ pub(super) fn pays(ranks: &Ranks, search: Search, features: &[u32]) -> bool {
     let (mut top, mut alone) = (0, 0);
     for column in features.iter().map(|&feature| &ranks.columns[feature as usize]) {
         top |= column.last;
-        // Rough cycles: for the call, for each row, and for each distinct value among the rows. The
-        // times of forests on five data sets hardly moved when any one was halved or doubled.
+        // Rough cycles: for the call, for each row, and for each distinct value among the rows.
         alone += 200 + 4 * len + (20 + 3 * width) * len.min(column.n_values as usize);
     }
     top.leading_zeros() >= place_bits(len)

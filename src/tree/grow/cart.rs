@@ -51,7 +51,7 @@ fn has_lanes(params: &Params) -> bool {
     params.monotonic.is_empty() && params.criterion != Criterion::AbsoluteError
 }
 
-/// Whether plain data is read as it is, and needs no ranks.
+/// Whether dense numbers are read as they are, and need no ranks.
 pub(super) fn reads_values(params: &Params) -> bool {
     params.method == Method::Random && has_lanes(params)
 }
@@ -176,10 +176,10 @@ impl Node<'_> {
     #[inline(always)]
     fn plan(self, hand: &[u32], mut each: impl FnMut(Way, &[u32])) {
         let (Grower { params, ranks, .. }, search) = (self.grower, self.search);
-        if !(ranks.is_plain && has_lanes(params)) {
-            return hand.chunks(1).for_each(|feature| each(Way::Alone, feature));
-        } else if params.method == Method::Random {
+        if ranks.columns.is_empty() {
             return hand.chunks(LANES).for_each(|features| each(Way::Random, features));
+        } else if !(ranks.is_plain && has_lanes(params)) {
+            return hand.chunks(1).for_each(|feature| each(Way::Alone, feature));
         }
         let sorts = abreast::serves(search.stats);
         if sorts && search.samples.len() <= TINY && ranks.x.n_rows() < 1 << 29 {
@@ -263,10 +263,17 @@ fn trial(
     found.map_or(Trial::Barred, |(gain, rule)| Trial::Split(Choice { feature, gain, rule }))
 }
 
-/// Uniform, and at least `least` but below `greatest`.
-pub(super) fn draw_threshold(least: f64, greatest: f64, rng: &mut Rng) -> f64 {
+/// A threshold of at least `least` and below `greatest`, and whether missing values go left. Where there
+/// is none between, all values go left and missing ones right.
+#[inline(always)]
+pub(super) fn draw_split(least: f64, greatest: f64, rng: impl FnOnce() -> Rng) -> (f64, bool) {
+    if least >= greatest {
+        return (f64::INFINITY, false);
+    }
+    let mut rng = rng();
     let share = rng.uniform();
-    (least * (1.0 - share) + greatest * share).clamp(least, greatest.next_down())
+    let threshold = (least * (1.0 - share) + greatest * share).clamp(least, greatest.next_down());
+    (threshold, rng.below(2) == 1)
 }
 
 /// Draws a threshold between the least value and the greatest, and a side for missing values, and
@@ -287,8 +294,7 @@ fn draw_cut(
     let (mut threshold, mut missing_left) = (f64::INFINITY, false);
     if below < last {
         let value = |rank| ranks.value_among(feature, rank, samples, keys);
-        threshold = draw_threshold(value(below), value(last), rng);
-        missing_left = rng.below(2) == 1;
+        (threshold, missing_left) = draw_split(value(below), value(last), || rng.clone());
         // Each value that is looked up narrows the ranks that are still in doubt.
         let mut above = last;
         let mut narrow = |key: u32, value: &dyn Fn() -> f64| {

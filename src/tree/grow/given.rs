@@ -2,11 +2,11 @@
 //! of two values, or one that is drawn at random.
 //!
 //! One pass over the rows sums the left sides of them all. It serves any criterion that has bins, on
-//! columns that are dense, numeric and complete.
+//! columns that are dense and numeric; those of two values have to be complete too.
 
-use fearless_simd::{f32x8, f64x8, i64x8, u32x8};
+use fearless_simd::{f32x8, f64x8, i64x8, mask64x8, u32x8};
 
-use super::cart::{Trial, draw_threshold};
+use super::cart::{Trial, draw_split};
 use super::ranks::Ranks;
 use super::scan::{Cut, Search};
 use super::stats::COPIES;
@@ -15,7 +15,8 @@ use crate::data::typed;
 use crate::rng::Rng;
 use crate::simd::sort::LANES;
 use crate::simd::{
-    Bytes, ExtractToken, Simd, SimdBase, SimdCombine, SimdMask, SimdWiden, set_bits, vectorized,
+    Bytes, ExtractToken, Simd, SimdBase, SimdCombine, SimdFloat, SimdMask, SimdWiden, set_bits,
+    vectorized,
 };
 use crate::{Float, Rows};
 
@@ -173,25 +174,33 @@ pub(super) fn try_random(
     probe: &mut Probe,
     note: impl FnMut(u32, Trial),
 ) {
-    let (mut thresholds, mut columns) = ([f64::INFINITY; LANES], [0; LANES]);
+    let (mut cuts, mut columns) = ([(f64::INFINITY, None); LANES], [0; LANES]);
     for (lane, column) in columns.iter_mut().enumerate() {
         *column = features[lane.min(features.len() - 1)] as usize;
     }
     let counts = typed!(ranks.x, x => vectorized!(simd => {
         let (mut least, mut greatest) = (f64x8::splat(simd, f64::MAX), f64x8::splat(simd, f64::MIN));
+        let mut lacks = mask64x8::splat(simd, false);
         for_each_row(simd, x, columns, search.samples, #[inline(always)] |_, values| {
-            (least, greatest) = (least.min(values), greatest.max(values));
+            (least, greatest) = (values.min_precise(least), values.max_precise(greatest));
+            lacks |= values.is_nan();
         });
-        for (lane, &feature) in features.iter().enumerate().filter(|&(lane, _)| least[lane] < greatest[lane]) {
-            thresholds[lane] = draw_threshold(least[lane], greatest[lane], &mut rng(feature));
+        let mut missing_left = 0;
+        for (lane, &feature) in features.iter().enumerate() {
+            let (threshold, is_left) = draw_split(least[lane], greatest[lane], || rng(feature));
+            cuts[lane] = (threshold, lacks.test(lane).then_some(is_left));
+            missing_left |= u64::from(is_left) << lane;
         }
-        let (mut sides, bars) = (Sides::new(simd, search, &mut probe.sides), f64x8::load_array(simd, thresholds));
+        let (bars, missing_left) = (f64x8::from_fn(simd, |lane| cuts[lane].0), mask64x8::from_bitmask(simd, missing_left));
+        let mut sides = Sides::new(simd, search, &mut probe.sides);
         for_each_row(simd, x, columns, search.samples, #[inline(always)] |sample, values| {
-            sides.add(sample, values.simd_le(bars).to_vector());
+            sides.add(sample, (values.simd_le(bars) | values.is_nan() & missing_left).to_vector());
         });
         sides.finish()
     }));
-    judge(search, features, counts, probe, |lane, _| Rule::Threshold(thresholds[lane]), note);
+    let rule =
+        |lane: usize, _| Rule::Threshold { threshold: cuts[lane].0, missing_left: cuts[lane].1 };
+    judge(search, features, counts, probe, rule, note);
 }
 
 #[inline(always)]
@@ -202,7 +211,7 @@ fn for_each_row<S: Simd, T: Float>(
     samples: &[Sample],
     mut each: impl FnMut(&Sample, f64x8<S>),
 ) {
-    let Rows::Dense(x) = x else { unreachable!("plain data is dense") };
+    let Rows::Dense(x) = x else { unreachable!("only dense data is read by value") };
     assert!(columns.iter().all(|&column| column < x.n_cols()));
     for sample in samples {
         let row = x.row(sample.row as usize);

@@ -68,8 +68,8 @@ struct Choice {
 enum Rule {
     /// Without a `threshold`, it lies midway.
     Cut { cut: Cut, threshold: Option<f64> },
-    /// Values up to this go left, and none is missing.
-    Threshold(f64),
+    /// Of the values themselves, with a side for missing ones if the node has any.
+    Threshold { threshold: f64, missing_left: Option<bool> },
     /// The categories that go left, rising.
     Subset(Vec<u32>),
     /// The category of each branch, rising.
@@ -330,7 +330,7 @@ impl Growth<'_> {
             (bounds[lower].1, bounds[1 - lower].0) = (cut.middle, cut.middle);
         }
         let Workspace { stats, probe, place_of, children, .. } = &mut self.work;
-        if !matches!(choice.rule, Rule::Threshold(_)) {
+        if !matches!(choice.rule, Rule::Threshold { .. }) {
             ranks.gather_all(feature, &task.samples, place_of, &mut probe.keys);
         }
         let shared = !params.method.is_cart();

@@ -19,14 +19,14 @@ pub(super) fn partition(
     shared: bool,
     children: &mut Vec<Vec<Sample>>,
 ) -> Test {
-    if let Rule::Threshold(threshold) = choice.rule {
-        (keys.common, keys.missing) = (None, 2);
+    if let Rule::Threshold { threshold, missing_left } = choice.rule {
+        let goes_right =
+            |value: f64| (value > threshold) | (value.is_nan() & (missing_left == Some(false)));
         keys.keys.clear();
         typed!(ranks.x, x => keys.keys.extend(samples.iter().map(|sample| {
-            u32::from(x.row(sample.row as usize).get(choice.feature) > threshold)
+            u32::from(goes_right(x.row(sample.row as usize).get(choice.feature)))
         })));
     }
-
     let value = |rank| ranks.value_among(choice.feature, rank, &samples, keys);
     let (missing, keys) = (keys.missing, &keys.keys[..]);
     // Missing values that the node never saw go with most rows.
@@ -35,9 +35,9 @@ pub(super) fn partition(
         if is_left { Missing::First } else { Missing::Second }
     };
     match choice.rule {
-        Rule::Threshold(threshold) => {
+        Rule::Threshold { threshold, missing_left } => {
             children.extend(halve(samples, keys, |key| key == 0));
-            Test::Threshold { threshold, missing: side(None, children) }
+            Test::Threshold { threshold, missing: side(missing_left, children) }
         }
         Rule::Cut { cut, threshold } => {
             let threshold = threshold.unwrap_or_else(|| {

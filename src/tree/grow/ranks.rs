@@ -107,7 +107,7 @@ impl Keys {
 }
 
 impl<'a> Ranks<'a> {
-    /// Plain data is left with no columns, unless it `needs_ranks`.
+    /// Dense data with no categories is left with no columns, unless it `needs_ranks`.
     pub fn new(
         x: Data<'a>,
         n_levels: &[Option<u32>],
@@ -119,8 +119,9 @@ impl<'a> Ranks<'a> {
             Err(Error::NotFinite { .. }) => x.check_allowing_nan(ctx).map(|()| false)?,
             checked => checked.map(|()| true)?,
         };
-        let is_plain = is_complete && !x.is_sparse() && n_levels.iter().all(Option::is_none);
-        if is_plain && !needs_ranks {
+        let is_numeric = !x.is_sparse() && n_levels.iter().all(Option::is_none);
+        let is_plain = is_complete && is_numeric;
+        if is_numeric && !needs_ranks {
             return Ok(Self {
                 x,
                 columns: Vec::new(),
