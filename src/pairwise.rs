@@ -94,6 +94,45 @@ impl<'a> Targets<'a> {
         scratch: &mut Scratch,
         mut each: impl FnMut(usize, &mut [f64]),
     ) {
+        self.for_each_row(queries, pick, scratch, |place, _, reduced| each(place, reduced));
+    }
+
+    /// Calls `each` with the place of a row of `queries`, that of a target and their reduced distance,
+    /// wherever that may be within the target's limit. It returns the new limit. Except under the
+    /// cosine, these few distances are from differences, and anything rougher is only a filter.
+    pub fn measure_within(
+        &self,
+        queries: Data,
+        pick: &Pick,
+        limits: &[f64],
+        scratch: &mut Scratch,
+        mut each: impl FnMut(usize, usize, f64) -> f64,
+    ) {
+        let metric = self.measure.metric;
+        let is_rough = metric != Metric::Cosine
+            && matches!(self.method, Method::Products(_) | Method::Overlaps(..));
+        let slack = if is_rough { 1.0 + Self::relative_error(queries) } else { 1.0 };
+        let (mut limits, mut gaps) =
+            (limits.iter().map(|limit| limit * slack).collect::<Vec<_>>(), Vec::new());
+        self.for_each_row(queries, pick, scratch, |place, row, reduced| {
+            vector::for_each_within(reduced, &mut limits, |j| {
+                if !is_rough {
+                    return each(place, j, reduced[j]);
+                }
+                list_gaps(row, self.rows.row(j), None, &mut gaps);
+                slack * each(place, j, metric.reduce_gaps(gaps.iter().copied(), 0))
+            });
+        });
+    }
+
+    #[inline]
+    fn for_each_row(
+        &self,
+        queries: Data,
+        pick: &Pick,
+        scratch: &mut Scratch,
+        mut each: impl FnMut(usize, Row<f64>, &mut [f64]),
+    ) {
         let (stride, is_sparse) = match &self.method {
             Method::Differences(packed) => (packed.stride(), false),
             Method::Products(packed) => (packed.stride(), true),
@@ -112,8 +151,8 @@ impl<'a> Targets<'a> {
             );
             let strip = scratch.table.reserve(part.len() * stride);
             self.fill(&mut scratch.rows, queries.n_cols(), strip, stride);
-            for (place, reduced) in part.zip(strip.chunks_exact_mut(stride)) {
-                each(place, &mut reduced[..self.rows.n_rows()]);
+            for (i, reduced) in strip.chunks_exact_mut(stride).enumerate() {
+                each(part.start + i, scratch.rows.row(i), &mut reduced[..self.rows.n_rows()]);
             }
         }
     }

@@ -298,3 +298,8 @@ def test_distances_that_round_below_zero(rng):
     assert called[:, 2] == pytest.approx(expected, abs=1e-12)
     with pytest.raises(ValueError, match="metric returned NaN or infinity"):
         linkage(X, "average", lambda a, b: np.inf)
+
+
+def test_wide_rows_tie_alike_dense_and_sparse(rng):
+    X = (rng.random((60, 80)) < 0.15) * 1.0
+    assert_same([linkage(sparse.csr_array(X), "ward")], [linkage(X, "ward")])

@@ -452,3 +452,9 @@ def test_a_fit_that_cannot_be_represented_is_refused(model, X, reason):
 def test_a_kd_tree_with_another_metric_is_refused(metric):
     with pytest.raises(ValueError, match="unweighted Minkowski"):
         to_sklearn(mlrs.KDTree(np.eye(2), **metric))
+
+
+def test_singular_values_that_were_put_off_reach_the_twin(rng):
+    X = rng.normal(size=(100, 20))
+    twin = to_sklearn(mlrs.LinearRegression().fit(X, X[:, 0]))
+    assert_allclose(twin.singular_, np.linalg.svd(X - X.mean(axis=0))[1])

@@ -98,6 +98,19 @@ def test_very_sparse_manhattan_distances_keep_their_digits(rng):
     np.testing.assert_allclose(found, np.sort(cdist(X, X, "cityblock")), rtol=1e-10)
 
 
+@pytest.mark.parametrize("metric", ["manhattan", "euclidean"])
+def test_a_sparse_row_at_just_the_radius_is_a_neighbour(metric):
+    X = sparse.csr_array(([0.6, 0.25, 0.6, 0.75], [0, 1, 0, 1], [0, 2, 4]), shape=(2, 400))
+    distances, _ = NearestNeighbors(metric=metric).fit(X).radius_neighbors(radius=0.5)
+    assert [list(found) for found in distances] == [[0.5], [0.5]]
+
+
+def test_sparse_manhattan_ties_are_those_of_dense_rows(rng):
+    X = (rng.random((300, 400)) < 0.02) * rng.integers(1, 10, (300, 400)) / 10
+    dense, stored = (NearestNeighbors(p=1).fit(Z).kneighbors() for Z in (X, sparse.csr_array(X)))
+    assert_same(stored, dense)
+
+
 def test_sparse_cosine_ties_at_one(rng):
     X = sparse.random_array((200, 3000), density=0.002, rng=rng, format="csr")
     table = cosine_distances(X[:30], X).round(12)

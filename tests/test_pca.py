@@ -83,6 +83,18 @@ def test_a_direction_of_rounding_is_zeroed_with_a_warning(rng, dtype, least):
     assert_allclose(white.std(axis=0, ddof=1), [1, 1, 0], atol=1e-3)
 
 
+@pytest.mark.parametrize("rank", [0, 1, 5, 29])
+@pytest.mark.parametrize("batches", [0, 3])
+def test_all_components_of_wide_data_are_orthonormal(rng, rank, batches):
+    X, model = rng.normal(size=(30, rank)) @ rng.normal(size=(rank, 90)) + 7, PCA()
+    for batch in np.array_split(X, batches) if batches else []:
+        model.partial_fit(batch)
+    model = model if batches else model.fit(X)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(30), atol=1e-10)
+    assert_allclose(model.explained_variance_[:rank], naive(X, rank)[0], rtol=1e-9)
+    assert not model.explained_variance_[rank:].any()
+
+
 def test_repeated_eigenvalues_are_all_found():
     # Twenty categories of one size, above many rarer ones.
     codes = np.concatenate([np.arange(20).repeat(50), np.arange(20, 620)])

@@ -203,6 +203,14 @@ def test_pairs_that_share_a_small_cache_give_the_same_bits(rng):
     assert_same([SVC(cache_size=3.5).fit(X, y).dual_coef_], [alone.dual_coef_])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("rows", [1, 3, 4, 5])
+def test_a_few_rows_have_the_bits_that_they_have_among_many(rng, dtype, rows):
+    X = rng.normal(size=(900, 40)).astype(dtype)
+    model = SVC(decision_function_shape="ovo").fit(X, rng.integers(4, size=900))
+    assert_same([model.decision_function(X[:rows])], [model.decision_function(X)[:rows]])
+
+
 def test_probabilities_are_calibrated():
     X, y = datasets.make_blobs(4000, centers=[[0, 0], [2, 0], [0, 2]], random_state=0)
     model = SVC(probability=True, random_state=0).fit(X[:1000], y[:1000])

@@ -338,6 +338,29 @@ def test_features_abreast_give_the_tree_of_features_alone(
     assert_same([getattr(dense, n) for n in names], [getattr(alone, n) for n in names], 1e-12)
 
 
+@pytest.mark.parametrize("classes", [2, 3, 9])
+@pytest.mark.parametrize("seed", range(12))
+def test_uneven_weights_leave_ties_to_the_order_of_the_draws(seed, classes):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(60, 10)), rng.integers(classes, size=60)
+    weights = 10 ** rng.uniform(-4, 4, 60)
+    dense, alone = (
+        tree_for("gini").fit(form(X), y, weights).tree_ for form in (np.asarray, sparse.csr_array)
+    )
+    assert_same([dense.feature], [alone.feature])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_threads_stop_at_the_same_one_of_many_perfect_features(seed):
+    rng = np.random.default_rng(seed)
+    y = rng.random(400) < 0.05
+    X = rng.normal(size=(400, 1500)) + 20 * y[:, None] * rng.choice([-1, 1], 1500)
+    weights = np.where(y, 1e-4, 1) * rng.uniform(0.5, 1, 400)
+    with mlrs.thread_limit(1):
+        alone = tree_for("squared_error").fit(X, y, weights).tree_
+    assert_same([tree_for("squared_error").fit(X, y, weights).tree_.feature], [alone.feature])
+
+
 def test_random_cuts_abreast_treat_missing_values_as_those_alone_do(rng):
     X, y = plain_table(rng, 600, wide=False), rng.integers(3, size=605)
     X[rng.random(X.shape) < 0.2] = np.nan

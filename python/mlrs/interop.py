@@ -344,6 +344,8 @@ def _logistic_params(model: Any, defaults: Params) -> Params:
 
 
 def _linear_state(model: Any, twin: Any) -> None:
+    if hasattr(model, "singular_"):  # It may not have been worked out yet.
+        twin.singular_ = model.singular_.copy()
     vars(twin).pop("loss_curve_", None)
     if hasattr(twin, "solver_"):
         twin.solver_ = twin.solver

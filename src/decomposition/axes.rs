@@ -92,13 +92,20 @@ impl Axes {
         let floor = spectrum.values.first().map_or(0.0, |greatest| EIGEN_ERROR * greatest);
         let errors = vec![floor + f64::MIN_POSITIVE / f64::EPSILON; spectrum.values.len()];
         let mut axes = Self::of(root, roots(spectrum), errors);
-        if !axes.resolves(components) {
+        // Centring takes a dimension from the rows.
+        let (count, rank) = (axes.count(components), root.n_rows - 1);
+        if !axes.resolves(Components::Count(count.min(rank))) {
             return Ok(None);
         }
-        axes.spectrum.vectors.truncate(axes.count(components));
-        let mut vectors = linalg::product(Strided::of(axes.spectrum.vectors.view()), rows, ctx)?;
+        let Spectrum { values, vectors } = &mut axes.spectrum;
+        vectors.truncate(count.min(rank));
+        *vectors = linalg::product(Strided::of(vectors.view()), rows, ctx)?;
         vectors.chunks_mut(1).for_each(|vector| scale(length(vector).recip(), vector));
-        axes.spectrum.vectors = vectors;
+        if count > rank {
+            values.truncate(rank);
+            values.push(0.0);
+            vectors.extend(lanczos::orthogonal_to(vectors, ctx)?.values());
+        }
         Ok(Some(axes))
     }
 

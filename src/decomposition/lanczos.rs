@@ -95,6 +95,11 @@ fn search(
     }
 }
 
+/// A unit row at right angles to those of an orthonormal `basis`, which are fewer than its columns.
+pub(super) fn orthogonal_to(basis: &Matrix<f64>, ctx: Context) -> Result<Matrix<f64>> {
+    orthogonalised(Matrix::from_fn(1, basis.n_cols(), |_, _| 0.0), basis, &mut Rng::new(0), ctx)
+}
+
 /// `rows` made orthonormal, and orthogonal to `basis`. One with nothing left is replaced at random.
 fn orthogonalised(
     mut rows: Matrix<f64>,

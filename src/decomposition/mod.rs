@@ -152,7 +152,7 @@ pub fn solve(scatter: Scatter, params: &Params, is_final: bool, ctx: Context) ->
 
 fn from_root(root: &Scatter, params: &Params, ctx: Context) -> Result<Model> {
     no_overflow("The variance of X", &[root.spreads().iter().map(|s| s * s).sum()])?;
-    if !params.full_svd && root.n_rows < root.n_features && params.components != Components::All {
+    if !params.full_svd && root.n_rows < root.n_features {
         let axes = Axes::of_dual(root, params.components, ctx)?;
         if let Some(axes) = axes {
             return axes.into_model(params.components);

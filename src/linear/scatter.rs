@@ -14,7 +14,7 @@ use crate::linalg::{self, Cholesky};
 use crate::parallel::chunks;
 use crate::simd::block::{Block, Reading};
 use crate::simd::product::Strided;
-use crate::simd::vector::{add_scaled, length};
+use crate::simd::vector::{SAFE_SQUARES, add_scaled, length};
 use crate::{Context, Data, Matrix, MatrixView, Result, memory};
 
 /// The relative error up to which products serve in place of a root, where nothing refines them.
@@ -140,7 +140,7 @@ impl<'a> Sample<'a> {
                 let run = rows.slice(run);
                 chunks(run.len(), batch).try_fold(empty.clone(), |total, part| {
                     ctx.check()?;
-                    total.merged(self.centred(&empty, &run.slice(part), block))
+                    total.merged(self.centred(&empty, &run.slice(part), block)?)
                 })
             })
         })?;
@@ -148,13 +148,16 @@ impl<'a> Sample<'a> {
     }
 
     /// Some rows, centred and weighted: a root of their own scatter, though not the shortest.
-    fn centred(&self, empty: &Scatter, rows: &Pick, block: &mut Block<f64>) -> Scatter {
+    fn centred(&self, empty: &Scatter, rows: &Pick, block: &mut Block<f64>) -> Result<Scatter> {
         let (d, mut part) = (self.x.n_cols(), empty.clone());
         block.load(self.x, rows, Reading::Dense { origin: Some(&empty.origin), scale: 1.0 });
-        part.matrix = Matrix::from_fn(rows.len(), empty.origin.len(), |place, j| match j < d {
-            true => block.dense().row(place)[j],
-            false => self.y.row(rows.get(place))[j - d] - empty.origin[j],
-        });
+        let mut values = Vec::with_capacity(rows.len() * empty.origin.len());
+        for (row, i) in block.dense().rows().zip(rows.iter()) {
+            values.extend_from_slice(row);
+            values
+                .extend(self.y.row(i).iter().zip(&empty.origin[d..]).map(|(y, origin)| y - origin));
+        }
+        part.matrix = Matrix::new(values, rows.len(), empty.origin.len())?;
         (part.n_rows, part.weight) = (rows.len(), rows.iter().map(|i| self.weights.get(i)).sum());
         for (row, i) in part.matrix.view().rows().zip(rows.iter()) {
             add_scaled(&mut part.offset, self.weights.get(i) / part.weight, row);
@@ -165,7 +168,7 @@ impl<'a> Sample<'a> {
                 .zip(&part.offset)
                 .for_each(|(value, mean)| *value = (*value - mean) * root);
         }
-        part
+        Ok(part)
     }
 }
 
@@ -228,7 +231,10 @@ impl Scatter {
             *offset += pooling.share * gap;
             between.push(pooling.leverage.sqrt() * gap);
         }
-        total.matrix.extend(other.matrix.values());
+        match total.matrix.n_rows() {
+            0 => total.matrix = other.matrix,
+            _ => total.matrix.extend(other.matrix.values()),
+        }
         if total.weight > 0.0 {
             total.matrix.extend(&between);
         }
@@ -257,11 +263,19 @@ impl Scatter {
 
     /// The length of each centred feature.
     pub(crate) fn spreads(&self) -> Vec<f64> {
-        let spread = |j: usize| match self.noise {
-            Some(_) => self.matrix.row(j)[j].max(0.0).sqrt(),
-            None => length(&self.matrix.view().column(j)),
+        let (d, matrix) = (self.n_features, self.matrix.view());
+        if self.noise.is_some() {
+            return (0..d).map(|j| matrix.row(j)[j].max(0.0).sqrt()).collect();
+        }
+        let mut squares = vec![0.0; d];
+        for row in matrix.rows() {
+            squares.iter_mut().zip(row).for_each(|(sum, value)| *sum += value * value);
+        }
+        let spread = |(j, squares): (usize, f64)| match SAFE_SQUARES.contains(&squares) {
+            true => squares.sqrt(),
+            false => length(&matrix.column(j)),
         };
-        (0..self.n_features).map(spread).collect()
+        squares.into_iter().enumerate().map(spread).collect()
     }
 
     /// For each feature, the length of the rounding errors in it: those of the input, and those of

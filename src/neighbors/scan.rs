@@ -4,7 +4,7 @@ use super::collector::Collector;
 use crate::data::{Pick, typed};
 use crate::pairwise::{Scratch, Targets};
 use crate::parallel::chunks;
-use crate::simd::vector;
+
 use crate::{Context, Data, Measure, Result};
 
 /// Offers every row of `x` to the collector of each row `pick` of `queries`.
@@ -18,15 +18,19 @@ pub(super) fn computed(
     ctx: Context,
 ) -> Result<()> {
     let targets = Targets::new(measure, queries, pick, x);
-    let mut limits: Vec<f64> = collectors.iter().map(Collector::limit).collect();
     for rows in chunks(x.n_rows(), 240) {
         ctx.check()?;
-        targets.measure(x, &Pick::Range(rows.clone()), scratch, |place, reduced| {
-            vector::for_each_within(reduced, &mut limits, |query| {
-                collectors[query].offer(reduced[query], (rows.start + place) as u32);
+        let limits: Vec<f64> = collectors.iter().map(Collector::limit).collect();
+        targets.measure_within(
+            x,
+            &Pick::Range(rows.clone()),
+            &limits,
+            scratch,
+            |place, query, reduced| {
+                collectors[query].offer(reduced, (rows.start + place) as u32);
                 collectors[query].limit()
-            });
-        });
+            },
+        );
     }
     Ok(())
 }

@@ -145,6 +145,9 @@ fn dots_from<S: Simd, T: Float, const N: usize, const SHIFTS: bool>(
     totals
 }
 
+/// A sum of squares in this range has lost nothing to overflow or underflow.
+pub(crate) const SAFE_SQUARES: std::ops::Range<f64> = 1e-250..1e250;
+
 /// The Euclidean length of `values`, whose squares need not be in range.
 pub(crate) fn length(values: &[f64]) -> f64 {
     match inverse_length(values) {
@@ -157,7 +160,7 @@ pub(crate) fn length(values: &[f64]) -> f64 {
 pub(crate) fn inverse_length<T: Float>(values: &[T]) -> f64 {
     if !T::SINGLE {
         let squares = vectorized!(simd => dot(simd, values, values)).f64();
-        if (1e-250..1e250).contains(&squares) {
+        if SAFE_SQUARES.contains(&squares) {
             return squares.sqrt().recip();
         }
     }

@@ -39,23 +39,35 @@ impl RowCache {
         Self { single, capacity, slots: Vec::new(), slot_of: vec![None; len], clock: 0 }
     }
 
-    fn get<C: Float>(&self, place: u32) -> Option<&[C]> {
-        self.slot_of[place as usize]
-            .map(|slot| bytemuck::cast_slice(&self.slots[slot as usize].values))
+    fn row<C: Float>(&self, place: u32) -> &[C] {
+        let slot = self.slot_of[place as usize].expect("the row has been fetched");
+        bytemuck::cast_slice(&self.slots[slot as usize].values)
     }
 
-    /// Fills `out` with the values at `columns` of the row at `place`, and says whether that is here.
-    pub fn read(&self, place: u32, columns: &[u32], out: &mut [f64]) -> bool {
-        fn pick<C: Float>(row: Option<&[C]>, columns: &[u32], out: &mut [f64]) -> bool {
-            let Some(row) = row else { return false };
+    pub fn has(&self, place: u32) -> bool {
+        self.slot_of[place as usize].is_some()
+    }
+
+    /// Fills each of `outs` with the values at `columns` of the row at its place, which is here.
+    pub fn read(
+        &self,
+        outs: &mut [(u32, &mut [f64])],
+        columns: &[u32],
+        ctx: Context,
+    ) -> Result<()> {
+        fn pick<C: Float>(row: &[C], columns: &[u32], out: &mut [f64]) {
             out.iter_mut().zip(columns).for_each(|(out, &i)| *out = row[i as usize].f64());
-            true
         }
-        if self.single {
-            pick::<f32>(self.get(place), columns, out)
-        } else {
-            pick::<f64>(self.get(place), columns, out)
-        }
+        // Nearly every value is a cache miss.
+        ctx.for_work(16 * outs.len() * columns.len()).for_each(outs.chunks_mut(16), |outs| {
+            for (place, out) in outs {
+                match self.single {
+                    true => pick::<f32>(self.row(*place), columns, out),
+                    false => pick::<f64>(self.row(*place), columns, out),
+                }
+            }
+            Ok(())
+        })
     }
 
     /// Computes the missing rows at `needed`, if they all fit, and with them as many of `likely` as
@@ -68,7 +80,7 @@ impl RowCache {
         likely: &[u32],
         ctx: Context,
     ) -> Result<()> {
-        let is_missing = |place: &&u32| self.slot_of[**place as usize].is_none();
+        let is_missing = |place: &&u32| !self.has(**place);
         let n_missing = needed.iter().filter(is_missing).count();
         let spare = n_missing.next_multiple_of(gram.panel_width()) - n_missing;
         let extra =
@@ -110,17 +122,21 @@ impl RowCache {
         residuals: &mut [f64],
         ctx: Context,
     ) -> Result<()> {
-        let cached: Vec<&[C]> = places.iter().filter_map(|&place| self.get(place)).collect();
+        let cached: Vec<&[C]> = places.iter().map(|&place| self.row(place)).collect();
         let ctx = ctx.for_work(residuals.len() * places.len());
         let size = residuals.len().div_ceil(2 * ctx.threads()).clamp(PIECE, 8 * PIECE);
         ctx.for_each(
             chunks(residuals.len(), size).zip(residuals.chunks_mut(size)),
             |(part, residuals)| {
-                vectorized!(_simd => for (row, coefficient) in cached.iter().zip(coefficients) {
-                    for (residual, value) in residuals.iter_mut().zip(&row[part.clone()]) {
-                        *residual -= coefficient * value.f64();
-                    }
-                });
+                // Several rows at a time keep more of memory's answers on their way.
+                let ((fours, rest), (by_four, last)) =
+                    (cached.as_chunks::<4>(), coefficients.as_chunks());
+                for (rows, coefficients) in fours.iter().zip(by_four) {
+                    subtract_rows(rows.map(|row| &row[part.clone()]), *coefficients, residuals);
+                }
+                for (row, &coefficient) in rest.iter().zip(last) {
+                    subtract_rows([&row[part.clone()]], [coefficient], residuals);
+                }
                 Ok(())
             },
         )
@@ -172,6 +188,19 @@ impl RowCache {
         }
         slots
     }
+}
+
+fn subtract_rows<C: Float, const N: usize>(
+    rows: [&[C]; N],
+    coefficients: [f64; N],
+    residuals: &mut [f64],
+) {
+    vectorized!(_simd => {
+        let rows = rows.map(|row| &row[..residuals.len()]);
+        for (i, residual) in residuals.iter_mut().enumerate() {
+            *residual = (0..N).fold(*residual, |left, j| left - coefficients[j] * rows[j][i].f64());
+        }
+    });
 }
 
 /// Fills each of `out` with the kernel between one of `sources` and all `rows`.

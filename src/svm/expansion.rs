@@ -18,6 +18,9 @@ use crate::{Context, Data, Matrix, MatrixView, OwnedData, Result};
 /// it: the solver's default tolerance.
 const PRECISION: f64 = 1e-3;
 
+/// Up to this many queries do not fill a vector, so threads share the support vectors instead.
+const FEW_QUERIES: usize = 4;
+
 /// The pairs (i, j) with i < j, in the order that one-against-one machines are listed.
 pub(super) fn pairs(n_classes: usize) -> impl Iterator<Item = (usize, usize)> + Clone {
     (0..n_classes).flat_map(move |i| (i + 1..n_classes).map(move |j| (i, j)))
@@ -145,9 +148,11 @@ impl Expansion<'_> {
         let (n, d) = (self.intercepts.len(), self.vectors.n_cols());
         let mut weights = Matrix::zeros(n, d, "The table of weights", "Use LinearSVC.")?;
         let mut terms = vec![(Vec::new(), Vec::new()); n];
-        self.for_each_term(0..self.support.len(), |machine, vector, beta| {
-            terms[machine].0.push(vector as u32);
-            terms[machine].1.push(beta);
+        self.for_each_run(0..self.support.len(), |machine, vectors, betas| {
+            for (vector, &beta) in vectors.zip(betas).filter(|(_, beta)| **beta != 0.0) {
+                terms[machine].0.push(vector as u32);
+                terms[machine].1.push(beta);
+            }
         });
         for (out, (vectors, beta)) in weights.chunks_mut(1).zip(terms) {
             out.copy_from_slice(&gram.combine(&Pick::List(&vectors), &beta));
@@ -169,9 +174,9 @@ impl Expansion<'_> {
         }
     }
 
-    /// Calls `f` with the machine, the vector and β of each term of `vectors` that is not zero.
+    /// Calls `f` with each machine, the run of `vectors` that it has from either class, and their β.
     #[inline(always)]
-    fn for_each_term(&self, vectors: Range<usize>, mut f: impl FnMut(usize, usize, f64)) {
+    fn for_each_run(&self, vectors: Range<usize>, mut f: impl FnMut(usize, Range<usize>, &[f64])) {
         let (k, mut end) = (self.group_sizes.len(), 0);
         for (own, &size) in self.group_sizes.iter().enumerate() {
             end += size;
@@ -182,11 +187,7 @@ impl Expansion<'_> {
             for (row, coefficients) in self.coefficients.rows().enumerate() {
                 let (i, j) = if row < own { (row, own) } else { (own, row + 1) };
                 let machine = i * (2 * k - i - 1) / 2 + j - i - 1;
-                for vector in members.clone() {
-                    if coefficients[vector] != 0.0 {
-                        f(machine, vector, coefficients[vector]);
-                    }
-                }
+                f(machine, members.clone(), &coefficients[members.clone()]);
             }
         }
     }
@@ -220,7 +221,7 @@ impl Expansion<'_> {
         } else {
             self.support.len() * gram.cost() / 4
         };
-        let ctx = ctx.for_work(n * (work + 4 * machines));
+        let ctx = ctx.for_work(n.max(FEW_QUERIES) * (work + 4 * machines));
         // Fewer queries at a time if that feeds more threads, or keeps their sums near the cache.
         let size = n
             .div_ceil(2 * ctx.threads())
@@ -269,18 +270,44 @@ impl Expansion<'_> {
         scratch: &mut Scratch,
         ctx: Context,
     ) -> Result<()> {
-        let columns = gram.columns(x, Pick::Range(queries), scratch);
+        let (count, columns) = (queries.len(), gram.columns(x, Pick::Range(queries), scratch));
         let all = match self.kernel {
             Kernel::Precomputed => Pick::List(self.support),
             _ => Pick::Range(0..self.support.len()),
         };
+        if count <= FEW_QUERIES {
+            let mut kernel = vec![0.0; all.len() * count];
+            let tasks = chunks(all.len(), 240).zip(kernel.chunks_mut(240 * count));
+            ctx.for_each_with(tasks, Scratch::default, |scratch, (part, out)| {
+                gram.strips(&all.slice(part), &columns, scratch, &mut |place, strip| {
+                    for (out, row) in out[place * count..].chunks_exact_mut(count).zip(strip.rows())
+                    {
+                        out.iter_mut().zip(row).for_each(|(out, value)| *out = *value);
+                    }
+                });
+                Ok(())
+            })?;
+            // In the same order as below, so that a row has the same bits alone as among others.
+            self.for_each_run(0..all.len(), |machine, vectors, betas| {
+                for (query, sum) in sums.row_mut(machine).iter_mut().enumerate() {
+                    let values = kernel[vectors.start * count..].chunks_exact(count);
+                    *sum = betas
+                        .iter()
+                        .zip(values)
+                        .fold(*sum, |sum, (beta, row)| sum + beta * row[query]);
+                }
+            });
+            return Ok(());
+        }
         for part in chunks(all.len(), 960) {
             ctx.check()?;
             gram.strips(&all.slice(part.clone()), &columns, scratch, &mut |place, strip| {
                 let first = part.start + place;
-                vectorized!(_simd => self.for_each_term(first..first + strip.n_rows(), #[inline(always)] |machine, vector, beta| {
-                    for (sum, value) in sums.row_mut(machine).iter_mut().zip(strip.row(vector - first)) {
-                        *sum += beta * value;
+                vectorized!(_simd => self.for_each_run(first..first + strip.n_rows(), #[inline(always)] |machine, vectors, betas| {
+                    for (vector, beta) in vectors.zip(betas).filter(|(_, beta)| **beta != 0.0) {
+                        for (sum, value) in sums.row_mut(machine).iter_mut().zip(strip.row(vector - first)) {
+                            *sum += beta * value;
+                        }
                     }
                 }));
             });

@@ -215,13 +215,17 @@ impl Solver<'_> {
         stride: usize,
         cache: Option<&RowCache>,
     ) -> Result<()> {
-        let (gram, mut missing) = (self.gram, Vec::new());
+        let (gram, mut cached, mut missing) = (self.gram, Vec::new(), Vec::new());
         for (j, out) in self.kernel.reserve(set.len() * stride).chunks_exact_mut(stride).enumerate()
         {
             out[set.len()..].fill(0.0);
-            if !cache.is_some_and(|cache| cache.read(set[j], set, out)) {
-                missing.push((rows[j], out));
+            match cache.filter(|cache| cache.has(set[j])) {
+                Some(_) => cached.push((set[j], out)),
+                None => missing.push((rows[j], out)),
             }
+        }
+        if let Some(cache) = cache {
+            cache.read(&mut cached, set, self.ctx)?;
         }
         let ctx = self.ctx.for_work(missing.len() * set.len() * gram.cost() / 4);
         let size =

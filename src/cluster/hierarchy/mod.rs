@@ -134,7 +134,7 @@ impl Linkage {
 /// Whether rows are so long that a matrix is no larger than a few copies of them. It measures each pair
 /// once, where centroids are measured again and again.
 fn prefers_matrix(x: Data) -> bool {
-    x.row_cost() >= 64 && x.n_rows() <= 8 * x.row_cost()
+    x.n_cols() >= 64 && x.n_rows() <= 8 * x.n_cols()
 }
 
 /// The whole tree, in SciPy's format: row `i` merges two clusters into number `n + i`, and holds

@@ -78,6 +78,9 @@ struct Sums<S: Simd> {
 
 /// Gini's impurity, from the sum on each side of the squared weights of the classes.
 struct Classes<'a, S: Simd> {
+    stats: &'a Stats<'a>,
+    scale: f64,
+    stale_below: f64x8<S>,
     left: &'a mut [[f64; LANES]],
     whole: f64,
     unsplit: f64,
@@ -130,6 +133,14 @@ impl<S: Simd> Side<S> for Classes<'_, S> {
         self.squares[0] = weight.mul_add(before + after, self.squares[0]);
         self.squares[1] = weight.mul_add(before + after - total - total, self.squares[1]);
         let rest = rest(self.whole, self.weight);
+        if rest.simd_lt(self.stale_below).any_true() {
+            self.squares[1] = f64x8::splat(simd, 0.0);
+            for (left, total) in self.left.iter().zip(&self.stats.totals) {
+                let right = -f64x8::load_array_ref(simd, left) + self.scale * total;
+                self.squares[1] = right.mul_add(right, self.squares[1]);
+            }
+            self.stale_below = rest * self.stats.stale_share();
+        }
         // A side of tiny weight holds mostly the rounding of the subtractions that left it so.
         let purity = self.squares[0].mul_add(rest, self.squares[1].min(rest * rest) * self.weight);
         (self.weight.min(rest), purity / (self.weight * rest) - self.unsplit)
@@ -224,11 +235,12 @@ impl Panel {
         self.left.resize(stats.classes.len().next_power_of_two(), [0.0; LANES]);
         let all: f64 = stats.totals.iter().map(|total| (scale * total).powi(2)).sum();
         vectorized!(simd => {
-            let (left, zero) = (&mut self.left[..], f64x8::splat(simd, 0.0));
-            assert!(!left.is_empty());
-            let side = Classes { left, whole, unsplit: all / whole, weight: zero, squares: [zero, zero + all] };
-            sweep(simd, search, keys, terms, scale, side)
-        })
+                    let (left, zero) = (&mut self.left[..], f64x8::splat(simd, 0.0));
+                    assert!(!left.is_empty());
+                    let stale_below = zero + whole * stats.stale_share();
+        let side = Classes { stats, scale, stale_below, left, whole, unsplit: all / whole, weight: zero, squares: [zero, zero + all] };
+                    sweep(simd, search, keys, terms, scale, side)
+                })
     }
 }
 

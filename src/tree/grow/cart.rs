@@ -101,7 +101,7 @@ pub(super) fn choose(
     } else {
         LANES
     };
-    while lead.best.as_ref().is_none_or(|best| best.gain < perfect) {
+    while !lead.reaches(perfect) {
         let most = d.min(params.max_features);
         if deck.n_drawn() >= if lead.any_varies { most } else { d } {
             break;
@@ -116,32 +116,39 @@ pub(super) fn choose(
             Some(differences) => deck.deal(size, most, |feature| differences.is_constant(feature)),
             None => deck.deal(size, most, is_marked),
         }
-        let mut note = |feature, trial| lead.note(feature, trial, deck, &mut task.constant);
         if !is_shared {
+            let mut note = |feature, trial| lead.note(feature, trial, deck, &mut task.constant);
             node.plan(deck.hand(), |way, features| node.try_out(way, features, probe, &mut note));
             continue;
         }
         let (mut parts, mut planned) = (Vec::new(), Vec::new());
-        for hand in deck.hand().chunks(HAND) {
+        for (turn, hand) in deck.hand().chunks(HAND).enumerate() {
             node.plan(hand, |way, features| {
-                parts.push((way, planned.len()..planned.len() + features.len()));
+                parts.push((turn, way, planned.len()..planned.len() + features.len()));
                 planned.extend_from_slice(features);
             });
         }
         let tasks = parts.chunks(parts.len().div_ceil(8 * ctx.threads()).max(1));
         let trials = ctx.map_with(tasks, Probe::default, |probe, parts| {
             let mut trials = Vec::new();
-            for (way, part) in parts {
+            for (turn, way, part) in parts {
                 if samples.len() > CHECKED_ROWS {
                     ctx.check()?;
                 }
                 node.try_out(*way, &planned[part.clone()], probe, |feature, trial| {
-                    trials.push((feature, trial))
+                    trials.push((*turn, feature, trial))
                 });
             }
             Ok(trials)
         })?;
-        trials.into_iter().flatten().for_each(|(feature, trial)| note(feature, trial));
+        // They count only up to the hand at which one thread would have stopped.
+        let mut last_turn = 0;
+        for (turn, feature, trial) in trials.into_iter().flatten() {
+            if std::mem::replace(&mut last_turn, turn) != turn && lead.reaches(perfect) {
+                break;
+            }
+            lead.note(feature, trial, deck, &mut task.constant);
+        }
     }
     Ok(lead.best)
 }
@@ -154,6 +161,10 @@ struct Lead {
 }
 
 impl Lead {
+    fn reaches(&self, gain: f64) -> bool {
+        self.best.as_ref().is_some_and(|best| best.gain >= gain)
+    }
+
     #[inline(always)]
     fn note(&mut self, feature: u32, trial: Trial, deck: &Deck, constant: &mut [u64]) {
         self.any_varies |= !matches!(trial, Trial::Constant);

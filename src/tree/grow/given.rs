@@ -15,8 +15,8 @@ use crate::data::typed;
 use crate::rng::Rng;
 use crate::simd::sort::LANES;
 use crate::simd::{
-    Bytes, ExtractToken, Simd, SimdBase, SimdCombine, SimdFloat, SimdMask, SimdWiden, set_bits,
-    vectorized,
+    Bytes, ExtractToken, Simd, SimdBase, SimdCombine, SimdFloat, SimdMask, SimdWiden,
+    prefetch_line, set_bits, vectorized,
 };
 use crate::{Float, Rows};
 
@@ -178,10 +178,13 @@ pub(super) fn try_random(
     for (lane, column) in columns.iter_mut().enumerate() {
         *column = features[lane.min(features.len() - 1)] as usize;
     }
+    probe.values.resize(probe.values.len().max(search.samples.len()), [0.0; LANES]);
+    let gathered = &mut probe.values[..search.samples.len()];
     let counts = typed!(ranks.x, x => vectorized!(simd => {
         let (mut least, mut greatest) = (f64x8::splat(simd, f64::MAX), f64x8::splat(simd, f64::MIN));
         let mut lacks = mask64x8::splat(simd, false);
-        for_each_row(simd, x, columns, search.samples, #[inline(always)] |_, values| {
+        for_each_row(simd, x, columns, search.samples, #[inline(always)] |place, values| {
+            values.store_array(&mut gathered[place]);
             (least, greatest) = (values.min_precise(least), values.max_precise(greatest));
             lacks |= values.is_nan();
         });
@@ -193,9 +196,10 @@ pub(super) fn try_random(
         }
         let (bars, missing_left) = (f64x8::from_fn(simd, |lane| cuts[lane].0), mask64x8::from_bitmask(simd, missing_left));
         let mut sides = Sides::new(simd, search, &mut probe.sides);
-        for_each_row(simd, x, columns, search.samples, #[inline(always)] |sample, values| {
+        for (sample, values) in search.samples.iter().zip(&*gathered) {
+            let values = f64x8::load_array_ref(simd, values);
             sides.add(sample, (values.simd_le(bars) | values.is_nan() & missing_left).to_vector());
-        });
+        }
         sides.finish()
     }));
     let rule =
@@ -209,14 +213,19 @@ fn for_each_row<S: Simd, T: Float>(
     x: Rows<T>,
     columns: [usize; LANES],
     samples: &[Sample],
-    mut each: impl FnMut(&Sample, f64x8<S>),
+    mut each: impl FnMut(usize, f64x8<S>),
 ) {
     let Rows::Dense(x) = x else { unreachable!("only dense data is read by value") };
     assert!(columns.iter().all(|&column| column < x.n_cols()));
-    for sample in samples {
+    let is_far = samples.len() * x.n_cols() > 1 << 14 && x.n_cols() > 8;
+    for (place, sample) in samples.iter().enumerate() {
+        if let Some(ahead) = samples.get(place + 8).filter(|_| is_far) {
+            let row = x.row(ahead.row as usize);
+            columns.iter().for_each(|&column| prefetch_line(&row[column]));
+        }
         let row = x.row(sample.row as usize);
         each(
-            sample,
+            place,
             f64x8::from_fn(
                 simd,
                 #[inline(always)]

@@ -37,9 +37,10 @@ use stats::Stats;
 #[derive(Clone, Copy)]
 struct Sample {
     row: u32,
-    /// For one output, the place in a bin of its class, and its weighted target: see [`Stats`].
+    /// For one output, the place in a bin of its class: see [`Stats`].
     place: u32,
-    value: f64,
+    /// Its first output, which travels with it because a node's rows lie far apart.
+    target: f64,
     weight: f64,
 }
 
@@ -85,6 +86,8 @@ struct Probe {
     /// For each place of a bin, its value on the left of each given cut.
     sides: Vec<[f64; LANES]>,
     tallies: Vec<[[f32; LANES]; stats::COPIES]>,
+    /// For each row, its values in the features whose cuts are being drawn.
+    values: Vec<[f64; LANES]>,
 }
 
 /// One thread's buffers.
@@ -137,7 +140,16 @@ impl<'a> Grower<'a> {
     ) -> Result<Tree> {
         let rows = weights.zip(0..).filter(|&(weight, _)| weight > 0.0);
         let mut samples = Vec::with_capacity(self.ranks.x.n_rows());
-        samples.extend(rows.map(|(weight, row)| Sample { row, place: 0, value: 0.0, weight }));
+        let target = |row: u32| match self.targets {
+            Targets::Classes { labels, .. } => labels.row(row as usize)[0].into(),
+            Targets::Values(values) => values.row(row as usize)[0],
+        };
+        samples.extend(rows.map(|(weight, row)| Sample {
+            row,
+            place: 0,
+            target: target(row),
+            weight,
+        }));
         let (d, total_weight) =
             (self.ranks.x.n_cols(), samples.iter().map(|sample| sample.weight).sum());
         let ctx = ctx

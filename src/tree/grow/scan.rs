@@ -330,7 +330,7 @@ impl Search<'_> {
             }
             (1, false) => in_batches(len, row, |(at, sample)| {
                 let bin = &mut bins[at..at + 2];
-                (bin[0], bin[1]) = (bin[0] + sample.weight, bin[1] + sample.value);
+                (bin[0], bin[1]) = (bin[0] + sample.weight, bin[1] + stats.deviation(sample));
             }),
             _ => in_batches(len, row, |(at, sample)| {
                 stats.spread(sample, |place, amount| bins[at + place] += amount)
@@ -410,7 +410,7 @@ impl Search<'_> {
             sweep.reset(order.iter().map(|&entry| place(entry)));
             for (number, pair) in order.windows(2).enumerate() {
                 if let Some(&ahead) = order.get(number + 24) {
-                    prefetch_line(&self.samples[place(ahead)].value);
+                    prefetch_line(&self.samples[place(ahead)].target);
                 }
                 sweep.add(&self.samples[place(pair[0])]);
                 // After the missing values the keys fall, and that cut has been tried.

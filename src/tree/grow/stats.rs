@@ -71,7 +71,7 @@ impl<'a> Stats<'a> {
         self.classes.drain(..).for_each(|class| self.places[class as usize] = u32::MAX);
         if self.places.len() == 2 && self.n_outputs == 1 {
             let sums = counts.unwrap_or_else(|| {
-                samples.iter_mut().for_each(|sample| sample.place = labels[sample.row as usize]);
+                samples.iter_mut().for_each(|sample| sample.place = sample.target as u32);
                 self.pair_of(samples)
             });
             // If only the second is here, the node is a leaf, and no place is read.
@@ -82,7 +82,7 @@ impl<'a> Stats<'a> {
         } else if self.n_outputs == 1 && self.places.len() <= FEW_CLASSES && samples.len() > 16 {
             let mut sums = [[0.0; FEW_CLASSES]; COPIES];
             for (turn, sample) in samples.iter_mut().enumerate() {
-                sample.place = labels[sample.row as usize];
+                sample.place = sample.target as u32;
                 sums[turn % COPIES][sample.place as usize % FEW_CLASSES] += sample.weight;
             }
             for class in 0..self.places.len() {
@@ -100,10 +100,11 @@ impl<'a> Stats<'a> {
         } else {
             for output in 0..self.n_outputs {
                 for sample in &mut *samples {
-                    let place = self.admit(
-                        self.offsets[output]
-                            + labels[sample.row as usize * self.n_outputs + output] as usize,
-                    );
+                    let label = match output {
+                        0 => sample.target as u32,
+                        _ => labels[sample.row as usize * self.n_outputs + output],
+                    };
+                    let place = self.admit(self.offsets[output] + label as usize);
                     sample.place = place as u32;
                     self.totals[place] += sample.weight;
                 }
@@ -125,45 +126,55 @@ impl<'a> Stats<'a> {
         self.places[class] as usize
     }
 
-    fn sum_values(&mut self, values: &[f64], samples: &mut [Sample]) {
+    fn sum_values(&mut self, values: &[f64], samples: &[Sample]) {
         self.weight = samples.iter().map(|sample| sample.weight).sum();
         (self.impurity, self.is_pure) = (0.0, true);
         self.centres.clear();
         self.totals.push(self.weight);
-        if let [sample] = samples {
+        self.sum_output(samples.iter().map(|sample| (sample.target, sample.weight)));
+        let width = self.n_outputs;
+        for output in 1..width {
+            let target = |sample: &Sample| values[sample.row as usize * width + output];
+            self.sum_output(samples.iter().map(|sample| (target(sample), sample.weight)));
+        }
+    }
+
+    /// Takes up the next output, from the `pairs` of a target and a weight.
+    fn sum_output(&mut self, pairs: impl ExactSizeIterator<Item = (f64, f64)> + Clone) {
+        let (first, _) = pairs.clone().next().expect("a node has a row");
+        if pairs.len() == 1 {
             // Half the nodes of a full tree.
-            self.centres.extend(&values[sample.row as usize * self.n_outputs..][..self.n_outputs]);
-            return self.totals.resize(1 + self.n_outputs, 0.0);
+            self.centres.push(first);
+            return self.totals.push(0.0);
         }
-        for output in 0..self.n_outputs {
-            let target = |sample: &Sample| values[sample.row as usize * self.n_outputs + output];
-            let (first, mut sum) = (target(&samples[0]), 0.0);
-            for sample in &mut *samples {
-                sample.value = target(sample);
-                sum += sample.weight * (sample.value - first);
-                self.is_pure &= sample.value == first;
-            }
-            let pairs = samples.iter().map(|sample| (sample.value, sample.weight));
-            let mut centre = first + sum / self.weight;
-            let loss: f64 = match self.criterion {
-                Criterion::AbsoluteError => {
-                    centre = weighted_median(&mut pairs.clone().collect::<Vec<_>>());
-                    pairs.map(|(y, weight)| weight * (y - centre).abs()).sum()
-                }
-                Criterion::Poisson if centre > 0.0 => {
-                    pairs.map(|(y, weight)| weight * deviance(y - centre, centre)).sum()
-                }
-                _ => pairs.map(|(y, weight)| weight * (y - centre) * (y - centre)).sum(),
+        let (mut sum, mut is_pure) = (0.0, true);
+        for (y, weight) in pairs.clone() {
+            sum += weight * (y - first);
+            is_pure &= y == first;
+        }
+        let centre = match self.criterion {
+            Criterion::AbsoluteError => weighted_median(&mut pairs.clone().collect::<Vec<_>>()),
+            _ => first + sum / self.weight,
+        };
+        let (mut total, mut loss) = (0.0, 0.0);
+        for (y, weight) in pairs {
+            total += weight * (y - centre);
+            loss += match self.criterion {
+                Criterion::AbsoluteError => weight * (y - centre).abs(),
+                Criterion::Poisson if centre > 0.0 => weight * deviance(y - centre, centre),
+                _ => weight * (y - centre) * (y - centre),
             };
-            self.impurity += loss.max(0.0) / (self.weight * self.n_outputs as f64);
-            self.centres.push(centre);
-            let mut total = 0.0;
-            for sample in &mut *samples {
-                sample.value = sample.weight * (sample.value - centre);
-                total += sample.value;
-            }
-            self.totals.push(total);
         }
+        self.is_pure &= is_pure;
+        self.impurity += loss.max(0.0) / (self.weight * self.n_outputs as f64);
+        self.centres.push(centre);
+        self.totals.push(total);
+    }
+
+    /// What `sample` adds to the sum of the first quantity.
+    #[inline(always)]
+    pub fn deviation(&self, sample: &Sample) -> f64 {
+        sample.weight * (sample.target - self.centres[0])
     }
 
     /// Whether a bin is a count for each class of one output, and small enough for `f32` to hold.
@@ -177,7 +188,7 @@ impl<'a> Stats<'a> {
     #[inline(always)]
     pub fn pair(&self, sample: &Sample) -> [f64; 2] {
         if !self.criterion.classifies() {
-            return [sample.weight, sample.value];
+            return [sample.weight, self.deviation(sample)];
         }
         let second = sample.weight * f64::from(sample.place);
         [sample.weight - second, second]
@@ -205,7 +216,7 @@ impl<'a> Stats<'a> {
             }
             Targets::Values(_) if self.n_outputs == 1 => {
                 add(0, sample.weight);
-                add(1, sample.value);
+                add(1, self.deviation(sample));
             }
             Targets::Classes { labels, .. } => {
                 for (&label, offset) in labels.row(sample.row as usize).iter().zip(&self.offsets) {
@@ -237,6 +248,14 @@ impl<'a> Stats<'a> {
             Some(&place) if place != u32::MAX => bin(place as usize) / weight,
             _ => 0.0,
         }
+    }
+
+    /// A sweep keeps the squared weights of the classes on its right by subtraction, whose rounding grows
+    /// beside them. So it sums them afresh whenever that side has fallen to this share of its weight.
+    /// Whole weights leave no rounding.
+    #[inline(always)]
+    pub fn stale_share(&self) -> f64 {
+        if self.counts_rows() { 0.0 } else { 0.125 }
     }
 
     /// Gains that differ by less than this differ by rounding, and tie.

@@ -65,6 +65,7 @@ pub(super) struct Classes<'a, const ENTROPY: bool> {
     sums: [f64; 2],
     whole: f64,
     unsplit: f64,
+    stale_below: f64,
 }
 
 impl<'a, const ENTROPY: bool> Classes<'a, ENTROPY> {
@@ -83,6 +84,7 @@ impl<'a, const ENTROPY: bool> Classes<'a, ENTROPY> {
             sums: [0.0, whole],
             whole,
             unsplit: 0.0,
+            stale_below: node_weight * stats.stale_share(),
         };
         new.unsplit = new.purity(whole, stats.weight);
         new
@@ -120,19 +122,27 @@ impl<const ENTROPY: bool> Sweep for Classes<'_, ENTROPY> {
     fn reset(&mut self, _: impl Iterator) {
         self.left.fill(0.0);
         (self.weight, self.sums) = (0.0, [0.0, self.whole]);
+        self.stale_below = self.node_weight * self.stats.stale_share();
     }
 
     #[inline(always)]
     fn add(&mut self, sample: &Sample) {
         self.weight += sample.weight;
         if self.outputs == 1.0 {
-            return self.shift(sample.place as usize, sample.weight);
+            self.shift(sample.place as usize, sample.weight);
+        } else {
+            self.stats.spread(
+                sample,
+                #[inline(always)]
+                |place, weight| self.shift(place, weight),
+            );
         }
-        self.stats.spread(
-            sample,
-            #[inline(always)]
-            |place, weight| self.shift(place, weight),
-        );
+        let rest = right_weight(self.node_weight, self.weight);
+        if !ENTROPY && rest < self.stale_below {
+            let right = self.totals.iter().zip(&*self.left).map(|(total, left)| total - left);
+            (self.sums[1], self.stale_below) =
+                (right.map(Self::term).sum(), rest * self.stats.stale_share());
+        }
     }
 
     #[inline(always)]
@@ -228,7 +238,8 @@ impl<const POISSON: bool> Sweep for Sums<'_, POISSON> {
     #[inline(always)]
     fn add(&mut self, sample: &Sample) {
         if self.rest.is_empty() {
-            self.first = [self.first[0] + sample.weight, self.first[1] + sample.value];
+            self.first =
+                [self.first[0] + sample.weight, self.first[1] + self.stats.deviation(sample)];
             return;
         }
         self.stats.spread(
