@@ -129,6 +129,24 @@ def test_a_warm_start_equals_one_fit(rng, Forest):
     assert_same([shares(warm, X)], [before])
 
 
+@pytest.mark.parametrize("trees", [2, 10, 61, 200])
+@pytest.mark.parametrize("form", ["dense", "missing", "sparse", "two outputs", "shallow"])
+def test_a_class_decided_early_is_that_of_all_the_trees(rng, trees, form):
+    X = rng.integers(4, size=(900, 5)) * 1.0
+    Y = (X[:, :2] + (rng.random((900, 2)) < 0.3)) % 3
+    if form == "missing":
+        X[rng.random(X.shape) < 0.1] = np.nan
+    X = sparse.csr_array(X) if form == "sparse" else X
+    model = RandomForestClassifier(
+        trees, max_depth=3 if form == "shallow" else None, random_state=0
+    )
+    model.fit(X[:200], Y[:200] if form == "two outputs" else Y[:200, 0])
+    for rows in X, X[500:501], X[600:607]:
+        shares = np.array(model.predict_proba(rows))
+        winners = model.predict(rows).T.astype(int)[..., None]
+        assert_same([np.take_along_axis(shares, winners, -1)[..., 0]], [shares.max(axis=-1)])
+
+
 def test_a_warm_start_keeps_its_classes():
     model = RandomForestClassifier(2, warm_start=True).fit([[0], [1]], ["a", "b"])
     with pytest.raises(ValueError, match="classes of the first fit"):

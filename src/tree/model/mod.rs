@@ -6,6 +6,7 @@
 
 mod flat;
 mod layout;
+mod predict;
 mod table;
 mod walk;
 

@@ -1,4 +1,4 @@
-//! Prediction: rows walk down a [`Walker`]'s trees.
+//! Rows walk down a [`Walker`]'s trees.
 //!
 //! Each step waits on two loads, so walks go abreast: rows down one tree, or a few rows down many. All
 //! take as many steps as most need, and the few that have not ended are then gathered to go on. Missing
@@ -8,12 +8,11 @@ use std::ops::Range;
 
 use super::Walker;
 use super::layout::{Leaf, Step};
-use crate::data::typed;
-use crate::error::same_size;
+use crate::data::{Pick, typed};
 use crate::parallel::chunks;
 use crate::simd::vector::first_greatest;
 use crate::simd::{in_batches, set_bits, vectorized};
-use crate::{Context, Data, Float, Matrix, MatrixView, Result, Rows};
+use crate::{Data, Float, MatrixView, Result, Rows};
 
 /// Trees are taken together until there are this many walks.
 const WALKS_ABREAST: usize = 256;
@@ -36,175 +35,100 @@ struct Walk {
 
 /// One thread's buffers.
 #[derive(Default)]
-struct Scratch {
+pub(super) struct Scratch {
     walks: [Vec<Walk>; 2],
     leaves: Vec<u32>,
     /// A sparse row written out; between rows, zeros.
     dense: Vec<f64>,
 }
 
-/// Whether a row counts for a tree.
-pub(crate) type Mask<'a> = &'a (dyn Fn(usize, usize) -> bool + Sync);
+/// Some rows of `x`, which have been checked.
+pub(super) struct Block<'a> {
+    x: Data<'a>,
+    pub rows: Range<usize>,
+    is_complete: bool,
+}
+
+impl<'a> Block<'a> {
+    #[inline(always)]
+    pub fn new(x: Data<'a>, rows: Range<usize>) -> Result<Self> {
+        let is_complete = x.all_finite(rows.clone());
+        if !is_complete {
+            x.check_rows_allowing_nan(rows.clone())?;
+        }
+        Ok(Self { x, rows, is_complete })
+    }
+
+    #[inline(always)]
+    pub fn all(&self) -> Pick<'static> {
+        Pick::Range(0..self.rows.len())
+    }
+}
 
 impl Walker {
-    /// For each row, every output's class shares in turn, or its quantities.
-    pub fn predict(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
-        self.predict_where(x, None, ctx)
-    }
-
-    /// As [`Walker::predict`], over the trees for which a row counts; NaN where there is none.
-    pub(crate) fn predict_where(
-        &self,
-        x: Data,
-        mask: Option<Mask>,
-        ctx: Context,
-    ) -> Result<Matrix<f64>> {
-        self.map_sums(x, mask, self.width(), ctx, |row, sums, out| {
-            let count = mask.map_or(self.n_trees(), |counts| {
-                (0..self.n_trees()).filter(|&tree| counts(tree, row)).count()
-            });
-            out.iter_mut().zip(sums).for_each(|(out, sum)| *out = sum / count as f64);
-        })
-    }
-
-    /// For each row and output, the class with the greatest share, and of equals the first.
-    pub fn winners(&self, x: Data, ctx: Context) -> Result<Matrix<u32>> {
-        self.map_sums(x, None, self.widths.len(), ctx, |_, sums, out| {
-            out.iter_mut()
-                .zip(self.winners_of(sums))
-                .for_each(|(out, winner)| *out = winner as u32);
-        })
-    }
-
-    /// The first greatest of each output's part of `sums`.
-    pub(crate) fn winners_of<'a>(&'a self, mut sums: &'a [f64]) -> impl Iterator<Item = usize> {
-        self.widths.iter().map(move |&width| {
-            let own;
-            (own, sums) = sums.split_at(width);
-            first_greatest(own)
-        })
-    }
-
-    /// For each row and tree, the number of the leaf that it reaches. A row that is shared among
-    /// children follows the heaviest.
-    pub fn leaves(&self, x: Data, ctx: Context) -> Result<Matrix<i64>> {
-        self.map_blocks(x, self.n_trees(), ctx, |rows, out: &mut [i64], scratch| {
-            self.visit(x, rows, false, scratch, |row, tree, leaf, _| {
-                out[row * self.n_trees() + tree] = self.details[leaf.place as usize].node.into()
-            })
-        })
-    }
-
-    fn map_sums<T: bytemuck::Zeroable + Send>(
-        &self,
-        x: Data,
-        mask: Option<Mask>,
-        n_cols: usize,
-        ctx: Context,
-        finish: impl Fn(usize, &[f64], &mut [T]) + Sync,
-    ) -> Result<Matrix<T>> {
-        let width = self.width();
-        self.map_blocks(x, n_cols, ctx, |rows, out, scratch| {
-            let (first, mut sums) = (rows.start, vec![0.0; rows.len() * width]);
-            self.visit(x, rows, true, scratch, |row, tree, leaf, share| {
-                if mask.is_none_or(|counts| counts(tree, first + row)) {
-                    self.add_leaf(tree, leaf, share, &mut sums[row * width..]);
-                }
-            })?;
-            sums.chunks_exact(width)
-                .zip(out.chunks_exact_mut(n_cols))
-                .zip(first..)
-                .for_each(|((sums, out), row)| finish(row, sums, out));
-            Ok(())
-        })
-    }
-
-    fn map_blocks<T: bytemuck::Zeroable + Send>(
-        &self,
-        x: Data,
-        n_cols: usize,
-        ctx: Context,
-        each: impl Fn(Range<usize>, &mut [T], &mut Scratch) -> Result<()> + Sync,
-    ) -> Result<Matrix<T>> {
-        x.check_size()?;
-        same_size("the number of features of X", x.n_cols(), self.n_features)?;
-        let (n, mut results) = (x.n_rows(), Matrix::for_results(x.n_rows(), n_cols)?);
-        if n == 1 {
-            return each(0..1, results.values_mut(), &mut Scratch::default()).map(|()| results);
-        }
-        let ctx = ctx.for_work(n * (100 * self.n_trees() + x.row_cost()));
-        // As many rows as leave room in the second-level cache for a tree to be used again.
-        let size = (32_768 / (x.row_cost() + self.width()))
-            .clamp(128, 1024)
-            .min(n.div_ceil(ctx.threads()));
-        ctx.for_each_with(
-            chunks(n, size).zip(results.chunks_mut(size)),
-            Scratch::default,
-            |scratch, (rows, out)| each(rows, out, scratch),
-        )?;
-        Ok(results)
-    }
-
-    /// Calls `reach` with each row's place in `rows`, a tree, a leaf and the row's share in it. For
-    /// any one row, the trees come in order.
+    /// Calls `reach` with each of some `places` in a block, each of some `trees`, a leaf and the row's
+    /// share in it. For any one row, the trees come in order.
     #[inline(always)]
-    fn visit(
+    pub(super) fn visit(
         &self,
-        x: Data,
-        rows: Range<usize>,
+        Block { x, rows, is_complete }: &Block,
+        places: &Pick,
+        trees: Range<usize>,
         shares: bool,
         scratch: &mut Scratch,
         mut reach: impl FnMut(usize, usize, Leaf, f64),
-    ) -> Result<()> {
-        let is_plain = x.all_finite(rows.clone());
-        if !is_plain {
-            x.check_rows_allowing_nan(rows.clone())?;
-        }
-        let (is_quick, d) = (is_plain && !self.has_categories, self.n_features);
-        typed!(x, typed => match typed {
-            Rows::Dense(_) if is_quick && rows.len() * self.n_trees() > 2 => {
-                self.walk_all(MatrixView::leading(typed.values(rows.clone()), rows.len(), d), scratch, reach);
+    ) {
+        let (is_quick, d) = (*is_complete && !self.has_categories, self.n_features);
+        typed!(*x, typed => match typed {
+            Rows::Dense(_) if is_quick && places.len() * trees.len() > 2 => {
+                let block = MatrixView::leading(typed.values(rows.clone()), rows.len(), d);
+                self.walk_all(block, places, trees, scratch, reach);
             }
             Rows::Dense(matrix) => {
-                for tree in 0..self.n_trees() {
-                    for (place, row) in rows.clone().enumerate() {
-                        self.walk(tree, shares, |feature| matrix.row(row)[feature].f64(), |leaf, share| reach(place, tree, leaf, share));
+                for tree in trees {
+                    for place in places.iter() {
+                        let row = matrix.row(rows.start + place);
+                        self.walk(tree, shares, |feature| row[feature].f64(), |leaf, share| reach(place, tree, leaf, share));
                     }
                 }
             }
             Rows::Sparse(_) => {
                 let mut dense = std::mem::take(&mut scratch.dense);
                 dense.resize(d, 0.0);
-                for (place, row) in rows.map(|row| typed.row(row)).enumerate() {
+                for place in places.iter() {
+                    let row = typed.row(rows.start + place);
                     row.for_each(|column, value| dense[column] = value);
-                    if is_quick && self.n_trees() > 2 {
-                        self.walk_all(MatrixView::leading(&dense, 1, d), scratch, |_, tree, leaf, share| reach(place, tree, leaf, share));
+                    if is_quick && trees.len() > 2 {
+                        let block = MatrixView::leading(&dense, 1, d);
+                        self.walk_all(block, &Pick::Range(0..1), trees.clone(), scratch, |_, tree, leaf, share| reach(place, tree, leaf, share));
                     } else {
-                        (0..self.n_trees()).for_each(|tree| self.walk(tree, shares, |feature| dense[feature], |leaf, share| reach(place, tree, leaf, share)));
+                        trees.clone().for_each(|tree| self.walk(tree, shares, |feature| dense[feature], |leaf, share| reach(place, tree, leaf, share)));
                     }
                     row.for_each(|column, _| dense[column] = 0.0);
                 }
                 scratch.dense = dense;
             }
         });
-        Ok(())
     }
 
-    /// Every row of `x` down every tree, none of which has categories.
+    /// Each of some `rows` of `x` down each of some `trees`, none of which has categories.
     #[inline(always)]
     fn walk_all<T: Float>(
         &self,
         x: MatrixView<T>,
+        rows: &Pick,
+        trees: Range<usize>,
         scratch: &mut Scratch,
         mut reach: impl FnMut(usize, usize, Leaf, f64),
     ) {
-        let n = x.n_rows();
-        for trees in chunks(self.n_trees(), WALKS_ABREAST.div_ceil(n)) {
-            let leaves = self.walk_abreast(x, trees.clone(), scratch);
-            for (tree, leaves) in trees.zip(leaves.chunks_exact(n)) {
+        let n = rows.len();
+        for part in chunks(trees.len(), WALKS_ABREAST.div_ceil(n)) {
+            let part = trees.start + part.start..trees.start + part.end;
+            let leaves = self.walk_abreast(x, rows, part.clone(), scratch);
+            for (tree, leaves) in part.zip(leaves.chunks_exact(n)) {
                 in_batches(
                     n,
-                    |row| (row, self.leaf(leaves[row])),
+                    |place| (rows.get(place), self.leaf(leaves[place])),
                     #[inline(always)]
                     |(row, leaf)| reach(row, tree, leaf, 1.0),
                 );
@@ -212,23 +136,24 @@ impl Walker {
         }
     }
 
-    /// For each of some `trees`, the leaf of each row.
+    /// For each of some `trees`, the leaf of each of some `rows`.
     fn walk_abreast<'s, T: Float>(
         &self,
         x: MatrixView<T>,
+        rows: &Pick,
         trees: Range<usize>,
         scratch: &'s mut Scratch,
     ) -> &'s [u32] {
         assert!(!self.has_categories && x.n_cols() == self.n_features);
-        let (Scratch { walks: [walks, unfinished], leaves, .. }, n) = (scratch, x.n_rows());
+        let (Scratch { walks: [walks, unfinished], leaves, .. }, n) = (scratch, rows.len());
         let (members, mut steps) =
             (&self.members[trees.clone()], self.members[trees.start].depth + 1);
         walks.clear();
         for (first, member) in (0..).step_by(n).zip(members) {
-            let walk = |row| Walk {
-                start: row * x.n_cols(),
+            let walk = |place| Walk {
+                start: rows.get(place) * x.n_cols(),
                 at: member.root,
-                number: (first + row) as u32,
+                number: (first + place) as u32,
             };
             walks.extend((0..n).map(walk));
         }
