@@ -65,6 +65,10 @@ class Shape:
             X = np.clip(X.round() + 1, 0, 3)
         elif self.kind == "float32":
             X = X.astype(np.float32)
+        elif self.kind == "embeddings":  # Correlated, with variances that fall by a power law.
+            mixing = rng.normal(size=(self.columns, self.columns))
+            X = X * np.arange(1, self.columns + 1) ** -0.6 @ mixing
+            X = (X / X.std()).astype(np.float32)
         elif self.kind == "frame":
             X = pd.DataFrame(np.asfortranarray(X)).add_prefix("x")
         return X, labels, target
@@ -82,6 +86,7 @@ SHAPES = [
     Shape(5_000, 100, "frame"),
     Shape(5_000, 100, "few-valued"),
     Shape(8_000, 300, "float32"),
+    Shape(3_900, 768, "embeddings"),
     Shape(20_000, 1_000),
     Shape(500, 3_000, classes=2),
     Shape(300_000, 2),

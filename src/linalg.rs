@@ -5,7 +5,7 @@
 //! so our upper triangle is faer's lower one.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::cholesky::llt;
+use faer::linalg::cholesky::{llt, llt_pivoting};
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 
@@ -87,6 +87,29 @@ impl Cholesky {
         }
         vector::inverse_length(&probe)
     }
+}
+
+/// Which columns of a positive semi-definite matrix Cholesky's method takes, greatest pivot first, until
+/// a pivot is below `least`.
+pub(crate) fn independent_columns(mut matrix: Matrix<f64>, least: f64) -> Vec<bool> {
+    use llt_pivoting::factor::{cholesky_in_place, cholesky_in_place_scratch};
+    let side = matrix.n_rows();
+    let (mut order, mut inverse) = (vec![0usize; side], vec![0; side]);
+    let need = cholesky_in_place_scratch::<usize, f64>(side, Par::Seq, Default::default());
+    let rank = cholesky_in_place(
+        MatMut::from_column_major_slice_mut(matrix.values_mut(), side, side),
+        &mut order,
+        &mut inverse,
+        Par::Seq,
+        MemStack::new(&mut MemBuffer::new(need)),
+        Default::default(),
+    )
+    .map_or(0, |(found, _)| found.rank);
+    let mut is_taken = vec![false; side];
+    for turn in (0..rank).take_while(|&turn| matrix.row(turn)[turn].powi(2) >= least) {
+        is_taken[order[turn]] = true;
+    }
+    is_taken
 }
 
 /// At most `n_rows` rows of the R of a Householder QR factorisation.

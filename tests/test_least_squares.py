@@ -108,6 +108,43 @@ def test_deficient_and_wide_data_match_the_pseudo_inverse(rng, shape, intercept)
     assert model.rank_ == rank
 
 
+@pytest.mark.parametrize("seed", range(60))
+def test_collinear_columns_give_what_a_qr_factor_does(seed):
+    rng = np.random.default_rng(seed)
+    free = rng.normal(size=(900, 4))
+    # One-hot, combined, constant, all but a copy, and so small that its square vanishes.
+    extras = [
+        np.eye(5)[rng.choice(5, 900, p=[0.01, 0.04, 0.15, 0.3, 0.5])],
+        free[:, :2] @ rng.integers(1, 4, size=(2, 2)) + 7,
+        np.full((900, 2), [0, 0.3]),
+        [free[:, :1] + gap * rng.normal(size=(900, 1)) for gap in (1e-2, 1e-10)][seed % 2],
+        1e-200 * rng.normal(size=(900, 1)) * (seed % 6 != 0),
+    ]
+    X = np.hstack([free, extras[0], *(part for part in extras[1:] if rng.random() < 0.4)])
+    X = X * 10.0 ** rng.integers(-1, 2, size=X.shape[1]) * (1e-9 if seed % 5 == 0 else 1)
+    X[:, 3] *= 1e-12 if seed % 7 == 0 else 1
+    X = X.astype("f4") if seed % 4 == 1 else X
+    Y, weights = rng.normal(size=(900, 2)), rng.integers(3, size=900) if seed % 3 else None
+    ours, theirs = (
+        LinearRegression(fit_intercept=seed % 8 > 1, solver=solver).fit(
+            sparse.csr_array(X) if seed % 9 == 0 else X, Y, weights
+        )
+        for solver in ("auto", "qr")
+    )
+    error, lengths = 1e-4 if X.dtype == "f4" else 1e-10, abs(X).max(axis=0)
+    assert ours.rank_ == theirs.rank_
+    assert_allclose(ours.coef_ * lengths, theirs.coef_ * lengths, rtol=error, atol=error)
+    assert_allclose(ours.intercept_, theirs.intercept_, rtol=error, atol=error)
+    assert_allclose(ours.singular_, theirs.singular_, atol=error * theirs.singular_[0])
+
+
+def test_ill_conditioned_float32_is_refined(rng):
+    X, y = noisy(rng, n=1500, d=3)
+    X[:, 1] = X[:, 0] + 1e-5 * X[:, 1]
+    X, y = X.astype("f4"), y.astype("f4")
+    assert_allclose(terms(LinearRegression().fit(X, y)), exact(X, y), rtol=1e-6)
+
+
 def test_wide_rows_that_repeat_or_nearly_do(rng):
     for gap in 0, 1e-6:
         X, y = rng.normal(size=(20, 200)), rng.normal(size=20)

@@ -56,6 +56,14 @@ def test_wide_data_reaches_the_optimum(rng, k, l1_ratio, container):
     assert (model.coef_ == 0).mean() > 0.5 if l1_ratio else model.coef_.all()
 
 
+@pytest.mark.parametrize("k", [2, 3])
+def test_many_correlated_columns_reach_the_optimum(rng, k):
+    """Blocks of the Hessian are dear here, and are made only after many products."""
+    X, y = overlapping(rng, n=700, d=300, k=k)
+    X = X * np.arange(1, 301) ** -0.6 @ rng.normal(size=(300, 300))
+    assert violation(LogisticRegression(tol=1e-6).fit(X, y), X, y) < 1e-5
+
+
 @pytest.mark.parametrize(
     "load", [datasets.load_breast_cancer, datasets.load_wine, datasets.load_digits]
 )

@@ -90,7 +90,10 @@ impl Kernel for RowByRow<'_> {
         let design = self.design;
         typed!(design.x, x => vectorized!(_simd => {
             let done = self.together(x, rows, #[inline(always)] |first, group| {
-                add_together(design, group, &factors[first..][..TOGETHER], sums);
+                // What is likely to take the group's place in the next batch.
+                let next = (rows.get(first) + rows.len()).min(design.x.n_rows());
+                let ahead = x.values(next..(next + TOGETHER).min(design.x.n_rows()));
+                add_together(design, group, &factors[first..][..TOGETHER], sums, ahead);
             });
             unrolled(self.k, #[inline(always)] |k| for (place, factors) in factors.chunks_exact(k).enumerate().skip(done) {
                 let row = x.row(rows.get(place));
@@ -105,32 +108,52 @@ impl Kernel for RowByRow<'_> {
     }
 }
 
-/// Adds some rows of the design to `sums`, each times its factor.
+/// Adds some rows of the design to `sums`, each times its factor. Meanwhile it asks for the values
+/// `ahead`, since memory would otherwise stand idle.
 #[inline(always)]
 fn add_together<T: Float>(
     design: Design,
-    [a, b, c, d]: [&[T]; TOGETHER],
+    rows: [&[T]; TOGETHER],
     factors: &[f64],
     sums: &mut [f64],
+    ahead: &[T],
 ) {
-    let (f, (sums, last)) =
-        ([factors[0], factors[1], factors[2], factors[3]], sums.split_at_mut(a.len()));
-    let columns = sums.iter_mut().zip(a.iter().zip(b).zip(c.iter().zip(d)));
-    let total = |((a, b), (c, d)): ((&T, &T), (&T, &T)), origin: f64| {
-        let term = |row: usize, value: &T| f[row] * (value.f64() - origin);
-        (term(0, a) + term(1, b)) + (term(2, c) + term(3, d))
-    };
-    match design.origin {
-        Some(origin) => columns.zip(origin).for_each(
-            #[inline(always)]
-            |((sum, values), &origin)| *sum += total(values, origin),
-        ),
-        None => columns.for_each(
-            #[inline(always)]
-            |(sum, values)| *sum += total(values, 0.0),
-        ),
+    const PIECE: usize = 16;
+    let (f, d) = ([factors[0], factors[1], factors[2], factors[3]], rows[0].len());
+    let add = std::convert::identity(
+        #[inline(always)]
+        |sums: &mut [f64], first: usize, len: usize| {
+            let [a, b, c, d] = [
+                &rows[0][first..][..len],
+                &rows[1][first..][..len],
+                &rows[2][first..][..len],
+                &rows[3][first..][..len],
+            ];
+            let columns = sums[first..][..len].iter_mut().zip(a.iter().zip(b).zip(c.iter().zip(d)));
+            let total = |((a, b), (c, d)): ((&T, &T), (&T, &T)), origin: f64| {
+                let term = |row: usize, value: &T| f[row] * (value.f64() - origin);
+                (term(0, a) + term(1, b)) + (term(2, c) + term(3, d))
+            };
+            match design.origin {
+                Some(origin) => columns.zip(&origin[first..][..len]).for_each(
+                    #[inline(always)]
+                    |((sum, values), &origin)| *sum += total(values, origin),
+                ),
+                None => columns.for_each(
+                    #[inline(always)]
+                    |(sum, values)| *sum += total(values, 0.0),
+                ),
+            }
+        },
+    );
+    let mut done = 0;
+    for ahead in ahead.chunks_exact(TOGETHER * PIECE) {
+        ahead.iter().step_by(64 / size_of::<T>()).for_each(prefetch_line);
+        add(sums, done, PIECE);
+        done += PIECE;
     }
-    last[0] += design.constant * f.iter().sum::<f64>();
+    add(sums, done, d - done);
+    sums[d] += design.constant * f.iter().sum::<f64>();
 }
 
 #[inline(always)]

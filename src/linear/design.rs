@@ -109,6 +109,17 @@ impl<'a> Design<'a> {
         width <= 128 || (width <= 2048 && width.pow(3) / 100 <= stored)
     }
 
+    /// About how many passes over the data take as long as Aᵀ D A from some rows, and its factorisation.
+    /// It is endless where solving with the factor would take longer than a pass.
+    pub fn hessian_price(&self) -> f64 {
+        let (width, stored) = (self.width() as f64, (self.x.n_rows() * self.x.row_cost()) as f64);
+        if width <= 2048.0 && 2.0 * width * width <= stored {
+            width.powi(3) / (3.0 * stored)
+        } else {
+            f64::INFINITY
+        }
+    }
+
     /// Calls `f` with the column and value of each stored entry of a row of X - origin.
     #[inline(always)]
     pub fn for_each<T: Float>(&self, row: Row<T>, mut f: impl FnMut(usize, f64)) {

@@ -181,6 +181,19 @@ pub(crate) struct Factored {
     pub error: f64,
     /// Whether every direction stands clear of the rounding of the input itself.
     pub has_full_rank: bool,
+    /// About the least eigenvalue.
+    pub least: f64,
+}
+
+impl Factored {
+    /// Applies the inverse of the products as they were before scaling.
+    pub fn solve(&self, vector: &mut [f64]) {
+        let rescale =
+            |v: &mut [f64]| v.iter_mut().zip(&self.scales).for_each(|(v, scale)| *v *= scale);
+        rescale(vector);
+        self.cholesky.solve(vector);
+        rescale(vector);
+    }
 }
 
 impl Scatter {
@@ -296,23 +309,36 @@ impl Scatter {
 
     /// The products of the features plus `ridge` I, factorised. `None` for a root, or if singular.
     pub(crate) fn factored(&self, is_centred: bool, ridge: f64) -> Option<Factored> {
-        let (d, noise) = (self.n_features, self.noise.as_ref()?);
+        self.factored_among(&(0..self.n_features).collect::<Vec<_>>(), is_centred, ridge)
+    }
+
+    /// As [`factored`](Self::factored), for some `features` in rising order.
+    pub(crate) fn factored_among(
+        &self,
+        features: &[usize],
+        is_centred: bool,
+        ridge: f64,
+    ) -> Option<Factored> {
+        let (side, noise) = (features.len(), self.noise.as_ref()?);
         let lengths: Vec<f64> =
-            (0..d).map(|j| (self.product(j, j, is_centred) + ridge).sqrt()).collect();
-        let scales: Vec<f64> = lengths.iter().map(|length| length.recip()).collect();
-        lengths.iter().all(|length| length.is_normal()).then_some(())?;
-        let cholesky = Cholesky::new(Matrix::from_fn(d, d, |i, j| match j.cmp(&i) {
-            std::cmp::Ordering::Greater => self.product(i, j, is_centred) * scales[i] * scales[j],
+            (0..self.n_features).map(|j| (self.product(j, j, is_centred) + ridge).sqrt()).collect();
+        (side > 0 && features.iter().all(|&j| lengths[j].is_normal())).then_some(())?;
+        let scales: Vec<f64> = features.iter().map(|&j| lengths[j].recip()).collect();
+        let cholesky = Cholesky::new(Matrix::from_fn(side, side, |a, b| match b.cmp(&a) {
+            std::cmp::Ordering::Greater => {
+                self.product(features[a], features[b], is_centred) * scales[a] * scales[b]
+            }
             order => order.is_eq().into(),
         }))?;
         let least = cholesky.least_eigenvalue();
         let worst = |errors: Vec<f64>| {
-            errors.iter().zip(&scales).fold(0.0, |most, (e, s)| (e * s).max(most))
+            features.iter().zip(&scales).fold(0.0, |most, (&j, s)| (errors[j] * s).max(most))
         };
         let rounding = worst(noise.iter().map(|noise| noise.sqrt()).collect()).powi(2);
         Some(Factored {
-            error: rounding.max(4.0 * f64::EPSILON) * (d as f64).sqrt() / least,
+            error: rounding.max(4.0 * f64::EPSILON) * (side as f64).sqrt() / least,
             has_full_rank: least.sqrt() > 4.0 * worst(self.resolutions(&lengths)),
+            least,
             cholesky,
             scales,
         })

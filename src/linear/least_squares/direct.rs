@@ -1,5 +1,6 @@
 //! (Xᵀ X + α I)⁺ from a scatter, in the form that its shape and conditioning call for.
 
+use super::collinear::Collinear;
 use crate::error::no_overflow;
 use crate::linalg::{self, Cholesky, Spectrum};
 use crate::linear::scatter::{Factored, Scatter, TRUSTED_ERROR};
@@ -8,7 +9,7 @@ use crate::simd::vector::{add_scaled, inner, length, scale};
 use crate::{Context, Matrix, MatrixView, Result};
 
 /// A direction counts towards the rank if it is this many times its own rounding error.
-const CLEARANCE: f64 = 2.0;
+pub(super) const CLEARANCE: f64 = 2.0;
 
 /// Up to this many features, a root with fewer rows is filled up with zeros and treated as tall.
 const ALWAYS_TALL: usize = 128;
@@ -16,6 +17,8 @@ const ALWAYS_TALL: usize = 128;
 pub(crate) enum Inverse {
     /// From products.
     Normal(Factored),
+    /// From those of some columns, of which the others are combinations.
+    Collinear(Collinear),
     /// From the SVD of a tall root with scaled columns. The inverse is Bᵀ B, and the solution Bᵀ Uᵀ z.
     Tall { basis: Matrix<f64>, left: Matrix<f64>, error: f64 },
     /// From the SVD of a wide root: the solution is Bᵀ Uᵀ z.
@@ -189,6 +192,7 @@ impl Inverse {
     pub fn error(&self) -> f64 {
         match self {
             Self::Normal(Factored { error, .. }) | Self::Tall { error, .. } => *error,
+            Self::Collinear(found) => found.factored.error,
             _ => 0.0,
         }
     }
@@ -196,6 +200,7 @@ impl Inverse {
     pub fn rank(&self) -> usize {
         match self {
             Self::Normal(factored) => factored.scales.len(),
+            Self::Collinear(found) => found.rank(),
             Self::Tall { basis, .. } | Self::Wide { basis, .. } => basis.n_rows(),
             Self::Dual { features, .. } => features.n_cols(),
         }
@@ -206,7 +211,7 @@ impl Inverse {
         let column = scatter.n_features + target;
         let z = || columns(scatter, is_centred, &[column]).into_values();
         match self {
-            Self::Normal(_) => {
+            Self::Normal(_) | Self::Collinear(_) => {
                 let products =
                     (0..scatter.n_features).map(|i| scatter.product(i, column, is_centred));
                 self.times(products.collect())
@@ -225,20 +230,17 @@ impl Inverse {
 
     /// Whether [`times`](Self::times) is the inverse. The wide forms hold only what a solution needs.
     pub fn can_refine(&self) -> bool {
-        matches!(self, Self::Normal(_) | Self::Tall { .. })
+        matches!(self, Self::Normal(_) | Self::Collinear(_) | Self::Tall { .. })
     }
 
     /// The inverse times a vector.
     pub fn times(&self, mut vector: Vec<f64>) -> Vec<f64> {
         match self {
-            Self::Normal(Factored { cholesky, scales, .. }) => {
-                let rescale =
-                    |v: &mut [f64]| v.iter_mut().zip(scales).for_each(|(v, scale)| *v *= scale);
-                rescale(&mut vector);
-                cholesky.solve(&mut vector);
-                rescale(&mut vector);
+            Self::Normal(factored) => {
+                factored.solve(&mut vector);
                 vector
             }
+            Self::Collinear(found) => found.solve(vector),
             Self::Tall { basis, .. } => {
                 combination(basis.view(), basis.view().rows().map(|row| inner(row, &vector)))
             }
@@ -257,7 +259,7 @@ impl Inverse {
 pub fn singular_values(scatter: Scatter, is_centred: bool) -> Result<Vec<f64>> {
     scatter.check()?;
     let (d, count) = (scatter.n_features, scatter.n_features.min(scatter.n_rows));
-    let root = match scatter.factored(is_centred, 0.0) {
+    let root = match scatter.factored(is_centred, 0.0).filter(|factored| factored.error < 1.0) {
         Some(Factored { cholesky, scales, .. }) => {
             Matrix::from_fn(d, d, |i, j| cholesky.factor().row(i)[j] / scales[j])
         }

@@ -9,10 +9,12 @@
 //!
 //! 1. the normal equation, from one pass over the data;
 //! 2. the same, refined by residuals in twice the precision;
-//! 3. a QR factor, a test of its rank on scaled columns, and refinement.
+//! 3. either of those without the columns that a further pass shows to be combinations of others;
+//! 4. a QR factor, a test of its rank on scaled columns, and refinement.
 //!
 //! Sparse data too wide for a d × d matrix goes to conjugate gradients.
 
+mod collinear;
 mod direct;
 mod iterative;
 mod nonnegative;
@@ -22,16 +24,17 @@ pub(super) use direct::Inverse;
 pub use direct::singular_values;
 pub(super) use refine::Residuals;
 
-use super::scatter::{Sample, Scatter, TRUSTED_ERROR};
+use super::scatter::{Factored, Sample, Scatter, TRUSTED_ERROR};
 use crate::error::{no_overflow, require, same_size};
 use crate::simd::vector::inner;
 use crate::{Context, Data, Matrix, MatrixView, Result};
+use collinear::Collinear;
 
 /// The error of the normal equation past which one step of refinement does not restore every digit.
 const REFINABLE_ERROR: f64 = 1e-7;
 
-/// Up to this many values of X, refinement costs less than the call, and is always done.
-const ALWAYS_REFINED_VALUES: usize = 4096;
+/// Up to this many values of X, refinement or a QR factor costs less than the call.
+const FEW_VALUES: usize = 4096;
 
 /// Up to this many features, the singular values cost little beside a fit.
 const PROMPT_FEATURES: usize = 16;
@@ -210,16 +213,15 @@ fn from_products(
     ctx: Context,
 ) -> Result<Option<Model>> {
     let is_forced = params.solver == Solver::Normal;
-    let limit = if is_forced { 0.1 } else { REFINABLE_ERROR };
-    let invert = |alpha: f64| {
-        let factored = scatter.factored(params.fit_intercept, alpha);
+    let limit = if is_forced { 0.1 } else { REFINABLE_ERROR * leeway(scatter) };
+    let is_good = |factored: &Factored| {
         // A share of the greatest singular value, which is at most √d, can only be told from a root.
         let spares_rank =
-            |least: f64| least > 4.0 * scatter.n_features as f64 * params.rank_tol.powi(2);
-        factored
-            .filter(|f| f.has_full_rank && f.error <= limit)
-            .filter(|f| params.rank_tol == 0.0 || spares_rank(f.cholesky.least_eigenvalue()))
-            .map(Inverse::Normal)
+            factored.least > 4.0 * scatter.n_features as f64 * params.rank_tol.powi(2);
+        factored.has_full_rank && factored.error <= limit && spares_rank
+    };
+    let invert = |alpha: f64| {
+        scatter.factored(params.fit_intercept, alpha).filter(is_good).map(Inverse::Normal)
     };
     if params.positive {
         let least = params.alphas.iter().copied().fold(f64::INFINITY, f64::min);
@@ -229,7 +231,22 @@ fn from_products(
             .then(|| from_root(&scatter.clone().into_root()?, None, params, ctx))
             .transpose();
     }
-    each_target(scatter, sample.filter(|_| !is_forced), params, |alpha| Ok(invert(alpha)), ctx)
+    let sample = sample.filter(|_| !is_forced);
+    let invert_any = |alpha: f64| match (invert(alpha), sample) {
+        (None, Some(sample))
+            if alpha == 0.0 && sample.x.n_rows() * scatter.n_features > FEW_VALUES =>
+        {
+            let found = Collinear::find(scatter, sample, params.fit_intercept, is_good, ctx)?;
+            Ok(found.map(Inverse::Collinear))
+        }
+        (inverse, _) => Ok(inverse),
+    };
+    each_target(scatter, sample, params, invert_any, ctx)
+}
+
+/// The factor on an error that is allowed: `f32` input has nothing to say about digits past its own.
+fn leeway(scatter: &Scatter) -> f64 {
+    (scatter.epsilon / f64::EPSILON).min(1e3)
 }
 
 pub(super) fn from_root(
@@ -269,10 +286,8 @@ fn each_target(
         } else {
             0.0
         });
-        // `f32` input has nothing to say about digits past its own.
-        let trusted = TRUSTED_ERROR * (scatter.epsilon / f64::EPSILON).min(1e3);
-        let is_due =
-            |s: &Sample| inverse.error() > trusted || s.x.n_rows() * d <= ALWAYS_REFINED_VALUES;
+        let trusted = TRUSTED_ERROR * leeway(scatter);
+        let is_due = |s: &Sample| inverse.error() > trusted || s.x.n_rows() * d <= FEW_VALUES;
         if let Some(sample) = sample.filter(is_due).filter(|_| inverse.can_refine()) {
             let passes = refine::refine(sample, scatter, params, target, inverse, &mut beta, ctx)?;
             model.n_iter = model.n_iter.max(1 + passes);

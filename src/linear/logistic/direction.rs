@@ -30,19 +30,20 @@ enum Preconditioner {
 }
 
 impl Preconditioner {
-    /// With `is_easy`, the diagonal has served so far, and blocks that are dear are not made.
-    fn new(loss: &impl Loss, penalty: Penalty, is_easy: bool, ctx: Context) -> Result<Self> {
-        let (k, width) = (loss.k(), loss.width());
-        let is_dear = width > CHEAP_WIDTH && penalty.l2 > 0.0;
-        if (is_easy && is_dear) || !loss.holds_hessian() || k * width * width > BLOCK_VALUES {
-            let mut diagonal =
-                Diagonal::new(loss.moments(is_easy && is_dear)?, k, penalty.len < k * width);
-            // Mostly the identity, as Hsia, Chiang and Lin (2018) advise: the bare diagonal can slow sparse data.
-            for (place, curvature) in diagonal.curvatures.iter_mut().enumerate() {
-                *curvature = penalty.on(place).1 + 0.01 * *curvature;
-            }
-            return Ok(Self::Diagonal(diagonal));
+    /// With `is_rough`, from a sample of the rows.
+    fn diagonal(loss: &impl Loss, penalty: Penalty, is_rough: bool) -> Result<Self> {
+        let k = loss.k();
+        let mut diagonal =
+            Diagonal::new(loss.moments(is_rough)?, k, penalty.len < k * loss.width());
+        // Mostly the identity, as Hsia, Chiang and Lin (2018) advise: the bare diagonal can slow sparse data.
+        for (place, curvature) in diagonal.curvatures.iter_mut().enumerate() {
+            *curvature = penalty.on(place).1 + 0.01 * *curvature;
         }
+        Ok(Self::Diagonal(diagonal))
+    }
+
+    fn blocks(loss: &impl Loss, penalty: Penalty, ctx: Context) -> Result<Self> {
+        let (k, width) = (loss.k(), loss.width());
         // A factorisation has one thread, so large blocks are made side by side.
         let is_abreast = width > CHEAP_WIDTH && k >= ctx.threads();
         let (outer, inner) = if is_abreast { (ctx, ctx.serial()) } else { (ctx.serial(), ctx) };
@@ -92,7 +93,10 @@ pub(super) struct Smooth {
     penalty: Penalty,
     /// With the objective at which it was made.
     preconditioner: Option<(f64, Preconditioner)>,
+    /// Whether the diagonal has served so far.
     is_easy: bool,
+    /// The products since blocks were last made.
+    spent: f64,
 }
 
 impl Smooth {
@@ -104,7 +108,7 @@ impl Smooth {
     const EASY_PRODUCTS: f64 = 4.0;
 
     pub fn new(penalty: Penalty) -> Self {
-        Self { penalty, preconditioner: None, is_easy: true }
+        Self { penalty, preconditioner: None, is_easy: true, spent: 0.0 }
     }
 
     /// On a tail, the Hessian changes though the objective does not.
@@ -117,16 +121,27 @@ impl Smooth {
         is_on_tail: bool,
         ctx: Context,
     ) -> Result<Vec<f64>> {
-        let kept = self
-            .preconditioner
-            .take()
-            .filter(|(then, _)| then - objective < Self::STALE * objective && !is_on_tail);
-        let fresh = match kept {
-            Some(kept) => kept,
-            None => (objective, Preconditioner::new(loss, self.penalty, self.is_easy, ctx)?),
+        let (k, width) = (loss.k(), loss.width());
+        let is_rough = self.is_easy && width > CHEAP_WIDTH && self.penalty.l2 > 0.0;
+        // Dear blocks are made only once as much has gone on products, which bounds what they can lose.
+        let affords_blocks = !is_rough
+            && k * width * width <= BLOCK_VALUES
+            && (loss.holds_hessian() || self.spent >= loss.hessian_price());
+        let is_fresh = |then: f64| then - objective < Self::STALE * objective && !is_on_tail;
+        let fresh = match self.preconditioner.take() {
+            Some(kept @ (then, Preconditioner::Blocks(_))) if is_fresh(then) || !affords_blocks => {
+                kept
+            }
+            _ if affords_blocks => {
+                self.spent = 0.0;
+                (objective, Preconditioner::blocks(loss, self.penalty, ctx)?)
+            }
+            Some(kept @ (then, _)) if is_fresh(then) => kept,
+            _ => (objective, Preconditioner::diagonal(loss, self.penalty, is_rough)?),
         };
         let slack = remaining.sqrt().clamp(1e-4, 0.1);
         let (step, products) = smooth_step(loss, &fresh.1, gradient, self.penalty, slack, ctx)?;
+        self.spent += products as f64;
         if self.is_easy && products as f64 > -Self::EASY_PRODUCTS * slack.log10() {
             self.is_easy = false;
         } else {

@@ -20,6 +20,11 @@ pub(crate) trait Loss: Sync {
     /// Whether a block of the Hessian is cheap to form and factorise.
     fn holds_hessian(&self) -> bool;
 
+    /// If it is not: the products that would take as long as making its blocks all the same.
+    fn hessian_price(&self) -> f64 {
+        f64::INFINITY
+    }
+
     /// The relative rounding error of a derivative.
     fn epsilon(&self) -> f64;
 
@@ -143,6 +148,10 @@ impl Loss for Local<'_> {
 
     fn holds_hessian(&self) -> bool {
         self.design.holds_hessian()
+    }
+
+    fn hessian_price(&self) -> f64 {
+        self.design.hessian_price()
     }
 
     fn epsilon(&self) -> f64 {

@@ -1,0 +1,170 @@
+//! The normal equation where some columns are combinations of others, as one-hot columns are.
+//!
+//! Products cannot tell a small direction from none, so they only propose the combinations. A pass over
+//! the rows then corrects those, and finds whether they hold to within the rounding of the input. The
+//! solution is that on the other columns, less its part in the null space.
+
+use super::direct::CLEARANCE;
+use crate::data::{Pick, typed};
+use crate::linear::design::Design;
+use crate::linear::scatter::{Factored, Sample, Scatter};
+use crate::parallel::{chunks, rows_per_task};
+use crate::simd::vector::{add_scaled, inner, length};
+use crate::{Context, Matrix, MatrixView, Result, linalg};
+
+/// A column is proposed as a combination if the others leave less than this share of its square.
+const LEAST_PIVOT: f64 = 1e-10;
+
+/// The greatest ratio of the lengths of columns in combinations. The projection loses as many digits.
+const MOST_RATIO: f64 = 1e4;
+
+pub(crate) struct Collinear {
+    /// Columns that span the rest.
+    kept: Vec<usize>,
+    /// Of their products.
+    pub factored: Factored,
+    /// Orthonormal rows: the null space, but for constant columns.
+    null: Matrix<f64>,
+}
+
+impl Collinear {
+    /// `None` unless the columns are independent ones whose factor `is_good`, and others that add nothing.
+    pub fn find(
+        products: &Scatter,
+        sample: Sample,
+        is_centred: bool,
+        is_good: impl Fn(&Factored) -> bool,
+        ctx: Context,
+    ) -> Result<Option<Self>> {
+        let (d, Some(noise)) = (products.n_features, &products.noise) else { return Ok(None) };
+        let product = |i: usize, j: usize| products.product(i.min(j), i.max(j), is_centred);
+        let varied: Vec<usize> = (0..d).filter(|&j| product(j, j) != 0.0).collect();
+        if varied.is_empty() || varied.iter().any(|&j| LEAST_PIVOT * product(j, j) < noise[j]) {
+            return Ok(None);
+        }
+        let lengths: Vec<f64> = (0..d).map(|j| product(j, j).sqrt()).collect();
+        let scaled = |i: usize, j: usize| product(i, j) / lengths[i] / lengths[j];
+        let unit = Matrix::from_fn(varied.len(), varied.len(), |a, b| scaled(varied[a], varied[b]));
+        let is_kept = linalg::independent_columns(unit, LEAST_PIVOT);
+        let those = |kept: bool| -> Vec<usize> {
+            varied.iter().zip(&is_kept).filter(|(_, is)| **is == kept).map(|(&j, _)| j).collect()
+        };
+        let (kept, others) = (those(true), those(false));
+        let factored = (kept.len() < d).then(|| products.factored_among(&kept, is_centred, 0.0));
+        let Some(factored) = factored.flatten().filter(is_good) else { return Ok(None) };
+        if !are_constant(products, sample, is_centred, &lengths, ctx)? {
+            return Ok(None);
+        }
+        let mut found = Self { kept, factored, null: Matrix::from_fn(0, d, |_, _| 0.0) };
+        if others.is_empty() {
+            return Ok(Some(found));
+        }
+
+        let mut null = Matrix::from_fn(0, d, |_, _| 0.0);
+        for &j in &others {
+            let mut vector = found.solve((0..d).map(|i| -product(i, j) / lengths[j]).collect());
+            vector[j] = lengths[j].recip();
+            null.extend(&vector);
+        }
+        let (images, resolutions) = (
+            images(products, sample, is_centred, null.view(), ctx)?,
+            products.resolutions(&lengths),
+        );
+        let sizes = |vector: &[f64], units: &[f64]| -> Vec<f64> {
+            vector.iter().zip(units).map(|(value, unit)| (value * unit).abs()).collect()
+        };
+        let (spread, mut takes_part) = (found.factored.least.sqrt().recip(), vec![false; d]);
+        for (vector, image) in null.chunks_mut(1).zip(images.view().rows()) {
+            add_scaled(vector, -1.0, &found.solve(image.to_vec()));
+            let rounding = CLEARANCE * length(&sizes(vector, &resolutions));
+            if !inner(vector, image).abs().le(&rounding.powi(2)) {
+                return Ok(None);
+            }
+            // A column that is in it only by rounding would, in very small units, seem to be most of it.
+            for (takes_part, size) in takes_part.iter_mut().zip(sizes(vector, &lengths)) {
+                *takes_part |= size > (spread * rounding).min(1e-5);
+            }
+        }
+        let parts: Vec<usize> = (0..d).filter(|&j| takes_part[j]).collect();
+        let most = parts.iter().fold(0.0, |most, &j| lengths[j].max(most));
+        if parts.iter().any(|&j| MOST_RATIO * lengths[j] < most) {
+            return Ok(None);
+        }
+        let among = Matrix::from_fn(others.len(), parts.len(), |i, j| most * null.row(i)[parts[j]]);
+        for (out, row) in null.chunks_mut(1).zip(linalg::orthonormal(among.view()).view().rows()) {
+            out.fill(0.0);
+            parts.iter().zip(row).for_each(|(&j, &value)| out[j] = value);
+        }
+        found.null = null;
+        Ok(Some(found))
+    }
+
+    pub fn rank(&self) -> usize {
+        self.kept.len()
+    }
+
+    /// The shortest β whose products with the columns are a `vector`, if any has them.
+    pub fn solve(&self, mut vector: Vec<f64>) -> Vec<f64> {
+        let mut part: Vec<f64> = self.kept.iter().map(|&j| vector[j]).collect();
+        self.factored.solve(&mut part);
+        vector.fill(0.0);
+        self.kept.iter().zip(part).for_each(|(&j, value)| vector[j] = value);
+        for row in self.null.view().rows() {
+            let overlap = inner(row, &vector);
+            add_scaled(&mut vector, -overlap, row);
+        }
+        vector
+    }
+}
+
+/// Whether each column whose length is zero is so in truth, and not by underflow.
+fn are_constant(
+    products: &Scatter,
+    sample: Sample,
+    is_centred: bool,
+    lengths: &[f64],
+    ctx: Context,
+) -> Result<bool> {
+    if !lengths.contains(&0.0) {
+        return Ok(true);
+    }
+    let (Sample { x, weights, .. }, origin) = (sample, &products.origin[..lengths.len()]);
+    let design = if is_centred { Design::about(x, origin) } else { Design::plain(x, 0.0) };
+    let parts = chunks(x.n_rows(), rows_per_task(x.row_cost()));
+    let varies = ctx.for_work(x.n_rows() * x.row_cost()).map(parts, |part| {
+        let mut varies = false;
+        for i in part.filter(|&i| weights.get(i) > 0.0) {
+            let note = |j: usize, value: f64| varies |= (lengths[j] == 0.0) & (value != 0.0);
+            typed!(x, rows => design.for_each(rows.row(i), note));
+        }
+        Ok(varies)
+    })?;
+    Ok(!varies.contains(&true))
+}
+
+/// The products of the columns with X v, for each of some `vectors` v, from the rows themselves.
+fn images(
+    products: &Scatter,
+    Sample { x, weights, .. }: Sample,
+    is_centred: bool,
+    vectors: MatrixView<f64>,
+    ctx: Context,
+) -> Result<Matrix<f64>> {
+    let (k, d) = (vectors.n_rows(), vectors.n_cols());
+    let origin = &products.origin[..d];
+    // What the constant column has to add to those of the design.
+    let shifts: Vec<f64> = match is_centred {
+        true => products.offset[..d].iter().map(|offset| -offset).collect(),
+        false => origin.to_vec(),
+    };
+    let mut slopes = vectors.transposed();
+    slopes.extend(&vectors.rows().map(|vector| inner(vector, &shifts)).collect::<Vec<_>>());
+    let weigh = |rows: &Pick, scores: &mut [f64]| {
+        for (scores, i) in scores.chunks_exact_mut(k).zip(rows.iter()) {
+            scores.iter_mut().for_each(|score| *score *= weights.get(i));
+        }
+    };
+    let all = Pick::Range(0..x.n_rows());
+    let sums = Design::about(x, origin).combine(&all, k, Some(slopes.values()), &weigh, ctx)?;
+    Ok(Matrix::from_fn(k, d, |v, j| sums[j * k + v] + shifts[j] * sums[d * k + v]))
+}
