@@ -95,6 +95,24 @@ def test_all_components_of_wide_data_are_orthonormal(rng, rank, batches):
     assert not model.explained_variance_[rank:].any()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("extra", ["none", "one-hot", "constant", "nearly a copy"])
+def test_raw_units_and_combinations_give_what_the_full_solver_does(rng, dtype, container, extra):
+    X = rng.normal(size=(800, 4)) * [1e5, 30, 1, 1e-2] + [2e5, 40, 0, 0]
+    extras = {
+        "none": X[:, :0],
+        "one-hot": np.eye(6)[rng.integers(6, size=800)],
+        "constant": np.full((800, 2), [0, 0.3]),
+        "nearly a copy": X[:, 2:3] + 1e-6 * rng.normal(size=(800, 1)),
+    }
+    X = container(np.hstack([X, extras[extra]]).astype(dtype))
+    ours, theirs = PCA().fit(X), PCA(svd_solver="full").fit(X)
+    assert_allclose(ours.explained_variance_, theirs.explained_variance_, rtol=1e-6)
+    kept = theirs.explained_variance_ > 0
+    assert_allclose(ours.components_[kept], theirs.components_[kept], atol=1e-6)
+
+
 def test_repeated_eigenvalues_are_all_found():
     # Twenty categories of one size, above many rarer ones.
     codes = np.concatenate([np.arange(20).repeat(50), np.arange(20, 620)])

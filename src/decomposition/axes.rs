@@ -35,6 +35,11 @@ pub(super) fn suits_lanczos(x: Data, k: usize) -> bool {
     if x.is_sparse() { side > 4 * k + if is_wide { 64 } else { 512 } } else { side > 40 * k + 1600 }
 }
 
+/// Of a variance, from input of this machine `epsilon`: it has nine digits right, or from `f32` four.
+pub(super) fn allowed_error(epsilon: f64) -> f64 {
+    if epsilon > f64::EPSILON { 1e-4 } else { 1e-9 }
+}
+
 /// The leading eigenpairs of a symmetric matrix: `count` of them, or else all.
 fn leading(matrix: MatrixView<f64>, count: Option<usize>, ctx: Context) -> Result<Spectrum> {
     if let Some(k) = count.filter(|&k| matrix.n_rows() > 8 * k + 128) {
@@ -182,12 +187,11 @@ impl Axes {
         }
     }
 
-    /// Whether the variances that the `components` depend on have nine digits right, or from `f32`
-    /// input four.
+    /// Whether the variances that the `components` depend on are within the [`allowed_error`].
     pub fn resolves(&self, components: Components) -> bool {
         let needed =
             if components == Components::MostLikely { self.most() } else { self.count(components) };
-        let allowed = if self.epsilon > f64::EPSILON { 1e-4 } else { 1e-9 };
+        let allowed = allowed_error(self.epsilon);
         let values = self.spectrum.values.iter().zip(&self.errors);
         values.take(needed).filter(|&(value, error)| *error <= allowed * value * value).count()
             == needed

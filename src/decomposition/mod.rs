@@ -6,8 +6,9 @@
 //! | route | for | cost |
 //! | --- | --- | --- |
 //! | eigenvectors of the d × d covariance | tall data | n d² / 2, in one pass |
+//! | an SVD of a root of the covariance | columns in very different units, or combinations of others | the same, and a pass for those |
 //! | eigenvectors of the n × n products of rows | wide data | n² d |
-//! | an SVD of a QR factor | variances many orders of magnitude apart | 2 n d² |
+//! | an SVD of a QR factor | other variances many orders of magnitude apart | 2 n d² |
 //! | block Lanczos on X itself | a few components of data that is large both ways | n d for each of some hundreds of vectors |
 //!
 //! Nothing is random, and the greatest entry of each component is positive.
@@ -118,22 +119,43 @@ pub fn fit(x: Data, params: &Params, ctx: Context) -> Result<Model> {
                 return axes.into_model(params.components);
             }
         }
-        let precisions: &[bool] =
-            if x.is_single() && !x.is_sparse() { &[true, false] } else { &[false] };
-        for &single in precisions.iter().filter(|_| n >= d) {
-            let Some(products) = sample.products(single, ctx)? else { continue };
-            let axes = Axes::of_products(&products, params.components.count(), ctx)?;
-            if axes.resolves(params.components) {
-                return Ok(Model {
-                    scatter: products.kept(),
-                    ..axes.into_model(params.components)?
-                });
-            }
+        if n >= d
+            && let Some(model) = from_products(sample, params, ctx)?
+        {
+            return Ok(model);
         }
     }
     let root = sample.root(ctx)?;
     let model = from_root(&root, params, ctx)?;
     Ok(Model { scatter: root.kept(), ..model })
+}
+
+/// From one pass for the products of the columns, in the first precision that is accurate, if any is.
+fn from_products(sample: Sample, params: &Params, ctx: Context) -> Result<Option<Model>> {
+    let (x, components) = (sample.x, params.components);
+    let (allowed, d) = (axes::allowed_error(x.epsilon()), x.n_cols() as f64);
+    for single in [true, false].into_iter().skip(usize::from(!x.is_single() || x.is_sparse())) {
+        let Some(products) = sample.products(single, ctx)? else { continue };
+        // A factor shows that the least variance is out of reach far sooner than the eigenvectors would.
+        let may_resolve = components != Components::All
+            || products
+                .factored(true, 0.0)
+                .is_some_and(|found| found.error <= 4.0 * d.sqrt() * allowed);
+        if may_resolve {
+            let axes = Axes::of_products(&products, components.count(), ctx)?;
+            if axes.resolves(components) {
+                return Ok(Some(Model {
+                    scatter: products.kept(),
+                    ..axes.into_model(components)?
+                }));
+            }
+        }
+        if !single && let Some(root) = sample.root_from(products, allowed, ctx)? {
+            let model = from_root(&root, params, ctx)?;
+            return Ok(Some(Model { scatter: root.kept(), ..model }));
+        }
+    }
+    Ok(None)
 }
 
 /// Finds the principal components of the rows that a `scatter` stands for. Unless it `is_final`,

@@ -6,6 +6,7 @@
 //! the condition number. A *root* R, with Rᵀ R the same products, takes Householder reflections (TSQR:
 //! Demmel, Grigori, Hoemmen and Langou, 2012) at several times the cost, and loses nothing.
 
+use super::collinear::Collinear;
 use super::design::{Design, origin_for};
 use super::gram::Beside;
 use crate::data::{Pick, Pooling, Weights};
@@ -19,6 +20,9 @@ use crate::{Context, Data, Matrix, MatrixView, Result, memory};
 
 /// The relative error up to which products serve in place of a root, where nothing refines them.
 pub(crate) const TRUSTED_ERROR: f64 = 1e-11;
+
+/// A direction counts towards the rank if it is this many times its own rounding error.
+pub(crate) const CLEARANCE: f64 = 2.0;
 
 /// The most values in a scatter that a fit hands back, for later rows to join.
 const KEPT_VALUES: usize = 1 << 20;
@@ -121,6 +125,27 @@ impl<'a> Sample<'a> {
         };
         let noise = (0..d).map(|j| 4.0 * (epsilon * gram.row(j)[j] + underflow * n_rows as f64));
         Ok(Some(Scatter { n_rows, weight, offset, matrix, noise: Some(noise.collect()), ..empty }))
+    }
+
+    /// The scatter as a root, from its `products`, if on scaled columns those are within a relative `error`
+    /// in every direction that is more than rounding.
+    pub fn root_from(
+        &self,
+        products: Scatter,
+        error: f64,
+        ctx: Context,
+    ) -> Result<Option<Scatter>> {
+        let is_good = |factored: &Factored| factored.error <= error;
+        let rank = match products.factored(true, 0.0).filter(is_good) {
+            Some(_) => Some(products.n_features),
+            None => {
+                Collinear::find(&products, *self, true, is_good, ctx)?.map(|found| found.rank())
+            }
+        };
+        let Some(rank) = rank else { return Ok(None) };
+        let mut root = products.into_root()?;
+        root.matrix.truncate(rank);
+        Ok(Some(root))
     }
 
     /// The scatter as a root.

@@ -1,15 +1,12 @@
 //! (Xᵀ X + α I)⁺ from a scatter, in the form that its shape and conditioning call for.
 
-use super::collinear::Collinear;
 use crate::error::no_overflow;
 use crate::linalg::{self, Cholesky, Spectrum};
-use crate::linear::scatter::{Factored, Scatter, TRUSTED_ERROR};
+use crate::linear::collinear::Collinear;
+use crate::linear::scatter::{CLEARANCE, Factored, Scatter, TRUSTED_ERROR};
 use crate::simd::product::Strided;
 use crate::simd::vector::{add_scaled, inner, length, scale};
 use crate::{Context, Matrix, MatrixView, Result};
-
-/// A direction counts towards the rank if it is this many times its own rounding error.
-pub(super) const CLEARANCE: f64 = 2.0;
 
 /// Up to this many features, a root with fewer rows is filled up with zeros and treated as tall.
 const ALWAYS_TALL: usize = 128;

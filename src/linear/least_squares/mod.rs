@@ -14,7 +14,6 @@
 //!
 //! Sparse data too wide for a d × d matrix goes to conjugate gradients.
 
-mod collinear;
 mod direct;
 mod iterative;
 mod nonnegative;
@@ -24,11 +23,11 @@ pub(super) use direct::Inverse;
 pub use direct::singular_values;
 pub(super) use refine::Residuals;
 
+use super::collinear::Collinear;
 use super::scatter::{Factored, Sample, Scatter, TRUSTED_ERROR};
 use crate::error::{no_overflow, require, same_size};
 use crate::simd::vector::inner;
 use crate::{Context, Data, Matrix, MatrixView, Result};
-use collinear::Collinear;
 
 /// The error of the normal equation past which one step of refinement does not restore every digit.
 const REFINABLE_ERROR: f64 = 1e-7;

@@ -1,13 +1,12 @@
-//! The normal equation where some columns are combinations of others, as one-hot columns are.
+//! Products of columns of which some are combinations of others, as one-hot columns are.
 //!
 //! Products cannot tell a small direction from none, so they only propose the combinations. A pass over
 //! the rows then corrects those, and finds whether they hold to within the rounding of the input. The
-//! solution is that on the other columns, less its part in the null space.
+//! shortest solution of the normal equation is that on the other columns, less its part in the null space.
 
-use super::direct::CLEARANCE;
+use super::design::Design;
+use super::scatter::{CLEARANCE, Factored, Sample, Scatter};
 use crate::data::{Pick, typed};
-use crate::linear::design::Design;
-use crate::linear::scatter::{Factored, Sample, Scatter};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vector::{add_scaled, inner, length};
 use crate::{Context, Matrix, MatrixView, Result, linalg};
@@ -66,23 +65,23 @@ impl Collinear {
             vector[j] = lengths[j].recip();
             null.extend(&vector);
         }
-        let (images, resolutions) = (
-            images(products, sample, is_centred, null.view(), ctx)?,
-            products.resolutions(&lengths),
-        );
-        let sizes = |vector: &[f64], units: &[f64]| -> Vec<f64> {
-            vector.iter().zip(units).map(|(value, unit)| (value * unit).abs()).collect()
-        };
+        let images = images(products, sample, is_centred, null.view(), ctx)?;
+        // By the finest column's rounding: a coarse one might hide a direction that the others resolve.
+        let resolutions = products.resolutions(&lengths);
+        let finest = varied.iter().fold(1e-6, |least, &j| (resolutions[j] / lengths[j]).min(least));
         let (spread, mut takes_part) = (found.factored.least.sqrt().recip(), vec![false; d]);
         for (vector, image) in null.chunks_mut(1).zip(images.view().rows()) {
             add_scaled(vector, -1.0, &found.solve(image.to_vec()));
-            let rounding = CLEARANCE * length(&sizes(vector, &resolutions));
-            if !inner(vector, image).abs().le(&rounding.powi(2)) {
+            let sizes: Vec<f64> =
+                vector.iter().zip(&lengths).map(|(v, length)| (v * length).abs()).collect();
+            let rounding = finest * length(&sizes);
+            // What is near the line between rounding and rank is left to a QR factor.
+            if !inner(vector, image).abs().le(&(0.4 * rounding).powi(2)) {
                 return Ok(None);
             }
             // A column that is in it only by rounding would, in very small units, seem to be most of it.
-            for (takes_part, size) in takes_part.iter_mut().zip(sizes(vector, &lengths)) {
-                *takes_part |= size > (spread * rounding).min(1e-5);
+            for (takes_part, size) in takes_part.iter_mut().zip(sizes) {
+                *takes_part |= size > (CLEARANCE * spread * rounding).min(1e-5);
             }
         }
         let parts: Vec<usize> = (0..d).filter(|&j| takes_part[j]).collect();
