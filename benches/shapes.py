@@ -69,6 +69,9 @@ class Shape:
             mixing = rng.normal(size=(self.columns, self.columns))
             X = X * np.arange(1, self.columns + 1) ** -0.6 @ mixing
             X = (X / X.std()).astype(np.float32)
+        elif self.kind == "one-hot":  # Ten numbers, and categories of ten uneven levels.
+            groups = X[:, 10:].reshape(self.rows, -1, 10) + np.linspace(0, 2, 10)
+            X[:, 10:] = (groups == groups.max(axis=2, keepdims=True)).reshape(self.rows, -1)
         elif self.kind == "frame":
             X = pd.DataFrame(np.asfortranarray(X)).add_prefix("x")
         return X, labels, target
@@ -85,6 +88,7 @@ SHAPES = [
     Shape(5_000, 100),
     Shape(5_000, 100, "frame"),
     Shape(5_000, 100, "few-valued"),
+    Shape(10_000, 100, "one-hot", 2),
     Shape(8_000, 300, "float32"),
     Shape(3_900, 768, "embeddings"),
     Shape(20_000, 1_000),

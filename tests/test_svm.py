@@ -204,7 +204,7 @@ def test_pairs_that_share_a_small_cache_give_the_same_bits(rng):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("rows", [1, 3, 4, 5])
+@pytest.mark.parametrize("rows", [1, 3, 4, 5, 68])
 def test_a_few_rows_have_the_bits_that_they_have_among_many(rng, dtype, rows):
     X = rng.normal(size=(900, 40)).astype(dtype)
     model = SVC(decision_function_shape="ovo").fit(X, rng.integers(4, size=900))

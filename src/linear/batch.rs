@@ -119,41 +119,43 @@ fn add_together<T: Float>(
     ahead: &[T],
 ) {
     const PIECE: usize = 16;
-    let (f, d) = ([factors[0], factors[1], factors[2], factors[3]], rows[0].len());
-    let add = std::convert::identity(
-        #[inline(always)]
-        |sums: &mut [f64], first: usize, len: usize| {
-            let [a, b, c, d] = [
-                &rows[0][first..][..len],
-                &rows[1][first..][..len],
-                &rows[2][first..][..len],
-                &rows[3][first..][..len],
-            ];
-            let columns = sums[first..][..len].iter_mut().zip(a.iter().zip(b).zip(c.iter().zip(d)));
-            let total = |((a, b), (c, d)): ((&T, &T), (&T, &T)), origin: f64| {
-                let term = |row: usize, value: &T| f[row] * (value.f64() - origin);
-                (term(0, a) + term(1, b)) + (term(2, c) + term(3, d))
-            };
-            match design.origin {
-                Some(origin) => columns.zip(&origin[first..][..len]).for_each(
-                    #[inline(always)]
-                    |((sum, values), &origin)| *sum += total(values, origin),
-                ),
-                None => columns.for_each(
-                    #[inline(always)]
-                    |(sum, values)| *sum += total(values, 0.0),
-                ),
-            }
-        },
-    );
+    let (factors, d) = ([factors[0], factors[1], factors[2], factors[3]], rows[0].len());
     let mut done = 0;
     for ahead in ahead.chunks_exact(TOGETHER * PIECE) {
         ahead.iter().step_by(64 / size_of::<T>()).for_each(prefetch_line);
-        add(sums, done, PIECE);
+        add_columns(design, rows, factors, sums, (done, PIECE));
         done += PIECE;
     }
-    add(sums, done, d - done);
-    sums[d] += design.constant * f.iter().sum::<f64>();
+    add_columns(design, rows, factors, sums, (done, d - done));
+    sums[d] += design.constant * factors.iter().sum::<f64>();
+}
+
+/// The part of [`add_together`] for `len` columns from the `first`.
+#[inline(always)]
+fn add_columns<T: Float>(
+    design: Design,
+    rows: [&[T]; TOGETHER],
+    factors: [f64; TOGETHER],
+    sums: &mut [f64],
+    (first, len): (usize, usize),
+) {
+    let part = |row: usize| rows[row][first..][..len].iter();
+    let columns =
+        sums[first..][..len].iter_mut().zip(part(0).zip(part(1)).zip(part(2).zip(part(3))));
+    let total = |((a, b), (c, d)): ((&T, &T), (&T, &T)), origin: f64| {
+        let term = |row: usize, value: &T| factors[row] * (value.f64() - origin);
+        (term(0, a) + term(1, b)) + (term(2, c) + term(3, d))
+    };
+    match design.origin {
+        Some(origin) => columns.zip(&origin[first..][..len]).for_each(
+            #[inline(always)]
+            |((sum, values), &origin)| *sum += total(values, origin),
+        ),
+        None => columns.for_each(
+            #[inline(always)]
+            |(sum, values)| *sum += total(values, 0.0),
+        ),
+    }
 }
 
 #[inline(always)]

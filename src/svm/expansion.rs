@@ -275,7 +275,7 @@ impl Expansion<'_> {
             Kernel::Precomputed => Pick::List(self.support),
             _ => Pick::Range(0..self.support.len()),
         };
-        if count <= FEW_QUERIES {
+        if x.n_rows() <= FEW_QUERIES {
             let mut kernel = vec![0.0; all.len() * count];
             let tasks = chunks(all.len(), 240).zip(kernel.chunks_mut(240 * count));
             ctx.for_each_with(tasks, Scratch::default, |scratch, (part, out)| {

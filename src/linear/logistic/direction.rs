@@ -124,9 +124,11 @@ impl Smooth {
         let (k, width) = (loss.k(), loss.width());
         let is_rough = self.is_easy && width > CHEAP_WIDTH && self.penalty.l2 > 0.0;
         // Dear blocks are made only once as much has gone on products, which bounds what they can lose.
+        // With no penalty they would have to be made again at every step of a tail.
         let affords_blocks = !is_rough
             && k * width * width <= BLOCK_VALUES
-            && (loss.holds_hessian() || self.spent >= loss.hessian_price());
+            && (loss.holds_hessian()
+                || (self.penalty.l2 > 0.0 && self.spent >= loss.hessian_price()));
         let is_fresh = |then: f64| then - objective < Self::STALE * objective && !is_on_tail;
         let fresh = match self.preconditioner.take() {
             Some(kept @ (then, Preconditioner::Blocks(_))) if is_fresh(then) || !affords_blocks => {

@@ -217,6 +217,7 @@ fn for_each_row<S: Simd, T: Float>(
 ) {
     let Rows::Dense(x) = x else { unreachable!("only dense data is read by value") };
     assert!(columns.iter().all(|&column| column < x.n_cols()));
+    // Long rows of a large node are out of cache, and too far apart for the hardware to foresee.
     let is_far = samples.len() * x.n_cols() > 1 << 14 && x.n_cols() > 8;
     for (place, sample) in samples.iter().enumerate() {
         if let Some(ahead) = samples.get(place + 8).filter(|_| is_far) {
