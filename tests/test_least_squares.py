@@ -279,3 +279,9 @@ def test_wide_sparse_data_in_uneven_units_gets_the_same_fit(rng):
     uneven = X * 10 ** rng.uniform(-3, 3, 1200)
     even, found = (LinearRegression().fit(A, y).predict(A) for A in (X, uneven))
     assert_allclose(found, even, atol=1e-6)
+
+
+def test_x_too_small_to_rank_is_refused(rng):
+    X, y = noisy(rng)
+    with pytest.raises(ValueError, match="rescale"):
+        LinearRegression().fit(X * 1e-300, y)

@@ -168,3 +168,11 @@ def test_a_timestamp_beside_sparse_columns_does_not_hide_them(rng):
     X = sparse.random_array((900, 560), density=0.02, rng=rng)
     X = sparse.hstack([X, 1.7e9 + 1e7 * rng.normal(size=(900, 1))], format="csr")
     assert_allclose(PCA(3).fit(X).explained_variance_, naive(X.toarray(), 3)[0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("n", "d", "rank"), [(10, 400, 9), (40, 90, 3), (400, 200, 2)])
+def test_components_that_span_the_data_leave_no_noise(seed, n, d, rank):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, rank)) @ rng.normal(size=(rank, d))
+    assert PCA(rank).fit(X).noise_variance_ == 0

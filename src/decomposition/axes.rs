@@ -225,6 +225,10 @@ impl Axes {
             true => shares[k..].iter().sum::<f64>(),
             false => (1.0 - shares[..k].iter().sum::<f64>()).max(0.0),
         };
+        // Without their vectors, the values left out have not been told from the rounding of the greatest.
+        let is_rounding =
+            self.spectrum.vectors.n_rows() < most && left_out <= EIGEN_ERROR * most as f64;
+        let left_out = if is_rounding { 0.0 } else { left_out };
         let noise_variance =
             left_out * length(&self.spreads).powi(2) / divisor / (most - k).max(1) as f64;
         let Spectrum { mut values, mut vectors } = self.spectrum;

@@ -7,7 +7,6 @@
 use super::design::Design;
 use crate::data::{Pick, Row, typed};
 use crate::parallel::chunks;
-
 use crate::simd::product::{Strided, padded, tile};
 use crate::simd::{Aligned, Simd, for_each_where, lanes, prefetch_all, splat, store, vectorized};
 use crate::{Context, Float, Matrix, MatrixView, Result, Rows, memory};

@@ -9,7 +9,6 @@ use super::nearest::Nearest;
 use crate::data::Pick;
 use crate::float::unit_scale;
 use crate::parallel::chunks;
-
 use crate::simd::block::{Block, Packed, Reading};
 use crate::simd::tile::{Panels, Product, SquaredDifference, Term, panel_width, sweep};
 use crate::simd::{

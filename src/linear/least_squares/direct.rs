@@ -1,11 +1,11 @@
 //! (Xᵀ X + α I)⁺ from a scatter, in the form that its shape and conditioning call for.
 
-use crate::error::no_overflow;
+use crate::error::{no_overflow, require};
 use crate::linalg::{self, Cholesky, Spectrum};
 use crate::linear::collinear::Collinear;
 use crate::linear::scatter::{CLEARANCE, Factored, Scatter, TRUSTED_ERROR};
 use crate::simd::product::Strided;
-use crate::simd::vector::{add_scaled, inner, length, scale};
+use crate::simd::vector::{add_scaled, greatest_size, inner, length, scale};
 use crate::{Context, Matrix, MatrixView, Result};
 
 /// Up to this many features, a root with fewer rows is filled up with zeros and treated as tall.
@@ -91,6 +91,14 @@ impl Inverse {
         rank_tol: f64,
         ctx: Context,
     ) -> Result<Self> {
+        let spread = greatest_size(&root.spreads());
+        let allowed = "0 or at least 1e-290, or its rounding vanishes; rescale the data";
+        require(
+            alpha > 0.0 || spread == 0.0 || spread >= 1e-290,
+            "the spread of X",
+            allowed,
+            format!("{spread:e}"),
+        )?;
         if root.n_features <= ALWAYS_TALL.max(root.matrix.n_rows() + 1) {
             return Self::tall(root, is_centred, alpha, rank_tol, ctx);
         }

@@ -238,7 +238,8 @@ impl Panel {
                     let (left, zero) = (&mut self.left[..], f64x8::splat(simd, 0.0));
                     assert!(!left.is_empty());
                     let stale_below = zero + whole * stats.stale_share();
-        let side = Classes { stats, scale, stale_below, left, whole, unsplit: all / whole, weight: zero, squares: [zero, zero + all] };
+        let (unsplit, squares) = (all / whole, [zero, zero + all]);
+            let side = Classes { stats, scale, stale_below, left, whole, unsplit, weight: zero, squares };
                     sweep(simd, search, keys, terms, scale, side)
                 })
     }

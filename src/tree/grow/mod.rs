@@ -94,7 +94,6 @@ struct Probe {
 struct Workspace<'a> {
     stats: Stats<'a>,
     probe: Probe,
-
     deck: Deck,
     children: Vec<Vec<Sample>>,
     /// For sparse data, the place in the present node of each of its rows.
@@ -202,7 +201,6 @@ impl<'a> Grower<'a> {
         let work = Workspace {
             stats: Stats::new(self.params.criterion, self.targets, is_whole),
             probe: Probe::default(),
-
             deck: Deck::new(x.n_cols()),
             children: Vec::new(),
             place_of: vec![0; if x.is_sparse() { x.n_rows() } else { 0 }],

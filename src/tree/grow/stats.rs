@@ -263,7 +263,6 @@ impl<'a> Stats<'a> {
     pub fn margin(&self) -> f64 {
         let scale = match self.criterion {
             Criterion::Gini | Criterion::Entropy => 1.0,
-
             _ => self.impurity,
         };
         1e-13 * scale * self.weight * self.n_outputs as f64

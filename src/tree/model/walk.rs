@@ -88,7 +88,8 @@ impl Walker {
                 for tree in trees {
                     for place in places.iter() {
                         let row = matrix.row(rows.start + place);
-                        self.walk(tree, shares, |feature| row[feature].f64(), |leaf, share| reach(place, tree, leaf, share));
+                        let reach = |leaf, share| reach(place, tree, leaf, share);
+                        self.walk(tree, shares, |feature| row[feature].f64(), reach);
                     }
                 }
             }
@@ -100,9 +101,13 @@ impl Walker {
                     row.for_each(|column, value| dense[column] = value);
                     if is_quick && trees.len() > 2 {
                         let block = MatrixView::leading(&dense, 1, d);
-                        self.walk_all(block, &Pick::Range(0..1), trees.clone(), scratch, |_, tree, leaf, share| reach(place, tree, leaf, share));
+                        let reach = |_, tree, leaf, share| reach(place, tree, leaf, share);
+                        self.walk_all(block, &Pick::Range(0..1), trees.clone(), scratch, reach);
                     } else {
-                        trees.clone().for_each(|tree| self.walk(tree, shares, |feature| dense[feature], |leaf, share| reach(place, tree, leaf, share)));
+                        for tree in trees.clone() {
+                            let reach = |leaf, share| reach(place, tree, leaf, share);
+                            self.walk(tree, shares, |feature| dense[feature], reach);
+                        }
                     }
                     row.for_each(|column, _| dense[column] = 0.0);
                 }
