@@ -235,13 +235,13 @@ impl Panel {
         self.left.resize(stats.classes.len().next_power_of_two(), [0.0; LANES]);
         let all: f64 = stats.totals.iter().map(|total| (scale * total).powi(2)).sum();
         vectorized!(simd => {
-                    let (left, zero) = (&mut self.left[..], f64x8::splat(simd, 0.0));
-                    assert!(!left.is_empty());
-                    let stale_below = zero + whole * stats.stale_share();
-        let (unsplit, squares) = (all / whole, [zero, zero + all]);
+            let (left, zero) = (&mut self.left[..], f64x8::splat(simd, 0.0));
+            assert!(!left.is_empty());
+            let stale_below = zero + whole * stats.stale_share();
+            let (unsplit, squares) = (all / whole, [zero, zero + all]);
             let side = Classes { stats, scale, stale_below, left, whole, unsplit, weight: zero, squares };
-                    sweep(simd, search, keys, terms, scale, side)
-                })
+            sweep(simd, search, keys, terms, scale, side)
+        })
     }
 }
 
