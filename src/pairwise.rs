@@ -104,7 +104,7 @@ impl<'a> Targets<'a> {
         &self,
         queries: Data,
         pick: &Pick,
-        limits: &[f64],
+        mut limits: Vec<f64>,
         scratch: &mut Scratch,
         mut each: impl FnMut(usize, usize, f64) -> f64,
     ) {
@@ -112,8 +112,8 @@ impl<'a> Targets<'a> {
         let is_rough = metric != Metric::Cosine
             && matches!(self.method, Method::Products(_) | Method::Overlaps(..));
         let slack = if is_rough { 1.0 + Self::relative_error(queries) } else { 1.0 };
-        let (mut limits, mut gaps) =
-            (limits.iter().map(|limit| limit * slack).collect::<Vec<_>>(), Vec::new());
+        vector::scale(slack, &mut limits);
+        let mut gaps = Vec::new();
         self.for_each_row(queries, pick, scratch, |place, row, reduced| {
             vector::for_each_within(reduced, &mut limits, |j| {
                 if !is_rough {

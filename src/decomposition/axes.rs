@@ -1,13 +1,13 @@
 //! The leading axes of the centred X by each route, with the rounding error of each one's variance.
 
 use super::{Components, Model, dimension, lanczos};
-use crate::data::{Moments, Pick, Weights};
+use crate::data::{Moments, Weights};
 use crate::error::require;
 use crate::linalg::{self, Spectrum};
 use crate::linear::Scatter;
 use crate::linear::design::{Design, origin_for};
 use crate::simd::product::Strided;
-use crate::simd::vector::{add_scaled, inner, length, scale};
+use crate::simd::vector::{length, scale};
 use crate::{Context, Data, Matrix, MatrixView, Result};
 
 /// The error of an eigenvalue, as a share of the greatest.
@@ -128,27 +128,11 @@ impl Axes {
         let (n, d) = (x.n_rows(), x.n_cols());
         let Moments { mean, scatter, .. } = Moments::of(x, Weights::UNIT, ctx)?;
         let origin = if x.is_sparse() { origin_for(x) } else { mean.clone() };
-        let offset: Vec<f64> =
-            mean.iter().zip(&origin).map(|(mean, origin)| mean - origin).collect();
-        let apply = |rows: MatrixView<f64>| {
-            // The weight of the constant takes away what the origin leaves of the mean.
-            let (count, mut weights) = (rows.n_rows(), rows.transposed());
-            let levels: Vec<f64> = rows.rows().map(|v| -inner(v, &offset)).collect();
-            weights.extend(&levels);
-            let design = Design::about(x, &origin);
-            let sums = design.combine(
-                &Pick::Range(0..n),
-                count,
-                Some(weights.values()),
-                &|_, _| {},
-                ctx,
-            )?;
-            let mut images = MatrixView::leading(&sums, d, count).transposed();
-            for (image, total) in images.chunks_mut(1).zip(&sums[d * count..]) {
-                add_scaled(image, -total, &offset);
-            }
-            Ok(images)
-        };
+        let shifts: Vec<f64> =
+            origin.iter().zip(&mean).map(|(origin, mean)| origin - mean).collect();
+        let design = Design::about(x, &origin);
+        let apply =
+            |rows: MatrixView<f64>| design.shifted_images(rows, &shifts, Weights::UNIT, ctx);
         let (spectrum, converged) = lanczos::leading(d, k, 200 * k + 20_000, apply, ctx)?;
         let errors =
             vec![spectrum.values.first().map_or(0.0, |greatest| EIGEN_ERROR * greatest); k];

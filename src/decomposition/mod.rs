@@ -134,7 +134,9 @@ pub fn fit(x: Data, params: &Params, ctx: Context) -> Result<Model> {
 fn from_products(sample: Sample, params: &Params, ctx: Context) -> Result<Option<Model>> {
     let (x, components) = (sample.x, params.components);
     let (allowed, d) = (axes::allowed_error(x.epsilon()), x.n_cols() as f64);
-    for single in [true, false].into_iter().skip(usize::from(!x.is_single() || x.is_sparse())) {
+    let precisions: &[bool] =
+        if x.is_single() && !x.is_sparse() { &[true, false] } else { &[false] };
+    for &single in precisions {
         let Some(products) = sample.products(single, ctx)? else { continue };
         // A factor shows that the least variance is out of reach far sooner than the eigenvectors would.
         let may_resolve = components != Components::All

@@ -9,7 +9,7 @@ use crate::parallel::chunks;
 use crate::simd::block::{Block, Reading};
 use crate::simd::product::{Strided, multiply, padded};
 use crate::simd::vector::{dense_dots, greatest_size};
-use crate::simd::{Aligned, prefetch_line, store, unrolled, vectorized};
+use crate::simd::{Aligned, prefetch_all, prefetch_line, store, unrolled, vectorized};
 use crate::{Float, MatrixView, Rows};
 
 /// Products for a fixed number of outputs, and fixed weights if there are any.
@@ -122,7 +122,7 @@ fn add_together<T: Float>(
     let (factors, d) = ([factors[0], factors[1], factors[2], factors[3]], rows[0].len());
     let mut done = 0;
     for ahead in ahead.chunks_exact(TOGETHER * PIECE) {
-        ahead.iter().step_by(64 / size_of::<T>()).for_each(prefetch_line);
+        prefetch_all(ahead);
         add_columns(design, rows, factors, sums, (done, PIECE));
         done += PIECE;
     }

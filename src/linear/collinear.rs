@@ -6,10 +6,10 @@
 
 use super::design::Design;
 use super::scatter::{CLEARANCE, Factored, Sample, Scatter};
-use crate::data::{Pick, typed};
+use crate::data::typed;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vector::{add_scaled, inner, length};
-use crate::{Context, Matrix, MatrixView, Result, linalg};
+use crate::{Context, Matrix, Result, linalg};
 
 /// A column is proposed as a combination if the others leave less than this share of its square.
 const LEAST_PIVOT: f64 = 1e-10;
@@ -65,7 +65,17 @@ impl Collinear {
             vector[j] = lengths[j].recip();
             null.extend(&vector);
         }
-        let images = images(products, sample, is_centred, null.view(), ctx)?;
+        let origin = &products.origin[..d];
+        let shifts: Vec<f64> = match is_centred {
+            true => products.offset[..d].iter().map(|offset| -offset).collect(),
+            false => origin.to_vec(),
+        };
+        let images = Design::about(sample.x, origin).shifted_images(
+            null.view(),
+            &shifts,
+            sample.weights,
+            ctx,
+        )?;
         // By the finest column's rounding: a coarse one might hide a direction that the others resolve.
         let resolutions = products.resolutions(&lengths);
         let finest = varied.iter().fold(1e-6, |least, &j| (resolutions[j] / lengths[j]).min(least));
@@ -139,31 +149,4 @@ fn are_constant(
         Ok(varies)
     })?;
     Ok(!varies.contains(&true))
-}
-
-/// The products of the columns with X v, for each of some `vectors` v, from the rows themselves.
-fn images(
-    products: &Scatter,
-    Sample { x, weights, .. }: Sample,
-    is_centred: bool,
-    vectors: MatrixView<f64>,
-    ctx: Context,
-) -> Result<Matrix<f64>> {
-    let (k, d) = (vectors.n_rows(), vectors.n_cols());
-    let origin = &products.origin[..d];
-    // What the constant column has to add to those of the design.
-    let shifts: Vec<f64> = match is_centred {
-        true => products.offset[..d].iter().map(|offset| -offset).collect(),
-        false => origin.to_vec(),
-    };
-    let mut slopes = vectors.transposed();
-    slopes.extend(&vectors.rows().map(|vector| inner(vector, &shifts)).collect::<Vec<_>>());
-    let weigh = |rows: &Pick, scores: &mut [f64]| {
-        for (scores, i) in scores.chunks_exact_mut(k).zip(rows.iter()) {
-            scores.iter_mut().for_each(|score| *score *= weights.get(i));
-        }
-    };
-    let all = Pick::Range(0..x.n_rows());
-    let sums = Design::about(x, origin).combine(&all, k, Some(slopes.values()), &weigh, ctx)?;
-    Ok(Matrix::from_fn(k, d, |v, j| sums[j * k + v] + shifts[j] * sums[d * k + v]))
 }

@@ -4,7 +4,7 @@
 //! Weights for k outputs are a row of k for each column of A, and scores a row of k for each row.
 
 use super::batch::{Kernel, RowByRow, Tiled};
-use crate::data::{Pick, Row, median, typed};
+use crate::data::{Pick, Row, Weights, median, typed};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::{Simd, vector, vectorized};
 use crate::{Context, Csr, Data, Error, Float, Matrix, MatrixView, Result, Rows};
@@ -17,6 +17,9 @@ pub(crate) type Factors<'a> = dyn Fn(&Pick, &mut [f64]) + Sync + 'a;
 
 /// Makes the results of some rows from their scores.
 pub(crate) type Finish<'a, O> = dyn Fn(&[f64], &mut [O]) -> Result<()> + Sync + 'a;
+
+/// No wider Aᵀ D A is factorised.
+const MOST_HESSIAN_WIDTH: usize = 2048;
 
 pub(crate) fn finite_scores<T: Float>(scores: &[T]) -> Result<()> {
     let is_finite =
@@ -106,14 +109,14 @@ impl<'a> Design<'a> {
     /// A factorisation does some ten multiply-adds in the time that a pass does one.
     pub fn holds_hessian(&self) -> bool {
         let (width, stored) = (self.width(), self.x.n_rows() * self.x.row_cost());
-        width <= 128 || (width <= 2048 && width.pow(3) / 100 <= stored)
+        width <= 128 || (width <= MOST_HESSIAN_WIDTH && width.pow(3) / 100 <= stored)
     }
 
     /// About how many passes over the data take as long as Aᵀ D A from some rows, and its factorisation.
     /// It is endless where solving with the factor would take longer than a pass.
     pub fn hessian_price(&self) -> f64 {
         let (width, stored) = (self.width() as f64, (self.x.n_rows() * self.x.row_cost()) as f64);
-        if width <= 2048.0 && 2.0 * width * width <= stored {
+        if self.width() <= MOST_HESSIAN_WIDTH && 2.0 * width * width <= stored {
             width.powi(3) / (3.0 * stored)
         } else {
             f64::INFINITY
@@ -294,6 +297,34 @@ impl<'a> Design<'a> {
                 Ok(())
             },
         ))
+    }
+
+    /// Bᵀ W B v for each of some `vectors` v, where B is X less its origin, plus `shifts` in every row.
+    /// The constant column carries the shifts, so sparse rows stay sparse.
+    pub fn shifted_images(
+        &self,
+        vectors: MatrixView<f64>,
+        shifts: &[f64],
+        weights: Weights,
+        ctx: Context,
+    ) -> Result<Matrix<f64>> {
+        let (k, d, mut slopes) = (vectors.n_rows(), vectors.n_cols(), vectors.transposed());
+        slopes.extend(
+            &vectors.rows().map(|vector| vector::inner(vector, shifts)).collect::<Vec<_>>(),
+        );
+        let weigh = |rows: &Pick, scores: &mut [f64]| {
+            let Some(weights) = weights.list() else { return };
+            for (scores, i) in scores.chunks_exact_mut(k).zip(rows.iter()) {
+                scores.iter_mut().for_each(|score| *score *= weights[i]);
+            }
+        };
+        let all = Pick::Range(0..self.x.n_rows());
+        let sums = self.combine(&all, k, Some(slopes.values()), &weigh, ctx)?;
+        let mut images = MatrixView::leading(&sums, d, k).transposed();
+        for (image, &total) in images.chunks_mut(1).zip(&sums[d * k..]) {
+            vector::add_scaled(image, total, shifts);
+        }
+        Ok(images)
     }
 
     /// For each column a of A, Σ f a over some `rows` for each of the `k` factors f that

@@ -19,11 +19,11 @@ pub(super) fn computed(
     let targets = Targets::new(measure, queries, pick, x);
     for rows in chunks(x.n_rows(), 240) {
         ctx.check()?;
-        let limits: Vec<f64> = collectors.iter().map(Collector::limit).collect();
+        let limits = collectors.iter().map(Collector::limit).collect();
         targets.measure_within(
             x,
             &Pick::Range(rows.clone()),
-            &limits,
+            limits,
             scratch,
             |place, query, reduced| {
                 collectors[query].offer(reduced, (rows.start + place) as u32);

@@ -275,6 +275,8 @@ impl Expansion<'_> {
             Kernel::Precomputed => Pick::List(self.support),
             _ => Pick::Range(0..self.support.len()),
         };
+        // Of the whole call, which is then one task on the calling thread. A helper that began a loop
+        // would wait for itself.
         if x.n_rows() <= FEW_QUERIES {
             let mut kernel = vec![0.0; all.len() * count];
             let tasks = chunks(all.len(), 240).zip(kernel.chunks_mut(240 * count));

@@ -219,9 +219,10 @@ impl Solver<'_> {
         for (j, out) in self.kernel.reserve(set.len() * stride).chunks_exact_mut(stride).enumerate()
         {
             out[set.len()..].fill(0.0);
-            match cache.filter(|cache| cache.has(set[j])) {
-                Some(_) => cached.push((set[j], out)),
-                None => missing.push((rows[j], out)),
+            if cache.is_some_and(|cache| cache.has(set[j])) {
+                cached.push((set[j], out));
+            } else {
+                missing.push((rows[j], out));
             }
         }
         if let Some(cache) = cache {

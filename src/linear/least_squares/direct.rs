@@ -97,7 +97,7 @@ impl Inverse {
             alpha > 0.0 || spread == 0.0 || spread >= 1e-290,
             "the spread of X",
             allowed,
-            format!("{spread:e}"),
+            format_args!("{spread:e}"),
         )?;
         if root.n_features <= ALWAYS_TALL.max(root.matrix.n_rows() + 1) {
             return Self::tall(root, is_centred, alpha, rank_tol, ctx);
