@@ -40,12 +40,19 @@ pub enum Error {
     Diverged { unit: &'static str, count: usize, advice: String },
 
     /// The request cannot fit in memory.
-    #[error("{what} needs {:.1} GiB, more memory than there is. {advice}", bytes / (1u64 << 30) as f64)]
+    #[error("{what} needs {}, more memory than is available. {advice}", in_binary_units(*bytes))]
     Memory { what: &'static str, bytes: f64, advice: &'static str },
 
     /// A [`Monitor`](crate::Monitor) asked for the work to stop.
     #[error("interrupted")]
     Interrupted,
+}
+
+/// A number of bytes as a person would write it, such as "1.5 GiB".
+fn in_binary_units(bytes: f64) -> String {
+    const UNITS: [&str; 3] = ["KiB", "MiB", "GiB"];
+    let power = ((bytes.log2() / 10.0) as usize).clamp(1, UNITS.len());
+    format!("{:.1} {}", bytes / 1024f64.powi(power as i32), UNITS[power - 1])
 }
 
 /// Fails with [`Error::Parameter`] unless `valid`.
