@@ -7,6 +7,7 @@ mod checks;
 mod matrix;
 mod medians;
 mod moments;
+pub(crate) mod origin;
 mod sparse;
 mod weights;
 
@@ -18,7 +19,6 @@ pub(crate) use moments::{Moments, Pooling};
 pub use sparse::{Csr, CsrView};
 pub(crate) use weights::{Sampler, Weights};
 
-use crate::simd::block::{Block, Reading};
 use crate::{Float, Result};
 
 /// A dense or a sparse matrix.
@@ -250,20 +250,9 @@ impl Data<'_> {
         stored.div_ceil(n.max(1)).max(1)
     }
 
-    /// A few evenly spaced rows, to stand for all where a method is chosen.
+    /// A few rows from all over, to stand for all where a method is chosen.
     pub(crate) fn sample(&self) -> Vec<u32> {
-        let n = self.n_rows();
-        (0..n as u32).step_by(n.div_ceil(64).max(1)).collect()
-    }
-
-    /// A point inside the data, which outliers cannot drag away: each column's median in a sample.
-    pub(crate) fn typical_row(&self) -> Vec<f64> {
-        let mut block = Block::<f64>::default();
-        let sample: Vec<u32> = self.sample().into_iter().step_by(4).collect();
-        block.load(*self, &Pick::List(&sample), Reading::PLAIN);
-        (0..self.n_cols())
-            .map(|j| median(block.dense().rows().map(|row| row[j]).collect()))
-            .collect()
+        Weights::UNIT.sample(self.n_rows(), 64)
     }
 
     /// The share of values that are not zero; for dense data, an estimate.

@@ -72,6 +72,22 @@ impl<'a> Weights<'a> {
     pub fn positive(self, n_rows: usize) -> Vec<u32> {
         (0..n_rows as u32).filter(|&i| self.get(i as usize) > 0.0).collect()
     }
+
+    /// Up to `count` of the rows that have weight, in order: one from each of as many equal runs of
+    /// them. It is drawn from anywhere in its run, so that no period in the data keeps step with the
+    /// sample. The same rows are drawn with or without the rows of no weight among them.
+    pub fn sample(self, n_rows: usize, count: usize) -> Vec<u32> {
+        let n_positive = self.0.map_or(n_rows, |list| list.iter().filter(|&&w| w > 0.0).count());
+        let count = count.min(n_positive);
+        let mut rng = Rng::new(0);
+        let start = |run: usize| run * n_positive / count;
+        let ranks = (0..count).map(|run| start(run) + rng.below(start(run + 1) - start(run)));
+        if n_positive == n_rows {
+            return ranks.map(|rank| rank as u32).collect();
+        }
+        let mut positive = (0..n_rows as u32).filter(|&i| self.get(i as usize) > 0.0).enumerate();
+        ranks.filter_map(|rank| positive.find(|row| row.0 == rank)).map(|row| row.1).collect()
+    }
 }
 
 /// Draws rows by weight, with replacement.

@@ -1,11 +1,11 @@
 //! The leading axes of the centred X by each route, with the rounding error of each one's variance.
 
 use super::{Components, Model, dimension, lanczos};
-use crate::data::{Moments, Weights};
+use crate::data::{Moments, Weights, origin};
 use crate::error::require;
 use crate::linalg::{self, Spectrum};
 use crate::linear::Scatter;
-use crate::linear::design::{Design, origin_for};
+use crate::linear::design::Design;
 use crate::simd::product::Strided;
 use crate::simd::vector::{length, scale};
 use crate::{Context, Data, Matrix, MatrixView, Result};
@@ -127,7 +127,7 @@ impl Axes {
     pub fn of_data(x: Data, k: usize, ctx: Context) -> Result<Self> {
         let (n, d) = (x.n_rows(), x.n_cols());
         let Moments { mean, scatter, .. } = Moments::of(x, Weights::UNIT, ctx)?;
-        let origin = if x.is_sparse() { origin_for(x) } else { mean.clone() };
+        let origin = if x.is_sparse() { origin::of(x, Weights::UNIT) } else { mean.clone() };
         let shifts: Vec<f64> =
             origin.iter().zip(&mean).map(|(origin, mean)| origin - mean).collect();
         let design = Design::about(x, &origin);

@@ -4,10 +4,10 @@
 //! Weights for k outputs are a row of k for each column of A, and scores a row of k for each row.
 
 use super::batch::{Kernel, RowByRow, Tiled};
-use crate::data::{Pick, Row, Weights, median, typed};
+use crate::data::{Pick, Row, Weights, typed};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::{Simd, vector, vectorized};
-use crate::{Context, Csr, Data, Error, Float, Matrix, MatrixView, Result, Rows};
+use crate::{Context, Csr, Data, Error, Float, Matrix, MatrixView, Result};
 
 /// The values of so many full rows are scored sooner than the weights could be laid out for tiles.
 const FEW_ROWS: usize = 8;
@@ -52,40 +52,6 @@ macro_rules! with_kernel {
             $body
         }
     };
-}
-
-/// An origin inside the data, so that no offset costs digits. A column with many zeros needs none,
-/// since they keep its spread near its size, and is quicker to multiply with them left as they are.
-pub(crate) fn origin_for(x: Data) -> Vec<f64> {
-    fn of<T: Float>(x: Data, rows: Rows<T>) -> Vec<f64> {
-        let (mut origin, sample) = (vec![0.0; x.n_cols()], x.sample());
-        let Rows::Sparse(matrix) = rows else {
-            let mut zeros = vec![0; x.n_cols()];
-            for &i in &sample {
-                zeros
-                    .iter_mut()
-                    .zip(rows.row(i as usize).values())
-                    .for_each(|(n, v)| *n += usize::from(v.is_zero()));
-            }
-            let levels = x.typical_row().into_iter().zip(zeros);
-            return levels
-                .map(|(level, zeros)| if 8 * zeros > sample.len() { 0.0 } else { level })
-                .collect();
-        };
-        // Only stored values can be shifted.
-        let mut full = matrix.row(0).0.to_vec();
-        for i in 1..x.n_rows() {
-            full.retain(|column| matrix.row(i).0.binary_search(column).is_ok());
-            if full.is_empty() {
-                break;
-            }
-        }
-        for j in full.into_iter().map(|j| j as usize) {
-            origin[j] = median(sample.iter().map(|&i| rows.row(i as usize).get(j)).collect());
-        }
-        origin
-    }
-    typed!(x, rows => of(x, rows))
 }
 
 impl<'a> Design<'a> {

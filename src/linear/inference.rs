@@ -6,11 +6,10 @@
 
 use statrs::distribution::{Continuous, ContinuousCDF, Normal, StudentsT};
 
-use super::design::origin_for;
 use super::least_squares::{self, Inverse, Residuals};
 use super::logistic::{self, Frame, Intercept, Local, Loss, Outcome, full_hessian};
 use super::scatter::Sample;
-use crate::data::Weights;
+use crate::data::{Weights, origin};
 use crate::error::{require, same_size};
 use crate::linalg::Cholesky;
 use crate::simd::vector::{inner, length};
@@ -201,8 +200,8 @@ pub fn of_logistic(
         Outcome::Stopped => return invalid("the optimum could not be reached"),
         Outcome::Converged => {}
     }
-    let (frame, weights) =
-        (Frame::new(d, k.max(2), || origin_for(x), &params)?, Weights::new(weights, x.n_rows())?);
+    let weights = Weights::new(weights, x.n_rows())?;
+    let frame = Frame::new(d, k.max(2), || origin::of(x, weights), &params)?;
     let mut loss = Local::new(frame.design(x), labels, weights, k, ctx)?;
     let log_likelihood = -loss.move_to(&frame.weights(best.weights.view(), &best.intercepts)?)?;
 

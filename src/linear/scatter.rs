@@ -7,9 +7,9 @@
 //! Demmel, Grigori, Hoemmen and Langou, 2012) at several times the cost, and loses nothing.
 
 use super::collinear::Collinear;
-use super::design::{Design, origin_for};
+use super::design::Design;
 use super::gram::Beside;
-use crate::data::{Pick, Pooling, Weights};
+use crate::data::{Pick, Pooling, Weights, origin};
 use crate::error::{no_overflow, require, same_size};
 use crate::linalg::{self, Cholesky};
 use crate::parallel::chunks;
@@ -87,7 +87,7 @@ impl<'a> Sample<'a> {
     /// A scatter of no rows yet, about the origin of the features that is given.
     fn empty(&self, mut origin: Vec<f64>) -> Scatter {
         if self.y.n_cols() > 0 {
-            origin.extend(Data::from(self.y).typical_row());
+            origin.extend(origin::of(self.y.into(), self.weights));
         }
         Scatter {
             n_rows: 0,
@@ -103,7 +103,7 @@ impl<'a> Sample<'a> {
 
     /// The scatter as products, multiplied in `f32` if `single`. `None` if they overflow.
     pub fn products(&self, single: bool, ctx: Context) -> Result<Option<Scatter>> {
-        let (empty, d) = (self.empty(origin_for(self.x)), self.x.n_cols());
+        let (empty, d) = (self.empty(origin::of(self.x, self.weights)), self.x.n_cols());
         let (width, (origin, of_y)) = (empty.origin.len(), empty.origin.split_at(d));
         let design = Design { single, ..Design::about(self.x, origin) };
         let beside = Some(Beside { values: self.y, origin: of_y });
@@ -151,7 +151,8 @@ impl<'a> Sample<'a> {
     /// The scatter as a root.
     pub fn root(&self, ctx: Context) -> Result<Scatter> {
         self.x.check("X", ctx)?;
-        let (empty, n) = (self.empty(self.x.typical_row()), self.x.n_rows());
+        let (empty, n) =
+            (self.empty(origin::for_dense_rows(self.x, self.weights)), self.x.n_rows());
         let width = empty.origin.len();
         // Enough rows that reflecting the root so far along with them is the lesser cost.
         let batch = (4 * width).max(512);

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::TREE_DIMS;
 use super::collector::Collector;
 use super::sketch::Sketch;
-use crate::data::{Pick, median, typed};
+use crate::data::{Pick, Weights, median, origin, typed};
 use crate::float::unit_scale;
 use crate::pairwise::{cosine, read};
 use crate::parallel::chunks;
@@ -45,7 +45,8 @@ impl Frame {
             (metric == Metric::Cosine).then(|| (0..x.n_rows()).map(inverse_length).collect());
         let mut sample = Block::default();
         read(&mut sample, x, &Pick::List(&x.sample()), metric, false);
-        let (origin, rows) = (Data::from(sample.dense()).typical_row(), sample.dense().rows());
+        let origin = origin::of(sample.dense().into(), Weights::UNIT);
+        let rows = sample.dense().rows();
         let reach =
             |row: &[f64]| row.iter().zip(&origin).fold(0.0, |most, (a, b)| (a - b).abs().max(most));
         Self { metric, scale: unit_scale(median(rows.map(reach).collect())), origin, factors }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::Kernel;
 use super::gram::{Gram, MOST_COLUMNS, Scratch};
 use super::platt::{Sigmoid, couple};
-use crate::data::{Pick, typed};
+use crate::data::{Pick, Weights, typed};
 use crate::error::{no_overflow, require, same_size};
 use crate::parallel::chunks;
 use crate::simd::{vector, vectorized};
@@ -144,7 +144,7 @@ impl Expansion<'_> {
             "linear",
             format!("{:?}", self.kernel),
         )?;
-        let gram = Gram::new(self.kernel, self.vectors, 1.0, false);
+        let gram = Gram::new(self.kernel, self.vectors, Weights::UNIT, 1.0, false);
         let (n, d) = (self.intercepts.len(), self.vectors.n_cols());
         let mut weights = Matrix::zeros(n, d, "The table of weights", "Use LinearSVC.")?;
         let mut terms = vec![(Vec::new(), Vec::new()); n];
@@ -214,8 +214,13 @@ impl Expansion<'_> {
         let (n, machines) = (x.n_rows(), self.intercepts.len());
         let weights = (self.kernel == Kernel::Linear).then(|| self.weights()).transpose()?;
         let gain = vector::greatest_size(self.coefficients.values()) / PRECISION;
-        let gram =
-            Gram::new(self.kernel, self.vectors, gain, x.is_single() && self.vectors.is_single());
+        let gram = Gram::new(
+            self.kernel,
+            self.vectors,
+            Weights::UNIT,
+            gain,
+            x.is_single() && self.vectors.is_single(),
+        );
         let work = if weights.is_some() {
             machines * x.row_cost()
         } else {

@@ -12,7 +12,7 @@
 use std::f64::consts::LOG2_E;
 
 use super::Kernel;
-use crate::data::{Pick, typed};
+use crate::data::{Pick, Weights, origin, typed};
 use crate::pairwise::{self, Targets};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::block::{Block, Packed, Reading};
@@ -74,9 +74,15 @@ pub(super) struct Scratch {
 impl<'a> Gram<'a> {
     /// `gain` is the largest coefficient that will multiply a kernel value, over the tolerance
     /// for the result. `f32` is used only if `may_be_single` and that leaves a tenfold margin.
-    pub fn new(kernel: Kernel, x: Data<'a>, gain: f64, may_be_single: bool) -> Self {
-        let (n, d) = (x.n_rows(), x.n_cols());
-        let sample = x.sample();
+    pub fn new(
+        kernel: Kernel,
+        x: Data<'a>,
+        weights: Weights,
+        gain: f64,
+        may_be_single: bool,
+    ) -> Self {
+        let n = x.n_rows();
+        let sample = weights.sample(n, 64);
         let reach =
             |error: f64, epsilon: f64| 2.0 * LOG2_E * (error.min(0.1 / gain) / epsilon - 1.0);
         let (reach_single, reach) =
@@ -93,11 +99,8 @@ impl<'a> Gram<'a> {
             _ => false,
         };
         if needs_centring && !(x.is_sparse() && gram.sparsity.is_some()) {
-            let mut origin = vec![0.0; d];
-            for &i in &sample {
-                typed!(x, rows => rows.row(i as usize).add_to(&mut origin, 1.0 / sample.len() as f64));
-            }
-            (gram.origin, gram.sparsity) = (origin, None);
+            gram.origin = origin::for_dense_rows(x, weights);
+            gram.sparsity = None;
         }
         if matches!(kernel, Kernel::Gaussian { .. })
             && may_be_single

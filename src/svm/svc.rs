@@ -50,8 +50,13 @@ pub fn fit(
         "A machine for each pair of classes",
         "Use LinearSVC, or SVR if y is a quantity.",
     )?;
-    let gram =
-        Gram::new(params.kernel, x, params.c * weights.greatest() / params.tol, x.is_single());
+    let gram = Gram::new(
+        params.kernel,
+        x,
+        weights,
+        params.c * weights.greatest() / params.tol,
+        x.is_single(),
+    );
     let trainer = Trainer { gram: &gram, labels, weights, params };
 
     let pairs: Vec<(usize, usize)> = pairs(classes.len()).collect();

@@ -36,8 +36,13 @@ pub fn fit(
     let params =
         Params { tol: (params.tol * (span / 2.0).min(1.0)).max(rounding), ..params.clone() };
 
-    let gram =
-        Gram::new(params.kernel, x, params.c * weights.greatest() / params.tol, x.is_single());
+    let gram = Gram::new(
+        params.kernel,
+        x,
+        weights,
+        params.c * weights.greatest() / params.tol,
+        x.is_single(),
+    );
     let dual = Dual::new(rows, epsilon, |row| {
         let c = params.c * weights.get(row);
         (y[row] - offset, -c, c)

@@ -7,7 +7,7 @@ use fearless_simd::f64x8;
 
 use super::merging::{Clusters, Neighbor};
 use super::{Linkage, OVERFLOW};
-use crate::data::{Pick, at};
+use crate::data::{Pick, Weights, at, origin};
 use crate::neighbors::kd_tree::{Child, Frame, KdTree, Visitor};
 use crate::neighbors::{TREE_DIMS, tree};
 use crate::pairwise::{Scratch, Targets};
@@ -25,11 +25,12 @@ pub(super) struct Points {
 }
 
 impl Points {
-    /// The rows `pick` of `x`, about one of them, so that an offset costs the means no digits.
+    /// The rows `pick` of `x`, about a point among them, so that an offset costs the means no digits.
     pub fn new(x: Data, pick: &Pick, linkage: Linkage) -> Result<Self> {
         let advice = "Use fewer features, or single linkage.";
         let mut centres = Matrix::zeros(pick.len(), x.n_cols(), "The table of centroids", advice)?;
-        let (origin, mut block) = (x.typical_row(), Block::default());
+        let origin = origin::for_dense_rows(x, Weights::UNIT);
+        let mut block = Block::default();
         for (part, out) in chunks(pick.len(), 256).zip(centres.chunks_mut(256)) {
             block.load(x, &pick.slice(part), Reading::Dense { origin: Some(&origin), scale: 1.0 });
             out.copy_from_slice(block.dense().values());

@@ -6,7 +6,7 @@
 //! `f64`. An overflow makes the bounds useless rather than wrong.
 
 use super::nearest::Nearest;
-use crate::data::Pick;
+use crate::data::{Pick, Weights, origin};
 use crate::float::unit_scale;
 use crate::parallel::chunks;
 use crate::simd::block::{Block, Packed, Reading};
@@ -51,19 +51,7 @@ impl Filter {
 
     pub fn new(centres: MatrixView<f64>) -> Self {
         let (k, d) = (centres.n_rows(), centres.n_cols());
-        // The centre nearest to their mean: an outlier can drag the mean away from all the data.
-        let origin = vectorized!(simd => {
-            let mut mean = vec![0.0; d];
-            for centre in centres.rows() {
-                mean.iter_mut().zip(centre).for_each(|(sum, value)| *sum += value / k as f64);
-            }
-            let mut nearest = (f64::INFINITY, centres.row(0));
-            for centre in centres.rows() {
-                let gap = vector::squared_distance(simd, centre, &mean);
-                nearest = if gap < nearest.0 { (gap, centre) } else { nearest };
-            }
-            nearest.1.to_vec()
-        });
+        let origin = origin::of(centres.into(), Weights::UNIT);
         let reach =
             |centre: &[f64]| vectorized!(simd => vector::squared_distance(simd, centre, &origin));
         let scale = unit_scale(centres.rows().map(reach).fold(0.0, f64::max).sqrt());

@@ -2,14 +2,14 @@
 //! equation, and gradient descent.
 
 use super::{Model, Params, Solver};
-use crate::data::Pick;
+use crate::data::{Pick, origin};
 use crate::linear::conjugate::{self, Diagonal};
 use crate::linear::descent::Descent;
-use crate::linear::design::{Design, origin_for};
+use crate::linear::design::Design;
 use crate::linear::penalty::Penalty;
 use crate::linear::scatter::Sample;
 use crate::simd::vector::{add_scaled, inner};
-use crate::{Context, Data, Result};
+use crate::{Context, Result};
 
 /// One target's problem, with X and y taken from origins inside them.
 struct Problem<'a> {
@@ -31,7 +31,7 @@ fn each_target(
     x.check_scale()?;
     let (d, mut model) = (x.n_cols(), Model::blank(y.n_cols(), x.n_cols())?);
     let (origin, levels) = match params.fit_intercept {
-        true => (origin_for(x), Data::from(y).typical_row()),
+        true => (origin::of(x, sample.weights), origin::of(y.into(), sample.weights)),
         false => (vec![0.0; d], vec![0.0; y.n_cols()]),
     };
     let design = Design { constant: params.fit_intercept.into(), ..Design::about(x, &origin) };

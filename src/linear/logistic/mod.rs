@@ -16,9 +16,9 @@ pub(super) use direction::full_hessian;
 pub(super) use loss::{Local, Loss};
 
 use super::descent::Descent;
-use super::design::{Design, origin_for};
+use super::design::Design;
 use super::penalty::Penalty;
-use crate::data::Weights;
+use crate::data::{Weights, origin};
 use crate::error::{no_overflow, require, same_size};
 use crate::simd::vector::{add_scaled, inner};
 use crate::{Context, Data, Error, Matrix, MatrixView, Result, softmax};
@@ -222,7 +222,7 @@ pub fn fit(
     let weights = Weights::new(weights, x.n_rows())?;
     let totals = weights.by_class(labels, x.n_rows(), None)?;
     check_classes(&totals)?;
-    let frame = Frame::new(x.n_cols(), totals.len(), || origin_for(x), params)?;
+    let frame = Frame::new(x.n_cols(), totals.len(), || origin::of(x, weights), params)?;
     // In `f32`, rounding would swamp a tight tolerance, or wander where nothing holds the weights.
     let is_held = params.l2 > 0.0 && params.intercept == Intercept::Free;
     let design =

@@ -5,9 +5,8 @@
 
 use super::loss::Columns;
 use super::{Frame, Local, Loss, Model, Params, check_classes, newton};
-use crate::data::Weights;
+use crate::data::{Weights, origin};
 use crate::error::{require, same_size};
-use crate::linear::design::origin_for;
 use crate::simd::vector::add_scaled;
 use crate::{Context, Data, Matrix, Result};
 
@@ -43,9 +42,9 @@ pub struct Part<'a> {
 pub fn survey(part: Part, n_classes: usize, ctx: Context) -> Result<(Vec<f64>, Vec<f64>)> {
     let Part { x, labels, weights } = part;
     x.check("X", ctx)?;
-    let totals =
-        Weights::of_batch(weights, x.n_rows())?.by_class(labels, x.n_rows(), Some(n_classes))?;
-    Ok((totals, if x.is_sparse() { vec![0.0; x.n_cols()] } else { origin_for(x) }))
+    let weights = Weights::of_batch(weights, x.n_rows())?;
+    let totals = weights.by_class(labels, x.n_rows(), Some(n_classes))?;
+    Ok((totals, if x.is_sparse() { vec![0.0; x.n_cols()] } else { origin::of(x, weights) }))
 }
 
 /// One part's answer. The classes, `origin` and `params` are those that [`fit`] was given.
