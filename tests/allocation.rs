@@ -1,4 +1,9 @@
 //! A step of training allocates nothing, so ten times the steps make no more allocations.
+//!
+//! The fits run on one thread, since waking a helper does allocate.
+
+// The extension module has an allocator of its own.
+#![cfg(not(feature = "python"))]
 
 use std::alloc::System;
 
@@ -29,18 +34,23 @@ fn perceptron(x: Data) {
     let params = mlp::Params { activation, alpha: 1e-4, span, solver, tol: 0.0, max_iter: 1 };
     let model = mlp::Model::<f64>::new(&[WIDTH, 100, 3], activation, Vec::new(), span, 0).unwrap();
     let examples = Examples { x, targets: Targets::Classes(&labels), weights: None };
-    mlp::fit(model, examples, &params, Context::default()).unwrap();
+    mlp::fit(model, examples, &params, Context::with_threads(1)).unwrap();
 }
 
 fn machine(x: Data) {
     let params = rbm::Params { learning_rate: 0.1, epochs: 1, seed: 0 };
-    rbm::fit(&rbm::Rbm::<f32>::new(WIDTH, 8, BATCH, 0).unwrap(), x, &params, Context::default())
-        .unwrap();
+    rbm::fit(
+        &rbm::Rbm::<f32>::new(WIDTH, 8, BATCH, 0).unwrap(),
+        x,
+        &params,
+        Context::with_threads(1),
+    )
+    .unwrap();
 }
 
 fn belief_network(x: Data) {
     let (params, ctx) =
-        (rbm::Params { learning_rate: 0.1, epochs: 1, seed: 0 }, Context::default());
+        (rbm::Params { learning_rate: 0.1, epochs: 1, seed: 0 }, Context::with_threads(1));
     let model = belief::pretrain::<f32>(x, &[8, 8], BATCH, &params, ctx).unwrap();
     belief::wake_sleep(&model, x, &params, ctx).unwrap();
 }

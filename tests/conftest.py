@@ -6,19 +6,26 @@ from textwrap import dedent
 
 import numpy as np
 import pytest
+from mlrs import _threads
 from threadpoolctl import threadpool_limits
 
 
 @pytest.fixture(autouse=True, scope="session")
 def _one_blas_thread():
     """Test processes share the cores, and BLAS threads spin while they wait for one."""
-    with threadpool_limits(1):
+    with threadpool_limits({"blas": 1, "openmp": 1}):
         yield
 
 
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def set_cores(monkeypatch):
+    """Makes mlrs act as on a machine with so many cores, which may be more than this one has."""
+    return lambda cores: monkeypatch.setattr(_threads, "default_threads", lambda: cores)
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from numbers import Integral
 from typing import TypeAlias
 
 from mlrs import _core
+from mlrs._threads import process_threads
 
 Runner: TypeAlias = tuple[int | None, Callable[[float], None] | None]
 
@@ -32,7 +33,7 @@ def thread_limit(n: int) -> Iterator[None]:
     """
     if not isinstance(n, Integral) or n < 1:
         raise ValueError(f"The thread limit must be an int of at least 1. Got {n!r} instead.")
-    token = _limit.set(min(int(n), _limit.get() or _core.available_threads()))
+    token = _limit.set(min(int(n), _limit.get() or int(n)))
     try:
         yield
     finally:
@@ -50,11 +51,11 @@ def _is_dask_task() -> bool:
 
 def runner(n_jobs: int | None = None) -> Runner:
     """Settings for a call that shows no progress. `n_jobs=-1` is all cores, -2 all but one."""
-    threads = 1 if _is_dask_task() else _limit.get()
+    cores = process_threads()
+    threads = 1 if _is_dask_task() else min(cores, _limit.get() or cores)
     if n_jobs is not None:
-        cores = _core.available_threads()
         asked = int(n_jobs) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
-        threads = min(asked, threads or cores)
+        threads = min(asked, threads)
     return threads, None
 
 
@@ -80,7 +81,7 @@ def show_versions() -> None:
     facts = {
         "mlrs": _core.__version__,
         "simd": _core.simd_level(),
-        "threads": _limit.get() or _core.available_threads(),
+        "threads": runner()[0],
         "python": platform.python_version(),
         "platform": platform.platform(),
         **{name: version(name) for name in ("numpy", "scipy", "scikit-learn")},

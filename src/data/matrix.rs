@@ -65,14 +65,14 @@ impl<'a, T> MatrixView<'a, T> {
 
 impl<T: Copy> MatrixView<'_, T> {
     pub(crate) fn column(&self, j: usize) -> Vec<T> {
-        self.rows().map(|row| row[j]).collect()
+        memory::or_unwind(memory::collect(self.rows().map(|row| row[j])))
     }
 
     pub(crate) fn transposed(&self) -> Matrix<T>
     where
         T: Zeroable,
     {
-        let mut values = vec![T::zeroed(); self.values.len()];
+        let mut values = memory::or_unwind(memory::zeros(self.values.len()));
         for (columns, out) in
             chunks(self.n_cols, STRIP).zip(values.chunks_mut(STRIP * self.n_rows.max(1)))
         {
@@ -115,11 +115,19 @@ impl<T: Copy> MatrixView<'_, T> {
 }
 
 /// An owned matrix whose rows lie one after another.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub struct Matrix<T> {
     values: Vec<T>,
     n_rows: usize,
     n_cols: usize,
+}
+
+impl<T: Clone> Clone for Matrix<T> {
+    fn clone(&self) -> Self {
+        let mut values = memory::or_unwind(memory::with_capacity(self.values.len()));
+        values.extend_from_slice(&self.values);
+        Self { values, ..*self }
+    }
 }
 
 impl<T> Matrix<T> {
@@ -129,13 +137,13 @@ impl<T> Matrix<T> {
         Ok(Self { values, n_rows, n_cols })
     }
 
-    /// For sizes that the caller has bounded.
+    /// The matrix with `f(i, j)` in row `i` and column `j`.
     pub(crate) fn from_fn(
         n_rows: usize,
         n_cols: usize,
         mut f: impl FnMut(usize, usize) -> T,
     ) -> Self {
-        let mut values = Vec::with_capacity(n_rows * n_cols);
+        let mut values = memory::or_unwind(memory::with_capacity(n_rows * n_cols));
         (0..n_rows).for_each(|i| values.extend((0..n_cols).map(|j| f(i, j))));
         Self { values, n_rows, n_cols }
     }
@@ -151,6 +159,7 @@ impl<T> Matrix<T> {
     where
         T: Copy,
     {
+        memory::or_unwind(memory::reserve(&mut self.values, rows.len()));
         self.values.extend_from_slice(rows);
         self.n_rows += rows.len() / self.n_cols.max(1);
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::error::same_size;
 use crate::simd::{set_bits, vectorized};
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// A borrowed sparse matrix: row `i` has `values[starts[i]..starts[i + 1]]`, in the `columns` at
 /// the same places.
@@ -139,9 +139,17 @@ impl<T: Copy + Default> Csr<T> {
         self.n_cols = n_cols;
     }
 
+    /// Makes room for `additional` entries.
+    #[inline(always)]
+    fn reserve(&mut self, additional: usize) {
+        memory::or_unwind(memory::reserve(&mut self.columns, additional));
+        memory::or_unwind(memory::reserve(&mut self.values, additional));
+    }
+
     /// Adds an entry to the row being built, to the right of its others.
     #[inline(always)]
     pub(crate) fn push(&mut self, column: usize, value: T) {
+        self.reserve(1);
         self.columns.push(column as u32);
         self.values.push(value);
     }
@@ -149,6 +157,7 @@ impl<T: Copy + Default> Csr<T> {
     /// Adds `value(bit)` in the column `first + bit`, for each set bit of `mask`.
     #[inline(always)]
     pub(crate) fn push_masked(&mut self, first: usize, mask: u64, value: impl Fn(usize) -> T) {
+        self.reserve(64);
         self.columns.extend(set_bits(mask).map(|bit| (first + bit) as u32));
         self.values.extend(set_bits(mask).map(value));
     }
@@ -156,7 +165,7 @@ impl<T: Copy + Default> Csr<T> {
     /// Ends the row being built.
     #[inline(always)]
     pub(crate) fn end_row(&mut self) {
-        self.starts.push(self.values.len());
+        memory::or_unwind(memory::push(&mut self.starts, self.values.len()));
     }
 
     pub(crate) fn row_values_mut(&mut self, i: usize) -> &mut [T] {
@@ -179,15 +188,15 @@ impl<T: Copy + Default> Csr<T> {
 impl<T: Copy + Default> CsrView<'_, T> {
     /// The transpose, by a counting sort.
     pub(crate) fn transposed(&self) -> Csr<T> {
-        let mut starts = vec![0; self.n_cols + 1];
+        let mut starts = memory::or_unwind(memory::zeros::<usize>(self.n_cols + 1));
         for &column in self.columns {
             starts[column as usize] += 1;
         }
         for column in 1..starts.len() {
             starts[column] += starts[column - 1];
         }
-        let mut columns = vec![0; self.values.len()];
-        let mut values = vec![T::default(); self.values.len()];
+        let mut columns = memory::or_unwind(memory::zeros(self.values.len()));
+        let mut values = memory::or_unwind(memory::filled(T::default(), self.values.len()));
         // Filling from the back turns each column's end into its start.
         for i in (0..self.n_rows()).rev() {
             let (row_columns, row_values) = self.row(i);

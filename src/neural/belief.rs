@@ -59,17 +59,11 @@ fn run_epochs<S>(
     let (total, mut done) = (params.epochs as f64 * n_rows.div_ceil(batch_size) as f64, 0.0);
     for _ in 0..params.epochs {
         rng.shuffle(&mut order);
-        ctx.with_crew(|ctx| {
-            order.chunks(batch_size).try_for_each(|batch| {
-                done += 1.0;
-                step(
-                    state,
-                    Pick::List(batch),
-                    params.learning_rate * (1.0 - (done - 1.0) / total),
-                    ctx,
-                )
-            })
-        })?;
+        for batch in order.chunks(batch_size) {
+            let learning_rate = params.learning_rate * (1.0 - done / total);
+            step(state, Pick::List(batch), learning_rate, ctx.spinning())?;
+            done += 1.0;
+        }
         after(state)?;
         ctx.advance(1.0 / params.epochs as f64);
     }

@@ -220,13 +220,12 @@ pub fn fit<T: Float>(rbm: &Rbm<T>, x: Data, params: &Params, ctx: Context) -> Re
     x.check_queries(rbm.visible_biases.len(), ctx)?;
     let (mut trainer, mut data) = (Trainer::new(rbm, params.seed)?, Grid::default());
     for _ in 0..params.epochs {
-        trainer.context(ctx).with_crew(|ctx| {
-            chunks(x.n_rows(), rbm.chains.n_rows()).try_for_each(|rows| {
-                data.load(x, &Pick::Range(rows), Span::UNIT);
-                trainer.dream();
-                trainer.learn(&data, params.learning_rate, ctx)
-            })
-        })?;
+        let steps = trainer.context(ctx).spinning();
+        for rows in chunks(x.n_rows(), rbm.chains.n_rows()) {
+            data.load(x, &Pick::Range(rows), Span::UNIT);
+            trainer.dream();
+            trainer.learn(&data, params.learning_rate, steps)?;
+        }
         ctx.advance(1.0 / params.epochs as f64);
     }
     trainer.finish()

@@ -1,58 +1,58 @@
-//! The process's pool of helper threads.
-//!
-//! A child of `fork` inherits its parent's pool without the threads, and rayon's global pool
-//! would wait on them for ever. So pools are kept in a list by process id. The list only grows:
-//! an inherited pool must not be dropped, and reading takes no lock that a fork could strand.
+//! A rayon pool that starts threads when they are first wanted, and does without those that the
+//! system refuses.
 
-use std::num::NonZero;
-use std::sync::OnceLock;
-use std::{env, process, thread};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
-struct Process {
-    id: u32,
-    threads: usize,
-    helpers: OnceLock<Option<ThreadPool>>,
-    child: OnceLock<Box<Process>>,
+use crate::memory;
+
+/// The address space that a thread takes: its stack, and the heap that glibc sets aside for it.
+const BYTES_PER_THREAD: f64 = (66 << 20) as f64;
+
+/// How long a refusal stands. Asking again at every loop would cost more than the loops.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Default)]
+pub(super) struct Pool {
+    threads: Option<Arc<ThreadPool>>,
+    refused_at: Option<Instant>,
 }
 
-fn this_process() -> &'static Process {
-    static FIRST: OnceLock<Box<Process>> = OnceLock::new();
-    let id = process::id();
-    let mut link = &FIRST;
-    loop {
-        let entry = link.get_or_init(|| {
-            let cores = thread::available_parallelism().map_or(1, NonZero::get);
-            let limits = ["RAYON_NUM_THREADS", "OMP_NUM_THREADS"].into_iter().filter_map(limit);
-            let threads = limits.fold(cores, usize::min);
-            Box::new(Process { id, threads, helpers: OnceLock::new(), child: OnceLock::new() })
-        });
-        if entry.id == id {
-            return entry;
+impl Pool {
+    pub fn size(&self) -> usize {
+        self.threads.as_ref().map_or(0, |threads| threads.current_num_threads())
+    }
+
+    /// Grows to `size` threads, or else to the largest of its halves that the system grants.
+    ///
+    /// A rayon pool has a fixed size, so a larger one replaces it. The threads of the old one
+    /// finish their jobs and exit.
+    pub fn grow(&mut self, mut size: usize) {
+        if size <= self.size() || self.refused_at.is_some_and(|at| at.elapsed() < RETRY_AFTER) {
+            return;
         }
-        link = &entry.child;
+        while size > self.size() {
+            if let Some(threads) = start(size) {
+                self.threads = Some(Arc::new(threads));
+                return;
+            }
+            self.refused_at = Some(Instant::now());
+            size /= 2;
+        }
+    }
+
+    /// Queues `job` and returns at once. The pool must have a thread.
+    pub fn spawn(&self, job: impl FnOnce() + Send + 'static) {
+        self.threads.as_ref().expect("jobs go only to a pool with threads").spawn(job);
     }
 }
 
-/// OpenMP allows a list, of which the first number is the outermost level's.
-fn limit(variable: &str) -> Option<usize> {
-    let value = env::var(variable).ok()?;
-    value.split(',').next()?.trim().parse().ok().map(NonZero::get)
-}
-
-/// The cores that this process may use, lowered by `RAYON_NUM_THREADS` and `OMP_NUM_THREADS` as
-/// they stood at its first call.
-pub fn available_threads() -> usize {
-    this_process().threads
-}
-
-/// The pool, started at first use; `None` where the system refuses to start threads.
-pub(super) fn helpers() -> Option<&'static ThreadPool> {
-    let process = this_process();
-    let start = || {
-        let builder = ThreadPoolBuilder::new().thread_name(|i| format!("mlrs-{i}"));
-        builder.num_threads(process.threads - 1).build().ok()
-    };
-    process.helpers.get_or_init(start).as_ref()
+fn start(size: usize) -> Option<ThreadPool> {
+    // A thread that gets a stack and then no memory for its thread-local data aborts the process.
+    if !memory::can_allocate(size as f64 * BYTES_PER_THREAD) {
+        return None;
+    }
+    ThreadPoolBuilder::new().thread_name(|i| format!("mlrs-{i}")).num_threads(size).build().ok()
 }

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::error::unknown;
-use crate::{Csr, CsrView, Data, Matrix, MatrixView, Measure, Metric, OwnedData};
+use crate::{Csr, CsrView, Data, Matrix, MatrixView, Measure, Metric, OwnedData, memory};
 
 pub(super) type Vector<'py, T> = PyReadonlyArray1<'py, T>;
 pub(super) type Table<'py, T> = PyReadonlyArray2<'py, T>;
@@ -31,7 +31,7 @@ pub(super) fn matrix<'a, T: Element>(array: &'a Table<T>) -> PyResult<MatrixView
 }
 
 pub(super) fn owned_matrix<T: Element + Copy>(array: &Table<T>) -> PyResult<Matrix<T>> {
-    Ok(Matrix::new(values(array)?.to_vec(), array.shape()[0], array.shape()[1])?)
+    Ok(Matrix::new(memory::copy(values(array)?)?, array.shape()[0], array.shape()[1])?)
 }
 
 /// `(data, indices, indptr, n_cols)`.
@@ -116,7 +116,7 @@ impl FromPyObject<'_, '_> for MeasureParts {
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
         let (name, p, weights): (String, f64, Option<Vector<f64>>) = object.extract()?;
-        let weights = optional(&weights)?.map(<[f64]>::to_vec);
+        let weights = optional(&weights)?.map(memory::copy).transpose()?;
         Ok(Self(
             if weights.is_some() { Metric::Minkowski(p) } else { named_metric(&name, p)? },
             weights,
@@ -139,7 +139,7 @@ impl<T: Element + Copy> FromPyObject<'_, '_> for Array<T> {
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
         // NumPy copies first, since an unpickled array may start at any byte.
         let aligned: Vector<T> = object.call_method0("copy")?.extract()?;
-        Ok(Self(values(&aligned)?.to_vec()))
+        Ok(Self(memory::copy(values(&aligned)?)?))
     }
 }
 

@@ -17,6 +17,8 @@ mod runner;
 mod svm;
 mod tree;
 
+use std::collections::HashMap;
+
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -31,11 +33,17 @@ fn simd_level() -> &'static str {
     crate::simd::level_name()
 }
 
-/// The threads that this process may use.
+/// The cores that this process may use, lowered by the variables of an `environment`.
 #[pyfunction]
-fn available_threads() -> usize {
-    crate::available_threads()
+fn threads_under(environment: HashMap<String, String>) -> usize {
+    crate::parallel::threads_under(|name| environment.get(name).cloned())
 }
+
+/// threadpoolctl recognises a loaded library by a symbol that it exports.
+#[allow(unsafe_code)]
+// SAFETY: no other library has a symbol of this name.
+#[unsafe(no_mangle)]
+extern "C" fn mlrs_threadpoolctl_marker() {}
 
 /// A copy of the transpose. That of an array in Fortran order has the array's rows in C order.
 #[pyfunction]
@@ -96,9 +104,15 @@ mod _core {
     #[pymodule_export]
     use super::tree::{Predictor, Tree, tree_fit};
     #[pymodule_export]
-    use super::{available_threads, simd_level, transposed};
+    use super::{simd_level, threads_under, transposed};
 
     #[pymodule_export]
     #[allow(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    /// Sets the headroom aside while there is address space to spare.
+    #[pymodule_init]
+    fn init(_module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        Ok(crate::memory::check_headroom()?)
+    }
 }

@@ -4,9 +4,10 @@ use std::sync::OnceLock;
 
 use pyo3::prelude::*;
 
-use crate::{Context, Monitor, Result};
+use crate::{Context, Monitor, Result, memory};
 
-/// `(threads, progress)`: a limit on threads, and a callable that takes the fraction done.
+/// `(threads, progress)`: the number of threads, which the Python layer has already limited, and a
+/// callable that takes the fraction done.
 #[derive(FromPyObject)]
 pub(super) struct Runner<'py>(Option<usize>, Option<Bound<'py, PyAny>>);
 
@@ -18,14 +19,20 @@ impl Runner<'_> {
         is_brief: bool,
         job: impl FnOnce(Context) -> Result<R> + Send,
     ) -> PyResult<R> {
-        if is_brief { Ok(job(Context::with_threads(1))?) } else { self.run(py, job) }
+        if is_brief {
+            Ok(memory::catch(|| job(Context::with_threads(1)))?)
+        } else {
+            self.run(py, job)
+        }
     }
+
     pub fn run<R: Send>(
         self,
         py: Python,
         job: impl FnOnce(Context) -> Result<R> + Send,
     ) -> PyResult<R> {
-        let (threads, progress) = (self.0.unwrap_or(usize::MAX), self.1.map(Bound::unbind));
+        let ctx = self.0.map_or_else(Context::default, Context::with_exactly);
+        let progress = self.1.map(Bound::unbind);
         let raised = OnceLock::new();
         let poll = |done: f64| {
             // A daemon thread may outlive the interpreter, and then has nobody to answer to.
@@ -35,8 +42,7 @@ impl Runner<'_> {
             });
             polled.unwrap_or(Ok(())).map_err(|error| raised.set(error)).is_ok()
         };
-        let result =
-            py.detach(|| job(Context::with_threads(threads).monitored(&Monitor::new(&poll))));
+        let result = py.detach(|| memory::catch(|| job(ctx.monitored(&Monitor::new(&poll)))));
         match raised.into_inner() {
             Some(error) => Err(error),
             None => Ok(result?),

@@ -6,7 +6,7 @@
 use super::tile::{self, Panels, Product, panel_width};
 use super::{Aligned, Simd, prefetch, unrolled, vector, vectorized};
 use crate::data::{Pick, Row, typed};
-use crate::{Csr, Data, Float, MatrixView, Rows};
+use crate::{Csr, Data, Float, MatrixView, Rows, memory};
 
 /// How far ahead a gather asks for memory: about what arrives in the time that one request takes.
 const LOOK_AHEAD_BYTES: usize = 3072;
@@ -81,7 +81,7 @@ impl<C: Float> Block<C> {
         scale: f64,
     ) {
         if origin.is_none() {
-            self.zeros.resize(self.n_cols, 0.0);
+            memory::or_unwind(memory::resize(&mut self.zeros, self.n_cols, 0.0));
         }
         let shift = Shift { factors, origin: &origin.unwrap_or(&self.zeros)[..self.n_cols], scale };
         let out = self.dense.reserve(self.n_rows * self.n_cols);
@@ -90,7 +90,7 @@ impl<C: Float> Block<C> {
 
     /// Replaces each dense row with `f` of it.
     pub fn widen<const N: usize>(&mut self, f: impl Fn(&[C]) -> [C; N]) {
-        let rows: Vec<[C; N]> = self.dense().rows().map(f).collect();
+        let rows: Vec<[C; N]> = memory::or_unwind(memory::collect(self.dense().rows().map(f)));
         self.dense.reserve(self.n_rows * N).copy_from_slice(rows.as_flattened());
         self.n_cols = N;
     }
@@ -99,6 +99,7 @@ impl<C: Float> Block<C> {
     pub fn measure(&mut self) {
         let mut norms = std::mem::take(&mut self.norms);
         norms.clear();
+        memory::or_unwind(memory::reserve(&mut norms, self.n_rows));
         vectorized!(simd => for i in 0..self.n_rows {
             let values = self.row(i).values();
             norms.push(vector::dot(simd, values, values));

@@ -16,7 +16,7 @@ use std::sync::OnceLock;
 
 pub(crate) use fearless_simd::prelude::*;
 
-use crate::Float;
+use crate::{Float, memory};
 
 /// The widest vector of `T` that `S` has.
 pub(crate) type Vector<S, T> = <T as SimdFloatElement>::Native<S>;
@@ -251,7 +251,7 @@ impl<T: Float> Aligned<T> {
     /// The first `len` values, grown to if need be. They hold leftovers.
     pub fn reserve(&mut self, len: usize) -> &mut [T] {
         if self.values.len() < self.start + len {
-            self.values = vec![T::zero(); len + 64 / size_of::<T>()];
+            self.values = memory::or_unwind(memory::zeros(len + 64 / size_of::<T>()));
             self.start = self.values.as_ptr().addr().wrapping_neg() % 64 / size_of::<T>();
         }
         &mut self.values[self.start..][..len]

@@ -55,25 +55,19 @@ impl<T: Float> Objective<'_, T> {
         let total: f64 = rows.iter().map(|&i| examples.weight(i as usize)).sum();
         let lengths: Vec<usize> = slabs_of(&mut network.layers).map(|slab| slab.len()).collect();
         point.gradient.fill(0.0);
-        let loss = self.ctx.with_crew(|ctx| {
-            rows.chunks(BATCH).enumerate().try_fold(0.0, |sum, (count, batch)| {
-                let (batch, mut rest) = (Pick::List(batch), &mut point.gradient[..]);
-                let loss = network.backpropagate(examples, &batch, total, None, ctx)?;
-                let sums = lengths.iter().map(|&len| rest.split_off_mut(..len).unwrap_or_default());
-                let add = |slab: Slab<T>, sums: &mut [f64]| {
-                    sums.iter_mut().zip(slab.gradient).for_each(|(sum, slope)| *sum += slope.f64());
-                };
-                network.descend(
-                    examples,
-                    &batch,
-                    if count == 0 { total.recip() } else { 0.0 },
-                    sums,
-                    add,
-                    ctx,
-                )?;
-                Result::Ok(sum + loss)
-            })
-        })?;
+        let ctx = self.ctx.spinning();
+        let mut loss = 0.0;
+        for (count, batch) in rows.chunks(BATCH).enumerate() {
+            let batch = Pick::List(batch);
+            loss += network.backpropagate(examples, &batch, total, None, ctx)?;
+            let mut rest = &mut point.gradient[..];
+            let sums = lengths.iter().map(|&len| rest.split_off_mut(..len).unwrap_or_default());
+            let add = |slab: Slab<T>, sums: &mut [f64]| {
+                sums.iter_mut().zip(slab.gradient).for_each(|(sum, slope)| *sum += slope.f64());
+            };
+            let decay = if count == 0 { total.recip() } else { 0.0 };
+            network.descend(examples, &batch, decay, sums, add, ctx)?;
+        }
         let penalty = 0.5 * self.alpha * self.network.squared_length();
         (point.value, point.loss) =
             ((loss + penalty) / total, (loss / self.examples.targets.divisor() + penalty) / total);

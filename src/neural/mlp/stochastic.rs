@@ -289,15 +289,13 @@ pub(super) fn train<T: Float>(
             order.copy_from_slice(&rows);
             Rng::stream(trainer.progress.seed, trainer.progress.epochs).shuffle(&mut order);
         }
-        let loss = ctx.with_crew(|ctx| trainer.epoch(&order, size, ctx))?;
+        let loss = trainer.epoch(&order, size, ctx.spinning())?;
         trainer.check(loss, usual)?;
         let mut improved = loss <= trainer.progress.best_loss - params.tol;
         trainer.progress.best_loss = trainer.progress.best_loss.min(loss);
         if let Some((set, rows)) = &validation {
-            let (score, record) = (
-                ctx.with_crew(|ctx| trainer.score(*set, rows, size, ctx))?,
-                trainer.progress.best_score,
-            );
+            let score = trainer.score(*set, rows, size, ctx.spinning())?;
+            let record = trainer.progress.best_score;
             if let Some(best) = &mut best {
                 improved = score >= record + params.tol;
                 if score > record {

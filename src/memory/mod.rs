@@ -1,58 +1,69 @@
 //! Allocations that grow with the data. They fail with [`Error::Memory`], where `vec!`, `collect`,
 //! `to_vec` and `push` would abort the process, or the system would grant them and kill it later.
 //!
-//! A small request costs one comparison more than its namesake in the standard library.
+//! A small request costs a few comparisons more than its namesake in the standard library.
 
 #![allow(dead_code)]
 
+#[cfg(all(feature = "python", target_os = "linux"))]
+mod headroom;
+mod limit;
+
 use std::hint::black_box;
+use std::panic::{self, AssertUnwindSafe};
 
 use bytemuck::Zeroable;
-use sysinfo::System;
 
 use crate::{Error, Result};
 
-/// Smaller requests are not worth the question, which reads several system files.
-const ASK_ABOVE_BYTES: f64 = (1u64 << 30) as f64;
+/// Smaller requests are not worth asking for the limit, which reads several system files.
+const ASK_ABOVE_BYTES: f64 = (64 << 20) as f64;
+
+/// Smaller requests are left to the headroom.
+const PROBE_ABOVE_BYTES: f64 = (1 << 20) as f64;
+
+const ADVICE: &str = "Use fewer rows or columns in one call, or raise the memory limit.";
 
 /// Fails with [`Error::Memory`] unless `bytes` more can be had now. It goes before a step that
 /// allocates out of our sight, such as a factorisation or a stable sort.
 pub(crate) fn ensure_room(bytes: f64, what: &'static str, advice: &'static str) -> Result<()> {
-    const PROBE_ABOVE_BYTES: f64 = (1 << 20) as f64;
-    let can_allocate = || {
-        let mut probe = Vec::<u8>::new();
-        let is_granted = probe.try_reserve_exact(bytes as usize).is_ok();
-        // The compiler would remove an allocation that nothing uses.
-        black_box(&probe);
-        is_granted
-    };
-    if bytes <= PROBE_ABOVE_BYTES || (is_within_limit(bytes) && can_allocate()) {
-        Ok(())
+    if bytes <= PROBE_ABOVE_BYTES || (is_within_limit(bytes) && can_allocate(bytes)) {
+        check_headroom()
     } else {
         Err(Error::Memory { what, bytes, advice })
     }
 }
 
-/// Whether this machine or container has `bytes` at all.
+/// Whether the allocator grants `bytes` now. It may do so beyond the memory that there is.
+pub(crate) fn can_allocate(bytes: f64) -> bool {
+    let mut probe = Vec::<u8>::new();
+    let is_granted = probe.try_reserve_exact(bytes as usize).is_ok();
+    // The compiler would remove an allocation that nothing uses.
+    black_box(&probe);
+    is_granted
+}
+
+/// Fails if so little address space is left that small allocations would soon abort.
+#[inline]
+pub(crate) fn check_headroom() -> Result<()> {
+    #[cfg(all(feature = "python", target_os = "linux"))]
+    headroom::check()?;
+    Ok(())
+}
+
+/// Whether the machine and the process's control groups have `bytes` to give.
 #[inline]
 fn is_within_limit(bytes: f64) -> bool {
-    bytes <= ASK_ABOVE_BYTES || bytes <= limit() as f64
+    bytes <= ASK_ABOVE_BYTES || bytes <= limit::available_bytes() as f64
 }
 
-#[cold]
-fn limit() -> u64 {
-    let mut system = System::new();
-    system.refresh_memory();
-    system.cgroup_limits().map_or(system.total_memory(), |c| c.total_memory)
-}
-
-/// The error for a working array of `len` values.
-#[cold]
-fn refusal<T>(len: usize) -> Error {
-    Error::Memory {
-        what: "A working array",
-        bytes: len as f64 * size_of::<T>() as f64,
-        advice: "Use fewer rows or columns in one call, or raise the memory limit.",
+/// Calls `allocate`, which asks for `len` values, unless the limit rules that out.
+#[inline]
+fn attempt<T, R>(len: usize, allocate: impl FnOnce() -> Option<R>) -> Result<R> {
+    let bytes = len as f64 * size_of::<T>() as f64;
+    match is_within_limit(bytes).then(allocate).flatten() {
+        Some(granted) => check_headroom().map(|()| granted),
+        None => Err(Error::Memory { what: "A working array", bytes, advice: ADVICE }),
     }
 }
 
@@ -62,30 +73,25 @@ pub(crate) fn reserve<T>(values: &mut Vec<T>, additional: usize) -> Result<()> {
     if additional <= values.capacity() - values.len() { Ok(()) } else { grow(values, additional) }
 }
 
+#[cold]
 fn grow<T>(values: &mut Vec<T>, additional: usize) -> Result<()> {
-    let len = values.len().saturating_add(additional);
-    let fits = is_within_limit(len as f64 * size_of::<T>() as f64);
-    if fits && values.try_reserve(additional).is_ok() { Ok(()) } else { Err(refusal::<T>(len)) }
+    // The capacity at least doubles, which keeps the cost of many small additions linear.
+    let additional = additional.max(values.len());
+    attempt::<T, _>(additional, || values.try_reserve(additional).ok())
 }
 
 /// As [`Vec::with_capacity`].
 #[inline]
 pub(crate) fn with_capacity<T>(capacity: usize) -> Result<Vec<T>> {
     let mut values = Vec::new();
-    let fits = is_within_limit(capacity as f64 * size_of::<T>() as f64);
-    if fits && values.try_reserve_exact(capacity).is_ok() {
-        Ok(values)
-    } else {
-        Err(refusal::<T>(capacity))
-    }
+    attempt::<T, _>(capacity, || values.try_reserve_exact(capacity).ok())?;
+    Ok(values)
 }
 
 /// As `vec![0; len]`: the system supplies the zeros, page by page, when they are first touched.
 #[inline]
 pub(crate) fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
-    let fits = is_within_limit(len as f64 * size_of::<T>() as f64);
-    let values = fits.then(|| bytemuck::try_zeroed_vec(len).ok()).flatten();
-    values.ok_or_else(|| refusal::<T>(len))
+    attempt::<T, _>(len, || bytemuck::try_zeroed_vec(len).ok())
 }
 
 /// As `vec![value; len]`. The clones of `value` must not allocate.
@@ -151,6 +157,24 @@ pub(crate) fn resize<T: Clone>(values: &mut Vec<T>, len: usize, value: T) -> Res
     Ok(())
 }
 
+/// The value of an allocation made where no `Result` can be returned, as for the buffers of a
+/// vector kernel. A refusal unwinds to the nearest [`catch`].
+///
+/// Every item of a parallel loop and every call from Python runs under one. Anywhere else the
+/// refusal is a panic, where the standard library would have aborted.
+#[inline]
+pub(crate) fn or_unwind<T>(allocated: Result<T>) -> T {
+    allocated.unwrap_or_else(|error| panic::resume_unwind(Box::new(error)))
+}
+
+/// Calls `work`, and returns a refusal from [`or_unwind`] as its error.
+#[inline]
+pub(crate) fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+        Err(*payload.downcast().unwrap_or_else(|other| panic::resume_unwind(other)))
+    })
+}
+
 /// A table of `rows` times `cols` zeros, whose refusal names it and says how to need less.
 pub(crate) fn zeroed<T: Zeroable>(
     rows: usize,
@@ -194,6 +218,13 @@ mod tests {
     #[test]
     fn a_size_past_the_address_space_is_an_error_not_a_wrap() {
         let refused = zeroed::<f64>(1 << 40, 1 << 40, "the table", "Ask for less.");
+        assert!(matches!(refused, Err(Error::Memory { .. })));
+    }
+
+    #[test]
+    fn a_refusal_inside_a_kernel_is_the_error_of_its_loop() {
+        let refused =
+            crate::Context::with_exactly(3).map(0..8, |_| Ok(or_unwind(zeros::<u8>(usize::MAX))));
         assert!(matches!(refused, Err(Error::Memory { .. })));
     }
 }

@@ -1,0 +1,58 @@
+//! What a process has one of: its thread count and its scheduler.
+//!
+//! A child of `fork` inherits its parent's pool without the threads, and perhaps a lock that one of
+//! them held. So schedulers are kept in a list by process id. The list only grows, since an
+//! inherited pool must not be dropped.
+
+use std::num::NonZero;
+use std::sync::OnceLock;
+use std::{env, process, thread};
+
+use once_cell::race::OnceBox;
+
+use super::scheduler::Scheduler;
+
+#[derive(Default)]
+struct Process {
+    id: u32,
+    threads: OnceLock<usize>,
+    scheduler: Scheduler,
+    /// Unlike a `OnceLock`, this has no half-set state that a fork could leave it in.
+    child: OnceBox<Process>,
+}
+
+fn this_process() -> &'static Process {
+    static FIRST: OnceBox<Process> = OnceBox::new();
+    let id = process::id();
+    let mut link = &FIRST;
+    loop {
+        let entry = link.get_or_init(|| Box::new(Process { id, ..Process::default() }));
+        // An ancestor that has exited may have had the same id, but its entry is not the last.
+        if entry.id == id && entry.child.get().is_none() {
+            return entry;
+        }
+        link = &entry.child;
+    }
+}
+
+pub(super) fn scheduler() -> &'static Scheduler {
+    &this_process().scheduler
+}
+
+/// The cores that this process may use, given its affinity mask and its CPU quota.
+fn cores() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+/// The cores that this process may use, lowered by `RAYON_NUM_THREADS` and `OMP_NUM_THREADS` as
+/// they stood at its first call.
+pub fn available_threads() -> usize {
+    *this_process().threads.get_or_init(|| threads_under(|name| env::var(name).ok()))
+}
+
+/// The cores, lowered by the variables of an `environment`.
+pub(crate) fn threads_under(environment: impl Fn(&str) -> Option<String>) -> usize {
+    // OpenMP allows a list, of which the first number is the outermost level's.
+    let limit = |name| environment(name)?.split(',').next()?.trim().parse().ok().map(NonZero::get);
+    ["RAYON_NUM_THREADS", "OMP_NUM_THREADS"].into_iter().filter_map(limit).fold(cores(), usize::min)
+}
