@@ -45,19 +45,6 @@ def test_importing_is_lazy(run_script):
     assert run_script("import sys, mlrs; print('sklearn' in sys.modules)") == "False"
 
 
-@pytest.mark.parametrize("variable", ["OMP_NUM_THREADS", "RAYON_NUM_THREADS"])
-def test_the_environment_lowers_the_thread_count(run_script, variable):
-    assert "threads: 1" in run_script("import mlrs; mlrs.show_versions()", **{variable: "1"})
-
-
-def test_limits_nest_and_only_lower():
-    with mlrs.thread_limit(1), mlrs.thread_limit(8):
-        assert runner(n_jobs=-1)[0] == 1
-    assert runner()[0] is None
-    with pytest.raises(ValueError, match="at least 1"), mlrs.thread_limit(0):
-        pass
-
-
 def test_the_core_refuses_fortran_order():
     with pytest.raises(ValueError, match="C-contiguous"):
         _core.scaled_gamma(np.ones((3, 2), order="F"), runner())

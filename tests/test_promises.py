@@ -2,13 +2,11 @@
 
 import contextlib
 import inspect
-import os
 import pickle
 import signal
 import threading
 import time
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 
 import joblib
@@ -18,8 +16,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
-from memory import linux_only, resident
-from registry import ESTIMATORS, assert_same, blurred, outputs, problem
+from registry import ESTIMATORS, assert_same, outputs, problem
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
@@ -28,6 +25,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks, get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+from memory import linux_only, resident
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has values outside")
 
@@ -236,40 +235,7 @@ def test_malformed_csr_is_refused(entry, part, place, value):
         entry.make().fit(X, y)
 
 
-# Threads, repeatability and instruction sets
-
-
-def test_same_bits_on_one_thread_and_on_all(entry):
-    X, y = problem(entry.make(), n=entry.threaded_rows)
-    X = blurred(entry.make(), X)
-    with mlrs.thread_limit(1):
-        alone = fit_and_answer(entry.make(), X, y)
-    assert_same(fit_and_answer(entry.make(), X, y), alone)
-
-
-def test_one_model_predicts_from_many_threads(entry):
-    X, y = problem(entry.make(), n=entry.threaded_rows)
-    model = entry.make().fit(X, y)
-    with ThreadPoolExecutor(4) as pool:
-        for answer in pool.map(outputs, [model] * 4, [X] * 4):
-            assert_same(answer, outputs(model, X))
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_fit_after_fork(run_script):
-    run_script("""
-        import os, signal
-        from registry import ESTIMATORS, assert_same, outputs, problem
-
-        for entry in ESTIMATORS:
-            X, y = problem(entry.make(), n=entry.threaded_rows)
-            expected = outputs(entry.make().fit(X, y), X)
-            if (child := os.fork()) == 0:
-                signal.alarm(60)
-                assert_same(outputs(entry.make().fit(X, y), X), expected)
-                os._exit(0)
-            assert os.waitpid(child, 0)[1] == 0, entry.name
-    """)
+# Instruction sets. The promises about threads are in test_threads.py.
 
 
 @pytest.mark.parametrize("level", ["avx2", "baseline"])
