@@ -116,6 +116,47 @@ def test_frames_with_categories_and_unknown_sizes(client, rng, model):
     assert (mlrs.dask.predict(fitted, X).compute() == expected.predict(columns)).all()
 
 
+def shuffled_through_the_disk(rng):
+    frame = pd.DataFrame({"x": rng.normal(size=3000), "key": rng.integers(900, size=3000)})
+    # Only the rows that have weight follow the line.
+    frame["weight"] = rng.integers(2, size=3000)
+    frame["y"] = 2 * frame.x * frame.weight
+    return dd.from_pandas(frame, npartitions=6).shuffle("key", shuffle_method="disk")
+
+
+@pytest.mark.parametrize("keeps_index", [True, False])
+def test_y_and_weights_stay_beside_their_rows_after_a_shuffle(client, rng, keeps_index):
+    rows = shuffled_through_the_disk(rng)
+    rows = rows if keeps_index else rows.reset_index(drop=True)
+    model = mlrs.dask.fit(mlrs.LinearRegression(), rows[["x"]], rows.y, rows.weight)
+    assert_allclose(model.coef_, 2)
+
+
+def test_rows_that_cannot_be_paired_are_refused(client, rng):
+    rows = shuffled_through_the_disk(rng)
+    for y in rows.y.to_dask_array(), np.zeros(3000):
+        with pytest.raises(ValueError, match="one run of a shuffle"):
+            mlrs.dask.fit(mlrs.LinearRegression(), rows[["x"]], y)
+    held = rows.persist()
+    with pytest.raises(ValueError, match="index of sample_weight"):
+        mlrs.dask.fit(
+            mlrs.GaussianNB(),
+            held[["x"]],
+            held.weight,
+            held.weight.map_partitions(lambda w: w[::-1]),
+        )
+    model = mlrs.dask.fit(mlrs.LinearRegression(), held[["x"]], held.y.values, held.weight)
+    assert_allclose(model.coef_, 2)
+
+
+def test_a_lazy_prediction_is_of_the_model_as_it_was(client):
+    model = mlrs.RandomForestRegressor(1).fit([[0]], [3])
+    lazy = mlrs.dask.predict(model, da.ones((4, 1), chunks=2))
+    model[0].fit([[0]], [4])
+    model.fit([[0]], [5])
+    assert lazy.compute().tolist() == [3] * 4
+
+
 def test_arrays_of_unknown_chunk_sizes(client, rng):
     X, y = data(mlrs.Ridge(), rng)
     rows = da.from_array(X, chunks=(60, -1))

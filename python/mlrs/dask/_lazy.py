@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from typing import Any
 
 import dask.array
@@ -35,7 +36,9 @@ def _lazily(model: Any, method: str, X: Any) -> Any:
         lengths, row = X.chunks[0], np.ones((1, *X.shape[1:]), X.dtype)
     else:
         lengths, row = [np.nan] * len(parts), meta_nonempty(X._meta)[:1]
-    empty, shared = _apply(row, model, method, None)[:0], delayed(model, traverse=False)
+    empty = _apply(row, model, method, None)[:0]
+    # The answers are those of the model as it is now, even if it is refitted meanwhile.
+    shared = delayed(deepcopy(model), traverse=False)
     results = [
         dask.array.from_delayed(
             delayed(_apply)(part, shared, method, empty), (length, *empty.shape[1:]), meta=empty

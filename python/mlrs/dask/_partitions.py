@@ -21,6 +21,7 @@ from sklearn.base import clone
 from mlrs import _input
 from mlrs._base import Estimator
 from mlrs._input import Array, Table
+from mlrs.dask import _pairing
 
 #: The results that one task merges.
 _FAN_IN = 8
@@ -37,13 +38,18 @@ class Part(NamedTuple):
 
 def blocks(collection: Any) -> list[Any]:
     """The partitions of a Dask array, frame or series, each with all its columns, as tasks."""
+    whole = _by_rows(collection)
+    tasks = whole.to_delayed()
+    return list(tasks.ravel() if isinstance(whole, dask.array.Array) else tasks)
+
+
+def _by_rows(collection: Any) -> Any:
     if not is_dask_collection(collection) or not hasattr(collection, "to_delayed"):
         raise TypeError(f"X must be a Dask array or data frame, not {type(collection).__name__}.")
-    if isinstance(collection, dask.array.Array):
-        across = [axis for axis, count in enumerate(collection.numblocks) if axis and count > 1]
-        whole = collection.rechunk(dict.fromkeys(across, -1)) if across else collection
-        return list(whole.to_delayed().ravel())
-    return list(collection.to_delayed())
+    if not isinstance(collection, dask.array.Array):
+        return collection
+    across = [axis for axis, count in enumerate(collection.numblocks) if axis and count > 1]
+    return collection.rechunk(dict.fromkeys(across, -1)) if across else collection
 
 
 class Partitions:
@@ -51,6 +57,7 @@ class Partitions:
 
     def __init__(self, X: Any, y: Any, sample_weight: Any, shard_rows: int | None) -> None:
         self.client, self.shard_rows = get_client(), shard_rows
+        X, y, sample_weight = _pairing.computed_together(_by_rows(X), y, sample_weight)
         tables, ends = self._held(X)
         self.n_rows = ends[-1]
         if not self.n_rows:
@@ -145,6 +152,8 @@ def _length(block: Any) -> int:
 
 
 def _join(X: Table, y: Any, weights: Any, start: int) -> Part:
+    _pairing.check_order(X, y, "y")
+    _pairing.check_order(X, weights, "sample_weight")
     y, weights = (
         pieces and np.concatenate([np.asarray(piece)[low:high] for piece, low, high in pieces])
         for pieces in (y, weights)
