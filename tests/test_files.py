@@ -5,6 +5,7 @@ import io
 import json
 import os
 import random
+import stat
 import tracemalloc
 import zipfile
 from datetime import date
@@ -18,10 +19,12 @@ import skops.io
 from mlrs._files import archive
 from model_files import FOLDER, NAMES, answers, rows
 from registry import problem
+from scipy import sparse
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-NEWEST = FOLDER / str(archive.FORMAT_VERSION)
+#: Files of a format are kept once it is final.
+NEWEST = max(FOLDER.iterdir(), key=lambda folder: int(folder.name))
 
 
 def saved(model):
@@ -46,7 +49,7 @@ def npy(array):
     return file.getvalue()
 
 
-def test_every_class_has_a_file_of_the_newest_format():
+def test_every_class_has_a_kept_file():
     assert sorted(path.stem for path in NEWEST.glob("*.mlrs")) == sorted(NAMES)
 
 
@@ -70,6 +73,63 @@ def test_odd_values_survive():
     assert copy.random_state.rand() == unfitted.random_state.rand()
 
 
+@pytest.mark.parametrize("name", [name for name in NAMES if "Forest" in name or "Trees" in name])
+def test_a_forest_of_format_1_still_knows_its_bags(name):
+    old = mlrs.load(FOLDER / "1" / f"{name}.mlrs")
+    for model in old, mlrs.load(saved(old)):
+        for tree, drawn in zip(model, model.estimators_samples_, strict=True):
+            assert (len(drawn), len(set(drawn))) == (24, tree.tree_.n_node_samples[0])
+
+
+def test_each_tree_of_a_forest_comes_back_as_it_was():
+    X, y = problem(mlrs.SVC())
+    model = mlrs.RandomForestClassifier(2, max_depth=1, warm_start=True).fit(X, y)
+    model.set_params(n_estimators=4, max_depth=3, max_features=1, max_samples=20).fit(X, y)
+    model[3].fit(X, np.array(["a", "b", "c"])[y])
+    loaded = mlrs.load(saved(model))
+    for ours, theirs in zip(model, loaded, strict=True):
+        assert (ours.get_params(), ours.max_features_) == (
+            theirs.get_params(),
+            theirs.max_features_,
+        )
+        assert ours.predict(X).tolist() == theirs.predict(X).tolist()
+    assert all(map(np.array_equal, model.estimators_samples_, loaded.estimators_samples_))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        pd.Timestamp("2020-01-01 12:00", tz="UTC"),
+        np.datetime64(1, "ns"),
+        np.float32("inf"),
+        range(3),
+        (1, ("é", None)),
+        2**70,
+    ],
+    ids=repr,
+)
+def test_a_value_comes_back_as_a_key(value):
+    assert mlrs.load(saved(mlrs.SVC(class_weight={value: 2}))).class_weight[value] == 2
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        pd.Timestamp(1, unit="ns"),
+        pd.NaT,
+        "\ud83d\ude00",
+        np.ma.masked_equal([1, 2], 2),
+        np.zeros((0, 2**27)),
+        np.random.RandomState(np.random.PCG64(0)),
+        sparse.csr_array(np.eye(2, dtype=int)),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_value_that_would_not_come_back_is_refused(value):
+    with pytest.raises(TypeError, match="cannot hold SVC's class_weight"):
+        saved(mlrs.SVC(class_weight={0: value}))
+
+
 def test_estimators_nest():
     outer = mlrs.MLPClassifier(init={"inner": mlrs.Ridge().fit([[0], [1]], [0, 1])})
     assert mlrs.load(saved(outer)).init["inner"].predict([[0.5]]) == 0.5
@@ -80,7 +140,7 @@ def test_equal_models_make_equal_files_with_no_pickle():
     first, second = (saved(mlrs.ExtraTreesClassifier(2, random_state=0).fit(X, y)) for _ in "12")
     assert first.getvalue() == second.getvalue()
     header = json.loads((contents := members(first)).pop("model.json"))
-    assert (header["format_version"], header["class"]) == (1, "ExtraTreesClassifier")
+    assert (header["format_version"], header["class"]) == (2, "ExtraTreesClassifier")
     assert all(np.load(io.BytesIO(data), allow_pickle=False).ndim < 2 for data in contents.values())
 
 
@@ -122,6 +182,51 @@ def test_saving_again_keeps_the_mode_and_any_link(tmp_path):
     assert (mlrs.load(path).alpha, path.stat().st_mode & 0o777) == (7, 0o600)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs modes and owners")
+def test_the_draft_has_the_permissions_of_the_old_file_before_it_has_contents(
+    tmp_path, monkeypatch
+):
+    def permissions(path):
+        status = path.stat()
+        return stat.S_IMODE(status.st_mode), status.st_uid, status.st_gid
+
+    path = tmp_path / "model"
+    path.touch(0o640)
+    with contextlib.suppress(PermissionError):
+        os.chown(path, 1234, 1234)
+    before = permissions(path)
+    seen = []
+    monkeypatch.setattr(
+        archive, "write", lambda *_: seen.extend(map(permissions, tmp_path.iterdir()))
+    )
+    mlrs.save(mlrs.Ridge(), path)
+    assert [*seen, permissions(path)] == [before] * 3
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs named pipes")
+def test_a_named_pipe_is_written_to(tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        mlrs.save(mlrs.Ridge(7).fit([[0], [1]], [0, 1]), path)
+        assert mlrs.load(io.BytesIO(pipe.read())).alpha == 7
+    assert path.is_fifo()
+
+
+def test_an_error_names_the_path_that_was_given(tmp_path):
+    with pytest.raises(FileNotFoundError) as raised:
+        mlrs.save(mlrs.Ridge(), path := tmp_path / "missing" / "model")
+    assert raised.value.filename == str(path)
+
+
+def test_a_lack_of_memory_is_not_blamed_on_the_file(monkeypatch):
+    def fail(*args, **kwargs):
+        raise MemoryError
+
+    monkeypatch.setattr(archive.npy, "read_array", fail)
+    with pytest.raises(MemoryError):
+        mlrs.load(NEWEST / "Ridge.mlrs")
+
+
 @pytest.mark.parametrize("name", NAMES[:-1])
 def test_a_pipeline_goes_through_joblib_and_skops(name, tmp_path):
     model = mlrs.load(NEWEST / f"{name}.mlrs")
@@ -148,7 +253,7 @@ def test_bad_files_are_refused_with_the_reason_and_no_large_allocation():
     cases = [
         (io.BytesIO(b"not a zip"), "not a zip"),
         (zipped({"other": b""}), "model.json is missing"),
-        (zipped(edited("Ridge", format_version=2)), "format version 2.*Upgrade"),
+        (zipped(edited("Ridge", format_version=3)), "format version 3.*Upgrade"),
         (zipped(edited("Ridge", **{"class": "save"})), "no class 'save'"),
         (zipped(edited("Ridge", params={"alpha": -1})), "'alpha' parameter"),
         (zipped(edited("Ridge", state={"predict": 1})), "'predict' is not a fitted attribute"),
@@ -222,8 +327,8 @@ def mutated(contents, dice):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_changed_file_is_refused_or_answers(name):
     path, dice, refused = NEWEST / f"{name}.mlrs", random.Random(name), 0
-    X, contents = rows(name, json.loads(path.with_suffix(".json").read_text())["X"]), members(path)
-    for _ in range(100):
+    X = rows(name, json.loads(path.with_suffix(".json").read_text())["X"])
+    for contents in [members(path), members(saved(mlrs.load(path)))] * 50:
         try:
             model = mlrs.load(zipped(mutated(contents, dice)))
         except ValueError:

@@ -5,7 +5,6 @@ import pickle
 import mlrs
 import numpy as np
 import pytest
-from memory import linux_only
 from mlrs.ensemble import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -17,6 +16,8 @@ from scipy import sparse
 from sklearn import datasets, ensemble
 from sklearn.base import clone
 from sklearn.metrics import r2_score
+
+from memory import linux_only
 
 FORESTS = [RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor]
 
@@ -199,3 +200,67 @@ def test_training_holds_no_more_than_x_again(run_script, name):
         print(peak_during(lambda: model.fit(X, X[:, 0] > X[:, 1])) - X.nbytes / 2**20)
     """)
     assert float(extra) < 2 * 15  # about 150 bytes a row for each thread
+
+
+def noise(rng, rows=400):
+    """Labels that no honest score can predict."""
+    return rng.normal(size=(rows, 4)), rng.integers(2, size=rows)
+
+
+@pytest.mark.parametrize("change", ["one more row", "another order", "no bootstrap", "a refit"])
+def test_trees_that_may_have_seen_a_row_do_not_score_it(rng, change):
+    X, y = noise(rng)
+    model = RandomForestClassifier(60, warm_start=True, random_state=0)
+    rows = {"one more row": np.s_[1:], "another order": np.s_[::-1]}.get(change, np.s_[:])
+    model.set_params(bootstrap=change != "no bootstrap").fit(X[rows], y[rows])
+    for tree in model if change == "a refit" else ():
+        tree.fit(X, y)
+    with pytest.warns(UserWarning, match="of 30 of the 90 trees"):
+        model.set_params(n_estimators=90, bootstrap=True, oob_score=True).fit(X, y)
+    assert model.oob_score_ < 0.6
+    assert model.oob_permutation_importance(X, y).importances.shape == (4, 30)
+
+
+def test_each_tree_keeps_its_own_bag_when_weights_and_settings_change(rng):
+    X, y = noise(rng)
+    model = RandomForestRegressor(20, warm_start=True, oob_score=True, random_state=0).fit(X, y)
+    first = model.estimators_samples_
+    model.set_params(n_estimators=30, max_samples=150).fit(X, y, rng.uniform(0.5, 2, 400))
+    bags = model.estimators_samples_
+    assert_same(bags[:20], first)
+    is_out = np.array([~np.isin(np.arange(400), rows) for rows in bags])
+    answers = np.array([tree.predict(X) for tree in model])
+    assert_same([model.oob_prediction_], [answers.mean(axis=0, where=is_out)], 1e-12)
+
+
+def test_permutation_importance_refuses_other_rows(rng):
+    X, y = noise(rng)
+    model = RandomForestClassifier(5, random_state=0).fit(X, y)
+    with pytest.raises(ValueError, match="training rows"):
+        model.oob_permutation_importance(X[::-1], y[::-1])
+
+
+@pytest.mark.parametrize(("shift", "recall"), [(0, 0), (6, 1)])
+def test_a_rare_class_in_every_balanced_bag_is_still_scored_honestly(rng, shift, recall):
+    y = np.arange(1000) < 20
+    X = rng.normal(size=(1000, 4)) + shift * y[:, None]
+    model = RandomForestClassifier(50, class_weight="balanced", oob_score=True, random_state=0)
+    found = model.fit(X, y).oob_decision_function_.argmax(axis=1)
+    assert not np.isnan(model.oob_decision_function_).any()
+    assert found[y].mean() == pytest.approx(recall, abs=0.15)
+    assert model.oob_score_ == (found == y).mean()
+    unscored = clone(model).set_params(oob_score=False).fit(X, y)
+    assert_same([model.predict_proba(X)], [unscored.predict_proba(X)])
+
+
+def test_a_change_to_a_member_reaches_the_forest():
+    X = [[0], [1]]
+    forest = RandomForestRegressor(2, bootstrap=False).fit(X, [0, 2])
+    assert forest.predict(X).tolist() == [0, 2]
+    forest[0].fit(X, [4, 6])
+    assert forest.predict(X).tolist() == [2, 4]
+    forest[1].tree_ = forest[0].tree_
+    assert forest.predict(X).tolist() == [4, 6]
+    forest[0].fit([["a"], ["b"]], [0, 1])
+    with pytest.raises(ValueError, match="other categories"):
+        forest.predict(X)

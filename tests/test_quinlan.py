@@ -104,3 +104,28 @@ def test_pruning_by_predicted_errors():
     X, y = np.repeat([["n"], ["y"], ["u"]], [6, 9, 1], axis=0), [0] * 15 + [1]
     assert [C45Classifier(confidence=c).fit(X, y).get_n_leaves() for c in (None, 0.25)] == [3, 1]
     assert C45Classifier().fit(X, y, sample_weight=10).get_n_leaves() == 3
+
+
+def test_weights_that_sum_to_one_are_as_many_cases_as_rows(rng):
+    X = rng.normal(size=(300, 3))
+    y = X[:, 0] + X[:, 1] + rng.normal(size=300) / 2 > 0
+    weights = rng.permutation(np.repeat([0.5, 1.5], 150))
+    cases, shares = (C45Classifier().fit(X, y, w).tree_ for w in (weights, weights / 300))
+    assert cases.n_leaves > 3
+    assert_same([shares.threshold], [cases.threshold])
+    assert shares.weighted_n_node_samples[0] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("classes", [2, 40])
+def test_a_threshold_has_the_greatest_gain(rng, classes):
+    x = rng.integers(60, size=400)
+    y = (x + rng.integers(20, size=400)) * classes // 80
+    weights = rng.uniform(1, 3, 400)
+
+    def information(rows):
+        totals = np.bincount(y[rows], weights[rows])
+        return -totals[totals > 0] @ np.log2(totals[totals > 0] / totals.sum())
+
+    best = min(np.unique(x)[:-1], key=lambda t: information(x <= t) + information(x > t))
+    model = C45Classifier(confidence=None, max_depth=1).fit(x[:, None], y, weights)
+    assert model.tree_.n_node_samples[1] == (x <= best).sum()

@@ -1,6 +1,7 @@
 """CART against an exhaustive search at every node, and against scikit-learn."""
 
 import pickle
+import tracemalloc
 from itertools import combinations
 
 import mlrs
@@ -11,6 +12,8 @@ from mlrs.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from registry import assert_same
 from scipy import sparse
 from sklearn import tree as theirs
+
+from memory import linux_only
 
 CRITERIA = ["gini", "entropy", "squared_error", "absolute_error", "poisson"]
 
@@ -228,7 +231,7 @@ def test_float64_stays_float64(x):
 def test_the_units_of_the_target_change_nothing(criterion, scale, offset):
     y = np.repeat([0, 1], [3, 5]) * scale + offset
     model = tree_for(criterion).fit(np.arange(8)[:, None], y)
-    assert (model.get_n_leaves(), model.tree_.threshold[0]) == (2, 2.5)
+    assert (model.get_n_leaves(), model.tree_.threshold[0]) == (2, pytest.approx(2.5))
 
 
 def test_a_split_on_missingness():
@@ -383,3 +386,59 @@ def test_walks_abreast_reach_the_leaves_of_a_plain_walk(rng, rows):
             below = np.where(is_left, nodes.children_left[at], nodes.children_right[at])
             at = np.where(below < 0, at, below)
         assert_same([leaves], [at])
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_poisson_subsets_are_exact_where_categories_have_only_zeros(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(7, size=(25, 1))
+    y = rng.integers(1, 9, 25) * (X[:, 0] > rng.integers(3))
+    w = 10 ** rng.uniform(-1, 1, 7)[X[:, 0]]
+    model = tree_for("poisson", categorical_features=[0]).fit(X, y, w)
+    assert_exhaustive(model, X, y[:, None], w, categorical=[0])
+
+
+def test_balanced_evens_out_the_weighted_totals():
+    model = DecisionTreeClassifier(class_weight="balanced")
+    model.fit(np.zeros((5, 1)), [0, 0, 0, 1, 1], sample_weight=[7, 0, 0, 1, 2])
+    assert_same([model.predict_proba([[0]])], [[[0.5, 0.5]]], 1e-12)
+
+
+def test_a_light_far_target_costs_the_mean_no_digits():
+    model = DecisionTreeRegressor().fit(np.zeros((2, 1)), [1e18, 3], sample_weight=[1e-18, 1])
+    assert model.predict([[0]]) == pytest.approx(4)
+
+
+@pytest.mark.parametrize("unit", [1, 0.1, 1e-9, 1e18])
+def test_a_value_midway_between_two_goes_left(unit):
+    for low in range(40):
+        model = DecisionTreeClassifier().fit(unit * np.c_[[low, low + 2]], [0, 1])
+        assert model.predict(unit * np.c_[[low + 1, low + 1.0001]]).tolist() == [0, 1]
+
+
+def test_only_the_values_need_a_table_of_nodes_by_classes(rng):
+    X = rng.normal(size=(2000, 3))
+    model = DecisionTreeClassifier().fit(X, np.arange(2000) % 1000)
+    tracemalloc.start()
+    depth = model.get_depth()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**20
+    assert depth == model.decision_path(X).sum(axis=1).max() - 1
+
+
+@linux_only
+def test_many_categories_and_classes_need_no_table_of_both(run_script):
+    extra = run_script("""
+        import numpy as np, mlrs
+        from memory import peak_during
+        X, y = np.arange(20_000.0)[:, None], np.arange(20_000) % 2000
+        shared = {"categorical_features": [0], "max_depth": 2}
+        models = [
+            mlrs.DecisionTreeClassifier(ccp_alpha=1e-12, **shared),
+            mlrs.C45Classifier(min_samples_leaf=1, **shared),
+            mlrs.ID3Classifier(),
+        ]
+        print(peak_during(lambda: [model.fit(X, y).feature_importances_ for model in models]))
+    """)
+    assert float(extra) < 40  # The table would be 305 MiB.

@@ -6,14 +6,17 @@
 
 mod out_of_bag;
 
-pub use out_of_bag::{out_of_bag_importances, out_of_bag_predictions};
+pub use out_of_bag::{grew_on, out_of_bag_importances, out_of_bag_predictions};
 
 use crate::data::{Sampler, Weights};
 use crate::error::require;
 use crate::rng::Rng;
 use crate::tree::grow::{Draft, Grower};
 use crate::tree::{self, Problem, Targets, Tree};
-use crate::{Context, Result};
+use crate::{Context, Result, memory};
+
+/// The draws between two looks for Ctrl-C.
+const DRAWS_PER_CHECK: usize = 1 << 18;
 
 /// How each tree's rows are drawn: with replacement, in proportion to their weights.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,7 +44,7 @@ impl Bags<'_> {
     /// The rows drawn for each tree, repeats and all.
     pub fn rows(&self) -> Result<Vec<Vec<u32>>> {
         let sampler = self.sampler()?;
-        Ok(self.seeds.iter().map(|&seed| self.draws(&sampler, seed).collect()).collect())
+        self.seeds.iter().map(|&seed| memory::collect(self.draws(&sampler, seed))).collect()
     }
 
     fn sampler(&self) -> Result<Sampler> {
@@ -62,10 +65,14 @@ impl Bags<'_> {
     }
 
     /// How often each row is drawn for the tree of `seed`.
-    fn counts(&self, sampler: &Sampler, seed: u64) -> Vec<u32> {
-        let mut counts = vec![0; self.n_rows];
-        self.draws(sampler, seed).for_each(|row| counts[row as usize] += 1);
-        counts
+    fn counts(&self, sampler: &Sampler, seed: u64, ctx: Context) -> Result<Vec<u32>> {
+        let mut counts: Vec<u32> = memory::zeros(self.n_rows)?;
+        let mut draws = self.draws(sampler, seed);
+        for _ in 0..self.n_draws.div_ceil(DRAWS_PER_CHECK) {
+            ctx.check()?;
+            draws.by_ref().take(DRAWS_PER_CHECK).for_each(|row| counts[row as usize] += 1);
+        }
+        Ok(counts)
     }
 }
 
@@ -98,12 +105,12 @@ pub fn fit(
         let Some(bootstrap) = bootstrap else {
             return grower.grow(draft, (0..n).map(|row| weights.get(row)), seed, inner);
         };
-        let counts = bags.counts(&sampler, seed);
+        let counts = bags.counts(&sampler, seed, inner)?;
         match problem.targets {
             Targets::Classes { labels, n_classes } if bootstrap.balances_classes => {
-                let mut factors = vec![1.0; n];
+                let mut factors = memory::filled(1.0, n)?;
                 for (output, &k) in n_classes.iter().enumerate() {
-                    let mut totals = vec![0.0; k];
+                    let mut totals: Vec<f64> = memory::zeros(k)?;
                     labels
                         .rows()
                         .zip(&counts)

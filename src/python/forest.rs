@@ -42,15 +42,30 @@ pub(super) fn forest_bags(bags: BagParts) -> PyResult<Vec<Array<i32>>> {
 }
 
 #[pyfunction]
-pub(super) fn forest_out_of_bag(
+pub(super) fn forest_grew_on(
     py: Python,
-    forest: &Predictor,
+    trees: Vec<PyRef<Tree>>,
     bags: BagParts,
     x: Samples,
     runner: Runner,
+) -> PyResult<Vec<bool>> {
+    let trees: Vec<_> = trees.iter().map(|tree| &tree.0).collect();
+    let bags = bags.bags()?;
+    let x = x.data()?;
+    runner.run(py, |ctx| forest::grew_on(&trees, bags, x, ctx))
+}
+
+#[pyfunction]
+pub(super) fn forest_out_of_bag(
+    py: Python,
+    forest: &Predictor,
+    bags: Vec<BagParts>,
+    x: Samples,
+    runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let (bags, x) = (bags.bags()?, x.data()?);
-    runner.run(py, |ctx| forest::out_of_bag_predictions(&forest.0, bags, x, ctx))
+    let groups = bags.iter().map(BagParts::bags).collect::<PyResult<Vec<_>>>()?;
+    let x = x.data()?;
+    runner.run(py, |ctx| forest::out_of_bag_predictions(&forest.0, &groups, x, ctx))
 }
 
 #[pyfunction]

@@ -73,7 +73,9 @@ mod _core {
         pca_covariance, pca_fit, pca_log_densities, pca_solve, pca_transform,
     };
     #[pymodule_export]
-    use super::forest::{forest_bags, forest_fit, forest_importances, forest_out_of_bag};
+    use super::forest::{
+        forest_bags, forest_fit, forest_grew_on, forest_importances, forest_out_of_bag,
+    };
     #[pymodule_export]
     use super::hierarchy::{linkage_cut, linkage_fit, silhouettes};
     #[pymodule_export]

@@ -6,8 +6,8 @@ use pyo3::types::PyType;
 use super::convert::{Array, Samples, Table, Vector, matrix, optional, values};
 use super::error::unknown;
 use super::runner::Runner;
-use crate::Matrix;
-use crate::tree::{self, Criterion, Flat, Method, Params, Problem, Targets, Test, Walker};
+use crate::tree::{self, Criterion, Flat, Method, Node, Params, Problem, Targets, Test, Walker};
+use crate::{Matrix, memory};
 
 const CRITERIA: [(&str, Criterion); 5] = [
     ("gini", Criterion::Gini),
@@ -120,7 +120,6 @@ struct Columns {
     n_node_samples: Array<i64>,
     weighted_n_node_samples: Array<f64>,
     impurity: Array<f64>,
-    sums: Matrix<f64>,
     depth: Array<u32>,
 }
 
@@ -149,9 +148,9 @@ impl Tree {
     }
 
     /// What the constructor takes.
-    fn parts(&self) -> FlatParts {
-        let flat = self.0.to_flat();
-        FlatParts {
+    fn parts(&self) -> PyResult<FlatParts> {
+        let flat = self.0.to_flat()?;
+        Ok(FlatParts {
             n_features: flat.n_features,
             widths: flat.widths,
             criterion: CRITERIA[flat.criterion as usize].0.into(),
@@ -164,11 +163,11 @@ impl Tree {
             slots: Array(flat.slots),
             values: Array(flat.values),
             measures: Array(flat.measures),
-        }
+        })
     }
 
-    fn __reduce__<'py>(this: &Bound<'py, Self>) -> (Bound<'py, PyType>, (FlatParts,)) {
-        (this.get_type(), (this.get().parts(),))
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyType>, (FlatParts,))> {
+        Ok((this.get_type(), (this.get().parts()?,)))
     }
 
     /// `(n_nodes, n_features, widths)`.
@@ -176,38 +175,32 @@ impl Tree {
         (self.0.nodes().len(), self.0.n_features(), self.0.widths().to_vec())
     }
 
-    fn columns(&self) -> PyResult<Columns> {
-        let (tree, table) = (&self.0, self.0.table()?);
-        let nodes = tree.nodes().iter();
-        let child = |pick: &dyn Fn(usize) -> Option<usize>| {
-            Array(
-                (0..nodes.len()).map(|node| pick(node).map_or(-1, |child| child as i64)).collect(),
-            )
-        };
-        let threshold = |test: &Test| match test {
-            Test::Leaf => -2.0,
-            Test::Threshold { threshold, .. } => *threshold,
-            _ => f64::NAN,
-        };
+    fn columns(&self, py: Python, runner: Runner) -> PyResult<Columns> {
+        let tree = &self.0;
+        let table = runner.run(py, |ctx| tree.table(ctx))?;
+        let number = |child: Option<usize>| child.map_or(-1, |child| child as i64);
         Ok(Columns {
-            children_left: child(&|node| tree.children(node).next()),
-            children_right: child(&|node| tree.children(node).last()),
-            feature: Array(
-                nodes
-                    .clone()
-                    .map(|node| if node.test == Test::Leaf { -2 } else { node.feature.into() })
-                    .collect(),
-            ),
-            threshold: Array(nodes.clone().map(|node| threshold(&node.test)).collect()),
-            missing_go_to_left: Array(
-                nodes.clone().map(|node| u8::from(node.test.route(f64::NAN) == Some(0))).collect(),
-            ),
-            n_node_samples: Array(nodes.clone().map(|node| node.n_samples.into()).collect()),
+            children_left: self.column(|index, _| number(tree.children(index).next()))?,
+            children_right: self.column(|index, _| number(tree.children(index).last()))?,
+            feature: self
+                .column(|_, node| if node.test == Test::Leaf { -2 } else { node.feature.into() })?,
+            threshold: self.column(|_, node| match node.test {
+                Test::Leaf => -2.0,
+                Test::Threshold { threshold, .. } => threshold,
+                _ => f64::NAN,
+            })?,
+            missing_go_to_left: self
+                .column(|_, node| u8::from(node.test.route(f64::NAN) == Some(0)))?,
+            n_node_samples: self.column(|_, node| node.n_samples.into())?,
             weighted_n_node_samples: Array(table.weights),
             impurity: Array(table.impurities),
-            sums: table.sums,
             depth: Array(table.depths),
         })
+    }
+
+    /// For each node, its class weights or predictions.
+    fn values(&self, py: Python, runner: Runner) -> PyResult<Matrix<f64>> {
+        runner.run(py, |ctx| self.0.values(ctx))
     }
 
     /// For each child of `node`: its number, and the categories listed for it, with -1 for missing.
@@ -226,20 +219,33 @@ impl Tree {
             .collect()
     }
 
-    fn importances(&self) -> PyResult<Array<f64>> {
-        Ok(Array(self.0.importances()?))
+    fn importances(&self, py: Python, runner: Runner) -> PyResult<Array<f64>> {
+        runner.run(py, |ctx| self.0.importances(ctx)).map(Array)
     }
 
     /// `(alphas, impurities)`.
-    fn pruning_path(&self, py: Python) -> PyResult<(Array<f64>, Array<f64>)> {
-        let (alphas, risks) = py.detach(|| tree::pruning_path(&self.0))?;
+    fn pruning_path(&self, py: Python, runner: Runner) -> PyResult<(Array<f64>, Array<f64>)> {
+        let (alphas, risks) = runner.run(py, |ctx| tree::pruning_path(&self.0, ctx))?;
         Ok((Array(alphas), Array(risks)))
     }
 
     /// The `(indices, indptr)` of the nodes from the root to each of `leaves`.
-    fn paths(&self, leaves: Vector<i64>) -> PyResult<(Array<i64>, Array<i64>)> {
-        let (nodes, starts) = self.0.paths(values(&leaves)?)?;
+    fn paths(
+        &self,
+        py: Python,
+        leaves: Vector<i64>,
+        runner: Runner,
+    ) -> PyResult<(Array<i64>, Array<i64>)> {
+        let leaves = values(&leaves)?;
+        let (nodes, starts) = runner.run(py, |ctx| self.0.paths(leaves, ctx))?;
         Ok((Array(nodes), Array(starts)))
+    }
+}
+
+impl Tree {
+    fn column<T>(&self, entry: impl Fn(usize, &Node) -> T) -> PyResult<Array<T>> {
+        let nodes = self.0.nodes().iter().enumerate();
+        Ok(Array(memory::collect(nodes.map(|(index, node)| entry(index, node)))?))
     }
 }
 
@@ -265,7 +271,7 @@ impl Predictor {
         let x = x.data()?;
         let winners =
             runner.run_unless_brief(py, self.is_brief(x), |ctx| self.0.winners(x, ctx))?;
-        Ok(Array(winners.values().iter().map(|&class| class.into()).collect()))
+        Ok(Array(memory::collect(winners.values().iter().map(|&class| class.into()))?))
     }
 
     fn leaves(&self, py: Python, x: Samples, runner: Runner) -> PyResult<Matrix<i64>> {

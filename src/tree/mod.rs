@@ -83,7 +83,8 @@ pub enum Method {
     Random,
     /// The greatest information gain, with a branch for each category, and one for missing values.
     Id3,
-    /// The greatest gain ratio. A row that lacks the value goes down every branch in part.
+    /// The greatest gain ratio. A row that lacks the value goes down every branch in part. Weights are
+    /// numbers of cases, scaled up if need be until the mean row is one case.
     C45 {
         /// The level of the pessimistic error bound, which prunes more when lower. `None` does not prune.
         confidence: Option<f64>,
@@ -210,6 +211,7 @@ impl Params {
             (problem, format!("{:?}", self.criterion));
         x.check_size()?;
         targets.check(x.n_rows())?;
+        let weights = Weights::new(problem.weights, x.n_rows())?;
         if !n_levels.is_empty() {
             same_size("the number of column kinds", n_levels.len(), x.n_cols())?;
             require(
@@ -241,11 +243,15 @@ impl Params {
             require(level > 0.0 && level <= 0.5, "confidence", "above 0 and at most 0.5", level)?;
         }
         if let (Criterion::Poisson, Targets::Values(y)) = (self.criterion, targets) {
-            if y.values().iter().any(|&y| y < 0.0) {
+            let rows = y.rows().enumerate().filter(|&(row, _)| weights.get(row) > 0.0);
+            let (least, greatest) = rows
+                .flat_map(|(_, targets)| targets)
+                .fold((0.0, 0.0), |(least, greatest), &y| (y.min(least), y.max(greatest)));
+            if least < 0.0 {
                 return refuse(
                     "Some value(s) of y are negative which is not allowed for Poisson regression.",
                 );
-            } else if y.values().iter().all(|&y| y == 0.0) {
+            } else if greatest == 0.0 {
                 return refuse(
                     "Sum of y is not positive which is necessary for Poisson regression.",
                 );

@@ -4,16 +4,21 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::{Test, Tree};
-use crate::Result;
+use crate::{Context, Result, memory};
 
 /// Collapses the *weakest link*, the node whose subtree lowers the risk least for each leaf that it
 /// adds, again and again (Breiman and others, 1984). `step` gets that node, that rate and the risk
 /// of the tree afterwards, and says whether to go on. Risk is impurity times share of the weight.
-fn weakest_links(tree: &Tree, mut step: impl FnMut(Option<usize>, f64, f64) -> bool) -> Result<()> {
-    let (table, n) = (tree.table()?, tree.nodes().len());
+fn weakest_links(
+    tree: &Tree,
+    ctx: Context,
+    mut step: impl FnMut(Option<usize>, f64, f64) -> bool,
+) -> Result<()> {
+    let table = tree.table(ctx)?;
+    let n = tree.nodes().len();
     let own = |node: usize| table.impurities[node] * table.weights[node] / table.weights[0];
     // The risk and the number of the leaves below each node; no leaves once it is gone.
-    let mut below = vec![(0.0, 0); n];
+    let mut below = memory::filled((0.0, 0), n)?;
     let add_up = |below: &[(f64, usize)], node: usize| {
         tree.children(node)
             .fold((0.0, 0), |sum, child| (sum.0 + below[child].0, sum.1 + below[child].1))
@@ -31,9 +36,12 @@ fn weakest_links(tree: &Tree, mut step: impl FnMut(Option<usize>, f64, f64) -> b
     let links = (0..n)
         .filter(|&node| below[node].1 > 1)
         .map(|node| Reverse((rate(&below, node).to_bits(), node)));
-    let mut heap: BinaryHeap<_> = links.collect();
+    let mut heap = BinaryHeap::from(memory::collect(links)?);
     let mut goes_on = step(None, 0.0, below[0].0);
     while let Some(Reverse((bits, node))) = heap.pop().filter(|_| goes_on) {
+        if node.is_multiple_of(64) || table.depths[node] > 256 {
+            ctx.check()?;
+        }
         if below[node].1 <= 1 {
             continue;
         }
@@ -42,10 +50,10 @@ fn weakest_links(tree: &Tree, mut step: impl FnMut(Option<usize>, f64, f64) -> b
             heap.push(Reverse((rate(&below, node).to_bits(), node)));
             continue;
         }
-        let mut gone: Vec<usize> = tree.children(node).collect();
+        let mut gone = memory::collect(tree.children(node))?;
         while let Some(child) = gone.pop() {
             if std::mem::take(&mut below[child].1) > 1 {
-                gone.extend(tree.children(child));
+                memory::extend(&mut gone, tree.children(child))?;
             }
         }
         below[node] = (own(node), 1);
@@ -60,9 +68,10 @@ fn weakest_links(tree: &Tree, mut step: impl FnMut(Option<usize>, f64, f64) -> b
 }
 
 /// The values of `ccp_alpha` at which `tree` loses a subtree, from 0, and its risk at each.
-pub fn pruning_path(tree: &Tree) -> Result<(Vec<f64>, Vec<f64>)> {
-    let mut path = (Vec::new(), Vec::new());
-    weakest_links(tree, |_, alpha, risk| {
+pub fn pruning_path(tree: &Tree, ctx: Context) -> Result<(Vec<f64>, Vec<f64>)> {
+    let most_steps = tree.nodes().len();
+    let mut path = (memory::with_capacity(most_steps)?, memory::with_capacity(most_steps)?);
+    weakest_links(tree, ctx, |_, alpha, risk| {
         path.extend([(alpha, risk)]);
         true
     })?;
@@ -70,31 +79,34 @@ pub fn pruning_path(tree: &Tree) -> Result<(Vec<f64>, Vec<f64>)> {
 }
 
 /// The smallest subtree that minimises risk plus `alpha` for each leaf.
-pub(super) fn by_cost(tree: Tree, alpha: f64) -> Result<Tree> {
+pub(super) fn by_cost(tree: Tree, alpha: f64, ctx: Context) -> Result<Tree> {
     if alpha == 0.0 {
         return Ok(tree);
     }
-    let mut is_cut = vec![false; tree.nodes().len()];
-    weakest_links(&tree, |node, rate, _| {
+    let mut is_cut = memory::zeros(tree.nodes().len())?;
+    weakest_links(&tree, ctx, |node, rate, _| {
         node.into_iter().for_each(|node| is_cut[node] = rate <= alpha);
         rate <= alpha
     })?;
     tree.cut_back(&is_cut)
 }
 
-/// Replaces each subtree, from the bottom up, with a leaf that is predicted to err no more.
-pub(super) fn by_errors(tree: Tree, confidence: f64) -> Result<Tree> {
-    let (table, n, z) = (tree.table()?, tree.nodes().len(), upper_quantile(confidence));
-    let (mut predicted, mut is_cut) = (vec![0.0; n], vec![false; n]);
-    for node in (0..n).rev() {
-        let weight = table.weights[node];
-        let errors = weight - table.sums.row(node).iter().copied().fold(0.0, f64::max);
-        let as_leaf = weight * error_bound(errors.max(0.0), weight, confidence, z);
+/// Replaces each subtree, from the bottom up, with a leaf that is predicted to err no more. One case
+/// weighs `unit`.
+pub(super) fn by_errors(tree: Tree, confidence: f64, unit: f64, ctx: Context) -> Result<Tree> {
+    let z = upper_quantile(confidence);
+    let mut predicted: Vec<f64> = memory::zeros(tree.nodes().len())?;
+    let mut is_cut = memory::zeros(tree.nodes().len())?;
+    tree.for_each_values(ctx, |node, classes| {
+        let cases = classes.iter().map(|&(_, weight)| weight / unit);
+        let total: f64 = cases.clone().sum();
+        let errors = total - cases.fold(0.0, f64::max);
+        let as_leaf = total * error_bound(errors, total, confidence, z);
         let as_subtree: f64 = tree.children(node).map(|child| predicted[child]).sum();
         // As in C4.5, a subtree has to win by a tenth of an error.
         is_cut[node] = tree.nodes()[node].test == Test::Leaf || as_leaf <= as_subtree + 0.1;
         predicted[node] = if is_cut[node] { as_leaf } else { as_subtree };
-    }
+    })?;
     tree.cut_back(&is_cut)
 }
 
@@ -105,7 +117,7 @@ fn error_bound(errors: f64, n: f64, confidence: f64, z: f64) -> f64 {
         let seen = (errors + 0.5).min(n);
         (seen + z * z / 2.0 + z * (seen * (1.0 - seen / n) + z * z / 4.0).sqrt()) / (n + z * z)
     };
-    let none = 1.0 - confidence.powf(n.recip());
+    let none = -(confidence.ln() / n).exp_m1();
     if errors < 1.0 { none + errors * (wilson(1.0) - none) } else { wilson(errors) }
 }
 

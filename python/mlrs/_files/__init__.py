@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import os
-import shutil
 from pathlib import Path
-from secrets import token_hex
 from typing import IO, Any
 
-from mlrs._files import archive, values
+from mlrs._files import archive, destination, values
 
 __all__ = ["load", "save"]
 
@@ -16,8 +14,9 @@ __all__ = ["load", "save"]
 def save(model: Any, file: str | os.PathLike[str] | IO[bytes]) -> None:
     """Write an mlrs estimator or `KDTree` to a path or a binary file.
 
-    A path is replaced at once or not at all. What the format cannot hold, such as a function or
-    another library's object, is a `TypeError`, and nothing is written.
+    A file is replaced at once or not at all, and keeps its owner and permissions. What `load` could
+    not give back, such as a function or another library's object, is a `TypeError`, and nothing
+    is written.
 
     Examples
     --------
@@ -31,18 +30,8 @@ def save(model: Any, file: str | os.PathLike[str] | IO[bytes]) -> None:
     header = archive.header(writer.model(model))
     if not isinstance(file, str | os.PathLike):
         return archive.write(file, header, writer.arrays)
-    path = Path(file).resolve()
-    draft = path.with_name(f".{token_hex(8)}.part")
-    try:
-        with draft.open("xb") as out:
-            archive.write(out, header, writer.arrays)
-            out.flush()
-            os.fsync(out.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with destination.replacing(file) as out:
+        archive.write(out, header, writer.arrays)
 
 
 def load(file: str | os.PathLike[str] | IO[bytes]) -> Any:
@@ -56,7 +45,10 @@ def load(file: str | os.PathLike[str] | IO[bytes]) -> Any:
     size = file.seek(0, os.SEEK_END)
     try:
         with archive.Archive(file, size) as source:
-            return values.Reader(source.array).model(source.model())
+            fields = source.model()
+            return values.Reader(source.array, fields["format_version"]).model(fields)
+    except MemoryError:
+        raise
     except Exception as error:
         # Whatever a parser or a constructor makes of bad contents, it is the file that is at fault.
         why = error if type(error) is ValueError else repr(error)

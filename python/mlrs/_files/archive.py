@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 from mlrs._core import __version__
 from mlrs._input import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_HEADER_BYTES = 2**26
 #: Numbers, strings and dates: all but objects and records.
 ARRAY_KINDS = "biufSUmM"
@@ -24,6 +24,12 @@ _HEADER = "model.json"
 
 def _member(number: int) -> str:
     return f"arrays/{number}.npy"
+
+
+def is_readable(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bool:
+    """Whether a file may hold such an array. An empty one may not have huge axes."""
+    is_bounded = 0 not in shape or math.prod(filter(None, shape)) <= 2**26
+    return dtype.kind in ARRAY_KINDS and dtype.itemsize > 0 and is_bounded
 
 
 def header(model: dict[str, Any]) -> bytes:
@@ -83,10 +89,11 @@ class Archive(ZipFile):
             if npy.read_magic(stream) != (1, 0):
                 raise ValueError(f"{member.filename} is not of .npy version 1.0.")
             shape, _, dtype = npy.read_array_header_1_0(stream)
-            if dtype.kind not in ARRAY_KINDS or not dtype.itemsize:
-                raise ValueError(f"{member.filename} holds {dtype}, which a model file may not.")
-            fits = math.prod(shape) * dtype.itemsize == member.file_size - stream.tell()
-            if not fits or math.prod(filter(None, shape)) > max(member.file_size, 2**26):
+            if not is_readable(dtype, shape):
+                raise ValueError(
+                    f"{member.filename} holds {dtype} {shape}, which a model file may not."
+                )
+            if math.prod(shape) * dtype.itemsize != member.file_size - stream.tell():
                 raise ValueError(f"{member.filename} does not have the size that it claims.")
             stream.seek(0)
             array = npy.read_array(stream, allow_pickle=False)

@@ -7,9 +7,11 @@ called by a name from the file.
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Callable, Mapping
 from datetime import date, datetime
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -19,8 +21,8 @@ from sklearn.base import is_classifier
 import mlrs
 from mlrs import _core, _input
 from mlrs._base import Estimator
-from mlrs._files import consistency
-from mlrs._files.archive import ARRAY_KINDS
+from mlrs._files import consistency, members, migration
+from mlrs._files.archive import FORMAT_VERSION, is_readable
 from mlrs._input import Array
 from mlrs.ensemble._forest import Forest
 from mlrs.naive_bayes._tally import Tally
@@ -34,6 +36,10 @@ CLASSES: dict[str, Any] = {
 
 _CSR = {"csr_array": sparse.csr_array, "csr_matrix": sparse.csr_matrix}
 
+#: Values that are read back as they are written. A subclass may hold more than the format does,
+#: as a timestamp holds nanoseconds, and JSON joins two surrogates into one character.
+_CHECKED = (int, float, str, bytes, range, date, np.generic, np.random.RandomState, *_CSR.values())
+
 
 def _refusal(value: Any, place: str) -> TypeError:
     what = f"{type(value).__module__}.{type(value).__qualname__}"
@@ -42,6 +48,10 @@ def _refusal(value: Any, place: str) -> TypeError:
         "library's objects. "
         "Use names, numbers and arrays in its place, or save with joblib or skops."
     )
+
+
+def _is_mersenne_twister(generator: np.random.RandomState) -> bool:
+    return bool(generator.get_state(legacy=False)["bit_generator"] == "MT19937")
 
 
 class Writer:
@@ -58,11 +68,11 @@ class Writer:
         state = {key: value for key, value in vars(model).items() if key not in params}
         state.pop("_layout", None)
         if isinstance(model, Forest) and state:
-            # Its trees share all else with it.
-            trees = state["estimators_"]
+            for tree in model.estimators_:
+                if type(tree) is not model._tree_class:
+                    raise _refusal(tree, f"one of {name}'s estimators_")
             state.pop("estimator_")
-            seeds, drawn = [tree.random_state for tree in trees], trees[0].max_features_
-            state["estimators_"] = [tree.tree_ for tree in trees], seeds, drawn
+            state["estimators_"] = members.pack(model)
         fields = {
             group: {key: self.value(value, f"{name}'s {key}") for key, value in items.items()}
             for group, items in (("params", params), ("state", state))
@@ -72,25 +82,48 @@ class Writer:
         return {"class": name, **fields}
 
     def value(self, value: Any, place: str) -> Any:
+        """`value` as JSON, or a `TypeError` if it would not come back from that."""
+        if type(value) in (NoneType, bool, int) or (type(value) is str and value.isascii()):
+            return value
+        encoded = self._encode(value, place)
+        if isinstance(value, _CHECKED) and not self._comes_back(value, encoded):
+            raise _refusal(value, place)
+        return encoded
+
+    def _comes_back(self, value: Any, encoded: Any) -> bool:
+        try:
+            found = Reader(self.arrays.__getitem__).value(json.loads(json.dumps(encoded)))
+        except (TypeError, ValueError, OverflowError):
+            return False
+        if isinstance(value, np.random.RandomState) or sparse.issparse(value):
+            return True
+        # NaN and NaT are unequal to themselves.
+        return bool(found == value or (found != found and value != value))
+
+    def _encode(self, value: Any, place: str) -> Any:
         def each(items: Any) -> list[Any]:
             return [self.value(item, place) for item in items]
 
         match value:
-            case np.ndarray() | np.generic() if value.dtype.kind in ARRAY_KINDS:
+            case np.ma.MaskedArray():
+                pass
+            case np.ndarray() | np.generic() if is_readable(np.asarray(value).dtype, value.shape):
                 self.arrays.append(np.asarray(value))
                 return {"scalar" if np.isscalar(value) else "array": len(self.arrays) - 1}
             case np.ndarray() if value.dtype.kind == "O" and value.ndim == 1:
                 return {"objects": each(value)}
-            case None | bool() | int() | str():
+            case int() | str():
                 return value
             case float():
-                return value if math.isfinite(value) else {"float": repr(value)}
+                return value if math.isfinite(value) else {"float": repr(float(value))}
             case bytes():
                 return {"bytes": value.hex()}
             case date():
                 return {"datetime" if isinstance(value, datetime) else "date": value.isoformat()}
-            case list() | range():
+            case list():
                 return each(value)
+            case range():
+                return {"range": [value.start, value.stop, value.step]}
             case tuple():
                 return {"tally" if isinstance(value, Tally) else "tuple": each(value)}
             case Mapping():
@@ -98,7 +131,7 @@ class Writer:
             case sparse.csr_array() | sparse.csr_matrix():
                 parts = value.data, value.indices, value.indptr, *map(int, value.shape)
                 return {type(value).__name__: each(parts)}
-            case np.random.RandomState():
+            case np.random.RandomState() if _is_mersenne_twister(value):
                 return {"random_state": each(value.get_state())}
             case Tree():
                 return {"tree": self.value(value._core.parts(), place)}
@@ -112,8 +145,9 @@ class Writer:
 class Reader:
     """Turns JSON back into models, given a way to read each `array` by its number."""
 
-    def __init__(self, array: Callable[[int], Array]) -> None:
+    def __init__(self, array: Callable[[int], Array], version: int = FORMAT_VERSION) -> None:
         self.array = array
+        self.version = version
 
     def model(self, fields: dict[str, Any]) -> Any:
         if fields["class"] not in CLASSES:
@@ -124,12 +158,13 @@ class Reader:
             for group in ("params", "state")
         )
         model = cls(**params) if issubclass(cls, Estimator) else object.__new__(cls)
+        migration.upgrade(model, state, self.version)
         consistency.check_names(model, state)
         vars(model).update(state)
         if isinstance(model, TreeModel) and state:
             model._layout = [None, None]
             if isinstance(model, Forest):
-                model.estimators_ = model._as_estimators(*state["estimators_"])
+                members.unpack(model)
             else:
                 model.tree_ = Tree(state["tree_"], model._codebook, is_classifier(model))
         consistency.check(model)
@@ -158,6 +193,10 @@ class Reader:
                 return date.fromisoformat(text)
             case "datetime", str(text):
                 return datetime.fromisoformat(text)
+            case "range", [int(start), int(stop), int(step)]:
+                if len(found := range(start, stop, step)) > consistency.MOST_FEATURES:
+                    raise ValueError("it has a range that is too long.")
+                return found
             case "tuple", list(items):
                 return tuple(items)
             case "tally", [list(categories), np.ndarray() as counts]:

@@ -51,7 +51,8 @@ def fit(model: Forest, rows: Partitions) -> None:
     for places, task in tasks:
         grown, max_features = task.result()
         cores.update(zip(places, grown, strict=True))
-    model._bag, model._layout = None, [None, None]
+    model._bags = []
+    model._layout = [None, None]
     model.estimators_ = model._as_estimators([cores[i] for i in sorted(cores)], seeds, max_features)
 
 
@@ -115,4 +116,4 @@ def _grow(shard: Part, model: Forest, seeds: list[int]) -> tuple[list[_core.Tree
     weights, balances = model._weigh_cases(
         cases, _input.sample_weights(shard.weights, len(targets))
     )
-    return model._grow(shard.X, cases, weights, balances, seeds)
+    return model._grow(shard.X, cases, model._plan_bags(len(targets), weights, seeds), balances)

@@ -43,7 +43,7 @@ class _ForestClassifier(TreeClassifier, Forest):
         if by_bag and self.bootstrap:
             return weights, True
         class_weight = "balanced" if by_bag else self.class_weight
-        return self._weigh(targets[0], weights, class_weight, by_weight=True), False
+        return self._weigh(targets[0], weights, class_weight), False
 
     def _record_out_of_bag(self, predicted: Array, targets: Any, scored: Array) -> None:
         labels, counts = targets
@@ -87,7 +87,8 @@ class RandomForestClassifier(_ForestClassifier):
     class_weight : dict, list of dicts, "balanced" or "balanced_subsample", default=None
         The last balances each tree's own sample.
     max_samples : int or float, default=None
-        The draws for each tree. A float is a share of the total weight, and None one for each row.
+        The draws for each tree. A float is a share of the total weight, and None is one for each
+        row that has weight.
 
     Attributes
     ----------

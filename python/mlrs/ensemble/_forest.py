@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import compress
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -15,14 +16,24 @@ from sklearn.utils import Bunch, check_random_state, column_or_1d
 from mlrs import _categories, _core, _input
 from mlrs import _rules as rules
 from mlrs._base import fitting, warn
-from mlrs._input import Array, Table
+from mlrs._input import Array, CoreTable, Table
 from mlrs._runtime import runner
+from mlrs.ensemble._bags import Bags
 from mlrs.tree import _settings
 from mlrs.tree._base import TreeModel
 from mlrs.tree._cart import Cart
 from mlrs.tree._structure import Tree
 
 _OUT_OF_BAG = ("oob_score_", "oob_decision_function_", "oob_prediction_")
+
+_UNKNOWN_ROWS = (
+    "This forest does not know its trees' rows: mlrs.dask.fit or another forest grew them."
+)
+
+#: A row that a bag draws this often on average is out of only one bag in twenty.
+_HEAVY_DRAWS = 3
+#: Heavy rows are held out in this many turns, as in ordinary cross-validation.
+_FOLDS = 5
 
 
 class Forest(MetaEstimatorMixin, TreeModel):
@@ -41,8 +52,8 @@ class Forest(MetaEstimatorMixin, TreeModel):
     _splitter: ClassVar[str]
 
     estimators_: list[Any]
-    #: The rows, weights and draws of a bag; None if the trees grew on different rows.
-    _bag: tuple[int, Array | None, int] | None
+    #: How the trees' rows were drawn. A warm start that draws them otherwise adds an entry.
+    _bags: list[Bags]
 
     def __len__(self) -> int:
         return len(self.estimators_)
@@ -79,12 +90,14 @@ class Forest(MetaEstimatorMixin, TreeModel):
         targets, weights = self._learn_cases(y, sample_weight, X.shape[0], is_warm=bool(kept))
         weights, balances = self._weigh_cases(targets, weights)
         seeds = self._seeds()[len(kept) :]
-        cores, max_features = self._grow(X, targets, weights, balances, seeds)
+        bags = self._plan_bags(X.shape[0], weights, seeds)
+        cores, max_features = self._grow(X, targets, bags, balances)
+        self._bags = bags.appended_to(self._bags if kept else [])
         self.estimators_ = kept + self._as_estimators(cores, seeds, max_features)
         for name in _OUT_OF_BAG:
             self.__dict__.pop(name, None)
         if self.oob_score:
-            self._score_out_of_bag(X, targets, weights)
+            self._score_out_of_bag(X, targets, bags, balances)
         return self
 
     def _check_sampling(self) -> None:
@@ -93,33 +106,40 @@ class Forest(MetaEstimatorMixin, TreeModel):
         if not self.bootstrap and self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
 
+    def _plan_bags(self, n_rows: int, weights: Array | None, seeds: list[int]) -> Bags:
+        n_draws = self._n_draws(n_rows, weights) if self.bootstrap else None
+        return Bags(n_rows, weights, n_draws, seeds)
+
     def _grow(
-        self, X: Table, targets: Any, weights: Array | None, balances: bool, seeds: list[int]
+        self, X: Table, targets: Any, bags: Bags, balances: bool
     ) -> tuple[list[_core.Tree], int]:
-        """A tree for each seed, and the features that each split drew."""
-        self._bag = X.shape[0], weights, self._n_draws(X.shape[0], weights)
-        settings = _settings.for_core(self, self._splitter, X.shape)
-        bootstrap = (self._bag[2], balances) if self.bootstrap else None
+        """A tree for each bag, and the features that each split drew."""
+        settings = _settings.for_core(self, self._splitter, X.shape, bags.weights)
+        bootstrap = None if bags.n_draws is None else (bags.n_draws, balances)
         with self._progress() as run:
-            problem = self._problem(X, targets, weights)
-            return _core.forest_fit(problem, settings, bootstrap, seeds, run), settings[
-                "max_features"
-            ]
+            problem = self._problem(X, targets, bags.weights)
+            cores = _core.forest_fit(problem, settings, bootstrap, bags.seeds, run)
+        return cores, settings["max_features"]
 
     @property
     def feature_importances_(self) -> Array:
         """The mean over the trees of each feature's share of the fall in weighted impurity."""
         self._check_fitted("estimators_")
-        total: Array = np.sum([core.importances() for core in self._cores()], axis=0)
+        total: Array = np.sum([core.importances(runner()) for core in self._cores()], axis=0)
         return _input.contiguous(total / (total.sum() or 1))
 
     @property
     def estimators_samples_(self) -> list[Array]:
         """The rows drawn for each tree, repeats and all."""
         self._check_fitted("estimators_")
-        if self.bootstrap:
-            return _core.forest_bags(self._bags())
-        return [np.arange(self._bags()[0], dtype=np.int32) for _ in self.estimators_]
+        rows = {
+            seed: drawn
+            for bags in self._bags
+            for seed, drawn in zip(bags.seeds, bags.rows(), strict=True)
+        }
+        if any(tree.random_state not in rows for tree in self.estimators_):
+            raise AttributeError(_UNKNOWN_ROWS)
+        return [rows[tree.random_state] for tree in self.estimators_]
 
     def apply(self, X: Table) -> Array:
         """The leaf that each row reaches in each tree, of shape (n_samples, n_estimators)."""
@@ -147,20 +167,29 @@ class Forest(MetaEstimatorMixin, TreeModel):
         -------
         Bunch
             `importances`, of shape (n_features, n_trees), and their `importances_mean` and
-            `importances_std` over the trees. Trees with under two out-of-bag rows are left out.
+            `importances_std` over the trees. Trees with under two out-of-bag rows are left out,
+            and so are those that a warm start kept from other data.
         """
         queries = self._queries(X)
         if not self.bootstrap:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
-        seed = int(check_random_state(random_state).randint(2**32, dtype=np.int64))
-        rises = _core.forest_importances(
-            self._predictor(),
-            self._bags(),
-            queries,
-            self._known_targets(y),
-            seed,
-            runner(self.n_jobs),
-        )
+        if not self._bags:
+            raise AttributeError(_UNKNOWN_ROWS)
+        run = runner(self.n_jobs)
+        n_rows = len(queries) if isinstance(queries, np.ndarray) else len(queries[2]) - 1
+        groups = self._grown_on(queries, n_rows, self.estimators_)
+        if not groups:
+            raise ValueError(
+                "No tree grew on these training rows. Pass the X of fit, in its order."
+            )
+        targets = self._known_targets(y, n_rows)
+        rng = check_random_state(random_state)
+        parts = []
+        for bags, cores in groups:
+            seed = int(rng.randint(2**32, dtype=np.int64))
+            predictor = _core.Predictor(cores, run)
+            parts.append(_core.forest_importances(predictor, bags, queries, targets, seed, run))
+        rises = np.vstack(parts)
         rises = rises[~np.isnan(rises[:, 0])].T
         if not rises.size:
             raise ValueError("No tree has two out-of-bag rows. Lower max_samples.")
@@ -188,19 +217,87 @@ class Forest(MetaEstimatorMixin, TreeModel):
         """The weights times the classes', and whether each bag's classes are to be balanced."""
         return weights, False
 
-    def _known_targets(self, y: Any) -> Any:
+    def _known_targets(self, y: Any, n_rows: int) -> Any:
         """The training targets as the core takes them, with no change to the estimator."""
         twin = object.__new__(type(self))
-        return twin._learn_targets(y, self._bags()[0])
+        return twin._learn_targets(y, n_rows)
 
     def _record_out_of_bag(self, predicted: Array, targets: Any, scored: Array) -> None:
         """Sets the out-of-bag attributes, scoring the rows that are marked."""
         raise NotImplementedError
 
-    def _score_out_of_bag(self, X: Table, targets: Any, weights: Array | None) -> None:
-        predicted = _core.forest_out_of_bag(
-            self._predictor(), self._bags(), _input.to_core(X), runner(self.n_jobs)
-        )
+    def _grown_on(
+        self, rows: CoreTable, n_rows: int, trees: list[Any]
+    ) -> list[tuple[Bags, list[_core.Tree]]]:
+        """Those of `trees` that grew on a bootstrap sample of these rows, grouped by their bags.
+
+        Any other may have seen any of the rows, so none is known to be out of its bag.
+        """
+        groups = []
+        unmatched = {tree.random_state: tree.tree_._core for tree in trees}
+        for bags in self._bags:
+            if bags.n_draws is None or bags.n_rows != n_rows:
+                continue
+            seeds = [seed for seed in dict.fromkeys(bags.seeds) if seed in unmatched]
+            cores = [unmatched[seed] for seed in seeds]
+            grew = _core.forest_grew_on(
+                cores, bags._replace(seeds=seeds), rows, runner(self.n_jobs)
+            )
+            if seeds := list(compress(seeds, grew)):
+                groups.append((bags._replace(seeds=seeds), [unmatched.pop(s) for s in seeds]))
+        return groups
+
+    def _predict_out_of_bag(self, X: Table, fresh: Bags) -> Array:
+        """Each row's mean over the trees that never saw it. `fresh` has the last trees' bags."""
+        rows = _input.to_core(X)
+        run = runner(self.n_jobs)
+        n_kept = len(self.estimators_) - len(fresh.seeds)
+        if not n_kept:
+            return _core.forest_out_of_bag(self._predictor(), [fresh], rows, run)
+        groups = self._grown_on(rows, fresh.n_rows, self.estimators_[:n_kept])
+        groups.append((fresh, self._cores()[n_kept:]))
+        cores = [core for _, own in groups for core in own]
+        if not cores:
+            raise ValueError("oob_score needs trees that grew on these rows. Raise n_estimators.")
+        if len(cores) < len(self.estimators_):
+            warn(
+                f"The OOB scores are of {len(cores)} of the {len(self.estimators_)} trees. The "
+                "rest grew on other rows or with no bootstrap, and may have seen any of these.",
+                UserWarning,
+            )
+        bags = [bags for bags, _ in groups]
+        return _core.forest_out_of_bag(_core.Predictor(cores, run), bags, rows, run)
+
+    def _predict_held_out(
+        self, X: Table, targets: Any, bags: Bags, balances: bool, heavy: Array
+    ) -> Iterator[tuple[Array, Array]]:
+        """Folds of the `heavy` rows, each as predicted by further trees grown without it."""
+        assert bags.weights is not None
+        # Rows of one weight, such as those of a rare class, are spread evenly over the folds.
+        heavy = heavy[np.argsort(bags.weights[heavy], kind="stable")]
+        seeds = self._seeds()[: math.ceil(self.n_estimators / _FOLDS)]
+        run = runner(self.n_jobs)
+        for start in range(min(_FOLDS, len(heavy))):
+            fold = heavy[start::_FOLDS]
+            weights = bags.weights.copy()
+            weights[fold] = 0
+            if left := weights[heavy].sum():
+                weights[heavy] *= bags.weights[heavy].sum() / left
+            if weights.any():
+                without = bags._replace(weights=weights, seeds=seeds)
+                cores, _ = self._grow(X, targets, without, balances)
+                yield fold, _core.Predictor(cores, run).predict(_input.to_core(X[fold]), run)
+
+    def _score_out_of_bag(self, X: Table, targets: Any, bags: Bags, balances: bool) -> None:
+        predicted = self._predict_out_of_bag(X, bags)
+        weights = bags.weights
+        if weights is not None:
+            # No number of trees would leave these out, and a score without them would flatter.
+            is_heavy = bags.n_draws * (weights / weights.sum()) >= _HEAVY_DRAWS
+            is_heavy &= weights > weights[weights > 0].min()
+            heavy = np.flatnonzero(is_heavy & np.isnan(predicted[:, 0]))
+            for fold, found in self._predict_held_out(X, targets, bags, balances, heavy):
+                predicted[fold] = found
         is_known = ~np.isnan(predicted[:, 0])
         if not is_known.all():
             warn(
@@ -213,6 +310,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
         )
 
     def _n_draws(self, n_rows: int, weights: Array | None) -> int:
+        n_rows = _settings.n_weighted(n_rows, weights)
         if self.max_samples is None or isinstance(self.max_samples, Integral):
             return int(self.max_samples or n_rows)
         total = n_rows if weights is None else weights.sum()
@@ -230,11 +328,6 @@ class Forest(MetaEstimatorMixin, TreeModel):
         rng = check_random_state(self.random_state)
         seeds: list[int] = rng.randint(2**31 - 1, size=self.n_estimators).tolist()
         return seeds
-
-    def _bags(self) -> tuple[Any, ...]:
-        if self._bag is None:
-            raise AttributeError("A forest from mlrs.dask.fit does not know its trees' rows.")
-        return *self._bag, [tree.random_state for tree in self.estimators_]
 
     def _as_estimators(
         self, cores: list[_core.Tree], seeds: list[int], max_features: int
@@ -262,4 +355,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
         return self.estimators_
 
     def _cores(self) -> list[_core.Tree]:
+        codebook = self._codebook
+        if any(t._codebook is not codebook and t._codebook != codebook for t in self.estimators_):
+            raise ValueError("A tree in estimators_ has other categories than its forest.")
         return [tree.tree_._core for tree in self.estimators_]

@@ -129,7 +129,7 @@ def _boxes(model: Any, reader: _Reader, deepest: float, digits: int) -> list[_Bo
 
 def _answers(reader: _Reader, node: int, number: Any) -> list[str]:
     """What leads to each child."""
-    threshold = reader.tree.threshold[node]
+    threshold = reader.threshold(node)
     if threshold == math.inf:
         return ["present", "missing"]
     if not math.isnan(threshold):

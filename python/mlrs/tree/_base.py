@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
@@ -13,6 +13,18 @@ from mlrs import _categories, _core, _input
 from mlrs._base import Estimator
 from mlrs._input import Array, CoreTable, Table
 from mlrs._runtime import runner
+
+#: Its one entry is replaced whenever any estimator's `tree_` is set. A forest looks at each of its
+#: members only after that, since looking takes as long as predicting a row.
+_last_change = [object()]
+
+
+class _Sources(NamedTuple):
+    """What a predictor was laid out from."""
+
+    change: object
+    parts: list[Any]
+    cores: list[_core.Tree]
 
 
 class TreeModel(MultiOutputMixin, Estimator):
@@ -36,7 +48,7 @@ class TreeModel(MultiOutputMixin, Estimator):
         return [None if codes is None else list(codes) for codes in codebook]
 
     def _parts(self) -> list[Any]:
-        """What the trees are read from. While it stays equal, so do they."""
+        """What the trees are read from. While it stays equal and no `tree_` is set, so do they."""
         raise NotImplementedError
 
     def _cores(self) -> list[_core.Tree]:
@@ -44,12 +56,14 @@ class TreeModel(MultiOutputMixin, Estimator):
 
     def _predictor(self) -> _core.Predictor:
         """The trees laid out for prediction; anew if the user has changed which they are."""
-        parts, predictor = self.__dict__.get("_layout", (None, None))
-        if parts != self._parts():
-            run = runner(self.__dict__.get("n_jobs"))
-            parts, predictor = list(self._parts()), _core.Predictor(self._cores(), run)
+        sources, predictor = self.__dict__.get("_layout", (None, None))
+        change = _last_change[0]
+        if sources is None or sources.change is not change or sources.parts != self._parts():
+            now = _Sources(change, list(self._parts()), self._cores())
+            if sources is None or sources.cores != now.cores:
+                predictor = _core.Predictor(now.cores, runner(self.__dict__.get("n_jobs")))
             # Filled in place, since predicting must not look like a change to the estimator.
-            self.__dict__.setdefault("_layout", [])[:] = parts, predictor
+            self.__dict__.setdefault("_layout", [])[:] = now, predictor
         return predictor  # type: ignore[no-any-return]
 
     def _learn_rows(self, X: Table, choice: Any) -> Table:
@@ -86,7 +100,7 @@ class TreeModel(MultiOutputMixin, Estimator):
         """For each tree, a matrix with a 1 for each node that a row passes."""
         leaves, paths = self._ask("leaves", X), []
         for core, ends in zip(self._cores(), leaves.T, strict=True):
-            nodes, indptr = core.paths(_input.contiguous(ends))
+            nodes, indptr = core.paths(_input.contiguous(ends), runner())
             shape = len(leaves), core.shape()[0]
             paths.append(_input.csr((np.ones_like(nodes), nodes, indptr), shape))
         return paths
@@ -136,10 +150,8 @@ class TreeClassifier(ClassifierMixin, TreeModel):
     def _takes_many_outputs(self) -> bool:
         return True
 
-    def _weigh(
-        self, labels: Array, weights: Array | None, class_weight: Any, by_weight: bool = False
-    ) -> Array | None:
-        """`weights` times each output's class weights. If `by_weight`, "balanced" counts them."""
+    def _weigh(self, labels: Array, weights: Array | None, class_weight: Any) -> Array | None:
+        """`weights` times each output's class weights."""
         if class_weight is None:
             return weights
         if isinstance(class_weight, str) or (
@@ -153,9 +165,7 @@ class TreeClassifier(ClassifierMixin, TreeModel):
         classes = [self.classes_] if self.n_outputs_ == 1 else self.classes_
         product = np.ones(len(labels)) if weights is None else weights.copy()
         for own, known, codes in zip(class_weight, classes, labels.T, strict=True):
-            product *= _input.class_weights(own, known, codes, weights if by_weight else None)[
-                codes
-            ]
+            product *= _input.class_weights(own, known, codes, weights)[codes]
         return product
 
 
@@ -178,11 +188,16 @@ class SingleTree(TreeModel):
 
     tree_: Any
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "tree_":
+            _last_change[0] = object()
+
     @property
     def feature_importances_(self) -> Array:
         """Each feature's share of the fall in weighted impurity."""
         self._check_fitted("tree_")
-        return self._cores()[0].importances()
+        return self._cores()[0].importances(runner())
 
     def apply(self, X: Table, check_input: bool = True) -> Array:
         """The leaf that each row reaches. One shared among branches follows the heaviest."""

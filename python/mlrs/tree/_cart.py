@@ -35,7 +35,7 @@ class Cart(SingleTree):
         weights = _input.sample_weights(sample_weight, X.shape[0])
         if isinstance(self, TreeClassifier):
             weights = self._weigh(targets[0], weights, self.class_weight)
-        settings = _settings.for_core(self, self.splitter, X.shape)
+        settings = _settings.for_core(self, self.splitter, X.shape, weights)
         core = _core.tree_fit(
             self._problem(X, targets, weights), settings, self._draw_seed(), runner()
         )
@@ -46,7 +46,7 @@ class Cart(SingleTree):
     def cost_complexity_pruning_path(self, X: Table, y: Any, sample_weight: Any = None) -> Bunch:
         """The `ccp_alphas` at which the full tree loses a subtree, and its `impurities` there."""
         whole = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight=sample_weight)
-        alphas, impurities = whole.tree_._core.pruning_path()
+        alphas, impurities = whole.tree_._core.pruning_path(runner())
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
 
@@ -61,7 +61,7 @@ class DecisionTreeClassifier(TreeClassifier, Cart):
         Whether to find each feature's best split, or to draw one.
     max_depth : int, default=None
     min_samples_split : int or float, default=2
-        A node with fewer rows is a leaf. A float is a share of all rows.
+        A node with fewer rows is a leaf. A float is a share of the rows that have weight.
     min_samples_leaf : int or float, default=1
         The fewest rows in a leaf.
     min_weight_fraction_leaf : float, default=0.0
@@ -75,6 +75,7 @@ class DecisionTreeClassifier(TreeClassifier, Cart):
     min_impurity_decrease : float, default=0.0
         The least fall in impurity, times the node's share of the weight, for which it is split.
     class_weight : dict, list of dicts or "balanced", default=None
+        The last evens out the classes' totals of `sample_weight`.
     ccp_alpha : float, default=0.0
         The price of a leaf in cost-complexity pruning.
     monotonic_cst : array of shape (n_features,), default=None

@@ -59,9 +59,19 @@ class _Reader:
                     [(child, depth + 1, node, turn) for turn, (child, _) in children]
                 )
 
+    def threshold(self, node: int) -> float:
+        """As it is shown: 2.5 for the last number that float32 rounds to 2.5."""
+        threshold = float(self.tree.threshold[node])
+        # Beyond this size, rounding would carry a threshold past whole numbers.
+        if not abs(threshold) < 2**24:
+            return threshold
+        rounded = float(np.float32(threshold))
+        is_edge = float(np.float32(math.nextafter(threshold, math.inf))) > rounded
+        return rounded if is_edge else threshold
+
     def conditions(self, node: int, number: Any) -> list[str]:
         """What leads to each child, with a threshold written by `number`."""
-        name, threshold = self.features[self.tree.feature[node]], self.tree.threshold[node]
+        name, threshold = self.features[self.tree.feature[node]], self.threshold(node)
         if not math.isnan(threshold):
             return [f"{name} <= {number(threshold)}", f"{name} >  {number(threshold)}"]
         lists = [listed for _, listed in self.tree.branches(node)]

@@ -25,7 +25,11 @@ class _Quinlan(TreeClassifier, SingleTree):
 
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the tree of a raw table. A row's weight is how many cases it counts as."""
+        """Grow the tree of a raw table.
+
+        A row's weight is how many cases it counts as. Weights whose mean is below 1, such as those
+        that sum to 1, are scaled up to that mean.
+        """
         choice, own = self._method()
         X = self._learn_rows(X, choice)
         targets = self._learn_targets(y, X.shape[0])
@@ -108,7 +112,7 @@ class C45Classifier(_Quinlan):
         The level of the bound on a leaf's error rate, up to 0.5. Lower values prune more, and
         None does not prune.
     min_samples_leaf : int, default=2
-        A test needs two branches of at least this weight.
+        A test needs two branches of at least this many cases.
     max_depth : int, default=None
     categorical_features : "auto", "from_dtype", None or array, default="auto"
         As for `DecisionTreeClassifier`.

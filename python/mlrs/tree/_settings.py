@@ -10,6 +10,7 @@ import numpy as np
 
 from mlrs import _categories
 from mlrs import _rules as rules
+from mlrs._input import Array
 
 CLASS_CRITERIA = rules.one_of("gini", "entropy", "log_loss")
 VALUE_CRITERIA = rules.one_of("squared_error", "absolute_error", "poisson", "friedman_mse")
@@ -40,9 +41,17 @@ RULES = {
 _SAME_CRITERION = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 
-def for_core(model: Any, method: str, shape: tuple[int, int]) -> dict[str, Any]:
-    """The parameters of `model` as the core takes them, for data of this shape."""
-    n, d = shape
+def n_weighted(n_rows: int, weights: Array | None) -> int:
+    """The rows that count: those whose weight is not zero."""
+    return n_rows if weights is None else max(1, int(np.count_nonzero(weights)))
+
+
+def for_core(
+    model: Any, method: str, shape: tuple[int, int], weights: Array | None
+) -> dict[str, Any]:
+    """The parameters of `model` as the core takes them, for data of this shape and weights."""
+    n = n_weighted(shape[0], weights)
+    d = shape[1]
 
     def rows(value: float) -> int:
         return int(value) if isinstance(value, Integral) else math.ceil(value * n)

@@ -10,6 +10,7 @@ import numpy as np
 from mlrs import _core
 from mlrs._categories import Codebook
 from mlrs._input import Array
+from mlrs._runtime import runner
 
 
 class _Column:
@@ -19,7 +20,9 @@ class _Column:
         self.name = name
 
     def __get__(self, tree: Tree | None, owner: type) -> Any:
-        return self if tree is None else tree._columns[self.name]
+        if tree is None:
+            return self
+        return tree._values if self.name == "value" else tree._columns[self.name]
 
     def __set__(self, tree: Tree, value: Any) -> None:
         raise AttributeError(f"tree_.{self.name} is read-only")
@@ -96,12 +99,21 @@ class Tree:
 
     @cached_property
     def _columns(self) -> dict[str, Array]:
-        columns = self._core.columns()
-        sums = columns.pop("sums")
-        if self._classifies:
-            sums /= columns["weighted_n_node_samples"][:, None]
-        columns["value"] = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
-        columns["value"][:, np.arange(self.max_n_classes) < self.n_classes[:, None]] = sums
+        columns = self._core.columns(runner())
         for column in columns.values():
             column.flags.writeable = False
         return columns
+
+    @cached_property
+    def _values(self) -> Array:
+        """Apart from the other columns, since it has an entry for every node and class."""
+        values = self._core.values(runner())
+        if self._classifies:
+            values /= self.weighted_n_node_samples[:, None]
+        shape = self.node_count, self.n_outputs, self.max_n_classes
+        if min(self._widths) < self.max_n_classes:
+            padded = np.zeros(shape)
+            padded[:, np.arange(self.max_n_classes) < self.n_classes[:, None]] = values
+            values = padded
+        values.flags.writeable = False
+        return values.reshape(shape)

@@ -19,6 +19,7 @@ use crate::simd::{
     vectorized,
 };
 use crate::tree::Criterion;
+use crate::{Result, memory};
 
 /// A row of the node.
 #[derive(Clone, Copy, Default)]
@@ -155,8 +156,9 @@ impl Panel {
         search: Search,
         features: &[u32],
         mut note: impl FnMut(u32, Trial),
-    ) {
+    ) -> Result<()> {
         let (len, bits) = (search.samples.len(), place_bits(search.samples.len()));
+        self.make_room(len, search.stats.classes.len())?;
         let (gains, ends) = self.best_cuts(ranks, search, features);
         let rank = |place: usize, lane: usize| self.keys[place].0[lane % LANES] >> bits;
         let (margin, mut best, mut bar) = (search.stats.margin(), LANES, f64::MIN);
@@ -184,6 +186,17 @@ impl Panel {
             let cut = Cut { gain, below, above, missing_left: None, middle: 0.0 };
             note(features[best], Trial::of(features[best] as usize, Some(cut)));
         }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn make_room(&mut self, len: usize, n_classes: usize) -> Result<()> {
+        if self.keys.len() < len + BLOCK {
+            memory::resize(&mut self.keys, len + BLOCK, Keys::LAST)?;
+            memory::resize(&mut self.terms, len.next_power_of_two(), Term::default())?;
+        }
+        self.left.clear();
+        memory::reserve(&mut self.left, n_classes.next_power_of_two())
     }
 
     /// Takes note that the node is another, whose terms have yet to be listed.
@@ -192,7 +205,6 @@ impl Panel {
     }
 
     fn list_terms(&mut self, Search { stats, samples, .. }: Search, scale: f64) {
-        self.terms.resize(self.terms.len().max(samples.len().next_power_of_two()), Term::default());
         for (term, sample) in self.terms.iter_mut().zip(samples) {
             let class = sample.place as usize;
             let other =
@@ -214,7 +226,6 @@ impl Panel {
         if !std::mem::replace(&mut self.has_terms, true) {
             self.list_terms(search, scale);
         }
-        self.keys.resize(self.keys.len().max(len + BLOCK), Keys::LAST);
         self.keys[len..len + BLOCK].fill(Keys::LAST);
         let keys = &mut self.keys[..len];
         vectorized!(simd => ranks.for_each_abreast(simd, features, samples, #[inline(always)] |place, ranks| {
@@ -231,7 +242,6 @@ impl Panel {
                 sweep(simd, search, keys, terms, scale, Sums { whole, total, factor, weight: zero, sum: zero })
             });
         }
-        self.left.clear();
         self.left.resize(stats.classes.len().next_power_of_two(), [0.0; LANES]);
         let all: f64 = stats.totals.iter().map(|total| (scale * total).powi(2)).sum();
         vectorized!(simd => {

@@ -4,18 +4,19 @@
 use super::deck::Deck;
 use super::ranks::{Keys, Ranks};
 use super::scan::{Cut, Limits, Search};
+use super::threshold::on_rounding_edge;
 use super::{Choice, Grower, Probe, Rule, Task, Workspace, abreast, given, subsets};
 use crate::rng::Rng;
 use crate::simd::sort::LANES;
 use crate::tree::{Criterion, Method, Params};
-use crate::{Context, Result};
+use crate::{Context, Result, memory};
 
 /// In a node of no more rows, one of the first few features is likely to leave no impurity, and
 /// sorting costs nothing to speak of.
 const TINY: usize = 8;
 
-/// A node of more rows looks for Ctrl-C between its features.
-const CHECKED_ROWS: usize = 4096;
+/// A node with more targets or more features looks for Ctrl-C between its features.
+const CHECKED_SIZE: usize = 4096;
 
 /// The features that a larger node draws at a time.
 const HAND: usize = 4 * LANES;
@@ -81,9 +82,9 @@ pub(super) fn choose(
         direction: 0,
         bounds: task.bounds,
     };
-    let node =
-        Node { grower, search: Search { stats, samples, limits }, place_of, seed: task.seed };
-    ranks.mark_absent(samples, &mut task.constant);
+    let search = Search { stats, samples, limits, ctx: &ctx };
+    let node = Node { grower, search, place_of, seed: task.seed };
+    ranks.mark_absent(samples, &mut task.constant)?;
     let differences = ranks.differences(samples);
     probe.panel.forget();
     deck.reset(task.seed);
@@ -105,7 +106,7 @@ pub(super) fn choose(
         let most = d.min(params.max_features);
         if deck.n_drawn() >= if lead.any_varies { most } else { d } {
             break;
-        } else if samples.len() > CHECKED_ROWS {
+        } else if deck.n_drawn() > CHECKED_SIZE && deck.n_drawn() < most {
             ctx.check()?;
         }
         let is_marked =
@@ -118,26 +119,27 @@ pub(super) fn choose(
         }
         if !is_shared {
             let mut note = |feature, trial| lead.note(feature, trial, deck, &mut task.constant);
-            node.plan(deck.hand(), |way, features| node.try_out(way, features, probe, &mut note));
+            node.plan(deck.hand(), |way, features| node.try_out(way, features, probe, &mut note))?;
             continue;
         }
         let (mut parts, mut planned) = (Vec::new(), Vec::new());
         for (turn, hand) in deck.hand().chunks(HAND).enumerate() {
             node.plan(hand, |way, features| {
-                parts.push((turn, way, planned.len()..planned.len() + features.len()));
-                planned.extend_from_slice(features);
-            });
+                memory::push(
+                    &mut parts,
+                    (turn, way, planned.len()..planned.len() + features.len()),
+                )?;
+                memory::extend(&mut planned, features.iter().copied())
+            })?;
         }
         let tasks = parts.chunks(parts.len().div_ceil(8 * ctx.threads()).max(1));
         let trials = ctx.map_with(tasks, Probe::default, |probe, parts| {
             let mut trials = Vec::new();
             for (turn, way, part) in parts {
-                if samples.len() > CHECKED_ROWS {
-                    ctx.check()?;
-                }
+                memory::reserve(&mut trials, part.len())?;
                 node.try_out(*way, &planned[part.clone()], probe, |feature, trial| {
                     trials.push((*turn, feature, trial))
-                });
+                })?;
             }
             Ok(trials)
         })?;
@@ -185,30 +187,33 @@ impl Lead {
 impl Node<'_> {
     /// Calls `each` with parts of up to [`HAND`] features, and the quickest way to try each.
     #[inline(always)]
-    fn plan(self, hand: &[u32], mut each: impl FnMut(Way, &[u32])) {
+    fn plan(self, hand: &[u32], mut each: impl FnMut(Way, &[u32]) -> Result<()>) -> Result<()> {
         let (Grower { params, ranks, .. }, search) = (self.grower, self.search);
         if ranks.columns.is_empty() {
-            return hand.chunks(LANES).for_each(|features| each(Way::Random, features));
+            return hand.chunks(LANES).try_for_each(|features| each(Way::Random, features));
         } else if !(ranks.is_plain && has_lanes(params)) {
-            return hand.chunks(1).for_each(|feature| each(Way::Alone, feature));
+            return hand.chunks(1).try_for_each(|feature| each(Way::Alone, feature));
         }
         let sorts = abreast::serves(search.stats);
         if sorts && search.samples.len() <= TINY && ranks.x.n_rows() < 1 << 29 {
-            return hand.chunks(LANES).for_each(|features| each(Way::Sorted, features));
+            return hand.chunks(LANES).try_for_each(|features| each(Way::Sorted, features));
         }
         let (mut kinds, mut lens) = ([[0; HAND]; 2], [0; 2]);
         for &feature in hand {
             let kind = usize::from(ranks.is_two_valued(feature));
             (kinds[kind][lens[kind]], lens[kind]) = (feature, lens[kind] + 1);
         }
-        kinds[1][..lens[1]].chunks(LANES).for_each(|features| each(Way::TwoValued, features));
+        kinds[1][..lens[1]]
+            .chunks(LANES)
+            .try_for_each(|features| each(Way::TwoValued, features))?;
         for features in kinds[0][..lens[0]].chunks(LANES) {
             if sorts && abreast::pays(ranks, search, features) {
-                each(Way::Sorted, features);
+                each(Way::Sorted, features)?;
             } else {
-                features.chunks(1).for_each(|feature| each(Way::Alone, feature));
+                features.chunks(1).try_for_each(|feature| each(Way::Alone, feature))?;
             }
         }
+        Ok(())
     }
 
     fn try_out(
@@ -217,8 +222,11 @@ impl Node<'_> {
         features: &[u32],
         probe: &mut Probe,
         mut note: impl FnMut(u32, Trial),
-    ) {
+    ) -> Result<()> {
         let (Grower { params, ranks, .. }, search) = (self.grower, self.search);
+        if search.samples.len() * search.stats.n_outputs > CHECKED_SIZE {
+            search.ctx.check()?;
+        }
         let rng = |feature: u32| Rng::new(Rng::derive(self.seed, feature as usize));
         match way {
             Way::Sorted => probe.panel.try_features(ranks, search, features, note),
@@ -229,22 +237,23 @@ impl Node<'_> {
                 let direction = params.monotonic.get(feature).copied().unwrap_or(0);
                 let search = Search { limits: Limits { direction, ..search.limits }, ..search };
                 let column = &ranks.columns[feature];
-                if let (Some(bytes), Method::Best) = (column.bytes(), params.method)
+                let found = if let (Some(bytes), Method::Best) = (column.bytes(), params.method)
                     && search.is_crowded(column.n_values)
                 {
-                    let found =
-                        search.best_cut_of_bytes(bytes, column.n_values, &mut probe.scratch);
-                    return note(
-                        features[0],
-                        found.map_or(Trial::Constant, |cut| Trial::of(feature, cut)),
-                    );
-                }
-                ranks.gather(feature, search.samples, self.place_of, &mut probe.keys);
-                if probe.keys.is_constant(search.samples.len()) {
-                    return note(features[0], Trial::Constant);
-                }
-                let mut rng = (params.method == Method::Random).then(|| rng(features[0]));
-                note(features[0], trial(ranks, search, feature, rng.as_mut(), probe));
+                    let cut =
+                        search.best_cut_of_bytes(bytes, column.n_values, &mut probe.scratch)?;
+                    cut.map_or(Trial::Constant, |cut| Trial::of(feature, cut))
+                } else {
+                    ranks.gather(feature, search.samples, self.place_of, &mut probe.keys)?;
+                    if probe.keys.is_constant(search.samples.len()) {
+                        Trial::Constant
+                    } else {
+                        let mut rng = (params.method == Method::Random).then(|| rng(features[0]));
+                        trial(ranks, search, feature, rng.as_mut(), probe)?
+                    }
+                };
+                note(features[0], found);
+                Ok(())
             }
         }
     }
@@ -257,21 +266,21 @@ fn trial(
     feature: usize,
     rng: Option<&mut Rng>,
     probe: &mut Probe,
-) -> Trial {
+) -> Result<Trial> {
     let Probe { keys, scratch, .. } = probe;
 
     let by_cut = |cut: Cut, threshold| (cut.gain, Rule::Cut { cut, threshold });
     let found = match rng {
-        _ if ranks.columns[feature].is_categorical => subsets::split(search, keys, rng, scratch)
-            .map(|(gain, left)| (gain, Rule::Subset(left))),
-        None => search.best_cut(keys, scratch).map(|cut| by_cut(cut, None)),
+        _ if ranks.columns[feature].is_categorical => subsets::split(search, keys, rng, scratch)?
+            .map(|subset| (subset.gain, Rule::Subset(subset.left))),
+        None => search.best_cut(keys, scratch)?.map(|cut| by_cut(cut, None)),
         Some(rng) => {
             let (below, missing_left, threshold) = draw_cut(ranks, search, feature, keys, rng);
-            let cut = search.best_cut(keys, scratch);
+            let cut = search.best_cut(keys, scratch)?;
             cut.map(|cut| by_cut(Cut { below, missing_left, ..cut }, Some(threshold)))
         }
     };
-    found.map_or(Trial::Barred, |(gain, rule)| Trial::Split(Choice { feature, gain, rule }))
+    Ok(found.map_or(Trial::Barred, |(gain, rule)| Trial::Split(Choice { feature, gain, rule })))
 }
 
 /// A threshold of at least `least` and below `greatest`, and whether missing values go left. Where there
@@ -317,6 +326,7 @@ fn draw_cut(
         for (entry, &key) in keys.keys.iter().enumerate() {
             narrow(key, &|| ranks.value(feature, key, samples[keys.place(entry)].row));
         }
+        threshold = on_rounding_edge(threshold, value(below), value(above));
     }
     keys.part(|key| if key == missing { !missing_left } else { key > below });
     (below, has_missing.then_some(missing_left), threshold)

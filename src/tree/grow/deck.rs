@@ -1,6 +1,7 @@
 //! The features in the order that a node draws them: a shuffle that goes only as far as it has to.
 
 use crate::rng::Rng;
+use crate::{Result, memory};
 
 pub(super) struct Deck {
     features: Vec<u32>,
@@ -15,10 +16,16 @@ pub(super) struct Deck {
 }
 
 impl Deck {
-    pub fn new(n_features: usize) -> Self {
-        let (features, [drawn, turns, hand]) =
-            ((0..n_features as u32).collect(), [(); 3].map(|()| vec![0; n_features]));
-        Self { features, drawn, n_drawn: 0, turns, hand, n_held: 0, rng: Rng::new(0) }
+    pub fn new(n_features: usize) -> Result<Self> {
+        Ok(Self {
+            features: memory::collect(0..n_features as u32)?,
+            drawn: memory::zeros(n_features)?,
+            n_drawn: 0,
+            turns: memory::zeros(n_features)?,
+            hand: memory::zeros(n_features)?,
+            n_held: 0,
+            rng: Rng::new(0),
+        })
     }
 
     /// Undoes the shuffle, so that no node depends on which came before it.

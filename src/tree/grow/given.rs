@@ -18,7 +18,7 @@ use crate::simd::{
     Bytes, ExtractToken, Simd, SimdBase, SimdCombine, SimdFloat, SimdMask, SimdWiden,
     prefetch_line, set_bits, vectorized,
 };
-use crate::{Float, Rows};
+use crate::{Float, Result, Rows, memory};
 
 /// With fewer rows, clearing and adding up tallies costs more than they save.
 const TALLY_FROM: usize = 24;
@@ -35,10 +35,9 @@ struct Sides<'a, S: Simd> {
 
 impl<'a, S: Simd> Sides<'a, S> {
     #[inline(always)]
-    fn new(simd: S, search: Search<'a>, bins: &'a mut Vec<[f64; LANES]>) -> Self {
-        bins.clear();
-        bins.resize(search.stats.totals.len(), [0.0; LANES]);
-        let is_pair = search.stats.n_outputs == 1 && search.stats.classes.len() <= 2;
+    fn new(simd: S, search: Search<'a>, bins: &'a mut [[f64; LANES]]) -> Self {
+        bins.fill([0.0; LANES]);
+        let is_pair = search.stats.is_pair();
         let (counts, pair) = (i64x8::splat(simd, 0), [f64x8::splat(simd, 0.0); 2]);
         Self { search, counts, is_pair, pair, bins }
     }
@@ -81,7 +80,7 @@ fn judge(
     probe: &mut Probe,
     rule: impl Fn(usize, Cut) -> Rule,
     mut note: impl FnMut(u32, Trial),
-) {
+) -> Result<()> {
     let mut parting = 0u32;
     for (lane, (&feature, &count)) in features.iter().zip(&counts).enumerate() {
         if count == 0 || count as usize == search.samples.len() {
@@ -91,7 +90,7 @@ fn judge(
         }
     }
     if parting == 0 {
-        return;
+        return Ok(());
     }
     let left_side = |lane: u32, bin: &mut [f64]| {
         let lane = lane as usize % LANES;
@@ -99,12 +98,14 @@ fn judge(
         counts[lane] as usize
     };
     let lanes = set_bits(parting.into()).map(|lane| lane as u32);
-    let Some(cut) = search.best_of(lanes, left_side, &mut probe.scratch) else {
-        return note(features[parting.trailing_zeros() as usize], Trial::Barred);
+    let Some(cut) = search.best_of(lanes, left_side, &mut probe.scratch)? else {
+        note(features[parting.trailing_zeros() as usize], Trial::Barred);
+        return Ok(());
     };
     let (lane, gain) = (cut.below as usize, cut.gain);
     let choice = Choice { feature: features[lane] as usize, gain, rule: rule(lane, cut) };
     note(features[lane], Trial::Split(choice));
+    Ok(())
 }
 
 /// Tries up to eight `features` that have two values at most.
@@ -114,9 +115,16 @@ pub(super) fn try_two_valued(
     features: &[u32],
     probe: &mut Probe,
     note: impl FnMut(u32, Trial),
-) {
+) -> Result<()> {
+    let width = search.stats.totals.len();
+    memory::resize(&mut probe.sides, width, [0.0; LANES])?;
+    let tallies = search.stats.counts_rows() && search.samples.len() >= TALLY_FROM;
+    if tallies {
+        probe.tallies.clear();
+        memory::resize(&mut probe.tallies, width, [[0.0; LANES]; COPIES])?;
+    }
     let counts = vectorized!(simd => {
-        if search.stats.counts_rows() && search.samples.len() >= TALLY_FROM {
+        if tallies {
             return tally(simd, ranks, search, features, probe);
         }
         let mut sides = Sides::new(simd, search, &mut probe.sides);
@@ -127,7 +135,7 @@ pub(super) fn try_two_valued(
         sides.finish()
     });
     let rule = |_, cut| Rule::Cut { cut: Cut { below: 0, above: 1, ..cut }, threshold: None };
-    judge(search, features, counts, probe, rule, note);
+    judge(search, features, counts, probe, rule, note)
 }
 
 /// The left sides of two-valued features, where the weights are whole numbers that `f32` adds exactly.
@@ -139,9 +147,8 @@ fn tally<S: Simd>(
     features: &[u32],
     probe: &mut Probe,
 ) -> [i64; LANES] {
-    let (Search { stats, samples, .. }, mut n_right) = (search, u32x8::splat(simd, 0));
-    probe.tallies.clear();
-    probe.tallies.resize(stats.totals.len(), [[0.0; LANES]; COPIES]);
+    let samples = search.samples;
+    let mut n_right = u32x8::splat(simd, 0);
     let tallies = &mut probe.tallies[..];
     ranks.for_each_abreast(
         simd,
@@ -173,12 +180,15 @@ pub(super) fn try_random(
     rng: impl Fn(u32) -> Rng,
     probe: &mut Probe,
     note: impl FnMut(u32, Trial),
-) {
+) -> Result<()> {
     let (mut cuts, mut columns) = ([(f64::INFINITY, None); LANES], [0; LANES]);
     for (lane, column) in columns.iter_mut().enumerate() {
         *column = features[lane.min(features.len() - 1)] as usize;
     }
-    probe.values.resize(probe.values.len().max(search.samples.len()), [0.0; LANES]);
+    memory::resize(&mut probe.sides, search.stats.totals.len(), [0.0; LANES])?;
+    if probe.values.len() < search.samples.len() {
+        memory::resize(&mut probe.values, search.samples.len(), [0.0; LANES])?;
+    }
     let gathered = &mut probe.values[..search.samples.len()];
     let counts = typed!(ranks.x, x => vectorized!(simd => {
         let (mut least, mut greatest) = (f64x8::splat(simd, f64::MAX), f64x8::splat(simd, f64::MIN));
@@ -204,7 +214,7 @@ pub(super) fn try_random(
     }));
     let rule =
         |lane: usize, _| Rule::Threshold { threshold: cuts[lane].0, missing_left: cuts[lane].1 };
-    judge(search, features, counts, probe, rule, note);
+    judge(search, features, counts, probe, rule, note)
 }
 
 #[inline(always)]

@@ -1,23 +1,33 @@
-//! Absolute error, whose gain no sum can track: the cost of every prefix and suffix of the rows is
-//! found beforehand, by two heaps that meet at the weighted median. O(m log m) for m rows.
+//! Absolute error, whose gain no sum can track: that of every prefix and suffix of the rows is found
+//! beforehand, by two heaps that meet at the weighted median. O(m log m) for m rows.
+//!
+//! Targets are measured from the node's median. A side gains by moving from there to its own median, and
+//! only the targets between the two add their values to that gain. So a far target costs no digits.
 
 use std::collections::BinaryHeap;
 
 use super::Sample;
-use super::stats::Stats;
+use super::scan::Search;
 use super::sweep::Sweep;
 use crate::simd::Simd;
 use crate::tree::Targets;
+use crate::{Result, memory};
 
-/// A value and its weight, ordered by the value.
+/// The rows between two looks for Ctrl-C: about a millisecond of them.
+const ROWS_PER_CHECK: usize = 8192;
+
+/// A target and its weight, ordered by the target.
 #[derive(PartialEq)]
-struct Entry(f64, f64);
+struct Entry {
+    value: f64,
+    weight: f64,
+}
 
 impl Eq for Entry {}
 
 impl Ord for Entry {
     fn cmp(&self, other: &Self) -> std::cmp::Ordering {
-        self.0.total_cmp(&other.0)
+        self.value.total_cmp(&other.value)
     }
 }
 
@@ -27,92 +37,168 @@ impl PartialOrd for Entry {
     }
 }
 
-/// The values on one side of the median, the nearest on top. The upper side holds them negated.
+/// A compensated sum (Knuth's TwoSum), in which a huge term that is added and taken away leaves no trace.
 #[derive(Default)]
-struct Half {
-    heap: BinaryHeap<Entry>,
-    weight: f64,
-    sum: f64,
+struct Sum {
+    rounded: f64,
+    error: f64,
 }
 
-impl Half {
-    fn push(&mut self, entry: Entry) {
-        (self.weight, self.sum) = (self.weight + entry.1, self.sum + entry.0 * entry.1);
-        self.heap.push(entry);
+impl Sum {
+    fn add(&mut self, term: f64) {
+        let sum = self.rounded + term;
+        let taken = sum - self.rounded;
+        self.error += (self.rounded - (sum - taken)) + (term - taken);
+        self.rounded = sum;
     }
 
-    fn hand_top_to(&mut self, other: &mut Self) {
-        if let Some(Entry(value, weight)) = self.heap.pop() {
-            (self.weight, self.sum) = (self.weight - weight, self.sum - value * weight);
-            other.push(Entry(-value, weight));
-        }
+    fn value(&self) -> f64 {
+        self.rounded + self.error
     }
 }
 
-/// For each prefix of `entries`, its median and the weighted sum of distances from that.
-fn running_costs(entries: impl Iterator<Item = Entry>) -> impl Iterator<Item = (f64, f64)> {
-    let (mut low, mut high) = (Half::default(), Half::default());
-    entries.map(move |Entry(value, weight)| {
-        match low.heap.peek() {
-            Some(top) if value > top.0 => high.push(Entry(-value, weight)),
-            _ => low.push(Entry(value, weight)),
+/// The weighted median of the targets so far.
+struct RunningMedian {
+    /// The targets up to the median, which is on top.
+    low: BinaryHeap<Entry>,
+    /// The others, negated so that the nearest is on top.
+    high: BinaryHeap<Entry>,
+    /// The weight of `low` less that of `high`.
+    imbalance: Sum,
+    /// The weighted distances from zero of the targets between zero and the median.
+    between: Sum,
+}
+
+impl RunningMedian {
+    fn with_capacity(len: usize) -> Result<Self> {
+        Ok(Self {
+            low: memory::with_capacity(len)?.into(),
+            high: memory::with_capacity(len)?.into(),
+            imbalance: Sum::default(),
+            between: Sum::default(),
+        })
+    }
+
+    fn clear(&mut self) {
+        self.low.clear();
+        self.high.clear();
+        self.imbalance = Sum::default();
+        self.between = Sum::default();
+    }
+
+    /// Adds a target. Returns the median, and how far the absolute error is lower there than at zero.
+    fn add(&mut self, value: f64, weight: f64) -> (f64, f64) {
+        if self.low.peek().is_some_and(|top| value > top.value) {
+            self.high.push(Entry { value: -value, weight });
+            self.imbalance.add(-weight);
+            self.between.add((-value).max(0.0) * weight);
+        } else {
+            self.low.push(Entry { value, weight });
+            self.imbalance.add(weight);
+            self.between.add(value.max(0.0) * weight);
         }
-        while low.weight < high.weight && !high.heap.is_empty() {
-            high.hand_top_to(&mut low);
+        while self.imbalance.value() < 0.0 && !self.high.is_empty() {
+            self.imbalance.add(2.0 * hand_over(&mut self.high, &mut self.low, &mut self.between));
         }
-        while low.heap.len() > 1
-            && low.heap.peek().is_some_and(|top| low.weight - top.1 >= high.weight + top.1)
+        while self.low.len() > 1
+            && self.low.peek().is_some_and(|top| self.imbalance.value() >= 2.0 * top.weight)
         {
-            low.hand_top_to(&mut high);
+            self.imbalance.add(-2.0 * hand_over(&mut self.low, &mut self.high, &mut self.between));
         }
-        let mut median = low.heap.peek().map_or(value, |top| top.0);
-        if let Some(next) = high.heap.peek().filter(|_| low.weight == high.weight) {
-            median = median.midpoint(-next.0);
+        let lowest = self.low.peek().map_or(value, |top| top.value);
+        let imbalance = self.imbalance.value();
+        let gain = 2.0 * self.between.value() - lowest * imbalance;
+        match self.high.peek() {
+            Some(next) if imbalance == 0.0 => (lowest.midpoint(-next.value), gain),
+            _ => (lowest, gain),
         }
-        (median, median * (low.weight - high.weight) - low.sum - high.sum)
-    })
+    }
+}
+
+/// Moves the top of one heap to the other, and returns its weight.
+fn hand_over(from: &mut BinaryHeap<Entry>, to: &mut BinaryHeap<Entry>, between: &mut Sum) -> f64 {
+    let Some(Entry { value, weight }) = from.pop() else { return 0.0 };
+    between.add(-value * weight);
+    to.push(Entry { value: -value, weight });
+    weight
+}
+
+/// A cut of the rows in their present order.
+#[derive(Clone, Copy, Default)]
+struct Sides {
+    gain: f64,
+    medians: [f64; 2],
 }
 
 pub(super) struct Absolute<'a> {
-    stats: &'a Stats<'a>,
-    samples: &'a [Sample],
-    /// For each number of rows on the left: the cost of both sides, and their medians.
-    costs: Vec<(f64, [f64; 2])>,
+    search: Search<'a>,
+    running: RunningMedian,
+    /// One for each number of rows on the left.
+    cuts: Vec<Sides>,
     count: usize,
     weight: f64,
+    /// After an interruption, the gains mean nothing.
+    pub outcome: Result<()>,
 }
 
 impl<'a> Absolute<'a> {
-    pub fn new(stats: &'a Stats, samples: &'a [Sample]) -> Self {
-        Self { stats, samples, costs: Vec::new(), count: 0, weight: 0.0 }
+    pub fn new(search: Search<'a>) -> Result<Self> {
+        let len = search.samples.len();
+        Ok(Self {
+            search,
+            running: RunningMedian::with_capacity(len)?,
+            cuts: memory::filled(Sides::default(), len + 1)?,
+            count: 0,
+            weight: 0.0,
+            outcome: Ok(()),
+        })
+    }
+
+    /// Adds one output's gain on the left (0) or right (1) `side` of each cut. The rows at `order` join
+    /// that side in turn.
+    fn add_side(
+        &mut self,
+        output: usize,
+        side: usize,
+        order: impl Iterator<Item = usize>,
+    ) -> Result<()> {
+        let Search { stats, samples, ctx, .. } = self.search;
+        let Targets::Values(values) = stats.targets else { return Ok(()) };
+        let centre = stats.centres[output];
+        self.running.clear();
+        for (count, sample) in (1..).zip(order.map(|index| &samples[index])) {
+            if count % ROWS_PER_CHECK == 256 {
+                ctx.check()?;
+            }
+            let target = match output {
+                0 => sample.target,
+                _ => values.row(sample.row as usize)[output],
+            };
+            let (median, gain) = self.running.add(target - centre, sample.weight);
+            let cut = &mut self.cuts[if side == 0 { count } else { samples.len() - count }];
+            cut.gain += gain;
+            cut.medians[side] = centre + median;
+        }
+        Ok(())
     }
 }
 
 impl Sweep for Absolute<'_> {
     fn reset(&mut self, order: impl DoubleEndedIterator<Item = usize> + Clone) {
-        let Targets::Values(values) = self.stats.targets else { return };
-        (self.count, self.weight, self.costs) =
-            (0, 0.0, vec![(0.0, [0.0; 2]); self.samples.len() + 1]);
-        for (output, centre) in self.stats.centres.iter().enumerate() {
-            let samples = order.clone().map(|place| &self.samples[place]);
-            let entries = samples.map(|sample| {
-                Entry(values.row(sample.row as usize)[output] - centre, sample.weight)
-            });
-            for (out, (median, cost)) in
-                self.costs[1..].iter_mut().zip(running_costs(entries.clone()))
-            {
-                (out.0, out.1[0]) = (out.0 + cost, centre + median);
-            }
-            for (out, (median, cost)) in
-                self.costs.iter_mut().rev().skip(1).zip(running_costs(entries.rev()))
-            {
-                (out.0, out.1[1]) = (out.0 + cost, centre + median);
-            }
-        }
+        self.count = 0;
+        self.weight = 0.0;
+        self.cuts.fill(Sides::default());
+        self.outcome = self.outcome.clone().and_then(|()| {
+            (0..self.search.stats.n_outputs).try_for_each(|output| {
+                self.add_side(output, 0, order.clone())?;
+                self.add_side(output, 1, order.clone().rev())
+            })
+        });
     }
 
     fn add(&mut self, sample: &Sample) {
-        (self.count, self.weight) = (self.count + 1, self.weight + sample.weight);
+        self.count += 1;
+        self.weight += sample.weight;
     }
 
     fn add_bin<S: Simd>(&mut self, _: S, _: &[f64]) {
@@ -124,10 +210,10 @@ impl Sweep for Absolute<'_> {
     }
 
     fn gain(&self) -> f64 {
-        self.costs[0].0 - self.costs[self.count].0
+        self.cuts[self.count].gain - self.cuts[0].gain
     }
 
     fn levels(&self) -> (f64, f64) {
-        self.costs[self.count].1.into()
+        self.cuts[self.count].medians.into()
     }
 }

@@ -10,6 +10,7 @@ mod deck;
 mod given;
 mod median;
 mod partition;
+mod projection;
 mod quinlan;
 mod ranks;
 mod records;
@@ -18,6 +19,7 @@ mod scan;
 pub(super) mod stats;
 mod subsets;
 mod sweep;
+mod threshold;
 
 use std::collections::BinaryHeap;
 
@@ -25,9 +27,10 @@ pub(crate) use super::model::Draft;
 use super::model::Summary;
 use super::{Method, Params, Problem, Targets, Tree, prune};
 use crate::error::no_overflow;
+use crate::float::unit_scale;
 use crate::rng::Rng;
 use crate::simd::sort::LANES;
-use crate::{Context, Result};
+use crate::{Context, Error, Result, memory};
 use deck::Deck;
 use ranks::{Keys, Ranks};
 use scan::Cut;
@@ -107,10 +110,48 @@ pub(crate) struct Grower<'a> {
     ranks: Ranks<'a>,
 }
 
+/// How the weights of a tree's samples stand to those that were given.
+#[derive(Clone, Copy)]
+struct Weighting {
+    /// The given weight of a sample that weighs 1.
+    unit: f64,
+    /// The weight of all the samples.
+    total: f64,
+    is_whole: bool,
+}
+
+impl Weighting {
+    /// Brings the weights of `samples` near 1, so that their scale decides nothing. Whole numbers stay,
+    /// since their sums are exact. C4.5 takes weights for numbers of cases, so there they are only
+    /// raised, until the mean row is one case.
+    fn normalise(samples: &mut Vec<Sample>, method: Method) -> Self {
+        let total_of = |samples: &[Sample]| samples.iter().map(|sample| sample.weight).sum::<f64>();
+        let are_whole = |samples: &[Sample]| {
+            samples.iter().all(|sample| f64::from(sample.weight as u32) == sample.weight)
+        };
+        let total = total_of(samples);
+        if are_whole(samples) {
+            return Self { unit: 1.0, total, is_whole: method.is_cart() };
+        }
+        let first = samples[0].weight;
+        let are_equal = samples.iter().all(|sample| sample.weight == first);
+        let mean = if are_equal { first } else { total / samples.len() as f64 };
+        let unit = match method {
+            Method::C45 { .. } => mean.min(1.0),
+            _ if are_equal => mean,
+            // Dividing by a power of two rounds nothing.
+            _ => unit_scale(mean).recip(),
+        };
+        samples.iter_mut().for_each(|sample| sample.weight /= unit);
+        samples.retain(|sample| sample.weight > 0.0);
+        Self { unit, total: total_of(samples), is_whole: method.is_cart() && are_whole(samples) }
+    }
+}
+
 /// The growing of one tree, or of a subtree.
 struct Growth<'a> {
     grower: &'a Grower<'a>,
-    total_weight: f64,
+    weighting: Weighting,
     work: Workspace<'a>,
     draft: Draft,
     /// The share of the weight in leaves that the progress does not show yet.
@@ -138,7 +179,7 @@ impl<'a> Grower<'a> {
         ctx: Context,
     ) -> Result<Tree> {
         let rows = weights.zip(0..).filter(|&(weight, _)| weight > 0.0);
-        let mut samples = Vec::with_capacity(self.ranks.x.n_rows());
+        let mut samples = memory::with_capacity(self.ranks.x.n_rows())?;
         let target = |row: u32| match self.targets {
             Targets::Classes { labels, .. } => labels.row(row as usize)[0].into(),
             Targets::Values(values) => values.row(row as usize)[0],
@@ -149,13 +190,11 @@ impl<'a> Grower<'a> {
             target: target(row),
             weight,
         }));
-        let (d, total_weight) =
-            (self.ranks.x.n_cols(), samples.iter().map(|sample| sample.weight).sum());
+        let d = self.ranks.x.n_cols();
+        let weighting = Weighting::normalise(&mut samples, self.params.method);
         let ctx = ctx
             .for_work(64 * samples.len() * self.params.max_features.min(self.ranks.x.row_cost()));
         let small = if ctx.threads() > 1 { samples.len() / (8 * ctx.threads()) } else { 0 };
-        let is_whole = self.params.method.is_cart()
-            && samples.iter().all(|sample| f64::from(sample.weight as u32) == sample.weight);
         let bounds = (f64::NEG_INFINITY, f64::INFINITY);
         let root = Task {
             node: 0,
@@ -163,50 +202,62 @@ impl<'a> Grower<'a> {
             depth: 0,
             seed,
             bounds,
-            constant: vec![0; d.div_ceil(64)],
+            constant: memory::zeros(d.div_ceil(64))?,
             counts: None,
         };
 
-        let mut growth = self.growth(total_weight, is_whole, ctx);
+        let mut growth = self.growth(weighting, ctx)?;
         std::mem::swap(draft, &mut growth.draft);
         match self.params.max_leaf_nodes {
             Some(most) => growth.best_first(root, most)?,
             None => {
                 let mut subtrees = growth.depth_first(root, small)?;
-                subtrees.sort_by_key(|task| std::cmp::Reverse(task.samples.len()));
+                subtrees.sort_unstable_by_key(|task| std::cmp::Reverse(task.samples.len()));
                 let drafts = ctx.map_with(
                     subtrees.into_iter(),
-                    || self.growth(total_weight, is_whole, ctx.serial()),
+                    || self.growth(weighting, ctx.serial()),
                     |growth, task| {
+                        let growth = growth.as_mut().map_err(|error| error.clone())?;
                         let node = task.node;
                         growth.depth_first(Task { node: 0, ..task }, 0)?;
                         Ok((node, std::mem::replace(&mut growth.draft, Draft::new())))
                     },
                 )?;
-                drafts.into_iter().for_each(|(node, draft)| growth.draft.graft(node, draft));
+                drafts.into_iter().try_for_each(|(node, draft)| growth.draft.graft(node, draft))?;
             }
         }
-        let is_dense = !self.params.criterion.classifies() || !self.params.monotonic.is_empty();
-        let tree =
-            growth.draft.finish(d, self.targets.widths(), self.params.criterion, is_dense)?;
+        let widths = self.targets.widths();
+        let tree = growth.draft.finish(d, widths, self.params.criterion, self.keeps_all())?;
         *draft = growth.draft;
         match self.params.method {
-            Method::C45 { confidence: Some(level) } => prune::by_errors(tree, level),
-            _ => prune::by_cost(tree, self.params.ccp_alpha),
+            Method::C45 { confidence: Some(level) } => {
+                prune::by_errors(tree, level, weighting.unit, ctx)
+            }
+            _ => prune::by_cost(tree, self.params.ccp_alpha, ctx),
         }
     }
 
-    fn growth<'g>(&'g self, total_weight: f64, is_whole: bool, ctx: Context<'g>) -> Growth<'g> {
+    /// Whether inner nodes keep their values, since those do not follow from the leaves'.
+    fn keeps_all(&self) -> bool {
+        !self.params.criterion.classifies() || !self.params.monotonic.is_empty()
+    }
+
+    fn growth<'g>(&'g self, weighting: Weighting, ctx: Context<'g>) -> Result<Growth<'g>> {
         let x = self.ranks.x;
         let work = Workspace {
-            stats: Stats::new(self.params.criterion, self.targets, is_whole),
+            stats: Stats::new(self.params.criterion, self.targets, weighting.is_whole)?,
             probe: Probe::default(),
-            deck: Deck::new(x.n_cols()),
+            deck: Deck::new(x.n_cols())?,
             children: Vec::new(),
-            place_of: vec![0; if x.is_sparse() { x.n_rows() } else { 0 }],
+            place_of: memory::zeros(if x.is_sparse() { x.n_rows() } else { 0 })?,
         };
-        Growth { grower: self, total_weight, work, draft: Draft::new(), unreported: 0.0, ctx }
+        Ok(Growth { grower: self, weighting, work, draft: Draft::new(), unreported: 0.0, ctx })
     }
+}
+
+fn no_room_for_leaves(n_leaves: usize) -> Error {
+    let bytes = (n_leaves * size_of::<Task>()) as f64;
+    Error::Memory { what: "The queue of leaves", bytes, advice: "Lower max_leaf_nodes." }
 }
 
 impl Growth<'_> {
@@ -215,9 +266,9 @@ impl Growth<'_> {
         let (mut pending, mut left_over) = (vec![root], Vec::new());
         while let Some(mut task) = pending.pop() {
             if task.samples.len() <= small {
-                left_over.push(task);
+                memory::push(&mut left_over, task)?;
             } else if let Some(choice) = self.examine(&mut task)? {
-                self.split(task, choice, &mut pending);
+                self.split(task, choice, &mut pending)?;
             }
         }
         Ok(left_over)
@@ -230,11 +281,12 @@ impl Growth<'_> {
         loop {
             for mut task in fresh.drain(..).rev() {
                 if let Some(choice) = self.examine(&mut task)? {
+                    heap.try_reserve(1).map_err(|_| no_room_for_leaves(waiting.len()))?;
                     heap.push((
                         choice.gain.max(0.0).abs().to_bits(),
                         std::cmp::Reverse(waiting.len()),
                     ));
-                    waiting.push(Some((task, choice)));
+                    memory::push(&mut waiting, Some((task, choice)))?;
                 }
             }
             let next = heap
@@ -243,7 +295,7 @@ impl Growth<'_> {
                 .and_then(|(_, place)| waiting[place.0].take());
             let Some((task, choice)) = next else { return Ok(()) };
             self.note_places(&task.samples);
-            self.split(task, choice, &mut fresh);
+            self.split(task, choice, &mut fresh)?;
             n_leaves += fresh.len() - 1;
         }
     }
@@ -260,18 +312,21 @@ impl Growth<'_> {
     /// Records a node as a leaf, and returns the test that it should have instead, if any.
     fn examine(&mut self, task: &mut Task) -> Result<Option<Choice>> {
         let (params, len) = (self.grower.params, task.samples.len());
-        if len > 256 || task.node.is_multiple_of(64) {
+        let is_wide = self.grower.ranks.x.n_cols() * self.work.stats.n_outputs > 4096;
+        if len > 256 || is_wide || task.node.is_multiple_of(64) {
             self.ctx.advance(std::mem::take(&mut self.unreported));
             self.ctx.check()?;
         }
-        self.work.stats.open(&mut task.samples, task.counts);
+        self.work.stats.open(&mut task.samples, task.counts)?;
         task.counts = self.work.stats.counts();
         self.record(task)?;
-        let (stats, min_weight) =
-            (&self.work.stats, params.min_weight_fraction_leaf * self.total_weight);
+        let stats = &self.work.stats;
+        // A leaf of exactly the least weight passes, however its sum was rounded.
+        let min_weight = params.min_weight_fraction_leaf * self.weighting.total * (1.0 - 1e-12);
         let (weight, is_cart) = (stats.weight, params.method.is_cart());
-        let least_gain = params.min_impurity_decrease * self.total_weight * stats.n_outputs as f64
-            - 1e3 * stats.margin();
+        let least_gain =
+            params.min_impurity_decrease * self.weighting.total * stats.n_outputs as f64
+                - 1e3 * stats.margin();
         let fewest = params.min_samples_split.max(if is_cart {
             params.min_samples_leaf.saturating_mul(2)
         } else {
@@ -292,7 +347,7 @@ impl Growth<'_> {
         }
         let choice = choice.filter(|choice| choice.gain >= least_gain);
         if choice.is_none() {
-            self.unreported += weight / self.total_weight;
+            self.unreported += weight / self.weighting.total;
         }
         Ok(choice)
     }
@@ -300,16 +355,16 @@ impl Growth<'_> {
     fn record(&mut self, task: &Task) -> Result<()> {
         let (stats, (low, high)) = (&self.work.stats, task.bounds);
         no_overflow("The impurity of a node", &[stats.impurity * stats.weight.powi(3)])?;
-        let summary = Summary {
-            n_samples: task.samples.len() as u32,
-            weight: stats.weight,
-            impurity: stats.impurity,
-        };
+        let unit = self.weighting.unit;
+        let weight = stats.weight * unit;
+        let summary =
+            Summary { n_samples: task.samples.len() as u32, weight, impurity: stats.impurity };
         match self.grower.targets {
             Targets::Values(_) => self.draft.record(
                 task.node,
                 summary,
-                (0..).zip(stats.centres.iter().map(|centre| centre.clamp(low, high))),
+                (0..stats.n_outputs as u32)
+                    .zip(stats.centres.iter().map(|centre| centre.clamp(low, high))),
             ),
             Targets::Classes { n_classes: [2], .. } if !self.grower.params.monotonic.is_empty() => {
                 let second =
@@ -317,20 +372,19 @@ impl Growth<'_> {
                 self.draft.record(
                     task.node,
                     summary,
-                    [(0, (1.0 - second) * stats.weight), (1, second * stats.weight)].into_iter(),
-                );
+                    [(0, (1.0 - second) * weight), (1, second * weight)].into_iter(),
+                )
             }
             Targets::Classes { .. } => self.draft.record(
                 task.node,
                 summary,
-                stats.classes.iter().copied().zip(stats.totals.iter().copied()),
+                stats.classes.iter().copied().zip(stats.totals.iter().map(|total| total * unit)),
             ),
         }
-        Ok(())
     }
 
     /// Gives a node its test, and adds its children to `pending`.
-    fn split(&mut self, mut task: Task, choice: Choice, pending: &mut Vec<Task>) {
+    fn split(&mut self, mut task: Task, choice: Choice, pending: &mut Vec<Task>) -> Result<()> {
         let (Grower { params, ranks, .. }, feature) = (self.grower, choice.feature);
         let mut bounds = [task.bounds; 2];
         if let (Rule::Cut { cut, .. }, Some(&direction @ (..=-1 | 1..))) =
@@ -341,12 +395,23 @@ impl Growth<'_> {
         }
         let Workspace { stats, probe, place_of, children, .. } = &mut self.work;
         if !matches!(choice.rule, Rule::Threshold { .. }) {
-            ranks.gather_all(feature, &task.samples, place_of, &mut probe.keys);
+            ranks.gather_all(feature, &task.samples, place_of, &mut probe.keys)?;
         }
         let shared = !params.method.is_cart();
-        let test =
-            partition::partition(ranks, choice, task.samples, &mut probe.keys, shared, children);
-        let first = self.draft.branch(task.node, feature, test);
+        let test = partition::partition(
+            ranks,
+            choice,
+            task.samples,
+            &mut probe.keys,
+            shared,
+            children,
+            self.ctx,
+        )?;
+        if !self.grower.keeps_all() {
+            self.draft.forget_values(task.node);
+        }
+        let first = self.draft.branch(task.node, feature, test)?;
+        memory::reserve(pending, children.len())?;
         let mut counts = [None; 2];
         if let Some(all) = task.counts {
             let small = usize::from(children[1].len() < children[0].len());
@@ -359,7 +424,7 @@ impl Growth<'_> {
             let constant = match (child, samples.len()) {
                 (0, _) => std::mem::take(&mut task.constant),
                 (_, len) if len == 1 || ranks.tells_differences(len) => Vec::new(),
-                _ => task.constant.clone(),
+                _ => memory::copy(&task.constant)?,
             };
             let seed = Rng::derive(task.seed, usize::MAX - child);
             pending.push(Task {
@@ -372,5 +437,6 @@ impl Growth<'_> {
                 counts: counts[child.min(1)],
             });
         }
+        Ok(())
     }
 }

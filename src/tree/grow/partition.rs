@@ -1,31 +1,35 @@
 //! From a chosen rule on ranks to the test on values that the tree keeps, and the children's rows.
 
+use std::hint::select_unpredictable;
+
 use fearless_simd::u8x64;
 
 use super::ranks::{Keys, Ranks};
+use super::threshold::{midpoint, on_rounding_edge};
 use super::{Choice, Rule, Sample};
 use crate::data::typed;
 use crate::simd::{Simd, SimdBase, SimdMask, set_bits, vectorized};
 use crate::tree::{Missing, Test};
+use crate::{Context, Result, memory};
 
 /// Returns the test, and adds to `children` the rows of each, nearly in their old order. For a rule on ranks,
 /// `keys` are those of its feature. If rows are `shared`, one that lacks the value goes to every child
 /// in part.
 pub(super) fn partition(
     ranks: &Ranks,
-    choice: Choice,
+    mut choice: Choice,
     samples: Vec<Sample>,
     keys: &mut Keys,
     shared: bool,
     children: &mut Vec<Vec<Sample>>,
-) -> Test {
-    if let Rule::Threshold { threshold, missing_left } = choice.rule {
-        let goes_right =
-            |value: f64| (value > threshold) | (value.is_nan() & (missing_left == Some(false)));
-        keys.keys.clear();
-        typed!(ranks.x, x => keys.keys.extend(samples.iter().map(|sample| {
-            u32::from(goes_right(x.row(sample.row as usize).get(choice.feature)))
-        })));
+    ctx: Context,
+) -> Result<Test> {
+    if let Rule::Threshold { threshold, missing_left } = &mut choice.rule {
+        let missing_right = *missing_left == Some(false);
+        memory::resize(&mut keys.keys, samples.len(), 0)?;
+        let (low, high) =
+            compare(ranks, choice.feature, &samples, *threshold, missing_right, &mut keys.keys);
+        *threshold = on_rounding_edge(*threshold, low, high);
     }
     let value = |rank| ranks.value_among(choice.feature, rank, &samples, keys);
     let (missing, keys) = (keys.missing, &keys.keys[..]);
@@ -34,35 +38,37 @@ pub(super) fn partition(
         let is_left = is_left.unwrap_or(children[0].len() > children[1].len());
         if is_left { Missing::First } else { Missing::Second }
     };
-    match choice.rule {
+    Ok(match choice.rule {
         Rule::Threshold { threshold, missing_left } => {
-            children.extend(halve(samples, keys, |key| key == 0));
+            children.extend(halve(samples, keys, |key| key == 0)?);
             Test::Threshold { threshold, missing: side(missing_left, children) }
         }
         Rule::Cut { cut, threshold } => {
             let threshold = threshold.unwrap_or_else(|| {
                 if cut.above == missing {
-                    f64::INFINITY
-                } else {
-                    between(value(cut.below), value(cut.above))
+                    return f64::INFINITY;
                 }
+                let (low, high) = (value(cut.below), value(cut.above));
+                let middle = midpoint(low, high);
+                // No other library could read a tree that shares rows.
+                if shared { middle } else { on_rounding_edge(middle, low, high) }
             });
             if shared {
-                *children = deal(&samples, keys, 2, |key| {
+                *children = deal(&samples, keys, 2, ctx, |key| {
                     (key != missing).then_some(usize::from(key > cut.below))
-                });
-                return Test::Threshold { threshold, missing: Missing::Shared };
+                })?;
+                return Ok(Test::Threshold { threshold, missing: Missing::Shared });
             }
             let also = if cut.missing_left == Some(true) { missing } else { cut.below };
-            children.extend(halve(samples, keys, |key| (key <= cut.below) | (key == also)));
+            children.extend(halve(samples, keys, |key| (key <= cut.below) | (key == also))?);
             Test::Threshold { threshold, missing: side(cut.missing_left, children) }
         }
         Rule::Subset(left) => {
             let goes_left = |key: u32| left.binary_search(&key).is_ok();
-            children.extend(halve(samples, keys, goes_left));
+            children.extend(halve(samples, keys, goes_left)?);
             let side = side(keys.contains(&missing).then(|| goes_left(missing)), children);
             let mut levels: Vec<u32> = if side == Missing::First {
-                keys.iter().copied().filter(|&key| !goes_left(key)).collect()
+                memory::collect(keys.iter().copied().filter(|&key| !goes_left(key)))?
             } else {
                 left
             };
@@ -71,17 +77,40 @@ pub(super) fn partition(
             Test::Subset { levels: levels.into(), missing: side }
         }
         Rule::Branches(levels) => {
-            *children = deal(&samples, keys, levels.len(), |key| levels.binary_search(&key).ok());
+            *children =
+                deal(&samples, keys, levels.len(), ctx, |key| levels.binary_search(&key).ok())?;
             let levels =
                 levels.iter().map(|&level| if level == missing { Test::MISSING } else { level });
-            Test::Branches { levels: levels.collect() }
+            Test::Branches { levels: memory::collect(levels)?.into() }
         }
-    }
+    })
 }
 
-/// A threshold t with `low <= t < high`: their midpoint, unless that rounds up to `high`.
-fn between(low: f64, high: f64) -> f64 {
-    Some(low.midpoint(high)).filter(|&middle| middle < high).unwrap_or(low)
+/// Sets the side of each row to 1 if it goes right, and else to 0. Returns the greatest value up to the
+/// `threshold`, and the least above it.
+fn compare(
+    ranks: &Ranks,
+    feature: usize,
+    samples: &[Sample],
+    threshold: f64,
+    missing_right: bool,
+    sides: &mut [u32],
+) -> (f64, f64) {
+    let mut low = f64::NEG_INFINITY;
+    let mut high = f64::INFINITY;
+    typed!(ranks.x, x => for (side, sample) in sides.iter_mut().zip(samples) {
+        let value = x.row(sample.row as usize).get(feature);
+        *side = u32::from((value > threshold) | (value.is_nan() & missing_right));
+        // Selecting between bits keeps the compiler from branching on the data.
+        let keep = |wanted: bool, other: f64| {
+            f64::from_bits(select_unpredictable(wanted, value.to_bits(), other.to_bits()))
+        };
+        let below = keep(value <= threshold, f64::NEG_INFINITY);
+        let above = keep(value > threshold, f64::INFINITY);
+        low = if below > low { below } else { low };
+        high = if above < high { above } else { high };
+    });
+    (low, high)
 }
 
 /// By bit masks, which no erratic branch and no computed store address can slow. The larger side stays
@@ -90,12 +119,12 @@ fn halve(
     mut samples: Vec<Sample>,
     keys: &[u32],
     goes_left: impl Fn(u32) -> bool,
-) -> [Vec<Sample>; 2] {
+) -> Result<[Vec<Sample>; 2]> {
     vectorized!(simd => {
         let n_left = keys.iter().map(|&key| u32::from(goes_left(key))).sum::<u32>() as usize;
         let (left_stays, n_moved) = (2 * n_left > keys.len(), n_left.min(keys.len() - n_left));
         let leaves = |key: u32| goes_left(key) != left_stays;
-        let mut moved = Vec::with_capacity(n_moved);
+        let mut moved = memory::with_capacity(n_moved)?;
         if n_moved < keys.len() / 8  {
             for (word, keys) in keys.chunks(64).enumerate().rev() {
                 let last = 64 * word + 63;
@@ -114,7 +143,7 @@ fn halve(
             }
             samples.truncate(end);
         }
-        if left_stays { [samples, moved] } else { [moved, samples] }
+        Ok(if left_stays { [samples, moved] } else { [moved, samples] })
     })
 }
 
@@ -134,19 +163,25 @@ fn deal(
     samples: &[Sample],
     keys: &[u32],
     n_children: usize,
+    ctx: Context,
     child: impl Fn(u32) -> Option<usize>,
-) -> Vec<Vec<Sample>> {
-    let (mut children, mut lacking) = (vec![Vec::new(); n_children], Vec::new());
+) -> Result<Vec<Vec<Sample>>> {
+    let mut children = memory::filled(Vec::new(), n_children)?;
+    let mut lacking = Vec::new();
     for (&sample, &key) in samples.iter().zip(keys) {
-        child(key).map_or(&mut lacking, |child| &mut children[child]).push(sample);
+        memory::push(child(key).map_or(&mut lacking, |child| &mut children[child]), sample)?;
     }
     let weigh = |samples: &Vec<Sample>| samples.iter().map(|sample| sample.weight).sum::<f64>();
     let known: f64 = children.iter().map(weigh).sum();
     for child in &mut children {
+        if lacking.len() > 256 {
+            ctx.check()?;
+        }
+        memory::reserve(child, lacking.len())?;
         let share = weigh(child) / known;
         let parts =
             lacking.iter().map(|sample| Sample { weight: share * sample.weight, ..*sample });
         child.extend(parts.filter(|part| part.weight > 0.0));
     }
-    children
+    Ok(children)
 }

@@ -14,7 +14,7 @@ use super::stats::Stats;
 use super::sweep::x_log_x;
 use super::{Choice, Grower, Probe, Rule, Sample, Workspace};
 use crate::tree::Method;
-use crate::{Context, Result};
+use crate::{Context, Result, memory};
 
 /// A test, whose `gain` is in bits times weight, and the information of its branches likewise.
 struct Candidate {
@@ -37,17 +37,16 @@ pub(super) fn choose(
         (&work.stats, grower.ranks.columns.len(), grower.params.method == Method::Id3);
     let trials =
         ctx.for_work(32 * samples.len() * d).map_with(0..d, Probe::default, |probe, feature| {
-            grower.ranks.gather(feature, samples, &work.place_of, &mut probe.keys);
-            Ok(if probe.keys.is_constant(samples.len()) {
-                None
-            } else {
-                candidate(grower, feature, samples, stats, probe)
-            })
+            grower.ranks.gather(feature, samples, &work.place_of, &mut probe.keys)?;
+            if probe.keys.is_constant(samples.len()) {
+                return Ok(None);
+            }
+            candidate(grower, feature, samples, stats, probe)
         })?;
     let margin = stats.margin();
     // ID3 goes on through tests of no gain, as parity needs.
-    let candidates: Vec<Candidate> =
-        trials.into_iter().flatten().filter(|c| is_id3 || c.choice.gain > margin).collect();
+    let candidates =
+        memory::collect(trials.into_iter().flatten().filter(|c| is_id3 || c.choice.gain > margin))?;
     let average = candidates.iter().map(|c| c.choice.gain).sum::<f64>() / candidates.len() as f64;
     let worth = |c: &Candidate| {
         c.choice.gain * if is_id3 { 1.0 } else { stats.weight / c.split_information }
@@ -58,80 +57,121 @@ pub(super) fn choose(
         .map(|c| c.choice))
 }
 
+/// The weight of each class among some rows. Its cost is by the classes that they have, not by all.
+struct Tally<'a> {
+    samples: &'a [Sample],
+    weights: Vec<f64>,
+    present: Vec<usize>,
+}
+
+impl<'a> Tally<'a> {
+    fn new(samples: &'a [Sample], n_classes: usize) -> Result<Self> {
+        let weights = memory::zeros(n_classes)?;
+        Ok(Self { samples, weights, present: memory::with_capacity(n_classes)? })
+    }
+
+    /// Calls `each` with every class among the rows of `entries`, and its weight. Returns their total.
+    fn count(&mut self, entries: &[u64], mut each: impl FnMut(usize, f64)) -> f64 {
+        for &entry in entries {
+            let sample = &self.samples[entry as u32 as usize];
+            let weight = &mut self.weights[sample.place as usize];
+            if *weight == 0.0 {
+                self.present.push(sample.place as usize);
+            }
+            *weight += sample.weight;
+        }
+        let mut total = 0.0;
+        for class in self.present.drain(..) {
+            let weight = std::mem::take(&mut self.weights[class]);
+            each(class, weight);
+            total += weight;
+        }
+        total
+    }
+}
+
+/// A class during the sweep over thresholds.
+#[derive(Clone, Copy, Default)]
+struct Class {
+    total: f64,
+    left: f64,
+    /// The sum of x log x over its weight on the left and that on the right.
+    terms: f64,
+}
+
 fn candidate(
     grower: &Grower,
     feature: usize,
     samples: &[Sample],
     stats: &Stats,
     probe: &mut Probe,
-) -> Option<Candidate> {
-    let (keys, is_id3) = (&mut probe.keys, grower.params.method == Method::Id3);
+) -> Result<Option<Candidate>> {
+    let keys = &mut probe.keys;
+    let is_id3 = grower.params.method == Method::Id3;
     let is_categorical = grower.ranks.columns[feature].is_categorical;
-    keys.expand(samples.len());
+    keys.expand(samples.len())?;
     let counts = |key: u32| key != keys.missing || (is_id3 && is_categorical);
-    let mut order: Vec<u64> = keys
-        .keys
-        .iter()
-        .zip(0..)
-        .filter(|&(&key, _)| counts(key))
-        .map(|(&key, place)| u64::from(key) << 32 | place)
-        .collect();
-    sort(&mut order, keys.missing, &mut Vec::new());
-    let add = |entries: &[u64], classes: &mut [f64]| {
-        entries
-            .iter()
-            .map(|&entry| &samples[entry as u32 as usize])
-            .for_each(|sample| classes[sample.place as usize] += sample.weight);
-    };
-    let mut known = vec![0.0; stats.classes.len()];
-    add(&order, &mut known);
-    let (weight, before) = (known.iter().sum::<f64>(), information(known.iter().copied()));
-    let groups: Vec<&[u64]> = order.chunk_by(|a, b| a >> 32 == b >> 32).collect();
-    let (key, least) = (
-        |group: &[u64]| (group[0] >> 32) as u32,
-        grower.params.min_samples_leaf as f64 * (1.0 - 1e-9),
-    );
+    let entries = keys.keys.iter().zip(0..).filter(|&(&key, _)| counts(key));
+    let mut order = memory::with_capacity(samples.len())?;
+    order.extend(entries.map(|(&key, place)| u64::from(key) << 32 | place));
+    sort(&mut order, keys.missing, &mut Vec::new())?;
+    let groups = memory::collect(order.chunk_by(|a, b| a >> 32 == b >> 32))?;
+    let key = |group: &[u64]| (group[0] >> 32) as u32;
+    let least = grower.params.min_samples_leaf as f64 * (1.0 - 1e-9);
 
-    let (mut classes, mut sizes) = (vec![0.0; known.len()], Vec::new());
-    let (gain, rule) = if is_categorical {
+    let mut tally = Tally::new(samples, stats.classes.len())?;
+    let mut classes = memory::filled(Class::default(), stats.classes.len())?;
+    let known = tally.count(&order, |class, total| {
+        classes[class] = Class { total, left: 0.0, terms: x_log_x(total) }
+    });
+    let before = information(classes.iter().map(|class| class.total));
+    let lacking = (stats.weight - known).max(0.0);
+
+    if is_categorical {
+        let mut sizes = memory::with_capacity(groups.len() + 1)?;
         let mut after = 0.0;
         for group in &groups {
-            classes.fill(0.0);
-            add(group, &mut classes);
-            after += information(classes.iter().copied());
-            sizes.push(classes.iter().sum());
+            let mut terms = 0.0;
+            let size = tally.count(group, |_, weight| terms += x_log_x(weight));
+            after += x_log_x(size) - terms;
+            sizes.push(size);
         }
-        sizes.iter().filter(|&&size| size >= least).nth(1)?;
-        (before - after, Rule::Branches(groups.iter().map(|group| key(group)).collect()))
-    } else {
-        let (mut best, mut n_cuts): (Option<Cut>, _) = (None, 0.0);
-        for pair in groups.windows(2) {
-            add(pair[0], &mut classes);
-            let left: f64 = classes.iter().sum();
-            if left.min(weight - left) >= least {
-                n_cuts += 1.0;
-                let right = known.iter().zip(&classes).map(|(known, left)| known - left);
-                let gain = before - information(classes.iter().copied()) - information(right);
-                if best.is_none_or(|best| gain > best.gain + stats.margin()) {
-                    best = Some(Cut {
-                        gain,
-                        below: key(pair[0]),
-                        above: key(pair[1]),
-                        missing_left: None,
-                        middle: 0.0,
-                    });
-                    sizes = vec![left, weight - left];
-                }
+        if sizes.iter().filter(|&&size| size >= least).count() < 2 {
+            return Ok(None);
+        }
+        sizes.push(lacking);
+        let rule = Rule::Branches(memory::collect(groups.iter().map(|group| key(group)))?);
+        return Ok(Some(Candidate {
+            choice: Choice { feature, gain: before - after, rule },
+            split_information: information(sizes.iter().copied()),
+        }));
+    }
+
+    let mut best: Option<(Cut, f64)> = None;
+    let mut n_cuts = 0.0;
+    let mut left = 0.0;
+    let mut terms: f64 = classes.iter().map(|class| class.terms).sum();
+    for pair in groups.windows(2) {
+        left += tally.count(pair[0], |class, weight| {
+            let class = &mut classes[class];
+            class.left += weight;
+            let new = x_log_x(class.left) + x_log_x(class.total - class.left);
+            terms += new - std::mem::replace(&mut class.terms, new);
+        });
+        if left.min(known - left) >= least {
+            n_cuts += 1.0;
+            let gain = before - (x_log_x(left) + x_log_x(known - left) - terms);
+            if best.is_none_or(|(best, _)| gain > best.gain + stats.margin()) {
+                let (below, above) = (key(pair[0]), key(pair[1]));
+                best = Some((Cut { gain, below, above, missing_left: None, middle: 0.0 }, left));
             }
         }
-        (
-            best?.gain - if is_id3 { 0.0 } else { f64::log2(n_cuts) },
-            Rule::Cut { cut: best?, threshold: None },
-        )
-    };
-    sizes.push((stats.weight - weight).max(0.0));
-    Some(Candidate {
-        choice: Choice { feature, gain, rule },
-        split_information: information(sizes.iter().copied()),
-    })
+    }
+    Ok(best.map(|(cut, left)| {
+        let gain = cut.gain - if is_id3 { 0.0 } else { f64::log2(n_cuts) };
+        Candidate {
+            choice: Choice { feature, gain, rule: Rule::Cut { cut, threshold: None } },
+            split_information: information([left, known - left, lacking].into_iter()),
+        }
+    }))
 }

@@ -12,7 +12,7 @@ use crate::data::{Row, typed};
 use crate::parallel::chunks;
 use crate::simd::sort::LANES;
 use crate::simd::{Simd, SimdBase, SimdMask, for_each_bit, for_each_where, vectorized};
-use crate::{Context, Data, Error, Float, Result, Rows};
+use crate::{Context, Data, Error, Float, Result, Rows, memory};
 
 /// Dense columns ranked from one pass over the rows: a cache line of `f64`.
 const COLUMNS_PER_TASK: usize = 8;
@@ -22,6 +22,9 @@ const LEAST_ROOM: usize = 48 << 20;
 
 /// Rows whose ranks are gathered from the columns at once, so that the lanes fill within the cache.
 const ROWS_PER_BLOCK: usize = 128;
+
+/// The most values that are sorted between two looks for Ctrl-C: about a tenth of a second.
+const SORTED_AT_ONCE: usize = 1 << 22;
 
 enum Store {
     Bytes(Vec<u8>),
@@ -95,14 +98,15 @@ impl Keys {
     }
 
     /// Writes out the common key, so that there is one key for each of `len` rows.
-    pub fn expand(&mut self, len: usize) {
+    pub fn expand(&mut self, len: usize) -> Result<()> {
         if let Some(common) = self.common.take() {
-            let listed = std::mem::replace(&mut self.keys, vec![common; len]);
+            let listed = std::mem::replace(&mut self.keys, memory::filled(common, len)?);
             self.places
                 .iter()
                 .zip(listed)
                 .for_each(|(&place, key)| self.keys[place as usize] = key);
         }
+        Ok(())
     }
 }
 
@@ -133,10 +137,13 @@ impl<'a> Ranks<'a> {
         }
         let ctx = ctx.for_work(16 * n * x.row_cost());
         let room = (n * d).saturating_mul(if x.is_single() { 4 } else { 8 }).max(LEAST_ROOM);
-        let columns = typed!(x, rows => match rows {
+        let parts = typed!(x, rows => match rows {
             Rows::Dense(matrix) => ctx.map(chunks(d, COLUMNS_PER_TASK.min(d.div_ceil(ctx.threads()))), |part| {
-                let mut values: Vec<_> = part.clone().map(|_| Vec::with_capacity(n)).collect();
+                let mut values = memory::try_collect(part.clone().map(|_| memory::with_capacity(n)))?;
                 for rows in chunks(n, 256) {
+                    if rows.end.is_multiple_of(1 << 16) {
+                        ctx.check()?;
+                    }
                     for (j, values) in part.clone().zip(&mut values) {
                         values.extend(rows.clone().map(|i| matrix.values()[i * d + j]));
                     }
@@ -144,23 +151,26 @@ impl<'a> Ranks<'a> {
                 ctx.advance(part.len() as f64 / d as f64);
                 let column = |(j, values): (usize, Vec<_>)| {
                     ctx.check()?;
-                    Column::dense(&values, n_levels.get(j).copied().flatten(), j, room / d)
+                    Column::dense(&values, n_levels.get(j).copied().flatten(), j, room / d, ctx)
                 };
                 part.zip(values).map(column).collect::<Result<Vec<_>>>()
             })?,
             Rows::Sparse(matrix) => {
                 let by_column = matrix.transposed();
-                ctx.map(chunks(d, 256), |part| Ok(part.map(|j| Column::sparse(by_column.view().row(j))).collect()))?
+                ctx.map(chunks(d, 256), |part| {
+                    memory::try_collect(part.map(|j| Column::sparse(by_column.view().row(j), ctx)))
+                })?
             }
         });
-        let columns: Vec<Column> = columns.into_iter().flatten().collect();
+        let mut columns = memory::with_capacity(d)?;
+        parts.into_iter().for_each(|part| columns.extend(part));
         let room = room.saturating_sub(columns.iter().map(Column::size).sum::<usize>()) / n;
         let records =
             if x.is_sparse() { None } else { Records::new(&columns, n, room.max(32), ctx)? };
         let word = |columns: &[Column]| {
             columns.iter().rfold(0, |bits, c| 2 * bits + u64::from(c.last < 2))
         };
-        let two_valued = columns.chunks(64).map(word).collect();
+        let two_valued = memory::collect(columns.chunks(64).map(word))?;
         let is_few_valued = 2 * columns.iter().filter(|column| column.last < 4).count() > d;
         Ok(Self { x, columns, is_plain, two_valued, is_few_valued, records })
     }
@@ -182,20 +192,33 @@ impl<'a> Ranks<'a> {
     }
 
     /// As [`Ranks::gather`], with a key for every row.
-    pub fn gather_all(&self, feature: usize, samples: &[Sample], place_of: &[u32], out: &mut Keys) {
+    pub fn gather_all(
+        &self,
+        feature: usize,
+        samples: &[Sample],
+        place_of: &[u32],
+        out: &mut Keys,
+    ) -> Result<()> {
         if self.x.is_sparse() {
-            self.gather(feature, samples, place_of, out);
+            self.gather(feature, samples, place_of, out)?;
             return out.expand(samples.len());
         }
         (out.common, out.missing) = (None, self.columns[feature].n_values);
-        out.keys.resize(samples.len(), 0);
+        memory::resize(&mut out.keys, samples.len(), 0)?;
         let keys = &mut out.keys[..samples.len()];
         self.for_each_rank(feature, samples, |place, rank| keys[place] = rank);
+        Ok(())
     }
 
     /// Fills `out` with the ranks of `samples` in column `feature`. Sparse data needs `place_of`,
     /// which gives the place among `samples` of each of their rows, and anything for other rows.
-    pub fn gather(&self, feature: usize, samples: &[Sample], place_of: &[u32], out: &mut Keys) {
+    pub fn gather(
+        &self,
+        feature: usize,
+        samples: &[Sample],
+        place_of: &[u32],
+        out: &mut Keys,
+    ) -> Result<()> {
         let column = &self.columns[feature];
         let Keys { keys, places, common, missing } = out;
         (*common, *missing) = (None, column.n_values);
@@ -205,6 +228,8 @@ impl<'a> Ranks<'a> {
         let is_by_column = samples.len() > 32 && self.records_for(samples, 1).is_none();
         match (&column.store, column.common) {
             (Store::Bytes(ranks), Some(usual)) if is_by_column => {
+                memory::reserve(keys, samples.len())?;
+                memory::reserve(places, samples.len())?;
                 let mut word = [usual as u8; 64];
                 vectorized!(simd => for (first, samples) in (0..).step_by(64).zip(samples.chunks(64)) {
                     word[samples.len()..].fill(usual as u8);
@@ -218,6 +243,8 @@ impl<'a> Ranks<'a> {
             }
             (Store::Sparse(stored, ranks), _) => {
                 *common = column.common;
+                memory::reserve(keys, samples.len().min(stored.len()))?;
+                memory::reserve(places, samples.len().min(stored.len()))?;
                 let mut list = |place: usize, entry: usize| {
                     if Some(ranks[entry]) != column.common {
                         places.push(place as u32);
@@ -238,8 +265,9 @@ impl<'a> Ranks<'a> {
                     for_each_where(stored.len(), is_here, |entry| list(place(entry), entry));
                 }
             }
-            _ => self.gather_all(feature, samples, place_of, out),
+            _ => return self.gather_all(feature, samples, place_of, out),
         }
+        Ok(())
     }
 
     #[inline(always)]
@@ -303,17 +331,18 @@ impl<'a> Ranks<'a> {
 
     /// For sparse data whose `samples` store few values: marks in `constant` every feature that none
     /// of them stores.
-    pub fn mark_absent(&self, samples: &[Sample], constant: &mut [u64]) {
+    pub fn mark_absent(&self, samples: &[Sample], constant: &mut [u64]) -> Result<()> {
         if !self.x.is_sparse() || samples.len() * self.x.row_cost() > self.x.n_cols() {
-            return;
+            return Ok(());
         }
-        let mut absent = vec![u64::MAX; constant.len()];
+        let mut absent = memory::filled(u64::MAX, constant.len())?;
         for sample in samples {
             typed!(self.x, rows => if let Row::Sparse(columns, _) = rows.row(sample.row as usize) {
                 columns.iter().for_each(|&j| absent[j as usize / 64] &= !(1 << (j % 64)));
             });
         }
         constant.iter_mut().zip(absent).for_each(|(known, absent)| *known |= absent);
+        Ok(())
     }
 }
 
@@ -364,14 +393,16 @@ impl Column {
                 Store::Sparse(rows, _) => 8 * rows.len(),
             }
     }
+
     fn dense<T: Float>(
         values: &[T],
         n_levels: Option<u32>,
         feature: usize,
         room: usize,
+        ctx: Context,
     ) -> Result<Self> {
         let (ranks, n_values, distinct) = match n_levels {
-            None => rank(values, room),
+            None => rank(values, room, ctx)?,
             Some(n_levels) => {
                 let code = |&value: &T| match value.f64() {
                     value if value.is_nan() => Ok(n_levels),
@@ -385,7 +416,7 @@ impl Column {
                         "Column {feature} has {n_levels} categories, so {value} is no code of one."
                     ))),
                 };
-                (values.iter().map(code).collect::<Result<_>>()?, n_levels, Vec::new())
+                (memory::try_collect(values.iter().map(code))?, n_levels, Vec::new())
             }
         };
         let (last, mut common) = (ranks.iter().fold(0, |last, &rank| last.max(rank)), None);
@@ -399,9 +430,11 @@ impl Column {
                 let total: usize = counts.iter().sum();
                 common =
                     counts.iter().position(|&count| 4 * count > 3 * total).map(|rank| rank as u32);
-                Store::Bytes(ranks.iter().map(|&rank| rank as u8).collect())
+                Store::Bytes(memory::collect(ranks.iter().map(|&rank| rank as u8))?)
             }
-            0x100..=0xffff => Store::Shorts(ranks.iter().map(|&rank| rank as u16).collect()),
+            0x100..=0xffff => {
+                Store::Shorts(memory::collect(ranks.iter().map(|&rank| rank as u16))?)
+            }
             _ => Store::Words(ranks),
         };
         Ok(Self {
@@ -414,41 +447,45 @@ impl Column {
         })
     }
 
-    fn sparse<T: Float>((rows, values): (&[u32], &[T])) -> Self {
-        let (mut ranks, n_values, values) =
-            rank(&[values, &[T::zero()]].concat(), size_of_val(values));
+    fn sparse<T: Float>((rows, values): (&[u32], &[T]), ctx: Context) -> Result<Self> {
+        let with_zero = memory::collect(values.iter().copied().chain([T::zero()]))?;
+        let (mut ranks, n_values, values) = rank(&with_zero, size_of_val(values), ctx)?;
         let common = ranks.pop();
-        Self {
-            store: Store::Sparse(rows.to_vec(), ranks),
+        Ok(Self {
+            store: Store::Sparse(memory::copy(rows)?, ranks),
             n_values,
             last: n_values,
             is_categorical: false,
             values,
             common,
-        }
+        })
     }
 }
 
 /// The rank of each value, the number of distinct ones, and those if they and the ranks fit in
 /// `room` bytes.
-fn rank<T: Float>(values: &[T], room: usize) -> (Vec<u32>, u32, Vec<f64>) {
+fn rank<T: Float>(values: &[T], room: usize, ctx: Context) -> Result<(Vec<u32>, u32, Vec<f64>)> {
     // Bits that order as the values do, with both zeros alike and every NaN last.
     let key = |value: T| match (value.f64() + 0.0).to_bits() {
         _ if value.is_nan() => u64::MAX,
         bits if bits >> 63 == 0 => bits | 1 << 63,
         bits => !bits,
     };
-    let few = (values.len() > 1024)
-        .then(|| number_if_few(values.iter().map(|&value| key(value))))
-        .flatten();
+    let few = match values.len() {
+        ..=1024 => None,
+        _ => number_if_few(values.iter().map(|&value| key(value)))?,
+    };
     // Only one row of each value is sorted, where those are known.
-    let rows: Vec<u32> = few
-        .as_ref()
-        .map_or_else(|| (0..values.len() as u32).collect(), |(_, firsts)| firsts.clone());
-    let mut sorted: Vec<(u64, u32)> =
-        rows.iter().zip(0..).map(|(&row, place)| (key(values[row as usize]), place)).collect();
-    sorted.sort_unstable_by_key(|entry| entry.0);
-    let (mut ranks, mut distinct, mut n_values) = (vec![0; rows.len()], Vec::new(), 0);
+    let rows = match &few {
+        Some((_, firsts)) => firsts.clone(),
+        None => memory::collect(0..values.len() as u32)?,
+    };
+    let entry = |(place, &row): (usize, &u32)| (key(values[row as usize]), place as u32);
+    let mut sorted = memory::collect(rows.iter().enumerate().map(entry))?;
+    sort_interruptibly(&mut sorted, ctx)?;
+    let mut ranks = memory::zeros(rows.len())?;
+    let mut distinct = Vec::new();
+    let mut n_values = 0;
     // Ranks are kept by column, and again by row.
     let taken = values.len() * if values.len() > 0xffff { 7 } else { 4 };
     let room = (room.saturating_sub(taken) / 8).max(256);
@@ -457,7 +494,7 @@ fn rank<T: Float>(values: &[T], room: usize) -> (Vec<u32>, u32, Vec<f64>) {
         if equal[0].0 != u64::MAX {
             n_values += 1;
             if n_values as usize <= room {
-                distinct.push(values[rows[equal[0].1 as usize] as usize].f64());
+                memory::push(&mut distinct, values[rows[equal[0].1 as usize] as usize].f64())?;
             }
         }
     }
@@ -468,15 +505,30 @@ fn rank<T: Float>(values: &[T], room: usize) -> (Vec<u32>, u32, Vec<f64>) {
         numbers.iter_mut().for_each(|number| *number = ranks[*number as usize]);
         ranks = numbers;
     }
-    (ranks, n_values, distinct)
+    Ok((ranks, n_values, distinct))
+}
+
+/// Sorts by key. A long list is first parted at its median, again and again.
+fn sort_interruptibly(entries: &mut [(u64, u32)], ctx: Context) -> Result<()> {
+    if entries.len() <= SORTED_AT_ONCE {
+        entries.sort_unstable_by_key(|entry| entry.0);
+        return Ok(());
+    }
+    let (low, _, high) = entries.select_nth_unstable_by_key(entries.len() / 2, |entry| entry.0);
+    for half in [low, high] {
+        ctx.check()?;
+        sort_interruptibly(half, ctx)?;
+    }
+    Ok(())
 }
 
 /// Numbers the distinct keys as they come, by hashing, and lists the first place of each; or gives
 /// up once they are many. No key is zero.
-fn number_if_few(keys: impl ExactSizeIterator<Item = u64>) -> Option<(Vec<u32>, Vec<u32>)> {
+fn number_if_few(keys: impl ExactSizeIterator<Item = u64>) -> Result<Option<(Vec<u32>, Vec<u32>)>> {
     const SLOTS: usize = 4096;
-    let (mut table, mut numbers, mut firsts) =
-        (vec![(0, 0); SLOTS], vec![0; keys.len()], Vec::new());
+    let mut table = vec![(0, 0); SLOTS];
+    let mut numbers = memory::zeros(keys.len())?;
+    let mut firsts = Vec::new();
     for ((place, key), number) in keys.enumerate().zip(&mut numbers) {
         let mut slot = ((key ^ key >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15)
             >> (64 - SLOTS.ilog2())) as usize;
@@ -487,10 +539,10 @@ fn number_if_few(keys: impl ExactSizeIterator<Item = u64>) -> Option<(Vec<u32>, 
                 table[slot] = (key, firsts.len() as u32);
                 firsts.push(place as u32);
             } else {
-                return None;
+                return Ok(None);
             }
         }
         *number = table[slot].1;
     }
-    Some((numbers, firsts))
+    Ok(Some((numbers, firsts)))
 }

@@ -65,7 +65,7 @@ impl Records {
             end = start + bits;
             Field { byte: start / 8, shift: start as u32 % 8, mask: (1 << bits) - 1 }
         };
-        let fields: Vec<Field> = columns.iter().map(place).collect();
+        let fields = memory::collect(columns.iter().map(place))?;
         let size = end.div_ceil(8).max(1);
         if size > most {
             return Ok(None);
@@ -75,7 +75,7 @@ impl Records {
         let tasks = chunks(n, 128).zip(bytes.chunks_mut(128 * size));
         ctx.for_each_with(tasks, Vec::new, |padded, (rows, out)| {
             padded.clear();
-            padded.resize(rows.len() * size + 4, 0);
+            memory::resize(padded, rows.len() * size + 4, 0)?;
             for (column, field) in columns.iter().zip(&fields) {
                 column.for_each_rank(rows.clone(), |place, rank| {
                     let at = place * size + field.byte;

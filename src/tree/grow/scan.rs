@@ -16,6 +16,7 @@ use crate::simd::{
     Simd, SimdBase, SimdMask, for_each_where, in_batches, prefetch_line, set_bits, vectorized,
 };
 use crate::tree::Criterion;
+use crate::{Context, Result, memory};
 
 /// Bins pay while there are no more than this many keys for each row: an empty bin costs a bit.
 const KEYS_PER_ROW: usize = 32;
@@ -42,6 +43,7 @@ pub(super) struct Search<'a> {
     pub stats: &'a Stats<'a>,
     pub samples: &'a [Sample],
     pub limits: Limits,
+    pub ctx: &'a Context<'a>,
 }
 
 /// Keys up to `below` go left, and those from `above` right.
@@ -70,14 +72,18 @@ pub(super) struct Scratch {
 
 impl Scratch {
     /// Makes room for keys up to `missing`, rounded up to 64, and returns their number.
-    fn reserve(&mut self, missing: u32, width: usize) -> usize {
+    #[inline]
+    fn reserve(&mut self, missing: u32, width: usize) -> Result<usize> {
         let n_keys = (missing as usize + 1).next_multiple_of(64);
-        if self.bins.len() < n_keys * width || self.counts.len() < n_keys {
-            self.bins.resize(self.bins.len().max(n_keys * width), 0.0);
-            self.counts.resize(self.counts.len().max(n_keys), 0);
-            self.is_used.resize(self.counts.len(), 0);
+        if self.bins.len() < n_keys * width {
+            memory::resize(&mut self.bins, n_keys * width, 0.0)?;
         }
-        n_keys
+        if self.counts.len() < n_keys {
+            memory::resize(&mut self.counts, n_keys, 0)?;
+            memory::resize(&mut self.is_used, n_keys, 0)?;
+            memory::reserve(&mut self.used, n_keys)?;
+        }
+        Ok(n_keys)
     }
 }
 
@@ -111,7 +117,7 @@ struct Leader {
 impl Leader {
     #[inline(always)]
     fn new(search: Search) -> Self {
-        let Search { stats, samples, limits } = search;
+        let Search { stats, samples, limits, .. } = search;
         let is_limited = limits.count > 1 || limits.weight > 0.0 || limits.direction != 0;
         let (count, weight, margin) = (samples.len(), stats.weight, stats.margin());
         Self { limits, is_limited, count, weight, margin, bar: -1, best: usize::MAX, middle: 0.0 }
@@ -174,21 +180,25 @@ impl Leader {
 
 impl Search<'_> {
     /// The best cut of `keys`. Missing values are tried on either side, and alone on the right.
-    pub fn best_cut(self, keys: &mut Keys, scratch: &mut Scratch) -> Option<Cut> {
+    pub fn best_cut(self, keys: &mut Keys, scratch: &mut Scratch) -> Result<Option<Cut>> {
         let len = self.samples.len();
-        scratch.left.resize(self.stats.totals.len(), 0.0);
+        memory::resize(&mut scratch.left, self.stats.totals.len(), 0.0)?;
         if self.suits_bins(keys.missing) {
-            self.fill_bins(keys, scratch);
-            return self.best_in_bins(keys.missing, scratch);
+            self.fill_bins(keys, scratch)?;
+            return Ok(self.best_in_bins(keys.missing, scratch));
         }
-        keys.expand(len);
+        keys.expand(len)?;
         let Scratch { left, order, spare, .. } = scratch;
         order.clear();
+        memory::reserve(order, len)?;
         order.extend(keys.keys.iter().zip(0..).map(|(&key, place)| u64::from(key) << 32 | place));
-        sort(order, keys.missing, spare);
-        with_sweep!(self, left, _simd, sweep => self.sweep_rows(sweep, order, keys.missing), {
-            self.sweep_rows(&mut Absolute::new(self.stats, self.samples), order, keys.missing)
-        })
+        sort(order, keys.missing, spare)?;
+        Ok(with_sweep!(self, left, _simd, sweep => self.sweep_rows(sweep, order, keys.missing), {
+            let mut sweep = Absolute::new(self)?;
+            let cut = self.sweep_rows(&mut sweep, order, keys.missing);
+            sweep.outcome?;
+            cut
+        }))
     }
 
     fn suits_bins(self, missing: u32) -> bool {
@@ -215,10 +225,10 @@ impl Search<'_> {
         ranks: &[u8],
         missing: u32,
         scratch: &mut Scratch,
-    ) -> Option<Option<Cut>> {
+    ) -> Result<Option<Option<Cut>>> {
         let (samples, width) = (self.samples, self.stats.totals.len());
-        scratch.left.resize(width, 0.0);
-        scratch.reserve(missing, width);
+        memory::resize(&mut scratch.left, width, 0.0)?;
+        scratch.reserve(missing, width)?;
         let entry = |place: usize| (ranks[samples[place].row as usize].into(), &samples[place]);
         self.add_rows(samples.len(), entry, missing, &mut scratch.bins);
         let Scratch { bins, used, .. } = scratch;
@@ -229,9 +239,9 @@ impl Search<'_> {
         vectorized!(_simd => for_each_where(missing as usize + 1, is_used, |key| used.push(key as u32)));
         if scratch.used.len() < 2 {
             self.clear_bins(scratch);
-            return None;
+            return Ok(None);
         }
-        Some(self.best_in_bins(missing, scratch))
+        Ok(Some(self.best_in_bins(missing, scratch)))
     }
 
     /// Sweeps the bins, and empties them.
@@ -249,10 +259,10 @@ impl Search<'_> {
         ways: impl Iterator<Item = u32>,
         mut left_side: impl FnMut(u32, &mut [f64]) -> usize,
         scratch: &mut Scratch,
-    ) -> Option<Cut> {
+    ) -> Result<Option<Cut>> {
         let (mut leader, width) = (Leader::new(self), self.stats.totals.len());
         scratch.left.clear();
-        scratch.left.resize(2 * width, 0.0);
+        memory::resize(&mut scratch.left, 2 * width, 0.0)?;
         let (left, bin) = scratch.left.split_at_mut(width);
         with_sweep!(self, left, simd, sweep => for way in ways {
             let count = left_side(way, bin);
@@ -260,13 +270,13 @@ impl Search<'_> {
             sweep.add_bin(simd, bin);
             leader.offer(sweep, count, way as usize, true);
         }, ());
-        leader.take(None, |way| (way as u32, way as u32))
+        Ok(leader.take(None, |way| (way as u32, way as u32)))
     }
 
     /// Sums the rows into the bins of their keys, and lists the keys that are `used`.
-    fn fill_bins(self, keys: &Keys, scratch: &mut Scratch) {
+    fn fill_bins(self, keys: &Keys, scratch: &mut Scratch) -> Result<()> {
         let width = self.stats.totals.len();
-        let n_keys = scratch.reserve(keys.missing, width);
+        let n_keys = scratch.reserve(keys.missing, width)?;
         let Scratch { bins, counts, is_used, used, .. } = scratch;
         let (bins, counts, is_used) =
             (&mut bins[..], &mut counts[..n_keys], &mut is_used[..n_keys]);
@@ -303,6 +313,7 @@ impl Search<'_> {
                     total - used.iter().map(|&key| bins[key as usize * width + place]).sum::<f64>();
             }
         }
+        Ok(())
     }
 
     /// Adds `len` entries, each a key and a row. Where keys are few, they take turns among copies of the bins.
@@ -328,7 +339,7 @@ impl Search<'_> {
                     |(at, sample): (usize, &Sample)| (at + sample.place as usize, sample.weight);
                 in_batches(len, |turn| term(row(turn)), |(at, weight)| bins[at] += weight);
             }
-            (1, false) => in_batches(len, row, |(at, sample)| {
+            (1, false) if stats.is_pair() => in_batches(len, row, |(at, sample)| {
                 let bin = &mut bins[at..at + 2];
                 (bin[0], bin[1]) = (bin[0] + sample.weight, bin[1] + stats.deviation(sample));
             }),
@@ -427,13 +438,14 @@ impl Search<'_> {
 }
 
 /// Sorts entries that are in order of their low halves, and whose high halves are at most `top`.
-pub(super) fn sort(entries: &mut Vec<u64>, top: u32, spare: &mut Vec<u64>) {
+pub(super) fn sort(entries: &mut Vec<u64>, top: u32, spare: &mut Vec<u64>) -> Result<()> {
     if entries.len() < RADIX_FROM {
-        return entries.sort_unstable();
+        entries.sort_unstable();
+        return Ok(());
     }
     let bits = u32::BITS - top.leading_zeros();
     let digit_bits = bits.div_ceil(bits.div_ceil(11).max(1)).max(1);
-    spare.resize(entries.len(), 0);
+    memory::resize(spare, entries.len(), 0)?;
     for shift in (32..32 + bits).step_by(digit_bits as usize) {
         let digit = |entry: u64| (entry >> shift) as usize & ((1 << digit_bits) - 1) & 2047;
         let (mut starts, mut total) = ([0u32; 2048], 0);
@@ -447,4 +459,5 @@ pub(super) fn sort(entries: &mut Vec<u64>, top: u32, spare: &mut Vec<u64>) {
         }
         std::mem::swap(entries, spare);
     }
+    Ok(())
 }

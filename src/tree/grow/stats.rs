@@ -2,11 +2,15 @@
 //!
 //! A set of rows is summed into a *bin*: for classes, the weight of each that the node has; for
 //! quantities, the weight and then each output's weighted sum. That is of differences from
-//! the node's own mean, so that no offset or unit of the target costs any digits.
+//! the node's own mean, so that no offset or unit of the target costs any digits. Where
+//! [`Stats::counts_positives`], each output's number of positive targets comes last.
+
+use std::ops::Range;
 
 use super::Sample;
 use crate::data::weighted_median;
 use crate::tree::{Criterion, Targets};
+use crate::{Result, memory};
 
 /// Bins are padded to a multiple of this many values.
 pub(super) const BIN_STEP: usize = 4;
@@ -34,13 +38,19 @@ pub(super) struct Stats<'a> {
     places: Vec<u32>,
     /// Each output's mean or median.
     pub centres: Vec<f64>,
+    /// The size, for each unit of weight, of the terms from which gains are summed.
+    gain_scale: f64,
+    /// For Poisson deviance, the least weight times target that is not zero.
+    pub least_positive: f64,
+    /// Whether that is lost in the rounding of the sums, so that only a count tells if a side has any.
+    pub counts_positives: bool,
 }
 
 impl<'a> Stats<'a> {
-    pub fn new(criterion: Criterion, targets: Targets<'a>, is_whole: bool) -> Self {
+    pub fn new(criterion: Criterion, targets: Targets<'a>, is_whole: bool) -> Result<Self> {
         let (widths, mut total) = (targets.widths(), 0);
         let offsets = widths.iter().map(|width| (total, total += width).0).collect();
-        Self {
+        Ok(Self {
             criterion,
             targets,
             n_outputs: widths.len(),
@@ -49,22 +59,26 @@ impl<'a> Stats<'a> {
             weight: 0.0,
             impurity: 0.0,
             is_pure: true,
-            totals: Vec::new(),
-            classes: Vec::new(),
-            places: vec![u32::MAX; total],
-            centres: Vec::new(),
-        }
+            totals: memory::with_capacity(2 * total + BIN_STEP)?,
+            classes: memory::with_capacity(total)?,
+            places: memory::filled(u32::MAX, total)?,
+            centres: memory::with_capacity(widths.len())?,
+            gain_scale: 1.0,
+            least_positive: 0.0,
+            counts_positives: false,
+        })
     }
 
     /// Takes up a node, and notes in its `samples` what they add to a bin.
     /// With the `counts` of two classes, the samples are as they were in a node that had both.
-    pub fn open(&mut self, samples: &mut [Sample], counts: Option<[f64; 2]>) {
+    pub fn open(&mut self, samples: &mut [Sample], counts: Option<[f64; 2]>) -> Result<()> {
         self.totals.clear();
         match self.targets {
             Targets::Classes { labels, .. } => self.count_classes(labels.values(), samples, counts),
-            Targets::Values(values) => self.sum_values(values.values(), samples),
+            Targets::Values(values) => self.sum_values(values.values(), samples)?,
         }
         self.totals.resize(self.totals.len().next_multiple_of(BIN_STEP), 0.0);
+        Ok(())
     }
 
     fn count_classes(&mut self, labels: &[u32], samples: &mut [Sample], counts: Option<[f64; 2]>) {
@@ -112,7 +126,12 @@ impl<'a> Stats<'a> {
         }
         self.weight = self.totals.iter().sum::<f64>() / self.n_outputs as f64;
         self.is_pure = self.classes.len() == self.n_outputs;
-        self.impurity = class_impurity(self.criterion, &self.totals, self.weight, self.n_outputs);
+        self.impurity = class_impurity(
+            self.criterion,
+            self.totals.iter().copied(),
+            self.weight,
+            self.n_outputs,
+        );
     }
 
     /// The place of `class` in a bin, which it gets now if it has none.
@@ -126,38 +145,60 @@ impl<'a> Stats<'a> {
         self.places[class] as usize
     }
 
-    fn sum_values(&mut self, values: &[f64], samples: &[Sample]) {
-        self.weight = samples.iter().map(|sample| sample.weight).sum();
-        (self.impurity, self.is_pure) = (0.0, true);
+    fn sum_values(&mut self, values: &[f64], samples: &[Sample]) -> Result<()> {
+        let mut heaviest = &samples[0];
+        self.weight = 0.0;
+        for sample in samples {
+            self.weight += sample.weight;
+            if sample.weight > heaviest.weight {
+                heaviest = sample;
+            }
+        }
+        self.impurity = 0.0;
+        self.gain_scale = 0.0;
+        self.is_pure = true;
         self.centres.clear();
         self.totals.push(self.weight);
-        self.sum_output(samples.iter().map(|sample| (sample.target, sample.weight)));
+        self.sum_output(samples, heaviest, |sample| sample.target)?;
         let width = self.n_outputs;
         for output in 1..width {
-            let target = |sample: &Sample| values[sample.row as usize * width + output];
-            self.sum_output(samples.iter().map(|sample| (target(sample), sample.weight)));
+            self.sum_output(samples, heaviest, |sample| {
+                values[sample.row as usize * width + output]
+            })?;
         }
+        if self.criterion == Criterion::Poisson && !self.is_pure {
+            self.survey_positives(values, samples);
+        }
+        Ok(())
     }
 
-    /// Takes up the next output, from the `pairs` of a target and a weight.
-    fn sum_output(&mut self, pairs: impl ExactSizeIterator<Item = (f64, f64)> + Clone) {
-        let (first, _) = pairs.clone().next().expect("a node has a row");
-        if pairs.len() == 1 {
+    /// Takes up the next output. Its mean is summed from the `target` of the `heaviest` row, which unlike
+    /// that of a light one cannot lie far from it.
+    fn sum_output(
+        &mut self,
+        samples: &[Sample],
+        heaviest: &Sample,
+        target: impl Fn(&Sample) -> f64,
+    ) -> Result<()> {
+        let origin = target(heaviest);
+        if samples.len() == 1 {
             // Half the nodes of a full tree.
-            self.centres.push(first);
-            return self.totals.push(0.0);
+            self.centres.push(origin);
+            self.totals.push(0.0);
+            return Ok(());
         }
+        let pairs = samples.iter().map(|sample| (target(sample), sample.weight));
         let (mut sum, mut is_pure) = (0.0, true);
         for (y, weight) in pairs.clone() {
-            sum += weight * (y - first);
-            is_pure &= y == first;
+            sum += weight * (y - origin);
+            is_pure &= y == origin;
         }
         let centre = match self.criterion {
-            Criterion::AbsoluteError => weighted_median(&mut pairs.clone().collect::<Vec<_>>()),
-            _ => first + sum / self.weight,
+            Criterion::AbsoluteError => weighted_median(&mut memory::collect(pairs.clone())?),
+            _ => origin + sum / self.weight,
         };
         let (mut total, mut loss) = (0.0, 0.0);
-        for (y, weight) in pairs {
+        for (y, weight) in pairs.clone() {
             total += weight * (y - centre);
             loss += match self.criterion {
                 Criterion::AbsoluteError => weight * (y - centre).abs(),
@@ -165,10 +206,48 @@ impl<'a> Stats<'a> {
                 _ => weight * (y - centre) * (y - centre),
             };
         }
+        if self.criterion == Criterion::SquaredError {
+            // This is what the rounding of the mean added.
+            loss -= total * total / self.weight;
+        }
+        let impurity = loss.max(0.0) / (self.weight * self.n_outputs as f64);
         self.is_pure &= is_pure;
-        self.impurity += loss.max(0.0) / (self.weight * self.n_outputs as f64);
+        self.impurity += impurity;
+        self.gain_scale += match self.criterion {
+            Criterion::AbsoluteError => impurity.min(typical_size(pairs.map(|(y, _)| y - centre))),
+            _ => impurity,
+        };
         self.centres.push(centre);
         self.totals.push(total);
+        Ok(())
+    }
+
+    /// Finds how the search is to tell a side whose targets are all zero.
+    fn survey_positives(&mut self, values: &[f64], samples: &[Sample]) {
+        let width = self.n_outputs;
+        let row = |sample: &Sample| &values[sample.row as usize * width..][..width];
+        let least_of = |sample: &Sample| {
+            let positive = |&y: &f64| if y > 0.0 { y } else { f64::INFINITY };
+            sample.weight * row(sample).iter().map(positive).fold(f64::INFINITY, f64::min)
+        };
+        self.least_positive = samples.iter().map(least_of).fold(f64::INFINITY, f64::min);
+        let greatest_sum = self.weight * self.centres.iter().copied().fold(0.0, f64::max);
+        self.counts_positives = self.least_positive < 1e-10 * greatest_sum;
+        if self.counts_positives {
+            let count = |output| samples.iter().filter(|sample| row(sample)[output] > 0.0).count();
+            self.totals.extend((0..width).map(|output| count(output) as f64));
+        }
+    }
+
+    /// The places of a bin that hold weights of classes, or sums of quantities.
+    pub fn target_places(&self) -> Range<usize> {
+        if self.criterion.classifies() { 0..self.classes.len() } else { 1..1 + self.n_outputs }
+    }
+
+    /// Whether a bin is the sum of [`pair`](Self::pair)s.
+    #[inline(always)]
+    pub fn is_pair(&self) -> bool {
+        self.n_outputs == 1 && self.classes.len() <= 2 && !self.counts_positives
     }
 
     /// What `sample` adds to the sum of the first quantity.
@@ -214,7 +293,7 @@ impl<'a> Stats<'a> {
             Targets::Classes { .. } if self.n_outputs == 1 => {
                 add(sample.place as usize, sample.weight)
             }
-            Targets::Values(_) if self.n_outputs == 1 => {
+            Targets::Values(_) if self.is_pair() => {
                 add(0, sample.weight);
                 add(1, self.deviation(sample));
             }
@@ -227,6 +306,9 @@ impl<'a> Stats<'a> {
                 add(0, sample.weight);
                 for (output, value) in values.row(sample.row as usize).iter().enumerate() {
                     add(1 + output, sample.weight * (value - self.centres[output]));
+                    if self.counts_positives {
+                        add(1 + self.n_outputs + output, f64::from(*value > 0.0));
+                    }
                 }
             }
         }
@@ -261,22 +343,26 @@ impl<'a> Stats<'a> {
     /// Gains that differ by less than this differ by rounding, and tie.
     #[inline(always)]
     pub fn margin(&self) -> f64 {
-        let scale = match self.criterion {
-            Criterion::Gini | Criterion::Entropy => 1.0,
-            _ => self.impurity,
-        };
-        1e-13 * scale * self.weight * self.n_outputs as f64
+        1e-13 * self.gain_scale * self.weight * self.n_outputs as f64
     }
+}
+
+/// Roughly the geometric mean of the sizes that are not zero, which a few huge ones hardly move.
+fn typical_size(values: impl Iterator<Item = f64>) -> f64 {
+    // The bits of a positive float are close to a linear function of its logarithm.
+    let logs = values.filter(|&value| value != 0.0).map(|value| value.abs().to_bits() >> 32);
+    let (sum, count) = logs.fold((0, 0), |(sum, count), log| (sum + log, count + 1));
+    f64::from_bits((sum / count.max(1)) << 32)
 }
 
 /// The impurity of a node of total `weight` whose classes, over all outputs, have `weights`.
 pub(crate) fn class_impurity(
     criterion: Criterion,
-    weights: &[f64],
+    weights: impl Iterator<Item = f64>,
     weight: f64,
     n_outputs: usize,
 ) -> f64 {
-    let shares = weights.iter().filter(|&&own| own > 0.0).map(|own| (own / weight).min(1.0));
+    let shares = weights.filter(|&own| own > 0.0).map(|own| (own / weight).min(1.0));
     let sum: f64 = shares
         .map(|p| if criterion == Criterion::Gini { p * (1.0 - p) } else { -p * p.log2() })
         .sum();

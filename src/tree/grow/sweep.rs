@@ -194,18 +194,19 @@ pub(super) struct Sums<'a, const POISSON: bool> {
     /// The first two places of the left bin and of the node's, which stay in registers.
     first: [f64; 2],
     totals: [f64; 2],
-    /// The left bin's sums for any further outputs.
+    /// The left bin's further places, if it has any.
     rest: &'a mut [f64],
 }
 
 impl<'a, const POISSON: bool> Sums<'a, POISSON> {
     #[inline(always)]
     pub fn new(stats: &'a Stats, left: &'a mut [f64]) -> Self {
+        let n_counts = if POISSON && stats.counts_positives { stats.n_outputs } else { 0 };
         Self {
             stats,
             first: [0.0; 2],
             totals: [stats.totals[0], stats.totals[1]],
-            rest: &mut left[..stats.n_outputs - 1],
+            rest: &mut left[..stats.n_outputs - 1 + n_counts],
         }
     }
 
@@ -218,8 +219,14 @@ impl<'a, const POISSON: bool> Sums<'a, POISSON> {
             return lead * lead / (weight * rest * whole);
         }
         let (mean, lead) = (self.stats.centres[output], lead / whole);
+        let has_side_of_zeros = if self.stats.counts_positives {
+            let place = 1 + self.stats.n_outputs + output;
+            self.rest[place - 2] == 0.0 || self.rest[place - 2] == self.stats.totals[place]
+        } else {
+            (weight * mean + lead).min(rest * mean - lead) < 0.5 * self.stats.least_positive
+        };
         // A side whose mean is zero has no finite deviance for any other count.
-        if (weight * mean + lead).min(rest * mean - lead) <= 1e-13 * whole * mean {
+        if has_side_of_zeros {
             return f64::NEG_INFINITY;
         }
         deviance(lead, weight * mean) + deviance(-lead, rest * mean)
@@ -269,7 +276,8 @@ impl<const POISSON: bool> Sweep for Sums<'_, POISSON> {
     #[inline(always)]
     fn gain(&self) -> f64 {
         let mut gain = self.output_gain(0, self.first[1], self.totals[1]);
-        for (place, &left) in self.rest.iter().enumerate() {
+        let sums = if POISSON { &self.rest[..self.stats.n_outputs - 1] } else { &self.rest[..] };
+        for (place, &left) in sums.iter().enumerate() {
             gain += self.output_gain(place + 1, left, self.stats.totals[place + 2]);
         }
         gain

@@ -3,7 +3,7 @@
 use super::{MOST_SLOTS, Missing, Node, Test, Tree};
 use crate::error::{require, same_size};
 use crate::tree::Criterion;
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 const SIDES: [Missing; 3] = [Missing::First, Missing::Second, Missing::Shared];
 
@@ -39,43 +39,48 @@ pub struct Flat {
 
 impl Tree {
     /// The tree as flat arrays.
-    pub fn to_flat(&self) -> Flat {
-        let (mut kinds, mut features, mut thresholds, mut levels, mut value_counts) =
-            (vec![], vec![], vec![], vec![], vec![]);
+    pub fn to_flat(&self) -> Result<Flat> {
+        let mut kinds = memory::with_capacity(self.nodes.len())?;
+        let mut features = Vec::new();
+        let mut thresholds = Vec::new();
+        let mut levels = Vec::new();
+        let mut value_counts = Vec::new();
         for (index, node) in self.nodes.iter().enumerate() {
             let (kind, listed) = match &node.test {
                 Test::Leaf => (0, None),
                 Test::Threshold { threshold, missing } => {
-                    thresholds.push(*threshold);
+                    memory::push(&mut thresholds, *threshold)?;
                     (1 + *missing as u8, None)
                 }
                 Test::Subset { levels, missing } => (4 + *missing as u8, Some(levels)),
                 Test::Branches { levels } => (6, Some(levels)),
             };
             kinds.push(kind);
-            features.extend((kind != 0).then_some(node.feature));
-            levels.extend(listed.into_iter().flat_map(|listed| {
-                [listed.len() as u32].into_iter().chain(listed.iter().copied())
-            }));
-            value_counts.extend(
-                (kind == 0 || !self.measures.is_empty())
-                    .then_some(self.value_range(index).len() as u32),
-            );
+            if kind != 0 {
+                memory::push(&mut features, node.feature)?;
+            }
+            if let Some(listed) = listed {
+                memory::push(&mut levels, listed.len() as u32)?;
+                memory::extend(&mut levels, listed.iter().copied())?;
+            }
+            if kind == 0 || !self.measures.is_empty() {
+                memory::push(&mut value_counts, self.value_range(index).len() as u32)?;
+            }
         }
-        Flat {
+        Ok(Flat {
             n_features: self.n_features,
             widths: self.widths.clone(),
             criterion: self.criterion,
             kinds,
-            n_samples: self.nodes.iter().map(|node| node.n_samples).collect(),
+            n_samples: memory::collect(self.nodes.iter().map(|node| node.n_samples))?,
             features,
             thresholds,
             levels,
             value_counts,
-            slots: self.slots.clone(),
-            values: self.values.clone(),
-            measures: self.measures.as_flattened().to_vec(),
-        }
+            slots: memory::copy(&self.slots)?,
+            values: memory::copy(&self.values)?,
+            measures: memory::copy(self.measures.as_flattened())?,
+        })
     }
 
     /// Fails unless the arrays are a tree on which every prediction ends, within bounds.
@@ -108,11 +113,12 @@ impl Tree {
             (flat.features.into_iter(), flat.thresholds.into_iter());
         let (mut levels, mut value_counts) =
             (flat.levels.into_iter(), flat.value_counts.into_iter());
-        let (mut nodes, mut values_end) = (Vec::with_capacity(kinds.len()), 0u32);
+        let mut nodes = memory::with_capacity(kinds.len())?;
+        let mut values_end = 0u32;
         for (kind, n_samples) in kinds.into_iter().zip(flat.n_samples) {
             let mut listed = || {
                 let count = levels.next().map_or(0, |count| count as usize);
-                let listed: Box<[u32]> = levels.by_ref().take(count).collect();
+                let listed: Box<[u32]> = memory::collect(levels.by_ref().take(count))?.into();
                 (count > 0 && listed.len() == count && listed.is_sorted_by(|a, b| a < b))
                     .then_some(listed)
                     .ok_or_else(|| damaged("categories"))
@@ -156,10 +162,10 @@ impl Tree {
         {
             return Err(damaged("lists"));
         }
-        let measures = flat.measures.as_chunks().0.to_vec();
+        let measures = memory::copy(flat.measures.as_chunks().0)?;
         let mut tree = Self { n_features, widths, criterion, nodes, slots, values, measures };
         tree.link()?;
-        if tree.weights().iter().all(|&weight| weight > 0.0 && weight.is_finite()) {
+        if tree.weights()?.iter().all(|&weight| weight > 0.0 && weight.is_finite()) {
             Ok(tree)
         } else {
             Err(damaged("weights"))

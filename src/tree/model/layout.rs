@@ -37,6 +37,8 @@ pub(super) struct Member {
     pub root: u32,
     /// The mean number of tests that its training rows passed.
     pub depth: usize,
+    /// Roughly the most steps that a row takes.
+    cost: usize,
     /// The tests that are no plain threshold, each with its children's shares.
     pub unusual: Vec<(Test, Box<[f64]>)>,
     /// The slots and amounts of the leaves that are not pure.
@@ -52,6 +54,8 @@ pub struct Walker {
     pub(super) steps: Vec<Step>,
     pub(super) details: Vec<Detail>,
     pub(super) has_categories: bool,
+    /// Roughly the most steps that a row takes in all the trees.
+    pub(super) cost: usize,
 }
 
 impl Walker {
@@ -79,12 +83,13 @@ impl Walker {
         });
         let members = ctx.for_work(32 * total).map(parts, |(tree, root, room)| {
             let (steps, details) = room.expect("there is a step for every node");
-            Ok(Member::lay_out(tree, root as u32, steps, details))
+            Member::lay_out(tree, root as u32, steps, details)
         })?;
         let mut unusual = members.iter().flat_map(|member| &member.unusual);
         let has_categories = unusual.any(|(test, _)| !matches!(test, Test::Threshold { .. }));
         let (n_features, widths) = (trees[0].n_features, trees[0].widths.clone());
-        Ok(Self { n_features, widths, members, steps, details, has_categories })
+        let cost = members.iter().map(|member| member.cost).sum();
+        Ok(Self { n_features, widths, members, steps, details, has_categories, cost })
     }
 
     /// The number of trees.
@@ -129,9 +134,12 @@ pub(crate) struct Leaf {
 
 impl Member {
     /// Siblings are placed together, in the preorder of their parents.
-    fn lay_out(tree: &Tree, root: u32, steps: &mut [Step], details: &mut [Detail]) -> Self {
-        let (mut member, weights) = (Self { root, ..Self::default() }, tree.weights());
-        let (mut places, mut next, mut tests) = (vec![0; tree.nodes.len()], 1, 0);
+    fn lay_out(tree: &Tree, root: u32, steps: &mut [Step], details: &mut [Detail]) -> Result<Self> {
+        let mut member = Self { root, ..Self::default() };
+        let weights = tree.weights()?;
+        let mut places: Vec<u32> = memory::zeros(tree.nodes.len())?;
+        let mut next = 1;
+        let mut tests = 0;
         for (index, node) in tree.nodes.iter().enumerate() {
             let (place, mut test) = (places[index], u32::MAX);
             let mut step = Step { threshold: 0.0, feature: node.feature, first: root + next };
@@ -143,7 +151,7 @@ impl Member {
                 (Test::Leaf, _) => {
                     let divisor = if tree.criterion.classifies() { weights[index] } else { 1.0 };
                     let entries = tree.own_values(index).map(|(slot, v)| (slot, v / divisor));
-                    let threshold = f64::from_bits(NAN_BITS | member.add_entries(entries));
+                    let threshold = f64::from_bits(NAN_BITS | member.add_entries(entries)?);
                     step = Step { threshold, feature: 0, first: root + place };
                 }
                 (Test::Threshold { threshold, .. }, Some(side)) => {
@@ -155,24 +163,28 @@ impl Member {
                     }
                     test = member.unusual.len() as u32;
                     let shares = tree.children(index).map(|child| weights[child] / weights[index]);
-                    member.unusual.push((other.clone(), shares.collect()));
+                    let entry = (other.try_clone()?, memory::collect(shares)?.into());
+                    memory::push(&mut member.unusual, entry)?;
                 }
             }
             (steps[place as usize], details[place as usize]) =
                 (step, Detail { node: index as u32, test });
         }
         let depth = tests / u64::from(tree.nodes[0].n_samples).max(1);
-        Self { depth: depth.min(64) as usize, ..member }
+        // A row that is shared among children may reach every node.
+        let shares = member.unusual.iter().any(|(test, _)| test.route(f64::NAN).is_none());
+        let cost = if shares { tree.nodes.len() } else { depth as usize + 1 };
+        Ok(Self { depth: depth.min(64) as usize, cost, ..member })
     }
 
     /// Returns the spare bits of their leaf.
-    fn add_entries(&mut self, entries: impl Iterator<Item = (u32, f64)>) -> u64 {
+    fn add_entries(&mut self, entries: impl Iterator<Item = (u32, f64)>) -> Result<u64> {
         let start = self.entries.len();
-        self.entries.extend(entries);
+        memory::extend(&mut self.entries, entries)?;
         if let [(slot, 1.0)] = self.entries[start..] {
             self.entries.pop();
-            return PURE | u64::from(slot);
+            return Ok(PURE | u64::from(slot));
         }
-        (start as u64) << COUNT_BITS | (self.entries.len() - start) as u64
+        Ok((start as u64) << COUNT_BITS | (self.entries.len() - start) as u64)
     }
 }

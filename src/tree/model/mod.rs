@@ -17,8 +17,8 @@ pub use layout::Walker;
 pub use table::NodeTable;
 
 use super::Criterion;
-use crate::Result;
 use crate::error::require;
+use crate::{Context, Result, memory};
 
 /// The most classes or outputs, in all. A leaf's count of them has to fit in the spare bits of a NaN.
 pub(super) const MOST_SLOTS: usize = 500_000;
@@ -59,6 +59,16 @@ impl Test {
             Self::Branches { levels } => levels.len(),
             _ => 2,
         }
+    }
+
+    fn try_clone(&self) -> Result<Self> {
+        Ok(match self {
+            Self::Subset { levels, missing } => {
+                Self::Subset { levels: memory::copy(levels)?.into(), missing: *missing }
+            }
+            Self::Branches { levels } => Self::Branches { levels: memory::copy(levels)?.into() },
+            other => other.clone(),
+        })
     }
 
     /// The child for `value`; `None` if the row is shared among them.
@@ -137,9 +147,14 @@ impl Tree {
     }
 
     /// The nodes from the root down to each of `ends`, as one list and where each path starts in it.
-    pub fn paths(&self, ends: &[i64]) -> Result<(Vec<i64>, Vec<i64>)> {
-        let (mut nodes, mut starts) = (Vec::new(), vec![0]);
-        for &end in ends {
+    pub fn paths(&self, ends: &[i64], ctx: Context) -> Result<(Vec<i64>, Vec<i64>)> {
+        let mut nodes = Vec::new();
+        let mut starts = memory::with_capacity(ends.len() + 1)?;
+        starts.push(0);
+        for (row, &end) in ends.iter().enumerate() {
+            if row.is_multiple_of(256) {
+                ctx.check()?;
+            }
             require(
                 (0..self.nodes.len() as i64).contains(&end),
                 "the end of a path",
@@ -148,7 +163,8 @@ impl Tree {
             )?;
             let towards =
                 |&node: &usize| self.children(node).take_while(|&child| child as i64 <= end).last();
-            nodes.extend(std::iter::successors(Some(0), towards).map(|node| node as i64));
+            let path = std::iter::successors(Some(0), towards);
+            memory::extend(&mut nodes, path.map(|node| node as i64))?;
             starts.push(nodes.len() as i64);
         }
         Ok((nodes, starts))
@@ -160,13 +176,13 @@ impl Tree {
     }
 
     /// The slots and values that `node` keeps.
-    fn own_values(&self, node: usize) -> impl Iterator<Item = (u32, f64)> + Clone {
+    fn own_values(&self, node: usize) -> impl ExactSizeIterator<Item = (u32, f64)> + Clone {
         self.value_range(node).map(|place| (self.slots[place], self.values[place]))
     }
 
     /// The training weight of each node.
-    fn weights(&self) -> Vec<f64> {
-        let mut weights = vec![0.0; self.nodes.len()];
+    fn weights(&self) -> Result<Vec<f64>> {
+        let mut weights: Vec<f64> = memory::zeros(self.nodes.len())?;
         for node in (0..self.nodes.len()).rev() {
             weights[node] = match self.measures.get(node) {
                 Some(&[weight, _]) => weight,
@@ -177,35 +193,36 @@ impl Tree {
                 None => self.children(node).map(|child| weights[child]).sum(),
             };
         }
-        weights
+        Ok(weights)
     }
 
     /// The tree without whatever lies below the nodes that `is_cut`.
     pub(super) fn cut_back(&self, is_cut: &[bool]) -> Result<Self> {
-        let (table, mut draft, mut pending) = (self.table()?, Draft::new(), vec![(0, 0)]);
+        let keeps_all = !self.measures.is_empty();
+        let mut draft = Draft::new();
+        let mut pending = vec![(0, 0)];
+        let mut values = Vec::new();
         while let Some((old, new)) = pending.pop() {
             let node = &self.nodes[old];
-            let summary = Summary {
-                n_samples: node.n_samples,
-                weight: table.weights[old],
-                impurity: table.impurities[old],
-            };
-            draft.record(
-                new,
-                summary,
-                (0..).zip(table.sums.row(old).iter().copied()).filter(|&(_, value)| value != 0.0),
-            );
-            if !is_cut[old] && node.test != Test::Leaf {
-                let first = draft.branch(new, node.feature as usize, node.test.clone());
-                pending.extend(self.children(old).zip(first..));
+            let is_leaf = is_cut[old] || node.test == Test::Leaf;
+            values.clear();
+            if keeps_all {
+                memory::extend(&mut values, self.own_values(old))?;
+            } else if is_leaf {
+                for below in old..node.end as usize {
+                    memory::extend(&mut values, self.own_values(below))?;
+                }
+                table::merge(&mut values, 0);
+            }
+            let [weight, impurity] = self.measures.get(old).copied().unwrap_or_default();
+            let summary = Summary { n_samples: node.n_samples, weight, impurity };
+            draft.record(new, summary, values.iter().copied())?;
+            if !is_leaf {
+                let first = draft.branch(new, node.feature as usize, node.test.try_clone()?)?;
+                memory::extend(&mut pending, self.children(old).zip(first..))?;
             }
         }
-        draft.finish(
-            self.n_features,
-            self.widths.clone(),
-            self.criterion,
-            !self.measures.is_empty(),
-        )
+        draft.finish(self.n_features, self.widths.clone(), self.criterion, keeps_all)
     }
 
     /// Sets where each node's subtree ends. Fails unless the nodes are one tree in preorder.
@@ -216,7 +233,7 @@ impl Tree {
             require(arity <= ends.len(), "a node", "followed by its children", index)?;
             node.end = if arity == 0 { index as u32 + 1 } else { ends[ends.len() - arity] };
             ends.truncate(ends.len() - arity);
-            ends.push(node.end);
+            memory::push(&mut ends, node.end)?;
         }
         require(ends.len() == 1, "the number of roots", "1", ends.len())
     }
@@ -266,33 +283,47 @@ impl Draft {
         &mut self,
         node: usize,
         summary: Summary,
-        values: impl Iterator<Item = (u32, f64)>,
-    ) {
+        values: impl ExactSizeIterator<Item = (u32, f64)>,
+    ) -> Result<()> {
         let start = self.values.len();
+        memory::reserve(&mut self.values, values.len())?;
         self.values.extend(values);
-        (self.nodes[node].summary, self.nodes[node].values) =
-            (summary, start as u32..self.values.len() as u32);
+        self.nodes[node].summary = summary;
+        self.nodes[node].values = start as u32..self.values.len() as u32;
+        Ok(())
+    }
+
+    /// Frees the values of `node`, if they were the last recorded. Those of all the inner nodes of a
+    /// deep tree would be a table of nodes by classes.
+    pub fn forget_values(&mut self, node: usize) {
+        let values = std::mem::take(&mut self.nodes[node].values);
+        if values.end as usize == self.values.len() {
+            self.values.truncate(values.start as usize);
+        }
     }
 
     /// Gives `node` a test and blank children, and returns the place of the first.
-    pub fn branch(&mut self, node: usize, feature: usize, test: Test) -> usize {
+    pub fn branch(&mut self, node: usize, feature: usize, test: Test) -> Result<usize> {
         let first = self.nodes.len();
+        memory::reserve(&mut self.nodes, test.arity())?;
         self.nodes.resize_with(first + test.arity(), DraftNode::blank);
         let parent = &mut self.nodes[node];
         (parent.test, parent.feature, parent.first_child) = (test, feature as u32, first as u32);
-        first
+        Ok(first)
     }
 
     /// Puts the whole of `subtree` in the place of `node`.
-    pub fn graft(&mut self, node: usize, subtree: Self) {
+    pub fn graft(&mut self, node: usize, subtree: Self) -> Result<()> {
         let (nodes_before, values_before) = (self.nodes.len(), self.values.len() as u32);
-        self.values.extend(subtree.values);
+        memory::extend(&mut self.values, subtree.values)?;
+        memory::reserve(&mut self.nodes, subtree.nodes.len())?;
         self.nodes.extend(subtree.nodes.into_iter().map(|node| DraftNode {
             first_child: node.first_child + nodes_before as u32,
             values: node.values.start + values_before..node.values.end + values_before,
             ..node
         }));
         self.nodes.swap(node, nodes_before);
+        Ok(())
     }
 
     /// Takes out the tree, and leaves a new draft. Unless it `keeps_all`, only its leaves keep their values.
@@ -307,15 +338,21 @@ impl Draft {
         require(size < 1 << 31, "the size of a tree", "below 2^31", size)?;
         let kept = self.nodes.iter().filter(|node| keeps_all || matches!(node.test, Test::Leaf));
         let (n, n_values) = (self.nodes.len(), kept.map(|node| node.values.len()).sum());
-        let (nodes, measures) =
-            (Vec::with_capacity(n), Vec::with_capacity(if keeps_all { n } else { 0 }));
-        let (slots, values) = (Vec::with_capacity(n_values), Vec::with_capacity(n_values));
-        let mut tree = Tree { n_features, widths, criterion, nodes, slots, values, measures };
+        let mut tree = Tree {
+            n_features,
+            widths,
+            criterion,
+            nodes: memory::with_capacity(n)?,
+            slots: memory::with_capacity(n_values)?,
+            values: memory::with_capacity(n_values)?,
+            measures: memory::with_capacity(if keeps_all { n } else { 0 })?,
+        };
         let mut pending = vec![0];
         while let Some(place) = pending.pop() {
             let DraftNode { test, feature, first_child, summary, values } =
                 std::mem::replace(&mut self.nodes[place], DraftNode::blank());
-            pending.extend((first_child as usize..first_child as usize + test.arity()).rev());
+            let children = first_child as usize..first_child as usize + test.arity();
+            memory::extend(&mut pending, children.rev())?;
             if keeps_all || matches!(test, Test::Leaf) {
                 for &(slot, value) in &self.values[values.start as usize..values.end as usize] {
                     tree.slots.push(slot);

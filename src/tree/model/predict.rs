@@ -8,7 +8,10 @@ use crate::data::Pick;
 use crate::error::same_size;
 use crate::parallel::chunks;
 use crate::simd::vector::first_greatest;
-use crate::{Context, Data, Matrix, Result};
+use crate::{Context, Data, Matrix, Result, memory};
+
+/// The most steps and sums in a block of rows, between which Ctrl-C is seen: some 50 ms, or 32 MiB.
+const BLOCK_COST: usize = 1 << 22;
 
 /// Whether a row counts for a tree.
 pub(crate) type Mask<'a> = &'a (dyn Fn(usize, usize) -> bool + Sync);
@@ -46,6 +49,7 @@ impl Walker {
                 });
                 sums.iter_mut().for_each(|sum| *sum /= count as f64);
             }
+            Ok(())
         })
     }
 
@@ -58,7 +62,8 @@ impl Walker {
         let round = |n_rows: usize| (n_trees / 12).max(width / 4).max(24usize.div_ceil(n_rows));
         self.map_blocks(x, self.widths.len(), ctx, |block, out, scratch| {
             let n = block.rows.len();
-            let (mut sums, mut open) = (vec![0.0; n * width], None::<Vec<u32>>);
+            let mut sums: Vec<f64> = memory::zeros(n * width)?;
+            let mut open: Option<Vec<u32>> = None;
             let mut trees: Range<usize> = 0..n_trees.min(n_trees / 2 + round(n));
             loop {
                 let places = open.as_deref().map_or(block.all(), Pick::List);
@@ -90,6 +95,7 @@ impl Walker {
                     .zip(self.winners_of(sums))
                     .for_each(|(out, class)| *out = class as u32);
             }
+            Ok(())
         })
     }
 
@@ -121,7 +127,8 @@ impl Walker {
         self.map_blocks(x, n_trees, ctx, |block, out: &mut [i64], scratch| {
             self.visit(block, &block.all(), 0..n_trees, false, scratch, |place, tree, leaf, _| {
                 out[place * n_trees + tree] = self.details[leaf.place as usize].node.into()
-            })
+            });
+            Ok(())
         })
     }
 
@@ -131,24 +138,29 @@ impl Walker {
         x: Data,
         n_cols: usize,
         ctx: Context,
-        each: impl Fn(&Block, &mut [T], &mut Scratch) + Sync,
+        each: impl Fn(&Block, &mut [T], &mut Scratch) -> Result<()> + Sync,
     ) -> Result<Matrix<T>> {
         x.check_size()?;
         same_size("the number of features of X", x.n_cols(), self.n_features)?;
         let (n, mut results) = (x.n_rows(), Matrix::for_results(x.n_rows(), n_cols)?);
+        let each = |scratch: &mut Scratch, rows: Range<usize>, out: &mut [T]| {
+            scratch.make_room(x)?;
+            each(&Block::new(x, rows)?, out, scratch)
+        };
         if n == 1 {
-            each(&Block::new(x, 0..1)?, results.values_mut(), &mut Scratch::default());
+            each(&mut Scratch::default(), 0..1, results.values_mut())?;
             return Ok(results);
         }
         let ctx = ctx.for_work(n * (100 * self.n_trees() + x.row_cost()));
         // As many rows as leave room in the second-level cache for a tree to be used again.
         let size = (32_768 / (x.row_cost() + self.width()))
             .clamp(128, 1024)
+            .min(BLOCK_COST.div_ceil(self.cost + self.width()))
             .min(n.div_ceil(ctx.threads()));
         ctx.for_each_with(
             chunks(n, size).zip(results.chunks_mut(size)),
             Scratch::default,
-            |scratch, (rows, out)| Block::new(x, rows).map(|block| each(&block, out, scratch)),
+            |scratch, (rows, out)| each(scratch, rows, out),
         )?;
         Ok(results)
     }

@@ -2,59 +2,107 @@
 
 use super::{Test, Tree};
 use crate::tree::grow::stats::class_impurity;
-use crate::{Matrix, Result};
+use crate::{Context, Matrix, Result, memory};
 
-/// One entry, or one row, for each node.
+/// One entry for each node.
 #[derive(Debug, Clone, PartialEq)]
 pub struct NodeTable {
     /// The training weight that reached it.
     pub weights: Vec<f64>,
     /// The impurity of that.
     pub impurities: Vec<f64>,
-    /// The weight of each class of each output in turn, or the prediction for each output.
-    pub sums: Matrix<f64>,
     /// Its parent; the root is its own.
     pub parents: Vec<u32>,
     /// The tests above it.
     pub depths: Vec<u32>,
 }
 
-impl Tree {
-    /// The table of all nodes.
-    pub fn table(&self) -> Result<NodeTable> {
-        let (n, width) = (self.nodes.len(), self.widths.iter().sum());
-        let mut sums =
-            Matrix::zeros(n, width, "The table of every node's values", "Grow a smaller tree.")?;
-        let (weights, mut parents, mut depths) = (self.weights(), vec![0; n], vec![0; n]);
-        for node in 0..n {
-            self.children(node).for_each(|child| {
-                (parents[child], depths[child]) = (node as u32, depths[node] + 1)
-            });
+/// Sorts the slots and values from `start` on, and adds up those of each slot.
+pub(super) fn merge(values: &mut Vec<(u32, f64)>, start: usize) {
+    values[start..].sort_unstable_by_key(|&(slot, _)| slot);
+    let mut end = start;
+    for index in start..values.len() {
+        let (slot, value) = values[index];
+        if end > start && values[end - 1].0 == slot {
+            values[end - 1].1 += value;
+        } else {
+            values[end] = (slot, value);
+            end += 1;
         }
-        let mut impurities = vec![0.0; n];
-        for node in (0..n).rev() {
-            self.own_values(node)
-                .for_each(|(slot, value)| sums.row_mut(node)[slot as usize] += value);
-            if let Some(&[_, impurity]) = self.measures.get(node) {
-                impurities[node] = impurity;
+    }
+    values.truncate(end);
+}
+
+impl Tree {
+    /// Calls `each` with every node, children first, and the slots and values that it has.
+    pub(in crate::tree) fn for_each_values(
+        &self,
+        ctx: Context,
+        mut each: impl FnMut(usize, &[(u32, f64)]),
+    ) -> Result<()> {
+        // The values of the subtrees whose parents are yet to come, and where each one's start.
+        let mut stack = Vec::new();
+        let mut starts: Vec<usize> = Vec::new();
+        for (index, node) in self.nodes.iter().enumerate().rev() {
+            if !self.measures.is_empty() {
+                stack.clear();
+                memory::extend(&mut stack, self.own_values(index))?;
+                each(index, &stack);
                 continue;
             }
-            impurities[node] =
-                class_impurity(self.criterion, sums.row(node), weights[node], self.widths.len());
-            if node > 0 {
-                let (above, own) = sums.values_mut().split_at_mut(node * width);
-                above[parents[node] as usize * width..][..width]
-                    .iter_mut()
-                    .zip(own)
-                    .for_each(|(sum, own)| *sum += *own);
+            let first_child = starts.len() - node.test.arity();
+            let start = starts.get(first_child).copied().unwrap_or(stack.len());
+            starts.truncate(first_child);
+            memory::push(&mut starts, start)?;
+            memory::extend(&mut stack, self.own_values(index))?;
+            merge(&mut stack, start);
+            if stack.len() - start > 256 || index.is_multiple_of(4096) {
+                ctx.check()?;
+            }
+            each(index, &stack[start..]);
+        }
+        Ok(())
+    }
+
+    /// The table of all nodes.
+    pub fn table(&self, ctx: Context) -> Result<NodeTable> {
+        let n = self.nodes.len();
+        let weights = self.weights()?;
+        let mut parents = memory::zeros(n)?;
+        let mut depths: Vec<u32> = memory::zeros(n)?;
+        for node in 0..n {
+            for child in self.children(node) {
+                parents[child] = node as u32;
+                depths[child] = depths[node] + 1;
             }
         }
-        Ok(NodeTable { weights, impurities, sums, parents, depths })
+        let mut impurities = memory::zeros(n)?;
+        if self.measures.is_empty() {
+            self.for_each_values(ctx, |node, values| {
+                let classes = values.iter().map(|&(_, weight)| weight);
+                impurities[node] =
+                    class_impurity(self.criterion, classes, weights[node], self.widths.len());
+            })?;
+        }
+        impurities.iter_mut().zip(&self.measures).for_each(|(out, &[_, impurity])| *out = impurity);
+        Ok(NodeTable { weights, impurities, parents, depths })
+    }
+
+    /// A row for each node: the weight of each class of each output in turn, or the prediction for
+    /// each output.
+    pub fn values(&self, ctx: Context) -> Result<Matrix<f64>> {
+        let (what, advice) = ("The table of every node's values", "Grow a smaller tree.");
+        let mut table = Matrix::zeros(self.nodes.len(), self.widths.iter().sum(), what, advice)?;
+        self.for_each_values(ctx, |node, values| {
+            values.iter().for_each(|&(slot, value)| table.row_mut(node)[slot as usize] += value);
+        })?;
+        Ok(table)
     }
 
     /// Each feature's share of the fall in weight times impurity; zeros if there is none.
-    pub fn importances(&self) -> Result<Vec<f64>> {
-        let (table, mut falls) = (self.table()?, vec![0.0; self.n_features]);
+    pub fn importances(&self, ctx: Context) -> Result<Vec<f64>> {
+        let table = self.table(ctx)?;
+        let mut falls: Vec<f64> = memory::zeros(self.n_features)?;
         let risk = |node: usize| table.weights[node] * table.impurities[node];
         for (index, node) in
             self.nodes.iter().enumerate().filter(|(_, node)| node.test != Test::Leaf)

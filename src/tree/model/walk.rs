@@ -12,7 +12,7 @@ use crate::data::{Pick, typed};
 use crate::parallel::chunks;
 use crate::simd::vector::first_greatest;
 use crate::simd::{in_batches, set_bits, vectorized};
-use crate::{Data, Float, MatrixView, Result, Rows};
+use crate::{Data, Float, MatrixView, Result, Rows, memory};
 
 /// Trees are taken together until there are this many walks.
 const WALKS_ABREAST: usize = 256;
@@ -40,6 +40,13 @@ pub(super) struct Scratch {
     leaves: Vec<u32>,
     /// A sparse row written out; between rows, zeros.
     dense: Vec<f64>,
+}
+
+impl Scratch {
+    #[inline(always)]
+    pub fn make_room(&mut self, x: Data) -> Result<()> {
+        memory::resize(&mut self.dense, if x.is_sparse() { x.n_cols() } else { 0 }, 0.0)
+    }
 }
 
 /// Some rows of `x`, which have been checked.
@@ -95,7 +102,6 @@ impl Walker {
             }
             Rows::Sparse(_) => {
                 let mut dense = std::mem::take(&mut scratch.dense);
-                dense.resize(d, 0.0);
                 for place in places.iter() {
                     let row = typed.row(rows.start + place);
                     row.for_each(|column, value| dense[column] = value);
