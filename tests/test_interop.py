@@ -15,7 +15,7 @@ from scipy import sparse
 from sklearn.base import clone, is_regressor
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_diabetes, load_iris
 from sklearn.ensemble import BaggingClassifier, StackingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
@@ -283,6 +283,49 @@ def test_decimals_that_lie_on_a_threshold_keep_their_side(dtype, rng):
 def test_a_forest_agrees_on_rescaled_whole_numbers_in_float32(rng):
     X = StandardScaler().fit_transform(rng.integers(60, size=(300, 3)).astype(np.float32))
     assert_twins(mlrs.RandomForestRegressor(10, random_state=0).fit(X, rng.normal(size=300)), X)
+
+
+@pytest.mark.parametrize("kind", [mlrs.RandomForestRegressor, mlrs.ExtraTreesRegressor])
+def test_a_forest_agrees_on_rescaled_whole_numbers_in_float64(kind):
+    X, y = load_diabetes(return_X_y=True)
+    model = kind(10, random_state=0).fit(X, y)
+    assert_array_equal(to_sklearn(model).apply(X), model.apply(X))
+
+
+def test_a_lone_split_of_timestamps_is_exact_or_refused():
+    y = [0, 0, 1, 1]
+    apart = 1.7e9 + np.c_[[50, 60, 70, 80]]
+    assert to_sklearn(mlrs.DecisionTreeClassifier().fit(apart, y)).predict(apart).tolist() == y
+    with pytest.raises(ValueError, match="cannot keep apart"):
+        to_sklearn(mlrs.DecisionTreeClassifier().fit(apart - 50, y))
+
+
+def test_a_tree_with_the_midpoints_of_an_old_file_is_refused():
+    model = mlrs.DecisionTreeClassifier().fit([[2], [3]], [0, 1])
+    core = model.tree_._core
+    old = type(core)(core.parts() | {"thresholds": np.array([2.5])})
+    model.tree_ = type(model.tree_)(old, None, True)
+    assert model.predict([[2.5], [2.5 + 1e-9]]).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="fitted again"):
+        to_sklearn(model)
+
+
+@pytest.mark.parametrize(
+    ("model", "offset", "dtype"),
+    [
+        (mlrs.KMeans(5, random_state=0), 1.7e9, np.float64),
+        (mlrs.MiniBatchKMeans(5, random_state=0), 1e5, np.float32),
+        (mlrs.KNeighborsRegressor(algorithm="brute"), 1.7e9, np.float64),
+        (mlrs.SVC(kernel="linear"), 1.7e9, np.float64),
+        (mlrs.PCA(), 1e6, np.float32),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_twin_that_loses_its_digits_far_from_the_origin_is_refused(model, offset, dtype, rng):
+    X = rng.normal(size=(100, 3)).astype(dtype)
+    assert_twins(clone(model).fit(X, X[:, 0] > 0), X, 1e-4)
+    with pytest.raises(ValueError, match="loses too many digits"):
+        to_sklearn(clone(model).fit(X + offset, X[:, 0] > 0))
 
 
 def test_neighbouring_float32_values_stay_apart():

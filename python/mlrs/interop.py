@@ -8,8 +8,9 @@ the only module that builds scikit-learn's estimators, or uses its private names
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
-from copy import deepcopy
+from copy import copy, deepcopy
 from functools import cache
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
@@ -54,6 +55,9 @@ _NOT_COPIED = (
 )
 #: So wide that a feature favours no class, and still within float32, which ONNX uses.
 _FLAT_VARIANCE = 1e30
+#: The rows on which a twin is tried, and how far its answers may differ, relative to their size.
+_TRIAL_ROWS = 64
+_TOLERANCE = 1e-3
 
 
 def to_sklearn(model: Any) -> Any:
@@ -63,8 +67,7 @@ def to_sklearn(model: Any) -> Any:
     ----------
     model : fitted estimator or KDTree
         One of ours, or one of scikit-learn's that holds ours at any depth, such as a `Pipeline`.
-        It is left as it is, and shares no data with the result. scikit-learn's trees round X to
-        float32, so a tree or forest is sure to agree exactly only on float32 data.
+        It is left as it is, and shares no data with the result.
 
     Raises
     ------
@@ -131,6 +134,14 @@ def _twin(model: Any, counterpart: _Counterpart) -> Any:
             setattr(twin, name, deepcopy(getattr(model, name)))
     if fitted:
         counterpart.state(model, twin)
+        with warnings.catch_warnings(action="ignore"):
+            agrees = counterpart.agrees(model, twin)
+        if not agrees:
+            _refuse(
+                model,
+                "its arithmetic there loses too many digits on rows like the training data, and "
+                "gives other answers. Centre and scale X",
+            )
     return twin
 
 
@@ -167,6 +178,17 @@ def _copy_settings(model: Any, twin: Any) -> None:
             theirs.update({name: ours[name] for name in ours.keys() & theirs})
 
 
+def _some(rows: Any) -> Any:
+    return rows[:: math.ceil(rows.shape[0] / _TRIAL_ROWS)]
+
+
+def _are_close(ours: Array, theirs: Array) -> bool:
+    """Each answer is held to its own size or to the median size, whichever is greater."""
+    sizes = abs(ours)
+    scale = np.maximum(sizes, np.median(sizes[sizes > 0]) if sizes.any() else np.inf)
+    return bool(((ours == theirs) | (abs(ours - theirs) <= _TOLERANCE * scale)).all())
+
+
 # Trees and forests
 
 
@@ -196,8 +218,7 @@ def _tree_state(model: Any, twin: Any) -> None:
     for name in "feature", "impurity", "n_node_samples", "weighted_n_node_samples":
         nodes[name] = getattr(ours, name)
     nodes["missing_go_to_left"] = ours.missing_go_to_left
-    _check_thresholds(model)
-    nodes["threshold"] = _for_rounded_input(ours.threshold)
+    nodes["threshold"] = _for_rounded_input(model)
     shape = [ours.n_features, ours.n_classes.astype(np.intp), ours.n_outputs]
     if "split_kind" in NODE_DTYPE.names:
         # From 1.10, -1 marks a leaf and a numeric feature, and 0 a numeric split.
@@ -208,56 +229,27 @@ def _tree_state(model: Any, twin: Any) -> None:
     twin.tree_.__setstate__(sizes | {"nodes": nodes, "values": ours.value.copy()})
 
 
-def _check_thresholds(model: Any) -> None:
-    """Refuses a tree with a branch that no number takes once it is rounded to float32."""
-    ours, single = model.tree_, np.finfo(np.float32)
+def _for_rounded_input(model: Any) -> Array:
+    """Thresholds that send each X rounded to float32 where the model's send X itself, or refuses.
+
+    That is possible just where a threshold is the last number to round to some float32.
+    """
+    ours = model.tree_
+    with np.errstate(over="ignore", under="ignore"):
+        rounded = ours.threshold.astype(np.float32)
+        is_edge = np.nextafter(ours.threshold, np.inf).astype(np.float32) > rounded
     # An infinite threshold only parts the missing values from the rest.
-    nodes = np.flatnonzero((ours.children_left >= 0) & np.isfinite(ours.threshold))
-    features, thresholds = ours.feature[nodes], ours.threshold[nodes]
-    sizes = abs(thresholds)
-    lost = nodes[(sizes > single.max) | ((sizes > 0) & (sizes < single.smallest_subnormal))]
-    if not len(lost):
-        # Thresholds with the same float32 below them ask the same question, so none may lie under
-        # another. In preorder, if any of them lies under a node, then the next one does.
-        floors = thresholds.astype(np.float32)
-        floors = np.where(floors > thresholds, np.nextafter(floors, -single.max), floors)
-        order = np.lexsort((nodes, floors, features))
-        a, b = order[:-1], order[1:]
-        same = (features[a] == features[b]) & (floors[a] == floors[b])
-        lost = nodes[b[same & (nodes[b] <= _last_descendants(ours)[nodes[a]])]]
+    lost = np.flatnonzero((ours.children_left >= 0) & (ours.threshold < np.inf) & ~is_edge)
     if len(lost):
         _refuse(
             model,
             f"its trees round X to float32, which cannot keep apart the values of feature "
             f"{ours.feature[lost[0]]} around the threshold {float(ours.threshold[lost[0]])!r}. "
-            "Centre and scale that feature, or fit on float32",
+            "Centre and scale that feature, or fit on float32. A model from a file of format 1 "
+            "has to be fitted again",
         )
-
-
-def _last_descendants(ours: Any) -> Array:
-    last: Array = np.where(ours.children_right < 0, np.arange(ours.node_count), ours.children_right)
-    for _ in range(ours.max_depth.bit_length()):
-        last = last[last]
-    return last
-
-
-def _for_rounded_input(thresholds: Array) -> Array:
-    """Thresholds that a short decimal does not cross by being rounded to float32.
-
-    In data such as 0.1, 0.2 and 0.3, a value often lies on the midpoint of two others. Where
-    rounding would carry it across, the threshold moves by at most one step of float32.
-    """
-    # Seven digits are what float32 holds, and in this range the powers of ten are exact.
-    nodes = np.flatnonzero((abs(thresholds) > 1e-15) & (abs(thresholds) < 1e6))
-    exact = thresholds[nodes]
-    scale = 10.0 ** (6 - np.floor(np.log10(abs(exact))))
-    decimal = np.rint(exact * scale) / scale
-    rounded, goes_left = decimal.astype(np.float32), decimal <= exact
-    crosses = (abs(decimal - exact) <= 1e-13 * abs(exact)) & (goes_left != (rounded <= exact))
-    below = np.nextafter(rounded, np.float32(-np.inf))
-    moved = thresholds.copy()
-    moved[nodes[crosses]] = np.where(goes_left, rounded, below)[crosses]
-    return moved
+    thresholds: Array = rounded.astype(np.float64)
+    return thresholds
 
 
 def _forest_state(model: Any, twin: Any) -> None:
@@ -302,6 +294,20 @@ def _kernel_state(model: Any, twin: Any) -> None:
     twin._num_iter = np.array(model.n_iter_, ndmin=1)
     twin._probA, twin._probB = (np.array(getattr(model, n, ())) for n in ("probA_", "probB_"))
     twin._effective_probability = bool(len(twin._probA))
+
+
+def _kernel_agrees(model: Any, twin: Any) -> bool:
+    """libsvm takes products of rows from the origin."""
+    if not model.support_vectors_.shape[0] or twin.kernel == "precomputed" or callable(twin.kernel):
+        return True
+    rows = _some(twin.support_vectors_)
+    method = "decision_function" if is_classifier(model) else "predict"
+    answers = []
+    for machine in map(copy, (model, twin)):
+        # The scores of classes against the rest count votes, which jump at a tie.
+        machine.decision_function_shape = "ovo"
+        answers.append(getattr(machine, method)(rows))
+    return _are_close(*answers)
 
 
 # Linear models
@@ -366,6 +372,17 @@ def _kmeans_state(model: Any, twin: Any) -> None:
     twin._n_threads = _openmp_effective_n_threads()
 
 
+def _kmeans_agrees(model: Any, twin: Any) -> bool:
+    """scikit-learn takes distances from products. It is tried near the borders of clusters."""
+    centres = model.cluster_centers_
+    some = _some(centres)
+    nearest = model.transform(some).argsort(axis=1)[:, min(1, len(centres) - 1)]
+    rows = some + (centres[nearest] - some) * centres.dtype.type(0.45)
+    distances = model.transform(rows)
+    chosen = distances[np.arange(len(rows)), twin.predict(rows)]
+    return _are_close(distances.min(axis=1), chosen)
+
+
 def _minibatch_state(model: Any, twin: Any) -> None:
     _kmeans_state(model, twin)
     twin._counts = model._counts.astype(twin.cluster_centers_.dtype)
@@ -380,6 +397,16 @@ def _pca_state(model: Any, twin: Any) -> None:
         twin.components_[spreads == 0] = 0
         if ((spreads > 0) & (spreads < np.finfo(spreads.dtype).eps)).any():
             _refuse(model, "it cannot whiten a spread below machine epsilon. Scale X up")
+
+
+def _pca_agrees(model: Any, twin: Any) -> bool:
+    """scikit-learn projects rows before it centres them."""
+    if not len(model.components_):
+        return True
+    steps = np.sqrt(model.explained_variance_)[:, None] * model.components_
+    rows = (model.mean_ + _some(steps)).astype(model.components_.dtype)
+    ours, theirs = (np.asarray(pca.transform(rows)) for pca in (model, twin))
+    return bool(abs(ours - theirs).max() <= _TOLERANCE * abs(ours).max())
 
 
 # Neighbours
@@ -409,6 +436,15 @@ def _neighbor_state(model: Any, twin: Any) -> None:
                 _refuse(model, f"it cannot search these rows by this metric ({error})")
     for name in vars(model).keys() & {"classes_", "feature_names_in_"}:
         setattr(twin, name, deepcopy(getattr(model, name)))
+
+
+def _neighbors_agree(model: Any, twin: Any) -> bool:
+    """scikit-learn's brute force takes Euclidean distances from products."""
+    if twin.effective_metric_ not in ("euclidean", "l2", "sqeuclidean"):
+        return True
+    rows = _some(model._search.rows)
+    k = min(model.n_samples_fit_, 8)
+    return _are_close(model.kneighbors(rows, k)[0], twin.kneighbors(rows, k)[0])
 
 
 def _kd_tree(model: Any) -> Any:
@@ -468,15 +504,17 @@ class _Counterpart(NamedTuple):
     state: Callable[[Any, Any], None] = lambda model, twin: None
     #: The parameters that scikit-learn spells differently, given its defaults.
     params: Callable[[Any, Params], Params] = lambda model, defaults: {}
+    #: Whether the finished twin gives the model's answers on rows like those that it learnt from.
+    agrees: Callable[[Any, Any], bool] = lambda model, twin: True
 
 
 _COUNTERPARTS = {
     counterpart.kind.__name__: counterpart
     for counterpart in (
         _Counterpart(cluster.AgglomerativeClustering),
-        _Counterpart(cluster.KMeans, _kmeans_state, _kmeans_params),
-        _Counterpart(cluster.MiniBatchKMeans, _minibatch_state),
-        _Counterpart(decomposition.PCA, _pca_state),
+        _Counterpart(cluster.KMeans, _kmeans_state, _kmeans_params, _kmeans_agrees),
+        _Counterpart(cluster.MiniBatchKMeans, _minibatch_state, agrees=_kmeans_agrees),
+        _Counterpart(decomposition.PCA, _pca_state, agrees=_pca_agrees),
         _Counterpart(ensemble.ExtraTreesClassifier, _forest_state, _tree_params),
         _Counterpart(ensemble.ExtraTreesRegressor, _forest_state, _tree_params),
         _Counterpart(ensemble.RandomForestClassifier, _forest_state, _tree_params),
@@ -489,15 +527,15 @@ _COUNTERPARTS = {
         _Counterpart(naive_bayes.ComplementNB, _count_state),
         _Counterpart(naive_bayes.GaussianNB, _gaussian_state),
         _Counterpart(naive_bayes.MultinomialNB, _count_state),
-        _Counterpart(neighbors.KNeighborsClassifier, _neighbor_state),
-        _Counterpart(neighbors.KNeighborsRegressor, _neighbor_state),
-        _Counterpart(neighbors.NearestNeighbors, _neighbor_state),
+        _Counterpart(neighbors.KNeighborsClassifier, _neighbor_state, agrees=_neighbors_agree),
+        _Counterpart(neighbors.KNeighborsRegressor, _neighbor_state, agrees=_neighbors_agree),
+        _Counterpart(neighbors.NearestNeighbors, _neighbor_state, agrees=_neighbors_agree),
         _Counterpart(neural_network.BernoulliRBM, _boltzmann_state),
         _Counterpart(neural_network.MLPClassifier, _perceptron_state),
         _Counterpart(neural_network.MLPRegressor, _perceptron_state),
         _Counterpart(svm.LinearSVC, params=_linear_svc_params),
-        _Counterpart(svm.SVC, _kernel_state, _kernel_params),
-        _Counterpart(svm.SVR, _kernel_state, _kernel_params),
+        _Counterpart(svm.SVC, _kernel_state, _kernel_params, _kernel_agrees),
+        _Counterpart(svm.SVR, _kernel_state, _kernel_params, _kernel_agrees),
         _Counterpart(tree.DecisionTreeClassifier, _tree_state, _tree_params),
         _Counterpart(tree.DecisionTreeRegressor, _tree_state, _tree_params),
     )
