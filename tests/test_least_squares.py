@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
+from statsmodels.datasets import longley
 
 
 def exact(X, y, weights=None, alpha=0, intercept=True):
@@ -79,11 +80,12 @@ def test_rank_does_not_depend_on_units(rng, scale, n):
 
 
 @pytest.mark.parametrize(
-    ("shift", "dtype"), [(7, np.float64), (1e9, np.float64), (7, np.float32), (1e3, np.float32)]
+    ("shift", "dtype"), [(7, np.float64), (1e9, np.float64), (7, np.float32), (1e7, np.float32)]
 )
 @pytest.mark.parametrize("n", [100, 5000])
 def test_a_shifted_copy_gives_the_shortest_solution(rng, shift, dtype, n):
-    a = rng.normal(size=n)
+    # In float32 the shift has to be exact, since its rounding would be data.
+    a = rng.normal(size=n) if dtype == np.float64 else rng.integers(100, size=n)
     model = LinearRegression().fit(np.column_stack([a, a + shift]).astype(dtype), 2 * a)
     assert model.rank_ == 1
     assert_allclose(model.coef_, [1, 1], rtol=1e-4 if dtype == np.float32 else 1e-7)
@@ -281,7 +283,77 @@ def test_wide_sparse_data_in_uneven_units_gets_the_same_fit(rng):
     assert_allclose(found, even, atol=1e-6)
 
 
-def test_x_too_small_to_rank_is_refused(rng):
-    X, y = noisy(rng)
-    with pytest.raises(ValueError, match="rescale"):
-        LinearRegression().fit(X * 1e-300, y)
+@pytest.mark.parametrize("n", [60, 3000])
+@pytest.mark.parametrize(
+    ("of_x", "of_y"), [(1e-300, 1), ([1e-300, 1, 1, 1e300, 1], 1), (1e-140, 1e-200), (1, 1e200)]
+)
+def test_units_at_the_ends_of_the_range_change_nothing_else(rng, n, of_x, of_y):
+    X, y = noisy(rng, n)
+    found = LinearRegression().fit(X * of_x, y * of_y).coef_
+    assert_allclose(found * of_x / of_y, LinearRegression().fit(X, y).coef_, rtol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(60, 5), (300, 40), (5, 30)])
+@pytest.mark.parametrize("collinear", [False, True])
+def test_many_targets_are_each_fitted_as_if_alone(rng, shape, collinear):
+    X, Y = rng.normal(size=shape), rng.normal(size=(shape[0], 700))
+    X[:, 0] = X[:, 1] if collinear else X[:, 0]
+    expected = np.linalg.lstsq(X - X.mean(axis=0), Y - Y.mean(axis=0), rcond=1e-10)[0].T
+    for learn in LinearRegression().fit, LinearRegression().partial_fit:
+        assert_allclose(learn(X, Y).coef_, expected, atol=1e-11)
+
+
+@linux_only
+def test_memory_is_linear_in_the_targets(run_script):
+    peaks = run_script("""
+        import numpy as np
+        from memory import peak_during
+        from mlrs import LinearRegression, Ridge
+
+        X, Y = np.split(np.random.default_rng(0).normal(size=(50, 20_004)), [4], axis=1)
+        for learn in Ridge().fit, LinearRegression(solver="qr").fit, Ridge().partial_fit:
+            print(peak_during(lambda: learn(X, Y)))
+    """)
+    assert max(map(float, peaks.split())) < 80  # Y is 8 MiB, and a square of targets 3,000.
+
+
+def uneven_sparse(rng, n, d):
+    columns = rng.integers(0, d, 8 * n)
+    values = rng.random(8 * n) * 10 ** rng.uniform(0, 5, d)[columns]
+    return sparse.csr_array((values, (np.arange(n).repeat(8), columns)), (n, d))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("repeats", [0, 1])
+def test_sparse_data_that_stalls_conjugate_gradients_gets_the_shortest_fit(rng, intercept, repeats):
+    X, y = uneven_sparse(rng, 400, 1700), rng.normal(size=400)
+    X = X[np.arange(400) % (400 - repeats)]
+    A = X.toarray() - intercept * X.mean(axis=0)
+    expected = np.linalg.lstsq(A, y - intercept * y.mean(), rcond=1e-12)[0]
+    found = LinearRegression(fit_intercept=intercept, max_iter=400).fit(X, y).coef_
+    assert np.linalg.norm(found - expected) <= 1e-7 * np.linalg.norm(expected)
+
+
+def test_a_wild_target_does_not_stop_conjugate_gradients_early(rng):
+    X, y = sparse.random_array((3000, 1200), density=0.005, rng=rng).tolil(), rng.normal(size=3000)
+    X[:, 0], X[0, 0], y[0] = 0, 1, 999_999_999
+    expected = LinearRegression().fit(X[1:], y[1:]).predict(X[1:])
+    assert_allclose(LinearRegression().fit(X, y).predict(X[1:]), expected, atol=1e-4)
+
+
+# Wampler's first two problems, whose certified coefficients are exact.
+@pytest.mark.parametrize("ratio", [1, Fraction(1, 10)])
+def test_wamplers_polynomials(ratio):
+    X = np.vander(np.arange(21), 6, increasing=True)
+    certified = [ratio**power for power in range(6)]
+    y = (X.astype(object) @ certified).astype(float)
+    found = LinearRegression().fit(X[:, 1:], y)
+    assert_allclose([found.intercept_, *found.coef_], np.array(certified, float), rtol=1e-13)
+
+
+def test_longleys_data():
+    X, y = (part.to_numpy() for part in (longley.load_pandas().exog, longley.load_pandas().endog))
+    model = LinearRegression().fit(X, y)
+    # NIST certifies these for the intercept and the first coefficient.
+    assert_allclose(terms(model)[[-1, 0]], [-3482258.63459582, 15.0618722713733], rtol=1e-13)
+    assert_allclose(terms(model), exact(X, y), rtol=1e-14)

@@ -75,9 +75,10 @@ def test_whitening_gives_unit_spread_to_small_directions(rng, scales, wide):
     assert_allclose(model.inverse_transform(model.transform(X)), X, atol=1e-13 * scales[0])
 
 
-@pytest.mark.parametrize(("dtype", "least"), [(np.float32, 1e-9), (np.float64, 0)])
-def test_a_direction_of_rounding_is_zeroed_with_a_warning(rng, dtype, least):
-    X = rotated(rng, 200, [1, 1e-3, least]).astype(dtype)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_direction_of_rounding_is_zeroed_with_a_warning(rng, dtype):
+    X = rotated(rng, 200, [1, 1e-3, 0])
+    X = X if dtype == np.float64 else (X[:, [0, 1, 1]] * [1, 1, 2]).astype(dtype)
     with pytest.warns(UserWarning, match="1 of the 3 components have no variance"):
         white = PCA(whiten=True).fit_transform(X)
     assert_allclose(white.std(axis=0, ddof=1), [1, 1, 0], atol=1e-3)

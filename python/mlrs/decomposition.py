@@ -130,7 +130,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         before = _scatter.so_far(self)
         X = _input.samples(self, X, reset=before is None)
         batch = _core.scatter_of(_input.to_core(X), None, None, runner())
-        dtype = X.dtype if before is None else np.promote_types(X.dtype, self.components_.dtype)
+        dtype = X.dtype if before is None else np.promote_types(X.dtype, self.var_.dtype)
         return self._solve(_scatter.merged(before, batch), dtype, is_final=False)
 
     def _settings(self) -> tuple[Any, bool]:
@@ -145,6 +145,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _adopt(self, found: dict[str, Any], dtype: np.dtype[Any]) -> Self:
         arrays = _input.narrowed(dtype, *(found[name] for name in _ARRAYS))
         self.__dict__.update(zip((f"{name}_" for name in _ARRAYS), arrays, strict=True))
+        if not found["mean_suits_float32"]:
+            self.mean_ = found["mean"]
+        if not found["components_suit_float32"]:
+            self.components_ = found["components"]
         self.noise_variance_, self._scatter = found["noise_variance"], found["scatter"]
         self.n_samples_ = self.n_samples_seen_ = found["n_samples"]
         self.n_components_ = len(self.components_)

@@ -3,15 +3,19 @@
 use super::{Components, Model, dimension, lanczos};
 use crate::data::{Moments, Weights, origin};
 use crate::error::require;
-use crate::linalg::{self, Spectrum};
-use crate::linear::Scatter;
+use crate::linalg::{self, GradedQr, Spectrum, tabulate};
 use crate::linear::design::Design;
+use crate::linear::scatter::{Scatter, error_growth};
 use crate::simd::product::Strided;
-use crate::simd::vector::{length, scale};
-use crate::{Context, Data, Matrix, MatrixView, Result};
+use crate::simd::vector::{greatest_size, length, scale};
+use crate::{Context, Data, Matrix, MatrixView, Result, memory};
 
 /// The error of an eigenvalue, as a share of the greatest.
 const EIGEN_ERROR: f64 = 8.0 * f64::EPSILON;
+
+/// A plain SVD is accurate to ε times the longest column. That leaves nine digits of a column that is
+/// this many times shorter.
+const MOST_UNIT_RATIO: f64 = 1e7;
 
 pub(super) struct Axes {
     n_rows: usize,
@@ -22,7 +26,7 @@ pub(super) struct Axes {
     epsilon: f64,
     /// Singular values, with a vector for at least each that will be kept.
     spectrum: Spectrum,
-    /// For each vector, the error that forming products leaves in its value's square.
+    /// For each vector, the error that the route leaves in its value's square.
     errors: Vec<f64>,
     converged: bool,
 }
@@ -63,64 +67,87 @@ fn roots(mut spectrum: Spectrum) -> Spectrum {
     spectrum
 }
 
+/// Exchanges row `upper` with the row `lower`, which is not above it.
+fn swap_rows(matrix: &mut Matrix<f64>, upper: usize, lower: usize) {
+    let width = matrix.n_cols();
+    if upper < lower {
+        let (above, below) = matrix.values_mut().split_at_mut(lower * width);
+        above[upper * width..][..width].swap_with_slice(&mut below[..width]);
+    }
+}
+
 impl Axes {
-    fn of(scatter: &Scatter, spectrum: Spectrum, errors: Vec<f64>) -> Self {
-        let (mut mean, spreads) = (scatter.mean(), scatter.spreads());
-        mean.truncate(scatter.n_features);
-        Self {
+    fn of(scatter: &Scatter, spectrum: Spectrum, errors: Vec<f64>) -> Result<Self> {
+        Ok(Self {
             n_rows: scatter.n_rows,
-            mean,
-            spreads,
+            mean: scatter.feature_means()?,
+            spreads: scatter.spreads()?,
             epsilon: scatter.epsilon,
             spectrum,
             errors,
             converged: true,
-        }
+        })
     }
 
-    pub fn of_products(products: &Scatter, count: Option<usize>, ctx: Context) -> Result<Self> {
-        let (d, noise) = (products.n_features, products.noise.as_deref().unwrap_or_default());
-        let full = Matrix::from_fn(d, d, |i, j| products.matrix.row(i.min(j))[i.max(j)]);
+    pub fn of_gram_matrix(gram: &Scatter, count: Option<usize>, ctx: Context) -> Result<Self> {
+        let d = gram.n_features;
+        let noise = gram.noise.as_deref().unwrap_or_default();
+        let full = tabulate(d, d, |i, j| gram.product(i, j, true))?;
         let spectrum = leading(full.view(), count, ctx)?;
         let floor = spectrum.values.first().map_or(0.0, |greatest| EIGEN_ERROR * greatest);
         let error =
             |v: &[f64]| floor + v.iter().zip(noise).map(|(v, noise)| v * v * noise).sum::<f64>();
         let errors = spectrum.vectors.view().rows().map(error).collect();
-        Ok(Self::of(products, roots(spectrum), errors))
+        Self::of(gram, roots(spectrum), errors)
     }
 
-    /// From R Rᵀ, for a wide root R. `None` if that does not resolve the `components`.
-    pub fn of_dual(root: &Scatter, components: Components, ctx: Context) -> Result<Option<Self>> {
-        let rows = Strided { n_cols: root.n_features, ..Strided::of(root.matrix.view()) };
+    /// From R Rᵀ, for a wide R factor. `None` if that does not resolve the `components`.
+    pub fn of_dual(factor: &Scatter, components: Components, ctx: Context) -> Result<Option<Self>> {
+        let rows = Strided { n_cols: factor.n_features, ..Strided::of(factor.matrix.view()) };
         let dual = linalg::row_products(rows, ctx)?;
-        let spectrum = leading(dual.view(), components.count(), ctx)?;
-        let floor = spectrum.values.first().map_or(0.0, |greatest| EIGEN_ERROR * greatest);
-        let errors = vec![floor + f64::MIN_POSITIVE / f64::EPSILON; spectrum.values.len()];
-        let mut axes = Self::of(root, roots(spectrum), errors);
+        let mut spectrum = roots(leading(dual.view(), components.count(), ctx)?);
+        let floor = spectrum.values.first().map_or(0.0, |greatest| EIGEN_ERROR * greatest.powi(2));
         // Centring takes a dimension from the rows.
-        let (count, rank) = (axes.count(components), root.n_rows - 1);
+        let rank = factor.n_rows - 1;
+        if spectrum.values.len() >= rank {
+            spectrum.values.truncate(rank);
+            spectrum.values.push(0.0);
+        }
+        let errors = vec![floor + f64::MIN_POSITIVE / f64::EPSILON; spectrum.values.len()];
+        let mut axes = Self::of(factor, spectrum, errors)?;
+        let count = axes.count(components);
         if !axes.resolves(Components::Count(count.min(rank))) {
             return Ok(None);
         }
-        let Spectrum { values, vectors } = &mut axes.spectrum;
+        let vectors = &mut axes.spectrum.vectors;
         vectors.truncate(count.min(rank));
         *vectors = linalg::product(Strided::of(vectors.view()), rows, ctx)?;
         vectors.chunks_mut(1).for_each(|vector| scale(length(vector).recip(), vector));
-        if count > rank {
-            values.truncate(rank);
-            values.push(0.0);
-            vectors.extend(lanczos::orthogonal_to(vectors, ctx)?.values());
-        }
+        lanczos::complete(vectors, count, ctx)?;
         Ok(Some(axes))
     }
 
-    pub fn of_root(root: &Scatter) -> Result<Self> {
-        let (d, rows) = (root.n_features, &root.matrix);
-        // Rows of zeros bring the vectors that a root of low rank lacks.
-        let height = rows.n_rows().max(root.n_rows.min(d));
-        let matrix =
-            Matrix::from_fn(height, d, |i, j| if i < rows.n_rows() { rows.row(i)[j] } else { 0.0 });
-        Ok(Self::of(root, linalg::svd(matrix.view())?.1, Vec::new()))
+    /// By an SVD, which where the units are very uneven has to keep the digits of the short columns.
+    pub fn of_r_factor(factor: &Scatter, ctx: Context) -> Result<Self> {
+        let (d, rows) = (factor.n_features, &factor.matrix);
+        let most = factor.n_rows.min(d);
+        let growth = error_growth(factor.n_rows, d);
+        let spreads = factor.spreads()?;
+        let longest = greatest_size(&spreads);
+        if spreads.iter().all(|&spread| spread == 0.0 || spread * MOST_UNIT_RATIO >= longest) {
+            // Rows of zeros bring the vectors that a factor of low rank lacks.
+            let value = |i: usize, j: usize| if i < rows.n_rows() { rows.row(i)[j] } else { 0.0 };
+            let spectrum = linalg::svd(tabulate(rows.n_rows().max(most), d, value)?.view(), ctx)?.1;
+            let error = (f64::EPSILON * growth * spectrum.values[0]).powi(2);
+            return Self::of(factor, spectrum, vec![error; most]);
+        }
+        let unit = |j: usize| factor.resolution(j, spreads[j]).max(f64::MIN_POSITIVE);
+        let units = memory::collect((0..d).map(unit))?;
+        let columns = tabulate(d, rows.n_rows(), |j, i| rows.row(i)[j] / units[j])?;
+        let mut spectrum = GradedQr::new(columns, units, f64::EPSILON, ctx)?.spectrum(ctx)?;
+        spectrum.values.resize(most, 0.0);
+        lanczos::complete(&mut spectrum.vectors, most, ctx)?;
+        Self::of(factor, spectrum, vec![0.0; most])
     }
 
     /// By Lanczos's method on the covariance, which is never formed.
@@ -181,28 +208,52 @@ impl Axes {
             == needed
     }
 
-    /// Sets to zero each singular value that the rounding of the input or of the route could explain.
-    fn drop_rounding(&mut self) {
-        let sizes = self
-            .spreads
-            .iter()
-            .zip(&self.mean)
-            .map(|(s, m)| s.hypot(m * (self.n_rows as f64).sqrt()));
-        let resolutions: Vec<f64> = sizes.map(|size| self.epsilon * size).collect();
+    /// Sets to zero each singular value that the rounding of the route could explain, or that of the
+    /// values in `f64`, and moves those to the end. The type of X has no part in it.
+    fn drop_rounding(&mut self) -> Result<()> {
+        let growth = error_growth(self.n_rows, self.mean.len());
+        let root_of_count = (self.n_rows as f64).sqrt();
+        let resolution =
+            |(spread, mean): (&f64, &f64)| growth * spread + root_of_count * mean.abs();
+        let resolutions = memory::collect(self.spreads.iter().zip(&self.mean).map(resolution))?;
         let Spectrum { values, vectors } = &mut self.spectrum;
-        let growth = 4.0 * f64::EPSILON * (self.n_rows.max(self.mean.len()) as f64).sqrt();
-        let floor = values.first().map_or(0.0, |greatest| growth * greatest);
-        for (i, (value, vector)) in values.iter_mut().zip(vectors.view().rows()).enumerate() {
-            let noise: Vec<f64> = vector.iter().zip(&resolutions).map(|(v, r)| v * r).collect();
+        let mut noise = memory::zeros(resolutions.len())?;
+        let n_found = vectors.n_rows().min(values.len());
+        let mut n_kept = 0;
+        for i in 0..n_found {
+            for ((noise, v), resolution) in noise.iter_mut().zip(vectors.row(i)).zip(&resolutions) {
+                *noise = f64::EPSILON * v * resolution;
+            }
             let of_route = self.errors.get(i).map_or(0.0, |error| error.sqrt());
-            if *value <= floor.max(length(&noise)).max(of_route) {
-                *value = 0.0;
+            let value = std::mem::take(&mut values[i]);
+            if value > length(&noise).max(of_route) {
+                values[n_kept] = value;
+                swap_rows(vectors, n_kept, i);
+                n_kept += 1;
             }
         }
+        Ok(())
+    }
+
+    /// Whether the coordinates along the first `k` axes keep their digits when the mean is rounded to
+    /// `f32`, and whether they do when the axes are.
+    fn suit_f32(&self, k: usize) -> [bool; 2] {
+        let rounding = |value: f64| f64::from(value as f32) - value;
+        let mut suits = [true; 2];
+        let axes = self.spectrum.vectors.view().rows().zip(&self.spectrum.values);
+        for (axis, &value) in axes.take(k).filter(|&(_, &value)| value > 0.0) {
+            let shift: f64 = axis.iter().zip(&self.mean).map(|(v, &mean)| v * rounding(mean)).sum();
+            let leaks = axis.iter().zip(&self.spreads).map(|(&v, spread)| rounding(v) * spread);
+            let leak = leaks.map(|leak| leak * leak).sum::<f64>().sqrt();
+            let allowed = allowed_error(f32::EPSILON.into()) * value;
+            suits[0] &= shift.abs() * (self.n_rows as f64).sqrt() <= allowed;
+            suits[1] &= leak <= allowed;
+        }
+        suits
     }
 
     pub fn into_model(mut self, components: Components) -> Result<Model> {
-        self.drop_rounding();
+        self.drop_rounding()?;
         let (k, most, mut shares) = (self.count(components), self.most(), self.shares());
         let divisor = (self.n_rows as f64 - 1.0).max(1.0);
         let left_out = match shares.len() == most {
@@ -215,6 +266,8 @@ impl Axes {
         let left_out = if is_rounding { 0.0 } else { left_out };
         let noise_variance =
             left_out * length(&self.spreads).powi(2) / divisor / (most - k).max(1) as f64;
+        let [mean_suits_f32, components_suit_f32] =
+            if self.epsilon > f64::EPSILON { self.suit_f32(k) } else { [false; 2] };
         let Spectrum { mut values, mut vectors } = self.spectrum;
         shares.truncate(k);
         values.truncate(k);
@@ -239,6 +292,8 @@ impl Axes {
             shares,
             noise_variance,
             feature_variances: self.spreads.iter().map(|s| s * s / self.n_rows as f64).collect(),
+            mean_suits_f32,
+            components_suit_f32,
             n_rows: self.n_rows,
             converged: self.converged,
             scatter: None,

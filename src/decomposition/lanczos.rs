@@ -52,7 +52,7 @@ fn search(
     let kept = k + (k / 4).max(block);
     let capacity = (kept + k.max(6 * block).max(24)).min(side - block);
     memory::ensure_room(
-        24.0 * capacity as f64 * side as f64,
+        40.0 * capacity as f64 * side as f64,
         "A basis for PCA",
         "Ask for fewer components.",
     )?;
@@ -95,9 +95,17 @@ fn search(
     }
 }
 
-/// A unit row at right angles to those of an orthonormal `basis`, which are fewer than its columns.
-pub(super) fn orthogonal_to(basis: &Matrix<f64>, ctx: Context) -> Result<Matrix<f64>> {
-    orthogonalised(Matrix::from_fn(1, basis.n_cols(), |_, _| 0.0), basis, &mut Rng::new(0), ctx)
+/// Brings an orthonormal `basis` to `count` rows, which are no more than its columns.
+pub(super) fn complete(basis: &mut Matrix<f64>, count: usize, ctx: Context) -> Result<()> {
+    basis.truncate(count);
+    if basis.n_rows() < count {
+        let bytes = 32.0 * count as f64 * basis.n_cols() as f64;
+        memory::ensure_room(bytes, "A basis for PCA", "Ask for fewer components.")?;
+        let blank = linalg::tabulate(count - basis.n_rows(), basis.n_cols(), |_, _| 0.0)?;
+        let added = orthogonalised(blank, basis, &mut Rng::new(0), ctx)?;
+        basis.extend(added.values());
+    }
+    Ok(())
 }
 
 /// `rows` made orthonormal, and orthogonal to `basis`. One with nothing left is replaced at random.

@@ -6,10 +6,9 @@
 //! | route | for | cost |
 //! | --- | --- | --- |
 //! | eigenvectors of the d × d covariance | tall data | n d² / 2, in one pass |
-//! | an SVD of a root of the covariance | columns in very different units, or combinations of others | the same, and a pass for those |
 //! | eigenvectors of the n × n products of rows | wide data | n² d |
-//! | an SVD of a QR factor | other variances many orders of magnitude apart | 2 n d² |
 //! | block Lanczos on X itself | a few components of data that is large both ways | n d for each of some hundreds of vectors |
+//! | an SVD of an R factor | all else | 2 n d², or n d² / 2 where the covariance yields the factor |
 //!
 //! Nothing is random, and the greatest entry of each component is positive.
 
@@ -21,7 +20,7 @@ mod model;
 pub use model::Projection;
 
 use crate::error::{no_overflow, require};
-use crate::linear::scatter::{Sample, Scatter};
+use crate::linear::scatter::{Collinear, NormalFactor, Sample, Scatter};
 use crate::{Context, Data, Error, Matrix, Result};
 use axes::Axes;
 
@@ -73,6 +72,10 @@ pub struct Model {
     pub noise_variance: f64,
     /// The variance of each feature, with n as the divisor.
     pub feature_variances: Vec<f64>,
+    /// Whether X is `f32`, and the mean gives each coordinate four digits when it is rounded to that.
+    pub mean_suits_f32: bool,
+    /// Whether the components do.
+    pub components_suit_f32: bool,
     /// The number of rows.
     pub n_rows: usize,
     /// Whether Lanczos's method, if it was used, found four digits of every variance.
@@ -120,41 +123,42 @@ pub fn fit(x: Data, params: &Params, ctx: Context) -> Result<Model> {
             }
         }
         if n >= d
-            && let Some(model) = from_products(sample, params, ctx)?
+            && let Some(model) = from_gram_matrix(sample, params, ctx)?
         {
             return Ok(model);
         }
     }
-    let root = sample.root(ctx)?;
-    let model = from_root(&root, params, ctx)?;
-    Ok(Model { scatter: root.kept(), ..model })
+    let factor = sample.r_factor(ctx)?;
+    let model = from_r_factor(&factor, params, ctx)?;
+    Ok(Model { scatter: factor.kept(), ..model })
 }
 
-/// From one pass for the products of the columns, in the first precision that is accurate, if any is.
-fn from_products(sample: Sample, params: &Params, ctx: Context) -> Result<Option<Model>> {
-    let (x, components) = (sample.x, params.components);
-    let (allowed, d) = (axes::allowed_error(x.epsilon()), x.n_cols() as f64);
+/// From one pass for the Gram matrix, in the first precision that is accurate, if any is.
+fn from_gram_matrix(sample: Sample, params: &Params, ctx: Context) -> Result<Option<Model>> {
+    let x = sample.x;
+    let components = params.components;
+    let allowed = axes::allowed_error(x.epsilon());
     let precisions: &[bool] =
         if x.is_single() && !x.is_sparse() { &[true, false] } else { &[false] };
-    for &single in precisions {
-        let Some(products) = sample.products(single, ctx)? else { continue };
+    for &in_f32 in precisions {
+        let Some(gram) = sample.gram(in_f32, ctx)? else { continue };
         // A factor shows that the least variance is out of reach far sooner than the eigenvectors would.
-        let may_resolve = components != Components::All
-            || products
-                .factored(true, 0.0)
-                .is_some_and(|found| found.error <= 4.0 * d.sqrt() * allowed);
-        if may_resolve {
-            let axes = Axes::of_products(&products, components.count(), ctx)?;
+        let is_near =
+            |factor: NormalFactor| factor.error <= 4.0 * (x.n_cols() as f64).sqrt() * allowed;
+        if components != Components::All
+            || NormalFactor::new(&gram, true, 0.0)?.is_some_and(is_near)
+        {
+            let axes = Axes::of_gram_matrix(&gram, components.count(), ctx)?;
             if axes.resolves(components) {
-                return Ok(Some(Model {
-                    scatter: products.kept(),
-                    ..axes.into_model(components)?
-                }));
+                return Ok(Some(Model { scatter: gram.kept(), ..axes.into_model(components)? }));
             }
         }
-        if !single && let Some(root) = sample.root_from(products, allowed, ctx)? {
-            let model = from_root(&root, params, ctx)?;
-            return Ok(Some(Model { scatter: root.kept(), ..model }));
+        // Columns in uneven units, or that are combinations of others, still have an accurate factor.
+        let is_good = |factor: &NormalFactor| factor.error <= allowed;
+        if !in_f32 && let Some(collinear) = Collinear::find(&gram, sample, is_good, ctx)? {
+            let factor = collinear.r_factor(gram)?;
+            let model = from_r_factor(&factor, params, ctx)?;
+            return Ok(Some(Model { scatter: factor.kept(), ..model }));
         }
     }
     Ok(None)
@@ -171,16 +175,16 @@ pub fn solve(scatter: Scatter, params: &Params, is_final: bool, ctx: Context) ->
         Components::MostLikely if n < d => Components::All,
         other => other,
     };
-    from_root(&scatter.into_root()?, &Params { components, ..*params }, ctx)
+    from_r_factor(&scatter.into_r_factor()?, &Params { components, ..*params }, ctx)
 }
 
-fn from_root(root: &Scatter, params: &Params, ctx: Context) -> Result<Model> {
-    no_overflow("The variance of X", &[root.spreads().iter().map(|s| s * s).sum()])?;
-    if !params.full_svd && root.n_rows < root.n_features {
-        let axes = Axes::of_dual(root, params.components, ctx)?;
-        if let Some(axes) = axes {
-            return axes.into_model(params.components);
-        }
+fn from_r_factor(factor: &Scatter, params: &Params, ctx: Context) -> Result<Model> {
+    no_overflow("The variance of X", &[factor.spreads()?.iter().map(|s| s * s).sum()])?;
+    if !params.full_svd
+        && (2..factor.n_features).contains(&factor.n_rows)
+        && let Some(axes) = Axes::of_dual(factor, params.components, ctx)?
+    {
+        return axes.into_model(params.components);
     }
-    Axes::of_root(root)?.into_model(params.components)
+    Axes::of_r_factor(factor, ctx)?.into_model(params.components)
 }

@@ -5,12 +5,13 @@ use std::f64::consts::TAU;
 use super::Model;
 use crate::data::Pick;
 use crate::error::{finite_vector, no_overflow, same_size};
+use crate::linalg::{self, tabulate};
 use crate::linear::design::Design;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::block::{Block, Reading};
 use crate::simd::product::Strided;
 use crate::simd::vector::{add_scaled, inner};
-use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, linalg};
+use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, memory};
 
 /// The parts of a [`Model`] that apply it to rows.
 #[derive(Debug, Clone, Copy)]
@@ -68,9 +69,8 @@ impl<'a> Projection<'a> {
         let (k, d) = (self.variances.len(), self.mean.len());
         let scale = |c: usize| if self.unit(c) > 0.0 { self.unit(c).recip() } else { 0.0 };
         let scales: Vec<f64> = (0..k).map(scale).collect();
-        let scaled = self
-            .whiten
-            .then(|| Matrix::from_fn(k, d, |c, j| self.components.row(c)[j] * scales[c]));
+        let whitened = || tabulate(k, d, |c, j| self.components.row(c)[j] * scales[c]);
+        let scaled = self.whiten.then(whitened).transpose()?;
         let slopes = scaled.as_ref().map_or(self.components, Matrix::view);
         // Sparse rows stay as they are, and the mean comes off their coordinates.
         let (mut levels, mut design) = (vec![0.0; k], Design::plain(x, 1.0));
@@ -98,7 +98,7 @@ impl<'a> Projection<'a> {
         self.check()?;
         let (k, d) = (self.variances.len(), self.mean.len());
         same_size("the number of components of X", coordinates.n_cols(), k)?;
-        let slopes = Matrix::from_fn(d, k, |j, c| self.components.row(c)[j] * self.unit(c));
+        let slopes = tabulate(d, k, |j, c| self.components.row(c)[j] * self.unit(c))?;
         Design { single: O::SINGLE, ..Design::plain(coordinates, 1.0) }.project(
             slopes.view(),
             self.mean,
@@ -133,9 +133,9 @@ impl<'a> Projection<'a> {
         let power = |variance: f64| if inverse { variance.recip() } else { variance };
         let base = power(if inverse { self.noise_for_density()? } else { self.noise_variance });
         let (spectrum, d) = (self.spectrum(), self.mean.len());
-        let scaled = Matrix::from_fn(spectrum.len(), d, |c, j| {
+        let scaled = tabulate(spectrum.len(), d, |c, j| {
             (power(spectrum[c]) - base) * self.components.row(c)[j]
-        });
+        })?;
         let mut matrix = linalg::product(
             Strided::of(self.components).transposed(),
             Strided::of(scaled.view()),
@@ -154,7 +154,7 @@ impl<'a> Projection<'a> {
             if spectrum.len() < d { (d - spectrum.len()) as f64 * noise.ln() } else { 0.0 };
         let constant = d as f64 * TAU.ln() + outside + spectrum.iter().map(|v| v.ln()).sum::<f64>();
         let (axes, work) = (Strided::of(self.components), d * spectrum.len().max(4) / 2);
-        let (mut out, size) = (vec![0.0; x.n_rows()], rows_per_task(work).max(96));
+        let (mut out, size) = (memory::zeros(x.n_rows())?, rows_per_task(work).max(96));
         let tasks = chunks(x.n_rows(), size).zip(out.chunks_mut(size));
         ctx.for_work(x.n_rows() * work).for_each_with(
             tasks,

@@ -28,15 +28,19 @@ const HEIGHT: usize = 6;
 const PANELS_IN_CACHE: usize = 6;
 
 /// The top row and left column of each tile that has a part on or above the diagonal.
-fn tiles(width: usize, span: usize, breadth: usize) -> impl Iterator<Item = (usize, usize)> {
-    chunks(width, PANELS_IN_CACHE * span).flat_map(move |band| {
+fn tiles(
+    [height, width]: [usize; 2],
+    span: usize,
+    breadth: usize,
+) -> impl Iterator<Item = (usize, usize)> {
+    chunks(height, PANELS_IN_CACHE * span).flat_map(move |band| {
         (band.start..width).step_by(breadth).flat_map(move |j| {
             (band.start..band.end.min(j + breadth)).step_by(HEIGHT).map(move |i| (i, j))
         })
     })
 }
 
-/// Further columns, which go between those of X and the constant.
+/// Further columns, which follow the constant. Their products with each other are not formed.
 #[derive(Clone, Copy)]
 pub(crate) struct Beside<'a> {
     pub values: MatrixView<'a, f64>,
@@ -52,7 +56,8 @@ struct Source<'a> {
 }
 
 impl Design<'_> {
-    /// The upper triangle of Σ `factor(i)` a aᵀ over some `rows`. No factor is negative.
+    /// The upper triangle of Σ `factor(i)` a aᵀ over some `rows`, and to its right the products with
+    /// any columns `beside`. No factor is negative.
     pub fn gram(
         &self,
         rows: &Pick,
@@ -61,9 +66,9 @@ impl Design<'_> {
         ctx: Context,
     ) -> Result<Matrix<f64>> {
         let width = self.width() + beside.map_or(0, |beside| beside.origin.len());
-        let (what, advice) = ("The matrix of products of the features", "Use fewer features.");
+        let (what, advice) = ("The Gram matrix", "Use fewer features.");
         memory::ensure_room(
-            8.0 * (2 + ctx.threads()) as f64 * (width as f64).powi(2),
+            8.0 * (2 + ctx.threads()) as f64 * self.width() as f64 * width as f64,
             what,
             advice,
         )?;
@@ -84,15 +89,13 @@ impl Source<'_> {
     fn tail(&self, i: usize) -> impl Iterator<Item = f64> {
         let (values, origin) =
             self.beside.map_or((&[][..], &[][..]), |b| (b.values.row(i), b.origin));
-        values
-            .iter()
-            .zip(origin)
-            .map(|(value, origin)| value - origin)
-            .chain([self.design.constant])
+        let beside = values.iter().zip(origin).map(|(value, origin)| value - origin);
+        [self.design.constant].into_iter().chain(beside)
     }
 
     fn by_pairs(&self, rows: &Pick, density: f64, ctx: Context) -> Result<Matrix<f64>> {
-        let (x, width) = (self.design.x, self.width);
+        let x = self.design.x;
+        let (height, width) = (self.design.width(), self.width);
         let work = BATCH * ((density * width as f64).powi(2) as usize + x.row_cost());
         let add = |entries: &mut Vec<_>, batch, sums: &mut [f64]| {
             for i in rows.slice(batch).iter() {
@@ -100,26 +103,28 @@ impl Source<'_> {
                 typed!(x, x => self.design.for_each(x.row(i), |j, value| entries.push((j, value))));
                 entries.extend((x.n_cols()..).zip(self.tail(i)));
                 let factor = (self.factor)(i);
-                for (first, &(j, value)) in entries.iter().enumerate() {
+                let n_in_design = entries.len() - (width - height);
+                for (first, &(j, value)) in entries[..n_in_design].iter().enumerate() {
                     let (sums, scaled) = (&mut sums[j * width..][..width], factor * value);
                     entries[first..].iter().for_each(|&(l, other)| sums[l] += scaled * other);
                 }
             }
             Ok(())
         };
-        Matrix::new(ctx.sum(chunks(rows.len(), BATCH), work, width * width, add)?, width, width)
+        Matrix::new(ctx.sum(chunks(rows.len(), BATCH), work, height * width, add)?, height, width)
     }
 
     fn by_tiles<C: Float>(&self, rows: &Pick, skips: bool, ctx: Context) -> Result<Matrix<f64>> {
         let (width, span, breadth) = (self.width, HEIGHT * padded::<C>(1), 2 * padded::<C>(1));
         // Sums are kept tile after tile, in the order in which they are made.
-        let tiles: Vec<_> = tiles(width, span, breadth).collect();
+        let height = self.design.width();
+        let tiles = memory::collect(tiles([height, width], span, breadth))?;
         let len = tiles.len() * HEIGHT * breadth;
         let work = BATCH * (len * size_of::<C>() / 32 + width);
         let add = |(panels, row): &mut (Aligned<C>, Vec<C>),
                    batch: std::ops::Range<usize>,
                    sums: &mut [f64]| {
-            row.resize(width.next_multiple_of(span), C::zero());
+            memory::resize(row, width.next_multiple_of(span), C::zero())?;
             let panels = panels.reserve(row.len() * batch.len());
             let next = rows.slice(batch.end..rows.len().min(batch.end + BATCH));
             typed!(self.design.x, x => vectorized!(simd => {
@@ -130,15 +135,16 @@ impl Source<'_> {
                     typed!(self.design.x, x => prefetch_all(x.row(next.get(place)).values()));
                 }
             };
-            let used = if skips { used_rows(panels, batch.len(), span, width) } else { Vec::new() };
+            let used =
+                if skips { used_rows(panels, batch.len(), span, height) } else { Vec::new() };
             vectorized!(simd => add_tiles(simd, panels, batch.len(), &tiles, &used, sums, ahead));
             Ok(())
         };
         let sums = ctx.sum(chunks(rows.len(), BATCH), work, len, add)?;
-        let mut upper = Matrix::zeros(width, width, "", "")?;
+        let mut upper = Matrix::zeros(height, width, "The Gram matrix", "Use fewer features.")?;
         for (&(top, left), sums) in tiles.iter().zip(sums.chunks_exact(HEIGHT * breadth)) {
             let end = width.min(left + breadth);
-            for (i, sums) in (top..end).zip(sums.chunks_exact(breadth)) {
+            for (i, sums) in (top..end.min(height)).zip(sums.chunks_exact(breadth)) {
                 upper.row_mut(i)[left.max(i)..end]
                     .copy_from_slice(&sums[left.max(i) - left..end - left]);
             }

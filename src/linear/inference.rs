@@ -6,7 +6,7 @@
 
 use statrs::distribution::{Continuous, ContinuousCDF, Normal, StudentsT};
 
-use super::least_squares::{self, Inverse, Residuals};
+use super::least_squares::{self, Method, Problem, Residuals, Svd};
 use super::logistic::{self, Frame, Intercept, Local, Loss, Outcome, full_hessian};
 use super::scatter::Sample;
 use crate::data::{Weights, origin};
@@ -129,31 +129,26 @@ pub fn of_least_squares(
     fit.check(y.n_cols(), d, confidence)?;
     let rows = sample.weights.positive(x.n_rows());
     let freedom = degrees_of_freedom(rows.len(), d + usize::from(fit_intercept))?;
-    let root = sample.root(ctx)?;
-    let basis = match Inverse::of_root(&root, fit_intercept, 0.0, 0.0, ctx)? {
-        Inverse::Tall { basis, .. } if basis.n_rows() == d => basis,
-        _ => return invalid(COLLINEAR),
-    };
-    // The covariance is s² Bᵀ B, and the intercept is the mean of y less the mean of X times β.
-    let (mean, basis) = (root.mean(), basis.view());
-    let at_mean: Vec<f64> = basis.rows().map(|row| inner(row, &mean)).collect();
-    let intercept = fit_intercept.then(|| length(&at_mean).hypot(root.weight.sqrt().recip()));
-    let factors: Vec<f64> =
-        intercept.into_iter().chain((0..d).map(|j| length(&basis.column(j)))).collect();
-
+    let factor = sample.r_factor(ctx)?;
     let params = least_squares::Params { fit_intercept, ..Default::default() };
-    let best = least_squares::from_root(&root, Some(sample), &params, ctx)?;
-    let optimum = Fit {
-        weights: best.weights.view(),
-        intercepts: fit.intercepts.and(Some(&best.intercepts)),
-        ..fit
-    };
+    let problem = Problem::new(&factor, Some(sample), &params)?;
+    let svd = Svd::new(&problem, ctx)?;
+    if svd.rank() != d {
+        return invalid(COLLINEAR);
+    }
+    let method = svd.with_ridge(0.0, ctx)?;
+    // The intercept is the mean of y less the mean of X times β, and those two are independent.
+    let of_intercept = || svd.standard_error(&problem.means).hypot(factor.weight.sqrt().recip());
+    let factors: Vec<f64> =
+        fit_intercept.then(of_intercept).into_iter().chain(svd.standard_errors()).collect();
+
     let law = StudentsT::new(0.0, 1.0, freedom as f64).expect("there is a degree of freedom");
     let log_weights: f64 = rows.iter().map(|&i| sample.weights.get(i as usize).ln()).sum();
     let mut summary =
         Summary { terms: Vec::new(), log_likelihood: 0.0, degrees_of_freedom: freedom };
     for target in 0..y.n_cols() {
-        let beta = [best.weights.row(target), &best.intercepts[target..=target]].concat();
+        let best = method.solve(&problem, target, ctx)?.expect("the SVD never gives way");
+        let beta = [&best.coefficients[..], &[best.intercept]].concat();
         let (squares, n) = (
             Residuals::of(sample, target, [&beta, &vec![0.0; d + 1]], ctx)?.squares,
             rows.len() as f64,
@@ -162,7 +157,8 @@ pub fn of_least_squares(
             factors.iter().map(|f| f * (squares / freedom as f64).sqrt()).collect();
         // An exact fit has no error to hide its rounding in: allow that of y, and of the type.
         let size = length(&y.column(target)) * sample.weights.greatest().sqrt();
-        let terms = optimum.terms(target);
+        let intercept = fit_intercept.then_some(best.intercept);
+        let terms: Vec<f64> = intercept.into_iter().chain(best.coefficients).collect();
         let slack = |j: usize| 1e-9 * size * factors[j] + 8.0 * fit.epsilon * terms[j].abs();
         summary.terms.extend(tabulate(
             &fit.terms(target),

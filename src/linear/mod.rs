@@ -1,7 +1,6 @@
 //! Linear models, and what they share.
 
 mod batch;
-mod collinear;
 pub(crate) mod conjugate;
 mod descent;
 pub(crate) mod design;

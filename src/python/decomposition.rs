@@ -39,6 +39,8 @@ impl<'py> IntoPyObject<'py> for Model {
             explained_variance_ratio: Array(self.shares),
             noise_variance: self.noise_variance,
             var: Array(self.feature_variances),
+            mean_suits_float32: self.mean_suits_f32,
+            components_suit_float32: self.components_suit_f32,
             n_samples: self.n_rows,
             converged: self.converged,
             scatter: self.scatter,

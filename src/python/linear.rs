@@ -10,7 +10,7 @@ use super::error::unknown;
 use super::runner::Runner;
 use crate::linear::logistic::{Intercept, Outcome};
 use crate::linear::{self, Scatter, inference, least_squares, logistic};
-use crate::{Matrix, softmax};
+use crate::{Context, Matrix, memory, softmax};
 
 #[pyfunction]
 pub(super) fn linear_scores(
@@ -66,7 +66,7 @@ impl<'py> FromPyObject<'_, 'py> for Scatter {
         );
         let (n_rows, weight, n_features, epsilon, origin, offset, matrix, noise): Parts =
             object.extract()?;
-        let (origin, offset) = (values(&origin)?.to_vec(), values(&offset)?.to_vec());
+        let (origin, offset) = (memory::copy(values(&origin)?)?, memory::copy(values(&offset)?)?);
         let (matrix, noise) = (owned_matrix(&matrix)?, optional(&noise)?.map(<[f64]>::to_vec));
         let scatter = Self { n_rows, weight, n_features, epsilon, origin, offset, matrix, noise };
         Ok(scatter.check().map(|()| scatter)?)
@@ -108,7 +108,7 @@ pub(super) fn scatter_of(
 
 #[pyfunction]
 pub(super) fn scatter_merge(py: Python, first: Scatter, second: Scatter) -> PyResult<Scatter> {
-    Ok(py.detach(|| first.merged(second))?)
+    Ok(py.detach(|| memory::catch(|| first.merged(second, Context::with_threads(1))))?)
 }
 
 #[derive(FromPyObject)]
@@ -165,6 +165,7 @@ impl<'py> IntoPyObject<'py> for least_squares::Model {
         fields!(py,
             coef: self.weights,
             intercept: Array(self.intercepts),
+            suits_float32: self.suits_f32,
             rank: self.rank,
             singular: self.singular_values.map(Array),
             n_iter: self.n_iter,
@@ -194,7 +195,9 @@ pub(super) fn least_squares_singular(
     scatter: Scatter,
     is_centred: bool,
 ) -> PyResult<Array<f64>> {
-    Ok(Array(py.detach(|| least_squares::singular_values(scatter, is_centred))?))
+    let serial = Context::with_threads(1);
+    let find = || least_squares::singular_values(scatter, is_centred, serial);
+    Ok(Array(py.detach(|| memory::catch(find))?))
 }
 
 #[pyfunction]

@@ -69,7 +69,9 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
         return self._adopt(found | {"scatter": scatter}, dtype, y_ndim)
 
     def _adopt(self, found: dict[str, Any], dtype: np.dtype[Any], y_ndim: int) -> Self:
-        coef, intercept = _input.narrowed(dtype, found["coef"], found["intercept"])
+        coef, intercept = found["coef"], found["intercept"]
+        if found["suits_float32"]:
+            coef, intercept = _input.narrowed(dtype, coef, intercept)
         self.coef_, self._scatter = coef[0] if y_ndim == 1 else coef, found["scatter"]
         self.intercept_ = (
             (intercept[0] if y_ndim == 1 else intercept) if self.fit_intercept else 0.0
@@ -77,8 +79,8 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
         self._report(found)
         if not found["converged"] and self.solver == "normal":
             warn(
-                "The normal equation is singular or ill-conditioned here, and the coefficients "
-                "may have few correct digits. Use solver='auto'."
+                "The normal equation is singular or ill-conditioned here, so the fit was made by a "
+                "QR factorisation instead. Use solver='auto'."
             )
         elif not found["converged"]:
             name = type(self).__name__
@@ -126,9 +128,9 @@ class LinearRegression(_LeastSquares):
     positive : bool, default=False
         Keep every coefficient at or above zero.
     solver : {"auto", "normal", "qr", "gd"}, default="auto"
-        "normal" is the normal equation, in one pass; it warns where that is inaccurate. "qr" is a
-        stable factorisation, refined in twice the precision. "auto" is the first where the
-        conditioning allows, and else the second. "gd" is batch gradient descent.
+        "normal" is the normal equation, in one pass; where that is inaccurate it warns and gives
+        way. "qr" is the SVD of a QR factor, refined in twice the precision. "auto" is the first
+        where it passes its check, and else the second. "gd" is batch gradient descent.
     learning_rate : float, default=None
         For "gd": the length of a step against the gradient of half the mean squared error, on
         standardised columns. None is a rate that cannot diverge.

@@ -1,276 +1,195 @@
-//! (Xᵀ X + α I)⁺ from a scatter, in the form that its shape and conditioning call for.
+//! What the direct methods share: a problem, and the loop that solves it for each target.
 
-use crate::error::{no_overflow, require};
-use crate::linalg::{self, Cholesky, Spectrum};
-use crate::linear::collinear::Collinear;
-use crate::linear::scatter::{CLEARANCE, Factored, Scatter, TRUSTED_ERROR};
-use crate::simd::product::Strided;
-use crate::simd::vector::{add_scaled, greatest_size, inner, length, scale};
-use crate::{Context, Matrix, MatrixView, Result};
+use super::{Model, Params, Sizes, Solution, singular_values};
+use crate::linalg::tabulate;
+use crate::linear::scatter::{Sample, Scatter};
+use crate::simd::vector::{add_scaled, inner, length};
+use crate::{Context, Matrix, Result, memory};
 
-/// Up to this many features, a root with fewer rows is filled up with zeros and treated as tall.
-const ALWAYS_TALL: usize = 128;
+/// Up to this many features, the singular values cost little beside a fit.
+const PROMPT_FEATURES: usize = 16;
 
-pub(crate) enum Inverse {
-    /// From products.
-    Normal(Factored),
-    /// From those of some columns, of which the others are combinations.
-    Collinear(Collinear),
-    /// From the SVD of a tall root with scaled columns. The inverse is Bᵀ B, and the solution Bᵀ Uᵀ z.
-    Tall { basis: Matrix<f64>, left: Matrix<f64>, error: f64 },
-    /// From the SVD of a wide root: the solution is Bᵀ Uᵀ z.
-    Wide { basis: Matrix<f64>, left: Matrix<f64>, values: Vec<f64> },
-    /// From R Rᵀ + α I, for a wide root R.
-    Dual { features: Matrix<f64>, cholesky: Cholesky },
+/// How far the fitted values may move, as a fraction of their length, for the sake of a shorter β.
+/// An exact fit then keeps an R² within 1e-14 of 1.
+pub(super) const FIT_TOLERANCE: f64 = 1e-7;
+
+/// The statistics of some rows, with the rows themselves if they are still at hand.
+pub(crate) struct Problem<'a> {
+    pub scatter: &'a Scatter,
+    pub sample: Option<Sample<'a>>,
+    pub params: &'a Params,
+    /// The mean of each feature.
+    pub means: Vec<f64>,
+    /// The length of each feature: about its mean if there is an intercept, and else about zero.
+    pub lengths: Vec<f64>,
 }
 
-/// The columns of a root, with the row that puts the mean back unless `is_centred`.
-pub(super) fn columns(root: &Scatter, is_centred: bool, picked: &[usize]) -> Matrix<f64> {
-    let (n_rows, mean) = (root.matrix.n_rows(), root.mean());
-    Matrix::from_fn(n_rows + usize::from(!is_centred), picked.len(), |i, j| match i < n_rows {
-        true => root.matrix.row(i)[picked[j]],
-        false => root.weight.sqrt() * mean[picked[j]],
-    })
-}
+/// A factorisation for one α.
+pub(crate) trait Method {
+    /// The fit to a `target`, or `None` if it does not pass this method's check.
+    fn solve(&self, problem: &Problem, target: usize, ctx: Context) -> Result<Option<Solution>>;
 
-fn features(root: &Scatter, is_centred: bool) -> Matrix<f64> {
-    columns(root, is_centred, &(0..root.n_features).collect::<Vec<_>>())
-}
+    /// The rank of the features where α is zero, if this method finds it.
+    fn rank(&self) -> Option<usize>;
 
-/// The features that are more than rounding, and each one's resolution.
-pub(super) fn resolved(root: &Scatter, is_centred: bool, alpha: f64) -> (Vec<usize>, Vec<f64>) {
-    let sizes = root.spreads().into_iter().zip(root.mean());
-    let lengths =
-        sizes.map(|(s, mean)| if is_centred { s } else { s.hypot(root.weight.sqrt() * mean) });
-    let lengths: Vec<f64> = lengths.collect();
-    let with_ridge: Vec<f64> = lengths.iter().map(|length| length.hypot(alpha.sqrt())).collect();
-    let resolutions = root.resolutions(&with_ridge).into_iter().enumerate();
-    resolutions
-        .filter(|&(j, r)| r.is_normal() && lengths[j] > 0.0 && with_ridge[j] > CLEARANCE * r)
-        .unzip()
-}
-
-/// Σ factor × row.
-fn combination(rows: MatrixView<f64>, factors: impl IntoIterator<Item = f64>) -> Vec<f64> {
-    let mut sum = vec![0.0; rows.n_cols()];
-    rows.rows().zip(factors).for_each(|(row, factor)| add_scaled(&mut sum, factor, row));
-    sum
-}
-
-/// The SVD of wide `rows` whose rank is at most `rank`, from their `products`, if those resolve that many.
-fn svd_by_products(
-    rows: &Matrix<f64>,
-    products: &Matrix<f64>,
-    rank: usize,
-    ctx: Context,
-) -> Result<Option<(Matrix<f64>, Spectrum)>> {
-    if rank == 0 || no_overflow("", products.values()).is_err() {
-        return Ok(None);
+    /// Their singular values, if this method has a quicker way to them than the scatter gives.
+    fn singular_values(&self, _: Context) -> Option<Result<Vec<f64>>> {
+        None
     }
-    let Spectrum { mut values, vectors: mut left } = linalg::eigen(products.view())?;
-    if f64::EPSILON * values[0] + f64::MIN_POSITIVE / f64::EPSILON
-        > TRUSTED_ERROR * values[rank - 1]
-    {
-        return Ok(None);
-    }
-    values.truncate(rank);
-    left.truncate(rank);
-    let mut vectors = linalg::product(Strided::of(left.view()), Strided::of(rows.view()), ctx)?;
-    for (vector, value) in vectors.chunks_mut(1).zip(&mut values) {
-        *value = value.sqrt();
-        scale(value.recip(), vector);
-    }
-    Ok(Some((left, Spectrum { values, vectors })))
 }
 
-impl Inverse {
-    pub fn of_root(
-        root: &Scatter,
-        is_centred: bool,
-        alpha: f64,
-        rank_tol: f64,
-        ctx: Context,
+impl<'a> Problem<'a> {
+    pub fn new(
+        scatter: &'a Scatter,
+        sample: Option<Sample<'a>>,
+        params: &'a Params,
     ) -> Result<Self> {
-        let spread = greatest_size(&root.spreads());
-        let allowed = "0 or at least 1e-290, or its rounding vanishes; rescale the data";
-        require(
-            alpha > 0.0 || spread == 0.0 || spread >= 1e-290,
-            "the spread of X",
-            allowed,
-            format_args!("{spread:e}"),
-        )?;
-        if root.n_features <= ALWAYS_TALL.max(root.matrix.n_rows() + 1) {
-            return Self::tall(root, is_centred, alpha, rank_tol, ctx);
-        }
-        let features = features(root, is_centred);
-        let dual = linalg::row_products(Strided::of(features.view()), ctx)?;
-        let greatest = (0..dual.n_rows()).map(|i| dual.row(i)[i]).fold(0.0, f64::max);
-        // Along the directions in which α alone holds the matrix up, Rᵀ removes the error again.
-        if alpha > 0.0 && f64::EPSILON * greatest / alpha <= 100.0 * TRUSTED_ERROR {
-            let mut dual = dual.clone();
-            (0..dual.n_rows()).for_each(|i| dual.row_mut(i)[i] += alpha);
-            if let Some(cholesky) = Cholesky::new(dual) {
-                return Ok(Self::Dual { features, cholesky });
+        let mut lengths = scatter.spreads()?;
+        if !params.fit_intercept {
+            for (j, length) in lengths.iter_mut().enumerate() {
+                *length = length.hypot(scatter.length_of_mean(j));
             }
         }
-        let most = dual.n_rows().min(root.n_rows - usize::from(is_centred));
-        let (mut left, mut spectrum) = match svd_by_products(&features, &dual, most, ctx)? {
-            Some(factors) => factors,
-            None => linalg::svd(features.view())?,
+        Ok(Self { scatter, sample, params, means: scatter.feature_means()?, lengths })
+    }
+
+    fn sizes(&self) -> Sizes<'_> {
+        Sizes { means: &self.means, lengths: &self.lengths, weight: self.scatter.weight }
+    }
+
+    pub fn n_features(&self) -> usize {
+        self.scatter.n_features
+    }
+
+    /// The rows of an R factor. Without an intercept, one more puts the mean back.
+    pub fn height(&self) -> usize {
+        self.scatter.matrix.n_rows() + usize::from(!self.params.fit_intercept)
+    }
+
+    /// The value in row `i` and column `j` of an R factor.
+    pub fn value(&self, i: usize, j: usize) -> f64 {
+        match i < self.scatter.matrix.n_rows() {
+            true => self.scatter.matrix.row(i)[j],
+            false => self.scatter.weight.sqrt() * self.scatter.mean(j),
+        }
+    }
+
+    /// The features' columns of an R factor.
+    pub fn features(&self) -> Result<Matrix<f64>> {
+        tabulate(self.height(), self.n_features(), |i, j| self.value(i, j))
+    }
+
+    /// A target's column of an R factor.
+    pub fn target(&self, target: usize) -> Vec<f64> {
+        (0..self.height()).map(|i| self.value(i, self.n_features() + target)).collect()
+    }
+
+    /// The product of a target with each feature, from a scatter in either form.
+    pub fn products(&self, target: usize) -> Vec<f64> {
+        let d = self.n_features();
+        if self.scatter.noise.is_some() {
+            let product = |j| self.scatter.product(j, d + target, self.params.fit_intercept);
+            return (0..d).map(product).collect();
+        }
+        let column = self.target(target);
+        let mut products = vec![0.0; d];
+        for (row, &value) in self.scatter.matrix.view().rows().zip(&column) {
+            add_scaled(&mut products, value, &row[..d]);
+        }
+        if !self.params.fit_intercept {
+            let factor = column[column.len() - 1] * self.scatter.weight.sqrt();
+            add_scaled(&mut products, factor, &self.means);
+        }
+        products
+    }
+
+    /// The features' columns of an R factor, times some `coefficients`.
+    pub fn fitted(&self, coefficients: &[f64]) -> Vec<f64> {
+        let rows = self.scatter.matrix.view().rows();
+        let of_mean = (!self.params.fit_intercept)
+            .then(|| self.scatter.weight.sqrt() * inner(&self.means, coefficients));
+        rows.map(|row| inner(&row[..self.n_features()], coefficients)).chain(of_mean).collect()
+    }
+
+    /// The solution that has these `coefficients`, and the best intercept for them.
+    pub fn solution(&self, target: usize, coefficients: Vec<f64>, fitted_length: f64) -> Solution {
+        let mean_of_y = self.scatter.mean(self.n_features() + target);
+        let intercept = match self.params.fit_intercept {
+            true => mean_of_y - inner(&self.means, &coefficients),
+            false => 0.0,
         };
-        let (values, resolutions) = (spectrum.values, root.resolutions(&root.spreads()));
-        let floor = values.first().map_or(0.0, |first| rank_tol.max(8.0 * f64::EPSILON) * first);
-        let (mut rank, mut noise) = (0, vec![0.0; root.n_features]);
-        for (i, &value) in values.iter().enumerate() {
-            let mut vector = spectrum.vectors.row(i).to_vec();
-            noise
-                .iter_mut()
-                .zip(vector.iter().zip(&resolutions))
-                .for_each(|(n, (v, r))| *n = v * r);
-            if value > floor.max(CLEARANCE * length(&noise)) {
-                scale((value + alpha / value).recip(), &mut vector);
-                spectrum.vectors.row_mut(rank).copy_from_slice(&vector);
-                let side = left.n_cols();
-                left.values_mut().copy_within(i * side..(i + 1) * side, rank * side);
-                rank += 1;
-            }
-        }
-        spectrum.vectors.truncate(rank);
-        Ok(Self::Wide { basis: spectrum.vectors, left, values })
+        Solution::new(coefficients, intercept, fitted_length)
     }
 
-    fn tall(
-        root: &Scatter,
-        is_centred: bool,
-        alpha: f64,
-        rank_tol: f64,
+    /// A `solution` with other `coefficients` of about the same fit, and the best intercept for them.
+    pub fn revised(&self, target: usize, solution: &Solution, coefficients: Vec<f64>) -> Solution {
+        let revised = self.solution(target, coefficients, solution.fitted_length);
+        Solution { n_passes: solution.n_passes, ..revised }
+    }
+
+    /// The length of some `coefficients` on features that are scaled to unit length.
+    pub fn scaled_length(&self, coefficients: &[f64]) -> Result<f64> {
+        let scaled = coefficients.iter().zip(&self.lengths).map(|(beta, length)| beta * length);
+        Ok(length(&memory::collect(scaled)?))
+    }
+
+    /// The length of the rounding errors in X β, over all rows. Long coefficients that cancel, or that
+    /// multiply a large offset, cannot deliver the fit that they have on paper.
+    pub fn evaluation_error(&self, coefficients: &[f64]) -> Result<f64> {
+        let of_means = coefficients.iter().zip(&self.means).map(|(beta, mean)| beta * mean);
+        let of_means = self.scatter.weight.sqrt() * length(&memory::collect(of_means)?);
+        Ok(0.5 * f64::EPSILON * self.scaled_length(coefficients)?.hypot(of_means))
+    }
+
+    /// Whether other `coefficients` give the fitted values of a `reference`, rounding included.
+    pub fn keeps_fit(&self, reference: &Solution, coefficients: &[f64]) -> Result<bool> {
+        let mut change = memory::copy(coefficients)?;
+        add_scaled(&mut change, -1.0, &reference.coefficients);
+        let error = length(&self.fitted(&change)) + self.evaluation_error(coefficients)?;
+        let unavoidable = self.evaluation_error(&reference.coefficients)?;
+        Ok(error <= 4.0 * unavoidable + FIT_TOLERANCE * reference.fitted_length)
+    }
+
+    /// Solves for each target by the method that `factorise` gives for its α. `None` as soon as a
+    /// method is not to be had, or turns its own answer down.
+    pub fn solve<M: Method>(
+        &self,
+        factorise: impl Fn(f64) -> Result<Option<M>>,
         ctx: Context,
-    ) -> Result<Self> {
-        // In units of each column's resolution, a singular value below `CLEARANCE` is rounding.
-        let (kept, units) = resolved(root, is_centred, alpha);
-        let (side, rows) = (kept.len(), columns(root, is_centred, &kept));
-        let height = if alpha > 0.0 { rows.n_rows() + side } else { rows.n_rows().max(side) };
-        let scaled = Matrix::from_fn(height, side, |i, j| match i.checked_sub(rows.n_rows()) {
-            None => rows.row(i)[j] / units[j],
-            Some(below) => {
-                if below == j {
-                    alpha.sqrt() / units[j]
-                } else {
-                    0.0
-                }
+    ) -> Result<Option<Model>> {
+        let mut model = Model::blank(self.scatter.n_targets(), self.n_features())?;
+        let mut method = None;
+        for target in 0..self.scatter.n_targets() {
+            ctx.check()?;
+            let alpha = self.params.alpha(target);
+            if target == 0 || alpha != self.params.alpha(target - 1) {
+                method = factorise(alpha)?;
             }
-        });
-        let (left, spectrum) = linalg::svd(scaled.view())?;
-        let (values, vectors) = (&spectrum.values, spectrum.vectors.view());
-        let floor = values.first().map_or(0.0, |first| CLEARANCE.max(rank_tol * first));
-        let rank = values.partition_point(|&value| value > floor);
-        let mut basis =
-            Matrix::from_fn(rank, side, |i, j| vectors.row(i)[j] / (values[i] * units[j]));
-        if 0 < rank && rank < side {
-            // The shortest solution has no part in the null space. A column that is in that only by
-            // rounding is taken out first, or in very small units it would seem to be most of it.
-            let null = MatrixView::leading(&vectors.values()[rank * side..], side - rank, side);
-            let rounding = (CLEARANCE / values[rank - 1]).min(1e-5);
-            let takes_part: Vec<bool> =
-                (0..side).map(|j| length(&null.column(j)) > rounding).collect();
-            let least = units.iter().copied().fold(f64::INFINITY, f64::min);
-            let null = Matrix::from_fn(side - rank, side, |i, j| match takes_part[j] {
-                true => null.row(i)[j] * (least / units[j]),
-                false => 0.0,
-            });
-            let null = linalg::orthonormal(null.view());
-            let null = Strided::of(null.view());
-            let overlaps = linalg::product(Strided::of(basis.view()), null.transposed(), ctx)?;
-            let parts = linalg::product(Strided::of(overlaps.view()), null, ctx)?;
-            add_scaled(basis.values_mut(), -1.0, parts.values());
+            let Some(method) = &method else { return Ok(None) };
+            let Some(solution) = method.solve(self, target, ctx)? else { return Ok(None) };
+            model.set(target, &solution, self.sizes());
         }
-        let mut full = Matrix::from_fn(rank, root.n_features, |_, _| 0.0);
-        for (out, row) in full.chunks_mut(1).zip(basis.view().rows()) {
-            kept.iter().zip(row).for_each(|(&j, &value)| out[j] = value);
+        if let Some(method) = method.filter(|m| self.params.alphas == [0.0] && m.rank().is_some()) {
+            model.rank = method.rank();
+            model.singular_values = self.prompt_singular_values(&method, ctx)?;
         }
-        // With a large residual, the error of even a stable method has the square of the condition.
-        let condition = if rank > 0 { values[0] / values[rank - 1] } else { 1.0 };
-        Ok(Self::Tall { basis: full, left, error: 4.0 * f64::EPSILON * condition.powi(2) })
+        model.checked().map(Some)
     }
 
-    /// The relative error to expect of [`solution`](Self::solution), where that is known.
-    pub fn error(&self) -> f64 {
-        match self {
-            Self::Normal(Factored { error, .. }) | Self::Tall { error, .. } => *error,
-            Self::Collinear(found) => found.factored.error,
-            _ => 0.0,
+    /// The singular values, unless they are better left until someone asks.
+    fn prompt_singular_values(
+        &self,
+        method: &impl Method,
+        ctx: Context,
+    ) -> Result<Option<Vec<f64>>> {
+        if self.n_features() > PROMPT_FEATURES && self.scatter.is_kept() {
+            return Ok(None);
         }
+        let mut values = match method.singular_values(ctx) {
+            Some(values) => values?,
+            None => singular_values(self.scatter.clone(), self.params.fit_intercept, ctx)?,
+        };
+        values.resize(self.n_features().min(self.scatter.n_rows), 0.0);
+        Ok(Some(values))
     }
-
-    pub fn rank(&self) -> usize {
-        match self {
-            Self::Normal(factored) => factored.scales.len(),
-            Self::Collinear(found) => found.rank(),
-            Self::Tall { basis, .. } | Self::Wide { basis, .. } => basis.n_rows(),
-            Self::Dual { features, .. } => features.n_cols(),
-        }
-    }
-
-    /// The β of a target.
-    pub fn solution(&self, scatter: &Scatter, is_centred: bool, target: usize) -> Vec<f64> {
-        let column = scatter.n_features + target;
-        let z = || columns(scatter, is_centred, &[column]).into_values();
-        match self {
-            Self::Normal(_) | Self::Collinear(_) => {
-                let products =
-                    (0..scatter.n_features).map(|i| scatter.product(i, column, is_centred));
-                self.times(products.collect())
-            }
-            Self::Tall { basis, left, .. } | Self::Wide { basis, left, .. } => {
-                let z = z();
-                combination(basis.view(), left.view().rows().map(|u| inner(&z, u)))
-            }
-            Self::Dual { features, cholesky } => {
-                let mut z = z();
-                cholesky.solve(&mut z);
-                combination(features.view(), z)
-            }
-        }
-    }
-
-    /// Whether [`times`](Self::times) is the inverse. The wide forms hold only what a solution needs.
-    pub fn can_refine(&self) -> bool {
-        matches!(self, Self::Normal(_) | Self::Collinear(_) | Self::Tall { .. })
-    }
-
-    /// The inverse times a vector.
-    pub fn times(&self, mut vector: Vec<f64>) -> Vec<f64> {
-        match self {
-            Self::Normal(factored) => {
-                factored.solve(&mut vector);
-                vector
-            }
-            Self::Collinear(found) => found.solve(vector),
-            Self::Tall { basis, .. } => {
-                combination(basis.view(), basis.view().rows().map(|row| inner(row, &vector)))
-            }
-            _ => vec![0.0; vector.len()],
-        }
-    }
-
-    /// Those of the features, where finding the inverse has found them.
-    pub fn into_singular_values(self) -> Option<Vec<f64>> {
-        if let Self::Wide { values, .. } = self { Some(values) } else { None }
-    }
-}
-
-/// The singular values of the features that a `scatter` stands for, from the greatest down: one for each
-/// row or each feature, whichever are fewer.
-pub fn singular_values(scatter: Scatter, is_centred: bool) -> Result<Vec<f64>> {
-    scatter.check()?;
-    let (d, count) = (scatter.n_features, scatter.n_features.min(scatter.n_rows));
-    let root = match scatter.factored(is_centred, 0.0).filter(|factored| factored.error < 1.0) {
-        Some(Factored { cholesky, scales, .. }) => {
-            Matrix::from_fn(d, d, |i, j| cholesky.factor().row(i)[j] / scales[j])
-        }
-        None => features(&scatter.into_root()?, is_centred),
-    };
-    let mut values = linalg::singular_values(root.view())?;
-    values.resize(count, 0.0);
-    Ok(values)
 }

@@ -1,15 +1,36 @@
 //! Least squares by passes over the data, with no d × d matrix: conjugate gradients on the normal
 //! equation, and gradient descent.
 
-use super::{Model, Params, Solver};
-use crate::data::{Pick, origin};
+use super::{Model, Params, Sizes, Solution, Solver};
+use crate::data::{Moments, Pick, median, origin};
 use crate::linear::conjugate::{self, Diagonal};
 use crate::linear::descent::Descent;
 use crate::linear::design::Design;
 use crate::linear::penalty::Penalty;
 use crate::linear::scatter::Sample;
+use crate::rng::Rng;
 use crate::simd::vector::{add_scaled, inner};
-use crate::{Context, Result};
+use crate::{Context, Result, memory};
+
+/// No gradient can be told from its rounding below this fraction of its first length.
+const LEAST_TOLERANCE: f64 = 1e-14;
+
+/// A target is wild if it makes the gradient this many times what typical ones would.
+const WILD: f64 = 100.0;
+
+/// The gradient that conjugate gradients update drifts from the true one, which may be this many
+/// times the tolerance before the method starts again from it.
+const DRIFT: f64 = 10.0;
+
+/// How conjugate gradients are preconditioned where there is no penalty.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scaling {
+    /// Not at all, so that β stays in the span of the rows. Very uneven units may stall it, so it has
+    /// only a quarter of the steps.
+    KeepsShortest,
+    /// By each column's length. That gives the best fit, and the shortest β if there is only one.
+    Standardised,
+}
 
 /// One target's problem, with X and y taken from origins inside them.
 struct Problem<'a> {
@@ -27,25 +48,33 @@ fn each_target(
     ctx: Context,
 ) -> Result<Model> {
     let Sample { x, y, .. } = sample;
-    x.check("X", ctx)?;
-    x.check_scale()?;
-    let (d, mut model) = (x.n_cols(), Model::blank(y.n_cols(), x.n_cols())?);
-    let (origin, levels) = match params.fit_intercept {
+    let d = x.n_cols();
+    let Moments { weight, mean, scatter } = Moments::of(x, sample.weights, ctx)?;
+    let lengths = memory::collect(scatter.into_iter().map(f64::sqrt))?;
+    let sizes = Sizes { means: &mean, lengths: &lengths, weight };
+    let mut model = Model::blank(y.n_cols(), d)?;
+    let (origin, origin_of_y) = match params.fit_intercept {
         true => (origin::of(x, sample.weights), origin::of(y.into(), sample.weights)),
-        false => (vec![0.0; d], vec![0.0; y.n_cols()]),
+        false => (memory::zeros(d)?, memory::zeros(y.n_cols())?),
     };
     let design = Design { constant: params.fit_intercept.into(), ..Design::about(x, &origin) };
-    for (target, level) in levels.into_iter().enumerate() {
+    for (target, shift) in origin_of_y.into_iter().enumerate() {
         let problem = Problem {
             sample,
             design,
-            y: y.rows().map(|row| row[target] - level).collect(),
+            y: memory::collect(y.rows().map(|row| row[target] - shift))?,
             penalty: Penalty { l1: 0.0, l2: params.alpha(target), len: d },
         };
         let ctx = ctx.part(1.0 / y.n_cols() as f64);
-        let weights = ctx.for_loops(design.pass_work(1), |ctx| solve(&problem, &mut model, ctx))?;
-        model.weights.row_mut(target).copy_from_slice(&weights[..d]);
-        model.intercepts[target] = level + weights[d] - inner(&origin, &weights);
+        // Either method holds a dozen vectors of weights, and one of residuals.
+        let bytes = 8.0 * (16 * design.width() + x.n_rows()) as f64;
+        memory::ensure_room(bytes, "An iterative solver", "Use fewer features.")?;
+        let mut weights =
+            ctx.for_loops(design.pass_work(1), |ctx| solve(&problem, &mut model, ctx))?;
+        let intercept = shift + weights[d] - inner(&origin, &weights);
+        weights.pop();
+        let solution = Solution::new(weights, intercept, problem.typical_length()?);
+        model.set(target, &solution, sizes);
     }
     model.checked()
 }
@@ -53,6 +82,15 @@ fn each_target(
 impl Problem<'_> {
     fn rows(&self) -> Pick<'static> {
         Pick::Range(0..self.y.len())
+    }
+
+    /// The length that y would have if each value that is not zero were the median of those.
+    fn typical_length(&self) -> Result<f64> {
+        let weights = self.sample.weights;
+        let rows = || (0..self.y.len()).filter(|&i| weights.get(i) > 0.0 && self.y[i] != 0.0);
+        let sizes = memory::collect(rows().map(|i| self.y[i].abs()))?;
+        let weight: f64 = rows().map(|i| weights.get(i)).sum();
+        Ok(if sizes.is_empty() { 0.0 } else { weight.sqrt() * median(sizes) })
     }
 
     /// Aᵀ W times `f(row, row of A times weights)`.
@@ -80,54 +118,119 @@ impl Problem<'_> {
     }
 }
 
+/// The normal equation of a problem, for conjugate gradients.
+struct Equation<'a> {
+    problem: &'a Problem<'a>,
+    /// The diagonal of the Hessian, by which gradients are measured.
+    diagonal: Diagonal,
+    preconditioner: Diagonal,
+    max_steps: usize,
+}
+
+impl<'a> Equation<'a> {
+    fn new(problem: &'a Problem, params: &Params, scaling: Scaling, ctx: Context) -> Result<Self> {
+        // Counting the diagonal at a hundredth lets a penalty cluster the many small eigenvalues.
+        const DAMPING: f64 = 0.01;
+        let Penalty { l2, len, .. } = problem.penalty;
+        let weight = |i, _| problem.sample.weights.get(i);
+        let moments = problem.design.moments(&problem.rows(), 1, &weight, ctx)?;
+        let mut diagonal = Diagonal::new(moments, 1, params.fit_intercept);
+
+        let mut preconditioner = diagonal.clone();
+        let curvatures = &mut preconditioner.curvatures;
+        curvatures.iter_mut().for_each(|value| *value *= DAMPING);
+        let is_plain = l2 == 0.0 && scaling == Scaling::KeepsShortest;
+        if is_plain {
+            let greatest = curvatures[..len].iter().copied().fold(0.0, f64::max);
+            curvatures[..len].fill(greatest);
+        }
+        for values in [&mut diagonal.curvatures, curvatures] {
+            values[..len].iter_mut().for_each(|value| *value += l2);
+        }
+        let max_steps = if is_plain { params.max_iter.div_ceil(4) } else { params.max_iter };
+        Ok(Self { problem, diagonal, preconditioner, max_steps })
+    }
+
+    /// The length of a gradient on standardised columns.
+    fn size(&self, gradient: &[f64]) -> f64 {
+        inner(gradient, &self.diagonal.solve(gradient)).sqrt()
+    }
+
+    fn hessian_times(&self, direction: &[f64], ctx: Context) -> Result<Vec<f64>> {
+        let mut product = self.problem.combine(Some(direction), |_, score| score, ctx)?;
+        self.problem.penalty.add_slope(direction, &mut product);
+        Ok(product)
+    }
+
+    /// The weights whose product with the Hessian is within `tolerance` of `right`, if they are found;
+    /// whether they were; and the steps that it took.
+    fn solve(
+        &self,
+        right: &[f64],
+        tolerance: f64,
+        ctx: Context,
+    ) -> Result<(Vec<f64>, bool, usize)> {
+        let mut weights = vec![0.0; right.len()];
+        let mut residual = right.to_vec();
+        let mut n_steps = 0;
+        loop {
+            let (steps_before, size_before) = (n_steps, self.size(&residual));
+            let is_done = |now: &conjugate::Progress| {
+                n_steps = steps_before + now.steps;
+                self.size(now.residual) <= tolerance || n_steps >= self.max_steps
+            };
+            let product = |direction: &[f64]| self.hessian_times(direction, ctx);
+            let precondition = |residual: &[f64]| Ok(self.preconditioner.solve(residual));
+            let step = conjugate::solve(residual, product, precondition, is_done)?;
+            add_scaled(&mut weights, 1.0, &step);
+
+            residual = right.to_vec();
+            add_scaled(&mut residual, -1.0, &product(&weights)?);
+            let size = self.size(&residual);
+            let converged = size <= DRIFT * tolerance;
+            if converged || n_steps >= self.max_steps || size > 0.5 * size_before {
+                return Ok((weights, converged, n_steps));
+            }
+        }
+    }
+
+    /// Whether there is one minimiser: whether random weights are found again from their product.
+    fn is_definite(&self, tol: f64, ctx: Context) -> Result<bool> {
+        let mut rng = Rng::new(0);
+        let lengths: Vec<f64> = self.diagonal.curvatures.iter().map(|value| value.sqrt()).collect();
+        let mut draw =
+            |&length: &f64| if length > 0.0 { (1.0 + rng.uniform()) / length } else { 0.0 };
+        let probe: Vec<f64> = lengths.iter().map(&mut draw).collect();
+        let right = self.hessian_times(&probe, ctx)?;
+        let (found, ..) = self.solve(&right, tol * self.size(&right), ctx)?;
+        let is_found = |j: usize| (found[j] - probe[j]).abs() * lengths[j] <= 1e-3;
+        Ok((0..self.problem.penalty.len).all(is_found))
+    }
+}
+
 /// By conjugate gradients, or with a bound, by accelerated projected gradients.
-pub(super) fn solve(sample: Sample, params: &Params, ctx: Context) -> Result<Model> {
+pub(super) fn solve(
+    sample: Sample,
+    params: &Params,
+    scaling: Scaling,
+    ctx: Context,
+) -> Result<Model> {
     if params.positive {
         return descend(sample, params, None, ctx);
     }
     let solve = |problem: &Problem, model: &mut Model, ctx: Context| {
-        let (design, penalty) = (problem.design, problem.penalty);
-        let moments = design.moments(&problem.rows(), 1, &|i, _| sample.weights.get(i), ctx)?;
-        let mut scaled = Diagonal::new(moments, 1, params.fit_intercept);
-        let metric = |curvature: &dyn Fn(f64) -> f64| {
-            let mut metric = scaled.clone();
-            metric.curvatures[..penalty.len]
-                .iter_mut()
-                .for_each(|value| *value = curvature(0.01 * *value));
-            metric.curvatures[penalty.len] *= 0.01;
-            metric
-        };
-        // Without a penalty, scaled columns lead to another of the minimisers than the shortest. So
-        // they are the second resort, for when the units are too uneven to converge without.
-        let greatest = 0.01 * scaled.curvatures[..penalty.len].iter().copied().fold(0.0, f64::max);
-        let plain = (penalty.l2 == 0.0).then(|| (metric(&|_| greatest), params.max_iter / 4));
-        let metrics =
-            plain.into_iter().chain([(metric(&|value| penalty.l2 + value), params.max_iter)]);
-        scaled.curvatures[..penalty.len].iter_mut().for_each(|value| *value += penalty.l2);
-        let size = |residual: &[f64]| inner(residual, &scaled.solve(residual));
-        let product = |direction: &[f64]| {
-            let mut image = problem.combine(Some(direction), |_, score| score, ctx)?;
-            penalty.add_slope(direction, &mut image);
-            Ok(image)
-        };
-        let mut residual = problem.combine(None, |i, _| problem.y[i], ctx)?;
-        let goal = params.tol.max(1e-14).powi(2) * size(&residual);
-        let (mut weights, mut steps, mut converged) = (vec![0.0; residual.len()], 0, false);
-        for (metric, limit) in metrics {
-            let before = steps;
-            let is_done = |now: &conjugate::Progress| {
-                (converged, steps) = (size(now.residual) <= goal, before + now.steps);
-                converged || steps >= limit
-            };
-            let step =
-                conjugate::solve(residual.clone(), product, |r| Ok(metric.solve(r)), is_done)?;
-            add_scaled(&mut weights, 1.0, &step);
-            if converged {
-                break;
-            }
-            add_scaled(&mut residual, -1.0, &product(&step)?);
-        }
-        (model.n_iter, model.converged) = (model.n_iter.max(steps), model.converged && converged);
+        let equation = Equation::new(problem, params, scaling, ctx)?;
+        let right = problem.combine(None, |i, _| problem.y[i], ctx)?;
+        let first_size = equation.size(&right);
+        let scale = first_size.min(WILD * problem.typical_length()?);
+        let tolerance = (params.tol * scale).max(LEAST_TOLERANCE * first_size);
+        let (weights, converged, n_steps) = equation.solve(&right, tolerance, ctx)?;
+
+        let is_shortest = scaling == Scaling::KeepsShortest
+            || problem.penalty.l2 > 0.0
+            || equation.is_definite(params.tol.clamp(LEAST_TOLERANCE, 1e-10), ctx)?;
+        model.converged &= converged && is_shortest;
+        model.n_iter = model.n_iter.max(n_steps);
         Ok(weights)
     };
     each_target(sample, params, solve, ctx)

@@ -4,48 +4,53 @@
 //! Σ weight (y - x·β - b)² + α |β|²
 //! ```
 //!
-//! and of several minimisers, return the shortest β. The default climbs a ladder, and stops on the
-//! first rung that the conditioning allows:
+//! and of several minimisers, return the shortest β.
 //!
-//! 1. the normal equation, from one pass over the data;
-//! 2. the same, refined by residuals in twice the precision;
-//! 3. either of those without the columns that a further pass shows to be combinations of others;
-//! 4. a QR factor, a test of its rank on scaled columns, and refinement.
+//! One rule holds for every direct method: **the residual is never worse than that of a plain SVD on
+//! scaled columns.** That SVD is the reference method, in `svd`. The normal equation (`normal`, and for
+//! wide data `dual`) is quicker, and goes first. It checks its answer, and gives way if that fails.
 //!
-//! Sparse data too wide for a d × d matrix goes to conjugate gradients.
+//! Sparse data too large for those goes to conjugate gradients, which check their true gradient.
 
 mod direct;
+mod dual;
 mod iterative;
+mod model;
 mod nonnegative;
+mod normal;
 mod refine;
+mod shortest;
+mod svd;
 
-pub(super) use direct::Inverse;
-pub use direct::singular_values;
+pub(super) use direct::{Method, Problem};
+pub use model::Model;
 pub(super) use refine::Residuals;
+pub(super) use svd::Svd;
 
-use super::collinear::Collinear;
-use super::scatter::{Factored, Sample, Scatter, TRUSTED_ERROR};
-use crate::error::{no_overflow, require, same_size};
-use crate::simd::vector::inner;
-use crate::{Context, Data, Matrix, MatrixView, Result};
+use super::scatter::{Collinear, NormalFactor, Sample, Scatter};
+use crate::error::{require, same_size};
+use crate::{Context, Data, MatrixView, Result, linalg};
+use dual::Dual;
+use iterative::Scaling;
+use model::{Sizes, Solution};
+use nonnegative::Nonnegative;
+use normal::OnBasis;
 
-/// The error of the normal equation past which one step of refinement does not restore every digit.
-const REFINABLE_ERROR: f64 = 1e-7;
+/// The multiply-adds that a direct method may spend on sparse data once conjugate gradients have
+/// failed: some tens of seconds.
+const LAST_RESORT_WORK: f64 = 1e12;
 
-/// Up to this many values of X, refinement or a QR factor costs less than the call.
-const FEW_VALUES: usize = 4096;
-
-/// Up to this many features, the singular values cost little beside a fit.
-const PROMPT_FEATURES: usize = 16;
+/// The most values in a dense copy of wide sparse data, of which the SVD holds several.
+const MOST_DENSE_VALUES: f64 = (1u64 << 26) as f64;
 
 /// How the problem is solved.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Solver {
-    /// The cheapest way that is accurate.
+    /// The cheapest way that passes its check.
     Auto,
-    /// The normal equation, whatever its conditioning.
+    /// The normal equation with no refinement, unless that would leave under six digits.
     Normal,
-    /// A QR factor, and refinement.
+    /// The SVD of a QR factor, and refinement.
     Qr,
     /// Batch gradient descent on standardised columns. Without a rate, a safe one is found.
     Descent {
@@ -65,10 +70,10 @@ pub struct Params {
     pub positive: bool,
     /// The method.
     pub solver: Solver,
-    /// Singular values of the scaled columns below this share of the greatest count as zero, as
+    /// Singular values of the scaled columns below this fraction of the greatest count as zero, as
     /// those within rounding of zero always do.
     pub rank_tol: f64,
-    /// Iterative methods stop when the scaled gradient has fallen to this share of its first length.
+    /// Iterative methods stop when the scaled gradient has fallen to this fraction of its first length.
     pub tol: f64,
     /// The most steps of an iterative method.
     pub max_iter: usize,
@@ -105,53 +110,6 @@ impl Params {
     }
 }
 
-/// The outcome of [`fit`]. [`linear::scores`](super::scores) predicts with it.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Model {
-    /// A β for each target.
-    pub weights: Matrix<f64>,
-    /// A b for each target.
-    pub intercepts: Vec<f64>,
-    /// The rank of the centred X, if a factorisation was made and α is 0.
-    pub rank: Option<usize>,
-    /// Its singular values, along with the rank, unless they are left for [`singular_values`] to find from
-    /// the scatter. They can take longer than all the rest.
-    pub singular_values: Option<Vec<f64>>,
-    /// The most passes over the data that any target took.
-    pub n_iter: usize,
-    /// Whether an iterative method reached `tol`, or [`Solver::Normal`] has six digits right.
-    pub converged: bool,
-    /// Half the objective over the total weight, after each step of [`Solver::Descent`].
-    pub loss_curve: Vec<f64>,
-    /// What later rows can be merged with, if it was formed and is small.
-    pub scatter: Option<Scatter>,
-}
-
-impl Model {
-    fn blank(n_targets: usize, n_features: usize) -> Result<Self> {
-        Ok(Self {
-            weights: Matrix::zeros(
-                n_targets,
-                n_features,
-                "coef_",
-                "Use fewer targets or features.",
-            )?,
-            intercepts: vec![0.0; n_targets],
-            rank: None,
-            singular_values: None,
-            n_iter: 1,
-            converged: true,
-            loss_curve: Vec::new(),
-            scatter: None,
-        })
-    }
-
-    fn checked(self) -> Result<Self> {
-        no_overflow("A coefficient", self.weights.values())?;
-        no_overflow("An intercept", &self.intercepts).map(|()| self)
-    }
-}
-
 /// Fits a row of weights to each column of `y`.
 pub fn fit(
     x: Data,
@@ -162,149 +120,155 @@ pub fn fit(
 ) -> Result<Model> {
     let sample = Sample::new(x, Some(y), weights, ctx)?;
     params.check(y.n_cols())?;
-    let (n, d) = (x.n_rows() as f64, x.n_cols() as f64);
-    // On sparse data, what conjugate gradients would spend on some hundreds of passes.
-    let budget =
-        if x.is_sparse() { (4000.0 * n * x.row_cost() as f64).max(1e9) } else { f64::INFINITY };
-    let (tries_products, tries_root) = match params.solver {
-        Solver::Descent { learning_rate } => {
-            return iterative::descend(sample, params, learning_rate, ctx);
-        }
-        Solver::Auto => (n > d && d.powi(3) <= budget, 4.0 * n * d * d.min(n) <= budget),
-        Solver::Normal => (true, true),
-        Solver::Qr => (false, true),
-    };
-    if tries_products && let Some(products) = sample.products(false, ctx)? {
-        if let Some(model) = from_products(&products, Some(sample), params, ctx)? {
-            return Ok(Model { scatter: products.kept(), ..model });
-        }
-        if params.solver == Solver::Normal {
-            // Singular: the pseudo-inverse, which cannot tell a small direction from none.
-            let model = solve(products.clone(), params, ctx)?;
-            let values = model.rank.map(|_| singular_values(products, params.fit_intercept));
-            return Ok(Model { converged: false, singular_values: values.transpose()?, ..model });
+    if let Solver::Descent { learning_rate } = params.solver {
+        return iterative::descend(sample, params, learning_rate, ctx);
+    }
+    if x.is_sparse() && params.solver == Solver::Auto {
+        return fit_sparse(sample, params, ctx);
+    }
+    match by_gram_matrix(sample, params, f64::INFINITY, ctx)? {
+        Some(model) => Ok(model),
+        None => {
+            let model = by_r_factor(sample, params, ctx)?;
+            Ok(Model { converged: model.converged && params.solver != Solver::Normal, ..model })
         }
     }
-    if !tries_root {
-        return iterative::solve(sample, params, ctx);
-    }
-    let root = sample.root(ctx)?;
-    let model = from_root(&root, Some(sample), params, ctx)?;
-    Ok(Model { scatter: root.kept(), ..model })
 }
 
 /// Fits the rows that a `scatter` stands for. There are no residuals to refine it by, so it is as
 /// accurate as a QR factorisation: the condition number times 1e-16.
 pub fn solve(scatter: Scatter, params: &Params, ctx: Context) -> Result<Model> {
     scatter.check()?;
-    params.check(scatter.origin.len() - scatter.n_features)?;
-    match from_products(&scatter, None, params, ctx)? {
+    params.check(scatter.n_targets())?;
+    match by_normal_equation(&Problem::new(&scatter, None, params)?, ctx)? {
         Some(model) => Ok(model),
-        None => from_root(&scatter.into_root()?, None, params, ctx),
+        None => from_r_factor(&Problem::new(&scatter.into_r_factor()?, None, params)?, ctx),
     }
 }
 
-/// By the normal equation. `None` unless the scatter is products that are good enough.
-fn from_products(
-    scatter: &Scatter,
-    sample: Option<Sample>,
+/// The singular values of the features that a `scatter` stands for, from the greatest down: one for each
+/// row or each feature, whichever are fewer.
+pub fn singular_values(scatter: Scatter, is_centred: bool, ctx: Context) -> Result<Vec<f64>> {
+    scatter.check()?;
+    let count = scatter.n_features.min(scatter.n_rows);
+    let params = Params { fit_intercept: is_centred, ..Params::default() };
+    let features = Problem::new(&scatter.into_r_factor()?, None, &params)?.features()?;
+    let mut values = linalg::singular_values(features.view(), ctx)?;
+    values.resize(count, 0.0);
+    Ok(values)
+}
+
+/// A direct method if that is the cheaper, and else conjugate gradients. Where those fail, a direct
+/// method at any bearable cost comes before a second try on scaled columns.
+fn fit_sparse(sample: Sample, params: &Params, ctx: Context) -> Result<Model> {
+    let x = sample.x;
+    // This is what conjugate gradients would spend on some hundreds of passes.
+    let budget = (4000.0 * x.n_rows() as f64 * x.row_cost() as f64).max(1e9);
+    if let Some(model) = within_budget(sample, params, budget, ctx)? {
+        return Ok(model);
+    }
+    let model = iterative::solve(sample, params, Scaling::KeepsShortest, ctx)?;
+    if model.converged {
+        return Ok(model);
+    }
+    let is_unpenalised = params.alphas.iter().all(|&alpha| alpha == 0.0) && !params.positive;
+    let may_interpolate =
+        x.n_rows() <= x.n_cols() && (x.n_rows() as f64).powi(3) <= LAST_RESORT_WORK;
+    if is_unpenalised
+        && may_interpolate
+        && let Some(model) = dual::interpolate(sample, params, ctx)?
+    {
+        return Ok(model);
+    }
+    match within_budget(sample, params, LAST_RESORT_WORK, ctx)? {
+        Some(model) => Ok(model),
+        None if params.alphas.contains(&0.0) && !params.positive => {
+            iterative::solve(sample, params, Scaling::Standardised, ctx)
+        }
+        None => Ok(model),
+    }
+}
+
+/// By a direct method, if one that passes its check takes at most `budget` multiply-adds.
+fn within_budget(
+    sample: Sample,
     params: &Params,
+    budget: f64,
     ctx: Context,
 ) -> Result<Option<Model>> {
-    let is_forced = params.solver == Solver::Normal;
-    let limit = if is_forced { 0.1 } else { REFINABLE_ERROR * leeway(scatter) };
-    let is_good = |factored: &Factored| {
-        // A share of the greatest singular value, which is at most √d, can only be told from a root.
-        let spares_rank =
-            factored.least > 4.0 * scatter.n_features as f64 * params.rank_tol.powi(2);
-        factored.has_full_rank && factored.error <= limit && spares_rank
-    };
-    let invert = |alpha: f64| {
-        scatter.factored(params.fit_intercept, alpha).filter(is_good).map(Inverse::Normal)
-    };
-    if params.positive {
-        let least = params.alphas.iter().copied().fold(f64::INFINITY, f64::min);
-        let is_good =
-            invert(least).is_some_and(|inverse| is_forced || inverse.error() <= TRUSTED_ERROR);
-        return is_good
-            .then(|| from_root(&scatter.clone().into_root()?, None, params, ctx))
-            .transpose();
+    if let Some(model) = by_gram_matrix(sample, params, budget, ctx)? {
+        return Ok(Some(model));
     }
-    let sample = sample.filter(|_| !is_forced);
-    let invert_any = |alpha: f64| match (invert(alpha), sample) {
-        (None, Some(sample))
-            if alpha == 0.0 && sample.x.n_rows() * scatter.n_features > FEW_VALUES =>
-        {
-            let found = Collinear::find(scatter, sample, params.fit_intercept, is_good, ctx)?;
-            Ok(found.map(Inverse::Collinear))
-        }
-        (inverse, _) => Ok(inverse),
-    };
-    each_target(scatter, sample, params, invert_any, ctx)
+    let (n, d) = (sample.x.n_rows() as f64, sample.x.n_cols() as f64);
+    let is_affordable = 4.0 * n * d * d.min(n) <= budget && d * d.min(n) <= MOST_DENSE_VALUES;
+    is_affordable.then(|| by_r_factor(sample, params, ctx)).transpose()
 }
 
-/// The factor on an error that is allowed: `f32` input has nothing to say about digits past its own.
-fn leeway(scatter: &Scatter) -> f64 {
-    (scatter.epsilon / f64::EPSILON).min(1e3)
-}
-
-pub(super) fn from_root(
-    root: &Scatter,
-    sample: Option<Sample>,
+/// From one pass for the Gram matrix, and another if some columns seem to be combinations of others.
+fn by_gram_matrix(
+    sample: Sample,
     params: &Params,
-    ctx: Context,
-) -> Result<Model> {
-    if params.positive {
-        return nonnegative::solve(root, params, ctx)?.checked();
-    }
-    let invert =
-        |alpha| Inverse::of_root(root, params.fit_intercept, alpha, params.rank_tol, ctx).map(Some);
-    Ok(each_target(root, sample, params, invert, ctx)?.expect("a root always has an inverse"))
-}
-
-/// Solves for each target with the inverse for its α, and refines by the `sample` if that is due.
-fn each_target(
-    scatter: &Scatter,
-    sample: Option<Sample>,
-    params: &Params,
-    invert: impl Fn(f64) -> Result<Option<Inverse>>,
+    budget: f64,
     ctx: Context,
 ) -> Result<Option<Model>> {
-    let (d, mean) = (scatter.n_features, scatter.mean());
-    let (mut model, mut last) = (Model::blank(mean.len() - d, d)?, None);
-    for target in 0..mean.len() - d {
-        ctx.check()?;
-        let alpha = params.alpha(target);
-        if target == 0 || alpha != params.alpha(target - 1) {
-            last = invert(alpha)?;
-        }
-        let Some(inverse) = &last else { return Ok(None) };
-        let mut beta = inverse.solution(scatter, params.fit_intercept, target);
-        beta.push(if params.fit_intercept {
-            mean[d + target] - inner(&mean[..d], &beta)
-        } else {
-            0.0
-        });
-        let trusted = TRUSTED_ERROR * leeway(scatter);
-        let is_due = |s: &Sample| inverse.error() > trusted || s.x.n_rows() * d <= FEW_VALUES;
-        if let Some(sample) = sample.filter(is_due).filter(|_| inverse.can_refine()) {
-            let passes = refine::refine(sample, scatter, params, target, inverse, &mut beta, ctx)?;
-            model.n_iter = model.n_iter.max(1 + passes);
-        }
-        model.converged &= params.solver != Solver::Normal || inverse.error() <= 1e-6;
-        model.weights.row_mut(target).copy_from_slice(&beta[..d]);
-        model.intercepts[target] = beta[d];
+    let (n, d) = (sample.x.n_rows(), sample.x.n_cols());
+    if params.solver == Solver::Qr || n <= d || (d as f64).powi(3) > budget {
+        return Ok(None);
     }
-    if let Some(inverse) = last.filter(|_| params.alphas == [0.0]) {
-        model.rank = Some(inverse.rank());
-        model.singular_values = match inverse.into_singular_values() {
-            Some(mut values) => {
-                values.resize(d.min(scatter.n_rows), 0.0);
-                Some(values)
-            }
-            None if d > PROMPT_FEATURES && scatter.is_kept() => None,
-            None => Some(singular_values(scatter.clone(), params.fit_intercept)?),
-        };
+    let Some(gram) = sample.gram(false, ctx)? else { return Ok(None) };
+    if let Some(model) = by_normal_equation(&Problem::new(&gram, Some(sample), params)?, ctx)? {
+        return Ok(Some(Model { scatter: gram.kept(), ..model }));
     }
-    model.checked().map(Some)
+    if params.solver == Solver::Normal && !params.positive {
+        return Ok(None);
+    }
+    let is_good = |factor: &NormalFactor| normal::is_good(factor, params, true);
+    let Some(collinear) = Collinear::find(&gram, sample, is_good, ctx)? else { return Ok(None) };
+    let factor = collinear.r_factor(gram)?;
+    let problem = Problem::new(&factor, Some(sample), params)?;
+    let is_plain = params.fit_intercept && !params.positive && params.alphas == [0.0];
+    let on_basis = |_| if is_plain { OnBasis::new(&collinear, ctx) } else { Ok(None) };
+    let model = match problem.solve(on_basis, ctx)? {
+        Some(model) => model,
+        None => from_r_factor(&problem, ctx)?,
+    };
+    Ok(Some(Model { scatter: factor.kept(), ..model }))
+}
+
+/// `None` unless the scatter is a Gram matrix that is accurate enough, and there is no bound on β.
+fn by_normal_equation(problem: &Problem, ctx: Context) -> Result<Option<Model>> {
+    let Problem { scatter, sample, params, .. } = *problem;
+    if params.positive {
+        return Ok(None);
+    }
+    let factorise = |alpha| {
+        let factor = NormalFactor::new(scatter, params.fit_intercept, alpha)?;
+        Ok(factor.filter(|factor| normal::is_good(factor, params, sample.is_some())))
+    };
+    problem.solve(factorise, ctx)
+}
+
+fn by_r_factor(sample: Sample, params: &Params, ctx: Context) -> Result<Model> {
+    let factor = sample.r_factor(ctx)?;
+    let model = from_r_factor(&Problem::new(&factor, Some(sample), params)?, ctx)?;
+    Ok(Model { scatter: factor.kept(), ..model })
+}
+
+fn from_r_factor(problem: &Problem, ctx: Context) -> Result<Model> {
+    let params = problem.params;
+    let is_wide = (1..problem.n_features()).contains(&problem.height());
+    if is_wide && !params.positive && params.solver != Solver::Qr && params.rank_tol == 0.0 {
+        let rows = problem.features()?;
+        if let Some(model) = problem.solve(|alpha| Dual::new(&rows, alpha, ctx), ctx)? {
+            return Ok(model);
+        }
+    }
+    let model = match params.positive {
+        true => problem.solve(|alpha| Ok(Some(Nonnegative { alpha })), ctx)?,
+        false => {
+            let svd = Svd::new(problem, ctx)?;
+            problem.solve(|alpha| svd.with_ridge(alpha, ctx).map(Some), ctx)?
+        }
+    };
+    Ok(model.expect("these methods never give way"))
 }

@@ -1,42 +1,56 @@
-//! Least squares with β ≥ 0, by the active set method of Lawson and Hanson (1974), on a root.
+//! Least squares with β ≥ 0, by the active set method of Lawson and Hanson (1974), on an R factor.
 //!
 //! Rotations keep the free columns triangular as they enter and leave, at O(d²) for each.
 
-use super::direct::{columns, resolved};
-use super::{Model, Params};
-use crate::linear::scatter::Scatter;
+use super::Solution;
+use super::direct::{Method, Problem};
+use crate::linalg::{self, tabulate};
 use crate::simd::vector::{add_scaled, inner, length};
-use crate::simd::vectorized;
-use crate::{Context, Matrix, Result, memory};
+use crate::{Context, Matrix, Result};
 
-pub(super) fn solve(root: &Scatter, params: &Params, ctx: Context) -> Result<Model> {
-    let (d, mean) = (root.n_features, root.mean());
-    let mut model = Model::blank(mean.len() - d, d)?;
-    for target in 0..mean.len() - d {
-        let alpha = params.alpha(target);
-        let (mut kept, resolutions) = resolved(root, params.fit_intercept, alpha);
-        let side = kept.len();
-        kept.push(d + target);
-        let mut system = columns(root, params.fit_intercept, &kept);
-        if alpha > 0.0 {
-            memory::ensure_room(
-                16.0 * (side as f64).powi(2),
-                "positive=True",
-                "Use fewer features.",
-            )?;
-            let ridge =
-                Matrix::from_fn(side, side + 1, |i, j| if i == j { alpha.sqrt() } else { 0.0 });
-            system.extend(ridge.values());
+/// The problem for one α.
+pub(super) struct Nonnegative {
+    pub alpha: f64,
+}
+
+impl Method for Nonnegative {
+    fn solve(&self, problem: &Problem, target: usize, ctx: Context) -> Result<Option<Solution>> {
+        let d = problem.n_features();
+        let columns: Vec<usize> = (0..d).filter(|&j| problem.lengths[j] > 0.0).collect();
+        let mut solution = problem.solution(target, vec![0.0; d], length(&problem.target(target)));
+        if solution.fitted_length == 0.0 {
+            return Ok(Some(solution));
         }
-        let (beta, converged) = ActiveSet::solve(system, &resolutions, ctx)?;
-        let weights = model.weights.row_mut(target);
-        kept.iter().zip(beta).for_each(|(&j, value)| weights[j] = value);
-        if params.fit_intercept {
-            model.intercepts[target] = mean[d + target] - inner(&mean[..d], weights);
+        // A ridge is √α I below the features.
+        let (height, side) = (problem.height(), columns.len());
+        let ridge = self.alpha.sqrt();
+        let lengths: Vec<f64> = columns.iter().map(|&j| problem.lengths[j].hypot(ridge)).collect();
+        let n_ridge_rows = if ridge > 0.0 { side } else { 0 };
+        let system =
+            tabulate(height + n_ridge_rows, side + 1, |i, a| match (i < height, a < side) {
+                (true, true) => problem.value(i, columns[a]) / lengths[a],
+                (true, false) => problem.value(i, d + target) / solution.fitted_length,
+                (false, _) if i - height == a => ridge / lengths[a],
+                (false, _) => 0.0,
+            })?;
+        // Each column's relative rounding in the factor, and in X β.
+        let (mut noise, mut rounding) = (Vec::new(), Vec::new());
+        for (&j, &length) in columns.iter().zip(&lengths) {
+            noise.push(f64::EPSILON * problem.scatter.resolution(j, length) / length);
+            rounding.push(f64::EPSILON * (2.0 + 0.5 * problem.scatter.length_of_mean(j) / length));
         }
-        model.converged &= converged;
+
+        let (scaled, converged) = ActiveSet::solve(system, &noise, &rounding, ctx)?;
+        for ((&j, value), length) in columns.iter().zip(scaled).zip(lengths) {
+            solution.coefficients[j] = value * solution.fitted_length / length;
+        }
+        let solution = problem.solution(target, solution.coefficients, solution.fitted_length);
+        Ok(Some(Solution { converged, ..solution }))
     }
-    Ok(model)
+
+    fn rank(&self) -> Option<usize> {
+        None
+    }
 }
 
 /// Columns of unit length with the target last, rotated so that the `free` ones are triangular.
@@ -46,27 +60,29 @@ struct ActiveSet {
 }
 
 impl ActiveSet {
+    /// The best β that any round gave, counting each column's `rounding` against it, and whether
+    /// the rounds came to an end.
     fn solve(
-        mut system: Matrix<f64>,
-        resolutions: &[f64],
+        system: Matrix<f64>,
+        noise: &[f64],
+        rounding: &[f64],
         ctx: Context,
     ) -> Result<(Vec<f64>, bool)> {
-        let side = resolutions.len();
-        let lengths: Vec<f64> = (0..=side).map(|j| length(&system.view().column(j))).collect();
-        if lengths[side] == 0.0 {
-            return Ok((vec![0.0; side], true));
-        }
-        for row in system.chunks_mut(1) {
-            row.iter_mut().zip(&lengths).for_each(|(value, length)| *value /= length);
-        }
-        let noise: Vec<f64> =
-            resolutions.iter().zip(&lengths).map(|(r, length)| r / length).collect();
-        let (mut set, mut beta) = (Self { system, free: Vec::new() }, vec![0.0; side]);
+        let side = noise.len();
+        let mut set = Self { system, free: Vec::new() };
+        let mut beta = vec![0.0; side];
+        let mut best = (f64::INFINITY, beta.clone());
         // Each round lowers the residual, so no set comes twice; in practice there are under 2 d.
         let mut rounds = 0..10 * side + 1;
-        while let Some(column) = set.best_column(&noise)
-            && rounds.next().is_some()
-        {
+        loop {
+            let misfit = set.misfit(&beta, rounding);
+            if misfit <= best.0 * (1.0 + 4.0 * f64::EPSILON) {
+                best = (misfit, beta.clone());
+            }
+            let Some(column) = set.best_column(noise) else { return Ok((best.1, true)) };
+            if rounds.next().is_none() {
+                return Ok((best.1, false));
+            }
             ctx.check()?;
             set.free.push(column);
             for row in set.free.len()..set.system.n_rows() {
@@ -74,8 +90,13 @@ impl ActiveSet {
             }
             set.settle(&mut beta);
         }
-        beta.iter_mut().zip(&lengths).for_each(|(value, length)| *value *= lengths[side] / length);
-        Ok((beta, !rounds.is_empty()))
+    }
+
+    /// The length of the residual of a settled `beta`, together with its rounding.
+    fn misfit(&self, beta: &[f64], rounding: &[f64]) -> f64 {
+        let residual = self.system.view().rows().skip(self.free.len()).map(|row| row[beta.len()]);
+        let rounding = beta.iter().zip(rounding).map(|(beta, rounding)| beta * rounding);
+        length(&residual.chain(rounding).collect::<Vec<_>>())
     }
 
     /// The bound column along which the residual falls most, of those that rounding does not explain.
@@ -88,7 +109,7 @@ impl ActiveSet {
         }
         let gain = |j: usize| slopes[j] / squares[j].sqrt();
         (0..side)
-            .filter(|&j| squares[j].sqrt() > 2.0 * noise[j] && gain(j) > 16.0 * f64::EPSILON)
+            .filter(|&j| squares[j].sqrt() > noise[j] && gain(j) > 16.0 * f64::EPSILON)
             .max_by(|&a, &b| gain(a).total_cmp(&gain(b)))
     }
 
@@ -124,9 +145,7 @@ impl ActiveSet {
         if below[column] != 0.0 {
             let radius = above[column].hypot(below[column]);
             let (cos, sin) = (above[column] / radius, below[column] / radius);
-            vectorized!(_simd => for (a, b) in above.iter_mut().zip(below.iter_mut()) {
-                (*a, *b) = (cos * *a + sin * *b, cos * *b - sin * *a);
-            });
+            linalg::rotate(above, below, cos, sin);
             below[column] = 0.0;
         }
     }

@@ -4,17 +4,25 @@
 //! Oishi, 2005), from the data as it was given. Each pass then multiplies the error by about that of
 //! the factorisation, until the solution is the exact one rounded.
 
-use super::{Inverse, Params};
+use super::Solution;
+use super::direct::Problem;
 use crate::data::{Row, typed};
 use crate::error::no_overflow;
 use crate::float::two_sum;
-use crate::linear::scatter::{Sample, Scatter};
+use crate::linear::scatter::{Sample, TRUSTED_ERROR};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vector::{inner, length};
 use crate::simd::vectorized;
-use crate::{Context, Float, Result};
+use crate::{Context, Float, Result, memory};
 
+/// Each pass at least halves the error, and most take off many digits.
 const MOST_PASSES: usize = 8;
+
+/// Up to this many values of X, a pass costs less than the call.
+const FEW_VALUES: usize = 4096;
+
+/// The objective is a sum in working precision, so a relative rise below this means nothing.
+const OBJECTIVE_ROUNDING: f64 = 1e-13;
 
 /// Adds (`factor.0` + `factor.1`) × `value` to the sum `high` + `low`.
 #[inline(always)]
@@ -70,10 +78,12 @@ impl Residuals {
     pub fn of(sample: Sample, target: usize, beta: [&[f64]; 2], ctx: Context) -> Result<Self> {
         let Sample { x, y, weights } = sample;
         let (n, d) = (x.n_rows(), x.n_cols());
-        let zero = || Self { high: vec![0.0; d + 1], low: vec![0.0; d + 1], squares: 0.0 };
+        let zero = || -> Result<Self> {
+            Ok(Self { high: memory::zeros(d + 1)?, low: memory::zeros(d + 1)?, squares: 0.0 })
+        };
         let size = rows_per_task(8 * x.row_cost()).max(n / 1024).max(4 * d / x.row_cost());
         let parts = ctx.for_work(8 * n * x.row_cost()).map(chunks(n, size), |part| {
-            let mut sums = zero();
+            let mut sums = zero()?;
             typed!(x, rows => vectorized!(_simd => for i in part.filter(|&i| weights.get(i) > 0.0) {
                 let (r, mut weighted) = (residual(rows.row(i), y.row(i)[target], beta), (0.0, 0.0));
                 add_product(&mut weighted.0, &mut weighted.1, r, weights.get(i));
@@ -82,7 +92,7 @@ impl Residuals {
             }));
             Ok(sums)
         })?;
-        Ok(parts.into_iter().fold(zero(), |mut total, part| {
+        Ok(parts.into_iter().fold(zero()?, |mut total, part| {
             for (j, (high, low)) in total.high.iter_mut().zip(&mut total.low).enumerate() {
                 add_product(high, low, (part.high[j], part.low[j]), 1.0);
             }
@@ -107,47 +117,87 @@ impl Residuals {
     }
 }
 
-/// Refines `beta`, which ends in the intercept, and returns the passes that it took.
+/// An approximate inverse of Xᵀ W X + α I.
+pub(super) trait Inverse {
+    /// The relative error to expect of [`times`](Self::times).
+    fn error(&self) -> f64;
+
+    fn times(&self, vector: Vec<f64>) -> Vec<f64>;
+}
+
+/// Refines a `solution` if it may lack digits and the rows are at hand. No step stands that raises the
+/// objective. Returns false if the steps did not converge.
 pub(super) fn refine(
-    sample: Sample,
-    scatter: &Scatter,
-    params: &Params,
+    problem: &Problem,
     target: usize,
-    inverse: &Inverse,
-    beta: &mut [f64],
+    inverse: &impl Inverse,
+    solution: &mut Solution,
     ctx: Context,
-) -> Result<usize> {
-    let (d, mean, spreads) = (scatter.n_features, scatter.mean(), scatter.spreads());
-    let size = |v: &[f64]| length(&v.iter().zip(&spreads).map(|(v, s)| v * s).collect::<Vec<_>>());
-    // What `beta` cannot hold. Rounding it away after each pass would feed a new error to the next.
-    let (mut last, mut tail) = (f64::INFINITY, vec![0.0; d + 1]);
+) -> Result<bool> {
+    let d = problem.n_features();
+    let is_due = |s: &Sample| inverse.error() > TRUSTED_ERROR || s.x.n_rows() * d <= FEW_VALUES;
+    let Some(sample) = problem.sample.filter(is_due) else { return Ok(true) };
+    let alpha = problem.params.alpha(target);
+
+    // β ends in the intercept, and `tail` holds the digits that it cannot. Rounding those away after
+    // each pass would feed a new error to the next.
+    let mut beta = [&solution.coefficients[..], &[solution.intercept]].concat();
+    let mut tail = memory::zeros(d + 1)?;
+    let mut last_objective = f64::INFINITY;
+    let mut last_change = f64::INFINITY;
+    let mut keep = |beta: &[f64], n_passes: usize| {
+        solution.coefficients.copy_from_slice(&beta[..d]);
+        solution.intercept = beta[d];
+        solution.n_passes = n_passes;
+    };
     for pass in 1..=MOST_PASSES {
-        let Residuals { high, low, .. } = Residuals::of(sample, target, [beta, &tail], ctx)?;
-        let total = if params.fit_intercept { (high[d], low[d]) } else { (0.0, 0.0) };
-        let slope = |j: usize| {
-            let (mut high, mut low) = (high[j], low[j]);
-            add_product(&mut high, &mut low, total, -mean[j]);
-            add_product(&mut high, &mut low, (beta[j], tail[j]), -params.alpha(target));
-            high + low
-        };
-        let mut step = inverse.times((0..d).map(slope).collect());
-        let shift = (total.0 + total.1) / scatter.weight - inner(&mean[..d], &step);
-        step.push(if params.fit_intercept { shift } else { 0.0 });
-        let change = size(&step);
-        if no_overflow("", &step).is_err() || change > 0.5 * last {
-            return Ok(pass);
+        let residuals = Residuals::of(sample, target, [&beta, &tail], ctx)?;
+        let objective = residuals.squares + (alpha.sqrt() * length(&beta[..d])).powi(2);
+        if objective > last_objective * (1.0 + OBJECTIVE_ROUNDING) {
+            break;
+        }
+        keep(&beta, pass);
+        let step = newton_step(problem, alpha, inverse, &residuals, [&beta, &tail]);
+        let change = problem.scaled_length(&step)?;
+        if no_overflow("", &step).is_err() || change > 0.5 * last_change {
+            break;
         }
         for ((beta, tail), step) in beta.iter_mut().zip(&mut tail).zip(step) {
             (*beta, *tail) = two_sum(*beta, *tail + step);
         }
-        // What is left is about this change times the error of the factorisation, and is to be
-        // rounding in the least of the coefficients that are not all but zero.
-        let least =
-            beta.iter().zip(&spreads).map(|(b, s)| (b * s).abs()).fold(f64::INFINITY, f64::min);
-        if change * inverse.error().min(1.0) <= f64::EPSILON * least.max(1e-6 * size(beta)) {
-            return Ok(pass);
+        // The error left is about this change times that of the inverse, so the step needs no pass to
+        // vouch for it once that is rounding in the least coefficient that is not all but zero.
+        let sizes = beta.iter().zip(&problem.lengths).map(|(beta, length)| (beta * length).abs());
+        let least = sizes.fold(f64::INFINITY, f64::min).max(1e-6 * problem.scaled_length(&beta)?);
+        if change * inverse.error().min(1.0) <= f64::EPSILON * least {
+            keep(&beta, pass);
+            return Ok(true);
         }
-        last = change;
+        last_objective = objective;
+        last_change = change;
     }
-    Ok(MOST_PASSES)
+    Ok(last_change <= TRUSTED_ERROR * problem.scaled_length(&beta)?)
+}
+
+/// The step to the optimum from a β in two parts that leaves these `residuals`. It ends in the intercept's.
+fn newton_step(
+    problem: &Problem,
+    alpha: f64,
+    inverse: &impl Inverse,
+    residuals: &Residuals,
+    [beta, tail]: [&[f64]; 2],
+) -> Vec<f64> {
+    let d = problem.n_features();
+    let has_intercept = problem.params.fit_intercept;
+    let total = if has_intercept { (residuals.high[d], residuals.low[d]) } else { (0.0, 0.0) };
+    let negative_gradient = |j: usize| {
+        let (mut high, mut low) = (residuals.high[j], residuals.low[j]);
+        add_product(&mut high, &mut low, total, -problem.means[j]);
+        add_product(&mut high, &mut low, (beta[j], tail[j]), -alpha);
+        high + low
+    };
+    let mut step = inverse.times((0..d).map(negative_gradient).collect());
+    let shift = (total.0 + total.1) / problem.scatter.weight - inner(&problem.means, &step);
+    step.push(if has_intercept { shift } else { 0.0 });
+    step
 }

@@ -1,23 +1,42 @@
-//! Factorisations and large products: the only file that names faer.
+//! Factorisations and large products: the only code that names faer.
 //!
 //! faer is built without its threads, so a factorisation runs on the calling one.
 //! Matrices are row-major, as in the rest of the crate,
 //! so our upper triangle is faer's lower one.
 
-use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::cholesky::{llt, llt_pivoting};
+mod cholesky;
+mod graded;
+mod householder;
+
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
+
+pub(crate) use cholesky::{Cholesky, independent_columns};
+pub(crate) use graded::{GradedQr, rotate};
+pub(crate) use householder::r_factor;
+
+use householder::Qr;
 
 use crate::error::no_overflow;
 use crate::float::unit_scale;
 use crate::parallel::chunks;
 use crate::rng::Rng;
 use crate::simd::product::Strided;
-use crate::simd::{vector, vectorized};
+use crate::simd::vector;
 use crate::{Context, Error, Matrix, MatrixView, Result, memory};
 
 const ADVICE: &str = "Use fewer features.";
+
+/// The matrix whose value in row i and column j is `value(i, j)`, if there is memory for it.
+pub(crate) fn tabulate(
+    n_rows: usize,
+    n_cols: usize,
+    mut value: impl FnMut(usize, usize) -> f64,
+) -> Result<Matrix<f64>> {
+    let mut values = memory::with_capacity(n_rows.saturating_mul(n_cols))?;
+    (0..n_rows).for_each(|i| values.extend((0..n_cols).map(|j| value(i, j))));
+    Matrix::new(values, n_rows, n_cols)
+}
 
 fn borrowed<'a>(matrix: MatrixView<'a, f64>) -> MatRef<'a, f64> {
     MatRef::from_row_major_slice(matrix.values(), matrix.n_rows(), matrix.n_cols())
@@ -30,98 +49,14 @@ fn owned(matrix: MatRef<f64>) -> Matrix<f64> {
 /// A copy whose greatest value is near 1, which keeps squares in range, and the factor applied.
 fn normalised(matrix: MatrixView<f64>) -> Result<(Mat<f64>, f64)> {
     no_overflow("A matrix to factorise", matrix.values())?;
-    // The copy, the factors and faer's work space.
-    memory::ensure_room(5.0 * size_of_val(matrix.values()) as f64, "A factorisation", ADVICE)?;
+    // The copy, the vectors, faer's work space, and our copies of the vectors.
+    memory::ensure_room(12.0 * size_of_val(matrix.values()) as f64, "A factorisation", ADVICE)?;
     let scale = unit_scale(vector::greatest_size(matrix.values()));
     Ok((Mat::from_fn(matrix.n_rows(), matrix.n_cols(), |i, j| scale * matrix.row(i)[j]), scale))
 }
 
 fn no_convergence<E>(_: E) -> Error {
     Error::Input("A matrix factorisation did not converge.".into())
-}
-
-/// A = Rᵀ R, with R upper triangular.
-pub(crate) struct Cholesky(Matrix<f64>);
-
-impl Cholesky {
-    /// From the upper triangle of A. `None` if A is not positive definite to working precision.
-    pub fn new(mut upper: Matrix<f64>) -> Option<Self> {
-        let side = upper.n_rows();
-        let factor = MatMut::from_column_major_slice_mut(upper.values_mut(), side, side);
-        let need =
-            llt::factor::cholesky_in_place_scratch::<f64>(side, Par::Seq, Default::default());
-        let mut buffer = MemBuffer::new(need);
-        let (plain, params) = (Default::default(), Default::default());
-        llt::factor::cholesky_in_place(factor, plain, Par::Seq, MemStack::new(&mut buffer), params)
-            .ok()?;
-        (0..side).for_each(|i| upper.row_mut(i)[..i].fill(0.0));
-        Some(Self(upper))
-    }
-
-    /// R.
-    pub fn factor(&self) -> MatrixView<'_, f64> {
-        self.0.view()
-    }
-
-    /// Replaces b with the x of A x = b. For one vector, this is several times as fast as faer's.
-    pub fn solve(&self, b: &mut [f64]) {
-        vectorized!(simd => {
-            for (i, row) in self.factor().rows().enumerate() {
-                let value = b[i] / row[i];
-                b[i] = value;
-                b[i + 1..].iter_mut().zip(&row[i + 1..]).for_each(|(b, r)| *b -= value * r);
-            }
-            for (i, row) in self.factor().rows().enumerate().rev() {
-                b[i] = (b[i] - vector::dot(simd, &row[i + 1..], &b[i + 1..])) / row[i];
-            }
-        });
-    }
-
-    /// The least eigenvalue of A to within a small factor, by inverse iteration.
-    pub fn least_eigenvalue(&self) -> f64 {
-        let mut rng = Rng::new(0);
-        let mut probe: Vec<f64> = (0..self.0.n_rows()).map(|_| rng.uniform() - 0.5).collect();
-        for _ in 0..5 {
-            vector::scale(vector::inverse_length(&probe), &mut probe);
-            self.solve(&mut probe);
-        }
-        vector::inverse_length(&probe)
-    }
-}
-
-/// Which columns of a positive semi-definite matrix Cholesky's method takes, greatest pivot first, until
-/// a pivot is below `least`.
-pub(crate) fn independent_columns(mut matrix: Matrix<f64>, least: f64) -> Vec<bool> {
-    use llt_pivoting::factor::{cholesky_in_place, cholesky_in_place_scratch};
-    let side = matrix.n_rows();
-    let (mut order, mut inverse) = (vec![0usize; side], vec![0; side]);
-    let need = cholesky_in_place_scratch::<usize, f64>(side, Par::Seq, Default::default());
-    let rank = cholesky_in_place(
-        MatMut::from_column_major_slice_mut(matrix.values_mut(), side, side),
-        &mut order,
-        &mut inverse,
-        Par::Seq,
-        MemStack::new(&mut MemBuffer::new(need)),
-        Default::default(),
-    )
-    .map_or(0, |(found, _)| found.rank);
-    let mut is_taken = vec![false; side];
-    for turn in (0..rank).take_while(|&turn| matrix.row(turn)[turn].powi(2) >= least) {
-        is_taken[order[turn]] = true;
-    }
-    is_taken
-}
-
-/// At most `n_rows` rows of the R of a Householder QR factorisation.
-pub(crate) fn triangular_factor(matrix: MatrixView<f64>, n_rows: usize) -> Matrix<f64> {
-    let factors = borrowed(matrix).qr();
-    let factor = factors.thin_R();
-    owned(factor.subrows(0, n_rows.min(factor.nrows())))
-}
-
-/// Orthonormal rows that span at least what the `rows` do, of which there are no more than columns.
-pub(crate) fn orthonormal(rows: MatrixView<f64>) -> Matrix<f64> {
-    owned(borrowed(rows).transpose().qr().compute_thin_Q().transpose())
 }
 
 /// Values from the greatest down, and a row of `vectors` for each.
@@ -141,17 +76,45 @@ pub(crate) fn eigen(upper: MatrixView<f64>) -> Result<Spectrum> {
 }
 
 /// The left singular vectors as rows, and the singular values with the right vectors.
-pub(crate) fn svd(matrix: MatrixView<f64>) -> Result<(Matrix<f64>, Spectrum)> {
+pub(crate) fn svd(matrix: MatrixView<f64>, ctx: Context) -> Result<(Matrix<f64>, Spectrum)> {
+    let Some(qr) = qr_if_oblong(matrix, ctx)? else { return svd_of_square(matrix) };
+    let (along_q, Spectrum { values, vectors: across }) = svd_of_square(qr.r_factor()?.view())?;
+    let along = qr.times(along_q.view())?;
+    Ok(match matrix.n_rows() > matrix.n_cols() {
+        true => (along, Spectrum { values, vectors: across }),
+        false => (across, Spectrum { values, vectors: along }),
+    })
+}
+
+/// From the greatest down.
+pub(crate) fn singular_values(matrix: MatrixView<f64>, ctx: Context) -> Result<Vec<f64>> {
+    let square = qr_if_oblong(matrix, ctx)?.map(|qr| qr.r_factor()).transpose()?;
+    let (matrix, scale) = normalised(square.as_ref().map_or(matrix, Matrix::view))?;
+    Ok(matrix.singular_values().map_err(no_convergence)?.iter().map(|v| v / scale).collect())
+}
+
+/// The QR factorisation of a tall matrix, or of the transpose of a wide one. Past a ratio of 11 to 6
+/// between the sides, faer's SVD would start with its own QR, which drops small directions.
+fn qr_if_oblong(matrix: MatrixView<f64>, ctx: Context) -> Result<Option<Qr>> {
+    no_overflow("A matrix to factorise", matrix.values())?;
+    let (height, width) = (matrix.n_rows(), matrix.n_cols());
+    let lesser = height.min(width);
+    if lesser == 0 || 2 * height.max(width) <= 3 * lesser {
+        return Ok(None);
+    }
+    let columns = match height > width {
+        true => matrix.transposed_on(ctx)?,
+        false => Matrix::new(memory::copy(matrix.values())?, height, width)?,
+    };
+    Qr::new(columns, lesser, ctx).map(Some)
+}
+
+/// As [`svd`], for a matrix that is square or nearly so.
+fn svd_of_square(matrix: MatrixView<f64>) -> Result<(Matrix<f64>, Spectrum)> {
     let (matrix, scale) = normalised(matrix)?;
     let found = matrix.thin_svd().map_err(no_convergence)?;
     let values = found.S().column_vector().iter().map(|value| value / scale).collect();
     Ok((owned(found.U().transpose()), Spectrum { values, vectors: owned(found.V().transpose()) }))
-}
-
-/// From the greatest down.
-pub(crate) fn singular_values(matrix: MatrixView<f64>) -> Result<Vec<f64>> {
-    let (matrix, scale) = normalised(matrix)?;
-    Ok(matrix.singular_values().map_err(no_convergence)?.iter().map(|v| v / scale).collect())
 }
 
 fn operand<'a>(m: Strided<'a, f64>) -> MatRef<'a, f64> {
