@@ -11,7 +11,7 @@ use crate::simd::tile::{
     AbsoluteDifference, GreatestDifference, Inequality, SquaredDifference, table,
 };
 use crate::simd::{Aligned, vector, vectorized};
-use crate::{Csr, CsrView, Data, Measure, Metric, Rows};
+use crate::{Csr, CsrView, Data, Measure, Metric, Rows, memory};
 
 /// A squared distance below this share of |a|² + |b|² has lost four digits, and is done again.
 const CANCELLATION: f64 = 1e-4;
@@ -76,6 +76,19 @@ impl<'a> Targets<'a> {
     /// How many rows of `x` to prepare at once: as many as stay near the cache.
     pub fn batch(x: Data) -> usize {
         if is_thin(x) { 256 } else { ((1 << 17) / x.n_cols()).clamp(16, 256) / 16 * 16 }
+    }
+
+    /// How many rows of `queries`, up to `most`, to measure between two looks for Ctrl-C.
+    pub fn rows_between_checks(&self, queries: Data, most: usize) -> usize {
+        // About a twentieth of a second of vector multiply-adds. Pair by pair, a term may need a power.
+        const WORK: usize = 1 << 28;
+        let term_cost = if matches!(self.method, Method::Pairs { .. }) { 128 } else { 1 };
+        let terms = if matches!(self.method, Method::Differences(_)) {
+            queries.n_cols()
+        } else {
+            queries.row_cost()
+        };
+        (WORK / (term_cost * terms * self.rows.n_rows()).max(1)).clamp(1, most)
     }
 
     /// A bound on the relative error of a reduced distance between rows of `x`'s shape.
@@ -289,6 +302,7 @@ fn list_gaps(a: Row<f64>, b: Row<f64>, weights: Option<&[f64]>, gaps: &mut Vec<(
     let entry =
         |column: usize, gap: f64| (gap.abs(), weights.map_or(1.0, |weights| weights[column]));
     gaps.clear();
+    memory::or_unwind(memory::reserve(gaps, a.values().len().max(b.values().len())));
     if let (Row::Dense(a), Row::Dense(b)) = (a, b) {
         return gaps
             .extend(a.iter().zip(b).enumerate().map(|(column, (a, b))| entry(column, a - b)));

@@ -20,3 +20,12 @@ def peak_during(work):
     before = resident()
     work()
     return resident("VmHWM") - before
+
+
+def limit_address_space(spare_mib):
+    """As `ulimit -v`, at what is mapped now and so much more. An abort then leaves no core file."""
+    import resource
+
+    limit = int((resident("VmSize") + spare_mib) * 2**20)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_AS, (limit, limit))

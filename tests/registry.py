@@ -182,4 +182,4 @@ def outputs(model, X):
 
 def assert_same(ours, theirs, tolerance=0):
     for a, b in zip(ours, theirs, strict=True):
-        np.testing.assert_allclose(a, b, rtol=0, atol=tolerance)
+        np.testing.assert_allclose(a, b, rtol=0, atol=tolerance, equal_nan=False)

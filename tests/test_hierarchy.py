@@ -2,6 +2,7 @@
 
 import mlrs
 import numpy as np
+import pandas as pd
 import pytest
 from memory import linux_only
 from mlrs.cluster import AgglomerativeClustering, linkage
@@ -303,3 +304,62 @@ def test_distances_that_round_below_zero(rng):
 def test_wide_rows_tie_alike_dense_and_sparse(rng):
     X = (rng.random((60, 80)) < 0.15) * 1.0
     assert_same([linkage(sparse.csr_array(X), "ward")], [linkage(X, "ward")])
+
+
+def same_cluster(labels):
+    return labels[:, None] == labels
+
+
+@pytest.mark.parametrize(
+    "params",
+    [{"linkage": "centroid"}, {"linkage": "median"}, {"connectivity": sparse.eye(60, k=1)}],
+)
+def test_no_cluster_holds_a_merge_at_or_above_the_height_of_its_cut(params, rng):
+    X = rng.normal(size=(60, 5))
+    model = AgglomerativeClustering(**params).fit(X)
+    assert (np.diff(model.distances_) < 0).any()
+    for height in model.distances_:
+        expected = hierarchy.fcluster(model.linkage_matrix_, np.nextafter(height, 0), "distance")
+        labels = model.cut(height=height)
+        assert (same_cluster(labels) == same_cluster(expected)).all()
+        assert set(labels) == set(range(expected.max()))
+    model.set_params(n_clusters=None, distance_threshold=np.median(model.distances_)).fit(X)
+    assert (model.labels_ == model.cut(height=model.distance_threshold)).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda D, metric: linkage(D, "single", metric),
+        lambda D, metric: AgglomerativeClustering(linkage="average", metric=metric).fit(D),
+        lambda D, metric: silhouette_score(D, np.arange(50) % 2, metric=metric),
+    ],
+)
+def test_distances_taken_for_rows_are_a_warning(call, dtype, rng):
+    D = metrics.pairwise_distances(rng.normal(size=(50, 3)).astype(dtype))
+    with pytest.warns(UserWarning, match="distance matrix.*precomputed"):
+        call(D, "euclidean")
+    # Any warning from these is an error.
+    call(D, "precomputed")
+    for rows in np.triu(D), D + np.eye(50), -D:
+        call(rows, "euclidean")
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [0, 0, 1, 1, np.nan],
+        [0, 0, 1, 1, np.inf],
+        [0, 0, 1, 1, None],
+        ["a", "a", "b", "b", np.nan],
+        pd.Series(["a", "a", "b", "b", None], dtype="string"),
+        pd.Series([0, 0, 1, 1, None], dtype="Int64"),
+        pd.Categorical(["a", "a", "b", "b", None]),
+        np.array([0, 0, 1, 1, "NaT"], dtype="M8[D]"),
+    ],
+)
+@pytest.mark.parametrize("sample_size", [None, 4])
+def test_a_silhouette_needs_every_label(labels, sample_size):
+    with pytest.raises(ValueError, match=r"labels contains NaN.* row 4"):
+        silhouette_score([[0], [1], [5], [6], [9]], labels, sample_size=sample_size)

@@ -1,6 +1,5 @@
 """What every estimator promises, checked for each one in the registry."""
 
-import contextlib
 import inspect
 import pickle
 import signal
@@ -16,6 +15,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
+from memory import linux_only, resident
 from registry import ESTIMATORS, assert_same, outputs, problem
 from scipy import sparse
 from sklearn.base import is_classifier
@@ -25,8 +25,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks, get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
-
-from memory import linux_only, resident
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has values outside")
 
@@ -287,6 +285,19 @@ def test_ctrl_c_stops_a_fit_and_leaves_no_model(entry, rng):
             check_is_fitted(model)
 
 
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+def test_a_single_long_query_can_be_stopped(algorithm, rng):
+    """The query is one item of a parallel loop, so only a check inside it sees the request."""
+
+    def stop(_):
+        raise InterruptedError
+
+    X = rng.normal(size=(100_000, 24))
+    index = mlrs.NearestNeighbors(algorithm=algorithm, p=2.5).fit(X)._search.index
+    with pytest.raises(InterruptedError):
+        index.nearest(X, X[:16], 5, (1, stop))
+
+
 def test_a_failed_fit_keeps_the_last_model(entry):
     X, y = problem(entry.make())
     model = entry.make().fit(X, y)
@@ -305,15 +316,38 @@ def test_a_bad_parameter_is_named(entry):
             entry.make(**{name: object()}).fit(X, y)
 
 
+@pytest.mark.parametrize(("n", "d", "cause"), [(0, 2, "0 sample"), (4, 0, "0 feature")])
+def test_an_empty_table_is_refused(entry, n, d, cause):
+    X, y = problem(entry.make())
+    with pytest.raises(ValueError, match=cause):
+        entry.make().fit(X[:n, :d], y[:n])
+
+
+def fair_refusals(model, n, scale):
+    """Phrases of the only errors that `n` rows of about this `scale` deserve."""
+    params, phrases = model.get_params(), []
+    if n == 1:
+        phrases += ["1 class", "one class", "1 sample"]
+    phrases += [name for name in ("n_clusters", "n_neighbors") if n < params.get(name, 0)]
+    if scale > 1e150 or 0 < scale < 1e-140:  # Squares overflow or vanish.
+        phrases += ["rescale", "diverged"]
+    return phrases
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("scale", [0, 1e-320, 1e-200, 1e-30, 1e30, 1e200, 1e307])
-@pytest.mark.parametrize(("n", "d"), [(0, 2), (1, 1), (4, 0), (4, 1), (40, 60)])
-def test_odd_input_gives_an_answer_or_an_error(entry, scale, n, d):
-    X, y = problem(entry.make(), n=max(n, 1), d=max(d, 1))
-    X, y, answers = X[:n, :d] * scale, y[:n], []
-    with contextlib.suppress(ValueError):
-        answers = fit_and_answer(entry.make(), X, y)
-    assert not any(np.isnan(answer).any() for answer in answers)
+@pytest.mark.parametrize("scale", [0, 1e-320, 1e-200, 1e-30, 1, 1e30, 1e200, 1e307])
+@pytest.mark.parametrize(("n", "d"), [(1, 1), (4, 1), (40, 60)])
+def test_odd_input_gives_a_finite_answer_or_a_fair_refusal(entry, scale, n, d):
+    model = entry.make()
+    X, y = problem(model, n=n, d=d)
+    try:
+        answers = fit_and_answer(model, X * scale, y)
+    except ValueError as error:
+        if not any(phrase in str(error) for phrase in fair_refusals(model, n, scale)):
+            raise
+    else:
+        assert all(np.isfinite(answer).all() for answer in answers)
+        assert len(answers[0]) == n
 
 
 def test_verbose_shows_progress(entry, capsys):

@@ -7,12 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import mlrs
 import numpy as np
 import pytest
+from memory import linux_only
 from mlrs import _core
 from mlrs._runtime import runner
 from registry import ESTIMATORS, assert_same, blurred, outputs, problem
 from threadpoolctl import threadpool_info, threadpool_limits
-
-from memory import linux_only
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has values outside")
 

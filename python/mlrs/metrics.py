@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils import check_consistent_length, check_random_state
 
 from mlrs import _core, _distance, _input
 from mlrs import _rules as rules
 from mlrs._distance import MetricChoice
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
+from mlrs.cluster._checks import complete_labels, warn_if_distances
 
 __all__ = ["silhouette_samples", "silhouette_score"]
 
@@ -29,6 +30,7 @@ def silhouette_samples(
     X : array or sparse matrix of shape (n_samples, n_features)
         With "precomputed", the dense matrix of distances from each row to each column.
     labels : array of shape (n_samples,)
+        A missing label is an error.
     metric : str or callable, default="euclidean"
         As for `mlrs.neighbors.NearestNeighbors`.
     **kwds
@@ -41,7 +43,10 @@ def silhouette_samples(
     array([0.8 , 0.75, 0.  ])
     """
     _distance.METRIC.check("metric", metric, "silhouette_samples")
-    X, labels, n_jobs = _input.table(X), column_or_1d(labels), kwds.pop("n_jobs", None)
+    X = _input.table(X)
+    labels = complete_labels(labels)
+    n_jobs = kwds.pop("n_jobs", None)
+    warn_if_distances(X, metric)
     check_consistent_length(X, labels)
     codes = np.unique(labels, return_inverse=True)[1].astype(np.uint32)
     values = _core.silhouettes(_distance.among(X, metric, kwds), codes, runner(n_jobs))
@@ -60,7 +65,8 @@ def silhouette_score(
     """The mean of `silhouette_samples`, over all rows or among a random `sample_size` of them."""
     (rules.integer(1) | rules.NONE).check("sample_size", sample_size, "silhouette_score")
     if sample_size is not None:
-        X, labels = _input.table(X), column_or_1d(labels)
+        X = _input.table(X)
+        labels = complete_labels(labels)
         check_consistent_length(X, labels)
         rows = check_random_state(random_state).permutation(len(labels))[:sample_size]
         X, labels = X[np.ix_(rows, rows) if metric == "precomputed" else rows], labels[rows]

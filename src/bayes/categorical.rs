@@ -10,7 +10,7 @@ use crate::data::{Weights, typed};
 use crate::error::same_size;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::{set_bits, vectorized};
-use crate::{Context, Data, Error, Matrix, MatrixView, Result};
+use crate::{Context, Data, Error, Matrix, MatrixView, Result, memory};
 
 /// The categories of each feature, in order. They are numbered feature after feature.
 #[derive(Debug, Clone, PartialEq)]
@@ -22,7 +22,8 @@ pub struct Levels {
 impl Levels {
     /// From the values of all features, and the number that each has.
     pub fn new(values: Vec<f64>, sizes: &[usize]) -> Result<Self> {
-        let mut starts = vec![0usize];
+        let mut starts = memory::with_capacity(sizes.len() + 1)?;
+        starts.push(0usize);
         sizes.iter().for_each(|&size| starts.push(starts[starts.len() - 1].saturating_add(size)));
         same_size("the number of categories", values.len(), starts[sizes.len()])?;
         Ok(Self { values, starts })
@@ -39,30 +40,32 @@ impl Levels {
         let parts =
             ctx.for_work(4 * n * d).map(chunks(n, rows_per_task(d).max(n / 64)), |rows| {
                 x.check_rows_allowing_nan(rows.clone())?;
-                let (mut codes, mut others) = (vec![0u64; d], BTreeSet::new());
+                let mut codes = memory::zeros::<u64>(d)?;
+                let mut others = BTreeSet::new();
                 typed!(x, x => for i in rows.filter(|&i| weights.get(i) > 0.0) {
                     x.row(i).for_each(|j, value| match value as u32 {
                         code @ ..64 if f64::from(code) == value => codes[j] |= 1 << code,
                         _ if !value.is_nan() => drop(others.insert((j, value.to_bits()))),
                         _ => {}
                     });
+                    // The set grows by small allocations, which only the headroom can cover.
+                    memory::check_headroom()?;
                 });
                 Ok((codes, others))
             })?;
-        let mut found = vec![Vec::new(); d];
+        let mut found = memory::filled(Vec::new(), d)?;
         for (j, found) in found.iter_mut().enumerate() {
             let codes = parts.iter().fold(0, |all, (codes, _)| all | codes[j]);
-            found.extend(set_bits(codes).map(|code| code as f64));
+            memory::extend(found, set_bits(codes).map(|code| code as f64))?;
         }
-        parts
-            .iter()
-            .flat_map(|(_, others)| others)
-            .for_each(|&(j, bits)| found[j].push(f64::from_bits(bits)));
+        for &(j, bits) in parts.iter().flat_map(|(_, others)| others) {
+            memory::push(&mut found[j], f64::from_bits(bits))?;
+        }
         for values in &mut found {
             values.sort_unstable_by(f64::total_cmp);
             values.dedup();
         }
-        Self::new(found.concat(), &found.iter().map(Vec::len).collect::<Vec<_>>())
+        Self::new(memory::concat(&found)?, &memory::collect(found.iter().map(Vec::len))?)
     }
 
     /// The categories of one feature.

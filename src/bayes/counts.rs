@@ -9,7 +9,7 @@ use crate::error::{no_overflow, same_size};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::math::{exp, ln_1p, map_in_place};
 use crate::simd::{for_each_where, vectorized};
-use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, linear};
+use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, linear, memory};
 
 /// What a value of X says.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -99,7 +99,7 @@ pub fn complement_weights(
     norm: bool,
 ) -> Result<Matrix<f64>> {
     let totals: Vec<f64> =
-        (0..counts.n_cols()).map(|j| counts.rows().map(|row| row[j]).sum()).collect();
+        memory::collect((0..counts.n_cols()).map(|j| counts.rows().map(|row| row[j]).sum()))?;
     let others =
         Matrix::from_fn(counts.n_rows(), counts.n_cols(), |c, j| totals[j] - counts.row(c)[j]);
     let mut weights = log_shares(others.view(), alphas)?;
@@ -136,7 +136,7 @@ pub fn bernoulli_log_probabilities(
 
 /// ln(1 - p) for each ln p of `logs`.
 fn log_complements(logs: &[f64]) -> Vec<f64> {
-    let mut out = logs.to_vec();
+    let mut out = memory::or_unwind(memory::copy(logs));
     vectorized!(simd => map_in_place(simd, &mut out, #[inline(always)] |log| {
         let p = exp::<_, f64>(simd, log);
         -ln_1p::<_, f64>(simd, p / (-p + 1.0))
@@ -169,7 +169,7 @@ pub fn joint(
     }
     // Terms of -∞ are counted in k further columns, since they cannot be taken away again.
     let absent =
-        if event == Event::Count { vec![0.0; k * d] } else { log_complements(logs.values()) };
+        if event == Event::Count { memory::zeros(k * d)? } else { log_complements(logs.values()) };
     let is_certain = |&log: &f64| log == f64::NEG_INFINITY || (event != Event::Count && log == 0.0);
     let width = if logs.values().iter().any(is_certain) { 2 * k } else { k };
     let part = |log: f64, c: usize| match (c < k, log == f64::NEG_INFINITY) {

@@ -10,7 +10,7 @@ use crate::parallel::{chunks, rows_per_task};
 use crate::simd::block::{Block, Reading};
 use crate::simd::product::padded;
 use crate::simd::{Simd, SimdBase, SimdFloat, lanes, load, splat, vectorized};
-use crate::{Context, Data, Error, Matrix, MatrixView, Result, Rows};
+use crate::{Context, Data, Error, Matrix, MatrixView, Result, Rows, memory};
 
 /// Smoothing is a share of the greatest variance, but of no more than this many times a feature's own.
 const SMOOTHING_REACH: f64 = 1e6;
@@ -88,7 +88,7 @@ pub struct Model {
 /// feature in large units drowns the others.
 pub fn fit(cells: MatrixView<Cell>, smoothing: f64) -> Model {
     let (k, d) = (cells.n_rows(), cells.n_cols());
-    let mut pooled = vec![[0.0; 3]; d];
+    let mut pooled = memory::or_unwind(memory::filled([0.0; 3], d));
     cells
         .rows()
         .for_each(|row| pooled.iter_mut().zip(row).for_each(|(all, &cell)| join(all, cell)));

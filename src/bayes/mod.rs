@@ -16,7 +16,7 @@ use crate::error::same_size;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vector::first_greatest;
 use crate::softmax::normalise;
-use crate::{Context, Data, Error, Matrix, MatrixView, Result};
+use crate::{Context, Data, Error, Matrix, MatrixView, Result, memory};
 
 /// Weighted rows, each of a class.
 #[derive(Clone)]
@@ -123,5 +123,6 @@ pub fn posteriors(
 
 /// The most probable class of each row, and of equals the first.
 pub fn winners(joint: MatrixView<f64>, log_priors: &[f64]) -> Vec<u32> {
-    joint.rows().map(|row| first_greatest(informative(row, log_priors)) as u32).collect()
+    let winner = |row| first_greatest(informative(row, log_priors)) as u32;
+    memory::or_unwind(memory::collect(joint.rows().map(winner)))
 }

@@ -92,7 +92,9 @@ impl Distances<'_> {
             _ => None,
         };
         let mut values = vec![0.0; columns.len()];
-        for part in chunks(rows.len(), 960) {
+        let height =
+            targets.as_ref().map_or(960, |(x, _, targets)| targets.rows_between_checks(*x, 960));
+        for part in chunks(rows.len(), height) {
             ctx.check()?;
             if let Some((x, metric, targets)) = &targets {
                 targets.measure(*x, &rows.slice(part.clone()), scratch, |place, values| {

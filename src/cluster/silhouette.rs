@@ -13,7 +13,7 @@ use crate::error::{no_overflow, same_size};
 use crate::pairwise::Scratch;
 use crate::parallel::chunks;
 use crate::simd::vectorized;
-use crate::{Context, Error, Float, Result};
+use crate::{Context, Error, Float, Result, memory};
 
 /// The silhouette of each row; 0 for one that is alone in its cluster, or where a = b = 0.
 pub fn silhouettes(distances: Distances, labels: &[u32], ctx: Context) -> Result<Vec<f64>> {
@@ -21,16 +21,18 @@ pub fn silhouettes(distances: Distances, labels: &[u32], ctx: Context) -> Result
     let n = distances.n_rows();
     same_size("the number of labels", labels.len(), n)?;
     check_diagonal(distances)?;
-    let mut order: Vec<u32> = (0..n as u32).collect();
+    let mut order = memory::collect(0..n as u32)?;
+    memory::ensure_room_to_sort(&order)?;
     order.sort_by_key(|&row| labels[row as usize]);
-    let clusters: Vec<&[u32]> =
-        order.chunk_by(|&a, &b| labels[a as usize] == labels[b as usize]).collect();
+    let clusters =
+        memory::collect(order.chunk_by(|&a, &b| labels[a as usize] == labels[b as usize]))?;
     if !(2..n).contains(&clusters.len()) {
         let why = "Valid values are 2 to n_samples - 1 (inclusive)";
         return Err(Error::Input(format!("Number of labels is {}. {why}", clusters.len())));
     }
 
-    let (mut values, size) = (vec![0.0; n], distances.batch());
+    let mut values = memory::zeros(n)?;
+    let size = distances.batch();
     let tasks = chunks(n, size).zip(values.chunks_mut(size));
     ctx.for_work(n * n * distances.cost()).for_each_with(tasks, Scratch::default, |scratch, (batch, out)| {
         let (mut sums, mut own, mut other) = (vec![0.0; out.len()], vec![None; out.len()], vec![f64::INFINITY; out.len()]);

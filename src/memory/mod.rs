@@ -1,9 +1,9 @@
 //! Allocations that grow with the data. They fail with [`Error::Memory`], where `vec!`, `collect`,
 //! `to_vec` and `push` would abort the process, or the system would grant them and kill it later.
 //!
-//! A small request costs a few comparisons more than its namesake in the standard library.
-
-#![allow(dead_code)]
+//! A request is compared with the [`limit`] of the machine and the control groups, and then put to
+//! the allocator. Lists too short to matter are left to the standard library, and in the extension
+//! module to the headroom. A small request here costs a few comparisons more than its namesake in the standard library.
 
 #[cfg(all(feature = "python", target_os = "linux"))]
 mod headroom;
@@ -32,6 +32,11 @@ pub(crate) fn ensure_room(bytes: f64, what: &'static str, advice: &'static str) 
     } else {
         Err(Error::Memory { what, bytes, advice })
     }
+}
+
+/// Fails unless there is room for the buffer that a stable sort of `values` allocates.
+pub(crate) fn ensure_room_to_sort<T>(values: &[T]) -> Result<()> {
+    ensure_room(size_of_val(values) as f64, "Sorting", ADVICE)
 }
 
 /// Whether the allocator grants `bytes` now. It may do so beyond the memory that there is.
@@ -127,6 +132,13 @@ pub(crate) fn try_collect<T>(items: impl IntoIterator<Item = Result<T>>) -> Resu
     Ok(values)
 }
 
+/// As [`slice::concat`].
+pub(crate) fn concat<T: Copy>(parts: &[Vec<T>]) -> Result<Vec<T>> {
+    let mut values = with_capacity(parts.iter().map(Vec::len).sum())?;
+    parts.iter().for_each(|part| values.extend_from_slice(part));
+    Ok(values)
+}
+
 /// As [`Vec::push`].
 #[inline]
 pub(crate) fn push<T>(values: &mut Vec<T>, value: T) -> Result<()> {
@@ -169,9 +181,13 @@ pub(crate) fn or_unwind<T>(allocated: Result<T>) -> T {
 
 /// Calls `work`, and returns a refusal from [`or_unwind`] as its error.
 #[inline]
-pub(crate) fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(crate) fn catch<T, E: From<Error>>(
+    work: impl FnOnce() -> std::result::Result<T, E>,
+) -> std::result::Result<T, E> {
     panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
-        Err(*payload.downcast().unwrap_or_else(|other| panic::resume_unwind(other)))
+        let refusal: Box<Error> =
+            payload.downcast().unwrap_or_else(|other| panic::resume_unwind(other));
+        Err(E::from(*refusal))
     })
 }
 

@@ -1,6 +1,6 @@
 //! The best neighbours found so far for one query.
 
-use crate::Metric;
+use crate::{Metric, memory};
 
 /// Up to this many neighbours are kept in order; more, in a heap.
 const SORTED_UP_TO: usize = 48;
@@ -95,7 +95,7 @@ impl Collector {
     fn offer_to_heap(&mut self, new: Found) {
         let (k, heap) = (self.request.k, &mut self.found);
         if heap.len() < k {
-            heap.push(new);
+            memory::or_unwind(memory::push(heap, new));
             if heap.len() < k {
                 return;
             }

@@ -113,10 +113,12 @@ impl Plan<'_> {
     }
 
     /// `items`, one for each query, in the order in which the queries are answered.
-    fn arrange<T>(&self, items: impl Iterator<Item = T>) -> Vec<T> {
-        let Some(order) = &self.order else { return items.collect() };
-        let mut items: Vec<Option<T>> = items.map(Some).collect();
-        order.iter().filter_map(|&query| items[query as usize].take()).collect()
+    fn arrange<T>(&self, items: impl Iterator<Item = T>) -> Result<Vec<T>> {
+        let Some(order) = &self.order else { return memory::collect(items) };
+        let mut items = memory::collect(items.map(Some))?;
+        let mut arranged = memory::with_capacity(order.len())?;
+        arranged.extend(order.iter().filter_map(|&query| items[query as usize].take()));
+        Ok(arranged)
     }
 }
 
@@ -136,14 +138,16 @@ impl Index {
         let pays = |tree: &KdTree| {
             algorithm == Algorithm::KdTree
                 || x.n_cols() <= FEW_DIMS
-                || tree::pays(tree, x, measure, rate)
+                || tree::pays(tree, x, measure, rate, ctx)
         };
         let method = match tree.filter(pays) {
             Some(tree) => Method::Tree(tree),
-            None if screens => Method::Screen(Screen::new(x, metric)),
+            None if screens => Method::Screen(Screen::new(x, metric)?),
             None => Method::Scan,
         };
-        Ok(Self { metric, weights: weights.map(<[f64]>::to_vec), shape: shape(x), method })
+        ctx.check()?;
+        let weights = weights.map(memory::copy).transpose()?;
+        Ok(Self { metric, weights, shape: shape(x), method })
     }
 
     /// Prepares for queries that are distances, with a column for each of `n_rows` training rows.
@@ -188,7 +192,7 @@ impl Index {
         )?;
         let (mut distances, mut indices) = (Matrix::for_results(n, k)?, Matrix::for_results(n, k)?);
         let plan = self.plan(x, queries, ctx)?;
-        let mut outs = plan.arrange(distances.chunks_mut(1).zip(indices.chunks_mut(1)));
+        let mut outs = plan.arrange(distances.chunks_mut(1).zip(indices.chunks_mut(1)))?;
         let tasks = chunks(n, plan.batch).zip(outs.chunks_mut(plan.batch));
         plan.ctx.for_each_with(tasks, Scratch::default, |scratch, (places, outs)| {
             let collectors = self.search(&plan, &plan.pick(places), |_| (k, f64::INFINITY), scratch)?;
@@ -199,6 +203,7 @@ impl Index {
                         collector.count()
                     )));
                 }
+                                check_before_sorting(collector, plan.ctx)?;
                 let found = collector.finish();
                 no_overflow("A distance", &[found.get(k - 1).map_or(f64::NAN, |last| last.0)])?;
                 for ((distance, index), found) in distances.iter_mut().zip(indices.iter_mut()).zip(found) {
@@ -225,22 +230,26 @@ impl Index {
             let before = total.fetch_add(collector.count(), Ordering::Relaxed);
             if (before + collector.count()) >> 24 != before >> 24 {
                 memory::ensure_room(
-                    40.0 * before as f64,
+                    24.0 * before as f64,
                     "The result so far",
                     "Use a smaller radius, or fewer queries at a time.",
                 )?;
             }
             let found = collector.finish();
             no_overflow("A distance", &[found.last().map_or(0.0, |last| last.0)])?;
-            Ok(found.to_vec())
+            memory::copy(found)
         })?;
         let total = total.into_inner();
         let mut graph = Graph {
-            starts: vec![0],
-            indices: Vec::with_capacity(total),
-            distances: Vec::with_capacity(total),
+            starts: memory::with_capacity(lists.len() + 1)?,
+            indices: memory::with_capacity(total)?,
+            distances: memory::with_capacity(total)?,
         };
-        for list in lists {
+        graph.starts.push(0);
+        for (query, list) in lists.into_iter().enumerate() {
+            if query % 256 == 0 {
+                ctx.check()?;
+            }
             graph.distances.extend(list.iter().map(|found| found.0));
             graph.indices.extend(list.iter().map(|found| i64::from(found.1)));
             graph.starts.push(graph.indices.len() as i64);
@@ -274,8 +283,9 @@ impl Index {
         radii
             .iter()
             .try_for_each(|&radius| require(radius >= 0.0, "radius", "at least 0", radius))?;
-        let (plan, mut results) = (self.plan(x, queries, ctx)?, vec![R::default(); n]);
-        let mut outs = plan.arrange(results.iter_mut());
+        let plan = self.plan(x, queries, ctx)?;
+        let mut results = memory::filled(R::default(), n)?;
+        let mut outs = plan.arrange(results.iter_mut())?;
         let tasks = chunks(n, plan.batch).zip(outs.chunks_mut(plan.batch));
         plan.ctx.for_each_with(tasks, Scratch::default, |scratch, (places, outs)| {
             let collectors = self.search(
@@ -284,10 +294,11 @@ impl Index {
                 |query| (usize::MAX, radii[query % radii.len()]),
                 scratch,
             )?;
-            collectors
-                .iter_mut()
-                .zip(outs)
-                .try_for_each(|(collector, out)| finish(collector).map(|result| **out = result))
+            collectors.iter_mut().zip(outs).try_for_each(|(collector, out)| {
+                check_before_sorting(collector, plan.ctx)?;
+                **out = finish(collector)?;
+                Ok(())
+            })
         })?;
         Ok(results)
     }
@@ -348,7 +359,7 @@ impl Index {
         }
         match &self.method {
             Method::Tree(tree) => {
-                tree::search(tree, measure, queries, pick, collectors, &mut scratch.tree);
+                tree::search(tree, measure, queries, pick, collectors, &mut scratch.tree, ctx)?;
             }
             Method::Screen(screen) => {
                 screen.search(x, queries, pick, collectors, &mut scratch.screen, ctx)?
@@ -360,6 +371,11 @@ impl Index {
         }
         Ok(collectors)
     }
+}
+
+/// Looks for Ctrl-C if a query has found so many rows that sorting them takes a while.
+fn check_before_sorting(collector: &Collector, ctx: Context) -> Result<()> {
+    if collector.count() > 4096 { ctx.check() } else { Ok(()) }
 }
 
 fn shape(x: Data) -> (usize, usize, bool) {

@@ -17,7 +17,7 @@ pub(super) fn computed(
     ctx: Context,
 ) -> Result<()> {
     let targets = Targets::new(measure, queries, pick, x);
-    for rows in chunks(x.n_rows(), 240) {
+    for rows in chunks(x.n_rows(), targets.rows_between_checks(x, 240)) {
         ctx.check()?;
         let limits = collectors.iter().map(Collector::limit).collect();
         targets.measure_within(

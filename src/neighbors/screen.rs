@@ -20,7 +20,7 @@ use crate::simd::{
     Simd, SimdBase, SimdMask, for_each_bit, lanes, load, load_f64, prefetch, splat, vector,
     vectorized,
 };
-use crate::{Context, Data, Float, Metric, Result, Rows};
+use crate::{Context, Data, Float, Metric, Result, Rows, memory};
 
 /// The queries that have to come, in all, before a sketch is made; it costs about as much as they do.
 const SKETCH_AFTER: usize = 400;
@@ -39,17 +39,18 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    fn new(x: Data, metric: Metric) -> Self {
+    fn new(x: Data, metric: Metric) -> Result<Self> {
         let inverse_length = |i| typed!(x, rows => vector::inverse_length(rows.row(i).values()));
-        let factors =
-            (metric == Metric::Cosine).then(|| (0..x.n_rows()).map(inverse_length).collect());
+        let factors = (metric == Metric::Cosine)
+            .then(|| memory::collect((0..x.n_rows()).map(inverse_length)))
+            .transpose()?;
         let mut sample = Block::default();
         read(&mut sample, x, &Pick::List(&x.sample()), metric, false);
         let origin = origin::of(sample.dense().into(), Weights::UNIT);
         let rows = sample.dense().rows();
         let reach =
             |row: &[f64]| row.iter().zip(&origin).fold(0.0, |most, (a, b)| (a - b).abs().max(most));
-        Self { metric, scale: unit_scale(median(rows.map(reach).collect())), origin, factors }
+        Ok(Self { metric, scale: unit_scale(median(rows.map(reach).collect())), origin, factors })
     }
 
     /// Reads training rows.
@@ -90,12 +91,12 @@ pub(super) struct Scratch {
 }
 
 impl Screen {
-    pub fn new(x: Data, metric: Metric) -> Self {
-        Self {
-            frame: Frame::new(x, metric),
+    pub fn new(x: Data, metric: Metric) -> Result<Self> {
+        Ok(Self {
+            frame: Frame::new(x, metric)?,
             n_queries: AtomicUsize::new(0),
             sketch: OnceLock::new(),
-        }
+        })
     }
 
     /// Takes note that `n_queries` are coming.

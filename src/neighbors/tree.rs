@@ -10,7 +10,7 @@ use crate::pairwise::read;
 use crate::parallel::chunks;
 use crate::simd::block::Block;
 use crate::simd::{Simd, for_each_bit, vectorized};
-use crate::{Context, Data, Measure, Metric, Result, Rows};
+use crate::{Context, Data, Measure, Metric, Result, Rows, memory};
 
 /// Queries are sorted to within this many points, about what the first-level cache holds.
 const NEIGHBOURHOOD: usize = 1024;
@@ -19,6 +19,10 @@ const NEIGHBOURHOOD: usize = 1024;
 /// node: in `f64`, and behind the `f32` filter. Measured in 5 to 32 dimensions.
 pub(crate) const EXACT_ROWS_PER_VISIT: usize = 64;
 pub(super) const SCREENED_ROWS_PER_VISIT: usize = 200;
+
+/// Ctrl-C is looked for after this many children are entered: a few milliseconds under most metrics,
+/// and under a tenth of a second where every term takes a power.
+const VISITS_PER_CHECK: usize = 2048;
 
 #[derive(Default)]
 pub(super) struct Scratch {
@@ -31,6 +35,9 @@ struct Gatherer<'a> {
     collector: &'a mut Collector,
     /// The children entered.
     visits: usize,
+    ctx: Context<'a>,
+    /// Once this is an error, the search skips everything.
+    outcome: Result<()>,
 }
 
 impl Visitor for Gatherer<'_> {
@@ -42,7 +49,10 @@ impl Visitor for Gatherer<'_> {
     #[inline(always)]
     fn skips(&mut self, child: Child, bound: f64) -> bool {
         self.visits += 1;
-        self.collector.loses_ties(bound, self.tree.first_row(child))
+        if self.visits.is_multiple_of(VISITS_PER_CHECK) && self.outcome.is_ok() {
+            self.outcome = self.ctx.check();
+        }
+        self.outcome.is_err() || self.collector.loses_ties(bound, self.tree.first_row(child))
     }
 
     #[inline(always)]
@@ -80,28 +90,46 @@ pub(super) fn search(
     pick: &Pick,
     collectors: &mut [Collector],
     scratch: &mut Scratch,
-) -> usize {
+    ctx: Context,
+) -> Result<usize> {
     read(&mut scratch.queries, queries, pick, measure.metric, false);
-    let mut visits = 0;
-    vectorized!(simd => for (point, collector) in scratch.queries.dense().rows().zip(collectors) {
-        let mut gatherer = Gatherer { tree, collector, visits: 0 };
-        tree.search(simd, measure, (point, point), &mut scratch.stack, &mut gatherer);
-        visits += gatherer.visits;
-    });
-    visits
+    vectorized!(simd => {
+        let mut visits = 0;
+        for (point, collector) in scratch.queries.dense().rows().zip(collectors) {
+            let mut gatherer = Gatherer { tree, collector, visits, ctx, outcome: Ok(()) };
+            tree.search(simd, measure, (point, point), &mut scratch.stack, &mut gatherer);
+            gatherer.outcome?;
+            visits = gatherer.visits;
+        }
+        Ok(visits)
+    })
 }
 
 /// Whether searching the tree of `x` beats measuring every row, judged from a few of its own rows.
-pub(crate) fn pays(tree: &KdTree, x: Data, measure: Measure, rows_per_visit: usize) -> bool {
+/// If the trial is interrupted the answer is no, and the caller's next check reports why.
+pub(crate) fn pays(
+    tree: &KdTree,
+    x: Data,
+    measure: Measure,
+    rows_per_visit: usize,
+    ctx: Context,
+) -> bool {
     let sample: Vec<u32> = x.sample().into_iter().step_by(4).collect();
     let mut collectors: Vec<Collector> =
         sample.iter().map(|_| Collector::new(measure.metric, x.n_cols())).collect();
     collectors
         .iter_mut()
         .for_each(|c| c.start(Request { k: 6, radius: f64::INFINITY, except: None }));
-    let visits =
-        search(tree, measure, x, &Pick::List(&sample), &mut collectors, &mut Scratch::default());
-    visits * rows_per_visit < sample.len() * x.n_rows()
+    let visits = search(
+        tree,
+        measure,
+        x,
+        &Pick::List(&sample),
+        &mut collectors,
+        &mut Scratch::default(),
+        ctx,
+    );
+    visits.is_ok_and(|visits| visits * rows_per_visit < sample.len() * x.n_rows())
 }
 
 /// The queries in an order that keeps consecutive ones near each other, if that is worth finding.
@@ -115,7 +143,7 @@ pub(super) fn sort_queries(
     if n < 1024 || tree.rows().len() * tree.n_dims() < 1 << 16 {
         return Ok(None);
     }
-    let mut keys = vec![0u64; n];
+    let mut keys = memory::zeros::<u64>(n)?;
     let tasks = chunks(n, 2048).zip(keys.chunks_mut(2048));
     ctx.for_work(200 * n).for_each_with(tasks, Block::default, |block, (rows, keys)| {
         read(block, queries, &Pick::Range(rows.clone()), metric, false);
@@ -125,5 +153,5 @@ pub(super) fn sort_queries(
         Ok(())
     })?;
     keys.sort_unstable();
-    Ok(Some(keys.into_iter().map(|key| key as u32).collect()))
+    memory::collect(keys.into_iter().map(|key| key as u32)).map(Some)
 }

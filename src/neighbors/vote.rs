@@ -3,7 +3,7 @@
 use super::Neighbors;
 use crate::error::{finite_vector, require, same_size};
 use crate::parallel::{chunks, rows_per_task};
-use crate::{Context, Error, Matrix, MatrixView, Result};
+use crate::{Context, Error, Matrix, MatrixView, Result, memory};
 
 /// How much each neighbour counts.
 #[derive(Debug, Clone, Copy)]
@@ -50,7 +50,7 @@ impl Neighbors<'_> {
     ) -> Result<Vec<u32>> {
         let choose =
             |totals: &mut Vec<f64>, rows: &[i64], weights: &[f64], _, winner: &mut [u32]| {
-                totals.resize(n_classes, 0.0);
+                memory::resize(totals, n_classes, 0.0)?;
                 for (&row, weight) in rows.iter().zip(weights) {
                     totals[class_of(labels, row, n_classes)?] += weight;
                 }
@@ -108,7 +108,7 @@ impl Neighbors<'_> {
         finite_vector("weights", source.values())?;
         let (mut results, work) = (Matrix::for_results(n, width)?, 32 * k + width);
         let tasks = chunks(n, rows_per_task(work)).zip(results.chunks_mut(rows_per_task(work)));
-        let scratch = || (S::default(), vec![1.0; k]);
+        let scratch = || (S::default(), memory::or_unwind(memory::filled(1.0, k)));
         ctx.for_work(n * work).for_each_with(
             tasks,
             scratch,

@@ -23,7 +23,7 @@ use crate::data::Pick;
 use crate::error::{no_overflow, require, same_size};
 use crate::rng::Rng;
 use crate::simd::vectorized;
-use crate::{Context, Data, Float, Matrix, Result};
+use crate::{Context, Data, Float, Matrix, Result, memory};
 
 /// The most rows on which the reconstruction error is followed.
 const WATCHED_ROWS: usize = 1000;
@@ -55,7 +55,8 @@ fn run_epochs<S>(
     mut after: impl FnMut(&S) -> Result<()>,
     ctx: Context,
 ) -> Result<()> {
-    let (mut order, mut rng) = ((0..n_rows as u32).collect::<Vec<_>>(), Rng::new(params.seed));
+    let mut order = memory::collect(0..n_rows as u32)?;
+    let mut rng = Rng::new(params.seed);
     let (total, mut done) = (params.epochs as f64 * n_rows.div_ceil(batch_size) as f64, 0.0);
     for _ in 0..params.epochs {
         rng.shuffle(&mut order);
@@ -104,7 +105,7 @@ pub fn pretrain<T: Float>(
             }
             Ok(())
         })?;
-        let mut trainer = Trainer::new(&rbm, seed)?;
+        let mut trainer = Trainer::new(&rbm, seed, ctx)?;
         let step = |trainer: &mut Trainer<T>, rows: Pick, rate: f64, ctx: Context| {
             trainer.dream();
             infer(&rows, &mut |data| trainer.learn(data, rate, ctx))
@@ -263,7 +264,7 @@ pub fn wake_sleep<T: Float>(
     let mut sleeper = Sleeper {
         recognition: grids(&model.recognition)?,
         generative: grids(&model.generative)?,
-        top: Trainer::new(&model.top, Rng::derive(params.seed, 0))?,
+        top: Trainer::new(&model.top, Rng::derive(params.seed, 0), ctx)?,
         wake: Phase::new(depth, Rng::stream(params.seed, 1)),
         sleep: Phase::new(depth, Rng::stream(params.seed, 2)),
         span: model.span,
@@ -353,7 +354,7 @@ impl<T: Float> Model<T> {
             .map(Layer::view)
             .collect();
         let places = std::iter::repeat_n([1, 0], gibbs_steps).flatten().chain(1..layers.len());
-        let mut steps: Vec<_> = places.map(|place| (place, Activation::Logistic, draws)).collect();
+        let mut steps = memory::collect(places.map(|place| (place, Activation::Logistic, draws)))?;
         steps.last_mut().into_iter().for_each(|last| last.2 &= self.is_binary);
         let mut rows = walk(top, Span::UNIT, &layers, &steps, seed, ctx)?;
         rows.values_mut()
@@ -366,7 +367,8 @@ impl<T: Float> Model<T> {
         self.check()?;
         let codes = self.encode(x, ctx)?;
         let restored = self.decode(T::data(codes.view()), ctx)?;
-        let (mut row, mut squares) = (vec![0.0; x.n_cols()], 0.0);
+        let mut row = memory::zeros(x.n_cols())?;
+        let mut squares = 0.0;
         for (i, restored) in restored.view().rows().enumerate() {
             x.read_row(i, &mut row);
             squares += row.iter().zip(restored).map(|(a, b)| (a - b.f64()).powi(2)).sum::<f64>();

@@ -8,7 +8,7 @@ use crate::parallel::chunks;
 use crate::rng::Rng;
 use crate::simd::product::Strided;
 use crate::simd::vectorized;
-use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result};
+use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, memory};
 
 /// Rows that go through together: enough to pay for reading the weights, and still in cache.
 const BATCH: usize = 96;
@@ -43,7 +43,7 @@ impl<T: Float> Layer<T> {
     pub(super) fn of(grid: &Grid<T>) -> Self {
         Self {
             weights: grid.to_matrix(grid.n_rows - 1),
-            biases: grid.row(grid.n_rows - 1).to_vec(),
+            biases: memory::or_unwind(memory::copy(grid.row(grid.n_rows - 1))),
         }
     }
 
@@ -131,7 +131,9 @@ impl Span {
         let is_end = |v: f64| v == low || v == high;
         let is_binary = (!has_gaps || is_end(0.0))
             && typed!(x, rows => rows.values(0..n).iter().all(|v| is_end(v.f64())));
-        let span = Self { low, width: if high > low { high - low } else { 1.0 } };
+        // A constant gets a range of 1, or the least that its magnitude leaves room for.
+        let width = if high > low { high - low } else { (low.next_up() - low).max(1.0) };
+        let span = Self { low, width };
         span.check().map(|()| (span, is_binary))
     }
 

@@ -14,7 +14,7 @@ use crate::parallel::chunks;
 use crate::rng::Rng;
 use crate::simd::math::{exp, ln_1p, map_in_place};
 use crate::simd::{SimdBase, vectorized};
-use crate::{Context, Data, Error, Float, Matrix, Result};
+use crate::{Context, Data, Error, Float, Matrix, Result, memory};
 
 /// About so many hidden units go to a thread at a time. Each such band costs a table of visible sums.
 const BAND: usize = 64;
@@ -49,12 +49,15 @@ impl<T: Float> Rbm<T> {
             .take(n_visible)
             .for_each(|row| row.fill_with(|| T::of(0.01 * rng.normal())));
         let chains = Matrix::zeros(n_chains, n_hidden, "The chains", "Use smaller batches.")?;
-        Ok(Self { up: Layer::of(&grid), visible_biases: vec![T::zero(); n_visible], chains })
+        Ok(Self { up: Layer::of(&grid), visible_biases: memory::zeros(n_visible)?, chains })
     }
 
     /// Wᵀ and a.
     pub fn down(&self) -> Layer<T> {
-        Layer { weights: self.up.weights.view().transposed(), biases: self.visible_biases.clone() }
+        Layer {
+            weights: self.up.weights.view().transposed(),
+            biases: memory::or_unwind(memory::copy(&self.visible_biases)),
+        }
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -118,12 +121,13 @@ pub(super) struct Trainer<T> {
 }
 
 impl<T: Float> Trainer<T> {
-    pub fn new(rbm: &Rbm<T>, seed: u64) -> Result<Self> {
+    pub fn new(rbm: &Rbm<T>, seed: u64, ctx: Context) -> Result<Self> {
         rbm.check()?;
         let (d, n_hidden, n_chains) =
             (rbm.visible_biases.len(), rbm.up.biases.len(), rbm.chains.n_rows());
         let size = n_hidden.div_ceil(n_hidden.div_ceil(BAND)).next_multiple_of(6);
         let band = |units: std::ops::Range<usize>| {
+            ctx.check()?;
             let mut band = Band {
                 weights: Grid::from_fn(units.len(), d, |unit, j| {
                     rbm.up.weights.row(j)[units.start + unit]
@@ -141,11 +145,11 @@ impl<T: Float> Trainer<T> {
         };
         Ok(Self {
             bands: chunks(n_hidden, size).map(band).collect::<Result<_>>()?,
-            visible_biases: rbm.visible_biases.clone(),
+            visible_biases: memory::copy(&rbm.visible_biases)?,
             dreams: Grid::zeros(n_chains, d)?,
             visible: Grid::zeros(2 * n_chains, d)?,
             transposed: Grid::zeros(d, 2 * n_chains)?,
-            factors: Vec::with_capacity(2 * n_chains),
+            factors: memory::with_capacity(2 * n_chains)?,
             rng: Rng::new(seed),
         })
     }
@@ -209,7 +213,7 @@ impl<T: Float> Trainer<T> {
         });
         Ok(Rbm {
             up: Layer { weights, biases },
-            visible_biases: self.visible_biases.clone(),
+            visible_biases: memory::copy(&self.visible_biases)?,
             chains,
         })
     }
@@ -218,7 +222,8 @@ impl<T: Float> Trainer<T> {
 /// Trains a machine further, on rows of values from 0 to 1, in the order given.
 pub fn fit<T: Float>(rbm: &Rbm<T>, x: Data, params: &Params, ctx: Context) -> Result<Rbm<T>> {
     x.check_queries(rbm.visible_biases.len(), ctx)?;
-    let (mut trainer, mut data) = (Trainer::new(rbm, params.seed)?, Grid::default());
+    let mut trainer = Trainer::new(rbm, params.seed, ctx)?;
+    let mut data = Grid::default();
     for _ in 0..params.epochs {
         let steps = trainer.context(ctx).spinning();
         for rows in chunks(x.n_rows(), rbm.chains.n_rows()) {
@@ -256,7 +261,8 @@ pub fn pseudo_likelihoods<T: Float>(
         }));
         values.iter().sum::<f64>()
     };
-    let (mut out, n_hidden) = (vec![0.0; flips.len()], up.biases.len());
+    let mut out = memory::zeros(flips.len())?;
+    let n_hidden = up.biases.len();
     let tasks = chunks(flips.len(), 256).zip(out.chunks_mut(256));
     ctx.for_work(16 * sums.values().len()).for_each_with(
         tasks,

@@ -9,7 +9,7 @@ use crate::bayes::categorical::{self, Levels};
 use crate::bayes::counts::{self, Event};
 use crate::bayes::gaussian::{self, Cell};
 use crate::bayes::{self, Labelled, aode};
-use crate::{Context, Matrix, MatrixView};
+use crate::{Context, Matrix, MatrixView, memory};
 
 /// `(x, labels, n_classes, weights)`.
 #[derive(FromPyObject)]
@@ -53,13 +53,13 @@ impl FromPyObject<'_, '_> for Levels {
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
         let (all, sizes): (Vector<f64>, Vec<usize>) = object.extract()?;
-        Ok(Self::new(values(&all)?.to_vec(), &sizes)?)
+        Ok(Self::new(memory::copy(values(&all)?)?, &sizes)?)
     }
 }
 
 #[pyfunction]
 pub(super) fn bayes_log_shares(counts: Table<f64>, alphas: Vector<f64>) -> PyResult<Matrix<f64>> {
-    Ok(bayes::log_shares(matrix(&counts)?, values(&alphas)?)?)
+    memory::catch(|| Ok(bayes::log_shares(matrix(&counts)?, values(&alphas)?)?))
 }
 
 #[pyfunction]
@@ -78,7 +78,7 @@ pub(super) fn bayes_posteriors(
 
 #[pyfunction]
 pub(super) fn bayes_winners(joint: Table<f64>, log_priors: Vec<f64>) -> PyResult<Array<u32>> {
-    Ok(Array(bayes::winners(matrix(&joint)?, &log_priors)))
+    memory::catch(|| Ok(Array(bayes::winners(matrix(&joint)?, &log_priors))))
 }
 
 fn cells<'a>(table: &'a Table<f64>) -> PyResult<MatrixView<'a, Cell>> {
@@ -105,7 +105,7 @@ pub(super) fn gaussian_statistics(
 #[pyfunction]
 pub(super) fn gaussian_merge(first: Table<f64>, second: Table<f64>) -> PyResult<Matrix<f64>> {
     let first = cells(&first)?;
-    let mut total = first.values().to_vec();
+    let mut total = memory::copy(first.values())?;
     gaussian::merge(&mut total, cells(&second)?.values())?;
     Ok(Matrix::new(total.into_flattened(), first.n_rows(), 3 * first.n_cols())?)
 }
@@ -116,8 +116,10 @@ pub(super) fn gaussian_fit(
     statistics: Table<f64>,
     smoothing: f64,
 ) -> PyResult<(Matrix<f64>, Matrix<f64>, f64)> {
-    let model = gaussian::fit(cells(&statistics)?, smoothing);
-    Ok((model.means, model.variances, model.epsilon))
+    memory::catch(|| {
+        let model = gaussian::fit(cells(&statistics)?, smoothing);
+        Ok((model.means, model.variances, model.epsilon))
+    })
 }
 
 #[pyfunction]
@@ -149,7 +151,7 @@ pub(super) fn complement_weights(
     alphas: Vector<f64>,
     norm: bool,
 ) -> PyResult<Matrix<f64>> {
-    Ok(counts::complement_weights(matrix(&counts)?, values(&alphas)?, norm)?)
+    memory::catch(|| Ok(counts::complement_weights(matrix(&counts)?, values(&alphas)?, norm)?))
 }
 
 #[pyfunction]
@@ -158,7 +160,9 @@ pub(super) fn bernoulli_log_probabilities(
     class_totals: Vec<f64>,
     alphas: Vector<f64>,
 ) -> PyResult<Matrix<f64>> {
-    Ok(counts::bernoulli_log_probabilities(matrix(&sums)?, &class_totals, values(&alphas)?)?)
+    memory::catch(|| {
+        Ok(counts::bernoulli_log_probabilities(matrix(&sums)?, &class_totals, values(&alphas)?)?)
+    })
 }
 
 #[pyfunction]
@@ -183,7 +187,8 @@ pub(super) fn category_levels(
 ) -> PyResult<Vec<Array<f64>>> {
     let (x, weights) = (x.data()?, optional(&weights)?);
     let levels = runner.run(py, |ctx| Levels::of(x, weights, ctx))?;
-    Ok((0..levels.n_features()).map(|j| Array(levels.of_feature(j).to_vec())).collect())
+    let feature = |j| memory::copy(levels.of_feature(j)).map(Array);
+    Ok(memory::try_collect((0..levels.n_features()).map(feature))?)
 }
 
 #[pyfunction]

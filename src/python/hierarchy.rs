@@ -58,6 +58,11 @@ pub(super) fn linkage_cut(tree: Table<f64>, n_clusters: usize) -> PyResult<Array
 }
 
 #[pyfunction]
+pub(super) fn linkage_cut_at_height(tree: Table<f64>, height: f64) -> PyResult<Array<i64>> {
+    Ok(Array(hierarchy::cut_at_height(matrix(&tree)?, height)?))
+}
+
+#[pyfunction]
 pub(super) fn silhouettes(
     py: Python,
     source: Source,

@@ -77,7 +77,7 @@ mod _core {
         forest_bags, forest_fit, forest_grew_on, forest_importances, forest_out_of_bag,
     };
     #[pymodule_export]
-    use super::hierarchy::{linkage_cut, linkage_fit, silhouettes};
+    use super::hierarchy::{linkage_cut, linkage_cut_at_height, linkage_fit, silhouettes};
     #[pymodule_export]
     use super::kmeans::{
         kmeans_fit, kmeans_predict, kmeans_score, kmeans_transform, minibatch_fit, minibatch_step,

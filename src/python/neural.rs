@@ -9,12 +9,12 @@ use super::convert::{
 };
 use super::error::unknown;
 use super::runner::Runner;
-use crate::Float;
 use crate::neural::mlp::{
     self, Examples, Optimiser, Progress, Schedule, Solver, Stochastic, Targets, Validation,
 };
 use crate::neural::rbm::{self, Rbm};
 use crate::neural::{self, Activation, Layer, LayerView, Span, belief};
+use crate::{Float, memory};
 
 trait Number: Float + Element {}
 impl<T: Float + Element> Number for T {}
@@ -64,7 +64,7 @@ impl<'py, T: Number> FromPyObject<'_, 'py> for Layer<T> {
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         let (weights, biases): LayerParts<T> = object.extract()?;
-        Ok(Self { weights: owned_matrix(&weights)?, biases: values(&biases)?.to_vec() })
+        Ok(Self { weights: owned_matrix(&weights)?, biases: memory::copy(values(&biases)?)? })
     }
 }
 
@@ -84,7 +84,11 @@ impl<'py, T: Number> FromPyObject<'_, 'py> for Rbm<T> {
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         let (up, visible, chains): (Layer<T>, Vector<T>, Table<T>) = object.extract()?;
-        Ok(Self { up, visible_biases: values(&visible)?.to_vec(), chains: owned_matrix(&chains)? })
+        Ok(Self {
+            up,
+            visible_biases: memory::copy(values(&visible)?)?,
+            chains: owned_matrix(&chains)?,
+        })
     }
 }
 
@@ -275,19 +279,21 @@ pub(super) fn mlp_new<'py>(
     span: Span,
     seed: u64,
 ) -> PyResult<Object<'py>> {
-    fn run<'py, T: Number>(
-        sizes: &[usize],
-        activation: Activation,
-        given: Object<'py>,
-        span: Span,
-        seed: u64,
-    ) -> PyResult<Object<'py>> {
-        mlp_state(
-            given.py(),
-            mlp::Model::<T>::new(sizes, activation, given.extract()?, span, seed)?,
-        )
-    }
-    in_precision!(single, run(&sizes, activation, given, span, seed))
+    memory::catch(|| {
+        fn run<'py, T: Number>(
+            sizes: &[usize],
+            activation: Activation,
+            given: Object<'py>,
+            span: Span,
+            seed: u64,
+        ) -> PyResult<Object<'py>> {
+            mlp_state(
+                given.py(),
+                mlp::Model::<T>::new(sizes, activation, given.extract()?, span, seed)?,
+            )
+        }
+        in_precision!(single, run(&sizes, activation, given, span, seed))
+    })
 }
 
 /// Returns `(state, losses, scores, n_iter, converged)`.
@@ -328,14 +334,16 @@ pub(super) fn rbm_new(
     sizes: [usize; 3],
     seed: u64,
 ) -> PyResult<Object<'_>> {
-    fn run<T: Number>(
-        py: Python<'_>,
-        [visible, hidden, chains]: [usize; 3],
-        seed: u64,
-    ) -> PyResult<Object<'_>> {
-        Rbm::<T>::new(visible, hidden, chains, seed)?.into_bound_py_any(py)
-    }
-    in_precision!(single, run(py, sizes, seed))
+    memory::catch(|| {
+        fn run<T: Number>(
+            py: Python<'_>,
+            [visible, hidden, chains]: [usize; 3],
+            seed: u64,
+        ) -> PyResult<Object<'_>> {
+            Rbm::<T>::new(visible, hidden, chains, seed)?.into_bound_py_any(py)
+        }
+        in_precision!(single, run(py, sizes, seed))
+    })
 }
 
 /// `(learning_rate, epochs, seed)`.

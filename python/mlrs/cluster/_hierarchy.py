@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +16,7 @@ from mlrs._base import Estimator, fitting, warn
 from mlrs._distance import MetricChoice
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
+from mlrs.cluster._checks import warn_if_distances
 
 _LINKAGE = rules.one_of("ward", "complete", "average", "single", "weighted", "centroid", "median")
 _GEOMETRIC = ("ward", "centroid", "median")
@@ -57,7 +58,9 @@ def linkage(
         source = _input.contiguous(X, np.float64)
     else:
         _check_geometry(method, metric, also="precomputed")
-        source = _distance.among(_input.table(X), metric, params)
+        X = _input.table(X)
+        warn_if_distances(X, metric)
+        source = _distance.among(X, metric, params)
     return _core.linkage_fit(source, method, None, runner())[0]
 
 
@@ -103,7 +106,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         The last three need the Euclidean metric. "complete", "average" and "weighted" hold
         ``4 * n_samples**2`` bytes, unless there is a `connectivity`.
     distance_threshold : float, default=None
-        Merges at this height or above are not made.
+        Merges at this height or above are not made, nor those that build on them.
     compute_distances : bool, default=False
         Has no effect: `distances_` is always there.
 
@@ -176,6 +179,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         X = _input.samples(self, X, reset=True)
         if X.shape[0] < 2:
             raise ValueError("Found array with 1 sample(s) while a minimum of 2 is required.")
+        warn_if_distances(X, self.metric)
         edges = self._edges(X)
         if callable(self.metric) and edges is None:
             source = _distance.among(_input.table(self.metric(X)), "precomputed", {})
@@ -201,7 +205,8 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
     def cut(self, n_clusters: int | None = None, *, height: float | None = None) -> Array:
         """The labels that another `n_clusters`, or `distance_threshold`, would give. No refit.
 
-        Merges are undone newest first; for a `height`, as many as are at or above it.
+        For `n_clusters`, merges are undone newest first. For a `height`, those at or above it are
+        undone, with all that build on them.
         """
         self._check_fitted("linkage_matrix_")
         tree = _input.contiguous(self.linkage_matrix_, np.float64)
@@ -209,7 +214,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
             raise ValueError("Exactly one of n_clusters and height has to be set.")
         if n_clusters is None:
             rules.real(0, ends="[]").check("height", height, "cut")
-            n_clusters = 1 + int(np.count_nonzero(tree[:, 2] >= height))
+            return _core.linkage_cut_at_height(tree, cast(float, height))
         rules.integer(1).check("n_clusters", n_clusters, "cut")
         return _core.linkage_cut(tree, n_clusters)
 

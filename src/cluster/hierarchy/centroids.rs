@@ -15,7 +15,7 @@ use crate::parallel::{chunks, rows_per_task};
 use crate::simd::block::{Block, Reading};
 use crate::simd::{Simd, for_each_bit};
 use crate::simd::{vector, vectorized};
-use crate::{Context, Data, Matrix, Metric, Result};
+use crate::{Context, Data, Matrix, Metric, Result, memory};
 
 /// The points and sizes of clusters, in slots.
 pub(super) struct Points {
@@ -35,7 +35,7 @@ impl Points {
             block.load(x, &pick.slice(part), Reading::Dense { origin: Some(&origin), scale: 1.0 });
             out.copy_from_slice(block.dense().values());
         }
-        Ok(Self { linkage, centres, sizes: vec![1.0; pick.len()] })
+        Ok(Self { linkage, centres, sizes: memory::filled(1.0, pick.len())? })
     }
 
     #[inline(always)]
@@ -126,13 +126,13 @@ impl Centroids {
     /// Also returns the row of `x` behind each cluster: they are numbered in the tree's order.
     pub fn new(x: Data, linkage: Linkage, ctx: Context) -> Result<(Self, Vec<u32>)> {
         let n = x.n_rows();
-        let all: Vec<u32> = (0..n as u32).collect();
+        let all = memory::collect(0..n as u32)?;
         let mut new = Self {
             points: Points::new(x, &Pick::Range(0..n), linkage)?,
-            clusters: all.clone(),
-            spreads: vec![1.0; n],
+            clusters: memory::copy(&all)?,
+            spreads: memory::filled(1.0, n)?,
             widest: 1.0,
-            slot_of: all.clone(),
+            slot_of: memory::copy(&all)?,
             n_alive: n,
             tree: None,
             stack: Vec::new(),
@@ -146,6 +146,7 @@ impl Centroids {
                 centres.into(),
                 Metric::Euclidean.into(),
                 tree::EXACT_ROWS_PER_VISIT,
+                ctx,
             ) {
                 new.keep(tree.rows())?;
                 new.tree = Some(tree);
@@ -159,16 +160,16 @@ impl Centroids {
     /// Makes `slots` the only ones, in that order.
     fn keep(&mut self, slots: &[u32]) -> Result<()> {
         let (d, points) = (self.points.centres.n_cols(), &mut self.points);
-        let values =
-            slots.iter().flat_map(|&slot| points.centres.row(slot as usize)).copied().collect();
+        let mut values = memory::with_capacity(slots.len() * d)?;
+        slots.iter().for_each(|&slot| values.extend_from_slice(points.centres.row(slot as usize)));
         points.centres = Matrix::new(values, slots.len(), d)?;
-        points.sizes = at(&points.sizes, slots);
-        self.clusters = at(&self.clusters, slots);
+        points.sizes = memory::collect(slots.iter().map(|&slot| points.sizes[slot as usize]))?;
+        self.clusters = memory::collect(slots.iter().map(|&slot| self.clusters[slot as usize]))?;
         self.clusters
             .iter()
             .zip(0..)
             .for_each(|(&cluster, slot)| self.slot_of[cluster as usize] = slot);
-        self.spreads = (0..slots.len()).map(|slot| self.points.spread(slot)).collect();
+        self.spreads = memory::collect((0..slots.len()).map(|slot| self.points.spread(slot)))?;
         self.widest = self.spreads.iter().copied().fold(0.0, f64::max);
         Ok(())
     }
@@ -177,9 +178,9 @@ impl Centroids {
     fn tidy(&mut self, ctx: Context) -> Result<()> {
         let spare = if self.tree.is_some() { self.n_alive } else { self.n_alive / 16 };
         if self.clusters.len() > self.n_alive + spare {
-            let alive: Vec<u32> = (0..self.clusters.len() as u32)
-                .filter(|&slot| !self.spreads[slot as usize].is_nan())
-                .collect();
+            let slots = 0..self.clusters.len() as u32;
+            let alive =
+                memory::collect(slots.filter(|&slot| !self.spreads[slot as usize].is_nan()))?;
             self.keep(&alive)?;
             if self.tree.is_some() {
                 let tree = KdTree::new(self.points.centres.view(), ctx)?;
@@ -282,18 +283,25 @@ impl Clusters for Centroids {
         );
         let size = Targets::batch(centres.into())
             .min(clusters.len().div_ceil(ctx.threads()).next_multiple_of(8).max(8));
-        let found = ctx.map_with(
-            clusters.chunks(size),
-            <(Vec<Frame>, Scratch)>::default,
-            |(stack, scratch), clusters| match &self.tree {
-                Some(tree) => Ok(clusters
-                    .iter()
-                    .map(|&cluster| self.search_tree(tree, cluster, f64::INFINITY, stack))
-                    .collect()),
-                None => self.search_tiles(clusters, scratch, ctx),
-            },
-        )?;
-        found.into_iter().flatten().map(|found| found.ok_or(OVERFLOW)).collect()
+        let found =
+            ctx.map_with(
+                clusters.chunks(size),
+                <(Vec<Frame>, Scratch)>::default,
+                |(stack, scratch), clusters| match &self.tree {
+                    Some(tree) => {
+                        let mut found = Vec::with_capacity(clusters.len());
+                        for few in clusters.chunks(16) {
+                            ctx.check()?;
+                            found.extend(few.iter().map(|&cluster| {
+                                self.search_tree(tree, cluster, f64::INFINITY, stack)
+                            }));
+                        }
+                        Ok(found)
+                    }
+                    None => self.search_tiles(clusters, scratch, ctx),
+                },
+            )?;
+        memory::try_collect(found.into_iter().flatten().map(|found| found.ok_or(OVERFLOW)))
     }
 
     fn merge(&mut self, a: u32, b: u32, _: f64, _: Context) -> Result<u32> {

@@ -38,9 +38,9 @@ pub(super) fn merges(
         }
     };
     let (bridges, n_components) = bridges(distances, edges, ctx)?;
-    let mut neighbors = vec![Vec::new(); n];
+    let mut neighbors = memory::filled(Vec::new(), n)?;
     for &[a, b] in edges.iter().chain(&bridges).filter(|[a, b]| a != b) {
-        neighbors[a.max(b) as usize].push(a.min(b));
+        memory::push(&mut neighbors[a.max(b) as usize], a.min(b))?;
     }
     let work = ctx.for_work(n * 2000);
     let earlier = work.map_with(
@@ -49,7 +49,7 @@ pub(super) fn merges(
         |scratch, (row, mut others)| {
             others.sort_unstable();
             others.dedup();
-            let mut valued = Vec::with_capacity(others.len());
+            let mut valued = memory::with_capacity(others.len())?;
             match &points {
                 Some(points) => valued
                     .extend(others.iter().map(|&other| (other, points.value(row, other as usize)))),
@@ -67,12 +67,17 @@ pub(super) fn merges(
         },
     )?;
     let mut graph = Graph {
-        neighbors: Vec::new(),
-        rows: Vec::new(),
-        sizes: Vec::new(),
+        neighbors: memory::with_capacity(2 * n)?,
+        rows: memory::with_capacity(2 * n)?,
+        sizes: memory::with_capacity(2 * n)?,
         heap: BinaryHeap::new(),
     };
-    earlier.into_iter().zip(0..).for_each(|(edges, row)| graph.add(edges, row, 1.0));
+    for (edges, row) in earlier.into_iter().zip(0..) {
+        graph.add(edges, row, 1.0)?;
+        if row % 1024 == 0 {
+            ctx.check()?;
+        }
+    }
     Ok((graph.merge_all(linkage, points, ctx)?, n_components))
 }
 
@@ -89,19 +94,26 @@ struct Graph {
 
 impl Graph {
     /// Adds a cluster with `edges` to earlier ones.
-    fn add(&mut self, edges: Vec<Edge>, row: u32, size: f64) {
+    fn add(&mut self, edges: Vec<Edge>, row: u32, size: f64) -> Result<()> {
         let new = self.rows.len() as u32;
+        let heap_len = self.heap.len() + edges.len();
+        self.heap.try_reserve(edges.len()).map_err(|_| Error::Memory {
+            what: "The heap of edges",
+            bytes: 32.0 * heap_len as f64,
+            advice: "Give a connectivity with fewer edges.",
+        })?;
         for &(other, value) in &edges {
             let list = &mut self.neighbors[other as usize];
             if list.len() == list.capacity() {
                 list.retain(|edge| self.sizes[edge.0 as usize] > 0.0);
             }
-            list.push((new, value));
+            memory::push(list, (new, value))?;
             self.heap.push(Reverse((value.abs().to_bits(), new, other)));
         }
         self.neighbors.push(edges);
         self.rows.push(row);
         self.sizes.push(size);
+        Ok(())
     }
 
     fn merge_all(
@@ -110,7 +122,9 @@ impl Graph {
         mut points: Option<Points>,
         ctx: Context,
     ) -> Result<Vec<Merge>> {
-        let (n, mut merges, most_edges) = (self.rows.len(), Vec::new(), self.heap.len());
+        let n = self.rows.len();
+        let most_edges = self.heap.len();
+        let mut merges = memory::with_capacity(n)?;
         while merges.len() + 1 < n {
             let Reverse((bits, a, b)) = self.heap.pop().ok_or(OVERFLOW)?;
             let (a, b) = (a as usize, b as usize);
@@ -124,9 +138,9 @@ impl Graph {
             merges.push(Merge { a: row, b: self.rows[b], value: f64::from_bits(bits) });
             (self.sizes[a], self.sizes[b]) = (0.0, 0.0);
             let mut both = std::mem::take(&mut self.neighbors[a]);
-            both.append(&mut self.neighbors[b]);
-            self.neighbors[b] = Vec::new();
+            memory::extend(&mut both, std::mem::take(&mut self.neighbors[b]))?;
             both.retain(|edge| self.sizes[edge.0 as usize] > 0.0);
+            memory::ensure_room_to_sort(&both)?;
             // Stable, so that a's edge comes before b's.
             both.sort_by_key(|edge| edge.0);
             if let Some(points) = &mut points {
@@ -140,7 +154,7 @@ impl Graph {
                 (None, [to_a, to_b]) => (to_a.0, linkage.blend(to_a.1, to_b.1, share)),
                 (None, _) => edges[0],
             });
-            self.add(edges.collect(), row, size_a + size_b);
+            self.add(memory::collect(edges)?, row, size_a + size_b)?;
             if self.heap.len() > 4 * most_edges {
                 self.heap.retain(|Reverse((_, a, b))| {
                     self.sizes[*a as usize] * self.sizes[*b as usize] > 0.0
@@ -158,23 +172,25 @@ fn bridges(
     ctx: Context,
 ) -> Result<(Vec<[u32; 2]>, usize)> {
     let n = distances.n_rows();
-    let mut sets = Sets::new(n);
+    let mut sets = Sets::new(n)?;
     for &[a, b] in edges {
         sets.join(a, b);
     }
-    let roots: Vec<u32> = (0..n as u32).map(|row| sets.find(row)).collect();
-    let mut order: Vec<u32> = (0..n as u32).collect();
+    let roots = memory::collect((0..n as u32).map(|row| sets.find(row)))?;
+    let mut order = memory::collect(0..n as u32)?;
+    memory::ensure_room_to_sort(&order)?;
     order.sort_by_key(|&row| (sets.size(roots[row as usize]), roots[row as usize]));
-    let components: Vec<&[u32]> =
-        order.chunk_by(|&a, &b| roots[a as usize] == roots[b as usize]).collect();
+    let components =
+        memory::collect(order.chunk_by(|&a, &b| roots[a as usize] == roots[b as usize]))?;
     let advice = "Give a connectivity with fewer connected components.";
     memory::ensure_room(
         64.0 * (components.len() as f64).powi(2),
         "Joining every two components",
         advice,
     )?;
-    let number_of: Vec<usize> =
-        components.iter().enumerate().flat_map(|(c, rows)| rows.iter().map(move |_| c)).collect();
+    let number_of = memory::collect(
+        components.iter().enumerate().flat_map(|(c, rows)| rows.iter().map(move |_| c)),
+    )?;
 
     // Each component is measured against the larger ones, so the largest never against itself.
     let found = ctx.for_work((components.len() - 1) * n * distances.cost()).map_with(
@@ -205,5 +221,6 @@ fn bridges(
             Ok(best)
         },
     )?;
-    Ok((found.into_iter().flatten().map(|(_, edge)| edge).collect(), components.len()))
+    let bridges = memory::collect(found.into_iter().flatten().map(|(_, edge)| edge))?;
+    Ok((bridges, components.len()))
 }

@@ -4,7 +4,7 @@ use std::collections::BinaryHeap;
 
 use super::{Linkage, OVERFLOW};
 use crate::error::{require, same_size};
-use crate::{Error, Matrix, MatrixView, Result};
+use crate::{Error, Matrix, MatrixView, Result, memory};
 
 /// The merge of the clusters that hold two rows.
 #[derive(Clone, Copy)]
@@ -29,8 +29,8 @@ pub(super) struct Sets {
 }
 
 impl Sets {
-    pub fn new(n: usize) -> Self {
-        Self { parents: (0..n as u32).collect(), sizes: vec![1; n] }
+    pub fn new(n: usize) -> Result<Self> {
+        Ok(Self { parents: memory::collect(0..n as u32)?, sizes: memory::filled(1, n)? })
     }
 
     /// The member that stands for the set of `member`.
@@ -69,9 +69,11 @@ pub(super) fn assemble(
 ) -> Result<Matrix<f64>> {
     let n = merges.len() + 1;
     if by_height {
+        memory::ensure_room_to_sort(&merges)?;
         merges.sort_by(|a, b| a.value.total_cmp(&b.value));
     }
-    let (mut sets, mut numbers) = (Sets::new(n), (0..n as u32).collect::<Vec<_>>());
+    let mut sets = Sets::new(n)?;
+    let mut numbers = memory::collect(0..n as u32)?;
     let mut tree = Matrix::for_results(n - 1, 4)?;
     for ((merge, row), number) in merges.iter().zip(tree.chunks_mut(1)).zip(n as u32..) {
         let [a, b] = [merge.a, merge.b].map(|row| numbers[sets.find(row) as usize]);
@@ -92,17 +94,42 @@ pub(super) fn assemble(
 /// Clusters are numbered as scikit-learn numbers them.
 pub fn cut(tree: MatrixView<f64>, n_clusters: usize) -> Result<Vec<i64>> {
     let n = tree.n_rows() + 1;
-    same_size("the number of columns of the linkage matrix", tree.n_cols(), 4)?;
+    check_tree(tree)?;
     require(n_clusters > 0, "n_clusters", "at least 1", n_clusters)?;
     if n_clusters > n {
         return Err(Error::Input(format!(
             "Cannot extract more clusters than samples: {n_clusters} clusters were given for a tree with {n} leaves."
         )));
     }
-    let children = |cluster: usize| [0, 1].map(|side| tree.row(cluster - n)[side] as usize);
-    let mut is_used = vec![false; 2 * n - 1];
+    flatten(tree, |cluster| cluster >= 2 * n - n_clusters)
+}
+
+/// The cluster of each row once every merge below `height` is made, but for those that build on one
+/// that is not. Where heights can fall, a low merge may build on a higher one.
+pub fn cut_at_height(tree: MatrixView<f64>, height: f64) -> Result<Vec<i64>> {
+    let n = tree.n_rows() + 1;
+    check_tree(tree)?;
+    let mut is_split = memory::filled(false, 2 * n - 1)?;
     for cluster in n..2 * n - 1 {
-        for child in children(cluster) {
+        is_split[cluster] = tree.row(cluster - n)[2] >= height
+            || children(tree, cluster).iter().any(|&child| is_split[child]);
+    }
+    flatten(tree, |cluster| is_split[cluster])
+}
+
+/// The two clusters that were merged into `cluster`.
+fn children(tree: MatrixView<f64>, cluster: usize) -> [usize; 2] {
+    let merge = tree.row(cluster - tree.n_rows() - 1);
+    [merge[0] as usize, merge[1] as usize]
+}
+
+/// Fails unless each merge takes two earlier clusters that no other takes.
+fn check_tree(tree: MatrixView<f64>) -> Result<()> {
+    let n = tree.n_rows() + 1;
+    same_size("the number of columns of the linkage matrix", tree.n_cols(), 4)?;
+    let mut is_used = memory::filled(false, 2 * n - 1)?;
+    for cluster in n..2 * n - 1 {
+        for child in children(tree, cluster) {
             if child >= cluster || std::mem::replace(&mut is_used[child], true) {
                 return Err(Error::Input(format!(
                     "Row {} of the linkage matrix does not continue a tree.",
@@ -111,19 +138,29 @@ pub fn cut(tree: MatrixView<f64>, n_clusters: usize) -> Result<Vec<i64>> {
             }
         }
     }
-    // The newest cluster is split until there are enough; a cluster's label is its place in the heap.
-    let mut heap = BinaryHeap::from([2 * n - 2]);
-    for newest in (2 * n - n_clusters..2 * n - 1).rev() {
-        let [first, second] = children(newest);
-        heap.push(first);
+    Ok(())
+}
+
+/// Labels the rows by the largest clusters that are not split. The parent of a split cluster must be
+/// split too, and no row may be.
+fn flatten(tree: MatrixView<f64>, is_split: impl Fn(usize) -> bool) -> Result<Vec<i64>> {
+    let n = tree.n_rows() + 1;
+    // As in scikit-learn, the newest cluster is split first, and a label is an index in the heap.
+    let entry = |cluster: usize| (is_split(cluster), cluster);
+    let n_clusters = 1 + (n..2 * n - 1).filter(|&cluster| is_split(cluster)).count();
+    let mut heap = BinaryHeap::from(memory::with_capacity(n_clusters)?);
+    heap.push(entry(2 * n - 2));
+    while let Some(&(true, newest)) = heap.peek() {
+        let [first, second] = children(tree, newest);
+        heap.push(entry(first));
         if let Some(mut top) = heap.peek_mut() {
-            *top = second;
+            *top = entry(second);
         }
     }
-    let mut labels = vec![0; 2 * n - 1];
-    heap.into_iter().zip(0..).for_each(|(cluster, label)| labels[cluster] = label);
-    for cluster in (n..2 * n - n_clusters).rev() {
-        children(cluster).into_iter().for_each(|child| labels[child] = labels[cluster]);
+    let mut labels = memory::zeros(2 * n - 1)?;
+    heap.into_iter().zip(0..).for_each(|((_, cluster), label)| labels[cluster] = label);
+    for cluster in (n..2 * n - 1).rev().filter(|&cluster| !is_split(cluster)) {
+        children(tree, cluster).into_iter().for_each(|child| labels[child] = labels[cluster]);
     }
     labels.truncate(n);
     Ok(labels)

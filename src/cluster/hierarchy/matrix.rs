@@ -151,6 +151,7 @@ impl DistanceMatrix {
         for batch in pairs.chunks(BATCH) {
             ctx.for_each(batch.iter().zip(&mut buffers), |(&(a, b), of_b)| {
                 of_b.clear();
+                memory::reserve(of_b, n - 1 - a)?;
                 of_b.extend((a + 1..b).map(|c| self.values[self.place(c, b)]));
                 of_b.push(0.0);
                 of_b.extend_from_slice(&self.values[self.starts[b]..][..n - 1 - b]);
@@ -189,7 +190,7 @@ impl DistanceMatrix {
         // Minima are exact, so how the rows are dealt out does not matter.
         let size = m.div_ceil(16 * ctx.threads());
         let column_minima = ctx.map(chunks(m, size).zip(rows.chunks_mut(size).zip(after.chunks_mut(size))), |(part, (rows, after))| {
-            let mut least = vec![f64::INFINITY; m];
+            let mut least = memory::filled(f64::INFINITY, m)?;
             for (new, (row, after)) in part.zip(rows.iter_mut().zip(after)) {
                 ctx.check()?;
                 let (first, later) = (kept[new] as usize + 1, &kept[new + 1..]);
@@ -243,8 +244,8 @@ impl Clusters for DistanceMatrix {
         self.rows.len()
     }
 
-    fn floors(&self) -> Vec<f64> {
-        self.floors.clone()
+    fn floors(&self) -> Result<Vec<f64>> {
+        memory::copy(&self.floors)
     }
 
     fn nearest(&mut self, cluster: u32, below: f64, ctx: Context) -> Result<Option<Neighbor>> {

@@ -11,7 +11,7 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use super::dendrogram::Merge;
 use super::{Linkage, OVERFLOW};
-use crate::{Context, Result};
+use crate::{Context, Result, memory};
 
 /// Rounds must make a merge for this many searches. The chain needs only three, but a search in a
 /// batch is several times cheaper.
@@ -32,8 +32,8 @@ pub(super) trait Clusters {
     fn count(&self) -> usize;
 
     /// The height, as a value, at which each was formed.
-    fn floors(&self) -> Vec<f64> {
-        vec![0.0; self.count()]
+    fn floors(&self) -> Result<Vec<f64>> {
+        memory::zeros(self.count())
     }
 
     /// The nearest other cluster, if it is strictly `below` a value.
@@ -41,7 +41,7 @@ pub(super) trait Clusters {
 
     /// The nearest other cluster of each of `clusters`.
     fn all_nearest(&mut self, clusters: &[u32], ctx: Context) -> Result<Vec<Neighbor>> {
-        clusters.iter().map(|&cluster| nearest_of(self, cluster, ctx)).collect()
+        memory::try_collect(clusters.iter().map(|&cluster| nearest_of(self, cluster, ctx)))
     }
 
     /// Merges two that lie at `value`, and returns the number of the result.
@@ -63,13 +63,13 @@ pub(super) fn merge_all<C: Clusters>(
     ctx: Context,
 ) -> Result<Vec<Merge>> {
     let n = clusters.count();
-    let floors = linkage.is_reducible().then(|| clusters.floors());
+    let floors = linkage.is_reducible().then(|| clusters.floors()).transpose()?;
     let mut run = Run {
         clusters,
         floors,
-        merges: Vec::with_capacity(n),
-        changed: vec![0; n],
-        is_gone: vec![false; n],
+        merges: memory::with_capacity(n)?,
+        changed: memory::zeros(n)?,
+        is_gone: memory::zeros(n)?,
         ctx,
     };
     if !linkage.is_reducible() {
@@ -126,9 +126,11 @@ impl<C: Clusters> Run<'_, C> {
     /// dimensions most point at a few hubs, and would go stale again at once.
     fn by_rounds(&mut self) -> Result<()> {
         let n = self.is_gone.len();
-        let mut alive: Vec<u32> = (0..n as u32).collect();
-        let (mut batch, mut nearest, mut is_stale, mut searches) =
-            (alive.clone(), vec![(0.0, 0); n], vec![false; n], 0);
+        let mut alive = memory::collect(0..n as u32)?;
+        let mut batch = memory::copy(&alive)?;
+        let mut nearest = memory::filled((0.0, 0), n)?;
+        let mut is_stale = memory::filled(false, n)?;
+        let mut searches = 0;
         while !self.is_done() && searches <= n + SEARCHES_PER_MERGE * self.merges.len() {
             for (&cluster, found) in batch.iter().zip(self.clusters.all_nearest(&batch, self.ctx)?)
             {
@@ -167,8 +169,9 @@ impl<C: Clusters> Run<'_, C> {
     fn by_chain(&mut self) -> Result<()> {
         let n = self.is_gone.len();
         // Each link is a cluster, and its value to the link before, which falls strictly.
-        let (mut chain, mut is_linked): (Vec<Neighbor>, _) = (Vec::new(), vec![false; n]);
-        let mut starts: VecDeque<u32> = (0..n as u32).collect();
+        let mut chain: Vec<Neighbor> = Vec::new();
+        let mut is_linked = memory::filled(false, n)?;
+        let mut starts = VecDeque::from(memory::collect(0..n as u32)?);
         while !self.is_done() {
             let Some(&(value, top)) = chain.last() else {
                 // Taking turns keeps the clusters of a size, which keeps searches local.
@@ -184,7 +187,7 @@ impl<C: Clusters> Run<'_, C> {
             match self.clusters.nearest(top, value, self.ctx)? {
                 // Only rounding can bring an earlier link nearer.
                 Some((value, next)) if !is_linked[next as usize] => {
-                    chain.push((value, next));
+                    memory::push(&mut chain, (value, next))?;
                     is_linked[next as usize] = true;
                 }
                 _ => {
@@ -204,10 +207,10 @@ impl<C: Clusters> Run<'_, C> {
         let entry = |cluster: u32, (value, other): Neighbor, time: usize| {
             Reverse((value.max(0.0).abs().to_bits(), Reverse(time), cluster, other))
         };
-        let all: Vec<u32> = (0..self.is_gone.len() as u32).collect();
+        let all = memory::collect(0..self.is_gone.len() as u32)?;
         let found = self.clusters.all_nearest(&all, self.ctx)?;
-        let mut heap: BinaryHeap<_> =
-            all.into_iter().zip(found).map(|(cluster, found)| entry(cluster, found, 0)).collect();
+        let entries = all.into_iter().zip(found).map(|(cluster, found)| entry(cluster, found, 0));
+        let mut heap = BinaryHeap::from(memory::collect(entries)?);
         while let Some(Reverse((bits, Reverse(time), mut cluster, other))) = heap.pop() {
             if self.changed_since(cluster, time) {
                 continue;

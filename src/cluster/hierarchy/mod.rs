@@ -33,11 +33,11 @@ mod matrix;
 mod merging;
 mod spanning;
 
-pub use dendrogram::cut;
+pub use dendrogram::{cut, cut_at_height};
 
 use super::Distances;
 use crate::error::require;
-use crate::{Context, Data, Error, Matrix, Metric, Result};
+use crate::{Context, Data, Error, Matrix, Metric, Result, memory};
 use centroids::Centroids;
 use matrix::DistanceMatrix;
 
@@ -150,14 +150,17 @@ pub fn fit(distances: Distances, linkage: Linkage, ctx: Context) -> Result<Matri
         Distances::Between(x, _) if linkage.is_geometric() && !prefers_matrix(x) => {
             let (mut centroids, rows) = Centroids::new(x, linkage, ctx)?;
             let merges = merging::merge_all(&mut centroids, linkage, ctx)?;
-            merges.into_iter().map(|merge| merge.renamed(&rows)).collect()
+            memory::collect(merges.into_iter().map(|merge| merge.renamed(&rows)))?
         }
         _ => {
             let mut matrix = DistanceMatrix::new(distances, linkage, ctx.part(0.5))?;
             let mut merges = matrix.merge_in_sweeps(ctx.part(0.5))?;
             let rest = ctx.part(0.5 * (1.0 - merges.len() as f64 / distances.n_rows() as f64));
             let chained = merging::merge_all(&mut matrix, linkage, rest)?;
-            merges.extend(chained.into_iter().map(|merge| merge.renamed(matrix.rows())));
+            memory::extend(
+                &mut merges,
+                chained.into_iter().map(|merge| merge.renamed(matrix.rows())),
+            )?;
             merges
         }
     };

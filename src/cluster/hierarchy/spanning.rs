@@ -18,7 +18,7 @@ use crate::neighbors::kd_tree::{Child, Frame, KdTree, Visitor, WIDTH};
 use crate::neighbors::{TREE_DIMS, tree};
 use crate::pairwise::Scratch;
 use crate::simd::{ExtractToken, Select, Simd, SimdBase, SimdMask, vectorized};
-use crate::{Context, Data, Measure, Result};
+use crate::{Context, Data, Measure, Result, memory};
 
 /// No point; and the component of a box that holds several.
 const NONE: u32 = u32::MAX;
@@ -40,13 +40,14 @@ struct Round {
 /// The edges of a minimum spanning tree of the rows.
 pub(super) fn merges(x: Data, measure: Measure, ctx: Context) -> Result<Vec<Merge>> {
     let tree = tree::plant(x, measure.metric, ctx)?;
-    let Some(tree) = tree.filter(|tree| tree::pays(tree, x, measure, tree::EXACT_ROWS_PER_VISIT))
+    let Some(tree) =
+        tree.filter(|tree| tree::pays(tree, x, measure, tree::EXACT_ROWS_PER_VISIT, ctx))
     else {
         return boruvka(x.n_rows(), ctx, |round, links| {
             search_tiles(Distances::Between(x, measure), round, links, ctx)
         });
     };
-    let leaves = tree.leaves();
+    let leaves = tree.leaves()?;
     let merges = boruvka(x.n_rows(), ctx, |round, links| {
         search_tree(&tree, &leaves, measure, round, links, ctx)
     })?;
@@ -54,7 +55,7 @@ pub(super) fn merges(x: Data, measure: Measure, ctx: Context) -> Result<Vec<Merg
         value: measure.metric.distance(merge.value, x.n_cols()),
         ..merge.renamed(tree.rows())
     };
-    Ok(merges.into_iter().map(finish).collect())
+    memory::collect(merges.into_iter().map(finish))
 }
 
 /// `search` has to leave a link at the least value from each component whose `least` is not zero.
@@ -63,23 +64,27 @@ fn boruvka(
     ctx: Context,
     search: impl Fn(&Round, &mut [Link]) -> Result<()>,
 ) -> Result<Vec<Merge>> {
-    let mut round = Round { components: (0..n as u32).collect(), least: vec![f64::INFINITY; n] };
-    let (mut links, mut merges) = (vec![Link { value: 0.0, to: NONE }; n], Vec::with_capacity(n));
-    let mut sizes = vec![1u32; n];
+    let mut round = Round {
+        components: memory::collect(0..n as u32)?,
+        least: memory::filled(f64::INFINITY, n)?,
+    };
+    let mut links = memory::filled(Link { value: 0.0, to: NONE }, n)?;
+    let mut merges = memory::with_capacity(n)?;
+    let mut sizes = memory::filled(1u32, n)?;
     while sizes.len() > 1 {
         // The others' links join the largest component too, and its own search would be the longest.
         let largest = (0..sizes.len()).max_by_key(|&c| sizes[c]).unwrap_or(0);
         round.least[largest] = 0.0;
         search(&round, &mut links)?;
 
-        let mut best = vec![(f64::INFINITY, NONE); sizes.len()];
+        let mut best = memory::filled((f64::INFINITY, NONE), sizes.len())?;
         for ((point, link), &component) in (0..).zip(&links).zip(&round.components) {
             if link.to != NONE && link.value < best[component as usize].0 {
                 best[component as usize] = (link.value, point);
             }
         }
         // Links that close a cycle are all of one value, so any of them can be the one left out.
-        let mut sets = Sets::new(sizes.len());
+        let mut sets = Sets::new(sizes.len())?;
         for (component, &(value, a)) in
             best.iter().enumerate().filter(|&(component, _)| component != largest)
         {
@@ -89,18 +94,19 @@ fn boruvka(
             }
         }
 
-        let (mut numbers, old_sizes) = (vec![NONE; sizes.len()], std::mem::take(&mut sizes));
+        let mut numbers = memory::filled(NONE, sizes.len())?;
+        let old_sizes = std::mem::take(&mut sizes);
         for (component, size) in old_sizes.into_iter().enumerate() {
             let root = sets.find(component as u32) as usize;
             if numbers[root] == NONE {
                 numbers[root] = sizes.len() as u32;
-                sizes.push(0);
+                memory::push(&mut sizes, 0)?;
             }
             numbers[component] = numbers[root];
             sizes[numbers[root] as usize] += size;
         }
         round.components.iter_mut().for_each(|component| *component = numbers[*component as usize]);
-        round.least = vec![f64::INFINITY; sizes.len()];
+        round.least = memory::filled(f64::INFINITY, sizes.len())?;
         for (link, &component) in
             links.iter_mut().zip(&round.components).filter(|(link, _)| link.to != NONE)
         {
@@ -125,7 +131,7 @@ fn search_tiles(
     let is_open = |&(point, ref link): &(u32, &mut Link)| {
         link.to == NONE && link.value < round.least[round.components[point as usize] as usize]
     };
-    let mut open: Vec<(u32, &mut Link)> = (0..).zip(links).filter(is_open).collect();
+    let mut open = memory::collect((0..).zip(links).filter(is_open))?;
     let ctx = ctx.for_work(open.len() * n * distances.cost());
     ctx.for_each_with(open.chunks_mut(distances.batch()), Scratch::default, |scratch, batch| {
         let points: Vec<u32> = batch.iter().map(|entry| entry.0).collect();
@@ -210,7 +216,7 @@ fn search_tree(
     mut links: &mut [Link],
     ctx: Context,
 ) -> Result<()> {
-    let components = &[&round.components[..], &[NONE; WIDTH]].concat()[..];
+    let components = &memory::collect(round.components.iter().copied().chain([NONE; WIDTH]))?[..];
     let shared = |positions: Range<usize>| {
         let first = components[positions.start];
         if components[positions].iter().fold(true, |all, &other| all & (other == first)) {
@@ -219,7 +225,7 @@ fn search_tree(
             NONE
         }
     };
-    let owners = tree.summarise(shared, |a, b| if a == b { a } else { NONE });
+    let owners = tree.summarise(shared, |a, b| if a == b { a } else { NONE })?;
     let ctx = ctx.for_work(500 * links.len());
     let tasks = leaves.chunks(128).map(|leaves| {
         let span = tree.positions(leaves[0]).start..tree.positions(leaves[leaves.len() - 1]).end;
@@ -229,8 +235,7 @@ fn search_tree(
     });
     ctx.for_each_with(
         tasks,
-        || (round.least.clone(), Default::default()),
-        |(least, scratch), (leaves, span, links)| {
+        <(Vec<f64>, _)>::default, |(least, scratch), (leaves, span, links)| { if least.is_empty() { *least = memory::copy(&round.least)?; }
             let mut outsider = Outsider {
                 tree,
                 components,
@@ -239,11 +244,12 @@ fn search_tree(
                 best: links[0],
                 bounds_only: false,
             };
-            vectorized!(simd => for &leaf in leaves {
+            for &leaf in leaves {
+                ctx.check()?;
                 let positions = tree.positions(leaf);
                 let links = &mut links[positions.start - span.start..positions.end - span.start];
-                search_leaf(simd, &mut outsider, measure, leaf, links, least, scratch);
-            });
+                vectorized!(simd => search_leaf(simd, &mut outsider, measure, leaf, links, least, scratch));
+            }
             components[span]
                 .iter()
                 .for_each(|&component| least[component as usize] = round.least[component as usize]);

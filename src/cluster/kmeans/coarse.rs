@@ -14,7 +14,7 @@ use crate::simd::{
     Bytes, Simd, SimdBase, SimdFloat, SimdInt, SimdIntWiden, SimdMask, for_each_bit, lanes, load,
     prefetch_line, vector, vectorized,
 };
-use crate::{Context, Data, Float, Matrix, MatrixView, Result};
+use crate::{Context, Data, Float, Matrix, MatrixView, Result, memory};
 
 /// Points are no longer than this on the grid, so that a score fits in an `i32`.
 const RADIUS: f64 = 32_000.0;
@@ -60,7 +60,8 @@ impl Grid {
 
     /// About the mean of the dense rows `x`, and wide enough for nearly all.
     pub fn new(x: Data, origin: Vec<f64>, ctx: Context) -> Result<Self> {
-        let (n, d, mut row) = (x.n_rows(), x.n_cols(), vec![0.0; x.n_cols()]);
+        let (n, d) = (x.n_rows(), x.n_cols());
+        let mut row = memory::zeros(d)?;
         let mut reach = 0f64;
         for i in x.sample() {
             x.read_row(i as usize, &mut row);
@@ -112,8 +113,9 @@ impl<'a> Coarse<'a> {
     pub fn new(grid: &'a Grid, centres: MatrixView<f64>) -> Option<Self> {
         (centres.n_rows() <= MOST_CENTRES).then_some(())?;
         let (n_tiles, d) = (centres.n_rows().div_ceil(HEIGHT), centres.n_cols());
-        let (n_pairs, mut point) = (d.div_ceil(2), vec![0i16; d.next_multiple_of(2)]);
-        let mut pairs = vec![[0; HEIGHT]; n_tiles * n_pairs];
+        let n_pairs = d.div_ceil(2);
+        let mut point = memory::or_unwind(memory::zeros::<i16>(2 * n_pairs));
+        let mut pairs = memory::or_unwind(memory::filled([0; HEIGHT], n_tiles * n_pairs));
         // The centres that fill up the last tile are as far as can be.
         let mut half_norms = vec![[i32::MAX; HEIGHT]; n_tiles];
         for (j, centre) in centres.rows().enumerate() {

@@ -19,7 +19,7 @@ use crate::data::{Pick, typed};
 use crate::parallel::chunks;
 use crate::simd::block::Packed;
 use crate::simd::{Aligned, Simd, SimdBase, SimdMask, lanes, load, prefetch, vector, vectorized};
-use crate::{Context, Data, Float, Matrix, MatrixView, Metric, Result, Rows};
+use crate::{Context, Data, Float, Matrix, MatrixView, Metric, Result, Rows, memory};
 
 /// With fewer features a whole tiled search costs about as much as a few lone distances.
 const FROM_FEATURES: usize = 48;
@@ -76,7 +76,7 @@ impl<'a> Elkan<'a> {
                 centres: vec![0.0; k],
                 groups: vec![0.0; groups],
             },
-            upper: vec![f64::INFINITY; n],
+            upper: memory::filled(f64::INFINITY, n)?,
             lower: Matrix::zeros(n, groups, "The table of bounds", "Use fewer rows.")?,
         })
     }

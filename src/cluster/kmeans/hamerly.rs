@@ -15,7 +15,7 @@ use super::nearest::{Scratch, Search};
 use crate::data::Pick;
 use crate::parallel::chunks;
 use crate::simd::for_each_where;
-use crate::{Context, MatrixView, Result};
+use crate::{Context, MatrixView, Result, memory};
 
 pub(super) struct Hamerly<'a> {
     problem: Problem<'a>,
@@ -25,8 +25,13 @@ pub(super) struct Hamerly<'a> {
 }
 
 impl<'a> Hamerly<'a> {
-    pub fn new(problem: Problem<'a>, grid: Option<&'a Grid>, k: usize) -> Self {
-        Self { problem, grid, odometers: vec![0.0; k], due: vec![0.0; problem.x.n_rows()] }
+    pub fn new(problem: Problem<'a>, grid: Option<&'a Grid>, k: usize) -> Result<Self> {
+        Ok(Self {
+            problem,
+            grid,
+            odometers: memory::zeros(k)?,
+            due: memory::zeros(problem.x.n_rows())?,
+        })
     }
 
     fn wind(&mut self, drifts: &[f64]) {

@@ -9,7 +9,7 @@ use super::means::Means;
 use super::{Init, Model, Params, Problem, minimisers, nearest};
 use crate::rng::Rng;
 use crate::simd::{vector, vectorized};
-use crate::{Context, Matrix, MatrixView, Metric, Result};
+use crate::{Context, Matrix, MatrixView, Metric, Result, memory};
 
 /// A grid or a table of bounds may take half the size of the data, or at least and at most these bytes.
 const ROOM: (usize, usize) = (32 << 20, 256 << 20);
@@ -30,7 +30,10 @@ impl Move {
     #[inline(always)]
     pub fn record(moves: &mut Vec<Self>, row: u32, label: &mut u32, to: u32) {
         if *label != to {
-            moves.push(Self { row, from: std::mem::replace(label, to), to });
+            memory::or_unwind(memory::push(
+                moves,
+                Self { row, from: std::mem::replace(label, to), to },
+            ));
         }
     }
 }
@@ -125,10 +128,10 @@ pub(super) fn run(
     ctx: Context,
 ) -> Result<Model> {
     let (n, k) = (problem.x.n_rows(), centres.n_rows());
-    let mut labels = vec![0; n];
+    let mut labels = memory::zeros(n)?;
     let mut assigner: Box<dyn Assigner> = match method.group_size {
         Some(size) => Box::new(Elkan::new(problem.x, centres.view(), size)?),
-        None => Box::new(Hamerly::new(problem, method.grid.as_ref(), k)),
+        None => Box::new(Hamerly::new(problem, method.grid.as_ref(), k)?),
     };
     let mut means =
         minimisers::order(problem.metric).is_none().then(|| Means::new(problem, k)).transpose()?;
@@ -143,9 +146,13 @@ pub(super) fn run(
         // At first every row moves, and two lists of them would be most of the memory.
         let mut moves = if n_iter == 0 {
             drop(changes);
-            (0..).zip(&labels).map(|(row, &to)| Move { row, from: Move::NOWHERE, to }).collect()
+            memory::collect((0..).zip(&labels).map(|(row, &to)| Move {
+                row,
+                from: Move::NOWHERE,
+                to,
+            }))?
         } else {
-            changes.concat()
+            memory::concat(&changes)?
         };
         moves.retain(|change| problem.weights.get(change.row as usize) > 0.0);
         if stop {
@@ -207,7 +214,7 @@ fn refill(
     // A unit row's copies can differ from their mean by rounding alone.
     let rounding = if problem.x.is_single() { f32::EPSILON.into() } else { 16.0 * f64::EPSILON };
     let on_centre = if problem.metric == Metric::Cosine { rounding * rounding } else { 0.0 };
-    let mut far = nearest::map_distances(problem, centres, labels, ctx, |first, reduced| {
+    let far = nearest::map_distances(problem, centres, labels, ctx, |first, reduced| {
         let rows = reduced.iter().copied().zip(first..);
         let mut far: Vec<_> =
             rows.filter(|&(gap, row)| gap > on_centre && problem.weights.get(row) > 0.0).collect();
@@ -216,8 +223,8 @@ fn refill(
             far.select_nth_unstable_by(k, farthest_first);
         }
         far[..k.min(far.len())].to_vec()
-    })?
-    .concat();
+    })?;
+    let mut far = memory::concat(&far)?;
     far.sort_unstable_by(farthest_first);
     let mut sizes = sizes.to_vec();
     let spared = far.into_iter().map(|(_, row)| (row as u32, labels[row])).filter(|&(_, from)| {

@@ -10,7 +10,7 @@ use crate::data::{Row, typed};
 use crate::float::two_sum;
 use crate::parallel::chunks;
 use crate::simd::{for_each_where, prefetch, vector, vectorized};
-use crate::{Context, Float, Matrix, Metric, Result, Rows};
+use crate::{Context, Float, Matrix, Metric, Result, Rows, memory};
 
 pub(super) struct Means<'a> {
     problem: Problem<'a>,
@@ -76,7 +76,12 @@ fn apply<T: Float>(
     for_each_where(
         2 * moves.len(),
         |i| end(i) < owned,
-        |i| ends.push((moves[i / 2].row, end(i), [-1.0, 1.0][i % 2])),
+        |i| {
+            memory::or_unwind(memory::push(
+                &mut ends,
+                (moves[i / 2].row, end(i), [-1.0, 1.0][i % 2]),
+            ))
+        },
     );
     vectorized!(_simd => for (turn, &(i, place, sign)) in ends.iter().enumerate() {
         if let Some(&(next, ..)) = ends.get(turn + 8) {
@@ -120,8 +125,8 @@ fn set_mean(sums: &[f64], errors: &[f64], centre: &mut [f64]) {
 
 /// Where the rows cancel, every direction costs the same and the centre stays.
 fn set_direction(sums: &[f64], errors: &[f64], centre: &mut [f64]) {
-    let total: Vec<f64> =
-        sums[..centre.len()].iter().zip(errors).map(|(sum, error)| sum + error).collect();
+    let total = sums[..centre.len()].iter().zip(errors).map(|(sum, error)| sum + error);
+    let total = memory::or_unwind(memory::collect(total));
     let inverse = vector::inverse_length(&total);
     if inverse > 0.0 {
         centre.iter_mut().zip(total).for_each(|(centre, total)| *centre = total * inverse);

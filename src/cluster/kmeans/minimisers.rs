@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Problem;
 use crate::data::{typed, weighted_median};
 use crate::parallel::chunks;
-use crate::{Context, Csr, Float, Matrix, Metric, Result, Rows};
+use crate::{Context, Csr, Float, Matrix, Metric, Result, Rows, memory};
 
 /// A column's value in one row of a cluster, and the row's weight.
 type Sample = (f64, f64);
@@ -35,7 +35,7 @@ pub(super) fn update(
     let mut members = vec![Vec::new(); stale.len()];
     for (row, &label) in labels.iter().enumerate() {
         if stale[label as usize] && weights.get(row) > 0.0 {
-            members[label as usize].push(row);
+            memory::push(&mut members[label as usize], row)?;
         }
     }
     let width = if x.is_sparse() { d } else { COLUMNS_PER_TASK };
@@ -44,8 +44,11 @@ pub(super) fn update(
         chunks(d, width).zip(centre.chunks_mut(width)).map(move |part| (rows, part))
     });
     ctx.for_work(32 * x.n_rows() * x.row_cost()).for_each(tasks, |(members, (columns, centre))| {
-        let columns = typed!(x, rows => gather(problem, rows, members, columns));
+        let columns = typed!(x, rows => gather(problem, rows, members, columns))?;
         for (mut samples, centre) in columns.into_iter().zip(centre) {
+            if samples.len() > 4096 {
+                ctx.check()?;
+            }
             *centre = match p {
                 1.0 => weighted_median(&mut samples),
                 _ if p > 1.0 => convex_minimiser(&samples, p, ctx)?,
@@ -62,12 +65,13 @@ fn gather<T: Float>(
     rows: Rows<T>,
     members: &[usize],
     columns: Range<usize>,
-) -> Vec<Vec<Sample>> {
+) -> Result<Vec<Vec<Sample>>> {
     let weight = |row| problem.weights.get(row);
     if let Rows::Dense(x) = rows {
-        let column =
-            |j: usize| members.iter().map(|&row| (x.row(row)[j].f64(), weight(row))).collect();
-        return columns.map(column).collect();
+        let column = |j: usize| {
+            memory::collect(members.iter().map(|&row| (x.row(row)[j].f64(), weight(row))))
+        };
+        return memory::try_collect(columns.map(column));
     }
     let mut stored = Csr::empty(columns.len());
     for &row in members {
@@ -79,13 +83,14 @@ fn gather<T: Float>(
     let column = |j| {
         let (places, values) = stored.view().row(j);
         let weights = places.iter().map(|&place| weight(members[place as usize]));
-        let mut samples: Vec<Sample> = values.iter().copied().zip(weights.clone()).collect();
+        let mut samples = memory::with_capacity(values.len() + 1)?;
+        samples.extend(values.iter().copied().zip(weights.clone()));
         if samples.len() < members.len() {
             samples.push((0.0, (total - weights.sum::<f64>()).max(0.0)));
         }
-        samples
+        Ok(samples)
     };
-    columns.map(column).collect()
+    memory::try_collect(columns.map(column))
 }
 
 /// For p > 1: the root of the cost's slope, by Newton's method kept inside a bracket.

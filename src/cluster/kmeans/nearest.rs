@@ -11,7 +11,7 @@ use crate::pairwise::{self, Targets};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::block::Block;
 use crate::simd::{vector, vectorized};
-use crate::{Context, Data, MatrixView, Metric, Result};
+use crate::{Context, Data, MatrixView, Metric, Result, memory};
 
 /// With fewer rows, setting up the filter takes longer than it saves.
 const FILTER_FROM_ROWS: usize = 32;
@@ -120,9 +120,13 @@ impl<'a> Search<'a> {
                 .exact
                 .get_or_init(|| Targets::new(self.metric, self.centres.into(), &all, self.x));
             let doubtful: Vec<u32> = places.iter().map(|&place| rows.get(place) as u32).collect();
-            exact.measure(self.x, &Pick::List(&doubtful), &mut scratch.exact, |i, reduced| {
-                found[places[i]] = self.best_two(reduced);
-            });
+            let size = exact.rows_between_checks(self.x, doubtful.len());
+            for (doubtful, places) in doubtful.chunks(size).zip(places.chunks(size)) {
+                exact.measure(self.x, &Pick::List(doubtful), &mut scratch.exact, |i, reduced| {
+                    found[places[i]] = self.best_two(reduced);
+                });
+                ctx.check()?;
+            }
             places.iter().try_for_each(|&place| finite_distance(found[place].upper))?;
         }
         Ok(())
@@ -156,7 +160,8 @@ pub(super) fn labels(
     ctx: Context,
 ) -> Result<Vec<u32>> {
     let (n, work) = (x.n_rows(), centres.n_rows() * x.row_cost());
-    let (search, mut labels) = (Search::new(x, None, centres, metric), vec![0; n]);
+    let search = Search::new(x, None, centres, metric);
+    let mut labels = memory::zeros(n)?;
     let size = rows_per_task(work / 4);
     let tasks = chunks(n, size).zip(labels.chunks_mut(size));
     ctx.for_work(n * work / 4).for_each_with(
@@ -245,7 +250,7 @@ pub(super) fn drift(metric: Metric, from: &[f64], to: &[f64]) -> f64 {
     }
     let unit = |row: &[f64]| {
         let inverse = vector::inverse_length(row);
-        row.iter().map(|value| value * inverse).collect::<Vec<_>>()
+        memory::or_unwind(memory::collect(row.iter().map(|value| value * inverse)))
     };
     length(&unit(from), &unit(to)) + 2.0 * error
 }

@@ -3,7 +3,7 @@
 use super::{Problem, nearest, predict, zero_centres};
 use crate::data::{Weights, typed};
 use crate::simd::vector::add_scaled;
-use crate::{Context, Data, Float, Matrix, MatrixView, Metric, Result};
+use crate::{Context, Data, Float, Matrix, MatrixView, Metric, Result, memory};
 
 /// Some rows, each at its nearest centre.
 #[derive(Debug, Clone, PartialEq)]
@@ -27,8 +27,8 @@ pub fn assign(
     let (metric, d) = (Metric::Euclidean, x.n_cols());
     let problem = Problem { x, weights: Weights::of_batch(weights, x.n_rows())?, metric };
     let labels = predict(x, centres, metric, ctx)?;
-    let costs =
-        nearest::map_distances(problem, centres, &labels, ctx, |_, costs| costs.to_vec())?.concat();
+    let costs = nearest::map_distances(problem, centres, &labels, ctx, |_, costs| costs.to_vec())?;
+    let costs = memory::concat(&costs)?;
     // Dense rows are taken from their centres one by one, so that no offset costs digits.
     let mut pulls = zero_centres(centres.n_rows(), d + 1)?;
     typed!(x, rows => for (i, &label) in labels.iter().enumerate() {

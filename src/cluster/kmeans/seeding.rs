@@ -15,7 +15,7 @@ use crate::pairwise::{Scratch, Targets};
 use crate::parallel::{chunks, rows_per_task};
 use crate::rng::Rng;
 use crate::simd::{for_each_where, vector};
-use crate::{Context, Data, Matrix, Result};
+use crate::{Context, Data, Matrix, Result, memory};
 
 /// The centres from which run number `run` starts.
 pub(super) fn start(
@@ -29,7 +29,7 @@ pub(super) fn start(
     let k = params.n_clusters;
     let mut centres = match &params.init {
         Init::KMeansPlusPlus(_) => rows_at(problem.x, &plus_plus(problem, grid, k, rng, ctx)?)?,
-        Init::Random(_) => rows_at(problem.x, &random_rows(problem, k, rng))?,
+        Init::Random(_) => rows_at(problem.x, &random_rows(problem, k, rng)?)?,
         Init::Given(starts) => starts[run].clone(),
     };
     problem.round(centres.values_mut());
@@ -44,17 +44,17 @@ fn rows_at(x: Data, rows: &[u32]) -> Result<Matrix<f64>> {
 
 /// `k` rows drawn by weight without replacement (Efraimidis and Spirakis, 2006), and repeated
 /// only if fewer than `k` have any weight.
-fn random_rows(problem: Problem, k: usize, rng: &mut Rng) -> Vec<u32> {
+fn random_rows(problem: Problem, k: usize, rng: &mut Rng) -> Result<Vec<u32>> {
     let rows = problem.weights.positive(problem.x.n_rows()).into_iter();
     let arrival = |row: u32| (-(1.0 - rng.uniform()).ln() / problem.weights.get(row as usize), row);
-    let mut queue: Vec<(f64, u32)> = rows.map(arrival).collect();
+    let mut queue = memory::collect(rows.map(arrival))?;
     let earliest = |a: &(f64, u32), b: &(f64, u32)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
     if queue.len() > k {
         queue.select_nth_unstable_by(k, earliest);
         queue.truncate(k);
     }
     queue.sort_unstable_by(earliest);
-    queue.iter().map(|&(_, row)| row).cycle().take(k).collect()
+    memory::collect(queue.iter().map(|&(_, row)| row).cycle().take(k))
 }
 
 /// The state of k-means++ for some consecutive rows.
@@ -70,12 +70,13 @@ struct Chunk {
 }
 
 impl Chunk {
-    fn new(problem: Problem, rows: Range<usize>) -> Self {
+    fn new(problem: Problem, rows: Range<usize>) -> Result<Self> {
         // Equal lengths make the first draw one by weight alone.
-        let (squares, owners) = (vec![1.0; rows.len()], vec![0; rows.len()]);
+        let squares = memory::filled(1.0, rows.len())?;
+        let owners = memory::zeros(rows.len())?;
         let mut chunk = Self { rows, squares, owners, potential: 0.0, claims: Vec::new() };
         chunk.add_up(problem);
-        chunk
+        Ok(chunk)
     }
 
     fn add_up(&mut self, problem: Problem) {
@@ -185,8 +186,8 @@ fn plus_plus(
     let Problem { x, metric, .. } = problem;
     let trials = 2 + (k as f64).ln() as usize;
     let size = rows_per_task(8 * x.row_cost()).min(4096);
-    let mut state: Vec<Chunk> =
-        chunks(x.n_rows(), size).map(|rows| Chunk::new(problem, rows)).collect();
+    let mut state =
+        memory::try_collect(chunks(x.n_rows(), size).map(|rows| Chunk::new(problem, rows)))?;
     let potential = |state: &[Chunk]| state.iter().map(|chunk| chunk.potential).sum::<f64>();
     let targets = |rows: &[u32]| Targets::new(metric, x, &Pick::List(rows), x);
     let ctx = ctx.for_work(x.n_rows() * (8 + x.row_cost()) * 2);

@@ -50,14 +50,14 @@ fn follows_a_plain_search(
 #[test]
 fn hamerly_follows_a_plain_search() {
     follows_a_plain_search(|problem, _, centres, _| {
-        Box::new(Hamerly::new(problem, None, centres.n_rows()))
+        Box::new(Hamerly::new(problem, None, centres.n_rows()).unwrap())
     });
 }
 
 #[test]
 fn hamerly_follows_a_plain_search_on_a_grid() {
     follows_a_plain_search(|problem, grid, centres, _| {
-        Box::new(Hamerly::new(problem, Some(grid), centres.n_rows()))
+        Box::new(Hamerly::new(problem, Some(grid), centres.n_rows()).unwrap())
     });
 }
 

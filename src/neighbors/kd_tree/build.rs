@@ -10,7 +10,7 @@ use super::{Child, KdTree, Node, Sides, WIDTH, extent};
 use crate::parallel::chunks;
 use crate::rng::Rng;
 use crate::simd::for_each_equal;
-use crate::{Context, Float, Matrix, MatrixView, Result};
+use crate::{Context, Float, Matrix, MatrixView, Result, memory};
 
 /// A larger child is split further. Leaves of 24 to 64 searched equally fast in 2 to 9 dimensions.
 const LEAF_SIZE: usize = 48;
@@ -43,7 +43,7 @@ impl KdTree {
     pub fn new<T: Float>(x: MatrixView<T>, ctx: Context) -> Result<Self> {
         let (n, d) = (x.n_rows(), x.n_cols());
         let ctx = ctx.for_work(n * (100 + 4 * d));
-        let mut rows: Vec<u32> = (0..n as u32).collect();
+        let mut rows = memory::collect(0..n as u32)?;
         let mut nodes: Vec<Node> = Vec::new();
         let mut level = vec![(0, &mut rows[..])];
         while !level.is_empty() {
@@ -56,7 +56,7 @@ impl KdTree {
                     let nodes = group
                         .iter_mut()
                         .map(|(start, rows)| split(x, *start, rows, scratch, inner));
-                    nodes.collect::<Result<Vec<_>>>()
+                    memory::try_collect(nodes)
                 })?;
             let (first_child, mut next) = (nodes.len() + level.len(), Vec::new());
             for ((_, mut rest), mut node) in level.into_iter().zip(split.into_iter().flatten()) {
@@ -68,17 +68,17 @@ impl KdTree {
                     node.first_rows[lane] = own[0];
                     if own.len() > LEAF_SIZE {
                         node.children[lane] = (first_child + next.len()) as u32;
-                        next.push((positions.start, own));
+                        memory::push(&mut next, (positions.start, own))?;
                     }
                 }
-                nodes.push(node);
+                memory::push(&mut nodes, node)?;
             }
             level = next;
         }
         let empty = Sides { low: [f64::INFINITY; WIDTH], high: [f64::NEG_INFINITY; WIDTH] };
         let mut tree = Self {
             columns: gather(x, &rows, ctx)?,
-            boxes: vec![empty; nodes.len() * d],
+            boxes: memory::filled(empty, nodes.len() * d)?,
             rows,
             nodes,
         };
@@ -156,8 +156,8 @@ fn split<T: Float>(
     choose_splits(x, sample, parts, 1, &mut splits);
 
     sides.clear();
-    sides.resize(rows.len(), 1);
-    if ctx.threads() > 1 {
+    memory::resize(sides, rows.len(), 1)?;
+    if rows.len() > 8192 {
         ctx.for_each(rows.chunks(8192).zip(sides.chunks_mut(8192)), |(rows, sides)| {
             descend(x, &splits, rows, sides);
             Ok(())
@@ -166,6 +166,7 @@ fn split<T: Float>(
         descend(x, &splits, rows, sides);
     }
     dealt.clear();
+    memory::reserve(dealt, rows.len())?;
     let mut node = Node::default();
     node.starts[0] = start as u32;
     for side in WIDTH as u8..2 * WIDTH as u8 {

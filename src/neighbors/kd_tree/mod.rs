@@ -12,7 +12,7 @@ use std::ops::Range;
 
 pub(crate) use search::{Frame, Visitor};
 
-use crate::{Matrix, Metric};
+use crate::{Matrix, Metric, Result, memory};
 
 /// The children of a node, and the points measured at once.
 pub(crate) const WIDTH: usize = 8;
@@ -100,15 +100,15 @@ impl KdTree {
     }
 
     /// The leaves, in the order of their positions.
-    pub fn leaves(&self) -> Vec<Child> {
+    pub fn leaves(&self) -> Result<Vec<Child>> {
         let children = self
             .nodes
             .iter()
             .enumerate()
             .flat_map(|(node, n)| (0..n.n_children).map(move |lane| Child { node, lane }));
-        let mut leaves: Vec<Child> = children.filter(|&child| self.is_leaf(child)).collect();
-        leaves.sort_by_key(|&leaf| self.positions(leaf).start);
-        leaves
+        let mut leaves = memory::collect(children.filter(|&child| self.is_leaf(child)))?;
+        leaves.sort_unstable_by_key(|&leaf| self.positions(leaf).start);
+        Ok(leaves)
     }
 
     #[inline(always)]
@@ -129,8 +129,8 @@ impl KdTree {
         &self,
         of_leaf: impl Fn(Range<usize>) -> T,
         join: impl Fn(T, T) -> T,
-    ) -> Vec<[T; WIDTH]> {
-        let mut values = vec![[T::default(); WIDTH]; self.nodes.len()];
+    ) -> Result<Vec<[T; WIDTH]>> {
+        let mut values = memory::filled([T::default(); WIDTH], self.nodes.len())?;
         for (index, node) in self.nodes.iter().enumerate().rev() {
             for lane in 0..node.n_children {
                 values[index][lane] = match node.children[lane] as usize {
@@ -141,7 +141,7 @@ impl KdTree {
                 };
             }
         }
-        values
+        Ok(values)
     }
 
     /// Fills an empty `path` with the children that hold `position`, from its leaf up to the root's.

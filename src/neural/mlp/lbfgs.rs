@@ -127,21 +127,25 @@ pub(super) fn train<T: Float>(
     params: &Params,
     ctx: Context,
 ) -> Result<Report> {
-    let (rows, len) = (examples.rows(), network.len());
+    let rows = examples.rows()?;
+    let len = network.len();
     memory::ensure_room(
         8.0 * (2 * MEMORY + 5) as f64 * len as f64,
         "L-BFGS",
         "Use solver='adam'.",
     )?;
-    let weights = network.layers.iter().flat_map(|layer| layer.values()).map(|w| w.f64()).collect();
+    let weights =
+        memory::collect(network.layers.iter().flat_map(|layer| layer.values()).map(|w| w.f64()))?;
     let ctx = network.prepare(BATCH.min(rows.len()), ctx)?;
     let mut objective =
         Objective { network, examples, rows, alpha: params.alpha, evaluations: 0, ctx };
-    let mut now = Point { weights, gradient: vec![0.0; len], ..Default::default() };
+    let mut now = Point { weights, gradient: memory::zeros(len)?, ..Default::default() };
     objective.evaluate(&mut now)?;
     no_overflow("The loss", &[now.value, inner(&now.gradient, &now.gradient)])?;
-    let (mut next, mut direction, mut pairs, mut report) =
-        (now.clone(), vec![0.0; len], VecDeque::new(), Report::default());
+    let mut next = Point { weights: memory::zeros(len)?, gradient: memory::zeros(len)?, ..now };
+    let mut direction = memory::zeros(len)?;
+    let mut pairs = VecDeque::new();
+    let mut report = Report::default();
     loop {
         report.converged |= now.gradient.iter().all(|slope| slope.abs() <= params.tol);
         if report.converged
@@ -162,7 +166,8 @@ pub(super) fn train<T: Float>(
         for (out, new, old) in
             [(&mut step, &next.weights, &now.weights), (&mut change, &next.gradient, &now.gradient)]
         {
-            out.clone_from(new);
+            memory::resize(out, len, 0.0)?;
+            out.copy_from_slice(new);
             add_scaled(out, -1.0, old);
         }
         let product = inner(&step, &change);

@@ -11,7 +11,7 @@ use crate::neural::grid::Grid;
 use crate::neural::network::check_chain;
 use crate::rng::Rng;
 use crate::simd::vector::inner;
-use crate::{Context, Error, Float, Result};
+use crate::{Context, Error, Float, Result, memory};
 
 /// Training has diverged when the loss and |W|² have both grown by these factors. A wild row can do
 /// the first alone, and large targets the second.
@@ -120,12 +120,13 @@ fn hold_out(rows: &mut Vec<u32>, share: f64, targets: Targets, seed: u64) -> Res
     }
     Rng::new(seed).shuffle(rows);
     if let Targets::Classes(labels) = targets {
+        memory::ensure_room_to_sort(rows)?;
         rows.sort_by_key(|&i| labels[i as usize]);
     }
     let mut places = 0..;
     let is_held =
         |_: &mut u32| places.next().is_some_and(|place| (place * count + n / 2) % n < count);
-    let mut held: Vec<u32> = rows.extract_if(.., is_held).collect();
+    let mut held = memory::collect(rows.extract_if(.., is_held))?;
     rows.sort_unstable();
     held.sort_unstable();
     Ok(held)
@@ -254,7 +255,7 @@ pub(super) fn train<T: Float>(
 ) -> Result<(Vec<Vec<Layer<T>>>, Report)> {
     require(settings.batch_size > 0, "batch_size", "at least 1", settings.batch_size)?;
     require((0.0..1.0).contains(&settings.dropout), "dropout", "in [0, 1)", settings.dropout)?;
-    let mut rows = examples.rows();
+    let mut rows = examples.rows()?;
     let validation = match settings.validation {
         Some(Validation::HeldOut(share, weights)) => Some((
             Examples { weights, ..examples },
@@ -266,7 +267,7 @@ pub(super) fn train<T: Float>(
     let validation = validation.map(|(set, held)| -> Result<_> {
         same_size("the number of features of X_val", set.x.n_cols(), examples.x.n_cols())?;
         set.check(network.n_outputs(), ctx)?;
-        Ok((set, if held.is_empty() { set.rows() } else { held }))
+        Ok((set, if held.is_empty() { set.rows()? } else { held }))
     });
     let (validation, size) = (validation.transpose()?, settings.batch_size.min(rows.len()));
     let usual = match examples.targets {
@@ -278,12 +279,14 @@ pub(super) fn train<T: Float>(
     let (ctx, count) = (network.prepare(size, ctx)?, settings.optimiser.n_moments());
     let moments = moments(network, given, count, progress)?;
     let snapshot = |network: &Network<T>| {
-        network.layers.iter().map(|layer| layer.values().to_vec()).collect::<Vec<_>>()
+        memory::try_collect(network.layers.iter().map(|layer| memory::copy(layer.values())))
     };
-    let mut best = (settings.early_stopping && validation.is_some()).then(|| snapshot(network));
+    let mut best =
+        (settings.early_stopping && validation.is_some()).then(|| snapshot(network)).transpose()?;
     let mut trainer =
         Trainer { network, moments, progress, examples, settings, alpha: params.alpha };
-    let (mut report, mut order) = (Report::default(), rows.clone());
+    let mut report = Report::default();
+    let mut order = memory::copy(&rows)?;
     while report.n_iter < params.max_iter && !report.converged {
         if settings.shuffle {
             order.copy_from_slice(&rows);
@@ -299,7 +302,7 @@ pub(super) fn train<T: Float>(
             if let Some(best) = &mut best {
                 improved = score >= record + params.tol;
                 if score > record {
-                    *best = snapshot(trainer.network);
+                    *best = snapshot(trainer.network)?;
                 }
             }
             trainer.progress.best_score = record.max(score);

@@ -4,7 +4,7 @@ use crate::data::{Pick, Weights};
 use crate::error::{require, same_size};
 use crate::neural::grid::Grid;
 use crate::softmax::Exponentials;
-use crate::{Context, Data, Error, Float, MatrixView, Result};
+use crate::{Context, Data, Error, Float, MatrixView, Result, memory};
 
 /// The targets, and with them the loss.
 #[derive(Debug, Clone, Copy)]
@@ -74,8 +74,8 @@ impl Examples<'_> {
     }
 
     /// The rows whose weight is not zero.
-    pub(super) fn rows(&self) -> Vec<u32> {
-        (0..self.x.n_rows() as u32).filter(|&i| self.weight(i as usize) > 0.0).collect()
+    pub(super) fn rows(&self) -> Result<Vec<u32>> {
+        memory::collect((0..self.x.n_rows() as u32).filter(|&i| self.weight(i as usize) > 0.0))
     }
 }
 
@@ -100,6 +100,7 @@ impl Head {
     ) {
         let (Self { scores, labels, sums, losses }, k) = (self, outputs.n_cols);
         scores.clear();
+        memory::or_unwind(memory::reserve(scores, rows.len() * k));
         outputs.rows_mut().for_each(|row| scores.extend(row.iter().map(|score| score.f64())));
         labels.clear();
         losses.clear();
@@ -125,6 +126,7 @@ impl Head {
                 sums.losses(scores, labels, |place, loss| losses[place] = loss);
             }
             Targets::Labels(all) => {
+                memory::or_unwind(memory::reserve(labels, rows.len() * k));
                 rows.iter().for_each(|i| labels.extend_from_slice(all.row(i)));
                 sums.losses(scores, labels, |place, loss| losses[place / k] += loss);
             }
