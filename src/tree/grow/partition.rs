@@ -1,7 +1,5 @@
 //! From a chosen rule on ranks to the test on values that the tree keeps, and the children's rows.
 
-use std::hint::select_unpredictable;
-
 use fearless_simd::u8x64;
 
 use super::ranks::{Keys, Ranks};
@@ -26,10 +24,8 @@ pub(super) fn partition(
 ) -> Result<Test> {
     if let Rule::Threshold { threshold, missing_left } = &mut choice.rule {
         let missing_right = *missing_left == Some(false);
-        memory::resize(&mut keys.keys, samples.len(), 0)?;
-        let (low, high) =
-            compare(ranks, choice.feature, &samples, *threshold, missing_right, &mut keys.keys);
-        *threshold = on_rounding_edge(*threshold, low, high);
+        *threshold =
+            compare(ranks, choice.feature, &samples, *threshold, missing_right, &mut keys.keys)?;
     }
     let value = |rank| ranks.value_among(choice.feature, rank, &samples, keys);
     let (missing, keys) = (keys.missing, &keys.keys[..]);
@@ -86,31 +82,33 @@ pub(super) fn partition(
     })
 }
 
-/// Sets the side of each row to 1 if it goes right, and else to 0. Returns the greatest value up to the
-/// `threshold`, and the least above it.
+/// Lists the side of each row: 1 if it goes right, and else 0. Returns a threshold that gives the same
+/// sides as the one `drawn`, at the end of a rounding interval if it can be.
 fn compare(
     ranks: &Ranks,
     feature: usize,
     samples: &[Sample],
-    threshold: f64,
+    drawn: f64,
     missing_right: bool,
-    sides: &mut [u32],
-) -> (f64, f64) {
-    let mut low = f64::NEG_INFINITY;
-    let mut high = f64::INFINITY;
-    typed!(ranks.x, x => for (side, sample) in sides.iter_mut().zip(samples) {
-        let value = x.row(sample.row as usize).get(feature);
-        *side = u32::from((value > threshold) | (value.is_nan() & missing_right));
-        // Selecting between bits keeps the compiler from branching on the data.
-        let keep = |wanted: bool, other: f64| {
-            f64::from_bits(select_unpredictable(wanted, value.to_bits(), other.to_bits()))
-        };
-        let below = keep(value <= threshold, f64::NEG_INFINITY);
-        let above = keep(value > threshold, f64::INFINITY);
-        low = if below > low { below } else { low };
-        high = if above < high { above } else { high };
-    });
-    (low, high)
+    sides: &mut Vec<u32>,
+) -> Result<f64> {
+    sides.clear();
+    memory::reserve(sides, samples.len())?;
+    let edge = on_rounding_edge(drawn, f64::NEG_INFINITY, f64::INFINITY);
+    let mut passes_a_row = false;
+    typed!(ranks.x, x => {
+        let values = samples.iter().map(|sample| x.row(sample.row as usize).get(feature));
+        sides.extend(values.clone().map(|value| {
+            passes_a_row |= (value > drawn) != (value > edge);
+            u32::from((value > drawn) | (value.is_nan() & missing_right))
+        }));
+        if !passes_a_row {
+            return Ok(edge);
+        }
+        let low = values.clone().filter(|&value| value <= drawn).fold(f64::MIN, f64::max);
+        let high = values.filter(|&value| value > drawn).fold(f64::MAX, f64::min);
+        Ok(on_rounding_edge(drawn, low, high))
+    })
 }
 
 /// By bit masks, which no erratic branch and no computed store address can slow. The larger side stays

@@ -8,7 +8,10 @@ use crate::rng::Rng;
 use crate::{Result, memory};
 
 /// Further steps matter only where the first two components are about as good as each other.
-const STEPS: usize = 24;
+const MOST_STEPS: usize = 16;
+
+/// A smaller turn of the axis reorders only categories that are nearly alike.
+const SETTLED: f64 = 1e-3;
 
 /// Part of what a category has at one place of its bin.
 struct Entry {
@@ -28,7 +31,8 @@ pub(super) fn project(search: Search, categories: &[u32], n: usize) -> Result<Ve
     let mut rng = Rng::new(0);
     let mut axis = memory::collect(stats.totals.iter().map(|_| rng.uniform() - 0.5))?;
     let mut coordinates: Vec<f64> = memory::zeros(n)?;
-    for _ in 0..STEPS {
+    let mut next: Vec<f64> = memory::zeros(axis.len())?;
+    for _ in 0..MOST_STEPS {
         if entries.len() > 4096 {
             ctx.check()?;
         }
@@ -41,12 +45,16 @@ pub(super) fn project(search: Search, categories: &[u32], n: usize) -> Result<Ve
             *coordinate = *coordinate / weight - mean;
         }
         // The coordinates are centred, so the table itself need not be.
-        axis.fill(0.0);
+        next.fill(0.0);
         for entry in &entries {
-            axis[entry.place as usize] += entry.amount * coordinates[entry.category as usize];
+            next[entry.place as usize] += entry.amount * coordinates[entry.category as usize];
         }
-        let greatest = axis.iter().fold(f64::MIN_POSITIVE, |most, value| value.abs().max(most));
-        axis.iter_mut().for_each(|value| *value /= greatest);
+        let greatest = next.iter().fold(f64::MIN_POSITIVE, |most, value| value.abs().max(most));
+        next.iter_mut().for_each(|value| *value /= greatest);
+        if next.iter().zip(&axis).all(|(new, old)| (new - old).abs() < SETTLED) {
+            break;
+        }
+        std::mem::swap(&mut axis, &mut next);
     }
     Ok(coordinates)
 }
@@ -76,5 +84,6 @@ fn tabulate(search: Search, categories: &[u32], n: usize) -> Result<Vec<Entry>> 
             }
         });
     }
+    entries.retain(|entry| entry.amount != 0.0);
     Ok(entries)
 }
