@@ -165,6 +165,10 @@ impl<'a> Absolute<'a> {
         let Search { stats, samples, ctx, .. } = self.search;
         let Targets::Values(values) = stats.targets else { return Ok(()) };
         let centre = stats.centres[output];
+        // A node that is too small to look among its rows may still have thousands of outputs.
+        if output % 32 == 31 {
+            ctx.check()?;
+        }
         self.running.clear();
         for (count, sample) in (1..).zip(order.map(|index| &samples[index])) {
             if count % ROWS_PER_CHECK == 256 {
