@@ -5,6 +5,7 @@ judges a fit by its objective against a slow oracle, since the coefficients may 
 """
 
 from dataclasses import dataclass, replace
+from os import environ
 
 import numpy as np
 
@@ -147,3 +148,18 @@ def draw(seed, among=tuple(TRAITS), n_rows=(30, 200), n_cols=(1, 10)):
     traits = {among[seed % len(among)], *rng.choice(among, rng.integers(3)).tolist()}
     shape = (rng.integers(*sizes, endpoint=True) for sizes in (n_rows, n_cols))
     return make(seed, traits, *shape)
+
+
+def far_row(seed):
+    """A plain table, exact in float32, but for one cell or one row that holds a sentinel."""
+    rng = np.random.default_rng([seed, 2])
+    table = plain(rng, rng.choice([6, 12, 40, 100]), rng.choice([1, 2, 4]))
+    X = table.X.astype(np.float32)
+    columns = slice(None) if seed % 2 else rng.integers(X.shape[1])
+    X[rng.integers(len(X)), columns] = rng.choice(SENTINELS[:-1])
+    return replace(table, X=X.astype(float))
+
+
+def seeds(count):
+    """The first `count` seeds, or as many as the variable MLRS_SEEDS asks for."""
+    return range(int(environ.get("MLRS_SEEDS", count)))
