@@ -18,7 +18,6 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 from sklearn import get_config
 from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import validate_data
 
@@ -166,6 +165,8 @@ def targets(
             f"This {type(estimator).__name__} estimator requires y to be passed, "
             "but the target y is None."
         )
+    if dtype is None:
+        y = _plain_integers(y)
     is_clean = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
     if not (is_clean and np.isfinite(y).all()):
         y = check_array(y, input_name="y", ensure_2d=False, dtype=dtype)
@@ -176,6 +177,23 @@ def targets(
             f"Found input variables with inconsistent numbers of samples: [{n_rows}, {len(y)}]"
         )
     return contiguous(y, dtype)
+
+
+def _plain_integers(y: Any) -> Any:
+    """A pandas column of nullable integers or booleans with none missing, as a NumPy array.
+
+    scikit-learn would make floats of them, which merges labels above 2**53.
+    """
+    if not hasattr(y, "isna"):
+        return y
+    dtypes = y.dtypes.tolist() if y.ndim == 2 else [y.dtype]
+    # Those of a categorical column are the type of its categories.
+    dtypes = [getattr(dtype, "categories", dtype) for dtype in dtypes]
+    dtypes = [getattr(dtype, "dtype", dtype) for dtype in dtypes]
+    plain = {getattr(dtype, "numpy_dtype", None) for dtype in dtypes}
+    if len(plain) != 1 or (dtype := plain.pop()) is None or dtype.kind not in "biu":
+        return y
+    return y if np.any(y.isna()) else y.to_numpy(dtype)
 
 
 def encode_labels(y: Array) -> tuple[Array, NDArray[np.uint32]]:
@@ -291,14 +309,23 @@ def class_weights(
     codes: Array,
     weights: Array | None = None,
 ) -> Array:
-    """A weight for each class. "balanced" evens out the classes' totals of `weights`."""
+    """A weight for each class. "balanced" evens out the totals of `weights` that are not zero."""
     if class_weight is None:
         return np.ones(len(classes))
     if isinstance(class_weight, str):
         totals = np.bincount(codes, weights, minlength=len(classes))
-        even = totals.sum() / len(classes)
+        even = totals.sum() / max(1, np.count_nonzero(totals))
         return contiguous(even / np.where(totals > 0, totals, even))
-    found = contiguous(compute_class_weight(dict(class_weight), classes=classes, y=classes))
+    labels = classes.tolist()
+    # A date is a key as NumPy's scalar, which does not hash as the Python value does.
+    keys = [
+        own if own in class_weight else label for own, label in zip(classes, labels, strict=True)
+    ]
+    missing = [key for key in keys if key not in class_weight]
+    # A class with no key is fine, and so is a key with no class, but both suggest a mistyped key.
+    if missing and len(keys) - len(missing) != len(class_weight):
+        raise ValueError(f"The classes, {missing}, are not in class_weight")
+    found = np.array([class_weight.get(key, 1.0) for key in keys], dtype=np.float64)
     if not (np.isfinite(found) & (found >= 0)).all():
         raise ValueError(f"class_weight must be finite and not negative. Got {class_weight!r}.")
     return found

@@ -10,8 +10,39 @@ from sklearn.base import ClassifierMixin
 
 from mlrs import _core
 from mlrs._base import Estimator
-from mlrs._input import Array, Table, contiguous, samples, to_core
+from mlrs._input import Array, Table, contiguous, narrowed, samples, to_core
 from mlrs._runtime import runner
+
+#: The error that rounding to float32 may put in a score, as a fraction of the scale of the scores.
+_SCORE_ERROR = 1e-4
+
+
+def keeps_scores(X: Table, coef: Array, intercept: Array) -> bool:
+    """Whether a classifier's coefficients, rounded to the dtype of X, still give X its scores."""
+    rounded = narrowed(X.dtype, coef, intercept)
+    if rounded[0].dtype == np.float64:
+        return False
+    rows = to_core(X)
+    errors = _core.linear_scores(rows, coef - rounded[0], intercept - rounded[1], runner())
+    if max(errors.max(), -errors.min()) <= _SCORE_ERROR:
+        return True
+    scores = _core.linear_scores(rows, coef, intercept, runner())
+    if len(coef) > 1:
+        # Only the differences from the best class count.
+        best = np.arange(len(scores)), scores.argmax(axis=1)
+        errors -= errors[best][:, None]
+        scores -= scores[best][:, None]
+    return bool((np.abs(errors) <= _SCORE_ERROR * np.maximum(1, 0.01 * np.abs(scores))).all())
+
+
+def _survive_float32(predictions: Array) -> bool:
+    """Whether float32 resolves the differences between typical predictions, in every column."""
+    sample = predictions[:: 1 + len(predictions) // 64]
+    level = np.median(sample, axis=0)
+    spread = np.median(np.abs(sample - level), axis=0)
+    limits = np.finfo(np.float32)
+    rounding = np.maximum(np.abs(level), float(limits.tiny)) * float(limits.eps)
+    return bool((rounding <= _SCORE_ERROR * spread).all())
 
 
 class LinearModel(Estimator):
@@ -27,11 +58,19 @@ class LinearModel(Estimator):
         return coef, np.full(len(coef), self.intercept_, dtype=np.float64)
 
     def _scores(self, X: Table) -> tuple[Array, np.dtype[Any]]:
-        """A column of float64 for each row of `coef_`, and the dtype that results are to have."""
+        """A column of float64 for each row of `coef_`, and the dtype that results are to have.
+
+        That is the dtype of X, unless float32 would lose them.
+        """
         coef, intercept = self._weights()
         X = samples(self, X, reset=False)
         scores = _core.linear_scores(to_core(X), coef, intercept, runner())
-        return scores, X.dtype if getattr(self.coef_, "dtype", None) == X.dtype else scores.dtype
+        if X.dtype == np.float64 or getattr(self.coef_, "dtype", None) == X.dtype:
+            return scores, X.dtype
+        is_in_range = max(scores.max(), -scores.min()) <= float(np.finfo(X.dtype).max)
+        # A classifier's scores count by their distance from zero, which rounding keeps.
+        is_kept = is_in_range and (isinstance(self, ClassifierMixin) or _survive_float32(scores))
+        return scores, X.dtype if is_kept else scores.dtype
 
 
 class LinearClassifier(ClassifierMixin, LinearModel):

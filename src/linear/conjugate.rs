@@ -1,8 +1,8 @@
 //! Preconditioned conjugate gradients (Hestenes and Stiefel, 1952), and a diagonal preconditioner.
 
-use crate::Result;
 use crate::error::no_overflow;
 use crate::simd::vector::{add_scaled, inner};
+use crate::{Result, memory};
 
 /// Where the method stands.
 pub(crate) struct Progress<'a> {
@@ -22,7 +22,9 @@ pub(crate) fn solve(
     precondition: impl Fn(&[f64]) -> Result<Vec<f64>>,
     mut is_done: impl FnMut(&Progress) -> bool,
 ) -> Result<Vec<f64>> {
-    let (mut x, mut direction, mut residual) = (vec![0.0; b.len()], precondition(&b)?, b);
+    let mut x = memory::zeros(b.len())?;
+    let mut direction = precondition(&b)?;
+    let mut residual = b;
     let mut size = inner(&residual, &direction);
     let (mut steps, mut last_gain, mut gain) = (0, 0.0, 0.0);
     while !is_done(&Progress { steps, residual: &residual, size, last_gain, gain }) && size > 0.0 {

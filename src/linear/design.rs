@@ -7,7 +7,7 @@ use super::batch::{Kernel, RowByRow, Tiled};
 use crate::data::{Pick, Row, Weights, typed};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::{Simd, vector, vectorized};
-use crate::{Context, Csr, Data, Error, Float, Matrix, MatrixView, Result};
+use crate::{Context, Csr, Data, Error, Float, Matrix, MatrixView, Result, memory};
 
 /// The values of so many full rows are scored sooner than the weights could be laid out for tiles.
 const FEW_ROWS: usize = 8;
@@ -138,13 +138,13 @@ impl<'a> Design<'a> {
     }
 
     /// The squared length of each row.
-    pub fn squared_norms(&self) -> Vec<f64> {
+    pub fn squared_norms(&self) -> Result<Vec<f64>> {
         let norm = |i| {
             let mut sum = 0.0;
             typed!(self.x, rows => self.for_each(rows.row(i), |_, value| sum += value * value));
             sum + self.constant.powi(2)
         };
-        (0..self.x.n_rows()).map(norm).collect()
+        memory::collect((0..self.x.n_rows()).map(norm))
     }
 
     /// The cost of a pass over all rows, with `k` outputs.
@@ -324,7 +324,11 @@ impl<'a> Design<'a> {
     }
 
     /// A copy of the nonzeros, column by column.
-    pub fn columns(&self) -> Csr<f64> {
+    pub fn columns(&self) -> Result<Csr<f64>> {
+        let stored = self.x.n_rows() as f64 * (self.x.density() * self.width() as f64 + 1.0);
+        // The rows grow by doubling, and their transpose is a second copy.
+        let bytes = 36.0 * stored + 16.0 * (self.x.n_rows() + self.width()) as f64;
+        memory::ensure_room(bytes, "A copy of X by columns", "Use an L2 penalty.")?;
         let mut copy = Csr::empty(self.width());
         for i in 0..self.x.n_rows() {
             let mut keep = |column, value| {
@@ -336,6 +340,6 @@ impl<'a> Design<'a> {
             keep(self.width() - 1, self.constant);
             copy.end_row();
         }
-        copy.view().transposed()
+        Ok(copy.view().transposed())
     }
 }

@@ -4,13 +4,16 @@ mod batch;
 pub(crate) mod conjugate;
 mod descent;
 pub(crate) mod design;
+pub(crate) mod givens;
 mod gram;
 pub mod inference;
 pub(crate) mod lasso;
 pub mod least_squares;
+pub(crate) mod line_search;
 pub mod logistic;
 pub(crate) mod penalty;
 pub(crate) mod scatter;
+pub(crate) mod stationarity;
 
 use design::Design;
 pub use scatter::Scatter;

@@ -19,18 +19,34 @@ impl Penalty {
         self.l1 == 0.0 && self.l2 == 0.0
     }
 
-    /// The L1 part alone.
-    pub fn rough_value(self, weights: &[f64]) -> f64 {
-        if self.l1 > 0.0 {
-            self.l1 * weights[..self.len].iter().map(|w| w.abs()).sum::<f64>()
-        } else {
-            0.0
-        }
+    pub fn value(self, weights: &[f64]) -> f64 {
+        self.value_along(weights, weights, 0.0)
     }
 
-    pub fn value(self, weights: &[f64]) -> f64 {
-        let squares: f64 = weights[..self.len].iter().map(|w| self.l2 * w * w).sum();
-        self.rough_value(weights) + 0.5 * squares
+    /// The value at `weights` + `step` × `direction`.
+    pub fn value_along(self, weights: &[f64], direction: &[f64], step: f64) -> f64 {
+        let moved = weights[..self.len].iter().zip(direction).map(|(w, d)| w + step * d);
+        moved.map(|w| self.l1 * w.abs() + 0.5 * self.l2 * w * w).sum()
+    }
+
+    /// The derivative of that in `step`, from the right.
+    pub fn slope_along(self, weights: &[f64], direction: &[f64], step: f64) -> f64 {
+        let slope = |(w, &d): (&f64, &f64)| {
+            let moved = w + step * d;
+            let side = if moved == 0.0 { d } else { moved };
+            (self.l1.copysign(side) + self.l2 * moved) * d
+        };
+        weights[..self.len].iter().zip(direction).map(slope).sum()
+    }
+
+    /// How much the L1 part grows from `weights` to `weights` + `direction`.
+    pub fn l1_change(self, weights: &[f64], direction: &[f64]) -> f64 {
+        if self.l1 == 0.0 {
+            return 0.0;
+        }
+        let changes =
+            weights[..self.len].iter().zip(direction).map(|(w, d)| (w + d).abs() - w.abs());
+        self.l1 * changes.sum::<f64>()
     }
 
     /// Adds the gradient of the L2 part at `weights`, which is also its Hessian times them.

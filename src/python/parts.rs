@@ -6,13 +6,14 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use super::convert::{Array, Samples, Table, Vector, int32, matrix, optional, values};
+use super::error::unknown;
 use super::linear::LogisticSettings;
 use super::runner::Runner;
 use crate::cluster::kmeans::part::{self, Assignment};
 use crate::data::Weights;
 use crate::linear::logistic::Model;
 use crate::linear::logistic::remote::{self, Part, Query};
-use crate::{Context, Error, Matrix};
+use crate::{Context, Error, Matrix, memory};
 
 /// Returns `(labels, costs, pulls)`.
 #[pyfunction]
@@ -39,12 +40,35 @@ impl Rows<'_> {
     }
 }
 
-/// A [`Query`]: a vector, a pair of scores, or whether it is for moments and not the gradient.
-#[derive(FromPyObject)]
-pub(super) enum Question<'py> {
-    Product(Vector<'py, f64>),
-    Block(usize, usize),
-    Moments(bool),
+/// A [`Query`] is its name and its argument, if it has one.
+fn query(question: &Bound<PyAny>) -> PyResult<Query> {
+    let (name, argument): (String, Bound<PyAny>) = question.extract()?;
+    let vector = || PyResult::Ok(memory::copy(values(&argument.extract::<Vector<f64>>()?)?)?);
+    Ok(match name.as_str() {
+        "gradient" => Query::Gradient,
+        "product" => Query::Product(vector()?),
+        "block" => argument.extract().map(|(a, b)| Query::Block(a, b))?,
+        "moments" => Query::Moments,
+        "absolute_moments" => Query::AbsoluteMoments(argument.extract()?),
+        "large_changes" => Query::LargeChanges(vector()?),
+        "without_negligible" => Query::WithoutNegligible(query(&argument)?.into()),
+        _ => Err(unknown("query", &name))?,
+    })
+}
+
+/// The inverse of [`query`].
+fn question(py: Python, query: Query) -> PyResult<Py<PyAny>> {
+    match query {
+        Query::Gradient => ("gradient", ()).into_py_any(py),
+        Query::Product(vector) => ("product", Array(vector)).into_py_any(py),
+        Query::Block(a, b) => ("block", (a, b)).into_py_any(py),
+        Query::Moments => ("moments", ()).into_py_any(py),
+        Query::AbsoluteMoments(class) => ("absolute_moments", class).into_py_any(py),
+        Query::LargeChanges(vector) => ("large_changes", Array(vector)).into_py_any(py),
+        Query::WithoutNegligible(query) => {
+            ("without_negligible", question(py, *query)?).into_py_any(py)
+        }
+    }
 }
 
 /// Returns `(totals, origin)`.
@@ -67,15 +91,10 @@ pub(super) fn logistic_answer(
     rows: Rows,
     setup: (usize, Vector<f64>, LogisticSettings),
     point: Vector<f64>,
-    question: Question,
+    question: Bound<PyAny>,
     runner: Runner,
 ) -> PyResult<Array<f64>> {
-    let query = match question {
-        Question::Product(vector) => Query::Product(values(&vector)?.to_vec()),
-        Question::Block(a, b) => Query::Block(a, b),
-        Question::Moments(true) => Query::Moments,
-        Question::Moments(false) => Query::Gradient,
-    };
+    let query = query(&question)?;
     let (part, point, origin, params) =
         (rows.part()?, values(&point)?, values(&setup.1)?, setup.2.params()?);
     runner
@@ -94,12 +113,7 @@ pub(super) fn logistic_fit_parts(
 ) -> PyResult<Model> {
     let (params, raised) = (settings.params()?, OnceLock::new());
     let call = |py: Python, point: &[f64], query: Query| {
-        let question = match query {
-            Query::Product(vector) => Array(vector).into_py_any(py),
-            Query::Block(a, b) => (a, b).into_py_any(py),
-            other => (other == Query::Moments).into_py_any(py),
-        };
-        let sums = ask.bind(py).call1((Array(point.to_vec()), question?))?;
+        let sums = ask.bind(py).call1((Array(point.to_vec()), question(py, query)?))?;
         PyResult::Ok(values(&sums.extract::<Vector<f64>>()?)?.to_vec())
     };
     let ask = |point: &[f64], query| {

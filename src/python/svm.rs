@@ -90,9 +90,15 @@ impl Parts<'_> {
 }
 
 #[pyfunction]
-pub(super) fn scaled_gamma(py: Python, x: Samples, runner: Runner) -> PyResult<f64> {
+pub(super) fn scaled_gamma(
+    py: Python,
+    x: Samples,
+    weights: Option<Vector<f64>>,
+    runner: Runner,
+) -> PyResult<f64> {
     let x = x.data()?;
-    runner.run(py, |ctx| svm::scaled_gamma(x, ctx))
+    let weights = optional(&weights)?;
+    runner.run(py, |ctx| svm::scaled_gamma(x, weights, ctx))
 }
 
 /// `calibration` is `(seed, frequencies)`.

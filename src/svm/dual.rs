@@ -13,10 +13,14 @@
 //! optimal when some b satisfies them all, and the *gap* is how far that is from being so (Keerthi
 //! and others, 2001).
 
-use crate::data::at;
+use crate::{Result, memory};
+
+/// The `values` at `indices`.
+pub(super) fn gather<T: Copy>(values: &[T], indices: &[u32]) -> Result<Vec<T>> {
+    memory::collect(indices.iter().map(|&index| values[index as usize]))
+}
 
 /// Variables of a dual problem, or of a part of one with the others held still.
-#[derive(Clone)]
 pub(super) struct Dual {
     pub epsilon: f64,
     /// The row of the data behind each variable.
@@ -42,9 +46,20 @@ impl Extremes {
 
 impl Dual {
     /// The problem at β = 0, from each row's `(y, low, high)`.
-    pub fn new(rows: Vec<u32>, epsilon: f64, pose: impl Fn(usize) -> (f64, f64, f64)) -> Self {
-        let (residual, low, high) = rows.iter().map(|&row| pose(row as usize)).collect();
-        Self { epsilon, beta: vec![0.0; rows.len()], rows, residual, low, high }
+    pub fn new(
+        rows: Vec<u32>,
+        epsilon: f64,
+        pose: impl Fn(usize) -> (f64, f64, f64),
+    ) -> Result<Self> {
+        let posed = rows.iter().map(|&row| pose(row as usize));
+        Ok(Self {
+            epsilon,
+            beta: memory::zeros(rows.len())?,
+            residual: memory::collect(posed.clone().map(|(y, ..)| y))?,
+            low: memory::collect(posed.clone().map(|(_, low, _)| low))?,
+            high: memory::collect(posed.map(|(.., high)| high))?,
+            rows,
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -52,15 +67,15 @@ impl Dual {
     }
 
     /// A copy of the variables at `places`.
-    pub fn select(&self, places: &[u32]) -> Self {
-        Self {
+    pub fn select(&self, places: &[u32]) -> Result<Self> {
+        Ok(Self {
             epsilon: self.epsilon,
-            rows: at(&self.rows, places),
-            beta: at(&self.beta, places),
-            residual: at(&self.residual, places),
-            low: at(&self.low, places),
-            high: at(&self.high, places),
-        }
+            rows: gather(&self.rows, places)?,
+            beta: gather(&self.beta, places)?,
+            residual: gather(&self.residual, places)?,
+            low: gather(&self.low, places)?,
+            high: gather(&self.high, places)?,
+        })
     }
 
     /// What, added to the residual, gives the least b that variable `i` allows; -∞ if it cannot rise.

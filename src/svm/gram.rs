@@ -111,11 +111,19 @@ impl<'a> Gram<'a> {
         gram
     }
 
-    /// The greatest squared length of `rows` as they are read.
+    /// The greatest squared length of `rows` as they are read, but for a few far ones, which can be
+    /// done from differences at little cost.
     fn radius(&self, rows: &[u32]) -> f64 {
         let mut block = Block::<f64>::default();
         self.read(self.x, &Pick::List(rows), &mut block);
-        block.norms().iter().copied().fold(0.0, f64::max)
+        let mut norms = block.norms().to_vec();
+        norms.sort_unstable_by(|a, b| b.total_cmp(a));
+        norms.get(rows.len() / 32).copied().unwrap_or(0.0)
+    }
+
+    /// The rows, if the kernel is linear.
+    pub fn linear_rows(&self) -> Option<Data<'a>> {
+        (self.kernel == Kernel::Linear).then_some(self.x)
     }
 
     /// Whether every value is an `f32`.

@@ -9,6 +9,7 @@ mod expansion;
 mod gram;
 pub mod linear;
 mod platt;
+mod primal;
 mod smo;
 mod solver;
 pub mod svc;
@@ -19,7 +20,7 @@ pub use platt::Sigmoid;
 
 use crate::data::{Moments, Weights};
 use crate::error::{require, same_size};
-use crate::{Context, Data, Error, Result};
+use crate::{Context, Data, Error, Result, memory};
 
 /// The kernel K(a, b).
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -54,9 +55,10 @@ impl Kernel {
 }
 
 /// scikit-learn's `gamma="scale"`: one over the number of features times the variance of all
-/// values, or 1 for constant data.
-pub fn scaled_gamma(x: Data, ctx: Context) -> Result<f64> {
-    let spread = x.n_cols() as f64 * Moments::of(x, Weights::UNIT, ctx)?.pooled_variance();
+/// values, or 1 for constant data. A row counts as often as its weight says.
+pub fn scaled_gamma(x: Data, weights: Option<&[f64]>, ctx: Context) -> Result<f64> {
+    let weights = Weights::new(weights, x.n_rows())?;
+    let spread = x.n_cols() as f64 * Moments::of(x, weights, ctx)?.pooled_variance();
     Ok(if spread > 0.0 { spread.recip() } else { 1.0 })
 }
 
@@ -104,8 +106,8 @@ impl Params {
     }
 }
 
-/// For each class, the rows that have it and some weight. Classes are numbered from zero.
-fn rows_by_class(labels: &[u32], weights: Weights) -> Result<Vec<Vec<u32>>> {
+/// The number of classes that `labels` numbers from zero.
+fn count_classes(labels: &[u32]) -> Result<usize> {
     let n_classes = labels.iter().max().map_or(0, |&last| last as usize + 1);
     require(n_classes <= labels.len(), "the number of classes", "at most that of rows", n_classes)?;
     if n_classes < 2 {
@@ -113,9 +115,14 @@ fn rows_by_class(labels: &[u32], weights: Weights) -> Result<Vec<Vec<u32>>> {
             "The number of classes has to be greater than one; got 1 class".into(),
         ));
     }
-    let mut classes = vec![Vec::new(); n_classes];
-    for row in weights.positive(labels.len()) {
-        classes[labels[row as usize] as usize].push(row);
+    Ok(n_classes)
+}
+
+/// For each class, the rows that have it and some weight.
+fn rows_by_class(labels: &[u32], weights: Weights) -> Result<Vec<Vec<u32>>> {
+    let mut classes = memory::filled(Vec::new(), count_classes(labels)?)?;
+    for (row, &label) in labels.iter().enumerate().filter(|(row, _)| weights.get(*row) > 0.0) {
+        memory::push(&mut classes[label as usize], row as u32)?;
     }
     Ok(classes)
 }

@@ -5,16 +5,21 @@
 //! (2004).
 
 use super::expansion::pairs;
-use crate::Matrix;
+use crate::data::median;
 use crate::linalg::Cholesky;
+use crate::{Matrix, Result, memory};
 
 /// No pair is ever quite certain, which keeps the coupling well posed.
 const LEAST_PROBABILITY: f64 = 1e-7;
 
+/// Decision values are clipped at this many times the typical one. Platt's targets stop short of 0
+/// and 1, so one huge value, even of the right sign, would otherwise flatten the whole sigmoid.
+const CLIP: f64 = 10.0;
+
 /// P(first class of a pair | decision value f) = 1 / (1 + exp(a f + b)).
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Sigmoid {
-    /// The slope, which is negative for a machine that does better than chance.
+    /// The slope, which is never positive, and is zero for a machine no better than chance.
     pub a: f64,
     /// The offset.
     pub b: f64,
@@ -25,7 +30,7 @@ pub(super) type Example = (f64, bool, f64);
 
 impl Sigmoid {
     /// Minimises the weighted cross-entropy by Newton's method with backtracking.
-    pub(super) fn fit(examples: &[Example]) -> Self {
+    pub(super) fn fit(examples: &[Example]) -> Result<Self> {
         let weigh =
             |class: bool| examples.iter().filter(|e| e.1 == class).map(|e| e.2).sum::<f64>();
         // Weights count in units of their mean, so that their scale does not set the smoothing.
@@ -33,13 +38,18 @@ impl Sigmoid {
         let (first, second) = (weigh(true) / unit, weigh(false) / unit);
         if !(first > 0.0 && second > 0.0) {
             let odds = if first > 0.0 { -1.0 } else { f64::from(second > 0.0) };
-            return Self { a: 0.0, b: -odds * LEAST_PROBABILITY.ln() };
+            return Ok(Self { a: 0.0, b: -odds * LEAST_PROBABILITY.ln() });
         }
-        let size = examples.iter().fold(f64::MIN_POSITIVE, |most, e| e.0.abs().max(most));
+        let typical = |class: bool| {
+            memory::collect(examples.iter().filter(|e| e.1 == class).map(|e| e.0.abs())).map(median)
+        };
+        let limit = CLIP * typical(true)?.max(typical(false)?);
+        let greatest = examples.iter().fold(f64::MIN_POSITIVE, |most, e| e.0.abs().max(most));
+        let size = if limit > 0.0 { greatest.min(limit) } else { greatest };
         let scaled = examples.iter().map(|&(value, is_first, weight)| {
             let target =
                 if is_first { (first + 1.0) / (first + 2.0) } else { 1.0 / (second + 2.0) };
-            (value / size, target, weight / unit)
+            ((value / size).clamp(-1.0, 1.0), target, weight / unit)
         });
         let loss = |fit: Self| -> f64 {
             let one = |(value, target, weight): (f64, f64, f64)| {
@@ -74,7 +84,14 @@ impl Sigmoid {
                 None => break,
             }
         }
-        Self { a: fit.a / size, b: fit.b }
+        if fit.a > 0.0 {
+            // Holding a row out tilts a small machine against it. The loss is convex, so the best
+            // sigmoid that does not contradict the decision values is the flat one.
+            let mean =
+                scaled.map(|(_, target, weight)| target * weight).sum::<f64>() / (first + second);
+            return Ok(Self { a: 0.0, b: ((1.0 - mean) / mean).ln() });
+        }
+        Ok(Self { a: fit.a / size, b: fit.b })
     }
 
     fn probability(self, value: f64) -> f64 {

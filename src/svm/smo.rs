@@ -8,7 +8,7 @@ use super::dual::Dual;
 use crate::MatrixView;
 use crate::simd::{Select, Simd, SimdBase, SimdFloat, Vector, lanes, load, splat, store};
 
-/// Stands in, relative to the kernel's diagonal, for a curvature that is not positive.
+/// Stands in, relative to a pair's own kernel values, for a curvature that is not positive.
 const FLAT: f64 = 1e-12;
 
 /// The state of one run. Its lists are padded to the kernel's width with variables that can
@@ -20,6 +20,7 @@ pub(super) struct Smo<'a> {
     residual: Vec<f64>,
     rise: Vec<f64>,
     fall: Vec<f64>,
+    /// The least of those stand-ins, for rows whose kernel values are zero.
     flat: f64,
 }
 
@@ -64,9 +65,9 @@ impl<'a> Smo<'a> {
             (0..kernel.n_cols()).map(|i| if i < dual.len() { value(i) } else { padding }).collect()
         };
         let diagonal = padded(&|i| kernel.row(i)[i], 0.0);
-        let size = diagonal.iter().fold(0.0, |most, value| value.abs().max(most));
+        let sizes = diagonal.iter().map(|value| value.abs()).filter(|&size| size > 0.0);
         Self {
-            flat: FLAT * if size > 0.0 { size } else { 1.0 },
+            flat: (FLAT * sizes.reduce(f64::min).unwrap_or(1.0)).max(f64::MIN_POSITIVE),
             diagonal,
             residual: padded(&|i| dual.residual[i], 0.0),
             rise: padded(&|i| dual.rise_offset(i), f64::NEG_INFINITY),
@@ -122,17 +123,25 @@ impl<'a> Smo<'a> {
         (top, place, bottom.reduce_min())
     }
 
+    /// The least curvature of a pair that `i` is in. Only a partner of about its size can make the
+    /// curvature vanish, so a far row has no part in that of other pairs.
+    #[inline(always)]
+    fn flat_beside(&self, i: usize) -> f64 {
+        (FLAT * self.diagonal[i].abs()).max(self.flat)
+    }
+
     /// The `j` with the greatest (E_i - E_j)² / η, which is twice the gain of an unclipped step.
     #[inline(always)]
     fn choose_partner<S: Simd>(&self, simd: S, i: usize, top: f64) -> usize {
         let (side, mut best) = (lanes::<S, f64>(), Leader::new(simd));
+        let flat = self.flat_beside(i);
         let kernel = self.kernel.row(i).chunks_exact(side).zip(self.diagonal.chunks_exact(side));
         let demands = self.residual.chunks_exact(side).zip(self.fall.chunks_exact(side));
         for ((row_i, diagonal), (residual, fall)) in kernel.zip(demands) {
             let lead = splat(simd, top) - (load(simd, residual) + load(simd, fall));
             let eta = load(simd, row_i).mul_add(-2.0, load(simd, diagonal) + self.diagonal[i]);
             // Keeping the sign puts every variable that is no partner below all that are.
-            best.see(lead * lead.abs() / eta.max(self.flat));
+            best.see(lead * lead.abs() / eta.max(flat));
         }
         best.finish(simd).1
     }
@@ -143,15 +152,15 @@ impl<'a> Smo<'a> {
     /// box, and α_1 moves to match. Zero counts as a side of the box, since ε|β| bends there.
     #[inline(always)]
     fn take_step(&mut self, i: usize, j: usize) -> Option<f64> {
+        let flat = self.flat_beside(i);
         let dual = &mut *self.dual;
         let lead = (self.residual[i] + self.rise[i]) - (self.residual[j] + self.fall[j]);
         let eta = self.diagonal[i] + self.diagonal[j] - 2.0 * self.kernel.row(i)[j];
         let (&old_i, &old_j) = (dual.beta.get(i)?, dual.beta.get(j)?);
         let ceiling = if old_i < 0.0 { 0.0 } else { dual.high[i] };
         let floor = if old_j > 0.0 { 0.0 } else { dual.low[j] };
-        let step = (lead / if eta > 0.0 { eta } else { self.flat })
-            .min(ceiling - old_i)
-            .min(old_j - floor);
+        let step =
+            (lead / if eta > 0.0 { eta } else { flat }).min(ceiling - old_i).min(old_j - floor);
         // A variable that comes within rounding of its bound lands on it: a crumb of α would count
         // as a free support vector, and would fix b.
         let nearly = step * (1.0 + 4.0 * f64::EPSILON);

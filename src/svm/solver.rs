@@ -8,18 +8,21 @@
 //! solved as a problem of their own, and the settled ones are then updated once for the net
 //! change. The solver stops only on the gap over all variables, with every residual up to date.
 //!
+//! On a linear kernel, SMO has a budget of steps, after which the [`primal`] method takes over.
+//!
 //! Memory is O(n), the kernel among the working set, and the cache.
 
 use super::Params;
 use super::cache::RowCache;
-use super::dual::{Dual, Extremes};
+use super::dual::{Dual, Extremes, gather};
 use super::gram::{Gram, Scratch};
+use super::primal;
 use super::smo::Smo;
-use crate::data::{Pick, at};
+use crate::data::Pick;
 use crate::error::no_overflow;
 use crate::simd::tile::panel_width;
 use crate::simd::{Aligned, vectorized};
-use crate::{Context, MatrixView, Result};
+use crate::{Context, Data, MatrixView, Result, memory};
 
 // These were chosen on four problems of 1,000 to 30,000 rows and 8 to 784 features. Halving or
 // doubling any of them made no difference beyond the noise, or a small loss.
@@ -72,13 +75,16 @@ pub(super) fn solve(
         progress: 0.0,
         kernel: Aligned::default(),
     };
-    solver.descend(&mut dual, params.tol)?;
+    match gram.linear_rows() {
+        Some(x) => solver.solve_linear(x, &mut dual)?,
+        None => solver.descend(&mut dual, params.tol)?,
+    }
     ctx.advance(1.0 - solver.progress);
-    let support: Vec<u32> =
-        (0..dual.len() as u32).filter(|&i| dual.beta[i as usize] != 0.0).collect();
+    let support =
+        memory::collect((0..dual.len() as u32).filter(|&i| dual.beta[i as usize] != 0.0))?;
     Ok(Solution {
-        support: at(&dual.rows, &support),
-        beta: at(&dual.beta, &support),
+        support: gather(&dual.rows, &support)?,
+        beta: gather(&dual.beta, &support)?,
         intercept: dual.intercept(),
         n_iter: most_steps - solver.steps_left,
         converged: dual.extremes().gap() <= params.tol,
@@ -100,6 +106,38 @@ struct Solver<'a> {
 }
 
 impl Solver<'_> {
+    /// Solves the `dual` of a linear kernel on rows of `x`. Its residuals are cheap to work out
+    /// afresh, so the gap that it ends with owes nothing to the rounding of earlier steps.
+    fn solve_linear(&mut self, x: Data, dual: &mut Dual) -> Result<()> {
+        let targets = memory::copy(&dual.residual)?;
+        let budget = primal::smo_budget(x, dual);
+        let is_solved = self.descend_afresh(dual, &targets, budget)?;
+        if is_solved || self.steps_left == 0 {
+            return Ok(());
+        }
+        if budget < u64::MAX {
+            dual.beta = primal::solve(x, dual, &targets, self.params.tol, self.ctx)?;
+            self.refresh(dual, &targets)?;
+        }
+        self.descend_afresh(dual, &targets, budget).map(drop)
+    }
+
+    /// Takes up to `budget` steps, and says whether fresh residuals show `dual` to be solved.
+    fn descend_afresh(&mut self, dual: &mut Dual, targets: &[f64], budget: u64) -> Result<bool> {
+        let kept_back = self.steps_left.saturating_sub(budget);
+        self.steps_left -= kept_back;
+        self.stalled = false;
+        self.descend(dual, self.params.tol)?;
+        self.steps_left += kept_back;
+        self.refresh(dual, targets)?;
+        Ok(dual.extremes().gap() <= self.params.tol)
+    }
+
+    fn refresh(&self, dual: &mut Dual, targets: &[f64]) -> Result<()> {
+        dual.residual.copy_from_slice(targets);
+        self.gram.subtract(&dual.rows, &dual.rows, &dual.beta, &mut dual.residual, self.ctx)
+    }
+
     /// Brings the gap of `dual` within `goal`.
     fn descend(&mut self, dual: &mut Dual, goal: f64) -> Result<()> {
         let (len, size) = (dual.len(), working_set_size(dual.len()));
@@ -127,7 +165,8 @@ impl Solver<'_> {
             if shrinks
                 && ((0..len as u32).filter(is_live).count() as f64) < SHRINK_BELOW * len as f64
             {
-                let (live, settled): (Vec<u32>, Vec<u32>) = (0..len as u32).partition(is_live);
+                let live = memory::collect((0..len as u32).filter(is_live))?;
+                let settled = memory::collect((0..len as u32).filter(|i| !is_live(i)))?;
                 (cache, set) = (None, Vec::new());
                 self.descend_within(dual, &live, &settled, goal.max(SHRUNK_GOAL * gap))?;
                 continue;
@@ -135,7 +174,7 @@ impl Solver<'_> {
             if caches && cache.is_none() {
                 cache = Some(RowCache::new(self.gram, len, self.params.cache_bytes / self.sharers));
             }
-            set = working_set(dual, extremes, &set, size);
+            set = working_set(dual, extremes, &set, size)?;
             let round_goal = if size == len { goal } else { goal.max(ROUND_GOAL * gap) };
             self.round(dual, &set, round_goal, cache.as_mut())?;
         }
@@ -149,13 +188,13 @@ impl Solver<'_> {
         settled: &[u32],
         goal: f64,
     ) -> Result<()> {
-        let mut part = dual.select(live);
+        let mut part = dual.select(live)?;
         self.descend(&mut part, goal)?;
-        let (moved, changes) = adopt(dual, live, &part);
-        let mut stale = at(&dual.residual, settled);
+        let (moved, changes) = adopt(dual, live, &part)?;
+        let mut stale = gather(&dual.residual, settled)?;
         self.gram.subtract(
-            &at(&dual.rows, settled),
-            &at(&dual.rows, &moved),
+            &gather(&dual.rows, settled)?,
+            &gather(&dual.rows, &moved)?,
             &changes,
             &mut stale,
             self.ctx,
@@ -174,7 +213,7 @@ impl Solver<'_> {
         goal: f64,
         cache: Option<&mut RowCache>,
     ) -> Result<()> {
-        let mut part = dual.select(set);
+        let mut part = dual.select(set)?;
         let stride = set.len().next_multiple_of(panel_width::<f64>());
         self.fill_kernel(&part.rows, set, stride, cache.as_deref())?;
         let kernel = MatrixView::leading(self.kernel.values(), set.len(), stride);
@@ -183,7 +222,7 @@ impl Solver<'_> {
         let most_steps = self.steps_left.min(100 * set.len() as u64);
         self.steps_left -=
             vectorized!(simd => Smo::new(&mut part, kernel).run(simd, goal, most_steps));
-        let (moved, changes) = adopt(dual, set, &part);
+        let (moved, changes) = adopt(dual, set, &part)?;
         self.stalled = moved.is_empty();
         match cache {
             Some(cache) => {
@@ -199,7 +238,7 @@ impl Solver<'_> {
             }
             None => self.gram.subtract(
                 &dual.rows,
-                &at(&dual.rows, &moved),
+                &gather(&dual.rows, &moved)?,
                 &changes,
                 &mut dual.residual,
                 self.ctx,
@@ -257,32 +296,38 @@ impl Solver<'_> {
 }
 
 /// Copies the β of `part` to its `places` in `dual`. Returns the places that moved, and how far.
-fn adopt(dual: &mut Dual, places: &[u32], part: &Dual) -> (Vec<u32>, Vec<f64>) {
-    let change = |(&place, &beta): (&u32, &f64)| {
-        (place, beta - std::mem::replace(&mut dual.beta[place as usize], beta))
-    };
-    places.iter().zip(&part.beta).map(change).filter(|&(_, change)| change != 0.0).unzip()
+fn adopt(dual: &mut Dual, places: &[u32], part: &Dual) -> Result<(Vec<u32>, Vec<f64>)> {
+    let mut moved = memory::with_capacity(places.len())?;
+    let mut changes = memory::with_capacity(places.len())?;
+    for (&place, &beta) in places.iter().zip(&part.beta) {
+        let change = beta - std::mem::replace(&mut dual.beta[place as usize], beta);
+        if change != 0.0 {
+            moved.push(place);
+            changes.push(change);
+        }
+    }
+    Ok((moved, changes))
 }
 
 /// Up to half of `size` free variables from the `previous` set, newest first, which stops the
 /// rounds from undoing each other; the rest are the worst violators, from either side in turn.
-fn working_set(dual: &Dual, extremes: Extremes, previous: &[u32], size: usize) -> Vec<u32> {
+fn working_set(dual: &Dual, extremes: Extremes, previous: &[u32], size: usize) -> Result<Vec<u32>> {
     if size == dual.len() {
-        return (0..size as u32).collect();
+        return Ok((0..size as u32).collect());
     }
 
     let kept: Vec<u32> =
         previous.iter().copied().filter(|&i| dual.is_free(i as usize)).take(size / 2).collect();
-    let mut taken = vec![false; dual.len()];
+    let mut taken = memory::filled(false, dual.len())?;
     kept.iter().for_each(|&i| taken[i as usize] = true);
     let (mut rising, mut falling) = (Vec::new(), Vec::new());
     for i in 0..dual.len() {
         let (least, most) = dual.demands(i);
         if least > extremes.bottom {
-            rising.push((-least, i as u32));
+            memory::push(&mut rising, (-least, i as u32))?;
         }
         if most < extremes.top {
-            falling.push((most, i as u32));
+            memory::push(&mut falling, (most, i as u32))?;
         }
     }
     let worst_first = |a: &(f64, u32), b: &(f64, u32)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
@@ -296,5 +341,5 @@ fn working_set(dual: &Dual, extremes: Extremes, previous: &[u32], size: usize) -
     let in_turn = (0..size).flat_map(|rank| [rising.get(rank), falling.get(rank)]).flatten();
     let fresh =
         in_turn.map(|&(_, i)| i).filter(|&i| !std::mem::replace(&mut taken[i as usize], true));
-    fresh.take(size - kept.len()).chain(kept).collect()
+    Ok(fresh.take(size - kept.len()).chain(kept).collect())
 }

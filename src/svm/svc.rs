@@ -64,7 +64,7 @@ pub fn fit(
         pairs.iter().map(|&(i, j)| (classes[i].len() + classes[j].len()).pow(2)).collect();
     let fitted = schedule(&costs, gram.cost(), ctx, |index, sharers, ctx| {
         let (first, second) = pairs[index];
-        let rows = [&classes[first][..], &classes[second]].concat();
+        let rows = memory::collect(classes[first].iter().chain(&classes[second]).copied())?;
         let share = if calibration.is_some() { 1.0 / (FOLDS + 1) as f64 } else { 1.0 };
         let (first, ctx) = (first as u32, ctx.part(share));
         let sigmoid = calibration.map(|(seed, frequencies)| {
@@ -84,14 +84,14 @@ pub fn fit(
     })?;
     let (solutions, sigmoids): (Vec<Solution>, Vec<Option<Sigmoid>>) = fitted.into_iter().unzip();
 
-    let mut column_of = vec![None; labels.len()];
+    let mut column_of = memory::filled(None, labels.len())?;
     solutions
         .iter()
         .flat_map(|solution| &solution.support)
         .for_each(|&row| column_of[row as usize] = Some(0));
     let is_support = |row: &&u32| column_of[**row as usize].is_some();
     let group_sizes = classes.iter().map(|rows| rows.iter().filter(is_support).count()).collect();
-    let support: Vec<u32> = classes.iter().flatten().filter(is_support).copied().collect();
+    let support = memory::collect(classes.iter().flatten().filter(is_support).copied())?;
     support.iter().enumerate().for_each(|(column, &row)| column_of[row as usize] = Some(column));
     let mut coefficients =
         Matrix::zeros(classes.len() - 1, support.len(), "dual_coef_", "Use fewer classes.")?;
@@ -155,7 +155,7 @@ impl Trainer<'_> {
         let dual = Dual::new(rows, 0.0, |row| {
             let c = self.params.c * self.weights.get(row);
             if self.labels[row] == first { (1.0, 0.0, c) } else { (-1.0, -c, 0.0) }
-        });
+        })?;
         solve(self.gram, dual, self.params, sharers, ctx)
     }
 
@@ -169,20 +169,23 @@ impl Trainer<'_> {
         sharers: usize,
         ctx: Context,
     ) -> Result<Sigmoid> {
-        let mut dealt = rows.to_vec();
-        rng.shuffle(&mut dealt);
-        dealt.sort_by_key(|&row| self.labels[row as usize]);
-        let mut examples: Vec<Example> = Vec::new();
+        let mut shuffled = memory::copy(rows)?;
+        rng.shuffle(&mut shuffled);
+        let is_first = |row: &&u32| self.labels[**row as usize] == first;
+        let seconds = shuffled.iter().filter(|row| !is_first(row));
+        let dealt = memory::collect(shuffled.iter().filter(is_first).chain(seconds).copied())?;
+        let mut examples: Vec<Example> = memory::with_capacity(rows.len())?;
         for fold in 0..FOLDS {
-            let held_out: Vec<u32> = dealt.iter().copied().skip(fold).step_by(FOLDS).collect();
+            let held_out = memory::collect(dealt.iter().copied().skip(fold).step_by(FOLDS))?;
             let others = dealt.iter().enumerate().filter(|(place, _)| place % FOLDS != fold);
-            let machine = self.solve(others.map(|(_, &row)| row).collect(), first, sharers, ctx)?;
-            let mut negated = vec![-machine.intercept; held_out.len()];
+            let machine =
+                self.solve(memory::collect(others.map(|(_, &row)| row))?, first, sharers, ctx)?;
+            let mut negated = memory::filled(-machine.intercept, held_out.len())?;
             self.gram.subtract(&held_out, &machine.support, &machine.beta, &mut negated, ctx)?;
             examples.extend(held_out.iter().zip(negated).map(|(&row, negated)| {
                 (-negated, self.labels[row as usize] == first, frequencies.get(row as usize))
             }));
         }
-        Ok(Sigmoid::fit(&examples))
+        Sigmoid::fit(&examples)
     }
 }

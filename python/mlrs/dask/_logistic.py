@@ -2,16 +2,31 @@
 
 from __future__ import annotations
 
-from operator import add
-from typing import Any
+from operator import add, and_
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from mlrs import _core, _input
 from mlrs._input import Array
+from mlrs._linear import keeps_scores
 from mlrs._runtime import runner
 from mlrs.dask._partitions import Part, Partitions, read_numbers
 from mlrs.linear_model import LogisticRegression
+
+
+class _Survey(NamedTuple):
+    """What a first look at some partitions shows."""
+
+    #: The weight of each class.
+    totals: Array
+    #: The origin of the partition with most rows of any weight, which a wild row cannot move.
+    origin: Array
+    n_rows: int
+    #: The columns that every sparse partition can take an origin from.
+    can_shift: Array
+    dtype: np.dtype[Any]
 
 
 def fit(model: LogisticRegression, rows: Partitions) -> None:
@@ -19,7 +34,8 @@ def fit(model: LogisticRegression, rows: Partitions) -> None:
     (model.classes_,) = rows.classes(model)
     n_classes, settings = len(model.classes_), model._settings()
     encoded = rows.map(_encode, model)
-    totals, origin, dtype = rows.reduce(_merge_surveys, rows.map(_survey, n_classes, over=encoded))
+    survey = rows.reduce(_merge_surveys, rows.map(_survey, n_classes, over=encoded))
+    totals, origin = survey.totals, np.where(survey.can_shift, survey.origin, 0.0)
     if model.class_weight is not None:
         places = np.arange(n_classes)
         factors = _input.class_weights(model.class_weight, model.classes_, places, totals)
@@ -29,7 +45,11 @@ def fit(model: LogisticRegression, rows: Partitions) -> None:
     def ask(point: Array, question: Any) -> Any:
         return rows.reduce(add, rows.map(_answer, setup, point, question, over=encoded))
 
-    model._adopt(_core.logistic_fit_parts(totals, origin, settings, ask), dtype)
+    found = _core.logistic_fit_parts(totals, origin, settings, ask)
+    is_narrow = survey.dtype == np.float32 and rows.reduce(
+        and_, rows.map(_keeps_scores, found["coef"], found["intercept"], over=encoded)
+    )
+    model._adopt(found, np.dtype(np.float32 if is_narrow else np.float64))
 
 
 def _encode(part: Part, model: LogisticRegression) -> tuple[Any, ...]:
@@ -44,12 +64,24 @@ def _for_core(encoded: tuple[Any, ...]) -> tuple[Any, ...]:
     return _input.to_core(X), codes, weights
 
 
-def _survey(encoded: tuple[Any, ...], n_classes: int) -> tuple[Any, ...]:
-    return *_core.logistic_survey(_for_core(encoded), n_classes, runner()), encoded[0].dtype
+def _survey(encoded: tuple[Any, ...], n_classes: int) -> _Survey:
+    X, _, weights = encoded
+    totals, origin = _core.logistic_survey(_for_core(encoded), n_classes, runner())
+    n_rows = X.shape[0] if weights is None else int(np.count_nonzero(weights))
+    can_shift = (origin != 0) | (n_rows == 0 or not sparse.issparse(X))
+    return _Survey(totals, origin, n_rows, can_shift, X.dtype)
 
 
-def _merge_surveys(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
-    return first[0] + second[0], first[1], np.promote_types(first[2], second[2])
+def _merge_surveys(first: _Survey, second: _Survey) -> _Survey:
+    return (first if first.n_rows >= second.n_rows else second)._replace(
+        totals=first.totals + second.totals,
+        can_shift=first.can_shift & second.can_shift,
+        dtype=np.promote_types(first.dtype, second.dtype),
+    )
+
+
+def _keeps_scores(encoded: tuple[Any, ...], coef: Array, intercept: Array) -> bool:
+    return keeps_scores(encoded[0], coef, intercept)
 
 
 def _reweigh(encoded: tuple[Any, ...], factors: Array) -> tuple[Any, ...]:

@@ -11,7 +11,7 @@ from mlrs import _core, _input
 from mlrs import _rules as rules
 from mlrs._base import fitting, warn
 from mlrs._input import Array, Table
-from mlrs._linear import LinearClassifier
+from mlrs._linear import LinearClassifier, keeps_scores
 from mlrs._runtime import runner
 from mlrs.linear_model import _summary
 from mlrs.linear_model._summary import Summary
@@ -67,6 +67,7 @@ class LogisticRegression(LinearClassifier):
     Attributes
     ----------
     coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
+        In the dtype of X, unless float32 would change the scores, as it does under a large offset.
     intercept_ : ndarray of shape (n_classes,) or (1,)
     classes_ : ndarray of shape (n_classes,)
     loss_curve_ : list of float
@@ -170,7 +171,8 @@ class LogisticRegression(LinearClassifier):
         weights = _input.with_class_weights(self.class_weight, self.classes_, codes, weights)
         with self._progress() as run:
             found = _core.logistic_fit(_input.to_core(X), codes, weights, self._settings(), run)
-        return self._adopt(found, X.dtype)
+        is_narrow = keeps_scores(X, found["coef"], found["intercept"])
+        return self._adopt(found, X.dtype if is_narrow else np.dtype(np.float64))
 
     def _adopt(self, found: dict[str, Any], dtype: np.dtype[Any]) -> Self:
         self.coef_, self.intercept_ = _input.narrowed(dtype, found["coef"], found["intercept"])

@@ -31,7 +31,8 @@ class SVC(ClassifierMixin, KernelMachine):
     degree : int, default=3
         The power of the "poly" kernel, ``(gamma * a @ b + coef0) ** degree``.
     gamma : {"scale", "auto"} or float, default="scale"
-        "scale" is ``1 / (n_features * X.var())`` and "auto" is ``1 / n_features``.
+        "scale" is ``1 / (n_features * X.var())``, where a row counts as often as its sample
+        weight says, and "auto" is ``1 / n_features``.
     coef0 : float, default=0.0
         The constant in the "poly" and "sigmoid" kernels.
     shrinking : bool, default=True
@@ -43,7 +44,7 @@ class SVC(ClassifierMixin, KernelMachine):
     cache_size : float, default=200
         Megabytes for kernel rows, over all threads.
     class_weight : dict or "balanced", default=None
-        A factor on `C` for each class.
+        A factor on `C` for each class. "balanced" evens out the classes' total sample weights.
     verbose : bool, default=False
         Show a progress bar.
     max_iter : int, default=-1
@@ -121,10 +122,14 @@ class SVC(ClassifierMixin, KernelMachine):
         rows = self._training_rows(X)
         n_rows = rows.shape[0]
         self.classes_, codes = _input.encode_labels(_input.targets(self, y, n_rows, dtype=None))
-        self.class_weight_ = _input.class_weights(self.class_weight, self.classes_, codes)
         weights = frequencies = _input.sample_weights(sample_weight, n_rows)
+        self.class_weight_ = _input.class_weights(self.class_weight, self.classes_, codes, weights)
         if self.class_weight is not None:
             weights = self.class_weight_[codes] * (1.0 if weights is None else weights)
+        if weights is not None and not self.class_weight_.all():
+            # Class weights leave gamma as it is, but a class of no weight has no part in anything.
+            frequencies = np.where(weights == 0, 0.0, 1.0 if frequencies is None else frequencies)
+        self._settle_kernel(rows, frequencies)
         calibration = (self._draw_seed(), frequencies) if self._is_probabilistic() else None
         with self._progress() as run:
             fitted = _core.svc_fit(
@@ -241,6 +246,7 @@ class SVR(RegressorMixin, KernelMachine):
         rows = self._training_rows(X)
         y = _input.targets(self, y, rows.shape[0], dtype=np.float64)
         weights = _input.sample_weights(sample_weight, len(y))
+        self._settle_kernel(rows, weights)
         with self._progress() as run:
             fitted = _core.svr_fit(
                 _input.to_core(rows), y, weights, self._params(), self.epsilon, run

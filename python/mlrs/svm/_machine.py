@@ -60,24 +60,29 @@ class KernelMachine(Estimator):
         return 1.0
 
     def _training_rows(self, X: Table) -> Table:
-        """The table that the core trains on. Settles the kernel."""
+        """The table that the core trains on."""
         if callable(self.kernel):
             self._callable_on = self.kernel, X
-            self._kernel = ("precomputed", 0.0, 0.0, 0)
             rows = self._apply_callable(X)
             self.shape_fit_ = getattr(X, "shape", rows.shape[:1])
             return rows
         self._callable_on = None
         rows = self._check_rows(X, self.kernel, reset=True)
         self.shape_fit_ = rows.shape
+        return rows
+
+    def _settle_kernel(self, rows: Table, weights: Array | None) -> None:
+        """Sets the kernel as the core takes it, from the training rows and their sample weights."""
+        if callable(self.kernel):
+            self._kernel = ("precomputed", 0.0, 0.0, 0)
+            return
         if self.kernel in ("linear", "precomputed"):
             self._gamma = 0.0
         elif self.gamma == "scale":
-            self._gamma = _core.scaled_gamma(_input.to_core(rows), runner())
+            self._gamma = _core.scaled_gamma(_input.to_core(rows), weights, runner())
         else:
             self._gamma = 1 / rows.shape[1] if self.gamma == "auto" else float(self.gamma)
         self._kernel = (self.kernel, self._gamma, float(self.coef0), int(self.degree))
-        return rows
 
     def _check_rows(self, X: Table, kernel: str, *, reset: bool) -> Table:
         if kernel == "precomputed" and sparse.issparse(X):

@@ -4,6 +4,9 @@
 //! the data for each product. The preconditioner is each class's own block of the Hessian, from a
 //! sample of the rows; where those are too large, it is the diagonal. Under an L1 penalty the step
 //! comes from coordinate descent.
+//!
+//! A far row makes those preconditioners take every direction near its own for stiff. Newton's
+//! method then asks for the whole Hessian, or where that is too large, for a robust diagonal.
 
 use super::Loss;
 use crate::error::no_overflow;
@@ -11,9 +14,11 @@ use crate::linalg::Cholesky;
 use crate::linear::conjugate::{self, Diagonal, Progress};
 use crate::linear::lasso;
 use crate::linear::penalty::Penalty;
+use crate::linear::stationarity::RobustDiagonal;
 use crate::rng::Rng;
+use crate::simd::vector::{add_scaled, inner};
 use crate::softmax::centre;
-use crate::{Context, Error, Matrix, Result};
+use crate::{Context, Error, Matrix, Result, memory};
 
 /// The most values in the blocks of a preconditioner.
 const BLOCK_VALUES: usize = 1 << 25;
@@ -21,10 +26,14 @@ const BLOCK_VALUES: usize = 1 << 25;
 /// Up to this many columns, blocks cost no more than a few passes over the data.
 const CHEAP_WIDTH: usize = 128;
 
-/// The most weights for which coordinate descent is given the whole Hessian.
+/// The most weights for which the whole Hessian of several scores is formed.
 const HELD_WEIGHTS: usize = 1024;
 
+/// The fraction of the objective below which the residual of conjugate gradients is rounding.
+const ROUNDING: f64 = 1e-17;
+
 enum Preconditioner {
+    Whole(Cholesky),
     Blocks(Vec<Cholesky>),
     Diagonal(Diagonal),
 }
@@ -33,13 +42,35 @@ impl Preconditioner {
     /// With `is_rough`, from a sample of the rows.
     fn diagonal(loss: &impl Loss, penalty: Penalty, is_rough: bool) -> Result<Self> {
         let k = loss.k();
-        let mut diagonal =
-            Diagonal::new(loss.moments(is_rough)?, k, penalty.len < k * loss.width());
+        let moments = loss.moments(is_rough)?;
+        Ok(Self::damped(Diagonal::new(moments, k, penalty.len < k * loss.width()), penalty))
+    }
+
+    fn robust(loss: &impl Loss, penalty: Penalty, objective: f64) -> Result<Self> {
+        let k = loss.k();
+        let RobustDiagonal(curvatures) =
+            RobustDiagonal::new(&loss.absolute_moments(None)?, objective)?;
+        let mut moments = memory::zeros(2 * k * loss.width())?;
+        for (out, curvature) in moments[k * loss.width()..].chunks_exact_mut(k).zip(curvatures) {
+            out.fill(curvature);
+        }
+        Ok(Self::damped(Diagonal::new(moments, k, false), penalty))
+    }
+
+    fn damped(mut diagonal: Diagonal, penalty: Penalty) -> Self {
         // Mostly the identity, as Hsia, Chiang and Lin (2018) advise: the bare diagonal can slow sparse data.
         for (place, curvature) in diagonal.curvatures.iter_mut().enumerate() {
             *curvature = penalty.on(place).1 + 0.01 * *curvature;
         }
-        Ok(Self::Diagonal(diagonal))
+        Self::Diagonal(diagonal)
+    }
+
+    fn affords_whole(loss: &impl Loss) -> bool {
+        loss.holds_hessian() && (loss.k() == 1 || loss.k() * loss.width() <= HELD_WEIGHTS)
+    }
+
+    fn whole(loss: &impl Loss, penalty: Penalty, ctx: Context) -> Result<Self> {
+        factorise(&full_hessian(loss, ctx)?, |j| penalty.on(j).1, loss.epsilon()).map(Self::Whole)
     }
 
     fn blocks(loss: &impl Loss, penalty: Penalty, ctx: Context) -> Result<Self> {
@@ -49,25 +80,18 @@ impl Preconditioner {
         let (outer, inner) = if is_abreast { (ctx, ctx.serial()) } else { (ctx.serial(), ctx) };
         let blocks = outer.map(0..k, |class| {
             let block = loss.block((class, class), penalty.l2 > 0.0, inner)?;
-            no_overflow("The Hessian", block.values())?;
-            // Collinear columns make it singular, and rounding then makes it indefinite.
-            let attempt = |inflation: f64| {
-                let mut block = block.clone();
-                for j in 0..width {
-                    let value =
-                        block.row(j)[j] * (1.0 + inflation * loss.epsilon()) + penalty.on(j * k).1;
-                    block.row_mut(j)[j] = if value.is_normal() { value } else { 1.0 };
-                }
-                Cholesky::new(block)
-            };
-            let factor = [64.0, 1e4, 1e8, 1e16].into_iter().find_map(attempt);
-            factor.ok_or(Error::Overflow { what: "The Hessian" })
+            factorise(&block, |j| penalty.on(j * k).1, loss.epsilon())
         });
         blocks.map(Self::Blocks)
     }
 
     fn solve(&self, residual: &[f64], k: usize, ctx: Context) -> Result<Vec<f64>> {
         let mut solution = match self {
+            Self::Whole(factor) => {
+                let mut solution = residual.to_vec();
+                factor.solve(&mut solution);
+                return Ok(solution);
+            }
             Self::Diagonal(diagonal) => diagonal.solve(residual),
             Self::Blocks(blocks) => {
                 let work = residual.len().pow(2) / k;
@@ -88,6 +112,24 @@ impl Preconditioner {
     }
 }
 
+/// The Cholesky factor of a Hessian plus the `ridge` on each weight. Collinear columns make it
+/// singular, and rounding then makes it indefinite, so its diagonal is inflated as far as need be.
+fn factorise(upper: &Matrix<f64>, ridge: impl Fn(usize) -> f64, epsilon: f64) -> Result<Cholesky> {
+    no_overflow("The Hessian", upper.values())?;
+    let side = upper.n_rows();
+    for inflation in [64.0, 1e4, 1e8, 1e16] {
+        let mut system = Matrix::new(memory::copy(upper.values())?, side, side)?;
+        for j in 0..side {
+            let value = upper.row(j)[j] * (1.0 + inflation * epsilon) + ridge(j);
+            system.row_mut(j)[j] = if value.is_normal() { value } else { 1.0 };
+        }
+        if let Some(factor) = Cholesky::new(system) {
+            return Ok(factor);
+        }
+    }
+    Err(Error::Overflow { what: "The Hessian" })
+}
+
 /// Steps under a smooth penalty, with a preconditioner that is kept while it serves.
 pub(super) struct Smooth {
     penalty: Penalty,
@@ -97,6 +139,8 @@ pub(super) struct Smooth {
     is_easy: bool,
     /// The products since blocks were last made.
     spent: f64,
+    is_exact: bool,
+    is_robust: bool,
 }
 
 impl Smooth {
@@ -108,7 +152,24 @@ impl Smooth {
     const EASY_PRODUCTS: f64 = 4.0;
 
     pub fn new(penalty: Penalty) -> Self {
-        Self { penalty, preconditioner: None, is_easy: true, spent: 0.0 }
+        Self {
+            penalty,
+            preconditioner: None,
+            is_easy: true,
+            spent: 0.0,
+            is_exact: false,
+            is_robust: false,
+        }
+    }
+
+    /// From now on, uses the whole Hessian if that is affordable, and keeps no preconditioner.
+    pub fn be_exact(&mut self) {
+        self.is_exact = true;
+    }
+
+    /// From now on, uses nothing else that a far row can mislead.
+    pub fn be_robust(&mut self) {
+        self.is_robust = true;
     }
 
     /// On a tail, the Hessian changes though the objective does not.
@@ -129,8 +190,15 @@ impl Smooth {
             && k * width * width <= BLOCK_VALUES
             && (loss.holds_hessian()
                 || (self.penalty.l2 > 0.0 && self.spent >= loss.hessian_price()));
-        let is_fresh = |then: f64| then - objective < Self::STALE * objective && !is_on_tail;
+        let is_fresh =
+            |then: f64| then - objective < Self::STALE * objective && !is_on_tail && !self.is_exact;
         let fresh = match self.preconditioner.take() {
+            _ if self.is_exact && Preconditioner::affords_whole(loss) => {
+                (objective, Preconditioner::whole(loss, self.penalty, ctx)?)
+            }
+            _ if self.is_robust => {
+                (objective, Preconditioner::robust(loss, self.penalty, objective)?)
+            }
             Some(kept @ (then, Preconditioner::Blocks(_))) if is_fresh(then) || !affords_blocks => {
                 kept
             }
@@ -142,7 +210,8 @@ impl Smooth {
             _ => (objective, Preconditioner::diagonal(loss, self.penalty, is_rough)?),
         };
         let slack = remaining.sqrt().clamp(1e-4, 0.1);
-        let (step, products) = smooth_step(loss, &fresh.1, gradient, self.penalty, slack, ctx)?;
+        let limits = (slack, ROUNDING * objective);
+        let (step, products) = smooth_step(loss, &fresh.1, gradient, self.penalty, limits, ctx)?;
         self.spent += products as f64;
         if self.is_easy && products as f64 > -Self::EASY_PRODUCTS * slack.log10() {
             self.is_easy = false;
@@ -153,14 +222,14 @@ impl Smooth {
     }
 }
 
-/// Solves (H + l2) step = -gradient, until about the share `slack` of its gain is left.
-/// Also returns the products that it took.
+/// Solves (H + l2) step = -gradient, until about the share `slack` of its gain is left, or
+/// under `floor`. Also returns the products that it took.
 fn smooth_step(
     loss: &impl Loss,
     preconditioner: &Preconditioner,
     gradient: &[f64],
     penalty: Penalty,
-    slack: f64,
+    (slack, floor): (f64, f64),
     ctx: Context,
 ) -> Result<(Vec<f64>, usize)> {
     let k = loss.k();
@@ -176,10 +245,12 @@ fn smooth_step(
         steps = now.steps;
         let has_slowed = now.steps as f64 * now.last_gain <= 0.5 * now.gain;
         now.size <= slack * now.gain * if has_slowed { 1.0 } else { 1e-3 }
+            || (now.steps > 0 && now.size <= floor)
             || now.steps >= (2 * gradient.len() + 10).min(2000)
     };
-    let mut downhill: Vec<f64> = gradient.iter().map(|slope| -slope).collect();
-    if k > 1 {
+    let mut downhill = memory::collect(gradient.iter().map(|slope| -slope))?;
+    // Centring hands one class's rounding to the others, which the whole Hessian would magnify.
+    if k > 1 && !matches!(preconditioner, Preconditioner::Whole(_)) {
         centre(&mut downhill, k);
     }
     let step = conjugate::solve(
@@ -189,6 +260,31 @@ fn smooth_step(
         is_done,
     )?;
     Ok((step, steps))
+}
+
+/// The part of `vector` that the Hessian takes to zero.
+pub(super) fn project_on_null_space(
+    loss: &impl Loss,
+    mut vector: Vec<f64>,
+    ctx: Context,
+) -> Result<Vec<f64>> {
+    let penalty = Penalty { l1: 0.0, l2: 0.0, len: 0 };
+    let preconditioner = if Preconditioner::affords_whole(loss) {
+        Preconditioner::whole(loss, penalty, ctx)?
+    } else if loss.holds_hessian() && loss.k() * loss.width().pow(2) <= BLOCK_VALUES {
+        Preconditioner::blocks(loss, penalty, ctx)?
+    } else {
+        Preconditioner::diagonal(loss, penalty, false)?
+    };
+    // Each round takes out what the last one left, since a far row magnifies any remainder.
+    let mut floor = None;
+    for _ in 0..3 {
+        let image = loss.product(&vector)?;
+        let floor = *floor.get_or_insert(1e-14 * inner(&image, &vector));
+        let (step, _) = smooth_step(loss, &preconditioner, &image, penalty, (1e-6, floor), ctx)?;
+        add_scaled(&mut vector, 1.0, &step);
+    }
+    Ok(vector)
 }
 
 /// The upper triangle of the Hessian, in the order of the weights.
@@ -207,17 +303,26 @@ pub(crate) fn full_hessian(loss: &impl Loss, ctx: Context) -> Result<Matrix<f64>
     no_overflow("The Hessian", full.values()).map(|()| full)
 }
 
+/// The step under an L1 penalty. `is_stiff` says that a far row has been seen to mislead it.
 pub(super) fn proximal_step(
     loss: &mut impl Loss,
     gradient: &[f64],
     weights: &[f64],
     penalty: Penalty,
+    is_stiff: bool,
     rng: &mut Rng,
     ctx: Context,
 ) -> Result<Vec<f64>> {
     let is_small = loss.holds_hessian() && weights.len() <= HELD_WEIGHTS;
-    if !is_small && let Some(columns) = loss.by_columns() {
+    if !is_small && let Some(columns) = loss.by_columns()? {
         return lasso::step(columns, gradient, weights, penalty, rng, ctx);
     }
-    lasso::step(lasso::Held::new(&full_hessian(loss, ctx)?), gradient, weights, penalty, rng, ctx)
+    lasso::step(
+        lasso::Held::new(&full_hessian(loss, ctx)?, is_stiff && is_small)?,
+        gradient,
+        weights,
+        penalty,
+        rng,
+        ctx,
+    )
 }

@@ -9,6 +9,18 @@ use crate::simd::vector::add_scaled;
 use crate::softmax::Exponentials;
 use crate::{Context, Csr, CsrView, Matrix, Result, memory};
 
+/// A probability below this is negligible: it stands for one that may be on its way to zero. It is
+/// far enough above rounding that Newton's method can follow one down to it.
+const NEGLIGIBLE: f64 = 1e-9;
+
+/// The numbers of probabilities of wrong classes that a step changes by a factor of over √e, to
+/// first order.
+#[derive(Default)]
+pub(crate) struct LargeChanges {
+    pub significant: usize,
+    pub negligible: usize,
+}
+
 /// All that Newton's method asks of the rows. It has a current point, at which derivatives are taken.
 pub(crate) trait Loss: Sync {
     /// The number of scores for a row.
@@ -31,11 +43,27 @@ pub(crate) trait Loss: Sync {
     /// The loss at `weights`, which become the current point.
     fn move_to(&mut self, weights: &[f64]) -> Result<f64>;
 
-    /// Fixes the direction of the next steps.
+    /// Fixes a line through the current point.
     fn aim(&mut self, direction: &[f64]) -> Result<()>;
 
-    /// The loss `step` times the direction further on, which becomes the current point.
+    /// The loss `step` times the direction from the start of the line, which becomes the current point.
     fn advance(&mut self, step: f64) -> Result<f64>;
+
+    /// The derivative along the line.
+    fn slope(&self) -> f64;
+
+    /// What a whole step along the line would change.
+    fn large_changes(&self) -> Result<LargeChanges>;
+
+    /// Takes negligible probabilities to be zero, until the current point moves.
+    fn drop_negligible(&mut self);
+
+    /// Multiplies in `f64` from now on.
+    fn use_f64(&mut self) {}
+
+    /// [`Design::absolute_moments`] under the size of each row's weighted residual in one
+    /// `class`, or else in its own.
+    fn absolute_moments(&self, class: Option<usize>) -> Result<Vec<f64>>;
 
     fn gradient(&self) -> Result<Vec<f64>>;
 
@@ -50,7 +78,7 @@ pub(crate) trait Loss: Sync {
     fn moments(&self, rough: bool) -> Result<Vec<f64>>;
 
     /// The Hessian, a column of the design at a time, if those are at hand.
-    fn by_columns(&mut self) -> Option<Columns<'_>>;
+    fn by_columns(&mut self) -> Result<Option<Columns<'_>>>;
 }
 
 /// The loss of rows that are in memory. Scores are kept, so a step along a line does not read X.
@@ -59,9 +87,11 @@ pub(crate) struct Local<'a> {
     labels: &'a [u32],
     weights: Weights<'a>,
     k: usize,
+    /// The scores at the start of the line.
     scores: Vec<f64>,
     /// The change in the scores for a whole step.
     along: Vec<f64>,
+    step: f64,
     /// The gradient of each row's loss in its scores.
     residuals: Vec<f64>,
     columns: Option<Csr<f64>>,
@@ -80,7 +110,18 @@ impl<'a> Local<'a> {
         let table =
             || memory::zeroed(labels.len(), k, "A table of scores", "Use fewer rows or classes.");
         let (scores, along, residuals) = (table()?, table()?, table()?);
-        Ok(Self { design, labels, weights, k, scores, along, residuals, columns: None, ctx })
+        Ok(Self {
+            design,
+            labels,
+            weights,
+            k,
+            scores,
+            along,
+            step: 0.0,
+            residuals,
+            columns: None,
+            ctx,
+        })
     }
 
     fn rows(&self) -> Pick<'static> {
@@ -111,6 +152,28 @@ impl<'a> Local<'a> {
         self.weights.get(row) * curvature.max(0.0)
     }
 
+    /// For each wrong class of a row: its probability, and what a whole step adds to its score, less
+    /// what it adds to the right one's.
+    #[inline(always)]
+    fn wrong_classes(&self, row: usize) -> impl Iterator<Item = (f64, f64)> {
+        let label = self.labels[row] as usize;
+        let along = &self.along[row * self.k..][..self.k];
+        let residuals = &self.residuals[row * self.k..][..self.k];
+        (0..self.k).filter(move |&class| self.k == 1 || class != label).map(move |class| {
+            let change = match self.k {
+                1 => (1.0 - 2.0 * label as f64) * along[0],
+                _ => along[class] - along[label],
+            };
+            (residuals[class].abs(), change)
+        })
+    }
+
+    /// The derivative of a row's loss along the line.
+    #[inline(always)]
+    fn row_slope(&self, row: usize) -> f64 {
+        self.wrong_classes(row).map(|(probability, change)| probability * change).sum()
+    }
+
     /// Whether every row that has weight is more likely than not to be of its own class.
     pub fn separates(&self) -> bool {
         let rows = self.residuals.chunks_exact(self.k).enumerate();
@@ -119,7 +182,7 @@ impl<'a> Local<'a> {
     }
 
     /// About `count` rows, drawn evenly by their `factors`, and new factors that keep the sum fair.
-    fn thin(factors: &mut [f64], count: usize) -> Vec<u32> {
+    fn thin(factors: &mut [f64], count: usize) -> Result<Vec<u32>> {
         let stride =
             if count < factors.len() { factors.iter().sum::<f64>() / count as f64 } else { 0.0 };
         let (mut rows, mut owed) = (Vec::new(), 0.0);
@@ -131,9 +194,9 @@ impl<'a> Local<'a> {
                 }
                 (*factor, owed) = (stride, owed - stride);
             }
-            rows.push(i as u32);
+            memory::push(&mut rows, i as u32)?;
         }
-        rows
+        Ok(rows)
     }
 }
 
@@ -164,24 +227,66 @@ impl Loss for Local<'_> {
     }
 
     fn aim(&mut self, direction: &[f64]) -> Result<()> {
+        add_scaled(&mut self.scores, std::mem::take(&mut self.step), &self.along);
         self.design.apply(direction, &mut self.along, self.ctx)
     }
 
     fn advance(&mut self, step: f64) -> Result<f64> {
         let (k, size) = (self.k, rows_per_task(512 * self.k));
         let ctx = self.ctx.for_work(24 * self.scores.len());
-        let tables = self.scores.chunks_mut(size * k).zip(self.residuals.chunks_mut(size * k));
+        self.step = step;
+        let tables = self.scores.chunks(size * k).zip(self.residuals.chunks_mut(size * k));
         let tasks = chunks(self.labels.len(), size).zip(tables);
         let losses =
             ctx.map_with(tasks, Exponentials::default, |sums, (rows, (scores, residuals))| {
-                add_scaled(scores, step, &self.along[rows.start * k..]);
                 residuals.copy_from_slice(scores);
+                add_scaled(residuals, step, &self.along[rows.start * k..]);
                 let mut total = 0.0;
                 let add = |i, loss| total += self.weights.get(rows.start + i) * loss;
                 sums.losses(residuals, &self.labels[rows.clone()], add);
                 Ok(total)
             })?;
         Ok(losses.iter().sum())
+    }
+
+    fn slope(&self) -> f64 {
+        (0..self.labels.len()).map(|i| self.weights.get(i) * self.row_slope(i)).sum()
+    }
+
+    fn large_changes(&self) -> Result<LargeChanges> {
+        let mut changes = LargeChanges::default();
+        for i in (0..self.labels.len()).filter(|&i| self.weights.get(i) > 0.0) {
+            let slope = self.row_slope(i);
+            for (probability, change) in self.wrong_classes(i) {
+                if (change - slope).abs() > 0.5 {
+                    changes.significant += usize::from(probability >= NEGLIGIBLE);
+                    changes.negligible += usize::from(probability < NEGLIGIBLE);
+                }
+            }
+        }
+        Ok(changes)
+    }
+
+    fn drop_negligible(&mut self) {
+        for (row, &label) in self.residuals.chunks_exact_mut(self.k).zip(self.labels) {
+            row.iter_mut().filter(|r| r.abs() < NEGLIGIBLE).for_each(|r| *r = 0.0);
+            if self.k > 1 {
+                row[label as usize] = 0.0;
+                row[label as usize] = -row.iter().sum::<f64>();
+            }
+        }
+    }
+
+    fn use_f64(&mut self) {
+        self.design.single = false;
+    }
+
+    fn absolute_moments(&self, class: Option<usize>) -> Result<Vec<f64>> {
+        let factor = |i: usize| {
+            let class = if self.k == 1 { 0 } else { class.unwrap_or(self.labels[i] as usize) };
+            self.weights.get(i) * self.residuals[i * self.k + class].abs()
+        };
+        self.design.absolute_moments(&self.rows(), &factor, self.ctx)
     }
 
     fn gradient(&self) -> Result<Vec<f64>> {
@@ -234,13 +339,13 @@ impl Loss for Local<'_> {
 
     fn block(&self, scores: (usize, usize), rough: bool, ctx: Context) -> Result<Matrix<f64>> {
         let (n, width) = (self.labels.len(), self.width());
-        let mut factors: Vec<f64> = (0..n).map(|i| self.curvature(i, scores)).collect();
+        let mut factors = memory::collect((0..n).map(|i| self.curvature(i, scores)))?;
         // Some rows for each column, or as many as cost what a few passes over all of them do. The blocks
         // of several classes are not the Hessian however many rows they have.
         let enough = if self.k == 1 { n } else { (256 * width).max(n / (4 * self.k)) };
         let is_sampled = rough && !self.design.x.is_sparse();
         let count = if is_sampled { (32 * n / width).min(enough).max(4 * width) } else { n };
-        let rows = Self::thin(&mut factors, count);
+        let rows = Self::thin(&mut factors, count)?;
         self.design.gram(&Pick::List(&rows), None, &|i| factors[i], ctx)
     }
 
@@ -253,16 +358,28 @@ impl Loss for Local<'_> {
         } else {
             1
         };
-        let rows: Vec<u32> = (0..n as u32).step_by(step).collect();
+        let rows = memory::collect((0..n as u32).step_by(step))?;
         let factor = |i, class| step as f64 * self.curvature(i, (class, class));
         self.design.moments(&Pick::List(&rows), self.k, &factor, self.ctx)
     }
 
-    fn by_columns(&mut self) -> Option<Columns<'_>> {
+    fn by_columns(&mut self) -> Result<Option<Columns<'_>>> {
         let (n, k) = (self.labels.len(), self.k);
-        let rows = Matrix::from_fn(k, n, |class, i| (self.probability(i, class), 0.0));
-        let columns = self.columns.get_or_insert_with(|| self.design.columns()).view();
-        Some(Columns { columns, weights: self.weights, rows, means: vec![0.0; n] })
+        let mut rows = Matrix::new(memory::filled((0.0, 0.0), k * n)?, k, n)?;
+        for (class, rows) in rows.chunks_mut(1).enumerate() {
+            rows.iter_mut().enumerate().for_each(|(i, row)| row.0 = self.probability(i, class));
+        }
+        if self.columns.is_none() {
+            self.columns = Some(self.design.columns()?);
+        }
+        let means = memory::zeros(n)?;
+        let weights = self.weights;
+        Ok(self.columns.as_ref().map(|columns| Columns {
+            columns: columns.view(),
+            weights,
+            rows,
+            means,
+        }))
     }
 }
 

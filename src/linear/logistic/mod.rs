@@ -11,6 +11,7 @@ mod direction;
 mod loss;
 mod newton;
 pub mod remote;
+mod separation;
 
 pub(super) use direction::full_hessian;
 pub(super) use loss::{Local, Loss};
@@ -249,6 +250,22 @@ pub fn fit(
                     |weights| Ok((loss.move_to(weights)?, loss.gradient()?)),
                     ctx,
                 )?;
+                // Descent slows to nothing beside a far row, which sets the scale of its columns.
+                if path.converged
+                    && let Some(&objective) = path.curve.last()
+                    && !newton::is_stationary(
+                        &loss,
+                        &path.weights,
+                        frame.penalty,
+                        objective,
+                        params.tol,
+                    )?
+                {
+                    let mut rest =
+                        newton::solve(&mut loss, path.weights, frame.penalty, params, ctx)?;
+                    rest.curve.splice(..0, path.curve);
+                    return Ok(rest);
+                }
                 let outcome = if path.converged { Outcome::Converged } else { Outcome::Stopped };
                 let is_separable = frame.penalty.is_none() && loss.separates();
                 let outcome = if is_separable { Outcome::Separable } else { outcome };

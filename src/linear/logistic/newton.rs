@@ -1,26 +1,47 @@
 //! Newton's method with a line search; under an L1 penalty, proximal Newton (Lee, Sun and Saunders,
 //! 2014).
 //!
-//! A quadratic falls by half of what its slope promises. Where a whole step falls by much more, the
-//! loss is on an exponential tail, and the search goes further. A tail that goes on falling when
-//! there is nothing left to gain has no end: the classes are separable.
+//! A small Newton decrement only suggests an optimum, since a far row can hide any gain from it.
+//! The gradient has to pass the test of [`RobustDiagonal`] too. If it does not, or backtracking
+//! fails, the method goes on without its short cuts: in `f64`, from fresh scores, with a
+//! preconditioner that is exact or else robust, and with an exact line search.
 
 use super::direction::{Smooth, proximal_step};
+use super::separation::is_separable;
 use super::{Loss, Outcome, Params};
 use crate::data::median;
 use crate::error::no_overflow;
+use crate::linear::line_search;
 use crate::linear::penalty::Penalty;
+use crate::linear::stationarity::RobustDiagonal;
 use crate::rng::Rng;
 use crate::simd::vector::{add_scaled, inner};
 use crate::softmax::centre;
-use crate::{Context, Result};
+use crate::{Context, Result, memory};
 
-/// Between the share of its promise that a step gains on a quadratic, 1/2, and on a tail, 1 - 1/e.
+/// A whole step gains 1/2 of the Newton decrement on a quadratic, and 1 - 1/e on an exponential
+/// tail. Above this fraction, a longer step is worth trying.
 const TAIL: f64 = 0.56;
 
-/// Shares of the objective: a gain that is of no account, and one that rounding hides.
-const NEGLIGIBLE: f64 = 1e-9;
+/// The fraction of the objective that rounding hides.
 const HIDDEN: f64 = 1e-13;
+
+/// Once the decrement is this fraction of the first objective, a fit that has an optimum changes no
+/// probability by much. One that still does may be separable.
+const SETTLED: f64 = 1e-5;
+
+/// Backtracking gives way to the exact search below this step.
+const SHORTEST_STEP: f64 = 1e-3;
+
+/// The exact search goes no further, which on a tail is a factor of e¹⁶ in the probabilities.
+const LONGEST_STEP: f64 = 16.0;
+
+/// Ordinary fits take half as many steps. One in `f32` that has not ended is lost in the rounding of
+/// a far row's scores.
+const MOST_F32_STEPS: usize = 30;
+
+/// The method gives up after so many steps in a row whose gains are hidden.
+const MOST_IDLE_STEPS: usize = 20;
 
 pub(super) struct Path {
     pub weights: Vec<f64>,
@@ -35,31 +56,71 @@ struct Line<'a, L> {
     penalty: Penalty,
     weights: &'a [f64],
     direction: &'a [f64],
+    /// The objective at a step of zero.
+    start: f64,
     step: f64,
     value: f64,
 }
 
 impl<L: Loss> Line<'_, L> {
-    fn point(&self, step: f64) -> Vec<f64> {
-        self.weights.iter().zip(self.direction).map(|(w, d)| w + step * d).collect()
-    }
-
     fn go_to(&mut self, step: f64) -> Result<f64> {
-        self.value = self.loss.advance(step - self.step)? + self.penalty.value(&self.point(step));
+        let penalty = self.penalty.value_along(self.weights, self.direction, step);
+        self.value = self.loss.advance(step)? + penalty;
         self.step = step;
         Ok(self.value)
     }
 
-    /// Doubles the step while the objective falls, `times` at most.
-    fn extend(&mut self, times: usize) -> Result<()> {
-        for _ in 0..times {
-            let (step, value) = (self.step, self.value);
-            if self.go_to(2.0 * step)? >= value {
-                return self.go_to(step).map(drop);
-            }
-        }
-        Ok(())
+    /// Takes the whole step, unless it is a loss.
+    fn finish(&mut self) -> Result<()> {
+        let is_no_loss = self.go_to(1.0)? <= self.start * (1.0 + HIDDEN);
+        if is_no_loss { Ok(()) } else { self.go_to(0.0).map(drop) }
     }
+
+    /// Halves the step until Armijo's condition holds, and says whether it came to.
+    fn backtrack(&mut self, decrement: f64) -> Result<bool> {
+        let mut step = 1.0;
+        while step >= SHORTEST_STEP {
+            if self.go_to(step)? < self.start - 0.01 * step * decrement {
+                return Ok(true);
+            }
+            step /= 2.0;
+        }
+        Ok(false)
+    }
+
+    /// Doubles the step if that is better.
+    fn extend(&mut self) -> Result<()> {
+        let (step, value) = (self.step, self.value);
+        if self.go_to(2.0 * step)? < value { Ok(()) } else { self.go_to(step).map(drop) }
+    }
+
+    /// Goes to the least point.
+    fn minimise(&mut self) -> Result<()> {
+        let mut slope = |step: f64| {
+            self.go_to(step)?;
+            Ok(self.loss.slope() + self.penalty.slope_along(self.weights, self.direction, step))
+        };
+        let first_slope = slope(0.0)?;
+        let step = match first_slope < 0.0 {
+            true => line_search::minimise(first_slope, LONGEST_STEP, slope)?,
+            false => 0.0,
+        };
+        self.go_to(step).map(drop)
+    }
+}
+
+/// Whether `weights`, which are the current point of the `loss`, pass the test of [`RobustDiagonal`].
+pub(super) fn is_stationary(
+    loss: &impl Loss,
+    weights: &[f64],
+    penalty: Penalty,
+    objective: f64,
+    tol: f64,
+) -> Result<bool> {
+    let mut gradient = loss.gradient()?;
+    penalty.add_slope(weights, &mut gradient);
+    let diagonal = RobustDiagonal::new(&loss.absolute_moments(None)?, objective)?;
+    Ok(diagonal.is_stationary(&gradient, weights, None, penalty, tol * tol, objective))
 }
 
 pub(super) fn solve(
@@ -69,81 +130,104 @@ pub(super) fn solve(
     params: &Params,
     ctx: Context,
 ) -> Result<Path> {
-    let (k, goal, mut rng) = (loss.k(), params.tol.powi(2).max(HIDDEN), Rng::new(0));
+    let k = loss.k();
+    let goal = params.tol.powi(2).max(HIDDEN);
     balance(&mut weights, k, penalty);
     let mut objective = loss.move_to(&weights)? + penalty.value(&weights);
     no_overflow("The loss", &[objective])?;
-    let (first, mut curve, mut outcome, mut remaining) =
-        (objective, Vec::new(), Outcome::Stopped, 1f64);
-    let (mut smooth, mut is_on_tail, mut has_settled) = (Smooth::new(penalty), false, false);
+    let first = objective;
+    let mut rng = Rng::new(0);
+    let mut smooth = Smooth::new(penalty);
+    let mut curve = Vec::new();
+    let mut outcome = Outcome::Stopped;
+    let mut remaining = 1f64;
+    let mut is_on_tail = false;
+    let mut is_exact = false;
+    let mut may_be_separable = false;
+    let mut idle_steps = 0;
     while curve.len() < params.max_iter && outcome == Outcome::Stopped {
+        is_exact |= curve.len() >= MOST_F32_STEPS && loss.epsilon() > f64::EPSILON;
+        if is_exact {
+            loss.use_f64();
+            smooth.be_exact();
+            objective = loss.move_to(&weights)? + penalty.value(&weights);
+        }
         let mut gradient = loss.gradient()?;
         penalty.add_slope(&weights, &mut gradient);
         let direction = match penalty.l1 > 0.0 {
-            true => proximal_step(loss, &gradient, &weights, penalty, &mut rng, ctx)?,
+            true => proximal_step(loss, &gradient, &weights, penalty, is_exact, &mut rng, ctx)?,
             false => smooth.step(loss, &gradient, objective, remaining, is_on_tail, ctx)?,
         };
         no_overflow("A Newton step", &direction)?;
         loss.aim(&direction)?;
+        let decrement = -inner(&gradient, &direction) - penalty.l1_change(&weights, &direction);
+
+        // With no penalty the objective may tend to zero, and is then no measure of a gain.
+        let scale = if penalty.is_none() { objective.max(1e-3 * first) } else { objective };
+        let mut is_optimal = decrement <= goal * scale;
+        if penalty.is_none() && decrement <= SETTLED * first {
+            let changes = loss.large_changes()?;
+            may_be_separable |= changes.significant + changes.negligible > 0;
+            if changes.significant > 0 {
+                is_exact = true;
+                is_optimal = false;
+            }
+        }
+        if is_optimal {
+            // Sentinels in rows of two classes hide a third's tail, unless it has a test of its own.
+            let by_class = k > 1 && (is_on_tail || is_exact);
+            for class in (0..if by_class { k } else { 1 }).map(|class| by_class.then_some(class)) {
+                let diagonal = RobustDiagonal::new(&loss.absolute_moments(class)?, objective)?;
+                is_optimal &=
+                    diagonal.is_stationary(&gradient, &weights, class, penalty, goal, scale);
+            }
+            if !is_optimal {
+                smooth.be_robust();
+                is_exact = true;
+            }
+        }
+
         let mut line = Line {
             loss,
             penalty,
             weights: &weights,
             direction: &direction,
+            start: objective,
             step: 0.0,
             value: objective,
         };
-        let promised = penalty.rough_value(&weights)
-            - penalty.rough_value(&line.point(1.0))
-            - inner(&gradient, &direction);
-        let gained = objective - line.go_to(1.0)?;
-        // With no penalty the objective may tend to zero, and is no measure of a gain.
-        let negligible = NEGLIGIBLE * if penalty.is_none() { first } else { objective };
-        // A tail does not end at once in an optimum: if nothing is left after one, it has flattened out.
-        let flattened = (is_on_tail && penalty.is_none()).then_some(Outcome::Separable);
-        is_on_tail = gained > TAIL * promised && penalty.l1 == 0.0;
-        if promised <= HIDDEN * objective {
-            outcome = flattened.unwrap_or(Outcome::Converged);
-            if gained < -HIDDEN * objective {
-                line.go_to(0.0)?;
-            }
-        } else if is_on_tail {
-            // One wild value can make a tail of its own, beyond which the other rows have much to
-            // gain. A plain step comes first, to leave nothing but the tail in the direction.
-            if promised > negligible {
-                line.extend(1)?;
-            } else if std::mem::replace(&mut has_settled, true) {
-                line.extend(64)?;
-                // A tail of many rows holds some times what its first step promises, but no more.
-                has_settled = objective - line.value <= 1e3 * negligible;
-                if has_settled {
-                    outcome =
-                        if penalty.is_none() { Outcome::Separable } else { Outcome::Converged };
-                    line.go_to(1.0)?;
-                }
+        if is_optimal {
+            line.finish()?;
+            outcome = Outcome::Converged;
+        } else if !is_exact && line.backtrack(decrement)? {
+            is_on_tail = objective - line.value > TAIL * decrement;
+            if is_on_tail && penalty.l1 == 0.0 {
+                line.extend()?;
             }
         } else {
-            let falls = |line: &Line<_>| line.value <= objective - 0.01 * line.step * promised;
-            while !falls(&line) && line.step > 1e-12 {
-                line.go_to(0.5 * line.step)?;
-            }
-            // The promise bounds what is left only if there is no tail in it.
-            let is_quadratic = penalty.l1 > 0.0 || gained <= 0.51 * promised;
-            if promised <= goal * objective && is_quadratic {
-                outcome = Outcome::Converged;
-            } else if !falls(&line) {
-                outcome = flattened.unwrap_or(outcome);
-                break;
-            }
+            is_exact = true;
+            line.minimise()?;
         }
-        let (step, before) = (line.step, remaining);
-        (objective, remaining) = (line.value, (promised / objective).clamp(goal, 1.0));
+        let step = line.step;
+        idle_steps = if objective - line.value > HIDDEN * scale { 0 } else { idle_steps + 1 };
+        objective = line.value;
         add_scaled(&mut weights, step, &direction);
         objective -= penalty.value(&weights);
         balance(&mut weights, k, penalty);
         objective += penalty.value(&weights);
         curve.push(objective);
+
+        let before = std::mem::replace(&mut remaining, (decrement / scale).clamp(goal, 1.0));
         ctx.advance(((remaining / before).ln() / goal.ln()).max(0.0));
+        if idle_steps == MOST_IDLE_STEPS {
+            break;
+        }
+    }
+    if penalty.is_none()
+        && (may_be_separable || is_exact)
+        && is_separable(loss, memory::copy(&weights)?, ctx)?
+    {
+        outcome = Outcome::Separable;
     }
     Ok(Path { weights, curve, outcome })
 }

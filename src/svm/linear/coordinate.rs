@@ -3,16 +3,22 @@
 //! The dual is to minimise ½ αᵀ (Q + D) α - Σ α over a box, with w = Σ α y a kept alongside. For
 //! the hinge, D = 0 and α <= C; for the squared hinge, D = 1 / 2C and α has no upper bound.
 
-use super::{Binary, Solution};
-use crate::data::typed;
+use super::Solution;
+use crate::data::{median, typed};
 use crate::error::no_overflow;
+use crate::linear::design::Design;
 use crate::rng::Rng;
 use crate::simd::{Simd, prefetch, vectorized};
-use crate::{Context, Float, Result, Rows};
+use crate::{Context, Float, Result, Rows, memory};
+
+/// A row whose squared length is so many times the median's is far.
+const FAR: f64 = 1e4;
 
 /// The rows that a dual method still visits, in a new random order for each pass.
 pub(super) struct Schedule {
     rows: Vec<u32>,
+    /// Steps within the tolerance of other rows can take these well outside it.
+    far: Vec<u32>,
     n_active: usize,
     visits: usize,
 }
@@ -26,11 +32,16 @@ pub(super) enum Visit {
 }
 
 impl Schedule {
-    /// All rows whose price is not zero.
-    pub fn new(prices: &[f64]) -> Self {
-        let rows: Vec<u32> =
-            (0..prices.len() as u32).filter(|&row| prices[row as usize] > 0.0).collect();
-        Self { n_active: rows.len(), rows, visits: 0 }
+    /// All rows whose cost is not zero, given their squared lengths.
+    pub fn new(costs: &[f64], norms: &[f64]) -> Result<Self> {
+        let rows =
+            memory::collect((0..costs.len() as u32).filter(|&row| costs[row as usize] > 0.0))?;
+        let norm = |row: &u32| norms[*row as usize];
+        no_overflow("The length of a row", &[rows.iter().map(norm).fold(0.0, f64::max)])?;
+        let sample = rows.iter().step_by(rows.len() / 64 + 1).map(norm);
+        let typical = median(sample.chain([0.0]).collect());
+        let far = memory::collect(rows.iter().copied().filter(|row| norm(row) > FAR * typical))?;
+        Ok(Self { n_active: rows.len(), rows, far, visits: 0 })
     }
 
     /// The work so far, in passes over all the rows.
@@ -74,6 +85,13 @@ impl Schedule {
                 }
             }
             if is_full && worst <= tol {
+                for row in self.far.iter().map(|&row| row as usize) {
+                    if let Visit::Violation(violation) = visit(row, row, f64::INFINITY) {
+                        worst = worst.max(violation);
+                    }
+                }
+            }
+            if is_full && worst <= tol {
                 return Ok(true);
             }
             if is_full {
@@ -88,32 +106,35 @@ impl Schedule {
     }
 }
 
+/// The machine for rows of these `signs` and `costs`. The `limits` are `tol` and the most passes.
 pub(super) fn solve(
-    problem: &Binary,
+    design: Design,
+    signs: &[f64],
+    costs: &[f64],
     squared: bool,
-    max_passes: usize,
+    limits: (f64, usize),
     rng: &mut Rng,
     ctx: Context,
 ) -> Result<Solution> {
-    typed!(problem.design.x, rows => vectorized!(simd => descend(simd, problem, rows, squared, max_passes, rng, ctx)))
+    typed!(design.x, rows => vectorized!(simd => descend(simd, (design, signs, costs), rows, squared, limits, rng, ctx)))
 }
 
 #[inline(always)]
 fn descend<S: Simd, T: Float>(
     simd: S,
-    problem: &Binary,
+    (design, signs, costs): (Design, &[f64], &[f64]),
     rows: Rows<T>,
     squared: bool,
-    max_passes: usize,
+    (tol, max_passes): (f64, usize),
     rng: &mut Rng,
     ctx: Context,
 ) -> Result<Solution> {
-    let Binary { design, signs, prices, tol } = problem;
-    let (norms, mut schedule) = (design.squared_norms(), Schedule::new(prices));
-    no_overflow("The length of a row", &norms)?;
-    let (mut alpha, mut weights) = (vec![0.0; signs.len()], vec![0.0; design.width()]);
+    let norms = design.squared_norms()?;
+    let mut schedule = Schedule::new(costs, &norms)?;
+    let mut alpha: Vec<f64> = memory::zeros(signs.len())?;
+    let mut weights = memory::zeros(design.width())?;
     let converged = schedule.run(
-        *tol,
+        tol,
         max_passes,
         rng,
         ctx,
@@ -121,7 +142,7 @@ fn descend<S: Simd, T: Float>(
         |i, upcoming, margin| {
             prefetch(rows.row(upcoming).values());
             let (ridge, ceiling) =
-                if squared { (0.5 / prices[i], f64::INFINITY) } else { (0.0, prices[i]) };
+                if squared { (0.5 / costs[i], f64::INFINITY) } else { (0.0, costs[i]) };
             let slope = signs[i] * design.dot(simd, rows.row(i), &weights) - 1.0 + ridge * alpha[i];
             if (alpha[i] == 0.0 && slope >= 0.0) || (alpha[i] == ceiling && slope <= 0.0) {
                 return if slope.abs() > margin { Visit::Settled } else { Visit::Violation(0.0) };

@@ -6,31 +6,30 @@
 use super::coordinate::{Schedule, Visit};
 use super::{Params, Solution};
 use crate::data::typed;
-use crate::error::no_overflow;
 use crate::linear::design::Design;
 use crate::rng::Rng;
 use crate::simd::vectorized;
-use crate::{Context, Matrix, Result};
+use crate::{Context, Matrix, Result, memory};
 
-/// The weights of each of `k` classes; for two, their difference.
+/// The weights of each of `k` classes.
 pub(super) fn solve(
     design: Design,
     labels: &[u32],
     k: usize,
-    prices: &[f64],
+    costs: &[f64],
     params: &Params,
     ctx: Context,
 ) -> Result<Vec<Solution>> {
     let advice = "Use multi_class='ovr'.";
     let mut alpha = Matrix::<f64>::zeros(labels.len(), k, "The table of dual variables", advice)?;
     let mut weights = Matrix::zeros(k, design.width(), "coef_", advice)?;
-    let (norms, mut schedule) = (design.squared_norms(), Schedule::new(prices));
-    no_overflow("The length of a row", &norms)?;
+    let norms = design.squared_norms()?;
+    let mut schedule = Schedule::new(costs, &norms)?;
     let (mut slopes, mut excess) = (vec![0.0; k], vec![0.0; k]);
     let mut rng = Rng::new(params.seed);
     let converged = schedule.run(params.tol, params.max_iter, &mut rng, ctx, |i, _, margin| {
         let (own, alpha) = (labels[i] as usize, alpha.row_mut(i));
-        let ceiling = |class: usize| if class == own { prices[i] } else { 0.0 };
+        let ceiling = |class: usize| if class == own { costs[i] } else { 0.0 };
         typed!(design.x, rows => vectorized!(simd => for (class, slope) in slopes.iter_mut().enumerate() {
             *slope = design.dot(simd, rows.row(i), weights.row(class)) + f64::from(class != own);
         }));
@@ -46,7 +45,7 @@ pub(super) fn solve(
             // Each variable's distance below its ceiling is the projection on a simplex of size C.
             let unconstrained = |class: usize| ceiling(class) - alpha[class] + slopes[class] / norms[i];
             excess.iter_mut().enumerate().for_each(|(class, out)| *out = unconstrained(class));
-            let level = simplex_level(&mut excess, prices[i]);
+            let level = simplex_level(&mut excess, costs[i]);
             for class in 0..k {
                 let room = ceiling(class) - alpha[class] + slopes[class] / norms[i] - level;
                 let new = ceiling(class) - room.max(0.0);
@@ -59,12 +58,7 @@ pub(super) fn solve(
         Visit::Violation(violation)
     })?;
     let solution = |weights| Solution { weights, n_iter: schedule.passes(), converged };
-    Ok(match k {
-        2 => {
-            vec![solution(weights.row(1).iter().zip(weights.row(0)).map(|(a, b)| a - b).collect())]
-        }
-        _ => weights.view().rows().map(|row| solution(row.to_vec())).collect(),
-    })
+    weights.view().rows().map(|row| memory::copy(row).map(solution)).collect()
 }
 
 /// The t for which Σ max(0, value - t) = `total`.

@@ -9,21 +9,21 @@
 //! where `a` is a row with one more feature, a constant whose weight gives the intercept. So the
 //! intercept is penalised too, as in liblinear.
 
+mod binary;
 mod coordinate;
 mod crammer_singer;
-
+mod hessian;
+pub(super) mod multipliers;
 mod newton;
 
-use super::rows_by_class;
+use binary::Binary;
+
+use super::count_classes;
 use crate::data::Weights;
 use crate::error::{no_overflow, require, same_size};
 use crate::linear::design::Design;
 use crate::rng::Rng;
-use crate::{Context, Data, Matrix, Result};
-
-/// Passes of dual coordinate descent on a squared hinge before Newton's method takes over. It is
-/// the faster on well-scaled sparse data, which it solves in half as many, and crawls on the rest.
-const COORDINATE_PASSES: usize = 80;
+use crate::{Context, Data, Matrix, Result, memory};
 
 /// The penalty and the loss.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -87,18 +87,8 @@ pub struct Model {
     pub converged: bool,
 }
 
-/// One machine's problem.
-struct Binary<'a> {
-    design: Design<'a>,
-    /// ±1 for each row.
-    signs: Vec<f64>,
-    /// Each row's C.
-    prices: Vec<f64>,
-    tol: f64,
-}
-
 /// Weights on the columns of the design, and how they were come by.
-struct Solution {
+pub(super) struct Solution {
     weights: Vec<f64>,
     n_iter: usize,
     converged: bool,
@@ -124,36 +114,38 @@ pub fn fit(
     same_size("the length of y", labels.len(), x.n_rows())?;
     x.check("X", ctx)?;
     let weights = Weights::new(weights, x.n_rows())?;
-    let k = rows_by_class(labels, weights)?.len();
+    let k = count_classes(labels)?;
     let class_weights = Weights::new(params.class_weights.as_deref(), k)?;
     let design = Design::plain(x, constant);
     let n_machines = if k == 2 { 1 } else { k };
     let mut table =
         Matrix::zeros(n_machines, x.n_cols(), "coef_", "Use fewer classes or features.")?;
-    let prices = |favoured: &dyn Fn(u32) -> bool| -> Vec<f64> {
+    // Of two classes, Crammer and Singer's weights are opposite, and their difference is the hinge's
+    // machine at twice the C.
+    let (objective, c) = match params.objective {
+        Objective::CrammerSinger if k == 2 => (Objective::Hinge, 2.0 * c),
+        objective => (objective, c),
+    };
+    let params = &Params { objective, c, ..params.clone() };
+    let costs = |favoured: &dyn Fn(u32) -> bool| {
         let class_weight =
             |label: u32| if favoured(label) { class_weights.get(label as usize) } else { 1.0 };
-        labels
-            .iter()
-            .enumerate()
-            .map(|(row, &label)| c * weights.get(row) * class_weight(label))
-            .collect()
+        let rows = labels.iter().enumerate();
+        memory::collect(rows.map(|(row, &label)| c * weights.get(row) * class_weight(label)))
     };
 
     let solutions = if params.objective == Objective::CrammerSinger {
-        crammer_singer::solve(design, labels, k, &prices(&|_| true), params, ctx)?
+        crammer_singer::solve(design, labels, k, &costs(&|_| true)?, params, ctx)?
     } else {
         let inner = if n_machines >= ctx.threads() { ctx.serial() } else { ctx };
         ctx.for_work(32 * x.n_rows() * x.row_cost()).map(
             (k - n_machines) as u32..k as u32,
             |class| {
-                let signs =
-                    labels.iter().map(|&label| if label == class { 1.0 } else { -1.0 }).collect();
+                let signs = labels.iter().map(|&label| if label == class { 1.0 } else { -1.0 });
                 let problem = Binary {
                     design,
-                    signs,
-                    prices: prices(&|label| k == 2 || label == class),
-                    tol,
+                    signs: &memory::collect(signs)?,
+                    costs: &costs(&|label| k == 2 || label == class)?,
                 };
                 let solution =
                     problem.solve(params, &mut Rng::stream(params.seed, class as usize), inner);
@@ -175,32 +167,4 @@ pub fn fit(
         n_iter: solutions.iter().map(|solution| solution.n_iter).max().unwrap_or(0),
         converged: solutions.iter().all(|solution| solution.converged),
     })
-}
-
-impl Binary<'_> {
-    fn solve(&self, params: &Params, rng: &mut Rng, ctx: Context) -> Result<Solution> {
-        let mut start =
-            Solution { weights: vec![0.0; self.design.width()], n_iter: 0, converged: false };
-        match params.objective {
-            Objective::Hinge => return coordinate::solve(self, false, params.max_iter, rng, ctx),
-            Objective::SquaredHinge if !self.design.holds_hessian() => {
-                start = coordinate::solve(
-                    self,
-                    true,
-                    params.max_iter.min(COORDINATE_PASSES),
-                    rng,
-                    ctx,
-                )?;
-            }
-            _ => {}
-        }
-        newton::solve(
-            self,
-            params.objective == Objective::SparseSquaredHinge,
-            start,
-            params.max_iter,
-            rng,
-            ctx,
-        )
-    }
 }

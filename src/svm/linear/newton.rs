@@ -1,220 +1,258 @@
-//! Newton's method on the squared hinge (Keerthi and DeCoste, 2005).
+//! Newton's method on a piecewise quadratic loss, such as the squared hinge (Keerthi and DeCoste,
+//! 2005).
 //!
-//! The loss is quadratic while the *active* rows, those inside the margin, stay the same. A step
-//! minimises the penalty plus that quadratic, and backtracks if the true objective disagrees.
+//! The loss is quadratic while the *active* rows, those on a curved piece, stay the same. A step
+//! minimises the penalty plus that quadratic, and is cut short if the true objective disagrees.
 //!
-//! Where it is affordable the Hessian is held, and updated for the rows that cross the margin:
-//! O(n d²) once, then O(n d + d³) a step, whatever the scales of the columns. Otherwise a step
-//! comes from conjugate gradients with a diagonal preconditioner.
+//! Where it is affordable the Hessian is held: O(n d²) once, then O(n d + d³) a step, whatever the
+//! scales of the columns. Otherwise a step comes from conjugate gradients with a diagonal
+//! preconditioner.
+//!
+//! A small Newton decrement is believed only if the Hessian's factor has its digits and the
+//! gradient passes the test of [`RobustDiagonal`]. Otherwise the method goes on, with an R factor
+//! of the rows in place of the Hessian, or with that robust diagonal as the preconditioner.
 
-use super::{Binary, Solution};
+use super::hessian::Hessian;
 use crate::data::Pick;
 use crate::error::no_overflow;
-use crate::linalg::Cholesky;
 use crate::linear::design::Design;
 use crate::linear::penalty::Penalty;
-use crate::linear::{conjugate, lasso};
+use crate::linear::stationarity::RobustDiagonal;
+use crate::linear::{conjugate, lasso, line_search};
 use crate::rng::Rng;
 use crate::simd::vector::{add_scaled, inner};
-use crate::{Context, Matrix, Result};
+use crate::{Context, Result, memory};
 
-/// Goes on from `start`, with the L1 penalty if `sparse` and otherwise the L2.
-pub(super) fn solve(
-    problem: &Binary,
-    sparse: bool,
-    start: Solution,
-    max_iter: usize,
-    rng: &mut Rng,
-    ctx: Context,
-) -> Result<Solution> {
-    let Solution { mut weights, mut n_iter, mut converged } = start;
-    if converged {
-        return Ok(Solution { weights, n_iter, converged });
-    }
-    let Binary { design, signs, prices, tol } = problem;
-    let n = signs.len();
-    let curvatures: Vec<f64> = prices.iter().map(|price| 2.0 * price).collect();
-    let penalty = Penalty { l1: f64::from(sparse), l2: f64::from(!sparse), len: design.width() };
-    let mut hessian =
-        design.holds_hessian().then(|| Hessian::new(*design, &curvatures)).transpose()?;
-    let columns = (sparse && hessian.is_none()).then(|| design.columns());
-    let (mut scores, mut along) = (vec![0.0; n], vec![0.0; n]);
-    if n_iter > 0 {
-        design.apply(&weights, &mut scores, ctx)?;
-    }
-    let loss = |scores: &[f64], along: &[f64], step: f64| -> f64 {
-        let rows = scores.iter().zip(along).zip(signs.iter().zip(prices));
-        rows.map(|((score, along), (sign, price))| {
-            price * (1.0 - sign * (score + step * along)).max(0.0).powi(2)
-        })
-        .sum()
-    };
-    let mut objective = penalty.value(&weights) + loss(&scores, &along, 0.0);
-    while n_iter < max_iter && !converged {
-        n_iter += 1;
-        let is_active = |&row: &u32| {
-            signs[row as usize] * scores[row as usize] < 1.0 && prices[row as usize] > 0.0
-        };
-        let active: Vec<u32> = (0..n as u32).filter(is_active).collect();
-        let slopes = |rows: &Pick, out: &mut [f64]| {
-            for (out, i) in out.iter_mut().zip(rows.iter()) {
-                *out = curvatures[i] * (scores[i] - signs[i]);
-            }
-        };
-        let mut gradient = design.combine(&Pick::List(&active), 1, None, &slopes, ctx)?;
-        penalty.add_slope(&weights, &mut gradient);
-        if let Some(hessian) = &mut hessian {
-            hessian.update(&active, ctx)?;
-        }
-        let direction = match (&hessian, &columns) {
-            (Some(hessian), _) if sparse => lasso::step(
-                lasso::Held::new(&hessian.upper),
-                &gradient,
-                &weights,
-                penalty,
-                rng,
-                ctx,
-            )?,
-            (Some(hessian), _) => hessian.step(&gradient),
-            (_, Some(columns)) => lasso::step(
-                lasso::Columns::new(columns.view(), &active, &curvatures),
-                &gradient,
-                &weights,
-                penalty,
-                rng,
-                ctx,
-            )?,
-            _ => conjugate_gradients(*design, &active, &curvatures, &gradient, ctx)?,
-        };
-        no_overflow("A Newton step", &direction)?;
-        let moved = |step: f64| -> Vec<f64> {
-            weights.iter().zip(&direction).map(|(w, d)| w + step * d).collect()
-        };
-        let promised = -inner(&gradient, &direction) + penalty.rough_value(&weights)
-            - penalty.rough_value(&moved(1.0));
-        // The second term is what rounding hides of a sum over the rows.
-        converged = promised <= (tol * tol).max(64.0 * f64::EPSILON) * objective;
+/// The fraction of the objective that rounding hides.
+const HIDDEN: f64 = 64.0 * f64::EPSILON;
 
-        design.apply(&direction, &mut along, ctx)?;
-        let tries = (0..40).map(|halvings| 0.5f64.powi(halvings));
-        let mut tries =
-            tries.map(|step| (step, penalty.value(&moved(step)) + loss(&scores, &along, step)));
-        let Some((step, lower)) =
-            tries.find(|&(step, value)| converged || value <= objective - 0.01 * step * promised)
-        else {
-            break;
-        };
-        (weights, objective) = (moved(step), lower);
-        scores.iter_mut().zip(&along).for_each(|(score, along)| *score += step * along);
-    }
-    Ok(Solution { weights, n_iter, converged })
+/// The R factor, which is several times as dear, takes over from an inaccurate Cholesky factor
+/// after so many steps, if the end has not come sooner.
+const INACCURATE_STEPS: usize = 6;
+
+/// The method gives up after so many steps that promise nothing and yet are not at an optimum.
+const MOST_IDLE_STEPS: usize = 50;
+
+/// A convex loss of each row's residual, which is its target less its score.
+pub(super) trait RowLoss: Sync {
+    fn value(&self, row: usize, residual: f64) -> f64;
+
+    /// The derivative. At the optimum of an L2 problem, the weights are Σ dual a.
+    fn dual(&self, row: usize, residual: f64) -> f64;
+
+    fn is_active(&self, row: usize, residual: f64) -> bool;
+
+    /// Each row's second derivative while it is active.
+    fn curvatures(&self) -> &[f64];
 }
 
-/// The Hessian of the loss: Σ curvature a aᵀ over the active rows.
-struct Hessian<'a> {
+/// A point on the way to an optimum.
+pub(super) struct Newton<'a> {
     design: Design<'a>,
-    curvatures: &'a [f64],
-    upper: Matrix<f64>,
-    includes: Vec<bool>,
-    /// The greatest that each diagonal value has been since the sum was last made afresh.
-    peaks: Vec<f64>,
+    penalty: Penalty,
+    pub weights: Vec<f64>,
+    /// These are updated and never worked out afresh, so that a far row's keeps its digits when it
+    /// is tiny, as it is on the margin.
+    pub residuals: Vec<f64>,
+    pub n_iter: usize,
+    /// Whether a far row or an offset has been seen to mislead the Hessian.
+    is_ill_conditioned: bool,
 }
 
-impl<'a> Hessian<'a> {
-    fn new(design: Design<'a>, curvatures: &'a [f64]) -> Result<Self> {
-        let width = design.width();
-        let upper = Matrix::zeros(width, width, "The Hessian", "Use fewer features.")?;
-        Ok(Self {
-            design,
-            curvatures,
-            upper,
-            includes: vec![false; curvatures.len()],
-            peaks: vec![0.0; width],
+impl<'a> Newton<'a> {
+    pub fn new(
+        design: Design<'a>,
+        penalty: Penalty,
+        targets: &[f64],
+        weights: Vec<f64>,
+        ctx: Context,
+    ) -> Result<Self> {
+        let mut residuals = memory::zeros(targets.len())?;
+        if weights.iter().any(|&weight| weight != 0.0) {
+            design.apply(&weights, &mut residuals, ctx)?;
+        }
+        residuals.iter_mut().zip(targets).for_each(|(score, target)| *score = target - *score);
+        Ok(Self { design, penalty, weights, residuals, n_iter: 0, is_ill_conditioned: false })
+    }
+
+    /// Steps until one would gain less than the fraction `goal` of the objective, or of `ceiling` if
+    /// that is less, and says whether that came before `max_iter` steps in all.
+    pub fn minimise(
+        &mut self,
+        loss: &impl RowLoss,
+        (goal, ceiling): (f64, f64),
+        max_iter: usize,
+        rng: &mut Rng,
+        ctx: Context,
+    ) -> Result<bool> {
+        let Self { design, penalty, .. } = *self;
+        let n = self.residuals.len();
+        let goal = goal.max(HIDDEN);
+        let curvatures = loss.curvatures();
+        let mut hessian =
+            design.holds_hessian().then(|| Hessian::new(design, curvatures)).transpose()?;
+        let columns =
+            (penalty.l1 > 0.0 && hessian.is_none()).then(|| design.columns()).transpose()?;
+        let mut along = memory::zeros(n)?;
+        let mut objective = self.objective(loss, &self.weights, &along, 0.0);
+        let mut inaccurate_steps = 0;
+        let mut idle_steps = 0;
+        while self.n_iter < max_iter && idle_steps < MOST_IDLE_STEPS {
+            self.n_iter += 1;
+            let scale = objective.min(ceiling);
+            let dual = |i: usize| loss.dual(i, self.residuals[i]);
+            let support = rows_where(n, |i| dual(i) != 0.0)?;
+            let support = Pick::List(&support);
+            let active = rows_where(n, |i| loss.is_active(i, self.residuals[i]))?;
+            let slopes = |rows: &Pick, out: &mut [f64]| {
+                out.iter_mut().zip(rows.iter()).for_each(|(out, i)| *out = -dual(i));
+            };
+            let mut gradient = design.combine(&support, 1, None, &slopes, ctx)?;
+            penalty.add_slope(&self.weights, &mut gradient);
+            let robust_diagonal = || {
+                let moments = design.absolute_moments(&support, &|i| dual(i).abs(), ctx)?;
+                RobustDiagonal::new(&moments, scale)
+            };
+
+            if let Some(hessian) = &mut hessian {
+                hessian.update(&active, ctx)?;
+            }
+            let weights = &self.weights;
+            let mut is_accurate = true;
+            let mut direction = memory::collect(gradient.iter().map(|slope| -slope))?;
+            match (&hessian, &columns) {
+                (Some(hessian), _) if self.is_ill_conditioned => {
+                    let factor = hessian.r_factor(&active, penalty, ctx)?;
+                    if penalty.l1 > 0.0 {
+                        let factored = lasso::Factored::new(&factor, ctx)?;
+                        direction = lasso::step(factored, &gradient, weights, penalty, rng, ctx)?;
+                    } else {
+                        factor.solve(&mut direction);
+                    }
+                }
+                (Some(hessian), _) if penalty.l1 > 0.0 => {
+                    let held = lasso::Held::new(&hessian.upper, false)?;
+                    direction = lasso::step(held, &gradient, weights, penalty, rng, ctx)?;
+                    is_accurate = hessian.cholesky(penalty)?.1;
+                }
+                (Some(hessian), _) => {
+                    let cholesky;
+                    (cholesky, is_accurate) = hessian.cholesky(penalty)?;
+                    cholesky.inspect(|cholesky| cholesky.solve(&mut direction));
+                }
+                (None, Some(columns)) => {
+                    let columns = lasso::Columns::new(columns.view(), &active, curvatures)?;
+                    direction = lasso::step(columns, &gradient, weights, penalty, rng, ctx)?;
+                }
+                (None, None) => {
+                    let robust = self.is_ill_conditioned.then(robust_diagonal).transpose()?;
+                    direction =
+                        self.conjugate_gradients(&active, curvatures, robust, direction, ctx)?;
+                }
+            }
+            no_overflow("A Newton step", &direction)?;
+
+            let decrement = -inner(&gradient, &direction) - penalty.l1_change(weights, &direction);
+            let is_small = decrement <= goal * scale;
+            let is_optimal = is_small
+                && is_accurate
+                && robust_diagonal()?.is_stationary(&gradient, weights, None, penalty, goal, scale);
+            inaccurate_steps += usize::from(!is_accurate);
+            idle_steps += usize::from(is_small);
+            self.is_ill_conditioned |=
+                (is_small && !is_optimal) || inaccurate_steps >= INACCURATE_STEPS;
+
+            design.apply(&direction, &mut along, ctx)?;
+            let mut value = self.objective(loss, &direction, &along, 1.0);
+            let mut step = 1.0;
+            if is_optimal {
+                step = f64::from(value <= objective * (1.0 + HIDDEN));
+            } else if !(value <= objective - 0.01 * decrement && decrement > 1e-12 * objective) {
+                step = self.best_step(loss, &direction, &along, ctx)?;
+                value = self.objective(loss, &direction, &along, step);
+            }
+            add_scaled(&mut self.weights, step, &direction);
+            add_scaled(&mut self.residuals, -step, &along);
+            objective = value;
+            if is_optimal {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The objective `step` times a `direction` away, which changes the scores by `along`.
+    fn objective(&self, loss: &impl RowLoss, direction: &[f64], along: &[f64], step: f64) -> f64 {
+        let rows = self.residuals.iter().zip(along).enumerate();
+        let losses = rows.map(|(i, (residual, along))| loss.value(i, residual - step * along));
+        losses.sum::<f64>() + self.penalty.value_along(&self.weights, direction, step)
+    }
+
+    /// The step at which the objective is least.
+    fn best_step(
+        &self,
+        loss: &impl RowLoss,
+        direction: &[f64],
+        along: &[f64],
+        ctx: Context,
+    ) -> Result<f64> {
+        let slope = |step: f64| {
+            ctx.check()?;
+            let rows = self.residuals.iter().zip(along).enumerate();
+            let gains =
+                rows.map(|(i, (residual, along))| loss.dual(i, residual - step * along) * along);
+            Ok(self.penalty.slope_along(&self.weights, direction, step) - gains.sum::<f64>())
+        };
+        let first_slope = slope(0.0)?;
+        if first_slope < 0.0 { line_search::minimise(first_slope, 1e6, slope) } else { Ok(0.0) }
+    }
+
+    /// Solves (I + H) step = `downhill` until the preconditioned residual has fallen thirtyfold. A
+    /// far row's share of it may be nearly all, so under a `robust` diagonal it has to fall further.
+    fn conjugate_gradients(
+        &self,
+        active: &[u32],
+        curvatures: &[f64],
+        robust: Option<RobustDiagonal>,
+        downhill: Vec<f64>,
+        ctx: Context,
+    ) -> Result<Vec<f64>> {
+        let design = self.design;
+        let active = Pick::List(active);
+        let (diagonal, fall) = match robust {
+            Some(RobustDiagonal(diagonal)) => (diagonal, 1e-8),
+            None => {
+                let mut moments = design.moments(&active, 1, &|i, _| curvatures[i], ctx)?;
+                moments.drain(..design.width());
+                (moments, 1e-3)
+            }
+        };
+        // Mostly the identity, as Hsia, Chiang and Lin (2018) advise: the bare diagonal can slow sparse data.
+        let precondition =
+            |r: &[f64]| memory::collect(r.iter().zip(&diagonal).map(|(r, h)| r / (1.0 + 0.01 * h)));
+        let weigh = |rows: &Pick, scores: &mut [f64]| {
+            scores.iter_mut().zip(rows.iter()).for_each(|(score, i)| *score *= curvatures[i]);
+        };
+        let product = |direction: &[f64]| {
+            let mut image = design.combine(&active, 1, Some(direction), &weigh, ctx)?;
+            self.penalty.add_slope(direction, &mut image);
+            Ok(image)
+        };
+        let mut goal = None;
+        conjugate::solve(downhill, product, precondition, |now| {
+            now.size <= *goal.get_or_insert(fall * now.size) || now.steps == 2 * design.width()
         })
     }
-
-    fn sum(&self, rows: &[u32], ctx: Context) -> Result<Matrix<f64>> {
-        self.design.gram(&Pick::List(rows), None, &|i| self.curvatures[i], ctx)
-    }
-
-    fn update(&mut self, active: &[u32], ctx: Context) -> Result<()> {
-        let entering: Vec<u32> =
-            active.iter().copied().filter(|&row| !self.includes[row as usize]).collect();
-        active.iter().for_each(|&row| self.includes[row as usize] = false);
-        let leaving: Vec<u32> =
-            (0..self.includes.len() as u32).filter(|&row| self.includes[row as usize]).collect();
-        self.includes.fill(false);
-        active.iter().for_each(|&row| self.includes[row as usize] = true);
-        let is_cheaper = entering.len() + leaving.len() < active.len();
-        if is_cheaper {
-            for (rows, sign) in [(entering, 1.0), (leaving, -1.0)] {
-                let change = self.sum(&rows, ctx)?;
-                self.upper
-                    .values_mut()
-                    .iter_mut()
-                    .zip(change.values())
-                    .for_each(|(sum, change)| *sum += sign * change);
-            }
-        }
-        // Subtracting rows leaves their rounding behind, which must stay small beside what remains.
-        let is_spoilt = self
-            .peaks
-            .iter()
-            .enumerate()
-            .any(|(j, peak)| 1e-8 * peak > self.upper.row(j)[j].abs() + 1.0);
-        if !is_cheaper || is_spoilt {
-            self.upper = self.sum(active, ctx)?;
-            self.peaks.fill(0.0);
-        }
-        self.peaks
-            .iter_mut()
-            .enumerate()
-            .for_each(|(j, peak)| *peak = peak.max(self.upper.row(j)[j]));
-        no_overflow("The Hessian", &self.peaks)
-    }
-
-    /// Solves (I + H) step = -gradient. Where rounding has made that indefinite, the diagonal is
-    /// inflated until it is not, which still gives a way down.
-    fn step(&self, gradient: &[f64]) -> Vec<f64> {
-        let mut downhill: Vec<f64> = gradient.iter().map(|slope| -slope).collect();
-        let attempt = |inflation: f64| {
-            let mut system = self.upper.clone();
-            for j in 0..gradient.len() {
-                system.row_mut(j)[j] += 1.0 + inflation * self.peaks[j];
-            }
-            Cholesky::new(system)
-        };
-        if let Some(factor) = [0.0, 1e-15, 1e-13, 1e-10, 1e-5, 1.0].into_iter().find_map(attempt) {
-            factor.solve(&mut downhill);
-        }
-        downhill
-    }
 }
 
-/// Solves (I + H) step = -gradient until the preconditioned residual has fallen thirtyfold.
-fn conjugate_gradients(
-    design: Design,
-    active: &[u32],
-    curvatures: &[f64],
-    gradient: &[f64],
-    ctx: Context,
-) -> Result<Vec<f64>> {
-    let active = Pick::List(active);
-    let diagonal =
-        design.moments(&active, 1, &|i, _| curvatures[i], ctx)?.split_off(design.width());
-    // Mostly the identity, as Hsia, Chiang and Lin (2018) advise: the bare diagonal can slow sparse data.
-    let precondition =
-        |r: &[f64]| Ok(r.iter().zip(&diagonal).map(|(r, h)| r / (1.0 + 0.01 * h)).collect());
-    let weigh = |rows: &Pick, scores: &mut [f64]| {
-        scores.iter_mut().zip(rows.iter()).for_each(|(score, i)| *score *= curvatures[i]);
-    };
-    let product = |direction: &[f64]| {
-        let mut image = design.combine(&active, 1, Some(direction), &weigh, ctx)?;
-        add_scaled(&mut image, 1.0, direction);
-        Ok(image)
-    };
-    let (downhill, mut goal) = (gradient.iter().map(|slope| -slope).collect(), None);
-    conjugate::solve(downhill, product, precondition, |now| {
-        now.size <= *goal.get_or_insert(1e-3 * now.size) || now.steps == 2 * gradient.len()
-    })
+/// The rows, of `n_rows`, that pass a test. It takes no branch on the result, which cannot be guessed.
+fn rows_where(n_rows: usize, passes: impl Fn(usize) -> bool) -> Result<Vec<u32>> {
+    let mut rows = memory::zeros(n_rows)?;
+    let mut len = 0;
+    for i in 0..n_rows {
+        rows[len] = i as u32;
+        len += usize::from(passes(i));
+    }
+    rows.truncate(len);
+    Ok(rows)
 }
