@@ -5,7 +5,7 @@ use crate::parallel::rows_per_task;
 use crate::simd::math::{exp, ln_1p, map_in_place};
 use crate::simd::vector::first_greatest;
 use crate::simd::{Simd, SimdBase, unrolled, vectorized};
-use crate::{Context, Matrix, MatrixView, Result};
+use crate::{Context, Matrix, MatrixView, Result, memory};
 
 /// Takes its mean from each run of `k` values. Scores that differ so give the same probabilities.
 pub(crate) fn centre(values: &mut [f64], k: usize) {
@@ -126,7 +126,7 @@ pub fn probabilities(
     let (n, k) = (scores.n_rows(), scores.n_cols());
     let mut out = match k {
         1 => Matrix::from_fn(n, 2, |i, class| if class == 1 { scores.row(i)[0] } else { 0.0 }),
-        _ => Matrix::new(scores.values().to_vec(), n, k)?,
+        _ => Matrix::new(memory::copy(scores.values())?, n, k)?,
     };
     normalise(&mut out, logarithms, ctx).map(|()| out)
 }

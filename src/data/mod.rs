@@ -19,7 +19,7 @@ pub(crate) use moments::{Moments, Pooling};
 pub use sparse::{Csr, CsrView};
 pub(crate) use weights::{Sampler, Weights};
 
-use crate::{Float, Result};
+use crate::{Float, Result, memory};
 
 /// A dense or a sparse matrix.
 #[derive(Debug, Clone, Copy)]
@@ -110,7 +110,7 @@ impl<'a> Pick<'a> {
 
 /// The values at `places`.
 pub(crate) fn at<T: Copy>(values: &[T], places: &[u32]) -> Vec<T> {
-    places.iter().map(|&place| values[place as usize]).collect()
+    memory::or_unwind(memory::collect(places.iter().map(|&place| values[place as usize])))
 }
 
 impl<'a, T: Float> Row<'a, T> {

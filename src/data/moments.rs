@@ -7,7 +7,7 @@ use super::{Weights, typed};
 use crate::error::no_overflow;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vectorized;
-use crate::{Context, CsrView, Data, Float, MatrixView, Result, Rows};
+use crate::{Context, CsrView, Data, Float, MatrixView, Result, Rows, memory};
 
 /// How two sets of rows pool, given the gap from the first's mean to the second's: the mean moves by
 /// `share` × gap, and the scatter is the sum of the two and `leverage` × gap².
@@ -67,7 +67,8 @@ impl Moments {
     }
 
     fn zero(d: usize) -> Self {
-        Self { weight: 0.0, mean: vec![0.0; d], scatter: vec![0.0; d] }
+        let zeros = || memory::or_unwind(memory::zeros(d));
+        Self { weight: 0.0, mean: zeros(), scatter: zeros() }
     }
 
     pub fn of_dense<T: Float>(
@@ -103,7 +104,7 @@ impl Moments {
         for i in 0..x.n_rows() {
             rows.row(i).add_to(&mut sums.mean, weights.get(i) / sums.weight);
         }
-        let mut stored = vec![0.0; x.n_cols()];
+        let mut stored: Vec<f64> = memory::or_unwind(memory::zeros(x.n_cols()));
         for i in (0..x.n_rows()).filter(|&i| weights.get(i) > 0.0) {
             rows.row(i).for_each(|column, value| {
                 sums.scatter[column] += weights.get(i) * (value - sums.mean[column]).powi(2);

@@ -9,7 +9,7 @@
 use super::{Row, Weights, typed};
 use crate::parallel::chunks;
 use crate::simd::vectorized;
-use crate::{Data, Float, Rows};
+use crate::{Data, Float, Rows, memory};
 
 /// The most rows in the sample. If a tenth of a column is sentinels, they are half of so many rows
 /// less than once in 10⁷.
@@ -28,7 +28,7 @@ pub(crate) fn of(x: Data, weights: Weights) -> Vec<f64> {
         return for_dense_rows(x, weights);
     }
     let sample = weights.sample(x.n_rows(), SAMPLE_ROWS);
-    let mut origin = vec![0.0; x.n_cols()];
+    let mut origin = memory::or_unwind(memory::zeros(x.n_cols()));
     for column in typed!(x, rows => full_columns(rows, x.n_rows(), weights)) {
         let value = |&i: &u32| typed!(x, rows => rows.row(i as usize).get(column as usize));
         let mut values: Vec<f64> = sample.iter().map(value).collect();
@@ -41,7 +41,7 @@ pub(crate) fn of(x: Data, weights: Weights) -> Vec<f64> {
 /// An origin for a caller that writes each row out in full, whether or not `x` is sparse.
 pub(crate) fn for_dense_rows(x: Data, weights: Weights) -> Vec<f64> {
     let sample = weights.sample(x.n_rows(), SAMPLE_ROWS);
-    let mut origin = vec![0.0; x.n_cols()];
+    let mut origin = memory::or_unwind(memory::zeros(x.n_cols()));
     if sample.is_empty() {
         return origin;
     }

@@ -70,7 +70,9 @@ impl<'a> Weights<'a> {
 
     /// The rows, of `n_rows`, whose weight is not zero.
     pub fn positive(self, n_rows: usize) -> Vec<u32> {
-        (0..n_rows as u32).filter(|&i| self.get(i as usize) > 0.0).collect()
+        memory::or_unwind(memory::collect(
+            (0..n_rows as u32).filter(|&i| self.get(i as usize) > 0.0),
+        ))
     }
 
     /// Up to `count` of the rows that have weight, in order: one from each of as many equal runs of
@@ -104,7 +106,9 @@ impl Sampler {
         };
         Self {
             n_rows,
-            running_totals: weights.list().map(|list| list.iter().scan(0.0, accumulate).collect()),
+            running_totals: weights
+                .list()
+                .map(|list| memory::or_unwind(memory::collect(list.iter().scan(0.0, accumulate)))),
         }
     }
 
@@ -116,6 +120,6 @@ impl Sampler {
     }
 
     pub fn draw_many(&self, count: usize, rng: &mut Rng) -> Vec<u32> {
-        (0..count).map(|_| self.draw(rng)).collect()
+        memory::or_unwind(memory::collect((0..count).map(|_| self.draw(rng))))
     }
 }

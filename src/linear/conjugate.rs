@@ -58,7 +58,8 @@ pub(crate) struct Diagonal {
 impl Diagonal {
     /// From [`Design::moments`](super::design::Design::moments).
     pub fn new(mut moments: Vec<f64>, k: usize, is_centred: bool) -> Self {
-        let mut curvatures = moments.split_off(moments.len() / 2);
+        let mut curvatures = memory::or_unwind(memory::copy(&moments[moments.len() / 2..]));
+        moments.truncate(curvatures.len());
         let totals = moments.split_off(moments.len() - k);
         for ((sum, squares), &total) in
             moments.iter_mut().zip(&mut curvatures).zip(totals.iter().cycle())
@@ -87,7 +88,7 @@ impl Diagonal {
             _ => 0.0,
         };
         let (first, k) = (self.means.len(), residual.len() - self.means.len());
-        let mut out = vec![0.0; residual.len()];
+        let mut out = memory::or_unwind(memory::zeros(residual.len()));
         for output in 0..k {
             let (slope, mut shift) = (residual[first + output], 0.0);
             for place in (output..first).step_by(k) {

@@ -12,7 +12,7 @@ use crate::data::{Pick, Weights};
 use crate::error::require;
 use crate::rng::Rng;
 use crate::simd::vector::{add_scaled, inner, scale};
-use crate::{Context, Error, Result};
+use crate::{Context, Error, Result, memory};
 
 /// Enough to come within a factor of two of L, which is all that safety needs.
 const POWER_STEPS: usize = 12;
@@ -53,7 +53,7 @@ impl Descent<'_> {
         let (k, rows) = (weights.len() / design.width(), Pick::Range(0..design.x.n_rows()));
         let moments = design.moments(&rows, k, &|i, _| self.row_weights.get(i), ctx)?;
         let mut metric = Diagonal::new(moments, k, penalty.len < weights.len());
-        penalty.add_slope(&vec![1.0; weights.len()], &mut metric.curvatures);
+        penalty.add_slope(&memory::filled(1.0, weights.len())?, &mut metric.curvatures);
         let safe = self.greatest_curvature(&metric, k, ctx)?.recip();
         let rate = self.learning_rate.unwrap_or(safe);
         require(rate > 0.0, "learning_rate", "above 0", rate)?;
@@ -66,7 +66,7 @@ impl Descent<'_> {
         let (first, mut gradient) = evaluate(&weights)?;
         let (mut curve, mut longest, mut converged) = (Vec::new(), 0f64, false);
         // With momentum, `weights` is the point ahead of `settled` at which the gradient is taken.
-        let (mut settled, mut run) = (weights.clone(), 0.0);
+        let (mut settled, mut run) = (memory::copy(&weights)?, 0.0);
         while curve.len() < self.max_iter && !converged {
             scale(-rate, &mut gradient);
             let step = metric.solve_with(&gradient, |place, step, curvature| {
@@ -78,11 +78,11 @@ impl Descent<'_> {
             longest = longest.max(length);
             converged = length <= self.tol * self.tol * longest;
             add_scaled(&mut weights, 1.0, &step);
-            let before = std::mem::replace(&mut settled, weights.clone());
+            let before = std::mem::replace(&mut settled, memory::copy(&weights)?);
             if self.accelerated {
                 let momentum = run / (run + 3.0);
                 let moved: Vec<f64> =
-                    settled.iter().zip(&before).map(|(now, then)| now - then).collect();
+                    memory::collect(settled.iter().zip(&before).map(|(now, then)| now - then))?;
                 add_scaled(&mut weights, momentum, &moved);
                 let agreement =
                     step.iter().zip(&moved).zip(&metric.curvatures).map(|((s, m), c)| s * m * c);
@@ -114,7 +114,7 @@ impl Descent<'_> {
             }
         };
         let mut image: Vec<f64> =
-            metric.curvatures.iter().map(|c| c.sqrt() * (rng.uniform() - 0.5)).collect();
+            memory::collect(metric.curvatures.iter().map(|c| c.sqrt() * (rng.uniform() - 0.5)))?;
         let mut greatest = 0.0;
         for round in 0..=POWER_STEPS {
             // Once M⁻¹ of the last image has unit length in M, the next one's length is the estimate.

@@ -326,9 +326,8 @@ impl<'a> Design<'a> {
     /// A copy of the nonzeros, column by column.
     pub fn columns(&self) -> Result<Csr<f64>> {
         let stored = self.x.n_rows() as f64 * (self.x.density() * self.width() as f64 + 1.0);
-        // The rows grow by doubling, and their transpose is a second copy.
-        let bytes = 36.0 * stored + 16.0 * (self.x.n_rows() + self.width()) as f64;
-        memory::ensure_room(bytes, "A copy of X by columns", "Use an L2 penalty.")?;
+        // An entry takes 12 bytes, once by rows and once by columns.
+        memory::ensure_room(24.0 * stored, "A copy of X by columns", "Use an L2 penalty.")?;
         let mut copy = Csr::empty(self.width());
         for i in 0..self.x.n_rows() {
             let mut keep = |column, value| {

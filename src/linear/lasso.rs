@@ -244,7 +244,7 @@ impl<H: Curvature> Model<'_, H> {
             let meets_zero = l1(j) > 0.0 && change * self.weight(j) < 0.0;
             if meets_zero { -self.weight(j) / change } else { f64::INFINITY }
         };
-        let reaches: Vec<f64> = free.iter().zip(&changes).map(reach).collect();
+        let reaches = memory::collect(free.iter().zip(&changes).map(reach))?;
         let fraction = reaches.iter().copied().fold(1.0, f64::min);
         self.gain += fraction * (2.0 - fraction) * inner(&downhill, &changes);
         for ((&j, change), reach) in free.iter().zip(changes).zip(reaches) {

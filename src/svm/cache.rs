@@ -7,7 +7,7 @@ use super::gram::{Gram, MOST_COLUMNS, Scratch};
 use crate::data::{Pick, at};
 use crate::parallel::chunks;
 use crate::simd::vectorized;
-use crate::{Context, Float, Result};
+use crate::{Context, Float, Result, memory};
 
 /// Variables in one task: each writes this long a piece of every new row.
 const PIECE: usize = 192;
@@ -36,7 +36,13 @@ impl RowCache {
 
     pub fn new(gram: &Gram, len: usize, bytes: usize) -> Self {
         let (single, capacity) = (gram.is_single(), Self::capacity(gram, len, bytes).max(1));
-        Self { single, capacity, slots: Vec::new(), slot_of: vec![None; len], clock: 0 }
+        Self {
+            single,
+            capacity,
+            slots: Vec::new(),
+            slot_of: memory::or_unwind(memory::filled(None, len)),
+            clock: 0,
+        }
     }
 
     fn row<C: Float>(&self, place: u32) -> &[C] {
@@ -179,7 +185,11 @@ impl RowCache {
             self.slots.push(Slot {
                 place: 0,
                 last_used: 0,
-                values: vec![0.0; if self.single { len.div_ceil(2) } else { len }],
+                values: memory::or_unwind(memory::zeros(if self.single {
+                    len.div_ceil(2)
+                } else {
+                    len
+                })),
             });
         }
         for (&slot, &place) in slots.iter().zip(places) {

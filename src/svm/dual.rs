@@ -13,12 +13,8 @@
 //! optimal when some b satisfies them all, and the *gap* is how far that is from being so (Keerthi
 //! and others, 2001).
 
+use crate::data::at;
 use crate::{Result, memory};
-
-/// The `values` at `indices`.
-pub(super) fn gather<T: Copy>(values: &[T], indices: &[u32]) -> Result<Vec<T>> {
-    memory::collect(indices.iter().map(|&index| values[index as usize]))
-}
 
 /// Variables of a dual problem, or of a part of one with the others held still.
 pub(super) struct Dual {
@@ -67,15 +63,15 @@ impl Dual {
     }
 
     /// A copy of the variables at `places`.
-    pub fn select(&self, places: &[u32]) -> Result<Self> {
-        Ok(Self {
+    pub fn select(&self, places: &[u32]) -> Self {
+        Self {
             epsilon: self.epsilon,
-            rows: gather(&self.rows, places)?,
-            beta: gather(&self.beta, places)?,
-            residual: gather(&self.residual, places)?,
-            low: gather(&self.low, places)?,
-            high: gather(&self.high, places)?,
-        })
+            rows: at(&self.rows, places),
+            beta: at(&self.beta, places),
+            residual: at(&self.residual, places),
+            low: at(&self.low, places),
+            high: at(&self.high, places),
+        }
     }
 
     /// What, added to the residual, gives the least b that variable `i` allows; -∞ if it cannot rise.

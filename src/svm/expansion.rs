@@ -12,7 +12,7 @@ use crate::data::{Pick, Weights, typed};
 use crate::error::{no_overflow, require, same_size};
 use crate::parallel::chunks;
 use crate::simd::{vector, vectorized};
-use crate::{Context, Data, Matrix, MatrixView, OwnedData, Result};
+use crate::{Context, Data, Matrix, MatrixView, OwnedData, Result, memory};
 
 /// The error that a decision value may have from being computed in `f32`, as [`Gram::new`] counts
 /// it: the solver's default tolerance.
@@ -150,8 +150,8 @@ impl Expansion<'_> {
         let mut terms = vec![(Vec::new(), Vec::new()); n];
         self.for_each_run(0..self.support.len(), |machine, vectors, betas| {
             for (vector, &beta) in vectors.zip(betas).filter(|(_, beta)| **beta != 0.0) {
-                terms[machine].0.push(vector as u32);
-                terms[machine].1.push(beta);
+                memory::or_unwind(memory::push(&mut terms[machine].0, vector as u32));
+                memory::or_unwind(memory::push(&mut terms[machine].1, beta));
             }
         });
         for (out, (vectors, beta)) in weights.chunks_mut(1).zip(terms) {
@@ -283,7 +283,7 @@ impl Expansion<'_> {
         // Of the whole call, which is then one task on the calling thread. A helper that began a loop
         // would wait for itself.
         if x.n_rows() <= FEW_QUERIES {
-            let mut kernel = vec![0.0; all.len() * count];
+            let mut kernel = memory::zeros(all.len() * count)?;
             let tasks = chunks(all.len(), 240).zip(kernel.chunks_mut(240 * count));
             ctx.for_each_with(tasks, Scratch::default, |scratch, (part, out)| {
                 gram.strips(&all.slice(part), &columns, scratch, &mut |place, strip| {

@@ -21,7 +21,7 @@ use crate::simd::tile::panel_width;
 use crate::simd::{
     Aligned, Simd, SimdBase, SimdFloat, lanes, load, splat, store, vector, vectorized,
 };
-use crate::{Context, Data, Float, MatrixView, Metric, Result};
+use crate::{Context, Data, Float, MatrixView, Metric, Result, memory};
 
 /// Zeros are skipped below this share of nonzeros. A skipping tile loads an operand for every
 /// multiply-add, and so runs at under half the speed of a dense one.
@@ -333,7 +333,8 @@ impl<'a> Gram<'a> {
     /// Σ coefficients[j] (x[rows[j]] - origin): the weights of a linear machine. The origin drops
     /// out, as the coefficients add up to zero.
     pub fn combine(&self, rows: &Pick, coefficients: &[f64]) -> Vec<f64> {
-        let (mut weights, mut block) = (vec![0.0; self.x.n_cols()], Block::<f64>::default());
+        let mut weights = memory::or_unwind(memory::zeros(self.x.n_cols()));
+        let mut block = Block::<f64>::default();
         for part in chunks(rows.len(), STRIP_HEIGHT) {
             self.read(self.x, &rows.slice(part.clone()), &mut block);
             vectorized!(_simd => for (i, &coefficient) in coefficients[part].iter().enumerate() {

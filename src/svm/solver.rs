@@ -14,11 +14,11 @@
 
 use super::Params;
 use super::cache::RowCache;
-use super::dual::{Dual, Extremes, gather};
+use super::dual::{Dual, Extremes};
 use super::gram::{Gram, Scratch};
 use super::primal;
 use super::smo::Smo;
-use crate::data::Pick;
+use crate::data::{Pick, at};
 use crate::error::no_overflow;
 use crate::simd::tile::panel_width;
 use crate::simd::{Aligned, vectorized};
@@ -83,8 +83,8 @@ pub(super) fn solve(
     let support =
         memory::collect((0..dual.len() as u32).filter(|&i| dual.beta[i as usize] != 0.0))?;
     Ok(Solution {
-        support: gather(&dual.rows, &support)?,
-        beta: gather(&dual.beta, &support)?,
+        support: at(&dual.rows, &support),
+        beta: at(&dual.beta, &support),
         intercept: dual.intercept(),
         n_iter: most_steps - solver.steps_left,
         converged: dual.extremes().gap() <= params.tol,
@@ -188,13 +188,13 @@ impl Solver<'_> {
         settled: &[u32],
         goal: f64,
     ) -> Result<()> {
-        let mut part = dual.select(live)?;
+        let mut part = dual.select(live);
         self.descend(&mut part, goal)?;
         let (moved, changes) = adopt(dual, live, &part)?;
-        let mut stale = gather(&dual.residual, settled)?;
+        let mut stale = at(&dual.residual, settled);
         self.gram.subtract(
-            &gather(&dual.rows, settled)?,
-            &gather(&dual.rows, &moved)?,
+            &at(&dual.rows, settled),
+            &at(&dual.rows, &moved),
             &changes,
             &mut stale,
             self.ctx,
@@ -213,7 +213,7 @@ impl Solver<'_> {
         goal: f64,
         cache: Option<&mut RowCache>,
     ) -> Result<()> {
-        let mut part = dual.select(set)?;
+        let mut part = dual.select(set);
         let stride = set.len().next_multiple_of(panel_width::<f64>());
         self.fill_kernel(&part.rows, set, stride, cache.as_deref())?;
         let kernel = MatrixView::leading(self.kernel.values(), set.len(), stride);
@@ -238,7 +238,7 @@ impl Solver<'_> {
             }
             None => self.gram.subtract(
                 &dual.rows,
-                &gather(&dual.rows, &moved)?,
+                &at(&dual.rows, &moved),
                 &changes,
                 &mut dual.residual,
                 self.ctx,

@@ -22,7 +22,7 @@ use super::penalty::Penalty;
 use crate::data::{Weights, origin};
 use crate::error::{no_overflow, require, same_size};
 use crate::simd::vector::{add_scaled, inner};
-use crate::{Context, Data, Error, Matrix, MatrixView, Result, softmax};
+use crate::{Context, Data, Error, Matrix, MatrixView, Result, memory, softmax};
 
 /// What b is.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -131,9 +131,9 @@ impl Frame {
         }
         let k = if n_classes == 2 { 1 } else { n_classes };
         let (origin, constant, penalised) = match params.intercept {
-            Intercept::None => (vec![0.0; d], 0.0, d + 1),
+            Intercept::None => (memory::zeros(d)?, 0.0, d + 1),
             Intercept::Free => (origin(), 1.0, d),
-            Intercept::Penalised(scaling) => (vec![0.0; d], scaling, d + 1),
+            Intercept::Penalised(scaling) => (memory::zeros(d)?, scaling, d + 1),
         };
         Ok(Self {
             origin,
@@ -154,9 +154,10 @@ impl Frame {
         same_size("the length of intercept_", intercepts.len(), self.k)?;
         let mut weights = slopes.transposed().into_values();
         let levels = slopes.rows().zip(intercepts).map(|(row, b)| b + inner(row, &self.origin));
-        weights.extend(
+        memory::extend(
+            &mut weights,
             levels.map(|level| if self.constant > 0.0 { level / self.constant } else { 0.0 }),
-        );
+        )?;
         no_overflow("A coefficient", &weights).map(|()| weights)
     }
 
