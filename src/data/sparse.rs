@@ -154,6 +154,14 @@ impl<T: Copy + Default> Csr<T> {
         self.values.push(value);
     }
 
+    /// Adds one of `values` in each of `columns`.
+    #[inline(always)]
+    pub(crate) fn push_all(&mut self, columns: &[u32], values: impl Iterator<Item = T>) {
+        self.reserve(columns.len());
+        self.columns.extend_from_slice(columns);
+        self.values.extend(values);
+    }
+
     /// Adds `value(bit)` in the column `first + bit`, for each set bit of `mask`.
     #[inline(always)]
     pub(crate) fn push_masked(&mut self, first: usize, mask: u64, value: impl Fn(usize) -> T) {

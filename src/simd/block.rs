@@ -224,7 +224,9 @@ fn gather_nonzeros<S: Simd, T: Float, C: Float>(
                     out.push_masked(64 * word, mask, |j| C::of(values[j].f64() * scale));
                 }
             }
-            row => row.for_each(|column, value| out.push(column, C::of(value * scale))),
+            Row::Sparse(columns, values) => {
+                out.push_all(columns, values.iter().map(|value| C::of(value.f64() * scale)));
+            }
         }
         out.end_row();
     }
