@@ -226,3 +226,11 @@ def test_logistic_regression_in_parts_with_a_far_row_alone_in_the_first():
     with Client(processes=False, dashboard_address=None, scheduler_kwargs=no_dashboard, **here):
         mlrs.dask.fit(model, da.from_array(table.X, (chunks, 2)), da.from_array(y, (chunks,)))
     assert_optimal(model, oracles.Logistic(*kept(table, y), 0, 1), 1e-5)
+
+
+def test_an_offset_in_another_column_does_not_hide_a_far_row():
+    table = hostile.draw(38, n_rows=(30, 60), n_cols=(1, 4))
+    assert table.traits == ("offsets", "sentinels")
+    y = 2 * table.labels() - 1
+    model = LinearSVC(penalty="l1", random_state=0).fit(table.X, y)
+    assert_optimal(model, oracles.Hinge(*kept(table, y), l2=0, l1=1, squared=True), 1e-5)

@@ -33,6 +33,9 @@ const INACCURATE_STEPS: usize = 6;
 /// The method gives up after so many steps that promise nothing and yet are not at an optimum.
 const MOST_IDLE_STEPS: usize = 50;
 
+/// How often a row that leaves the active set may put off the end.
+const MOST_DEPARTURES: usize = 8;
+
 /// A convex loss of each row's residual, which is its target less its score.
 pub(super) trait RowLoss: Sync {
     fn value(&self, row: usize, residual: f64) -> f64;
@@ -154,7 +157,7 @@ impl<'a> Newton<'a> {
 
             let decrement = -inner(&gradient, &direction) - penalty.l1_change(weights, &direction);
             let is_small = decrement <= goal * scale;
-            let is_optimal = is_small
+            let mut is_optimal = is_small
                 && is_accurate
                 && robust_diagonal()?.is_stationary(&gradient, weights, None, penalty, goal, scale);
             inaccurate_steps += usize::from(!is_accurate);
@@ -163,6 +166,12 @@ impl<'a> Newton<'a> {
                 (is_small && !is_optimal) || inaccurate_steps >= INACCURATE_STEPS;
 
             design.apply(&direction, &mut along, ctx)?;
+            // A far row that the step sends out of the active set may have been holding the others
+            // back. Ties can come and go for ever, so this is heeded only the first few times.
+            if is_optimal && hessian.is_some() && idle_steps <= MOST_DEPARTURES {
+                let stays = |i: usize| loss.is_active(i, self.residuals[i] - along[i]);
+                is_optimal = active.iter().all(|&i| stays(i as usize));
+            }
             let mut value = self.objective(loss, &direction, &along, 1.0);
             let mut step = 1.0;
             if is_optimal {
