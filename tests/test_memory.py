@@ -44,6 +44,7 @@ def wide_sparse(n_rows=100):
 def cluster_calls(rng):
     X = rng.random((ROWS, 2))
     yield "medians", partial(mlrs.KMeans(2, metric="manhattan", init="random").fit, X)
+    yield "wide centres", partial(mlrs.KMeans(2).fit, wide_sparse())
     yield "spanning tree", partial(mlrs.cluster.linkage, X, "single")
     yield "matrix", partial(mlrs.cluster.linkage, X[:4000], "average")
     chain = sparse.eye_array(ROWS // 4, k=1, format="csr")
