@@ -5,6 +5,7 @@ import pickle
 import mlrs
 import numpy as np
 import pytest
+from memory import linux_only
 from mlrs.ensemble import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -16,8 +17,6 @@ from scipy import sparse
 from sklearn import datasets, ensemble
 from sklearn.base import clone
 from sklearn.metrics import r2_score
-
-from memory import linux_only
 
 FORESTS = [RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor]
 

@@ -7,13 +7,12 @@ from itertools import combinations
 import mlrs
 import numpy as np
 import pytest
+from memory import linux_only
 from mlrs import _core
 from mlrs.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from registry import assert_same
 from scipy import sparse
 from sklearn import tree as theirs
-
-from memory import linux_only
 
 CRITERIA = ["gini", "entropy", "squared_error", "absolute_error", "poisson"]
 

@@ -154,9 +154,9 @@ impl Axes {
     pub fn of_data(x: Data, k: usize, ctx: Context) -> Result<Self> {
         let (n, d) = (x.n_rows(), x.n_cols());
         let Moments { mean, scatter, .. } = Moments::of(x, Weights::UNIT, ctx)?;
-        let origin = if x.is_sparse() { origin::of(x, Weights::UNIT) } else { mean.clone() };
-        let shifts: Vec<f64> =
-            origin.iter().zip(&mean).map(|(origin, mean)| origin - mean).collect();
+        let origin =
+            if x.is_sparse() { origin::of(x, Weights::UNIT) } else { memory::copy(&mean)? };
+        let shifts = memory::collect(origin.iter().zip(&mean).map(|(origin, mean)| origin - mean))?;
         let design = Design::about(x, &origin);
         let apply =
             |rows: MatrixView<f64>| design.shifted_images(rows, &shifts, Weights::UNIT, ctx);
@@ -165,7 +165,7 @@ impl Axes {
             vec![spectrum.values.first().map_or(0.0, |greatest| EIGEN_ERROR * greatest); k];
         let converged = converged
             && spectrum.values.iter().zip(&errors).all(|(value, error)| *error <= 1e-4 * value);
-        let spreads = scatter.iter().map(|squares| squares.sqrt()).collect();
+        let spreads = memory::collect(scatter.iter().map(|squares| squares.sqrt()))?;
         Ok(Self {
             n_rows: n,
             mean,
@@ -291,7 +291,9 @@ impl Axes {
             singular_values: values,
             shares,
             noise_variance,
-            feature_variances: self.spreads.iter().map(|s| s * s / self.n_rows as f64).collect(),
+            feature_variances: memory::collect(
+                self.spreads.iter().map(|s| s * s / self.n_rows as f64),
+            )?,
             mean_suits_f32,
             components_suit_f32,
             n_rows: self.n_rows,

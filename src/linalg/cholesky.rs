@@ -4,9 +4,10 @@ use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::{llt, llt_pivoting};
 use faer::{MatMut, Par};
 
+use super::prepare_thread;
 use crate::rng::Rng;
 use crate::simd::{Simd, vector, vectorized};
-use crate::{Matrix, MatrixView};
+use crate::{Matrix, MatrixView, memory};
 
 /// A = Rᵀ R, with R upper triangular.
 pub(crate) struct Cholesky(Matrix<f64>);
@@ -15,10 +16,11 @@ impl Cholesky {
     /// From the upper triangle of A. `None` if A is not positive definite to working precision.
     pub fn new(mut upper: Matrix<f64>) -> Option<Self> {
         let side = upper.n_rows();
+        memory::or_unwind(prepare_thread(side.pow(3)));
         let factor = MatMut::from_column_major_slice_mut(upper.values_mut(), side, side);
         let need =
             llt::factor::cholesky_in_place_scratch::<f64>(side, Par::Seq, Default::default());
-        let mut buffer = MemBuffer::try_new(need).ok()?;
+        let mut buffer = MemBuffer::new(need);
         let stack = MemStack::new(&mut buffer);
         llt::factor::cholesky_in_place(
             factor,
@@ -81,6 +83,7 @@ fn back_substitute<S: Simd>(simd: S, factor: MatrixView<f64>, b: &mut [f64]) {
 pub(crate) fn independent_columns(mut matrix: Matrix<f64>, least: f64) -> Vec<bool> {
     use llt_pivoting::factor::{cholesky_in_place, cholesky_in_place_scratch};
     let side = matrix.n_rows();
+    memory::or_unwind(prepare_thread(side.pow(3)));
     let mut order = vec![0usize; side];
     let mut inverse_order = vec![0; side];
     let need = cholesky_in_place_scratch::<usize, f64>(side, Par::Seq, Default::default());

@@ -16,7 +16,7 @@ use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, Conj, Mat, MatMut, Par};
 
-use super::{ADVICE, borrowed, tabulate};
+use super::{ADVICE, borrowed, prepare_thread, tabulate};
 use crate::{Context, Matrix, MatrixView, Result, memory};
 
 /// The columns whose reflections are applied to the rest together. Products gain no more past it.
@@ -84,6 +84,7 @@ pub(crate) fn r_factor(
 
 /// What faer needs to apply a panel's reflections to so many columns.
 fn work_space(height: usize, width: usize) -> Result<MemBuffer> {
+    prepare_thread(height * width * PANEL.min(width))?;
     let need = reflect_scratch::<f64>(height, PANEL, width);
     memory::ensure_room(need.size_bytes() as f64, "A QR factorisation", ADVICE)?;
     Ok(MemBuffer::new(need))

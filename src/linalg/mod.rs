@@ -8,6 +8,11 @@ mod cholesky;
 mod graded;
 mod householder;
 
+use std::cell::Cell;
+use std::hint::black_box;
+use std::num::NonZero;
+use std::thread;
+
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 
@@ -38,6 +43,22 @@ pub(crate) fn tabulate(
     Matrix::new(values, n_rows, n_cols)
 }
 
+/// Lets faer take this thread's packing buffer while a refusal can still be an error. It does so at its
+/// first product past 16³ multiply-adds, so it goes before any step of that much `work`.
+fn prepare_thread(work: usize) -> Result<()> {
+    thread_local!(static IS_PREPARED: Cell<bool> = const { Cell::new(false) });
+    if work > 16 * 16 * 16 && !IS_PREPARED.get() {
+        // The buffer is twice the machine's last-level cache, which is seldom over 4 MiB a core.
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        let bytes = ((8 * cores).clamp(72, 1024) << 20) as f64;
+        memory::ensure_room(bytes, "A product of matrices", "Raise the memory limit.")?;
+        let square = Mat::<f64>::zeros(32, 32);
+        black_box(&square * &square);
+        IS_PREPARED.set(true);
+    }
+    Ok(())
+}
+
 fn borrowed<'a>(matrix: MatrixView<'a, f64>) -> MatRef<'a, f64> {
     MatRef::from_row_major_slice(matrix.values(), matrix.n_rows(), matrix.n_cols())
 }
@@ -49,6 +70,7 @@ fn owned(matrix: MatRef<f64>) -> Matrix<f64> {
 /// A copy whose greatest value is near 1, which keeps squares in range, and the factor applied.
 fn normalised(matrix: MatrixView<f64>) -> Result<(Mat<f64>, f64)> {
     no_overflow("A matrix to factorise", matrix.values())?;
+    prepare_thread(matrix.values().len().saturating_mul(matrix.n_cols().max(matrix.n_rows())))?;
     // The copy, the vectors, faer's work space, and our copies of the vectors.
     memory::ensure_room(12.0 * size_of_val(matrix.values()) as f64, "A factorisation", ADVICE)?;
     let scale = unit_scale(vector::greatest_size(matrix.values()));
@@ -131,6 +153,7 @@ pub(crate) fn row_products(rows: Strided<f64>, ctx: Context) -> Result<Matrix<f6
     let (n, ctx) = (rows.n_rows, ctx.for_work(rows.n_rows.pow(2) * rows.n_cols / 16));
     let mut out = Matrix::zeros(n, n, "A product of matrices", "Use fewer rows.")?;
     ctx.for_each(chunks(n, HEIGHT).zip(out.chunks_mut(HEIGHT)), |(part, out)| {
+        prepare_thread(n.saturating_mul(n * rows.n_cols))?;
         let (first, len) = (part.start, n - part.start);
         let out = MatMut::from_row_major_slice_mut(out, part.len(), n).subcols_mut(first, len);
         let rest = operand(rows).subrows(first, len);
@@ -156,6 +179,7 @@ pub(crate) fn product(
     let (ctx, size) = (ctx.for_work(n * width * left.n_cols / 8), n.div_ceil(2).clamp(24, 192));
     let (left, right) = (operand(left), operand(right));
     ctx.for_each(chunks(n, size).zip(out.chunks_mut(size)), |(rows, out)| {
+        prepare_thread(out.len().saturating_mul(left.ncols()))?;
         let out = MatMut::from_row_major_slice_mut(out, rows.len(), width);
         matmul(out, Accum::Replace, left.subrows(rows.start, rows.len()), right, 1.0, Par::Seq);
         Ok(())
@@ -166,6 +190,7 @@ pub(crate) fn product(
 /// Roughly the `count` leading right singular vectors of `rows`, as exactly orthonormal rows, by
 /// subspace iteration from a random start (Halko, Martinsson and Tropp, 2011).
 pub(crate) fn leading_axes(rows: MatrixView<f64>, count: usize, rng: &mut Rng) -> Matrix<f64> {
+    memory::or_unwind(prepare_thread(rows.values().len().saturating_mul(count)));
     let rows = borrowed(rows);
     let mut axes = Mat::from_fn(rows.ncols(), count, |_, _| rng.uniform() - 0.5);
     for _ in 0..3 {

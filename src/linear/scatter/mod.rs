@@ -27,7 +27,7 @@ pub(crate) const TRUSTED_ERROR: f64 = 1e-11;
 const KEPT_VALUES: usize = 1 << 20;
 
 /// The statistics of rows of features, each followed by its targets if it has any.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub struct Scatter {
     /// The rows whose weight is not zero.
     pub n_rows: usize,
@@ -46,6 +46,19 @@ pub struct Scatter {
     pub matrix: Matrix<f64>,
     /// For a Gram matrix, the rounding error of each value on its diagonal. `None` for an R factor.
     pub noise: Option<Vec<f64>>,
+}
+
+impl Clone for Scatter {
+    fn clone(&self) -> Self {
+        let copy = |values: &Vec<f64>| memory::or_unwind(memory::copy(values));
+        Self {
+            origin: copy(&self.origin),
+            offset: copy(&self.offset),
+            matrix: self.matrix.clone(),
+            noise: self.noise.as_ref().map(copy),
+            ..*self
+        }
+    }
 }
 
 /// The rounding error that a factorisation leaves in a column, in units of ε times its length.
