@@ -277,3 +277,12 @@ def test_small_steps_add_up_in_float32():
     for _ in range(100):
         model.partial_fit(np.full((10, 1), 1e6 + 1, np.float32))
     assert model.cluster_centers_.tolist() == [[1e6 + 0.5]]
+
+
+def test_rows_of_no_weight_change_no_mini_batch(rng):
+    X = rng.normal(size=(400, 3))
+    with_void = np.r_[np.zeros((50, 3)), X]
+    found = MiniBatchKMeans(4, random_state=0).fit(with_void, None, np.arange(450) >= 50)
+    expected = MiniBatchKMeans(4, random_state=0).fit(X)
+    assert np.array_equal(found.cluster_centers_, expected.cluster_centers_)
+    assert np.array_equal(found.labels_[50:], expected.labels_)

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import PolynomialFeatures
 from statsmodels.datasets import longley
 
 
@@ -206,6 +207,17 @@ def test_positive_matches_nnls(seed):
     assert model.coef_.min() >= 0
     assert np.linalg.norm(A @ model.coef_ - b) == pytest.approx(optimize.nnls(A, b)[1], abs=1e-9)
     assert np.mean(model.predict(X) - y) == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_positive_reaches_the_optimum_on_polynomials_of_repeated_rows(seed):
+    rng = np.random.default_rng(seed)
+    distinct = np.exp(rng.normal(size=(50, 1)) + 0.2 * rng.normal(size=(50, 7)))
+    X = PolynomialFeatures(3).fit_transform(distinct)[rng.integers(50, size=300), 1:]
+    y = rng.normal(size=300)
+    best = optimize.nnls((X - X.mean(axis=0)) / X.std(axis=0), y - y.mean(), maxiter=10**5)[1]
+    for learn in LinearRegression(positive=True).fit, LinearRegression(positive=True).partial_fit:
+        assert np.linalg.norm(y - learn(X, y).predict(X)) <= best * (1 + 1e-8)
 
 
 @pytest.mark.parametrize(

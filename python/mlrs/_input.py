@@ -33,6 +33,9 @@ CoreTable: TypeAlias = Array | tuple[Array, Array, Array, int]
 #: As the core words it, for fits that meet their weights a batch at a time.
 NO_WEIGHT = "Sample weights must contain at least one non-zero number."
 
+#: Below this size, the square of a value is far from overflow, in float32 too.
+_HUGE = 1e15
+
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _CSR = (sparse.csr_array, sparse.csr_matrix)
 #: With fewer values, NumPy has transposed a table before the core is called.
@@ -288,6 +291,20 @@ def sample_weights(sample_weight: Any, n_rows: int) -> Array | None:
     if len(weights) != n_rows:
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
     return contiguous(weights)
+
+
+def with_tame_void_rows(X: Table, weights: Array | None) -> Table:
+    """X, or a copy with zeros in the rows of weight zero if they hold a huge code for "no data".
+
+    A solver multiplies such a row's terms by zero, which does not remove one that has overflowed.
+    """
+    if weights is None or weights.all():
+        return X
+    is_void = weights == 0
+    largest = abs(X[is_void]).max()
+    if not _HUGE < largest < np.inf:
+        return X
+    return X.multiply(~is_void[:, None]).tocsr() if sparse.issparse(X) else X * ~is_void[:, None]
 
 
 def with_class_weights(

@@ -111,6 +111,11 @@ pub(super) fn scatter_merge(py: Python, first: Scatter, second: Scatter) -> PyRe
     Ok(py.detach(|| memory::catch(|| first.merged(second, Context::with_threads(1))))?)
 }
 
+#[pyfunction]
+pub(super) fn scatter_of_collinear(py: Python, gram: Scatter) -> PyResult<Scatter> {
+    Ok(py.detach(|| memory::catch(|| gram.into_collinear()))?)
+}
+
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub(super) struct SquaresSettings {

@@ -86,7 +86,7 @@ mod _core {
     use super::linear::{
         least_squares_fit, least_squares_singular, least_squares_solve, least_squares_summary,
         linear_probabilities, linear_scores, linear_winners, logistic_fit, logistic_summary,
-        scatter_merge, scatter_of,
+        scatter_merge, scatter_of, scatter_of_collinear,
     };
     #[pymodule_export]
     use super::neighbors::{NeighborIndex, neighbor_means, neighbor_shares, neighbor_winners};

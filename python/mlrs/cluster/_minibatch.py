@@ -14,6 +14,15 @@ from mlrs._runtime import runner
 from mlrs.cluster._centers import CenterModel
 
 
+def _rows_with_weight(X: Table, weights: Array | None) -> tuple[Table, Array | None]:
+    """Without the rows of weight zero, which would count in the sizes of batches and passes."""
+    if weights is None or not (weights > 0).any() or (weights < 0).any():
+        return X, weights
+    if not weights.all():
+        X, weights = X[weights > 0], weights[weights > 0]
+    return X, None if (weights == 1).all() else weights
+
+
 class MiniBatchKMeans(CenterModel):
     """K-means in which each centre is a running mean over small random batches.
 
@@ -89,10 +98,11 @@ class MiniBatchKMeans(CenterModel):
         """Cluster X, dense or sparse, from batches drawn in proportion to the weights."""
         X = _input.samples(self, X, reset=True)
         weights = _input.sample_weights(sample_weight, X.shape[0])
-        settings = self._batch_settings(X, is_first=True)
+        rows, row_weights = _rows_with_weight(X, weights)
+        settings = self._batch_settings(rows, is_first=True)
         with self._progress() as run:
             state, self.inertia_, self.n_iter_, converged = _core.minibatch_fit(
-                _input.to_core(X), weights, settings, run
+                _input.to_core(rows), row_weights, settings, run
             )
         self._adopt(state, X, weights)
         if not converged and (self.tol or self.max_no_improvement is not None):

@@ -99,28 +99,41 @@ impl ActiveSet {
         length(&residual.chain(rounding).collect::<Vec<_>>())
     }
 
-    /// The bound column along which the residual falls most, of those that rounding does not explain.
+    /// The bound column along which the residual falls most steeply, of those that rounding does not
+    /// explain. The greatest fall would favour columns that the free ones all but span.
     fn best_column(&self, noise: &[f64]) -> Option<usize> {
         let side = noise.len();
-        let (mut slopes, mut squares) = (vec![0.0; side], vec![0.0; side]);
+        let mut slopes = vec![0.0; side];
+        let mut squares = vec![0.0; side];
         for row in self.system.view().rows().skip(self.free.len()) {
             add_scaled(&mut slopes, row[side], row);
             squares.iter_mut().zip(row).for_each(|(sum, value)| *sum += value * value);
         }
-        let gain = |j: usize| slopes[j] / squares[j].sqrt();
-        (0..side)
-            .filter(|&j| squares[j].sqrt() > noise[j] && gain(j) > 16.0 * f64::EPSILON)
-            .max_by(|&a, &b| gain(a).total_cmp(&gain(b)))
+        let remainder = |j: usize| squares[j].sqrt();
+        let is_downhill = |&j: &usize| slopes[j] > 16.0 * f64::EPSILON * remainder(j);
+        let mut candidates: Vec<usize> =
+            (0..side).filter(|&j| remainder(j) > noise[j]).filter(is_downhill).collect();
+        candidates.sort_unstable_by(|&a, &b| slopes[b].total_cmp(&slopes[a]).then(a.cmp(&b)));
+        // What the free columns leave of another has the rounding of every term in that combination.
+        candidates
+            .into_iter()
+            .find(|&j| remainder(j) > 4.0 * f64::EPSILON * length(&self.fit_to(j)))
+    }
+
+    /// The least squares fit of the free columns to another, with zeros for the bound ones.
+    fn fit_to(&self, column: usize) -> Vec<f64> {
+        let mut fit = vec![0.0; self.system.n_cols() - 1];
+        for (i, &j) in self.free.iter().enumerate().rev() {
+            let row = self.system.row(i);
+            fit[j] = (row[column] - inner(&fit, row)) / row[j];
+        }
+        fit
     }
 
     /// Moves `beta` to the least squares solution on the free columns, binding those that reach zero.
     fn settle(&mut self, beta: &mut [f64]) {
         loop {
-            let mut target = vec![0.0; beta.len()];
-            for (i, &j) in self.free.iter().enumerate().rev() {
-                let row = self.system.row(i);
-                target[j] = (row[beta.len()] - inner(&target, row)) / row[j];
-            }
+            let target = self.fit_to(beta.len());
             let reach =
                 |j: usize| if beta[j] > 0.0 { beta[j] / (beta[j] - target[j]) } else { 0.0 };
             let blocked = self.free.iter().enumerate().filter(|&(_, &j)| target[j] <= 0.0);

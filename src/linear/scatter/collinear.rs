@@ -35,29 +35,21 @@ impl Collinear {
         is_good: impl Fn(&NormalFactor) -> bool,
         ctx: Context,
     ) -> Result<Option<Self>> {
-        let Some(noise) = &gram.noise else { return Ok(None) };
-        let lengths = gram.spreads()?;
-        let varied: Vec<usize> = (0..lengths.len()).filter(|&j| lengths[j] > 0.0).collect();
-        if varied.is_empty() || varied.iter().any(|&j| LEAST_PIVOT * lengths[j].powi(2) < noise[j])
-        {
-            return Ok(None);
-        }
-        let correlation = |i, j| gram.product(i, j, true) / lengths[i] / lengths[j];
-        let side = varied.len();
-        let correlations = tabulate(side, side, |a, b| correlation(varied[a], varied[b]))?;
-        let is_basic = linalg::independent_columns(correlations, LEAST_PIVOT);
-        let those = |basic: bool| -> Vec<usize> {
-            (0..side).filter(|&a| is_basic[a] == basic).map(|a| varied[a]).collect()
-        };
-        let (basis, dependent) = (those(true), those(false));
-
-        let factor = NormalFactor::among(gram, basis, true, |_| 0.0)?;
-        let Some(factor) = factor.filter(is_good) else { return Ok(None) };
-        if !are_constant(gram, sample, &lengths, ctx)? {
+        let Some((factor, dependent)) = propose(gram)? else { return Ok(None) };
+        if !is_good(&factor) || !are_constant(gram, sample, &gram.spreads()?, ctx)? {
             return Ok(None);
         }
         let found = combinations(gram, sample, &factor, &dependent, ctx)?;
         Ok(found.map(|combinations| Self { factor, dependent, combinations }))
+    }
+
+    /// The proposal as it stands, for a `gram` whose rows are known to have borne it out.
+    pub fn assume(gram: &Scatter) -> Result<Option<Self>> {
+        let Some((factor, dependent)) = propose(gram)? else { return Ok(None) };
+        let fits = projections(gram, &factor, &dependent)?;
+        let basis = &factor.columns;
+        let combinations = tabulate(dependent.len(), basis.len(), |a, b| fits.row(a)[basis[b]])?;
+        Ok(Some(Self { factor, dependent, combinations }))
     }
 
     /// The `gram` as an R factor, with a row for each feature of the basis.
@@ -71,6 +63,33 @@ impl Collinear {
         }
         Ok(Scatter { matrix, noise: None, ..gram })
     }
+}
+
+/// The factor of a basis, and the other features that vary.
+fn propose(gram: &Scatter) -> Result<Option<(NormalFactor, Vec<usize>)>> {
+    let Some(noise) = &gram.noise else { return Ok(None) };
+    let lengths = gram.spreads()?;
+    let varied: Vec<usize> = (0..lengths.len()).filter(|&j| lengths[j] > 0.0).collect();
+    if varied.is_empty() || varied.iter().any(|&j| LEAST_PIVOT * lengths[j].powi(2) < noise[j]) {
+        return Ok(None);
+    }
+    let correlation = |i, j| gram.product(i, j, true) / lengths[i] / lengths[j];
+    let side = varied.len();
+    let correlations = tabulate(side, side, |a, b| correlation(varied[a], varied[b]))?;
+    let is_basic = linalg::independent_columns(correlations, LEAST_PIVOT);
+    let those = |basic: bool| -> Vec<usize> {
+        (0..side).filter(|&a| is_basic[a] == basic).map(|a| varied[a]).collect()
+    };
+    let factor = NormalFactor::among(gram, those(true), true, |_| 0.0)?;
+    Ok(factor.map(|factor| (factor, those(false))))
+}
+
+/// For each `dependent` feature, the least squares fit of the basis to it.
+fn projections(gram: &Scatter, factor: &NormalFactor, dependent: &[usize]) -> Result<Matrix<f64>> {
+    let product = |a: usize, i: usize| gram.product(i, dependent[a], true);
+    let mut fits = tabulate(dependent.len(), gram.n_features, product)?;
+    fits.chunks_mut(1).for_each(|fit| factor.solve(fit));
+    Ok(fits)
 }
 
 /// Each `dependent` feature as a combination of the basis, if every one is that to within rounding.
@@ -88,11 +107,10 @@ fn combinations(
         return Matrix::new(Vec::new(), 0, basis.len()).map(Some);
     }
     // A null vector is a dependent feature of unit length, less its projection on the basis.
-    let mut null = tabulate(dependent.len(), d, |a, i| -gram.product(i, dependent[a], true))?;
+    let mut null = projections(gram, factor, dependent)?;
     for (vector, &j) in null.chunks_mut(1).zip(dependent) {
-        factor.solve(vector);
-        vector[j] = 1.0;
-        vector.iter_mut().for_each(|value| *value /= lengths[j]);
+        vector[j] = -1.0;
+        vector.iter_mut().for_each(|value| *value /= -lengths[j]);
     }
     let shifts: Vec<f64> = gram.offset[..d].iter().map(|offset| -offset).collect();
     let design = Design::about(sample.x, &gram.origin[..d]);

@@ -193,6 +193,14 @@ impl Scatter {
         if is_centred { centred } else { centred + self.weight * self.mean(i) * self.mean(j) }
     }
 
+    /// As an R factor of exactly lower rank, for a Gram matrix of columns that are known to be collinear.
+    pub fn into_collinear(self) -> Result<Self> {
+        match Collinear::assume(&self)? {
+            Some(collinear) => collinear.r_factor(self),
+            None => Ok(self),
+        }
+    }
+
     /// The same statistics with an R factor.
     pub(crate) fn into_r_factor(self) -> Result<Self> {
         if self.noise.is_none() {
