@@ -10,7 +10,7 @@ use crate::simd::block::{Block, Reading};
 use crate::simd::product::{Strided, multiply, padded};
 use crate::simd::vector::{dense_dots, greatest_size};
 use crate::simd::{Aligned, prefetch_all, prefetch_line, store, unrolled, vectorized};
-use crate::{Float, MatrixView, Rows};
+use crate::{Float, MatrixView, Rows, memory};
 
 /// Products for a fixed number of outputs, and fixed weights if there are any.
 pub(super) trait Kernel: Sync {
@@ -216,7 +216,8 @@ impl<C: Float> Operand<C> {
     ) {
         const AHEAD_BYTES: usize = 256;
         let stride = padded::<C>(k);
-        products.resize(products.len().max(left.n_rows * stride), C::zero());
+        let len = products.len().max(left.n_rows * stride);
+        memory::or_unwind(memory::resize(products, len, C::zero()));
         for strip in Self::strips(k) {
             let values = &self.values.values()[strip.start * self.n_rows..];
             let right = Strided::of(MatrixView::leading(values, self.n_rows, strip.len()));

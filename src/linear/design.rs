@@ -4,7 +4,8 @@
 //! Weights for k outputs are a row of k for each column of A, and scores a row of k for each row.
 
 use super::batch::{Kernel, RowByRow, Tiled};
-use crate::data::{Pick, Row, Weights, typed};
+use crate::data::{Pick, Row, Weights, median, typed};
+use crate::float::two_sum;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::{Simd, vector, vectorized};
 use crate::{Context, Csr, Data, Error, Float, Matrix, MatrixView, Result, memory};
@@ -19,7 +20,11 @@ pub(crate) type Factors<'a> = dyn Fn(&Pick, &mut [f64]) + Sync + 'a;
 pub(crate) type Finish<'a, O> = dyn Fn(&[f64], &mut [O]) -> Result<()> + Sync + 'a;
 
 /// No wider Aᵀ D A is factorised.
-const MOST_HESSIAN_WIDTH: usize = 2048;
+pub(crate) const MOST_HESSIAN_WIDTH: usize = 2048;
+
+/// A row whose squared length is so many times the median's is far. At a hundredth of this, an L1
+/// fit by coordinate descent already takes hundreds of Newton steps.
+const FAR: f64 = 1e5;
 
 pub(crate) fn finite_scores<T: Float>(scores: &[T]) -> Result<()> {
     let is_finite =
@@ -137,6 +142,45 @@ impl<'a> Design<'a> {
         out[out.len() - 1] += factor * self.constant;
     }
 
+    /// Row `i` of A times the `weight` of each column, and a bound on the rounding of that, which
+    /// allows for the last digits of the weights.
+    pub fn score_with_error(&self, i: usize, weight: impl Fn(usize) -> f64) -> (f64, f64) {
+        let mut score = self.constant * weight(self.width() - 1);
+        let mut size = score.abs();
+        typed!(self.x, rows => self.for_each(rows.row(i), |j, value| {
+            score += value * weight(j);
+            size += (value * weight(j)).abs();
+        }));
+        (score, 4.0 * f64::EPSILON * size)
+    }
+
+    /// Aᵀ F in twice the precision (Ogita, Rump and Oishi, 2005), so that the other rows keep their
+    /// digits when far rows cancel. F has `k` columns, and is the sum of some `terms`, each a row, a
+    /// column and a value.
+    pub fn combine_accurately(
+        &self,
+        k: usize,
+        terms: impl Iterator<Item = (usize, usize, f64)>,
+        ctx: Context,
+    ) -> Result<Vec<f64>> {
+        let mut sums = memory::filled((0.0, 0.0), self.width() * k)?;
+        for (count, (i, output, factor)) in terms.enumerate() {
+            if count.is_multiple_of(256) {
+                ctx.check()?;
+            }
+            let mut add = |j: usize, value: f64| {
+                let (high, low) = &mut sums[j * k + output];
+                let product = factor * value;
+                let (sum, error) = two_sum(*high, product);
+                *high = sum;
+                *low += error + factor.mul_add(value, -product);
+            };
+            typed!(self.x, rows => self.for_each(rows.row(i), &mut add));
+            add(self.width() - 1, self.constant);
+        }
+        memory::collect(sums.iter().map(|(high, low)| high + low))
+    }
+
     /// The squared length of each row.
     pub fn squared_norms(&self) -> Result<Vec<f64>> {
         let norm = |i| {
@@ -145,6 +189,14 @@ impl<'a> Design<'a> {
             sum + self.constant.powi(2)
         };
         memory::collect((0..self.x.n_rows()).map(norm))
+    }
+
+    /// Whether some row is far longer than most of those that are not empty.
+    pub fn has_far_row(&self) -> Result<bool> {
+        let mut norms = self.squared_norms()?;
+        norms.retain(|&norm| norm > self.constant.powi(2));
+        let greatest = norms.iter().copied().fold(0.0, f64::max);
+        Ok(!norms.is_empty() && greatest > FAR * median(norms))
     }
 
     /// The cost of a pass over all rows, with `k` outputs.
@@ -164,6 +216,33 @@ impl<'a> Design<'a> {
             Ok(())
         };
         self.map_scores(weights, out, &copy, ctx)
+    }
+
+    /// As [`apply`](Self::apply), less each row's score for the output that its label names. The
+    /// weights are subtracted first, so that scores which tie on a far row keep their digits.
+    pub fn apply_relative(
+        &self,
+        weights: &[f64],
+        labels: &[u32],
+        out: &mut [f64],
+        ctx: Context,
+    ) -> Result<()> {
+        let k = weights.len() / self.width();
+        let size = rows_per_task(4 * self.work(k));
+        let tasks = chunks(labels.len(), size).zip(out.chunks_mut(size * k));
+        ctx.for_work(self.pass_work(k)).for_each(tasks, |(rows, out)| {
+            for (i, scores) in rows.zip(out.chunks_exact_mut(k)) {
+                scores.fill(0.0);
+                let mut add = |j: usize, value: f64| {
+                    let weights = &weights[j * k..][..k];
+                    let own = weights[labels[i] as usize];
+                    scores.iter_mut().zip(weights).for_each(|(sum, w)| *sum += value * (w - own));
+                };
+                typed!(self.x, x => self.for_each(x.row(i), &mut add));
+                add(self.width() - 1, self.constant);
+            }
+            Ok(())
+        })
     }
 
     /// Fills `out`, which has as much for each row, by `finish` from the scores of a few rows at a time.

@@ -1,11 +1,13 @@
 //! Linear models, and what they share.
 
+pub(crate) mod active_set;
 mod batch;
 pub(crate) mod conjugate;
 mod descent;
 pub(crate) mod design;
 pub(crate) mod givens;
 mod gram;
+mod gram_schmidt;
 pub mod inference;
 pub(crate) mod lasso;
 pub mod least_squares;

@@ -7,14 +7,18 @@
 //!
 //! A far row makes those preconditioners take every direction near its own for stiff. Newton's
 //! method then asks for the whole Hessian, or where that is too large, for a robust diagonal.
+//!
+//! Where nearly dependent columns leave the Hessian's Cholesky factor with no digits, a [`Basis`]
+//! takes its place.
 
 use super::Loss;
+use super::basis::{Basis, hides_directions};
 use crate::error::no_overflow;
 use crate::linalg::Cholesky;
 use crate::linear::conjugate::{self, Diagonal, Progress};
-use crate::linear::lasso;
 use crate::linear::penalty::Penalty;
 use crate::linear::stationarity::RobustDiagonal;
+use crate::linear::{active_set, lasso};
 use crate::rng::Rng;
 use crate::simd::vector::{add_scaled, inner};
 use crate::softmax::centre;
@@ -32,8 +36,12 @@ const HELD_WEIGHTS: usize = 1024;
 /// The fraction of the objective below which the residual of conjugate gradients is rounding.
 const ROUNDING: f64 = 1e-17;
 
+/// A Cholesky pivot below this fraction of its diagonal element may owe much to rounding.
+const SMALL_PIVOT: f64 = 1e-10;
+
 enum Preconditioner {
     Whole(Cholesky),
+    Basis(Basis),
     Blocks(Vec<Cholesky>),
     Diagonal(Diagonal),
 }
@@ -70,7 +78,12 @@ impl Preconditioner {
     }
 
     fn whole(loss: &impl Loss, penalty: Penalty, ctx: Context) -> Result<Self> {
-        factorise(&full_hessian(loss, ctx)?, |j| penalty.on(j).1, loss.epsilon()).map(Self::Whole)
+        let hessian = full_hessian(loss, ctx)?;
+        let factor = factorise(&hessian, |j| penalty.on(j).1, loss.epsilon())?;
+        if has_small_pivot(&factor) && hides_directions(loss, penalty, &hessian, &factor)? {
+            return Basis::new(loss, penalty, &hessian).map(Self::Basis);
+        }
+        Ok(Self::Whole(factor))
     }
 
     fn blocks(loss: &impl Loss, penalty: Penalty, ctx: Context) -> Result<Self> {
@@ -92,6 +105,7 @@ impl Preconditioner {
                 factor.solve(&mut solution);
                 return Ok(solution);
             }
+            Self::Basis(basis) => return Ok(basis.solve(residual)),
             Self::Diagonal(diagonal) => diagonal.solve(residual),
             Self::Blocks(blocks) => {
                 let work = residual.len().pow(2) / k;
@@ -130,6 +144,14 @@ fn factorise(upper: &Matrix<f64>, ridge: impl Fn(usize) -> f64, epsilon: f64) ->
     Err(Error::Overflow { what: "The Hessian" })
 }
 
+fn has_small_pivot(cholesky: &Cholesky) -> bool {
+    let mut diagonal = vec![0.0; cholesky.factor().n_rows()];
+    cholesky.factor().rows().enumerate().any(|(j, row)| {
+        diagonal.iter_mut().zip(row).for_each(|(sum, value)| *sum += value * value);
+        row[j] * row[j] < SMALL_PIVOT * diagonal[j]
+    })
+}
+
 /// Steps under a smooth penalty, with a preconditioner that is kept while it serves.
 pub(super) struct Smooth {
     penalty: Penalty,
@@ -141,6 +163,8 @@ pub(super) struct Smooth {
     spent: f64,
     is_exact: bool,
     is_robust: bool,
+    /// Whether small pivots have been looked into.
+    is_probed: bool,
 }
 
 impl Smooth {
@@ -159,6 +183,7 @@ impl Smooth {
             spent: 0.0,
             is_exact: false,
             is_robust: false,
+            is_probed: false,
         }
     }
 
@@ -170,6 +195,15 @@ impl Smooth {
     /// From now on, uses nothing else that a far row can mislead.
     pub fn be_robust(&mut self) {
         self.is_robust = true;
+    }
+
+    /// The Newton decrement that the rounding of the scores at `weights` can account for. It counts
+    /// only where columns nearly cancel.
+    pub fn rounding(&self, weights: &[f64]) -> f64 {
+        match &self.preconditioner {
+            Some((_, Preconditioner::Basis(basis))) => basis.rounding(weights),
+            _ => 0.0,
+        }
     }
 
     /// On a tail, the Hessian changes though the objective does not.
@@ -192,7 +226,7 @@ impl Smooth {
                 || (self.penalty.l2 > 0.0 && self.spent >= loss.hessian_price()));
         let is_fresh =
             |then: f64| then - objective < Self::STALE * objective && !is_on_tail && !self.is_exact;
-        let fresh = match self.preconditioner.take() {
+        let mut fresh = match self.preconditioner.take() {
             _ if self.is_exact && Preconditioner::affords_whole(loss) => {
                 (objective, Preconditioner::whole(loss, self.penalty, ctx)?)
             }
@@ -209,11 +243,27 @@ impl Smooth {
             Some(kept @ (then, _)) if is_fresh(then) => kept,
             _ => (objective, Preconditioner::diagonal(loss, self.penalty, is_rough)?),
         };
+        if let Preconditioner::Blocks(blocks) = &fresh.1
+            && !self.is_probed
+            && Preconditioner::affords_whole(loss)
+            && blocks.iter().any(has_small_pivot)
+        {
+            self.is_probed = true;
+            if let basis @ Preconditioner::Basis(_) =
+                Preconditioner::whole(loss, self.penalty, ctx)?
+            {
+                self.is_exact = true;
+                fresh = (objective, basis);
+            }
+        }
         let slack = remaining.sqrt().clamp(1e-4, 0.1);
         let limits = (slack, ROUNDING * objective);
         let (step, products) = smooth_step(loss, &fresh.1, gradient, self.penalty, limits, ctx)?;
         self.spent += products as f64;
-        if self.is_easy && products as f64 > -Self::EASY_PRODUCTS * slack.log10() {
+        if self.is_easy
+            && !matches!(fresh.1, Preconditioner::Basis(_))
+            && products as f64 > -Self::EASY_PRODUCTS * slack.log10()
+        {
             self.is_easy = false;
         } else {
             self.preconditioner = Some(fresh);
@@ -233,11 +283,7 @@ fn smooth_step(
     ctx: Context,
 ) -> Result<(Vec<f64>, usize)> {
     let k = loss.k();
-    let product = |direction: &[f64]| {
-        let mut image = loss.product(direction)?;
-        penalty.add_slope(direction, &mut image);
-        Ok(image)
-    };
+    let product = |direction: &[f64]| loss.penalised_product(direction, penalty);
     // The size tells what is left only as well as the preconditioner knows the Hessian, so the gains
     // must have tailed off as well (Nash and Sofer, 1990).
     let mut steps = 0;
@@ -250,7 +296,7 @@ fn smooth_step(
     };
     let mut downhill = memory::collect(gradient.iter().map(|slope| -slope))?;
     // Centring hands one class's rounding to the others, which the whole Hessian would magnify.
-    if k > 1 && !matches!(preconditioner, Preconditioner::Whole(_)) {
+    if k > 1 && !matches!(preconditioner, Preconditioner::Whole(_) | Preconditioner::Basis(_)) {
         centre(&mut downhill, k);
     }
     let step = conjugate::solve(
@@ -314,6 +360,11 @@ pub(super) fn proximal_step(
     ctx: Context,
 ) -> Result<Vec<f64>> {
     let is_small = loss.holds_hessian() && weights.len() <= HELD_WEIGHTS;
+    if (is_stiff || !is_small)
+        && let Some(root) = loss.root()?
+    {
+        return active_set::step(&root, gradient, weights, penalty, ctx);
+    }
     if !is_small && let Some(columns) = loss.by_columns()? {
         return lasso::step(columns, gradient, weights, penalty, rng, ctx);
     }

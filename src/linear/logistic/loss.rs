@@ -1,8 +1,10 @@
 //! The negative log-likelihood as a function of the weights, with its derivatives.
 
 use crate::data::{Pick, Weights};
+use crate::linear::active_set::{self, Root};
 use crate::linear::design::Design;
 use crate::linear::lasso::Curvature;
+use crate::linear::penalty::Penalty;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::unrolled;
 use crate::simd::vector::add_scaled;
@@ -28,6 +30,9 @@ pub(crate) trait Loss: Sync {
 
     /// The number of columns of the design.
     fn width(&self) -> usize;
+
+    /// What has been taken from a column of X to make the design.
+    fn origin(&self, column: usize) -> f64;
 
     /// Whether a block of the Hessian is cheap to form and factorise.
     fn holds_hessian(&self) -> bool;
@@ -58,8 +63,10 @@ pub(crate) trait Loss: Sync {
     /// Takes negligible probabilities to be zero, until the current point moves.
     fn drop_negligible(&mut self);
 
-    /// Multiplies in `f64` from now on.
-    fn use_f64(&mut self) {}
+    /// From now on, multiplies in `f64`, and keeps the digits that far rows would take from several scores.
+    fn be_exact(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// [`Design::absolute_moments`] under the size of each row's weighted residual in one
     /// `class`, or else in its own.
@@ -70,6 +77,13 @@ pub(crate) trait Loss: Sync {
     /// The Hessian times `vector`.
     fn product(&self, vector: &[f64]) -> Result<Vec<f64>>;
 
+    /// The same, with the Hessian of the L2 `penalty` added.
+    fn penalised_product(&self, vector: &[f64], penalty: Penalty) -> Result<Vec<f64>> {
+        let mut product = self.product(vector)?;
+        penalty.add_slope(vector, &mut product);
+        Ok(product)
+    }
+
     /// The upper triangle of the block of the Hessian for two scores, negated if they differ. A
     /// `rough` one may come from a sample of the rows.
     fn block(&self, scores: (usize, usize), rough: bool, ctx: Context) -> Result<Matrix<f64>>;
@@ -79,6 +93,11 @@ pub(crate) trait Loss: Sync {
 
     /// The Hessian, a column of the design at a time, if those are at hand.
     fn by_columns(&mut self) -> Result<Option<Columns<'_>>>;
+
+    /// A square root of the Hessian, if the columns are at hand and the [`active_set`] method suits.
+    fn root(&mut self) -> Result<Option<Root<'_>>> {
+        Ok(None)
+    }
 }
 
 /// The loss of rows that are in memory. Scores are kept, so a step along a line does not read X.
@@ -95,6 +114,10 @@ pub(crate) struct Local<'a> {
     /// The gradient of each row's loss in its scores.
     residuals: Vec<f64>,
     columns: Option<Csr<f64>>,
+    suits_active_set: Option<bool>,
+    /// Whether each row's scores are taken from that of its own class, and the gradient is summed in
+    /// twice the precision. It is not decided until a fit has to be exact.
+    is_careful: Option<bool>,
     ctx: Context<'a>,
 }
 
@@ -120,12 +143,23 @@ impl<'a> Local<'a> {
             step: 0.0,
             residuals,
             columns: None,
+            suits_active_set: None,
+            is_careful: None,
             ctx,
         })
     }
 
     fn rows(&self) -> Pick<'static> {
         Pick::Range(0..self.labels.len())
+    }
+
+    /// The `table`, filled with the scores that `weights` give.
+    fn score(&self, weights: &[f64], mut table: Vec<f64>) -> Result<Vec<f64>> {
+        match self.is_careful == Some(true) {
+            true => self.design.apply_relative(weights, self.labels, &mut table, self.ctx)?,
+            false => self.design.apply(weights, &mut table, self.ctx)?,
+        }
+        Ok(table)
     }
 
     /// The probability of a class; of two classes, that of the wrong one.
@@ -209,6 +243,10 @@ impl Loss for Local<'_> {
         self.design.width()
     }
 
+    fn origin(&self, column: usize) -> f64 {
+        self.design.origin.map_or(0.0, |origin| origin[column])
+    }
+
     fn holds_hessian(&self) -> bool {
         self.design.holds_hessian()
     }
@@ -222,13 +260,16 @@ impl Loss for Local<'_> {
     }
 
     fn move_to(&mut self, weights: &[f64]) -> Result<f64> {
-        self.design.apply(weights, &mut self.scores, self.ctx)?;
+        let scores = std::mem::take(&mut self.scores);
+        self.scores = self.score(weights, scores)?;
         self.advance(0.0)
     }
 
     fn aim(&mut self, direction: &[f64]) -> Result<()> {
         add_scaled(&mut self.scores, std::mem::take(&mut self.step), &self.along);
-        self.design.apply(direction, &mut self.along, self.ctx)
+        let along = std::mem::take(&mut self.along);
+        self.along = self.score(direction, along)?;
+        Ok(())
     }
 
     fn advance(&mut self, step: f64) -> Result<f64> {
@@ -277,8 +318,12 @@ impl Loss for Local<'_> {
         }
     }
 
-    fn use_f64(&mut self) {
+    fn be_exact(&mut self) -> Result<()> {
         self.design.single = false;
+        if self.is_careful.is_none() {
+            self.is_careful = Some(self.k > 1 && self.design.has_far_row()?);
+        }
+        Ok(())
     }
 
     fn absolute_moments(&self, class: Option<usize>) -> Result<Vec<f64>> {
@@ -291,6 +336,12 @@ impl Loss for Local<'_> {
 
     fn gradient(&self) -> Result<Vec<f64>> {
         let k = self.k;
+        if self.is_careful == Some(true) {
+            let term =
+                |(index, r): (usize, &f64)| (index / k, index % k, self.weights.get(index / k) * r);
+            let terms = self.residuals.iter().enumerate().map(term);
+            return self.design.combine_accurately(k, terms, self.ctx);
+        }
         let factors = |rows: &Pick, out: &mut [f64]| {
             unrolled(
                 k,
@@ -380,6 +431,35 @@ impl Loss for Local<'_> {
             rows,
             means,
         }))
+    }
+
+    fn root(&mut self) -> Result<Option<Root<'_>>> {
+        let k = self.k;
+        if self.suits_active_set.is_none() {
+            self.suits_active_set = Some(active_set::suits(self.design, k)?);
+        }
+        if self.suits_active_set != Some(true) {
+            return Ok(None);
+        }
+        // A row's Hessian in its scores is Σ p (e - p) (e - p)ᵀ, over the indicators e of the classes.
+        let entry = |index: usize| {
+            let row = index / (k * k);
+            let score = index / k % k;
+            let class = index % k;
+            if k == 1 {
+                return self.curvature(row, (0, 0)).sqrt();
+            }
+            let deviation = match score == class && score == self.labels[row] as usize {
+                true => -self.residuals[row * k + score],
+                false => f64::from(score == class) - self.probability(row, score),
+            };
+            (self.weights.get(row) * self.probability(row, class).max(0.0)).sqrt() * deviation
+        };
+        let blocks = memory::collect((0..self.labels.len() * k * k).map(entry))?;
+        if self.columns.is_none() {
+            self.columns = Some(self.design.columns()?);
+        }
+        Ok(self.columns.as_ref().map(|columns| Root { columns: columns.view(), k, blocks }))
     }
 }
 

@@ -7,6 +7,7 @@
 //! where p is the softmax of the scores x W + b; of two classes, the first has the score 0. The
 //! default is Newton's method, which is blind to the offsets and units of the columns.
 
+mod basis;
 mod direction;
 mod loss;
 mod newton;

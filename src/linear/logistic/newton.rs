@@ -30,6 +30,10 @@ const HIDDEN: f64 = 1e-13;
 /// probability by much. One that still does may be separable.
 const SETTLED: f64 = 1e-5;
 
+/// The greatest fraction of the objective that is put down to the rounding of scores, where huge
+/// weights cancel. A fit that is noisier than this has not converged.
+const MOST_ROUNDING: f64 = 1e-5;
+
 /// Backtracking gives way to the exact search below this step.
 const SHORTEST_STEP: f64 = 1e-3;
 
@@ -148,7 +152,7 @@ pub(super) fn solve(
     while curve.len() < params.max_iter && outcome == Outcome::Stopped {
         is_exact |= curve.len() >= MOST_F32_STEPS && loss.epsilon() > f64::EPSILON;
         if is_exact {
-            loss.use_f64();
+            loss.be_exact()?;
             smooth.be_exact();
             objective = loss.move_to(&weights)? + penalty.value(&weights);
         }
@@ -164,7 +168,8 @@ pub(super) fn solve(
 
         // With no penalty the objective may tend to zero, and is then no measure of a gain.
         let scale = if penalty.is_none() { objective.max(1e-3 * first) } else { objective };
-        let mut is_optimal = decrement <= goal * scale;
+        let reachable = goal.max((smooth.rounding(&weights) / scale).min(MOST_ROUNDING));
+        let mut is_optimal = decrement <= reachable * scale;
         if penalty.is_none() && decrement <= SETTLED * first {
             let changes = loss.large_changes()?;
             may_be_separable |= changes.significant + changes.negligible > 0;
@@ -179,7 +184,7 @@ pub(super) fn solve(
             for class in (0..if by_class { k } else { 1 }).map(|class| by_class.then_some(class)) {
                 let diagonal = RobustDiagonal::new(&loss.absolute_moments(class)?, objective)?;
                 is_optimal &=
-                    diagonal.is_stationary(&gradient, &weights, class, penalty, goal, scale);
+                    diagonal.is_stationary(&gradient, &weights, class, penalty, reachable, scale);
             }
             if !is_optimal {
                 smooth.be_robust();

@@ -122,6 +122,7 @@ pub fn fit(
         ask,
         k: frame.k,
         width: origin.len() + 1,
+        origin: &frame.origin,
         start: Vec::new(),
         direction: Vec::new(),
         point: Vec::new(),
@@ -139,6 +140,7 @@ struct Remote<'a> {
     ask: &'a Ask<'a>,
     k: usize,
     width: usize,
+    origin: &'a [f64],
     /// Where the line starts.
     start: Vec<f64>,
     direction: Vec<f64>,
@@ -163,6 +165,10 @@ impl Loss for Remote<'_> {
 
     fn width(&self) -> usize {
         self.width
+    }
+
+    fn origin(&self, column: usize) -> f64 {
+        self.origin[column]
     }
 
     fn holds_hessian(&self) -> bool {
