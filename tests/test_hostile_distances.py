@@ -69,8 +69,10 @@ def test_every_merge_is_the_cheapest(seed, method):
         costs = between_clusters(method, distances, X, list(clusters.values()))
         np.fill_diagonal(costs, np.inf)
         merged = costs[list(clusters).index(a), list(clusters).index(b)]
-        # A centroid is rounded in proportion to its distance from the middle of the data.
+        # A centroid is rounded in proportion to its distance from the origin. That is the middle of
+        # the data, or may be zero in a column that has zeros.
         members = X[clusters[a] + clusters[b]]
-        rounding = (method == "ward") * 1e-14 * abs(members - np.median(X, axis=0)).max()
+        reach = np.maximum(abs(members - np.median(X, axis=0)), abs(members) * (X == 0).any(axis=0))
+        rounding = (method == "ward") * 1e-14 * reach.max()
         assert_allclose([height, merged], costs.min(), rtol=1e-9, atol=rounding)
         clusters[new] = clusters.pop(a) + clusters.pop(b)
