@@ -114,6 +114,27 @@ class Hinge:
         return piecewise_linear(A, offsets, groups, costs, self.l2, quadratic)
 
 
+class CrammerSinger:
+    """|W|² / 2 + Σ cost times the hinge of the worst wrong class."""
+
+    def __init__(self, A, labels, costs):
+        eye = np.eye(labels.max() + 1)
+        leads = eye[labels][:, None] - eye
+        self.margins = (A[:, None, :, None] * leads[:, :, None]).reshape(len(A), len(eye), -1)
+        self.offsets = 1 - eye[labels]
+        self.costs = costs.astype(LONG)
+
+    def value(self, w):
+        w = w.ravel()
+        return w @ w / 2 + self.costs @ (self.offsets - self.margins @ w).max(axis=1)
+
+    def optimum(self):
+        n_rows, k, size = self.margins.shape
+        groups = np.repeat(np.arange(n_rows), k)
+        A = self.margins.reshape(-1, size)
+        return piecewise_linear(A, self.offsets.ravel(), groups, self.costs, np.ones(size, LONG))
+
+
 class Logistic:
     """The weighted cross-entropy plus an elastic net, with a free intercept last."""
 

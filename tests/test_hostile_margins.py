@@ -1,6 +1,8 @@
 """Linear machines and logistic regression on hostile data, judged by their objectives."""
 
+import io
 import warnings
+from functools import partial
 
 import dask.array as da
 import hostile
@@ -15,6 +17,7 @@ from mlrs.neural_network import MLPClassifier
 from mlrs.svm import SVC, SVR, LinearSVC
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 CONTAINERS = (np.float64, np.float32, sparse.csr_array)
@@ -32,11 +35,11 @@ def assert_optimal(model, problem, tolerance):
     assert problem.value(oracles.coefficients(model)) <= least + tolerance * (least + 0.1)
 
 
-def cases(seed, among=tuple(hostile.TRAITS)):
+def cases(seed):
     """A table with a far row and a table with other traits, each with its X in some container."""
     far = hostile.far_row(seed)
     yield far, CONTAINERS[seed % 3](far.X)
-    table = hostile.draw(seed, among, n_rows=(30, 60), n_cols=(1, 4))
+    table = hostile.draw(seed, n_rows=(30, 60), n_cols=(1, 4))
     yield table, CONTAINERS[seed % 2 * 2](table.X)
 
 
@@ -67,13 +70,124 @@ def test_linear_svc(seed, name):
 
 @pytest.mark.parametrize("seed", hostile.seeds(12))
 def test_linear_kernel(seed):
-    # Dual coefficients have too few digits for columns of huge units, or of many sentinels.
-    among = tuple(name for name in hostile.TRAITS if name not in ("units", "sentinels"))
-    for table, X in cases(seed, among):
+    for table, X in cases(seed):
         ridge = np.r_[np.ones(X.shape[1]), 0]
         for cls, y, epsilon in (SVC, 2 * table.labels() - 1, None), (SVR, table.y, 0.1):
             model = cls(kernel="linear").fit(X, y, table.weights)
             assert_optimal(model, oracles.Hinge(*kept(table, y), ridge, epsilon=epsilon), 3e-3)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_linear_kernel_on_huge_units_predicts_from_its_weights(rng, container, n_classes):
+    table = hostile.plain(rng, 60, 2)
+    y, X = table.labels(n_classes), container(table.X * 1e15)
+    model = SVC(kernel="linear", probability=True, random_state=0, decision_function_shape="ovo")
+    # Under either scale, the penalty is nothing.
+    expected = clone(model).fit(1e3 * table.X, y)
+    file = io.BytesIO()
+    mlrs.save(model.fit(X, y), file)
+    for fitted in model, mlrs.load(file):
+        for method in "decision_function", "predict_proba":
+            values = getattr(expected, method)(1e3 * table.X)
+            assert_allclose(getattr(fitted, method)(X), values, atol=0.02)
+    with pytest.raises(ValueError, match="cannot be converted"):
+        mlrs.to_sklearn(model)
+
+
+def test_a_linear_kernel_on_wide_data_with_a_column_of_huge_units(rng):
+    table = hostile.plain(rng, 30, 150)
+    y = table.labels()
+    values = []
+    for unit in 1e3, 1e12:
+        X = table.X * np.r_[unit, np.ones(149)]
+        values.append(SVC(kernel="linear").fit(X, y).decision_function(X))
+    assert_allclose(*values, atol=0.01)
+
+
+#: Where a sentinel lies: in one cell, one row, some cells of a column, or several rows.
+FAR_CELLS = (np.s_[3, 0], np.s_[3, :], np.s_[::8, 0], np.s_[::8, :])
+
+
+def with_far_cells(seed):
+    table = hostile.make(seed, [], 40, 1 + seed % 4)
+    table.X[FAR_CELLS[seed // 4 % 4]] = 1e12
+    return table
+
+
+@pytest.mark.parametrize("seed", [13, 20, 24, 32, 42])
+def test_sentinels_of_1e12(seed):
+    table = with_far_cells(seed)
+    X, signs, y = table.X, 2 * table.labels() - 1, table.labels(3)
+    ridge = np.r_[np.ones(X.shape[1]), 0]
+    for model, targets, problem in [
+        (LinearSVC(loss="hinge"), signs, partial(oracles.Hinge, l2=1)),
+        (LinearSVC(multi_class="crammer_singer"), y, oracles.CrammerSinger),
+        (SVC(kernel="linear"), signs, partial(oracles.Hinge, l2=ridge)),
+        (SVR(kernel="linear"), table.y, partial(oracles.Hinge, l2=ridge, epsilon=0.1)),
+        (LogisticRegression(), y, partial(oracles.Logistic, l1=0, l2=1)),
+    ]:
+        if isinstance(model, LinearSVC):
+            model.set_params(random_state=0)
+        assert_optimal(model.fit(X, targets), problem(*kept(table, targets)), 1e-3)
+
+
+@pytest.mark.parametrize("seed", hostile.seeds(8))
+def test_crammer_and_singer(seed):
+    for table, X in cases(seed):
+        y = table.labels(3 + seed % 2)
+        model = LinearSVC(multi_class="crammer_singer", random_state=0).fit(X, y, table.weights)
+        assert_optimal(model, oracles.CrammerSinger(*kept(table, y)), 1e-3)
+
+
+@pytest.mark.parametrize("seed", hostile.seeds(2))
+@pytest.mark.parametrize(
+    ("model", "n_classes", "problem"),
+    [
+        (LinearSVC(penalty="l1"), 2, partial(oracles.Hinge, l2=0, l1=1, squared=True)),
+        (LinearSVC(multi_class="crammer_singer", random_state=0), 3, oracles.CrammerSinger),
+        (LogisticRegression(l1_ratio=1), 2, partial(oracles.Logistic, l1=1, l2=0)),
+        (LogisticRegression(l1_ratio=0.5), 3, partial(oracles.Logistic, l1=0.5, l2=0.5)),
+    ],
+)
+def test_a_whole_far_row_in_wide_data(seed, model, n_classes, problem):
+    table = hostile.make(seed, [], 40, 700)
+    y = table.labels(n_classes)
+    y[3] = seed % 2
+    y = 2 * y - 1 if getattr(problem, "func", None) is oracles.Hinge else y
+    # The oracles are too slow here. A near row's fit gives an upper bound on the objective, and a
+    # tight one, since the row is a constraint at either distance.
+    table.X[3] = 10
+    rival = oracles.coefficients(clone(model).set_params(max_iter=5000).fit(table.X, y))
+    table.X[3] = 999_999_999
+    value = problem(*kept(table, y)).value
+    assert value(oracles.coefficients(model.fit(table.X, y))) <= value(rival) * 1.0001 + 1e-4
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("seed", hostile.seeds(3))
+def test_logistic_regression_with_no_penalty_depends_only_on_the_span(seed, n_classes):
+    rng = np.random.default_rng(seed)
+    table = hostile.plain(rng, 200, 6)
+    y = table.labels(n_classes)
+    X = table.X * np.logspace(0, -11, 6) @ np.linalg.qr(rng.normal(size=(6, 6)))[0]
+    expected = LogisticRegression(C=np.inf).fit(table.X, y).predict_proba(table.X)
+    assert_allclose(LogisticRegression(C=np.inf).fit(X, y).predict_proba(X), expected, atol=2e-3)
+
+
+def test_logistic_regression_with_no_penalty_on_a_smooth_spectrum_with_offsets():
+    table = hostile.draw(136, n_rows=(100, 200), n_cols=(4, 10))
+    assert table.traits[:2] == ("smooth_spectrum", "offsets")
+    model = LogisticRegression(C=np.inf).fit(table.X, table.labels())
+    assert_optimal(model, oracles.Logistic(*kept(table, table.labels()), 0, 0), 1e-3)
+
+
+def test_logistic_regression_with_no_penalty_on_polynomial_columns(rng):
+    t = rng.uniform(size=300)
+    y = 2 * np.sin(25 * t) + rng.logistic(size=300) > 0
+    bases = np.polynomial.legendre.legvander(2 * t - 1, 15), np.vander(t, 16, increasing=True)
+    fits = [LogisticRegression(C=np.inf).fit(X[:, 1:], y).predict_proba(X[:, 1:]) for X in bases]
+    assert_allclose(*fits, atol=2e-3)
 
 
 @pytest.mark.parametrize("scale", [1e-5, 1e-9])

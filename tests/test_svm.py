@@ -6,6 +6,7 @@ import mlrs
 import numpy as np
 import pytest
 from memory import linux_only
+from mlrs._files import migration
 from mlrs.svm import SVC, SVR
 from registry import assert_same
 from scipy import sparse
@@ -334,3 +335,19 @@ def test_targets_that_differ_only_by_rounding(rng):
     model = SVR(kernel="linear", epsilon=0, max_iter=1000).fit(X, y)
     assert model.fit_status_ == 0
     assert model.predict(X) == pytest.approx(y, abs=1e-14)
+
+
+@pytest.mark.parametrize("container", [np.float32, np.float64, sparse.csr_array, sparse.csr_matrix])
+@pytest.mark.parametrize(("density", "offset"), [(0.1, 0), (1, 1e6)])
+@pytest.mark.parametrize(("cls", "classes"), [(SVC, 2), (SVC, 4), (SVR, 4)])
+def test_format_1_gets_the_weights_that_its_dual_gives(
+    rng, cls, classes, density, offset, container
+):
+    X, y, _ = noisy(rng, 80, 10, classes, density)
+    X = container(X + offset)
+    model = cls(kernel="linear").fit(X, y)
+    coef, predictions = model.coef_, model.predict(X)
+    del model._coef
+    migration.upgrade(model, vars(model), 1)
+    assert type(model.coef_) is type(coef)
+    assert_same([dense(model.coef_), model.predict(X)], [dense(coef), predictions], 1e-6)

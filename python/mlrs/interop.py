@@ -297,10 +297,13 @@ def _kernel_state(model: Any, twin: Any) -> None:
 
 
 def _kernel_agrees(model: Any, twin: Any) -> bool:
-    """libsvm takes products of rows from the origin."""
+    """libsvm takes products of rows from the origin, and has only the dual of a linear machine."""
     if not model.support_vectors_.shape[0] or twin.kernel == "precomputed" or callable(twin.kernel):
         return True
-    rows = _some(twin.support_vectors_)
+    vectors = twin.support_vectors_
+    # What the dual has lost shows most in the longest rows.
+    by_length = np.asarray(abs(vectors).sum(axis=1)).ravel().argsort()
+    rows = vectors[np.union1d(_some(by_length), by_length[-_TRIAL_ROWS:])]
     method = "decision_function" if is_classifier(model) else "predict"
     answers = []
     for machine in map(copy, (model, twin)):

@@ -100,9 +100,7 @@ mod _core {
         check_rows, kmeans_assign, logistic_answer, logistic_fit_parts, logistic_survey,
     };
     #[pymodule_export]
-    use super::svm::{
-        linear_svc_fit, scaled_gamma, svc_fit, svm_evaluate, svm_predict, svm_weights, svr_fit,
-    };
+    use super::svm::{linear_svc_fit, scaled_gamma, svc_fit, svm_evaluate, svm_predict, svr_fit};
     #[pymodule_export]
     use super::tree::{Predictor, Tree, tree_fit};
     #[pymodule_export]

@@ -43,6 +43,7 @@ pub(super) struct Fitted {
     vectors: OwnedData,
     n_support: Vec<usize>,
     dual_coef: Matrix<f64>,
+    coef: Option<OwnedData>,
     intercept: Array<f64>,
     sigmoids: Vec<(f64, f64)>,
     n_iter: Array<u64>,
@@ -56,6 +57,7 @@ impl From<Machine> for Fitted {
             vectors: machine.vectors,
             n_support: machine.group_sizes,
             dual_coef: machine.coefficients,
+            coef: machine.weights,
             intercept: Array(machine.intercepts),
             sigmoids: machine.sigmoids.iter().map(|sigmoid| (sigmoid.a, sigmoid.b)).collect(),
             n_iter: Array(machine.n_iter),
@@ -64,7 +66,7 @@ impl From<Machine> for Fitted {
     }
 }
 
-/// `(kernel, support, vectors, n_support, dual_coef, intercept)`.
+/// `(kernel, support, vectors, n_support, dual_coef, coef, intercept)`.
 #[derive(FromPyObject)]
 pub(super) struct Parts<'py>(
     Kernel,
@@ -72,18 +74,20 @@ pub(super) struct Parts<'py>(
     Samples<'py>,
     Vec<usize>,
     Table<'py, f64>,
+    Option<Samples<'py>>,
     Vector<'py, f64>,
 );
 
 impl Parts<'_> {
     fn expansion(&self) -> PyResult<Expansion<'_>> {
-        let Self(kernel, support, vectors, group_sizes, coefficients, intercepts) = self;
+        let Self(kernel, support, vectors, group_sizes, coefficients, weights, intercepts) = self;
         Ok(Expansion {
             kernel: *kernel,
             support: values(support)?,
             vectors: vectors.data()?,
             group_sizes,
             coefficients: matrix(coefficients)?,
+            weights: weights.as_ref().map(Samples::data).transpose()?,
             intercepts: values(intercepts)?,
         })
     }
@@ -165,11 +169,6 @@ pub(super) fn svm_evaluate(
         _ => Err(unknown("output", output))?,
     };
     runner.run(py, |ctx| expansion.evaluate(x, output, ctx))
-}
-
-#[pyfunction]
-pub(super) fn svm_weights(machine: Parts) -> PyResult<Matrix<f64>> {
-    Ok(machine.expansion()?.weights()?)
 }
 
 #[derive(FromPyObject)]

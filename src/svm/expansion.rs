@@ -1,18 +1,20 @@
 //! Fitted kernel machines, and their predictions.
 //!
 //! The kernel between each support vector and each query is computed once, in tiles, and feeds
-//! every class pair that uses that vector: O(n_support d) for a query.
+//! every class pair that uses that vector: O(n_support d) for a query. A linear machine predicts
+//! from its weights on the features, in O(d).
 
 use std::ops::Range;
 
 use super::Kernel;
 use super::gram::{Gram, MOST_COLUMNS, Scratch};
 use super::platt::{Sigmoid, couple};
+use super::solver::Solution;
 use crate::data::{Pick, Weights, typed};
 use crate::error::{no_overflow, require, same_size};
 use crate::parallel::chunks;
 use crate::simd::{vector, vectorized};
-use crate::{Context, Data, Matrix, MatrixView, OwnedData, Result, memory};
+use crate::{Context, Csr, Data, Error, Matrix, MatrixView, OwnedData, Result, memory};
 
 /// The error that a decision value may have from being computed in `f32`, as [`Gram::new`] counts
 /// it: the solver's default tolerance.
@@ -48,6 +50,9 @@ pub struct Machine {
     pub group_sizes: Vec<usize>,
     /// A column for each support vector, with its β against each other class in turn.
     pub coefficients: Matrix<f64>,
+    /// For a linear kernel, a row of weights on the features for each machine; sparse if the data was.
+    /// They have digits that Σ β x lacks.
+    pub weights: Option<OwnedData>,
     /// Each machine's b.
     pub intercepts: Vec<f64>,
     /// Each machine's sigmoid, if probabilities were asked for.
@@ -67,6 +72,7 @@ impl Machine {
             vectors: self.vectors.view(),
             group_sizes: &self.group_sizes,
             coefficients: self.coefficients.view(),
+            weights: self.weights.as_ref().map(OwnedData::view),
             intercepts: &self.intercepts,
         }
     }
@@ -75,6 +81,40 @@ impl Machine {
 /// The support vectors among `x`, as a [`Machine`] keeps them.
 pub(super) fn support_vectors(kernel: Kernel, x: Data, support: &[u32]) -> Result<OwnedData> {
     x.copy_rows(if kernel == Kernel::Precomputed { &[] } else { support })
+}
+
+/// The weights of `solutions` on the features of `x`, as a [`Machine`] keeps them.
+pub(super) fn stack_weights(
+    kernel: Kernel,
+    x: Data,
+    solutions: &[Solution],
+) -> Result<Option<OwnedData>> {
+    if kernel != Kernel::Linear {
+        return Ok(None);
+    }
+    let mut weights = Csr::empty(x.n_cols());
+    for solution in solutions {
+        let (columns, values) = solution.weights.view().row(0);
+        weights.push_all(columns, values.iter().copied());
+        weights.end_row();
+    }
+    Ok(Some(match x.is_sparse() {
+        true => OwnedData::SparseF64(weights),
+        false => OwnedData::DenseF64(dense_weights(weights.view().into())?),
+    }))
+}
+
+fn dense_weights(weights: Data) -> Result<Matrix<f64>> {
+    let mut table = Matrix::zeros(
+        weights.n_rows(),
+        weights.n_cols(),
+        "The table of weights",
+        "Use LinearSVC.",
+    )?;
+    for (machine, out) in table.chunks_mut(1).enumerate() {
+        typed!(weights, rows => rows.row(machine).add_to(out, 1.0));
+    }
+    Ok(table)
 }
 
 /// The parts of a [`Machine`] that predict, borrowed from wherever they are kept.
@@ -86,6 +126,7 @@ pub struct Expansion<'a> {
     pub vectors: Data<'a>,
     pub group_sizes: &'a [usize],
     pub coefficients: MatrixView<'a, f64>,
+    pub weights: Option<Data<'a>>,
     pub intercepts: &'a [f64],
 }
 
@@ -135,31 +176,6 @@ impl Expansion<'_> {
         }
     }
 
-    /// For a linear kernel, each machine's weights on the features.
-    pub fn weights(&self) -> Result<Matrix<f64>> {
-        self.check()?;
-        require(
-            self.kernel == Kernel::Linear,
-            "the kernel",
-            "linear",
-            format!("{:?}", self.kernel),
-        )?;
-        let gram = Gram::new(self.kernel, self.vectors, Weights::UNIT, 1.0, false);
-        let (n, d) = (self.intercepts.len(), self.vectors.n_cols());
-        let mut weights = Matrix::zeros(n, d, "The table of weights", "Use LinearSVC.")?;
-        let mut terms = vec![(Vec::new(), Vec::new()); n];
-        self.for_each_run(0..self.support.len(), |machine, vectors, betas| {
-            for (vector, &beta) in vectors.zip(betas).filter(|(_, beta)| **beta != 0.0) {
-                memory::or_unwind(memory::push(&mut terms[machine].0, vector as u32));
-                memory::or_unwind(memory::push(&mut terms[machine].1, beta));
-            }
-        });
-        for (out, (vectors, beta)) in weights.chunks_mut(1).zip(terms) {
-            out.copy_from_slice(&gram.combine(&Pick::List(&vectors), &beta));
-        }
-        Ok(weights)
-    }
-
     fn check(&self) -> Result<()> {
         let (k, n) = (self.group_sizes.len(), self.support.len());
         let total = self.group_sizes.iter().fold(0, |sum: usize, &size| sum.saturating_add(size));
@@ -168,6 +184,13 @@ impl Expansion<'_> {
         same_size("the number of columns of dual_coef_", self.coefficients.n_cols(), n)?;
         same_size("the number of rows of dual_coef_", self.coefficients.n_rows(), (k - 1).max(1))?;
         same_size("the length of intercept_", self.intercepts.len(), (k * (k - 1) / 2).max(1))?;
+        if self.weights.is_some() != (self.kernel == Kernel::Linear) {
+            return Err(Error::Input("A linear kernel has coef_, and no other has.".into()));
+        }
+        if let Some(weights) = self.weights {
+            same_size("the number of rows of coef_", weights.n_rows(), self.intercepts.len())?;
+            same_size("the number of features of coef_", weights.n_cols(), self.vectors.n_cols())?;
+        }
         match self.kernel {
             Kernel::Precomputed => Ok(()),
             _ => same_size("the number of support vectors", self.vectors.n_rows(), n),
@@ -212,7 +235,7 @@ impl Expansion<'_> {
         )?;
 
         let (n, machines) = (x.n_rows(), self.intercepts.len());
-        let weights = (self.kernel == Kernel::Linear).then(|| self.weights()).transpose()?;
+        let weights = self.weights.map(dense_weights).transpose()?;
         let gain = vector::greatest_size(self.coefficients.values()) / PRECISION;
         let gram = Gram::new(
             self.kernel,

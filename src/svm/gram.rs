@@ -366,14 +366,9 @@ impl<'a> Gram<'a> {
         )
     }
 
-    /// What to add to an intercept found with this kernel, to get that of the kernel as defined.
-    /// The linear kernel alone differs, by being centred.
-    pub fn intercept_shift(&self, rows: &[u32], coefficients: &[f64]) -> f64 {
-        if self.kernel != Kernel::Linear {
-            return 0.0;
-        }
-        let weights = self.combine(&Pick::List(rows), coefficients);
-        -self.origin.iter().zip(weights).map(|(origin, weight)| origin * weight).sum::<f64>()
+    /// The product of `weights` with the point that a linear kernel is centred on.
+    pub fn score_of_origin(&self, weights: &[f64]) -> f64 {
+        self.origin.iter().zip(weights).map(|(origin, weight)| origin * weight).sum()
     }
 }
 

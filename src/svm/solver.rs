@@ -16,13 +16,13 @@ use super::Params;
 use super::cache::RowCache;
 use super::dual::{Dual, Extremes};
 use super::gram::{Gram, Scratch};
-use super::primal;
+use super::primal::{self, Plane};
 use super::smo::Smo;
-use crate::data::{Pick, at};
+use crate::data::{Pick, at, typed};
 use crate::error::no_overflow;
 use crate::simd::tile::panel_width;
-use crate::simd::{Aligned, vectorized};
-use crate::{Context, Data, MatrixView, Result, memory};
+use crate::simd::{Aligned, vector, vectorized};
+use crate::{Context, Csr, Data, MatrixView, Result, memory};
 
 // These were chosen on four problems of 1,000 to 30,000 rows and 8 to 784 features. Halving or
 // doubling any of them made no difference beyond the noise, or a small loss.
@@ -48,10 +48,29 @@ pub(super) struct Solution {
     /// The rows whose β is not zero, and those β.
     pub support: Vec<u32>,
     pub beta: Vec<f64>,
-    /// b, for the kernel as the [`Gram`] computes it.
+    /// For a linear kernel, one row: the weights on the features. For others, no row.
+    pub weights: Csr<f64>,
     pub intercept: f64,
     pub n_iter: u64,
     pub converged: bool,
+}
+
+impl Solution {
+    /// The decision values of some `rows` of the data.
+    pub fn decisions(&self, gram: &Gram, rows: &[u32], ctx: Context) -> Result<Vec<f64>> {
+        let Some(x) = gram.linear_rows() else {
+            let mut sums = memory::zeros(rows.len())?;
+            gram.subtract(rows, &self.support, &self.beta, &mut sums, ctx)?;
+            return memory::collect(sums.iter().map(|negated| self.intercept - negated));
+        };
+        let mut weights = memory::zeros(x.n_cols())?;
+        Data::from(self.weights.view()).read_row(0, &mut weights);
+        let mut values = memory::filled(self.intercept, rows.len())?;
+        typed!(x, x => vectorized!(simd => for (value, &row) in values.iter_mut().zip(rows) {
+            *value += vector::row_dot(simd, x.row(row as usize), &weights);
+        }));
+        Ok(values)
+    }
 }
 
 /// Solves `dual` to a gap of `params.tol`, with one part in `sharers` of the cache.
@@ -75,19 +94,29 @@ pub(super) fn solve(
         progress: 0.0,
         kernel: Aligned::default(),
     };
-    match gram.linear_rows() {
-        Some(x) => solver.solve_linear(x, &mut dual)?,
-        None => solver.descend(&mut dual, params.tol)?,
-    }
+    let mut weights = Csr::empty(0);
+    let (intercept, converged) = if let Some(x) = gram.linear_rows() {
+        let plane = solver.solve_linear(x, &mut dual)?;
+        weights.clear(x.n_cols());
+        for (column, &weight) in plane.weights.iter().enumerate().filter(|(_, w)| **w != 0.0) {
+            weights.push(column, weight);
+        }
+        weights.end_row();
+        (plane.intercept, plane.converged)
+    } else {
+        solver.descend(&mut dual, params.tol)?;
+        (dual.intercept(), dual.extremes().gap() <= params.tol)
+    };
     ctx.advance(1.0 - solver.progress);
     let support =
         memory::collect((0..dual.len() as u32).filter(|&i| dual.beta[i as usize] != 0.0))?;
     Ok(Solution {
         support: at(&dual.rows, &support),
         beta: at(&dual.beta, &support),
-        intercept: dual.intercept(),
+        weights,
+        intercept,
         n_iter: most_steps - solver.steps_left,
-        converged: dual.extremes().gap() <= params.tol,
+        converged,
     })
 }
 
@@ -108,18 +137,18 @@ struct Solver<'a> {
 impl Solver<'_> {
     /// Solves the `dual` of a linear kernel on rows of `x`. Its residuals are cheap to work out
     /// afresh, so the gap that it ends with owes nothing to the rounding of earlier steps.
-    fn solve_linear(&mut self, x: Data, dual: &mut Dual) -> Result<()> {
+    fn solve_linear(&mut self, x: Data, dual: &mut Dual) -> Result<Plane> {
         let targets = memory::copy(&dual.residual)?;
         let budget = primal::smo_budget(x, dual);
-        let is_solved = self.descend_afresh(dual, &targets, budget)?;
-        if is_solved || self.steps_left == 0 {
-            return Ok(());
+        let is_solved = self.descend_afresh(dual, &targets, budget.unwrap_or(u64::MAX))?;
+        if !is_solved && self.steps_left > 0 && budget.is_some() {
+            return primal::solve(x, dual, &targets, self.params.tol, self.ctx);
         }
-        if budget < u64::MAX {
-            dual.beta = primal::solve(x, dual, &targets, self.params.tol, self.ctx)?;
-            self.refresh(dual, &targets)?;
-        }
-        self.descend_afresh(dual, &targets, budget).map(drop)
+        // Without a budget, SMO goes on once from the fresh residuals.
+        let converged = is_solved || self.descend_afresh(dual, &targets, u64::MAX)?;
+        let weights = self.gram.combine(&Pick::List(&dual.rows), &dual.beta);
+        let intercept = dual.intercept() - self.gram.score_of_origin(&weights);
+        Ok(Plane { weights, intercept, converged })
     }
 
     /// Takes up to `budget` steps, and says whether fresh residuals show `dual` to be solved.
@@ -129,13 +158,9 @@ impl Solver<'_> {
         self.stalled = false;
         self.descend(dual, self.params.tol)?;
         self.steps_left += kept_back;
-        self.refresh(dual, targets)?;
-        Ok(dual.extremes().gap() <= self.params.tol)
-    }
-
-    fn refresh(&self, dual: &mut Dual, targets: &[f64]) -> Result<()> {
         dual.residual.copy_from_slice(targets);
-        self.gram.subtract(&dual.rows, &dual.rows, &dual.beta, &mut dual.residual, self.ctx)
+        self.gram.subtract(&dual.rows, &dual.rows, &dual.beta, &mut dual.residual, self.ctx)?;
+        Ok(dual.extremes().gap() <= self.params.tol)
     }
 
     /// Brings the gap of `dual` within `goal`.

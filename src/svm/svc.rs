@@ -1,7 +1,7 @@
 //! Soft-margin classification (Cortes and Vapnik, 1995), one class against one.
 
 use super::dual::Dual;
-use super::expansion::{Machine, coefficient_row, pairs, support_vectors};
+use super::expansion::{Machine, coefficient_row, pairs, stack_weights, support_vectors};
 use super::gram::Gram;
 use super::platt::{Example, Sigmoid};
 use super::solver::{Solution, solve};
@@ -78,9 +78,7 @@ pub fn fit(
             )
         });
         let sigmoid = sigmoid.transpose()?;
-        let mut solution = trainer.solve(rows, first, sharers, ctx)?;
-        solution.intercept += gram.intercept_shift(&solution.support, &solution.beta);
-        Ok((solution, sigmoid))
+        Ok((trainer.solve(rows, first, sharers, ctx)?, sigmoid))
     })?;
     let (solutions, sigmoids): (Vec<Solution>, Vec<Option<Sigmoid>>) = fitted.into_iter().unzip();
 
@@ -108,6 +106,7 @@ pub fn fit(
         support,
         group_sizes,
         coefficients,
+        weights: stack_weights(params.kernel, x, &solutions)?,
         intercepts: solutions.iter().map(|solution| solution.intercept).collect(),
         sigmoids: sigmoids.into_iter().flatten().collect(),
         n_iter: solutions.iter().map(|solution| solution.n_iter).collect(),
@@ -180,10 +179,9 @@ impl Trainer<'_> {
             let others = dealt.iter().enumerate().filter(|(place, _)| place % FOLDS != fold);
             let machine =
                 self.solve(memory::collect(others.map(|(_, &row)| row))?, first, sharers, ctx)?;
-            let mut negated = memory::filled(-machine.intercept, held_out.len())?;
-            self.gram.subtract(&held_out, &machine.support, &machine.beta, &mut negated, ctx)?;
-            examples.extend(held_out.iter().zip(negated).map(|(&row, negated)| {
-                (-negated, self.labels[row as usize] == first, frequencies.get(row as usize))
+            let decisions = machine.decisions(self.gram, &held_out, ctx)?;
+            examples.extend(held_out.iter().zip(decisions).map(|(&row, decision)| {
+                (decision, self.labels[row as usize] == first, frequencies.get(row as usize))
             }));
         }
         Sigmoid::fit(&examples)

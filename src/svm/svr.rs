@@ -2,7 +2,7 @@
 
 use super::Params;
 use super::dual::Dual;
-use super::expansion::{Machine, support_vectors};
+use super::expansion::{Machine, stack_weights, support_vectors};
 use super::gram::Gram;
 use super::solver::solve;
 use crate::data::{Weights, median};
@@ -57,9 +57,8 @@ pub fn fit(
         kernel: params.kernel,
         vectors: support_vectors(params.kernel, x, &solution.support)?,
         group_sizes: vec![n_support],
-        intercepts: vec![
-            offset + solution.intercept + gram.intercept_shift(&solution.support, &solution.beta),
-        ],
+        weights: stack_weights(params.kernel, x, std::slice::from_ref(&solution))?,
+        intercepts: vec![offset + solution.intercept],
         coefficients: Matrix::new(solution.beta, 1, n_support)?,
         support: solution.support,
         sigmoids: Vec::new(),

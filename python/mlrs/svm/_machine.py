@@ -36,6 +36,8 @@ class KernelMachine(Estimator):
 
     #: A callable kernel, and the training data that it is called on.
     _callable_on: Any
+    #: For a linear kernel, the weights that predict. `dual_coef_` has too few digits to give them.
+    _coef: Table | None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -46,12 +48,13 @@ class KernelMachine(Estimator):
     @property
     def coef_(self) -> Table:
         """For the linear kernel, each machine's weights on the features. Read-only."""
-        if self.kernel != "linear":
+        if self.kernel == "linear":
+            self._check_fitted("support_")
+        if self.kernel != "linear" or self._coef is None:
             raise AttributeError("coef_ is only available when using a linear kernel")
-        self._check_fitted("support_")
-        coef = _core.svm_weights(self._expansion()) * self._sign()
-        if sparse.issparse(self.support_vectors_):
-            return type(self.support_vectors_)(coef)
+        coef = self._coef.copy()
+        if sparse.issparse(coef):
+            return coef
         coef.flags.writeable = False
         return coef
 
@@ -110,6 +113,8 @@ class KernelMachine(Estimator):
         self.dual_coef_ = fitted["dual_coef"] * self._sign()
         if sparse.issparse(rows):
             self.dual_coef_ = type(rows)(self.dual_coef_)
+        coef = fitted["coef"]
+        self._coef = None if coef is None else _input.from_core(coef, rows) * self._sign()
         self.intercept_ = fitted["intercept"] * self._sign()
         self.fit_status_ = int(not fitted["converged"])
         if not fitted["converged"]:
@@ -127,6 +132,7 @@ class KernelMachine(Estimator):
             _input.to_core(self.support_vectors_),
             self.n_support_.tolist(),
             beta if sign > 0 else -beta,
+            None if self._coef is None else _input.to_core(self._coef * sign),
             contiguous(self.intercept_, np.float64) * sign,
         )
 

@@ -14,7 +14,36 @@ const LEAST_PIVOT: f64 = 1e-12;
 
 /// What the R factor adds to the diagonal, as a fraction of it. It is a hundred times the rounding
 /// of a column, squared, and keeps a step from following that rounding along collinear columns.
-const DAMPING: f64 = 1e-28;
+pub(super) const DAMPING: f64 = 1e-28;
+
+/// Stands in for the penalty on an intercept that has none, in case no row is active.
+pub(super) fn least_curvature(curvatures: &[f64]) -> f64 {
+    1e-9 * curvatures.iter().copied().filter(|&curvature| curvature > 0.0).fold(f64::MAX, f64::min)
+}
+
+/// The Cholesky factor of a Hessian plus the `ridge` on each weight, and whether it is accurate.
+/// The rounding of each row is in proportion to its entry in `sizes`. Where that has made the sum
+/// indefinite, the diagonal is inflated until it is not, which still gives a way down.
+pub(super) fn factorise(
+    upper: &Matrix<f64>,
+    ridge: impl Fn(usize) -> f64,
+    sizes: &[f64],
+) -> Result<(Option<Cholesky>, bool)> {
+    let side = upper.n_rows();
+    for inflation in [0.0, 1e-15, 1e-13, 1e-10, 1e-5, 1.0] {
+        let mut system = Matrix::new(memory::copy(upper.values())?, side, side)?;
+        for (j, size) in sizes.iter().enumerate() {
+            system.row_mut(j)[j] += ridge(j) + inflation * size;
+        }
+        if let Some(cholesky) = Cholesky::new(system) {
+            let has_digits =
+                |j: usize| cholesky.factor().row(j)[j].powi(2) > LEAST_PIVOT * sizes[j];
+            let is_accurate = inflation == 0.0 && (0..side).all(has_digits);
+            return Ok((Some(cholesky), is_accurate));
+        }
+    }
+    Ok((None, false))
+}
 
 /// The Hessian is kept from step to step, and updated for the rows that enter and leave.
 pub(super) struct Hessian<'a> {
@@ -24,21 +53,19 @@ pub(super) struct Hessian<'a> {
     includes: Vec<bool>,
     /// The greatest that each diagonal value has been since the sum was last made afresh.
     peaks: Vec<f64>,
-    /// Stands in for the penalty on an intercept that has none, in case no row is active.
     least_curvature: f64,
 }
 
 impl<'a> Hessian<'a> {
     pub fn new(design: Design<'a>, curvatures: &'a [f64]) -> Result<Self> {
         let width = design.width();
-        let positive = curvatures.iter().copied().filter(|&curvature| curvature > 0.0);
         Ok(Self {
             design,
             curvatures,
             upper: Matrix::zeros(width, width, "The Hessian", "Use fewer features.")?,
             includes: memory::zeros(curvatures.len())?,
             peaks: vec![0.0; width],
-            least_curvature: 1e-9 * positive.fold(f64::MAX, f64::min),
+            least_curvature: least_curvature(curvatures),
         })
     }
 
@@ -75,24 +102,10 @@ impl<'a> Hessian<'a> {
     }
 
     /// The Cholesky factor of H plus the identity on the penalised weights, and whether it is
-    /// accurate. Where rounding has made that indefinite, the diagonal is inflated until it is not,
-    /// which still gives a way down.
+    /// accurate.
     pub fn cholesky(&self, penalty: Penalty) -> Result<(Option<Cholesky>, bool)> {
-        let width = self.design.width();
-        for inflation in [0.0, 1e-15, 1e-13, 1e-10, 1e-5, 1.0] {
-            let mut system = Matrix::new(memory::copy(self.upper.values())?, width, width)?;
-            for j in 0..width {
-                let ridge = if j < penalty.len { 1.0 } else { self.least_curvature };
-                system.row_mut(j)[j] += ridge + inflation * self.peaks[j];
-            }
-            if let Some(cholesky) = Cholesky::new(system) {
-                let has_digits =
-                    |j: usize| cholesky.factor().row(j)[j].powi(2) > LEAST_PIVOT * self.peaks[j];
-                let is_accurate = inflation == 0.0 && (0..width).all(has_digits);
-                return Ok((Some(cholesky), is_accurate));
-            }
-        }
-        Ok((None, false))
+        let ridge = |j: usize| if j < penalty.len { 1.0 } else { self.least_curvature };
+        factorise(&self.upper, ridge, &self.peaks)
     }
 
     /// The R factor of H plus the L2 penalty, from the `active` rows themselves.

@@ -89,9 +89,9 @@ pub struct Model {
 
 /// Weights on the columns of the design, and how they were come by.
 pub(super) struct Solution {
-    weights: Vec<f64>,
-    n_iter: usize,
-    converged: bool,
+    pub weights: Vec<f64>,
+    pub n_iter: usize,
+    pub converged: bool,
 }
 
 /// Fits a classifier of the classes that `labels` numbers from zero.
@@ -135,7 +135,8 @@ pub fn fit(
     };
 
     let solutions = if params.objective == Objective::CrammerSinger {
-        crammer_singer::solve(design, labels, k, &costs(&|_| true)?, params, ctx)?
+        crammer_singer::Problem { design, labels, k, costs: &costs(&|_| true)? }
+            .solve(params, ctx)?
     } else {
         let inner = if n_machines >= ctx.threads() { ctx.serial() } else { ctx };
         ctx.for_work(32 * x.n_rows() * x.row_cost()).map(

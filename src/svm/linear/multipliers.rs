@@ -15,7 +15,7 @@ use crate::{Context, Result, memory};
 
 /// Each band is this fraction of the last. A sharper fall moves more rows on or off the margin at
 /// once than Newton's method is quick to follow.
-const NARROWING: f64 = 0.2;
+pub(super) const NARROWING: f64 = 0.2;
 
 /// Minimise ½ |w|² + Σ max over low <= β <= high of (β (target - w·a) - ε |β|).
 pub(in crate::svm) struct Problem<'a> {
@@ -88,11 +88,27 @@ impl Problem<'_> {
                     *residual += (NARROWING * *beta - old) / curvature;
                 }
             }
+            if violation <= tol {
+                let shift = |row: usize| NARROWING * betas[row] / curvatures[row];
+                for row in (0..betas.len()).filter(|&row| curvatures[row] > 0.0) {
+                    let drift = self.drift(row, &newton.weights, newton.residuals[row], shift(row));
+                    newton.residuals[row] += drift;
+                    violation = violation.max(drift.abs());
+                }
+            }
             if violation <= tol || newton.n_iter >= max_iter {
                 break is_solved && violation <= tol;
             }
             curvatures.iter_mut().for_each(|curvature| *curvature /= NARROWING);
         };
         Ok((Solution { weights: newton.weights, n_iter: newton.n_iter, converged }, betas))
+    }
+
+    /// What a `residual` that has been updated from step to step, and includes a `shift`, lacks of
+    /// the one that the `weights` give. What rounding can explain does not count.
+    fn drift(&self, row: usize, weights: &[f64], residual: f64, shift: f64) -> f64 {
+        let (score, error) = self.design.score_with_error(row, |j| weights[j]);
+        let target = self.targets[row];
+        shrink(target - score + shift - residual, error + 4.0 * f64::EPSILON * target.abs())
     }
 }

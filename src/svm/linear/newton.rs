@@ -12,13 +12,13 @@
 //! gradient passes the test of [`RobustDiagonal`]. Otherwise the method goes on, with an R factor
 //! of the rows in place of the Hessian, or with that robust diagonal as the preconditioner.
 
-use super::hessian::Hessian;
+use super::hessian::{Hessian, least_curvature};
 use crate::data::Pick;
 use crate::error::no_overflow;
 use crate::linear::design::Design;
 use crate::linear::penalty::Penalty;
 use crate::linear::stationarity::RobustDiagonal;
-use crate::linear::{conjugate, lasso, line_search};
+use crate::linear::{active_set, conjugate, lasso, line_search};
 use crate::rng::Rng;
 use crate::simd::vector::{add_scaled, inner};
 use crate::{Context, Result, memory};
@@ -28,13 +28,13 @@ const HIDDEN: f64 = 64.0 * f64::EPSILON;
 
 /// The R factor, which is several times as dear, takes over from an inaccurate Cholesky factor
 /// after so many steps, if the end has not come sooner.
-const INACCURATE_STEPS: usize = 6;
+pub(super) const INACCURATE_STEPS: usize = 6;
 
 /// The method gives up after so many steps that promise nothing and yet are not at an optimum.
 const MOST_IDLE_STEPS: usize = 50;
 
 /// How often a row that leaves the active set may put off the end.
-const MOST_DEPARTURES: usize = 8;
+pub(super) const MOST_DEPARTURES: usize = 8;
 
 /// A convex loss of each row's residual, which is its target less its score.
 pub(super) trait RowLoss: Sync {
@@ -96,6 +96,7 @@ impl<'a> Newton<'a> {
             design.holds_hessian().then(|| Hessian::new(design, curvatures)).transpose()?;
         let columns =
             (penalty.l1 > 0.0 && hessian.is_none()).then(|| design.columns()).transpose()?;
+        let takes_active_set = columns.is_some() && active_set::suits(design, 1)?;
         let mut along = memory::zeros(n)?;
         let mut objective = self.objective(loss, &self.weights, &along, 0.0);
         let mut inaccurate_steps = 0;
@@ -110,7 +111,11 @@ impl<'a> Newton<'a> {
             let slopes = |rows: &Pick, out: &mut [f64]| {
                 out.iter_mut().zip(rows.iter()).for_each(|(out, i)| *out = -dual(i));
             };
-            let mut gradient = design.combine(&support, 1, None, &slopes, ctx)?;
+            let mut gradient = if self.is_ill_conditioned {
+                design.combine_accurately(1, support.iter().map(|i| (i, 0, -dual(i))), ctx)?
+            } else {
+                design.combine(&support, 1, None, &slopes, ctx)?
+            };
             penalty.add_slope(&self.weights, &mut gradient);
             let robust_diagonal = || {
                 let moments = design.absolute_moments(&support, &|i| dual(i).abs(), ctx)?;
@@ -143,6 +148,12 @@ impl<'a> Newton<'a> {
                     (cholesky, is_accurate) = hessian.cholesky(penalty)?;
                     cholesky.inspect(|cholesky| cholesky.solve(&mut direction));
                 }
+                (None, Some(columns)) if takes_active_set => {
+                    let mut roots = memory::zeros(n)?;
+                    active.iter().for_each(|&i| roots[i as usize] = curvatures[i as usize].sqrt());
+                    let root = active_set::Root { columns: columns.view(), k: 1, blocks: roots };
+                    direction = active_set::step(&root, &gradient, weights, penalty, ctx)?;
+                }
                 (None, Some(columns)) => {
                     let columns = lasso::Columns::new(columns.view(), &active, curvatures)?;
                     direction = lasso::step(columns, &gradient, weights, penalty, rng, ctx)?;
@@ -157,6 +168,7 @@ impl<'a> Newton<'a> {
 
             let decrement = -inner(&gradient, &direction) - penalty.l1_change(weights, &direction);
             let is_small = decrement <= goal * scale;
+            let is_exact = self.is_ill_conditioned && hessian.is_some() && penalty.l1 == 0.0;
             let mut is_optimal = is_small
                 && is_accurate
                 && robust_diagonal()?.is_stationary(&gradient, weights, None, penalty, goal, scale);
@@ -166,11 +178,20 @@ impl<'a> Newton<'a> {
                 (is_small && !is_optimal) || inaccurate_steps >= INACCURATE_STEPS;
 
             design.apply(&direction, &mut along, ctx)?;
+            let stays = |&i: &u32| {
+                loss.is_active(i as usize, self.residuals[i as usize] - along[i as usize])
+            };
             // A far row that the step sends out of the active set may have been holding the others
             // back. Ties can come and go for ever, so this is heeded only the first few times.
-            if is_optimal && hessian.is_some() && idle_steps <= MOST_DEPARTURES {
-                let stays = |i: usize| loss.is_active(i, self.residuals[i] - along[i]);
-                is_optimal = active.iter().all(|&i| stays(i as usize));
+            if is_optimal
+                && (hessian.is_some() || takes_active_set)
+                && idle_steps <= MOST_DEPARTURES
+            {
+                is_optimal = active.iter().all(stays);
+            } else if is_small && is_exact && idle_steps > MOST_DEPARTURES {
+                // If no row leaves, an exact step hides nothing. What is left of the gradient is then
+                // the last digit of a far row's residual.
+                is_optimal |= active.iter().all(stays);
             }
             let mut value = self.objective(loss, &direction, &along, 1.0);
             let mut step = 1.0;
@@ -242,9 +263,12 @@ impl<'a> Newton<'a> {
         let weigh = |rows: &Pick, scores: &mut [f64]| {
             scores.iter_mut().zip(rows.iter()).for_each(|(score, i)| *score *= curvatures[i]);
         };
+        let least_curvature = least_curvature(curvatures);
         let product = |direction: &[f64]| {
             let mut image = design.combine(&active, 1, Some(direction), &weigh, ctx)?;
             self.penalty.add_slope(direction, &mut image);
+            let free = self.penalty.len..;
+            add_scaled(&mut image[free.clone()], least_curvature, &direction[free]);
             Ok(image)
         };
         let mut goal = None;

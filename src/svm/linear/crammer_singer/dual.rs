@@ -1,33 +1,34 @@
-//! The multiclass machine of Crammer and Singer (2001), by the sequential dual method of Keerthi
-//! and others (2008): each visit solves exactly for one row's k variables, in O(k d + k log k).
+//! The sequential dual method of Keerthi and others (2008): each visit solves exactly for one row's
+//! k variables, in O(k d + k log k).
 //!
 //! A row's variables add up to zero. That of its own class is at most C, and the others at most 0.
 
-use super::coordinate::{Schedule, Visit};
-use super::{Params, Solution};
+use super::{Problem, simplex_level};
 use crate::data::typed;
-use crate::linear::design::Design;
 use crate::rng::Rng;
 use crate::simd::vectorized;
+use crate::svm::linear::coordinate::{Schedule, Visit};
+use crate::svm::linear::{Params, Solution};
 use crate::{Context, Matrix, Result, memory};
 
-/// The weights of each of `k` classes.
+/// The weights of each class, after at most so many `passes`.
 pub(super) fn solve(
-    design: Design,
-    labels: &[u32],
-    k: usize,
-    costs: &[f64],
+    problem: Problem,
     params: &Params,
+    passes: usize,
     ctx: Context,
 ) -> Result<Vec<Solution>> {
+    let Problem { design, labels, k, costs } = problem;
     let advice = "Use multi_class='ovr'.";
     let mut alpha = Matrix::<f64>::zeros(labels.len(), k, "The table of dual variables", advice)?;
     let mut weights = Matrix::zeros(k, design.width(), "coef_", advice)?;
     let norms = design.squared_norms()?;
     let mut schedule = Schedule::new(costs, &norms)?;
-    let (mut slopes, mut excess) = (vec![0.0; k], vec![0.0; k]);
+    let mut slopes = vec![0.0; k];
+    let mut excess = vec![0.0; k];
+    let mut scratch = Vec::with_capacity(k);
     let mut rng = Rng::new(params.seed);
-    let converged = schedule.run(params.tol, params.max_iter, &mut rng, ctx, |i, _, margin| {
+    let converged = schedule.run(params.tol, passes, &mut rng, ctx, |i, _, margin| {
         let (own, alpha) = (labels[i] as usize, alpha.row_mut(i));
         let ceiling = |class: usize| if class == own { costs[i] } else { 0.0 };
         typed!(design.x, rows => vectorized!(simd => for (class, slope) in slopes.iter_mut().enumerate() {
@@ -42,13 +43,12 @@ pub(super) fn solve(
         }
         let violation = slopes.iter().fold(least, |most, &slope| slope.max(most)) - least;
         if violation > 0.0 {
-            // Each variable's distance below its ceiling is the projection on a simplex of size C.
-            let unconstrained = |class: usize| ceiling(class) - alpha[class] + slopes[class] / norms[i];
-            excess.iter_mut().enumerate().for_each(|(class, out)| *out = unconstrained(class));
-            let level = simplex_level(&mut excess, costs[i]);
+            for (class, excess) in excess.iter_mut().enumerate() {
+                *excess = slopes[class] / norms[i] - alpha[class];
+            }
+            let level = level(&excess, own, costs[i], &mut scratch);
             for class in 0..k {
-                let room = ceiling(class) - alpha[class] + slopes[class] / norms[i] - level;
-                let new = ceiling(class) - room.max(0.0);
+                let new = (level - excess[class]).min(ceiling(class));
                 let change = new - std::mem::replace(&mut alpha[class], new);
                 if change != 0.0 {
                     typed!(design.x, rows => design.add(rows.row(i), change, weights.row_mut(class)));
@@ -61,15 +61,20 @@ pub(super) fn solve(
     weights.view().rows().map(|row| memory::copy(row).map(solution)).collect()
 }
 
-/// The t for which Σ max(0, value - t) = `total`.
-fn simplex_level(values: &mut [f64], total: f64) -> f64 {
-    values.sort_unstable_by(|a, b| b.total_cmp(a));
-    let (mut sum, mut count) = (values[0] - total, 1.0);
-    for &value in values[1..].iter() {
-        if value * count <= sum {
+/// The t at which the variables add up to zero, if each is t - its `excess`, or else its ceiling.
+/// It owes nothing to `cost` unless a variable reaches that, so a far row's tiny ones keep their digits.
+fn level(excess: &[f64], own: usize, cost: f64, rivals: &mut Vec<f64>) -> f64 {
+    rivals.clear();
+    rivals.extend(excess[..own].iter().chain(&excess[own + 1..]));
+    let at_ceiling = simplex_level(rivals, cost);
+    let mut sum = excess[own];
+    let mut count = 1.0;
+    for &rival in rivals.iter() {
+        if rival * count <= sum {
             break;
         }
-        (sum, count) = (sum + value, count + 1.0);
+        sum += rival;
+        count += 1.0;
     }
-    sum / count
+    at_ceiling.max(sum / count)
 }
