@@ -11,6 +11,7 @@ nav:
       - install.md
       - migrating.md
       - using.md
+      - tables.md
       - scaling.md
       - files.md
       - export.md
@@ -21,6 +22,7 @@ nav:
       - neighbors.md
       - hierarchy.md
       - trees.md
+      - categories.md
       - linear.md
       - pca.md
       - bayes.md

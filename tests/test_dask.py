@@ -7,6 +7,7 @@ from pathlib import Path
 import dask
 import dask.array as da
 import dask.dataframe as dd
+import hostile
 import joblib
 import mlrs
 import numpy as np
@@ -19,6 +20,7 @@ from registry import assert_same, outputs
 from scipy import sparse
 from sklearn.base import clone, is_regressor
 from sklearn.model_selection import GridSearchCV
+from test_hostile_least_squares import assert_no_worse_than_an_svd
 
 #: Uneven, with an empty one, and more than one task merges.
 CHUNKS = (3, 0, 40, 1, 90, 20, 16, 30, 50, 25, 25)
@@ -281,3 +283,32 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(client, rng, tmp_path, model
     assert_same(answers(fitted, X), answers(expected, X))
     client.wait_for_workers(2, timeout=120)
     client.unregister_worker_plugin("killer")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [mlrs.RandomForestClassifier(5, random_state=0), mlrs.MixedNB(), mlrs.CategoricalNB()],
+    ids=lambda model: type(model).__name__,
+)
+def test_partitions_that_differ_are_read_by_one_schema(client, model):
+    cells = {
+        "children": [0, 1] * 30 + ["1", "2+"] * 30,
+        "late": [None] * 60 + ["p", "q"] * 30,
+        "day": [None] * 60 + list(pd.date_range("2024-01-01", periods=3)) * 20,
+    }
+    X = pd.DataFrame(cells, dtype=object)
+    y = [0, 1] * 30 + [1, 2] * 30
+    with dask.config.set({"dataframe.convert-string": False}):
+        parts = dd.from_pandas(X, npartitions=2)
+        found = mlrs.dask.fit(clone(model).set_params(handle_unknown="error"), parts, y)
+        assert mlrs.dask.predict(found, parts).compute().tolist() == y
+    for own, expected in zip(found.categories_, clone(model).fit(X, y).categories_, strict=True):
+        assert own is expected is None or list(own) == list(expected)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_least_squares_on_hostile_tables_is_no_worse_than_an_svd(client, seed):
+    table = hostile.draw(seed, n_rows=(100, 300), n_cols=(4, 20))
+    X = da.from_array(table.X, chunks=(40, -1))
+    model = mlrs.dask.fit(mlrs.LinearRegression(), X, table.y, table.weights)
+    assert_no_worse_than_an_svd(table, model)

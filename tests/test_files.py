@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
-from mlrs._files import archive
+from mlrs._files import archive, migration
 from model_files import FOLDER, NAMES, answers, rows
 from registry import problem
 from scipy import sparse
@@ -79,6 +79,32 @@ def test_a_forest_of_format_1_still_knows_its_bags(name):
     for model in old, mlrs.load(saved(old)):
         for tree, drawn in zip(model, model.estimators_samples_, strict=True):
             assert (len(drawn), len(set(drawn))) == (24, tree.tree_.n_node_samples[0])
+
+
+def as_format_1(model, **state):
+    """The model that a file of format 1 with its state, and some other, is opened as."""
+    params = model.get_params()
+    state = {name: value for name, value in vars(model).items() if name not in params} | state
+    opened = type(model)(**params)
+    migration.upgrade(opened, state, 1)
+    vars(opened).update(state)
+    return opened
+
+
+def test_a_collinear_fit_of_format_1_goes_on_in_batches(rng):
+    X = rng.normal(size=(30, 50))[rng.integers(30, size=600)]
+    y = rng.normal(size=600)
+    # Ridge keeps the Gram matrix, as LinearRegression did.
+    gram = mlrs.Ridge().fit(X[:400], y[:400])._scatter
+    model = as_format_1(mlrs.LinearRegression().fit(X[:400], y[:400]), _scatter=gram)
+    assert model.partial_fit(X[400:], y[400:]).rank_ == 29
+    np.testing.assert_allclose(model.coef_, mlrs.LinearRegression().fit(X, y).coef_, atol=1e-11)
+
+
+def test_a_model_of_format_1_reads_times_as_counts_of_their_unit():
+    X = pd.DataFrame({"t": pd.to_datetime([0, 5, 9], unit="s").as_unit("ms")})
+    model = as_format_1(mlrs.LinearRegression().fit(X.astype("int64"), [0, 5, 9]))
+    np.testing.assert_allclose(model.predict(X), [0, 5, 9], atol=1e-12)
 
 
 def test_each_tree_of_a_forest_comes_back_as_it_was():

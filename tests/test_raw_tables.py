@@ -90,7 +90,7 @@ def test_ensembles_pass_on_an_object_array(Ensemble, rng):
     [
         (pd.DataFrame({"a": ["x", "y"]}), None, "Column 'a' of X is taken as numeric"),
         (pd.DataFrame({"a": ["x", "y"]}), ["b"], r"lists \['b'\], which are not columns"),
-        (pd.DataFrame({"a": pd.to_datetime(["2020", "2021"])}), "auto", "Turn dates into numbers"),
+        (pd.DataFrame({"a": [{}, {}]}), "auto", "must be a string or a number"),
         ([["x"], ["y"]], [True, False], "boolean mask must have shape"),
         (["x", "y"], "auto", "Expected 2D array"),
         (sparse.eye_array(2), [0], "Sparse data cannot have categorical"),

@@ -34,6 +34,12 @@ class Estimator(BaseEstimator):
         return tags
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.get("_codebook"):
+            # It would open, and silently read its categories as numbers.
+            raise ValueError(
+                "This pickle of a model with categories is from mlrs 0.1. Write the model with "
+                "mlrs.save in that version, and open it with mlrs.load."
+            )
         super().__setstate__(aligned(state))
 
     def _check_params(self) -> None:

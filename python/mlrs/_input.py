@@ -1,16 +1,15 @@
-"""From what users pass to what the core borrows.
+"""From the targets and weights that users pass, and from arrays, to what the core borrows.
 
 The core checks values (finiteness, signs of weights), in passes that it makes anyway or in
-parallel. This module checks types and shapes.
+parallel. This module checks types and shapes, and `_table` reads X.
 """
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping, Set
 from contextlib import suppress
 from numbers import Real
-from operator import is_not
+from operator import is_not, ne
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,10 +18,6 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import validate_data
-
-from mlrs import _core
-from mlrs._runtime import runner
 
 Array: TypeAlias = NDArray[Any]
 #: Anything that scikit-learn takes as a table: an array, a list, a frame, a sparse matrix.
@@ -35,11 +30,6 @@ NO_WEIGHT = "Sample weights must contain at least one non-zero number."
 
 #: Below this size, the square of a value is far from overflow, in float32 too.
 _HUGE = 1e15
-
-_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
-_CSR = (sparse.csr_array, sparse.csr_matrix)
-#: With fewer values, NumPy has transposed a table before the core is called.
-_LARGE = 20_000
 
 
 def contiguous(values: Any, dtype: DTypeLike | None = None) -> Array:
@@ -62,67 +52,6 @@ def aligned(value: Any) -> Any:
                 return dict(zip(value, new, strict=True))
             return getattr(value, "_make", type(value))(new)
     return value
-
-
-def samples(estimator: Any, X: Table, *, reset: bool, accept_sparse: bool = True) -> Table:
-    """X as floats, in C order or as CSR. Records its columns if `reset`, and else checks them."""
-    state = estimator.__dict__
-    if (
-        (type(X) is np.ndarray or (accept_sparse and type(X) in _CSR))
-        and X.ndim == 2
-        and X.dtype in _FLOATS
-        and 0 not in X.shape
-        and "feature_names_in_" not in state
-        and (reset or X.shape[1] == state.get("n_features_in_"))
-    ):
-        if reset:
-            estimator.n_features_in_ = X.shape[1]
-    elif (dtype := _float_of_frame(X)) is not None:
-        names = state.get("feature_names_in_")
-        if reset or names is None or names.tolist() != X.columns.tolist():
-            validate_data(estimator, X, reset=reset, skip_check_array=True)
-        X = X.to_numpy(dtype)
-    else:
-        X = validate_data(estimator, X, reset=reset, **_conversion(X, accept_sparse))
-    return _by_rows(X) if isinstance(X, np.ndarray) else X
-
-
-def table(X: Table, name: str = "X", *, accept_sparse: bool = True) -> Table:
-    """As `samples`, for a table that is not an estimator's input."""
-    X = check_array(X, input_name=name, **_conversion(X, accept_sparse))
-    return X if sparse.issparse(X) else _by_rows(X)
-
-
-def _by_rows(X: Array) -> Array:
-    """`contiguous`, for a table of floats. The core turns columns into rows faster than NumPy."""
-    flags = X.flags
-    if flags.fnc and flags.aligned and X.size >= _LARGE:
-        return _core.transposed(X.T, runner())
-    return contiguous(X)
-
-
-def _float_of_frame(X: Table) -> DTypeLike | None:
-    """For a pandas frame of plain numbers, the type that they become.
-
-    scikit-learn looks at each column several times over, which takes longer than most predictions.
-    """
-    if type(X) is not getattr(sys.modules.get("pandas"), "DataFrame", None) or 0 in X.shape:
-        return None
-    dtypes = set(X.dtypes.tolist())
-    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-        return None
-    return np.float32 if np.result_type(*dtypes) == np.float32 else np.float64
-
-
-def _conversion(X: Table, accept_sparse: bool) -> dict[str, Any]:
-    # scikit-learn would widen float32 that is big-endian, or in a Polars frame.
-    kinds = [X.dtype.name] if isinstance(X, np.ndarray) else np.ravel(getattr(X, "dtypes", []))
-    is_single = {str(kind).lower() for kind in set(kinds)} == {"float32"}
-    return {
-        "accept_sparse": "csr" if accept_sparse else False,
-        "dtype": np.float32 if is_single else [np.float64, np.float32],
-        "ensure_all_finite": False,
-    }
 
 
 def to_core(X: Table, *, ordered: bool = True) -> CoreTable:
@@ -168,6 +97,7 @@ def targets(
             f"This {type(estimator).__name__} estimator requires y to be passed, "
             "but the target y is None."
         )
+    _refuse_hidden_gaps(y, "y")
     if dtype is None:
         y = _plain_integers(y)
     is_clean = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
@@ -180,6 +110,23 @@ def targets(
             f"Found input variables with inconsistent numbers of samples: [{n_rows}, {len(y)}]"
         )
     return contiguous(y, dtype)
+
+
+def _refuse_hidden_gaps(values: Any, name: str) -> None:
+    """Fails at a missing value that would be read as a number, or as the word "nan"."""
+    if type(values) is np.ndarray and values.dtype.kind not in "Mm":
+        return
+    if np.ma.is_masked(values):
+        raise ValueError(f"Input {name} contains masked values. Drop those rows.")
+    if isinstance(values, list):
+        has_gap = {str, float} <= set(map(type, values)) and any(map(ne, values, values))
+    else:
+        has_gap = hasattr(values, "isna") and bool(np.any(values.isna()))
+    is_array = hasattr(values, "__array__")
+    if is_array and (array := np.asarray(values)).dtype.kind in "Mm" and np.isnat(array).any():
+        raise ValueError(f"Input {name} contains NaT. Drop those rows.")
+    if has_gap:
+        raise ValueError(f"Input {name} contains NaN. Drop those rows.")
 
 
 def _plain_integers(y: Any) -> Any:
@@ -196,7 +143,7 @@ def _plain_integers(y: Any) -> Any:
     plain = {getattr(dtype, "numpy_dtype", None) for dtype in dtypes}
     if len(plain) != 1 or (dtype := plain.pop()) is None or dtype.kind not in "biu":
         return y
-    return y if np.any(y.isna()) else y.to_numpy(dtype)
+    return y.to_numpy(dtype)
 
 
 def encode_labels(y: Array) -> tuple[Array, NDArray[np.uint32]]:
@@ -283,6 +230,7 @@ def sample_weights(sample_weight: Any, n_rows: int) -> Array | None:
         return None
     if isinstance(sample_weight, Real):
         return np.full(n_rows, sample_weight, dtype=np.float64)
+    _refuse_hidden_gaps(sample_weight, "sample_weight")
     weights = check_array(
         sample_weight, input_name="sample_weight", ensure_2d=False, dtype=np.float64
     )

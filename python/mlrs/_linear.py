@@ -10,8 +10,9 @@ from sklearn.base import ClassifierMixin
 
 from mlrs import _core
 from mlrs._base import Estimator
-from mlrs._input import Array, Table, contiguous, narrowed, samples, to_core
+from mlrs._input import Array, Table, contiguous, narrowed, to_core
 from mlrs._runtime import runner
+from mlrs._table import samples
 
 #: The error that rounding to float32 may put in a score, as a fraction of the scale of the scores.
 _SCORE_ERROR = 1e-4

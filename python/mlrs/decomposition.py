@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from mlrs import _core, _input, _scatter
+from mlrs import _core, _input, _scatter, _table
 from mlrs import _rules as rules
 from mlrs._base import Estimator, fitting, warn
 from mlrs._input import Array, Table
@@ -107,7 +107,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     @fitting
     def fit(self, X: Table, y: Any = None) -> Self:
         """Find the components of X, dense or sparse."""
-        X = _input.samples(self, X, reset=True)
+        X = _table.samples(self, X, reset=True)
         found = _core.pca_fit(_input.to_core(X), *self._settings(), runner())
         return self._adopt(found, X.dtype)._warn_of_flat_components()
 
@@ -128,7 +128,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         there are as many rows as components, it has one for each row.
         """
         before = _scatter.so_far(self)
-        X = _input.samples(self, X, reset=before is None)
+        X = _table.samples(self, X, reset=before is None)
         batch = _core.scatter_of(_input.to_core(X), None, None, runner())
         dtype = X.dtype if before is None else np.promote_types(X.dtype, self.var_.dtype)
         return self._solve(_scatter.merged(before, batch), dtype, is_final=False)
@@ -168,12 +168,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def transform(self, X: Table) -> Array:
         """The coordinates of each row along the components, in the dtype of X."""
         parts = self._parts()
-        X = _input.samples(self, X, reset=False)
+        X = _table.samples(self, X, reset=False)
         return _core.pca_transform(parts, _input.to_core(X), False, runner())
 
     def inverse_transform(self, X: Table) -> Array:
         """The rows that have these coordinates, with nothing outside the components."""
-        return _core.pca_transform(self._parts(), _input.to_core(_input.table(X)), True, runner())
+        return _core.pca_transform(self._parts(), _input.to_core(_table.table(X)), True, runner())
 
     def get_covariance(self) -> Array:
         """The covariance under probabilistic PCA: the components' variances, and else noise."""
@@ -186,7 +186,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def score_samples(self, X: Table) -> Array:
         """The log-likelihood of each row under probabilistic PCA."""
         parts = self._parts()
-        X = _input.samples(self, X, reset=False)
+        X = _table.samples(self, X, reset=False)
         return _core.pca_log_densities(parts, _input.to_core(X), runner())
 
     def score(self, X: Table, y: Any = None) -> float:

@@ -38,6 +38,7 @@ from sklearn.utils._param_validation import make_constraint
 from sklearn.utils.validation import check_is_fitted
 
 import mlrs
+from mlrs import _table
 from mlrs._base import Estimator
 from mlrs._input import Array
 from mlrs.neighbors import KDTree
@@ -118,6 +119,8 @@ def _convert(model: Any) -> Any:
         return _kd_tree(model)
     if name not in _COUNTERPARTS or type(model) is not getattr(mlrs, name):
         raise TypeError(f"{name} has no counterpart in scikit-learn.")
+    if any(kind in ("date", "duration") for kind in _table.schema_of(model).kinds.values()):
+        _refuse(model, "it reads times as seconds, in any unit. Convert them to numbers first")
     return _twin(model, _COUNTERPARTS[name])
 
 
@@ -198,7 +201,7 @@ def _tree_params(model: Any, defaults: Params) -> Params:
 
 
 def _mark_numeric(model: Any, twin: Any) -> None:
-    if model._codebook is not None:
+    if model.is_categorical_ is not None:
         names = getattr(model, "feature_names_in_", np.arange(model.n_features_in_))
         _refuse(
             model,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_consistent_length, check_random_state
 
-from mlrs import _core, _distance, _input
+from mlrs import _core, _distance, _table
 from mlrs import _rules as rules
 from mlrs._distance import MetricChoice
 from mlrs._input import Array, Table
@@ -43,7 +43,7 @@ def silhouette_samples(
     array([0.8 , 0.75, 0.  ])
     """
     _distance.METRIC.check("metric", metric, "silhouette_samples")
-    X = _input.table(X)
+    X = _table.table(X)
     labels = complete_labels(labels)
     n_jobs = kwds.pop("n_jobs", None)
     warn_if_distances(X, metric)
@@ -65,7 +65,7 @@ def silhouette_score(
     """The mean of `silhouette_samples`, over all rows or among a random `sample_size` of them."""
     (rules.integer(1) | rules.NONE).check("sample_size", sample_size, "silhouette_score")
     if sample_size is not None:
-        X = _input.table(X)
+        X = _table.table(X)
         labels = complete_labels(labels)
         check_consistent_length(X, labels)
         rows = check_random_state(random_state).permutation(len(labels))[:sample_size]

@@ -3,6 +3,7 @@
 //! crate.
 
 mod bayes;
+mod cells;
 mod convert;
 mod decomposition;
 mod error;
@@ -23,7 +24,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use crate::{Data, Rows};
+use crate::{Data, Error, Rows};
 use convert::Samples;
 use runner::Runner;
 
@@ -59,6 +60,17 @@ fn transposed<'py>(py: Python<'py>, x: Samples, runner: Runner) -> PyResult<Boun
     }
 }
 
+/// Whether no value is NaN or infinite.
+#[pyfunction]
+fn all_finite(py: Python, x: Samples, runner: Runner) -> PyResult<bool> {
+    let x = x.data()?;
+    let is_brief = x.n_rows() * x.row_cost() < 10_000;
+    runner.run_unless_brief(py, is_brief, |ctx| match x.check("X", ctx) {
+        Err(Error::NotFinite { .. }) => Ok(false),
+        checked => checked.map(|()| true),
+    })
+}
+
 #[pymodule]
 mod _core {
     #[pymodule_export]
@@ -68,6 +80,8 @@ mod _core {
         complement_weights, count_joint, count_statistics, gaussian_fit, gaussian_joint,
         gaussian_merge, gaussian_statistics,
     };
+    #[pymodule_export]
+    use super::cells::{cells_as_numbers, cells_factorize, cells_parse};
     #[pymodule_export]
     use super::decomposition::{
         pca_covariance, pca_fit, pca_log_densities, pca_solve, pca_transform,
@@ -104,7 +118,7 @@ mod _core {
     #[pymodule_export]
     use super::tree::{Predictor, Tree, tree_fit};
     #[pymodule_export]
-    use super::{simd_level, threads_under, transposed};
+    use super::{all_finite, simd_level, threads_under, transposed};
 
     #[pymodule_export]
     #[allow(non_upper_case_globals)]

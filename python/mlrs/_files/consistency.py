@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from mlrs import cluster, decomposition, naive_bayes, neighbors, neural_network, svm
+from mlrs import _table, cluster, decomposition, naive_bayes, neighbors, neural_network, svm
 from mlrs._base import Estimator
 from mlrs._linear import LinearModel
 from mlrs.cluster._centers import CenterModel
@@ -107,20 +107,30 @@ def check(model: Any) -> None:
     for family, shapes in _SHAPES.items():
         for name, letters in shapes.items() if isinstance(model, family) else ():
             sizes.bind(name, getattr(model, name).shape, letters)
-    for codes in getattr(model, "_codebook", None) or ():
-        _require(codes is None or list(codes.values()) == list(range(len(codes))), "categories")
+    _check_schema(_table.schema_of(model), model.n_features_in_)
     if isinstance(model, LinearModel):
         _check_linear(model, sizes)
     elif isinstance(model, TreeModel):
         _check_trees(model)
     elif isinstance(model, CategoryModel):
-        counts = [len(dict.fromkeys(column)) for column in model.categories_]
-        _require(counts == model._levels[1] and len(counts) == len(model._codebook), "categories_")
+        levels = map(_table.schema_of(model).levels, model._categorical_columns())
+        _require(list(levels) == list(map(_table.Levels, model.categories_)), "categories_")
+        _require(model.n_categories_.tolist() == list(map(len, model.categories_)), "n_categories_")
     elif isinstance(model, Perceptron):
         _check_perceptron(model, sizes)
     elif hasattr(model, "kneighbors"):
         return _check_neighbors(model, sizes)
     return _try_a_row(model)
+
+
+def _check_schema(schema: _table.Schema, width: int) -> None:
+    _require(isinstance(schema, _table.Schema), "schema")
+    for index, kind in schema.kinds.items():
+        _require(type(index) is int and 0 <= index < width, "schema")
+        if isinstance(kind, _table.Levels):
+            _require(len(kind.codes) == len(kind), "categories")
+        else:
+            _require(kind in ("date", "duration", "empty"), "schema")
 
 
 def _n_scores(n_classes: int) -> int:
@@ -147,7 +157,6 @@ def _check_trees(model: TreeModel) -> None:
     _require(model.n_outputs_ == len(widths), "n_outputs_")
     _require(np.ravel(getattr(model, "n_classes_", widths)).tolist() == widths, "n_classes_")
     _require(all(core.shape()[1:] == (model.n_features_in_, widths) for core in cores), "tree")
-    _require(model._codebook is None or len(model._codebook) == model.n_features_in_, "categories")
 
 
 def _check_perceptron(model: Perceptron, sizes: _Sizes) -> None:
@@ -178,7 +187,8 @@ def _try_a_row(model: Estimator) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         try:
-            method(np.ones((1, model.n_features_in_)))
+            schema, width = _table.schema_of(model), model.n_features_in_
+            method(np.ones((1, width)) if schema.is_numeric else [schema.example_row(width)])
         except ValueError as error:
             # A row of ones may be far outside the data.
             if "is not finite" not in str(error):

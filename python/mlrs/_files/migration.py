@@ -2,22 +2,50 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from mlrs import _core
 from mlrs._input import contiguous
+from mlrs._table import Levels, Schema
 from mlrs.ensemble._forest import Forest
+from mlrs.linear_model import LinearRegression
+from mlrs.naive_bayes._categorical import CategoryModel
 from mlrs.svm._machine import KernelMachine
 
 
 def upgrade(model: Any, state: dict[str, Any], version: int) -> None:
     """Changes the `state` that a file of `version` holds for `model`, which is not yet fitted."""
-    if version < 2 and isinstance(model, Forest) and state:
-        _upgrade_forest_from_1(model, state)
-    if version < 2 and isinstance(model, KernelMachine) and state:
-        _upgrade_kernel_machine_from_1(state)
+    if version < 2 and "n_features_in_" in state:
+        state["_schema"] = _schema_from_1(model, state)
+        if isinstance(model, Forest):
+            _upgrade_forest_from_1(model, state)
+        if isinstance(model, KernelMachine):
+            _upgrade_kernel_machine_from_1(state)
+        if isinstance(model, LinearRegression):
+            _upgrade_scatter_from_1(state)
+
+
+def _upgrade_scatter_from_1(state: dict[str, Any]) -> None:
+    """Format 1 keeps the Gram matrix of collinear columns, whose rank later batches would lose."""
+    is_collinear = state.get("rank_", math.inf) < state["n_features_in_"]
+    if is_collinear and state["_scatter"] is not None:
+        state["_scatter"] = _core.scatter_of_collinear(state["_scatter"])
+
+
+def _schema_from_1(model: Any, state: dict[str, Any]) -> Schema:
+    """Format 1 has a dict of codes for each categorical column, and no record of times."""
+    codebook = state.pop("_codebook", None) or []
+    if isinstance(model, CategoryModel):
+        del state["_levels"]
+        columns = np.flatnonzero(state.get("is_categorical_", [True] * len(codebook))).tolist()
+        levels = dict(zip(columns, state["categories_"], strict=True))
+    else:
+        levels = {index: codes for index, codes in enumerate(codebook) if codes is not None}
+    return Schema({index: Levels(own) for index, own in levels.items()}, counts_time=True)
 
 
 def _upgrade_forest_from_1(model: Forest, state: dict[str, Any]) -> None:

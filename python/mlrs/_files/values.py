@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable, Mapping
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from types import NoneType
 from typing import Any
 
@@ -19,11 +19,12 @@ from scipy import sparse
 from sklearn.base import is_classifier
 
 import mlrs
-from mlrs import _core, _input
+from mlrs import _core, _input, _table
 from mlrs._base import Estimator
 from mlrs._files import consistency, members, migration
 from mlrs._files.archive import FORMAT_VERSION, is_readable
 from mlrs._input import Array
+from mlrs._table.levels import Interval
 from mlrs.ensemble._forest import Forest
 from mlrs.naive_bayes._tally import Tally
 from mlrs.neighbors._search import Search
@@ -38,7 +39,18 @@ _CSR = {"csr_array": sparse.csr_array, "csr_matrix": sparse.csr_matrix}
 
 #: Values that are read back as they are written. A subclass may hold more than the format does,
 #: as a timestamp holds nanoseconds, and JSON joins two surrogates into one character.
-_CHECKED = (int, float, str, bytes, range, date, np.generic, np.random.RandomState, *_CSR.values())
+_CHECKED = (
+    int,
+    float,
+    str,
+    bytes,
+    range,
+    date,
+    timedelta,
+    np.generic,
+    np.random.RandomState,
+    *_CSR.values(),
+)
 
 
 def _refusal(value: Any, place: str) -> TypeError:
@@ -122,6 +134,14 @@ class Writer:
                 return {"datetime" if isinstance(value, datetime) else "date": value.isoformat()}
             case list():
                 return each(value)
+            case timedelta():
+                return {"timedelta": [value.days, value.seconds, value.microseconds]}
+            case Interval():
+                return {"interval": each([value.left, value.right, value.closed])}
+            case _table.Levels():
+                return {"levels": each(value)}
+            case _table.Schema():
+                return {"schema": each([value.kinds, value.counts_time])}
             case range():
                 return {"range": [value.start, value.stop, value.step]}
             case tuple():
@@ -166,7 +186,7 @@ class Reader:
             if isinstance(model, Forest):
                 members.unpack(model)
             else:
-                model.tree_ = Tree(state["tree_"], model._codebook, is_classifier(model))
+                model.tree_ = Tree(state["tree_"], _table.schema_of(model), is_classifier(model))
         consistency.check(model)
         return model
 
@@ -197,6 +217,14 @@ class Reader:
                 if len(found := range(start, stop, step)) > consistency.MOST_FEATURES:
                     raise ValueError("it has a range that is too long.")
                 return found
+            case "timedelta", [int(days), int(seconds), int(microseconds)]:
+                return timedelta(days, seconds, microseconds)
+            case "interval", [left, right, str(closed)]:
+                return Interval(left, right, closed)
+            case "levels", list(items):
+                return _table.Levels(items)
+            case "schema", [dict(kinds), bool(counts_time)]:
+                return _table.Schema(kinds, counts_time)
             case "tuple", list(items):
                 return tuple(items)
             case "tally", [list(categories), np.ndarray() as counts]:
@@ -219,5 +247,5 @@ class Reader:
                 consistency.check_width(parts["n_features"])
                 return _core.Tree(parts)
             case "search", [rows, str(metric), dict(params), str(algorithm)]:
-                return Search(_input.table(rows), metric, params, algorithm)
+                return Search(_table.table(rows), metric, params, algorithm)
         raise ValueError(f"it has a value of the unknown or malformed kind {kind!r}.")

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 
-from mlrs import _core, _input
+from mlrs import _core, _input, _table
 from mlrs import _rules as rules
 from mlrs._base import Estimator, warn
 from mlrs._input import Array, CoreTable, Table, contiguous
@@ -57,7 +57,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def score(self, X: Table, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X."""
         self._check_fitted("cluster_centers_")
-        X = _input.samples(self, X, reset=False)
+        X = _table.samples(self, X, reset=False)
         return -self._assign(X, _input.sample_weights(sample_weight, X.shape[0]))[1]
 
     @property
@@ -72,7 +72,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def _queries(self, X: Table) -> CoreTable:
         self._check_fitted("cluster_centers_")
-        return _input.to_core(_input.samples(self, X, reset=False))
+        return _input.to_core(_table.samples(self, X, reset=False))
 
     def _assign(self, X: Table, weights: Array | None) -> tuple[Array, float]:
         return _core.kmeans_score(_input.to_core(X), weights, *self._model(), runner())
@@ -109,7 +109,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         return {"starts": [self._check_start(init, X)]}
 
     def _check_start(self, start: Table, X: Table) -> Array:
-        centers = contiguous(_input.table(start, "init"), np.float64)
+        centers = contiguous(_table.table(start, "init"), np.float64)
         mismatch = f"The shape of the initial centers {centers.shape} does not match the number of"
         if len(centers) != self.n_clusters:
             raise ValueError(f"{mismatch} clusters {self.n_clusters}.")

@@ -10,7 +10,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_memory
 
-from mlrs import _core, _distance, _input
+from mlrs import _core, _distance, _input, _table
 from mlrs import _rules as rules
 from mlrs._base import Estimator, fitting, warn
 from mlrs._distance import MetricChoice
@@ -58,7 +58,7 @@ def linkage(
         source = _input.contiguous(X, np.float64)
     else:
         _check_geometry(method, metric, also="precomputed")
-        X = _input.table(X)
+        X = _table.table(X)
         warn_if_distances(X, metric)
         source = _distance.among(X, metric, params)
     return _core.linkage_fit(source, method, None, runner())[0]
@@ -176,13 +176,13 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
                 "and the other needs to be None."
             )
         _check_geometry(self.linkage, self.metric)
-        X = _input.samples(self, X, reset=True)
+        X = _table.samples(self, X, reset=True)
         if X.shape[0] < 2:
             raise ValueError("Found array with 1 sample(s) while a minimum of 2 is required.")
         warn_if_distances(X, self.metric)
         edges = self._edges(X)
         if callable(self.metric) and edges is None:
-            source = _distance.among(_input.table(self.metric(X)), "precomputed", {})
+            source = _distance.among(_table.table(self.metric(X)), "precomputed", {})
         else:
             source = _distance.among(X, self.metric, {})
         grow = _grow if self.memory is None else check_memory(self.memory).cache(_grow)
@@ -222,7 +222,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         if self.connectivity is None:
             return None
         graph = self.connectivity(X) if callable(self.connectivity) else self.connectivity
-        graph = _input.table(graph, "connectivity")
+        graph = _table.table(graph, "connectivity")
         if graph.shape != (X.shape[0],) * 2:
             raise ValueError(
                 f"Wrong shape for connectivity matrix: {graph.shape} when X is {X.shape}"

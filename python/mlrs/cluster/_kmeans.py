@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mlrs import _core, _input
+from mlrs import _core, _input, _table
 from mlrs import _rules as rules
 from mlrs._base import fitting, warn
 from mlrs._input import Table
@@ -107,7 +107,7 @@ class KMeans(CenterModel):
         """Cluster X, dense or sparse. A row of weight zero gets a label, and has no effect."""
         if self.p != 2 and self.metric != "minkowski":
             raise ValueError(f"p={self.p} needs metric='minkowski'. Got metric={self.metric!r}.")
-        X = _input.samples(self, X, reset=True)
+        X = _table.samples(self, X, reset=True)
         weights = _input.sample_weights(sample_weight, X.shape[0])
         settings = self._settings(self._draw_seed()) | self._starts(X)
         with self._progress() as runner:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mlrs import _core, _input
+from mlrs import _core, _input, _table
 from mlrs import _rules as rules
 from mlrs._base import fitting, warn
 from mlrs._input import Array, Table
@@ -96,7 +96,7 @@ class MiniBatchKMeans(CenterModel):
     @fitting
     def fit(self, X: Table, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X, dense or sparse, from batches drawn in proportion to the weights."""
-        X = _input.samples(self, X, reset=True)
+        X = _table.samples(self, X, reset=True)
         weights = _input.sample_weights(sample_weight, X.shape[0])
         rows, row_weights = _rows_with_weight(X, weights)
         settings = self._batch_settings(rows, is_first=True)
@@ -113,7 +113,7 @@ class MiniBatchKMeans(CenterModel):
     def partial_fit(self, X: Table, y: Any = None, sample_weight: Any = None) -> Self:
         """Take one step, with all of X as the batch."""
         is_first = not hasattr(self, "cluster_centers_")
-        X = _input.samples(self, X, reset=is_first)
+        X = _table.samples(self, X, reset=is_first)
         weights = _input.sample_weights(sample_weight, X.shape[0])
         settings = self._batch_settings(X, is_first=is_first)
         state = None

@@ -9,9 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 
-from mlrs import _categories, _core, _input
-from mlrs._categories import Codebook
-from mlrs._input import Table
+from mlrs import _core, _input, _table
 from mlrs.dask._partitions import Part, Partitions
 from mlrs.ensemble._forest import Forest
 
@@ -23,8 +21,8 @@ def fit(model: Forest, rows: Partitions) -> None:
     if model.oob_score or model.warm_start:
         raise ValueError("mlrs.dask.fit cannot score a forest out of bag, or add to one.")
     model._check_sampling()
-    rows.learn_columns(model, _read)
-    model._set_codebook(rows.reduce(_merge_codebooks, rows.map(_codebook, model)))
+    rows.learn_schema(model)
+    model._mark_categorical()
     if is_classifier(model):
         # A few rows that have every class of every output.
         classes = rows.classes(model, multi_output=True)
@@ -56,23 +54,8 @@ def fit(model: Forest, rows: Partitions) -> None:
     model.estimators_ = model._as_estimators([cores[i] for i in sorted(cores)], seeds, max_features)
 
 
-def _read(model: Forest, X: Table) -> None:
-    model._learn_rows(X[:1], model.categorical_features)
-
-
-def _codebook(part: Part, model: Forest) -> Codebook | None:
-    return _categories.learn(model, part.X, model.categorical_features, reset=False)[1]
-
-
-def _merge_codebooks(first: Codebook, second: Codebook) -> Codebook:
-    return [
-        None if a is None and b is None else _categories.numbered({*(a or ()), *(b or ())})
-        for a, b in zip(first, second, strict=True)
-    ]
-
-
 def _encode(part: Part, model: Forest) -> Part:
-    X = _categories.apply(model, part.X, model._codebook)
+    X = _table.read(model, part.X)
     n_rows, classifies = X.shape[0], is_classifier(model)
     _core.check_rows(_input.to_core(X), weights := _input.sample_weights(part.weights, n_rows))
     dtype = None if classifies else np.float64

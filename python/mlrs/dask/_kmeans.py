@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from mlrs import _core, _input
+from mlrs import _core, _input, _table
 from mlrs._input import Array
 from mlrs._runtime import runner
 from mlrs.cluster import KMeans
@@ -128,7 +128,7 @@ class _Search:
 
 
 def _convert(part: Part, model: KMeans) -> Part:
-    X = _input.samples(model, part.X, reset=False)
+    X = _table.samples(model, part.X, reset=False)
     weights = _input.sample_weights(1 if part.weights is None else part.weights, X.shape[0])
     return Part(X, None, weights, part.start)
 

@@ -10,6 +10,8 @@ import numpy as np
 from dask.dataframe.utils import meta_nonempty
 from dask.delayed import delayed
 
+from mlrs import _table
+from mlrs._base import Estimator
 from mlrs._input import Array, Table
 from mlrs.dask._partitions import blocks
 
@@ -31,11 +33,17 @@ def transform(model: Any, X: Any) -> Any:
 
 def _lazily(model: Any, method: str, X: Any) -> Any:
     parts = blocks(X)
+    row: Table
     # One made-up row shows the shape and dtype, and any error in the model or the columns.
     if isinstance(X, dask.array.Array):
         lengths, row = X.chunks[0], np.ones((1, *X.shape[1:]), X.dtype)
     else:
         lengths, row = [np.nan] * len(parts), meta_nonempty(X._meta)[:1]
+    if isinstance(model, Estimator) and not _is_all_numbers(model, row):
+        # Made-up text need not be any level or number that the model knows.
+        cells = [_table.schema_of(model).example_row(row.shape[1])]
+        is_frame = hasattr(row, "columns")
+        row = type(row)(cells, columns=row.columns) if is_frame else np.array(cells, dtype=object)
     empty = _apply(row, model, method, None)[:0]
     # The answers are those of the model as it is now, even if it is refitted meanwhile.
     shared = delayed(deepcopy(model), traverse=False)
@@ -46,6 +54,10 @@ def _lazily(model: Any, method: str, X: Any) -> Any:
         for part, length in zip(parts, lengths, strict=True)
     ]
     return dask.array.concatenate(results)
+
+
+def _is_all_numbers(model: Any, row: Table) -> bool:
+    return _table.schema_of(model).is_numeric and _table.open_table(row).numbers is not None
 
 
 def _apply(X: Table, model: Any, method: str, empty: Array | None) -> Array:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mlrs import _core, _input
+from mlrs import _core, _input, _table
 from mlrs._input import Array
 from mlrs._linear import keeps_scores
 from mlrs._runtime import runner
@@ -53,7 +53,7 @@ def fit(model: LogisticRegression, rows: Partitions) -> None:
 
 
 def _encode(part: Part, model: LogisticRegression) -> tuple[Any, ...]:
-    X = _input.samples(model, part.X, reset=False)
+    X = _table.samples(model, part.X, reset=False)
     y = _input.targets(model, part.y, X.shape[0], dtype=None)
     weights = _input.sample_weights(part.weights, X.shape[0])
     return X, _input.known_labels(y, model.classes_), weights

@@ -16,11 +16,14 @@ import dask.array
 import numpy as np
 from dask.base import is_dask_collection
 from distributed import get_client, wait
+from scipy import sparse
 from sklearn.base import clone
 
-from mlrs import _input
+from mlrs import _input, _table
 from mlrs._base import Estimator
 from mlrs._input import Array, Table
+from mlrs._table import names
+from mlrs._table.columns import Content, Contents
 from mlrs.dask import _pairing
 
 #: The results that one task merges.
@@ -128,13 +131,52 @@ class Partitions:
     def learn_columns(self, model: Estimator, read: Callable[[Any, Table], Any]) -> None:
         """Gives `model` what `read(model, X)` records of the first partition."""
         (primed,) = self.client.gather([self.submit(_Call(_prime, (model, read)), self.parts[0])])
-        model._set_present(feature_names_in_=None)
+        model._set_present(feature_names_in_=None, _schema=None)
         model.__dict__.update(item for item in vars(primed).items() if item[0] not in model._rules)
+
+    def learn_schema(self, model: Any) -> None:
+        """Gives a `model` of categories the columns' names, and one schema for all partitions."""
+        self.learn_columns(model, _record_names)
+        labels = names.fitted(model)
+        _table.set_schema(model, _table.infer(_Survey(self, model), model._policy(), labels, None))
 
     def classes(self, model: Estimator, *, multi_output: bool = False) -> list[Array]:
         """For each column of y, its classes."""
         found = self.reduce(_union, self.map(_classes, model, multi_output))
         return [_input.encode_labels(column)[0] for column in found]
+
+
+class _Survey:
+    """What the columns of all partitions hold."""
+
+    def __init__(self, rows: Partitions, model: Estimator) -> None:
+        self.rows, self.model, self.n_rows = rows, model, rows.n_rows
+
+    def contents(self) -> list[Contents]:
+        found: list[Contents] = self.rows.reduce(_unions, self.rows.map(_contents, self.model))
+        return found
+
+    def distinct(self, indices: list[int]) -> list[set[Any]]:
+        return self.rows.reduce(_unions, self.rows.map(_distinct, indices)) if indices else []
+
+
+def _record_names(model: Estimator, X: Table) -> None:
+    _table.open_for(model, X, reset=True)
+
+
+def _contents(part: Part, model: Estimator) -> list[Contents]:
+    source, _ = _table.open_for(model, part.X, reset=False)
+    if sparse.issparse(part.X):
+        return [frozenset([Content.NUMBER])] * source.shape[1]
+    return _table.LocalSurvey(source).contents()
+
+
+def _distinct(part: Part, indices: list[int]) -> list[set[Any]]:
+    return _table.LocalSurvey(_table.open_table(part.X)).distinct(indices)
+
+
+def _unions(first: list[Any], second: list[Any]) -> list[Any]:
+    return [a | b for a, b in zip(first, second, strict=True)]
 
 
 class _Call:
@@ -179,7 +221,7 @@ def _prime(part: Part, model: Estimator, read: Callable[[Any, Table], Any]) -> E
 
 
 def read_numbers(model: Estimator, X: Table) -> Table:
-    return _input.samples(model, X, reset=True)
+    return _table.samples(model, X, reset=True)
 
 
 def _classes(part: Part, model: Estimator, multi_output: bool) -> list[Array]:

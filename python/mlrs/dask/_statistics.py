@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from mlrs import _core, _input
+from mlrs import _core, _input, _table
 from mlrs._input import Array
 from mlrs._runtime import runner
 from mlrs._scatter import merged
 from mlrs.dask._partitions import Part, Partitions, read_numbers
 from mlrs.decomposition import PCA
 from mlrs.naive_bayes._base import NaiveBayes
+from mlrs.naive_bayes._categorical import CategoryModel
 
 
 def fit_least_squares(model: Any, rows: Partitions) -> None:
@@ -43,7 +44,7 @@ def _scatter_with_targets(part: Part, model: Any) -> tuple[Any, ...] | None:
 
 
 def _scatter(part: Part, model: PCA) -> tuple[Any, ...]:
-    X = _input.samples(model, part.X, reset=False)
+    X = _table.samples(model, part.X, reset=False)
     return _core.scatter_of(_input.to_core(X), None, None, runner()), X.dtype
 
 
@@ -52,7 +53,11 @@ def _merge_scatters(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[An
 
 
 def fit_bayes(model: NaiveBayes, rows: Partitions) -> None:
-    rows.learn_columns(model, partial(type(model)._read, reset=True))
+    if isinstance(model, CategoryModel):
+        rows.learn_schema(model)
+        model._mark_categorical()
+    else:
+        rows.learn_columns(model, partial(type(model)._read, reset=True))
     (model.classes_,) = rows.classes(model)
     merge = partial(_merge_counts, model)
     model._statistics, model.class_count_ = rows.reduce(merge, rows.map(_count, model))

@@ -70,7 +70,9 @@ class RandomForestClassifier(_ForestClassifier):
     criterion, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf
         As for `mlrs.tree.DecisionTreeClassifier`.
     max_features : int, float, {"sqrt", "log2"} or None, default="sqrt"
-    max_leaf_nodes, min_impurity_decrease, ccp_alpha, monotonic_cst, categorical_features
+    max_leaf_nodes, min_impurity_decrease, ccp_alpha, monotonic_cst
+        As for `mlrs.tree.DecisionTreeClassifier`.
+    categorical_features, handle_unknown
         As for `mlrs.tree.DecisionTreeClassifier`.
     bootstrap : bool, default=True
         Draw each tree's rows with replacement. Otherwise every tree has them all.
@@ -136,6 +138,7 @@ class RandomForestClassifier(_ForestClassifier):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "auto",
+        handle_unknown: str = "missing",
     ) -> None:
         self._store(locals())
 
@@ -171,5 +174,6 @@ class ExtraTreesClassifier(_ForestClassifier):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "auto",
+        handle_unknown: str = "missing",
     ) -> None:
         self._store(locals())

@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.base import MetaEstimatorMixin, is_classifier
 from sklearn.utils import Bunch, check_random_state, column_or_1d
 
-from mlrs import _categories, _core, _input
+from mlrs import _core, _input, _table
 from mlrs import _rules as rules
 from mlrs._base import fitting, warn
 from mlrs._input import Array, CoreTable, Table
@@ -82,11 +82,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
                 "Warm-start fitting without increasing n_estimators does not fit new trees.",
                 UserWarning,
             )
-        X = (
-            _categories.apply(self, X, self._codebook)
-            if kept
-            else self._learn_rows(X, self.categorical_features)
-        )
+        X = self._learn_rows(X, is_warm=bool(kept))
         targets, weights = self._learn_cases(y, sample_weight, X.shape[0], is_warm=bool(kept))
         weights, balances = self._weigh_cases(targets, weights)
         seeds = self._seeds()[len(kept) :]
@@ -336,10 +332,11 @@ class Forest(MetaEstimatorMixin, TreeModel):
         self.estimator_ = self._tree_class(
             **shared | {"splitter": self._splitter, "random_state": None}
         )
-        names = "n_features_in_", "n_outputs_", "n_classes_", "is_categorical_", "_codebook"
+        names = "n_features_in_", "n_outputs_", "n_classes_", "is_categorical_"
         state = self.estimator_.__dict__ | {
             name: self.__dict__[name] for name in names if name in self.__dict__
         }
+        state["_schema"] = schema = _table.schema_of(self)
         classifies = is_classifier(self)
         if classifies:
             # As in scikit-learn, a forest's trees predict places among its classes.
@@ -347,7 +344,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
             state["classes_"] = places[0] if self.n_outputs_ == 1 else places
         trees = [object.__new__(self._tree_class) for _ in cores]
         for tree, core, seed in zip(trees, cores, seeds, strict=True):
-            own = {"tree_": Tree(core, self._codebook, classifies), "_layout": [None, None]}
+            own = {"tree_": Tree(core, schema, classifies), "_layout": [None, None]}
             tree.__dict__ = state | own | {"random_state": seed, "max_features_": max_features}
         return trees
 
@@ -355,7 +352,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
         return self.estimators_
 
     def _cores(self) -> list[_core.Tree]:
-        codebook = self._codebook
-        if any(t._codebook is not codebook and t._codebook != codebook for t in self.estimators_):
+        schemas = {id(schema): schema for schema in map(_table.schema_of, self.estimators_)}
+        if not all(map(_table.schema_of(self).extends, schemas.values())):
             raise ValueError("A tree in estimators_ has other categories than its forest.")
         return [tree.tree_._core for tree in self.estimators_]

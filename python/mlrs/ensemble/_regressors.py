@@ -70,6 +70,7 @@ class RandomForestRegressor(_ForestRegressor):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "auto",
+        handle_unknown: str = "missing",
     ) -> None:
         self._store(locals())
 
@@ -104,5 +105,6 @@ class ExtraTreesRegressor(_ForestRegressor):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "auto",
+        handle_unknown: str = "missing",
     ) -> None:
         self._store(locals())

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from mlrs import _core, _input, _scatter
+from mlrs import _core, _input, _scatter, _table
 from mlrs import _rules as rules
 from mlrs._base import fitting, warn
 from mlrs._input import Array, Table
@@ -31,7 +31,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
     def _read(
         self, X: Table, y: Any, sample_weight: Any, *, reset: bool
     ) -> tuple[Table, Array, Array | None]:
-        X = _input.samples(self, X, reset=reset)
+        X = _table.samples(self, X, reset=reset)
         y = _input.targets(self, y, X.shape[0], dtype=np.float64, multi_output=True)
         return X, y, _input.sample_weights(sample_weight, X.shape[0])
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mlrs import _core, _input
+from mlrs import _core, _input, _table
 from mlrs import _rules as rules
 from mlrs._base import fitting, warn
 from mlrs._input import Array, Table
@@ -165,7 +165,7 @@ class LogisticRegression(LinearClassifier):
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X, dense or sparse. A row's weight multiplies its loss."""
-        X = _input.samples(self, X, reset=True)
+        X = _table.samples(self, X, reset=True)
         self.classes_, codes = _input.encode_labels(_input.targets(self, y, X.shape[0], dtype=None))
         weights = _input.sample_weights(sample_weight, X.shape[0])
         weights = _input.with_class_weights(self.class_weight, self.classes_, codes, weights)
@@ -221,7 +221,7 @@ class LogisticRegression(LinearClassifier):
             raise _summary.refuse("a penalty biases the coefficients; fit with C=np.inf")
         if self.class_weight is not None:
             raise _summary.refuse("class weights are not counts of rows")
-        X = _input.samples(self, X, reset=False)
+        X = _table.samples(self, X, reset=False)
         codes = _input.known_labels(_input.targets(self, y, X.shape[0], dtype=None), self.classes_)
         weights = _input.sample_weights(sample_weight, X.shape[0])
         found = _core.logistic_summary(

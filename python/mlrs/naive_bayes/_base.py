@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from mlrs import _core, _input
+from mlrs import _core, _input, _table
 from mlrs import _rules as rules
 from mlrs._base import Estimator, fitting, warn
 from mlrs._input import Array, Table
@@ -41,7 +41,7 @@ class NaiveBayes(ClassifierMixin, Estimator):
 
     def _read(self, X: Table, *, reset: bool) -> Any:
         """Training data, in the form that `_summarise` takes. It has a `shape`."""
-        return _input.samples(self, X, reset=reset, accept_sparse=self._takes_sparse)
+        return _table.samples(self, X, reset=reset, accept_sparse=self._takes_sparse)
 
     def _summarise(self, batch: Batch) -> tuple[Any, Array]:
         """The statistics of some rows, and the total weight of each class."""

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from itertools import repeat
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
 
-from mlrs import _categories, _core, _input
+from mlrs import _core, _input, _table
 from mlrs import _rules as rules
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
+from mlrs._table import names
 from mlrs.naive_bayes import _tally
 from mlrs.naive_bayes._base import PRIOR_RULES, Batch, NaiveBayes
-from mlrs.naive_bayes._tally import Categories, Encoded, Tally
+from mlrs.naive_bayes._tally import Categories, CoreLevels, Encoded, Tally
 
 #: A column with a greater number holds identifiers, and not codes counted from zero.
 _GREATEST_CODE = 2**20
@@ -29,10 +29,29 @@ class CategoryModel(NaiveBayes):
         tags.input_tags.categorical = tags.input_tags.string = True
         return tags
 
+    def _policy(self) -> _table.Policy:
+        return _table.Policy(_table.EVERY)
+
+    def _open(self, X: Table, *, is_fitted: bool) -> tuple[Table, bool]:
+        """X, and whether the core can match its numbers with the categories by itself."""
+        source = _table.open_table(X, names.fitted(self) if is_fitted else None)
+        known = _table.schema_of(self).kinds.values() if is_fitted else ()
+        are_whole = all(isinstance(kind, _table.Levels) and kind.are_whole for kind in known)
+        return source, are_whole and source.holds_exact_floats()
+
     def _read(self, X: Table, *, reset: bool) -> Encoded:
-        choice = None if _categories.is_plain(X) else _categories.EVERY
-        table, codebook = _categories.learn(self, X, choice, reset=reset, accept_sparse=False)
-        return Encoded(table, codebook or [None] * table.shape[1])
+        X, is_plain = self._open(X, is_fitted=not reset)
+        if not is_plain:
+            return self._read_levels(X, reset=reset)
+        table = _table.learn(
+            self, X, _table.Policy(), known=None if reset else _table.NUMBERS, accept_sparse=False
+        )
+        return Encoded(table, [None] * table.shape[1])
+
+    def _read_levels(self, X: Table, *, reset: bool) -> Encoded:
+        known = None if reset else _table.schema_of(self)
+        table = _table.learn(self, X, self._policy(), known=known, accept_sparse=False)
+        return Encoded(table, list(map(_table.schema_of(self).levels, range(table.shape[1]))))
 
     def _summarise(self, batch: Batch) -> tuple[Any, Array]:
         return _tally.count(batch)
@@ -41,9 +60,12 @@ class CategoryModel(NaiveBayes):
         return _tally.merged(first, second)
 
     def _list_categories(self, categories: Categories) -> None:
-        self._codebook, self._levels = _tally.lookup(categories)
-        self.categories_ = [np.array(column, dtype=object) for column in categories]
-        self.n_categories_ = np.array(self._levels[1], dtype=np.int64)
+        levels = map(_table.Levels, categories)
+        schema = _table.schema_of(self)
+        kinds = schema.kinds | dict(zip(self._categorical_columns(), levels, strict=True))
+        _table.set_schema(self, replace(schema, kinds=kinds))
+        self.categories_ = [np.fromiter(column, object, len(column)) for column in categories]
+        self.n_categories_ = np.array([len(column) for column in categories], dtype=np.int64)
         self._derive_log_priors()
 
     def _derive_from(self, tally: Tally) -> None:
@@ -51,27 +73,28 @@ class CategoryModel(NaiveBayes):
         self.category_count_, alphas = tally.by_column(), self._alphas()
         self.feature_log_prob_ = [_core.bayes_log_shares(c, alphas) for c in self.category_count_]
 
-    def _chosen(self) -> Iterable[bool]:
-        """Whether each column is categorical."""
-        return repeat(True, self.n_features_in_)
+    def _mark_categorical(self) -> None:
+        """Records which columns the schema has as categories, in a model that takes others too."""
 
-    def _encode(self, X: Table) -> Array:
-        codebook = self._codebook
-        if not _categories.is_plain(X):
-            # In a column of numbers, anything else is then an unseen category.
-            columns = zip(codebook, self.categories_, strict=True)
-            codebook = [codes or dict(zip(known, known, strict=True)) for codes, known in columns]
-        listed = iter(codebook)
-        codebook = [next(listed) if chosen else None for chosen in self._chosen()]
-        has_codes = any(codes is not None for codes in codebook)
-        table: Array = _categories.apply(
-            self, X, codebook if has_codes else None, accept_sparse=False
-        )
-        return table
+    def _categorical_columns(self) -> list[int]:
+        return list(range(self.n_features_in_))
 
-    def _category_joint(self, table: Array) -> Array:
+    def _codes(self) -> CoreLevels:
+        """The categories as their codes."""
+        return _tally.for_core([np.arange(size) for size in self.n_categories_])
+
+    def _encode(self, X: Table) -> tuple[Array, CoreLevels]:
+        """X as numbers, and the numbers that its categories are."""
+        X, is_plain = self._open(X, is_fitted=True)
+        if not is_plain or self.handle_unknown == "error":
+            return _table.read(self, X, accept_sparse=False), self._codes()
+        table = _table.read(self, X, schema=_table.NUMBERS, accept_sparse=False)
+        known = map(_table.schema_of(self).levels, range(table.shape[1]))
+        return table, _tally.for_core([levels.as_floats for levels in known if levels is not None])
+
+    def _category_joint(self, table: Array, levels: CoreLevels) -> Array:
         logs = _input.contiguous(np.hstack(self.feature_log_prob_), np.float64)
-        return _core.category_joint(table, self._levels, logs, self._log_priors(), runner())
+        return _core.category_joint(table, levels, logs, self._log_priors(), runner())
 
 
 class CategoricalNB(CategoryModel):
@@ -88,6 +111,8 @@ class CategoricalNB(CategoryModel):
         As for `MultinomialNB`.
     min_categories : int or array of shape (n_features,), default=None
         The fewest categories that a column of codes has.
+    handle_unknown : {"missing", "error"}, default="missing"
+        Whether a category that the fit never saw is a missing value, or a `ValueError`.
 
     Attributes
     ----------
@@ -111,6 +136,7 @@ class CategoricalNB(CategoryModel):
         "force_alpha": rules.BOOL,
         **PRIOR_RULES,
         "min_categories": rules.integer(1, _GREATEST_CODE) | rules.ARRAY | rules.NONE,
+        "handle_unknown": _table.UNKNOWN,
     }
 
     def __init__(
@@ -121,6 +147,7 @@ class CategoricalNB(CategoryModel):
         fit_prior: bool = True,
         class_prior: Any = None,
         min_categories: Any = None,
+        handle_unknown: str = "missing",
     ) -> None:
         self._store(locals())
 
@@ -147,11 +174,11 @@ class CategoricalNB(CategoryModel):
         self._derive_from(self._statistics.over(filled))
 
     def _joint(self, X: Table) -> Array:
-        return self._category_joint(self._encode(X))
+        return self._category_joint(*self._encode(X))
 
 
 def _are_codes(column: list[Any]) -> bool:
-    is_numeric = bool(column) and _categories.are_floats(column)
+    is_numeric = bool(column) and _table.Levels(column).are_floats
     return is_numeric and all(0 <= value <= _GREATEST_CODE and value % 1 == 0 for value in column)
 
 
@@ -173,6 +200,8 @@ class AODE(CategoryModel):
     max_memory : float, default=1024
         The most MiB for the model, which takes ``16 * n_classes * L**2`` bytes with L categories in
         all. A larger one is a `MemoryError` before any counting.
+    handle_unknown : {"missing", "error"}, default="missing"
+        Whether a category that the fit never saw is a missing value, or a `ValueError`.
 
     Attributes
     ----------
@@ -197,6 +226,7 @@ class AODE(CategoryModel):
         **PRIOR_RULES,
         "min_parent_count": rules.NON_NEGATIVE,
         "max_memory": rules.POSITIVE,
+        "handle_unknown": _table.UNKNOWN,
     }
 
     def __init__(
@@ -207,6 +237,7 @@ class AODE(CategoryModel):
         class_prior: Any = None,
         min_parent_count: float = 1,
         max_memory: float = 1024,
+        handle_unknown: str = "missing",
     ) -> None:
         self._store(locals())
 
@@ -233,7 +264,7 @@ class AODE(CategoryModel):
         side, _, n_classes = pairs.shape
         self._logs, self._parents = _core.aode_fit(
             pairs.reshape(side, side * n_classes),
-            self._levels,
+            self._codes(),
             n_classes,
             self.alpha,
             self.min_parent_count,
@@ -241,7 +272,7 @@ class AODE(CategoryModel):
         )
 
     def _joint(self, X: Table) -> Array:
-        table = self._encode(X)
+        table, levels = self._encode(X)
         return _core.aode_joint(
-            table, self._levels, self._logs, self._parents, self._log_priors(), runner()
+            table, levels, self._logs, self._parents, self._log_priors(), runner()
         )

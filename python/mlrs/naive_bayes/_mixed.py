@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
 
-from mlrs import _categories, _core, _input
+from mlrs import _core, _input, _table
 from mlrs import _rules as rules
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
@@ -25,8 +24,10 @@ class MixedNB(CategoryModel):
     Parameters
     ----------
     categorical_features : "auto", or a list of names, indices or booleans, default="auto"
-        "auto" takes columns of strings, booleans or a categorical dtype, as the first batch has
-        them. The rest are Gaussian.
+        "auto" takes columns of strings, booleans or a categorical dtype, as the first batch with a
+        value in them has them. The rest are Gaussian.
+    handle_unknown : {"missing", "error"}, default="missing"
+        Whether a category that the fit never saw is a missing value, or a `ValueError`.
     alpha : float, default=1.0
         Added to every count of a category.
     var_smoothing : float, default=1e-9
@@ -53,8 +54,11 @@ class MixedNB(CategoryModel):
     ['apple']
     """
 
+    is_categorical_: Array
+
     _rules: ClassVar = {
-        "categorical_features": _categories.CHOICE,
+        "categorical_features": _table.CHOICE,
+        "handle_unknown": _table.UNKNOWN,
         "alpha": rules.NON_NEGATIVE,
         "var_smoothing": rules.NON_NEGATIVE,
         **PRIOR_RULES,
@@ -64,6 +68,7 @@ class MixedNB(CategoryModel):
         self,
         *,
         categorical_features: Any = "auto",
+        handle_unknown: str = "missing",
         alpha: float = 1.0,
         var_smoothing: float = 1e-9,
         fit_prior: bool = True,
@@ -76,16 +81,29 @@ class MixedNB(CategoryModel):
         tags.input_tags.categorical = False
         return tags
 
+    def _policy(self) -> _table.Policy:
+        return _table.Policy(self.categorical_features, takes_booleans=True)
+
     def _read(self, X: Table, *, reset: bool) -> Encoded:
-        choice = self.categorical_features
-        if not reset:
-            choice = self.is_categorical_ if self.is_categorical_.any() else None
-        table, found = _categories.learn(
-            self, X, choice, reset=reset, accept_sparse=False, takes_booleans=True
-        )
-        codebook = found or [None] * table.shape[1]
-        self.is_categorical_: Array = np.array([codes is not None for codes in codebook])
-        return Encoded(table, codebook)
+        was_categorical = None if reset else self.is_categorical_
+        batch = self._read_levels(X, reset=reset)
+        self._mark_categorical()
+        if was_categorical is not None and (was_categorical != self.is_categorical_).any():
+            self._statistics = self._rearranged(was_categorical)
+        return batch
+
+    def _mark_categorical(self) -> None:
+        self.is_categorical_ = _table.schema_of(self).is_categorical(self.n_features_in_)
+
+    def _rearranged(self, was_categorical: Array) -> tuple[Array, Tally]:
+        """The statistics, with a place among the categories for each column that had no value."""
+        cells, (categories, counts) = self._statistics
+        is_categorical = self.is_categorical_
+        stays = ~is_categorical[~was_categorical]
+        cells = cells[:, stays.repeat(cells.shape[1] // max(1, len(stays)))]
+        listed = iter(categories)
+        categories = [next(listed) if was else [] for was in was_categorical[is_categorical]]
+        return _input.contiguous(cells), Tally(categories, counts)
 
     def _split(self, table: Array) -> tuple[Array, Array]:
         """The numeric columns, and the categorical."""
@@ -93,7 +111,7 @@ class MixedNB(CategoryModel):
         if not chosen.any():
             return table, table[:, :0]
         # So that an error names the column as the user counts it.
-        _categories.refuse_infinity(table)
+        _core.check_rows(table, None)
         return _input.contiguous(table[:, ~chosen]), _input.contiguous(table[:, chosen])
 
     def _summarise(self, batch: Batch) -> tuple[Any, Array]:
@@ -103,8 +121,8 @@ class MixedNB(CategoryModel):
         if numbers.size:
             cells, totals = _core.gaussian_statistics(batch._replace(X=numbers), runner())
         if codes.size:
-            codebook: _categories.Codebook = [c for c in batch.X.codebook if c is not None]
-            tally, totals = _tally.count(batch._replace(X=Encoded(codes, codebook)))
+            levels = [own for own in batch.X.levels if own is not None]
+            tally, totals = _tally.count(batch._replace(X=Encoded(codes, levels)))
         return (cells, tally), totals
 
     def _merge(self, first: Any, second: Any) -> Any:
@@ -115,14 +133,14 @@ class MixedNB(CategoryModel):
         self.theta_, self.var_, self.epsilon_ = _core.gaussian_fit(cells, self.var_smoothing)
         self._derive_from(tally)
 
-    def _chosen(self) -> Iterable[bool]:
-        return self.is_categorical_
+    def _categorical_columns(self) -> list[int]:
+        return np.flatnonzero(self.is_categorical_).tolist()
 
     def _joint(self, X: Table) -> Array:
-        numbers, codes = self._split(self._encode(X))
+        numbers, codes = self._split(_table.read(self, X, accept_sparse=False))
         if not codes.size:
             return gaussian_joint(self, numbers, self._log_priors())
-        joint = self._category_joint(codes)
+        joint = self._category_joint(codes, self._codes())
         if numbers.size:
             joint += gaussian_joint(self, numbers, np.zeros(len(self.classes_)))
         return joint

@@ -1,6 +1,6 @@
 """Counts of categories, which merge by value however each batch numbered them.
 
-To the core a category is a number: itself, in a column of numbers, and else its code.
+To the core a category is a number: itself, in a table of numbers, and else its code.
 """
 
 from __future__ import annotations
@@ -10,23 +10,23 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mlrs import _categories, _core
-from mlrs._categories import Codebook
+from mlrs import _core, _table
 from mlrs._input import Array
 from mlrs._runtime import runner
+from mlrs._table.levels import ordered
 from mlrs.naive_bayes._base import Batch
 
 #: For each column, its categories in order.
 Categories: TypeAlias = list[list[Any]]
 #: The categories of all columns as numbers, and how many each column has.
-Levels: TypeAlias = tuple[Array, list[int]]
+CoreLevels: TypeAlias = tuple[Array, list[int]]
 
 
 class Encoded(NamedTuple):
-    """A batch as numbers, with its own codebook."""
+    """A batch as numbers, and for each column the levels that those are codes of, if they are."""
 
     table: Array
-    codebook: Codebook
+    levels: list[_table.Levels | None]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -64,9 +64,9 @@ class Tally(NamedTuple):
 
 def count(batch: Batch, guard: Callable[[Categories], None] | None = None) -> tuple[Tally, Array]:
     """The tally of an `Encoded` batch, and its class totals. With a `guard` on size, of pairs."""
-    table, codebook = batch.X
+    table, named = batch.X
     found = _core.category_levels(table, batch.weights, runner())
-    categories = [_decoded(values, codes) for values, codes in zip(found, codebook, strict=True)]
+    categories = [_decoded(values, own) for values, own in zip(found, named, strict=True)]
     if guard:
         guard(categories)
     levels = np.concatenate(found), [len(values) for values in found]
@@ -74,19 +74,22 @@ def count(batch: Batch, guard: Callable[[Categories], None] | None = None) -> tu
         batch._replace(X=table), levels, guard is not None, runner()
     )
     shape = (len(counts), len(counts), batch.n_classes) if guard else counts.shape
-    return Tally(categories, counts.reshape(shape)), totals
+    tally = Tally(categories, counts.reshape(shape))
+    # The levels that a later batch adds have their codes after the others, and not in order.
+    is_coded = [own is not None for own in named]
+    in_order = [ordered(c) if coded else c for c, coded in zip(categories, is_coded, strict=True)]
+    return tally.over(in_order), totals
 
 
-def _decoded(values: Array, codes: dict[Any, int] | None) -> list[Any]:
-    if codes is None:
+def _decoded(values: Array, levels: _table.Levels | None) -> list[Any]:
+    if levels is None:
         return [int(value) if value.is_integer() else value for value in values.tolist()]
-    names = list(codes)
-    return [names[int(code)] for code in values]
+    return list(map(levels.values.__getitem__, values.astype(np.intp).tolist()))
 
 
 def union(first: Tally, second: Tally) -> Categories:
     columns = zip(first.categories, second.categories, strict=True)
-    return [a if a == b else _categories.ordered({*a, *b}) for a, b in columns]
+    return [a if a == b else ordered({*a, *b}) for a, b in columns]
 
 
 def merged(first: Tally, second: Tally) -> Tally:
@@ -94,12 +97,7 @@ def merged(first: Tally, second: Tally) -> Tally:
     return Tally(categories, first.over(categories).counts + second.over(categories).counts)
 
 
-def lookup(categories: Categories) -> tuple[Codebook, Levels]:
-    """How to turn other rows into numbers, and what those numbers are."""
-    codebook: Codebook = []
-    numbers: list[Any] = []
-    for column in categories:
-        is_numeric = bool(column) and _categories.are_floats(column)
-        codebook.append(None if is_numeric else {name: code for code, name in enumerate(column)})
-        numbers += column if is_numeric else range(len(column))
-    return codebook, (np.array(numbers, dtype=np.float64), [len(column) for column in categories])
+def for_core(columns: list[Any]) -> CoreLevels:
+    """The numbers of each column's categories, as the core takes them."""
+    sizes = [len(column) for column in columns]
+    return np.concatenate([np.empty(0), *columns], dtype=np.float64), sizes

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 from sklearn.utils import Tags
 
-from mlrs import _distance, _input
+from mlrs import _distance, _input, _table
 from mlrs import _rules as rules
 from mlrs._base import Estimator, warn
 from mlrs._input import Array, Table
@@ -92,7 +92,7 @@ class NeighborModel(MultiOutputMixin, Estimator):
                 f"Sparse matrix in {X.format!r} format is not supported "
                 "due to its handling of explicit zeros"
             )
-        return _input.samples(self, X, reset=reset)
+        return _table.samples(self, X, reset=reset)
 
     def _queries(self, X: Table) -> Table:
         self._check_fitted("n_samples_fit_")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from mlrs import _input
+from mlrs import _input, _table
 from mlrs import _rules as rules
 from mlrs._input import Array, Table
 from mlrs.neighbors._search import Search, ragged
@@ -48,7 +48,7 @@ class KDTree:
     ) -> None:
         rules.integer(1).check("leaf_size", leaf_size, "KDTree")
         rules.one_of(*self.valid_metrics).check("metric", metric, "KDTree")
-        self._search = Search(_input.table(X, accept_sparse=False), metric, kwargs, "kd_tree")
+        self._search = Search(_table.table(X, accept_sparse=False), metric, kwargs, "kd_tree")
 
     @property
     def data(self) -> Array:
@@ -71,7 +71,7 @@ class KDTree:
         rules.integer(1).check("k", k, "KDTree.query")
         if k > len(self._search.rows):
             raise ValueError("k must be less than or equal to the number of training points")
-        found = self._search.nearest(_input.table(X), k)
+        found = self._search.nearest(_table.table(X), k)
         return found if return_distance else found[1]
 
     def query_radius(
@@ -90,7 +90,7 @@ class KDTree:
         if count_only and return_distance:
             raise ValueError("count_only and return_distance cannot both be true")
         if count_only:
-            return self._search.count_within(_input.table(X), r)
-        distances, indices, indptr = self._search.within(_input.table(X), r)
+            return self._search.count_within(_table.table(X), r)
+        distances, indices, indptr = self._search.within(_table.table(X), r)
         found = ragged(indices, indptr)
         return (found, ragged(distances, indptr)) if return_distance else found

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from mlrs import _core, _input
+from mlrs import _core, _input, _table
 from mlrs import _rules as rules
 from mlrs._base import fitting
 from mlrs._input import Array, Table
@@ -106,7 +106,7 @@ class DeepBeliefNetwork(_layers.Encoder):
     @fitting
     def fit(self, X: Table, y: Any = None) -> Self:
         """Pre-train on X, dense or sparse, and then run wake-sleep."""
-        X, seed = _input.samples(self, X, reset=True), self._draw_seed()
+        X, seed = _table.samples(self, X, reset=True), self._draw_seed()
         rows, shape = _input.to_core(X), (_layers.sizes(self.hidden_layer_sizes), self.batch_size)
         enough = min(max(-(-_STEPS * self.batch_size // X.shape[0]), 3), 300)
         epochs = [enough if n == "auto" else n for n in (self.n_iter, self.wake_sleep_iter)]
@@ -140,14 +140,14 @@ class DeepBeliefNetwork(_layers.Encoder):
     def transform(self, X: Table) -> Array:
         """The probability that each top unit is on, by the recognition weights."""
         self._check_fitted("recognition_coefs_")
-        X = _input.samples(self, X, reset=False)
+        X = _table.samples(self, X, reset=False)
         weights, biases = self.recognition_coefs_, self.recognition_intercepts_
         return _layers.forward(X, weights, biases, "logistic", "logistic", self._span())
 
     def inverse_transform(self, X: Table) -> Array:
         """The rows that these top units stand for, by the generative weights."""
         self._check_fitted("recognition_coefs_")
-        X = _input.table(X)
+        X = _table.table(X)
         single = _layers.is_single(X, self.h_samples_)
         return _core.belief_generate(single, self._model(single), _input.to_core(X), runner())
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mlrs import _core, _input
+from mlrs import _core, _input, _table
 from mlrs import _rules as rules
 from mlrs._base import Estimator, warn
 from mlrs._input import Array, Table
@@ -90,7 +90,7 @@ class Perceptron(Estimator):
         return self
 
     def _examples(self, X: Table, y: Any, sample_weight: Any, *, reset: bool) -> tuple[Any, ...]:
-        X = _input.samples(self, X, reset=reset)
+        X = _table.samples(self, X, reset=reset)
         if reset:
             self._single = _layers.is_single(X)
         y, loss = self._targets(y, X.shape[0], reset=reset), getattr(self, "loss", "log_loss")
@@ -146,5 +146,5 @@ class Perceptron(Estimator):
 
     def _outputs(self, X: Table, last: str = "identity") -> Array:
         self._check_fitted("coefs_")
-        X = _input.samples(self, X, reset=False)
+        X = _table.samples(self, X, reset=False)
         return _layers.forward(X, self.coefs_, self.intercepts_, self.activation, last)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from mlrs import _core, _input
+from mlrs import _core, _input, _table
 from mlrs import _rules as rules
 from mlrs._base import fitting, warn
 from mlrs._input import Array, Table
@@ -88,7 +88,7 @@ class BernoulliRBM(_layers.Encoder):
         return self._train(X, 1, reset="components_" not in self.__dict__)
 
     def _train(self, X: Table, epochs: int, *, reset: bool) -> Self:
-        X = _input.samples(self, X, reset=reset)
+        X = _table.samples(self, X, reset=reset)
         rows, single = _input.to_core(X), _layers.is_single(X if reset else self.components_)
         if not _core.is_in_unit_range(rows, runner()):
             warn(
@@ -123,7 +123,7 @@ class BernoulliRBM(_layers.Encoder):
 
     def _read(self, X: Table) -> tuple[Table, bool]:
         self._check_fitted("components_")
-        X = _input.samples(self, X, reset=False)
+        X = _table.samples(self, X, reset=False)
         return X, _layers.is_single(X, self.components_)
 
     def transform(self, X: Table) -> Array:

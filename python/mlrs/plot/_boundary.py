@@ -14,8 +14,8 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from mlrs import _input
 from mlrs import _rules as rules
+from mlrs import _table
 from mlrs._input import Array, Table
 from mlrs.plot import _canvas
 from mlrs.plot._canvas import INK, PLAIN
@@ -106,7 +106,7 @@ def _plane(model: Any, X: Table) -> Array:
         )
     if any(known is not None for known in getattr(model, "categories_", ())):
         raise ValueError("plot.decision_boundary needs numeric features, not categories.")
-    rows = _input.table(X)
+    rows = _table.table(X)
     if rows.shape[1] != 2:
         raise ValueError(f"X must have 2 features. Got {rows.shape[1]}.")
     return _dense(rows)

@@ -67,7 +67,8 @@ def texts(given: Iterable[Any], count: int, parameter: str) -> list[str]:
 
 def names_of_features(given: Any, count: int, model: Any, X: Any = None) -> list[str]:
     """Those given, or the model's, or the columns of X, or else x0, x1 and so on."""
-    found = given, getattr(model, "feature_names_in_", None), getattr(X, "columns", None)
+    labels = getattr(X, "column_names", getattr(X, "columns", None))
+    found = given, getattr(model, "feature_names_in_", None), labels
     numbered = (f"x{j}" for j in range(count))
     return texts(next((f for f in found if f is not None), numbered), count, "feature_names")
 

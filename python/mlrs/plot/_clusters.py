@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.cluster import hierarchy
 
-from mlrs import _input
 from mlrs import _rules as rules
+from mlrs import _table
 from mlrs._input import Array, Table
 from mlrs.decomposition import PCA
 from mlrs.plot import _canvas
@@ -39,7 +39,7 @@ def clusters(
     ax : matplotlib Axes, default=None
     """
     found = _canvas.require(model, "clusters", "a clustering model", "cluster_centers_", "labels_")
-    rows = _input.table(X)
+    rows = _table.table(X)
     names = _canvas.names_of_features(feature_names, rows.shape[1], model, X)
     if found == "cluster_centers_":
         labels, centres = model.predict(X), model.cluster_centers_

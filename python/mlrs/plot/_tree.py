@@ -133,7 +133,8 @@ def _answers(reader: _Reader, node: int, number: Any) -> list[str]:
     if threshold == math.inf:
         return ["present", "missing"]
     if not math.isnan(threshold):
-        return [f"≤ {number(threshold)}", f"> {number(threshold)}"]
+        shown = reader.threshold_text(node, number)
+        return [f"≤ {shown}", f"> {shown}"]
     answers = []
     for _, categories in reader.tree.branches(node):
         names = ["missing" if value is None else _plain(value) for value in categories]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
-from mlrs import _core, _input
+from mlrs import _core, _input, _table
 from mlrs import _rules as rules
 from mlrs._base import fitting, warn
 from mlrs._input import Table
@@ -103,7 +103,7 @@ class LinearSVC(LinearClassifier):
                 "Unsupported set of arguments: "
                 "The combination of penalty='l1' and loss='hinge' is not supported."
             )
-        X = _input.samples(self, X, reset=True)
+        X = _table.samples(self, X, reset=True)
         self.classes_, codes = _input.encode_labels(_input.targets(self, y, X.shape[0], dtype=None))
         weights = _input.sample_weights(sample_weight, X.shape[0])
         class_weights = _input.class_weights(self.class_weight, self.classes_, codes, weights)

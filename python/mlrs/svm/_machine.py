@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from mlrs import _core, _input
+from mlrs import _core, _input, _table
 from mlrs import _rules as rules
 from mlrs._base import Estimator, warn
 from mlrs._input import Array, CoreTable, Table, contiguous
@@ -90,7 +90,7 @@ class KernelMachine(Estimator):
     def _check_rows(self, X: Table, kernel: str, *, reset: bool) -> Table:
         if kernel == "precomputed" and sparse.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
-        return _input.samples(self, X, reset=reset)
+        return _table.samples(self, X, reset=reset)
 
     def _apply_callable(self, X: Table) -> Array:
         kernel, training = self._callable_on

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from mlrs import _categories, _core, _input
+from mlrs import _core, _input, _table
 from mlrs._base import Estimator
 from mlrs._input import Array, CoreTable, Table
 from mlrs._runtime import runner
@@ -30,8 +30,6 @@ class _Sources(NamedTuple):
 class TreeModel(MultiOutputMixin, Estimator):
     """An estimator made of trees."""
 
-    _codebook: _categories.Codebook | None = None
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -44,8 +42,8 @@ class TreeModel(MultiOutputMixin, Estimator):
     def categories_(self) -> list[list[Any] | None]:
         """For each feature, its categories in the order of their codes, or None if numeric."""
         self._check_fitted("n_outputs_")
-        codebook = self._codebook or [None] * self.n_features_in_
-        return [None if codes is None else list(codes) for codes in codebook]
+        columns = map(_table.schema_of(self).levels, range(self.n_features_in_))
+        return [None if levels is None else list(levels) for levels in columns]
 
     def _parts(self) -> list[Any]:
         """What the trees are read from. While it stays equal and no `tree_` is set, so do they."""
@@ -66,14 +64,20 @@ class TreeModel(MultiOutputMixin, Estimator):
             self.__dict__.setdefault("_layout", [])[:] = now, predictor
         return predictor  # type: ignore[no-any-return]
 
-    def _learn_rows(self, X: Table, choice: Any) -> Table:
-        X, codebook = _categories.learn(self, X, choice)
-        self._set_codebook(codebook)
+    def _policy(self) -> _table.Policy:
+        """Which columns are categorical. As in scikit-learn, CART reads digits as numbers."""
+        return _table.Policy(self.categorical_features, reads_digits=True)
+
+    def _learn_rows(self, X: Table, *, is_warm: bool = False) -> Table:
+        known = _table.schema_of(self) if is_warm else None
+        X = _table.learn(self, X, self._policy(), known=known)
+        self._mark_categorical()
         return X
 
-    def _set_codebook(self, codebook: _categories.Codebook | None) -> None:
-        self._codebook = codebook
-        self.is_categorical_ = codebook and np.array([codes is not None for codes in codebook])
+    def _mark_categorical(self) -> None:
+        schema = _table.schema_of(self)
+        width = self.n_features_in_
+        self.is_categorical_ = schema.is_categorical(width) if schema.has_categories else None
 
     def _learn_targets(self, y: Any, n_rows: int) -> Any:
         """y as the core takes it. Records its outputs and classes."""
@@ -81,12 +85,14 @@ class TreeModel(MultiOutputMixin, Estimator):
 
     def _problem(self, X: Table, targets: Any, weights: Array | None) -> tuple[Any, ...]:
         self._layout: list[Any] = [None, None]
-        n_levels = [None if codes is None else len(codes) for codes in self._codebook or ()]
+        schema = _table.schema_of(self)
+        columns = map(schema.levels, range(X.shape[1] if schema.has_categories else 0))
+        n_levels = [None if levels is None else len(levels) for levels in columns]
         return _input.to_core(X), n_levels, targets, weights
 
     def _queries(self, X: Table) -> CoreTable:
         self._check_fitted("n_outputs_")
-        return _input.to_core(_categories.apply(self, X, self._codebook))
+        return _input.to_core(_table.read(self, X))
 
     def _ask(self, question: str, X: Table) -> Array:
         """The answer of the predictor's method of that name."""

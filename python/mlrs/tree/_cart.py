@@ -8,7 +8,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
-from mlrs import _core, _input
+from mlrs import _core, _input, _table
 from mlrs import _rules as rules
 from mlrs._base import fitting
 from mlrs._input import Table
@@ -30,7 +30,7 @@ class Cart(SingleTree):
 
         y has shape (n_samples,) or (n_samples, n_outputs). The input is always checked.
         """
-        X = self._learn_rows(X, self.categorical_features)
+        X = self._learn_rows(X)
         targets = self._learn_targets(y, X.shape[0])
         weights = _input.sample_weights(sample_weight, X.shape[0])
         if isinstance(self, TreeClassifier):
@@ -40,7 +40,7 @@ class Cart(SingleTree):
             self._problem(X, targets, weights), settings, self._draw_seed(), runner()
         )
         self.max_features_ = settings["max_features"]
-        self.tree_ = Tree(core, self._codebook, is_classifier(self))
+        self.tree_ = Tree(core, _table.schema_of(self), is_classifier(self))
         return self
 
     def cost_complexity_pruning_path(self, X: Table, y: Any, sample_weight: Any = None) -> Bunch:
@@ -82,8 +82,11 @@ class DecisionTreeClassifier(TreeClassifier, Cart):
         1 where the second of two classes may only grow likelier with a feature, -1 where only
         less likely, and else 0.
     categorical_features : "auto", "from_dtype", None or array, default="auto"
-        "auto" takes the columns that hold strings or have a categorical type, and "from_dtype"
-        only the latter. An array is a mask, or lists places or names.
+        "auto" takes the columns that have a categorical dtype or hold text, unless all of that
+        spells numbers. "from_dtype" takes only the former. An array is a mask, or lists indices or
+        names.
+    handle_unknown : {"missing", "error"}, default="missing"
+        Whether a category that the fit never saw is a missing value, or a `ValueError`.
 
     Attributes
     ----------
@@ -126,6 +129,7 @@ class DecisionTreeClassifier(TreeClassifier, Cart):
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
         categorical_features: Any = "auto",
+        handle_unknown: str = "missing",
     ) -> None:
         self._store(locals())
 
@@ -170,5 +174,6 @@ class DecisionTreeRegressor(TreeRegressor, Cart):
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
         categorical_features: Any = "auto",
+        handle_unknown: str = "missing",
     ) -> None:
         self._store(locals())

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlrs import _rules as rules
 from mlrs._input import Array
+from mlrs._table import times
 
 
 def _plain(name: Any) -> str:
@@ -69,11 +70,18 @@ class _Reader:
         is_edge = float(np.float32(math.nextafter(threshold, math.inf))) > rounded
         return rounded if is_edge else threshold
 
+    def threshold_text(self, node: int, number: Any) -> str:
+        """The threshold as a date in a column of dates, and else as `number` writes it."""
+        threshold = self.threshold(node)
+        is_date = self.tree._schema.kind(int(self.tree.feature[node])) == "date"
+        return times.as_text(threshold) if is_date and threshold < math.inf else number(threshold)
+
     def conditions(self, node: int, number: Any) -> list[str]:
         """What leads to each child, with a threshold written by `number`."""
         name, threshold = self.features[self.tree.feature[node]], self.threshold(node)
         if not math.isnan(threshold):
-            return [f"{name} <= {number(threshold)}", f"{name} >  {number(threshold)}"]
+            shown = self.threshold_text(node, number)
+            return [f"{name} <= {shown}", f"{name} >  {shown}"]
         lists = [listed for _, listed in self.tree.branches(node)]
         if self.is_multiway(node):
             return [

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from sklearn.utils import Tags
 
-from mlrs import _categories, _core, _input
+from mlrs import _core, _input, _table
 from mlrs import _rules as rules
 from mlrs._base import fitting
 from mlrs._input import Table
@@ -30,8 +30,7 @@ class _Quinlan(TreeClassifier, SingleTree):
         A row's weight is how many cases it counts as. Weights whose mean is below 1, such as those
         that sum to 1, are scaled up to that mean.
         """
-        choice, own = self._method()
-        X = self._learn_rows(X, choice)
+        X = self._learn_rows(X)
         targets = self._learn_targets(y, X.shape[0])
         settings = {
             "criterion": self.criterion,
@@ -46,15 +45,17 @@ class _Quinlan(TreeClassifier, SingleTree):
         }
         problem = self._problem(X, targets, _input.sample_weights(sample_weight, X.shape[0]))
         self.tree_ = Tree(
-            _core.tree_fit(problem, settings | own, 0, runner()), self._codebook, True
+            _core.tree_fit(problem, settings | self._method(), 0, runner()),
+            _table.schema_of(self),
+            True,
         )
         return self
 
     def _takes_many_outputs(self) -> bool:
         return False
 
-    def _method(self) -> tuple[Any, dict[str, Any]]:
-        """Which columns are categorical, and the settings that are this method's own."""
+    def _method(self) -> dict[str, Any]:
+        """The settings that are this method's own."""
         raise NotImplementedError
 
 
@@ -70,6 +71,8 @@ class ID3Classifier(_Quinlan):
     max_depth : int, default=None
     min_impurity_decrease : float, default=0.0
         The least gain in bits, times the node's share of the weight, for which it is split.
+    handle_unknown : {"missing", "error"}, default="missing"
+        Whether a category that the fit never saw is a missing value, or a `ValueError`.
 
     Attributes
     ----------
@@ -85,9 +88,16 @@ class ID3Classifier(_Quinlan):
     _rules: ClassVar = {
         "max_depth": rules.integer(1) | rules.NONE,
         "min_impurity_decrease": rules.NON_NEGATIVE,
+        "handle_unknown": _table.UNKNOWN,
     }
 
-    def __init__(self, *, max_depth: int | None = None, min_impurity_decrease: float = 0.0) -> None:
+    def __init__(
+        self,
+        *,
+        max_depth: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        handle_unknown: str = "missing",
+    ) -> None:
         self._store(locals())
 
     def __sklearn_tags__(self) -> Tags:
@@ -95,9 +105,12 @@ class ID3Classifier(_Quinlan):
         tags.input_tags.sparse = False
         return tags
 
-    def _method(self) -> tuple[Any, dict[str, Any]]:
+    def _policy(self) -> _table.Policy:
+        return _table.Policy(_table.EVERY)
+
+    def _method(self) -> dict[str, Any]:
         own = {"min_samples_leaf": 0, "min_impurity_decrease": self.min_impurity_decrease}
-        return _categories.EVERY, {"method": "id3", **own}
+        return {"method": "id3", **own}
 
 
 class C45Classifier(_Quinlan):
@@ -115,7 +128,9 @@ class C45Classifier(_Quinlan):
         A test needs two branches of at least this many cases.
     max_depth : int, default=None
     categorical_features : "auto", "from_dtype", None or array, default="auto"
-        As for `DecisionTreeClassifier`.
+        As for `DecisionTreeClassifier`, but text that spells whole numbers is categories.
+    handle_unknown : {"missing", "error"}, default="missing"
+        Whether a category that the fit never saw is a missing value, or a `ValueError`.
 
     Attributes
     ----------
@@ -133,7 +148,8 @@ class C45Classifier(_Quinlan):
         "confidence": rules.real(0, 0.5, "(]") | rules.NONE,
         "min_samples_leaf": rules.integer(1),
         "max_depth": rules.integer(1) | rules.NONE,
-        "categorical_features": _categories.CHOICE,
+        "categorical_features": _table.CHOICE,
+        "handle_unknown": _table.UNKNOWN,
     }
 
     def __init__(
@@ -143,9 +159,13 @@ class C45Classifier(_Quinlan):
         min_samples_leaf: int = 2,
         max_depth: int | None = None,
         categorical_features: Any = "auto",
+        handle_unknown: str = "missing",
     ) -> None:
         self._store(locals())
 
-    def _method(self) -> tuple[Any, dict[str, Any]]:
+    def _policy(self) -> _table.Policy:
+        return _table.Policy(self.categorical_features)
+
+    def _method(self) -> dict[str, Any]:
         own = {"confidence": self.confidence, "min_samples_leaf": self.min_samples_leaf}
-        return self.categorical_features, {"method": "c4.5", **own}
+        return {"method": "c4.5", **own}

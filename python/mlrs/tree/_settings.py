@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mlrs import _categories
 from mlrs import _rules as rules
+from mlrs import _table
 from mlrs._input import Array
 
 CLASS_CRITERIA = rules.one_of("gini", "entropy", "log_loss")
@@ -33,7 +33,8 @@ RULES = {
     "min_impurity_decrease": rules.NON_NEGATIVE,
     "ccp_alpha": rules.NON_NEGATIVE,
     "monotonic_cst": rules.ARRAY | rules.NONE,
-    "categorical_features": _categories.CHOICE,
+    "categorical_features": _table.CHOICE,
+    "handle_unknown": _table.UNKNOWN,
     "random_state": rules.RANDOM_STATE,
 }
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from mlrs import _core
-from mlrs._categories import Codebook
 from mlrs._input import Array
 from mlrs._runtime import runner
+from mlrs._table import Schema
 
 
 class _Column:
@@ -57,13 +57,13 @@ class Tree:
     n_node_samples = _Column()
     weighted_n_node_samples = _Column()
 
-    def __init__(self, core: _core.Tree, codebook: Codebook | None, classifies: bool) -> None:
-        self._core, self._codebook, self._classifies = core, codebook, classifies
+    def __init__(self, core: _core.Tree, schema: Schema, classifies: bool) -> None:
+        self._core, self._schema, self._classifies = core, schema, classifies
         self.node_count, self.n_features, self._widths = core.shape()
         self.n_outputs, self.max_n_classes = len(self._widths), max(self._widths)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._core, self._codebook, self._classifies)
+        return type(self), (self._core, self._schema, self._classifies)
 
     @property
     def n_classes(self) -> Array:
@@ -90,12 +90,12 @@ class Tree:
         found = self._core.branches(int(node))
         if not any(codes for _, codes in found):
             return found
-        names = self._names[self.feature[node]]
-        return [(child, [names[code] for code in codes]) for child, codes in found]
-
-    @cached_property
-    def _names(self) -> list[list[Any]]:
-        return [[*(codes or ()), None] for codes in self._codebook or ()]
+        levels = self._schema.levels(int(self.feature[node]))
+        names = levels.values if levels else []
+        return [
+            (child, [names[code] if code >= 0 else None for code in codes])
+            for child, codes in found
+        ]
 
     @cached_property
     def _columns(self) -> dict[str, Array]:
