@@ -348,3 +348,17 @@ def test_an_offset_in_another_column_does_not_hide_a_far_row():
     y = 2 * table.labels() - 1
     model = LinearSVC(penalty="l1", random_state=0).fit(table.X, y)
     assert_optimal(model, oracles.Hinge(*kept(table, y), l2=0, l1=1, squared=True), 1e-5)
+
+
+@pytest.mark.parametrize(
+    "model", [LinearSVC(), LogisticRegression(), LogisticRegression(l1_ratio=1)], ids=repr
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_weightless_row_of_the_least_float_changes_nothing(model, dtype, container):
+    table = hostile.make(0, [])
+    X, y = table.X.astype(dtype), table.labels(3)
+    expected = clone(model).fit(X[1:], y[1:]).coef_
+    X[0] = np.finfo(dtype).min
+    found = clone(model).fit(container(X), y, np.arange(len(y)) > 0).coef_
+    assert_allclose(found, expected, atol=1e-3)

@@ -56,7 +56,7 @@ def _encode(part: Part, model: LogisticRegression) -> tuple[Any, ...]:
     X = _table.samples(model, part.X, reset=False)
     y = _input.targets(model, part.y, X.shape[0], dtype=None)
     weights = _input.sample_weights(part.weights, X.shape[0])
-    return X, _input.known_labels(y, model.classes_), weights
+    return _input.with_tame_void_rows(X, weights), _input.known_labels(y, model.classes_), weights
 
 
 def _for_core(encoded: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -169,6 +169,7 @@ class LogisticRegression(LinearClassifier):
         self.classes_, codes = _input.encode_labels(_input.targets(self, y, X.shape[0], dtype=None))
         weights = _input.sample_weights(sample_weight, X.shape[0])
         weights = _input.with_class_weights(self.class_weight, self.classes_, codes, weights)
+        X = _input.with_tame_void_rows(X, weights)
         with self._progress() as run:
             found = _core.logistic_fit(_input.to_core(X), codes, weights, self._settings(), run)
         is_narrow = keeps_scores(X, found["coef"], found["intercept"])

@@ -106,6 +106,7 @@ class LinearSVC(LinearClassifier):
         X = _table.samples(self, X, reset=True)
         self.classes_, codes = _input.encode_labels(_input.targets(self, y, X.shape[0], dtype=None))
         weights = _input.sample_weights(sample_weight, X.shape[0])
+        X = _input.with_tame_void_rows(X, weights)
         class_weights = _input.class_weights(self.class_weight, self.classes_, codes, weights)
         settings = {
             "objective": objective,
