@@ -363,6 +363,18 @@ def test_threads_stop_at_the_same_one_of_many_perfect_features(seed):
     assert_same([tree_for("squared_error").fit(X, y, weights).tree_.feature], [alone.feature])
 
 
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+@pytest.mark.parametrize("weights", [[0, 1, 2], [0.3, 1]], ids=["whole", "fractional"])
+def test_numbers_beside_categories_equal_an_exhaustive_search(rng, criterion, weights):
+    """The numeric columns are complete, so they are still searched eight at a time."""
+    X = plain_table(rng, 80, wide=False)
+    X = np.c_[rng.choice([0, 1, 2, 3, 4, np.nan], size=(len(X), 2)), X]
+    Y = rng.integers(2, size=(len(X), 1))
+    w = rng.choice(weights, len(X))
+    model = tree_for(criterion, categorical_features=[0, 1]).fit(X, Y, sample_weight=w)
+    assert_exhaustive(model, X, Y, w, categorical=(0, 1))
+
+
 def test_random_cuts_abreast_treat_missing_values_as_those_alone_do(rng):
     X, y = plain_table(rng, 600, wide=False), rng.integers(3, size=605)
     X[rng.random(X.shape) < 0.2] = np.nan
@@ -431,7 +443,8 @@ def test_many_categories_and_classes_need_no_table_of_both(run_script):
     extra = run_script("""
         import numpy as np, mlrs
         from memory import peak_during
-        X, y = np.arange(20_000.0)[:, None], np.arange(20_000) % 2000
+        levels = np.arange(40_000) // 2
+        X, y = levels[:, None], levels % 2000
         shared = {"categorical_features": [0], "max_depth": 2}
         models = [
             mlrs.DecisionTreeClassifier(ccp_alpha=1e-12, **shared),

@@ -4,7 +4,8 @@
 //! go on to its children. They differ in how the test is chosen. Splits are exact: each column is
 //! ranked once, and no two different values ever share a rank. A level costs O(n d).
 //!
-//! NaN is a missing value. A categorical column holds codes from zero.
+//! NaN is a missing value. A categorical column holds codes from zero, and to a fitted tree any code
+//! that it never saw is missing. A column of many levels is split only on evidence that they matter.
 //!
 //! ```
 //! use mlrs::tree::{self, Params, Problem, Targets, Walker};

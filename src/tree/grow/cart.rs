@@ -3,7 +3,9 @@
 
 use super::deck::Deck;
 use super::ranks::{Keys, Ranks};
+use super::restraint::Verdict;
 use super::scan::{Cut, Limits, Search};
+use super::subsets::Subset;
 use super::threshold::on_rounding_edge;
 use super::{Choice, Grower, Probe, Rule, Task, Workspace, abreast, given, subsets};
 use crate::rng::Rng;
@@ -26,6 +28,9 @@ pub(super) enum Trial {
     Constant,
     /// No split satisfies the limits.
     Barred,
+    /// There is no evidence that the feature's levels matter, so its draw does not count. It has a split
+    /// only where that is [tolerated](Verdict::Tolerated).
+    Unproven(Option<Choice>),
     Split(Choice),
 }
 
@@ -42,6 +47,7 @@ impl Trial {
 #[derive(Clone, Copy)]
 enum Way {
     Alone,
+    Categorical,
     Sorted,
     TwoValued,
     Random,
@@ -92,18 +98,25 @@ pub(super) fn choose(
     // No later feature can beat a split that leaves no impurity, as most in small nodes do.
     let margin = stats.margin();
     let perfect = stats.impurity * stats.weight * stats.n_outputs as f64 - 0.5 * margin;
-    let mut lead = Lead { best: None, any_varies: false, margin };
+    let mut lead = Lead { best: None, any_varies: false, n_unproven: 0, margin };
     let ctx = ctx.for_work(8 * samples.len() * params.max_features.min(d));
     let is_shared = ctx.threads() > 1 && samples.len() > TINY;
     let size = if is_shared {
         d
     } else if samples.len() > TINY {
         HAND
+    } else if samples.len() <= 3 && ranks.has_categories {
+        // Categories share no vector, and the first feature that varies is likely to be the last.
+        1
     } else {
         LANES
     };
+    let mut most = d.min(params.max_features);
     while !lead.reaches(perfect) {
-        let most = d.min(params.max_features);
+        // Unproven features are replaced only now, so that the draws are the same at any thread count.
+        if deck.n_drawn() >= most {
+            most = d.min(params.max_features.saturating_add(lead.n_unproven));
+        }
         if deck.n_drawn() >= if lead.any_varies { most } else { d } {
             break;
         } else if deck.n_drawn() > CHECKED_SIZE && deck.n_drawn() < most {
@@ -112,7 +125,7 @@ pub(super) fn choose(
         let is_marked =
             |feature: u32| task.constant[feature as usize / 64] >> (feature % 64) & 1 == 1;
         // Past `max_features`, the draws go on only to the first feature that varies.
-        let (size, most) = if deck.n_drawn() < params.max_features { (size, most) } else { (1, d) };
+        let (size, most) = if deck.n_drawn() < most { (size, most) } else { (1, d) };
         match &differences {
             Some(differences) => deck.deal(size, most, |feature| differences.is_constant(feature)),
             None => deck.deal(size, most, is_marked),
@@ -159,6 +172,7 @@ pub(super) fn choose(
 struct Lead {
     best: Option<Choice>,
     any_varies: bool,
+    n_unproven: usize,
     margin: f64,
 }
 
@@ -169,14 +183,17 @@ impl Lead {
 
     #[inline(always)]
     fn note(&mut self, feature: u32, trial: Trial, deck: &Deck, constant: &mut [u64]) {
-        self.any_varies |= !matches!(trial, Trial::Constant);
+        self.any_varies |= matches!(trial, Trial::Barred | Trial::Split(_));
+        self.n_unproven += usize::from(matches!(trial, Trial::Unproven(_)));
         let beats = |new: &Choice, best: &Choice| {
             let is_earlier = deck.turn(new.feature) < deck.turn(best.feature);
             new.gain > best.gain + if is_earlier { -self.margin } else { self.margin }
         };
         match trial {
             Trial::Constant => constant[feature as usize / 64] |= 1 << (feature % 64),
-            Trial::Split(choice) if self.best.as_ref().is_none_or(|best| beats(&choice, best)) => {
+            Trial::Split(choice) | Trial::Unproven(Some(choice))
+                if self.best.as_ref().is_none_or(|best| beats(&choice, best)) =>
+            {
                 self.best = Some(choice);
             }
             _ => {}
@@ -188,8 +205,24 @@ impl Node<'_> {
     /// Calls `each` with parts of up to [`HAND`] features, and the quickest way to try each.
     #[inline(always)]
     fn plan(self, hand: &[u32], mut each: impl FnMut(Way, &[u32]) -> Result<()>) -> Result<()> {
-        let (Grower { params, ranks, .. }, search) = (self.grower, self.search);
-        if ranks.columns.is_empty() {
+        let Grower { params, ranks, .. } = self.grower;
+        let search = self.search;
+        let mut numeric;
+        let mut hand = hand;
+        if ranks.has_categories {
+            numeric = [0; HAND];
+            let mut n_numeric = 0;
+            for &feature in hand {
+                if ranks.columns[feature as usize].is_categorical {
+                    each(Way::Categorical, &[feature])?;
+                } else {
+                    numeric[n_numeric] = feature;
+                    n_numeric += 1;
+                }
+            }
+            hand = &numeric[..n_numeric];
+        }
+        if reads_values(params) && !ranks.x.is_sparse() {
             return hand.chunks(LANES).try_for_each(|features| each(Way::Random, features));
         } else if !(ranks.is_plain && has_lanes(params)) {
             return hand.chunks(1).try_for_each(|feature| each(Way::Alone, feature));
@@ -232,12 +265,18 @@ impl Node<'_> {
             Way::Sorted => probe.panel.try_features(ranks, search, features, note),
             Way::TwoValued => given::try_two_valued(ranks, search, features, probe, note),
             Way::Random => given::try_random(ranks, search, features, rng, probe, note),
+            Way::Categorical => {
+                let rng = (params.method == Method::Random).then(|| rng(features[0]));
+                note(features[0], self.try_categorical(features[0] as usize, rng, probe)?);
+                Ok(())
+            }
             Way::Alone => {
                 let feature = features[0] as usize;
                 let direction = params.monotonic.get(feature).copied().unwrap_or(0);
                 let search = Search { limits: Limits { direction, ..search.limits }, ..search };
                 let column = &ranks.columns[feature];
                 let found = if let (Some(bytes), Method::Best) = (column.bytes(), params.method)
+                    && !column.has_common()
                     && search.is_crowded(column.n_values)
                 {
                     let cut =
@@ -257,9 +296,40 @@ impl Node<'_> {
             }
         }
     }
+
+    /// The best split of a categorical feature, or with `rng` a random one.
+    fn try_categorical(self, feature: usize, rng: Option<Rng>, probe: &mut Probe) -> Result<Trial> {
+        let Grower { ranks, restraints, .. } = self.grower;
+        let search = self.search;
+        let choice = |subset: Subset, discount: f64| Choice {
+            feature,
+            gain: discount * subset.gain,
+            rule: Rule::Subset(subset),
+        };
+        let column = &ranks.columns[feature];
+        if let Some(levels) = column.bytes()
+            && rng.is_none()
+            && restraints.is_free(feature)
+            && subsets::suits_bytes(search, column.n_values)
+        {
+            let subset = subsets::split_bytes(search, levels, column.n_values, &mut probe.scratch)?;
+            return Ok(subset.map_or(Trial::Constant, |subset| Trial::Split(choice(subset, 1.0))));
+        }
+        let Search { stats, samples, ctx, .. } = search;
+        let verdict = restraints.judge(ranks, feature, samples, stats, probe, *ctx)?;
+        let split = || subsets::split(search, &mut probe.keys, rng, &mut probe.scratch);
+        Ok(match verdict {
+            Verdict::Constant => Trial::Constant,
+            Verdict::Refused => Trial::Unproven(None),
+            Verdict::Tolerated => Trial::Unproven(split()?.map(|subset| choice(subset, 1.0))),
+            Verdict::Admitted { discount } => {
+                split()?.map_or(Trial::Barred, |subset| Trial::Split(choice(subset, discount)))
+            }
+        })
+    }
 }
 
-/// The best split of a feature whose keys are in `probe` and vary, or with `rng` a random one.
+/// The best split of a numeric feature whose keys are in `probe` and vary, or with `rng` a random one.
 fn trial(
     ranks: &Ranks,
     search: Search,
@@ -271,8 +341,6 @@ fn trial(
 
     let by_cut = |cut: Cut, threshold| (cut.gain, Rule::Cut { cut, threshold });
     let found = match rng {
-        _ if ranks.columns[feature].is_categorical => subsets::split(search, keys, rng, scratch)?
-            .map(|subset| (subset.gain, Rule::Subset(subset.left))),
         None => search.best_cut(keys, scratch)?.map(|cut| by_cut(cut, None)),
         Some(rng) => {
             let (below, missing_left, threshold) = draw_cut(ranks, search, feature, keys, rng);

@@ -7,13 +7,16 @@
 mod abreast;
 mod cart;
 mod deck;
+mod evidence;
 mod given;
+mod groups;
 mod median;
 mod partition;
 mod projection;
 mod quinlan;
 mod ranks;
 mod records;
+mod restraint;
 mod scan;
 
 pub(super) mod stats;
@@ -32,9 +35,12 @@ use crate::rng::Rng;
 use crate::simd::sort::LANES;
 use crate::{Context, Error, Result, memory};
 use deck::Deck;
+use groups::Groups;
 use ranks::{Keys, Ranks};
+use restraint::Restraints;
 use scan::Cut;
 use stats::Stats;
+use subsets::Subset;
 
 /// A row in a node.
 #[derive(Clone, Copy)]
@@ -62,7 +68,7 @@ struct Task {
     counts: Option<[f64; 2]>,
 }
 
-/// A test on ranks, and its gain.
+/// A test on ranks, and its gain, which is discounted if the column is [restrained](restraint).
 struct Choice {
     feature: usize,
     gain: f64,
@@ -74,8 +80,8 @@ enum Rule {
     Cut { cut: Cut, threshold: Option<f64> },
     /// Of the values themselves, with a side for missing ones if the node has any.
     Threshold { threshold: f64, missing_left: Option<bool> },
-    /// The categories that go left, rising.
-    Subset(Vec<u32>),
+    /// The categories on each side.
+    Subset(Subset),
     /// The category of each branch, rising.
     Branches(Vec<u32>),
 }
@@ -86,6 +92,8 @@ struct Probe {
     keys: Keys,
     scratch: scan::Scratch,
     panel: abreast::Panel,
+    groups: Groups,
+    classes: Vec<evidence::Class>,
     /// For each place of a bin, its value on the left of each given cut.
     sides: Vec<[f64; LANES]>,
     tallies: Vec<[[f32; LANES]; stats::COPIES]>,
@@ -108,6 +116,22 @@ pub(crate) struct Grower<'a> {
     params: &'a Params,
     targets: Targets<'a>,
     ranks: Ranks<'a>,
+    restraints: Restraints,
+}
+
+/// The rows whose `weights` are not zero.
+fn samples_of(
+    targets: Targets,
+    weights: impl ExactSizeIterator<Item = f64>,
+) -> Result<Vec<Sample>> {
+    let mut samples = memory::with_capacity(weights.len())?;
+    let target = |row: u32| match targets {
+        Targets::Classes { labels, .. } => labels.row(row as usize)[0].into(),
+        Targets::Values(values) => values.row(row as usize)[0],
+    };
+    let rows = weights.zip(0..).filter(|&(weight, _)| weight > 0.0);
+    samples.extend(rows.map(|(weight, row)| Sample { row, place: 0, target: target(row), weight }));
+    Ok(samples)
 }
 
 /// How the weights of a tree's samples stand to those that were given.
@@ -162,11 +186,9 @@ struct Growth<'a> {
 impl<'a> Grower<'a> {
     pub fn new(problem: Problem<'a>, params: &'a Params, ctx: Context) -> Result<Self> {
         params.check(problem)?;
-        Ok(Self {
-            params,
-            targets: problem.targets,
-            ranks: Ranks::new(problem.x, problem.n_levels, !cart::reads_values(params), ctx)?,
-        })
+        let ranks = Ranks::new(problem.x, problem.n_levels, !cart::reads_values(params), ctx)?;
+        let restraints = Restraints::new(problem, params, &ranks, ctx)?;
+        Ok(Self { params, targets: problem.targets, ranks, restraints })
     }
 
     /// A tree of the rows whose `weights` are not zero, of which there is at least one. The `draft` is
@@ -174,22 +196,11 @@ impl<'a> Grower<'a> {
     pub fn grow(
         &self,
         draft: &mut Draft,
-        weights: impl Iterator<Item = f64>,
+        weights: impl ExactSizeIterator<Item = f64>,
         seed: u64,
         ctx: Context,
     ) -> Result<Tree> {
-        let rows = weights.zip(0..).filter(|&(weight, _)| weight > 0.0);
-        let mut samples = memory::with_capacity(self.ranks.x.n_rows())?;
-        let target = |row: u32| match self.targets {
-            Targets::Classes { labels, .. } => labels.row(row as usize)[0].into(),
-            Targets::Values(values) => values.row(row as usize)[0],
-        };
-        samples.extend(rows.map(|(weight, row)| Sample {
-            row,
-            place: 0,
-            target: target(row),
-            weight,
-        }));
+        let mut samples = samples_of(self.targets, weights)?;
         let d = self.ranks.x.n_cols();
         let weighting = Weighting::normalise(&mut samples, self.params.method);
         let ctx = ctx
@@ -342,7 +353,7 @@ impl Growth<'_> {
             choice = if is_cart {
                 cart::choose(self.grower, task, min_weight, &mut self.work, self.ctx)?
             } else {
-                quinlan::choose(self.grower, &task.samples, &self.work, self.ctx)?
+                quinlan::choose(self.grower, &task.samples, &mut self.work, self.ctx)?
             };
         }
         let choice = choice.filter(|choice| choice.gain >= least_gain);
@@ -385,7 +396,8 @@ impl Growth<'_> {
 
     /// Gives a node its test, and adds its children to `pending`.
     fn split(&mut self, mut task: Task, choice: Choice, pending: &mut Vec<Task>) -> Result<()> {
-        let (Grower { params, ranks, .. }, feature) = (self.grower, choice.feature);
+        let Grower { params, ranks, restraints, .. } = self.grower;
+        let feature = choice.feature;
         let mut bounds = [task.bounds; 2];
         if let (Rule::Cut { cut, .. }, Some(&direction @ (..=-1 | 1..))) =
             (&choice.rule, params.monotonic.get(feature))
@@ -397,6 +409,7 @@ impl Growth<'_> {
         if !matches!(choice.rule, Rule::Threshold { .. }) {
             ranks.gather_all(feature, &task.samples, place_of, &mut probe.keys)?;
         }
+        restraints.pool(feature, &mut probe.keys, &mut probe.groups)?;
         let shared = !params.method.is_cart();
         let test = partition::partition(
             ranks,

@@ -3,6 +3,7 @@
 use fearless_simd::u8x64;
 
 use super::ranks::{Keys, Ranks};
+use super::subsets::Subset;
 use super::threshold::{midpoint, on_rounding_edge};
 use super::{Choice, Rule, Sample};
 use crate::data::typed;
@@ -59,18 +60,22 @@ pub(super) fn partition(
             children.extend(halve(samples, keys, |key| (key <= cut.below) | (key == also))?);
             Test::Threshold { threshold, missing: side(cut.missing_left, children) }
         }
-        Rule::Subset(left) => {
-            let goes_left = |key: u32| left.binary_search(&key).is_ok();
-            children.extend(halve(samples, keys, goes_left)?);
-            let side = side(keys.contains(&missing).then(|| goes_left(missing)), children);
-            let mut levels: Vec<u32> = if side == Missing::First {
-                memory::collect(keys.iter().copied().filter(|&key| !goes_left(key)))?
+        Rule::Subset(Subset { mut levels, n_left, .. }) => {
+            let (left, right) = levels.split_at_mut(n_left);
+            left.sort_unstable();
+            right.sort_unstable();
+            children.extend(if missing < u64::BITS {
+                let mask = left.iter().fold(0u64, |mask, level| mask | 1 << level);
+                halve(samples, keys, |key| mask >> key & 1 == 1)?
             } else {
-                left
-            };
-            levels.sort_unstable();
-            levels.dedup();
-            Test::Subset { levels: levels.into(), missing: side }
+                halve(samples, keys, |key| left.binary_search(&key).is_ok())?
+            });
+            let has_missing = |levels: &[u32]| levels.last() == Some(&missing);
+            let missing_left = has_missing(left);
+            let side = side((missing_left || has_missing(right)).then_some(missing_left), children);
+            // The side of missing values is not listed, so their key never passes for a later category.
+            let listed = if side == Missing::First { right } else { left };
+            Test::Subset { levels: memory::copy(listed)?.into(), missing: side }
         }
         Rule::Branches(levels) => {
             *children =

@@ -8,7 +8,10 @@
 //! the tests of at least average gain. It measures gain on the rows that have the value, times
 //! their share; counts the others as one more branch in the ratio; and charges a threshold for the
 //! choice among its candidates.
+//!
+//! In both, a [restrained](super::restraint) column has one branch for its missing values and lone levels.
 
+use super::restraint::Verdict;
 use super::scan::{Cut, sort};
 use super::stats::Stats;
 use super::sweep::x_log_x;
@@ -30,19 +33,45 @@ fn information(weights: impl Iterator<Item = f64> + Clone) -> f64 {
 pub(super) fn choose(
     grower: &Grower,
     samples: &[Sample],
-    work: &Workspace,
+    work: &mut Workspace,
     ctx: Context,
 ) -> Result<Option<Choice>> {
-    let (stats, d, is_id3) =
-        (&work.stats, grower.ranks.columns.len(), grower.params.method == Method::Id3);
-    let trials =
-        ctx.for_work(32 * samples.len() * d).map_with(0..d, Probe::default, |probe, feature| {
-            grower.ranks.gather(feature, samples, &work.place_of, &mut probe.keys)?;
+    let Grower { params, ranks, restraints, .. } = grower;
+    let Workspace { stats, probe, place_of, .. } = work;
+    let d = ranks.columns.len();
+    let is_id3 = params.method == Method::Id3;
+    let try_feature = |probe: &mut Probe, feature: usize| {
+        let discount = if ranks.columns[feature].is_categorical {
+            match restraints.judge(ranks, feature, samples, stats, probe, ctx)? {
+                Verdict::Constant | Verdict::Refused => return Ok(None),
+                Verdict::Tolerated => 0.0,
+                Verdict::Admitted { discount } => discount,
+            }
+        } else {
+            ranks.gather(feature, samples, place_of, &mut probe.keys)?;
             if probe.keys.is_constant(samples.len()) {
                 return Ok(None);
             }
-            candidate(grower, feature, samples, stats, probe)
-        })?;
+            1.0
+        };
+        let mut found = candidate(grower, feature, samples, stats, probe)?;
+        if let Some(candidate) = &mut found {
+            candidate.choice.gain *= discount;
+        }
+        Ok(found)
+    };
+    let ctx = ctx.for_work(32 * samples.len() * d);
+    let trials = if ctx.threads() > 1 {
+        ctx.map_with(0..d, Probe::default, try_feature)?
+    } else {
+        // A new probe would cost a small node a counter for every level of the column.
+        memory::try_collect((0..d).map(|feature| {
+            if samples.len() > 256 || feature % 256 == 255 {
+                ctx.check()?;
+            }
+            try_feature(probe, feature)
+        }))?
+    };
     let margin = stats.margin();
     // ID3 goes on through tests of no gain, as parity needs.
     let candidates =
@@ -110,7 +139,8 @@ fn candidate(
     let is_id3 = grower.params.method == Method::Id3;
     let is_categorical = grower.ranks.columns[feature].is_categorical;
     keys.expand(samples.len())?;
-    let counts = |key: u32| key != keys.missing || (is_id3 && is_categorical);
+    let is_pooled = !grower.restraints.is_free(feature);
+    let counts = |key: u32| key != keys.missing || is_pooled || (is_id3 && is_categorical);
     let entries = keys.keys.iter().zip(0..).filter(|&(&key, _)| counts(key));
     let mut order = memory::with_capacity(samples.len())?;
     order.extend(entries.map(|(&key, place)| u64::from(key) << 32 | place));

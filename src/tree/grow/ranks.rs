@@ -50,8 +50,9 @@ pub(super) struct Column {
 pub(super) struct Ranks<'a> {
     pub x: Data<'a>,
     pub columns: Vec<Column>,
-    /// Whether the data is dense, numeric and complete.
+    /// Whether the data is dense, and its numeric columns are complete.
     pub is_plain: bool,
+    pub has_categories: bool,
     /// A bit for each column that has two values at most.
     two_valued: Vec<u64>,
     /// Whether most columns have only a few.
@@ -123,13 +124,13 @@ impl<'a> Ranks<'a> {
             Err(Error::NotFinite { .. }) => x.check_allowing_nan(ctx).map(|()| false)?,
             checked => checked.map(|()| true)?,
         };
-        let is_numeric = !x.is_sparse() && n_levels.iter().all(Option::is_none);
-        let is_plain = is_complete && is_numeric;
-        if is_numeric && !needs_ranks {
+        let has_categories = n_levels.iter().any(Option::is_some);
+        if !(x.is_sparse() || has_categories || needs_ranks) {
             return Ok(Self {
                 x,
                 columns: Vec::new(),
-                is_plain,
+                is_plain: is_complete,
+                has_categories,
                 two_valued: Vec::new(),
                 is_few_valued: false,
                 records: None,
@@ -172,7 +173,9 @@ impl<'a> Ranks<'a> {
         };
         let two_valued = memory::collect(columns.chunks(64).map(word))?;
         let is_few_valued = 2 * columns.iter().filter(|column| column.last < 4).count() > d;
-        Ok(Self { x, columns, is_plain, two_valued, is_few_valued, records })
+        let is_plain = !x.is_sparse()
+            && columns.iter().all(|column| column.is_categorical || column.last < column.n_values);
+        Ok(Self { x, columns, is_plain, has_categories, two_valued, is_few_valued, records })
     }
 
     /// Whether a node of `len` rows looks which columns vary: many are likely not to, and it is cheap.
@@ -377,10 +380,15 @@ impl Column {
         }
     }
 
-    /// The ranks of a numeric column, if they are bytes and none is common.
+    /// The ranks, if they are bytes.
     pub fn bytes(&self) -> Option<&[u8]> {
         let Store::Bytes(ranks) = &self.store else { return None };
-        (self.common.is_none() && !self.is_categorical).then_some(ranks)
+        Some(ranks)
+    }
+
+    /// Whether most rows have one rank.
+    pub fn has_common(&self) -> bool {
+        self.common.is_some()
     }
 
     /// In bytes.
@@ -465,12 +473,7 @@ impl Column {
 /// The rank of each value, the number of distinct ones, and those if they and the ranks fit in
 /// `room` bytes.
 fn rank<T: Float>(values: &[T], room: usize, ctx: Context) -> Result<(Vec<u32>, u32, Vec<f64>)> {
-    // Bits that order as the values do, with both zeros alike and every NaN last.
-    let key = |value: T| match (value.f64() + 0.0).to_bits() {
-        _ if value.is_nan() => u64::MAX,
-        bits if bits >> 63 == 0 => bits | 1 << 63,
-        bits => !bits,
-    };
+    let key = |value: T| ordered_bits(value.f64());
     let few = match values.len() {
         ..=1024 => None,
         _ => number_if_few(values.iter().map(|&value| key(value)))?,
@@ -508,8 +511,18 @@ fn rank<T: Float>(values: &[T], room: usize, ctx: Context) -> Result<(Vec<u32>, 
     Ok((ranks, n_values, distinct))
 }
 
+/// Bits that order as the values do, with both zeros alike and every NaN last.
+#[inline(always)]
+pub(super) fn ordered_bits(value: f64) -> u64 {
+    match (value + 0.0).to_bits() {
+        _ if value.is_nan() => u64::MAX,
+        bits if bits >> 63 == 0 => bits | 1 << 63,
+        bits => !bits,
+    }
+}
+
 /// Sorts by key. A long list is first parted at its median, again and again.
-fn sort_interruptibly(entries: &mut [(u64, u32)], ctx: Context) -> Result<()> {
+pub(super) fn sort_interruptibly(entries: &mut [(u64, u32)], ctx: Context) -> Result<()> {
     if entries.len() <= SORTED_AT_ONCE {
         entries.sort_unstable_by_key(|entry| entry.0);
         return Ok(());

@@ -244,6 +244,18 @@ impl<'a> Stats<'a> {
         if self.criterion.classifies() { 0..self.classes.len() } else { 1..1 + self.n_outputs }
     }
 
+    /// The place in a bin of the class that `sample` has in an `output`.
+    #[inline(always)]
+    pub fn place_of_class(&self, sample: &Sample, output: usize) -> usize {
+        match self.targets {
+            Targets::Classes { labels, .. } if self.n_outputs > 1 => {
+                let label = labels.row(sample.row as usize)[output];
+                self.places[self.offsets[output] + label as usize] as usize
+            }
+            _ => sample.place as usize,
+        }
+    }
+
     /// Whether a bin is the sum of [`pair`](Self::pair)s.
     #[inline(always)]
     pub fn is_pair(&self) -> bool {

@@ -9,6 +9,7 @@
 use super::projection::project;
 use super::ranks::Keys;
 use super::scan::{Cut, Scratch, Search};
+use super::stats::Stats;
 use crate::data::weighted_median;
 use crate::rng::Rng;
 use crate::tree::{Criterion, Targets};
@@ -19,10 +20,12 @@ use crate::{MatrixView, Result, memory};
 const EXHAUSTIVE: usize = 12;
 const EXHAUSTIVE_ABSOLUTE: usize = 8;
 
-/// A parting, and the categories that go left, rising.
+/// A parting of the categories that a node has.
 pub(super) struct Subset {
     pub gain: f64,
-    pub left: Vec<u32>,
+    /// Those that go left, and then the others.
+    pub levels: Vec<u32>,
+    pub n_left: usize,
 }
 
 /// The categories that a node has.
@@ -38,14 +41,18 @@ struct Categories<'a> {
 pub(super) fn split(
     search: Search,
     keys: &mut Keys,
-    rng: Option<&mut Rng>,
+    rng: Option<Rng>,
     scratch: &mut Scratch,
 ) -> Result<Option<Subset>> {
-    let Search { stats, samples, limits, .. } = search;
+    let Search { stats, samples, .. } = search;
+    if rng.is_none() && needs_only_bins(search, keys.missing) {
+        search.fill_bins(keys, scratch)?;
+        return best_of_bins(search, scratch);
+    }
     let levels = present(keys, samples.len())?;
     let n = levels.len();
     let categories = Categories { search, levels, of_rows: &keys.keys };
-    if let Some(rng) = rng {
+    if let Some(mut rng) = rng {
         let mut sides = memory::collect((0..n).map(|_| rng.below(2) as u32))?;
         if sides.iter().all(|&side| side == sides[0]) {
             sides[rng.below(n)] ^= 1;
@@ -55,16 +62,52 @@ pub(super) fn split(
     if let (Criterion::AbsoluteError, Targets::Values(values)) = (stats.criterion, stats.targets) {
         return categories.by_absolute_error(values, scratch);
     }
-    let sorts_exactly = stats.n_outputs == 1 && stats.classes.len() <= 2;
-    // A limit on the leaves can rule out every cut of the sorted order.
-    let is_limited = limits.count > 1 || limits.weight > 0.0;
-    if n <= EXHAUSTIVE && (is_limited || !sorts_exactly) {
+    if n <= EXHAUSTIVE && (is_limited(search) || !sorts_exactly(stats)) {
         categories.best_of_all(scratch)
-    } else if sorts_exactly {
+    } else if sorts_exactly(stats) {
         categories.by_mean(scratch)
     } else {
         categories.cut_by_values(&project(search, categories.of_rows, n)?, scratch)
     }
+}
+
+fn sorts_exactly(stats: &Stats) -> bool {
+    stats.n_outputs == 1 && stats.classes.len() <= 2
+}
+
+/// Whether there is a limit on the leaves, which can rule out every cut of the sorted order.
+fn is_limited(search: Search) -> bool {
+    search.limits.count > 1 || search.limits.weight > 0.0
+}
+
+/// Whether the best parting of `n_levels` categories follows from their bins, sorted by their mean.
+fn needs_only_bins(search: Search, n_levels: u32) -> bool {
+    sorts_exactly(search.stats)
+        && search.stats.criterion != Criterion::Poisson
+        && !is_limited(search)
+        && search.suits_bins(n_levels)
+}
+
+/// Whether [`split_bytes`] serves. It looks at the bin of every level, so the rows must not be far fewer.
+pub(super) fn suits_bytes(search: Search, n_levels: u32) -> bool {
+    needs_only_bins(search, n_levels) && n_levels as usize <= 4 * search.samples.len()
+}
+
+/// The best parting, in one pass over each row's level where it lies. `None` if all are the same.
+pub(super) fn split_bytes(
+    search: Search,
+    levels: &[u8],
+    n_levels: u32,
+    scratch: &mut Scratch,
+) -> Result<Option<Subset>> {
+    search.fill_bins_from_bytes(levels, n_levels, scratch)?;
+    best_of_bins(search, scratch)
+}
+
+fn best_of_bins(search: Search, scratch: &mut Scratch) -> Result<Option<Subset>> {
+    let Some((cut, sorted)) = search.best_cut_by_mean(scratch)? else { return Ok(None) };
+    let n_left = 1 + sorted.iter().take_while(|&&level| level != cut.below).count();
+    Ok(Some(Subset { gain: cut.gain, levels: memory::copy(sorted)?, n_left }))
 }
 
 /// The categories that a node has, rising. Replaces `keys` with places among them.
@@ -89,8 +132,16 @@ fn present(keys: &mut Keys, len: usize) -> Result<Vec<u32>> {
 
 impl Categories<'_> {
     fn subset(&self, gain: f64, goes_left: impl Fn(usize) -> bool) -> Result<Subset> {
-        let left = (0..self.levels.len()).filter(|&index| goes_left(index));
-        Ok(Subset { gain, left: memory::collect(left.map(|index| self.levels[index]))? })
+        let side = |is_left: bool| {
+            let goes_left = &goes_left;
+            let indices = (0..self.levels.len()).filter(move |&index| goes_left(index) == is_left);
+            indices.map(|index| self.levels[index])
+        };
+        let mut levels = memory::with_capacity(self.levels.len())?;
+        levels.extend(side(true));
+        let n_left = levels.len();
+        levels.extend(side(false));
+        Ok(Subset { gain, levels, n_left })
     }
 
     /// Of two that tie, the first.
