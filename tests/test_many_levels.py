@@ -62,7 +62,10 @@ def score(model, X, y, n_train):
 def test_noise_costs_at_most_a_point(rng, family, task, params):
     X = rng.integers(-2, 3, size=(3900, 4))
     y = targets(rng, task, X[:, 0] / 2 + X[:, 1] * X[:, 2] / 5)
-    model = model_for(family, task, **params)
+    model = model_for(family, task)
+    if not params.keys() <= model.get_params().keys():
+        pytest.skip("ID3 has no limit on its leaves")
+    model.set_params(**params)
 
     def mean_score(model, X):
         if family not in CART:

@@ -7,7 +7,7 @@ use super::restraint::Verdict;
 use super::scan::{Cut, Limits, Search};
 use super::subsets::Subset;
 use super::threshold::on_rounding_edge;
-use super::{Choice, Grower, Probe, Rule, Task, Workspace, abreast, given, subsets};
+use super::{Choice, Grower, Probe, Rule, Task, Workspace, abreast, given, level_bins, subsets};
 use crate::rng::Rng;
 use crate::simd::sort::LANES;
 use crate::tree::{Criterion, Method, Params};
@@ -276,7 +276,6 @@ impl Node<'_> {
                 let search = Search { limits: Limits { direction, ..search.limits }, ..search };
                 let column = &ranks.columns[feature];
                 let found = if let (Some(bytes), Method::Best) = (column.bytes(), params.method)
-                    && !column.has_common()
                     && search.is_crowded(column.n_values)
                 {
                     let cut =
@@ -306,18 +305,28 @@ impl Node<'_> {
             gain: discount * subset.gain,
             rule: Rule::Subset(subset),
         };
-        let column = &ranks.columns[feature];
-        if let Some(levels) = column.bytes()
-            && rng.is_none()
-            && restraints.is_free(feature)
-            && subsets::suits_bytes(search, column.n_values)
-        {
-            let subset = subsets::split_bytes(search, levels, column.n_values, &mut probe.scratch)?;
-            return Ok(subset.map_or(Trial::Constant, |subset| Trial::Split(choice(subset, 1.0))));
-        }
         let Search { stats, samples, ctx, .. } = search;
+        let has_bins = rng.is_none() && level_bins::serves(search, ranks.columns[feature].n_values);
+        if has_bins
+            && restraints.is_free(feature)
+            && let Some(levels) = ranks.bytes_for(feature, samples)
+        {
+            let rows = samples.iter().map(|sample| (levels[sample.row as usize].into(), sample));
+            if probe.level_bins.fill(search, rows) < 2 {
+                return Ok(Trial::Constant);
+            }
+            let subset = probe.level_bins.best_split(search, &mut probe.scratch)?;
+            return Ok(subset.map_or(Trial::Barred, |subset| Trial::Split(choice(subset, 1.0))));
+        }
         let verdict = restraints.judge(ranks, feature, samples, stats, probe, *ctx)?;
-        let split = || subsets::split(search, &mut probe.keys, rng, &mut probe.scratch);
+        let Probe { keys, level_bins, scratch, .. } = probe;
+        let split = || {
+            if !has_bins {
+                return subsets::split(search, keys, rng, scratch);
+            }
+            level_bins.fill(search, keys.keys.iter().copied().zip(samples));
+            level_bins.best_split(search, scratch)
+        };
         Ok(match verdict {
             Verdict::Constant => Trial::Constant,
             Verdict::Refused => Trial::Unproven(None),

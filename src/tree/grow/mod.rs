@@ -10,6 +10,7 @@ mod deck;
 mod evidence;
 mod given;
 mod groups;
+mod level_bins;
 mod median;
 mod partition;
 mod projection;
@@ -92,6 +93,7 @@ struct Probe {
     keys: Keys,
     scratch: scan::Scratch,
     panel: abreast::Panel,
+    level_bins: level_bins::LevelBins,
     groups: Groups,
     classes: Vec<evidence::Class>,
     /// For each place of a bin, its value on the left of each given cut.

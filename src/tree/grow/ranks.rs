@@ -26,6 +26,9 @@ const ROWS_PER_BLOCK: usize = 128;
 /// The most values that are sorted between two looks for Ctrl-C: about a tenth of a second.
 const SORTED_AT_ONCE: usize = 1 << 22;
 
+/// Some dozen columns of this many bytes stay in the second-level cache.
+const CACHED_COLUMN: usize = 1 << 16;
+
 enum Store {
     Bytes(Vec<u8>),
     Shorts(Vec<u16>),
@@ -55,7 +58,7 @@ pub(super) struct Ranks<'a> {
     pub has_categories: bool,
     /// A bit for each column that has two values at most.
     two_valued: Vec<u64>,
-    /// Whether most columns have only a few.
+    /// Whether most columns have only a few, or are categorical.
     is_few_valued: bool,
     records: Option<Records>,
 }
@@ -172,7 +175,8 @@ impl<'a> Ranks<'a> {
             columns.iter().rfold(0, |bits, c| 2 * bits + u64::from(c.last < 2))
         };
         let two_valued = memory::collect(columns.chunks(64).map(word))?;
-        let is_few_valued = 2 * columns.iter().filter(|column| column.last < 4).count() > d;
+        let is_soon_constant = |column: &&Column| column.last < 4 || column.is_categorical;
+        let is_few_valued = 2 * columns.iter().filter(is_soon_constant).count() > d;
         let is_plain = !x.is_sparse()
             && columns.iter().all(|column| column.is_categorical || column.last < column.n_values);
         Ok(Self { x, columns, is_plain, has_categories, two_valued, is_few_valued, records })
@@ -287,6 +291,13 @@ impl<'a> Ranks<'a> {
         }
     }
 
+    /// The ranks of all rows in a column, if they are bytes and a node of `samples` does well to read them.
+    #[inline(always)]
+    pub fn bytes_for(&self, feature: usize, samples: &[Sample]) -> Option<&[u8]> {
+        let Store::Bytes(ranks) = &self.columns[feature].store else { return None };
+        (ranks.len() <= CACHED_COLUMN || self.records_for(samples, 1).is_none()).then_some(ranks)
+    }
+
     /// As [`Ranks::for_each_rank`], with a lane for each of some `features`.
     #[inline(always)]
     pub fn for_each_abreast<S: Simd>(
@@ -380,15 +391,10 @@ impl Column {
         }
     }
 
-    /// The ranks, if they are bytes.
+    /// The ranks of a numeric column, if they are bytes and none is common.
     pub fn bytes(&self) -> Option<&[u8]> {
         let Store::Bytes(ranks) = &self.store else { return None };
-        Some(ranks)
-    }
-
-    /// Whether most rows have one rank.
-    pub fn has_common(&self) -> bool {
-        self.common.is_some()
+        (self.common.is_none() && !self.is_categorical).then_some(ranks)
     }
 
     /// In bytes.

@@ -9,7 +9,7 @@ use fearless_simd::u8x64;
 
 use super::Sample;
 use super::median::Absolute;
-use super::ranks::{Keys, ordered_bits};
+use super::ranks::Keys;
 use super::stats::{BIN_STEP, COPIES, Stats};
 use super::sweep::{Classes, Sums, Sweep};
 use crate::simd::{
@@ -35,6 +35,13 @@ pub(super) struct Limits {
     /// The sign of a monotonic constraint, and the range that it leaves to predictions.
     pub direction: i8,
     pub bounds: (f64, f64),
+}
+
+impl Limits {
+    /// Whether a side can be too small.
+    pub fn restrict_leaves(&self) -> bool {
+        self.count > 1 || self.weight > 0.0
+    }
 }
 
 /// A node, ready to be searched.
@@ -65,8 +72,6 @@ pub(super) struct Scratch {
     counts: Vec<u32>,
     is_used: Vec<u8>,
     used: Vec<u32>,
-    /// Each entry is the bits of a mean, and then its key.
-    means: Vec<u128>,
     left: Vec<f64>,
     order: Vec<u64>,
     spare: Vec<u64>,
@@ -120,7 +125,7 @@ impl Leader {
     #[inline(always)]
     fn new(search: Search) -> Self {
         let Search { stats, samples, limits, .. } = search;
-        let is_limited = limits.count > 1 || limits.weight > 0.0 || limits.direction != 0;
+        let is_limited = limits.restrict_leaves() || limits.direction != 0;
         let (count, weight, margin) = (samples.len(), stats.weight, stats.margin());
         Self { limits, is_limited, count, weight, margin, bar: -1, best: usize::MAX, middle: 0.0 }
     }
@@ -203,32 +208,7 @@ impl Search<'_> {
         }))
     }
 
-    /// For one output that is a quantity or has two classes, and bins that have been filled: the best cut
-    /// of the keys sorted by their mean, and the keys in that order. It empties the bins.
-    pub fn best_cut_by_mean(self, scratch: &mut Scratch) -> Result<Option<(Cut, &[u32])>> {
-        let width = self.stats.totals.len();
-        if scratch.used.len() < 2 {
-            self.clear_bins(scratch);
-            return Ok(None);
-        }
-        memory::resize(&mut scratch.left, width, 0.0)?;
-        let Scratch { bins, used, means, .. } = scratch;
-        let classifies = self.stats.criterion.classifies();
-        let with_mean = |&key: &u32| {
-            let bin = &bins[key as usize * width..][..2];
-            let weight = if classifies { bin[0] + bin[1] } else { bin[0] };
-            u128::from(ordered_bits(bin[1] / weight)) << 32 | u128::from(key)
-        };
-        means.clear();
-        memory::extend(means, used.iter().map(with_mean))?;
-        means.sort_unstable();
-        used.iter_mut().zip(&*means).for_each(|(key, &entry)| *key = entry as u32);
-        // No key is this one, so the key of missing values is swept like any other.
-        let cut = self.best_in_bins(u32::MAX, scratch);
-        Ok(cut.map(|cut| (cut, &scratch.used[..])))
-    }
-
-    pub fn suits_bins(self, missing: u32) -> bool {
+    fn suits_bins(self, missing: u32) -> bool {
         let (len, n_keys, width) =
             (self.samples.len(), missing as usize + 1, self.stats.totals.len());
         let few_keys = n_keys <= KEYS_PER_ROW * len && n_keys * width <= MOST_BIN_VALUES.max(len);
@@ -253,25 +233,8 @@ impl Search<'_> {
         missing: u32,
         scratch: &mut Scratch,
     ) -> Result<Option<Option<Cut>>> {
-        memory::resize(&mut scratch.left, self.stats.totals.len(), 0.0)?;
-        self.fill_bins_from_bytes(ranks, missing, scratch)?;
-        if scratch.used.len() < 2 {
-            self.clear_bins(scratch);
-            return Ok(None);
-        }
-        Ok(Some(self.best_in_bins(missing, scratch)))
-    }
-
-    /// As [`fill_bins`](Self::fill_bins) where a leaf may have one row, from each row's rank where it lies.
-    #[inline(always)]
-    pub fn fill_bins_from_bytes(
-        self,
-        ranks: &[u8],
-        missing: u32,
-        scratch: &mut Scratch,
-    ) -> Result<()> {
-        let samples = self.samples;
-        let width = self.stats.totals.len();
+        let (samples, width) = (self.samples, self.stats.totals.len());
+        memory::resize(&mut scratch.left, width, 0.0)?;
         scratch.reserve(missing, width)?;
         let entry = |place: usize| (ranks[samples[place].row as usize].into(), &samples[place]);
         self.add_rows(samples.len(), entry, missing, &mut scratch.bins);
@@ -281,7 +244,11 @@ impl Search<'_> {
         };
         used.clear();
         vectorized!(_simd => for_each_where(missing as usize + 1, is_used, |key| used.push(key as u32)));
-        Ok(())
+        if scratch.used.len() < 2 {
+            self.clear_bins(scratch);
+            return Ok(None);
+        }
+        Ok(Some(self.best_in_bins(missing, scratch)))
     }
 
     /// Sweeps the bins, and empties them.
@@ -314,7 +281,7 @@ impl Search<'_> {
     }
 
     /// Sums the rows into the bins of their keys, and lists the keys that are `used`.
-    pub fn fill_bins(self, keys: &Keys, scratch: &mut Scratch) -> Result<()> {
+    fn fill_bins(self, keys: &Keys, scratch: &mut Scratch) -> Result<()> {
         let width = self.stats.totals.len();
         let n_keys = scratch.reserve(keys.missing, width)?;
         let Scratch { bins, counts, is_used, used, .. } = scratch;

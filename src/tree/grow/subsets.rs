@@ -9,7 +9,6 @@
 use super::projection::project;
 use super::ranks::Keys;
 use super::scan::{Cut, Scratch, Search};
-use super::stats::Stats;
 use crate::data::weighted_median;
 use crate::rng::Rng;
 use crate::tree::{Criterion, Targets};
@@ -17,7 +16,7 @@ use crate::{MatrixView, Result, memory};
 
 /// All partings are tried up to this many categories; fewer for absolute error, where each one
 /// costs a pass over the rows.
-const EXHAUSTIVE: usize = 12;
+pub(super) const EXHAUSTIVE: usize = 12;
 const EXHAUSTIVE_ABSOLUTE: usize = 8;
 
 /// A parting of the categories that a node has.
@@ -45,10 +44,6 @@ pub(super) fn split(
     scratch: &mut Scratch,
 ) -> Result<Option<Subset>> {
     let Search { stats, samples, .. } = search;
-    if rng.is_none() && needs_only_bins(search, keys.missing) {
-        search.fill_bins(keys, scratch)?;
-        return best_of_bins(search, scratch);
-    }
     let levels = present(keys, samples.len())?;
     let n = levels.len();
     let categories = Categories { search, levels, of_rows: &keys.keys };
@@ -62,52 +57,39 @@ pub(super) fn split(
     if let (Criterion::AbsoluteError, Targets::Values(values)) = (stats.criterion, stats.targets) {
         return categories.by_absolute_error(values, scratch);
     }
-    if n <= EXHAUSTIVE && (is_limited(search) || !sorts_exactly(stats)) {
-        categories.best_of_all(scratch)
-    } else if sorts_exactly(stats) {
+    let sorts_exactly = stats.n_outputs == 1 && stats.classes.len() <= 2;
+    // A limit on the leaves can rule out every cut of the sorted order.
+    if n <= EXHAUSTIVE && (search.limits.restrict_leaves() || !sorts_exactly) {
+        categories.by_all_partings(scratch)
+    } else if sorts_exactly {
         categories.by_mean(scratch)
     } else {
         categories.cut_by_values(&project(search, categories.of_rows, n)?, scratch)
     }
 }
 
-fn sorts_exactly(stats: &Stats) -> bool {
-    stats.n_outputs == 1 && stats.classes.len() <= 2
-}
-
-/// Whether there is a limit on the leaves, which can rule out every cut of the sorted order.
-fn is_limited(search: Search) -> bool {
-    search.limits.count > 1 || search.limits.weight > 0.0
-}
-
-/// Whether the best parting of `n_levels` categories follows from their bins, sorted by their mean.
-fn needs_only_bins(search: Search, n_levels: u32) -> bool {
-    sorts_exactly(search.stats)
-        && search.stats.criterion != Criterion::Poisson
-        && !is_limited(search)
-        && search.suits_bins(n_levels)
-}
-
-/// Whether [`split_bytes`] serves. It looks at the bin of every level, so the rows must not be far fewer.
-pub(super) fn suits_bytes(search: Search, n_levels: u32) -> bool {
-    needs_only_bins(search, n_levels) && n_levels as usize <= 4 * search.samples.len()
-}
-
-/// The best parting, in one pass over each row's level where it lies. `None` if all are the same.
-pub(super) fn split_bytes(
+/// The best of all partings of a few categories, given the bin of each and its number of rows. Returns
+/// its gain, and a bit for each category that goes left. The last one stays on the right.
+pub(super) fn best_of_all(
     search: Search,
-    levels: &[u8],
-    n_levels: u32,
+    bins: &[f64],
+    counts: &[usize],
     scratch: &mut Scratch,
-) -> Result<Option<Subset>> {
-    search.fill_bins_from_bytes(levels, n_levels, scratch)?;
-    best_of_bins(search, scratch)
-}
-
-fn best_of_bins(search: Search, scratch: &mut Scratch) -> Result<Option<Subset>> {
-    let Some((cut, sorted)) = search.best_cut_by_mean(scratch)? else { return Ok(None) };
-    let n_left = 1 + sorted.iter().take_while(|&&level| level != cut.below).count();
-    Ok(Some(Subset { gain: cut.gain, levels: memory::copy(sorted)?, n_left }))
+) -> Result<Option<(f64, u64)>> {
+    // In Gray's order, one category changes sides from each way to the next.
+    let gray = |step: u32| step ^ step >> 1;
+    let mut count = 0;
+    let left_side = |step: u32, bin: &mut [f64]| {
+        let moved = step.trailing_zeros() as usize;
+        let joins = gray(step) >> moved & 1 == 1;
+        let sign = if joins { 1.0 } else { -1.0 };
+        let own = &bins[moved * bin.len()..];
+        bin.iter_mut().zip(own).for_each(|(sum, part)| *sum += sign * part);
+        count = if joins { count + counts[moved] } else { count - counts[moved] };
+        count
+    };
+    let cut = search.best_of(1..1 << (counts.len() - 1), left_side, scratch)?;
+    Ok(cut.map(|cut| (cut.gain, gray(cut.below).into())))
 }
 
 /// The categories that a node has, rising. Replaces `keys` with places among them.
@@ -185,22 +167,10 @@ impl Categories<'_> {
         1..1 << (self.levels.len() - 1)
     }
 
-    fn best_of_all(&self, scratch: &mut Scratch) -> Result<Option<Subset>> {
+    fn by_all_partings(&self, scratch: &mut Scratch) -> Result<Option<Subset>> {
         let (bins, counts) = self.bins()?;
-        // In Gray's order, one category changes sides from each way to the next.
-        let gray = |step: u32| step ^ step >> 1;
-        let mut count = 0;
-        let left_side = |step: u32, bin: &mut [f64]| {
-            let moved = step.trailing_zeros() as usize;
-            let joins = gray(step) >> moved & 1 == 1;
-            let sign = if joins { 1.0 } else { -1.0 };
-            let own = &bins[moved * bin.len()..];
-            bin.iter_mut().zip(own).for_each(|(sum, part)| *sum += sign * part);
-            count = if joins { count + counts[moved] } else { count - counts[moved] };
-            count
-        };
-        let cut = self.search.best_of(self.ways(), left_side, scratch)?;
-        cut.map(|cut| self.subset(cut.gain, |index| gray(cut.below) >> index & 1 == 1)).transpose()
+        let best = best_of_all(self.search, &bins, &counts, scratch)?;
+        best.map(|(gain, is_left)| self.subset(gain, |index| is_left >> index & 1 == 1)).transpose()
     }
 
     /// For one output that is a quantity, or has two classes.
