@@ -63,18 +63,14 @@ impl Level {
     }
 }
 
-/// The evidence of `levels`, each of which lists its rows, about a number that every row has.
+/// The evidence of `levels`, each of which lists its rows, about a `score` of the given `mean`.
 pub(super) fn of_scores<'s>(
     levels: impl Iterator<Item = impl Iterator<Item = &'s Sample>>,
-    samples: &[Sample],
     stats: &Stats,
+    mean: f64,
     score: impl Fn(&Sample) -> f64,
 ) -> Evidence {
     let scale = stats.weight.recip();
-    // Equal scores then leave residuals of exactly zero.
-    let origin = score(&samples[0]);
-    let total: f64 = samples.iter().map(|sample| sample.weight * (score(sample) - origin)).sum();
-    let mean = origin + scale * total;
     let mut evidence = Evidence::default();
     for rows in levels {
         let mut level = Level::default();
@@ -91,6 +87,13 @@ pub(super) fn of_scores<'s>(
         evidence.add(&level);
     }
     evidence
+}
+
+/// The weighted mean of a `score`. If all are equal, it is exactly that, and so leaves no residuals.
+pub(super) fn mean_of(samples: &[Sample], stats: &Stats, score: impl Fn(&Sample) -> f64) -> f64 {
+    let origin = score(&samples[0]);
+    let total: f64 = samples.iter().map(|sample| sample.weight * (score(sample) - origin)).sum();
+    origin + total / stats.weight
 }
 
 /// Sums over the rows of one class in the level at hand.
@@ -244,7 +247,8 @@ mod tests {
             if n_classes == 2 {
                 // One indicator has half of the squares of the two.
                 let score = |sample: &Sample| sample.target;
-                assert_agrees(of_scores(groups.rows(&samples), &samples, &stats, score), 2.0);
+                let mean = mean_of(&samples, &stats, score);
+                assert_agrees(of_scores(groups.rows(&samples), &stats, mean, score), 2.0);
             }
         }
         Ok(())

@@ -15,9 +15,6 @@ use crate::{Result, memory};
 
 const MOST_LEVELS: usize = u64::BITS as usize;
 
-/// With fewer rows, adding up the copies of the bins costs more than they save.
-const COPIES_FROM: usize = 96;
-
 /// The [pair](super::stats::Stats::pair) of sums of some rows, and their number.
 #[derive(Clone, Copy, Default)]
 struct Bin {
@@ -36,8 +33,9 @@ impl Bin {
 /// One thread's buffers.
 #[derive(Default)]
 pub(super) struct LevelBins {
-    /// Between searches, all are empty.
-    table: Vec<[Bin; COPIES]>,
+    /// For each level, copies of its pair of sums. Between searches, these and the counts are zero.
+    table: Vec<[[f64; 2]; COPIES]>,
+    counts: Vec<usize>,
     /// The levels that the node has, each between the bits of its mean and its bin.
     sorted: Vec<(u64, u32, Bin)>,
 }
@@ -55,24 +53,40 @@ impl LevelBins {
     pub fn fill<'s>(
         &mut self,
         search: Search,
-        rows: impl Iterator<Item = (u32, &'s Sample)>,
+        rows: impl Iterator<Item = (u32, &'s Sample)> + Clone,
     ) -> usize {
-        let Search { stats, samples, .. } = search;
+        let stats = search.stats;
         self.table.resize(MOST_LEVELS, Default::default());
         let table = &mut self.table[..MOST_LEVELS];
-        let n_copies = if samples.len() < COPIES_FROM { 1 } else { COPIES };
         let mut present = 0u64;
-        for (turn, (level, sample)) in rows.enumerate() {
+        let mut add = |turn: usize, level: u32, place: usize, amount: f64| {
             let level = level as usize % MOST_LEVELS;
-            let copy = (turn & (n_copies - 1)) % COPIES;
-            table[level][copy].add(Bin { sums: stats.pair(sample), count: 1 });
+            table[level][turn % COPIES][place % 2] += amount;
             present |= 1 << level;
+        };
+        if stats.criterion.classifies() {
+            for (turn, (level, sample)) in rows.clone().enumerate() {
+                add(turn, level, sample.place as usize, sample.weight);
+            }
+        } else {
+            for (turn, (level, sample)) in rows.clone().enumerate() {
+                add(turn, level, 0, sample.weight);
+                add(turn, level, 1, stats.deviation(sample));
+            }
+        }
+        // Every level that is present has a row, so without a higher limit the counts do not matter.
+        if search.limits.count > 1 {
+            self.counts.resize(MOST_LEVELS, 0);
+            rows.for_each(|(level, _)| self.counts[level as usize] += 1);
         }
         let classifies = stats.criterion.classifies();
         self.sorted.clear();
         self.sorted.extend(set_bits(present).map(|level| {
-            let mut bin = Bin::default();
-            table[level][..n_copies].iter_mut().for_each(|copy| bin.add(std::mem::take(copy)));
+            let count = self.counts.get_mut(level).map_or(0, std::mem::take).max(1);
+            let mut bin = Bin { sums: [0.0; 2], count };
+            for sums in std::mem::take(&mut table[level]) {
+                bin.add(Bin { sums, count: 0 });
+            }
             let weight = if classifies { bin.sums[0] + bin.sums[1] } else { bin.sums[0] };
             (ordered_bits(bin.sums[1] / weight), level as u32, bin)
         }));

@@ -210,9 +210,11 @@ impl Restraints {
             }
             let levels = probe.groups.rows(samples);
             let evidence = if let Some(ranks) = self.target_ranks.get(output) {
-                evidence::of_scores(levels, samples, stats, |sample| ranks[sample.row as usize])
+                let rank = |sample: &Sample| ranks[sample.row as usize];
+                evidence::of_scores(levels, stats, evidence::mean_of(samples, stats, rank), rank)
             } else if stats.is_pair() {
-                evidence::of_scores(levels, samples, stats, |sample| sample.place.into())
+                let share = stats.totals[1] / stats.weight;
+                evidence::of_scores(levels, stats, share, |sample| sample.place.into())
             } else {
                 memory::resize(&mut probe.classes, stats.classes.len(), Class::default())?;
                 evidence::of_classes(levels, samples, stats, output, &mut probe.classes)
