@@ -1,4 +1,4 @@
-"""Columns of many levels: noise does no harm, and a real effect is learnt. See docs/categories.md."""
+"""Columns of many levels: noise does no harm, and a real effect is learnt."""
 
 import os
 from pathlib import Path
@@ -46,7 +46,7 @@ def targets(rng, task, mean):
 
 
 def levels_of(rng, rows_a_level, n_train, n_test):
-    """Codes for training rows and then for test rows, which are new only if all codes are unique."""
+    """Codes for training rows and then test rows, whose codes are new only if all are unique."""
     if rows_a_level == 1:
         return np.arange(n_train + n_test)
     n_levels = n_train // rows_a_level
@@ -82,7 +82,7 @@ def test_noise_costs_at_most_a_point(rng, family, task, params):
 
 @pytest.mark.parametrize("family", [*CART, "ID3", "C45"])
 def test_names_and_tickets_of_a_passenger_list(rng, family):
-    """There are 891 rows and 681 tickets. Those who share one share a class, and some of their luck."""
+    """There are 891 rows and 681 tickets. Those who share one share a deck and some luck."""
     party_sizes = np.repeat([1, 2, 3, 4, 5, 6, 7], [547, 94, 21, 11, 2, 3, 3])
     costs = []
     for _ in range(12):
