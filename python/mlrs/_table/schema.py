@@ -28,6 +28,7 @@ _TAKES = {
     "duration": (Content.DURATION,),
 }
 _MOST_SHOWN = 5
+_NUMPY_NUMBERS = frozenset(np.dtype(code).type for code in "?bhilqBHILQefd")
 
 
 class ColumnError(ValueError):
@@ -98,12 +99,14 @@ class Schema:
         for index, cell in enumerate(cells):
             kind = self.kinds.get(index)
             number = None
+            if type(cell) in _NUMPY_NUMBERS:
+                cell = cell.item()
             if cell is None or (type(cell) is float and cell != cell):
                 number = np.nan
             elif kind is None:
                 is_exact = type(cell) is float or (type(cell) in (int, bool) and abs(cell) < 2**53)
                 number = cell if is_exact else None
-            elif type(kind) is Levels and type(cell) in (str, int, float):
+            elif type(kind) is Levels and type(cell) in (str, int, float, bool):
                 number = kind.codes.get(cell)
             if number is None:
                 number = self.encode(
@@ -154,8 +157,10 @@ def _codes(column: Dictionary, known: Levels, refuses_unseen: bool) -> Array:
 def _numbers(column: Dictionary, kind: str) -> Array:
     found, contents, numbers = column.parsed
     numbers = numbers.copy()
+    is_taken = np.zeros(len(Content), bool)
+    is_taken[[Content.MISSING, *_TAKES[kind]]] = True
     unread = []
-    for index in np.flatnonzero(~np.isin(contents, (Content.MISSING, *_TAKES[kind]))).tolist():
+    for index in np.flatnonzero(~is_taken[contents]).tolist():
         # Text may spell a boolean, or a time.
         spelt = levels.meaning(found[index])
         if levels.family(spelt) != kind:
