@@ -62,7 +62,7 @@ fn run_epochs<S>(
         rng.shuffle(&mut order);
         for batch in order.chunks(batch_size) {
             let learning_rate = params.learning_rate * (1.0 - done / total);
-            step(state, Pick::List(batch), learning_rate, ctx.spinning())?;
+            step(state, Pick::List(batch), learning_rate, ctx)?;
             done += 1.0;
         }
         after(state)?;

@@ -225,7 +225,7 @@ pub fn fit<T: Float>(rbm: &Rbm<T>, x: Data, params: &Params, ctx: Context) -> Re
     let mut trainer = Trainer::new(rbm, params.seed, ctx)?;
     let mut data = Grid::default();
     for _ in 0..params.epochs {
-        let steps = trainer.context(ctx).spinning();
+        let steps = trainer.context(ctx);
         for rows in chunks(x.n_rows(), rbm.chains.n_rows()) {
             data.load(x, &Pick::Range(rows), Span::UNIT);
             trainer.dream();

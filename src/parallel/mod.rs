@@ -92,6 +92,9 @@ impl<'a> Context<'a> {
     }
 
     /// For a run of loops too short to wake helpers for: they spin between one and the next.
+    ///
+    /// It is kept where it gains over a tenth: in gradient descent, and in L-BFGS on small networks.
+    /// It gains less in the steps of stochastic descent and of Boltzmann machines.
     pub(crate) fn spinning(self) -> Self {
         Self { spins: true, ..self }
     }

@@ -292,12 +292,12 @@ pub(super) fn train<T: Float>(
             order.copy_from_slice(&rows);
             Rng::stream(trainer.progress.seed, trainer.progress.epochs).shuffle(&mut order);
         }
-        let loss = trainer.epoch(&order, size, ctx.spinning())?;
+        let loss = trainer.epoch(&order, size, ctx)?;
         trainer.check(loss, usual)?;
         let mut improved = loss <= trainer.progress.best_loss - params.tol;
         trainer.progress.best_loss = trainer.progress.best_loss.min(loss);
         if let Some((set, rows)) = &validation {
-            let score = trainer.score(*set, rows, size, ctx.spinning())?;
+            let score = trainer.score(*set, rows, size, ctx)?;
             let record = trainer.progress.best_score;
             if let Some(best) = &mut best {
                 improved = score >= record + params.tol;

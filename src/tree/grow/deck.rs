@@ -29,6 +29,7 @@ impl Deck {
     }
 
     /// Undoes the shuffle, so that no node depends on which came before it.
+    #[inline(always)]
     pub fn reset(&mut self, seed: u64) {
         let drawn = &self.drawn[..std::mem::take(&mut self.n_drawn)];
         drawn.iter().for_each(|&place| self.features[place as usize] = place);
@@ -37,6 +38,7 @@ impl Deck {
 
     /// Makes the hand up to `size` features that are not known to be constant, while there have been
     /// fewer than `most` draws.
+    #[inline(always)]
     pub fn deal(&mut self, size: usize, most: usize, is_constant: impl Fn(u32) -> bool) {
         // Locals, which stay in registers.
         let (mut rng, mut top, mut len) = (self.rng.clone(), self.n_drawn, 0);
