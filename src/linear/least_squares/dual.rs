@@ -23,10 +23,12 @@ const MOST_STEPS: usize = 6;
 /// The factor gives singular values where it leaves them seven digits.
 const SINGULAR_VALUE_ERROR: f64 = 1e-7;
 
-struct Factor {
+/// The Cholesky factor of A Aᵀ + α I.
+pub(super) struct Factor {
     cholesky: Cholesky,
     alpha: f64,
-    error: f64,
+    /// A bound on the relative error of a solution.
+    pub error: f64,
 }
 
 impl Factor {
@@ -42,8 +44,13 @@ impl Factor {
         (error <= MOST_ERROR).then_some(Self { cholesky, alpha, error })
     }
 
+    /// `None` unless the dense `rows` are independent enough, or α large enough.
+    pub fn of(rows: &Matrix<f64>, alpha: f64, ctx: Context) -> Result<Option<Self>> {
+        Ok(Self::new(linalg::row_products(Strided::of(rows.view()), ctx)?, alpha))
+    }
+
     /// β, and the length of the residual that it leaves.
-    fn solve(&self, rows: Data, z: &[f64], ctx: Context) -> Result<(Vec<f64>, f64)> {
+    pub fn solve(&self, rows: Data, z: &[f64], ctx: Context) -> Result<(Vec<f64>, f64)> {
         let design = Design::plain(rows, 0.0);
         let mut beta = memory::zeros(design.width())?;
         let mut gamma = vec![0.0; z.len()];
@@ -77,8 +84,7 @@ pub(super) struct Dual<'a> {
 
 impl<'a> Dual<'a> {
     pub fn new(rows: &'a Matrix<f64>, alpha: f64, ctx: Context) -> Result<Option<Self>> {
-        let products = linalg::row_products(Strided::of(rows.view()), ctx)?;
-        Ok(Factor::new(products, alpha).map(|factor| Self { rows, factor }))
+        Ok(Factor::of(rows, alpha, ctx)?.map(|factor| Self { rows, factor }))
     }
 }
 

@@ -9,10 +9,11 @@
 
 use super::Solution;
 use super::direct::{Method, Problem};
+use super::dual;
 use super::refine::{Inverse, refine};
 use super::shortest::NullSpace;
 use crate::linalg::{self, GradedQr, Spectrum, tabulate};
-use crate::linear::scatter::error_growth;
+use crate::linear::scatter::{TRUSTED_ERROR, error_growth};
 use crate::simd::vector::{add_scaled, inner, length};
 use crate::{Context, Matrix, Result, memory};
 
@@ -41,7 +42,18 @@ pub(crate) struct WithRidge<'a> {
     svd: &'a Svd,
     /// √α.
     ridge: f64,
-    null_space: Option<NullSpace>,
+    /// `None` if there is one minimiser, or no accurate way to the shortest.
+    shortening: Option<Shortening>,
+}
+
+/// A way to the shortest solution.
+enum Shortening {
+    /// The dual normal equation of Σ Vᵀ, which is the quicker on wide data in even units.
+    Dual {
+        rows: Matrix<f64>,
+        factor: dual::Factor,
+    },
+    NullSpace(NullSpace),
 }
 
 impl Svd {
@@ -72,8 +84,21 @@ impl Svd {
     pub fn with_ridge(&self, alpha: f64, ctx: Context) -> Result<WithRidge<'_>> {
         let ridge = alpha.sqrt();
         let has_choice = self.rank() > 0 && (ridge > 0.0 || self.rank() < self.units.len());
-        let null_space = if has_choice { self.null_space(ridge, ctx)? } else { None };
-        Ok(WithRidge { svd: self, ridge, null_space })
+        let shortening = if has_choice { self.shortening(alpha, ctx)? } else { None };
+        Ok(WithRidge { svd: self, ridge, shortening })
+    }
+
+    fn shortening(&self, alpha: f64, ctx: Context) -> Result<Option<Shortening>> {
+        let Spectrum { values, vectors } = &self.spectrum;
+        if 2 * self.rank() <= self.units.len() {
+            let value = |i: usize, j: usize| values[i] * vectors.row(i)[j] * self.units[j];
+            let rows = tabulate(self.rank(), self.units.len(), value)?;
+            let factor = dual::Factor::of(&rows, alpha, ctx)?;
+            if let Some(factor) = factor.filter(|factor| factor.error <= TRUSTED_ERROR) {
+                return Ok(Some(Shortening::Dual { rows, factor }));
+            }
+        }
+        Ok(self.null_space(alpha.sqrt(), ctx)?.map(Shortening::NullSpace))
     }
 
     /// The null space of Σ Vᵀ with any `ridge` I beside it, on a basis of the longest columns.
@@ -208,15 +233,20 @@ impl Method for WithRidge<'_> {
         if self.ridge == 0.0 {
             refine(problem, target, svd, &mut reference, ctx)?;
         }
-        let Some(null_space) = &self.null_space else { return Ok(Some(reference)) };
-
-        let beta = if self.ridge > 0.0 {
-            self.ridge_solution(null_space, &projection)?
-        } else {
-            let mut beta =
-                memory::collect(svd.features.iter().map(|&j| reference.coefficients[j]))?;
-            null_space.shorten(&mut beta);
-            beta
+        let beta = match &self.shortening {
+            None => return Ok(Some(reference)),
+            Some(Shortening::Dual { rows, factor }) => {
+                factor.solve(rows.view().into(), &projection, ctx)?.0
+            }
+            Some(Shortening::NullSpace(null_space)) if self.ridge > 0.0 => {
+                self.ridge_solution(null_space, &projection)?
+            }
+            Some(Shortening::NullSpace(null_space)) => {
+                let of_columns = svd.features.iter().map(|&j| reference.coefficients[j]);
+                let mut beta = memory::collect(of_columns)?;
+                null_space.shorten(&mut beta);
+                beta
+            }
         };
         let candidate = problem.revised(target, &reference, svd.by_feature(&beta));
         let misfit = |solution: &Solution| self.misfit(problem, target, &solution.coefficients);
