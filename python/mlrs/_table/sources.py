@@ -158,7 +158,7 @@ class _Pandas(Source):
     def rows(self) -> list[Sequence[Any]] | None:
         try:
             # This takes half the time, but would give numbers of several types a common one.
-            if self.shape[0] == 1 and (row := self.frame.iloc[0]).dtype == object:
+            if self.shape[0] == 1 and (row := self.frame.iloc[0]).dtype.kind == "O":
                 return [row.tolist()]
             return self.frame.to_numpy(object).tolist()  # type: ignore[no-any-return]
         except NotImplementedError:
