@@ -85,6 +85,14 @@ def test_no_fit_is_worse_than_an_svd(shape, model):
         assert_no_worse_than_an_svd(table, in_batches(clone(model), table, seed))
 
 
+@pytest.mark.parametrize("alpha", [1e-8, 1])
+def test_a_ridge_does_not_lean_on_the_gap_between_huge_copies(alpha):
+    """A row of sentinels parts them by 1e-12, which is cheap to use and cannot be evaluated."""
+    table = hostile.draw(606, **SHAPES["tall"])
+    assert table.traits == ("units", "duplicated_columns", "sentinels")
+    assert_no_worse_than_an_svd(table, Ridge(alpha).fit(table.X, table.y))
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 def test_copies_share_a_coefficient_whatever_the_units_of_the_rest(shape):
     for seed in range(16):

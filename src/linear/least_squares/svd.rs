@@ -42,6 +42,8 @@ pub(crate) struct WithRidge<'a> {
     svd: &'a Svd,
     /// √α.
     ridge: f64,
+    /// The units in which the length of β is measured.
+    units: Vec<f64>,
     /// `None` if there is one minimiser, or no accurate way to the shortest.
     shortening: Option<Shortening>,
 }
@@ -84,27 +86,34 @@ impl Svd {
     pub fn with_ridge(&self, alpha: f64, ctx: Context) -> Result<WithRidge<'_>> {
         let ridge = alpha.sqrt();
         let has_choice = self.rank() > 0 && (ridge > 0.0 || self.rank() < self.units.len());
-        let shortening = if has_choice { self.shortening(alpha, ctx)? } else { None };
-        Ok(WithRidge { svd: self, ridge, shortening })
+        // Rounding in X β acts as a further penalty on each coefficient, of ε times its column's length.
+        // Beside a small α it is the greater, and the optimum on paper could not be evaluated.
+        let penalised = |&unit: &f64| match ridge > 0.0 {
+            true => unit * (ridge / ridge.hypot(f64::EPSILON * unit / self.growth)),
+            false => unit,
+        };
+        let units = memory::collect(self.units.iter().map(penalised))?;
+        let shortening = if has_choice { self.shortening(&units, alpha, ctx)? } else { None };
+        Ok(WithRidge { svd: self, ridge, units, shortening })
     }
 
-    fn shortening(&self, alpha: f64, ctx: Context) -> Result<Option<Shortening>> {
+    fn shortening(&self, units: &[f64], alpha: f64, ctx: Context) -> Result<Option<Shortening>> {
         let Spectrum { values, vectors } = &self.spectrum;
         if 2 * self.rank() <= self.units.len() {
-            let value = |i: usize, j: usize| values[i] * vectors.row(i)[j] * self.units[j];
+            let value = |i: usize, j: usize| values[i] * vectors.row(i)[j] * units[j];
             let rows = tabulate(self.rank(), self.units.len(), value)?;
             let factor = dual::Factor::of(&rows, alpha, ctx)?;
             if let Some(factor) = factor.filter(|factor| factor.error <= TRUSTED_ERROR) {
                 return Ok(Some(Shortening::Dual { rows, factor }));
             }
         }
-        Ok(self.null_space(alpha.sqrt(), ctx)?.map(Shortening::NullSpace))
+        Ok(self.null_space(units, alpha.sqrt(), ctx)?.map(Shortening::NullSpace))
     }
 
     /// The null space of Σ Vᵀ with any `ridge` I beside it, on a basis of the longest columns.
-    fn null_space(&self, ridge: f64, ctx: Context) -> Result<Option<NullSpace>> {
+    fn null_space(&self, units: &[f64], ridge: f64, ctx: Context) -> Result<Option<NullSpace>> {
         let Spectrum { values, vectors } = &self.spectrum;
-        let mut units = memory::copy(&self.units)?;
+        let mut units = memory::copy(units)?;
         if ridge > 0.0 {
             memory::resize(&mut units, self.units.len() + self.rank(), self.growth * ridge)?;
         }
@@ -190,7 +199,8 @@ impl WithRidge<'_> {
     /// The β of the shortest (β, γ) with Σ Vᵀ β + √α γ = `projection`. Each step puts what is still
     /// missing in γ, and shortens that.
     fn ridge_solution(&self, null_space: &NullSpace, projection: &[f64]) -> Result<Vec<f64>> {
-        let Svd { units, spectrum, .. } = self.svd;
+        let spectrum = &self.svd.spectrum;
+        let units = &self.units;
         let width = units.len();
         let mut solution = memory::zeros(width + projection.len())?;
         let mut residual = projection.to_vec();
@@ -233,7 +243,7 @@ impl Method for WithRidge<'_> {
         if self.ridge == 0.0 {
             refine(problem, target, svd, &mut reference, ctx)?;
         }
-        let beta = match &self.shortening {
+        let mut beta = match &self.shortening {
             None => return Ok(Some(reference)),
             Some(Shortening::Dual { rows, factor }) => {
                 factor.solve(rows.view().into(), &projection, ctx)?.0
@@ -248,6 +258,9 @@ impl Method for WithRidge<'_> {
                 beta
             }
         };
+        for ((beta, penalised), unit) in beta.iter_mut().zip(&self.units).zip(&svd.units) {
+            *beta *= penalised / unit;
+        }
         let candidate = problem.revised(target, &reference, svd.by_feature(&beta));
         let misfit = |solution: &Solution| self.misfit(problem, target, &solution.coefficients);
         let is_as_good = problem.keeps_fit(&reference, &candidate.coefficients)?
