@@ -102,6 +102,6 @@ def test_nor_do_those_of_the_other_methods(calls):
     logistic, rows = mlrs.LogisticRegression().fit(X, y), (X, y.astype(np.uint32), weights)
     origin = _core.logistic_survey(rows, 3, (None, None))[1]
     _core.logistic_answer(
-        rows, (3, origin, logistic._settings()), np.ones(12), (0, 1), (None, None)
+        rows, (3, origin, logistic._settings()), np.ones(12), ("block", (0, 1)), (None, None)
     )
     replay(calls)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from mlrs import _core
-from mlrs._input import encode_labels, samples
+from mlrs._input import encode_labels
+from mlrs._table import samples
 from mlrs._runtime import runner
 from sklearn.utils import check_array
 
@@ -47,7 +48,7 @@ def test_importing_is_lazy(run_script):
 
 def test_the_core_refuses_fortran_order():
     with pytest.raises(ValueError, match="C-contiguous"):
-        _core.scaled_gamma(np.ones((3, 2), order="F"), runner())
+        _core.scaled_gamma(np.ones((3, 2), order="F"), None, runner())
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ def test_category_subsets_equal_an_exhaustive_search(rng, criterion, outputs, cl
 def test_many_categories(rng, criterion, classes):
     """Each class has its own scattered levels, so a tree needs one leaf for each."""
     levels, class_of = rng.integers(700, size=4000), rng.integers(classes, size=700)
-    model = tree_for(criterion).fit(levels.astype(str)[:, None], class_of[levels])
+    model = tree_for(criterion).fit([[f"level {level}"] for level in levels], class_of[levels])
     assert model.get_n_leaves() == classes
 
 
