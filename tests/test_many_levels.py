@@ -232,3 +232,16 @@ def test_adult_with_a_row_id():
     raw = score(forest, X, y, 32_561)
     assert raw > score(forest, pd.get_dummies(X), y, 32_561)
     assert score(forest, X.assign(id=X.index.map("row {}".format)), y, 32_561) > raw - 0.005
+
+
+@pytest.mark.parametrize(
+    "cls", [mlrs.DecisionTreeClassifier, mlrs.ExtraTreesClassifier, mlrs.C45Classifier]
+)
+@pytest.mark.parametrize("rows_per_level", [1, 3])
+def test_copies_of_rows_are_no_evidence_for_their_identifiers(rng, cls, rows_per_level):
+    numbers = rng.normal(size=(600, 3))
+    y = numbers[:, 0] + rng.normal(size=600) > 1
+    X = np.c_[np.arange(600) // rows_per_level, numbers]
+    oversampled = np.r_[np.arange(600), rng.choice(np.flatnonzero(y), 400)]
+    model = cls(categorical_features=[0]).fit(X[oversampled], y[oversampled])
+    assert model.feature_importances_[0] == 0

@@ -6,6 +6,7 @@
 
 mod abreast;
 mod cart;
+mod copies;
 mod deck;
 mod evidence;
 mod given;

@@ -6,6 +6,7 @@
 //! restrained is decided once for all the trees. docs/categories.md has the measurements behind each
 //! constant.
 
+use super::copies::Copies;
 use super::evidence::{self, Class};
 use super::groups::Groups;
 use super::ranks::{Keys, Ranks};
@@ -49,7 +50,7 @@ enum Restraint {
     Proven,
     /// Where a node proves that its levels matter.
     Unproven,
-    /// Never, since no two rows share a level.
+    /// Never, since no two rows share a level, or only copies of rows vouch for the levels.
     Unique,
 }
 
@@ -75,12 +76,15 @@ pub(super) struct Restraints {
     target_ranks: Vec<Vec<f64>>,
 }
 
+fn is_suspect(n_levels: &Option<u32>) -> bool {
+    n_levels.is_some_and(|n| n as usize > FEW_LEVELS)
+}
+
 impl Restraints {
     /// Judges each column by all the rows that have weight.
     pub fn new(problem: Problem, params: &Params, ranks: &Ranks, ctx: Context) -> Result<Self> {
         let method = params.method;
         let mut new = Self { method, columns: Vec::new(), target_ranks: Vec::new() };
-        let is_suspect = |n_levels: &Option<u32>| n_levels.is_some_and(|n| n as usize > FEW_LEVELS);
         if !problem.n_levels.iter().any(is_suspect) {
             return Ok(new);
         }
@@ -89,8 +93,43 @@ impl Restraints {
         if let Targets::Values(values) = problem.targets {
             new.target_ranks = evidence::rank_targets(values, weights, ctx)?;
         }
-        let mut samples = samples_of(problem.targets, (0..n_rows).map(|row| weights.get(row)))?;
-        let weighting = Weighting::normalise(&mut samples, method);
+        let samples = samples_of(problem.targets, (0..n_rows).map(|row| weights.get(row)))?;
+        let copies = Copies::find(problem.x, &samples)?;
+        new.columns = new.judge_columns(problem, params, ranks, samples, ctx)?;
+
+        // A column that the distinct rows do not prove would be proved by their copies in some node.
+        if let Some(copies) = copies {
+            let weight = |row| if copies.is_original(row) { weights.get(row) } else { 0.0 };
+            let originals = samples_of(problem.targets, (0..n_rows).map(weight))?;
+            let judged = new.judge_columns(problem, params, ranks, originals, ctx)?;
+            for (feature, restraint) in judged.into_iter().enumerate() {
+                let n_levels = problem.n_levels[feature].unwrap_or(0) as usize;
+                if matches!(restraint, Restraint::Unproven | Restraint::Unique)
+                    && n_levels > SOME_LEVELS
+                    && copies.n_originals() < WELL_FILLED * n_levels
+                    && copies.are_distinct_without(feature)?
+                {
+                    new.columns[feature] = Restraint::Unique;
+                }
+            }
+        }
+        // ID3 takes even measurements for levels. With nothing else to learn, it still recalls its rows.
+        if method == Method::Id3 && new.columns.iter().all(|&column| column == Restraint::Unique) {
+            new.columns.clear();
+        }
+        Ok(new)
+    }
+
+    /// The restraint of each column, by these `samples`.
+    fn judge_columns(
+        &self,
+        problem: Problem,
+        params: &Params,
+        ranks: &Ranks,
+        mut samples: Vec<Sample>,
+        ctx: Context,
+    ) -> Result<Vec<Restraint>> {
+        let weighting = Weighting::normalise(&mut samples, self.method);
         let mut stats = Stats::new(params.criterion, problem.targets, weighting.is_whole)?;
         stats.open(&mut samples, None)?;
         let judge = |probe: &mut Probe, feature: usize| {
@@ -98,16 +137,11 @@ impl Restraints {
                 return Ok(Restraint::Free);
             }
             ranks.gather_all(feature, &samples, &[], &mut probe.keys)?;
-            new.judge_column(&samples, &stats, probe, ctx)
+            self.judge_column(&samples, &stats, probe, ctx)
         };
         let n_features = problem.n_levels.len();
-        let ctx = ctx.for_work(32 * n_rows * n_features);
-        new.columns = ctx.map_with(0..n_features, Probe::default, judge)?;
-        // ID3 takes even measurements for levels. With nothing else to learn, it still recalls its rows.
-        if method == Method::Id3 && new.columns.iter().all(|&column| column == Restraint::Unique) {
-            new.columns.clear();
-        }
-        Ok(new)
+        let ctx = ctx.for_work(32 * samples.len() * n_features);
+        ctx.map_with(0..n_features, Probe::default, judge)
     }
 
     /// The restraint of the column whose keys for the whole table are in `probe`.

@@ -1,0 +1,65 @@
+//! Rows that are copies of others, as oversampling and careless joins make them.
+//!
+//! Copies share every level and agree in their target, so they would pass for evidence that even an
+//! identifier matters. Rows are compared by a hash of 64 bits, at O(n d) and a sort.
+
+use super::Sample;
+use crate::data::typed;
+use crate::rng::Rng;
+use crate::{Data, Result, memory};
+
+/// With fewer copies than one row in so many, their pairs decide nothing.
+const RARE: usize = 50;
+
+pub(super) struct Copies<'a> {
+    x: Data<'a>,
+    /// One of each set of equal rows, in order, with the sum of the hashes of its cells.
+    originals: Vec<(u32, u64)>,
+}
+
+fn hash_of_cell(column: usize, value: f64) -> u64 {
+    // The second round spreads the high bits, in which whole numbers differ, over the rest.
+    Rng::derive(Rng::derive(value.to_bits(), 0), column)
+}
+
+impl<'a> Copies<'a> {
+    /// `None` if hardly any of the `samples` is a copy, in its features and its first target.
+    pub fn find(x: Data<'a>, samples: &[Sample]) -> Result<Option<Self>> {
+        let hashed = |sample: &Sample| {
+            let mut hash = 0u64;
+            let add = |column, value| hash = hash.wrapping_add(hash_of_cell(column, value));
+            typed!(x, rows => rows.row(sample.row as usize).for_each(add));
+            (hash, sample.target.to_bits(), sample.row)
+        };
+        let mut rows = memory::collect(samples.iter().map(hashed))?;
+        rows.sort_unstable();
+        rows.dedup_by_key(|&mut (hash, target, _)| (hash, target));
+        if RARE * (samples.len() - rows.len()) < samples.len() {
+            return Ok(None);
+        }
+        let mut originals = memory::collect(rows.into_iter().map(|(hash, _, row)| (row, hash)))?;
+        originals.sort_unstable();
+        Ok(Some(Self { x, originals }))
+    }
+
+    pub fn n_originals(&self) -> usize {
+        self.originals.len()
+    }
+
+    pub fn is_original(&self, row: usize) -> bool {
+        self.originals.binary_search_by_key(&(row as u32), |&(row, _)| row).is_ok()
+    }
+
+    /// Whether the other columns tell most distinct rows apart without this `feature`. If they do not,
+    /// equal rows may well be separate observations of one level.
+    pub fn are_distinct_without(&self, feature: usize) -> Result<bool> {
+        let without = |&(row, hash): &(u32, u64)| {
+            let value = typed!(self.x, rows => rows.row(row as usize).get(feature));
+            hash.wrapping_sub(hash_of_cell(feature, value))
+        };
+        let mut hashes = memory::collect(self.originals.iter().map(without))?;
+        hashes.sort_unstable();
+        hashes.dedup();
+        Ok(2 * hashes.len() > self.originals.len())
+    }
+}
