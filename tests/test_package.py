@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from mlrs import _core
 from mlrs._input import encode_labels
-from mlrs._table import samples
 from mlrs._runtime import runner
+from mlrs._table import samples
 from sklearn.utils import check_array
 
 PROTOCOL = (
