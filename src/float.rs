@@ -2,8 +2,6 @@
 
 use fearless_simd::SimdFloatElement;
 
-use crate::{Data, MatrixView};
-
 /// `f32` or `f64`.
 pub trait Float: SimdFloatElement + num_traits::Float + bytemuck::Pod + Send + Sync {
     /// Whether this is `f32`.
@@ -14,9 +12,6 @@ pub trait Float: SimdFloatElement + num_traits::Float + bytemuck::Pod + Send + S
 
     /// The same value as an `f64`.
     fn f64(self) -> f64;
-
-    /// A matrix of this type as samples.
-    fn data(matrix: MatrixView<'_, Self>) -> Data<'_>;
 }
 
 impl Float for f32 {
@@ -31,10 +26,6 @@ impl Float for f32 {
     fn f64(self) -> f64 {
         f64::from(self)
     }
-
-    fn data(matrix: MatrixView<'_, Self>) -> Data<'_> {
-        matrix.into()
-    }
 }
 
 impl Float for f64 {
@@ -48,10 +39,6 @@ impl Float for f64 {
     #[inline(always)]
     fn f64(self) -> f64 {
         self
-    }
-
-    fn data(matrix: MatrixView<'_, Self>) -> Data<'_> {
-        matrix.into()
     }
 }
 

@@ -4,7 +4,7 @@ use criterion::Criterion;
 use linfa_ensemble::EnsembleLearnerParams;
 use linfa_trees::DecisionTree;
 use linfa08::prelude::*;
-use mlrs::forest::{self, Bootstrap};
+use mlrs::ensemble::{self, Bootstrap};
 use mlrs::tree::{self, Params, Problem, Targets, Walker};
 use mlrs::{Context, MatrixView};
 use ndarray::Array1;
@@ -48,7 +48,7 @@ pub fn bench(criterion: &mut Criterion) {
     let params = Params { max_features: 4, ..Params::default() };
     let bootstrap = Some(Bootstrap { n_draws: y.len(), balances_classes: false });
     let seeds = Vec::from_iter(0..N_TREES.into());
-    let work = || predict(&forest::fit(problem, &params, bootstrap, &seeds, ctx).unwrap());
+    let work = || predict(&ensemble::fit(problem, &params, bootstrap, &seeds, ctx).unwrap());
     contest.enter("mlrs", work, score);
     // linfa draws its features once for each tree, where the others draw them at each node.
     let params = EnsembleLearnerParams::new(DecisionTree::params())

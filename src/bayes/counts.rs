@@ -6,10 +6,11 @@ use std::ops::Range;
 use super::{Labelled, log_shares};
 use crate::data::{Row, typed};
 use crate::error::{no_overflow, same_size};
+use crate::linalg::scores::scores;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::math::{exp, ln_1p, map_in_place};
 use crate::simd::{for_each_where, vectorized};
-use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, linear, memory};
+use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, memory};
 
 /// What a value of X says.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -160,7 +161,7 @@ pub fn joint(
     same_size("the number of rows of feature_log_prob_", logs.n_rows(), k)?;
     // With no missing value and no probability of zero, which is when this succeeds, it is one product.
     if event == Event::Count
-        && let Ok(scores) = linear::scores(x, logs, log_priors, ctx)
+        && let Ok(scores) = scores(x, logs, log_priors, ctx)
     {
         return Ok(scores);
     }

@@ -4,10 +4,10 @@ use std::f64::consts::TAU;
 use std::ops::Range;
 
 use super::Labelled;
+use crate::data::block::{Block, Reading};
 use crate::data::{Moments, Pick, Pooling, typed};
 use crate::error::{finite_vector, no_overflow, same_size};
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::block::{Block, Reading};
 use crate::simd::product::padded;
 use crate::simd::{Simd, SimdBase, SimdFloat, lanes, load, splat, vectorized};
 use crate::{Context, Data, Error, Matrix, MatrixView, Result, Rows, memory};

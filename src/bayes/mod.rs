@@ -13,9 +13,9 @@ use std::ops::Range;
 
 use crate::data::Weights;
 use crate::error::same_size;
+use crate::optim::softmax::normalise;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vector::first_greatest;
-use crate::softmax::normalise;
 use crate::{Context, Data, Error, Matrix, MatrixView, Result, memory};
 
 /// Weighted rows, each of a class.

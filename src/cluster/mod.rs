@@ -1,9 +1,8 @@
 //! Clustering.
 
-mod distances;
 pub mod hierarchy;
 pub mod kmeans;
 mod silhouette;
 
-pub use distances::Distances;
+pub use crate::spatial::distances::Distances;
 pub use silhouette::silhouettes;

@@ -6,13 +6,12 @@
 
 use std::ops::Range;
 
-use super::Distances;
-use super::distances::rounding;
 use crate::data::{Pick, typed};
 use crate::error::{no_overflow, same_size};
-use crate::pairwise::Scratch;
 use crate::parallel::chunks;
 use crate::simd::vectorized;
+use crate::spatial::distances::{Distances, rounding};
+use crate::spatial::pairwise::Scratch;
 use crate::{Context, Error, Float, Result, memory};
 
 /// The silhouette of each row; 0 for one that is alone in its cluster, or where a = b = 0.

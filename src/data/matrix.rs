@@ -6,7 +6,8 @@ use bytemuck::Zeroable;
 
 use crate::error::same_size;
 use crate::parallel::{chunks, rows_per_task};
-use crate::{Context, Result, memory};
+use crate::simd::product::Strided;
+use crate::{Context, Float, Result, memory};
 
 /// The columns that are transposed together.
 const STRIP: usize = 64;
@@ -254,5 +255,23 @@ mod tests {
         let matrix = MatrixView::new(&cells, 1 << 20, 1 << 16).unwrap();
         assert_eq!(matrix.row((1 << 20) - 1).len(), 1 << 16);
         assert!(MatrixView::<f64>::new(&[], 1 << 32, 1 << 32).is_err());
+    }
+}
+
+impl<'a, T> MatrixView<'a, T> {
+    /// The matrix as an operand of a product.
+    #[inline(always)]
+    pub(crate) fn strided(self) -> Strided<'a, T> {
+        let Self { values, n_rows, n_cols } = self;
+        Strided { values, n_rows, n_cols, row_step: n_cols, col_step: 1 }
+    }
+}
+
+impl<'a, T: Float> MatrixView<'a, T> {
+    /// The same matrix, for generic code that has found `T` to be `U`.
+    pub(super) fn cast<U: Float>(self) -> MatrixView<'a, U> {
+        assert_eq!(T::SINGLE, U::SINGLE);
+        let Self { values, n_rows, n_cols } = self;
+        MatrixView { values: bytemuck::cast_slice(values), n_rows, n_cols }
     }
 }

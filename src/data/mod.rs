@@ -3,12 +3,14 @@
 //! [`Data`] hides which of the four it is, so that an algorithm is compiled once and only its
 //! innermost loops, reached through [`typed!`], are compiled for each.
 
+pub(crate) mod block;
 mod checks;
 mod matrix;
 mod medians;
 mod moments;
 pub(crate) mod origin;
 mod sparse;
+pub(crate) mod tile;
 mod weights;
 
 use std::ops::Range;
@@ -19,6 +21,7 @@ pub(crate) use moments::{Moments, Pooling};
 pub use sparse::{Csr, CsrView};
 pub(crate) use weights::{Sampler, Weights};
 
+use crate::simd::{Simd, vector};
 use crate::{Float, Result, memory};
 
 /// A dense or a sparse matrix.
@@ -147,6 +150,20 @@ impl<'a, T: Float> Row<'a, T> {
                 columns.binary_search(&(column as u32)).map_or(0.0, |place| values[place].f64())
             }
         }
+    }
+
+    /// The dot product with `weights`, in `f64`.
+    #[inline(always)]
+    pub fn dot<S: Simd>(self, simd: S, weights: &[f64]) -> f64 {
+        let Self::Dense(values) = self else {
+            let mut total = 0.0;
+            self.for_each(
+                #[inline(always)]
+                |column, value| total += value * weights[column],
+            );
+            return total;
+        };
+        vector::dense_dots(simd, [values], None, weights)[0]
     }
 
     /// `out += factor * self`.
@@ -292,18 +309,24 @@ impl OwnedData {
     }
 }
 
-macro_rules! data_from {
-    ($($view:ident<$float:ty> => $precision:ident($layout:ident)),*) => {$(
-        impl<'a> From<$view<'a, $float>> for Data<'a> {
-            fn from(matrix: $view<'a, $float>) -> Self {
-                Self::$precision(Rows::$layout(matrix))
-            }
+impl<'a, T: Float> From<MatrixView<'a, T>> for Data<'a> {
+    fn from(matrix: MatrixView<'a, T>) -> Self {
+        if T::SINGLE {
+            Self::F32(Rows::Dense(matrix.cast()))
+        } else {
+            Self::F64(Rows::Dense(matrix.cast()))
         }
-    )*};
+    }
 }
-data_from!(
-    MatrixView<f32> => F32(Dense),
-    MatrixView<f64> => F64(Dense),
-    CsrView<f32> => F32(Sparse),
-    CsrView<f64> => F64(Sparse)
-);
+
+impl<'a> From<CsrView<'a, f32>> for Data<'a> {
+    fn from(matrix: CsrView<'a, f32>) -> Self {
+        Self::F32(Rows::Sparse(matrix))
+    }
+}
+
+impl<'a> From<CsrView<'a, f64>> for Data<'a> {
+    fn from(matrix: CsrView<'a, f64>) -> Self {
+        Self::F64(Rows::Sparse(matrix))
+    }
+}

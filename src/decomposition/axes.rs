@@ -1,11 +1,11 @@
 //! The leading axes of the centred X by each route, with the rounding error of each one's variance.
 
-use super::{Components, Model, dimension, lanczos};
+use super::{Components, Model, dimension};
 use crate::data::{Moments, Weights, origin};
 use crate::error::require;
-use crate::linalg::{self, GradedQr, Spectrum, tabulate};
-use crate::linear::design::Design;
-use crate::linear::scatter::{Scatter, error_growth};
+use crate::linalg::design::Design;
+use crate::linalg::statistics::{Scatter, error_growth};
+use crate::linalg::{self, GradedQr, Spectrum, lanczos, tabulate};
 use crate::simd::product::Strided;
 use crate::simd::vector::{greatest_size, length, scale};
 use crate::{Context, Data, Matrix, MatrixView, Result, memory};
@@ -49,7 +49,7 @@ fn leading(matrix: MatrixView<f64>, count: Option<usize>, ctx: Context) -> Resul
     if let Some(k) = count.filter(|&k| matrix.n_rows() > 8 * k + 128) {
         let apply = |rows: MatrixView<f64>| {
             let images =
-                linalg::product(Strided::of(matrix), Strided::of(rows.transposed().view()), ctx)?;
+                linalg::product(matrix.strided(), rows.transposed().view().strided(), ctx)?;
             Ok(images.view().transposed())
         };
         // Where the spectrum is flat, the whole decomposition is the sooner done.
@@ -103,7 +103,7 @@ impl Axes {
 
     /// From R Rᵀ, for a wide R factor. `None` if that does not resolve the `components`.
     pub fn of_dual(factor: &Scatter, components: Components, ctx: Context) -> Result<Option<Self>> {
-        let rows = Strided { n_cols: factor.n_features, ..Strided::of(factor.matrix.view()) };
+        let rows = Strided { n_cols: factor.n_features, ..factor.matrix.view().strided() };
         let dual = linalg::row_products(rows, ctx)?;
         let mut spectrum = roots(leading(dual.view(), components.count(), ctx)?);
         let floor = spectrum.values.first().map_or(0.0, |greatest| EIGEN_ERROR * greatest.powi(2));
@@ -121,7 +121,7 @@ impl Axes {
         }
         let vectors = &mut axes.spectrum.vectors;
         vectors.truncate(count.min(rank));
-        *vectors = linalg::product(Strided::of(vectors.view()), rows, ctx)?;
+        *vectors = linalg::product(vectors.view().strided(), rows, ctx)?;
         vectors.chunks_mut(1).for_each(|vector| scale(length(vector).recip(), vector));
         lanczos::complete(vectors, count, ctx)?;
         Ok(Some(axes))

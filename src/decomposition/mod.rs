@@ -14,13 +14,12 @@
 
 mod axes;
 mod dimension;
-mod lanczos;
 mod model;
 
 pub use model::Projection;
 
 use crate::error::{no_overflow, require};
-use crate::linear::scatter::{Collinear, NormalFactor, Sample, Scatter};
+use crate::linalg::statistics::{Collinear, NormalFactor, Sample, Scatter};
 use crate::{Context, Data, Error, Matrix, Result};
 use axes::Axes;
 

@@ -4,12 +4,11 @@ use std::f64::consts::TAU;
 
 use super::Model;
 use crate::data::Pick;
+use crate::data::block::{Block, Reading};
 use crate::error::{finite_vector, no_overflow, same_size};
+use crate::linalg::design::Design;
 use crate::linalg::{self, tabulate};
-use crate::linear::design::Design;
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::block::{Block, Reading};
-use crate::simd::product::Strided;
 use crate::simd::vector::{add_scaled, inner};
 use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, memory};
 
@@ -136,11 +135,8 @@ impl<'a> Projection<'a> {
         let scaled = tabulate(spectrum.len(), d, |c, j| {
             (power(spectrum[c]) - base) * self.components.row(c)[j]
         })?;
-        let mut matrix = linalg::product(
-            Strided::of(self.components).transposed(),
-            Strided::of(scaled.view()),
-            ctx,
-        )?;
+        let mut matrix =
+            linalg::product(self.components.strided().transposed(), scaled.view().strided(), ctx)?;
         (0..d).for_each(|j| matrix.row_mut(j)[j] += base);
         Ok(matrix)
     }
@@ -153,7 +149,7 @@ impl<'a> Projection<'a> {
         let outside =
             if spectrum.len() < d { (d - spectrum.len()) as f64 * noise.ln() } else { 0.0 };
         let constant = d as f64 * TAU.ln() + outside + spectrum.iter().map(|v| v.ln()).sum::<f64>();
-        let (axes, work) = (Strided::of(self.components), d * spectrum.len().max(4) / 2);
+        let (axes, work) = (self.components.strided(), d * spectrum.len().max(4) / 2);
         let (mut out, size) = (memory::zeros(x.n_rows())?, rows_per_task(work).max(96));
         let tasks = chunks(x.n_rows(), size).zip(out.chunks_mut(size));
         ctx.for_work(x.n_rows() * work).for_each_with(
@@ -166,10 +162,9 @@ impl<'a> Projection<'a> {
                     Reading::Dense { origin: Some(self.mean), scale: 1.0 },
                 );
                 let coordinates =
-                    linalg::product(Strided::of(block.dense()), axes.transposed(), ctx.serial())?;
+                    linalg::product(block.dense().strided(), axes.transposed(), ctx.serial())?;
                 // What is left is measured itself: a difference of squared lengths would lose it.
-                let mut left =
-                    linalg::product(Strided::of(coordinates.view()), axes, ctx.serial())?;
+                let mut left = linalg::product(coordinates.view().strided(), axes, ctx.serial())?;
                 add_scaled(left.values_mut(), -1.0, block.dense().values());
                 for (i, out) in out.iter_mut().enumerate() {
                     let inside: f64 =

@@ -4,9 +4,17 @@
 //! Matrices are row-major, as in the rest of the crate,
 //! so our upper triangle is faer's lower one.
 
+mod batch;
 mod cholesky;
+pub(crate) mod design;
+pub(crate) mod givens;
 mod graded;
+mod gram;
+pub(crate) mod gram_schmidt;
 mod householder;
+pub(crate) mod lanczos;
+pub(crate) mod scores;
+pub(crate) mod statistics;
 
 use std::cell::Cell;
 use std::hint::black_box;

@@ -8,10 +8,10 @@ use statrs::distribution::{Continuous, ContinuousCDF, Normal, StudentsT};
 
 use super::least_squares::{self, Method, Problem, Residuals, Svd};
 use super::logistic::{self, Frame, Intercept, Local, Loss, Outcome, full_hessian};
-use super::scatter::Sample;
 use crate::data::{Weights, origin};
 use crate::error::{require, same_size};
 use crate::linalg::Cholesky;
+use crate::linalg::statistics::Sample;
 use crate::simd::vector::{inner, length};
 use crate::{Context, Data, Error, Matrix, MatrixView, Result};
 

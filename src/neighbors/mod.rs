@@ -15,7 +15,6 @@
 //! ```
 
 mod collector;
-pub(crate) mod kd_tree;
 mod scan;
 mod screen;
 mod sketch;
@@ -28,11 +27,11 @@ pub use vote::Weighting;
 
 use crate::data::Pick;
 use crate::error::{no_overflow, require, same_size};
-use crate::pairwise::{self, Targets};
 use crate::parallel::chunks;
+use crate::spatial::kd_tree::KdTree;
+use crate::spatial::pairwise::{self, Targets};
 use crate::{Context, Data, Error, Matrix, MatrixView, Measure, Metric, Result, memory};
 use collector::{Collector, Request};
-use kd_tree::KdTree;
 use screen::Screen;
 
 /// Beyond this many features a tree is never built: it would look at nearly every row.

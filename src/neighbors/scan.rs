@@ -2,8 +2,8 @@
 
 use super::collector::Collector;
 use crate::data::{Pick, typed};
-use crate::pairwise::{Scratch, Targets};
 use crate::parallel::chunks;
+use crate::spatial::pairwise::{Scratch, Targets};
 use crate::{Context, Data, Measure, Result};
 
 /// Offers every row of `x` to the collector of each row `pick` of `queries`.

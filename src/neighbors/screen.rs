@@ -10,16 +10,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::TREE_DIMS;
 use super::collector::Collector;
 use super::sketch::Sketch;
+use crate::data::block::{Block, Reading};
+use crate::data::tile::{Panels, sweep};
 use crate::data::{Pick, Weights, median, origin, typed};
 use crate::float::unit_scale;
-use crate::pairwise::{cosine, read};
 use crate::parallel::chunks;
-use crate::simd::block::{Block, Reading};
-use crate::simd::tile::{Panels, Product, SquaredDifference, Term, sweep};
+use crate::simd::term::{Product, SquaredDifference, Term};
 use crate::simd::{
     Simd, SimdBase, SimdMask, for_each_bit, lanes, load, load_f64, prefetch, splat, vector,
     vectorized,
 };
+use crate::spatial::pairwise::{cosine, read};
 use crate::{Context, Data, Float, Metric, Result, Rows, memory};
 
 /// The queries that have to come, in all, before a sketch is made; it costs about as much as they do.

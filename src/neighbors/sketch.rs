@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use super::screen::Frame;
 use crate::data::Pick;
+use crate::data::block::{Block, Packed, Reading};
 use crate::parallel::chunks;
 use crate::rng::Rng;
-use crate::simd::block::{Block, Packed, Reading};
 use crate::simd::{Aligned, vector, vectorized};
 use crate::{Context, Data, Matrix, MatrixView, Result, linalg};
 

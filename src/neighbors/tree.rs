@@ -4,12 +4,12 @@ use fearless_simd::f64x8;
 
 use super::TREE_DIMS;
 use super::collector::{Collector, Request};
-use super::kd_tree::{Child, Frame, KdTree, Visitor};
 use crate::data::Pick;
-use crate::pairwise::read;
+use crate::data::block::Block;
 use crate::parallel::chunks;
-use crate::simd::block::Block;
 use crate::simd::{Simd, for_each_bit, vectorized};
+use crate::spatial::kd_tree::{Child, Frame, KdTree, Visitor};
+use crate::spatial::pairwise::read;
 use crate::{Context, Data, Measure, Metric, Result, Rows, memory};
 
 /// Queries are sorted to within this many points, about what the first-level cache holds.

@@ -335,7 +335,7 @@ impl<T: Float> Model<T> {
         for (i, start) in starts.chunks_mut(1).enumerate() {
             start.copy_from_slice(chains.row((first + i) % chains.n_rows()));
         }
-        self.descend(T::data(starts.view()), gibbs_steps, true, seed, ctx)
+        self.descend(starts.view().into(), gibbs_steps, true, seed, ctx)
     }
 
     fn descend(
@@ -366,7 +366,7 @@ impl<T: Float> Model<T> {
     fn reconstruction_error(&self, x: Data, ctx: Context) -> Result<f64> {
         self.check()?;
         let codes = self.encode(x, ctx)?;
-        let restored = self.decode(T::data(codes.view()), ctx)?;
+        let restored = self.decode(codes.view().into(), ctx)?;
         let mut row = memory::zeros(x.n_cols())?;
         let mut squares = 0.0;
         for (i, restored) in restored.view().rows().enumerate() {

@@ -201,7 +201,7 @@ pub(super) fn walk<T: Float>(
             outputs.repeat(rows.len(), biases);
             match &grids[place] {
                 Some(layer) => outputs.add_product(inputs.view(), layer.weights()),
-                None if is_sparse && count == 0 => outputs.add_rows(x, &rows, Strided::of(weights)),
+                None if is_sparse && count == 0 => outputs.add_rows(x, &rows, weights.strided()),
                 None => vectorized!(_simd => for (i, out) in outputs.rows_mut().enumerate() {
                     inputs.row(i).iter().zip(weights.rows()).for_each(|(&value, row)| add_scaled(out, value, row));
                 }),

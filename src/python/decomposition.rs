@@ -7,7 +7,7 @@ use pyo3::types::PyDict;
 use super::convert::{Array, Samples, Table, Vector, fields, matrix, values};
 use super::runner::Runner;
 use crate::decomposition::{self, Components, Model, Params, Projection};
-use crate::linear::Scatter;
+use crate::linalg::statistics::Scatter;
 use crate::{Context, Data, Float, Matrix};
 
 /// `None`, a count, a share or `"mle"`.

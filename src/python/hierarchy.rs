@@ -7,7 +7,8 @@ use super::error::unknown;
 use super::runner::Runner;
 use crate::Matrix;
 use crate::cluster::hierarchy::{self, Linkage};
-use crate::cluster::{self, Distances};
+use crate::cluster::{self};
+use crate::spatial::distances::Distances;
 
 /// A condensed matrix; or `(table, measure)`, where a table with no measure is a square one.
 #[derive(FromPyObject)]

@@ -8,9 +8,11 @@ use super::convert::{
 };
 use super::error::unknown;
 use super::runner::Runner;
-use crate::linear::logistic::{Intercept, Outcome};
-use crate::linear::{self, Scatter, inference, least_squares, logistic};
-use crate::{Context, Matrix, memory, softmax};
+use crate::linalg::statistics::Scatter;
+use crate::linear::logistic::{self, Intercept, Outcome};
+use crate::linear::{self, inference, least_squares};
+use crate::optim::softmax;
+use crate::{Context, Matrix, memory};
 
 #[pyfunction]
 pub(super) fn linear_scores(

@@ -6,8 +6,8 @@ mod bayes;
 mod cells;
 mod convert;
 mod decomposition;
+mod ensemble;
 mod error;
-mod forest;
 mod hierarchy;
 mod kmeans;
 mod linear;
@@ -87,7 +87,7 @@ mod _core {
         pca_covariance, pca_fit, pca_log_densities, pca_solve, pca_transform,
     };
     #[pymodule_export]
-    use super::forest::{
+    use super::ensemble::{
         forest_bags, forest_fit, forest_grew_on, forest_importances, forest_out_of_bag,
     };
     #[pymodule_export]

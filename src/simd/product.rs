@@ -5,7 +5,7 @@
 //! and what becomes of them is the caller's last step.
 
 use super::{Simd, SimdBase, SimdFloat, Vector, lanes, splat, vectorized};
-use crate::{Float, MatrixView};
+use crate::Float;
 
 /// `len` values rounded up to whole vectors: the length of a row of a right operand.
 pub(crate) fn padded<T: Float>(len: usize) -> usize {
@@ -27,12 +27,6 @@ pub(crate) struct Strided<'a, T> {
 }
 
 impl<'a, T> Strided<'a, T> {
-    #[inline(always)]
-    pub fn of(matrix: MatrixView<'a, T>) -> Self {
-        let (n_rows, n_cols) = (matrix.n_rows(), matrix.n_cols());
-        Self { values: matrix.values(), n_rows, n_cols, row_step: n_cols, col_step: 1 }
-    }
-
     /// Some of the rows, of which there is at least one.
     #[inline(always)]
     pub fn rows(self, rows: std::ops::Range<usize>) -> Self {
@@ -160,6 +154,7 @@ fn strip<'a, S: Simd, T: Float, const HEIGHT: usize, const WIDTH: usize>(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::MatrixView;
     use crate::rng::Rng;
     use crate::simd::store;
 
@@ -171,11 +166,10 @@ mod tests {
             let mut draw = |len| (0..len).map(|_| T::of(rng.below(5) as f64 - 2.0)).collect();
             let (a, b): (Vec<T>, Vec<T>) = (draw(m * d), draw(d * n));
             let left = match round % 2 {
-                0 => Strided::of(MatrixView::leading(&a, m, d)),
-                _ => Strided::of(MatrixView::leading(&a, d, m)).transposed(),
+                0 => MatrixView::leading(&a, m, d).strided(),
+                _ => MatrixView::leading(&a, d, m).strided().transposed(),
             };
-            let (right, mut out) =
-                (Strided::of(MatrixView::leading(&b, d, n)), vec![T::nan(); m * n]);
+            let (right, mut out) = (MatrixView::leading(&b, d, n).strided(), vec![T::nan(); m * n]);
             vectorized!(simd => multiply(simd, left, right, |i, j, sums| store(sums, &mut out[i * n + j..])));
             for (i, j) in (0..m).flat_map(|i| (0..n).map(move |j| (i, j))) {
                 let terms = (0..d).map(|l| a[i * left.row_step + l * left.col_step] * b[l * n + j]);

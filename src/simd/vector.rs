@@ -1,9 +1,8 @@
 //! Sums along one or two rows. The compiler vectorises other loops, but never reorders a sum.
 
-use super::tile::{Product, SquaredDifference, Term};
+use super::term::{Product, SquaredDifference, Term};
 use super::{Simd, SimdBase, SimdFloat, SimdMask, lanes, load, load_f64, splat, vectorized};
 use crate::Float;
-use crate::data::Row;
 use crate::float::unit_scale;
 
 /// Independent sums in flight, to cover the latency of a multiply-add.
@@ -78,20 +77,6 @@ pub(crate) fn add_scaled(out: &mut [f64], factor: f64, values: &[f64]) {
 /// `values *= factor`.
 pub(crate) fn scale(factor: f64, values: &mut [f64]) {
     values.iter_mut().for_each(|value| *value *= factor);
-}
-
-/// The dot product of a row of data with `weights`, in `f64`.
-#[inline(always)]
-pub(crate) fn row_dot<S: Simd, T: Float>(simd: S, row: Row<T>, weights: &[f64]) -> f64 {
-    let Row::Dense(values) = row else {
-        let mut total = 0.0;
-        row.for_each(
-            #[inline(always)]
-            |j, value| total += value * weights[j],
-        );
-        return total;
-    };
-    dense_dots(simd, [values], None, weights)[0]
 }
 
 /// The dot product with `weights` of each of `N` dense rows less `origin`, in `f64`. A row's result does

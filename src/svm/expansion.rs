@@ -349,7 +349,7 @@ impl Expansion<'_> {
 fn add_linear(weights: MatrixView<f64>, x: Data, queries: Range<usize>, sums: &mut Matrix<f64>) {
     typed!(x, rows => vectorized!(simd => for (sums, weights) in sums.chunks_mut(1).zip(weights.rows()) {
         for (sum, query) in sums.iter_mut().zip(queries.clone()) {
-            *sum += vector::row_dot(simd, rows.row(query), weights);
+            *sum += rows.row(query).dot(simd, weights);
         }
     }));
 }

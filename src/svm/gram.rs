@@ -12,15 +12,15 @@
 use std::f64::consts::LOG2_E;
 
 use super::Kernel;
+use crate::data::block::{Block, Packed, Reading};
+use crate::data::tile::panel_width;
 use crate::data::{Pick, Weights, origin, typed};
-use crate::pairwise::{self, Targets};
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::block::{Block, Packed, Reading};
 use crate::simd::math::exp2_in_place;
-use crate::simd::tile::panel_width;
 use crate::simd::{
     Aligned, Simd, SimdBase, SimdFloat, lanes, load, splat, store, vector, vectorized,
 };
+use crate::spatial::pairwise::{self, Targets};
 use crate::{Context, Data, Float, MatrixView, Metric, Result, memory};
 
 /// Zeros are skipped below this share of nonzeros. A skipping tile loads an operand for every
@@ -359,7 +359,7 @@ impl<'a> Gram<'a> {
             |block, (targets, residuals)| {
                 self.read(self.x, &Pick::List(targets), block);
                 vectorized!(simd => for (i, residual) in residuals.iter_mut().enumerate() {
-                    *residual -= vector::row_dot(simd, block.row(i), weights);
+                    *residual -= block.row(i).dot(simd, weights);
                 });
                 Ok(())
             },

@@ -10,7 +10,7 @@
 use super::dual::Dual;
 use super::linear::multipliers;
 use crate::data::{Weights, median, origin};
-use crate::linear::design::Design;
+use crate::linalg::design::Design;
 use crate::simd::vector::inner;
 use crate::{Context, Data, Result, memory};
 

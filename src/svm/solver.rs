@@ -18,10 +18,10 @@ use super::dual::{Dual, Extremes};
 use super::gram::{Gram, Scratch};
 use super::primal::{self, Plane};
 use super::smo::Smo;
+use crate::data::tile::panel_width;
 use crate::data::{Pick, at, typed};
 use crate::error::no_overflow;
-use crate::simd::tile::panel_width;
-use crate::simd::{Aligned, vector, vectorized};
+use crate::simd::{Aligned, vectorized};
 use crate::{Context, Csr, Data, MatrixView, Result, memory};
 
 // These were chosen on four problems of 1,000 to 30,000 rows and 8 to 784 features. Halving or
@@ -67,7 +67,7 @@ impl Solution {
         Data::from(self.weights.view()).read_row(0, &mut weights);
         let mut values = memory::filled(self.intercept, rows.len())?;
         typed!(x, x => vectorized!(simd => for (value, &row) in values.iter_mut().zip(rows) {
-            *value += vector::row_dot(simd, x.row(row as usize), &weights);
+            *value += x.row(row as usize).dot(simd, &weights);
         }));
         Ok(values)
     }

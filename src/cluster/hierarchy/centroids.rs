@@ -7,14 +7,13 @@ use fearless_simd::f64x8;
 
 use super::merging::{Clusters, Neighbor};
 use super::{Linkage, OVERFLOW};
+use crate::data::block::{Block, Reading};
 use crate::data::{Pick, Weights, at, origin};
-use crate::neighbors::kd_tree::{Child, Frame, KdTree, Visitor};
 use crate::neighbors::{TREE_DIMS, tree};
-use crate::pairwise::{Scratch, Targets};
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::block::{Block, Reading};
-use crate::simd::{Simd, for_each_bit};
-use crate::simd::{vector, vectorized};
+use crate::simd::{Simd, for_each_bit, vector, vectorized};
+use crate::spatial::kd_tree::{Child, Frame, KdTree, Visitor};
+use crate::spatial::pairwise::{Scratch, Targets};
 use crate::{Context, Data, Matrix, Metric, Result, memory};
 
 /// The points and sizes of clusters, in slots.

@@ -10,10 +10,10 @@ use std::collections::BinaryHeap;
 use super::centroids::Points;
 use super::dendrogram::{Merge, Sets};
 use super::{Linkage, OVERFLOW};
-use crate::cluster::Distances;
 use crate::data::Pick;
 use crate::error::require;
-use crate::pairwise::Scratch;
+use crate::spatial::distances::Distances;
+use crate::spatial::pairwise::Scratch;
 use crate::{Context, Error, Result, memory};
 
 /// The merges in order, and the number of connected components of `edges`.

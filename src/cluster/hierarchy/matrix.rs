@@ -8,12 +8,11 @@
 use super::Linkage;
 use super::dendrogram::Merge;
 use super::merging::{Clusters, Neighbor};
-use crate::cluster::Distances;
-use crate::cluster::distances::condensed_start;
 use crate::data::{Pick, at};
-use crate::pairwise::Scratch;
 use crate::parallel::chunks;
 use crate::simd::{prefetch, vector, vectorized};
+use crate::spatial::distances::{Distances, condensed_start};
+use crate::spatial::pairwise::Scratch;
 use crate::{Context, Result, memory};
 
 /// A sweep must merge one cluster in this many to beat the chain.

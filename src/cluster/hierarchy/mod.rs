@@ -35,8 +35,8 @@ mod spanning;
 
 pub use dendrogram::{cut, cut_at_height};
 
-use super::Distances;
 use crate::error::require;
+use crate::spatial::distances::Distances;
 use crate::{Context, Data, Error, Matrix, Metric, Result, memory};
 use centroids::Centroids;
 use matrix::DistanceMatrix;

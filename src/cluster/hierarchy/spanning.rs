@@ -12,12 +12,12 @@ use fearless_simd::{f64x8, mask64x8, u32x8};
 
 use super::OVERFLOW;
 use super::dendrogram::{Merge, Sets};
-use crate::cluster::Distances;
 use crate::data::Pick;
-use crate::neighbors::kd_tree::{Child, Frame, KdTree, Visitor, WIDTH};
 use crate::neighbors::{TREE_DIMS, tree};
-use crate::pairwise::Scratch;
 use crate::simd::{ExtractToken, Select, Simd, SimdBase, SimdMask, vectorized};
+use crate::spatial::distances::Distances;
+use crate::spatial::kd_tree::{Child, Frame, KdTree, Visitor, WIDTH};
+use crate::spatial::pairwise::Scratch;
 use crate::{Context, Data, Measure, Result, memory};
 
 /// No point; and the component of a box that holds several.

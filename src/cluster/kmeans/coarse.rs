@@ -6,10 +6,10 @@
 //! whose nearest centre the bounds leave in doubt.
 
 use super::nearest::Nearest;
+use crate::data::tile::Panels;
 use crate::data::{Pick, typed};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::product::padded;
-use crate::simd::tile::Panels;
 use crate::simd::{
     Bytes, Simd, SimdBase, SimdFloat, SimdInt, SimdIntWiden, SimdMask, for_each_bit, lanes, load,
     prefetch_line, vector, vectorized,

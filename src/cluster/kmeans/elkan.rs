@@ -15,9 +15,9 @@ use super::Problem;
 use super::filter::{self, Filter};
 use super::lloyd::{Assigner, Move, rows_per_chunk};
 use super::nearest::{Scratch, Search};
+use crate::data::block::Packed;
 use crate::data::{Pick, typed};
 use crate::parallel::chunks;
-use crate::simd::block::Packed;
 use crate::simd::{Aligned, Simd, SimdBase, SimdMask, lanes, load, prefetch, vector, vectorized};
 use crate::{Context, Data, Float, Matrix, MatrixView, Metric, Result, Rows, memory};
 

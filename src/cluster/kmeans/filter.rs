@@ -6,15 +6,16 @@
 //! `f64`. An overflow makes the bounds useless rather than wrong.
 
 use super::nearest::Nearest;
+use crate::data::block::{Block, Packed, Reading};
+use crate::data::tile::{Panels, panel_width, sweep};
 use crate::data::{Pick, Weights, origin};
 use crate::float::unit_scale;
 use crate::parallel::chunks;
-use crate::simd::block::{Block, Packed, Reading};
-use crate::simd::tile::{Panels, Product, SquaredDifference, Term, panel_width, sweep};
+use crate::simd::term::{Product, SquaredDifference, Term};
 use crate::simd::{
     Aligned, Bytes, ExtractToken, Select, Simd, SimdBase, SimdFloat, SimdMask, Vector,
+    for_each_bit, lanes, load, splat, vector, vectorized,
 };
-use crate::simd::{for_each_bit, lanes, load, splat, vector, vectorized};
 use crate::{Data, MatrixView};
 
 /// Up to this many features, differences cost little more than products and err far less.

@@ -29,9 +29,9 @@ mod tests;
 
 use crate::data::{Moments, Pick, Weights};
 use crate::error::{no_overflow, require, same_size};
-use crate::pairwise::{Scratch, Targets};
 use crate::parallel::{chunks, rows_per_task};
 use crate::rng::Rng;
+use crate::spatial::pairwise::{Scratch, Targets};
 use crate::{Context, Data, Error, Float, Matrix, MatrixView, Metric, Result};
 
 /// Below this many values in the data, a Lloyd step is too short to share among threads, and

@@ -6,11 +6,11 @@ use super::coarse::{self, Coarse, Grid};
 use super::filter::{self, Filter};
 use super::{Problem, finite_distance};
 use crate::data::Pick;
-use crate::metric::divisor;
-use crate::pairwise::{self, Targets};
+use crate::data::block::Block;
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::block::Block;
 use crate::simd::{vector, vectorized};
+use crate::spatial::metric::divisor;
+use crate::spatial::pairwise::{self, Targets};
 use crate::{Context, Data, MatrixView, Metric, Result, memory};
 
 /// With fewer rows, setting up the filter takes longer than it saves.

@@ -11,10 +11,10 @@ use std::ops::Range;
 use super::coarse::{self, Coarse, Grid};
 use super::{Init, Params, Problem, finite_distance, zero_centres};
 use crate::data::Pick;
-use crate::pairwise::{Scratch, Targets};
 use crate::parallel::{chunks, rows_per_task};
 use crate::rng::Rng;
 use crate::simd::{for_each_where, vector};
+use crate::spatial::pairwise::{Scratch, Targets};
 use crate::{Context, Data, Matrix, Result, memory};
 
 /// The centres from which run number `run` starts.

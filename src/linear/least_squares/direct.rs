@@ -1,8 +1,8 @@
 //! What the direct methods share: a problem, and the loop that solves it for each target.
 
 use super::{Model, Params, Sizes, Solution, singular_values};
+use crate::linalg::statistics::{Sample, Scatter};
 use crate::linalg::tabulate;
-use crate::linear::scatter::{Sample, Scatter};
 use crate::simd::vector::{add_scaled, inner, length};
 use crate::{Context, Matrix, Result, memory};
 

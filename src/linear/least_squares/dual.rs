@@ -7,10 +7,9 @@
 use super::direct::{FIT_TOLERANCE, Method, Problem};
 use super::{Model, Params, Sizes, Solution};
 use crate::data::{Moments, typed};
+use crate::linalg::design::Design;
+use crate::linalg::statistics::Sample;
 use crate::linalg::{self, Cholesky, tabulate};
-use crate::linear::design::Design;
-use crate::linear::scatter::Sample;
-use crate::simd::product::Strided;
 use crate::simd::vector::{SAFE_SQUARES, add_scaled, inner, length};
 use crate::{Context, Csr, Data, Matrix, Result, memory};
 
@@ -46,7 +45,7 @@ impl Factor {
 
     /// `None` unless the dense `rows` are independent enough, or α large enough.
     pub fn of(rows: &Matrix<f64>, alpha: f64, ctx: Context) -> Result<Option<Self>> {
-        Ok(Self::new(linalg::row_products(Strided::of(rows.view()), ctx)?, alpha))
+        Ok(Self::new(linalg::row_products(rows.view().strided(), ctx)?, alpha))
     }
 
     /// β, and the length of the residual that it leaves.

@@ -3,11 +3,11 @@
 
 use super::{Model, Params, Sizes, Solution, Solver};
 use crate::data::{Moments, Pick, median, origin};
-use crate::linear::conjugate::{self, Diagonal};
-use crate::linear::descent::Descent;
-use crate::linear::design::Design;
-use crate::linear::penalty::Penalty;
-use crate::linear::scatter::Sample;
+use crate::linalg::design::Design;
+use crate::linalg::statistics::Sample;
+use crate::optim::conjugate_gradient::{self, Diagonal};
+use crate::optim::gradient_descent::Descent;
+use crate::optim::penalty::Penalty;
 use crate::rng::Rng;
 use crate::simd::vector::{add_scaled, inner};
 use crate::{Context, Result, memory};
@@ -175,13 +175,13 @@ impl<'a> Equation<'a> {
         let mut n_steps = 0;
         loop {
             let (steps_before, size_before) = (n_steps, self.size(&residual));
-            let is_done = |now: &conjugate::Progress| {
+            let is_done = |now: &conjugate_gradient::Progress| {
                 n_steps = steps_before + now.steps;
                 self.size(now.residual) <= tolerance || n_steps >= self.max_steps
             };
             let product = |direction: &[f64]| self.hessian_times(direction, ctx);
             let precondition = |residual: &[f64]| Ok(self.preconditioner.solve(residual));
-            let step = conjugate::solve(residual, product, precondition, is_done)?;
+            let step = conjugate_gradient::solve(residual, product, precondition, is_done)?;
             add_scaled(&mut weights, 1.0, &step);
 
             residual = right.to_vec();

@@ -27,8 +27,8 @@ pub use model::Model;
 pub(super) use refine::Residuals;
 pub(super) use svd::Svd;
 
-use super::scatter::{Collinear, NormalFactor, Sample, Scatter};
 use crate::error::{require, same_size};
+use crate::linalg::statistics::{Collinear, NormalFactor, Sample, Scatter};
 use crate::{Context, Data, MatrixView, Result, linalg};
 use dual::Dual;
 use iterative::Scaling;

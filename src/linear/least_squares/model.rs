@@ -1,7 +1,7 @@
 //! What a fit gives, and how each target's solution goes into it.
 
 use crate::error::no_overflow;
-use crate::linear::Scatter;
+use crate::linalg::statistics::Scatter;
 use crate::{Matrix, Result, memory};
 
 /// Rounding the coefficients to `f32` may move the fitted values by this fraction of their length:

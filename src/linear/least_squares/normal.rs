@@ -7,7 +7,7 @@ use super::direct::{Method, Problem};
 use super::refine::{Inverse, refine};
 use super::shortest::NullSpace;
 use super::{Params, Solution, Solver};
-use crate::linear::scatter::{Collinear, NormalFactor, TRUSTED_ERROR};
+use crate::linalg::statistics::{Collinear, NormalFactor, TRUSTED_ERROR};
 use crate::simd::vector::length;
 use crate::{Context, Result};
 

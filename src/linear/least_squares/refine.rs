@@ -9,7 +9,7 @@ use super::direct::Problem;
 use crate::data::{Row, typed};
 use crate::error::no_overflow;
 use crate::float::two_sum;
-use crate::linear::scatter::{Sample, TRUSTED_ERROR};
+use crate::linalg::statistics::{Sample, TRUSTED_ERROR};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vector::{inner, length};
 use crate::simd::vectorized;

@@ -6,7 +6,6 @@
 //! solve costs length and never fit.
 
 use crate::linalg::{self, Cholesky};
-use crate::simd::product::Strided;
 use crate::simd::vector::{add_scaled, greatest_size, inner};
 use crate::{Context, Matrix, Result};
 
@@ -35,7 +34,7 @@ impl NullSpace {
         if !is_bounded {
             return Ok(None);
         }
-        let rows = Strided::of(combinations.view());
+        let rows = combinations.view().strided();
         let rows = if dependent.len() <= basis.len() { rows } else { rows.transposed() };
         let mut system = linalg::row_products(rows, ctx)?;
         (0..system.n_rows()).for_each(|i| system.row_mut(i)[i] += 1.0);

@@ -1,5 +1,5 @@
 //! The reference method, which takes whatever the quicker ones turn down: the SVD of an R factor whose
-//! columns are scaled to one [resolution](crate::linear::Scatter::resolution).
+//! columns are scaled to one [resolution](crate::linalg::statistics::Scatter::resolution).
 //!
 //! The pseudo-inverse gives the fit that no other step may spoil. Refinement and shortening each
 //! propose another β, and it is taken only if its residual is as good.
@@ -7,13 +7,12 @@
 //! A ridge solution is the first part of the shortest solution of Σ Vᵀ β + √α γ = Uᵀ y. So the rank is
 //! settled before α enters, and the rounding in long collinear columns is never weighed against it.
 
-use super::Solution;
 use super::direct::{Method, Problem};
-use super::dual;
 use super::refine::{Inverse, refine};
 use super::shortest::NullSpace;
+use super::{Solution, dual};
+use crate::linalg::statistics::{TRUSTED_ERROR, error_growth};
 use crate::linalg::{self, GradedQr, Spectrum, tabulate};
-use crate::linear::scatter::{TRUSTED_ERROR, error_growth};
 use crate::simd::vector::{add_scaled, inner, length};
 use crate::{Context, Matrix, Result, memory};
 

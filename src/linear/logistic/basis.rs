@@ -12,10 +12,10 @@
 
 use super::Loss;
 use crate::linalg::{Cholesky, independent_columns};
-use crate::linear::penalty::Penalty;
+use crate::optim::penalty::Penalty;
+use crate::optim::softmax::centre;
 use crate::rng::Rng;
 use crate::simd::vector::{add_scaled, first_greatest, inner};
-use crate::softmax::centre;
 use crate::{Error, Matrix, Result, memory};
 
 /// A column is factorised if its pivot is this fraction of its diagonal element. The factor then

@@ -15,13 +15,13 @@ use super::Loss;
 use super::basis::{Basis, hides_directions};
 use crate::error::no_overflow;
 use crate::linalg::Cholesky;
-use crate::linear::conjugate::{self, Diagonal, Progress};
-use crate::linear::penalty::Penalty;
-use crate::linear::stationarity::RobustDiagonal;
-use crate::linear::{active_set, lasso};
+use crate::optim::conjugate_gradient::{self, Diagonal, Progress};
+use crate::optim::penalty::Penalty;
+use crate::optim::softmax::centre;
+use crate::optim::stationarity::RobustDiagonal;
+use crate::optim::{active_set, coordinate_descent};
 use crate::rng::Rng;
 use crate::simd::vector::{add_scaled, inner};
-use crate::softmax::centre;
 use crate::{Context, Error, Matrix, Result, memory};
 
 /// The most values in the blocks of a preconditioner.
@@ -299,7 +299,7 @@ fn smooth_step(
     if k > 1 && !matches!(preconditioner, Preconditioner::Whole(_) | Preconditioner::Basis(_)) {
         centre(&mut downhill, k);
     }
-    let step = conjugate::solve(
+    let step = conjugate_gradient::solve(
         downhill,
         product,
         |residual| preconditioner.solve(residual, k, ctx),
@@ -366,10 +366,10 @@ pub(super) fn proximal_step(
         return active_set::step(&root, gradient, weights, penalty, ctx);
     }
     if !is_small && let Some(columns) = loss.by_columns()? {
-        return lasso::step(columns, gradient, weights, penalty, rng, ctx);
+        return coordinate_descent::step(columns, gradient, weights, penalty, rng, ctx);
     }
-    lasso::step(
-        lasso::Held::new(&full_hessian(loss, ctx)?, is_stiff && is_small)?,
+    coordinate_descent::step(
+        coordinate_descent::Held::new(&full_hessian(loss, ctx)?, is_stiff && is_small)?,
         gradient,
         weights,
         penalty,

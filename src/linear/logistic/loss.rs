@@ -1,14 +1,14 @@
 //! The negative log-likelihood as a function of the weights, with its derivatives.
 
 use crate::data::{Pick, Weights};
-use crate::linear::active_set::{self, Root};
-use crate::linear::design::Design;
-use crate::linear::lasso::Curvature;
-use crate::linear::penalty::Penalty;
+use crate::linalg::design::Design;
+use crate::optim::active_set::{self, Root};
+use crate::optim::coordinate_descent::Curvature;
+use crate::optim::penalty::Penalty;
+use crate::optim::softmax::Exponentials;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::unrolled;
 use crate::simd::vector::add_scaled;
-use crate::softmax::Exponentials;
 use crate::{Context, Csr, CsrView, Matrix, Result, memory};
 
 /// A probability below this is negligible: it stands for one that may be on its way to zero. It is

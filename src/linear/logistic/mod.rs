@@ -17,13 +17,14 @@ mod separation;
 pub(super) use direction::full_hessian;
 pub(super) use loss::{Local, Loss};
 
-use super::descent::Descent;
-use super::design::Design;
-use super::penalty::Penalty;
 use crate::data::{Weights, origin};
 use crate::error::{no_overflow, require, same_size};
+use crate::linalg::design::Design;
+use crate::optim::gradient_descent::Descent;
+use crate::optim::penalty::Penalty;
+use crate::optim::softmax;
 use crate::simd::vector::{add_scaled, inner};
-use crate::{Context, Data, Error, Matrix, MatrixView, Result, memory, softmax};
+use crate::{Context, Data, Error, Matrix, MatrixView, Result, memory};
 
 /// What b is.
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -11,12 +11,12 @@ use super::separation::is_separable;
 use super::{Loss, Outcome, Params};
 use crate::data::median;
 use crate::error::no_overflow;
-use crate::linear::line_search;
-use crate::linear::penalty::Penalty;
-use crate::linear::stationarity::RobustDiagonal;
+use crate::optim::line_search;
+use crate::optim::penalty::Penalty;
+use crate::optim::softmax::centre;
+use crate::optim::stationarity::RobustDiagonal;
 use crate::rng::Rng;
 use crate::simd::vector::{add_scaled, inner};
-use crate::softmax::centre;
 use crate::{Context, Result, memory};
 
 /// A whole step gains 1/2 of the Newton decrement on a quadratic, and 1 - 1/e on an exponential

@@ -52,7 +52,7 @@ pub struct Params<'a> {
 /// A network, and all that is needed to go on training it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Model<T> {
-    /// The last gives scores: for probabilities, see [`softmax`](crate::softmax).
+    /// The last gives scores: for probabilities, see [`softmax`](crate::optim::softmax).
     pub layers: Vec<Layer<T>>,
     /// The optimiser's running means, each shaped as the layers are. Empty until it has taken a step.
     pub moments: Vec<Vec<Layer<T>>>,

@@ -3,7 +3,7 @@
 use crate::data::{Pick, Weights};
 use crate::error::{require, same_size};
 use crate::neural::grid::Grid;
-use crate::softmax::Exponentials;
+use crate::optim::softmax::Exponentials;
 use crate::{Context, Data, Error, Float, MatrixView, Result, memory};
 
 /// The targets, and with them the loss.

@@ -2,8 +2,8 @@
 
 use super::newton::{Newton, RowLoss};
 use super::{Objective, Params, Solution, coordinate, multipliers};
-use crate::linear::design::Design;
-use crate::linear::penalty::Penalty;
+use crate::linalg::design::Design;
+use crate::optim::penalty::Penalty;
 use crate::rng::Rng;
 use crate::{Context, Result, memory};
 

@@ -6,7 +6,7 @@
 use super::Solution;
 use crate::data::{median, typed};
 use crate::error::no_overflow;
-use crate::linear::design::Design;
+use crate::linalg::design::Design;
 use crate::rng::Rng;
 use crate::simd::{Simd, prefetch, vectorized};
 use crate::{Context, Float, Result, Rows, memory};

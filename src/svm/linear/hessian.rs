@@ -3,9 +3,9 @@
 use crate::data::{Pick, typed};
 use crate::error::no_overflow;
 use crate::linalg::Cholesky;
-use crate::linear::design::Design;
-use crate::linear::givens::RFactor;
-use crate::linear::penalty::Penalty;
+use crate::linalg::design::Design;
+use crate::linalg::givens::RFactor;
+use crate::optim::penalty::Penalty;
 use crate::simd::vector::add_scaled;
 use crate::{Context, Matrix, Result, memory};
 

@@ -21,7 +21,7 @@ use binary::Binary;
 use super::count_classes;
 use crate::data::Weights;
 use crate::error::{no_overflow, require, same_size};
-use crate::linear::design::Design;
+use crate::linalg::design::Design;
 use crate::rng::Rng;
 use crate::{Context, Data, Matrix, Result, memory};
 

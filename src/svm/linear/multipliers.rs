@@ -8,8 +8,8 @@
 
 use super::Solution;
 use super::newton::{Newton, RowLoss};
-use crate::linear::design::Design;
-use crate::linear::penalty::{Penalty, shrink};
+use crate::linalg::design::Design;
+use crate::optim::penalty::{Penalty, shrink};
 use crate::rng::Rng;
 use crate::{Context, Result, memory};
 

@@ -15,10 +15,10 @@
 use super::hessian::{Hessian, least_curvature};
 use crate::data::Pick;
 use crate::error::no_overflow;
-use crate::linear::design::Design;
-use crate::linear::penalty::Penalty;
-use crate::linear::stationarity::RobustDiagonal;
-use crate::linear::{active_set, conjugate, lasso, line_search};
+use crate::linalg::design::Design;
+use crate::optim::penalty::Penalty;
+use crate::optim::stationarity::RobustDiagonal;
+use crate::optim::{active_set, conjugate_gradient, coordinate_descent, line_search};
 use crate::rng::Rng;
 use crate::simd::vector::{add_scaled, inner};
 use crate::{Context, Result, memory};
@@ -132,15 +132,18 @@ impl<'a> Newton<'a> {
                 (Some(hessian), _) if self.is_ill_conditioned => {
                     let factor = hessian.r_factor(&active, penalty, ctx)?;
                     if penalty.l1 > 0.0 {
-                        let factored = lasso::Factored::new(&factor, ctx)?;
-                        direction = lasso::step(factored, &gradient, weights, penalty, rng, ctx)?;
+                        let factored = coordinate_descent::Factored::new(&factor, ctx)?;
+                        direction = coordinate_descent::step(
+                            factored, &gradient, weights, penalty, rng, ctx,
+                        )?;
                     } else {
                         factor.solve(&mut direction);
                     }
                 }
                 (Some(hessian), _) if penalty.l1 > 0.0 => {
-                    let held = lasso::Held::new(&hessian.upper, false)?;
-                    direction = lasso::step(held, &gradient, weights, penalty, rng, ctx)?;
+                    let held = coordinate_descent::Held::new(&hessian.upper, false)?;
+                    direction =
+                        coordinate_descent::step(held, &gradient, weights, penalty, rng, ctx)?;
                     is_accurate = hessian.cholesky(penalty)?.1;
                 }
                 (Some(hessian), _) => {
@@ -155,8 +158,10 @@ impl<'a> Newton<'a> {
                     direction = active_set::step(&root, &gradient, weights, penalty, ctx)?;
                 }
                 (None, Some(columns)) => {
-                    let columns = lasso::Columns::new(columns.view(), &active, curvatures)?;
-                    direction = lasso::step(columns, &gradient, weights, penalty, rng, ctx)?;
+                    let columns =
+                        coordinate_descent::Columns::new(columns.view(), &active, curvatures)?;
+                    direction =
+                        coordinate_descent::step(columns, &gradient, weights, penalty, rng, ctx)?;
                 }
                 (None, None) => {
                     let robust = self.is_ill_conditioned.then(robust_diagonal).transpose()?;
@@ -272,7 +277,7 @@ impl<'a> Newton<'a> {
             Ok(image)
         };
         let mut goal = None;
-        conjugate::solve(downhill, product, precondition, |now| {
+        conjugate_gradient::solve(downhill, product, precondition, |now| {
             now.size <= *goal.get_or_insert(fall * now.size) || now.steps == 2 * design.width()
         })
     }

@@ -7,7 +7,7 @@ use super::Problem;
 use crate::data::{Pick, typed};
 use crate::error::no_overflow;
 use crate::linalg::Cholesky;
-use crate::linear::givens::RFactor;
+use crate::linalg::givens::RFactor;
 use crate::svm::linear::hessian::{DAMPING, factorise};
 use crate::{Context, Matrix, Result, memory};
 

@@ -12,7 +12,7 @@ mod hessian;
 mod multipliers;
 
 use super::{Params, Solution};
-use crate::linear::design::{Design, MOST_HESSIAN_WIDTH};
+use crate::linalg::design::{Design, MOST_HESSIAN_WIDTH};
 use crate::{Context, Result};
 
 /// The passes of coordinate descent before the method of multipliers takes over. That leaves half of

@@ -9,8 +9,8 @@
 use super::hessian::{self, ActiveRow};
 use super::{Problem, simplex_level};
 use crate::error::no_overflow;
-use crate::linear::line_search;
-use crate::linear::penalty::shrink;
+use crate::optim::line_search;
+use crate::optim::penalty::shrink;
 use crate::simd::vector::{add_scaled, inner};
 use crate::svm::linear::Solution;
 use crate::svm::linear::multipliers::NARROWING;

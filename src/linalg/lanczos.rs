@@ -6,7 +6,6 @@
 
 use crate::linalg::{self, Spectrum};
 use crate::rng::Rng;
-use crate::simd::product::Strided;
 use crate::simd::vector::{add_scaled, inner, length, scale};
 use crate::{Context, Matrix, MatrixView, Result, memory};
 
@@ -19,7 +18,7 @@ const ROUNDING: f64 = 1e-14;
 
 /// The `k` leading eigenpairs of an operator on `side` dimensions, which `apply` applies to each of
 /// some rows, and whether they converged within `budget` such rows.
-pub(super) fn leading(
+pub(crate) fn leading(
     side: usize,
     k: usize,
     budget: usize,
@@ -57,7 +56,7 @@ fn search(
         "Ask for fewer components.",
     )?;
     let times = |a: &Matrix<f64>, b: &Matrix<f64>| {
-        linalg::product(Strided::of(a.view()), Strided::of(b.view()), ctx)
+        linalg::product(a.view().strided(), b.view().strided(), ctx)
     };
     let (mut rng, mut used) = (Rng::new(0), 0);
     // Orthonormal rows, and the operator's image of each.
@@ -73,11 +72,8 @@ fn search(
             used += block;
         }
         // Rayleigh and Ritz: the best pairs within the basis, which become the new basis.
-        let projected = linalg::product(
-            Strided::of(basis.view()),
-            Strided::of(images.view()).transposed(),
-            ctx,
-        )?;
+        let projected =
+            linalg::product(basis.view().strided(), images.view().strided().transposed(), ctx)?;
         let Spectrum { mut values, mut vectors } = linalg::eigen(projected.view())?;
         vectors.truncate(kept.min(capacity - block));
         (basis, images) = (times(&vectors, &basis)?, times(&vectors, &images)?);
@@ -96,7 +92,7 @@ fn search(
 }
 
 /// Brings an orthonormal `basis` to `count` rows, which are no more than its columns.
-pub(super) fn complete(basis: &mut Matrix<f64>, count: usize, ctx: Context) -> Result<()> {
+pub(crate) fn complete(basis: &mut Matrix<f64>, count: usize, ctx: Context) -> Result<()> {
     basis.truncate(count);
     if basis.n_rows() < count {
         let bytes = 32.0 * count as f64 * basis.n_cols() as f64;
@@ -115,11 +111,11 @@ fn orthogonalised(
     rng: &mut Rng,
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    let (basis, side) = (Strided::of(basis.view()), rows.n_cols());
+    let (basis, side) = (basis.view().strided(), rows.n_cols());
     loop {
         let before: Vec<f64> = rows.view().rows().map(length).collect();
-        let overlaps = linalg::product(Strided::of(rows.view()), basis.transposed(), ctx)?;
-        let parts = linalg::product(Strided::of(overlaps.view()), basis, ctx)?;
+        let overlaps = linalg::product(rows.view().strided(), basis.transposed(), ctx)?;
+        let parts = linalg::product(overlaps.view().strided(), basis, ctx)?;
         add_scaled(rows.values_mut(), -1.0, parts.values());
         // A row that has lost most of its length is mostly rounding, and has to go round again.
         let mut is_clean = true;

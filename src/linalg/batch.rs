@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::design::Design;
+use crate::data::block::{Block, Reading};
 use crate::data::{Pick, typed};
 use crate::float::unit_scale;
 use crate::parallel::chunks;
-use crate::simd::block::{Block, Reading};
 use crate::simd::product::{Strided, multiply, padded};
 use crate::simd::vector::{dense_dots, greatest_size};
 use crate::simd::{Aligned, prefetch_all, prefetch_line, store, unrolled, vectorized};
@@ -220,7 +220,7 @@ impl<C: Float> Operand<C> {
         memory::or_unwind(memory::resize(products, len, C::zero()));
         for strip in Self::strips(k) {
             let values = &self.values.values()[strip.start * self.n_rows..];
-            let right = Strided::of(MatrixView::leading(values, self.n_rows, strip.len()));
+            let right = MatrixView::leading(values, self.n_rows, strip.len()).strided();
             vectorized!(simd => {
                 let (products, mut rest) = (&mut products[strip.start..], *ahead);
                 multiply(simd, left, right, #[inline(always)] |i, j, vector| {
@@ -280,14 +280,14 @@ impl<'a, C: Float> Kernel for Tiled<'a, C> {
             vectorized!(_simd => unrolled(self.k, #[inline(always)] |k| for out in out.chunks_exact_mut(k) {
                 out.iter_mut().zip(&intercepts[..k]).for_each(|(out, b)| *out = constant * b);
             }));
-            slopes.add_product(Strided::of(block.dense()), self.k, products, out, ahead);
+            slopes.add_product(block.dense().strided(), self.k, products, out, ahead);
         }
     }
 
     fn add(&self, space: &mut Self::Scratch, _: &Pick, factors: &[f64], sums: &mut [f64]) {
         let (slopes, intercepts) = sums.split_at_mut(sums.len() - self.k);
         space.factors.pack(factors, self.k);
-        let left = Strided::of(space.block.dense()).transposed();
+        let left = space.block.dense().strided().transposed();
         space.factors.add_product(left, self.k, &mut space.products, slopes, &mut space.ahead);
         unrolled(
             self.k,

@@ -1,13 +1,13 @@
 //! From rows to their [`Scatter`], in one pass and with no copy of tall data.
 
 use super::{KEPT_VALUES, Scatter};
+use crate::data::block::{Block, Reading};
 use crate::data::{Pick, Weights, origin};
 use crate::error::{no_overflow, same_size};
+use crate::linalg::design::Design;
+use crate::linalg::gram::Beside;
 use crate::linalg::tabulate;
-use crate::linear::design::Design;
-use crate::linear::gram::Beside;
 use crate::parallel::chunks;
-use crate::simd::block::{Block, Reading};
 use crate::simd::vector::{add_scaled, greatest_size};
 use crate::{Context, Data, Matrix, MatrixView, Result, memory};
 

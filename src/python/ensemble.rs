@@ -6,7 +6,7 @@ use super::convert::{Array, Samples, Vector, int32, optional};
 use super::runner::Runner;
 use super::tree::{Predictor, ProblemParts, TargetParts, Tree};
 use crate::Matrix;
-use crate::forest::{self, Bags, Bootstrap};
+use crate::ensemble::{self, Bags, Bootstrap};
 use crate::tree::Params;
 
 /// `(n_rows, weights, n_draws, seeds)`.
@@ -32,7 +32,7 @@ pub(super) fn forest_fit(
     let problem = problem.problem()?;
     let bootstrap =
         bootstrap.map(|(n_draws, balances_classes)| Bootstrap { n_draws, balances_classes });
-    let trees = runner.run(py, |ctx| forest::fit(problem, &params, bootstrap, &seeds, ctx))?;
+    let trees = runner.run(py, |ctx| ensemble::fit(problem, &params, bootstrap, &seeds, ctx))?;
     Ok(trees.into_iter().map(Tree).collect())
 }
 
@@ -52,7 +52,7 @@ pub(super) fn forest_grew_on(
     let trees: Vec<_> = trees.iter().map(|tree| &tree.0).collect();
     let bags = bags.bags()?;
     let x = x.data()?;
-    runner.run(py, |ctx| forest::grew_on(&trees, bags, x, ctx))
+    runner.run(py, |ctx| ensemble::grew_on(&trees, bags, x, ctx))
 }
 
 #[pyfunction]
@@ -65,7 +65,7 @@ pub(super) fn forest_out_of_bag(
 ) -> PyResult<Matrix<f64>> {
     let groups = bags.iter().map(BagParts::bags).collect::<PyResult<Vec<_>>>()?;
     let x = x.data()?;
-    runner.run(py, |ctx| forest::out_of_bag_predictions(&forest.0, &groups, x, ctx))
+    runner.run(py, |ctx| ensemble::out_of_bag_predictions(&forest.0, &groups, x, ctx))
 }
 
 #[pyfunction]
@@ -79,5 +79,5 @@ pub(super) fn forest_importances(
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
     let (bags, x, targets) = (bags.bags()?, x.data()?, targets.targets()?);
-    runner.run(py, |ctx| forest::out_of_bag_importances(&forest.0, bags, x, targets, seed, ctx))
+    runner.run(py, |ctx| ensemble::out_of_bag_importances(&forest.0, bags, x, targets, seed, ctx))
 }

@@ -7,8 +7,8 @@
 
 use super::{NormalFactor, Sample, Scatter, error_growth};
 use crate::data::typed;
+use crate::linalg::design::Design;
 use crate::linalg::{self, tabulate};
-use crate::linear::design::Design;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vector::{add_scaled, inner, length};
 use crate::{Context, Matrix, Result};

@@ -4,12 +4,11 @@
 //! fill in their zeros. They use |a|² + |b|² - 2 a·b, and take differences only for the pairs
 //! where that cancels. Very sparse rows do the like under the Manhattan metric.
 
+use crate::data::block::{Block, Packed, Reading};
+use crate::data::tile::table;
 use crate::data::{Pick, Row};
 use crate::parallel::chunks;
-use crate::simd::block::{Block, Packed, Reading};
-use crate::simd::tile::{
-    AbsoluteDifference, GreatestDifference, Inequality, SquaredDifference, table,
-};
+use crate::simd::term::{AbsoluteDifference, GreatestDifference, Inequality, SquaredDifference};
 use crate::simd::{Aligned, vector, vectorized};
 use crate::{Csr, CsrView, Data, Measure, Metric, Rows, memory};
 

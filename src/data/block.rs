@@ -3,9 +3,10 @@
 //! A few rows at a time are gathered into a [`Block`] that stays in cache, and are shifted,
 //! scaled and converted on the way. So no algorithm needs a centred copy of its input.
 
-use super::tile::{self, Panels, Product, panel_width};
-use super::{Aligned, Simd, prefetch, unrolled, vector, vectorized};
-use crate::data::{Pick, Row, typed};
+use super::tile::{self, Panels, panel_width};
+use super::{Pick, Row, typed};
+use crate::simd::term::Product;
+use crate::simd::{Aligned, Simd, prefetch, unrolled, vector, vectorized};
 use crate::{Csr, Data, Float, MatrixView, Rows, memory};
 
 /// How far ahead a gather asks for memory: about what arrives in the time that one request takes.

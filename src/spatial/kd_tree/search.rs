@@ -8,7 +8,7 @@ use std::ops::Range;
 use fearless_simd::f64x8;
 
 use super::{Child, KdTree, WIDTH};
-use crate::simd::tile::{AbsoluteDifference, GreatestDifference, SquaredDifference, Term};
+use crate::simd::term::{AbsoluteDifference, GreatestDifference, SquaredDifference, Term};
 use crate::simd::{Simd, SimdBase, SimdMask, for_each_bit};
 use crate::{Measure, Metric};
 
@@ -246,7 +246,7 @@ impl Frame {
 }
 
 /// Eight reduced distances from their differences in each dimension, by the steps of
-/// [`Targets`](crate::pairwise::Targets), so that the bits are the same.
+/// [`Targets`](crate::spatial::pairwise::Targets), so that the bits are the same.
 #[inline(always)]
 fn reduce<S: Simd>(
     simd: S,

@@ -5,11 +5,11 @@
 //! is the greatest curvature; the default is 1 / L, with L from power iteration. A step costs two
 //! passes over the data.
 
-use super::conjugate::Diagonal;
-use super::design::Design;
+use super::conjugate_gradient::Diagonal;
 use super::penalty::{Penalty, shrink};
 use crate::data::{Pick, Weights};
 use crate::error::require;
+use crate::linalg::design::Design;
 use crate::rng::Rng;
 use crate::simd::vector::{add_scaled, inner, scale};
 use crate::{Context, Error, Result, memory};

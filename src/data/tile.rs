@@ -8,68 +8,11 @@
 //! Each sum runs over the features in order, in a lane of its own. So its bits depend on the two
 //! rows alone: not on their places in a tile, on which was the left, or on zeros being skipped.
 
-use super::{
-    Aligned, Select, Simd, SimdBase, SimdFloat, Vector, lanes, load, splat, store, vectorized,
+use crate::simd::term::Term;
+use crate::simd::{
+    Aligned, Simd, SimdBase, SimdFloat, Vector, lanes, load, splat, store, vectorized,
 };
 use crate::{CsrView, Float, MatrixView};
-
-/// What a tile accumulates for each feature of a pair of rows.
-pub(crate) trait Term {
-    /// Whether the term needs a register for a difference. Such tiles are four rows high, not six:
-    /// with sixteen registers, six spill and run at a sixth of the speed.
-    const SUBTRACTS: bool = true;
-
-    fn add<S: Simd, V: SimdFloat<S>>(sum: V, a: V, b: V) -> V;
-}
-
-/// The sum of a b.
-pub(crate) struct Product;
-/// The sum of (a - b)².
-pub(crate) struct SquaredDifference;
-/// The sum of |a - b|.
-pub(crate) struct AbsoluteDifference;
-/// The greatest |a - b|.
-pub(crate) struct GreatestDifference;
-
-/// The number of features in which a and b differ.
-pub(crate) struct Inequality;
-
-impl Term for Inequality {
-    #[inline(always)]
-    fn add<S: Simd, V: SimdFloat<S>>(sum: V, a: V, b: V) -> V {
-        a.simd_eq(b).select(sum, sum + V::Element::from(1u8))
-    }
-}
-
-impl Term for Product {
-    const SUBTRACTS: bool = false;
-
-    #[inline(always)]
-    fn add<S: Simd, V: SimdFloat<S>>(sum: V, a: V, b: V) -> V {
-        a.mul_add(b, sum)
-    }
-}
-
-impl Term for SquaredDifference {
-    #[inline(always)]
-    fn add<S: Simd, V: SimdFloat<S>>(sum: V, a: V, b: V) -> V {
-        (a - b).mul_add(a - b, sum)
-    }
-}
-
-impl Term for AbsoluteDifference {
-    #[inline(always)]
-    fn add<S: Simd, V: SimdFloat<S>>(sum: V, a: V, b: V) -> V {
-        sum + (a - b).abs()
-    }
-}
-
-impl Term for GreatestDifference {
-    #[inline(always)]
-    fn add<S: Simd, V: SimdFloat<S>>(sum: V, a: V, b: V) -> V {
-        sum.max((a - b).abs())
-    }
-}
 
 /// The rows in one panel.
 pub(crate) fn panel_width<T: Float>() -> usize {
@@ -292,6 +235,7 @@ mod tests {
     use super::*;
     use crate::Csr;
     use crate::rng::Rng;
+    use crate::simd::term::{Product, SquaredDifference};
 
     /// Small whole numbers, so that every sum is exact in any order.
     fn agrees_with_a_plain_loop<T: Float>() {

@@ -7,7 +7,7 @@ use crate::{Result, memory};
 /// Rᵀ R = Bᵀ B plus a ridge on the diagonal. Each ridge has a row of its own below those of B, and a
 /// column of Q leaves out the zeros at its end.
 #[derive(Default)]
-pub(super) struct Qr {
+pub(crate) struct Qr {
     q: Vec<Vec<f64>>,
     /// The columns of R, down to the diagonal.
     r: Vec<Vec<f64>>,

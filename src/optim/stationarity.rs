@@ -5,9 +5,9 @@
 //! while its own loss is nothing. This test uses first derivatives alone. The gradient is Σ f a, with
 //! a factor f for each row, and at an optimum it is small beside Σ |f a|, the terms that cancel.
 
-use super::design::Design;
 use super::penalty::{Penalty, shrink};
 use crate::data::{Pick, Row, typed};
+use crate::linalg::design::Design;
 use crate::parallel::chunks;
 use crate::simd::vectorized;
 use crate::{Context, Float, Result, memory};

@@ -1,9 +1,9 @@
 //! The Newton step under an L1 penalty (Yuan, Ho and Lin, 2012): coordinate descent on
 //! gradient·δ + ½ δᵀ (H + l2) δ + l1 |weights + δ|₁.
 
-use super::givens::RFactor;
 use super::penalty::{Penalty, shrink};
 use crate::linalg::Cholesky;
+use crate::linalg::givens::RFactor;
 use crate::rng::Rng;
 use crate::simd::vector::{add_scaled, inner};
 use crate::{Context, CsrView, Matrix, Result, memory};

@@ -6,9 +6,9 @@
 //! present signs. One that reaches zero on the way leaves, and one that would gain by moving enters.
 //! Each such change updates a QR factorisation of the free columns, in O(n k) for each of them.
 
-use super::design::Design;
-use super::gram_schmidt::Qr;
 use super::penalty::Penalty;
+use crate::linalg::design::Design;
+use crate::linalg::gram_schmidt::Qr;
 use crate::simd::vector::{add_scaled, inner};
 use crate::{Context, CsrView, Result, memory};
 

@@ -1,8 +1,8 @@
 //! The distances among one set of rows, however the caller has them.
 
+use super::pairwise::{Scratch, Targets};
 use crate::data::{Pick, typed};
 use crate::error::same_size;
-use crate::pairwise::{Scratch, Targets};
 use crate::parallel::chunks;
 use crate::simd::vectorized;
 use crate::{Context, Data, Error, Float, Measure, Metric, Result};
@@ -25,7 +25,7 @@ pub(crate) fn condensed_start(n: usize, i: usize) -> usize {
 }
 
 /// How far from zero a given distance, such as 1 - cos, may be and still count as zero.
-pub(super) fn rounding(x: Data) -> f64 {
+pub(crate) fn rounding(x: Data) -> f64 {
     100.0 * x.epsilon()
 }
 
