@@ -30,7 +30,8 @@ fn perceptron(x: Data) {
         validation: None,
         early_stopping: false,
     });
-    let (activation, span) = (Activation::Relu, Span::UNIT);
+    let activation = Activation::Relu;
+    let span = Span::UNIT;
     let params = mlp::Params { activation, alpha: 1e-4, span, solver, tol: 0.0, max_iter: 1 };
     let model = mlp::Model::<f64>::new(&[WIDTH, 100, 3], activation, Vec::new(), span, 0).unwrap();
     let examples = Examples { x, targets: Targets::Classes(&labels), weights: None };
@@ -49,8 +50,8 @@ fn machine(x: Data) {
 }
 
 fn belief_network(x: Data) {
-    let (params, ctx) =
-        (rbm::Params { learning_rate: 0.1, epochs: 1, seed: 0 }, Context::with_threads(1));
+    let params = rbm::Params { learning_rate: 0.1, epochs: 1, seed: 0 };
+    let ctx = Context::with_threads(1);
     let model = belief::pretrain::<f32>(x, &[8, 8], BATCH, &params, ctx).unwrap();
     belief::wake_sleep(&model, x, &params, ctx).unwrap();
 }

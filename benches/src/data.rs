@@ -18,7 +18,8 @@ impl Blobs {
     /// `n` rows to train on, and a quarter as many to test on.
     pub fn split(n: usize, d: usize, k: usize) -> (Self, Self) {
         let mut train = Self::new(n + n / 4, d, k);
-        let (values, clusters) = (train.values.split_off(n * d), train.clusters.split_off(n));
+        let values = train.values.split_off(n * d);
+        let clusters = train.clusters.split_off(n);
         (train, Self { values, n_cols: d, clusters })
     }
 

@@ -14,7 +14,8 @@ const STEPS: usize = 30;
 
 /// The mean squared distance of a row from the mean of its cluster.
 fn distortion(data: &Blobs, labels: Vec<u32>) -> f64 {
-    let (mut sums, mut sizes) = (vec![vec![0.0; data.n_cols]; K], [0f64; K]);
+    let mut sums = vec![vec![0.0; data.n_cols]; K];
+    let mut sizes = [0f64; K];
     for (row, &label) in data.rows().zip(&labels) {
         sums[label as usize].iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
         sizes[label as usize] += 1.0;

@@ -28,7 +28,9 @@ pub fn bench(criterion: &mut Criterion) {
 }
 
 fn regress(mut contest: Contest, train: &Blobs, test: &Blobs) {
-    let (y, truth, ctx) = (train.targets(), test.targets(), Context::default());
+    let y = train.targets();
+    let truth = test.targets();
+    let ctx = Context::default();
     let error = |predicted: Vec<f64>| root_mean_square_error(&truth, &predicted);
     let work = || {
         let y = MatrixView::new(&y, y.len(), 1).unwrap();
@@ -39,19 +41,23 @@ fn regress(mut contest: Contest, train: &Blobs, test: &Blobs) {
     };
     contest.enter("mlrs", work, error);
 
-    let (set, queries) = (Dataset::new(train.linfa(), Array1::from(y.clone())), test.linfa());
+    let set = Dataset::new(train.linfa(), Array1::from(y.clone()));
+    let queries = test.linfa();
     let work =
         || linfa_linear::LinearRegression::new().fit(&set).unwrap().predict(&queries).to_vec();
     contest.enter("linfa", work, error);
 
-    let (x, queries) = (train.smartcore(), test.smartcore());
+    let x = train.smartcore();
+    let queries = test.smartcore();
     let work =
         || LinearRegression::fit(&x, &y, Default::default()).unwrap().predict(&queries).unwrap();
     contest.enter("smartcore", work, error);
 }
 
 fn classify(mut contest: Contest, train: &Blobs, test: &Blobs) {
-    let (y, truth, ctx) = (train.classes(), test.classes(), Context::default());
+    let y = train.classes();
+    let truth = test.classes();
+    let ctx = Context::default();
     let score = |predicted: Vec<u32>| accuracy(&truth, predicted);
     let work = || {
         let model = logistic::fit(train.mlrs(), &y, None, &Default::default(), ctx).unwrap();
@@ -61,12 +67,14 @@ fn classify(mut contest: Contest, train: &Blobs, test: &Blobs) {
     };
     contest.enter("mlrs", work, score);
 
-    let (set, queries) = (Dataset::new(train.linfa(), Array1::from(y.clone())), test.linfa());
+    let set = Dataset::new(train.linfa(), Array1::from(y.clone()));
+    let queries = test.linfa();
     let work =
         || linfa_logistic::LogisticRegression::new().fit(&set).unwrap().predict(&queries).to_vec();
     contest.enter("linfa", work, score);
 
-    let (x, queries) = (train.smartcore(), test.smartcore());
+    let x = train.smartcore();
+    let queries = test.smartcore();
     let params = LogisticRegressionParameters::default().with_alpha(1.0);
     let work =
         || LogisticRegression::fit(&x, &y, params.clone()).unwrap().predict(&queries).unwrap();
@@ -85,17 +93,20 @@ fn project(mut contest: Contest, train: &Blobs) {
     };
     contest.enter("mlrs", work, kept);
 
-    let (set, rows) = (DatasetBase::from(train.linfa()), train.linfa());
+    let set = DatasetBase::from(train.linfa());
+    let rows = train.linfa();
     let work = || linfa_reduction::Pca::params(COMPONENTS).fit(&set).unwrap().predict(&rows);
     contest.enter("linfa", work, |found| kept(found.into_iter().collect()));
 
-    let (x, params) = (train.smartcore(), PCAParameters::default().with_n_components(COMPONENTS));
+    let x = train.smartcore();
+    let params = PCAParameters::default().with_n_components(COMPONENTS);
     let work = || PCA::fit(&x, params.clone()).unwrap().transform(&x).unwrap();
     contest.enter("smartcore", work, |found| kept(found.iterator(0).copied().collect()));
 }
 
 fn naive_bayes(mut contest: Contest, train: &Blobs, test: &Blobs) {
-    let (y, ctx) = (&train.clusters, Context::default());
+    let y = &train.clusters;
+    let ctx = Context::default();
     let score = |predicted: Vec<u32>| accuracy(&test.clusters, predicted);
     let work = || {
         let rows = Labelled::new(train.mlrs(), y, CLASSES, None).unwrap();
@@ -108,11 +119,13 @@ fn naive_bayes(mut contest: Contest, train: &Blobs, test: &Blobs) {
     contest.enter("mlrs", work, score);
 
     let labels: Array1<usize> = y.iter().map(|&y| y as usize).collect();
-    let (set, queries) = (Dataset::new(train.linfa(), labels), test.linfa());
+    let set = Dataset::new(train.linfa(), labels);
+    let queries = test.linfa();
     let work = || linfa_bayes::GaussianNb::params().fit(&set).unwrap().predict(&queries);
     contest.enter("linfa", work, |found| score(found.iter().map(|&y| y as u32).collect()));
 
-    let (x, queries) = (train.smartcore(), test.smartcore());
+    let x = train.smartcore();
+    let queries = test.smartcore();
     let work = || GaussianNB::fit(&x, y, Default::default()).unwrap().predict(&queries).unwrap();
     contest.enter("smartcore", work, score);
 }

@@ -13,7 +13,8 @@ use crate::data::Blobs;
 const K: usize = 10;
 
 pub fn bench(criterion: &mut Criterion) {
-    let ((train, test), ctx) = (Blobs::split(400_000, 3, 32), Context::default());
+    let (train, test) = Blobs::split(400_000, 3, 32);
+    let ctx = Context::default();
     let mut contest = Contest::new(criterion, "knn 400000x3 k=10", "sum of distances");
     let work = || {
         let index =
@@ -22,7 +23,8 @@ pub fn bench(criterion: &mut Criterion) {
     };
     contest.enter("mlrs", work, |distances| distances.values().iter().sum());
 
-    let (points, queries) = (train.values.as_chunks::<3>().0, test.values.as_chunks::<3>().0);
+    let points = train.values.as_chunks::<3>().0;
+    let queries = test.values.as_chunks::<3>().0;
     let work = || {
         let tree = ImmutableKdTree::<f64, 3>::new_from_slice_parallel(points).unwrap();
         tree.query_batch(queries)

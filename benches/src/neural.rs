@@ -16,7 +16,9 @@ const RATE: f64 = 0.01;
 pub fn bench(criterion: &mut Criterion) {
     let (train, test) = Blobs::split(10_000, SIZES[0], SIZES[2]);
     let mut contest = Contest::new(criterion, "backpropagation 10000x32", "accuracy");
-    let (activation, span, ctx) = (Activation::Relu, Span::UNIT, Context::default());
+    let activation = Activation::Relu;
+    let span = Span::UNIT;
+    let ctx = Context::default();
     let start = mlp::Model::<f64>::new(&SIZES, activation, Vec::new(), span, 0).unwrap();
     let score = |outputs: Vec<f64>| {
         let best =

@@ -27,7 +27,9 @@ pub fn bench(criterion: &mut Criterion) {
 }
 
 fn classify(mut contest: Contest, train: &Blobs, test: &Blobs) {
-    let (y, truth, ctx) = (train.classes(), test.classes(), Context::default());
+    let y = train.classes();
+    let truth = test.classes();
+    let ctx = Context::default();
     let work = || {
         let machine = svc::fit(train.mlrs(), &y, None, &params(), None, ctx).unwrap();
         machine.expansion().predict(test.mlrs(), ctx).unwrap()
@@ -36,11 +38,13 @@ fn classify(mut contest: Contest, train: &Blobs, test: &Blobs) {
 
     let set = Dataset::new(train.linfa(), y.iter().map(|&y| y == 1).collect::<Array1<bool>>());
     let params = Svm::<f64, bool>::params().pos_neg_weights(1.0, 1.0).eps(1e-3);
-    let (params, queries) = (params.gaussian_kernel(GAMMA.recip()), test.linfa());
+    let params = params.gaussian_kernel(GAMMA.recip());
+    let queries = test.linfa();
     let work = || params.fit(&set).unwrap().predict(&queries);
     contest.enter("linfa", work, |predicted| accuracy(&truth, predicted.iter().map(|&y| y.into())));
 
-    let (x, queries) = (train.smartcore(), test.smartcore());
+    let x = train.smartcore();
+    let queries = test.smartcore();
     let signs: Vec<i32> = y.iter().map(|&y| 2 * y as i32 - 1).collect();
     let params = SVCParameters::default().with_c(1.0).with_kernel(Kernels::rbf().with_gamma(GAMMA));
     let work = || SVC::fit(&x, &signs, &params).unwrap().predict(&queries).unwrap();
@@ -50,7 +54,9 @@ fn classify(mut contest: Contest, train: &Blobs, test: &Blobs) {
 }
 
 fn regress(mut contest: Contest, train: &Blobs, test: &Blobs) {
-    let (y, truth, ctx) = (train.targets(), test.targets(), Context::default());
+    let y = train.targets();
+    let truth = test.targets();
+    let ctx = Context::default();
     let error = |predicted: Vec<f64>| root_mean_square_error(&truth, &predicted);
     let work = || {
         let machine = svr::fit(train.mlrs(), &y, None, &params(), EPSILON, ctx).unwrap();
@@ -60,10 +66,12 @@ fn regress(mut contest: Contest, train: &Blobs, test: &Blobs) {
 
     let set = Dataset::new(train.linfa(), Array1::from(y.clone()));
     let params = Svm::<f64, f64>::params().c_svr(1.0, Some(EPSILON)).eps(1e-3);
-    let (params, queries) = (params.gaussian_kernel(GAMMA.recip()), test.linfa());
+    let params = params.gaussian_kernel(GAMMA.recip());
+    let queries = test.linfa();
     contest.enter("linfa", || params.fit(&set).unwrap().predict(&queries).to_vec(), error);
 
-    let (x, queries) = (train.smartcore(), test.smartcore());
+    let x = train.smartcore();
+    let queries = test.smartcore();
     let params = SVRParameters::default().with_c(1.0).with_eps(EPSILON);
     let params = params.with_kernel(Kernels::rbf().with_gamma(GAMMA));
     contest.enter(

@@ -19,8 +19,10 @@ use crate::data::{Blobs, accuracy};
 const N_TREES: u16 = 20;
 
 pub fn bench(criterion: &mut Criterion) {
-    let ((train, test), ctx) = (Blobs::split(4000, 16, 32), Context::default());
-    let (y, truth) = (train.classes(), test.classes());
+    let (train, test) = Blobs::split(4000, 16, 32);
+    let ctx = Context::default();
+    let y = train.classes();
+    let truth = test.classes();
     let score = |predicted: Vec<u32>| accuracy(&truth, predicted);
     let labels = MatrixView::new(&y, y.len(), 1).unwrap();
     let targets = Targets::Classes { labels, n_classes: &[2] };
@@ -33,7 +35,8 @@ pub fn bench(criterion: &mut Criterion) {
     let linfa_queries = test.linfa();
     let linfa_score =
         |predicted: Array1<usize>| score(predicted.iter().map(|&y| y as u32).collect());
-    let (x, queries) = (train.smartcore(), test.smartcore());
+    let x = train.smartcore();
+    let queries = test.smartcore();
 
     let mut contest = Contest::new(criterion, "tree 4000x16", "accuracy");
     let work = || predict(&[tree::fit(problem, &Params::default(), 0, ctx).unwrap()]);

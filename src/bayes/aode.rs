@@ -24,7 +24,9 @@ use crate::{Context, Data, Matrix, MatrixView, Result};
 pub fn statistics(rows: &Labelled, levels: &Levels, ctx: Context) -> Result<Matrix<f64>> {
     let Labelled { x, labels, weights, .. } = *rows;
     same_size("the number of features of X", x.n_cols(), levels.n_features())?;
-    let (k, len, work) = (rows.n_classes(), levels.len(), x.n_cols().pow(2));
+    let k = rows.n_classes();
+    let len = levels.len();
+    let work = x.n_cols().pow(2);
     let add = |present: &mut Vec<usize>, batch: Range<usize>, sums: &mut [f64]| {
         for i in batch {
             present.clear();
@@ -36,7 +38,8 @@ pub fn statistics(rows: &Labelled, levels: &Levels, ctx: Context) -> Result<Matr
         }
         Ok(())
     };
-    let (size, total) = (rows_per_task(work), len.saturating_mul(len).saturating_mul(k));
+    let size = rows_per_task(work);
+    let total = len.saturating_mul(len).saturating_mul(k);
     Matrix::new(ctx.sum(chunks(x.n_rows(), size), size * work, total, add)?, len, len * k)
 }
 
@@ -101,7 +104,8 @@ pub fn joint(
             }
             for (c, out) in out.iter_mut().enumerate() {
                 let terms = terms[c..].iter().step_by(k);
-                let (count, top) = (terms.len() as f64, terms.clone().copied().fold(f64::NEG_INFINITY, f64::max));
+                let count = terms.len() as f64;
+                let top = terms.clone().copied().fold(f64::NEG_INFINITY, f64::max);
                 let mean = || terms.map(|term| (term - top).exp()).sum::<f64>() / count;
                 *out += if top.is_finite() { top + mean().ln() } else { top };
             }

@@ -32,7 +32,9 @@ impl Levels {
     /// The values that occur in the rows of `x` that have some weight.
     pub fn of(x: Data, weights: Option<&[f64]>, ctx: Context) -> Result<Self> {
         x.check_size()?;
-        let (n, d, weights) = (x.n_rows(), x.n_cols(), Weights::of_batch(weights, x.n_rows())?);
+        let n = x.n_rows();
+        let d = x.n_cols();
+        let weights = Weights::of_batch(weights, x.n_rows())?;
         if x.is_sparse() {
             return Err(Error::Input("Categorical data must be dense.".into()));
         }
@@ -90,7 +92,8 @@ impl Levels {
     #[inline(always)]
     pub(super) fn for_each(&self, x: Data, row: usize, mut f: impl FnMut(usize)) {
         typed!(x, x => x.row(row).for_each(#[inline(always)] |j, value| {
-            let (known, code) = (self.of_feature(j), value as u32 as usize);
+            let known = self.of_feature(j);
+            let code = value as u32 as usize;
             let place = if known.get(code) == Some(&value) { code } else { known.partition_point(|&v| v < value) };
             if known.get(place) == Some(&value) {
                 f(self.starts[j] + place);
@@ -103,10 +106,13 @@ impl Levels {
 pub fn statistics(rows: &Labelled, levels: &Levels, ctx: Context) -> Result<Matrix<f64>> {
     let Labelled { x, labels, weights, .. } = *rows;
     same_size("the number of features of X", x.n_cols(), levels.n_features())?;
-    let (k, len, size) = (rows.n_classes(), levels.len(), rows_per_task(4 * x.n_cols()));
+    let k = rows.n_classes();
+    let len = levels.len();
+    let size = rows_per_task(4 * x.n_cols());
     let add = |(): &mut (), batch: Range<usize>, sums: &mut [f64]| {
         for i in batch {
-            let (sums, weight) = (&mut sums[labels[i] as usize * len..], weights.get(i));
+            let sums = &mut sums[labels[i] as usize * len..];
+            let weight = weights.get(i);
             levels.for_each(x, i, |level| sums[level] += weight);
         }
         Ok(())

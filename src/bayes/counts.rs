@@ -65,12 +65,16 @@ impl Event {
 /// [in any order](crate::CsrView::in_any_order).
 pub fn statistics(rows: &Labelled, event: Event, ctx: Context) -> Result<Matrix<f64>> {
     let Labelled { x, labels, weights, .. } = *rows;
-    let (d, k, size) = (x.n_cols(), rows.n_classes(), rows_per_task(64 * x.row_cost()));
+    let d = x.n_cols();
+    let k = rows.n_classes();
+    let size = rows_per_task(64 * x.row_cost());
     let height = if event == Event::Count { k } else { 2 * k };
     let add = |(): &mut (), batch: Range<usize>, sums: &mut [f64]| {
         let is_whole = event.check(x, batch.clone())?;
         typed!(x, x => vectorized!(_simd => for i in batch {
-            let (row, weight, start) = (x.row(i), weights.get(i), labels[i] as usize * d);
+            let row = x.row(i);
+            let weight = weights.get(i);
+            let start = labels[i] as usize * d;
             match (event, row) {
                 (Event::Count | Event::Binary, _) if is_whole => row.add_to(&mut sums[start..], weight),
                 (Event::Above(threshold), Row::Dense(values)) if is_whole => {
@@ -123,13 +127,15 @@ pub fn bernoulli_log_probabilities(
     class_totals: &[f64],
     alphas: &[f64],
 ) -> Result<Matrix<f64>> {
-    let (k, d) = (class_totals.len(), sums.n_cols());
+    let k = class_totals.len();
+    let d = sums.n_cols();
     same_size("the number of rows of counts", sums.n_rows(), 2 * k)?;
     if alphas.len() != 1 {
         same_size("the length of alpha", alphas.len(), d)?;
     }
     Ok(Matrix::from_fn(k, d, |c, j| {
-        let (alpha, seen) = (alphas[j % alphas.len()], class_totals[c] - sums.row(k + c)[j]);
+        let alpha = alphas[j % alphas.len()];
+        let seen = class_totals[c] - sums.row(k + c)[j];
         let share = (sums.row(c)[j] + alpha) / (seen + 2.0 * alpha);
         if share.is_nan() { 0.5 } else { share.clamp(0.0, 1.0) }.ln()
     }))
@@ -157,7 +163,8 @@ pub fn joint(
     log_priors: &[f64],
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    let (k, d) = (log_priors.len(), logs.n_cols());
+    let k = log_priors.len();
+    let d = logs.n_cols();
     same_size("the number of rows of feature_log_prob_", logs.n_rows(), k)?;
     // With no missing value and no probability of zero, which is when this succeeds, it is one product.
     if event == Event::Count

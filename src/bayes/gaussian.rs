@@ -19,7 +19,8 @@ const SMOOTHING_REACH: f64 = 1e6;
 pub type Cell = [f64; 3];
 
 fn join(cell: &mut Cell, [weight, mean, scatter]: Cell) {
-    let (Pooling { share, leverage }, gap) = (Pooling::new(cell[0], weight), mean - cell[1]);
+    let Pooling { share, leverage } = Pooling::new(cell[0], weight);
+    let gap = mean - cell[1];
     *cell = [cell[0] + weight, cell[1] + share * gap, cell[2] + scatter + leverage * gap * gap];
 }
 
@@ -32,7 +33,9 @@ pub fn merge(cells: &mut [Cell], other: &[Cell]) -> Result<()> {
 
 /// A cell for each class and feature.
 pub fn statistics(rows: &Labelled, ctx: Context) -> Result<Matrix<Cell>> {
-    let (n, d, k) = (rows.x.n_rows(), rows.x.n_cols(), rows.n_classes());
+    let n = rows.x.n_rows();
+    let d = rows.x.n_cols();
+    let k = rows.n_classes();
     let blank =
         || Matrix::<Cell>::zeros(k, d, "The statistics of the classes", "Use fewer classes.");
     let size = rows_per_task(d).max(128 * k).max(n / 256);
@@ -47,7 +50,8 @@ pub fn statistics(rows: &Labelled, ctx: Context) -> Result<Matrix<Cell>> {
 }
 
 fn add_rows(rows: &Labelled, part: Range<usize>, cells: &mut Matrix<Cell>) -> Result<()> {
-    let (x, weights) = (rows.x, rows.weights);
+    let x = rows.x;
+    let weights = rows.weights;
     let mut members = vec![Vec::new(); rows.n_classes()];
     part.clone().for_each(|i| members[rows.labels[i] as usize].push(i));
     // The sums vouch for the values, unless they pass over rows of no weight.
@@ -63,7 +67,8 @@ fn add_rows(rows: &Labelled, part: Range<usize>, cells: &mut Matrix<Cell>) -> Re
             *cell = [found.weight, found.mean[j], found.scatter[j]];
             if !found.scatter[j].is_finite() {
                 // Some values are missing. Each of the others is a set of its own.
-                (*cell, is_vouched) = ([0.0; 3], false);
+                *cell = [0.0; 3];
+                is_vouched = false;
                 let values =
                     members.iter().map(|&i| [weights.get(i), typed!(x, x => x.row(i).get(j)), 0.0]);
                 values.filter(|value| !value[1].is_nan()).for_each(|value| join(cell, value));
@@ -87,7 +92,8 @@ pub struct Model {
 /// Adds `smoothing` × min(the greatest variance, 10⁶ × a feature's own) to each variance, so that no
 /// feature in large units drowns the others.
 pub fn fit(cells: MatrixView<Cell>, smoothing: f64) -> Model {
-    let (k, d) = (cells.n_rows(), cells.n_cols());
+    let k = cells.n_rows();
+    let d = cells.n_cols();
     let mut pooled = memory::or_unwind(memory::filled([0.0; 3], d));
     cells
         .rows()
@@ -116,7 +122,8 @@ pub fn joint(
     log_priors: &[f64],
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    let (k, d) = (log_priors.len(), means.n_cols());
+    let k = log_priors.len();
+    let d = means.n_cols();
     same_size("the number of rows of theta_", means.n_rows(), k)?;
     same_size("the size of var_", variances.values().len(), k * d)?;
     finite_vector("theta_", means.values())?;
@@ -124,13 +131,15 @@ pub fn joint(
         let value = |v: f64| if v > 0.0 { f(v) } else { 0.0 };
         Matrix::from_fn(k, d, |c, j| value(variances.values()[c * d + j]))
     };
-    let (scales, logs) = (table(|v| (2.0 * v).sqrt().recip()), table(|v| -0.5 * (TAU * v).ln()));
+    let scales = table(|v| (2.0 * v).sqrt().recip());
+    let logs = table(|v| -0.5 * (TAU * v).ln());
     let constants: Vec<f64> = logs.view().rows().map(|row| row.iter().sum()).collect();
     let add = |block: &mut Block<f64>, rows: Range<usize>, out: &mut [f64]| {
         for (part, out) in chunks(rows.len(), 8).zip(out.chunks_mut(8 * k)) {
             block.load(x, &Pick::Range(rows.clone()).slice(part), Reading::PLAIN);
             vectorized!(simd => for c in 0..k {
-                let (means, scales) = (means.row(c), scales.row(c));
+                let means = means.row(c);
+                let scales = scales.row(c);
                 for (row, out) in block.dense().rows().zip(out[c..].iter_mut().step_by(k)) {
                     let whole = constants[c] - distance(simd, row, means, scales);
                     let term = |j: usize| logs.row(c)[j] - ((row[j] - means[j]) * scales[j]).powi(2);
@@ -145,7 +154,8 @@ pub fn joint(
 /// Σ ((value - mean) × scale)².
 #[inline(always)]
 fn distance<S: Simd>(simd: S, values: &[f64], means: &[f64], scales: &[f64]) -> f64 {
-    let (side, mut sums) = (lanes::<S, f64>(), [splat(simd, 0.0); 2]);
+    let side = lanes::<S, f64>();
+    let mut sums = [splat(simd, 0.0); 2];
     let others = means.chunks_exact(2 * side).zip(scales.chunks_exact(2 * side));
     for (values, (means, scales)) in values.chunks_exact(2 * side).zip(others) {
         for (sum, at) in sums.iter_mut().zip([0, side]) {

@@ -88,7 +88,9 @@ fn joint<S: Default>(
 ) -> Result<Matrix<f64>> {
     same_size("the number of features of X", x.n_cols(), n_features)?;
     x.check_size()?;
-    let (n, k, size) = (x.n_rows(), log_priors.len(), rows_per_task(4 * work));
+    let n = x.n_rows();
+    let k = log_priors.len();
+    let size = rows_per_task(4 * work);
     let mut out = Matrix::for_results(n, k)?;
     let tasks = chunks(n, size).zip(out.chunks_mut(size));
     ctx.for_work(n * work).for_each_with(tasks, S::default, |scratch, (rows, out)| {

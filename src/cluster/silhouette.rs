@@ -34,8 +34,11 @@ pub fn silhouettes(distances: Distances, labels: &[u32], ctx: Context) -> Result
     let size = distances.batch();
     let tasks = chunks(n, size).zip(values.chunks_mut(size));
     ctx.for_work(n * n * distances.cost()).for_each_with(tasks, Scratch::default, |scratch, (batch, out)| {
-        let (mut sums, mut own, mut other) = (vec![0.0; out.len()], vec![None; out.len()], vec![f64::INFINITY; out.len()]);
-        let (mut cluster, mut end) = (0, clusters[0].len());
+        let mut sums = vec![0.0; out.len()];
+        let mut own = vec![None; out.len()];
+        let mut other = vec![f64::INFINITY; out.len()];
+        let mut cluster = 0;
+        let mut end = clusters[0].len();
         distances_from(batch.clone(), &order, distances, scratch, ctx, &mut |place, values| {
             // A row's distance to itself does not count: under the cosine, it is 1 for zeros.
             let itself = (order[place] as usize).wrapping_sub(batch.start);
@@ -47,7 +50,8 @@ pub fn silhouettes(distances: Distances, labels: &[u32], ctx: Context) -> Result
             if place + 1 < end {
                 return;
             }
-            let (label, count) = (labels[order[place] as usize], clusters[cluster].len() as f64);
+            let label = labels[order[place] as usize];
+            let count = clusters[cluster].len() as f64;
             for (j, sum) in sums.iter_mut().map(std::mem::take).enumerate() {
                 if labels[batch.start + j] != label {
                     other[j] = other[j].min(sum / count);

@@ -42,7 +42,8 @@ pub(crate) struct Block<C> {
 
 impl<C: Float> Default for Block<C> {
     fn default() -> Self {
-        let (dense, sparse) = (Aligned::default(), Csr::empty(0));
+        let dense = Aligned::default();
+        let sparse = Csr::empty(0);
         Self {
             n_rows: 0,
             n_cols: 0,
@@ -58,7 +59,8 @@ impl<C: Float> Default for Block<C> {
 impl<C: Float> Block<C> {
     /// Replaces the contents with the rows `pick` of `x`.
     pub fn load(&mut self, x: Data, pick: &Pick, reading: Reading) {
-        (self.n_rows, self.n_cols) = (pick.len(), x.n_cols());
+        self.n_rows = pick.len();
+        self.n_cols = x.n_cols();
         self.is_sparse = matches!(reading, Reading::Nonzeros { .. });
         match reading {
             Reading::Dense { origin, scale } => self.load_dense(x, pick, None, origin, scale),

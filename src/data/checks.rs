@@ -56,7 +56,9 @@ impl Data<'_> {
 
     /// Fails unless there are some rows and columns, and few enough to number.
     pub(crate) fn check_size(&self) -> Result<()> {
-        let (n, d, allowed) = (self.n_rows(), self.n_cols(), "between 1 and 2147483647");
+        let n = self.n_rows();
+        let d = self.n_cols();
+        let allowed = "between 1 and 2147483647";
         require((1..=MOST_ROWS).contains(&n), "the number of rows", allowed, n)?;
         require((1..=MOST_ROWS).contains(&d), "the number of columns", allowed, d)
     }
@@ -68,7 +70,8 @@ impl Data<'_> {
 
     fn check_all(&self, name: &'static str, may_be_missing: bool, ctx: Context) -> Result<()> {
         self.check_size()?;
-        let (n, cost) = (self.n_rows(), self.row_cost());
+        let n = self.n_rows();
+        let cost = self.row_cost();
         ctx.for_work(n * cost).for_each(
             chunks(n, rows_per_task(cost)),
             |part| typed!(self, rows => rows.check_values(name, part, may_be_missing)),

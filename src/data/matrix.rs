@@ -101,8 +101,8 @@ impl<T: Copy> MatrixView<'_, T> {
     /// Writes each of `columns` as a row of `out`, from a few rows at a time.
     fn write_columns(&self, columns: Range<usize>, out: &mut [T]) {
         const HEIGHT: usize = 8;
-        let (whole, part) =
-            (self.n_rows / HEIGHT * HEIGHT, |i: usize| &self.row(i)[columns.clone()]);
+        let whole = self.n_rows / HEIGHT * HEIGHT;
+        let part = |i: usize| &self.row(i)[columns.clone()];
         for top in (0..whole).step_by(HEIGHT) {
             let parts: [&[T]; HEIGHT] = std::array::from_fn(|i| part(top + i));
             for (j, out) in (0..columns.len()).zip(out.chunks_exact_mut(self.n_rows)) {

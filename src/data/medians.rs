@@ -10,15 +10,18 @@ pub(crate) fn median(mut values: Vec<f64>) -> f64 {
 fn median_interval(mut samples: &mut [(f64, f64)]) -> (f64, f64) {
     let weigh = |samples: &[(f64, f64)]| samples.iter().map(|s| s.1).sum::<f64>();
     // The weight still to pass, and the least value known to lie beyond `samples`.
-    let (mut half, mut next) = (weigh(samples) / 2.0, None);
+    let mut half = weigh(samples) / 2.0;
+    let mut next = None;
     loop {
         let (below, pivot, above) =
             samples.select_nth_unstable_by(samples.len() / 2, |a, b| a.0.total_cmp(&b.0));
         let passed = weigh(below);
         if passed >= half && !below.is_empty() {
-            (samples, next) = (below, Some(pivot.0));
+            samples = below;
+            next = Some(pivot.0);
         } else if passed + pivot.1 < half && !above.is_empty() {
-            (samples, half) = (above, half - passed - pivot.1);
+            samples = above;
+            half = half - passed - pivot.1;
         } else if passed + pivot.1 == half {
             return (
                 pivot.0,

@@ -216,7 +216,8 @@ impl<'a, T: Float> Rows<'a, T> {
     ) -> Result<OwnedData> {
         match self {
             Self::Dense(matrix) => {
-                let (n, d) = (rows.len(), matrix.n_cols());
+                let n = rows.len();
+                let d = matrix.n_cols();
                 let mut copy = Matrix::zeros(n, d, "A copy of the rows", "Use fewer rows.")?;
                 for (out, &i) in copy.chunks_mut(1).zip(rows) {
                     out.copy_from_slice(matrix.row(i as usize));

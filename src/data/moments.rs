@@ -35,7 +35,8 @@ impl Moments {
     /// The moments of `x`, which this pass also checks as [`Data::check`] does.
     pub fn of(x: Data, weights: Weights, ctx: Context) -> Result<Self> {
         x.check_size()?;
-        let (n, d) = (x.n_rows(), x.n_cols());
+        let n = x.n_rows();
+        let d = x.n_cols();
         let moments = typed!(x, rows => match rows {
             Rows::Sparse(matrix) => Self::of_sparse(matrix, weights),
             Rows::Dense(matrix) => {
@@ -99,7 +100,8 @@ impl Moments {
 
     /// Two passes over the stored values; the zeros of a column are added in one step.
     fn of_sparse<T: Float>(x: CsrView<T>, weights: Weights) -> Self {
-        let (mut sums, rows) = (Self::zero(x.n_cols()), Rows::Sparse(x));
+        let mut sums = Self::zero(x.n_cols());
+        let rows = Rows::Sparse(x);
         sums.weight = weights.total(x.n_rows());
         for i in 0..x.n_rows() {
             rows.row(i).add_to(&mut sums.mean, weights.get(i) / sums.weight);

@@ -52,7 +52,8 @@ pub(crate) fn for_dense_rows(x: Data, weights: Weights) -> Vec<f64> {
             typed!(x, rows => read(rows.row(i as usize), columns.start, &mut out[..columns.len()]));
         }
         vectorized!(_simd => for &(low, high) in &network {
-            let (a, b) = (strip[low], strip[high]);
+            let a = strip[low];
+            let b = strip[high];
             for lane in 0..STRIP {
                 strip[low][lane] = if a[lane] < b[lane] { a[lane] } else { b[lane] };
             }
@@ -71,7 +72,8 @@ pub(crate) fn for_dense_rows(x: Data, weights: Weights) -> Vec<f64> {
 #[inline(always)]
 fn centre(len: usize, sorted: impl Fn(usize) -> f64) -> f64 {
     // Of two middle values, the larger in size is the likelier to be a sentinel.
-    let (lower, upper) = (sorted((len - 1) / 2), sorted(len / 2));
+    let lower = sorted((len - 1) / 2);
+    let upper = sorted(len / 2);
     let median = if lower.abs() < upper.abs() { lower } else { upper };
     if median == 0.0 || 8 * (0..len).filter(|&rank| sorted(rank) == 0.0).count() <= len {
         return median;

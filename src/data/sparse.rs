@@ -101,7 +101,8 @@ fn malformed<T>(why: String) -> Result<T> {
 /// Whether the columns of some rows are below `n_cols`, and fail to rise only where a row starts.
 /// Counting those places has no branch for each row, which for short rows would be most of the time.
 fn is_ordered(starts: &[usize], columns: &[u32], n_cols: usize) -> bool {
-    let (first, end) = (starts[0], starts[starts.len() - 1]);
+    let first = starts[0];
+    let end = starts[starts.len() - 1];
     if first == end {
         return true;
     }
@@ -211,7 +212,8 @@ impl<T: Copy + Default> CsrView<'_, T> {
             for (&column, &value) in row_columns.iter().zip(row_values) {
                 let place = &mut starts[column as usize];
                 *place -= 1;
-                (columns[*place], values[*place]) = (i as u32, value);
+                columns[*place] = i as u32;
+                values[*place] = value;
             }
         }
         Csr { starts, columns, values, n_cols: self.n_rows() }

@@ -40,7 +40,8 @@ impl<T: Float> Panels<T> {
 
     /// Replaces the contents with `rows`, zeros written out.
     pub fn pack_sparse(&mut self, rows: CsrView<T>) {
-        let (width, n_cols) = (panel_width::<T>(), rows.n_cols());
+        let width = panel_width::<T>();
+        let n_cols = rows.n_cols();
         let out = self.resize(rows.n_rows(), n_cols);
         out.fill(T::zero());
         for i in 0..rows.n_rows() {
@@ -52,7 +53,8 @@ impl<T: Float> Panels<T> {
     }
 
     fn resize(&mut self, n_rows: usize, n_cols: usize) -> &mut [T] {
-        (self.padded_len, self.n_cols) = (n_rows.next_multiple_of(panel_width::<T>()), n_cols);
+        self.padded_len = n_rows.next_multiple_of(panel_width::<T>());
+        self.n_cols = n_cols;
         self.values.reserve(self.padded_len * n_cols)
     }
 
@@ -74,11 +76,14 @@ impl<T: Float> Panels<T> {
 #[inline(always)]
 fn transpose<S: Simd, T: Float>(simd: S, rows: MatrixView<T>, out: &mut [T]) {
     const MOST_LANES: usize = 16;
-    let (side, n, d) = (lanes::<S, T>(), rows.n_rows(), rows.n_cols());
+    let side = lanes::<S, T>();
+    let n = rows.n_rows();
+    let d = rows.n_cols();
     let width = 2 * side;
     for half in 0..2 * n.div_ceil(width) {
         let out = &mut out[half / 2 * width * d..][..width * d];
-        let (first, offset) = (half * side, half % 2 * side);
+        let first = half * side;
+        let offset = half % 2 * side;
         let squared = if first + side <= n { d / side * side } else { 0 };
         for column in (0..squared).step_by(side) {
             let mut square = [splat(simd, T::zero()); MOST_LANES];
@@ -125,7 +130,9 @@ fn sweep_tiles<S: Simd, T: Float, K: Term, const HEIGHT: usize>(
     panel: &[T],
     mut last_step: impl FnMut(usize, [Vector<S, T>; 2]),
 ) {
-    let (side, n, d) = (lanes::<S, T>(), left.n_rows(), left.n_cols());
+    let side = lanes::<S, T>();
+    let n = left.n_rows();
+    let d = left.n_cols();
     let values = left.values();
     assert!(values.len() == n * d && panel.len() == 2 * side * d);
     for first in (0..n).step_by(HEIGHT) {
@@ -166,7 +173,8 @@ pub(crate) fn table<T: Float, K: Term>(left: MatrixView<T>, right: &Panels<T>, o
         right: &Panels<T>,
         out: &mut [T],
     ) {
-        let (side, stride) = (lanes::<S, T>(), right.padded_len());
+        let side = lanes::<S, T>();
+        let stride = right.padded_len();
         for (p, panel) in right.iter(simd).enumerate() {
             sweep::<S, T, K>(
                 simd,
@@ -195,8 +203,9 @@ pub(crate) fn sparse_table<T: Float>(left: CsrView<T>, right: &Panels<T>, out: &
         first: usize,
         out: &mut [T],
     ) {
-        let (side, stride, size) =
-            (lanes::<S, T>(), right.padded_len(), 2 * lanes::<S, T>() * right.n_cols);
+        let side = lanes::<S, T>();
+        let stride = right.padded_len();
+        let size = 2 * lanes::<S, T>() * right.n_cols;
         let mut panels = [right.values.values(); N];
         for (p, panel) in panels.iter_mut().enumerate() {
             *panel = &panel[(first + p) * size..][..size];
@@ -205,7 +214,8 @@ pub(crate) fn sparse_table<T: Float>(left: CsrView<T>, right: &Panels<T>, out: &
             let mut sums = [[splat(simd, T::zero()); 2]; N];
             let (columns, values) = left.row(i);
             for (&column, &value) in columns.iter().zip(values) {
-                let (value, at) = (splat(simd, value), 2 * side * column as usize);
+                let value = splat(simd, value);
+                let at = 2 * side * column as usize;
                 for (sums, panel) in sums.iter_mut().zip(panels) {
                     let right = &panel[at..at + 2 * side];
                     sums[0] = value.mul_add(load(simd, right), sums[0]);
@@ -241,10 +251,13 @@ mod tests {
     fn agrees_with_a_plain_loop<T: Float>() {
         let mut rng = Rng::new(1);
         for _ in 0..200 {
-            let (m, n, d) = (1 + rng.below(14), 1 + rng.below(150), 1 + rng.below(40));
+            let m = 1 + rng.below(14);
+            let n = 1 + rng.below(150);
+            let d = 1 + rng.below(40);
             let mut draw = |len| (0..len).map(|_| T::of(rng.below(5) as f64 - 2.0)).collect();
             let (a, b): (Vec<T>, Vec<T>) = (draw(m * d), draw(n * d));
-            let (left, right) = (MatrixView::leading(&a, m, d), MatrixView::leading(&b, n, d));
+            let left = MatrixView::leading(&a, m, d);
+            let right = MatrixView::leading(&b, n, d);
             let mut nonzeros = Csr::empty(d);
             for row in left.rows() {
                 let stored = row.iter().enumerate().filter(|(_, v)| !v.is_zero());

@@ -129,7 +129,8 @@ impl Axes {
 
     /// By an SVD, which where the units are very uneven has to keep the digits of the short columns.
     pub fn of_r_factor(factor: &Scatter, ctx: Context) -> Result<Self> {
-        let (d, rows) = (factor.n_features, &factor.matrix);
+        let d = factor.n_features;
+        let rows = &factor.matrix;
         let most = factor.n_rows.min(d);
         let growth = error_growth(factor.n_rows, d);
         let spreads = factor.spreads()?;
@@ -152,7 +153,8 @@ impl Axes {
 
     /// By Lanczos's method on the covariance, which is never formed.
     pub fn of_data(x: Data, k: usize, ctx: Context) -> Result<Self> {
-        let (n, d) = (x.n_rows(), x.n_cols());
+        let n = x.n_rows();
+        let d = x.n_cols();
         let Moments { mean, scatter, .. } = Moments::of(x, Weights::UNIT, ctx)?;
         let origin =
             if x.is_sparse() { origin::of(x, Weights::UNIT) } else { memory::copy(&mean)? };
@@ -254,7 +256,9 @@ impl Axes {
 
     pub fn into_model(mut self, components: Components) -> Result<Model> {
         self.drop_rounding()?;
-        let (k, most, mut shares) = (self.count(components), self.most(), self.shares());
+        let k = self.count(components);
+        let most = self.most();
+        let mut shares = self.shares();
         let divisor = (self.n_rows as f64 - 1.0).max(1.0);
         let left_out = match shares.len() == most {
             true => shares[k..].iter().sum::<f64>(),

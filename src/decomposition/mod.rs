@@ -109,7 +109,9 @@ impl Components {
 
 /// Finds the principal components of `x`.
 pub fn fit(x: Data, params: &Params, ctx: Context) -> Result<Model> {
-    let (sample, n, d) = (Sample::new(x, None, None, ctx)?, x.n_rows(), x.n_cols());
+    let sample = Sample::new(x, None, None, ctx)?;
+    let n = x.n_rows();
+    let d = x.n_cols();
     params.components.check(n, d)?;
     x.check_scale()?;
     if !params.full_svd {
@@ -167,7 +169,8 @@ fn from_gram_matrix(sample: Sample, params: &Params, ctx: Context) -> Result<Opt
 /// there are as many as they allow while they are too few for the components asked for.
 pub fn solve(scatter: Scatter, params: &Params, is_final: bool, ctx: Context) -> Result<Model> {
     scatter.check()?;
-    let (n, d) = (scatter.n_rows, scatter.n_features);
+    let n = scatter.n_rows;
+    let d = scatter.n_features;
     params.components.check(if is_final { n } else { usize::MAX }, d)?;
     let components = match params.components {
         Components::Count(k) => Components::Count(k.min(n)),

@@ -65,14 +65,16 @@ impl<'a> Projection<'a> {
     pub fn transform<O: Float>(&self, x: Data, ctx: Context) -> Result<Matrix<O>> {
         self.check_briefly()?;
         same_size("the number of features of X", x.n_cols(), self.mean.len())?;
-        let (k, d) = (self.variances.len(), self.mean.len());
+        let k = self.variances.len();
+        let d = self.mean.len();
         let scale = |c: usize| if self.unit(c) > 0.0 { self.unit(c).recip() } else { 0.0 };
         let scales: Vec<f64> = (0..k).map(scale).collect();
         let whitened = || tabulate(k, d, |c, j| self.components.row(c)[j] * scales[c]);
         let scaled = self.whiten.then(whitened).transpose()?;
         let slopes = scaled.as_ref().map_or(self.components, Matrix::view);
         // Sparse rows stay as they are, and the mean comes off their coordinates.
-        let (mut levels, mut design) = (vec![0.0; k], Design::plain(x, 1.0));
+        let mut levels = vec![0.0; k];
+        let mut design = Design::plain(x, 1.0);
         if x.is_sparse() {
             levels
                 .iter_mut()
@@ -95,7 +97,8 @@ impl<'a> Projection<'a> {
         ctx: Context,
     ) -> Result<Matrix<O>> {
         self.check()?;
-        let (k, d) = (self.variances.len(), self.mean.len());
+        let k = self.variances.len();
+        let d = self.mean.len();
         same_size("the number of components of X", coordinates.n_cols(), k)?;
         let slopes = tabulate(d, k, |j, c| self.components.row(c)[j] * self.unit(c))?;
         Design { single: O::SINGLE, ..Design::plain(coordinates, 1.0) }.project(
@@ -131,7 +134,8 @@ impl<'a> Projection<'a> {
         self.check()?;
         let power = |variance: f64| if inverse { variance.recip() } else { variance };
         let base = power(if inverse { self.noise_for_density()? } else { self.noise_variance });
-        let (spectrum, d) = (self.spectrum(), self.mean.len());
+        let spectrum = self.spectrum();
+        let d = self.mean.len();
         let scaled = tabulate(spectrum.len(), d, |c, j| {
             (power(spectrum[c]) - base) * self.components.row(c)[j]
         })?;
@@ -145,12 +149,16 @@ impl<'a> Projection<'a> {
     pub fn log_densities(&self, x: Data, ctx: Context) -> Result<Vec<f64>> {
         self.check()?;
         x.check_queries(self.mean.len(), ctx)?;
-        let (noise, spectrum, d) = (self.noise_for_density()?, self.spectrum(), self.mean.len());
+        let noise = self.noise_for_density()?;
+        let spectrum = self.spectrum();
+        let d = self.mean.len();
         let outside =
             if spectrum.len() < d { (d - spectrum.len()) as f64 * noise.ln() } else { 0.0 };
         let constant = d as f64 * TAU.ln() + outside + spectrum.iter().map(|v| v.ln()).sum::<f64>();
-        let (axes, work) = (self.components.strided(), d * spectrum.len().max(4) / 2);
-        let (mut out, size) = (memory::zeros(x.n_rows())?, rows_per_task(work).max(96));
+        let axes = self.components.strided();
+        let work = d * spectrum.len().max(4) / 2;
+        let mut out = memory::zeros(x.n_rows())?;
+        let size = rows_per_task(work).max(96);
         let tasks = chunks(x.n_rows(), size).zip(out.chunks_mut(size));
         ctx.for_work(x.n_rows() * work).for_each_with(
             tasks,

@@ -86,7 +86,8 @@ pub fn fit(
     seeds: &[u64],
     ctx: Context,
 ) -> Result<Vec<Tree>> {
-    let (n, grower) = (problem.x.n_rows(), Grower::new(problem, params, ctx.part(0.02))?);
+    let n = problem.x.n_rows();
+    let grower = Grower::new(problem, params, ctx.part(0.02))?;
     let weights = Weights::new(problem.weights, n)?;
     let bags = Bags {
         n_rows: n,

@@ -75,7 +75,8 @@ pub fn out_of_bag_importances(
     same_size("the number of features of X", x.n_cols(), forest.n_features())?;
     same_size("the number of classes or outputs", targets.widths().iter().sum(), forest.width())?;
     x.check_allowing_nan(ctx)?;
-    let (sampler, d) = (bags.sampler()?, x.n_cols());
+    let sampler = bags.sampler()?;
+    let d = x.n_cols();
     let value = |row: u32, feature: usize| typed!(x, rows => rows.row(row as usize).get(feature));
     let mut rises = Matrix::for_results(forest.n_trees(), d)?;
     ctx.for_each(rises.chunks_mut(1).enumerate(), |(tree, rises)| {

@@ -119,7 +119,8 @@ fn add_together<T: Float>(
     ahead: &[T],
 ) {
     const PIECE: usize = 16;
-    let (factors, d) = ([factors[0], factors[1], factors[2], factors[3]], rows[0].len());
+    let factors = [factors[0], factors[1], factors[2], factors[3]];
+    let d = rows[0].len();
     let mut done = 0;
     for ahead in ahead.chunks_exact(TOGETHER * PIECE) {
         prefetch_all(ahead);
@@ -190,7 +191,8 @@ impl<C: Float> Operand<C> {
         // What is negligible becomes zero, not a slow denormal.
         let (scale, least) =
             if C::SINGLE { (unit_scale(greatest_size(values)), 1e-30) } else { (1.0, 0.0) };
-        (self.n_rows, self.unit) = (values.len() / k, scale.recip());
+        self.n_rows = values.len() / k;
+        self.unit = scale.recip();
         let out = self.values.reserve(self.n_rows * padded::<C>(k));
         for strip in Self::strips(k) {
             let rows = out[strip.start * self.n_rows..]
@@ -222,7 +224,8 @@ impl<C: Float> Operand<C> {
             let values = &self.values.values()[strip.start * self.n_rows..];
             let right = MatrixView::leading(values, self.n_rows, strip.len()).strided();
             vectorized!(simd => {
-                let (products, mut rest) = (&mut products[strip.start..], *ahead);
+                let products = &mut products[strip.start..];
+                let mut rest = *ahead;
                 multiply(simd, left, right, #[inline(always)] |i, j, vector| {
                     store(vector, &mut products[i * stride + j..]);
                     if let Some((next, later)) = rest.split_first_chunk::<AHEAD_BYTES>() {
@@ -245,8 +248,8 @@ impl<C: Float> Operand<C> {
 impl<'a, C: Float> Tiled<'a, C> {
     pub fn new(design: Design<'a>, weights: Option<&'a [f64]>, k: usize) -> Self {
         let weights = weights.map(|weights| {
-            let (mut operand, (slopes, intercepts)) =
-                (Operand::default(), weights.split_at(weights.len() - k));
+            let mut operand = Operand::default();
+            let (slopes, intercepts) = weights.split_at(weights.len() - k);
             operand.pack(slopes, k);
             (operand, intercepts)
         });
@@ -271,7 +274,8 @@ impl<'a, C: Float> Kernel for Tiled<'a, C> {
     }
 
     fn score(&self, space: &mut Self::Scratch, rows: &Pick, out: &mut [f64]) {
-        let (Space { block, products, ahead, .. }, x) = (space, self.design.x);
+        let Space { block, products, ahead, .. } = space;
+        let x = self.design.x;
         block.load(x, rows, Reading::Dense { origin: self.design.origin, scale: 1.0 });
         let next = rows.get(rows.len() - 1) + 1;
         *ahead = typed!(x, all => bytemuck::cast_slice(all.values(next..x.n_rows().min(next + rows.len()))));

@@ -79,14 +79,16 @@ impl<'a> Design<'a> {
     /// Whether Aᵀ D A is small, and its factorisation no dearer than a few passes over the data.
     /// A factorisation does some ten multiply-adds in the time that a pass does one.
     pub fn holds_hessian(&self) -> bool {
-        let (width, stored) = (self.width(), self.x.n_rows() * self.x.row_cost());
+        let width = self.width();
+        let stored = self.x.n_rows() * self.x.row_cost();
         width <= 128 || (width <= MOST_HESSIAN_WIDTH && width.pow(3) / 100 <= stored)
     }
 
     /// About how many passes over the data take as long as Aᵀ D A from some rows, and its factorisation.
     /// It is endless where solving with the factor would take longer than a pass.
     pub fn hessian_price(&self) -> f64 {
-        let (width, stored) = (self.width() as f64, (self.x.n_rows() * self.x.row_cost()) as f64);
+        let width = self.width() as f64;
+        let stored = (self.x.n_rows() * self.x.row_cost()) as f64;
         if self.width() <= MOST_HESSIAN_WIDTH && 2.0 * width * width <= stored {
             width.powi(3) / (3.0 * stored)
         } else {
@@ -253,13 +255,16 @@ impl<'a> Design<'a> {
         finish: &Finish<O>,
         ctx: Context,
     ) -> Result<()> {
-        let (n, k) = (self.x.n_rows(), weights.len() / self.width());
-        let (size, width) = (rows_per_task(4 * self.work(k)).max(96), out.len() / n);
+        let n = self.x.n_rows();
+        let k = weights.len() / self.width();
+        let size = rows_per_task(4 * self.work(k)).max(96);
+        let width = out.len() / n;
         with_kernel!(*self, Some(weights), k, kernel => ctx.for_work(self.pass_work(k)).for_each_with(
             chunks(n, size).zip(out.chunks_mut(size * width)),
             Default::default,
             |(scratch, scores): &mut (_, Vec<f64>), (part, out)| {
-                let (part, batch) = (Pick::Range(part), kernel.batch());
+                let part = Pick::Range(part);
+                let batch = kernel.batch();
                 for (rows, out) in chunks(part.len(), batch).zip(out.chunks_mut(batch * width)) {
                     scores.resize(rows.len() * k, 0.0);
                     kernel.score(scratch, &part.slice(rows), scores);
@@ -293,7 +298,8 @@ impl<'a> Design<'a> {
         finish: &Finish<O>,
         ctx: Context,
     ) -> Result<Matrix<O>> {
-        let (x, k) = (self.x, levels.len());
+        let x = self.x;
+        let k = levels.len();
         x.check_size()?;
         let mut out = Matrix::for_results(x.n_rows(), width)?;
         let done = if k == 0 {
@@ -353,7 +359,9 @@ impl<'a> Design<'a> {
         weights: Weights,
         ctx: Context,
     ) -> Result<Matrix<f64>> {
-        let (k, d, mut slopes) = (vectors.n_rows(), vectors.n_cols(), vectors.transposed());
+        let k = vectors.n_rows();
+        let d = vectors.n_cols();
+        let mut slopes = vectors.transposed();
         slopes.extend(
             &vectors.rows().map(|vector| vector::inner(vector, shifts)).collect::<Vec<_>>(),
         );
@@ -382,7 +390,8 @@ impl<'a> Design<'a> {
         ctx: Context,
     ) -> Result<Vec<f64>> {
         const BATCH: usize = 256;
-        let (len, work) = (self.width() * k, BATCH * self.x.row_cost() * k);
+        let len = self.width() * k;
+        let work = BATCH * self.x.row_cost() * k;
         ctx.sum(chunks(rows.len(), BATCH), work, 2 * len, |factors: &mut Vec<f64>, batch, sums| {
             let (firsts, seconds) = sums.split_at_mut(len);
             for i in batch.map(|place| rows.get(place)) {

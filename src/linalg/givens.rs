@@ -26,7 +26,8 @@ impl RFactor {
                 continue;
             }
             let length = upper[j].hypot(row[j]);
-            let (cosine, sine) = (upper[j] / length, row[j] / length);
+            let cosine = upper[j] / length;
+            let sine = row[j] / length;
             for (upper, lower) in upper[j..].iter_mut().zip(&mut row[j..]) {
                 (*upper, *lower) = (cosine * *upper + sine * *lower, cosine * *lower - sine * *upper);
             }

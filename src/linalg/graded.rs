@@ -77,7 +77,8 @@ impl GradedQr {
     /// The singular values of A that are not zero, each to nearly all its digits, and their right
     /// vectors: one-sided Jacobi rotations of the rows of R (Drmač and Veselić, 2008).
     pub fn spectrum(&self, ctx: Context) -> Result<Spectrum> {
-        let (rank, width) = (self.pivots.len(), self.units.len());
+        let rank = self.pivots.len();
+        let width = self.units.len();
         let mut rows = tabulate(rank, width, |i, j| self.columns.row(j)[i] * self.units[j])?;
         for _ in 0..MOST_SWEEPS {
             if !jacobi_sweep(&mut rows, ctx)? {
@@ -179,7 +180,8 @@ mod tests {
 
     #[test]
     fn a_copy_of_a_long_column_has_no_part_in_the_short_ones() {
-        let (factors, mut combination) = (graded(), [0.0; 3]);
+        let factors = graded();
+        let mut combination = [0.0; 3];
         factors.combination(0, &mut combination);
         assert_eq!(factors.pivots, [2, 1, 3]);
         assert!((combination[0] - 0.5).abs() < 1e-15);

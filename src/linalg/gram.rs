@@ -66,7 +66,8 @@ impl Design<'_> {
         ctx: Context,
     ) -> Result<Matrix<f64>> {
         let width = self.width() + beside.map_or(0, |beside| beside.origin.len());
-        let (what, advice) = ("The Gram matrix", "Use fewer features.");
+        let what = "The Gram matrix";
+        let advice = "Use fewer features.";
         memory::ensure_room(
             8.0 * (2 + ctx.threads()) as f64 * self.width() as f64 * width as f64,
             what,
@@ -95,7 +96,8 @@ impl Source<'_> {
 
     fn by_pairs(&self, rows: &Pick, density: f64, ctx: Context) -> Result<Matrix<f64>> {
         let x = self.design.x;
-        let (height, width) = (self.design.width(), self.width);
+        let height = self.design.width();
+        let width = self.width;
         let work = BATCH * ((density * width as f64).powi(2) as usize + x.row_cost());
         let add = |entries: &mut Vec<_>, batch, sums: &mut [f64]| {
             for i in rows.slice(batch).iter() {
@@ -105,7 +107,8 @@ impl Source<'_> {
                 let factor = (self.factor)(i);
                 let n_in_design = entries.len() - (width - height);
                 for (first, &(j, value)) in entries[..n_in_design].iter().enumerate() {
-                    let (sums, scaled) = (&mut sums[j * width..][..width], factor * value);
+                    let sums = &mut sums[j * width..][..width];
+                    let scaled = factor * value;
                     entries[first..].iter().for_each(|&(l, other)| sums[l] += scaled * other);
                 }
             }
@@ -115,7 +118,9 @@ impl Source<'_> {
     }
 
     fn by_tiles<C: Float>(&self, rows: &Pick, skips: bool, ctx: Context) -> Result<Matrix<f64>> {
-        let (width, span, breadth) = (self.width, HEIGHT * padded::<C>(1), 2 * padded::<C>(1));
+        let width = self.width;
+        let span = HEIGHT * padded::<C>(1);
+        let breadth = 2 * padded::<C>(1);
         // Sums are kept tile after tile, in the order in which they are made.
         let height = self.design.width();
         let tiles = memory::collect(tiles([height, width], span, breadth))?;
@@ -162,9 +167,11 @@ impl Source<'_> {
         staged: &mut [C],
         panels: &mut [C],
     ) {
-        let (d, span) = (self.design.x.n_cols(), HEIGHT * lanes::<S, C>());
+        let d = self.design.x.n_cols();
+        let span = HEIGHT * lanes::<S, C>();
         for place in 0..batch.len() {
-            let (i, root) = (batch.get(place), (self.factor)(batch.get(place)).sqrt());
+            let i = batch.get(place);
+            let root = (self.factor)(batch.get(place)).sqrt();
             // A row of one panel is written where it belongs.
             let is_direct = staged.len() == span;
             let row = if is_direct { &mut panels[place * span..][..span] } else { &mut *staged };
@@ -226,7 +233,8 @@ fn add_tiles<S: Simd, C: Float>(
     sums: &mut [f64],
     ahead: impl Fn(usize),
 ) {
-    let (side, span) = (lanes::<S, C>(), HEIGHT * lanes::<S, C>());
+    let side = lanes::<S, C>();
+    let span = HEIGHT * lanes::<S, C>();
     let zeros = [[splat(simd, C::zero()); 2]; HEIGHT];
     let mut staged = vec![C::zero(); HEIGHT * 2 * side];
     for (count, (&(top, left), sums)) in
@@ -234,8 +242,8 @@ fn add_tiles<S: Simd, C: Float>(
     {
         ahead(count);
         prefetch_all(sums);
-        let (values, right) =
-            (from_column(panels, depth, span, top), from_column(panels, depth, span, left));
+        let values = from_column(panels, depth, span, top);
+        let right = from_column(panels, depth, span, left);
         let left = Strided { values, n_rows: HEIGHT, n_cols: depth, row_step: 1, col_step: span };
         let products = match used.get(top / HEIGHT) {
             Some((list, len)) => {

@@ -33,7 +33,8 @@ pub(super) struct Qr {
 impl Qr {
     /// Factorises the first `n_factored` of some `columns`, which are the rows of the argument.
     pub fn new(mut columns: Matrix<f64>, n_factored: usize, ctx: Context) -> Result<Self> {
-        let (height, width) = (columns.n_cols(), columns.n_rows());
+        let height = columns.n_cols();
+        let width = columns.n_rows();
         let n_steps = n_factored.min(height);
         let mut work = MatMut::from_column_major_slice_mut(columns.values_mut(), height, width);
         let mut buffer = work_space(height, width)?;
@@ -58,7 +59,8 @@ impl Qr {
 
     /// Q times each of some `vectors`, which have a value for each row of R.
     pub fn times(&self, vectors: MatrixView<f64>) -> Result<Matrix<f64>> {
-        let (height, count) = (self.columns.n_cols(), vectors.n_rows());
+        let height = self.columns.n_cols();
+        let count = vectors.n_rows();
         let padded = |i: usize, j: usize| vectors.row(i).get(j).copied().unwrap_or(0.0);
         let mut products = tabulate(count, height, padded)?;
         reflect_back(
@@ -118,7 +120,8 @@ fn factor_panel(mut panel: MatMut<f64>, mut block: MatMut<f64>, stack: &mut MemS
         1.0,
         Par::Seq,
     );
-    let (left, right) = (left.rb().get(width.., ..), right.rb().get(width.., ..));
+    let left = left.rb().get(width.., ..);
+    let right = right.rb().get(width.., ..);
     matmul(corner, Accum::Add, left.transpose(), right, 1.0, Par::Seq);
 }
 

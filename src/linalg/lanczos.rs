@@ -58,7 +58,8 @@ fn search(
     let times = |a: &Matrix<f64>, b: &Matrix<f64>| {
         linalg::product(a.view().strided(), b.view().strided(), ctx)
     };
-    let (mut rng, mut used) = (Rng::new(0), 0);
+    let mut rng = Rng::new(0);
+    let mut used = 0;
     // Orthonormal rows, and the operator's image of each.
     let mut basis = Matrix::from_fn(0, side, |_, _| 0.0);
     let mut images = basis.clone();
@@ -76,7 +77,8 @@ fn search(
             linalg::product(basis.view().strided(), images.view().strided().transposed(), ctx)?;
         let Spectrum { mut values, mut vectors } = linalg::eigen(projected.view())?;
         vectors.truncate(kept.min(capacity - block));
-        (basis, images) = (times(&vectors, &basis)?, times(&vectors, &images)?);
+        basis = times(&vectors, &basis)?;
+        images = times(&vectors, &images)?;
         let has_converged = |i: usize| {
             let mut residual = images.row(i).to_vec();
             add_scaled(&mut residual, -values[i], basis.row(i));
@@ -111,7 +113,8 @@ fn orthogonalised(
     rng: &mut Rng,
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    let (basis, side) = (basis.view().strided(), rows.n_cols());
+    let basis = basis.view().strided();
+    let side = rows.n_cols();
     loop {
         let before: Vec<f64> = rows.view().rows().map(length).collect();
         let overlaps = linalg::product(rows.view().strided(), basis.transposed(), ctx)?;

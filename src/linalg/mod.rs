@@ -127,7 +127,8 @@ pub(crate) fn singular_values(matrix: MatrixView<f64>, ctx: Context) -> Result<V
 /// between the sides, faer's SVD would start with its own QR, which drops small directions.
 fn qr_if_oblong(matrix: MatrixView<f64>, ctx: Context) -> Result<Option<Qr>> {
     no_overflow("A matrix to factorise", matrix.values())?;
-    let (height, width) = (matrix.n_rows(), matrix.n_cols());
+    let height = matrix.n_rows();
+    let width = matrix.n_cols();
     let lesser = height.min(width);
     if lesser == 0 || 2 * height.max(width) <= 3 * lesser {
         return Ok(None);
@@ -158,11 +159,13 @@ fn operand<'a>(m: Strided<'a, f64>) -> MatRef<'a, f64> {
 /// The dot products of every two `rows`, of which only half are computed.
 pub(crate) fn row_products(rows: Strided<f64>, ctx: Context) -> Result<Matrix<f64>> {
     const HEIGHT: usize = 72;
-    let (n, ctx) = (rows.n_rows, ctx.for_work(rows.n_rows.pow(2) * rows.n_cols / 16));
+    let n = rows.n_rows;
+    let ctx = ctx.for_work(rows.n_rows.pow(2) * rows.n_cols / 16);
     let mut out = Matrix::zeros(n, n, "A product of matrices", "Use fewer rows.")?;
     ctx.for_each(chunks(n, HEIGHT).zip(out.chunks_mut(HEIGHT)), |(part, out)| {
         prepare_thread(n.saturating_mul(n * rows.n_cols))?;
-        let (first, len) = (part.start, n - part.start);
+        let first = part.start;
+        let len = n - part.start;
         let out = MatMut::from_row_major_slice_mut(out, part.len(), n).subcols_mut(first, len);
         let rest = operand(rows).subrows(first, len);
         matmul(out, Accum::Replace, rest.subrows(0, part.len()), rest.transpose(), 1.0, Par::Seq);
@@ -179,13 +182,16 @@ pub(crate) fn product(
     right: Strided<f64>,
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    let (n, width) = (left.n_rows, right.n_cols);
+    let n = left.n_rows;
+    let width = right.n_cols;
     let mut out = Matrix::zeros(n, width, "A product of matrices", ADVICE)?;
     if left.n_cols == 0 || out.values().is_empty() {
         return Ok(out);
     }
-    let (ctx, size) = (ctx.for_work(n * width * left.n_cols / 8), n.div_ceil(2).clamp(24, 192));
-    let (left, right) = (operand(left), operand(right));
+    let ctx = ctx.for_work(n * width * left.n_cols / 8);
+    let size = n.div_ceil(2).clamp(24, 192);
+    let left = operand(left);
+    let right = operand(right);
     ctx.for_each(chunks(n, size).zip(out.chunks_mut(size)), |(rows, out)| {
         prepare_thread(out.len().saturating_mul(left.ncols()))?;
         let out = MatMut::from_row_major_slice_mut(out, rows.len(), width);

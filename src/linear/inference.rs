@@ -97,7 +97,8 @@ fn tabulate(
     let closer = |x: f64| x + (law.sf(x) - 0.5 * (1.0 - confidence)) / law.pdf(x);
     let reach = (0..100).fold(0.0, |x, _| closer(x));
     let term = |j: usize| {
-        let (estimate, standard_error) = (optimum[j], errors[j]);
+        let estimate = optimum[j];
+        let standard_error = errors[j];
         if !standard_error.is_finite() {
             return Err(Error::Overflow { what: "A standard error" });
         }
@@ -124,8 +125,9 @@ pub fn of_least_squares(
     confidence: f64,
     ctx: Context,
 ) -> Result<Summary> {
-    let (sample, d, fit_intercept) =
-        (Sample::new(x, Some(y), weights, ctx)?, x.n_cols(), fit.intercepts.is_some());
+    let sample = Sample::new(x, Some(y), weights, ctx)?;
+    let d = x.n_cols();
+    let fit_intercept = fit.intercepts.is_some();
     fit.check(y.n_cols(), d, confidence)?;
     let rows = sample.weights.positive(x.n_rows());
     let freedom = degrees_of_freedom(rows.len(), d + usize::from(fit_intercept))?;
@@ -149,10 +151,8 @@ pub fn of_least_squares(
     for target in 0..y.n_cols() {
         let best = method.solve(&problem, target, ctx)?.expect("the SVD never gives way");
         let beta = [&best.coefficients[..], &[best.intercept]].concat();
-        let (squares, n) = (
-            Residuals::of(sample, target, [&beta, &vec![0.0; d + 1]], ctx)?.squares,
-            rows.len() as f64,
-        );
+        let squares = Residuals::of(sample, target, [&beta, &vec![0.0; d + 1]], ctx)?.squares;
+        let n = rows.len() as f64;
         let errors: Vec<f64> =
             factors.iter().map(|f| f * (squares / freedom as f64).sqrt()).collect();
         // An exact fit has no error to hide its rounding in: allow that of y, and of the type.
@@ -183,7 +183,8 @@ pub fn of_logistic(
     confidence: f64,
     ctx: Context,
 ) -> Result<Summary> {
-    let (d, fit_intercept) = (x.n_cols(), fit.intercepts.is_some());
+    let d = x.n_cols();
+    let fit_intercept = fit.intercepts.is_some();
     let intercept = if fit_intercept { Intercept::Free } else { Intercept::None };
     let params = logistic::Params { l2: 0.0, intercept, tol: 0.0, ..Default::default() };
     let best = logistic::fit(x, labels, weights, &params, ctx)?;
@@ -202,7 +203,8 @@ pub fn of_logistic(
     let log_likelihood = -loss.move_to(&frame.weights(best.weights.view(), &best.intercepts)?)?;
 
     // Of several classes, the first is the baseline, and its weights are held at zero.
-    let (classes, width) = (usize::from(k > 1)..k, d + usize::from(fit_intercept));
+    let classes = usize::from(k > 1)..k;
+    let width = d + usize::from(fit_intercept);
     let places: Vec<usize> =
         classes.clone().flat_map(|class| (0..width).map(move |j| j * k + class)).collect();
     let freedom =

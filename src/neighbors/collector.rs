@@ -48,7 +48,8 @@ impl Collector {
 
     #[inline(always)]
     fn set_worst(&mut self, worst: Found) {
-        (self.worst, self.limit) = (worst, self.metric.reduced_limit(worst.0, self.n_cols));
+        self.worst = worst;
+        self.limit = self.metric.reduced_limit(worst.0, self.n_cols);
     }
 
     /// No row at a greater reduced distance is wanted.
@@ -72,7 +73,8 @@ impl Collector {
         if key(new) >= key(self.worst) || self.request.except == Some(row) {
             return;
         }
-        let (k, found) = (self.request.k, &mut self.found);
+        let k = self.request.k;
+        let found = &mut self.found;
         if k <= SORTED_UP_TO {
             if found.len() < k {
                 found.push(new);
@@ -93,7 +95,8 @@ impl Collector {
 
     /// The heap has the worst at its top, and is only made once there are k.
     fn offer_to_heap(&mut self, new: Found) {
-        let (k, heap) = (self.request.k, &mut self.found);
+        let k = self.request.k;
+        let heap = &mut self.found;
         if heap.len() < k {
             memory::or_unwind(memory::push(heap, new));
             if heap.len() < k {

@@ -189,7 +189,8 @@ impl Index {
             "The result",
             "Pass the queries in batches.",
         )?;
-        let (mut distances, mut indices) = (Matrix::for_results(n, k)?, Matrix::for_results(n, k)?);
+        let mut distances = Matrix::for_results(n, k)?;
+        let mut indices = Matrix::for_results(n, k)?;
         let plan = self.plan(x, queries, ctx)?;
         let mut outs = plan.arrange(distances.chunks_mut(1).zip(indices.chunks_mut(1)))?;
         let tasks = chunks(n, plan.batch).zip(outs.chunks_mut(plan.batch));
@@ -206,7 +207,8 @@ impl Index {
                 let found = collector.finish();
                 no_overflow("A distance", &[found.get(k - 1).map_or(f64::NAN, |last| last.0)])?;
                 for ((distance, index), found) in distances.iter_mut().zip(indices.iter_mut()).zip(found) {
-                    (*distance, *index) = (found.0, found.1.into());
+                    *distance = found.0;
+                    *index = found.1.into();
                 }
             }
             Ok(())
@@ -308,7 +310,8 @@ impl Index {
         queries: Option<Data<'a>>,
         ctx: Context<'a>,
     ) -> Result<Plan<'a>> {
-        let (excludes_self, queries) = (queries.is_none(), queries.unwrap_or(x));
+        let excludes_self = queries.is_none();
+        let queries = queries.unwrap_or(x);
         if matches!(self.method, Method::Precomputed) {
             same_size("the number of columns of the distances", queries.n_cols(), self.shape.0)?;
             queries.check_distances(0.0, ctx)?;
@@ -349,7 +352,8 @@ impl Index {
         let collectors = &mut scratch.collectors;
         collectors.resize_with(pick.len(), || Collector::new(self.metric, self.shape.1));
         for (place, collector) in collectors.iter_mut().enumerate() {
-            let (query, (k, radius)) = (pick.get(place), wants(pick.get(place)));
+            let query = pick.get(place);
+            let (k, radius) = wants(pick.get(place));
             collector.start(Request {
                 k,
                 radius,

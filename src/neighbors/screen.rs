@@ -56,7 +56,8 @@ impl Frame {
 
     /// Reads training rows.
     pub fn read<C: Float>(&self, x: Data, pick: &Pick, block: &mut Block<C>) {
-        let (origin, scale) = (&self.origin[..], self.scale);
+        let origin = &self.origin[..];
+        let scale = self.scale;
         block.load(
             x,
             pick,
@@ -121,7 +122,8 @@ impl Screen {
         scratch: &mut Scratch,
         ctx: Context,
     ) -> Result<()> {
-        let (frame, sketch) = (&self.frame, self.sketch.get().and_then(Option::as_ref));
+        let frame = &self.frame;
+        let sketch = self.sketch.get().and_then(Option::as_ref);
         read(&mut scratch.queries, queries, pick, frame.metric, false);
         let quick = x.is_single()
             && queries.is_single()
@@ -158,7 +160,8 @@ impl Screen {
         // A row within T of the query has a length under |q| + T, which bounds every error.
         let bar = |query: usize, limit: f64| {
             let squares = if frame.metric == Metric::Cosine { 2.0 * limit } else { limit };
-            let (norm, reach) = (coarse.norms()[query].f64(), squares.sqrt() * frame.scale);
+            let norm = coarse.norms()[query].f64();
+            let reach = squares.sqrt() * frame.scale;
             let lengths = 2.0 * norm.sqrt() + reach;
             let threshold = (reach + slack * lengths).powi(2) + error * lengths * lengths + 1e-30;
             if lengths < 1e15 {
@@ -168,15 +171,17 @@ impl Screen {
             }
         };
         let mut bars = vec![f32::INFINITY; scratch.panels.padded_len()];
-        let (mut limits, mut pairs) = (vec![f64::NAN; pick.len()], Vec::new());
+        let mut limits = vec![f64::NAN; pick.len()];
+        let mut pairs = Vec::new();
         // The first blocks are short, since all their pairs pass until the limits begin to fall.
-        let (mut start, n) = (0, x.n_rows());
+        let mut start = 0;
+        let n = x.n_rows();
         while start < n {
             ctx.check()?;
             for (query, collector) in collectors.iter().enumerate() {
                 if collector.limit() != limits[query] {
-                    (limits[query], bars[query]) =
-                        (collector.limit(), bar(query, collector.limit()));
+                    limits[query] = collector.limit();
+                    bars[query] = bar(query, collector.limit());
                 }
             }
             let rows = start..n.min(start + start.clamp(6, HEIGHT));
@@ -204,8 +209,10 @@ fn passing_pairs<S: Simd>(
     bars: &[f32],
     pairs: &mut Vec<(u32, u32)>,
 ) {
-    let (side, norms) = (lanes::<S, f32>(), rows.norms());
-    let (all, mut masks) = ((1u64 << (2 * side)) - 1, [0; HEIGHT]);
+    let side = lanes::<S, f32>();
+    let norms = rows.norms();
+    let all = (1u64 << (2 * side)) - 1;
+    let mut masks = [0; HEIGHT];
     for (p, (panel, bars)) in queries.iter(simd).zip(bars.chunks_exact(2 * side)).enumerate() {
         sweep::<S, f32, Product>(
             simd,
@@ -246,8 +253,8 @@ struct Judge<'a> {
 impl Judge<'_> {
     fn measure(&self, pairs: &[(u32, u32)], collectors: &mut [Collector]) {
         let d = self.x.n_cols();
-        let (trust, underflow) =
-            (1.0 - (d / 8 + 32) as f64 * f32::EPSILON.f64(), d as f64 * f32::MIN_POSITIVE.f64());
+        let trust = 1.0 - (d / 8 + 32) as f64 * f32::EPSILON.f64();
+        let underflow = d as f64 * f32::MIN_POSITIVE.f64();
         typed!(self.x, rows => vectorized!(simd => for (turn, &(row, query)) in pairs.iter().enumerate() {
             if let Some(&(next, _)) = pairs.get(turn + 2) {
                 prefetch(rows.row(next as usize).values());
@@ -259,7 +266,8 @@ impl Judge<'_> {
                     continue;
                 }
             }
-            let (values, point) = (rows.row(i).values(), self.queries.dense().row(query));
+            let values = rows.row(i).values();
+            let point = self.queries.dense().row(query);
             let reduced = match &self.frame.factors {
                 None => squared_distance(simd, values, 1.0, point),
                 Some(factors) if factors[i] * self.queries.norms()[query] == 0.0 => 1.0,
@@ -277,7 +285,9 @@ impl Judge<'_> {
 /// |factor row - query|². As far as the tree reaches, the terms are summed in the tree's order.
 #[inline(always)]
 fn squared_distance<S: Simd, T: Float>(simd: S, row: &[T], factor: f64, query: &[f64]) -> f64 {
-    let (side, mut sums, mut done) = (lanes::<S, f64>(), [splat(simd, 0f64); 4], 0);
+    let side = lanes::<S, f64>();
+    let mut sums = [splat(simd, 0f64); 4];
+    let mut done = 0;
     let mut total = sums[0];
     if row.len() > TREE_DIMS {
         for (row, query) in row.chunks_exact(4 * side).zip(query.chunks_exact(4 * side)) {

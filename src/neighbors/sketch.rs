@@ -32,14 +32,17 @@ pub(super) struct Sketch {
 impl Sketch {
     /// The sketch of `x`, or `None` if a trial says that it would not pay.
     pub fn new(x: Data, frame: &Frame, ctx: Context) -> Result<Option<Self>> {
-        let (n, d) = (x.n_rows(), x.n_cols());
+        let n = x.n_rows();
+        let d = x.n_cols();
         if n < 4 * SAMPLE || !(48..=16_384).contains(&d) {
             return Ok(None);
         }
-        let (width, mut rng) = (MOST_WIDTH.min(d / 3 / 8 * 8), Rng::new(0));
+        let width = MOST_WIDTH.min(d / 3 / 8 * 8);
+        let mut rng = Rng::new(0);
         let picked: Vec<u32> =
             (0..SAMPLE).map(|i| (i * n / SAMPLE + rng.below(n / SAMPLE)) as u32).collect();
-        let (mut sample, mut axes) = (Block::<f64>::default(), Block::default());
+        let mut sample = Block::<f64>::default();
+        let mut axes = Block::default();
         frame.read(x, &Pick::List(&picked), &mut sample);
         let found = linalg::leading_axes(sample.dense(), width - 1, &mut rng);
         if !found.values().iter().all(|value| value.is_finite()) {
@@ -51,7 +54,8 @@ impl Sketch {
         if width as f64 + PASS_COST * sketch.share_passing(&sample) * d as f64 > 0.8 * d as f64 {
             return Ok(None);
         }
-        let (axes, tasks) = (&sketch.axes, chunks(n, 48).zip(sketch.rows.chunks_mut(48)));
+        let axes = &sketch.axes;
+        let tasks = chunks(n, 48).zip(sketch.rows.chunks_mut(48));
         ctx.for_each_with(
             tasks,
             <(Block<f64>, Aligned<f64>)>::default,
@@ -67,7 +71,8 @@ impl Sketch {
     /// The share of `sample` that the sketch cannot tell from a row's nearest neighbour in it.
     fn share_passing(&self, sample: &Block<f64>) -> f64 {
         const TRIALS: usize = 16;
-        let (rows, width) = (sample.dense(), self.rows.n_cols());
+        let rows = sample.dense();
+        let width = self.rows.n_cols();
         let mut sketches = vec![0.0; SAMPLE * width];
         project(&self.axes, sample, &mut Aligned::default(), &mut sketches);
         let mut passed = 0;
@@ -97,7 +102,9 @@ impl Sketch {
 
     /// Sketches `queries` into `block`.
     pub fn read_queries(&self, frame: &Frame, queries: &Block<f64>, block: &mut Block<f32>) {
-        let (n, width, mut framed) = (queries.n_rows(), self.rows.n_cols(), Block::default());
+        let n = queries.n_rows();
+        let width = self.rows.n_cols();
+        let mut framed = Block::default();
         frame.read_queries(queries, &mut framed);
         let mut sketches = vec![0.0; n * width];
         project(&self.axes, &framed, &mut Aligned::default(), &mut sketches);
@@ -111,7 +118,8 @@ impl Sketch {
 }
 
 fn project(axes: &Packed<f64>, rows: &Block<f64>, table: &mut Aligned<f64>, out: &mut [f32]) {
-    let (table, width) = (table.reserve(rows.n_rows() * axes.stride()), out.len() / rows.n_rows());
+    let table = table.reserve(rows.n_rows() * axes.stride());
+    let width = out.len() / rows.n_rows();
     axes.products(rows, table);
     vectorized!(simd => for ((along, norm), out) in table.chunks_exact(axes.stride()).zip(rows.norms()).zip(out.chunks_exact_mut(width)) {
         let along = &along[..width - 1];

@@ -102,11 +102,13 @@ impl Neighbors<'_> {
         each: impl Fn(&mut S, &[i64], &[f64], f64, &mut [T]) -> Result<()> + Sync,
     ) -> Result<Matrix<T>> {
         let source = if let Weighting::Given(table) = weighting { table } else { self.distances };
-        let (n, k) = (self.indices.n_rows(), self.indices.n_cols());
+        let n = self.indices.n_rows();
+        let k = self.indices.n_cols();
         same_size("the number of rows of weights", source.n_rows(), n)?;
         same_size("the number of weights in a row", source.n_cols(), k)?;
         finite_vector("weights", source.values())?;
-        let (mut results, work) = (Matrix::for_results(n, width)?, 32 * k + width);
+        let mut results = Matrix::for_results(n, width)?;
+        let work = 32 * k + width;
         let tasks = chunks(n, rows_per_task(work)).zip(results.chunks_mut(rows_per_task(work)));
         let scratch = || (S::default(), memory::or_unwind(memory::filled(1.0, k)));
         ctx.for_work(n * work).for_each_with(
@@ -114,7 +116,8 @@ impl Neighbors<'_> {
             scratch,
             |(scratch, weights), (queries, out)| {
                 for (query, out) in queries.zip(out.chunks_exact_mut(width)) {
-                    let (rows, values) = (self.indices.row(query), source.row(query));
+                    let rows = self.indices.row(query);
+                    let values = source.row(query);
                     if let Some(row) = rows.iter().find(|&&row| row as usize >= n_targets) {
                         return require(false, "a neighbour", "a row of y", row);
                     }

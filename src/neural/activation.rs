@@ -32,7 +32,8 @@ fn logistic<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T> {
 
 #[inline(always)]
 fn tanh<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T> {
-    let (power, square) = (exp::<S, T>(simd, x.abs() * T::of(-2.0)), x * x);
+    let power = exp::<S, T>(simd, x.abs() * T::of(-2.0));
+    let square = x * x;
     let far = ((splat(simd, T::one()) - power) / (power + T::one())).copysign(x);
     // Near zero that difference has no digits left, and three terms of the series have them all.
     let near = x * square.mul_add(square.mul_add(T::of(2.0 / 15.0), T::of(-1.0 / 3.0)), T::one());
@@ -62,8 +63,9 @@ impl Activation {
             errors: &mut [T],
             kept: f64,
         ) {
-            let (side, zero, one) =
-                (lanes::<S, T>(), splat(simd, T::zero()), splat(simd, T::one()));
+            let side = lanes::<S, T>();
+            let zero = splat(simd, T::zero());
+            let one = splat(simd, T::one());
             for (errors, outputs) in errors.chunks_exact_mut(side).zip(outputs.chunks_exact(side)) {
                 let y = load(simd, outputs) * T::of(kept);
                 let slope = match kind {

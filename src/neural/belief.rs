@@ -57,7 +57,8 @@ fn run_epochs<S>(
 ) -> Result<()> {
     let mut order = memory::collect(0..n_rows as u32)?;
     let mut rng = Rng::new(params.seed);
-    let (total, mut done) = (params.epochs as f64 * n_rows.div_ceil(batch_size) as f64, 0.0);
+    let total = params.epochs as f64 * n_rows.div_ceil(batch_size) as f64;
+    let mut done = 0.0;
     for _ in 0..params.epochs {
         rng.shuffle(&mut order);
         for batch in order.chunks(batch_size) {
@@ -80,8 +81,10 @@ pub fn pretrain<T: Float>(
     ctx: Context,
 ) -> Result<Model<T>> {
     require(!sizes.is_empty(), "the number of hidden layers", "at least 1", 0)?;
-    let ((span, is_binary), mut machines) = (Span::of(x, ctx)?, Vec::<Rbm<T>>::new());
-    let (mut below, mut states) = (Vec::new(), <[Grid<T>; 2]>::default());
+    let (span, is_binary) = Span::of(x, ctx)?;
+    let mut machines = Vec::<Rbm<T>>::new();
+    let mut below = Vec::new();
+    let mut states = <[Grid<T>; 2]>::default();
     for (place, &size) in sizes.iter().enumerate() {
         let mut infer = |rows: &Pick, use_it: &mut dyn FnMut(&Grid<T>) -> Result<()>| {
             let [inputs, outputs] = &mut states;
@@ -92,10 +95,8 @@ pub fn pretrain<T: Float>(
             }
             use_it(outputs)
         };
-        let (seed, n_visible) = (
-            Rng::derive(params.seed, place),
-            if place == 0 { x.n_cols() } else { sizes[place - 1] },
-        );
+        let seed = Rng::derive(params.seed, place);
+        let n_visible = if place == 0 { x.n_cols() } else { sizes[place - 1] };
         let mut rbm = Rbm::new(n_visible, size, batch_size, seed)?;
         // Biases that give each unit its mean leave the weights free for the rest (Hinton, 2012).
         infer(&Pick::List(&watched(x)), &mut |rows| {
@@ -160,16 +161,19 @@ impl<T: Float> Phase<T> {
         draws_last: bool,
         rate: f64,
     ) {
-        let (depth, rate) = (self.errors.len(), T::of(rate / self.states[0].n_rows as f64));
+        let depth = self.errors.len();
+        let rate = T::of(rate / self.states[0].n_rows as f64);
         for (place, ((onward, back), errors)) in layers.zip(&mut self.errors).enumerate() {
             let (known, next) = self.states.split_at_mut(place + 1);
-            let (known, next) = (&known[place], &mut next[0]);
+            let known = &known[place];
+            let next = &mut next[0];
             next.set_outputs(known, onward, Activation::Logistic);
             if draws_last || place + 1 < depth {
                 next.rows_mut().for_each(|row| sample(row, &mut self.rng));
             }
             errors.set_outputs(next, back, Activation::Logistic);
-            let (pitch, n_cols) = (errors.pitch, errors.n_cols);
+            let pitch = errors.pitch;
+            let n_cols = errors.n_cols;
             vectorized!(_simd => for (i, row) in errors.values_mut().chunks_exact_mut(pitch).enumerate() {
                 row.iter_mut().zip(known.row(i)).for_each(|(p, &state)| *p = rate * (state - *p));
                 row[n_cols..].fill(T::zero());
@@ -237,7 +241,8 @@ impl<T: Float> Sleeper<T> {
 
     fn model(&self) -> Result<Model<T>> {
         let layers = |grids: &[Grid<T>]| grids.iter().map(Layer::of).collect();
-        let (recognition, generative) = (layers(&self.recognition), layers(&self.generative));
+        let recognition = layers(&self.recognition);
+        let generative = layers(&self.generative);
         Ok(Model {
             recognition,
             generative,
@@ -257,7 +262,8 @@ pub fn wake_sleep<T: Float>(
     ctx: Context,
 ) -> Result<(Model<T>, Vec<f64>)> {
     x.check("X", ctx)?;
-    let (depth, watched) = (model.recognition.len(), x.copy_rows(&watched(x))?);
+    let depth = model.recognition.len();
+    let watched = x.copy_rows(&watched(x))?;
     let mut curve = vec![model.reconstruction_error(watched.view(), ctx)?];
     let grids =
         |layers: &[Layer<T>]| layers.iter().map(|layer| layer.view().grid()).collect::<Result<_>>();
@@ -329,8 +335,8 @@ impl<T: Float> Model<T> {
         ctx: Context,
     ) -> Result<Matrix<T>> {
         self.check()?;
-        let (chains, mut starts) =
-            (&self.top.chains, Matrix::for_results(n, self.top.chains.n_cols())?);
+        let chains = &self.top.chains;
+        let mut starts = Matrix::for_results(n, self.top.chains.n_cols())?;
         let first = Rng::new(seed).below(chains.n_rows());
         for (i, start) in starts.chunks_mut(1).enumerate() {
             start.copy_from_slice(chains.row((first + i) % chains.n_rows()));

@@ -48,7 +48,9 @@ impl<T: Float> Grid<T> {
 
     /// Takes another shape, with leftovers in it. It allocates only to grow past all that it has been.
     pub fn reshape(&mut self, n_rows: usize, n_cols: usize) {
-        (self.n_rows, self.n_cols, self.pitch) = (n_rows, n_cols, pitch::<T>(n_cols));
+        self.n_rows = n_rows;
+        self.n_cols = n_cols;
+        self.pitch = pitch::<T>(n_cols);
         self.values_mut();
     }
 
@@ -70,7 +72,8 @@ impl<T: Float> Grid<T> {
 
     #[inline(always)]
     pub fn rows_mut(&mut self) -> impl Iterator<Item = &mut [T]> {
-        let (pitch, n_cols) = (self.pitch, self.n_cols);
+        let pitch = self.pitch;
+        let n_cols = self.n_cols;
         self.values_mut().chunks_exact_mut(pitch).map(move |row| &mut row[..n_cols])
     }
 
@@ -99,7 +102,8 @@ impl<T: Float> Grid<T> {
     /// Becomes the `rows` of `x`, with its `span` brought to [0, 1].
     pub fn load(&mut self, x: Data, rows: &Pick, span: Span) {
         self.reshape(rows.len(), x.n_cols());
-        let (low, scale) = (span.low, span.width.recip());
+        let low = span.low;
+        let scale = span.width.recip();
         typed!(x, x => vectorized!(_simd => for (place, out) in self.rows_mut().enumerate() {
             prefetch(x.row(rows.get((place + 2).min(rows.len() - 1))).values());
             match x.row(rows.get(place)) {

@@ -117,10 +117,9 @@ impl Span {
     /// [0, 1] if that holds all of `x`, and else its range; and whether it has only the two ends.
     pub fn of(x: Data, ctx: Context) -> Result<(Self, bool)> {
         x.check("X", ctx)?;
-        let (n, has_gaps) = (
-            x.n_rows(),
-            typed!(x, rows => rows.values(0..x.n_rows()).len()) < x.n_rows() * x.n_cols(),
-        );
+        let n = x.n_rows();
+        let has_gaps =
+            typed!(x, rows => rows.values(0..x.n_rows()).len()) < x.n_rows() * x.n_cols();
         let start = if has_gaps { (0.0, 0.0) } else { (f64::INFINITY, f64::NEG_INFINITY) };
         let widen = |(low, high): (f64, f64), v: f64| {
             (if v < low { v } else { low }, if v > high { v } else { high })
@@ -179,7 +178,8 @@ pub(super) fn walk<T: Float>(
     span.check()?;
     x.check("X", ctx)?;
     // A few rows are done before the weights could be copied into grids.
-    let (n, is_sparse) = (x.n_rows(), span.stays_sparse(x));
+    let n = x.n_rows();
+    let is_sparse = span.stays_sparse(x);
     let is_direct =
         |place: usize| n < 4 || (is_sparse && place == 0 && steps.len() <= layers.len());
     let grid = |(place, layer): (usize, &LayerView<T>)| {
@@ -190,7 +190,8 @@ pub(super) fn walk<T: Float>(
     let mut out = Matrix::for_results(n, width)?;
     let tasks = chunks(n, BATCH).zip(out.chunks_mut(BATCH));
     ctx.for_work(n.saturating_mul(work) / 4).for_each_with(tasks, <[Grid<T>; 2]>::default, |[inputs, outputs], (rows, out)| {
-        let (mut rng, rows) = (Rng::stream(seed, rows.start), Pick::Range(rows));
+        let mut rng = Rng::stream(seed, rows.start);
+        let rows = Pick::Range(rows);
         if !(is_sparse && is_direct(steps[0].0)) {
             outputs.load(x, &rows, span);
         }

@@ -44,7 +44,8 @@ pub struct Params {
 impl<T: Float> Rbm<T> {
     /// Weights from a normal distribution of spread 0.01, and zeros for the rest.
     pub fn new(n_visible: usize, n_hidden: usize, n_chains: usize, seed: u64) -> Result<Self> {
-        let (mut rng, mut grid) = (Rng::new(seed), Grid::zeros(n_visible + 1, n_hidden)?);
+        let mut rng = Rng::new(seed);
+        let mut grid = Grid::zeros(n_visible + 1, n_hidden)?;
         grid.rows_mut()
             .take(n_visible)
             .for_each(|row| row.fill_with(|| T::of(0.01 * rng.normal())));
@@ -123,8 +124,9 @@ pub(super) struct Trainer<T> {
 impl<T: Float> Trainer<T> {
     pub fn new(rbm: &Rbm<T>, seed: u64, ctx: Context) -> Result<Self> {
         rbm.check()?;
-        let (d, n_hidden, n_chains) =
-            (rbm.visible_biases.len(), rbm.up.biases.len(), rbm.chains.n_rows());
+        let d = rbm.visible_biases.len();
+        let n_hidden = rbm.up.biases.len();
+        let n_chains = rbm.chains.n_rows();
         let size = n_hidden.div_ceil(n_hidden.div_ceil(BAND)).next_multiple_of(6);
         let band = |units: std::ops::Range<usize>| {
             ctx.check()?;
@@ -173,7 +175,8 @@ impl<T: Float> Trainer<T> {
     /// Makes `data` more probable and the dreams less, and draws the chains' hidden units.
     pub fn learn(&mut self, data: &Grid<T>, rate: f64, ctx: Context) -> Result<()> {
         let Self { bands, visible_biases, dreams, visible, transposed, factors, .. } = self;
-        let (n_chains, d) = (dreams.n_rows, dreams.n_cols);
+        let n_chains = dreams.n_rows;
+        let d = dreams.n_cols;
         factors.clear();
         factors.resize(n_chains, T::of(-rate / n_chains as f64));
         factors.resize(n_chains + data.n_rows, T::of(rate / data.n_rows as f64));
@@ -250,7 +253,9 @@ pub fn pseudo_likelihoods<T: Float>(
     flips: &[u32],
     ctx: Context,
 ) -> Result<Vec<f64>> {
-    let (up, visible_biases, d) = (rbm.up.view(), &rbm.visible_biases, rbm.visible_biases.len());
+    let up = rbm.up.view();
+    let visible_biases = &rbm.visible_biases;
+    let d = rbm.visible_biases.len();
     same_size("the number of features of X", x.n_cols(), d)?;
     same_size("the number of units to flip", flips.len(), x.n_rows())?;
     require(flips.iter().all(|&j| (j as usize) < d), "each unit to flip", "a column of X", d)?;
@@ -269,10 +274,12 @@ pub fn pseudo_likelihoods<T: Float>(
         || vec![0.0; 2 * n_hidden],
         |both, (rows, out)| {
             for (i, out) in rows.zip(out) {
-                let (j, (own, flipped)) = (flips[i] as usize, both.split_at_mut(n_hidden));
+                let j = flips[i] as usize;
+                let (own, flipped) = both.split_at_mut(n_hidden);
                 let change = 1.0 - 2.0 * typed!(x, x => x.row(i).get(j));
                 for (unit, (sum, weight)) in sums.row(i).iter().zip(up.weights.row(j)).enumerate() {
-                    (own[unit], flipped[unit]) = (sum.f64(), sum.f64() + change * weight.f64());
+                    own[unit] = sum.f64();
+                    flipped[unit] = sum.f64() + change * weight.f64();
                 }
                 // How much lower the free energy is with the unit flipped.
                 let fall = change * visible_biases[j].f64() + softplus(flipped) - softplus(own);

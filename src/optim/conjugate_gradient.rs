@@ -26,7 +26,9 @@ pub(crate) fn solve(
     let mut direction = precondition(&b)?;
     let mut residual = b;
     let mut size = inner(&residual, &direction);
-    let (mut steps, mut last_gain, mut gain) = (0, 0.0, 0.0);
+    let mut steps = 0;
+    let mut last_gain = 0.0;
+    let mut gain = 0.0;
     while !is_done(&Progress { steps, residual: &residual, size, last_gain, gain }) && size > 0.0 {
         let image = product(&direction)?;
         let curvature = inner(&direction, &image);
@@ -34,13 +36,16 @@ pub(crate) fn solve(
         if curvature <= 0.0 {
             break;
         }
-        let (length, before) = (size / curvature, size);
+        let length = size / curvature;
+        let before = size;
         add_scaled(&mut x, length, &direction);
         add_scaled(&mut residual, -length, &image);
         let mut scaled = precondition(&residual)?;
         size = inner(&residual, &scaled);
         add_scaled(&mut scaled, size / before, &direction);
-        (direction, steps, last_gain) = (scaled, steps + 1, length * before);
+        direction = scaled;
+        steps = steps + 1;
+        last_gain = length * before;
         gain += last_gain;
     }
     no_overflow("A step of conjugate gradients", &[size]).map(|()| x)
@@ -87,10 +92,12 @@ impl Diagonal {
             curvature if curvature > 0.0 => adjust(place, slope / curvature, curvature),
             _ => 0.0,
         };
-        let (first, k) = (self.means.len(), residual.len() - self.means.len());
+        let first = self.means.len();
+        let k = residual.len() - self.means.len();
         let mut out = memory::or_unwind(memory::zeros(residual.len()));
         for output in 0..k {
-            let (slope, mut shift) = (residual[first + output], 0.0);
+            let slope = residual[first + output];
+            let mut shift = 0.0;
             for place in (output..first).step_by(k) {
                 out[place] = step(place, residual[place] - self.means[place] * slope);
                 shift += self.means[place] * out[place];

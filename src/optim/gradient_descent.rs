@@ -50,7 +50,8 @@ impl Descent<'_> {
         ctx: Context,
     ) -> Result<Path> {
         let Self { design, penalty, .. } = *self;
-        let (k, rows) = (weights.len() / design.width(), Pick::Range(0..design.x.n_rows()));
+        let k = weights.len() / design.width();
+        let rows = Pick::Range(0..design.x.n_rows());
         let moments = design.moments(&rows, k, &|i, _| self.row_weights.get(i), ctx)?;
         let mut metric = Diagonal::new(moments, k, penalty.len < weights.len());
         penalty.add_slope(&memory::filled(1.0, weights.len())?, &mut metric.curvatures);
@@ -64,9 +65,12 @@ impl Descent<'_> {
             Ok((value + penalty.value(weights), gradient))
         };
         let (first, mut gradient) = evaluate(&weights)?;
-        let (mut curve, mut longest, mut converged) = (Vec::new(), 0f64, false);
+        let mut curve = Vec::new();
+        let mut longest = 0f64;
+        let mut converged = false;
         // With momentum, `weights` is the point ahead of `settled` at which the gradient is taken.
-        let (mut settled, mut run) = (memory::copy(&weights)?, 0.0);
+        let mut settled = memory::copy(&weights)?;
+        let mut run = 0.0;
         while curve.len() < self.max_iter && !converged {
             scale(-rate, &mut gradient);
             let step = metric.solve_with(&gradient, |place, step, curvature| {
@@ -106,7 +110,8 @@ impl Descent<'_> {
 
     /// L: the greatest eigenvalue of M⁻¹ H.
     fn greatest_curvature(&self, metric: &Diagonal, k: usize, ctx: Context) -> Result<f64> {
-        let (mut rng, rows) = (Rng::new(0), Pick::Range(0..self.design.x.n_rows()));
+        let mut rng = Rng::new(0);
+        let rows = Pick::Range(0..self.design.x.n_rows());
         let weigh = |batch: &Pick, scores: &mut [f64]| {
             for (place, scores) in scores.chunks_exact_mut(k).enumerate() {
                 let factor = self.curvature * self.row_weights.get(batch.get(place));

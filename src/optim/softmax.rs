@@ -99,7 +99,9 @@ impl Exponentials {
             self.take(simd, scores, k);
 
             unrolled(k, #[inline(always)] |k| for (i, (row, &label)) in scores.chunks_exact_mut(k).zip(labels).enumerate() {
-                let ((greatest, top), others, label) = (self.tops[i], self.others[i], label as usize);
+                let (greatest, top) = self.tops[i];
+                let others = self.others[i];
+                let label = label as usize;
                 each(i, greatest - self.own[i] + self.logs[i]);
                 let share = (1.0 + others).recip();
                 if k == 1 {
@@ -123,7 +125,8 @@ pub fn probabilities(
     logarithms: bool,
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    let (n, k) = (scores.n_rows(), scores.n_cols());
+    let n = scores.n_rows();
+    let k = scores.n_cols();
     let mut out = match k {
         1 => Matrix::from_fn(n, 2, |i, class| if class == 1 { scores.row(i)[0] } else { 0.0 }),
         _ => Matrix::new(memory::copy(scores.values())?, n, k)?,
@@ -151,7 +154,8 @@ pub(crate) fn normalise(scores: &mut Matrix<f64>, logarithms: bool, ctx: Context
             for (i, (row, powers)) in
                 scores.chunks_exact_mut(k).zip(powers.chunks_exact(k)).enumerate()
             {
-                let (greatest, share) = (sums.tops[i].0, (1.0 + sums.others[i]).recip());
+                let greatest = sums.tops[i].0;
+                let share = (1.0 + sums.others[i]).recip();
                 no_overflow("A score", &[greatest, share])?;
                 for (score, &power) in row.iter_mut().zip(powers) {
                     *score = match logarithms {

@@ -26,8 +26,10 @@ impl Batch<'_> {
         runner: Runner,
         job: impl FnOnce(&Labelled, Context) -> crate::Result<Matrix<f64>> + Send,
     ) -> PyResult<Statistics> {
-        let (x, labels, k, weights) =
-            (self.0.data_if(is_ordered)?, values(&self.1)?, self.2, optional(&self.3)?);
+        let x = self.0.data_if(is_ordered)?;
+        let labels = values(&self.1)?;
+        let k = self.2;
+        let weights = optional(&self.3)?;
         runner.run(py, |ctx| {
             let rows = Labelled::new(x, labels, k, weights)?;
             Ok((job(&rows, ctx)?, Array(rows.class_totals().to_vec())))
@@ -97,7 +99,8 @@ pub(super) fn gaussian_statistics(
 ) -> PyResult<Statistics> {
     batch.run(py, true, runner, |rows, ctx| {
         let cells = gaussian::statistics(rows, ctx)?;
-        let (k, d) = (cells.n_rows(), cells.n_cols());
+        let k = cells.n_rows();
+        let d = cells.n_cols();
         Matrix::new(cells.into_values().into_flattened(), k, 3 * d)
     })
 }
@@ -131,7 +134,9 @@ pub(super) fn gaussian_joint(
     log_priors: Vec<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let (x, means, variances) = (x.data()?, matrix(&means)?, matrix(&variances)?);
+    let x = x.data()?;
+    let means = matrix(&means)?;
+    let variances = matrix(&variances)?;
     runner.run(py, |ctx| gaussian::joint(x, means, variances, &log_priors, ctx))
 }
 
@@ -174,7 +179,8 @@ pub(super) fn count_joint(
     log_priors: Vec<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let (x, logs) = (x.data()?, matrix(&logs)?);
+    let x = x.data()?;
+    let logs = matrix(&logs)?;
     runner.run(py, |ctx| counts::joint(x, event, logs, &log_priors, ctx))
 }
 
@@ -185,7 +191,8 @@ pub(super) fn category_levels(
     weights: Option<Vector<f64>>,
     runner: Runner,
 ) -> PyResult<Vec<Array<f64>>> {
-    let (x, weights) = (x.data()?, optional(&weights)?);
+    let x = x.data()?;
+    let weights = optional(&weights)?;
     let levels = runner.run(py, |ctx| Levels::of(x, weights, ctx))?;
     let feature = |j| memory::copy(levels.of_feature(j)).map(Array);
     Ok(memory::try_collect((0..levels.n_features()).map(feature))?)
@@ -212,7 +219,8 @@ pub(super) fn category_joint(
     log_priors: Vec<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let (x, logs) = (x.data()?, matrix(&logs)?);
+    let x = x.data()?;
+    let logs = matrix(&logs)?;
     runner.run(py, |ctx| categorical::joint(x, &levels, logs, &log_priors, ctx))
 }
 
@@ -243,6 +251,8 @@ pub(super) fn aode_joint(
     log_priors: Vec<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let (x, logs, parents) = (x.data()?, matrix(&logs)?, values(&parents)?);
+    let x = x.data()?;
+    let logs = matrix(&logs)?;
+    let parents = values(&parents)?;
     runner.run(py, |ctx| aode::joint(x, &levels, logs, parents, &log_priors, ctx))
 }

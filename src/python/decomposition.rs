@@ -80,7 +80,9 @@ pub(super) struct Parts<'py>(Vector<'py, f64>, Table<'py, f64>, Vector<'py, f64>
 
 impl Parts<'_> {
     fn projection(&self) -> PyResult<Projection<'_>> {
-        let (mean, components, variances) = (values(&self.0)?, matrix(&self.1)?, values(&self.2)?);
+        let mean = values(&self.0)?;
+        let components = matrix(&self.1)?;
+        let variances = values(&self.2)?;
         Ok(Projection { mean, components, variances, noise_variance: self.3, whiten: self.4 })
     }
 }
@@ -102,7 +104,8 @@ pub(super) fn pca_transform(
     ) -> crate::Result<Matrix<O>> {
         if inverse { model.inverse_transform(x, ctx) } else { model.transform(x, ctx) }
     }
-    let (model, x) = (model.projection()?, x.data()?);
+    let model = model.projection()?;
+    let x = x.data()?;
     if x.is_single() {
         runner.run(py, |ctx| apply::<f32>(model, x, inverse, ctx))?.into_py_any(py)
     } else {
@@ -128,6 +131,7 @@ pub(super) fn pca_log_densities(
     x: Samples,
     runner: Runner,
 ) -> PyResult<Array<f64>> {
-    let (model, x) = (model.projection()?, x.data()?);
+    let model = model.projection()?;
+    let x = x.data()?;
     runner.run(py, |ctx| model.log_densities(x, ctx)).map(Array)
 }

@@ -78,6 +78,8 @@ pub(super) fn forest_importances(
     seed: u64,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let (bags, x, targets) = (bags.bags()?, x.data()?, targets.targets()?);
+    let bags = bags.bags()?;
+    let x = x.data()?;
+    let targets = targets.targets()?;
     runner.run(py, |ctx| ensemble::out_of_bag_importances(&forest.0, bags, x, targets, seed, ctx))
 }

@@ -46,7 +46,8 @@ pub(super) fn linkage_fit(
         "median" => Linkage::Median,
         _ => Err(unknown("linkage", linkage))?,
     };
-    let (distances, edges) = (source.distances()?, edges.as_ref().map(values).transpose()?);
+    let distances = source.distances()?;
+    let edges = edges.as_ref().map(values).transpose()?;
     runner.run(py, |ctx| match edges {
         Some(ends) => hierarchy::fit_constrained(distances, linkage, ends.as_chunks().0, ctx),
         None => Ok((hierarchy::fit(distances, linkage, ctx)?, 1)),
@@ -70,6 +71,7 @@ pub(super) fn silhouettes(
     labels: Vector<u32>,
     runner: Runner,
 ) -> PyResult<Array<f64>> {
-    let (distances, labels) = (source.distances()?, values(&labels)?);
+    let distances = source.distances()?;
+    let labels = values(&labels)?;
     runner.run(py, |ctx| cluster::silhouettes(distances, labels, ctx)).map(Array)
 }

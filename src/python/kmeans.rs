@@ -85,7 +85,9 @@ pub(super) fn kmeans_fit(
     settings: Settings,
     runner: Runner,
 ) -> PyResult<Fitted> {
-    let (x, weights, params) = (x.data()?, optional(&weights)?, settings.params()?);
+    let x = x.data()?;
+    let weights = optional(&weights)?;
+    let params = settings.params()?;
     let kmeans::Model { centres, labels, inertia, n_iter, converged } =
         runner.run(py, |ctx| kmeans::fit(x, weights, &params, ctx))?;
     Ok(Fitted { centers: centres, labels: int32(labels), inertia, n_iter, converged })
@@ -99,7 +101,8 @@ pub(super) fn kmeans_predict(
     metric: Metric,
     runner: Runner,
 ) -> PyResult<Array<i32>> {
-    let (x, centres) = (x.data()?, matrix(&centers)?);
+    let x = x.data()?;
+    let centres = matrix(&centers)?;
     runner.run(py, |ctx| kmeans::predict(x, centres, metric, ctx)).map(int32)
 }
 
@@ -112,7 +115,9 @@ pub(super) fn kmeans_score(
     metric: Metric,
     runner: Runner,
 ) -> PyResult<(Array<i32>, f64)> {
-    let (x, weights, centres) = (x.data()?, optional(&weights)?, matrix(&centers)?);
+    let x = x.data()?;
+    let weights = optional(&weights)?;
+    let centres = matrix(&centers)?;
     let (labels, inertia) =
         runner.run(py, |ctx| kmeans::score(x, weights, centres, metric, ctx))?;
     Ok((int32(labels), inertia))
@@ -126,7 +131,8 @@ pub(super) fn kmeans_transform(
     metric: Metric,
     runner: Runner,
 ) -> PyResult<Py<PyAny>> {
-    let (x, centres) = (x.data()?, matrix(&centers)?);
+    let x = x.data()?;
+    let centres = matrix(&centers)?;
     if x.is_single() {
         runner.run(py, |ctx| kmeans::transform::<f32>(x, centres, metric, ctx))?.into_py_any(py)
     } else {
@@ -143,7 +149,9 @@ pub(super) fn minibatch_fit(
     settings: BatchSettings,
     runner: Runner,
 ) -> PyResult<(StateOut, f64, usize, bool)> {
-    let (x, weights, params) = (x.data()?, optional(&weights)?, settings.params()?);
+    let x = x.data()?;
+    let weights = optional(&weights)?;
+    let params = settings.params()?;
     let model = runner.run(py, |ctx| minibatch::fit(x, weights, &params, ctx))?;
     Ok((state_out(model.state), model.inertia, model.n_iter, model.converged))
 }
@@ -158,9 +166,12 @@ pub(super) fn minibatch_step(
     state: Option<StateIn>,
     runner: Runner,
 ) -> PyResult<StateOut> {
-    let (x, weights, params) = (x.data()?, optional(&weights)?, settings.params()?);
+    let x = x.data()?;
+    let weights = optional(&weights)?;
+    let params = settings.params()?;
     let state = state.map(|(centres, weights, n_steps, since_reassignment)| -> PyResult<_> {
-        let (centres, weights) = (owned_matrix(&centres)?, values(&weights)?.to_vec());
+        let centres = owned_matrix(&centres)?;
+        let weights = values(&weights)?.to_vec();
         Ok(minibatch::State { centres, weights, n_steps, since_reassignment })
     });
     let state = state.transpose()?;

@@ -22,7 +22,9 @@ pub(super) fn linear_scores(
     intercept: Vector<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let (x, coef, intercept) = (x.data()?, matrix(&coef)?, values(&intercept)?);
+    let x = x.data()?;
+    let coef = matrix(&coef)?;
+    let intercept = values(&intercept)?;
     runner.run(py, |ctx| linear::scores(x, coef, intercept, ctx))
 }
 
@@ -34,7 +36,9 @@ pub(super) fn linear_winners(
     intercept: Vector<f64>,
     runner: Runner,
 ) -> PyResult<Array<u32>> {
-    let (x, coef, intercept) = (x.data()?, matrix(&coef)?, values(&intercept)?);
+    let x = x.data()?;
+    let coef = matrix(&coef)?;
+    let intercept = values(&intercept)?;
     runner.run(py, |ctx| linear::winners(x, coef, intercept, ctx)).map(Array)
 }
 
@@ -68,8 +72,10 @@ impl<'py> FromPyObject<'_, 'py> for Scatter {
         );
         let (n_rows, weight, n_features, epsilon, origin, offset, matrix, noise): Parts =
             object.extract()?;
-        let (origin, offset) = (memory::copy(values(&origin)?)?, memory::copy(values(&offset)?)?);
-        let (matrix, noise) = (owned_matrix(&matrix)?, optional(&noise)?.map(<[f64]>::to_vec));
+        let origin = memory::copy(values(&origin)?)?;
+        let offset = memory::copy(values(&offset)?)?;
+        let matrix = owned_matrix(&matrix)?;
+        let noise = optional(&noise)?.map(<[f64]>::to_vec);
         let scatter = Self { n_rows, weight, n_features, epsilon, origin, offset, matrix, noise };
         Ok(scatter.check().map(|()| scatter)?)
     }
@@ -104,7 +110,9 @@ pub(super) fn scatter_of(
     weights: Option<Vector<f64>>,
     runner: Runner,
 ) -> PyResult<Scatter> {
-    let (x, y, weights) = (x.data()?, y.as_ref().map(matrix).transpose()?, optional(&weights)?);
+    let x = x.data()?;
+    let y = y.as_ref().map(matrix).transpose()?;
+    let weights = optional(&weights)?;
     runner.run(py, |ctx| Scatter::of(x, y, weights, ctx))
 }
 
@@ -192,7 +200,10 @@ pub(super) fn least_squares_fit(
     settings: SquaresSettings,
     runner: Runner,
 ) -> PyResult<least_squares::Model> {
-    let (x, y, weights, params) = (x.data()?, matrix(&y)?, optional(&weights)?, settings.params()?);
+    let x = x.data()?;
+    let y = matrix(&y)?;
+    let weights = optional(&weights)?;
+    let params = settings.params()?;
     runner.run(py, |ctx| least_squares::fit(x, y, weights, &params, ctx))
 }
 
@@ -276,8 +287,10 @@ pub(super) fn logistic_fit(
     settings: LogisticSettings,
     runner: Runner,
 ) -> PyResult<logistic::Model> {
-    let (x, labels, weights, params) =
-        (x.data()?, values(&labels)?, optional(&weights)?, settings.params()?);
+    let x = x.data()?;
+    let labels = values(&labels)?;
+    let weights = optional(&weights)?;
+    let params = settings.params()?;
     runner.run(py, |ctx| logistic::fit(x, labels, weights, &params, ctx))
 }
 
@@ -317,7 +330,10 @@ pub(super) fn least_squares_summary(
     confidence: f64,
     runner: Runner,
 ) -> PyResult<SummaryParts> {
-    let (fit, x, y, weights) = (fit.fit()?, x.data()?, matrix(&y)?, optional(&weights)?);
+    let fit = fit.fit()?;
+    let x = x.data()?;
+    let y = matrix(&y)?;
+    let weights = optional(&weights)?;
     runner.run(py, |ctx| {
         inference::of_least_squares(fit, x, y, weights, confidence, ctx).map(summary_parts)
     })
@@ -333,7 +349,10 @@ pub(super) fn logistic_summary(
     confidence: f64,
     runner: Runner,
 ) -> PyResult<SummaryParts> {
-    let (fit, x, labels, weights) = (fit.fit()?, x.data()?, values(&labels)?, optional(&weights)?);
+    let fit = fit.fit()?;
+    let x = x.data()?;
+    let labels = values(&labels)?;
+    let weights = optional(&weights)?;
     runner.run(py, |ctx| {
         inference::of_logistic(fit, x, labels, weights, confidence, ctx).map(summary_parts)
     })

@@ -27,7 +27,8 @@ impl NeighborIndex {
         algorithm: &str,
         runner: Runner,
     ) -> PyResult<Self> {
-        let (x, measure) = (x.data()?, measure.as_ref().map(MeasureParts::measure));
+        let x = x.data()?;
+        let measure = measure.as_ref().map(MeasureParts::measure);
         let algorithm = match algorithm {
             "auto" => Algorithm::Auto,
             "kd_tree" | "ball_tree" => Algorithm::KdTree,
@@ -54,7 +55,8 @@ impl NeighborIndex {
         k: usize,
         runner: Runner,
     ) -> PyResult<(Matrix<f64>, Matrix<i64>)> {
-        let (x, queries) = (x.data()?, optional_data(&queries)?);
+        let x = x.data()?;
+        let queries = optional_data(&queries)?;
         runner.run(py, |ctx| self.0.nearest(x, queries, k, ctx))
     }
 
@@ -67,7 +69,9 @@ impl NeighborIndex {
         radii: Vector<f64>,
         runner: Runner,
     ) -> PyResult<(Array<f64>, Array<i64>, Array<i64>)> {
-        let (x, queries, radii) = (x.data()?, optional_data(&queries)?, values(&radii)?);
+        let x = x.data()?;
+        let queries = optional_data(&queries)?;
+        let radii = values(&radii)?;
         let graph = runner.run(py, |ctx| self.0.within(x, queries, radii, ctx))?;
         Ok((Array(graph.distances), Array(graph.indices), Array(graph.starts)))
     }
@@ -80,7 +84,9 @@ impl NeighborIndex {
         radii: Vector<f64>,
         runner: Runner,
     ) -> PyResult<Array<i64>> {
-        let (x, queries, radii) = (x.data()?, optional_data(&queries)?, values(&radii)?);
+        let x = x.data()?;
+        let queries = optional_data(&queries)?;
+        let radii = values(&radii)?;
         runner.run(py, |ctx| self.0.count_within(x, queries, radii, ctx)).map(Array)
     }
 }
@@ -108,7 +114,8 @@ pub(super) fn neighbor_shares(
     n_classes: usize,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let ((neighbors, weighting), labels) = (ballots.borrow()?, values(&labels)?);
+    let (neighbors, weighting) = ballots.borrow()?;
+    let labels = values(&labels)?;
     runner.run(py, |ctx| neighbors.class_shares(labels, n_classes, weighting, ctx))
 }
 
@@ -120,7 +127,8 @@ pub(super) fn neighbor_winners(
     n_classes: usize,
     runner: Runner,
 ) -> PyResult<Array<u32>> {
-    let ((neighbors, weighting), labels) = (ballots.borrow()?, values(&labels)?);
+    let (neighbors, weighting) = ballots.borrow()?;
+    let labels = values(&labels)?;
     runner.run(py, |ctx| neighbors.winning_classes(labels, n_classes, weighting, ctx)).map(Array)
 }
 
@@ -131,6 +139,7 @@ pub(super) fn neighbor_means(
     targets: Table<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let ((neighbors, weighting), targets) = (ballots.borrow()?, matrix(&targets)?);
+    let (neighbors, weighting) = ballots.borrow()?;
+    let targets = matrix(&targets)?;
     runner.run(py, |ctx| neighbors.means(targets, weighting, ctx))
 }

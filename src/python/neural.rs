@@ -131,7 +131,9 @@ pub(super) fn network_forward<'py>(
         [hidden, last]: [Activation; 2],
         runner: Runner,
     ) -> PyResult<Object<'py>> {
-        let (py, x, parts) = (layers.py(), x.data()?, layers.extract::<Vec<LayerParts<T>>>()?);
+        let py = layers.py();
+        let x = x.data()?;
+        let parts = layers.extract::<Vec<LayerParts<T>>>()?;
         let layers = parts.iter().map(view).collect::<PyResult<Vec<_>>>()?;
         runner
             .run(py, |ctx| neural::forward(x, span, &layers, hidden, last, ctx))?
@@ -311,7 +313,8 @@ pub(super) fn mlp_fit<'py>(
         params: mlp::Params,
         runner: Runner,
     ) -> PyResult<Object<'py>> {
-        let (py, model) = (state.py(), mlp_model::<T>(&state)?);
+        let py = state.py();
+        let model = mlp_model::<T>(&state)?;
         let (model, report) = runner.run(py, |ctx| mlp::fit(model, examples, &params, ctx))?;
         (mlp_state(py, model)?, report.losses, report.scores, report.n_iter, report.converged)
             .into_bound_py_any(py)
@@ -369,7 +372,9 @@ pub(super) fn rbm_fit<'py>(
         params: rbm::Params,
         runner: Runner,
     ) -> PyResult<Object<'py>> {
-        let (py, x, machine) = (machine.py(), x.data()?, machine.extract::<Rbm<T>>()?);
+        let py = machine.py();
+        let x = x.data()?;
+        let machine = machine.extract::<Rbm<T>>()?;
         runner.run(py, |ctx| rbm::fit(&machine, x, &params, ctx))?.into_bound_py_any(py)
     }
 
@@ -390,7 +395,9 @@ pub(super) fn rbm_gibbs<'py>(
         seed: u64,
         runner: Runner,
     ) -> PyResult<Object<'py>> {
-        let (py, x, machine) = (machine.py(), x.data()?, machine.extract::<Rbm<T>>()?);
+        let py = machine.py();
+        let x = x.data()?;
+        let machine = machine.extract::<Rbm<T>>()?;
         runner.run(py, |ctx| rbm::gibbs(&machine, x, seed, ctx))?.into_bound_py_any(py)
     }
     in_precision!(single, run(machine, x, seed, runner))
@@ -410,7 +417,9 @@ pub(super) fn rbm_score(
         flips: &[u32],
         runner: Runner,
     ) -> PyResult<Vec<f64>> {
-        let (py, x, machine) = (machine.py(), x.data()?, machine.extract::<Rbm<T>>()?);
+        let py = machine.py();
+        let x = x.data()?;
+        let machine = machine.extract::<Rbm<T>>()?;
         runner.run(py, |ctx| rbm::pseudo_likelihoods(&machine, x, flips, ctx))
     }
     in_precision!(single, run(machine, x, values(&flips)?, runner)).map(Array)
@@ -456,7 +465,9 @@ pub(super) fn belief_wake_sleep<'py>(
         params: rbm::Params,
         runner: Runner,
     ) -> PyResult<Object<'py>> {
-        let (py, x, model) = (model.py(), x.data()?, belief_model::<T>(&model)?);
+        let py = model.py();
+        let x = x.data()?;
+        let model = belief_model::<T>(&model)?;
         let (model, curve) = runner.run(py, |ctx| belief::wake_sleep(&model, x, &params, ctx))?;
         (belief_parts(py, model)?, curve).into_bound_py_any(py)
     }
@@ -482,7 +493,8 @@ pub(super) fn belief_generate<'py>(
         source: Source,
         runner: Runner,
     ) -> PyResult<Object<'py>> {
-        let (py, model) = (model.py(), belief_model::<T>(&model)?);
+        let py = model.py();
+        let model = belief_model::<T>(&model)?;
         match source {
             Source::Draws(n, steps, seed) => {
                 runner.run(py, |ctx| model.sample(n, steps, seed, ctx))

@@ -24,7 +24,9 @@ pub(super) fn kmeans_assign(
     centers: Table<f64>,
     runner: Runner,
 ) -> PyResult<(Array<i32>, Array<f64>, Matrix<f64>)> {
-    let (x, weights, centres) = (x.data()?, optional(&weights)?, matrix(&centers)?);
+    let x = x.data()?;
+    let weights = optional(&weights)?;
+    let centres = matrix(&centers)?;
     let Assignment { labels, costs, pulls } =
         runner.run(py, |ctx| part::assign(x, weights, centres, ctx))?;
     Ok((int32(labels), Array(costs), pulls))
@@ -95,8 +97,10 @@ pub(super) fn logistic_answer(
     runner: Runner,
 ) -> PyResult<Array<f64>> {
     let query = query(&question)?;
-    let (part, point, origin, params) =
-        (rows.part()?, values(&point)?, values(&setup.1)?, setup.2.params()?);
+    let part = rows.part()?;
+    let point = values(&point)?;
+    let origin = values(&setup.1)?;
+    let params = setup.2.params()?;
     runner
         .run(py, |ctx| remote::answer(part, (setup.0, origin, &params), point, &query, ctx))
         .map(Array)
@@ -111,7 +115,8 @@ pub(super) fn logistic_fit_parts(
     settings: LogisticSettings,
     ask: Py<PyAny>,
 ) -> PyResult<Model> {
-    let (params, raised) = (settings.params()?, OnceLock::new());
+    let params = settings.params()?;
+    let raised = OnceLock::new();
     let call = |py: Python, point: &[f64], query: Query| {
         let sums = ask.bind(py).call1((Array(point.to_vec()), question(py, query)?))?;
         PyResult::Ok(values(&sums.extract::<Vector<f64>>()?)?.to_vec())

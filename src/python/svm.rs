@@ -116,7 +116,9 @@ pub(super) fn svc_fit(
     calibration: Option<(u64, Option<Vector<f64>>)>,
     runner: Runner,
 ) -> PyResult<Fitted> {
-    let (x, labels, weights) = (x.data()?, values(&labels)?, optional(&weights)?);
+    let x = x.data()?;
+    let labels = values(&labels)?;
+    let weights = optional(&weights)?;
     let calibration = match &calibration {
         Some((seed, frequencies)) => {
             Some(Calibration { seed: *seed, frequencies: optional(frequencies)? })
@@ -136,7 +138,9 @@ pub(super) fn svr_fit(
     epsilon: f64,
     runner: Runner,
 ) -> PyResult<Fitted> {
-    let (x, y, weights) = (x.data()?, values(&y)?, optional(&weights)?);
+    let x = x.data()?;
+    let y = values(&y)?;
+    let weights = optional(&weights)?;
     runner.run(py, |ctx| svr::fit(x, y, weights, &params, epsilon, ctx)).map(Fitted::from)
 }
 
@@ -147,7 +151,8 @@ pub(super) fn svm_predict(
     x: Samples,
     runner: Runner,
 ) -> PyResult<Array<u32>> {
-    let (expansion, x) = (machine.expansion()?, x.data()?);
+    let expansion = machine.expansion()?;
+    let x = x.data()?;
     runner.run(py, |ctx| expansion.predict(x, ctx)).map(Array)
 }
 
@@ -160,7 +165,8 @@ pub(super) fn svm_evaluate(
     sigmoids: Vec<(f64, f64)>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let (expansion, x) = (machine.expansion()?, x.data()?);
+    let expansion = machine.expansion()?;
+    let x = x.data()?;
     let sigmoids: Vec<Sigmoid> = sigmoids.into_iter().map(|(a, b)| Sigmoid { a, b }).collect();
     let output = match output {
         "decisions" => Output::Decisions,
@@ -204,7 +210,9 @@ pub(super) fn linear_svc_fit(
     };
     let params =
         linear::Params { objective, c, class_weights, intercept_scaling, tol, max_iter, seed };
-    let (x, labels, weights) = (x.data()?, values(&labels)?, optional(&weights)?);
+    let x = x.data()?;
+    let labels = values(&labels)?;
+    let weights = optional(&weights)?;
     let model = runner.run(py, |ctx| linear::fit(x, labels, weights, &params, ctx))?;
     Ok((model.weights, Array(model.intercepts), model.n_iter, model.converged))
 }

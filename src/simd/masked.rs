@@ -48,19 +48,20 @@ pub(crate) fn add_product<S: Simd, T: Float>(
     out: &mut [T],
     pitch: usize,
 ) {
-    let (side, n_vectors) = (lanes::<S, T>(), right.n_cols / lanes::<S, T>());
+    let side = lanes::<S, T>();
+    let n_vectors = right.n_cols / lanes::<S, T>();
     for top in (0..left.n_rows).step_by(HEIGHT) {
-        let (left, out) = (left.rows(top..left.n_rows.min(top + HEIGHT)), &mut out[top * pitch..]);
+        let left = left.rows(top..left.n_rows.min(top + HEIGHT));
+        let out = &mut out[top * pitch..];
         for first in (0..left.n_cols).step_by(DEPTH) {
             let inner = first..left.n_cols.min(first + DEPTH);
-            let (left, right) =
-                (left.transposed().rows(inner.clone()).transposed(), right.rows(inner));
-            let (masks, mut done) = (masks(simd, left), 0);
+            let left = left.transposed().rows(inner.clone()).transposed();
+            let right = right.rows(inner);
+            let masks = masks(simd, left);
+            let mut done = 0;
             while done < n_vectors {
-                let (right, out) = (
-                    Strided { values: &right.values[done * side..], ..right },
-                    &mut out[done * side..],
-                );
+                let right = Strided { values: &right.values[done * side..], ..right };
+                let out = &mut out[done * side..];
                 done += match n_vectors - done {
                     WIDTH.. => strip::<S, T, WIDTH>(simd, left, &masks, right, out, pitch),
                     4.. => strip::<S, T, 4>(simd, left, &masks, right, out, pitch),
@@ -83,7 +84,8 @@ fn strip<S: Simd, T: Float, const N: usize>(
 ) -> usize {
     let side = lanes::<S, T>();
     for (i, &mask) in masks.iter().enumerate().take(left.n_rows) {
-        let (row, out) = (&left.values[i * left.row_step..], &mut out[i * pitch..][..N * side]);
+        let row = &left.values[i * left.row_step..];
+        let out = &mut out[i * pitch..][..N * side];
         let mut sums = [splat(simd, T::zero()); N];
         for (v, sum) in sums.iter_mut().enumerate() {
             *sum = load(simd, &out[v * side..]);
@@ -92,10 +94,8 @@ fn strip<S: Simd, T: Float, const N: usize>(
             mask,
             #[inline(always)]
             |j| {
-                let (value, terms) = (
-                    splat(simd, row[j * left.col_step]),
-                    &right.values[j * right.row_step..][..N * side],
-                );
+                let value = splat(simd, row[j * left.col_step]);
+                let terms = &right.values[j * right.row_step..][..N * side];
                 for (v, sum) in sums.iter_mut().enumerate() {
                     *sum = value.mul_add(load(simd, &terms[v * side..]), *sum);
                 }

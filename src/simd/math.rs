@@ -50,7 +50,8 @@ fn exp2_each<S: Simd, T: Float, const N: usize>(
         if T::SINGLE { (-100.0, 23, 127.0, SERIES.0) } else { (-860.0, 52, 1023.0, SERIES.1) };
     // Adding this rounds x to a whole n, and leaves the exponent field of 2^n in the low bits.
     let rounder = T::of(1.5 * (1u64 << mantissa_bits) as f64 + bias);
-    let (mut biased, mut sums) = (x, [splat(simd, T::of(series[0])); N]);
+    let mut biased = x;
+    let mut sums = [splat(simd, T::of(series[0])); N];
     for (x, biased) in x.iter_mut().zip(&mut biased) {
         // In this order a NaN comes through, on x86 as on Arm.
         *x = splat(simd, T::of(floor)).max(*x);
@@ -128,7 +129,8 @@ pub(crate) fn map_in_place<S: Simd, T: Float>(
     for values in &mut vectors {
         store(f(load(simd, values)), values);
     }
-    let (rest, mut last) = (vectors.into_remainder(), splat(simd, T::zero()));
+    let rest = vectors.into_remainder();
+    let mut last = splat(simd, T::zero());
     if !rest.is_empty() {
         last.as_mut_slice()[..rest.len()].copy_from_slice(rest);
         rest.copy_from_slice(&f(last).as_slice()[..rest.len()]);

@@ -57,7 +57,8 @@ pub(crate) fn tile<S: Simd, T: Float, const HEIGHT: usize, const WIDTH: usize>(
     right_step: usize,
     steps: impl Iterator<Item = usize>,
 ) -> Sums<S, T, HEIGHT, WIDTH> {
-    let (side, depth) = (lanes::<S, T>(), left.n_cols);
+    let side = lanes::<S, T>();
+    let depth = left.n_cols;
 
     if depth == 0 {
         return sums;
@@ -162,14 +163,17 @@ mod tests {
     fn agrees_with_a_plain_loop<T: Float>() {
         let mut rng = Rng::new(1);
         for round in 0..200 {
-            let (m, n, d) = (1 + rng.below(20), padded::<T>(1 + rng.below(70)), 1 + rng.below(20));
+            let m = 1 + rng.below(20);
+            let n = padded::<T>(1 + rng.below(70));
+            let d = 1 + rng.below(20);
             let mut draw = |len| (0..len).map(|_| T::of(rng.below(5) as f64 - 2.0)).collect();
             let (a, b): (Vec<T>, Vec<T>) = (draw(m * d), draw(d * n));
             let left = match round % 2 {
                 0 => MatrixView::leading(&a, m, d).strided(),
                 _ => MatrixView::leading(&a, d, m).strided().transposed(),
             };
-            let (right, mut out) = (MatrixView::leading(&b, d, n).strided(), vec![T::nan(); m * n]);
+            let right = MatrixView::leading(&b, d, n).strided();
+            let mut out = vec![T::nan(); m * n];
             vectorized!(simd => multiply(simd, left, right, |i, j, sums| store(sums, &mut out[i * n + j..])));
             for (i, j) in (0..m).flat_map(|i| (0..n).map(move |j| (i, j))) {
                 let terms = (0..d).map(|l| a[i * left.row_step + l * left.col_step] * b[l * n + j]);

@@ -11,11 +11,13 @@ const CHAINS: usize = 4;
 /// The sum of the terms `K` of two rows, in their own precision.
 #[inline(always)]
 fn sum<S: Simd, T: Float, K: Term>(simd: S, a: &[T], b: &[T]) -> T {
-    let (width, b) = (lanes::<S, T>(), &b[..a.len()]);
+    let width = lanes::<S, T>();
+    let b = &b[..a.len()];
     let mut total = T::zero();
     if a.len() >= width {
         let mut sums = [splat(simd, T::zero()); CHAINS];
-        let (wide_a, wide_b) = (a.chunks_exact(CHAINS * width), b.chunks_exact(CHAINS * width));
+        let wide_a = a.chunks_exact(CHAINS * width);
+        let wide_b = b.chunks_exact(CHAINS * width);
         let rest =
             wide_a.remainder().chunks_exact(width).zip(wide_b.remainder().chunks_exact(width));
         for (a, b) in wide_a.zip(wide_b) {
@@ -48,7 +50,8 @@ pub(crate) fn squared_distance<S: Simd, T: Float>(simd: S, a: &[T], b: &[T]) -> 
 /// A bit for each of up to 64 `values` that is not zero.
 #[inline(always)]
 pub(crate) fn nonzeros<S: Simd, T: Float>(simd: S, values: &[T]) -> u64 {
-    let (side, mut mask) = (lanes::<S, T>(), 0);
+    let side = lanes::<S, T>();
+    let mut mask = 0;
     for (v, vector) in values.chunks_exact(side).enumerate() {
         mask |= load(simd, vector).simd_ne(T::zero()).to_bitmask() << (v * side);
     }
@@ -101,14 +104,18 @@ fn dots_from<S: Simd, T: Float, const N: usize, const SHIFTS: bool>(
     origin: &[f64],
     weights: &[f64],
 ) -> [f64; N] {
-    let (width, len) = (lanes::<S, f64>(), rows[0].len());
-    let (origin, weights, mut totals) = (&origin[..len], &weights[..len], [0.0; N]);
+    let width = lanes::<S, f64>();
+    let len = rows[0].len();
+    let origin = &origin[..len];
+    let weights = &weights[..len];
+    let mut totals = [0.0; N];
     assert!(rows.iter().all(|row| row.len() == len));
     let whole = len / (2 * width) * (2 * width);
     if whole > 0 {
         let mut sums = [[splat(simd, 0.0); 2]; N];
         for first in (0..whole).step_by(2 * width) {
-            let (origin, weights) = (&origin[first..][..2 * width], &weights[first..][..2 * width]);
+            let origin = &origin[first..][..2 * width];
+            let weights = &weights[first..][..2 * width];
             for (sums, row) in sums.iter_mut().zip(&rows) {
                 let row = &row[first..][..2 * width];
                 for (sum, at) in sums.iter_mut().zip([0, width]) {
@@ -168,7 +175,8 @@ pub(crate) fn total(values: &[f64]) -> f64 {
 /// The first place that has the greatest of a few `values`. Nothing branches on them.
 #[inline(always)]
 pub(crate) fn first_greatest(values: &[f64]) -> usize {
-    let (mut greatest, mut best) = (f64::NEG_INFINITY, 0);
+    let mut greatest = f64::NEG_INFINITY;
+    let mut best = 0;
     for (place, &value) in values.iter().enumerate() {
         best = std::hint::select_unpredictable(value > greatest, place, best);
         greatest = if value > greatest { value } else { greatest };

@@ -214,7 +214,8 @@ impl<'a> Targets<'a> {
                 out[j as usize] += value.abs() + other.abs() - (value - other).abs();
             }
         });
-        let (own, mut gaps) = (taxicab(row), Vec::new());
+        let own = taxicab(row);
+        let mut gaps = Vec::new();
         for (j, (out, length)) in out.iter_mut().zip(lengths).enumerate() {
             *out = own + length - *out;
             if *out < CANCELLATION * (own + length) || !out.is_finite() {
@@ -225,7 +226,8 @@ impl<'a> Targets<'a> {
     }
 
     fn squares_to_cosines(&self, left: &Block<f64>, out: &mut [f64], stride: usize) {
-        let (left_rows, rows) = (left.dense(), self.rows.dense());
+        let left_rows = left.dense();
+        let rows = self.rows.dense();
         vectorized!(simd => for (i, out) in out.chunks_exact_mut(stride).enumerate() {
             for (j, (out, &norm)) in out.iter_mut().zip(self.rows.norms()).enumerate() {
                 let product = || vector::dot(simd, left_rows.row(i), rows.row(j));
@@ -235,7 +237,8 @@ impl<'a> Targets<'a> {
     }
 
     fn products_to_distances(&self, left: &Block<f64>, out: &mut [f64], stride: usize) {
-        let (metric, mut gaps) = (self.measure.metric, Vec::new());
+        let metric = self.measure.metric;
+        let mut gaps = Vec::new();
         // Taking unit rows as exactly that makes all rows with nothing in common tie, at 1.
         let is_cosine = metric == Metric::Cosine;
         for (i, out) in out.chunks_exact_mut(stride).enumerate() {
@@ -289,7 +292,8 @@ pub(crate) fn read(
             block.measure();
         }
         Metric::Haversine => block.widen(|place| {
-            let ((sin_lat, cos_lat), (sin_lon, cos_lon)) = (place[0].sin_cos(), place[1].sin_cos());
+            let (sin_lat, cos_lat) = place[0].sin_cos();
+            let (sin_lon, cos_lon) = place[1].sin_cos();
             [cos_lat * cos_lon, cos_lat * sin_lon, sin_lat]
         }),
         _ => {}
@@ -310,7 +314,8 @@ fn list_gaps(a: Row<f64>, b: Row<f64>, weights: Option<&[f64]>, gaps: &mut Vec<(
         Row::Dense(values) => (place < values.len()).then_some(place),
         Row::Sparse(columns, _) => columns.get(place).map(|&column| column as usize),
     };
-    let (mut place, values) = (0, a.values());
+    let mut place = 0;
+    let values = a.values();
     b.for_each(|column, mut gap| {
         while let Some(own) = column_of(place).filter(|&own| own <= column) {
             if own == column {

@@ -35,7 +35,8 @@ impl RowCache {
     }
 
     pub fn new(gram: &Gram, len: usize, bytes: usize) -> Self {
-        let (single, capacity) = (gram.is_single(), Self::capacity(gram, len, bytes).max(1));
+        let single = gram.is_single();
+        let capacity = Self::capacity(gram, len, bytes).max(1);
         Self {
             single,
             capacity,
@@ -135,8 +136,8 @@ impl RowCache {
             chunks(residuals.len(), size).zip(residuals.chunks_mut(size)),
             |(part, residuals)| {
                 // Several rows at a time keep more of memory's answers on their way.
-                let ((fours, rest), (by_four, last)) =
-                    (cached.as_chunks::<4>(), coefficients.as_chunks());
+                let (fours, rest) = cached.as_chunks::<4>();
+                let (by_four, last) = coefficients.as_chunks();
                 for (rows, coefficients) in fours.iter().zip(by_four) {
                     subtract_rows(rows.map(|row| &row[part.clone()]), *coefficients, residuals);
                 }

@@ -108,7 +108,8 @@ impl Dual {
     }
 
     pub fn extremes(&self) -> Extremes {
-        let (mut top, mut bottom) = (f64::NEG_INFINITY, f64::INFINITY);
+        let mut top = f64::NEG_INFINITY;
+        let mut bottom = f64::INFINITY;
         for (least, most) in (0..self.len()).map(|i| self.demands(i)) {
             top = if least > top { least } else { top };
             bottom = if most < bottom { most } else { bottom };

@@ -177,7 +177,8 @@ impl Expansion<'_> {
     }
 
     fn check(&self) -> Result<()> {
-        let (k, n) = (self.group_sizes.len(), self.support.len());
+        let k = self.group_sizes.len();
+        let n = self.support.len();
         let total = self.group_sizes.iter().fold(0, |sum: usize, &size| sum.saturating_add(size));
         require(k > 0, "the number of classes", "at least 1", k)?;
         same_size("the sum of n_support_", total, n)?;
@@ -200,7 +201,8 @@ impl Expansion<'_> {
     /// Calls `f` with each machine, the run of `vectors` that it has from either class, and their β.
     #[inline(always)]
     fn for_each_run(&self, vectors: Range<usize>, mut f: impl FnMut(usize, Range<usize>, &[f64])) {
-        let (k, mut end) = (self.group_sizes.len(), 0);
+        let k = self.group_sizes.len();
+        let mut end = 0;
         for (own, &size) in self.group_sizes.iter().enumerate() {
             end += size;
             let members = vectors.start.max(end - size)..vectors.end.min(end);
@@ -234,7 +236,8 @@ impl Expansion<'_> {
             last,
         )?;
 
-        let (n, machines) = (x.n_rows(), self.intercepts.len());
+        let n = x.n_rows();
+        let machines = self.intercepts.len();
         let weights = self.weights.map(dense_weights).transpose()?;
         let gain = vector::greatest_size(self.coefficients.values()) / PRECISION;
         let gram = Gram::new(
@@ -298,7 +301,8 @@ impl Expansion<'_> {
         scratch: &mut Scratch,
         ctx: Context,
     ) -> Result<()> {
-        let (count, columns) = (queries.len(), gram.columns(x, Pick::Range(queries), scratch));
+        let count = queries.len();
+        let columns = gram.columns(x, Pick::Range(queries), scratch);
         let all = match self.kernel {
             Kernel::Precomputed => Pick::List(self.support),
             _ => Pick::Range(0..self.support.len()),

@@ -85,8 +85,8 @@ impl<'a> Gram<'a> {
         let sample = weights.sample(n, 64);
         let reach =
             |error: f64, epsilon: f64| 2.0 * LOG2_E * (error.min(0.1 / gain) / epsilon - 1.0);
-        let (reach_single, reach) =
-            (reach(KERNEL_ERROR.0, f32::EPSILON.into()), reach(KERNEL_ERROR.1, f64::EPSILON));
+        let reach_single = reach(KERNEL_ERROR.0, f32::EPSILON.into());
+        let reach = reach(KERNEL_ERROR.1, f64::EPSILON);
         let mut gram = Self { kernel, x, origin: Vec::new(), sparsity: None, single: false, reach };
         if kernel == Kernel::Precomputed || n == 0 {
             return gram;
@@ -233,8 +233,8 @@ impl<'a> Gram<'a> {
             match &columns.source {
                 _ if all_far => {}
                 Source::Single(packed, norms) => {
-                    let (block, narrow) =
-                        (&mut scratch.single.0, scratch.single.1.reserve(strip.len()));
+                    let block = &mut scratch.single.0;
+                    let narrow = scratch.single.1.reserve(strip.len());
                     self.evaluate(&pick, packed, norms, block, narrow);
                     vectorized!(_simd => strip.iter_mut().zip(&*narrow).for_each(|(wide, v)| *wide = v.f64()));
                 }
@@ -314,8 +314,8 @@ impl<'a> Gram<'a> {
         for (sources, coefficients) in
             sources.chunks(MOST_COLUMNS).zip(coefficients.chunks(MOST_COLUMNS))
         {
-            let (columns, work) =
-                (self.own_columns(sources, &mut scratch), sources.len() * self.cost() / 4);
+            let columns = self.own_columns(sources, &mut scratch);
+            let work = sources.len() * self.cost() / 4;
             let size = STRIP_HEIGHT * rows_per_task(work).div_ceil(STRIP_HEIGHT);
             let tasks = targets.chunks(size).zip(residuals.chunks_mut(size));
             ctx.for_work(targets.len() * work).for_each_with(tasks, Scratch::default, |scratch, (targets, residuals)| {

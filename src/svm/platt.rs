@@ -35,7 +35,8 @@ impl Sigmoid {
             |class: bool| examples.iter().filter(|e| e.1 == class).map(|e| e.2).sum::<f64>();
         // Weights count in units of their mean, so that their scale does not set the smoothing.
         let unit = (weigh(true) + weigh(false)) / examples.len() as f64;
-        let (first, second) = (weigh(true) / unit, weigh(false) / unit);
+        let first = weigh(true) / unit;
+        let second = weigh(false) / unit;
         if !(first > 0.0 && second > 0.0) {
             let odds = if first > 0.0 { -1.0 } else { f64::from(second > 0.0) };
             return Ok(Self { a: 0.0, b: -odds * LEAST_PROBABILITY.ln() });
@@ -60,10 +61,12 @@ impl Sigmoid {
         };
         let mut fit = Self { a: 0.0, b: ((second + 1.0) / (first + 1.0)).ln() };
         for _ in 0..100 {
-            let (mut gradient, mut hessian) = ([0.0; 2], [1e-12, 0.0, 1e-12]);
+            let mut gradient = [0.0; 2];
+            let mut hessian = [1e-12, 0.0, 1e-12];
             for (value, target, weight) in scaled.clone() {
                 let p = fit.probability(value);
-                let (slope, curve) = (weight * (target - p), weight * p * (1.0 - p));
+                let slope = weight * (target - p);
+                let curve = weight * p * (1.0 - p);
                 gradient = [gradient[0] + value * slope, gradient[1] + slope];
                 hessian = [
                     hessian[0] + value * value * curve,
@@ -74,7 +77,8 @@ impl Sigmoid {
             let determinant = hessian[0] * hessian[2] - hessian[1] * hessian[1];
             let da = (hessian[1] * gradient[1] - hessian[2] * gradient[0]) / determinant;
             let db = (hessian[1] * gradient[0] - hessian[0] * gradient[1]) / determinant;
-            let (descent, now) = (gradient[0] * da + gradient[1] * db, loss(fit));
+            let descent = gradient[0] * da + gradient[1] * db;
+            let now = loss(fit);
             let moved = |step: f64| Self { a: fit.a + step * da, b: fit.b + step * db };
             let mut steps = (0..34).map(|halvings| 0.5f64.powi(halvings));
             match steps.find(|&step| {

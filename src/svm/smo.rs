@@ -81,7 +81,9 @@ impl<'a> Smo<'a> {
     /// to take. Returns the number taken. The dual's β is updated, but not its residuals.
     #[inline(always)]
     pub fn run<S: Simd>(mut self, simd: S, goal: f64, most_steps: u64) -> u64 {
-        let (mut i, mut j, mut step) = (0, 0, 0.0);
+        let mut i = 0;
+        let mut j = 0;
+        let mut step = 0.0;
         for taken in 0..most_steps {
             let (top, bottom);
             (top, i, bottom) = self.update_residuals(simd, i, j, step);
@@ -108,7 +110,8 @@ impl<'a> Smo<'a> {
         step: f64,
     ) -> (f64, usize, f64) {
         let side = lanes::<S, f64>();
-        let (mut top, mut bottom) = (Leader::new(simd), splat(simd, f64::INFINITY));
+        let mut top = Leader::new(simd);
+        let mut bottom = splat(simd, f64::INFINITY);
         let rows = self.kernel.row(i).chunks_exact(side).zip(self.kernel.row(j).chunks_exact(side));
         let offsets = self.rise.chunks_exact(side).zip(self.fall.chunks_exact(side));
         for (out, ((row_i, row_j), (rise, fall))) in
@@ -133,7 +136,8 @@ impl<'a> Smo<'a> {
     /// The `j` with the greatest (E_i - E_j)² / η, which is twice the gain of an unclipped step.
     #[inline(always)]
     fn choose_partner<S: Simd>(&self, simd: S, i: usize, top: f64) -> usize {
-        let (side, mut best) = (lanes::<S, f64>(), Leader::new(simd));
+        let side = lanes::<S, f64>();
+        let mut best = Leader::new(simd);
         let flat = self.flat_beside(i);
         let kernel = self.kernel.row(i).chunks_exact(side).zip(self.diagonal.chunks_exact(side));
         let demands = self.residual.chunks_exact(side).zip(self.fall.chunks_exact(side));
@@ -156,7 +160,8 @@ impl<'a> Smo<'a> {
         let dual = &mut *self.dual;
         let lead = (self.residual[i] + self.rise[i]) - (self.residual[j] + self.fall[j]);
         let eta = self.diagonal[i] + self.diagonal[j] - 2.0 * self.kernel.row(i)[j];
-        let (&old_i, &old_j) = (dual.beta.get(i)?, dual.beta.get(j)?);
+        let &old_i = dual.beta.get(i)?;
+        let &old_j = dual.beta.get(j)?;
         let ceiling = if old_i < 0.0 { 0.0 } else { dual.high[i] };
         let floor = if old_j > 0.0 { 0.0 } else { dual.low[j] };
         let step =
@@ -171,7 +176,8 @@ impl<'a> Smo<'a> {
         }
         for (k, beta) in [(i, new_i), (j, new_j)] {
             dual.beta[k] = beta;
-            (self.rise[k], self.fall[k]) = (dual.rise_offset(k), dual.fall_offset(k));
+            self.rise[k] = dual.rise_offset(k);
+            self.fall[k] = dual.fall_offset(k);
         }
         Some(step)
     }

@@ -165,7 +165,8 @@ impl Solver<'_> {
 
     /// Brings the gap of `dual` within `goal`.
     fn descend(&mut self, dual: &mut Dual, goal: f64) -> Result<()> {
-        let (len, size) = (dual.len(), working_set_size(dual.len()));
+        let len = dual.len();
+        let size = working_set_size(dual.len());
         // Judged by the whole cache, since this solver's part depends on the number of threads.
         let room = RowCache::capacity(self.gram, len, self.params.cache_bytes);
         let is_dear = self.gram.cost() >= DEAR_KERNEL;
@@ -176,7 +177,8 @@ impl Solver<'_> {
         // Shrinking drops the cache, which is a loss if that holds most rows that will be needed.
         let shrinks =
             self.params.shrinking && len > 2 * size && !(caches && is_dear && 4 * room >= len);
-        let (mut cache, mut set) = (None, Vec::new());
+        let mut cache = None;
+        let mut set = Vec::new();
         loop {
             self.ctx.check()?;
             no_overflow("A sum of kernel values", &dual.residual)?;
@@ -192,7 +194,8 @@ impl Solver<'_> {
             {
                 let live = memory::collect((0..len as u32).filter(is_live))?;
                 let settled = memory::collect((0..len as u32).filter(|i| !is_live(i)))?;
-                (cache, set) = (None, Vec::new());
+                cache = None;
+                set = Vec::new();
                 self.descend_within(dual, &live, &settled, goal.max(SHRUNK_GOAL * gap))?;
                 continue;
             }
@@ -279,7 +282,9 @@ impl Solver<'_> {
         stride: usize,
         cache: Option<&RowCache>,
     ) -> Result<()> {
-        let (gram, mut cached, mut missing) = (self.gram, Vec::new(), Vec::new());
+        let gram = self.gram;
+        let mut cached = Vec::new();
+        let mut missing = Vec::new();
         for (j, out) in self.kernel.reserve(set.len() * stride).chunks_exact_mut(stride).enumerate()
         {
             out[set.len()..].fill(0.0);
@@ -345,7 +350,8 @@ fn working_set(dual: &Dual, extremes: Extremes, previous: &[u32], size: usize) -
         previous.iter().copied().filter(|&i| dual.is_free(i as usize)).take(size / 2).collect();
     let mut taken = memory::filled(false, dual.len())?;
     kept.iter().for_each(|&i| taken[i as usize] = true);
-    let (mut rising, mut falling) = (Vec::new(), Vec::new());
+    let mut rising = Vec::new();
+    let mut falling = Vec::new();
     for i in 0..dual.len() {
         let (least, most) = dual.demands(i);
         if least > extremes.bottom {

@@ -66,7 +66,8 @@ pub fn fit(
         let (first, second) = pairs[index];
         let rows = memory::collect(classes[first].iter().chain(&classes[second]).copied())?;
         let share = if calibration.is_some() { 1.0 / (FOLDS + 1) as f64 } else { 1.0 };
-        let (first, ctx) = (first as u32, ctx.part(share));
+        let first = first as u32;
+        let ctx = ctx.part(share);
         let sigmoid = calibration.map(|(seed, frequencies)| {
             trainer.calibrate(
                 &rows,

@@ -208,8 +208,8 @@ impl Targets<'_> {
 
 impl Params {
     pub(crate) fn check(&self, problem: Problem) -> Result<()> {
-        let (Problem { x, n_levels, targets, .. }, criterion) =
-            (problem, format!("{:?}", self.criterion));
+        let Problem { x, n_levels, targets, .. } = problem;
+        let criterion = format!("{:?}", self.criterion);
         x.check_size()?;
         targets.check(x.n_rows())?;
         let weights = Weights::new(problem.weights, x.n_rows())?;

@@ -51,7 +51,8 @@ impl Points {
     /// Makes slot `a` the two merged.
     pub fn absorb(&mut self, a: usize, b: usize) {
         let share = self.linkage.share(self.sizes[a], self.sizes[b]);
-        let (d, values) = (self.centres.n_cols(), self.centres.values_mut());
+        let d = self.centres.n_cols();
+        let values = self.centres.values_mut();
         for j in 0..d {
             values[a * d + j] += share * (values[b * d + j] - values[a * d + j]);
         }
@@ -94,7 +95,8 @@ impl Best<'_> {
         let value =
             2.0 * square / (self.centroids.spreads[self.slot] + self.centroids.spreads[slot]);
         if value < self.value && slot != self.slot {
-            (self.value, self.other) = (value, Some(self.centroids.clusters[slot]));
+            self.value = value;
+            self.other = Some(self.centroids.clusters[slot]);
         }
     }
 }
@@ -158,7 +160,8 @@ impl Centroids {
 
     /// Makes `slots` the only ones, in that order.
     fn keep(&mut self, slots: &[u32]) -> Result<()> {
-        let (d, points) = (self.points.centres.n_cols(), &mut self.points);
+        let d = self.points.centres.n_cols();
+        let points = &mut self.points;
         let mut values = memory::with_capacity(slots.len() * d)?;
         slots.iter().for_each(|&slot| values.extend_from_slice(points.centres.row(slot as usize)));
         points.centres = Matrix::new(values, slots.len(), d)?;
@@ -258,10 +261,12 @@ impl Clusters for Centroids {
             return Ok(found);
         }
         let centres = self.points.centres.view();
-        let (n, d) = (centres.n_rows(), centres.n_cols());
+        let n = centres.n_rows();
+        let d = centres.n_cols();
         let parts = ctx.for_work(n * (d + 8)).map(chunks(n, rows_per_task(4 * d)), |slots| {
             let mut best = self.best(cluster, below);
-            let (point, mut limit) = (centres.row(best.slot), best.limit());
+            let point = centres.row(best.slot);
+            let mut limit = best.limit();
             vectorized!(simd => for slot in slots {
                 let square = vector::squared_distance(simd, point, centres.row(slot));
                 if square < limit {

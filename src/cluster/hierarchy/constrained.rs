@@ -127,14 +127,17 @@ impl Graph {
         let mut merges = memory::with_capacity(n)?;
         while merges.len() + 1 < n {
             let Reverse((bits, a, b)) = self.heap.pop().ok_or(OVERFLOW)?;
-            let (a, b) = (a as usize, b as usize);
-            let (size_a, size_b) = (self.sizes[a], self.sizes[b]);
+            let a = a as usize;
+            let b = b as usize;
+            let size_a = self.sizes[a];
+            let size_b = self.sizes[b];
             if size_a == 0.0 || size_b == 0.0 {
                 continue;
             }
             ctx.check()?;
             ctx.advance(1.0 / n as f64);
-            let (row, share) = (self.rows[a], linkage.share(size_a, size_b));
+            let row = self.rows[a];
+            let share = linkage.share(size_a, size_b);
             merges.push(Merge { a: row, b: self.rows[b], value: f64::from_bits(bits) });
             (self.sizes[a], self.sizes[b]) = (0.0, 0.0);
             let mut both = std::mem::take(&mut self.neighbors[a]);

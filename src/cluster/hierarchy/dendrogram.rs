@@ -45,7 +45,8 @@ impl Sets {
 
     /// Joins two sets, and returns the member that stands for both; `None` if they were one.
     pub fn join(&mut self, a: u32, b: u32) -> Option<u32> {
-        let (a, b) = (self.find(a), self.find(b));
+        let a = self.find(a);
+        let b = self.find(b);
         let (large, small) = if self.size(a) < self.size(b) { (b, a) } else { (a, b) };
         (a != b).then(|| {
             self.parents[small as usize] = large;

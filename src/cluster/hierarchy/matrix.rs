@@ -70,8 +70,8 @@ impl DistanceMatrix {
                         scratch,
                         ctx,
                         &mut |place, values| {
-                            let (i, first) =
-                                (part.start + place, columns.start.max(part.start + place + 1));
+                            let i = part.start + place;
+                            let first = columns.start.max(part.start + place + 1);
                             let out = &mut rows[place][first - i - 1..columns.end - i - 1];
                             out.copy_from_slice(&values[first - columns.start..]);
                             if linkage.is_geometric() {
@@ -94,11 +94,13 @@ impl DistanceMatrix {
 
     /// The rows of `clusters`, which rise, among `n` in all.
     fn rows_mut(&mut self, clusters: impl Iterator<Item = usize>, n: usize) -> Vec<&mut [f64]> {
-        let (mut rest, mut passed) = (&mut self.values[..], 0);
+        let mut rest = &mut self.values[..];
+        let mut passed = 0;
         let row = |i: usize| {
             let (row, after) =
                 std::mem::take(&mut rest)[self.starts[i] - passed..].split_at_mut(n - 1 - i);
-            (rest, passed) = (after, self.starts[i] + row.len());
+            rest = after;
+            passed = self.starts[i] + row.len();
             row
         };
         clusters.map(row).collect()
@@ -112,7 +114,9 @@ impl DistanceMatrix {
 
     /// Merges by sweeps for as long as they pay, and renumbers the clusters that are left.
     pub fn merge_in_sweeps(&mut self, ctx: Context) -> Result<Vec<Merge>> {
-        let (total, mut merges, mut pairs) = (self.rows.len(), Vec::new(), Vec::new());
+        let total = self.rows.len();
+        let mut merges = Vec::new();
+        let mut pairs = Vec::new();
         // The geometric updates depend on the third cluster, and so on the order of the merges.
         while !self.linkage.is_geometric() && self.rows.len() > 1 {
             let ctx = ctx.for_work(self.rows.len().pow(2));
@@ -176,7 +180,8 @@ impl DistanceMatrix {
     /// Merges each pair's columns, drops the second of each, and renumbers. Returns each cluster's
     /// nearest among those after it, and its least value to any.
     fn merge_columns(&mut self, pairs: &[Pair], ctx: Context) -> Result<(Vec<Neighbor>, Vec<f64>)> {
-        let (n, linkage) = (self.rows.len(), self.linkage);
+        let n = self.rows.len();
+        let linkage = self.linkage;
         let mut is_kept = vec![true; n];
         pairs.iter().for_each(|&(_, b)| is_kept[b] = false);
         let kept: Vec<u32> = (0..n as u32).filter(|&i| is_kept[i as usize]).collect();
@@ -184,7 +189,8 @@ impl DistanceMatrix {
             .iter()
             .map(|&(a, b)| (a, b, linkage.share(self.sizes[a], self.sizes[b])))
             .collect();
-        let (m, mut rows) = (kept.len(), self.rows_mut(kept.iter().map(|&i| i as usize), n));
+        let m = kept.len();
+        let mut rows = self.rows_mut(kept.iter().map(|&i| i as usize), n);
         let mut after = vec![(f64::INFINITY, 0); m];
         // Minima are exact, so how the rows are dealt out does not matter.
         let size = m.div_ceil(16 * ctx.threads());
@@ -192,7 +198,8 @@ impl DistanceMatrix {
             let mut least = memory::filled(f64::INFINITY, m)?;
             for (new, (row, after)) in part.zip(rows.iter_mut().zip(after)) {
                 ctx.check()?;
-                let (first, later) = (kept[new] as usize + 1, &kept[new + 1..]);
+                let first = kept[new] as usize + 1;
+                let later = &kept[new + 1..];
                 vectorized!(_simd => {
                     if !pairs.is_empty() {
                         for &(a, b, share) in &sized[sized.partition_point(|pair| pair.0 < first)..] {
@@ -215,8 +222,10 @@ impl DistanceMatrix {
             least.iter_mut().zip(minima).for_each(|(least, value)| *least = least.min(value));
         }
         pairs.iter().for_each(|&(a, b)| self.sizes[a] += self.sizes[b]);
-        (self.starts, self.rows) = (at(&self.starts, &kept), at(&self.rows, &kept));
-        (self.sizes, self.floors) = (at(&self.sizes, &kept), at(&self.floors, &kept));
+        self.starts = at(&self.starts, &kept);
+        self.rows = at(&self.rows, &kept);
+        self.sizes = at(&self.sizes, &kept);
+        self.floors = at(&self.floors, &kept);
         Ok((after, least))
     }
 
@@ -263,13 +272,14 @@ impl Clusters for DistanceMatrix {
 
     fn merge(&mut self, a: u32, b: u32, between: f64, _: Context) -> Result<u32> {
         // The lower has the shorter column.
-        let (kept, gone) = (a.min(b), a.max(b));
+        let kept = a.min(b);
+        let gone = a.max(b);
         self.alive.retain(|&cluster| cluster != gone);
         for (turn, &other) in self.alive.iter().enumerate().filter(|&(_, &other)| other != kept) {
             self.look_ahead(turn, kept);
             self.look_ahead(turn, gone);
-            let (place, sizes) =
-                (self.place_of(kept, other), [kept, gone, other].map(|i| self.sizes[i as usize]));
+            let place = self.place_of(kept, other);
+            let sizes = [kept, gone, other].map(|i| self.sizes[i as usize]);
             self.values[place] = self.linkage.update(
                 self.values[place],
                 self.values[self.place_of(gone, other)],

@@ -136,15 +136,18 @@ fn search_tiles(
     ctx.for_each_with(open.chunks_mut(distances.batch()), Scratch::default, |scratch, batch| {
         let points: Vec<u32> = batch.iter().map(|entry| entry.0).collect();
         let own: Vec<u64> = points.iter().map(|&point| round.components[point as usize].into()).collect();
-        let (mut least, mut nearest) = (vec![f64::INFINITY; points.len()], vec![NONE; points.len()]);
+        let mut least = vec![f64::INFINITY; points.len()];
+        let mut nearest = vec![NONE; points.len()];
         distances.visit(&Pick::Range(0..n), &Pick::List(&points), scratch, ctx, &mut |other, values| {
             let component = u64::from(round.components[other]);
             vectorized!(_simd => for (first, values) in (0..).step_by(32).zip(values.chunks(32)) {
-                let (least, own) = (&mut least[first..][..values.len()], &own[first..][..values.len()]);
+                let least = &mut least[first..][..values.len()];
+                let own = &own[first..][..values.len()];
                 if (0..values.len()).fold(false, |any, j| any | ((values[j] < least[j]) & (own[j] != component))) {
                     for (j, &value) in values.iter().enumerate() {
                         if value < least[j] && own[j] != component {
-                            (least[j], nearest[first + j]) = (value, other as u32);
+                            least[j] = value;
+                            nearest[first + j] = other as u32;
                         }
                     }
                 }
@@ -268,9 +271,12 @@ fn search_leaf<S: Simd>(
     least: &mut [f64],
     (stack, path): &mut (Vec<Frame>, Vec<Child>),
 ) {
-    let (tree, owner) = (outsider.tree, outsider.owners[leaf.node][leaf.lane]);
-    let (mut low, mut high) = ([0.0; TREE_DIMS], [0.0; TREE_DIMS]);
-    let (low, high) = (&mut low[..tree.n_dims()], &mut high[..tree.n_dims()]);
+    let tree = outsider.tree;
+    let owner = outsider.owners[leaf.node][leaf.lane];
+    let mut low = [0.0; TREE_DIMS];
+    let mut high = [0.0; TREE_DIMS];
+    let low = &mut low[..tree.n_dims()];
+    let high = &mut high[..tree.n_dims()];
     // One search from the box of a leaf deep inside its component rules out all its points.
     let mut floor = (owner == NONE).then_some(0.0);
     path.clear();
@@ -294,6 +300,7 @@ fn search_leaf<S: Simd>(
             tree.read_point(position, low);
             tree.search_around(simd, measure, path, low, stack, outsider);
         }
-        (*link, *least) = (outsider.best, outsider.best.value);
+        *link = outsider.best;
+        *least = outsider.best.value;
     }
 }

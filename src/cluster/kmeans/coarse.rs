@@ -60,7 +60,8 @@ impl Grid {
 
     /// About the mean of the dense rows `x`, and wide enough for nearly all.
     pub fn new(x: Data, origin: Vec<f64>, ctx: Context) -> Result<Self> {
-        let (n, d) = (x.n_rows(), x.n_cols());
+        let n = x.n_rows();
+        let d = x.n_cols();
         let mut row = memory::zeros(d)?;
         let mut reach = 0f64;
         for i in x.sample() {
@@ -112,7 +113,8 @@ impl<'a> Coarse<'a> {
     /// `None` if the centres are too many, or one is outside the grid.
     pub fn new(grid: &'a Grid, centres: MatrixView<f64>) -> Option<Self> {
         (centres.n_rows() <= MOST_CENTRES).then_some(())?;
-        let (n_tiles, d) = (centres.n_rows().div_ceil(HEIGHT), centres.n_cols());
+        let n_tiles = centres.n_rows().div_ceil(HEIGHT);
+        let d = centres.n_cols();
         let n_pairs = d.div_ceil(2);
         let mut point = memory::or_unwind(memory::zeros::<i16>(2 * n_pairs));
         let mut pairs = memory::or_unwind(memory::filled([0; HEIGHT], n_tiles * n_pairs));
@@ -134,7 +136,8 @@ impl<'a> Coarse<'a> {
     /// where that is in doubt.
     pub fn nearest(&self, pick: &Pick, scratch: &mut Scratch, out: &mut [Nearest]) -> Vec<usize> {
         let mut doubtful = Vec::new();
-        let (all, width) = (self.grid.pairs.view(), self.grid.pairs.n_cols());
+        let all = self.grid.pairs.view();
+        let width = self.grid.pairs.n_cols();
         let height = (BLOCK_BYTES / (4 * width)).max(1).next_multiple_of(32);
         for (part, out) in chunks(pick.len(), height).zip(out.chunks_mut(height)) {
             scratch.rows.resize(part.len() * width, 0.0);
@@ -190,12 +193,15 @@ impl<'a> Coarse<'a> {
     /// Returns a bit for each row that is in doubt. A score is |c|² / 2 - x·c.
     #[inline(always)]
     fn nearest_in_panel<S: Simd>(&self, simd: S, panel: &[f32], out: &mut [Nearest]) -> u64 {
-        let (side, n_pairs) = (lanes_of(simd), self.pairs.len() / self.half_norms.len());
-        let (panel, whole) =
-            (&panel[..2 * side * n_pairs], |value: i32| S::i32s::splat(simd, value));
-        let (number_bits, (slack, error)) = (self.number_bits(), self.errors());
-        let (mut best, mut second, mut number) =
-            ([whole(i32::MAX); 2], [whole(i32::MAX); 2], whole(0));
+        let side = lanes_of(simd);
+        let n_pairs = self.pairs.len() / self.half_norms.len();
+        let panel = &panel[..2 * side * n_pairs];
+        let whole = |value: i32| S::i32s::splat(simd, value);
+        let number_bits = self.number_bits();
+        let (slack, error) = self.errors();
+        let mut best = [whole(i32::MAX); 2];
+        let mut second = [whole(i32::MAX); 2];
+        let mut number = whole(0);
         for (half_norms, pairs) in self.half_norms.iter().zip(self.pairs.chunks_exact(n_pairs)) {
             let mut scores = [[whole(0); 2]; HEIGHT];
             for (scores, &half_norm) in scores.iter_mut().zip(half_norms) {
@@ -218,7 +224,8 @@ impl<'a> Coarse<'a> {
                 number += 1;
             }
         }
-        let (mut doubts, unit) = (0, self.grid.scale.recip());
+        let mut doubts = 0;
+        let unit = self.grid.scale.recip();
         for (v, out) in out.chunks_mut(side).enumerate() {
             let mut norms = whole(0);
             for rows in panel.chunks_exact(2 * side) {
@@ -228,12 +235,14 @@ impl<'a> Coarse<'a> {
             let norms: S::f32s = norms.to_float();
             let most = best[v].to_float::<S::f32s>().mul_add(2.0, norms) + slack;
             let least = second[v].to_float::<S::f32s>().mul_add(2.0, norms) - slack;
-            let (upper, lower) = (most.sqrt() + error, least.max(0.0).sqrt() - error);
+            let upper = most.sqrt() + error;
+            let lower = least.max(0.0).sqrt() - error;
             let is_inside = norms.simd_lt(f32::from(OUTSIDE - 1).powi(2));
             doubts |= (!(upper.simd_lt(lower) & is_inside)).to_bitmask() << (v * side);
             let labels = best[v] & number_bits;
             for (lane, out) in out.iter_mut().enumerate() {
-                let (upper, lower) = (f64::from(upper[lane]) * unit, f64::from(lower[lane]) * unit);
+                let upper = f64::from(upper[lane]) * unit;
+                let lower = f64::from(lower[lane]) * unit;
                 *out = Nearest { label: labels[lane] as u32, upper, lower };
             }
         }

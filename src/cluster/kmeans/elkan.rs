@@ -57,7 +57,8 @@ struct Odometers {
 impl<'a> Elkan<'a> {
     /// The number of centres in a group, if this method suits the problem and has `room`, in bytes.
     pub fn group_size(problem: Problem, k: usize, room: usize) -> Option<usize> {
-        let (n, d) = (problem.x.n_rows(), problem.x.n_cols());
+        let n = problem.x.n_rows();
+        let d = problem.x.n_cols();
         let groups = k.min(room / (4 * n)).min(2 * d);
         let suits =
             problem.metric == Metric::Euclidean && !problem.x.is_sparse() && Filter::suits(d);
@@ -66,7 +67,9 @@ impl<'a> Elkan<'a> {
 
     /// Knows nothing yet: every bound is zero.
     pub fn new(x: Data<'a>, centres: MatrixView<f64>, group_size: usize) -> Result<Self> {
-        let (n, k, scale) = (x.n_rows(), centres.n_rows(), Filter::new(centres).scale());
+        let n = x.n_rows();
+        let k = centres.n_rows();
+        let scale = Filter::new(centres).scale();
         let groups = k.div_ceil(group_size);
         Ok(Self {
             x,
@@ -88,7 +91,8 @@ impl<'a> Elkan<'a> {
         labels: &mut [u32],
         ctx: Context,
     ) -> Result<Vec<Vec<Move>>> {
-        let (n, groups) = (x.n_rows(), self.lower.n_cols());
+        let n = x.n_rows();
+        let groups = self.lower.n_cols();
         // Centres are already rounded to the precision of the data.
         let mut narrow = Aligned::default();
         narrow
@@ -159,7 +163,8 @@ impl<T: Float> Step<'_, T> {
         scratch: &mut (filter::Scratch, Scratch),
         ctx: Context,
     ) -> Result<()> {
-        let (mut open, mut doubtful) = (Vec::new(), Vec::new());
+        let mut open = Vec::new();
+        let mut doubtful = Vec::new();
         vectorized!(simd => for row in (chunk.first..chunk.first + chunk.labels.len()).map(|row| row as u32) {
             let (label, upper, lower) = chunk.of(row);
             let upper = *upper + self.odometers.centres[*label as usize];
@@ -190,7 +195,8 @@ impl<T: Float> Step<'_, T> {
                 let (label, upper, lower) = chunk.of(row);
                 if *label != found.label {
                     lower[*label as usize / self.odometers.group_size] = 0.0;
-                    (*label, *upper) = (found.label, f64::INFINITY);
+                    *label = found.label;
+                    *upper = f64::INFINITY;
                 }
             }
         }
@@ -206,7 +212,8 @@ impl<T: Float> Step<'_, T> {
         most: usize,
         doubtful: &mut Vec<u32>,
     ) -> Vec<u32> {
-        let (odometers, mut stale) = (self.odometers, Vec::new());
+        let odometers = self.odometers;
+        let mut stale = Vec::new();
         vectorized!(simd => for (turn, &row) in rows.iter().enumerate() {
             if let Some(&next) = rows.get(turn + 1) {
                 prefetch(self.x.row(next as usize));
@@ -243,7 +250,8 @@ impl<T: Float> Step<'_, T> {
             };
             let nearest = least(bounds);
             let own = bounds.iter().position(|bound| bound.to_bits() == nearest).unwrap_or(0);
-            (*label, bounds[own]) = (own as u32, f32::INFINITY);
+            *label = own as u32;
+            bounds[own] = f32::INFINITY;
             for ((lower, odometer), bounds) in
                 lower.iter_mut().zip(odometers).zip(bounds.chunks(*group_size))
             {
@@ -279,8 +287,9 @@ impl Odometers {
         start: usize,
         upper: f64,
     ) -> Option<usize> {
-        let (side, upper, odometers) =
-            (lanes::<S, f32>(), upper as f32 * UP, &self.groups[..lower.len()]);
+        let side = lanes::<S, f32>();
+        let upper = upper as f32 * UP;
+        let odometers = &self.groups[..lower.len()];
         if lower.len() < side {
             let is_beyond = |group: usize| lower[group] - odometers[group] > upper;
             return (start..lower.len()).find(|&group| !is_beyond(group));

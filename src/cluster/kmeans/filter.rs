@@ -51,7 +51,8 @@ impl Filter {
     }
 
     pub fn new(centres: MatrixView<f64>) -> Self {
-        let (k, d) = (centres.n_rows(), centres.n_cols());
+        let k = centres.n_rows();
+        let d = centres.n_cols();
         let origin = origin::of(centres.into(), Weights::UNIT);
         let reach =
             |centre: &[f64]| vectorized!(simd => vector::squared_distance(simd, centre, &origin));
@@ -93,7 +94,8 @@ impl Filter {
     ) -> Vec<usize> {
         self.read(x, pick, &mut scratch.rows);
         scratch.panels.pack(scratch.rows.dense());
-        let (mut doubtful, width) = (Vec::new(), panel_width::<f32>());
+        let mut doubtful = Vec::new();
+        let width = panel_width::<f32>();
         vectorized!(simd => for (p, (panel, out)) in scratch.panels.iter(simd).zip(out.chunks_mut(width)).enumerate() {
             let doubts = if x.n_cols() <= FEW_FEATURES {
                 self.nearest_in_panel::<_, SquaredDifference>(simd, panel, out)
@@ -117,8 +119,10 @@ impl Filter {
         panel: &[f32],
         out: &mut [Nearest],
     ) -> u64 {
-        let (side, centres) = (lanes::<S, f32>(), self.centres.dense());
-        let (key, zero) = (|value: i32| S::i32s::splat(simd, value), splat(simd, 0f32));
+        let side = lanes::<S, f32>();
+        let centres = self.centres.dense();
+        let key = |value: i32| S::i32s::splat(simd, value);
+        let zero = splat(simd, 0f32);
         let mut norms = [zero; 2];
         for feature in panel.chunks_exact(2 * side) {
             for (v, norm) in norms.iter_mut().enumerate() {
@@ -126,10 +130,15 @@ impl Filter {
                 *norm = values.mul_add(values, *norm);
             }
         }
-        let (halves, far) = ([norms[0] * 0.5, norms[1] * 0.5], key(f32::MAX.to_bits() as i32));
-        let (mut best, mut second, mut batches) = ([far; 2], [far; 2], [key(0); 2]);
+        let halves = [norms[0] * 0.5, norms[1] * 0.5];
+        let far = key(f32::MAX.to_bits() as i32);
+        let mut best = [far; 2];
+        let mut second = [far; 2];
+        let mut batches = [key(0); 2];
         for batch in chunks(centres.n_rows(), BATCH) {
-            let (before, own_halves, mut number) = (best, &self.half_norms[batch.clone()], key(0));
+            let before = best;
+            let own_halves = &self.half_norms[batch.clone()];
+            let mut number = key(0);
             let rows = &centres.values()[batch.start * centres.n_cols()..];
             sweep::<S, f32, K>(
                 simd,
@@ -154,7 +163,8 @@ impl Filter {
                 batches[v] = best[v].simd_lt(before[v]).select(key(batch.start as i32), batches[v]);
             }
         }
-        let (mut doubts, unscale) = (0, self.scale.recip());
+        let mut doubts = 0;
+        let unscale = self.scale.recip();
         for (v, out) in out.chunks_mut(side).enumerate() {
             // Only rounding makes a score negative, and then the order of two does not matter.
             let most = (best[v].max(0) | NUMBER_BITS).bitcast::<S::f32s>();
@@ -220,7 +230,8 @@ impl Filter {
         scratch: &mut Scratch,
         mut each: impl FnMut(usize, &mut [f32]),
     ) {
-        let (rows, stride) = (&mut scratch.rows, packed.stride());
+        let rows = &mut scratch.rows;
+        let stride = packed.stride();
         self.read(x, pick, rows);
         rows.measure();
         let table = scratch.table.reserve(pick.len() * stride);
@@ -235,7 +246,8 @@ impl Filter {
 
     #[inline(always)]
     fn bound_row<S: Simd>(&self, simd: S, dots: &mut [f32], norms: &[f32], own_norm: f32) {
-        let (side, own_norm) = (lanes::<S, f32>(), splat(simd, own_norm));
+        let side = lanes::<S, f32>();
+        let own_norm = splat(simd, own_norm);
         for (dots, norms) in dots.chunks_exact_mut(side).zip(norms.chunks_exact(side)) {
             let square = load(simd, dots).mul_add(-2.0, load(simd, norms)) + own_norm;
             self.product_bounds::<S>(square, own_norm).0.store_slice(dots);

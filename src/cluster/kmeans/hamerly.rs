@@ -35,7 +35,8 @@ impl<'a> Hamerly<'a> {
     }
 
     fn wind(&mut self, drifts: &[f64]) {
-        let (mut greatest, mut next) = (0.0, 0.0);
+        let mut greatest = 0.0;
+        let mut next = 0.0;
         for &drift in drifts {
             (greatest, next) = (drift.max(greatest), drift.min(greatest).max(next));
         }
@@ -58,7 +59,8 @@ impl Assigner for Hamerly<'_> {
         // Without the triangle inequality no lead is safe, and every row is always due.
         let trusts_leads = metric.has_triangle_inequality();
         self.wind(drifts);
-        let (search, odometers) = (Search::new(x, self.grid, centres, metric), &self.odometers[..]);
+        let search = Search::new(x, self.grid, centres, metric);
+        let odometers = &self.odometers[..];
         let ctx = ctx.for_work(x.n_rows() * (8 + (8 + centres.n_rows()) * x.row_cost() / 16));
         let size = rows_per_chunk(x.n_rows(), ctx);
         let tasks =

@@ -72,7 +72,9 @@ impl Method {
 
     /// `mean` is that of the rows.
     pub fn choose(problem: Problem, params: &Params, mean: Vec<f64>, ctx: Context) -> Result<Self> {
-        let (x, d, k) = (problem.x, problem.x.n_cols(), params.n_clusters);
+        let x = problem.x;
+        let d = problem.x.n_cols();
+        let k = params.n_clusters;
         let data_bytes = x.n_rows() * d * if x.is_single() { 4 } else { 8 };
         let room = (data_bytes / 2).clamp(ROOM.0, ROOM.1);
         let suits_grid = problem.metric == Metric::Euclidean
@@ -127,7 +129,8 @@ pub(super) fn run(
     tolerance: f64,
     ctx: Context,
 ) -> Result<Model> {
-    let (n, k) = (problem.x.n_rows(), centres.n_rows());
+    let n = problem.x.n_rows();
+    let k = centres.n_rows();
     let mut labels = memory::zeros(n)?;
     let mut assigner: Box<dyn Assigner> = match method.group_size {
         Some(size) => Box::new(Elkan::new(problem.x, centres.view(), size)?),
@@ -139,8 +142,11 @@ pub(super) fn run(
     // Where the centre minimises the cost, the cost falls at each step and cannot cycle.
     let may_cycle =
         means.is_some() && !matches!(problem.metric, Metric::Euclidean | Metric::Cosine);
-    let (mut seen, mut drifts) = (HashSet::new(), vec![0.0; k]);
-    let (mut n_iter, mut converged, mut stop) = (0, false, false);
+    let mut seen = HashSet::new();
+    let mut drifts = vec![0.0; k];
+    let mut n_iter = 0;
+    let mut converged = false;
+    let mut stop = false;
     loop {
         let changes = assigner.assign(centres.view(), &drifts, &mut labels, ctx)?;
         // At first every row moves, and two lists of them would be most of the memory.

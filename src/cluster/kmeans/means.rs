@@ -36,7 +36,9 @@ impl<'a> Means<'a> {
         centres: &mut Matrix<f64>,
         ctx: Context,
     ) -> Result<()> {
-        let (problem, k, d) = (self.problem, stale.len(), centres.n_cols());
+        let problem = self.problem;
+        let k = stale.len();
+        let d = centres.n_cols();
         let ctx = ctx.for_work(4 * (moves.len() * (problem.x.row_cost() + 8) + k * d));
         let size = k.div_ceil(ctx.threads());
         let state = self.sums.chunks_mut(size).zip(self.errors.chunks_mut(size));
@@ -87,8 +89,10 @@ fn apply<T: Float>(
         if let Some(&(next, ..)) = ends.get(turn + 8) {
             prefetch(rows.row(next as usize).values());
         }
-        let (row, at) = (rows.row(i as usize), place as usize * width);
-        let (sums, errors) = (&mut sums[at..at + width], &mut errors[at..at + width]);
+        let row = rows.row(i as usize);
+        let at = place as usize * width;
+        let sums = &mut sums[at..at + width];
+        let errors = &mut errors[at..at + width];
         let weight = sign * problem.weights.get(i as usize);
         let factor = match problem.metric {
             Metric::Cosine => weight * vector::inverse_length(row.values()),

@@ -39,7 +39,8 @@ impl Params {
     }
 
     fn check(&self) -> Result<()> {
-        let (metric, ratio) = (self.kmeans.metric, self.reassignment_ratio);
+        let metric = self.kmeans.metric;
+        let ratio = self.reassignment_ratio;
         require(metric == Metric::Euclidean, "metric", "Euclidean", format!("{metric:?}"))?;
         require(self.batch_size > 0, "batch_size", "at least 1", self.batch_size)?;
         require(self.init_size > 0, "init_size", "at least 1", self.init_size)?;
@@ -134,14 +135,16 @@ impl State {
         rng: &mut Rng,
         ctx: Context,
     ) -> Result<f64> {
-        let (k, d) = (self.centres.n_rows(), self.centres.n_cols());
+        let k = self.centres.n_rows();
+        let d = self.centres.n_cols();
         let labels = nearest::labels(batch.x, self.centres.view(), batch.metric, ctx)?;
         let inertia = nearest::inertia(batch, self.centres.view(), &labels, ctx)?;
         self.n_steps += 1;
         self.since_reassignment += labels.len();
         let reassign = self.weights.contains(&0.0) || self.since_reassignment >= 10 * k;
 
-        let (mut sums, mut gained) = (zero_centres(k, d)?, vec![0.0; k]);
+        let mut sums = zero_centres(k, d)?;
+        let mut gained = vec![0.0; k];
         typed!(batch.x, rows => vectorized!(_simd => for (i, &label) in labels.iter().enumerate() {
             rows.row(i).add_to(sums.row_mut(label as usize), batch.weights.get(i));
             gained[label as usize] += batch.weights.get(i);
@@ -184,17 +187,21 @@ impl State {
 /// Clusters `x` from batches drawn by weight.
 pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> Result<Model> {
     let mut state = State::start(x, weights, params, ctx)?;
-    let (n, weights) = (x.n_rows(), Weights::new(weights, x.n_rows())?);
+    let n = x.n_rows();
+    let weights = Weights::new(weights, x.n_rows())?;
     let tolerance = match params.kmeans.tol {
         0.0 => None,
         tol => Some(tol * Moments::of(x, weights, ctx)?.mean_variance()),
     };
-    let (sampler, size) = (Sampler::new(n, weights), params.batch_size.min(n));
+    let sampler = Sampler::new(n, weights);
+    let size = params.batch_size.min(n);
     let max_steps = params.kmeans.max_iter.saturating_mul(n) / size;
     let smoothing = (2.0 * size as f64 / (n + 1) as f64).min(1.0);
     let mut rng = Rng::stream(params.kmeans.seed, 0);
-    let (mut smoothed, mut lowest, mut since_lowest, mut converged) =
-        (0.0, f64::INFINITY, 0, false);
+    let mut smoothed = 0.0;
+    let mut lowest = f64::INFINITY;
+    let mut since_lowest = 0;
+    let mut converged = false;
     while state.n_steps < max_steps && !converged {
         let batch = x.copy_rows(&sampler.draw_many(size, &mut rng))?;
         let before = tolerance.map(|tolerance| (tolerance, state.centres.clone()));

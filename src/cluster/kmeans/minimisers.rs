@@ -30,7 +30,8 @@ pub(super) fn update(
     centres: &mut Matrix<f64>,
     ctx: Context,
 ) -> Result<()> {
-    let (Problem { x, weights, metric }, d) = (problem, centres.n_cols());
+    let Problem { x, weights, metric } = problem;
+    let d = centres.n_cols();
     let Some(p) = order(metric) else { return Ok(()) };
     let mut members = vec![Vec::new(); stale.len()];
     for (row, &label) in labels.iter().enumerate() {
@@ -78,8 +79,8 @@ fn gather<T: Float>(
         rows.row(row).for_each(|column, value| stored.push(column, value));
         stored.end_row();
     }
-    let (stored, total) =
-        (stored.view().transposed(), members.iter().map(|&row| weight(row)).sum::<f64>());
+    let stored = stored.view().transposed();
+    let total = members.iter().map(|&row| weight(row)).sum::<f64>();
     let column = |j| {
         let (places, values) = stored.view().row(j);
         let weights = places.iter().map(|&place| weight(members[place as usize]));
@@ -96,15 +97,19 @@ fn gather<T: Float>(
 /// For p > 1: the root of the cost's slope, by Newton's method kept inside a bracket.
 fn convex_minimiser(samples: &[Sample], p: f64, ctx: Context) -> Result<f64> {
     let values = samples.iter().map(|s| s.0);
-    let (least, greatest) =
-        (values.clone().fold(f64::INFINITY, f64::min), values.fold(f64::NEG_INFINITY, f64::max));
-    let (mut low, mut high, mut centre) = (least, greatest, least.midpoint(greatest));
-    let (precision, mut last_step) = (4.0 * f64::EPSILON * (greatest - least), greatest - least);
+    let least = values.clone().fold(f64::INFINITY, f64::min);
+    let greatest = values.fold(f64::NEG_INFINITY, f64::max);
+    let mut low = least;
+    let mut high = greatest;
+    let mut centre = least.midpoint(greatest);
+    let precision = 4.0 * f64::EPSILON * (greatest - least);
+    let mut last_step = greatest - least;
     while low < centre && centre < high && high - low > precision {
         ctx.check()?;
         // Gaps are divided by the greatest, so that no power overflows.
         let reach = (centre - least).max(greatest - centre);
-        let (mut slope, mut curvature) = (0.0, 0.0);
+        let mut slope = 0.0;
+        let mut curvature = 0.0;
         for &(value, weight) in samples.iter().filter(|s| s.0 != centre) {
             let gap = (centre - value) / reach;
             let pull = weight * gap.abs().powf(p - 1.0);
@@ -123,7 +128,8 @@ fn convex_minimiser(samples: &[Sample], p: f64, ctx: Context) -> Result<f64> {
         } else {
             low.midpoint(high)
         };
-        (last_step, centre) = ((next - centre).abs(), next);
+        last_step = (next - centre).abs();
+        centre = next;
     }
     Ok(centre)
 }
@@ -137,7 +143,8 @@ fn concave_improvement(samples: &mut [Sample], p: f64, current: f64, ctx: Contex
     let cost = |centre: f64| {
         samples.iter().map(|&(value, weight)| weight * (value - centre).abs().powf(p)).sum::<f64>()
     };
-    let (mut best, mut ranks) = ((cost(current), current), 0..samples.len());
+    let mut best = (cost(current), current);
+    let mut ranks = 0..samples.len();
     loop {
         ctx.check()?;
         let stride = ranks.len().div_ceil(TRIES);

@@ -71,12 +71,14 @@ pub struct Params {
 impl Params {
     /// scikit-learn's defaults.
     pub fn new(n_clusters: usize) -> Self {
-        let (init, metric) = (Init::KMeansPlusPlus(1), Metric::Euclidean);
+        let init = Init::KMeansPlusPlus(1);
+        let metric = Metric::Euclidean;
         Self { n_clusters, init, metric, max_iter: 300, tol: 1e-4, seed: 0 }
     }
 
     fn check(&self, x: Data) -> Result<()> {
-        let (n, k) = (x.n_rows(), self.n_clusters);
+        let n = x.n_rows();
+        let k = self.n_clusters;
         require(k > 0, "n_clusters", "at least 1", k)?;
         require(self.max_iter > 0, "max_iter", "at least 1", self.max_iter)?;
         require(self.tol >= 0.0, "tol", "at least 0", self.tol)?;
@@ -151,10 +153,11 @@ pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> R
         x.check_directions("X")?;
         variance = 1.0 / x.n_cols() as f64;
     }
-    let (runs, method) =
-        (params.init.runs(), lloyd::Method::choose(problem, params, moments.mean, ctx)?);
+    let runs = params.init.runs();
+    let method = lloyd::Method::choose(problem, params, moments.mean, ctx)?;
     let run = |index: usize, ctx: Context| {
-        let (ctx, mut rng) = (ctx.part(1.0 / runs as f64), Rng::stream(params.seed, index));
+        let ctx = ctx.part(1.0 / runs as f64);
+        let mut rng = Rng::stream(params.seed, index);
         ctx.for_loops(x.n_rows() * (8 + x.row_cost()), |ctx| {
             let start = seeding::start(
                 problem,
@@ -222,7 +225,9 @@ pub fn transform<T: Float>(
     ctx: Context,
 ) -> Result<Matrix<T>> {
     check_queries(x, centres, metric, ctx)?;
-    let (n, k, d) = (x.n_rows(), centres.n_rows(), x.n_cols());
+    let n = x.n_rows();
+    let k = centres.n_rows();
+    let d = x.n_cols();
     let mut distances = Matrix::for_results(n, k)?;
     let targets = Targets::new(metric, centres.into(), &Pick::Range(0..k), x);
     let size = rows_per_task(k * x.row_cost());

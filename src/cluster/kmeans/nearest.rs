@@ -133,7 +133,9 @@ impl<'a> Search<'a> {
     }
 
     fn best_two(&self, reduced: &[f64]) -> Nearest {
-        let (mut label, mut best, mut second) = (0, f64::INFINITY, f64::INFINITY);
+        let mut label = 0;
+        let mut best = f64::INFINITY;
+        let mut second = f64::INFINITY;
         for (j, &value) in reduced.iter().enumerate() {
             if value < second {
                 (label, best, second) =
@@ -159,7 +161,8 @@ pub(super) fn labels(
     metric: Metric,
     ctx: Context,
 ) -> Result<Vec<u32>> {
-    let (n, work) = (x.n_rows(), centres.n_rows() * x.row_cost());
+    let n = x.n_rows();
+    let work = centres.n_rows() * x.row_cost();
     let search = Search::new(x, None, centres, metric);
     let mut labels = memory::zeros(n)?;
     let size = rows_per_task(work / 4);
@@ -189,14 +192,16 @@ pub(super) fn map_distances<R: Send>(
     each: impl Fn(usize, &[f64]) -> R + Sync,
 ) -> Result<Vec<R>> {
     let Problem { x, metric, .. } = problem;
-    let (n, all) = (x.n_rows(), Pick::Range(0..centres.n_rows()));
+    let n = x.n_rows();
+    let all = Pick::Range(0..centres.n_rows());
     let ctx = ctx.for_work(n * x.row_cost());
     let parts = chunks(n, rows_per_task(16 * x.row_cost()));
     if x.is_sparse() {
         // All k distances from the stored values are cheaper than one from every column.
         let targets = Targets::new(metric, centres.into(), &all, x);
         return ctx.map_with(parts, pairwise::Scratch::default, |scratch, rows| {
-            let (first, mut own) = (rows.start, Vec::new());
+            let first = rows.start;
+            let mut own = Vec::new();
             targets.measure(x, &Pick::Range(rows), scratch, |i, reduced| {
                 own.push(reduced[labels[first + i] as usize]);
             });

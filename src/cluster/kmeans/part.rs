@@ -24,7 +24,8 @@ pub fn assign(
     centres: MatrixView<f64>,
     ctx: Context,
 ) -> Result<Assignment> {
-    let (metric, d) = (Metric::Euclidean, x.n_cols());
+    let metric = Metric::Euclidean;
+    let d = x.n_cols();
     let problem = Problem { x, weights: Weights::of_batch(weights, x.n_rows())?, metric };
     let labels = predict(x, centres, metric, ctx)?;
     let costs = nearest::map_distances(problem, centres, &labels, ctx, |_, costs| costs.to_vec())?;
@@ -32,7 +33,9 @@ pub fn assign(
     // Dense rows are taken from their centres one by one, so that no offset costs digits.
     let mut pulls = zero_centres(centres.n_rows(), d + 1)?;
     typed!(x, rows => for (i, &label) in labels.iter().enumerate() {
-        let (pull, centre, weight) = (pulls.row_mut(label as usize), centres.row(label as usize), problem.weights.get(i));
+        let pull = pulls.row_mut(label as usize);
+        let centre = centres.row(label as usize);
+        let weight = problem.weights.get(i);
         if x.is_sparse() {
             rows.row(i).add_to(pull, weight);
         } else {

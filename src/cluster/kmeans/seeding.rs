@@ -104,7 +104,8 @@ impl Chunk {
         scratch: &mut (Scratch, coarse::Scratch, Vec<u32>),
     ) -> [f64; 32] {
         let (scratch, rough, listed) = scratch;
-        let (squares, owners) = (&self.squares[..], &self.owners[..]);
+        let squares = &self.squares[..];
+        let owners = &self.owners[..];
         let is_open = |place: usize| squares[place] > safe[owners[place] as usize];
         listed.clear();
         for_each_where(squares.len(), is_open, |place| {
@@ -117,7 +118,8 @@ impl Chunk {
         self.claims.clear();
         candidates.measure(problem.x, &Pick::List(listed), scratch, |i, reduced| {
             let row = listed[i] as usize;
-            let (square, weight) = (self.squares[row - self.rows.start], problem.weights.get(row));
+            let square = self.squares[row - self.rows.start];
+            let weight = problem.weights.get(row);
             if reduced.iter().fold(true, |all, &reduced| {
                 all & (problem.metric.squared_length(reduced) >= square)
             }) {
@@ -208,7 +210,8 @@ fn plus_plus(
             break;
         }
         let drawn: Vec<u32> = (0..trials).map(|_| draw(problem, &state, potential, rng)).collect();
-        let (candidates, mut safe) = (targets(&drawn), vec![0.0; chosen.len()]);
+        let candidates = targets(&drawn);
+        let mut safe = vec![0.0; chosen.len()];
         if metric.has_triangle_inequality() {
             candidates.measure(x, &Pick::List(&chosen), &mut scratch, |j, reduced| {
                 safe[j] = metric

@@ -12,7 +12,9 @@ fn follows_a_plain_search(
 ) {
     let mut rng = Rng::new(7);
     for case in 0..60 {
-        let (n, d, k) = (40 + rng.below(200), 1 + rng.below(20), 1 + rng.below(20));
+        let n = 40 + rng.below(200);
+        let d = 1 + rng.below(20);
+        let k = 1 + rng.below(20);
         let offset = [0.0, 1e5][case % 2];
         let mut values: Vec<f32> = (0..n * d).map(|_| offset + rng.below(6) as f32).collect();
         // A row that may be far outside the grid, and at times is a centre.
@@ -21,7 +23,8 @@ fn follows_a_plain_search(
         let problem = Problem { x: rows.into(), weights: Weights::UNIT, metric: Metric::Euclidean };
         let mut centres =
             Matrix::new(values[..k * d].iter().map(|v| v.f64()).collect(), k, d).unwrap();
-        let (mut labels, mut drifts) = (vec![0; n], vec![0.0; k]);
+        let mut labels = vec![0; n];
+        let mut drifts = vec![0.0; k];
         let origin = vec![f64::from(offset) + [2.5, 0.0][case % 3 / 2]; d];
         let grid = Grid::new(rows.into(), origin, Context::default()).unwrap();
         let mut assigner = new(problem, &grid, centres.view(), 1 + case % 4);
@@ -66,13 +69,15 @@ fn hamerly_follows_a_plain_search_on_a_grid() {
 fn the_grid_bounds_every_distance() {
     let mut rng = Rng::new(3);
     for _ in 0..40 {
-        let (n, d, k) = (100, 1 + rng.below(70), 2 + rng.below(40));
+        let n = 100;
+        let d = 1 + rng.below(70);
+        let k = 2 + rng.below(40);
         let unit = 10f64.powi(rng.below(40) as i32 - 20);
         let rows = Matrix::from_fn(n, d, |_, _| unit * (1e3 + rng.normal()));
         let centres = Matrix::from_fn(k, d, |j, column| rows.row(j)[column] + 0.01 * unit);
         let grid = Grid::new(rows.view().into(), vec![1e3 * unit; d], Context::default()).unwrap();
-        let (coarse, mut found) =
-            (Coarse::new(&grid, centres.view()).unwrap(), vec![Default::default(); n]);
+        let coarse = Coarse::new(&grid, centres.view()).unwrap();
+        let mut found = vec![Default::default(); n];
         let doubtful = coarse.nearest(&Pick::Range(0..n), &mut Default::default(), &mut found);
         assert!(d < 7 || doubtful.len() < n / 10);
         let square = |i: u32, centre: &[f64]| -> f64 {

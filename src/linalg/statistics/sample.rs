@@ -108,7 +108,8 @@ impl<'a> Sample<'a> {
     pub fn r_factor(&self, ctx: Context) -> Result<Scatter> {
         self.x.check("X", ctx)?;
         let empty = self.empty(origin::for_dense_rows(self.x, self.weights))?;
-        let (d, width) = (self.x.n_cols(), empty.origin.len());
+        let d = self.x.n_cols();
+        let width = empty.origin.len();
         // A batch has enough rows that reflecting the factor so far along with them is the lesser cost.
         let batch = (4 * d).max(512);
         let bytes = 8.0 * (3 * batch.min(self.x.n_rows())) as f64 * width as f64;
@@ -133,7 +134,8 @@ impl<'a> Sample<'a> {
 
     /// An R factor of some rows, which is not triangular, and has one row fewer than they do.
     fn centred(&self, empty: &Scatter, rows: &Pick, block: &mut Block<f64>) -> Result<Scatter> {
-        let (d, width) = (self.x.n_cols(), empty.origin.len());
+        let d = self.x.n_cols();
+        let width = empty.origin.len();
         block.load(self.x, rows, Reading::Dense { origin: Some(&empty.origin), scale: 1.0 });
         let mut values = memory::with_capacity(rows.len() * width)?;
         for (row, i) in block.dense().rows().zip(rows.iter()) {

@@ -174,7 +174,8 @@ impl<'a> Equation<'a> {
         let mut residual = right.to_vec();
         let mut n_steps = 0;
         loop {
-            let (steps_before, size_before) = (n_steps, self.size(&residual));
+            let steps_before = n_steps;
+            let size_before = self.size(&residual);
             let is_done = |now: &conjugate_gradient::Progress| {
                 n_steps = steps_before + now.steps;
                 self.size(now.residual) <= tolerance || n_steps >= self.max_steps
@@ -242,8 +243,8 @@ pub(super) fn descend(
     learning_rate: Option<f64>,
     ctx: Context,
 ) -> Result<Model> {
-    let (total, accelerated) =
-        (sample.weights.total(sample.x.n_rows()), params.solver == Solver::Auto);
+    let total = sample.weights.total(sample.x.n_rows());
+    let accelerated = params.solver == Solver::Auto;
     let solve = |problem: &Problem, model: &mut Model, ctx: Context| {
         let descent = Descent {
             design: problem.design,
@@ -260,7 +261,8 @@ pub(super) fn descend(
         let path = descent.run(start, |weights| problem.loss(weights, ctx), ctx)?;
         if !accelerated {
             // The curve is the sum over the targets, each of which stays where it stopped.
-            let (curve, last) = (&mut model.loss_curve, path.curve.last().copied().unwrap_or(0.0));
+            let curve = &mut model.loss_curve;
+            let last = path.curve.last().copied().unwrap_or(0.0);
             curve.resize(curve.len().max(path.curve.len()), curve.last().copied().unwrap_or(0.0));
             for (step, sum) in curve.iter_mut().enumerate() {
                 *sum += path.curve.get(step).unwrap_or(&last) / total;

@@ -199,7 +199,8 @@ fn within_budget(
     if let Some(model) = by_gram_matrix(sample, params, budget, ctx)? {
         return Ok(Some(model));
     }
-    let (n, d) = (sample.x.n_rows() as f64, sample.x.n_cols() as f64);
+    let n = sample.x.n_rows() as f64;
+    let d = sample.x.n_cols() as f64;
     let is_affordable = 4.0 * n * d * d.min(n) <= budget && d * d.min(n) <= MOST_DENSE_VALUES;
     is_affordable.then(|| by_r_factor(sample, params, ctx)).transpose()
 }
@@ -211,7 +212,8 @@ fn by_gram_matrix(
     budget: f64,
     ctx: Context,
 ) -> Result<Option<Model>> {
-    let (n, d) = (sample.x.n_rows(), sample.x.n_cols());
+    let n = sample.x.n_rows();
+    let d = sample.x.n_cols();
     if params.solver == Solver::Qr || n <= d || (d as f64).powi(3) > budget {
         return Ok(None);
     }

@@ -22,7 +22,8 @@ impl Method for Nonnegative {
             return Ok(Some(solution));
         }
         // A ridge is √α I below the features.
-        let (height, side) = (problem.height(), columns.len());
+        let height = problem.height();
+        let side = columns.len();
         let ridge = self.alpha.sqrt();
         let lengths: Vec<f64> = columns.iter().map(|&j| problem.lengths[j].hypot(ridge)).collect();
         let n_ridge_rows = if ridge > 0.0 { side } else { 0 };
@@ -34,7 +35,8 @@ impl Method for Nonnegative {
                 (false, _) => 0.0,
             })?;
         // Each column's relative rounding in the factor, and in X β.
-        let (mut noise, mut rounding) = (Vec::new(), Vec::new());
+        let mut noise = Vec::new();
+        let mut rounding = Vec::new();
         for (&j, &length) in columns.iter().zip(&lengths) {
             noise.push(f64::EPSILON * problem.scatter.resolution(j, length) / length);
             rounding.push(f64::EPSILON * (2.0 + 0.5 * problem.scatter.length_of_mean(j) / length));
@@ -154,10 +156,12 @@ impl ActiveSet {
     fn rotate(&mut self, upper: usize, lower: usize, column: usize) {
         let width = self.system.n_cols();
         let (above, below) = self.system.values_mut().split_at_mut(lower * width);
-        let (above, below) = (&mut above[upper * width..][..width], &mut below[..width]);
+        let above = &mut above[upper * width..][..width];
+        let below = &mut below[..width];
         if below[column] != 0.0 {
             let radius = above[column].hypot(below[column]);
-            let (cos, sin) = (above[column] / radius, below[column] / radius);
+            let cos = above[column] / radius;
+            let sin = below[column] / radius;
             linalg::rotate(above, below, cos, sin);
             below[column] = 0.0;
         }

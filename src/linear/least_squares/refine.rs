@@ -37,7 +37,8 @@ fn add_product(high: &mut f64, low: &mut f64, factor: (f64, f64), value: f64) {
 #[inline(always)]
 fn residual<T: Float>(row: Row<T>, y: f64, [beta, tail]: [&[f64]; 2]) -> (f64, f64) {
     const LANES: usize = 8;
-    let (mut high, mut low) = (y, 0.0);
+    let mut high = y;
+    let mut low = 0.0;
     let mut subtract =
         |j: usize, value: f64| add_product(&mut high, &mut low, (beta[j], tail[j]), -value);
     subtract(beta.len() - 1, 1.0);
@@ -45,7 +46,9 @@ fn residual<T: Float>(row: Row<T>, y: f64, [beta, tail]: [&[f64]; 2]) -> (f64, f
         row.for_each(subtract);
         return two_sum(high, low);
     };
-    let (blocks, mut highs, mut lows) = (values.as_chunks::<LANES>().0, [0.0; LANES], [0.0; LANES]);
+    let blocks = values.as_chunks::<LANES>().0;
+    let mut highs = [0.0; LANES];
+    let mut lows = [0.0; LANES];
     for (j, value) in values.iter().enumerate().skip(LANES * blocks.len()) {
         subtract(j, value.f64());
     }
@@ -77,7 +80,8 @@ impl Residuals {
     /// `beta` is in two parts, and ends in the intercept.
     pub fn of(sample: Sample, target: usize, beta: [&[f64]; 2], ctx: Context) -> Result<Self> {
         let Sample { x, y, weights } = sample;
-        let (n, d) = (x.n_rows(), x.n_cols());
+        let n = x.n_rows();
+        let d = x.n_cols();
         let zero = || -> Result<Self> {
             Ok(Self { high: memory::zeros(d + 1)?, low: memory::zeros(d + 1)?, squares: 0.0 })
         };
@@ -85,7 +89,8 @@ impl Residuals {
         let parts = ctx.for_work(8 * n * x.row_cost()).map(chunks(n, size), |part| {
             let mut sums = zero()?;
             typed!(x, rows => vectorized!(_simd => for i in part.filter(|&i| weights.get(i) > 0.0) {
-                let (r, mut weighted) = (residual(rows.row(i), y.row(i)[target], beta), (0.0, 0.0));
+                let r = residual(rows.row(i), y.row(i)[target], beta);
+                let mut weighted = (0.0, 0.0);
                 add_product(&mut weighted.0, &mut weighted.1, r, weights.get(i));
                 sums.squares += weighted.0 * r.0;
                 sums.add(rows.row(i), weighted);
@@ -102,7 +107,8 @@ impl Residuals {
 
     #[inline(always)]
     fn add<T: Float>(&mut self, row: Row<T>, factor: (f64, f64)) {
-        let (last, Self { high, low, .. }) = (self.high.len() - 1, self);
+        let last = self.high.len() - 1;
+        let Self { high, low, .. } = self;
         if let Row::Dense(values) = row {
             for ((high, low), value) in high.iter_mut().zip(low.iter_mut()).zip(values) {
                 add_product(high, low, factor, value.f64());
@@ -191,7 +197,8 @@ fn newton_step(
     let has_intercept = problem.params.fit_intercept;
     let total = if has_intercept { (residuals.high[d], residuals.low[d]) } else { (0.0, 0.0) };
     let negative_gradient = |j: usize| {
-        let (mut high, mut low) = (residuals.high[j], residuals.low[j]);
+        let mut high = residuals.high[j];
+        let mut low = residuals.low[j];
         add_product(&mut high, &mut low, total, -problem.means[j]);
         add_product(&mut high, &mut low, (beta[j], tail[j]), -alpha);
         high + low

@@ -87,7 +87,8 @@ impl Preconditioner {
     }
 
     fn blocks(loss: &impl Loss, penalty: Penalty, ctx: Context) -> Result<Self> {
-        let (k, width) = (loss.k(), loss.width());
+        let k = loss.k();
+        let width = loss.width();
         // A factorisation has one thread, so large blocks are made side by side.
         let is_abreast = width > CHEAP_WIDTH && k >= ctx.threads();
         let (outer, inner) = if is_abreast { (ctx, ctx.serial()) } else { (ctx.serial(), ctx) };
@@ -216,7 +217,8 @@ impl Smooth {
         is_on_tail: bool,
         ctx: Context,
     ) -> Result<Vec<f64>> {
-        let (k, width) = (loss.k(), loss.width());
+        let k = loss.k();
+        let width = loss.width();
         let is_rough = self.is_easy && width > CHEAP_WIDTH && self.penalty.l2 > 0.0;
         // Dear blocks are made only once as much has gone on products, which bounds what they can lose.
         // With no penalty they would have to be made again at every step of a tail.
@@ -335,11 +337,13 @@ pub(super) fn project_on_null_space(
 
 /// The upper triangle of the Hessian, in the order of the weights.
 pub(crate) fn full_hessian(loss: &impl Loss, ctx: Context) -> Result<Matrix<f64>> {
-    let (k, width) = (loss.k(), loss.width());
+    let k = loss.k();
+    let width = loss.width();
     let mut full =
         Matrix::zeros(k * width, k * width, "The Hessian", "Use fewer features or classes.")?;
     for (a, b) in (0..k).flat_map(|a| (a..k).map(move |b| (a, b))) {
-        let (block, sign) = (loss.block((a, b), false, ctx)?, if a == b { 1.0 } else { -1.0 });
+        let block = loss.block((a, b), false, ctx)?;
+        let sign = if a == b { 1.0 } else { -1.0 };
         for (i, j) in (0..width).flat_map(|i| (i..width).map(move |j| (i, j))) {
             for (one, other) in [(i * k + a, j * k + b), (i * k + b, j * k + a)] {
                 full.row_mut(one.min(other))[one.max(other)] = sign * block.row(i)[j];

@@ -132,7 +132,9 @@ impl<'a> Local<'a> {
     ) -> Result<Self> {
         let table =
             || memory::zeroed(labels.len(), k, "A table of scores", "Use fewer rows or classes.");
-        let (scores, along, residuals) = (table()?, table()?, table()?);
+        let scores = table()?;
+        let along = table()?;
+        let residuals = table()?;
         Ok(Self {
             design,
             labels,
@@ -219,14 +221,16 @@ impl<'a> Local<'a> {
     fn thin(factors: &mut [f64], count: usize) -> Result<Vec<u32>> {
         let stride =
             if count < factors.len() { factors.iter().sum::<f64>() / count as f64 } else { 0.0 };
-        let (mut rows, mut owed) = (Vec::new(), 0.0);
+        let mut rows = Vec::new();
+        let mut owed = 0.0;
         for (i, factor) in factors.iter_mut().enumerate().filter(|(_, factor)| **factor > 0.0) {
             if *factor < stride {
                 owed += *factor;
                 if owed < stride {
                     continue;
                 }
-                (*factor, owed) = (stride, owed - stride);
+                *factor = stride;
+                owed = owed - stride;
             }
             memory::push(&mut rows, i as u32)?;
         }
@@ -273,7 +277,8 @@ impl Loss for Local<'_> {
     }
 
     fn advance(&mut self, step: f64) -> Result<f64> {
-        let (k, size) = (self.k, rows_per_task(512 * self.k));
+        let k = self.k;
+        let size = rows_per_task(512 * self.k);
         let ctx = self.ctx.for_work(24 * self.scores.len());
         self.step = step;
         let tables = self.scores.chunks(size * k).zip(self.residuals.chunks_mut(size * k));
@@ -348,8 +353,8 @@ impl Loss for Local<'_> {
                 #[inline(always)]
                 |k| {
                     for (out, i) in out.chunks_exact_mut(k).zip(rows.iter()) {
-                        let (weight, residuals) =
-                            (self.weights.get(i), &self.residuals[i * k..][..k]);
+                        let weight = self.weights.get(i);
+                        let residuals = &self.residuals[i * k..][..k];
                         out.iter_mut().zip(residuals).for_each(|(out, r)| *out = weight * r);
                     }
                 },
@@ -371,9 +376,10 @@ impl Loss for Local<'_> {
                             continue;
                         }
                         // p (u - p·u). With u taken from the label's own, p·u needs no p near 1.
-                        let (label, residuals) =
-                            (self.labels[i] as usize, &self.residuals[i * k..][..k]);
-                        let (own, weight) = (changes[label], self.weights.get(i));
+                        let label = self.labels[i] as usize;
+                        let residuals = &self.residuals[i * k..][..k];
+                        let own = changes[label];
+                        let weight = self.weights.get(i);
                         let mean: f64 =
                             changes.iter().zip(residuals).map(|(u, p)| p * (u - own)).sum();
                         changes
@@ -389,7 +395,8 @@ impl Loss for Local<'_> {
     }
 
     fn block(&self, scores: (usize, usize), rough: bool, ctx: Context) -> Result<Matrix<f64>> {
-        let (n, width) = (self.labels.len(), self.width());
+        let n = self.labels.len();
+        let width = self.width();
         let mut factors = memory::collect((0..n).map(|i| self.curvature(i, scores)))?;
         // Some rows for each column, or as many as cost what a few passes over all of them do. The blocks
         // of several classes are not the Hessian however many rows they have.
@@ -403,7 +410,8 @@ impl Loss for Local<'_> {
     fn moments(&self, rough: bool) -> Result<Vec<f64>> {
         const SAMPLE: usize = 512;
         // A sample of sparse rows would miss most columns.
-        let (n, x) = (self.labels.len(), self.design.x);
+        let n = self.labels.len();
+        let x = self.design.x;
         let step = if rough && !x.is_sparse() && self.weights.list().is_none() {
             n.div_ceil(SAMPLE)
         } else {
@@ -415,7 +423,8 @@ impl Loss for Local<'_> {
     }
 
     fn by_columns(&mut self) -> Result<Option<Columns<'_>>> {
-        let (n, k) = (self.labels.len(), self.k);
+        let n = self.labels.len();
+        let k = self.k;
         let mut rows = Matrix::new(memory::filled((0.0, 0.0), k * n)?, k, n)?;
         for (class, rows) in rows.chunks_mut(1).enumerate() {
             rows.iter_mut().enumerate().for_each(|(i, row)| row.0 = self.probability(i, class));
@@ -476,7 +485,8 @@ pub(crate) struct Columns<'a> {
 impl<'a> Columns<'a> {
     /// The class of a weight, and the entries of its column.
     fn entries(&self, place: usize) -> (usize, impl Iterator<Item = (usize, f64)> + use<'a>) {
-        let (k, columns) = (self.rows.n_rows(), self.columns);
+        let k = self.rows.n_rows();
+        let columns = self.columns;
         let (rows, values) = columns.row(place / k);
         (place % k, rows.iter().map(|&i| i as usize).zip(values.iter().copied()))
     }

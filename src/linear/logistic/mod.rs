@@ -175,7 +175,8 @@ impl Frame {
         }
         let Some((slopes, intercepts)) = &params.start else { return Ok(weights.into_values()) };
         // On other data, the last model may be so sure and so wrong that it has no curvature to go by.
-        let (cold, warm) = (weights.into_values(), self.weights(slopes.view(), intercepts)?);
+        let cold = weights.into_values();
+        let warm = self.weights(slopes.view(), intercepts)?;
         let mut objective =
             |weights: &[f64]| Result::Ok(loss.move_to(weights)? + self.penalty.value(weights));
         Ok(if objective(&warm)? <= objective(&cold)? { warm } else { cold })

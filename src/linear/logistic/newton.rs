@@ -94,7 +94,8 @@ impl<L: Loss> Line<'_, L> {
 
     /// Doubles the step if that is better.
     fn extend(&mut self) -> Result<()> {
-        let (step, value) = (self.step, self.value);
+        let step = self.step;
+        let value = self.value;
         if self.go_to(2.0 * step)? < value { Ok(()) } else { self.go_to(step).map(drop) }
     }
 

@@ -63,10 +63,8 @@ pub fn answer(
     ctx: Context,
 ) -> Result<Vec<f64>> {
     let Part { x, labels, weights } = part;
-    let (weights, frame) = (
-        Weights::of_batch(weights, x.n_rows())?,
-        Frame::new(x.n_cols(), n_classes, || origin.to_vec(), params)?,
-    );
+    let weights = Weights::of_batch(weights, x.n_rows())?;
+    let frame = Frame::new(x.n_cols(), n_classes, || origin.to_vec(), params)?;
     weights.by_class(labels, x.n_rows(), Some(n_classes))?;
     same_size("the number of features of X", x.n_cols(), origin.len())?;
     same_size("the number of weights", point.len(), frame.k.saturating_mul(x.n_cols() + 1))?;

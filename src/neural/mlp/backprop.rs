@@ -161,13 +161,14 @@ impl<T: Float> Network<T> {
         ctx: Context,
     ) -> Result<()> {
         let Self { layers, mirrors, shards, activation, span, skips_zeros, .. } = self;
-        let (x, size) = (examples.x, rows.len().div_ceil(shards.len()).next_multiple_of(6));
+        let x = examples.x;
+        let size = rows.len().div_ceil(shards.len()).next_multiple_of(6);
         for (i, shard) in shards.iter_mut().enumerate() {
             shard.places = rows.len().min(i * size)..rows.len().min((i + 1) * size);
         }
         ctx.for_each(shards.iter_mut().take(rows.len().div_ceil(size)), |shard| {
-            let (rows, Shard { inputs, errors, .. }) =
-                (rows.slice(shard.places.clone()), &mut *shard);
+            let rows = rows.slice(shard.places.clone());
+            let Shard { inputs, errors, .. } = &mut *shard;
             for (place, layer) in layers.iter().enumerate() {
                 let (before, after) = inputs.split_at_mut(place + 1);
                 let outputs = after.first_mut().unwrap_or(&mut errors[place]);
@@ -234,14 +235,16 @@ impl<T: Float> Network<T> {
         dropout: Option<Dropout>,
         ctx: Context,
     ) -> Result<f64> {
-        let (activation, kept) = (self.activation, dropout.map_or(1.0, |dropout| dropout.kept));
+        let activation = self.activation;
+        let kept = dropout.map_or(1.0, |dropout| dropout.kept);
         let back = |Shard { inputs, errors, head, .. }: &mut Shard<T>,
                     rows: &Pick,
                     mirrors: &[Vec<Grid<T>>]| {
             head.differentiate(&mut errors[mirrors.len() - 1], examples, rows, total);
             for place in (1..mirrors.len()).rev() {
                 let (below, above) = errors.split_at_mut(place);
-                let (below, inputs) = (&mut below[place - 1], &inputs[place]);
+                let below = &mut below[place - 1];
+                let inputs = &inputs[place];
                 below.reshape(rows.len(), inputs.n_cols);
                 below.values_mut().fill(T::zero());
                 for (slab, mirror) in
@@ -269,9 +272,11 @@ impl<T: Float> Network<T> {
         ctx: Context,
     ) -> Result<()> {
         let Self { layers, mirrors, squares, shards, spare, span, alpha, skips_zeros, .. } = self;
-        let (shards, decay) = (Self::used_shards(shards), T::of(decay * *alpha));
+        let shards = Self::used_shards(shards);
+        let decay = T::of(decay * *alpha);
         let places = layers.iter_mut().enumerate().flat_map(|(place, layer)| {
-            let (fan_in, size) = (layer.n_rows - 1, SLAB * layer.pitch);
+            let fan_in = layer.n_rows - 1;
+            let size = SLAB * layer.pitch;
             let inputs = slabs(layer).map(move |rows| (place, rows.start..rows.end.min(fan_in)));
             inputs.zip(layer.values_mut().chunks_mut(size))
         });
@@ -310,7 +315,8 @@ impl<T: Float> Network<T> {
 impl Dropout {
     /// Each row has a stream of its own, so it does not matter which thread has it.
     fn apply<T: Float>(self, outputs: &mut Grid<T>, rows: &Pick, layer: usize) {
-        let (kept, boost) = (self.kept as f32, T::of(self.kept.recip()));
+        let kept = self.kept as f32;
+        let boost = T::of(self.kept.recip());
         for (row, i) in outputs.rows_mut().zip(rows.iter()) {
             let mut rng = Rng::new(Rng::derive(Rng::derive(self.seed, layer), i));
             with_draws(

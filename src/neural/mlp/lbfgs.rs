@@ -78,7 +78,9 @@ impl<T: Float> Objective<'_, T> {
     fn search(&mut self, from: &Point, direction: &[f64], next: &mut Point) -> Result<bool> {
         const TRIES: usize = 30;
         let slope = inner(&from.gradient, direction);
-        let (mut low, mut high, mut step) = (0.0, f64::INFINITY, 1.0);
+        let mut low = 0.0;
+        let mut high = f64::INFINITY;
+        let mut step = 1.0;
         for tries in 1..=TRIES {
             next.weights.copy_from_slice(&from.weights);
             add_scaled(&mut next.weights, step, direction);

@@ -117,7 +117,8 @@ pub fn fit<T: Float>(
     params: &Params,
     ctx: Context,
 ) -> Result<(Model<T>, Report)> {
-    let (Model { layers, moments, mut progress }, span) = (model, params.span);
+    let Model { layers, moments, mut progress } = model;
+    let span = params.span;
     require(!layers.is_empty(), "the number of layers", "at least 1", 0)?;
     let n_outputs = check_chain(examples.x.n_cols(), layers.iter().map(Layer::view))?;
     examples.check(n_outputs, ctx)?;

@@ -53,7 +53,8 @@ impl Optimiser {
         second: &mut [T],
         rate: f64,
     ) {
-        let (rate, pairs) = (T::of(rate), slab.weights.iter_mut().zip(slab.gradient).zip(first));
+        let rate = T::of(rate);
+        let pairs = slab.weights.iter_mut().zip(slab.gradient).zip(first);
         vectorized!(_simd => match self {
             Self::Momentum { momentum, nesterov, .. } => {
                 let momentum = T::of(momentum);

@@ -72,7 +72,8 @@ pub struct Progress {
 
 impl Progress {
     pub(super) fn new(seed: u64) -> Self {
-        let (best_loss, best_score) = (f64::INFINITY, f64::NEG_INFINITY);
+        let best_loss = f64::INFINITY;
+        let best_score = f64::NEG_INFINITY;
         Self {
             seed,
             epochs: 0,
@@ -103,7 +104,8 @@ impl Progress {
         let adapts =
             matches!(settings.optimiser, Optimiser::Momentum { schedule: Schedule::Adaptive, .. });
         if self.stalled > settings.patience && adapts && self.rate(settings) > 1e-6 {
-            (self.rate_factor, self.stalled) = (self.rate_factor / 5.0, 0);
+            self.rate_factor = self.rate_factor / 5.0;
+            self.stalled = 0;
         }
         self.stalled > settings.patience
     }
@@ -111,7 +113,8 @@ impl Progress {
 
 /// Takes a `share` of the `rows` out of them, evenly from each class.
 fn hold_out(rows: &mut Vec<u32>, share: f64, targets: Targets, seed: u64) -> Result<Vec<u32>> {
-    let (n, count) = (rows.len(), (share * rows.len() as f64).ceil() as usize);
+    let n = rows.len();
+    let count = (share * rows.len() as f64).ceil() as usize;
     if count < 2 || count >= n {
         let why = if count < 2 { "validation set is too small" } else { "training set is empty" };
         return Err(Error::Input(format!(
@@ -171,8 +174,8 @@ struct Trainer<'a, T> {
 impl<T: Float> Trainer<'_, T> {
     /// Takes a step, and returns the objective before it.
     fn step(&mut self, batch: &[u32], rate: f64, ctx: Context) -> Result<f64> {
-        let (Self { network, progress, examples, settings, .. }, rows) =
-            (&mut *self, Pick::List(batch));
+        let Self { network, progress, examples, settings, .. } = &mut *self;
+        let rows = Pick::List(batch);
         let total: f64 = rows.iter().map(|i| examples.weight(i)).sum();
         progress.steps = progress.steps.saturating_add(1);
         let seed = Rng::derive(!progress.seed, progress.steps);
@@ -180,7 +183,8 @@ impl<T: Float> Trainer<'_, T> {
             (settings.dropout > 0.0).then_some(Dropout { kept: 1.0 - settings.dropout, seed });
         let loss = network.backpropagate(examples, &rows, total, dropout, ctx)?;
 
-        let (optimiser, [first, second]) = (settings.optimiser, &mut self.moments);
+        let optimiser = settings.optimiser;
+        let [first, second] = &mut self.moments;
         let rate = rate * optimiser.correction(self.progress.steps);
         let second = slabs_of(second).chain(std::iter::repeat_with(Default::default));
         let states = slabs_of(first).zip(second);
@@ -192,7 +196,8 @@ impl<T: Float> Trainer<'_, T> {
 
     /// One pass over the rows in `order`. Returns the mean objective.
     fn epoch(&mut self, order: &[u32], size: usize, ctx: Context) -> Result<f64> {
-        let (rate, mut sum) = (self.progress.rate(self.settings), 0.0);
+        let rate = self.progress.rate(self.settings);
+        let mut sum = 0.0;
         for batch in order.chunks(size) {
             let objective = self.step(batch, rate, ctx)?;
             if self.progress.start.1 == 0.0 {
@@ -269,14 +274,16 @@ pub(super) fn train<T: Float>(
         set.check(network.n_outputs(), ctx)?;
         Ok((set, if held.is_empty() { set.rows()? } else { held }))
     });
-    let (validation, size) = (validation.transpose()?, settings.batch_size.min(rows.len()));
+    let validation = validation.transpose()?;
+    let size = settings.batch_size.min(rows.len());
     let usual = match examples.targets {
         Targets::Values(y) | Targets::Counts(y) => {
             1.0 + inner(y.values(), y.values()) / y.n_rows() as f64
         }
         _ => 1.0,
     };
-    let (ctx, count) = (network.prepare(size, ctx)?, settings.optimiser.n_moments());
+    let ctx = network.prepare(size, ctx)?;
+    let count = settings.optimiser.n_moments();
     let moments = moments(network, given, count, progress)?;
     let snapshot = |network: &Network<T>| {
         memory::try_collect(network.layers.iter().map(|layer| memory::copy(layer.values())))

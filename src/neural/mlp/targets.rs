@@ -98,7 +98,8 @@ impl Head {
         rows: &Pick,
         total: f64,
     ) {
-        let (Self { scores, labels, sums, losses }, k) = (self, outputs.n_cols);
+        let Self { scores, labels, sums, losses } = self;
+        let k = outputs.n_cols;
         scores.clear();
         memory::or_unwind(memory::reserve(scores, rows.len() * k));
         outputs.rows_mut().for_each(|row| scores.extend(row.iter().map(|score| score.f64())));
@@ -111,7 +112,8 @@ impl Head {
             {
                 for (score, &y) in scores.iter_mut().zip(y.row(i)) {
                     let (value, slope) = f(*score, y);
-                    (*loss, *score) = (*loss + value, slope);
+                    *loss = *loss + value;
+                    *score = slope;
                 }
             }
         };
@@ -158,7 +160,8 @@ impl<'a> Score<'a> {
     }
 
     pub fn add<T: Float>(&mut self, row: usize, outputs: &[T]) {
-        let (weight, on) = (self.examples.weight(row), |score: &T| u32::from(*score > T::zero()));
+        let weight = self.examples.weight(row);
+        let on = |score: &T| u32::from(*score > T::zero());
         self.weight += weight;
         let is_right = match self.examples.targets {
             Targets::Classes(labels) if outputs.len() == 1 => on(&outputs[0]) == labels[row],

@@ -41,7 +41,8 @@ struct Scratch {
 impl KdTree {
     /// The tree of the rows of `x`, which are finite.
     pub fn new<T: Float>(x: MatrixView<T>, ctx: Context) -> Result<Self> {
-        let (n, d) = (x.n_rows(), x.n_cols());
+        let n = x.n_rows();
+        let d = x.n_cols();
         let ctx = ctx.for_work(n * (100 + 4 * d));
         let mut rows = memory::collect(0..n as u32)?;
         let mut nodes: Vec<Node> = Vec::new();
@@ -58,7 +59,8 @@ impl KdTree {
                         .map(|(start, rows)| split(x, *start, rows, scratch, inner));
                     memory::try_collect(nodes)
                 })?;
-            let (first_child, mut next) = (nodes.len() + level.len(), Vec::new());
+            let first_child = nodes.len() + level.len();
+            let mut next = Vec::new();
             for ((_, mut rest), mut node) in level.into_iter().zip(split.into_iter().flatten()) {
                 for lane in 0..node.n_children {
                     let positions = node.positions(lane);
@@ -87,7 +89,8 @@ impl KdTree {
     }
 
     fn fit_boxes(&mut self, ctx: Context) -> Result<()> {
-        let (d, columns) = (self.n_dims(), self.columns.view());
+        let d = self.n_dims();
+        let columns = self.columns.view();
         ctx.for_each(
             self.nodes.chunks(64).zip(self.boxes.chunks_mut(64 * d)),
             |(nodes, boxes)| {
@@ -218,7 +221,8 @@ fn choose_splits<T: Float>(
         .map(|dim| (width(dim), dim))
         .fold((-1.0, 0), |best, next| if next.0 > best.0 { next } else { best });
     sample.iter_mut().for_each(|(key, row)| *key = value(*row, dim) + 0.0);
-    let (first, middle) = (parts / 2, sample.len() * (parts / 2) / parts);
+    let first = parts / 2;
+    let middle = sample.len() * (parts / 2) / parts;
     let (_, &mut (value, row), _) =
         sample.select_nth_unstable_by(middle, |a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
     splits[at] = Split { dim, value, before: value.next_down(), row };

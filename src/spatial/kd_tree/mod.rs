@@ -120,7 +120,8 @@ impl KdTree {
     #[inline(always)]
     pub fn read_box(&self, child: Child, low: &mut [f64], high: &mut [f64]) {
         for (sides, (low, high)) in self.sides(child.node).iter().zip(low.iter_mut().zip(high)) {
-            (*low, *high) = (sides.low[child.lane], sides.high[child.lane]);
+            *low = sides.low[child.lane];
+            *high = sides.high[child.lane];
         }
     }
 
@@ -184,7 +185,8 @@ impl KdTree {
 
     /// Sets a child's box from its points or its children's boxes. Returns whether that changed it.
     fn fit(&mut self, child: Child) -> bool {
-        let (d, below) = (self.n_dims(), self.nodes[child.node].children[child.lane] as usize);
+        let d = self.n_dims();
+        let below = self.nodes[child.node].children[child.lane] as usize;
         let mut changed = false;
         for dim in 0..d {
             let range = match below {

@@ -166,7 +166,8 @@ impl KdTree {
         high: &[f64],
     ) -> Frame {
         let sides = self.sides(node);
-        let (low, high) = (&low[..sides.len()], &high[..sides.len()]);
+        let low = &low[..sides.len()];
+        let high = &high[..sides.len()];
         let mut bounds = reduce(
             simd,
             measure,
@@ -204,7 +205,8 @@ impl KdTree {
         point: &[f64],
         visitor: &mut impl Visitor,
     ) {
-        let (values, stride) = (self.columns.values(), self.columns.n_cols());
+        let values = self.columns.values();
+        let stride = self.columns.n_cols();
         for first in positions.clone().step_by(WIDTH) {
             let reduced = reduce(
                 simd,

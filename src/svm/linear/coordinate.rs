@@ -62,11 +62,14 @@ impl Schedule {
         ctx: Context,
         mut visit: impl FnMut(usize, usize, f64) -> Visit,
     ) -> Result<bool> {
-        let (total, mut margin) = (self.rows.len(), f64::INFINITY);
+        let total = self.rows.len();
+        let mut margin = f64::INFINITY;
         // The few active rows are not polished far beyond what the last full pass found.
         let mut goal = tol;
         while self.passes() < max_passes {
-            let (is_full, mut worst, mut place) = (self.n_active == total, 0f64, 0);
+            let is_full = self.n_active == total;
+            let mut worst = 0f64;
+            let mut place = 0;
             rng.shuffle(&mut self.rows[..self.n_active]);
             while place < self.n_active {
                 if self.visits.is_multiple_of(1024) {

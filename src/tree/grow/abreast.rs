@@ -47,8 +47,10 @@ pub(super) fn serves(stats: &Stats) -> bool {
 
 /// Whether some `features` are done sooner together than one by one.
 pub(super) fn pays(ranks: &Ranks, search: Search, features: &[u32]) -> bool {
-    let (len, width) = (search.samples.len(), search.stats.totals.len());
-    let (mut top, mut alone) = (0, 0);
+    let len = search.samples.len();
+    let width = search.stats.totals.len();
+    let mut top = 0;
+    let mut alone = 0;
     for column in features.iter().map(|&feature| &ranks.columns[feature as usize]) {
         top |= column.last;
         // Rough cycles: for the call, for each row, and for each distinct value among the rows.
@@ -108,9 +110,10 @@ impl<S: Simd> Side<S> for Sums<S> {
     #[inline(always)]
     fn add(&mut self, terms: &[Term], places: [usize; LANES]) -> (f64x8<S>, f64x8<S>) {
         let [weight, value] = gather(self.weight.token(), terms, places);
-        (self.weight, self.sum) = (self.weight + weight, self.sum + value);
-        let (lead, rest) =
-            (self.sum * self.whole - self.weight * self.total, rest(self.whole, self.weight));
+        self.weight = self.weight + weight;
+        self.sum = self.sum + value;
+        let lead = self.sum * self.whole - self.weight * self.total;
+        let rest = rest(self.whole, self.weight);
         (self.weight.min(rest), lead * lead / (self.weight * rest * self.factor))
     }
 }
@@ -118,7 +121,9 @@ impl<S: Simd> Side<S> for Sums<S> {
 impl<S: Simd> Side<S> for Classes<'_, S> {
     #[inline(always)]
     fn add(&mut self, terms: &[Term], places: [usize; LANES]) -> (f64x8<S>, f64x8<S>) {
-        let (simd, mut classes, mut before) = (self.weight.token(), [0; LANES], [0.0; LANES]);
+        let simd = self.weight.token();
+        let mut classes = [0; LANES];
+        let mut before = [0.0; LANES];
         let [weight, total] = gather(simd, terms, places);
         // All loads come before the stores, whose addresses they would otherwise wait for.
         for (lane, &place) in places.iter().enumerate() {
@@ -157,11 +162,14 @@ impl Panel {
         features: &[u32],
         mut note: impl FnMut(u32, Trial),
     ) -> Result<()> {
-        let (len, bits) = (search.samples.len(), place_bits(search.samples.len()));
+        let len = search.samples.len();
+        let bits = place_bits(search.samples.len());
         self.make_room(len, search.stats.classes.len())?;
         let (gains, ends) = self.best_cuts(ranks, search, features);
         let rank = |place: usize, lane: usize| self.keys[place].0[lane % LANES] >> bits;
-        let (margin, mut best, mut bar) = (search.stats.margin(), LANES, f64::MIN);
+        let margin = search.stats.margin();
+        let mut best = LANES;
+        let mut bar = f64::MIN;
         for (lane, &feature) in features.iter().enumerate().take(LANES) {
             if ends[lane] == 0 {
                 note(
@@ -181,8 +189,10 @@ impl Panel {
             }
         }
         if best < LANES {
-            let (gain, end) = (gains[best], ends[best] as usize);
-            let (below, above) = (rank(end - 1, best), rank(end, best));
+            let gain = gains[best];
+            let end = ends[best] as usize;
+            let below = rank(end - 1, best);
+            let above = rank(end, best);
             let cut = Cut { gain, below, above, missing_left: None, middle: 0.0 };
             note(features[best], Trial::of(features[best] as usize, Some(cut)));
         }
@@ -221,8 +231,9 @@ impl Panel {
         features: &[u32],
     ) -> ([f64; LANES], [i64; LANES]) {
         let Search { stats, samples, .. } = search;
-        let (len, bits, scale) =
-            (samples.len(), place_bits(samples.len()), unit_scale(stats.weight));
+        let len = samples.len();
+        let bits = place_bits(samples.len());
+        let scale = unit_scale(stats.weight);
         if !std::mem::replace(&mut self.has_terms, true) {
             self.list_terms(search, scale);
         }
@@ -233,22 +244,26 @@ impl Panel {
         }));
         sort_lanes(&mut self.keys[..len.next_multiple_of(BLOCK)]);
 
-        let (keys, terms, whole) =
-            (&self.keys[..len], &self.terms[..1 << bits], scale * stats.weight);
+        let keys = &self.keys[..len];
+        let terms = &self.terms[..1 << bits];
+        let whole = scale * stats.weight;
         if stats.classes.len() <= 2 {
             let factor = if stats.criterion.classifies() { 0.5 * whole } else { whole };
             return vectorized!(simd => {
-                let (total, zero) = (scale * stats.totals[1], f64x8::splat(simd, 0.0));
+                let total = scale * stats.totals[1];
+                let zero = f64x8::splat(simd, 0.0);
                 sweep(simd, search, keys, terms, scale, Sums { whole, total, factor, weight: zero, sum: zero })
             });
         }
         self.left.resize(stats.classes.len().next_power_of_two(), [0.0; LANES]);
         let all: f64 = stats.totals.iter().map(|total| (scale * total).powi(2)).sum();
         vectorized!(simd => {
-            let (left, zero) = (&mut self.left[..], f64x8::splat(simd, 0.0));
+            let left = &mut self.left[..];
+            let zero = f64x8::splat(simd, 0.0);
             assert!(!left.is_empty());
             let stale_below = zero + whole * stats.stale_share();
-            let (unsplit, squares) = (all / whole, [zero, zero + all]);
+            let unsplit = all / whole;
+            let squares = [zero, zero + all];
             let side = Classes { stats, scale, stale_below, left, whole, unsplit, weight: zero, squares };
             sweep(simd, search, keys, terms, scale, side)
         })
@@ -266,8 +281,10 @@ fn sweep<S: Simd>(
     mut side: impl Side<S>,
 ) -> ([f64; LANES], [i64; LANES]) {
     // The terms are a power of two in number, so a place that is masked needs no check.
-    let (bits, margin) = (terms.len().ilog2(), scale * stats.margin());
-    let (mut bar, mut ends) = (f64x8::splat(simd, f64::MIN), i64x8::splat(simd, 0));
+    let bits = terms.len().ilog2();
+    let margin = scale * stats.margin();
+    let mut bar = f64x8::splat(simd, f64::MIN);
+    let mut ends = i64x8::splat(simd, 0);
     for (count, pair) in (1..).zip(keys[..=keys.len() - limits.count].windows(2)) {
         let mut places = [0; LANES];
         for (place, key) in places.iter_mut().zip(&pair[0].0) {

@@ -79,9 +79,10 @@ pub(super) fn choose(
     work: &mut Workspace,
     ctx: Context,
 ) -> Result<Option<Choice>> {
-    let (Grower { params, ranks, .. }, Workspace { stats, probe, deck, place_of, .. }) =
-        (grower, work);
-    let (d, samples) = (ranks.x.n_cols(), &task.samples[..]);
+    let Grower { params, ranks, .. } = grower;
+    let Workspace { stats, probe, deck, place_of, .. } = work;
+    let d = ranks.x.n_cols();
+    let samples = &task.samples[..];
     let limits = Limits {
         count: params.min_samples_leaf.max(1),
         weight: min_weight,
@@ -135,7 +136,8 @@ pub(super) fn choose(
             node.plan(deck.hand(), |way, features| node.try_out(way, features, probe, &mut note))?;
             continue;
         }
-        let (mut parts, mut planned) = (Vec::new(), Vec::new());
+        let mut parts = Vec::new();
+        let mut planned = Vec::new();
         for (turn, hand) in deck.hand().chunks(HAND).enumerate() {
             node.plan(hand, |way, features| {
                 memory::push(
@@ -231,10 +233,12 @@ impl Node<'_> {
         if sorts && search.samples.len() <= TINY && ranks.x.n_rows() < 1 << 29 {
             return hand.chunks(LANES).try_for_each(|features| each(Way::Sorted, features));
         }
-        let (mut kinds, mut lens) = ([[0; HAND]; 2], [0; 2]);
+        let mut kinds = [[0; HAND]; 2];
+        let mut lens = [0; 2];
         for &feature in hand {
             let kind = usize::from(ranks.is_two_valued(feature));
-            (kinds[kind][lens[kind]], lens[kind]) = (feature, lens[kind] + 1);
+            kinds[kind][lens[kind]] = feature;
+            lens[kind] = lens[kind] + 1;
         }
         kinds[1][..lens[1]]
             .chunks(LANES)
@@ -256,7 +260,8 @@ impl Node<'_> {
         probe: &mut Probe,
         mut note: impl FnMut(u32, Trial),
     ) -> Result<()> {
-        let (Grower { params, ranks, .. }, search) = (self.grower, self.search);
+        let Grower { params, ranks, .. } = self.grower;
+        let search = self.search;
         if search.samples.len() * search.stats.n_outputs > CHECKED_SIZE {
             search.ctx.check()?;
         }
@@ -382,13 +387,16 @@ fn draw_cut(
     keys: &mut Keys,
     rng: &mut Rng,
 ) -> (u32, Option<bool>, f64) {
-    let (samples, missing) = (search.samples, keys.missing);
+    let samples = search.samples;
+    let missing = keys.missing;
     let common = keys.common.filter(|_| keys.keys.len() < samples.len());
     let all = keys.keys.iter().copied().chain(common);
     let known = all.clone().map(|key| if key == missing { 0 } else { key });
-    let (mut below, last) = (all.clone().fold(missing, u32::min), known.fold(0, u32::max));
+    let mut below = all.clone().fold(missing, u32::min);
+    let last = known.fold(0, u32::max);
     let has_missing = all.fold(0, u32::max) == missing;
-    let (mut threshold, mut missing_left) = (f64::INFINITY, false);
+    let mut threshold = f64::INFINITY;
+    let mut missing_left = false;
     if below < last {
         let value = |rank| ranks.value_among(feature, rank, samples, keys);
         (threshold, missing_left) = draw_split(value(below), value(last), || rng.clone());

@@ -41,20 +41,27 @@ impl Deck {
     #[inline(always)]
     pub fn deal(&mut self, size: usize, most: usize, is_constant: impl Fn(u32) -> bool) {
         // Locals, which stay in registers.
-        let (mut rng, mut top, mut len) = (self.rng.clone(), self.n_drawn, 0);
+        let mut rng = self.rng.clone();
+        let mut top = self.n_drawn;
+        let mut len = 0;
         let n = self.features.len();
-        let (features, drawn, turns) =
-            (&mut self.features[..], &mut self.drawn[..n], &mut self.turns[..n]);
+        let features = &mut self.features[..];
+        let drawn = &mut self.drawn[..n];
+        let turns = &mut self.turns[..n];
         let hand = &mut self.hand[..size.min(n)];
         while len < hand.len() && top < most {
             let place = top + rng.below(n - top);
             let feature = features[place];
-            (features[place], drawn[top], turns[feature as usize]) =
-                (features[top], place as u32, top as u32);
+            features[place] = features[top];
+            drawn[top] = place as u32;
+            turns[feature as usize] = top as u32;
             hand[len] = feature;
-            (len, top) = (len + usize::from(!is_constant(feature)), top + 1);
+            len = len + usize::from(!is_constant(feature));
+            top = top + 1;
         }
-        (self.rng, self.n_drawn, self.n_held) = (rng, top, len);
+        self.rng = rng;
+        self.n_drawn = top;
+        self.n_held = len;
     }
 
     pub fn hand(&self) -> &[u32] {

@@ -38,7 +38,8 @@ impl<'a, S: Simd> Sides<'a, S> {
     fn new(simd: S, search: Search<'a>, bins: &'a mut [[f64; LANES]]) -> Self {
         bins.fill([0.0; LANES]);
         let is_pair = search.stats.is_pair();
-        let (counts, pair) = (i64x8::splat(simd, 0), [f64x8::splat(simd, 0.0); 2]);
+        let counts = i64x8::splat(simd, 0);
+        let pair = [f64x8::splat(simd, 0.0); 2];
         Self { search, counts, is_pair, pair, bins }
     }
 
@@ -102,7 +103,8 @@ fn judge(
         note(features[parting.trailing_zeros() as usize], Trial::Barred);
         return Ok(());
     };
-    let (lane, gain) = (cut.below as usize, cut.gain);
+    let lane = cut.below as usize;
+    let gain = cut.gain;
     let choice = Choice { feature: features[lane] as usize, gain, rule: rule(lane, cut) };
     note(features[lane], Trial::Split(choice));
     Ok(())
@@ -181,7 +183,8 @@ pub(super) fn try_random(
     probe: &mut Probe,
     note: impl FnMut(u32, Trial),
 ) -> Result<()> {
-    let (mut cuts, mut columns) = ([(f64::INFINITY, None); LANES], [0; LANES]);
+    let mut cuts = [(f64::INFINITY, None); LANES];
+    let mut columns = [0; LANES];
     for (lane, column) in columns.iter_mut().enumerate() {
         *column = features[lane.min(features.len() - 1)] as usize;
     }
@@ -191,11 +194,13 @@ pub(super) fn try_random(
     }
     let gathered = &mut probe.values[..search.samples.len()];
     let counts = typed!(ranks.x, x => vectorized!(simd => {
-        let (mut least, mut greatest) = (f64x8::splat(simd, f64::MAX), f64x8::splat(simd, f64::MIN));
+        let mut least = f64x8::splat(simd, f64::MAX);
+        let mut greatest = f64x8::splat(simd, f64::MIN);
         let mut lacks = mask64x8::splat(simd, false);
         for_each_row(simd, x, columns, search.samples, #[inline(always)] |place, values| {
             values.store_array(&mut gathered[place]);
-            (least, greatest) = (values.min_precise(least), values.max_precise(greatest));
+            least = values.min_precise(least);
+            greatest = values.max_precise(greatest);
             lacks |= values.is_nan();
         });
         let mut missing_left = 0;
@@ -204,7 +209,8 @@ pub(super) fn try_random(
             cuts[lane] = (threshold, lacks.test(lane).then_some(is_left));
             missing_left |= u64::from(is_left) << lane;
         }
-        let (bars, missing_left) = (f64x8::from_fn(simd, |lane| cuts[lane].0), mask64x8::from_bitmask(simd, missing_left));
+        let bars = f64x8::from_fn(simd, |lane| cuts[lane].0);
+        let missing_left = mask64x8::from_bitmask(simd, missing_left);
         let mut sides = Sides::new(simd, search, &mut probe.sides);
         for (sample, values) in search.samples.iter().zip(&*gathered) {
             let values = f64x8::load_array_ref(simd, values);

@@ -277,7 +277,8 @@ fn no_room_for_leaves(n_leaves: usize) -> Error {
 impl Growth<'_> {
     /// Grows from `root`, and returns the nodes of no more than `small` rows, untouched.
     fn depth_first(&mut self, root: Task, small: usize) -> Result<Vec<Task>> {
-        let (mut pending, mut left_over) = (vec![root], Vec::new());
+        let mut pending = vec![root];
+        let mut left_over = Vec::new();
         while let Some(mut task) = pending.pop() {
             if task.samples.len() <= small {
                 memory::push(&mut left_over, task)?;
@@ -290,8 +291,10 @@ impl Growth<'_> {
 
     /// Splits the leaf of greatest gain, and of equals the oldest, until there are `most`.
     fn best_first(&mut self, root: Task, most: usize) -> Result<()> {
-        let (mut fresh, mut waiting, mut heap, mut n_leaves) =
-            (vec![root], Vec::new(), BinaryHeap::new(), 1);
+        let mut fresh = vec![root];
+        let mut waiting = Vec::new();
+        let mut heap = BinaryHeap::new();
+        let mut n_leaves = 1;
         loop {
             for mut task in fresh.drain(..).rev() {
                 if let Some(choice) = self.examine(&mut task)? {
@@ -325,7 +328,8 @@ impl Growth<'_> {
 
     /// Records a node as a leaf, and returns the test that it should have instead, if any.
     fn examine(&mut self, task: &mut Task) -> Result<Option<Choice>> {
-        let (params, len) = (self.grower.params, task.samples.len());
+        let params = self.grower.params;
+        let len = task.samples.len();
         let is_wide = self.grower.ranks.x.n_cols() * self.work.stats.n_outputs > 4096;
         if len > 256 || is_wide || task.node.is_multiple_of(64) {
             self.ctx.advance(std::mem::take(&mut self.unreported));
@@ -337,7 +341,8 @@ impl Growth<'_> {
         let stats = &self.work.stats;
         // A leaf of exactly the least weight passes, however its sum was rounded.
         let min_weight = params.min_weight_fraction_leaf * self.weighting.total * (1.0 - 1e-12);
-        let (weight, is_cart) = (stats.weight, params.method.is_cart());
+        let weight = stats.weight;
+        let is_cart = params.method.is_cart();
         let least_gain =
             params.min_impurity_decrease * self.weighting.total * stats.n_outputs as f64
                 - 1e3 * stats.margin();
@@ -367,7 +372,8 @@ impl Growth<'_> {
     }
 
     fn record(&mut self, task: &Task) -> Result<()> {
-        let (stats, (low, high)) = (&self.work.stats, task.bounds);
+        let stats = &self.work.stats;
+        let (low, high) = task.bounds;
         no_overflow("The impurity of a node", &[stats.impurity * stats.weight.powi(3)])?;
         let unit = self.weighting.unit;
         let weight = stats.weight * unit;

@@ -29,7 +29,8 @@ pub(super) fn partition(
             compare(ranks, choice.feature, &samples, *threshold, missing_right, &mut keys.keys)?;
     }
     let value = |rank| ranks.value_among(choice.feature, rank, &samples, keys);
-    let (missing, keys) = (keys.missing, &keys.keys[..]);
+    let missing = keys.missing;
+    let keys = &keys.keys[..];
     // Missing values that the node never saw go with most rows.
     let side = |is_left: Option<bool>, children: &[Vec<Sample>]| {
         let is_left = is_left.unwrap_or(children[0].len() > children[1].len());
@@ -45,7 +46,8 @@ pub(super) fn partition(
                 if cut.above == missing {
                     return f64::INFINITY;
                 }
-                let (low, high) = (value(cut.below), value(cut.above));
+                let low = value(cut.below);
+                let high = value(cut.above);
                 let middle = midpoint(low, high);
                 // No other library could read a tree that shares rows.
                 if shared { middle } else { on_rounding_edge(middle, low, high) }
@@ -125,7 +127,8 @@ fn halve(
 ) -> Result<[Vec<Sample>; 2]> {
     vectorized!(simd => {
         let n_left = keys.iter().map(|&key| u32::from(goes_left(key))).sum::<u32>() as usize;
-        let (left_stays, n_moved) = (2 * n_left > keys.len(), n_left.min(keys.len() - n_left));
+        let left_stays = 2 * n_left > keys.len();
+        let n_moved = n_left.min(keys.len() - n_left);
         let leaves = |key: u32| goes_left(key) != left_stays;
         let mut moved = memory::with_capacity(n_moved)?;
         if n_moved < keys.len() / 8  {

@@ -192,7 +192,8 @@ fn candidate(
             n_cuts += 1.0;
             let gain = before - (x_log_x(left) + x_log_x(known - left) - terms);
             if best.is_none_or(|(best, _)| gain > best.gain + stats.margin()) {
-                let (below, above) = (key(pair[0]), key(pair[1]));
+                let below = key(pair[0]);
+                let above = key(pair[1]);
                 best = Some((Cut { gain, below, above, missing_left: None, middle: 0.0 }, left));
             }
         }

@@ -84,7 +84,8 @@ impl Keys {
     /// Makes each key 0 or 1, by whether it `goes_right`.
     pub fn part(&mut self, goes_right: impl Fn(u32) -> bool) {
         self.keys.iter_mut().for_each(|key| *key = goes_right(*key).into());
-        (self.common, self.missing) = (self.common.map(|key| goes_right(key).into()), 2);
+        self.common = self.common.map(|key| goes_right(key).into());
+        self.missing = 2;
         if let Some(common) = self.common {
             let mut keys = self.keys.iter();
             self.places.retain(|_| keys.next() != Some(&common));
@@ -122,7 +123,8 @@ impl<'a> Ranks<'a> {
         needs_ranks: bool,
         ctx: Context,
     ) -> Result<Self> {
-        let (n, d) = (x.n_rows(), x.n_cols());
+        let n = x.n_rows();
+        let d = x.n_cols();
         let is_complete = match x.check("X", ctx) {
             Err(Error::NotFinite { .. }) => x.check_allowing_nan(ctx).map(|()| false)?,
             checked => checked.map(|()| true)?,
@@ -228,7 +230,8 @@ impl<'a> Ranks<'a> {
     ) -> Result<()> {
         let column = &self.columns[feature];
         let Keys { keys, places, common, missing } = out;
-        (*common, *missing) = (None, column.n_values);
+        *common = None;
+        *missing = column.n_values;
         keys.clear();
         places.clear();
         let rows = samples.iter().map(|sample| sample.row as usize);
@@ -433,7 +436,8 @@ impl Column {
                 (memory::try_collect(values.iter().map(code))?, n_levels, Vec::new())
             }
         };
-        let (last, mut common) = (ranks.iter().fold(0, |last, &rank| last.max(rank)), None);
+        let last = ranks.iter().fold(0, |last, &rank| last.max(rank));
+        let mut common = None;
         let store = match last {
             0..=0xff => {
                 let mut counts = [0; 256];

@@ -107,7 +107,8 @@ impl Records {
         let parts = bits[..self.size.next_multiple_of(NARROW)].chunks_exact_mut(NARROW);
         vectorized!(simd => for (part, out) in parts.enumerate() {
             let read = |sample: &Sample| &self.bytes[sample.row as usize * self.size + NARROW * part..][..NARROW];
-            let (first, mut any) = (u8x32::from_slice(simd, read(&samples[0])), u8x32::splat(simd, 0));
+            let first = u8x32::from_slice(simd, read(&samples[0]));
+            let mut any = u8x32::splat(simd, 0);
             for sample in &samples[1..] {
                 any |= first ^ u8x32::from_slice(simd, read(sample));
             }
@@ -145,7 +146,8 @@ impl Records {
         }
         let shifts = u32x8::from_fn(simd, |lane| fields[lane].shift);
         let masks = u32x8::from_fn(simd, |lane| fields[lane].mask);
-        let (size, bytes) = (self.size, &self.bytes[..]);
+        let size = self.size;
+        let bytes = &self.bytes[..];
         if size <= NARROW {
             let starts = u32x8::from_fn(simd, |lane| fields[lane].byte as u32);
             let picks = (starts * 0x0101_0101 + 0x0302_0100).bitcast::<u8x32<S>>() & 31;

@@ -126,7 +126,9 @@ impl Leader {
     fn new(search: Search) -> Self {
         let Search { stats, samples, limits, .. } = search;
         let is_limited = limits.restrict_leaves() || limits.direction != 0;
-        let (count, weight, margin) = (samples.len(), stats.weight, stats.margin());
+        let count = samples.len();
+        let weight = stats.weight;
+        let margin = stats.margin();
         Self { limits, is_limited, count, weight, margin, bar: -1, best: usize::MAX, middle: 0.0 }
     }
 
@@ -146,14 +148,16 @@ impl Leader {
 
     #[inline(always)]
     fn allows(&mut self, sweep: &impl Sweep, count: usize) -> bool {
-        let (limits, lighter) = (self.limits, sweep.weight().min(self.weight - sweep.weight()));
+        let limits = self.limits;
+        let lighter = sweep.weight().min(self.weight - sweep.weight());
         if count.min(self.count - count) < limits.count
             || (limits.weight > 0.0 && lighter < limits.weight)
         {
             return false;
         }
         if limits.direction != 0 {
-            let ((left, right), (low, high)) = (sweep.levels(), limits.bounds);
+            let (left, right) = sweep.levels();
+            let (low, high) = limits.bounds;
             if (right - left) * f64::from(limits.direction) < 0.0
                 || left.min(right) < low
                 || left.max(right) > high
@@ -209,8 +213,9 @@ impl Search<'_> {
     }
 
     fn suits_bins(self, missing: u32) -> bool {
-        let (len, n_keys, width) =
-            (self.samples.len(), missing as usize + 1, self.stats.totals.len());
+        let len = self.samples.len();
+        let n_keys = missing as usize + 1;
+        let width = self.stats.totals.len();
         let few_keys = n_keys <= KEYS_PER_ROW * len && n_keys * width <= MOST_BIN_VALUES.max(len);
         // With many classes in few rows, a bin costs more than its rows would one by one.
         let full_bins = width <= 2 * BIN_STEP || n_keys * width <= 16 * len;
@@ -233,7 +238,8 @@ impl Search<'_> {
         missing: u32,
         scratch: &mut Scratch,
     ) -> Result<Option<Option<Cut>>> {
-        let (samples, width) = (self.samples, self.stats.totals.len());
+        let samples = self.samples;
+        let width = self.stats.totals.len();
         memory::resize(&mut scratch.left, width, 0.0)?;
         scratch.reserve(missing, width)?;
         let entry = |place: usize| (ranks[samples[place].row as usize].into(), &samples[place]);
@@ -267,7 +273,8 @@ impl Search<'_> {
         mut left_side: impl FnMut(u32, &mut [f64]) -> usize,
         scratch: &mut Scratch,
     ) -> Result<Option<Cut>> {
-        let (mut leader, width) = (Leader::new(self), self.stats.totals.len());
+        let mut leader = Leader::new(self);
+        let width = self.stats.totals.len();
         scratch.left.clear();
         memory::resize(&mut scratch.left, 2 * width, 0.0)?;
         let (left, bin) = scratch.left.split_at_mut(width);
@@ -285,14 +292,16 @@ impl Search<'_> {
         let width = self.stats.totals.len();
         let n_keys = scratch.reserve(keys.missing, width)?;
         let Scratch { bins, counts, is_used, used, .. } = scratch;
-        let (bins, counts, is_used) =
-            (&mut bins[..], &mut counts[..n_keys], &mut is_used[..n_keys]);
+        let bins = &mut bins[..];
+        let counts = &mut counts[..n_keys];
+        let is_used = &mut is_used[..n_keys];
         keys.keys.iter().for_each(|&key| is_used[key as usize] = 1);
         // Any bin in use has a row, so without a higher limit the counts do not matter.
         if self.limits.count > 1 {
             keys.keys.iter().for_each(|&key| counts[key as usize] += 1);
         }
-        let (len, listed) = (keys.keys.len(), &keys.keys[..]);
+        let len = keys.keys.len();
+        let listed = &keys.keys[..];
         match keys.common {
             None => self.add_rows(len, |i| (listed[i], &self.samples[i]), keys.missing, bins),
             Some(_) => {
@@ -332,7 +341,8 @@ impl Search<'_> {
         missing: u32,
         bins: &mut [f64],
     ) {
-        let (stats, width) = (self.stats, self.stats.totals.len());
+        let stats = self.stats;
+        let width = self.stats.totals.len();
         let size = (missing as usize + 1) * width;
         // Rounded up to 64 keys, the bins have room for the copies.
         let stride = if missing < 16 && len > 2 * size { size } else { 0 };
@@ -386,13 +396,15 @@ impl Search<'_> {
         used: &[u32],
         missing: u32,
     ) -> Option<Cut> {
-        let (width, mut leader) = (self.stats.totals.len(), Leader::new(self));
+        let width = self.stats.totals.len();
+        let mut leader = Leader::new(self);
         let has_missing = used.last() == Some(&missing);
         let count_of =
             |key: u32| if self.limits.count > 1 { counts[key as usize] as usize } else { 1 };
         let mut best = None;
         for pass in 0..1 + usize::from(has_missing) {
-            let (missing_left, mut count) = (pass == 1, 0);
+            let missing_left = pass == 1;
+            let mut count = 0;
             sweep.reset(0..0);
             if missing_left {
                 sweep.add_bin(simd, &bins[missing as usize * width..][..width]);
@@ -415,11 +427,10 @@ impl Search<'_> {
     /// Each entry of `order` is a key and a place.
     #[inline(always)]
     fn sweep_rows(self, sweep: &mut impl Sweep, order: &mut [u64], missing: u32) -> Option<Cut> {
-        let (key, place) = (|entry: u64| (entry >> 32) as u32, |entry: u64| entry as u32 as usize);
-        let (n_missing, mut leader) = (
-            order.iter().rev().take_while(|&&entry| key(entry) == missing).count(),
-            Leader::new(self),
-        );
+        let key = |entry: u64| (entry >> 32) as u32;
+        let place = |entry: u64| entry as u32 as usize;
+        let n_missing = order.iter().rev().take_while(|&&entry| key(entry) == missing).count();
+        let mut leader = Leader::new(self);
         let mut best = None;
         for pass in 0..1 + usize::from(n_missing > 0) {
             if pass == 1 {
@@ -455,7 +466,8 @@ pub(super) fn sort(entries: &mut Vec<u64>, top: u32, spare: &mut Vec<u64>) -> Re
     memory::resize(spare, entries.len(), 0)?;
     for shift in (32..32 + bits).step_by(digit_bits as usize) {
         let digit = |entry: u64| (entry >> shift) as usize & ((1 << digit_bits) - 1) & 2047;
-        let (mut starts, mut total) = ([0u32; 2048], 0);
+        let mut starts = [0u32; 2048];
+        let mut total = 0;
         entries.iter().for_each(|&entry| starts[digit(entry)] += 1);
         for start in &mut starts[..1 << digit_bits] {
             total += std::mem::replace(start, total);

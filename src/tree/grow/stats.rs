@@ -48,7 +48,8 @@ pub(super) struct Stats<'a> {
 
 impl<'a> Stats<'a> {
     pub fn new(criterion: Criterion, targets: Targets<'a>, is_whole: bool) -> Result<Self> {
-        let (widths, mut total) = (targets.widths(), 0);
+        let widths = targets.widths();
+        let mut total = 0;
         let offsets = widths.iter().map(|width| (total, total += width).0).collect();
         Ok(Self {
             criterion,
@@ -188,7 +189,8 @@ impl<'a> Stats<'a> {
             return Ok(());
         }
         let pairs = samples.iter().map(|sample| (target(sample), sample.weight));
-        let (mut sum, mut is_pure) = (0.0, true);
+        let mut sum = 0.0;
+        let mut is_pure = true;
         for (y, weight) in pairs.clone() {
             sum += weight * (y - origin);
             is_pure &= y == origin;
@@ -197,7 +199,8 @@ impl<'a> Stats<'a> {
             Criterion::AbsoluteError => weighted_median(&mut memory::collect(pairs.clone())?),
             _ => origin + sum / self.weight,
         };
-        let (mut total, mut loss) = (0.0, 0.0);
+        let mut total = 0.0;
+        let mut loss = 0.0;
         for (y, weight) in pairs.clone() {
             total += weight * (y - centre);
             loss += match self.criterion {

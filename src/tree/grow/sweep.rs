@@ -26,7 +26,8 @@ pub(super) trait Sweep {
 /// The weight on the right, which rounding must not take to zero.
 #[inline(always)]
 fn right_weight(whole: f64, left: f64) -> f64 {
-    let (rest, least) = (whole - left, f64::EPSILON * whole);
+    let rest = whole - left;
+    let least = f64::EPSILON * whole;
     if rest > least { rest } else { least }
 }
 
@@ -72,8 +73,9 @@ impl<'a, const ENTROPY: bool> Classes<'a, ENTROPY> {
     #[inline(always)]
     pub fn new(stats: &'a Stats, left: &'a mut [f64]) -> Self {
         let whole = stats.totals.iter().map(|&total| Self::term(total)).sum();
-        let (totals, node_weight, outputs) =
-            (&stats.totals[..left.len()], stats.weight, stats.n_outputs as f64);
+        let totals = &stats.totals[..left.len()];
+        let node_weight = stats.weight;
+        let outputs = stats.n_outputs as f64;
         let mut new = Self {
             stats,
             totals,
@@ -110,7 +112,8 @@ impl<'a, const ENTROPY: bool> Classes<'a, ENTROPY> {
 
     #[inline(always)]
     fn shift(&mut self, place: usize, weight: f64) {
-        let (left, right) = (self.left[place], self.totals[place] - self.left[place]);
+        let left = self.left[place];
+        let right = self.totals[place] - self.left[place];
         self.left[place] = left + weight;
         self.sums[0] += Self::term(left + weight) - Self::term(left);
         self.sums[1] += Self::term(right - weight) - Self::term(right);
@@ -121,7 +124,8 @@ impl<const ENTROPY: bool> Sweep for Classes<'_, ENTROPY> {
     #[inline(always)]
     fn reset(&mut self, _: impl Iterator) {
         self.left.fill(0.0);
-        (self.weight, self.sums) = (0.0, [0.0, self.whole]);
+        self.weight = 0.0;
+        self.sums = [0.0, self.whole];
         self.stale_below = self.node_weight * self.stats.stale_share();
     }
 
@@ -140,8 +144,8 @@ impl<const ENTROPY: bool> Sweep for Classes<'_, ENTROPY> {
         let rest = right_weight(self.node_weight, self.weight);
         if !ENTROPY && rest < self.stale_below {
             let right = self.totals.iter().zip(&*self.left).map(|(total, left)| total - left);
-            (self.sums[1], self.stale_below) =
-                (right.map(Self::term).sum(), rest * self.stats.stale_share());
+            self.sums[1] = right.map(Self::term).sum();
+            self.stale_below = rest * self.stats.stale_share();
         }
     }
 
@@ -161,8 +165,9 @@ impl<const ENTROPY: bool> Sweep for Classes<'_, ENTROPY> {
             let left = f64x4::load_array_ref(simd, out) + f64x4::load_array_ref(simd, bin);
             let right = f64x4::load_array_ref(simd, totals) - left;
             left.store_array(out);
-            (weight, left_sum, right_sum) =
-                (weight + left, left.mul_add(left, left_sum), right.mul_add(right, right_sum));
+            weight = weight + left;
+            left_sum = left.mul_add(left, left_sum);
+            right_sum = right.mul_add(right, right_sum);
         }
         self.weight = weight.reduce_sum();
         if self.outputs > 1.0 {
@@ -212,13 +217,16 @@ impl<'a, const POISSON: bool> Sums<'a, POISSON> {
 
     #[inline(always)]
     fn output_gain(&self, output: usize, left: f64, total: f64) -> f64 {
-        let (weight, whole) = (self.first[0], self.totals[0]);
+        let weight = self.first[0];
+        let whole = self.totals[0];
         // The total would be zero, but for the rounding of the mean.
-        let (lead, rest) = (left * whole - total * weight, right_weight(whole, weight));
+        let lead = left * whole - total * weight;
+        let rest = right_weight(whole, weight);
         if !POISSON {
             return lead * lead / (weight * rest * whole);
         }
-        let (mean, lead) = (self.stats.centres[output], lead / whole);
+        let mean = self.stats.centres[output];
+        let lead = lead / whole;
         let has_side_of_zeros = if self.stats.counts_positives {
             let place = 1 + self.stats.n_outputs + output;
             self.rest[place - 2] == 0.0 || self.rest[place - 2] == self.stats.totals[place]

@@ -109,10 +109,10 @@ impl Tree {
             return Err(damaged("values"));
         }
 
-        let (mut features, mut thresholds) =
-            (flat.features.into_iter(), flat.thresholds.into_iter());
-        let (mut levels, mut value_counts) =
-            (flat.levels.into_iter(), flat.value_counts.into_iter());
+        let mut features = flat.features.into_iter();
+        let mut thresholds = flat.thresholds.into_iter();
+        let mut levels = flat.levels.into_iter();
+        let mut value_counts = flat.value_counts.into_iter();
         let mut nodes = memory::with_capacity(kinds.len())?;
         let mut values_end = 0u32;
         for (kind, n_samples) in kinds.into_iter().zip(flat.n_samples) {

@@ -73,12 +73,14 @@ impl Walker {
         let total: usize = trees.iter().map(|tree| tree.nodes.len()).sum();
         require(total < 1 << 31, "the size of a forest", "below 2^31", total)?;
 
-        let (what, advice) = ("The layout of the trees", "Grow fewer or smaller trees.");
+        let what = "The layout of the trees";
+        let advice = "Grow fewer or smaller trees.";
         let mut steps = memory::zeroed(total, 1, what, advice)?;
         let mut details = memory::zeroed(total, 1, what, advice)?;
         let mut rest = (&mut steps[..], &mut details[..]);
         let parts = trees.iter().map(|&tree| {
-            let (root, own) = (total - rest.0.len(), ..tree.nodes.len());
+            let root = total - rest.0.len();
+            let own = ..tree.nodes.len();
             (tree, root, rest.0.split_off_mut(own).zip(rest.1.split_off_mut(own)))
         });
         let members = ctx.for_work(32 * total).map(parts, |(tree, root, room)| {
@@ -87,7 +89,8 @@ impl Walker {
         })?;
         let mut unusual = members.iter().flat_map(|member| &member.unusual);
         let has_categories = unusual.any(|(test, _)| !matches!(test, Test::Threshold { .. }));
-        let (n_features, widths) = (trees[0].n_features, trees[0].widths.clone());
+        let n_features = trees[0].n_features;
+        let widths = trees[0].widths.clone();
         let cost = members.iter().map(|member| member.cost).sum();
         Ok(Self { n_features, widths, members, steps, details, has_categories, cost })
     }
@@ -112,8 +115,8 @@ impl Walker {
             return sums[leaf.bits as u32 as usize] += share;
         }
         let bits = leaf.bits ^ NAN_BITS;
-        let (start, count) =
-            ((bits >> COUNT_BITS) as usize, bits as usize & ((1 << COUNT_BITS) - 1));
+        let start = (bits >> COUNT_BITS) as usize;
+        let count = bits as usize & ((1 << COUNT_BITS) - 1);
         for &(slot, amount) in &self.members[tree].entries[start..start + count] {
             sums[slot as usize] += share * amount;
         }
@@ -141,10 +144,12 @@ impl Member {
         let mut next = 1;
         let mut tests = 0;
         for (index, node) in tree.nodes.iter().enumerate() {
-            let (place, mut test) = (places[index], u32::MAX);
+            let place = places[index];
+            let mut test = u32::MAX;
             let mut step = Step { threshold: 0.0, feature: node.feature, first: root + next };
             for child in tree.children(index) {
-                (places[child], next) = (next, next + 1);
+                places[child] = next;
+                next = next + 1;
                 tests += u64::from(tree.nodes[child].n_samples);
             }
             match (&node.test, node.test.route(f64::NAN)) {
@@ -167,8 +172,8 @@ impl Member {
                     memory::push(&mut member.unusual, entry)?;
                 }
             }
-            (steps[place as usize], details[place as usize]) =
-                (step, Detail { node: index as u32, test });
+            steps[place as usize] = step;
+            details[place as usize] = Detail { node: index as u32, test };
         }
         let depth = tests / u64::from(tree.nodes[0].n_samples).max(1);
         // A row that is shared among children may reach every node.

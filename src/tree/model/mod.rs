@@ -314,7 +314,8 @@ impl Draft {
 
     /// Puts the whole of `subtree` in the place of `node`.
     pub fn graft(&mut self, node: usize, subtree: Self) -> Result<()> {
-        let (nodes_before, values_before) = (self.nodes.len(), self.values.len() as u32);
+        let nodes_before = self.nodes.len();
+        let values_before = self.values.len() as u32;
         memory::extend(&mut self.values, subtree.values)?;
         memory::reserve(&mut self.nodes, subtree.nodes.len())?;
         self.nodes.extend(subtree.nodes.into_iter().map(|node| DraftNode {
@@ -337,7 +338,8 @@ impl Draft {
         let size = self.nodes.len().max(self.values.len());
         require(size < 1 << 31, "the size of a tree", "below 2^31", size)?;
         let kept = self.nodes.iter().filter(|node| keeps_all || matches!(node.test, Test::Leaf));
-        let (n, n_values) = (self.nodes.len(), kept.map(|node| node.values.len()).sum());
+        let n = self.nodes.len();
+        let n_values = kept.map(|node| node.values.len()).sum();
         let mut tree = Tree {
             n_features,
             widths,

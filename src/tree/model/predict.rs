@@ -29,7 +29,8 @@ impl Walker {
         mask: Option<Mask>,
         ctx: Context,
     ) -> Result<Matrix<f64>> {
-        let (width, trees) = (self.width(), 0..self.n_trees());
+        let width = self.width();
+        let trees = 0..self.n_trees();
         self.map_blocks(x, width, ctx, |block, out: &mut [f64], scratch| {
             self.visit(
                 block,
@@ -57,7 +58,8 @@ impl Walker {
     ///
     /// A row goes down no more trees once those that are left could not change its winners.
     pub fn winners(&self, x: Data, ctx: Context) -> Result<Matrix<u32>> {
-        let (width, n_trees) = (self.width(), self.n_trees());
+        let width = self.width();
+        let n_trees = self.n_trees();
         // A round has enough walks to go abreast, and to outweigh a look at the sums.
         let round = |n_rows: usize| (n_trees / 12).max(width / 4).max(24usize.div_ceil(n_rows));
         self.map_blocks(x, self.widths.len(), ctx, |block, out, scratch| {
@@ -87,7 +89,8 @@ impl Walker {
                 if still.is_empty() {
                     break;
                 }
-                (trees, open) = (trees.end..trees.end + left.min(round(still.len())), Some(still));
+                trees = trees.end..trees.end + left.min(round(still.len()));
+                open = Some(still);
             }
             for (sums, out) in sums.chunks_exact(width).zip(out.chunks_exact_mut(self.widths.len()))
             {
@@ -102,10 +105,12 @@ impl Walker {
     /// Whether every output's leader is ahead by more than the trees `left` can add, rounding and all.
     fn is_decided(&self, sums: &[f64], left: usize) -> bool {
         self.outputs_of(sums).all(|sums| {
-            let (mut first, mut second) = (0.0, 0.0);
+            let mut first = 0.0;
+            let mut second = 0.0;
             for &sum in sums {
                 let (high, low) = if sum > first { (sum, first) } else { (first, sum) };
-                (first, second) = (high, if low > second { low } else { second });
+                first = high;
+                second = if low > second { low } else { second };
             }
             first - second > left as f64 + 1e-6 * first
         })
@@ -142,7 +147,8 @@ impl Walker {
     ) -> Result<Matrix<T>> {
         x.check_size()?;
         same_size("the number of features of X", x.n_cols(), self.n_features)?;
-        let (n, mut results) = (x.n_rows(), Matrix::for_results(x.n_rows(), n_cols)?);
+        let n = x.n_rows();
+        let mut results = Matrix::for_results(x.n_rows(), n_cols)?;
         let each = |scratch: &mut Scratch, rows: Range<usize>, out: &mut [T]| {
             scratch.make_room(x)?;
             each(&Block::new(x, rows)?, out, scratch)

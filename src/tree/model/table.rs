@@ -91,7 +91,8 @@ impl Tree {
     /// A row for each node: the weight of each class of each output in turn, or the prediction for
     /// each output.
     pub fn values(&self, ctx: Context) -> Result<Matrix<f64>> {
-        let (what, advice) = ("The table of every node's values", "Grow a smaller tree.");
+        let what = "The table of every node's values";
+        let advice = "Grow a smaller tree.";
         let mut table = Matrix::zeros(self.nodes.len(), self.widths.iter().sum(), what, advice)?;
         self.for_each_values(ctx, |node, values| {
             values.iter().for_each(|&(slot, value)| table.row_mut(node)[slot as usize] += value);

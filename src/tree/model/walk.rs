@@ -85,7 +85,8 @@ impl Walker {
         scratch: &mut Scratch,
         mut reach: impl FnMut(usize, usize, Leaf, f64),
     ) {
-        let (is_quick, d) = (*is_complete && !self.has_categories, self.n_features);
+        let is_quick = *is_complete && !self.has_categories;
+        let d = self.n_features;
         typed!(*x, typed => match typed {
             Rows::Dense(_) if is_quick && places.len() * trees.len() > 2 => {
                 let block = MatrixView::leading(typed.values(rows.clone()), rows.len(), d);
@@ -156,9 +157,10 @@ impl Walker {
         scratch: &'s mut Scratch,
     ) -> &'s [u32] {
         assert!(!self.has_categories && x.n_cols() == self.n_features);
-        let (Scratch { walks: [walks, unfinished], leaves, .. }, n) = (scratch, rows.len());
-        let (members, mut steps) =
-            (&self.members[trees.clone()], self.members[trees.start].depth + 1);
+        let Scratch { walks: [walks, unfinished], leaves, .. } = scratch;
+        let n = rows.len();
+        let members = &self.members[trees.clone()];
+        let mut steps = self.members[trees.start].depth + 1;
         walks.clear();
         for (first, member) in (0..).step_by(n).zip(members) {
             let walk = |place| Walk {
@@ -219,7 +221,9 @@ impl Walker {
         mut reach: impl FnMut(Leaf, f64),
     ) {
         let member = &self.members[tree];
-        let (mut at, mut share, mut others) = (member.root as usize, 1.0, Vec::new());
+        let mut at = member.root as usize;
+        let mut share = 1.0;
+        let mut others = Vec::new();
         loop {
             let Step { threshold, feature, first } = self.steps[at];
             if threshold.is_nan() {
@@ -228,7 +232,8 @@ impl Walker {
                 (at, share) = other;
                 continue;
             }
-            let (value, test) = (value(feature as usize), self.details[at].test);
+            let value = value(feature as usize);
+            let test = self.details[at].test;
             at = first as usize
                 + match member.unusual.get(test as usize) {
                     None if value.is_nan() => !test as usize,

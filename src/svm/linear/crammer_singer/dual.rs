@@ -29,7 +29,8 @@ pub(super) fn solve(
     let mut scratch = Vec::with_capacity(k);
     let mut rng = Rng::new(params.seed);
     let converged = schedule.run(params.tol, passes, &mut rng, ctx, |i, _, margin| {
-        let (own, alpha) = (labels[i] as usize, alpha.row_mut(i));
+        let own = labels[i] as usize;
+        let alpha = alpha.row_mut(i);
         let ceiling = |class: usize| if class == own { costs[i] } else { 0.0 };
         typed!(design.x, rows => vectorized!(simd => for (class, slope) in slopes.iter_mut().enumerate() {
             *slope = design.dot(simd, rows.row(i), weights.row(class)) + f64::from(class != own);

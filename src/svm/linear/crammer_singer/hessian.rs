@@ -69,7 +69,8 @@ pub(super) fn cholesky(
     }
     let mut upper = Matrix::zeros(k * width, k * width, "The Hessian", "Use multi_class='ovr'.")?;
     for (pair, rows) in rows_by_pair.iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
-        let (a, b) = (pair / k, pair % k);
+        let a = pair / k;
+        let b = pair % k;
         let block = design.gram(&Pick::List(rows), None, &|i| curvatures[i], ctx)?;
         for (i, j) in (0..width).flat_map(|i| (i..width).map(move |j| (i, j))) {
             // What this writes below the diagonal is never read.
