@@ -5,7 +5,7 @@ use fearless_simd::SimdFloatElement;
 /// `f32` or `f64`.
 pub trait Float: SimdFloatElement + num_traits::Float + bytemuck::Pod + Send + Sync {
     /// Whether this is `f32`.
-    const SINGLE: bool;
+    const IS_F32: bool;
 
     /// The nearest value of this type.
     fn of(value: f64) -> Self;
@@ -15,7 +15,7 @@ pub trait Float: SimdFloatElement + num_traits::Float + bytemuck::Pod + Send + S
 }
 
 impl Float for f32 {
-    const SINGLE: bool = true;
+    const IS_F32: bool = true;
 
     #[inline(always)]
     fn of(value: f64) -> Self {
@@ -29,7 +29,7 @@ impl Float for f32 {
 }
 
 impl Float for f64 {
-    const SINGLE: bool = false;
+    const IS_F32: bool = false;
 
     #[inline(always)]
     fn of(value: f64) -> Self {

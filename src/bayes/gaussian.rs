@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Labelled;
 use crate::data::block::{Block, Reading};
-use crate::data::{Moments, Pick, Pooling, typed};
+use crate::data::{Moments, Pooling, RowSelection, typed};
 use crate::error::{finite_vector, no_overflow, same_size};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::product::padded;
@@ -136,7 +136,7 @@ pub fn joint(
     let constants: Vec<f64> = logs.view().rows().map(|row| row.iter().sum()).collect();
     let add = |block: &mut Block<f64>, rows: Range<usize>, out: &mut [f64]| {
         for (part, out) in chunks(rows.len(), 8).zip(out.chunks_mut(8 * k)) {
-            block.load(x, &Pick::Range(rows.clone()).slice(part), Reading::PLAIN);
+            block.load(x, &RowSelection::Range(rows.clone()).slice(part), Reading::PLAIN);
             vectorized!(simd => for c in 0..k {
                 let means = means.row(c);
                 let scales = scales.row(c);

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::data::{Pick, typed};
+use crate::data::{RowSelection, typed};
 use crate::error::{no_overflow, same_size};
 use crate::parallel::chunks;
 use crate::simd::vectorized;
@@ -80,7 +80,13 @@ fn distances_from(
     visit: &mut dyn FnMut(usize, &[f64]),
 ) -> Result<()> {
     let Distances::Square(x) = distances else {
-        return distances.visit(&Pick::List(order), &Pick::Range(batch), scratch, ctx, visit);
+        return distances.visit(
+            &RowSelection::List(order),
+            &RowSelection::Range(batch),
+            scratch,
+            ctx,
+            visit,
+        );
     };
     let mut column = Vec::new();
     for (place, &to) in order.iter().enumerate() {

@@ -4,7 +4,7 @@
 //! scaled and converted on the way. So no algorithm needs a centred copy of its input.
 
 use super::tile::{self, Panels, panel_width};
-use super::{Pick, Row, typed};
+use super::{Row, RowSelection, typed};
 use crate::simd::term::Product;
 use crate::simd::{Aligned, Simd, prefetch, unrolled, vector, vectorized};
 use crate::{Csr, Data, Float, MatrixView, Rows, memory};
@@ -57,20 +57,20 @@ impl<C: Float> Default for Block<C> {
 }
 
 impl<C: Float> Block<C> {
-    /// Replaces the contents with the rows `pick` of `x`.
-    pub fn load(&mut self, x: Data, pick: &Pick, reading: Reading) {
-        self.n_rows = pick.len();
+    /// Replaces the contents with the rows `selection` of `x`.
+    pub fn load(&mut self, x: Data, selection: &RowSelection, reading: Reading) {
+        self.n_rows = selection.len();
         self.n_cols = x.n_cols();
         self.is_sparse = matches!(reading, Reading::Nonzeros { .. });
         match reading {
-            Reading::Dense { origin, scale } => self.load_dense(x, pick, None, origin, scale),
+            Reading::Dense { origin, scale } => self.load_dense(x, selection, None, origin, scale),
             Reading::Weighted { factors, origin, scale } => {
-                self.load_dense(x, pick, Some(factors), Some(origin), scale)
+                self.load_dense(x, selection, Some(factors), Some(origin), scale)
             }
             Reading::Nonzeros { scale } => {
                 self.sparse.clear(self.n_cols);
                 let out = &mut self.sparse;
-                typed!(x, rows => vectorized!(simd => gather_nonzeros(simd, rows, pick, scale, out)));
+                typed!(x, rows => vectorized!(simd => gather_nonzeros(simd, rows, selection, scale, out)));
             }
         }
     }
@@ -78,7 +78,7 @@ impl<C: Float> Block<C> {
     fn load_dense(
         &mut self,
         x: Data,
-        pick: &Pick,
+        selection: &RowSelection,
         factors: Option<&[f64]>,
         origin: Option<&[f64]>,
         scale: f64,
@@ -88,7 +88,7 @@ impl<C: Float> Block<C> {
         }
         let shift = Shift { factors, origin: &origin.unwrap_or(&self.zeros)[..self.n_cols], scale };
         let out = self.dense.reserve(self.n_rows * self.n_cols);
-        typed!(x, rows => gather(rows, pick, shift, out));
+        typed!(x, rows => gather(rows, selection, shift, out));
     }
 
     /// Replaces each dense row with `f` of it.
@@ -160,21 +160,26 @@ struct Shift<'a> {
     scale: f64,
 }
 
-fn gather<T: Float, C: Float>(rows: Rows<T>, pick: &Pick, shift: Shift, out: &mut [C]) {
+fn gather<T: Float, C: Float>(
+    rows: Rows<T>,
+    selection: &RowSelection,
+    shift: Shift,
+    out: &mut [C],
+) {
     let Shift { factors, origin, scale } = shift;
     match rows {
         Rows::Dense(matrix) => {
             vectorized!(_simd => unrolled(origin.len(), #[inline(always)] |n_cols| {
-                gather_dense(matrix.values(), n_cols, pick, shift, out)
+                gather_dense(matrix.values(), n_cols, selection, shift, out)
             }))
         }
         Rows::Sparse(_) => {
             for (place, out) in out.chunks_exact_mut(origin.len()).enumerate() {
-                let factor = factors.map_or(1.0, |factors| factors[pick.get(place)]);
+                let factor = factors.map_or(1.0, |factors| factors[selection.get(place)]);
                 out.iter_mut()
                     .zip(origin)
                     .for_each(|(out, origin)| *out = C::of((0.0 - origin) * scale));
-                rows.row(pick.get(place))
+                rows.row(selection.get(place))
                     .for_each(|j, value| out[j] = C::of((factor * value - origin[j]) * scale));
             }
         }
@@ -185,22 +190,22 @@ fn gather<T: Float, C: Float>(rows: Rows<T>, pick: &Pick, shift: Shift, out: &mu
 fn gather_dense<T: Float, C: Float>(
     values: &[T],
     n_cols: usize,
-    pick: &Pick,
+    selection: &RowSelection,
     shift: Shift,
     out: &mut [C],
 ) {
-    let row = |place: usize| &values[pick.get(place) * n_cols..][..n_cols];
+    let row = |place: usize| &values[selection.get(place) * n_cols..][..n_cols];
     // The hardware follows a range by itself, and the misses of very short rows overlap unaided.
-    let asks_ahead = n_cols > 4 && matches!(pick, Pick::List(_));
+    let asks_ahead = n_cols > 4 && matches!(selection, RowSelection::List(_));
     let ahead = if asks_ahead { LOOK_AHEAD_BYTES.div_ceil(n_cols * size_of::<T>()) } else { 0 };
-    for place in 0..ahead.min(pick.len()) {
+    for place in 0..ahead.min(selection.len()) {
         prefetch(row(place));
     }
     for (place, out) in out.chunks_exact_mut(n_cols).enumerate() {
-        if asks_ahead && place + ahead < pick.len() {
+        if asks_ahead && place + ahead < selection.len() {
             prefetch(row(place + ahead));
         }
-        let factor = shift.factors.map_or(1.0, |factors| factors[pick.get(place)]);
+        let factor = shift.factors.map_or(1.0, |factors| factors[selection.get(place)]);
         for ((out, value), origin) in out.iter_mut().zip(row(place)).zip(&shift.origin[..n_cols]) {
             *out = C::of((factor * value.f64() - origin) * shift.scale);
         }
@@ -211,15 +216,15 @@ fn gather_dense<T: Float, C: Float>(
 fn gather_nonzeros<S: Simd, T: Float, C: Float>(
     simd: S,
     rows: Rows<T>,
-    pick: &Pick,
+    selection: &RowSelection,
     scale: f64,
     out: &mut Csr<C>,
 ) {
-    for i in 0..pick.len() {
-        if i + 4 < pick.len() {
-            prefetch(rows.row(pick.get(i + 4)).values());
+    for i in 0..selection.len() {
+        if i + 4 < selection.len() {
+            prefetch(rows.row(selection.get(i + 4)).values());
         }
-        match rows.row(pick.get(i)) {
+        match rows.row(selection.get(i)) {
             Row::Dense(values) => {
                 // A mask of 64 columns at a time leaves one hard branch for each, not for each value.
                 for (word, values) in values.chunks(64).enumerate() {

@@ -270,7 +270,7 @@ impl<'a, T> MatrixView<'a, T> {
 impl<'a, T: Float> MatrixView<'a, T> {
     /// The same matrix, for generic code that has found `T` to be `U`.
     pub(super) fn cast<U: Float>(self) -> MatrixView<'a, U> {
-        assert_eq!(T::SINGLE, U::SINGLE);
+        assert_eq!(T::IS_F32, U::IS_F32);
         let Self { values, n_rows, n_cols } = self;
         MatrixView { values: bytemuck::cast_slice(values), n_rows, n_cols }
     }

@@ -72,12 +72,12 @@ pub enum OwnedData {
 
 /// Some rows of a matrix, in order.
 #[derive(Clone)]
-pub(crate) enum Pick<'a> {
+pub(crate) enum RowSelection<'a> {
     Range(Range<usize>),
     List(&'a [u32]),
 }
 
-impl<'a> Pick<'a> {
+impl<'a> RowSelection<'a> {
     #[inline(always)]
     pub fn len(&self) -> usize {
         match self {
@@ -253,13 +253,13 @@ impl Data<'_> {
     }
 
     /// Whether the values are `f32`.
-    pub fn is_single(&self) -> bool {
+    pub fn is_f32(&self) -> bool {
         matches!(self, Self::F32(_))
     }
 
     /// The machine epsilon of the values' type.
     pub(crate) fn epsilon(&self) -> f64 {
-        if self.is_single() { f32::EPSILON.into() } else { f64::EPSILON }
+        if self.is_f32() { f32::EPSILON.into() } else { f64::EPSILON }
     }
 
     /// The mean number of values stored for a row, at least 1: what it costs to read one.
@@ -312,7 +312,7 @@ impl OwnedData {
 
 impl<'a, T: Float> From<MatrixView<'a, T>> for Data<'a> {
     fn from(matrix: MatrixView<'a, T>) -> Self {
-        if T::SINGLE {
+        if T::IS_F32 {
             Self::F32(Rows::Dense(matrix.cast()))
         } else {
             Self::F64(Rows::Dense(matrix.cast()))

@@ -4,7 +4,7 @@ use super::{Components, Model, dimension};
 use crate::data::{Moments, Weights, origin};
 use crate::error::require;
 use crate::linalg::design::Design;
-use crate::linalg::statistics::{Scatter, error_growth};
+use crate::linalg::statistics::{SufficientStatistics, error_growth};
 use crate::linalg::{self, GradedQr, Spectrum, lanczos, tabulate};
 use crate::simd::product::Strided;
 use crate::simd::vector::{greatest_size, length, scale};
@@ -77,7 +77,7 @@ fn swap_rows(matrix: &mut Matrix<f64>, upper: usize, lower: usize) {
 }
 
 impl Axes {
-    fn of(scatter: &Scatter, spectrum: Spectrum, errors: Vec<f64>) -> Result<Self> {
+    fn of(scatter: &SufficientStatistics, spectrum: Spectrum, errors: Vec<f64>) -> Result<Self> {
         Ok(Self {
             n_rows: scatter.n_rows,
             mean: scatter.feature_means()?,
@@ -89,7 +89,11 @@ impl Axes {
         })
     }
 
-    pub fn of_gram_matrix(gram: &Scatter, count: Option<usize>, ctx: Context) -> Result<Self> {
+    pub fn of_gram_matrix(
+        gram: &SufficientStatistics,
+        count: Option<usize>,
+        ctx: Context,
+    ) -> Result<Self> {
         let d = gram.n_features;
         let noise = gram.noise.as_deref().unwrap_or_default();
         let full = tabulate(d, d, |i, j| gram.product(i, j, true))?;
@@ -102,7 +106,11 @@ impl Axes {
     }
 
     /// From R Rᵀ, for a wide R factor. `None` if that does not resolve the `components`.
-    pub fn of_dual(factor: &Scatter, components: Components, ctx: Context) -> Result<Option<Self>> {
+    pub fn of_dual(
+        factor: &SufficientStatistics,
+        components: Components,
+        ctx: Context,
+    ) -> Result<Option<Self>> {
         let rows = Strided { n_cols: factor.n_features, ..factor.matrix.view().strided() };
         let dual = linalg::row_products(rows, ctx)?;
         let mut spectrum = roots(leading(dual.view(), components.count(), ctx)?);
@@ -128,7 +136,7 @@ impl Axes {
     }
 
     /// By an SVD, which where the units are very uneven has to keep the digits of the short columns.
-    pub fn of_r_factor(factor: &Scatter, ctx: Context) -> Result<Self> {
+    pub fn of_r_factor(factor: &SufficientStatistics, ctx: Context) -> Result<Self> {
         let d = factor.n_features;
         let rows = &factor.matrix;
         let most = factor.n_rows.min(d);

@@ -19,7 +19,7 @@ mod model;
 pub use model::Projection;
 
 use crate::error::{no_overflow, require};
-use crate::linalg::statistics::{Collinear, NormalFactor, Sample, Scatter};
+use crate::linalg::statistics::{Collinear, NormalFactor, Sample, SufficientStatistics};
 use crate::{Context, Data, Error, Matrix, Result};
 use axes::Axes;
 
@@ -80,7 +80,7 @@ pub struct Model {
     /// Whether Lanczos's method, if it was used, found four digits of every variance.
     pub converged: bool,
     /// What later rows can be merged with, if it was formed and is small.
-    pub scatter: Option<Scatter>,
+    pub scatter: Option<SufficientStatistics>,
 }
 
 impl Components {
@@ -139,8 +139,7 @@ fn from_gram_matrix(sample: Sample, params: &Params, ctx: Context) -> Result<Opt
     let x = sample.x;
     let components = params.components;
     let allowed = axes::allowed_error(x.epsilon());
-    let precisions: &[bool] =
-        if x.is_single() && !x.is_sparse() { &[true, false] } else { &[false] };
+    let precisions: &[bool] = if x.is_f32() && !x.is_sparse() { &[true, false] } else { &[false] };
     for &in_f32 in precisions {
         let Some(gram) = sample.gram(in_f32, ctx)? else { continue };
         // A factor shows that the least variance is out of reach far sooner than the eigenvectors would.
@@ -167,7 +166,12 @@ fn from_gram_matrix(sample: Sample, params: &Params, ctx: Context) -> Result<Opt
 
 /// Finds the principal components of the rows that a `scatter` stands for. Unless it `is_final`,
 /// there are as many as they allow while they are too few for the components asked for.
-pub fn solve(scatter: Scatter, params: &Params, is_final: bool, ctx: Context) -> Result<Model> {
+pub fn solve(
+    scatter: SufficientStatistics,
+    params: &Params,
+    is_final: bool,
+    ctx: Context,
+) -> Result<Model> {
     scatter.check()?;
     let n = scatter.n_rows;
     let d = scatter.n_features;
@@ -180,7 +184,7 @@ pub fn solve(scatter: Scatter, params: &Params, is_final: bool, ctx: Context) ->
     from_r_factor(&scatter.into_r_factor()?, &Params { components, ..*params }, ctx)
 }
 
-fn from_r_factor(factor: &Scatter, params: &Params, ctx: Context) -> Result<Model> {
+fn from_r_factor(factor: &SufficientStatistics, params: &Params, ctx: Context) -> Result<Model> {
     no_overflow("The variance of X", &[factor.spreads()?.iter().map(|s| s * s).sum()])?;
     if !params.full_svd
         && (2..factor.n_features).contains(&factor.n_rows)

@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use super::Model;
-use crate::data::Pick;
+use crate::data::RowSelection;
 use crate::data::block::{Block, Reading};
 use crate::error::{finite_vector, no_overflow, same_size};
 use crate::linalg::design::Design;
@@ -84,7 +84,7 @@ impl<'a> Projection<'a> {
             // The rounding of `f32` is relative to the greatest variance, and must not swamp the least.
             let least = self.variances.iter().copied().rfind(|&v| v > 0.0).unwrap_or(0.0);
             let single =
-                x.is_single() && self.variances.first().is_some_and(|first| least > 1e-6 * first);
+                x.is_f32() && self.variances.first().is_some_and(|first| least > 1e-6 * first);
             design = Design { single, ..Design::about(x, self.mean) };
         }
         design.project(slopes, &levels, ctx).or_else(|error| self.check().and(Err(error)))
@@ -101,7 +101,7 @@ impl<'a> Projection<'a> {
         let d = self.mean.len();
         same_size("the number of components of X", coordinates.n_cols(), k)?;
         let slopes = tabulate(d, k, |j, c| self.components.row(c)[j] * self.unit(c))?;
-        Design { single: O::SINGLE, ..Design::plain(coordinates, 1.0) }.project(
+        Design { single: O::IS_F32, ..Design::plain(coordinates, 1.0) }.project(
             slopes.view(),
             self.mean,
             ctx,
@@ -166,7 +166,7 @@ impl<'a> Projection<'a> {
             |block, (rows, out)| {
                 block.load(
                     x,
-                    &Pick::Range(rows),
+                    &RowSelection::Range(rows),
                     Reading::Dense { origin: Some(self.mean), scale: 1.0 },
                 );
                 let coordinates =

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::design::Design;
 use crate::data::block::{Block, Reading};
-use crate::data::{Pick, typed};
+use crate::data::{RowSelection, typed};
 use crate::float::unit_scale;
 use crate::parallel::chunks;
 use crate::simd::product::{Strided, multiply, padded};
@@ -20,10 +20,16 @@ pub(super) trait Kernel: Sync {
     fn batch(&self) -> usize;
 
     /// Sets `out` to the scores of `rows`, if there are weights.
-    fn score(&self, scratch: &mut Self::Scratch, rows: &Pick, out: &mut [f64]);
+    fn score(&self, scratch: &mut Self::Scratch, rows: &RowSelection, out: &mut [f64]);
 
     /// Adds Aᵀ `factors` to `sums`, for the `rows` last given to [`score`](Self::score).
-    fn add(&self, scratch: &mut Self::Scratch, rows: &Pick, factors: &[f64], sums: &mut [f64]);
+    fn add(
+        &self,
+        scratch: &mut Self::Scratch,
+        rows: &RowSelection,
+        factors: &[f64],
+        sums: &mut [f64],
+    );
 }
 
 /// Dense rows with one output share the loads of the weights, and the stores of the sums, in fours.
@@ -46,7 +52,7 @@ impl<'a> RowByRow<'a> {
     fn together<T: Float>(
         &self,
         x: Rows<T>,
-        rows: &Pick,
+        rows: &RowSelection,
         mut each: impl FnMut(usize, [&[T]; TOGETHER]),
     ) -> usize {
         let (Rows::Dense(x), 1) = (x, self.k) else { return 0 };
@@ -65,7 +71,7 @@ impl Kernel for RowByRow<'_> {
         (2048 / self.design.x.row_cost()).clamp(TOGETHER, 256) / TOGETHER * TOGETHER
     }
 
-    fn score(&self, (): &mut (), rows: &Pick, out: &mut [f64]) {
+    fn score(&self, (): &mut (), rows: &RowSelection, out: &mut [f64]) {
         let (design, k, Some(weights)) = (self.design, self.k, self.weights) else { return };
         let intercepts = &weights[weights.len() - k..];
         typed!(design.x, x => vectorized!(simd => {
@@ -86,7 +92,7 @@ impl Kernel for RowByRow<'_> {
         }));
     }
 
-    fn add(&self, (): &mut (), rows: &Pick, factors: &[f64], sums: &mut [f64]) {
+    fn add(&self, (): &mut (), rows: &RowSelection, factors: &[f64], sums: &mut [f64]) {
         let design = self.design;
         typed!(design.x, x => vectorized!(_simd => {
             let done = self.together(x, rows, #[inline(always)] |first, group| {
@@ -190,7 +196,7 @@ impl<C: Float> Operand<C> {
     fn pack(&mut self, values: &[f64], k: usize) {
         // What is negligible becomes zero, not a slow denormal.
         let (scale, least) =
-            if C::SINGLE { (unit_scale(greatest_size(values)), 1e-30) } else { (1.0, 0.0) };
+            if C::IS_F32 { (unit_scale(greatest_size(values)), 1e-30) } else { (1.0, 0.0) };
         self.n_rows = values.len() / k;
         self.unit = scale.recip();
         let out = self.values.reserve(self.n_rows * padded::<C>(k));
@@ -273,7 +279,7 @@ impl<'a, C: Float> Kernel for Tiled<'a, C> {
         if self.design.width() * size_of::<C>() > 2048 { 48 } else { 96 }
     }
 
-    fn score(&self, space: &mut Self::Scratch, rows: &Pick, out: &mut [f64]) {
+    fn score(&self, space: &mut Self::Scratch, rows: &RowSelection, out: &mut [f64]) {
         let Space { block, products, ahead, .. } = space;
         let x = self.design.x;
         block.load(x, rows, Reading::Dense { origin: self.design.origin, scale: 1.0 });
@@ -288,7 +294,7 @@ impl<'a, C: Float> Kernel for Tiled<'a, C> {
         }
     }
 
-    fn add(&self, space: &mut Self::Scratch, _: &Pick, factors: &[f64], sums: &mut [f64]) {
+    fn add(&self, space: &mut Self::Scratch, _: &RowSelection, factors: &[f64], sums: &mut [f64]) {
         let (slopes, intercepts) = sums.split_at_mut(sums.len() - self.k);
         space.factors.pack(factors, self.k);
         let left = space.block.dense().strided().transposed();

@@ -4,7 +4,7 @@
 //! Weights for k outputs are a row of k for each column of A, and scores a row of k for each row.
 
 use super::batch::{Kernel, RowByRow, Tiled};
-use crate::data::{Pick, Row, Weights, median, typed};
+use crate::data::{Row, RowSelection, Weights, median, typed};
 use crate::float::two_sum;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::{Simd, vector, vectorized};
@@ -14,7 +14,7 @@ use crate::{Context, Csr, Data, Error, Float, Matrix, MatrixView, Result, memory
 const FEW_ROWS: usize = 8;
 
 /// Turns the scores of some rows, in place, into the factors with which those rows are summed.
-pub(crate) type Factors<'a> = dyn Fn(&Pick, &mut [f64]) + Sync + 'a;
+pub(crate) type Factors<'a> = dyn Fn(&RowSelection, &mut [f64]) + Sync + 'a;
 
 /// Makes the results of some rows from their scores.
 pub(crate) type Finish<'a, O> = dyn Fn(&[f64], &mut [O]) -> Result<()> + Sync + 'a;
@@ -263,7 +263,7 @@ impl<'a> Design<'a> {
             chunks(n, size).zip(out.chunks_mut(size * width)),
             Default::default,
             |(scratch, scores): &mut (_, Vec<f64>), (part, out)| {
-                let part = Pick::Range(part);
+                let part = RowSelection::Range(part);
                 let batch = kernel.batch();
                 for (rows, out) in chunks(part.len(), batch).zip(out.chunks_mut(batch * width)) {
                     scores.resize(rows.len() * k, 0.0);
@@ -328,7 +328,7 @@ impl<'a> Design<'a> {
     /// Without `weights`, it is given zeros.
     pub fn combine(
         &self,
-        rows: &Pick,
+        rows: &RowSelection,
         k: usize,
         weights: Option<&[f64]>,
         factors: &Factors,
@@ -365,13 +365,13 @@ impl<'a> Design<'a> {
         slopes.extend(
             &vectors.rows().map(|vector| vector::inner(vector, shifts)).collect::<Vec<_>>(),
         );
-        let weigh = |rows: &Pick, scores: &mut [f64]| {
+        let weigh = |rows: &RowSelection, scores: &mut [f64]| {
             let Some(weights) = weights.list() else { return };
             for (scores, i) in scores.chunks_exact_mut(k).zip(rows.iter()) {
                 scores.iter_mut().for_each(|score| *score *= weights[i]);
             }
         };
-        let all = Pick::Range(0..self.x.n_rows());
+        let all = RowSelection::Range(0..self.x.n_rows());
         let sums = self.combine(&all, k, Some(slopes.values()), &weigh, ctx)?;
         let mut images = MatrixView::leading(&sums, d, k).transposed();
         for (image, &total) in images.chunks_mut(1).zip(&sums[d * k..]) {
@@ -384,7 +384,7 @@ impl<'a> Design<'a> {
     /// `factor(row, output)` gives; and after all of those, each Σ f a².
     pub fn moments(
         &self,
-        rows: &Pick,
+        rows: &RowSelection,
         k: usize,
         factor: &(dyn Fn(usize, usize) -> f64 + Sync),
         ctx: Context,

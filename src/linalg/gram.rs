@@ -5,7 +5,7 @@
 //! common, as in images and one-hot columns, a tile skips the rows in which its own columns are zero.
 
 use super::design::Design;
-use crate::data::{Pick, Row, typed};
+use crate::data::{Row, RowSelection, typed};
 use crate::parallel::chunks;
 use crate::simd::product::{Strided, padded, tile};
 use crate::simd::{Aligned, Simd, for_each_where, lanes, prefetch_all, splat, store, vectorized};
@@ -60,7 +60,7 @@ impl Design<'_> {
     /// any columns `beside`. No factor is negative.
     pub fn gram(
         &self,
-        rows: &Pick,
+        rows: &RowSelection,
         beside: Option<Beside>,
         factor: &(dyn Fn(usize) -> f64 + Sync),
         ctx: Context,
@@ -94,7 +94,7 @@ impl Source<'_> {
         [self.design.constant].into_iter().chain(beside)
     }
 
-    fn by_pairs(&self, rows: &Pick, density: f64, ctx: Context) -> Result<Matrix<f64>> {
+    fn by_pairs(&self, rows: &RowSelection, density: f64, ctx: Context) -> Result<Matrix<f64>> {
         let x = self.design.x;
         let height = self.design.width();
         let width = self.width;
@@ -117,7 +117,12 @@ impl Source<'_> {
         Matrix::new(ctx.sum(chunks(rows.len(), BATCH), work, height * width, add)?, height, width)
     }
 
-    fn by_tiles<C: Float>(&self, rows: &Pick, skips: bool, ctx: Context) -> Result<Matrix<f64>> {
+    fn by_tiles<C: Float>(
+        &self,
+        rows: &RowSelection,
+        skips: bool,
+        ctx: Context,
+    ) -> Result<Matrix<f64>> {
         let width = self.width;
         let span = HEIGHT * padded::<C>(1);
         let breadth = 2 * padded::<C>(1);
@@ -163,7 +168,7 @@ impl Source<'_> {
         &self,
         _: S,
         x: Rows<T>,
-        batch: &Pick,
+        batch: &RowSelection,
         staged: &mut [C],
         panels: &mut [C],
     ) {

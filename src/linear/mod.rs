@@ -5,4 +5,4 @@ pub mod least_squares;
 pub mod logistic;
 
 pub use crate::linalg::scores::{scores, winners};
-pub use crate::linalg::statistics::Scatter;
+pub use crate::linalg::statistics::SufficientStatistics;

@@ -25,7 +25,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use vote::Weighting;
 
-use crate::data::Pick;
+use crate::data::RowSelection;
 use crate::error::{no_overflow, require, same_size};
 use crate::parallel::chunks;
 use crate::spatial::kd_tree::KdTree;
@@ -104,10 +104,10 @@ struct Plan<'a> {
 }
 
 impl Plan<'_> {
-    fn pick(&self, places: std::ops::Range<usize>) -> Pick<'_> {
+    fn selection(&self, places: std::ops::Range<usize>) -> RowSelection<'_> {
         match &self.order {
-            Some(order) => Pick::List(&order[places]),
-            None => Pick::Range(places),
+            Some(order) => RowSelection::List(&order[places]),
+            None => RowSelection::Range(places),
         }
     }
 
@@ -195,7 +195,7 @@ impl Index {
         let mut outs = plan.arrange(distances.chunks_mut(1).zip(indices.chunks_mut(1)))?;
         let tasks = chunks(n, plan.batch).zip(outs.chunks_mut(plan.batch));
         plan.ctx.for_each_with(tasks, Scratch::default, |scratch, (places, outs)| {
-            let collectors = self.search(&plan, &plan.pick(places), |_| (k, f64::INFINITY), scratch)?;
+            let collectors = self.search(&plan, &plan.selection(places), |_| (k, f64::INFINITY), scratch)?;
             for (collector, (distances, indices)) in collectors.iter_mut().zip(outs) {
                 if collector.count() < k && matches!(self.method, Method::Precomputed) {
                     return Err(Error::Input(format!(
@@ -291,7 +291,7 @@ impl Index {
         plan.ctx.for_each_with(tasks, Scratch::default, |scratch, (places, outs)| {
             let collectors = self.search(
                 &plan,
-                &plan.pick(places),
+                &plan.selection(places),
                 |query| (usize::MAX, radii[query % radii.len()]),
                 scratch,
             )?;
@@ -339,21 +339,21 @@ impl Index {
         Ok(Plan { x, queries, excludes_self, order, batch, ctx })
     }
 
-    /// Searches for the queries `pick`, each of which `wants` some number within some radius.
+    /// Searches for the queries `selection`, each of which `wants` some number within some radius.
     fn search<'s>(
         &self,
         plan: &Plan,
-        pick: &Pick,
+        selection: &RowSelection,
         wants: impl Fn(usize) -> (usize, f64),
         scratch: &'s mut Scratch,
     ) -> Result<&'s mut [Collector]> {
         let Plan { x, queries, ctx, .. } = *plan;
         let measure = Measure { metric: self.metric, weights: self.weights.as_deref() };
         let collectors = &mut scratch.collectors;
-        collectors.resize_with(pick.len(), || Collector::new(self.metric, self.shape.1));
+        collectors.resize_with(selection.len(), || Collector::new(self.metric, self.shape.1));
         for (place, collector) in collectors.iter_mut().enumerate() {
-            let query = pick.get(place);
-            let (k, radius) = wants(pick.get(place));
+            let query = selection.get(place);
+            let (k, radius) = wants(selection.get(place));
             collector.start(Request {
                 k,
                 radius,
@@ -362,15 +362,23 @@ impl Index {
         }
         match &self.method {
             Method::Tree(tree) => {
-                tree::search(tree, measure, queries, pick, collectors, &mut scratch.tree, ctx)?;
+                tree::search(
+                    tree,
+                    measure,
+                    queries,
+                    selection,
+                    collectors,
+                    &mut scratch.tree,
+                    ctx,
+                )?;
             }
             Method::Screen(screen) => {
-                screen.search(x, queries, pick, collectors, &mut scratch.screen, ctx)?
+                screen.search(x, queries, selection, collectors, &mut scratch.screen, ctx)?
             }
             Method::Scan => {
-                scan::computed(x, measure, queries, pick, collectors, &mut scratch.scan, ctx)?
+                scan::computed(x, measure, queries, selection, collectors, &mut scratch.scan, ctx)?
             }
-            Method::Precomputed => scan::given(queries, pick, collectors),
+            Method::Precomputed => scan::given(queries, selection, collectors),
         }
         Ok(collectors)
     }

@@ -12,7 +12,7 @@ use super::collector::Collector;
 use super::sketch::Sketch;
 use crate::data::block::{Block, Reading};
 use crate::data::tile::{Panels, sweep};
-use crate::data::{Pick, Weights, median, origin, typed};
+use crate::data::{RowSelection, Weights, median, origin, typed};
 use crate::float::unit_scale;
 use crate::parallel::chunks;
 use crate::simd::term::{Product, SquaredDifference, Term};
@@ -46,7 +46,7 @@ impl Frame {
             .then(|| memory::collect((0..x.n_rows()).map(inverse_length)))
             .transpose()?;
         let mut sample = Block::default();
-        read(&mut sample, x, &Pick::List(&x.sample()), metric, false);
+        read(&mut sample, x, &RowSelection::List(&x.sample()), metric, false);
         let origin = origin::of(sample.dense().into(), Weights::UNIT);
         let rows = sample.dense().rows();
         let reach =
@@ -55,12 +55,12 @@ impl Frame {
     }
 
     /// Reads training rows.
-    pub fn read<C: Float>(&self, x: Data, pick: &Pick, block: &mut Block<C>) {
+    pub fn read<C: Float>(&self, x: Data, selection: &RowSelection, block: &mut Block<C>) {
         let origin = &self.origin[..];
         let scale = self.scale;
         block.load(
             x,
-            pick,
+            selection,
             match &self.factors {
                 Some(factors) => Reading::Weighted { factors, origin, scale },
                 None => Reading::Dense { origin: Some(origin), scale },
@@ -72,7 +72,7 @@ impl Frame {
     /// Reads queries, which come already as the metric compares them.
     pub fn read_queries<C: Float>(&self, queries: &Block<f64>, block: &mut Block<C>) {
         let reading = Reading::Dense { origin: Some(&self.origin), scale: self.scale };
-        block.load(queries.dense().into(), &Pick::Range(0..queries.n_rows()), reading);
+        block.load(queries.dense().into(), &RowSelection::Range(0..queries.n_rows()), reading);
         block.measure();
     }
 }
@@ -112,25 +112,23 @@ impl Screen {
         Ok(())
     }
 
-    /// Runs each collector's search for its row of `pick`.
+    /// Runs each collector's search for its row of `selection`.
     pub fn search(
         &self,
         x: Data,
         queries: Data,
-        pick: &Pick,
+        selection: &RowSelection,
         collectors: &mut [Collector],
         scratch: &mut Scratch,
         ctx: Context,
     ) -> Result<()> {
         let frame = &self.frame;
         let sketch = self.sketch.get().and_then(Option::as_ref);
-        read(&mut scratch.queries, queries, pick, frame.metric, false);
-        let quick = x.is_single()
-            && queries.is_single()
-            && frame.factors.is_none()
-            && x.n_cols() > TREE_DIMS;
+        read(&mut scratch.queries, queries, selection, frame.metric, false);
+        let quick =
+            x.is_f32() && queries.is_f32() && frame.factors.is_none() && x.n_cols() > TREE_DIMS;
         if quick {
-            scratch.single_queries.load(queries, pick, Reading::PLAIN);
+            scratch.single_queries.load(queries, selection, Reading::PLAIN);
         }
         let judge = Judge {
             x,
@@ -139,10 +137,12 @@ impl Screen {
             single_queries: quick.then_some(&scratch.single_queries),
         };
         // A tile would be mostly padding, and reading the rows is most of the cost either way.
-        if sketch.is_none() && pick.len() < 3 && x.n_cols() > TREE_DIMS {
+        if sketch.is_none() && selection.len() < 3 && x.n_cols() > TREE_DIMS {
             return chunks(x.n_rows(), 1024).try_for_each(|rows| {
                 let pairs: Vec<_> = rows
-                    .flat_map(|row| (0..pick.len() as u32).map(move |query| (row as u32, query)))
+                    .flat_map(|row| {
+                        (0..selection.len() as u32).map(move |query| (row as u32, query))
+                    })
                     .collect();
                 judge.measure(&pairs, collectors);
                 ctx.check()
@@ -171,7 +171,7 @@ impl Screen {
             }
         };
         let mut bars = vec![f32::INFINITY; scratch.panels.padded_len()];
-        let mut limits = vec![f64::NAN; pick.len()];
+        let mut limits = vec![f64::NAN; selection.len()];
         let mut pairs = Vec::new();
         // The first blocks are short, since all their pairs pass until the limits begin to fall.
         let mut start = 0;
@@ -187,11 +187,11 @@ impl Screen {
             let rows = start..n.min(start + start.clamp(6, HEIGHT));
             match sketch {
                 Some(sketch) => sketch.read(rows.clone(), &mut scratch.rows),
-                None => frame.read(x, &Pick::Range(rows.clone()), &mut scratch.rows),
+                None => frame.read(x, &RowSelection::Range(rows.clone()), &mut scratch.rows),
             }
             pairs.clear();
             vectorized!(simd => passing_pairs(simd, &scratch.rows, start, &scratch.panels, &bars, &mut pairs));
-            pairs.retain(|&(_, query)| (query as usize) < pick.len());
+            pairs.retain(|&(_, query)| (query as usize) < selection.len());
             judge.measure(&pairs, collectors);
             start = rows.end;
         }

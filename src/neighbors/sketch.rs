@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use super::screen::Frame;
-use crate::data::Pick;
+use crate::data::RowSelection;
 use crate::data::block::{Block, Packed, Reading};
 use crate::parallel::chunks;
 use crate::rng::Rng;
@@ -43,12 +43,12 @@ impl Sketch {
             (0..SAMPLE).map(|i| (i * n / SAMPLE + rng.below(n / SAMPLE)) as u32).collect();
         let mut sample = Block::<f64>::default();
         let mut axes = Block::default();
-        frame.read(x, &Pick::List(&picked), &mut sample);
+        frame.read(x, &RowSelection::List(&picked), &mut sample);
         let found = linalg::leading_axes(sample.dense(), width - 1, &mut rng);
         if !found.values().iter().all(|value| value.is_finite()) {
             return Ok(None);
         }
-        axes.load(found.view().into(), &Pick::Range(0..width - 1), Reading::PLAIN);
+        axes.load(found.view().into(), &RowSelection::Range(0..width - 1), Reading::PLAIN);
         let rows = Matrix::zeros(n, width, "The sketch of X", "Use fewer rows.")?;
         let mut sketch = Self { axes: Packed::new(&axes, false), n_cols: d, rows };
         if width as f64 + PASS_COST * sketch.share_passing(&sample) * d as f64 > 0.8 * d as f64 {
@@ -60,7 +60,7 @@ impl Sketch {
             tasks,
             <(Block<f64>, Aligned<f64>)>::default,
             |(block, table), (rows, out)| {
-                frame.read(x, &Pick::Range(rows), block);
+                frame.read(x, &RowSelection::Range(rows), block);
                 project(axes, block, table, out);
                 Ok(())
             },
@@ -96,7 +96,7 @@ impl Sketch {
 
     /// Reads the sketches of training rows.
     pub fn read(&self, rows: Range<usize>, block: &mut Block<f32>) {
-        block.load(self.rows.view().into(), &Pick::Range(rows), Reading::PLAIN);
+        block.load(self.rows.view().into(), &RowSelection::Range(rows), Reading::PLAIN);
         block.measure();
     }
 
@@ -110,7 +110,7 @@ impl Sketch {
         project(&self.axes, &framed, &mut Aligned::default(), &mut sketches);
         block.load(
             MatrixView::leading(&sketches, n, width).into(),
-            &Pick::Range(0..n),
+            &RowSelection::Range(0..n),
             Reading::PLAIN,
         );
         block.measure();

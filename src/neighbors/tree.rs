@@ -4,7 +4,7 @@ use fearless_simd::f64x8;
 
 use super::TREE_DIMS;
 use super::collector::{Collector, Request};
-use crate::data::Pick;
+use crate::data::RowSelection;
 use crate::data::block::Block;
 use crate::parallel::chunks;
 use crate::simd::{Simd, for_each_bit, vectorized};
@@ -75,24 +75,24 @@ pub(crate) fn plant(x: Data, metric: Metric, ctx: Context) -> Result<Option<KdTr
         Data::F64(Rows::Dense(x)) if metric != Metric::Haversine => KdTree::new(x, ctx),
         _ => {
             let mut points = Block::default();
-            read(&mut points, x, &Pick::Range(0..x.n_rows()), metric, false);
+            read(&mut points, x, &RowSelection::Range(0..x.n_rows()), metric, false);
             KdTree::new(points.dense(), ctx)
         }
     };
     tree.map(Some)
 }
 
-/// Runs each collector's search for its row of `pick`. Returns the number of children entered.
+/// Runs each collector's search for its row of `selection`. Returns the number of children entered.
 pub(super) fn search(
     tree: &KdTree,
     measure: Measure,
     queries: Data,
-    pick: &Pick,
+    selection: &RowSelection,
     collectors: &mut [Collector],
     scratch: &mut Scratch,
     ctx: Context,
 ) -> Result<usize> {
-    read(&mut scratch.queries, queries, pick, measure.metric, false);
+    read(&mut scratch.queries, queries, selection, measure.metric, false);
     vectorized!(simd => {
         let mut visits = 0;
         for (point, collector) in scratch.queries.dense().rows().zip(collectors) {
@@ -124,7 +124,7 @@ pub(crate) fn pays(
         tree,
         measure,
         x,
-        &Pick::List(&sample),
+        &RowSelection::List(&sample),
         &mut collectors,
         &mut Scratch::default(),
         ctx,
@@ -146,7 +146,7 @@ pub(super) fn sort_queries(
     let mut keys = memory::zeros::<u64>(n)?;
     let tasks = chunks(n, 2048).zip(keys.chunks_mut(2048));
     ctx.for_work(200 * n).for_each_with(tasks, Block::default, |block, (rows, keys)| {
-        read(block, queries, &Pick::Range(rows.clone()), metric, false);
+        read(block, queries, &RowSelection::Range(rows.clone()), metric, false);
         vectorized!(simd => for ((row, point), key) in rows.zip(block.dense().rows()).zip(keys) {
             *key = (tree.locate(simd, point, NEIGHBOURHOOD) as u64) << 32 | row as u64;
         });

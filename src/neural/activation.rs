@@ -25,7 +25,7 @@ pub enum Activation {
 #[inline(always)]
 fn logistic<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T> {
     // Capped well short of the denormal range, which squares of the result must stay out of too.
-    let floor = splat(simd, T::of(if T::SINGLE { -40.0 } else { -300.0 }));
+    let floor = splat(simd, T::of(if T::IS_F32 { -40.0 } else { -300.0 }));
     let power = exp::<S, T>(simd, floor.max(-x.abs()));
     x.simd_ge(T::zero()).select(splat(simd, T::one()), power) / (power + T::one())
 }
@@ -37,7 +37,7 @@ fn tanh<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T> {
     let far = ((splat(simd, T::one()) - power) / (power + T::one())).copysign(x);
     // Near zero that difference has no digits left, and three terms of the series have them all.
     let near = x * square.mul_add(square.mul_add(T::of(2.0 / 15.0), T::of(-1.0 / 3.0)), T::one());
-    square.simd_lt(T::of(if T::SINGLE { 1e-2 } else { 2e-5 })).select(near, far)
+    square.simd_lt(T::of(if T::IS_F32 { 1e-2 } else { 2e-5 })).select(near, far)
 }
 
 impl Activation {

@@ -19,7 +19,7 @@ use super::grid::{Grid, add_products};
 use super::network::{check_chain, walk};
 use super::rbm::{Params, Rbm, Trainer};
 use super::{Activation, Layer, LayerView, Span, forward};
-use crate::data::Pick;
+use crate::data::RowSelection;
 use crate::error::{no_overflow, require, same_size};
 use crate::rng::Rng;
 use crate::simd::vectorized;
@@ -51,7 +51,7 @@ fn run_epochs<S>(
     state: &mut S,
     (n_rows, batch_size): (usize, usize),
     params: &Params,
-    mut step: impl FnMut(&mut S, Pick, f64, Context) -> Result<()>,
+    mut step: impl FnMut(&mut S, RowSelection, f64, Context) -> Result<()>,
     mut after: impl FnMut(&S) -> Result<()>,
     ctx: Context,
 ) -> Result<()> {
@@ -63,7 +63,7 @@ fn run_epochs<S>(
         rng.shuffle(&mut order);
         for batch in order.chunks(batch_size) {
             let learning_rate = params.learning_rate * (1.0 - done / total);
-            step(state, Pick::List(batch), learning_rate, ctx)?;
+            step(state, RowSelection::List(batch), learning_rate, ctx)?;
             done += 1.0;
         }
         after(state)?;
@@ -86,7 +86,7 @@ pub fn pretrain<T: Float>(
     let mut below = Vec::new();
     let mut states = <[Grid<T>; 2]>::default();
     for (place, &size) in sizes.iter().enumerate() {
-        let mut infer = |rows: &Pick, use_it: &mut dyn FnMut(&Grid<T>) -> Result<()>| {
+        let mut infer = |rows: &RowSelection, use_it: &mut dyn FnMut(&Grid<T>) -> Result<()>| {
             let [inputs, outputs] = &mut states;
             outputs.load(x, rows, span);
             for layer in &below {
@@ -99,7 +99,7 @@ pub fn pretrain<T: Float>(
         let n_visible = if place == 0 { x.n_cols() } else { sizes[place - 1] };
         let mut rbm = Rbm::new(n_visible, size, batch_size, seed)?;
         // Biases that give each unit its mean leave the weights free for the rest (Hinton, 2012).
-        infer(&Pick::List(&watched(x)), &mut |rows| {
+        infer(&RowSelection::List(&watched(x)), &mut |rows| {
             for (j, bias) in rbm.visible_biases.iter_mut().enumerate() {
                 let on = (0..rows.n_rows).map(|i| rows.row(i)[j].f64()).sum::<f64>();
                 *bias = T::of(((on + 1.0) / (rows.n_rows as f64 - on + 1.0)).ln());
@@ -107,7 +107,7 @@ pub fn pretrain<T: Float>(
             Ok(())
         })?;
         let mut trainer = Trainer::new(&rbm, seed, ctx)?;
-        let step = |trainer: &mut Trainer<T>, rows: Pick, rate: f64, ctx: Context| {
+        let step = |trainer: &mut Trainer<T>, rows: RowSelection, rate: f64, ctx: Context| {
             trainer.dream();
             infer(&rows, &mut |data| trainer.learn(data, rate, ctx))
         };
@@ -198,7 +198,7 @@ struct Sleeper<T> {
 }
 
 impl<T: Float> Sleeper<T> {
-    fn step(&mut self, x: Data, rows: Pick, rate: f64, ctx: Context) -> Result<()> {
+    fn step(&mut self, x: Data, rows: RowSelection, rate: f64, ctx: Context) -> Result<()> {
         let Self { recognition, generative, top, wake, sleep, span, is_binary } = self;
         top.dream();
         ctx.for_each(
@@ -277,10 +277,10 @@ pub fn wake_sleep<T: Float>(
         is_binary: model.is_binary,
     };
     let weights: usize = model.upward().iter().map(|layer| layer.weights.values().len()).sum();
-    let (batch_size, step) =
-        (model.top.chains.n_rows(), |s: &mut Sleeper<T>, rows: Pick, rate, ctx: Context| {
-            s.step(x, rows, rate, ctx)
-        });
+    let (batch_size, step) = (
+        model.top.chains.n_rows(),
+        |s: &mut Sleeper<T>, rows: RowSelection, rate, ctx: Context| s.step(x, rows, rate, ctx),
+    );
     let after = |sleeper: &Sleeper<T>| {
         sleeper.model()?.reconstruction_error(watched.view(), ctx).map(|error| curve.push(error))
     };

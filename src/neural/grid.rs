@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Span;
-use crate::data::{Pick, Row, typed};
+use crate::data::{Row, RowSelection, typed};
 use crate::parallel::chunks;
 use crate::simd::product::{Strided, multiply_all, padded};
 use crate::simd::{Aligned, load, masked, prefetch, store, vectorized};
@@ -100,7 +100,7 @@ impl<T: Float> Grid<T> {
     }
 
     /// Becomes the `rows` of `x`, with its `span` brought to [0, 1].
-    pub fn load(&mut self, x: Data, rows: &Pick, span: Span) {
+    pub fn load(&mut self, x: Data, rows: &RowSelection, span: Span) {
         self.reshape(rows.len(), x.n_cols());
         let low = span.low;
         let scale = span.width.recip();
@@ -157,7 +157,7 @@ impl<T: Float> Grid<T> {
     }
 
     /// Adds the `rows` of `x` times `weights`, a value at a time: for sparse rows, or very few.
-    pub fn add_rows(&mut self, x: Data, rows: &Pick, weights: Strided<T>) {
+    pub fn add_rows(&mut self, x: Data, rows: &RowSelection, weights: Strided<T>) {
         typed!(x, x => vectorized!(_simd => for (out, i) in self.rows_mut().zip(rows.iter()) {
             x.row(i).for_each(#[inline(always)] |j, value| add_scaled(out, T::of(value), &weights.values[j * weights.row_step..]));
         }));

@@ -2,7 +2,7 @@
 
 use super::activation::{Activation, sample};
 use super::grid::{Grid, add_scaled};
-use crate::data::{Pick, typed};
+use crate::data::{RowSelection, typed};
 use crate::error::{require, same_size};
 use crate::parallel::chunks;
 use crate::rng::Rng;
@@ -191,7 +191,7 @@ pub(super) fn walk<T: Float>(
     let tasks = chunks(n, BATCH).zip(out.chunks_mut(BATCH));
     ctx.for_work(n.saturating_mul(work) / 4).for_each_with(tasks, <[Grid<T>; 2]>::default, |[inputs, outputs], (rows, out)| {
         let mut rng = Rng::stream(seed, rows.start);
-        let rows = Pick::Range(rows);
+        let rows = RowSelection::Range(rows);
         if !(is_sparse && is_direct(steps[0].0)) {
             outputs.load(x, &rows, span);
         }

@@ -8,7 +8,7 @@ use super::activation::sample;
 use super::grid::{Grid, add_scaled};
 use super::network::{check_chain, walk};
 use super::{Activation, Layer, Span, forward};
-use crate::data::{Pick, typed};
+use crate::data::{RowSelection, typed};
 use crate::error::{require, same_size};
 use crate::parallel::chunks;
 use crate::rng::Rng;
@@ -230,7 +230,7 @@ pub fn fit<T: Float>(rbm: &Rbm<T>, x: Data, params: &Params, ctx: Context) -> Re
     for _ in 0..params.epochs {
         let steps = trainer.context(ctx);
         for rows in chunks(x.n_rows(), rbm.chains.n_rows()) {
-            data.load(x, &Pick::Range(rows), Span::UNIT);
+            data.load(x, &RowSelection::Range(rows), Span::UNIT);
             trainer.dream();
             trainer.learn(&data, params.learning_rate, steps)?;
         }

@@ -7,7 +7,7 @@
 
 use super::conjugate_gradient::Diagonal;
 use super::penalty::{Penalty, shrink};
-use crate::data::{Pick, Weights};
+use crate::data::{RowSelection, Weights};
 use crate::error::require;
 use crate::linalg::design::Design;
 use crate::rng::Rng;
@@ -51,7 +51,7 @@ impl Descent<'_> {
     ) -> Result<Path> {
         let Self { design, penalty, .. } = *self;
         let k = weights.len() / design.width();
-        let rows = Pick::Range(0..design.x.n_rows());
+        let rows = RowSelection::Range(0..design.x.n_rows());
         let moments = design.moments(&rows, k, &|i, _| self.row_weights.get(i), ctx)?;
         let mut metric = Diagonal::new(moments, k, penalty.len < weights.len());
         penalty.add_slope(&memory::filled(1.0, weights.len())?, &mut metric.curvatures);
@@ -111,8 +111,8 @@ impl Descent<'_> {
     /// L: the greatest eigenvalue of M⁻¹ H.
     fn greatest_curvature(&self, metric: &Diagonal, k: usize, ctx: Context) -> Result<f64> {
         let mut rng = Rng::new(0);
-        let rows = Pick::Range(0..self.design.x.n_rows());
-        let weigh = |batch: &Pick, scores: &mut [f64]| {
+        let rows = RowSelection::Range(0..self.design.x.n_rows());
+        let weigh = |batch: &RowSelection, scores: &mut [f64]| {
             for (place, scores) in scores.chunks_exact_mut(k).enumerate() {
                 let factor = self.curvature * self.row_weights.get(batch.get(place));
                 scores.iter_mut().for_each(|score| *score *= factor);

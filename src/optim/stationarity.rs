@@ -6,7 +6,7 @@
 //! a factor f for each row, and at an optimum it is small beside Σ |f a|, the terms that cancel.
 
 use super::penalty::{Penalty, shrink};
-use crate::data::{Pick, Row, typed};
+use crate::data::{Row, RowSelection, typed};
 use crate::linalg::design::Design;
 use crate::parallel::chunks;
 use crate::simd::vectorized;
@@ -24,7 +24,7 @@ impl Design<'_> {
     /// last, Σ f. No `factor` is negative.
     pub fn absolute_moments(
         &self,
-        rows: &Pick,
+        rows: &RowSelection,
         factor: &(dyn Fn(usize) -> f64 + Sync),
         ctx: Context,
     ) -> Result<Vec<f64>> {

@@ -7,7 +7,7 @@ use pyo3::types::PyDict;
 use super::convert::{Array, Samples, Table, Vector, fields, matrix, values};
 use super::runner::Runner;
 use crate::decomposition::{self, Components, Model, Params, Projection};
-use crate::linalg::statistics::Scatter;
+use crate::linalg::statistics::SufficientStatistics;
 use crate::{Context, Data, Float, Matrix};
 
 /// `None`, a count, a share or `"mle"`.
@@ -63,7 +63,7 @@ pub(super) fn pca_fit(
 #[pyfunction]
 pub(super) fn pca_solve(
     py: Python,
-    scatter: Scatter,
+    scatter: SufficientStatistics,
     components: Components,
     full_svd: bool,
     is_final: bool,
@@ -106,7 +106,7 @@ pub(super) fn pca_transform(
     }
     let model = model.projection()?;
     let x = x.data()?;
-    if x.is_single() {
+    if x.is_f32() {
         runner.run(py, |ctx| apply::<f32>(model, x, inverse, ctx))?.into_py_any(py)
     } else {
         runner.run(py, |ctx| apply::<f64>(model, x, inverse, ctx))?.into_py_any(py)

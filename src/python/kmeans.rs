@@ -133,7 +133,7 @@ pub(super) fn kmeans_transform(
 ) -> PyResult<Py<PyAny>> {
     let x = x.data()?;
     let centres = matrix(&centers)?;
-    if x.is_single() {
+    if x.is_f32() {
         runner.run(py, |ctx| kmeans::transform::<f32>(x, centres, metric, ctx))?.into_py_any(py)
     } else {
         runner.run(py, |ctx| kmeans::transform::<f64>(x, centres, metric, ctx))?.into_py_any(py)

@@ -8,7 +8,7 @@ use super::convert::{
 };
 use super::error::unknown;
 use super::runner::Runner;
-use crate::linalg::statistics::Scatter;
+use crate::linalg::statistics::SufficientStatistics;
 use crate::linear::logistic::{self, Intercept, Outcome};
 use crate::linear::{self, inference, least_squares};
 use crate::optim::softmax;
@@ -56,7 +56,7 @@ pub(super) fn linear_probabilities(
 }
 
 /// `(n_rows, weight, n_features, epsilon, origin, offset, matrix, noise)`.
-impl<'py> FromPyObject<'_, 'py> for Scatter {
+impl<'py> FromPyObject<'_, 'py> for SufficientStatistics {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
@@ -81,7 +81,7 @@ impl<'py> FromPyObject<'_, 'py> for Scatter {
     }
 }
 
-impl<'py> IntoPyObject<'py> for Scatter {
+impl<'py> IntoPyObject<'py> for SufficientStatistics {
     type Target = PyTuple;
     type Output = Bound<'py, PyTuple>;
     type Error = PyErr;
@@ -109,20 +109,27 @@ pub(super) fn scatter_of(
     y: Option<Table<f64>>,
     weights: Option<Vector<f64>>,
     runner: Runner,
-) -> PyResult<Scatter> {
+) -> PyResult<SufficientStatistics> {
     let x = x.data()?;
     let y = y.as_ref().map(matrix).transpose()?;
     let weights = optional(&weights)?;
-    runner.run(py, |ctx| Scatter::of(x, y, weights, ctx))
+    runner.run(py, |ctx| SufficientStatistics::of(x, y, weights, ctx))
 }
 
 #[pyfunction]
-pub(super) fn scatter_merge(py: Python, first: Scatter, second: Scatter) -> PyResult<Scatter> {
+pub(super) fn scatter_merge(
+    py: Python,
+    first: SufficientStatistics,
+    second: SufficientStatistics,
+) -> PyResult<SufficientStatistics> {
     Ok(py.detach(|| memory::catch(|| first.merged(second, Context::with_threads(1))))?)
 }
 
 #[pyfunction]
-pub(super) fn scatter_of_collinear(py: Python, gram: Scatter) -> PyResult<Scatter> {
+pub(super) fn scatter_of_collinear(
+    py: Python,
+    gram: SufficientStatistics,
+) -> PyResult<SufficientStatistics> {
     Ok(py.detach(|| memory::catch(|| gram.into_collinear()))?)
 }
 
@@ -210,7 +217,7 @@ pub(super) fn least_squares_fit(
 #[pyfunction]
 pub(super) fn least_squares_singular(
     py: Python,
-    scatter: Scatter,
+    scatter: SufficientStatistics,
     is_centred: bool,
 ) -> PyResult<Array<f64>> {
     let serial = Context::with_threads(1);
@@ -221,7 +228,7 @@ pub(super) fn least_squares_singular(
 #[pyfunction]
 pub(super) fn least_squares_solve(
     py: Python,
-    scatter: Scatter,
+    scatter: SufficientStatistics,
     settings: SquaresSettings,
     runner: Runner,
 ) -> PyResult<least_squares::Model> {

@@ -447,7 +447,7 @@ pub(super) fn belief_pretrain<'py>(
         )
     }
     let x = x.data()?;
-    in_precision!(x.is_single(), run(py, x, shape, params, runner))
+    in_precision!(x.is_f32(), run(py, x, shape, params, runner))
 }
 
 /// Returns `(model, curve)`.

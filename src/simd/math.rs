@@ -47,7 +47,7 @@ fn exp2_each<S: Simd, T: Float, const N: usize>(
     mut x: [Vector<S, T>; N],
 ) -> [Vector<S, T>; N] {
     let (floor, mantissa_bits, bias, series) =
-        if T::SINGLE { (-100.0, 23, 127.0, SERIES.0) } else { (-860.0, 52, 1023.0, SERIES.1) };
+        if T::IS_F32 { (-100.0, 23, 127.0, SERIES.0) } else { (-860.0, 52, 1023.0, SERIES.1) };
     // Adding this rounds x to a whole n, and leaves the exponent field of 2^n in the low bits.
     let rounder = T::of(1.5 * (1u64 << mantissa_bits) as f64 + bias);
     let mut biased = x;
@@ -102,7 +102,7 @@ pub(crate) fn exp<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T> {
 /// ln(1 + x) for finite x >= 0, to within a few units in the last place however small x is.
 #[inline(always)]
 pub(crate) fn ln_1p<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T> {
-    let (mantissa_bits, bias, terms) = if T::SINGLE { (23, 127.0, 5) } else { (52, 1023.0, 11) };
+    let (mantissa_bits, bias, terms) = if T::IS_F32 { (23, 127.0, 5) } else { (52, 1023.0, 11) };
     // 1 + x = 2^n m, with m within a factor of √2 of 1.
     let sum = x + T::one();
     let field = (sum * T::of(std::f64::consts::SQRT_2)).to_bits() >> mantissa_bits;

@@ -150,7 +150,7 @@ pub(crate) fn length(values: &[f64]) -> f64 {
 
 /// One over the Euclidean length of `values`, or 0 if all are zero.
 pub(crate) fn inverse_length<T: Float>(values: &[T]) -> f64 {
-    if !T::SINGLE {
+    if !T::IS_F32 {
         let squares = vectorized!(simd => dot(simd, values, values)).f64();
         if SAFE_SQUARES.contains(&squares) {
             return squares.sqrt().recip();

@@ -1,7 +1,7 @@
 //! The distances among one set of rows, however the caller has them.
 
 use super::pairwise::{Scratch, Targets};
-use crate::data::{Pick, typed};
+use crate::data::{RowSelection, typed};
 use crate::error::same_size;
 use crate::parallel::chunks;
 use crate::simd::vectorized;
@@ -78,8 +78,8 @@ impl Distances<'_> {
     /// Calls `each` with the place of every one of `rows`, in order, and its distances to `columns`.
     pub(crate) fn visit(
         &self,
-        rows: &Pick,
-        columns: &Pick,
+        rows: &RowSelection,
+        columns: &RowSelection,
         scratch: &mut Scratch,
         ctx: Context,
         each: &mut dyn FnMut(usize, &[f64]),

@@ -6,7 +6,7 @@
 
 use crate::data::block::{Block, Packed, Reading};
 use crate::data::tile::table;
-use crate::data::{Pick, Row};
+use crate::data::{Row, RowSelection};
 use crate::parallel::chunks;
 use crate::simd::term::{AbsoluteDifference, GreatestDifference, Inequality, SquaredDifference};
 use crate::simd::{Aligned, vector, vectorized};
@@ -45,8 +45,13 @@ pub(crate) struct Scratch {
 }
 
 impl<'a> Targets<'a> {
-    /// Prepares the rows `pick` of `x` for queries from `queries`.
-    pub fn new(measure: impl Into<Measure<'a>>, x: Data, pick: &Pick, queries: Data) -> Self {
+    /// Prepares the rows `selection` of `x` for queries from `queries`.
+    pub fn new(
+        measure: impl Into<Measure<'a>>,
+        x: Data,
+        selection: &RowSelection,
+        queries: Data,
+    ) -> Self {
         let measure: Measure = measure.into();
         let metric = measure.metric;
 
@@ -55,14 +60,14 @@ impl<'a> Targets<'a> {
         let skips_zeros =
             is_thin(x) && is_thin(queries) && !matches!(metric, Metric::Minkowski(p) if p < 0.0);
         let mut rows = Block::default();
-        read(&mut rows, x, pick, metric, skips_zeros || (by_products && x.is_sparse()));
+        read(&mut rows, x, selection, metric, skips_zeros || (by_products && x.is_sparse()));
         let method = if by_products {
             rows.measure();
             Method::Products(Packed::new(&rows, is_thin(x)))
         } else if let (Metric::Manhattan, Rows::Sparse(stored)) = (metric, rows.rows()) {
             Method::Overlaps(
                 stored.transposed(),
-                (0..pick.len()).map(|i| taxicab(rows.row(i))).collect(),
+                (0..selection.len()).map(|i| taxicab(rows.row(i))).collect(),
             )
         } else if skips_zeros || matches!(metric, Metric::Minkowski(_)) {
             Method::Pairs { skips_zeros }
@@ -96,17 +101,17 @@ impl<'a> Targets<'a> {
         if x.is_sparse() { 2.0 * rounding / CANCELLATION } else { rounding }
     }
 
-    /// Calls `each` with the place in `pick` of every row of `queries`, in order, and its reduced
+    /// Calls `each` with the place in `selection` of every row of `queries`, in order, and its reduced
     /// distances to the targets.
     #[inline]
     pub fn measure(
         &self,
         queries: Data,
-        pick: &Pick,
+        selection: &RowSelection,
         scratch: &mut Scratch,
         mut each: impl FnMut(usize, &mut [f64]),
     ) {
-        self.for_each_row(queries, pick, scratch, |place, _, reduced| each(place, reduced));
+        self.for_each_row(queries, selection, scratch, |place, _, reduced| each(place, reduced));
     }
 
     /// Calls `each` with the place of a row of `queries`, that of a target and their reduced distance,
@@ -115,7 +120,7 @@ impl<'a> Targets<'a> {
     pub fn measure_within(
         &self,
         queries: Data,
-        pick: &Pick,
+        selection: &RowSelection,
         mut limits: Vec<f64>,
         scratch: &mut Scratch,
         mut each: impl FnMut(usize, usize, f64) -> f64,
@@ -126,7 +131,7 @@ impl<'a> Targets<'a> {
         let slack = if is_rough { 1.0 + Self::relative_error(queries) } else { 1.0 };
         vector::scale(slack, &mut limits);
         let mut gaps = Vec::new();
-        self.for_each_row(queries, pick, scratch, |place, row, reduced| {
+        self.for_each_row(queries, selection, scratch, |place, row, reduced| {
             vector::for_each_within(reduced, &mut limits, |j| {
                 if !is_rough {
                     return each(place, j, reduced[j]);
@@ -141,7 +146,7 @@ impl<'a> Targets<'a> {
     fn for_each_row(
         &self,
         queries: Data,
-        pick: &Pick,
+        selection: &RowSelection,
         scratch: &mut Scratch,
         mut each: impl FnMut(usize, Row<f64>, &mut [f64]),
     ) {
@@ -153,11 +158,11 @@ impl<'a> Targets<'a> {
         };
         let row_cost = if is_sparse { queries.row_cost() } else { queries.n_cols() };
         let height = (STRIP_VALUES / stride.max(row_cost)).clamp(12, 240) / 12 * 12;
-        for part in chunks(pick.len(), height) {
+        for part in chunks(selection.len(), height) {
             read(
                 &mut scratch.rows,
                 queries,
-                &pick.slice(part.clone()),
+                &selection.slice(part.clone()),
                 self.measure.metric,
                 is_sparse,
             );
@@ -277,13 +282,13 @@ pub(crate) fn cosine(squares: f64, product: impl FnOnce() -> f64) -> f64 {
 pub(crate) fn read(
     block: &mut Block<f64>,
     x: Data,
-    pick: &Pick,
+    selection: &RowSelection,
     metric: Metric,
     skips_zeros: bool,
 ) {
     block.load(
         x,
-        pick,
+        selection,
         if skips_zeros { Reading::Nonzeros { scale: 1.0 } } else { Reading::PLAIN },
     );
     match metric {

@@ -4,7 +4,7 @@
 //! the order asked for. So the capacity changes the time taken and never the result.
 
 use super::gram::{Gram, MOST_COLUMNS, Scratch};
-use crate::data::{Pick, at};
+use crate::data::{RowSelection, at};
 use crate::parallel::chunks;
 use crate::simd::vectorized;
 use crate::{Context, Float, Result, memory};
@@ -31,11 +31,11 @@ struct Slot {
 impl RowCache {
     /// The rows among `len` variables that fit in `bytes`.
     pub fn capacity(gram: &Gram, len: usize, bytes: usize) -> usize {
-        bytes / (len * if gram.is_single() { 4 } else { 8 }).max(1)
+        bytes / (len * if gram.is_f32() { 4 } else { 8 }).max(1)
     }
 
     pub fn new(gram: &Gram, len: usize, bytes: usize) -> Self {
-        let single = gram.is_single();
+        let single = gram.is_f32();
         let capacity = Self::capacity(gram, len, bytes).max(1);
         Self {
             single,
@@ -62,15 +62,15 @@ impl RowCache {
         columns: &[u32],
         ctx: Context,
     ) -> Result<()> {
-        fn pick<C: Float>(row: &[C], columns: &[u32], out: &mut [f64]) {
+        fn selection<C: Float>(row: &[C], columns: &[u32], out: &mut [f64]) {
             out.iter_mut().zip(columns).for_each(|(out, &i)| *out = row[i as usize].f64());
         }
         // Nearly every value is a cache miss.
         ctx.for_work(16 * outs.len() * columns.len()).for_each(outs.chunks_mut(16), |outs| {
             for (place, out) in outs {
                 match self.single {
-                    true => pick::<f32>(self.row(*place), columns, out),
-                    false => pick::<f64>(self.row(*place), columns, out),
+                    true => selection::<f32>(self.row(*place), columns, out),
+                    false => selection::<f64>(self.row(*place), columns, out),
                 }
             }
             Ok(())
@@ -233,7 +233,7 @@ fn compute<C: Float>(
         rows.chunks(PIECE).zip(pieces),
         Scratch::default,
         |scratch, (rows, mut pieces)| {
-            gram.strips(&Pick::List(rows), &columns, scratch, &mut |first, strip| {
+            gram.strips(&RowSelection::List(rows), &columns, scratch, &mut |first, strip| {
                 for (j, piece) in pieces.iter_mut().enumerate() {
                     piece[first..]
                         .iter_mut()

@@ -10,7 +10,7 @@ use super::Kernel;
 use super::gram::{Gram, MOST_COLUMNS, Scratch};
 use super::platt::{Sigmoid, couple};
 use super::solver::Solution;
-use crate::data::{Pick, Weights, typed};
+use crate::data::{RowSelection, Weights, typed};
 use crate::error::{no_overflow, require, same_size};
 use crate::parallel::chunks;
 use crate::simd::{vector, vectorized};
@@ -245,7 +245,7 @@ impl Expansion<'_> {
             self.vectors,
             Weights::UNIT,
             gain,
-            x.is_single() && self.vectors.is_single(),
+            x.is_f32() && self.vectors.is_f32(),
         );
         let work = if weights.is_some() {
             machines * x.row_cost()
@@ -302,10 +302,10 @@ impl Expansion<'_> {
         ctx: Context,
     ) -> Result<()> {
         let count = queries.len();
-        let columns = gram.columns(x, Pick::Range(queries), scratch);
+        let columns = gram.columns(x, RowSelection::Range(queries), scratch);
         let all = match self.kernel {
-            Kernel::Precomputed => Pick::List(self.support),
-            _ => Pick::Range(0..self.support.len()),
+            Kernel::Precomputed => RowSelection::List(self.support),
+            _ => RowSelection::Range(0..self.support.len()),
         };
         // Of the whole call, which is then one task on the calling thread. A helper that began a loop
         // would wait for itself.

@@ -14,7 +14,7 @@ use std::f64::consts::LOG2_E;
 use super::Kernel;
 use crate::data::block::{Block, Packed, Reading};
 use crate::data::tile::panel_width;
-use crate::data::{Pick, Weights, origin, typed};
+use crate::data::{RowSelection, Weights, origin, typed};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::math::exp2_in_place;
 use crate::simd::{
@@ -59,7 +59,7 @@ pub(super) struct Columns<'a> {
 enum Source<'a> {
     Single(Packed<f32>, Vec<f32>),
     Double(Packed<f64>, Vec<f64>),
-    Precomputed(Data<'a>, Pick<'a>),
+    Precomputed(Data<'a>, RowSelection<'a>),
 }
 
 /// One thread's buffers for [`Gram::strips`].
@@ -115,7 +115,7 @@ impl<'a> Gram<'a> {
     /// done from differences at little cost.
     fn radius(&self, rows: &[u32]) -> f64 {
         let mut block = Block::<f64>::default();
-        self.read(self.x, &Pick::List(rows), &mut block);
+        self.read(self.x, &RowSelection::List(rows), &mut block);
         let mut norms = block.norms().to_vec();
         norms.sort_unstable_by(|a, b| b.total_cmp(a));
         norms.get(rows.len() / 32).copied().unwrap_or(0.0)
@@ -127,7 +127,7 @@ impl<'a> Gram<'a> {
     }
 
     /// Whether every value is an `f32`.
-    pub fn is_single(&self) -> bool {
+    pub fn is_f32(&self) -> bool {
         self.single
     }
 
@@ -150,7 +150,7 @@ impl<'a> Gram<'a> {
         matches!(self.kernel, Kernel::Linear | Kernel::Precomputed)
     }
 
-    fn read<C: Float>(&self, x: Data, pick: &Pick, block: &mut Block<C>) {
+    fn read<C: Float>(&self, x: Data, selection: &RowSelection, block: &mut Block<C>) {
         let scale = if let Kernel::Gaussian { gamma } = self.kernel {
             (2.0 * LOG2_E * gamma).sqrt()
         } else {
@@ -161,7 +161,7 @@ impl<'a> Gram<'a> {
             Some(_) => Reading::Nonzeros { scale },
             None => Reading::Dense { origin: (!origin.is_empty()).then_some(origin), scale },
         };
-        block.load(x, pick, reading);
+        block.load(x, selection, reading);
         if matches!(self.kernel, Kernel::Gaussian { .. }) {
             block.measure();
         }
@@ -169,44 +169,50 @@ impl<'a> Gram<'a> {
 
     /// The training rows `rows`, as columns.
     pub fn own_columns<'c>(&'c self, rows: &'c [u32], scratch: &mut Scratch) -> Columns<'c> {
-        self.columns(self.x, Pick::List(rows), scratch)
+        self.columns(self.x, RowSelection::List(rows), scratch)
     }
 
-    /// The rows `pick` of `x`, as columns.
-    pub fn columns<'c>(&self, x: Data<'c>, pick: Pick<'c>, scratch: &mut Scratch) -> Columns<'c> {
-        let len = pick.len();
+    /// The rows `selection` of `x`, as columns.
+    pub fn columns<'c>(
+        &self,
+        x: Data<'c>,
+        selection: RowSelection<'c>,
+        scratch: &mut Scratch,
+    ) -> Columns<'c> {
+        let len = selection.len();
         if self.kernel == Kernel::Precomputed {
-            return Columns { len, source: Source::Precomputed(x, pick), far: None };
+            return Columns { len, source: Source::Precomputed(x, selection), far: None };
         }
         let mut places = Vec::new();
         let source = if self.single {
-            let (packed, norms) = self.pack(x, &pick, &mut scratch.single.0, &mut places);
+            let (packed, norms) = self.pack(x, &selection, &mut scratch.single.0, &mut places);
             Source::Single(packed, norms)
         } else {
-            let (packed, norms) = self.pack(x, &pick, &mut scratch.double, &mut places);
+            let (packed, norms) = self.pack(x, &selection, &mut scratch.double, &mut places);
             Source::Double(packed, norms)
         };
-        let rows: Vec<u32> = places.iter().map(|&place| pick.get(place) as u32).collect();
-        let far = (!rows.is_empty())
-            .then(|| (places, Targets::new(Metric::Euclidean, x, &Pick::List(&rows), self.x)));
+        let rows: Vec<u32> = places.iter().map(|&place| selection.get(place) as u32).collect();
+        let far = (!rows.is_empty()).then(|| {
+            (places, Targets::new(Metric::Euclidean, x, &RowSelection::List(&rows), self.x))
+        });
         Columns { len, source, far }
     }
 
     fn pack<C: Float>(
         &self,
         x: Data,
-        pick: &Pick,
+        selection: &RowSelection,
         block: &mut Block<C>,
         far: &mut Vec<usize>,
     ) -> (Packed<C>, Vec<C>) {
-        self.read(x, pick, block);
+        self.read(x, selection, block);
         let packed = Packed::new(
             block,
             self.sparsity.is_some_and(|share| share < Packed::<C>::INVERT_BELOW),
         );
         let mut norms = Vec::new();
         if matches!(self.kernel, Kernel::Gaussian { .. }) {
-            far.extend((0..pick.len()).filter(|&j| block.norms()[j].f64() > self.reach));
+            far.extend((0..selection.len()).filter(|&j| block.norms()[j].f64() > self.reach));
             norms.extend(block.norms().iter().map(|&norm| norm * C::of(0.5)));
             norms.resize(packed.stride(), C::zero());
         }
@@ -217,7 +223,7 @@ impl<'a> Gram<'a> {
     /// place in `rows` of the strip's first. A strip's rows end in padding of no meaning.
     pub fn strips(
         &self,
-        rows: &Pick,
+        rows: &RowSelection,
         columns: &Columns,
         scratch: &mut Scratch,
         each: &mut dyn FnMut(usize, MatrixView<f64>),
@@ -228,23 +234,23 @@ impl<'a> Gram<'a> {
         };
         let all_far = columns.far.as_ref().is_some_and(|(places, _)| places.len() == columns.len);
         for part in chunks(rows.len(), STRIP_HEIGHT) {
-            let pick = rows.slice(part.clone());
-            let strip = scratch.strip.reserve(pick.len() * stride);
+            let selection = rows.slice(part.clone());
+            let strip = scratch.strip.reserve(selection.len() * stride);
             match &columns.source {
                 _ if all_far => {}
                 Source::Single(packed, norms) => {
                     let block = &mut scratch.single.0;
                     let narrow = scratch.single.1.reserve(strip.len());
-                    self.evaluate(&pick, packed, norms, block, narrow);
+                    self.evaluate(&selection, packed, norms, block, narrow);
                     vectorized!(_simd => strip.iter_mut().zip(&*narrow).for_each(|(wide, v)| *wide = v.f64()));
                 }
                 Source::Double(packed, norms) => {
-                    self.evaluate(&pick, packed, norms, &mut scratch.double, strip)
+                    self.evaluate(&selection, packed, norms, &mut scratch.double, strip)
                 }
                 Source::Precomputed(x, chosen) => typed!(x, table => for j in 0..chosen.len() {
                     let values = table.row(chosen.get(j)).values();
-                    for i in 0..pick.len() {
-                        strip[i * stride + j] = values[pick.get(i)].f64();
+                    for i in 0..selection.len() {
+                        strip[i * stride + j] = values[selection.get(i)].f64();
                     }
                 }),
             }
@@ -252,7 +258,7 @@ impl<'a> Gram<'a> {
                 (&columns.far, self.kernel)
             {
                 let mut values = vec![0.0; places.len().next_multiple_of(panel_width::<f64>())];
-                targets.measure(self.x, &pick, &mut scratch.far, |i, squares| {
+                targets.measure(self.x, &selection, &mut scratch.far, |i, squares| {
                     values
                         .iter_mut()
                         .zip(&*squares)
@@ -265,19 +271,19 @@ impl<'a> Gram<'a> {
                     });
                 });
             }
-            each(part.start, MatrixView::leading(strip, pick.len(), stride));
+            each(part.start, MatrixView::leading(strip, selection.len(), stride));
         }
     }
 
     fn evaluate<C: Float>(
         &self,
-        pick: &Pick,
+        selection: &RowSelection,
         packed: &Packed<C>,
         norms: &[C],
         block: &mut Block<C>,
         out: &mut [C],
     ) {
-        self.read(self.x, pick, block);
+        self.read(self.x, selection, block);
         packed.products(block, out);
         match self.kernel {
             Kernel::Linear | Kernel::Precomputed => {}
@@ -305,7 +311,7 @@ impl<'a> Gram<'a> {
         if self.kernel == Kernel::Linear {
             return self.subtract_linear(
                 targets,
-                &self.combine(&Pick::List(sources), coefficients),
+                &self.combine(&RowSelection::List(sources), coefficients),
                 residuals,
                 ctx,
             );
@@ -319,7 +325,7 @@ impl<'a> Gram<'a> {
             let size = STRIP_HEIGHT * rows_per_task(work).div_ceil(STRIP_HEIGHT);
             let tasks = targets.chunks(size).zip(residuals.chunks_mut(size));
             ctx.for_work(targets.len() * work).for_each_with(tasks, Scratch::default, |scratch, (targets, residuals)| {
-                self.strips(&Pick::List(targets), &columns, scratch, &mut |first, strip| {
+                self.strips(&RowSelection::List(targets), &columns, scratch, &mut |first, strip| {
                     vectorized!(simd => for (residual, row) in residuals[first..].iter_mut().zip(strip.rows()) {
                         *residual -= vector::dot(simd, coefficients, row);
                     });
@@ -332,7 +338,7 @@ impl<'a> Gram<'a> {
 
     /// Σ coefficients[j] (x[rows[j]] - origin): the weights of a linear machine. The origin drops
     /// out, as the coefficients add up to zero.
-    pub fn combine(&self, rows: &Pick, coefficients: &[f64]) -> Vec<f64> {
+    pub fn combine(&self, rows: &RowSelection, coefficients: &[f64]) -> Vec<f64> {
         let mut weights = memory::or_unwind(memory::zeros(self.x.n_cols()));
         let mut block = Block::<f64>::default();
         for part in chunks(rows.len(), STRIP_HEIGHT) {
@@ -357,7 +363,7 @@ impl<'a> Gram<'a> {
             tasks,
             Block::<f64>::default,
             |block, (targets, residuals)| {
-                self.read(self.x, &Pick::List(targets), block);
+                self.read(self.x, &RowSelection::List(targets), block);
                 vectorized!(simd => for (i, residual) in residuals.iter_mut().enumerate() {
                     *residual -= block.row(i).dot(simd, weights);
                 });

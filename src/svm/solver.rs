@@ -19,7 +19,7 @@ use super::gram::{Gram, Scratch};
 use super::primal::{self, Plane};
 use super::smo::Smo;
 use crate::data::tile::panel_width;
-use crate::data::{Pick, at, typed};
+use crate::data::{RowSelection, at, typed};
 use crate::error::no_overflow;
 use crate::simd::{Aligned, vectorized};
 use crate::{Context, Csr, Data, MatrixView, Result, memory};
@@ -146,7 +146,7 @@ impl Solver<'_> {
         }
         // Without a budget, SMO goes on once from the fresh residuals.
         let converged = is_solved || self.descend_afresh(dual, &targets, u64::MAX)?;
-        let weights = self.gram.combine(&Pick::List(&dual.rows), &dual.beta);
+        let weights = self.gram.combine(&RowSelection::List(&dual.rows), &dual.beta);
         let intercept = dual.intercept() - self.gram.score_of_origin(&weights);
         Ok(Plane { weights, intercept, converged })
     }
@@ -303,7 +303,7 @@ impl Solver<'_> {
         ctx.for_each_with(missing.chunks_mut(size), Scratch::default, |scratch, missing| {
             let sources: Vec<u32> = missing.iter().map(|(row, _)| *row).collect();
             let columns = gram.own_columns(&sources, scratch);
-            gram.strips(&Pick::List(rows), &columns, scratch, &mut |first, strip| {
+            gram.strips(&RowSelection::List(rows), &columns, scratch, &mut |first, strip| {
                 for (column, (_, out)) in missing.iter_mut().enumerate() {
                     out[first..]
                         .iter_mut()

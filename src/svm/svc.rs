@@ -55,7 +55,7 @@ pub fn fit(
         x,
         weights,
         params.c * weights.greatest() / params.tol,
-        x.is_single(),
+        x.is_f32(),
     );
     let trainer = Trainer { gram: &gram, labels, weights, params };
 

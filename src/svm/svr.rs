@@ -45,7 +45,7 @@ pub fn fit(
         x,
         weights,
         params.c * weights.greatest() / params.tol,
-        x.is_single(),
+        x.is_f32(),
     );
     let dual = Dual::new(rows, epsilon, |row| {
         let c = params.c * weights.get(row);

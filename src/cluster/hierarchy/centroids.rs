@@ -8,7 +8,7 @@ use fearless_simd::f64x8;
 use super::merging::{Clusters, Neighbor};
 use super::{Linkage, OVERFLOW};
 use crate::data::block::{Block, Reading};
-use crate::data::{Pick, Weights, at, origin};
+use crate::data::{RowSelection, Weights, at, origin};
 use crate::neighbors::{TREE_DIMS, tree};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::{Simd, for_each_bit, vector, vectorized};
@@ -24,17 +24,22 @@ pub(super) struct Points {
 }
 
 impl Points {
-    /// The rows `pick` of `x`, about a point among them, so that an offset costs the means no digits.
-    pub fn new(x: Data, pick: &Pick, linkage: Linkage) -> Result<Self> {
+    /// The rows `selection` of `x`, about a point among them, so that an offset costs the means no digits.
+    pub fn new(x: Data, selection: &RowSelection, linkage: Linkage) -> Result<Self> {
         let advice = "Use fewer features, or single linkage.";
-        let mut centres = Matrix::zeros(pick.len(), x.n_cols(), "The table of centroids", advice)?;
+        let mut centres =
+            Matrix::zeros(selection.len(), x.n_cols(), "The table of centroids", advice)?;
         let origin = origin::for_dense_rows(x, Weights::UNIT);
         let mut block = Block::default();
-        for (part, out) in chunks(pick.len(), 256).zip(centres.chunks_mut(256)) {
-            block.load(x, &pick.slice(part), Reading::Dense { origin: Some(&origin), scale: 1.0 });
+        for (part, out) in chunks(selection.len(), 256).zip(centres.chunks_mut(256)) {
+            block.load(
+                x,
+                &selection.slice(part),
+                Reading::Dense { origin: Some(&origin), scale: 1.0 },
+            );
             out.copy_from_slice(block.dense().values());
         }
-        Ok(Self { linkage, centres, sizes: memory::filled(1.0, pick.len())? })
+        Ok(Self { linkage, centres, sizes: memory::filled(1.0, selection.len())? })
     }
 
     #[inline(always)]
@@ -129,7 +134,7 @@ impl Centroids {
         let n = x.n_rows();
         let all = memory::collect(0..n as u32)?;
         let mut new = Self {
-            points: Points::new(x, &Pick::Range(0..n), linkage)?,
+            points: Points::new(x, &RowSelection::Range(0..n), linkage)?,
             clusters: memory::copy(&all)?,
             spreads: memory::filled(1.0, n)?,
             widest: 1.0,
@@ -228,18 +233,23 @@ impl Centroids {
         let targets = Targets::new(
             Metric::Euclidean,
             centres,
-            &Pick::List(&at(&self.slot_of, clusters)),
+            &RowSelection::List(&at(&self.slot_of, clusters)),
             centres,
         );
         let mut limits = vec![f64::MAX; batch.len()];
         for slots in chunks(centres.n_rows(), 960) {
             ctx.check()?;
-            targets.measure(centres, &Pick::Range(slots.clone()), scratch, |place, squares| {
-                vector::for_each_within(squares, &mut limits, |j| {
-                    batch[j].offer(slots.start + place, squares[j]);
-                    batch[j].limit().next_down()
-                });
-            });
+            targets.measure(
+                centres,
+                &RowSelection::Range(slots.clone()),
+                scratch,
+                |place, squares| {
+                    vector::for_each_within(squares, &mut limits, |j| {
+                        batch[j].offer(slots.start + place, squares[j]);
+                        batch[j].limit().next_down()
+                    });
+                },
+            );
         }
         Ok(batch.iter().map(Best::found).collect())
     }

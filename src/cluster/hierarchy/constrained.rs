@@ -10,7 +10,7 @@ use std::collections::BinaryHeap;
 use super::centroids::Points;
 use super::dendrogram::{Merge, Sets};
 use super::{Linkage, OVERFLOW};
-use crate::data::Pick;
+use crate::data::RowSelection;
 use crate::error::require;
 use crate::spatial::distances::Distances;
 use crate::spatial::pairwise::Scratch;
@@ -30,7 +30,7 @@ pub(super) fn merges(
         .try_for_each(|&row| require((row as usize) < n, "the end of an edge", "a row", row))?;
     let points = match distances {
         _ if !linkage.is_geometric() => None,
-        Distances::Between(x, _) => Some(Points::new(x, &Pick::Range(0..n), linkage)?),
+        Distances::Between(x, _) => Some(Points::new(x, &RowSelection::Range(0..n), linkage)?),
         _ => {
             return Err(Error::Input(format!(
                 "{linkage:?} linkage with a connectivity needs the rows, not their distances."
@@ -54,8 +54,8 @@ pub(super) fn merges(
                 Some(points) => valued
                     .extend(others.iter().map(|&other| (other, points.value(row, other as usize)))),
                 None => distances.visit(
-                    &Pick::List(&others),
-                    &Pick::Range(row..row + 1),
+                    &RowSelection::List(&others),
+                    &RowSelection::Range(row..row + 1),
                     scratch,
                     ctx,
                     &mut |place, value| {
@@ -207,8 +207,8 @@ fn bridges(
                 .collect();
             for batch in components[c].chunks(distances.batch()) {
                 distances.visit(
-                    &Pick::List(&order[first..]),
-                    &Pick::List(batch),
+                    &RowSelection::List(&order[first..]),
+                    &RowSelection::List(batch),
                     scratch,
                     ctx,
                     &mut |place, values| {

@@ -8,7 +8,7 @@
 use super::Linkage;
 use super::dendrogram::Merge;
 use super::merging::{Clusters, Neighbor};
-use crate::data::{Pick, at};
+use crate::data::{RowSelection, at};
 use crate::parallel::chunks;
 use crate::simd::{prefetch, vector, vectorized};
 use crate::spatial::distances::{Distances, condensed_start};
@@ -63,10 +63,10 @@ impl DistanceMatrix {
                 for columns in chunks(n - part.start, distances.batch())
                     .map(|c| part.start + c.start..part.start + c.end)
                 {
-                    let above = Pick::Range(part.start..part.end.min(columns.end - 1));
+                    let above = RowSelection::Range(part.start..part.end.min(columns.end - 1));
                     distances.visit(
                         &above,
-                        &Pick::Range(columns.clone()),
+                        &RowSelection::Range(columns.clone()),
                         scratch,
                         ctx,
                         &mut |place, values| {

@@ -12,7 +12,7 @@ use fearless_simd::{f64x8, mask64x8, u32x8};
 
 use super::OVERFLOW;
 use super::dendrogram::{Merge, Sets};
-use crate::data::Pick;
+use crate::data::RowSelection;
 use crate::neighbors::{TREE_DIMS, tree};
 use crate::simd::{ExtractToken, Select, Simd, SimdBase, SimdMask, vectorized};
 use crate::spatial::distances::Distances;
@@ -138,7 +138,7 @@ fn search_tiles(
         let own: Vec<u64> = points.iter().map(|&point| round.components[point as usize].into()).collect();
         let mut least = vec![f64::INFINITY; points.len()];
         let mut nearest = vec![NONE; points.len()];
-        distances.visit(&Pick::Range(0..n), &Pick::List(&points), scratch, ctx, &mut |other, values| {
+        distances.visit(&RowSelection::Range(0..n), &RowSelection::List(&points), scratch, ctx, &mut |other, values| {
             let component = u64::from(round.components[other]);
             vectorized!(_simd => for (first, values) in (0..).step_by(32).zip(values.chunks(32)) {
                 let least = &mut least[first..][..values.len()];

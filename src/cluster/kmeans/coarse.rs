@@ -7,7 +7,7 @@
 
 use super::nearest::Nearest;
 use crate::data::tile::Panels;
-use crate::data::{Pick, typed};
+use crate::data::{RowSelection, typed};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::product::padded;
 use crate::simd::{
@@ -134,19 +134,24 @@ impl<'a> Coarse<'a> {
 
     /// Fills `out` with the seemingly nearest centre of each row, and lists the places
     /// where that is in doubt.
-    pub fn nearest(&self, pick: &Pick, scratch: &mut Scratch, out: &mut [Nearest]) -> Vec<usize> {
+    pub fn nearest(
+        &self,
+        selection: &RowSelection,
+        scratch: &mut Scratch,
+        out: &mut [Nearest],
+    ) -> Vec<usize> {
         let mut doubtful = Vec::new();
         let all = self.grid.pairs.view();
         let width = self.grid.pairs.n_cols();
         let height = (BLOCK_BYTES / (4 * width)).max(1).next_multiple_of(32);
-        for (part, out) in chunks(pick.len(), height).zip(out.chunks_mut(height)) {
+        for (part, out) in chunks(selection.len(), height).zip(out.chunks_mut(height)) {
             scratch.rows.resize(part.len() * width, 0.0);
             vectorized!(simd => for (place, out) in part.clone().zip(scratch.rows.chunks_exact_mut(width)) {
-                if place + 16 < pick.len() {
-                    prefetch_line(&all.row(pick.get(place + 16))[0]);
+                if place + 16 < selection.len() {
+                    prefetch_line(&all.row(selection.get(place + 16))[0]);
                 }
                 let side = lanes_of(simd);
-                for (out, values) in out.chunks_exact_mut(side).zip(all.row(pick.get(place)).chunks_exact(side)) {
+                for (out, values) in out.chunks_exact_mut(side).zip(all.row(selection.get(place)).chunks_exact(side)) {
                     out.copy_from_slice(values);
                 }
             });
@@ -168,7 +173,7 @@ impl<'a> Coarse<'a> {
     ) {
         let mut found = std::mem::take(&mut scratch.found);
         found.resize(rows.len(), Nearest::default());
-        for place in self.nearest(&Pick::List(rows), scratch, &mut found) {
+        for place in self.nearest(&RowSelection::List(rows), scratch, &mut found) {
             found[place].upper = 0.0;
         }
         // How far an upper bound can be above the truth.

@@ -16,7 +16,7 @@ use super::filter::{self, Filter};
 use super::lloyd::{Assigner, Move, rows_per_chunk};
 use super::nearest::{Scratch, Search};
 use crate::data::block::Packed;
-use crate::data::{Pick, typed};
+use crate::data::{RowSelection, typed};
 use crate::parallel::chunks;
 use crate::simd::{Aligned, Simd, SimdBase, SimdMask, lanes, load, prefetch, vector, vectorized};
 use crate::{Context, Data, Float, Matrix, MatrixView, Metric, Result, Rows, memory};
@@ -189,9 +189,11 @@ impl<T: Float> Step<'_, T> {
             let exact = self
                 .exact
                 .get_or_init(|| Search::exact(self.data, self.centres, Metric::Euclidean));
-            for (&row, found) in
-                doubtful.iter().zip(exact.find(&Pick::List(&doubtful), &mut scratch.1, ctx)?)
-            {
+            for (&row, found) in doubtful.iter().zip(exact.find(
+                &RowSelection::List(&doubtful),
+                &mut scratch.1,
+                ctx,
+            )?) {
                 let (label, upper, lower) = chunk.of(row);
                 if *label != found.label {
                     lower[*label as usize / self.odometers.group_size] = 0.0;
@@ -240,7 +242,7 @@ impl<T: Float> Step<'_, T> {
         });
         let Odometers { scale, group_size, groups: odometers, .. } = self.odometers;
         let rescale = (scale / filter.scale()).min(1e15) as f32;
-        filter.lower_bounds(packed, self.data, &Pick::List(rows), scratch, |i, bounds| {
+        filter.lower_bounds(packed, self.data, &RowSelection::List(rows), scratch, |i, bounds| {
             let (label, _, lower) = chunk.of(rows[i]);
             // The bounds are not negative, so they order as their bits do.
             let least = |bounds: &[f32]| {

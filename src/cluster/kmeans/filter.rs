@@ -8,7 +8,7 @@
 use super::nearest::Nearest;
 use crate::data::block::{Block, Packed, Reading};
 use crate::data::tile::{Panels, panel_width, sweep};
-use crate::data::{Pick, Weights, origin};
+use crate::data::{RowSelection, Weights, origin};
 use crate::float::unit_scale;
 use crate::parallel::chunks;
 use crate::simd::term::{Product, SquaredDifference, Term};
@@ -60,7 +60,7 @@ impl Filter {
         let mut block = Block::default();
         block.load(
             centres.into(),
-            &Pick::Range(0..k),
+            &RowSelection::Range(0..k),
             Reading::Dense { origin: Some(&origin), scale },
         );
         block.measure();
@@ -79,8 +79,8 @@ impl Filter {
         self.scale
     }
 
-    fn read(&self, x: Data, pick: &Pick, rows: &mut Block<f32>) {
-        rows.load(x, pick, Reading::Dense { origin: Some(&self.origin), scale: self.scale });
+    fn read(&self, x: Data, selection: &RowSelection, rows: &mut Block<f32>) {
+        rows.load(x, selection, Reading::Dense { origin: Some(&self.origin), scale: self.scale });
     }
 
     /// Fills `out` with the seemingly nearest centre of each row, and lists the places where that
@@ -88,11 +88,11 @@ impl Filter {
     pub fn nearest(
         &self,
         x: Data,
-        pick: &Pick,
+        selection: &RowSelection,
         scratch: &mut Scratch,
         out: &mut [Nearest],
     ) -> Vec<usize> {
-        self.read(x, pick, &mut scratch.rows);
+        self.read(x, selection, &mut scratch.rows);
         scratch.panels.pack(scratch.rows.dense());
         let mut doubtful = Vec::new();
         let width = panel_width::<f32>();
@@ -226,15 +226,15 @@ impl Filter {
         &self,
         packed: &Packed<f32>,
         x: Data,
-        pick: &Pick,
+        selection: &RowSelection,
         scratch: &mut Scratch,
         mut each: impl FnMut(usize, &mut [f32]),
     ) {
         let rows = &mut scratch.rows;
         let stride = packed.stride();
-        self.read(x, pick, rows);
+        self.read(x, selection, rows);
         rows.measure();
-        let table = scratch.table.reserve(pick.len() * stride);
+        let table = scratch.table.reserve(selection.len() * stride);
         packed.products(rows, table);
         let mut norms = self.centres.norms().to_vec();
         norms.resize(stride, 0.0);

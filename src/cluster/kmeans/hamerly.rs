@@ -12,7 +12,7 @@ use super::Problem;
 use super::coarse::Grid;
 use super::lloyd::{Assigner, Move, rows_per_chunk};
 use super::nearest::{Scratch, Search};
-use crate::data::Pick;
+use crate::data::RowSelection;
 use crate::parallel::chunks;
 use crate::simd::for_each_where;
 use crate::{Context, MatrixView, Result, memory};
@@ -75,7 +75,7 @@ impl Assigner for Hamerly<'_> {
                     listed.push((rows.start + place) as u32)
                 });
                 let mut moves = Vec::new();
-                let found = search.find(&Pick::List(listed), scratch, ctx)?;
+                let found = search.find(&RowSelection::List(listed), scratch, ctx)?;
                 for (&row, found) in listed.iter().zip(found) {
                     let place = row as usize - rows.start;
                     if trusts_leads {

@@ -75,7 +75,7 @@ impl Method {
         let x = problem.x;
         let d = problem.x.n_cols();
         let k = params.n_clusters;
-        let data_bytes = x.n_rows() * d * if x.is_single() { 4 } else { 8 };
+        let data_bytes = x.n_rows() * d * if x.is_f32() { 4 } else { 8 };
         let room = (data_bytes / 2).clamp(ROOM.0, ROOM.1);
         let suits_grid = problem.metric == Metric::Euclidean
             && !x.is_sparse()
@@ -218,7 +218,7 @@ fn refill(
     let farthest_first =
         |a: &(f64, usize), b: &(f64, usize)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
     // A unit row's copies can differ from their mean by rounding alone.
-    let rounding = if problem.x.is_single() { f32::EPSILON.into() } else { 16.0 * f64::EPSILON };
+    let rounding = if problem.x.is_f32() { f32::EPSILON.into() } else { 16.0 * f64::EPSILON };
     let on_centre = if problem.metric == Metric::Cosine { rounding * rounding } else { 0.0 };
     let far = nearest::map_distances(problem, centres, labels, ctx, |first, reduced| {
         let rows = reduced.iter().copied().zip(first..);

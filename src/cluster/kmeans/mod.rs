@@ -27,7 +27,7 @@ mod seeding;
 #[cfg(test)]
 mod tests;
 
-use crate::data::{Moments, Pick, Weights};
+use crate::data::{Moments, RowSelection, Weights};
 use crate::error::{no_overflow, require, same_size};
 use crate::parallel::{chunks, rows_per_task};
 use crate::rng::Rng;
@@ -137,7 +137,7 @@ impl Problem<'_> {
     /// Rounds a centre to the precision of the data, in which the caller will keep it, so that
     /// the training labels are those that [`predict`] gives.
     fn round(&self, centre: &mut [f64]) {
-        if self.x.is_single() {
+        if self.x.is_f32() {
             centre.iter_mut().for_each(|value| *value = f32::of(*value).f64());
         }
     }
@@ -229,14 +229,14 @@ pub fn transform<T: Float>(
     let k = centres.n_rows();
     let d = x.n_cols();
     let mut distances = Matrix::for_results(n, k)?;
-    let targets = Targets::new(metric, centres.into(), &Pick::Range(0..k), x);
+    let targets = Targets::new(metric, centres.into(), &RowSelection::Range(0..k), x);
     let size = rows_per_task(k * x.row_cost());
     let tasks = chunks(n, size).zip(distances.chunks_mut(size));
     ctx.for_work(n * k * x.row_cost()).for_each_with(
         tasks,
         Scratch::default,
         |scratch, (rows, out)| {
-            targets.measure(x, &Pick::Range(rows), scratch, |i, reduced| {
+            targets.measure(x, &RowSelection::Range(rows), scratch, |i, reduced| {
                 for (out, &reduced) in out[i * k..].iter_mut().zip(&*reduced) {
                     *out = T::of(metric.distance(reduced, d));
                 }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use super::coarse::{self, Coarse, Grid};
 use super::filter::{self, Filter};
 use super::{Problem, finite_distance};
-use crate::data::Pick;
+use crate::data::RowSelection;
 use crate::data::block::Block;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::{vector, vectorized};
@@ -75,39 +75,39 @@ impl<'a> Search<'a> {
         Self { x, centres, metric, coarse: None, filter: None, exact: OnceLock::new() }
     }
 
-    /// The nearest centre of each of the rows `pick`.
+    /// The nearest centre of each of the rows `selection`.
     pub fn find<'s>(
         &self,
-        pick: &Pick,
+        selection: &RowSelection,
         scratch: &'s mut Scratch,
         ctx: Context,
     ) -> Result<&'s [Nearest]> {
         let Scratch { coarse, fine, found: [found, again] } = scratch;
-        found.resize(pick.len().max(found.len()), Nearest::default());
-        let found = &mut found[..pick.len()];
+        found.resize(selection.len().max(found.len()), Nearest::default());
+        let found = &mut found[..selection.len()];
         let Some(centres) = &self.coarse else {
-            return self.find_finely(pick, fine, found, ctx).map(|()| &*found);
+            return self.find_finely(selection, fine, found, ctx).map(|()| &*found);
         };
-        let places = centres.nearest(pick, coarse, found);
-        let doubtful: Vec<u32> = places.iter().map(|&place| pick.get(place) as u32).collect();
+        let places = centres.nearest(selection, coarse, found);
+        let doubtful: Vec<u32> = places.iter().map(|&place| selection.get(place) as u32).collect();
         again.resize(places.len(), Nearest::default());
-        self.find_finely(&Pick::List(&doubtful), fine, again, ctx)?;
+        self.find_finely(&RowSelection::List(&doubtful), fine, again, ctx)?;
         places.iter().zip(&*again).for_each(|(&place, &nearest)| found[place] = nearest);
         Ok(found)
     }
 
     fn find_finely(
         &self,
-        pick: &Pick,
+        selection: &RowSelection,
         scratch: &mut Fine,
         found: &mut [Nearest],
         ctx: Context,
     ) -> Result<()> {
         // Blocks that stay in the first-level cache where rows are short.
         let height = (2048 / self.x.row_cost()).clamp(32, 512) / 32 * 32;
-        for (part, found) in chunks(pick.len(), height).zip(found.chunks_mut(height)) {
+        for (part, found) in chunks(selection.len(), height).zip(found.chunks_mut(height)) {
             ctx.check()?;
-            let rows = pick.slice(part);
+            let rows = selection.slice(part);
             let places = match &self.filter {
                 Some(filter) => filter.nearest(self.x, &rows, &mut scratch.filter, found),
                 None => (0..rows.len()).collect(),
@@ -115,16 +115,21 @@ impl<'a> Search<'a> {
             if places.is_empty() {
                 continue;
             }
-            let all = Pick::Range(0..self.centres.n_rows());
+            let all = RowSelection::Range(0..self.centres.n_rows());
             let exact = self
                 .exact
                 .get_or_init(|| Targets::new(self.metric, self.centres.into(), &all, self.x));
             let doubtful: Vec<u32> = places.iter().map(|&place| rows.get(place) as u32).collect();
             let size = exact.rows_between_checks(self.x, doubtful.len());
             for (doubtful, places) in doubtful.chunks(size).zip(places.chunks(size)) {
-                exact.measure(self.x, &Pick::List(doubtful), &mut scratch.exact, |i, reduced| {
-                    found[places[i]] = self.best_two(reduced);
-                });
+                exact.measure(
+                    self.x,
+                    &RowSelection::List(doubtful),
+                    &mut scratch.exact,
+                    |i, reduced| {
+                        found[places[i]] = self.best_two(reduced);
+                    },
+                );
                 ctx.check()?;
             }
             places.iter().try_for_each(|&place| finite_distance(found[place].upper))?;
@@ -172,7 +177,7 @@ pub(super) fn labels(
         Scratch::default,
         |scratch, (rows, labels)| {
             for (label, found) in
-                labels.iter_mut().zip(search.find(&Pick::Range(rows), scratch, ctx)?)
+                labels.iter_mut().zip(search.find(&RowSelection::Range(rows), scratch, ctx)?)
             {
                 *label = found.label;
             }
@@ -193,7 +198,7 @@ pub(super) fn map_distances<R: Send>(
 ) -> Result<Vec<R>> {
     let Problem { x, metric, .. } = problem;
     let n = x.n_rows();
-    let all = Pick::Range(0..centres.n_rows());
+    let all = RowSelection::Range(0..centres.n_rows());
     let ctx = ctx.for_work(n * x.row_cost());
     let parts = chunks(n, rows_per_task(16 * x.row_cost()));
     if x.is_sparse() {
@@ -202,19 +207,19 @@ pub(super) fn map_distances<R: Send>(
         return ctx.map_with(parts, pairwise::Scratch::default, |scratch, rows| {
             let first = rows.start;
             let mut own = Vec::new();
-            targets.measure(x, &Pick::Range(rows), scratch, |i, reduced| {
+            targets.measure(x, &RowSelection::Range(rows), scratch, |i, reduced| {
                 own.push(reduced[labels[first + i] as usize]);
             });
             Ok(each(first, &own))
         });
     }
-    let read = |block: &mut Block<f64>, x: Data, pick: &Pick| {
-        pairwise::read(block, x, pick, metric, false)
+    let read = |block: &mut Block<f64>, x: Data, selection: &RowSelection| {
+        pairwise::read(block, x, selection, metric, false)
     };
     let mut targets = Block::default();
     read(&mut targets, centres.into(), &all);
     ctx.map_with(parts, Block::default, |block, rows| {
-        read(block, x, &Pick::Range(rows.clone()));
+        read(block, x, &RowSelection::Range(rows.clone()));
         let mut own = Vec::with_capacity(rows.len());
         vectorized!(simd => for (row, &label) in block.dense().rows().zip(&labels[rows.clone()]) {
             own.push(metric.reduced(simd, row, targets.dense().row(label as usize)));

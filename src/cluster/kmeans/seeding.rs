@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use super::coarse::{self, Coarse, Grid};
 use super::{Init, Params, Problem, finite_distance, zero_centres};
-use crate::data::Pick;
+use crate::data::RowSelection;
 use crate::parallel::{chunks, rows_per_task};
 use crate::rng::Rng;
 use crate::simd::{for_each_where, vector};
@@ -116,7 +116,7 @@ impl Chunk {
         }
         let mut gains = [0.0; 32];
         self.claims.clear();
-        candidates.measure(problem.x, &Pick::List(listed), scratch, |i, reduced| {
+        candidates.measure(problem.x, &RowSelection::List(listed), scratch, |i, reduced| {
             let row = listed[i] as usize;
             let square = self.squares[row - self.rows.start];
             let weight = problem.weights.get(row);
@@ -140,7 +140,7 @@ impl Chunk {
     fn give(
         &mut self,
         problem: Problem,
-        rows: &Pick,
+        rows: &RowSelection,
         centre: &Targets,
         owner: usize,
         scratch: &mut Scratch,
@@ -191,13 +191,13 @@ fn plus_plus(
     let mut state =
         memory::try_collect(chunks(x.n_rows(), size).map(|rows| Chunk::new(problem, rows)))?;
     let potential = |state: &[Chunk]| state.iter().map(|chunk| chunk.potential).sum::<f64>();
-    let targets = |rows: &[u32]| Targets::new(metric, x, &Pick::List(rows), x);
+    let targets = |rows: &[u32]| Targets::new(metric, x, &RowSelection::List(rows), x);
     let ctx = ctx.for_work(x.n_rows() * (8 + x.row_cost()) * 2);
 
     let mut chosen = vec![draw(problem, &state, potential(&state), rng)];
     let first = targets(&chosen);
     ctx.for_each_with(state.iter_mut(), Scratch::default, |scratch, chunk| {
-        chunk.give(problem, &Pick::Range(chunk.rows.clone()), &first, 0, scratch);
+        chunk.give(problem, &RowSelection::Range(chunk.rows.clone()), &first, 0, scratch);
         Ok(())
     })?;
     let mut scratch = Scratch::default();
@@ -213,7 +213,7 @@ fn plus_plus(
         let candidates = targets(&drawn);
         let mut safe = vec![0.0; chosen.len()];
         if metric.has_triangle_inequality() {
-            candidates.measure(x, &Pick::List(&chosen), &mut scratch, |j, reduced| {
+            candidates.measure(x, &RowSelection::List(&chosen), &mut scratch, |j, reduced| {
                 safe[j] = metric
                     .squared_length(reduced.iter().copied().fold(f64::INFINITY, f64::min))
                     / 4.0;
@@ -235,7 +235,7 @@ fn plus_plus(
         ctx.for_each_with(state.iter_mut(), Scratch::default, |scratch, chunk| {
             let won = chunk.claims.iter().filter(|(_, takers)| takers >> winner & 1 == 1);
             let rows: Vec<u32> = won.map(|&(row, _)| row).collect();
-            chunk.give(problem, &Pick::List(&rows), &centre, chosen.len(), scratch);
+            chunk.give(problem, &RowSelection::List(&rows), &centre, chosen.len(), scratch);
             Ok(())
         })?;
         chosen.push(drawn[winner]);

@@ -78,7 +78,8 @@ fn the_grid_bounds_every_distance() {
         let grid = Grid::new(rows.view().into(), vec![1e3 * unit; d], Context::default()).unwrap();
         let coarse = Coarse::new(&grid, centres.view()).unwrap();
         let mut found = vec![Default::default(); n];
-        let doubtful = coarse.nearest(&Pick::Range(0..n), &mut Default::default(), &mut found);
+        let doubtful =
+            coarse.nearest(&RowSelection::Range(0..n), &mut Default::default(), &mut found);
         assert!(d < 7 || doubtful.len() < n / 10);
         let square = |i: u32, centre: &[f64]| -> f64 {
             rows.row(i as usize).iter().zip(centre).map(|(x, c)| (x - c).powi(2)).sum()

@@ -5,7 +5,7 @@
 //! combinations. One pass over the rows, at 2 n d for each, then corrects them and measures what they
 //! leave. Unless that is rounding, the proposal is dropped.
 
-use super::{NormalFactor, Sample, Scatter, error_growth};
+use super::{NormalFactor, Sample, SufficientStatistics, error_growth};
 use crate::data::typed;
 use crate::linalg::design::Design;
 use crate::linalg::{self, tabulate};
@@ -30,7 +30,7 @@ pub(crate) struct Collinear {
 impl Collinear {
     /// `None` unless the factor of the basis `is_good`, and the rows bear the combinations out.
     pub fn find(
-        gram: &Scatter,
+        gram: &SufficientStatistics,
         sample: Sample,
         is_good: impl Fn(&NormalFactor) -> bool,
         ctx: Context,
@@ -44,7 +44,7 @@ impl Collinear {
     }
 
     /// The proposal as it stands, for a `gram` whose rows are known to have borne it out.
-    pub fn assume(gram: &Scatter) -> Result<Option<Self>> {
+    pub fn assume(gram: &SufficientStatistics) -> Result<Option<Self>> {
         let Some((factor, dependent)) = propose(gram)? else { return Ok(None) };
         let fits = projections(gram, &factor, &dependent)?;
         let basis = &factor.columns;
@@ -53,7 +53,7 @@ impl Collinear {
     }
 
     /// The `gram` as an R factor, with a row for each feature of the basis.
-    pub fn r_factor(&self, gram: Scatter) -> Result<Scatter> {
+    pub fn r_factor(&self, gram: SufficientStatistics) -> Result<SufficientStatistics> {
         let mut matrix = self.factor.r_factor(&gram)?;
         for row in matrix.chunks_mut(1) {
             let basis: Vec<f64> = self.factor.columns.iter().map(|&j| row[j]).collect();
@@ -61,12 +61,12 @@ impl Collinear {
                 row[j] = inner(&basis, combination);
             }
         }
-        Ok(Scatter { matrix, noise: None, ..gram })
+        Ok(SufficientStatistics { matrix, noise: None, ..gram })
     }
 }
 
 /// The factor of a basis, and the other features that vary.
-fn propose(gram: &Scatter) -> Result<Option<(NormalFactor, Vec<usize>)>> {
+fn propose(gram: &SufficientStatistics) -> Result<Option<(NormalFactor, Vec<usize>)>> {
     let Some(noise) = &gram.noise else { return Ok(None) };
     let lengths = gram.spreads()?;
     let varied: Vec<usize> = (0..lengths.len()).filter(|&j| lengths[j] > 0.0).collect();
@@ -85,7 +85,11 @@ fn propose(gram: &Scatter) -> Result<Option<(NormalFactor, Vec<usize>)>> {
 }
 
 /// For each `dependent` feature, the least squares fit of the basis to it.
-fn projections(gram: &Scatter, factor: &NormalFactor, dependent: &[usize]) -> Result<Matrix<f64>> {
+fn projections(
+    gram: &SufficientStatistics,
+    factor: &NormalFactor,
+    dependent: &[usize],
+) -> Result<Matrix<f64>> {
     let product = |a: usize, i: usize| gram.product(i, dependent[a], true);
     let mut fits = tabulate(dependent.len(), gram.n_features, product)?;
     fits.chunks_mut(1).for_each(|fit| factor.solve(fit));
@@ -94,7 +98,7 @@ fn projections(gram: &Scatter, factor: &NormalFactor, dependent: &[usize]) -> Re
 
 /// Each `dependent` feature as a combination of the basis, if every one is that to within rounding.
 fn combinations(
-    gram: &Scatter,
+    gram: &SufficientStatistics,
     sample: Sample,
     factor: &NormalFactor,
     dependent: &[usize],
@@ -140,7 +144,12 @@ fn combinations(
 }
 
 /// Whether each feature whose length is zero is constant in truth, and not by underflow.
-fn are_constant(gram: &Scatter, sample: Sample, lengths: &[f64], ctx: Context) -> Result<bool> {
+fn are_constant(
+    gram: &SufficientStatistics,
+    sample: Sample,
+    lengths: &[f64],
+    ctx: Context,
+) -> Result<bool> {
     if !lengths.contains(&0.0) {
         return Ok(true);
     }

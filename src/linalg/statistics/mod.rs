@@ -1,5 +1,5 @@
 //! The sufficient statistics of least squares and PCA: the weight of some rows, their mean, and their
-//! scatter about it. Those of two sets of rows [merge](Scatter::merged), whether they come from two
+//! scatter about it. Those of two sets of rows [merge](SufficientStatistics::merged), whether they come from two
 //! threads, two batches or two machines.
 //!
 //! The scatter has one of two forms. A *Gram matrix* takes one quick pass, n d² / 2 multiply-adds, but
@@ -28,7 +28,7 @@ const KEPT_VALUES: usize = 1 << 20;
 
 /// The statistics of rows of features, each followed by its targets if it has any.
 #[derive(Debug, PartialEq)]
-pub struct Scatter {
+pub struct SufficientStatistics {
     /// The rows whose weight is not zero.
     pub n_rows: usize,
     /// Their total weight.
@@ -48,7 +48,7 @@ pub struct Scatter {
     pub noise: Option<Vec<f64>>,
 }
 
-impl Clone for Scatter {
+impl Clone for SufficientStatistics {
     fn clone(&self) -> Self {
         let copy = |values: &Vec<f64>| memory::or_unwind(memory::copy(values));
         Self {
@@ -69,7 +69,7 @@ pub(crate) fn error_growth(n_rows: usize, n_features: usize) -> f64 {
     4.0 * (n_rows.max(n_features) as f64).sqrt()
 }
 
-impl Scatter {
+impl SufficientStatistics {
     /// The scatter of `x` and any targets `y`, in the cheapest form that loses nothing of note.
     pub fn of(
         x: Data,

@@ -1,6 +1,6 @@
 //! The Cholesky factor of a Gram matrix, and a bound on the error that its rounding leaves.
 
-use super::Scatter;
+use super::SufficientStatistics;
 use crate::linalg::{Cholesky, tabulate};
 use crate::{Error, Matrix, Result};
 
@@ -18,19 +18,19 @@ pub(crate) struct NormalFactor {
     pub error: f64,
     /// About the least singular value of the scaled features.
     pub least_singular_value: f64,
-    /// Whether that stands clear of every feature's [resolution](Scatter::resolution).
+    /// Whether that stands clear of every feature's [resolution](SufficientStatistics::resolution).
     pub has_full_rank: bool,
 }
 
 impl NormalFactor {
     /// That of all features. `None` if the matrix is singular, or the scatter is no Gram matrix.
-    pub fn new(gram: &Scatter, is_centred: bool, ridge: f64) -> Result<Option<Self>> {
+    pub fn new(gram: &SufficientStatistics, is_centred: bool, ridge: f64) -> Result<Option<Self>> {
         Self::among(gram, (0..gram.n_features).collect(), is_centred, |_| ridge)
     }
 
     /// As [`new`](Self::new), for some `columns` in rising order, with a ridge for each.
     pub fn among(
-        gram: &Scatter,
+        gram: &SufficientStatistics,
         columns: Vec<usize>,
         is_centred: bool,
         ridge: impl Fn(usize) -> f64,
@@ -69,7 +69,7 @@ impl NormalFactor {
     /// A factor of the centred matrix, or where that is nearly singular, of one that differs from it
     /// by rounding on the diagonal. That acts as a slight ridge, where dropping the directions in
     /// doubt would lose their products with the targets. Constant features are left out.
-    pub fn within_rounding(gram: &Scatter) -> Result<Self> {
+    pub fn within_rounding(gram: &SufficientStatistics) -> Result<Self> {
         let noise = gram.noise.as_deref().unwrap_or_default();
         let varied = (0..noise.len()).filter(|&j| gram.product(j, j, true) > noise[j]);
         let varied: Vec<usize> = varied.collect();
@@ -109,7 +109,7 @@ impl NormalFactor {
     }
 
     /// For a centred factor, the R factor with the targets beside it. Other features are zero in it.
-    pub fn r_factor(&self, gram: &Scatter) -> Result<Matrix<f64>> {
+    pub fn r_factor(&self, gram: &SufficientStatistics) -> Result<Matrix<f64>> {
         let width = gram.origin.len();
         let mut factor = tabulate(self.columns.len(), width, |_, _| 0.0)?;
         for (out, row) in factor.chunks_mut(1).zip(self.cholesky.factor().rows()) {

@@ -1,8 +1,8 @@
-//! From rows to their [`Scatter`], in one pass and with no copy of tall data.
+//! From rows to their [`SufficientStatistics`], in one pass and with no copy of tall data.
 
-use super::{KEPT_VALUES, Scatter};
+use super::{KEPT_VALUES, SufficientStatistics};
 use crate::data::block::{Block, Reading};
-use crate::data::{Pick, Weights, origin};
+use crate::data::{RowSelection, Weights, origin};
 use crate::error::{no_overflow, same_size};
 use crate::linalg::design::Design;
 use crate::linalg::gram::Beside;
@@ -43,18 +43,20 @@ impl<'a> Sample<'a> {
     }
 
     /// Calls `f` with the rows whose weight is not zero.
-    pub fn with_rows<R>(&self, f: impl FnOnce(Pick) -> Result<R>) -> Result<R> {
+    pub fn with_rows<R>(&self, f: impl FnOnce(RowSelection) -> Result<R>) -> Result<R> {
         let n = self.x.n_rows();
-        let Some(weights) = self.weights.list() else { return f(Pick::Range(0..n)) };
-        f(Pick::List(&memory::collect((0..n as u32).filter(|&i| weights[i as usize] > 0.0))?))
+        let Some(weights) = self.weights.list() else { return f(RowSelection::Range(0..n)) };
+        f(RowSelection::List(&memory::collect(
+            (0..n as u32).filter(|&i| weights[i as usize] > 0.0),
+        )?))
     }
 
     /// A scatter of no rows yet, about the given origin of the features.
-    fn empty(&self, mut origin: Vec<f64>) -> Result<Scatter> {
+    fn empty(&self, mut origin: Vec<f64>) -> Result<SufficientStatistics> {
         if self.y.n_cols() > 0 {
             memory::extend(&mut origin, origin::of(self.y.into(), self.weights))?;
         }
-        Ok(Scatter {
+        Ok(SufficientStatistics {
             n_rows: 0,
             weight: 0.0,
             n_features: self.x.n_cols(),
@@ -68,7 +70,7 @@ impl<'a> Sample<'a> {
 
     /// The scatter as a Gram matrix, multiplied in `f32` if `in_f32`. `None` if the products leave the
     /// range of floating point.
-    pub fn gram(&self, in_f32: bool, ctx: Context) -> Result<Option<Scatter>> {
+    pub fn gram(&self, in_f32: bool, ctx: Context) -> Result<Option<SufficientStatistics>> {
         let d = self.x.n_cols();
         let empty = self.empty(origin::of(self.x, self.weights))?;
         let (origin, origin_of_y) = empty.origin.split_at(d);
@@ -101,11 +103,18 @@ impl<'a> Sample<'a> {
             false => (f64::EPSILON, f64::MIN_POSITIVE),
         };
         let noise = (0..d).map(|j| 4.0 * (epsilon * product(j, j) + underflow * n_rows as f64));
-        Ok(Some(Scatter { n_rows, weight, offset, matrix, noise: Some(noise.collect()), ..empty }))
+        Ok(Some(SufficientStatistics {
+            n_rows,
+            weight,
+            offset,
+            matrix,
+            noise: Some(noise.collect()),
+            ..empty
+        }))
     }
 
     /// The scatter as an R factor.
-    pub fn r_factor(&self, ctx: Context) -> Result<Scatter> {
+    pub fn r_factor(&self, ctx: Context) -> Result<SufficientStatistics> {
         self.x.check("X", ctx)?;
         let empty = self.empty(origin::for_dense_rows(self.x, self.weights))?;
         let d = self.x.n_cols();
@@ -133,7 +142,12 @@ impl<'a> Sample<'a> {
     }
 
     /// An R factor of some rows, which is not triangular, and has one row fewer than they do.
-    fn centred(&self, empty: &Scatter, rows: &Pick, block: &mut Block<f64>) -> Result<Scatter> {
+    fn centred(
+        &self,
+        empty: &SufficientStatistics,
+        rows: &RowSelection,
+        block: &mut Block<f64>,
+    ) -> Result<SufficientStatistics> {
         let d = self.x.n_cols();
         let width = empty.origin.len();
         block.load(self.x, rows, Reading::Dense { origin: Some(&empty.origin), scale: 1.0 });
@@ -162,6 +176,6 @@ impl<'a> Sample<'a> {
         }
         values.truncate((rows.len() - 1) * width);
         let matrix = Matrix::new(values, rows.len() - 1, width)?;
-        Ok(Scatter { n_rows: rows.len(), weight, offset, matrix, ..empty.clone() })
+        Ok(SufficientStatistics { n_rows: rows.len(), weight, offset, matrix, ..empty.clone() })
     }
 }

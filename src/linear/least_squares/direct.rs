@@ -1,7 +1,7 @@
 //! What the direct methods share: a problem, and the loop that solves it for each target.
 
 use super::{Model, Params, Sizes, Solution, singular_values};
-use crate::linalg::statistics::{Sample, Scatter};
+use crate::linalg::statistics::{Sample, SufficientStatistics};
 use crate::linalg::tabulate;
 use crate::simd::vector::{add_scaled, inner, length};
 use crate::{Context, Matrix, Result, memory};
@@ -15,7 +15,7 @@ pub(super) const FIT_TOLERANCE: f64 = 1e-7;
 
 /// The statistics of some rows, with the rows themselves if they are still at hand.
 pub(crate) struct Problem<'a> {
-    pub scatter: &'a Scatter,
+    pub scatter: &'a SufficientStatistics,
     pub sample: Option<Sample<'a>>,
     pub params: &'a Params,
     /// The mean of each feature.
@@ -40,7 +40,7 @@ pub(crate) trait Method {
 
 impl<'a> Problem<'a> {
     pub fn new(
-        scatter: &'a Scatter,
+        scatter: &'a SufficientStatistics,
         sample: Option<Sample<'a>>,
         params: &'a Params,
     ) -> Result<Self> {

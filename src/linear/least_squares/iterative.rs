@@ -2,7 +2,7 @@
 //! equation, and gradient descent.
 
 use super::{Model, Params, Sizes, Solution, Solver};
-use crate::data::{Moments, Pick, median, origin};
+use crate::data::{Moments, RowSelection, median, origin};
 use crate::linalg::design::Design;
 use crate::linalg::statistics::Sample;
 use crate::optim::conjugate_gradient::{self, Diagonal};
@@ -80,8 +80,8 @@ fn each_target(
 }
 
 impl Problem<'_> {
-    fn rows(&self) -> Pick<'static> {
-        Pick::Range(0..self.y.len())
+    fn rows(&self) -> RowSelection<'static> {
+        RowSelection::Range(0..self.y.len())
     }
 
     /// The length that y would have if each value that is not zero were the median of those.
@@ -100,7 +100,7 @@ impl Problem<'_> {
         f: impl Fn(usize, f64) -> f64 + Sync,
         ctx: Context,
     ) -> Result<Vec<f64>> {
-        let factors = |rows: &Pick, scores: &mut [f64]| {
+        let factors = |rows: &RowSelection, scores: &mut [f64]| {
             for (score, i) in scores.iter_mut().zip(rows.iter()) {
                 *score = self.sample.weights.get(i) * f(i, *score);
             }

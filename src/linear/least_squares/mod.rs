@@ -28,7 +28,7 @@ pub(super) use refine::Residuals;
 pub(super) use svd::Svd;
 
 use crate::error::{require, same_size};
-use crate::linalg::statistics::{Collinear, NormalFactor, Sample, Scatter};
+use crate::linalg::statistics::{Collinear, NormalFactor, Sample, SufficientStatistics};
 use crate::{Context, Data, MatrixView, Result, linalg};
 use dual::Dual;
 use iterative::Scaling;
@@ -137,7 +137,7 @@ pub fn fit(
 
 /// Fits the rows that a `scatter` stands for. There are no residuals to refine it by, so it is as
 /// accurate as a QR factorisation: the condition number times 1e-16.
-pub fn solve(scatter: Scatter, params: &Params, ctx: Context) -> Result<Model> {
+pub fn solve(scatter: SufficientStatistics, params: &Params, ctx: Context) -> Result<Model> {
     scatter.check()?;
     params.check(scatter.n_targets())?;
     match by_normal_equation(&Problem::new(&scatter, None, params)?, ctx)? {
@@ -148,7 +148,11 @@ pub fn solve(scatter: Scatter, params: &Params, ctx: Context) -> Result<Model> {
 
 /// The singular values of the features that a `scatter` stands for, from the greatest down: one for each
 /// row or each feature, whichever are fewer.
-pub fn singular_values(scatter: Scatter, is_centred: bool, ctx: Context) -> Result<Vec<f64>> {
+pub fn singular_values(
+    scatter: SufficientStatistics,
+    is_centred: bool,
+    ctx: Context,
+) -> Result<Vec<f64>> {
     scatter.check()?;
     let count = scatter.n_features.min(scatter.n_rows);
     let params = Params { fit_intercept: is_centred, ..Params::default() };

@@ -1,7 +1,7 @@
 //! What a fit gives, and how each target's solution goes into it.
 
 use crate::error::no_overflow;
-use crate::linalg::statistics::Scatter;
+use crate::linalg::statistics::SufficientStatistics;
 use crate::{Matrix, Result, memory};
 
 /// Rounding the coefficients to `f32` may move the fitted values by this fraction of their length:
@@ -31,7 +31,7 @@ pub struct Model {
     /// Half the objective over the total weight, after each step of gradient descent.
     pub loss_curve: Vec<f64>,
     /// What later rows can be merged with, if it was formed and is small.
-    pub scatter: Option<Scatter>,
+    pub scatter: Option<SufficientStatistics>,
 }
 
 /// The fit to one target.

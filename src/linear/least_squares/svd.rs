@@ -1,5 +1,5 @@
 //! The reference method, which takes whatever the quicker ones turn down: the SVD of an R factor whose
-//! columns are scaled to one [resolution](crate::linalg::statistics::Scatter::resolution).
+//! columns are scaled to one [resolution](crate::linalg::statistics::SufficientStatistics::resolution).
 //!
 //! The pseudo-inverse gives the fit that no other step may spoil. Refinement and shortening each
 //! propose another β, and it is taken only if its residual is as good.

@@ -1,6 +1,6 @@
 //! The negative log-likelihood as a function of the weights, with its derivatives.
 
-use crate::data::{Pick, Weights};
+use crate::data::{RowSelection, Weights};
 use crate::linalg::design::Design;
 use crate::optim::active_set::{self, Root};
 use crate::optim::coordinate_descent::Curvature;
@@ -151,8 +151,8 @@ impl<'a> Local<'a> {
         })
     }
 
-    fn rows(&self) -> Pick<'static> {
-        Pick::Range(0..self.labels.len())
+    fn rows(&self) -> RowSelection<'static> {
+        RowSelection::Range(0..self.labels.len())
     }
 
     /// The `table`, filled with the scores that `weights` give.
@@ -347,7 +347,7 @@ impl Loss for Local<'_> {
             let terms = self.residuals.iter().enumerate().map(term);
             return self.design.combine_accurately(k, terms, self.ctx);
         }
-        let factors = |rows: &Pick, out: &mut [f64]| {
+        let factors = |rows: &RowSelection, out: &mut [f64]| {
             unrolled(
                 k,
                 #[inline(always)]
@@ -365,7 +365,7 @@ impl Loss for Local<'_> {
 
     fn product(&self, vector: &[f64]) -> Result<Vec<f64>> {
         let k = self.k;
-        let factors = |rows: &Pick, changes: &mut [f64]| {
+        let factors = |rows: &RowSelection, changes: &mut [f64]| {
             unrolled(
                 k,
                 #[inline(always)]
@@ -404,7 +404,7 @@ impl Loss for Local<'_> {
         let is_sampled = rough && !self.design.x.is_sparse();
         let count = if is_sampled { (32 * n / width).min(enough).max(4 * width) } else { n };
         let rows = Self::thin(&mut factors, count)?;
-        self.design.gram(&Pick::List(&rows), None, &|i| factors[i], ctx)
+        self.design.gram(&RowSelection::List(&rows), None, &|i| factors[i], ctx)
     }
 
     fn moments(&self, rough: bool) -> Result<Vec<f64>> {
@@ -419,7 +419,7 @@ impl Loss for Local<'_> {
         };
         let rows = memory::collect((0..n as u32).step_by(step))?;
         let factor = |i, class| step as f64 * self.curvature(i, (class, class));
-        self.design.moments(&Pick::List(&rows), self.k, &factor, self.ctx)
+        self.design.moments(&RowSelection::List(&rows), self.k, &factor, self.ctx)
     }
 
     fn by_columns(&mut self) -> Result<Option<Columns<'_>>> {

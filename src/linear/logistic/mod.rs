@@ -230,8 +230,7 @@ pub fn fit(
     let frame = Frame::new(x.n_cols(), totals.len(), || origin::of(x, weights), params)?;
     // In `f32`, rounding would swamp a tight tolerance, or wander where nothing holds the weights.
     let is_held = params.l2 > 0.0 && params.intercept == Intercept::Free;
-    let design =
-        Design { single: x.is_single() && is_held && params.tol >= 1e-5, ..frame.design(x) };
+    let design = Design { single: x.is_f32() && is_held && params.tol >= 1e-5, ..frame.design(x) };
     let path = ctx.for_loops(design.pass_work(frame.k), |ctx| {
         let mut loss = Local::new(design, labels, weights, frame.k, ctx)?;
         let start = frame.start(&mut loss, &totals, params)?;

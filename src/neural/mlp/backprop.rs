@@ -10,7 +10,7 @@ use std::sync::Mutex;
 
 use super::Params;
 use super::targets::{Examples, Head};
-use crate::data::{Pick, Row, typed};
+use crate::data::{Row, RowSelection, typed};
 use crate::neural::activation::with_draws;
 use crate::neural::grid::{Grid, add_masked, add_products, add_scaled};
 use crate::neural::{Activation, Span};
@@ -155,9 +155,9 @@ impl<T: Float> Network<T> {
     fn spread(
         &mut self,
         examples: &Examples,
-        rows: &Pick,
+        rows: &RowSelection,
         dropout: Option<Dropout>,
-        finish: impl Fn(&mut Shard<T>, &Pick, &[Vec<Grid<T>>]) + Sync,
+        finish: impl Fn(&mut Shard<T>, &RowSelection, &[Vec<Grid<T>>]) + Sync,
         ctx: Context,
     ) -> Result<()> {
         let Self { layers, mirrors, shards, activation, span, skips_zeros, .. } = self;
@@ -210,7 +210,7 @@ impl<T: Float> Network<T> {
     pub fn predict(
         &mut self,
         examples: &Examples,
-        rows: &Pick,
+        rows: &RowSelection,
         mut each: impl FnMut(usize, &[T]),
         ctx: Context,
     ) -> Result<()> {
@@ -230,7 +230,7 @@ impl<T: Float> Network<T> {
     pub fn backpropagate(
         &mut self,
         examples: &Examples,
-        rows: &Pick,
+        rows: &RowSelection,
         total: f64,
         dropout: Option<Dropout>,
         ctx: Context,
@@ -238,7 +238,7 @@ impl<T: Float> Network<T> {
         let activation = self.activation;
         let kept = dropout.map_or(1.0, |dropout| dropout.kept);
         let back = |Shard { inputs, errors, head, .. }: &mut Shard<T>,
-                    rows: &Pick,
+                    rows: &RowSelection,
                     mirrors: &[Vec<Grid<T>>]| {
             head.differentiate(&mut errors[mirrors.len() - 1], examples, rows, total);
             for place in (1..mirrors.len()).rev() {
@@ -265,7 +265,7 @@ impl<T: Float> Network<T> {
     pub fn descend<S: Send>(
         &mut self,
         examples: &Examples,
-        rows: &Pick,
+        rows: &RowSelection,
         decay: f64,
         states: impl Iterator<Item = S> + Send,
         step: impl Fn(Slab<T>, S) + Sync,
@@ -314,7 +314,7 @@ impl<T: Float> Network<T> {
 
 impl Dropout {
     /// Each row has a stream of its own, so it does not matter which thread has it.
-    fn apply<T: Float>(self, outputs: &mut Grid<T>, rows: &Pick, layer: usize) {
+    fn apply<T: Float>(self, outputs: &mut Grid<T>, rows: &RowSelection, layer: usize) {
         let kept = self.kept as f32;
         let boost = T::of(self.kept.recip());
         for (row, i) in outputs.rows_mut().zip(rows.iter()) {
@@ -331,7 +331,7 @@ impl Dropout {
 /// Adds a shard's share of the gradient of the first layer's weights for some sparse `columns`.
 fn add_sparse<T: Float>(
     examples: &Examples,
-    rows: &Pick,
+    rows: &RowSelection,
     shard: &Shard<T>,
     columns: Range<usize>,
     gradient: &mut [T],

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use super::backprop::{Network, Slab, slabs_of};
 use super::targets::Examples;
 use super::{Params, Report};
-use crate::data::Pick;
+use crate::data::RowSelection;
 use crate::error::no_overflow;
 use crate::simd::vector::{add_scaled, inner, inverse_length, scale};
 use crate::{Context, Float, Result, memory};
@@ -58,7 +58,7 @@ impl<T: Float> Objective<'_, T> {
         let ctx = self.ctx.spinning();
         let mut loss = 0.0;
         for (count, batch) in rows.chunks(BATCH).enumerate() {
-            let batch = Pick::List(batch);
+            let batch = RowSelection::List(batch);
             loss += network.backpropagate(examples, &batch, total, None, ctx)?;
             let mut rest = &mut point.gradient[..];
             let sums = lengths.iter().map(|&len| rest.split_off_mut(..len).unwrap_or_default());

@@ -4,7 +4,7 @@ use super::backprop::{Dropout, Network, Slab, slabs_of};
 use super::optimiser::{Optimiser, Schedule};
 use super::targets::{Examples, Score, Targets};
 use super::{Params, Report};
-use crate::data::Pick;
+use crate::data::RowSelection;
 use crate::error::{require, same_size};
 use crate::neural::Layer;
 use crate::neural::grid::Grid;
@@ -175,7 +175,7 @@ impl<T: Float> Trainer<'_, T> {
     /// Takes a step, and returns the objective before it.
     fn step(&mut self, batch: &[u32], rate: f64, ctx: Context) -> Result<f64> {
         let Self { network, progress, examples, settings, .. } = &mut *self;
-        let rows = Pick::List(batch);
+        let rows = RowSelection::List(batch);
         let total: f64 = rows.iter().map(|i| examples.weight(i)).sum();
         progress.steps = progress.steps.saturating_add(1);
         let seed = Rng::derive(!progress.seed, progress.steps);
@@ -240,7 +240,7 @@ impl<T: Float> Trainer<'_, T> {
         for batch in rows.chunks(size) {
             self.network.predict(
                 &examples,
-                &Pick::List(batch),
+                &RowSelection::List(batch),
                 |row, outputs| score.add(row, outputs),
                 ctx,
             )?;

@@ -1,6 +1,6 @@
 //! What a network is to give for each row: its loss, that loss's gradient, and a score.
 
-use crate::data::{Pick, Weights};
+use crate::data::{RowSelection, Weights};
 use crate::error::{require, same_size};
 use crate::neural::grid::Grid;
 use crate::optim::softmax::Exponentials;
@@ -95,7 +95,7 @@ impl Head {
         &mut self,
         outputs: &mut Grid<T>,
         examples: &Examples,
-        rows: &Pick,
+        rows: &RowSelection,
         total: f64,
     ) {
         let Self { scores, labels, sums, losses } = self;

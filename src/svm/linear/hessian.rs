@@ -1,6 +1,6 @@
 //! The Hessian of a piecewise quadratic loss, Σ curvature a aᵀ over the active rows, and its factors.
 
-use crate::data::{Pick, typed};
+use crate::data::{RowSelection, typed};
 use crate::error::no_overflow;
 use crate::linalg::Cholesky;
 use crate::linalg::design::Design;
@@ -70,7 +70,7 @@ impl<'a> Hessian<'a> {
     }
 
     fn sum(&self, rows: &[u32], ctx: Context) -> Result<Matrix<f64>> {
-        self.design.gram(&Pick::List(rows), None, &|i| self.curvatures[i], ctx)
+        self.design.gram(&RowSelection::List(rows), None, &|i| self.curvatures[i], ctx)
     }
 
     pub fn update(&mut self, active: &[u32], ctx: Context) -> Result<()> {

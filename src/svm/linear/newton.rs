@@ -13,7 +13,7 @@
 //! of the rows in place of the Hessian, or with that robust diagonal as the preconditioner.
 
 use super::hessian::{Hessian, least_curvature};
-use crate::data::Pick;
+use crate::data::RowSelection;
 use crate::error::no_overflow;
 use crate::linalg::design::Design;
 use crate::optim::penalty::Penalty;
@@ -106,9 +106,9 @@ impl<'a> Newton<'a> {
             let scale = objective.min(ceiling);
             let dual = |i: usize| loss.dual(i, self.residuals[i]);
             let support = rows_where(n, |i| dual(i) != 0.0)?;
-            let support = Pick::List(&support);
+            let support = RowSelection::List(&support);
             let active = rows_where(n, |i| loss.is_active(i, self.residuals[i]))?;
-            let slopes = |rows: &Pick, out: &mut [f64]| {
+            let slopes = |rows: &RowSelection, out: &mut [f64]| {
                 out.iter_mut().zip(rows.iter()).for_each(|(out, i)| *out = -dual(i));
             };
             let mut gradient = if self.is_ill_conditioned {
@@ -253,7 +253,7 @@ impl<'a> Newton<'a> {
         ctx: Context,
     ) -> Result<Vec<f64>> {
         let design = self.design;
-        let active = Pick::List(active);
+        let active = RowSelection::List(active);
         let (diagonal, fall) = match robust {
             Some(RobustDiagonal(diagonal)) => (diagonal, 1e-8),
             None => {
@@ -265,7 +265,7 @@ impl<'a> Newton<'a> {
         // Mostly the identity, as Hsia, Chiang and Lin (2018) advise: the bare diagonal can slow sparse data.
         let precondition =
             |r: &[f64]| memory::collect(r.iter().zip(&diagonal).map(|(r, h)| r / (1.0 + 0.01 * h)));
-        let weigh = |rows: &Pick, scores: &mut [f64]| {
+        let weigh = |rows: &RowSelection, scores: &mut [f64]| {
             scores.iter_mut().zip(rows.iter()).for_each(|(score, i)| *score *= curvatures[i]);
         };
         let least_curvature = least_curvature(curvatures);

@@ -142,7 +142,7 @@ impl<'a> Ranks<'a> {
             });
         }
         let ctx = ctx.for_work(16 * n * x.row_cost());
-        let room = (n * d).saturating_mul(if x.is_single() { 4 } else { 8 }).max(LEAST_ROOM);
+        let room = (n * d).saturating_mul(if x.is_f32() { 4 } else { 8 }).max(LEAST_ROOM);
         let parts = typed!(x, rows => match rows {
             Rows::Dense(matrix) => ctx.map(chunks(d, COLUMNS_PER_TASK.min(d.div_ceil(ctx.threads()))), |part| {
                 let mut values = memory::try_collect(part.clone().map(|_| memory::with_capacity(n)))?;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Walker;
 use super::walk::{Block, Scratch};
-use crate::data::Pick;
+use crate::data::RowSelection;
 use crate::error::same_size;
 use crate::parallel::chunks;
 use crate::simd::vector::first_greatest;
@@ -68,7 +68,7 @@ impl Walker {
             let mut open: Option<Vec<u32>> = None;
             let mut trees: Range<usize> = 0..n_trees.min(n_trees / 2 + round(n));
             loop {
-                let places = open.as_deref().map_or(block.all(), Pick::List);
+                let places = open.as_deref().map_or(block.all(), RowSelection::List);
                 self.visit(
                     block,
                     &places,

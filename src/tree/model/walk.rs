@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::Walker;
 use super::layout::{Leaf, Step};
-use crate::data::{Pick, typed};
+use crate::data::{RowSelection, typed};
 use crate::parallel::chunks;
 use crate::simd::vector::first_greatest;
 use crate::simd::{in_batches, set_bits, vectorized};
@@ -67,8 +67,8 @@ impl<'a> Block<'a> {
     }
 
     #[inline(always)]
-    pub fn all(&self) -> Pick<'static> {
-        Pick::Range(0..self.rows.len())
+    pub fn all(&self) -> RowSelection<'static> {
+        RowSelection::Range(0..self.rows.len())
     }
 }
 
@@ -79,7 +79,7 @@ impl Walker {
     pub(super) fn visit(
         &self,
         Block { x, rows, is_complete }: &Block,
-        places: &Pick,
+        places: &RowSelection,
         trees: Range<usize>,
         shares: bool,
         scratch: &mut Scratch,
@@ -109,7 +109,7 @@ impl Walker {
                     if is_quick && trees.len() > 2 {
                         let block = MatrixView::leading(&dense, 1, d);
                         let reach = |_, tree, leaf, share| reach(place, tree, leaf, share);
-                        self.walk_all(block, &Pick::Range(0..1), trees.clone(), scratch, reach);
+                        self.walk_all(block, &RowSelection::Range(0..1), trees.clone(), scratch, reach);
                     } else {
                         for tree in trees.clone() {
                             let reach = |leaf, share| reach(place, tree, leaf, share);
@@ -128,7 +128,7 @@ impl Walker {
     fn walk_all<T: Float>(
         &self,
         x: MatrixView<T>,
-        rows: &Pick,
+        rows: &RowSelection,
         trees: Range<usize>,
         scratch: &mut Scratch,
         mut reach: impl FnMut(usize, usize, Leaf, f64),
@@ -152,7 +152,7 @@ impl Walker {
     fn walk_abreast<'s, T: Float>(
         &self,
         x: MatrixView<T>,
-        rows: &Pick,
+        rows: &RowSelection,
         trees: Range<usize>,
         scratch: &'s mut Scratch,
     ) -> &'s [u32] {

@@ -4,7 +4,7 @@
 //! So that shift is given the column's mean curvature, which changes no step and saves digits.
 
 use super::Problem;
-use crate::data::{Pick, typed};
+use crate::data::{RowSelection, typed};
 use crate::error::no_overflow;
 use crate::linalg::Cholesky;
 use crate::linalg::givens::RFactor;
@@ -71,7 +71,7 @@ pub(super) fn cholesky(
     for (pair, rows) in rows_by_pair.iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
         let a = pair / k;
         let b = pair % k;
-        let block = design.gram(&Pick::List(rows), None, &|i| curvatures[i], ctx)?;
+        let block = design.gram(&RowSelection::List(rows), None, &|i| curvatures[i], ctx)?;
         for (i, j) in (0..width).flat_map(|i| (i..width).map(move |j| (i, j))) {
             // What this writes below the diagonal is never read.
             for (first, second, sign) in [(a, a, 1.0), (b, b, 1.0), (a, b, -1.0), (b, a, -1.0)] {
