@@ -25,6 +25,9 @@
 //! The same seed gives the same bits at any thread count. Vector instructions are chosen when
 //! the program runs: see [`simd::level_name`].
 
+// Some of the crate serves only the bindings. The lints run with them, and so still find dead code.
+#![cfg_attr(not(feature = "python"), allow(dead_code, unused_imports))]
+
 pub mod bayes;
 pub mod cluster;
 mod data;
@@ -45,6 +48,8 @@ mod rng;
 pub mod simd;
 mod spatial;
 pub mod svm;
+#[cfg(test)]
+mod testing;
 pub mod tree;
 
 pub use data::{Csr, CsrView, Data, Matrix, MatrixView, OwnedData, Rows};

@@ -8,6 +8,7 @@ use super::convert::{
 };
 use super::error::unknown;
 use super::runner::Runner;
+use crate::cluster::kmeans::part::{self, Assignment};
 use crate::cluster::kmeans::{self, Init, minibatch};
 use crate::{Matrix, Metric};
 
@@ -181,4 +182,21 @@ pub(super) fn minibatch_step(
         state.partial_fit(x, weights, &params, ctx)?;
         Ok(state_out(state))
     })
+}
+
+/// Returns `(labels, costs, pulls)`.
+#[pyfunction]
+pub(super) fn kmeans_assign(
+    py: Python,
+    x: Samples,
+    weights: Option<Vector<f64>>,
+    centers: Table<f64>,
+    runner: Runner,
+) -> PyResult<(Array<i32>, Array<f64>, Matrix<f64>)> {
+    let x = x.data()?;
+    let weights = optional(&weights)?;
+    let centres = matrix(&centers)?;
+    let Assignment { labels, costs, pulls } =
+        runner.run(py, |ctx| part::assign(x, weights, centres, ctx))?;
+    Ok((int32(labels), Array(costs), pulls))
 }

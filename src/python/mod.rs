@@ -9,12 +9,16 @@ mod decomposition;
 mod ensemble;
 mod error;
 mod hierarchy;
+mod inference;
 mod kmeans;
+mod least_squares;
 mod linear;
+mod linear_svc;
+mod logistic;
 mod neighbors;
 mod neural;
-mod parts;
 mod runner;
+mod statistics;
 mod svm;
 mod tree;
 
@@ -24,8 +28,9 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use crate::{Data, Error, Rows};
-use convert::Samples;
+use crate::data::Weights;
+use crate::{Context, Data, Error, Rows};
+use convert::{Samples, Vector, optional};
 use runner::Runner;
 
 /// The instruction set in use.
@@ -71,6 +76,14 @@ fn all_finite(py: Python, x: Samples, runner: Runner) -> PyResult<bool> {
     })
 }
 
+/// Fails at an infinite value, or a weight that is not valid.
+#[pyfunction]
+fn check_rows(x: Samples, weights: Option<Vector<f64>>) -> PyResult<()> {
+    let x = x.data()?;
+    x.check_allowing_nan(Context::with_threads(1))?;
+    Ok(Weights::of_batch(optional(&weights)?, x.n_rows()).map(drop)?)
+}
+
 #[pymodule]
 mod _core {
     #[pymodule_export]
@@ -93,15 +106,20 @@ mod _core {
     #[pymodule_export]
     use super::hierarchy::{linkage_cut, linkage_cut_at_height, linkage_fit, silhouettes};
     #[pymodule_export]
+    use super::inference::{least_squares_summary, logistic_summary};
+    #[pymodule_export]
     use super::kmeans::{
-        kmeans_fit, kmeans_predict, kmeans_score, kmeans_transform, minibatch_fit, minibatch_step,
+        kmeans_assign, kmeans_fit, kmeans_predict, kmeans_score, kmeans_transform, minibatch_fit,
+        minibatch_step,
     };
     #[pymodule_export]
-    use super::linear::{
-        least_squares_fit, least_squares_singular, least_squares_solve, least_squares_summary,
-        linear_probabilities, linear_scores, linear_winners, logistic_fit, logistic_summary,
-        scatter_merge, scatter_of, scatter_of_collinear,
-    };
+    use super::least_squares::{least_squares_fit, least_squares_singular, least_squares_solve};
+    #[pymodule_export]
+    use super::linear::{linear_probabilities, linear_scores, linear_winners};
+    #[pymodule_export]
+    use super::linear_svc::linear_svc_fit;
+    #[pymodule_export]
+    use super::logistic::{logistic_answer, logistic_fit, logistic_fit_parts, logistic_survey};
     #[pymodule_export]
     use super::neighbors::{NeighborIndex, neighbor_means, neighbor_shares, neighbor_winners};
     #[pymodule_export]
@@ -110,15 +128,13 @@ mod _core {
         network_forward, rbm_fit, rbm_gibbs, rbm_new, rbm_score,
     };
     #[pymodule_export]
-    use super::parts::{
-        check_rows, kmeans_assign, logistic_answer, logistic_fit_parts, logistic_survey,
-    };
+    use super::statistics::{scatter_merge, scatter_of, scatter_of_collinear};
     #[pymodule_export]
-    use super::svm::{linear_svc_fit, scaled_gamma, svc_fit, svm_evaluate, svm_predict, svr_fit};
+    use super::svm::{scaled_gamma, svc_fit, svm_evaluate, svm_predict, svr_fit};
     #[pymodule_export]
     use super::tree::{Predictor, Tree, tree_fit};
     #[pymodule_export]
-    use super::{all_finite, simd_level, threads_under, transposed};
+    use super::{all_finite, check_rows, simd_level, threads_under, transposed};
 
     #[pymodule_export]
     #[allow(non_upper_case_globals)]

@@ -1,35 +1,81 @@
-//! Bindings for fits of rows that are held in many parts.
+//! Bindings for logistic regression.
 
 use std::sync::OnceLock;
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-use super::convert::{Array, Samples, Table, Vector, int32, matrix, optional, values};
+use super::convert::{Array, Samples, Table, Vector, fields, optional, owned_matrix, values};
 use super::error::unknown;
-use super::linear::LogisticSettings;
 use super::runner::Runner;
-use crate::cluster::kmeans::part::{self, Assignment};
-use crate::data::Weights;
-use crate::linear::logistic::Model;
 use crate::linear::logistic::remote::{self, Part, Query};
-use crate::{Context, Error, Matrix, memory};
+use crate::linear::logistic::{self, Intercept, Model, Outcome};
+use crate::{Context, Error, memory};
 
-/// Returns `(labels, costs, pulls)`.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(super) struct LogisticSettings<'py> {
+    l1: f64,
+    l2: f64,
+    fit_intercept: bool,
+    /// Given where the intercept is penalised.
+    intercept_scaling: Option<f64>,
+    descends: bool,
+    learning_rate: Option<f64>,
+    tol: f64,
+    max_iter: usize,
+    start: Option<(Table<'py, f64>, Vec<f64>)>,
+}
+
+impl LogisticSettings<'_> {
+    pub fn params(self) -> PyResult<logistic::Params> {
+        use logistic::Solver;
+        let Self { l1, l2, learning_rate, tol, max_iter, .. } = self;
+        let intercept = match self.fit_intercept {
+            true => self.intercept_scaling.map_or(Intercept::Free, Intercept::Penalised),
+            false => Intercept::None,
+        };
+        let solver = if self.descends { Solver::Descent { learning_rate } } else { Solver::Newton };
+        let start = self
+            .start
+            .map(|(coef, intercept)| PyResult::Ok((owned_matrix(&coef)?, intercept)))
+            .transpose()?;
+        Ok(logistic::Params { l1, l2, intercept, solver, tol, max_iter, start })
+    }
+}
+
+impl<'py> IntoPyObject<'py> for logistic::Model {
+    type Target = PyDict;
+    type Output = Bound<'py, PyDict>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        fields!(py,
+            coef: self.weights,
+            intercept: Array(self.intercepts),
+            n_iter: self.n_iter,
+            converged: self.outcome == Outcome::Converged,
+            separable: self.outcome == Outcome::Separable,
+            loss_curve: self.loss_curve,
+        )
+    }
+}
+
 #[pyfunction]
-pub(super) fn kmeans_assign(
+pub(super) fn logistic_fit(
     py: Python,
     x: Samples,
+    labels: Vector<u32>,
     weights: Option<Vector<f64>>,
-    centers: Table<f64>,
+    settings: LogisticSettings,
     runner: Runner,
-) -> PyResult<(Array<i32>, Array<f64>, Matrix<f64>)> {
+) -> PyResult<logistic::Model> {
     let x = x.data()?;
+    let labels = values(&labels)?;
     let weights = optional(&weights)?;
-    let centres = matrix(&centers)?;
-    let Assignment { labels, costs, pulls } =
-        runner.run(py, |ctx| part::assign(x, weights, centres, ctx))?;
-    Ok((int32(labels), Array(costs), pulls))
+    let params = settings.params()?;
+    runner.run(py, |ctx| logistic::fit(x, labels, weights, &params, ctx))
 }
 
 /// `(x, labels, weights)`.
@@ -130,12 +176,4 @@ pub(super) fn logistic_fit_parts(
     let fitted =
         py.detach(|| remote::fit(&totals, &origin, &params, &ask, Context::with_threads(1)));
     raised.into_inner().map_or_else(|| Ok(fitted?), Err)
-}
-
-/// Fails at an infinite value, or a weight that is not valid.
-#[pyfunction]
-pub(super) fn check_rows(x: Samples, weights: Option<Vector<f64>>) -> PyResult<()> {
-    let x = x.data()?;
-    x.check_allowing_nan(Context::with_threads(1))?;
-    Ok(Weights::of_batch(optional(&weights)?, x.n_rows()).map(drop)?)
 }
