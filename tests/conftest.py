@@ -35,7 +35,7 @@ def run_script():
     def run(source, **variables):
         done = subprocess.run(
             [sys.executable, "-c", dedent(source)],
-            cwd=Path(__file__).parent,
+            cwd=Path(__file__).parents[1],
             env=environ | variables,
             capture_output=True,
             text=True,

@@ -1,0 +1,172 @@
+"""Least squares and PCA on hostile tables, judged by the objective against a plain SVD."""
+
+import numpy as np
+import pytest
+from mlrs import PCA, LinearRegression, Ridge
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse
+from sklearn.base import clone
+
+from tests.support import hostile
+
+SHAPES = {
+    "small": {"n_rows": (3, 60), "n_cols": (1, 12)},
+    "tall": {"n_rows": (600, 1500), "n_cols": (4, 24)},
+    "wide": {"n_rows": (4, 40), "n_cols": (40, 150)},
+}
+
+
+def centred(table):
+    """The weighted, centred X and y of the rows that have weight, and their means."""
+    rows, weights = np.c_[table.X, table.y][table.kept], table.row_weights[table.kept]
+    origin = np.median(rows, axis=0)
+    offset = np.average(rows - origin, axis=0, weights=weights)
+    rows = (rows - origin - offset) * np.sqrt(weights)[:, None]
+    return rows[:, :-1], rows[:, -1], origin + offset
+
+
+def by_svd(table, model):
+    """The coefficients and intercept that an SVD of the scaled columns gives, or SciPy's NNLS."""
+    A, b, means = centred(table)
+    if not model.fit_intercept:
+        total = np.sqrt(table.row_weights.sum())
+        A, b, means = np.r_[A, [total * means[:-1]]], np.r_[b, total * means[-1]], 0 * means
+    if alpha := getattr(model, "alpha", 0):
+        A, b = np.r_[A, np.sqrt(alpha) * np.eye(A.shape[1])], np.r_[b, np.zeros(A.shape[1])]
+    lengths = np.linalg.norm(A, axis=0)
+    lengths[lengths == 0] = 1
+    scaled = (optimize.nnls if model.positive else np.linalg.lstsq)(A / lengths, b)[0]
+    return scaled / lengths, means[-1] - means[:-1] @ (scaled / lengths)
+
+
+def misfit(table, model, coef, intercept):
+    """The root of the objective, and the rounding that it has from terms of x·β that cancel."""
+    X, y, roots = table.X[table.kept], table.y[table.kept], np.sqrt(table.row_weights[table.kept])
+    penalty = getattr(model, "alpha", 0) * coef @ coef
+    rounding = np.finfo(float).eps * np.linalg.norm(roots * (abs(X) @ abs(coef)))
+    return np.sqrt(np.sum((roots * (y - X @ coef - intercept)) ** 2) + penalty), rounding
+
+
+def assert_no_worse_than_an_svd(table, model):
+    found, own_rounding = misfit(table, model, model.coef_, model.intercept_)
+    best, rounding = misfit(table, model, *by_svd(table, model))
+    size = np.linalg.norm(table.y * np.sqrt(table.row_weights))
+    # Each is measured with rounding, which is no excuse beyond what an offset of 1e9 brings.
+    slack = 1e-7 * size + min(own_rounding, 1e-5 * size) + min(rounding, 0.1 * size)
+    assert found <= best + slack, table.traits
+
+
+def in_batches(model, table, seed):
+    """The model of a `fit` or a `partial_fit` to some rows, and of further batches."""
+    n_batches = [1, 2, 5, 17][seed % 4]
+    batches = np.array_split(np.flatnonzero(table.kept), min(n_batches, table.kept.sum()))
+    for number, rows in enumerate(batches):
+        extra = [] if isinstance(model, PCA) else [table.y[rows], table.row_weights[rows]]
+        learn = model.fit if number == 0 and seed % 3 == 0 else model.partial_fit
+        learn(table.X[rows], *extra)
+    return model
+
+
+MODELS = [
+    LinearRegression(),
+    LinearRegression(fit_intercept=False),
+    LinearRegression(positive=True),
+    Ridge(),
+    Ridge(1e-8),
+]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_no_fit_is_worse_than_an_svd(shape, model):
+    for seed in range(24):
+        table = hostile.draw(seed, **SHAPES[shape])
+        X = sparse.csr_array(table.X) if seed % 5 == 0 else table.X
+        assert_no_worse_than_an_svd(table, clone(model).fit(X, table.y, table.weights))
+        assert_no_worse_than_an_svd(table, in_batches(clone(model), table, seed))
+
+
+@pytest.mark.parametrize("alpha", [1e-8, 1])
+def test_a_ridge_does_not_lean_on_the_gap_between_huge_copies(alpha):
+    """A row of sentinels parts them by 1e-12, which is cheap to use and cannot be evaluated."""
+    table = hostile.draw(606, **SHAPES["tall"])
+    assert table.traits == ("units", "duplicated_columns", "sentinels")
+    assert_no_worse_than_an_svd(table, Ridge(alpha).fit(table.X, table.y))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_copies_share_a_coefficient_whatever_the_units_of_the_rest(shape):
+    for seed in range(16):
+        table = hostile.draw(seed, among=("units", "one_hot", "duplicated_rows"), **SHAPES[shape])
+        multiples = 2.0 ** np.array([0, 0, 1, -50, 3 * seed])
+        X = np.c_[table.X[:, 1:], table.X[:, :1] * multiples]
+        table = hostile.replace(table, X=X)
+        for model in (
+            LinearRegression().fit(X, table.y),
+            in_batches(LinearRegression(), table, seed),
+        ):
+            shares = model.coef_[-5:]
+            expected = multiples * (shares @ multiples) / (multiples @ multiples)
+            assert_allclose(shares, expected, rtol=1e-6, atol=1e-9 * np.linalg.norm(model.coef_))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_repeated_rows_leave_no_spurious_direction_in_any_batches(seed):
+    table = hostile.make(seed, ["duplicated_rows"], n_rows=240, n_cols=100)
+    A, b, _ = centred(table)
+    expected, _, rank, _ = np.linalg.lstsq(A, b, rcond=1e-10)
+    model = in_batches(LinearRegression(), table, seed)
+    assert model.rank_ == rank
+    assert_allclose(model.coef_, expected, atol=1e-10)
+    assert np.count_nonzero(in_batches(PCA(), table, seed).singular_values_) == rank
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), Ridge(1e-3)], ids=repr)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_same_values_predict_alike_in_either_dtype(shape, model):
+    among = "offsets", "one_hot", "duplicated_columns", "duplicated_rows", "sentinels"
+    for seed in range(15):
+        table = hostile.draw(seed, among=among, **SHAPES[shape])
+        X = table.X.astype("f4")
+        single, double = (clone(model).fit(A, table.y).predict(A) for A in (X, X.astype("f8")))
+        assert np.linalg.norm(single - double) <= 2e-5 * np.linalg.norm(double), table.traits
+
+
+@pytest.mark.parametrize("offset", [1e7, -16_000_000])
+def test_whole_numbers_that_float32_holds_are_data(offset):
+    steps = np.arange(48)
+    X = np.c_[offset + steps, steps].astype("f4")
+    model = LinearRegression().fit(X, 1.4 * steps)
+    assert_allclose(model.coef_, [0.7, 0.7])
+    assert_allclose(model.predict(X), 1.4 * steps, atol=1e-5)
+    pca = PCA(1).fit(X)
+    assert_allclose(pca.explained_variance_, [2 * steps.var(ddof=1)], rtol=1e-6)
+    assert_allclose(pca.transform(X)[:, 0], np.sqrt(2) * (steps - steps.mean()), atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_components_leave_no_more_than_an_svd_does(shape):
+    among = [name for name in hostile.TRAITS if name != "zero_weights"]
+    for seed in range(21):
+        table = hostile.draw(seed, among=among, **SHAPES[shape])
+        A, _, means = centred(table)
+        values = np.linalg.svd(A, compute_uv=False)
+        k = 1 + seed % min(3, len(values))
+        # What cannot be told from the rounding of the values themselves is not variance.
+        rounding = 1e-15 * np.sqrt(len(A)) * np.linalg.norm(means[:-1]) + 1e-12 * values[0]
+        for model in PCA(k).fit(table.X), in_batches(PCA(), table, seed):
+            axes = model.components_[:k]
+            left = np.linalg.norm(A - A @ axes.T @ axes)
+            assert left <= (1 + 1e-8) * np.linalg.norm(values[k:]) + rounding, table.traits
+            assert_allclose(model.singular_values_[:k], values[:k], rtol=1e-8, atol=rounding)
+
+
+@pytest.mark.parametrize("shape", [(200, 12), (10, 40)])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_column_in_huge_units_does_not_hide_the_variance_of_the_rest(seed, shape):
+    table = hostile.make(seed, ["units"], *shape)
+    X = np.c_[table.X, table.X[:, :3]]
+    rank = min(shape[0] - 1, shape[1])
+    model = PCA(rank, whiten=True).fit(X)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(rank), atol=1e-12)
+    assert_allclose(np.cov(model.transform(X).T), np.eye(rank), atol=1e-9)

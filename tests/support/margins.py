@@ -1,0 +1,26 @@
+"""Hostile cases for the models that minimise a loss of the margin, and their judge."""
+
+import numpy as np
+from scipy import sparse
+
+from tests.support import hostile, oracles
+
+CONTAINERS = (np.float64, np.float32, sparse.csr_array)
+
+
+def assert_optimal(model, problem, tolerance):
+    least = problem.value(problem.optimum())
+    assert problem.value(oracles.coefficients(model)) <= least + tolerance * (least + 0.1)
+
+
+def cases(seed):
+    """A table with a far row and a table with other traits, each with its X in some container."""
+    far = hostile.far_row(seed)
+    yield far, CONTAINERS[seed % 3](far.X)
+    table = hostile.draw(seed, n_rows=(30, 60), n_cols=(1, 4))
+    yield table, CONTAINERS[seed % 2 * 2](table.X)
+
+
+def kept(table, y):
+    """The design, targets and weights of the rows that have weight."""
+    return oracles.with_ones(table.X[table.kept]), y[table.kept], table.row_weights[table.kept]
