@@ -6,7 +6,7 @@ from textwrap import dedent
 
 import numpy as np
 import pytest
-from mlrs import _threads
+from mlrs._runtime import threads
 from threadpoolctl import threadpool_limits
 
 
@@ -25,7 +25,7 @@ def rng():
 @pytest.fixture
 def set_cores(monkeypatch):
     """Makes mlrs act as on a machine with so many cores, which may be more than this one has."""
-    return lambda cores: monkeypatch.setattr(_threads, "default_threads", lambda: cores)
+    return lambda cores: monkeypatch.setattr(threads, "default_threads", lambda: cores)
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeAlias, final
 
-from mlrs._distance import Measure
 from mlrs._input import Array, CoreTable
 from mlrs._runtime import Runner
+from mlrs._tools.distance import Measure
 
 _Metric: TypeAlias = tuple[str, float]
 _Settings: TypeAlias = dict[str, Any]

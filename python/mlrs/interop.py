@@ -39,7 +39,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import mlrs
 from mlrs import _table
-from mlrs._base import Estimator
+from mlrs._estimator import Estimator
 from mlrs._input import Array
 from mlrs.neighbors import KDTree
 

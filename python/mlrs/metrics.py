@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_consistent_length, check_random_state
+from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
 
-from mlrs import _core, _distance, _table
-from mlrs import _rules as rules
-from mlrs._distance import MetricChoice
+from mlrs import _core, _table
+from mlrs._checks import rules
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
-from mlrs.cluster._checks import complete_labels, warn_if_distances
+from mlrs._tools import distance
+from mlrs._tools.distance import MetricChoice, warn_if_distances
 
 __all__ = ["silhouette_samples", "silhouette_score"]
 
@@ -42,14 +42,14 @@ def silhouette_samples(
     >>> silhouette_samples([[0], [2], [10]], ["a", "a", "b"])
     array([0.8 , 0.75, 0.  ])
     """
-    _distance.METRIC.check("metric", metric, "silhouette_samples")
+    distance.METRIC.check("metric", metric, "silhouette_samples")
     X = _table.table(X)
-    labels = complete_labels(labels)
+    labels = _complete_labels(labels)
     n_jobs = kwds.pop("n_jobs", None)
     warn_if_distances(X, metric)
     check_consistent_length(X, labels)
     codes = np.unique(labels, return_inverse=True)[1].astype(np.uint32)
-    values = _core.silhouettes(_distance.among(X, metric, kwds), codes, runner(n_jobs))
+    values = _core.silhouettes(distance.among(X, metric, kwds), codes, runner(n_jobs))
     return values.astype(X.dtype, copy=False)
 
 
@@ -66,8 +66,36 @@ def silhouette_score(
     (rules.integer(1) | rules.NONE).check("sample_size", sample_size, "silhouette_score")
     if sample_size is not None:
         X = _table.table(X)
-        labels = complete_labels(labels)
+        labels = _complete_labels(labels)
         check_consistent_length(X, labels)
         rows = check_random_state(random_state).permutation(len(labels))[:sample_size]
         X, labels = X[np.ix_(rows, rows) if metric == "precomputed" else rows], labels[rows]
     return float(silhouette_samples(X, labels, metric=metric, **kwds).mean(dtype=np.float64))
+
+
+def _complete_labels(labels: Any) -> Array:
+    """A column of cluster labels, of which none is missing or infinite."""
+    column: Array = column_or_1d(labels)
+    if column.dtype.kind in "fmM":
+        is_missing = ~np.isfinite(column)
+    elif column.dtype.kind == "O" or (
+        column.dtype.kind in "US" and isinstance(labels, list | tuple)
+    ):
+        # Among strings in a list, NumPy would have made a NaN the string "nan".
+        objects = np.asarray(labels, dtype=object).ravel()
+        is_missing = np.frompyfunc(_is_missing, 1, 1)(objects).astype(bool)
+    else:
+        return column
+    if is_missing.any():
+        raise ValueError(
+            "Input labels contains NaN, infinity or another missing value. "
+            f"The first is in row {is_missing.argmax()}."
+        )
+    return column
+
+
+def _is_missing(label: Any) -> bool:
+    try:
+        return label is None or bool(label != label) or label in (np.inf, -np.inf)
+    except TypeError:  # pandas.NA is neither equal nor unequal to anything.
+        return True

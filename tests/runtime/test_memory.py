@@ -7,7 +7,7 @@ from functools import partial
 import mlrs
 import numpy as np
 import pytest
-from mlrs import _threads
+from mlrs._runtime import threads
 from scipy import sparse
 
 from tests.support.memory import limit_address_space, linux_only
@@ -103,7 +103,7 @@ def sweep(family):
     calls = [*fits_and_predictions(family)]
     if family in OTHER_CALLS:
         calls += OTHER_CALLS[family](np.random.default_rng(0))
-    _threads.default_threads = lambda: 2
+    threads.default_threads = lambda: 2
     codes = {(name, spare): exit_code(call, spare) for name, call in calls for spare in SPARE_MIB}
     died = {case: code for case, code in codes.items() if code not in (FINISHED, REFUSED)}
     assert not died, died
@@ -126,9 +126,9 @@ def test_a_refusal_gives_the_size_and_the_process_goes_on(run_script):
     message = run_script("""
         import mlrs, numpy as np
         from tests.support.memory import limit_address_space
-        from mlrs import _threads
+        from mlrs._runtime import threads
 
-        _threads.default_threads = lambda: 16
+        threads.default_threads = lambda: 16
         X = np.random.default_rng(0).random((4_000_000, 2))
         with mlrs.thread_limit(1):
             expected = mlrs.KMeans(3, random_state=0).fit(X[:100_000]).labels_

@@ -84,10 +84,10 @@ def test_a_call_ends_while_another_threads_work_holds_the_pool(set_cores, rng):
 def test_fit_after_fork(run_script):
     run_script("""
         import os, signal
-        from mlrs import _threads
+        from mlrs._runtime import threads
         from tests.support.registry import ESTIMATORS, assert_same, outputs, problem
 
-        _threads.default_threads = lambda: 4
+        threads.default_threads = lambda: 4
         for entry in ESTIMATORS:
             X, y = problem(entry.make(), n=entry.threaded_rows)
             expected = outputs(entry.make().fit(X, y), X)
@@ -130,10 +130,10 @@ def test_threadpoolctl_lowers_the_count_in_every_python_thread(set_cores):
 def test_no_more_threads_start_than_a_limit_allows(run_script):
     counts = run_script("""
         import os, mlrs, numpy as np
-        from mlrs import _threads
+        from mlrs._runtime import threads
         from threadpoolctl import threadpool_limits
 
-        _threads.default_threads = lambda: 16
+        threads.default_threads = lambda: 16
         X = np.random.default_rng(0).normal(size=(100_000, 20))
         model = mlrs.KMeans(20, max_iter=2)
         before = len(os.listdir("/proc/self/task"))

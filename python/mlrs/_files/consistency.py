@@ -17,8 +17,8 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from mlrs import _table, cluster, decomposition, naive_bayes, neighbors, neural_network, svm
-from mlrs._base import Estimator
-from mlrs._linear import LinearModel
+from mlrs._estimator import Estimator
+from mlrs._tools.linear import LinearModel
 from mlrs.cluster._centers import CenterModel
 from mlrs.naive_bayes._base import NaiveBayes
 from mlrs.naive_bayes._categorical import CategoryModel

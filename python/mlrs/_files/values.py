@@ -20,7 +20,7 @@ from sklearn.base import is_classifier
 
 import mlrs
 from mlrs import _core, _input, _table
-from mlrs._base import Estimator
+from mlrs._estimator import Estimator
 from mlrs._files import consistency, members, migration
 from mlrs._files.archive import FORMAT_VERSION, is_readable
 from mlrs._input import Array

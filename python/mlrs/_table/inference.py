@@ -15,8 +15,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mlrs import _core
-from mlrs import _rules as rules
-from mlrs._base import warn
+from mlrs._checks import rules, warn
 from mlrs._table.columns import Content, Contents
 from mlrs._table.levels import FORMATTED_NUMBER, Levels, ordered
 from mlrs._table.schema import Kind, Schema, listing

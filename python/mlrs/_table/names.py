@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mlrs._base import warn
+from mlrs._checks import warn
 from mlrs._table.sources import Source
 
 _MOST_LISTED = 5

@@ -9,8 +9,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.utils import Tags, check_random_state
 
 from mlrs import _core, _input, _table
-from mlrs import _rules as rules
-from mlrs._base import Estimator, warn
+from mlrs._checks import rules, warn
+from mlrs._estimator import Estimator
 from mlrs._input import Array, CoreTable, Table, contiguous
 from mlrs._runtime import runner
 

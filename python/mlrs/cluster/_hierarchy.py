@@ -10,13 +10,13 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_memory
 
-from mlrs import _core, _distance, _input, _table
-from mlrs import _rules as rules
-from mlrs._base import Estimator, fitting, warn
-from mlrs._distance import MetricChoice
+from mlrs import _core, _input, _table
+from mlrs._checks import rules, warn
+from mlrs._estimator import Estimator, fitting
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
-from mlrs.cluster._checks import warn_if_distances
+from mlrs._tools import distance
+from mlrs._tools.distance import MetricChoice, warn_if_distances
 
 _LINKAGE = rules.one_of("ward", "complete", "average", "single", "weighted", "centroid", "median")
 _GEOMETRIC = ("ward", "centroid", "median")
@@ -52,7 +52,7 @@ def linkage(
     [[0.0, 1.0, 1.0, 2.0], [2.0, 3.0, 4.5, 3.0]]
     """
     _LINKAGE.check("method", method, "linkage")
-    _distance.METRIC.check("metric", metric, "linkage")
+    distance.METRIC.check("metric", metric, "linkage")
     source: Any
     if np.ndim(X) == 1:
         source = _input.contiguous(X, np.float64)
@@ -60,7 +60,7 @@ def linkage(
         _check_geometry(method, metric, also="precomputed")
         X = _table.table(X)
         warn_if_distances(X, metric)
-        source = _distance.among(X, metric, params)
+        source = distance.among(X, metric, params)
     return _core.linkage_fit(source, method, None, runner())[0]
 
 
@@ -133,7 +133,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
 
     _rules: ClassVar = {
         "n_clusters": rules.integer(1) | rules.NONE,
-        "metric": _distance.METRIC,
+        "metric": distance.METRIC,
         "memory": rules.instance(str, "a str")
         | rules.Rule(lambda v: hasattr(v, "cache"), "an object implementing 'cache'")
         | rules.NONE,
@@ -182,9 +182,9 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         warn_if_distances(X, self.metric)
         edges = self._edges(X)
         if callable(self.metric) and edges is None:
-            source = _distance.among(_table.table(self.metric(X)), "precomputed", {})
+            source = distance.among(_table.table(self.metric(X)), "precomputed", {})
         else:
-            source = _distance.among(X, self.metric, {})
+            source = distance.among(X, self.metric, {})
         grow = _grow if self.memory is None else check_memory(self.memory).cache(_grow)
         grown: tuple[Array, int] = grow(source, self.linkage, edges)
         self.linkage_matrix_, self.n_connected_components_ = grown

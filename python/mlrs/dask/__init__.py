@@ -14,8 +14,8 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError('mlrs.dask needs Dask: pip install ".[dask]" in a clone of mlrs.') from error
 
-from mlrs import _rules as rules
-from mlrs._base import Estimator, fitting
+from mlrs._checks import rules
+from mlrs._estimator import Estimator, fitting
 from mlrs.cluster import KMeans
 from mlrs.dask import _forest, _kmeans, _logistic, _statistics
 from mlrs.dask._lazy import predict, predict_proba, transform

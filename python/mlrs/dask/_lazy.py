@@ -11,7 +11,7 @@ from dask.dataframe.utils import meta_nonempty
 from dask.delayed import delayed
 
 from mlrs import _table
-from mlrs._base import Estimator
+from mlrs._estimator import Estimator
 from mlrs._input import Array, Table
 from mlrs.dask._partitions import blocks
 

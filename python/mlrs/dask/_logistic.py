@@ -10,8 +10,8 @@ from scipy import sparse
 
 from mlrs import _core, _input, _table
 from mlrs._input import Array
-from mlrs._linear import keeps_scores
 from mlrs._runtime import runner
+from mlrs._tools.linear import keeps_scores
 from mlrs.dask._partitions import Part, Partitions, read_numbers
 from mlrs.linear_model import LogisticRegression
 

@@ -20,7 +20,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from mlrs import _input, _table
-from mlrs._base import Estimator
+from mlrs._estimator import Estimator
 from mlrs._input import Array, Table
 from mlrs._table import names
 from mlrs._table.columns import Content, Contents

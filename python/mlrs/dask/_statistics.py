@@ -11,7 +11,7 @@ import numpy as np
 from mlrs import _core, _input, _table
 from mlrs._input import Array
 from mlrs._runtime import runner
-from mlrs._scatter import merged
+from mlrs._tools.scatter import merged
 from mlrs.dask._partitions import Part, Partitions, read_numbers
 from mlrs.decomposition import PCA
 from mlrs.naive_bayes._base import NaiveBayes

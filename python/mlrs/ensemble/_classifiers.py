@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mlrs import _rules as rules
+from mlrs._checks import rules
 from mlrs._input import Array
 from mlrs.ensemble._forest import Forest
 from mlrs.tree import DecisionTreeClassifier, _settings

@@ -14,8 +14,8 @@ from sklearn.base import MetaEstimatorMixin, is_classifier
 from sklearn.utils import Bunch, check_random_state, column_or_1d
 
 from mlrs import _core, _input, _table
-from mlrs import _rules as rules
-from mlrs._base import fitting, warn
+from mlrs._checks import rules, warn
+from mlrs._estimator import fitting
 from mlrs._input import Array, CoreTable, Table
 from mlrs._runtime import runner
 from mlrs.ensemble._bags import Bags

@@ -8,12 +8,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from mlrs import _core, _input, _scatter, _table
-from mlrs import _rules as rules
-from mlrs._base import fitting, warn
+from mlrs import _core, _input, _table
+from mlrs._checks import rules, warn
+from mlrs._estimator import fitting
 from mlrs._input import Array, Table
-from mlrs._linear import LinearModel
 from mlrs._runtime import runner
+from mlrs._tools.linear import LinearModel
+from mlrs._tools.scatter import Scatter, merged, so_far
 from mlrs.linear_model import _summary
 from mlrs.linear_model._summary import Summary
 
@@ -52,15 +53,15 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
 
         The model keeps about ``n_features**2`` numbers, and solves again after each batch.
         """
-        before = _scatter.so_far(self)
+        before = so_far(self)
         X, y, weights = self._read(X, y, sample_weight, reset=before is None)
         if weights is not None and not weights.any():
             return self
         batch = _core.scatter_of(_input.to_core(X), y.reshape(len(y), -1), weights, runner())
         dtype = X.dtype if before is None else np.promote_types(X.dtype, self.coef_.dtype)
-        return self._solve(_scatter.merged(before, batch), dtype, y.ndim)
+        return self._solve(merged(before, batch), dtype, y.ndim)
 
-    def _solve(self, scatter: _scatter.Scatter, dtype: np.dtype[Any], y_ndim: int) -> Self:
+    def _solve(self, scatter: Scatter, dtype: np.dtype[Any], y_ndim: int) -> Self:
         """Becomes the model of the rows that `scatter` stands for."""
         settings = self._settings(len(scatter[4]) - self.n_features_in_)
         if settings["solver"] == "gd":

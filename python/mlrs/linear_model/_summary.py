@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mlrs._input import Array
-from mlrs._linear import LinearModel
+from mlrs._tools.linear import LinearModel
 
 
 @dataclass(frozen=True, eq=False)

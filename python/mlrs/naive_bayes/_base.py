@@ -9,8 +9,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from mlrs import _core, _input, _table
-from mlrs import _rules as rules
-from mlrs._base import Estimator, fitting, warn
+from mlrs._checks import rules, warn
+from mlrs._estimator import Estimator, fitting
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 

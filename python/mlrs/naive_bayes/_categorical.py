@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from mlrs import _core, _input, _table
-from mlrs import _rules as rules
+from mlrs._checks import rules
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs._table import names

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from mlrs import _core, _input
-from mlrs import _rules as rules
+from mlrs._checks import rules
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs.naive_bayes._base import PRIOR_RULES, Batch, NaiveBayes

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mlrs import _core, _input
-from mlrs import _rules as rules
+from mlrs._checks import rules
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs.naive_bayes._base import Batch, NaiveBayes, log

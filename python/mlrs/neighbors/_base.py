@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 from sklearn.utils import Tags
 
-from mlrs import _distance, _input, _table
-from mlrs import _rules as rules
-from mlrs._base import Estimator, warn
+from mlrs import _input, _table
+from mlrs._checks import rules, warn
+from mlrs._estimator import Estimator
 from mlrs._input import Array, Table
+from mlrs._tools import distance
 from mlrs.neighbors._search import Search
 
 MODE = rules.one_of("connectivity", "distance")
@@ -24,8 +25,8 @@ class NeighborModel(MultiOutputMixin, Estimator):
         "n_neighbors": rules.integer(1) | rules.NONE,
         "algorithm": rules.one_of("auto", "kd_tree", "ball_tree", "brute"),
         "leaf_size": rules.integer(1),
-        "metric": _distance.METRIC,
-        "p": _distance.ORDER | rules.NONE,
+        "metric": distance.METRIC,
+        "p": distance.ORDER | rules.NONE,
         "metric_params": rules.instance(dict, "a dict") | rules.NONE,
         "n_jobs": rules.N_JOBS,
     }

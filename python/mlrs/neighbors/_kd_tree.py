@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from mlrs import _input, _table
-from mlrs import _rules as rules
+from mlrs._checks import rules
 from mlrs._input import Array, Table
 from mlrs.neighbors._search import Search, ragged
 

@@ -10,11 +10,11 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, column_or_1d
 
 from mlrs import _core, _input
-from mlrs import _rules as rules
-from mlrs._base import fitting
-from mlrs._distance import MetricChoice
+from mlrs._checks import rules
+from mlrs._estimator import fitting
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
+from mlrs._tools.distance import MetricChoice
 from mlrs.neighbors._base import NeighborModel
 
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from mlrs import _core, _distance, _input
-from mlrs._distance import MetricChoice
+from mlrs import _core, _input
 from mlrs._input import Array, CoreTable, Table
 from mlrs._runtime import runner
+from mlrs._tools import distance
+from mlrs._tools.distance import MetricChoice
 
 
 class Search:
@@ -34,7 +35,7 @@ class Search:
             # The index of a table of distances needs only its width.
             self._x: CoreTable = np.zeros((1, rows.shape[0]))
         else:
-            self._x, self.measure = _distance.among(rows, metric, params)
+            self._x, self.measure = distance.among(rows, metric, params)
         self.index = _core.NeighborIndex(self._x, self.measure, algorithm, runner(n_jobs))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -57,7 +58,7 @@ class Search:
         if not callable(self.metric):
             return self._x, None if queries is None else _input.to_core(queries)
         asking = self.rows if queries is None else queries
-        table = _distance.table(self.metric, asking, self.rows, self.params)
+        table = distance.table(self.metric, asking, self.rows, self.params)
         return table, None if queries is None else table
 
 

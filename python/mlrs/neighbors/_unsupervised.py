@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, ClassVar, Self
 
-from mlrs import _rules as rules
-from mlrs._base import fitting
-from mlrs._distance import MetricChoice
+from mlrs._checks import rules
+from mlrs._estimator import fitting
 from mlrs._input import Array, Table
+from mlrs._tools.distance import MetricChoice
 from mlrs.neighbors._base import MODE, NeighborModel
 from mlrs.neighbors._search import ragged
 

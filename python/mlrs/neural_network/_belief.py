@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from mlrs import _core, _input, _table
-from mlrs import _rules as rules
-from mlrs._base import fitting
+from mlrs._checks import rules
+from mlrs._estimator import fitting
 from mlrs._input import Array, Table
 from mlrs._runtime import Runner, runner
 from mlrs.neural_network import _layers

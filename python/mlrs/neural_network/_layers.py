@@ -10,8 +10,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from mlrs import _core, _input
-from mlrs import _rules as rules
-from mlrs._base import Estimator
+from mlrs._checks import rules
+from mlrs._estimator import Estimator
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 

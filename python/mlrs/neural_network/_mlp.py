@@ -12,8 +12,8 @@ from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
 from mlrs import _core, _input
-from mlrs import _rules as rules
-from mlrs._base import fitting
+from mlrs._checks import rules
+from mlrs._estimator import fitting
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs.neural_network._perceptron import Perceptron, is_stochastic

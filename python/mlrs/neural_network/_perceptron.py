@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from mlrs import _core, _input, _table
-from mlrs import _rules as rules
-from mlrs._base import Estimator, warn
+from mlrs._checks import rules, warn
+from mlrs._estimator import Estimator
 from mlrs._input import Array, Table
 from mlrs.neural_network import _layers
 

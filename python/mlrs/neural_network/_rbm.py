@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from mlrs import _core, _input, _table
-from mlrs import _rules as rules
-from mlrs._base import fitting, warn
+from mlrs._checks import rules, warn
+from mlrs._estimator import fitting
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs.neural_network import _layers

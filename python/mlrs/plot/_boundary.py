@@ -14,8 +14,8 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from mlrs import _rules as rules
 from mlrs import _table
+from mlrs._checks import rules
 from mlrs._input import Array, Table
 from mlrs.plot import _canvas
 from mlrs.plot._canvas import INK, PLAIN

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.cluster import hierarchy
 
-from mlrs import _rules as rules
 from mlrs import _table
+from mlrs._checks import rules
 from mlrs._input import Array, Table
 from mlrs.decomposition import PCA
 from mlrs.plot import _canvas

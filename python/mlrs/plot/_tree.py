@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mlrs import _rules as rules
+from mlrs._checks import rules
 from mlrs._input import Array
 from mlrs.plot import _canvas
 from mlrs.plot._canvas import PLAIN

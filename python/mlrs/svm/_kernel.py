@@ -11,8 +11,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from mlrs import _core, _input
-from mlrs import _rules as rules
-from mlrs._base import fitting
+from mlrs._checks import rules
+from mlrs._estimator import fitting
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs.svm._machine import KernelChoice, KernelMachine

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 from mlrs import _core, _input, _table
-from mlrs import _rules as rules
-from mlrs._base import fitting, warn
+from mlrs._checks import rules, warn
+from mlrs._estimator import fitting
 from mlrs._input import Table
-from mlrs._linear import LinearClassifier
+from mlrs._tools.linear import LinearClassifier
 
 
 class LinearSVC(LinearClassifier):

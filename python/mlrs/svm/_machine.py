@@ -10,8 +10,8 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from mlrs import _core, _input, _table
-from mlrs import _rules as rules
-from mlrs._base import Estimator, warn
+from mlrs._checks import rules, warn
+from mlrs._estimator import Estimator
 from mlrs._input import Array, CoreTable, Table, contiguous
 from mlrs._runtime import runner
 

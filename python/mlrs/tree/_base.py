@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from mlrs import _core, _input, _table
-from mlrs._base import Estimator
+from mlrs._estimator import Estimator
 from mlrs._input import Array, CoreTable, Table
 from mlrs._runtime import runner
 

@@ -9,8 +9,8 @@ from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
 from mlrs import _core, _input, _table
-from mlrs import _rules as rules
-from mlrs._base import fitting
+from mlrs._checks import rules
+from mlrs._estimator import fitting
 from mlrs._input import Table
 from mlrs._runtime import runner
 from mlrs.tree import _settings

@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from mlrs import _rules as rules
+from mlrs._checks import rules
 from mlrs._input import Array
 from mlrs._table import times
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 from sklearn.utils import Tags
 
 from mlrs import _core, _input, _table
-from mlrs import _rules as rules
-from mlrs._base import fitting
+from mlrs._checks import rules
+from mlrs._estimator import fitting
 from mlrs._input import Table
 from mlrs._runtime import runner
 from mlrs.tree._base import SingleTree, TreeClassifier

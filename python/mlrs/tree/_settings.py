@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mlrs import _rules as rules
 from mlrs import _table
+from mlrs._checks import rules
 from mlrs._input import Array
 
 CLASS_CRITERIA = rules.one_of("gini", "entropy", "log_loss")

@@ -9,13 +9,12 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from mlrs import _core, _input, _scatter, _table
-from mlrs import _rules as rules
-from mlrs._base import Estimator, fitting, warn
+from mlrs import _core, _input, _table
+from mlrs._checks import rules, warn
+from mlrs._estimator import Estimator, fitting
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
-
-__all__ = ["PCA"]
+from mlrs._tools.scatter import Scatter, merged, so_far
 
 _SHARE = rules.real(0, 1)
 _ARRAYS = (
@@ -127,17 +126,17 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         The model keeps about ``n_features**2`` numbers, and solves again after each batch. Until
         there are as many rows as components, it has one for each row.
         """
-        before = _scatter.so_far(self)
+        before = so_far(self)
         X = _table.samples(self, X, reset=before is None)
         batch = _core.scatter_of(_input.to_core(X), None, None, runner())
         dtype = X.dtype if before is None else np.promote_types(X.dtype, self.var_.dtype)
-        return self._solve(_scatter.merged(before, batch), dtype, is_final=False)
+        return self._solve(merged(before, batch), dtype, is_final=False)
 
     def _settings(self) -> tuple[Any, bool]:
         count = self.n_components
         return int(count) if isinstance(count, Integral) else count, self.svd_solver == "full"
 
-    def _solve(self, scatter: _scatter.Scatter, dtype: np.dtype[Any], *, is_final: bool) -> Self:
+    def _solve(self, scatter: Scatter, dtype: np.dtype[Any], *, is_final: bool) -> Self:
         """Becomes the model of the rows that `scatter` stands for."""
         found = _core.pca_solve(scatter, *self._settings(), is_final, runner())
         return self._adopt(found | {"scatter": scatter}, dtype)

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 
 from mlrs import _core
-from mlrs._base import Estimator
+from mlrs._estimator import Estimator
 from mlrs._input import Array, Table, contiguous, narrowed, to_core
 from mlrs._runtime import runner
 from mlrs._table import samples

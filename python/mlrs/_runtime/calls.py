@@ -1,18 +1,15 @@
-"""Threads and progress: how a call into the core is to run."""
+"""How one call into the core is to run: on how many threads, and with what progress bar."""
 
 from __future__ import annotations
 
-import platform
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from importlib.metadata import version
 from numbers import Integral
 from typing import TypeAlias
 
-from mlrs import _core
-from mlrs._threads import process_threads
+from mlrs._runtime.threads import process_threads
 
 Runner: TypeAlias = tuple[int | None, Callable[[float], None] | None]
 
@@ -74,17 +71,3 @@ def progress(title: str, verbose: int, n_jobs: int | None = None) -> Iterator[Ru
 
         yield runner(n_jobs)[0], show
         show(1.0)
-
-
-def show_versions() -> None:
-    """Print what a bug report needs: versions, the instruction set and the number of threads."""
-    facts = {
-        "mlrs": _core.__version__,
-        "simd": _core.simd_level(),
-        "threads": runner()[0],
-        "python": platform.python_version(),
-        "platform": platform.platform(),
-        **{name: version(name) for name in ("numpy", "scipy", "scikit-learn")},
-    }
-    for name, value in facts.items():
-        print(f"{name:>12}: {value}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, TypeAlias
 
 from mlrs import _core
-from mlrs._base import Estimator
+from mlrs._estimator import Estimator
 
 #: The core's `Scatter`, as a tuple of numbers and arrays.
 Scatter: TypeAlias = tuple[Any, ...]

@@ -7,9 +7,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from mlrs import _input
-from mlrs import _rules as rules
+from mlrs._checks import rules, warn
 from mlrs._input import Array, Table
 
 MetricChoice: TypeAlias = str | Callable[..., Any]
@@ -28,6 +29,9 @@ _OTHERS = ("minkowski", "seuclidean", "sqeuclidean", "cosine", "hamming", "haver
 NAMES = (*_ORDERS, *_OTHERS, *_ALIASES)
 METRIC = rules.one_of(*NAMES, "precomputed") | rules.CALLABLE
 ORDER = rules.real(0, ends="(]")
+
+# A table that is symmetric in this many rows and columns by chance is not to be expected.
+_ROWS_COMPARED = 32
 
 
 def measure(metric: str, params: Mapping[str, Any]) -> Measure:
@@ -74,3 +78,23 @@ def among(X: Table, metric: MetricChoice, params: Mapping[str, Any]) -> tuple[An
         np.fill_diagonal(square, 0)
         return square, None
     return _input.to_core(X), None if metric == "precomputed" else measure(metric, params)
+
+
+def warn_if_distances(X: Table, metric: MetricChoice) -> None:
+    """Warn if X looks like a square matrix of distances, and is about to be taken for rows."""
+    if metric == "precomputed" or callable(metric) or sparse.issparse(X):
+        return
+    if X.shape[0] != X.shape[1] or X.shape[0] < 3:
+        return
+    rows = X[:_ROWS_COMPARED]
+    # Distances from dot products err by the root of the precision, on the diagonal too.
+    rounding = np.sqrt(np.finfo(X.dtype).eps) * rows.max()
+    is_hollow = rounding > 0 and (abs(X.diagonal()) <= rounding).all()
+    if not is_hollow or rows.min() < -rounding:
+        return
+    if np.allclose(rows, X[:, :_ROWS_COMPARED].T, rtol=0, atol=rounding):
+        warn(
+            "X looks suspiciously like an uncondensed distance matrix, but its rows are taken as "
+            "points. If it holds distances, pass metric='precomputed'.",
+            UserWarning,
+        )

@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import wraps
-from pathlib import Path
-from sys import _getframe
 from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from mlrs._checks.rules import Rule
 from mlrs._input import aligned
-from mlrs._rules import Rule
 from mlrs._runtime import Runner, progress
-
-_PACKAGE = str(Path(__file__).parent)
 
 
 class Estimator(BaseEstimator):
@@ -97,11 +91,3 @@ def fitting(
             raise
 
     return guarded
-
-
-def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
-    """Warns at the line that called into this package."""
-    level, frame = 1, _getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, category, stacklevel=level)

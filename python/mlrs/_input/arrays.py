@@ -1,0 +1,88 @@
+"""Arrays and sparse matrices, to and from the forms that the core borrows."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from operator import is_not
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
+from sklearn import get_config
+
+Array: TypeAlias = NDArray[Any]
+
+
+#: Anything that scikit-learn takes as a table: an array, a list, a frame, a sparse matrix.
+Table: TypeAlias = Any
+
+
+#: An array, or the `(data, indices, indptr, n_cols)` of a CSR matrix.
+CoreTable: TypeAlias = Array | tuple[Array, Array, Array, int]
+
+
+def contiguous(values: Any, dtype: DTypeLike | None = None) -> Array:
+    """A dense, aligned array in C order; `values` itself if it is one."""
+    if type(values) is not np.ndarray and sparse.issparse(values):
+        values = values.toarray()
+    array = np.asarray(values, dtype=dtype, order="C")
+    return array if array.flags.aligned else array.copy()
+
+
+def aligned(value: Any) -> Any:
+    """A value in which no array starts at an odd byte, as those from a socket or a pickle may."""
+    if isinstance(value, np.ndarray):
+        return value if value.flags.aligned else value.copy()
+    if type(value) is dict or type(value) is list or isinstance(value, tuple):
+        old = list(value.values() if isinstance(value, dict) else value)
+        new = [aligned(item) for item in old]
+        if any(map(is_not, new, old)):
+            if isinstance(value, dict):
+                return dict(zip(value, new, strict=True))
+            return getattr(value, "_make", type(value))(new)
+    return value
+
+
+def to_core(X: Table, *, ordered: bool = True) -> CoreTable:
+    """The result of `samples`, as the core takes it. If `ordered`, sparse rows are sorted."""
+    if isinstance(X, np.ndarray):
+        return contiguous(X)
+    indptr, stored = X.indptr, min(len(X.indices), len(X.data))
+    # SciPy trusts indptr, and would read out of bounds.
+    falls = len(indptr) != X.shape[0] + 1 or (indptr[1:] < indptr[:-1]).any()
+    if falls or indptr[0] or indptr[-1] > stored:
+        raise ValueError("Malformed CSR matrix: indptr must rise from 0 to the number of values.")
+    if ordered and not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    indices = X.indices[: X.indptr[-1]]
+    if indices.itemsize > 4:
+        indices = indices.clip(-1, 2**31).astype(np.int32)
+    data = contiguous(X.data[: X.indptr[-1]])
+    return data, contiguous(indices).view(np.uint32), X.indptr.astype(np.uintp), X.shape[1]
+
+
+def from_core(rows: CoreTable, like: Table) -> Table:
+    """Rows that the core copied out of `like`, in the same kind of container."""
+    if isinstance(rows, np.ndarray):
+        return rows
+    data, indices, indptr, n_cols = rows
+    parts = data, indices.view(np.int32), indptr.view(np.intp)
+    return type(like)(parts, shape=(len(indptr) - 1, n_cols))
+
+
+def csr(parts: tuple[Array, Array, Array], shape: tuple[int, int]) -> Table:
+    """A result from its `(data, indices, indptr)`, of the class that scikit-learn would use."""
+    wants_array = get_config().get("sparse_interface") == "sparray"
+    return (sparse.csr_array if wants_array else sparse.csr_matrix)(parts, shape=shape)
+
+
+def narrowed(dtype: DTypeLike, *arrays: Array) -> list[Array]:
+    """Fitted float64 values in the dtype of X, unless some are beyond its range."""
+    if dtype != np.float64:
+        with np.errstate(over="raise", under="ignore"), suppress(FloatingPointError):
+            narrow = [array.astype(dtype) for array in arrays]
+            if all(np.any(a) == np.any(b) for a, b in zip(narrow, arrays, strict=True)):
+                return narrow
+    return list(arrays)

@@ -1,0 +1,1 @@
+"""What more than one family needs: metrics, linear prediction and mergeable statistics."""
