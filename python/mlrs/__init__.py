@@ -8,8 +8,10 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mlrs._core import __version__
-from mlrs._runtime import show_versions, thread_limit
+from mlrs import _registry
+from mlrs._core import __version__ as __version__
+from mlrs._runtime import show_versions as show_versions
+from mlrs._runtime import thread_limit as thread_limit
 
 if TYPE_CHECKING:
     from mlrs._files import load as load
@@ -25,49 +27,34 @@ if TYPE_CHECKING:
     from mlrs.svm import *  # noqa: F403
     from mlrs.tree import *  # noqa: F403
 
-# Imported at first use, because they bring in scikit-learn, which takes a second.
-_ESTIMATORS = {
-    "_files": ["load", "save"],
-    "cluster": ["AgglomerativeClustering", "KMeans", "MiniBatchKMeans"],
-    "dask": [],
-    "decomposition": ["PCA"],
-    "ensemble": [
-        "ExtraTreesClassifier",
-        "ExtraTreesRegressor",
-        "RandomForestClassifier",
-        "RandomForestRegressor",
-    ],
-    "linear_model": ["LinearRegression", "LogisticRegression", "Ridge"],
-    "interop": ["to_sklearn"],
-    "metrics": [],
-    "naive_bayes": [
-        "AODE",
-        "BernoulliNB",
-        "CategoricalNB",
-        "ComplementNB",
-        "GaussianNB",
-        "MixedNB",
-        "MultinomialNB",
-    ],
-    "neighbors": ["KDTree", "KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors"],
-    "neural_network": ["BernoulliRBM", "DeepBeliefNetwork", "MLPClassifier", "MLPRegressor"],
-    "plot": [],
-    "svm": ["SVC", "SVR", "LinearSVC"],
-    "tree": ["C45Classifier", "DecisionTreeClassifier", "DecisionTreeRegressor", "ID3Classifier"],
-}
-_HOMES = {name: module for module, names in _ESTIMATORS.items() for name in names}
+# All else is imported at first use, because it brings in scikit-learn, which takes a second.
+_FUNCTIONS = {"load": "_files", "save": "_files", "to_sklearn": "interop"}
+_MODULES = (*_registry.FAMILIES, "interop", "metrics", "plot")
+#: `dir` lists these only once they are imported, since `help` reads every name that it lists.
+_MODULES_OF_EXTRAS = ("dask",)
 
-__all__ = ["__version__", "show_versions", "thread_limit"]
-__all__ += _HOMES
+
+def _public_names() -> list[str]:
+    classes = sorted(cls.__name__ for cls in _registry.classes())
+    return ["__version__", "show_versions", "thread_limit", *_FUNCTIONS, *classes]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _ESTIMATORS:
-        return import_module(f"mlrs.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"mlrs.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'mlrs' has no attribute {name!r}")
+    found: Any = None
+    if name == "__all__":
+        found = _public_names()
+    elif name in _MODULES or name in _MODULES_OF_EXTRAS:
+        found = import_module(f"mlrs.{name}")
+    elif name in _FUNCTIONS:
+        found = getattr(import_module(f"mlrs.{_FUNCTIONS[name]}"), name)
+    elif name[:1].isupper():
+        found = _registry.find(name)
+    if found is None:
+        raise AttributeError(f"module 'mlrs' has no attribute {name!r}")
+    globals()[name] = found
+    return found
 
 
 def __dir__() -> list[str]:
-    return sorted({*__all__, *_ESTIMATORS})
+    imported = [name for name in _MODULES_OF_EXTRAS if name in globals()]
+    return sorted([*_public_names(), *_MODULES, *imported])

@@ -16,21 +16,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
-from mlrs._files import archive, migration
+from mlrs._files import archive
 from scipy import sparse
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from tests.support.files import saved
 from tests.support.model_files import FOLDER, NAMES, answers, rows
 from tests.support.registry import problem
 
 #: Files of a format are kept once it is final.
 NEWEST = max(FOLDER.iterdir(), key=lambda folder: int(folder.name))
-
-
-def saved(model):
-    mlrs.save(model, file := io.BytesIO())
-    return file
 
 
 def members(file):
@@ -72,55 +68,6 @@ def test_odd_values_survive():
     copy = mlrs.load(saved(unfitted))
     assert (copy.C, copy.class_weight) == (np.inf, {1: 2.0})
     assert copy.random_state.rand() == unfitted.random_state.rand()
-
-
-@pytest.mark.parametrize("name", [name for name in NAMES if "Forest" in name or "Trees" in name])
-def test_a_forest_of_format_1_still_knows_its_bags(name):
-    old = mlrs.load(FOLDER / "1" / f"{name}.mlrs")
-    for model in old, mlrs.load(saved(old)):
-        for tree, drawn in zip(model, model.estimators_samples_, strict=True):
-            assert (len(drawn), len(set(drawn))) == (24, tree.tree_.n_node_samples[0])
-
-
-def as_format_1(model, **state):
-    """The model that a file of format 1 with its state, and some other, is opened as."""
-    params = model.get_params()
-    state = {name: value for name, value in vars(model).items() if name not in params} | state
-    opened = type(model)(**params)
-    migration.upgrade(opened, state, 1)
-    vars(opened).update(state)
-    return opened
-
-
-def test_a_collinear_fit_of_format_1_goes_on_in_batches(rng):
-    X = rng.normal(size=(30, 50))[rng.integers(30, size=600)]
-    y = rng.normal(size=600)
-    # Ridge keeps the Gram matrix, as LinearRegression did.
-    gram = mlrs.Ridge().fit(X[:400], y[:400])._scatter
-    model = as_format_1(mlrs.LinearRegression().fit(X[:400], y[:400]), _scatter=gram)
-    assert model.partial_fit(X[400:], y[400:]).rank_ == 29
-    np.testing.assert_allclose(model.coef_, mlrs.LinearRegression().fit(X, y).coef_, atol=1e-11)
-
-
-def test_a_model_of_format_1_reads_times_as_counts_of_their_unit():
-    X = pd.DataFrame({"t": pd.to_datetime([0, 5, 9], unit="s").as_unit("ms")})
-    model = as_format_1(mlrs.LinearRegression().fit(X.astype("int64"), [0, 5, 9]))
-    np.testing.assert_allclose(model.predict(X), [0, 5, 9], atol=1e-12)
-
-
-def test_each_tree_of_a_forest_comes_back_as_it_was():
-    X, y = problem(mlrs.SVC())
-    model = mlrs.RandomForestClassifier(2, max_depth=1, warm_start=True).fit(X, y)
-    model.set_params(n_estimators=4, max_depth=3, max_features=1, max_samples=20).fit(X, y)
-    model[3].fit(X, np.array(["a", "b", "c"])[y])
-    loaded = mlrs.load(saved(model))
-    for ours, theirs in zip(model, loaded, strict=True):
-        assert (ours.get_params(), ours.max_features_) == (
-            theirs.get_params(),
-            theirs.max_features_,
-        )
-        assert ours.predict(X).tolist() == theirs.predict(X).tolist()
-    assert all(map(np.array_equal, model.estimators_samples_, loaded.estimators_samples_))
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ PROTOCOL = (
 
 def imported_names():
     for path in Path(mlrs.__file__).parent.rglob("*.py"):
-        if path.name == "interop.py" or "plot" in path.parts:
+        if path.parent.name in ("interop", "plot"):
             continue  # They build a peer's objects, or draw with its displays.
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom):
@@ -44,6 +44,27 @@ def test_no_peer_does_our_work():
 
 def test_importing_is_lazy(run_script):
     assert run_script("import sys, mlrs; print('sklearn' in sys.modules)") == "False"
+
+
+def test_help_works_without_the_extras(run_script):
+    found = run_script("""
+        import inspect, pydoc, sys
+
+        class NoExtras:
+            def find_spec(self, name, path, target=None):
+                if name in ("dask", "distributed", "matplotlib"):
+                    raise ModuleNotFoundError(name=name)
+
+        sys.meta_path.insert(0, NoExtras())
+        import mlrs
+        from mlrs import *
+
+        assert {"SVC", "plot", "save", "svm"} <= dict(inspect.getmembers(mlrs)).keys()
+        assert "class RandomForestClassifier" in pydoc.plain(pydoc.render_doc("mlrs"))
+        assert "decision_boundary" in pydoc.plain(pydoc.render_doc("mlrs.plot"))
+        help(mlrs)
+        """)
+    assert "class SVC" in found
 
 
 def test_the_core_refuses_fortran_order():

@@ -5,7 +5,6 @@ from itertools import combinations
 import mlrs
 import numpy as np
 import pytest
-from mlrs._files import migration
 from mlrs.svm import SVC, SVR
 from scipy import sparse
 from scipy.spatial.distance import cdist
@@ -14,6 +13,7 @@ from sklearn import svm as libsvm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
+from tests.support.format_1 import as_format_1
 from tests.support.memory import linux_only
 from tests.support.registry import assert_same
 
@@ -348,7 +348,6 @@ def test_format_1_gets_the_weights_that_its_dual_gives(
     X = container(X + offset)
     model = cls(kernel="linear").fit(X, y)
     coef, predictions = model.coef_, model.predict(X)
-    del model._coef
-    migration.upgrade(model, vars(model), 1)
+    model = as_format_1(model, _kernel=model._kernel, _callable_on=None)
     assert type(model.coef_) is type(coef)
     assert_same([dense(model.coef_), model.predict(X)], [dense(coef), predictions], 1e-6)

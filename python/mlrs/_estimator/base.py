@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import wraps
-from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
+from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,14 +14,28 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from mlrs._checks.rules import Rule
-from mlrs._input import aligned
+from mlrs._estimator.partitioned import PartitionedFit
+from mlrs._estimator.saving import Persistent, check_width
+from mlrs._estimator.state import Codec, Declaration, Field, Sizes, require
 from mlrs._runtime import Runner, progress
+from mlrs._table import Schema, schema_of
+
+#: A model with more features is not tried on a row when it is loaded, as the row would be large.
+_MOST_TRIED_FEATURES = 2**20
 
 
-class Estimator(BaseEstimator):
+class Estimator(Persistent, BaseEstimator):
     """An estimator whose parameters have `_rules`, and whose fit methods are marked `@fitting`."""
 
     _rules: ClassVar[dict[str, Rule]]
+    _saved: ClassVar[Declaration] = (
+        Field("n_features", source="n_features_in_"),
+        Field("feature_names", "n_features", source="feature_names_in_", optional=True),
+        Field("schema", source="_schema", codec=Codec(Schema.to_plain, Schema.from_plain)),
+        # What `set_output` records.
+        Field("output_config", source="_sklearn_output_config"),
+    )
+    _partitioned_fit: ClassVar[type[PartitionedFit[Any]] | None] = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -34,11 +49,45 @@ class Estimator(BaseEstimator):
                 "This pickle of a model with categories is from mlrs 0.1. Write the model with "
                 "mlrs.save in that version, and open it with mlrs.load."
             )
-        super().__setstate__(aligned(state))
+        super().__setstate__(state)
 
     def _check_params(self) -> None:
         for name, rule in self._rules.items():
             rule.check(name, getattr(self, name), type(self).__name__)
+
+    @classmethod
+    def _from_params(cls, params: dict[str, Any]) -> Self:
+        return cls(**params)
+
+    def _saved_params(self) -> dict[str, Any]:
+        return dict(self.get_params(deep=False))
+
+    def _has_state(self) -> bool:
+        return any(name.endswith("_") for name in vars(self))
+
+    def _known_sizes(self) -> Sizes:
+        check_width(self.n_features_in_)
+        schema_of(self).check(self.n_features_in_)
+        return Sizes(n_features=self.n_features_in_)
+
+    def _check_state(self, sizes: Sizes) -> None:
+        names = getattr(self, "feature_names_in_", ())
+        require(all(isinstance(name, str) for name in names), "feature_names_in_")
+
+    def _try_a_row(self) -> None:
+        method = getattr(self, "predict", None) or getattr(self, "transform", None)
+        width = self.n_features_in_
+        if method is None or width > _MOST_TRIED_FEATURES:
+            return
+        schema = schema_of(self)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
+            try:
+                method(np.ones((1, width)) if schema.is_numeric else [schema.example_row(width)])
+            except ValueError as error:
+                # A row of ones may be far outside the data.
+                if "is not finite" not in str(error):
+                    raise
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """All that a constructor does: keeps each of its `locals()` under its own name."""
@@ -58,7 +107,8 @@ class Estimator(BaseEstimator):
                 setattr(self, name, value)
 
     def _progress(self) -> AbstractContextManager[Runner]:
-        verbose, n_jobs = getattr(self, "verbose", 0), getattr(self, "n_jobs", None)
+        verbose = getattr(self, "verbose", 0)
+        n_jobs = getattr(self, "n_jobs", None)
         return progress(type(self).__name__, verbose, n_jobs)
 
     def _draw_seed(self) -> int:

@@ -1,7 +1,7 @@
 """Models, and the values in them, to and from JSON.
 
 None, booleans, strings, whole numbers, finite floats and lists are themselves. Any other value is
-an object whose one key names its kind. Classes come from a fixed table, and nothing is imported or
+an object whose one key names its kind. Classes come from the registry, and nothing is imported or
 called by a name from the file.
 """
 
@@ -16,24 +16,13 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_classifier
 
-import mlrs
-from mlrs import _core, _input, _table
-from mlrs._estimator import Estimator
-from mlrs._files import consistency, members, migration
+from mlrs import _core, _input, _registry
+from mlrs._estimator import saving
+from mlrs._files import format1
 from mlrs._files.archive import FORMAT_VERSION, is_readable
 from mlrs._input import Array
 from mlrs._table.levels import Interval
-from mlrs.ensemble._forest import Forest
-from mlrs.naive_bayes._tally import Tally
-from mlrs.neighbors._search import Search
-from mlrs.tree._base import TreeModel
-from mlrs.tree._structure import Tree
-
-CLASSES: dict[str, Any] = {
-    name: found for name in mlrs._HOMES if name[0].isupper() and (found := getattr(mlrs, name))
-}
 
 _CSR = {"csr_array": sparse.csr_array, "csr_matrix": sparse.csr_matrix}
 
@@ -74,24 +63,15 @@ class Writer:
 
     def model(self, model: Any) -> dict[str, Any]:
         name = type(model).__name__
-        if CLASSES.get(name) is not type(model):
+        if not _registry.is_registered(type(model)):
             raise _refusal(model, "this model")
-        params = model.get_params(deep=False) if isinstance(model, Estimator) else {}
-        state = {key: value for key, value in vars(model).items() if key not in params}
-        state.pop("_layout", None)
-        if isinstance(model, Forest) and state:
-            for tree in model.estimators_:
-                if type(tree) is not model._tree_class:
-                    raise _refusal(tree, f"one of {name}'s estimators_")
-            state.pop("estimator_")
-            state["estimators_"] = members.pack(model)
-        fields = {
+        saved = saving.describe(model)
+        groups = {
             group: {key: self.value(value, f"{name}'s {key}") for key, value in items.items()}
-            for group, items in (("params", params), ("state", state))
+            for group, items in saved._asdict().items()
         }
-        consistency.check_names(model, state)
-        consistency.check(model)
-        return {"class": name, **fields}
+        saving.check(model, saved)
+        return {"class": name, **groups}
 
     def value(self, value: Any, place: str) -> Any:
         """`value` as JSON, or a `TypeError` if it would not come back from that."""
@@ -138,14 +118,10 @@ class Writer:
                 return {"timedelta": [value.days, value.seconds, value.microseconds]}
             case Interval():
                 return {"interval": each([value.left, value.right, value.closed])}
-            case _table.Levels():
-                return {"levels": each(value)}
-            case _table.Schema():
-                return {"schema": each([value.kinds, value.counts_time])}
             case range():
                 return {"range": [value.start, value.stop, value.step]}
             case tuple():
-                return {"tally" if isinstance(value, Tally) else "tuple": each(value)}
+                return {"tuple": each(value)}
             case Mapping():
                 return {"dict": each(map(list, value.items()))}
             case sparse.csr_array() | sparse.csr_matrix():
@@ -153,11 +129,7 @@ class Writer:
                 return {type(value).__name__: each(parts)}
             case np.random.RandomState() if _is_mersenne_twister(value):
                 return {"random_state": each(value.get_state())}
-            case Tree():
-                return {"tree": self.value(value._core.parts(), place)}
-            case Search():
-                return {"search": each(value.__reduce__()[1])}
-            case Estimator():
+            case saving.Persistent():
                 return {"model": self.model(value)}
         raise _refusal(value, place)
 
@@ -170,25 +142,17 @@ class Reader:
         self.version = version
 
     def model(self, fields: dict[str, Any]) -> Any:
-        if fields["class"] not in CLASSES:
+        cls = _registry.find(fields["class"])
+        if cls is None:
             raise ValueError(f"mlrs has no class {fields['class']!r}.")
-        cls = CLASSES[fields["class"]]
-        params, state = (
-            {key: self.value(value) for key, value in fields[group].items()}
-            for group in ("params", "state")
-        )
-        model = cls(**params) if issubclass(cls, Estimator) else object.__new__(cls)
-        migration.upgrade(model, state, self.version)
-        consistency.check_names(model, state)
-        vars(model).update(state)
-        if isinstance(model, TreeModel) and state:
-            model._layout = [None, None]
-            if isinstance(model, Forest):
-                members.unpack(model)
-            else:
-                model.tree_ = Tree(state["tree_"], _table.schema_of(model), is_classifier(model))
-        consistency.check(model)
-        return model
+        params = self._group(fields["params"])
+        state = self._group(fields["state"])
+        if self.version == 1:
+            return saving.rebuild(cls, format1.upgrade(cls.__name__, params, state))
+        return saving.rebuild(cls, saving.Saved(params, state, self._group(fields["attributes"])))
+
+    def _group(self, items: dict[str, Any]) -> dict[str, Any]:
+        return {key: self.value(value) for key, value in items.items()}
 
     def value(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -198,6 +162,8 @@ class Reader:
         ((kind, contents),) = value.items()
         if kind == "model":
             return self.model(contents)
+        if self.version == 1 and kind in format1.KINDS:
+            return self.value(contents)
         match kind, self.value(contents):
             case "array", int(number):
                 return self.array(number)
@@ -214,25 +180,19 @@ class Reader:
             case "datetime", str(text):
                 return datetime.fromisoformat(text)
             case "range", [int(start), int(stop), int(step)]:
-                if len(found := range(start, stop, step)) > consistency.MOST_FEATURES:
+                if len(found := range(start, stop, step)) > saving.MOST_FEATURES:
                     raise ValueError("it has a range that is too long.")
                 return found
             case "timedelta", [int(days), int(seconds), int(microseconds)]:
                 return timedelta(days, seconds, microseconds)
             case "interval", [left, right, str(closed)]:
                 return Interval(left, right, closed)
-            case "levels", list(items):
-                return _table.Levels(items)
-            case "schema", [dict(kinds), bool(counts_time)]:
-                return _table.Schema(kinds, counts_time)
             case "tuple", list(items):
                 return tuple(items)
-            case "tally", [list(categories), np.ndarray() as counts]:
-                return Tally(categories, counts)
             case "dict", list(pairs):
                 return dict(pairs)
             case "csr_array" | "csr_matrix", [data, indices, indptr, int(n_rows), int(n_cols)]:
-                consistency.check_width(n_cols)
+                saving.check_width(n_cols)
                 matrix = _CSR[kind]((data, indices, indptr), shape=(n_rows, n_cols))
                 if n_rows and n_cols:
                     _core.check_rows(_input.to_core(matrix), None)
@@ -243,9 +203,4 @@ class Reader:
                     raise ValueError("the position of its random state is out of range.")
                 generator.set_state(tuple(items))
                 return generator
-            case "tree", dict(parts):
-                consistency.check_width(parts["n_features"])
-                return _core.Tree(parts)
-            case "search", [rows, str(metric), dict(params), str(algorithm)]:
-                return Search(_table.table(rows), metric, params, algorithm)
         raise ValueError(f"it has a value of the unknown or malformed kind {kind!r}.")

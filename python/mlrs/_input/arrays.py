@@ -36,6 +36,9 @@ def aligned(value: Any) -> Any:
         return value if value.flags.aligned else value.copy()
     if type(value) is dict or type(value) is list or isinstance(value, tuple):
         old = list(value.values() if isinstance(value, dict) else value)
+        # The levels of a category are many, and none is an array.
+        if set(map(type, old)) <= {str, int, float}:
+            return value
         new = [aligned(item) for item in old]
         if any(map(is_not, new, old)):
             if isinstance(value, dict):

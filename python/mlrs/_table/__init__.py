@@ -15,6 +15,7 @@ from mlrs._table.inference import CHOICE, EVERY, UNKNOWN, Policy, infer
 from mlrs._table.levels import Levels
 from mlrs._table.reader import (
     LocalSurvey,
+    copy_columns,
     learn,
     open_for,
     read,
@@ -35,6 +36,7 @@ __all__ = [
     "LocalSurvey",
     "Policy",
     "Schema",
+    "copy_columns",
     "infer",
     "learn",
     "open_for",

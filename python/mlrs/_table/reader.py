@@ -44,6 +44,14 @@ def set_schema(estimator: Any, schema: Schema) -> None:
         estimator._schema = schema
 
 
+def copy_columns(source: Any, target: Any) -> None:
+    """Gives `target` the number, names and kinds of the columns that `source` has recorded."""
+    for name in "n_features_in_", "feature_names_in_", "_schema":
+        target.__dict__.pop(name, None)
+        if name in source.__dict__:
+            target.__dict__[name] = source.__dict__[name]
+
+
 def samples(estimator: Any, X: Table, *, reset: bool, accept_sparse: bool = True) -> Table:
     """X for a model with no categories: floats, in C order or as CSR. A fit has `reset`."""
     if not reset:

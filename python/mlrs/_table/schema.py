@@ -52,7 +52,37 @@ class Schema:
         return kind if isinstance(kind, Levels) else None
 
     def is_categorical(self, width: int) -> Array:
-        return np.array([self.levels(index) is not None for index in range(width)])
+        mask = np.zeros(width, dtype=bool)
+        mask[[index for index, kind in self.kinds.items() if isinstance(kind, Levels)]] = True
+        return mask
+
+    def to_plain(self) -> dict[str, Any]:
+        """As a model saves it. The kind of a categorical column is the list of its levels."""
+        kinds = {
+            index: kind.values if isinstance(kind, Levels) else kind
+            for index, kind in self.kinds.items()
+        }
+        return {"kinds": kinds, "counts_time": self.counts_time}
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Schema:
+        kinds = {
+            index: Levels(kind) if isinstance(kind, list) else kind
+            for index, kind in plain["kinds"].items()
+        }
+        return cls(kinds, plain["counts_time"])
+
+    def check(self, width: int) -> None:
+        """Raises `ValueError` unless this could be the schema of a table of that width."""
+        is_valid = type(self.counts_time) is bool
+        for index, kind in self.kinds.items():
+            is_valid &= type(index) is int and 0 <= index < width
+            if not isinstance(kind, Levels):
+                is_valid &= kind in ("date", "duration", "empty")
+            elif len(kind.codes) != len(kind):
+                raise ValueError("its categories have a level twice.")
+        if not is_valid:
+            raise ValueError("its schema does not agree with the rest of it.")
 
     @cached_property
     def has_categories(self) -> bool:

@@ -1,1 +1,1 @@
-"""What more than one family needs: metrics, linear prediction and mergeable statistics."""
+"""What more than one family needs: metrics, linear prediction, mergeable statistics and text."""

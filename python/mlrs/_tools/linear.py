@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -10,12 +10,24 @@ from sklearn.base import ClassifierMixin
 
 from mlrs import _core
 from mlrs._estimator import Estimator
+from mlrs._estimator.state import (
+    CLASSES,
+    Declaration,
+    Field,
+    Sizes,
+    require,
+)
 from mlrs._input import Array, Table, contiguous, narrowed, to_core
 from mlrs._runtime import runner
 from mlrs._table import samples
 
 #: The error that rounding to float32 may put in a score, as a fraction of the scale of the scores.
 _SCORE_ERROR = 1e-4
+
+
+def n_scores(n_classes: int) -> int:
+    """Two classes share one score, and more have one each."""
+    return n_classes if n_classes > 2 else 1
 
 
 def keeps_scores(X: Table, coef: Array, intercept: Array) -> bool:
@@ -51,6 +63,11 @@ class LinearModel(Estimator):
 
     coef_: Any
     intercept_: Any
+    _saved: ClassVar[Declaration] = (
+        Field("coef"),
+        Field("intercept"),
+        Field("n_iter"),
+    )
 
     def _weights(self) -> tuple[Array, Array]:
         """`coef_` and `intercept_` as the core takes them."""
@@ -73,11 +90,19 @@ class LinearModel(Estimator):
         is_kept = is_in_range and (isinstance(self, ClassifierMixin) or _survive_float32(scores))
         return scores, X.dtype if is_kept else scores.dtype
 
+    def _check_state(self, sizes: Sizes) -> None:
+        super()._check_state(sizes)
+        if "n_classes" in sizes:
+            sizes["n_scores"] = n_scores(sizes["n_classes"])
+        sizes.bind("coef_", (1, *self.coef_.shape)[-2:], "n_scores n_features")
+        require(np.shape(self.intercept_) in ((), (sizes["n_scores"],)), "intercept_")
+
 
 class LinearClassifier(ClassifierMixin, LinearModel):
     """A linear model whose rows of `coef_` score its `classes_`."""
 
     classes_: Array
+    _saved: ClassVar[Declaration] = (CLASSES,)
 
     def decision_function(self, X: Table) -> Array:
         """Scores of shape (n_samples, n_classes); for two classes, the second's alone."""

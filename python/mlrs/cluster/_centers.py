@@ -11,6 +11,10 @@ from sklearn.utils import Tags, check_random_state
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import Estimator
+from mlrs._estimator.state import (
+    Declaration,
+    Field,
+)
 from mlrs._input import Array, CoreTable, Table, contiguous
 from mlrs._runtime import runner
 
@@ -31,6 +35,12 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     _auto_starts: ClassVar[int]
 
     cluster_centers_: Array
+    _saved: ClassVar[Declaration] = (
+        Field("cluster_centers", "n_clusters n_features"),
+        Field("labels"),
+        Field("inertia"),
+        Field("n_iter"),
+    )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -13,6 +13,11 @@ from sklearn.utils.validation import check_memory
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import Estimator, fitting
+from mlrs._estimator.state import (
+    Declaration,
+    Derived,
+    Field,
+)
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs._tools import distance
@@ -146,6 +151,17 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         "distance_threshold": rules.NON_NEGATIVE | rules.NONE,
         "compute_distances": rules.BOOL,
     }
+    _saved: ClassVar[Declaration] = (
+        Field("linkage_matrix", "n_merges 4"),
+        Field("labels", "n_samples"),
+        Field("n_connected_components"),
+        Derived(
+            "children_", lambda model: model.linkage_matrix_[:, :2].astype(np.intp), "n_merges 2"
+        ),
+        Derived("distances_", lambda model: model.linkage_matrix_[:, 2].copy(), "n_merges"),
+        Derived("n_leaves_", lambda model: len(model.labels_)),
+        Derived("n_clusters_", lambda model: int(model.labels_.max()) + 1),
+    )
 
     def __init__(
         self,

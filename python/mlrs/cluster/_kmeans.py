@@ -12,6 +12,7 @@ from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
 from mlrs._input import Table
 from mlrs.cluster._centers import CenterModel
+from mlrs.cluster._partitioned import KMeansFit
 
 
 class KMeans(CenterModel):
@@ -84,6 +85,7 @@ class KMeans(CenterModel):
         "p": rules.real(-math.inf, 0, "[)") | rules.real(0, math.inf, "(]"),
     }
     _auto_starts = 10
+    _partitioned_fit = KMeansFit
 
     def __init__(
         self,

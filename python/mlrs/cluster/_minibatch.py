@@ -9,6 +9,10 @@ import numpy as np
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
+from mlrs._estimator.state import (
+    Declaration,
+    Field,
+)
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs.cluster._centers import CenterModel
@@ -74,6 +78,13 @@ class MiniBatchKMeans(CenterModel):
         "reassignment_ratio": rules.NON_NEGATIVE,
     }
     _auto_starts = 3
+    _saved: ClassVar[Declaration] = (
+        Field("running_means", "n_clusters n_features", source="_means"),
+        Field("cluster_weights", "n_clusters", source="_counts"),
+        Field("n_steps"),
+        Field("samples_since_reassignment", source="_since_reassignment"),
+        Field("seed", source="_seed"),
+    )
 
     def __init__(
         self,

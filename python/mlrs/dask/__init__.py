@@ -6,7 +6,7 @@ it lies, and only small statistics travel.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from importlib import import_module
 from typing import Any, TypeVar
 
 try:
@@ -14,29 +14,15 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError('mlrs.dask needs Dask: pip install ".[dask]" in a clone of mlrs.') from error
 
+from mlrs import _registry
 from mlrs._checks import rules
 from mlrs._estimator import Estimator, fitting
-from mlrs.cluster import KMeans
-from mlrs.dask import _forest, _kmeans, _logistic, _statistics
+from mlrs._estimator.partitioned import partitioned_fit
 from mlrs.dask._lazy import predict, predict_proba, transform
-from mlrs.decomposition import PCA
-from mlrs.ensemble._forest import Forest
-from mlrs.linear_model import LinearRegression, LogisticRegression, Ridge
-from mlrs.naive_bayes._base import NaiveBayes
 
 __all__ = ["fit", "predict", "predict_proba", "transform"]
 
 _Model = TypeVar("_Model", bound=Estimator)
-
-_METHODS: dict[type, Callable[[Any, Partitions], None]] = {
-    LinearRegression: _statistics.fit_least_squares,
-    Ridge: _statistics.fit_least_squares,
-    PCA: _statistics.fit_pca,
-    NaiveBayes: _statistics.fit_bayes,
-    LogisticRegression: _logistic.fit,
-    KMeans: _kmeans.fit,
-    Forest: _forest.fit,
-}
 
 
 def fit(
@@ -61,21 +47,21 @@ def fit(
     shard_rows : int, default=None
         For a forest, about how many rows a tree is grown from. None is as many as make 256 MiB.
     """
-    method = next((m for kind, m in _METHODS.items() if isinstance(estimator, kind)), None)
-    if method is None:
+    steps_class = partitioned_fit(type(estimator))
+    if steps_class is None:
+        *names, last = (cls.__name__ for cls in _registry.classes() if partitioned_fit(cls))
         raise TypeError(
-            f"mlrs.dask.fit cannot fit a {type(estimator).__name__}. It fits mlrs's "
-            "LinearRegression, Ridge, LogisticRegression, PCA, KMeans, RandomForestClassifier, "
-            "RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor, GaussianNB, "
-            "MultinomialNB, ComplementNB, BernoulliNB, CategoricalNB, MixedNB and AODE."
+            f"mlrs.dask.fit cannot fit a {type(estimator).__name__}. "
+            f"It fits mlrs's {', '.join(names)} and {last}."
         )
-    if getattr(estimator, "solver", None) == "gd":
-        raise ValueError("mlrs.dask.fit does not run solver='gd'. Use 'auto'.")
     (rules.integer(1) | rules.NONE).check("shard_rows", shard_rows, "mlrs.dask.fit")
 
     @fitting
     def run(model: _Model) -> _Model:
-        method(model, Partitions(X, y, sample_weight, shard_rows))
+        steps = steps_class(model)
+        steps.check()
+        driver = import_module(f"mlrs.dask._{steps.driver}")
+        driver.fit(steps, Partitions(X, y, sample_weight, shard_rows))
         return model
 
     return run(estimator)

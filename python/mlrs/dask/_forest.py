@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -10,30 +9,26 @@ from scipy import sparse
 from sklearn.base import is_classifier
 
 from mlrs import _core, _input, _table
+from mlrs._estimator import Estimator
 from mlrs.dask._partitions import Part, Partitions
-from mlrs.ensemble._forest import Forest
+from mlrs.ensemble._partitioned import ForestFit
 
 _SHARD_BYTES = 2**28
 _TREES_PER_TASK = 10
 
 
-def fit(model: Forest, rows: Partitions) -> None:
-    if model.oob_score or model.warm_start:
-        raise ValueError("mlrs.dask.fit cannot score a forest out of bag, or add to one.")
-    model._check_sampling()
-    rows.learn_schema(model)
-    model._mark_categorical()
+def fit(steps: ForestFit, rows: Partitions) -> None:
+    model = steps.model
+    rows.learn_columns(steps)
     if is_classifier(model):
-        # A few rows that have every class of every output.
-        classes = rows.classes(model, multi_output=True)
-        most = max(map(len, classes))
-        model._learn_targets(np.column_stack([np.resize(c, most) for c in classes]), most)
+        steps.adopt_classes(rows.classes(model, multi_output=True))
     encoded = rows.map(_encode, model)
     n_bytes, model.n_outputs_ = rows.reduce(_merge_sizes, rows.map(_size, over=encoded))
     n_shards = (
         -(-rows.n_rows // rows.shard_rows) if rows.shard_rows else -(-n_bytes // _SHARD_BYTES)
     )
-    seeds, deal = model._seeds(), (n_shards, model._draw_seed())
+    seeds = steps.tree_seeds()
+    deal = n_shards, steps.draw_seed()
     tasks = []
     for shard in range(min(n_shards, len(seeds))):
         joined = rows.submit(_join, [rows.submit(_piece, part, shard, *deal) for part in encoded])
@@ -42,19 +37,17 @@ def fit(model: Forest, rows: Partitions) -> None:
             places[i : i + _TREES_PER_TASK] for i in range(0, len(places), _TREES_PER_TASK)
         ):
             tasks.append(
-                (some, rows.submit(_grow, joined, model, [seeds[place] for place in some]))
+                (some, rows.submit(_grow, joined, steps, [seeds[place] for place in some]))
             )
     del encoded, joined
     cores: dict[int, _core.Tree] = {}
     for places, task in tasks:
         grown, max_features = task.result()
         cores.update(zip(places, grown, strict=True))
-    model._bags = []
-    model._layout = [None, None]
-    model.estimators_ = model._as_estimators([cores[i] for i in sorted(cores)], seeds, max_features)
+    steps.finish([cores[i] for i in sorted(cores)], seeds, max_features)
 
 
-def _encode(part: Part, model: Forest) -> Part:
+def _encode(part: Part, model: Estimator) -> Part:
     X = _table.read(model, part.X)
     n_rows, classifies = X.shape[0], is_classifier(model)
     _core.check_rows(_input.to_core(X), weights := _input.sample_weights(part.weights, n_rows))
@@ -92,11 +85,5 @@ def _join(pieces: list[Any]) -> Part:
     return Part(X, np.concatenate(ys), None if weights[0] is None else np.concatenate(weights), 0)
 
 
-def _grow(shard: Part, model: Forest, seeds: list[int]) -> tuple[list[_core.Tree], int]:
-    model, targets = copy(model), _input.contiguous(shard.y)
-    model.verbose = 0
-    cases = (targets, np.atleast_1d(model.n_classes_).tolist()) if is_classifier(model) else targets
-    weights, balances = model._weigh_cases(
-        cases, _input.sample_weights(shard.weights, len(targets))
-    )
-    return model._grow(shard.X, cases, model._plan_bags(len(targets), weights, seeds), balances)
+def _grow(shard: Part, steps: ForestFit, seeds: list[int]) -> tuple[list[_core.Tree], int]:
+    return steps.grow(shard.X, shard.y, shard.weights, seeds)

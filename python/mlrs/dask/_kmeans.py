@@ -15,7 +15,8 @@ from mlrs import _core, _input, _table
 from mlrs._input import Array
 from mlrs._runtime import runner
 from mlrs.cluster import KMeans
-from mlrs.dask._partitions import Part, Partitions, read_numbers
+from mlrs.cluster._partitioned import KMeansFit
+from mlrs.dask._partitions import Part, Partitions
 
 #: The paper finds five rounds of 2 k candidates as good as k-means++.
 _ROUNDS = 5
@@ -41,20 +42,20 @@ class _Run(NamedTuple):
     converged: bool
 
 
-def fit(model: KMeans, rows: Partitions) -> None:
-    if model._metric() not in (("euclidean", 2), ("minkowski", 2)) or callable(model.init):
-        raise ValueError("mlrs.dask.fit needs metric='euclidean', and no callable init.")
+def fit(steps: KMeansFit, rows: Partitions) -> None:
+    model = steps.model
     if rows.n_rows < model.n_clusters:
         raise ValueError(f"n_samples={rows.n_rows} should be >= n_clusters={model.n_clusters}.")
-    rows.learn_columns(model, read_numbers)
-    search, seed = _Search(rows, model), model._draw_seed()
+    rows.learn_columns(steps)
+    search = _Search(rows, model)
+    seed = steps.draw_seed()
     anchor = search.draw(None, 1, [seed])[1]
     if not len(anchor):
         raise ValueError(_input.NO_WEIGHT)
     whole = search.step(anchor)
     pull, weight = whole.pulls[0, :-1], whole.pulls[0, -1]
     tolerance = model.tol * (whole.inertia - pull @ pull / weight) / weight / len(pull)
-    plan = model._starts(anchor)
+    plan = steps.starts(anchor)
     starts = plan.get("starts") or (
         search.seed(plan["init"], [seed, run + 1]) for run in range(plan["n_init"])
     )
@@ -65,7 +66,7 @@ def fit(model: KMeans, rows: Partitions) -> None:
         np.concatenate(labels),
     )
     model.inertia_, model.n_iter_ = best.step.inertia, best.n_iter
-    model._warn_of_ending(np.count_nonzero(best.step.sizes), best.converged)
+    steps.warn_of_ending(np.count_nonzero(best.step.sizes), best.converged)
 
 
 class _Search:

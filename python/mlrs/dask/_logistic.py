@@ -12,8 +12,9 @@ from mlrs import _core, _input, _table
 from mlrs._input import Array
 from mlrs._runtime import runner
 from mlrs._tools.linear import keeps_scores
-from mlrs.dask._partitions import Part, Partitions, read_numbers
+from mlrs.dask._partitions import Part, Partitions
 from mlrs.linear_model import LogisticRegression
+from mlrs.linear_model._partitioned import LogisticFit
 
 
 class _Survey(NamedTuple):
@@ -29,10 +30,12 @@ class _Survey(NamedTuple):
     dtype: np.dtype[Any]
 
 
-def fit(model: LogisticRegression, rows: Partitions) -> None:
-    rows.learn_columns(model, read_numbers)
+def fit(steps: LogisticFit, rows: Partitions) -> None:
+    model = steps.model
+    rows.learn_columns(steps)
     (model.classes_,) = rows.classes(model)
-    n_classes, settings = len(model.classes_), model._settings()
+    n_classes = len(model.classes_)
+    settings = steps.settings()
     encoded = rows.map(_encode, model)
     survey = rows.reduce(_merge_surveys, rows.map(_survey, n_classes, over=encoded))
     totals, origin = survey.totals, np.where(survey.can_shift, survey.origin, 0.0)
@@ -49,7 +52,7 @@ def fit(model: LogisticRegression, rows: Partitions) -> None:
     is_narrow = survey.dtype == np.float32 and rows.reduce(
         and_, rows.map(_keeps_scores, found["coef"], found["intercept"], over=encoded)
     )
-    model._adopt(found, np.dtype(np.float32 if is_narrow else np.float64))
+    steps.finish(found, np.dtype(np.float32 if is_narrow else np.float64))
 
 
 def _encode(part: Part, model: LogisticRegression) -> tuple[Any, ...]:

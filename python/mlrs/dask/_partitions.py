@@ -18,9 +18,11 @@ from dask.base import is_dask_collection
 from distributed import get_client, wait
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.utils import get_tags
 
 from mlrs import _input, _table
 from mlrs._estimator import Estimator
+from mlrs._estimator.partitioned import PartitionedFit
 from mlrs._input import Array, Table
 from mlrs._table import names
 from mlrs._table.columns import Content, Contents
@@ -128,17 +130,17 @@ class Partitions:
             futures = [self.submit(_fold, merge, group) for group in groups]
         return _fold(merge, self.client.gather(futures))
 
-    def learn_columns(self, model: Estimator, read: Callable[[Any, Table], Any]) -> None:
-        """Gives `model` what `read(model, X)` records of the first partition."""
+    def learn_columns(self, steps: PartitionedFit[Any]) -> None:
+        """Gives the model the names of the columns, and one schema for all partitions."""
+        model = steps.model
+        policy = steps.policy()
+        read = _read_numbers if policy is None else _record_names
         (primed,) = self.client.gather([self.submit(_Call(_prime, (model, read)), self.parts[0])])
-        model._set_present(feature_names_in_=None, _schema=None)
-        model.__dict__.update(item for item in vars(primed).items() if item[0] not in model._rules)
-
-    def learn_schema(self, model: Any) -> None:
-        """Gives a `model` of categories the columns' names, and one schema for all partitions."""
-        self.learn_columns(model, _record_names)
-        labels = names.fitted(model)
-        _table.set_schema(model, _table.infer(_Survey(self, model), model._policy(), labels, None))
+        _table.copy_columns(primed, model)
+        if policy is not None:
+            schema = _table.infer(_Survey(self, model), policy, names.fitted(model), None)
+            _table.set_schema(model, schema)
+            steps.adopt_schema()
 
     def classes(self, model: Estimator, *, multi_output: bool = False) -> list[Array]:
         """For each column of y, its classes."""
@@ -220,8 +222,8 @@ def _prime(part: Part, model: Estimator, read: Callable[[Any, Table], Any]) -> E
     return primed
 
 
-def read_numbers(model: Estimator, X: Table) -> Table:
-    return _table.samples(model, X, reset=True)
+def _read_numbers(model: Estimator, X: Table) -> None:
+    _table.samples(model, X, reset=True, accept_sparse=get_tags(model).input_tags.sparse)
 
 
 def _classes(part: Part, model: Estimator, multi_output: bool) -> list[Array]:

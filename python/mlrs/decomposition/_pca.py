@@ -12,9 +12,15 @@ from sklearn.utils import Tags
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import Estimator, fitting
+from mlrs._estimator.state import (
+    Declaration,
+    Derived,
+    Field,
+)
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
-from mlrs._tools.scatter import Scatter, merged, so_far
+from mlrs._tools.scatter import SAVED_SCATTER, Scatter, merged, so_far
+from mlrs.decomposition._partitioned import PcaFit
 
 _SHARE = rules.real(0, 1)
 _ARRAYS = (
@@ -77,6 +83,20 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         "random_state": rules.RANDOM_STATE,
         "batch_size": rules.integer(1) | rules.NONE,
     }
+    _saved: ClassVar[Declaration] = (
+        Field("components", "n_components n_features"),
+        Field("mean", "n_features"),
+        Field("variance", source="var_"),
+        Field("explained_variance", "n_components"),
+        Field("explained_variance_ratio"),
+        Field("singular_values"),
+        Field("noise_variance"),
+        Field("n_samples"),
+        SAVED_SCATTER,
+        Derived("n_components_", lambda model: len(model.components_)),
+        Derived("n_samples_seen_", lambda model: model.n_samples_),
+    )
+    _partitioned_fit = PcaFit
 
     def __init__(
         self,

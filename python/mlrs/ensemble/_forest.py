@@ -10,19 +10,29 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import MetaEstimatorMixin, is_classifier
+from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Bunch, check_random_state, column_or_1d
 
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
+from mlrs._estimator.state import (
+    Declaration,
+    Derived,
+    Field,
+    Sizes,
+    each,
+    record,
+    require,
+)
 from mlrs._input import Array, CoreTable, Table
 from mlrs._runtime import runner
+from mlrs.ensemble import _members
 from mlrs.ensemble._bags import Bags
+from mlrs.ensemble._partitioned import ForestFit
 from mlrs.tree import _settings
 from mlrs.tree._base import TreeModel
 from mlrs.tree._cart import Cart
-from mlrs.tree._structure import Tree
 
 _OUT_OF_BAG = ("oob_score_", "oob_decision_function_", "oob_prediction_")
 
@@ -54,6 +64,19 @@ class Forest(MetaEstimatorMixin, TreeModel):
     estimators_: list[Any]
     #: How the trees' rows were drawn. A warm start that draws them otherwise adds an entry.
     _bags: list[Bags]
+    _saved: ClassVar[Declaration] = (
+        _members.SAVED_TREES,
+        Field(
+            "bags",
+            source="_bags",
+            codec=each(record("n_samples", "sample_weight", "n_draws", "seeds", build=Bags._make)),
+        ),
+        Field("oob_score"),
+        Field("oob_decision_function"),
+        Field("oob_prediction"),
+        Derived("estimator_", _members.template),
+    )
+    _partitioned_fit = ForestFit
 
     def __len__(self) -> int:
         return len(self.estimators_)
@@ -328,25 +351,12 @@ class Forest(MetaEstimatorMixin, TreeModel):
     def _as_estimators(
         self, cores: list[_core.Tree], seeds: list[int], max_features: int
     ) -> list[Any]:
-        shared = {name: getattr(self, name) for name in (*_settings.RULES, "criterion")}
-        self.estimator_ = self._tree_class(
-            **shared | {"splitter": self._splitter, "random_state": None}
-        )
-        names = "n_features_in_", "n_outputs_", "n_classes_", "is_categorical_"
-        state = self.estimator_.__dict__ | {
-            name: self.__dict__[name] for name in names if name in self.__dict__
-        }
-        state["_schema"] = schema = _table.schema_of(self)
-        classifies = is_classifier(self)
-        if classifies:
-            # As in scikit-learn, a forest's trees predict places among its classes.
-            places = [np.arange(count, dtype=float) for count in np.atleast_1d(self.n_classes_)]
-            state["classes_"] = places[0] if self.n_outputs_ == 1 else places
-        trees = [object.__new__(self._tree_class) for _ in cores]
-        for tree, core, seed in zip(trees, cores, seeds, strict=True):
-            own = {"tree_": Tree(core, schema, classifies), "_layout": [None, None]}
-            tree.__dict__ = state | own | {"random_state": seed, "max_features_": max_features}
-        return trees
+        self.estimator_ = _members.template(self)
+        return _members.as_estimators(self, cores, seeds, max_features)
+
+    def _check_state(self, sizes: Sizes) -> None:
+        super()._check_state(sizes)
+        require(isinstance(self._bags, list), "bags")
 
     def _parts(self) -> list[Any]:
         return self.estimators_

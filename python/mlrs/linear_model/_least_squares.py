@@ -11,17 +11,25 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
+from mlrs._estimator.state import (
+    Declaration,
+    Field,
+)
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs._tools.linear import LinearModel
-from mlrs._tools.scatter import Scatter, merged, so_far
+from mlrs._tools.scatter import SAVED_SCATTER, Scatter, merged, so_far
 from mlrs.linear_model import _summary
+from mlrs.linear_model._partitioned import LeastSquaresFit
 from mlrs.linear_model._summary import Summary
 
 _MOST_STEPS = 10_000
 
 
 class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
+    _saved: ClassVar[Declaration] = (SAVED_SCATTER,)
+    _partitioned_fit = LeastSquaresFit
+
     def _settings(self, n_targets: int) -> dict[str, Any]:
         raise NotImplementedError
 
@@ -171,6 +179,13 @@ class LinearRegression(_LeastSquares):
         "learning_rate": rules.POSITIVE | rules.NONE,
         "max_iter": rules.integer(1) | rules.NONE,
     }
+    _saved: ClassVar[Declaration] = (
+        Field("rank"),
+        Field("loss_curve"),
+        Field("singular_values", source="singular_"),
+        # It is there if the singular values are found at first use.
+        Field("is_centred", source="_is_centred"),
+    )
 
     def __init__(
         self,
@@ -264,6 +279,7 @@ class Ridge(_LeastSquares):
         "positive": rules.BOOL,
         "random_state": rules.RANDOM_STATE,
     }
+    _saved: ClassVar[Declaration] = (Field("solver"),)
 
     def __init__(
         self,

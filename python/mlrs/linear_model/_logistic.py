@@ -10,10 +10,15 @@ import numpy as np
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
+from mlrs._estimator.state import (
+    Declaration,
+    Field,
+)
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs._tools.linear import LinearClassifier, keeps_scores
 from mlrs.linear_model import _summary
+from mlrs.linear_model._partitioned import LogisticFit
 from mlrs.linear_model._summary import Summary
 
 _SOLVERS = (
@@ -105,6 +110,11 @@ class LogisticRegression(LinearClassifier):
         "n_jobs": rules.N_JOBS,
         "learning_rate": rules.POSITIVE | rules.NONE,
     }
+    _saved: ClassVar[Declaration] = (
+        Field("loss_curve"),
+        Field("solver"),
+    )
+    _partitioned_fit = LogisticFit
 
     def __init__(
         self,

@@ -11,8 +11,14 @@ from sklearn.utils import Tags
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import Estimator, fitting
+from mlrs._estimator.state import (
+    CLASSES,
+    Declaration,
+    Field,
+)
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
+from mlrs.naive_bayes._partitioned import BayesFit
 
 _LEAST_ALPHA = 1e-10
 
@@ -32,6 +38,12 @@ class NaiveBayes(ClassifierMixin, Estimator):
     """A classifier whose parameters follow from `_statistics` and `class_count_`."""
 
     _takes_sparse: ClassVar[bool] = False
+    _saved: ClassVar[Declaration] = (
+        CLASSES,
+        Field("class_count", "n_classes"),
+        Field("statistics", source="_statistics"),
+    )
+    _partitioned_fit: ClassVar[type[BayesFit]] = BayesFit
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

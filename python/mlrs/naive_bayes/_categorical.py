@@ -10,19 +10,60 @@ from sklearn.utils import Tags
 
 from mlrs import _core, _input, _table
 from mlrs._checks import rules
+from mlrs._estimator.state import (
+    Declaration,
+    Derived,
+    Field,
+    Sizes,
+    record,
+    require,
+)
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs._table import names
 from mlrs.naive_bayes import _tally
 from mlrs.naive_bayes._base import PRIOR_RULES, Batch, NaiveBayes
+from mlrs.naive_bayes._partitioned import CategoryFit
 from mlrs.naive_bayes._tally import Categories, CoreLevels, Encoded, Tally
 
 #: A column with a greater number holds identifiers, and not codes counted from zero.
 _GREATEST_CODE = 2**20
 
 
+def _categories(model: CategoryModel) -> list[Array]:
+    """The levels of each categorical column, from the schema."""
+    schema = _table.schema_of(model)
+    columns = map(schema.levels, sorted(schema.kinds))
+    return [np.fromiter(own, object, len(own)) for own in columns if own is not None]
+
+
+def _n_categories(model: CategoryModel) -> Array:
+    return np.array([len(column) for column in model.categories_], dtype=np.int64)
+
+
+def category_counts(model: CategoryModel, tally: Tally) -> list[Array]:
+    """`category_count_` from a saved tally, which need not have every one of the categories."""
+    # This comes first, so that a small file cannot ask for a large table of zeros.
+    shapes = [(len(tally.counts), len(column)) for column in model.categories_]
+    is_sized = [logs.shape for logs in model.feature_log_prob_] == shapes
+    require(is_sized and tally.counts.ndim == 2, "feature_log_prob_")
+    return tally.over([column.tolist() for column in model.categories_]).by_column()
+
+
 class CategoryModel(NaiveBayes):
     """A model of a raw table, which has a `Tally`."""
+
+    _saved: ClassVar[Declaration] = (
+        Field(
+            "statistics",
+            source="_statistics",
+            codec=record("categories", "counts", build=Tally._make),
+        ),
+        Field("class_log_prior", "n_classes"),
+        Derived("categories_", _categories),
+        Derived("n_categories_", _n_categories, "n_categorical"),
+    )
+    _partitioned_fit = CategoryFit
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -96,6 +137,12 @@ class CategoryModel(NaiveBayes):
         logs = _input.contiguous(np.hstack(self.feature_log_prob_), np.float64)
         return _core.category_joint(table, levels, logs, self._log_priors(), runner())
 
+    def _check_state(self, sizes: Sizes) -> None:
+        super()._check_state(sizes)
+        levels = map(_table.schema_of(self).levels, self._categorical_columns())
+        require(list(levels) == list(map(_table.Levels, self.categories_)), "categories_")
+        require(self.n_categories_.tolist() == list(map(len, self.categories_)), "n_categories_")
+
 
 class CategoricalNB(CategoryModel):
     """Naive Bayes for categories: strings, numbers, or a frame's columns as they are.
@@ -138,6 +185,10 @@ class CategoricalNB(CategoryModel):
         "min_categories": rules.integer(1, _GREATEST_CODE) | rules.ARRAY | rules.NONE,
         "handle_unknown": _table.UNKNOWN,
     }
+    _saved: ClassVar[Declaration] = (
+        Field("feature_log_prob"),
+        Derived("category_count_", lambda model: category_counts(model, model._statistics)),
+    )
 
     def __init__(
         self,
@@ -228,6 +279,10 @@ class AODE(CategoryModel):
         "max_memory": rules.POSITIVE,
         "handle_unknown": _table.UNKNOWN,
     }
+    _saved: ClassVar[Declaration] = (
+        Field("pair_log_prob", source="_logs"),
+        Field("is_parent", source="_parents"),
+    )
 
     def __init__(
         self,

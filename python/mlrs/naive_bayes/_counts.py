@@ -9,6 +9,12 @@ from sklearn.utils import Tags
 
 from mlrs import _core, _input
 from mlrs._checks import rules
+from mlrs._estimator.state import (
+    Declaration,
+    Derived,
+    Field,
+    require,
+)
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs.naive_bayes._base import PRIOR_RULES, Batch, NaiveBayes
@@ -18,6 +24,15 @@ _RULES = {"alpha": rules.NON_NEGATIVE | rules.ARRAY, "force_alpha": rules.BOOL, 
 
 class _CountModel(NaiveBayes):
     _takes_sparse: ClassVar = True
+    _saved: ClassVar[Declaration] = (
+        Field("class_log_prior", "n_classes"),
+        Field("feature_log_prob", "n_classes n_features"),
+        Derived(
+            "feature_count_",
+            lambda model: model._statistics[: len(model.classes_)],
+            "n_classes n_features",
+        ),
+    )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -88,6 +103,13 @@ class MultinomialNB(_CountModel):
         self._store(locals())
 
 
+def _feature_all(model: ComplementNB) -> Array:
+    # With no rows, a small file could ask for a large sum.
+    require(len(model.feature_count_), "feature_count_")
+    totals: Array = model.feature_count_.sum(axis=0)
+    return totals
+
+
 class ComplementNB(_CountModel):
     """Naive Bayes for counts that scores a class by how unlike all the others a row is.
 
@@ -114,6 +136,7 @@ class ComplementNB(_CountModel):
     """
 
     _rules: ClassVar = {**_RULES, "norm": rules.BOOL}
+    _saved: ClassVar[Declaration] = (Derived("feature_all_", _feature_all),)
 
     def __init__(
         self,
@@ -127,7 +150,7 @@ class ComplementNB(_CountModel):
         self._store(locals())
 
     def _feature_log_prob(self, alphas: Array) -> Array:
-        self.feature_all_ = self.feature_count_.sum(axis=0)
+        self.feature_all_ = _feature_all(self)
         return _core.complement_weights(self.feature_count_, alphas, self.norm)
 
     def _log_priors(self) -> Array:

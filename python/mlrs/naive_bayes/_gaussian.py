@@ -8,6 +8,10 @@ import numpy as np
 
 from mlrs import _core, _input
 from mlrs._checks import rules
+from mlrs._estimator.state import (
+    Declaration,
+    Field,
+)
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs.naive_bayes._base import Batch, NaiveBayes, log
@@ -51,6 +55,12 @@ class GaussianNB(NaiveBayes):
     """
 
     _rules: ClassVar = {"priors": rules.ARRAY | rules.NONE, "var_smoothing": rules.NON_NEGATIVE}
+    _saved: ClassVar[Declaration] = (
+        Field("class_prior", "n_classes"),
+        Field("means", "n_classes n_features", source="theta_"),
+        Field("variances", "n_classes n_features", source="var_"),
+        Field("epsilon"),
+    )
 
     def __init__(self, *, priors: Any = None, var_smoothing: float = 1e-9) -> None:
         self._store(locals())

@@ -9,13 +9,37 @@ from sklearn.utils import Tags
 
 from mlrs import _core, _input, _table
 from mlrs._checks import rules
+from mlrs._estimator.state import (
+    Codec,
+    Declaration,
+    Derived,
+    Field,
+    State,
+    record,
+)
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs.naive_bayes import _tally
 from mlrs.naive_bayes._base import PRIOR_RULES, Batch
-from mlrs.naive_bayes._categorical import CategoryModel
+from mlrs.naive_bayes._categorical import CategoryModel, category_counts
 from mlrs.naive_bayes._gaussian import gaussian_joint
 from mlrs.naive_bayes._tally import Encoded, Tally
+
+_STATISTICS = record("moments", "categories", "counts")
+
+
+def _save_statistics(statistics: tuple[Array, Tally]) -> Any:
+    moments, tally = statistics
+    return _STATISTICS.encode((moments, *tally))
+
+
+def _load_statistics(saved: State) -> tuple[Array, Tally]:
+    moments, categories, counts = _STATISTICS.decode(saved)
+    return moments, Tally(categories, counts)
+
+
+def _is_categorical(model: MixedNB) -> Array:
+    return _table.schema_of(model).is_categorical(model.n_features_in_)
 
 
 class MixedNB(CategoryModel):
@@ -63,6 +87,15 @@ class MixedNB(CategoryModel):
         "var_smoothing": rules.NON_NEGATIVE,
         **PRIOR_RULES,
     }
+    _saved: ClassVar[Declaration] = (
+        Field("statistics", source="_statistics", codec=Codec(_save_statistics, _load_statistics)),
+        Field("means", "n_classes n_numeric", source="theta_"),
+        Field("variances", "n_classes n_numeric", source="var_"),
+        Field("epsilon"),
+        Field("feature_log_prob"),
+        Derived("is_categorical_", _is_categorical, "n_features"),
+        Derived("category_count_", lambda model: category_counts(model, model._statistics[1])),
+    )
 
     def __init__(
         self,
@@ -93,7 +126,7 @@ class MixedNB(CategoryModel):
         return batch
 
     def _mark_categorical(self) -> None:
-        self.is_categorical_ = _table.schema_of(self).is_categorical(self.n_features_in_)
+        self.is_categorical_ = _is_categorical(self)
 
     def _rearranged(self, was_categorical: Array) -> tuple[Array, Tally]:
         """The statistics, with a place among the categories for each column that had no value."""

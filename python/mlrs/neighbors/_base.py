@@ -11,9 +11,15 @@ from sklearn.utils import Tags
 from mlrs import _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import Estimator
+from mlrs._estimator.state import (
+    Declaration,
+    Derived,
+    Field,
+    Sizes,
+)
 from mlrs._input import Array, Table
 from mlrs._tools import distance
-from mlrs.neighbors._search import Search
+from mlrs.neighbors._search import SAVED_SEARCH, Search
 
 MODE = rules.one_of("connectivity", "distance")
 
@@ -30,6 +36,12 @@ class NeighborModel(MultiOutputMixin, Estimator):
         "metric_params": rules.instance(dict, "a dict") | rules.NONE,
         "n_jobs": rules.N_JOBS,
     }
+    _saved: ClassVar[Declaration] = (
+        SAVED_SEARCH,
+        Field("effective_metric"),
+        Field("effective_metric_params"),
+        Derived("n_samples_fit_", lambda model: model._search.rows.shape[0]),
+    )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -98,3 +110,11 @@ class NeighborModel(MultiOutputMixin, Estimator):
     def _queries(self, X: Table) -> Table:
         self._check_fitted("n_samples_fit_")
         return None if X is None else self._check_rows(X, reset=False)
+
+    def _check_state(self, sizes: Sizes) -> None:
+        super()._check_state(sizes)
+        sizes["n_samples"] = self.n_samples_fit_
+        sizes.bind("index", self._search.rows.shape, "n_samples n_features")
+
+    def _try_a_row(self) -> None:
+        """Building the index has checked the rows, and `n_neighbors` may well exceed them."""

@@ -6,11 +6,17 @@ from typing import Any, ClassVar
 
 from mlrs import _input, _table
 from mlrs._checks import rules
+from mlrs._estimator.saving import Persistent
+from mlrs._estimator.state import (
+    Declaration,
+    Sizes,
+    require,
+)
 from mlrs._input import Array, Table
-from mlrs.neighbors._search import Search, ragged
+from mlrs.neighbors._search import SAVED_SEARCH, Search, ragged
 
 
-class KDTree:
+class KDTree(Persistent):
     """A tree for exact neighbour queries. Results are ordered by distance, and then by index.
 
     Parameters
@@ -42,6 +48,7 @@ class KDTree:
         *("euclidean", "l2", "minkowski", "p", "manhattan", "cityblock", "l1", "chebyshev"),
         *("infinity", "seuclidean", "sqeuclidean", "haversine"),
     ]
+    _saved: ClassVar[Declaration] = (SAVED_SEARCH,)
 
     def __init__(
         self, X: Table, leaf_size: int = 40, metric: str = "minkowski", **kwargs: Any
@@ -94,3 +101,7 @@ class KDTree:
         distances, indices, indptr = self._search.within(_table.table(X), r)
         found = ragged(indices, indptr)
         return (found, ragged(distances, indptr)) if return_distance else found
+
+    def _check_state(self, sizes: Sizes) -> None:
+        super()._check_state(sizes)
+        require(isinstance(self._search, Search), "index")

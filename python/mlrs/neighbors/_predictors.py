@@ -12,6 +12,15 @@ from sklearn.utils import Tags, column_or_1d
 from mlrs import _core, _input
 from mlrs._checks import rules
 from mlrs._estimator import fitting
+from mlrs._estimator.state import (
+    SEQUENCE,
+    Declaration,
+    Derived,
+    Field,
+    Sizes,
+    count_classes,
+    require,
+)
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs._tools.distance import MetricChoice
@@ -77,6 +86,13 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
     (['low'], [[0.5, 0.5]])
     """
 
+    _saved: ClassVar[Declaration] = (
+        Field("classes"),
+        # For each output, the index of each training row's class.
+        Field("labels", source="_codes", codec=SEQUENCE),
+        Derived("outputs_2d_", lambda model: isinstance(model.classes_, list)),
+    )
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
@@ -115,6 +131,13 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
         classes = self.classes_ if self.outputs_2d_ else [self.classes_]
         return list(zip(classes, map(_input.contiguous, self._codes), strict=True))
 
+    def _check_state(self, sizes: Sizes) -> None:
+        super()._check_state(sizes)
+        require(self.outputs_2d_ is isinstance(self.classes_, list), "outputs_2d_")
+        for codes, n_classes in zip(self._codes, count_classes(self), strict=True):
+            sizes.bind("labels", codes.shape, "n_samples")
+            require(codes.dtype == np.uint32 and codes.max() < n_classes, "labels")
+
 
 class KNeighborsRegressor(RegressorMixin, _Predictor):
     """Predicts the weighted mean target of the k nearest training rows.
@@ -129,6 +152,8 @@ class KNeighborsRegressor(RegressorMixin, _Predictor):
     array([2.])
     """
 
+    _saved: ClassVar[Declaration] = (Field("targets", source="_y"),)
+
     @fitting
     def fit(self, X: Table, y: Any) -> Self:
         """Index X, and keep y, which has shape (n_samples,) or (n_samples, n_outputs)."""
@@ -142,3 +167,7 @@ class KNeighborsRegressor(RegressorMixin, _Predictor):
         targets = _input.contiguous(self._y).reshape(len(self._y), -1)
         means = _core.neighbor_means(ballots, targets, runner(self.n_jobs))
         return means[:, 0] if self._y.ndim == 1 else means
+
+    def _check_state(self, sizes: Sizes) -> None:
+        super()._check_state(sizes)
+        sizes.bind("targets", self._y.shape[:1], "n_samples")

@@ -8,7 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from mlrs import _core, _input
+from mlrs import _core, _input, _table
+from mlrs._estimator.state import (
+    Codec,
+    Field,
+    State,
+    record,
+    require,
+)
 from mlrs._input import Array, CoreTable, Table
 from mlrs._runtime import runner
 from mlrs._tools import distance
@@ -18,7 +25,7 @@ from mlrs._tools.distance import MetricChoice
 class Search:
     """Searches checked rows. Where queries are None, each row is one, and is not its own neighbour.
 
-    It pickles as its arguments, so a loaded index is never trusted: it is built again.
+    The core's index cannot be pickled, so this pickles as its arguments.
     """
 
     def __init__(
@@ -60,6 +67,24 @@ class Search:
         asking = self.rows if queries is None else queries
         table = distance.table(self.metric, asking, self.rows, self.params)
         return table, None if queries is None else table
+
+
+_ARGUMENTS = record("rows", "metric", "metric_params", "algorithm")
+
+
+def _save(search: Search) -> Any:
+    return _ARGUMENTS.encode((search.rows, search.metric, search.params, search.algorithm))
+
+
+def _build(saved: State) -> Search:
+    rows, metric, params, algorithm = _ARGUMENTS.decode(saved)
+    is_metric = isinstance(metric, str) or callable(metric)
+    require(is_metric and isinstance(params, dict) and isinstance(algorithm, str), "index")
+    return Search(_table.table(rows), metric, params, algorithm)
+
+
+#: The field of a model that has a search. A loaded index is never trusted: it is built again.
+SAVED_SEARCH = Field("index", source="_search", codec=Codec(_save, _build))
 
 
 def _radii(radius: Any) -> Array:

@@ -11,6 +11,11 @@ from sklearn.utils import check_random_state
 from mlrs import _core, _input, _table
 from mlrs._checks import rules
 from mlrs._estimator import fitting
+from mlrs._estimator.state import (
+    Declaration,
+    Field,
+    record,
+)
 from mlrs._input import Array, Table
 from mlrs._runtime import Runner, runner
 from mlrs.neural_network import _layers
@@ -84,6 +89,16 @@ class DeepBeliefNetwork(_layers.Encoder):
         "verbose": rules.VERBOSE,
         "random_state": rules.RANDOM_STATE,
     }
+    _saved: ClassVar[Declaration] = (
+        Field("recognition_coefs"),
+        Field("recognition_intercepts"),
+        Field("generative_coefs"),
+        Field("generative_intercepts"),
+        Field("chains", source="h_samples_"),
+        Field("input_range", codec=record("low", "high")),
+        Field("is_binary", source="_is_binary"),
+        Field("reconstruction_errors"),
+    )
 
     def __init__(
         self,

@@ -14,8 +14,15 @@ from sklearn.utils.metaestimators import available_if
 from mlrs import _core, _input
 from mlrs._checks import rules
 from mlrs._estimator import fitting
+from mlrs._estimator.state import (
+    CLASSES,
+    Declaration,
+    Sizes,
+    require,
+)
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
+from mlrs._tools.linear import n_scores
 from mlrs.neural_network._perceptron import Perceptron, is_stochastic
 
 
@@ -105,6 +112,7 @@ class MLPClassifier(ClassifierMixin, Perceptron):
     """
 
     _rules: ClassVar = {**Perceptron._rules, "class_weight": rules.CLASS_WEIGHT}
+    _saved: ClassVar[Declaration] = (CLASSES,)
 
     def __init__(
         self,
@@ -224,6 +232,12 @@ class MLPClassifier(ClassifierMixin, Perceptron):
     def predict_log_proba(self, X: Table) -> Array:
         """The logarithm of `predict_proba`, finite even where that rounds to zero."""
         return self._probabilities(X, logarithms=True)
+
+    def _check_state(self, sizes: Sizes) -> None:
+        super()._check_state(sizes)
+        n_classes = sizes["n_classes"]
+        allowed = {"softmax": [n_classes], "logistic": [n_classes, n_scores(n_classes)]}
+        require(self.n_outputs_ in allowed[self.out_activation_], "n_outputs_")
 
 
 class MLPRegressor(RegressorMixin, Perceptron):

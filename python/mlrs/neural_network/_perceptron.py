@@ -10,8 +10,15 @@ import numpy as np
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import Estimator
+from mlrs._estimator.state import (
+    Declaration,
+    Derived,
+    Field,
+    Sizes,
+)
 from mlrs._input import Array, Table
 from mlrs.neural_network import _layers
+from mlrs.neural_network._optimizer import SAVED_OPTIMIZER
 
 _AUTO_BATCH = 200
 _SHARE = rules.real(0, 1, "[)")
@@ -56,6 +63,22 @@ class Perceptron(Estimator):
         "dropout": _SHARE,
         "init": rules.instance(Mapping, "a dict") | rules.NONE,
     }
+    _saved: ClassVar[Declaration] = (
+        Field("coefs"),
+        Field("intercepts"),
+        Field("n_outputs"),
+        Field("out_activation"),
+        Field("is_float32", source="_single"),
+        SAVED_OPTIMIZER,
+        Field("n_iter"),
+        Field("loss_curve"),
+        Field("best_loss"),
+        Field("validation_scores"),
+        Field("best_validation_score"),
+        Derived("n_layers_", lambda model: len(model.coefs_) + 1),
+        Derived("t_", lambda model: model._state["rows"]),
+        Derived("loss_", lambda model: model.loss_curve_[-1]),
+    )
 
     def _targets(self, y: Any, n_rows: int, *, reset: bool) -> Array:
         """y as the core takes it. If `reset`, sets `n_outputs_` and `out_activation_`."""
@@ -148,3 +171,8 @@ class Perceptron(Estimator):
         self._check_fitted("coefs_")
         X = _table.samples(self, X, reset=False)
         return _layers.forward(X, self.coefs_, self.intercepts_, self.activation, last)
+
+    def _check_state(self, sizes: Sizes) -> None:
+        super()._check_state(sizes)
+        sizes["n_outputs"] = self.n_outputs_
+        sizes.bind("coefs_", self.coefs_[-1].shape, "n_last_hidden n_outputs")

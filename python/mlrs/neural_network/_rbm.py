@@ -10,6 +10,10 @@ from sklearn.utils import check_random_state
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
+from mlrs._estimator.state import (
+    Declaration,
+    Field,
+)
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs.neural_network import _layers
@@ -60,6 +64,13 @@ class BernoulliRBM(_layers.Encoder):
         "verbose": rules.VERBOSE,
         "random_state": rules.RANDOM_STATE,
     }
+    _saved: ClassVar[Declaration] = (
+        Field("components", "n_hidden n_features"),
+        Field("intercept_hidden", "n_hidden"),
+        Field("intercept_visible", "n_features"),
+        Field("chains", "n_chains n_hidden", source="h_samples_"),
+        Field("seed", source="_seed"),
+    )
 
     def __init__(
         self,

@@ -15,7 +15,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from mlrs._input import Array
-from mlrs.tree._export import _plain
+from mlrs._tools.text import one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,7 +59,7 @@ def require(model: Any, picture: str, suitable: str, *attributes: str) -> str:
 
 def texts(given: Iterable[Any], count: int, parameter: str) -> list[str]:
     """Exactly `count` names, each on one line."""
-    found = [_plain(name) for name in given]
+    found = [one_line(name) for name in given]
     if len(found) != count:
         raise ValueError(f"{parameter} must contain {count} elements, got {len(found)}.")
     return found

@@ -15,9 +15,10 @@ import numpy as np
 
 from mlrs._checks import rules
 from mlrs._input import Array
+from mlrs._tools.text import one_line
 from mlrs.plot import _canvas
 from mlrs.plot._canvas import PLAIN
-from mlrs.tree._export import _plain, _Reader
+from mlrs.tree._named import NamedTree
 from mlrs.tree._structure import Tree
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ def tree(
         raise TypeError(
             "plot.tree draws the trees of mlrs. For others, use sklearn.tree.plot_tree."
         )
-    reader = _Reader(model, feature_names, class_names, "x{}")
+    reader = NamedTree(model, feature_names, class_names, "x{}")
     boxes = _boxes(model, reader, math.inf if max_depth is None else max_depth, digits)
     _lay_out(boxes)
     width, height = boxes[0].width, max(box.depth for box in boxes) * _LEVEL + _BOX
@@ -102,7 +103,7 @@ def tree(
     return ax
 
 
-def _boxes(model: Any, reader: _Reader, deepest: float, digits: int) -> list[_Box]:
+def _boxes(model: Any, reader: NamedTree, deepest: float, digits: int) -> list[_Box]:
     """In preorder."""
     nodes, number = reader.tree, f"{{:.{digits}g}}".format
     boxes: dict[int, _Box] = {}
@@ -118,7 +119,7 @@ def _boxes(model: Any, reader: _Reader, deepest: float, digits: int) -> list[_Bo
             title = reader.classes[nodes.value[node, 0].argmax()]
         else:
             winners = zip(model.classes_, nodes.value[node].argmax(axis=1), strict=True)
-            title = ", ".join(_plain(classes[winner]) for classes, winner in winners)
+            title = ", ".join(one_line(classes[winner]) for classes, winner in winners)
         more = " …" if is_test and depth >= deepest else ""
         text = f"{title}\n{rows:,} {'row' if rows == 1 else 'rows'}{more}"
         boxes[node] = _Box(node, depth, text, answers[parent][turn])
@@ -127,7 +128,7 @@ def _boxes(model: Any, reader: _Reader, deepest: float, digits: int) -> list[_Bo
     return list(boxes.values())
 
 
-def _answers(reader: _Reader, node: int, number: Any) -> list[str]:
+def _answers(reader: NamedTree, node: int, number: Any) -> list[str]:
     """What leads to each child."""
     threshold = reader.threshold(node)
     if threshold == math.inf:
@@ -137,7 +138,7 @@ def _answers(reader: _Reader, node: int, number: Any) -> list[str]:
         return [f"≤ {shown}", f"> {shown}"]
     answers = []
     for _, categories in reader.tree.branches(node):
-        names = ["missing" if value is None else _plain(value) for value in categories]
+        names = ["missing" if value is None else one_line(value) for value in categories]
         if len(names) > _MOST_CATEGORIES:
             names[_MOST_CATEGORIES - 1 :] = [f"and {len(names) - _MOST_CATEGORIES + 1} more"]
         answers.append(", ".join(names) if names else "any other")
@@ -163,7 +164,7 @@ def _lay_out(boxes: list[_Box]) -> None:
         box.x = min(max(middle, box.left + half), box.left + box.width - half)
 
 
-def _fills(reader: _Reader) -> Array:
+def _fills(reader: NamedTree) -> Array:
     """Each node's colour, pale enough for black text. Only the first output counts."""
     values = reader.tree.value[:, 0]
     colours = _canvas.palette(values.shape[1])[values.argmax(axis=1)]

@@ -13,6 +13,11 @@ from sklearn.utils.metaestimators import available_if
 from mlrs import _core, _input
 from mlrs._checks import rules
 from mlrs._estimator import fitting
+from mlrs._estimator.state import (
+    CLASSES,
+    Declaration,
+    Field,
+)
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs.svm._machine import KernelChoice, KernelMachine
@@ -94,6 +99,13 @@ class SVC(ClassifierMixin, KernelMachine):
         "break_ties": rules.BOOL,
         "random_state": rules.RANDOM_STATE,
     }
+    _saved: ClassVar[Declaration] = (
+        CLASSES,
+        Field("n_support", "n_classes"),
+        Field("class_weight"),
+        Field("platt_slope", source="probA_"),
+        Field("platt_intercept", source="probB_"),
+    )
 
     def __init__(
         self,

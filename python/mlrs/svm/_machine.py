@@ -12,6 +12,13 @@ from sklearn.utils import Tags
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import Estimator
+from mlrs._estimator.state import (
+    SEQUENCE,
+    Declaration,
+    Derived,
+    Field,
+    record,
+)
 from mlrs._input import Array, CoreTable, Table, contiguous
 from mlrs._runtime import runner
 
@@ -38,6 +45,21 @@ class KernelMachine(Estimator):
     _callable_on: Any
     #: For a linear kernel, the weights that predict. `dual_coef_` has too few digits to give them.
     _coef: Table | None
+    _saved: ClassVar[Declaration] = (
+        Field("kernel", source="_kernel", codec=record("name", "gamma", "coef0", "degree")),
+        # Only a pickle can hold one.
+        Field("callable_kernel", source="_callable_on", codec=record("function", "rows")),
+        Field("support", "n_support_vectors"),
+        Field("support_vectors"),
+        Field("n_support", "n_groups"),
+        Field("dual_coef", "n_dual_rows n_support_vectors"),
+        Field("intercept", "n_pairs"),
+        Field("coef", source="_coef"),
+        Field("training_shape", source="shape_fit_", codec=SEQUENCE),
+        Field("fit_status"),
+        Field("n_iter"),
+        Derived("_gamma", lambda model: model._kernel[1]),
+    )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
 from sklearn.utils import Tags
 
 from mlrs import _core, _input, _table
 from mlrs._estimator import Estimator
+from mlrs._estimator.state import (
+    Cache,
+    Declaration,
+    Derived,
+    Field,
+    ModelCodec,
+    Sizes,
+    State,
+    count_classes,
+    require,
+)
 from mlrs._input import Array, CoreTable, Table
 from mlrs._runtime import runner
+from mlrs.tree._structure import Tree
 
 #: Its one entry is replaced whenever any estimator's `tree_` is set. A forest looks at each of its
 #: members only after that, since looking takes as long as predicting a row.
@@ -27,16 +39,38 @@ class _Sources(NamedTuple):
     cores: list[_core.Tree]
 
 
+def empty_layout() -> list[Any]:
+    """The cache of a model's predictor and its `_Sources`, before the first prediction."""
+    return [None, None]
+
+
+def _is_categorical(model: TreeModel) -> Array | None:
+    schema = _table.schema_of(model)
+    return schema.is_categorical(model.n_features_in_) if schema.has_categories else None
+
+
+def _n_classes(model: TreeClassifier) -> Any:
+    counts = count_classes(model)
+    return np.array(counts) if isinstance(model.classes_, list) else counts[0]
+
+
+def _load_nodes(nodes: State, model: SingleTree) -> Tree:
+    return Tree(_core.Tree(nodes), _table.schema_of(model), is_classifier(model))
+
+
 class TreeModel(MultiOutputMixin, Estimator):
     """An estimator made of trees."""
+
+    _saved: ClassVar[Declaration] = (
+        Field("n_outputs"),
+        Derived("is_categorical_", _is_categorical),
+        Cache("_layout", empty_layout),
+    )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_layout"}
 
     @property
     def categories_(self) -> list[list[Any] | None]:
@@ -75,16 +109,14 @@ class TreeModel(MultiOutputMixin, Estimator):
         return X
 
     def _mark_categorical(self) -> None:
-        schema = _table.schema_of(self)
-        width = self.n_features_in_
-        self.is_categorical_ = schema.is_categorical(width) if schema.has_categories else None
+        self.is_categorical_ = _is_categorical(self)
 
     def _learn_targets(self, y: Any, n_rows: int) -> Any:
         """y as the core takes it. Records its outputs and classes."""
         raise NotImplementedError
 
     def _problem(self, X: Table, targets: Any, weights: Array | None) -> tuple[Any, ...]:
-        self._layout: list[Any] = [None, None]
+        self._layout = empty_layout()
         schema = _table.schema_of(self)
         columns = map(schema.levels, range(X.shape[1] if schema.has_categories else 0))
         n_levels = [None if levels is None else len(levels) for levels in columns]
@@ -111,12 +143,24 @@ class TreeModel(MultiOutputMixin, Estimator):
             paths.append(_input.csr((np.ones_like(nodes), nodes, indptr), shape))
         return paths
 
+    def _check_state(self, sizes: Sizes) -> None:
+        super()._check_state(sizes)
+        cores = self._cores()
+        widths = count_classes(self) if is_classifier(self) else [1] * len(cores[0].shape()[2])
+        require(self.n_outputs_ == len(widths), "n_outputs_")
+        require(np.ravel(getattr(self, "n_classes_", widths)).tolist() == widths, "n_classes_")
+        require(all(core.shape()[1:] == (self.n_features_in_, widths) for core in cores), "tree")
+
 
 class TreeClassifier(ClassifierMixin, TreeModel):
     """Trees whose leaves hold class shares."""
 
     classes_: Any
     n_classes_: Any
+    _saved: ClassVar[Declaration] = (
+        Field("classes"),
+        Derived("n_classes_", _n_classes),
+    )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -193,6 +237,13 @@ class SingleTree(TreeModel):
     """An estimator that is one tree, its `tree_`."""
 
     tree_: Any
+    _saved: ClassVar[Declaration] = (
+        Field(
+            "nodes",
+            source="tree_",
+            codec=ModelCodec(lambda tree, _: tree._core.parts(), _load_nodes),
+        ),
+    )
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)

@@ -11,6 +11,10 @@ from sklearn.utils.metadata_routing import UNUSED
 from mlrs import _core, _input, _table
 from mlrs._checks import rules
 from mlrs._estimator import fitting
+from mlrs._estimator.state import (
+    Declaration,
+    Field,
+)
 from mlrs._input import Table
 from mlrs._runtime import runner
 from mlrs.tree import _settings
@@ -23,6 +27,7 @@ class Cart(SingleTree):
 
     _rules: ClassVar = _settings.RULES | {"splitter": rules.one_of("best", "random")}
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
+    _saved: ClassVar[Declaration] = (Field("max_features"),)
 
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:

@@ -11,96 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted
 
 from mlrs._checks import rules
 from mlrs._input import Array
-from mlrs._table import times
-
-
-def _plain(name: Any) -> str:
-    """A user's name on one line, with control characters spelt out."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
-
-
-class _Reader:
-    """A fitted tree, with the names to show it by."""
-
-    def __init__(self, model: Any, feature_names: Any, class_names: Any, unnamed: str) -> None:
-        check_is_fitted(model, "tree_")
-        self.tree, self.classifies = model.tree_, is_classifier(model)
-        d = self.tree.n_features
-        if feature_names is None:
-            feature_names = getattr(model, "feature_names_in_", map(unnamed.format, range(d)))
-        self.features = [_plain(name) for name in feature_names]
-        if len(self.features) != d:
-            raise ValueError(f"feature_names must contain {d} elements, got {len(self.features)}")
-        self.classes = None
-        if self.classifies and self.tree.n_outputs == 1:
-            self.classes = [
-                _plain(name) for name in (model.classes_ if class_names is None else class_names)
-            ]
-            if len(self.classes) != len(model.classes_):
-                raise ValueError(
-                    f"When `class_names` is an array, it should contain as many items as "
-                    f"`decision_tree.classes_`. Got {len(self.classes)} while the tree was fitted "
-                    f"with {len(model.classes_)} classes."
-                )
-
-    def walk(self, max_depth: float) -> Iterator[tuple[int, int, int, int]]:
-        """In preorder to one below `max_depth`: each node, its depth, its parent and its turn."""
-        pending = [(0, 0, -1, 0)]
-        while pending:
-            node, depth, *_ = entry = pending.pop()
-            yield entry
-            if depth <= max_depth:
-                children = enumerate(self.tree.branches(node))
-                pending += reversed(
-                    [(child, depth + 1, node, turn) for turn, (child, _) in children]
-                )
-
-    def threshold(self, node: int) -> float:
-        """As it is shown: 2.5 for the last number that float32 rounds to 2.5."""
-        threshold = float(self.tree.threshold[node])
-        # Beyond this size, rounding would carry a threshold past whole numbers.
-        if not abs(threshold) < 2**24:
-            return threshold
-        rounded = float(np.float32(threshold))
-        is_edge = float(np.float32(math.nextafter(threshold, math.inf))) > rounded
-        return rounded if is_edge else threshold
-
-    def threshold_text(self, node: int, number: Any) -> str:
-        """The threshold as a date in a column of dates, and else as `number` writes it."""
-        threshold = self.threshold(node)
-        is_date = self.tree._schema.kind(int(self.tree.feature[node])) == "date"
-        return times.as_text(threshold) if is_date and threshold < math.inf else number(threshold)
-
-    def conditions(self, node: int, number: Any) -> list[str]:
-        """What leads to each child, with a threshold written by `number`."""
-        name, threshold = self.features[self.tree.feature[node]], self.threshold(node)
-        if not math.isnan(threshold):
-            shown = self.threshold_text(node, number)
-            return [f"{name} <= {shown}", f"{name} >  {shown}"]
-        lists = [listed for _, listed in self.tree.branches(node)]
-        if self.is_multiway(node):
-            return [
-                f"{name} is missing" if value is None else f"{name} = {_plain(value)}"
-                for (value,) in lists
-            ]
-        members = "{" + ", ".join(map(_plain, lists[0] or lists[1])) + "}"
-        return [f"{name} {'in' if listed else 'not in'} {members}" for listed in lists]
-
-    def is_multiway(self, node: int) -> bool:
-        return math.isnan(self.tree.threshold[node]) and all(
-            own for _, own in self.tree.branches(node)
-        )
-
-    def values(self, node: int, as_shares: bool) -> Array:
-        weighted = self.classifies and not as_shares
-        return np.asarray(
-            self.tree.value[node] * (self.tree.weighted_n_node_samples[node] if weighted else 1)
-        )
+from mlrs._tools.text import one_line
+from mlrs.tree._named import NamedTree
 
 
 def export_text(
@@ -144,7 +59,7 @@ def export_text(
         ("decimals", decimals, 0),
     ):
         rules.integer(least).check(name, value, "export_text")
-    reader = _Reader(decision_tree, feature_names, class_names, "feature_{}")
+    reader = NamedTree(decision_tree, feature_names, class_names, "feature_{}")
     tree, number, lines = reader.tree, f"{{:.{decimals}f}}".format, []
     conditions: dict[int, list[str]] = {}
 
@@ -173,7 +88,7 @@ def export_text(
             label = (
                 reader.classes[winners[0]]
                 if reader.classes
-                else ", ".join(_plain(c[w]) for c, w in classes)
+                else ", ".join(one_line(c[w]) for c, w in classes)
             )
             weights = f"weights: {listed(reader.values(node, False).ravel())} " * show_weights
             write(depth, f"{weights}class: {label}")
@@ -229,7 +144,7 @@ def export_graphviz(
     rules.one_of("all", "root", "none").check("label", label, "export_graphviz")
     rules.integer(0).check("precision", precision, "export_graphviz")
     names = None if isinstance(class_names, bool) else class_names
-    reader = _Reader(decision_tree, feature_names, names, "x[{}]")
+    reader = NamedTree(decision_tree, feature_names, names, "x[{}]")
     tree, deepest = reader.tree, math.inf if max_depth is None else max_depth
     colours = _colours(reader, fill_colors) if filled else None
 
@@ -263,7 +178,7 @@ def export_graphviz(
         if reader.classes and class_names is not None and class_names is not False:
             yield "class = ", reader.classes[values.argmax()]
 
-    font = f'fontname="{_escaped(_plain(fontname))}"'
+    font = f'fontname="{_escaped(one_line(fontname))}"'
     styles = ", ".join(["filled"] * filled + ["rounded"] * rounded)
     style = f' style="{styles}", color="black",' if styles else ""
     lines = ["digraph Tree {", f"node [shape=box,{style} {font}] ;"]
@@ -289,7 +204,7 @@ def export_graphviz(
         edge = ""
         if reader.is_multiway(parent):
             (value,) = tree.branches(parent)[turn][1]
-            edge = f" [label={text('missing' if value is None else _plain(value))}]"
+            edge = f" [label={text('missing' if value is None else one_line(value))}]"
         elif parent == 0 and deepest > 0:
             angle = 45 if turn == rotate else -45
             edge = f' [labeldistance=2.5, labelangle={angle}, headlabel="{not turn}"]'
@@ -308,7 +223,7 @@ def _escaped(text: str) -> str:
     return text.replace("\\", "\\\\").replace('"', '\\"')
 
 
-def _colours(reader: _Reader, given: Sequence[str] | None) -> list[str]:
+def _colours(reader: NamedTree, given: Sequence[str] | None) -> list[str]:
     """Each node's colour: its leading class's, paler as that leads less, or one by its value."""
     tree, n = reader.tree, len(reader.classes or [0])
     hues = np.array([colorsys.hsv_to_rgb(0.07 + i / n, 0.75, 0.9) for i in range(n)]) * 255

@@ -1,0 +1,55 @@
+"""Naive Bayes of format 1."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mlrs._estimator.state import State
+from mlrs._files.format1.common import Named, Upgrade, named, take
+
+
+def _shared(old: Named, state: State) -> None:
+    state |= take(old, "classes", "class_count", "class_prior", "class_log_prior")
+    state |= take(old, "feature_log_prob", "epsilon", means="theta_", variances="var_")
+
+
+def _numeric(old: Named, state: State, params: Named) -> None:
+    _shared(old, state)
+    state |= take(old, statistics="_statistics")
+
+
+def _categories(old: Named, state: State) -> None:
+    """The levels are those of `categories_`. Format 1 has them twice more, in other forms."""
+    codebook = old.pop("_codebook", None) or []
+    del old["_levels"]
+    columns = np.flatnonzero(old.get("is_categorical_", [True] * len(codebook))).tolist()
+    state["schema"]["kinds"] = dict(zip(columns, map(list, old["categories_"]), strict=True))
+
+
+def _categorical(old: Named, state: State, params: Named) -> None:
+    _shared(old, state)
+    _categories(old, state)
+    state["statistics"] = named(old.pop("_statistics"), "categories", "counts")
+
+
+def _aode(old: Named, state: State, params: Named) -> None:
+    _categorical(old, state, params)
+    state |= take(old, pair_log_prob="_logs", is_parent="_parents")
+
+
+def _mixed(old: Named, state: State, params: Named) -> None:
+    _shared(old, state)
+    _categories(old, state)
+    moments, (categories, counts) = old.pop("_statistics")
+    state["statistics"] = {"moments": moments, "categories": categories, "counts": counts}
+
+
+UPGRADES: dict[str, Upgrade] = {
+    "AODE": _aode,
+    "BernoulliNB": _numeric,
+    "CategoricalNB": _categorical,
+    "ComplementNB": _numeric,
+    "GaussianNB": _numeric,
+    "MixedNB": _mixed,
+    "MultinomialNB": _numeric,
+}

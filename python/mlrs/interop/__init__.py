@@ -1,0 +1,112 @@
+"""Fitted models as scikit-learn's own objects, for tools that check for its exact classes.
+
+This is the only package that builds scikit-learn's estimators, or uses its private names. The
+classes of `mlrs.svm` have their `COUNTERPARTS` in `_svm`, and so for each family. They read our
+models through public attributes and the declared state.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import deepcopy
+from importlib import import_module
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from mlrs import _registry, _table
+from mlrs._estimator import Estimator
+from mlrs._estimator.saving import Persistent, saved_field
+from mlrs._input import Array
+from mlrs._tools import distance
+from mlrs.interop._twin import (
+    TOLERANCE,
+    TRIAL_ROWS,
+    Counterpart,
+    Params,
+    are_close,
+    make_twin,
+    refuse,
+    some_rows,
+)
+from mlrs.neighbors import KDTree
+
+__all__ = [
+    "TOLERANCE",
+    "TRIAL_ROWS",
+    "Array",
+    "KDTree",
+    "Params",
+    "are_close",
+    "distance",
+    "mlrs",
+    "saved_field",
+    "some_rows",
+    "to_sklearn",
+]
+
+
+def to_sklearn(model: Any) -> Any:
+    """The scikit-learn object that predicts what a fitted model does.
+
+    Parameters
+    ----------
+    model : fitted estimator or KDTree
+        One of ours, or one of scikit-learn's that holds ours at any depth, such as a `Pipeline`.
+        It is left as it is, and shares no data with the result.
+
+    Raises
+    ------
+    TypeError
+        If scikit-learn has no such class.
+    ValueError
+        If the installed scikit-learn cannot represent this fit, or there is no fit.
+
+    Examples
+    --------
+    >>> import mlrs
+    >>> twin = mlrs.to_sklearn(mlrs.SVC().fit([[0], [1]], ["no", "yes"]))
+    >>> type(twin).__module__.split(".")[0], twin.predict([[0.9]]).tolist()
+    ('sklearn', ['yes'])
+    """
+    if not isinstance(model, BaseEstimator | Persistent):
+        raise TypeError(f"to_sklearn takes a fitted estimator or a KDTree. Got {model!r}.")
+    if isinstance(model, Estimator | Pipeline):
+        check_is_fitted(model)
+    # deepcopy takes what its memo holds for an object as that object's copy.
+    return deepcopy(model, {id(part): _convert(part) for part in _ours_in(model, set())})
+
+
+def _ours_in(holder: Any, seen: set[int]) -> Iterator[Any]:
+    if id(holder) in seen:
+        return
+    seen.add(id(holder))
+    if isinstance(holder, Persistent):
+        yield holder
+        return
+    if isinstance(holder, BaseEstimator) or type(holder).__module__.startswith("sklearn."):
+        holder = holder if isinstance(holder, dict) else getattr(holder, "__dict__", ())
+    if isinstance(holder, dict | list | tuple):
+        for part in holder.values() if isinstance(holder, dict) else holder:
+            yield from _ours_in(part, seen)
+
+
+def _counterpart(cls: type) -> Counterpart | None:
+    """None for a subclass too, since it may predict otherwise."""
+    if not _registry.is_registered(cls):
+        return None
+    family = import_module(f"mlrs.interop._{_registry.family_of(cls)}")
+    return next((one for one in family.COUNTERPARTS if one.kind.__name__ == cls.__name__), None)
+
+
+def _convert(model: Any) -> Any:
+    counterpart = _counterpart(type(model))
+    if counterpart is None:
+        raise TypeError(f"{type(model).__name__} has no counterpart in scikit-learn.")
+    if counterpart.build is not None:
+        return counterpart.build(model)
+    if any(kind in ("date", "duration") for kind in _table.schema_of(model).kinds.values()):
+        refuse(model, "it reads times as seconds, in any unit. Convert them to numbers first")
+    return make_twin(model, counterpart)

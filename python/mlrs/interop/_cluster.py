@@ -1,0 +1,57 @@
+"""Clusterings as scikit-learn's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn import (
+    cluster,
+)
+from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
+
+from mlrs._estimator.saving import saved_field
+from mlrs.interop._twin import (
+    Counterpart,
+    Params,
+    are_close,
+    refuse,
+    some_rows,
+)
+
+
+def _kmeans_params(model: Any, defaults: Params) -> Params:
+    if (model.metric, model.p) not in (("euclidean", 2), ("minkowski", 2)):
+        order = f" with p={model.p}" if model.metric == "minkowski" else ""
+        refuse(model, f"K-means is only Euclidean there, and the metric is {model.metric}{order}")
+    return {}
+
+
+def _kmeans_state(model: Any, twin: Any) -> None:
+    twin._n_features_out = len(twin.cluster_centers_)
+    twin._n_threads = _openmp_effective_n_threads()
+
+
+def _kmeans_agrees(model: Any, twin: Any) -> bool:
+    """scikit-learn takes distances from products. It is tried near the borders of clusters."""
+    centres = model.cluster_centers_
+    some = some_rows(centres)
+    nearest = model.transform(some).argsort(axis=1)[:, min(1, len(centres) - 1)]
+    rows = some + (centres[nearest] - some) * centres.dtype.type(0.45)
+    distances = model.transform(rows)
+    chosen = distances[np.arange(len(rows)), twin.predict(rows)]
+    return are_close(distances.min(axis=1), chosen)
+
+
+def _minibatch_state(model: Any, twin: Any) -> None:
+    _kmeans_state(model, twin)
+    twin._counts = saved_field(model, "cluster_weights").astype(twin.cluster_centers_.dtype)
+    twin._batch_size = twin.batch_size
+    twin._n_since_last_reassign = saved_field(model, "samples_since_reassignment")
+
+
+COUNTERPARTS = (
+    Counterpart(cluster.AgglomerativeClustering, not_copied=("linkage_matrix_",)),
+    Counterpart(cluster.KMeans, _kmeans_state, _kmeans_params, _kmeans_agrees),
+    Counterpart(cluster.MiniBatchKMeans, _minibatch_state, agrees=_kmeans_agrees),
+)

@@ -1,0 +1,42 @@
+"""PCA as scikit-learn's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn import (
+    decomposition,
+)
+
+from mlrs.interop._twin import (
+    TOLERANCE,
+    Counterpart,
+    refuse,
+    some_rows,
+)
+
+
+def _pca_state(model: Any, twin: Any) -> None:
+    del twin.var_
+    if twin.whiten:
+        # scikit-learn divides by no less than epsilon, so only a zero row gives zero.
+        spreads = np.sqrt(twin.explained_variance_)
+        twin.components_[spreads == 0] = 0
+        if ((spreads > 0) & (spreads < np.finfo(spreads.dtype).eps)).any():
+            refuse(model, "it cannot whiten a spread below machine epsilon. Scale X up")
+
+
+def _pca_agrees(model: Any, twin: Any) -> bool:
+    """scikit-learn projects rows before it centres them."""
+    if not len(model.components_):
+        return True
+    steps = np.sqrt(model.explained_variance_)[:, None] * model.components_
+    rows = (model.mean_ + some_rows(steps)).astype(model.components_.dtype)
+    ours, theirs = (np.asarray(pca.transform(rows)) for pca in (model, twin))
+    return bool(abs(ours - theirs).max() <= TOLERANCE * abs(ours).max())
+
+
+COUNTERPARTS = (
+    Counterpart(decomposition.PCA, _pca_state, agrees=_pca_agrees, not_copied=("n_samples_seen_",)),
+)

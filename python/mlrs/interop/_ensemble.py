@@ -1,0 +1,36 @@
+"""Forests as scikit-learn's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sklearn import (
+    ensemble,
+)
+from sklearn.base import clone
+
+from mlrs.interop._tree import NOT_COPIED, mark_numeric, tree_params, tree_state
+from mlrs.interop._twin import (
+    Counterpart,
+    make_twin,
+)
+
+_NOT_COPIED = ("is_categorical_", "estimator_", "estimators_")
+
+
+def _forest_state(model: Any, twin: Any) -> None:
+    # Without `_n_samples`, `estimators_samples_` is absent: scikit-learn would draw other rows.
+    mark_numeric(model, twin)
+    twin.estimator_ = clone(twin.estimator)
+    member = Counterpart(type(twin.estimator), tree_state, tree_params, not_copied=NOT_COPIED)
+    twin.estimators_ = [make_twin(one, member) for one in model.estimators_]
+
+
+COUNTERPARTS = (
+    Counterpart(ensemble.ExtraTreesClassifier, _forest_state, tree_params, not_copied=_NOT_COPIED),
+    Counterpart(ensemble.ExtraTreesRegressor, _forest_state, tree_params, not_copied=_NOT_COPIED),
+    Counterpart(
+        ensemble.RandomForestClassifier, _forest_state, tree_params, not_copied=_NOT_COPIED
+    ),
+    Counterpart(ensemble.RandomForestRegressor, _forest_state, tree_params, not_copied=_NOT_COPIED),
+)

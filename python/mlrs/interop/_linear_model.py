@@ -1,0 +1,62 @@
+"""Linear models as scikit-learn's."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from sklearn import (
+    linear_model,
+)
+
+from mlrs.interop._twin import (
+    Counterpart,
+    Params,
+)
+
+
+def _ridge_params(model: Any, defaults: Params) -> Params:
+    """There "lbfgs" is the one solver for `positive`, and serves nothing else."""
+    return {"solver": "auto"} if model.positive != (model.solver == "lbfgs") else {}
+
+
+def _logistic_params(model: Any, defaults: Params) -> Params:
+    """The penalty as the installed version spells it, and a solver that can fit it."""
+    ratio = {"l1": 1.0, "l2": 0.0}.get(model.penalty, model.l1_ratio or 0.0)
+    C = model.C if model.alpha is None else 1 / model.alpha if model.alpha else math.inf
+    if model.penalty is None or math.isinf(C):
+        C, ratio = math.inf, 0.0
+    params = {name: defaults.get(name) for name in ("penalty", "C", "dual", "n_jobs")}
+    if "alpha" in defaults:
+        params |= {"alpha": 1 / C, "l1_ratio": ratio}
+    elif defaults["penalty"] == "deprecated":
+        params |= {"C": C, "l1_ratio": ratio}
+    elif math.isinf(C):
+        params |= {"penalty": None, "l1_ratio": None}
+    else:
+        penalty = {0.0: "l2", 1.0: "l1"}.get(ratio, "elasticnet")
+        params |= {"penalty": penalty, "C": C, "l1_ratio": ratio if 0 < ratio < 1 else None}
+    if model.solver != "liblinear" or model.intercept_scaling == 1:
+        params["intercept_scaling"] = defaults.get("intercept_scaling")
+    if model.solver == "liblinear" and ratio in (0, 1) and math.isfinite(C):
+        return params
+    if ratio:
+        params["solver"] = "saga"
+    elif model.solver == "liblinear":
+        params["solver"] = defaults["solver"]
+    return params
+
+
+def _linear_state(model: Any, twin: Any) -> None:
+    if hasattr(model, "singular_"):  # It may not have been worked out yet.
+        twin.singular_ = model.singular_.copy()
+    vars(twin).pop("loss_curve_", None)
+    if hasattr(twin, "solver_"):
+        twin.solver_ = twin.solver
+
+
+COUNTERPARTS = (
+    Counterpart(linear_model.LinearRegression, _linear_state),
+    Counterpart(linear_model.LogisticRegression, _linear_state, _logistic_params),
+    Counterpart(linear_model.Ridge, _linear_state, _ridge_params),
+)

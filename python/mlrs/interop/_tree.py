@@ -1,0 +1,86 @@
+"""Trees as scikit-learn's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn import (
+    tree,
+)
+from sklearn.tree._tree import NODE_DTYPE, Tree
+
+from mlrs._input import Array
+from mlrs.interop._twin import (
+    Counterpart,
+    Params,
+    refuse,
+)
+
+NOT_COPIED = ("is_categorical_", "tree_")
+
+
+def tree_params(model: Any, defaults: Params) -> Params:
+    criterion = "squared_error" if model.criterion == "friedman_mse" else model.criterion
+    return {"criterion": criterion, "categorical_features": None}
+
+
+def mark_numeric(model: Any, twin: Any) -> None:
+    if model.is_categorical_ is not None:
+        names = getattr(model, "feature_names_in_", np.arange(model.n_features_in_))
+        refuse(
+            model,
+            f"the features {names[model.is_categorical_].tolist()} are categorical, and only "
+            "numeric splits carry over. Encode them first, with OneHotEncoder for example",
+        )
+    if "categorical_features" in twin.get_params(deep=False):
+        twin.is_categorical_ = twin._categorical_counts = None
+        twin._categorical_encoder = twin._preprocessor = None
+
+
+def tree_state(model: Any, twin: Any) -> None:
+    mark_numeric(model, twin)
+    ours = model.tree_
+    nodes = np.zeros(ours.node_count, NODE_DTYPE)
+    nodes["left_child"], nodes["right_child"] = ours.children_left, ours.children_right
+    for name in "feature", "impurity", "n_node_samples", "weighted_n_node_samples":
+        nodes[name] = getattr(ours, name)
+    nodes["missing_go_to_left"] = ours.missing_go_to_left
+    nodes["threshold"] = _for_rounded_input(model)
+    shape = [ours.n_features, ours.n_classes.astype(np.intp), ours.n_outputs]
+    if "split_kind" in NODE_DTYPE.names:
+        # From 1.10, -1 marks a leaf and a numeric feature, and 0 a numeric split.
+        nodes["split_kind"][ours.children_left < 0] = -1
+        shape.append(np.full(ours.n_features, -1, np.intp))
+    twin.tree_ = Tree(*shape)
+    sizes = {"max_depth": ours.max_depth, "node_count": ours.node_count}
+    twin.tree_.__setstate__(sizes | {"nodes": nodes, "values": ours.value.copy()})
+
+
+def _for_rounded_input(model: Any) -> Array:
+    """Thresholds that send each X rounded to float32 where the model's send X itself, or refuses.
+
+    That is possible just where a threshold is the last number to round to some float32.
+    """
+    ours = model.tree_
+    with np.errstate(over="ignore", under="ignore"):
+        rounded = ours.threshold.astype(np.float32)
+        is_edge = np.nextafter(ours.threshold, np.inf).astype(np.float32) > rounded
+    # An infinite threshold only parts the missing values from the rest.
+    lost = np.flatnonzero((ours.children_left >= 0) & (ours.threshold < np.inf) & ~is_edge)
+    if len(lost):
+        refuse(
+            model,
+            f"its trees round X to float32, which cannot keep apart the values of feature "
+            f"{ours.feature[lost[0]]} around the threshold {float(ours.threshold[lost[0]])!r}. "
+            "Centre and scale that feature, or fit on float32. A model from a file of format 1 "
+            "has to be fitted again",
+        )
+    thresholds: Array = rounded.astype(np.float64)
+    return thresholds
+
+
+COUNTERPARTS = (
+    Counterpart(tree.DecisionTreeClassifier, tree_state, tree_params, not_copied=NOT_COPIED),
+    Counterpart(tree.DecisionTreeRegressor, tree_state, tree_params, not_copied=NOT_COPIED),
+)

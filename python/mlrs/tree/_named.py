@@ -1,0 +1,94 @@
+"""A fitted tree with the names of its features and classes, for exports and plots."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from mlrs._input import Array
+from mlrs._table import times
+from mlrs._tools.text import one_line
+
+
+class NamedTree:
+    """A fitted tree, with the names to show it by."""
+
+    def __init__(self, model: Any, feature_names: Any, class_names: Any, unnamed: str) -> None:
+        check_is_fitted(model, "tree_")
+        self.tree, self.classifies = model.tree_, is_classifier(model)
+        d = self.tree.n_features
+        if feature_names is None:
+            feature_names = getattr(model, "feature_names_in_", map(unnamed.format, range(d)))
+        self.features = [one_line(name) for name in feature_names]
+        if len(self.features) != d:
+            raise ValueError(f"feature_names must contain {d} elements, got {len(self.features)}")
+        self.classes = None
+        if self.classifies and self.tree.n_outputs == 1:
+            self.classes = [
+                one_line(name) for name in (model.classes_ if class_names is None else class_names)
+            ]
+            if len(self.classes) != len(model.classes_):
+                raise ValueError(
+                    f"When `class_names` is an array, it should contain as many items as "
+                    f"`decision_tree.classes_`. Got {len(self.classes)} while the tree was fitted "
+                    f"with {len(model.classes_)} classes."
+                )
+
+    def walk(self, max_depth: float) -> Iterator[tuple[int, int, int, int]]:
+        """In preorder to one below `max_depth`: each node, its depth, its parent and its turn."""
+        pending = [(0, 0, -1, 0)]
+        while pending:
+            node, depth, *_ = entry = pending.pop()
+            yield entry
+            if depth <= max_depth:
+                children = enumerate(self.tree.branches(node))
+                pending += reversed(
+                    [(child, depth + 1, node, turn) for turn, (child, _) in children]
+                )
+
+    def threshold(self, node: int) -> float:
+        """As it is shown: 2.5 for the last number that float32 rounds to 2.5."""
+        threshold = float(self.tree.threshold[node])
+        # Beyond this size, rounding would carry a threshold past whole numbers.
+        if not abs(threshold) < 2**24:
+            return threshold
+        rounded = float(np.float32(threshold))
+        is_edge = float(np.float32(math.nextafter(threshold, math.inf))) > rounded
+        return rounded if is_edge else threshold
+
+    def threshold_text(self, node: int, number: Any) -> str:
+        """The threshold as a date in a column of dates, and else as `number` writes it."""
+        threshold = self.threshold(node)
+        is_date = self.tree._schema.kind(int(self.tree.feature[node])) == "date"
+        return times.as_text(threshold) if is_date and threshold < math.inf else number(threshold)
+
+    def conditions(self, node: int, number: Any) -> list[str]:
+        """What leads to each child, with a threshold written by `number`."""
+        name, threshold = self.features[self.tree.feature[node]], self.threshold(node)
+        if not math.isnan(threshold):
+            shown = self.threshold_text(node, number)
+            return [f"{name} <= {shown}", f"{name} >  {shown}"]
+        lists = [listed for _, listed in self.tree.branches(node)]
+        if self.is_multiway(node):
+            return [
+                f"{name} is missing" if value is None else f"{name} = {one_line(value)}"
+                for (value,) in lists
+            ]
+        members = "{" + ", ".join(map(one_line, lists[0] or lists[1])) + "}"
+        return [f"{name} {'in' if listed else 'not in'} {members}" for listed in lists]
+
+    def is_multiway(self, node: int) -> bool:
+        return math.isnan(self.tree.threshold[node]) and all(
+            own for _, own in self.tree.branches(node)
+        )
+
+    def values(self, node: int, as_shares: bool) -> Array:
+        weighted = self.classifies and not as_shares
+        return np.asarray(
+            self.tree.value[node] * (self.tree.weighted_n_node_samples[node] if weighted else 1)
+        )

@@ -1,0 +1,22 @@
+"""How the promise suite runs the estimators of `mlrs.ensemble`."""
+
+from tests.support.entry import WEIGHTS_ARE_NOT_COPIES, Entry
+
+ENTRIES = [
+    *(
+        Entry(
+            name,
+            {"n_estimators": 5, "random_state": 0},
+            slow=({"n_estimators": 1000}, (100_000, 20)),
+            threaded_rows=5000,
+            expected_failures=WEIGHTS_ARE_NOT_COPIES if name.startswith("Random") else {},
+            other_defaults=("categorical_features",),
+        )
+        for name in (
+            "RandomForestClassifier",
+            "RandomForestRegressor",
+            "ExtraTreesClassifier",
+            "ExtraTreesRegressor",
+        )
+    ),
+]

@@ -1,0 +1,17 @@
+"""How the promise suite runs the estimators of `mlrs.linear_model`."""
+
+from tests.support.entry import Entry
+
+ENTRIES = [
+    Entry(
+        "LinearRegression",
+        slow=({"solver": "gd", "tol": 0, "max_iter": 10**8, "learning_rate": 1e-9}, (50_000, 20)),
+        other_defaults=("tol",),
+    ),
+    Entry("Ridge"),
+    Entry(
+        "LogisticRegression",
+        slow=({"solver": "gd", "tol": 0, "max_iter": 10**8, "learning_rate": 1e-9}, (50_000, 20)),
+        other_defaults=("penalty", "solver", "C", "alpha", "dual", "intercept_scaling"),
+    ),
+]

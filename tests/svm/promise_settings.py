@@ -1,0 +1,17 @@
+"""How the promise suite runs the estimators of `mlrs.svm`."""
+
+from tests.support.entry import WEIGHTS_ARE_NOT_COPIES, Entry
+
+ENTRIES = [
+    Entry(
+        "SVC", slow=({}, (80_000, 20)), threaded_rows=2000, expected_failures=WEIGHTS_ARE_NOT_COPIES
+    ),
+    Entry(
+        "SVR", slow=({}, (80_000, 20)), threaded_rows=2000, expected_failures=WEIGHTS_ARE_NOT_COPIES
+    ),
+    Entry(
+        "LinearSVC",
+        {"random_state": 0},
+        slow=({"loss": "hinge", "C": 1e4, "max_iter": 10**6}, (50_000, 20)),
+    ),
+]
