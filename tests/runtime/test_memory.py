@@ -119,7 +119,7 @@ def test_no_call_aborts(family, run_script):
         "OPENBLAS_NUM_THREADS": "1",
         "RUST_BACKTRACE": "0",
     }
-    run_script(f"import test_memory; test_memory.sweep({family!r})", **settings)
+    run_script(f"from tests.runtime.test_memory import sweep; sweep({family!r})", **settings)
 
 
 def test_a_refusal_gives_the_size_and_the_process_goes_on(run_script):
