@@ -15,7 +15,8 @@ pub(super) struct BagParts<'py>(usize, Option<Vector<'py, f64>>, usize, Vec<u64>
 
 impl BagParts<'_> {
     fn bags(&self) -> PyResult<Bags<'_>> {
-        Ok(Bags { n_rows: self.0, weights: optional(&self.1)?, n_draws: self.2, seeds: &self.3 })
+        let &Self(n_rows, ref weights, n_draws, ref seeds) = self;
+        Ok(Bags { n_rows, weights: optional(weights)?, n_draws, seeds })
     }
 }
 
@@ -30,9 +31,12 @@ pub(super) fn forest_fit(
     runner: Runner,
 ) -> PyResult<Vec<Tree>> {
     let problem = problem.problem()?;
-    let bootstrap =
-        bootstrap.map(|(n_draws, balances_classes)| Bootstrap { n_draws, balances_classes });
-    let trees = runner.run(py, |ctx| ensemble::fit(problem, &params, bootstrap, &seeds, ctx))?;
+    let bootstrap = bootstrap.map(|(n_draws, balances_classes)| Bootstrap {
+        max_samples: Some(n_draws),
+        balances_classes,
+    });
+    let trees =
+        runner.run(py, |ctx| ensemble::grow_trees(problem, &params, bootstrap, &seeds, ctx))?;
     Ok(trees.into_iter().map(Tree).collect())
 }
 
@@ -49,10 +53,10 @@ pub(super) fn forest_grew_on(
     x: Samples,
     runner: Runner,
 ) -> PyResult<Vec<bool>> {
-    let trees: Vec<_> = trees.iter().map(|tree| &tree.0).collect();
+    let trees: Vec<_> = trees.iter().map(|tree| tree.0.tree()).collect();
     let bags = bags.bags()?;
     let x = x.data()?;
-    runner.run(py, |ctx| ensemble::grew_on(&trees, bags, x, ctx))
+    runner.run(py, |ctx| ensemble::grew_on_bags(&trees, bags, x, ctx))
 }
 
 #[pyfunction]
@@ -65,7 +69,7 @@ pub(super) fn forest_out_of_bag(
 ) -> PyResult<Matrix<f64>> {
     let groups = bags.iter().map(BagParts::bags).collect::<PyResult<Vec<_>>>()?;
     let x = x.data()?;
-    runner.run(py, |ctx| ensemble::out_of_bag_predictions(&forest.0, &groups, x, ctx))
+    runner.run(py, |ctx| ensemble::oob_predictions(&forest.0, &groups, x, ctx))
 }
 
 #[pyfunction]
@@ -81,5 +85,7 @@ pub(super) fn forest_importances(
     let bags = bags.bags()?;
     let x = x.data()?;
     let targets = targets.targets()?;
-    runner.run(py, |ctx| ensemble::out_of_bag_importances(&forest.0, bags, x, targets, seed, ctx))
+    runner.run(py, |ctx| {
+        ensemble::oob_permutation_importances(&forest.0, bags, x, targets, seed, ctx)
+    })
 }

@@ -6,9 +6,18 @@ use pyo3::types::PyType;
 use super::convert::{Array, Samples, Table, Vector, matrix, optional, values};
 use super::error::unknown;
 use super::runner::Runner;
-use crate::tree::{self, Criterion, Flat, Method, Node, Params, Problem, Targets, Test, Walker};
+use crate::tree::model::{self, Ensemble, Node, Split};
+use crate::tree::{self, Criterion, DecisionTree, Flat, Method, Params, Problem, Targets};
 use crate::{Matrix, memory};
 
+/// scikit-learn's marks for the children of a leaf, and for its feature and threshold.
+const NO_CHILD: i64 = -1;
+const UNDEFINED: i64 = -2;
+
+/// A prediction of at most this many walks is too brief to release the GIL for. It is a heuristic.
+const MAX_BRIEF_WALKS: usize = 1000;
+
+/// In the order of the variants of [`Criterion`].
 const CRITERIA: [(&str, Criterion); 5] = [
     ("gini", Criterion::Gini),
     ("entropy", Criterion::Entropy),
@@ -18,14 +27,11 @@ const CRITERIA: [(&str, Criterion); 5] = [
 ];
 
 fn criterion(name: &str) -> crate::Result<Criterion> {
-    CRITERIA
-        .iter()
-        .find(|known| known.0 == name)
-        .map(|known| known.1)
-        .ok_or_else(|| unknown("criterion", name))
+    let found = CRITERIA.into_iter().find(|&(known, _)| known == name);
+    found.map(|(_, criterion)| criterion).ok_or_else(|| unknown("criterion", name))
 }
 
-/// A table of quantities, or `(labels, n_classes)`.
+/// A table of values, or `(labels, n_classes)`.
 #[derive(FromPyObject)]
 pub(super) enum TargetParts<'py> {
     Values(Table<'py, f64>),
@@ -54,11 +60,12 @@ pub(super) struct ProblemParts<'py>(
 
 impl ProblemParts<'_> {
     pub fn problem(&self) -> PyResult<Problem<'_>> {
+        let Self(x, n_levels, targets, weights) = self;
         Ok(Problem {
-            x: self.0.data()?,
-            n_levels: &self.1,
-            targets: self.2.targets()?,
-            weights: optional(&self.3)?,
+            x: x.data()?,
+            n_levels,
+            targets: targets.targets()?,
+            weights: optional(weights)?,
         })
     }
 }
@@ -111,7 +118,7 @@ struct FlatParts {
 
 /// An entry for each node. Where there is no child, feature or threshold, it is as in scikit-learn.
 #[derive(IntoPyObject)]
-struct Columns {
+struct NodeArrays {
     children_left: Array<i64>,
     children_right: Array<i64>,
     feature: Array<i64>,
@@ -123,8 +130,9 @@ struct Columns {
     depth: Array<u32>,
 }
 
+/// A fitted tree and its criterion.
 #[pyclass(frozen, module = "mlrs._core")]
-pub(super) struct Tree(pub tree::Tree);
+pub(super) struct Tree(pub DecisionTree);
 
 #[pymethods]
 impl Tree {
@@ -144,7 +152,7 @@ impl Tree {
             values: parts.values.0,
             measures: parts.measures.0,
         };
-        Ok(Self(tree::Tree::from_flat(flat)?))
+        Ok(Self(DecisionTree::from_flat(flat)?))
     }
 
     /// What the constructor takes.
@@ -172,61 +180,67 @@ impl Tree {
 
     /// `(n_nodes, n_features, widths)`.
     fn shape(&self) -> (usize, usize, Vec<usize>) {
-        (self.0.nodes().len(), self.0.n_features(), self.0.widths().to_vec())
+        let tree = self.0.tree();
+        (tree.n_nodes(), tree.n_features(), tree.outputs().widths().to_vec())
     }
 
-    fn columns(&self, py: Python, runner: Runner) -> PyResult<Columns> {
-        let tree = &self.0;
-        let table = runner.run(py, |ctx| tree.table(ctx))?;
-        let number = |child: Option<usize>| child.map_or(-1, |child| child as i64);
-        Ok(Columns {
-            children_left: self.column(|index, _| number(tree.children(index).next()))?,
-            children_right: self.column(|index, _| number(tree.children(index).last()))?,
-            feature: self
-                .column(|_, node| if node.test == Test::Leaf { -2 } else { node.feature.into() })?,
-            threshold: self.column(|_, node| match node.test {
-                Test::Leaf => -2.0,
-                Test::Threshold { threshold, .. } => threshold,
-                _ => f64::NAN,
-            })?,
-            missing_go_to_left: self
-                .column(|_, node| u8::from(node.test.route(f64::NAN) == Some(0)))?,
-            n_node_samples: self.column(|_, node| node.n_samples.into())?,
-            weighted_n_node_samples: Array(table.weights),
-            impurity: Array(table.impurities),
-            depth: Array(table.depths),
+    fn columns(&self, py: Python, runner: Runner) -> PyResult<NodeArrays> {
+        let impurities = runner.run(py, |ctx| self.0.impurities(ctx))?;
+        let index_of = |child: Option<Node>| child.map_or(NO_CHILD, |child| child.index() as i64);
+        let feature_of =
+            |node: Node| node.split().map_or(UNDEFINED, |split| split.feature() as i64);
+        let threshold_of = |node: Node| match node.split() {
+            None => UNDEFINED as f64,
+            Some(Split::Threshold { threshold, .. }) => threshold,
+            Some(_) => f64::NAN,
+        };
+        let missing_child = |node: Node| node.split().and_then(|split| split.route(f64::NAN));
+
+        Ok(NodeArrays {
+            children_left: self.map_nodes(|node| index_of(node.children().next()))?,
+            children_right: self.map_nodes(|node| index_of(node.children().last()))?,
+            feature: self.map_nodes(feature_of)?,
+            threshold: self.map_nodes(threshold_of)?,
+            missing_go_to_left: self.map_nodes(|node| u8::from(missing_child(node) == Some(0)))?,
+            n_node_samples: self.map_nodes(|node| node.n_samples().into())?,
+            weighted_n_node_samples: self.map_nodes(|node| node.weight())?,
+            impurity: Array(impurities),
+            depth: Array(self.0.tree().depths()?),
         })
     }
 
     /// For each node, its class weights or predictions.
     fn values(&self, py: Python, runner: Runner) -> PyResult<Matrix<f64>> {
-        runner.run(py, |ctx| self.0.values(ctx))
+        runner.run(py, |ctx| self.0.node_values(ctx))
     }
 
-    /// For each child of `node`: its number, and the categories listed for it, with -1 for missing.
-    /// A subset test lists none for the side that takes all others.
+    /// For each child of `node`: its index, and the categories listed for it, with -1 for missing.
+    /// A subset split lists none for the child that takes all the others.
     fn branches(&self, node: usize) -> Vec<(usize, Vec<i32>)> {
-        let Some(test) = self.0.nodes().get(node).map(|node| &node.test) else { return Vec::new() };
-        let levels = |place: usize| match test {
-            Test::Subset { levels, .. } if test.route(f64::NAN) != Some(place) => &levels[..],
-            Test::Branches { levels } => &levels[place..=place],
+        let Some(node) = self.0.tree().node(node) else { return Vec::new() };
+        let categories_of = |position: usize| match node.split() {
+            Some(Split::Subset { categories, missing, .. })
+                if missing.child() != Some(position) =>
+            {
+                categories
+            }
+            Some(Split::Multiway { categories, .. }) => &categories[position..=position],
             _ => &[],
         };
-        self.0
-            .children(node)
-            .enumerate()
-            .map(|(place, child)| (child, bytemuck::cast_slice(levels(place)).to_vec()))
-            .collect()
+        let branch = |(position, child): (usize, Node)| {
+            (child.index(), bytemuck::cast_slice(categories_of(position)).to_vec())
+        };
+        node.children().enumerate().map(branch).collect()
     }
 
     fn importances(&self, py: Python, runner: Runner) -> PyResult<Array<f64>> {
-        runner.run(py, |ctx| self.0.importances(ctx)).map(Array)
+        runner.run(py, |ctx| self.0.feature_importances(ctx)).map(Array)
     }
 
     /// `(alphas, impurities)`.
     fn pruning_path(&self, py: Python, runner: Runner) -> PyResult<(Array<f64>, Array<f64>)> {
-        let (alphas, risks) = runner.run(py, |ctx| tree::pruning_path(&self.0, ctx))?;
-        Ok((Array(alphas), Array(risks)))
+        let path = runner.run(py, |ctx| tree::pruning_path(&self.0, ctx))?;
+        Ok((Array(path.ccp_alphas), Array(path.impurities)))
     }
 
     /// The `(indices, indptr)` of the nodes from the root to each of `leaves`.
@@ -237,28 +251,27 @@ impl Tree {
         runner: Runner,
     ) -> PyResult<(Array<i64>, Array<i64>)> {
         let leaves = values(&leaves)?;
-        let (nodes, starts) = runner.run(py, |ctx| self.0.paths(leaves, ctx))?;
-        Ok((Array(nodes), Array(starts)))
+        let paths = runner.run(py, |ctx| self.0.tree().decision_paths(leaves, ctx))?;
+        Ok((Array(paths.indices), Array(paths.indptr)))
     }
 }
 
 impl Tree {
-    fn column<T>(&self, entry: impl Fn(usize, &Node) -> T) -> PyResult<Array<T>> {
-        let nodes = self.0.nodes().iter().enumerate();
-        Ok(Array(memory::collect(nodes.map(|(index, node)| entry(index, node)))?))
+    fn map_nodes<T>(&self, entry: impl Fn(Node) -> T) -> PyResult<Array<T>> {
+        Ok(Array(memory::collect(self.0.tree().nodes().map(entry))?))
     }
 }
 
-/// Trees laid out for prediction.
+/// The mean of some trees, packed for prediction.
 #[pyclass(frozen, module = "mlrs._core")]
-pub(super) struct Predictor(pub Walker);
+pub(super) struct Predictor(pub model::Predictor);
 
 #[pymethods]
 impl Predictor {
     #[new]
     fn new(py: Python, trees: Vec<PyRef<Tree>>, runner: Runner) -> PyResult<Self> {
-        let trees: Vec<&tree::Tree> = trees.iter().map(|tree| &tree.0).collect();
-        runner.run(py, |ctx| Walker::new(&trees, ctx)).map(Self)
+        let ensemble = Ensemble::mean_of(trees.iter().map(|tree| tree.0.tree()))?;
+        runner.run(py, |ctx| model::Predictor::new(&ensemble, ctx)).map(Self)
     }
 
     fn predict(&self, py: Python, x: Samples, runner: Runner) -> PyResult<Matrix<f64>> {
@@ -266,23 +279,23 @@ impl Predictor {
         runner.run_unless_brief(py, self.is_brief(x), |ctx| self.0.predict(x, ctx))
     }
 
-    /// Flat: each row's outputs in turn.
+    /// The predicted classes, in one list: each row's outputs in turn.
     fn winners(&self, py: Python, x: Samples, runner: Runner) -> PyResult<Array<i64>> {
         let x = x.data()?;
-        let winners =
-            runner.run_unless_brief(py, self.is_brief(x), |ctx| self.0.winners(x, ctx))?;
-        Ok(Array(memory::collect(winners.values().iter().map(|&class| class.into()))?))
+        let classes =
+            runner.run_unless_brief(py, self.is_brief(x), |ctx| self.0.predict_class(x, ctx))?;
+        Ok(Array(memory::collect(classes.values().iter().map(|&class| class.into()))?))
     }
 
     fn leaves(&self, py: Python, x: Samples, runner: Runner) -> PyResult<Matrix<i64>> {
         let x = x.data()?;
-        runner.run(py, |ctx| self.0.leaves(x, ctx))
+        runner.run(py, |ctx| self.0.apply(x, ctx))
     }
 }
 
 impl Predictor {
     fn is_brief(&self, x: crate::Data) -> bool {
-        x.n_rows() * self.0.n_trees() <= 1000
+        x.n_rows() * self.0.n_trees() <= MAX_BRIEF_WALKS
     }
 }
 

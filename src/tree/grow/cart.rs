@@ -1,13 +1,17 @@
 //! CART's choice of a test: the two-way split, among some features drawn at random, that lowers the
 //! impurity most.
 
+use super::candidate::{SplitCandidate, SplitKind};
 use super::deck::Deck;
+use super::grower::Grower;
+use super::node::PendingNode;
 use super::ranks::{Keys, Ranks};
 use super::restraint::Verdict;
 use super::scan::{Cut, Limits, Search};
 use super::subsets::Subset;
 use super::threshold::on_rounding_edge;
-use super::{Choice, Grower, Probe, Rule, Task, Workspace, abreast, given, level_bins, subsets};
+use super::workspace::{SearchScratch, Workspace};
+use super::{abreast, given, level_bins, subsets};
 use crate::rng::Rng;
 use crate::simd::sort::LANES;
 use crate::tree::{Criterion, Method, Params};
@@ -30,15 +34,18 @@ pub(super) enum Trial {
     Barred,
     /// There is no evidence that the feature's levels matter, so its draw does not count. It has a split
     /// only where that is [tolerated](Verdict::Tolerated).
-    Unproven(Option<Choice>),
-    Split(Choice),
+    Unproven(Option<SplitCandidate>),
+    Split(SplitCandidate),
 }
 
 impl Trial {
     /// Of a feature that varies, given its best cut.
     pub fn of(feature: usize, cut: Option<Cut>) -> Self {
-        let choice =
-            |cut: Cut| Choice { feature, gain: cut.gain, rule: Rule::Cut { cut, threshold: None } };
+        let choice = |cut: Cut| SplitCandidate {
+            feature,
+            gain: cut.gain,
+            rule: SplitKind::Cut { cut, threshold: None },
+        };
         cut.map_or(Self::Barred, |cut| Self::Split(choice(cut)))
     }
 }
@@ -74,11 +81,11 @@ struct Node<'a> {
 
 pub(super) fn choose(
     grower: &Grower,
-    task: &mut Task,
+    task: &mut PendingNode,
     min_weight: f64,
     work: &mut Workspace,
     ctx: Context,
-) -> Result<Option<Choice>> {
+) -> Result<Option<SplitCandidate>> {
     let Grower { params, ranks, .. } = grower;
     let Workspace { stats, probe, deck, place_of, .. } = work;
     let d = ranks.x.n_cols();
@@ -148,7 +155,7 @@ pub(super) fn choose(
             })?;
         }
         let tasks = parts.chunks(parts.len().div_ceil(8 * ctx.threads()).max(1));
-        let trials = ctx.map_with(tasks, Probe::default, |probe, parts| {
+        let trials = ctx.map_with(tasks, SearchScratch::default, |probe, parts| {
             let mut trials = Vec::new();
             for (turn, way, part) in parts {
                 memory::reserve(&mut trials, part.len())?;
@@ -172,7 +179,7 @@ pub(super) fn choose(
 
 /// The best split so far. Of those whose gains are within the margin, the first drawn wins.
 struct Lead {
-    best: Option<Choice>,
+    best: Option<SplitCandidate>,
     any_varies: bool,
     n_unproven: usize,
     margin: f64,
@@ -187,7 +194,7 @@ impl Lead {
     fn note(&mut self, feature: u32, trial: Trial, deck: &Deck, constant: &mut [u64]) {
         self.any_varies |= matches!(trial, Trial::Barred | Trial::Split(_));
         self.n_unproven += usize::from(matches!(trial, Trial::Unproven(_)));
-        let beats = |new: &Choice, best: &Choice| {
+        let beats = |new: &SplitCandidate, best: &SplitCandidate| {
             let is_earlier = deck.turn(new.feature) < deck.turn(best.feature);
             new.gain > best.gain + if is_earlier { -self.margin } else { self.margin }
         };
@@ -257,7 +264,7 @@ impl Node<'_> {
         self,
         way: Way,
         features: &[u32],
-        probe: &mut Probe,
+        probe: &mut SearchScratch,
         mut note: impl FnMut(u32, Trial),
     ) -> Result<()> {
         let Grower { params, ranks, .. } = self.grower;
@@ -302,13 +309,18 @@ impl Node<'_> {
     }
 
     /// The best split of a categorical feature, or with `rng` a random one.
-    fn try_categorical(self, feature: usize, rng: Option<Rng>, probe: &mut Probe) -> Result<Trial> {
+    fn try_categorical(
+        self,
+        feature: usize,
+        rng: Option<Rng>,
+        probe: &mut SearchScratch,
+    ) -> Result<Trial> {
         let Grower { ranks, restraints, .. } = self.grower;
         let search = self.search;
-        let choice = |subset: Subset, discount: f64| Choice {
+        let choice = |subset: Subset, discount: f64| SplitCandidate {
             feature,
             gain: discount * subset.gain,
-            rule: Rule::Subset(subset),
+            rule: SplitKind::Subset(subset),
         };
         let Search { stats, samples, ctx, .. } = search;
         let has_bins = rng.is_none() && level_bins::serves(search, ranks.columns[feature].n_values);
@@ -324,7 +336,7 @@ impl Node<'_> {
             return Ok(subset.map_or(Trial::Barred, |subset| Trial::Split(choice(subset, 1.0))));
         }
         let verdict = restraints.judge(ranks, feature, samples, stats, probe, *ctx)?;
-        let Probe { keys, level_bins, scratch, .. } = probe;
+        let SearchScratch { keys, level_bins, scratch, .. } = probe;
         let split = || {
             if !has_bins {
                 return subsets::split(search, keys, rng, scratch);
@@ -349,11 +361,11 @@ fn trial(
     search: Search,
     feature: usize,
     rng: Option<&mut Rng>,
-    probe: &mut Probe,
+    probe: &mut SearchScratch,
 ) -> Result<Trial> {
-    let Probe { keys, scratch, .. } = probe;
+    let SearchScratch { keys, scratch, .. } = probe;
 
-    let by_cut = |cut: Cut, threshold| (cut.gain, Rule::Cut { cut, threshold });
+    let by_cut = |cut: Cut, threshold| (cut.gain, SplitKind::Cut { cut, threshold });
     let found = match rng {
         None => search.best_cut(keys, scratch)?.map(|cut| by_cut(cut, None)),
         Some(rng) => {
@@ -362,7 +374,8 @@ fn trial(
             cut.map(|cut| by_cut(Cut { below, missing_left, ..cut }, Some(threshold)))
         }
     };
-    Ok(found.map_or(Trial::Barred, |(gain, rule)| Trial::Split(Choice { feature, gain, rule })))
+    Ok(found
+        .map_or(Trial::Barred, |(gain, rule)| Trial::Split(SplitCandidate { feature, gain, rule })))
 }
 
 /// A threshold of at least `least` and below `greatest`, and whether missing values go left. Where there

@@ -3,7 +3,7 @@
 //! Copies share every level and agree in their target, so they would pass for evidence that even an
 //! identifier matters. Rows are compared by a hash of 64 bits, at O(n d) and a sort.
 
-use super::Sample;
+use super::node::NodeSample;
 use crate::data::typed;
 use crate::rng::Rng;
 use crate::{Data, Result, memory};
@@ -24,8 +24,8 @@ fn hash_of_cell(column: usize, value: f64) -> u64 {
 
 impl<'a> Copies<'a> {
     /// `None` if hardly any of the `samples` is a copy, in its features and its first target.
-    pub fn find(x: Data<'a>, samples: &[Sample]) -> Result<Option<Self>> {
-        let hashed = |sample: &Sample| {
+    pub fn find(x: Data<'a>, samples: &[NodeSample]) -> Result<Option<Self>> {
+        let hashed = |sample: &NodeSample| {
             let mut hash = 0u64;
             let add = |column, value| hash = hash.wrapping_add(hash_of_cell(column, value));
             typed!(x, rows => rows.row(sample.row as usize).for_each(add));

@@ -9,7 +9,7 @@
 //! A class's residual is its indicator less the node's class shares. A quantity is replaced by its
 //! rank, so that a wild value hides nothing. The cost is O(rows) for each output.
 
-use super::Sample;
+use super::node::NodeSample;
 use super::ranks::{ordered_bits, sort_interruptibly};
 use super::stats::Stats;
 use crate::data::Weights;
@@ -65,10 +65,10 @@ impl Level {
 
 /// The evidence of `levels`, each of which lists its rows, about a `score` of the given `mean`.
 pub(super) fn of_scores<'s>(
-    levels: impl Iterator<Item = impl Iterator<Item = &'s Sample>>,
+    levels: impl Iterator<Item = impl Iterator<Item = &'s NodeSample>>,
     stats: &Stats,
     mean: f64,
-    score: impl Fn(&Sample) -> f64,
+    score: impl Fn(&NodeSample) -> f64,
 ) -> Evidence {
     let scale = stats.weight.recip();
     let mut evidence = Evidence::default();
@@ -90,7 +90,11 @@ pub(super) fn of_scores<'s>(
 }
 
 /// The weighted mean of a `score`. If all are equal, it is exactly that, and so leaves no residuals.
-pub(super) fn mean_of(samples: &[Sample], stats: &Stats, score: impl Fn(&Sample) -> f64) -> f64 {
+pub(super) fn mean_of(
+    samples: &[NodeSample],
+    stats: &Stats,
+    score: impl Fn(&NodeSample) -> f64,
+) -> f64 {
     let origin = score(&samples[0]);
     let total: f64 = samples.iter().map(|sample| sample.weight * (score(sample) - origin)).sum();
     origin + total / stats.weight
@@ -109,15 +113,15 @@ pub(super) struct Class {
 /// With class shares p, the product of two residuals is [a = b] - q(a) - q(b) for classes a and b, where
 /// q(a) = p(a) - Σ p² / 2. So a few running sums give each row's products with all before it.
 pub(super) fn of_classes<'s>(
-    levels: impl Iterator<Item = impl Iterator<Item = &'s Sample> + Clone>,
-    samples: &[Sample],
+    levels: impl Iterator<Item = impl Iterator<Item = &'s NodeSample> + Clone>,
+    samples: &[NodeSample],
     stats: &Stats,
     output: usize,
     classes: &mut [Class],
 ) -> Evidence {
     let scale = stats.weight.recip();
-    let place = |sample: &Sample| stats.place_of_class(sample, output);
-    let share = |sample: &Sample| scale * stats.totals[place(sample)];
+    let place = |sample: &NodeSample| stats.place_of_class(sample, output);
+    let share = |sample: &NodeSample| scale * stats.totals[place(sample)];
     let purity: f64 = samples.iter().map(|sample| scale * sample.weight * share(sample)).sum();
     let mut evidence = Evidence::default();
     if samples.iter().all(|sample| place(sample) == place(&samples[0])) {
@@ -178,8 +182,8 @@ mod tests {
     use super::*;
     use crate::rng::Rng;
     use crate::tree::grow::groups::Groups;
+    use crate::tree::grow::node::samples_of;
     use crate::tree::grow::ranks::Keys;
-    use crate::tree::grow::samples_of;
     use crate::tree::{Criterion, Targets};
 
     /// The three sums from their definitions, pair by pair.
@@ -246,7 +250,7 @@ mod tests {
             );
             if n_classes == 2 {
                 // One indicator has half of the squares of the two.
-                let score = |sample: &Sample| sample.target;
+                let score = |sample: &NodeSample| sample.target;
                 let mean = mean_of(&samples, &stats, score);
                 assert_agrees(of_scores(groups.rows(&samples), &stats, mean, score), 2.0);
             }

@@ -6,11 +6,13 @@
 
 use fearless_simd::{f32x8, f64x8, i64x8, mask64x8, u32x8};
 
+use super::candidate::{SplitCandidate, SplitKind};
 use super::cart::{Trial, draw_split};
+use super::node::NodeSample;
 use super::ranks::Ranks;
 use super::scan::{Cut, Search};
 use super::stats::COPIES;
-use super::{Choice, Probe, Rule, Sample};
+use super::workspace::SearchScratch;
 use crate::data::typed;
 use crate::rng::Rng;
 use crate::simd::sort::LANES;
@@ -45,7 +47,7 @@ impl<'a, S: Simd> Sides<'a, S> {
 
     /// Adds a row to the sides whose lanes of `is_left` are all ones.
     #[inline(always)]
-    fn add(&mut self, sample: &Sample, is_left: i64x8<S>) {
+    fn add(&mut self, sample: &NodeSample, is_left: i64x8<S>) {
         let simd = is_left.token();
         let kept = |amount: f64| -> f64x8<S> { (is_left & amount.to_bits() as i64).bitcast() };
         self.counts -= is_left;
@@ -78,8 +80,8 @@ fn judge(
     search: Search,
     features: &[u32],
     counts: [i64; LANES],
-    probe: &mut Probe,
-    rule: impl Fn(usize, Cut) -> Rule,
+    probe: &mut SearchScratch,
+    rule: impl Fn(usize, Cut) -> SplitKind,
     mut note: impl FnMut(u32, Trial),
 ) -> Result<()> {
     let mut parting = 0u32;
@@ -105,7 +107,7 @@ fn judge(
     };
     let lane = cut.below as usize;
     let gain = cut.gain;
-    let choice = Choice { feature: features[lane] as usize, gain, rule: rule(lane, cut) };
+    let choice = SplitCandidate { feature: features[lane] as usize, gain, rule: rule(lane, cut) };
     note(features[lane], Trial::Split(choice));
     Ok(())
 }
@@ -115,7 +117,7 @@ pub(super) fn try_two_valued(
     ranks: &Ranks,
     search: Search,
     features: &[u32],
-    probe: &mut Probe,
+    probe: &mut SearchScratch,
     note: impl FnMut(u32, Trial),
 ) -> Result<()> {
     let width = search.stats.totals.len();
@@ -136,7 +138,7 @@ pub(super) fn try_two_valued(
         });
         sides.finish()
     });
-    let rule = |_, cut| Rule::Cut { cut: Cut { below: 0, above: 1, ..cut }, threshold: None };
+    let rule = |_, cut| SplitKind::Cut { cut: Cut { below: 0, above: 1, ..cut }, threshold: None };
     judge(search, features, counts, probe, rule, note)
 }
 
@@ -147,7 +149,7 @@ fn tally<S: Simd>(
     ranks: &Ranks,
     search: Search,
     features: &[u32],
-    probe: &mut Probe,
+    probe: &mut SearchScratch,
 ) -> [i64; LANES] {
     let samples = search.samples;
     let mut n_right = u32x8::splat(simd, 0);
@@ -180,7 +182,7 @@ pub(super) fn try_random(
     search: Search,
     features: &[u32],
     rng: impl Fn(u32) -> Rng,
-    probe: &mut Probe,
+    probe: &mut SearchScratch,
     note: impl FnMut(u32, Trial),
 ) -> Result<()> {
     let mut cuts = [(f64::INFINITY, None); LANES];
@@ -218,8 +220,10 @@ pub(super) fn try_random(
         }
         sides.finish()
     }));
-    let rule =
-        |lane: usize, _| Rule::Threshold { threshold: cuts[lane].0, missing_left: cuts[lane].1 };
+    let rule = |lane: usize, _| SplitKind::Threshold {
+        threshold: cuts[lane].0,
+        missing_left: cuts[lane].1,
+    };
     judge(search, features, counts, probe, rule, note)
 }
 
@@ -228,7 +232,7 @@ fn for_each_row<S: Simd, T: Float>(
     simd: S,
     x: Rows<T>,
     columns: [usize; LANES],
-    samples: &[Sample],
+    samples: &[NodeSample],
     mut each: impl FnMut(usize, f64x8<S>),
 ) {
     let Rows::Dense(x) = x else { unreachable!("only dense data is read by value") };

@@ -5,7 +5,7 @@
 //!
 //! It is a counting sort over the levels that are present, and costs O(rows) however many there are.
 
-use super::Sample;
+use super::node::NodeSample;
 use super::ranks::Keys;
 use crate::{Result, memory};
 
@@ -85,8 +85,8 @@ impl Groups {
     /// The rows of each group, among the node's `samples`.
     pub fn rows<'s>(
         &'s self,
-        samples: &'s [Sample],
-    ) -> impl Iterator<Item = impl Iterator<Item = &'s Sample> + Clone> {
+        samples: &'s [NodeSample],
+    ) -> impl Iterator<Item = impl Iterator<Item = &'s NodeSample> + Clone> {
         self.starts.windows(2).map(move |ends| {
             let indices = &self.indices[ends[0] as usize..ends[1] as usize];
             indices.iter().map(move |&index| &samples[index as usize])

@@ -4,7 +4,7 @@
 //! Most nodes are small, so what counts is the cost of a call. One pass sums the rows into a fixed table,
 //! a set of levels is one word, and only the levels that the node has are sorted, swept and cleared.
 
-use super::Sample;
+use super::node::NodeSample;
 use super::ranks::ordered_bits;
 use super::scan::{Limits, Scratch, Search};
 use super::stats::{BIN_STEP, COPIES};
@@ -53,7 +53,7 @@ impl LevelBins {
     pub fn fill<'s>(
         &mut self,
         search: Search,
-        rows: impl Iterator<Item = (u32, &'s Sample)> + Clone,
+        rows: impl Iterator<Item = (u32, &'s NodeSample)> + Clone,
     ) -> usize {
         let stats = search.stats;
         self.table.resize(MOST_LEVELS, Default::default());

@@ -6,7 +6,7 @@
 
 use std::collections::BinaryHeap;
 
-use super::Sample;
+use super::node::NodeSample;
 use super::scan::Search;
 use super::sweep::Sweep;
 use crate::simd::Simd;
@@ -200,7 +200,7 @@ impl Sweep for Absolute<'_> {
         });
     }
 
-    fn add(&mut self, sample: &Sample) {
+    fn add(&mut self, sample: &NodeSample) {
         self.count += 1;
         self.weight += sample.weight;
     }

@@ -2,28 +2,31 @@
 
 use fearless_simd::u8x64;
 
+use super::candidate::{SplitCandidate, SplitKind};
+use super::node::NodeSample;
 use super::ranks::{Keys, Ranks};
 use super::subsets::Subset;
 use super::threshold::{midpoint, on_rounding_edge};
-use super::{Choice, Rule, Sample};
 use crate::data::typed;
 use crate::simd::{Simd, SimdBase, SimdMask, set_bits, vectorized};
-use crate::tree::{Missing, Test};
+use crate::tree::model::{Missing, Split};
 use crate::{Context, Result, memory};
 
-/// Returns the test, and adds to `children` the rows of each, nearly in their old order. For a rule on ranks,
-/// `keys` are those of its feature. If rows are `shared`, one that lacks the value goes to every child
+/// Returns the split, whose categories it writes to `categories`, and adds to `children` the rows of each,
+/// nearly in their old order. For a rule on ranks, `keys` are those of its feature. If rows are `shared`, one that lacks the value goes to every child
 /// in part.
-pub(super) fn partition(
+pub(super) fn partition<'c>(
     ranks: &Ranks,
-    mut choice: Choice,
-    samples: Vec<Sample>,
+    mut choice: SplitCandidate,
+    samples: Vec<NodeSample>,
     keys: &mut Keys,
     shared: bool,
-    children: &mut Vec<Vec<Sample>>,
+    (children, categories): (&mut Vec<Vec<NodeSample>>, &'c mut Vec<u32>),
     ctx: Context,
-) -> Result<Test> {
-    if let Rule::Threshold { threshold, missing_left } = &mut choice.rule {
+) -> Result<Split<'c>> {
+    let feature = choice.feature;
+    categories.clear();
+    if let SplitKind::Threshold { threshold, missing_left } = &mut choice.rule {
         let missing_right = *missing_left == Some(false);
         *threshold =
             compare(ranks, choice.feature, &samples, *threshold, missing_right, &mut keys.keys)?;
@@ -32,16 +35,16 @@ pub(super) fn partition(
     let missing = keys.missing;
     let keys = &keys.keys[..];
     // Missing values that the node never saw go with most rows.
-    let side = |is_left: Option<bool>, children: &[Vec<Sample>]| {
+    let side = |is_left: Option<bool>, children: &[Vec<NodeSample>]| {
         let is_left = is_left.unwrap_or(children[0].len() > children[1].len());
         if is_left { Missing::First } else { Missing::Second }
     };
     Ok(match choice.rule {
-        Rule::Threshold { threshold, missing_left } => {
+        SplitKind::Threshold { threshold, missing_left } => {
             children.extend(halve(samples, keys, |key| key == 0)?);
-            Test::Threshold { threshold, missing: side(missing_left, children) }
+            Split::Threshold { feature, threshold, missing: side(missing_left, children) }
         }
-        Rule::Cut { cut, threshold } => {
+        SplitKind::Cut { cut, threshold } => {
             let threshold = threshold.unwrap_or_else(|| {
                 if cut.above == missing {
                     return f64::INFINITY;
@@ -56,13 +59,13 @@ pub(super) fn partition(
                 *children = deal(&samples, keys, 2, ctx, |key| {
                     (key != missing).then_some(usize::from(key > cut.below))
                 })?;
-                return Ok(Test::Threshold { threshold, missing: Missing::Shared });
+                return Ok(Split::Threshold { feature, threshold, missing: Missing::Shared });
             }
             let also = if cut.missing_left == Some(true) { missing } else { cut.below };
             children.extend(halve(samples, keys, |key| (key <= cut.below) | (key == also))?);
-            Test::Threshold { threshold, missing: side(cut.missing_left, children) }
+            Split::Threshold { feature, threshold, missing: side(cut.missing_left, children) }
         }
-        Rule::Subset(Subset { mut levels, n_left, .. }) => {
+        SplitKind::Subset(Subset { mut levels, n_left, .. }) => {
             let (left, right) = levels.split_at_mut(n_left);
             left.sort_unstable();
             right.sort_unstable();
@@ -77,14 +80,16 @@ pub(super) fn partition(
             let side = side((missing_left || has_missing(right)).then_some(missing_left), children);
             // The side of missing values is not listed, so their key never passes for a later category.
             let listed = if side == Missing::First { right } else { left };
-            Test::Subset { levels: memory::copy(listed)?.into(), missing: side }
+            memory::extend(categories, listed.iter().copied())?;
+            Split::Subset { feature, categories, missing: side }
         }
-        Rule::Branches(levels) => {
+        SplitKind::Branches(levels) => {
             *children =
                 deal(&samples, keys, levels.len(), ctx, |key| levels.binary_search(&key).ok())?;
             let levels =
-                levels.iter().map(|&level| if level == missing { Test::MISSING } else { level });
-            Test::Branches { levels: memory::collect(levels)?.into() }
+                levels.iter().map(|&level| if level == missing { Split::MISSING } else { level });
+            memory::extend(categories, levels)?;
+            Split::Multiway { feature, categories }
         }
     })
 }
@@ -94,7 +99,7 @@ pub(super) fn partition(
 fn compare(
     ranks: &Ranks,
     feature: usize,
-    samples: &[Sample],
+    samples: &[NodeSample],
     drawn: f64,
     missing_right: bool,
     sides: &mut Vec<u32>,
@@ -121,10 +126,10 @@ fn compare(
 /// By bit masks, which no erratic branch and no computed store address can slow. The larger side stays
 /// where it is: it closes up in order, or if its gaps are few, its last rows fill them.
 fn halve(
-    mut samples: Vec<Sample>,
+    mut samples: Vec<NodeSample>,
     keys: &[u32],
     goes_left: impl Fn(u32) -> bool,
-) -> Result<[Vec<Sample>; 2]> {
+) -> Result<[Vec<NodeSample>; 2]> {
     vectorized!(simd => {
         let n_left = keys.iter().map(|&key| u32::from(goes_left(key))).sum::<u32>() as usize;
         let left_stays = 2 * n_left > keys.len();
@@ -166,18 +171,18 @@ fn mask_of<S: Simd>(simd: S, keys: &[u32], test: impl Fn(u32) -> bool) -> u64 {
 
 /// A row with no `child` goes to each in proportion to the weight of the others there.
 fn deal(
-    samples: &[Sample],
+    samples: &[NodeSample],
     keys: &[u32],
     n_children: usize,
     ctx: Context,
     child: impl Fn(u32) -> Option<usize>,
-) -> Result<Vec<Vec<Sample>>> {
+) -> Result<Vec<Vec<NodeSample>>> {
     let mut children = memory::filled(Vec::new(), n_children)?;
     let mut lacking = Vec::new();
     for (&sample, &key) in samples.iter().zip(keys) {
         memory::push(child(key).map_or(&mut lacking, |child| &mut children[child]), sample)?;
     }
-    let weigh = |samples: &Vec<Sample>| samples.iter().map(|sample| sample.weight).sum::<f64>();
+    let weigh = |samples: &Vec<NodeSample>| samples.iter().map(|sample| sample.weight).sum::<f64>();
     let known: f64 = children.iter().map(weigh).sum();
     for child in &mut children {
         if lacking.len() > 256 {
@@ -186,7 +191,7 @@ fn deal(
         memory::reserve(child, lacking.len())?;
         let share = weigh(child) / known;
         let parts =
-            lacking.iter().map(|sample| Sample { weight: share * sample.weight, ..*sample });
+            lacking.iter().map(|sample| NodeSample { weight: share * sample.weight, ..*sample });
         child.extend(parts.filter(|part| part.weight > 0.0));
     }
     Ok(children)

@@ -11,17 +11,20 @@
 //!
 //! In both, a [restrained](super::restraint) column has one branch for its missing values and lone levels.
 
+use super::candidate::{SplitCandidate, SplitKind};
+use super::grower::Grower;
+use super::node::NodeSample;
 use super::restraint::Verdict;
 use super::scan::{Cut, sort};
 use super::stats::Stats;
 use super::sweep::x_log_x;
-use super::{Choice, Grower, Probe, Rule, Sample, Workspace};
+use super::workspace::{SearchScratch, Workspace};
 use crate::tree::Method;
 use crate::{Context, Result, memory};
 
 /// A test, whose `gain` is in bits times weight, and the information of its branches likewise.
 struct Candidate {
-    choice: Choice,
+    choice: SplitCandidate,
     split_information: f64,
 }
 
@@ -32,15 +35,15 @@ fn information(weights: impl Iterator<Item = f64> + Clone) -> f64 {
 
 pub(super) fn choose(
     grower: &Grower,
-    samples: &[Sample],
+    samples: &[NodeSample],
     work: &mut Workspace,
     ctx: Context,
-) -> Result<Option<Choice>> {
+) -> Result<Option<SplitCandidate>> {
     let Grower { params, ranks, restraints, .. } = grower;
     let Workspace { stats, probe, place_of, .. } = work;
     let d = ranks.columns.len();
     let is_id3 = params.method == Method::Id3;
-    let try_feature = |probe: &mut Probe, feature: usize| {
+    let try_feature = |probe: &mut SearchScratch, feature: usize| {
         let discount = if ranks.columns[feature].is_categorical {
             match restraints.judge(ranks, feature, samples, stats, probe, ctx)? {
                 Verdict::Constant | Verdict::Refused => return Ok(None),
@@ -62,7 +65,7 @@ pub(super) fn choose(
     };
     let ctx = ctx.for_work(32 * samples.len() * d);
     let trials = if ctx.threads() > 1 {
-        ctx.map_with(0..d, Probe::default, try_feature)?
+        ctx.map_with(0..d, SearchScratch::default, try_feature)?
     } else {
         // A new probe would cost a small node a counter for every level of the column.
         memory::try_collect((0..d).map(|feature| {
@@ -88,13 +91,13 @@ pub(super) fn choose(
 
 /// The weight of each class among some rows. Its cost is by the classes that they have, not by all.
 struct Tally<'a> {
-    samples: &'a [Sample],
+    samples: &'a [NodeSample],
     weights: Vec<f64>,
     present: Vec<usize>,
 }
 
 impl<'a> Tally<'a> {
-    fn new(samples: &'a [Sample], n_classes: usize) -> Result<Self> {
+    fn new(samples: &'a [NodeSample], n_classes: usize) -> Result<Self> {
         let weights = memory::zeros(n_classes)?;
         Ok(Self { samples, weights, present: memory::with_capacity(n_classes)? })
     }
@@ -131,9 +134,9 @@ struct Class {
 fn candidate(
     grower: &Grower,
     feature: usize,
-    samples: &[Sample],
+    samples: &[NodeSample],
     stats: &Stats,
-    probe: &mut Probe,
+    probe: &mut SearchScratch,
 ) -> Result<Option<Candidate>> {
     let keys = &mut probe.keys;
     let is_id3 = grower.params.method == Method::Id3;
@@ -170,9 +173,9 @@ fn candidate(
             return Ok(None);
         }
         sizes.push(lacking);
-        let rule = Rule::Branches(memory::collect(groups.iter().map(|group| key(group)))?);
+        let rule = SplitKind::Branches(memory::collect(groups.iter().map(|group| key(group)))?);
         return Ok(Some(Candidate {
-            choice: Choice { feature, gain: before - after, rule },
+            choice: SplitCandidate { feature, gain: before - after, rule },
             split_information: information(sizes.iter().copied()),
         }));
     }
@@ -201,7 +204,7 @@ fn candidate(
     Ok(best.map(|(cut, left)| {
         let gain = cut.gain - if is_id3 { 0.0 } else { f64::log2(n_cuts) };
         Candidate {
-            choice: Choice { feature, gain, rule: Rule::Cut { cut, threshold: None } },
+            choice: SplitCandidate { feature, gain, rule: SplitKind::Cut { cut, threshold: None } },
             split_information: information([left, known - left, lacking].into_iter()),
         }
     }))

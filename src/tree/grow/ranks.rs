@@ -6,7 +6,7 @@
 
 use fearless_simd::{u8x64, u32x8};
 
-use super::Sample;
+use super::node::NodeSample;
 use super::records::{Differences, Records};
 use crate::data::{Row, typed};
 use crate::parallel::chunks;
@@ -190,7 +190,7 @@ impl<'a> Ranks<'a> {
         len <= 1024 && self.is_few_valued && self.records.as_ref().is_some_and(Records::are_short)
     }
 
-    pub fn differences(&self, samples: &[Sample]) -> Option<Differences<'_>> {
+    pub fn differences(&self, samples: &[NodeSample]) -> Option<Differences<'_>> {
         let records = self.records.as_ref().filter(|_| self.tells_differences(samples.len()))?;
         Some(records.differences(samples))
     }
@@ -204,7 +204,7 @@ impl<'a> Ranks<'a> {
     pub fn gather_all(
         &self,
         feature: usize,
-        samples: &[Sample],
+        samples: &[NodeSample],
         place_of: &[u32],
         out: &mut Keys,
     ) -> Result<()> {
@@ -224,7 +224,7 @@ impl<'a> Ranks<'a> {
     pub fn gather(
         &self,
         feature: usize,
-        samples: &[Sample],
+        samples: &[NodeSample],
         place_of: &[u32],
         out: &mut Keys,
     ) -> Result<()> {
@@ -281,13 +281,13 @@ impl<'a> Ranks<'a> {
     }
 
     #[inline(always)]
-    fn records_for(&self, samples: &[Sample], n_features: usize) -> Option<&Records> {
+    fn records_for(&self, samples: &[NodeSample], n_features: usize) -> Option<&Records> {
         self.records.as_ref().filter(|records| records.suit(samples.len(), n_features))
     }
 
     /// Calls `each` with the place of every one of `samples`, and its rank in a dense column.
     #[inline(always)]
-    fn for_each_rank(&self, feature: usize, samples: &[Sample], each: impl FnMut(usize, u32)) {
+    fn for_each_rank(&self, feature: usize, samples: &[NodeSample], each: impl FnMut(usize, u32)) {
         match self.records_for(samples, 1) {
             Some(records) => records.for_each_rank(feature, samples, each),
             None => self.columns[feature].for_each_rank(rows_of(samples), each),
@@ -296,7 +296,7 @@ impl<'a> Ranks<'a> {
 
     /// The ranks of all rows in a column, if they are bytes and a node of `samples` does well to read them.
     #[inline(always)]
-    pub fn bytes_for(&self, feature: usize, samples: &[Sample]) -> Option<&[u8]> {
+    pub fn bytes_for(&self, feature: usize, samples: &[NodeSample]) -> Option<&[u8]> {
         let Store::Bytes(ranks) = &self.columns[feature].store else { return None };
         (ranks.len() <= CACHED_COLUMN || self.records_for(samples, 1).is_none()).then_some(ranks)
     }
@@ -307,7 +307,7 @@ impl<'a> Ranks<'a> {
         &self,
         simd: S,
         features: &[u32],
-        samples: &[Sample],
+        samples: &[NodeSample],
         mut each: impl FnMut(usize, u32x8<S>),
     ) {
         if let Some(records) = self.records_for(samples, features.len()) {
@@ -336,7 +336,13 @@ impl<'a> Ranks<'a> {
     }
 
     /// The value in column `feature` that has `rank`, which one of `samples` has among `keys`.
-    pub fn value_among(&self, feature: usize, rank: u32, samples: &[Sample], keys: &Keys) -> f64 {
+    pub fn value_among(
+        &self,
+        feature: usize,
+        rank: u32,
+        samples: &[NodeSample],
+        keys: &Keys,
+    ) -> f64 {
         let known = self.columns[feature].values.get(rank as usize);
         // Only a sparse column has a common rank whose value is not known.
         let look_up = || match keys.keys.iter().position(|&key| key == rank) {
@@ -348,7 +354,7 @@ impl<'a> Ranks<'a> {
 
     /// For sparse data whose `samples` store few values: marks in `constant` every feature that none
     /// of them stores.
-    pub fn mark_absent(&self, samples: &[Sample], constant: &mut [u64]) -> Result<()> {
+    pub fn mark_absent(&self, samples: &[NodeSample], constant: &mut [u64]) -> Result<()> {
         if !self.x.is_sparse() || samples.len() * self.x.row_cost() > self.x.n_cols() {
             return Ok(());
         }
@@ -364,7 +370,7 @@ impl<'a> Ranks<'a> {
 }
 
 #[inline(always)]
-fn rows_of(samples: &[Sample]) -> impl Iterator<Item = usize> {
+fn rows_of(samples: &[NodeSample]) -> impl Iterator<Item = usize> {
     samples.iter().map(|sample| sample.row as usize)
 }
 

@@ -5,7 +5,7 @@
 
 use fearless_simd::{u8x32, u32x8};
 
-use super::Sample;
+use super::node::NodeSample;
 use super::ranks::Column;
 use crate::parallel::chunks;
 use crate::simd::sort::LANES;
@@ -102,11 +102,11 @@ impl Records {
     }
 
     /// The bits in which any two of `samples` differ. The records [are short](Self::are_short).
-    pub fn differences(&self, samples: &[Sample]) -> Differences<'_> {
+    pub fn differences(&self, samples: &[NodeSample]) -> Differences<'_> {
         let mut bits = [0; COMPARED + 4];
         let parts = bits[..self.size.next_multiple_of(NARROW)].chunks_exact_mut(NARROW);
         vectorized!(simd => for (part, out) in parts.enumerate() {
-            let read = |sample: &Sample| &self.bytes[sample.row as usize * self.size + NARROW * part..][..NARROW];
+            let read = |sample: &NodeSample| &self.bytes[sample.row as usize * self.size + NARROW * part..][..NARROW];
             let first = u8x32::from_slice(simd, read(&samples[0]));
             let mut any = u8x32::splat(simd, 0);
             for sample in &samples[1..] {
@@ -122,7 +122,7 @@ impl Records {
     pub fn for_each_rank(
         &self,
         feature: usize,
-        samples: &[Sample],
+        samples: &[NodeSample],
         mut each: impl FnMut(usize, u32),
     ) {
         let Field { byte, shift, mask } = self.fields[feature];
@@ -137,7 +137,7 @@ impl Records {
         &self,
         simd: S,
         features: &[u32],
-        samples: &[Sample],
+        samples: &[NodeSample],
         mut each: impl FnMut(usize, u32x8<S>),
     ) {
         let mut fields = [self.fields[0]; LANES];

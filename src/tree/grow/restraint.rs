@@ -9,9 +9,11 @@
 use super::copies::Copies;
 use super::evidence::{self, Class};
 use super::groups::Groups;
+use super::node::{NodeSample, samples_of};
 use super::ranks::{Keys, Ranks};
 use super::stats::Stats;
-use super::{Probe, Sample, Weighting, samples_of};
+use super::weighting::Weighting;
+use super::workspace::SearchScratch;
 use crate::data::Weights;
 use crate::tree::{Method, Params, Problem, Targets};
 use crate::{Context, Result, memory};
@@ -126,13 +128,13 @@ impl Restraints {
         problem: Problem,
         params: &Params,
         ranks: &Ranks,
-        mut samples: Vec<Sample>,
+        mut samples: Vec<NodeSample>,
         ctx: Context,
     ) -> Result<Vec<Restraint>> {
         let weighting = Weighting::normalise(&mut samples, self.method);
         let mut stats = Stats::new(params.criterion, problem.targets, weighting.is_whole)?;
         stats.open(&mut samples, None)?;
-        let judge = |probe: &mut Probe, feature: usize| {
+        let judge = |probe: &mut SearchScratch, feature: usize| {
             if !is_suspect(&problem.n_levels[feature]) {
                 return Ok(Restraint::Free);
             }
@@ -141,15 +143,15 @@ impl Restraints {
         };
         let n_features = problem.n_levels.len();
         let ctx = ctx.for_work(32 * samples.len() * n_features);
-        ctx.map_with(0..n_features, Probe::default, judge)
+        ctx.map_with(0..n_features, SearchScratch::default, judge)
     }
 
     /// The restraint of the column whose keys for the whole table are in `probe`.
     fn judge_column(
         &self,
-        samples: &[Sample],
+        samples: &[NodeSample],
         stats: &Stats,
-        probe: &mut Probe,
+        probe: &mut SearchScratch,
         ctx: Context,
     ) -> Result<Restraint> {
         probe.groups.pool(&mut probe.keys)?;
@@ -185,9 +187,9 @@ impl Restraints {
         &self,
         ranks: &Ranks,
         feature: usize,
-        samples: &[Sample],
+        samples: &[NodeSample],
         stats: &Stats,
-        probe: &mut Probe,
+        probe: &mut SearchScratch,
         ctx: Context,
     ) -> Result<Verdict> {
         let restraint = self.columns.get(feature).copied().unwrap_or(Restraint::Free);
@@ -228,9 +230,9 @@ impl Restraints {
     fn reliability(
         &self,
         bar: f64,
-        samples: &[Sample],
+        samples: &[NodeSample],
         stats: &Stats,
-        probe: &mut Probe,
+        probe: &mut SearchScratch,
         ctx: Context,
     ) -> Result<Option<f64>> {
         // Each output is another chance for noise to pass. The tail is at worst about exponential.
@@ -244,7 +246,7 @@ impl Restraints {
             }
             let levels = probe.groups.rows(samples);
             let evidence = if let Some(ranks) = self.target_ranks.get(output) {
-                let rank = |sample: &Sample| ranks[sample.row as usize];
+                let rank = |sample: &NodeSample| ranks[sample.row as usize];
                 evidence::of_scores(levels, stats, evidence::mean_of(samples, stats, rank), rank)
             } else if stats.is_pair() {
                 let share = stats.totals[1] / stats.weight;

@@ -7,8 +7,8 @@ use std::hint::select_unpredictable;
 
 use fearless_simd::u8x64;
 
-use super::Sample;
 use super::median::Absolute;
+use super::node::NodeSample;
 use super::ranks::Keys;
 use super::stats::{BIN_STEP, COPIES, Stats};
 use super::sweep::{Classes, Sums, Sweep};
@@ -48,7 +48,7 @@ impl Limits {
 #[derive(Clone, Copy)]
 pub(super) struct Search<'a> {
     pub stats: &'a Stats<'a>,
-    pub samples: &'a [Sample],
+    pub samples: &'a [NodeSample],
     pub limits: Limits,
     pub ctx: &'a Context<'a>,
 }
@@ -337,7 +337,7 @@ impl Search<'_> {
     fn add_rows<'s>(
         self,
         len: usize,
-        entry: impl Fn(usize) -> (u32, &'s Sample),
+        entry: impl Fn(usize) -> (u32, &'s NodeSample),
         missing: u32,
         bins: &mut [f64],
     ) {
@@ -352,8 +352,9 @@ impl Search<'_> {
         };
         match (stats.n_outputs, stats.criterion.classifies()) {
             (1, true) => {
-                let term =
-                    |(at, sample): (usize, &Sample)| (at + sample.place as usize, sample.weight);
+                let term = |(at, sample): (usize, &NodeSample)| {
+                    (at + sample.place as usize, sample.weight)
+                };
                 in_batches(len, |turn| term(row(turn)), |(at, weight)| bins[at] += weight);
             }
             (1, false) if stats.is_pair() => in_batches(len, row, |(at, sample)| {

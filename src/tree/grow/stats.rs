@@ -7,8 +7,9 @@
 
 use std::ops::Range;
 
-use super::Sample;
+use super::node::NodeSample;
 use crate::data::weighted_median;
+use crate::tree::criterion::class_impurity;
 use crate::tree::{Criterion, Targets};
 use crate::{Result, memory};
 
@@ -72,7 +73,7 @@ impl<'a> Stats<'a> {
 
     /// Takes up a node, and notes in its `samples` what they add to a bin.
     /// With the `counts` of two classes, the samples are as they were in a node that had both.
-    pub fn open(&mut self, samples: &mut [Sample], counts: Option<[f64; 2]>) -> Result<()> {
+    pub fn open(&mut self, samples: &mut [NodeSample], counts: Option<[f64; 2]>) -> Result<()> {
         self.totals.clear();
         match self.targets {
             Targets::Classes { labels, .. } => self.count_classes(labels.values(), samples, counts),
@@ -82,7 +83,12 @@ impl<'a> Stats<'a> {
         Ok(())
     }
 
-    fn count_classes(&mut self, labels: &[u32], samples: &mut [Sample], counts: Option<[f64; 2]>) {
+    fn count_classes(
+        &mut self,
+        labels: &[u32],
+        samples: &mut [NodeSample],
+        counts: Option<[f64; 2]>,
+    ) {
         self.classes.drain(..).for_each(|class| self.places[class as usize] = u32::MAX);
         if self.places.len() == 2 && self.n_outputs == 1 {
             let sums = counts.unwrap_or_else(|| {
@@ -146,7 +152,7 @@ impl<'a> Stats<'a> {
         self.places[class] as usize
     }
 
-    fn sum_values(&mut self, values: &[f64], samples: &[Sample]) -> Result<()> {
+    fn sum_values(&mut self, values: &[f64], samples: &[NodeSample]) -> Result<()> {
         let mut heaviest = &samples[0];
         self.weight = 0.0;
         for sample in samples {
@@ -177,9 +183,9 @@ impl<'a> Stats<'a> {
     /// that of a light one cannot lie far from it.
     fn sum_output(
         &mut self,
-        samples: &[Sample],
-        heaviest: &Sample,
-        target: impl Fn(&Sample) -> f64,
+        samples: &[NodeSample],
+        heaviest: &NodeSample,
+        target: impl Fn(&NodeSample) -> f64,
     ) -> Result<()> {
         let origin = target(heaviest);
         if samples.len() == 1 {
@@ -226,10 +232,10 @@ impl<'a> Stats<'a> {
     }
 
     /// Finds how the search is to tell a side whose targets are all zero.
-    fn survey_positives(&mut self, values: &[f64], samples: &[Sample]) {
+    fn survey_positives(&mut self, values: &[f64], samples: &[NodeSample]) {
         let width = self.n_outputs;
-        let row = |sample: &Sample| &values[sample.row as usize * width..][..width];
-        let least_of = |sample: &Sample| {
+        let row = |sample: &NodeSample| &values[sample.row as usize * width..][..width];
+        let least_of = |sample: &NodeSample| {
             let positive = |&y: &f64| if y > 0.0 { y } else { f64::INFINITY };
             sample.weight * row(sample).iter().map(positive).fold(f64::INFINITY, f64::min)
         };
@@ -249,7 +255,7 @@ impl<'a> Stats<'a> {
 
     /// The place in a bin of the class that `sample` has in an `output`.
     #[inline(always)]
-    pub fn place_of_class(&self, sample: &Sample, output: usize) -> usize {
+    pub fn place_of_class(&self, sample: &NodeSample, output: usize) -> usize {
         match self.targets {
             Targets::Classes { labels, .. } if self.n_outputs > 1 => {
                 let label = labels.row(sample.row as usize)[output];
@@ -267,7 +273,7 @@ impl<'a> Stats<'a> {
 
     /// What `sample` adds to the sum of the first quantity.
     #[inline(always)]
-    pub fn deviation(&self, sample: &Sample) -> f64 {
+    pub fn deviation(&self, sample: &NodeSample) -> f64 {
         sample.weight * (sample.target - self.centres[0])
     }
 
@@ -280,7 +286,7 @@ impl<'a> Stats<'a> {
 
     /// What `sample` adds to a bin of two places: one output, of a quantity or two classes.
     #[inline(always)]
-    pub fn pair(&self, sample: &Sample) -> [f64; 2] {
+    pub fn pair(&self, sample: &NodeSample) -> [f64; 2] {
         if !self.criterion.classifies() {
             return [sample.weight, self.deviation(sample)];
         }
@@ -289,7 +295,7 @@ impl<'a> Stats<'a> {
     }
 
     /// The sum of the [`pair`](Self::pair)s of `samples`.
-    pub fn pair_of(&self, samples: &[Sample]) -> [f64; 2] {
+    pub fn pair_of(&self, samples: &[NodeSample]) -> [f64; 2] {
         samples
             .iter()
             .map(|sample| self.pair(sample))
@@ -303,7 +309,7 @@ impl<'a> Stats<'a> {
 
     /// Calls `add` with each place of a bin that `sample` adds to, and the amount.
     #[inline(always)]
-    pub fn spread(&self, sample: &Sample, mut add: impl FnMut(usize, f64)) {
+    pub fn spread(&self, sample: &NodeSample, mut add: impl FnMut(usize, f64)) {
         match self.targets {
             Targets::Classes { .. } if self.n_outputs == 1 => {
                 add(sample.place as usize, sample.weight)
@@ -368,20 +374,6 @@ fn typical_size(values: impl Iterator<Item = f64>) -> f64 {
     let logs = values.filter(|&value| value != 0.0).map(|value| value.abs().to_bits() >> 32);
     let (sum, count) = logs.fold((0, 0), |(sum, count), log| (sum + log, count + 1));
     f64::from_bits((sum / count.max(1)) << 32)
-}
-
-/// The impurity of a node of total `weight` whose classes, over all outputs, have `weights`.
-pub(crate) fn class_impurity(
-    criterion: Criterion,
-    weights: impl Iterator<Item = f64>,
-    weight: f64,
-    n_outputs: usize,
-) -> f64 {
-    let shares = weights.filter(|&own| own > 0.0).map(|own| (own / weight).min(1.0));
-    let sum: f64 = shares
-        .map(|p| if criterion == Criterion::Gini { p * (1.0 - p) } else { -p * p.log2() })
-        .sum();
-    sum.abs() / n_outputs as f64
 }
 
 /// Half the Poisson deviance of y = `mean + lead` from `mean`, which is y ln(y / mean) - lead.

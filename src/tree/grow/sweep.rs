@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use fearless_simd::f64x4;
 
-use super::Sample;
+use super::node::NodeSample;
 use super::stats::{BIN_STEP, Stats, deviance};
 use crate::simd::{Simd, SimdBase, SimdFloat};
 
@@ -15,7 +15,7 @@ use crate::simd::{Simd, SimdBase, SimdFloat};
 pub(super) trait Sweep {
     /// Empties it. The rows at the places `order` are about to cross, in that order.
     fn reset(&mut self, order: impl DoubleEndedIterator<Item = usize> + Clone);
-    fn add(&mut self, sample: &Sample);
+    fn add(&mut self, sample: &NodeSample);
     fn add_bin<S: Simd>(&mut self, simd: S, bin: &[f64]);
     fn weight(&self) -> f64;
     fn gain(&self) -> f64;
@@ -130,7 +130,7 @@ impl<const ENTROPY: bool> Sweep for Classes<'_, ENTROPY> {
     }
 
     #[inline(always)]
-    fn add(&mut self, sample: &Sample) {
+    fn add(&mut self, sample: &NodeSample) {
         self.weight += sample.weight;
         if self.outputs == 1.0 {
             self.shift(sample.place as usize, sample.weight);
@@ -251,7 +251,7 @@ impl<const POISSON: bool> Sweep for Sums<'_, POISSON> {
     }
 
     #[inline(always)]
-    fn add(&mut self, sample: &Sample) {
+    fn add(&mut self, sample: &NodeSample) {
         if self.rest.is_empty() {
             self.first =
                 [self.first[0] + sample.weight, self.first[1] + self.stats.deviation(sample)];

@@ -1,0 +1,229 @@
+//! A tree together with the criterion that it was grown by, and what follows from the two.
+//!
+//! A plain classifier stores only the class weights of its leaves. The values and impurities of its
+//! inner nodes follow from those, and are computed when they are asked for; stored, they would be a
+//! table of nodes by classes. That is not so for a regressor, or under monotonic constraints, and
+//! such a tree stores values and an impurity for every node.
+
+use std::sync::OnceLock;
+
+use super::criterion::{Criterion, class_impurity};
+use super::model::{Ensemble, Node, Predictor, Tree, TreeBuilder};
+use super::supervised;
+use crate::{Context, Data, Matrix, Result, memory};
+
+/// Cancellation is checked after this many nodes, and after any node of more classes than
+/// `MANY_CLASSES`. Both are heuristics.
+const NODES_PER_CHECK: usize = 4096;
+const MANY_CLASSES: usize = 256;
+
+/// A builder whose nodes are annotated with their impurities.
+pub(crate) type DecisionTreeBuilder = TreeBuilder<f64>;
+
+/// A fitted classification or regression tree.
+///
+/// The methods that predict take dense or sparse rows, in which NaN is a missing value. They fail
+/// if `x` has no rows, has the wrong number of features, or holds an infinity.
+#[derive(Debug, Clone)]
+pub struct DecisionTree {
+    tree: Tree,
+    criterion: Criterion,
+    /// Each node's impurity, or empty if those follow from the class weights of the leaves.
+    impurities: Vec<f64>,
+    /// Packed at the first prediction, which the trees of a forest never make by themselves.
+    predictor: OnceLock<Box<Predictor>>,
+}
+
+impl PartialEq for DecisionTree {
+    fn eq(&self, other: &Self) -> bool {
+        self.tree == other.tree
+            && self.criterion == other.criterion
+            && self.impurities == other.impurities
+    }
+}
+
+impl DecisionTree {
+    /// Takes the tree out of `builder`. If it `stores_inner_nodes`, every node has been given its
+    /// values, weight and impurity; otherwise only the leaves have been given class weights.
+    pub(super) fn build(
+        builder: &mut DecisionTreeBuilder,
+        criterion: Criterion,
+        stores_inner_nodes: bool,
+    ) -> Result<Self> {
+        let (tree, impurities) = builder.build_annotated()?;
+        let impurities = if stores_inner_nodes { impurities } else { Vec::new() };
+        Ok(Self { tree, criterion, impurities, predictor: OnceLock::new() })
+    }
+
+    /// The nodes, splits and values.
+    pub fn tree(&self) -> &Tree {
+        &self.tree
+    }
+
+    /// The impurity that the tree was grown by.
+    pub fn criterion(&self) -> Criterion {
+        self.criterion
+    }
+
+    /// For each row and output, the predicted value, or the number of the predicted class.
+    pub fn predict(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
+        supervised::predict(self.predictor(ctx)?, x, ctx)
+    }
+
+    /// For each row and output, the likeliest class, and of equals the first. Fails for a
+    /// regressor.
+    pub fn predict_class(&self, x: Data, ctx: Context) -> Result<Matrix<u32>> {
+        self.predictor(ctx)?.predict_class(x, ctx)
+    }
+
+    /// For each row, the probability of each class of each output in turn. Fails for a regressor.
+    pub fn predict_proba(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
+        supervised::predict_proba(self.predictor(ctx)?, x, ctx)
+    }
+
+    /// For each row, the index of the leaf that it reaches.
+    pub fn apply(&self, x: Data, ctx: Context) -> Result<Vec<i64>> {
+        Ok(self.predictor(ctx)?.apply(x, ctx)?.into_values())
+    }
+
+    /// The impurity of each node.
+    pub fn impurities(&self, ctx: Context) -> Result<Vec<f64>> {
+        if self.stores_inner_nodes() {
+            return memory::copy(&self.impurities);
+        }
+        let n_outputs = self.tree.outputs().n_outputs();
+        let mut impurities = memory::zeros(self.tree.n_nodes())?;
+        self.for_each_node_values(ctx, |node, values| {
+            let class_weights = values.iter().map(|&(_, weight)| weight);
+            impurities[node.index()] =
+                class_impurity(self.criterion, class_weights, node.weight(), n_outputs);
+        })?;
+        Ok(impurities)
+    }
+
+    /// A row for each node, inner ones too: the weight of each class of each output in turn, or the
+    /// prediction for each output.
+    pub fn node_values(&self, ctx: Context) -> Result<Matrix<f64>> {
+        let what = "The table of every node's values";
+        let advice = "Grow a smaller tree.";
+        let mut table =
+            Matrix::zeros(self.tree.n_nodes(), self.tree.outputs().width(), what, advice)?;
+        self.for_each_node_values(ctx, |node, values| {
+            let row = table.row_mut(node.index());
+            for &(column, value) in values {
+                row[column as usize] += value;
+            }
+        })?;
+        Ok(table)
+    }
+
+    /// Each feature's fraction of the total decrease in weighted impurity; zeros if there is none.
+    pub fn feature_importances(&self, ctx: Context) -> Result<Vec<f64>> {
+        let impurities = self.impurities(ctx)?;
+        let weighted_impurity = |node: Node| node.weight() * impurities[node.index()];
+
+        let mut importances: Vec<f64> = memory::zeros(self.tree.n_features())?;
+        for node in self.tree.nodes() {
+            if let Some(split) = node.split() {
+                let after: f64 = node.children().map(weighted_impurity).sum();
+                importances[split.feature()] += (weighted_impurity(node) - after).max(0.0);
+            }
+        }
+        supervised::normalise_importances(&mut importances);
+        Ok(importances)
+    }
+
+    /// Whether every node stores its values and impurity, rather than just the leaves their values.
+    pub(super) fn stores_inner_nodes(&self) -> bool {
+        !self.impurities.is_empty()
+    }
+
+    /// Each node's impurity if the tree [stores them](Self::stores_inner_nodes), and else nothing.
+    pub(super) fn stored_impurities(&self) -> &[f64] {
+        &self.impurities
+    }
+
+    /// Calls `visit` with every node, children before parents, and its `(column, value)` pairs,
+    /// whether those are stored or are the sum of its leaves'.
+    pub(super) fn for_each_node_values(
+        &self,
+        ctx: Context,
+        mut visit: impl FnMut(Node, &[(u32, f64)]),
+    ) -> Result<()> {
+        // The values of the subtrees whose parents are yet to come, and where each subtree's start.
+        let mut stack = Vec::new();
+        let mut starts: Vec<usize> = Vec::new();
+
+        for node in self.tree.nodes().rev() {
+            if self.stores_inner_nodes() {
+                stack.clear();
+                memory::extend(&mut stack, node.values())?;
+                visit(node, &stack);
+                continue;
+            }
+
+            // The node's children are on top of the stack, and are replaced by their sum.
+            let n_other_subtrees = starts.len() - node.children().len();
+            let start = starts.get(n_other_subtrees).copied().unwrap_or(stack.len());
+            starts.truncate(n_other_subtrees);
+            memory::push(&mut starts, start)?;
+            memory::extend(&mut stack, node.values())?;
+            sum_by_column(&mut stack, start);
+
+            if stack.len() - start > MANY_CLASSES || node.index().is_multiple_of(NODES_PER_CHECK) {
+                ctx.check()?;
+            }
+            visit(node, &stack[start..]);
+        }
+        Ok(())
+    }
+
+    fn predictor(&self, ctx: Context) -> Result<&Predictor> {
+        if let Some(predictor) = self.predictor.get() {
+            return Ok(predictor);
+        }
+        let predictor = Predictor::new(&Ensemble::mean_of([&self.tree])?, ctx)?;
+        Ok(self.predictor.get_or_init(|| Box::new(predictor)))
+    }
+}
+
+/// Sorts the `(column, value)` pairs from `start` on, and adds up those of each column.
+pub(super) fn sum_by_column(pairs: &mut Vec<(u32, f64)>, start: usize) {
+    pairs[start..].sort_unstable_by_key(|&(column, _)| column);
+    let mut end = start;
+    for index in start..pairs.len() {
+        let (column, value) = pairs[index];
+        match pairs[start..end].last_mut() {
+            Some((last_column, sum)) if *last_column == column => *sum += value,
+            _ => {
+                pairs[end] = (column, value);
+                end += 1;
+            }
+        }
+    }
+    pairs.truncate(end);
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::tree::{self, Criterion, Params, Problem, Targets};
+    use crate::{Context, MatrixView, Result};
+
+    #[test]
+    fn inner_nodes_of_a_classifier_follow_from_its_leaves() -> Result<()> {
+        let ctx = Context::with_threads(1);
+        let x = MatrixView::new(&[0., 0., 0., 0., 1., 0., 1., 1.], 4, 2)?.into();
+        let labels = MatrixView::new(&[0, 0, 1, 2], 4, 1)?;
+        let targets = Targets::Classes { labels, n_classes: &[3] };
+        let problem = Problem { x, n_levels: &[], targets, weights: None };
+        let params = Params { criterion: Criterion::Entropy, ..Params::default() };
+        let model = tree::fit(problem, &params, 0, ctx)?;
+
+        assert_eq!(model.impurities(ctx)?, [1.5, 0.0, 1.0, 0.0, 0.0]);
+        assert_eq!(model.node_values(ctx)?.row(2), [0.0, 1.0, 1.0]);
+        assert_eq!(model.feature_importances(ctx)?, [2.0 / 3.0, 1.0 / 3.0]);
+        assert_eq!(model.predict(x, ctx)?.values(), [0.0, 0.0, 1.0, 2.0]);
+        assert_eq!(model.apply(x, ctx)?, [1, 1, 3, 4]);
+        Ok(())
+    }
+}

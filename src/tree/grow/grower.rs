@@ -1,0 +1,40 @@
+//! What all the trees that are grown from one set of training data share.
+
+use super::cart;
+use super::ranks::Ranks;
+use super::restraint::Restraints;
+use crate::tree::decision_tree::DecisionTreeBuilder;
+use crate::tree::model::Outputs;
+use crate::tree::{Params, Problem, Targets};
+use crate::{Context, Result};
+
+/// Ranked training data, from which [`Grower::grow`] can grow any number of trees.
+pub(crate) struct Grower<'a> {
+    pub(super) params: &'a Params,
+    pub(super) targets: Targets<'a>,
+    pub(super) ranks: Ranks<'a>,
+    pub(super) restraints: Restraints,
+    outputs: Outputs,
+}
+
+impl<'a> Grower<'a> {
+    /// Checks the data and the settings, and ranks the columns.
+    pub fn new(problem: Problem<'a>, params: &'a Params, ctx: Context) -> Result<Self> {
+        params.check(problem)?;
+        let ranks = Ranks::new(problem.x, problem.n_levels, !cart::reads_values(params), ctx)?;
+        let restraints = Restraints::new(problem, params, &ranks, ctx)?;
+        let targets = problem.targets;
+        Ok(Self { params, targets, ranks, restraints, outputs: targets.outputs()? })
+    }
+
+    /// An empty builder for a tree of this data.
+    pub fn builder(&self) -> DecisionTreeBuilder {
+        DecisionTreeBuilder::annotated(self.ranks.x.n_cols(), self.outputs.clone())
+    }
+
+    /// Whether inner nodes store their values and impurities, since those do not follow from the
+    /// class weights of the leaves.
+    pub(super) fn stores_inner_nodes(&self) -> bool {
+        !self.params.criterion.classifies() || !self.params.monotonic.is_empty()
+    }
+}

@@ -1,0 +1,382 @@
+//! Hunt's algorithm, from a list of pending nodes and with no recursion.
+//!
+//! A node is examined: its sums are recorded, and unless a stopping rule makes it a leaf, its best
+//! split is searched for. Its samples are then partitioned among its children, which become
+//! pending.
+//!
+//! A node's random draws come from a seed that its parent hands it, and nodes are numbered only at
+//! the end. So they may be grown in any order, and the tree does not depend on the number of
+//! threads. A lone tree searches the features of its large nodes in parallel, and then grows the
+//! subtrees below them in parallel.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::candidate::{SplitCandidate, SplitKind};
+use super::grower::Grower;
+use super::node::{NodeSample, PendingNode, samples_of};
+use super::partition::partition;
+use super::stats::Stats;
+use super::weighting::Weighting;
+use super::workspace::Workspace;
+use super::{cart, quinlan};
+use crate::error::no_overflow;
+use crate::rng::Rng;
+use crate::tree::decision_tree::{DecisionTree, DecisionTreeBuilder};
+use crate::tree::model::TreeBuilder;
+use crate::tree::prune::{prune_by_cost_complexity, prune_by_pessimistic_error};
+use crate::tree::{Method, Targets};
+use crate::{Context, Error, Result, memory};
+
+/// A rough cost of one value over all the levels of a tree, from which the threads are chosen.
+const WORK_PER_VALUE: usize = 64;
+
+/// A subtree is one thread's task once it has at most this fraction of a thread's even part of the
+/// samples. It is a heuristic: smaller subtrees balance better, and leave more to the serial phase.
+const SUBTREES_PER_THREAD: usize = 8;
+
+/// Progress and cancellation are seen to at one node in `NODES_PER_CHECK`, and at every node that
+/// takes long: one of many samples, or of many features times outputs. All three are heuristics.
+const NODES_PER_CHECK: usize = 64;
+const MANY_SAMPLES: usize = 256;
+const MANY_COLUMNS: usize = 4096;
+
+/// The relative slack in the minimum weight of a leaf. It lets a leaf of exactly that weight pass,
+/// however its sum was rounded.
+const MIN_WEIGHT_SLACK: f64 = 1e-12;
+
+/// The slack in the minimum gain, in multiples of the margin within which gains count as equal. It
+/// is a heuristic that lets a split of exactly that gain pass, however it was rounded.
+const MIN_GAIN_SLACK: f64 = 1e3;
+
+impl Grower<'_> {
+    /// Grows and prunes a tree on the rows whose `weights` are not zero, of which there is at least
+    /// one. `builder` is empty before and after; passing the same one again reuses its memory.
+    pub fn grow(
+        &self,
+        builder: &mut DecisionTreeBuilder,
+        weights: impl ExactSizeIterator<Item = f64>,
+        seed: u64,
+        ctx: Context,
+    ) -> Result<DecisionTree> {
+        let params = self.params;
+        let x = self.ranks.x;
+        let mut samples = samples_of(self.targets, weights)?;
+        let weighting = Weighting::normalise(&mut samples, params.method);
+        let n_values = samples.len() * params.max_features.min(x.row_cost());
+        let ctx = ctx.for_work(WORK_PER_VALUE * n_values);
+
+        let root = PendingNode {
+            id: TreeBuilder::ROOT,
+            samples,
+            depth: 0,
+            seed,
+            bounds: (f64::NEG_INFINITY, f64::INFINITY),
+            constant: memory::zeros(x.n_cols().div_ceil(64))?,
+            counts: None,
+        };
+        let mut growth = Growth::new(self, weighting, ctx)?;
+        std::mem::swap(builder, &mut growth.builder);
+        match params.max_leaf_nodes {
+            Some(max_leaf_nodes) => growth.grow_best_first(root, max_leaf_nodes)?,
+            None => growth.grow_in_parallel(root)?,
+        }
+        let tree =
+            DecisionTree::build(&mut growth.builder, params.criterion, self.stores_inner_nodes())?;
+        *builder = growth.builder;
+
+        match params.method {
+            Method::C45 { confidence: Some(confidence) } => {
+                prune_by_pessimistic_error(tree, confidence, weighting.unit, ctx)
+            }
+            _ => prune_by_cost_complexity(tree, params.ccp_alpha, ctx),
+        }
+    }
+}
+
+/// The state of growing one tree, or one thread's subtrees of it.
+struct Growth<'a> {
+    grower: &'a Grower<'a>,
+    weighting: Weighting,
+    workspace: Workspace<'a>,
+    builder: DecisionTreeBuilder,
+    /// The fraction of the weight that has reached leaves since progress was last reported.
+    unreported_progress: f64,
+    ctx: Context<'a>,
+}
+
+impl<'a> Growth<'a> {
+    fn new(grower: &'a Grower<'a>, weighting: Weighting, ctx: Context<'a>) -> Result<Self> {
+        let stats = Stats::new(grower.params.criterion, grower.targets, weighting.is_whole)?;
+        Ok(Self {
+            grower,
+            weighting,
+            workspace: Workspace::new(grower.ranks.x, stats)?,
+            builder: grower.builder(),
+            unreported_progress: 0.0,
+            ctx,
+        })
+    }
+
+    /// Grows the top of the tree here, and the subtrees below it on all the threads.
+    fn grow_in_parallel(&mut self, root: PendingNode) -> Result<()> {
+        let Self { grower, weighting, ctx, .. } = *self;
+        let max_subtree_samples = match ctx.threads() {
+            1 => 0,
+            n_threads => root.samples.len() / (SUBTREES_PER_THREAD * n_threads),
+        };
+        let mut subtree_roots = self.grow_depth_first(root, max_subtree_samples)?;
+
+        // The largest go first, so that the threads finish together.
+        subtree_roots.sort_unstable_by_key(|node| Reverse(node.samples.len()));
+        let subtrees = ctx.map_with(
+            subtree_roots.into_iter(),
+            || Growth::new(grower, weighting, ctx.serial()),
+            |growth, node| {
+                let growth = growth.as_mut().map_err(|error| error.clone())?;
+                let id = node.id;
+                growth.grow_depth_first(PendingNode { id: TreeBuilder::ROOT, ..node }, 0)?;
+                Ok((id, std::mem::replace(&mut growth.builder, grower.builder())))
+            },
+        )?;
+        subtrees.into_iter().try_for_each(|(id, subtree)| self.builder.graft(id, subtree))
+    }
+
+    /// Grows from `root`, but leaves the nodes of at most `max_deferred_samples`, and returns
+    /// those.
+    fn grow_depth_first(
+        &mut self,
+        root: PendingNode,
+        max_deferred_samples: usize,
+    ) -> Result<Vec<PendingNode>> {
+        let mut pending = vec![root];
+        let mut deferred = Vec::new();
+        while let Some(mut node) = pending.pop() {
+            if node.samples.len() <= max_deferred_samples {
+                memory::push(&mut deferred, node)?;
+            } else if let Some(candidate) = self.examine(&mut node)? {
+                self.split(node, candidate, &mut pending)?;
+            }
+        }
+        Ok(deferred)
+    }
+
+    /// Splits the leaf of the largest gain, and of equals the oldest, until there are enough
+    /// leaves.
+    fn grow_best_first(&mut self, root: PendingNode, max_leaf_nodes: usize) -> Result<()> {
+        let mut unexamined = vec![root];
+        // Each leaf that can be split, with its best split, until it is taken.
+        let mut splittable = Vec::new();
+        // Indices into `splittable`, by the bits of their gains, which order as the gains do.
+        let mut queue = BinaryHeap::new();
+        let mut n_leaves = 1;
+
+        loop {
+            for mut node in unexamined.drain(..).rev() {
+                if let Some(candidate) = self.examine(&mut node)? {
+                    let priority = candidate.gain.max(0.0).abs().to_bits();
+                    queue.try_reserve(1).map_err(|_| queue_too_large(splittable.len()))?;
+                    queue.push((priority, Reverse(splittable.len())));
+                    memory::push(&mut splittable, Some((node, candidate)))?;
+                }
+            }
+            if n_leaves >= max_leaf_nodes {
+                return Ok(());
+            }
+
+            let best = queue.pop().and_then(|(_, Reverse(index))| splittable[index].take());
+            let Some((node, candidate)) = best else { return Ok(()) };
+            self.workspace.index_samples(&node.samples);
+            self.split(node, candidate, &mut unexamined)?;
+            n_leaves += unexamined.len() - 1;
+        }
+    }
+
+    /// Records `node` as a leaf, and returns the split that it should have instead, if any.
+    fn examine(&mut self, node: &mut PendingNode) -> Result<Option<SplitCandidate>> {
+        self.report_progress(node)?;
+        self.workspace.stats.open(&mut node.samples, node.counts)?;
+        node.counts = self.workspace.stats.counts();
+        self.record(node)?;
+
+        let weight = self.workspace.stats.weight;
+        let candidate = self.find_split(node)?;
+        if candidate.is_none() {
+            self.unreported_progress += weight / self.weighting.total;
+        }
+        Ok(candidate)
+    }
+
+    fn report_progress(&mut self, node: &PendingNode) -> Result<()> {
+        let n_columns = self.grower.ranks.x.n_cols() * self.workspace.stats.n_outputs;
+        let takes_long = node.samples.len() > MANY_SAMPLES || n_columns > MANY_COLUMNS;
+        if takes_long || node.id.is_multiple_of(NODES_PER_CHECK) {
+            self.ctx.advance(std::mem::take(&mut self.unreported_progress));
+            self.ctx.check()?;
+        }
+        Ok(())
+    }
+
+    /// The best split of the current node, unless a stopping rule applies.
+    fn find_split(&mut self, node: &mut PendingNode) -> Result<Option<SplitCandidate>> {
+        let params = self.grower.params;
+        let stats = &self.workspace.stats;
+        let total_weight = self.weighting.total;
+        let is_cart = params.method.is_cart();
+
+        let min_leaf_weight =
+            params.min_weight_fraction_leaf * total_weight * (1.0 - MIN_WEIGHT_SLACK);
+        let min_for_two_leaves =
+            if is_cart { params.min_samples_leaf.saturating_mul(2) } else { 2 };
+        let can_split = !stats.is_pure
+            && node.depth < params.max_depth
+            && node.samples.len() >= params.min_samples_split.max(min_for_two_leaves)
+            && stats.weight >= 2.0 * min_leaf_weight;
+        if !can_split {
+            return Ok(None);
+        }
+        let min_gain = params.min_impurity_decrease * total_weight * stats.n_outputs as f64
+            - MIN_GAIN_SLACK * stats.margin();
+
+        self.workspace.index_samples(&node.samples);
+        let best = if is_cart {
+            cart::choose(self.grower, node, min_leaf_weight, &mut self.workspace, self.ctx)?
+        } else {
+            quinlan::choose(self.grower, &node.samples, &mut self.workspace, self.ctx)?
+        };
+        Ok(best.filter(|candidate| candidate.gain >= min_gain))
+    }
+
+    /// Gives the builder the current node's size and values, in the units of the given weights.
+    fn record(&mut self, node: &PendingNode) -> Result<()> {
+        let stats = &self.workspace.stats;
+        let builder = &mut self.builder;
+        // Gains are built from products of up to three weights and an impurity.
+        no_overflow("The impurity of a node", &[stats.impurity * stats.weight.powi(3)])?;
+
+        let unit = self.weighting.unit;
+        let weight = stats.weight * unit;
+        builder.set_n_samples(node.id, node.samples.len() as u32)?;
+        if self.grower.stores_inner_nodes() {
+            builder.set_weight(node.id, weight)?;
+            builder.annotate(node.id, stats.impurity);
+        }
+
+        let (low, high) = node.bounds;
+        match self.grower.targets {
+            Targets::Values(_) => {
+                let predictions = stats.centres.iter().map(|centre| centre.clamp(low, high));
+                builder.set_values(node.id, (0..stats.n_outputs as u32).zip(predictions))
+            }
+            Targets::Classes { n_classes: [2], .. } if !self.grower.params.monotonic.is_empty() => {
+                let probability = stats.level_of(|index| stats.totals[index], stats.weight);
+                let probability = probability.clamp(low, high);
+                let class_weights = [(0, (1.0 - probability) * weight), (1, probability * weight)];
+                builder.set_values(node.id, class_weights)
+            }
+            Targets::Classes { .. } => {
+                let class_weights = stats.totals.iter().map(|total| total * unit);
+                builder.set_values(node.id, stats.classes.iter().copied().zip(class_weights))
+            }
+        }
+    }
+
+    /// Gives `node` its split, and adds its children to `pending`.
+    fn split(
+        &mut self,
+        mut node: PendingNode,
+        candidate: SplitCandidate,
+        pending: &mut Vec<PendingNode>,
+    ) -> Result<()> {
+        let Grower { params, ranks, restraints, .. } = self.grower;
+        let Workspace { stats, probe, place_of, children, categories, .. } = &mut self.workspace;
+        let bounds = child_bounds(node.bounds, &candidate, &params.monotonic);
+
+        let feature = candidate.feature;
+        if !matches!(candidate.rule, SplitKind::Threshold { .. }) {
+            ranks.gather_all(feature, &node.samples, place_of, &mut probe.keys)?;
+        }
+        restraints.pool(feature, &mut probe.keys, &mut probe.groups)?;
+        let shares_rows = !params.method.is_cart();
+        let split = partition(
+            ranks,
+            candidate,
+            node.samples,
+            &mut probe.keys,
+            shares_rows,
+            (children, categories),
+            self.ctx,
+        )?;
+
+        if !self.grower.stores_inner_nodes() {
+            self.builder.clear_values(node.id);
+        }
+        let ids = self.builder.split(node.id, split)?;
+        let counts = child_counts(node.counts, children, stats);
+
+        // The first child is pushed last, so the nodes are grown nearly in their final order.
+        memory::reserve(pending, children.len())?;
+        for (child, samples) in children.drain(..).enumerate().rev() {
+            let constant = if child == 0 {
+                std::mem::take(&mut node.constant)
+            } else if samples.len() == 1 || ranks.tells_differences(samples.len()) {
+                Vec::new()
+            } else {
+                memory::copy(&node.constant)?
+            };
+            // Only binary splits have bounds or counts that differ between children.
+            let side = child.min(1);
+            pending.push(PendingNode {
+                id: ids.start + child,
+                samples,
+                depth: node.depth + 1,
+                seed: Rng::derive(node.seed, usize::MAX - child),
+                bounds: bounds[side],
+                constant,
+                counts: counts[side],
+            });
+        }
+        Ok(())
+    }
+}
+
+/// The bounds on the predictions of two children. A split on a constrained feature keeps one child
+/// below the midpoint of their predictions, and the other above it.
+fn child_bounds(
+    bounds: (f64, f64),
+    candidate: &SplitCandidate,
+    monotonic: &[i8],
+) -> [(f64, f64); 2] {
+    let direction = monotonic.get(candidate.feature).copied().unwrap_or(0);
+    let SplitKind::Cut { cut, .. } = &candidate.rule else { return [bounds; 2] };
+
+    let (low, high) = bounds;
+    let lower = (low, cut.middle);
+    let upper = (cut.middle, high);
+    match direction {
+        0 => [bounds; 2],
+        1.. => [lower, upper],
+        ..0 => [upper, lower],
+    }
+}
+
+/// The class counts of two children, if those of their parent are known. Only the smaller child is
+/// counted, and the larger has the rest.
+fn child_counts(
+    parent: Option<[f64; 2]>,
+    children: &[Vec<NodeSample>],
+    stats: &Stats,
+) -> [Option<[f64; 2]>; 2] {
+    let Some(parent) = parent else { return [None; 2] };
+    let smaller = usize::from(children[1].len() < children[0].len());
+    let counted = stats.pair_of(&children[smaller]);
+
+    let mut counts = [Some([parent[0] - counted[0], parent[1] - counted[1]]); 2];
+    counts[smaller] = Some(counted);
+    counts
+}
+
+fn queue_too_large(n_leaves: usize) -> Error {
+    let bytes = (n_leaves * size_of::<PendingNode>()) as f64;
+    Error::Memory { what: "The queue of leaves", bytes, advice: "Lower max_leaf_nodes." }
+}

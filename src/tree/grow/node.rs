@@ -1,0 +1,51 @@
+//! A node that is being grown, and the samples in it.
+
+use crate::tree::Targets;
+use crate::{Result, memory};
+
+/// A training row in a node.
+#[derive(Clone, Copy)]
+pub(super) struct NodeSample {
+    pub row: u32,
+    /// For a classifier of one output, the index of the row's class within a bin of class weights.
+    // RENAME: class_index
+    pub place: u32,
+    /// The row's first target. It is copied here because a node's rows lie far apart in memory.
+    pub target: f64,
+    pub weight: f64,
+}
+
+/// The samples of a root: the rows whose `weights` are not zero.
+pub(super) fn samples_of(
+    targets: Targets,
+    weights: impl ExactSizeIterator<Item = f64>,
+) -> Result<Vec<NodeSample>> {
+    let first_target = |row: u32| match targets {
+        Targets::Classes { labels, .. } => labels.row(row as usize)[0].into(),
+        Targets::Values(values) => values.row(row as usize)[0],
+    };
+
+    let mut samples = memory::with_capacity(weights.len())?;
+    for (weight, row) in weights.zip(0..).filter(|&(weight, _)| weight > 0.0) {
+        samples.push(NodeSample { row, place: 0, target: first_target(row), weight });
+    }
+    Ok(samples)
+}
+
+/// A node that has yet to be split or made a leaf.
+pub(super) struct PendingNode {
+    /// Its number in the tree's builder.
+    pub id: usize,
+    pub samples: Vec<NodeSample>,
+    pub depth: usize,
+    /// The seed of its random draws.
+    pub seed: u64,
+    /// The lowest and the highest prediction that monotonic constraints allow it.
+    pub bounds: (f64, f64),
+    /// A bit for each feature that is known to be constant in it. Empty if it has no use for them.
+    // RENAME: constant_features
+    pub constant: Vec<u64>,
+    /// For two classes with whole-number weights, the weight of each, if its parent could tell.
+    // RENAME: class_counts
+    pub counts: Option<[f64; 2]>,
+}

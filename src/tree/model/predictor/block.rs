@@ -1,0 +1,213 @@
+//! Takes a block of rows, dense or sparse, down some of the packed trees.
+
+use std::ops::Range;
+
+use super::encoding::EncodedValue;
+use super::interleaved::{DenseRows, WalkScratch};
+use super::node::Leaf;
+use super::packing::PackedTrees;
+use super::scalar::SharedRows;
+use crate::data::{RowSelection, typed};
+use crate::parallel::chunks;
+use crate::simd::in_batches;
+use crate::{Data, Float, MatrixView, Result, Rows, memory};
+
+/// Trees are taken together until there are this many walks. It is a heuristic: enough to fill the
+/// groups of the later rounds, and few enough that the walks stay in the first-level cache.
+const WALKS_PER_BATCH: usize = 256;
+
+/// Fewer walks than this are taken one at a time, since a group would be nearly all padding.
+const MIN_INTERLEAVED_WALKS: usize = 3;
+
+/// One thread's buffers.
+#[derive(Default)]
+pub(super) struct BlockScratch {
+    walks: WalkScratch,
+    /// All the rows of a dense block, or the current row of a sparse one.
+    encoded: Vec<EncodedValue>,
+    /// The current row of a sparse block, written out. Between rows it is all zeros.
+    dense_row: Vec<f64>,
+}
+
+/// The event that a row, or a fraction of it, has reached a leaf.
+#[derive(Clone, Copy)]
+pub(super) struct Arrival {
+    /// The row's index within its block.
+    pub row: usize,
+    pub tree: usize,
+    pub leaf: Leaf,
+    pub fraction: f64,
+}
+
+/// Consecutive rows of a matrix, checked and ready to be walked.
+pub(super) struct Block<'a> {
+    packed: &'a PackedTrees,
+    x: Data<'a>,
+    pub rows: Range<usize>,
+    has_nan: bool,
+    scratch: &'a mut BlockScratch,
+}
+
+impl<'a> Block<'a> {
+    /// Fails if one of the `rows` of `x` has an infinite value.
+    #[inline(always)]
+    pub fn new(
+        packed: &'a PackedTrees,
+        x: Data<'a>,
+        rows: Range<usize>,
+        scratch: &'a mut BlockScratch,
+    ) -> Result<Self> {
+        let has_nan = !x.all_finite(rows.clone());
+        if has_nan {
+            x.check_rows_allowing_nan(rows.clone())?;
+        }
+
+        let n_encoded = packed.encoder.columns().len();
+        if x.is_sparse() {
+            memory::resize(&mut scratch.dense_row, x.n_cols(), 0.0)?;
+            memory::resize(&mut scratch.encoded, n_encoded, EncodedValue::default())?;
+        } else if n_encoded > 0 {
+            memory::resize(&mut scratch.encoded, rows.len() * n_encoded, EncodedValue::default())?;
+            let out = &mut scratch.encoded;
+            typed!(x, x => packed.encoder.encode_rows(dense_view(packed, x, rows.clone()), out));
+        }
+        Ok(Self { packed, x, rows, has_nan, scratch })
+    }
+
+    /// The selection of every row of the block.
+    #[inline(always)]
+    pub fn all_rows(&self) -> RowSelection<'static> {
+        RowSelection::Range(0..self.rows.len())
+    }
+
+    /// Takes each of the selected `rows` of the block down each of `trees`, and reports every leaf
+    /// that is reached. For any one row the trees come in order, so sums over them are repeatable.
+    #[inline(always)]
+    pub fn traverse(
+        &mut self,
+        rows: &RowSelection,
+        trees: Range<usize>,
+        shared_rows: SharedRows,
+        on_arrival: impl FnMut(Arrival),
+    ) {
+        let traversal = Traversal { packed: self.packed, trees, shared_rows };
+        typed!(self.x, x => self.traverse_typed(x, rows, &traversal, on_arrival));
+    }
+
+    #[inline(always)]
+    fn traverse_typed<T: Float>(
+        &mut self,
+        x: Rows<T>,
+        rows: &RowSelection,
+        traversal: &Traversal,
+        mut on_arrival: impl FnMut(Arrival),
+    ) {
+        let BlockScratch { walks, encoded, dense_row } = &mut *self.scratch;
+        let encoder = &self.packed.encoder;
+        let n_encoded = encoder.columns().len();
+        let has_nan = self.has_nan;
+
+        if let Rows::Dense(_) = x {
+            let values = dense_view(self.packed, x, self.rows.clone());
+            let encoded = MatrixView::leading(encoded, self.rows.len(), n_encoded);
+            return traversal.run(DenseRows { values, encoded, has_nan }, rows, walks, on_arrival);
+        }
+
+        for row in rows.iter() {
+            let sparse_row = x.row(self.rows.start + row);
+            sparse_row.for_each(|column, value| dense_row[column] = value);
+            let values = MatrixView::leading(dense_row, 1, self.packed.n_features);
+            encoder.encode_rows(values, encoded);
+            let encoded = MatrixView::leading(encoded, 1, n_encoded);
+
+            traversal.run(
+                DenseRows { values, encoded, has_nan },
+                &RowSelection::Range(0..1),
+                walks,
+                #[inline(always)]
+                |arrival| on_arrival(Arrival { row, ..arrival }),
+            );
+            sparse_row.for_each(|column, _| dense_row[column] = 0.0);
+        }
+    }
+}
+
+/// Some rows of `x`, which is dense.
+#[inline(always)]
+fn dense_view<'a, T: Float>(
+    packed: &PackedTrees,
+    x: Rows<'a, T>,
+    rows: Range<usize>,
+) -> MatrixView<'a, T> {
+    MatrixView::leading(x.values(rows.clone()), rows.len(), packed.n_features)
+}
+
+/// The trees to walk, and how.
+struct Traversal<'a> {
+    packed: &'a PackedTrees,
+    trees: Range<usize>,
+    shared_rows: SharedRows,
+}
+
+impl Traversal<'_> {
+    /// Interleaves what walks it can, and finishes the others one at a time.
+    #[inline(always)]
+    fn run<T: Float>(
+        &self,
+        x: DenseRows<T>,
+        rows: &RowSelection,
+        scratch: &mut WalkScratch,
+        mut on_arrival: impl FnMut(Arrival),
+    ) {
+        let packed = self.packed;
+        let n_rows = rows.len();
+        let has_enough_walks = n_rows * self.trees.len() >= MIN_INTERLEAVED_WALKS;
+
+        for batch in chunks(self.trees.len(), WALKS_PER_BATCH.div_ceil(n_rows)) {
+            let batch = self.trees.start + batch.start..self.trees.start + batch.end;
+            let mut ends: &[u32] = &[];
+            if has_enough_walks {
+                ends = packed.walk_interleaved(x, rows, batch.clone(), scratch);
+            }
+
+            for tree in batch {
+                let packed_tree = &packed.trees[tree];
+                let ends = ends.split_off(..n_rows).filter(|_| x.can_interleave(packed_tree));
+                match ends {
+                    // Without general splits, every walk has ended at a leaf.
+                    Some(ends) if !packed_tree.has_general_nodes => in_batches(
+                        n_rows,
+                        |index| (rows.get(index), packed.leaf(ends[index])),
+                        #[inline(always)]
+                        |(row, leaf)| on_arrival(Arrival { row, tree, leaf, fraction: 1.0 }),
+                    ),
+                    _ => self.finish_walks(x.values, rows, tree, ends, &mut on_arrival),
+                }
+            }
+        }
+    }
+
+    /// Walks each of `rows` down `tree` by itself, from its entry in `starts` or else from the
+    /// root.
+    #[inline(always)]
+    fn finish_walks<T: Float>(
+        &self,
+        x: MatrixView<T>,
+        rows: &RowSelection,
+        tree: usize,
+        starts: Option<&[u32]>,
+        on_arrival: &mut impl FnMut(Arrival),
+    ) {
+        let root = self.packed.trees[tree].root;
+        for (index, row) in rows.iter().enumerate() {
+            let values = x.row(row);
+            self.packed.walk_from(
+                tree,
+                starts.map_or(root, |starts| starts[index]),
+                self.shared_rows,
+                |feature| values[feature].f64(),
+                |leaf, fraction| on_arrival(Arrival { row, tree, leaf, fraction }),
+            );
+        }
+    }
+}

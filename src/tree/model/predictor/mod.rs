@@ -1,0 +1,25 @@
+//! Fast prediction with an ensemble of trees.
+//!
+//! A naive walk down a tree mispredicts a branch at nearly every other node, and waits on two loads
+//! at each. Here nodes are packed so that a step has no branch, and many walks are interleaved so
+//! that their loads overlap. A row still costs the length of its path in each tree.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `node` | the 16-byte packed node |
+//! | `encoding` | recodes a row, so that subset splits and missing values need no branch either |
+//! | `packing` | lays the trees out, and chooses how each is walked |
+//! | `scalar` | one walk at a time, which can handle any split and any row |
+//! | `interleaved` | many walks at a time |
+//! | `block` | takes a block of dense or sparse rows down the trees |
+//! | `predict` | threads, and the sums, means and votes |
+
+mod block;
+mod encoding;
+mod interleaved;
+mod node;
+mod packing;
+mod predict;
+mod scalar;
+
+pub use predict::Predictor;

@@ -1,0 +1,103 @@
+//! The packed node. Its children are adjacent, so a step is `first_child + (value > threshold)`.
+
+use std::ops::Range;
+
+use bytemuck::Zeroable;
+
+use crate::tree::model::outputs::MAX_WIDTH;
+
+/// A node in 16 bytes, four to a cache line.
+///
+/// A *terminal* node is one that the branch-free step cannot leave: a leaf, or a *general split*,
+/// which has to be routed by ordinary code. It is its own first child, and its payload is a NaN,
+/// which no value exceeds. The NaN's spare bits say which it is:
+///
+/// | node | sign | bit 50 | bits 49 to 0 |
+/// | --- | --- | --- | --- |
+/// | leaf | 0 | 0 | where its values start (31 bits), and their number (19 bits) |
+/// | pure leaf, whose one value is 1 | 0 | 1 | the column of that value |
+/// | general split | 1 | 0 | its index among its tree's general splits |
+#[derive(Debug, Clone, Copy, Zeroable)]
+pub(super) struct PackedNode {
+    /// The bits of the threshold; in an encoded tree, a sort key or a bit mask.
+    pub payload: u64,
+    /// The index in the row of the value to compare. It is 0 in a terminal node.
+    pub input: u32,
+    pub first_child: u32,
+}
+
+const QUIET_NAN: u64 = 0x7ff8 << 48;
+const IS_GENERAL: u64 = 1 << 63;
+const IS_PURE: u64 = 1 << 50;
+const COUNT_BITS: u32 = MAX_WIDTH.ilog2() + 1;
+
+/// What a leaf predicts.
+pub(super) enum LeafValues {
+    /// 1 in this column, and 0 in the others, as in most leaves of a fully grown classifier.
+    Pure(usize),
+    /// This range of its tree's leaf values.
+    Listed(Range<usize>),
+}
+
+impl PackedNode {
+    /// A leaf, to be stored at `position`.
+    pub fn leaf(position: u32, values: LeafValues) -> Self {
+        let bits = match values {
+            LeafValues::Pure(column) => IS_PURE | column as u64,
+            LeafValues::Listed(range) => (range.start as u64) << COUNT_BITS | range.len() as u64,
+        };
+        Self { payload: QUIET_NAN | bits, input: 0, first_child: position }
+    }
+
+    /// The general split numbered `index`, to be stored at `position`.
+    pub fn general_split(position: u32, index: u32) -> Self {
+        Self { payload: QUIET_NAN | IS_GENERAL | u64::from(index), input: 0, first_child: position }
+    }
+
+    /// Whether this node, which is stored at `position`, is terminal.
+    #[inline(always)]
+    pub fn is_terminal(self, position: u32) -> bool {
+        self.first_child == position
+    }
+
+    /// If this node, which is stored at `position`, is a general split: its index.
+    #[inline(always)]
+    pub fn general_index(self, position: u32) -> Option<usize> {
+        let is_general = self.is_terminal(position) & (self.payload & IS_GENERAL != 0);
+        is_general.then_some(self.payload as u32 as usize)
+    }
+}
+
+/// The leaf at which a walk ended.
+#[derive(Clone, Copy)]
+pub(super) struct Leaf {
+    /// Its position among the packed nodes.
+    pub position: u32,
+    pub payload: u64,
+}
+
+impl Leaf {
+    #[inline(always)]
+    pub fn values(self) -> LeafValues {
+        if self.payload & IS_PURE != 0 {
+            return LeafValues::Pure(self.payload as u32 as usize);
+        }
+        let bits = self.payload ^ QUIET_NAN;
+        let start = (bits >> COUNT_BITS) as usize;
+        let count = bits as usize & ((1 << COUNT_BITS) - 1);
+        LeafValues::Listed(start..start + count)
+    }
+}
+
+/// A value of a row, in a form that the branch-free step can compare with a node.
+pub(super) trait Input: Copy {
+    /// Whether the row goes to the second child of a node with this payload.
+    fn goes_second(self, payload: u64) -> bool;
+}
+
+impl<T: crate::Float> Input for T {
+    #[inline(always)]
+    fn goes_second(self, payload: u64) -> bool {
+        self.f64() > f64::from_bits(payload)
+    }
+}

@@ -1,0 +1,324 @@
+//! Lays the trees of an ensemble out as packed nodes, and chooses how each is to be walked.
+//!
+//! The choice is made tree by tree, so a categorical split in one tree does not slow another. It
+//! affects only speed: every way of walking a tree reaches the same leaves.
+
+use bytemuck::Zeroable;
+
+use super::encoding::{EncodedFeature, Encoder};
+use super::node::{Leaf, LeafValues, PackedNode};
+use crate::error::require;
+use crate::tree::model::ensemble::Member;
+use crate::tree::model::split::{Split, StoredSplit};
+use crate::tree::model::tree::{MAX_SIZE, Node, Tree};
+use crate::{Context, Result, memory};
+
+/// Routing a row through one general split is taken to cost as much as encoding this many values.
+/// It is a heuristic, from a binary search and a mispredicted branch against a few instructions.
+const ENCODED_VALUES_PER_GENERAL_SPLIT: f64 = 8.0;
+
+/// A tree is not interleaved if more than this fraction of a typical path is general splits, since
+/// most interleaved steps would stand still. It is a heuristic.
+const MAX_GENERAL_FRACTION: f64 = 0.5;
+
+/// The cap on the steps that walks take before the first look at which have ended. It is a
+/// heuristic that limits the waste in very deep and uneven trees.
+const MAX_TYPICAL_DEPTH: usize = 64;
+
+/// A rough cost of packing a node, from which the number of threads is chosen.
+const WORK_PER_NODE: usize = 32;
+
+/// The trees of an ensemble, packed.
+#[derive(Debug, Clone)]
+pub(super) struct PackedTrees {
+    pub n_features: usize,
+    pub trees: Vec<PackedTree>,
+    /// The nodes of all the trees. Siblings are adjacent, in the preorder of their parents.
+    ///
+    /// The interleaved walk relies on these for memory safety. A node that is not terminal has two
+    /// children in its own tree. A node's input is below `n_features`, or in an encoded tree, below
+    /// the number of the encoder's columns.
+    pub nodes: Vec<PackedNode>,
+    /// For each of the `nodes`, what the interleaved walk does not need and should not have to
+    /// cache.
+    pub details: Vec<NodeDetails>,
+    pub encoder: Encoder,
+}
+
+#[derive(Debug, Clone, Zeroable)]
+pub(super) struct NodeDetails {
+    /// The node's number in its own [`Tree`].
+    pub index: u32,
+    /// For a threshold split in a tree that is not encoded, where NaN goes: 0 or 1 for that child,
+    /// or [`FIRST_SHARED`] plus the index of the general split that shares it.
+    pub missing_route: u32,
+}
+
+pub(super) const FIRST_SHARED: u32 = 2;
+
+/// What belongs to one packed tree alone.
+#[derive(Debug, Clone, Default)]
+pub(super) struct PackedTree {
+    /// The position of the root among the packed nodes.
+    pub root: u32,
+    /// Whether its nodes read encoded rows rather than the features themselves.
+    pub is_encoded: bool,
+    /// Whether interleaving its walks is expected to be faster than taking them one at a time.
+    pub is_interleaved: bool,
+    /// Whether any of its terminal nodes is a general split.
+    pub has_general_nodes: bool,
+    /// The mean length of the paths of its training rows.
+    pub typical_depth: usize,
+    /// Roughly the most steps that a row takes.
+    pub max_steps: usize,
+    pub general_splits: Vec<GeneralSplit>,
+    /// The categories of the `general_splits`.
+    categories: Vec<u32>,
+    /// The `(column, value)` pairs of the leaves that are not pure.
+    leaf_values: Vec<(u32, f64)>,
+}
+
+/// A split that needs more than the branch-free step.
+#[derive(Debug, Clone)]
+pub(super) struct GeneralSplit {
+    split: StoredSplit,
+    pub first_child: u32,
+    /// Each child's fraction of the node's weight, by which a row is shared among them.
+    pub fractions: Box<[f64]>,
+}
+
+impl PackedTrees {
+    /// Packs the members of an ensemble that has been checked.
+    pub fn new(members: &[Member], ctx: Context) -> Result<Self> {
+        let n_nodes: usize = members.iter().map(|member| member.tree.n_nodes()).sum();
+        require(n_nodes < MAX_SIZE, "the size of a forest", "below 2^31", n_nodes)?;
+        let ctx = ctx.for_work(WORK_PER_NODE * n_nodes);
+        let encoder = choose_encoder(members, ctx)?;
+
+        let what = "The layout of the trees";
+        let advice = "Grow fewer or smaller trees.";
+        let mut nodes = memory::zeroed(n_nodes, 1, what, advice)?;
+        let mut details = memory::zeroed(n_nodes, 1, what, advice)?;
+
+        let mut free_nodes = &mut nodes[..];
+        let mut free_details = &mut details[..];
+        let tasks = members.iter().map(|&member| {
+            let root = (n_nodes - free_nodes.len()) as u32;
+            let own = ..member.tree.n_nodes();
+            let room = free_nodes.split_off_mut(own).zip(free_details.split_off_mut(own));
+            let (nodes, details) = room.expect("there is room for every node");
+            PackingTask { member, root, nodes, details }
+        });
+        let trees = ctx.map(tasks, |task| task.run(&encoder))?;
+
+        Ok(Self { n_features: members[0].tree.n_features(), trees, nodes, details, encoder })
+    }
+
+    /// The leaf at `position`.
+    #[inline(always)]
+    pub fn leaf(&self, position: u32) -> Leaf {
+        Leaf { position, payload: self.nodes[position as usize].payload }
+    }
+
+    /// Adds `fraction` of the prediction of a leaf of `tree` to `sums`.
+    #[inline(always)]
+    pub fn add_leaf(&self, tree: usize, leaf: Leaf, fraction: f64, sums: &mut [f64]) {
+        match leaf.values() {
+            LeafValues::Pure(column) => sums[column] += fraction,
+            LeafValues::Listed(range) => {
+                for &(column, value) in &self.trees[tree].leaf_values[range] {
+                    sums[column as usize] += fraction * value;
+                }
+            }
+        }
+    }
+}
+
+/// The encoder for the trees that have subset splits, or an empty one if encoding a row would cost
+/// more than routing it through those splits one by one.
+fn choose_encoder(members: &[Member], ctx: Context) -> Result<Encoder> {
+    let trees = members.iter().map(|member| member.tree);
+    let trees = memory::collect(trees.filter(|tree| has_encodable_subset(tree)))?;
+    if trees.is_empty() {
+        return Ok(Encoder::default());
+    }
+
+    let surveys = ctx.map(trees.into_iter(), |tree| {
+        let splits = tree.nodes().filter_map(Node::split);
+        let encoder = Encoder::new(memory::collect(splits.filter_map(EncodedFeature::of))?)?;
+        Ok((encoder, mean_visits(tree, is_encodable_subset)))
+    })?;
+    let columns = surveys.iter().flat_map(|(encoder, _)| encoder.columns()).copied();
+    let encoder = Encoder::new(memory::collect(columns)?)?;
+
+    let subsets_per_row: f64 = surveys.iter().map(|(_, visits)| visits).sum();
+    let saving = ENCODED_VALUES_PER_GENERAL_SPLIT * subsets_per_row;
+    Ok(if saving >= encoder.columns().len() as f64 { encoder } else { Encoder::default() })
+}
+
+fn is_encodable_subset(split: Split) -> bool {
+    matches!(split, Split::Subset { .. }) && EncodedFeature::of(split).is_some()
+}
+
+fn has_encodable_subset(tree: &Tree) -> bool {
+    tree.has_categorical_splits() && tree.nodes().filter_map(Node::split).any(is_encodable_subset)
+}
+
+/// The mean number of splits that satisfy `predicate` on the path of a training row.
+fn mean_visits(tree: &Tree, predicate: impl Fn(Split) -> bool) -> f64 {
+    let nodes = tree.nodes().filter(|node| node.split().is_some_and(&predicate));
+    let visits: u64 = nodes.map(|node| u64::from(node.n_samples())).sum();
+    visits as f64 / f64::from(tree.root().n_samples())
+}
+
+/// A tree, and its part of the arrays of [`PackedTrees`], which starts at `root`.
+struct PackingTask<'a> {
+    member: Member<'a>,
+    root: u32,
+    nodes: &'a mut [PackedNode],
+    details: &'a mut [NodeDetails],
+}
+
+impl PackingTask<'_> {
+    fn run(self, encoder: &Encoder) -> Result<PackedTree> {
+        let Self { member: Member { tree, column }, root, nodes, details } = self;
+        let is_encoded = !encoder.columns().is_empty() && has_encodable_subset(tree);
+        let mut packed = PackedTree { root, is_encoded, ..PackedTree::default() };
+
+        // Positions are given out to a node's children when the node is packed.
+        let mut positions: Vec<u32> = memory::filled(root, tree.n_nodes())?;
+        let mut next_position = root + 1;
+        let mut n_steps = 0;
+        let mut n_general_steps = 0;
+        for node in tree.nodes() {
+            let position = positions[node.index()];
+            let first_child = next_position;
+            for child in node.children() {
+                positions[child.index()] = next_position;
+                next_position += 1;
+                n_steps += u64::from(child.n_samples());
+            }
+
+            let mut missing_route = 0;
+            let packed_node = match node.split() {
+                None => PackedNode::leaf(position, packed.add_leaf_values(node, column)?),
+                Some(split @ Split::Threshold { feature, threshold, missing }) if !is_encoded => {
+                    missing_route = match missing.child() {
+                        Some(child) => child as u32,
+                        None => {
+                            FIRST_SHARED + packed.add_general_split(node, split, first_child)?
+                        }
+                    };
+                    PackedNode { payload: threshold.to_bits(), input: feature as u32, first_child }
+                }
+                Some(split) => match encoder.pack(split).filter(|_| is_encoded) {
+                    Some((input, payload)) => PackedNode { payload, input, first_child },
+                    None => {
+                        n_general_steps += u64::from(node.n_samples());
+                        packed.has_general_nodes = true;
+                        let index = packed.add_general_split(node, split, first_child)?;
+                        PackedNode::general_split(position, index)
+                    }
+                },
+            };
+
+            let offset = (position - root) as usize;
+            nodes[offset] = packed_node;
+            details[offset] = NodeDetails { index: node.index() as u32, missing_route };
+        }
+
+        let mean_depth = (n_steps / u64::from(tree.root().n_samples())) as usize;
+        packed.typical_depth = mean_depth.min(MAX_TYPICAL_DEPTH);
+        packed.is_interleaved = n_general_steps as f64 <= MAX_GENERAL_FRACTION * n_steps as f64;
+        // A row that is shared among children may reach every node.
+        packed.max_steps = if packed.can_share_rows() { tree.n_nodes() } else { mean_depth + 1 };
+        Ok(packed)
+    }
+}
+
+impl PackedTree {
+    /// The position of the child that a row goes to at `general`, one of this tree's general
+    /// splits, or `None` if the row is shared. `value_of` gives the row's value of a feature.
+    #[inline(always)]
+    pub fn route(
+        &self,
+        general: &GeneralSplit,
+        value_of: impl FnOnce(usize) -> f64,
+    ) -> Option<u32> {
+        let split = general.split.view(&self.categories);
+        split.route(value_of(split.feature())).map(|child| general.first_child + child as u32)
+    }
+
+    fn can_share_rows(&self) -> bool {
+        self.general_splits.iter().any(|general| self.route(general, |_| f64::NAN).is_none())
+    }
+
+    /// Stores the split of `node` as a general split, and returns its index.
+    fn add_general_split(&mut self, node: Node, split: Split, first_child: u32) -> Result<u32> {
+        let fractions = node.children().map(|child| child.weight() / node.weight());
+        let general = GeneralSplit {
+            split: StoredSplit::new(split, &mut self.categories)?,
+            first_child,
+            fractions: memory::collect(fractions)?.into(),
+        };
+        memory::push(&mut self.general_splits, general)?;
+        Ok(self.general_splits.len() as u32 - 1)
+    }
+
+    /// Stores the prediction of `leaf`, moved to `only_column` if the tree feeds just that one.
+    fn add_leaf_values(&mut self, leaf: Node, only_column: Option<usize>) -> Result<LeafValues> {
+        let start = self.leaf_values.len();
+        let offset = only_column.unwrap_or(0) as u32;
+        let values = leaf.prediction().map(|(column, value)| (offset + column, value));
+        memory::extend(&mut self.leaf_values, values)?;
+
+        if let [(column, 1.0)] = self.leaf_values[start..] {
+            self.leaf_values.pop();
+            return Ok(LeafValues::Pure(column as usize));
+        }
+        Ok(LeafValues::Listed(start..self.leaf_values.len()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tree::model::builder::TreeBuilder;
+    use crate::tree::model::outputs::Outputs;
+    use crate::tree::model::split::Missing;
+
+    /// A tree with the given root, and `n_thresholds` threshold splits below it on other features.
+    fn chain(root: Split, n_thresholds: usize) -> Result<Tree> {
+        let mut builder = TreeBuilder::new(100, Outputs::values(1)?);
+        let mut leaf = builder.split(TreeBuilder::ROOT, root)?.start;
+        for feature in 1..=n_thresholds {
+            let split = Split::Threshold { feature, threshold: 0.0, missing: Missing::First };
+            leaf = builder.split(leaf, split)?.start;
+        }
+        builder.build()
+    }
+
+    #[test]
+    fn each_tree_gets_its_own_kind_of_walk() -> Result<()> {
+        let missing = Missing::First;
+        let threshold = Split::Threshold { feature: 0, threshold: 0.0, missing };
+        let narrow = Split::Subset { feature: 0, categories: &[62], missing };
+        let wide = Split::Subset { feature: 0, categories: &[63], missing };
+        let multiway = Split::Multiway { feature: 0, categories: &[0, 1] };
+        let kinds = |trees: &[Tree]| -> Result<Vec<[bool; 3]>> {
+            let members = Vec::from_iter(trees.iter().map(|tree| Member { tree, column: None }));
+            let packed = PackedTrees::new(&members, Context::with_threads(1))?;
+            let kind = |t: &PackedTree| [t.is_interleaved, t.is_encoded, t.has_general_nodes];
+            Ok(packed.trees.iter().map(kind).collect())
+        };
+
+        let trees = [chain(threshold, 4)?, chain(narrow, 4)?, chain(wide, 4)?, chain(multiway, 0)?];
+        let expected =
+            [[true, false, false], [true, true, false], [true, false, true], [false, false, true]];
+        assert_eq!(kinds(&trees)?, expected);
+
+        // One subset split does not repay the encoding of a hundred features.
+        assert_eq!(kinds(&[chain(narrow, 99)?])?, [[true, false, true]]);
+        Ok(())
+    }
+}

@@ -1,0 +1,458 @@
+//! Splits the rows into blocks for the threads, and combines the leaves that each row reaches.
+
+use std::ops::Range;
+
+use super::block::{Arrival, Block, BlockScratch};
+use super::packing::PackedTrees;
+use super::scalar::SharedRows;
+use crate::data::RowSelection;
+use crate::error::{require, same_size};
+use crate::parallel::chunks;
+use crate::simd::vector::first_greatest;
+use crate::tree::model::ensemble::{Aggregation, Ensemble};
+use crate::tree::model::outputs::Outputs;
+use crate::{Context, Data, Matrix, Result, memory};
+
+/// The most steps and sums in a block of rows. Cancellation is seen between blocks, and this is
+/// some 50 ms, or 32 MiB.
+const MAX_BLOCK_COST: usize = 1 << 22;
+
+/// The 8-byte values in a block, chosen so that a tree stays in the second-level cache beside them.
+const VALUES_PER_BLOCK: usize = 32_768;
+
+/// Heuristic limits on the rows in a block: enough to reuse a tree, and few enough to balance
+/// threads.
+const MIN_BLOCK_ROWS: usize = 128;
+const MAX_BLOCK_ROWS: usize = 1024;
+
+/// A rough cost of one walk, from which the number of threads is chosen.
+const WORK_PER_WALK: usize = 100;
+
+/// A vote is looked at after each twelfth of the trees, once past the half, but never after fewer
+/// walks than fill two interleaved groups. Both are heuristics.
+const MAX_VOTING_ROUNDS: usize = 12;
+const MIN_WALKS_PER_ROUND: usize = 24;
+
+/// The lead, relative to the leader's votes, that is put down to rounding. A sum of n terms is off
+/// by at most about n × 1e-16 of itself, and there are fewer than 2^31 leaves.
+const VOTE_TOLERANCE: f64 = 1e-6;
+
+/// An [`Ensemble`], packed for fast prediction. It does not borrow the trees.
+///
+/// Rows may be dense or sparse, and NaN is a missing value. Every method fails if `x` has no rows,
+/// has the wrong number of features, or holds an infinity. Results do not depend on the number of
+/// threads.
+#[derive(Debug, Clone)]
+pub struct Predictor {
+    packed: PackedTrees,
+    outputs: Outputs,
+    /// `outputs.width()`.
+    width: usize,
+    /// For each column; empty for zeros.
+    base_scores: Vec<f64>,
+    aggregation: Aggregation,
+    /// For each column, the number of trees that feed it, or 1 if there is none.
+    divisors: Vec<f64>,
+    /// See [`Ensemble::is_soft_vote`].
+    is_soft_vote: bool,
+    /// Roughly the most steps that a row takes in all the trees.
+    max_steps: usize,
+}
+
+impl Predictor {
+    /// Packs an ensemble, in time and memory linear in its number of nodes.
+    ///
+    /// # Errors
+    /// Unless the ensemble is as its fields describe, and has fewer than 2^31 nodes.
+    pub fn new(ensemble: &Ensemble, ctx: Context) -> Result<Self> {
+        ensemble.check()?;
+        let packed = PackedTrees::new(&ensemble.members, ctx)?;
+        let width = ensemble.outputs.width();
+        let mut counts = memory::zeros(width)?;
+        ensemble.count_trees(&mut counts);
+
+        Ok(Self {
+            max_steps: packed.trees.iter().map(|tree| tree.max_steps).sum(),
+            packed,
+            outputs: ensemble.outputs.clone(),
+            width,
+            base_scores: memory::copy(&ensemble.base_scores)?,
+            aggregation: ensemble.aggregation,
+            divisors: memory::collect(counts.iter().map(|&count| count.max(1) as f64))?,
+            is_soft_vote: ensemble.is_soft_vote(),
+        })
+    }
+
+    /// The number of trees.
+    pub fn n_trees(&self) -> usize {
+        self.packed.trees.len()
+    }
+
+    /// The number of features that a row has.
+    pub fn n_features(&self) -> usize {
+        self.packed.n_features
+    }
+
+    /// What the ensemble predicts.
+    pub fn outputs(&self) -> &Outputs {
+        &self.outputs
+    }
+
+    /// For each row, the score of each column: the base score plus the sum or the mean of the
+    /// trees. For a forest of classifiers, these are class probabilities.
+    pub fn predict(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
+        self.map_blocks(x, self.width, ctx, |block, scores| {
+            self.score_block(block, scores);
+            Ok(())
+        })
+    }
+
+    /// For each row and output, the class with the largest score, and of equals the first.
+    ///
+    /// In a forest of classifiers, a row skips the remaining trees once they cannot change its
+    /// class.
+    ///
+    /// # Errors
+    /// Also if the outputs are not classes.
+    pub fn predict_class(&self, x: Data, ctx: Context) -> Result<Matrix<u32>> {
+        require(self.outputs.are_classes(), "the model", "a classifier", "a regressor")?;
+        let n_outputs = self.outputs.n_outputs();
+        self.map_blocks(x, n_outputs, ctx, |block, classes| {
+            let mut scores: Vec<f64> = memory::zeros(block.rows.len() * self.width)?;
+            if self.is_soft_vote {
+                self.vote_until_decided(block, &mut scores);
+            } else {
+                self.score_block(block, &mut scores);
+            }
+
+            let rows = scores.chunks_exact(self.width).zip(classes.chunks_exact_mut(n_outputs));
+            for (scores, classes) in rows {
+                for (out, class) in classes.iter_mut().zip(self.classes_of(scores)) {
+                    *out = class as u32;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// For each row and tree, the index of the leaf that the row reaches. A row that is shared
+    /// among children follows the heaviest.
+    pub fn apply(&self, x: Data, ctx: Context) -> Result<Matrix<i64>> {
+        let n_trees = self.n_trees();
+        let details = &self.packed.details;
+        self.map_blocks(x, n_trees, ctx, |block, leaves: &mut [i64]| {
+            let record = |Arrival { row, tree, leaf, .. }| {
+                leaves[row * n_trees + tree] = details[leaf.position as usize].index.into();
+            };
+            block.traverse(&block.all_rows(), 0..n_trees, SharedRows::FollowHeaviest, record);
+            Ok(())
+        })
+    }
+
+    /// For each row, the plain mean of the trees for which `is_included(tree, row)`, or NaN if
+    /// there is none.
+    pub(crate) fn mean_where(
+        &self,
+        x: Data,
+        is_included: impl Fn(usize, usize) -> bool + Sync,
+        ctx: Context,
+    ) -> Result<Matrix<f64>> {
+        let width = self.width;
+        let trees = 0..self.n_trees();
+        self.map_blocks(x, width, ctx, |block, sums: &mut [f64]| {
+            let first_row = block.rows.start;
+            let add = |Arrival { row, tree, leaf, fraction }| {
+                if is_included(tree, first_row + row) {
+                    self.packed.add_leaf(tree, leaf, fraction, &mut sums[row * width..]);
+                }
+            };
+            block.traverse(&block.all_rows(), trees.clone(), SharedRows::Divide, add);
+
+            for (row, sums) in block.rows.clone().zip(sums.chunks_exact_mut(width)) {
+                let count = trees.clone().filter(|&tree| is_included(tree, row)).count();
+                sums.iter_mut().for_each(|sum| *sum /= count as f64);
+            }
+            Ok(())
+        })
+    }
+
+    /// Adds one tree's prediction for one row to `sums`. `value_of` gives the row's value of a
+    /// feature, and is asked only for the features on the row's path.
+    #[inline(always)]
+    pub(crate) fn add_tree_prediction(
+        &self,
+        tree: usize,
+        value_of: impl FnMut(usize) -> f64,
+        sums: &mut [f64],
+    ) {
+        let root = self.packed.trees[tree].root;
+        self.packed.walk_from(tree, root, SharedRows::Divide, value_of, |leaf, fraction| {
+            self.packed.add_leaf(tree, leaf, fraction, sums)
+        });
+    }
+
+    /// For each output, the first class with the largest of a row's `scores`.
+    pub(crate) fn classes_of<'a>(&'a self, scores: &'a [f64]) -> impl Iterator<Item = usize> {
+        self.outputs.split_row(scores).map(first_greatest)
+    }
+
+    /// Fills `scores`, which are zeros, for every row of `block`.
+    fn score_block(&self, block: &mut Block, scores: &mut [f64]) {
+        if self.aggregation == Aggregation::Sum {
+            self.add_base_scores(scores);
+        }
+        self.add_trees(block, &block.all_rows(), 0..self.n_trees(), scores);
+
+        if self.aggregation == Aggregation::Mean {
+            for sums in scores.chunks_exact_mut(self.width) {
+                sums.iter_mut().zip(&self.divisors).for_each(|(sum, divisor)| *sum /= divisor);
+            }
+            self.add_base_scores(scores);
+        }
+    }
+
+    fn add_base_scores(&self, scores: &mut [f64]) {
+        for (score, base_score) in scores.iter_mut().zip(self.base_scores.iter().cycle()) {
+            *score += base_score;
+        }
+    }
+
+    /// Adds the predictions of `trees` to the `sums` of the selected `rows` of `block`.
+    fn add_trees(
+        &self,
+        block: &mut Block,
+        rows: &RowSelection,
+        trees: Range<usize>,
+        sums: &mut [f64],
+    ) {
+        let width = self.width;
+        block.traverse(rows, trees, SharedRows::Divide, |Arrival { row, tree, leaf, fraction }| {
+            self.packed.add_leaf(tree, leaf, fraction, &mut sums[row * width..]);
+        });
+    }
+
+    /// Sums class probabilities into `votes`, over as many trees as each row needs to be decided.
+    fn vote_until_decided(&self, block: &mut Block, votes: &mut [f64]) {
+        let n_trees = self.n_trees();
+        let width = self.width;
+        // A look at a row's votes costs about its width, which a round's walks have to outweigh.
+        let min_round = (n_trees / MAX_VOTING_ROUNDS).max(width / 4);
+        let round_size = |n_rows: usize| min_round.max(MIN_WALKS_PER_ROUND.div_ceil(n_rows));
+
+        // No row can be decided before half of the trees have voted.
+        let mut trees = 0..n_trees.min(n_trees / 2 + round_size(block.rows.len()));
+        let mut undecided: Option<Vec<u32>> = None;
+        loop {
+            let rows = undecided.as_deref().map_or(block.all_rows(), RowSelection::List);
+            self.add_trees(block, &rows, trees.clone(), votes);
+            let n_remaining = n_trees - trees.end;
+            if n_remaining == 0 {
+                return;
+            }
+
+            let rows =
+                rows.iter().filter(|row| !self.is_decided(&votes[row * width..], n_remaining));
+            let rows = Vec::from_iter(rows.map(|row| row as u32));
+            if rows.is_empty() {
+                return;
+            }
+            trees = trees.end..trees.end + n_remaining.min(round_size(rows.len()));
+            undecided = Some(rows);
+        }
+    }
+
+    /// Whether in every output the leading class is ahead by more than `n_remaining` trees can add.
+    fn is_decided(&self, votes: &[f64], n_remaining: usize) -> bool {
+        self.outputs.split_row(votes).all(|votes| {
+            let mut first = 0.0;
+            let mut second = 0.0;
+            for &vote in votes {
+                let smaller = if vote > first { first } else { vote };
+                first = if vote > first { vote } else { first };
+                second = if smaller > second { smaller } else { second };
+            }
+            first - second > n_remaining as f64 + VOTE_TOLERANCE * first
+        })
+    }
+
+    /// A matrix of `n_cols` results for each row of `x`. `fill` is given a block of rows, and zeros
+    /// for its results.
+    fn map_blocks<T: bytemuck::Zeroable + Send>(
+        &self,
+        x: Data,
+        n_cols: usize,
+        ctx: Context,
+        fill: impl Fn(&mut Block, &mut [T]) -> Result<()> + Sync,
+    ) -> Result<Matrix<T>> {
+        x.check_size()?;
+        same_size("the number of features of X", x.n_cols(), self.n_features())?;
+        let n_rows = x.n_rows();
+        let mut results = Matrix::for_results(n_rows, n_cols)?;
+        let run = |scratch: &mut BlockScratch, rows: Range<usize>, out: &mut [T]| {
+            fill(&mut Block::new(&self.packed, x, rows, scratch)?, out)
+        };
+
+        // A single row skips the scheduler, for the sake of latency.
+        if n_rows == 1 {
+            run(&mut BlockScratch::default(), 0..1, results.values_mut())?;
+            return Ok(results);
+        }
+
+        let ctx = ctx.for_work(n_rows * (WORK_PER_WALK * self.n_trees() + x.row_cost()));
+        let block_rows = self.rows_per_block(x).min(n_rows.div_ceil(ctx.threads()));
+        ctx.for_each_with(
+            chunks(n_rows, block_rows).zip(results.chunks_mut(block_rows)),
+            BlockScratch::default,
+            |scratch, (rows, out)| run(scratch, rows, out),
+        )?;
+        Ok(results)
+    }
+
+    fn rows_per_block(&self, x: Data) -> usize {
+        // An encoded value takes the room of two plain ones.
+        let scratch_per_row = self.width + 2 * self.packed.encoder.columns().len();
+        let cached_rows = VALUES_PER_BLOCK / (x.row_cost() + scratch_per_row);
+        let max_rows = MAX_BLOCK_COST.div_ceil(self.max_steps + scratch_per_row);
+        cached_rows.clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS).min(max_rows)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rng::Rng;
+    use crate::testing::{Hazard, assert_close, layouts};
+    use crate::tree::model::ensemble::Member;
+    use crate::tree::model::random_trees::Kind::*;
+    use crate::tree::model::random_trees::{self, Kind, naive_leaf, naive_predict};
+    use crate::tree::model::tree::Tree;
+
+    /// The kinds of split of each tree in turn. Between them they take every kind of walk.
+    const MIXTURE: [&[Kind]; 7] = [
+        &[Threshold],
+        &[Threshold, NarrowSubset],
+        &[Threshold, SharedThreshold],
+        &[Threshold, Threshold, Threshold, WideSubset, Multiway],
+        &[NarrowSubset],
+        &[Multiway],
+        &[Threshold, NarrowSubset, NarrowSubset, SharedThreshold, WideSubset, Multiway],
+    ];
+
+    fn random_trees(
+        n_trees: usize,
+        outputs: &Outputs,
+        x: &Matrix<f64>,
+        rng: &mut Rng,
+    ) -> Vec<Tree> {
+        let kinds = MIXTURE.iter().cycle().take(n_trees);
+        kinds.map(|kinds| random_trees::tree(kinds, outputs, x, rng).unwrap()).collect()
+    }
+
+    /// Compares every kind of prediction with the naive one, in every layout of `x`.
+    fn assert_matches_naive(ensemble: &Ensemble, x: &Matrix<f64>) -> Result<()> {
+        let ctx = Context::with_threads(1);
+        let predictor = Predictor::new(ensemble, ctx)?;
+        let mut scores = Vec::new();
+        let mut leaves = Vec::new();
+        for row in x.view().rows() {
+            scores.extend(naive_predict(ensemble, row));
+            leaves.extend(ensemble.members.iter().map(|m| naive_leaf(m.tree.root(), row) as i64));
+        }
+
+        for data in layouts(x) {
+            let found = predictor.predict(data.view(), ctx)?;
+            assert_close(found.values(), &scores, 1e-12);
+            assert_eq!(predictor.apply(data.view(), ctx)?.values(), leaves);
+            if ensemble.outputs.are_classes() {
+                let classes = found.view().rows().map(|scores| first_greatest(scores) as u32);
+                let classes = Vec::from_iter(classes);
+                assert_eq!(predictor.predict_class(data.view(), ctx)?.values(), classes);
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn a_forest_matches_a_naive_walk() -> Result<()> {
+        let mut rng = Rng::new(0);
+        // One walk, one row down many trees, several trees to a batch, and one tree to a batch.
+        let shapes = [(1, 1), (1, 70), (2, 2), (29, 30), (261, 7)];
+        for (hazard, (n_rows, n_trees)) in Hazard::ALL.into_iter().zip(shapes) {
+            for has_nan in [false, true] {
+                for outputs in [Outputs::classes(&[3])?, Outputs::values(2)?] {
+                    let x = random_trees::rows(hazard, n_rows, has_nan, &mut rng);
+                    let trees = random_trees(n_trees, &outputs, &x, &mut rng);
+                    assert_matches_naive(&Ensemble::mean_of(&trees)?, &x)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn base_scores_and_single_column_trees_match_a_naive_walk() -> Result<()> {
+        let mut rng = Rng::new(1);
+        for aggregation in [Aggregation::Sum, Aggregation::Mean] {
+            for n_wide_trees in [0, 2] {
+                let x = random_trees::rows(Hazard::Ties, 37, n_wide_trees > 0, &mut rng);
+                let narrow = random_trees(14, &Outputs::values(1)?, &x, &mut rng);
+                let wide = random_trees(n_wide_trees, &Outputs::values(4)?, &x, &mut rng);
+
+                // The columns get unequal numbers of trees, and the last gets no narrow one.
+                let columns = (0..3).cycle().map(Some);
+                let narrow =
+                    narrow.iter().zip(columns).map(|(tree, column)| Member { tree, column });
+                let wide = wide.iter().map(|tree| Member { tree, column: None });
+                let ensemble = Ensemble {
+                    outputs: Outputs::classes(&[4])?,
+                    base_scores: vec![-9.5, -10.0, -9.0, -11.0],
+                    aggregation,
+                    members: narrow.chain(wide).collect(),
+                };
+                assert_matches_naive(&ensemble, &x)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn blocks_and_threads_change_no_bit() -> Result<()> {
+        let mut rng = Rng::new(2);
+        let x = random_trees::rows(Hazard::None, 1100, true, &mut rng);
+        let trees = random_trees(7, &Outputs::values(1)?, &x, &mut rng);
+        let ctx = Context::with_exactly(3);
+        let predictor = Predictor::new(&Ensemble::mean_of(&trees)?, ctx)?;
+
+        let together = predictor.predict(x.view().into(), ctx)?;
+        for (index, row) in x.view().rows().enumerate() {
+            let alone =
+                predictor.predict(crate::MatrixView::new(row, 1, row.len())?.into(), ctx)?;
+            assert_eq!(alone.values(), together.row(index));
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn an_inconsistent_ensemble_is_refused() -> Result<()> {
+        let mut rng = Rng::new(3);
+        let x = random_trees::rows(Hazard::None, 5, false, &mut rng);
+        let tree = &random_trees::tree(&[Threshold], &Outputs::values(1)?, &x, &mut rng)?;
+        let is_accepted = |column, base_scores: &[f64]| {
+            let ensemble = Ensemble {
+                outputs: Outputs::values(2).unwrap(),
+                base_scores: base_scores.to_vec(),
+                aggregation: Aggregation::Sum,
+                members: vec![Member { tree, column }],
+            };
+            Predictor::new(&ensemble, Context::with_threads(1)).is_ok()
+        };
+
+        assert!(is_accepted(Some(1), &[0.0, 0.0]));
+        assert!(!is_accepted(Some(2), &[]));
+        assert!(!is_accepted(None, &[]));
+        assert!(!is_accepted(Some(1), &[0.0]));
+        assert!(!is_accepted(Some(1), &[0.0, f64::NAN]));
+        assert!(Ensemble::mean_of([]).is_err());
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! The training data of a tree or a forest.
+
+use super::model::Outputs;
+use crate::data::Weights;
+use crate::error::{finite_vector, require, same_size};
+use crate::{Data, MatrixView, Result};
+
+/// What a tree is to predict: a column for each output.
+#[derive(Debug, Clone, Copy)]
+pub enum Targets<'a> {
+    /// Classes numbered from zero.
+    Classes {
+        /// Each row's classes.
+        labels: MatrixView<'a, u32>,
+        /// How many classes each output has.
+        n_classes: &'a [usize],
+    },
+    /// Finite numbers.
+    Values(MatrixView<'a, f64>),
+}
+
+/// Training data.
+#[derive(Debug, Clone, Copy)]
+pub struct Problem<'a> {
+    /// The rows. They have to be dense if any column is categorical.
+    pub x: Data<'a>,
+    /// For each column, its number of categories, or `None` if it is numeric. Empty if all are.
+    pub n_levels: &'a [Option<u32>],
+    /// The rows' targets.
+    pub targets: Targets<'a>,
+    /// The rows' weights, which are finite, not negative and not all zero.
+    pub weights: Option<&'a [f64]>,
+}
+
+impl Targets<'_> {
+    /// The number of outputs.
+    pub fn n_outputs(&self) -> usize {
+        match self {
+            Self::Classes { labels, .. } => labels.n_cols(),
+            Self::Values(values) => values.n_cols(),
+        }
+    }
+
+    /// For each output, how many numbers a prediction has: its classes, or 1.
+    pub(crate) fn widths(&self) -> Vec<usize> {
+        match self {
+            Self::Classes { n_classes, .. } => n_classes.to_vec(),
+            Self::Values(values) => vec![1; values.n_cols()],
+        }
+    }
+
+    /// What a tree that is fitted to these targets predicts.
+    pub(crate) fn outputs(&self) -> Result<Outputs> {
+        match self {
+            Self::Classes { n_classes, .. } => Outputs::classes(n_classes),
+            Self::Values(values) => Outputs::values(values.n_cols()),
+        }
+    }
+
+    /// Fails unless these are valid targets for `n_rows` rows.
+    pub(crate) fn check(&self, n_rows: usize) -> Result<()> {
+        self.outputs()?;
+        match self {
+            Self::Values(values) => {
+                same_size("the length of y", values.n_rows(), n_rows)?;
+                finite_vector("y", values.values())
+            }
+            Self::Classes { labels, n_classes } => {
+                same_size("the length of y", labels.n_rows(), n_rows)?;
+                same_size("the number of class counts", n_classes.len(), labels.n_cols())?;
+
+                let is_in_range = |(&label, &count): (&u32, &usize)| (label as usize) < count;
+                let are_valid =
+                    labels.rows().all(|row| row.iter().zip(*n_classes).all(is_in_range));
+                require(are_valid, "each label", "below the number of classes", "one that is not")
+            }
+        }
+    }
+}
+
+impl Problem<'_> {
+    /// Fails unless the sizes agree, and the targets and weights are valid. The values of `x` are
+    /// checked as they are ranked.
+    pub(super) fn check(&self) -> Result<()> {
+        let x = self.x;
+        x.check_size()?;
+        self.targets.check(x.n_rows())?;
+        Weights::new(self.weights, x.n_rows())?;
+
+        if !self.n_levels.is_empty() {
+            same_size("the number of column kinds", self.n_levels.len(), x.n_cols())?;
+            let allowed = "dense if it has categorical features";
+            require(!x.is_sparse(), "X", allowed, "a sparse matrix")?;
+        }
+        Ok(())
+    }
+}
