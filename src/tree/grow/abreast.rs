@@ -110,8 +110,8 @@ impl<S: Simd> Side<S> for Sums<S> {
     #[inline(always)]
     fn add(&mut self, terms: &[Term], places: [usize; LANES]) -> (f64x8<S>, f64x8<S>) {
         let [weight, value] = gather(self.weight.token(), terms, places);
-        self.weight = self.weight + weight;
-        self.sum = self.sum + value;
+        self.weight += weight;
+        self.sum += value;
         let lead = self.sum * self.whole - self.weight * self.total;
         let rest = rest(self.whole, self.weight);
         (self.weight.min(rest), lead * lead / (self.weight * rest * self.factor))

@@ -245,7 +245,7 @@ impl Node<'_> {
         for &feature in hand {
             let kind = usize::from(ranks.is_two_valued(feature));
             kinds[kind][lens[kind]] = feature;
-            lens[kind] = lens[kind] + 1;
+            lens[kind] += 1;
         }
         kinds[1][..lens[1]]
             .chunks(LANES)

@@ -56,8 +56,8 @@ impl Deck {
             drawn[top] = place as u32;
             turns[feature as usize] = top as u32;
             hand[len] = feature;
-            len = len + usize::from(!is_constant(feature));
-            top = top + 1;
+            len += usize::from(!is_constant(feature));
+            top += 1;
         }
         self.rng = rng;
         self.n_drawn = top;

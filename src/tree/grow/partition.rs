@@ -12,9 +12,9 @@ use crate::simd::{Simd, SimdBase, SimdMask, set_bits, vectorized};
 use crate::tree::model::{Missing, Split};
 use crate::{Context, Result, memory};
 
-/// Returns the split, whose categories it writes to `categories`, and adds to `children` the rows of each,
-/// nearly in their old order. For a rule on ranks, `keys` are those of its feature. If rows are `shared`, one that lacks the value goes to every child
-/// in part.
+/// Returns the split, whose categories it writes to `categories`, and adds to `children` the rows
+/// of each, nearly in their old order. For a split on ranks, `keys` are those of its feature. If
+/// rows are `shared`, one that lacks the value goes to every child in part.
 pub(super) fn partition<'c>(
     ranks: &Ranks,
     mut choice: SplitCandidate,

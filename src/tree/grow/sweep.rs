@@ -165,7 +165,7 @@ impl<const ENTROPY: bool> Sweep for Classes<'_, ENTROPY> {
             let left = f64x4::load_array_ref(simd, out) + f64x4::load_array_ref(simd, bin);
             let right = f64x4::load_array_ref(simd, totals) - left;
             left.store_array(out);
-            weight = weight + left;
+            weight += left;
             left_sum = left.mul_add(left, left_sum);
             right_sum = right.mul_add(right, right_sum);
         }
