@@ -105,24 +105,61 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     _saved: ClassVar[Declaration] = (CLASSES,)
 
     def decision_function(self, X: Table) -> Array:
-        """Scores of shape (n_samples, n_classes); for two classes, the second's alone."""
+        """Compute the linear score of each class, ``X @ coef_.T + intercept_``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_classes) or (n_samples,)
+            A column for each class. With two classes there is one score for each sample, which is
+            positive for ``classes_[1]``.
+        """
         scores, dtype = self._scores(X)
         return (scores[:, 0] if scores.shape[1] == 1 else scores).astype(dtype, copy=False)
 
     def predict(self, X: Table) -> Array:
-        """The class with the highest score, and of equals the first."""
+        """Predict the class with the highest score.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            A label from `classes_` for each sample. A tie goes to the class that comes first.
+        """
         coef, intercept = self._weights()
         X = to_core(samples(self, X, reset=False))
         return self.classes_.take(_core.linear_winners(X, coef, intercept, runner()))
 
     def densify(self) -> Self:
-        """Make `coef_` an array again."""
+        """Store `coef_` as a NumPy array, which undoes `sparsify`.
+
+        Returns
+        -------
+        self : object
+            This estimator, updated.
+        """
         self._check_fitted("coef_")
         self.coef_ = contiguous(self.coef_)
         return self
 
     def sparsify(self) -> Self:
-        """Make `coef_` a sparse matrix, which is smaller where most weights are zero."""
+        """Store `coef_` as a CSR matrix, which is smaller if most coefficients are zero.
+
+        Predictions stay the same. They are no faster, since each call makes a dense copy.
+
+        Returns
+        -------
+        self : object
+            This estimator, updated.
+        """
         self._check_fitted("coef_")
         self.coef_ = sparse.csr_matrix(self.coef_)
         return self

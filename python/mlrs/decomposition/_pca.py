@@ -30,38 +30,76 @@ _ARRAYS = (
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
-    """Principal component analysis: the directions in which the data varies most.
+    """Principal component analysis: the orthogonal directions of greatest variance.
+
+    The components are the right singular vectors of the centred X. Sparse X is accepted with every
+    solver. The method is the fastest that is accurate on the data: an eigendecomposition of the
+    covariance or Gram matrix, block Lanczos iteration, or an SVD.
+
+    Unlike in scikit-learn, no method is randomised. `partial_fit` is exact, so this class also
+    serves code that was written for `IncrementalPCA`.
 
     Parameters
     ----------
     n_components : int, float, "mle" or None, default=None
-        How many to keep. A float between 0 and 1 keeps the fewest that have at least that share of
-        the variance; "mle" keeps the most probable number (Minka, 2000); None keeps all.
+        The number of components to keep. A float between 0 and 1 keeps the fewest that explain at
+        least that fraction of the variance. "mle" keeps the most probable number under Minka's
+        criterion. None keeps ``min(n_samples, n_features)``.
     copy : bool, default=True
-        Has no effect: X is never written.
+        Has no effect, because X is never modified.
     whiten : bool, default=False
-        Scale each coordinate to unit variance.
+        Whether `transform` scales each coordinate to unit variance. The coordinate of a component
+        with no variance is then zero.
     svd_solver : {"auto", "full", "covariance_eigh", "arpack", "randomized"}, default="auto"
-        "full" is a true SVD. The others take the quickest route that is accurate for this data.
-    tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
-        Have no effect: no route is random or approximate.
-    batch_size : int, default=None
-        Has no effect: `fit` reads X a few rows at a time. It is for code written for
-        `IncrementalPCA`.
+        "full" always takes an SVD, and never forms a covariance or Gram matrix. The other names all
+        mean "auto", which chooses the method from the data.
+    tol : float, default=0.0
+        Has no effect. Lanczos iteration stops at a fixed relative residual of 1e-9.
+    iterated_power : int or "auto", default="auto"
+        Has no effect, because there is no randomised solver.
+    n_oversamples : int, default=10
+        Has no effect, because there is no randomised solver.
+    power_iteration_normalizer : {"auto", "QR", "LU", "none"}, default="auto"
+        Has no effect, because there is no randomised solver.
+    random_state : int, RandomState or None, default=None
+        Has no effect, because nothing in the fit is random.
+    batch_size : int or None, default=None
+        Has no effect. It is accepted for code that was written for `IncrementalPCA`.
 
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
-        Orthonormal rows, each with its greatest entry positive.
+        The principal axes as orthonormal rows, by decreasing variance. The entry of greatest
+        magnitude in each is positive.
     explained_variance_ : ndarray of shape (n_components,)
-        Zero where it is no more than rounding.
+        The variance along each component, with ``n_samples - 1`` as the divisor. A variance that is
+        only rounding error is reported as zero.
     explained_variance_ratio_ : ndarray of shape (n_components,)
+        Each of those variances as a fraction of the total variance of X.
     singular_values_ : ndarray of shape (n_components,)
-    mean_, var_ : ndarray of shape (n_features,)
+        The singular value of the centred X for each component.
+    mean_ : ndarray of shape (n_features,)
+        The mean of each feature. For float32 X, it and `components_` stay float64 if float32 would
+        leave a coordinate fewer than four digits.
+    var_ : ndarray of shape (n_features,)
+        The variance of each feature, with ``n_samples`` as the divisor.
     noise_variance_ : float
-        The mean variance of the components left out.
-    n_components_, n_samples_, n_samples_seen_, n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+        The mean variance of the components that were left out.
+    n_components_ : int
+        The number of components kept.
+    n_samples_ : int
+        The number of training samples, over all batches.
+    n_samples_seen_ : int
+        The same number, under the name that `IncrementalPCA` gives it.
+    n_features_in_ : int
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    References
+    ----------
+    - Tipping and Bishop (1999). Probabilistic principal component analysis.
+    - Minka (2000). Automatic choice of dimensionality for PCA.
 
     Examples
     --------
@@ -125,7 +163,27 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @fitting
     def fit(self, X: Table, y: Any = None) -> Self:
-        """Find the components of X, dense or sparse."""
+        """Find the principal components of X.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training samples.
+        y : object, default=None
+            Has no effect. It is accepted so that the estimator fits in a pipeline.
+
+        Returns
+        -------
+        self : object
+            This estimator, fitted.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If Lanczos iteration cannot resolve the smallest variance that was asked for.
+        UserWarning
+            If `whiten` is set and a component has no variance.
+        """
         X = _table.samples(self, X, reset=True)
         found = _core.pca_fit(_input.to_core(X), *self._settings(), runner())
         return self._adopt(found, X.dtype)._warn_of_flat_components()
@@ -141,10 +199,32 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @fitting
     def partial_fit(self, X: Table, y: Any = None, check_input: bool = True) -> Self:
-        """Add rows to those seen so far. Any batches, down to one row, give what `fit` would.
+        """Add a batch to the samples seen so far, and solve again.
 
-        The model keeps about ``n_features**2`` numbers, and solves again after each batch. Until
-        there are as many rows as components, it has one for each row.
+        Batches of any size give the result of one `fit` on them all, up to rounding. The model
+        keeps sufficient statistics of about ``n_features**2`` numbers, and each call costs about
+        ``n_features**3`` operations. Until there are `n_components` samples, the model has one
+        component for each sample.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            One batch of training samples.
+        y : object, default=None
+            Has no effect. It is accepted so that the estimator fits in a pipeline.
+        check_input : bool, default=True
+            Has no effect, because X is always checked.
+
+        Returns
+        -------
+        self : object
+            This estimator, updated.
+
+        Raises
+        ------
+        ValueError
+            If an earlier `fit` kept no statistics, as happens beyond about 1,000 features. Then
+            call `partial_fit` from the first batch on.
         """
         before = so_far(self)
         X = _table.samples(self, X, reset=before is None)
@@ -185,29 +265,106 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return (*wide, self.noise_variance_, self.whiten)
 
     def transform(self, X: Table) -> Array:
-        """The coordinates of each row along the components, in the dtype of X."""
+        """Project samples on the principal components.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on.
+
+        Returns
+        -------
+        coordinates : ndarray of shape (n_samples, n_components)
+            ``(X - mean_) @ components_.T`` in the dtype of X. With `whiten`, each column is divided
+            by its standard deviation in the training data.
+        """
         parts = self._parts()
         X = _table.samples(self, X, reset=False)
         return _core.pca_transform(parts, _input.to_core(X), False, runner())
 
     def inverse_transform(self, X: Table) -> Array:
-        """The rows that have these coordinates, with nothing outside the components."""
+        """Map coordinates back to the space of the features.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_components)
+            Coordinates as `transform` returns them, whitened if `whiten` is set.
+
+        Returns
+        -------
+        samples : ndarray of shape (n_samples, n_features)
+            The reconstruction, which lacks whatever lay outside the span of the components.
+        """
         return _core.pca_transform(self._parts(), _input.to_core(_table.table(X)), True, runner())
 
     def get_covariance(self) -> Array:
-        """The covariance under probabilistic PCA: the components' variances, and else noise."""
+        """Compute the covariance matrix of the probabilistic PCA model.
+
+        The variance is `explained_variance_` along each component, and `noise_variance_` in every
+        other direction. Unlike in scikit-learn, `whiten` does not change it.
+
+        Returns
+        -------
+        covariance : ndarray of shape (n_features, n_features)
+            The covariance matrix.
+        """
         return _core.pca_covariance(self._parts(), False, runner())
 
     def get_precision(self) -> Array:
-        """The inverse of `get_covariance`."""
+        """Compute the precision matrix of the probabilistic PCA model.
+
+        Returns
+        -------
+        precision : ndarray of shape (n_features, n_features)
+            The inverse of `get_covariance`.
+
+        Raises
+        ------
+        ValueError
+            If the covariance is singular, so that the Gaussian has no density.
+        """
         return _core.pca_covariance(self._parts(), True, runner())
 
     def score_samples(self, X: Table) -> Array:
-        """The log-likelihood of each row under probabilistic PCA."""
+        """Compute the log-likelihood of each sample under the probabilistic PCA model.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on.
+
+        Returns
+        -------
+        log_likelihoods : ndarray of shape (n_samples,)
+            The log density of the Gaussian with mean `mean_` and covariance `get_covariance`.
+
+        Raises
+        ------
+        ValueError
+            If the covariance is singular, so that the Gaussian has no density.
+        """
         parts = self._parts()
         X = _table.samples(self, X, reset=False)
         return _core.pca_log_densities(parts, _input.to_core(X), runner())
 
     def score(self, X: Table, y: Any = None) -> float:
-        """The mean of `score_samples`."""
+        """Compute the mean log-likelihood of samples under the probabilistic PCA model.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on.
+        y : object, default=None
+            Has no effect. It is accepted so that the estimator fits in a pipeline.
+
+        Returns
+        -------
+        log_likelihood : float
+            The mean of `score_samples`.
+
+        Raises
+        ------
+        ValueError
+            If the covariance is singular, so that the Gaussian has no density.
+        """
         return float(self.score_samples(X).mean())

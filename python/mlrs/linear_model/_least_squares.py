@@ -46,7 +46,28 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
 
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to X, dense or sparse, and y of shape (n_samples,) or (n_samples, n_targets)."""
+        """Fit the coefficients to samples and their targets.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training samples.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The target values.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1. It
+            multiplies the sample's squared residual.
+
+        Returns
+        -------
+        self : object
+            This estimator, fitted.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If an iterative solver does not converge, or ``solver="normal"`` is too inaccurate.
+        """
         X, y, weights = self._read(X, y, sample_weight, reset=True)
         columns = y.reshape(len(y), -1)
         with self._progress() as run:
@@ -57,9 +78,32 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
 
     @fitting
     def partial_fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
-        """Add rows to those seen so far. Any batches, down to one row, give what `fit` would.
+        """Add a batch to the samples seen so far, and solve again.
 
-        The model keeps about ``n_features**2`` numbers, and solves again after each batch.
+        Batches of any size give the result of one `fit` on them all, up to rounding. The model
+        keeps sufficient statistics of about ``n_features**2`` numbers, and each call costs about
+        ``n_features**3`` operations, so large batches are faster.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            One batch of training samples.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The target values.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1. It
+            multiplies the sample's squared residual.
+
+        Returns
+        -------
+        self : object
+            This estimator, updated.
+
+        Raises
+        ------
+        ValueError
+            If the solver is "gd", or if an earlier `fit` kept no statistics, as happens beyond
+            about 1,000 features. Then call `partial_fit` from the first batch on.
         """
         before = so_far(self)
         X, y, weights = self._read(X, y, sample_weight, reset=before is None)
@@ -97,17 +141,47 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
         return self
 
     def predict(self, X: Table) -> Array:
-        """``X @ coef_.T + intercept_``."""
+        """Predict the targets, ``X @ coef_.T + intercept_``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on.
+
+        Returns
+        -------
+        predictions : ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The predicted values, in the dtype of X unless float32 would lose their differences.
+        """
         scores, dtype = self._scores(X)
         return (scores[:, 0] if np.ndim(self.coef_) == 1 else scores).astype(dtype, copy=False)
 
     def summary(
         self, X: Table, y: Any, sample_weight: Any = None, *, confidence: float = 0.95
     ) -> Summary:
-        """Standard errors, t tests and intervals, given the data that the model was fitted to.
+        """Compute standard errors, t tests and confidence intervals for the coefficients.
 
-        A row's weight is taken as the inverse of its variance. It is a `ValueError` if the fit has
-        a penalty or a bound, the columns are collinear, or no degree of freedom is left.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples that the model was fitted to.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The target values.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            The weights of the fit. Each is taken as the inverse of its sample's variance.
+        confidence : float, default=0.95
+            The level of the confidence intervals, between 0 and 1.
+
+        Returns
+        -------
+        summary : Summary
+            The statistics of each coefficient, as arrays that print as a table.
+
+        Raises
+        ------
+        ValueError
+            If the fit has a penalty or is `positive`, the features are collinear, no degree of
+            freedom is left, or the coefficients are not the optimum for this data.
         """
         parts = _summary.fitted_parts(self)
         if np.any(getattr(self, "alpha", 0)) or self.positive:
@@ -121,45 +195,67 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
 
 
 class LinearRegression(_LeastSquares):
-    """Ordinary least squares. Of several best fits, it returns the shortest `coef_`.
+    """Ordinary least squares.
+
+    It minimises the weighted sum of squared residuals, and of several minimisers returns the one of
+    least norm. By default it solves the normal equations, checks their accuracy, and falls back on
+    the SVD of a QR factor. Large sparse problems go to conjugate gradients. Unlike in scikit-learn,
+    the rank is judged on scaled columns, so a feature in small units is not dropped.
 
     Parameters
     ----------
     fit_intercept : bool, default=True
+        Whether to fit an intercept. Otherwise the fit passes through the origin.
     copy_X : bool, default=True
-        Has no effect: X is never written.
-    tol : float, default=None
-        Singular values below this share of the greatest count as zero, once the columns are scaled
-        to one size. None is machine precision. For "gd" and very wide sparse data, it is instead
-        the share of its first length at which the gradient counts as zero; None is 1e-10.
-    n_jobs : int, default=None
-        The most threads. None is all.
+        Has no effect, because X is never modified.
+    tol : float or None, default=None
+        Singular values of the scaled columns below this fraction of the largest count as zero, and
+        None means machine precision. An iterative solver instead stops when the gradient has fallen
+        to this fraction of its first norm, and None means 1e-10.
+    n_jobs : int or None, default=None
+        The maximum number of threads for `fit`. None and -1 use every available core, and -2 all
+        but one. In scikit-learn, None means one. The result does not depend on it.
     positive : bool, default=False
-        Keep every coefficient at or above zero.
+        Whether to constrain every coefficient to be at least zero. The intercept stays free. Unlike
+        in scikit-learn, this works on sparse X too.
     solver : {"auto", "normal", "qr", "gd"}, default="auto"
-        "normal" is the normal equation, in one pass; where that is inaccurate it warns and gives
-        way. "qr" is the SVD of a QR factor, refined in twice the precision. "auto" is the first
-        where it passes its check, and else the second. "gd" is batch gradient descent.
-    learning_rate : float, default=None
-        For "gd": the length of a step against the gradient of half the mean squared error, on
-        standardised columns. None is a rate that cannot diverge.
-    max_iter : int, default=None
-        The most steps, for "gd" and very wide sparse data. None is 10,000.
+        The method. scikit-learn has no such parameter.
+
+        - "auto" takes the fastest method that passes its check of accuracy.
+        - "normal" solves the normal equations with no refinement. If that would leave fewer than
+          six digits, it warns and uses QR.
+        - "qr" takes the SVD of a QR factor, and refines the solution in doubled precision.
+        - "gd" is batch gradient descent, and records `loss_curve_`.
+    learning_rate : float or None, default=None
+        For "gd" only, the step size on the gradient of half the mean squared error, with
+        standardised features. None chooses a rate that cannot diverge.
+    max_iter : int or None, default=None
+        The maximum number of steps of an iterative solver. None means 10,000.
 
     Attributes
     ----------
     coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficients. For float32 X they are float32, unless that would change the fitted
+        values, as it does when X has a large offset. They are then float64.
     intercept_ : float or ndarray of shape (n_targets,)
+        The intercept of each target. It is 0.0 without `fit_intercept`.
     rank_ : int
-        The rank of the centred X. Absent with `positive`, and after an iterative method.
+        The rank of X, centred if there is an intercept. It is absent with `positive`, and after an
+        iterative solver.
     singular_ : ndarray of shape (min(n_samples, n_features),)
-        Its singular values, along with `rank_`.
+        The singular values of that matrix, largest first. It is present when `rank_` is.
     loss_curve_ : list of float
-        For "gd": half the mean squared error after each step.
+        Half the mean squared error after each step. It is present only with "gd".
     n_iter_ : int
-        The steps of an iterative method, or else 1 and the passes of refinement.
+        The steps of an iterative solver, or else 1 plus the passes of refinement.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    Ridge : Least squares with an L2 penalty.
 
     Examples
     --------
@@ -222,43 +318,70 @@ class LinearRegression(_LeastSquares):
 
     @cached_property
     def singular_(self) -> Array:
-        """Past a few features, found at first use: they take longer than the fit."""
+        """The singular values of the training X, centred if there is an intercept.
+
+        With more than 16 features they are computed at first use, as they take longer than the fit.
+
+        Returns
+        -------
+        values : ndarray of shape (min(n_samples, n_features),)
+            The singular values, largest first.
+        """
         if "_is_centred" not in self.__dict__:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute 'singular_'")
         return _core.least_squares_singular(self._scatter, self.__dict__["_is_centred"])
 
 
 class Ridge(_LeastSquares):
-    """Least squares with a penalty: minimises ``|y - X @ w - b|**2 + alpha * |w|**2``.
+    """Least squares with an L2 penalty on the coefficients.
+
+    It minimises ``|y - X @ w - b|**2 + alpha * |w|**2`` for each target. The method is chosen from
+    the data: the normal equations, their dual form for wide data, or an SVD if those are not
+    accurate. Large sparse problems go to conjugate gradients. Unlike scikit-learn's class, it has
+    an exact `partial_fit`.
 
     Parameters
     ----------
-    alpha : float or array of shape (n_targets,), default=1.0
+    alpha : float or array-like of shape (n_targets,), default=1.0
+        The strength of the penalty, at least 0, for all targets or for each one.
     fit_intercept : bool, default=True
+        Whether to fit an intercept, which is not penalised. Otherwise the fit passes through the
+        origin.
     copy_X : bool, default=True
-        Has no effect: X is never written.
-    max_iter : int, default=None
-        The most steps on sparse data too wide to solve directly. None is 10,000.
+        Has no effect, because X is never modified.
+    max_iter : int or None, default=None
+        The maximum number of steps on sparse data too large to solve directly. None means 10,000.
     tol : float, default=1e-4
-        There, the method stops when the scaled gradient has fallen to ``tol**2`` of its first
-        length.
+        On such data, the solver stops when the scaled gradient has fallen to ``tol**2`` of its
+        first norm. It has no effect on a direct solution.
     solver : str, default="auto"
-        Any of scikit-learn's names. The method is chosen from the data, and all have one answer.
+        Has no effect on the fit. "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga" and
+        "lbfgs" are accepted, and all give the same answer.
     positive : bool, default=False
-        Keep every coefficient at or above zero.
+        Whether to constrain every coefficient to be at least zero. The intercept stays free. Unlike
+        in scikit-learn, this works on sparse X too.
     random_state : int, RandomState or None, default=None
-        Has no effect: nothing is random.
+        Has no effect, because nothing in the fit is random.
 
     Attributes
     ----------
     coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficients. For float32 X they are float32, unless that would change the fitted
+        values, as it does when X has a large offset. They are then float64.
     intercept_ : float or ndarray of shape (n_targets,)
+        The intercept of each target. It is 0.0 without `fit_intercept`.
     n_iter_ : ndarray of shape (n_targets,)
-        For each target, the most steps or passes that any took.
+        The largest number of steps or passes that any target took, repeated for each target.
     solver_ : str
-        The `solver` that was asked for.
+        The value of `solver` at the time of the fit, and not the method that ran.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    LinearRegression : Least squares with no penalty.
 
     Examples
     --------

@@ -28,60 +28,84 @@ _SOLVERS = (
 
 
 class LogisticRegression(LinearClassifier):
-    """Logistic regression, binary or multinomial.
+    """Logistic regression, binary or multinomial, with an L2, L1 or elastic net penalty.
 
-    Minimises ``-sum(log p(y | x)) + (r * |w|_1 + (1 - r) * |w|**2 / 2) / C``; r is `l1_ratio`.
+    It minimises ``-sum(log p(y | x)) + (r * |w|_1 + (1 - r) * |w|**2 / 2) / C``, where r is
+    `l1_ratio`. The probability is the logistic function of one score for two classes, and the
+    softmax of a score for each class otherwise.
+
+    The solver is Newton's method, which converges on unscaled features as it does on scaled ones,
+    usually in 5 to 15 steps. Unlike in scikit-learn, any solver name goes with any penalty.
 
     Parameters
     ----------
-    penalty : {"l2", "l1", "elasticnet"} or None, optional
-        The older way to give `l1_ratio`, or with None, no penalty.
+    penalty : str or None, default="deprecated"
+        The older way to choose the penalty. "l2" and "l1" override `l1_ratio`, None removes the
+        penalty, and "elasticnet" and the default leave the choice to `l1_ratio`.
     C : float, default=1.0
-        The inverse strength of the penalty. ``np.inf`` is none.
-    alpha : float, default=None
-        ``1 / C``. Give one or the other.
-    l1_ratio : float, default=0.0
-        The share of the penalty that is L1, which makes `coef_` sparse.
+        The inverse of the strength of the penalty, above 0. ``np.inf`` removes the penalty.
+    alpha : float or None, default=None
+        The strength of the penalty, ``1 / C``. If it is given, `C` must keep its default.
+    l1_ratio : float or None, default=0.0
+        The fraction of the penalty that is L1, from 0 to 1. An L1 part sets some coefficients to
+        exactly zero. None means 0.
     dual : bool, default=False
-        Has no effect.
+        Has no effect, because the primal problem is always the one solved.
     tol : float, default=1e-4
-        Newton's method stops when a step would gain less than ``tol**2`` of the objective, and "gd"
-        when a step is `tol` of the longest.
+        Newton's method stops when a step would lower the objective by less than ``tol**2`` of its
+        value, where scikit-learn tests the raw gradient. "gd" stops when a step has shrunk to `tol`
+        times the longest so far.
     fit_intercept : bool, default=True
+        Whether to fit an intercept. It is not penalised, except with "liblinear".
     intercept_scaling : float, default=1
-        With "liblinear", the intercept is the weight of a constant feature of this value.
-    class_weight : dict or "balanced", default=None
-        A factor on the weights of each class's rows.
+        For "liblinear" only, the intercept is fitted as the coefficient of a constant feature of
+        this value. A larger value penalises the intercept less.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on the sample weights of each class, as ``{label: factor}``. "balanced" chooses the
+        factors that give every class the same total weight. None gives each class a factor of 1.
     random_state : int, RandomState or None, default=None
-        Has no effect: nothing is random.
+        Has no effect, because nothing in the fit is random.
     solver : str, default="auto"
-        "auto" and all of scikit-learn's names run Newton's method, for any penalty; "liblinear"
-        penalises the intercept too. "gd" is batch gradient descent.
+        "auto", "lbfgs", "newton-cg", "newton-cholesky", "newton-cd", "newton-cd-gram", "sag" and
+        "saga" all run the same Newton's method. So does "liblinear", but it penalises the intercept
+        and takes only two classes. "gd" is batch gradient descent.
     max_iter : int, default=100
-        The most steps.
+        The maximum number of Newton or gradient steps.
     verbose : int, default=0
-        Show a progress bar.
+        Any value above 0 shows a progress bar during the fit.
     warm_start : bool, default=False
-        Start from the last fit's coefficients, unless they are worse here than none.
-    n_jobs : int, default=None
-        The most threads. None is all.
-    learning_rate : float, default=None
-        For "gd": the length of a step against the gradient of the mean loss, on standardised
-        columns. None is a rate that cannot diverge.
+        Whether to start from the coefficients of the last fit. They are discarded if they fit the
+        new data worse than an intercept alone.
+    n_jobs : int or None, default=None
+        The maximum number of threads for `fit`. None and -1 use every available core, and -2 all
+        but one. In scikit-learn, None means one. The result does not depend on it.
+    learning_rate : float or None, default=None
+        For "gd" only, the step size on the gradient of the mean loss, with standardised features.
+        None chooses a rate that cannot diverge.
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
-        In the dtype of X, unless float32 would change the scores, as it does under a large offset.
-    intercept_ : ndarray of shape (n_classes,) or (1,)
     classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted.
+    coef_ : ndarray of shape (n_classes, n_features) or (1, n_features)
+        The coefficients of each class. Two classes share one row, which scores ``classes_[1]``.
+        They have the dtype of X, unless float32 would change the scores.
+    intercept_ : ndarray of shape (n_classes,) or (1,)
+        The intercept for each row of `coef_`. It is zero without `fit_intercept`.
     loss_curve_ : list of float
-        The objective over the total weight, after each step.
+        The objective after each step, divided by the total sample weight.
     n_iter_ : ndarray of shape (1,)
+        The number of steps taken.
     solver_ : str
-        The `solver` that was asked for.
+        The value of `solver` at the time of the fit.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    mlrs.svm.LinearSVC : A linear classifier with a hinge loss.
 
     Examples
     --------
@@ -174,7 +198,35 @@ class LogisticRegression(LinearClassifier):
 
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to X, dense or sparse. A row's weight multiplies its loss."""
+        """Fit the coefficients to samples and their classes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training samples.
+        y : array-like of shape (n_samples,)
+            The class of each sample, as numbers or strings.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1. It
+            multiplies the sample's loss.
+
+        Returns
+        -------
+        self : object
+            This estimator, fitted.
+
+        Raises
+        ------
+        ValueError
+            If both `C` and `alpha` are set, fewer than two classes have weight, or `learning_rate`
+            makes the loss grow.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the solver stops before it meets `tol`, or if there is no penalty and the classes are
+            separable, so that no finite optimum exists.
+        """
         X = _table.samples(self, X, reset=True)
         self.classes_, codes = _input.encode_labels(_input.targets(self, y, X.shape[0], dtype=None))
         weights = _input.sample_weights(sample_weight, X.shape[0])
@@ -202,7 +254,20 @@ class LogisticRegression(LinearClassifier):
         return self
 
     def set_callbacks(self, *callbacks: Any) -> Self:
-        """Warns that callbacks are not called, as scikit-learn does for its own Newton solvers."""
+        """Accept scikit-learn's callbacks, and warn that they will not be called.
+
+        For a progress bar, set `verbose`.
+
+        Parameters
+        ----------
+        *callbacks : object
+            Have no effect. Passing any gives a `UserWarning`.
+
+        Returns
+        -------
+        self : object
+            This estimator, unchanged.
+        """
         if callbacks:
             warn("Callbacks will be ignored. For progress, set verbose=1.", UserWarning)
         return self
@@ -212,20 +277,66 @@ class LogisticRegression(LinearClassifier):
         return _core.linear_probabilities(scores, logarithms, runner()).astype(dtype, copy=False)
 
     def predict_proba(self, X: Table) -> Array:
-        """The probability of each class, of shape (n_samples, n_classes)."""
+        """Compute the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            A column for each class, in the order of `classes_`. Each row sums to 1.
+        """
         return self._probabilities(X, logarithms=False)
 
     def predict_log_proba(self, X: Table) -> Array:
-        """The logarithm of `predict_proba`, finite even where that rounds to zero."""
+        """Compute the log probability of each class.
+
+        It is computed from the scores, so it stays finite where `predict_proba` rounds to zero.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on.
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+            The natural logarithm of each probability, in the order of `classes_`.
+        """
         return self._probabilities(X, logarithms=True)
 
     def summary(
         self, X: Table, y: Any, sample_weight: Any = None, *, confidence: float = 0.95
     ) -> Summary:
-        """Standard errors, Wald tests and intervals, given the data that the model was fitted to.
+        """Compute standard errors, Wald tests and confidence intervals for the coefficients.
 
-        A row's weight is taken as the number of times that it was seen. It is a `ValueError` if the
-        fit has a penalty or class weights, the columns are collinear, or the classes are separable.
+        The model must have no penalty, so fit it with ``C=np.inf``. With more than two classes,
+        each class is measured against the first.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples that the model was fitted to.
+        y : array-like of shape (n_samples,)
+            The class of each sample, as numbers or strings.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            The weights of the fit. Each is taken as the number of times that its sample occurred.
+        confidence : float, default=0.95
+            The level of the confidence intervals, between 0 and 1.
+
+        Returns
+        -------
+        summary : Summary
+            The statistics of each coefficient, as arrays that print as a table.
+
+        Raises
+        ------
+        ValueError
+            If the fit has a penalty or class weights, the features are collinear, the classes are
+            separable, or the coefficients are not the optimum for this data.
         """
         parts = _summary.fitted_parts(self)
         if any(self._penalties()):

@@ -14,27 +14,43 @@ from mlrs._tools.linear import LinearModel
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """What `summary` returns. Print it for a table.
+    """Standard errors, tests and confidence intervals for the coefficients of a linear model.
 
-    Each array has an entry for each term: any intercept, and then the features; and all of those
-    again for each further target, or for each class after the first, against which it is measured.
+    The `summary` methods of the linear models return one, and it prints as a table. Each array has
+    an entry for each term: the intercept, if there is one, and then the features. The terms repeat
+    for each further target, or for each class after the first, against which it is measured.
 
     Attributes
     ----------
     names : list of str
+        The name of each term, after that of its target or class if there are several.
     coef : ndarray of shape (n_terms,)
+        The estimated coefficients.
     std_errors : ndarray of shape (n_terms,)
+        The standard error of each coefficient.
     statistics : ndarray of shape (n_terms,)
-        Each coefficient over its standard error.
+        Each coefficient divided by its standard error.
     p_values : ndarray of shape (n_terms,)
-        Two-sided, for the hypothesis that the coefficient is zero.
+        The two-sided p-value for the hypothesis that the coefficient is zero.
     intervals : ndarray of shape (n_terms, 2)
+        The lower and upper end of each confidence interval.
     confidence : float
         The level of the intervals.
-    distribution : {"t", "z"}
-        That of the statistics: Student's, or the normal.
+    distribution : str
+        That of the statistics: "t" (Student's) for least squares, or "z" (normal) for logistic
+        regression.
     degrees_of_freedom : int
+        The residual degrees of freedom. Samples of weight zero do not count.
     log_likelihood : float
+        The log-likelihood of the data at the optimum, summed over the targets.
+
+    Examples
+    --------
+    >>> from mlrs.linear_model import LinearRegression
+    >>> X, y = [[1], [2], [3], [4], [5]], [1.1, 1.9, 3.2, 3.9, 5.1]
+    >>> summary = LinearRegression().fit(X, y).summary(X, y)
+    >>> summary.names, summary.std_errors.round(3)
+    (['intercept', 'x0'], array([0.162, 0.049]))
     """
 
     names: list[str]

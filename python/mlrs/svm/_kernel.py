@@ -24,62 +24,111 @@ from mlrs.svm._machine import KernelChoice, KernelMachine
 
 
 class SVC(ClassifierMixin, KernelMachine):
-    """Support vector classifier, with a machine for each pair of classes.
+    """Support vector classification with a kernel.
+
+    A soft-margin machine is fitted for each pair of classes, and the pairs vote. The dual problem
+    is solved by sequential minimal optimisation (SMO) with second-order working set selection. The
+    time grows with the number of samples times the number of support vectors, so for a linear
+    boundary on many samples, prefer `LinearSVC`.
+
+    Unlike in scikit-learn, a large offset in X does not change a linear or RBF machine, and a class
+    whose total weight is zero stays in `classes_` but is never predicted.
 
     Parameters
     ----------
     C : float, default=1.0
-        The price of a margin error. Smaller values regularise more.
-    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
-        With "precomputed", X is the kernel between its rows and the training rows. A callable
-        takes two sets of rows and returns that matrix.
+        The cost of a margin violation, above 0. Smaller values regularise more, and ``np.inf`` asks
+        for a hard margin.
+    kernel : str or callable, default="rbf"
+        The kernel function of two samples a and b:
+
+        - "rbf" is ``exp(-gamma * |a - b|**2)``.
+        - "linear" is ``a @ b``.
+        - "poly" is ``(gamma * a @ b + coef0) ** degree``.
+        - "sigmoid" is ``tanh(gamma * a @ b + coef0)``, for which the problem is not convex.
+        - "precomputed" means that X is a dense kernel matrix, with a column for each training
+          sample.
+        - A callable takes two sets of samples, and returns the kernel matrix between them.
     degree : int, default=3
-        The power of the "poly" kernel, ``(gamma * a @ b + coef0) ** degree``.
-    gamma : {"scale", "auto"} or float, default="scale"
-        "scale" is ``1 / (n_features * X.var())``, where a row counts as often as its sample
-        weight says, and "auto" is ``1 / n_features``.
+        The exponent of the "poly" kernel. No other kernel uses it.
+    gamma : float or {"scale", "auto"}, default="scale"
+        The scale factor in the "rbf", "poly" and "sigmoid" kernels. "auto" is ``1 / n_features``.
+        "scale" is ``1 / (n_features * X.var())``, where, unlike in scikit-learn, the variance is
+        weighted by `sample_weight`.
     coef0 : float, default=0.0
-        The constant in the "poly" and "sigmoid" kernels.
+        The constant that the "poly" and "sigmoid" kernels add to the scaled dot product.
     shrinking : bool, default=True
-        Set aside, for a time, the rows that seem settled.
+        Whether the solver may drop from its active set, for a time, the samples whose dual
+        coefficients seem settled at a bound. The final check of `tol` covers every sample.
     probability : bool, default=False
-        Also fit `predict_proba`, by Platt scaling on five folds. It can disagree with `predict`.
+        Whether to fit the calibration that `predict_proba` needs: Platt scaling on five stratified
+        folds, which makes the fit about five times as long. scikit-learn's default, "deprecated",
+        is accepted and means False.
     tol : float, default=1e-3
-        The greatest violation of the optimality conditions, over all rows.
+        The solver stops when no sample violates the optimality (KKT) conditions by more than this.
     cache_size : float, default=200
-        Megabytes for kernel rows, over all threads.
-    class_weight : dict or "balanced", default=None
-        A factor on `C` for each class. "balanced" evens out the classes' total sample weights.
+        The most memory for cached rows of the kernel matrix, in MiB, over all threads.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on the sample weights of each class, as ``{label: factor}``. "balanced" chooses the
+        factors that give every class the same total weight. None gives each class a factor of 1.
     verbose : bool, default=False
-        Show a progress bar.
+        Whether to show a progress bar during the fit.
     max_iter : int, default=-1
-        The most SMO steps for a pair of classes. -1 is 10**8, plus 1,000 for each row.
+        The maximum number of SMO steps for each pair of classes. -1 means 10**8 plus 1,000 for each
+        sample, where scikit-learn has no limit.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
-        Whether `decision_function` has a column for each class or for each pair.
+        Whether `decision_function` returns a column for each class or for each pair of classes. It
+        changes nothing in the fit, or with two classes.
     break_ties : bool, default=False
-        Settle equal votes by the decision values, and not for the first class.
+        Whether `predict` settles a tied vote by the decision values. Otherwise the tie goes to the
+        first class. It needs ``decision_function_shape="ovr"``.
     random_state : int, RandomState or None, default=None
-        Seeds the folds of `probability`.
+        Seeds the folds of `probability`, and nothing else. An int gives the same result on every
+        run, at any number of threads.
 
     Attributes
     ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted.
+    class_weight_ : ndarray of shape (n_classes,)
+        The factor that `class_weight` put on `C` for each class.
     support_ : ndarray of shape (n_SV,)
-        The training rows that are support vectors, class by class.
+        The indices of the support vectors in the training X, grouped by class.
     support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
-        Those rows, in the dtype of X. Empty for a precomputed or callable kernel.
+        The support vectors, in the dtype of X. It is empty for a precomputed or callable kernel.
     n_support_ : ndarray of shape (n_classes,)
+        The number of support vectors in each class.
     dual_coef_ : ndarray or sparse matrix of shape (n_classes - 1, n_SV)
-        Each support vector's signed weight against each other class.
+        The signed dual coefficient of each support vector in its machine against each other class.
+    coef_ : ndarray or sparse matrix of shape (n_pairs, n_features)
+        The coefficients of the features in each machine, for the linear kernel only. The
+        ``n_classes * (n_classes - 1) / 2`` pairs are in the order (0, 1), (0, 2), ..., (1, 2), ...
     intercept_ : ndarray of shape (n_pairs,)
-    coef_ : ndarray or sparse matrix of shape (n_pairs, n_features), for the linear kernel
-    probA_, probB_ : ndarray of shape (n_pairs,), or empty without `probability`
-    classes_, class_weight_ : ndarray of shape (n_classes,)
+        The intercept of each machine.
+    probA_ : ndarray of shape (n_pairs,)
+        The slope of each pair's Platt sigmoid. It is empty without `probability`.
+    probB_ : ndarray of shape (n_pairs,)
+        The intercept of each pair's Platt sigmoid. It is empty without `probability`.
     n_iter_ : ndarray of shape (n_pairs,)
+        The number of solver steps for each pair. It is not comparable with libsvm's count.
     fit_status_ : int
-        0 if every pair converged, and otherwise 1.
+        0 if the solver converged, and 1 if it stopped early.
     shape_fit_ : tuple of int
+        The shape of the training X.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    LinearSVC : A linear machine that scales to many more samples.
+    SVR : The same solver, for regression.
+
+    References
+    ----------
+    - Wu, Lin and Weng (2004). Probability estimates for multi-class classification by pairwise
+      coupling.
 
     Examples
     --------
@@ -130,7 +179,28 @@ class SVC(ClassifierMixin, KernelMachine):
 
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to X, dense or sparse. A row's weight multiplies its `C`."""
+        """Fit a machine for each pair of classes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training samples. With a precomputed kernel, their dense, square kernel matrix.
+        y : array-like of shape (n_samples,)
+            The class of each sample, as numbers or strings.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1. It
+            multiplies the sample's `C`.
+
+        Returns
+        -------
+        self : object
+            This estimator, fitted.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the solver stops before it meets `tol`. Scale the features, or raise `max_iter`.
+        """
         rows = self._training_rows(X)
         n_rows = rows.shape[0]
         self.classes_, codes = _input.encode_labels(_input.targets(self, y, n_rows, dtype=None))
@@ -153,10 +223,21 @@ class SVC(ClassifierMixin, KernelMachine):
         return self
 
     def decision_function(self, X: Table) -> Array:
-        """Decision values: for two classes, one that is positive for the second.
+        """Compute the decision values of samples.
 
-        For more, "ovo" gives a column for each pair, positive for its first class, and "ovr"
-        each class's votes plus a term within 1/3 that grows with its decision values.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples. With a precomputed kernel, the kernel between them and the training
+            samples, of shape (n_samples, n_training_samples).
+
+        Returns
+        -------
+        values : ndarray of shape (n_samples,), (n_samples, n_classes) or (n_samples, n_pairs)
+            With two classes, one value for each sample, which is positive for ``classes_[1]``. With
+            more, "ovo" gives a column for each pair, positive for the pair's first class. "ovr"
+            gives each class's number of votes, plus a term between -1/3 and 1/3 that grows with its
+            decision values.
         """
         self._check_fitted("support_")
         if len(self.classes_) == 2:
@@ -164,7 +245,25 @@ class SVC(ClassifierMixin, KernelMachine):
         return self._evaluate(X, "scores" if self.decision_function_shape == "ovr" else "decisions")
 
     def predict(self, X: Table) -> Array:
-        """The class that wins most pairs."""
+        """Predict the class that wins the most pairwise votes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples. With a precomputed kernel, the kernel between them and the training
+            samples, of shape (n_samples, n_training_samples).
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            A label from `classes_` for each sample. A tie goes to the class that comes first,
+            unless `break_ties` is set.
+
+        Raises
+        ------
+        ValueError
+            If `break_ties` is set and `decision_function_shape` is "ovo".
+        """
         self._check_fitted("support_")
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
@@ -184,7 +283,28 @@ class SVC(ClassifierMixin, KernelMachine):
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Table) -> Array:
-        """Probabilities of shape (n_samples, n_classes)."""
+        """Estimate the probability of each class.
+
+        The method exists only with ``probability=True``. Each pair's decision value goes through
+        its Platt sigmoid, and the pairs are then coupled. The sigmoids are fitted by
+        cross-validation, so the most probable class can differ from that of `predict`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples. With a precomputed kernel, the kernel between them and the training
+            samples, of shape (n_samples, n_training_samples).
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            A column for each class, in the order of `classes_`. Each row sums to 1.
+
+        Raises
+        ------
+        NotFittedError
+            If `probability` was False at the time of the fit.
+        """
         self._check_fitted("support_")
         if not len(self.probA_):
             raise NotFittedError(
@@ -194,7 +314,21 @@ class SVC(ClassifierMixin, KernelMachine):
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Table) -> Array:
-        """The logarithm of `predict_proba`."""
+        """Compute the logarithm of `predict_proba`.
+
+        The method exists only with ``probability=True``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples. With a precomputed kernel, the kernel between them and the training
+            samples, of shape (n_samples, n_training_samples).
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+            The natural logarithm of each probability, in the order of `classes_`.
+        """
         logarithms: Array = np.log(self.predict_proba(X))
         return logarithms
 
@@ -203,28 +337,85 @@ class SVC(ClassifierMixin, KernelMachine):
 
 
 class SVR(RegressorMixin, KernelMachine):
-    """Support vector regressor.
+    """Support vector regression with a kernel and the epsilon-insensitive loss.
+
+    The prediction is a weighted sum of kernels centred on the support vectors, which are the
+    training samples whose residual is at least `epsilon`. The dual problem is solved by sequential
+    minimal optimisation (SMO). The time grows with the number of samples times the number of
+    support vectors. A large offset in X does not change a linear or RBF machine.
 
     Parameters
     ----------
-    kernel, degree, gamma, coef0, shrinking, cache_size, verbose, max_iter
-        As for `SVC`.
+    kernel : str or callable, default="rbf"
+        The kernel function of two samples a and b:
+
+        - "rbf" is ``exp(-gamma * |a - b|**2)``.
+        - "linear" is ``a @ b``.
+        - "poly" is ``(gamma * a @ b + coef0) ** degree``.
+        - "sigmoid" is ``tanh(gamma * a @ b + coef0)``, for which the problem is not convex.
+        - "precomputed" means that X is a dense kernel matrix, with a column for each training
+          sample.
+        - A callable takes two sets of samples, and returns the kernel matrix between them.
+    degree : int, default=3
+        The exponent of the "poly" kernel. No other kernel uses it.
+    gamma : float or {"scale", "auto"}, default="scale"
+        The scale factor in the "rbf", "poly" and "sigmoid" kernels. "auto" is ``1 / n_features``.
+        "scale" is ``1 / (n_features * X.var())``, where, unlike in scikit-learn, the variance is
+        weighted by `sample_weight`.
+    coef0 : float, default=0.0
+        The constant that the "poly" and "sigmoid" kernels add to the scaled dot product.
     tol : float, default=1e-3
-        The greatest violation of the optimality conditions, in the units of y. It shrinks in
-        proportion where y spans less than 2.
+        The solver stops when no sample violates the optimality (KKT) conditions by more than this,
+        in the units of y. Unlike in scikit-learn, it shrinks in proportion when the range of y is
+        less than 2.
     C : float, default=1.0
-        The price of a unit of error beyond `epsilon`. Smaller values regularise more.
+        The cost of each unit of error beyond `epsilon`, above 0. Smaller values regularise more. If
+        y is tiny, scale `C` down with it, or the fit is slow.
     epsilon : float, default=0.1
-        Errors up to this size cost nothing.
+        The largest residual that has no loss, in the units of y.
+    shrinking : bool, default=True
+        Whether the solver may drop from its active set, for a time, the samples whose dual
+        coefficients seem settled at a bound. The final check of `tol` covers every sample.
+    cache_size : float, default=200
+        The most memory for cached rows of the kernel matrix, in MiB, over all threads.
+    verbose : bool, default=False
+        Whether to show a progress bar during the fit.
+    max_iter : int, default=-1
+        The maximum number of SMO steps. -1 means 10**8 plus 1,000 for each sample, where
+        scikit-learn has no limit.
 
     Attributes
     ----------
-    support_, support_vectors_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
-        As for `SVC`.
-    n_support_, intercept_ : ndarray of shape (1,)
+    support_ : ndarray of shape (n_SV,)
+        The indices of the support vectors in the training X.
+    support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
+        The support vectors, in the dtype of X. It is empty for a precomputed or callable kernel.
+    n_support_ : ndarray of shape (1,)
+        The number of support vectors.
     dual_coef_ : ndarray or sparse matrix of shape (1, n_SV)
-    coef_ : ndarray or sparse matrix of shape (1, n_features), for the linear kernel
+        The signed dual coefficient of each support vector.
+    coef_ : ndarray or sparse matrix of shape (1, n_features)
+        The coefficients of the features, for the linear kernel only.
+    intercept_ : ndarray of shape (1,)
+        The constant that is added to every prediction.
     n_iter_ : int
+        The number of solver steps. It is not comparable with libsvm's count.
+    fit_status_ : int
+        0 if the solver converged, and 1 if it stopped early.
+    shape_fit_ : tuple of int
+        The shape of the training X.
+    n_features_in_ : int
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    SVC : The same solver, for classification.
+
+    References
+    ----------
+    - Drucker, Burges, Kaufman, Smola and Vapnik (1997). Support vector regression machines.
 
     Examples
     --------
@@ -254,7 +445,28 @@ class SVR(RegressorMixin, KernelMachine):
 
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to X, dense or sparse. A row's weight multiplies its `C`."""
+        """Fit the machine to samples and their targets.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training samples. With a precomputed kernel, their dense, square kernel matrix.
+        y : array-like of shape (n_samples,)
+            The target values.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1. It
+            multiplies the sample's `C`.
+
+        Returns
+        -------
+        self : object
+            This estimator, fitted.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the solver stops before it meets `tol`. Scale the features, or raise `max_iter`.
+        """
         rows = self._training_rows(X)
         y = _input.targets(self, y, rows.shape[0], dtype=np.float64)
         weights = _input.sample_weights(sample_weight, len(y))
@@ -268,5 +480,17 @@ class SVR(RegressorMixin, KernelMachine):
         return self
 
     def predict(self, X: Table) -> Array:
-        """Predictions of shape (n_samples,)."""
+        """Predict the target of each sample.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples. With a precomputed kernel, the kernel between them and the training
+            samples, of shape (n_samples, n_training_samples).
+
+        Returns
+        -------
+        predictions : ndarray of shape (n_samples,)
+            The predicted values.
+        """
         return self._evaluate(X, "decisions")[:, 0]

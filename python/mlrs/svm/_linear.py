@@ -13,46 +13,65 @@ from mlrs._tools.linear import LinearClassifier
 
 
 class LinearSVC(LinearClassifier):
-    """Linear support vector classifier.
+    """Linear support vector classification, for many samples or many features.
 
-    Minimises ``penalty(w) + C * sum(loss(1 - y * (w @ x + b)))`` for each class against the rest.
+    For each class against the rest, it minimises
+    ``penalty(w) + C * sum(loss(1 - y * (w @ x + b)))``, where y is 1 or -1. The solver is chosen
+    from the data: Newton's method, dual coordinate descent, or the method of multipliers. With few
+    features it uses the exact Hessian, and then converges on unscaled features too.
 
     Parameters
     ----------
     penalty : {"l2", "l1"}, default="l2"
-        "l1" makes `coef_` sparse, and needs the squared hinge.
+        The penalty on the coefficients: half their squared L2 norm, or their L1 norm. "l1" sets
+        some coefficients to exactly zero, and needs the squared hinge loss.
     loss : {"squared_hinge", "hinge"}, default="squared_hinge"
-    dual : "auto" or bool, default="auto"
-        Has no effect: the solver is chosen from the data, and all reach the same optimum.
+        The loss of a margin violation v: ``max(0, v)**2`` or ``max(0, v)``.
+    dual : bool or "auto", default="auto"
+        Has no effect. The solver is chosen from the data, and each reaches the same optimum.
     tol : float, default=1e-4
-        Newton's method stops when a step would gain less than ``tol**2`` of the objective; the
-        dual methods, when no optimality condition is violated by more than `tol`.
+        Newton's method stops when a step would lower the objective by less than ``tol**2`` of its
+        value. The dual methods stop when no optimality condition is violated by more than `tol`.
     C : float, default=1.0
-        The price of a unit of loss. Smaller values regularise more.
+        The weight of the loss against the penalty, above 0. Smaller values regularise more.
     multi_class : {"ovr", "crammer_singer"}, default="ovr"
-        "crammer_singer" fits all classes in one problem, and ignores `penalty` and `loss`.
+        "ovr" fits each class against the rest. "crammer_singer" fits all classes in one problem, on
+        which `penalty` and `loss` have no effect.
     fit_intercept : bool, default=True
+        Whether to fit an intercept. Otherwise every boundary passes through the origin.
     intercept_scaling : float, default=1
-        The intercept is the weight of a constant feature of this value, and is penalised like
-        any other. A larger value penalises it less.
-    class_weight : dict or "balanced", default=None
-        A factor on `C` for each class.
+        The intercept is fitted as the coefficient of a constant feature of this value, and is
+        penalised like any other. A larger value penalises the intercept less.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on the sample weights of each class, as ``{label: factor}``. "balanced" chooses the
+        factors that give every class the same total weight. None gives each class a factor of 1.
     verbose : int, default=0
-        Show a progress bar.
+        Any value above 0 shows a progress bar during the fit.
     random_state : int, RandomState or None, default=None
-        Seeds the order in which coordinate descent visits rows or features.
+        Seeds the order in which coordinate descent visits samples or features. An int gives the
+        same result on every run, at any number of threads.
     max_iter : int, default=1000
-        The most Newton steps, or passes' worth of visits to rows.
+        The maximum number of Newton steps, or of passes of coordinate descent.
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
-    intercept_ : ndarray of shape (n_classes,) or (1,), or 0.0 without `fit_intercept`
     classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted.
+    coef_ : ndarray of shape (n_classes, n_features) or (1, n_features)
+        The coefficients of each class. Two classes share one row, which scores ``classes_[1]``.
+    intercept_ : ndarray of shape (n_classes,) or (1,), or float
+        The intercept for each row of `coef_`. It is 0.0 without `fit_intercept`.
     n_iter_ : int
-        The most iterations that any class took.
+        The largest number of iterations that any class took.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    SVC : A machine with a kernel, and with an intercept that is not penalised.
+    mlrs.linear_model.LogisticRegression : A linear classifier that gives probabilities.
 
     Examples
     --------
@@ -96,7 +115,33 @@ class LinearSVC(LinearClassifier):
 
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to X, dense or sparse. A row's weight multiplies its `C`."""
+        """Fit the coefficients to samples and their classes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training samples.
+        y : array-like of shape (n_samples,)
+            The class of each sample, as numbers or strings.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1. It
+            multiplies the sample's `C`.
+
+        Returns
+        -------
+        self : object
+            This estimator, fitted.
+
+        Raises
+        ------
+        ValueError
+            If ``penalty="l1"`` is combined with ``loss="hinge"``.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the solver stops before it meets `tol`. Scale the features, or raise `max_iter`.
+        """
         objective = f"{self.penalty} {self.loss}" if self.multi_class == "ovr" else self.multi_class
         if objective == "l1 hinge":
             raise ValueError(

@@ -69,7 +69,21 @@ class KernelMachine(Estimator):
 
     @property
     def coef_(self) -> Table:
-        """For the linear kernel, each machine's weights on the features. Read-only."""
+        """The coefficients of the features, for the linear kernel only.
+
+        They are stored by the fit and used for prediction, so, unlike in scikit-learn, editing
+        `dual_coef_` changes neither them nor the predictions.
+
+        Returns
+        -------
+        coef : ndarray or sparse matrix of shape (n_machines, n_features)
+            A copy, with a row for each pair of classes, or one row for regression.
+
+        Raises
+        ------
+        AttributeError
+            If the kernel is not linear.
+        """
         if self.kernel == "linear":
             self._check_fitted("support_")
         if self.kernel != "linear" or self._coef is None:
