@@ -89,9 +89,40 @@ class Forest(MetaEstimatorMixin, TreeModel):
 
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees. X may be sparse, or a raw table with categories and missing cells.
+        """Grow the trees on samples and their targets.
 
-        With `bootstrap`, rows are drawn in proportion to their weights.
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The training samples, which may have categories, dates and missing values.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The class labels for a classifier, or the target values for a regressor.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1. With
+            `bootstrap`, samples are drawn in proportion to their weights. A sample of weight zero
+            changes nothing.
+
+        Returns
+        -------
+        self : object
+            This estimator, fitted.
+
+        Raises
+        ------
+        ValueError
+            If `oob_score` or `max_samples` is set without `bootstrap`, or if a warm start has fewer
+            trees, other classes or another number of outputs than the last fit.
+
+        Warns
+        -----
+        UserWarning
+            If some samples have no out-of-bag prediction, a warm start adds no tree, or a
+            fractional `max_samples` comes to very few samples.
+
+        Notes
+        -----
+        With `oob_score`, a sample may be so heavy that every bootstrap sample has it. Such samples
+        are scored by extra trees that are grown without them, which doubles the time of the fit.
         """
         self._check_sampling()
         kept = list(getattr(self, "estimators_", [])) if self.warm_start else []
@@ -142,14 +173,35 @@ class Forest(MetaEstimatorMixin, TreeModel):
 
     @property
     def feature_importances_(self) -> Array:
-        """The mean over the trees of each feature's share of the fall in weighted impurity."""
+        """The impurity-based importance of each feature.
+
+        It favours features with many distinct values, which `oob_permutation_importance` does not.
+
+        Returns
+        -------
+        importances : ndarray of shape (n_features,)
+            The mean over the trees of each feature's fraction of the decrease in weighted impurity.
+            They sum to 1, or are all zero if there is no decrease.
+        """
         self._check_fitted("estimators_")
         total: Array = np.sum([core.importances(runner()) for core in self._cores()], axis=0)
         return _input.contiguous(total / (total.sum() or 1))
 
     @property
     def estimators_samples_(self) -> list[Array]:
-        """The rows drawn for each tree, repeats and all."""
+        """The samples that each tree grew on, drawn again from its seed at each use.
+
+        Returns
+        -------
+        indices : list of ndarray
+            For each tree, the indices of its samples, with repeats. Without `bootstrap`, every
+            index appears once.
+
+        Raises
+        ------
+        AttributeError
+            If a tree was grown by `mlrs.dask.fit`, or by another forest.
+        """
         self._check_fitted("estimators_")
         rows = {
             seed: drawn
@@ -161,33 +213,69 @@ class Forest(MetaEstimatorMixin, TreeModel):
         return [rows[tree.random_state] for tree in self.estimators_]
 
     def apply(self, X: Table) -> Array:
-        """The leaf that each row reaches in each tree, of shape (n_samples, n_estimators)."""
+        """Find the leaf that each sample reaches in each tree.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on. Values may be missing.
+
+        Returns
+        -------
+        leaves : ndarray of shape (n_samples, n_estimators)
+            The index of each leaf among the nodes of its own tree.
+        """
         return self._ask("leaves", X)
 
     def decision_path(self, X: Table) -> tuple[Table, Array]:
-        """Every tree's `decision_path` side by side, and the column at which each starts."""
+        """Find the nodes that each sample passes through in each tree.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on. Values may be missing.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, n_nodes)
+            A CSR matrix with a column for each node of each tree, and a 1 where a sample passes.
+        offsets : ndarray of shape (n_estimators + 1,)
+            The columns of tree i run from ``offsets[i]`` up to ``offsets[i + 1]``.
+        """
         paths = self._paths(X)
         return sparse.hstack(paths, "csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
 
     def oob_permutation_importance(self, X: Table, y: Any, *, random_state: Any = None) -> Bunch:
-        """How far each tree's error on its out-of-bag rows rises when a feature is permuted.
+        """Measure how much each tree's out-of-bag error rises when a feature is permuted.
 
-        The error is the rate of wrong classes, or the mean squared error. Unlike
-        `feature_importances_`, this does not favour features with many values.
+        The error is the misclassification rate, or the mean squared error. Unlike
+        `feature_importances_`, this does not favour features with many distinct values. It needs
+        `bootstrap`, but not `oob_score`. scikit-learn has no such method.
 
         Parameters
         ----------
-        X, y
-            The training data, in the same order.
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The training samples, in the order of the fit.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The class labels for a classifier, or the target values for a regressor.
         random_state : int, RandomState or None, default=None
-            Seeds the permutations.
+            Seeds the permutations. An int gives the same result on every run, at any number of
+            threads.
 
         Returns
         -------
-        Bunch
-            `importances`, of shape (n_features, n_trees), and their `importances_mean` and
-            `importances_std` over the trees. Trees with under two out-of-bag rows are left out,
-            and so are those that a warm start kept from other data.
+        result : Bunch
+            `importances` has the rises in error, with shape (n_features, n_trees).
+            `importances_mean` and `importances_std` are their mean and standard deviation over the
+            trees. A tree is left out if it has fewer than two out-of-bag samples, or a warm start
+            kept it from other data.
+
+        Raises
+        ------
+        ValueError
+            If `bootstrap` is False, no tree grew on this X, or no tree has two out-of-bag samples.
+        AttributeError
+            If the forest was grown by `mlrs.dask.fit`.
         """
         queries = self._queries(X)
         if not self.bootstrap:

@@ -29,15 +29,116 @@ class _ForestRegressor(TreeRegressor, Forest):
 
 
 class RandomForestRegressor(_ForestRegressor):
-    """The mean prediction of many exact trees, each grown on its own sample of the rows.
+    """A random forest, which averages the predictions of many regression trees.
 
-    It is as `RandomForestClassifier`, with the criteria of `mlrs.tree.DecisionTreeRegressor` and
-    nothing about classes. By default `max_features` is all of them, and `oob_score` is R².
+    Each tree grows on its own bootstrap sample, and takes the best split among `max_features`
+    features drawn at each node. Numeric splits are exact: nothing is binned.
+
+    Unlike in scikit-learn, X is not rounded to float32, and it may be a raw table with text, dates
+    and missing values. A categorical feature is split into two subsets of its categories, with no
+    encoding, and one with many categories is split only on evidence that they matter. Missing
+    values go to the side of a split that did better in training, or to the larger side if the node
+    saw none.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of trees.
+    criterion : str, default="squared_error"
+        The loss that splits reduce: "squared_error", "absolute_error" or "poisson" (the Poisson
+        deviance, for targets that are not negative). A leaf predicts its median under
+        "absolute_error", and otherwise its mean. "friedman_mse" is taken as "squared_error", which
+        chooses the same splits.
+    max_depth : int or None, default=None
+        The maximum number of splits from the root to a leaf. None sets no limit.
+    min_samples_split : int or float, default=2
+        A node with fewer samples than this is a leaf. A float is a fraction of the training samples
+        whose weight is not zero, rounded up.
+    min_samples_leaf : int or float, default=1
+        A split must leave at least this many samples on each side. A float is a fraction of the
+        training samples whose weight is not zero, rounded up.
+    min_weight_fraction_leaf : float, default=0.0
+        A split must leave at least this fraction of the total sample weight on each side, from 0 to
+        0.5.
+    max_features : int, float, {"sqrt", "log2"} or None, default=1.0
+        The number of candidate features drawn at each node: a count, a fraction of the features,
+        the square root or base-2 logarithm of their number, or all of them for None. More are drawn
+        while all the candidates are constant in the node.
+    max_leaf_nodes : int or None, default=None
+        The maximum number of leaves in a tree, which then grows best first: the leaf with the
+        greatest gain is split next. None sets no limit.
+    min_impurity_decrease : float, default=0.0
+        A node is split only if the decrease in impurity, times the node's fraction of the total
+        weight, is at least this.
+    bootstrap : bool, default=True
+        Whether each tree grows on a bootstrap sample, drawn with replacement in proportion to the
+        sample weights. Otherwise every tree grows on all the samples.
+    oob_score : bool or callable, default=False
+        Whether to score each training sample by the trees that did not see it, which needs
+        `bootstrap`. True measures R², and a callable ``f(y_true, y_pred)`` is used instead.
+    n_jobs : int or None, default=None
+        The maximum number of threads for fitting and predicting. None and -1 use every available
+        core, and -2 all but one. In scikit-learn, None means one. The result does not depend on it.
+    random_state : int, RandomState or None, default=None
+        Seeds the bootstrap samples, and the random draws at each node. An int gives the same result
+        on every run, at any number of threads.
+    verbose : int, default=0
+        Any value above 0 shows a progress bar during the fit.
+    warm_start : bool, default=False
+        Whether `fit` keeps the trees that it has, and adds more until there are `n_estimators`. The
+        number of outputs must be that of the first fit.
+    ccp_alpha : float, default=0.0
+        The cost of a leaf in minimal cost-complexity pruning. A subtree is pruned unless it lowers
+        the weighted impurity by more than this for each leaf that it adds. 0 does not prune.
+    max_samples : int, float or None, default=None
+        The size of each bootstrap sample, which needs `bootstrap`. A float is a fraction of the
+        total sample weight, and may exceed 1. None is the number of samples whose weight is not
+        zero.
+    monotonic_cst : array-like of shape (n_features,) or None, default=None
+        For each feature, 1 if the prediction may only rise with it, -1 if it may only fall, and 0
+        for no constraint. It needs one output, and a categorical feature must have 0.
+    categorical_features : "auto", "from_dtype", array-like or None, default="auto"
+        The features that are categorical. "auto" takes the columns that have a categorical dtype or
+        hold text, unless all of that text spells numbers. "from_dtype" goes by the dtype alone. An
+        array-like is a boolean mask, or a list of indices or names. None takes no column.
+    handle_unknown : {"missing", "error"}, default="missing"
+        What to do at prediction with a category that was not in the training data: treat it as a
+        missing value, or raise a `ValueError`.
 
     Attributes
     ----------
+    estimators_ : list of DecisionTreeRegressor
+        The fitted trees. Indexing the forest, or iterating over it, gives them too.
+    estimator_ : DecisionTreeRegressor
+        An unfitted tree with the parameters that the trees share.
+    estimators_samples_ : list of ndarray
+        The indices of the samples drawn for each tree, with repeats.
+    oob_score_ : float
+        The out-of-bag score, present only with `oob_score`.
     oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
-        NaN for a row that is in every tree's sample.
+        The out-of-bag predictions, present only with `oob_score`. A sample that no tree left out
+        has NaN, and does not count in the score.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's fraction of the total decrease in weighted impurity, averaged over the trees.
+    categories_ : list of length n_features
+        For each feature, the list of its categories, or None if it is numeric.
+    is_categorical_ : ndarray of shape (n_features,) or None
+        Whether each feature is categorical. It is None if no feature is.
+    n_outputs_ : int
+        The number of columns of y.
+    n_features_in_ : int
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    ExtraTreesRegressor : A forest whose splits are drawn at random.
+    mlrs.tree.DecisionTreeRegressor : A single tree.
+
+    References
+    ----------
+    - Breiman (2001). Random forests.
 
     Examples
     --------
@@ -76,9 +177,121 @@ class RandomForestRegressor(_ForestRegressor):
 
 
 class ExtraTreesRegressor(_ForestRegressor):
-    """A forest whose trees draw one split for each feature, and keep the best of those.
+    """Extremely randomised trees: a forest of regression trees with random splits.
 
-    It is as `RandomForestRegressor`, but that `bootstrap` is False by default.
+    Each node draws one random split for each of `max_features` candidate features, and keeps the
+    best of those. By default there is no bootstrap, so every tree sees all the samples.
+
+    Unlike in scikit-learn, X is not rounded to float32, and it may be a raw table with text, dates
+    and missing values. A categorical feature is split into two subsets of its categories, with no
+    encoding, and one with many categories is split only on evidence that they matter. Missing
+    values go to the side of a split that did better in training, or to the larger side if the node
+    saw none.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of trees.
+    criterion : str, default="squared_error"
+        The loss that splits reduce: "squared_error", "absolute_error" or "poisson" (the Poisson
+        deviance, for targets that are not negative). A leaf predicts its median under
+        "absolute_error", and otherwise its mean. "friedman_mse" is taken as "squared_error", which
+        chooses the same splits.
+    max_depth : int or None, default=None
+        The maximum number of splits from the root to a leaf. None sets no limit.
+    min_samples_split : int or float, default=2
+        A node with fewer samples than this is a leaf. A float is a fraction of the training samples
+        whose weight is not zero, rounded up.
+    min_samples_leaf : int or float, default=1
+        A split must leave at least this many samples on each side. A float is a fraction of the
+        training samples whose weight is not zero, rounded up.
+    min_weight_fraction_leaf : float, default=0.0
+        A split must leave at least this fraction of the total sample weight on each side, from 0 to
+        0.5.
+    max_features : int, float, {"sqrt", "log2"} or None, default=1.0
+        The number of candidate features drawn at each node: a count, a fraction of the features,
+        the square root or base-2 logarithm of their number, or all of them for None. More are drawn
+        while all the candidates are constant in the node.
+    max_leaf_nodes : int or None, default=None
+        The maximum number of leaves in a tree, which then grows best first: the leaf with the
+        greatest gain is split next. None sets no limit.
+    min_impurity_decrease : float, default=0.0
+        A node is split only if the decrease in impurity, times the node's fraction of the total
+        weight, is at least this.
+    bootstrap : bool, default=False
+        Whether each tree grows on a bootstrap sample, drawn with replacement in proportion to the
+        sample weights. Otherwise every tree grows on all the samples.
+    oob_score : bool or callable, default=False
+        Whether to score each training sample by the trees that did not see it, which needs
+        `bootstrap`. True measures R², and a callable ``f(y_true, y_pred)`` is used instead.
+    n_jobs : int or None, default=None
+        The maximum number of threads for fitting and predicting. None and -1 use every available
+        core, and -2 all but one. In scikit-learn, None means one. The result does not depend on it.
+    random_state : int, RandomState or None, default=None
+        Seeds the bootstrap samples, and the random draws at each node. An int gives the same result
+        on every run, at any number of threads.
+    verbose : int, default=0
+        Any value above 0 shows a progress bar during the fit.
+    warm_start : bool, default=False
+        Whether `fit` keeps the trees that it has, and adds more until there are `n_estimators`. The
+        number of outputs must be that of the first fit.
+    ccp_alpha : float, default=0.0
+        The cost of a leaf in minimal cost-complexity pruning. A subtree is pruned unless it lowers
+        the weighted impurity by more than this for each leaf that it adds. 0 does not prune.
+    max_samples : int, float or None, default=None
+        The size of each bootstrap sample, which needs `bootstrap`. A float is a fraction of the
+        total sample weight, and may exceed 1. None is the number of samples whose weight is not
+        zero.
+    monotonic_cst : array-like of shape (n_features,) or None, default=None
+        For each feature, 1 if the prediction may only rise with it, -1 if it may only fall, and 0
+        for no constraint. It needs one output, and a categorical feature must have 0.
+    categorical_features : "auto", "from_dtype", array-like or None, default="auto"
+        The features that are categorical. "auto" takes the columns that have a categorical dtype or
+        hold text, unless all of that text spells numbers. "from_dtype" goes by the dtype alone. An
+        array-like is a boolean mask, or a list of indices or names. None takes no column.
+    handle_unknown : {"missing", "error"}, default="missing"
+        What to do at prediction with a category that was not in the training data: treat it as a
+        missing value, or raise a `ValueError`.
+
+    Attributes
+    ----------
+    estimators_ : list of DecisionTreeRegressor
+        The fitted trees. Indexing the forest, or iterating over it, gives them too.
+    estimator_ : DecisionTreeRegressor
+        An unfitted tree with the parameters that the trees share.
+    estimators_samples_ : list of ndarray
+        The indices of the samples drawn for each tree, with repeats.
+    oob_score_ : float
+        The out-of-bag score, present only with `oob_score`.
+    oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        The out-of-bag predictions, present only with `oob_score`. A sample that no tree left out
+        has NaN, and does not count in the score.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's fraction of the total decrease in weighted impurity, averaged over the trees.
+    categories_ : list of length n_features
+        For each feature, the list of its categories, or None if it is numeric.
+    is_categorical_ : ndarray of shape (n_features,) or None
+        Whether each feature is categorical. It is None if no feature is.
+    n_outputs_ : int
+        The number of columns of y.
+    n_features_in_ : int
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    RandomForestRegressor : A forest that searches for the best split of each candidate feature.
+
+    References
+    ----------
+    - Geurts, Ernst and Wehenkel (2006). Extremely randomized trees.
+
+    Examples
+    --------
+    >>> from mlrs.ensemble import ExtraTreesRegressor
+    >>> ExtraTreesRegressor(random_state=0).fit([[0], [1], [2]], [3, 5, 7]).predict([[1]])
+    array([5.])
     """
 
     _splitter = "random"

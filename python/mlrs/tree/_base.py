@@ -74,7 +74,13 @@ class TreeModel(MultiOutputMixin, Estimator):
 
     @property
     def categories_(self) -> list[list[Any] | None]:
-        """For each feature, its categories in the order of their codes, or None if numeric."""
+        """The categories of each feature.
+
+        Returns
+        -------
+        categories : list of length n_features
+            For each feature, its categories in the order of their codes, or None if it is numeric.
+        """
         self._check_fitted("n_outputs_")
         columns = map(_table.schema_of(self).levels, range(self.n_features_in_))
         return [None if levels is None else list(levels) for levels in columns]
@@ -168,7 +174,20 @@ class TreeClassifier(ClassifierMixin, TreeModel):
         return tags
 
     def predict(self, X: Table, check_input: bool = True) -> Array:
-        """The class with the greatest share, and of equals the first. X is always checked."""
+        """Predict the class with the highest probability.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on. Values may be missing.
+        check_input : bool, default=True
+            Has no effect, because the input is always checked.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            A label from `classes_` for each sample. A tie goes to the class that comes first.
+        """
         winners = self._ask("winners", X)
         if self.n_outputs_ == 1:
             return self.classes_[winners]  # type: ignore[no-any-return]
@@ -176,11 +195,40 @@ class TreeClassifier(ClassifierMixin, TreeModel):
         return np.column_stack([c[w] for c, w in zip(self.classes_, columns, strict=True)])
 
     def predict_proba(self, X: Table, check_input: bool = True) -> Any:
-        """Class shares of shape (n_samples, n_classes); for several outputs, a list of them."""
+        """Estimate the probability of each class.
+
+        A tree gives the weighted class frequencies in the leaf that a sample reaches, and a forest
+        gives the mean of those over its trees.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on. Values may be missing.
+        check_input : bool, default=True
+            Has no effect, because the input is always checked.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes), or list of ndarray
+            A column for each class, in the order of `classes_`. With several outputs, a list with
+            such an array for each.
+        """
         return self._by_output(self._ask("predict", X))
 
     def predict_log_proba(self, X: Table) -> Any:
-        """The logarithm of `predict_proba`."""
+        """Compute the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on. Values may be missing.
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes), or list of ndarray
+            The natural logarithm of each probability, which is ``-inf`` for a probability of zero.
+            With several outputs, a list with such an array for each.
+        """
         with np.errstate(divide="ignore"):
             return self._by_output(np.log(self._ask("predict", X)))
 
@@ -223,7 +271,23 @@ class TreeRegressor(RegressorMixin, TreeModel):
     """Trees whose leaves hold quantities."""
 
     def predict(self, X: Table, check_input: bool = True) -> Array:
-        """Predictions of shape (n_samples,), or (n_samples, n_outputs). X is always checked."""
+        """Predict the target of each sample.
+
+        A tree gives the value of the leaf that a sample reaches, and a forest gives the mean of
+        those over its trees.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on. Values may be missing.
+        check_input : bool, default=True
+            Has no effect, because the input is always checked.
+
+        Returns
+        -------
+        predictions : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predicted values.
+        """
         values = self._ask("predict", X)
         return values[:, 0] if self.n_outputs_ == 1 else values
 
@@ -252,25 +316,74 @@ class SingleTree(TreeModel):
 
     @property
     def feature_importances_(self) -> Array:
-        """Each feature's share of the fall in weighted impurity."""
+        """The impurity-based importance of each feature.
+
+        It is measured on the training data, and favours features with many distinct values.
+
+        Returns
+        -------
+        importances : ndarray of shape (n_features,)
+            Each feature's fraction of the total decrease in weighted impurity. They sum to 1, or
+            are all zero if there is no decrease.
+        """
         self._check_fitted("tree_")
         return self._cores()[0].importances(runner())
 
     def apply(self, X: Table, check_input: bool = True) -> Array:
-        """The leaf that each row reaches. One shared among branches follows the heaviest."""
+        """Find the leaf that each sample reaches.
+
+        Where ID3 or C4.5 would send a sample down several branches, it follows the heaviest.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on. Values may be missing.
+        check_input : bool, default=True
+            Has no effect, because the input is always checked.
+
+        Returns
+        -------
+        leaves : ndarray of shape (n_samples,)
+            The index of each sample's leaf among the nodes of `tree_`.
+        """
         return self._ask("leaves", X)[:, 0]
 
     def decision_path(self, X: Table, check_input: bool = True) -> Table:
-        """A CSR matrix of shape (n_samples, n_nodes), with a 1 at each node down to `apply`."""
+        """Find the nodes that each sample passes through.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on. Values may be missing.
+        check_input : bool, default=True
+            Has no effect, because the input is always checked.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, n_nodes)
+            A CSR matrix with a 1 at each node from the root to the leaf that `apply` gives.
+        """
         return self._paths(X)[0]
 
     def get_depth(self) -> int:
-        """The most tests on a path."""
+        """Return the depth of the tree.
+
+        Returns
+        -------
+        depth : int
+            The greatest number of splits from the root to a leaf. A tree of one leaf has depth 0.
+        """
         self._check_fitted("tree_")
         return int(self.tree_.max_depth)
 
     def get_n_leaves(self) -> int:
-        """The number of leaves."""
+        """Return the number of leaves of the tree.
+
+        Returns
+        -------
+        n_leaves : int
+            The number of nodes that have no children.
+        """
         self._check_fitted("tree_")
         return int(self.tree_.n_leaves)
 

@@ -31,9 +31,24 @@ class Cart(SingleTree):
 
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Grow the tree. X may be sparse, or a raw table with categories and missing cells.
+        """Grow the tree on samples and their targets.
 
-        y has shape (n_samples,) or (n_samples, n_outputs). The input is always checked.
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The training samples, which may have categories, dates and missing values.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The class labels for a classifier, or the target values for a regressor.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1. A sample
+            of weight zero changes nothing.
+        check_input : bool, default=True
+            Has no effect, because the input is always checked.
+
+        Returns
+        -------
+        self : object
+            This estimator, fitted.
         """
         X = self._learn_rows(X)
         targets = self._learn_targets(y, X.shape[0])
@@ -49,60 +64,125 @@ class Cart(SingleTree):
         return self
 
     def cost_complexity_pruning_path(self, X: Table, y: Any, sample_weight: Any = None) -> Bunch:
-        """The `ccp_alphas` at which the full tree loses a subtree, and its `impurities` there."""
+        """Find the values of `ccp_alpha` at which pruning removes a subtree.
+
+        A copy of this estimator is fitted with no pruning, and this one is left as it is.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The training samples, which may have categories, dates and missing values.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The class labels for a classifier, or the target values for a regressor.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1.
+
+        Returns
+        -------
+        path : Bunch
+            `ccp_alphas` is an array of those values in increasing order, from 0. `impurities` has
+            the total weighted impurity of the leaves of the tree that is pruned at each.
+        """
         whole = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight=sample_weight)
         alphas, impurities = whole.tree_._core.pruning_path(runner())
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
 
 class DecisionTreeClassifier(TreeClassifier, Cart):
-    """A classification tree with exact splits.
+    """A classification tree with binary splits (CART).
+
+    Each node takes the split that reduces the impurity most, and each leaf predicts the weighted
+    class frequencies of its training samples. Numeric splits are exact: nothing is binned.
+
+    Unlike in scikit-learn, X is not rounded to float32, and it may be a raw table with text, dates
+    and missing values. A categorical feature is split into two subsets of its categories, with no
+    encoding, and one with many categories is split only on evidence that they matter. Missing
+    values go to the side of a split that did better in training, or to the larger side if the node
+    saw none.
 
     Parameters
     ----------
     criterion : {"gini", "entropy", "log_loss"}, default="gini"
-        The impurity. The last two are the same.
+        The impurity that splits reduce: the Gini index, or the entropy in bits. "log_loss" is
+        another name for "entropy".
     splitter : {"best", "random"}, default="best"
-        Whether to find each feature's best split, or to draw one.
-    max_depth : int, default=None
+        "best" searches every split of each candidate feature. "random" draws one split for each
+        candidate feature, and keeps the best of those.
+    max_depth : int or None, default=None
+        The maximum number of splits from the root to a leaf. None sets no limit.
     min_samples_split : int or float, default=2
-        A node with fewer rows is a leaf. A float is a share of the rows that have weight.
+        A node with fewer samples than this is a leaf. A float is a fraction of the training samples
+        whose weight is not zero, rounded up.
     min_samples_leaf : int or float, default=1
-        The fewest rows in a leaf.
+        A split must leave at least this many samples on each side. A float is a fraction of the
+        training samples whose weight is not zero, rounded up.
     min_weight_fraction_leaf : float, default=0.0
-        The least share of the weight in a leaf.
+        A split must leave at least this fraction of the total sample weight on each side, from 0 to
+        0.5.
     max_features : int, float, {"sqrt", "log2"} or None, default=None
-        The features drawn at each node. More are drawn while all those drawn are constant there.
+        The number of candidate features drawn at each node: a count, a fraction of the features,
+        the square root or base-2 logarithm of their number, or all of them for None. More are drawn
+        while all the candidates are constant in the node.
     random_state : int, RandomState or None, default=None
-        Orders the features at each node. Of equally good splits, the first wins.
-    max_leaf_nodes : int, default=None
-        Split the best leaf first, up to this many.
+        Seeds the order in which each node tries the features, which also settles ties between
+        equally good splits, and the draws of ``splitter="random"``. An int gives the same result on
+        every run, at any number of threads.
+    max_leaf_nodes : int or None, default=None
+        The maximum number of leaves in a tree, which then grows best first: the leaf with the
+        greatest gain is split next. None sets no limit.
     min_impurity_decrease : float, default=0.0
-        The least fall in impurity, times the node's share of the weight, for which it is split.
-    class_weight : dict, list of dicts or "balanced", default=None
-        The last evens out the classes' totals of `sample_weight`.
+        A node is split only if the decrease in impurity, times the node's fraction of the total
+        weight, is at least this.
+    class_weight : dict, list of dict, "balanced" or None, default=None
+        A factor on the sample weights of each class, as ``{label: factor}``. Several outputs take a
+        list with a dict for each, and their factors multiply. "balanced" gives every class the same
+        total weight. None gives each class a factor of 1.
     ccp_alpha : float, default=0.0
-        The price of a leaf in cost-complexity pruning.
-    monotonic_cst : array of shape (n_features,), default=None
-        1 where the second of two classes may only grow likelier with a feature, -1 where only
-        less likely, and else 0.
-    categorical_features : "auto", "from_dtype", None or array, default="auto"
-        "auto" takes the columns that have a categorical dtype or hold text, unless all of that
-        spells numbers. "from_dtype" takes only the former. An array is a mask, or lists indices or
-        names.
+        The cost of a leaf in minimal cost-complexity pruning. A subtree is pruned unless it lowers
+        the weighted impurity by more than this for each leaf that it adds. 0 does not prune.
+    monotonic_cst : array-like of shape (n_features,) or None, default=None
+        For each feature, 1 if the probability of ``classes_[1]`` may only rise with it, -1 if it
+        may only fall, and 0 for no constraint. It needs two classes and one output, and a
+        categorical feature must have 0.
+    categorical_features : "auto", "from_dtype", array-like or None, default="auto"
+        The features that are categorical. "auto" takes the columns that have a categorical dtype or
+        hold text, unless all of that text spells numbers. "from_dtype" goes by the dtype alone. An
+        array-like is a boolean mask, or a list of indices or names. None takes no column.
     handle_unknown : {"missing", "error"}, default="missing"
-        Whether a category that the fit never saw is a missing value, or a `ValueError`.
+        What to do at prediction with a category that was not in the training data: treat it as a
+        missing value, or raise a `ValueError`.
 
     Attributes
     ----------
     tree_ : Tree
-        The nodes, as read-only arrays.
-    classes_, n_classes_ : ndarray and int, or for several outputs a list and an array
+        The nodes of the tree, as read-only arrays.
+    classes_ : ndarray of shape (n_classes,), or list of ndarray
+        The class labels, sorted. With several outputs, a list with those of each.
+    n_classes_ : int or ndarray of shape (n_outputs,)
+        The number of classes, or with several outputs, that of each.
+    max_features_ : int
+        The number of candidate features that `max_features` came to.
     feature_importances_ : ndarray of shape (n_features,)
-    categories_ : list
-    is_categorical_ : ndarray of shape (n_features,), or None if no feature is
-    max_features_, n_outputs_, n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+        Each feature's fraction of the total decrease in weighted impurity.
+    categories_ : list of length n_features
+        For each feature, the list of its categories, or None if it is numeric.
+    is_categorical_ : ndarray of shape (n_features,) or None
+        Whether each feature is categorical. It is None if no feature is.
+    n_outputs_ : int
+        The number of columns of y.
+    n_features_in_ : int
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    C45Classifier : A tree with a branch for each category.
+    mlrs.ensemble.RandomForestClassifier : An average of many trees, which is usually more accurate.
+
+    References
+    ----------
+    - Breiman, Friedman, Olshen and Stone (1984). Classification and Regression Trees.
 
     Examples
     --------
@@ -140,19 +220,92 @@ class DecisionTreeClassifier(TreeClassifier, Cart):
 
 
 class DecisionTreeRegressor(TreeRegressor, Cart):
-    """A regression tree with exact splits.
+    """A regression tree with binary splits (CART).
+
+    Each node takes the split that reduces the loss most, and each leaf predicts the weighted mean
+    or median of its training targets. Numeric splits are exact: nothing is binned.
+
+    Unlike in scikit-learn, X is not rounded to float32, and it may be a raw table with text, dates
+    and missing values. A categorical feature is split into two subsets of its categories, with no
+    encoding, and one with many categories is split only on evidence that they matter. Missing
+    values go to the side of a split that did better in training, or to the larger side if the node
+    saw none.
 
     Parameters
     ----------
-    criterion : {"squared_error", "absolute_error", "poisson"}, default="squared_error"
-        The loss. A leaf predicts the median under "absolute_error", and else the mean.
-        "friedman_mse" is "squared_error".
-    monotonic_cst : array of shape (n_features,), default=None
-        1 where the prediction may only rise with a feature, -1 where only fall, and else 0.
+    criterion : str, default="squared_error"
+        The loss that splits reduce: "squared_error", "absolute_error" or "poisson" (the Poisson
+        deviance, for targets that are not negative). A leaf predicts its median under
+        "absolute_error", and otherwise its mean. "friedman_mse" is taken as "squared_error", which
+        chooses the same splits.
+    splitter : {"best", "random"}, default="best"
+        "best" searches every split of each candidate feature. "random" draws one split for each
+        candidate feature, and keeps the best of those.
+    max_depth : int or None, default=None
+        The maximum number of splits from the root to a leaf. None sets no limit.
+    min_samples_split : int or float, default=2
+        A node with fewer samples than this is a leaf. A float is a fraction of the training samples
+        whose weight is not zero, rounded up.
+    min_samples_leaf : int or float, default=1
+        A split must leave at least this many samples on each side. A float is a fraction of the
+        training samples whose weight is not zero, rounded up.
+    min_weight_fraction_leaf : float, default=0.0
+        A split must leave at least this fraction of the total sample weight on each side, from 0 to
+        0.5.
+    max_features : int, float, {"sqrt", "log2"} or None, default=None
+        The number of candidate features drawn at each node: a count, a fraction of the features,
+        the square root or base-2 logarithm of their number, or all of them for None. More are drawn
+        while all the candidates are constant in the node.
+    random_state : int, RandomState or None, default=None
+        Seeds the order in which each node tries the features, which also settles ties between
+        equally good splits, and the draws of ``splitter="random"``. An int gives the same result on
+        every run, at any number of threads.
+    max_leaf_nodes : int or None, default=None
+        The maximum number of leaves in a tree, which then grows best first: the leaf with the
+        greatest gain is split next. None sets no limit.
+    min_impurity_decrease : float, default=0.0
+        A node is split only if the decrease in impurity, times the node's fraction of the total
+        weight, is at least this.
+    ccp_alpha : float, default=0.0
+        The cost of a leaf in minimal cost-complexity pruning. A subtree is pruned unless it lowers
+        the weighted impurity by more than this for each leaf that it adds. 0 does not prune.
+    monotonic_cst : array-like of shape (n_features,) or None, default=None
+        For each feature, 1 if the prediction may only rise with it, -1 if it may only fall, and 0
+        for no constraint. It needs one output, and a categorical feature must have 0.
+    categorical_features : "auto", "from_dtype", array-like or None, default="auto"
+        The features that are categorical. "auto" takes the columns that have a categorical dtype or
+        hold text, unless all of that text spells numbers. "from_dtype" goes by the dtype alone. An
+        array-like is a boolean mask, or a list of indices or names. None takes no column.
+    handle_unknown : {"missing", "error"}, default="missing"
+        What to do at prediction with a category that was not in the training data: treat it as a
+        missing value, or raise a `ValueError`.
 
-    Notes
-    -----
-    The other parameters and the attributes are those of `DecisionTreeClassifier`, but for classes.
+    Attributes
+    ----------
+    tree_ : Tree
+        The nodes of the tree, as read-only arrays.
+    max_features_ : int
+        The number of candidate features that `max_features` came to.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's fraction of the total decrease in weighted impurity.
+    categories_ : list of length n_features
+        For each feature, the list of its categories, or None if it is numeric.
+    is_categorical_ : ndarray of shape (n_features,) or None
+        Whether each feature is categorical. It is None if no feature is.
+    n_outputs_ : int
+        The number of columns of y.
+    n_features_in_ : int
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    mlrs.ensemble.RandomForestRegressor : An average of many trees, which is usually more accurate.
+
+    References
+    ----------
+    - Breiman, Friedman, Olshen and Stone (1984). Classification and Regression Trees.
 
     Examples
     --------

@@ -28,20 +28,30 @@ def export_text(
     decimals: int = 2,
     show_weights: bool = False,
 ) -> str:
-    """The rules of a fitted tree, one to a line.
+    """Write the rules of a fitted tree as indented text.
 
     Parameters
     ----------
-    decision_tree : any fitted tree of this module
-    feature_names, class_names : sequence of str, default=None
-        By default, those that the tree was fitted with.
+    decision_tree : estimator
+        A fitted tree of `mlrs.tree`, or one of a forest's `estimators_`.
+    feature_names : sequence of str or None, default=None
+        A name for each feature. None uses the names from the fit, or else numbers the features.
+    class_names : sequence of str or None, default=None
+        A name for each class, in the order of `classes_`. None uses the labels themselves.
     max_depth : int, default=10
-        Deeper branches are only mentioned.
+        The depth of the deepest splits to show, where the root has depth 0. A subtree below that is
+        replaced by a note of its depth.
     spacing : int, default=3
-        The indent of a level.
+        The width of each level of indentation, in characters.
     decimals : int, default=2
+        The number of decimal places in thresholds, values and weights.
     show_weights : bool, default=False
-        Show each leaf's class weights.
+        Whether each leaf of a classifier shows the training weight of each class.
+
+    Returns
+    -------
+    text : str
+        A line for each branch and each leaf.
 
     Examples
     --------
@@ -115,31 +125,60 @@ def export_graphviz(
     fontname: str = "helvetica",
     fill_colors: Sequence[str] | None = None,
 ) -> str | None:
-    """A fitted tree in Graphviz's DOT language. Names are escaped, and always stay text.
+    """Write a fitted tree in Graphviz's DOT language.
+
+    Names and categories are escaped, so Graphviz always shows them as plain text.
 
     Parameters
     ----------
-    decision_tree : any fitted tree of this module
-    out_file : path or text file, default=None
-        Where to write it. With None, it is returned.
-    max_depth : int, default=None
-    feature_names : sequence of str, default=None
-        By default, those that the tree was fitted with.
-    class_names : sequence of str or bool, default=None
-        Show each node's leading class, by these names or, if True, by its own.
+    decision_tree : estimator
+        A fitted tree of `mlrs.tree`, or one of a forest's `estimators_`.
+    out_file : str, path-like, text file or None, default=None
+        Where to write the graph. With None, it is returned.
+    max_depth : int or None, default=None
+        The depth of the deepest nodes to show, where the root has depth 0. None shows them all.
+    feature_names : sequence of str or None, default=None
+        A name for each feature. None uses the names from the fit, or else numbers the features.
+    class_names : sequence of str, bool or None, default=None
+        Shows the majority class of each node, by these names in the order of `classes_`, or with
+        True by its label. None and False leave it out.
     label : {"all", "root", "none"}, default="all"
-        The nodes in which each figure is named.
+        The nodes in which each number has a caption, such as "samples =".
     filled : bool, default=False
-        Colour the nodes by their leading class, or their value.
-    leaves_parallel, impurity, node_ids, proportion, rotate, rounded : bool
-        Put the leaves in one row; show impurities; show node numbers; show shares and not
-        weights; grow from left to right; round the corners.
+        Whether to colour each node by its majority class, or for regression by its value. With
+        several outputs, the colour shows its impurity.
+    leaves_parallel : bool, default=False
+        Whether to line up all the leaves in one row.
+    impurity : bool, default=True
+        Whether to show the impurity of each node.
+    node_ids : bool, default=False
+        Whether to show the index of each node in `tree_`.
+    proportion : bool, default=False
+        Whether to show sample counts as percentages, and class weights as fractions.
+    rotate : bool, default=False
+        Whether the tree grows from left to right, and not downward.
+    rounded : bool, default=False
+        Whether the boxes have rounded corners.
     special_characters : bool, default=False
-        Write HTML-like labels, with a true less-or-equal sign.
+        Whether to write HTML-like labels, which have a true less-than-or-equal sign.
     precision : int, default=3
+        The number of decimal places in thresholds, impurities and values.
     fontname : str, default="helvetica"
-    fill_colors : sequence of str, default=None
-        A colour for each class, or one for a regressor, each as "#rrggbb".
+        The font of all text.
+    fill_colors : sequence of str or None, default=None
+        The colours for `filled`, each as "#rrggbb": one for each class, or one in all for
+        regression or several outputs. None spreads them around the colour wheel.
+
+    Returns
+    -------
+    dot : str or None
+        The graph if `out_file` is None, and otherwise None.
+
+    Examples
+    --------
+    >>> from mlrs.tree import DecisionTreeClassifier, export_graphviz
+    >>> export_graphviz(DecisionTreeClassifier().fit([[0], [1]], [0, 1])).splitlines()[0]
+    'digraph Tree {'
     """
     rules.one_of("all", "root", "none").check("label", label, "export_graphviz")
     rules.integer(0).check("precision", precision, "export_graphviz")

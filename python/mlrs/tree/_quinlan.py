@@ -25,10 +25,24 @@ class _Quinlan(TreeClassifier, SingleTree):
 
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the tree of a raw table.
+        """Grow the tree on samples and their classes.
 
-        A row's weight is how many cases it counts as. Weights whose mean is below 1, such as those
-        that sum to 1, are scaled up to that mean.
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            The training samples, which may have categories and missing values. `C45Classifier` also
+            takes a sparse matrix.
+        y : array-like of shape (n_samples,)
+            The class of each sample, as numbers or strings.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1. A weight
+            is the number of cases that its sample counts as. Weights whose mean is below 1, such as
+            those that sum to 1, are scaled up to a mean of 1.
+
+        Returns
+        -------
+        self : object
+            This estimator, fitted.
         """
         X = self._learn_rows(X)
         targets = self._learn_targets(y, X.shape[0])
@@ -60,23 +74,54 @@ class _Quinlan(TreeClassifier, SingleTree):
 
 
 class ID3Classifier(_Quinlan):
-    """Quinlan's ID3: each node takes the feature of greatest information gain, and has a branch for
-    each of its values.
+    """Quinlan's ID3: a classification tree with a branch for each value of a feature.
 
-    Every column is categorical, numbers too; for thresholds, use `C45Classifier`. A missing value
-    in training is one more value. A value with no branch goes down all of them, by their weights.
+    Each node splits on the feature with the greatest information gain, and the tree is not pruned.
+    Every feature is categorical, even a numeric one. A missing value in training has a branch of
+    its own. At prediction, a value with no branch goes down all of them, in proportion to their
+    training weights. scikit-learn has no such class.
 
     Parameters
     ----------
-    max_depth : int, default=None
+    max_depth : int or None, default=None
+        The maximum number of splits from the root to a leaf. None sets no limit.
     min_impurity_decrease : float, default=0.0
-        The least gain in bits, times the node's share of the weight, for which it is split.
+        A node is split only if the information gain in bits, times the node's fraction of the total
+        weight, is at least this.
     handle_unknown : {"missing", "error"}, default="missing"
-        Whether a category that the fit never saw is a missing value, or a `ValueError`.
+        What to do at prediction with a category that was not in the training data: treat it as a
+        missing value, or raise a `ValueError`.
 
     Attributes
     ----------
-    As for `DecisionTreeClassifier`, with one output and no `max_features_`.
+    tree_ : Tree
+        The nodes of the tree, as read-only arrays.
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted.
+    n_classes_ : int
+        The number of classes.
+    criterion : str
+        The impurity in `tree_`, which is always "entropy".
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's fraction of the total decrease in weighted impurity.
+    categories_ : list of length n_features
+        For each feature, the list of its categories, or None if it is numeric.
+    is_categorical_ : ndarray of shape (n_features,) or None
+        Whether each feature is categorical. It is None if no feature is.
+    n_outputs_ : int
+        The number of columns of y.
+    n_features_in_ : int
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    C45Classifier : Its successor, with thresholds on numeric features and with pruning.
+
+    References
+    ----------
+    - Quinlan (1986). Induction of decision trees.
 
     Examples
     --------
@@ -114,27 +159,65 @@ class ID3Classifier(_Quinlan):
 
 
 class C45Classifier(_Quinlan):
-    """Quinlan's C4.5: tests by gain ratio, and pruning by pessimistic errors.
+    """Quinlan's C4.5: a classification tree that splits by gain ratio and is then pruned.
 
-    A categorical feature has a branch for each value, and a numeric one a threshold. A row that
-    lacks the value goes down every branch in part, in training and in prediction.
+    A categorical feature has a branch for each category, and a numeric one a threshold. Each node
+    takes the split with the greatest gain ratio, among those of at least average gain. A sample
+    that lacks the value goes down every branch with a fraction of its weight, in training and in
+    prediction. Pruning replaces a subtree by a leaf if that does not raise a pessimistic estimate
+    of the error. Unlike Quinlan's program, it never raises a subtree into its parent's place.
+    scikit-learn has no such class.
 
     Parameters
     ----------
     confidence : float or None, default=0.25
-        The level of the bound on a leaf's error rate, up to 0.5. Lower values prune more, and
-        None does not prune.
+        The confidence level of the upper bound on a leaf's error rate, above 0 and up to 0.5. Lower
+        values prune more, and None does not prune.
     min_samples_leaf : int, default=2
-        A test needs two branches of at least this many cases.
-    max_depth : int, default=None
-    categorical_features : "auto", "from_dtype", None or array, default="auto"
-        As for `DecisionTreeClassifier`, but text that spells whole numbers is categories.
+        A split must have at least two branches with this much sample weight each.
+    max_depth : int or None, default=None
+        The maximum number of splits from the root to a leaf. None sets no limit.
+    categorical_features : "auto", "from_dtype", array-like or None, default="auto"
+        The features that are categorical. "auto" takes the columns that have a categorical dtype or
+        hold text, even text that spells numbers, unless it has over 12 distinct values and some
+        have fractions. "from_dtype" goes by the dtype alone. An array-like is a boolean mask, or a
+        list of indices or names. None takes no column.
     handle_unknown : {"missing", "error"}, default="missing"
-        Whether a category that the fit never saw is a missing value, or a `ValueError`.
+        What to do at prediction with a category that was not in the training data: treat it as a
+        missing value, or raise a `ValueError`.
 
     Attributes
     ----------
-    As for `DecisionTreeClassifier`, with one output and no `max_features_`.
+    tree_ : Tree
+        The nodes of the tree, as read-only arrays.
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted.
+    n_classes_ : int
+        The number of classes.
+    criterion : str
+        The impurity in `tree_`, which is always "entropy".
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's fraction of the total decrease in weighted impurity.
+    categories_ : list of length n_features
+        For each feature, the list of its categories, or None if it is numeric.
+    is_categorical_ : ndarray of shape (n_features,) or None
+        Whether each feature is categorical. It is None if no feature is.
+    n_outputs_ : int
+        The number of columns of y.
+    n_features_in_ : int
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    ID3Classifier : Its predecessor, for categorical features only.
+    DecisionTreeClassifier : A tree with binary splits.
+
+    References
+    ----------
+    - Quinlan (1993). C4.5: Programs for Machine Learning.
+    - Quinlan (1996). Improved use of continuous attributes in C4.5.
 
     Examples
     --------

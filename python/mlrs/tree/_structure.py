@@ -29,22 +29,53 @@ class _Column:
 
 
 class Tree:
-    """The `tree_` of a fitted tree. Nodes are numbered in preorder, from the root at 0.
+    """The nodes of a fitted tree, which its estimator holds as `tree_`.
+
+    The arrays have scikit-learn's names, but are read-only. Nodes are numbered in preorder, from
+    the root at 0. The arrays fully describe numeric splits. For a categorical split, use
+    `branches`.
 
     Attributes
     ----------
-    children_left, children_right : ndarray of shape (node_count,)
-        The first and the last child; -1 at a leaf. `branches` gives them all.
+    children_left : ndarray of shape (node_count,)
+        The first child of each node, or -1 at a leaf.
+    children_right : ndarray of shape (node_count,)
+        The last child of each node, or -1 at a leaf. ID3 and C4.5 may have others in between.
     feature : ndarray of shape (node_count,)
-        -2 at a leaf.
+        The index of the feature that each node splits on, or -2 at a leaf.
     threshold : ndarray of shape (node_count,)
-        Values up to it go left. It is -2 at a leaf, and NaN at a test of categories.
+        Values up to and including it go left. It is -2 at a leaf, and NaN at a categorical split.
     missing_go_to_left : ndarray of shape (node_count,)
+        Whether each split sends missing values to its first child.
     value : ndarray of shape (node_count, n_outputs, max_n_classes)
-        The class shares, or the prediction.
-    impurity, n_node_samples, weighted_n_node_samples : ndarray of shape (node_count,)
-    node_count, n_leaves, max_depth, n_features, n_outputs, max_n_classes : int
+        The weighted class frequencies in each node, or for regression its prediction.
+    impurity : ndarray of shape (node_count,)
+        The impurity of the training samples in each node, by the criterion of the fit.
+    n_node_samples : ndarray of shape (node_count,)
+        The number of training samples that reached each node.
+    weighted_n_node_samples : ndarray of shape (node_count,)
+        The total weight of those samples.
+    node_count : int
+        The number of nodes, leaves included.
+    n_leaves : int
+        The number of leaves.
+    max_depth : int
+        The greatest number of splits from the root to a leaf.
+    n_features : int
+        The number of features in the training data.
+    n_outputs : int
+        The number of columns of y.
     n_classes : ndarray of shape (n_outputs,)
+        The number of classes of each output, which is 1 for regression.
+    max_n_classes : int
+        The largest of those numbers.
+
+    Examples
+    --------
+    >>> from mlrs.tree import DecisionTreeClassifier
+    >>> tree = DecisionTreeClassifier().fit([[1], [2], [3]], [0, 0, 1]).tree_
+    >>> tree.feature.tolist(), tree.n_node_samples.tolist()
+    ([0, -2, -2], [3, 2, 1])
     """
 
     children_left = _Column()
@@ -67,25 +98,62 @@ class Tree:
 
     @property
     def n_classes(self) -> Array:
+        """The number of classes of each output.
+
+        Returns
+        -------
+        n_classes : ndarray of shape (n_outputs,)
+            The counts, which are all 1 for regression.
+        """
         return np.array(self._widths)
 
     @property
     def n_leaves(self) -> int:
+        """The number of leaves.
+
+        Returns
+        -------
+        n_leaves : int
+            The number of nodes that have no children.
+        """
         return int(np.count_nonzero(self.children_left < 0))
 
     @property
     def max_depth(self) -> int:
+        """The depth of the tree.
+
+        Returns
+        -------
+        depth : int
+            The greatest number of splits from the root to a leaf.
+        """
         return int(self._columns["depth"].max())
 
     def compute_node_depths(self) -> Array:
-        """The depth of each node, counting the root's as 1."""
+        """Compute the depth of each node.
+
+        Returns
+        -------
+        depths : ndarray of shape (node_count,)
+            The depths, counting that of the root as 1, as scikit-learn does.
+        """
         return self._columns["depth"].astype(np.int64) + 1
 
     def branches(self, node: int) -> list[tuple[int, list[Any]]]:
-        """Each child of `node`, with the categories that lead to it; None stands for missing.
+        """List the children of a node, with the categories that lead to each.
 
-        The list is empty at a threshold, and for the side of a two-way split of categories that
-        takes all the others, missing and unseen ones too.
+        Parameters
+        ----------
+        node : int
+            The index of the node.
+
+        Returns
+        -------
+        branches : list of (int, list)
+            The index of each child, and its categories, among which None stands for a missing
+            value. A leaf has no branches. The categories are empty at a numeric split, and on the
+            side of a binary categorical split that takes all other values, including missing and
+            unseen ones.
         """
         found = self._core.branches(int(node))
         if not any(codes for _, codes in found):
