@@ -19,7 +19,7 @@ from mlrs._estimator.state import (
 from mlrs._input import Array, Table
 from mlrs._runtime import Runner, runner
 from mlrs.neural_network import _layers
-from mlrs.neural_network._mlp import MLPClassifier
+from mlrs.neural_network._classifier import MLPClassifier
 
 _EPOCHS = rules.integer(0) | rules.one_of("auto")
 # On scikit-learn's digits, pre-training has barely begun after 400 steps, and is done by this.
@@ -27,48 +27,70 @@ _STEPS = 5000
 
 
 class DeepBeliefNetwork(_layers.Encoder):
-    """A generative network of binary units (Hinton, Osindero and Teh, 2006).
+    """A deep belief network: a generative model with several layers of binary units.
 
-    Each layer is first trained as an RBM on the one below. The top two stay an RBM. Below them,
-    the weights are untied into upward and downward sets, and all are trained by wake-sleep.
+    Each layer is first pre-trained as a restricted Boltzmann machine (RBM) on the layer below. The
+    top two layers stay an RBM. Below them, the weights are untied into recognition weights, which
+    point up, and generative weights, which point down. All are then trained together by the
+    wake-sleep algorithm.
 
-    X with values outside [0, 1] is scaled by its training range, and results are scaled back.
+    If X has values outside [0, 1], it is scaled by its overall training range, and generated
+    samples are scaled back. scikit-learn has no such class.
 
     Parameters
     ----------
-    hidden_layer_sizes : sequence of int, default=(256, 256)
-        The units in each layer, from the lowest up.
+    hidden_layer_sizes : int or sequence of int, default=(256, 256)
+        The number of units in each hidden layer, from the lowest up.
     learning_rate : float, default=0.1
-        For pre-training. Like the next, it falls evenly to zero.
+        The initial learning rate of pre-training. It falls linearly to zero for each layer.
     n_iter : int or "auto", default="auto"
-        The passes over the rows in pre-training, for each layer. "auto" is enough for 5,000 steps,
-        but from 3 to 300.
+        The number of epochs of pre-training for each layer. "auto" is enough for 5,000 steps, but
+        at least 3 and at most 300.
     wake_sleep_learning_rate : float, default=0.02
+        The initial learning rate of wake-sleep. It falls linearly to zero.
     wake_sleep_iter : int or "auto", default="auto"
-        The passes over the rows in wake-sleep.
+        The number of epochs of wake-sleep, which 0 skips. "auto" is enough for 5,000 steps, but at
+        least 3 and at most 300.
     batch_size : int, default=24
-        The rows in a step, and the number of Gibbs chains.
+        The number of samples in a mini-batch, and also the number of persistent Gibbs chains.
     verbose : int, default=0
-        Show a progress bar.
+        Any value above 0 shows a progress bar during the fit.
     random_state : int, RandomState or None, default=None
+        Seeds the initial weights, the order of the samples, and the sampling of units. An int gives
+        the same result on every run, at any number of threads.
 
     Attributes
     ----------
-    recognition_coefs_, recognition_intercepts_ : lists of arrays
-        For each hidden layer, weights of shape (n_below, n_units) and its biases. The last are the
-        top RBM's.
-    generative_coefs_, generative_intercepts_ : lists of arrays
-        For each hidden layer, weights of shape (n_units, n_below) and the biases of the layer
-        below. The last weights are the top RBM's, transposed.
+    recognition_coefs_ : list of ndarray of shape (n_units_below, n_units)
+        The upward weights into each hidden layer. The last are those of the top RBM.
+    recognition_intercepts_ : list of ndarray of shape (n_units,)
+        The biases of each hidden layer on the way up.
+    generative_coefs_ : list of ndarray of shape (n_units, n_units_below)
+        The downward weights out of each hidden layer. The last are those of the top RBM,
+        transposed.
+    generative_intercepts_ : list of ndarray of shape (n_units_below,)
+        The biases of the layer below each hidden layer, on the way down.
     reconstruction_errors_ : list of float
-        The mean squared error of up to 1,000 training rows, passed up and down again: after
-        pre-training, and after each pass of wake-sleep.
-    input_range_ : (float, float)
-        The values that count as 0 and 1.
+        The mean squared error of up to 1,000 training samples that are passed up and down again:
+        after pre-training, and then after each epoch of wake-sleep.
+    input_range_ : tuple of (float, float)
+        The values of X that count as 0 and as 1.
     h_samples_ : ndarray of shape (batch_size, n_top_units)
-        The top units of the chains.
+        The top units of the persistent chains, at the end of training.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    BernoulliRBM : A single layer.
+
+    References
+    ----------
+    - Hinton, Osindero and Teh (2006). A fast learning algorithm for deep belief nets.
+    - Hinton, Dayan, Frey and Neal (1995). The wake-sleep algorithm for unsupervised neural
+      networks.
 
     Examples
     --------
@@ -120,7 +142,20 @@ class DeepBeliefNetwork(_layers.Encoder):
 
     @fitting
     def fit(self, X: Table, y: Any = None) -> Self:
-        """Pre-train on X, dense or sparse, and then run wake-sleep."""
+        """Pre-train the layers one at a time, and then train them together by wake-sleep.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training samples.
+        y : object, default=None
+            Has no effect. It is accepted so that the estimator fits in a pipeline.
+
+        Returns
+        -------
+        self : object
+            This estimator, fitted.
+        """
         X, seed = _table.samples(self, X, reset=True), self._draw_seed()
         rows, shape = _input.to_core(X), (_layers.sizes(self.hidden_layer_sizes), self.batch_size)
         enough = min(max(-(-_STEPS * self.batch_size // X.shape[0]), 3), 300)
@@ -153,24 +188,65 @@ class DeepBeliefNetwork(_layers.Encoder):
         return up, down, machine, self._span(), self._is_binary
 
     def transform(self, X: Table) -> Array:
-        """The probability that each top unit is on, by the recognition weights."""
+        """Compute the activation probability of each top unit, by the recognition weights.
+
+        Each layer passes up its probabilities, so nothing is random.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_top_units)
+            The probability that each unit of the top layer is on.
+        """
         self._check_fitted("recognition_coefs_")
         X = _table.samples(self, X, reset=False)
         weights, biases = self.recognition_coefs_, self.recognition_intercepts_
         return _layers.forward(X, weights, biases, "logistic", "logistic", self._span())
 
     def inverse_transform(self, X: Table) -> Array:
-        """The rows that these top units stand for, by the generative weights."""
+        """Map states of the top units down to samples, by the generative weights.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_top_units)
+            States or probabilities of the top units, such as `transform` returns.
+
+        Returns
+        -------
+        samples : ndarray of shape (n_samples, n_features)
+            The reconstruction, in the units of the training data.
+        """
         self._check_fitted("recognition_coefs_")
         X = _table.table(X)
         single = _layers.is_single(X, self.h_samples_)
         return _core.belief_generate(single, self._model(single), _input.to_core(X), runner())
 
     def sample(self, n: int = 1, *, n_gibbs_steps: int = 100, random_state: Any = None) -> Array:
-        """Draw `n` rows from the model, by its own `random_state` unless given another.
+        """Draw new samples from the model.
 
-        Each starts from a chain that training left, takes `n_gibbs_steps` in the top RBM, and is
-        passed down. Unless the training data had only two values, the last layer is its means.
+        Each starts from one of the `batch_size` chains that training left, runs Gibbs sampling in
+        the top RBM, and is passed down by the generative weights.
+
+        Parameters
+        ----------
+        n : int, default=1
+            The number of samples.
+        n_gibbs_steps : int, default=100
+            The number of Gibbs steps in the top RBM. With few steps, samples that start from the
+            same chain are alike.
+        random_state : int, RandomState or None, default=None
+            Seeds the draws. None uses the estimator's `random_state`, so if that is an int, every
+            call gives the same samples.
+
+        Returns
+        -------
+        samples : ndarray of shape (n, n_features)
+            Samples in the units of the training data. The visible units are drawn if that data had
+            only the two values of `input_range_`, and are otherwise their expected values.
         """
         self._check_fitted("recognition_coefs_")
         rules.integer(1).check("n", n, "sample")
@@ -181,9 +257,19 @@ class DeepBeliefNetwork(_layers.Encoder):
         return _core.belief_generate(single, self._model(single), draws, runner())
 
     def to_classifier(self, **params: Any) -> MLPClassifier:
-        """An unfitted `MLPClassifier`, whose `fit` starts from the recognition weights.
+        """Make a perceptron whose training will start from the recognition weights.
 
-        It takes X as this model does. `params` are any others of its own.
+        Parameters
+        ----------
+        **params : dict
+            Parameters of `MLPClassifier`, other than `activation` and `init`. Unless they are
+            given, `hidden_layer_sizes` and `random_state` are those of this model.
+
+        Returns
+        -------
+        classifier : MLPClassifier
+            An unfitted classifier with logistic hidden units and a copy of the weights. It takes X
+            in the same units as this model does.
         """
         self._check_fitted("recognition_coefs_")
         init = {

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
+from sklearn.utils import column_or_1d
 
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
@@ -28,6 +30,13 @@ def is_stochastic(model: Perceptron) -> bool:
     if model.solver == "lbfgs":
         raise AttributeError("partial_fit is only available for stochastic optimizers, not lbfgs.")
     return True
+
+
+def read_targets(model: Perceptron, y: Any, n_rows: int, dtype: Any) -> Array:
+    """y as a vector, unless it has several columns."""
+    y = y.toarray() if sparse.issparse(y) else y
+    found = _input.targets(model, y, n_rows, dtype=dtype, multi_output=True)
+    return column_or_1d(found, warn=True) if found.shape[1:] == (1,) else found
 
 
 class Perceptron(Estimator):

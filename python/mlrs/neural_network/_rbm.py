@@ -20,32 +20,53 @@ from mlrs.neural_network import _layers
 
 
 class BernoulliRBM(_layers.Encoder):
-    """A restricted Boltzmann machine with binary units, for values from 0 to 1.
+    """A restricted Boltzmann machine with binary visible and hidden units.
 
-    It is trained by persistent contrastive divergence (Tieleman, 2008).
+    It learns features without labels, by persistent contrastive divergence: each step raises the
+    probability of a mini-batch, and lowers that of the states of some Gibbs chains. The values of X
+    are taken as probabilities, so they should be from 0 to 1. Unlike in scikit-learn, other values
+    give a warning, and `partial_fit` runs a whole epoch of mini-batches.
 
     Parameters
     ----------
     n_components : int, default=256
-        The hidden units.
+        The number of hidden units.
     learning_rate : float, default=0.1
+        The step size on the mean gradient of a mini-batch. It stays constant.
     batch_size : int, default=10
-        The rows in a step, and the number of Gibbs chains.
+        The number of samples in a mini-batch, and also the number of persistent Gibbs chains.
     n_iter : int, default=10
-        The passes over the rows, in the order given.
+        The number of epochs. Each visits the samples in the order given, so shuffle sorted data
+        first.
     verbose : int, default=0
-        Show a progress bar.
+        Any value above 0 shows a progress bar during the fit.
     random_state : int, RandomState or None, default=None
+        Seeds the initial weights, Gibbs sampling, and the units that `score_samples` flips. An int
+        gives the same result on every run, at any number of threads.
 
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
+        The weight between each hidden unit and each visible unit.
     intercept_hidden_ : ndarray of shape (n_components,)
+        The biases of the hidden units.
     intercept_visible_ : ndarray of shape (n_features,)
+        The biases of the visible units.
     h_samples_ : ndarray of shape (batch_size, n_components)
-        The hidden units of the chains.
+        The hidden units of the persistent chains, at the end of training.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    DeepBeliefNetwork : A stack of these machines.
+
+    References
+    ----------
+    - Tieleman (2008). Training restricted Boltzmann machines using approximations to the likelihood
+      gradient.
 
     Examples
     --------
@@ -90,12 +111,48 @@ class BernoulliRBM(_layers.Encoder):
 
     @fitting
     def fit(self, X: Table, y: Any = None) -> Self:
-        """Fit to X, dense or sparse."""
+        """Train the machine from random weights, for `n_iter` epochs.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training samples.
+        y : object, default=None
+            Has no effect. It is accepted so that the estimator fits in a pipeline.
+
+        Returns
+        -------
+        self : object
+            This estimator, fitted.
+
+        Warns
+        -----
+        UserWarning
+            If X has values outside [0, 1].
+        """
         return self._train(X, self.n_iter, reset=True)
 
     @fitting
     def partial_fit(self, X: Table, y: Any = None) -> Self:
-        """One pass over these rows, in batches of `batch_size`."""
+        """Train the machine for one epoch on these samples, in mini-batches of `batch_size`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            One batch of training samples.
+        y : object, default=None
+            Has no effect. It is accepted so that the estimator fits in a pipeline.
+
+        Returns
+        -------
+        self : object
+            This estimator, updated.
+
+        Warns
+        -----
+        UserWarning
+            If X has values outside [0, 1].
+        """
         return self._train(X, 1, reset="components_" not in self.__dict__)
 
     def _train(self, X: Table, epochs: int, *, reset: bool) -> Self:
@@ -138,12 +195,36 @@ class BernoulliRBM(_layers.Encoder):
         return X, _layers.is_single(X, self.components_)
 
     def transform(self, X: Table) -> Array:
-        """The probability that each hidden unit is on."""
+        """Compute the activation probability of each hidden unit.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_components)
+            ``P(h = 1 | v)`` for each sample v and each hidden unit h.
+        """
         X, weights = self._read(X)[0], np.transpose(self.components_)
         return _layers.forward(X, [weights], [self.intercept_hidden_], "logistic", "logistic")
 
     def gibbs(self, v: Table) -> Array:
-        """One step of Gibbs sampling from each row, or from one vector: booleans of its shape."""
+        """Take one step of Gibbs sampling: draw the hidden units, and then the visible ones.
+
+        Each call advances the model's random stream, so repeated calls give different draws.
+
+        Parameters
+        ----------
+        v : array-like or sparse matrix of shape (n_samples, n_features) or (n_features,)
+            The states of the visible units to start from.
+
+        Returns
+        -------
+        states : ndarray of bool
+            The new states of the visible units, with the shape of `v`.
+        """
         X, single = self._read(np.reshape(v, (1, -1)) if np.ndim(v) == 1 else v)
         drawn = _core.rbm_gibbs(
             single, self._machine(single), _input.to_core(X), self._next_seed(), runner()
@@ -151,7 +232,21 @@ class BernoulliRBM(_layers.Encoder):
         return drawn.astype(bool).reshape(np.shape(v))
 
     def score_samples(self, X: Table) -> Array:
-        """An estimate of each row's log pseudo-likelihood, from flipping one random unit."""
+        """Estimate the log pseudo-likelihood of each sample.
+
+        The estimate compares the free energy of a sample with that of a copy in which one random
+        unit is flipped. It is repeatable if `random_state` is an int.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,)
+            The estimates. A higher value means a more probable sample.
+        """
         X, single = self._read(X)
         flips = check_random_state(self.random_state).randint(0, X.shape[1], X.shape[0])
         return _core.rbm_score(
