@@ -20,21 +20,41 @@ __all__ = ["silhouette_samples", "silhouette_score"]
 def silhouette_samples(
     X: Table, labels: Any, *, metric: MetricChoice = "euclidean", **kwds: Any
 ) -> Array:
-    """The silhouette of each row, from -1 to 1, in O(n_samples) memory.
+    """Compute the silhouette coefficient of each sample in a clustering.
 
-    It is ``(b - a) / max(a, b)``, where a is the row's mean distance to the rest of its cluster
-    and b that to the nearest other cluster. A row alone in its cluster gets 0.
+    It is ``(b - a) / max(a, b)``, where a is the sample's mean distance to the rest of its cluster,
+    and b is its mean distance to the nearest other cluster. The time is quadratic in the number of
+    samples, and the memory is linear.
 
     Parameters
     ----------
-    X : array or sparse matrix of shape (n_samples, n_features)
-        With "precomputed", the dense matrix of distances from each row to each column.
-    labels : array of shape (n_samples,)
-        A missing label is an error.
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The samples, or with a precomputed metric their dense, square matrix of distances.
+    labels : array-like of shape (n_samples,)
+        The cluster of each sample, as numbers or strings.
     metric : str or callable, default="euclidean"
-        As for `mlrs.neighbors.NearestNeighbors`.
-    **kwds
-        The metric's parameters, and `n_jobs`.
+        The distance between two samples: "euclidean" (or "l2"), "manhattan" ("l1", "cityblock"),
+        "chebyshev" ("infinity"), "minkowski" ("p"), "seuclidean", "sqeuclidean", "cosine",
+        "hamming" or "haversine". With "precomputed", X holds the distances. A callable takes two
+        samples, and its values for all pairs are held in memory.
+    **kwds : dict
+        The arguments of the metric: ``p`` and ``w`` for "minkowski", the ``V`` that "seuclidean"
+        requires, or keyword arguments for a callable. ``n_jobs`` limits the threads.
+
+    Returns
+    -------
+    silhouettes : ndarray of shape (n_samples,)
+        Values from -1 to 1. A negative one means that another cluster is nearer than the sample's
+        own. A sample that is alone in its cluster gets 0.
+
+    Raises
+    ------
+    ValueError
+        If a label is missing, or the number of clusters is not from 2 to ``n_samples - 1``.
+
+    See Also
+    --------
+    silhouette_score : The mean of these values.
 
     Examples
     --------
@@ -62,7 +82,51 @@ def silhouette_score(
     random_state: Any = None,
     **kwds: Any,
 ) -> float:
-    """The mean of `silhouette_samples`, over all rows or among a random `sample_size` of them."""
+    """Compute the mean silhouette coefficient of a clustering.
+
+    The time is quadratic in the number of samples, which `sample_size` can limit.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The samples, or with a precomputed metric their dense, square matrix of distances.
+    labels : array-like of shape (n_samples,)
+        The cluster of each sample, as numbers or strings.
+    metric : str or callable, default="euclidean"
+        The distance between two samples: "euclidean" (or "l2"), "manhattan" ("l1", "cityblock"),
+        "chebyshev" ("infinity"), "minkowski" ("p"), "seuclidean", "sqeuclidean", "cosine",
+        "hamming" or "haversine". With "precomputed", X holds the distances. A callable takes two
+        samples, and its values for all pairs are held in memory.
+    sample_size : int or None, default=None
+        Scores a random subset of this many samples, using only the distances among them. None uses
+        all the samples.
+    random_state : int, RandomState or None, default=None
+        Seeds the choice of that subset. An int gives the same result on every run, at any number of
+        threads.
+    **kwds : dict
+        The arguments of the metric: ``p`` and ``w`` for "minkowski", the ``V`` that "seuclidean"
+        requires, or keyword arguments for a callable. ``n_jobs`` limits the threads.
+
+    Returns
+    -------
+    score : float
+        A value from -1 to 1, which is higher for clusters that are compact and far apart.
+
+    Raises
+    ------
+    ValueError
+        If a label is missing, or the number of clusters is not from 2 to ``n_samples - 1``.
+
+    See Also
+    --------
+    silhouette_samples : The coefficient of each sample, and its definition.
+
+    Examples
+    --------
+    >>> from mlrs.metrics import silhouette_score
+    >>> round(silhouette_score([[0], [1], [10], [11]], [0, 0, 1, 1]), 2)
+    0.9
+    """
     (rules.integer(1) | rules.NONE).check("sample_size", sample_size, "silhouette_score")
     if sample_size is not None:
         X = _table.table(X)

@@ -12,11 +12,31 @@ __all__ = ["load", "save"]
 
 
 def save(model: Any, file: str | os.PathLike[str] | IO[bytes]) -> None:
-    """Write an mlrs estimator or `KDTree` to a path or a binary file.
+    """Write a model to a file that holds no pickle, and that later releases will open.
 
-    A file is replaced at once or not at all, and keeps its owner and permissions. What `load` could
-    not give back, such as a function or another library's object, is a `TypeError`, and nothing
-    is written.
+    The parameters and the fitted state are saved, including what `partial_fit` and `warm_start`
+    need. A file at the path is replaced atomically, and keeps its permissions. A neighbours model
+    contains its training samples, and an SVM some of them, so share those files as you would the
+    data.
+
+    Parameters
+    ----------
+    model : estimator or KDTree
+        An instance of an mlrs class, fitted or not. For a `Pipeline`, use skops or joblib.
+    file : str, path-like or binary file
+        Where to write the model.
+
+    Raises
+    ------
+    TypeError
+        If the model is of your own subclass, or holds something that `load` could not give back,
+        such as a function or another library's object. Nothing is written.
+    ValueError
+        If the model has over 2**26 features, or over 64 MiB of names and categories.
+
+    See Also
+    --------
+    load : Read the model back.
 
     Examples
     --------
@@ -35,9 +55,30 @@ def save(model: Any, file: str | os.PathLike[str] | IO[bytes]) -> None:
 
 
 def load(file: str | os.PathLike[str] | IO[bytes]) -> Any:
-    """Read what `save` wrote, from a path or a seekable binary file. It runs no code from the file.
+    """Read a model that `save` wrote, in this release or an earlier one.
 
-    A file that is damaged, inconsistent, oversized or from a newer format is a `ValueError`.
+    No code from the file is run, and the model is checked for consistency before it is returned.
+
+    Parameters
+    ----------
+    file : str, path-like or binary file
+        The file to read. An open file must be seekable.
+
+    Returns
+    -------
+    model : estimator or KDTree
+        A model that predicts exactly as the saved one did.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, inconsistent, over a limit of the format, or of a newer format.
+    MemoryError
+        If the file is sound, but the model does not fit in memory.
+
+    See Also
+    --------
+    save : Write a model file.
     """
     if isinstance(file, str | os.PathLike):
         with Path(file).open("rb") as opened:

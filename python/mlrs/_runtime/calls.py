@@ -18,9 +18,21 @@ _limit: ContextVar[int | None] = ContextVar("mlrs_thread_limit", default=None)
 
 @contextmanager
 def thread_limit(n: int) -> Iterator[None]:
-    """Use at most `n` threads for the calls that this Python thread makes in the block.
+    """Limit the threads that mlrs uses within a ``with`` block.
 
-    Results do not depend on the number of threads.
+    The limit applies to the calls that the current Python thread makes. If there are other limits,
+    such as an outer block, `n_jobs` or ``OMP_NUM_THREADS``, the lowest one holds. Results do not
+    depend on the number of threads.
+
+    Parameters
+    ----------
+    n : int
+        The maximum number of threads, at least 1.
+
+    Returns
+    -------
+    context : context manager
+        It sets the limit on entry, and restores the previous one on exit.
 
     Examples
     --------

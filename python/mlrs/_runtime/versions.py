@@ -10,7 +10,11 @@ from mlrs._runtime.calls import runner
 
 
 def show_versions() -> None:
-    """Print what a bug report needs: versions, the instruction set and the number of threads."""
+    """Print the facts that a bug report needs.
+
+    They are the versions of mlrs, Python, NumPy, SciPy and scikit-learn, the platform, the SIMD
+    instruction set in use, and the number of threads that a call may use.
+    """
     facts = {
         "mlrs": _core.__version__,
         "simd": _core.simd_level(),

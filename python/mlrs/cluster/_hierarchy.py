@@ -30,25 +30,49 @@ _GEOMETRIC = ("ward", "centroid", "median")
 def linkage(
     X: Table, method: str = "single", metric: MetricChoice = "euclidean", **params: Any
 ) -> Array:
-    """The whole tree of merges, in the format of SciPy's `linkage`.
+    """Build the whole tree of agglomerative merges, as a linkage matrix in SciPy's format.
+
+    Where distances tie, the choice of merge may differ from SciPy's.
 
     Parameters
     ----------
-    X : array or sparse matrix of shape (n, n_features), or array of shape (n * (n - 1) / 2,)
-        Rows, or their distances in SciPy's condensed form.
+    X : array-like or sparse matrix of shape (n, n_features), or of shape (n * (n - 1) / 2,)
+        The n samples, or their pairwise distances in SciPy's condensed form.
     method : str, default="single"
-        One of the linkages of `AgglomerativeClustering`. "ward", "centroid" and "median" need
-        Euclidean distances, and take condensed or precomputed ones to be so.
+        The distance between two clusters:
+
+        - "single", "complete" and "average" are the least, greatest and mean distance between their
+          samples.
+        - "weighted" is the mean of the distances to the two parts that a cluster was merged from.
+        - "ward" is the square root of twice the rise in the within-cluster sum of squares.
+        - "centroid" is the distance between their means.
+        - "median" is the distance between their centres, where a merged centre is the midpoint of
+          those of its parts.
+
+        The last three need the Euclidean metric, and assume that given distances are Euclidean.
     metric : str or callable, default="euclidean"
-        As for `mlrs.neighbors.NearestNeighbors`. Condensed distances ignore it.
-    **params
-        The metric's parameters.
+        The distance between two samples: "euclidean" (or "l2"), "manhattan" ("l1", "cityblock"),
+        "chebyshev" ("infinity"), "minkowski" ("p"), "seuclidean", "sqeuclidean", "cosine",
+        "hamming" or "haversine". With "precomputed", X holds the distances. A callable takes two
+        samples. It has no effect on condensed distances.
+    **params : dict
+        The arguments of the metric: ``p`` and ``w`` for "minkowski", ``V`` for "seuclidean", or
+        keyword arguments for a callable.
 
     Returns
     -------
-    ndarray of shape (n - 1, 4)
-        Row i merges two clusters into number ``n + i``, and holds their numbers, the height and
-        the new size. Clusters below n are rows.
+    merges : ndarray of shape (n - 1, 4)
+        Row i merges two clusters into cluster ``n + i``. It holds their two indices, the distance
+        between them, and the size of the new cluster. An index below n is a sample.
+
+    Warns
+    -----
+    UserWarning
+        If X looks like a square matrix of distances, but `metric` is not "precomputed".
+
+    See Also
+    --------
+    AgglomerativeClustering : An estimator that also cuts the tree into clusters.
 
     Examples
     --------
@@ -83,50 +107,76 @@ def _grow(source: Any, method: str, edges: Array | None) -> tuple[Array, int]:
 
 
 class AgglomerativeClustering(ClusterMixin, Estimator):
-    """Clusters by merging the two closest, again and again.
+    """Hierarchical clustering, which repeatedly merges the two closest clusters.
+
+    The fit always builds the whole tree, so `cut` can give the labels for any other number of
+    clusters without a refit. It takes O(n_samples**2) time at worst. Beyond scikit-learn's class,
+    it has three more linkages, and takes sparse X.
 
     Parameters
     ----------
     n_clusters : int or None, default=2
-        None if there is a `distance_threshold`.
+        The number of clusters. It must be None if `distance_threshold` is given.
     metric : str or callable, default="euclidean"
-        As for `mlrs.neighbors.NearestNeighbors`, but a callable takes X and returns the square
-        matrix of distances. With a `connectivity`, it takes two rows.
-    memory : str or joblib.Memory, default=None
-        Where to cache the tree. `cut` gives other clusterings without one.
-    connectivity : array, sparse matrix or callable, default=None
-        Of shape (n_samples, n_samples), or a function of X that returns one. Only clusters with
-        a nonzero entry between them may merge.
-    compute_full_tree : "auto" or bool, default="auto"
-        Has no effect: the tree is always whole.
+        The distance between two samples: "euclidean" (or "l2"), "manhattan" ("l1", "cityblock"),
+        "chebyshev" ("infinity"), "minkowski" ("p"), "seuclidean", "sqeuclidean", "cosine",
+        "hamming" or "haversine". With "precomputed", X holds the distances. A callable takes X and
+        returns its square matrix of distances, but with a `connectivity` it takes two samples.
+        There is no way to pass the ``V`` that "seuclidean" requires, so for that use `linkage`.
+    memory : str, joblib.Memory or None, default=None
+        A directory or a joblib cache in which to keep the tree between fits. To try other numbers
+        of clusters, `cut` needs no cache.
+    connectivity : array-like, sparse matrix, callable or None, default=None
+        A graph of shape (n_samples, n_samples), or a function of X that returns one. Two clusters
+        may merge only if a nonzero entry joins them. None lets any two merge.
+    compute_full_tree : bool or "auto", default="auto"
+        Has no effect, because the whole tree is always built.
     linkage : str, default="ward"
         The distance between two clusters:
 
-        - "single", "complete", "average": the least, greatest or mean distance between their rows.
-        - "weighted": the mean of the distances to the two that a cluster was merged from.
-        - "ward": the root of twice the growth in the sum of squares.
-        - "centroid": the distance between their means.
-        - "median": the distance between their centres, each the midpoint of the two before.
+        - "single", "complete" and "average" are the least, greatest and mean distance between their
+          samples.
+        - "weighted" is the mean of the distances to the two parts that a cluster was merged from.
+        - "ward" is the square root of twice the rise in the within-cluster sum of squares.
+        - "centroid" is the distance between their means.
+        - "median" is the distance between their centres, where a merged centre is the midpoint of
+          those of its parts.
 
-        The last three need the Euclidean metric. "complete", "average" and "weighted" hold
-        ``4 * n_samples**2`` bytes, unless there is a `connectivity`.
-    distance_threshold : float, default=None
-        Merges at this height or above are not made, nor those that build on them.
+        The last three need the Euclidean metric. "complete", "average" and "weighted" hold a matrix
+        of ``4 * n_samples**2`` bytes, unless there is a `connectivity`.
+    distance_threshold : float or None, default=None
+        Cuts the tree at a height, in place of `n_clusters`. Merges at this distance or more are not
+        made, nor those that build on them.
     compute_distances : bool, default=False
-        Has no effect: `distances_` is always there.
+        Has no effect, because `distances_` is always computed.
 
     Attributes
     ----------
     labels_ : ndarray of shape (n_samples,)
-    n_clusters_, n_leaves_, n_connected_components_ : int
+        The cluster of each training sample, numbered from 0.
+    n_clusters_ : int
+        The number of clusters in `labels_`.
+    n_leaves_ : int
+        The number of leaves of the tree, which is the number of samples.
+    n_connected_components_ : int
+        The number of connected components of `connectivity`, or 1 if there is none.
     linkage_matrix_ : ndarray of shape (n_samples - 1, 4)
-        The tree, as `linkage` returns it, for SciPy's `dendrogram` and `fcluster`.
+        The tree as the function `linkage` returns it, for SciPy's `dendrogram` and `fcluster`.
     children_ : ndarray of shape (n_samples - 1, 2)
-        Its first two columns.
+        The two clusters that each merge joins. An index below ``n_samples`` is a sample, and
+        ``n_samples + i`` is the result of merge i.
     distances_ : ndarray of shape (n_samples - 1,)
-        Its third.
+        The distance between those two clusters. It can fall from one merge to the next under
+        "centroid" and "median" linkage, and with a `connectivity`.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    linkage : The tree alone, from samples or condensed distances.
+    mlrs.plot.dendrogram : A picture of the tree.
 
     Examples
     --------
@@ -185,7 +235,35 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
 
     @fitting
     def fit(self, X: Table, y: Any = None) -> Self:
-        """Build the tree of X, and cut it."""
+        """Build the tree of merges, and cut it into clusters.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            At least two samples, or with a precomputed metric their dense, square matrix of
+            distances.
+        y : object, default=None
+            Has no effect. It is accepted so that the estimator fits in a pipeline.
+
+        Returns
+        -------
+        self : object
+            This estimator, fitted.
+
+        Raises
+        ------
+        ValueError
+            Unless exactly one of `n_clusters` and `distance_threshold` is set, or if the linkage
+            needs the Euclidean metric and has another.
+        MemoryError
+            If the linkage needs a matrix of distances that does not fit in memory.
+
+        Warns
+        -----
+        UserWarning
+            If `connectivity` has several components, which are then joined at their closest
+            samples, or if X looks like a matrix of distances but `metric` is not "precomputed".
+        """
         if (self.n_clusters is None) == (self.distance_threshold is None):
             raise ValueError(
                 "Exactly one of n_clusters and distance_threshold has to be set, "
@@ -219,10 +297,21 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         return self
 
     def cut(self, n_clusters: int | None = None, *, height: float | None = None) -> Array:
-        """The labels that another `n_clusters`, or `distance_threshold`, would give. No refit.
+        """Cut the fitted tree at another number of clusters, or at a height.
 
-        For `n_clusters`, merges are undone newest first. For a `height`, those at or above it are
-        undone, with all that build on them.
+        Give exactly one of the two. The estimator is not changed.
+
+        Parameters
+        ----------
+        n_clusters : int or None, default=None
+            The number of clusters, which is reached by undoing the latest merges.
+        height : float or None, default=None
+            Merges at this distance or more are undone, with all those that build on them.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            The cluster of each training sample, as a fit with that setting would give it.
         """
         self._check_fitted("linkage_matrix_")
         tree = _input.contiguous(self.linkage_matrix_, np.float64)

@@ -33,19 +33,40 @@ def fit(
     *,
     shard_rows: int | None = None,
 ) -> _Model:
-    """Fit `estimator` to data that is spread over a cluster, and return it.
+    """Fit an estimator to data that is partitioned over a Dask cluster.
+
+    The current `dask.distributed.Client` does the work, and X never gathers on the client. Linear
+    models, PCA and naive Bayes reach the result of a fit on one machine. A forest deals the samples
+    at random into shards, and grows each tree on one shard.
 
     Parameters
     ----------
-    estimator
-        `LinearRegression`, `Ridge`, `LogisticRegression`, `PCA`, a Euclidean `KMeans`, a forest, or
-        any class of `mlrs.naive_bayes`.
-    X : Dask array or data frame
-        It stays in the workers' memory during the fit.
-    y, sample_weight : Dask or local arrays or series, default=None
-        They need not be partitioned as X is.
-    shard_rows : int, default=None
-        For a forest, about how many rows a tree is grown from. None is as many as make 256 MiB.
+    estimator : estimator
+        A `LinearRegression`, `Ridge`, `LogisticRegression`, `PCA`, Euclidean `KMeans`, forest, or
+        any class of `mlrs.naive_bayes`. It is fitted in place.
+    X : Dask array or Dask data frame of shape (n_samples, n_features)
+        The training samples, which stay in the workers' memory during the fit.
+    y : Dask or local array or series of length n_samples, default=None
+        The targets, if the estimator needs them. They are paired with X by position, and need not
+        be partitioned as X is.
+    sample_weight : Dask or local array or series of shape (n_samples,), default=None
+        A finite, non-negative weight for each sample, paired with X by position. None gives each a
+        weight of 1.
+    shard_rows : int or None, default=None
+        For a forest, about how many samples a shard has. None makes shards of about 256 MiB.
+
+    Returns
+    -------
+    estimator : estimator
+        The same estimator, fitted. It is an ordinary model, and needs no cluster to predict.
+
+    Raises
+    ------
+    TypeError
+        If the estimator is of a class that cannot be fitted to partitions.
+    ValueError
+        If a parameter needs all the samples in one place, as ``solver="gd"`` and a forest's
+        `oob_score` and `warm_start` do.
     """
     steps_class = partitioned_fit(type(estimator))
     if steps_class is None:

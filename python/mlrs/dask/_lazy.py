@@ -17,17 +17,63 @@ from mlrs.dask._partitions import blocks
 
 
 def predict(model: Any, X: Any) -> Any:
-    """`model.predict` of a Dask array or data frame, as a Dask array that is not yet computed."""
+    """Predict lazily, one partition at a time.
+
+    The result is that of the model as it is now, even if it is refitted before the computation.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted model that has `predict`.
+    X : Dask array or Dask data frame of shape (n_samples, n_features)
+        The samples.
+
+    Returns
+    -------
+    predictions : Dask array of shape (n_samples,) or (n_samples, n_outputs)
+        The predictions, not yet computed, with a chunk for each partition of X.
+    """
     return _lazily(model, "predict", X)
 
 
 def predict_proba(model: Any, X: Any) -> Any:
-    """As `predict`, for `model.predict_proba`. Several outputs' classes are side by side."""
+    """Compute class probabilities lazily, one partition at a time.
+
+    The result is that of the model as it is now, even if it is refitted before the computation.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted model that has `predict_proba`.
+    X : Dask array or Dask data frame of shape (n_samples, n_features)
+        The samples.
+
+    Returns
+    -------
+    probabilities : Dask array of shape (n_samples, n_classes)
+        The probabilities, not yet computed, with a chunk for each partition of X. With several
+        outputs, the classes of each are side by side.
+    """
     return _lazily(model, "predict_proba", X)
 
 
 def transform(model: Any, X: Any) -> Any:
-    """As `predict`, for `model.transform`."""
+    """Transform samples lazily, one partition at a time.
+
+    The result is that of the model as it is now, even if it is refitted before the computation.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted model that has `transform`.
+    X : Dask array or Dask data frame of shape (n_samples, n_features)
+        The samples.
+
+    Returns
+    -------
+    transformed : Dask array of shape (n_samples, n_features_out)
+        The transformed samples, not yet computed, with a chunk for each partition of X.
+    """
     return _lazily(model, "transform", X)
 
 

@@ -49,20 +49,30 @@ __all__ = [
 
 
 def to_sklearn(model: Any) -> Any:
-    """The scikit-learn object that predicts what a fitted model does.
+    """Convert a fitted model to the scikit-learn object that makes the same predictions.
+
+    Tools such as SHAP and skl2onnx check for scikit-learn's exact classes, and need this. The
+    fitted state is copied, with no new training. Parameters that only mlrs has are dropped.
 
     Parameters
     ----------
-    model : fitted estimator or KDTree
-        One of ours, or one of scikit-learn's that holds ours at any depth, such as a `Pipeline`.
-        It is left as it is, and shares no data with the result.
+    model : estimator or KDTree
+        A fitted mlrs model, or a scikit-learn object that holds some at any depth, such as a
+        `Pipeline` or a `GridSearchCV`. It is not changed.
+
+    Returns
+    -------
+    converted : estimator or KDTree
+        A scikit-learn object that shares no data with `model`, and loads where mlrs is not
+        installed.
 
     Raises
     ------
     TypeError
-        If scikit-learn has no such class.
+        If scikit-learn has no such class, or the model is of your own subclass.
     ValueError
-        If the installed scikit-learn cannot represent this fit, or there is no fit.
+        If the model is not fitted, or the installed scikit-learn cannot represent the fit, as with
+        a tree that has categorical features. The message gives the reason.
 
     Examples
     --------

@@ -74,7 +74,24 @@ class NaiveBayes(ClassifierMixin, Estimator):
 
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to X, in which NaN is a missing value. A row's weight counts as so many copies."""
+        """Estimate the distributions of the features in each class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training samples, in which NaN is a missing value. The multinomial, complement and
+            Bernoulli models also take a sparse matrix, and the models of categories take text.
+        y : array-like of shape (n_samples,)
+            The class of each sample, as numbers or strings.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1. A weight
+            counts as that many copies of its sample.
+
+        Returns
+        -------
+        self : object
+            This estimator, fitted.
+        """
         X = self._read(X, reset=True)
         self.classes_, codes = _input.encode_labels(_input.targets(self, y, X.shape[0], dtype=None))
         self._statistics, self.class_count_ = self._count(X, codes, sample_weight)
@@ -85,9 +102,36 @@ class NaiveBayes(ClassifierMixin, Estimator):
 
     @fitting
     def partial_fit(self, X: Table, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add rows to those seen so far. Any batches give what `fit` would.
+        """Add a batch to the samples seen so far.
 
-        The first call needs `classes`: every label that any batch will have.
+        The model keeps sufficient statistics, so batches of any size give the result of one `fit`
+        on them all, up to rounding. A category may first appear in any batch.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            One batch of training samples, in which NaN is a missing value. The multinomial,
+            complement and Bernoulli models also take a sparse matrix, and the models of categories
+            take text.
+        y : array-like of shape (n_samples,)
+            The class of each sample, as numbers or strings.
+        classes : array-like of shape (n_classes,) or None, default=None
+            Every label that any batch will have. It is required in the first call, and optional
+            later.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1. A weight
+            counts as that many copies of its sample.
+
+        Returns
+        -------
+        self : object
+            This estimator, updated.
+
+        Raises
+        ------
+        ValueError
+            If `classes` is missing from the first call or changes later, or y has a label outside
+            it.
         """
         is_first = _input.declare_classes(self, classes)
         X = self._read(X, reset=is_first)
@@ -141,26 +185,76 @@ class NaiveBayes(ClassifierMixin, Estimator):
         return alphas
 
     def predict_joint_log_proba(self, X: Table) -> Array:
-        """``log P(class) + log P(x | class)``, of shape (n_samples, n_classes).
+        """Compute the log of the joint probability of each sample and each class.
 
-        Missing values and unseen categories are left out of ``P(x | class)``.
+        Missing values and unseen categories are left out of ``P(x | class)``. `ComplementNB`
+        returns its scores, which are not probabilities.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The samples, in which NaN is a missing value. The multinomial, complement and Bernoulli
+            models also take a sparse matrix, and the models of categories take text.
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+            ``log P(class) + log P(x | class)``, in the order of `classes_`.
         """
         self._check_fitted("classes_")
         return self._joint(X)
 
     def predict(self, X: Table) -> Array:
-        """The most probable class, and of equals the first."""
+        """Predict the class with the highest posterior probability.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The samples, in which NaN is a missing value. The multinomial, complement and Bernoulli
+            models also take a sparse matrix, and the models of categories take text.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            A label from `classes_` for each sample. A tie goes to the class that comes first.
+        """
         joint = self.predict_joint_log_proba(X)
         classes: Array = self.classes_
         return classes.take(_core.bayes_winners(joint, self._log_priors()))
 
     def predict_proba(self, X: Table) -> Array:
-        """``P(class | x)``. A row that every class finds impossible gets the priors."""
+        """Compute the posterior probability of each class, ``P(class | x)``.
+
+        A sample that is impossible in every class gets the priors, where scikit-learn gives NaN.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The samples, in which NaN is a missing value. The multinomial, complement and Bernoulli
+            models also take a sparse matrix, and the models of categories take text.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            A column for each class, in the order of `classes_`. Each row sums to 1.
+        """
         joint = self.predict_joint_log_proba(X)
         return _core.bayes_posteriors(joint, self._log_priors(), False, runner())
 
     def predict_log_proba(self, X: Table) -> Array:
-        """The logarithm of `predict_proba`."""
+        """Compute the log of the posterior probability of each class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The samples, in which NaN is a missing value. The multinomial, complement and Bernoulli
+            models also take a sparse matrix, and the models of categories take text.
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+            The natural logarithm of each probability, in the order of `classes_`.
+        """
         joint = self.predict_joint_log_proba(X)
         return _core.bayes_posteriors(joint, self._log_priors(), True, runner())
 

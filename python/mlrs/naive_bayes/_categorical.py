@@ -145,30 +145,58 @@ class CategoryModel(NaiveBayes):
 
 
 class CategoricalNB(CategoryModel):
-    """Naive Bayes for categories: strings, numbers, or a frame's columns as they are.
+    """Naive Bayes for categorical features.
 
-    A column of whole numbers from 0 to 2**20 holds codes, as in scikit-learn: its categories are
-    all those up to its greatest. A missing value or an unseen category is left out of the product.
+    Unlike in scikit-learn, the categories need no encoding: they may be strings, numbers or the
+    columns of a data frame. A missing value or an unseen category is left out of the likelihood.
+
+    A column of whole numbers from 0 to 2**20 is taken to hold codes, as in scikit-learn, and every
+    code up to its greatest is a category. In any other column, each distinct value is one.
 
     Parameters
     ----------
     alpha : float, default=1.0
-        Added to every count.
-    force_alpha, fit_prior, class_prior
-        As for `MultinomialNB`.
-    min_categories : int or array of shape (n_features,), default=None
-        The fewest categories that a column of codes has.
+        The pseudo-count that is added to every count of a category. 1 is Laplace smoothing, and 0
+        is no smoothing.
+    force_alpha : bool, default=True
+        Whether to use `alpha` as it is. If False, a value below 1e-10 is raised to 1e-10, with a
+        warning.
+    fit_prior : bool, default=True
+        Whether the class priors are the weighted class frequencies. If False, they are equal.
+    class_prior : array-like of shape (n_classes,) or None, default=None
+        The prior probability of each class, in the order of `classes_`. It overrides `fit_prior`.
+    min_categories : int, array-like of shape (n_features,) or None, default=None
+        The least number of categories in a column of codes, for all features or for each. It has no
+        effect on other columns.
     handle_unknown : {"missing", "error"}, default="missing"
-        Whether a category that the fit never saw is a missing value, or a `ValueError`.
+        What to do at prediction with a category that was not in the training data: treat it as a
+        missing value, or raise a `ValueError`.
 
     Attributes
     ----------
-    categories_ : list of n_features arrays
-    n_categories_ : ndarray of shape (n_features,)
-    category_count_, feature_log_prob_ : list of arrays of shape (n_classes, n_categories)
-    classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The total sample weight of each class.
+    class_log_prior_ : ndarray of shape (n_classes,)
+        The log prior probability of each class.
+    categories_ : list of ndarray
+        For each feature, its categories in order.
+    n_categories_ : ndarray of int
+        For each feature, its number of categories.
+    category_count_ : list of ndarray of shape (n_classes, n_categories)
+        For each feature, the weighted count of each category in each class.
+    feature_log_prob_ : list of ndarray of shape (n_classes, n_categories)
+        For each feature, the smoothed ``log P(category | class)``.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    MixedNB : The same model, together with continuous features.
+    AODE : A model in which features may depend on each other.
 
     Examples
     --------
@@ -234,33 +262,56 @@ def _are_codes(column: list[Any]) -> bool:
 
 
 class AODE(CategoryModel):
-    """Averaged one-dependence estimators: naive Bayes in which features may depend on one other.
+    """Averaged one-dependence estimators: a Bayes classifier for dependent categorical features.
 
-    Each feature in turn is the parent of all the rest, and the estimates are averaged (Webb,
-    Boughton and Wang, 2005). Every distinct value of a column is a category.
+    Each feature in turn is the parent on which all the others may depend, and the joint
+    probabilities of these models are averaged. Every distinct value of a column is a category. A
+    missing value or an unseen category is left out. A prediction costs about
+    ``n_classes * n_features**2`` operations. scikit-learn has no such class.
 
     Parameters
     ----------
     alpha : float, default=1.0
-        Added to every count.
-    fit_prior, class_prior
-        As for `MultinomialNB`.
+        The pseudo-count that is added to every count of a category. 1 is Laplace smoothing, and 0
+        is no smoothing.
+    fit_prior : bool, default=True
+        Whether the class priors are the weighted class frequencies. If False, they are equal.
+    class_prior : array-like of shape (n_classes,) or None, default=None
+        The prior probability of each class, in the order of `classes_`. It overrides `fit_prior`.
     min_parent_count : float, default=1
-        The weight of rows that a category needs to be a parent. A row with no parent gets naive
-        Bayes.
+        The total sample weight that a category needs in order to be a parent. A sample with no such
+        category is classified by naive Bayes.
     max_memory : float, default=1024
-        The most MiB for the model, which takes ``16 * n_classes * L**2`` bytes with L categories in
-        all. A larger one is a `MemoryError` before any counting.
+        The most memory for the model, in MiB. It takes ``16 * n_classes * L**2`` bytes for L
+        categories over all features. A fit that needs more raises `MemoryError` before it counts.
     handle_unknown : {"missing", "error"}, default="missing"
-        Whether a category that the fit never saw is a missing value, or a `ValueError`.
+        What to do at prediction with a category that was not in the training data: treat it as a
+        missing value, or raise a `ValueError`.
 
     Attributes
     ----------
-    categories_ : list of n_features arrays
-    n_categories_ : ndarray of shape (n_features,)
-    classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The total sample weight of each class.
+    class_log_prior_ : ndarray of shape (n_classes,)
+        The log prior probability of each class.
+    categories_ : list of ndarray
+        For each feature, its categories in order.
+    n_categories_ : ndarray of int
+        For each feature, its number of categories.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    CategoricalNB : The naive model, which is far smaller.
+
+    References
+    ----------
+    - Webb, Boughton and Wang (2005). Not so naive Bayes: aggregating one-dependence estimators.
 
     Examples
     --------

@@ -63,25 +63,50 @@ class _CountModel(NaiveBayes):
 
 
 class MultinomialNB(_CountModel):
-    """Naive Bayes for counts, dense or sparse.
+    """Naive Bayes for counts, such as those of the words in a document.
+
+    Each class is a multinomial distribution over the features, whose probabilities are the smoothed
+    fractions of the class's total count. X may be sparse or have fractions, but must not be
+    negative. Unlike in scikit-learn, NaN is a missing value, and counts for nothing.
 
     Parameters
     ----------
-    alpha : float or array of shape (n_features,), default=1.0
-        Added to every count.
+    alpha : float or array-like of shape (n_features,), default=1.0
+        The pseudo-count that is added to every count, for all features or for each. 1 is Laplace
+        smoothing, and 0 is no smoothing.
     force_alpha : bool, default=True
-        If False, an `alpha` below 1e-10 is raised to that.
+        Whether to use `alpha` as it is. If False, a value below 1e-10 is raised to 1e-10, with a
+        warning.
     fit_prior : bool, default=True
-        If False, the classes are equally probable.
-    class_prior : array of shape (n_classes,), default=None
-        The probability of each class, whatever the data.
+        Whether the class priors are the weighted class frequencies. If False, they are equal.
+    class_prior : array-like of shape (n_classes,) or None, default=None
+        The prior probability of each class, in the order of `classes_`. It overrides `fit_prior`.
 
     Attributes
     ----------
-    feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
-    classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The total sample weight of each class.
+    class_log_prior_ : ndarray of shape (n_classes,)
+        The log prior probability of each class.
+    feature_count_ : ndarray of shape (n_classes, n_features)
+        The weighted sum of each feature in each class, before smoothing.
+    feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        The smoothed ``log P(feature | class)``.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    ComplementNB : A variant for classes of very different sizes.
+    BernoulliNB : A model of whether each feature occurs at all.
+
+    References
+    ----------
+    - McCallum and Nigam (1998). A comparison of event models for naive Bayes text classification.
 
     Examples
     --------
@@ -111,22 +136,58 @@ def _feature_all(model: ComplementNB) -> Array:
 
 
 class ComplementNB(_CountModel):
-    """Naive Bayes for counts that scores a class by how unlike all the others a row is.
+    """Naive Bayes for counts, which scores a class by how unlike all the other classes a sample is.
 
-    It suits classes of very different sizes (Rennie, Shih, Teevan and Karger, 2003). Its scores are
-    not probabilities of the row, and leave out the priors.
+    The weights of a class are estimated from the samples outside it, which are many even when the
+    class is rare. So it suits classes of very different sizes. Its scores are not likelihoods, and
+    leave out the priors. X may be sparse, but must not be negative. Unlike in scikit-learn, NaN is
+    a missing value, and counts for nothing.
 
     Parameters
     ----------
-    alpha, force_alpha, fit_prior, class_prior
-        As for `MultinomialNB`.
+    alpha : float or array-like of shape (n_features,), default=1.0
+        The pseudo-count that is added to every count, for all features or for each. 1 is Laplace
+        smoothing, and 0 is no smoothing.
+    force_alpha : bool, default=True
+        Whether to use `alpha` as it is. If False, a value below 1e-10 is raised to 1e-10, with a
+        warning.
+    fit_prior : bool, default=True
+        Whether `class_log_prior_` has the weighted class frequencies, or equal priors. It has no
+        effect on predictions.
+    class_prior : array-like of shape (n_classes,) or None, default=None
+        The priors for `class_log_prior_`, which override `fit_prior`. They have no effect on
+        predictions.
     norm : bool, default=False
-        Scale each class's weights to add up to 1.
+        Whether to scale the weights of each class so that they sum to 1.
 
     Attributes
     ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The total sample weight of each class.
+    class_log_prior_ : ndarray of shape (n_classes,)
+        The log prior probability of each class.
+    feature_count_ : ndarray of shape (n_classes, n_features)
+        The weighted sum of each feature in each class, before smoothing.
     feature_all_ : ndarray of shape (n_features,)
-        The counts over all classes. The other attributes are as for `MultinomialNB`.
+        The weighted sum of each feature over all classes.
+    feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        The weights: minus the smoothed log probability of each feature in all the other classes,
+        scaled if `norm` is set.
+    n_features_in_ : int
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    MultinomialNB : The standard model of counts.
+
+    References
+    ----------
+    - Rennie, Shih, Teevan and Karger (2003). Tackling the poor assumptions of naive Bayes text
+      classifiers.
 
     Examples
     --------
@@ -158,14 +219,51 @@ class ComplementNB(_CountModel):
 
 
 class BernoulliNB(_CountModel):
-    """Naive Bayes for features that occur or do not, dense or sparse. An absence is evidence too.
+    """Naive Bayes for binary features, each of which occurs in a sample or does not.
+
+    The absence of a feature is evidence too, which it is not to `MultinomialNB`. X may be sparse.
+    Unlike in scikit-learn, NaN is a missing value, and is neither an occurrence nor an absence.
 
     Parameters
     ----------
-    alpha, force_alpha, fit_prior, class_prior
-        As for `MultinomialNB`, whose attributes it has.
+    alpha : float or array-like of shape (n_features,), default=1.0
+        The pseudo-count that is added to every count, for all features or for each. 1 is Laplace
+        smoothing, and 0 is no smoothing.
+    force_alpha : bool, default=True
+        Whether to use `alpha` as it is. If False, a value below 1e-10 is raised to 1e-10, with a
+        warning.
     binarize : float or None, default=0.0
-        A feature occurs where its value is above this. With None, values must be from 0 to 1.
+        A feature occurs where its value is above this threshold, which must not be negative. With
+        None, each value is the probability of an occurrence, and must be from 0 to 1.
+    fit_prior : bool, default=True
+        Whether the class priors are the weighted class frequencies. If False, they are equal.
+    class_prior : array-like of shape (n_classes,) or None, default=None
+        The prior probability of each class, in the order of `classes_`. It overrides `fit_prior`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The total sample weight of each class.
+    class_log_prior_ : ndarray of shape (n_classes,)
+        The log prior probability of each class.
+    feature_count_ : ndarray of shape (n_classes, n_features)
+        The weighted number of occurrences of each feature in each class, before smoothing.
+    feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        The smoothed log probability that each feature occurs in each class.
+    n_features_in_ : int
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    MultinomialNB : A model of how often each feature occurs.
+
+    References
+    ----------
+    - McCallum and Nigam (1998). A comparison of event models for naive Bayes text classification.
 
     Examples
     --------

@@ -24,27 +24,44 @@ def gaussian_joint(model: NaiveBayes, X: Array, log_priors: Array) -> Array:
 
 
 class GaussianNB(NaiveBayes):
-    """Naive Bayes with a normal distribution for each class and feature.
+    """Naive Bayes for continuous features, each normally distributed within a class.
+
+    Unlike in scikit-learn, NaN is a missing value that is left out of the likelihood, a constant
+    feature is left out too, and the fitted arrays are always float64.
 
     Parameters
     ----------
-    priors : array of shape (n_classes,), default=None
-        The probability of each class. None takes it from the data.
+    priors : array-like of shape (n_classes,) or None, default=None
+        The prior probability of each class, in the order of `classes_`. They must sum to 1. None
+        uses the weighted class frequencies.
     var_smoothing : float, default=1e-9
-        Each variance grows by this times the greatest variance of any feature, or times 1e6 of the
-        feature's own if that is less.
+        Each variance is raised by this fraction of the largest variance of any feature, or of 1e6
+        times the feature's own variance if that is less. The cap keeps a feature in large units
+        from drowning the others.
 
     Attributes
     ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The total sample weight of each class.
+    class_prior_ : ndarray of shape (n_classes,)
+        The prior probability of each class.
     theta_ : ndarray of shape (n_classes, n_features)
-        The means.
+        The mean of each feature in each class. A class that has no value of a feature takes the
+        mean and variance of all classes together.
     var_ : ndarray of shape (n_classes, n_features)
-        The smoothed variances. Those of a constant feature are zero, and it is left out.
+        The smoothed variance of each feature in each class. It is zero for a constant feature.
     epsilon_ : float
-        The most that smoothing added.
-    classes_, class_count_, class_prior_ : ndarray of shape (n_classes,)
+        The largest amount that smoothing added to any variance.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    MixedNB : The same model, together with categorical features.
 
     Examples
     --------

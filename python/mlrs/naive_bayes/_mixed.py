@@ -43,32 +43,69 @@ def _is_categorical(model: MixedNB) -> Array:
 
 
 class MixedNB(CategoryModel):
-    """Naive Bayes for a raw table: a normal distribution for numbers, and counts for categories.
+    """Naive Bayes for a table that has both continuous and categorical features.
+
+    Within each class, a numeric feature has a normal distribution, and a categorical feature has
+    the smoothed frequencies of its categories. A missing value or an unseen category is left out of
+    the likelihood. scikit-learn has no such class.
 
     Parameters
     ----------
-    categorical_features : "auto", or a list of names, indices or booleans, default="auto"
-        "auto" takes columns of strings, booleans or a categorical dtype, as the first batch with a
-        value in them has them. The rest are Gaussian.
+    categorical_features : "auto", "from_dtype", array-like or None, default="auto"
+        The features that are categorical. "auto" takes the columns that have a categorical dtype or
+        hold booleans or text, even text that spells numbers, unless it has over 12 distinct values
+        and some have fractions. "from_dtype" goes by a categorical dtype alone. An array-like is a
+        boolean mask, or a list of indices or names. None takes no column. In `partial_fit`, the
+        first batch that has a value in a column decides its kind.
     handle_unknown : {"missing", "error"}, default="missing"
-        Whether a category that the fit never saw is a missing value, or a `ValueError`.
+        What to do at prediction with a category that was not in the training data: treat it as a
+        missing value, or raise a `ValueError`.
     alpha : float, default=1.0
-        Added to every count of a category.
+        The pseudo-count that is added to every count of a category. 1 is Laplace smoothing, and 0
+        is no smoothing.
     var_smoothing : float, default=1e-9
-        As for `GaussianNB`.
-    fit_prior, class_prior
-        As for `MultinomialNB`.
+        Each variance is raised by this fraction of the largest variance of any feature, or of 1e6
+        times the feature's own variance if that is less. The cap keeps a feature in large units
+        from drowning the others.
+    fit_prior : bool, default=True
+        Whether the class priors are the weighted class frequencies. If False, they are equal.
+    class_prior : array-like of shape (n_classes,) or None, default=None
+        The prior probability of each class, in the order of `classes_`. It overrides `fit_prior`.
 
     Attributes
     ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted.
+    class_count_ : ndarray of shape (n_classes,)
+        The total sample weight of each class.
+    class_log_prior_ : ndarray of shape (n_classes,)
+        The log prior probability of each class.
     is_categorical_ : ndarray of shape (n_features,)
-    theta_, var_, epsilon_
-        As for `GaussianNB`, over the numeric columns.
-    categories_, n_categories_, category_count_, feature_log_prob_
-        As for `CategoricalNB`, over the categorical columns, with only the categories seen.
-    classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+        Whether each feature is categorical.
+    theta_ : ndarray of shape (n_classes, n_numeric_features)
+        The mean of each numeric feature in each class.
+    var_ : ndarray of shape (n_classes, n_numeric_features)
+        The smoothed variance of each numeric feature in each class. It is zero for a constant
+        feature, which is left out of the likelihood.
+    epsilon_ : float
+        The largest amount that smoothing added to any variance.
+    categories_ : list of ndarray
+        For each categorical feature, its categories in order.
+    n_categories_ : ndarray of int
+        For each categorical feature, its number of categories.
+    category_count_ : list of ndarray of shape (n_classes, n_categories)
+        For each categorical feature, the weighted count of each category in each class.
+    feature_log_prob_ : list of ndarray of shape (n_classes, n_categories)
+        For each categorical feature, the smoothed ``log P(category | class)``.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    GaussianNB : The model for continuous features alone.
+    CategoricalNB : The model for categorical features alone.
 
     Examples
     --------

@@ -51,10 +51,30 @@ class NeighborModel(MultiOutputMixin, Estimator):
     def kneighbors(
         self, X: Table = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """`(distances, indices)` of the nearest training rows, each of shape (n_queries, k).
+        """Find the nearest training samples to each query.
 
-        They are ordered by distance, and then by index. With no X, each training row is a query,
-        and is not its own neighbour.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None, default=None
+            The queries, or with a precomputed metric their distances to the training samples. With
+            None, each training sample is a query, and is not its own neighbour.
+        n_neighbors : int or None, default=None
+            The number of neighbours of each query. None uses the estimator's `n_neighbors`.
+        return_distance : bool, default=True
+            Whether to return ``(distances, indices)``, or only the indices.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            The distances in increasing order, as float64. Returned only with `return_distance`.
+        indices : ndarray of shape (n_queries, n_neighbors)
+            The indices of those neighbours in the training X. Of equally distant ones, the lower
+            index comes first.
+
+        Raises
+        ------
+        ValueError
+            If there are fewer training samples than the neighbours asked for.
         """
         queries = self._queries(X)
         k = self.n_neighbors if n_neighbors is None else n_neighbors
@@ -65,7 +85,23 @@ class NeighborModel(MultiOutputMixin, Estimator):
     def kneighbors_graph(
         self, X: Table = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Table:
-        """`kneighbors` as a CSR matrix of ones, or with ``mode="distance"`` of distances."""
+        """Build the sparse graph that links each query to its nearest training samples.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None, default=None
+            The queries, or with a precomputed metric their distances to the training samples. With
+            None, each training sample is a query, and is not its own neighbour.
+        n_neighbors : int or None, default=None
+            The number of neighbours of each query. None uses the estimator's `n_neighbors`.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether the entry for a neighbour is 1, or its distance.
+
+        Returns
+        -------
+        graph : sparse matrix of shape (n_queries, n_samples_fit)
+            A CSR matrix with an entry for each neighbour of each query, nearest first.
+        """
         MODE.check("mode", mode, "kneighbors_graph")
         distances, indices = self.kneighbors(X, n_neighbors)
         indptr = np.arange(0, indices.size + 1, indices.shape[1])

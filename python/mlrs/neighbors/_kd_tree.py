@@ -17,22 +17,37 @@ from mlrs.neighbors._search import SAVED_SEARCH, Search, ragged
 
 
 class KDTree(Persistent):
-    """A tree for exact neighbour queries. Results are ordered by distance, and then by index.
+    """A KD-tree for exact nearest-neighbour and radius queries.
+
+    Building it takes O(n log n) time, and in few dimensions a query takes about O(log n). With more
+    than 32 features, where a tree does not help, queries use brute force. Unlike scikit-learn's
+    class, it has no kernel density estimates or pair counts, and does not expose its nodes.
 
     Parameters
     ----------
-    X : array of shape (n_samples, n_features)
-        With more than 32 features, where a tree is of no help, queries use brute force.
+    X : array-like of shape (n_samples, n_features)
+        The samples to search. It is kept without a copy where possible, so do not change it
+        afterwards.
     leaf_size : int, default=40
-        Has no effect.
+        Has no effect, because the tree chooses its own leaf size.
     metric : str, default="minkowski"
-        One of `valid_metrics`.
-    **kwargs
-        The metric's parameters: `p` and `w` for "minkowski", `V` for "seuclidean".
+        The distance between two samples: "minkowski" (or "p"), "euclidean" ("l2"), "manhattan"
+        ("l1", "cityblock"), "chebyshev" ("infinity"), "seuclidean", "sqeuclidean" or "haversine".
+    **kwargs : dict
+        The arguments of the metric: the order ``p`` of "minkowski", which is 2 unless given,
+        feature weights ``w`` for it and its special cases, or the variances ``V`` that "seuclidean"
+        requires.
 
     Attributes
     ----------
     data : ndarray of shape (n_samples, n_features)
+        The samples, in their original order.
+    valid_metrics : list of str
+        The names that `metric` may have.
+
+    See Also
+    --------
+    NearestNeighbors : An estimator that also takes sparse data and more metrics.
 
     Examples
     --------
@@ -59,7 +74,13 @@ class KDTree(Persistent):
 
     @property
     def data(self) -> Array:
-        """The rows."""
+        """The samples that the tree searches.
+
+        Returns
+        -------
+        data : ndarray of shape (n_samples, n_features)
+            The samples, in their original order. It is not a copy.
+        """
         return _input.contiguous(self._search.rows)
 
     def query(
@@ -71,9 +92,34 @@ class KDTree(Persistent):
         breadth_first: bool = False,
         sort_results: bool = True,
     ) -> Any:
-        """`(distances, indices)` of the `k` nearest rows, each of shape (n_queries, k).
+        """Find the k nearest samples to each query.
 
-        The last three parameters have no effect.
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The queries.
+        k : int, default=1
+            The number of neighbours of each query.
+        return_distance : bool, default=True
+            Whether to return ``(distances, indices)``, or only the indices.
+        dualtree : bool, default=False
+            Has no effect, because there is only one method of search.
+        breadth_first : bool, default=False
+            Has no effect, because there is only one method of search.
+        sort_results : bool, default=True
+            Has no effect, because neighbours are always ordered by distance, and then by index.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, k)
+            The distances in increasing order. Returned only with `return_distance`.
+        indices : ndarray of shape (n_queries, k)
+            The indices of those neighbours in `data`.
+
+        Raises
+        ------
+        ValueError
+            If `k` is greater than the number of samples.
         """
         rules.integer(1).check("k", k, "KDTree.query")
         if k > len(self._search.rows):
@@ -89,10 +135,35 @@ class KDTree(Persistent):
         count_only: bool = False,
         sort_results: bool = False,
     ) -> Any:
-        """The rows no farther than `r`, which is one number or one for each query.
+        """Find or count the samples within a radius of each query.
 
-        Returns an array of index arrays; with `return_distance`, `(indices, distances)`; with
-        `count_only`, the counts. `sort_results` has no effect.
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The queries.
+        r : float or array-like of shape (n_queries,)
+            The greatest distance of a neighbour, inclusive, for all queries or for each.
+        return_distance : bool, default=False
+            Whether to return ``(indices, distances)``, or only the indices. The order is the
+            reverse of that of `query`.
+        count_only : bool, default=False
+            Whether to return only the number of neighbours of each query.
+        sort_results : bool, default=False
+            Has no effect, because neighbours are always ordered by distance, and then by index.
+
+        Returns
+        -------
+        indices : ndarray of shape (n_queries,)
+            An object array with the array of indices into `data` for each query. With `count_only`,
+            an array of the counts instead.
+        distances : ndarray of shape (n_queries,)
+            An object array with the array of distances for each query. Returned only with
+            `return_distance`.
+
+        Raises
+        ------
+        ValueError
+            If both `count_only` and `return_distance` are set.
         """
         if count_only and return_distance:
             raise ValueError("count_only and return_distance cannot both be true")

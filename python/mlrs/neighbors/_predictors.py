@@ -59,24 +59,66 @@ class _Predictor(NeighborModel):
 
 
 class KNeighborsClassifier(ClassifierMixin, _Predictor):
-    """Predicts the class with most weight among the k nearest training rows.
+    """Classification by a vote among the k nearest training samples.
+
+    The search is exact. Distances are computed in float64 from differences, so a large offset in X
+    does no harm, and equally distant neighbours are ordered by index. The model keeps X without
+    copying it, so do not change X after `fit`.
 
     Parameters
     ----------
     n_neighbors : int, default=5
-    weights : {"uniform", "distance"} or callable, default="uniform"
-        "distance" is one over the distance; if any neighbours are at zero, they alone count. A
-        callable takes the array of distances, and returns weights of that shape; infinite ones
-        alone count.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs
-        As for `NearestNeighbors`.
+        The number of neighbours that each prediction uses.
+    weights : str, callable or None, default="uniform"
+        How much each neighbour counts. With "uniform" or None, all count equally. "distance" is the
+        inverse of the distance, and if any neighbours are at distance zero, they alone count. A
+        callable maps the array of distances to weights of the same shape, and if any of a query's
+        weights are infinite, they alone count.
+    algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
+        The search method, which changes the time and never the result. "auto" builds a KD-tree and
+        tries it on a few samples, to see if it beats brute force. "ball_tree" means "kd_tree".
+        Brute force is used wherever a tree cannot be: for sparse X, more than 32 features, and the
+        cosine, Hamming, precomputed and callable metrics.
+    leaf_size : int, default=30
+        Has no effect, because the tree chooses its own leaf size.
+    p : float or None, default=2
+        The order of the "minkowski" metric, above 0: 1 is Manhattan, 2 or None Euclidean, and
+        ``np.inf`` Chebyshev. No other metric uses it.
+    metric : str or callable, default="minkowski"
+        The distance between two samples: "minkowski" (or "p"), "euclidean" ("l2"), "manhattan"
+        ("l1", "cityblock"), "chebyshev" ("infinity"), "seuclidean", "sqeuclidean", "cosine",
+        "hamming" or "haversine". With "precomputed", X holds the distances to the training samples,
+        as a dense matrix or a sparse graph. A callable takes two samples and returns their
+        distance, and is called on every pair.
+    metric_params : dict or None, default=None
+        The arguments of the metric: feature weights ``w`` for "minkowski" and its special cases,
+        the variances ``V`` that "seuclidean" requires, or keyword arguments for a callable.
+    n_jobs : int or None, default=None
+        The maximum number of threads for building the index and for queries. None and -1 use every
+        available core, and -2 all but one. In scikit-learn, None means one. The result does not
+        depend on it.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,), or a list of them for several outputs
+    classes_ : ndarray of shape (n_classes,), or list of ndarray
+        The class labels, sorted. With several outputs, a list with those of each.
     outputs_2d_ : bool
-    effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_, feature_names_in_
-        As for `NearestNeighbors`.
+        Whether y had more than one column.
+    effective_metric_ : str or callable
+        The metric in use. Unweighted "minkowski" of order 1, 2 or infinity has its special name.
+    effective_metric_params_ : dict
+        The arguments of that metric.
+    n_samples_fit_ : int
+        The number of training samples.
+    n_features_in_ : int
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    KNeighborsRegressor : The same search, for regression.
+    NearestNeighbors : The search alone, and by radius too.
 
     Examples
     --------
@@ -100,7 +142,21 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
 
     @fitting
     def fit(self, X: Table, y: Any) -> Self:
-        """Index X, and keep y, which has shape (n_samples,) or (n_samples, n_outputs)."""
+        """Build the index of the training samples, and keep their classes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training samples, or with a precomputed metric their square matrix of distances. It
+            is kept without a copy where possible, so do not change it afterwards.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The class of each sample, as numbers or strings. It must be dense.
+
+        Returns
+        -------
+        self : object
+            This estimator, fitted.
+        """
         self._index(X)
         y = _input.targets(self, y, self.n_samples_fit_, dtype=None, multi_output=True)
         self.outputs_2d_ = y.ndim == 2 and y.shape[1] > 1
@@ -110,7 +166,19 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
         return self
 
     def predict(self, X: Table) -> Array:
-        """The class with most weight, and of equals the first. With no X, leaves each row out."""
+        """Predict the class that has the most weight among each query's neighbours.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None
+            The queries, or with a precomputed metric their distances to the training samples. With
+            None, each training sample is a query, and is not its own neighbour.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_queries,) or (n_queries, n_outputs)
+            A label from `classes_` for each query. A tie goes to the class that comes first.
+        """
         ballots = self._ballots(X)
         winners = [
             classes.take(_core.neighbor_winners(ballots, codes, len(classes), runner(self.n_jobs)))
@@ -119,7 +187,20 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
         return np.column_stack(winners) if self.outputs_2d_ else winners[0]
 
     def predict_proba(self, X: Table) -> Any:
-        """Each class's share of the weight; for several outputs, a list of such arrays."""
+        """Estimate the probability of each class, as its fraction of the neighbours' weight.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None
+            The queries, or with a precomputed metric their distances to the training samples. With
+            None, each training sample is a query, and is not its own neighbour.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_queries, n_classes), or list of ndarray
+            A column for each class, in the order of `classes_`. With several outputs, a list with
+            such an array for each.
+        """
         ballots = self._ballots(X)
         shares = [
             _core.neighbor_shares(ballots, codes, len(classes), runner(self.n_jobs))
@@ -140,10 +221,62 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
 
 
 class KNeighborsRegressor(RegressorMixin, _Predictor):
-    """Predicts the weighted mean target of the k nearest training rows.
+    """Regression by the weighted mean target of the k nearest training samples.
 
-    Its parameters are those of `KNeighborsClassifier`, and its attributes those of
-    `NearestNeighbors`.
+    The search is exact. Distances are computed in float64 from differences, so a large offset in X
+    does no harm, and equally distant neighbours are ordered by index. The model keeps X without
+    copying it, so do not change X after `fit`.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        The number of neighbours that each prediction uses.
+    weights : str, callable or None, default="uniform"
+        How much each neighbour counts. With "uniform" or None, all count equally. "distance" is the
+        inverse of the distance, and if any neighbours are at distance zero, they alone count. A
+        callable maps the array of distances to weights of the same shape, and if any of a query's
+        weights are infinite, they alone count.
+    algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
+        The search method, which changes the time and never the result. "auto" builds a KD-tree and
+        tries it on a few samples, to see if it beats brute force. "ball_tree" means "kd_tree".
+        Brute force is used wherever a tree cannot be: for sparse X, more than 32 features, and the
+        cosine, Hamming, precomputed and callable metrics.
+    leaf_size : int, default=30
+        Has no effect, because the tree chooses its own leaf size.
+    p : float or None, default=2
+        The order of the "minkowski" metric, above 0: 1 is Manhattan, 2 or None Euclidean, and
+        ``np.inf`` Chebyshev. No other metric uses it.
+    metric : str or callable, default="minkowski"
+        The distance between two samples: "minkowski" (or "p"), "euclidean" ("l2"), "manhattan"
+        ("l1", "cityblock"), "chebyshev" ("infinity"), "seuclidean", "sqeuclidean", "cosine",
+        "hamming" or "haversine". With "precomputed", X holds the distances to the training samples,
+        as a dense matrix or a sparse graph. A callable takes two samples and returns their
+        distance, and is called on every pair.
+    metric_params : dict or None, default=None
+        The arguments of the metric: feature weights ``w`` for "minkowski" and its special cases,
+        the variances ``V`` that "seuclidean" requires, or keyword arguments for a callable.
+    n_jobs : int or None, default=None
+        The maximum number of threads for building the index and for queries. None and -1 use every
+        available core, and -2 all but one. In scikit-learn, None means one. The result does not
+        depend on it.
+
+    Attributes
+    ----------
+    effective_metric_ : str or callable
+        The metric in use. Unweighted "minkowski" of order 1, 2 or infinity has its special name.
+    effective_metric_params_ : dict
+        The arguments of that metric.
+    n_samples_fit_ : int
+        The number of training samples.
+    n_features_in_ : int
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    KNeighborsClassifier : The same search, for classification.
+    NearestNeighbors : The search alone, and by radius too.
 
     Examples
     --------
@@ -156,13 +289,39 @@ class KNeighborsRegressor(RegressorMixin, _Predictor):
 
     @fitting
     def fit(self, X: Table, y: Any) -> Self:
-        """Index X, and keep y, which has shape (n_samples,) or (n_samples, n_outputs)."""
+        """Build the index of the training samples, and keep their targets.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training samples, or with a precomputed metric their square matrix of distances. It
+            is kept without a copy where possible, so do not change it afterwards.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The target values.
+
+        Returns
+        -------
+        self : object
+            This estimator, fitted.
+        """
         self._index(X)
         self._y = _input.targets(self, y, self.n_samples_fit_, dtype=np.float64, multi_output=True)
         return self
 
     def predict(self, X: Table) -> Array:
-        """Predictions, shaped as y was. With no X, leaves each training row out."""
+        """Predict the weighted mean of the targets of each query's neighbours.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None
+            The queries, or with a precomputed metric their distances to the training samples. With
+            None, each training sample is a query, and is not its own neighbour.
+
+        Returns
+        -------
+        predictions : ndarray of shape (n_queries,) or (n_queries, n_targets)
+            The predicted values, with as many axes as y had.
+        """
         ballots = self._ballots(X)
         targets = _input.contiguous(self._y).reshape(len(self._y), -1)
         means = _core.neighbor_means(ballots, targets, runner(self.n_jobs))

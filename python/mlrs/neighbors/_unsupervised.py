@@ -13,36 +13,60 @@ from mlrs.neighbors._search import ragged
 
 
 class NearestNeighbors(NeighborModel):
-    """Finds the k nearest training rows, or all within a radius. Always exact.
+    """A search for the k nearest training samples, or for all those within a radius.
+
+    The search is exact. Distances are computed in float64 from differences, so a large offset in X
+    does no harm, and equally distant neighbours are ordered by index. The model keeps X without
+    copying it, so do not change X after `fit`.
 
     Parameters
     ----------
-    n_neighbors : int, default=5
-        The default k.
-    radius : float, default=1.0
-        The default radius.
+    n_neighbors : int or None, default=5
+        The number of neighbours that `kneighbors` finds, unless a call asks for another.
+    radius : float or None, default=1.0
+        The radius that `radius_neighbors` searches, unless a call asks for another.
     algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
-        Changes the time, and never the answer. "auto" tries the tree on the data, "ball_tree" is
-        "kd_tree", and either is brute force where a tree cannot serve.
+        The search method, which changes the time and never the result. "auto" builds a KD-tree and
+        tries it on a few samples, to see if it beats brute force. "ball_tree" means "kd_tree".
+        Brute force is used wherever a tree cannot be: for sparse X, more than 32 features, and the
+        cosine, Hamming, precomputed and callable metrics.
     leaf_size : int, default=30
-        Has no effect.
+        Has no effect, because the tree chooses its own leaf size.
     metric : str or callable, default="minkowski"
-        "euclidean", "manhattan", "chebyshev", "minkowski", "seuclidean", "sqeuclidean", "cosine",
-        "hamming", "haversine", or scikit-learn's other names for those. With "precomputed", X is
-        the distances to the training rows, dense or as a sparse graph. A callable takes two rows.
-    p : float, default=2
-        The order of "minkowski".
-    metric_params : dict, default=None
-        Weights `w` for "minkowski", variances `V` for "seuclidean", or a callable's arguments.
-    n_jobs : int, default=None
-        The most threads. None is all.
+        The distance between two samples: "minkowski" (or "p"), "euclidean" ("l2"), "manhattan"
+        ("l1", "cityblock"), "chebyshev" ("infinity"), "seuclidean", "sqeuclidean", "cosine",
+        "hamming" or "haversine". With "precomputed", X holds the distances to the training samples,
+        as a dense matrix or a sparse graph. A callable takes two samples and returns their
+        distance, and is called on every pair.
+    p : float or None, default=2
+        The order of the "minkowski" metric, above 0: 1 is Manhattan, 2 or None Euclidean, and
+        ``np.inf`` Chebyshev. No other metric uses it.
+    metric_params : dict or None, default=None
+        The arguments of the metric: feature weights ``w`` for "minkowski" and its special cases,
+        the variances ``V`` that "seuclidean" requires, or keyword arguments for a callable.
+    n_jobs : int or None, default=None
+        The maximum number of threads for building the index and for queries. None and -1 use every
+        available core, and -2 all but one. In scikit-learn, None means one. The result does not
+        depend on it.
 
     Attributes
     ----------
     effective_metric_ : str or callable
+        The metric in use. Unweighted "minkowski" of order 1, 2 or infinity has its special name.
     effective_metric_params_ : dict
-    n_samples_fit_, n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,), if X had string column names
+        The arguments of that metric.
+    n_samples_fit_ : int
+        The number of training samples.
+    n_features_in_ : int
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    KDTree : The tree search, without the estimator interface.
+    KNeighborsClassifier : Classification by the neighbours' votes.
+    KNeighborsRegressor : Regression by the neighbours' mean.
 
     Examples
     --------
@@ -69,7 +93,21 @@ class NearestNeighbors(NeighborModel):
 
     @fitting
     def fit(self, X: Table, y: Any = None) -> Self:
-        """Index X, dense or sparse. X is kept and not copied, so do not change it afterwards."""
+        """Build the index of the samples to search.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training samples, or with a precomputed metric their square matrix of distances. It
+            is kept without a copy where possible, so do not change it afterwards.
+        y : object, default=None
+            Has no effect. It is accepted so that the estimator fits in a pipeline.
+
+        Returns
+        -------
+        self : object
+            This estimator, fitted.
+        """
         self._index(X)
         return self
 
@@ -80,10 +118,28 @@ class NearestNeighbors(NeighborModel):
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> Any:
-        """`(distances, indices)` of the rows no farther than `radius`, each an array of arrays.
+        """Find all the training samples within a radius of each query.
 
-        `radius` is one number, or one for each query. Results are ordered as for `kneighbors`,
-        whatever `sort_results` says.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None, default=None
+            The queries, or with a precomputed metric their distances to the training samples. With
+            None, each training sample is a query, and is not its own neighbour.
+        radius : float, array-like of shape (n_queries,) or None, default=None
+            The greatest distance of a neighbour, inclusive, for all queries or for each. None uses
+            the estimator's `radius`.
+        return_distance : bool, default=True
+            Whether to return ``(distances, indices)``, or only the indices.
+        sort_results : bool, default=False
+            Has no effect, because neighbours are always ordered by distance, and then by index.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries,)
+            An object array with the array of distances for each query. Returned only with
+            `return_distance`.
+        indices : ndarray of shape (n_queries,)
+            An object array with the array of indices into the training X for each query.
         """
         distances, indices, indptr = self._within(X, radius)
         found = ragged(indices, indptr)
@@ -96,7 +152,26 @@ class NearestNeighbors(NeighborModel):
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Table:
-        """`radius_neighbors` as a CSR matrix of ones, or with ``mode="distance"`` of distances."""
+        """Build the sparse graph that links each query to the training samples within a radius.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None, default=None
+            The queries, or with a precomputed metric their distances to the training samples. With
+            None, each training sample is a query, and is not its own neighbour.
+        radius : float, array-like of shape (n_queries,) or None, default=None
+            The greatest distance of a neighbour, inclusive, for all queries or for each. None uses
+            the estimator's `radius`.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether the entry for a neighbour is 1, or its distance.
+        sort_results : bool, default=False
+            Has no effect, because neighbours are always ordered by distance, and then by index.
+
+        Returns
+        -------
+        graph : sparse matrix of shape (n_queries, n_samples_fit)
+            A CSR matrix with an entry for each neighbour of each query, nearest first.
+        """
         MODE.check("mode", mode, "radius_neighbors_graph")
         return self._graph(*self._within(X, radius), mode)
 

@@ -34,23 +34,37 @@ def decision_boundary(
     resolution: int = 400,
     ax: Axes | None = None,
 ) -> Axes:
-    """The class predicted at each point of the plane, under the rows of X.
+    """Draw the regions that a classifier predicts in the plane, with the samples on top.
 
-    An `SVC` has its support vectors ringed; inside a `Pipeline`, only if X is its training data.
+    An `SVC` has its support vectors ringed, but inside a `Pipeline` only if X is its training data.
     An `SVC` or `LinearSVC` of two classes has its margins dashed, at decision values of -1 and 1.
 
     Parameters
     ----------
-    model : a classifier, or a Pipeline that ends in one, fitted on two numeric features
-    X : array or sparse matrix of shape (n_samples, 2)
-        Its range, and a little more, is drawn.
-    y : array of shape (n_samples,), default=None
-        Colours the rows.
-    feature_names : sequence of str, default=None
-        By default, those that the model was fitted with.
+    model : estimator
+        A classifier with one output, or a `Pipeline` that ends in one, fitted on two numeric
+        features.
+    X : array-like or sparse matrix of shape (n_samples, 2)
+        The samples to draw. The picture covers their range, and a little more.
+    y : array-like of shape (n_samples,) or None, default=None
+        The class of each sample, which sets its colour. None draws them all in grey.
+    feature_names : sequence of str or None, default=None
+        A name for each feature. None uses the names from the fit, or else the column names of X, or
+        else x0, x1 and so on.
     resolution : int, default=400
-        The predictions along each axis.
-    ax : matplotlib Axes, default=None
+        The number of grid points along each axis at which the model predicts.
+    ax : matplotlib Axes or None, default=None
+        The axes to draw on. None makes a new pyplot figure.
+
+    Returns
+    -------
+    ax : matplotlib Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If the model does not have two numeric features, or has a precomputed kernel or metric.
     """
     rules.integer(2).check("resolution", resolution, "plot.decision_boundary")
     last = model[-1] if isinstance(model, Pipeline) else model

@@ -16,12 +16,19 @@ if TYPE_CHECKING:
 
 
 def explained_variance(model: Any, *, ax: Axes | None = None) -> Axes:
-    """A bar for each component's share of the variance, and a curve of their running total.
+    """Draw each principal component's fraction of the variance, and the running total.
 
     Parameters
     ----------
-    model : a fitted PCA
-    ax : matplotlib Axes, default=None
+    model : PCA
+        A fitted model.
+    ax : matplotlib Axes or None, default=None
+        The axes to draw on. None makes a new pyplot figure.
+
+    Returns
+    -------
+    ax : matplotlib Axes
+        The axes that were drawn on.
     """
     _canvas.require(model, "explained_variance", "a PCA", "explained_variance_ratio_")
     shares = model.explained_variance_ratio_
@@ -37,18 +44,31 @@ def explained_variance(model: Any, *, ax: Axes | None = None) -> Axes:
 def loss_curve(
     model: Any, *, label: str | None = None, validation: bool = False, ax: Axes | None = None
 ) -> Axes:
-    """The loss after each step or epoch. Call it again with the same `ax` to compare models.
+    """Draw the training loss after each step or epoch.
+
+    To compare models, call it again with the same `ax`.
 
     Parameters
     ----------
-    model : a fitted model with a `loss_curve_`, or a DeepBeliefNetwork
-        Perceptrons and `LogisticRegression` have one, and least squares with `solver="gd"`. For a
-        belief network, the curve is of `reconstruction_errors_`, with pre-training as pass 0.
-    label : str, default=None
-        The curve's name in a legend.
+    model : estimator
+        A fitted perceptron, `LogisticRegression`, or `LinearRegression` with ``solver="gd"``. For a
+        `DeepBeliefNetwork`, the curve is of `reconstruction_errors_`, with pre-training as epoch 0.
+    label : str or None, default=None
+        The name of the curve in a legend. None leaves it out of the legend.
     validation : bool, default=False
-        Draw a perceptron's `validation_scores_` in place of its loss.
-    ax : matplotlib Axes, default=None
+        Whether to draw a perceptron's `validation_scores_` in place of its loss.
+    ax : matplotlib Axes or None, default=None
+        The axes to draw on. None makes a new pyplot figure.
+
+    Returns
+    -------
+    ax : matplotlib Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    TypeError
+        If the model has not recorded such a curve.
     """
     if validation:
         suitable = "a perceptron fitted with validation data or early_stopping=True"
@@ -82,17 +102,24 @@ def feature_importances(
     max_features: int = 20,
     ax: Axes | None = None,
 ) -> Axes:
-    """A bar for each of the most important features, with the greatest at the top.
+    """Draw a bar for each of the most important features, with the greatest at the top.
 
     Parameters
     ----------
-    model : a fitted tree or forest, or the result of a permutation test
-        The result of `oob_permutation_importance`, or of scikit-learn's `permutation_importance`,
-        has a whisker of one standard deviation on each side.
-    feature_names : sequence of str, default=None
-        By default, those that the model was fitted with.
+    model : estimator or Bunch
+        A fitted tree or forest, or the result of `oob_permutation_importance` or of scikit-learn's
+        `permutation_importance`. Such a result gets error bars of one standard deviation.
+    feature_names : sequence of str or None, default=None
+        A name for each feature. None uses the names from the fit, or else x0, x1 and so on.
     max_features : int, default=20
-    ax : matplotlib Axes, default=None
+        The maximum number of features to draw.
+    ax : matplotlib Axes or None, default=None
+        The axes to draw on. None makes a new pyplot figure.
+
+    Returns
+    -------
+    ax : matplotlib Axes
+        The axes that were drawn on.
     """
     rules.integer(1).check("max_features", max_features, "plot.feature_importances")
     if isinstance(model, Mapping) and "importances_mean" in model:

@@ -23,20 +23,28 @@ if TYPE_CHECKING:
 def clusters(
     model: Any, X: Table, *, feature_names: Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """The rows of X, coloured by cluster, with a cross at each centre.
+    """Draw samples coloured by their cluster, with a cross at each centre.
 
     More than two features are projected on the first two principal components of X. A single
-    feature is drawn against the number of the cluster.
+    feature is drawn against the index of the cluster.
 
     Parameters
     ----------
-    model : a fitted KMeans, MiniBatchKMeans or AgglomerativeClustering
-        The last has no centres, so the mean of each cluster is marked.
-    X : array or sparse matrix of shape (n_samples, n_features)
-        For a model with no `predict`, the training data.
-    feature_names : sequence of str, default=None
-        By default, those that the model was fitted with.
-    ax : matplotlib Axes, default=None
+    model : estimator
+        A fitted `KMeans`, `MiniBatchKMeans` or `AgglomerativeClustering`. The last has no centres,
+        so the mean of each cluster is marked.
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The samples to draw. For `AgglomerativeClustering`, they must be the training samples.
+    feature_names : sequence of str or None, default=None
+        A name for each feature. None uses the names from the fit, or else the column names of X, or
+        else x0, x1 and so on.
+    ax : matplotlib Axes or None, default=None
+        The axes to draw on. None makes a new pyplot figure.
+
+    Returns
+    -------
+    ax : matplotlib Axes
+        The axes that were drawn on.
     """
     found = _canvas.require(model, "clusters", "a clustering model", "cluster_centers_", "labels_")
     rows = _table.table(X)
@@ -80,16 +88,31 @@ def dendrogram(
     max_leaves: int = 30,
     ax: Axes | None = None,
 ) -> Axes:
-    """The tree of merges, drawn by SciPy. A model's clusters have the colours of `clusters`.
+    """Draw the tree of merges of a hierarchical clustering.
+
+    The clusters of a model have the colours that `clusters` gives them.
 
     Parameters
     ----------
-    model : a fitted AgglomerativeClustering, or the matrix that `mlrs.cluster.linkage` returns
-    labels : sequence of shape (n_samples,), default=None
-        A name for each row. By default, its number.
+    model : AgglomerativeClustering or ndarray of shape (n_samples - 1, 4)
+        A fitted model, or the matrix that `mlrs.cluster.linkage` returns.
+    labels : sequence of length n_samples or None, default=None
+        A name for each sample. None uses its index.
     max_leaves : int, default=30
-        Only the last merges are drawn, and a leaf of several rows shows their count in brackets.
-    ax : matplotlib Axes, default=None
+        The maximum number of leaves. Only the last merges are drawn, and a leaf that stands for
+        several samples shows their number in brackets.
+    ax : matplotlib Axes or None, default=None
+        The axes to draw on. None makes a new pyplot figure.
+
+    Returns
+    -------
+    ax : matplotlib Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If the tree is too deep to draw with so many leaves.
     """
     rules.integer(2).check("max_leaves", max_leaves, "plot.dendrogram")
     if isinstance(model, np.ndarray):

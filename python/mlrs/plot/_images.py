@@ -28,20 +28,29 @@ def filters(
     columns: int | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The weights into each of the first hidden units: red if positive, and blue if negative.
+    """Draw the weights into the units of the first hidden layer, as a grid of images.
 
-    Each image is scaled by its own greatest magnitude.
+    Positive weights are red and negative ones blue. Each image is scaled by its own greatest
+    magnitude.
 
     Parameters
     ----------
-    model : a fitted DeepBeliefNetwork, BernoulliRBM or perceptron, or a PCA for its components
+    model : estimator
+        A fitted `DeepBeliefNetwork`, `BernoulliRBM` or perceptron, or a `PCA` for its components.
     n : int, default=64
-        The most units to draw.
-    shape : (int, int), default=None
-        The height and width of an image. By default, it is square.
-    columns : int, default=None
-        The images in a row. By default, the sheet is about square.
-    ax : matplotlib Axes, default=None
+        The maximum number of units to draw, from the first.
+    shape : tuple of (int, int) or None, default=None
+        The height and width of one image, whose product is the number of features. None makes it
+        square.
+    columns : int or None, default=None
+        The number of images in a row. None makes the grid about square.
+    ax : matplotlib Axes or None, default=None
+        The axes to draw on. None makes a new pyplot figure.
+
+    Returns
+    -------
+    ax : matplotlib Axes
+        The axes that were drawn on.
     """
     kinds = "recognition_coefs_", "coefs_", "components_"
     found = _canvas.require(model, "filters", "a neural network or a PCA", *kinds)
@@ -61,20 +70,32 @@ def samples(
     random_state: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Rows drawn from a belief network, white at the low end of its range and black at the high.
+    """Draw samples that a deep belief network generates, as a grid of images.
+
+    The low end of the model's `input_range_` is white, and the high end is black.
 
     Parameters
     ----------
-    model : a fitted DeepBeliefNetwork
+    model : DeepBeliefNetwork
+        A fitted model.
     n : int, default=24
-    shape : (int, int), default=None
-        The height and width of an image. By default, it is square.
-    columns : int, default=None
-        The images in a row. By default, the sheet is about square.
+        The number of samples.
+    shape : tuple of (int, int) or None, default=None
+        The height and width of one image, whose product is the number of features. None makes it
+        square.
+    columns : int or None, default=None
+        The number of images in a row. None makes the grid about square.
     n_gibbs_steps : int, default=100
+        The number of Gibbs steps in the top RBM for each sample.
     random_state : int, RandomState or None, default=None
-        Both as for the model's `sample`.
-    ax : matplotlib Axes, default=None
+        Seeds the draws. None uses the model's `random_state`.
+    ax : matplotlib Axes or None, default=None
+        The axes to draw on. None makes a new pyplot figure.
+
+    Returns
+    -------
+    ax : matplotlib Axes
+        The axes that were drawn on.
     """
     _canvas.require(model, "samples", "a DeepBeliefNetwork", "generative_coefs_")
     shape = _checked("plot.samples", n, shape, columns, model.n_features_in_)

@@ -53,21 +53,32 @@ def tree(
     digits: int = 4,
     ax: Axes | None = None,
 ) -> Axes:
-    """A box for each test or leaf, with its number of rows, and a labelled line for each branch.
+    """Draw a decision tree, with a box for each node and a labelled line for each branch.
 
-    A box has the colour of its leading class, stronger as that leads by more; for regression, it is
-    stronger for a greater value. A new figure is sized to the tree. On given axes, the text is.
+    A box has the colour of its majority class, which is stronger as that class leads by more. For
+    regression, it is stronger for a greater value. A new figure is sized to fit the tree, and on
+    given axes the text shrinks to fit.
 
     Parameters
     ----------
-    model : any fitted tree of `mlrs.tree`, or one of a forest's `estimators_`
+    model : estimator
+        A fitted tree of `mlrs.tree`, or one of a forest's `estimators_`.
     max_depth : int or None, default=3
-        A node this deep shows its prediction, and "…" if it has more below it.
-    feature_names, class_names : sequence of str, default=None
-        By default, those that the tree was fitted with.
+        The depth of the deepest nodes to draw, where the root has depth 0. Such a node shows its
+        prediction, and "…" if it has children. None draws the whole tree.
+    feature_names : sequence of str or None, default=None
+        A name for each feature. None uses the names from the fit, or else x0, x1 and so on.
+    class_names : sequence of str or None, default=None
+        A name for each class, in the order of `classes_`. None uses the labels themselves.
     digits : int, default=4
-        The significant digits of thresholds and values.
-    ax : matplotlib Axes, default=None
+        The number of significant digits in thresholds and values.
+    ax : matplotlib Axes or None, default=None
+        The axes to draw on. None makes a new pyplot figure.
+
+    Returns
+    -------
+    ax : matplotlib Axes
+        The axes that were drawn on.
     """
     (rules.integer(0) | rules.NONE).check("max_depth", max_depth, "plot.tree")
     rules.integer(1, 17).check("digits", digits, "plot.tree")
