@@ -25,17 +25,17 @@ pub enum Error {
     )]
     NotFinite { name: &'static str, value: f64, row: usize, column: usize },
 
-    /// The input is well shaped, but the problem that it poses is not.
+    /// The input has the right shape but cannot be used, for the reason given.
     #[error("{0}")]
     Input(String),
 
-    /// The arithmetic left the range of floating point.
+    /// A computed value overflowed, although the input was finite.
     #[error(
         "{what} is not finite. The input data may contain large values and need to be rescaled."
     )]
     Overflow { what: &'static str },
 
-    /// Steps of gradient descent were too long.
+    /// Gradient descent diverged, as it does when the learning rate is too high.
     #[error("Gradient descent diverged in {unit} {count}: the loss grows without bound. {advice}")]
     Diverged { unit: &'static str, count: usize, advice: String },
 
@@ -67,19 +67,26 @@ pub(crate) fn require(
 }
 
 /// Fails with [`Error::Shape`] unless the two sizes agree.
+// RENAME: require_size
 pub(crate) fn same_size(what: &'static str, found: usize, expected: usize) -> Result<()> {
     if found == expected { Ok(()) } else { Err(Error::Shape { what, found, expected }) }
 }
 
+/// Whether every value is finite. The loop has no early exit, so that it is vectorised.
+fn all_finite(values: &[f64]) -> bool {
+    values.iter().fold(true, |all, value| all & value.is_finite())
+}
+
 /// Fails with [`Error::Overflow`] unless every computed value is finite.
+// RENAME: check_overflow
 pub(crate) fn no_overflow(what: &'static str, values: &[f64]) -> Result<()> {
-    let finite = values.iter().fold(true, |all, v| all & v.is_finite());
-    if finite { Ok(()) } else { Err(Error::Overflow { what }) }
+    if all_finite(values) { Ok(()) } else { Err(Error::Overflow { what }) }
 }
 
 /// Fails with [`Error::NotFinite`] unless every value of an input vector is finite.
+// RENAME: check_finite
 pub(crate) fn finite_vector(name: &'static str, values: &[f64]) -> Result<()> {
-    if no_overflow(name, values).is_ok() {
+    if all_finite(values) {
         return Ok(());
     }
     match values.iter().position(|v| !v.is_finite()) {

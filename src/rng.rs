@@ -4,6 +4,7 @@
 use rand_xoshiro::rand_core::{Rng as _, SeedableRng};
 use rand_xoshiro::{SplitMix64, Xoshiro256PlusPlus};
 
+/// A random number generator. Its output for a given seed is the same on every platform.
 #[derive(Clone)]
 pub(crate) struct Rng(Xoshiro256PlusPlus);
 
@@ -12,38 +13,41 @@ impl Rng {
         Self(Xoshiro256PlusPlus::seed_from_u64(seed))
     }
 
-    /// The generator of one restart, tree or class pair. It depends on no other's draws, so the
-    /// parts may run in any order.
-    pub fn stream(seed: u64, part: usize) -> Self {
-        Self::new(Self::new(seed).bits() ^ part as u64)
+    /// The generator for one restart, tree or class pair, chosen by `index`. It does not depend on
+    /// the draws of the other streams, so they may be used in any order and on any thread.
+    pub fn stream(seed: u64, index: usize) -> Self {
+        Self::new(Self::new(seed).bits() ^ index as u64)
     }
 
-    /// A seed for one part of what `seed` is for, by SplitMix64's finaliser.
-    pub fn derive(seed: u64, part: usize) -> u64 {
-        SplitMix64::seed_from_u64(seed.rotate_left(17) ^ part as u64).next_u64()
+    /// A seed for the subtask at `index`, mixed from `seed` by SplitMix64's finaliser.
+    // RENAME: derive_seed
+    pub fn derive(seed: u64, index: usize) -> u64 {
+        SplitMix64::seed_from_u64(seed.rotate_left(17) ^ index as u64).next_u64()
     }
 
+    /// 64 random bits.
+    // RENAME: next_u64
     pub fn bits(&mut self) -> u64 {
         self.0.next_u64()
     }
 
-    /// Uniform on [0, 1).
+    /// A value uniform on [0, 1), with all 53 bits of precision.
     pub fn uniform(&mut self) -> f64 {
         (self.bits() >> 11) as f64 / (1u64 << 53) as f64
     }
 
-    /// From the standard normal distribution, by Box and Muller's method.
+    /// A standard normal value, by the Box-Muller transform.
     pub fn normal(&mut self) -> f64 {
         let radius = (-2.0 * libm::log(1.0 - self.uniform())).sqrt();
         radius * libm::cos(std::f64::consts::TAU * self.uniform())
     }
 
-    /// Uniform on `0..n`, with a bias below n / 2^64.
+    /// An integer uniform on `0..n`, with a bias below n / 2^64.
     pub fn below(&mut self, n: usize) -> usize {
         ((u128::from(self.bits()) * n as u128) >> 64) as usize
     }
 
-    /// Fisher and Yates's shuffle.
+    /// Puts `items` in a random order, by the Fisher-Yates shuffle.
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
         for i in (1..items.len()).rev() {
             items.swap(i, self.below(i + 1));

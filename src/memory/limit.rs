@@ -7,11 +7,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// The machine's memory, or what the control groups leave of theirs if that is less.
+/// The machine's memory, or what is left under the control groups' limit if that is less.
 #[cold]
 pub(super) fn available_bytes() -> u64 {
     let read = |path: &Path| fs::read_to_string(path).ok();
-    physical_bytes().min(cgroup_room(&read).unwrap_or(u64::MAX))
+    physical_bytes().min(cgroup_available_bytes(&read).unwrap_or(u64::MAX))
 }
 
 #[cfg(target_os = "linux")]
@@ -27,14 +27,16 @@ fn physical_bytes() -> u64 {
     Some(system.total_memory()).filter(|&total| total > 0).unwrap_or(u64::MAX)
 }
 
-/// The value of a line such as `MemTotal: 1024 kB`.
+/// The bytes on the line of `text` that starts with `name`, such as `MemTotal: 1024 kB`.
 fn field_bytes(text: &str, name: &str) -> Option<u64> {
     let value = text.lines().find_map(|line| line.strip_prefix(name))?;
-    Some(1024 * value.split_whitespace().next()?.parse::<u64>().ok()?)
+    let kibibytes: u64 = value.split_whitespace().next()?.parse().ok()?;
+    Some(1024 * kibibytes)
 }
 
-/// The lowest limit of the process's groups, less what it holds that the kernel cannot reclaim.
-fn cgroup_room(read: &dyn Fn(&Path) -> Option<String>) -> Option<u64> {
+/// The lowest limit of the process's groups, less its anonymous memory, which the kernel cannot
+/// reclaim. Files are opened through `read`, so that tests can supply their own.
+fn cgroup_available_bytes(read: &dyn Fn(&Path) -> Option<String>) -> Option<u64> {
     let groups = read(Path::new("/proc/self/cgroup"))?;
     let mounts = read(Path::new("/proc/self/mountinfo"))?;
     let files = mounts.lines().filter_map(|mount| limit_files(mount, &groups)).flatten();
@@ -47,17 +49,24 @@ fn cgroup_room(read: &dyn Fn(&Path) -> Option<String>) -> Option<u64> {
 /// The files with the limits of the process's group and its ancestors, if `mount`, a line of
 /// mountinfo, is a hierarchy that controls memory. The formats are in cgroups(7) and proc(5).
 fn limit_files(mount: &str, groups: &str) -> Option<Vec<PathBuf>> {
-    let lists = |list: &str, name: &str| list.split(',').any(|item| item == name);
+    let contains = |list: &str, name: &str| list.split(',').any(|item| item == name);
     let (location, filesystem) = mount.split_once(" - ")?;
     let (controller, file) = match filesystem.split(' ').collect::<Vec<_>>()[..] {
         ["cgroup2", ..] => ("", "memory.max"),
-        ["cgroup", _, options] if lists(options, "memory") => ("memory", "memory.limit_in_bytes"),
+        ["cgroup", _, options] if contains(options, "memory") => {
+            ("memory", "memory.limit_in_bytes")
+        }
         _ => return None,
     };
+
+    // Each line is `id:controllers:path`.
     let group = groups.lines().find_map(|line| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-        lists(controllers, controller).then_some(group)
+        let (_id, rest) = line.split_once(':')?;
+        let (controllers, group) = rest.split_once(':')?;
+        contains(controllers, controller).then_some(group)
     })?;
+
+    // The location is `id parent device root mount_point ...`.
     let mut fields = location.split(' ').skip(3);
     let root = fields.next()?;
     let mount_point = Path::new(fields.next()?);
@@ -70,9 +79,10 @@ fn limit_files(mount: &str, groups: &str) -> Option<Vec<PathBuf>> {
 mod tests {
     use super::*;
 
-    fn room(files: &[(&str, &str)]) -> Option<u64> {
-        cgroup_room(&|path| {
-            files.iter().find(|(name, _)| Path::new(name) == path).map(|(_, text)| text.to_string())
+    fn available(files: &[(&str, &str)]) -> Option<u64> {
+        cgroup_available_bytes(&|path| {
+            let (_, text) = files.iter().find(|(name, _)| Path::new(name) == path)?;
+            Some(text.to_string())
         })
     }
 
@@ -87,7 +97,7 @@ mod tests {
             ("/cg/slurm/memory.max", "50000\n"),
             ("/cg/other/memory.max", "3000\n"),
         ];
-        assert_eq!(room(&files), Some(10_000 - 2048));
+        assert_eq!(available(&files), Some(10_000 - 2048));
     }
 
     #[test]
@@ -100,11 +110,11 @@ mod tests {
             ("/cg/memory/job/memory.limit_in_bytes", "7000\n"),
             ("/cg/memory/memory.limit_in_bytes", "9223372036854771712\n"),
         ];
-        assert_eq!(room(&files), Some(7000));
+        assert_eq!(available(&files), Some(7000));
     }
 
     #[test]
     fn a_system_without_proc_has_no_limit() {
-        assert_eq!(room(&[]), None);
+        assert_eq!(available(&[]), None);
     }
 }

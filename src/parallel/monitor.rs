@@ -1,4 +1,4 @@
-//! Progress reports out of a computation, and requests to stop into it.
+//! Progress reports and cancellation, through a callback of the caller's.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread::{self, ThreadId};
@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use crate::{Error, Result};
 
-/// Prompt to a person, and rare enough that taking Python's lock each time costs nothing.
+/// The time between calls of the callback. It seems prompt to a person, and is long enough that
+/// taking Python's GIL for each call costs nothing.
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Progress is counted in these parts of the whole, so that threads can add to it atomically.
-const WHOLE: f64 = (1u64 << 40) as f64;
+/// Progress is counted in whole units, so that threads can add to it atomically.
+const UNITS_PER_JOB: f64 = (1u64 << 40) as f64;
 
 /// Watches a computation through [`Context::monitored`](crate::Context::monitored).
 ///
@@ -26,11 +27,13 @@ const WHOLE: f64 = (1u64 << 40) as f64;
 /// ```
 pub struct Monitor<'a> {
     callback: &'a (dyn Fn(f64) -> bool + Sync),
+    /// The only thread on which the callback runs.
     owner: ThreadId,
     started: Instant,
-    polls: AtomicU64,
-    done: AtomicU64,
-    stopped: AtomicBool,
+    /// The number of whole poll intervals that had passed when the callback last ran.
+    last_interval: AtomicU64,
+    done_units: AtomicU64,
+    is_stopped: AtomicBool,
 }
 
 impl<'a> Monitor<'a> {
@@ -42,25 +45,29 @@ impl<'a> Monitor<'a> {
             callback,
             owner: thread::current().id(),
             started: Instant::now(),
-            polls: AtomicU64::new(0),
-            done: AtomicU64::new(0),
-            stopped: AtomicBool::new(false),
+            last_interval: AtomicU64::new(0),
+            done_units: AtomicU64::new(0),
+            is_stopped: AtomicBool::new(false),
         }
     }
 
-    pub(super) fn advance(&self, fraction: f64) {
-        self.done.fetch_add((fraction * WHOLE) as u64, Relaxed);
+    /// Records that a further `fraction` of the whole job is done.
+    pub(super) fn add_progress(&self, fraction: f64) {
+        self.done_units.fetch_add((fraction * UNITS_PER_JOB) as u64, Relaxed);
     }
 
-    pub(super) fn check(&self) -> Result<()> {
-        if thread::current().id() == self.owner && !self.stopped.load(Relaxed) {
-            let due = self.started.elapsed().div_duration_f64(POLL_INTERVAL) as u64;
-            if due > self.polls.load(Relaxed) {
-                self.polls.store(due, Relaxed);
-                let done = self.done.load(Relaxed) as f64 / WHOLE;
-                self.stopped.store(!(self.callback)(done.min(1.0)), Relaxed);
+    /// Runs the callback if this is its thread and it is due. On any thread, fails if the callback
+    /// has asked to stop.
+    pub(super) fn poll(&self) -> Result<()> {
+        if thread::current().id() == self.owner && !self.is_stopped.load(Relaxed) {
+            let interval = self.started.elapsed().div_duration_f64(POLL_INTERVAL) as u64;
+            if interval > self.last_interval.load(Relaxed) {
+                self.last_interval.store(interval, Relaxed);
+                let done = self.done_units.load(Relaxed) as f64 / UNITS_PER_JOB;
+                let goes_on = (self.callback)(done.min(1.0));
+                self.is_stopped.store(!goes_on, Relaxed);
             }
         }
-        if self.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+        if self.is_stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
 }

@@ -1,4 +1,4 @@
-//! What a process has one of: its thread count and its scheduler.
+//! The state that belongs to a process: its default thread count and its scheduler.
 //!
 //! A child of `fork` inherits its parent's pool without the threads, and perhaps a lock that one of
 //! them held. So schedulers are kept in a list by process id. The list only grows, since an
@@ -12,6 +12,7 @@ use once_cell::race::OnceBox;
 
 use super::scheduler::Scheduler;
 
+/// An entry of the list, which runs from the first process to this one.
 #[derive(Default)]
 struct Process {
     id: u32,
@@ -21,6 +22,7 @@ struct Process {
     child: OnceBox<Process>,
 }
 
+/// The entry of the calling process, which is added at its first call.
 fn this_process() -> &'static Process {
     static FIRST: OnceBox<Process> = OnceBox::new();
     let id = process::id();
@@ -35,6 +37,7 @@ fn this_process() -> &'static Process {
     }
 }
 
+/// The scheduler of the calling process.
 pub(super) fn scheduler() -> &'static Scheduler {
     &this_process().scheduler
 }
@@ -50,9 +53,15 @@ pub fn available_threads() -> usize {
     *this_process().threads.get_or_init(|| threads_under(|name| env::var(name).ok()))
 }
 
-/// The cores, lowered by the variables of an `environment`.
+/// As [`available_threads`], with the variables that `environment` looks up by name.
+// RENAME: threads_for_environment
 pub(crate) fn threads_under(environment: impl Fn(&str) -> Option<String>) -> usize {
-    // OpenMP allows a list, of which the first number is the outermost level's.
-    let limit = |name| environment(name)?.split(',').next()?.trim().parse().ok().map(NonZero::get);
-    ["RAYON_NUM_THREADS", "OMP_NUM_THREADS"].into_iter().filter_map(limit).fold(cores(), usize::min)
+    let limit = |name| {
+        let value = environment(name)?;
+        // OpenMP allows a list, of which the first number is the outermost level's.
+        let outermost = value.split(',').next()?;
+        outermost.trim().parse().ok().map(NonZero::get)
+    };
+    let limits = ["RAYON_NUM_THREADS", "OMP_NUM_THREADS"].into_iter().filter_map(limit);
+    limits.fold(cores(), usize::min)
 }

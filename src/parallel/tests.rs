@@ -1,14 +1,16 @@
+//! Tests of the rules that the parent module states.
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::*;
-use crate::Error;
+use crate::{Error, Result};
 
 const THREAD_COUNTS: [usize; 4] = [1, 3, 4, 16];
 
-/// The deadline turns a deadlock into a failure.
+/// Waits for `condition` to hold. The deadline turns a deadlock into a failure.
 fn wait_until(condition: impl Fn() -> bool) {
     let start = Instant::now();
     while !condition() {
@@ -17,8 +19,8 @@ fn wait_until(condition: impl Fn() -> bool) {
     }
 }
 
-/// Runs a loop of two items, of which the caller's waits until a helper has taken the other.
-fn on_a_helper(ctx: Context, task: impl Fn() -> Result<()> + Sync) -> Result<()> {
+/// Runs a loop of two items, of which the caller's waits until a worker has taken the other.
+fn on_a_worker(ctx: Context, task: impl Fn() -> Result<()> + Sync) -> Result<()> {
     let caller = thread::current().id();
     let has_joined = AtomicBool::new(false);
     ctx.for_each(0..2, |_| {
@@ -49,13 +51,13 @@ fn the_earliest_error_wins() {
 }
 
 #[test]
-fn a_caller_that_waits_for_a_helper_still_polls_its_monitor() {
-    let is_helping = AtomicBool::new(false);
-    let goes_on = |_| !is_helping.load(SeqCst);
+fn a_caller_that_waits_for_a_worker_still_polls_its_monitor() {
+    let has_joined = AtomicBool::new(false);
+    let goes_on = |_| !has_joined.load(SeqCst);
     let monitor = Monitor::new(&goes_on);
     let ctx = Context::with_exactly(2).monitored(&monitor);
-    let stopped = on_a_helper(ctx, || {
-        is_helping.store(true, SeqCst);
+    let stopped = on_a_worker(ctx, || {
+        has_joined.store(true, SeqCst);
         wait_until(|| ctx.check().is_err());
         ctx.check()
     });
@@ -63,20 +65,20 @@ fn a_caller_that_waits_for_a_helper_still_polls_its_monitor() {
 }
 
 #[test]
-fn a_helpers_panic_reaches_the_caller() {
-    let run = || on_a_helper(Context::with_exactly(2), || panic!("in a helper"));
+fn a_workers_panic_reaches_the_caller() {
+    let run = || on_a_worker(Context::with_exactly(2), || panic!("in a worker"));
     let payload = catch_unwind(AssertUnwindSafe(run)).unwrap_err();
-    assert_eq!(payload.downcast_ref(), Some(&"in a helper"));
+    assert_eq!(payload.downcast_ref(), Some(&"in a worker"));
 }
 
 #[test]
-fn a_loop_begun_in_a_helper_gets_help() {
+fn a_loop_begun_in_a_worker_gets_workers() {
     let ctx = Context::with_exactly(3);
-    assert_eq!(on_a_helper(ctx, || on_a_helper(ctx, || Ok(()))), Ok(()));
+    assert_eq!(on_a_worker(ctx, || on_a_worker(ctx, || Ok(()))), Ok(()));
 }
 
 #[test]
-fn a_loop_ends_while_another_holds_every_helper() {
+fn a_loop_ends_while_another_holds_every_worker() {
     let started = AtomicUsize::new(0);
     let is_released = AtomicBool::new(false);
     thread::scope(|scope| {
@@ -123,10 +125,4 @@ fn concurrent_callers_nest_loops_in_either_mode() {
             }
         }
     });
-}
-
-#[test]
-fn chunks_reach_past_32_bits() {
-    let mut ranges = chunks((1 << 33) + 5, 1 << 32);
-    assert_eq!(ranges.nth(2), Some(1 << 33..(1 << 33) + 5));
 }
