@@ -1,143 +1,214 @@
-//! A distribution over each feature's categories, for each class. O(n d) to fit, and O(k d) for a row.
+//! Categorical naive Bayes: within a class, each feature has a distribution over its categories.
 //!
-//! A category is any number. One that is not among a feature's [`Levels`] counts as missing.
+//! A feature's categories are the distinct numbers that it has in the training rows of positive
+//! weight. At prediction, any other number counts as missing. With Nₜ for the weight of the rows of
+//! a class in which a feature is t,
+//!
+//! ```text
+//! P(t | class) = (Nₜ + alpha) / Σₛ (Nₛ + alpha)
+//! ```
+//!
+//! For n rows, d features and k classes, a fit costs O(n d), and the prediction of a row O(k d).
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::Labelled;
-use crate::data::{Weights, typed};
+use super::categories::{Categories, require_dense};
+use super::labels::Labels;
+use super::prediction::{impl_predictions, joint_from_likelihoods};
+use super::{Prior, smoothing};
 use crate::error::same_size;
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::{set_bits, vectorized};
-use crate::{Context, Data, Error, Matrix, MatrixView, Result, memory};
+use crate::simd::vectorized;
+use crate::{Context, Data, Matrix, MatrixView, Result};
 
-/// The categories of each feature, in order. They are numbered feature after feature.
+/// Roughly what it costs to find the index of a category, in multiply-adds.
+const LOOKUP_WORK: usize = 4;
+
+/// The parameters of [`fit`].
 #[derive(Debug, Clone, PartialEq)]
-pub struct Levels {
-    values: Vec<f64>,
-    starts: Vec<usize>,
+pub struct Params {
+    /// The pseudo-count that is added to every count: finite and non-negative. The default is 1.
+    pub alpha: f64,
+    /// The probabilities of the classes. The default is their fractions of the training weight.
+    pub prior: Prior,
 }
 
-impl Levels {
-    /// From the values of all features, and the number that each has.
-    pub fn new(values: Vec<f64>, sizes: &[usize]) -> Result<Self> {
-        let mut starts = memory::with_capacity(sizes.len() + 1)?;
-        starts.push(0usize);
-        sizes.iter().for_each(|&size| starts.push(starts[starts.len() - 1].saturating_add(size)));
-        same_size("the number of categories", values.len(), starts[sizes.len()])?;
-        Ok(Self { values, starts })
-    }
-
-    /// The values that occur in the rows of `x` that have some weight.
-    pub fn of(x: Data, weights: Option<&[f64]>, ctx: Context) -> Result<Self> {
-        x.check_size()?;
-        let n = x.n_rows();
-        let d = x.n_cols();
-        let weights = Weights::of_batch(weights, x.n_rows())?;
-        if x.is_sparse() {
-            return Err(Error::Input("Categorical data must be dense.".into()));
-        }
-        // Most categories are small codes, for which a bit is enough.
-        let parts =
-            ctx.for_work(4 * n * d).map(chunks(n, rows_per_task(d).max(n / 64)), |rows| {
-                x.check_rows_allowing_nan(rows.clone())?;
-                let mut codes = memory::zeros::<u64>(d)?;
-                let mut others = BTreeSet::new();
-                typed!(x, x => for i in rows.filter(|&i| weights.get(i) > 0.0) {
-                    x.row(i).for_each(|j, value| match value as u32 {
-                        code @ ..64 if f64::from(code) == value => codes[j] |= 1 << code,
-                        _ if !value.is_nan() => drop(others.insert((j, value.to_bits()))),
-                        _ => {}
-                    });
-                    // The set grows by small allocations, which only the headroom can cover.
-                    memory::check_headroom()?;
-                });
-                Ok((codes, others))
-            })?;
-        let mut found = memory::filled(Vec::new(), d)?;
-        for (j, found) in found.iter_mut().enumerate() {
-            let codes = parts.iter().fold(0, |all, (codes, _)| all | codes[j]);
-            memory::extend(found, set_bits(codes).map(|code| code as f64))?;
-        }
-        for &(j, bits) in parts.iter().flat_map(|(_, others)| others) {
-            memory::push(&mut found[j], f64::from_bits(bits))?;
-        }
-        for values in &mut found {
-            values.sort_unstable_by(f64::total_cmp);
-            values.dedup();
-        }
-        Self::new(memory::concat(&found)?, &memory::collect(found.iter().map(Vec::len))?)
-    }
-
-    /// The categories of one feature.
-    pub fn of_feature(&self, feature: usize) -> &[f64] {
-        &self.values[self.span(feature)]
-    }
-
-    /// The number of features.
-    pub fn n_features(&self) -> usize {
-        self.starts.len() - 1
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.values.len()
-    }
-
-    pub(super) fn span(&self, feature: usize) -> Range<usize> {
-        self.starts[feature]..self.starts[feature + 1]
-    }
-
-    /// Calls `f` with the number of each known category of a row, in order.
-    #[inline(always)]
-    pub(super) fn for_each(&self, x: Data, row: usize, mut f: impl FnMut(usize)) {
-        typed!(x, x => x.row(row).for_each(#[inline(always)] |j, value| {
-            let known = self.of_feature(j);
-            let code = value as u32 as usize;
-            let place = if known.get(code) == Some(&value) { code } else { known.partition_point(|&v| v < value) };
-            if known.get(place) == Some(&value) {
-                f(self.starts[j] + place);
-            }
-        }));
+impl Default for Params {
+    fn default() -> Self {
+        Self { alpha: 1.0, prior: Prior::default() }
     }
 }
+
+/// A fitted categorical naive Bayes classifier.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Model {
+    categories: Categories,
+    /// ln P(category | class), in a row for each class.
+    log_probs: Matrix<f64>,
+    log_priors: Vec<f64>,
+}
+
+/// Fits a distribution for each class and feature.
+///
+/// Besides the [common errors](super), it fails if `x` is sparse or a parameter is out of range.
+///
+/// ```
+/// use mlrs::bayes::categorical::{self, Params};
+/// use mlrs::{Context, MatrixView};
+///
+/// let ctx = Context::default();
+/// let x = MatrixView::new(&[7.0, 7.0, 2.0, 2.0], 4, 1)?;
+/// let model = categorical::fit(x.into(), &[0, 0, 1, 1], None, &Params::default(), ctx)?;
+///
+/// let query = MatrixView::new(&[2.0], 1, 1)?;
+/// assert_eq!(model.predict(query.into(), ctx)?, [1]);
+/// # Ok::<(), mlrs::Error>(())
+/// ```
+pub fn fit(
+    x: Data,
+    labels: &[u32],
+    weights: Option<&[f64]>,
+    params: &Params,
+    ctx: Context,
+) -> Result<Model> {
+    smoothing::require_non_negative("alpha", params.alpha)?;
+    let labels = Labels::new(x, labels, weights)?;
+    let log_priors = params.prior.log_probabilities(&labels.class_totals)?;
+    let categories = Categories::find(x, labels.weights, ctx)?;
+    let counts = statistics(x, &labels, &categories, ctx)?;
+    let log_probs = log_probabilities(counts, &categories, params.alpha)?;
+    Ok(Model { categories, log_probs, log_priors })
+}
+
+impl Model {
+    /// The categories of each feature, in ascending order.
+    pub fn categories(&self) -> impl Iterator<Item = &[f64]> {
+        (0..self.categories.n_features()).map(|feature| self.categories.of_feature(feature))
+    }
+
+    /// ln P(class, row), with a column for each class.
+    ///
+    /// Fails if `x` is sparse, or has the wrong number of features or an infinite value.
+    pub fn predict_joint_log_proba(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
+        joint_log_proba(x, &self.categories, self.log_probs.view(), &self.log_priors, ctx)
+    }
+}
+
+impl_predictions!(Model);
 
 /// The weight of each category, in a row for each class.
-pub fn statistics(rows: &Labelled, levels: &Levels, ctx: Context) -> Result<Matrix<f64>> {
-    let Labelled { x, labels, weights, .. } = *rows;
-    same_size("the number of features of X", x.n_cols(), levels.n_features())?;
-    let k = rows.n_classes();
-    let len = levels.len();
-    let size = rows_per_task(4 * x.n_cols());
-    let add = |(): &mut (), batch: Range<usize>, sums: &mut [f64]| {
-        for i in batch {
-            let sums = &mut sums[labels[i] as usize * len..];
-            let weight = weights.get(i);
-            levels.for_each(x, i, |level| sums[level] += weight);
+pub(crate) fn statistics(
+    x: Data,
+    labels: &Labels,
+    categories: &Categories,
+    ctx: Context,
+) -> Result<Matrix<f64>> {
+    same_size("the number of features of X", x.n_cols(), categories.n_features())?;
+    let n_classes = labels.n_classes();
+    let n_categories = categories.len();
+    let add = |(): &mut (), rows: Range<usize>, sums: &mut [f64]| {
+        for i in rows {
+            let class_sums = &mut sums[labels.class(i) * n_categories..];
+            let weight = labels.weights.get(i);
+            categories.for_each_in_row(x, i, |category| class_sums[category] += weight);
         }
         Ok(())
     };
-    Matrix::new(ctx.sum(chunks(x.n_rows(), size), 4 * size * x.n_cols(), k * len, add)?, k, len)
+
+    let row_work = LOOKUP_WORK * x.n_cols();
+    let batch_rows = rows_per_task(row_work);
+    let batches = chunks(x.n_rows(), batch_rows);
+    let sums = ctx.sum(batches, batch_rows * row_work, n_classes * n_categories, add)?;
+    Matrix::new(sums, n_classes, n_categories)
+}
+
+/// Turns the [`statistics`] into ln P(category | class), one feature at a time.
+fn log_probabilities(
+    mut counts: Matrix<f64>,
+    categories: &Categories,
+    alpha: f64,
+) -> Result<Matrix<f64>> {
+    for class_counts in counts.chunks_mut(1) {
+        for feature in 0..categories.n_features() {
+            let counts = &mut class_counts[categories.indices(feature)];
+            let row = MatrixView::new(counts, 1, counts.len())?;
+            let log_probs = smoothing::log_probabilities(row, &[alpha])?;
+            counts.copy_from_slice(log_probs.values());
+        }
+    }
+    Ok(counts)
 }
 
 /// ln P(class, row), from ln P(category | class) in a row for each class.
-pub fn joint(
+pub(crate) fn joint_log_proba(
     x: Data,
-    levels: &Levels,
-    logs: MatrixView<f64>,
+    categories: &Categories,
+    log_probs: MatrixView<f64>,
     log_priors: &[f64],
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    let k = log_priors.len();
-    same_size("the number of rows of feature_log_prob_", logs.n_rows(), k)?;
-    same_size("the number of categories of feature_log_prob_", logs.n_cols(), levels.len())?;
-    let logs = logs.transposed();
+    let n_classes = log_priors.len();
+    let n_categories = categories.len();
+    require_dense(x)?;
+    same_size("the number of rows of feature_log_prob_", log_probs.n_rows(), n_classes)?;
+    same_size("the number of categories of feature_log_prob_", log_probs.n_cols(), n_categories)?;
+
+    let by_category = log_probs.transposed();
     let add = |(): &mut (), rows: Range<usize>, out: &mut [f64]| {
-        vectorized!(_simd => for (i, out) in rows.zip(out.chunks_exact_mut(k)) {
-            levels.for_each(x, i, #[inline(always)] |level| {
-                out.iter_mut().zip(logs.row(level)).for_each(|(sum, log)| *sum += log);
-            });
-        });
+        vectorized!(_simd => add_log_likelihoods(x, rows, categories, &by_category, out));
     };
-    super::joint(x, levels.n_features(), log_priors, x.n_cols() * (4 + k), add, ctx)
+    let row_work = x.n_cols() * (LOOKUP_WORK + n_classes);
+    joint_from_likelihoods(x, categories.n_features(), log_priors, row_work, add, ctx)
+}
+
+/// Adds ln P(row | class) to `out`, from ln P(category | class) in a row for each category.
+#[inline(always)]
+fn add_log_likelihoods(
+    x: Data,
+    rows: Range<usize>,
+    categories: &Categories,
+    by_category: &Matrix<f64>,
+    out: &mut [f64],
+) {
+    for (i, out) in rows.zip(out.chunks_exact_mut(by_category.n_cols())) {
+        categories.for_each_in_row(
+            x,
+            i,
+            #[inline(always)]
+            |category| {
+                out.iter_mut().zip(by_category.row(category)).for_each(|(sum, log)| *sum += log);
+            },
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bayes::tests::Case;
+    use crate::testing::{Hazard, csr};
+
+    #[test]
+    fn the_joint_agrees_with_the_textbook_formula() {
+        // The negative values are categories that are not small codes.
+        for case in Case::with_and_without_missing(Hazard::Ties, 5, |value| value) {
+            let log_likelihood = |i: usize, class: usize| {
+                let known = case.known(i).into_iter();
+                known.map(|(j, value)| case.probability(class, j, value, |_| true).ln()).sum()
+            };
+            case.check_dense(log_likelihood, |x, ctx| {
+                let model = fit(x, &case.labels, Some(&case.weights), &Params::default(), ctx)?;
+                model.predict_joint_log_proba(x, ctx)
+            });
+        }
+    }
+
+    #[test]
+    fn sparse_queries_are_refused() -> Result<()> {
+        let ctx = Context::default();
+        let x = Matrix::new(vec![0.0, 1.0], 2, 1)?;
+        let model = fit(x.view().into(), &[0, 1], None, &Params::default(), ctx)?;
+        assert!(model.predict(csr::<f64>(&x).view().into(), ctx).is_err());
+        Ok(())
+    }
 }

@@ -1,214 +1,236 @@
-//! Models of counts: multinomial and Bernoulli (McCallum and Nigam, 1998), and complement (Rennie,
-//! Shih, Teevan and Karger, 2003). Each is linear in x, and costs O(k) for a value that is not zero.
+//! What the multinomial, complement and Bernoulli models share.
+//!
+//! In each, ln P(row | class) is linear in the row. So it is that of a row of zeros, plus O(k) work
+//! for each value that is not zero, where k is the number of classes.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
-use super::{Labelled, log_shares};
-use crate::data::{Row, typed};
+use super::labels::Labels;
+use super::prediction::joint_from_likelihoods;
+use crate::data::{Row, UnsortedData, typed};
 use crate::error::{no_overflow, same_size};
 use crate::linalg::scores::scores;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::math::{exp, ln_1p, map_in_place};
-use crate::simd::{for_each_where, vectorized};
-use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, memory};
+use crate::simd::{Simd, for_each_where, vectorized};
+use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows, memory};
 
-/// What a value of X says.
+/// The ln p for which the vector formula for ln(1 - p) is accurate. Above this range it loses
+/// digits as p nears 1. Below it, the vector exponential nears its floor, and never gives p = 0.
+const VECTOR_LOG_RANGE: Range<f64> = -500.0..-0.1;
+
+/// What a value of X says about its feature: the *event model* of McCallum and Nigam (1998).
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Event {
-    /// How many times its feature occurred.
+pub(crate) enum Event {
+    /// How many times the feature occurred.
     Count,
-    /// Whether its feature occurred: it did if the value is above this, which is not negative.
+    /// Whether it occurred: it did if the value is above this threshold, which is not negative.
     Above(f64),
-    /// Whether its feature occurred: 0, 1, or a probability.
+    /// Whether it occurred: 0, 1, or a probability.
     Binary,
 }
 
 impl Event {
-    /// What a value counts for. NaN stays NaN.
+    /// The number of occurrences that `value` stands for. NaN stays NaN.
     #[inline(always)]
-    fn read(self, value: f64) -> f64 {
+    pub fn occurrences(self, value: f64) -> f64 {
         match self {
             Self::Above(threshold) if !value.is_nan() => f64::from(u8::from(value > threshold)),
             _ => value,
         }
     }
 
-    /// Whether `rows` have no missing value. Fails at one that is out of range.
-    fn check(self, x: Data, rows: Range<usize>) -> Result<bool> {
-        let (low, high) = match self {
-            Self::Count => (0.0, f64::MAX),
-            Self::Above(_) => (f64::MIN, f64::MAX),
-            Self::Binary => (0.0, 1.0),
-        };
-        let is_clean = typed!(x, x => vectorized!(_simd => {
-            let values = x.values(rows.clone()).iter().map(|v| v.f64());
-            values.fold(true, |all, v| all & (v >= low) & (v <= high))
-        }));
-        if is_clean {
-            return Ok(true);
+    fn valid_values(self) -> RangeInclusive<f64> {
+        match self {
+            Self::Count => 0.0..=f64::MAX,
+            Self::Above(_) => f64::MIN..=f64::MAX,
+            Self::Binary => 0.0..=1.0,
+        }
+    }
+
+    /// Fails if a value of `rows` is out of range. Otherwise returns whether any is missing.
+    pub fn check(self, x: UnsortedData, mut rows: Range<usize>) -> Result<bool> {
+        let valid = self.valid_values();
+        if x.all_within(rows.clone(), &valid) {
+            return Ok(false);
         }
         x.check_rows_allowing_nan(rows.clone())?;
-        let is_out = |&i: &usize| typed!(x, x => x.row(i).values().iter().any(|v| v.f64() < low || v.f64() > high));
+        let Some(row) = rows.find(|&i| x.any_outside(i, &valid)) else { return Ok(true) };
         let what = if self == Self::Count {
             "Negative values in data passed as counts"
         } else {
             "Values outside [0, 1], with binarize=None,"
         };
-        { rows }
-            .find(is_out)
-            .map_or(Ok(false), |row| Err(Error::Input(format!("{what} in row {row} of X."))))
+        Err(Error::Input(format!("{what} in row {row} of X.")))
     }
 }
 
-/// For each class and feature, the weight of its occurrences; and in as many rows again, unless they
-/// are [`Event::Count`]s, the weight of the rows in which it is missing. Sparse counts may be
-/// [in any order](crate::CsrView::in_any_order).
-pub fn statistics(rows: &Labelled, event: Event, ctx: Context) -> Result<Matrix<f64>> {
-    let Labelled { x, labels, weights, .. } = *rows;
-    let d = x.n_cols();
-    let k = rows.n_classes();
-    let size = rows_per_task(64 * x.row_cost());
-    let height = if event == Event::Count { k } else { 2 * k };
-    let add = |(): &mut (), batch: Range<usize>, sums: &mut [f64]| {
-        let is_whole = event.check(x, batch.clone())?;
-        typed!(x, x => vectorized!(_simd => for i in batch {
-            let row = x.row(i);
-            let weight = weights.get(i);
-            let start = labels[i] as usize * d;
-            match (event, row) {
-                (Event::Count | Event::Binary, _) if is_whole => row.add_to(&mut sums[start..], weight),
-                (Event::Above(threshold), Row::Dense(values)) if is_whole => {
-                    for (sum, value) in sums[start..].iter_mut().zip(values) {
-                        *sum += if value.f64() > threshold { weight } else { 0.0 };
-                    }
-                }
-                _ => row.for_each(|j, value| match event.read(value) {
-                    value if !value.is_nan() => sums[start + j] += weight * value,
-                    _ if event != Event::Count => sums[k * d + start + j] += weight,
-                    _ => {}
-                }),
-            }
-        }));
+/// A matrix of `n_sum_rows` sums for each feature, to which `add` adds each batch of rows of `x`.
+pub(super) fn sum_batches(
+    x: UnsortedData,
+    n_sum_rows: usize,
+    add: impl Fn(Range<usize>, &mut [f64]) -> Result<()> + Sync,
+    ctx: Context,
+) -> Result<Matrix<f64>> {
+    // A batch is read twice, to check it and to add it. The factor is a heuristic, which keeps the
+    // batch small enough to stay in cache.
+    let batch_rows = rows_per_task(64 * x.row_cost());
+    let batch_work = 2 * batch_rows * x.row_cost();
+    let batches = chunks(x.n_rows(), batch_rows);
+    let len = n_sum_rows * x.n_cols();
+    let sums = ctx.sum(batches, batch_work, len, |(): &mut (), rows, sums| add(rows, sums))?;
+    no_overflow("A count", &sums)?;
+    Matrix::new(sums, n_sum_rows, x.n_cols())
+}
+
+/// The weighted count of each feature, in a row for each class.
+pub(crate) fn statistics(x: UnsortedData, labels: &Labels, ctx: Context) -> Result<Matrix<f64>> {
+    let add = |rows: Range<usize>, sums: &mut [f64]| {
+        let has_missing = Event::Count.check(x, rows.clone())?;
+        x.add_rows_to(sums, rows, has_missing, |i| (labels.class(i), labels.weights.get(i)));
         Ok(())
     };
-    let sums = ctx.sum(chunks(x.n_rows(), size), 2 * size * x.row_cost(), height * d, add)?;
-    no_overflow("A count", &sums)?;
-    Matrix::new(sums, height, d)
+    sum_batches(x, labels.n_classes(), add, ctx)
 }
 
-/// The weights of complement naive Bayes: minus the log shares among all the other classes, or with
-/// `norm`, those over their sum.
-pub fn complement_weights(
-    counts: MatrixView<f64>,
-    alphas: &[f64],
-    norm: bool,
-) -> Result<Matrix<f64>> {
-    let totals: Vec<f64> =
-        memory::collect((0..counts.n_cols()).map(|j| counts.rows().map(|row| row[j]).sum()))?;
-    let others =
-        Matrix::from_fn(counts.n_rows(), counts.n_cols(), |c, j| totals[j] - counts.row(c)[j]);
-    let mut weights = log_shares(others.view(), alphas)?;
-    if weights.values().contains(&f64::NEG_INFINITY) {
-        let why =
-            "A feature occurs in no more than one class, so with alpha=0 its weight is infinite";
-        return Err(Error::Input(format!("{why}. Use an alpha above 0.")));
-    }
-    for row in weights.chunks_mut(1) {
-        let sum = row.iter().sum::<f64>();
-        let divisor = if norm && sum < 0.0 { sum } else { -1.0 };
-        row.iter_mut().for_each(|weight| *weight /= divisor);
-    }
-    Ok(weights)
-}
-
-/// ln P(occurs | class), from the [`statistics`] of events that are not counts.
-pub fn bernoulli_log_probabilities(
-    sums: MatrixView<f64>,
-    class_totals: &[f64],
-    alphas: &[f64],
-) -> Result<Matrix<f64>> {
-    let k = class_totals.len();
-    let d = sums.n_cols();
-    same_size("the number of rows of counts", sums.n_rows(), 2 * k)?;
-    if alphas.len() != 1 {
-        same_size("the length of alpha", alphas.len(), d)?;
-    }
-    Ok(Matrix::from_fn(k, d, |c, j| {
-        let alpha = alphas[j % alphas.len()];
-        let seen = class_totals[c] - sums.row(k + c)[j];
-        let share = (sums.row(c)[j] + alpha) / (seen + 2.0 * alpha);
-        if share.is_nan() { 0.5 } else { share.clamp(0.0, 1.0) }.ln()
-    }))
-}
-
-/// ln(1 - p) for each ln p of `logs`.
-fn log_complements(logs: &[f64]) -> Vec<f64> {
-    let mut out = memory::or_unwind(memory::copy(logs));
-    vectorized!(simd => map_in_place(simd, &mut out, #[inline(always)] |log| {
-        let p = exp::<_, f64>(simd, log);
-        -ln_1p::<_, f64>(simd, p / (-p + 1.0))
-    }));
-    // That loses digits as p nears 1, which few do, and takes no p as quite 0.
-    for (out, log) in out.iter_mut().zip(logs).filter(|(_, log)| !(-500.0..-0.1).contains(*log)) {
-        *out = (-log.exp_m1()).ln();
-    }
-    out
-}
-
-/// ln P(class, row), from ln P(occurs | class) for each class and feature.
-pub fn joint(
+/// ln P(class, row), from ln P(a feature occurs | class) in a row for each class.
+pub(crate) fn joint_log_proba(
     x: Data,
     event: Event,
-    logs: MatrixView<f64>,
+    log_probs: MatrixView<f64>,
     log_priors: &[f64],
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    let k = log_priors.len();
-    let d = logs.n_cols();
-    same_size("the number of rows of feature_log_prob_", logs.n_rows(), k)?;
-    // With no missing value and no probability of zero, which is when this succeeds, it is one product.
+    same_size("the number of rows of feature_log_prob_", log_probs.n_rows(), log_priors.len())?;
+
+    // For counts it is one matrix product. That fails if a value is missing or a probability is
+    // zero, and then the general path takes over.
     if event == Event::Count
-        && let Ok(scores) = scores(x, logs, log_priors, ctx)
+        && let Ok(joint) = scores(x, log_probs, log_priors, ctx)
     {
-        return Ok(scores);
+        return Ok(joint);
     }
     if event == Event::Binary {
-        event.check(x, 0..x.n_rows())?;
+        event.check(x.into(), 0..x.n_rows())?;
     }
-    // Terms of -∞ are counted in k further columns, since they cannot be taken away again.
-    let absent =
-        if event == Event::Count { memory::zeros(k * d)? } else { log_complements(logs.values()) };
-    let is_certain = |&log: &f64| log == f64::NEG_INFINITY || (event != Event::Count && log == 0.0);
-    let width = if logs.values().iter().any(is_certain) { 2 * k } else { k };
-    let part = |log: f64, c: usize| match (c < k, log == f64::NEG_INFINITY) {
-        (true, false) => log,
-        (false, true) => 1.0,
-        _ => 0.0,
-    };
-    let class = |c: usize| if c < k { c } else { c - k };
-    let without = Matrix::from_fn(d, width, |j, c| part(absent[class(c) * d + j], c));
-    let gains =
-        Matrix::from_fn(d, width, |j, c| part(logs.row(class(c))[j], c) - without.row(j)[c]);
-    let empty_row: Vec<f64> =
-        (0..width).map(|c| without.view().rows().map(|row| row[c]).sum()).collect();
+
+    let terms = LinearTerms::new(event, log_probs)?;
     let add = |sums: &mut Vec<f64>, rows: Range<usize>, out: &mut [f64]| {
-        typed!(x, x => vectorized!(_simd => for (i, out) in rows.zip(out.chunks_exact_mut(k)) {
-            sums.clone_from(&empty_row);
-            let mut add = |j: usize, value: f64| {
-                let (factor, terms) = if value.is_nan() { (-1.0, without.row(j)) } else { (value, gains.row(j)) };
-                sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
-            };
+        typed!(x, x => vectorized!(_simd => terms.add_to(x, rows, sums, out)));
+    };
+    let row_work = x.row_cost() * terms.of_zero_row.len();
+    joint_from_likelihoods(x, log_probs.n_cols(), log_priors, row_work, add, ctx)
+}
+
+/// The coefficients of ln P(row | class), in a row for each feature and a column for each class.
+///
+/// A term of -∞ could not be subtracted again. So if there is any, each class has a second column,
+/// which counts such terms, and its first column sums only the others.
+struct LinearTerms {
+    event: Event,
+    n_classes: usize,
+    /// The term of a feature that does not occur. It is taken back if the feature is missing.
+    absent: Matrix<f64>,
+    /// What each occurrence of a feature adds to that.
+    per_occurrence: Matrix<f64>,
+    /// The sum of `absent` over the features.
+    of_zero_row: Vec<f64>,
+}
+
+impl LinearTerms {
+    fn new(event: Event, log_probs: MatrixView<f64>) -> Result<Self> {
+        let n_classes = log_probs.n_rows();
+        let n_features = log_probs.n_cols();
+        let log_present = log_probs.values();
+        let log_absent = match event {
+            Event::Count => memory::zeros(log_present.len())?,
+            Event::Above(_) | Event::Binary => log_complements(log_present)?,
+        };
+
+        let is_certain =
+            |&log: &f64| log == f64::NEG_INFINITY || (event != Event::Count && log == 0.0);
+        let width = if log_present.iter().any(is_certain) { 2 * n_classes } else { n_classes };
+        let term = |logs: &[f64], feature: usize, column: usize| {
+            let counts_infinities = column >= n_classes;
+            let class = if counts_infinities { column - n_classes } else { column };
+            let log = logs[class * n_features + feature];
+            match (counts_infinities, log == f64::NEG_INFINITY) {
+                (false, false) => log,
+                (true, true) => 1.0,
+                _ => 0.0,
+            }
+        };
+
+        let absent = Matrix::from_fn(n_features, width, |j, column| term(&log_absent, j, column));
+        let per_occurrence = Matrix::from_fn(n_features, width, |j, column| {
+            term(log_present, j, column) - absent.row(j)[column]
+        });
+        let column_sum = |column: usize| absent.view().rows().map(|row| row[column]).sum();
+        let of_zero_row = (0..width).map(column_sum).collect();
+        Ok(Self { event, n_classes, absent, per_occurrence, of_zero_row })
+    }
+
+    /// Adds ln P(row | class) for `rows` to `out`. `sums` is scratch.
+    #[inline(always)]
+    fn add_to<T: Float>(
+        &self,
+        x: Rows<T>,
+        rows: Range<usize>,
+        sums: &mut Vec<f64>,
+        out: &mut [f64],
+    ) {
+        let event = self.event;
+        for (i, out) in rows.zip(out.chunks_exact_mut(self.n_classes)) {
+            sums.clone_from(&self.of_zero_row);
             match x.row(i) {
                 Row::Dense(values) => {
-                    let read = |j: usize| event.read(values[j].f64());
-                    for_each_where(d, |j| read(j) != 0.0, |j| add(j, read(j)));
+                    let occurrences = |j: usize| event.occurrences(values[j].f64());
+                    let add = |j: usize| self.add_feature(j, occurrences(j), sums);
+                    for_each_where(values.len(), |j| occurrences(j) != 0.0, add);
                 }
-                row => row.for_each(|j, value| add(j, event.read(value))),
+                row => row.for_each(|j, value| self.add_feature(j, event.occurrences(value), sums)),
             }
-            for (c, out) in out.iter_mut().enumerate() {
-                *out += if sums.get(k + c).is_some_and(|&count| count > 0.0) { f64::NEG_INFINITY } else { sums[c] };
+
+            for (class, out) in out.iter_mut().enumerate() {
+                let is_impossible = sums.get(self.n_classes + class).is_some_and(|&n| n > 0.0);
+                *out += if is_impossible { f64::NEG_INFINITY } else { sums[class] };
             }
-        }));
-    };
-    super::joint(x, d, log_priors, x.row_cost() * width, add, ctx)
+        }
+    }
+
+    #[inline(always)]
+    fn add_feature(&self, feature: usize, occurrences: f64, sums: &mut [f64]) {
+        let (factor, terms) = if occurrences.is_nan() {
+            (-1.0, self.absent.row(feature))
+        } else {
+            (occurrences, self.per_occurrence.row(feature))
+        };
+        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
+    }
+}
+
+/// ln(1 - p) for each ln p of `logs`.
+fn log_complements(logs: &[f64]) -> Result<Vec<f64>> {
+    let mut out = memory::copy(logs)?;
+    vectorized!(simd => log_complements_in_place(simd, &mut out));
+    for (out, log) in out.iter_mut().zip(logs) {
+        if !VECTOR_LOG_RANGE.contains(log) {
+            *out = (-log.exp_m1()).ln();
+        }
+    }
+    Ok(out)
+}
+
+/// Uses ln(1 - p) = -ln(1 + p / (1 - p)), since the vector logarithm takes no negative argument.
+#[inline(always)]
+fn log_complements_in_place<S: Simd>(simd: S, logs: &mut [f64]) {
+    map_in_place(
+        simd,
+        logs,
+        #[inline(always)]
+        |log| {
+            let p = exp::<S, f64>(simd, log);
+            -ln_1p::<S, f64>(simd, p / (-p + 1.0))
+        },
+    );
 }

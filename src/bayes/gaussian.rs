@@ -1,170 +1,397 @@
-//! A normal distribution for each class and feature. O(n d) to fit, and O(k d) for a row.
+//! Gaussian naive Bayes: within a class, each feature is an independent normal variable.
+//!
+//! The means and variances are those of maximum likelihood, and each variance is then raised a
+//! little so that none is zero. For n rows, d features and k classes, a fit costs O(n d), and the
+//! prediction of a row O(k d).
 
 use std::f64::consts::TAU;
 use std::ops::Range;
 
-use super::Labelled;
+use bytemuck::{Pod, Zeroable};
+
+use super::Prior;
+use super::labels::Labels;
+use super::prediction::{impl_predictions, joint_from_likelihoods};
+use super::smoothing::require_non_negative;
 use crate::data::block::{Block, Reading};
-use crate::data::{Moments, Pooling, RowSelection, typed};
+use crate::data::{Moments, Pooling, RowSelection, Weights, typed};
 use crate::error::{finite_vector, no_overflow, same_size};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::product::padded;
 use crate::simd::{Simd, SimdBase, SimdFloat, lanes, load, splat, vectorized};
-use crate::{Context, Data, Error, Matrix, MatrixView, Result, Rows, memory};
+use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows, memory};
 
-/// Smoothing is a share of the greatest variance, but of no more than this many times a feature's own.
-const SMOOTHING_REACH: f64 = 1e6;
+/// Smoothing is a fraction of the largest variance of any feature, but of no more than this many
+/// times the feature's own. Otherwise a feature in large units would drown all the others. The
+/// value is a heuristic: with the default smoothing, it adds at most a thousandth to a variance.
+const MAX_SMOOTHING_RATIO: f64 = 1e6;
 
-/// The values of one feature in one class: their weight, mean, and sum of squares about the mean.
-pub type Cell = [f64; 3];
+/// Each task of a fit has statistics of its own for every class. These two heuristics bound the
+/// time and the memory that those take.
+const MIN_TASK_ROWS_PER_CLASS: usize = 128;
+const MAX_TASKS: usize = 256;
 
-fn join(cell: &mut Cell, [weight, mean, scatter]: Cell) {
-    let Pooling { share, leverage } = Pooling::new(cell[0], weight);
-    let gap = mean - cell[1];
-    *cell = [cell[0] + weight, cell[1] + share * gap, cell[2] + scatter + leverage * gap * gap];
+/// The rows that are scored against one class after another, and so should stay in the L1 cache.
+const BLOCK_ROWS: usize = 8;
+
+/// The parameters of [`fit`].
+#[derive(Debug, Clone, PartialEq)]
+pub struct Params {
+    /// Each variance is raised by this times the largest variance of any feature, or times 10⁶ of
+    /// the feature's own if that is less. It is finite and non-negative. The default is 1e-9.
+    pub var_smoothing: f64,
+    /// The probabilities of the classes. The default is their fractions of the training weight.
+    pub prior: Prior,
 }
 
-/// Adds the rows that `other` stands for to those of `cells`.
-pub fn merge(cells: &mut [Cell], other: &[Cell]) -> Result<()> {
-    same_size("the number of classes times features", other.len(), cells.len())?;
-    cells.iter_mut().zip(other).for_each(|(cell, &other)| join(cell, other));
+impl Default for Params {
+    fn default() -> Self {
+        Self { var_smoothing: 1e-9, prior: Prior::default() }
+    }
+}
+
+/// A fitted Gaussian naive Bayes classifier.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Model {
+    normals: Normals,
+    log_priors: Vec<f64>,
+}
+
+/// Fits a mean and a variance for each class and feature.
+///
+/// Besides the [common errors](super), it fails if `x` is sparse, if a parameter is out of range,
+/// or if the squares of the values overflow or underflow.
+///
+/// ```
+/// use mlrs::bayes::gaussian::{self, Params};
+/// use mlrs::{Context, MatrixView};
+///
+/// let ctx = Context::default();
+/// let x = MatrixView::new(&[1.0, 2.0, 8.0, 9.0], 4, 1)?;
+/// let model = gaussian::fit(x.into(), &[0, 0, 1, 1], None, &Params::default(), ctx)?;
+///
+/// let query = MatrixView::new(&[7.0], 1, 1)?;
+/// assert_eq!(model.predict(query.into(), ctx)?, [1]);
+/// # Ok::<(), mlrs::Error>(())
+/// ```
+pub fn fit(
+    x: Data,
+    labels: &[u32],
+    weights: Option<&[f64]>,
+    params: &Params,
+    ctx: Context,
+) -> Result<Model> {
+    require_non_negative("var_smoothing", params.var_smoothing)?;
+    let labels = Labels::new(x, labels, weights)?;
+    let log_priors = params.prior.log_probabilities(&labels.class_totals)?;
+    let moments = statistics(x, &labels, ctx)?;
+    let normals = normals(moments.view(), params.var_smoothing);
+    no_overflow("The variance of X", normals.variances.values())?;
+    Ok(Model { normals, log_priors })
+}
+
+impl Model {
+    /// The mean of each feature, in a row for each class. A class that has no value of a feature
+    /// takes the mean and the variance of all classes together.
+    pub fn means(&self) -> MatrixView<'_, f64> {
+        self.normals.means.view()
+    }
+
+    /// The smoothed variance of each feature, in a row for each class. A feature that never varies
+    /// has zeros, and is left out of predictions.
+    pub fn variances(&self) -> MatrixView<'_, f64> {
+        self.normals.variances.view()
+    }
+
+    /// ln P(class, row), with a column for each class.
+    ///
+    /// Fails if `x` has the wrong number of features or an infinite value.
+    pub fn predict_joint_log_proba(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
+        joint_log_proba(x, self.means(), self.variances(), &self.log_priors, ctx)
+    }
+}
+
+impl_predictions!(Model);
+
+/// The sufficient statistics of one feature in one class, over the rows where it is not missing.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct FeatureMoments {
+    weight: f64,
+    mean: f64,
+    squared_deviations: f64,
+}
+
+impl FeatureMoments {
+    /// Adds the values that `other` summarises.
+    fn add(&mut self, other: Self) {
+        let pooling = Pooling::new(self.weight, other.weight);
+        let delta = other.mean - self.mean;
+        self.weight += other.weight;
+        self.mean += pooling.share * delta;
+        self.squared_deviations += other.squared_deviations;
+        self.squared_deviations += pooling.leverage * delta * delta;
+    }
+
+    fn variance(self) -> f64 {
+        if self.weight > 0.0 { self.squared_deviations / self.weight } else { 0.0 }
+    }
+}
+
+/// Adds the statistics of `other` rows to `total`, element by element.
+pub(crate) fn merge(total: &mut [FeatureMoments], other: &[FeatureMoments]) -> Result<()> {
+    same_size("the number of classes times features", other.len(), total.len())?;
+    total.iter_mut().zip(other).for_each(|(total, &other)| total.add(other));
     Ok(())
 }
 
-/// A cell for each class and feature.
-pub fn statistics(rows: &Labelled, ctx: Context) -> Result<Matrix<Cell>> {
-    let n = rows.x.n_rows();
-    let d = rows.x.n_cols();
-    let k = rows.n_classes();
-    let blank =
-        || Matrix::<Cell>::zeros(k, d, "The statistics of the classes", "Use fewer classes.");
-    let size = rows_per_task(d).max(128 * k).max(n / 256);
-    let parts = ctx.for_work(n * d).map(chunks(n, size), |part| {
-        let mut cells = blank()?;
-        add_rows(rows, part, &mut cells).map(|()| cells)
+/// The moments of each feature, in a row for each class.
+pub(crate) fn statistics(x: Data, labels: &Labels, ctx: Context) -> Result<Matrix<FeatureMoments>> {
+    let n_rows = x.n_rows();
+    let n_features = x.n_cols();
+    let n_classes = labels.n_classes();
+    let advice = "Use fewer classes.";
+    let zeros = || Matrix::zeros(n_classes, n_features, "The statistics of the classes", advice);
+
+    let task_rows =
+        rows_per_task(n_features).max(MIN_TASK_ROWS_PER_CLASS * n_classes).max(n_rows / MAX_TASKS);
+    let partials = ctx.for_work(n_rows * n_features).map(chunks(n_rows, task_rows), |rows| {
+        let mut partial = zeros()?;
+        let is_finite = typed!(x, x => summarize_rows(x, labels, rows.clone(), &mut partial))?;
+        // Finite sums prove that the values are finite, unless rows of weight zero were skipped.
+        if !is_finite || labels.weights.list().is_some() {
+            x.check_rows_allowing_nan(rows)?;
+        }
+        Ok(partial)
     })?;
-    let mut total = blank()?;
-    parts.iter().try_for_each(|part| merge(total.values_mut(), part.values()))?;
-    no_overflow("The variance of X", total.values().as_flattened())?;
-    rows.x.check_scale().map(|()| total)
+
+    let mut total = zeros()?;
+    for partial in &partials {
+        merge(total.values_mut(), partial.values())?;
+    }
+    no_overflow("The variance of X", bytemuck::cast_slice(total.values()))?;
+    x.check_scale()?;
+    Ok(total)
 }
 
-fn add_rows(rows: &Labelled, part: Range<usize>, cells: &mut Matrix<Cell>) -> Result<()> {
-    let x = rows.x;
-    let weights = rows.weights;
-    let mut members = vec![Vec::new(); rows.n_classes()];
-    part.clone().for_each(|i| members[rows.labels[i] as usize].push(i));
-    // The sums vouch for the values, unless they pass over rows of no weight.
-    let mut is_vouched = weights.list().is_none();
-    for (members, cells) in
-        members.into_iter().zip(cells.chunks_mut(1)).filter(|(m, _)| !m.is_empty())
-    {
-        let found = typed!(x, x => match x {
-            Rows::Dense(x) => Moments::of_dense(x, members.iter().copied(), weights),
-            Rows::Sparse(_) => return Err(Error::Input("Gaussian naive Bayes needs dense data.".into())),
-        });
-        for (j, cell) in cells.iter_mut().enumerate() {
-            *cell = [found.weight, found.mean[j], found.scatter[j]];
-            if !found.scatter[j].is_finite() {
-                // Some values are missing. Each of the others is a set of its own.
-                *cell = [0.0; 3];
-                is_vouched = false;
-                let values =
-                    members.iter().map(|&i| [weights.get(i), typed!(x, x => x.row(i).get(j)), 0.0]);
-                values.filter(|value| !value[1].is_nan()).for_each(|value| join(cell, value));
-            }
+/// Writes the statistics of `rows` to `out`. Returns whether the sums over all their values,
+/// missing or not, were finite.
+fn summarize_rows<T: Float>(
+    x: Rows<T>,
+    labels: &Labels,
+    rows: Range<usize>,
+    out: &mut Matrix<FeatureMoments>,
+) -> Result<bool> {
+    let Rows::Dense(x) = x else {
+        return Err(Error::Input("Gaussian naive Bayes needs dense data.".into()));
+    };
+    let mut rows_by_class = vec![Vec::new(); labels.n_classes()];
+    rows.for_each(|i| rows_by_class[labels.class(i)].push(i));
+
+    let mut is_finite = true;
+    for (rows, out) in rows_by_class.iter().zip(out.chunks_mut(1)) {
+        if rows.is_empty() {
+            continue;
+        }
+        let moments = Moments::of_dense(x, rows.iter().copied(), labels.weights);
+        for (j, out) in out.iter_mut().enumerate() {
+            let squared_deviations = moments.scatter[j];
+            *out = if squared_deviations.is_finite() {
+                FeatureMoments { weight: moments.weight, mean: moments.mean[j], squared_deviations }
+            } else {
+                is_finite = false;
+                moments_skipping_nan(x, rows, j, labels.weights)
+            };
         }
     }
-    if is_vouched { Ok(()) } else { x.check_rows_allowing_nan(part) }
+    Ok(is_finite)
 }
 
-/// A mean and a variance for each class and feature.
+/// The slow path for a feature with missing values, which adds the other values one by one.
+fn moments_skipping_nan<T: Float>(
+    x: MatrixView<T>,
+    rows: &[usize],
+    feature: usize,
+    weights: Weights,
+) -> FeatureMoments {
+    let mut total = FeatureMoments::default();
+    for &i in rows {
+        let value = x.row(i)[feature].f64();
+        if !value.is_nan() {
+            total.add(FeatureMoments {
+                weight: weights.get(i),
+                mean: value,
+                squared_deviations: 0.0,
+            });
+        }
+    }
+    total
+}
+
+/// A normal distribution for each class and feature, as [`Model`] describes them.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Model {
-    /// A class that has no value of a feature takes the mean and variance of all classes together.
+pub(crate) struct Normals {
     pub means: Matrix<f64>,
-    /// Smoothed. Those of a feature that never varies are all zero.
     pub variances: Matrix<f64>,
-    /// The most that was added to any variance.
+    /// The most that smoothing added to any variance.
     pub epsilon: f64,
 }
 
-/// Adds `smoothing` × min(the greatest variance, 10⁶ × a feature's own) to each variance, so that no
-/// feature in large units drowns the others.
-pub fn fit(cells: MatrixView<Cell>, smoothing: f64) -> Model {
-    let k = cells.n_rows();
-    let d = cells.n_cols();
-    let mut pooled = memory::or_unwind(memory::filled([0.0; 3], d));
-    cells
-        .rows()
-        .for_each(|row| pooled.iter_mut().zip(row).for_each(|(all, &cell)| join(all, cell)));
-    let variance = |[weight, _, scatter]: Cell| if weight > 0.0 { scatter / weight } else { 0.0 };
-    let greatest = pooled.iter().map(|&cell| variance(cell)).fold(0.0, f64::max);
-    let cell =
-        |c: usize, j: usize| if cells.row(c)[j][0] > 0.0 { cells.row(c)[j] } else { pooled[j] };
-    let smoothed = |c: usize, j: usize| match variance(pooled[j]) {
-        0.0 => 0.0,
-        own => (variance(cell(c, j)) + smoothing * greatest.min(SMOOTHING_REACH * own))
-            .max(f64::MIN_POSITIVE),
+/// The distributions that follow from the [`statistics`].
+pub(crate) fn normals(moments: MatrixView<FeatureMoments>, var_smoothing: f64) -> Normals {
+    let n_classes = moments.n_rows();
+    let n_features = moments.n_cols();
+
+    let mut pooled = memory::or_unwind(memory::filled(FeatureMoments::default(), n_features));
+    for class_moments in moments.rows() {
+        pooled.iter_mut().zip(class_moments).for_each(|(pooled, &own)| pooled.add(own));
+    }
+    let max_variance = pooled.iter().map(|feature| feature.variance()).fold(0.0, f64::max);
+
+    let own_or_pooled = |class: usize, j: usize| {
+        let own = moments.row(class)[j];
+        if own.weight > 0.0 { own } else { pooled[j] }
     };
-    Model {
-        means: Matrix::from_fn(k, d, |c, j| cell(c, j)[1]),
-        variances: Matrix::from_fn(k, d, smoothed),
-        epsilon: smoothing * greatest,
+    let smoothed_variance = |class: usize, j: usize| {
+        let pooled_variance = pooled[j].variance();
+        if pooled_variance == 0.0 {
+            return 0.0;
+        }
+        let added = var_smoothing * max_variance.min(MAX_SMOOTHING_RATIO * pooled_variance);
+        (own_or_pooled(class, j).variance() + added).max(f64::MIN_POSITIVE)
+    };
+    Normals {
+        means: Matrix::from_fn(n_classes, n_features, |class, j| own_or_pooled(class, j).mean),
+        variances: Matrix::from_fn(n_classes, n_features, smoothed_variance),
+        epsilon: var_smoothing * max_variance,
     }
 }
 
 /// ln P(class, row). A feature whose variance is zero is left out.
-pub fn joint(
+pub(crate) fn joint_log_proba(
     x: Data,
     means: MatrixView<f64>,
     variances: MatrixView<f64>,
     log_priors: &[f64],
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    let k = log_priors.len();
-    let d = means.n_cols();
-    same_size("the number of rows of theta_", means.n_rows(), k)?;
-    same_size("the size of var_", variances.values().len(), k * d)?;
+    let n_classes = log_priors.len();
+    let n_features = means.n_cols();
+    same_size("the number of rows of theta_", means.n_rows(), n_classes)?;
+    same_size("the size of var_", variances.values().len(), n_classes * n_features)?;
     finite_vector("theta_", means.values())?;
-    let table = |f: fn(f64) -> f64| {
-        let value = |v: f64| if v > 0.0 { f(v) } else { 0.0 };
-        Matrix::from_fn(k, d, |c, j| value(variances.values()[c * d + j]))
-    };
-    let scales = table(|v| (2.0 * v).sqrt().recip());
-    let logs = table(|v| -0.5 * (TAU * v).ln());
-    let constants: Vec<f64> = logs.view().rows().map(|row| row.iter().sum()).collect();
+
+    let densities = LogDensities::new(means, variances.values());
     let add = |block: &mut Block<f64>, rows: Range<usize>, out: &mut [f64]| {
-        for (part, out) in chunks(rows.len(), 8).zip(out.chunks_mut(8 * k)) {
-            block.load(x, &RowSelection::Range(rows.clone()).slice(part), Reading::PLAIN);
-            vectorized!(simd => for c in 0..k {
-                let means = means.row(c);
-                let scales = scales.row(c);
-                for (row, out) in block.dense().rows().zip(out[c..].iter_mut().step_by(k)) {
-                    let whole = constants[c] - distance(simd, row, means, scales);
-                    let term = |j: usize| logs.row(c)[j] - ((row[j] - means[j]) * scales[j]).powi(2);
-                    *out += if whole.is_nan() { (0..d).map(term).filter(|term| !term.is_nan()).sum() } else { whole };
-                }
-            });
+        let rows = RowSelection::Range(rows);
+        let outs = out.chunks_mut(BLOCK_ROWS * n_classes);
+        for (positions, out) in chunks(rows.len(), BLOCK_ROWS).zip(outs) {
+            block.load(x, &rows.slice(positions), Reading::PLAIN);
+            vectorized!(simd => densities.add_to(simd, block.dense(), out));
         }
     };
-    super::joint(x, d, log_priors, k * padded::<f64>(d) / 2, add, ctx)
+    let row_work = n_classes * padded::<f64>(n_features) / 2;
+    joint_from_likelihoods(x, n_features, log_priors, row_work, add, ctx)
+}
+
+/// The log density of each class and feature, as log_peak - ((value - mean) × scale)².
+struct LogDensities<'a> {
+    means: MatrixView<'a, f64>,
+    /// 1 / √(2 variance), or 0 for a feature that is left out.
+    scales: Matrix<f64>,
+    /// -ln(2π variance) / 2, or 0 for a feature that is left out.
+    log_peaks: Matrix<f64>,
+    /// For each class, the sum of its `log_peaks`.
+    total_log_peaks: Vec<f64>,
+}
+
+impl<'a> LogDensities<'a> {
+    fn new(means: MatrixView<'a, f64>, variances: &[f64]) -> Self {
+        let map_variances = |f: fn(f64) -> f64| {
+            Matrix::from_fn(means.n_rows(), means.n_cols(), |class, j| {
+                let variance = variances[class * means.n_cols() + j];
+                if variance > 0.0 { f(variance) } else { 0.0 }
+            })
+        };
+        let scales = map_variances(|variance| (2.0 * variance).sqrt().recip());
+        let log_peaks = map_variances(|variance| -0.5 * (TAU * variance).ln());
+        let total_log_peaks = log_peaks.view().rows().map(|row| row.iter().sum()).collect();
+        Self { means, scales, log_peaks, total_log_peaks }
+    }
+
+    /// Adds ln P(row | class) to `out`, which has a column for each class.
+    #[inline(always)]
+    fn add_to<S: Simd>(&self, simd: S, rows: MatrixView<f64>, out: &mut [f64]) {
+        let n_classes = self.means.n_rows();
+        for class in 0..n_classes {
+            let means = self.means.row(class);
+            let scales = self.scales.row(class);
+            for (row, out) in rows.rows().zip(out[class..].iter_mut().step_by(n_classes)) {
+                let squares = scaled_squared_distance(simd, row, means, scales);
+                let total = self.total_log_peaks[class] - squares;
+                *out += if total.is_nan() { self.sum_skipping_nan(row, class) } else { total };
+            }
+        }
+    }
+
+    /// ln P(row | class) for a row that has missing values.
+    #[inline(always)]
+    fn sum_skipping_nan(&self, row: &[f64], class: usize) -> f64 {
+        let means = self.means.row(class);
+        let scales = self.scales.row(class);
+        let log_peaks = self.log_peaks.row(class);
+        let log_density = |j: usize| log_peaks[j] - ((row[j] - means[j]) * scales[j]).powi(2);
+        (0..row.len()).map(log_density).filter(|term| !term.is_nan()).sum()
+    }
 }
 
 /// Σ ((value - mean) × scale)².
 #[inline(always)]
-fn distance<S: Simd>(simd: S, values: &[f64], means: &[f64], scales: &[f64]) -> f64 {
-    let side = lanes::<S, f64>();
+fn scaled_squared_distance<S: Simd>(simd: S, values: &[f64], means: &[f64], scales: &[f64]) -> f64 {
+    let n_lanes = lanes::<S, f64>();
+    let step = 2 * n_lanes;
+
     let mut sums = [splat(simd, 0.0); 2];
-    let others = means.chunks_exact(2 * side).zip(scales.chunks_exact(2 * side));
-    for (values, (means, scales)) in values.chunks_exact(2 * side).zip(others) {
-        for (sum, at) in sums.iter_mut().zip([0, side]) {
-            let z =
-                (load(simd, &values[at..]) - load(simd, &means[at..])) * load(simd, &scales[at..]);
-            *sum = z.mul_add(z, *sum);
+    let parameters = means.chunks_exact(step).zip(scales.chunks_exact(step));
+    for (values, (means, scales)) in values.chunks_exact(step).zip(parameters) {
+        for (sum, offset) in sums.iter_mut().zip([0, n_lanes]) {
+            let deviation = load(simd, &values[offset..]) - load(simd, &means[offset..]);
+            let scaled = deviation * load(simd, &scales[offset..]);
+            *sum = scaled.mul_add(scaled, *sum);
         }
     }
-    let rest = values.len() / (2 * side) * (2 * side)..values.len();
-    (sums[0] + sums[1]).reduce_sum()
-        + rest.map(|j| ((values[j] - means[j]) * scales[j]).powi(2)).sum::<f64>()
+
+    let rest = values.len() / step * step..values.len();
+    let rest_sum: f64 = rest.map(|j| ((values[j] - means[j]) * scales[j]).powi(2)).sum();
+    (sums[0] + sums[1]).reduce_sum() + rest_sum
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bayes::tests::{Case, N_CLASSES};
+    use crate::testing::Hazard;
+
+    #[test]
+    fn the_joint_agrees_with_the_textbook_formula() {
+        for hazard in [Hazard::None, Hazard::Duplicates, Hazard::MixedUnits] {
+            for case in Case::with_and_without_missing(hazard, 19, |value| value) {
+                let log_likelihood = |i: usize, class: usize| {
+                    let log_density = |(j, value): (usize, f64)| {
+                        let weight = case.class_sum(class, j, |_| 1.0);
+                        let mean = case.class_sum(class, j, |v| v) / weight;
+                        let variance = case.class_sum(class, j, |v| (v - mean).powi(2)) / weight;
+                        -0.5 * ((TAU * variance).ln() + (value - mean).powi(2) / variance)
+                    };
+                    case.present(i).map(log_density).sum()
+                };
+                let params = Params { var_smoothing: 0.0, prior: Prior::Empirical };
+                case.check_dense(log_likelihood, |x, ctx| {
+                    let model = fit(x, &case.labels, Some(&case.weights), &params, ctx)?;
+                    assert_eq!(model.n_classes(), N_CLASSES);
+                    model.predict_joint_log_proba(x, ctx)
+                });
+            }
+        }
+    }
 }

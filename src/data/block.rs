@@ -1,7 +1,8 @@
-//! From rows of [`Data`] to the operands of a tile.
+//! Turns rows of [`Data`] into the operands of the kernels in [`tile`].
 //!
 //! A few rows at a time are gathered into a [`Block`] that stays in cache, and are shifted,
-//! scaled and converted on the way. So no algorithm needs a centred copy of its input.
+//! scaled and converted on the way. So no algorithm needs a centred copy of its input. A block is
+//! the left operand as it is, and becomes a right operand as [`PackedRows`].
 
 use super::tile::{self, Panels, panel_width};
 use super::{Row, RowSelection, typed};
@@ -9,69 +10,72 @@ use crate::simd::term::Product;
 use crate::simd::{Aligned, Simd, prefetch, unrolled, vector, vectorized};
 use crate::{Csr, Data, Float, MatrixView, Rows, memory};
 
-/// How far ahead a gather asks for memory: about what arrives in the time that one request takes.
-const LOOK_AHEAD_BYTES: usize = 3072;
+/// How far ahead a dense gather prefetches: about what arrives from memory in the time that one
+/// request takes.
+const PREFETCH_AHEAD_BYTES: usize = 3072;
 
-/// How rows are read into a block, each value multiplied by a scale.
+/// Rows up to this length are not prefetched, since their cache misses overlap unaided.
+const MAX_UNPREFETCHED_COLUMNS: usize = 4;
+
+/// How far ahead a gather of nonzeros prefetches. The value is a heuristic.
+const PREFETCH_AHEAD_ROWS: usize = 4;
+
+/// How the values of rows are transformed as they are loaded into a [`Block`].
 #[derive(Clone, Copy)]
+// RENAME: LoadMode
 pub(crate) enum Reading<'a> {
-    /// Every value, less the origin if there is one.
+    /// A dense block of (value - origin) × scale. Without an origin, nothing is subtracted.
     Dense { origin: Option<&'a [f64]>, scale: f64 },
-    /// Every value times its row's factor, less the origin.
+    /// A dense block of (factor × value - origin) × scale, with a factor for each row of the data.
     Weighted { factors: &'a [f64], origin: &'a [f64], scale: f64 },
-    /// Only the values that are not zero.
+    /// A sparse block of value × scale.
     Nonzeros { scale: f64 },
 }
 
 impl Reading<'_> {
-    /// Every value as it is.
+    /// A dense block of the values as they are.
     pub const PLAIN: Self = Self::Dense { origin: None, scale: 1.0 };
 }
 
-/// Gathered rows, in the precision `C` of the computation: the left operand of a tile.
+/// A few gathered rows, in the precision `C` of the computation. Each load reuses its memory.
 pub(crate) struct Block<C> {
     n_rows: usize,
     n_cols: usize,
+    /// Whether the rows are in `sparse`, and not in `dense`.
     is_sparse: bool,
     dense: Aligned<C>,
     sparse: Csr<C>,
-    norms: Vec<C>,
-    /// The origin of a reading that has none.
-    zeros: Vec<f64>,
+    squared_norms: Vec<C>,
+    /// What is subtracted in a load that has no origin.
+    zero_origin: Vec<f64>,
 }
 
 impl<C: Float> Default for Block<C> {
     fn default() -> Self {
-        let dense = Aligned::default();
-        let sparse = Csr::empty(0);
         Self {
             n_rows: 0,
             n_cols: 0,
             is_sparse: false,
-            dense,
-            sparse,
-            norms: Vec::new(),
-            zeros: Vec::new(),
+            dense: Aligned::default(),
+            sparse: Csr::empty(0),
+            squared_norms: Vec::new(),
+            zero_origin: Vec::new(),
         }
     }
 }
 
 impl<C: Float> Block<C> {
-    /// Replaces the contents with the rows `selection` of `x`.
-    pub fn load(&mut self, x: Data, selection: &RowSelection, reading: Reading) {
+    /// Replaces the contents with the selected rows of `x`.
+    pub fn load(&mut self, x: Data, selection: &RowSelection, mode: Reading) {
         self.n_rows = selection.len();
         self.n_cols = x.n_cols();
-        self.is_sparse = matches!(reading, Reading::Nonzeros { .. });
-        match reading {
+        self.is_sparse = matches!(mode, Reading::Nonzeros { .. });
+        match mode {
             Reading::Dense { origin, scale } => self.load_dense(x, selection, None, origin, scale),
             Reading::Weighted { factors, origin, scale } => {
                 self.load_dense(x, selection, Some(factors), Some(origin), scale)
             }
-            Reading::Nonzeros { scale } => {
-                self.sparse.clear(self.n_cols);
-                let out = &mut self.sparse;
-                typed!(x, rows => vectorized!(simd => gather_nonzeros(simd, rows, selection, scale, out)));
-            }
+            Reading::Nonzeros { scale } => self.load_nonzeros(x, selection, scale),
         }
     }
 
@@ -84,49 +88,66 @@ impl<C: Float> Block<C> {
         scale: f64,
     ) {
         if origin.is_none() {
-            memory::or_unwind(memory::resize(&mut self.zeros, self.n_cols, 0.0));
+            memory::or_unwind(memory::resize(&mut self.zero_origin, self.n_cols, 0.0));
         }
-        let shift = Shift { factors, origin: &origin.unwrap_or(&self.zeros)[..self.n_cols], scale };
+        let origin = &origin.unwrap_or(&self.zero_origin)[..self.n_cols];
+        let affine = Affine { factors, origin, scale };
         let out = self.dense.reserve(self.n_rows * self.n_cols);
-        typed!(x, rows => gather(rows, selection, shift, out));
+        typed!(x, rows => gather(rows, selection, affine, out));
     }
 
-    /// Replaces each dense row with `f` of it.
+    fn load_nonzeros(&mut self, x: Data, selection: &RowSelection, scale: f64) {
+        let out = &mut self.sparse;
+        out.clear(self.n_cols);
+        typed!(x, x => vectorized!(simd => gather_nonzeros(simd, x, selection, scale, out)));
+    }
+
+    /// Replaces each row of a dense block with `f` of it, which may have another length.
+    // RENAME: map_rows
     pub fn widen<const N: usize>(&mut self, f: impl Fn(&[C]) -> [C; N]) {
         let rows: Vec<[C; N]> = memory::or_unwind(memory::collect(self.dense().rows().map(f)));
         self.dense.reserve(self.n_rows * N).copy_from_slice(rows.as_flattened());
         self.n_cols = N;
     }
 
-    /// Computes the [`norms`](Self::norms) of the rows now loaded.
+    /// Computes the [`squared_norms`](Self::squared_norms) of the rows that are loaded.
+    // RENAME: compute_squared_norms
     pub fn measure(&mut self) {
-        let mut norms = std::mem::take(&mut self.norms);
-        norms.clear();
-        memory::or_unwind(memory::reserve(&mut norms, self.n_rows));
-        vectorized!(simd => for i in 0..self.n_rows {
-            let values = self.row(i).values();
-            norms.push(vector::dot(simd, values, values));
-        });
-        self.norms = norms;
+        let mut squared_norms = std::mem::take(&mut self.squared_norms);
+        squared_norms.clear();
+        memory::or_unwind(memory::reserve(&mut squared_norms, self.n_rows));
+        vectorized!(simd => self.push_squared_norms(simd, &mut squared_norms));
+        self.squared_norms = squared_norms;
     }
 
-    /// Scales each row to unit length; a row of zeros stays one.
+    #[inline(always)]
+    fn push_squared_norms<S: Simd>(&self, simd: S, out: &mut Vec<C>) {
+        for i in 0..self.n_rows {
+            let values = self.row(i).values();
+            out.push(vector::dot(simd, values, values));
+        }
+    }
+
+    /// Scales each row to a Euclidean norm of 1. A row of zeros is left as it is.
+    // RENAME: normalize_rows
     pub fn normalise(&mut self) {
         for i in 0..self.n_rows {
             let row = if self.is_sparse {
                 self.sparse.row_values_mut(i)
             } else {
-                &mut self.dense.reserve(self.n_rows * self.n_cols)[i * self.n_cols..][..self.n_cols]
+                let values = self.dense.reserve(self.n_rows * self.n_cols);
+                &mut values[i * self.n_cols..][..self.n_cols]
             };
-            let inverse = C::of(vector::inverse_length(row));
-            row.iter_mut().for_each(|value| *value *= inverse);
+            let inverse_norm = C::of(vector::inverse_length(row));
+            row.iter_mut().for_each(|value| *value *= inverse_norm);
         }
     }
 
-    /// The squared length of each row.
+    /// The squared Euclidean norm of each row, as last computed. A load does not update them.
     #[inline(always)]
+    // RENAME: squared_norms
     pub fn norms(&self) -> &[C] {
-        &self.norms
+        &self.squared_norms
     }
 
     #[inline(always)]
@@ -144,7 +165,7 @@ impl<C: Float> Block<C> {
         if self.is_sparse { Rows::Sparse(self.sparse.view()) } else { Rows::Dense(self.dense()) }
     }
 
-    /// The rows of a block that was read as [`Reading::Dense`].
+    /// The rows of a dense block.
     #[inline(always)]
     pub fn dense(&self) -> MatrixView<'_, C> {
         debug_assert!(!self.is_sparse);
@@ -152,84 +173,107 @@ impl<C: Float> Block<C> {
     }
 }
 
-/// A value is read as (factor × value - origin) × scale.
+/// The map from a value to (factor × value - origin) × scale.
 #[derive(Clone, Copy)]
-struct Shift<'a> {
+struct Affine<'a> {
+    /// One for each row of the data. Without them, every factor is 1.
     factors: Option<&'a [f64]>,
+    /// One for each column.
     origin: &'a [f64],
     scale: f64,
 }
 
-fn gather<T: Float, C: Float>(
-    rows: Rows<T>,
-    selection: &RowSelection,
-    shift: Shift,
-    out: &mut [C],
-) {
-    let Shift { factors, origin, scale } = shift;
-    match rows {
-        Rows::Dense(matrix) => {
-            vectorized!(_simd => unrolled(origin.len(), #[inline(always)] |n_cols| {
-                gather_dense(matrix.values(), n_cols, selection, shift, out)
-            }))
-        }
-        Rows::Sparse(_) => {
-            for (place, out) in out.chunks_exact_mut(origin.len()).enumerate() {
-                let factor = factors.map_or(1.0, |factors| factors[selection.get(place)]);
-                out.iter_mut()
-                    .zip(origin)
-                    .for_each(|(out, origin)| *out = C::of((0.0 - origin) * scale));
-                rows.row(selection.get(place))
-                    .for_each(|j, value| out[j] = C::of((factor * value - origin[j]) * scale));
-            }
-        }
+/// Writes the selected rows to `out` in full, mapped by `affine`.
+fn gather<T: Float, C: Float>(x: Rows<T>, selection: &RowSelection, affine: Affine, out: &mut [C]) {
+    match x {
+        Rows::Dense(x) => vectorized!(_simd => gather_dense(x.values(), selection, affine, out)),
+        Rows::Sparse(_) => gather_sparse(x, selection, affine, out),
     }
 }
 
 #[inline(always)]
 fn gather_dense<T: Float, C: Float>(
     values: &[T],
-    n_cols: usize,
     selection: &RowSelection,
-    shift: Shift,
+    affine: Affine,
     out: &mut [C],
 ) {
-    let row = |place: usize| &values[selection.get(place) * n_cols..][..n_cols];
-    // The hardware follows a range by itself, and the misses of very short rows overlap unaided.
-    let asks_ahead = n_cols > 4 && matches!(selection, RowSelection::List(_));
-    let ahead = if asks_ahead { LOOK_AHEAD_BYTES.div_ceil(n_cols * size_of::<T>()) } else { 0 };
-    for place in 0..ahead.min(selection.len()) {
-        prefetch(row(place));
+    unrolled(
+        affine.origin.len(),
+        #[inline(always)]
+        |n_cols| gather_dense_of_width(values, n_cols, selection, affine, out),
+    );
+}
+
+#[inline(always)]
+fn gather_dense_of_width<T: Float, C: Float>(
+    values: &[T],
+    n_cols: usize,
+    selection: &RowSelection,
+    affine: Affine,
+    out: &mut [C],
+) {
+    let row = |position: usize| &values[selection.get(position) * n_cols..][..n_cols];
+
+    // The hardware prefetches a range of rows by itself.
+    let prefetches =
+        n_cols > MAX_UNPREFETCHED_COLUMNS && matches!(selection, RowSelection::List(_));
+    let ahead = if prefetches { PREFETCH_AHEAD_BYTES.div_ceil(n_cols * size_of::<T>()) } else { 0 };
+    for position in 0..ahead.min(selection.len()) {
+        prefetch(row(position));
     }
-    for (place, out) in out.chunks_exact_mut(n_cols).enumerate() {
-        if asks_ahead && place + ahead < selection.len() {
-            prefetch(row(place + ahead));
+
+    for (position, out) in out.chunks_exact_mut(n_cols).enumerate() {
+        if prefetches && position + ahead < selection.len() {
+            prefetch(row(position + ahead));
         }
-        let factor = shift.factors.map_or(1.0, |factors| factors[selection.get(place)]);
-        for ((out, value), origin) in out.iter_mut().zip(row(place)).zip(&shift.origin[..n_cols]) {
-            *out = C::of((factor * value.f64() - origin) * shift.scale);
+        let factor = affine.factors.map_or(1.0, |factors| factors[selection.get(position)]);
+        let origin = &affine.origin[..n_cols];
+        for ((out, value), origin) in out.iter_mut().zip(row(position)).zip(origin) {
+            *out = C::of((factor * value.f64() - origin) * affine.scale);
         }
     }
 }
 
+/// Fills each row of `out` with what a zero maps to, and then overwrites the stored entries.
+fn gather_sparse<T: Float, C: Float>(
+    x: Rows<T>,
+    selection: &RowSelection,
+    affine: Affine,
+    out: &mut [C],
+) {
+    let Affine { factors, origin, scale } = affine;
+    for (position, out) in out.chunks_exact_mut(origin.len()).enumerate() {
+        let i = selection.get(position);
+        let factor = factors.map_or(1.0, |factors| factors[i]);
+        for (out, origin) in out.iter_mut().zip(origin) {
+            *out = C::of((0.0 - origin) * scale);
+        }
+        x.row(i).for_each(|j, value| out[j] = C::of((factor * value - origin[j]) * scale));
+    }
+}
+
+/// Appends the nonzeros of the selected rows, times `scale`, to `out`.
 #[inline(always)]
 fn gather_nonzeros<S: Simd, T: Float, C: Float>(
     simd: S,
-    rows: Rows<T>,
+    x: Rows<T>,
     selection: &RowSelection,
     scale: f64,
     out: &mut Csr<C>,
 ) {
-    for i in 0..selection.len() {
-        if i + 4 < selection.len() {
-            prefetch(rows.row(selection.get(i + 4)).values());
+    const MASK_BITS: usize = u64::BITS as usize;
+
+    for position in 0..selection.len() {
+        if position + PREFETCH_AHEAD_ROWS < selection.len() {
+            prefetch(x.row(selection.get(position + PREFETCH_AHEAD_ROWS)).values());
         }
-        match rows.row(selection.get(i)) {
+        match x.row(selection.get(position)) {
             Row::Dense(values) => {
-                // A mask of 64 columns at a time leaves one hard branch for each, not for each value.
-                for (word, values) in values.chunks(64).enumerate() {
-                    let mask = vector::nonzeros(simd, values);
-                    out.push_masked(64 * word, mask, |j| C::of(values[j].f64() * scale));
+                // This has one unpredictable branch for each mask, and not one for each value.
+                for (chunk, values) in values.chunks(MASK_BITS).enumerate() {
+                    let mask = vector::nonzero_mask(simd, values);
+                    out.push_masked(MASK_BITS * chunk, mask, |j| C::of(values[j].f64() * scale));
                 }
             }
             Row::Sparse(columns, values) => {
@@ -240,19 +284,22 @@ fn gather_nonzeros<S: Simd, T: Float, C: Float>(
     }
 }
 
-/// The right operand of a table of dot products.
+/// Rows that are laid out for their dot products with many blocks.
+// RENAME: PackedRows
 pub(crate) enum Packed<C> {
     Panels(Panels<C>),
-    /// For each feature, the rows that have it: for data so sparse that panels would be all zeros.
+    /// An inverted index, which lists for each feature the rows that have it. It suits data so
+    /// sparse that panels would be nearly all zeros.
     Inverted(Csr<C>),
 }
 
 impl<C: Float> Packed<C> {
-    /// Below this share of nonzeros an inverted index beats panels, whose vector multiply-add does
-    /// about as many values in the time of the index's one.
+    /// Below this density an inverted index is faster than panels, which do about 32 multiply-adds
+    /// in the time that the index takes for one.
+    // RENAME: MAX_INVERTED_DENSITY
     pub const INVERT_BELOW: f64 = 1.0 / 32.0;
 
-    /// Packs `block`, as an inverted index if `invert` and it is sparse.
+    /// Packs `block`: as an inverted index if it is sparse and `invert` is set, or else as panels.
     pub fn new(block: &Block<C>, invert: bool) -> Self {
         let mut panels = Panels::default();
         match block.rows() {
@@ -263,7 +310,7 @@ impl<C: Float> Packed<C> {
         Self::Panels(panels)
     }
 
-    /// The length of a row of a table: the number of rows packed, rounded up to whole panels.
+    /// The length of a row of results: the number of rows packed, rounded up to whole panels.
     pub fn stride(&self) -> usize {
         match self {
             Self::Panels(panels) => panels.padded_len(),
@@ -271,20 +318,75 @@ impl<C: Float> Packed<C> {
         }
     }
 
-    /// Fills `out` with the dot products of each row of `left` with the packed rows.
+    /// Fills a row of `out`, for each row of `left`, with its dot products with the packed rows.
+    // RENAME: dot_products
     pub fn products(&self, left: &Block<C>, out: &mut [C]) {
         match (left.rows(), self) {
             (Rows::Dense(left), Self::Panels(right)) => tile::table::<C, Product>(left, right, out),
-            (Rows::Sparse(left), Self::Panels(right)) => tile::sparse_table(left, right, out),
-            (left, Self::Inverted(index)) => {
-                out.fill(C::zero());
-                for (i, out) in out.chunks_exact_mut(self.stride()).enumerate() {
-                    left.row(i).for_each(|column, value| {
-                        let (rows, values) = index.view().row(column);
-                        for (&j, &other) in rows.iter().zip(values) {
-                            out[j as usize] += C::of(value) * other;
-                        }
-                    });
+            (Rows::Sparse(left), Self::Panels(right)) => tile::sparse_dots(left, right, out),
+            (left, Self::Inverted(index)) => inverted_dots(left, index, self.stride(), out),
+        }
+    }
+}
+
+/// The dot products of the rows of `left` with those of an inverted `index`.
+fn inverted_dots<C: Float>(left: Rows<C>, index: &Csr<C>, stride: usize, out: &mut [C]) {
+    out.fill(C::zero());
+    for (i, out) in out.chunks_exact_mut(stride).enumerate() {
+        left.row(i).for_each(|column, left_value| {
+            let (right_rows, right_values) = index.view().row(column);
+            for (&j, &right_value) in right_rows.iter().zip(right_values) {
+                out[j as usize] += C::of(left_value) * right_value;
+            }
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Matrix;
+    use crate::testing::{Hazard, layouts, table, weights};
+
+    #[test]
+    fn a_load_agrees_with_its_formula_in_every_layout() {
+        let listed = [8, 0, 3, 3, 10, 1];
+        let factors = weights(11, 0);
+        let mut block = Block::<f64>::default();
+        for (hazard, n_cols) in Hazard::ALL.into_iter().zip([1, 70, 4, 9, 3]) {
+            let x = table(hazard, 11, n_cols, 0);
+            let origin = x.row(2);
+            let expected = Matrix::from_fn(listed.len(), n_cols, |position, j| {
+                let i = listed[position] as usize;
+                (factors[i] * x.row(i)[j] - origin[j]) * 0.5
+            });
+            for layout in layouts(&x) {
+                let mode = Reading::Weighted { factors: &factors, origin, scale: 0.5 };
+                block.load(layout.view(), &RowSelection::List(&listed), mode);
+                assert_eq!(block.dense(), expected.view());
+            }
+        }
+    }
+
+    #[test]
+    fn every_packing_gives_the_dot_products_of_a_plain_loop() {
+        const N_ROWS: usize = 21;
+        let x = table(Hazard::Ties, N_ROWS, 70, 0);
+        let dot = |i, j| x.row(i).iter().zip(x.row(j)).map(|(a, b)| a * b).sum::<f64>() as f32;
+        let expected = Matrix::from_fn(N_ROWS, N_ROWS, dot);
+
+        let nonzeros = Reading::Nonzeros { scale: 1.0 };
+        let mut block = Block::<f32>::default();
+        for layout in layouts(&x) {
+            for (mode, invert) in [(Reading::PLAIN, false), (nonzeros, false), (nonzeros, true)] {
+                block.load(layout.view(), &RowSelection::Range(0..N_ROWS), mode);
+                block.measure();
+                let packed = Packed::new(&block, invert);
+                let mut out = vec![f32::NAN; N_ROWS * packed.stride()];
+                packed.products(&block, &mut out);
+                for (i, found) in out.chunks(packed.stride()).enumerate() {
+                    assert_eq!(&found[..N_ROWS], expected.row(i));
+                    assert_eq!(block.norms()[i], found[i]);
                 }
             }
         }

@@ -9,10 +9,11 @@ use crate::parallel::{chunks, rows_per_task};
 use crate::simd::product::Strided;
 use crate::{Context, Float, Result, memory};
 
-/// The columns that are transposed together.
-const STRIP: usize = 64;
+/// The columns that are transposed together. The value is a heuristic: the lines that are being
+/// written, one for each column, should stay in the L1 cache.
+const STRIP_COLUMNS: usize = 64;
 
-/// A borrowed matrix whose rows lie one after another.
+/// A borrowed dense matrix in row-major (C) order.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct MatrixView<'a, T> {
     values: &'a [T],
@@ -27,8 +28,9 @@ impl<'a, T> MatrixView<'a, T> {
         Ok(Self { values, n_rows, n_cols })
     }
 
-    /// The leading values of a buffer that is known to hold enough.
+    /// A view of the first `n_rows` times `n_cols` values of `buffer`. Panics if it has fewer.
     #[inline(always)]
+    // RENAME: from_prefix
     pub(crate) fn leading(buffer: &'a [T], n_rows: usize, n_cols: usize) -> Self {
         Self { values: &buffer[..n_rows * n_cols], n_rows, n_cols }
     }
@@ -62,60 +64,85 @@ impl<'a, T> MatrixView<'a, T> {
     pub fn rows(&self) -> std::slice::ChunksExact<'a, T> {
         self.values.chunks_exact(self.n_cols.max(1))
     }
+
+    /// The matrix as an operand of a product.
+    #[inline(always)]
+    pub(crate) fn strided(self) -> Strided<'a, T> {
+        let Self { values, n_rows, n_cols } = self;
+        Strided { values, n_rows, n_cols, row_step: n_cols, col_step: 1 }
+    }
+}
+
+impl<'a, T: Float> MatrixView<'a, T> {
+    /// The same matrix, for generic code that has found `T` to be `U`.
+    pub(super) fn cast<U: Float>(self) -> MatrixView<'a, U> {
+        assert_eq!(T::IS_F32, U::IS_F32);
+        let Self { values, n_rows, n_cols } = self;
+        MatrixView { values: bytemuck::cast_slice(values), n_rows, n_cols }
+    }
 }
 
 impl<T: Copy> MatrixView<'_, T> {
+    /// A copy of column `j`.
     pub(crate) fn column(&self, j: usize) -> Vec<T> {
         memory::or_unwind(memory::collect(self.rows().map(|row| row[j])))
     }
 
+    /// The transpose, computed on the calling thread.
     pub(crate) fn transposed(&self) -> Matrix<T>
     where
         T: Zeroable,
     {
         let mut values = memory::or_unwind(memory::zeros(self.values.len()));
-        for (columns, out) in
-            chunks(self.n_cols, STRIP).zip(values.chunks_mut(STRIP * self.n_rows.max(1)))
-        {
-            self.write_columns(columns, out);
+        let strips = values.chunks_mut(STRIP_COLUMNS * self.n_rows.max(1));
+        for (columns, out) in chunks(self.n_cols, STRIP_COLUMNS).zip(strips) {
+            self.transpose_strip(columns, out);
         }
         Matrix { values, n_rows: self.n_cols, n_cols: self.n_rows }
     }
 
-    /// The transpose, for a matrix of the size of the data.
+    /// The transpose, computed in parallel. It turns column-major data into rows.
+    ///
+    /// Fails if the copy does not fit in memory.
+    // RENAME: par_transposed
     pub fn transposed_on(&self, ctx: Context) -> Result<Matrix<T>>
     where
         T: Zeroable + Send + Sync,
     {
         let mut out =
             Matrix::zeros(self.n_cols, self.n_rows, "A copy in C order", "Pass X in C order.")?;
-        let size = rows_per_task(16 * self.n_rows).max(STRIP);
-        let tasks = chunks(self.n_cols, size).zip(out.chunks_mut(size));
+        // The factor is a heuristic, which keeps a task's strip narrow.
+        let task_columns = rows_per_task(16 * self.n_rows).max(STRIP_COLUMNS);
+        let tasks = chunks(self.n_cols, task_columns).zip(out.chunks_mut(task_columns));
         ctx.for_work(2 * self.values.len()).for_each(tasks, |(columns, out)| {
-            self.write_columns(columns, out);
+            self.transpose_strip(columns, out);
             Ok(())
         })?;
         Ok(out)
     }
 
-    /// Writes each of `columns` as a row of `out`, from a few rows at a time.
-    fn write_columns(&self, columns: Range<usize>, out: &mut [T]) {
+    /// Writes each of `columns` as a row of `out`.
+    fn transpose_strip(&self, columns: Range<usize>, out: &mut [T]) {
+        /// The rows that are read together, so that each write fills a cache line of `f64`.
         const HEIGHT: usize = 8;
-        let whole = self.n_rows / HEIGHT * HEIGHT;
-        let part = |i: usize| &self.row(i)[columns.clone()];
-        for top in (0..whole).step_by(HEIGHT) {
-            let parts: [&[T]; HEIGHT] = std::array::from_fn(|i| part(top + i));
+
+        let strip_row = |i: usize| &self.row(i)[columns.clone()];
+        let n_grouped = self.n_rows / HEIGHT * HEIGHT;
+        for top in (0..n_grouped).step_by(HEIGHT) {
+            let rows: [&[T]; HEIGHT] = std::array::from_fn(|i| strip_row(top + i));
             for (j, out) in (0..columns.len()).zip(out.chunks_exact_mut(self.n_rows)) {
-                out[top..top + HEIGHT].copy_from_slice(&parts.map(|part| part[j]));
+                out[top..top + HEIGHT].copy_from_slice(&rows.map(|row| row[j]));
             }
         }
-        for i in whole..self.n_rows {
-            out.chunks_exact_mut(self.n_rows).zip(part(i)).for_each(|(out, &value)| out[i] = value);
+        for i in n_grouped..self.n_rows {
+            for (out, &value) in out.chunks_exact_mut(self.n_rows).zip(strip_row(i)) {
+                out[i] = value;
+            }
         }
     }
 }
 
-/// An owned matrix whose rows lie one after another.
+/// An owned dense matrix in row-major (C) order.
 #[derive(Debug, PartialEq)]
 pub struct Matrix<T> {
     values: Vec<T>,
@@ -165,7 +192,8 @@ impl<T> Matrix<T> {
         self.n_rows += rows.len() / self.n_cols.max(1);
     }
 
-    /// Zeros, or an error that says `what` did not fit in memory and gives the `advice`.
+    /// A matrix of zeros. If it does not fit in memory, the error names it as `what` and gives
+    /// the `advice`.
     pub(crate) fn zeros(
         n_rows: usize,
         n_cols: usize,
@@ -178,7 +206,7 @@ impl<T> Matrix<T> {
         Ok(Self { values: memory::zeroed(n_rows, n_cols, what, advice)?, n_rows, n_cols })
     }
 
-    /// Zeros, to hold `n_cols` results for each of a caller's rows.
+    /// A matrix of zeros, to hold `n_cols` results for each row of a prediction.
     pub(crate) fn for_results(n_rows: usize, n_cols: usize) -> Result<Self>
     where
         T: Zeroable,
@@ -220,18 +248,20 @@ impl<T> Matrix<T> {
         self.values
     }
 
+    /// Row `i`. Panics if there is none.
     #[inline(always)]
     pub(crate) fn row_mut(&mut self, i: usize) -> &mut [T] {
         &mut self.values[i * self.n_cols..][..self.n_cols]
     }
 
+    /// All values, row after row.
     pub(crate) fn values_mut(&mut self) -> &mut [T] {
         &mut self.values
     }
 
-    /// The values of `rows` rows at a time.
-    pub(crate) fn chunks_mut(&mut self, rows: usize) -> std::slice::ChunksMut<'_, T> {
-        self.values.chunks_mut(rows * self.n_cols.max(1))
+    /// The values, `n_rows` rows at a time.
+    pub(crate) fn chunks_mut(&mut self, n_rows: usize) -> std::slice::ChunksMut<'_, T> {
+        self.values.chunks_mut(n_rows * self.n_cols.max(1))
     }
 }
 
@@ -255,23 +285,5 @@ mod tests {
         let matrix = MatrixView::new(&cells, 1 << 20, 1 << 16).unwrap();
         assert_eq!(matrix.row((1 << 20) - 1).len(), 1 << 16);
         assert!(MatrixView::<f64>::new(&[], 1 << 32, 1 << 32).is_err());
-    }
-}
-
-impl<'a, T> MatrixView<'a, T> {
-    /// The matrix as an operand of a product.
-    #[inline(always)]
-    pub(crate) fn strided(self) -> Strided<'a, T> {
-        let Self { values, n_rows, n_cols } = self;
-        Strided { values, n_rows, n_cols, row_step: n_cols, col_step: 1 }
-    }
-}
-
-impl<'a, T: Float> MatrixView<'a, T> {
-    /// The same matrix, for generic code that has found `T` to be `U`.
-    pub(super) fn cast<U: Float>(self) -> MatrixView<'a, U> {
-        assert_eq!(T::IS_F32, U::IS_F32);
-        let Self { values, n_rows, n_cols } = self;
-        MatrixView { values: bytemuck::cast_slice(values), n_rows, n_cols }
     }
 }

@@ -1,94 +1,118 @@
-//! The one choice of an origin: a point inside the data, so that an offset costs no digits.
+//! Chooses the origin that algorithms subtract from rows, so that an offset costs no digits.
 //!
-//! It is each column's median over a sample of the rows that have weight. A mean would follow one
-//! wild row, and take the digits of all the others with it; a median moves only if half the sample
-//! is wild. The size of a weight does not count, since a wild row may be a heavy one too.
+//! The origin is each column's median over a sample of the rows of positive weight. A mean would
+//! follow one outlier, and subtracting it would round away the digits of all the other rows; a
+//! median moves only if half the sample are outliers. The magnitude of a weight does not count,
+//! since an outlier may be heavy too.
 //!
-//! The cost is O(d), and one pass over the weights if there are any.
+//! The cost is O(d) for d columns, and one pass over the weights if there are any.
 
 use super::{Row, Weights, typed};
 use crate::parallel::chunks;
 use crate::simd::vectorized;
 use crate::{Data, Float, Rows, memory};
 
-/// The most rows in the sample. If a tenth of a column is sentinels, they are half of so many rows
-/// less than once in 10⁷.
-const SAMPLE_ROWS: usize = 31;
+/// The most rows in the sample. If a tenth of a column is sentinels, such as 999999999, they make
+/// up half of this many rows less than once in 10⁷.
+const MAX_SAMPLED_ROWS: usize = 31;
 
 /// The columns that are sorted side by side, in the lanes of a few vectors.
-const STRIP: usize = 16;
+const STRIP_COLUMNS: usize = 16;
 
-/// A column whose median is within this many spreads of zero loses four bits at most uncentred.
-const HARMLESS_OFFSET: f64 = 16.0;
+/// A column whose median is within this many spreads of zero loses at most four bits uncentred.
+const MAX_HARMLESS_OFFSET: f64 = 16.0;
 
-/// An origin to take from the stored values of `x`. In sparse data it is zero in every column that
-/// some row with weight leaves out, so the data stays sparse.
+/// A column has many zeros if more than one value in this many is zero. The value is a heuristic.
+const MANY_ZEROS_ONE_IN: usize = 8;
+
+/// The sampled rows of a strip of columns.
+type Strip = [[f64; STRIP_COLUMNS]; MAX_SAMPLED_ROWS];
+
+/// An origin to subtract from the stored values of `x`.
+///
+/// For sparse data it is zero in every column that some row of positive weight does not store, so
+/// the data stays sparse.
 pub(crate) fn of(x: Data, weights: Weights) -> Vec<f64> {
     if !x.is_sparse() {
         return for_dense_rows(x, weights);
     }
-    let sample = weights.sample(x.n_rows(), SAMPLE_ROWS);
+    let sampled = weights.sample(x.n_rows(), MAX_SAMPLED_ROWS);
     let mut origin = memory::or_unwind(memory::zeros(x.n_cols()));
     for column in typed!(x, rows => full_columns(rows, x.n_rows(), weights)) {
         let value = |&i: &u32| typed!(x, rows => rows.row(i as usize).get(column as usize));
-        let mut values: Vec<f64> = sample.iter().map(value).collect();
+        let mut values: Vec<f64> = sampled.iter().map(value).collect();
         values.sort_unstable_by(f64::total_cmp);
-        origin[column as usize] = centre(values.len(), |rank| values[rank]);
+        origin[column as usize] = column_origin(values.len(), |rank| values[rank]);
     }
     origin
 }
 
 /// An origin for a caller that writes each row out in full, whether or not `x` is sparse.
 pub(crate) fn for_dense_rows(x: Data, weights: Weights) -> Vec<f64> {
-    let sample = weights.sample(x.n_rows(), SAMPLE_ROWS);
+    let sampled = weights.sample(x.n_rows(), MAX_SAMPLED_ROWS);
     let mut origin = memory::or_unwind(memory::zeros(x.n_cols()));
-    if sample.is_empty() {
+    if sampled.is_empty() {
         return origin;
     }
-    let network = sorting_network(sample.len());
-    let mut strip = [[0.0; STRIP]; SAMPLE_ROWS];
-    for (columns, origin) in chunks(x.n_cols(), STRIP).zip(origin.chunks_mut(STRIP)) {
-        for (out, &i) in strip.iter_mut().zip(&sample) {
-            typed!(x, rows => read(rows.row(i as usize), columns.start, &mut out[..columns.len()]));
+
+    let network = sorting_network(sampled.len());
+    let mut strip: Strip = [[0.0; STRIP_COLUMNS]; MAX_SAMPLED_ROWS];
+    let strips = chunks(x.n_cols(), STRIP_COLUMNS).zip(origin.chunks_mut(STRIP_COLUMNS));
+    for (columns, origin) in strips {
+        for (out, &i) in strip.iter_mut().zip(&sampled) {
+            let out = &mut out[..columns.len()];
+            typed!(x, rows => read_columns(rows.row(i as usize), columns.start, out));
         }
-        vectorized!(_simd => for &(low, high) in &network {
-            let a = strip[low];
-            let b = strip[high];
-            for lane in 0..STRIP {
-                strip[low][lane] = if a[lane] < b[lane] { a[lane] } else { b[lane] };
-            }
-            for lane in 0..STRIP {
-                strip[high][lane] = if b[lane] > a[lane] { b[lane] } else { a[lane] };
-            }
-        });
+        vectorized!(_simd => sort_columns(&mut strip, &network));
         for (lane, origin) in origin.iter_mut().enumerate() {
-            *origin = centre(sample.len(), |rank| strip[rank][lane]);
+            *origin = column_origin(sampled.len(), |rank| strip[rank][lane]);
         }
     }
     origin
 }
 
-/// The origin of one column, from `len` of its values in rising order.
+/// Applies a sorting `network` to every column of `strip`.
 #[inline(always)]
-fn centre(len: usize, sorted: impl Fn(usize) -> f64) -> f64 {
-    // Of two middle values, the larger in size is the likelier to be a sentinel.
+fn sort_columns(strip: &mut Strip, network: &[(usize, usize)]) {
+    for &(low, high) in network {
+        let a = strip[low];
+        let b = strip[high];
+        for lane in 0..STRIP_COLUMNS {
+            strip[low][lane] = if a[lane] < b[lane] { a[lane] } else { b[lane] };
+        }
+        for lane in 0..STRIP_COLUMNS {
+            strip[high][lane] = if b[lane] > a[lane] { b[lane] } else { a[lane] };
+        }
+    }
+}
+
+/// The origin of one column, where `sorted(rank)` gives `len` of its values in ascending order.
+#[inline(always)]
+fn column_origin(len: usize, sorted: impl Fn(usize) -> f64) -> f64 {
+    // Of two middle values, the one of larger magnitude is the likelier to be a sentinel.
     let lower = sorted((len - 1) / 2);
     let upper = sorted(len / 2);
     let median = if lower.abs() < upper.abs() { lower } else { upper };
-    if median == 0.0 || 8 * (0..len).filter(|&rank| sorted(rank) == 0.0).count() <= len {
+    if median == 0.0 {
         return median;
     }
-    // Products skip zeros, so a column that has many keeps them unless that would cost digits. The
-    // spread is the length of the shortest interval that holds most of the values.
+
+    // Products skip zeros, so a column that has many keeps them unless that would cost digits.
+    let n_zeros = (0..len).filter(|&rank| sorted(rank) == 0.0).count();
+    if MANY_ZEROS_ONE_IN * n_zeros <= len {
+        return median;
+    }
+
+    // The spread is the width of the shortest interval that holds over half of the values.
     let half = len / 2;
-    let lengths = (half..len).map(|rank| sorted(rank) - sorted(rank - half));
-    let spread = lengths.fold(f64::INFINITY, f64::min);
-    if median.abs() <= HARMLESS_OFFSET * spread { 0.0 } else { median }
+    let widths = (half..len).map(|rank| sorted(rank) - sorted(rank - half));
+    let spread = widths.fold(f64::INFINITY, f64::min);
+    if median.abs() <= MAX_HARMLESS_OFFSET * spread { 0.0 } else { median }
 }
 
 /// Fills `out` with the values of `row`, from the column `first` on.
 #[inline(always)]
-fn read<T: Float>(row: Row<T>, first: usize, out: &mut [f64]) {
+fn read_columns<T: Float>(row: Row<T>, first: usize, out: &mut [f64]) {
     match row {
         Row::Dense(values) => {
             out.iter_mut().zip(&values[first..]).for_each(|(out, value)| *out = value.f64());
@@ -104,12 +128,14 @@ fn read<T: Float>(row: Row<T>, first: usize, out: &mut [f64]) {
     }
 }
 
-/// The columns of sparse data that every row with weight stores.
+/// The columns of sparse data that every row of positive weight stores.
 fn full_columns<T: Float>(rows: Rows<T>, n_rows: usize, weights: Weights) -> Vec<u32> {
     let Rows::Sparse(matrix) = rows else { return Vec::new() };
-    let mut stored = (0..n_rows).filter(|&i| weights.get(i) > 0.0).map(|i| matrix.row(i).0);
-    let mut full = stored.next().unwrap_or_default().to_vec();
-    for columns in stored {
+    let mut positive_rows = (0..n_rows).filter(|&i| weights.get(i) > 0.0).map(|i| matrix.row(i));
+    let (first_columns, _) = positive_rows.next().unwrap_or_default();
+
+    let mut full = first_columns.to_vec();
+    for (columns, _) in positive_rows {
         full.retain(|column| columns.binary_search(column).is_ok());
         if full.is_empty() {
             break;
@@ -118,18 +144,19 @@ fn full_columns<T: Float>(rows: Rows<T>, n_rows: usize, weights: Weights) -> Vec
     full
 }
 
-/// The pairs to put in order, in turn, to sort `len` values: Batcher's odd-even merge sort (1968).
-/// It has no branch, so it sorts many columns at once.
+/// The comparators of Batcher's odd-even merge sort (1968) for `len` values, as pairs of indices.
+/// They do not depend on the values, so many columns can be sorted at once.
 fn sorting_network(len: usize) -> Vec<(usize, usize)> {
     let mut pairs = Vec::new();
     for level in 0..len.next_power_of_two().ilog2() {
         let run = 1 << level;
+        let in_same_merge = |low: usize, high: usize| low / (2 * run) == high / (2 * run);
         for gap in (0..=level).rev().map(|power| 1 << power) {
             for start in (gap % run..len).step_by(2 * gap) {
                 let candidates = (start..start + gap).map(|low| (low, low + gap));
-                pairs.extend(candidates.filter(|&(low, high)| {
-                    high < len && low >> (level + 1) == high >> (level + 1)
-                }));
+                pairs.extend(
+                    candidates.filter(|&(low, high)| high < len && in_same_merge(low, high)),
+                );
             }
         }
     }
@@ -152,7 +179,7 @@ mod tests {
     #[test]
     fn it_is_the_median_of_each_column_of_a_few_rows() {
         let mut rng = Rng::new(0);
-        for n in 1..=SAMPLE_ROWS {
+        for n in 1..=MAX_SAMPLED_ROWS {
             let x = Matrix::from_fn(n, 37, |_, _| 1.0 + rng.uniform());
             for (j, origin) in of(x.view().into(), Weights::UNIT).into_iter().enumerate() {
                 let mut column = x.view().column(j);
@@ -176,7 +203,7 @@ mod tests {
     }
 
     #[test]
-    fn rows_of_no_weight_have_no_part_in_it() {
+    fn rows_of_weight_zero_do_not_move_it() {
         let weights: Vec<f64> = (0..1000).map(|i| f64::from(i % 10 == 3)).collect();
         let value = |i: usize| if weights[i] > 0.0 { i as f64 } else { SENTINEL };
         let all: Vec<f64> = (0..1000).map(value).collect();

@@ -1,4 +1,4 @@
-//! Compressed sparse rows, owned and borrowed.
+//! Sparse matrices in compressed sparse row (CSR) form, owned and borrowed.
 
 use std::ops::Range;
 
@@ -6,8 +6,14 @@ use crate::error::same_size;
 use crate::simd::{set_bits, vectorized};
 use crate::{Error, Result, memory};
 
-/// A borrowed sparse matrix: row `i` has `values[starts[i]..starts[i + 1]]`, in the `columns` at
-/// the same places.
+/// The rows that are validated together. The value is a heuristic: their indices should stay in
+/// cache from one scan to the next.
+const VALIDATED_ROWS: usize = 512;
+
+/// A borrowed CSR matrix.
+///
+/// Row `i` has the entries in `starts[i]..starts[i + 1]` of `columns` and `values`. SciPy calls
+/// these three arrays `indptr`, `indices` and `data`. The columns of each row strictly ascend.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct CsrView<'a, T> {
     starts: &'a [usize],
@@ -17,8 +23,8 @@ pub struct CsrView<'a, T> {
 }
 
 impl<'a, T> CsrView<'a, T> {
-    /// Fails unless `starts` rises from zero to the number of values, and the columns of each row
-    /// rise strictly and stay below `n_cols`.
+    /// Fails unless `starts` ascends from zero to the number of values, and the columns of each row
+    /// strictly ascend and stay below `n_cols`.
     pub fn new(
         starts: &'a [usize],
         columns: &'a [u32],
@@ -26,40 +32,38 @@ impl<'a, T> CsrView<'a, T> {
         n_cols: usize,
     ) -> Result<Self> {
         Self::check_starts(starts, columns, values)?;
-        // Some rows at a time, which stay in cache from one scan to the next.
-        const ROWS: usize = 512;
-        for first in (0..starts.len() - 1).step_by(ROWS) {
-            let starts = &starts[first..starts.len().min(first + ROWS + 1)];
-            if !is_ordered(starts, columns, n_cols) {
-                let i = first
-                    + starts.windows(2).take_while(|row| is_ordered(row, columns, n_cols)).count();
-                return malformed(format!("the indices of row {i} must rise within 0..{n_cols}"));
+        let is_valid = |starts: &[usize]| has_valid_columns(starts, columns, n_cols);
+        for first in (0..starts.len() - 1).step_by(VALIDATED_ROWS) {
+            let starts = &starts[first..starts.len().min(first + VALIDATED_ROWS + 1)];
+            if !is_valid(starts) {
+                let row = first + starts.windows(2).take_while(|row| is_valid(row)).count();
+                return malformed(format!("the indices of row {row} must rise within 0..{n_cols}"));
             }
         }
         Ok(Self { starts, columns, values, n_cols })
     }
 
-    /// As [`new`](Self::new), where a row's columns may be in any order, and repeated. Such a view
-    /// suits only a function that says so.
-    pub fn in_any_order(
+    /// As [`new`](Self::new), where a row's columns may be in any order, and repeated.
+    ///
+    /// That breaks the invariant of this type, so the view must stay inside an `UnsortedData`.
+    pub(super) fn unsorted(
         starts: &'a [usize],
         columns: &'a [u32],
         values: &'a [T],
         n_cols: usize,
     ) -> Result<Self> {
         Self::check_starts(starts, columns, values)?;
-        match vectorized!(_simd => columns.iter().fold(0, |most, &column| most.max(column))) {
-            most if most as usize >= n_cols => {
-                malformed(format!("the indices must be within 0..{n_cols}"))
-            }
-            _ => Ok(Self { starts, columns, values, n_cols }),
+        let max_column = vectorized!(_simd => columns.iter().copied().fold(0, u32::max));
+        if max_column as usize >= n_cols {
+            return malformed(format!("the indices must be within 0..{n_cols}"));
         }
+        Ok(Self { starts, columns, values, n_cols })
     }
 
     fn check_starts(starts: &[usize], columns: &[u32], values: &[T]) -> Result<()> {
         same_size("the number of column indices", columns.len(), values.len())?;
-        if starts.first() != Some(&0) || starts.last() != Some(&values.len()) || !starts.is_sorted()
-        {
+        let covers_values = starts.first() == Some(&0) && starts.last() == Some(&values.len());
+        if !covers_values || !starts.is_sorted() {
             return malformed("indptr must rise from 0 to the number of stored values".into());
         }
         Ok(())
@@ -80,17 +84,17 @@ impl<'a, T> CsrView<'a, T> {
         self.values
     }
 
-    /// The places of the values of some rows.
+    /// The indices in [`values`](Self::values) of the entries of a range of rows.
     #[inline(always)]
-    pub(crate) fn span(&self, rows: Range<usize>) -> Range<usize> {
+    pub(crate) fn entry_range(&self, rows: Range<usize>) -> Range<usize> {
         self.starts[rows.start]..self.starts[rows.end]
     }
 
     /// The columns and values stored for row `i`. Panics if there is no such row.
     #[inline(always)]
     pub fn row(&self, i: usize) -> (&'a [u32], &'a [T]) {
-        let span = self.starts[i]..self.starts[i + 1];
-        (&self.columns[span.clone()], &self.values[span])
+        let entries = self.entry_range(i..i + 1);
+        (&self.columns[entries.clone()], &self.values[entries])
     }
 }
 
@@ -98,23 +102,31 @@ fn malformed<T>(why: String) -> Result<T> {
     Err(Error::Input(format!("Malformed CSR matrix: {why}.")))
 }
 
-/// Whether the columns of some rows are below `n_cols`, and fail to rise only where a row starts.
-/// Counting those places has no branch for each row, which for short rows would be most of the time.
-fn is_ordered(starts: &[usize], columns: &[u32], n_cols: usize) -> bool {
+/// Whether the columns of the rows that `starts` delimits strictly ascend and are below `n_cols`.
+fn has_valid_columns(starts: &[usize], columns: &[u32], n_cols: usize) -> bool {
+    vectorized!(_simd => has_valid_columns_kernel(starts, columns, n_cols))
+}
+
+/// A loop for each row would spend most of its time on branches if the rows are short. So this
+/// counts the descents in the whole run of columns, and checks that all are at the start of a row.
+#[inline(always)]
+fn has_valid_columns_kernel(starts: &[usize], columns: &[u32], n_cols: usize) -> bool {
     let first = starts[0];
     let end = starts[starts.len() - 1];
     if first == end {
         return true;
     }
-    vectorized!(_simd => {
-        let pairs = columns[first..end].iter().zip(&columns[first + 1..end]);
-        let (falls, greatest) = pairs.fold((0u32, columns[first]), |(falls, greatest), (&a, &b)| {
-            (falls.wrapping_add(u32::from(a >= b)), greatest.max(b))
-        });
-        let inner = starts.windows(2).filter(|row| first < row[0] && row[0] < row[1]);
-        let allowed = inner.filter(|row| columns[row[0] - 1] >= columns[row[0]]).count();
-        falls as usize == allowed && (greatest as usize) < n_cols
-    })
+
+    let mut n_descents = 0u32;
+    let mut max_column = columns[first];
+    for (&previous, &column) in columns[first..end].iter().zip(&columns[first + 1..end]) {
+        n_descents = n_descents.wrapping_add(u32::from(previous >= column));
+        max_column = max_column.max(column);
+    }
+
+    let later_rows = starts.windows(2).filter(|row| first < row[0] && row[0] < row[1]);
+    let n_allowed = later_rows.filter(|row| columns[row[0] - 1] >= columns[row[0]]).count();
+    n_descents as usize == n_allowed && (max_column as usize) < n_cols
 }
 
 /// An owned sparse matrix, laid out as [`CsrView`] describes.
@@ -155,7 +167,7 @@ impl<T: Copy + Default> Csr<T> {
         self.values.push(value);
     }
 
-    /// Adds one of `values` in each of `columns`.
+    /// Adds entries to the row being built. There must be one of `values` for each of `columns`.
     #[inline(always)]
     pub(crate) fn push_all(&mut self, columns: &[u32], values: impl Iterator<Item = T>) {
         self.reserve(columns.len());
@@ -166,7 +178,7 @@ impl<T: Copy + Default> Csr<T> {
     /// Adds `value(bit)` in the column `first + bit`, for each set bit of `mask`.
     #[inline(always)]
     pub(crate) fn push_masked(&mut self, first: usize, mask: u64, value: impl Fn(usize) -> T) {
-        self.reserve(64);
+        self.reserve(u64::BITS as usize);
         self.columns.extend(set_bits(mask).map(|bit| (first + bit) as u32));
         self.values.extend(set_bits(mask).map(value));
     }
@@ -177,6 +189,7 @@ impl<T: Copy + Default> Csr<T> {
         memory::or_unwind(memory::push(&mut self.starts, self.values.len()));
     }
 
+    /// The stored values of row `i`.
     pub(crate) fn row_values_mut(&mut self, i: usize) -> &mut [T] {
         &mut self.values[self.starts[i]..self.starts[i + 1]]
     }
@@ -204,18 +217,51 @@ impl<T: Copy + Default> CsrView<'_, T> {
         for column in 1..starts.len() {
             starts[column] += starts[column - 1];
         }
+
         let mut columns = memory::or_unwind(memory::zeros(self.values.len()));
         let mut values = memory::or_unwind(memory::filled(T::default(), self.values.len()));
         // Filling from the back turns each column's end into its start.
         for i in (0..self.n_rows()).rev() {
             let (row_columns, row_values) = self.row(i);
             for (&column, &value) in row_columns.iter().zip(row_values) {
-                let place = &mut starts[column as usize];
-                *place -= 1;
-                columns[*place] = i as u32;
-                values[*place] = value;
+                let entry = &mut starts[column as usize];
+                *entry -= 1;
+                columns[*entry] = i as u32;
+                values[*entry] = value;
             }
         }
         Csr { starts, columns, values, n_cols: self.n_rows() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rng::Rng;
+    use crate::testing::{Hazard, csr, table};
+
+    #[test]
+    fn validation_agrees_with_a_check_of_each_row() {
+        let mut rng = Rng::new(0);
+        let matrix = csr::<f64>(&table(Hazard::Ties, VALIDATED_ROWS + 30, 3, 0));
+        let (starts, columns, values) = matrix.into_parts();
+        for _ in 0..100 {
+            let mut columns = columns.clone();
+            columns[rng.below(values.len())] = rng.below(4) as u32;
+            let first_invalid = starts.windows(2).position(|row| {
+                let row = &columns[row[0]..row[1]];
+                !row.is_sorted_by(|a, b| a < b) || row.contains(&3)
+            });
+            match (CsrView::new(&starts, &columns, &values, 3), first_invalid) {
+                (Err(error), Some(i)) => assert!(error.to_string().contains(&format!("row {i} "))),
+                (found, expected) => assert!(found.is_ok() && expected.is_none()),
+            }
+        }
+    }
+
+    #[test]
+    fn the_transpose_is_that_of_the_dense_matrix() {
+        let dense = table(Hazard::Ties, 19, 7, 0);
+        assert_eq!(csr::<f32>(&dense).view().transposed(), csr(&dense.view().transposed()));
     }
 }

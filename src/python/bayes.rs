@@ -1,43 +1,66 @@
-//! Bindings for naive Bayes. A Gaussian cell is three adjacent values of a row.
+//! Bindings for naive Bayes: the statistics, the parameters and the joint log probabilities of each
+//! kind, as separate steps so that Python can merge batches and mix kinds.
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::convert::{Array, Samples, Table, Vector, matrix, optional, values};
 use super::runner::Runner;
-use crate::bayes::categorical::{self, Levels};
+use crate::bayes::categories::Categories;
 use crate::bayes::counts::{self, Event};
-use crate::bayes::gaussian::{self, Cell};
-use crate::bayes::{self, Labelled, aode};
+use crate::bayes::gaussian::{self, FeatureMoments};
+use crate::bayes::labels::Labels;
+use crate::bayes::{aode, bernoulli, categorical, complement, prediction, smoothing};
+use crate::data::{UnsortedData, Weights};
 use crate::{Context, Matrix, MatrixView, memory};
 
-/// `(x, labels, n_classes, weights)`.
-#[derive(FromPyObject)]
-pub(super) struct Batch<'py>(Samples<'py>, Vector<'py, u32>, usize, Option<Vector<'py, f64>>);
+/// Fewer posteriors than this take microseconds, and are computed without releasing the GIL.
+const MIN_POSTERIORS_TO_DETACH: usize = 1000;
 
-/// Some statistics, and the total weight of each class.
+/// Python holds a [`FeatureMoments`] as this many adjacent values of a row.
+const VALUES_PER_MOMENTS: usize = size_of::<FeatureMoments>() / size_of::<f64>();
+
+/// Training rows, which Python passes as `(x, labels, n_classes, weights)`.
+pub(super) struct Batch<'py> {
+    x: Samples<'py>,
+    labels: Vector<'py, u32>,
+    n_classes: usize,
+    weights: Option<Vector<'py, f64>>,
+}
+
+impl<'py> FromPyObject<'_, 'py> for Batch<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let (x, labels, n_classes, weights) = object.extract()?;
+        Ok(Self { x, labels, n_classes, weights })
+    }
+}
+
+/// A model's sufficient statistics, and the total weight of each class.
 type Statistics = (Matrix<f64>, Array<f64>);
 
 impl Batch<'_> {
-    fn run(
+    /// Checks the labels and weights against `x`, this batch's rows, and then calls `statistics`.
+    fn summarize(
         &self,
         py: Python,
-        is_ordered: bool,
+        x: UnsortedData,
         runner: Runner,
-        job: impl FnOnce(&Labelled, Context) -> crate::Result<Matrix<f64>> + Send,
+        statistics: impl FnOnce(&Labels, Context) -> crate::Result<Matrix<f64>> + Send,
     ) -> PyResult<Statistics> {
-        let x = self.0.data_if(is_ordered)?;
-        let labels = values(&self.1)?;
-        let k = self.2;
-        let weights = optional(&self.3)?;
+        let classes = values(&self.labels)?;
+        let n_classes = self.n_classes;
+        let weights = optional(&self.weights)?;
         runner.run(py, |ctx| {
-            let rows = Labelled::new(x, labels, k, weights)?;
-            Ok((job(&rows, ctx)?, Array(rows.class_totals().to_vec())))
+            x.check_size()?;
+            let labels = Labels::for_batch(x.n_rows(), classes, n_classes, weights)?;
+            Ok((statistics(&labels, ctx)?, Array(labels.class_totals)))
         })
     }
 }
 
-/// `"count"`, a threshold, or `None`.
+/// Python passes an event model as `"count"`, a threshold, or `None` for binary values.
 impl FromPyObject<'_, '_> for Event {
     type Error = PyErr;
 
@@ -49,19 +72,19 @@ impl FromPyObject<'_, '_> for Event {
     }
 }
 
-/// `(values, sizes)`.
-impl FromPyObject<'_, '_> for Levels {
+/// Python passes categories as `(all values, the number of each feature)`.
+impl FromPyObject<'_, '_> for Categories {
     type Error = PyErr;
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
-        let (all, sizes): (Vector<f64>, Vec<usize>) = object.extract()?;
-        Ok(Self::new(memory::copy(values(&all)?)?, &sizes)?)
+        let (all, counts): (Vector<f64>, Vec<usize>) = object.extract()?;
+        Ok(Self::new(memory::copy(values(&all)?)?, &counts)?)
     }
 }
 
 #[pyfunction]
 pub(super) fn bayes_log_shares(counts: Table<f64>, alphas: Vector<f64>) -> PyResult<Matrix<f64>> {
-    memory::catch(|| Ok(bayes::log_shares(matrix(&counts)?, values(&alphas)?)?))
+    memory::catch(|| Ok(smoothing::log_probabilities(matrix(&counts)?, values(&alphas)?)?))
 }
 
 #[pyfunction]
@@ -73,22 +96,29 @@ pub(super) fn bayes_posteriors(
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
     let joint = matrix(&joint)?;
-    runner.run_unless_brief(py, joint.values().len() < 1000, |ctx| {
-        bayes::posteriors(joint, &log_priors, logarithms, ctx)
+    let is_brief = joint.values().len() < MIN_POSTERIORS_TO_DETACH;
+    runner.run_unless_brief(py, is_brief, |ctx| {
+        prediction::posteriors(joint, &log_priors, logarithms, ctx)
     })
 }
 
 #[pyfunction]
 pub(super) fn bayes_winners(joint: Table<f64>, log_priors: Vec<f64>) -> PyResult<Array<u32>> {
-    memory::catch(|| Ok(Array(bayes::winners(matrix(&joint)?, &log_priors))))
+    Ok(Array(prediction::predicted_classes(matrix(&joint)?, &log_priors)?))
 }
 
-fn cells<'a>(table: &'a Table<f64>) -> PyResult<MatrixView<'a, Cell>> {
-    let table = matrix(table)?;
-    let (cells, []) = table.values().as_chunks() else {
+fn borrow_moments<'a>(array: &'a Table<f64>) -> PyResult<MatrixView<'a, FeatureMoments>> {
+    let flat = matrix(array)?;
+    let Ok(moments) = bytemuck::try_cast_slice(flat.values()) else {
         return Err(PyValueError::new_err("expected three values for each feature"));
     };
-    Ok(MatrixView::new(cells, table.n_rows(), table.n_cols() / 3)?)
+    Ok(MatrixView::new(moments, flat.n_rows(), flat.n_cols() / VALUES_PER_MOMENTS)?)
+}
+
+fn flatten_moments(moments: Matrix<FeatureMoments>) -> crate::Result<Matrix<f64>> {
+    let n_rows = moments.n_rows();
+    let n_cols = VALUES_PER_MOMENTS * moments.n_cols();
+    Matrix::new(bytemuck::cast_vec(moments.into_values()), n_rows, n_cols)
 }
 
 #[pyfunction]
@@ -97,20 +127,18 @@ pub(super) fn gaussian_statistics(
     batch: Batch,
     runner: Runner,
 ) -> PyResult<Statistics> {
-    batch.run(py, true, runner, |rows, ctx| {
-        let cells = gaussian::statistics(rows, ctx)?;
-        let k = cells.n_rows();
-        let d = cells.n_cols();
-        Matrix::new(cells.into_values().into_flattened(), k, 3 * d)
+    let x = batch.x.data()?;
+    batch.summarize(py, x.into(), runner, |labels, ctx| {
+        flatten_moments(gaussian::statistics(x, labels, ctx)?)
     })
 }
 
 #[pyfunction]
 pub(super) fn gaussian_merge(first: Table<f64>, second: Table<f64>) -> PyResult<Matrix<f64>> {
-    let first = cells(&first)?;
-    let mut total = memory::copy(first.values())?;
-    gaussian::merge(&mut total, cells(&second)?.values())?;
-    Ok(Matrix::new(total.into_flattened(), first.n_rows(), 3 * first.n_cols())?)
+    let first = borrow_moments(&first)?;
+    let mut total = Matrix::new(memory::copy(first.values())?, first.n_rows(), first.n_cols())?;
+    gaussian::merge(total.values_mut(), borrow_moments(&second)?.values())?;
+    Ok(flatten_moments(total)?)
 }
 
 /// Returns `(means, variances, epsilon)`.
@@ -120,8 +148,8 @@ pub(super) fn gaussian_fit(
     smoothing: f64,
 ) -> PyResult<(Matrix<f64>, Matrix<f64>, f64)> {
     memory::catch(|| {
-        let model = gaussian::fit(cells(&statistics)?, smoothing);
-        Ok((model.means, model.variances, model.epsilon))
+        let normals = gaussian::normals(borrow_moments(&statistics)?, smoothing);
+        Ok((normals.means, normals.variances, normals.epsilon))
     })
 }
 
@@ -137,9 +165,10 @@ pub(super) fn gaussian_joint(
     let x = x.data()?;
     let means = matrix(&means)?;
     let variances = matrix(&variances)?;
-    runner.run(py, |ctx| gaussian::joint(x, means, variances, &log_priors, ctx))
+    runner.run(py, |ctx| gaussian::joint_log_proba(x, means, variances, &log_priors, ctx))
 }
 
+/// Sparse counts may have their columns in any order. Other events need them sorted.
 #[pyfunction]
 pub(super) fn count_statistics(
     py: Python,
@@ -147,7 +176,15 @@ pub(super) fn count_statistics(
     event: Event,
     runner: Runner,
 ) -> PyResult<Statistics> {
-    batch.run(py, event != Event::Count, runner, |rows, ctx| counts::statistics(rows, event, ctx))
+    if event == Event::Count {
+        let x = batch.x.unsorted_data()?;
+        batch.summarize(py, x, runner, |labels, ctx| counts::statistics(x, labels, ctx))
+    } else {
+        let x = batch.x.data()?;
+        batch.summarize(py, x.into(), runner, |labels, ctx| {
+            bernoulli::statistics(x, labels, event, ctx)
+        })
+    }
 }
 
 #[pyfunction]
@@ -156,7 +193,7 @@ pub(super) fn complement_weights(
     alphas: Vector<f64>,
     norm: bool,
 ) -> PyResult<Matrix<f64>> {
-    memory::catch(|| Ok(counts::complement_weights(matrix(&counts)?, values(&alphas)?, norm)?))
+    memory::catch(|| Ok(complement::feature_weights(matrix(&counts)?, values(&alphas)?, norm)?))
 }
 
 #[pyfunction]
@@ -165,9 +202,9 @@ pub(super) fn bernoulli_log_probabilities(
     class_totals: Vec<f64>,
     alphas: Vector<f64>,
 ) -> PyResult<Matrix<f64>> {
-    memory::catch(|| {
-        Ok(counts::bernoulli_log_probabilities(matrix(&sums)?, &class_totals, values(&alphas)?)?)
-    })
+    let sums = matrix(&sums)?;
+    let alphas = values(&alphas)?;
+    Ok(memory::catch(|| bernoulli::log_probabilities(sums, &class_totals, alphas))?)
 }
 
 #[pyfunction]
@@ -180,10 +217,11 @@ pub(super) fn count_joint(
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
     let x = x.data()?;
-    let logs = matrix(&logs)?;
-    runner.run(py, |ctx| counts::joint(x, event, logs, &log_priors, ctx))
+    let log_probs = matrix(&logs)?;
+    runner.run(py, |ctx| counts::joint_log_proba(x, event, log_probs, &log_priors, ctx))
 }
 
+/// Returns the categories of each feature.
 #[pyfunction]
 pub(super) fn category_levels(
     py: Python,
@@ -193,66 +231,71 @@ pub(super) fn category_levels(
 ) -> PyResult<Vec<Array<f64>>> {
     let x = x.data()?;
     let weights = optional(&weights)?;
-    let levels = runner.run(py, |ctx| Levels::of(x, weights, ctx))?;
-    let feature = |j| memory::copy(levels.of_feature(j)).map(Array);
-    Ok(memory::try_collect((0..levels.n_features()).map(feature))?)
+    let categories = runner.run(py, |ctx| {
+        x.check_size()?;
+        Categories::find(x, Weights::of_batch(weights, x.n_rows())?, ctx)
+    })?;
+    let of_feature = |j| memory::copy(categories.of_feature(j)).map(Array);
+    Ok(memory::try_collect((0..categories.n_features()).map(of_feature))?)
 }
 
+/// Counts single categories, or for AODE their `pairs`.
 #[pyfunction]
 pub(super) fn category_statistics(
     py: Python,
     batch: Batch,
-    levels: Levels,
+    levels: Categories,
     pairs: bool,
     runner: Runner,
 ) -> PyResult<Statistics> {
-    let count = if pairs { aode::statistics } else { categorical::statistics };
-    batch.run(py, true, runner, |rows, ctx| count(rows, &levels, ctx))
+    let x = batch.x.data()?;
+    let statistics = if pairs { aode::statistics } else { categorical::statistics };
+    batch.summarize(py, x.into(), runner, |labels, ctx| statistics(x, labels, &levels, ctx))
 }
 
 #[pyfunction]
 pub(super) fn category_joint(
     py: Python,
     x: Samples,
-    levels: Levels,
+    levels: Categories,
     logs: Table<f64>,
     log_priors: Vec<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
     let x = x.data()?;
-    let logs = matrix(&logs)?;
-    runner.run(py, |ctx| categorical::joint(x, &levels, logs, &log_priors, ctx))
+    let log_probs = matrix(&logs)?;
+    runner.run(py, |ctx| categorical::joint_log_proba(x, &levels, log_probs, &log_priors, ctx))
 }
 
-/// Returns `(logs, parents)`.
+/// Returns `(log_probs, is_parent)`. `least` is the weight that a parent needs.
 #[pyfunction]
 pub(super) fn aode_fit(
     py: Python,
     pairs: Table<f64>,
-    levels: Levels,
+    levels: Categories,
     n_classes: usize,
     alpha: f64,
     least: f64,
     runner: Runner,
 ) -> PyResult<(Matrix<f64>, Array<bool>)> {
     let pairs = matrix(&pairs)?;
-    let (logs, parents) =
-        runner.run(py, |ctx| aode::fit(pairs, &levels, n_classes, alpha, least, ctx))?;
-    Ok((logs, Array(parents)))
+    let conditionals =
+        runner.run(py, |ctx| aode::conditionals(pairs, &levels, n_classes, alpha, least, ctx))?;
+    Ok((conditionals.log_probs, Array(conditionals.is_parent)))
 }
 
 #[pyfunction]
 pub(super) fn aode_joint(
     py: Python,
     x: Samples,
-    levels: Levels,
+    levels: Categories,
     logs: Table<f64>,
     parents: Vector<bool>,
     log_priors: Vec<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
     let x = x.data()?;
-    let logs = matrix(&logs)?;
-    let parents = values(&parents)?;
-    runner.run(py, |ctx| aode::joint(x, &levels, logs, parents, &log_priors, ctx))
+    let log_probs = matrix(&logs)?;
+    let is_parent = values(&parents)?;
+    runner.run(py, |ctx| aode::joint_log_proba(x, &levels, log_probs, is_parent, &log_priors, ctx))
 }

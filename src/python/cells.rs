@@ -1,4 +1,4 @@
-//! Columns of Python objects, read without a step of the interpreter for each cell.
+//! Reads columns of Python objects (arrays of dtype `object`) without a Python loop over the cells.
 
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
@@ -7,17 +7,20 @@ use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString};
 use super::convert::Array;
 use crate::memory;
 
-/// Past this size, not every whole number is a float.
-const MOST_EXACT: u64 = 1 << 53;
+/// Above this magnitude, not every integer is exactly an `f64`.
+const MAX_EXACT_INTEGER: u64 = 1 << 53;
 
-/// The cells between two looks for Ctrl-C: some milliseconds.
-const SIGNAL_PERIOD: usize = 1 << 16;
+/// The number of cells between two checks for Ctrl-C, which take some milliseconds to read.
+const CELLS_PER_SIGNAL_CHECK: usize = 1 << 16;
 
-/// The objects whose codes are remembered by address. Readers of files use one object for all copies
-/// of a string, and this table stays in the second-level cache.
-const REMEMBERED: usize = 1 << 14;
+/// The most slots in the cache of codes by address, which then fits the L2 cache. File readers use
+/// one object for all copies of a string, so most cells hit the cache and need no hashing.
+const MAX_CACHE_SLOTS: usize = 1 << 14;
 
-/// A vector of objects, with any stride.
+/// The code of a cell that is `None` or NaN.
+const MISSING_CODE: i64 = -1;
+
+/// A column of objects, with any stride.
 type Cells<'py> = PyReadonlyArray1<'py, Py<PyAny>>;
 
 /// What a cell holds. `Content` in `_table/columns.py` has the same values.
@@ -27,7 +30,9 @@ enum Content {
     Missing,
     Number,
     Boolean,
+    /// Text that spells a number.
     NumericText,
+    /// Any other text.
     Word,
     /// Any other object, which Python has to look at.
     Other,
@@ -43,10 +48,10 @@ fn read_number(cell: &Bound<PyAny>) -> (Content, f64) {
     } else if let Ok(boolean) = cell.cast::<PyBool>() {
         (Content::Boolean, boolean.is_true().into())
     } else if cell.is_instance_of::<PyInt>()
-        && let Ok(whole) = cell.extract::<i64>()
-        && whole.unsigned_abs() <= MOST_EXACT
+        && let Ok(integer) = cell.extract::<i64>()
+        && integer.unsigned_abs() <= MAX_EXACT_INTEGER
     {
-        (Content::Number, whole as f64)
+        (Content::Number, integer as f64)
     } else {
         (Content::Other, f64::NAN)
     }
@@ -69,8 +74,8 @@ fn read_text(text: &str) -> (Content, f64) {
     }
 }
 
-/// The cells as floats, if each is missing or is a number that a float holds exactly; and whether any
-/// is a boolean and whether any is another number.
+/// Returns `(values, has_boolean, has_number)`, or `None` unless every cell is missing, a boolean,
+/// or a number that an `f64` holds exactly.
 #[pyfunction]
 pub(super) fn cells_as_numbers(
     py: Python,
@@ -92,45 +97,58 @@ pub(super) fn cells_as_numbers(
     Ok(Some((Array(values), has_boolean, has_number)))
 }
 
-/// Each cell's index among the distinct ones, which is -1 for None and NaN; and those distinct cells.
+/// Returns `(codes, uniques)`, as `pandas.factorize` does: the distinct cells in order of first
+/// appearance, and each cell's index among them, which is -1 for `None` and NaN.
 #[pyfunction]
 pub(super) fn cells_factorize<'py>(
     py: Python<'py>,
     cells: Cells<'py>,
 ) -> PyResult<(Array<i64>, Bound<'py, PyList>)> {
     let cells = cells.as_array();
-    let indices = PyDict::new(py);
+    let known_codes = PyDict::new(py);
     let mut codes = memory::with_capacity(cells.len())?;
-    let mut recent = vec![(0, 0); REMEMBERED.min(cells.len().next_power_of_two())];
-    let mask = recent.len() - 1;
+    let mut cache =
+        vec![CachedCode::default(); MAX_CACHE_SLOTS.min(cells.len().next_power_of_two())];
+    let mask = cache.len() - 1;
+
     for (row, cell) in cells.iter().enumerate() {
-        if row % SIGNAL_PERIOD == 0 {
+        if row % CELLS_PER_SIGNAL_CHECK == 0 {
             py.check_signals()?;
         }
-        // Objects are at least 16 bytes apart.
+        // Objects are at least 16 bytes apart, so the hash drops four bits. It folds in the bits
+        // above those that index the largest cache.
         let address = cell.as_ptr().addr();
-        let slot = &mut recent[((address >> 4) ^ (address >> 18)) & mask];
-        if slot.0 != address {
-            *slot = (address, code_of(cell.bind(py).clone(), &indices)?);
+        let slot = &mut cache[((address >> 4) ^ (address >> 18)) & mask];
+        if slot.address != address {
+            let code = code_of(cell.bind(py).clone(), &known_codes)?;
+            *slot = CachedCode { address, code };
         }
-        codes.push(slot.1);
+        codes.push(slot.code);
     }
-    Ok((Array(codes), indices.keys()))
+    Ok((Array(codes), known_codes.keys()))
 }
 
-/// The index of a `cell` among the distinct ones so far, which it joins if it is new.
-fn code_of(cell: Bound<PyAny>, indices: &Bound<PyDict>) -> PyResult<i64> {
+/// The code of the object at an address. An empty slot has the address 0.
+#[derive(Clone, Copy, Default)]
+struct CachedCode {
+    address: usize,
+    code: i64,
+}
+
+/// The code of `cell` in `known_codes`, to which it is added if it is new.
+fn code_of(cell: Bound<PyAny>, known_codes: &Bound<PyDict>) -> PyResult<i64> {
     if !cell.is_exact_instance_of::<PyString>() && read_number(&cell).0 == Content::Missing {
-        return Ok(-1);
+        return Ok(MISSING_CODE);
     }
-    if let Some(index) = indices.get_item(&cell)? {
-        return index.extract();
+    if let Some(code) = known_codes.get_item(&cell)? {
+        return code.extract();
     }
-    let index = indices.len() as i64;
-    indices.set_item(cell, index).map(|()| index)
+    let code = known_codes.len() as i64;
+    known_codes.set_item(cell, code)?;
+    Ok(code)
 }
 
-/// The content of each cell, and its value as a number, or else NaN.
+/// Returns `(contents, values)`: the [`Content`] of each cell, and its numeric value or else NaN.
 #[pyfunction]
 pub(super) fn cells_parse(cells: Bound<PyList>) -> PyResult<(Array<u8>, Array<f64>)> {
     let mut contents = memory::with_capacity(cells.len())?;

@@ -9,12 +9,19 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::error::unknown;
+use crate::data::UnsortedData;
 use crate::{Csr, CsrView, Data, Matrix, MatrixView, Measure, Metric, OwnedData, memory};
 
+/// A borrowed one-dimensional array.
+// RENAME: NumpyVector
 pub(super) type Vector<'py, T> = PyReadonlyArray1<'py, T>;
+
+/// A borrowed two-dimensional array.
+// RENAME: NumpyMatrix
 pub(super) type Table<'py, T> = PyReadonlyArray2<'py, T>;
 
-/// The values of an array in C order. `as_slice` alone would pass Fortran order too, scrambled.
+/// The values of an array, which must be in C order. `as_slice` alone would accept Fortran order
+/// too, and the values would be read transposed.
 pub(super) fn values<'a, T: Element, D: Dimension>(
     array: &'a PyReadonlyArray<T, D>,
 ) -> PyResult<&'a [T]> {
@@ -22,22 +29,28 @@ pub(super) fn values<'a, T: Element, D: Dimension>(
     slice.ok_or_else(|| PyValueError::new_err("expected an aligned, C-contiguous array"))
 }
 
+/// The [`values`] of an array that may be `None`.
+// RENAME: optional_values
 pub(super) fn optional<'a, T: Element>(array: &'a Option<Vector<T>>) -> PyResult<Option<&'a [T]>> {
     array.as_ref().map(values).transpose()
 }
 
+/// A view of a two-dimensional array, which must be in C order.
 pub(super) fn matrix<'a, T: Element>(array: &'a Table<T>) -> PyResult<MatrixView<'a, T>> {
     Ok(MatrixView::new(values(array)?, array.shape()[0], array.shape()[1])?)
 }
 
+/// A copy of a two-dimensional array, which must be in C order.
 pub(super) fn owned_matrix<T: Element + Copy>(array: &Table<T>) -> PyResult<Matrix<T>> {
     Ok(Matrix::new(memory::copy(values(array)?)?, array.shape()[0], array.shape()[1])?)
 }
 
-/// `(data, indices, indptr, n_cols)`.
+/// A CSR matrix, which Python passes as `(data, indices, indptr, n_cols)`.
 type CsrParts<'py, T> = (Vector<'py, T>, Vector<'py, u32>, Vector<'py, usize>, usize);
 
-/// A two-dimensional array or the parts of a CSR matrix, of `float32` or `float64`.
+/// An `X` as Python passes it: a two-dimensional array or the parts of a CSR matrix, of `float32`
+/// or `float64`.
+// RENAME: NumpyData
 pub(super) enum Samples<'py> {
     DenseF32(Table<'py, f32>),
     DenseF64(Table<'py, f64>),
@@ -62,29 +75,35 @@ impl<'py> FromPyObject<'_, 'py> for Samples<'py> {
 }
 
 impl Samples<'_> {
+    /// The rows, borrowed. Fails unless the columns of each sparse row strictly ascend.
     pub fn data(&self) -> PyResult<Data<'_>> {
-        self.data_if(true)
-    }
-
-    /// For a function that takes a sparse row's columns in any order, unless `is_ordered`.
-    pub fn data_if(&self, is_ordered: bool) -> PyResult<Data<'_>> {
-        fn csr<'a, T: Element>(
-            (data, indices, indptr, n_cols): &'a CsrParts<T>,
-            is_ordered: bool,
-        ) -> PyResult<CsrView<'a, T>> {
-            let view = if is_ordered { CsrView::new } else { CsrView::in_any_order };
-            Ok(view(values(indptr)?, values(indices)?, values(data)?, *n_cols)?)
-        }
         Ok(match self {
             Self::DenseF32(array) => matrix(array)?.into(),
             Self::DenseF64(array) => matrix(array)?.into(),
-            Self::SparseF32(parts) => csr(parts, is_ordered)?.into(),
-            Self::SparseF64(parts) => csr(parts, is_ordered)?.into(),
+            Self::SparseF32(parts) => borrow_csr(parts, CsrView::new)?.into(),
+            Self::SparseF64(parts) => borrow_csr(parts, CsrView::new)?.into(),
         })
+    }
+
+    /// The rows, borrowed, where the columns of a sparse row may be in any order.
+    pub fn unsorted_data(&self) -> PyResult<UnsortedData<'_>> {
+        match self {
+            Self::DenseF32(_) | Self::DenseF64(_) => self.data().map(UnsortedData::from),
+            Self::SparseF32(parts) => borrow_csr(parts, UnsortedData::from_csr),
+            Self::SparseF64(parts) => borrow_csr(parts, UnsortedData::from_csr),
+        }
     }
 }
 
-/// `(name, p)`.
+/// Passes the arrays of a CSR matrix to a constructor with the arguments of [`CsrView::new`].
+fn borrow_csr<'a, T: Element, View>(
+    (data, indices, indptr, n_cols): &'a CsrParts<T>,
+    new: impl FnOnce(&'a [usize], &'a [u32], &'a [T], usize) -> crate::Result<View>,
+) -> PyResult<View> {
+    Ok(new(values(indptr)?, values(indices)?, values(data)?, *n_cols)?)
+}
+
+/// Python passes a metric as `(name, p)`, where only Minkowski's uses `p`.
 impl FromPyObject<'_, '_> for Metric {
     type Error = PyErr;
 
@@ -108,8 +127,12 @@ fn named_metric(name: &str, p: f64) -> crate::Result<Metric> {
     })
 }
 
-/// `(name, p, weights)`.
-pub(super) struct MeasureParts(Metric, Option<Vec<f64>>);
+/// An owned [`Measure`], which Python passes as `(name, p, weights)`.
+// RENAME: OwnedMeasure
+pub(super) struct MeasureParts {
+    metric: Metric,
+    weights: Option<Vec<f64>>,
+}
 
 impl FromPyObject<'_, '_> for MeasureParts {
     type Error = PyErr;
@@ -117,20 +140,19 @@ impl FromPyObject<'_, '_> for MeasureParts {
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
         let (name, p, weights): (String, f64, Option<Vector<f64>>) = object.extract()?;
         let weights = optional(&weights)?.map(memory::copy).transpose()?;
-        Ok(Self(
-            if weights.is_some() { Metric::Minkowski(p) } else { named_metric(&name, p)? },
-            weights,
-        ))
+        // Only the Minkowski metric takes weights.
+        let metric = if weights.is_some() { Metric::Minkowski(p) } else { named_metric(&name, p)? };
+        Ok(Self { metric, weights })
     }
 }
 
 impl MeasureParts {
     pub fn measure(&self) -> Measure<'_> {
-        Measure { metric: self.0, weights: self.1.as_deref() }
+        Measure { metric: self.metric, weights: self.weights.as_deref() }
     }
 }
 
-/// A list that becomes a one-dimensional array, or is copied from one.
+/// A `Vec` that moves into a one-dimensional NumPy array, or is copied out of one.
 pub(super) struct Array<T>(pub Vec<T>);
 
 impl<T: Element + Copy> FromPyObject<'_, '_> for Array<T> {
@@ -153,9 +175,10 @@ impl<'py, T: Element> IntoPyObject<'py> for Array<T> {
     }
 }
 
-/// Row numbers or labels as the `int32` that scikit-learn has. All are below 2³¹.
-pub(super) fn int32(numbers: Vec<u32>) -> Array<i32> {
-    Array(bytemuck::cast_vec(numbers))
+/// Row indices or labels as the `int32` that scikit-learn returns. All are below 2³¹.
+// RENAME: into_int32
+pub(super) fn int32(indices: Vec<u32>) -> Array<i32> {
+    Array(bytemuck::cast_vec(indices))
 }
 
 impl<'py, T: Element> IntoPyObject<'py> for Matrix<T> {
@@ -169,7 +192,7 @@ impl<'py, T: Element> IntoPyObject<'py> for Matrix<T> {
     }
 }
 
-/// As [`Samples`] takes it.
+/// Owned rows go to Python in the form that [`NumpyData`] reads.
 impl<'py> IntoPyObject<'py> for OwnedData {
     type Target = PyAny;
     type Output = Bound<'py, PyAny>;

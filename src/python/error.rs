@@ -15,7 +15,8 @@ impl From<Error> for PyErr {
     }
 }
 
-/// For a name that the Python layer should not have let through.
+/// The error for a `value` of the option `name` that the Python layer should have refused.
+// RENAME: unknown_option
 pub(super) fn unknown(name: &'static str, value: &str) -> Error {
     Error::Parameter { name, allowed: "a known name", value: value.into() }
 }

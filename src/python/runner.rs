@@ -6,13 +6,53 @@ use pyo3::prelude::*;
 
 use crate::{Context, Monitor, Result, memory};
 
-/// `(threads, progress)`: the number of threads, which the Python layer has already limited, and a
-/// callable that takes the fraction done.
-#[derive(FromPyObject)]
-pub(super) struct Runner<'py>(Option<usize>, Option<Bound<'py, PyAny>>);
+/// How to run one call. Python passes it as `(threads, progress)`.
+pub(super) struct Runner<'py> {
+    /// The number of threads, which the Python layer has already limited, or `None` for all.
+    threads: Option<usize>,
+    /// A callable that takes the fraction done.
+    progress: Option<Bound<'py, PyAny>>,
+}
+
+impl<'py> FromPyObject<'_, 'py> for Runner<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let (threads, progress) = object.extract()?;
+        Ok(Self { threads, progress })
+    }
+}
 
 impl Runner<'_> {
-    /// A job of microseconds keeps the GIL, which other threads might take milliseconds to return.
+    /// Runs `job` with the GIL released.
+    ///
+    /// If a signal handler or the progress callable raises an exception, the job is stopped and
+    /// that exception is returned.
+    pub fn run<R: Send>(
+        self,
+        py: Python,
+        job: impl FnOnce(Context) -> Result<R> + Send,
+    ) -> PyResult<R> {
+        let ctx = self.threads.map_or_else(Context::default, Context::with_exactly);
+        let progress = self.progress.map(Bound::unbind);
+        let exception = OnceLock::new();
+        let goes_on = |done: f64| match poll_python(progress.as_ref(), done) {
+            Ok(()) => true,
+            Err(raised) => {
+                exception.get_or_init(|| raised);
+                false
+            }
+        };
+
+        let result = py.detach(|| memory::catch(|| job(ctx.monitored(&Monitor::new(&goes_on)))));
+        match exception.into_inner() {
+            Some(raised) => Err(raised),
+            None => Ok(result?),
+        }
+    }
+
+    /// As [`run`](Self::run), but a job that `is_brief` keeps the GIL and runs on this thread.
+    /// It takes microseconds, and another thread might take milliseconds to give the GIL back.
     pub fn run_unless_brief<R: Send>(
         self,
         py: Python,
@@ -25,27 +65,17 @@ impl Runner<'_> {
             self.run(py, job)
         }
     }
+}
 
-    pub fn run<R: Send>(
-        self,
-        py: Python,
-        job: impl FnOnce(Context) -> Result<R> + Send,
-    ) -> PyResult<R> {
-        let ctx = self.0.map_or_else(Context::default, Context::with_exactly);
-        let progress = self.1.map(Bound::unbind);
-        let raised = OnceLock::new();
-        let poll = |done: f64| {
-            // A daemon thread may outlive the interpreter, and then has nobody to answer to.
-            let polled = Python::try_attach(|py| {
-                py.check_signals()?;
-                progress.as_ref().map_or(Ok(()), |progress| progress.call1(py, (done,)).map(drop))
-            });
-            polled.unwrap_or(Ok(())).map_err(|error| raised.set(error)).is_ok()
-        };
-        let result = py.detach(|| memory::catch(|| job(ctx.monitored(&Monitor::new(&poll)))));
-        match raised.into_inner() {
-            Some(error) => Err(error),
-            None => Ok(result?),
+/// Takes the GIL to run Python's signal handlers, and to report the fraction `done`.
+fn poll_python(progress: Option<&Py<PyAny>>, done: f64) -> PyResult<()> {
+    let polled = Python::try_attach(|py| {
+        py.check_signals()?;
+        if let Some(progress) = progress {
+            progress.call1(py, (done,))?;
         }
-    }
+        Ok(())
+    });
+    // A daemon thread may outlive the interpreter, and then there is nothing to poll.
+    polled.unwrap_or(Ok(()))
 }

@@ -1,4 +1,4 @@
-//! The choice of an instruction set when the program runs, and the way into code compiled for it.
+//! Run-time dispatch: detects the processor's instruction set, and enters code compiled for it.
 
 use std::sync::OnceLock;
 
@@ -15,6 +15,7 @@ pub(crate) enum Level {
     Native(fearless_simd::Level),
 }
 
+/// The best level that the processor has and `MLRS_SIMD` allows.
 #[cfg(target_arch = "x86_64")]
 fn detect() -> Level {
     let cpu = fearless_simd::Level::new();
@@ -30,6 +31,7 @@ fn detect() -> Level {
     Level::Native(fearless_simd::Level::new())
 }
 
+/// The level in use, which is detected at the first call.
 #[inline(always)]
 pub(crate) fn level() -> Level {
     static LEVEL: OnceLock<Level> = OnceLock::new();
@@ -52,7 +54,9 @@ pub fn level_name() -> &'static str {
 }
 
 /// Evaluates an expression with a token for the best instruction set, compiled for that set.
-/// The expression is the body of a closure: `return` and `?` leave it, not the function.
+///
+/// The expression is the body of a closure: `return` and `?` leave it, not the function. Make it
+/// one call of an `#[inline(always)]` function, since rustfmt does not format it.
 macro_rules! vectorized {
     ($simd:ident => $body:expr) => {
         match $crate::simd::dispatch::level() {

@@ -1,71 +1,93 @@
-//! Elementary functions on vectors.
+//! The exponential and the logarithm on vectors, by range reduction and a polynomial.
 
 use super::{Simd, SimdBase, SimdFloat, Vector, lanes, load, splat, store};
 use crate::Float;
 
-/// Chebyshev fits of (2^r - 1) / r on |r| <= 1/2, highest power first, each of the least degree
-/// that stays within its type's rounding.
+/// A Chebyshev fit of (2^r - 1) / r on |r| <= 1/2, highest power first. It has the lowest degree
+/// whose error stays within the rounding of `f32`.
 #[allow(clippy::approx_constant, reason = "the fit's constant term is close to ln 2, not equal")]
-const SERIES: (&[f64], &[f64]) = (
-    &[
-        0.0001545316294512069,
-        0.0013390863364671234,
-        0.009618082557277852,
-        0.05550357114219078,
-        0.24022650760568126,
-        0.6931471880262288,
-    ],
-    &[
-        4.4549605981865186e-10,
-        7.072585949269223e-09,
-        1.0178062445845774e-07,
-        1.321544258792169e-06,
-        1.525273382983612e-05,
-        0.0001540353044173605,
-        0.0013333558146416936,
-        0.009618129107606888,
-        0.0555041086648216,
-        0.24022650695910097,
-        0.6931471805599453,
-    ],
-);
+const EXP2_POLYNOMIAL_F32: &[f64] = &[
+    0.0001545316294512069,
+    0.0013390863364671234,
+    0.009618082557277852,
+    0.05550357114219078,
+    0.24022650760568126,
+    0.6931471880262288,
+];
 
-/// 2^x for x <= 0, to within two units in the last place. For e^x, fold log₂ e into a scale that
-/// is applied anyway.
+/// The same for `f64`.
+#[allow(clippy::approx_constant, reason = "the coefficients are kept as the fit gave them")]
+const EXP2_POLYNOMIAL_F64: &[f64] = &[
+    4.4549605981865186e-10,
+    7.072585949269223e-09,
+    1.0178062445845774e-07,
+    1.321544258792169e-06,
+    1.525273382983612e-05,
+    0.0001540353044173605,
+    0.0013333558146416936,
+    0.009618129107606888,
+    0.0555041086648216,
+    0.24022650695910097,
+    0.6931471805599453,
+];
+
+/// The vectors that [`exp2_in_place`] evaluates together, to hide the latency of a multiply-add.
+const INTERLEAVED: usize = 4;
+
+/// The number of bits below the exponent field of `T`.
+#[inline(always)]
+const fn mantissa_bits<T: Float>() -> u32 {
+    if T::IS_F32 { 23 } else { 52 }
+}
+
+/// What the exponent field of `T` holds for 2^0.
+#[inline(always)]
+const fn exponent_bias<T: Float>() -> f64 {
+    if T::IS_F32 { 127.0 } else { 1023.0 }
+}
+
+/// 2^x for x <= 0, to within two ulps. For e^x, fold log₂ e into a scale that is applied anyway.
 ///
 /// Arguments below -860 (-100 for `f32`) count as that: the result is negligible by then, and its
 /// products stay clear of the slow denormal range.
 #[inline(always)]
 pub(crate) fn exp2<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T> {
-    exp2_each::<S, T, 1>(simd, [x])[0]
+    exp2_interleaved::<S, T, 1>(simd, [x])[0]
 }
 
-/// [`exp2`] of several vectors in step, since each multiply-add of a series waits on the last.
+/// [`exp2`] of several vectors at once, since each step of Horner's rule waits for the last.
+///
+/// With x = n + r, where n is whole and |r| <= 1/2, it is a polynomial in r times 2^n.
 #[inline(always)]
-fn exp2_each<S: Simd, T: Float, const N: usize>(
+fn exp2_interleaved<S: Simd, T: Float, const N: usize>(
     simd: S,
     mut x: [Vector<S, T>; N],
 ) -> [Vector<S, T>; N] {
-    let (floor, mantissa_bits, bias, series) =
-        if T::IS_F32 { (-100.0, 23, 127.0, SERIES.0) } else { (-860.0, 52, 1023.0, SERIES.1) };
-    // Adding this rounds x to a whole n, and leaves the exponent field of 2^n in the low bits.
-    let rounder = T::of(1.5 * (1u64 << mantissa_bits) as f64 + bias);
+    let min_argument = if T::IS_F32 { -100.0 } else { -860.0 };
+    let polynomial = if T::IS_F32 { EXP2_POLYNOMIAL_F32 } else { EXP2_POLYNOMIAL_F64 };
+    let mantissa_bits = mantissa_bits::<T>();
+
+    // Adding this rounds x to n, and leaves the exponent field of 2^n in the low bits.
+    let rounder = T::of(1.5 * (1u64 << mantissa_bits) as f64 + exponent_bias::<T>());
     let mut biased = x;
-    let mut sums = [splat(simd, T::of(series[0])); N];
     for (x, biased) in x.iter_mut().zip(&mut biased) {
-        // In this order a NaN comes through, on x86 as on Arm.
-        *x = splat(simd, T::of(floor)).max(*x);
+        // With the operands in this order a NaN comes through, on x86 as on Arm.
+        *x = splat(simd, T::of(min_argument)).max(*x);
         *biased = *x + rounder;
         *x -= *biased - rounder;
     }
-    for &coefficient in &series[1..] {
-        for (sum, &r) in sums.iter_mut().zip(&x) {
+    let remainders = x;
+
+    let mut sums = [splat(simd, T::of(polynomial[0])); N];
+    for &coefficient in &polynomial[1..] {
+        for (sum, &r) in sums.iter_mut().zip(&remainders) {
             *sum = sum.mul_add(r, T::of(coefficient));
         }
     }
-    for (sum, (&r, biased)) in sums.iter_mut().zip(x.iter().zip(&biased)) {
-        *sum =
-            sum.mul_add(r, T::one()) * Vector::<S, T>::from_bits(biased.to_bits() << mantissa_bits);
+
+    for (sum, (&r, biased)) in sums.iter_mut().zip(remainders.iter().zip(&biased)) {
+        let two_to_n = Vector::<S, T>::from_bits(biased.to_bits() << mantissa_bits);
+        *sum = sum.mul_add(r, T::one()) * two_to_n;
     }
     sums
 }
@@ -73,16 +95,15 @@ fn exp2_each<S: Simd, T: Float, const N: usize>(
 /// Replaces each of `values`, which are at most 0, with its [`exp2`].
 #[inline(always)]
 pub(crate) fn exp2_in_place<S: Simd, T: Float>(simd: S, values: &mut [T]) {
-    let side = lanes::<S, T>();
-    let mut groups = values.chunks_exact_mut(4 * side);
+    let n_lanes = lanes::<S, T>();
+    let mut groups = values.chunks_exact_mut(INTERLEAVED * n_lanes);
     for group in &mut groups {
-        let mut x = [splat(simd, T::zero()); 4];
-        x.iter_mut().enumerate().for_each(
-            #[inline(always)]
-            |(v, x)| *x = load(simd, &group[v * side..]),
-        );
-        for (v, &power) in exp2_each::<S, T, 4>(simd, x).iter().enumerate() {
-            store(power, &mut group[v * side..]);
+        let mut x = [splat(simd, T::zero()); INTERLEAVED];
+        for (v, x) in x.iter_mut().enumerate() {
+            *x = load(simd, &group[v * n_lanes..]);
+        }
+        for (v, &power) in exp2_interleaved::<S, T, INTERLEAVED>(simd, x).iter().enumerate() {
+            store(power, &mut group[v * n_lanes..]);
         }
     }
     map_in_place(
@@ -99,26 +120,32 @@ pub(crate) fn exp<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T> {
     exp2::<S, T>(simd, x * T::of(std::f64::consts::LOG2_E))
 }
 
-/// ln(1 + x) for finite x >= 0, to within a few units in the last place however small x is.
+/// ln(1 + x) for finite x >= 0, to within four ulps however small x is.
 #[inline(always)]
 pub(crate) fn ln_1p<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T> {
-    let (mantissa_bits, bias, terms) = if T::IS_F32 { (23, 127.0, 5) } else { (52, 1023.0, 11) };
-    // 1 + x = 2^n m, with m within a factor of √2 of 1.
+    // With |s| < 0.172, so many terms of the series below reach the precision of the type.
+    let n_terms = if T::IS_F32 { 5 } else { 11 };
+    let mantissa_bits = mantissa_bits::<T>();
+
+    // Write 1 + x as 2^n m, with m within a factor of √2 of 1.
     let sum = x + T::one();
-    let field = (sum * T::of(std::f64::consts::SQRT_2)).to_bits() >> mantissa_bits;
-    let power = Vector::<S, T>::from_bits(field << mantissa_bits);
-    let whole = splat(simd, T::of((1u64 << mantissa_bits) as f64));
-    let n = Vector::<S, T>::from_bits(field | whole.to_bits()) - whole - T::of(bias);
-    // ln m = 2 atanh s. The numerator is not taken from `sum`, which has rounded x.
-    let s = (x - (power - T::one())) / (sum + power);
+    let exponent_field = (sum * T::of(std::f64::consts::SQRT_2)).to_bits() >> mantissa_bits;
+    let two_to_n = Vector::<S, T>::from_bits(exponent_field << mantissa_bits);
+    // The last bit of this float is worth 1, so an integer put in its low bits is added to it.
+    let shifter = splat(simd, T::of((1u64 << mantissa_bits) as f64));
+    let biased_n = Vector::<S, T>::from_bits(exponent_field | shifter.to_bits()) - shifter;
+    let n = biased_n - T::of(exponent_bias::<T>());
+
+    // ln m = 2 atanh s, for s = (m - 1) / (m + 1). The numerator avoids `sum`, which has rounded x.
+    let s = (x - (two_to_n - T::one())) / (sum + two_to_n);
     let mut series = splat(simd, T::zero());
-    for term in (0..terms).rev() {
+    for term in (0..n_terms).rev() {
         series = series.mul_add(s * s, T::of(2.0 / f64::from(2 * term + 1)));
     }
     n.mul_add(T::of(std::f64::consts::LN_2), s * series)
 }
 
-/// Replaces `values`, of any length, with `f` of them a vector at a time.
+/// Applies `f` to `values` in place, a vector at a time. The last vector is padded with zeros.
 #[inline(always)]
 pub(crate) fn map_in_place<S: Simd, T: Float>(
     simd: S,
@@ -164,6 +191,16 @@ mod tests {
         }
         for x in (-10_000..10_000).map(|i| (f64::from(i) * 0.005_37).exp()) {
             assert!(error(x) <= 4.0 && error(x as f32) <= 4.0, "{x}");
+        }
+    }
+
+    #[test]
+    fn exp2_of_a_slice_equals_that_of_each_value() {
+        for len in [0, 1, 7, 32, 77] {
+            let mut values: Vec<f64> = (0..len).map(|i| -0.37 * f64::from(i)).collect();
+            let expected: Vec<f64> = values.iter().map(|&x| scalar(x)).collect();
+            vectorized!(simd => exp2_in_place(simd, &mut values));
+            assert_eq!(values, expected);
         }
     }
 

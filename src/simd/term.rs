@@ -2,25 +2,30 @@
 
 use super::{Select, Simd, SimdFloat};
 
-/// What a tile accumulates for each feature of a pair of rows.
+/// The contribution of one feature to a dot product or a distance between two rows.
 pub(crate) trait Term {
     /// Whether the term needs a register for a difference. Such tiles are four rows high, not six:
     /// with sixteen registers, six spill and run at a sixth of the speed.
     const SUBTRACTS: bool = true;
 
+    /// Combines the running `sum` with the term for the values `a` and `b`, lane by lane.
     fn add<S: Simd, V: SimdFloat<S>>(sum: V, a: V, b: V) -> V;
 }
 
-/// The sum of a b.
+/// The sum of a b: the dot product.
 pub(crate) struct Product;
-/// The sum of (a - b)².
+
+/// The sum of (a - b)²: the squared Euclidean distance.
 pub(crate) struct SquaredDifference;
-/// The sum of |a - b|.
+
+/// The sum of |a - b|: the Manhattan distance.
 pub(crate) struct AbsoluteDifference;
-/// The greatest |a - b|.
+
+/// The largest |a - b|: the Chebyshev distance.
+// RENAME: MaxDifference
 pub(crate) struct GreatestDifference;
 
-/// The number of features in which a and b differ.
+/// The number of features in which a and b differ: the Hamming distance, not normalised.
 pub(crate) struct Inequality;
 
 impl Term for Inequality {

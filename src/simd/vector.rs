@@ -1,89 +1,78 @@
-//! Sums along one or two rows. The compiler vectorises other loops, but never reorders a sum.
+//! Operations on whole slices: dot products, norms, sums and extrema.
+//!
+//! The compiler vectorises element-wise loops by itself, but it never reorders a floating-point
+//! reduction, so those are written out here. A function that takes a `simd` token is for use inside
+//! a kernel. The others enter `vectorized!` themselves where they need to.
+
+use std::ops::Range;
 
 use super::term::{Product, SquaredDifference, Term};
 use super::{Simd, SimdBase, SimdFloat, SimdMask, lanes, load, load_f64, splat, vectorized};
 use crate::Float;
 use crate::float::unit_scale;
 
-/// Independent sums in flight, to cover the latency of a multiply-add.
-const CHAINS: usize = 4;
+/// The independent vectors of sums in a dot product, which hide the latency of a multiply-add.
+const ACCUMULATORS: usize = 4;
+
+/// The independent values in a reduction that is left to the compiler: two vectors of AVX-512.
+const BLOCK: usize = 16;
+
+/// A sum of squares in this range has lost nothing to overflow or underflow. The ends leave a wide
+/// margin inside the range of `f64`.
+pub(crate) const SAFE_SQUARES: Range<f64> = 1e-250..1e250;
 
 /// The sum of the terms `K` of two rows, in their own precision.
 #[inline(always)]
-fn sum<S: Simd, T: Float, K: Term>(simd: S, a: &[T], b: &[T]) -> T {
-    let width = lanes::<S, T>();
+fn sum_terms<S: Simd, T: Float, K: Term>(simd: S, a: &[T], b: &[T]) -> T {
+    let n_lanes = lanes::<S, T>();
     let b = &b[..a.len()];
+
     let mut total = T::zero();
-    if a.len() >= width {
-        let mut sums = [splat(simd, T::zero()); CHAINS];
-        let wide_a = a.chunks_exact(CHAINS * width);
-        let wide_b = b.chunks_exact(CHAINS * width);
-        let rest =
-            wide_a.remainder().chunks_exact(width).zip(wide_b.remainder().chunks_exact(width));
-        for (a, b) in wide_a.zip(wide_b) {
-            for (chain, sum) in sums.iter_mut().enumerate() {
-                *sum =
-                    K::add(*sum, load(simd, &a[chain * width..]), load(simd, &b[chain * width..]));
+    if a.len() >= n_lanes {
+        let mut sums = [splat(simd, T::zero()); ACCUMULATORS];
+        let a_groups = a.chunks_exact(ACCUMULATORS * n_lanes);
+        let b_groups = b.chunks_exact(ACCUMULATORS * n_lanes);
+        let a_rest = a_groups.remainder().chunks_exact(n_lanes);
+        let b_rest = b_groups.remainder().chunks_exact(n_lanes);
+        for (a, b) in a_groups.zip(b_groups) {
+            for (v, sum) in sums.iter_mut().enumerate() {
+                *sum = K::add(*sum, load(simd, &a[v * n_lanes..]), load(simd, &b[v * n_lanes..]));
             }
         }
-        for (a, b) in rest {
+        for (a, b) in a_rest.zip(b_rest) {
             sums[0] = K::add(sums[0], load(simd, a), load(simd, b));
         }
         total = ((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_sum();
     }
-    for i in a.len() / width * width..a.len() {
+
+    // A term is defined on vectors only, so each value that is left over is broadcast.
+    for i in a.len() / n_lanes * n_lanes..a.len() {
         total = K::add(splat(simd, total), splat(simd, a[i]), splat(simd, b[i]))[0];
     }
     total
 }
 
+/// The dot product of `a` and `b`, in their own precision.
 #[inline(always)]
 pub(crate) fn dot<S: Simd, T: Float>(simd: S, a: &[T], b: &[T]) -> T {
-    sum::<S, T, Product>(simd, a, b)
+    sum_terms::<S, T, Product>(simd, a, b)
 }
 
+/// The squared Euclidean distance between `a` and `b`, in their own precision.
 #[inline(always)]
 pub(crate) fn squared_distance<S: Simd, T: Float>(simd: S, a: &[T], b: &[T]) -> T {
-    sum::<S, T, SquaredDifference>(simd, a, b)
-}
-
-/// A bit for each of up to 64 `values` that is not zero.
-#[inline(always)]
-pub(crate) fn nonzeros<S: Simd, T: Float>(simd: S, values: &[T]) -> u64 {
-    let side = lanes::<S, T>();
-    let mut mask = 0;
-    for (v, vector) in values.chunks_exact(side).enumerate() {
-        mask |= load(simd, vector).simd_ne(T::zero()).to_bitmask() << (v * side);
-    }
-    for (j, value) in values.iter().enumerate().skip(values.len() / side * side) {
-        mask |= u64::from(!value.is_zero()) << j;
-    }
-    mask
-}
-
-/// The greatest absolute value of finite `values`.
-pub(crate) fn greatest_size(values: &[f64]) -> f64 {
-    let bits = values.iter().map(|value| value.abs().to_bits() as i64);
-    f64::from_bits(vectorized!(_simd => bits.fold(0, i64::max)) as u64)
+    sum_terms::<S, T, SquaredDifference>(simd, a, b)
 }
 
 /// [`dot`], from outside a kernel.
+// RENAME: dot_product
 pub(crate) fn inner(a: &[f64], b: &[f64]) -> f64 {
     vectorized!(simd => dot(simd, a, b))
 }
 
-/// `out += factor * values`.
-pub(crate) fn add_scaled(out: &mut [f64], factor: f64, values: &[f64]) {
-    vectorized!(_simd => out.iter_mut().zip(values).for_each(|(out, value)| *out += factor * value));
-}
-
-/// `values *= factor`.
-pub(crate) fn scale(factor: f64, values: &mut [f64]) {
-    values.iter_mut().for_each(|value| *value *= factor);
-}
-
-/// The dot product with `weights` of each of `N` dense rows less `origin`, in `f64`. A row's result does
-/// not depend on the others, which only share its loads.
+/// The dot product of `row - origin` with `weights`, in `f64`, for each of `N` dense rows.
+///
+/// The rows only share the loads of `origin` and `weights`. No result depends on the other rows.
 #[inline(always)]
 pub(crate) fn dense_dots<S: Simd, T: Float, const N: usize>(
     simd: S,
@@ -92,36 +81,39 @@ pub(crate) fn dense_dots<S: Simd, T: Float, const N: usize>(
     weights: &[f64],
 ) -> [f64; N] {
     match origin {
-        Some(origin) => dots_from::<S, T, N, true>(simd, rows, origin, weights),
-        None => dots_from::<S, T, N, false>(simd, rows, weights, weights),
+        Some(origin) => dense_dots_kernel::<S, T, N, true>(simd, rows, origin, weights),
+        None => dense_dots_kernel::<S, T, N, false>(simd, rows, weights, weights),
     }
 }
 
+/// [`dense_dots`], where the values of `origin` are ignored unless `HAS_ORIGIN`.
 #[inline(always)]
-fn dots_from<S: Simd, T: Float, const N: usize, const SHIFTS: bool>(
+fn dense_dots_kernel<S: Simd, T: Float, const N: usize, const HAS_ORIGIN: bool>(
     simd: S,
     rows: [&[T]; N],
     origin: &[f64],
     weights: &[f64],
 ) -> [f64; N] {
-    let width = lanes::<S, f64>();
+    let n_lanes = lanes::<S, f64>();
+    let step = 2 * n_lanes;
     let len = rows[0].len();
     let origin = &origin[..len];
     let weights = &weights[..len];
-    let mut totals = [0.0; N];
     assert!(rows.iter().all(|row| row.len() == len));
-    let whole = len / (2 * width) * (2 * width);
-    if whole > 0 {
+
+    let mut totals = [0.0; N];
+    let vector_len = len / step * step;
+    if vector_len > 0 {
         let mut sums = [[splat(simd, 0.0); 2]; N];
-        for first in (0..whole).step_by(2 * width) {
-            let origin = &origin[first..][..2 * width];
-            let weights = &weights[first..][..2 * width];
+        for first in (0..vector_len).step_by(step) {
+            let origin = &origin[first..][..step];
+            let weights = &weights[first..][..step];
             for (sums, row) in sums.iter_mut().zip(&rows) {
-                let row = &row[first..][..2 * width];
-                for (sum, at) in sums.iter_mut().zip([0, width]) {
-                    let x = load_f64(simd, &row[at..]);
-                    let x = if SHIFTS { x - load(simd, &origin[at..]) } else { x };
-                    *sum = x.mul_add(load(simd, &weights[at..]), *sum);
+                let row = &row[first..][..step];
+                for (sum, offset) in sums.iter_mut().zip([0, n_lanes]) {
+                    let x = load_f64(simd, &row[offset..]);
+                    let x = if HAS_ORIGIN { x - load(simd, &origin[offset..]) } else { x };
+                    *sum = x.mul_add(load(simd, &weights[offset..]), *sum);
                 }
             }
         }
@@ -129,18 +121,18 @@ fn dots_from<S: Simd, T: Float, const N: usize, const SHIFTS: bool>(
             *total = (sums[0] + sums[1]).reduce_sum();
         }
     }
-    for j in whole..len {
+
+    for j in vector_len..len {
         for (total, row) in totals.iter_mut().zip(&rows) {
-            *total += if SHIFTS { row[j].f64() - origin[j] } else { row[j].f64() } * weights[j];
+            let x = if HAS_ORIGIN { row[j].f64() - origin[j] } else { row[j].f64() };
+            *total += x * weights[j];
         }
     }
     totals
 }
 
-/// A sum of squares in this range has lost nothing to overflow or underflow.
-pub(crate) const SAFE_SQUARES: std::ops::Range<f64> = 1e-250..1e250;
-
-/// The Euclidean length of `values`, whose squares need not be in range.
+/// The Euclidean norm of `values`, even if their squares would overflow or underflow.
+// RENAME: l2_norm
 pub(crate) fn length(values: &[f64]) -> f64 {
     match inverse_length(values) {
         0.0 => 0.0,
@@ -148,7 +140,8 @@ pub(crate) fn length(values: &[f64]) -> f64 {
     }
 }
 
-/// One over the Euclidean length of `values`, or 0 if all are zero.
+/// One over the Euclidean norm of `values`, or 0 if all are zero.
+// RENAME: inverse_l2_norm
 pub(crate) fn inverse_length<T: Float>(values: &[T]) -> f64 {
     if !T::IS_F32 {
         let squares = vectorized!(simd => dot(simd, values, values)).f64();
@@ -156,64 +149,196 @@ pub(crate) fn inverse_length<T: Float>(values: &[T]) -> f64 {
             return squares.sqrt().recip();
         }
     }
-    // Scaled first, so that no square leaves the range of floating point.
-    let scale = unit_scale(values.iter().fold(0.0, |most, v| v.f64().abs().max(most)));
-    let squares: f64 = values.iter().map(|v| (v.f64() * scale).powi(2)).sum();
+
+    // The values are scaled first, so that no square leaves the range of floating point.
+    let max_magnitude = values.iter().fold(0.0, |max, value| value.f64().abs().max(max));
+    let scale = unit_scale(max_magnitude);
+    let squares: f64 = values.iter().map(|value| (value.f64() * scale).powi(2)).sum();
     if squares > 0.0 { scale / squares.sqrt() } else { 0.0 }
 }
 
 /// The sum of `values`.
+// RENAME: sum
 pub(crate) fn total(values: &[f64]) -> f64 {
-    let (blocks, rest) = values.as_chunks::<16>();
-    let mut sums = [0.0; 16];
-    vectorized!(_simd => for block in blocks {
-        sums.iter_mut().zip(block).for_each(|(sum, value)| *sum += value);
-    });
+    #[inline(always)]
+    fn add_blocks(sums: &mut [f64; BLOCK], blocks: &[[f64; BLOCK]]) {
+        for block in blocks {
+            sums.iter_mut().zip(block).for_each(|(sum, value)| *sum += value);
+        }
+    }
+    let (blocks, rest) = values.as_chunks::<BLOCK>();
+    let mut sums = [0.0; BLOCK];
+    vectorized!(_simd => add_blocks(&mut sums, blocks));
     sums.iter().chain(rest).sum()
 }
 
-/// The first place that has the greatest of a few `values`. Nothing branches on them.
+/// `out += factor * values`.
+pub(crate) fn add_scaled(out: &mut [f64], factor: f64, values: &[f64]) {
+    #[inline(always)]
+    fn kernel(out: &mut [f64], factor: f64, values: &[f64]) {
+        out.iter_mut().zip(values).for_each(|(out, value)| *out += factor * value);
+    }
+    vectorized!(_simd => kernel(out, factor, values));
+}
+
+/// `values *= factor`.
+pub(crate) fn scale(factor: f64, values: &mut [f64]) {
+    values.iter_mut().for_each(|value| *value *= factor);
+}
+
+/// A mask with a set bit for each of up to 64 `values` that is not zero.
 #[inline(always)]
+pub(crate) fn nonzero_mask<S: Simd, T: Float>(simd: S, values: &[T]) -> u64 {
+    let n_lanes = lanes::<S, T>();
+    let mut mask = 0;
+    for (v, vector) in values.chunks_exact(n_lanes).enumerate() {
+        mask |= load(simd, vector).simd_ne(T::zero()).to_bitmask() << (v * n_lanes);
+    }
+    for (j, value) in values.iter().enumerate().skip(values.len() / n_lanes * n_lanes) {
+        mask |= u64::from(!value.is_zero()) << j;
+    }
+    mask
+}
+
+/// The largest magnitude among finite `values`, or 0 if there are none.
+// RENAME: max_abs
+pub(crate) fn greatest_size(values: &[f64]) -> f64 {
+    // Magnitudes are ordered as their bits are, and the compiler vectorises an integer maximum.
+    let bits = values.iter().map(|value| value.abs().to_bits() as i64);
+    f64::from_bits(vectorized!(_simd => bits.fold(0, i64::max)) as u64)
+}
+
+/// The first index of the largest of a few `values`, found without a branch on them.
+#[inline(always)]
+// RENAME: argmax
 pub(crate) fn first_greatest(values: &[f64]) -> usize {
-    let mut greatest = f64::NEG_INFINITY;
+    let mut max = f64::NEG_INFINITY;
     let mut best = 0;
-    for (place, &value) in values.iter().enumerate() {
-        best = std::hint::select_unpredictable(value > greatest, place, best);
-        greatest = if value > greatest { value } else { greatest };
+    for (index, &value) in values.iter().enumerate() {
+        best = std::hint::select_unpredictable(value > max, index, best);
+        max = if value > max { value } else { max };
     }
     best
 }
 
-/// The least of `values`, and the first place that has it.
+/// The smallest of `values` and its first index, or `None` if all are NaN.
+// RENAME: min_with_index
 pub(crate) fn least(values: &[f64]) -> Option<(f64, usize)> {
-    let lower = |a: f64, b: f64| if b < a { b } else { a };
-    let (blocks, rest) = values.as_chunks::<16>();
-    let mut minima = [f64::INFINITY; 16];
-    vectorized!(_simd => {
-        for block in blocks {
-            minima.iter_mut().zip(block).for_each(|(least, &value)| *least = lower(*least, value));
-        }
-        let least = minima.iter().chain(rest).fold(f64::INFINITY, |least, &value| lower(least, value));
-        let holds = |block: &[f64; 16]| block.iter().fold(false, |any, &value| any | (value == least));
-        let start = 16 * blocks.iter().position(holds).unwrap_or(blocks.len());
-        Some((least, start + values[start..].iter().position(|&value| value == least)?))
-    })
+    vectorized!(_simd => min_with_index_kernel(values))
 }
 
-/// Calls `each` with the place of every one of `values` that is within its limit, as few are, and
-/// takes the new limit from it.
+#[inline(always)]
+fn min_with_index_kernel(values: &[f64]) -> Option<(f64, usize)> {
+    // Unlike `f64::min`, this is one instruction.
+    let smaller = |a: f64, b: f64| if b < a { b } else { a };
+    let (blocks, rest) = values.as_chunks::<BLOCK>();
+
+    let mut minima = [f64::INFINITY; BLOCK];
+    for block in blocks {
+        minima.iter_mut().zip(block).for_each(|(min, &value)| *min = smaller(*min, value));
+    }
+    let min = minima.iter().chain(rest).fold(f64::INFINITY, |min, &value| smaller(min, value));
+
+    let has_min = |block: &[f64; BLOCK]| block.iter().fold(false, |any, &v| any | (v == min));
+    let start = BLOCK * blocks.iter().position(has_min).unwrap_or(blocks.len());
+    let offset = values[start..].iter().position(|&value| value == min)?;
+    Some((min, start + offset))
+}
+
+/// Sets `limits[i] = update(i)`, in order, wherever `values[i] <= limits[i]`. It is fast when few
+/// values are within their limits.
+// RENAME: update_limits_reached
 pub(crate) fn for_each_within(
     values: &[f64],
     limits: &mut [f64],
-    mut each: impl FnMut(usize) -> f64,
+    mut update: impl FnMut(usize) -> f64,
 ) {
-    vectorized!(_simd => for (part, (values, limits)) in values.chunks(32).zip(limits.chunks_mut(32)).enumerate() {
-        if values.iter().zip(&*limits).fold(false, |any, (value, limit)| any | (value <= limit)) {
-            for (place, (value, limit)) in values.iter().zip(limits).enumerate() {
+    vectorized!(_simd => update_limits_kernel(values, limits, &mut update));
+}
+
+#[inline(always)]
+fn update_limits_kernel(values: &[f64], limits: &mut [f64], update: &mut impl FnMut(usize) -> f64) {
+    /// The values that one branch can skip.
+    const GROUP: usize = 2 * BLOCK;
+
+    let groups = values.chunks(GROUP).zip(limits.chunks_mut(GROUP));
+    for (group, (values, limits)) in groups.enumerate() {
+        let pairs = values.iter().zip(&*limits);
+        if pairs.fold(false, |any, (value, limit)| any | (value <= limit)) {
+            for (offset, (value, limit)) in values.iter().zip(limits).enumerate() {
                 if *value <= *limit {
-                    *limit = each(32 * part + place);
+                    *limit = update(GROUP * group + offset);
                 }
             }
         }
-    });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{Hazard, table};
+
+    /// Three rows of small whole numbers, which tie often and sum exactly in any order.
+    fn rows<T: Float>(len: usize) -> [Vec<T>; 3] {
+        let values = table(Hazard::Ties, 3, len, len as u64);
+        [0, 1, 2].map(|i| values.row(i).iter().map(|&value| T::of(value)).collect())
+    }
+
+    fn check_products<T: Float>(len: usize) {
+        let [a, b, _] = rows::<T>(len);
+        let [_, origin, weights] = rows::<f64>(len);
+        let naive = |term: &dyn Fn(usize) -> f64| (0..len).map(term).sum::<f64>();
+
+        let found = vectorized!(simd => dot(simd, &a, &b));
+        assert_eq!(found.f64(), naive(&|j| (a[j] * b[j]).f64()));
+
+        let found = vectorized!(simd => squared_distance(simd, &a, &b));
+        assert_eq!(found.f64(), naive(&|j| (a[j] - b[j]).f64().powi(2)));
+
+        let found = vectorized!(simd => dense_dots(simd, [&a[..], &b], None, &weights));
+        assert_eq!(found, [&a, &b].map(|row| naive(&|j| row[j].f64() * weights[j])));
+
+        let [found] = vectorized!(simd => dense_dots(simd, [&a[..]], Some(&origin), &weights));
+        assert_eq!(found, naive(&|j| (a[j].f64() - origin[j]) * weights[j]));
+
+        let first = &a[..len.min(64)];
+        let expected = first.iter().rev().fold(0, |mask, v| mask << 1 | u64::from(!v.is_zero()));
+        assert_eq!(vectorized!(simd => nonzero_mask(simd, first)), expected);
+    }
+
+    #[test]
+    fn products_agree_with_a_plain_loop() {
+        for len in 0..150 {
+            check_products::<f32>(len);
+            check_products::<f64>(len);
+        }
+    }
+
+    #[test]
+    fn sums_and_extrema_agree_with_a_plain_loop() {
+        for len in 1..100 {
+            let [values, mut limits, _] = rows::<f64>(len);
+            let min = values.iter().copied().fold(f64::INFINITY, f64::min);
+            let max = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+            let index_of = |wanted| values.iter().position(|&value| value == wanted).unwrap();
+            assert_eq!(total(&values), values.iter().sum::<f64>());
+            assert_eq!(least(&values), Some((min, index_of(min))));
+            assert_eq!(first_greatest(&values), index_of(max));
+            assert_eq!(greatest_size(&values), max.max(-min));
+
+            let updated = |i: usize| if values[i] <= limits[i] { i as f64 } else { limits[i] };
+            let expected: Vec<f64> = (0..len).map(updated).collect();
+            for_each_within(&values, &mut limits, |i| i as f64);
+            assert_eq!(limits, expected);
+        }
+    }
+
+    #[test]
+    fn a_norm_survives_squares_that_are_out_of_range() {
+        for unit in [1e-200, 1.0, 1e200] {
+            assert!((length(&[3.0 * unit, -4.0 * unit]) / unit - 5.0).abs() < 1e-14);
+        }
+        assert_eq!(length(&[0.0; 3]), 0.0);
+    }
 }
