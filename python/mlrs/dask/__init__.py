@@ -51,7 +51,7 @@ def fit(
         be partitioned as X is.
     sample_weight : Dask or local array or series of shape (n_samples,), default=None
         A finite, non-negative weight for each sample, paired with X by position. None gives each a
-        weight of 1.
+        weight of 1. It has no effect on `PCA`.
     shard_rows : int or None, default=None
         For a forest, about how many samples a shard has. None makes shards of about 256 MiB.
 
