@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeAlias, final
+from typing import Any, Literal, Self, TypeAlias, TypedDict, final, type_check_only
 
 from mlrs._input import Array, CoreTable
 from mlrs._runtime import Runner
@@ -39,6 +39,64 @@ def minibatch_step(
     state: _BatchState | None,
     runner: Runner,
 ) -> _BatchState: ...
+
+# K-means on partitions
+@type_check_only
+class _KMeansLayout(TypedDict):
+    n_rows: int
+    n_cols: int
+    is_f32: bool
+
+@type_check_only
+class _KMeansPartition(TypedDict):
+    x: CoreTable
+    weights: Array | None
+    first_row: int
+
+@type_check_only
+class _KMeansQuery(TypedDict):
+    kind: Literal["summary", "farthest", "sample_by_weight", "sample_by_cost"]
+    centers: Array
+    count: int
+    seed: int
+
+@type_check_only
+class _KMeansSummary(TypedDict):
+    sums: Array
+    errors: Array
+    sizes: Array
+    inertia: float
+    fingerprint: int
+
+@type_check_only
+class _KMeansTopRows(TypedDict):
+    count: int
+    keys: Array
+    indices: Array
+    labels: Array
+    weights: Array
+    values: Array
+
+_KMeansAnswer: TypeAlias = _KMeansSummary | _KMeansTopRows
+
+@type_check_only
+class _KMeansPartitionedFit(TypedDict):
+    centers: Array
+    inertia: float
+    n_iter: int
+    converged: bool
+    n_nonempty_clusters: int
+
+def kmeans_answer(
+    partition: _KMeansPartition, query: _KMeansQuery, runner: Runner
+) -> _KMeansAnswer: ...
+def kmeans_merge_answers(earlier: _KMeansAnswer, later: _KMeansAnswer) -> _KMeansAnswer: ...
+def kmeans_fit_partitions(
+    layout: _KMeansLayout,
+    settings: _Settings,
+    ask: Callable[[_KMeansQuery], _KMeansAnswer],
+    runner: Runner,
+) -> _KMeansPartitionedFit: ...
 
 # Linear models
 def linear_winners(x: CoreTable, coef: Array, intercept: Array, runner: Runner) -> Array: ...
@@ -244,9 +302,6 @@ def belief_generate(
 
 # Rows in many parts
 def check_rows(x: CoreTable, weights: Array | None) -> None: ...
-def kmeans_assign(
-    x: CoreTable, weights: Array | None, centers: Array, runner: Runner
-) -> tuple[Array, Array, Array]: ...
 def logistic_survey(rows: _Parts, n_classes: int, runner: Runner) -> tuple[Array, Array]: ...
 def logistic_answer(
     rows: _Parts, setup: _Parts, point: Array, question: Any, runner: Runner

@@ -109,8 +109,8 @@ mod _core {
     use super::inference::{least_squares_summary, logistic_summary};
     #[pymodule_export]
     use super::kmeans::{
-        kmeans_assign, kmeans_fit, kmeans_predict, kmeans_score, kmeans_transform, minibatch_fit,
-        minibatch_step,
+        kmeans_answer, kmeans_fit, kmeans_fit_partitions, kmeans_merge_answers, kmeans_predict,
+        kmeans_score, kmeans_transform, minibatch_fit, minibatch_step,
     };
     #[pymodule_export]
     use super::least_squares::{least_squares_fit, least_squares_singular, least_squares_solve};

@@ -169,6 +169,15 @@ def test_arrays_of_unknown_chunk_sizes(client, rng):
     assert_allclose(mlrs.dask.predict(fitted, kept).compute(), expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_k_means_loses_no_digits_to_a_distant_start(client, rng, dtype):
+    X = rng.normal(size=(N, 2)).astype(dtype)
+    model = mlrs.KMeans(1, init=[[1e18, -1e18]])
+    fitted = mlrs.dask.fit(clone(model), spread(X))
+    assert fitted.cluster_centers_.dtype == dtype
+    assert_allclose(fitted.cluster_centers_, model.fit(X).cluster_centers_, rtol=1e-14)
+
+
 def test_parallel_seeding_finds_small_far_clusters(client, rng):
     X = np.repeat(100 * np.eye(8), [250, 20, 10, 5, 5, 5, 3, 2], axis=0) + rng.normal(size=(N, 8))
     first, second = (mlrs.dask.fit(mlrs.KMeans(8, random_state=0), spread(X, 100)) for _ in "12")

@@ -94,7 +94,11 @@ def test_nor_do_those_of_the_other_methods(calls):
     forest.oob_permutation_importance(X, y), forest.estimators_samples_
     mlrs.metrics.silhouette_score(X, y), mlrs.KMeans(2).fit(X).score(X, y, weights)
     mlrs.SVC(kernel="linear", probability=True).fit(X, y).coef_  # noqa: B018
-    _core.kmeans_assign(X, weights, X[:2], (None, None))
+    partition = {"x": X, "weights": weights, "first_row": 0}
+    for kind in "summary", "sample_by_cost":
+        query = {"kind": kind, "centers": X[:2], "count": 3, "seed": 0}
+        answer = _core.kmeans_answer(partition, query, (None, None))
+        _core.kmeans_merge_answers(answer, answer)
     for algorithm in "brute", "kd_tree":
         index = mlrs.NearestNeighbors(algorithm=algorithm).fit(X)._search.index
         calls.append((index.nearest, (X, X[:5], 2, (None, None))))

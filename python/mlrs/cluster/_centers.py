@@ -1,4 +1,4 @@
-"""What both kinds of K-means share: their starts, and what is done with centres."""
+"""What both kinds of K-means share: the initial centres, and prediction from centres."""
 
 from __future__ import annotations
 
@@ -11,10 +11,7 @@ from sklearn.utils import Tags, check_random_state
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import Estimator
-from mlrs._estimator.state import (
-    Declaration,
-    Field,
-)
+from mlrs._estimator.state import Declaration, Field
 from mlrs._input import Array, CoreTable, Table, contiguous
 from mlrs._runtime import runner
 
@@ -31,8 +28,8 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         "verbose": rules.VERBOSE,
         "random_state": rules.RANDOM_STATE,
     }
-    #: The starts that n_init="auto" makes where they are not k-means++.
-    _auto_starts: ClassVar[int]
+    #: The number of runs that n_init="auto" stands for, where `init` is "random" or a callable.
+    _auto_n_init: ClassVar[int]
 
     cluster_centers_: Array
     _saved: ClassVar[Declaration] = (
@@ -48,27 +45,98 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         return tags
 
     def fit_predict(self, X: Table, y: Any = None, sample_weight: Any = None) -> Array:
-        """Fit, and return the cluster of each row."""
+        """Cluster X, and return the cluster of each sample.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples to cluster.
+        y : None
+            Ignored. It is accepted for use in a pipeline.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights, which are all 1 by default.
+            A sample of weight zero gets a label, and has no other effect.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            The index of each sample's nearest centre, and on a tie the lowest.
+        """
         self.fit(X, sample_weight=sample_weight)
         return self.labels_ if hasattr(self, "labels_") else self.predict(X)
 
     def fit_transform(self, X: Table, y: Any = None, sample_weight: Any = None) -> Any:
-        """Fit, and return the distance from each row to each centre."""
+        """Cluster X, and return the distance from each sample to each centre.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples to cluster.
+        y : None
+            Ignored. It is accepted for use in a pipeline.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights, which are all 1 by default.
+            A sample of weight zero gets a label, and has no other effect.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples, n_clusters)
+            The distances under the model's metric. They are float32 if X is.
+        """
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
     def predict(self, X: Table) -> Array:
-        """The nearest centre of each row, and of equals the first."""
-        return _core.kmeans_predict(self._queries(X), *self._model(), runner())
+        """Find the nearest centre of each sample.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples to label.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            The index of each sample's nearest centre, and on a tie the lowest.
+        """
+        return _core.kmeans_predict(self._queries(X), *self._centers_and_metric(), runner())
 
     def transform(self, X: Table) -> Array:
-        """Distances of shape (n_samples, n_clusters), in the dtype of X."""
-        return _core.kmeans_transform(self._queries(X), *self._model(), runner())
+        """Measure the distance from each sample to each centre.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples to measure.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples, n_clusters)
+            The distances under the model's metric. They are float32 if X is.
+        """
+        return _core.kmeans_transform(self._queries(X), *self._centers_and_metric(), runner())
 
     def score(self, X: Table, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the inertia of X."""
+        """Return minus the inertia of X, so that higher is better.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples to score.
+        y : None
+            Ignored. It is accepted for use in a pipeline.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights, which are all 1 by default.
+
+        Returns
+        -------
+        score : float
+            Minus the weighted sum of each sample's cost at its nearest centre.
+        """
         self._check_fitted("cluster_centers_")
         X = _table.samples(self, X, reset=False)
-        return -self._assign(X, _input.sample_weights(sample_weight, X.shape[0]))[1]
+        weights = _input.sample_weights(sample_weight, X.shape[0])
+        _, inertia = self._labels_and_inertia(X, weights)
+        return -inertia
 
     @property
     def _n_features_out(self) -> int:
@@ -77,18 +145,18 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def _metric(self) -> tuple[str, float]:
         return "euclidean", 2.0
 
-    def _model(self) -> tuple[Array, tuple[str, float]]:
+    def _centers_and_metric(self) -> tuple[Array, tuple[str, float]]:
         return contiguous(self.cluster_centers_, np.float64), self._metric()
 
     def _queries(self, X: Table) -> CoreTable:
         self._check_fitted("cluster_centers_")
         return _input.to_core(_table.samples(self, X, reset=False))
 
-    def _assign(self, X: Table, weights: Array | None) -> tuple[Array, float]:
-        return _core.kmeans_score(_input.to_core(X), weights, *self._model(), runner())
+    def _labels_and_inertia(self, X: Table, weights: Array | None) -> tuple[Array, float]:
+        return _core.kmeans_score(_input.to_core(X), weights, *self._centers_and_metric(), runner())
 
     def _settings(self, seed: int) -> dict[str, Any]:
-        """The core's settings, but for the starts."""
+        """The core's settings, without those of `_init_settings`."""
         return {
             "n_clusters": self.n_clusters,
             "init": "given",
@@ -100,25 +168,26 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             "seed": seed,
         }
 
-    def _starts(self, X: Table) -> dict[str, Any]:
-        """The settings that say how to start. Arrays and callables become lists of centres."""
-        init, is_auto = self.init, self.n_init == "auto"
-        n_init = self._auto_starts if is_auto else self.n_init
+    def _init_settings(self, X: Table) -> dict[str, Any]:
+        """The settings for the initial centres. An array or a callable becomes a list of them."""
+        init = self.init
+        is_auto = self.n_init == "auto"
+        n_init = self._auto_n_init if is_auto else self.n_init
         if isinstance(init, str):
             return {"init": init, "n_init": 1 if is_auto and init == "k-means++" else n_init}
         if callable(init):
             rng = check_random_state(self.random_state)
             starts = [init(X, self.n_clusters, random_state=rng) for _ in range(n_init)]
-            return {"starts": [self._check_start(start, X) for start in starts]}
+            return {"starts": [self._check_initial_centers(start, X) for start in starts]}
         if not is_auto and n_init != 1:
             warn(
                 "Explicit initial center position passed: performing only one init in "
                 f"{type(self).__name__} instead of n_init={n_init}.",
                 RuntimeWarning,
             )
-        return {"starts": [self._check_start(init, X)]}
+        return {"starts": [self._check_initial_centers(init, X)]}
 
-    def _check_start(self, start: Table, X: Table) -> Array:
+    def _check_initial_centers(self, start: Table, X: Table) -> Array:
         centers = contiguous(_table.table(start, "init"), np.float64)
         mismatch = f"The shape of the initial centers {centers.shape} does not match the number of"
         if len(centers) != self.n_clusters:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mlrs._estimator.partitioned import PartitionedFit
-from mlrs._input import Table
+from mlrs._input import Array
 
 if TYPE_CHECKING:
+    from mlrs._core import _KMeansPartitionedFit
     from mlrs.cluster._kmeans import KMeans
 
 
@@ -24,13 +25,18 @@ class KMeansFit(PartitionedFit["KMeans"]):
         if not is_euclidean or callable(self.model.init):
             raise ValueError("mlrs.dask.fit needs metric='euclidean', and no callable init.")
 
-    def draw_seed(self) -> int:
-        return self.model._draw_seed()
+    def settings(self) -> dict[str, Any]:
+        """The core's settings, once the model has its columns."""
+        model = self.model
+        # Only a callable `init` would read any rows.
+        no_rows = np.empty((0, model.n_features_in_))
+        return model._settings(model._draw_seed()) | model._init_settings(no_rows)
 
-    def starts(self, rows: Table) -> dict[str, Any]:
-        """Either the given `starts`, checked against any `rows` of X, or `init` and `n_init`."""
-        return self.model._starts(rows)
-
-    def warn_of_ending(self, n_distinct: int | np.integer, converged: bool) -> None:
-        """Warns if the fitted model has too few clusters, or has not converged."""
-        self.model._warn_of_ending(n_distinct, converged)
+    def finish(self, fitted: _KMeansPartitionedFit, labels: Array, dtype: np.dtype[Any]) -> None:
+        """Gives the model its attributes, and the warnings of a fit in memory."""
+        model = self.model
+        model.cluster_centers_ = fitted["centers"].astype(dtype, copy=False)
+        model.labels_ = labels
+        model.inertia_ = fitted["inertia"]
+        model.n_iter_ = fitted["n_iter"]
+        model._warn_if_unconverged(fitted["n_nonempty_clusters"], fitted["converged"])

@@ -1,138 +1,284 @@
-//! Cluster means, kept up to date from the rows that move.
+//! Cluster means, kept up to date from the rows that change cluster.
 //!
-//! Adding and subtracting rows would let rounding pile up, and a huge row would leave its error
-//! behind when it left. So each sum is held as two `f64`s, a value and its error, which makes the
-//! mean that of the present members to the last bit or so, whatever their history.
+//! Adding and subtracting rows would let rounding errors pile up, and a huge row would leave its
+//! error behind when it left. So the sums are compensated: each is held as two `f64`s, a value and
+//! its error. The mean is then that of the present members to about the last bit, whatever their
+//! history. An update costs O(d) for each row that moves and for each centre that changes.
 
-use super::lloyd::Move;
-use super::{Problem, zero_centres};
+use std::ops::Range;
+
+use super::assign::assigner::Move;
+use super::problem::{Problem, ROW_OVERHEAD, zero_centers};
 use crate::data::{Row, typed};
 use crate::float::two_sum;
 use crate::parallel::chunks;
 use crate::simd::{for_each_where, prefetch, vector, vectorized};
 use crate::{Context, Float, Matrix, Metric, Result, Rows, memory};
 
-pub(super) struct Means<'a> {
-    problem: Problem<'a>,
-    /// For each cluster: the weighted sums of the columns, then the sum of the weights.
-    sums: Matrix<f64>,
-    errors: Matrix<f64>,
+/// The moves that are applied between two checks for cancellation.
+const MOVES_PER_CHECK: usize = 4096;
+
+/// How many rows ahead to prefetch. It is a heuristic: enough to hide a read from main memory.
+const PREFETCH_DISTANCE: usize = 8;
+
+/// The cost of a compensated addition, as a rough number of multiply-adds.
+const ADDITION_WORK: usize = 4;
+
+/// For each cluster, a row of d + 1 compensated sums: the weighted sum of each column over the
+/// members, and then the sum of their weights. Each true sum is `sums + errors`.
+pub(crate) struct ClusterSums {
+    pub sums: Matrix<f64>,
+    pub errors: Matrix<f64>,
 }
 
-impl<'a> Means<'a> {
-    pub fn new(problem: Problem<'a>, k: usize) -> Result<Self> {
-        let width = problem.x.n_cols() + 1;
-        Ok(Self { problem, sums: zero_centres(k, width)?, errors: zero_centres(k, width)? })
+impl ClusterSums {
+    /// The sums of `k` empty clusters in `d` dimensions.
+    pub(super) fn zeros(k: usize, d: usize) -> Result<Self> {
+        Ok(Self { sums: zero_centers(k, d + 1)?, errors: zero_centers(k, d + 1)? })
     }
 
-    /// Applies `moves`, and sets each `stale` centre to its cluster's mean.
+    /// The total weight of a cluster.
+    pub(super) fn weight(&self, cluster: usize) -> f64 {
+        let last = self.sums.n_cols() - 1;
+        self.sums.row(cluster)[last] + self.errors.row(cluster)[last]
+    }
+
+    /// Writes the mean of a cluster that is not empty to `center`.
+    pub(super) fn write_mean(&self, cluster: usize, center: &mut [f64]) {
+        write_mean(self.sums.row(cluster), self.errors.row(cluster), center);
+    }
+
+    /// Adds the sums of other rows over the same clusters.
+    pub(super) fn merge(&mut self, other: &Self) {
+        let totals = self.sums.values_mut().iter_mut().zip(self.errors.values_mut());
+        let terms = other.sums.values().iter().zip(other.errors.values());
+        for ((sum, error), (&other_sum, other_error)) in totals.zip(terms) {
+            add_compensated(sum, error, other_sum);
+            *error += other_error;
+        }
+    }
+
+    /// Applies `moves` of the rows of `problem`, on one thread.
+    pub(super) fn apply(&mut self, problem: Problem, moves: &[Move], ctx: Context) -> Result<()> {
+        let clusters = 0..self.sums.n_rows();
+        let sums = self.sums.values_mut();
+        let errors = self.errors.values_mut();
+        SumsSlice { clusters, sums, errors }.apply(problem, moves, ctx)
+    }
+
+    /// Applies `moves`, and sets each centre that `is_stale` to its cluster's mean.
     ///
-    /// A task owns some clusters and takes their moves in row order, so the sums are the same
-    /// however the clusters are dealt out.
-    pub fn update(
+    /// A task owns some clusters and takes their moves in order, so the sums are the same however
+    /// the clusters are divided among threads.
+    pub(super) fn update(
         &mut self,
+        problem: Problem,
         moves: &[Move],
-        stale: &[bool],
-        centres: &mut Matrix<f64>,
+        is_stale: &[bool],
+        centers: &mut Matrix<f64>,
         ctx: Context,
     ) -> Result<()> {
-        let problem = self.problem;
-        let k = stale.len();
-        let d = centres.n_cols();
-        let ctx = ctx.for_work(4 * (moves.len() * (problem.x.row_cost() + 8) + k * d));
-        let size = k.div_ceil(ctx.threads());
-        let state = self.sums.chunks_mut(size).zip(self.errors.chunks_mut(size));
-        let tasks = chunks(k, size).zip(state.zip(centres.chunks_mut(size)));
-        ctx.for_each(tasks, |(clusters, ((sums, errors), centres))| {
-            for moves in moves.chunks(4096) {
-                ctx.check()?;
-                typed!(problem.x, rows => apply(problem, rows, moves, clusters.start, sums, errors));
-            }
-            let state = sums.chunks_exact(d + 1).zip(errors.chunks_exact(d + 1));
-            for (j, ((sums, errors), centre)) in clusters.zip(state.zip(centres.chunks_exact_mut(d))) {
-                match problem.metric {
-                    _ if !stale[j] => {}
-                    Metric::Cosine => set_direction(sums, errors, centre),
-                    _ => set_mean(sums, errors, centre),
-                }
-            }
+        let k = centers.n_rows();
+        let d = centers.n_cols();
+        let additions = moves.len() * (problem.x.row_cost() + ROW_OVERHEAD) + k * d;
+        let ctx = ctx.for_work(ADDITION_WORK * additions);
+
+        let task_clusters = k.div_ceil(ctx.threads());
+        let slices = chunks(k, task_clusters)
+            .zip(self.sums.chunks_mut(task_clusters))
+            .zip(self.errors.chunks_mut(task_clusters))
+            .map(|((clusters, sums), errors)| SumsSlice { clusters, sums, errors });
+        ctx.for_each(slices.zip(centers.chunks_mut(task_clusters)), |(mut slice, centers)| {
+            slice.apply(problem, moves, ctx)?;
+            slice.write_centers(problem.metric, d, is_stale, centers);
             Ok(())
         })
     }
 }
 
-/// Applies the part of `moves` that touches the clusters from `first` whose sums these are.
-fn apply<T: Float>(
+/// The part of a [`ClusterSums`] that belongs to some consecutive clusters.
+struct SumsSlice<'a> {
+    clusters: Range<usize>,
+    sums: &'a mut [f64],
+    errors: &'a mut [f64],
+}
+
+/// A row to add to one cluster's sums, or to subtract from them.
+#[derive(Clone, Copy)]
+struct RowUpdate {
+    row: u32,
+    /// The position of the cluster in its [`SumsSlice`].
+    position: u32,
+    sign: f64,
+}
+
+impl SumsSlice<'_> {
+    /// Applies those ends of `moves` that are in this slice's clusters.
+    fn apply(&mut self, problem: Problem, moves: &[Move], ctx: Context) -> Result<()> {
+        for moves in moves.chunks(MOVES_PER_CHECK) {
+            ctx.check()?;
+            let updates = self.own_updates(moves);
+            typed!(problem.x, rows => add_rows(problem, rows, &updates, self.sums, self.errors));
+        }
+        Ok(())
+    }
+
+    /// Whether a move concerns this slice is unpredictable, so listing the updates first keeps
+    /// mispredicted branches out of the loop that does the arithmetic.
+    fn own_updates(&self, moves: &[Move]) -> Vec<RowUpdate> {
+        let first_cluster = self.clusters.start as u32;
+        let n_clusters = self.clusters.len() as u32;
+
+        // Move m has two ends: 2 m is the cluster that it leaves, and 2 m + 1 the one it joins.
+        let position = |end: usize| {
+            let Move { from, to, .. } = moves[end / 2];
+            [from, to][end % 2].wrapping_sub(first_cluster)
+        };
+        let mut updates = Vec::new();
+        for_each_where(
+            2 * moves.len(),
+            |end| position(end) < n_clusters,
+            |end| {
+                let sign = [-1.0, 1.0][end % 2];
+                let update = RowUpdate { row: moves[end / 2].row, position: position(end), sign };
+                memory::or_unwind(memory::push(&mut updates, update));
+            },
+        );
+        updates
+    }
+
+    /// Sets those of this slice's `centers` that are stale. `is_stale` covers all clusters.
+    fn write_centers(&self, metric: Metric, d: usize, is_stale: &[bool], centers: &mut [f64]) {
+        let totals = self.sums.chunks_exact(d + 1).zip(self.errors.chunks_exact(d + 1));
+        let centers = centers.chunks_exact_mut(d).zip(&is_stale[self.clusters.clone()]);
+        for ((sums, errors), (center, &is_stale)) in totals.zip(centers) {
+            match metric {
+                _ if !is_stale => {}
+                Metric::Cosine => write_direction(sums, errors, center),
+                _ => write_mean(sums, errors, center),
+            }
+        }
+    }
+}
+
+fn add_rows<T: Float>(
     problem: Problem,
     rows: Rows<T>,
-    moves: &[Move],
-    first: usize,
+    updates: &[RowUpdate],
     sums: &mut [f64],
     errors: &mut [f64],
 ) {
     let width = problem.x.n_cols() + 1;
-    let owned = (sums.len() / width) as u32;
-    // Listing the relevant ends first keeps their coin-toss branches out of the loop below.
-    let mut ends = Vec::new();
-    let end = |i: usize| [moves[i / 2].from, moves[i / 2].to][i % 2].wrapping_sub(first as u32);
-    for_each_where(
-        2 * moves.len(),
-        |i| end(i) < owned,
-        |i| {
-            memory::or_unwind(memory::push(
-                &mut ends,
-                (moves[i / 2].row, end(i), [-1.0, 1.0][i % 2]),
-            ))
-        },
-    );
-    vectorized!(_simd => for (turn, &(i, place, sign)) in ends.iter().enumerate() {
-        if let Some(&(next, ..)) = ends.get(turn + 8) {
-            prefetch(rows.row(next as usize).values());
+    vectorized!(_simd => add_rows_kernel(problem, rows, updates, width, sums, errors));
+}
+
+#[inline(always)]
+fn add_rows_kernel<T: Float>(
+    problem: Problem,
+    rows: Rows<T>,
+    updates: &[RowUpdate],
+    width: usize,
+    sums: &mut [f64],
+    errors: &mut [f64],
+) {
+    for (index, update) in updates.iter().enumerate() {
+        if let Some(upcoming) = updates.get(index + PREFETCH_DISTANCE) {
+            prefetch(rows.row(upcoming.row as usize).values());
         }
-        let row = rows.row(i as usize);
-        let at = place as usize * width;
-        let sums = &mut sums[at..at + width];
-        let errors = &mut errors[at..at + width];
-        let weight = sign * problem.weights.get(i as usize);
+        let row = rows.row(update.row as usize);
+        let offset = update.position as usize * width;
+        let sums = &mut sums[offset..offset + width];
+        let errors = &mut errors[offset..offset + width];
+
+        let weight = update.sign * problem.weights.get(update.row as usize);
         let factor = match problem.metric {
             Metric::Cosine => weight * vector::inverse_length(row.values()),
             _ => weight,
         };
-        add(&mut sums[width - 1], &mut errors[width - 1], weight);
+        add_compensated(&mut sums[width - 1], &mut errors[width - 1], weight);
         match row {
-            Row::Sparse(..) => row.for_each(|j, value| add(&mut sums[j], &mut errors[j], factor * value)),
+            Row::Sparse(..) => row.for_each(|column, value| {
+                add_compensated(&mut sums[column], &mut errors[column], factor * value);
+            }),
             Row::Dense(values) => {
                 for ((sum, error), value) in sums.iter_mut().zip(&mut *errors).zip(values) {
-                    add(sum, error, factor * value.f64());
+                    add_compensated(sum, error, factor * value.f64());
                 }
             }
         }
-    });
+    }
 }
 
 #[inline(always)]
-fn add(sum: &mut f64, error: &mut f64, term: f64) {
+fn add_compensated(sum: &mut f64, error: &mut f64, term: f64) {
     let (rounded, lost) = two_sum(*sum, term);
     *sum = rounded;
     *error += lost;
 }
 
-/// Divides with one correction, so that the mean of equal rows is exactly that row.
-fn set_mean(sums: &[f64], errors: &[f64], centre: &mut [f64]) {
-    let (weight, weight_error) = two_sum(sums[centre.len()], errors[centre.len()]);
-    vectorized!(_simd => for ((centre, &sum), &error) in centre.iter_mut().zip(sums).zip(errors) {
-        let (sum, error) = two_sum(sum, error);
-        let mean = sum / weight;
-        *centre = mean + (mean.mul_add(-weight, sum) + error - mean * weight_error) / weight;
-    });
+/// Writes the mean of one cluster, from its d + 1 compensated sums.
+fn write_mean(sums: &[f64], errors: &[f64], center: &mut [f64]) {
+    vectorized!(_simd => divide_by_weight(sums, errors, center));
 }
 
-/// Where the rows cancel, every direction costs the same and the centre stays.
-fn set_direction(sums: &[f64], errors: &[f64], centre: &mut [f64]) {
-    let total = sums[..centre.len()].iter().zip(errors).map(|(sum, error)| sum + error);
-    let total = memory::or_unwind(memory::collect(total));
-    let inverse = vector::inverse_length(&total);
-    if inverse > 0.0 {
-        centre.iter_mut().zip(total).for_each(|(centre, total)| *centre = total * inverse);
+/// Each quotient is corrected by its residual, so that the mean of equal rows is exactly that row.
+#[inline(always)]
+fn divide_by_weight(sums: &[f64], errors: &[f64], center: &mut [f64]) {
+    let (weight, weight_error) = two_sum(sums[center.len()], errors[center.len()]);
+    for ((center, &sum), &error) in center.iter_mut().zip(sums).zip(errors) {
+        let (sum, error) = two_sum(sum, error);
+        let mean = sum / weight;
+        let residual = mean.mul_add(-weight, sum) + error - mean * weight_error;
+        *center = mean + residual / weight;
+    }
+}
+
+/// Writes one cluster's sum, scaled to unit norm. Where the rows cancel, every direction costs the
+/// same and the centre stays.
+fn write_direction(sums: &[f64], errors: &[f64], center: &mut [f64]) {
+    let totals = sums[..center.len()].iter().zip(errors).map(|(sum, error)| sum + error);
+    let totals = memory::or_unwind(memory::collect(totals));
+    let inverse_norm = vector::inverse_length(&totals);
+    if inverse_norm > 0.0 {
+        for (center, total) in center.iter_mut().zip(totals) {
+            *center = total * inverse_norm;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::kmeans::testing::naive_means;
+    use crate::data::Weights;
+    use crate::testing::{Hazard, assert_close, layouts, table, weights};
+
+    /// All rows pass through cluster 0, so a wild row would leave an error there.
+    #[test]
+    fn means_do_not_depend_on_the_history_of_moves() {
+        let n = 47;
+        let d = 13;
+        let weights = weights(n, 1);
+        let labels: Vec<u32> = (0..n as u32).map(|i| i % 3).collect();
+        let arrivals = Move::from_unassigned(&vec![0; n]).unwrap();
+        let moves: Vec<Move> =
+            (0..).zip(&labels).map(|(row, &to)| Move { row, from: 0, to }).collect();
+
+        for hazard in Hazard::ALL {
+            let x = table(hazard, n, d, 2);
+            let expected = naive_means(&x, &weights, &labels, 3);
+            for data in layouts(&x) {
+                let ctx = Context::default();
+                let weights = Weights::new(Some(&weights), n).unwrap();
+                let problem = Problem::euclidean(data.view(), weights);
+                let mut sums = ClusterSums::zeros(3, d).unwrap();
+                let mut centers = zero_centers(3, d).unwrap();
+                sums.apply(problem, &arrivals, ctx).unwrap();
+                sums.update(problem, &moves, &[true; 3], &mut centers, ctx).unwrap();
+                for j in 0..3 {
+                    assert_close(centers.row(j), expected.row(j), 1e-13);
+                }
+            }
+        }
     }
 }

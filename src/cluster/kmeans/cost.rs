@@ -1,0 +1,172 @@
+//! Distances from rows to their own centres, and what follows from them: the inertia and the
+//! farthest rows. Also the distance that a centre moves.
+
+use super::problem::Problem;
+use super::ranking::{RankedRow, keep_top};
+use crate::data::RowSelection;
+use crate::data::block::Block;
+use crate::parallel::{chunks, rows_per_task};
+use crate::simd::{Simd, vector, vectorized};
+use crate::spatial::metric::divisor;
+use crate::spatial::pairwise::{self, Targets};
+use crate::{Context, MatrixView, Metric, Result, memory};
+
+/// Calls `summarize` for each chunk of rows, and returns its results in order. It is given the
+/// index of the chunk's first row, and the reduced distance from each row to its labelled centre.
+pub(super) fn map_own_distances<R: Send>(
+    problem: Problem,
+    centers: MatrixView<f64>,
+    labels: &[u32],
+    ctx: Context,
+    summarize: impl Fn(usize, &[f64]) -> R + Sync,
+) -> Result<Vec<R>> {
+    let Problem { x, metric, .. } = problem;
+    let n = x.n_rows();
+    let all_centers = RowSelection::Range(0..centers.n_rows());
+    let ctx = ctx.for_work(n * x.row_cost());
+    // Tasks are a sixteenth of the usual size, since each copies its rows and reads the copy.
+    let tasks = chunks(n, rows_per_task(16 * x.row_cost()));
+
+    if x.is_sparse() {
+        // All k distances from the stored values are cheaper than one from every column.
+        let prepared = Targets::new(metric, centers.into(), &all_centers, x);
+        return ctx.map_with(tasks, pairwise::Scratch::default, |scratch, rows| {
+            let first_row = rows.start;
+            let mut distances = Vec::new();
+            prepared.measure(x, &RowSelection::Range(rows), scratch, |i, reduced| {
+                distances.push(reduced[labels[first_row + i] as usize]);
+            });
+            Ok(summarize(first_row, &distances))
+        });
+    }
+
+    let mut center_block = Block::default();
+    pairwise::read(&mut center_block, centers.into(), &all_centers, metric, false);
+    let centers = center_block.dense();
+    ctx.map_with(tasks, Block::default, |block, rows| {
+        pairwise::read(block, x, &RowSelection::Range(rows.clone()), metric, false);
+        let labels = &labels[rows.clone()];
+        let distances =
+            vectorized!(simd => own_distances(simd, metric, block.dense(), centers, labels));
+        Ok(summarize(rows.start, &distances))
+    })
+}
+
+#[inline(always)]
+fn own_distances<S: Simd>(
+    simd: S,
+    metric: Metric,
+    rows: MatrixView<f64>,
+    centers: MatrixView<f64>,
+    labels: &[u32],
+) -> Vec<f64> {
+    let mut distances = Vec::with_capacity(labels.len());
+    for (row, &label) in rows.rows().zip(labels) {
+        distances.push(metric.reduced(simd, row, centers.row(label as usize)));
+    }
+    distances
+}
+
+/// The weighted sum of the rows' costs at their labelled centres.
+pub(super) fn inertia(
+    problem: Problem,
+    centers: MatrixView<f64>,
+    labels: &[u32],
+    ctx: Context,
+) -> Result<f64> {
+    let d = problem.x.n_cols();
+    let cost = |reduced: f64| match problem.metric {
+        Metric::Minkowski(p) if p > 0.0 && p.is_finite() => divisor(p, d) * reduced.powf(p),
+        Metric::Minkowski(_) => problem.metric.distance(reduced, d),
+        _ => reduced,
+    };
+    let chunk_sums = map_own_distances(problem, centers, labels, ctx, |first_row, reduced| {
+        let weights = (first_row..).map(|row| problem.weights.get(row));
+        let members = weights.zip(reduced).filter(|(weight, _)| *weight > 0.0);
+        members.map(|(weight, &reduced)| weight * cost(reduced)).sum::<f64>()
+    })?;
+    Ok(chunk_sums.iter().sum())
+}
+
+/// The `count` rows of positive weight that are farthest from their labelled centres, farthest
+/// first, keyed by their reduced distances. A row that lies on its centre is left out.
+pub(super) fn farthest_rows(
+    problem: Problem,
+    centers: MatrixView<f64>,
+    labels: &[u32],
+    count: usize,
+    ctx: Context,
+) -> Result<Vec<RankedRow>> {
+    // Under the cosine metric, copies of a row can differ from their centre by rounding alone: that
+    // of the centre to f32, or the few roundings of scaling both to unit norm.
+    let rounding = if problem.x.is_f32() { f32::EPSILON.into() } else { 16.0 * f64::EPSILON };
+    let on_center = if problem.metric == Metric::Cosine { rounding * rounding } else { 0.0 };
+
+    let by_chunk = map_own_distances(problem, centers, labels, ctx, |first_row, reduced| {
+        let rows = reduced.iter().zip(first_row..).map(|(&key, row)| RankedRow { key, row });
+        let mut rows: Vec<_> = rows
+            .filter(|ranked| ranked.key > on_center && problem.has_weight(ranked.row))
+            .collect();
+        keep_top(&mut rows, count);
+        // A copy frees the room of the rows that were dropped.
+        rows.to_vec()
+    })?;
+    let mut farthest = memory::concat(&by_chunk)?;
+    keep_top(&mut farthest, count);
+    Ok(farthest)
+}
+
+/// An upper bound on how far a centre has moved, as the root of [`Metric::squared_length`].
+pub(super) fn drift(metric: Metric, from: &[f64], to: &[f64]) -> f64 {
+    // One rounding for each term of the sum, and eight to cover the steps around it.
+    let relative_error = (from.len() + 8) as f64 * f64::EPSILON;
+    let distance = |a: &[f64], b: &[f64]| {
+        let reduced = vectorized!(simd => metric.reduced(simd, a, b));
+        metric.squared_length(reduced).sqrt()
+    };
+    if metric != Metric::Cosine {
+        return distance(from, to) * (1.0 + relative_error);
+    }
+
+    // Scaling to unit norm moves each of the two centres by an absolute amount.
+    let normalized = |center: &[f64]| {
+        let inverse_norm = vector::inverse_length(center);
+        memory::or_unwind(memory::collect(center.iter().map(|value| value * inverse_norm)))
+    };
+    distance(&normalized(from), &normalized(to)) + 2.0 * relative_error
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::kmeans::testing::{first_rows, squared_distance};
+    use crate::data::Weights;
+    use crate::testing::{Hazard, assert_close, layouts, table, weights};
+
+    #[test]
+    fn inertia_and_farthest_rows_match_a_naive_loop() {
+        let n = 53;
+        let weights = weights(n, 1);
+        let labels: Vec<u32> = (0..n as u32).map(|i| i % 3).collect();
+        for hazard in [Hazard::None, Hazard::Ties, Hazard::WildRow] {
+            let x = table(hazard, n, 13, 2);
+            let centers = first_rows(&x, 3);
+            let cost = |i: usize| squared_distance(x.row(i), centers.row(i % 3));
+            let expected_inertia: f64 = (0..n).map(|i| weights[i] * cost(i)).sum();
+            let mut expected_rows: Vec<usize> = (0..n).filter(|&i| weights[i] > 0.0).collect();
+            expected_rows.sort_by(|&a, &b| cost(b).total_cmp(&cost(a)));
+
+            for data in layouts(&x) {
+                let ctx = Context::default();
+                let weights = Weights::new(Some(&weights), n).unwrap();
+                let problem = Problem::euclidean(data.view(), weights);
+                let found = inertia(problem, centers.view(), &labels, ctx).unwrap();
+                assert_close(&[found], &[expected_inertia], 1e-12);
+
+                let farthest = farthest_rows(problem, centers.view(), &labels, 7, ctx).unwrap();
+                let rows: Vec<usize> = farthest.iter().map(|ranked| ranked.row).collect();
+                assert_eq!(rows, expected_rows[..7]);
+            }
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! A K-means fit of rows in memory: seeding and Lloyd's algorithm, for each restart.
+
+use super::assign::Strategy;
+use super::lloyd::{self, Run, StoppingRule};
+use super::local::LocalClustering;
+use super::model::Model;
+use super::params::Params;
+use super::problem::Problem;
+use super::seeding;
+use crate::data::{Moments, Weights};
+use crate::parallel::chunks;
+use crate::rng::Rng;
+use crate::{Context, Data, Metric, Result};
+
+/// With fewer stored values than this, an iteration is too short to divide among threads, and the
+/// restarts run in parallel instead. It is a heuristic.
+const SMALL_DATA: usize = 1 << 19;
+
+/// How many parallel restarts are queued for each thread. More balance the threads better, and
+/// keep more sets of labels in memory.
+const RUNS_PER_THREAD: usize = 4;
+
+/// A guess at the iterations of a run, used only to choose a number of threads.
+const TYPICAL_ITERATIONS: usize = 20;
+
+/// The fraction of a run that the progress report attributes to seeding.
+const SEEDING_FRACTION: f64 = 0.25;
+
+/// Clusters the rows of `x`. A row of weight zero gets a label, and has no other effect.
+///
+/// # Errors
+///
+/// Fails if a parameter is outside the range that [`Params`] gives; if `x` is not finite, or so
+/// large or small that its squares overflow or vanish; if the weights are negative, not finite or
+/// all zero; or under the cosine metric, if a row is all zeros. A run that does not converge is
+/// no error: see [`Model::converged`].
+pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> Result<Model> {
+    params.check(x.n_rows(), x.n_cols())?;
+    let problem = Problem { x, weights: Weights::new(weights, x.n_rows())?, metric: params.metric };
+    let moments = Moments::of(x, problem.weights, ctx)?;
+    let variance = if params.metric == Metric::Cosine {
+        x.check_directions("X")?;
+        1.0 / x.n_cols() as f64
+    } else {
+        moments.mean_variance()
+    };
+    let stopping = StoppingRule::new(params, variance);
+    let strategy = Strategy::choose(problem, params, moments.mean, ctx)?;
+
+    let n_init = params.init.n_init();
+    let n_values = x.n_rows() * x.row_cost();
+    let parallel_runs = if n_values < SMALL_DATA { RUNS_PER_THREAD * ctx.threads() } else { 1 };
+    let mut best: Option<Model> = None;
+    for batch in chunks(n_init, parallel_runs) {
+        let inner = if batch.len() > 1 { ctx.serial() } else { ctx }.part(1.0 / n_init as f64);
+        let outer = ctx.for_work(TYPICAL_ITERATIONS * batch.len() * n_values * params.n_clusters);
+        let run = |run_index| single_run(problem, params, &strategy, stopping, run_index, inner);
+        for model in outer.map(batch, run)? {
+            if best.as_ref().is_none_or(|best| model.inertia < best.inertia) {
+                best = Some(model);
+            }
+        }
+    }
+    Ok(best.expect("there is at least one run"))
+}
+
+/// Chooses the initial centres of one restart, and runs Lloyd's algorithm from them.
+fn single_run(
+    problem: Problem,
+    params: &Params,
+    strategy: &Strategy,
+    stopping: StoppingRule,
+    run_index: usize,
+    ctx: Context,
+) -> Result<Model> {
+    let mut rng = Rng::stream(params.seed, run_index);
+    ctx.for_loops(problem.pass_work(), |ctx| {
+        let start = seeding::initial_centers(
+            problem,
+            strategy.quantized(),
+            params,
+            run_index,
+            &mut rng,
+            ctx.part(SEEDING_FRACTION),
+        )?;
+
+        let mut clustering = LocalClustering::new(problem, strategy, start.view())?;
+        let Run { centers, inertia, n_iter, converged } =
+            lloyd::run(&mut clustering, start, stopping, ctx.part(1.0 - SEEDING_FRACTION))?;
+        let labels = clustering.into_labels();
+        Ok(Model { centers, metric: problem.metric, labels, inertia, n_iter, converged })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::kmeans::params::Init;
+    use crate::cluster::kmeans::testing::{first_rows, naive_lloyd};
+    use crate::testing::{Hazard, assert_close, layouts, table, weights};
+
+    #[test]
+    fn takes_the_steps_of_a_naive_lloyd() {
+        // The widths choose the f32 filter alone, and the i16 filter before it.
+        for d in [3, 11] {
+            let x = table(Hazard::None, 90, d, 1);
+            let weights = weights(90, 2);
+            let start = first_rows(&x, 4);
+            let (centers, labels) = naive_lloyd(&x, &weights, start.clone());
+            let params = Params { init: Init::Given(vec![start]), tol: 0.0, ..Params::new(4) };
+
+            for data in layouts(&x) {
+                let ctx = Context::default();
+                let model = fit(data.view(), Some(&weights), &params, ctx).unwrap();
+                assert!(model.converged);
+                assert_eq!(model.labels, labels);
+                assert_close(model.centers.values(), centers.values(), 1e-6);
+                assert_eq!(model.predict(data.view(), ctx).unwrap(), labels);
+                assert_eq!(model.score(data.view(), Some(&weights), ctx).unwrap(), -model.inertia);
+            }
+        }
+    }
+}
