@@ -24,11 +24,11 @@ def unit(X):
     return X / np.linalg.norm(X, axis=-1, keepdims=True)
 
 
-def lloyd(X, start, steps, middle=lambda rows: rows.mean(axis=0), dtype=np.float64, **metric):
+def lloyd(X, start, steps, center_of=lambda rows: rows.mean(axis=0), dtype=np.float64, **metric):
     centers = start.copy()
     for _ in range(steps):
         labels = distances(X, centers, **metric).argmin(axis=1)
-        centers = np.array([middle(X[labels == j]) for j in range(len(centers))])
+        centers = np.array([center_of(X[labels == j]) for j in range(len(centers))])
         centers = centers.astype(dtype).astype(float)
     return centers, distances(X, centers, **metric).argmin(axis=1)
 
@@ -72,22 +72,22 @@ def test_stops_where_scikit_learn_does():
 
 def minimiser(p):
     def root(column):
-        def slope(c):
+        def gradient(c):
             return np.sum(np.sign(c - column) * np.abs(c - column) ** (p - 1))
 
-        return optimize.brentq(slope, column.min(), column.max(), xtol=1e-14)
+        return optimize.brentq(gradient, column.min(), column.max(), xtol=1e-14)
 
     return lambda rows: np.array([root(column) for column in rows.T])
 
 
 METRICS = [
-    ({"metric": "manhattan"}, {"p": 1, "middle": lambda rows: np.median(rows, axis=0)}),
+    ({"metric": "manhattan"}, {"p": 1, "center_of": lambda rows: np.median(rows, axis=0)}),
     ({"metric": "chebyshev"}, {"p": np.inf}),
     (
         {"metric": "cosine"},
-        {"metric": "cosine", "middle": lambda rows: unit(unit(rows).sum(axis=0))},
+        {"metric": "cosine", "center_of": lambda rows: unit(unit(rows).sum(axis=0))},
     ),
-    *(({"metric": "minkowski", "p": p}, {"p": p, "middle": minimiser(p)}) for p in (1.2, 3, 40)),
+    *(({"metric": "minkowski", "p": p}, {"p": p, "center_of": minimiser(p)}) for p in (1.2, 3, 40)),
     *(({"metric": "minkowski", "p": p}, {"p": p}) for p in (2, np.inf, -1.5, -np.inf)),
 ]
 
@@ -134,7 +134,7 @@ def test_a_cycle_is_stopped(rng):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
-def test_whole_weights_are_repeated_rows(rng, metric):
+def test_integer_weights_are_repeated_rows(rng, metric):
     X, weights = rng.normal(size=(80, 3)), rng.integers(4, size=80)
     weighted = KMeans(3, init=X[:3], metric=metric).fit(X, sample_weight=weights)
     repeated = KMeans(3, init=X[:3], metric=metric).fit(X.repeat(weights, axis=0))
@@ -174,7 +174,7 @@ def test_fewer_distinct_rows_than_clusters(init, scale):
 
 @pytest.mark.parametrize("Model", [KMeans, MiniBatchKMeans])
 @pytest.mark.parametrize("init", ["k-means++", "random"])
-def test_a_far_row_of_no_weight_has_no_effect(rng, Model, init):
+def test_an_outlier_of_no_weight_has_no_effect(rng, Model, init):
     X, weights = rng.normal(size=(60, 2)), np.r_[np.ones(59), 0]
     near = Model(3, init=init, random_state=0).fit(X, sample_weight=weights)
     X[-1] = 1e12
@@ -204,7 +204,7 @@ def test_greedy_seeding_is_as_good_as_scikit_learns():
     assert len(set(ours)) > 1
 
 
-def test_the_best_start_wins():
+def test_the_run_with_the_lowest_inertia_is_kept():
     starts = iter([[[0], [1], [15]], [[0], [10], [20]], [[5], [20], [21]]])
     model = KMeans(3, init=lambda X, k, random_state: next(starts), n_init=3)
     assert model.fit([[0], [1], [10], [11], [20], [21]]).inertia_ == 1.5
@@ -236,14 +236,14 @@ def test_a_table_too_large_is_refused_at_once():
 @linux_only
 @pytest.mark.parametrize(("n", "d", "k"), [(400_000, 32, 100), (60_000, 256, 1000)])
 def test_memory_is_well_below_x_and_any_table_of_distances(run_script, n, d, k):
-    share = run_script(f"""
+    fraction = run_script(f"""
         import numpy as np, mlrs
         from tests.support.memory import peak_during
         X = np.random.default_rng(0).random(({n}, {d}))
         model = mlrs.KMeans({k}, init=X[:{k}], max_iter=2)
         print(peak_during(lambda: model.fit(X)) * 2**20 / X.nbytes)
     """)
-    assert float(share) < 0.75
+    assert float(fraction) < 0.75
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
@@ -268,7 +268,7 @@ def test_mini_batches_come_close_to_lloyd():
     assert not hasattr(estimated, "labels_")
 
 
-def test_a_starved_centre_is_moved(rng):
+def test_a_centre_of_low_weight_is_reassigned(rng):
     model = MiniBatchKMeans(2, init=[[0], [1e6]], random_state=0).fit(rng.normal(size=(3000, 1)))
     assert np.abs(model.cluster_centers_).max() < 2
 
@@ -282,8 +282,8 @@ def test_small_steps_add_up_in_float32():
 
 def test_rows_of_no_weight_change_no_mini_batch(rng):
     X = rng.normal(size=(400, 3))
-    with_void = np.r_[np.zeros((50, 3)), X]
-    found = MiniBatchKMeans(4, random_state=0).fit(with_void, None, np.arange(450) >= 50)
+    padded = np.r_[np.zeros((50, 3)), X]
+    found = MiniBatchKMeans(4, random_state=0).fit(padded, None, np.arange(450) >= 50)
     expected = MiniBatchKMeans(4, random_state=0).fit(X)
     assert np.array_equal(found.cluster_centers_, expected.cluster_centers_)
     assert np.array_equal(found.labels_[50:], expected.labels_)
