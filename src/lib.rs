@@ -14,8 +14,8 @@
 //! let ctx = Context::default(); // every core
 //!
 //! let params = Params { kernel: Kernel::Gaussian { gamma: 0.5 }, ..Params::default() };
-//! let machine = svc::fit(x, &[0, 0, 1, 1], None, &params, None, ctx)?;
-//! assert_eq!(machine.expansion().predict(x, ctx)?, [0, 0, 1, 1]);
+//! let classifier = svc::fit(x, &[0, 0, 1, 1], None, &params, None, ctx)?;
+//! assert_eq!(classifier.predict(x, ctx)?, [0, 0, 1, 1]);
 //!
 //! let clusters = kmeans::fit(x, None, &kmeans::Params::new(2), ctx)?;
 //! assert_eq!(clusters.inertia, 1.0);

@@ -6,7 +6,7 @@ use super::convert::{Array, Samples, Table, Vector, int32, matrix, optional, val
 use super::error::unknown;
 use super::runner::Runner;
 use crate::svm::svc::Calibration;
-use crate::svm::{self, Expansion, Kernel, Machine, Output, Params, Sigmoid, svc, svr};
+use crate::svm::{self, Kernel, Model, ModelView, Params, Sigmoid, svc, svr};
 use crate::{Matrix, OwnedData};
 
 /// `(name, gamma, coef0, degree)`.
@@ -49,18 +49,18 @@ pub(super) struct Fitted {
     converged: bool,
 }
 
-impl From<Machine> for Fitted {
-    fn from(machine: Machine) -> Self {
+impl Fitted {
+    fn new(model: Model, sigmoids: &[Sigmoid]) -> Self {
         Self {
-            support: int32(machine.support),
-            vectors: machine.vectors,
-            n_support: machine.group_sizes,
-            dual_coef: machine.coefficients,
-            coef: machine.weights,
-            intercept: Array(machine.intercepts),
-            sigmoids: machine.sigmoids.iter().map(|sigmoid| (sigmoid.a, sigmoid.b)).collect(),
-            n_iter: Array(machine.n_iter),
-            converged: machine.converged,
+            support: int32(model.support),
+            vectors: model.support_vectors,
+            n_support: model.n_support,
+            dual_coef: model.dual_coef,
+            coef: model.coef,
+            intercept: Array(model.intercepts),
+            sigmoids: sigmoids.iter().map(|sigmoid| (sigmoid.a, sigmoid.b)).collect(),
+            n_iter: Array(model.n_iter),
+            converged: model.converged,
         }
     }
 }
@@ -78,15 +78,15 @@ pub(super) struct Parts<'py>(
 );
 
 impl Parts<'_> {
-    fn expansion(&self) -> PyResult<Expansion<'_>> {
-        let Self(kernel, support, vectors, group_sizes, coefficients, weights, intercepts) = self;
-        Ok(Expansion {
+    fn view(&self) -> PyResult<ModelView<'_>> {
+        let Self(kernel, support, vectors, n_support, dual_coef, coef, intercepts) = self;
+        Ok(ModelView {
             kernel: *kernel,
             support: values(support)?,
-            vectors: vectors.data()?,
-            group_sizes,
-            coefficients: matrix(coefficients)?,
-            weights: weights.as_ref().map(Samples::data).transpose()?,
+            support_vectors: vectors.data()?,
+            n_support,
+            dual_coef: matrix(dual_coef)?,
+            coef: coef.as_ref().map(Samples::data).transpose()?,
             intercepts: values(intercepts)?,
         })
     }
@@ -124,7 +124,8 @@ pub(super) fn svc_fit(
         }
         None => None,
     };
-    runner.run(py, |ctx| svc::fit(x, labels, weights, &params, calibration, ctx)).map(Fitted::from)
+    let classifier = runner.run(py, |ctx| svc::fit(x, labels, weights, &params, calibration, ctx))?;
+    Ok(Fitted::new(classifier.model, &classifier.sigmoids))
 }
 
 #[pyfunction]
@@ -140,7 +141,8 @@ pub(super) fn svr_fit(
     let x = x.data()?;
     let y = values(&y)?;
     let weights = optional(&weights)?;
-    runner.run(py, |ctx| svr::fit(x, y, weights, &params, epsilon, ctx)).map(Fitted::from)
+    let regressor = runner.run(py, |ctx| svr::fit(x, y, weights, &params, epsilon, ctx))?;
+    Ok(Fitted::new(regressor.model, &[]))
 }
 
 #[pyfunction]
@@ -150,9 +152,9 @@ pub(super) fn svm_predict(
     x: Samples,
     runner: Runner,
 ) -> PyResult<Array<u32>> {
-    let expansion = machine.expansion()?;
+    let model = machine.view()?;
     let x = x.data()?;
-    runner.run(py, |ctx| expansion.predict(x, ctx)).map(Array)
+    runner.run(py, |ctx| model.predict_class(x, ctx)).map(Array)
 }
 
 #[pyfunction]
@@ -164,14 +166,13 @@ pub(super) fn svm_evaluate(
     sigmoids: Vec<(f64, f64)>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let expansion = machine.expansion()?;
+    let model = machine.view()?;
     let x = x.data()?;
     let sigmoids: Vec<Sigmoid> = sigmoids.into_iter().map(|(a, b)| Sigmoid { a, b }).collect();
-    let output = match output {
-        "decisions" => Output::Decisions,
-        "scores" => Output::Scores,
-        "probabilities" => Output::Probabilities(&sigmoids),
+    match output {
+        "decisions" => runner.run(py, |ctx| model.decision_values(x, ctx)),
+        "scores" => runner.run(py, |ctx| model.class_scores(x, ctx)),
+        "probabilities" => runner.run(py, |ctx| model.probabilities(x, &sigmoids, ctx)),
         _ => Err(unknown("output", output))?,
-    };
-    runner.run(py, |ctx| expansion.evaluate(x, output, ctx))
+    }
 }

@@ -1,122 +1,130 @@
-//! The least recently used kernel rows, for kernels that cost more to compute than to read.
+//! The kernel cache: the most recently used rows of the kernel matrix, for kernels that cost more
+//! to compute than to read back.
 //!
 //! A kernel value has the same bits whenever it is computed, and rows are applied one by one in
-//! the order asked for. So the capacity changes the time taken and never the result.
+//! the order requested. So the capacity of the cache changes the running time, but never the result.
 
-use super::gram::{Gram, MOST_COLUMNS, Scratch};
+use super::kernel_matrix::{KernelMatrix, MAX_COLUMNS, StripScratch};
 use crate::data::{RowSelection, at};
 use crate::parallel::chunks;
 use crate::simd::vectorized;
 use crate::{Context, Float, Result, memory};
 
-/// Variables in one task: each writes this long a piece of every new row.
-const PIECE: usize = 192;
+/// One task computes a segment of this length of every new row. It is eight strips: a heuristic
+/// that trades the overhead of a task against the balance among threads.
+const SEGMENT_LEN: usize = 192;
 
-/// Rows of the kernel among one set of variables, each named by its variable's place.
-pub(super) struct RowCache {
-    /// Whether values are kept as `f32`, two to each `f64` of a slot.
-    single: bool,
+/// Cached rows of the kernel among the variables of one problem, indexed by variable.
+///
+/// The methods that compute take `rows`, which holds the row of the data for each variable.
+pub(super) struct KernelCache<'a> {
+    matrix: &'a KernelMatrix<'a>,
+    /// The most rows that are kept.
     capacity: usize,
     slots: Vec<Slot>,
+    /// For each variable, the slot that holds its row.
     slot_of: Vec<Option<u32>>,
+    /// The number of fetches so far.
     clock: u64,
 }
 
 struct Slot {
-    place: u32,
+    variable: u32,
     last_used: u64,
+    /// The kernel row. If the matrix is `f32`, each `f64` stores two values.
     values: Vec<f64>,
 }
 
-impl RowCache {
-    /// The rows among `len` variables that fit in `bytes`.
-    pub fn capacity(gram: &Gram, len: usize, bytes: usize) -> usize {
-        bytes / (len * if gram.is_f32() { 4 } else { 8 }).max(1)
+impl<'a> KernelCache<'a> {
+    /// The number of kernel rows that fit in `bytes`.
+    pub fn capacity(matrix: &KernelMatrix, n_variables: usize, bytes: usize) -> usize {
+        let value_bytes = if matrix.is_f32() { size_of::<f32>() } else { size_of::<f64>() };
+        bytes / (n_variables * value_bytes).max(1)
     }
 
-    pub fn new(gram: &Gram, len: usize, bytes: usize) -> Self {
-        let single = gram.is_f32();
-        let capacity = Self::capacity(gram, len, bytes).max(1);
+    /// An empty cache that may grow to `bytes`, or to one row if that is more.
+    pub fn new(matrix: &'a KernelMatrix<'a>, n_variables: usize, bytes: usize) -> Self {
         Self {
-            single,
-            capacity,
+            matrix,
+            capacity: Self::capacity(matrix, n_variables, bytes).max(1),
             slots: Vec::new(),
-            slot_of: memory::or_unwind(memory::filled(None, len)),
+            slot_of: memory::or_unwind(memory::filled(None, n_variables)),
             clock: 0,
         }
     }
 
-    fn row<C: Float>(&self, place: u32) -> &[C] {
-        let slot = self.slot_of[place as usize].expect("the row has been fetched");
+    pub fn contains(&self, variable: u32) -> bool {
+        self.slot_of[variable as usize].is_some()
+    }
+
+    fn row<C: Float>(&self, variable: u32) -> &[C] {
+        let slot = self.slot_of[variable as usize].expect("the row has been fetched");
         bytemuck::cast_slice(&self.slots[slot as usize].values)
     }
 
-    pub fn has(&self, place: u32) -> bool {
-        self.slot_of[place as usize].is_some()
-    }
-
-    /// Fills each of `outs` with the values at `columns` of the row at its place, which is here.
-    pub fn read(
+    /// Each request is a cached variable and a buffer. Fills the buffer with the entries at
+    /// `columns` of that variable's row.
+    pub fn gather(
         &self,
-        outs: &mut [(u32, &mut [f64])],
+        requests: &mut [(u32, &mut [f64])],
         columns: &[u32],
         ctx: Context,
     ) -> Result<()> {
-        fn selection<C: Float>(row: &[C], columns: &[u32], out: &mut [f64]) {
-            out.iter_mut().zip(columns).for_each(|(out, &i)| *out = row[i as usize].f64());
-        }
-        // Nearly every value is a cache miss.
-        ctx.for_work(16 * outs.len() * columns.len()).for_each(outs.chunks_mut(16), |outs| {
-            for (place, out) in outs {
-                match self.single {
-                    true => selection::<f32>(self.row(*place), columns, out),
-                    false => selection::<f64>(self.row(*place), columns, out),
+        // Nearly every value misses the processor's cache, so it counts as many multiply-adds.
+        const WORK_PER_VALUE: usize = 16;
+        const REQUESTS_PER_TASK: usize = 16;
+
+        let ctx = ctx.for_work(WORK_PER_VALUE * requests.len() * columns.len());
+        ctx.for_each(requests.chunks_mut(REQUESTS_PER_TASK), |requests| {
+            for (variable, out) in requests {
+                if self.matrix.is_f32() {
+                    gather_row::<f32>(self.row(*variable), columns, out);
+                } else {
+                    gather_row::<f64>(self.row(*variable), columns, out);
                 }
             }
             Ok(())
         })
     }
 
-    /// Computes the missing rows at `needed`, if they all fit, and with them as many of `likely` as
-    /// come free: a pass over the data costs the same for one column as for a panel of them.
-    pub fn prepare(
+    /// Fetches the rows of the `needed` variables, if they all fit. A pass over the data costs the
+    /// same for one row as for a whole panel, so the last panel is filled up from the `likely` ones.
+    pub fn prefetch(
         &mut self,
-        gram: &Gram,
         rows: &[u32],
         needed: &[u32],
         likely: &[u32],
         ctx: Context,
     ) -> Result<()> {
-        let is_missing = |place: &&u32| !self.has(**place);
+        let is_missing = |variable: &&u32| !self.contains(**variable);
         let n_missing = needed.iter().filter(is_missing).count();
-        let spare = n_missing.next_multiple_of(gram.panel_width()) - n_missing;
-        let extra =
-            likely.iter().filter(is_missing).filter(|place| !needed.contains(place)).take(spare);
-        let places: Vec<u32> = needed.iter().chain(extra).copied().collect();
-        if places.len() <= self.capacity && n_missing <= MOST_COLUMNS {
-            self.fetch(gram, rows, &places, ctx)?;
+        let n_spare = n_missing.next_multiple_of(self.matrix.panel_width()) - n_missing;
+        let extra = likely.iter().filter(is_missing).filter(|variable| !needed.contains(variable));
+        let variables: Vec<u32> = needed.iter().chain(extra.take(n_spare)).copied().collect();
+
+        if variables.len() <= self.capacity && n_missing <= MAX_COLUMNS {
+            self.fetch(rows, &variables, ctx)?;
         }
         Ok(())
     }
 
-    /// Subtracts from `residuals` the rows at `places`, each times its coefficient. `rows` holds
-    /// the row of the data behind each variable.
-    pub fn subtract(
+    /// Subtracts from `residuals` the row of each of the `variables`, times its coefficient.
+    pub fn subtract_product(
         &mut self,
-        gram: &Gram,
         rows: &[u32],
-        places: &[u32],
+        variables: &[u32],
         coefficients: &[f64],
         residuals: &mut [f64],
         ctx: Context,
     ) -> Result<()> {
-        let batch = self.capacity.min(MOST_COLUMNS);
-        for (places, coefficients) in places.chunks(batch).zip(coefficients.chunks(batch)) {
-            self.fetch(gram, rows, places, ctx)?;
-            if self.single {
-                self.subtract_cached::<f32>(places, coefficients, residuals, ctx)?;
+        let batch_size = self.capacity.min(MAX_COLUMNS);
+        let batches = variables.chunks(batch_size).zip(coefficients.chunks(batch_size));
+        for (variables, coefficients) in batches {
+            self.fetch(rows, variables, ctx)?;
+            if self.matrix.is_f32() {
+                self.subtract_cached::<f32>(variables, coefficients, residuals, ctx)?;
             } else {
-                self.subtract_cached::<f64>(places, coefficients, residuals, ctx)?;
+                self.subtract_cached::<f64>(variables, coefficients, residuals, ctx)?;
             }
         }
         Ok(())
@@ -124,124 +132,182 @@ impl RowCache {
 
     fn subtract_cached<C: Float>(
         &self,
-        places: &[u32],
+        variables: &[u32],
         coefficients: &[f64],
         residuals: &mut [f64],
         ctx: Context,
     ) -> Result<()> {
-        let cached: Vec<&[C]> = places.iter().map(|&place| self.row(place)).collect();
-        let ctx = ctx.for_work(residuals.len() * places.len());
-        let size = residuals.len().div_ceil(2 * ctx.threads()).clamp(PIECE, 8 * PIECE);
-        ctx.for_each(
-            chunks(residuals.len(), size).zip(residuals.chunks_mut(size)),
-            |(part, residuals)| {
-                // Several rows at a time keep more of memory's answers on their way.
-                let (fours, rest) = cached.as_chunks::<4>();
-                let (by_four, last) = coefficients.as_chunks();
-                for (rows, coefficients) in fours.iter().zip(by_four) {
-                    subtract_rows(rows.map(|row| &row[part.clone()]), *coefficients, residuals);
-                }
-                for (row, &coefficient) in rest.iter().zip(last) {
-                    subtract_rows([&row[part.clone()]], [coefficient], residuals);
-                }
-                Ok(())
-            },
-        )
+        let cached: Vec<&[C]> = variables.iter().map(|&variable| self.row(variable)).collect();
+        // Reading four rows at a time keeps more memory requests in flight.
+        let (row_groups, last_rows) = cached.as_chunks::<4>();
+        let (coefficient_groups, last_coefficients) = coefficients.as_chunks::<4>();
+
+        let len = residuals.len();
+        let ctx = ctx.for_work(len * variables.len());
+        let task_size = len.div_ceil(2 * ctx.threads()).clamp(SEGMENT_LEN, 8 * SEGMENT_LEN);
+        let tasks = chunks(len, task_size).zip(residuals.chunks_mut(task_size));
+        ctx.for_each(tasks, |(range, residuals)| {
+            for (rows, &coefficients) in row_groups.iter().zip(coefficient_groups) {
+                let rows = rows.map(|row| &row[range.clone()]);
+                vectorized!(_simd => subtract_rows(rows, coefficients, residuals));
+            }
+            for (row, &coefficient) in last_rows.iter().zip(last_coefficients) {
+                let row = &row[range.clone()];
+                vectorized!(_simd => subtract_rows([row], [coefficient], residuals));
+            }
+            Ok(())
+        })
     }
 
-    /// Makes sure of the rows at `places`, of which there are no more than the capacity.
-    fn fetch(&mut self, gram: &Gram, rows: &[u32], places: &[u32], ctx: Context) -> Result<()> {
+    /// Brings the rows of the `variables` into the cache. They must not outnumber its capacity.
+    fn fetch(&mut self, rows: &[u32], variables: &[u32], ctx: Context) -> Result<()> {
         self.clock += 1;
         let mut missing = Vec::new();
-        for &place in places {
-            match self.slot_of[place as usize] {
+        for &variable in variables {
+            match self.slot_of[variable as usize] {
                 Some(slot) => self.slots[slot as usize].last_used = self.clock,
-                None => missing.push(place),
+                None => missing.push(variable),
             }
         }
         if missing.is_empty() {
             return Ok(());
         }
-        let slots = self.claim(&missing, rows.len());
-        let mut fresh: Vec<Vec<f64>> =
+
+        let slots = self.assign_slots(&missing);
+        let mut buffers: Vec<Vec<f64>> =
             slots.iter().map(|&slot| std::mem::take(&mut self.slots[slot].values)).collect();
-        let compute = if self.single { compute::<f32> } else { compute::<f64> };
-        compute(gram, rows, &at(rows, &missing), &mut fresh, ctx)?;
-        slots.into_iter().zip(fresh).for_each(|(slot, values)| self.slots[slot].values = values);
+        let compute = if self.matrix.is_f32() { compute_rows::<f32> } else { compute_rows::<f64> };
+        compute(self.matrix, rows, &at(rows, &missing), &mut buffers, ctx)?;
+        for (slot, values) in slots.into_iter().zip(buffers) {
+            self.slots[slot].values = values;
+        }
         Ok(())
     }
 
-    /// A slot for each of `places`: new ones while there is room, then the longest unused.
-    fn claim(&mut self, places: &[u32], len: usize) -> Vec<usize> {
-        let n_new = places.len().min(self.capacity - self.slots.len());
+    /// Gives each of the `variables` a slot: a new one while there is room, and after that the
+    /// least recently used.
+    fn assign_slots(&mut self, variables: &[u32]) -> Vec<usize> {
+        let n_new = variables.len().min(self.capacity - self.slots.len());
+        let n_evicted = variables.len() - n_new;
+
         let mut slots = Vec::new();
-        if n_new < places.len() {
+        if n_evicted > 0 {
             slots.extend(0..self.slots.len());
             slots.sort_unstable_by_key(|&slot| self.slots[slot].last_used);
-            slots.truncate(places.len() - n_new);
-            slots.iter().for_each(|&slot| self.slot_of[self.slots[slot].place as usize] = None);
+            slots.truncate(n_evicted);
+            for &slot in &slots {
+                self.slot_of[self.slots[slot].variable as usize] = None;
+            }
         }
+
+        let n_variables = self.slot_of.len();
+        let slot_len = if self.matrix.is_f32() { n_variables.div_ceil(2) } else { n_variables };
         for _ in 0..n_new {
             slots.push(self.slots.len());
-            self.slots.push(Slot {
-                place: 0,
-                last_used: 0,
-                values: memory::or_unwind(memory::zeros(if self.single {
-                    len.div_ceil(2)
-                } else {
-                    len
-                })),
-            });
+            let values = memory::or_unwind(memory::zeros(slot_len));
+            self.slots.push(Slot { variable: 0, last_used: 0, values });
         }
-        for (&slot, &place) in slots.iter().zip(places) {
-            (self.slots[slot].place, self.slots[slot].last_used) = (place, self.clock);
-            self.slot_of[place as usize] = Some(slot as u32);
+
+        for (&slot, &variable) in slots.iter().zip(variables) {
+            self.slots[slot].variable = variable;
+            self.slots[slot].last_used = self.clock;
+            self.slot_of[variable as usize] = Some(slot as u32);
         }
         slots
     }
 }
 
+fn gather_row<C: Float>(row: &[C], columns: &[u32], out: &mut [f64]) {
+    for (out, &column) in out.iter_mut().zip(columns) {
+        *out = row[column as usize].f64();
+    }
+}
+
+/// Subtracts each of `rows` in turn from `residuals`, times its coefficient.
+#[inline(always)]
 fn subtract_rows<C: Float, const N: usize>(
     rows: [&[C]; N],
     coefficients: [f64; N],
     residuals: &mut [f64],
 ) {
-    vectorized!(_simd => {
-        let rows = rows.map(|row| &row[..residuals.len()]);
-        for (i, residual) in residuals.iter_mut().enumerate() {
-            *residual = (0..N).fold(*residual, |left, j| left - coefficients[j] * rows[j][i].f64());
-        }
-    });
+    let rows = rows.map(|row| &row[..residuals.len()]);
+    for (i, residual) in residuals.iter_mut().enumerate() {
+        *residual = (0..N).fold(*residual, |rest, j| rest - coefficients[j] * rows[j][i].f64());
+    }
 }
 
-/// Fills each of `out` with the kernel between one of `sources` and all `rows`.
-fn compute<C: Float>(
-    gram: &Gram,
+/// Fills each of the `buffers` with the kernel between one of the `missing` rows of the data and
+/// all of `rows`.
+fn compute_rows<C: Float>(
+    matrix: &KernelMatrix,
     rows: &[u32],
-    sources: &[u32],
-    out: &mut [Vec<f64>],
+    missing: &[u32],
+    buffers: &mut [Vec<f64>],
     ctx: Context,
 ) -> Result<()> {
-    let mut pieces: Vec<Vec<&mut [C]>> = rows.chunks(PIECE).map(|_| Vec::new()).collect();
-    for row in out {
-        let row = bytemuck::cast_slice_mut(row);
-        pieces.iter_mut().zip(row.chunks_mut(PIECE)).for_each(|(pieces, piece)| pieces.push(piece));
+    // Each task owns one segment of every buffer.
+    let mut segments: Vec<Vec<&mut [C]>> = rows.chunks(SEGMENT_LEN).map(|_| Vec::new()).collect();
+    for buffer in buffers {
+        let buffer = bytemuck::cast_slice_mut(buffer);
+        for (task, segment) in segments.iter_mut().zip(buffer.chunks_mut(SEGMENT_LEN)) {
+            task.push(segment);
+        }
     }
-    let columns = gram.own_columns(sources, &mut Scratch::default());
-    let ctx = ctx.for_work(rows.len() * sources.len() * gram.cost() / 4);
-    ctx.for_each_with(
-        rows.chunks(PIECE).zip(pieces),
-        Scratch::default,
-        |scratch, (rows, mut pieces)| {
-            gram.strips(&RowSelection::List(rows), &columns, scratch, &mut |first, strip| {
-                for (j, piece) in pieces.iter_mut().enumerate() {
-                    piece[first..]
-                        .iter_mut()
-                        .zip(strip.rows())
-                        .for_each(|(out, row)| *out = C::of(row[j]));
+
+    let columns = matrix.pack_own_columns(missing, &mut StripScratch::default());
+    let tasks = rows.chunks(SEGMENT_LEN).zip(segments);
+    let ctx = ctx.for_work(matrix.work(rows.len() * missing.len()));
+    ctx.for_each_with(tasks, StripScratch::default, |scratch, (rows, mut segments)| {
+        matrix.for_each_strip(&RowSelection::List(rows), &columns, scratch, &mut |first, strip| {
+            for (j, segment) in segments.iter_mut().enumerate() {
+                for (out, row) in segment[first..].iter_mut().zip(strip.rows()) {
+                    *out = C::of(row[j]);
                 }
+            }
+        });
+        Ok(())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::Weights;
+    use crate::svm::Kernel;
+    use crate::testing::{self, Hazard};
+
+    #[test]
+    fn products_are_right_and_do_not_depend_on_the_capacity() {
+        const N: usize = SEGMENT_LEN + 7;
+        let kernel = Kernel::Gaussian { gamma: 0.3 };
+        let table = testing::table(Hazard::WildRow, N, 3, 1);
+        let rows: Vec<u32> = (0..N as u32).collect();
+        let requests: [&[u32]; 2] = [&[5, 99, 198, 0, 42], &[42, 7, 5]];
+        let coefficients = [0.5, -1.0, 2.0, 0.25, -1.5];
+
+        let mut expected = vec![0.0; N];
+        for (&j, beta) in requests.iter().flat_map(|request| request.iter().zip(coefficients)) {
+            for (i, residual) in expected.iter_mut().enumerate() {
+                *residual -= beta * kernel.naive(table.row(i), table.row(j as usize));
+            }
+        }
+
+        for x in &testing::layouts(&table)[..2] {
+            let x = x.view();
+            let matrix = KernelMatrix::new(kernel, x, Weights::UNIT, 1.0, x.is_f32());
+            assert_eq!(matrix.is_f32(), x.is_f32());
+            let [tiny, ample] = [16 * N, 1 << 20].map(|bytes| {
+                let mut cache = KernelCache::new(&matrix, N, bytes);
+                let mut residuals = vec![0.0; N];
+                for request in requests {
+                    let betas = &coefficients[..request.len()];
+                    let ctx = Context::with_threads(1);
+                    cache.subtract_product(&rows, request, betas, &mut residuals, ctx).unwrap();
+                }
+                residuals
             });
-            Ok(())
-        },
-    )
+            assert_eq!(tiny, ample);
+            testing::assert_close(&ample, &expected, if x.is_f32() { 1e-5 } else { 1e-11 });
+        }
+    }
 }

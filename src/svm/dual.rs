@@ -1,133 +1,157 @@
-//! The dual problem that classification and regression share:
+//! The dual problem that classification and regression share, and its KKT conditions.
 //!
 //! ```text
 //! minimise    ½ βᵀ K β - yᵀ β + ε Σ |β|
 //! subject to  Σ β = 0  and  low <= β <= high
 //! ```
 //!
-//! For classification y is ±1, ε is 0, and β = y α with α in [0, C]. For regression β = α - α*
-//! lies in [-C, C]. The machine is f(x) = Σ β K(·, x) + b.
+//! For classification, y is ±1, ε is 0, and β = y α with α in [0, C]. For regression, β = α - α*
+//! lies in [-C, C]. The fitted function is f(x) = Σ β K(·, x) + b.
 //!
-//! Each row has a *residual* y - K β, which is b less Platt's error E. A row that can still rise
-//! asks for b to be at least its residual, give or take ε; one that can fall, at most. β is
-//! optimal when some b satisfies them all, and the *gap* is how far that is from being so (Keerthi
-//! and others, 2001).
+//! The *residuals* y - K β are the negative gradient of the smooth part of the objective. In
+//! Platt's notation a residual is b - E.
+//!
+//! As in libsvm, I_up is the set of variables that can still increase, and I_low is the set of
+//! those that can still decrease. The KKT conditions say that the intercept b is at least the
+//! residual of each variable in I_up, and at most that of each in I_low, give or take ε. So β is
+//! optimal when the largest of the lower bounds on b does not exceed the smallest of the upper
+//! bounds. Their difference is the *gap* (Keerthi and others, 2001).
 
 use crate::data::at;
 use crate::{Result, memory};
 
-/// Variables of a dual problem, or of a part of one with the others held still.
+/// A dual problem, or a subproblem in which the other variables are held fixed.
 pub(super) struct Dual {
     pub epsilon: f64,
-    /// The row of the data behind each variable.
+    /// The row of the data that each variable belongs to.
     pub rows: Vec<u32>,
     pub beta: Vec<f64>,
+    /// y - K β.
     pub residual: Vec<f64>,
+    /// The lower bound on each β.
     pub low: Vec<f64>,
+    /// The upper bound on each β.
     pub high: Vec<f64>,
 }
 
-/// The demands on b: the greatest "at least" and the least "at most".
-#[derive(Clone, Copy)]
-pub(super) struct Extremes {
-    pub top: f64,
-    pub bottom: f64,
+/// What one row contributes to a [`Dual`]: its y, and the bounds on its β.
+pub(super) struct Variable {
+    pub target: f64,
+    pub low: f64,
+    pub high: f64,
 }
 
-impl Extremes {
+/// Bounds that the KKT conditions put on the intercept b.
+#[derive(Clone, Copy)]
+pub(super) struct KktBounds {
+    /// The bound from I_up. Over all variables, it is libsvm's m(α).
+    pub lower: f64,
+    /// The bound from I_low. Over all variables, it is libsvm's M(α).
+    pub upper: f64,
+}
+
+impl KktBounds {
+    /// The violation of the KKT conditions. They hold if it is not positive.
+    #[inline(always)]
     pub fn gap(self) -> f64 {
-        self.top - self.bottom
+        self.lower - self.upper
     }
 }
 
 impl Dual {
-    /// The problem at β = 0, from each row's `(y, low, high)`.
-    pub fn new(
-        rows: Vec<u32>,
-        epsilon: f64,
-        pose: impl Fn(usize) -> (f64, f64, f64),
-    ) -> Result<Self> {
-        let posed = rows.iter().map(|&row| pose(row as usize));
+    /// The problem at β = 0, with the `variable` of each of the `rows`.
+    pub fn new(rows: Vec<u32>, epsilon: f64, variable: impl Fn(usize) -> Variable) -> Result<Self> {
+        let variables = rows.iter().map(|&row| variable(row as usize));
         Ok(Self {
             epsilon,
             beta: memory::zeros(rows.len())?,
-            residual: memory::collect(posed.clone().map(|(y, ..)| y))?,
-            low: memory::collect(posed.clone().map(|(_, low, _)| low))?,
-            high: memory::collect(posed.map(|(.., high)| high))?,
+            residual: memory::collect(variables.clone().map(|variable| variable.target))?,
+            low: memory::collect(variables.clone().map(|variable| variable.low))?,
+            high: memory::collect(variables.map(|variable| variable.high))?,
             rows,
         })
     }
 
+    /// The number of variables.
     pub fn len(&self) -> usize {
         self.rows.len()
     }
 
-    /// A copy of the variables at `places`.
-    pub fn select(&self, places: &[u32]) -> Self {
+    /// The subproblem in some `variables`, as a copy.
+    pub fn subproblem(&self, variables: &[u32]) -> Self {
         Self {
             epsilon: self.epsilon,
-            rows: at(&self.rows, places),
-            beta: at(&self.beta, places),
-            residual: at(&self.residual, places),
-            low: at(&self.low, places),
-            high: at(&self.high, places),
+            rows: at(&self.rows, variables),
+            beta: at(&self.beta, variables),
+            residual: at(&self.residual, variables),
+            low: at(&self.low, variables),
+            high: at(&self.high, variables),
         }
     }
 
-    /// What, added to the residual, gives the least b that variable `i` allows; -∞ if it cannot rise.
+    /// Variable `i`'s lower bound on b, less its residual: ±ε, or -∞ if it is not in I_up.
     #[inline(always)]
-    pub fn rise_offset(&self, i: usize) -> f64 {
+    pub fn up_offset(&self, i: usize) -> f64 {
         let offset = if self.beta[i] < 0.0 { self.epsilon } else { -self.epsilon };
         if self.beta[i] < self.high[i] { offset } else { f64::NEG_INFINITY }
     }
 
-    /// What, added to the residual, gives the greatest b that it allows; +∞ if it cannot fall.
+    /// Variable `i`'s upper bound on b, less its residual: ±ε, or +∞ if it is not in I_low.
     #[inline(always)]
-    pub fn fall_offset(&self, i: usize) -> f64 {
+    pub fn low_offset(&self, i: usize) -> f64 {
         let offset = if self.beta[i] > 0.0 { -self.epsilon } else { self.epsilon };
         if self.beta[i] > self.low[i] { offset } else { f64::INFINITY }
     }
 
-    /// The least and the greatest b that variable `i` allows.
+    /// The bounds that variable `i` alone puts on b.
     #[inline(always)]
-    pub fn demands(&self, i: usize) -> (f64, f64) {
-        (self.residual[i] + self.rise_offset(i), self.residual[i] + self.fall_offset(i))
+    pub fn kkt_bounds_of(&self, i: usize) -> KktBounds {
+        KktBounds {
+            lower: self.residual[i] + self.up_offset(i),
+            upper: self.residual[i] + self.low_offset(i),
+        }
     }
 
-    /// Whether variable `i` lies on the margin: at neither a bound nor zero.
+    /// The tightest bounds that any variables put on b.
+    pub fn kkt_bounds(&self) -> KktBounds {
+        let mut lower = f64::NEG_INFINITY;
+        let mut upper = f64::INFINITY;
+        for own in (0..self.len()).map(|i| self.kkt_bounds_of(i)) {
+            lower = if own.lower > lower { own.lower } else { lower };
+            upper = if own.upper < upper { own.upper } else { upper };
+        }
+        KktBounds { lower, upper }
+    }
+
+    /// Whether variable `i` is a free support vector: its β is neither zero nor at a bound.
     #[inline(always)]
     pub fn is_free(&self, i: usize) -> bool {
         self.beta[i] != 0.0 && self.low[i] < self.beta[i] && self.beta[i] < self.high[i]
     }
 
-    /// Whether variable `i` could be in a violating pair. A free one always could.
+    /// Whether variable `i` could be part of a violating pair, given the `bounds` of the whole
+    /// problem. Such variables make up the active set, and the free ones are always among them.
     #[inline(always)]
-    pub fn is_live(&self, i: usize, extremes: Extremes) -> bool {
-        let (least, most) = self.demands(i);
-        (least >= extremes.bottom) | (most <= extremes.top)
+    pub fn is_active(&self, i: usize, bounds: KktBounds) -> bool {
+        let own = self.kkt_bounds_of(i);
+        (own.lower >= bounds.upper) | (own.upper <= bounds.lower)
     }
 
-    pub fn extremes(&self) -> Extremes {
-        let mut top = f64::NEG_INFINITY;
-        let mut bottom = f64::INFINITY;
-        for (least, most) in (0..self.len()).map(|i| self.demands(i)) {
-            top = if least > top { least } else { top };
-            bottom = if most < bottom { most } else { bottom };
-        }
-        Extremes { top, bottom }
-    }
-
-    /// b: the mean demand of the free variables, or where none is free, the middle of the range
-    /// that the others leave.
+    /// The intercept b. Each free variable fixes it, so it is their mean. If no variable is free, it
+    /// is the middle of the range that the KKT conditions allow.
     pub fn intercept(&self) -> f64 {
         let free = (0..self.len()).filter(|&i| self.is_free(i));
-        let Extremes { top, bottom } = self.extremes();
-        match (free.clone().count(), top.is_finite(), bottom.is_finite()) {
-            (0, true, true) => top.midpoint(bottom),
-            (0, true, false) => top,
-            (0, false, true) => bottom,
-            (0, false, false) => 0.0,
-            (count, ..) => free.map(|i| self.demands(i).0).sum::<f64>() / count as f64,
+        let n_free = free.clone().count();
+        if n_free > 0 {
+            return free.map(|i| self.kkt_bounds_of(i).lower).sum::<f64>() / n_free as f64;
+        }
+
+        let KktBounds { lower, upper } = self.kkt_bounds();
+        match (lower.is_finite(), upper.is_finite()) {
+            (true, true) => lower.midpoint(upper),
+            (true, false) => lower,
+            (false, true) => upper,
+            (false, false) => 0.0,
         }
     }
 }

@@ -1,184 +1,251 @@
 //! Sequential minimal optimisation (Platt, 1998) of a small [`Dual`] whose kernel is in memory.
 //!
-//! Each step takes the variable `i` that most wants to rise, pairs it with the `j` whose fall
-//! would then gain most (second-order selection: Fan, Chen and Lin, 2005), and moves both by the
-//! same amount, which keeps Σ β. A step is two vector passes over the variables.
+//! Each step selects the variable `i` in I_up that violates the KKT conditions most, and pairs it
+//! with the `j` in I_low that promises the largest decrease in the objective (second-order
+//! selection: Fan, Chen and Lin, 2005). It then increases β_i and decreases β_j by the same amount,
+//! which keeps Σ β at zero. A step costs two vector passes over the variables.
 
-use super::dual::Dual;
+use super::dual::{Dual, KktBounds};
 use crate::MatrixView;
 use crate::simd::{Select, Simd, SimdBase, SimdFloat, Vector, lanes, load, splat, store};
 
-/// Stands in, relative to a pair's own kernel values, for a curvature that is not positive.
-const FLAT: f64 = 1e-12;
+/// libsvm's τ, which replaces the curvature of a pair where that is not positive. Here it is
+/// relative to the pair's own kernel values.
+const TAU: f64 = 1e-12;
 
-/// The state of one run. Its lists are padded to the kernel's width with variables that can
-/// neither rise nor fall.
-pub(super) struct Smo<'a> {
+/// Optimises `dual` until its gap is at most `tol`, or `max_steps` are taken, or rounding leaves no
+/// step to take. Returns the number of steps. It updates the dual's β, but not its residuals.
+///
+/// `kernel` has a row for each variable, padded with zeros to a whole number of vectors.
+#[inline(always)]
+pub(super) fn optimise<S: Simd>(
+    simd: S,
+    dual: &mut Dual,
+    kernel: MatrixView<f64>,
+    tol: f64,
+    max_steps: u64,
+) -> u64 {
+    let mut smo = Smo::new(dual, kernel);
+    let mut last_step = Step { i: 0, j: 0, size: 0.0 };
+    for n_steps in 0..max_steps {
+        let (i, bounds) = smo.update_residuals_and_select_i(simd, last_step);
+        if bounds.gap() <= tol {
+            return n_steps;
+        }
+
+        let j = smo.select_j(simd, i, bounds.lower);
+        match smo.update_pair(i, j) {
+            Some(size) => last_step = Step { i, j, size },
+            None => return n_steps,
+        }
+    }
+    max_steps
+}
+
+/// β_i has increased by `size`, and β_j has decreased by as much.
+#[derive(Clone, Copy)]
+struct Step {
+    i: usize,
+    j: usize,
+    size: f64,
+}
+
+/// The state of one run. Its lists are padded to the width of the kernel with variables that are
+/// in neither I_up nor I_low.
+struct Smo<'a> {
     dual: &'a mut Dual,
     kernel: MatrixView<'a, f64>,
     diagonal: Vec<f64>,
     residual: Vec<f64>,
-    rise: Vec<f64>,
-    fall: Vec<f64>,
-    /// The least of those stand-ins, for rows whose kernel values are zero.
-    flat: f64,
-}
-
-/// The greatest value seen in each lane, and its place.
-struct Leader<S: Simd> {
-    values: Vector<S, f64>,
-    places: Vector<S, f64>,
-    next: Vector<S, f64>,
-}
-
-impl<S: Simd> Leader<S> {
-    #[inline(always)]
-    fn new(simd: S) -> Self {
-        let next = SimdBase::from_fn(
-            simd,
-            #[inline(always)]
-            |lane| lane as f64,
-        );
-        Self { values: splat(simd, f64::NEG_INFINITY), places: splat(simd, 0.0), next }
-    }
-
-    #[inline(always)]
-    fn see(&mut self, values: Vector<S, f64>) {
-        self.places = values.simd_gt(self.values).select(self.next, self.places);
-        self.values = self.values.max(values);
-        self.next += lanes::<S, f64>() as f64;
-    }
-
-    /// The greatest value, and the first place that has it.
-    #[inline(always)]
-    fn finish(self, simd: S) -> (f64, usize) {
-        let best = self.values.reduce_max();
-        let places = self.values.simd_lt(best).select(splat(simd, f64::INFINITY), self.places);
-        (best, places.reduce_min() as usize)
-    }
+    /// [`Dual::up_offset`] for each variable.
+    up_offsets: Vec<f64>,
+    /// [`Dual::low_offset`] for each variable.
+    low_offsets: Vec<f64>,
+    /// The smallest τ, which is for rows whose kernel values are zero.
+    min_tau: f64,
 }
 
 impl<'a> Smo<'a> {
-    /// `kernel` has a row for each variable, padded with zeros to a whole number of vectors.
-    pub fn new(dual: &'a mut Dual, kernel: MatrixView<'a, f64>) -> Self {
+    fn new(dual: &'a mut Dual, kernel: MatrixView<'a, f64>) -> Self {
         let padded = |value: &dyn Fn(usize) -> f64, padding: f64| -> Vec<f64> {
             (0..kernel.n_cols()).map(|i| if i < dual.len() { value(i) } else { padding }).collect()
         };
         let diagonal = padded(&|i| kernel.row(i)[i], 0.0);
-        let sizes = diagonal.iter().map(|value| value.abs()).filter(|&size| size > 0.0);
+        let magnitudes = diagonal.iter().map(|value| value.abs()).filter(|&value| value > 0.0);
+        let min_magnitude = magnitudes.reduce(f64::min).unwrap_or(1.0);
         Self {
-            flat: (FLAT * sizes.reduce(f64::min).unwrap_or(1.0)).max(f64::MIN_POSITIVE),
+            min_tau: (TAU * min_magnitude).max(f64::MIN_POSITIVE),
             diagonal,
             residual: padded(&|i| dual.residual[i], 0.0),
-            rise: padded(&|i| dual.rise_offset(i), f64::NEG_INFINITY),
-            fall: padded(&|i| dual.fall_offset(i), f64::INFINITY),
+            up_offsets: padded(&|i| dual.up_offset(i), f64::NEG_INFINITY),
+            low_offsets: padded(&|i| dual.low_offset(i), f64::INFINITY),
             kernel,
             dual,
         }
     }
 
-    /// Steps until the gap is within `goal`, or `most_steps` are taken, or rounding leaves no step
-    /// to take. Returns the number taken. The dual's β is updated, but not its residuals.
+    /// Applies the last `step` to the residuals. The same pass finds the KKT bounds, and the
+    /// variable in I_up that sets the lower one.
     #[inline(always)]
-    pub fn run<S: Simd>(mut self, simd: S, goal: f64, most_steps: u64) -> u64 {
-        let mut i = 0;
-        let mut j = 0;
-        let mut step = 0.0;
-        for taken in 0..most_steps {
-            let (top, bottom);
-            (top, i, bottom) = self.update_residuals(simd, i, j, step);
-            if top - bottom <= goal {
-                return taken;
-            }
-            j = self.choose_partner(simd, i, top);
-            match self.take_step(i, j) {
-                Some(size) => step = size,
-                None => return taken,
-            }
-        }
-        most_steps
-    }
-
-    /// Accounts for the last step. Returns the greatest demand on b from below, whose it is, and
-    /// the least from above.
-    #[inline(always)]
-    fn update_residuals<S: Simd>(
+    fn update_residuals_and_select_i<S: Simd>(
         &mut self,
         simd: S,
-        i: usize,
-        j: usize,
-        step: f64,
-    ) -> (f64, usize, f64) {
-        let side = lanes::<S, f64>();
-        let mut top = Leader::new(simd);
-        let mut bottom = splat(simd, f64::INFINITY);
-        let rows = self.kernel.row(i).chunks_exact(side).zip(self.kernel.row(j).chunks_exact(side));
-        let offsets = self.rise.chunks_exact(side).zip(self.fall.chunks_exact(side));
-        for (out, ((row_i, row_j), (rise, fall))) in
-            self.residual.chunks_exact_mut(side).zip(rows.zip(offsets))
-        {
-            let residual = (load(simd, row_j) - load(simd, row_i)).mul_add(step, load(simd, out));
+        step: Step,
+    ) -> (usize, KktBounds) {
+        let width = lanes::<S, f64>();
+        let row_i = self.kernel.row(step.i).chunks_exact(width);
+        let row_j = self.kernel.row(step.j).chunks_exact(width);
+        let offsets = self.up_offsets.chunks_exact(width).zip(self.low_offsets.chunks_exact(width));
+        let operands = row_i.zip(row_j).zip(offsets);
+
+        let mut lower = ArgMax::new(simd);
+        let mut upper = splat(simd, f64::INFINITY);
+        for (out, ((k_i, k_j), (up, low))) in self.residual.chunks_exact_mut(width).zip(operands) {
+            let residual = (load(simd, k_j) - load(simd, k_i)).mul_add(step.size, load(simd, out));
             store(residual, out);
-            top.see(residual + load(simd, rise));
-            bottom = bottom.min(residual + load(simd, fall));
+            lower.push(residual + load(simd, up));
+            upper = upper.min(residual + load(simd, low));
         }
-        let (top, place) = top.finish(simd);
-        (top, place, bottom.reduce_min())
+
+        let (lower, i) = lower.finish(simd);
+        (i, KktBounds { lower, upper: upper.reduce_min() })
     }
 
-    /// The least curvature of a pair that `i` is in. Only a partner of about its size can make the
-    /// curvature vanish, so a far row has no part in that of other pairs.
+    /// τ for the pairs that include `i`. Only a partner of about the same magnitude can make the
+    /// curvature vanish, so an outlier has no effect on the τ of other pairs.
     #[inline(always)]
-    fn flat_beside(&self, i: usize) -> f64 {
-        (FLAT * self.diagonal[i].abs()).max(self.flat)
+    fn tau(&self, i: usize) -> f64 {
+        (TAU * self.diagonal[i].abs()).max(self.min_tau)
     }
 
-    /// The `j` with the greatest (E_i - E_j)² / η, which is twice the gain of an unclipped step.
+    /// The `j` in I_low with the largest (E_i - E_j)² / η, which is twice the decrease in the
+    /// objective from an unclipped step. `lower` is the bound that `i` puts on the intercept.
     #[inline(always)]
-    fn choose_partner<S: Simd>(&self, simd: S, i: usize, top: f64) -> usize {
-        let side = lanes::<S, f64>();
-        let mut best = Leader::new(simd);
-        let flat = self.flat_beside(i);
-        let kernel = self.kernel.row(i).chunks_exact(side).zip(self.diagonal.chunks_exact(side));
-        let demands = self.residual.chunks_exact(side).zip(self.fall.chunks_exact(side));
-        for ((row_i, diagonal), (residual, fall)) in kernel.zip(demands) {
-            let lead = splat(simd, top) - (load(simd, residual) + load(simd, fall));
-            let eta = load(simd, row_i).mul_add(-2.0, load(simd, diagonal) + self.diagonal[i]);
-            // Keeping the sign puts every variable that is no partner below all that are.
-            best.see(lead * lead.abs() / eta.max(flat));
+    fn select_j<S: Simd>(&self, simd: S, i: usize, lower: f64) -> usize {
+        let width = lanes::<S, f64>();
+        let tau = self.tau(i);
+        let kernel = self.kernel.row(i).chunks_exact(width).zip(self.diagonal.chunks_exact(width));
+        let bounds = self.residual.chunks_exact(width).zip(self.low_offsets.chunks_exact(width));
+
+        let mut best = ArgMax::new(simd);
+        for ((k_i, diagonal), (residual, low)) in kernel.zip(bounds) {
+            let violation = splat(simd, lower) - (load(simd, residual) + load(simd, low));
+            let eta = load(simd, k_i).mul_add(-2.0, load(simd, diagonal) + self.diagonal[i]);
+            // The square keeps its sign, which ranks every violating pair above all the others.
+            best.push(violation * violation.abs() / eta.max(tau));
         }
-        best.finish(simd).1
+        let (_, j) = best.finish(simd);
+        j
     }
 
-    /// Raises β_i and lowers β_j by the amount returned; `None` if that changes neither.
+    /// Increases β_i and decreases β_j by the amount returned, or returns `None` if neither moves.
     ///
-    /// In terms of α this is Platt's step: α_2 moves by y_2 (E_1 - E_2) / η, is clipped to the
-    /// box, and α_1 moves to match. Zero counts as a side of the box, since ε|β| bends there.
+    /// In terms of α this is Platt's step: α_2 moves by y_2 (E_1 - E_2) / η and is clipped to the
+    /// box, and α_1 moves to match. Zero counts as a side of the box, since ε |β| has a kink there.
     #[inline(always)]
-    fn take_step(&mut self, i: usize, j: usize) -> Option<f64> {
-        let flat = self.flat_beside(i);
+    fn update_pair(&mut self, i: usize, j: usize) -> Option<f64> {
+        let tau = self.tau(i);
         let dual = &mut *self.dual;
-        let lead = (self.residual[i] + self.rise[i]) - (self.residual[j] + self.fall[j]);
+        let violation =
+            (self.residual[i] + self.up_offsets[i]) - (self.residual[j] + self.low_offsets[j]);
         let eta = self.diagonal[i] + self.diagonal[j] - 2.0 * self.kernel.row(i)[j];
+        let unclipped = violation / if eta > 0.0 { eta } else { tau };
+
         let &old_i = dual.beta.get(i)?;
         let &old_j = dual.beta.get(j)?;
-        let ceiling = if old_i < 0.0 { 0.0 } else { dual.high[i] };
-        let floor = if old_j > 0.0 { 0.0 } else { dual.low[j] };
-        let step =
-            (lead / if eta > 0.0 { eta } else { flat }).min(ceiling - old_i).min(old_j - floor);
-        // A variable that comes within rounding of its bound lands on it: a crumb of α would count
-        // as a free support vector, and would fix b.
-        let nearly = step * (1.0 + 4.0 * f64::EPSILON);
-        let new_i = if nearly >= ceiling - old_i { ceiling } else { old_i + step };
-        let new_j = if nearly >= old_j - floor { floor } else { old_j - step };
-        if !(lead > 0.0 && step.is_finite()) || (new_i == old_i && new_j == old_j) {
+        let max_i = if old_i < 0.0 { 0.0 } else { dual.high[i] };
+        let min_j = if old_j > 0.0 { 0.0 } else { dual.low[j] };
+        let size = unclipped.min(max_i - old_i).min(old_j - min_j);
+
+        // A variable that comes within rounding of its bound is put exactly on it. Otherwise it
+        // would count as a free support vector, and would wrongly fix the intercept.
+        let size_with_slack = size * (1.0 + 4.0 * f64::EPSILON);
+        let new_i = if size_with_slack >= max_i - old_i { max_i } else { old_i + size };
+        let new_j = if size_with_slack >= old_j - min_j { min_j } else { old_j - size };
+        if !(violation > 0.0 && size.is_finite()) || (new_i == old_i && new_j == old_j) {
             return None;
         }
-        for (k, beta) in [(i, new_i), (j, new_j)] {
-            dual.beta[k] = beta;
-            self.rise[k] = dual.rise_offset(k);
-            self.fall[k] = dual.fall_offset(k);
+
+        for (variable, beta) in [(i, new_i), (j, new_j)] {
+            dual.beta[variable] = beta;
+            self.up_offsets[variable] = dual.up_offset(variable);
+            self.low_offsets[variable] = dual.low_offset(variable);
         }
-        Some(step)
+        Some(size)
+    }
+}
+
+/// A running maximum and its index, kept apart for each lane.
+struct ArgMax<S: Simd> {
+    values: Vector<S, f64>,
+    indices: Vector<S, f64>,
+    next_indices: Vector<S, f64>,
+}
+
+impl<S: Simd> ArgMax<S> {
+    #[inline(always)]
+    fn new(simd: S) -> Self {
+        let next_indices = SimdBase::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| lane as f64,
+        );
+        Self { values: splat(simd, f64::NEG_INFINITY), indices: splat(simd, 0.0), next_indices }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, values: Vector<S, f64>) {
+        self.indices = values.simd_gt(self.values).select(self.next_indices, self.indices);
+        self.values = self.values.max(values);
+        self.next_indices += lanes::<S, f64>() as f64;
+    }
+
+    /// The largest value, and the first index that has it.
+    #[inline(always)]
+    fn finish(self, simd: S) -> (f64, usize) {
+        let max = self.values.reduce_max();
+        let indices = self.values.simd_lt(max).select(splat(simd, f64::INFINITY), self.indices);
+        (max, indices.reduce_min() as usize)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Matrix;
+    use crate::simd::vectorized;
+    use crate::svm::Kernel;
+    use crate::svm::dual::Variable;
+    use crate::testing::{self, Hazard};
+
+    #[test]
+    fn the_result_meets_the_kkt_conditions() {
+        const N: usize = 21;
+        let classification = |row: usize| match row % 2 {
+            0 => Variable { target: 1.0, low: 0.0, high: 2.0 },
+            _ => Variable { target: -1.0, low: -2.0, high: 0.0 },
+        };
+        let regression = |row: usize| Variable { target: (row as f64).sin(), low: -2.0, high: 2.0 };
+        let problems: [(f64, &dyn Fn(usize) -> Variable); 2] =
+            [(0.0, &classification), (0.1, &regression)];
+
+        for hazard in Hazard::ALL {
+            let x = testing::table(hazard, N, 3, 1);
+            let gaussian = Kernel::Gaussian { gamma: 0.5 };
+            let entry = |i, j| if j < N { gaussian.naive(x.row(i), x.row(j)) } else { 0.0 };
+            let kernel = Matrix::from_fn(N, 32, entry);
+            for (epsilon, variable) in problems {
+                let mut dual = Dual::new((0..N as u32).collect(), epsilon, variable).unwrap();
+                vectorized!(simd => optimise(simd, &mut dual, kernel.view(), 1e-6, 10_000));
+
+                for i in 0..N {
+                    let fitted: f64 = dual.beta.iter().zip(kernel.row(i)).map(|(b, k)| b * k).sum();
+                    dual.residual[i] -= fitted;
+                    assert!((dual.low[i]..=dual.high[i]).contains(&dual.beta[i]));
+                }
+                assert!(dual.beta.iter().sum::<f64>().abs() < 1e-12);
+                assert!(dual.kkt_bounds().gap() < 1.001e-6, "{hazard:?}");
+            }
+        }
     }
 }

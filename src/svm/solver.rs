@@ -1,323 +1,337 @@
 //! Solves a [`Dual`] of any size by decomposition (Joachims, 1999; Wen and others, 2018).
 //!
-//! A round picks a *working set* of a few hundred variables, computes the kernel among them,
-//! improves them by [`Smo`], and updates every residual for those that moved. Almost all the time
-//! goes into that update, which is one tiled product.
+//! Each round selects a *working set* of a few hundred variables, computes the kernel among them,
+//! optimises them by [`smo`], and updates every residual for the variables that moved. Almost all
+//! the time goes into that update, which is one tiled matrix product.
 //!
-//! *Shrinking* is the same idea one level up. When most variables seem settled, the rest are
-//! solved as a problem of their own, and the settled ones are then updated once for the net
-//! change. The solver stops only on the gap over all variables, with every residual up to date.
+//! *Shrinking* applies the same idea one level up. When most variables cannot be part of a
+//! violating pair, the rest, the *active set*, are solved as a problem of their own. The residuals
+//! of the inactive variables are then updated once, for the net change. The solver stops only on
+//! the gap over all variables, with every residual up to date.
 //!
-//! On a linear kernel, SMO has a budget of steps, after which the [`primal`] method takes over.
+//! With a linear kernel, SMO has a budget of steps, after which the [`primal`] method takes over.
 //!
-//! Memory is O(n), the kernel among the working set, and the cache.
+//! The memory needed is O(n), plus the kernel within the working set and the kernel cache.
 
-use super::Params;
-use super::cache::RowCache;
-use super::dual::{Dual, Extremes};
-use super::gram::{Gram, Scratch};
+use super::cache::KernelCache;
+use super::dual::Dual;
+use super::kernel_matrix::{KernelMatrix, StripScratch};
+use super::params::Params;
 use super::primal::{self, Plane};
-use super::smo::Smo;
+use super::smo;
+use super::solution::Solution;
+use super::working_set::{select_working_set, working_set_size};
 use crate::data::tile::panel_width;
-use crate::data::{RowSelection, at, typed};
+use crate::data::{RowSelection, at};
 use crate::error::no_overflow;
 use crate::simd::{Aligned, vectorized};
 use crate::{Context, Csr, Data, MatrixView, Result, memory};
 
-// These were chosen on four problems of 1,000 to 30,000 rows and 8 to 784 features. Halving or
-// doubling any of them made no difference beyond the noise, or a small loss.
+// The next five constants were chosen on four problems of 1,000 to 30,000 rows and 8 to 784
+// features. Halving or doubling any of them made no difference beyond the noise, or a small loss.
 
-/// A round stops when it has cut the gap of its working set to this share of the whole's.
-const ROUND_GOAL: f64 = 0.1;
-/// The live variables are solved apart once they are no more than this share.
-const SHRINK_BELOW: f64 = 0.6;
-/// They return to the others on cutting their gap to this share, in case some were not settled.
-const SHRUNK_GOAL: f64 = 0.02;
-/// A kernel value of at least this many multiply-adds is dearer than a trip through memory.
-const DEAR_KERNEL: usize = 100;
-/// Cheaper kernels are cached only among this few variables, whose rows are used again and again.
-const FEW_VARIABLES: usize = 4096;
+/// A round ends when the gap of its working set is this fraction of the whole problem's gap.
+const ROUND_GAP_FRACTION: f64 = 0.1;
 
-/// The variables in a working set, out of `len`. Its kernel then costs as much as 25 full rows.
-fn working_set_size(len: usize) -> usize {
-    if len <= 256 { len } else { (5 * len.isqrt()).min(512) / 16 * 16 }
-}
+/// The problem is shrunk once less than this fraction of its variables is active.
+const MAX_ACTIVE_FRACTION: f64 = 0.6;
 
-/// What is left of a dual once it is solved.
-pub(super) struct Solution {
-    /// The rows whose β is not zero, and those β.
-    pub support: Vec<u32>,
-    pub beta: Vec<f64>,
-    /// For a linear kernel, one row: the weights on the features. For others, no row.
-    pub weights: Csr<f64>,
-    pub intercept: f64,
-    pub n_iter: u64,
-    pub converged: bool,
-}
+/// A shrunk problem is solved to this fraction of the gap that it began with. The inactive
+/// variables are then checked, in case some were left out too early.
+const SHRUNK_GAP_FRACTION: f64 = 0.02;
 
-impl Solution {
-    /// The decision values of some `rows` of the data.
-    pub fn decisions(&self, gram: &Gram, rows: &[u32], ctx: Context) -> Result<Vec<f64>> {
-        let Some(x) = gram.linear_rows() else {
-            let mut sums = memory::zeros(rows.len())?;
-            gram.subtract(rows, &self.support, &self.beta, &mut sums, ctx)?;
-            return memory::collect(sums.iter().map(|negated| self.intercept - negated));
-        };
-        let mut weights = memory::zeros(x.n_cols())?;
-        Data::from(self.weights.view()).read_row(0, &mut weights);
-        let mut values = memory::filled(self.intercept, rows.len())?;
-        typed!(x, x => vectorized!(simd => for (value, &row) in values.iter_mut().zip(rows) {
-            *value += x.row(row as usize).dot(simd, &weights);
-        }));
-        Ok(values)
-    }
-}
+/// A kernel value of at least this many multiply-adds is slower to compute than to read from memory.
+const EXPENSIVE_KERNEL_COST: usize = 100;
 
-/// Solves `dual` to a gap of `params.tol`, with one part in `sharers` of the cache.
+/// Cheaper kernels are cached only in problems up to this size, whose rows are reused many times.
+const MAX_VARIABLES_FOR_CHEAP_CACHE: usize = 4096;
+
+/// A round takes at most this many SMO steps for each variable of its working set. The limit is a
+/// heuristic, and also bounds the time between checks for Ctrl-C.
+const MAX_STEPS_PER_VARIABLE: u64 = 100;
+
+/// Solves `dual` to a gap of `params.tol`. `n_concurrent` solvers, this one among them, run at the
+/// same time and divide `params.cache_bytes` equally.
 pub(super) fn solve(
-    gram: &Gram,
+    matrix: &KernelMatrix,
     mut dual: Dual,
     params: &Params,
-    sharers: usize,
+    n_concurrent: usize,
     ctx: Context,
 ) -> Result<Solution> {
-    let most_steps = params.max_iter.unwrap_or(100_000_000 + 1000 * dual.len() as u64);
-    let first_gap = dual.extremes().gap();
+    let max_steps = params.max_steps(dual.len());
     let mut solver = Solver {
-        gram,
+        matrix,
         params,
-        sharers,
+        cache_bytes: params.cache_bytes / n_concurrent,
         ctx,
-        steps_left: most_steps,
-        stalled: false,
-        first_gap,
+        steps_left: max_steps,
+        is_stalled: false,
+        initial_gap: dual.kkt_bounds().gap(),
         progress: 0.0,
-        kernel: Aligned::default(),
+        working_kernel: Aligned::default(),
     };
+
     let mut weights = Csr::empty(0);
-    let (intercept, converged) = if let Some(x) = gram.linear_rows() {
+    let (intercept, converged) = if let Some(x) = matrix.linear_data() {
         let plane = solver.solve_linear(x, &mut dual)?;
-        weights.clear(x.n_cols());
-        for (column, &weight) in plane.weights.iter().enumerate().filter(|(_, w)| **w != 0.0) {
-            weights.push(column, weight);
-        }
-        weights.end_row();
+        weights = sparse_row(&plane.weights);
         (plane.intercept, plane.converged)
     } else {
-        solver.descend(&mut dual, params.tol)?;
-        (dual.intercept(), dual.extremes().gap() <= params.tol)
+        solver.optimise(&mut dual, params.tol)?;
+        (dual.intercept(), dual.kkt_bounds().gap() <= params.tol)
     };
     ctx.advance(1.0 - solver.progress);
-    let support =
-        memory::collect((0..dual.len() as u32).filter(|&i| dual.beta[i as usize] != 0.0))?;
+
+    let is_support = |&i: &u32| dual.beta[i as usize] != 0.0;
+    let support = memory::collect((0..dual.len() as u32).filter(is_support))?;
     Ok(Solution {
         support: at(&dual.rows, &support),
         beta: at(&dual.beta, &support),
         weights,
         intercept,
-        n_iter: most_steps - solver.steps_left,
+        n_iter: max_steps - solver.steps_left,
         converged,
     })
 }
 
+/// A matrix of one row, with the nonzeros of `values`.
+fn sparse_row(values: &[f64]) -> Csr<f64> {
+    let mut row = Csr::empty(values.len());
+    for (column, &value) in values.iter().enumerate() {
+        if value != 0.0 {
+            row.push(column, value);
+        }
+    }
+    row.end_row();
+    row
+}
+
 struct Solver<'a> {
-    gram: &'a Gram<'a>,
+    matrix: &'a KernelMatrix<'a>,
     params: &'a Params,
-    sharers: usize,
+    /// This solver's part of the kernel cache.
+    cache_bytes: usize,
     ctx: Context<'a>,
     steps_left: u64,
     /// Whether rounding has left no step to take.
-    stalled: bool,
-    first_gap: f64,
+    is_stalled: bool,
+    initial_gap: f64,
+    /// The fraction of the work that has been reported as done.
     progress: f64,
-    /// The kernel among the working set.
-    kernel: Aligned<f64>,
+    /// The kernel within the working set.
+    working_kernel: Aligned<f64>,
+}
+
+/// How one problem is to be solved.
+struct Strategy {
+    working_set_size: usize,
+    uses_cache: bool,
+    uses_shrinking: bool,
 }
 
 impl Solver<'_> {
-    /// Solves the `dual` of a linear kernel on rows of `x`. Its residuals are cheap to work out
-    /// afresh, so the gap that it ends with owes nothing to the rounding of earlier steps.
+    /// Solves the `dual` of a linear kernel on rows of `x`.
     fn solve_linear(&mut self, x: Data, dual: &mut Dual) -> Result<Plane> {
         let targets = memory::copy(&dual.residual)?;
         let budget = primal::smo_budget(x, dual);
-        let is_solved = self.descend_afresh(dual, &targets, budget.unwrap_or(u64::MAX))?;
+        let is_solved = self.optimise_and_verify(dual, &targets, budget.unwrap_or(u64::MAX))?;
         if !is_solved && self.steps_left > 0 && budget.is_some() {
             return primal::solve(x, dual, &targets, self.params.tol, self.ctx);
         }
-        // Without a budget, SMO goes on once from the fresh residuals.
-        let converged = is_solved || self.descend_afresh(dual, &targets, u64::MAX)?;
-        let weights = self.gram.combine(&RowSelection::List(&dual.rows), &dual.beta);
-        let intercept = dual.intercept() - self.gram.score_of_origin(&weights);
+
+        // Where the primal method does not apply, SMO resumes once from the recomputed residuals.
+        let converged = is_solved || self.optimise_and_verify(dual, &targets, u64::MAX)?;
+        let weights = self.matrix.primal_weights(&dual.rows, &dual.beta);
+        let intercept = dual.intercept() - self.matrix.dot_with_origin(&weights);
         Ok(Plane { weights, intercept, converged })
     }
 
-    /// Takes up to `budget` steps, and says whether fresh residuals show `dual` to be solved.
-    fn descend_afresh(&mut self, dual: &mut Dual, targets: &[f64], budget: u64) -> Result<bool> {
-        let kept_back = self.steps_left.saturating_sub(budget);
-        self.steps_left -= kept_back;
-        self.stalled = false;
-        self.descend(dual, self.params.tol)?;
-        self.steps_left += kept_back;
-        dual.residual.copy_from_slice(targets);
-        self.gram.subtract(&dual.rows, &dual.rows, &dual.beta, &mut dual.residual, self.ctx)?;
-        Ok(dual.extremes().gap() <= self.params.tol)
+    /// Takes up to `budget` SMO steps, recomputes the residuals, and returns whether `dual` is
+    /// solved. Recomputing is cheap for a linear kernel, and discards the rounding of earlier steps.
+    fn optimise_and_verify(
+        &mut self,
+        dual: &mut Dual,
+        targets: &[f64],
+        budget: u64,
+    ) -> Result<bool> {
+        let reserved_steps = self.steps_left.saturating_sub(budget);
+        self.steps_left -= reserved_steps;
+        self.is_stalled = false;
+        self.optimise(dual, self.params.tol)?;
+        self.steps_left += reserved_steps;
+
+        let Dual { rows, beta, residual, .. } = dual;
+        residual.copy_from_slice(targets);
+        self.matrix.subtract_product(rows, rows, beta, residual, self.ctx)?;
+        Ok(dual.kkt_bounds().gap() <= self.params.tol)
     }
 
-    /// Brings the gap of `dual` within `goal`.
-    fn descend(&mut self, dual: &mut Dual, goal: f64) -> Result<()> {
-        let len = dual.len();
-        let size = working_set_size(dual.len());
-        // Judged by the whole cache, since this solver's part depends on the number of threads.
-        let room = RowCache::capacity(self.gram, len, self.params.cache_bytes);
-        let is_dear = self.gram.cost() >= DEAR_KERNEL;
-        let caches = size < len
-            && room >= 2 * size
-            && !self.gram.sums_cheaply()
-            && (is_dear || len <= FEW_VARIABLES);
+    fn strategy(&self, n_variables: usize) -> Strategy {
+        let set_size = working_set_size(n_variables);
+        // The choice rests on the size of the whole cache, because this solver's part of it depends
+        // on the number of threads, and the result must not.
+        let capacity = KernelCache::capacity(self.matrix, n_variables, self.params.cache_bytes);
+        let is_expensive = self.matrix.cost() >= EXPENSIVE_KERNEL_COST;
+        let uses_cache = set_size < n_variables
+            && capacity >= 2 * set_size
+            && !self.matrix.has_fast_product()
+            && (is_expensive || n_variables <= MAX_VARIABLES_FOR_CHEAP_CACHE);
+
         // Shrinking drops the cache, which is a loss if that holds most rows that will be needed.
-        let shrinks =
-            self.params.shrinking && len > 2 * size && !(caches && is_dear && 4 * room >= len);
-        let mut cache = None;
-        let mut set = Vec::new();
-        loop {
-            self.ctx.check()?;
-            no_overflow("A sum of kernel values", &dual.residual)?;
-            let extremes = dual.extremes();
-            let gap = extremes.gap();
-            if gap <= goal || self.steps_left == 0 || self.stalled {
-                return Ok(());
-            }
-            self.report(gap);
-            let is_live = |&i: &u32| dual.is_live(i as usize, extremes);
-            if shrinks
-                && ((0..len as u32).filter(is_live).count() as f64) < SHRINK_BELOW * len as f64
-            {
-                let live = memory::collect((0..len as u32).filter(is_live))?;
-                let settled = memory::collect((0..len as u32).filter(|i| !is_live(i)))?;
-                cache = None;
-                set = Vec::new();
-                self.descend_within(dual, &live, &settled, goal.max(SHRUNK_GOAL * gap))?;
-                continue;
-            }
-            if caches && cache.is_none() {
-                cache = Some(RowCache::new(self.gram, len, self.params.cache_bytes / self.sharers));
-            }
-            set = working_set(dual, extremes, &set, size)?;
-            let round_goal = if size == len { goal } else { goal.max(ROUND_GOAL * gap) };
-            self.round(dual, &set, round_goal, cache.as_mut())?;
+        let must_keep_cache = uses_cache && is_expensive && capacity >= n_variables.div_ceil(4);
+        Strategy {
+            working_set_size: set_size,
+            uses_cache,
+            uses_shrinking: self.params.shrinking && n_variables > 2 * set_size && !must_keep_cache,
         }
     }
 
-    /// Solves for the `live` variables alone, then brings the `settled` ones up to date.
-    fn descend_within(
+    /// Optimises `dual` until its gap is at most `tol`, or no step is left to take.
+    fn optimise(&mut self, dual: &mut Dual, tol: f64) -> Result<()> {
+        let n_variables = dual.len();
+        let strategy = self.strategy(n_variables);
+        let mut cache = None;
+        let mut working_set = Vec::new();
+        loop {
+            self.ctx.check()?;
+            no_overflow("A sum of kernel values", &dual.residual)?;
+            let bounds = dual.kkt_bounds();
+            let gap = bounds.gap();
+            if gap <= tol || self.steps_left == 0 || self.is_stalled {
+                return Ok(());
+            }
+            self.report_progress(gap);
+
+            let variables = || 0..n_variables as u32;
+            let is_active = |&i: &u32| dual.is_active(i as usize, bounds);
+            let n_active = || variables().filter(is_active).count() as f64;
+            if strategy.uses_shrinking && n_active() < MAX_ACTIVE_FRACTION * n_variables as f64 {
+                let active = memory::collect(variables().filter(is_active))?;
+                let inactive = memory::collect(variables().filter(|i| !is_active(i)))?;
+                cache = None;
+                working_set = Vec::new();
+                let shrunk_tol = tol.max(SHRUNK_GAP_FRACTION * gap);
+                self.optimise_active_set(dual, &active, &inactive, shrunk_tol)?;
+                continue;
+            }
+
+            if strategy.uses_cache && cache.is_none() {
+                cache = Some(KernelCache::new(self.matrix, n_variables, self.cache_bytes));
+            }
+            let size = strategy.working_set_size;
+            working_set = select_working_set(dual, bounds, &working_set, size)?;
+            let is_whole_problem = size == n_variables;
+            let round_tol = if is_whole_problem { tol } else { tol.max(ROUND_GAP_FRACTION * gap) };
+            self.optimise_working_set(dual, &working_set, round_tol, cache.as_mut())?;
+        }
+    }
+
+    /// Solves for the `active` variables alone, and then updates the `inactive` ones' residuals.
+    fn optimise_active_set(
         &mut self,
         dual: &mut Dual,
-        live: &[u32],
-        settled: &[u32],
-        goal: f64,
+        active: &[u32],
+        inactive: &[u32],
+        tol: f64,
     ) -> Result<()> {
-        let mut part = dual.select(live);
-        self.descend(&mut part, goal)?;
-        let (moved, changes) = adopt(dual, live, &part)?;
-        let mut stale = at(&dual.residual, settled);
-        self.gram.subtract(
-            &at(&dual.rows, settled),
-            &at(&dual.rows, &moved),
-            &changes,
-            &mut stale,
-            self.ctx,
-        )?;
-        for (&place, residual) in live.iter().zip(part.residual).chain(settled.iter().zip(stale)) {
-            dual.residual[place as usize] = residual;
+        let mut shrunk = dual.subproblem(active);
+        self.optimise(&mut shrunk, tol)?;
+        let Changes { moved, deltas } = copy_back(dual, active, &shrunk)?;
+
+        let mut inactive_residuals = at(&dual.residual, inactive);
+        let rows = at(&dual.rows, inactive);
+        let columns = at(&dual.rows, &moved);
+        self.matrix.subtract_product(&rows, &columns, &deltas, &mut inactive_residuals, self.ctx)?;
+
+        for (variables, residuals) in [(active, shrunk.residual), (inactive, inactive_residuals)] {
+            for (&variable, residual) in variables.iter().zip(residuals) {
+                dual.residual[variable as usize] = residual;
+            }
         }
         Ok(())
     }
 
-    /// Improves the variables of `set`, and updates every residual.
-    fn round(
+    /// One round: runs SMO on the `working_set`, and updates every residual.
+    fn optimise_working_set(
         &mut self,
         dual: &mut Dual,
-        set: &[u32],
-        goal: f64,
-        cache: Option<&mut RowCache>,
+        working_set: &[u32],
+        tol: f64,
+        cache: Option<&mut KernelCache>,
     ) -> Result<()> {
-        let mut part = dual.select(set);
-        let stride = set.len().next_multiple_of(panel_width::<f64>());
-        self.fill_kernel(&part.rows, set, stride, cache.as_deref())?;
-        let kernel = MatrixView::leading(self.kernel.values(), set.len(), stride);
+        let size = working_set.len();
+        let mut subproblem = dual.subproblem(working_set);
+        let stride = size.next_multiple_of(panel_width::<f64>());
+        self.fill_working_kernel(working_set, &subproblem.rows, stride, cache.as_deref())?;
+        let kernel = MatrixView::leading(self.working_kernel.values(), size, stride);
         no_overflow("A kernel value", kernel.values())?;
-        // The limit also bounds the time between checks for Ctrl-C.
-        let most_steps = self.steps_left.min(100 * set.len() as u64);
+
+        let max_steps = self.steps_left.min(MAX_STEPS_PER_VARIABLE * size as u64);
         self.steps_left -=
-            vectorized!(simd => Smo::new(&mut part, kernel).run(simd, goal, most_steps));
-        let (moved, changes) = adopt(dual, set, &part)?;
-        self.stalled = moved.is_empty();
-        match cache {
-            Some(cache) => {
-                cache.prepare(self.gram, &dual.rows, &moved, set, self.ctx)?;
-                cache.subtract(
-                    self.gram,
-                    &dual.rows,
-                    &moved,
-                    &changes,
-                    &mut dual.residual,
-                    self.ctx,
-                )
-            }
-            None => self.gram.subtract(
-                &dual.rows,
-                &at(&dual.rows, &moved),
-                &changes,
-                &mut dual.residual,
-                self.ctx,
-            ),
-        }
+            vectorized!(simd => smo::optimise(simd, &mut subproblem, kernel, tol, max_steps));
+        let Changes { moved, deltas } = copy_back(dual, working_set, &subproblem)?;
+        self.is_stalled = moved.is_empty();
+
+        let Dual { rows, residual, .. } = dual;
+        let Some(cache) = cache else {
+            let columns = at(rows, &moved);
+            return self.matrix.subtract_product(rows, &columns, &deltas, residual, self.ctx);
+        };
+        cache.prefetch(rows, &moved, working_set, self.ctx)?;
+        cache.subtract_product(rows, &moved, &deltas, residual, self.ctx)
     }
 
-    /// Row j of the kernel among the working set is column j of its strips, as in the cache.
-    fn fill_kernel(
+    /// Computes the kernel within the `working_set`, whose variables belong to `rows` of the data.
+    ///
+    /// A row that is not cached is computed as a column of the strips, just as the cache computes
+    /// it. So it has the same bits either way.
+    fn fill_working_kernel(
         &mut self,
+        working_set: &[u32],
         rows: &[u32],
-        set: &[u32],
         stride: usize,
-        cache: Option<&RowCache>,
+        cache: Option<&KernelCache>,
     ) -> Result<()> {
-        let gram = self.gram;
+        let matrix = self.matrix;
+        let size = working_set.len();
         let mut cached = Vec::new();
         let mut missing = Vec::new();
-        for (j, out) in self.kernel.reserve(set.len() * stride).chunks_exact_mut(stride).enumerate()
-        {
-            out[set.len()..].fill(0.0);
-            if cache.is_some_and(|cache| cache.has(set[j])) {
-                cached.push((set[j], out));
+        let kernel_rows = self.working_kernel.reserve(size * stride).chunks_exact_mut(stride);
+        for ((out, &variable), &row) in kernel_rows.zip(working_set).zip(rows) {
+            out[size..].fill(0.0);
+            if cache.is_some_and(|cache| cache.contains(variable)) {
+                cached.push((variable, out));
             } else {
-                missing.push((rows[j], out));
+                missing.push((row, out));
             }
         }
+
         if let Some(cache) = cache {
-            cache.read(&mut cached, set, self.ctx)?;
+            cache.gather(&mut cached, working_set, self.ctx)?;
         }
-        let ctx = self.ctx.for_work(missing.len() * set.len() * gram.cost() / 4);
-        let size =
-            missing.len().div_ceil(ctx.threads()).max(1).next_multiple_of(gram.panel_width());
-        ctx.for_each_with(missing.chunks_mut(size), Scratch::default, |scratch, missing| {
-            let sources: Vec<u32> = missing.iter().map(|(row, _)| *row).collect();
-            let columns = gram.own_columns(&sources, scratch);
-            gram.strips(&RowSelection::List(rows), &columns, scratch, &mut |first, strip| {
+
+        let ctx = self.ctx.for_work(matrix.work(missing.len() * size));
+        let rows_per_thread = missing.len().div_ceil(ctx.threads()).max(1);
+        let tasks = missing.chunks_mut(rows_per_thread.next_multiple_of(matrix.panel_width()));
+        let rows = RowSelection::List(rows);
+        ctx.for_each_with(tasks, StripScratch::default, |scratch, missing| {
+            let missing_rows: Vec<u32> = missing.iter().map(|(row, _)| *row).collect();
+            let columns = matrix.pack_own_columns(&missing_rows, scratch);
+            matrix.for_each_strip(&rows, &columns, scratch, &mut |first, strip| {
                 for (column, (_, out)) in missing.iter_mut().enumerate() {
-                    out[first..]
-                        .iter_mut()
-                        .zip(strip.rows())
-                        .for_each(|(out, row)| *out = row[column]);
+                    for (out, row) in out[first..].iter_mut().zip(strip.rows()) {
+                        *out = row[column];
+                    }
                 }
             });
             Ok(())
         })
     }
 
-    /// The gap falls about geometrically, so its logarithm measures progress.
-    fn report(&mut self, gap: f64) {
-        let done = (self.first_gap / gap).ln() / (self.first_gap / self.params.tol).ln();
+    /// The gap falls about geometrically, so progress is measured by its logarithm.
+    fn report_progress(&mut self, gap: f64) {
+        let done = (self.initial_gap / gap).ln() / (self.initial_gap / self.params.tol).ln();
         if done > self.progress {
             self.ctx.advance(done - self.progress);
             self.progress = done;
@@ -325,52 +339,61 @@ impl Solver<'_> {
     }
 }
 
-/// Copies the β of `part` to its `places` in `dual`. Returns the places that moved, and how far.
-fn adopt(dual: &mut Dual, places: &[u32], part: &Dual) -> Result<(Vec<u32>, Vec<f64>)> {
-    let mut moved = memory::with_capacity(places.len())?;
-    let mut changes = memory::with_capacity(places.len())?;
-    for (&place, &beta) in places.iter().zip(&part.beta) {
-        let change = beta - std::mem::replace(&mut dual.beta[place as usize], beta);
-        if change != 0.0 {
-            moved.push(place);
-            changes.push(change);
-        }
-    }
-    Ok((moved, changes))
+/// The variables that a subproblem has moved, and the change in the β of each.
+struct Changes {
+    moved: Vec<u32>,
+    deltas: Vec<f64>,
 }
 
-/// Up to half of `size` free variables from the `previous` set, newest first, which stops the
-/// rounds from undoing each other; the rest are the worst violators, from either side in turn.
-fn working_set(dual: &Dual, extremes: Extremes, previous: &[u32], size: usize) -> Result<Vec<u32>> {
-    if size == dual.len() {
-        return Ok((0..size as u32).collect());
+/// Copies the β of a `subproblem` in some `variables` back into `dual`.
+fn copy_back(dual: &mut Dual, variables: &[u32], subproblem: &Dual) -> Result<Changes> {
+    let mut moved = memory::with_capacity(variables.len())?;
+    let mut deltas = memory::with_capacity(variables.len())?;
+    for (&variable, &beta) in variables.iter().zip(&subproblem.beta) {
+        let delta = beta - std::mem::replace(&mut dual.beta[variable as usize], beta);
+        if delta != 0.0 {
+            moved.push(variable);
+            deltas.push(delta);
+        }
     }
+    Ok(Changes { moved, deltas })
+}
 
-    let kept: Vec<u32> =
-        previous.iter().copied().filter(|&i| dual.is_free(i as usize)).take(size / 2).collect();
-    let mut taken = memory::filled(false, dual.len())?;
-    kept.iter().for_each(|&i| taken[i as usize] = true);
-    let mut rising = Vec::new();
-    let mut falling = Vec::new();
-    for i in 0..dual.len() {
-        let (least, most) = dual.demands(i);
-        if least > extremes.bottom {
-            memory::push(&mut rising, (-least, i as u32))?;
-        }
-        if most < extremes.top {
-            memory::push(&mut falling, (most, i as u32))?;
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::Weights;
+    use crate::svm::Kernel;
+    use crate::svm::dual::Variable;
+    use crate::testing::{self, Hazard};
+
+    #[test]
+    fn decomposition_meets_the_kkt_conditions_with_and_without_cache_and_shrinking() {
+        // This is too many variables for one working set.
+        const N: usize = 261;
+        let table = testing::table(Hazard::None, N, 2, 1);
+        let kernel = Kernel::Gaussian { gamma: 0.5 };
+        let variable = |row: usize| match table.row(row)[0] > 0.0 {
+            true => Variable { target: 1.0, low: 0.0, high: 1.0 },
+            false => Variable { target: -1.0, low: -1.0, high: 0.0 },
+        };
+        let pose = || Dual::new((0..N as u32).collect(), 0.0, variable).unwrap();
+
+        for (shrinking, cache_bytes) in [(true, 1 << 20), (false, 0)] {
+            let params = Params { kernel, shrinking, cache_bytes, ..Params::default() };
+            let matrix = KernelMatrix::for_training(table.view().into(), Weights::UNIT, &params);
+            let solution = solve(&matrix, pose(), &params, 1, Context::with_threads(1)).unwrap();
+            assert!(solution.converged);
+
+            let mut dual = pose();
+            for (&j, &beta) in solution.support.iter().zip(&solution.beta) {
+                dual.beta[j as usize] = beta;
+                for (i, residual) in dual.residual.iter_mut().enumerate() {
+                    *residual -= beta * kernel.naive(table.row(i), table.row(j as usize));
+                }
+            }
+            assert!(dual.kkt_bounds().gap() <= params.tol + 1e-9);
+            assert!((dual.intercept() - solution.intercept).abs() < 1e-9);
         }
     }
-    let worst_first = |a: &(f64, u32), b: &(f64, u32)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
-    for side in [&mut rising, &mut falling] {
-        if side.len() > size {
-            side.select_nth_unstable_by(size, worst_first);
-            side.truncate(size);
-        }
-        side.sort_unstable_by(worst_first);
-    }
-    let in_turn = (0..size).flat_map(|rank| [rising.get(rank), falling.get(rank)]).flatten();
-    let fresh =
-        in_turn.map(|&(_, i)| i).filter(|&i| !std::mem::replace(&mut taken[i as usize], true));
-    Ok(fresh.take(size - kept.len()).chain(kept).collect())
 }

@@ -1,31 +1,98 @@
-//! Soft-margin classification (Cortes and Vapnik, 1995), one class against one.
+//! Soft-margin support vector classification (Cortes and Vapnik, 1995).
+//!
+//! For two classes, with y = ±1 and sample weights s, the objective is
+//!
+//! ```text
+//! ½ |w|² + C Σ s max(0, 1 - y (w·φ(x) + b))
+//! ```
+//!
+//! where φ is the feature map of the kernel. With more classes, there is one such machine for each
+//! pair of them (one-vs-one). The time grows at least as the rows times the support vectors.
+//!
+//! ```
+//! use mlrs::svm::{Params, svc};
+//! use mlrs::{Context, Data, MatrixView};
+//!
+//! let x = Data::from(MatrixView::new(&[0.0, 1.0, 5.0, 6.0], 4, 1)?);
+//! let ctx = Context::default();
+//! let classifier = svc::fit(x, &[0, 0, 1, 1], None, &Params::default(), None, ctx)?;
+//! assert_eq!(classifier.predict(x, ctx)?, [0, 0, 1, 1]);
+//! # Ok::<(), mlrs::Error>(())
+//! ```
 
-use super::dual::Dual;
-use super::expansion::{Machine, coefficient_row, pairs, stack_weights, support_vectors};
-use super::gram::Gram;
-use super::platt::{Example, Sigmoid};
-use super::solver::{Solution, solve};
-use super::{Params, rows_by_class};
+use super::classes::rows_by_class;
+use super::dual::{Dual, Variable};
+use super::kernel_matrix::KernelMatrix;
+use super::model::Model;
+use super::one_vs_one::{coefficient_row, pairs};
+use super::params::Params;
+use super::platt::{HeldOut, Sigmoid};
+use super::solution::Solution;
+use super::solver::solve;
 use crate::data::Weights;
 use crate::rng::Rng;
 use crate::{Context, Data, Error, Matrix, Result, memory};
 
-/// The folds whose held-out decision values a sigmoid is fitted to.
-const FOLDS: usize = 5;
+/// The number of cross-validation folds that a sigmoid is fitted to, as in libsvm.
+const N_FOLDS: usize = 5;
 
-/// How to learn probabilities.
-#[derive(Debug, Clone, Copy)]
+/// How to learn probabilities, by Platt scaling. It takes five more fits for each pair of classes.
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Calibration<'a> {
-    /// Seeds the folds.
+    /// The seed for the cross-validation folds.
     pub seed: u64,
-    /// How often each row counts as observed. It leaves out any class weights, which would bend
-    /// the probabilities away from the data.
+    /// How often each row counts as observed; once, if `None`. These should leave out any class
+    /// weights, which would bias the probabilities away from the data.
     pub frequencies: Option<&'a [f64]>,
 }
 
-/// Fits a machine for each pair of classes, which `labels` numbers from zero.
+/// A fitted support vector classifier.
 ///
-/// A row's weight multiplies its C. A class with no weight keeps its place, and loses every pair.
+/// Its methods fail if `x` is not finite, or has the wrong number of features.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Classifier {
+    /// The support vectors and their coefficients.
+    pub model: Model,
+    /// The sigmoid of each machine. It is empty unless [`fit`] was given a [`Calibration`].
+    pub sigmoids: Vec<Sigmoid>,
+}
+
+impl Classifier {
+    /// For each row, the class that wins the most pairs, and of those that tie, the first.
+    pub fn predict(&self, x: Data, ctx: Context) -> Result<Vec<u32>> {
+        self.model.view().predict_class(x, ctx)
+    }
+
+    /// For each row, the decision value of each pair of classes i < j, in the order (0, 1), (0, 2),
+    /// and so on. As in libsvm, it is positive for class i, even if there are only two classes.
+    pub fn decision_function(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
+        self.model.view().decision_values(x, ctx)
+    }
+
+    /// For each row, a score for each class: its votes, plus a term within ±1/3 that grows with its
+    /// decision values. This is scikit-learn's `decision_function_shape="ovr"`.
+    pub fn decision_function_ovr(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
+        self.model.view().class_scores(x, ctx)
+    }
+
+    /// For each row, the probability of each class. Fails unless [`fit`] had a [`Calibration`].
+    pub fn predict_proba(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
+        if self.sigmoids.is_empty() {
+            return Err(Error::Input("predict_proba needs a fit with a Calibration.".into()));
+        }
+        self.model.view().probabilities(x, &self.sigmoids, ctx)
+    }
+}
+
+/// Fits a machine for each pair of classes. `labels` numbers the classes from zero.
+///
+/// A row's weight multiplies its C. A class with no weight keeps its index, and loses every pair.
+///
+/// # Errors
+///
+/// Fails if a parameter is out of range, if the lengths of the inputs differ, if `x` is not finite,
+/// or if fewer than two classes have any weight. Not converging is no error: see
+/// [`Model::converged`].
 pub fn fit(
     x: Data,
     labels: &[u32],
@@ -33,158 +100,205 @@ pub fn fit(
     params: &Params,
     calibration: Option<Calibration>,
     ctx: Context,
-) -> Result<Machine> {
+) -> Result<Classifier> {
     params.check(x, labels.len(), ctx)?;
     let weights = Weights::new(weights, x.n_rows())?;
-    let calibration =
-        calibration.map(|c| Ok((c.seed, Weights::new(c.frequencies, x.n_rows())?))).transpose()?;
+    let frequencies = calibration.and_then(|calibration| calibration.frequencies);
+    let frequencies = Weights::new(frequencies, x.n_rows())?;
     let classes = rows_by_class(labels, weights)?;
-    if classes.iter().filter(|rows| !rows.is_empty()).count() < 2 {
-        let why =
-            "The number of classes has to be greater than one; got 1 class with positive weights";
-        return Err(Error::Input(why.into()));
-    }
-    let k = classes.len() as f64;
-    memory::ensure_room(
-        k * k * 100.0 + k * 8.0 * labels.len() as f64,
-        "A machine for each pair of classes",
-        "Use LinearSVC, or SVR if y is a quantity.",
-    )?;
-    let gram = Gram::new(
-        params.kernel,
-        x,
-        weights,
-        params.c * weights.greatest() / params.tol,
-        x.is_f32(),
-    );
-    let trainer = Trainer { gram: &gram, labels, weights, params };
+    ensure_room_for_machines(classes.len(), labels.len())?;
 
-    let pairs: Vec<(usize, usize)> = pairs(classes.len()).collect();
-    let costs: Vec<usize> =
-        pairs.iter().map(|&(i, j)| (classes[i].len() + classes[j].len()).pow(2)).collect();
-    let fitted = schedule(&costs, gram.cost(), ctx, |index, sharers, ctx| {
-        let (first, second) = pairs[index];
+    let matrix = KernelMatrix::for_training(x, weights, params);
+    let class_pairs: Vec<(usize, usize)> = pairs(classes.len()).collect();
+    let pair_cost = |&(i, j): &(usize, usize)| (classes[i].len() + classes[j].len()).pow(2);
+    let costs: Vec<usize> = class_pairs.iter().map(pair_cost).collect();
+    let fits_per_pair = if calibration.is_some() { N_FOLDS + 1 } else { 1 };
+
+    let fitted = schedule(&costs, &matrix, ctx, |index, n_concurrent, ctx| {
+        let (first, second) = class_pairs[index];
         let rows = memory::collect(classes[first].iter().chain(&classes[second]).copied())?;
-        let share = if calibration.is_some() { 1.0 / (FOLDS + 1) as f64 } else { 1.0 };
-        let first = first as u32;
-        let ctx = ctx.part(share);
-        let sigmoid = calibration.map(|(seed, frequencies)| {
-            trainer.calibrate(
-                &rows,
-                first,
-                frequencies,
-                &mut Rng::stream(seed, index),
-                sharers,
-                ctx,
-            )
-        });
-        let sigmoid = sigmoid.transpose()?;
-        Ok((trainer.solve(rows, first, sharers, ctx)?, sigmoid))
+        let trainer = PairTrainer {
+            matrix: &matrix,
+            labels,
+            weights,
+            params,
+            first_class: first as u32,
+            n_concurrent,
+            ctx: ctx.part(1.0 / fits_per_pair as f64),
+        };
+        let calibrate = |calibration: Calibration| {
+            trainer.fit_sigmoid(&rows, frequencies, Rng::stream(calibration.seed, index))
+        };
+        let sigmoid = calibration.map(calibrate).transpose()?;
+        Ok((trainer.fit_machine(rows)?, sigmoid))
     })?;
-    let (solutions, sigmoids): (Vec<Solution>, Vec<Option<Sigmoid>>) = fitted.into_iter().unzip();
 
-    let mut column_of = memory::filled(None, labels.len())?;
-    solutions
-        .iter()
-        .flat_map(|solution| &solution.support)
-        .for_each(|&row| column_of[row as usize] = Some(0));
-    let is_support = |row: &&u32| column_of[**row as usize].is_some();
-    let group_sizes = classes.iter().map(|rows| rows.iter().filter(is_support).count()).collect();
-    let support = memory::collect(classes.iter().flatten().filter(is_support).copied())?;
-    support.iter().enumerate().for_each(|(column, &row)| column_of[row as usize] = Some(column));
-    let mut coefficients =
-        Matrix::zeros(classes.len() - 1, support.len(), "dual_coef_", "Use fewer classes.")?;
-    for (&(i, j), solution) in pairs.iter().zip(&solutions) {
-        for (&row, &beta) in solution.support.iter().zip(&solution.beta) {
-            let own = labels[row as usize] as usize;
-            let column = column_of[row as usize].expect("every support vector has a column");
-            coefficients.row_mut(coefficient_row(own, i + j - own))[column] = beta;
-        }
-    }
-    Ok(Machine {
-        kernel: params.kernel,
-        vectors: support_vectors(params.kernel, x, &support)?,
-        support,
-        group_sizes,
-        coefficients,
-        weights: stack_weights(params.kernel, x, &solutions)?,
-        intercepts: solutions.iter().map(|solution| solution.intercept).collect(),
+    let (solutions, sigmoids): (Vec<Solution>, Vec<Option<Sigmoid>>) = fitted.into_iter().unzip();
+    Ok(Classifier {
+        model: merge_solutions(x, labels, &classes, &solutions, params)?,
         sigmoids: sigmoids.into_iter().flatten().collect(),
-        n_iter: solutions.iter().map(|solution| solution.n_iter).collect(),
-        converged: solutions.iter().all(|solution| solution.converged),
     })
 }
 
-/// Runs `job` for each index of `costs`, telling it how many jobs share the cache.
+/// Fails early if the machines cannot fit in memory, as when `y` is a quantity and not a class.
+fn ensure_room_for_machines(n_classes: usize, n_rows: usize) -> Result<()> {
+    // This allows some 200 bytes for each pair, and a coefficient for each row and class.
+    let k = n_classes as f64;
+    memory::ensure_room(
+        k * k * 100.0 + k * 8.0 * n_rows as f64,
+        "A machine for each pair of classes",
+        "Use LinearSVC, or SVR if y is a quantity.",
+    )
+}
+
+/// Merges the `solutions` for the pairs of `classes`, so that each support vector is stored once.
+fn merge_solutions(
+    x: Data,
+    labels: &[u32],
+    classes: &[Vec<u32>],
+    solutions: &[Solution],
+    params: &Params,
+) -> Result<Model> {
+    let mut is_used = memory::filled(false, labels.len())?;
+    for &row in solutions.iter().flat_map(|solution| &solution.support) {
+        is_used[row as usize] = true;
+    }
+    let is_support = |row: &&u32| is_used[**row as usize];
+    let n_support = classes.iter().map(|rows| rows.iter().filter(is_support).count()).collect();
+    let support = memory::collect(classes.iter().flatten().filter(is_support).copied())?;
+
+    let mut column_of = memory::filled(0, labels.len())?;
+    for (column, &row) in support.iter().enumerate() {
+        column_of[row as usize] = column;
+    }
+
+    let mut dual_coef =
+        Matrix::zeros(classes.len() - 1, support.len(), "dual_coef_", "Use fewer classes.")?;
+    for ((i, j), solution) in pairs(classes.len()).zip(solutions) {
+        for (&row, &beta) in solution.support.iter().zip(&solution.beta) {
+            let own = labels[row as usize] as usize;
+            let other = if own == i { j } else { i };
+            dual_coef.row_mut(coefficient_row(own, other))[column_of[row as usize]] = beta;
+        }
+    }
+    Model::new(params.kernel, x, solutions, support, n_support, dual_coef)
+}
+
+/// Runs a `job` for each of the `costs`, which count kernel values, and returns the results in
+/// order. A job is given its index, the number of jobs that run at once, and its context.
 ///
-/// Jobs run side by side, dearest first, which wastes least. One that would keep its thread busy
-/// long after the others runs alone instead, on all of them.
+/// Jobs run side by side on a thread each, the longest first, which leaves the least idle time. A
+/// job that would go on long after the others instead runs alone, on all the threads.
 fn schedule<R: Send>(
     costs: &[usize],
-    unit_cost: usize,
+    matrix: &KernelMatrix,
     ctx: Context,
     job: impl Fn(usize, usize, Context) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    let total = costs.iter().fold(0, |sum: usize, &cost| sum.saturating_add(cost));
-    let ctx = ctx.for_work(total.saturating_mul(unit_cost) / 4);
+    let total_cost = costs.iter().fold(0, |sum: usize, &cost| sum.saturating_add(cost));
+    let ctx = ctx.for_work(matrix.work(total_cost));
+
     let mut results: Vec<Option<R>> = costs.iter().map(|_| None).collect();
     let mut jobs: Vec<_> = results.iter_mut().enumerate().collect();
     jobs.sort_by_key(|(index, _)| std::cmp::Reverse(costs[*index]));
-    let (alone, abreast): (Vec<_>, Vec<_>) =
-        jobs.into_iter().partition(|(index, _)| costs[*index] > total / ctx.threads());
-    for (jobs, outer, inner) in [(alone, ctx.serial(), ctx), (abreast, ctx, ctx.serial())] {
-        let sharers = outer.threads().min(jobs.len());
-        outer.for_each(jobs.into_iter(), |(index, result)| {
-            *result = Some(job(index, sharers, inner.part(costs[index] as f64 / total as f64))?);
+    let (long_jobs, short_jobs): (Vec<_>, Vec<_>) =
+        jobs.into_iter().partition(|(index, _)| costs[*index] > total_cost / ctx.threads());
+
+    let run = |jobs: Vec<(usize, &mut Option<R>)>, among_jobs: Context, within_job: Context| {
+        let n_concurrent = among_jobs.threads().min(jobs.len());
+        among_jobs.for_each(jobs.into_iter(), |(index, result)| {
+            let ctx = within_job.part(costs[index] as f64 / total_cost as f64);
+            *result = Some(job(index, n_concurrent, ctx)?);
             Ok(())
-        })?;
-    }
+        })
+    };
+    run(long_jobs, ctx.serial(), ctx)?;
+    run(short_jobs, ctx, ctx.serial())?;
     Ok(results.into_iter().flatten().collect())
 }
 
-struct Trainer<'a> {
-    gram: &'a Gram<'a>,
+/// Fits the machine and the sigmoid for one pair of classes.
+struct PairTrainer<'a> {
+    matrix: &'a KernelMatrix<'a>,
     labels: &'a [u32],
     weights: Weights<'a>,
     params: &'a Params,
+    /// The class whose y is +1.
+    first_class: u32,
+    /// The number of pairs that are fitted at once, and so divide the kernel cache.
+    n_concurrent: usize,
+    ctx: Context<'a>,
 }
 
-impl Trainer<'_> {
-    /// The machine that tells the `rows` of class `first` from the rest of them.
-    fn solve(&self, rows: Vec<u32>, first: u32, sharers: usize, ctx: Context) -> Result<Solution> {
-        let dual = Dual::new(rows, 0.0, |row| {
-            let c = self.params.c * self.weights.get(row);
-            if self.labels[row] == first { (1.0, 0.0, c) } else { (-1.0, -c, 0.0) }
-        })?;
-        solve(self.gram, dual, self.params, sharers, ctx)
+impl PairTrainer<'_> {
+    fn is_first_class(&self, row: usize) -> bool {
+        self.labels[row] == self.first_class
     }
 
-    /// That machine's sigmoid, from folds that each get their share of either class.
-    fn calibrate(
-        &self,
-        rows: &[u32],
-        first: u32,
-        frequencies: Weights,
-        rng: &mut Rng,
-        sharers: usize,
-        ctx: Context,
-    ) -> Result<Sigmoid> {
+    /// The machine that separates the first class from the rest of `rows`.
+    fn fit_machine(&self, rows: Vec<u32>) -> Result<Solution> {
+        let dual = Dual::new(rows, 0.0, |row| {
+            let sample_c = self.params.c * self.weights.get(row);
+            if self.is_first_class(row) {
+                Variable { target: 1.0, low: 0.0, high: sample_c }
+            } else {
+                Variable { target: -1.0, low: -sample_c, high: 0.0 }
+            }
+        })?;
+        solve(self.matrix, dual, self.params, self.n_concurrent, self.ctx)
+    }
+
+    /// That machine's sigmoid, fitted to decision values from stratified cross-validation.
+    fn fit_sigmoid(&self, rows: &[u32], frequencies: Weights, mut rng: Rng) -> Result<Sigmoid> {
+        // The rows are shuffled, grouped by class, and then assigned to the folds in turn.
         let mut shuffled = memory::copy(rows)?;
         rng.shuffle(&mut shuffled);
-        let is_first = |row: &&u32| self.labels[**row as usize] == first;
-        let seconds = shuffled.iter().filter(|row| !is_first(row));
-        let dealt = memory::collect(shuffled.iter().filter(is_first).chain(seconds).copied())?;
-        let mut examples: Vec<Example> = memory::with_capacity(rows.len())?;
-        for fold in 0..FOLDS {
-            let held_out = memory::collect(dealt.iter().copied().skip(fold).step_by(FOLDS))?;
-            let others = dealt.iter().enumerate().filter(|(place, _)| place % FOLDS != fold);
-            let machine =
-                self.solve(memory::collect(others.map(|(_, &row)| row))?, first, sharers, ctx)?;
-            let decisions = machine.decisions(self.gram, &held_out, ctx)?;
-            examples.extend(held_out.iter().zip(decisions).map(|(&row, decision)| {
-                (decision, self.labels[row as usize] == first, frequencies.get(row as usize))
+        let first = shuffled.iter().filter(|&&row| self.is_first_class(row as usize));
+        let second = shuffled.iter().filter(|&&row| !self.is_first_class(row as usize));
+        let order = memory::collect(first.chain(second).copied())?;
+
+        let mut held_out = memory::with_capacity(rows.len())?;
+        for fold in 0..N_FOLDS {
+            let test_rows = memory::collect(order.iter().copied().skip(fold).step_by(N_FOLDS))?;
+            let others = order.iter().enumerate().filter(|(index, _)| index % N_FOLDS != fold);
+            let machine = self.fit_machine(memory::collect(others.map(|(_, &row)| row))?)?;
+
+            let decisions = machine.decision_values(self.matrix, &test_rows, self.ctx)?;
+            held_out.extend(test_rows.iter().zip(decisions).map(|(&row, decision)| HeldOut {
+                decision,
+                is_first_class: self.is_first_class(row as usize),
+                weight: frequencies.get(row as usize),
             }));
         }
-        Sigmoid::fit(&examples)
+        Sigmoid::fit(&held_out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simd::vector::first_greatest;
+    use crate::svm::Kernel;
+
+    #[test]
+    fn votes_scores_and_probabilities_agree_on_separate_classes() {
+        let labels: Vec<u32> = (0..18).map(|i| i % 3).collect();
+        let table = Matrix::from_fn(18, 1, |i, _| 4.0 * f64::from(labels[i]) + 0.01 * i as f64);
+        let x = Data::from(table.view());
+        let ctx = Context::with_threads(1);
+        let argmax = |scores: Matrix<f64>| -> Vec<u32> {
+            scores.view().rows().map(|row| first_greatest(row) as u32).collect()
+        };
+
+        for kernel in [Kernel::Linear, Kernel::Gaussian { gamma: 0.5 }] {
+            let params = Params { kernel, ..Params::default() };
+            let fitted = fit(x, &labels, None, &params, Some(Calibration::default()), ctx).unwrap();
+            assert_eq!(fitted.predict(x, ctx).unwrap(), labels);
+            assert_eq!(argmax(fitted.decision_function_ovr(x, ctx).unwrap()), labels);
+            assert_eq!(argmax(fitted.predict_proba(x, ctx).unwrap()), labels);
+
+            let uncalibrated = fit(x, &labels, None, &params, None, ctx).unwrap();
+            assert!(uncalibrated.predict_proba(x, ctx).is_err());
+        }
     }
 }

@@ -1,0 +1,55 @@
+//! The solution of one dual problem: a single binary classifier or regressor.
+
+use super::kernel_matrix::KernelMatrix;
+use crate::data::typed;
+use crate::simd::{Simd, vectorized};
+use crate::{Context, Csr, Data, Float, Result, Rows, memory};
+
+pub(super) struct Solution {
+    /// The rows whose β is not zero: the support vectors.
+    pub support: Vec<u32>,
+    /// The β of each support vector.
+    pub beta: Vec<f64>,
+    /// For a linear kernel, a single row of weights on the features. For others, no rows.
+    pub weights: Csr<f64>,
+    pub intercept: f64,
+    /// The number of SMO steps taken.
+    pub n_iter: u64,
+    pub converged: bool,
+}
+
+impl Solution {
+    /// The decision values of some `rows` of the training data.
+    pub fn decision_values(
+        &self,
+        matrix: &KernelMatrix,
+        rows: &[u32],
+        ctx: Context,
+    ) -> Result<Vec<f64>> {
+        let Some(x) = matrix.linear_data() else {
+            let mut negated_sums = memory::zeros(rows.len())?;
+            matrix.subtract_product(rows, &self.support, &self.beta, &mut negated_sums, ctx)?;
+            return memory::collect(negated_sums.iter().map(|negated| self.intercept - negated));
+        };
+
+        let mut weights = memory::zeros(x.n_cols())?;
+        Data::from(self.weights.view()).read_row(0, &mut weights);
+        let mut values = memory::filled(self.intercept, rows.len())?;
+        typed!(x, x => vectorized!(simd => add_dots(simd, x, rows, &weights, &mut values)));
+        Ok(values)
+    }
+}
+
+/// `sums[i] += x[rows[i]] · weights`.
+#[inline(always)]
+fn add_dots<S: Simd, T: Float>(
+    simd: S,
+    x: Rows<T>,
+    rows: &[u32],
+    weights: &[f64],
+    sums: &mut [f64],
+) {
+    for (sum, &row) in sums.iter_mut().zip(rows) {
+        *sum += x.row(row as usize).dot(simd, weights);
+    }
+}
