@@ -7,69 +7,57 @@
 
 use std::alloc::System;
 
-use mlrs::neural::mlp::{self, Examples, Optimiser, Solver, Stochastic, Targets};
-use mlrs::neural::{Activation, Span, belief, rbm};
+use mlrs::neural::mlp::{self, Solver, Stochastic, Targets};
+use mlrs::neural::{belief, rbm};
 use mlrs::{Context, Data, MatrixView};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
-const WIDTH: usize = 64;
-const BATCH: usize = 32;
+const N_FEATURES: usize = 64;
+const BATCH_SIZE: usize = 32;
 
-fn perceptron(x: Data) {
+fn fit_mlp(x: Data) {
     let labels: Vec<u32> = (0..x.n_rows() as u32).map(|i| i % 3).collect();
-    let solver = Solver::Stochastic(Stochastic {
-        optimiser: Optimiser::Adam { beta_1: 0.9, beta_2: 0.999, epsilon: 1e-8 },
-        learning_rate: 1e-3,
-        batch_size: BATCH,
-        shuffle: true,
-        dropout: 0.1,
-        patience: 10,
-        validation: None,
-        early_stopping: false,
-    });
-    let activation = Activation::Relu;
-    let span = Span::UNIT;
-    let params = mlp::Params { activation, alpha: 1e-4, span, solver, tol: 0.0, max_iter: 1 };
-    let model = mlp::Model::<f64>::new(&[WIDTH, 100, 3], activation, Vec::new(), span, 0).unwrap();
-    let examples = Examples { x, targets: Targets::Classes(&labels), weights: None };
-    mlp::fit(model, examples, &params, Context::with_threads(1)).unwrap();
+    let settings = Stochastic { batch_size: BATCH_SIZE, dropout: 0.1, ..Default::default() };
+    let solver = Solver::Stochastic(settings);
+    let params = mlp::Params { solver, max_iter: 1, ..Default::default() };
+    mlp::fit::<f64>(x, Targets::Classes(&labels), None, &params, Context::with_threads(1)).unwrap();
 }
 
-fn machine(x: Data) {
-    let params = rbm::Params { learning_rate: 0.1, epochs: 1, seed: 0 };
-    rbm::fit(
-        &rbm::Rbm::<f32>::new(WIDTH, 8, BATCH, 0).unwrap(),
-        x,
-        &params,
-        Context::with_threads(1),
-    )
-    .unwrap();
+fn fit_rbm(x: Data) {
+    let params =
+        rbm::Params { n_components: 8, batch_size: BATCH_SIZE, n_iter: 1, ..Default::default() };
+    rbm::fit::<f32>(x, &params, Context::with_threads(1)).unwrap();
 }
 
-fn belief_network(x: Data) {
-    let params = rbm::Params { learning_rate: 0.1, epochs: 1, seed: 0 };
-    let ctx = Context::with_threads(1);
-    let model = belief::pretrain::<f32>(x, &[8, 8], BATCH, &params, ctx).unwrap();
-    belief::wake_sleep(&model, x, &params, ctx).unwrap();
+fn fit_belief_network(x: Data) {
+    let params = belief::Params {
+        hidden_layer_sizes: vec![8, 8],
+        n_iter: 1,
+        wake_sleep_iter: 1,
+        batch_size: BATCH_SIZE,
+        ..Default::default()
+    };
+    belief::fit::<f32>(x, &params, Context::with_threads(1)).unwrap();
 }
 
-// One test, since the count is of the whole process.
+// This is a single test, because the allocator counts for the whole process.
 #[test]
 fn a_step_allocates_nothing() {
     const STEPS: usize = 60;
-    let values: Vec<f32> = (0..STEPS * BATCH * WIDTH).map(|i| (i % 7) as f32 / 7.0).collect();
-    for fit in [perceptron, machine, belief_network] {
+    let values: Vec<f32> =
+        (0..STEPS * BATCH_SIZE * N_FEATURES).map(|i| (i % 7) as f32 / 7.0).collect();
+    for fit in [fit_mlp, fit_rbm, fit_belief_network] {
         let [_warm_up, few, many] = [2, STEPS / 10, STEPS].map(|steps| {
-            let x =
-                MatrixView::new(&values[..steps * BATCH * WIDTH], steps * BATCH, WIDTH).unwrap();
+            let n_rows = steps * BATCH_SIZE;
+            let x = MatrixView::new(&values[..n_rows * N_FEATURES], n_rows, N_FEATURES).unwrap();
             let region = Region::new(ALLOCATOR);
             fit(x.into());
             region.change().allocations + region.change().reallocations
         });
-        // Lists of the rows grow by doubling.
+        // The slack is for lists of rows, which grow by doubling.
         assert!(many < few + STEPS / 4, "{few} allocations, and then {many}");
     }
 }

@@ -1,13 +1,12 @@
-//! What a unit makes of its input.
+//! Activation functions and their derivatives, as vector code.
 
 use crate::Float;
-use crate::rng::Rng;
 use crate::simd::math::{exp, map_in_place};
 use crate::simd::{
     Select, Simd, SimdBase, SimdFloat, Vector, lanes, load, splat, store, vectorized,
 };
 
-/// A function of each unit's input.
+/// The function that turns a unit's weighted sum x into its output.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Activation {
     /// x.
@@ -22,85 +21,143 @@ pub enum Activation {
     Exp,
 }
 
+impl Activation {
+    /// Applies the function to each value. A NaN stays a NaN.
+    pub(super) fn apply<T: Float>(self, values: &mut [T]) {
+        vectorized!(simd => activate(simd, self, values));
+    }
+
+    /// The chain rule: multiplies each of `deltas` by the derivative of the function at the unit
+    /// that gave the matching one of `outputs`. Both slices must be whole SIMD vectors.
+    ///
+    /// Under dropout, each output is either zero or has been divided by `keep_probability`.
+    pub(super) fn multiply_by_derivative<T: Float>(
+        self,
+        outputs: &[T],
+        deltas: &mut [T],
+        keep_probability: f64,
+    ) {
+        vectorized!(simd => chain_rule(simd, self, outputs, deltas, keep_probability));
+    }
+}
+
+#[inline(always)]
+fn activate<S: Simd, T: Float>(simd: S, activation: Activation, values: &mut [T]) {
+    match activation {
+        Activation::Identity => {}
+        Activation::Logistic => map_in_place(
+            simd,
+            values,
+            #[inline(always)]
+            |x| logistic::<S, T>(simd, x),
+        ),
+        Activation::Tanh => map_in_place(
+            simd,
+            values,
+            #[inline(always)]
+            |x| tanh::<S, T>(simd, x),
+        ),
+        Activation::Relu => {
+            for x in values {
+                *x = if *x < T::zero() { T::zero() } else { *x };
+            }
+        }
+        Activation::Exp => {
+            for x in values {
+                *x = x.exp();
+            }
+        }
+    }
+}
+
 #[inline(always)]
 fn logistic<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T> {
-    // Capped well short of the denormal range, which squares of the result must stay out of too.
-    let floor = splat(simd, T::of(if T::IS_F32 { -40.0 } else { -300.0 }));
-    let power = exp::<S, T>(simd, floor.max(-x.abs()));
+    // Subnormal numbers are slow. This bound keeps even the square of the result above them.
+    let min_exponent = splat(simd, T::of(if T::IS_F32 { -40.0 } else { -300.0 }));
+    let power = exp::<S, T>(simd, min_exponent.max(-x.abs()));
     x.simd_ge(T::zero()).select(splat(simd, T::one()), power) / (power + T::one())
 }
 
 #[inline(always)]
 fn tanh<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T> {
     let power = exp::<S, T>(simd, x.abs() * T::of(-2.0));
+    let quotient = ((splat(simd, T::one()) - power) / (power + T::one())).copysign(x);
+
+    // Near zero, 1 - power cancels, and x - x³/3 + 2x⁵/15 is used instead. Its relative error is
+    // 17x⁶/315, which is about the machine epsilon at this bound on x².
+    let max_square = T::of(if T::IS_F32 { 1e-2 } else { 2e-5 });
     let square = x * x;
-    let far = ((splat(simd, T::one()) - power) / (power + T::one())).copysign(x);
-    // Near zero that difference has no digits left, and three terms of the series have them all.
-    let near = x * square.mul_add(square.mul_add(T::of(2.0 / 15.0), T::of(-1.0 / 3.0)), T::one());
-    square.simd_lt(T::of(if T::IS_F32 { 1e-2 } else { 2e-5 })).select(near, far)
+    let series = x * square.mul_add(square.mul_add(T::of(2.0 / 15.0), T::of(-1.0 / 3.0)), T::one());
+    square.simd_lt(max_square).select(series, quotient)
 }
 
-impl Activation {
-    /// Replaces inputs with outputs. A NaN stays one.
-    pub(super) fn apply<T: Float>(self, values: &mut [T]) {
-        vectorized!(simd => match self {
-            Self::Identity => {}
-            Self::Logistic => map_in_place(simd, values, #[inline(always)] |x| logistic::<_, T>(simd, x)),
-            Self::Tanh => map_in_place(simd, values, #[inline(always)] |x| tanh::<_, T>(simd, x)),
-            Self::Relu => values.iter_mut().for_each(|x| *x = if *x < T::zero() { T::zero() } else { *x }),
-            Self::Exp => values.iter_mut().for_each(|x| *x = x.exp()),
-        });
+#[inline(always)]
+fn chain_rule<S: Simd, T: Float>(
+    simd: S,
+    activation: Activation,
+    outputs: &[T],
+    deltas: &mut [T],
+    keep_probability: f64,
+) {
+    let width = lanes::<S, T>();
+    let zero = splat(simd, T::zero());
+    let one = splat(simd, T::one());
+    for (deltas, outputs) in deltas.chunks_exact_mut(width).zip(outputs.chunks_exact(width)) {
+        let y = load(simd, outputs) * T::of(keep_probability);
+        let mut derivative = match activation {
+            Activation::Identity => one,
+            Activation::Logistic => y * (one - y),
+            Activation::Tanh => one - y * y,
+            Activation::Relu => y.simd_gt(zero).select(one, zero),
+            Activation::Exp => y,
+        };
+        if keep_probability < 1.0 {
+            derivative = y.simd_eq(zero).select(zero, derivative * T::of(keep_probability.recip()));
+        }
+        store(load(simd, deltas) * derivative, deltas);
     }
+}
 
-    /// Multiplies each of `errors` by the derivative at the unit that gave one of `outputs`. Under
-    /// dropout, those are zero, or have been divided by the share that is `kept`. Both are whole vectors.
-    pub(super) fn chain<T: Float>(self, outputs: &[T], errors: &mut [T], kept: f64) {
-        #[inline(always)]
-        fn run<S: Simd, T: Float>(
-            simd: S,
-            kind: Activation,
-            outputs: &[T],
-            errors: &mut [T],
-            kept: f64,
-        ) {
-            let side = lanes::<S, T>();
-            let zero = splat(simd, T::zero());
-            let one = splat(simd, T::one());
-            for (errors, outputs) in errors.chunks_exact_mut(side).zip(outputs.chunks_exact(side)) {
-                let y = load(simd, outputs) * T::of(kept);
-                let slope = match kind {
-                    Activation::Identity => one,
-                    Activation::Logistic => y * (one - y),
-                    Activation::Tanh => one - y * y,
-                    Activation::Relu => y.simd_gt(zero).select(one, zero),
-                    Activation::Exp => y,
-                };
-                let slope = if kept < 1.0 {
-                    y.simd_eq(zero).select(zero, slope * T::of(kept.recip()))
-                } else {
-                    slope
-                };
-                store(load(simd, errors) * slope, errors);
+#[cfg(test)]
+impl Activation {
+    pub(super) const ALL: [Self; 5] =
+        [Self::Identity, Self::Logistic, Self::Tanh, Self::Relu, Self::Exp];
+
+    /// The function straight from its formula, for tests to compare with.
+    pub(super) fn naive(self, x: f64) -> f64 {
+        match self {
+            Self::Identity => x,
+            Self::Logistic => 1.0 / (1.0 + (-x).exp()),
+            Self::Tanh => x.tanh(),
+            Self::Relu => x.max(0.0),
+            Self::Exp => x.exp(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::assert_close;
+
+    fn check<T: Float>(tolerance: f64) {
+        let magnitudes = [0.0, 1e-9, 0.004, 0.005, 0.09, 0.11, 1.0, 5.0, 30.0];
+        let inputs: Vec<T> = magnitudes.iter().flat_map(|&x| [T::of(x), T::of(-x)]).collect();
+        for activation in Activation::ALL {
+            let mut outputs = inputs.clone();
+            outputs.push(T::of(f64::NAN));
+            activation.apply(&mut outputs);
+
+            assert!(outputs[inputs.len()].f64().is_nan(), "{activation:?}");
+            for (x, y) in inputs.iter().zip(outputs) {
+                assert_close(&[y.f64()], &[activation.naive(x.f64())], tolerance);
             }
         }
-        vectorized!(simd => run(simd, self, outputs, errors, kept));
     }
-}
 
-/// Calls `f` with each value and a draw from [0, 1).
-#[inline(always)]
-pub(super) fn with_draws<T: Float>(values: &mut [T], rng: &mut Rng, f: impl Fn(T, f32) -> T) {
-    const RUN: usize = 64;
-    vectorized!(_simd => for values in values.chunks_mut(RUN) {
-        let mut bits = [0u64; RUN / 2];
-        bits[..values.len().div_ceil(2)].fill_with(|| rng.bits());
-        for (value, &bits) in values.iter_mut().zip(bytemuck::cast_slice::<_, u32>(&bits)) {
-            *value = f(*value, (bits >> 8) as i32 as f32 / (1 << 24) as f32);
-        }
-    });
-}
-
-/// Replaces each probability with a draw of 0 or 1.
-pub(super) fn sample<T: Float>(values: &mut [T], rng: &mut Rng) {
-    with_draws(values, rng, |p, draw| if T::of(draw.into()) < p { T::one() } else { T::zero() });
+    #[test]
+    fn each_function_matches_its_formula_and_keeps_nan() {
+        check::<f32>(1e-5);
+        check::<f64>(1e-12);
+    }
 }

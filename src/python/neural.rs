@@ -1,4 +1,4 @@
-//! Bindings for neural networks. Each function works in the precision of the weights that it is given.
+//! Bindings for neural networks. Each function works in the precision of the weights it is given.
 
 use numpy::Element;
 use pyo3::IntoPyObjectExt;
@@ -10,10 +10,11 @@ use super::convert::{
 use super::error::unknown;
 use super::runner::Runner;
 use crate::neural::mlp::{
-    self, Examples, Optimiser, Progress, Schedule, Solver, Stochastic, Targets, Validation,
+    self, Dataset, Optimiser, Progress, Schedule, Solver, Stochastic, Targets, TrainingState,
+    Validation,
 };
-use crate::neural::rbm::{self, Rbm};
-use crate::neural::{self, Activation, Layer, LayerView, Span, belief};
+use crate::neural::rbm::{self, TrainingRun};
+use crate::neural::{self, Activation, InputRange, Layer, LayerView, belief};
 use crate::{Float, memory};
 
 trait Number: Float + Element {}
@@ -44,7 +45,7 @@ impl FromPyObject<'_, '_> for Activation {
 }
 
 /// `(low, width)`.
-impl FromPyObject<'_, '_> for Span {
+impl FromPyObject<'_, '_> for InputRange {
     type Error = PyErr;
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
@@ -78,40 +79,49 @@ impl<'py, T: Number> IntoPyObject<'py> for Layer<T> {
     }
 }
 
-/// `(up, visible_biases, chains)`.
-impl<'py, T: Number> FromPyObject<'_, 'py> for Rbm<T> {
+/// `(hidden_layer, visible_biases, chains)`.
+impl<'py, T: Number> FromPyObject<'_, 'py> for rbm::Model<T> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let (up, visible, chains): (Layer<T>, Vector<T>, Table<T>) = object.extract()?;
+        let (hidden_layer, visible, chains): (Layer<T>, Vector<T>, Table<T>) = object.extract()?;
         Ok(Self {
-            up,
+            hidden_layer,
             visible_biases: memory::copy(values(&visible)?)?,
             chains: owned_matrix(&chains)?,
         })
     }
 }
 
-impl<'py, T: Number> IntoPyObject<'py> for Rbm<T> {
+impl<'py, T: Number> IntoPyObject<'py> for rbm::Model<T> {
     type Target = PyAny;
     type Output = Object<'py>;
     type Error = PyErr;
 
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
-        (self.up, Array(self.visible_biases), self.chains).into_bound_py_any(py)
+        (self.hidden_layer, Array(self.visible_biases), self.chains).into_bound_py_any(py)
     }
 }
 
-/// `(recognition, generative, top, span, is_binary)`.
+/// `(recognition, generative, top, input_range, is_binary)`.
 fn belief_model<T: Number>(parts: &Object) -> PyResult<belief::Model<T>> {
-    let (recognition, generative, top, span, is_binary) = parts.extract()?;
-    let model = belief::Model { recognition, generative, top, span, is_binary };
-    Ok(model.check().map(|()| model)?)
+    let (recognition, generative, top, input_range, is_binary) = parts.extract()?;
+    let reconstruction_errors = Vec::new();
+    let model = belief::Model {
+        recognition,
+        generative,
+        top,
+        input_range,
+        is_binary,
+        reconstruction_errors,
+    };
+    model.check()?;
+    Ok(model)
 }
 
 fn belief_parts<T: Number>(py: Python<'_>, model: belief::Model<T>) -> PyResult<Object<'_>> {
-    let belief::Model { recognition, generative, top, span, is_binary } = model;
-    (recognition, generative, top, (span.low, span.width), is_binary).into_bound_py_any(py)
+    let range = (model.input_range.low, model.input_range.width);
+    (model.recognition, model.generative, model.top, range, model.is_binary).into_bound_py_any(py)
 }
 
 /// `activations` are those of the hidden layers and of the last.
@@ -120,14 +130,14 @@ pub(super) fn network_forward<'py>(
     single: bool,
     layers: Object<'py>,
     x: Samples,
-    span: Span,
+    span: InputRange,
     activations: [Activation; 2],
     runner: Runner,
 ) -> PyResult<Object<'py>> {
     fn run<'py, T: Number>(
         layers: Object<'py>,
         x: Samples,
-        span: Span,
+        span: InputRange,
         [hidden, last]: [Activation; 2],
         runner: Runner,
     ) -> PyResult<Object<'py>> {
@@ -144,7 +154,7 @@ pub(super) fn network_forward<'py>(
 
 /// `(x, loss, y, weights)`.
 #[derive(FromPyObject)]
-pub(super) struct ExampleParts<'py>(
+pub(super) struct DatasetParts<'py>(
     Samples<'py>,
     String,
     TargetParts<'py>,
@@ -154,19 +164,20 @@ pub(super) struct ExampleParts<'py>(
 #[derive(FromPyObject)]
 enum TargetParts<'py> {
     Classes(Vector<'py, u32>),
-    Labels(Table<'py, u32>),
+    Multilabel(Table<'py, u32>),
     Numbers(Table<'py, f64>),
 }
 
-impl ExampleParts<'_> {
-    fn examples(&self) -> PyResult<Examples<'_>> {
-        let targets = match &self.2 {
+impl DatasetParts<'_> {
+    fn dataset(&self) -> PyResult<Dataset<'_>> {
+        let Self(x, loss, y, weights) = self;
+        let targets = match y {
             TargetParts::Classes(labels) => Targets::Classes(values(labels)?),
-            TargetParts::Labels(labels) => Targets::Labels(matrix(labels)?),
-            TargetParts::Numbers(y) if self.1 == "poisson" => Targets::Counts(matrix(y)?),
+            TargetParts::Multilabel(labels) => Targets::Multilabel(matrix(labels)?),
+            TargetParts::Numbers(y) if loss == "poisson" => Targets::Counts(matrix(y)?),
             TargetParts::Numbers(y) => Targets::Values(matrix(y)?),
         };
-        Ok(Examples { x: self.0.data()?, targets, weights: optional(&self.3)? })
+        Ok(Dataset { x: x.data()?, targets, weights: optional(weights)? })
     }
 }
 
@@ -176,7 +187,7 @@ impl ExampleParts<'_> {
 pub(super) struct Settings<'py> {
     activation: Activation,
     alpha: f64,
-    span: Span,
+    span: InputRange,
     solver: String,
     tol: f64,
     max_iter: usize,
@@ -197,22 +208,23 @@ pub(super) struct Settings<'py> {
     validation_fraction: f64,
     /// For the rows that are held out.
     score_weights: Option<Vector<'py, f64>>,
-    validation: Option<ExampleParts<'py>>,
+    validation: Option<DatasetParts<'py>>,
 }
 
 impl Settings<'_> {
     fn params(&self) -> PyResult<mlp::Params<'_>> {
-        let Self {
-            activation, alpha, span, tol, max_iter, momentum, beta_1, beta_2, epsilon, ..
-        } = *self;
+        let Self { activation, alpha, tol, max_iter, momentum, beta_1, beta_2, epsilon, .. } =
+            *self;
         let schedule = match self.learning_rate.as_str() {
-            "invscaling" => Schedule::Inverse(self.power_t),
+            "invscaling" => Schedule::InverseScaling(self.power_t),
             "adaptive" => Schedule::Adaptive,
             _ => Schedule::Constant,
         };
-        let held_out =
-            Validation::HeldOut(self.validation_fraction, optional(&self.score_weights)?);
-        let given = self.validation.as_ref().map(ExampleParts::examples).transpose()?;
+        let held_out = Validation::HeldOut {
+            fraction: self.validation_fraction,
+            weights: optional(&self.score_weights)?,
+        };
+        let given = self.validation.as_ref().map(DatasetParts::dataset).transpose()?;
         let stochastic = |optimiser| {
             Solver::Stochastic(Stochastic {
                 optimiser,
@@ -220,7 +232,7 @@ impl Settings<'_> {
                 batch_size: self.batch_size,
                 shuffle: self.shuffle,
                 dropout: self.dropout,
-                patience: self.n_iter_no_change,
+                n_iter_no_change: self.n_iter_no_change,
                 validation: given
                     .map(Validation::Given)
                     .or(self.early_stopping.then_some(held_out)),
@@ -237,39 +249,50 @@ impl Settings<'_> {
             "lbfgs" => Solver::Lbfgs { max_evaluations: self.max_fun },
             other => Err(unknown("solver", other))?,
         };
-        Ok(mlp::Params { activation, alpha, span, solver, tol, max_iter })
+        // The training state fixes the sizes of the layers and the seed.
+        Ok(mlp::Params { activation, alpha, solver, tol, max_iter, ..Default::default() })
     }
 }
 
-/// A dict of `layers`, `moments`, and the fields of [`Progress`].
-fn mlp_model<T: Number>(state: &Object) -> PyResult<mlp::Model<T>> {
+/// Reads a dict of `layers`, `moments`, and the fields of [`Progress`].
+fn state_from_dict<T: Number>(state: &Object) -> PyResult<TrainingState<T>> {
     macro_rules! get {
         ($name:literal) => {
             state.get_item($name)?.extract()?
         };
     }
+    let (initial_loss, initial_squared_norm) = get!("start");
     let progress = Progress {
         seed: get!("seed"),
-        epochs: get!("epochs"),
-        steps: get!("steps"),
-        rows: get!("rows"),
-        stalled: get!("stalled"),
+        n_epochs: get!("epochs"),
+        n_steps: get!("steps"),
+        n_rows_seen: get!("rows"),
+        n_stalled_epochs: get!("stalled"),
         rate_factor: get!("rate_factor"),
         best_loss: get!("best_loss"),
         best_score: get!("best_score"),
-        start: get!("start"),
+        initial_loss,
+        initial_squared_norm,
     };
-    Ok(mlp::Model { layers: get!("layers"), moments: get!("moments"), progress })
+    Ok(TrainingState { layers: get!("layers"), moments: get!("moments"), progress })
 }
 
-fn mlp_state<T: Number>(py: Python<'_>, model: mlp::Model<T>) -> PyResult<Object<'_>> {
-    let Progress { seed, epochs, steps, rows, stalled, rate_factor, best_loss, best_score, start } =
-        model.progress;
-    let state = fields!(py,
-        layers: model.layers, moments: model.moments, seed: seed, epochs: epochs, steps: steps, rows: rows,
-        stalled: stalled, rate_factor: rate_factor, best_loss: best_loss, best_score: best_score, start: start,
+fn state_to_dict<T: Number>(py: Python<'_>, state: TrainingState<T>) -> PyResult<Object<'_>> {
+    let progress = state.progress;
+    let dict = fields!(py,
+        layers: state.layers,
+        moments: state.moments,
+        seed: progress.seed,
+        epochs: progress.n_epochs,
+        steps: progress.n_steps,
+        rows: progress.n_rows_seen,
+        stalled: progress.n_stalled_epochs,
+        rate_factor: progress.rate_factor,
+        best_loss: progress.best_loss,
+        best_score: progress.best_score,
+        start: (progress.initial_loss, progress.initial_squared_norm),
     );
-    state.map(Bound::into_any)
+    dict.map(Bound::into_any)
 }
 
 #[pyfunction]
@@ -278,7 +301,7 @@ pub(super) fn mlp_new<'py>(
     sizes: Vec<usize>,
     activation: Activation,
     given: Object<'py>,
-    span: Span,
+    span: InputRange,
     seed: u64,
 ) -> PyResult<Object<'py>> {
     memory::catch(|| {
@@ -286,13 +309,11 @@ pub(super) fn mlp_new<'py>(
             sizes: &[usize],
             activation: Activation,
             given: Object<'py>,
-            span: Span,
+            span: InputRange,
             seed: u64,
         ) -> PyResult<Object<'py>> {
-            mlp_state(
-                given.py(),
-                mlp::Model::<T>::new(sizes, activation, given.extract()?, span, seed)?,
-            )
+            let state = TrainingState::<T>::new(sizes, activation, given.extract()?, span, seed)?;
+            state_to_dict(given.py(), state)
         }
         in_precision!(single, run(&sizes, activation, given, span, seed))
     })
@@ -303,30 +324,36 @@ pub(super) fn mlp_new<'py>(
 pub(super) fn mlp_fit<'py>(
     single: bool,
     state: Object<'py>,
-    examples: ExampleParts,
+    examples: DatasetParts,
     settings: Settings,
     runner: Runner,
 ) -> PyResult<Object<'py>> {
     fn run<'py, T: Number>(
         state: Object<'py>,
-        examples: Examples,
+        data: Dataset,
+        input_range: InputRange,
         params: mlp::Params,
         runner: Runner,
     ) -> PyResult<Object<'py>> {
         let py = state.py();
-        let model = mlp_model::<T>(&state)?;
-        let (model, report) = runner.run(py, |ctx| mlp::fit(model, examples, &params, ctx))?;
-        (mlp_state(py, model)?, report.losses, report.scores, report.n_iter, report.converged)
+        let state = state_from_dict::<T>(&state)?;
+        let (state, report) =
+            runner.run(py, |ctx| mlp::train(state, data, input_range, &params, ctx))?;
+        let mlp::Report { losses, validation_scores, n_iter, converged } = report;
+        (state_to_dict(py, state)?, losses, validation_scores, n_iter, converged)
             .into_bound_py_any(py)
     }
-    in_precision!(single, run(state, examples.examples()?, settings.params()?, runner))
+    in_precision!(
+        single,
+        run(state, examples.dataset()?, settings.span, settings.params()?, runner)
+    )
 }
 
 /// Whether all values are from 0 to 1.
 #[pyfunction]
 pub(super) fn is_in_unit_range(py: Python, x: Samples, runner: Runner) -> PyResult<bool> {
     let x = x.data()?;
-    runner.run(py, |ctx| Ok(Span::of(x, ctx)?.0 == Span::UNIT))
+    runner.run(py, |ctx| Ok(InputRange::of(x, ctx)?.0 == InputRange::UNIT))
 }
 
 /// `sizes` are the numbers of visible units, hidden units and chains.
@@ -343,18 +370,22 @@ pub(super) fn rbm_new(
             [visible, hidden, chains]: [usize; 3],
             seed: u64,
         ) -> PyResult<Object<'_>> {
-            Rbm::<T>::new(visible, hidden, chains, seed)?.into_bound_py_any(py)
+            rbm::Model::<T>::random(visible, hidden, chains, seed)?.into_bound_py_any(py)
         }
         in_precision!(single, run(py, sizes, seed))
     })
 }
 
 /// `(learning_rate, epochs, seed)`.
-impl FromPyObject<'_, '_> for rbm::Params {
+impl FromPyObject<'_, '_> for TrainingRun {
     type Error = PyErr;
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
-        object.extract().map(|(learning_rate, epochs, seed)| Self { learning_rate, epochs, seed })
+        object.extract().map(|(learning_rate, n_epochs, seed)| Self {
+            learning_rate,
+            n_epochs,
+            seed,
+        })
     }
 }
 
@@ -363,19 +394,19 @@ pub(super) fn rbm_fit<'py>(
     single: bool,
     machine: Object<'py>,
     x: Samples,
-    params: rbm::Params,
+    params: TrainingRun,
     runner: Runner,
 ) -> PyResult<Object<'py>> {
     fn run<'py, T: Number>(
         machine: Object<'py>,
         x: Samples,
-        params: rbm::Params,
+        params: TrainingRun,
         runner: Runner,
     ) -> PyResult<Object<'py>> {
         let py = machine.py();
         let x = x.data()?;
-        let machine = machine.extract::<Rbm<T>>()?;
-        runner.run(py, |ctx| rbm::fit(&machine, x, &params, ctx))?.into_bound_py_any(py)
+        let machine = machine.extract::<rbm::Model<T>>()?;
+        runner.run(py, |ctx| rbm::train(&machine, x, &params, ctx))?.into_bound_py_any(py)
     }
 
     in_precision!(single, run(machine, x, params, runner))
@@ -397,8 +428,8 @@ pub(super) fn rbm_gibbs<'py>(
     ) -> PyResult<Object<'py>> {
         let py = machine.py();
         let x = x.data()?;
-        let machine = machine.extract::<Rbm<T>>()?;
-        runner.run(py, |ctx| rbm::gibbs(&machine, x, seed, ctx))?.into_bound_py_any(py)
+        let machine = machine.extract::<rbm::Model<T>>()?;
+        runner.run(py, |ctx| machine.gibbs(x, seed, ctx))?.into_bound_py_any(py)
     }
     in_precision!(single, run(machine, x, seed, runner))
 }
@@ -419,8 +450,8 @@ pub(super) fn rbm_score(
     ) -> PyResult<Vec<f64>> {
         let py = machine.py();
         let x = x.data()?;
-        let machine = machine.extract::<Rbm<T>>()?;
-        runner.run(py, |ctx| rbm::pseudo_likelihoods(&machine, x, flips, ctx))
+        let machine = machine.extract::<rbm::Model<T>>()?;
+        runner.run(py, |ctx| machine.pseudo_likelihoods(x, flips, ctx))
     }
     in_precision!(single, run(machine, x, values(&flips)?, runner)).map(Array)
 }
@@ -431,52 +462,53 @@ pub(super) fn belief_pretrain<'py>(
     py: Python<'py>,
     x: Samples,
     shape: (Vec<usize>, usize),
-    params: rbm::Params,
+    params: TrainingRun,
     runner: Runner,
 ) -> PyResult<Object<'py>> {
     fn run<'py, T: Number>(
         py: Python<'py>,
         x: crate::Data,
-        shape: (Vec<usize>, usize),
-        params: rbm::Params,
+        (sizes, batch_size): (Vec<usize>, usize),
+        params: TrainingRun,
         runner: Runner,
     ) -> PyResult<Object<'py>> {
         belief_parts(
             py,
-            runner.run(py, |ctx| belief::pretrain::<T>(x, &shape.0, shape.1, &params, ctx))?,
+            runner.run(py, |ctx| belief::pretrain::<T>(x, &sizes, batch_size, &params, ctx))?,
         )
     }
     let x = x.data()?;
     in_precision!(x.is_f32(), run(py, x, shape, params, runner))
 }
 
-/// Returns `(model, curve)`.
+/// Returns `(model, reconstruction_errors)`.
 #[pyfunction]
 pub(super) fn belief_wake_sleep<'py>(
     single: bool,
     model: Object<'py>,
     x: Samples,
-    params: rbm::Params,
+    params: TrainingRun,
     runner: Runner,
 ) -> PyResult<Object<'py>> {
     fn run<'py, T: Number>(
         model: Object<'py>,
         x: Samples,
-        params: rbm::Params,
+        params: TrainingRun,
         runner: Runner,
     ) -> PyResult<Object<'py>> {
         let py = model.py();
         let x = x.data()?;
         let model = belief_model::<T>(&model)?;
-        let (model, curve) = runner.run(py, |ctx| belief::wake_sleep(&model, x, &params, ctx))?;
-        (belief_parts(py, model)?, curve).into_bound_py_any(py)
+        let mut model = runner.run(py, |ctx| belief::fine_tune(&model, x, &params, ctx))?;
+        let errors = std::mem::take(&mut model.reconstruction_errors);
+        (belief_parts(py, model)?, errors).into_bound_py_any(py)
     }
     in_precision!(single, run(model, x, params, runner))
 }
 
 /// What to pass down: top units, or `(n, gibbs_steps, seed)` to draw them.
 #[derive(FromPyObject)]
-pub(super) enum Source<'py> {
+pub(super) enum TopUnits<'py> {
     Draws(usize, usize, u64),
     Codes(Samples<'py>),
 }
@@ -485,23 +517,23 @@ pub(super) enum Source<'py> {
 pub(super) fn belief_generate<'py>(
     single: bool,
     model: Object<'py>,
-    source: Source,
+    source: TopUnits,
     runner: Runner,
 ) -> PyResult<Object<'py>> {
     fn run<'py, T: Number>(
         model: Object<'py>,
-        source: Source,
+        source: TopUnits,
         runner: Runner,
     ) -> PyResult<Object<'py>> {
         let py = model.py();
         let model = belief_model::<T>(&model)?;
         match source {
-            Source::Draws(n, steps, seed) => {
+            TopUnits::Draws(n, steps, seed) => {
                 runner.run(py, |ctx| model.sample(n, steps, seed, ctx))
             }
-            Source::Codes(codes) => {
-                codes.data().and_then(|codes| runner.run(py, |ctx| model.decode(codes, ctx)))
-            }
+            TopUnits::Codes(codes) => codes
+                .data()
+                .and_then(|codes| runner.run(py, |ctx| model.inverse_transform(codes, ctx))),
         }?
         .into_bound_py_any(py)
     }

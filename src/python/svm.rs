@@ -124,7 +124,8 @@ pub(super) fn svc_fit(
         }
         None => None,
     };
-    let classifier = runner.run(py, |ctx| svc::fit(x, labels, weights, &params, calibration, ctx))?;
+    let classifier =
+        runner.run(py, |ctx| svc::fit(x, labels, weights, &params, calibration, ctx))?;
     Ok(Fitted::new(classifier.model, &classifier.sigmoids))
 }
 

@@ -2,7 +2,8 @@
 //! to compute than to read back.
 //!
 //! A kernel value has the same bits whenever it is computed, and rows are applied one by one in
-//! the order requested. So the capacity of the cache changes the running time, but never the result.
+//! the order requested. So the capacity of the cache changes the running time, but never the
+//! result.
 
 use super::kernel_matrix::{KernelMatrix, MAX_COLUMNS, StripScratch};
 use crate::data::{RowSelection, at};
@@ -88,7 +89,8 @@ impl<'a> KernelCache<'a> {
     }
 
     /// Fetches the rows of the `needed` variables, if they all fit. A pass over the data costs the
-    /// same for one row as for a whole panel, so the last panel is filled up from the `likely` ones.
+    /// same for one row as for a whole panel, so the last panel is filled up from the `likely`
+    /// ones.
     pub fn prefetch(
         &mut self,
         rows: &[u32],

@@ -137,8 +137,8 @@ impl Dual {
         (own.lower >= bounds.upper) | (own.upper <= bounds.lower)
     }
 
-    /// The intercept b. Each free variable fixes it, so it is their mean. If no variable is free, it
-    /// is the middle of the range that the KKT conditions allow.
+    /// The intercept b. Each free variable fixes it, so it is their mean. If no variable is free,
+    /// it is the middle of the range that the KKT conditions allow.
     pub fn intercept(&self) -> f64 {
         let free = (0..self.len()).filter(|&i| self.is_free(i));
         let n_free = free.clone().count();

@@ -181,7 +181,8 @@ impl<'a> KernelMatrix<'a> {
         self.is_f32
     }
 
-    /// Columns are computed in groups of this many, and a partial group costs as much as a full one.
+    /// Columns are computed in groups of this many, and a partial group costs as much as a full
+    /// one.
     pub fn panel_width(&self) -> usize {
         if self.is_f32 { panel_width::<f32>() } else { panel_width::<f64>() }
     }

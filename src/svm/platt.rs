@@ -2,7 +2,8 @@
 //!
 //! A sigmoid turns the decision value of each pair of classes into a probability (Platt, 1999). It
 //! is fitted by Newton's method, as in Lin, Lin and Weng (2007), at O(n) an iteration. The pairwise
-//! probabilities are then coupled by the second method of Wu, Lin and Weng (2004), at O(k³) a query.
+//! probabilities are then coupled by the second method of Wu, Lin and Weng (2004), at O(k³) a
+//! query.
 
 use super::one_vs_one::pairs;
 use crate::data::median;

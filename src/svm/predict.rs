@@ -216,7 +216,8 @@ impl ModelView<'_> {
         self.for_each_run(0..vectors.len(), |machine, vectors, betas| {
             for (query, sum) in sums.row_mut(machine).iter_mut().enumerate() {
                 let rows = kernel[vectors.start * n_queries..].chunks_exact(n_queries);
-                *sum = betas.iter().zip(rows).fold(*sum, |sum, (beta, row)| sum + beta * row[query]);
+                *sum =
+                    betas.iter().zip(rows).fold(*sum, |sum, (beta, row)| sum + beta * row[query]);
             }
         });
         Ok(())

@@ -40,7 +40,8 @@ const MAX_ACTIVE_FRACTION: f64 = 0.6;
 /// variables are then checked, in case some were left out too early.
 const SHRUNK_GAP_FRACTION: f64 = 0.02;
 
-/// A kernel value of at least this many multiply-adds is slower to compute than to read from memory.
+/// A kernel value of at least this many multiply-adds is slower to compute than to read from
+/// memory.
 const EXPENSIVE_KERNEL_COST: usize = 100;
 
 /// Cheaper kernels are cached only in problems up to this size, whose rows are reused many times.
@@ -148,7 +149,8 @@ impl Solver<'_> {
     }
 
     /// Takes up to `budget` SMO steps, recomputes the residuals, and returns whether `dual` is
-    /// solved. Recomputing is cheap for a linear kernel, and discards the rounding of earlier steps.
+    /// solved. Recomputing is cheap for a linear kernel, and discards the rounding of earlier
+    /// steps.
     fn optimise_and_verify(
         &mut self,
         dual: &mut Dual,
@@ -242,7 +244,13 @@ impl Solver<'_> {
         let mut inactive_residuals = at(&dual.residual, inactive);
         let rows = at(&dual.rows, inactive);
         let columns = at(&dual.rows, &moved);
-        self.matrix.subtract_product(&rows, &columns, &deltas, &mut inactive_residuals, self.ctx)?;
+        self.matrix.subtract_product(
+            &rows,
+            &columns,
+            &deltas,
+            &mut inactive_residuals,
+            self.ctx,
+        )?;
 
         for (variables, residuals) in [(active, shrunk.residual), (inactive, inactive_residuals)] {
             for (&variable, residual) in variables.iter().zip(residuals) {

@@ -42,7 +42,8 @@ pub struct Regressor {
 }
 
 impl Regressor {
-    /// The prediction for each row. Fails if `x` is not finite, or has the wrong number of features.
+    /// The prediction for each row. Fails if `x` is not finite, or has the wrong number of
+    /// features.
     pub fn predict(&self, x: Data, ctx: Context) -> Result<Vec<f64>> {
         same_size("the length of intercept_", self.model.intercepts.len(), 1)?;
         Ok(self.model.view().decision_values(x, ctx)?.into_values())

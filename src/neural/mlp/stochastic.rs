@@ -1,329 +1,293 @@
-//! Epochs of small batches, and when to stop them.
+//! Mini-batch training: epochs, the learning rate schedule, early stopping, and divergence.
 
-use super::backprop::{Dropout, Network, Slab, slabs_of};
-use super::optimiser::{Optimiser, Schedule};
-use super::targets::{Examples, Score, Targets};
-use super::{Params, Report};
+use super::backprop::{Network, weight_blocks};
+use super::dataset::{Dataset, Targets};
+use super::optimiser::{MomentSlices, Schedule};
+use super::params::{Params, Stochastic};
+use super::state::{Progress, Report};
+use super::validation::{Scorer, ValidationSet};
 use crate::data::RowSelection;
 use crate::error::{require, same_size};
-use crate::neural::Layer;
-use crate::neural::grid::Grid;
-use crate::neural::network::check_chain;
+use crate::neural::layer::{Layer, check_shapes, unpack_all};
+use crate::neural::padded::PaddedMatrix;
+use crate::neural::sampling::Dropout;
 use crate::rng::Rng;
 use crate::simd::vector::inner;
 use crate::{Context, Error, Float, Result, memory};
 
-/// Training has diverged when the loss and |W|² have both grown by these factors. A wild row can do
-/// the first alone, and large targets the second.
-const DIVERGED: (f64, f64) = (1e6, 1e2);
+// Training has diverged when the loss and |W|² have both grown by these factors, which are
+// heuristics. Neither is enough alone: an outlier can inflate the loss, and large targets call for
+// large weights.
+const DIVERGED_LOSS_GROWTH: f64 = 1e6;
+const DIVERGED_NORM_GROWTH: f64 = 1e2;
 
-/// The rows on which the network is scored after each epoch.
-#[derive(Debug, Clone, Copy)]
-pub enum Validation<'a> {
-    /// This share of the rows, and of each class, is held out; they are scored with these weights.
-    HeldOut(f64, Option<&'a [f64]>),
-    /// Rows of the caller's own.
-    Given(Examples<'a>),
+// The adaptive schedule is scikit-learn's.
+const ADAPTIVE_RATE_DIVISOR: f64 = 5.0;
+const MIN_ADAPTIVE_RATE: f64 = 1e-6;
+
+/// What earlier runs of training have left, apart from the weights. A run brings it up to date.
+pub(super) struct History<'a, T> {
+    pub moments: &'a mut Vec<Vec<Layer<T>>>,
+    pub progress: &'a mut Progress,
 }
 
-/// The settings of [`Solver::Stochastic`](super::Solver::Stochastic).
-#[derive(Debug, Clone, Copy)]
-pub struct Stochastic<'a> {
-    /// The rule for a step.
-    pub optimiser: Optimiser,
-    /// Before any schedule.
-    pub learning_rate: f64,
-    /// The rows in a step.
-    pub batch_size: usize,
-    /// Whether each epoch has an order of its own.
-    pub shuffle: bool,
-    /// The chance that a hidden unit is left out for a row (Srivastava and others, 2014).
-    pub dropout: f64,
-    /// Training stops after more than so many epochs with no improvement.
-    pub patience: usize,
-    /// What to score after each epoch.
-    pub validation: Option<Validation<'a>>,
-    /// Whether it is the score that has to improve, and not the loss. The best weights are then kept.
-    pub early_stopping: bool,
-}
+/// Runs epochs until the loss or the score stops improving, or `params.max_iter` have been run.
+pub(super) fn train<T: Float>(
+    network: &mut Network<T>,
+    history: History<T>,
+    data: Dataset,
+    settings: &Stochastic,
+    params: &Params,
+    ctx: Context,
+) -> Result<Report> {
+    require(settings.batch_size > 0, "batch_size", "at least 1", settings.batch_size)?;
+    require((0.0..1.0).contains(&settings.dropout), "dropout", "in [0, 1)", settings.dropout)?;
 
-/// What carries over from one call to the next, beside the weights and moments.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Progress {
-    /// The source of each epoch's order, each step's dropout, and the rows held out.
-    pub seed: u64,
-    /// The epochs so far.
-    pub epochs: usize,
-    /// The steps that the moments stand for.
-    pub steps: usize,
-    /// The rows seen, in all epochs.
-    pub rows: usize,
-    /// The epochs since the last improvement.
-    pub stalled: usize,
-    /// What [`Schedule::Adaptive`] has left of the learning rate.
-    pub rate_factor: f64,
-    /// The least loss of an epoch.
-    pub best_loss: f64,
-    /// The best score of an epoch.
-    pub best_score: f64,
-    /// The loss and |W|² in the very first step.
-    pub start: (f64, f64),
-}
+    let progress = history.progress;
+    let mut rows = data.weighted_rows()?;
+    let validation = settings
+        .validation
+        .map(|validation| {
+            validation.split(data, &mut rows, network.n_outputs(), progress.seed, ctx)
+        })
+        .transpose()?;
 
-impl Progress {
-    pub(super) fn new(seed: u64) -> Self {
-        let best_loss = f64::INFINITY;
-        let best_score = f64::NEG_INFINITY;
-        Self {
-            seed,
-            epochs: 0,
-            steps: 0,
-            rows: 0,
-            stalled: 0,
-            rate_factor: 1.0,
-            best_loss,
-            best_score,
-            start: (0.0, 0.0),
+    let batch_size = settings.batch_size.min(rows.len());
+    let ctx = network.prepare(batch_size, ctx)?;
+    let n_moments = settings.optimiser.n_moments();
+    let moments = pack_moments(network, std::mem::take(history.moments), n_moments, progress)?;
+    let stops_early = settings.early_stopping && validation.is_some();
+    let mut trainer = Trainer {
+        best_weights: stops_early.then(|| copy_weights(network)).transpose()?,
+        loss_scale: loss_scale(data.targets),
+        network,
+        moments,
+        progress,
+        data,
+        settings,
+        batch_size,
+        tol: params.tol,
+        ctx,
+    };
+
+    let mut report = Report::default();
+    let mut order = memory::copy(&rows)?;
+    while report.n_iter < params.max_iter && !report.converged {
+        if settings.shuffle {
+            // Each epoch shuffles the original order, so that a run can resume at any epoch.
+            order.copy_from_slice(&rows);
+            Rng::stream(trainer.progress.seed, trainer.progress.n_epochs).shuffle(&mut order);
         }
-    }
+        let loss = trainer.run_epoch(&order)?;
+        trainer.check_divergence(loss)?;
 
-    fn rate(&self, settings: &Stochastic) -> f64 {
-        settings.learning_rate
-            * match settings.optimiser {
-                Optimiser::Momentum { schedule: Schedule::Inverse(power), .. } => {
-                    (self.rows as f64 + 1.0).powf(-power)
-                }
-                Optimiser::Momentum { schedule: Schedule::Adaptive, .. } => self.rate_factor,
-                _ => 1.0,
+        let mut has_improved = trainer.record_loss(loss);
+        if let Some(validation) = &validation {
+            let score = trainer.score(validation)?;
+            let score_has_improved = trainer.record_score(score)?;
+            if stops_early {
+                has_improved = score_has_improved;
             }
-    }
-
-    /// Counts an epoch that has `improved` or not, and returns whether to stop.
-    fn stops(&mut self, improved: bool, settings: &Stochastic) -> bool {
-        self.stalled = if improved { 0 } else { self.stalled.saturating_add(1) };
-        let adapts =
-            matches!(settings.optimiser, Optimiser::Momentum { schedule: Schedule::Adaptive, .. });
-        if self.stalled > settings.patience && adapts && self.rate(settings) > 1e-6 {
-            self.rate_factor = self.rate_factor / 5.0;
-            self.stalled = 0;
+            report.validation_scores.push(score);
         }
-        self.stalled > settings.patience
+
+        report.losses.push(loss);
+        report.n_iter += 1;
+        report.converged = trainer.should_stop(has_improved);
+        ctx.advance(1.0 / params.max_iter as f64);
+    }
+
+    trainer.restore_best_weights();
+    *history.moments = trainer.moments[..n_moments].iter().map(|m| unpack_all(m)).collect();
+    Ok(report)
+}
+
+/// The magnitude that a sound loss can have on these `targets`, even if it starts out lower.
+fn loss_scale(targets: Targets) -> f64 {
+    match targets {
+        Targets::Values(y) | Targets::Counts(y) => {
+            1.0 + inner(y.values(), y.values()) / y.n_rows() as f64
+        }
+        Targets::Classes(_) | Targets::Multilabel(_) => 1.0,
     }
 }
 
-/// Takes a `share` of the `rows` out of them, evenly from each class.
-fn hold_out(rows: &mut Vec<u32>, share: f64, targets: Targets, seed: u64) -> Result<Vec<u32>> {
-    let n = rows.len();
-    let count = (share * rows.len() as f64).ceil() as usize;
-    if count < 2 || count >= n {
-        let why = if count < 2 { "validation set is too small" } else { "training set is empty" };
-        return Err(Error::Input(format!(
-            "The {why}. Change 'validation_fraction', or use more rows."
-        )));
-    }
-    Rng::new(seed).shuffle(rows);
-    if let Targets::Classes(labels) = targets {
-        memory::ensure_room_to_sort(rows)?;
-        rows.sort_by_key(|&i| labels[i as usize]);
-    }
-    let mut places = 0..;
-    let is_held =
-        |_: &mut u32| places.next().is_some_and(|place| (place * count + n / 2) % n < count);
-    let mut held = memory::collect(rows.extract_if(.., is_held))?;
-    rows.sort_unstable();
-    held.sort_unstable();
-    Ok(held)
-}
-
-/// The optimiser's running means, as grids: those `given`, or zeros if it has none of its own yet.
-fn moments<T: Float>(
+/// The first and second moments, packed like the layers. Those beyond `n_moments` are empty.
+///
+/// They start from zero if the `saved` ones are missing, or belong to another kind of optimiser.
+fn pack_moments<T: Float>(
     network: &Network<T>,
-    given: Vec<Vec<Layer<T>>>,
-    count: usize,
+    mut saved: Vec<Vec<Layer<T>>>,
+    n_moments: usize,
     progress: &mut Progress,
-) -> Result<[Vec<Grid<T>>; 2]> {
-    let mut moments = [Vec::new(), Vec::new()];
-    if given.len() != count {
-        progress.steps = 0;
+) -> Result<[Vec<PaddedMatrix<T>>; 2]> {
+    if saved.len() != n_moments {
+        saved = vec![Vec::new(); n_moments];
+        progress.n_steps = 0;
     }
-    for (which, grids) in moments.iter_mut().enumerate().take(count) {
-        let given = given.get(which).filter(|_| given.len() == count);
-        for (place, layer) in network.layers.iter().enumerate() {
-            grids.push(match given.and_then(|layers| layers.get(place)) {
-                Some(moment) => {
-                    let units = check_chain(layer.n_rows - 1, [moment.view()])?;
-                    same_size("the width of the optimiser's state", units, layer.n_cols)?;
-                    moment.view().grid()?
-                }
-                None => Grid::zeros(layer.n_rows, layer.n_cols)?,
-            });
+
+    let mut moments = [Vec::new(), Vec::new()];
+    for (packed, saved) in moments.iter_mut().zip(&saved) {
+        for (index, layer) in network.layers.iter().enumerate() {
+            let Some(moment) = saved.get(index) else {
+                packed.push(PaddedMatrix::zeros(layer.n_rows, layer.n_cols)?);
+                continue;
+            };
+            let n_units = check_shapes(layer.n_inputs(), [moment.view()])?;
+            same_size("the width of the optimiser's state", n_units, layer.n_cols)?;
+            packed.push(moment.view().pack()?);
         }
     }
     Ok(moments)
 }
 
+fn copy_weights<T: Float>(network: &Network<T>) -> Result<Vec<Vec<T>>> {
+    memory::try_collect(network.layers.iter().map(|layer| memory::copy(layer.values())))
+}
+
 struct Trainer<'a, T> {
     network: &'a mut Network<T>,
-    moments: [Vec<Grid<T>>; 2],
+    moments: [Vec<PaddedMatrix<T>>; 2],
     progress: &'a mut Progress,
-    examples: Examples<'a>,
+    /// With early stopping, the packed layers that have scored best so far.
+    best_weights: Option<Vec<Vec<T>>>,
+    data: Dataset<'a>,
     settings: &'a Stochastic<'a>,
-    alpha: f64,
+    batch_size: usize,
+    tol: f64,
+    loss_scale: f64,
+    ctx: Context<'a>,
 }
 
 impl<T: Float> Trainer<'_, T> {
-    /// Takes a step, and returns the objective before it.
-    fn step(&mut self, batch: &[u32], rate: f64, ctx: Context) -> Result<f64> {
-        let Self { network, progress, examples, settings, .. } = &mut *self;
-        let rows = RowSelection::List(batch);
-        let total: f64 = rows.iter().map(|i| examples.weight(i)).sum();
-        progress.steps = progress.steps.saturating_add(1);
-        let seed = Rng::derive(!progress.seed, progress.steps);
-        let dropout =
-            (settings.dropout > 0.0).then_some(Dropout { kept: 1.0 - settings.dropout, seed });
-        let loss = network.backpropagate(examples, &rows, total, dropout, ctx)?;
-
-        let optimiser = settings.optimiser;
-        let [first, second] = &mut self.moments;
-        let rate = rate * optimiser.correction(self.progress.steps);
-        let second = slabs_of(second).chain(std::iter::repeat_with(Default::default));
-        let states = slabs_of(first).zip(second);
-        let step = |slab: Slab<T>, (first, second)| optimiser.step(slab, first, second, rate);
-        self.network.descend(&self.examples, &rows, total.recip(), states, step, ctx)?;
-        let loss = loss / self.examples.targets.divisor();
-        Ok((loss + 0.5 * self.alpha * self.network.squared_length()) / total)
+    /// The learning rate that the schedule gives for the next epoch.
+    fn learning_rate(&self) -> f64 {
+        let factor = match self.settings.optimiser.schedule() {
+            Schedule::Constant => 1.0,
+            Schedule::InverseScaling(power) => {
+                (self.progress.n_rows_seen as f64 + 1.0).powf(-power)
+            }
+            Schedule::Adaptive => self.progress.rate_factor,
+        };
+        self.settings.learning_rate * factor
     }
 
-    /// One pass over the rows in `order`. Returns the mean objective.
-    fn epoch(&mut self, order: &[u32], size: usize, ctx: Context) -> Result<f64> {
-        let rate = self.progress.rate(self.settings);
-        let mut sum = 0.0;
-        for batch in order.chunks(size) {
-            let objective = self.step(batch, rate, ctx)?;
-            if self.progress.start.1 == 0.0 {
-                self.progress.start = (objective, self.network.squared_length());
+    /// Makes one pass over the rows in `order`, and returns the mean objective.
+    fn run_epoch(&mut self, order: &[u32]) -> Result<f64> {
+        let rate = self.learning_rate();
+        let mut total = 0.0;
+        for batch in order.chunks(self.batch_size) {
+            let objective = self.step(batch, rate)?;
+            if self.progress.initial_squared_norm == 0.0 {
+                self.progress.initial_loss = objective;
+                self.progress.initial_squared_norm = self.network.squared_norm();
             }
-            sum += objective * batch.len() as f64;
-            if !sum.is_finite() {
+            total += objective * batch.len() as f64;
+            if !total.is_finite() {
                 break;
             }
         }
-        self.progress.epochs = self.progress.epochs.saturating_add(1);
-        self.progress.rows = self.progress.rows.saturating_add(order.len());
-        Ok(sum / order.len() as f64)
+
+        self.progress.n_epochs = self.progress.n_epochs.saturating_add(1);
+        self.progress.n_rows_seen = self.progress.n_rows_seen.saturating_add(order.len());
+        Ok(total / order.len() as f64)
     }
 
-    /// Fails if the epoch that had this `loss` diverged. No sound loss is far above `usual`.
-    fn check(&self, loss: f64, usual: f64) -> Result<()> {
-        let (first_loss, first_squares) = self.progress.start;
-        let has_grown = loss > DIVERGED.0 * (first_loss + usual)
-            && self.network.squared_length() > DIVERGED.1 * first_squares;
-        // Adam's steps are bounded, unless its squares have overflowed, which freezes the weights.
-        let is_adam = self.settings.optimiser.n_moments() == 2;
-        let is_frozen = self.moments[1].iter().any(|grid| grid.values().contains(&T::infinity()));
-        if loss.is_finite() && self.network.is_finite() && !is_frozen && (is_adam || !has_grown) {
+    /// Takes a step on one `batch`, and returns the objective from before the step.
+    fn step(&mut self, batch: &[u32], rate: f64) -> Result<f64> {
+        let Self { network, moments: [first, second], progress, data, settings, ctx, .. } = self;
+        let rows = RowSelection::List(batch);
+        let total_weight = data.total_weight(batch);
+        progress.n_steps = progress.n_steps.saturating_add(1);
+
+        // Inverting the seed keeps the streams for dropout apart from those for shuffling.
+        let dropout = (settings.dropout > 0.0).then(|| Dropout {
+            keep_probability: 1.0 - settings.dropout,
+            seed: Rng::derive(!progress.seed, progress.n_steps),
+        });
+        let loss = network.backpropagate(data, &rows, total_weight, dropout, *ctx)?;
+
+        let optimiser = settings.optimiser;
+        let rate = rate * optimiser.bias_correction(progress.n_steps);
+        let second = weight_blocks(second).chain(std::iter::repeat_with(Default::default));
+        let moments = weight_blocks(first).zip(second);
+        let update = |weights: &mut [T], gradient: &[T], (first, second)| {
+            optimiser.step(weights, gradient, MomentSlices { first, second }, rate);
+        };
+        let penalty_factor = total_weight.recip();
+        network.for_each_gradient_block(data.x, &rows, penalty_factor, moments, update, *ctx)?;
+
+        Ok((loss / data.targets.reported_loss_divisor() + network.penalty()) / total_weight)
+    }
+
+    /// Fails if the epoch that had this `loss` diverged.
+    fn check_divergence(&self, loss: f64) -> Result<()> {
+        let Progress { initial_loss, initial_squared_norm, n_epochs, .. } = *self.progress;
+        let has_diverged = if self.settings.optimiser.is_adam() {
+            // Adam's steps are bounded, but if its second moments overflow, the weights freeze.
+            let [_, second_moments] = &self.moments;
+            second_moments.iter().any(|moment| moment.values().contains(&T::infinity()))
+        } else {
+            loss > DIVERGED_LOSS_GROWTH * (initial_loss + self.loss_scale)
+                && self.network.squared_norm() > DIVERGED_NORM_GROWTH * initial_squared_norm
+        };
+        if loss.is_finite() && self.network.is_finite() && !has_diverged {
             return Ok(());
         }
-        let advice = "To cure the divergence, lower learning_rate_init, or scale X and y: with large \
-            values the solver produces non-finite parameter weights.";
-        Err(Error::Diverged { unit: "epoch", count: self.progress.epochs, advice: advice.into() })
+
+        let advice = "To cure the divergence, lower learning_rate_init, or scale X and y: with \
+            large values the solver produces non-finite parameter weights.";
+        Err(Error::Diverged { unit: "epoch", count: n_epochs, advice: advice.into() })
     }
 
-    fn score(
-        &mut self,
-        examples: Examples,
-        rows: &[u32],
-        size: usize,
-        ctx: Context,
-    ) -> Result<f64> {
-        let mut score = Score::new(examples, self.network.n_outputs());
-        for batch in rows.chunks(size) {
-            self.network.predict(
-                &examples,
-                &RowSelection::List(batch),
-                |row, outputs| score.add(row, outputs),
-                ctx,
-            )?;
+    fn score(&mut self, validation: &ValidationSet) -> Result<f64> {
+        let mut scorer = Scorer::new(validation.data, self.network.n_outputs());
+        for batch in validation.rows.chunks(self.batch_size) {
+            let add = |row, outputs: &[T]| scorer.add(row, outputs);
+            self.network.predict(validation.data.x, &RowSelection::List(batch), add, self.ctx)?;
         }
-        Ok(score.value())
+        Ok(scorer.score())
     }
-}
 
-pub(super) fn train<T: Float>(
-    network: &mut Network<T>,
-    given: Vec<Vec<Layer<T>>>,
-    progress: &mut Progress,
-    examples: Examples,
-    settings: &Stochastic,
-    params: &Params,
-    ctx: Context,
-) -> Result<(Vec<Vec<Layer<T>>>, Report)> {
-    require(settings.batch_size > 0, "batch_size", "at least 1", settings.batch_size)?;
-    require((0.0..1.0).contains(&settings.dropout), "dropout", "in [0, 1)", settings.dropout)?;
-    let mut rows = examples.rows()?;
-    let validation = match settings.validation {
-        Some(Validation::HeldOut(share, weights)) => Some((
-            Examples { weights, ..examples },
-            hold_out(&mut rows, share, examples.targets, progress.seed)?,
-        )),
-        Some(Validation::Given(given)) => Some((given, Vec::new())),
-        None => None,
-    };
-    let validation = validation.map(|(set, held)| -> Result<_> {
-        same_size("the number of features of X_val", set.x.n_cols(), examples.x.n_cols())?;
-        set.check(network.n_outputs(), ctx)?;
-        Ok((set, if held.is_empty() { set.rows()? } else { held }))
-    });
-    let validation = validation.transpose()?;
-    let size = settings.batch_size.min(rows.len());
-    let usual = match examples.targets {
-        Targets::Values(y) | Targets::Counts(y) => {
-            1.0 + inner(y.values(), y.values()) / y.n_rows() as f64
-        }
-        _ => 1.0,
-    };
-    let ctx = network.prepare(size, ctx)?;
-    let count = settings.optimiser.n_moments();
-    let moments = moments(network, given, count, progress)?;
-    let snapshot = |network: &Network<T>| {
-        memory::try_collect(network.layers.iter().map(|layer| memory::copy(layer.values())))
-    };
-    let mut best =
-        (settings.early_stopping && validation.is_some()).then(|| snapshot(network)).transpose()?;
-    let mut trainer =
-        Trainer { network, moments, progress, examples, settings, alpha: params.alpha };
-    let mut report = Report::default();
-    let mut order = memory::copy(&rows)?;
-    while report.n_iter < params.max_iter && !report.converged {
-        if settings.shuffle {
-            order.copy_from_slice(&rows);
-            Rng::stream(trainer.progress.seed, trainer.progress.epochs).shuffle(&mut order);
-        }
-        let loss = trainer.epoch(&order, size, ctx)?;
-        trainer.check(loss, usual)?;
-        let mut improved = loss <= trainer.progress.best_loss - params.tol;
-        trainer.progress.best_loss = trainer.progress.best_loss.min(loss);
-        if let Some((set, rows)) = &validation {
-            let score = trainer.score(*set, rows, size, ctx)?;
-            let record = trainer.progress.best_score;
-            if let Some(best) = &mut best {
-                improved = score >= record + params.tol;
-                if score > record {
-                    *best = snapshot(trainer.network)?;
-                }
-            }
-            trainer.progress.best_score = record.max(score);
-            report.scores.push(score);
-        }
-        report.losses.push(loss);
-        (report.n_iter, report.converged) =
-            (report.n_iter + 1, trainer.progress.stops(improved, settings));
-        ctx.advance(1.0 / params.max_iter as f64);
+    /// Records the `loss` of an epoch, and returns whether it beats the best by the tolerance.
+    fn record_loss(&mut self, loss: f64) -> bool {
+        let previous_best = self.progress.best_loss;
+        self.progress.best_loss = previous_best.min(loss);
+        loss <= previous_best - self.tol
     }
-    for (layer, values) in trainer.network.layers.iter_mut().zip(best.into_iter().flatten()) {
-        layer.values_mut().copy_from_slice(&values);
+
+    /// Records the `score` of an epoch, and returns whether it beats the best by the tolerance.
+    fn record_score(&mut self, score: f64) -> Result<bool> {
+        let previous_best = self.progress.best_score;
+        if score > previous_best && self.best_weights.is_some() {
+            self.best_weights = Some(copy_weights(self.network)?);
+        }
+        self.progress.best_score = previous_best.max(score);
+        Ok(score >= previous_best + self.tol)
     }
-    let moments =
-        trainer.moments.iter().take(count).map(|grids| grids.iter().map(Layer::of).collect());
-    Ok((moments.collect(), report))
+
+    /// Counts an epoch, and returns whether too many have gone by without improvement. The adaptive
+    /// schedule lowers the learning rate instead, for as long as it can.
+    fn should_stop(&mut self, has_improved: bool) -> bool {
+        let n_stalled = &mut self.progress.n_stalled_epochs;
+        *n_stalled = if has_improved { 0 } else { n_stalled.saturating_add(1) };
+        if *n_stalled <= self.settings.n_iter_no_change {
+            return false;
+        }
+
+        let is_adaptive = self.settings.optimiser.schedule() == Schedule::Adaptive;
+        if is_adaptive && self.learning_rate() > MIN_ADAPTIVE_RATE {
+            self.progress.rate_factor /= ADAPTIVE_RATE_DIVISOR;
+            self.progress.n_stalled_epochs = 0;
+            return false;
+        }
+        true
+    }
+
+    fn restore_best_weights(&mut self) {
+        for (layer, best) in self.network.layers.iter_mut().zip(self.best_weights.iter().flatten())
+        {
+            layer.values_mut().copy_from_slice(best);
+        }
+    }
 }
