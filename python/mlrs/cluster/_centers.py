@@ -45,92 +45,94 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         return tags
 
     def fit_predict(self, X: Table, y: Any = None, sample_weight: Any = None) -> Array:
-        """Cluster X, and return the cluster of each sample.
+        """Fit the centres, and return the cluster of each training sample.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The samples to cluster.
-        y : None
-            Ignored. It is accepted for use in a pipeline.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights, which are all 1 by default.
-            A sample of weight zero gets a label, and has no other effect.
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training samples.
+        y : object, default=None
+            Has no effect. It is accepted so that the estimator fits in a pipeline.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1. A sample
+            of weight zero gets a label, and has no effect on the centres.
 
         Returns
         -------
         labels : ndarray of shape (n_samples,)
-            The index of each sample's nearest centre, and on a tie the lowest.
+            The index of each sample's nearest centre.
         """
         self.fit(X, sample_weight=sample_weight)
         return self.labels_ if hasattr(self, "labels_") else self.predict(X)
 
     def fit_transform(self, X: Table, y: Any = None, sample_weight: Any = None) -> Any:
-        """Cluster X, and return the distance from each sample to each centre.
+        """Fit the centres, and return the distance from each training sample to each centre.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The samples to cluster.
-        y : None
-            Ignored. It is accepted for use in a pipeline.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights, which are all 1 by default.
-            A sample of weight zero gets a label, and has no other effect.
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training samples.
+        y : object, default=None
+            Has no effect. It is accepted so that the estimator fits in a pipeline.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1. A sample
+            of weight zero has no effect on the centres.
 
         Returns
         -------
         distances : ndarray of shape (n_samples, n_clusters)
-            The distances under the model's metric. They are float32 if X is.
+            The distances, as `transform` gives them.
         """
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
     def predict(self, X: Table) -> Array:
-        """Find the nearest centre of each sample.
+        """Find the nearest centre to each sample.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The samples to label.
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on.
 
         Returns
         -------
         labels : ndarray of shape (n_samples,)
-            The index of each sample's nearest centre, and on a tie the lowest.
+            An index into `cluster_centers_` for each sample. Of equally near centres, the first
+            wins.
         """
         return _core.kmeans_predict(self._queries(X), *self._centers_and_metric(), runner())
 
     def transform(self, X: Table) -> Array:
-        """Measure the distance from each sample to each centre.
+        """Compute the distance from each sample to each centre.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The samples to measure.
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on.
 
         Returns
         -------
         distances : ndarray of shape (n_samples, n_clusters)
-            The distances under the model's metric. They are float32 if X is.
+            The distances under the model's metric, not squared, in the dtype of X.
         """
         return _core.kmeans_transform(self._queries(X), *self._centers_and_metric(), runner())
 
     def score(self, X: Table, y: Any = None, sample_weight: Any = None) -> float:
-        """Return minus the inertia of X, so that higher is better.
+        """Compute the negative inertia of samples, so that a higher score is better.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The samples to score.
-        y : None
-            Ignored. It is accepted for use in a pipeline.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights, which are all 1 by default.
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on.
+        y : object, default=None
+            Has no effect. It is accepted so that the estimator fits in a pipeline.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1.
 
         Returns
         -------
         score : float
-            Minus the weighted sum of each sample's cost at its nearest centre.
+            Minus the weighted sum of the samples' costs. Under the Euclidean metric, a cost is the
+            squared distance to the nearest centre.
         """
         self._check_fitted("cluster_centers_")
         X = _table.samples(self, X, reset=False)

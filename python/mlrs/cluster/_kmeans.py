@@ -16,65 +16,85 @@ from mlrs.cluster._partitioned import KMeansFit
 
 
 class KMeans(CenterModel):
-    """K-means clustering, with exactly the steps of Lloyd's algorithm.
+    """K-means clustering by Lloyd's algorithm, with a choice of metric.
+
+    Each iteration assigns every sample to its nearest centre, and then moves each centre to the
+    mean of its samples, or to their centre under another metric. Bounds on the distances skip most
+    of the work, but never change an assignment. A cluster that becomes empty takes the sample that
+    is farthest from its centre, unless that sample is alone in its cluster.
+
+    Unlike in scikit-learn, assignments are exact on data far from the origin, a sample of weight
+    zero has no effect, and reaching `max_iter` gives a warning.
 
     Parameters
     ----------
     n_clusters : int, default=8
-        The number of clusters, and so of centres.
-    init : {"k-means++", "random"}, array-like or callable, default="k-means++"
-        How to choose the initial centres: by greedy k-means++, or as distinct samples drawn by
-        weight. An array of shape (n_clusters, n_features) gives them. A callable takes
-        ``(X, n_clusters, random_state)`` and returns such an array.
-    n_init : "auto" or int, default="auto"
-        The number of runs, of which the one with the lowest inertia is kept. "auto" is 1 for
-        "k-means++" or an array, and otherwise 10.
+        The number of clusters.
+    init : str, array-like or callable, default="k-means++"
+        The initial centres. "k-means++" spreads them out by greedy k-means++ seeding, and "random"
+        draws distinct samples in proportion to their weights. An array-like of shape (n_clusters,
+        n_features) gives them. A callable is called as ``init(X, n_clusters, random_state=rng)``
+        and returns such an array. Unlike in scikit-learn, it gets X as it is, not centred or
+        sampled.
+    n_init : int or "auto", default="auto"
+        The number of runs from different initial centres, of which that with the lowest inertia is
+        kept. "auto" is 1 for "k-means++", and 10 for "random" or a callable. An array is always run
+        once.
     max_iter : int, default=300
         The maximum number of iterations in one run.
     tol : float, default=1e-4
-        Stop when the squared shifts of the centres add up to no more than this times the mean
-        variance of a feature.
+        A run stops when no sample changes cluster, or when the squared shifts of the centres sum to
+        at most `tol` times the mean variance of the features. Under the cosine metric,
+        ``1 / n_features`` stands for that variance.
     verbose : int, default=0
-        If not zero, show a progress bar.
+        Any value above 0 shows a progress bar during the fit.
     random_state : int, RandomState or None, default=None
-        Seeds the choice of initial centres. An int gives the same result at any thread count.
+        Seeds the choice of initial centres. An int gives the same result on every run, at any
+        number of threads.
     copy_x : bool, default=True
-        Has no effect: X is neither copied nor changed.
+        Has no effect, because X is never modified.
     algorithm : {"lloyd", "elkan"}, default="lloyd"
-        Has no effect: bounds are chosen from the data, and never change the answer.
+        Has no effect. Hamerly's or Elkan's bounds are chosen from the data, and the result is the
+        same.
     metric : {"euclidean", "manhattan", "chebyshev", "cosine", "minkowski"}, default="euclidean"
-        The distance. It sets the centre and each sample's cost in `inertia_`:
+        The distance, which sets the cost of a sample x at a centre c, and how centres are found.
+        scikit-learn has no such parameter.
 
-        ====================  ===================  =======================================
-        metric                cost of a sample     centre
-        ====================  ===================  =======================================
-        euclidean, p=2        sum((x - c)**2)      mean
-        manhattan, p=1        sum(abs(x - c))      median
-        finite p > 1          sum(abs(x - c)**p)   the minimiser of that
-        0 < p < 1             sum(abs(x - c)**p)   a value that never raises that
-        cosine                1 - cos(x, c)        mean of the unit rows, at unit norm
-        chebyshev, p=inf      max(abs(x - c))      mean
-        p < 0                 the distance         mean
-        ====================  ===================  =======================================
+        - "euclidean": the cost is ``sum((x - c)**2)``, and the centre is the mean.
+        - "manhattan": the cost is ``sum(abs(x - c))``, and the centre is the median.
+        - "chebyshev": the cost is ``max(abs(x - c))``, and the centre is the mean.
+        - "cosine": the cost is ``1 - cos(x, c)``, and the centre is the mean of the normalised
+          samples, at unit length. A sample of all zeros is an error.
+        - "minkowski": for finite ``p > 0`` the cost is ``sum(abs(x - c)**p)``. The centre minimises
+          it for ``p >= 1``, and below that is a heuristic that never raises it. For ``p < 0`` the
+          cost is the distance itself, and the centre is the mean.
 
-        In the last two the cost need not fall at each step, and a run that cycles is stopped.
+        Under "chebyshev" and negative `p`, the mean does not minimise the cost, so the cost can
+        rise. A run that starts to cycle is stopped.
     p : float, default=2
-        The order of "minkowski", ``sum(abs(x - c)**p)**(1/p)``: anything but zero.
+        The order of the "minkowski" distance, ``sum(abs(x - c)**p)**(1/p)``. It may be anything but
+        zero, and ``np.inf`` is "chebyshev". Any other metric needs it left at 2.
 
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
-        The centres. They are float32 if X was.
+        The centres, in the dtype of X.
     labels_ : ndarray of shape (n_samples,)
         The index of each training sample's nearest centre.
     inertia_ : float
-        The weighted sum of the training samples' costs.
+        The weighted sum of the costs of the training samples. Under the Euclidean metric, that is
+        the within-cluster sum of squares.
     n_iter_ : int
-        The number of iterations of the run that was kept.
+        The number of iterations in the run that was kept.
     n_features_in_ : int
-        The number of features seen in `fit`.
+        The number of features in the training data.
     feature_names_in_ : ndarray of shape (n_features,)
-        The names of those features. Present only if X had string column names.
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    MiniBatchKMeans : An approximation that learns from small batches.
+    mlrs.metrics.silhouette_score : A measure by which to choose `n_clusters`.
 
     Examples
     --------
@@ -114,22 +134,33 @@ class KMeans(CenterModel):
 
     @fitting
     def fit(self, X: Table, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster X.
+        """Find the centres of the clusters in X.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The samples to cluster.
-        y : None
-            Ignored. It is accepted for use in a pipeline.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights, which are all 1 by default.
-            A sample of weight zero gets a label, and has no other effect.
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training samples.
+        y : object, default=None
+            Has no effect. It is accepted so that the estimator fits in a pipeline.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1. A sample
+            of weight zero gets a label, and has no effect on the centres.
 
         Returns
         -------
         self : object
-            The fitted estimator.
+            This estimator, fitted.
+
+        Raises
+        ------
+        ValueError
+            If there are fewer samples than clusters, or `init` has the wrong shape.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the best run reaches `max_iter` or cycles, or if some clusters stay empty, as they do
+            when X has too few distinct samples.
         """
         if self.p != 2 and self.metric != "minkowski":
             raise ValueError(f"p={self.p} needs metric='minkowski'. Got metric={self.metric!r}.")

@@ -26,58 +26,81 @@ def _rows_with_weight(X: Table, weights: Array | None) -> tuple[Table, Array | N
 
 
 class MiniBatchKMeans(CenterModel):
-    """K-means in which each centre is a running mean over small random batches.
+    """K-means clustering from small random batches.
+
+    Each centre is the running mean of all the samples that have been assigned to it. The cost of a
+    step does not depend on the number of samples, and the inertia is usually somewhat higher than
+    that of `KMeans`. The metric is always Euclidean. Unlike in scikit-learn, a sample of weight
+    zero has no effect, and reaching `max_iter` gives a warning.
 
     Parameters
     ----------
     n_clusters : int, default=8
-        The number of clusters, and so of centres.
-    init : {"k-means++", "random"}, array-like or callable, default="k-means++"
-        How to choose the initial centres: by greedy k-means++, or as distinct samples drawn by
-        weight. An array of shape (n_clusters, n_features) gives them. A callable takes
-        ``(X, n_clusters, random_state)`` and returns such an array.
+        The number of clusters.
+    init : str, array-like or callable, default="k-means++"
+        The initial centres. "k-means++" spreads them out by greedy k-means++ seeding, and "random"
+        draws distinct samples in proportion to their weights. An array-like of shape (n_clusters,
+        n_features) gives them. A callable is called as ``init(X, n_clusters, random_state=rng)``
+        and returns such an array. Unlike in scikit-learn, it gets X as it is, not centred or
+        sampled.
     max_iter : int, default=100
-        The maximum number of passes over the data.
+        The maximum number of passes over the data, where a pass is as many batches as make up
+        ``n_samples`` samples.
     batch_size : int, default=1024
-        The number of samples in a batch.
+        The number of samples that each step of `fit` draws, up to ``n_samples``.
     verbose : int, default=0
-        If not zero, show a progress bar.
+        Any value above 0 shows a progress bar during the fit.
     compute_labels : bool, default=True
-        Label all of X at the end. Without it, `inertia_` is estimated from the last batches.
+        Whether to assign all of X to the final centres, which gives `labels_` and an exact
+        `inertia_`.
     random_state : int, RandomState or None, default=None
-        Seeds the initial centres, the batches and the reassignment of centres.
+        Seeds the choice of initial centres, the batches and the reassignments. An int gives the
+        same result on every run, at any number of threads.
     tol : float, default=0.0
-        Stop when the squared shifts of the centres add up to no more than this times the mean
-        variance of a feature. Zero turns the test off.
+        The fit stops when the squared shifts of the centres in one step sum to at most `tol` times
+        the mean variance of the features. 0 turns this test off.
     max_no_improvement : int or None, default=10
-        Stop after this many consecutive batches that do not lower the smoothed inertia. None turns
-        the test off.
-    init_size : int, default=None
-        The number of samples drawn to choose the initial centres from: by default three batches,
-        or if that is fewer than `n_clusters`, three for each cluster.
-    n_init : "auto" or int, default="auto"
-        The number of initialisations, of which only the best is run. "auto" is 1 for "k-means++"
-        or an array, and otherwise 3.
+        The fit stops after this many batches in a row that do not lower the smoothed inertia. None
+        turns this test off.
+    init_size : int or None, default=None
+        The number of samples drawn to choose the initial centres from. None is ``3 * batch_size``.
+        A size below `n_clusters` is raised to ``3 * n_clusters``.
+    n_init : int or "auto", default="auto"
+        The number of sets of initial centres to compare on a sample of X. Only the best is trained.
+        "auto" is 1 for "k-means++", and 3 for "random" or a callable. An array is always the only
+        set.
     reassignment_ratio : float, default=0.01
-        A centre whose weight is below this fraction of the largest is moved to a random sample.
+        From time to time, a centre that has gathered less than this fraction of the weight of the
+        heaviest one is moved to a random sample of the batch. 0 moves none.
 
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
-        The centres. They are float32 if X was.
+        The centres, in the dtype of X.
     labels_ : ndarray of shape (n_samples,)
-        The index of each sample's nearest centre, for the last X that was fitted. Present only
-        with `compute_labels`.
+        The index of the nearest centre to each sample of the last call. It is present only with
+        `compute_labels`.
     inertia_ : float
-        The weighted sum of those samples' squared distances to their centres.
+        The weighted sum of the squared distances from those samples to their centres. Without
+        `compute_labels`, `fit` estimates it from the last batches, and `partial_fit` does not set
+        it.
     n_iter_ : int
-        The number of passes over the data, rounded up.
+        The number of passes that `fit` made over the data, rounded up. `partial_fit` does not set
+        it.
     n_steps_ : int
         The number of batches so far.
     n_features_in_ : int
-        The number of features seen in `fit`.
+        The number of features in the training data.
     feature_names_in_ : ndarray of shape (n_features,)
-        The names of those features. Present only if X had string column names.
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    KMeans : The exact algorithm, which uses every sample in each iteration.
+
+    References
+    ----------
+    - Sculley (2010). Web-scale k-means clustering.
 
     Examples
     --------
@@ -123,22 +146,32 @@ class MiniBatchKMeans(CenterModel):
 
     @fitting
     def fit(self, X: Table, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster X, from batches drawn in proportion to the weights.
+        """Find the centres of the clusters in X, from random batches.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The samples to cluster.
-        y : None
-            Ignored. It is accepted for use in a pipeline.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights, which are all 1 by default.
-            A sample of weight zero gets a label, and has no other effect.
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training samples.
+        y : object, default=None
+            Has no effect. It is accepted so that the estimator fits in a pipeline.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1. Batches
+            are drawn in proportion to the weights.
 
         Returns
         -------
         self : object
-            The fitted estimator.
+            This estimator, fitted.
+
+        Raises
+        ------
+        ValueError
+            If there are fewer samples than clusters, or `init` has the wrong shape.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the fit reaches `max_iter` before a stopping test is met, unless both tests are off.
         """
         X = _table.samples(self, X, reset=True)
         weights = _input.sample_weights(sample_weight, X.shape[0])
@@ -155,22 +188,24 @@ class MiniBatchKMeans(CenterModel):
 
     @fitting
     def partial_fit(self, X: Table, y: Any = None, sample_weight: Any = None) -> Self:
-        """Take one step, with all of X as the batch.
+        """Update the centres by one step, with all of X as the batch.
+
+        The first call also chooses the initial centres, so it needs at least `n_clusters` samples.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The batch. The first must have at least `n_clusters` samples.
-        y : None
-            Ignored. It is accepted for use in a pipeline.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights, which are all 1 by default.
-            A sample of weight zero gets a label, and has no other effect.
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            One batch of training samples.
+        y : object, default=None
+            Has no effect. It is accepted so that the estimator fits in a pipeline.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1. It is the
+            sample's weight in the running mean.
 
         Returns
         -------
         self : object
-            The fitted estimator.
+            This estimator, updated.
         """
         is_first = not hasattr(self, "cluster_centers_")
         X = _table.samples(self, X, reset=is_first)
