@@ -1,153 +1,221 @@
-//! Predictions from the targets of a query's neighbours.
+//! Predictions from the targets of each query's neighbours, at O(k) for each query and output.
 
-use super::Neighbors;
+use bytemuck::Zeroable;
+
+use super::params::Weighting;
 use crate::error::{finite_vector, require, same_size};
 use crate::parallel::{chunks, rows_per_task};
 use crate::{Context, Error, Matrix, MatrixView, Result, memory};
 
-/// How much each neighbour counts.
-#[derive(Debug, Clone, Copy)]
-pub enum Weighting<'a> {
-    /// All the same.
-    Uniform,
-    /// One over its distance. If any are at distance zero, those alone count.
-    InverseDistance,
-    /// As this table, of the neighbours' shape, says.
-    Given(MatrixView<'a, f64>),
+/// The rough cost of fetching one neighbour's target, in multiply-adds.
+const COST_PER_NEIGHBOR: usize = 32;
+
+/// The neighbours of some queries, and how much each of them counts.
+#[derive(Clone, Copy)]
+pub(crate) struct Votes<'a> {
+    /// The training rows that are the neighbours of each query.
+    indices: MatrixView<'a, i64>,
+    /// A value for each neighbour: its distance if there is a `weighting`, and otherwise its
+    /// weight.
+    values: MatrixView<'a, f64>,
+    weighting: Option<Weighting>,
 }
 
-impl Neighbors<'_> {
-    /// For each query, the share of the weight that each of `n_classes` has.
-    pub fn class_shares(
-        &self,
-        labels: &[u32],
-        n_classes: usize,
-        weighting: Weighting,
-        ctx: Context,
-    ) -> Result<Matrix<f64>> {
-        self.map_queries(
-            labels.len(),
-            n_classes,
-            weighting,
-            ctx,
-            |(), rows, weights, total, shares| {
-                for (&row, weight) in rows.iter().zip(weights) {
-                    shares[class_of(labels, row, n_classes)?] += weight;
-                }
-                shares.iter_mut().for_each(|share| *share /= total);
-                Ok(())
-            },
-        )
+/// The votes for one query.
+struct QueryVotes<'a> {
+    /// The neighbours, which have been checked to be training rows.
+    indices: &'a [i64],
+    weights: &'a [f64],
+    total_weight: f64,
+}
+
+impl QueryVotes<'_> {
+    /// Each neighbour's row and weight.
+    #[inline(always)]
+    fn iter(&self) -> impl Iterator<Item = (usize, f64)> {
+        self.indices.iter().zip(self.weights).map(|(&row, &weight)| (row as usize, weight))
     }
 
-    /// For each query, the class with most weight, and of equals the first.
-    pub fn winning_classes(
+    /// Adds each neighbour's weight to the total of its class.
+    #[inline(always)]
+    fn add_by_class(&self, labels: &[u32], totals: &mut [f64]) -> Result<()> {
+        for (row, weight) in self.iter() {
+            let class = labels[row] as usize;
+            require(class < totals.len(), "a label", "below the number of classes", class)?;
+            totals[class] += weight;
+        }
+        Ok(())
+    }
+
+    /// Turns weighted sums into weighted means.
+    #[inline(always)]
+    fn normalise(&self, sums: &mut [f64]) {
+        for sum in sums {
+            *sum /= self.total_weight;
+        }
+    }
+}
+
+impl<'a> Votes<'a> {
+    /// Votes weighted by `distances`, each row of which must be in ascending order.
+    pub fn from_distances(
+        indices: MatrixView<'a, i64>,
+        distances: MatrixView<'a, f64>,
+        weighting: Weighting,
+    ) -> Self {
+        Self { indices, values: distances, weighting: Some(weighting) }
+    }
+
+    /// Votes with the given weights.
+    pub fn from_weights(indices: MatrixView<'a, i64>, weights: MatrixView<'a, f64>) -> Self {
+        Self { indices, values: weights, weighting: None }
+    }
+
+    /// For each query, the fraction of the weight that each of `n_classes` has.
+    pub fn class_probabilities(
         &self,
         labels: &[u32],
         n_classes: usize,
-        weighting: Weighting,
+        ctx: Context,
+    ) -> Result<Matrix<f64>> {
+        self.map_queries(labels.len(), n_classes, ctx, |(), votes, probabilities| {
+            votes.add_by_class(labels, probabilities)?;
+            votes.normalise(probabilities);
+            Ok(())
+        })
+    }
+
+    /// For each query, the class with the most weight. A tie goes to the lowest class.
+    pub fn predicted_classes(
+        &self,
+        labels: &[u32],
+        n_classes: usize,
         ctx: Context,
     ) -> Result<Vec<u32>> {
-        let choose =
-            |totals: &mut Vec<f64>, rows: &[i64], weights: &[f64], _, winner: &mut [u32]| {
-                memory::resize(totals, n_classes, 0.0)?;
-                for (&row, weight) in rows.iter().zip(weights) {
-                    totals[class_of(labels, row, n_classes)?] += weight;
-                }
-                let classes = rows.iter().map(|&row| labels[row as usize]);
-                let total = |class: u32| totals[class as usize];
-                winner[0] = classes
-                    .clone()
-                    .max_by(|&a, &b| total(a).total_cmp(&total(b)).then(b.cmp(&a)))
-                    .unwrap_or(0);
-                classes.for_each(|class| totals[class as usize] = 0.0);
-                Ok(())
-            };
-        self.map_queries(labels.len(), 1, weighting, ctx, choose).map(Matrix::into_values)
+        let predict = |totals: &mut Vec<f64>, votes: QueryVotes, out: &mut [u32]| {
+            memory::resize(totals, n_classes, 0.0)?;
+            votes.add_by_class(labels, totals)?;
+
+            // Only the neighbours' classes are read and reset, since there may be many more.
+            let classes = || votes.iter().map(|(row, _)| labels[row]);
+            let total = |class: u32| totals[class as usize];
+            let best = classes().max_by(|&a, &b| total(a).total_cmp(&total(b)).then(b.cmp(&a)));
+            out[0] = best.unwrap_or(0);
+            for class in classes() {
+                totals[class as usize] = 0.0;
+            }
+            Ok(())
+        };
+        self.map_queries(labels.len(), 1, ctx, predict).map(Matrix::into_values)
     }
 
     /// For each query, the weighted mean of its neighbours' rows of `targets`.
-    pub fn means(
-        &self,
-        targets: MatrixView<f64>,
-        weighting: Weighting,
-        ctx: Context,
-    ) -> Result<Matrix<f64>> {
-        self.map_queries(
-            targets.n_rows(),
-            targets.n_cols(),
-            weighting,
-            ctx,
-            |(), rows, weights, total, means| {
-                for (&row, weight) in rows.iter().zip(weights) {
-                    means
-                        .iter_mut()
-                        .zip(targets.row(row as usize))
-                        .for_each(|(sum, target)| *sum += weight * target);
+    pub fn means(&self, targets: MatrixView<f64>, ctx: Context) -> Result<Matrix<f64>> {
+        self.map_queries(targets.n_rows(), targets.n_cols(), ctx, |(), votes, means| {
+            for (row, weight) in votes.iter() {
+                for (sum, target) in means.iter_mut().zip(targets.row(row)) {
+                    *sum += weight * target;
                 }
-                means.iter_mut().for_each(|mean| *mean /= total);
-                Ok(())
-            },
-        )
+            }
+            votes.normalise(means);
+            Ok(())
+        })
     }
 
-    /// A row of `width` results for each query, which `each` makes of its neighbours, their weights and
-    /// the sum of those.
-    fn map_queries<S: Default, T: bytemuck::Zeroable + Send>(
+    /// A row of `n_outputs` for each query. It starts as zeros, and `tally` fills it from that
+    /// query's votes, with a scratch `S` for each thread.
+    fn map_queries<S: Default, T: Zeroable + Send>(
         &self,
-        n_targets: usize,
-        width: usize,
-        weighting: Weighting,
+        n_training_rows: usize,
+        n_outputs: usize,
         ctx: Context,
-        each: impl Fn(&mut S, &[i64], &[f64], f64, &mut [T]) -> Result<()> + Sync,
+        tally: impl Fn(&mut S, QueryVotes, &mut [T]) -> Result<()> + Sync,
     ) -> Result<Matrix<T>> {
-        let source = if let Weighting::Given(table) = weighting { table } else { self.distances };
-        let n = self.indices.n_rows();
-        let k = self.indices.n_cols();
-        same_size("the number of rows of weights", source.n_rows(), n)?;
-        same_size("the number of weights in a row", source.n_cols(), k)?;
-        finite_vector("weights", source.values())?;
-        let mut results = Matrix::for_results(n, width)?;
-        let work = 32 * k + width;
-        let tasks = chunks(n, rows_per_task(work)).zip(results.chunks_mut(rows_per_task(work)));
-        let scratch = || (S::default(), memory::or_unwind(memory::filled(1.0, k)));
-        ctx.for_work(n * work).for_each_with(
-            tasks,
-            scratch,
-            |(scratch, weights), (queries, out)| {
-                for (query, out) in queries.zip(out.chunks_exact_mut(width)) {
-                    let rows = self.indices.row(query);
-                    let values = source.row(query);
-                    if let Some(row) = rows.iter().find(|&&row| row as usize >= n_targets) {
-                        return require(false, "a neighbour", "a row of y", row);
-                    }
-                    match weighting {
-                        Weighting::Uniform => {}
-                        Weighting::Given(_) => weights.copy_from_slice(values),
-                        // Relative to the nearest, so that no weight overflows.
-                        Weighting::InverseDistance => {
-                            weights.iter_mut().zip(values).for_each(|(w, &d)| {
-                                *w = if d == values[0] { 1.0 } else { values[0] / d }
-                            });
-                        }
-                    }
-                    let total: f64 = weights.iter().sum();
-                    if total == 0.0 {
-                        return Err(Error::Input(format!(
-                            "All neighbors of some sample is getting zero weights: row {query}."
-                        )));
-                    }
-                    each(scratch, rows, weights, total, out)?;
-                }
-                Ok(())
-            },
-        )?;
+        let n_queries = self.indices.n_rows();
+        let n_neighbors = self.indices.n_cols();
+        same_size("the number of rows of weights", self.values.n_rows(), n_queries)?;
+        same_size("the number of weights in a row", self.values.n_cols(), n_neighbors)?;
+        finite_vector("weights", self.values.values())?;
+
+        let mut results = Matrix::for_results(n_queries, n_outputs)?;
+        let query_cost = COST_PER_NEIGHBOR * n_neighbors + n_outputs;
+        let task_size = rows_per_task(query_cost);
+        let tasks = chunks(n_queries, task_size).zip(results.chunks_mut(task_size));
+        let buffers = || (S::default(), memory::or_unwind(memory::filled(1.0, n_neighbors)));
+
+        let ctx = ctx.for_work(n_queries * query_cost);
+        ctx.for_each_with(tasks, buffers, |(scratch, weights), (queries, results)| {
+            for (query, out) in queries.zip(results.chunks_exact_mut(n_outputs)) {
+                tally(scratch, self.of_query(query, n_training_rows, weights)?, out)?;
+            }
+            Ok(())
+        })?;
         Ok(results)
+    }
+
+    /// The checked votes for `query`. The buffer `weights` must have started as all ones.
+    #[inline(always)]
+    fn of_query<'w>(
+        &'w self,
+        query: usize,
+        n_training_rows: usize,
+        weights: &'w mut [f64],
+    ) -> Result<QueryVotes<'w>> {
+        let indices = self.indices.row(query);
+        for &row in indices {
+            require((row as usize) < n_training_rows, "a neighbour", "a row of y", row)?;
+        }
+
+        let values = self.values.row(query);
+        match self.weighting {
+            None => weights.copy_from_slice(values),
+            Some(Weighting::Uniform) => {}
+            Some(Weighting::InverseDistance) => {
+                // Weights are relative to that of the nearest neighbour, so that none overflows.
+                for (weight, &distance) in weights.iter_mut().zip(values) {
+                    *weight = if distance == values[0] { 1.0 } else { values[0] / distance };
+                }
+            }
+        }
+
+        let total_weight: f64 = weights.iter().sum();
+        if total_weight == 0.0 {
+            return Err(Error::Input(format!(
+                "All neighbors of some sample is getting zero weights: row {query}."
+            )));
+        }
+        Ok(QueryVotes { indices, weights, total_weight })
     }
 }
 
-#[inline(always)]
-fn class_of(labels: &[u32], row: i64, n_classes: usize) -> Result<usize> {
-    let class = labels[row as usize] as usize;
-    require(class < n_classes, "a label", "below the number of classes", class).map(|()| class)
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rng::Rng;
+
+    #[test]
+    fn the_predicted_class_is_the_first_of_the_most_probable() {
+        let ctx = Context::default();
+        let mut rng = Rng::new(0);
+        let labels: Vec<u32> = (0..20).map(|_| rng.below(5) as u32).collect();
+        let indices = Matrix::from_fn(50, 4, |_, _| rng.below(20) as i64);
+        let weights = Matrix::from_fn(50, 4, |_, _| (1 + rng.below(2)) as f64);
+        let votes = Votes::from_weights(indices.view(), weights.view());
+
+        let probabilities = votes.class_probabilities(&labels, 5, ctx).unwrap();
+        let classes = votes.predicted_classes(&labels, 5, ctx).unwrap();
+        for (row, class) in probabilities.view().rows().zip(classes) {
+            let max = row.iter().copied().fold(0.0, f64::max);
+            assert_eq!(row.iter().position(|&p| p == max), Some(class as usize));
+        }
+    }
+
+    #[test]
+    fn neighbours_at_distance_zero_take_all_the_weight() {
+        let indices = MatrixView::new(&[0, 1, 2], 1, 3).unwrap();
+        let distances = MatrixView::new(&[0.0, 0.0, 1e-300], 1, 3).unwrap();
+        let targets = MatrixView::new(&[1.0, 3.0, 100.0], 3, 1).unwrap();
+        let votes = Votes::from_distances(indices, distances, Weighting::InverseDistance);
+        assert_eq!(votes.means(targets, Context::default()).unwrap().values(), [2.0]);
+    }
 }

@@ -5,23 +5,23 @@ use pyo3::prelude::*;
 use super::convert::{Array, MeasureParts, Samples, Table, Vector, matrix, values};
 use super::error::unknown;
 use super::runner::Runner;
-use crate::Matrix;
-use crate::cluster::hierarchy::{self, Linkage};
-use crate::cluster::{self};
-use crate::spatial::distances::Distances;
+use crate::cluster::hierarchy::{self, Dendrogram, Linkage};
+use crate::cluster::{self, Distances};
+use crate::{Matrix, memory};
 
-/// A condensed matrix; or `(table, measure)`, where a table with no measure is a square one.
+/// A condensed matrix of distances, or `(table, metric)`. A table with no metric is a square matrix
+/// of distances.
 #[derive(FromPyObject)]
-pub(super) enum Source<'py> {
+pub(super) enum DistancesArgument<'py> {
     Condensed(Vector<'py, f64>),
     Table(Samples<'py>, Option<MeasureParts>),
 }
 
-impl Source<'_> {
+impl DistancesArgument<'_> {
     fn distances(&self) -> PyResult<Distances<'_>> {
         Ok(match self {
             Self::Condensed(condensed) => Distances::Condensed(values(condensed)?),
-            Self::Table(x, Some(parts)) => Distances::Between(x.data()?, parts.measure()),
+            Self::Table(x, Some(metric)) => Distances::Between(x.data()?, metric.measure()),
             Self::Table(x, None) => Distances::Square(x.data()?),
         })
     }
@@ -31,7 +31,7 @@ impl Source<'_> {
 #[pyfunction]
 pub(super) fn linkage_fit(
     py: Python,
-    source: Source,
+    source: DistancesArgument,
     linkage: &str,
     edges: Option<Table<u32>>,
     runner: Runner,
@@ -48,26 +48,38 @@ pub(super) fn linkage_fit(
     };
     let distances = source.distances()?;
     let edges = edges.as_ref().map(values).transpose()?;
-    runner.run(py, |ctx| match edges {
+
+    let (dendrogram, n_components) = runner.run(py, |ctx| match edges {
         Some(ends) => hierarchy::fit_constrained(distances, linkage, ends.as_chunks().0, ctx),
         None => Ok((hierarchy::fit(distances, linkage, ctx)?, 1)),
-    })
+    })?;
+    Ok((dendrogram.into_linkage_matrix(), n_components))
 }
 
+/// The labels of `n_clusters` flat clusters of the linkage matrix `tree`.
 #[pyfunction]
 pub(super) fn linkage_cut(tree: Table<f64>, n_clusters: usize) -> PyResult<Array<i64>> {
-    Ok(Array(hierarchy::cut(matrix(&tree)?, n_clusters)?))
+    let dendrogram = Dendrogram::from_linkage_matrix(matrix(&tree)?)?;
+    label_array(dendrogram.cut(n_clusters)?)
 }
 
+/// The labels of the flat clusters that the linkage matrix `tree` has below `height`.
 #[pyfunction]
 pub(super) fn linkage_cut_at_height(tree: Table<f64>, height: f64) -> PyResult<Array<i64>> {
-    Ok(Array(hierarchy::cut_at_height(matrix(&tree)?, height)?))
+    let dendrogram = Dendrogram::from_linkage_matrix(matrix(&tree)?)?;
+    label_array(dendrogram.cut_at_height(height)?)
 }
 
+/// Labels in scikit-learn's type for them.
+fn label_array(labels: Vec<u32>) -> PyResult<Array<i64>> {
+    Ok(Array(memory::collect(labels.into_iter().map(i64::from))?))
+}
+
+/// The silhouette of each row.
 #[pyfunction]
 pub(super) fn silhouettes(
     py: Python,
-    source: Source,
+    source: DistancesArgument,
     labels: Vector<u32>,
     runner: Runner,
 ) -> PyResult<Array<f64>> {

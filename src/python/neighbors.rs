@@ -5,10 +5,12 @@ use pyo3::prelude::*;
 use super::convert::{Array, MeasureParts, Samples, Table, Vector, matrix, values};
 use super::error::unknown;
 use super::runner::Runner;
-use crate::neighbors::{Algorithm, Index, Neighbors, Weighting};
+use crate::neighbors::vote::Votes;
+use crate::neighbors::{Algorithm, Index, Weighting};
 use crate::{Data, Matrix};
 
-/// Holds no data of its own to be trusted: it is made anew from the rows when a model is loaded.
+/// An index of the training rows. It is never saved, but built again when a model is loaded, so no
+/// file can corrupt it.
 #[pyclass(frozen, module = "mlrs._core")]
 pub(super) struct NeighborIndex(Index);
 
@@ -18,7 +20,7 @@ fn optional_data<'a>(samples: &'a Option<Samples>) -> PyResult<Option<Data<'a>>>
 
 #[pymethods]
 impl NeighborIndex {
-    /// With no `measure`, `x` and the queries are distances.
+    /// If `measure` is `None`, then `x` and the queries are precomputed distances.
     #[new]
     fn new(
         py: Python,
@@ -35,18 +37,19 @@ impl NeighborIndex {
             "brute" => Algorithm::Brute,
             _ => Err(unknown("algorithm", algorithm))?,
         };
-        runner
-            .run(py, |ctx| match measure {
-                Some(measure) => Index::new(x, measure, algorithm, ctx),
-                None => x.check_distances(0.0, ctx).map(|()| Index::precomputed(x.n_cols())),
-            })
-            .map(Self)
+
+        let index = runner.run(py, |ctx| match measure {
+            Some(measure) => Index::new(x, measure, algorithm, ctx),
+            None => x.check_distances(0.0, ctx).map(|()| Index::precomputed(x.n_cols())),
+        })?;
+        Ok(Self(index))
     }
 
     fn uses_tree(&self) -> bool {
         self.0.uses_tree()
     }
 
+    /// Returns `(distances, indices)`.
     fn nearest(
         &self,
         py: Python,
@@ -73,7 +76,7 @@ impl NeighborIndex {
         let queries = optional_data(&queries)?;
         let radii = values(&radii)?;
         let graph = runner.run(py, |ctx| self.0.within(x, queries, radii, ctx))?;
-        Ok((Array(graph.distances), Array(graph.indices), Array(graph.starts)))
+        Ok((Array(graph.distances), Array(graph.indices), Array(graph.indptr)))
     }
 
     fn count_within(
@@ -91,55 +94,73 @@ impl NeighborIndex {
     }
 }
 
-/// `(distances, indices, by_distance, weights)`.
-#[derive(FromPyObject)]
-pub(super) struct Ballots<'py>(Table<'py, f64>, Table<'py, i64>, bool, Option<Table<'py, f64>>);
+/// The neighbours of some queries, from the tuple `(distances, indices, by_distance, weights)`.
+pub(super) struct VotesArgument<'py> {
+    distances: Table<'py, f64>,
+    indices: Table<'py, i64>,
+    by_distance: bool,
+    /// The weights that a user's function gave, which take the place of any others.
+    weights: Option<Table<'py, f64>>,
+}
 
-impl Ballots<'_> {
-    fn borrow(&self) -> PyResult<(Neighbors<'_>, Weighting<'_>)> {
-        let weighting = match &self.3 {
-            Some(weights) => Weighting::Given(matrix(weights)?),
-            None if self.2 => Weighting::InverseDistance,
-            None => Weighting::Uniform,
-        };
-        Ok((Neighbors { distances: matrix(&self.0)?, indices: matrix(&self.1)? }, weighting))
+impl<'py> FromPyObject<'_, 'py> for VotesArgument<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let (distances, indices, by_distance, weights) = object.extract()?;
+        Ok(Self { distances, indices, by_distance, weights })
     }
 }
 
+impl VotesArgument<'_> {
+    fn votes(&self) -> PyResult<Votes<'_>> {
+        let indices = matrix(&self.indices)?;
+        if let Some(weights) = &self.weights {
+            return Ok(Votes::from_weights(indices, matrix(weights)?));
+        }
+        let weighting =
+            if self.by_distance { Weighting::InverseDistance } else { Weighting::Uniform };
+        Ok(Votes::from_distances(indices, matrix(&self.distances)?, weighting))
+    }
+}
+
+/// The probability of each class for each query.
 #[pyfunction]
 pub(super) fn neighbor_shares(
     py: Python,
-    ballots: Ballots,
+    ballots: VotesArgument,
     labels: Vector<u32>,
     n_classes: usize,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let (neighbors, weighting) = ballots.borrow()?;
+    let votes = ballots.votes()?;
     let labels = values(&labels)?;
-    runner.run(py, |ctx| neighbors.class_shares(labels, n_classes, weighting, ctx))
+    runner.run(py, |ctx| votes.class_probabilities(labels, n_classes, ctx))
 }
 
+/// The predicted class of each query.
 #[pyfunction]
 pub(super) fn neighbor_winners(
     py: Python,
-    ballots: Ballots,
+    ballots: VotesArgument,
     labels: Vector<u32>,
     n_classes: usize,
     runner: Runner,
 ) -> PyResult<Array<u32>> {
-    let (neighbors, weighting) = ballots.borrow()?;
+    let votes = ballots.votes()?;
     let labels = values(&labels)?;
-    runner.run(py, |ctx| neighbors.winning_classes(labels, n_classes, weighting, ctx)).map(Array)
+    runner.run(py, |ctx| votes.predicted_classes(labels, n_classes, ctx)).map(Array)
 }
 
+/// The weighted mean of each query's neighbours' targets.
 #[pyfunction]
 pub(super) fn neighbor_means(
     py: Python,
-    ballots: Ballots,
+    ballots: VotesArgument,
     targets: Table<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let (neighbors, weighting) = ballots.borrow()?;
+    let votes = ballots.votes()?;
     let targets = matrix(&targets)?;
-    runner.run(py, |ctx| neighbors.means(targets, weighting, ctx))
+    runner.run(py, |ctx| votes.means(targets, ctx))
 }

@@ -1,36 +1,51 @@
-//! The distances among one set of rows, however the caller has them.
+//! The distances within one set of rows, behind one interface whether they are computed on demand
+//! or were precomputed by the caller.
 
-use super::pairwise::{Scratch, Targets};
+use super::pairwise::{MAX_BATCH_SIZE, Scratch, Targets};
 use crate::data::{RowSelection, typed};
 use crate::error::same_size;
 use crate::parallel::chunks;
 use crate::simd::vectorized;
-use crate::{Context, Data, Error, Float, Measure, Metric, Result};
+use crate::{Context, Data, Error, Float, Measure, Metric, Result, Rows};
+
+/// The error for a distance that is not finite, as happens once values pass about 1e150.
+pub(crate) const DISTANCE_OVERFLOW: Error = Error::Overflow { what: "A distance" };
+
+/// The most rows to visit between two checks for cancellation: four full strips of a table.
+pub(crate) const MAX_ROWS_PER_CHECK: usize = 960;
 
 /// The distances among n rows.
 #[derive(Debug, Clone, Copy)]
 pub enum Distances<'a> {
-    /// To be computed from the rows themselves.
+    /// To be computed from the rows themselves, under a metric.
     Between(Data<'a>, Measure<'a>),
     /// A dense, symmetric n by n matrix.
     Square(Data<'a>),
-    /// The n (n - 1) / 2 values above that matrix's diagonal, row after row.
+    /// The n (n - 1) / 2 values above that matrix's diagonal, row after row, as SciPy's `pdist`
+    /// returns them.
     Condensed(&'a [f64]),
 }
 
-/// Where row `i` starts among the condensed distances of `n` rows.
+/// The index at which row `i` starts in the condensed matrix of `n` rows.
 #[inline(always)]
 pub(crate) fn condensed_start(n: usize, i: usize) -> usize {
     i * (2 * n - i - 1) / 2
 }
 
-/// How far from zero a given distance, such as 1 - cos, may be and still count as zero.
-pub(crate) fn rounding(x: Data) -> f64 {
+/// How far from zero a precomputed distance in `x` may be and still count as zero. A formula such
+/// as 1 - cos leaves a few epsilons of either sign, and the factor is a generous allowance.
+pub(crate) fn zero_tolerance(x: Data) -> f64 {
     100.0 * x.epsilon()
 }
 
+/// The entry of a square matrix of distances, with rounding below zero removed.
+#[inline(always)]
+pub(crate) fn square_entry<T: Float>(matrix: Rows<T>, i: usize, j: usize) -> f64 {
+    matrix.row(i).values()[j].f64().max(0.0)
+}
+
 impl Distances<'_> {
-    /// n.
+    /// The number of rows, n.
     pub fn n_rows(&self) -> usize {
         match self {
             Self::Between(x, _) | Self::Square(x) => x.n_rows(),
@@ -38,45 +53,44 @@ impl Distances<'_> {
         }
     }
 
-    /// About how many multiply-adds one distance takes.
+    /// Roughly how many multiply-adds one distance takes, for choosing a number of threads.
     pub(crate) fn cost(&self) -> usize {
-        if let Self::Between(x, _) = self { 4 + x.row_cost() / 2 } else { 4 }
+        const OVERHEAD: usize = 4;
+        match self {
+            Self::Between(x, _) => OVERHEAD + x.row_cost() / 2,
+            Self::Square(_) | Self::Condensed(_) => OVERHEAD,
+        }
     }
 
-    /// How many columns to ask [`Distances::visit`] for at once.
-    pub(crate) fn batch(&self) -> usize {
-        if let Self::Between(x, _) = self { Targets::batch(*x) } else { 256 }
+    /// How many columns to ask [`Distances::for_each_row`] for at once.
+    pub(crate) fn batch_size(&self) -> usize {
+        match self {
+            Self::Between(x, _) => Targets::batch_size(*x),
+            Self::Square(_) | Self::Condensed(_) => MAX_BATCH_SIZE,
+        }
     }
 
+    /// Fails unless the rows and their metric, or the precomputed values, are valid.
     pub(crate) fn check(&self, ctx: Context) -> Result<()> {
         let n = self.n_rows();
         match *self {
-            Self::Between(x, measure) => {
+            Self::Between(x, weighted) => {
                 x.check("X", ctx)?;
                 x.check_scale()?;
-                measure.check(x)
+                weighted.check(x)
             }
             Self::Square(x) if x.is_sparse() || n != x.n_cols() => Err(Error::Input(format!(
                 "Distance matrix should be square and dense, got matrix of shape ({n}, {}).",
                 x.n_cols()
             ))),
-            Self::Square(x) => x.check_distances(rounding(x), ctx),
-            Self::Condensed(values) => {
-                same_size("the length of the condensed matrix", values.len(), n * (n - 1) / 2)?;
-                let is_distance = |value: f64| (0.0..f64::INFINITY).contains(&value);
-                values.iter().position(|&value| !is_distance(value)).map_or(Ok(()), |place| {
-                    let why = "Distances must be finite and not negative";
-                    Err(Error::Input(format!(
-                        "{why}, but entry {place} of the condensed matrix is {}.",
-                        values[place]
-                    )))
-                })
-            }
+            Self::Square(x) => x.check_distances(zero_tolerance(x), ctx),
+            Self::Condensed(values) => check_condensed(values, n),
         }
     }
 
-    /// Calls `each` with the place of every one of `rows`, in order, and its distances to `columns`.
-    pub(crate) fn visit(
+    /// Calls `each`, for every one of `rows` in order, with its index in `rows` and its distances
+    /// to `columns`.
+    pub(crate) fn for_each_row(
         &self,
         rows: &RowSelection,
         columns: &RowSelection,
@@ -84,58 +98,132 @@ impl Distances<'_> {
         ctx: Context,
         each: &mut dyn FnMut(usize, &[f64]),
     ) -> Result<()> {
-        let n = self.n_rows();
-        let targets = match *self {
-            Self::Between(x, measure) => {
-                Some((x, measure.metric, Targets::new(measure, x, columns, x)))
+        match *self {
+            Self::Between(x, weighted) => {
+                for_each_computed_row(x, weighted, rows, columns, scratch, ctx, each)
             }
-            _ => None,
-        };
-        let mut values = vec![0.0; columns.len()];
-        let height =
-            targets.as_ref().map_or(960, |(x, _, targets)| targets.rows_between_checks(*x, 960));
-        for part in chunks(rows.len(), height) {
-            ctx.check()?;
-            if let Some((x, metric, targets)) = &targets {
-                targets.measure(*x, &rows.slice(part.clone()), scratch, |place, values| {
-                    match metric {
-                        Metric::Euclidean => {
-                            vectorized!(_simd => values.iter_mut().for_each(|v| *v = v.sqrt()))
-                        }
-                        _ => values.iter_mut().for_each(|v| *v = metric.distance(*v, x.n_cols())),
-                    }
-                    each(part.start + place, values);
-                });
-                continue;
-            }
-            for place in part {
-                let i = rows.get(place);
-                let cells = values.iter_mut().enumerate().map(|(c, value)| (columns.get(c), value));
-                match *self {
-                    Self::Condensed(all) => cells.for_each(|(j, value)| {
-                        *value = if i == j {
-                            0.0
-                        } else {
-                            all[condensed_start(n, i.min(j)) + i.abs_diff(j) - 1]
-                        };
-                    }),
-                    Self::Square(x) | Self::Between(x, _) => typed!(x, table => {
-                        let row = table.row(i).values();
-                        cells.for_each(|(j, value)| *value = row[j].f64().max(0.0));
-                    }),
-                }
-                each(place, &values);
+            Self::Square(x) => for_each_stored_row(rows, columns, ctx, each, |i, out| {
+                typed!(x, matrix => read_square_row(matrix, i, columns, out));
+            }),
+            Self::Condensed(values) => {
+                let n = self.n_rows();
+                for_each_stored_row(rows, columns, ctx, each, |i, out| {
+                    read_condensed_row(values, n, i, columns, out);
+                })
             }
         }
-        Ok(())
+    }
+}
+
+fn check_condensed(values: &[f64], n: usize) -> Result<()> {
+    same_size("the length of the condensed matrix", values.len(), n * (n - 1) / 2)?;
+    match values.iter().position(|value| !(0.0..f64::INFINITY).contains(value)) {
+        None => Ok(()),
+        Some(index) => Err(Error::Input(format!(
+            "Distances must be finite and not negative, but entry {index} of the condensed matrix \
+             is {}.",
+            values[index]
+        ))),
+    }
+}
+
+fn for_each_computed_row(
+    x: Data,
+    weighted: Measure,
+    rows: &RowSelection,
+    columns: &RowSelection,
+    scratch: &mut Scratch,
+    ctx: Context,
+    each: &mut dyn FnMut(usize, &[f64]),
+) -> Result<()> {
+    let references = Targets::new(weighted, x, columns, x);
+    for part in chunks(rows.len(), references.rows_between_checks(x, MAX_ROWS_PER_CHECK)) {
+        ctx.check()?;
+        references.measure(x, &rows.slice(part.clone()), scratch, |index, values| {
+            match weighted.metric {
+                Metric::Euclidean => vectorized!(_simd => take_square_roots(values)),
+                metric => values.iter_mut().for_each(|v| *v = metric.distance(*v, x.n_cols())),
+            }
+            each(part.start + index, values);
+        });
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn take_square_roots(values: &mut [f64]) {
+    for value in values {
+        *value = value.sqrt();
+    }
+}
+
+fn for_each_stored_row(
+    rows: &RowSelection,
+    columns: &RowSelection,
+    ctx: Context,
+    each: &mut dyn FnMut(usize, &[f64]),
+    read_row: impl Fn(usize, &mut [f64]),
+) -> Result<()> {
+    let mut values = vec![0.0; columns.len()];
+    for part in chunks(rows.len(), MAX_ROWS_PER_CHECK) {
+        ctx.check()?;
+        for index in part {
+            read_row(rows.get(index), &mut values);
+            each(index, &values);
+        }
+    }
+    Ok(())
+}
+
+fn read_square_row<T: Float>(matrix: Rows<T>, i: usize, columns: &RowSelection, out: &mut [f64]) {
+    let row = matrix.row(i).values();
+    for (out, j) in out.iter_mut().zip(columns.iter()) {
+        *out = row[j].f64().max(0.0);
+    }
+}
+
+fn read_condensed_row(values: &[f64], n: usize, i: usize, columns: &RowSelection, out: &mut [f64]) {
+    for (out, j) in out.iter_mut().zip(columns.iter()) {
+        *out = if i == j { 0.0 } else { values[condensed_start(n, i.min(j)) + i.abs_diff(j) - 1] };
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+    use crate::spatial::naive::{self, assert_same_distance};
+    use crate::testing::{self, Hazard};
+
     #[test]
-    fn condensed_places_reach_past_32_bits() {
+    fn condensed_indices_reach_past_32_bits() {
         let n = 200_000;
-        assert_eq!(super::condensed_start(n, n - 2), 19_999_899_999);
+        assert_eq!(condensed_start(n, n - 2), 19_999_899_999);
+    }
+
+    #[test]
+    fn all_three_forms_give_the_same_distances() {
+        let n = 11;
+        let x = testing::table(Hazard::Duplicates, n, 3, 0);
+        let square = naive::distance_matrix(Metric::Euclidean, &x, &x);
+        let condensed: Vec<f64> = (0..n).flat_map(|i| square.row(i)[i + 1..].to_vec()).collect();
+        let rows = RowSelection::List(&[10, 0, 4]);
+        let columns = RowSelection::List(&[4, 9, 0, 10, 1]);
+        for distances in [
+            Distances::Between(x.view().into(), Metric::Euclidean.into()),
+            Distances::Square(square.view().into()),
+            Distances::Condensed(&condensed),
+        ] {
+            let mut n_compared = 0;
+            let mut compare = |index: usize, values: &[f64]| {
+                for (&value, j) in values.iter().zip(columns.iter()) {
+                    assert_same_distance(value, square.row(rows.get(index))[j]);
+                    n_compared += 1;
+                }
+            };
+            let ctx = Context::default();
+            let mut scratch = Scratch::default();
+            distances.for_each_row(&rows, &columns, &mut scratch, ctx, &mut compare).unwrap();
+            assert_eq!(n_compared, 15);
+        }
     }
 }

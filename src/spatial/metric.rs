@@ -1,45 +1,60 @@
-//! Distances between two rows.
+//! Metrics: the distance between two rows.
+//!
+//! Searches compare *reduced* distances, as scikit-learn's trees do. A reduced distance orders
+//! pairs as the distance does, but is cheaper or safer to compute: the squared Euclidean distance,
+//! for example. Only the distances that are returned are converted.
+
+use std::f64::consts::PI;
 
 use crate::error::{finite_vector, require, same_size};
 use crate::simd::{Simd, vector};
 use crate::{Data, Error, Result};
 
-/// Below this order, a Minkowski distance can overflow however small the differences are.
+/// Below this order, a Minkowski distance can overflow however small the differences are, because
+/// it grows as the number of features to the power 1/p. Its reduced form then takes the mean of the
+/// powers in place of their sum.
 const SMALL_ORDER: f64 = 0.1;
 
-/// A distance between rows.
-///
-/// Searches compare *reduced* distances, which order pairs as the distance does but are cheaper
-/// or safer to compute.
+/// Whole orders up to this magnitude take their powers by multiplication, which is faster than
+/// `powf` but gathers rounding error as the order grows. The value is a heuristic.
+const MAX_INTEGER_ORDER: f64 = 64.0;
+
+/// A generous allowance for the few roundings in converting a distance to its reduced form and
+/// back.
+const ROUND_TRIP_ERROR: f64 = 16.0 * f64::EPSILON;
+
+/// A distance between two rows, a and b.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
 pub enum Metric {
-    /// The square root of the sum of squared differences. Reduced: the sum.
+    /// The square root of the sum of squared differences.
     #[default]
     Euclidean,
     /// The sum of squared differences.
     SquaredEuclidean,
     /// The sum of absolute differences.
     Manhattan,
-    /// The greatest absolute difference.
+    /// The largest absolute difference.
     Chebyshev,
-    /// (Σ |a - b|^p)^(1/p), for any p but 0; [`Metric::minkowski`] picks a faster variant where
-    /// one fits. Reduced, for small and negative p: with the mean in place of the sum.
+    /// (Σ |a - b|^p)^(1/p), for any order p but 0. [`Metric::minkowski`] chooses a faster variant
+    /// where there is one.
     Minkowski(f64),
-    /// One less the cosine of the angle between the rows; 1 if either is all zeros.
+    /// One minus the cosine of the angle between the rows, or 1 if either is all zeros.
     Cosine,
-    /// The share of features that differ. Reduced: their number.
+    /// The fraction of the features that differ.
     Hamming,
-    /// The angle between two places on a sphere, each a latitude and a longitude in radians.
-    /// Reduced: the squared chord.
+    /// The angle between two points on a sphere, each a latitude and a longitude in radians.
     Haversine,
 }
 
-/// A metric, perhaps with a weight on each feature: (Σ w |a - b|^p)^(1/p).
+/// A metric, with an optional weight w on each feature: (Σ w |a - b|^p)^(1/p).
+///
+/// A plain [`Metric`] converts to one with `into()`.
 #[derive(Debug, Clone, Copy, PartialEq)]
+// RENAME: WeightedMetric
 pub struct Measure<'a> {
-    /// [`Metric::Minkowski`] if there are weights.
+    /// It must be [`Metric::Minkowski`] if there are weights.
     pub metric: Metric,
-    /// Not negative. At infinite p, they only say which features count.
+    /// One for each feature, and not negative. At infinite p, they only say which features count.
     pub weights: Option<&'a [f64]>,
 }
 
@@ -62,17 +77,37 @@ impl Measure<'_> {
                 require(self.weights.is_none(), name, "Minkowski", format!("{metric:?}"))?;
             }
         }
+
         let Some(weights) = self.weights else { return Ok(()) };
         same_size("the length of the weights w", weights.len(), x.n_cols())?;
         finite_vector("w", weights)?;
-        weights
-            .iter()
-            .try_for_each(|&w| require(w >= 0.0, "each of the weights w", "at least 0", w))
+        for &weight in weights {
+            require(weight >= 0.0, "each of the weights w", "at least 0", weight)?;
+        }
+        Ok(())
+    }
+}
+
+/// How two rows differ in one feature.
+#[derive(Clone, Copy)]
+pub(super) struct Difference {
+    pub magnitude: f64,
+    /// The weight of the feature.
+    pub weight: f64,
+}
+
+impl Difference {
+    /// A signed `difference` in `feature`, whose weight is 1 if there are no `weights`.
+    #[inline(always)]
+    pub fn new(difference: f64, feature: usize, weights: Option<&[f64]>) -> Self {
+        let weight = weights.map_or(1.0, |weights| weights[feature]);
+        Self { magnitude: difference.abs(), weight }
     }
 }
 
 impl Metric {
-    /// The Minkowski distance of order `p`. At minus infinity it is the least absolute difference.
+    /// The Minkowski distance of order `p`. At minus infinity, it is the smallest absolute
+    /// difference.
     pub fn minkowski(p: f64) -> Self {
         match p {
             1.0 => Self::Manhattan,
@@ -82,107 +117,179 @@ impl Metric {
         }
     }
 
-    /// Whether the reduced distance is a multiple of the sum of squared differences, between
-    /// rows as `pairwise::read` gives them.
-    pub(crate) fn sums_squares(self) -> bool {
+    /// Whether the reduced distance is a multiple of the sum of squared differences between
+    /// [points](super::points).
+    pub(crate) fn is_sum_of_squares(self) -> bool {
         matches!(self, Self::Euclidean | Self::SquaredEuclidean | Self::Cosine | Self::Haversine)
     }
 
-    /// The reduced distance between two rows as `pairwise::read` gives
-    /// them, neither of zeros if this is the cosine.
+    /// The reduced distance between two [points](super::points). Under the cosine, neither may be
+    /// all zeros.
     #[inline(always)]
+    // RENAME: reduced_distance
     pub(crate) fn reduced<S: Simd>(self, simd: S, a: &[f64], b: &[f64]) -> f64 {
         match self {
             Self::Cosine => 0.5 * vector::squared_distance(simd, a, b),
-            _ if self.sums_squares() => vector::squared_distance(simd, a, b),
-            _ => self.reduce_gaps(a.iter().zip(b).map(|(a, b)| ((a - b).abs(), 1.0)), a.len()),
-        }
-    }
-
-    /// The reduced distance from absolute differences, each with its weight. Those that are zero
-    /// may be left out, unless p is negative.
-    #[inline(always)]
-    pub(crate) fn reduce_gaps(
-        self,
-        gaps: impl Iterator<Item = (f64, f64)> + Clone,
-        n_cols: usize,
-    ) -> f64 {
-        let sizes = gaps.clone().map(|(gap, _)| gap);
-        match self {
-            Self::Manhattan => sizes.sum(),
-            Self::Chebyshev => sizes.fold(0.0, f64::max),
-            Self::Hamming => sizes.filter(|&gap| gap != 0.0).count() as f64,
-            Self::Minkowski(p) => minkowski(gaps, p, divisor(p, n_cols)),
-            Self::Cosine => 0.5 * sizes.map(|gap| gap * gap).sum::<f64>(),
-            Self::Euclidean | Self::SquaredEuclidean | Self::Haversine => {
-                sizes.map(|gap| gap * gap).sum()
+            _ if self.is_sum_of_squares() => vector::squared_distance(simd, a, b),
+            _ => {
+                let differences = a.iter().zip(b).map(|(a, b)| Difference::new(a - b, 0, None));
+                self.reduce_differences(differences, a.len())
             }
         }
     }
 
-    /// The distance between rows of `n_cols` features, from its reduced form.
+    /// The reduced distance between two points of `n_features`, from their `differences`. Those
+    /// that are zero may be left out, unless the order p is negative.
+    ///
+    /// | metric | reduced distance |
+    /// | --- | --- |
+    /// | Euclidean | the sum of squares |
+    /// | Minkowski, of small or negative order | with the mean of the powers for their sum |
+    /// | Hamming | the number of features that differ |
+    /// | haversine | the squared chord |
+    /// | any other | the distance itself |
     #[inline(always)]
-    pub(crate) fn distance(self, reduced: f64, n_cols: usize) -> f64 {
+    pub(super) fn reduce_differences(
+        self,
+        differences: impl Iterator<Item = Difference> + Clone,
+        n_features: usize,
+    ) -> f64 {
+        let magnitudes = differences.clone().map(|difference| difference.magnitude);
+        match self {
+            Self::Manhattan => magnitudes.sum(),
+            Self::Chebyshev => magnitudes.fold(0.0, f64::max),
+            Self::Hamming => magnitudes.filter(|&magnitude| magnitude != 0.0).count() as f64,
+            Self::Minkowski(p) => reduced_minkowski(differences, p, divisor(p, n_features)),
+            Self::Cosine => 0.5 * magnitudes.map(|magnitude| magnitude * magnitude).sum::<f64>(),
+            Self::Euclidean | Self::SquaredEuclidean | Self::Haversine => {
+                magnitudes.map(|magnitude| magnitude * magnitude).sum()
+            }
+        }
+    }
+
+    /// The distance between rows of `n_features`, from its reduced form.
+    #[inline(always)]
+    // RENAME: distance_from_reduced
+    pub(crate) fn distance(self, reduced: f64, n_features: usize) -> f64 {
         match self {
             Self::Euclidean => reduced.sqrt(),
             Self::Minkowski(p) if p < SMALL_ORDER && reduced > 0.0 => {
-                reduced * divisor(p, n_cols).powf(p.recip())
+                reduced * divisor(p, n_features).powf(p.recip())
             }
-            Self::Hamming => reduced / n_cols as f64,
+            Self::Hamming => reduced / n_features as f64,
             Self::Haversine => 2.0 * (reduced.sqrt() / 2.0).min(1.0).asin(),
             _ => reduced,
         }
     }
 
-    /// A reduced distance that no pair within `distance` exceeds.
+    /// An upper bound on the reduced distance of any pair that is within `distance`.
     #[inline(always)]
-    pub(crate) fn reduced_limit(self, distance: f64, n_cols: usize) -> f64 {
-        let inverse = match self {
+    pub(crate) fn reduced_limit(self, distance: f64, n_features: usize) -> f64 {
+        let reduced = match self {
             Self::Euclidean => distance * distance,
             Self::Minkowski(p) if p < SMALL_ORDER && distance.is_finite() => {
-                distance / divisor(p, n_cols).powf(p.recip())
+                distance / divisor(p, n_features).powf(p.recip())
             }
-            Self::Hamming => distance * n_cols as f64,
-            Self::Haversine => (2.0 * (distance.min(std::f64::consts::PI) / 2.0).sin()).powi(2),
+            Self::Hamming => distance * n_features as f64,
+            Self::Haversine => (2.0 * (distance.min(PI) / 2.0).sin()).powi(2),
             _ => return distance,
         };
-        inverse * (1.0 + 16.0 * f64::EPSILON)
+        reduced * (1.0 + ROUND_TRIP_ERROR)
     }
 
-    /// Whether [`Metric::squared_length`] is the square of a length that obeys the triangle
-    /// inequality.
+    /// Whether the norm behind [`Metric::squared_norm`] obeys the triangle inequality.
     pub(crate) fn has_triangle_inequality(self) -> bool {
         !matches!(self, Self::Minkowski(p) if p < 1.0)
     }
 
-    /// The squared distance, up to a constant factor; on a sphere, that of the chord.
+    /// The squared norm of the difference between two points, up to a constant factor, from their
+    /// reduced distance. Under the cosine and the haversine, it is that of the chord.
     #[inline(always)]
+    // RENAME: squared_norm
     pub(crate) fn squared_length(self, reduced: f64) -> f64 {
-        if self.sums_squares() { reduced } else { reduced * reduced }
+        if self.is_sum_of_squares() { reduced } else { reduced * reduced }
     }
 }
 
-/// What the sum of powers is divided by in a reduced Minkowski distance.
-pub(crate) fn divisor(p: f64, n_cols: usize) -> f64 {
-    if p < SMALL_ORDER { n_cols as f64 } else { 1.0 }
+/// What the sum of powers is divided by in a reduced Minkowski distance of order `p`.
+// RENAME: minkowski_divisor
+pub(crate) fn divisor(p: f64, n_features: usize) -> f64 {
+    if p < SMALL_ORDER { n_features as f64 } else { 1.0 }
 }
 
-/// (Σ weight gap^p / divisor)^(1/p).
-fn minkowski(gaps: impl Iterator<Item = (f64, f64)> + Clone, p: f64, divisor: f64) -> f64 {
-    let gaps = gaps.filter(|&(_, weight)| weight > 0.0);
-    if p == 1.0 || p == 2.0 {
-        let sum =
-            gaps.map(|(gap, weight)| weight * if p == 1.0 { gap } else { gap * gap }).sum::<f64>();
-        return if p == 1.0 { sum.abs() } else { sum.abs().sqrt() };
+/// (Σ weight × magnitude^p / divisor)^(1/p).
+fn reduced_minkowski(
+    differences: impl Iterator<Item = Difference> + Clone,
+    p: f64,
+    divisor: f64,
+) -> f64 {
+    let differences = differences.filter(|difference| difference.weight > 0.0);
+
+    // An empty sum is -0, which `abs` turns into 0.
+    if p == 1.0 {
+        return differences.map(|d| d.weight * d.magnitude).sum::<f64>().abs();
     }
-    // Dividing by the gap that dominates keeps every power within [0, 1].
-    let sizes = gaps.clone().map(|(gap, _)| gap);
-    let lead = sizes.reduce(if p > 0.0 { f64::max } else { f64::min }).unwrap_or(0.0);
-    if lead == 0.0 || lead.is_infinite() || p.is_infinite() {
-        return lead;
+    if p == 2.0 {
+        let squares = differences.map(|d| d.weight * (d.magnitude * d.magnitude));
+        return squares.sum::<f64>().abs().sqrt();
     }
-    let is_whole = p.fract() == 0.0 && p.abs() <= 64.0;
-    let power = |ratio: f64| if is_whole { ratio.powi(p as i32) } else { ratio.powf(p) };
-    let sum: f64 = gaps.map(|(gap, weight)| weight * power(gap / lead)).sum();
-    lead * (sum / divisor).powf(p.recip())
+
+    // Dividing by the difference that dominates the sum keeps every power within [0, 1].
+    let magnitudes = differences.clone().map(|difference| difference.magnitude);
+    let dominant = magnitudes.reduce(if p > 0.0 { f64::max } else { f64::min }).unwrap_or(0.0);
+    if dominant == 0.0 || dominant.is_infinite() || p.is_infinite() {
+        return dominant;
+    }
+
+    let is_integer = p.fract() == 0.0 && p.abs() <= MAX_INTEGER_ORDER;
+    let power = |ratio: f64| if is_integer { ratio.powi(p as i32) } else { ratio.powf(p) };
+    let sum: f64 = differences.map(|d| d.weight * power(d.magnitude / dominant)).sum();
+    dominant * (sum / divisor).powf(p.recip())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rng::Rng;
+
+    fn minkowski(p: f64, differences: &[f64], weights: Option<&[f64]>) -> f64 {
+        let metric = Metric::Minkowski(p);
+        let n_features = differences.len();
+        let differences = (0..n_features).map(|j| Difference::new(differences[j], j, weights));
+        metric.distance(metric.reduce_differences(differences, n_features), n_features)
+    }
+
+    #[test]
+    fn weighted_minkowski_distances_match_the_formula() {
+        let differences = [0.5, -3.0, 100.0, 2.0_f64];
+        let weights = [2.0, 0.25, 0.0, 1.0];
+        for p in [-2.0, 0.05, 0.5, 1.0, 2.0, 3.0, 4.5] {
+            let terms = differences.iter().zip(weights).map(|(d, w)| w * d.abs().powf(p));
+            let expected = terms.sum::<f64>().powf(p.recip());
+            let found = minkowski(p, &differences, Some(&weights));
+            assert!((found / expected - 1.0).abs() < 1e-12, "p = {p}");
+        }
+        assert_eq!(minkowski(f64::INFINITY, &differences, Some(&weights)), 3.0);
+        assert_eq!(minkowski(f64::NEG_INFINITY, &differences, Some(&weights)), 0.5);
+    }
+
+    #[test]
+    fn a_high_order_neither_overflows_nor_underflows() {
+        assert_eq!(minkowski(500.0, &[1e200, 1e199], None), 1e200);
+        assert_eq!(minkowski(500.0, &[1e-200, 1e-201], None), 1e-200);
+    }
+
+    #[test]
+    fn the_reduced_limit_covers_the_round_trip() {
+        let mut rng = Rng::new(0);
+        let metrics =
+            [Metric::Euclidean, Metric::Minkowski(0.05), Metric::Hamming, Metric::Haversine];
+        for metric in metrics {
+            for _ in 0..200 {
+                let reduced = 4.0 * rng.uniform();
+                let limit = metric.reduced_limit(metric.distance(reduced, 7), 7);
+                assert!(reduced <= limit && limit < reduced * (1.0 + 1e-13), "{metric:?}");
+            }
+        }
+    }
 }

@@ -1,109 +1,149 @@
-//! Tables of distances between two sets of rows, in `f64` and from differences.
+//! Tables of reduced distances from *query* rows to a small set of *reference* rows.
 //!
+//! The references are packed once, and the queries stream past them in strips that stay in cache.
+//! The cost is O(d) for each pair, or the number of nonzeros for sparse rows.
+//!
+//! Distances are computed in `f64` and from differences, so an offset in the data costs no digits.
 //! Sparse rows under the Euclidean and cosine metrics are the exception, since differences would
-//! fill in their zeros. They use |a|² + |b|² - 2 a·b, and take differences only for the pairs
-//! where that cancels. Very sparse rows do the like under the Manhattan metric.
+//! fill in their zeros. They use |a|² + |b|² - 2 a·b, and fall back on differences for the pairs
+//! where that cancels. Very sparse rows do the same under the Manhattan metric.
 
-use crate::data::block::{Block, Packed, Reading};
-use crate::data::tile::table;
+use super::metric::Difference;
+pub(crate) use super::points::read;
+use super::points::{cosine_distance, list_differences};
+use crate::data::block::{Block, Packed};
+use crate::data::tile::{Panels, table};
 use crate::data::{Row, RowSelection};
 use crate::parallel::chunks;
 use crate::simd::term::{AbsoluteDifference, GreatestDifference, Inequality, SquaredDifference};
-use crate::simd::{Aligned, vector, vectorized};
-use crate::{Csr, CsrView, Data, Measure, Metric, Rows, memory};
+use crate::simd::{Aligned, Simd, vector, vectorized};
+use crate::{Csr, CsrView, Data, Measure, Metric, Rows};
 
-/// A squared distance below this share of |a|² + |b|² has lost four digits, and is done again.
+/// A reduced distance below this fraction of the terms that were subtracted to get it has lost four
+/// digits, and is computed again from differences.
 const CANCELLATION: f64 = 1e-4;
 
-/// The values in a strip of the table or of its rows: half of a small second-level cache.
+/// The values in one strip of the table, or in its queries: half of a small second-level cache.
 const STRIP_VALUES: usize = 16 * 1024;
 
-/// Rows prepared to have many others measured against them.
+/// The height of a strip is a multiple of this, which both heights of tile (4 and 6) divide.
+const STRIP_HEIGHT_STEP: usize = 12;
+const MAX_STRIP_HEIGHT: usize = 20 * STRIP_HEIGHT_STEP;
+
+/// The values in one batch of dense references (1 MiB), which keeps them near the cache.
+const BATCH_VALUES: usize = 1 << 17;
+
+/// The number of references in a batch is a multiple of this, which fills whole panels.
+const BATCH_SIZE_STEP: usize = 16;
+pub(super) const MAX_BATCH_SIZE: usize = 256;
+
+/// The multiply-adds between checks for cancellation: about a twentieth of a second of vector code.
+const WORK_PER_CHECK: usize = 1 << 28;
+
+/// The rough cost, in vector multiply-adds, of a scalar term that may take a power.
+const SCALAR_TERM_COST: usize = 128;
+
+/// Reference rows, prepared for computing the distances from many queries to each of them.
+// RENAME: ReferenceSet
 pub(crate) struct Targets<'a> {
-    measure: Measure<'a>,
-    rows: Block<f64>,
+    weighted: Measure<'a>,
+    points: Block<f64>,
     method: Method,
 }
 
+/// How a table is computed.
 enum Method {
-    /// The tiled kernel, on differences.
+    /// The tiled kernel, on the differences of dense points.
     Differences(Packed<f64>),
-    Products(Packed<f64>),
-    /// For the Manhattan distance: the rows that have each column, and each row's length.
-    Overlaps(Csr<f64>, Vec<f64>),
-    /// Pair by pair, over the entries that either row stores.
-    Pairs {
-        skips_zeros: bool,
+    /// From norms and dot products, for sparse queries.
+    DotProducts(Packed<f64>),
+    /// From L1 norms and the columns that two rows share, for very sparse Manhattan distances.
+    SharedColumns {
+        /// For each column, the references that store it.
+        inverted_index: Csr<f64>,
+        l1_norms: Vec<f64>,
     },
+    /// One pair at a time, over the entries that either row stores.
+    PairByPair { skips_zeros: bool },
 }
 
-/// One thread's buffers for [`Targets::measure`].
+/// One thread's buffers for [`ReferenceSet::for_each_query`].
 #[derive(Default)]
+// RENAME: PairwiseScratch
 pub(crate) struct Scratch {
-    rows: Block<f64>,
+    queries: Block<f64>,
     table: Aligned<f64>,
 }
 
 impl<'a> Targets<'a> {
-    /// Prepares the rows `selection` of `x` for queries from `queries`.
+    /// Prepares the rows `selection` of `x` for queries that will come from `queries`.
     pub fn new(
-        measure: impl Into<Measure<'a>>,
+        metric: impl Into<Measure<'a>>,
         x: Data,
         selection: &RowSelection,
         queries: Data,
     ) -> Self {
-        let measure: Measure = measure.into();
-        let metric = measure.metric;
+        let weighted: Measure = metric.into();
+        let metric = weighted.metric;
 
-        let by_products =
-            queries.is_sparse() && metric.sums_squares() && metric != Metric::Haversine;
-        let skips_zeros =
-            is_thin(x) && is_thin(queries) && !matches!(metric, Metric::Minkowski(p) if p < 0.0);
-        let mut rows = Block::default();
-        read(&mut rows, x, selection, metric, skips_zeros || (by_products && x.is_sparse()));
-        let method = if by_products {
-            rows.measure();
-            Method::Products(Packed::new(&rows, is_thin(x)))
-        } else if let (Metric::Manhattan, Rows::Sparse(stored)) = (metric, rows.rows()) {
-            Method::Overlaps(
-                stored.transposed(),
-                (0..selection.len()).map(|i| taxicab(rows.row(i))).collect(),
-            )
+        let uses_dot_products =
+            queries.is_sparse() && metric.is_sum_of_squares() && metric != Metric::Haversine;
+        let has_negative_order = matches!(metric, Metric::Minkowski(p) if p < 0.0);
+        let skips_zeros = is_very_sparse(x) && is_very_sparse(queries) && !has_negative_order;
+        let stays_sparse = skips_zeros || (uses_dot_products && x.is_sparse());
+
+        let mut points = Block::default();
+        read(&mut points, x, selection, metric, stays_sparse);
+
+        let method = if uses_dot_products {
+            points.measure();
+            Method::DotProducts(Packed::new(&points, is_very_sparse(x)))
+        } else if let (Metric::Manhattan, Rows::Sparse(stored)) = (metric, points.rows()) {
+            Method::SharedColumns {
+                inverted_index: stored.transposed(),
+                l1_norms: (0..selection.len()).map(|i| l1_norm(points.row(i))).collect(),
+            }
         } else if skips_zeros || matches!(metric, Metric::Minkowski(_)) {
-            Method::Pairs { skips_zeros }
+            Method::PairByPair { skips_zeros }
         } else {
-            Method::Differences(Packed::new(&rows, false))
+            Method::Differences(Packed::new(&points, false))
         };
-        Self { measure, rows, method }
+        Self { weighted, points, method }
     }
 
-    /// How many rows of `x` to prepare at once: as many as stay near the cache.
-    pub fn batch(x: Data) -> usize {
-        if is_thin(x) { 256 } else { ((1 << 17) / x.n_cols()).clamp(16, 256) / 16 * 16 }
+    /// How many rows of `x` to prepare as references at once.
+    pub fn batch_size(x: Data) -> usize {
+        if is_very_sparse(x) {
+            return MAX_BATCH_SIZE;
+        }
+        let size = (BATCH_VALUES / x.n_cols()).clamp(BATCH_SIZE_STEP, MAX_BATCH_SIZE);
+        size / BATCH_SIZE_STEP * BATCH_SIZE_STEP
     }
 
-    /// How many rows of `queries`, up to `most`, to measure between two looks for Ctrl-C.
-    pub fn rows_between_checks(&self, queries: Data, most: usize) -> usize {
-        // About a twentieth of a second of vector multiply-adds. Pair by pair, a term may need a power.
-        const WORK: usize = 1 << 28;
-        let term_cost = if matches!(self.method, Method::Pairs { .. }) { 128 } else { 1 };
-        let terms = if matches!(self.method, Method::Differences(_)) {
-            queries.n_cols()
-        } else {
-            queries.row_cost()
+    /// How many rows of `queries`, up to `max_rows`, to take between two checks for cancellation.
+    pub fn rows_between_checks(&self, queries: Data, max_rows: usize) -> usize {
+        let pair_cost = match self.method {
+            Method::Differences(_) => queries.n_cols(),
+            Method::DotProducts(_) | Method::SharedColumns { .. } => queries.row_cost(),
+            Method::PairByPair { .. } => SCALAR_TERM_COST * queries.row_cost(),
         };
-        (WORK / (term_cost * terms * self.rows.n_rows()).max(1)).clamp(1, most)
+        let query_cost = pair_cost * self.points.n_rows();
+        (WORK_PER_CHECK / query_cost.max(1)).clamp(1, max_rows)
     }
 
-    /// A bound on the relative error of a reduced distance between rows of `x`'s shape.
+    /// A bound on the relative error of a reduced distance between rows like those of `x`.
+    ///
+    /// A sum of d terms rounds d times, and 8 more roundings are allowed for forming the terms. The
+    /// sparse methods subtract such sums, which magnifies the error by up to 1 / `CANCELLATION`.
     pub fn relative_error(x: Data) -> f64 {
         let rounding = (x.n_cols() + 8) as f64 * f64::EPSILON;
         if x.is_sparse() { 2.0 * rounding / CANCELLATION } else { rounding }
     }
 
-    /// Calls `each` with the place in `selection` of every row of `queries`, in order, and its reduced
-    /// distances to the targets.
+    /// Calls `each`, for the rows `selection` of `queries` in order, with the query's index in
+    /// `selection` and its reduced distances to all the references.
     #[inline]
+    // RENAME: for_each_query
     pub fn measure(
         &self,
         queries: Data,
@@ -111,13 +151,15 @@ impl<'a> Targets<'a> {
         scratch: &mut Scratch,
         mut each: impl FnMut(usize, &mut [f64]),
     ) {
-        self.for_each_row(queries, selection, scratch, |place, _, reduced| each(place, reduced));
+        self.for_each_point(queries, selection, scratch, |query, _, reduced| each(query, reduced));
     }
 
-    /// Calls `each` with the place of a row of `queries`, that of a target and their reduced distance,
-    /// wherever that may be within the target's limit. It returns the new limit. Except under the
-    /// cosine, these few distances are from differences, and anything rougher is only a filter.
-    pub fn measure_within(
+    /// Calls `each(query, reference, reduced)` for the pairs whose reduced distance may be within
+    /// the reference's entry in `limits`. The call returns the new limit of that reference.
+    ///
+    /// Except under the cosine, these few distances come from differences, and the less accurate
+    /// sparse methods serve only as a filter.
+    pub fn for_each_pair_within(
         &self,
         queries: Data,
         selection: &RowSelection,
@@ -125,214 +167,249 @@ impl<'a> Targets<'a> {
         scratch: &mut Scratch,
         mut each: impl FnMut(usize, usize, f64) -> f64,
     ) {
-        let metric = self.measure.metric;
-        let is_rough = metric != Metric::Cosine
-            && matches!(self.method, Method::Products(_) | Method::Overlaps(..));
-        let slack = if is_rough { 1.0 + Self::relative_error(queries) } else { 1.0 };
+        let is_filter = self.weighted.metric != Metric::Cosine
+            && matches!(self.method, Method::DotProducts(_) | Method::SharedColumns { .. });
+        let slack = if is_filter { 1.0 + Self::relative_error(queries) } else { 1.0 };
         vector::scale(slack, &mut limits);
-        let mut gaps = Vec::new();
-        self.for_each_row(queries, selection, scratch, |place, row, reduced| {
-            vector::for_each_within(reduced, &mut limits, |j| {
-                if !is_rough {
-                    return each(place, j, reduced[j]);
+
+        let mut differences = Vec::new();
+        self.for_each_point(queries, selection, scratch, |query, point, reduced| {
+            vector::for_each_within(reduced, &mut limits, |reference| {
+                if !is_filter {
+                    return each(query, reference, reduced[reference]);
                 }
-                list_gaps(row, self.rows.row(j), None, &mut gaps);
-                slack * each(place, j, metric.reduce_gaps(gaps.iter().copied(), 0))
+                let exact = self.exact(point, reference, queries.n_cols(), &mut differences);
+                slack * each(query, reference, exact)
             });
         });
     }
 
+    /// Calls `each` with the index of every query, its point and its row of the table.
     #[inline]
-    fn for_each_row(
+    fn for_each_point(
         &self,
         queries: Data,
         selection: &RowSelection,
         scratch: &mut Scratch,
         mut each: impl FnMut(usize, Row<f64>, &mut [f64]),
     ) {
-        let (stride, is_sparse) = match &self.method {
-            Method::Differences(packed) => (packed.stride(), false),
-            Method::Products(packed) => (packed.stride(), true),
-            Method::Overlaps(..) => (self.rows.n_rows(), true),
-            Method::Pairs { skips_zeros } => (self.rows.n_rows(), *skips_zeros),
+        let n_references = self.points.n_rows();
+        let stride = self.stride();
+        let skips_zeros = match self.method {
+            Method::Differences(_) => false,
+            Method::DotProducts(_) | Method::SharedColumns { .. } => true,
+            Method::PairByPair { skips_zeros } => skips_zeros,
         };
-        let row_cost = if is_sparse { queries.row_cost() } else { queries.n_cols() };
-        let height = (STRIP_VALUES / stride.max(row_cost)).clamp(12, 240) / 12 * 12;
-        for part in chunks(selection.len(), height) {
-            read(
-                &mut scratch.rows,
-                queries,
-                &selection.slice(part.clone()),
-                self.measure.metric,
-                is_sparse,
-            );
-            let strip = scratch.table.reserve(part.len() * stride);
-            self.fill(&mut scratch.rows, queries.n_cols(), strip, stride);
-            for (i, reduced) in strip.chunks_exact_mut(stride).enumerate() {
-                each(part.start + i, scratch.rows.row(i), &mut reduced[..self.rows.n_rows()]);
+        let query_len = if skips_zeros { queries.row_cost() } else { queries.n_cols() };
+        let max_height = STRIP_VALUES / stride.max(query_len);
+        let n_steps = max_height.clamp(STRIP_HEIGHT_STEP, MAX_STRIP_HEIGHT) / STRIP_HEIGHT_STEP;
+
+        for strip in chunks(selection.len(), n_steps * STRIP_HEIGHT_STEP) {
+            let rows = selection.slice(strip.clone());
+            read(&mut scratch.queries, queries, &rows, self.weighted.metric, skips_zeros);
+
+            let table = scratch.table.reserve(strip.len() * stride);
+            self.fill_table(&mut scratch.queries, queries.n_cols(), table);
+            for (i, reduced) in table.chunks_exact_mut(stride).enumerate() {
+                each(strip.start + i, scratch.queries.row(i), &mut reduced[..n_references]);
             }
         }
     }
 
-    fn fill(&self, left: &mut Block<f64>, n_cols: usize, out: &mut [f64], stride: usize) {
-        let metric = self.measure.metric;
+    /// The length of a row of the table: the number of references, with any padding.
+    fn stride(&self) -> usize {
         match &self.method {
-            Method::Differences(Packed::Panels(right)) => match metric {
-                Metric::Manhattan => table::<_, AbsoluteDifference>(left.dense(), right, out),
-                Metric::Chebyshev => table::<_, GreatestDifference>(left.dense(), right, out),
-                Metric::Hamming => table::<_, Inequality>(left.dense(), right, out),
-                _ => {
-                    table::<_, SquaredDifference>(left.dense(), right, out);
-                    if metric == Metric::Cosine {
-                        self.squares_to_cosines(left, out, stride);
-                    }
-                }
-            },
-            Method::Products(packed) => {
-                left.measure();
-                packed.products(left, out);
-                self.products_to_distances(left, out, stride);
+            Method::Differences(packed) | Method::DotProducts(packed) => packed.stride(),
+            Method::SharedColumns { .. } | Method::PairByPair { .. } => self.points.n_rows(),
+        }
+    }
+
+    /// Fills `out` with a row of reduced distances for each of `queries`.
+    fn fill_table(&self, queries: &mut Block<f64>, n_features: usize, out: &mut [f64]) {
+        let stride = self.stride();
+        match &self.method {
+            Method::Differences(Packed::Panels(panels)) => self.fill_by_tiles(queries, panels, out),
+            Method::DotProducts(packed) => {
+                queries.measure();
+                packed.products(queries, out);
+                self.dot_products_to_distances(queries, n_features, out);
             }
-            Method::Overlaps(index, lengths) => {
+            Method::SharedColumns { inverted_index, l1_norms } => {
+                let index = inverted_index.view();
                 for (i, out) in out.chunks_exact_mut(stride).enumerate() {
-                    self.manhattan(left.row(i), index.view(), lengths, out);
+                    self.sparse_manhattan(queries.row(i), n_features, index, l1_norms, out);
                 }
             }
             _ => {
-                let mut gaps = Vec::new();
+                let mut differences = Vec::new();
                 for (i, out) in out.chunks_exact_mut(stride).enumerate() {
                     for (j, out) in out.iter_mut().enumerate() {
-                        list_gaps(left.row(i), self.rows.row(j), self.measure.weights, &mut gaps);
-                        *out = metric.reduce_gaps(gaps.iter().copied(), n_cols);
+                        *out = self.exact(queries.row(i), j, n_features, &mut differences);
                     }
                 }
             }
         }
     }
 
-    /// The sum of the two lengths, less what the columns that both rows have take from it.
-    fn manhattan(&self, row: Row<f64>, index: CsrView<f64>, lengths: &[f64], out: &mut [f64]) {
+    /// The reduced distance from `query` to one reference, from their differences.
+    #[inline]
+    fn exact(
+        &self,
+        query: Row<f64>,
+        reference: usize,
+        n_features: usize,
+        differences: &mut Vec<Difference>,
+    ) -> f64 {
+        list_differences(query, self.points.row(reference), self.weighted.weights, differences);
+        self.weighted.metric.reduce_differences(differences.iter().copied(), n_features)
+    }
+
+    fn fill_by_tiles(&self, queries: &Block<f64>, panels: &Panels<f64>, out: &mut [f64]) {
+        let points = queries.dense();
+        match self.weighted.metric {
+            Metric::Manhattan => table::<_, AbsoluteDifference>(points, panels, out),
+            Metric::Chebyshev => table::<_, GreatestDifference>(points, panels, out),
+            Metric::Hamming => table::<_, Inequality>(points, panels, out),
+            _ => table::<_, SquaredDifference>(points, panels, out),
+        }
+        if self.weighted.metric == Metric::Cosine {
+            let stride = self.stride();
+            vectorized!(simd => squares_to_cosines(simd, queries, &self.points, stride, out));
+        }
+    }
+
+    /// The Manhattan distance is |a|₁ + |b|₁, less |a| + |b| - |a - b| in each shared column.
+    fn sparse_manhattan(
+        &self,
+        query: Row<f64>,
+        n_features: usize,
+        inverted_index: CsrView<f64>,
+        l1_norms: &[f64],
+        out: &mut [f64],
+    ) {
         out.fill(0.0);
-        row.for_each(|column, value| {
-            let (others, values) = index.row(column);
-            for (&j, other) in others.iter().zip(values) {
+        query.for_each(|column, value| {
+            let (references, values) = inverted_index.row(column);
+            for (&j, other) in references.iter().zip(values) {
                 out[j as usize] += value.abs() + other.abs() - (value - other).abs();
             }
         });
-        let own = taxicab(row);
-        let mut gaps = Vec::new();
-        for (j, (out, length)) in out.iter_mut().zip(lengths).enumerate() {
-            *out = own + length - *out;
-            if *out < CANCELLATION * (own + length) || !out.is_finite() {
-                list_gaps(row, self.rows.row(j), None, &mut gaps);
-                *out = Metric::Manhattan.reduce_gaps(gaps.iter().copied(), 0);
+
+        let query_norm = l1_norm(query);
+        let mut differences = Vec::new();
+        for (j, (out, reference_norm)) in out.iter_mut().zip(l1_norms).enumerate() {
+            let norms = query_norm + reference_norm;
+            *out = norms - *out;
+            if *out < CANCELLATION * norms || !out.is_finite() {
+                *out = self.exact(query, j, n_features, &mut differences);
             }
         }
     }
 
-    fn squares_to_cosines(&self, left: &Block<f64>, out: &mut [f64], stride: usize) {
-        let left_rows = left.dense();
-        let rows = self.rows.dense();
-        vectorized!(simd => for (i, out) in out.chunks_exact_mut(stride).enumerate() {
-            for (j, (out, &norm)) in out.iter_mut().zip(self.rows.norms()).enumerate() {
-                let product = || vector::dot(simd, left_rows.row(i), rows.row(j));
-                *out = if left.norms()[i] * norm == 0.0 { 1.0 } else { cosine(*out, product) };
-            }
-        });
-    }
+    /// Turns a table of dot products into one of reduced distances.
+    fn dot_products_to_distances(&self, queries: &Block<f64>, n_features: usize, out: &mut [f64]) {
+        // Under the cosine the norms are taken to be exactly 1, so that all rows with no nonzero
+        // feature in common tie.
+        let is_cosine = self.weighted.metric == Metric::Cosine;
+        let factor = if is_cosine { 1.0 } else { 2.0 };
 
-    fn products_to_distances(&self, left: &Block<f64>, out: &mut [f64], stride: usize) {
-        let metric = self.measure.metric;
-        let mut gaps = Vec::new();
-        // Taking unit rows as exactly that makes all rows with nothing in common tie, at 1.
-        let is_cosine = metric == Metric::Cosine;
-        for (i, out) in out.chunks_exact_mut(stride).enumerate() {
-            for (j, (out, norm)) in out.iter_mut().zip(self.rows.norms()).enumerate() {
-                let (norms, factor) =
-                    if is_cosine { (1.0, 1.0) } else { (left.norms()[i] + norm, 2.0) };
+        let mut differences = Vec::new();
+        for (i, out) in out.chunks_exact_mut(self.stride()).enumerate() {
+            for (j, (out, squared_norm)) in out.iter_mut().zip(self.points.norms()).enumerate() {
+                let norms = if is_cosine { 1.0 } else { queries.norms()[i] + squared_norm };
                 *out = norms - factor * *out;
                 if *out < CANCELLATION * norms {
-                    list_gaps(left.row(i), self.rows.row(j), None, &mut gaps);
-                    *out = metric.reduce_gaps(gaps.iter().copied(), 0);
+                    *out = self.exact(queries.row(i), j, n_features, &mut differences);
                 }
             }
         }
     }
 }
 
-fn taxicab(row: Row<f64>) -> f64 {
+/// Turns a table of squared distances between unit vectors into one of cosine distances.
+#[inline(always)]
+fn squares_to_cosines<S: Simd>(
+    simd: S,
+    queries: &Block<f64>,
+    references: &Block<f64>,
+    stride: usize,
+    table: &mut [f64],
+) {
+    let query_points = queries.dense();
+    let reference_points = references.dense();
+    for (i, row) in table.chunks_exact_mut(stride).enumerate() {
+        for (j, (value, &squared_norm)) in row.iter_mut().zip(references.norms()).enumerate() {
+            if queries.norms()[i] * squared_norm == 0.0 {
+                *value = 1.0;
+                continue;
+            }
+            *value = cosine_distance(
+                *value,
+                #[inline(always)]
+                || vector::dot(simd, query_points.row(i), reference_points.row(j)),
+            );
+        }
+    }
+}
+
+fn l1_norm(row: Row<f64>) -> f64 {
     row.values().iter().map(|value| value.abs()).sum()
 }
 
 /// Whether `x` stores so few values that its zeros are worth skipping.
-fn is_thin(x: Data) -> bool {
+fn is_very_sparse(x: Data) -> bool {
     x.is_sparse() && x.density() < Packed::<f64>::INVERT_BELOW
 }
 
-/// The cosine distance of unit vectors from |a - b|², which keeps the digits of small angles.
-///
-/// Near a right angle it comes from their `product`, so that rows with nothing in common tie at 1.
-#[inline(always)]
-pub(crate) fn cosine(squares: f64, product: impl FnOnce() -> f64) -> f64 {
-    if (squares - 2.0).abs() < 1e-9 { 1.0 - product() } else { 0.5 * squares }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Matrix;
+    use crate::spatial::naive::{self, METRICS, assert_same_distance};
+    use crate::testing::{self, Hazard};
 
-/// Reads rows as the metric compares them: at unit length for the cosine, and as points of the
-/// unit sphere for the haversine.
-pub(crate) fn read(
-    block: &mut Block<f64>,
-    x: Data,
-    selection: &RowSelection,
-    metric: Metric,
-    skips_zeros: bool,
-) {
-    block.load(
-        x,
-        selection,
-        if skips_zeros { Reading::Nonzeros { scale: 1.0 } } else { Reading::PLAIN },
-    );
-    match metric {
-        Metric::Cosine => {
-            block.normalise();
-            block.measure();
+    /// Compares the distances among all rows with the formula, for every layout of the queries.
+    fn assert_matches_formula(metric: Metric, values: &Matrix<f64>) {
+        let expected = naive::distance_matrix(metric, values, values);
+        let all = RowSelection::Range(0..values.n_rows());
+        let layouts = testing::layouts(values);
+        for (x, queries) in [(0, 1), (1, 2), (2, 3), (3, 0)] {
+            let queries = layouts[queries].view();
+            let references = Targets::new(metric, layouts[x].view(), &all, queries);
+            let mut n_visited = 0;
+            references.measure(queries, &all, &mut Scratch::default(), |query, reduced| {
+                assert_eq!([query, reduced.len()], [n_visited, all.len()]);
+                for (&reduced, &expected) in reduced.iter().zip(expected.row(query)) {
+                    assert_same_distance(metric.distance(reduced, values.n_cols()), expected);
+                }
+                n_visited += 1;
+            });
+            assert_eq!(n_visited, all.len());
         }
-        Metric::Haversine => block.widen(|place| {
-            let (sin_lat, cos_lat) = place[0].sin_cos();
-            let (sin_lon, cos_lon) = place[1].sin_cos();
-            [cos_lat * cos_lon, cos_lat * sin_lon, sin_lat]
-        }),
-        _ => {}
     }
-}
 
-/// The absolute difference and the weight of each column that either row stores.
-fn list_gaps(a: Row<f64>, b: Row<f64>, weights: Option<&[f64]>, gaps: &mut Vec<(f64, f64)>) {
-    let entry =
-        |column: usize, gap: f64| (gap.abs(), weights.map_or(1.0, |weights| weights[column]));
-    gaps.clear();
-    memory::or_unwind(memory::reserve(gaps, a.values().len().max(b.values().len())));
-    if let (Row::Dense(a), Row::Dense(b)) = (a, b) {
-        return gaps
-            .extend(a.iter().zip(b).enumerate().map(|(column, (a, b))| entry(column, a - b)));
-    }
-    let column_of = |place: usize| match a {
-        Row::Dense(values) => (place < values.len()).then_some(place),
-        Row::Sparse(columns, _) => columns.get(place).map(|&column| column as usize),
-    };
-    let mut place = 0;
-    let values = a.values();
-    b.for_each(|column, mut gap| {
-        while let Some(own) = column_of(place).filter(|&own| own <= column) {
-            if own == column {
-                gap -= values[place];
-            } else {
-                gaps.push(entry(own, values[place]));
+    #[test]
+    fn tables_match_the_formulas() {
+        for hazard in Hazard::ALL {
+            for metric in METRICS {
+                assert_matches_formula(metric, &testing::table(hazard, 19, 5, 0));
             }
-            place += 1;
         }
-        gaps.push(entry(column, gap));
-    });
-    gaps.extend(
-        (place..values.len()).filter_map(|place| Some(entry(column_of(place)?, values[place]))),
-    );
+        assert_matches_formula(Metric::Haversine, &testing::table(Hazard::None, 19, 2, 0));
+    }
+
+    #[test]
+    fn very_sparse_tables_match_the_formulas_where_the_norms_cancel() {
+        let values = testing::table(Hazard::None, 13, 2, 1);
+        let sparse = Matrix::from_fn(13, 90, |i, j| match j {
+            _ if i == 6 => 0.0,
+            _ if j == i % 3 => 1e9,
+            _ if j == 40 + i % 4 => values.row(i)[0],
+            _ => 0.0,
+        });
+        assert!(is_very_sparse(testing::layouts(&sparse)[2].view()));
+        for metric in METRICS {
+            assert_matches_formula(metric, &sparse);
+        }
+    }
 }

@@ -1,229 +1,290 @@
-//! Merging along the edges of a graph, by a heap of all edges between living clusters.
+//! Agglomeration under a connectivity constraint: only clusters that an edge joins may merge.
 //!
-//! Clusters are numbered as they are made, so a list of neighbours stays sorted when a new one is
-//! appended, and an edge is out of date exactly when one of its ends is gone. A merge costs the
-//! degrees of its two clusters.
+//! A heap holds all the edges between clusters, and the shortest is merged at each step. A merge
+//! costs the degrees of its two clusters, times a logarithm.
+//!
+//! Every merge makes a cluster with a new number. So an adjacency list stays sorted when that
+//! cluster is appended, and an edge is out of date exactly when one of its ends has been merged.
+//! Such edges are dropped lazily.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::centroids::Points;
-use super::dendrogram::{Merge, Sets};
-use super::{Linkage, OVERFLOW};
+use super::centroids::Centroids;
+use super::components::Components;
+use super::linkage::Linkage;
+use super::merge::Merge;
 use crate::data::RowSelection;
 use crate::error::require;
-use crate::spatial::distances::Distances;
+use crate::spatial::distances::{DISTANCE_OVERFLOW, Distances};
 use crate::spatial::pairwise::Scratch;
 use crate::{Context, Error, Result, memory};
 
-/// The merges in order, and the number of connected components of `edges`.
-pub(super) fn merges(
+/// The rough cost of weighing the edges of one row, in multiply-adds, for choosing a number of
+/// threads.
+const COST_PER_ROW: usize = 2000;
+
+/// The rows that are added to the graph between two checks for cancellation.
+const ROWS_PER_CHECK: u32 = 1024;
+
+/// The heap is purged of edges that are out of date when it has grown to this many times its first
+/// size. It is a heuristic, which trades memory against the time for purging.
+const MAX_HEAP_GROWTH: usize = 4;
+
+/// The merges in order, and the number of connected components of the graph of `edges`.
+pub(super) fn merge_along_edges(
     distances: Distances,
     linkage: Linkage,
     edges: &[[u32; 2]],
     ctx: Context,
 ) -> Result<(Vec<Merge>, usize)> {
     let n = distances.n_rows();
-    edges
-        .as_flattened()
-        .iter()
-        .try_for_each(|&row| require((row as usize) < n, "the end of an edge", "a row", row))?;
-    let points = match distances {
+    for &row in edges.as_flattened() {
+        require((row as usize) < n, "the end of an edge", "a row", row)?;
+    }
+    let centroids = match distances {
         _ if !linkage.is_geometric() => None,
-        Distances::Between(x, _) => Some(Points::new(x, &RowSelection::Range(0..n), linkage)?),
+        Distances::Between(x, _) => Some(Centroids::new(x, linkage)?),
         _ => {
             return Err(Error::Input(format!(
                 "{linkage:?} linkage with a connectivity needs the rows, not their distances."
             )));
         }
     };
-    let (bridges, n_components) = bridges(distances, edges, ctx)?;
-    let mut neighbors = memory::filled(Vec::new(), n)?;
+
+    let components = Components::new(n, edges)?;
+    let bridges = components.bridges(distances, ctx)?;
+    let mut earlier_neighbors = memory::filled(Vec::new(), n)?;
     for &[a, b] in edges.iter().chain(&bridges).filter(|[a, b]| a != b) {
-        memory::push(&mut neighbors[a.max(b) as usize], a.min(b))?;
+        memory::push(&mut earlier_neighbors[a.max(b) as usize], a.min(b))?;
     }
-    let work = ctx.for_work(n * 2000);
-    let earlier = work.map_with(
-        neighbors.into_iter().enumerate(),
-        Scratch::default,
-        |scratch, (row, mut others)| {
-            others.sort_unstable();
-            others.dedup();
-            let mut valued = memory::with_capacity(others.len())?;
-            match &points {
-                Some(points) => valued
-                    .extend(others.iter().map(|&other| (other, points.value(row, other as usize)))),
-                None => distances.visit(
-                    &RowSelection::List(&others),
-                    &RowSelection::Range(row..row + 1),
-                    scratch,
-                    ctx,
-                    &mut |place, value| {
-                        valued.push((others[place], value[0]));
-                    },
-                )?,
+
+    let adjacency = weigh_edges(distances, centroids.as_ref(), earlier_neighbors, ctx)?;
+    let graph = ClusterGraph::new(adjacency, linkage, centroids, ctx)?;
+    Ok((graph.merge_all(ctx)?, components.count()))
+}
+
+/// For each row, its edges to `earlier_neighbors`, sorted and without repeats.
+fn weigh_edges(
+    distances: Distances,
+    centroids: Option<&Centroids>,
+    earlier_neighbors: Vec<Vec<u32>>,
+    ctx: Context,
+) -> Result<Vec<Vec<HalfEdge>>> {
+    let row_ctx = ctx.for_work(earlier_neighbors.len() * COST_PER_ROW);
+    let tasks = earlier_neighbors.into_iter().enumerate();
+    row_ctx.map_with(tasks, Scratch::default, |scratch, (row, mut neighbors)| {
+        neighbors.sort_unstable();
+        neighbors.dedup();
+
+        let mut edges = memory::with_capacity(neighbors.len())?;
+        if let Some(centroids) = centroids {
+            for &to in &neighbors {
+                edges.push(HalfEdge {
+                    to,
+                    dissimilarity: centroids.dissimilarity(row, to as usize),
+                });
             }
-            Ok(valued)
-        },
-    )?;
-    let mut graph = Graph {
-        neighbors: memory::with_capacity(2 * n)?,
-        rows: memory::with_capacity(2 * n)?,
-        sizes: memory::with_capacity(2 * n)?,
-        heap: BinaryHeap::new(),
-    };
-    for (edges, row) in earlier.into_iter().zip(0..) {
-        graph.add(edges, row, 1.0)?;
-        if row % 1024 == 0 {
-            ctx.check()?;
+        } else {
+            let mut push = |index: usize, to_row: &[f64]| {
+                edges.push(HalfEdge { to: neighbors[index], dissimilarity: to_row[0] });
+            };
+            let column = RowSelection::Range(row..row + 1);
+            let rows = RowSelection::List(&neighbors);
+            distances.for_each_row(&rows, &column, scratch, ctx, &mut push)?;
         }
-    }
-    Ok((graph.merge_all(linkage, points, ctx)?, n_components))
+        Ok(edges)
+    })
 }
 
-/// Another cluster, and the value to it.
-type Edge = (u32, f64);
+/// An edge, as the adjacency list of one of its ends holds it.
+#[derive(Clone, Copy)]
+struct HalfEdge {
+    to: u32,
+    dissimilarity: f64,
+}
 
-struct Graph {
-    /// For each cluster: its edges, a row of the data in it, and its size, which is 0 once it is gone.
-    neighbors: Vec<Vec<Edge>>,
-    rows: Vec<u32>,
+/// An edge in the heap. The fields are in the order of comparison.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct HeapEdge {
+    /// The dissimilarity is not negative, so it orders as its bits do.
+    dissimilarity_bits: u64,
+    newer: u32,
+    older: u32,
+}
+
+/// All the clusters so far, and the edges between them.
+struct ClusterGraph {
+    linkage: Linkage,
+    /// Under a geometric linkage, the centroid of each cluster, in the slot of its member.
+    centroids: Option<Centroids>,
+    /// The edges of each cluster, sorted by their other ends.
+    adjacency: Vec<Vec<HalfEdge>>,
+    /// One row of the data in each cluster.
+    members: Vec<u32>,
+    /// The size of each cluster, or 0 once it has been merged.
     sizes: Vec<f64>,
-    heap: BinaryHeap<Reverse<(u64, u32, u32)>>,
+    heap: BinaryHeap<Reverse<HeapEdge>>,
 }
 
-impl Graph {
-    /// Adds a cluster with `edges` to earlier ones.
-    fn add(&mut self, edges: Vec<Edge>, row: u32, size: f64) -> Result<()> {
-        let new = self.rows.len() as u32;
-        let heap_len = self.heap.len() + edges.len();
+impl ClusterGraph {
+    /// A cluster for each row, from the edges of each row to earlier ones.
+    fn new(
+        earlier_edges: Vec<Vec<HalfEdge>>,
+        linkage: Linkage,
+        centroids: Option<Centroids>,
+        ctx: Context,
+    ) -> Result<Self> {
+        let max_clusters = 2 * earlier_edges.len();
+        let mut graph = Self {
+            linkage,
+            centroids,
+            adjacency: memory::with_capacity(max_clusters)?,
+            members: memory::with_capacity(max_clusters)?,
+            sizes: memory::with_capacity(max_clusters)?,
+            heap: BinaryHeap::new(),
+        };
+        for (edges, row) in earlier_edges.into_iter().zip(0..) {
+            graph.add_cluster(edges, row, 1.0)?;
+            if row % ROWS_PER_CHECK == 0 {
+                ctx.check()?;
+            }
+        }
+        Ok(graph)
+    }
+
+    /// Adds a cluster that has `edges` to earlier ones.
+    fn add_cluster(&mut self, edges: Vec<HalfEdge>, member: u32, size: f64) -> Result<()> {
+        // The heap doubles when it grows.
+        let bytes = 2 * size_of::<HeapEdge>() * (self.heap.len() + edges.len());
         self.heap.try_reserve(edges.len()).map_err(|_| Error::Memory {
             what: "The heap of edges",
-            bytes: 32.0 * heap_len as f64,
+            bytes: bytes as f64,
             advice: "Give a connectivity with fewer edges.",
         })?;
-        for &(other, value) in &edges {
-            let list = &mut self.neighbors[other as usize];
+
+        let new = self.members.len() as u32;
+        for &HalfEdge { to, dissimilarity } in &edges {
+            // A list is purged only when it would otherwise have to grow.
+            let list = &mut self.adjacency[to as usize];
             if list.len() == list.capacity() {
-                list.retain(|edge| self.sizes[edge.0 as usize] > 0.0);
+                list.retain(|edge| self.sizes[edge.to as usize] > 0.0);
             }
-            memory::push(list, (new, value))?;
-            self.heap.push(Reverse((value.abs().to_bits(), new, other)));
+            memory::push(list, HalfEdge { to: new, dissimilarity })?;
+
+            let dissimilarity_bits = dissimilarity.abs().to_bits();
+            self.heap.push(Reverse(HeapEdge { dissimilarity_bits, newer: new, older: to }));
         }
-        self.neighbors.push(edges);
-        self.rows.push(row);
+
+        self.adjacency.push(edges);
+        self.members.push(member);
         self.sizes.push(size);
         Ok(())
     }
 
-    fn merge_all(
-        mut self,
-        linkage: Linkage,
-        mut points: Option<Points>,
-        ctx: Context,
-    ) -> Result<Vec<Merge>> {
-        let n = self.rows.len();
-        let most_edges = self.heap.len();
+    /// Merges along the shortest edge until one cluster is left.
+    fn merge_all(mut self, ctx: Context) -> Result<Vec<Merge>> {
+        let n = self.members.len();
+        let max_heap_len = MAX_HEAP_GROWTH * self.heap.len();
         let mut merges = memory::with_capacity(n)?;
         while merges.len() + 1 < n {
-            let Reverse((bits, a, b)) = self.heap.pop().ok_or(OVERFLOW)?;
-            let a = a as usize;
-            let b = b as usize;
-            let size_a = self.sizes[a];
-            let size_b = self.sizes[b];
-            if size_a == 0.0 || size_b == 0.0 {
+            let Reverse(edge) = self.heap.pop().ok_or(DISTANCE_OVERFLOW)?;
+            if !edge.is_current(&self.sizes) {
                 continue;
             }
             ctx.check()?;
             ctx.advance(1.0 / n as f64);
-            let row = self.rows[a];
-            let share = linkage.share(size_a, size_b);
-            merges.push(Merge { a: row, b: self.rows[b], value: f64::from_bits(bits) });
-            (self.sizes[a], self.sizes[b]) = (0.0, 0.0);
-            let mut both = std::mem::take(&mut self.neighbors[a]);
-            memory::extend(&mut both, std::mem::take(&mut self.neighbors[b]))?;
-            both.retain(|edge| self.sizes[edge.0 as usize] > 0.0);
-            memory::ensure_room_to_sort(&both)?;
-            // Stable, so that a's edge comes before b's.
-            both.sort_by_key(|edge| edge.0);
-            if let Some(points) = &mut points {
-                points.absorb(row as usize, self.rows[b] as usize);
-            }
-            let edges = both.chunk_by(|x, y| x.0 == y.0).map(|edges| match (&points, edges) {
-                (Some(points), _) => (
-                    edges[0].0,
-                    points.value(row as usize, self.rows[edges[0].0 as usize] as usize),
-                ),
-                (None, [to_a, to_b]) => (to_a.0, linkage.blend(to_a.1, to_b.1, share)),
-                (None, _) => edges[0],
-            });
-            self.add(memory::collect(edges)?, row, size_a + size_b)?;
-            if self.heap.len() > 4 * most_edges {
-                self.heap.retain(|Reverse((_, a, b))| {
-                    self.sizes[*a as usize] * self.sizes[*b as usize] > 0.0
-                });
+
+            let a = edge.newer as usize;
+            let b = edge.older as usize;
+            let dissimilarity = f64::from_bits(edge.dissimilarity_bits);
+            merges.push(Merge { a: self.members[a], b: self.members[b], dissimilarity });
+            self.merge(a, b)?;
+
+            if self.heap.len() > max_heap_len {
+                self.heap.retain(|Reverse(edge)| edge.is_current(&self.sizes));
             }
         }
         Ok(merges)
     }
+
+    /// Replaces the clusters `a` and `b` with their union, which has the neighbours of both.
+    fn merge(&mut self, a: usize, b: usize) -> Result<()> {
+        let size_a = std::mem::take(&mut self.sizes[a]);
+        let size_b = std::mem::take(&mut self.sizes[b]);
+        let weight_of_b = self.linkage.weight_of_b(size_a, size_b);
+        let member = self.members[a];
+        if let Some(centroids) = &mut self.centroids {
+            centroids.merge(member as usize, self.members[b] as usize);
+        }
+
+        let mut old_edges = std::mem::take(&mut self.adjacency[a]);
+        memory::extend(&mut old_edges, std::mem::take(&mut self.adjacency[b]))?;
+        old_edges.retain(|edge| self.sizes[edge.to as usize] > 0.0);
+        memory::ensure_room_to_sort(&old_edges)?;
+        // The sort is stable, so the edge from `a` to a common neighbour comes before that from
+        // `b`.
+        old_edges.sort_by_key(|edge| edge.to);
+
+        let new_edges = old_edges.chunk_by(|x, y| x.to == y.to).map(|edges| {
+            let to = edges[0].to;
+            let dissimilarity = match (&self.centroids, edges) {
+                (Some(centroids), _) => {
+                    centroids.dissimilarity(member as usize, self.members[to as usize] as usize)
+                }
+                (None, [from_a, from_b]) => {
+                    self.linkage.combine(from_a.dissimilarity, from_b.dissimilarity, weight_of_b)
+                }
+                (None, _) => edges[0].dissimilarity,
+            };
+            HalfEdge { to, dissimilarity }
+        });
+        let new_edges = memory::collect(new_edges)?;
+        self.add_cluster(new_edges, member, size_a + size_b)
+    }
 }
 
-/// The closest two rows of every two components, and the number of those.
-fn bridges(
-    distances: Distances,
-    edges: &[[u32; 2]],
-    ctx: Context,
-) -> Result<(Vec<[u32; 2]>, usize)> {
-    let n = distances.n_rows();
-    let mut sets = Sets::new(n)?;
-    for &[a, b] in edges {
-        sets.join(a, b);
+impl HeapEdge {
+    /// Whether neither end has been merged, given the `sizes` of the clusters.
+    fn is_current(&self, sizes: &[f64]) -> bool {
+        sizes[self.newer as usize] > 0.0 && sizes[self.older as usize] > 0.0
     }
-    let roots = memory::collect((0..n as u32).map(|row| sets.find(row)))?;
-    let mut order = memory::collect(0..n as u32)?;
-    memory::ensure_room_to_sort(&order)?;
-    order.sort_by_key(|&row| (sets.size(roots[row as usize]), roots[row as usize]));
-    let components =
-        memory::collect(order.chunk_by(|&a, &b| roots[a as usize] == roots[b as usize]))?;
-    let advice = "Give a connectivity with fewer connected components.";
-    memory::ensure_room(
-        64.0 * (components.len() as f64).powi(2),
-        "Joining every two components",
-        advice,
-    )?;
-    let number_of = memory::collect(
-        components.iter().enumerate().flat_map(|(c, rows)| rows.iter().map(move |_| c)),
-    )?;
+}
 
-    // Each component is measured against the larger ones, so the largest never against itself.
-    let found = ctx.for_work((components.len() - 1) * n * distances.cost()).map_with(
-        0..components.len() - 1,
-        Scratch::default,
-        |scratch, c| {
-            let first = number_of.partition_point(|&number| number <= c);
-            let mut best: Vec<(f64, [u32; 2])> = components[c + 1..]
-                .iter()
-                .map(|rows| (f64::INFINITY, [rows[0], components[c][0]]))
-                .collect();
-            for batch in components[c].chunks(distances.batch()) {
-                distances.visit(
-                    &RowSelection::List(&order[first..]),
-                    &RowSelection::List(batch),
-                    scratch,
-                    ctx,
-                    &mut |place, values| {
-                        let best = &mut best[number_of[first + place] - c - 1];
-                        for (&value, &row) in values.iter().zip(batch) {
-                            if value < best.0 {
-                                *best = (value, [order[first + place], row]);
-                            }
-                        }
-                    },
-                )?;
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::hierarchy::dendrogram::Dendrogram;
+    use crate::cluster::hierarchy::naive::{LINKAGES, assert_is_greedy};
+    use crate::spatial::naive::distance_matrix;
+    use crate::testing::{self, Hazard};
+    use crate::{MatrixView, Metric};
+
+    #[test]
+    fn a_complete_graph_is_no_constraint() {
+        let n = 17;
+        let edges: Vec<[u32; 2]> = (0..n * n).map(|pair| [pair / n, pair % n]).collect();
+        for hazard in Hazard::ALL {
+            let x = testing::table(hazard, n as usize, 3, 0);
+            let square = distance_matrix(Metric::Euclidean, &x, &x);
+            let distances = Distances::Between(x.view().into(), Metric::Euclidean.into());
+            for linkage in LINKAGES {
+                let (merges, n_components) =
+                    merge_along_edges(distances, linkage, &edges, Context::default()).unwrap();
+                assert_eq!(n_components, 1);
+                let dendrogram = Dendrogram::from_merges(&merges, linkage).unwrap();
+                assert_is_greedy(&dendrogram, linkage, &square);
             }
-            Ok(best)
-        },
-    )?;
-    let bridges = memory::collect(found.into_iter().flatten().map(|(_, edge)| edge))?;
-    Ok((bridges, components.len()))
+        }
+    }
+
+    #[test]
+    fn close_rows_with_no_edge_do_not_merge_first() {
+        let x = MatrixView::new(&[0.0, 10.0, 1.0], 3, 1).unwrap();
+        let distances = Distances::Between(x.into(), Metric::Euclidean.into());
+        let path = [[0, 1], [1, 2]];
+        let (merges, _) =
+            merge_along_edges(distances, Linkage::Single, &path, Context::default()).unwrap();
+        assert!(merges.iter().map(|merge| merge.dissimilarity).eq([9.0, 10.0]));
+    }
 }

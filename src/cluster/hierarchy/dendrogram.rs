@@ -1,168 +1,202 @@
-//! From merges to SciPy's linkage matrix, and from that to flat clusters.
+//! The fitted model: a tree of merges, and its cuts into flat clusters.
 
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
-use super::{Linkage, OVERFLOW};
+use super::linkage::Linkage;
+use super::merge::Merge;
 use crate::error::{require, same_size};
+use crate::spatial::distances::DISTANCE_OVERFLOW;
+use crate::spatial::union_find::UnionFind;
 use crate::{Error, Matrix, MatrixView, Result, memory};
 
-/// The merge of the clusters that hold two rows.
-#[derive(Clone, Copy)]
-pub(super) struct Merge {
-    pub a: u32,
-    pub b: u32,
-    /// What [`Linkage::height`] turns into the height.
-    pub value: f64,
+/// A row of a linkage matrix holds the two children, the height and the size.
+const N_COLUMNS: usize = 4;
+const HEIGHT_COLUMN: usize = 2;
+
+/// The tree of merges that agglomerative clustering builds over n rows.
+///
+/// Its nodes are numbered as in SciPy: the leaves `0..n` are the rows, and merge `i` makes node
+/// `n + i`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Dendrogram {
+    matrix: Matrix<f64>,
 }
 
-impl Merge {
-    /// With `a` and `b` taken as places in `rows`.
-    pub fn renamed(self, rows: &[u32]) -> Self {
-        Self { a: rows[self.a as usize], b: rows[self.b as usize], ..self }
-    }
-}
+impl Dendrogram {
+    /// The tree of `merges`, which are made in the order given.
+    pub(super) fn from_merges(merges: &[Merge], linkage: Linkage) -> Result<Self> {
+        let n = merges.len() + 1;
+        let mut clusters = UnionFind::new(n)?;
+        // At the root of each set, the node that the cluster is.
+        let mut nodes = memory::collect(0..n as u32)?;
+        let mut matrix = Matrix::for_results(n - 1, N_COLUMNS)?;
 
-/// Disjoint sets, by union by size and path halving.
-pub(super) struct Sets {
-    parents: Vec<u32>,
-    sizes: Vec<u32>,
-}
+        for ((merge, out), new_node) in merges.iter().zip(matrix.chunks_mut(1)).zip(n as u32..) {
+            let a = nodes[clusters.find(merge.a) as usize];
+            let b = nodes[clusters.find(merge.b) as usize];
+            let root = match clusters.union(merge.a, merge.b) {
+                Some(root) if merge.dissimilarity.is_finite() => root,
+                _ => return Err(DISTANCE_OVERFLOW),
+            };
+            nodes[root as usize] = new_node;
 
-impl Sets {
-    pub fn new(n: usize) -> Result<Self> {
-        Ok(Self { parents: memory::collect(0..n as u32)?, sizes: memory::filled(1, n)? })
-    }
-
-    /// The member that stands for the set of `member`.
-    pub fn find(&mut self, mut member: u32) -> u32 {
-        while self.parents[member as usize] != member {
-            let grandparent = self.parents[self.parents[member as usize] as usize];
-            self.parents[member as usize] = grandparent;
-            member = grandparent;
+            let height = linkage.height(merge.dissimilarity);
+            let size = clusters.size(root);
+            out.copy_from_slice(&[a.min(b).into(), a.max(b).into(), height, size.into()]);
         }
-        member
+        Ok(Self { matrix })
     }
 
-    /// Joins two sets, and returns the member that stands for both; `None` if they were one.
-    pub fn join(&mut self, a: u32, b: u32) -> Option<u32> {
-        let a = self.find(a);
-        let b = self.find(b);
-        let (large, small) = if self.size(a) < self.size(b) { (b, a) } else { (a, b) };
-        (a != b).then(|| {
-            self.parents[small as usize] = large;
-            self.sizes[large as usize] += self.size(small);
-            large
-        })
-    }
-
-    /// The size of the set that `root` stands for.
-    pub fn size(&self, root: u32) -> u32 {
-        self.sizes[root as usize]
-    }
-}
-
-/// The linkage matrix of `merges`, in their own order or `by_height`. For the latter, no merge may
-/// be lower than one that it builds on.
-pub(super) fn assemble(
-    mut merges: Vec<Merge>,
-    linkage: Linkage,
-    by_height: bool,
-) -> Result<Matrix<f64>> {
-    let n = merges.len() + 1;
-    if by_height {
-        memory::ensure_room_to_sort(&merges)?;
-        merges.sort_by(|a, b| a.value.total_cmp(&b.value));
-    }
-    let mut sets = Sets::new(n)?;
-    let mut numbers = memory::collect(0..n as u32)?;
-    let mut tree = Matrix::for_results(n - 1, 4)?;
-    for ((merge, row), number) in merges.iter().zip(tree.chunks_mut(1)).zip(n as u32..) {
-        let [a, b] = [merge.a, merge.b].map(|row| numbers[sets.find(row) as usize]);
-        let root =
-            sets.join(merge.a, merge.b).filter(|_| merge.value.is_finite()).ok_or(OVERFLOW)?;
-        numbers[root as usize] = number;
-        row.copy_from_slice(&[
-            a.min(b).into(),
-            a.max(b).into(),
-            linkage.height(merge.value),
-            sets.size(root).into(),
-        ]);
-    }
-    Ok(tree)
-}
-
-/// The cluster of each row once all but the last `n_clusters - 1` merges of `tree` are made.
-/// Clusters are numbered as scikit-learn numbers them.
-pub fn cut(tree: MatrixView<f64>, n_clusters: usize) -> Result<Vec<i64>> {
-    let n = tree.n_rows() + 1;
-    check_tree(tree)?;
-    require(n_clusters > 0, "n_clusters", "at least 1", n_clusters)?;
-    if n_clusters > n {
-        return Err(Error::Input(format!(
-            "Cannot extract more clusters than samples: {n_clusters} clusters were given for a tree with {n} leaves."
-        )));
-    }
-    flatten(tree, |cluster| cluster >= 2 * n - n_clusters)
-}
-
-/// The cluster of each row once every merge below `height` is made, but for those that build on one
-/// that is not. Where heights can fall, a low merge may build on a higher one.
-pub fn cut_at_height(tree: MatrixView<f64>, height: f64) -> Result<Vec<i64>> {
-    let n = tree.n_rows() + 1;
-    check_tree(tree)?;
-    let mut is_split = memory::filled(false, 2 * n - 1)?;
-    for cluster in n..2 * n - 1 {
-        is_split[cluster] = tree.row(cluster - n)[2] >= height
-            || children(tree, cluster).iter().any(|&child| is_split[child]);
-    }
-    flatten(tree, |cluster| is_split[cluster])
-}
-
-/// The two clusters that were merged into `cluster`.
-fn children(tree: MatrixView<f64>, cluster: usize) -> [usize; 2] {
-    let merge = tree.row(cluster - tree.n_rows() - 1);
-    [merge[0] as usize, merge[1] as usize]
-}
-
-/// Fails unless each merge takes two earlier clusters that no other takes.
-fn check_tree(tree: MatrixView<f64>) -> Result<()> {
-    let n = tree.n_rows() + 1;
-    same_size("the number of columns of the linkage matrix", tree.n_cols(), 4)?;
-    let mut is_used = memory::filled(false, 2 * n - 1)?;
-    for cluster in n..2 * n - 1 {
-        for child in children(tree, cluster) {
-            if child >= cluster || std::mem::replace(&mut is_used[child], true) {
-                return Err(Error::Input(format!(
-                    "Row {} of the linkage matrix does not continue a tree.",
-                    cluster - n
-                )));
+    /// The dendrogram of a matrix in the format of [`Dendrogram::linkage_matrix`].
+    ///
+    /// # Errors
+    ///
+    /// Fails unless it has four columns, and each row merges two earlier nodes that no other row
+    /// merges.
+    pub fn from_linkage_matrix(matrix: MatrixView<f64>) -> Result<Self> {
+        same_size("the number of columns of the linkage matrix", matrix.n_cols(), N_COLUMNS)?;
+        let n = matrix.n_rows() + 1;
+        let mut has_parent = memory::filled(false, 2 * n - 1)?;
+        for (i, merge) in matrix.rows().enumerate() {
+            for &value in &merge[..2] {
+                let child = value as usize;
+                if child as f64 != value || child >= n + i || has_parent[child] {
+                    let why = format!("Row {i} of the linkage matrix does not continue a tree.");
+                    return Err(Error::Input(why));
+                }
+                has_parent[child] = true;
             }
         }
+        Ok(Self { matrix: Matrix::new(memory::copy(matrix.values())?, n - 1, N_COLUMNS)? })
     }
-    Ok(())
+
+    /// The tree in SciPy's format. Row `i` describes merge `i`: the two nodes that it joins, its
+    /// height, and the number of leaves below it.
+    // RENAME: linkage_matrix
+    pub fn view(&self) -> MatrixView<'_, f64> {
+        self.matrix.view()
+    }
+
+    /// The tree in SciPy's format, without a copy.
+    pub fn into_linkage_matrix(self) -> Matrix<f64> {
+        self.matrix
+    }
+
+    /// The number of rows that were clustered, n.
+    pub fn n_leaves(&self) -> usize {
+        self.matrix.n_rows() + 1
+    }
+
+    /// The height of each merge, in order. Heights can fall under centroid and median linkage, and
+    /// under a connectivity constraint.
+    pub fn heights(&self) -> impl ExactSizeIterator<Item = f64> {
+        self.matrix.view().rows().map(|merge| merge[HEIGHT_COLUMN])
+    }
+
+    /// The cluster of each row once all but the last `n_clusters - 1` merges are made. Clusters are
+    /// numbered as scikit-learn numbers them.
+    ///
+    /// # Errors
+    ///
+    /// Fails unless `n_clusters` is between 1 and the number of leaves.
+    pub fn cut(&self, n_clusters: usize) -> Result<Vec<u32>> {
+        let n = self.n_leaves();
+        require(n_clusters > 0, "n_clusters", "at least 1", n_clusters)?;
+        if n_clusters > n {
+            return Err(Error::Input(format!(
+                "Cannot extract more clusters than samples: {n_clusters} clusters were given for \
+                 a tree with {n} leaves."
+            )));
+        }
+        self.flat_clusters(|node| node >= 2 * n - n_clusters)
+    }
+
+    /// The cluster of each row once the merges below `height` are made. Where heights fall, a merge
+    /// below `height` that builds on one at or above it is not made.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `height` is NaN.
+    pub fn cut_at_height(&self, height: f64) -> Result<Vec<u32>> {
+        require(!height.is_nan(), "height", "a number", height)?;
+        let mut is_split = memory::filled(false, self.n_nodes())?;
+        for (node, merge_height) in self.inner_nodes().zip(self.heights()) {
+            let [left, right] = self.children(node);
+            is_split[node] = merge_height >= height || is_split[left] || is_split[right];
+        }
+        self.flat_clusters(|node| is_split[node])
+    }
+
+    fn n_nodes(&self) -> usize {
+        2 * self.n_leaves() - 1
+    }
+
+    fn inner_nodes(&self) -> Range<usize> {
+        self.n_leaves()..self.n_nodes()
+    }
+
+    fn children(&self, node: usize) -> [usize; 2] {
+        let merge = self.matrix.row(node - self.n_leaves());
+        [merge[0] as usize, merge[1] as usize]
+    }
+
+    /// Labels each row by its highest ancestor that is not split. The parent of a split node must
+    /// be split too, and no leaf may be.
+    fn flat_clusters(&self, is_split: impl Fn(usize) -> bool) -> Result<Vec<u32>> {
+        // As in scikit-learn, the newest node is split first, and a label is an index in the heap.
+        let n_clusters = 1 + self.inner_nodes().filter(|&node| is_split(node)).count();
+        let entry = |node: usize| (is_split(node), node);
+        let mut heap = BinaryHeap::from(memory::with_capacity(n_clusters)?);
+        heap.push(entry(self.n_nodes() - 1));
+        while let Some(&(true, newest)) = heap.peek() {
+            let [left, right] = self.children(newest);
+            heap.push(entry(left));
+            if let Some(mut top) = heap.peek_mut() {
+                *top = entry(right);
+            }
+        }
+
+        let mut labels = memory::zeros(self.n_nodes())?;
+        for ((_, node), label) in heap.into_iter().zip(0..) {
+            labels[node] = label;
+        }
+        for node in self.inner_nodes().rev().filter(|&node| !is_split(node)) {
+            for child in self.children(node) {
+                labels[child] = labels[node];
+            }
+        }
+        labels.truncate(self.n_leaves());
+        Ok(labels)
+    }
 }
 
-/// Labels the rows by the largest clusters that are not split. The parent of a split cluster must be
-/// split too, and no row may be.
-fn flatten(tree: MatrixView<f64>, is_split: impl Fn(usize) -> bool) -> Result<Vec<i64>> {
-    let n = tree.n_rows() + 1;
-    // As in scikit-learn, the newest cluster is split first, and a label is an index in the heap.
-    let entry = |cluster: usize| (is_split(cluster), cluster);
-    let n_clusters = 1 + (n..2 * n - 1).filter(|&cluster| is_split(cluster)).count();
-    let mut heap = BinaryHeap::from(memory::with_capacity(n_clusters)?);
-    heap.push(entry(2 * n - 2));
-    while let Some(&(true, newest)) = heap.peek() {
-        let [first, second] = children(tree, newest);
-        heap.push(entry(first));
-        if let Some(mut top) = heap.peek_mut() {
-            *top = entry(second);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn dendrogram(merges: &[[f64; 4]]) -> Result<Dendrogram> {
+        Dendrogram::from_linkage_matrix(MatrixView::new(merges.as_flattened(), merges.len(), 4)?)
+    }
+
+    #[test]
+    fn a_cut_at_a_height_skips_a_low_merge_that_builds_on_a_high_one() {
+        let merges = [[0.0, 1.0, 2.0, 2.0], [2.0, 4.0, 1.0, 3.0], [3.0, 5.0, 3.0, 4.0]];
+        let tree = dendrogram(&merges).unwrap();
+        assert_eq!(tree.cut(2).unwrap(), [0, 0, 0, 1]);
+        assert_eq!(tree.cut_at_height(3.0), tree.cut(2));
+        assert_eq!(tree.cut_at_height(1.5), tree.cut(4));
+        assert_eq!(tree.cut_at_height(f64::INFINITY).unwrap(), [0; 4]);
+        assert!(tree.cut(0).is_err() && tree.cut(5).is_err());
+        assert!(tree.cut_at_height(f64::NAN).is_err());
+    }
+
+    #[test]
+    fn a_matrix_that_is_not_a_tree_is_refused() {
+        let with_child = |child| dendrogram(&[[1.0, 2.0, 1.0, 2.0], [child, 3.0, 2.0, 3.0]]);
+        assert!(with_child(0.0).is_ok());
+        for child in [1.0, 3.0, 4.0, -1.0, 0.5, f64::NAN] {
+            assert!(with_child(child).is_err(), "{child}");
         }
     }
-    let mut labels = memory::zeros(2 * n - 1)?;
-    heap.into_iter().zip(0..).for_each(|((_, cluster), label)| labels[cluster] = label);
-    for cluster in (n..2 * n - 1).rev().filter(|&cluster| !is_split(cluster)) {
-        children(tree, cluster).into_iter().for_each(|child| labels[child] = labels[cluster]);
-    }
-    labels.truncate(n);
-    Ok(labels)
 }

@@ -1,232 +1,327 @@
 //! The order in which to merge, given a way to find a cluster's nearest neighbour.
 //!
-//! Under a reducible linkage any two mutual neighbours can be merged. *Rounds* merge all such
-//! pairs at once, with their searches side by side. When rounds yield too little, the
-//! *nearest-neighbour chain* (Murtagh, 1983) finishes in at most three searches a merge. The other
-//! linkages need the closest pair at each step, which a *heap* of nearest neighbours gives
-//! (Müllner, 2011).
+//! Under a reducible linkage, any two clusters that are each other's nearest can be merged.
+//! *Rounds* merge all such reciprocal pairs at once, with their searches in parallel. When rounds
+//! yield too little, the *nearest-neighbour chain* (Murtagh, 1983) finishes in at most three
+//! searches for each merge.
+//!
+//! The other linkages need the closest pair of all at each step, which a *heap* of nearest
+//! neighbours gives (the generic algorithm of Müllner, 2011).
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use super::dendrogram::Merge;
-use super::{Linkage, OVERFLOW};
+use super::linkage::Linkage;
+use super::merge::Merge;
+use crate::spatial::distances::DISTANCE_OVERFLOW;
 use crate::{Context, Result, memory};
 
-/// Rounds must make a merge for this many searches. The chain needs only three, but a search in a
-/// batch is several times cheaper.
-const SEARCHES_PER_MERGE: usize = 12;
+/// Rounds go on while they average no more searches than this for each merge. The chain needs only
+/// three, but a search in a batch is several times cheaper.
+const MAX_SEARCHES_PER_MERGE: usize = 12;
 
 /// A round searches for at least one cluster in this many, to be worth its pass over them all.
-const SMALLEST_BATCH: usize = 64;
+const MAX_CLUSTERS_PER_SEARCH: usize = 64;
 
-/// A value, and the cluster that lies at it.
-pub(super) type Neighbor = (f64, u32);
+/// The merges between two reports of progress and checks for cancellation.
+const MERGES_PER_CHECK: usize = 16;
 
-/// Clusters numbered from zero. A merged cluster keeps the number of one of its parts.
+/// Another cluster, and the dissimilarity to it.
+#[derive(Clone, Copy)]
+pub(super) struct NearestCluster {
+    pub cluster: u32,
+    pub dissimilarity: f64,
+}
+
+/// Clusters that can be searched and merged. They are numbered from zero, and a merged cluster
+/// keeps the number of one of its parts.
 pub(super) trait Clusters {
-    /// Whether [`Clusters::all_nearest`] is much quicker than one search after another.
-    const BATCHES: bool;
+    /// Whether [`Clusters::nearest_to_each`] is much faster than one search after another.
+    const HAS_FAST_BATCHES: bool;
 
-    /// How many there were at first.
-    fn count(&self) -> usize;
+    /// The number of clusters before any call of [`Clusters::merge`].
+    fn n_initial(&self) -> usize;
 
-    /// The height, as a value, at which each was formed.
-    fn floors(&self) -> Result<Vec<f64>> {
-        memory::zeros(self.count())
+    /// The dissimilarity at which each of those clusters was formed.
+    fn formed_at(&self) -> Result<Vec<f64>> {
+        memory::zeros(self.n_initial())
     }
 
-    /// The nearest other cluster, if it is strictly `below` a value.
-    fn nearest(&mut self, cluster: u32, below: f64, ctx: Context) -> Result<Option<Neighbor>>;
+    /// The nearest other cluster, if its dissimilarity is strictly below `limit`.
+    fn nearest(&mut self, cluster: u32, limit: f64, ctx: Context)
+    -> Result<Option<NearestCluster>>;
 
-    /// The nearest other cluster of each of `clusters`.
-    fn all_nearest(&mut self, clusters: &[u32], ctx: Context) -> Result<Vec<Neighbor>> {
-        memory::try_collect(clusters.iter().map(|&cluster| nearest_of(self, cluster, ctx)))
+    /// The nearest other cluster, however far it is.
+    fn nearest_of_all(&mut self, cluster: u32, ctx: Context) -> Result<NearestCluster> {
+        self.nearest(cluster, f64::INFINITY, ctx)?.ok_or(DISTANCE_OVERFLOW)
     }
 
-    /// Merges two that lie at `value`, and returns the number of the result.
-    fn merge(&mut self, a: u32, b: u32, value: f64, ctx: Context) -> Result<u32>;
+    /// The nearest other cluster to each of `clusters`.
+    fn nearest_to_each(&mut self, clusters: &[u32], ctx: Context) -> Result<Vec<NearestCluster>> {
+        memory::try_collect(clusters.iter().map(|&cluster| self.nearest_of_all(cluster, ctx)))
+    }
+
+    /// Merges `a` and `b`, which are at `dissimilarity`, and returns the number of the result.
+    fn merge(&mut self, a: u32, b: u32, dissimilarity: f64) -> u32;
 }
 
-fn nearest_of<C: Clusters + ?Sized>(
-    clusters: &mut C,
-    cluster: u32,
-    ctx: Context,
-) -> Result<Neighbor> {
-    clusters.nearest(cluster, f64::INFINITY, ctx)?.ok_or(OVERFLOW)
-}
-
-/// Merges until one cluster is left.
+/// Merges until one cluster is left. The merges name clusters by their numbers.
 pub(super) fn merge_all<C: Clusters>(
     clusters: &mut C,
     linkage: Linkage,
     ctx: Context,
 ) -> Result<Vec<Merge>> {
-    let n = clusters.count();
-    let floors = linkage.is_reducible().then(|| clusters.floors()).transpose()?;
-    let mut run = Run {
+    let n = clusters.n_initial();
+    let formed_at = if linkage.is_reducible() { Some(clusters.formed_at()?) } else { None };
+    let mut agglomeration = Agglomeration {
         clusters,
-        floors,
+        formed_at,
         merges: memory::with_capacity(n)?,
-        changed: memory::zeros(n)?,
-        is_gone: memory::zeros(n)?,
+        last_merged: memory::zeros(n)?,
+        is_absorbed: memory::zeros(n)?,
         ctx,
     };
-    if !linkage.is_reducible() {
-        run.by_heap()?;
-    } else {
-        if C::BATCHES {
-            run.by_rounds()?;
+
+    if linkage.is_reducible() {
+        if C::HAS_FAST_BATCHES {
+            agglomeration.merge_in_rounds()?;
         }
-        run.by_chain()?;
+        agglomeration.merge_by_chain()?;
+    } else {
+        agglomeration.merge_by_heap()?;
     }
-    Ok(run.merges)
+    Ok(agglomeration.merges)
 }
 
-struct Run<'a, C> {
+/// The state of the merging. *Time* is counted in merges made.
+struct Agglomeration<'a, C> {
     clusters: &'a mut C,
-    /// Under a reducible linkage, the value at which each cluster was formed.
-    floors: Option<Vec<f64>>,
+    /// Under a reducible linkage, the dissimilarity at which each cluster was formed.
+    formed_at: Option<Vec<f64>>,
     merges: Vec<Merge>,
-    /// How many merges had been made when each cluster last took part in one.
-    changed: Vec<u32>,
-    is_gone: Vec<bool>,
+    /// The time just after each cluster last took part in a merge.
+    last_merged: Vec<u32>,
+    /// Whether each cluster has been merged into one with another number.
+    is_absorbed: Vec<bool>,
     ctx: Context<'a>,
 }
 
-impl<C: Clusters> Run<'_, C> {
+/// What one round hands on to the next.
+struct Rounds {
+    /// The clusters that have not been absorbed.
+    active: Vec<u32>,
+    /// The clusters to search for next.
+    batch: Vec<u32>,
+    /// The result of each cluster's last search.
+    nearest: Vec<NearestCluster>,
+    /// Whether the cluster or that neighbour has merged since, which leaves only a lower bound.
+    is_stale: Vec<bool>,
+}
+
+/// A cluster's nearest neighbour at some time. The fields are in the order of comparison.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct HeapEntry {
+    /// The dissimilarity is not negative, so it orders as its bits do.
+    dissimilarity_bits: u64,
+    /// The newer of two equal entries comes first.
+    time: Reverse<usize>,
+    cluster: u32,
+    neighbor: u32,
+}
+
+impl HeapEntry {
+    fn new(cluster: u32, nearest: NearestCluster, time: usize) -> Self {
+        let dissimilarity_bits = nearest.dissimilarity.max(0.0).abs().to_bits();
+        Self { dissimilarity_bits, time: Reverse(time), cluster, neighbor: nearest.cluster }
+    }
+}
+
+impl<C: Clusters> Agglomeration<'_, C> {
+    fn n_initial(&self) -> usize {
+        self.is_absorbed.len()
+    }
+
+    fn time(&self) -> usize {
+        self.merges.len()
+    }
+
     fn is_done(&self) -> bool {
-        self.merges.len() + 1 >= self.is_gone.len()
+        self.merges.len() + 1 >= self.n_initial()
     }
 
-    fn changed_since(&self, cluster: u32, time: usize) -> bool {
-        self.changed[cluster as usize] as usize > time
+    fn has_merged_since(&self, cluster: u32, time: usize) -> bool {
+        self.last_merged[cluster as usize] as usize > time
     }
 
-    fn merge(&mut self, a: u32, b: u32, mut value: f64) -> Result<u32> {
-        let kept = self.clusters.merge(a, b, value, self.ctx)?;
-        if let Some(floors) = &mut self.floors {
+    /// Makes and records one merge. Returns the number of the merged cluster.
+    fn merge(&mut self, a: u32, b: u32, mut dissimilarity: f64) -> Result<u32> {
+        let kept = self.clusters.merge(a, b, dissimilarity);
+        let absorbed = if kept == a { b } else { a };
+        if let Some(formed_at) = &mut self.formed_at {
             // Rounding must not sort a merge before those that it builds on.
-            value = value.max(floors[a as usize]).max(floors[b as usize]);
-            floors[kept as usize] = value;
+            dissimilarity = dissimilarity.max(formed_at[a as usize]).max(formed_at[b as usize]);
+            formed_at[kept as usize] = dissimilarity;
         }
-        self.merges.push(Merge { a, b, value });
-        (self.changed[a as usize], self.changed[b as usize]) =
-            (self.merges.len() as u32, self.merges.len() as u32);
-        self.is_gone[(a ^ b ^ kept) as usize] = true;
-        if self.merges.len().is_multiple_of(16) {
-            self.ctx.advance(16.0 / self.is_gone.len() as f64);
+
+        self.merges.push(Merge { a, b, dissimilarity });
+        let time = self.time();
+        self.last_merged[a as usize] = time as u32;
+        self.last_merged[b as usize] = time as u32;
+        self.is_absorbed[absorbed as usize] = true;
+
+        if time.is_multiple_of(MERGES_PER_CHECK) {
+            self.ctx.advance(MERGES_PER_CHECK as f64 / self.n_initial() as f64);
             self.ctx.check()?;
         }
         Ok(kept)
     }
 
-    /// A neighbour that has since merged leaves its value behind as a lower bound. Such a *stale*
-    /// cluster searches again only if it is new, or another is waiting on its answer: in many
-    /// dimensions most point at a few hubs, and would go stale again at once.
-    fn by_rounds(&mut self) -> Result<()> {
-        let n = self.is_gone.len();
-        let mut alive = memory::collect(0..n as u32)?;
-        let mut batch = memory::copy(&alive)?;
-        let mut nearest = memory::filled((0.0, 0), n)?;
-        let mut is_stale = memory::filled(false, n)?;
-        let mut searches = 0;
-        while !self.is_done() && searches <= n + SEARCHES_PER_MERGE * self.merges.len() {
-            for (&cluster, found) in batch.iter().zip(self.clusters.all_nearest(&batch, self.ctx)?)
-            {
-                nearest[cluster as usize] = found;
+    /// Merges reciprocal nearest neighbours, for as long as that is faster than the chain.
+    fn merge_in_rounds(&mut self) -> Result<()> {
+        let n = self.n_initial();
+        let mut rounds = Rounds {
+            active: memory::collect(0..n as u32)?,
+            batch: memory::collect(0..n as u32)?,
+            nearest: memory::filled(NearestCluster { cluster: 0, dissimilarity: 0.0 }, n)?,
+            is_stale: memory::filled(false, n)?,
+        };
+
+        let mut n_searches = 0;
+        while !self.is_done() && n_searches <= n + MAX_SEARCHES_PER_MERGE * self.merges.len() {
+            let found = self.clusters.nearest_to_each(&rounds.batch, self.ctx)?;
+            for (&cluster, nearest) in rounds.batch.iter().zip(found) {
+                rounds.nearest[cluster as usize] = nearest;
             }
-            searches += batch.len().max(alive.len() / SMALLEST_BATCH).max(1);
-            let start = self.merges.len();
-            batch.clear();
-            for &a in alive.iter().filter(|&&a| !is_stale[a as usize]) {
-                // With ties, it is enough that b has no nearer neighbour than a.
-                let (value, b) = nearest[a as usize];
-                if value <= nearest[b as usize].0
-                    && !self.changed_since(a, start)
-                    && !self.changed_since(b, start)
-                {
-                    batch.push(self.merge(a, b, value)?);
-                }
-            }
-            alive.retain(|&cluster| !self.is_gone[cluster as usize]);
-            for &a in &alive {
-                is_stale[a as usize] |= self.changed_since(a, start)
-                    || self.changed_since(nearest[a as usize].1, start);
-            }
-            batch.extend(
-                alive.iter().filter(|&&a| !is_stale[a as usize]).map(|&a| nearest[a as usize].1),
-            );
-            batch.retain(|&cluster| std::mem::take(&mut is_stale[cluster as usize]));
-            let room = (alive.len() / SMALLEST_BATCH).saturating_sub(batch.len());
-            batch.extend(
-                alive.iter().filter(|&&a| std::mem::take(&mut is_stale[a as usize])).take(room),
-            );
+            n_searches += rounds.batch.len().max(rounds.min_batch_size()).max(1);
+
+            let round_start = self.time();
+            self.merge_reciprocal_pairs(&mut rounds)?;
+            self.mark_stale(&mut rounds, round_start);
+            rounds.complete_batch();
         }
         Ok(())
     }
 
-    fn by_chain(&mut self) -> Result<()> {
-        let n = self.is_gone.len();
-        // Each link is a cluster, and its value to the link before, which falls strictly.
-        let mut chain: Vec<Neighbor> = Vec::new();
-        let mut is_linked = memory::filled(false, n)?;
+    /// Merges the clusters that are each other's nearest, and starts the next batch with the
+    /// results.
+    fn merge_reciprocal_pairs(&mut self, rounds: &mut Rounds) -> Result<()> {
+        let Rounds { active, batch, nearest, is_stale } = rounds;
+        let round_start = self.time();
+        batch.clear();
+        for &a in active.iter().filter(|&&a| !is_stale[a as usize]) {
+            let NearestCluster { cluster: b, dissimilarity } = nearest[a as usize];
+            // With ties, it is enough that b has no nearer neighbour than a.
+            if dissimilarity <= nearest[b as usize].dissimilarity
+                && !self.has_merged_since(a, round_start)
+                && !self.has_merged_since(b, round_start)
+            {
+                batch.push(self.merge(a, b, dissimilarity)?);
+            }
+        }
+        active.retain(|&cluster| !self.is_absorbed[cluster as usize]);
+        Ok(())
+    }
+
+    fn mark_stale(&self, rounds: &mut Rounds, round_start: usize) {
+        for &cluster in &rounds.active {
+            let neighbor = rounds.nearest[cluster as usize].cluster;
+            rounds.is_stale[cluster as usize] |= self.has_merged_since(cluster, round_start)
+                || self.has_merged_since(neighbor, round_start);
+        }
+    }
+
+    /// Follows nearest neighbours until two point at each other, merges those, and goes on from the
+    /// rest of the chain.
+    fn merge_by_chain(&mut self) -> Result<()> {
+        let n = self.n_initial();
+        // Each link has its dissimilarity to the link before it, and those fall strictly.
+        let mut chain: Vec<NearestCluster> = Vec::new();
+        let mut is_in_chain = memory::filled(false, n)?;
+        // New chains start from each cluster in turn. That keeps the clusters similar in size,
+        // which keeps the searches local.
         let mut starts = VecDeque::from(memory::collect(0..n as u32)?);
+
         while !self.is_done() {
-            let Some(&(value, top)) = chain.last() else {
-                // Taking turns keeps the clusters of a size, which keeps searches local.
-                if let Some(start) =
-                    starts.pop_front().filter(|&start| !self.is_gone[start as usize])
+            let Some(&top) = chain.last() else {
+                if let Some(start) = starts.pop_front()
+                    && !self.is_absorbed[start as usize]
                 {
                     starts.push_back(start);
-                    chain.push((f64::INFINITY, start));
-                    is_linked[start as usize] = true;
+                    chain.push(NearestCluster { cluster: start, dissimilarity: f64::INFINITY });
+                    is_in_chain[start as usize] = true;
                 }
                 continue;
             };
-            match self.clusters.nearest(top, value, self.ctx)? {
-                // Only rounding can bring an earlier link nearer.
-                Some((value, next)) if !is_linked[next as usize] => {
-                    memory::push(&mut chain, (value, next))?;
-                    is_linked[next as usize] = true;
-                }
-                _ => {
-                    chain.pop();
-                    let (_, before) = chain.pop().ok_or(OVERFLOW)?;
-                    (is_linked[top as usize], is_linked[before as usize]) = (false, false);
-                    self.merge(before, top, value)?;
-                }
+
+            // Only rounding can make an earlier link the nearest, and that counts as a tie.
+            let nearer = self.clusters.nearest(top.cluster, top.dissimilarity, self.ctx)?;
+            if let Some(next) = nearer.filter(|next| !is_in_chain[next.cluster as usize]) {
+                memory::push(&mut chain, next)?;
+                is_in_chain[next.cluster as usize] = true;
+            } else {
+                chain.pop();
+                let previous = chain.pop().ok_or(DISTANCE_OVERFLOW)?;
+                is_in_chain[top.cluster as usize] = false;
+                is_in_chain[previous.cluster as usize] = false;
+                self.merge(previous.cluster, top.cluster, top.dissimilarity)?;
             }
         }
         Ok(())
     }
 
-    /// Of any two clusters, the one that searched last saw the other, so the least entry is never
-    /// above the closest pair. It is that pair, unless its neighbour has changed since.
-    fn by_heap(&mut self) -> Result<()> {
-        let entry = |cluster: u32, (value, other): Neighbor, time: usize| {
-            Reverse((value.max(0.0).abs().to_bits(), Reverse(time), cluster, other))
-        };
-        let all = memory::collect(0..self.is_gone.len() as u32)?;
-        let found = self.clusters.all_nearest(&all, self.ctx)?;
-        let entries = all.into_iter().zip(found).map(|(cluster, found)| entry(cluster, found, 0));
-        let mut heap = BinaryHeap::from(memory::collect(entries)?);
-        while let Some(Reverse((bits, Reverse(time), mut cluster, other))) = heap.pop() {
-            if self.changed_since(cluster, time) {
+    /// Merges the closest pair at each step.
+    ///
+    /// Of any two clusters, the one that searched last saw the other, so the smallest entry is
+    /// never above the closest pair. It is that pair, unless its neighbour has merged since.
+    fn merge_by_heap(&mut self) -> Result<()> {
+        let all = memory::collect(0..self.n_initial() as u32)?;
+        let found = self.clusters.nearest_to_each(&all, self.ctx)?;
+        let entries =
+            (0..).zip(found).map(|(cluster, nearest)| HeapEntry::new(cluster, nearest, 0));
+        let mut heap = BinaryHeap::from(memory::collect(entries.map(Reverse))?);
+
+        while let Some(Reverse(entry)) = heap.pop() {
+            let HeapEntry { dissimilarity_bits, time: Reverse(time), mut cluster, neighbor } =
+                entry;
+            if self.has_merged_since(cluster, time) {
                 continue;
             }
-            if !self.changed_since(other, time) {
-                cluster = self.merge(cluster, other, f64::from_bits(bits))?;
+            if !self.has_merged_since(neighbor, time) {
+                cluster = self.merge(cluster, neighbor, f64::from_bits(dissimilarity_bits))?;
             }
             if self.is_done() {
                 break;
             }
-            heap.push(entry(
-                cluster,
-                nearest_of(self.clusters, cluster, self.ctx)?,
-                self.merges.len(),
-            ));
+
+            let nearest = self.clusters.nearest_of_all(cluster, self.ctx)?;
+            heap.push(Reverse(HeapEntry::new(cluster, nearest, self.time())));
         }
         Ok(())
+    }
+}
+
+impl Rounds {
+    fn min_batch_size(&self) -> usize {
+        self.active.len() / MAX_CLUSTERS_PER_SEARCH
+    }
+
+    /// Adds to the newly merged clusters the stale ones that should search again, and marks all of
+    /// the batch as fresh.
+    ///
+    /// A stale cluster searches only if it is the nearest neighbour of a fresh one, or to fill a
+    /// small batch. In many dimensions most clusters point at a few hubs, and would at once go
+    /// stale again.
+    fn complete_batch(&mut self) {
+        let min_batch_size = self.min_batch_size();
+        let Self { active, batch, nearest, is_stale } = self;
+
+        let fresh = active.iter().filter(|&&cluster| !is_stale[cluster as usize]);
+        batch.extend(fresh.map(|&cluster| nearest[cluster as usize].cluster));
+
+        // Clearing the mark also keeps a cluster from being listed twice.
+        let mut take_stale = |&cluster: &u32| std::mem::take(&mut is_stale[cluster as usize]);
+        batch.retain(&mut take_stale);
+        let shortfall = min_batch_size.saturating_sub(batch.len());
+        batch.extend(active.iter().copied().filter(take_stale).take(shortfall));
     }
 }

@@ -1,187 +1,167 @@
 //! Agglomerative clustering: merge the two closest clusters, until one is left.
 //!
-//! Done as written that is O(n³). Every method here gives a tree that the textbook loop could,
-//! in which each merge is a minimum at its step. Where distances tie, which of those trees it is
-//! depends on the data and its order alone.
-//!
-//! | linkage | from rows | from distances |
-//! | --- | --- | --- |
-//! | single | a minimum spanning tree, O(n d) memory | the matrix |
-//! | Ward | centroids, O(n d) memory | the matrix |
-//! | centroid, median | centroids, O(n d) memory | the matrix |
-//! | complete, average, weighted | the matrix, 4 n² bytes | the matrix |
-//!
-//! Ward, centroid and median linkage also take the matrix where rows are so long that it is small
-//! beside them. Time is O(n² d), or about O(n log n) where a KD-tree finds the neighbours.
+//! [`fit`] returns the whole [`Dendrogram`], which can then be cut into any number of clusters. The
+//! one parameter is the [`Linkage`], which defines how close two clusters are.
 //!
 //! ```
-//! use mlrs::cluster::{Distances, hierarchy};
+//! use mlrs::cluster::Distances;
+//! use mlrs::cluster::hierarchy::{self, Linkage};
 //! use mlrs::{Context, MatrixView, Metric};
 //!
 //! let x = MatrixView::new(&[0.0, 1.0, 5.0], 3, 1)?;
 //! let distances = Distances::Between(x.into(), Metric::Euclidean.into());
-//! let tree = hierarchy::fit(distances, hierarchy::Linkage::Average, Context::default())?;
-//! assert_eq!(tree.values(), [0.0, 1.0, 1.0, 2.0, 2.0, 3.0, 4.5, 3.0]);
-//! assert_eq!(hierarchy::cut(tree.view(), 2)?, [0, 0, 1]);
+//! let dendrogram = hierarchy::fit(distances, Linkage::Average, Context::default())?;
+//! assert_eq!(dendrogram.cut(2)?, [0, 0, 1]);
+//! assert_eq!(dendrogram.heights().collect::<Vec<_>>(), [1.0, 4.5]);
 //! # Ok::<(), mlrs::Error>(())
 //! ```
+//!
+//! # Methods
+//!
+//! The textbook loop is O(n³). Every method here gives a tree that this loop could give, in which
+//! each merge is a minimum at its step. Where distances tie, which of those trees it is depends on
+//! the data and its order alone.
+//!
+//! | linkage | from rows | from precomputed distances |
+//! | --- | --- | --- |
+//! | single | a minimum spanning tree, O(n d) memory | a distance matrix |
+//! | Ward, centroid, median | centroids, O(n d) memory | a distance matrix |
+//! | complete, average, weighted | a distance matrix, 4 n² bytes | a distance matrix |
+//!
+//! Ward, centroid and median linkage also use the matrix where rows are so long that it is small
+//! beside them. Time is O(n² d), or about O(n log n) where a KD-tree finds the neighbours.
 
+mod centroid_search;
 mod centroids;
+mod components;
 mod constrained;
 mod dendrogram;
+mod linkage;
 mod matrix;
+mod merge;
 mod merging;
-mod spanning;
+#[cfg(test)]
+mod naive;
+mod sweeps;
 
-pub use dendrogram::{cut, cut_at_height};
-
-use crate::error::require;
-use crate::spatial::distances::Distances;
-use crate::{Context, Data, Error, Matrix, Metric, Result, memory};
-use centroids::Centroids;
+use centroid_search::CentroidSearch;
+pub use dendrogram::Dendrogram;
+pub use linkage::Linkage;
 use matrix::DistanceMatrix;
+use merge::Merge;
 
-/// The distance between clusters A and B.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Linkage {
-    /// The least distance between a row of each.
-    Single,
-    /// The greatest such distance.
-    Complete,
-    /// The mean of those distances (UPGMA).
-    Average,
-    /// For A merged from two, the mean of their distances to B (WPGMA).
-    Weighted,
-    /// The root of twice the growth in the sum of squares that merging them would bring.
-    Ward,
-    /// The distance between their means (UPGMC).
-    Centroid,
-    /// The distance between their centres, a merged centre being the midpoint of its two (WPGMC).
-    Median,
-}
+use crate::spatial::distances::Distances;
+use crate::spatial::spanning_tree::minimum_spanning_tree;
+use crate::{Context, Data, Measure, Result, memory};
 
-impl Linkage {
-    /// Whether it is defined by points in Euclidean space, and so works on squared distances.
-    fn is_geometric(self) -> bool {
-        matches!(self, Self::Ward | Self::Centroid | Self::Median)
-    }
+/// With at least this many features, and at most this many rows for each, the matrix is no larger
+/// than a few copies of the rows. It then beats centroids, whose distances are computed again and
+/// again. Both limits are heuristics.
+const MIN_FEATURES_FOR_MATRIX: usize = 64;
+const MAX_ROWS_PER_FEATURE_FOR_MATRIX: usize = 8;
 
-    /// Whether a merged cluster is never nearer to a third than both its parts were. Heights then
-    /// never fall, and two clusters that are each other's nearest can be merged at any time.
-    fn is_reducible(self) -> bool {
-        !matches!(self, Self::Centroid | Self::Median)
-    }
-
-    /// The height of a merge, from the value that the methods compare.
-    fn height(self, value: f64) -> f64 {
-        let value = value.max(0.0);
-        if self.is_geometric() { value.sqrt() } else { value }
-    }
-
-    /// The part that B has in the centre of, or the mean distance to, A and B merged.
-    fn share(self, size_a: f64, size_b: f64) -> f64 {
-        if matches!(self, Self::Weighted | Self::Median) { 0.5 } else { size_b / (size_a + size_b) }
-    }
-
-    /// For the linkages that are not geometric, [`Linkage::update`] with B's `share` known.
-    #[inline(always)]
-    fn blend(self, to_a: f64, to_b: f64, share: f64) -> f64 {
-        match self {
-            Self::Single => to_a.min(to_b),
-            Self::Complete => to_a.max(to_b),
-            // Written as a step from one to the other, the mean of equal distances is exact.
-            _ => to_a + share * (to_b - to_a),
-        }
-    }
-
-    /// The value between A and B merged and a third cluster, from theirs `to_a` and `to_b`, and
-    /// that `between` them (Lance and Williams, 1967).
-    #[inline(always)]
-    fn update(self, to_a: f64, to_b: f64, between: f64, [size_a, size_b, third]: [f64; 3]) -> f64 {
-        let share = self.share(size_a, size_b);
-        match self {
-            Self::Ward => {
-                ((size_a + third) * to_a + (size_b + third) * to_b - third * between)
-                    / (size_a + size_b + third)
-            }
-            Self::Centroid | Self::Median => {
-                self.blend(to_a, to_b, share) - share * (1.0 - share) * between
-            }
-            _ => self.blend(to_a, to_b, share),
-        }
-    }
-
-    fn check(self, distances: Distances, ctx: Context) -> Result<()> {
-        distances.check(ctx)?;
-        require(distances.n_rows() > 1, "the number of samples", "at least 2", distances.n_rows())?;
-        match distances {
-            Distances::Between(_, measure)
-                if self.is_geometric() && measure != Metric::Euclidean.into() =>
-            {
-                Err(Error::Input(format!(
-                    "{self:?} can only work with euclidean distances, not {:?}.",
-                    measure.metric
-                )))
-            }
-            Distances::Between(x, measure) if measure.metric == Metric::Cosine => {
-                x.check_directions("X")
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-/// Whether rows are so long that a matrix is no larger than a few copies of them. It measures each pair
-/// once, where centroids are measured again and again.
-fn prefers_matrix(x: Data) -> bool {
-    x.n_cols() >= 64 && x.n_rows() <= 8 * x.n_cols()
-}
-
-/// The whole tree, in SciPy's format: row `i` merges two clusters into number `n + i`, and holds
-/// their numbers, the height and the new size. Clusters below `n` are rows.
+/// Merges the rows into one cluster, and returns the record of the merges.
 ///
-/// Ward, centroid and median linkage take given distances to be Euclidean.
-pub fn fit(distances: Distances, linkage: Linkage, ctx: Context) -> Result<Matrix<f64>> {
+/// Ward, centroid and median linkage take precomputed distances to be Euclidean.
+///
+/// # Errors
+///
+/// Fails if there are fewer than two rows, if the rows or distances are not valid, if Ward,
+/// centroid or median linkage is given a metric that is not Euclidean, if a row is all zeros under
+/// the cosine, if a distance overflows, or if the distance matrix does not fit in memory.
+pub fn fit(distances: Distances, linkage: Linkage, ctx: Context) -> Result<Dendrogram> {
     linkage.check(distances, ctx)?;
-    let merges = match distances {
-        Distances::Between(x, measure) if linkage == Linkage::Single => {
-            spanning::merges(x, measure, ctx)?
+    let mut merges = match distances {
+        Distances::Between(x, weighted) if linkage == Linkage::Single => {
+            merge_by_spanning_tree(x, weighted, ctx)?
         }
         Distances::Between(x, _) if linkage.is_geometric() && !prefers_matrix(x) => {
-            let (mut centroids, rows) = Centroids::new(x, linkage, ctx)?;
-            let merges = merging::merge_all(&mut centroids, linkage, ctx)?;
-            memory::collect(merges.into_iter().map(|merge| merge.renamed(&rows)))?
+            merge_by_centroids(x, linkage, ctx)?
         }
-        _ => {
-            let mut matrix = DistanceMatrix::new(distances, linkage, ctx.part(0.5))?;
-            let mut merges = matrix.merge_in_sweeps(ctx.part(0.5))?;
-            let rest = ctx.part(0.5 * (1.0 - merges.len() as f64 / distances.n_rows() as f64));
-            let chained = merging::merge_all(&mut matrix, linkage, rest)?;
-            memory::extend(
-                &mut merges,
-                chained.into_iter().map(|merge| merge.renamed(matrix.rows())),
-            )?;
-            merges
-        }
+        _ => merge_by_matrix(distances, linkage, ctx)?,
     };
-    dendrogram::assemble(merges, linkage, linkage.is_reducible())
+
+    // Under a reducible linkage the merges are found in any order, and no merge is lower than one
+    // that it builds on. A stable sort thus gives the textbook's order.
+    if linkage.is_reducible() {
+        memory::ensure_room_to_sort(&merges)?;
+        merges.sort_by(|a, b| a.dissimilarity.total_cmp(&b.dissimilarity));
+    }
+    Dendrogram::from_merges(&merges, linkage)
 }
 
-/// As [`fit`], but only clusters joined by one of `edges`, each a pair of rows, may merge. Also
-/// returns the number of connected components. If there are several, every two of them are joined
-/// at their closest rows.
+/// As [`fit`], but only clusters that are joined by one of `edges`, each a pair of rows, may merge.
+/// Single, complete, average and weighted linkage then look only at the distances along edges.
 ///
-/// Single, complete, average and weighted linkage then look only at distances along edges.
+/// It also returns the number of connected components of the graph. If there are several, every two
+/// of them are first joined by an edge between their closest rows.
+///
+/// # Errors
+///
+/// Fails where [`fit`] does, if an edge names a row that does not exist, or if Ward, centroid or
+/// median linkage is given precomputed distances.
 pub fn fit_constrained(
     distances: Distances,
     linkage: Linkage,
     edges: &[[u32; 2]],
     ctx: Context,
-) -> Result<(Matrix<f64>, usize)> {
+) -> Result<(Dendrogram, usize)> {
     linkage.check(distances, ctx)?;
-    let (merges, n_components) = constrained::merges(distances, linkage, edges, ctx)?;
-    Ok((dendrogram::assemble(merges, linkage, false)?, n_components))
+    let (merges, n_components) = constrained::merge_along_edges(distances, linkage, edges, ctx)?;
+    Ok((Dendrogram::from_merges(&merges, linkage)?, n_components))
 }
 
-/// Distances overflow where the values pass 1e150 or so.
-const OVERFLOW: Error = Error::Overflow { what: "A distance" };
+fn prefers_matrix(x: Data) -> bool {
+    x.n_cols() >= MIN_FEATURES_FOR_MATRIX
+        && x.n_rows() <= MAX_ROWS_PER_FEATURE_FOR_MATRIX * x.n_cols()
+}
+
+/// The merges of single linkage are the edges of a minimum spanning tree (Gower and Ross, 1969).
+fn merge_by_spanning_tree(x: Data, weighted: Measure, ctx: Context) -> Result<Vec<Merge>> {
+    memory::collect(minimum_spanning_tree(x, weighted, ctx)?.into_iter().map(Merge::from))
+}
+
+fn merge_by_centroids(x: Data, linkage: Linkage, ctx: Context) -> Result<Vec<Merge>> {
+    let (mut clusters, rows) = CentroidSearch::new(x, linkage, ctx)?;
+    let merges = merging::merge_all(&mut clusters, linkage, ctx)?;
+    memory::collect(merges.into_iter().map(|merge| merge.renumbered(&rows)))
+}
+
+fn merge_by_matrix(distances: Distances, linkage: Linkage, ctx: Context) -> Result<Vec<Merge>> {
+    // For reporting progress, half of the work is filling the matrix and half is merging.
+    let mut matrix = DistanceMatrix::new(distances, linkage, ctx.part(0.5))?;
+    let mut merges = sweeps::merge_in_sweeps(&mut matrix, ctx.part(0.5))?;
+
+    let fraction_left = 1.0 - merges.len() as f64 / distances.n_rows() as f64;
+    let last_merges = merging::merge_all(&mut matrix, linkage, ctx.part(0.5 * fraction_left))?;
+    let last_merges = last_merges.into_iter().map(|merge| merge.renumbered(&matrix.members));
+    memory::extend(&mut merges, last_merges)?;
+    Ok(merges)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::naive::{LINKAGES, assert_is_greedy};
+    use super::*;
+    use crate::Metric;
+    use crate::spatial::naive::distance_matrix;
+    use crate::testing::{self, Hazard};
+
+    #[test]
+    fn every_merge_is_a_minimum_at_its_step() {
+        for (index, hazard) in Hazard::ALL.into_iter().enumerate() {
+            let values = testing::table(hazard, 35, 3, 0);
+            let x = &testing::layouts(&values)[index % 4];
+            let square = distance_matrix(Metric::Euclidean, &values, &values);
+            for linkage in LINKAGES {
+                for distances in [
+                    Distances::Between(x.view(), Metric::Euclidean.into()),
+                    Distances::Square(square.view().into()),
+                ] {
+                    let dendrogram = fit(distances, linkage, Context::default()).unwrap();
+                    assert_is_greedy(&dendrogram, linkage, &square);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,383 @@
+//! Nearest-cluster searches among [centroids](super::centroids), for Ward, centroid and median
+//! linkage in O(n d) memory.
+//!
+//! No inverse weight exceeds a known maximum, so a limit on the dissimilarity gives a limit on the
+//! Euclidean distance between centres. Searches prune by that: on a KD-tree whose points move as
+//! clusters merge if a tree is faster, and otherwise by brute force at O(n d) each.
+
+use std::ops::Range;
+
+use fearless_simd::f64x8;
+
+use super::centroids::{Centroids, dissimilarity};
+use super::linkage::Linkage;
+use super::merging::{Clusters, NearestCluster};
+use crate::data::{RowSelection, at};
+use crate::parallel::{chunks, rows_per_task};
+use crate::simd::{Simd, for_each_bit, vector, vectorized};
+use crate::spatial::distances::{DISTANCE_OVERFLOW, MAX_ROWS_PER_CHECK};
+use crate::spatial::kd_tree::{Child, KdTree, QueryBox, SearchStack, Visitor};
+use crate::spatial::nearest::tree_if_faster;
+use crate::spatial::pairwise::{Scratch, Targets};
+use crate::{Context, Data, Metric, Result, memory};
+
+/// Brute force pays for every empty slot in every search, so they are dropped once there is one for
+/// this many clusters. A tree is rebuilt only when half its slots are empty. Both are heuristics.
+const CLUSTERS_PER_EMPTY_SLOT: usize = 16;
+
+/// The rough cost of one search of the tree, in multiply-adds, for choosing a number of threads.
+const TREE_SEARCH_COST: usize = 1000;
+
+/// The searches of the tree between two checks for cancellation.
+const TREE_SEARCHES_PER_CHECK: usize = 16;
+
+/// A batch that is shrunk to give every thread one stays a multiple of this, to fill its vectors.
+const BATCH_SIZE_STEP: usize = 8;
+
+/// Centroids that can be searched. A merge empties a slot, and the slots are compacted whenever
+/// enough of them are empty.
+pub(super) struct CentroidSearch {
+    centroids: Centroids,
+    /// The cluster in each slot, and the slot of each cluster.
+    cluster_in_slot: Vec<u32>,
+    slot_of_cluster: Vec<u32>,
+    /// The inverse weight in each slot. It is NaN if the slot is empty, which fails every
+    /// comparison.
+    inverse_weights: Vec<f64>,
+    /// An upper bound on those.
+    max_inverse_weight: f64,
+    n_active: usize,
+    /// A tree of the centres, whose positions are the slots.
+    tree: Option<KdTree>,
+    stack: SearchStack,
+}
+
+/// One search, with the nearest cluster that it has found so far.
+struct Query<'a> {
+    clusters: &'a CentroidSearch,
+    slot: usize,
+    /// The dissimilarity to `nearest`, or the limit of the search while there is none.
+    dissimilarity: f64,
+    nearest: Option<u32>,
+}
+
+impl Query<'_> {
+    /// Considers the cluster in `slot`, whose centre is at this squared distance.
+    #[inline(always)]
+    fn offer(&mut self, slot: usize, squared_distance: f64) {
+        let inverse_weights = &self.clusters.inverse_weights;
+        let sum = inverse_weights[self.slot] + inverse_weights[slot];
+        let candidate = dissimilarity(squared_distance, sum);
+        if candidate < self.dissimilarity && slot != self.slot {
+            self.dissimilarity = candidate;
+            self.nearest = Some(self.clusters.cluster_in_slot[slot]);
+        }
+    }
+
+    /// Considers the clusters in `slots`, one at a time.
+    #[inline(always)]
+    fn scan<S: Simd>(&mut self, simd: S, slots: Range<usize>) {
+        let centers = self.clusters.centroids.centers();
+        let center = centers.row(self.slot);
+        let mut limit = self.limit();
+        for slot in slots {
+            let squared_distance = vector::squared_distance(simd, center, centers.row(slot));
+            if squared_distance < limit {
+                self.offer(slot, squared_distance);
+                limit = self.limit();
+            }
+        }
+    }
+
+    fn search_tree(mut self, tree: &KdTree, stack: &mut SearchStack) -> Option<NearestCluster> {
+        let center = QueryBox::point(self.clusters.centroids.centers().row(self.slot));
+        vectorized!(simd => tree.search(simd, Metric::Euclidean.into(), center, stack, &mut self));
+        self.result()
+    }
+
+    fn result(&self) -> Option<NearestCluster> {
+        self.nearest.map(|cluster| NearestCluster { cluster, dissimilarity: self.dissimilarity })
+    }
+}
+
+impl Visitor for Query<'_> {
+    /// The squared distance between centres at which even the lightest cluster would be no nearer.
+    #[inline(always)]
+    fn limit(&self) -> f64 {
+        let max_sum = self.clusters.inverse_weights[self.slot] + self.clusters.max_inverse_weight;
+        (0.5 * self.dissimilarity * max_sum).min(f64::MAX)
+    }
+
+    #[inline(always)]
+    fn prunes(&mut self, _: Child, bound: f64) -> bool {
+        bound >= self.limit()
+    }
+
+    #[inline(always)]
+    fn visit_points<S: Simd>(&mut self, first: usize, squared_distances: f64x8<S>, within: u64) {
+        for_each_bit(
+            within,
+            #[inline(always)]
+            |lane| self.offer(first + lane, squared_distances[lane]),
+        );
+    }
+}
+
+impl CentroidSearch {
+    /// A cluster for each row of `x`. Clusters are numbered in the order of the tree if there is
+    /// one, so this also returns the row of each.
+    pub fn new(x: Data, linkage: Linkage, ctx: Context) -> Result<(Self, Vec<u32>)> {
+        let n = x.n_rows();
+        let mut centroids = Centroids::new(x, linkage)?;
+        let tree = tree_if_faster(centroids.centers().into(), Metric::Euclidean.into(), ctx)?;
+        let rows = match &tree {
+            Some(tree) => {
+                centroids.select(tree.rows())?;
+                memory::copy(tree.rows())?
+            }
+            None => memory::collect(0..n as u32)?,
+        };
+
+        let clusters = Self {
+            centroids,
+            cluster_in_slot: memory::collect(0..n as u32)?,
+            slot_of_cluster: memory::collect(0..n as u32)?,
+            inverse_weights: memory::filled(1.0, n)?,
+            max_inverse_weight: 1.0,
+            n_active: n,
+            tree,
+            stack: SearchStack::default(),
+        };
+        Ok((clusters, rows))
+    }
+
+    /// Drops the empty slots, if they slow the searches by more than dropping them costs.
+    fn compact_if_needed(&mut self, ctx: Context) -> Result<()> {
+        let n_slots = self.cluster_in_slot.len();
+        let max_empty = match self.tree {
+            Some(_) => self.n_active,
+            None => self.n_active / CLUSTERS_PER_EMPTY_SLOT,
+        };
+        if n_slots <= self.n_active + max_empty {
+            return Ok(());
+        }
+
+        let is_occupied = |&slot: &u32| !self.inverse_weights[slot as usize].is_nan();
+        let occupied = memory::collect((0..n_slots as u32).filter(is_occupied))?;
+        self.select_slots(&occupied)?;
+        if self.tree.is_some() {
+            self.build_tree(ctx)?;
+        }
+        Ok(())
+    }
+
+    /// Builds the tree of the slots, none of which may be empty, and puts them in its order.
+    fn build_tree(&mut self, ctx: Context) -> Result<()> {
+        let tree = KdTree::new(self.centroids.centers(), ctx)?;
+        self.select_slots(tree.rows())?;
+        self.tree = Some(tree);
+        Ok(())
+    }
+
+    /// Keeps only `slots`, which are numbered afresh in that order.
+    fn select_slots(&mut self, slots: &[u32]) -> Result<()> {
+        self.centroids.select(slots)?;
+        let clusters = slots.iter().map(|&slot| self.cluster_in_slot[slot as usize]);
+        self.cluster_in_slot = memory::collect(clusters)?;
+        for (&cluster, slot) in self.cluster_in_slot.iter().zip(0..) {
+            self.slot_of_cluster[cluster as usize] = slot;
+        }
+
+        let inverse_weights = (0..slots.len()).map(|slot| self.centroids.inverse_weight(slot));
+        self.inverse_weights = memory::collect(inverse_weights)?;
+        self.max_inverse_weight = self.inverse_weights.iter().copied().fold(0.0, f64::max);
+        Ok(())
+    }
+
+    /// A search for the nearest cluster to `cluster`, strictly below `limit`.
+    fn query(&self, cluster: u32, limit: f64) -> Query<'_> {
+        let slot = self.slot_of_cluster[cluster as usize] as usize;
+        Query { clusters: self, slot, dissimilarity: limit, nearest: None }
+    }
+
+    /// One search by brute force, with the slots shared among the threads.
+    fn scan_all(&self, cluster: u32, limit: f64, ctx: Context) -> Result<Option<NearestCluster>> {
+        let n_slots = self.cluster_in_slot.len();
+        let n_features = self.centroids.centers().n_cols();
+        let ctx = ctx.for_work(n_slots * (n_features + 8));
+        let found = ctx.map(chunks(n_slots, rows_per_task(4 * n_features)), |slots| {
+            let mut query = self.query(cluster, limit);
+            vectorized!(simd => query.scan(simd, slots));
+            Ok(query.result())
+        })?;
+        Ok(found.into_iter().flatten().min_by(|a, b| a.dissimilarity.total_cmp(&b.dissimilarity)))
+    }
+
+    fn search_batch_in_tree(
+        &self,
+        tree: &KdTree,
+        batch: &[u32],
+        stack: &mut SearchStack,
+        ctx: Context,
+    ) -> Result<Vec<Option<NearestCluster>>> {
+        let mut found = Vec::with_capacity(batch.len());
+        for clusters in batch.chunks(TREE_SEARCHES_PER_CHECK) {
+            ctx.check()?;
+            for &cluster in clusters {
+                found.push(self.query(cluster, f64::INFINITY).search_tree(tree, stack));
+            }
+        }
+        Ok(found)
+    }
+
+    /// Searches for a whole batch by brute force, as all the slots stream past it in tiles.
+    fn search_batch_in_tiles(
+        &self,
+        batch: &[u32],
+        scratch: &mut Scratch,
+        ctx: Context,
+    ) -> Result<Vec<Option<NearestCluster>>> {
+        let centers = Data::from(self.centroids.centers());
+        let batch_slots = at(&self.slot_of_cluster, batch);
+        let batch_centers =
+            Targets::new(Metric::Euclidean, centers, &RowSelection::List(&batch_slots), centers);
+        let mut queries: Vec<Query> =
+            batch.iter().map(|&cluster| self.query(cluster, f64::INFINITY)).collect();
+        let mut limits = vec![f64::MAX; batch.len()];
+
+        for slots in chunks(centers.n_rows(), MAX_ROWS_PER_CHECK) {
+            ctx.check()?;
+            let first_slot = slots.start;
+            batch_centers.measure(
+                centers,
+                &RowSelection::Range(slots),
+                scratch,
+                |index, squares| {
+                    vector::for_each_within(squares, &mut limits, |query| {
+                        queries[query].offer(first_slot + index, squares[query]);
+                        // A tie is no improvement.
+                        queries[query].limit().next_down()
+                    });
+                },
+            );
+        }
+        Ok(queries.iter().map(Query::result).collect())
+    }
+}
+
+impl Clusters for CentroidSearch {
+    const HAS_FAST_BATCHES: bool = true;
+
+    fn n_initial(&self) -> usize {
+        self.slot_of_cluster.len()
+    }
+
+    fn nearest(
+        &mut self,
+        cluster: u32,
+        limit: f64,
+        ctx: Context,
+    ) -> Result<Option<NearestCluster>> {
+        self.compact_if_needed(ctx)?;
+        let Some(tree) = &self.tree else { return self.scan_all(cluster, limit, ctx) };
+
+        let mut stack = std::mem::take(&mut self.stack);
+        let found = self.query(cluster, limit).search_tree(tree, &mut stack);
+        self.stack = stack;
+        Ok(found)
+    }
+
+    fn nearest_to_each(&mut self, clusters: &[u32], ctx: Context) -> Result<Vec<NearestCluster>> {
+        self.compact_if_needed(ctx)?;
+        let centers = self.centroids.centers();
+        let search_cost = match self.tree {
+            Some(_) => TREE_SEARCH_COST,
+            None => centers.values().len() / 2,
+        };
+        let ctx = ctx.for_work(clusters.len() * search_cost);
+        let per_thread = clusters.len().div_ceil(ctx.threads()).max(1);
+        let batch_size =
+            Targets::batch_size(centers.into()).min(per_thread.next_multiple_of(BATCH_SIZE_STEP));
+
+        let batches = clusters.chunks(batch_size);
+        let found = match &self.tree {
+            Some(tree) => ctx.map_with(batches, SearchStack::default, |stack, batch| {
+                self.search_batch_in_tree(tree, batch, stack, ctx)
+            })?,
+            None => ctx.map_with(batches, Scratch::default, |scratch, batch| {
+                self.search_batch_in_tiles(batch, scratch, ctx)
+            })?,
+        };
+        memory::try_collect(found.into_iter().flatten().map(|found| found.ok_or(DISTANCE_OVERFLOW)))
+    }
+
+    fn merge(&mut self, a: u32, b: u32, _: f64) -> u32 {
+        // The larger cluster keeps its slot: its centre moves less, so it stretches its leaf less.
+        let a = self.slot_of_cluster[a as usize] as usize;
+        let b = self.slot_of_cluster[b as usize] as usize;
+        let b_is_larger = self.centroids.size(a) < self.centroids.size(b);
+        let (kept, absorbed) = if b_is_larger { (b, a) } else { (a, b) };
+
+        self.centroids.merge(kept, absorbed);
+        self.inverse_weights[kept] = self.centroids.inverse_weight(kept);
+        self.inverse_weights[absorbed] = f64::NAN;
+        self.n_active -= 1;
+
+        if let Some(tree) = &mut self.tree {
+            tree.remove_point(absorbed);
+            tree.move_point(kept, self.centroids.centers().row(kept));
+        }
+        self.cluster_in_slot[kept]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{self, Hazard};
+
+    #[test]
+    fn every_search_finds_the_nearest_cluster_as_clusters_merge() {
+        let ctx = Context::default();
+        let n = 75;
+        for (hazard, linkage, has_tree) in [
+            (Hazard::None, Linkage::Ward, true),
+            (Hazard::None, Linkage::Ward, false),
+            (Hazard::Ties, Linkage::Centroid, true),
+            (Hazard::Duplicates, Linkage::Median, true),
+            (Hazard::MixedUnits, Linkage::Centroid, false),
+            (Hazard::WildRow, Linkage::Ward, true),
+        ] {
+            let x = testing::table(hazard, n, 3, 0);
+            let (mut clusters, rows) = CentroidSearch::new(x.view().into(), linkage, ctx).unwrap();
+            clusters.tree = None;
+            if has_tree {
+                clusters.build_tree(ctx).unwrap();
+            }
+
+            // The same clusters, in slots that never move.
+            let mut plain = Centroids::new(x.view().into(), linkage).unwrap();
+            plain.select(&rows).unwrap();
+            let mut active: Vec<u32> = (0..n as u32).collect();
+            while active.len() > 1 {
+                let a = active[active.len() * 2 / 3];
+                let to = |other: u32| plain.dissimilarity(a as usize, other as usize);
+                let others = active.iter().filter(|&&other| other != a);
+                let min = others.map(|&other| to(other)).fold(f64::INFINITY, f64::min);
+
+                let alone = clusters.nearest_of_all(a, ctx).unwrap();
+                let in_batch = clusters.nearest_to_each(&[active[0], a], ctx).unwrap()[1];
+                for found in [alone, in_batch] {
+                    assert!(found.cluster != a && active.contains(&found.cluster));
+                    assert!((found.dissimilarity - min).abs() <= 1e-12 * min);
+                    assert!(to(found.cluster) - min <= 1e-12 * min);
+                }
+
+                let kept = clusters.merge(a, alone.cluster, min);
+                let absorbed = if kept == a { alone.cluster } else { a };
+                plain.merge(kept as usize, absorbed as usize);
+                active.retain(|&cluster| cluster != absorbed);
+            }
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! A merge, as the methods record it.
+
+use crate::spatial::spanning_tree::Edge;
+
+/// The merge of the cluster that holds row `a` with the cluster that holds row `b`.
+///
+/// Naming a cluster by any one of its rows lets merges be sorted after they are found.
+#[derive(Clone, Copy)]
+pub(super) struct Merge {
+    pub a: u32,
+    pub b: u32,
+    pub dissimilarity: f64,
+}
+
+impl Merge {
+    /// Translates a merge whose `a` and `b` are indices into `rows`.
+    pub fn renumbered(self, rows: &[u32]) -> Self {
+        Self { a: rows[self.a as usize], b: rows[self.b as usize], ..self }
+    }
+}
+
+impl From<Edge> for Merge {
+    fn from(edge: Edge) -> Self {
+        Self { a: edge.a, b: edge.b, dissimilarity: edge.distance }
+    }
+}

@@ -1,0 +1,219 @@
+//! The nearest neighbours found so far for one query.
+//!
+//! A few neighbours are kept in order by insertion, at O(k) for each that is accepted, and many in
+//! a max-heap, at O(log k). Ties in distance go to the lower row.
+
+use std::cmp::Reverse;
+
+use crate::error::no_overflow;
+use crate::{Metric, Result, memory};
+
+/// Up to this many neighbours are kept sorted, and more in a heap. It is a heuristic: insertion
+/// moves more entries, and a heap has less predictable branches.
+const MAX_SORTED: usize = 48;
+
+/// A bound this close to the limit, relatively, may be a tie. It exceeds the margin that
+/// [`Metric::reduced_limit`] adds, and only spares most bounds their conversion to a distance.
+const TIE_TOLERANCE: f64 = 64.0 * f64::EPSILON;
+
+/// A row, and its distance from the query.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Neighbor {
+    pub distance: f64,
+    pub row: u32,
+}
+
+impl Neighbor {
+    /// Orders by distance and then by row. Distances are not negative, so they order as their bits.
+    #[inline(always)]
+    fn key(self) -> u128 {
+        u128::from(self.distance.to_bits()) << 32 | u128::from(self.row)
+    }
+}
+
+/// What a query asks for: the `k` nearest rows that are within `radius`.
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    pub k: usize,
+    pub radius: f64,
+    /// A row that does not count, because it is the query itself.
+    pub excluded_row: Option<u32>,
+}
+
+impl Request {
+    pub fn nearest(k: usize) -> Self {
+        Self { k, radius: f64::INFINITY, excluded_row: None }
+    }
+
+    pub fn within(radius: f64) -> Self {
+        Self { k: usize::MAX, radius, excluded_row: None }
+    }
+}
+
+/// Keeps the best of the rows that are offered for one query.
+pub(crate) struct Collector {
+    metric: Metric,
+    n_features: usize,
+    request: Request,
+    neighbors: Vec<Neighbor>,
+    /// A candidate is accepted only if it comes before this: the k-th neighbour, or else the
+    /// radius.
+    cutoff: Neighbor,
+    /// An upper bound on the reduced distance of the cutoff.
+    limit: f64,
+}
+
+impl Collector {
+    pub(super) fn new(metric: Metric, n_features: usize, request: Request) -> Self {
+        let cutoff = Neighbor { distance: 0.0, row: 0 };
+        let mut collector =
+            Self { metric, n_features, request, neighbors: Vec::new(), cutoff, limit: 0.0 };
+        collector.restart(request);
+        collector
+    }
+
+    /// Begins another query, and keeps the buffer.
+    pub(super) fn restart(&mut self, request: Request) {
+        self.request = request;
+        self.neighbors.clear();
+        // Here and in `offer`, `abs` turns -0, whose bits would sort last, into 0.
+        self.set_cutoff(Neighbor { distance: request.radius.abs(), row: u32::MAX });
+    }
+
+    #[inline(always)]
+    fn set_cutoff(&mut self, cutoff: Neighbor) {
+        self.cutoff = cutoff;
+        self.limit = self.metric.reduced_limit(cutoff.distance, self.n_features);
+    }
+
+    /// The largest reduced distance that may still be accepted.
+    #[inline(always)]
+    pub(super) fn limit(&self) -> f64 {
+        self.limit
+    }
+
+    /// Whether rows numbered `first_row` or above, at a reduced distance of `bound` or more, could
+    /// at best tie with the cutoff and would lose. This keeps a search fast among many duplicates.
+    #[inline(always)]
+    pub(super) fn would_lose_tie(&self, bound: f64, first_row: u32) -> bool {
+        bound >= self.limit * (1.0 - TIE_TOLERANCE)
+            && first_row > self.cutoff.row
+            && self.metric.distance(bound, self.n_features) >= self.cutoff.distance
+    }
+
+    /// Considers `row`, which is at the given reduced distance from the query.
+    #[inline(always)]
+    pub(super) fn offer(&mut self, reduced: f64, row: u32) {
+        let distance = self.metric.distance(reduced, self.n_features).abs();
+        let candidate = Neighbor { distance, row };
+        if candidate.key() >= self.cutoff.key() || self.request.excluded_row == Some(row) {
+            return;
+        }
+
+        if self.request.k <= MAX_SORTED {
+            self.insert_sorted(candidate);
+        } else {
+            self.insert_in_heap(candidate);
+        }
+    }
+
+    /// One step of insertion sort, which drops the last neighbour if there are k already.
+    #[inline(always)]
+    fn insert_sorted(&mut self, candidate: Neighbor) {
+        let k = self.request.k;
+        let sorted = &mut self.neighbors;
+        if sorted.len() < k {
+            sorted.push(candidate);
+        }
+
+        let mut index = sorted.len() - 1;
+        while index > 0 && candidate.key() < sorted[index - 1].key() {
+            sorted[index] = sorted[index - 1];
+            index -= 1;
+        }
+        sorted[index] = candidate;
+
+        if sorted.len() == k {
+            self.set_cutoff(self.neighbors[k - 1]);
+        }
+    }
+
+    /// The neighbours are an unordered list until there are k, and a max-heap from then on.
+    fn insert_in_heap(&mut self, candidate: Neighbor) {
+        let k = self.request.k;
+        let heap = &mut self.neighbors;
+        if heap.len() < k {
+            memory::or_unwind(memory::push(heap, candidate));
+            if heap.len() < k {
+                return;
+            }
+            // A list in descending order is a max-heap.
+            heap.sort_unstable_by_key(|neighbor| Reverse(neighbor.key()));
+        } else {
+            replace_max(heap, candidate);
+        }
+        self.set_cutoff(self.neighbors[0]);
+    }
+
+    /// The number of neighbours found.
+    pub fn count(&self) -> usize {
+        self.neighbors.len()
+    }
+
+    /// The neighbours in order, or an error if a distance has overflowed. Nothing more may be
+    /// offered afterwards.
+    pub fn finish(&mut self) -> Result<&[Neighbor]> {
+        if self.request.k > MAX_SORTED {
+            self.neighbors.sort_unstable_by_key(|neighbor| neighbor.key());
+        }
+        let max_distance = self.neighbors.last().map_or(0.0, |neighbor| neighbor.distance);
+        no_overflow("A distance", &[max_distance])?;
+        Ok(&self.neighbors)
+    }
+}
+
+/// Replaces the top of a max-heap, and sifts the new entry down.
+fn replace_max(heap: &mut [Neighbor], new: Neighbor) {
+    let mut index = 0;
+    loop {
+        let children = 2 * index + 1..heap.len().min(2 * index + 3);
+        match children.max_by_key(|&child| heap[child].key()) {
+            Some(child) if heap[child].key() > new.key() => {
+                heap[index] = heap[child];
+                index = child;
+            }
+            _ => break,
+        }
+    }
+    heap[index] = new;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rng::Rng;
+
+    #[test]
+    fn the_list_and_the_heap_match_a_full_sort() {
+        let mut rng = Rng::new(0);
+        let mut offered: Vec<Neighbor> =
+            (0..200).map(|row| Neighbor { distance: rng.below(20) as f64, row }).collect();
+        let mut sorted = offered.clone();
+        sorted.sort_by(|a, b| a.distance.total_cmp(&b.distance));
+        let excluded_row = Some(sorted.remove(1).row);
+        rng.shuffle(&mut offered);
+
+        for k in [1, 5, MAX_SORTED, MAX_SORTED + 1, 120, usize::MAX] {
+            for radius in [0.0, 7.0, f64::INFINITY] {
+                let request = Request { k, radius, excluded_row };
+                let mut collector = Collector::new(Metric::Euclidean, 1, request);
+                for neighbor in &offered {
+                    collector.offer(neighbor.distance.powi(2), neighbor.row);
+                }
+
+                let within = sorted.iter().copied().filter(|neighbor| neighbor.distance <= radius);
+                assert_eq!(collector.finish().unwrap(), within.take(k).collect::<Vec<_>>());
+            }
+        }
+    }
+}

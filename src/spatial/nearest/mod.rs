@@ -1,0 +1,28 @@
+//! Exact searches for the k nearest rows to a query, or for all rows within a radius.
+//!
+//! A [`Searcher`] chooses a strategy for its data, and runs batches of queries in parallel. Every
+//! strategy offers candidate rows to one [`Collector`] for each query:
+//!
+//! | strategy | for | skips a row by |
+//! | --- | --- | --- |
+//! | `tree` | dense rows of few features | the bounding boxes of a KD-tree |
+//! | `screen` | other dense rows, Euclidean or cosine | `f32` dot products, perhaps of a `sketch` |
+//! | `scan` | anything else, and precomputed distances | nothing |
+//!
+//! Rows are skipped only by true lower bounds, so all strategies give the same neighbours and the
+//! same bits, ordered by distance and then by row.
+
+mod collector;
+mod rerank;
+mod rescaling;
+mod scan;
+mod screen;
+mod searcher;
+mod sketch;
+mod strategy;
+mod tree;
+
+pub(crate) use collector::Collector;
+pub(crate) use searcher::Searcher;
+pub use strategy::Algorithm;
+pub(crate) use strategy::tree_if_faster;

@@ -1,0 +1,65 @@
+//! The change of coordinates that makes `f32` dot products usable as bounds on distances.
+//!
+//! The rounding error of |x|² + |q|² - 2 x·q grows with the norms, so points are centred on an
+//! origin inside the data. They are then scaled by a power of two, which is exact, so that a
+//! typical coordinate is near 1 and far from the ends of `f32`'s range. The origin and the scale
+//! are medians, which an outlier does not move.
+
+use crate::data::block::{Block, Reading};
+use crate::data::{RowSelection, Weights, median, origin, typed};
+use crate::float::unit_scale;
+use crate::simd::vector;
+use crate::spatial::points::read;
+use crate::{Data, Float, Metric, Result, memory};
+
+/// Maps a point p to (p - origin) × scale.
+pub(super) struct Rescaling {
+    pub metric: Metric,
+    origin: Vec<f64>,
+    pub scale: f64,
+    /// Under the cosine, the factor that brings each training row to unit norm, or 0 if it has
+    /// none.
+    pub inverse_norms: Option<Vec<f64>>,
+}
+
+impl Rescaling {
+    pub fn new(x: Data, metric: Metric) -> Result<Self> {
+        let inverse_norm = |i| typed!(x, rows => vector::inverse_length(rows.row(i).values()));
+        let inverse_norms = match metric {
+            Metric::Cosine => Some(memory::collect((0..x.n_rows()).map(inverse_norm))?),
+            _ => None,
+        };
+
+        let mut sample = Block::default();
+        read(&mut sample, x, &RowSelection::List(&x.sample()), metric, false);
+        let origin = origin::of(sample.dense().into(), Weights::UNIT);
+
+        let max_offset = |point: &[f64]| {
+            point
+                .iter()
+                .zip(&origin)
+                .fold(0.0, |max, (value, origin)| (value - origin).abs().max(max))
+        };
+        let scale = unit_scale(median(sample.dense().rows().map(max_offset).collect()));
+        Ok(Self { metric, origin, scale, inverse_norms })
+    }
+
+    /// Loads the training rows `selection` into `out`, rescaled and with their squared norms.
+    pub fn load_rows<C: Float>(&self, x: Data, selection: &RowSelection, out: &mut Block<C>) {
+        let origin = &self.origin[..];
+        let scale = self.scale;
+        let reading = match &self.inverse_norms {
+            Some(factors) => Reading::Weighted { factors, origin, scale },
+            None => Reading::Dense { origin: Some(origin), scale },
+        };
+        out.load(x, selection, reading);
+        out.measure();
+    }
+
+    /// Does the same for `queries`, which are [points](crate::spatial::points) already.
+    pub fn load_queries<C: Float>(&self, queries: &Block<f64>, out: &mut Block<C>) {
+        let reading = Reading::Dense { origin: Some(&self.origin), scale: self.scale };
+        out.load(queries.dense().into(), &RowSelection::Range(0..queries.n_rows()), reading);
+        out.measure();
+    }
+}

@@ -1,0 +1,382 @@
+//! Runs neighbour queries: checks them, cuts them into batches for the threads, and hands each
+//! batch to the chosen strategy.
+//!
+//! Only one batch of neighbourhoods for each thread is in memory at a time, so a caller that
+//! reduces each to a small result needs O(n) memory.
+
+use std::ops::Range;
+
+use super::collector::{Collector, Request};
+use super::screen::ScreenScratch;
+use super::strategy::{Algorithm, Strategy};
+use super::tree::TreeScratch;
+use super::{scan, tree};
+use crate::data::RowSelection;
+use crate::error::{require, same_size};
+use crate::parallel::chunks;
+use crate::spatial::distances::DISTANCE_OVERFLOW;
+use crate::spatial::pairwise::{Scratch, Targets};
+use crate::{Context, Data, Error, Matrix, Measure, Metric, Result, memory};
+
+/// The rough cost of one search of a tree, in multiply-adds, for choosing a number of threads.
+const TREE_QUERY_COST: usize = 2000;
+
+/// For the same purpose, how many times cheaper a screened distance is taken to be.
+const SCREEN_SPEEDUP: usize = 4;
+
+/// The queries in one batch, for the strategies that answer them one at a time.
+const TREE_BATCH_SIZE: usize = 64;
+const PRECOMPUTED_BATCH_SIZE: usize = 16;
+
+/// A batch that is shrunk to give every thread one stays a multiple of this, to fill its tiles.
+const BATCH_SIZE_STEP: usize = 16;
+
+/// Sorting more neighbours than this takes long enough to check for cancellation first.
+const MAX_UNCHECKED_SORT: usize = 4096;
+
+/// What makes a matrix fast to search. It does not hold the matrix, which each call is given again.
+///
+/// In every method, `queries` of `None` stands for the rows of `x`, and then no row counts as its
+/// own neighbour.
+pub(crate) struct Searcher {
+    metric: Metric,
+    weights: Option<Vec<f64>>,
+    n_rows: usize,
+    n_features: usize,
+    is_sparse: bool,
+    strategy: Strategy,
+}
+
+/// One thread's buffers.
+#[derive(Default)]
+struct SearchScratch {
+    collectors: Vec<Collector>,
+    tree: TreeScratch,
+    screen: ScreenScratch,
+    scan: Scratch,
+}
+
+/// Checked queries, and the batches in which they are answered.
+struct QueryPlan<'a> {
+    x: Data<'a>,
+    queries: Data<'a>,
+    excludes_self: bool,
+    /// The order in which to answer the queries, if it is not their own.
+    order: Option<Vec<u32>>,
+    batch_size: usize,
+    ctx: Context<'a>,
+}
+
+impl QueryPlan<'_> {
+    /// The queries at the indices `batch` of the order.
+    fn selection(&self, batch: Range<usize>) -> RowSelection<'_> {
+        match &self.order {
+            Some(order) => RowSelection::List(&order[batch]),
+            None => RowSelection::Range(batch),
+        }
+    }
+
+    /// Puts `items`, one for each query, in the order in which the queries are answered.
+    fn reorder<T>(&self, items: impl Iterator<Item = T>) -> Result<Vec<T>> {
+        let Some(order) = &self.order else { return memory::collect(items) };
+        let mut items = memory::collect(items.map(Some))?;
+        let mut reordered = memory::with_capacity(order.len())?;
+        reordered.extend(order.iter().filter_map(|&query| items[query as usize].take()));
+        Ok(reordered)
+    }
+}
+
+impl Searcher {
+    /// Checks the rows of `x`, and prepares to search them.
+    pub fn new(x: Data, weighted: Measure, algorithm: Algorithm, ctx: Context) -> Result<Self> {
+        x.check("X", ctx)?;
+        x.check_scale()?;
+        weighted.check(x)?;
+
+        let strategy = Strategy::choose(x, weighted, algorithm, ctx)?;
+        ctx.check()?;
+        Ok(Self {
+            metric: weighted.metric,
+            weights: weighted.weights.map(memory::copy).transpose()?,
+            n_rows: x.n_rows(),
+            n_features: x.n_cols(),
+            is_sparse: x.is_sparse(),
+            strategy,
+        })
+    }
+
+    /// Prepares for queries that are distances, with a column for each of `n_rows` training rows.
+    pub fn precomputed(n_rows: usize) -> Self {
+        Self {
+            // The Manhattan distance is its own reduced form, which leaves the values as they are.
+            metric: Metric::Manhattan,
+            weights: None,
+            n_rows,
+            n_features: n_rows,
+            is_sparse: false,
+            strategy: Strategy::Precomputed,
+        }
+    }
+
+    pub fn uses_tree(&self) -> bool {
+        matches!(self.strategy, Strategy::Tree(_))
+    }
+
+    /// The distances from each query to its `k` nearest rows, and the indices of those rows.
+    pub fn k_nearest(
+        &self,
+        x: Data,
+        queries: Option<Data>,
+        k: usize,
+        ctx: Context,
+    ) -> Result<(Matrix<f64>, Matrix<i64>)> {
+        let n_queries = queries.unwrap_or(x).n_rows();
+        self.check_n_neighbors(k, n_queries, queries.is_none())?;
+
+        let bytes = size_of::<(f64, i64)>() as f64 * n_queries as f64 * k as f64;
+        memory::ensure_room(bytes, "The result", "Pass the queries in batches.")?;
+        let mut distances = Matrix::for_results(n_queries, k)?;
+        let mut indices = Matrix::for_results(n_queries, k)?;
+
+        let plan = self.plan(x, queries, ctx)?;
+        let outputs = distances.chunks_mut(1).zip(indices.chunks_mut(1));
+        let request = |_| Request::nearest(k);
+        self.run(&plan, outputs, request, |collector, (distances, indices)| {
+            if collector.count() < k {
+                return Err(self.too_few_neighbors(k, collector.count()));
+            }
+            let outputs = distances.iter_mut().zip(indices.iter_mut());
+            for ((distance, index), neighbor) in outputs.zip(collector.finish()?) {
+                *distance = neighbor.distance;
+                *index = neighbor.row.into();
+            }
+            Ok(())
+        })?;
+        Ok((distances, indices))
+    }
+
+    /// For each query, what `summarise` makes of the rows within its radius. `radii` has one radius
+    /// for each query, or one for all.
+    pub fn map_within<R: Default + Clone + Send>(
+        &self,
+        x: Data,
+        queries: Option<Data>,
+        radii: &[f64],
+        ctx: Context,
+        summarise: impl Fn(&mut Collector) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let n_queries = queries.unwrap_or(x).n_rows();
+        if radii.len() != 1 {
+            same_size("the number of radii", radii.len(), n_queries)?;
+        }
+        for &radius in radii {
+            require(radius >= 0.0, "radius", "at least 0", radius)?;
+        }
+
+        let plan = self.plan(x, queries, ctx)?;
+        let mut results = memory::filled(R::default(), n_queries)?;
+        let request = |query: usize| Request::within(radii[query % radii.len()]);
+        self.run(&plan, results.iter_mut(), request, |collector, result| {
+            **result = summarise(collector)?;
+            Ok(())
+        })?;
+        Ok(results)
+    }
+
+    fn check_n_neighbors(&self, k: usize, n_queries: usize, excludes_self: bool) -> Result<()> {
+        require(k > 0, "n_neighbors", "at least 1", k)?;
+        let n_rows = self.n_rows;
+        if k <= n_rows.saturating_sub(usize::from(excludes_self)) {
+            return Ok(());
+        }
+        let relation = if excludes_self { "<" } else { "<=" };
+        Err(Error::Input(format!(
+            "Expected n_neighbors {relation} n_samples_fit, but n_neighbors = {k}, \
+             n_samples_fit = {n_rows}, n_samples = {n_queries}"
+        )))
+    }
+
+    /// Why a query found fewer than `k` neighbours, although there are enough rows.
+    fn too_few_neighbors(&self, k: usize, n_found: usize) -> Error {
+        match self.strategy {
+            Strategy::Precomputed => Error::Input(format!(
+                "{k} neighbors per samples are required, but some samples have only {n_found} \
+                 neighbors in precomputed graph matrix."
+            )),
+            // The other distances were NaN.
+            _ => DISTANCE_OVERFLOW,
+        }
+    }
+
+    fn check_queries(&self, x: Data, queries: Data, ctx: Context) -> Result<()> {
+        if matches!(self.strategy, Strategy::Precomputed) {
+            same_size("the number of columns of the distances", queries.n_cols(), self.n_rows)?;
+            return queries.check_distances(0.0, ctx);
+        }
+        let shape = (x.n_rows(), x.n_cols(), x.is_sparse());
+        let is_same = shape == (self.n_rows, self.n_features, self.is_sparse);
+        require(is_same, "the training data", "that of the index", format!("{shape:?}"))?;
+        queries.check_queries(self.n_features, ctx)
+    }
+
+    fn plan<'a>(
+        &self,
+        x: Data<'a>,
+        queries: Option<Data<'a>>,
+        ctx: Context<'a>,
+    ) -> Result<QueryPlan<'a>> {
+        let excludes_self = queries.is_none();
+        let queries = queries.unwrap_or(x);
+        let n_queries = queries.n_rows();
+        self.check_queries(x, queries, ctx)?;
+
+        let mut order = None;
+        match &self.strategy {
+            Strategy::Tree(tree) => {
+                order = tree::cache_friendly_order(tree, self.metric, queries, ctx)?;
+            }
+            Strategy::Screen(screen) => screen.prepare(x, n_queries, ctx)?,
+            Strategy::Scan | Strategy::Precomputed => {}
+        }
+
+        let query_cost = match self.strategy {
+            Strategy::Tree(_) => TREE_QUERY_COST,
+            Strategy::Screen(_) => self.n_rows * x.row_cost() / SCREEN_SPEEDUP,
+            Strategy::Scan => self.n_rows * x.row_cost(),
+            Strategy::Precomputed => queries.row_cost(),
+        };
+        let ctx = ctx.for_work(n_queries.saturating_mul(query_cost));
+
+        let max_batch_size = match self.strategy {
+            Strategy::Tree(_) => TREE_BATCH_SIZE,
+            Strategy::Screen(_) => Targets::batch_size(x),
+            Strategy::Scan => Targets::batch_size(queries),
+            Strategy::Precomputed => PRECOMPUTED_BATCH_SIZE,
+        };
+        let per_thread = n_queries.div_ceil(ctx.threads()).next_multiple_of(BATCH_SIZE_STEP);
+        let batch_size = max_batch_size.min(per_thread);
+        Ok(QueryPlan { x, queries, excludes_self, order, batch_size, ctx })
+    }
+
+    /// Answers the `request` of every query, and calls `finish` with its collector and its one of
+    /// `outputs`.
+    fn run<O: Send>(
+        &self,
+        plan: &QueryPlan,
+        outputs: impl Iterator<Item = O>,
+        request: impl Fn(usize) -> Request + Sync,
+        finish: impl Fn(&mut Collector, &mut O) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let mut outputs = plan.reorder(outputs)?;
+        let tasks = chunks(outputs.len(), plan.batch_size).zip(outputs.chunks_mut(plan.batch_size));
+        plan.ctx.for_each_with(tasks, SearchScratch::default, |scratch, (batch, outputs)| {
+            let selection = plan.selection(batch);
+            let unused = || Collector::new(self.metric, self.n_features, Request::within(0.0));
+            scratch.collectors.resize_with(selection.len(), unused);
+            for (collector, query) in scratch.collectors.iter_mut().zip(selection.iter()) {
+                let excluded_row = plan.excludes_self.then_some(query as u32);
+                collector.restart(Request { excluded_row, ..request(query) });
+            }
+
+            self.search_batch(plan, &selection, scratch)?;
+
+            for (collector, output) in scratch.collectors.iter_mut().zip(outputs) {
+                if collector.count() > MAX_UNCHECKED_SORT {
+                    plan.ctx.check()?;
+                }
+                finish(collector, output)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Fills the collectors in `scratch`, which belong to the queries `batch`.
+    fn search_batch(
+        &self,
+        plan: &QueryPlan,
+        batch: &RowSelection,
+        scratch: &mut SearchScratch,
+    ) -> Result<()> {
+        let QueryPlan { x, queries, ctx, .. } = *plan;
+        let weighted = Measure { metric: self.metric, weights: self.weights.as_deref() };
+        let collectors = &mut scratch.collectors;
+        match &self.strategy {
+            Strategy::Tree(tree) => {
+                tree::search(tree, weighted, queries, batch, collectors, &mut scratch.tree, ctx)?;
+            }
+            Strategy::Screen(screen) => {
+                screen.search(x, queries, batch, collectors, &mut scratch.screen, ctx)?;
+            }
+            Strategy::Scan => {
+                scan::search(x, weighted, queries, batch, collectors, &mut scratch.scan, ctx)?;
+            }
+            Strategy::Precomputed => scan::search_precomputed(queries, batch, collectors),
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::spatial::naive::{self, METRICS};
+    use crate::testing::{self, Hazard};
+
+    /// Checks the tree and brute force against the formula, and against each other bit for bit.
+    fn assert_algorithms_agree(metric: Metric, values: &Matrix<f64>, queries: &Matrix<f64>) {
+        let k = 5;
+        let ctx = Context::default();
+        for (x, query_data) in testing::layouts(values).iter().zip(testing::layouts(queries)) {
+            let search = |algorithm| {
+                let searcher = Searcher::new(x.view(), metric.into(), algorithm, ctx).unwrap();
+                searcher.k_nearest(x.view(), Some(query_data.view()), k, ctx).unwrap()
+            };
+            let found = search(Algorithm::Brute);
+            if !x.view().is_sparse() {
+                assert_eq!(search(Algorithm::KdTree), found, "{metric:?}");
+            }
+
+            let (distances, indices) = found;
+            for (i, query) in queries.view().rows().enumerate() {
+                let rows = indices.row(i).iter().map(|&row| row as usize);
+                let found = distances.row(i).iter().copied().zip(rows);
+                naive::assert_nearest(found, k, metric, query, values);
+            }
+        }
+    }
+
+    #[test]
+    fn every_strategy_finds_the_nearest_rows() {
+        for hazard in Hazard::ALL {
+            let values = testing::table(hazard, 101, 3, 0);
+            for metric in METRICS {
+                assert_algorithms_agree(metric, &values, &testing::table(hazard, 3, 3, 1));
+            }
+        }
+        let angles = |n, seed| testing::table(Hazard::None, n, 2, seed);
+        assert_algorithms_agree(Metric::Haversine, &angles(101, 0), &angles(3, 1));
+    }
+
+    #[test]
+    fn a_radius_includes_its_boundary_and_not_the_query_itself() {
+        let n = 67;
+        let values = testing::table(Hazard::Ties, n, 3, 0);
+        let table = naive::distance_matrix(Metric::Euclidean, &values, &values);
+        let radii: Vec<f64> = (0..n).map(|i| ((i % 4) as f64).sqrt()).collect();
+        let count = |i: usize| table.row(i).iter().filter(|&&d| d <= radii[i]).count() - 1;
+        let expected: Vec<usize> = (0..n).map(count).collect();
+
+        let ctx = Context::default();
+        let assert_counts = |searcher: Searcher, x: Data| {
+            let counts = searcher.map_within(x, None, &radii, ctx, |found| Ok(found.count()));
+            assert_eq!(counts.unwrap(), expected);
+        };
+        assert_counts(Searcher::precomputed(n), table.view().into());
+        for x in testing::layouts(&values) {
+            for algorithm in [Algorithm::KdTree, Algorithm::Brute] {
+                let searcher = Searcher::new(x.view(), Metric::Euclidean.into(), algorithm, ctx);
+                assert_counts(searcher.unwrap(), x.view());
+            }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Rows as the *points* that a metric compares, and the differences between two of them.
+//!
+//! For most metrics a point is the row itself. The cosine compares rows scaled to unit norm, and
+//! the haversine compares points of the unit sphere. Both are then functions of the Euclidean
+//! distance, and share its kernels.
+
+use super::metric::Difference;
+use crate::data::block::{Block, Reading};
+use crate::data::{Row, RowSelection};
+use crate::{Data, Metric, memory};
+
+/// Unit vectors whose squared distance is within this of 2 are taken to be nearly orthogonal. It
+/// only has to be well above the rounding error of that distance.
+const ORTHOGONAL_TOLERANCE: f64 = 1e-9;
+
+/// Loads the rows `selection` of `x` into `block`, as the points of `metric`.
+// RENAME: load_points
+pub(crate) fn read(
+    block: &mut Block<f64>,
+    x: Data,
+    selection: &RowSelection,
+    metric: Metric,
+    skips_zeros: bool,
+) {
+    let reading = if skips_zeros { Reading::Nonzeros { scale: 1.0 } } else { Reading::PLAIN };
+    block.load(x, selection, reading);
+    match metric {
+        Metric::Cosine => {
+            block.normalise();
+            block.measure();
+        }
+        Metric::Haversine => block.widen(|angles| on_unit_sphere(angles[0], angles[1])),
+        _ => {}
+    }
+}
+
+fn on_unit_sphere(latitude: f64, longitude: f64) -> [f64; 3] {
+    let (sin_latitude, cos_latitude) = latitude.sin_cos();
+    let (sin_longitude, cos_longitude) = longitude.sin_cos();
+    [cos_latitude * cos_longitude, cos_latitude * sin_longitude, sin_latitude]
+}
+
+/// The cosine distance between unit vectors, from |a - b|², which keeps the digits of small angles.
+///
+/// Near a right angle it comes from their dot product instead, so that all rows with no nonzero
+/// feature in common tie at exactly 1.
+#[inline(always)]
+pub(super) fn cosine_distance(squared_distance: f64, dot_product: impl FnOnce() -> f64) -> f64 {
+    if (squared_distance - 2.0).abs() < ORTHOGONAL_TOLERANCE {
+        1.0 - dot_product()
+    } else {
+        0.5 * squared_distance
+    }
+}
+
+/// Fills `out` with the difference in each column that either row stores, in column order.
+pub(super) fn list_differences(
+    a: Row<f64>,
+    b: Row<f64>,
+    weights: Option<&[f64]>,
+    out: &mut Vec<Difference>,
+) {
+    let difference = |column: usize, value: f64| Difference::new(value, column, weights);
+    out.clear();
+    memory::or_unwind(memory::reserve(out, a.values().len().max(b.values().len())));
+
+    if let (Row::Dense(a), Row::Dense(b)) = (a, b) {
+        out.extend(a.iter().zip(b).enumerate().map(|(column, (a, b))| difference(column, a - b)));
+        return;
+    }
+
+    // Merge the two sorted lists of columns. `next` is the first entry of `a` not yet listed.
+    let a_values = a.values();
+    let a_column = |entry: usize| match a {
+        Row::Dense(values) => (entry < values.len()).then_some(entry),
+        Row::Sparse(columns, _) => columns.get(entry).map(|&column| column as usize),
+    };
+    let mut next = 0;
+    b.for_each(|b_column, mut value| {
+        while let Some(column) = a_column(next).filter(|&column| column <= b_column) {
+            if column == b_column {
+                value -= a_values[next];
+            } else {
+                out.push(difference(column, a_values[next]));
+            }
+            next += 1;
+        }
+        out.push(difference(b_column, value));
+    });
+
+    let remaining = next..a_values.len();
+    out.extend(remaining.filter_map(|entry| Some(difference(a_column(entry)?, a_values[entry]))));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dense_and_sparse_rows_have_the_same_differences() {
+        let a = [Row::Dense(&[1.0, 0.0, 4.0, 0.0, 7.0]), Row::Sparse(&[0, 2, 4], &[1.0, 4.0, 7.0])];
+        let b = [Row::Dense(&[0.0, 2.0, 1.0, 0.0, 0.0]), Row::Sparse(&[1, 2], &[2.0, 1.0])];
+        let weights = [10.0, 11.0, 12.0, 13.0, 14.0];
+        let mut out = Vec::new();
+        for (a, b) in a.into_iter().flat_map(|a| b.map(|b| (a, b))) {
+            list_differences(a, b, Some(&weights), &mut out);
+            let nonzero = out.iter().filter(|d| d.magnitude != 0.0);
+            let found: Vec<_> = nonzero.map(|d| (d.magnitude, d.weight)).collect();
+            assert_eq!(found, [(1.0, 10.0), (2.0, 11.0), (3.0, 12.0), (7.0, 14.0)]);
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Disjoint sets (union-find), with union by size and path halving.
+//!
+//! Both operations take amortised time that is all but constant (Tarjan and van Leeuwen, 1984).
+
+use crate::{Result, memory};
+
+/// A partition of `0..n`. Each set is named by one of its members, its *root*.
+pub(crate) struct UnionFind {
+    parents: Vec<u32>,
+    /// At each root, the size of its set.
+    sizes: Vec<u32>,
+}
+
+impl UnionFind {
+    /// `n` sets of one member each.
+    pub fn new(n: usize) -> Result<Self> {
+        Ok(Self { parents: memory::collect(0..n as u32)?, sizes: memory::filled(1, n)? })
+    }
+
+    /// The root of the set that holds `member`.
+    pub fn find(&mut self, mut member: u32) -> u32 {
+        while self.parents[member as usize] != member {
+            let grandparent = self.parents[self.parents[member as usize] as usize];
+            self.parents[member as usize] = grandparent;
+            member = grandparent;
+        }
+        member
+    }
+
+    /// Joins the sets of `a` and `b`, and returns the new root, or `None` if they were one set.
+    pub fn union(&mut self, a: u32, b: u32) -> Option<u32> {
+        let a = self.find(a);
+        let b = self.find(b);
+        if a == b {
+            return None;
+        }
+
+        let (larger, smaller) = if self.size(a) < self.size(b) { (b, a) } else { (a, b) };
+        self.parents[smaller as usize] = larger;
+        self.sizes[larger as usize] += self.size(smaller);
+        Some(larger)
+    }
+
+    /// The size of the set whose root is `root`.
+    pub fn size(&self, root: u32) -> u32 {
+        self.sizes[root as usize]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rng::Rng;
+
+    #[test]
+    fn sets_match_those_found_by_relabelling() {
+        let n = 40;
+        let mut rng = Rng::new(0);
+        let mut sets = UnionFind::new(n).unwrap();
+        let mut labels: Vec<usize> = (0..n).collect();
+        for _ in 0..2 * n {
+            let a = rng.below(n);
+            let b = rng.below(n);
+            let kept = labels[a];
+            let removed = labels[b];
+            labels.iter_mut().filter(|label| **label == removed).for_each(|label| *label = kept);
+
+            assert_eq!(sets.union(a as u32, b as u32).is_some(), kept != removed);
+            let root = sets.find(a as u32);
+            let size = labels.iter().filter(|&&label| label == kept).count();
+            assert_eq!(sets.size(root) as usize, size);
+            for (member, &label) in labels.iter().enumerate() {
+                assert_eq!(sets.find(member as u32) == root, label == kept);
+            }
+        }
+    }
+}
