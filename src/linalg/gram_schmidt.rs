@@ -1,75 +1,87 @@
-//! A QR factorisation whose columns come and go (Daniel, Gragg, Kaufman and Stewart, 1976). Either
-//! change costs a few passes over Q.
+//! A QR factorisation that is updated as columns enter and leave, for active set methods.
+//!
+//! A column enters by Gram-Schmidt with reorthogonalisation, and leaves by Givens rotations
+//! (Daniel, Gragg, Kaufman and Stewart, 1976). Either change costs a few passes over Q.
 
+use super::givens::Rotation;
 use crate::simd::vector::{add_scaled, inner};
 use crate::{Result, memory};
 
-/// Rᵀ R = Bᵀ B plus a ridge on the diagonal. Each ridge has a row of its own below those of B, and a
-/// column of Q leaves out the zeros at its end.
+/// The factorisation of a matrix B with a ridge for each column, so that Rᵀ R = Bᵀ B +
+/// diag(ridges).
+///
+/// The square root of each ridge stands in a row of its own, below the rows of B.
 #[derive(Default)]
+// RENAME: UpdatableQr
 pub(crate) struct Qr {
+    /// The columns of Q. Each omits its trailing zeros, in the rows of later ridges.
     q: Vec<Vec<f64>>,
     /// The columns of R, down to the diagonal.
     r: Vec<Vec<f64>>,
-    /// The number of rows that ridges have taken.
-    n_ridges: usize,
+    /// The number of rows taken by ridges, including those of columns that have left.
+    n_ridge_rows: usize,
 }
 
 impl Qr {
-    /// Appends a `column` to B. Its `ridge` is above zero.
+    /// Appends a `column` to B. Its `ridge` must be positive.
     pub fn push(&mut self, mut column: Vec<f64>, ridge: f64) -> Result<()> {
-        let height = column.len() + self.n_ridges + 1;
-        memory::resize(&mut column, height, 0.0)?;
-        column[height - 1] = ridge.sqrt();
-        self.n_ridges += 1;
-        let mut overlaps: Vec<f64> = memory::zeros(self.q.len() + 1)?;
-        // The second round takes out what rounding left of the first.
+        let n_rows = column.len() + self.n_ridge_rows + 1;
+        memory::resize(&mut column, n_rows, 0.0)?;
+        column[n_rows - 1] = ridge.sqrt();
+        self.n_ridge_rows += 1;
+
+        // The second round of orthogonalisation removes the rounding error of the first.
+        let mut r_column: Vec<f64> = memory::zeros(self.q.len() + 1)?;
         for _ in 0..2 {
-            for (q, total) in self.q.iter().zip(&mut overlaps) {
-                let overlap = inner(q, &column[..q.len()]);
-                add_scaled(&mut column[..q.len()], -overlap, q);
-                *total += overlap;
+            for (q_column, r_entry) in self.q.iter().zip(&mut r_column) {
+                let shared_rows = &mut column[..q_column.len()];
+                let projection = inner(q_column, shared_rows);
+                add_scaled(shared_rows, -projection, q_column);
+                *r_entry += projection;
             }
         }
-        let length = inner(&column, &column).sqrt();
-        column.iter_mut().for_each(|value| *value /= length);
-        overlaps[self.q.len()] = length;
+
+        let pivot = inner(&column, &column).sqrt();
+        column.iter_mut().for_each(|value| *value /= pivot);
+        r_column[self.q.len()] = pivot;
         self.q.push(column);
-        self.r.push(overlaps);
+        self.r.push(r_column);
         Ok(())
     }
 
-    /// Takes a column out of B, and makes R triangular again by Givens rotations.
+    /// Removes the column of B at `index`.
     pub fn remove(&mut self, index: usize) -> Result<()> {
         self.r.remove(index);
+
+        // Each later column of R is left with one entry below the diagonal, which a rotation
+        // zeroes.
         for i in index..self.r.len() {
-            let length = self.r[i][i].hypot(self.r[i][i + 1]);
-            let cosine = self.r[i][i] / length;
-            let sine = self.r[i][i + 1] / length;
-            let rotate = |a: f64, b: f64| (cosine * a + sine * b, cosine * b - sine * a);
+            let rotation = Rotation::zeroing(self.r[i][i], self.r[i][i + 1]);
             for column in &mut self.r[i..] {
-                (column[i], column[i + 1]) = rotate(column[i], column[i + 1]);
+                (column[i], column[i + 1]) = rotation.of_pair(column[i], column[i + 1]);
             }
             self.r[i].pop();
-            let (before, after) = self.q.split_at_mut(i + 1);
-            memory::resize(&mut before[i], after[0].len(), 0.0)?;
-            for (a, b) in before[i].iter_mut().zip(&mut after[0]) {
-                (*a, *b) = rotate(*a, *b);
-            }
+
+            let (earlier, later) = self.q.split_at_mut(i + 1);
+            memory::resize(&mut earlier[i], later[0].len(), 0.0)?;
+            rotation.apply(&mut earlier[i], &mut later[0]);
         }
         self.q.pop();
         Ok(())
     }
 
-    /// Replaces b with the x of Rᵀ R x = b.
+    /// Replaces b with the solution of Rᵀ R x = b.
     pub fn solve(&self, b: &mut [f64]) {
+        // Forward substitution, for Rᵀ z = b.
         for (j, column) in self.r.iter().enumerate() {
             b[j] = (b[j] - inner(&column[..j], &b[..j])) / column[j];
         }
+
+        // Back substitution, for R x = z.
         for (j, column) in self.r.iter().enumerate().rev() {
-            let value = b[j] / column[j];
-            b[j] = value;
-            add_scaled(&mut b[..j], -value, &column[..j]);
+            let solved = b[j] / column[j];
+            b[j] = solved;
+            add_scaled(&mut b[..j], -solved, &column[..j]);
         }
     }
 }
@@ -77,18 +89,20 @@ impl Qr {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::assert_close;
 
     #[test]
-    fn a_column_that_has_gone_leaves_no_trace() {
+    fn a_removed_column_leaves_no_trace() {
         let mut qr = Qr::default();
         for column in [[3.0, 1.0], [1.0, 0.0], [1.0, 2.0]] {
             qr.push(column.to_vec(), 1.0).unwrap();
         }
         qr.remove(0).unwrap();
         qr.push(vec![0.0, 1.0], 1.0).unwrap();
-        // This is [[2, 1, 0], [1, 6, 2], [0, 2, 2]] times ones.
+
+        // This is [[2, 1, 0], [1, 6, 2], [0, 2, 2]] times a vector of ones.
         let mut b = [3.0, 9.0, 4.0];
         qr.solve(&mut b);
-        assert!(b.iter().all(|x| (x - 1.0).abs() < 1e-12));
+        assert_close(&b, &[1.0; 3], 1e-12);
     }
 }

@@ -1,14 +1,15 @@
-//! Householder's QR factorisation, at 2 m d² multiply-adds, most of them in matrix products.
+//! The Householder QR factorisation of an m × d matrix, at 2 m d² multiply-adds, most of them in
+//! matrix products.
 //!
-//! faer's own QR skips any column whose remainder is under 16 m ε of its length, which loses
-//! directions that the data resolves. So its reflections are applied here, to every column, in the
-//! recursive order of Elmroth and Gustavson (2000).
+//! faer's own QR skips any column whose remainder is under 16 m ε of its norm, which loses
+//! directions that the data resolves. So faer's reflections are applied here, to every column, in
+//! the recursive order of Elmroth and Gustavson (2000).
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::householder::{
-    apply_block_householder_sequence_on_the_left_in_place_with_conj as reflect_back,
-    apply_block_householder_transpose_on_the_left_in_place_scratch as reflect_scratch,
-    apply_block_householder_transpose_on_the_left_in_place_with_conj as reflect,
+    apply_block_householder_sequence_on_the_left_in_place_with_conj as apply_all_panels,
+    apply_block_householder_transpose_on_the_left_in_place_scratch as apply_panel_scratch,
+    apply_block_householder_transpose_on_the_left_in_place_with_conj as apply_panel_transposed,
     make_householder_in_place,
 };
 use faer::linalg::matmul::matmul;
@@ -16,101 +17,115 @@ use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, Conj, Mat, MatMut, Par};
 
-use super::{ADVICE, borrowed, prepare_thread, tabulate};
+use super::backend::{MEMORY_ADVICE, as_faer, prepare_thread};
+use super::dense::tabulate;
 use crate::{Context, Matrix, MatrixView, Result, memory};
 
-/// The columns whose reflections are applied to the rest together. Products gain no more past it.
-const PANEL: usize = 32;
+/// The columns in a panel, whose reflections are applied to the later columns together. Matrix
+/// products gain no more speed past this width.
+const PANEL_WIDTH: usize = 32;
 
-/// A = Q R, for the first columns of a matrix.
-pub(super) struct Qr {
-    /// By columns: Qᵀ times the matrix on and above the diagonal, and the reflections below it.
+/// A = Q R for the first columns of a matrix, with Qᵀ applied to the other columns too.
+pub(super) struct HouseholderQr {
+    /// One column in each row: Qᵀ times the matrix on and above the diagonal, and the Householder
+    /// vectors V below it.
     columns: Matrix<f64>,
-    /// For each panel, side by side, the T of its reflections.
-    blocks: Mat<f64>,
+    /// For each panel, side by side, the triangular T of its block reflector I - V T⁻¹ Vᵀ.
+    t_factors: Mat<f64>,
 }
 
-impl Qr {
-    /// Factorises the first `n_factored` of some `columns`, which are the rows of the argument.
+impl HouseholderQr {
+    /// Factorises the first `n_factored` columns of a matrix, given its transpose `columns`.
     pub fn new(mut columns: Matrix<f64>, n_factored: usize, ctx: Context) -> Result<Self> {
-        let height = columns.n_cols();
-        let width = columns.n_rows();
-        let n_steps = n_factored.min(height);
-        let mut work = MatMut::from_column_major_slice_mut(columns.values_mut(), height, width);
-        let mut buffer = work_space(height, width)?;
+        let n_rows = columns.n_cols();
+        let n_cols = columns.n_rows();
+        let n_reflections = n_factored.min(n_rows);
+        let mut matrix = MatMut::from_column_major_slice_mut(columns.values_mut(), n_rows, n_cols);
+        let mut buffer = workspace(n_rows, n_cols)?;
         let stack = MemStack::new(&mut buffer);
-        let mut blocks = Mat::zeros(PANEL.min(n_steps), n_steps);
-        for start in (0..n_steps).step_by(PANEL) {
+
+        let mut t_factors = Mat::zeros(PANEL_WIDTH.min(n_reflections), n_reflections);
+        for start in (0..n_reflections).step_by(PANEL_WIDTH) {
             ctx.check()?;
-            let len = PANEL.min(n_steps - start);
-            let (mut panel, rest) = work.rb_mut().get_mut(start.., start..).split_at_col_mut(len);
-            let mut block = blocks.get_mut(..len, start..start + len);
-            factor_panel(panel.rb_mut(), block.rb_mut(), stack);
-            reflect(panel.rb(), block.rb(), Conj::No, rest, Par::Seq, stack);
+            let width = PANEL_WIDTH.min(n_reflections - start);
+            let unfactored = matrix.rb_mut().get_mut(start.., start..);
+            let (mut panel, trailing) = unfactored.split_at_col_mut(width);
+            let mut t = t_factors.get_mut(..width, start..start + width);
+            factor_panel(panel.rb_mut(), t.rb_mut(), stack);
+            apply_panel_transposed(panel.rb(), t.rb(), Conj::No, trailing, Par::Seq, stack);
         }
-        Ok(Self { columns, blocks })
+        Ok(Self { columns, t_factors })
     }
 
-    /// R with the other columns beside it: a row for each column factorised, or all rows if fewer.
+    /// R, with Qᵀ times the other columns to its right. It has a row for each factorised column, or
+    /// for each row of the matrix if those are fewer.
     pub fn r_factor(&self) -> Result<Matrix<f64>> {
-        let value = |i: usize, j: usize| if j >= i { self.columns.row(j)[i] } else { 0.0 };
-        tabulate(self.blocks.ncols(), self.columns.n_rows(), value)
+        let entry = |i: usize, j: usize| if j >= i { self.columns.row(j)[i] } else { 0.0 };
+        tabulate(self.n_reflections(), self.columns.n_rows(), entry)
     }
 
-    /// Q times each of some `vectors`, which have a value for each row of R.
-    pub fn times(&self, vectors: MatrixView<f64>) -> Result<Matrix<f64>> {
-        let height = self.columns.n_cols();
-        let count = vectors.n_rows();
-        let padded = |i: usize, j: usize| vectors.row(i).get(j).copied().unwrap_or(0.0);
-        let mut products = tabulate(count, height, padded)?;
-        reflect_back(
-            borrowed(self.columns.view()).transpose().get(.., ..self.blocks.ncols()),
-            self.blocks.as_ref(),
+    /// Q times each row of `vectors`, which has an entry for each row of R.
+    pub fn apply_q(&self, vectors: MatrixView<f64>) -> Result<Matrix<f64>> {
+        let n_rows = self.columns.n_cols();
+        let n_vectors = vectors.n_rows();
+        let zero_padded = |i: usize, j: usize| vectors.row(i).get(j).copied().unwrap_or(0.0);
+        let mut products = tabulate(n_vectors, n_rows, zero_padded)?;
+        apply_all_panels(
+            as_faer(self.columns.view()).transpose().get(.., ..self.n_reflections()),
+            self.t_factors.as_ref(),
             Conj::No,
-            MatMut::from_column_major_slice_mut(products.values_mut(), height, count),
+            MatMut::from_column_major_slice_mut(products.values_mut(), n_rows, n_vectors),
             Par::Seq,
-            MemStack::new(&mut work_space(height, count)?),
+            MemStack::new(&mut workspace(n_rows, n_vectors)?),
         );
         Ok(products)
     }
+
+    fn n_reflections(&self) -> usize {
+        self.t_factors.ncols()
+    }
 }
 
-/// The [R factor](Qr::r_factor) of the first `n_factored` columns of a `matrix`.
-pub(crate) fn r_factor(
+/// The [R factor](HouseholderQr::r_factor) of the first `n_factored` columns of a `matrix`.
+pub(super) fn r_factor(
     matrix: MatrixView<f64>,
     n_factored: usize,
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    Qr::new(matrix.transposed_on(ctx.serial())?, n_factored, ctx)?.r_factor()
+    let columns = matrix.transposed_on(ctx.serial())?;
+    HouseholderQr::new(columns, n_factored, ctx)?.r_factor()
 }
 
-/// What faer needs to apply a panel's reflections to so many columns.
-fn work_space(height: usize, width: usize) -> Result<MemBuffer> {
-    prepare_thread(height * width * PANEL.min(width))?;
-    let need = reflect_scratch::<f64>(height, PANEL, width);
-    memory::ensure_room(need.size_bytes() as f64, "A QR factorisation", ADVICE)?;
-    Ok(MemBuffer::new(need))
+/// The memory that faer needs to apply a panel's reflections to a matrix of this shape.
+fn workspace(n_rows: usize, n_cols: usize) -> Result<MemBuffer> {
+    prepare_thread(n_rows * n_cols * PANEL_WIDTH.min(n_cols))?;
+    let layout = apply_panel_scratch::<f64>(n_rows, PANEL_WIDTH, n_cols);
+    memory::ensure_room(layout.size_bytes() as f64, "A QR factorisation", MEMORY_ADVICE)?;
+    Ok(MemBuffer::new(layout))
 }
 
-/// Leaves R on and above the diagonal of `panel`, and the reflections V below it. The upper triangle
-/// of `block` becomes the T of Q = I - V T⁻¹ Vᵀ.
-fn factor_panel(mut panel: MatMut<f64>, mut block: MatMut<f64>, stack: &mut MemStack) {
+/// Leaves R on and above the diagonal of `panel`, and the Householder vectors V below it. The upper
+/// triangle of `t` becomes the T of Q = I - V T⁻¹ Vᵀ.
+fn factor_panel(mut panel: MatMut<f64>, mut t: MatMut<f64>, stack: &mut MemStack) {
     let width = panel.ncols();
     if width == 1 {
         let (mut head, tail) = panel.col_mut(0).split_at_row_mut(1);
-        block[(0, 0)] = make_householder_in_place(&mut head[0], tail).tau;
+        t[(0, 0)] = make_householder_in_place(&mut head[0], tail).tau;
         return;
     }
+
+    // Factorise the left half, reflect the right half by it, and factorise what remains of that.
     let half = width / 2;
     let (mut left, mut right) = panel.rb_mut().split_at_col_mut(half);
-    let (mut left_block, mut corner, _, right_block) = block.split_at_mut(half, half);
-    factor_panel(left.rb_mut(), left_block.rb_mut(), stack);
-    reflect(left.rb(), left_block.rb(), Conj::No, right.rb_mut(), Par::Seq, stack);
-    factor_panel(right.rb_mut().get_mut(half.., ..), right_block, stack);
+    let (mut t_left, mut t_corner, _, t_right) = t.split_at_mut(half, half);
+    factor_panel(left.rb_mut(), t_left.rb_mut(), stack);
+    apply_panel_transposed(left.rb(), t_left.rb(), Conj::No, right.rb_mut(), Par::Seq, stack);
+    factor_panel(right.rb_mut().get_mut(half.., ..), t_right, stack);
 
-    // The corner of T holds the products of the left reflections with the right ones.
+    // The upper right corner of T holds the dot products of the left vectors with the right ones:
+    // first over the rows in which the right ones are triangular, and then over the rows below.
     triangular::matmul(
-        corner.rb_mut(),
+        t_corner.rb_mut(),
         BlockStructure::Rectangular,
         Accum::Replace,
         left.rb().get(half..width, ..).transpose(),
@@ -120,42 +135,46 @@ fn factor_panel(mut panel: MatMut<f64>, mut block: MatMut<f64>, stack: &mut MemS
         1.0,
         Par::Seq,
     );
-    let left = left.rb().get(width.., ..);
-    let right = right.rb().get(width.., ..);
-    matmul(corner, Accum::Add, left.transpose(), right, 1.0, Par::Seq);
+    let left_below = left.rb().get(width.., ..);
+    let right_below = right.rb().get(width.., ..);
+    matmul(t_corner, Accum::Add, left_below.transpose(), right_below, 1.0, Par::Seq);
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::rng::Rng;
-    use crate::simd::vector::inner;
+
+    fn column_dot(matrix: &Matrix<f64>, i: usize, j: usize) -> f64 {
+        matrix.view().rows().map(|row| row[i] * row[j]).sum()
+    }
 
     #[test]
-    fn it_keeps_every_product_with_a_factored_column() {
+    fn r_keeps_every_dot_product_with_a_factored_column() {
         let mut rng = Rng::new(0);
-        for (height, n_factored, width) in [(1, 1, 2), (5, 9, 9), (90, 70, 75), (40, 3, 50)] {
-            // A column of zeros and a copy need no reflection of their own.
-            let mut matrix = Matrix::from_fn(height, width, |_, _| rng.uniform() - 0.5);
+        for (n_rows, n_factored, n_cols) in [(1, 1, 2), (5, 9, 9), (90, 70, 75), (40, 3, 50)] {
+            // A column of zeros and a duplicate column need no reflection of their own.
+            let mut matrix = Matrix::from_fn(n_rows, n_cols, |_, _| rng.uniform() - 0.5);
             for row in matrix.chunks_mut(1).filter(|row| row.len() > 3) {
                 row[1] = 0.0;
                 row[2] = row[0];
             }
-            let factor = r_factor(matrix.view(), n_factored, Context::default()).unwrap();
-            let product = |m: &Matrix<f64>, i, j| inner(&m.view().column(i), &m.view().column(j));
-            for (i, j) in (0..n_factored).flat_map(|i| (0..width).map(move |j| (i, j))) {
-                assert!((product(&factor, i, j) - product(&matrix, i, j)).abs() < 1e-13);
+
+            let r = r_factor(matrix.view(), n_factored, Context::default()).unwrap();
+            for i in 0..n_factored {
+                for j in 0..n_cols {
+                    assert!((column_dot(&r, i, j) - column_dot(&matrix, i, j)).abs() < 1e-13);
+                }
             }
         }
     }
 
     #[test]
-    fn it_keeps_a_remainder_that_is_far_below_its_column() {
+    fn r_keeps_a_remainder_that_is_tiny_beside_its_column() {
         let gap = 2f64.powi(-42);
-        let value =
-            |i: usize, j: usize| 1.0 + j as f64 * if i.is_multiple_of(2) { gap } else { -gap };
-        let matrix = Matrix::from_fn(4096, 2, value);
-        let factor = r_factor(matrix.view(), 2, Context::default()).unwrap();
-        assert!((factor.row(1)[1].abs() / (64.0 * gap) - 1.0).abs() < 0.05);
+        let alternating = |i: usize| if i.is_multiple_of(2) { gap } else { -gap };
+        let matrix = Matrix::from_fn(4096, 2, |i, j| 1.0 + j as f64 * alternating(i));
+        let r = r_factor(matrix.view(), 2, Context::default()).unwrap();
+        assert!((r.row(1)[1].abs() / (64.0 * gap) - 1.0).abs() < 0.05);
     }
 }

@@ -1,52 +1,207 @@
-//! The scores of a linear model, X Wᵀ + b, and the class that they predict.
+//! The scores X Wᵀ + b of a fitted linear model, and the classes that they predict.
+//!
+//! X is not checked beforehand, which would take a second pass. A value that is not finite spoils
+//! the scores of its row, so the input is searched for one only when a score is not finite.
 
-use super::design::{self, Design};
+use bytemuck::Zeroable;
+
+use super::design::{Design, MapScores};
+use crate::data::typed;
 use crate::error::{require, same_size};
-use crate::simd::unrolled;
 use crate::simd::vector::first_greatest;
-use crate::{Context, Data, Matrix, MatrixView, Result};
+use crate::simd::{Simd, unrolled, vectorized};
+use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows};
 
-/// `x` times the transpose of `weights`, plus `intercepts`: a column for each row of weights.
-pub fn scores(
+/// The values of this many dense rows are scored in less time than it takes to lay out the weights
+/// for a kernel. Sparse rows count by their stored values, up to [`MAX_DIRECT_ROWS`] of them.
+const FEW_DENSE_ROWS: usize = 8;
+const MAX_DIRECT_ROWS: usize = 1024;
+
+/// `x` times the transpose of `coefficients`, plus `intercepts`: a column for each output.
+pub(crate) fn scores(
     x: Data,
-    weights: MatrixView<f64>,
+    coefficients: MatrixView<f64>,
     intercepts: &[f64],
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    check_model(x, weights, intercepts)?;
-    let scores = Design::plain(x, 1.0).project(weights, intercepts, ctx);
-    scores.or_else(|error| Data::from(weights).check("coef_", ctx).and(Err(error)))
+    check_shapes(x, coefficients, intercepts)?;
+    let scores = Design::plain(x, 1.0).affine_map(coefficients, intercepts, ctx);
+    scores.map_err(|error| root_cause(error, coefficients, ctx))
 }
 
-/// For each row, the place of the greatest of its [`scores`], and of equals the first. A lone score
-/// is that of the second of two classes, against zero.
-pub fn winners(
+/// For each row, the index of the largest of its [`scores`], and the first of any that tie. A model
+/// with one score predicts class 1 where that is positive, and otherwise class 0.
+// RENAME: predict_classes
+pub(crate) fn winners(
     x: Data,
-    weights: MatrixView<f64>,
+    coefficients: MatrixView<f64>,
     intercepts: &[f64],
     ctx: Context,
 ) -> Result<Vec<u32>> {
-    check_model(x, weights, intercepts)?;
-    let choose = |scores: &[f64], out: &mut [u32]| {
+    check_shapes(x, coefficients, intercepts)?;
+    let classify = |scores: &[f64], classes: &mut [u32]| {
         unrolled(
             intercepts.len(),
             #[inline(always)]
             |k| {
-                for (row, out) in scores.chunks_exact(k).zip(out) {
-                    *out = if k == 1 { (row[0] > 0.0).into() } else { first_greatest(row) as u32 };
+                for (row, class) in scores.chunks_exact(k).zip(classes) {
+                    *class =
+                        if k == 1 { (row[0] > 0.0).into() } else { first_greatest(row) as u32 };
                 }
             },
         );
-        design::finite_scores(scores)
+        check_finite(scores)
     };
-    let winners = Design::plain(x, 1.0).map_projected(weights, intercepts, 1, &choose, ctx);
-    winners
-        .map(Matrix::into_values)
-        .or_else(|error| Data::from(weights).check("coef_", ctx).and(Err(error)))
+    let design = Design::plain(x, 1.0);
+    let classes = design.map_model_scores(coefficients, intercepts, 1, &classify, ctx);
+    classes.map(Matrix::into_values).map_err(|error| root_cause(error, coefficients, ctx))
 }
 
-fn check_model(x: Data, weights: MatrixView<f64>, intercepts: &[f64]) -> Result<()> {
-    same_size("the length of intercept_", intercepts.len(), weights.n_rows())?;
-    same_size("the number of features of X", x.n_cols(), weights.n_cols())?;
+impl Design<'_> {
+    /// (X - origin) times the transpose of `coefficients`, plus `intercepts`, rounded to `O`. The
+    /// constant column must be 1.
+    pub fn affine_map<O: Float>(
+        &self,
+        coefficients: MatrixView<f64>,
+        intercepts: &[f64],
+        ctx: Context,
+    ) -> Result<Matrix<O>> {
+        let round = |scores: &[f64], out: &mut [O]| {
+            vectorized!(_simd => convert(scores, out));
+            check_finite(out)
+        };
+        self.map_model_scores(coefficients, intercepts, intercepts.len(), &round, ctx)
+    }
+
+    /// The `out_width` results for each row that `map` makes of its scores. `map` must fail with
+    /// [`Error::Overflow`] if a score is not finite.
+    fn map_model_scores<O: Zeroable + Send>(
+        &self,
+        coefficients: MatrixView<f64>,
+        intercepts: &[f64],
+        out_width: usize,
+        map: &MapScores<O>,
+        ctx: Context,
+    ) -> Result<Matrix<O>> {
+        let x = self.x;
+        x.check_size()?;
+        let mut out = Matrix::for_results(x.n_rows(), out_width)?;
+
+        let has_few_rows =
+            self.n_stored() <= FEW_DENSE_ROWS * x.n_cols() && x.n_rows() <= MAX_DIRECT_ROWS;
+        let outcome = if intercepts.is_empty() {
+            x.check("X", ctx)
+        } else if has_few_rows {
+            let model = (coefficients, intercepts);
+            let scores = typed!(x, x => vectorized!(simd => self.score_directly(simd, x, model)));
+            map(&scores, out.values_mut())
+        } else {
+            let mut weights = coefficients.transposed();
+            weights.extend(intercepts);
+            self.map_scores(weights.values(), out.values_mut(), map, ctx)
+        };
+
+        if let Err(Error::Overflow { .. }) = outcome {
+            x.check("X", ctx)?;
+        }
+        outcome.map(|()| out)
+    }
+
+    /// All scores by one dot product each, with the coefficients as the model stores them.
+    #[inline(always)]
+    fn score_directly<S: Simd, T: Float>(
+        &self,
+        simd: S,
+        x: Rows<T>,
+        (coefficients, intercepts): (MatrixView<f64>, &[f64]),
+    ) -> Vec<f64> {
+        let mut scores = vec![0.0; self.x.n_rows() * intercepts.len()];
+        for (i, row_scores) in scores.chunks_mut(intercepts.len()).enumerate() {
+            let outputs = coefficients.rows().zip(intercepts);
+            for (score, (coefficients, intercept)) in row_scores.iter_mut().zip(outputs) {
+                *score = self.feature_dot(simd, x.row(i), coefficients) + intercept;
+            }
+        }
+        scores
+    }
+}
+
+fn check_shapes(x: Data, coefficients: MatrixView<f64>, intercepts: &[f64]) -> Result<()> {
+    same_size("the length of intercept_", intercepts.len(), coefficients.n_rows())?;
+    same_size("the number of features of X", x.n_cols(), coefficients.n_cols())?;
     require(!intercepts.is_empty(), "the number of rows of coef_", "at least 1", 0)
+}
+
+/// The error that names a coefficient which is not finite, if there is one, and otherwise `error`.
+fn root_cause(error: Error, coefficients: MatrixView<f64>, ctx: Context) -> Error {
+    Data::from(coefficients).check("coef_", ctx).err().unwrap_or(error)
+}
+
+fn check_finite<T: Float>(scores: &[T]) -> Result<()> {
+    let is_finite = vectorized!(_simd => are_finite(scores));
+    if is_finite { Ok(()) } else { Err(Error::Overflow { what: "A score" }) }
+}
+
+#[inline(always)]
+fn are_finite<T: Float>(values: &[T]) -> bool {
+    values.iter().fold(true, |all, value| all & value.is_finite())
+}
+
+#[inline(always)]
+fn convert<O: Float>(values: &[f64], out: &mut [O]) {
+    for (out, &value) in out.iter_mut().zip(values) {
+        *out = O::of(value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::design::fixtures::{for_each_design, naive_product, random_values};
+    use crate::testing::assert_close;
+
+    #[test]
+    fn scores_of_few_and_of_many_rows_match_the_definition() {
+        let weights = random_values(10, 2);
+        let coefficients = MatrixView::leading(&weights, 9, 2).transposed();
+        for n_rows in [3, 101] {
+            for_each_design(n_rows, 9, |design, explicit| {
+                if design.constant == 1.0 {
+                    let ctx = Context::default();
+                    let found = design.affine_map(coefficients.view(), &weights[18..], ctx);
+                    assert_close(
+                        found.unwrap().values(),
+                        &naive_product(explicit, &weights),
+                        1e-12,
+                    );
+                }
+            });
+        }
+    }
+
+    #[test]
+    fn a_tie_goes_to_the_first_class() {
+        let x = Data::from(MatrixView::new(&[-1.0, 0.0, 1.0], 3, 1).unwrap());
+        let predict = |coefficients: &[f64]| {
+            let k = coefficients.len();
+            let coefficients = MatrixView::new(coefficients, k, 1).unwrap();
+            winners(x, coefficients, &vec![0.0; k], Context::default()).unwrap()
+        };
+        assert_eq!(predict(&[1.0]), [0, 0, 1]);
+        assert_eq!(predict(&[0.0, 1.0, -1.0]), [2, 0, 1]);
+    }
+
+    #[test]
+    fn a_nan_is_traced_to_the_input_that_holds_it() {
+        let culprit = |x: f64, coefficient: f64| {
+            let values = [x, coefficient];
+            let x = MatrixView::leading(&values, 1, 1).into();
+            match scores(x, MatrixView::leading(&values[1..], 1, 1), &[0.0], Context::default()) {
+                Err(Error::NotFinite { name, .. }) => name,
+                other => panic!("{other:?}"),
+            }
+        };
+        assert_eq!(culprit(f64::NAN, 1.0), "X");
+        assert_eq!(culprit(1.0, f64::NAN), "coef_");
+    }
 }

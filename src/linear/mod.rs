@@ -1,8 +1,13 @@
-//! Linear models.
+//! Linear models, whose scores are X Wᵀ + b.
+//!
+//! - [`least_squares`]: ordinary least squares, ridge and non-negative least squares.
+//! - [`logistic`]: logistic regression, binary and multinomial.
+//! - [`inference`]: standard errors, tests and confidence intervals for either.
+//! - [`SufficientStatistics`]: a summary of rows, for fitting least squares or PCA in batches.
 
 pub mod inference;
 pub mod least_squares;
 pub mod logistic;
 
-pub use crate::linalg::scores::{scores, winners};
+pub(crate) use crate::linalg::scores::{scores, winners};
 pub use crate::linalg::statistics::SufficientStatistics;

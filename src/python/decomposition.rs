@@ -6,11 +6,11 @@ use pyo3::types::PyDict;
 
 use super::convert::{Array, Samples, Table, Vector, fields, matrix, values};
 use super::runner::Runner;
-use crate::decomposition::{self, Components, Model, Params, Projection};
+use crate::decomposition::pca::{self, Components, Model, Params, Projection};
 use crate::linalg::statistics::SufficientStatistics;
 use crate::{Context, Data, Float, Matrix};
 
-/// `None`, a count, a share or `"mle"`.
+/// `None`, a count, a fraction of the variance, or `"mle"`.
 impl FromPyObject<'_, '_> for Components {
     type Error = PyErr;
 
@@ -18,9 +18,12 @@ impl FromPyObject<'_, '_> for Components {
         if object.is_none() {
             Ok(Self::All)
         } else if object.eq("mle")? {
-            Ok(Self::MostLikely)
+            Ok(Self::Mle)
         } else {
-            object.extract().map(Self::Count).or_else(|_| object.extract().map(Self::Share))
+            object
+                .extract()
+                .map(Self::Count)
+                .or_else(|_| object.extract().map(Self::VarianceFraction))
         }
     }
 }
@@ -35,19 +38,20 @@ impl<'py> IntoPyObject<'py> for Model {
             mean: Array(self.mean),
             components: self.components,
             singular_values: Array(self.singular_values),
-            explained_variance: Array(self.variances),
-            explained_variance_ratio: Array(self.shares),
+            explained_variance: Array(self.explained_variance),
+            explained_variance_ratio: Array(self.explained_variance_ratio),
             noise_variance: self.noise_variance,
             var: Array(self.feature_variances),
-            mean_suits_float32: self.mean_suits_f32,
-            components_suit_float32: self.components_suit_f32,
-            n_samples: self.n_rows,
+            mean_suits_float32: self.suits_f32.mean,
+            components_suit_float32: self.suits_f32.components,
+            n_samples: self.n_samples,
             converged: self.converged,
-            scatter: self.scatter,
+            scatter: self.statistics,
         )
     }
 }
 
+/// Finds the principal components of `x`.
 #[pyfunction]
 pub(super) fn pca_fit(
     py: Python,
@@ -57,9 +61,11 @@ pub(super) fn pca_fit(
     runner: Runner,
 ) -> PyResult<Model> {
     let x = x.data()?;
-    runner.run(py, |ctx| decomposition::fit(x, &Params { components, full_svd }, ctx))
+    let params = Params { n_components: components, full_svd, ..Params::default() };
+    runner.run(py, |ctx| pca::fit(x, &params, ctx))
 }
 
+/// Fits the rows that some statistics summarise. Unless `is_final`, more rows may follow.
 #[pyfunction]
 pub(super) fn pca_solve(
     py: Python,
@@ -69,29 +75,39 @@ pub(super) fn pca_solve(
     is_final: bool,
     runner: Runner,
 ) -> PyResult<Model> {
-    runner.run(py, |ctx| {
-        decomposition::solve(scatter, &Params { components, full_svd }, is_final, ctx)
-    })
+    let params = Params { n_components: components, full_svd, ..Params::default() };
+    let fit = if is_final { pca::fit_statistics } else { pca::fit_statistics_so_far };
+    runner.run(py, |ctx| fit(scatter, &params, ctx))
 }
 
-/// `(mean, components, variances, noise_variance, whiten)`.
+/// `(mean, components, explained_variance, noise_variance, whiten)`.
 #[derive(FromPyObject)]
-pub(super) struct Parts<'py>(Vector<'py, f64>, Table<'py, f64>, Vector<'py, f64>, f64, bool);
+pub(super) struct ProjectionParts<'py>(
+    Vector<'py, f64>,
+    Table<'py, f64>,
+    Vector<'py, f64>,
+    f64,
+    bool,
+);
 
-impl Parts<'_> {
+impl ProjectionParts<'_> {
     fn projection(&self) -> PyResult<Projection<'_>> {
-        let mean = values(&self.0)?;
-        let components = matrix(&self.1)?;
-        let variances = values(&self.2)?;
-        Ok(Projection { mean, components, variances, noise_variance: self.3, whiten: self.4 })
+        let Self(mean, components, explained_variance, noise_variance, whiten) = self;
+        Ok(Projection {
+            mean: values(mean)?,
+            components: matrix(components)?,
+            explained_variance: values(explained_variance)?,
+            noise_variance: *noise_variance,
+            whiten: *whiten,
+        })
     }
 }
 
-/// The result has the type of `x`.
+/// The coordinates of `x`, or with `inverse` the rows that have them, in the type of `x`.
 #[pyfunction]
 pub(super) fn pca_transform(
     py: Python,
-    model: Parts,
+    model: ProjectionParts,
     x: Samples,
     inverse: bool,
     runner: Runner,
@@ -113,25 +129,27 @@ pub(super) fn pca_transform(
     }
 }
 
+/// The covariance of the fitted Gaussian, or with `inverse` its precision.
 #[pyfunction]
 pub(super) fn pca_covariance(
     py: Python,
-    model: Parts,
+    model: ProjectionParts,
     inverse: bool,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
     let model = model.projection()?;
-    runner.run(py, |ctx| model.covariance(inverse, ctx))
+    runner.run(py, |ctx| if inverse { model.precision(ctx) } else { model.covariance(ctx) })
 }
 
+/// The log density of each row under the fitted Gaussian.
 #[pyfunction]
 pub(super) fn pca_log_densities(
     py: Python,
-    model: Parts,
+    model: ProjectionParts,
     x: Samples,
     runner: Runner,
 ) -> PyResult<Array<f64>> {
     let model = model.projection()?;
     let x = x.data()?;
-    runner.run(py, |ctx| model.log_densities(x, ctx)).map(Array)
+    runner.run(py, |ctx| model.score_samples(x, ctx)).map(Array)
 }

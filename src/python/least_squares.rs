@@ -6,12 +6,14 @@ use pyo3::types::PyDict;
 use super::convert::{Array, Samples, Table, Vector, fields, matrix, optional};
 use super::error::unknown;
 use super::runner::Runner;
-use crate::linear::{SufficientStatistics, least_squares};
+use crate::linear::SufficientStatistics;
+use crate::linear::least_squares::{self, Model, Params, Solver};
 use crate::{Context, memory};
 
+/// [`Params`] as a dict, with the solver by name.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub(super) struct SquaresSettings {
+pub(super) struct LeastSquaresSettings {
     alphas: Vec<f64>,
     fit_intercept: bool,
     positive: bool,
@@ -22,46 +24,35 @@ pub(super) struct SquaresSettings {
     max_iter: usize,
 }
 
-impl SquaresSettings {
-    fn params(self) -> PyResult<least_squares::Params> {
-        use least_squares::Solver;
-        let Self {
-            alphas,
-            fit_intercept,
-            positive,
-            solver,
-            learning_rate,
-            rank_tol,
-            tol,
-            max_iter,
-        } = self;
-        let solver = match solver.as_str() {
+impl LeastSquaresSettings {
+    fn into_params(self) -> PyResult<Params> {
+        let solver = match self.solver.as_str() {
             "auto" => Solver::Auto,
-            "normal" => Solver::Normal,
+            "normal" => Solver::NormalEquation,
             "qr" => Solver::Qr,
-            "gd" => Solver::Descent { learning_rate },
+            "gd" => Solver::GradientDescent { learning_rate: self.learning_rate },
             other => Err(unknown("solver", other))?,
         };
-        Ok(least_squares::Params {
-            alphas,
-            fit_intercept,
-            positive,
+        Ok(Params {
+            alphas: self.alphas,
+            fit_intercept: self.fit_intercept,
+            positive: self.positive,
             solver,
-            rank_tol,
-            tol,
-            max_iter,
+            rank_tol: self.rank_tol,
+            tol: self.tol,
+            max_iter: self.max_iter,
         })
     }
 }
 
-impl<'py> IntoPyObject<'py> for least_squares::Model {
+impl<'py> IntoPyObject<'py> for Model {
     type Target = PyDict;
     type Output = Bound<'py, PyDict>;
     type Error = PyErr;
 
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
         fields!(py,
-            coef: self.weights,
+            coef: self.coefficients,
             intercept: Array(self.intercepts),
             suits_float32: self.suits_f32,
             rank: self.rank,
@@ -69,27 +60,29 @@ impl<'py> IntoPyObject<'py> for least_squares::Model {
             n_iter: self.n_iter,
             converged: self.converged,
             loss_curve: self.loss_curve,
-            scatter: self.scatter,
+            scatter: self.statistics,
         )
     }
 }
 
+/// Fits each column of `y`.
 #[pyfunction]
 pub(super) fn least_squares_fit(
     py: Python,
     x: Samples,
     y: Table<f64>,
     weights: Option<Vector<f64>>,
-    settings: SquaresSettings,
+    settings: LeastSquaresSettings,
     runner: Runner,
-) -> PyResult<least_squares::Model> {
+) -> PyResult<Model> {
     let x = x.data()?;
     let y = matrix(&y)?;
     let weights = optional(&weights)?;
-    let params = settings.params()?;
+    let params = settings.into_params()?;
     runner.run(py, |ctx| least_squares::fit(x, y, weights, &params, ctx))
 }
 
+/// The singular values of the X that some statistics summarise.
 #[pyfunction]
 pub(super) fn least_squares_singular(
     py: Python,
@@ -101,13 +94,14 @@ pub(super) fn least_squares_singular(
     Ok(Array(py.detach(|| memory::catch(find))?))
 }
 
+/// Fits the rows that some statistics summarise.
 #[pyfunction]
 pub(super) fn least_squares_solve(
     py: Python,
     scatter: SufficientStatistics,
-    settings: SquaresSettings,
+    settings: LeastSquaresSettings,
     runner: Runner,
-) -> PyResult<least_squares::Model> {
-    let params = settings.params()?;
-    runner.run(py, |ctx| least_squares::solve(scatter, &params, ctx))
+) -> PyResult<Model> {
+    let params = settings.into_params()?;
+    runner.run(py, |ctx| least_squares::fit_statistics(scatter, &params, ctx))
 }

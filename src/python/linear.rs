@@ -4,10 +4,13 @@ use pyo3::prelude::*;
 
 use super::convert::{Array, Samples, Table, Vector, matrix, values};
 use super::runner::Runner;
-use crate::Matrix;
-use crate::linear::{self};
 use crate::optim::softmax;
+use crate::{Matrix, linear};
 
+/// A softmax of fewer scores than this is too brief to be worth releasing the GIL. A heuristic.
+const FEW_SCORES: usize = 1000;
+
+/// X times the transpose of `coef`, plus `intercept`.
 #[pyfunction]
 pub(super) fn linear_scores(
     py: Python,
@@ -22,6 +25,7 @@ pub(super) fn linear_scores(
     runner.run(py, |ctx| linear::scores(x, coef, intercept, ctx))
 }
 
+/// The index of the predicted class of each row.
 #[pyfunction]
 pub(super) fn linear_winners(
     py: Python,
@@ -36,6 +40,7 @@ pub(super) fn linear_winners(
     runner.run(py, |ctx| linear::winners(x, coef, intercept, ctx)).map(Array)
 }
 
+/// The class probabilities that some `scores` give, or their logarithms.
 #[pyfunction]
 pub(super) fn linear_probabilities(
     py: Python,
@@ -44,7 +49,7 @@ pub(super) fn linear_probabilities(
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
     let scores = matrix(&scores)?;
-    runner.run_unless_brief(py, scores.values().len() < 1000, |ctx| {
+    runner.run_unless_brief(py, scores.values().len() < FEW_SCORES, |ctx| {
         softmax::probabilities(scores, logarithms, ctx)
     })
 }

@@ -1,4 +1,7 @@
 //! Bindings for the sufficient statistics of least squares and PCA.
+//!
+//! Python holds them as the tuple `(n_samples, total_weight, n_features, input_epsilon, origin,
+//! mean_offset, scatter, gram_errors)`.
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -8,29 +11,36 @@ use super::runner::Runner;
 use crate::linear::SufficientStatistics;
 use crate::{Context, memory};
 
-/// `(n_rows, weight, n_features, epsilon, origin, offset, matrix, noise)`.
+type StatisticsTuple<'py> = (
+    usize,
+    f64,
+    usize,
+    f64,
+    Vector<'py, f64>,
+    Vector<'py, f64>,
+    Table<'py, f64>,
+    Option<Vector<'py, f64>>,
+);
+
+/// The tuple may come from a model file, so it is checked.
 impl<'py> FromPyObject<'_, 'py> for SufficientStatistics {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        type Parts<'py> = (
-            usize,
-            f64,
-            usize,
-            f64,
-            Vector<'py, f64>,
-            Vector<'py, f64>,
-            Table<'py, f64>,
-            Option<Vector<'py, f64>>,
-        );
-        let (n_rows, weight, n_features, epsilon, origin, offset, matrix, noise): Parts =
-            object.extract()?;
-        let origin = memory::copy(values(&origin)?)?;
-        let offset = memory::copy(values(&offset)?)?;
-        let matrix = owned_matrix(&matrix)?;
-        let noise = optional(&noise)?.map(<[f64]>::to_vec);
-        let scatter = Self { n_rows, weight, n_features, epsilon, origin, offset, matrix, noise };
-        Ok(scatter.check().map(|()| scatter)?)
+        let tuple: StatisticsTuple = object.extract()?;
+        let (n_samples, total, n_features, input_epsilon, origin, offset, scatter, errors) = tuple;
+        let statistics = Self {
+            n_samples,
+            weight: total,
+            n_features,
+            input_epsilon,
+            origin: memory::copy(values(&origin)?)?,
+            mean_offset: memory::copy(values(&offset)?)?,
+            scatter: owned_matrix(&scatter)?,
+            gram_errors: optional(&errors)?.map(<[f64]>::to_vec),
+        };
+        statistics.check()?;
+        Ok(statistics)
     }
 }
 
@@ -40,21 +50,21 @@ impl<'py> IntoPyObject<'py> for SufficientStatistics {
     type Error = PyErr;
 
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
-        let Self { n_rows, weight, n_features, epsilon, origin, offset, matrix, noise } = self;
-        (
-            n_rows,
-            weight,
-            n_features,
-            epsilon,
-            Array(origin),
-            Array(offset),
-            matrix,
-            noise.map(Array),
-        )
-            .into_pyobject(py)
+        let tuple = (
+            self.n_samples,
+            self.weight,
+            self.n_features,
+            self.input_epsilon,
+            Array(self.origin),
+            Array(self.mean_offset),
+            self.scatter,
+            self.gram_errors.map(Array),
+        );
+        tuple.into_pyobject(py)
     }
 }
 
+/// The statistics of one batch of rows.
 #[pyfunction]
 pub(super) fn scatter_of(
     py: Python,
@@ -66,22 +76,25 @@ pub(super) fn scatter_of(
     let x = x.data()?;
     let y = y.as_ref().map(matrix).transpose()?;
     let weights = optional(&weights)?;
-    runner.run(py, |ctx| SufficientStatistics::of(x, y, weights, ctx))
+    runner.run(py, |ctx| SufficientStatistics::from_data(x, y, weights, ctx))
 }
 
+/// The statistics of two batches together.
 #[pyfunction]
 pub(super) fn scatter_merge(
     py: Python,
     first: SufficientStatistics,
     second: SufficientStatistics,
 ) -> PyResult<SufficientStatistics> {
-    Ok(py.detach(|| memory::catch(|| first.merged(second, Context::with_threads(1))))?)
+    Ok(py.detach(|| memory::catch(|| first.merge(second, Context::with_threads(1))))?)
 }
 
+/// Converts the Gram matrix of collinear features, as format 1 of a model file stores it, to an R
+/// factor.
 #[pyfunction]
 pub(super) fn scatter_of_collinear(
     py: Python,
     gram: SufficientStatistics,
 ) -> PyResult<SufficientStatistics> {
-    Ok(py.detach(|| memory::catch(|| gram.into_collinear()))?)
+    Ok(py.detach(|| memory::catch(|| gram.assume_collinear()))?)
 }

@@ -1,168 +1,232 @@
-//! An R factor from the Gram matrix of columns of which some are combinations of others, as one-hot
-//! columns are once they are centred.
+//! An R factor from the Gram matrix of collinear features, such as centred one-hot columns.
 //!
-//! A Gram matrix cannot tell a small direction from none, so pivoted Cholesky only proposes the
-//! combinations. One pass over the rows, at 2 n d for each, then corrects them and measures what they
-//! leave. Unless that is rounding, the proposal is dropped.
+//! A Gram matrix cannot tell a tiny singular value from zero, so pivoted Cholesky only proposes
+//! which features are linear combinations of the others. One pass over the rows, at 2 n d
+//! multiply-adds for each such feature, then corrects the combinations and measures their
+//! residuals. Unless those are rounding error, the proposal is rejected.
 
-use super::{NormalFactor, Sample, SufficientStatistics, error_growth};
+use super::from_rows::Sample;
+use super::gram_factor::GramFactor;
+use super::sufficient::{Centering, SufficientStatistics, error_growth};
 use crate::data::typed;
+use crate::linalg::cholesky::independent_columns;
+use crate::linalg::dense::tabulate;
 use crate::linalg::design::Design;
-use crate::linalg::{self, tabulate};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vector::{add_scaled, inner, length};
 use crate::{Context, Matrix, Result};
 
-/// A column is proposed as a combination if the others leave less than this fraction of its square.
-/// It is between the rounding of the Gram matrix and the least that a usable factor has.
-const LEAST_PIVOT: f64 = 1e-10;
+/// A feature is proposed as dependent if the others explain all but this fraction of its variance.
+/// It lies between the rounding error of a Gram matrix and the smallest pivot of a usable factor.
+const MIN_PIVOT: f64 = 1e-10;
 
-/// Centred features as a basis, combinations of that, and constants.
-pub(crate) struct Collinear {
-    /// The factor of the basis.
-    pub factor: NormalFactor,
-    /// The features that are combinations.
+/// A partition of the centred features into a basis, linear combinations of it, and constants.
+pub(crate) struct Collinearity {
+    /// The factor of the basis, which also lists its features.
+    pub basis: GramFactor,
+    /// The features that are linear combinations of the basis.
     pub dependent: Vec<usize>,
-    /// For each of those, its factor on each feature of the basis.
+    /// A row for each dependent feature, with its coefficient on each feature of the basis.
     pub combinations: Matrix<f64>,
 }
 
-impl Collinear {
-    /// `None` unless the factor of the basis `is_good`, and the rows bear the combinations out.
+impl Collinearity {
+    /// Finds the partition from the `gram` statistics of `data`. `None` unless the factor of the
+    /// basis `is_accurate`, and the rows confirm the combinations.
     pub fn find(
         gram: &SufficientStatistics,
-        sample: Sample,
-        is_good: impl Fn(&NormalFactor) -> bool,
+        data: Sample,
+        is_accurate: impl Fn(&GramFactor) -> bool,
         ctx: Context,
     ) -> Result<Option<Self>> {
-        let Some((factor, dependent)) = propose(gram)? else { return Ok(None) };
-        if !is_good(&factor) || !are_constant(gram, sample, &gram.spreads()?, ctx)? {
+        let Some(proposal) = Proposal::new(gram)? else { return Ok(None) };
+        if !is_accurate(&proposal.basis) || !zero_norms_are_exact(gram, data, ctx)? {
             return Ok(None);
         }
-        let found = combinations(gram, sample, &factor, &dependent, ctx)?;
-        Ok(found.map(|combinations| Self { factor, dependent, combinations }))
+        let Some(combinations) = proposal.verify(gram, data, ctx)? else { return Ok(None) };
+        Ok(Some(Self { basis: proposal.basis, dependent: proposal.dependent, combinations }))
     }
 
-    /// The proposal as it stands, for a `gram` whose rows are known to have borne it out.
-    pub fn assume(gram: &SufficientStatistics) -> Result<Option<Self>> {
-        let Some((factor, dependent)) = propose(gram)? else { return Ok(None) };
-        let fits = projections(gram, &factor, &dependent)?;
-        let basis = &factor.columns;
-        let combinations = tabulate(dependent.len(), basis.len(), |a, b| fits.row(a)[basis[b]])?;
-        Ok(Some(Self { factor, dependent, combinations }))
-    }
-
-    /// The `gram` as an R factor, with a row for each feature of the basis.
-    pub fn r_factor(&self, gram: SufficientStatistics) -> Result<SufficientStatistics> {
-        let mut matrix = self.factor.r_factor(&gram)?;
-        for row in matrix.chunks_mut(1) {
-            let basis: Vec<f64> = self.factor.columns.iter().map(|&j| row[j]).collect();
+    /// Converts the `gram` statistics to an R factor, with a row for each feature of the basis.
+    pub fn to_r_factor(&self, gram: SufficientStatistics) -> Result<SufficientStatistics> {
+        let mut scatter = self.basis.to_r_factor(&gram)?;
+        for row in scatter.chunks_mut(1) {
+            let of_basis: Vec<f64> = self.basis.features.iter().map(|&j| row[j]).collect();
             for (&j, combination) in self.dependent.iter().zip(self.combinations.view().rows()) {
-                row[j] = inner(&basis, combination);
+                row[j] = inner(&of_basis, combination);
             }
         }
-        Ok(SufficientStatistics { matrix, noise: None, ..gram })
+        Ok(SufficientStatistics { scatter, gram_errors: None, ..gram })
     }
 }
 
-/// The factor of a basis, and the other features that vary.
-fn propose(gram: &SufficientStatistics) -> Result<Option<(NormalFactor, Vec<usize>)>> {
-    let Some(noise) = &gram.noise else { return Ok(None) };
-    let lengths = gram.spreads()?;
-    let varied: Vec<usize> = (0..lengths.len()).filter(|&j| lengths[j] > 0.0).collect();
-    if varied.is_empty() || varied.iter().any(|&j| LEAST_PIVOT * lengths[j].powi(2) < noise[j]) {
-        return Ok(None);
+impl SufficientStatistics {
+    /// Converts a Gram matrix to an R factor of exactly lower rank, with no check against the rows.
+    /// It is for stored statistics whose rows are known to have confirmed their collinearity.
+    pub(crate) fn assume_collinear(self) -> Result<Self> {
+        let Some(proposal) = Proposal::new(&self)? else { return Ok(self) };
+        let regressions = proposal.regressions(&self)?;
+        let Proposal { basis, dependent } = proposal;
+        let coefficient = |a: usize, b: usize| regressions.row(a)[basis.features[b]];
+        let combinations = tabulate(dependent.len(), basis.features.len(), coefficient)?;
+        Collinearity { basis, dependent, combinations }.to_r_factor(self)
     }
-    let correlation = |i, j| gram.product(i, j, true) / lengths[i] / lengths[j];
-    let side = varied.len();
-    let correlations = tabulate(side, side, |a, b| correlation(varied[a], varied[b]))?;
-    let is_basic = linalg::independent_columns(correlations, LEAST_PIVOT);
-    let those = |basic: bool| -> Vec<usize> {
-        (0..side).filter(|&a| is_basic[a] == basic).map(|a| varied[a]).collect()
-    };
-    let factor = NormalFactor::among(gram, those(true), true, |_| 0.0)?;
-    Ok(factor.map(|factor| (factor, those(false))))
 }
 
-/// For each `dependent` feature, the least squares fit of the basis to it.
-fn projections(
-    gram: &SufficientStatistics,
-    factor: &NormalFactor,
-    dependent: &[usize],
-) -> Result<Matrix<f64>> {
-    let product = |a: usize, i: usize| gram.product(i, dependent[a], true);
-    let mut fits = tabulate(dependent.len(), gram.n_features, product)?;
-    fits.chunks_mut(1).for_each(|fit| factor.solve(fit));
-    Ok(fits)
+/// The basis and the dependent features, as the Gram matrix alone suggests them.
+struct Proposal {
+    basis: GramFactor,
+    dependent: Vec<usize>,
 }
 
-/// Each `dependent` feature as a combination of the basis, if every one is that to within rounding.
-fn combinations(
-    gram: &SufficientStatistics,
-    sample: Sample,
-    factor: &NormalFactor,
-    dependent: &[usize],
-    ctx: Context,
-) -> Result<Option<Matrix<f64>>> {
-    let d = gram.n_features;
-    let lengths = gram.spreads()?;
-    let basis = &factor.columns;
-    if dependent.is_empty() {
-        return Matrix::new(Vec::new(), 0, basis.len()).map(Some);
-    }
-    // A null vector is a dependent feature of unit length, less its projection on the basis.
-    let mut null = projections(gram, factor, dependent)?;
-    for (vector, &j) in null.chunks_mut(1).zip(dependent) {
-        vector[j] = -1.0;
-        vector.iter_mut().for_each(|value| *value /= -lengths[j]);
-    }
-    let shifts: Vec<f64> = gram.offset[..d].iter().map(|offset| -offset).collect();
-    let design = Design::about(sample.x, &gram.origin[..d]);
-    let gradients = design.shifted_images(null.view(), &shifts, sample.weights, ctx)?;
-
-    for (vector, gradient) in null.chunks_mut(1).zip(gradients.view().rows()) {
-        let mut correction = gradient.to_vec();
-        factor.solve(&mut correction);
-        add_scaled(vector, -1.0, &correction);
-        let scaled: Vec<f64> = vector.iter().zip(&lengths).map(|(v, length)| v * length).collect();
-        let rounding = f64::EPSILON * error_growth(gram.n_rows, d) * length(&scaled);
-        // What the corrected vector leaves is orthogonal to the basis, so this is its squared length.
-        // Whatever is near the line between rounding and rank is left to the SVD.
-        let is_null = inner(vector, gradient).abs() <= (0.5 * rounding).powi(2);
-        if !is_null {
+impl Proposal {
+    /// `None` if there is no Gram matrix, no feature varies, or the matrix is too inexact to tell.
+    fn new(gram: &SufficientStatistics) -> Result<Option<Self>> {
+        let Some(gram_errors) = &gram.gram_errors else { return Ok(None) };
+        let norms = gram.centered_norms()?;
+        let varying: Vec<usize> = (0..norms.len()).filter(|&j| norms[j] > 0.0).collect();
+        let is_inexact = |&j: &usize| MIN_PIVOT * norms[j].powi(2) < gram_errors[j];
+        if varying.is_empty() || varying.iter().any(is_inexact) {
             return Ok(None);
         }
-        // Values that are rounding even all together would, in a much shorter column, seem to be
-        // most of the vector. It is as null without them.
-        let negligible = rounding / (d as f64).sqrt();
-        for (value, _) in vector.iter_mut().zip(scaled).filter(|(_, s)| s.abs() <= negligible) {
-            *value = 0.0;
+
+        let correlation = |i, j| gram.gram_entry(i, j, Centering::AboutMean) / norms[i] / norms[j];
+        let n = varying.len();
+        let correlations = tabulate(n, n, |a, b| correlation(varying[a], varying[b]))?;
+
+        let mut basis = Vec::new();
+        let mut dependent = Vec::new();
+        for (j, is_independent) in
+            varying.into_iter().zip(independent_columns(correlations, MIN_PIVOT))
+        {
+            if is_independent {
+                basis.push(j);
+            } else {
+                dependent.push(j);
+            }
         }
+        let factor = GramFactor::of_features(gram, basis, Centering::AboutMean, |_| 0.0)?;
+        Ok(factor.map(|basis| Self { basis, dependent }))
     }
-    let combination = |a: usize, b: usize| -null.row(a)[basis[b]] * lengths[dependent[a]];
-    tabulate(dependent.len(), basis.len(), combination).map(Some)
+
+    /// For each dependent feature, the coefficients of its regression on the basis. Each row has a
+    /// value for every feature, which is zero outside the basis.
+    fn regressions(&self, gram: &SufficientStatistics) -> Result<Matrix<f64>> {
+        let product = |a: usize, j| gram.gram_entry(j, self.dependent[a], Centering::AboutMean);
+        let mut regressions = tabulate(self.dependent.len(), gram.n_features, product)?;
+        regressions.chunks_mut(1).for_each(|row| self.basis.solve_in_place(row));
+        Ok(regressions)
+    }
+
+    /// Each dependent feature as a combination of the basis, corrected by a pass over the rows.
+    /// `None` if any leaves a residual above rounding error.
+    fn verify(
+        &self,
+        gram: &SufficientStatistics,
+        data: Sample,
+        ctx: Context,
+    ) -> Result<Option<Matrix<f64>>> {
+        let n_features = gram.n_features;
+        let norms = gram.centered_norms()?;
+        let basis = &self.basis.features;
+        if self.dependent.is_empty() {
+            return Matrix::new(Vec::new(), 0, basis.len()).map(Some);
+        }
+
+        // A null vector is a dependent feature minus its regression on the basis, over its norm.
+        let mut null_vectors = self.regressions(gram)?;
+        for (vector, &j) in null_vectors.chunks_mut(1).zip(&self.dependent) {
+            vector[j] = -1.0;
+            vector.iter_mut().for_each(|value| *value /= -norms[j]);
+        }
+
+        let shifts: Vec<f64> = gram.mean_offset[..n_features].iter().map(|value| -value).collect();
+        let design = Design::about(data.x, &gram.origin[..n_features]);
+        let gradients = design.scatter_matvecs(null_vectors.view(), &shifts, data.weights, ctx)?;
+
+        for (vector, gradient) in null_vectors.chunks_mut(1).zip(gradients.view().rows()) {
+            // One step of iterative refinement.
+            let mut correction = gradient.to_vec();
+            self.basis.solve_in_place(&mut correction);
+            add_scaled(vector, -1.0, &correction);
+
+            // The corrected residual is orthogonal to the basis, so this product is its squared
+            // norm. A residual near the rounding error is a doubtful case, which is left to the
+            // SVD.
+            let squared_residual = inner(vector, gradient).abs();
+            let scaled: Vec<f64> = vector.iter().zip(&norms).map(|(v, scale)| v * scale).collect();
+            let rounding =
+                f64::EPSILON * error_growth(gram.n_samples, n_features) * length(&scaled);
+            let is_null = squared_residual <= (0.5 * rounding).powi(2);
+            if !is_null {
+                return Ok(None);
+            }
+
+            // Zero the entries that are rounding error even when taken all together. On a feature
+            // of a much smaller scale they would seem to be most of the vector.
+            let negligible = rounding / (n_features as f64).sqrt();
+            for (value, scaled) in vector.iter_mut().zip(scaled) {
+                if scaled.abs() <= negligible {
+                    *value = 0.0;
+                }
+            }
+        }
+
+        let coefficient =
+            |a: usize, b: usize| -null_vectors.row(a)[basis[b]] * norms[self.dependent[a]];
+        tabulate(self.dependent.len(), basis.len(), coefficient).map(Some)
+    }
 }
 
-/// Whether each feature whose length is zero is constant in truth, and not by underflow.
-fn are_constant(
-    gram: &SufficientStatistics,
-    sample: Sample,
-    lengths: &[f64],
-    ctx: Context,
-) -> Result<bool> {
-    if !lengths.contains(&0.0) {
+/// Whether each feature whose norm is zero is truly constant, and has not merely underflowed.
+fn zero_norms_are_exact(gram: &SufficientStatistics, data: Sample, ctx: Context) -> Result<bool> {
+    let norms = gram.centered_norms()?;
+    if !norms.contains(&0.0) {
         return Ok(true);
     }
-    let Sample { x, weights, .. } = sample;
-    let design = Design::about(x, &gram.origin[..lengths.len()]);
-    let parts = chunks(x.n_rows(), rows_per_task(x.row_cost()));
-    let varies = ctx.for_work(x.n_rows() * x.row_cost()).map(parts, |part| {
+
+    let Sample { x, weights, .. } = data;
+    let design = Design::about(x, &gram.origin[..gram.n_features]);
+    let tasks = chunks(x.n_rows(), rows_per_task(x.row_cost()));
+    let varies_by_task = ctx.for_work(x.n_rows() * x.row_cost()).map(tasks, |rows| {
         let mut varies = false;
-        for i in part.filter(|&i| weights.get(i) > 0.0) {
-            let note = |j: usize, value: f64| varies |= (lengths[j] == 0.0) & (value != 0.0);
-            typed!(x, rows => design.for_each(rows.row(i), note));
+        for i in rows.filter(|&i| weights.get(i) > 0.0) {
+            let inspect = |j: usize, value: f64| varies |= (norms[j] == 0.0) & (value != 0.0);
+            typed!(x, x => design.for_each(x.row(i), inspect));
         }
         Ok(varies)
     })?;
-    Ok(!varies.contains(&true))
+    Ok(!varies_by_task.contains(&true))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::statistics::from_rows::Precision;
+    use crate::testing::{Hazard, table};
+
+    /// The partition of three columns, the last being the sum of the others plus some noise.
+    fn partition(noise: f64) -> Option<Collinearity> {
+        let ctx = Context::default();
+        let values = table(Hazard::Ties, 40, 3, 0);
+        let x = Matrix::from_fn(40, 3, |i, j| {
+            let row = values.row(i);
+            if j < 2 { row[j] } else { row[0] + row[1] + noise * row[2] }
+        });
+        let data = Sample::new(x.view().into(), None, None, ctx).unwrap();
+        let gram = data.gram_statistics(Precision::F64, ctx).unwrap().unwrap();
+        Collinearity::find(&gram, data, |_| true, ctx).unwrap()
+    }
+
+    #[test]
+    fn an_exact_combination_is_found() {
+        let found = partition(0.0).unwrap();
+        assert_eq!(found.dependent.len(), 1);
+        assert!(found.combinations.values().iter().all(|value| (value.abs() - 1.0).abs() < 1e-14));
+    }
+
+    #[test]
+    fn a_direction_too_weak_for_the_gram_matrix_is_not_taken_for_zero() {
+        assert!(partition(1e-9).is_none());
+    }
 }

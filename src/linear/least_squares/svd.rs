@@ -1,273 +1,354 @@
-//! The reference method, which takes whatever the quicker ones turn down: the SVD of an R factor whose
-//! columns are scaled to one [resolution](crate::linalg::statistics::SufficientStatistics::resolution).
+//! The reference method, which solves whatever the faster ones reject: the SVD U Σ Vᵀ of an R
+//! factor whose columns are scaled to equal rounding error. It costs O(d³).
 //!
-//! The pseudo-inverse gives the fit that no other step may spoil. Refinement and shortening each
-//! propose another β, and it is taken only if its residual is as good.
+//! The pseudo-inverse gives the fit, which no later step may make worse. Its β has the minimum norm
+//! only on the scaled columns, so a second step looks for the minimum in the user's units. That
+//! step and refinement each propose another β, which is taken only if its residual is as good.
 //!
-//! A ridge solution is the first part of the shortest solution of Σ Vᵀ β + √α γ = Uᵀ y. So the rank is
-//! settled before α enters, and the rounding in long collinear columns is never weighed against it.
+//! The ridge solution is the first part of the minimum norm solution of Σ Vᵀ β + √α γ = Uᵀ y. So
+//! the rank is settled before α enters, and rounding error in large collinear columns is never
+//! weighed against the penalty.
 
-use super::direct::{Method, Problem};
-use super::refine::{Inverse, refine};
-use super::shortest::NullSpace;
-use super::{Solution, dual};
-use crate::linalg::statistics::{TRUSTED_ERROR, error_growth};
+use super::dual::{DualFactor, RESIDUAL_ROUNDING};
+use super::min_norm::NullSpace;
+use super::model::Solution;
+use super::problem::{Method, Problem};
+use super::refine::{ApproximateInverse, refine};
+use crate::linalg::statistics::{NEGLIGIBLE_ERROR, error_growth};
 use crate::linalg::{self, GradedQr, Spectrum, tabulate};
 use crate::simd::vector::{add_scaled, inner, length};
 use crate::{Context, Matrix, Result, memory};
 
-/// A combination's remainder sums the rounding of all its terms, so it may be some times the cutoff.
+/// The remainder of a dependent column holds the rounding error of every term in its combination,
+/// so it may be this many times the cutoff of the singular values.
 const COMBINED_ROUNDING: f64 = 4.0;
 
-/// Each step for a ridge takes off as many digits as its weakest direction has, at least one.
-const RIDGE_STEPS: usize = 4;
+/// The steps of refinement of a ridge solution. Each gains as many digits as the weakest direction
+/// has, which is at least one.
+const MAX_RIDGE_STEPS: usize = 4;
 
+/// The truncated SVD of a problem's scaled R factor.
+// RENAME: ScaledSvd
 pub(crate) struct Svd {
-    /// The features that are not zero, which are the columns.
+    /// The feature in each column. Features of norm zero have no column.
     features: Vec<usize>,
-    /// What each column is divided by.
-    units: Vec<f64>,
+    /// What each column is divided by: its resolution, so that its rounding error is ε.
+    scales: Vec<f64>,
     /// The left singular vectors, as rows.
-    left: Matrix<f64>,
-    /// The singular values above the cutoff, and their right vectors.
+    left_vectors: Matrix<f64>,
+    /// The singular values that count toward the rank, and their right vectors.
     spectrum: Spectrum,
-    cutoff: f64,
-    growth: f64,
+    /// A singular value up to this is rounding error.
+    rounding_cutoff: f64,
+    /// The [`error_growth`] of the problem.
+    error_growth: f64,
+    /// The number of features, with or without a column.
     n_features: usize,
 }
 
-/// The SVD's method for one α.
-pub(crate) struct WithRidge<'a> {
+/// The solver for one α.
+pub(crate) struct SvdSolver<'a> {
     svd: &'a Svd,
-    /// √α.
-    ridge: f64,
-    /// The units in which the length of β is measured.
-    units: Vec<f64>,
-    /// `None` if there is one minimiser, or no accurate way to the shortest.
-    shortening: Option<Shortening>,
+    sqrt_alpha: f64,
+    /// The scale of each column for the purpose of minimising the norm of β. With no penalty, these
+    /// are the SVD's own scales.
+    penalty_scales: Vec<f64>,
+    /// `None` if the minimiser is unique, or there is no accurate way to the one of minimum norm.
+    min_norm: Option<MinNormSolver>,
 }
 
-/// A way to the shortest solution.
-enum Shortening {
-    /// The dual normal equation of Σ Vᵀ, which is the quicker on wide data in even units.
-    Dual {
-        rows: Matrix<f64>,
-        factor: dual::Factor,
-    },
+/// A way to the solution of minimum norm.
+enum MinNormSolver {
+    /// The dual normal equation of the `rows` of Σ Vᵀ, unscaled. It is the faster on wide data
+    /// whose features have similar scales.
+    Dual { rows: Matrix<f64>, factor: DualFactor },
+    /// A move within the null space, which is accurate at any scales.
     NullSpace(NullSpace),
 }
 
 impl Svd {
+    /// The statistics of the `problem` must hold an R factor.
     pub fn new(problem: &Problem, ctx: Context) -> Result<Self> {
         let n_features = problem.n_features();
-        let features = memory::collect((0..n_features).filter(|&j| problem.lengths[j] > 0.0))?;
-        let unit = |&j: &usize| problem.scatter.resolution(j, problem.lengths[j]);
-        let units = memory::collect(features.iter().map(unit))?;
-        let scaled = |i: usize, a: usize| problem.value(i, features[a]) / units[a];
-        let (left, mut spectrum) =
-            linalg::svd(tabulate(problem.height(), features.len(), scaled)?.view(), ctx)?;
+        let features = memory::collect((0..n_features).filter(|&j| problem.norms[j] > 0.0))?;
+        let resolution = |&j: &usize| problem.statistics.resolution(j, problem.norms[j]);
+        let scales = memory::collect(features.iter().map(resolution))?;
 
-        // In these units a column's rounding is ε, and that of the SVD grows with the greatest value.
-        let growth = error_growth(problem.scatter.n_rows, n_features);
-        let greatest = spectrum.values.first().copied().unwrap_or(0.0);
-        let cutoff = f64::EPSILON * (growth * greatest).max(1.0);
-        let least = cutoff.max(problem.params.rank_tol * greatest);
-        let rank = spectrum.values.partition_point(|&value| value > least);
-        spectrum.values.truncate(rank);
-        spectrum.vectors.truncate(rank);
-        Ok(Self { features, units, left, spectrum, cutoff, growth, n_features })
+        let entry = |i: usize, column: usize| problem.r_entry(i, features[column]) / scales[column];
+        let svd = linalg::svd(tabulate(problem.n_r_rows(), features.len(), entry)?.view(), ctx)?;
+        let mut spectrum = svd.spectrum;
+
+        // The rounding error of each column is ε, and that of the SVD grows with the largest value.
+        let error_growth = error_growth(problem.statistics.n_samples, n_features);
+        let rounding_cutoff = f64::EPSILON * (error_growth * spectrum.max_value()).max(1.0);
+        let cutoff = rounding_cutoff.max(problem.params.rank_tol * spectrum.max_value());
+        let rank = spectrum.values.partition_point(|&value| value > cutoff);
+        spectrum.truncate(rank);
+
+        Ok(Self {
+            features,
+            scales,
+            left_vectors: svd.left_vectors,
+            spectrum,
+            rounding_cutoff,
+            error_growth,
+            n_features,
+        })
     }
 
     pub fn rank(&self) -> usize {
         self.spectrum.values.len()
     }
 
-    pub fn with_ridge(&self, alpha: f64, ctx: Context) -> Result<WithRidge<'_>> {
-        let ridge = alpha.sqrt();
-        let has_choice = self.rank() > 0 && (ridge > 0.0 || self.rank() < self.units.len());
-        // Rounding in X β acts as a further penalty on each coefficient, of ε times its column's length.
-        // Beside a small α it is the greater, and the optimum on paper could not be evaluated.
-        let penalised = |&unit: &f64| match ridge > 0.0 {
-            true => unit * (ridge / ridge.hypot(f64::EPSILON * unit / self.growth)),
-            false => unit,
+    /// The solver for a penalty of `alpha`, which may be zero.
+    pub fn with_ridge(&self, alpha: f64, ctx: Context) -> Result<SvdSolver<'_>> {
+        let sqrt_alpha = alpha.sqrt();
+        let has_ridge = sqrt_alpha > 0.0;
+
+        // Rounding in X β acts as a further penalty on each coefficient, of ε times the norm of its
+        // column. Beside a small α that is the larger, and the exact optimum could not be
+        // evaluated. Shrinking the scale of such a column adds that penalty.
+        let penalty_scale = |&scale: &f64| {
+            let rounding = f64::EPSILON * scale / self.error_growth;
+            if has_ridge { scale * (sqrt_alpha / sqrt_alpha.hypot(rounding)) } else { scale }
         };
-        let units = memory::collect(self.units.iter().map(penalised))?;
-        let shortening = if has_choice { self.shortening(&units, alpha, ctx)? } else { None };
-        Ok(WithRidge { svd: self, ridge, units, shortening })
+        let penalty_scales = memory::collect(self.scales.iter().map(penalty_scale))?;
+
+        let is_underdetermined = self.rank() > 0 && (has_ridge || self.rank() < self.n_columns());
+        let min_norm = if is_underdetermined {
+            self.min_norm_solver(&penalty_scales, alpha, ctx)?
+        } else {
+            None
+        };
+        Ok(SvdSolver { svd: self, sqrt_alpha, penalty_scales, min_norm })
     }
 
-    fn shortening(&self, units: &[f64], alpha: f64, ctx: Context) -> Result<Option<Shortening>> {
-        let Spectrum { values, vectors } = &self.spectrum;
-        if 2 * self.rank() <= self.units.len() {
-            let value = |i: usize, j: usize| values[i] * vectors.row(i)[j] * units[j];
-            let rows = tabulate(self.rank(), self.units.len(), value)?;
-            let factor = dual::Factor::of(&rows, alpha, ctx)?;
-            if let Some(factor) = factor.filter(|factor| factor.error <= TRUSTED_ERROR) {
-                return Ok(Some(Shortening::Dual { rows, factor }));
-            }
-        }
-        Ok(self.null_space(units, alpha.sqrt(), ctx)?.map(Shortening::NullSpace))
-    }
-
-    /// The null space of Σ Vᵀ with any `ridge` I beside it, on a basis of the longest columns.
-    fn null_space(&self, units: &[f64], ridge: f64, ctx: Context) -> Result<Option<NullSpace>> {
-        let Spectrum { values, vectors } = &self.spectrum;
-        let mut units = memory::copy(units)?;
-        if ridge > 0.0 {
-            memory::resize(&mut units, self.units.len() + self.rank(), self.growth * ridge)?;
-        }
-        let width = units.len();
-        let columns = tabulate(width, self.rank(), |j, i| match j.checked_sub(self.units.len()) {
-            None => values[i] * vectors.row(i)[j],
-            Some(beside) => f64::from(beside == i) / self.growth,
-        })?;
-        let factors = GradedQr::new(columns, units, COMBINED_ROUNDING * self.cutoff, ctx)?;
-        let rank = factors.pivots.len();
-        if rank == 0 {
-            return Ok(None);
-        }
-        let mut is_pivot = memory::filled(false, width)?;
-        factors.pivots.iter().for_each(|&j| is_pivot[j] = true);
-        let dependent = memory::collect((0..width).filter(|&j| !is_pivot[j]))?;
-
-        let mut combinations = tabulate(dependent.len(), rank, |_, _| 0.0)?;
-        let tasks = dependent.iter().zip(combinations.chunks_mut(1));
-        ctx.for_work(dependent.len() * rank * rank).for_each(tasks, |(&j, out)| {
-            factors.combination(j, out);
-            Ok(())
-        })?;
-        NullSpace::new(factors.pivots, dependent, combinations, ctx)
-    }
-
-    /// Σ factor × right vector / singular value, in the units of the columns.
-    fn combine(&self, factors: impl Iterator<Item = f64>) -> Vec<f64> {
-        let Spectrum { values, vectors } = &self.spectrum;
-        let mut sum = memory::or_unwind(memory::zeros(self.units.len()));
-        for ((vector, value), factor) in vectors.view().rows().zip(values).zip(factors) {
-            add_scaled(&mut sum, factor / value, vector);
-        }
-        sum.iter_mut().zip(&self.units).for_each(|(sum, unit)| *sum /= unit);
-        sum
-    }
-
-    /// From a value for each column to one for each feature.
-    fn by_feature(&self, by_column: &[f64]) -> Vec<f64> {
-        let mut values = memory::or_unwind(memory::zeros(self.n_features));
-        self.features.iter().zip(by_column).for_each(|(&j, &value)| values[j] = value);
-        values
-    }
-
-    /// The length of the inverse's square root applied to a `vector`: the standard error of that
-    /// combination of the coefficients, for residuals of unit variance.
+    /// The standard error of the dot product of a `vector` with the coefficients, for residuals of
+    /// unit variance.
     pub fn standard_error(&self, vector: &[f64]) -> f64 {
-        length(&self.whitened(vector))
+        length(&self.whiten(vector))
     }
 
-    /// The [standard error](Self::standard_error) of each coefficient, where the rank is full.
+    /// The [standard error](Self::standard_error) of each coefficient. The rank must be full.
     pub fn standard_errors(&self) -> impl Iterator<Item = f64> {
         let Spectrum { values, vectors } = &self.spectrum;
-        self.units.iter().enumerate().map(move |(j, unit)| {
-            let row: Vec<f64> = (0..values.len()).map(|i| vectors.row(i)[j] / values[i]).collect();
-            length(&row) / unit
+        self.scales.iter().enumerate().map(move |(j, scale)| {
+            let whitened: Vec<f64> =
+                (0..values.len()).map(|i| vectors.row(i)[j] / values[i]).collect();
+            length(&whitened) / scale
         })
     }
 
-    /// Σ⁻¹ Vᵀ times a value for each feature.
-    fn whitened(&self, vector: &[f64]) -> Vec<f64> {
+    fn n_columns(&self) -> usize {
+        self.features.len()
+    }
+
+    /// Entry (i, j) of Σ Vᵀ.
+    fn sigma_vt(&self, i: usize, j: usize) -> f64 {
+        self.spectrum.values[i] * self.spectrum.vectors.row(i)[j]
+    }
+
+    fn min_norm_solver(
+        &self,
+        scales: &[f64],
+        alpha: f64,
+        ctx: Context,
+    ) -> Result<Option<MinNormSolver>> {
+        let is_wide = 2 * self.rank() <= self.n_columns();
+        if is_wide {
+            let unscaled = |i: usize, j: usize| self.sigma_vt(i, j) * scales[j];
+            let rows = tabulate(self.rank(), self.n_columns(), unscaled)?;
+            let factor = DualFactor::of_rows(&rows, alpha, ctx)?;
+            if let Some(factor) = factor.filter(|factor| factor.error <= NEGLIGIBLE_ERROR) {
+                return Ok(Some(MinNormSolver::Dual { rows, factor }));
+            }
+        }
+        Ok(self.null_space(scales, alpha.sqrt(), ctx)?.map(MinNormSolver::NullSpace))
+    }
+
+    /// The null space of the unscaled Σ Vᵀ, with √α I to its right if α is not zero. Its basis is
+    /// the columns of the largest norms.
+    fn null_space(
+        &self,
+        scales: &[f64],
+        sqrt_alpha: f64,
+        ctx: Context,
+    ) -> Result<Option<NullSpace>> {
+        // The columns of √α I are scaled as the features are, to a norm of 1 / `error_growth`.
+        let mut scales = memory::copy(scales)?;
+        if sqrt_alpha > 0.0 {
+            let ridge_scale = self.error_growth * sqrt_alpha;
+            memory::resize(&mut scales, self.n_columns() + self.rank(), ridge_scale)?;
+        }
+        let width = scales.len();
+        let columns = tabulate(width, self.rank(), |j, i| match j.checked_sub(self.n_columns()) {
+            None => self.sigma_vt(i, j),
+            Some(ridge_column) => f64::from(ridge_column == i) / self.error_growth,
+        })?;
+
+        let qr = GradedQr::new(columns, scales, COMBINED_ROUNDING * self.rounding_cutoff, ctx)?;
+        let n_pivots = qr.pivots.len();
+        if n_pivots == 0 {
+            return Ok(None);
+        }
+        let mut is_pivot = memory::filled(false, width)?;
+        qr.pivots.iter().for_each(|&j| is_pivot[j] = true);
+        let dependent = memory::collect((0..width).filter(|&j| !is_pivot[j]))?;
+
+        let mut combinations = tabulate(dependent.len(), n_pivots, |_, _| 0.0)?;
+        let tasks = dependent.iter().zip(combinations.chunks_mut(1));
+        ctx.for_work(dependent.len() * n_pivots * n_pivots).for_each(tasks, |(&j, out)| {
+            qr.express_in_pivots(j, out);
+            Ok(())
+        })?;
+        NullSpace::new(qr.pivots, dependent, combinations, ctx)
+    }
+
+    /// V Σ⁻¹ times some `coordinates`, unscaled, with a value for each feature.
+    fn coefficients_from(&self, coordinates: &[f64]) -> Vec<f64> {
+        let Spectrum { values, vectors } = &self.spectrum;
+        let mut beta = memory::or_unwind(memory::zeros(self.n_columns()));
+        for ((vector, value), coordinate) in vectors.view().rows().zip(values).zip(coordinates) {
+            add_scaled(&mut beta, coordinate / value, vector);
+        }
+        beta.iter_mut().zip(&self.scales).for_each(|(beta, scale)| *beta /= scale);
+        self.expand_to_features(&beta)
+    }
+
+    /// The transpose of [`coefficients_from`](Self::coefficients_from): Σ⁻¹ Vᵀ times a `vector`
+    /// with a value for each feature, after scaling.
+    fn whiten(&self, vector: &[f64]) -> Vec<f64> {
+        let Spectrum { values, vectors } = &self.spectrum;
         let scaled: Vec<f64> =
-            self.features.iter().zip(&self.units).map(|(&j, unit)| vector[j] / unit).collect();
-        let pairs = self.spectrum.vectors.view().rows().zip(&self.spectrum.values);
-        pairs.map(|(right, value)| inner(right, &scaled) / value).collect()
+            self.features.iter().zip(&self.scales).map(|(&j, scale)| vector[j] / scale).collect();
+        vectors
+            .view()
+            .rows()
+            .zip(values)
+            .map(|(right, value)| inner(right, &scaled) / value)
+            .collect()
+    }
+
+    /// From a value for each column to one for each feature, with zeros for those that have none.
+    fn expand_to_features(&self, by_column: &[f64]) -> Vec<f64> {
+        let mut by_feature = memory::or_unwind(memory::zeros(self.n_features));
+        for (&j, &value) in self.features.iter().zip(by_column) {
+            by_feature[j] = value;
+        }
+        by_feature
     }
 }
 
-impl Inverse for Svd {
-    /// With a large residual, the error of even a stable method has the square of the condition number.
-    fn error(&self) -> f64 {
+impl ApproximateInverse for Svd {
+    /// With a large residual, the error of even a stable method grows with the square of the
+    /// condition number.
+    fn relative_error(&self) -> f64 {
         let values = &self.spectrum.values;
-        let condition = values.first().map_or(1.0, |greatest| greatest / values[values.len() - 1]);
+        let condition = values.last().map_or(1.0, |smallest| values[0] / smallest);
         4.0 * f64::EPSILON * (values.len() as f64).sqrt() * condition.powi(2)
     }
 
     fn times(&self, vector: Vec<f64>) -> Vec<f64> {
-        self.by_feature(&self.combine(self.whitened(&vector).into_iter()))
+        self.coefficients_from(&self.whiten(&vector))
     }
 }
 
-impl WithRidge<'_> {
-    /// The β of the shortest (β, γ) with Σ Vᵀ β + √α γ = `projection`. Each step puts what is still
-    /// missing in γ, and shortens that.
-    fn ridge_solution(&self, null_space: &NullSpace, projection: &[f64]) -> Result<Vec<f64>> {
-        let spectrum = &self.svd.spectrum;
-        let units = &self.units;
-        let width = units.len();
-        let mut solution = memory::zeros(width + projection.len())?;
-        let mut residual = projection.to_vec();
-        for _ in 0..RIDGE_STEPS {
-            let mut step = memory::zeros(solution.len())?;
-            add_scaled(&mut step[width..], self.ridge.recip(), &residual);
-            null_space.shorten(&mut step);
-            add_scaled(&mut solution, 1.0, &step);
-
-            let scaled = memory::collect(solution.iter().zip(units).map(|(beta, u)| beta * u))?;
-            for (i, residual) in residual.iter_mut().enumerate() {
-                let fitted = spectrum.values[i] * inner(spectrum.vectors.row(i), &scaled);
-                *residual = projection[i] - fitted - self.ridge * solution[width + i];
-            }
-            if length(&residual) <= 16.0 * f64::EPSILON * length(projection) {
-                break;
-            }
-        }
-        solution.truncate(width);
-        Ok(solution)
-    }
-
-    /// The root of the objective, as far as the R factor holds it, with the rounding of X β.
-    fn misfit(&self, problem: &Problem, target: usize, coefficients: &[f64]) -> Result<f64> {
-        let mut residual = problem.target(target);
-        add_scaled(&mut residual, -1.0, &problem.fitted(coefficients));
-        let penalty = self.ridge * length(coefficients);
-        Ok(length(&[length(&residual), penalty, problem.evaluation_error(coefficients)?]))
-    }
-}
-
-impl Method for WithRidge<'_> {
+impl Method for SvdSolver<'_> {
     fn solve(&self, problem: &Problem, target: usize, ctx: Context) -> Result<Option<Solution>> {
         let svd = self.svd;
-        let column = problem.target(target);
-        let left = svd.left.view().rows().take(svd.rank());
-        let projection: Vec<f64> = left.map(|vector| inner(vector, &column)).collect();
-        let coefficients = svd.by_feature(&svd.combine(projection.iter().copied()));
+
+        // The reference is the pseudo-inverse solution V Σ⁻¹ Uᵀ z.
+        let z = problem.r_target(target);
+        let left_vectors = svd.left_vectors.view().rows().take(svd.rank());
+        let projection: Vec<f64> = left_vectors.map(|vector| inner(vector, &z)).collect();
+        let coefficients = svd.coefficients_from(&projection);
         let mut reference = problem.solution(target, coefficients, length(&projection));
-        if self.ridge == 0.0 {
+        if self.sqrt_alpha == 0.0 {
             refine(problem, target, svd, &mut reference, ctx)?;
         }
-        let mut beta = match &self.shortening {
-            None => return Ok(Some(reference)),
-            Some(Shortening::Dual { rows, factor }) => {
-                factor.solve(rows.view().into(), &projection, ctx)?.0
-            }
-            Some(Shortening::NullSpace(null_space)) if self.ridge > 0.0 => {
-                self.ridge_solution(null_space, &projection)?
-            }
-            Some(Shortening::NullSpace(null_space)) => {
-                let of_columns = svd.features.iter().map(|&j| reference.coefficients[j]);
-                let mut beta = memory::collect(of_columns)?;
-                null_space.shorten(&mut beta);
-                beta
-            }
-        };
-        for ((beta, penalised), unit) in beta.iter_mut().zip(&self.units).zip(&svd.units) {
-            *beta *= penalised / unit;
-        }
-        let candidate = problem.revised(target, &reference, svd.by_feature(&beta));
+
+        let Some(solver) = &self.min_norm else { return Ok(Some(reference)) };
+        let coefficients = self.min_norm_coefficients(solver, &reference, &projection, ctx)?;
+        let candidate = problem.revised(target, &reference, coefficients);
+
         let misfit = |solution: &Solution| self.misfit(problem, target, &solution.coefficients);
-        let is_as_good = problem.keeps_fit(&reference, &candidate.coefficients)?
+        let is_as_good = problem.preserves_fit(&reference, &candidate.coefficients)?
             || misfit(&candidate)? <= misfit(&reference)?;
         Ok(Some(if is_as_good { candidate } else { reference }))
     }
 
     fn rank(&self) -> Option<usize> {
         Some(self.svd.rank())
+    }
+}
+
+impl SvdSolver<'_> {
+    /// The ridge solution, or with no penalty the solution of minimum norm. `projection` is Uᵀ z.
+    fn min_norm_coefficients(
+        &self,
+        solver: &MinNormSolver,
+        reference: &Solution,
+        projection: &[f64],
+        ctx: Context,
+    ) -> Result<Vec<f64>> {
+        let svd = self.svd;
+        let mut beta = match solver {
+            MinNormSolver::Dual { rows, factor } => {
+                factor.solve(rows.view().into(), projection, ctx)?.coefficients
+            }
+            MinNormSolver::NullSpace(null_space) if self.sqrt_alpha > 0.0 => {
+                self.ridge_by_null_space(null_space, projection)?
+            }
+            MinNormSolver::NullSpace(null_space) => {
+                let by_column = svd.features.iter().map(|&j| reference.coefficients[j]);
+                let mut beta = memory::collect(by_column)?;
+                null_space.minimize_norm(&mut beta);
+                beta
+            }
+        };
+
+        let scales = self.penalty_scales.iter().zip(&svd.scales);
+        for (beta, (penalty_scale, scale)) in beta.iter_mut().zip(scales) {
+            *beta *= penalty_scale / scale;
+        }
+        Ok(svd.expand_to_features(&beta))
+    }
+
+    /// The β of the minimum norm (β, γ) with Σ Vᵀ β + √α γ = `projection`. Each step meets the
+    /// remaining residual with γ alone, and then minimises the norm of that correction.
+    fn ridge_by_null_space(&self, null_space: &NullSpace, projection: &[f64]) -> Result<Vec<f64>> {
+        let Spectrum { values, vectors } = &self.svd.spectrum;
+        let n_columns = self.svd.n_columns();
+
+        // This holds β, and then γ.
+        let mut unknowns = memory::zeros(n_columns + projection.len())?;
+        let mut residual = projection.to_vec();
+        for _ in 0..MAX_RIDGE_STEPS {
+            let mut step = memory::zeros(unknowns.len())?;
+            add_scaled(&mut step[n_columns..], self.sqrt_alpha.recip(), &residual);
+            null_space.minimize_norm(&mut step);
+            add_scaled(&mut unknowns, 1.0, &step);
+
+            let (beta, gamma) = unknowns.split_at(n_columns);
+            let scaled = beta.iter().zip(&self.penalty_scales).map(|(beta, scale)| beta * scale);
+            let scaled = memory::collect(scaled)?;
+            for (i, residual) in residual.iter_mut().enumerate() {
+                let fitted = values[i] * inner(vectors.row(i), &scaled);
+                *residual = projection[i] - fitted - self.sqrt_alpha * gamma[i];
+            }
+            if length(&residual) <= RESIDUAL_ROUNDING * length(projection) {
+                break;
+            }
+        }
+        unknowns.truncate(n_columns);
+        Ok(unknowns)
+    }
+
+    /// The square root of the objective on the R factor, including the rounding error of X β.
+    fn misfit(&self, problem: &Problem, target: usize, coefficients: &[f64]) -> Result<f64> {
+        let mut residual = problem.r_target(target);
+        add_scaled(&mut residual, -1.0, &problem.r_times(coefficients));
+        let penalty = self.sqrt_alpha * length(coefficients);
+        Ok(length(&[length(&residual), penalty, problem.evaluation_error(coefficients)?]))
     }
 }

@@ -1,0 +1,109 @@
+//! Dense `f64` matrices: building them, and multiplying them on all threads.
+//!
+//! A product is cut into bands of rows, and faer multiplies each band on one thread. The bands
+//! depend on the shape alone, so the result does not depend on the number of threads.
+
+use faer::linalg::matmul::matmul as faer_matmul;
+use faer::{Accum, MatMut, Par};
+
+use super::backend::{MEMORY_ADVICE, prepare_thread, strided_as_faer};
+use crate::parallel::chunks;
+use crate::simd::product::Strided;
+use crate::{Context, Matrix, Result, memory};
+
+/// faer does about this many multiply-adds in one unit of [`Context::for_work`]. A heuristic.
+const MULTIPLY_ADDS_PER_WORK: usize = 8;
+
+/// The bounds on the rows in a band of a product. Taller bands pack the right operand less often,
+/// and shorter ones balance the threads better. Heuristics.
+const MIN_BAND_ROWS: usize = 24;
+const MAX_BAND_ROWS: usize = 192;
+
+/// The rows in a band of a symmetric product. A band computes its whole diagonal block, so a taller
+/// one wastes more. A heuristic.
+const SYMMETRIC_BAND_ROWS: usize = 72;
+
+/// The matrix whose entry (i, j) is `value(i, j)`. Fails if there is no memory for it.
+pub(crate) fn tabulate(
+    n_rows: usize,
+    n_cols: usize,
+    mut value: impl FnMut(usize, usize) -> f64,
+) -> Result<Matrix<f64>> {
+    let mut values = memory::with_capacity(n_rows.saturating_mul(n_cols))?;
+    for i in 0..n_rows {
+        values.extend((0..n_cols).map(|j| value(i, j)));
+    }
+    Matrix::new(values, n_rows, n_cols)
+}
+
+/// The product `left` × `right`. Either may be [transposed](Strided::transposed).
+pub(crate) fn matmul(left: Strided<f64>, right: Strided<f64>, ctx: Context) -> Result<Matrix<f64>> {
+    let n_rows = left.n_rows;
+    let n_cols = right.n_cols;
+    let depth = left.n_cols;
+    let mut product = Matrix::zeros(n_rows, n_cols, "A product of matrices", MEMORY_ADVICE)?;
+    if depth == 0 || product.values().is_empty() {
+        return Ok(product);
+    }
+
+    let left = strided_as_faer(left);
+    let right = strided_as_faer(right);
+    let band_rows = n_rows.div_ceil(2).clamp(MIN_BAND_ROWS, MAX_BAND_ROWS);
+    let bands = chunks(n_rows, band_rows).zip(product.chunks_mut(band_rows));
+    let ctx = ctx.for_work(n_rows * n_cols * depth / MULTIPLY_ADDS_PER_WORK);
+    ctx.for_each(bands, |(band, out)| {
+        prepare_thread(out.len().saturating_mul(depth))?;
+        let out = MatMut::from_row_major_slice_mut(out, band.len(), n_cols);
+        let left_band = left.subrows(band.start, band.len());
+        faer_matmul(out, Accum::Replace, left_band, right, 1.0, Par::Seq);
+        Ok(())
+    })?;
+    Ok(product)
+}
+
+/// The Gram matrix A Aᵀ of the `rows` of A. The upper triangle is computed, and then mirrored.
+pub(crate) fn row_gram_matrix(rows: Strided<f64>, ctx: Context) -> Result<Matrix<f64>> {
+    let n = rows.n_rows;
+    let mut gram = Matrix::zeros(n, n, "A product of matrices", "Use fewer rows.")?;
+
+    let bands = chunks(n, SYMMETRIC_BAND_ROWS).zip(gram.chunks_mut(SYMMETRIC_BAND_ROWS));
+    let ctx = ctx.for_work(n.pow(2) * rows.n_cols / (2 * MULTIPLY_ADDS_PER_WORK));
+    ctx.for_each(bands, |(band, out)| {
+        prepare_thread(n.saturating_mul(n * rows.n_cols))?;
+        let n_remaining = n - band.start;
+        let remaining = strided_as_faer(rows).subrows(band.start, n_remaining);
+        let left = remaining.subrows(0, band.len());
+        let out = MatMut::from_row_major_slice_mut(out, band.len(), n);
+        let out = out.subcols_mut(band.start, n_remaining);
+        faer_matmul(out, Accum::Replace, left, remaining.transpose(), 1.0, Par::Seq);
+        Ok(())
+    })?;
+
+    let values = gram.values_mut();
+    for i in 0..n {
+        for j in 0..i {
+            values[i * n + j] = values[j * n + i];
+        }
+    }
+    Ok(gram)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{Hazard, assert_close, table};
+
+    #[test]
+    fn products_of_several_bands_match_the_definition() {
+        let ctx = Context::default();
+        let a = table(Hazard::None, SYMMETRIC_BAND_ROWS + 5, 7, 0);
+        let entry = |i: usize, j: usize| a.row(i).iter().zip(a.row(j)).map(|(u, v)| u * v).sum();
+        let expected: Matrix<f64> = Matrix::from_fn(a.n_rows(), a.n_rows(), entry);
+
+        let rows = a.view().strided();
+        let general = matmul(rows, rows.transposed(), ctx).unwrap();
+        assert_close(general.values(), expected.values(), 1e-14);
+        let symmetric = row_gram_matrix(rows, ctx).unwrap();
+        assert_close(symmetric.values(), expected.values(), 1e-14);
+    }
+}

@@ -1,0 +1,22 @@
+//! The design matrix of a linear model, and its products with vectors and matrices.
+//!
+//! | file | what it holds |
+//! | --- | --- |
+//! | [`matrix`] | [`Design`], its operations on one row, and estimates of cost |
+//! | [`products`] | A W and Aᵀ F over many rows, on all threads |
+//! | [`kernel`] | the same two products for one batch, by [`row_kernel`] or [`tile_kernel`] |
+//! | [`summaries`] | row norms, column moments and a copy by columns |
+//!
+//! The Gram matrix Aᵀ D A is in [`gram`](super::gram).
+
+#[cfg(test)]
+pub(super) mod fixtures;
+mod kernel;
+mod matrix;
+mod products;
+mod row_kernel;
+mod summaries;
+mod tile_kernel;
+
+pub(crate) use matrix::{Design, MOST_HESSIAN_WIDTH};
+pub(super) use products::MapScores;

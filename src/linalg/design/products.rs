@@ -1,0 +1,295 @@
+//! The products A W and Aᵀ F of a design matrix, each in one pass over the data on all threads.
+//!
+//! W and F have a column for each output, so with one output these are matrix-vector products. A
+//! gradient is Aᵀ F with the derivatives of the loss in F. A Hessian-vector product is Aᵀ D (A v),
+//! and also takes one pass, since F may be computed from the scores of the batch in hand.
+
+use super::kernel::Kernel;
+use super::matrix::Design;
+use super::row_kernel::RowKernel;
+use super::tile_kernel::TileKernel;
+use crate::data::{RowSelection, Weights};
+use crate::float::two_sum;
+use crate::parallel::{chunks, rows_per_task};
+use crate::simd::vector::{add_scaled, inner};
+use crate::{Context, Matrix, MatrixView, Result, memory};
+
+/// With no more outputs and columns than these, a tile would be mostly padding. Heuristics.
+const FEW_OUTPUTS: usize = 4;
+const FEW_COLUMNS: usize = 8;
+
+/// The fewest rows in a task of A W: one whole batch of tiles.
+const MIN_TASK_ROWS: usize = 96;
+
+/// The entries of a compensated product between two checks for cancellation.
+const CHECK_INTERVAL: usize = 256;
+
+/// Turns the scores of a batch of rows, in place, into the multipliers of those rows in Aᵀ F.
+type ToMultipliers<'a> = dyn Fn(&RowSelection, &mut [f64]) + Sync + 'a;
+
+/// Writes the results for a batch of rows, given their scores.
+pub(in crate::linalg) type MapScores<'a, O> = dyn Fn(&[f64], &mut [O]) -> Result<()> + Sync + 'a;
+
+/// Evaluates an expression with the [`Kernel`] that suits a design and its number of outputs.
+macro_rules! with_kernel {
+    ($design:expr, $weights:expr, $n_outputs:expr, $kernel:ident => $body:expr) => {
+        if !$design.suits_tiles($n_outputs) {
+            let $kernel = RowKernel::new(*$design, $weights, $n_outputs);
+            $body
+        } else if $design.single {
+            let $kernel = TileKernel::<f32>::new(*$design, $weights, $n_outputs);
+            $body
+        } else {
+            let $kernel = TileKernel::<f64>::new(*$design, $weights, $n_outputs);
+            $body
+        }
+    };
+}
+
+impl Design<'_> {
+    /// Sets `scores` to A `weights`.
+    // RENAME: matvec
+    pub fn apply(&self, weights: &[f64], scores: &mut [f64], ctx: Context) -> Result<()> {
+        let copy = |batch_scores: &[f64], out: &mut [f64]| {
+            out.copy_from_slice(batch_scores);
+            Ok(())
+        };
+        self.map_scores(weights, scores, &copy, ctx)
+    }
+
+    /// Sets `scores` to A `weights`, minus each row's score for the output that its label names.
+    /// The weights are subtracted first, so that the gap between an outlier's huge scores is
+    /// accurate.
+    // RENAME: matvec_relative_to_label
+    pub fn apply_relative(
+        &self,
+        weights: &[f64],
+        labels: &[u32],
+        scores: &mut [f64],
+        ctx: Context,
+    ) -> Result<()> {
+        let k = weights.len() / self.width();
+        let task_rows = rows_per_task(4 * self.row_work(k));
+        let tasks = chunks(labels.len(), task_rows).zip(scores.chunks_mut(task_rows * k));
+        ctx.for_work(self.pass_work(k)).for_each(tasks, |(rows, scores)| {
+            for (i, scores) in rows.zip(scores.chunks_exact_mut(k)) {
+                scores.fill(0.0);
+                self.for_each_entry(i, |j, value| {
+                    let weights = &weights[j * k..][..k];
+                    let label_weight = weights[labels[i] as usize];
+                    for (score, weight) in scores.iter_mut().zip(weights) {
+                        *score += value * (weight - label_weight);
+                    }
+                });
+            }
+            Ok(())
+        })
+    }
+
+    /// Fills `out` by calling `map` on the scores A `weights`, a batch at a time, so that they are
+    /// never all stored. `out` has the same number of values for each row.
+    pub(in crate::linalg) fn map_scores<O: Send>(
+        &self,
+        weights: &[f64],
+        out: &mut [O],
+        map: &MapScores<O>,
+        ctx: Context,
+    ) -> Result<()> {
+        let k = weights.len() / self.width();
+        with_kernel!(self, Some(weights), k, kernel => self.score_pass(&kernel, k, out, map, ctx))
+    }
+
+    /// Aᵀ F over some `rows`, where F has `k` columns.
+    ///
+    /// For each batch of rows, `to_f` is given their scores A `weights`, or zeros if there are no
+    /// weights, and overwrites them with those rows of F.
+    // RENAME: transpose_matvec
+    pub fn combine(
+        &self,
+        rows: &RowSelection,
+        k: usize,
+        weights: Option<&[f64]>,
+        to_f: &ToMultipliers,
+        ctx: Context,
+    ) -> Result<Vec<f64>> {
+        with_kernel!(self, weights, k, kernel => self.transpose_pass(&kernel, rows, k, to_f, ctx))
+    }
+
+    /// Aᵀ F by compensated summation, in twice the working precision (Ogita, Rump and Oishi, 2005),
+    /// so that ordinary rows keep their digits when outliers cancel.
+    ///
+    /// F has `k` columns, and is given as `entries` of (row, column, value). Repeats are summed.
+    // RENAME: transpose_matvec_compensated
+    pub fn combine_accurately(
+        &self,
+        k: usize,
+        entries: impl Iterator<Item = (usize, usize, f64)>,
+        ctx: Context,
+    ) -> Result<Vec<f64>> {
+        let mut sums = memory::filled((0.0, 0.0), self.width() * k)?;
+        for (count, (i, output, multiplier)) in entries.enumerate() {
+            if count.is_multiple_of(CHECK_INTERVAL) {
+                ctx.check()?;
+            }
+            self.for_each_entry(i, |j, value| {
+                let (high, low) = &mut sums[j * k + output];
+                let product = multiplier * value;
+                let product_error = multiplier.mul_add(value, -product);
+                let (sum, sum_error) = two_sum(*high, product);
+                *high = sum;
+                *low += sum_error + product_error;
+            });
+        }
+        memory::collect(sums.iter().map(|(high, low)| high + low))
+    }
+
+    /// Bᵀ D B v for each row v of `vectors`, where D holds the `sample_weights`, and B is X minus
+    /// the origin plus `shifts` in every row. With shifts that centre B, this applies the scatter
+    /// matrix.
+    ///
+    /// The constant column, which must be 1, carries the shifts, so sparse rows stay sparse.
+    pub fn scatter_matvecs(
+        &self,
+        vectors: MatrixView<f64>,
+        shifts: &[f64],
+        sample_weights: Weights,
+        ctx: Context,
+    ) -> Result<Matrix<f64>> {
+        let k = vectors.n_rows();
+        let n_features = vectors.n_cols();
+
+        // B v = (X - origin) v + shifts·v, so that dot product is the intercept of v.
+        let intercepts: Vec<f64> = vectors.rows().map(|vector| inner(vector, shifts)).collect();
+        let mut weights = vectors.transposed();
+        weights.extend(&intercepts);
+
+        let weigh = |rows: &RowSelection, scores: &mut [f64]| {
+            let Some(sample_weights) = sample_weights.list() else { return };
+            for (scores, i) in scores.chunks_exact_mut(k).zip(rows.iter()) {
+                scores.iter_mut().for_each(|score| *score *= sample_weights[i]);
+            }
+        };
+        let all_rows = RowSelection::Range(0..self.x.n_rows());
+        let sums = self.combine(&all_rows, k, Some(weights.values()), &weigh, ctx)?;
+
+        // Bᵀ f = (X - origin)ᵀ f + shifts Σ f, and the constant column has collected Σ f.
+        let mut products = MatrixView::leading(&sums, n_features, k).transposed();
+        for (product, &total) in products.chunks_mut(1).zip(&sums[n_features * k..]) {
+            add_scaled(product, total, shifts);
+        }
+        Ok(products)
+    }
+
+    fn suits_tiles(&self, n_outputs: usize) -> bool {
+        let is_small = n_outputs <= FEW_OUTPUTS && self.width() <= FEW_COLUMNS;
+        n_outputs != 1 && !self.x.is_sparse() && !is_small
+    }
+
+    /// [`map_scores`](Self::map_scores) with a given kernel, of `k` outputs.
+    fn score_pass<K: Kernel, O: Send>(
+        &self,
+        kernel: &K,
+        k: usize,
+        out: &mut [O],
+        map: &MapScores<O>,
+        ctx: Context,
+    ) -> Result<()> {
+        let n_rows = self.x.n_rows();
+        let out_width = out.len() / n_rows;
+        let task_rows = rows_per_task(4 * self.row_work(k)).max(MIN_TASK_ROWS);
+        let tasks = chunks(n_rows, task_rows).zip(out.chunks_mut(task_rows * out_width));
+
+        let new_scratch = || (K::Scratch::default(), Vec::new());
+        let ctx = ctx.for_work(self.pass_work(k));
+        ctx.for_each_with(tasks, new_scratch, |(scratch, scores), (rows, out)| {
+            let rows = RowSelection::Range(rows);
+            let batch_size = kernel.batch_size();
+            let batches = chunks(rows.len(), batch_size);
+            for (batch, out) in batches.zip(out.chunks_mut(batch_size * out_width)) {
+                scores.resize(batch.len() * k, 0.0);
+                kernel.score(scratch, &rows.slice(batch), scores);
+                map(scores, out)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Aᵀ F with a given kernel, of `k` outputs.
+    fn transpose_pass<K: Kernel>(
+        &self,
+        kernel: &K,
+        rows: &RowSelection,
+        k: usize,
+        to_multipliers: &ToMultipliers,
+        ctx: Context,
+    ) -> Result<Vec<f64>> {
+        let add_batch =
+            |(scratch, scores): &mut (K::Scratch, Vec<f64>), batch, sums: &mut [f64]| {
+                let batch = rows.slice(batch);
+                scores.clear();
+                scores.resize(batch.len() * k, 0.0);
+                kernel.score(scratch, &batch, scores);
+                to_multipliers(&batch, scores);
+                kernel.accumulate(scratch, &batch, scores, sums);
+                Ok(())
+            };
+        let batch_size = kernel.batch_size();
+        let batch_work = batch_size * self.row_work(k);
+        ctx.sum(chunks(rows.len(), batch_size), batch_work, self.width() * k, add_batch)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::design::fixtures::{for_each_design, naive_product, random_values};
+    use crate::testing::{assert_close, weights};
+
+    #[test]
+    fn scatter_products_over_several_batches_match_the_definition() {
+        let n_rows = 263;
+        let sample_weights = weights(n_rows, 0);
+        let shifts = random_values(1, 2);
+        for n_vectors in [1, 5] {
+            let vectors = Matrix::new(random_values(n_vectors, 2), n_vectors, 2).unwrap();
+            for_each_design(n_rows, 2, |design, explicit| {
+                let entry = |a: usize, b: usize| {
+                    let rows = explicit.rows().zip(&sample_weights);
+                    rows.map(|(row, w)| w * (row[a] + shifts[a]) * (row[b] + shifts[b])).sum()
+                };
+                let scatter: Matrix<f64> = Matrix::from_fn(2, 2, entry);
+                let expected = naive_product(vectors.view(), scatter.values());
+
+                let design = Design { constant: 1.0, ..design };
+                let checked = Weights::new(Some(&sample_weights), n_rows).unwrap();
+                let ctx = Context::default();
+                let found = design.scatter_matvecs(vectors.view(), &shifts, checked, ctx).unwrap();
+                assert_close(found.values(), &expected, 1e-11);
+            });
+        }
+    }
+
+    #[test]
+    fn relative_scores_are_scores_minus_that_of_the_label() {
+        let k = 3;
+        let weights = random_values(6, k);
+        let labels: Vec<u32> = (0..11).map(|i| i % 3).collect();
+        for_each_design(11, 5, |design, explicit| {
+            let scores = naive_product(explicit, &weights);
+            let relative = |i: usize, c: usize| scores[i * k + c] - scores[i * k + i % k];
+            let expected = Matrix::from_fn(11, k, relative);
+
+            let mut found = vec![f64::NAN; scores.len()];
+            design.apply_relative(&weights, &labels, &mut found, Context::default()).unwrap();
+            assert_close(&found, expected.values(), 1e-12);
+        });
+    }
+
+    #[test]
+    fn a_compensated_product_survives_the_cancellation_of_outliers() {
+        let x = MatrixView::new(&[1e20, 3.0, 1e20], 3, 1).unwrap();
+        let entries = [(0, 0, 0.1), (1, 0, 2.0), (2, 0, -0.1)].into_iter();
+        let design = Design::plain(x.into(), 1.0);
+        assert_eq!(design.combine_accurately(1, entries, Context::default()).unwrap(), [6.0, 2.0]);
+    }
+}

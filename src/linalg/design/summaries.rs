@@ -1,0 +1,125 @@
+//! What solvers ask about a design matrix besides its products: the norms of its rows, the moments
+//! of its columns, and a copy that can be read by columns. Each takes one pass over the data.
+
+use super::matrix::Design;
+use crate::data::{RowSelection, median};
+use crate::parallel::chunks;
+use crate::{Context, Csr, Result, memory};
+
+/// A row is an outlier if its squared norm is this many times the median. At a hundredth of this,
+/// an L1 fit by coordinate descent already takes hundreds of Newton steps.
+const OUTLIER_RATIO: f64 = 1e5;
+
+/// The rows in a batch of moments: enough to hide the cost of starting one.
+const BATCH_ROWS: usize = 256;
+
+/// The bytes of one entry of a sparse matrix: an `f64` and a `u32` index.
+const ENTRY_BYTES: f64 = 12.0;
+
+impl Design<'_> {
+    /// The squared norm of each row.
+    // RENAME: squared_row_norms
+    pub fn squared_norms(&self) -> Result<Vec<f64>> {
+        let squared_norm = |i| {
+            let mut sum = 0.0;
+            self.for_each_entry(i, |_, value| sum += value * value);
+            sum
+        };
+        memory::collect((0..self.x.n_rows()).map(squared_norm))
+    }
+
+    /// Whether the norm of some row is far above the median. Rows at the origin are not counted.
+    // RENAME: has_outlier_row
+    pub fn has_far_row(&self) -> Result<bool> {
+        let mut squares = self.squared_norms()?;
+        squares.retain(|&square| square > self.constant.powi(2));
+        let largest = squares.iter().copied().fold(0.0, f64::max);
+        Ok(!squares.is_empty() && largest > OUTLIER_RATIO * median(squares))
+    }
+
+    /// The weighted first and second moments of the columns over some `rows`, for each of `k`
+    /// outputs. `weight(row, output)` gives the weights w.
+    ///
+    /// The first half of the result holds Σ w a, and the second half Σ w a². Each half has a row of
+    /// `k` for each column a.
+    // RENAME: column_moments
+    pub fn moments(
+        &self,
+        rows: &RowSelection,
+        k: usize,
+        weight: &(dyn Fn(usize, usize) -> f64 + Sync),
+        ctx: Context,
+    ) -> Result<Vec<f64>> {
+        let half_len = self.width() * k;
+        let add_batch = |row_weights: &mut Vec<f64>, batch, moments: &mut [f64]| {
+            let (sums, squares) = moments.split_at_mut(half_len);
+            for i in rows.slice(batch).iter() {
+                row_weights.clear();
+                row_weights.extend((0..k).map(|output| weight(i, output)));
+                self.for_each_entry(i, |j, value| {
+                    let of_column = sums[j * k..].iter_mut().zip(&mut squares[j * k..]);
+                    for (weight, (sum, square)) in row_weights.iter().zip(of_column) {
+                        *sum += weight * value;
+                        *square += weight * value * value;
+                    }
+                });
+            }
+            Ok(())
+        };
+        let batch_work = BATCH_ROWS * self.x.row_cost() * k;
+        ctx.sum(chunks(rows.len(), BATCH_ROWS), batch_work, 2 * half_len, add_batch)
+    }
+
+    /// A sparse copy of Aᵀ, whose rows are the columns of A.
+    // RENAME: to_sparse_columns
+    pub fn columns(&self) -> Result<Csr<f64>> {
+        // Each entry is held twice for a time: by rows, and by columns.
+        let n_entries = self.x.n_rows() as f64 * (self.x.density() * self.width() as f64 + 1.0);
+        let bytes = 2.0 * ENTRY_BYTES * n_entries;
+        memory::ensure_room(bytes, "A copy of X by columns", "Use an L2 penalty.")?;
+
+        let mut by_rows = Csr::empty(self.width());
+        for i in 0..self.x.n_rows() {
+            self.for_each_entry(i, |column, value| {
+                if value != 0.0 {
+                    by_rows.push(column, value);
+                }
+            });
+            by_rows.end_row();
+        }
+        Ok(by_rows.view().transposed())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::design::fixtures::{for_each_design, naive_product, random_values};
+    use crate::testing::{Hazard, assert_close, csr, table};
+    use crate::{Data, Matrix};
+
+    #[test]
+    fn moments_and_the_copy_by_columns_match_the_definition() {
+        let weights = random_values(9, 2);
+        for_each_design(9, 4, |design, explicit| {
+            let columns = explicit.transposed();
+            assert_eq!(design.columns().unwrap(), csr(&columns));
+
+            let squares = Matrix::from_fn(5, 9, |j, i| columns.row(j)[i].powi(2));
+            let weight = |i: usize, output: usize| weights[2 * i + output];
+            let rows = RowSelection::Range(0..9);
+            let moments = design.moments(&rows, 2, &weight, Context::default()).unwrap();
+            assert_close(&moments[..10], &naive_product(columns.view(), &weights), 1e-13);
+            assert_close(&moments[10..], &naive_product(squares.view(), &weights), 1e-13);
+        });
+    }
+
+    #[test]
+    fn only_a_wild_row_is_an_outlier() {
+        for hazard in Hazard::ALL {
+            let x = table(hazard, 20, 3, 0);
+            let found = Design::plain(Data::from(x.view()), 1.0).has_far_row().unwrap();
+            assert_eq!(found, hazard == Hazard::WildRow);
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! The QR factorisation and SVD of a graded matrix: one whose columns have very different scales.
+//!
+//! An ordinary factorisation is accurate relative to the largest column, whose rounding error may
+//! exceed all of a small one. [`GradedQr`] pivots on the true norms, and sets the remainder of a
+//! column to zero as soon as it is rounding error relative to that column itself (Hough and
+//! Vavasis, 1997). So a duplicate of a large column does not leak into the small ones, and each
+//! column is perturbed by no more than its own rounding error. It costs 2 r² d multiply-adds for r
+//! rows and d columns.
+
+use super::dense::tabulate;
+use super::givens::Rotation;
+use super::spectral::Spectrum;
+use crate::parallel::rows_per_task;
+use crate::simd::vector::{add_scaled, inner, length, scale};
+use crate::{Context, Matrix, Result, memory};
+
+/// Jacobi's method converges quadratically, and after a pivoted QR takes under ten sweeps.
+const MAX_SWEEPS: usize = 30;
+
+/// The column-pivoted QR factorisation of a matrix A whose column j is `scales[j]` times a column
+/// whose norm is about 1.
+pub(crate) struct GradedQr {
+    /// The pivot column of each step. These columns span the others.
+    pub pivots: Vec<usize>,
+    /// Row j is column j of R, divided by `scales[j]`.
+    columns: Matrix<f64>,
+    scales: Vec<f64>,
+}
+
+impl GradedQr {
+    /// Row j of `columns` is column j of A divided by `scales[j]`. On that scale, a remainder whose
+    /// norm is at most `tolerance` counts as zero.
+    pub fn new(
+        mut columns: Matrix<f64>,
+        scales: Vec<f64>,
+        tolerance: f64,
+        ctx: Context,
+    ) -> Result<Self> {
+        let n_rows = columns.n_cols();
+
+        // For each column, the norm of the part that the pivots so far do not span.
+        let mut remainders = memory::zeros(scales.len())?;
+        for (column, remainder) in columns.chunks_mut(1).zip(&mut remainders) {
+            *remainder = deflate(column, tolerance);
+        }
+
+        let mut pivots = Vec::new();
+        while let Some(pivot) = choose_pivot(&remainders, &scales) {
+            let step = pivots.len();
+            let reflection = Reflection::zeroing(&mut columns.row_mut(pivot)[step..]);
+            pivots.push(pivot);
+            remainders[pivot] = 0.0;
+
+            let column_work = 3 * (n_rows - step);
+            let task_size = rows_per_task(column_work);
+            let tasks = columns.chunks_mut(task_size).zip(remainders.chunks_mut(task_size));
+            ctx.for_work(column_work * scales.len()).for_each(tasks, |(columns, remainders)| {
+                for (column, remainder) in columns.chunks_exact_mut(n_rows).zip(remainders) {
+                    if *remainder > 0.0 {
+                        reflection.apply(&mut column[step..]);
+                        *remainder = deflate(&mut column[step + 1..], tolerance);
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        Ok(Self { pivots, columns, scales })
+    }
+
+    /// Expresses column `j` of A as a linear combination of the pivot columns, by back
+    /// substitution. `coefficients` gets one value for each pivot.
+    pub fn express_in_pivots(&self, j: usize, coefficients: &mut [f64]) {
+        coefficients.copy_from_slice(&self.columns.row(j)[..self.pivots.len()]);
+        for (step, &pivot) in self.pivots.iter().enumerate().rev() {
+            if coefficients[step] != 0.0 {
+                let column = self.columns.row(pivot);
+                let solved = coefficients[step] / column[step];
+                add_scaled(&mut coefficients[..step], -solved, &column[..step]);
+                coefficients[step] = solved * self.scales[j] / self.scales[pivot];
+            }
+        }
+    }
+
+    /// The nonzero singular values of A, each to high relative accuracy, and their right vectors.
+    /// The method is one-sided Jacobi on the rows of R (Drmač and Veselić, 2008).
+    pub fn spectrum(&self, ctx: Context) -> Result<Spectrum> {
+        let rank = self.pivots.len();
+        let n_cols = self.scales.len();
+        let mut rows = tabulate(rank, n_cols, |i, j| self.columns.row(j)[i] * self.scales[j])?;
+        for _ in 0..MAX_SWEEPS {
+            let has_rotated = jacobi_sweep(&mut rows, ctx)?;
+            if !has_rotated {
+                break;
+            }
+        }
+
+        // Orthogonal rows are the right singular vectors, each times its singular value.
+        let norms: Vec<f64> = rows.view().rows().map(length).collect();
+        let mut order: Vec<usize> = (0..rank).collect();
+        order.sort_by(|&a, &b| norms[b].total_cmp(&norms[a]));
+        Ok(Spectrum {
+            values: order.iter().map(|&i| norms[i]).collect(),
+            vectors: tabulate(rank, n_cols, |i, j| rows.row(order[i])[j] / norms[order[i]])?,
+        })
+    }
+}
+
+/// Sets the `remainder` of a column to zero if its norm is within `tolerance`. Returns the norm
+/// that it is left with.
+fn deflate(remainder: &mut [f64], tolerance: f64) -> f64 {
+    let remainder_norm = inner(remainder, remainder).sqrt();
+    if remainder_norm > tolerance {
+        return remainder_norm;
+    }
+    remainder.fill(0.0);
+    0.0
+}
+
+/// The column whose remainder is the largest on the scale of A. `None` if all are zero.
+fn choose_pivot(remainders: &[f64], scales: &[f64]) -> Option<usize> {
+    let true_norm = |j: usize| remainders[j] * scales[j];
+    let candidates = (0..scales.len()).filter(|&j| remainders[j] > 0.0);
+    candidates.max_by(|&a, &b| true_norm(a).total_cmp(&true_norm(b)))
+}
+
+/// The Householder reflection I - 2 v vᵀ.
+struct Reflection {
+    /// The unit vector v.
+    normal: Vec<f64>,
+}
+
+impl Reflection {
+    /// Finds the reflection that zeroes all but the first entry of `column`, and applies it there.
+    fn zeroing(column: &mut [f64]) -> Self {
+        let diagonal = -length(column).copysign(column[0]);
+        let mut normal = column.to_vec();
+        normal[0] -= diagonal;
+        scale(length(&normal).recip(), &mut normal);
+
+        column.fill(0.0);
+        column[0] = diagonal;
+        Self { normal }
+    }
+
+    fn apply(&self, column: &mut [f64]) {
+        add_scaled(column, -2.0 * inner(&self.normal, column), &self.normal);
+    }
+}
+
+/// Makes each pair of rows orthogonal in turn. Returns whether any pair needed a rotation.
+fn jacobi_sweep(rows: &mut Matrix<f64>, ctx: Context) -> Result<bool> {
+    let n_cols = rows.n_cols();
+    let mut has_rotated = false;
+    for i in 1..rows.n_rows() {
+        ctx.check()?;
+        let (earlier, rest) = rows.values_mut().split_at_mut(i * n_cols);
+        let lower = &mut rest[..n_cols];
+        for upper in earlier.chunks_exact_mut(n_cols) {
+            if let Some(rotation) = jacobi_rotation(upper, lower) {
+                rotation.apply(upper, lower);
+                has_rotated = true;
+            }
+        }
+    }
+    Ok(has_rotated)
+}
+
+/// The rotation that makes two vectors orthogonal. `None` if they are so to within rounding.
+fn jacobi_rotation(a: &[f64], b: &[f64]) -> Option<Rotation> {
+    let norm_a = length(a);
+    let norm_b = length(b);
+    let cosine = inner(a, b) / norm_a / norm_b;
+
+    // The tolerance is the typical rounding error of a dot product, relative to the sum of the
+    // magnitudes of its terms. So a cosine far below ε still counts if its terms are as small: it
+    // is how much of the large columns a small row holds.
+    let tolerance = 2.0 * f64::EPSILON * (a.len() as f64).sqrt();
+    let term_magnitudes = || a.iter().zip(b).map(|(a, b)| (a * b).abs()).sum::<f64>();
+    let needs_rotation = cosine.abs() > tolerance
+        || cosine.abs() > tolerance * (term_magnitudes() / norm_a / norm_b);
+    if !needs_rotation {
+        return None;
+    }
+
+    // This is the cotangent of twice the angle. Of the two angles that give it, take the smaller.
+    let cotangent = (norm_b / norm_a - norm_a / norm_b) / (2.0 * cosine);
+    let tangent = (cotangent.abs() + cotangent.hypot(1.0)).recip().copysign(cotangent);
+    let cos = tangent.hypot(1.0).recip();
+    Some(Rotation { cos, sin: -cos * tangent })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Three orthogonal directions, as the columns a, b, a, c with scales 1e20, 1, 2e20, 1e-20.
+    fn graded() -> GradedQr {
+        let directions = [[1.0, 2.0, 2.0], [2.0, 1.0, -2.0], [2.0, -2.0, 1.0]];
+        let columns = Matrix::from_fn(4, 3, |j, i| directions[[0, 1, 0, 2][j]][i] / 3.0);
+        GradedQr::new(columns, vec![1e20, 1.0, 2e20, 1e-20], 1e-14, Context::default()).unwrap()
+    }
+
+    #[test]
+    fn a_duplicate_of_a_large_column_does_not_leak_into_the_small_ones() {
+        let qr = graded();
+        let mut coefficients = [0.0; 3];
+        qr.express_in_pivots(0, &mut coefficients);
+        assert_eq!(qr.pivots, [2, 1, 3]);
+        assert!((coefficients[0] - 0.5).abs() < 1e-15);
+        assert_eq!(coefficients[1..], [0.0, 0.0]);
+    }
+
+    #[test]
+    fn every_singular_value_has_high_relative_accuracy() {
+        let values = graded().spectrum(Context::default()).unwrap().values;
+        assert_eq!(values.len(), 3);
+        for (found, expected) in values.iter().zip([5f64.sqrt() * 1e20, 1.0, 1e-20]) {
+            assert!((found / expected - 1.0).abs() < 1e-14);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The exact fit of minimum norm to wide sparse data with no penalty, by the dual normal equation.
+//! It costs a sparse product X Xᵀ and n³ / 6 multiply-adds, and X is never made dense.
+//!
+//! Weights do not matter to an exact fit. The intercept drops out of it when one base row is
+//! subtracted from all the others, which keeps them sparse, as centring would not.
+
+use super::dual::{DualFactor, DualSolution};
+use super::model::{FeatureScales, Model, Solution};
+use super::params::Params;
+use super::problem::FIT_TOLERANCE;
+use crate::data::{Moments, typed};
+use crate::linalg::statistics::Sample;
+use crate::linalg::tabulate;
+use crate::simd::vector::{inner, length};
+use crate::{Context, Csr, Data, Matrix, Result, memory};
+
+/// `None` if the rows are not independent, or no exact fit is found.
+pub(super) fn interpolate(data: Sample, params: &Params, ctx: Context) -> Result<Option<Model>> {
+    let Sample { x, y, weights } = data;
+
+    // The sparsest row is the base, since its entries are added to every other row.
+    let mut rows = data.with_active_rows(|rows| memory::collect(rows.iter()))?;
+    let n_stored = |i: usize| typed!(x, x => x.row(i).values().len());
+    let sparsest = (0..rows.len()).min_by_key(|&position| n_stored(rows[position]));
+    let base = sparsest.filter(|_| params.fit_intercept).map(|position| rows.remove(position));
+
+    let differences = subtract_base_row(x, &rows, base)?;
+    let gram = sparse_row_gram_matrix(&differences, ctx)?;
+    let Some(factor) = DualFactor::of_gram_matrix(gram, 0.0) else { return Ok(None) };
+
+    let mut moments = Moments::of(x, weights, ctx)?;
+    let scales = FeatureScales::from_moments(&mut moments);
+    let mut base_features = memory::zeros(x.n_cols())?;
+    if let Some(i) = base {
+        x.read_row(i, &mut base_features);
+    }
+
+    let mut model = Model::zeros(y.n_cols(), x.n_cols())?;
+    for target in 0..y.n_cols() {
+        let base_target = base.map_or(0.0, |i| y.row(i)[target]);
+        let z: Vec<f64> = rows.iter().map(|&i| y.row(i)[target] - base_target).collect();
+        let DualSolution { coefficients, residual_norm } =
+            factor.solve(differences.view().into(), &z, ctx)?;
+        let is_exact = residual_norm <= FIT_TOLERANCE * length(&z);
+        if !is_exact {
+            return Ok(None);
+        }
+
+        let intercept = base_target - inner(&base_features, &coefficients);
+        let fitted_norm = length(&z) * (scales.total_weight / z.len() as f64).sqrt();
+        model.record(target, &Solution::new(coefficients, intercept, fitted_norm), scales);
+    }
+    model.checked().map(Some)
+}
+
+/// Some `rows` of sparse `x`, each minus the `base` row if there is one.
+fn subtract_base_row(x: Data, rows: &[usize], base: Option<usize>) -> Result<Csr<f64>> {
+    let mut differences = Csr::empty(x.n_cols());
+    let mut entries = Vec::new();
+    for &i in rows {
+        entries.clear();
+        let mut append = |i: usize, sign: f64| {
+            typed!(x, x => x.row(i).for_each(|j, value| entries.push((j, sign * value))));
+        };
+        append(i, 1.0);
+        if let Some(base) = base {
+            append(base, -1.0);
+        }
+
+        entries.sort_unstable_by_key(|&(column, _)| column);
+        for same_column in entries.chunk_by(|(a, _), (b, _)| a == b) {
+            let (column, _) = same_column[0];
+            differences.push(column, same_column.iter().map(|&(_, value)| value).sum());
+        }
+        differences.end_row();
+    }
+    Ok(differences)
+}
+
+/// The dense Gram matrix A Aᵀ of the sparse `rows` of A.
+fn sparse_row_gram_matrix(rows: &Csr<f64>, ctx: Context) -> Result<Matrix<f64>> {
+    let rows = rows.view();
+    let transposed = rows.transposed();
+    let columns = Data::from(transposed.view());
+    let mut gram = tabulate(rows.n_rows(), rows.n_rows(), |_, _| 0.0)?;
+    ctx.for_each(gram.chunks_mut(1).enumerate(), |(i, out)| {
+        let (indices, values) = rows.row(i);
+        for (&j, &value) in indices.iter().zip(values) {
+            typed!(columns, columns => columns.row(j as usize).add_to(out, value));
+        }
+        Ok(())
+    })?;
+    Ok(gram)
+}

@@ -1,0 +1,8 @@
+//! Least squares by repeated passes over the data, with no d × d matrix.
+
+mod conjugate_gradients;
+mod gradient_descent;
+mod objective;
+
+pub(super) use conjugate_gradients::{Preconditioning, conjugate_gradients};
+pub(super) use gradient_descent::gradient_descent;

@@ -1,0 +1,235 @@
+//! What the direct methods share: the problem in terms of its sufficient statistics, measures of
+//! the error of a solution, and the loop over the targets.
+//!
+//! With an R factor [R, z] of the features and a target, ‖y - X β‖² is ‖z - R β‖² plus a constant.
+//! So a method works on R, which has at most d rows, in place of X.
+
+use super::model::{FeatureScales, Model, Solution};
+use super::params::Params;
+use crate::linalg::statistics::{Sample, SufficientStatistics};
+use crate::linalg::{self, tabulate};
+use crate::simd::vector::{add_scaled, inner, length};
+use crate::{Context, Matrix, Result, memory};
+
+/// Up to this many features, the singular values cost little beside a fit, and are found with it.
+const MAX_EAGER_FEATURES: usize = 16;
+
+/// How far the fitted values may move, as a fraction of their norm, for the sake of a smaller β. An
+/// exact fit then keeps an R² within 1e-14 of 1.
+pub(super) const FIT_TOLERANCE: f64 = 1e-7;
+
+/// A least squares problem, for all its targets.
+pub(crate) struct Problem<'a> {
+    pub statistics: &'a SufficientStatistics,
+    /// The rows themselves, if they are still at hand. Iterative refinement needs them.
+    pub data: Option<Sample<'a>>,
+    pub params: &'a Params,
+    /// The mean of each feature.
+    pub means: Vec<f64>,
+    /// The norm of each feature: about its mean if there is an intercept, and otherwise about zero.
+    pub norms: Vec<f64>,
+}
+
+/// A factorisation of the problem for one α, which can solve for any target.
+// RENAME: DirectSolver
+pub(crate) trait Method {
+    /// The fit to a `target`, or `None` if that fails this solver's check of its accuracy.
+    fn solve(&self, problem: &Problem, target: usize, ctx: Context) -> Result<Option<Solution>>;
+
+    /// The rank of the features, if this solver finds it. It has a meaning only where α is zero.
+    fn rank(&self) -> Option<usize>;
+
+    /// The singular values of the features, if this solver has a shortcut to them.
+    fn singular_values(&self, _: Context) -> Option<Result<Vec<f64>>> {
+        None
+    }
+}
+
+impl<'a> Problem<'a> {
+    pub fn new(
+        statistics: &'a SufficientStatistics,
+        data: Option<Sample<'a>>,
+        params: &'a Params,
+    ) -> Result<Self> {
+        let mut norms = statistics.centered_norms()?;
+        if !params.fit_intercept {
+            for (j, norm) in norms.iter_mut().enumerate() {
+                *norm = norm.hypot(statistics.norm_of_mean(j));
+            }
+        }
+        Ok(Self { statistics, data, params, means: statistics.feature_means()?, norms })
+    }
+
+    pub fn n_features(&self) -> usize {
+        self.statistics.n_features
+    }
+
+    /// The number of rows of the problem's R factor. The stored factor is centred, so without an
+    /// intercept there is one more row, which puts the mean back.
+    pub fn n_r_rows(&self) -> usize {
+        self.statistics.scatter.n_rows() + usize::from(!self.params.fit_intercept)
+    }
+
+    /// Entry (i, j) of the problem's R factor, in which the targets follow the features.
+    pub fn r_entry(&self, i: usize, j: usize) -> f64 {
+        let centered = &self.statistics.scatter;
+        if i < centered.n_rows() {
+            centered.row(i)[j]
+        } else {
+            self.sqrt_total_weight() * self.statistics.mean(j)
+        }
+    }
+
+    /// R: the features' columns of the R factor.
+    pub fn r_features(&self) -> Result<Matrix<f64>> {
+        tabulate(self.n_r_rows(), self.n_features(), |i, j| self.r_entry(i, j))
+    }
+
+    /// z: a target's column of the R factor.
+    pub fn r_target(&self, target: usize) -> Vec<f64> {
+        (0..self.n_r_rows()).map(|i| self.r_entry(i, self.n_features() + target)).collect()
+    }
+
+    /// R β, which stands for the fitted values.
+    pub fn r_times(&self, coefficients: &[f64]) -> Vec<f64> {
+        let rows = self.statistics.scatter.view().rows();
+        let centered = rows.map(|row| inner(&row[..self.n_features()], coefficients));
+        let of_mean = (!self.params.fit_intercept)
+            .then(|| self.sqrt_total_weight() * inner(&self.means, coefficients));
+        centered.chain(of_mean).collect()
+    }
+
+    /// Xᵀ W y, the right-hand side of the normal equation, from statistics in either form.
+    pub fn right_hand_side(&self, target: usize) -> Vec<f64> {
+        let d = self.n_features();
+        if self.statistics.is_gram() {
+            let centering = self.params.centering();
+            return (0..d).map(|j| self.statistics.gram_entry(j, d + target, centering)).collect();
+        }
+
+        let z = self.r_target(target);
+        let mut products = vec![0.0; d];
+        for (row, &value) in self.statistics.scatter.view().rows().zip(&z) {
+            add_scaled(&mut products, value, &row[..d]);
+        }
+        if !self.params.fit_intercept {
+            add_scaled(&mut products, z[z.len() - 1] * self.sqrt_total_weight(), &self.means);
+        }
+        products
+    }
+
+    /// The solution that has these `coefficients`, and the best intercept for them.
+    pub fn solution(&self, target: usize, coefficients: Vec<f64>, fitted_norm: f64) -> Solution {
+        let intercept = if self.params.fit_intercept {
+            self.statistics.mean(self.n_features() + target) - inner(&self.means, &coefficients)
+        } else {
+            0.0
+        };
+        Solution::new(coefficients, intercept, fitted_norm)
+    }
+
+    /// A `solution` with other `coefficients` of about the same fit, and the best intercept for
+    /// them.
+    pub fn revised(&self, target: usize, solution: &Solution, coefficients: Vec<f64>) -> Solution {
+        let revised = self.solution(target, coefficients, solution.fitted_norm);
+        Solution { n_refinements: solution.n_refinements, ..revised }
+    }
+
+    /// The norm that some `coefficients` would have on features scaled to unit norm.
+    pub fn scaled_norm(&self, coefficients: &[f64]) -> Result<f64> {
+        let scaled = coefficients.iter().zip(&self.norms).map(|(beta, scale)| beta * scale);
+        Ok(length(&memory::collect(scaled)?))
+    }
+
+    /// The norm, over all rows, of the rounding errors in computing X β. Large coefficients that
+    /// cancel, or that multiply a large offset, cannot deliver the fit that they have in exact
+    /// arithmetic.
+    pub fn evaluation_error(&self, coefficients: &[f64]) -> Result<f64> {
+        let terms_at_mean = coefficients.iter().zip(&self.means).map(|(beta, mean)| beta * mean);
+        let from_means = self.sqrt_total_weight() * length(&memory::collect(terms_at_mean)?);
+        Ok(0.5 * f64::EPSILON * self.scaled_norm(coefficients)?.hypot(from_means))
+    }
+
+    /// Whether other `coefficients` give the fitted values of a `reference`, to within the
+    /// [`FIT_TOLERANCE`] and a few times the reference's own rounding error.
+    pub fn preserves_fit(&self, reference: &Solution, coefficients: &[f64]) -> Result<bool> {
+        let mut change = memory::copy(coefficients)?;
+        add_scaled(&mut change, -1.0, &reference.coefficients);
+        let error = length(&self.r_times(&change)) + self.evaluation_error(coefficients)?;
+        let unavoidable = self.evaluation_error(&reference.coefficients)?;
+        Ok(error <= 4.0 * unavoidable + FIT_TOLERANCE * reference.fitted_norm)
+    }
+
+    /// Solves for each target with the solver that `factorize` gives for its α. `None` as soon as
+    /// there is no solver, or one rejects its own answer.
+    pub fn solve_each_target<S: Method>(
+        &self,
+        factorize: impl Fn(f64) -> Result<Option<S>>,
+        ctx: Context,
+    ) -> Result<Option<Model>> {
+        let n_targets = self.statistics.n_targets();
+        let total_weight = self.statistics.weight;
+        let scales = FeatureScales { means: &self.means, norms: &self.norms, total_weight };
+        let mut model = Model::zeros(n_targets, self.n_features())?;
+
+        let mut solver = None;
+        for target in 0..n_targets {
+            ctx.check()?;
+            let alpha = self.params.alpha(target);
+            if target == 0 || alpha != self.params.alpha(target - 1) {
+                solver = factorize(alpha)?;
+            }
+            let Some(solver) = &solver else { return Ok(None) };
+            let Some(solution) = solver.solve(self, target, ctx)? else { return Ok(None) };
+            model.record(target, &solution, scales);
+        }
+
+        if self.params.alphas == [0.0]
+            && let Some(solver) = solver
+            && let Some(rank) = solver.rank()
+        {
+            model.rank = Some(rank);
+            model.singular_values = self.eager_singular_values(&solver, ctx)?;
+        }
+        model.checked().map(Some)
+    }
+
+    /// The singular values, unless they are costly and the model keeps the statistics from which
+    /// they can be found on request.
+    fn eager_singular_values(
+        &self,
+        solver: &impl Method,
+        ctx: Context,
+    ) -> Result<Option<Vec<f64>>> {
+        if self.n_features() > MAX_EAGER_FEATURES && self.statistics.is_small() {
+            return Ok(None);
+        }
+        let mut values = match solver.singular_values(ctx) {
+            Some(values) => values?,
+            None => singular_values(self.statistics.clone(), self.params.fit_intercept, ctx)?,
+        };
+        values.resize(self.n_features().min(self.statistics.n_samples), 0.0);
+        Ok(Some(values))
+    }
+
+    fn sqrt_total_weight(&self) -> f64 {
+        self.statistics.weight.sqrt()
+    }
+}
+
+/// The singular values of the weighted X that some `statistics` summarise, in descending order.
+/// There are as many as there are rows or features, whichever is fewer. With `is_centered`, the
+/// mean of each feature is subtracted first.
+pub fn singular_values(
+    statistics: SufficientStatistics,
+    is_centered: bool,
+    ctx: Context,
+) -> Result<Vec<f64>> {
+    statistics.check()?;
+    let count = statistics.n_features.min(statistics.n_samples);
+    let params = Params { fit_intercept: is_centered, ..Params::default() };
+    let r = Problem::new(&statistics.into_r_factor()?, None, &params)?.r_features()?;
+    let mut values = linalg::singular_values(r.view(), ctx)?;
+    values.resize(count, 0.0);
+    Ok(values)
+}
