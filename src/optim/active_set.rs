@@ -1,174 +1,117 @@
-//! The Newton step under an L1 penalty, on data with a far row: feature-sign search (Lee,
-//! Battle, Raina and Ng, 2007) on gradient·δ + ½ δᵀ (H + l2) δ + l1 |weights + δ|₁.
+//! The proximal Newton direction on data with an outlier, by feature-sign search (Lee, Battle,
+//! Raina and Ng, 2007): the δ that minimises gradient·δ + ½ δᵀ (H + l2) δ + l1 |weights + δ|₁.
 //!
-//! A row that is far in many columns lets no weight move alone, so coordinate descent stands still.
-//! This method moves all the *free* weights, those that are not zero, to their optimum under their
-//! present signs. One that reaches zero on the way leaves, and one that would gain by moving enters.
-//! Each such change updates a QR factorisation of the free columns, in O(n k) for each of them.
+//! A row that is huge in many columns lets no weight move alone, so coordinate descent makes no
+//! progress. This method moves all the *free* weights, those that are not zero, to their optimum
+//! under their present signs. A weight that reaches zero on the way leaves the free set, and one
+//! that would gain by moving enters it. Each such change updates a QR factorisation of the free
+//! columns, in O(rows × outputs) for each of them.
 
+use super::coordinate_hessian::column_entries;
 use super::penalty::Penalty;
 use crate::linalg::design::Design;
 use crate::linalg::gram_schmidt::Qr;
 use crate::simd::vector::{add_scaled, inner};
 use crate::{Context, CsrView, Result, memory};
 
-/// The most scores, over all rows, and the most free weights. Q then stays under a gigabyte.
-const MOST_SCORES: usize = 1 << 14;
-const MOST_FREE: usize = 1 << 12;
+/// The most scores over all rows, and the most free weights. Q then stays under a gigabyte.
+const MAX_SCORES: usize = 1 << 14;
+const MAX_FREE: usize = 1 << 12;
 
-/// So many weights may enter for each pass over all the columns.
-const CANDIDATES: usize = 32;
+/// So many weights may enter for each pass over all the columns. It is a heuristic: more need fewer
+/// passes, but are chosen by staler derivatives.
+const MAX_CANDIDATES: usize = 32;
 
-/// A weight enters if its slope passes the penalty's by this fraction, which a copy of a free column
-/// does not.
-const LEAST_EXCESS: f64 = 1e-7;
+/// A weight enters if its derivative exceeds the L1 penalty by this fraction. A copy of a free
+/// column exceeds it only by rounding, and stays out.
+const MIN_VIOLATION: f64 = 1e-7;
 
-/// A far row magnifies the rounding of a move into a large error in every slope. Each further move
-/// takes out most of what the last one left.
+/// An outlier magnifies the rounding of a move into a large error in every derivative. So the move
+/// is made this many times, and each takes out most of what the last one left.
 const REFINEMENTS: usize = 3;
 
-/// Whether a `design` with `k` scores for each row needs this method, and is small enough for it.
-pub(crate) fn suits(design: Design, k: usize) -> Result<bool> {
-    Ok(design.x.n_rows() * k <= MOST_SCORES && design.has_far_row()?)
+/// The ridge on a penalised column, as a fraction of its squared norm: just above the square of
+/// its rounding. Along dependent columns this leaves a long step, which ends where a weight
+/// reaches zero.
+const DAMPING: f64 = 1e-28;
+
+/// The same for an intercept, which has no stop at zero and so needs more.
+const INTERCEPT_DAMPING: f64 = 1e-12;
+
+/// Keeps a column of zeros from making the factor singular.
+const MIN_RIDGE: f64 = 1e-100;
+
+/// Whether a `design` needs this method, and is small enough for it.
+pub(crate) fn is_suitable(design: Design, n_outputs: usize) -> Result<bool> {
+    Ok(design.x.n_rows() * n_outputs <= MAX_SCORES && design.has_far_row()?)
 }
 
-/// B, where H = Bᵀ B. It has `k` rows for each row of the design.
-pub(crate) struct Root<'a> {
+/// A square root B of the Hessian: H = Bᵀ B. It has `n_outputs` rows for each row of the design.
+pub(crate) struct HessianRoot<'a> {
     /// The columns of the design.
     pub columns: CsrView<'a, f64>,
-    pub k: usize,
-    /// For each row of the design and each of its scores, what a unit of that adds to its rows of B.
+    pub n_outputs: usize,
+    /// For each row of the design and each of its scores, what a unit of that score adds to each
+    /// of its rows of B.
     pub blocks: Vec<f64>,
 }
 
-impl Root<'_> {
-    fn n_rows(&self) -> usize {
-        self.blocks.len() / self.k
+impl HessianRoot<'_> {
+    pub fn n_rows(&self) -> usize {
+        self.blocks.len() / self.n_outputs
     }
 
     /// Calls `f` with the row and the value of each entry of column `j` of B.
     #[inline(always)]
-    fn for_each(&self, j: usize, mut f: impl FnMut(usize, f64)) {
-        let k = self.k;
-        let score = j % k;
-        let (rows, values) = self.columns.row(j / k);
-        for (&i, value) in rows.iter().zip(values) {
-            let first = i as usize * k;
-            for (offset, factor) in self.blocks[(first + score) * k..][..k].iter().enumerate() {
-                f(first + offset, factor * value);
+    pub fn for_each_in_column(&self, j: usize, mut f: impl FnMut(usize, f64)) {
+        let k = self.n_outputs;
+        let output = j % k;
+        for (i, value) in column_entries(self.columns, j / k) {
+            let first_row = i * k;
+            let factors = &self.blocks[(first_row + output) * k..][..k];
+            for (offset, factor) in factors.iter().enumerate() {
+                f(first_row + offset, factor * value);
             }
         }
     }
 }
 
-/// A step δ on the way to the least point.
-struct Search<'a> {
-    root: &'a Root<'a>,
+#[derive(Clone, Copy, PartialEq)]
+struct FreeWeight {
+    index: usize,
+    sign: f64,
+}
+
+/// The problem, and a step δ on the way to its minimum.
+struct FeatureSignSearch<'a> {
+    root: &'a HessianRoot<'a>,
     gradient: &'a [f64],
     weights: &'a [f64],
     penalty: Penalty,
-    /// Kept apart from the weights, since a far row feels changes that they would round away.
+    /// Kept apart from the weights, since an outlier feels changes that they would round away.
     step: Vec<f64>,
     /// B δ.
-    scores: Vec<f64>,
-    /// Each free weight and its sign, in the order of the factorisation.
-    free: Vec<(usize, f64)>,
+    root_product: Vec<f64>,
+    /// In the order of the columns of the factorisation.
+    free: Vec<FreeWeight>,
     qr: Qr,
 }
 
-impl Search<'_> {
-    fn weight(&self, j: usize) -> f64 {
-        self.weights[j] + self.step[j]
-    }
-
-    /// The derivative of the smooth part.
-    fn slope(&self, j: usize) -> f64 {
-        let mut product = 0.0;
-        self.root.for_each(j, |i, value| product += value * self.scores[i]);
-        self.gradient[j] + product + self.penalty.on(j).1 * self.step[j]
-    }
-
-    /// Whether weight `j`, which is not free, would gain by moving down this `slope`.
-    fn may_enter(&self, j: usize, slope: f64) -> bool {
-        slope.abs() > self.penalty.on(j).0 * (1.0 + LEAST_EXCESS)
-    }
-
-    fn enter(&mut self, j: usize, sign: f64) -> Result<()> {
-        let mut column = memory::zeros(self.root.n_rows())?;
-        self.root.for_each(j, |i, value| column[i] = value);
-        // Along dependent columns this leaves a long step, which a zero cuts short. An intercept has
-        // no such stop, and needs more.
-        let damping = if j < self.penalty.len { 1e-28 } else { 1e-12 };
-        let ridge = self.penalty.on(j).1 + damping * inner(&column, &column);
-        self.qr.push(column, ridge.max(1e-100))?;
-        self.free.push((j, sign));
-        Ok(())
-    }
-
-    /// Moves the free weights towards their optimum. Returns whether one reached zero first and left.
-    fn advance(&mut self) -> Result<bool> {
-        let l1 = |j: usize| self.penalty.on(j).0;
-        let mut changes =
-            memory::collect(self.free.iter().map(|&(j, sign)| -self.slope(j) - l1(j) * sign))?;
-        self.qr.solve(&mut changes);
-        let mut fraction = 1.0;
-        let mut leaving = None;
-        for (index, (&(j, sign), change)) in self.free.iter().zip(&changes).enumerate() {
-            let reach = (-self.weight(j) / change).max(0.0);
-            if l1(j) > 0.0 && sign * change < 0.0 && reach <= fraction {
-                fraction = reach;
-                leaving = Some(index);
-            }
-        }
-        // The changes are summed first, so that a far row's score keeps the digits of a small move.
-        let mut moves: Vec<f64> = memory::zeros(self.scores.len())?;
-        for (&(j, _), change) in self.free.iter().zip(&changes) {
-            self.root.for_each(j, |i, value| moves[i] += value * change);
-            self.step[j] += fraction * change;
-        }
-        add_scaled(&mut self.scores, fraction, &moves);
-        let Some(index) = leaving else { return Ok(false) };
-        let (j, _) = self.free.remove(index);
-        self.step[j] = -self.weights[j];
-        self.qr.remove(index).map(|()| true)
-    }
-
-    /// Brings the free weights to their optimum.
-    fn settle(&mut self, ctx: Context) -> Result<()> {
-        let mut whole_moves = 0;
-        while whole_moves < REFINEMENTS {
-            ctx.check()?;
-            whole_moves = if self.advance()? { 0 } else { whole_moves + 1 };
-        }
-        Ok(())
-    }
-
-    /// The weights at zero whose slopes pass the penalty's by most.
-    fn candidates(&self) -> Result<Vec<usize>> {
-        let mut is_free = memory::filled(false, self.weights.len())?;
-        self.free.iter().for_each(|&(j, _)| is_free[j] = true);
-        let slopes = (0..is_free.len()).filter(|&j| !is_free[j]).map(|j| (j, self.slope(j)));
-        let mut found = memory::collect(slopes.filter(|&(j, slope)| self.may_enter(j, slope)))?;
-        found.sort_unstable_by(|a, b| b.1.abs().total_cmp(&a.1.abs()).then(a.0.cmp(&b.0)));
-        Ok(found.iter().take(CANDIDATES).map(|&(j, _)| j).collect())
-    }
-}
-
-/// δ. The `gradient` includes the L2 penalty's.
-pub(crate) fn step(
-    root: &Root,
+/// Returns δ. The `gradient` includes the L2 penalty's.
+pub(crate) fn solve(
+    root: &HessianRoot,
     gradient: &[f64],
     weights: &[f64],
     penalty: Penalty,
     ctx: Context,
 ) -> Result<Vec<f64>> {
-    let mut search = Search {
+    let mut search = FeatureSignSearch {
         root,
         gradient,
         weights,
         penalty,
         step: memory::zeros(weights.len())?,
-        scores: memory::zeros(root.n_rows())?,
+        root_product: memory::zeros(root.n_rows())?,
         free: Vec::new(),
         qr: Qr::default(),
     };
@@ -176,20 +119,148 @@ pub(crate) fn step(
         ctx.check()?;
         search.enter(j, weights[j].signum())?;
     }
-    search.settle(ctx)?;
-    // Rounding can make weights come and go for ever. The next Newton step takes up what is left.
-    for _ in 0..20 + root.n_rows() / 8 {
-        let before = search.free.clone();
+    search.optimize_free_weights(ctx)?;
+
+    // Rounding can make weights enter and leave for ever, so the rounds are limited. The next
+    // Newton step takes up what is left.
+    let max_rounds = 20 + root.n_rows() / 8;
+    for _ in 0..max_rounds {
+        let free_before = search.free.clone();
         for j in search.candidates()? {
-            let slope = search.slope(j);
-            if search.may_enter(j, slope) && search.free.len() < MOST_FREE {
-                search.enter(j, -slope.signum())?;
-                search.settle(ctx)?;
+            let derivative = search.derivative(j);
+            if search.may_enter(j, derivative) && search.free.len() < MAX_FREE {
+                search.enter(j, -derivative.signum())?;
+                search.optimize_free_weights(ctx)?;
             }
         }
-        if search.free == before {
+        if search.free == free_before {
             break;
         }
     }
     Ok(search.step)
+}
+
+impl FeatureSignSearch<'_> {
+    /// Weight `j` after the step.
+    fn weight(&self, j: usize) -> f64 {
+        self.weights[j] + self.step[j]
+    }
+
+    /// The partial derivative of the smooth part.
+    fn derivative(&self, j: usize) -> f64 {
+        let mut product = 0.0;
+        self.root.for_each_in_column(j, |i, value| product += value * self.root_product[i]);
+        self.gradient[j] + product + self.penalty.l2_at(j) * self.step[j]
+    }
+
+    /// Whether weight `j`, which is at zero with this `derivative`, would gain by moving.
+    fn may_enter(&self, j: usize, derivative: f64) -> bool {
+        derivative.abs() > self.penalty.l1_at(j) * (1.0 + MIN_VIOLATION)
+    }
+
+    /// The weights at zero whose derivatives exceed the penalty by most.
+    fn candidates(&self) -> Result<Vec<usize>> {
+        let mut is_free = memory::filled(false, self.weights.len())?;
+        for weight in &self.free {
+            is_free[weight.index] = true;
+        }
+
+        let at_zero = (0..is_free.len()).filter(|&j| !is_free[j]);
+        let magnitudes = at_zero.map(|j| (j, self.derivative(j).abs()));
+        let mut violators = memory::collect(magnitudes.filter(|&(j, m)| self.may_enter(j, m)))?;
+        violators.sort_unstable_by(|(i, a), (j, b)| b.total_cmp(a).then(i.cmp(j)));
+        Ok(violators.iter().take(MAX_CANDIDATES).map(|&(j, _)| j).collect())
+    }
+
+    fn enter(&mut self, j: usize, sign: f64) -> Result<()> {
+        let mut column = memory::zeros(self.root.n_rows())?;
+        self.root.for_each_in_column(j, |i, value| column[i] = value);
+
+        let damping = if j < self.penalty.len { DAMPING } else { INTERCEPT_DAMPING };
+        let ridge = self.penalty.l2_at(j) + damping * inner(&column, &column);
+        self.qr.push(column, ridge.max(MIN_RIDGE))?;
+        self.free.push(FreeWeight { index: j, sign });
+        Ok(())
+    }
+
+    fn optimize_free_weights(&mut self, ctx: Context) -> Result<()> {
+        let mut whole_moves = 0;
+        while whole_moves < REFINEMENTS {
+            ctx.check()?;
+            let was_cut_short = self.move_free_weights()?;
+            whole_moves = if was_cut_short { 0 } else { whole_moves + 1 };
+        }
+        Ok(())
+    }
+
+    /// Moves the free weights towards their optimum. Returns whether one reached zero and left.
+    fn move_free_weights(&mut self) -> Result<bool> {
+        let penalty = self.penalty;
+        let negative_gradient =
+            |&FreeWeight { index, sign }| -self.derivative(index) - penalty.l1_at(index) * sign;
+        let mut changes = memory::collect(self.free.iter().map(negative_gradient))?;
+        self.qr.solve(&mut changes);
+
+        // The ratio test: find the first weight to reach zero.
+        let mut fraction = 1.0;
+        let mut leaving = None;
+        for (position, (free, change)) in self.free.iter().zip(&changes).enumerate() {
+            let breakpoint = (-self.weight(free.index) / change).max(0.0);
+            let nears_zero = penalty.l1_at(free.index) > 0.0 && free.sign * change < 0.0;
+            if nears_zero && breakpoint <= fraction {
+                fraction = breakpoint;
+                leaving = Some(position);
+            }
+        }
+
+        // The changes are summed first, so that an outlier keeps the digits of a small move.
+        let mut product: Vec<f64> = memory::zeros(self.root_product.len())?;
+        for (free, change) in self.free.iter().zip(&changes) {
+            self.root.for_each_in_column(free.index, |i, value| product[i] += value * change);
+            self.step[free.index] += fraction * change;
+        }
+        add_scaled(&mut self.root_product, fraction, &product);
+
+        let Some(position) = leaving else { return Ok(false) };
+        let j = self.free.remove(position).index;
+        self.step[j] = -self.weights[j];
+        self.qr.remove(position)?;
+        Ok(true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{self, Hazard};
+
+    /// With the Hessian and gradient of ½ |X w - y|², one step solves the lasso.
+    #[test]
+    fn it_solves_a_wide_lasso_with_an_outlier() {
+        let mut table = testing::table(Hazard::None, 20, 45, 6);
+        table.row_mut(3).iter_mut().for_each(|value| *value *= 1e4);
+        let columns = table.view().transposed();
+        let sparse = testing::csr::<f64>(&columns);
+        let root = HessianRoot { columns: sparse.view(), n_outputs: 1, blocks: vec![1.0; 20] };
+        let y = testing::table(Hazard::None, 20, 1, 7).into_values();
+        let gradient_at = |weights: &[f64]| -> Vec<f64> {
+            let residuals: Vec<f64> =
+                (0..20).map(|i| inner(table.row(i), weights) - y[i]).collect();
+            columns.view().rows().map(|column| inner(column, &residuals)).collect()
+        };
+
+        let penalty = Penalty { l1: 1.0, l2: 0.0, len: 45 };
+        let start = [0.0; 45];
+        let found =
+            solve(&root, &gradient_at(&start), &start, penalty, Context::default()).unwrap();
+        assert!(found.iter().any(|&weight| weight != 0.0));
+        for (&weight, derivative) in found.iter().zip(gradient_at(&found)) {
+            let violation = if weight == 0.0 {
+                derivative.abs() - 1.0
+            } else {
+                (derivative + weight.signum()).abs()
+            };
+            assert!(violation < 1e-5, "{violation}");
+        }
+    }
 }

@@ -1,21 +1,36 @@
-//! Preconditioned conjugate gradients (Hestenes and Stiefel, 1952), and a diagonal preconditioner.
+//! Preconditioned conjugate gradients (Hestenes and Stiefel, 1952), and a Jacobi preconditioner.
+//!
+//! The method solves H x = b for a positive semi-definite H, by minimising ½ xᵀ H x - bᵀ x. Each
+//! step costs one product with H and one with M⁻¹, where the preconditioner M approximates H.
 
 use crate::error::no_overflow;
 use crate::simd::vector::{add_scaled, inner};
 use crate::{Result, memory};
 
-/// Where the method stands.
+/// The fraction of the Hessian's diagonal in a preconditioner that is otherwise the L2 penalty.
+/// Hsia, Chiang and Lin (2018) advise this mix, since the bare diagonal can be slow on sparse data.
+pub(crate) const DIAGONAL_FRACTION: f64 = 0.01;
+
+/// A centred sum of squares is kept above this fraction of the raw one, which is thousands of times
+/// the rounding of the subtraction.
+const MIN_CENTERED_FRACTION: f64 = 1e-12;
+
+/// The state of the method, for a stopping rule to judge.
 pub(crate) struct Progress<'a> {
+    // RENAME: n_steps
     pub steps: usize,
+    /// b - H x.
     pub residual: &'a [f64],
     /// residualᵀ M⁻¹ residual, which estimates what is still to gain if M is near H.
-    pub size: f64,
-    /// Twice the fall of ½ xᵀ H x - bᵀ x in the last step, and in all steps.
+    pub squared_norm: f64,
+    /// Twice the decrease of ½ xᵀ H x - bᵀ x in the last step.
     pub last_gain: f64,
-    pub gain: f64,
+    /// The same over all steps.
+    pub total_gain: f64,
 }
 
-/// Solves H x = `b` from zero until `is_done`, given products with H and with M⁻¹.
+/// Solves H x = `b`, starting from zero, until `is_done`. `product` multiplies by H, and
+/// `precondition` by M⁻¹.
 pub(crate) fn solve(
     b: Vec<f64>,
     mut product: impl FnMut(&[f64]) -> Result<Vec<f64>>,
@@ -25,55 +40,70 @@ pub(crate) fn solve(
     let mut x = memory::zeros(b.len())?;
     let mut direction = precondition(&b)?;
     let mut residual = b;
-    let mut size = inner(&residual, &direction);
-    let mut steps = 0;
+    let mut squared_norm = inner(&residual, &direction);
     let mut last_gain = 0.0;
-    let mut gain = 0.0;
-    while !is_done(&Progress { steps, residual: &residual, size, last_gain, gain }) && size > 0.0 {
-        let image = product(&direction)?;
-        let curvature = inner(&direction, &image);
+    let mut total_gain = 0.0;
+
+    for steps in 0.. {
+        let progress = Progress { steps, residual: &residual, squared_norm, last_gain, total_gain };
+        let continues = !is_done(&progress) && squared_norm > 0.0;
+        if !continues {
+            break;
+        }
+
+        // Minimise along the direction.
+        let hessian_product = product(&direction)?;
+        let curvature = inner(&direction, &hessian_product);
         no_overflow("A step of conjugate gradients", &[curvature])?;
         if curvature <= 0.0 {
             break;
         }
-        let length = size / curvature;
-        let before = size;
-        add_scaled(&mut x, length, &direction);
-        add_scaled(&mut residual, -length, &image);
-        let mut scaled = precondition(&residual)?;
-        size = inner(&residual, &scaled);
-        add_scaled(&mut scaled, size / before, &direction);
-        direction = scaled;
-        steps = steps + 1;
-        last_gain = length * before;
-        gain += last_gain;
+        let step = squared_norm / curvature;
+        add_scaled(&mut x, step, &direction);
+        add_scaled(&mut residual, -step, &hessian_product);
+        last_gain = step * squared_norm;
+        total_gain += last_gain;
+
+        // Make the next direction conjugate to this one.
+        let mut next_direction = precondition(&residual)?;
+        let next_squared_norm = inner(&residual, &next_direction);
+        add_scaled(&mut next_direction, next_squared_norm / squared_norm, &direction);
+        direction = next_direction;
+        squared_norm = next_squared_norm;
     }
-    no_overflow("A step of conjugate gradients", &[size]).map(|()| x)
+    no_overflow("A step of conjugate gradients", &[squared_norm])?;
+    Ok(x)
 }
 
-/// The diagonal of Aᵀ D A, taken where the columns are centred. Dividing by it makes a step on raw
-/// columns what it would be on standardised ones. Each of k outputs has its own D.
+/// The diagonal of Aᵀ D A, taken as if the columns of the design A were centred. Dividing by it
+/// makes a step on raw columns what it would be on standardised ones. Each output has its own D.
 #[derive(Clone)]
+// RENAME: JacobiPreconditioner
 pub(crate) struct Diagonal {
-    /// Zeros, where the intercept is not free to take up a shift.
+    /// The weighted mean of the column of each weight but the intercepts, or zeros if not centred.
     means: Vec<f64>,
+    /// The diagonal element of each weight.
     pub curvatures: Vec<f64>,
 }
 
 impl Diagonal {
-    /// From [`Design::moments`](super::design::Design::moments).
-    pub fn new(mut moments: Vec<f64>, k: usize, is_centred: bool) -> Self {
-        let mut curvatures = memory::or_unwind(memory::copy(&moments[moments.len() / 2..]));
-        moments.truncate(curvatures.len());
-        let totals = moments.split_off(moments.len() - k);
-        for ((sum, squares), &total) in
-            moments.iter_mut().zip(&mut curvatures).zip(totals.iter().cycle())
-        {
-            let mean = if is_centred && total > 0.0 { *sum / total } else { 0.0 };
-            *squares = (*squares - mean * *sum).max(1e-12 * *squares);
+    /// From [`Design::moments`](crate::linalg::design::Design::moments). The columns can be centred
+    /// only if a free intercept makes up for the shift.
+    pub fn new(mut moments: Vec<f64>, n_outputs: usize, is_centered: bool) -> Self {
+        let n_weights = moments.len() / 2;
+        let mut curvatures = memory::or_unwind(memory::copy(&moments[n_weights..]));
+        moments.truncate(n_weights);
+        let totals = moments.split_off(n_weights - n_outputs);
+
+        // Each sum becomes a mean, in place.
+        let mut means = moments;
+        let columns = means.iter_mut().zip(&mut curvatures);
+        for ((sum, squares), &total) in columns.zip(totals.iter().cycle()) {
+            let mean = if is_centered && total > 0.0 { *sum / total } else { 0.0 };
+            *squares = (*squares - mean * *sum).max(MIN_CENTERED_FRACTION * *squares);
             *sum = mean;
         }
-        Self { means: moments, curvatures }
+        Self { means, curvatures }
     }
 
     /// M⁻¹ `residual`.
@@ -81,29 +111,60 @@ impl Diagonal {
         self.solve_with(residual, |_, step, _| step)
     }
 
-    /// As [`solve`](Self::solve), where `adjust(place, step, curvature)` has the last word on each
-    /// value. A coordinate with no curvature stays still.
+    /// As [`solve`](Self::solve), but each step on the centred columns is replaced with
+    /// `adjust(index, step, curvature)`. A weight with no curvature does not move.
     pub fn solve_with(
         &self,
         residual: &[f64],
         adjust: impl Fn(usize, f64, f64) -> f64,
     ) -> Vec<f64> {
-        let step = |place: usize, slope: f64| match self.curvatures[place] {
-            curvature if curvature > 0.0 => adjust(place, slope / curvature, curvature),
-            _ => 0.0,
+        let step = |index: usize, residual: f64| {
+            let curvature = self.curvatures[index];
+            if curvature > 0.0 { adjust(index, residual / curvature, curvature) } else { 0.0 }
         };
-        let first = self.means.len();
-        let k = residual.len() - self.means.len();
-        let mut out = memory::or_unwind(memory::zeros(residual.len()));
-        for output in 0..k {
-            let slope = residual[first + output];
+        let first_intercept = self.means.len();
+        let n_outputs = residual.len() - first_intercept;
+
+        let mut steps = memory::or_unwind(memory::zeros(residual.len()));
+        for output in 0..n_outputs {
+            let intercept = first_intercept + output;
+            let intercept_residual = residual[intercept];
             let mut shift = 0.0;
-            for place in (output..first).step_by(k) {
-                out[place] = step(place, residual[place] - self.means[place] * slope);
-                shift += self.means[place] * out[place];
+            for index in (output..first_intercept).step_by(n_outputs) {
+                steps[index] =
+                    step(index, residual[index] - self.means[index] * intercept_residual);
+                shift += self.means[index] * steps[index];
             }
-            out[first + output] = step(first + output, slope) - shift;
+            steps[intercept] = step(intercept, intercept_residual) - shift;
         }
-        out
+        steps
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::RowSelection;
+    use crate::linalg::design::Design;
+    use crate::testing::{self, Hazard};
+    use crate::{Context, Data};
+
+    #[test]
+    fn the_preconditioner_makes_mixed_units_converge_in_a_step_for_each_column() {
+        let table = testing::table(Hazard::MixedUnits, 200, 7, 3);
+        let design = Design::plain(Data::from(table.view()), 1.0);
+        let rows = RowSelection::Range(0..200);
+        let ctx = Context::default();
+        let product = |v: &[f64]| design.combine(&rows, 1, Some(v), &|_, _| (), ctx);
+        let moments = design.moments(&rows, 1, &|_, _| 1.0, ctx).unwrap();
+        let preconditioner = Diagonal::new(moments, 1, true);
+
+        let expected: Vec<f64> =
+            preconditioner.curvatures.iter().map(|c| c.sqrt().recip()).collect();
+        let b = product(&expected).unwrap();
+        let found = solve(b, product, |r| Ok(preconditioner.solve(r)), |now| now.steps == 8);
+        for (found, expected) in found.unwrap().into_iter().zip(expected) {
+            testing::assert_close(&[found], &[expected], 1e-3);
+        }
     }
 }

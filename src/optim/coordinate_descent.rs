@@ -1,265 +1,56 @@
-//! The Newton step under an L1 penalty (Yuan, Ho and Lin, 2012): coordinate descent on
-//! gradient·δ + ½ δᵀ (H + l2) δ + l1 |weights + δ|₁.
+//! The proximal Newton direction by coordinate descent (Yuan, Ho and Lin, 2012): the δ that
+//! minimises gradient·δ + ½ δᵀ (H + l2) δ + l1 |weights + δ|₁.
+//!
+//! A *sweep* minimises over each weight in turn, in random order, by soft thresholding. It costs
+//! O(weights²) on a dense Hessian, and one pass over the nonzeros on columns.
+//!
+//! Sweeps converge slowly along correlated columns. So now and then a *subspace step* moves all the
+//! nonzero weights together, towards their optimum under their present signs (Lee, Battle, Raina
+//! and Ng, 2007). If the Hessian is ill-conditioned, subspace steps do all the work, and sweeps
+//! only choose the signs.
 
-use super::penalty::{Penalty, shrink};
-use crate::linalg::Cholesky;
-use crate::linalg::givens::RFactor;
+use super::coordinate_hessian::{CoordinateHessian, MAX_ILL_CONDITIONED_SWEEPS};
+use super::penalty::{Penalty, soft_threshold};
 use crate::rng::Rng;
-use crate::simd::vector::{add_scaled, inner};
-use crate::{Context, CsrView, Matrix, Result, memory};
+use crate::simd::vector::inner;
+use crate::{Context, Result, memory};
 
-/// H, with its product with the δ so far.
-pub(crate) trait Curvature {
-    /// The most sweeps over the coordinates; more are worth while where they are cheap.
-    const SWEEPS: usize;
+/// The most consecutive subspace steps on a well-conditioned Hessian. It is a heuristic: each costs
+/// a factorisation, and sets one more weight to zero.
+const MAX_SUBSPACE_STEPS: usize = 8;
 
-    /// Whether H may be so ill-conditioned that no weight can move alone. Sweeps then only choose
-    /// the signs, and leaps do the work.
-    fn is_stiff(&self) -> bool {
-        false
-    }
+/// A factorisation costs about as much as one sweep for each so many weights.
+const WEIGHTS_PER_SWEEP: usize = 20;
 
-    fn diagonal(&self, j: usize) -> f64;
-    /// (H δ)_j.
-    fn product(&self, j: usize) -> f64;
-    /// Records that δ_j has grown by `change`.
-    fn shift(&mut self, j: usize, change: f64);
-    /// Solves (H + l2) x = `b` in the rows and columns `free` alone, if that part of H is at hand.
-    fn solve_part(
-        &self,
-        _free: &[usize],
-        _penalty: Penalty,
-        _b: &[f64],
-    ) -> Result<Option<Vec<f64>>> {
-        Ok(None)
-    }
+/// The fewest sweeps from one factorisation to the next, so that easy problems need none.
+const MIN_SUBSPACE_PERIOD: usize = 5;
+
+/// On an ill-conditioned Hessian, the method ends when the total gain is this many times that of
+/// the last subspace steps.
+const ILL_CONDITIONED_GAIN_RATIO: f64 = 1e8;
+
+/// A weight that takes part in the sweeps.
+#[derive(Clone, Copy)]
+struct Coordinate {
+    index: usize,
+    /// Its diagonal element of H + l2.
+    curvature: f64,
 }
 
-/// H as a matrix.
-pub(crate) struct Held {
-    full: Matrix<f64>,
-    product: Vec<f64>,
-    is_stiff: bool,
-}
-
-impl Held {
-    pub fn new(upper: &Matrix<f64>, is_stiff: bool) -> Result<Self> {
-        let mut full = Matrix::new(memory::copy(upper.values())?, upper.n_rows(), upper.n_cols())?;
-        for i in 0..full.n_rows() {
-            (0..i).for_each(|j| full.row_mut(i)[j] = upper.row(j)[i]);
-        }
-        Ok(Self { full, product: vec![0.0; upper.n_rows()], is_stiff })
-    }
-}
-
-impl Curvature for Held {
-    const SWEEPS: usize = 2000;
-
-    fn is_stiff(&self) -> bool {
-        self.is_stiff
-    }
-
-    fn solve_part(&self, free: &[usize], penalty: Penalty, b: &[f64]) -> Result<Option<Vec<f64>>> {
-        let mut system =
-            Matrix::zeros(free.len(), free.len(), "The Hessian", "Use fewer features.")?;
-        for (a, &j) in free.iter().enumerate() {
-            let row = system.row_mut(a);
-            row.iter_mut().zip(free).for_each(|(out, &other)| *out = self.full.row(j)[other]);
-            // Along collinear columns, this leaves a long step that a zero cuts short.
-            row[a] = row[a] * (1.0 + if self.is_stiff { 1e-14 } else { 1e-12 }) + penalty.on(j).1;
-        }
-        Ok(Cholesky::new(system).map(|factor| {
-            let mut x = b.to_vec();
-            factor.solve(&mut x);
-            x
-        }))
-    }
-
-    fn diagonal(&self, j: usize) -> f64 {
-        self.full.row(j)[j]
-    }
-
-    fn product(&self, j: usize) -> f64 {
-        self.product[j]
-    }
-
-    fn shift(&mut self, j: usize, change: f64) {
-        self.product
-            .iter_mut()
-            .zip(self.full.row(j))
-            .for_each(|(sum, value)| *sum += change * value);
-    }
-}
-
-/// H as Rᵀ R, which has the digits that a far row takes from H itself.
-pub(crate) struct Factored {
-    /// The columns of R.
-    columns: Matrix<f64>,
-    /// R δ.
-    image: Vec<f64>,
-}
-
-impl Factored {
-    pub fn new(factor: &RFactor, ctx: Context) -> Result<Self> {
-        let columns = factor.view().transposed_on(ctx)?;
-        Ok(Self { image: vec![0.0; columns.n_cols()], columns })
-    }
-}
-
-impl Curvature for Factored {
-    const SWEEPS: usize = STIFF_SWEEPS;
-
-    fn is_stiff(&self) -> bool {
-        true
-    }
-
-    fn solve_part(&self, free: &[usize], penalty: Penalty, b: &[f64]) -> Result<Option<Vec<f64>>> {
-        let mut factor = RFactor::new(free.len())?;
-        for (a, &j) in free.iter().enumerate() {
-            factor.add_to_diagonal(a, penalty.on(j).1);
-        }
-        for i in 0..self.image.len() {
-            factor.add_row(&mut free.iter().map(|&j| self.columns.row(j)[i]).collect::<Vec<_>>());
-        }
-        let mut x = b.to_vec();
-        factor.solve(&mut x);
-        Ok(Some(x))
-    }
-
-    fn diagonal(&self, j: usize) -> f64 {
-        inner(self.columns.row(j), self.columns.row(j))
-    }
-
-    fn product(&self, j: usize) -> f64 {
-        inner(self.columns.row(j), &self.image)
-    }
-
-    fn shift(&mut self, j: usize, change: f64) {
-        add_scaled(&mut self.image, change, self.columns.row(j));
-    }
-}
-
-/// H as Aᵀ D A, from the columns of A.
-pub(crate) struct Columns<'a> {
-    columns: CsrView<'a, f64>,
-    /// For each row: D, and D A δ.
-    rows: Vec<(f64, f64)>,
-}
-
-impl<'a> Columns<'a> {
-    pub fn new(columns: CsrView<'a, f64>, active: &[u32], curvatures: &[f64]) -> Result<Self> {
-        let mut rows = memory::filled((0.0, 0.0), curvatures.len())?;
-        active.iter().for_each(|&i| rows[i as usize].0 = curvatures[i as usize]);
-        Ok(Self { columns, rows })
-    }
-
-    fn entries(&self, j: usize) -> impl Iterator<Item = (usize, f64)> + use<'a> {
-        let (rows, values) = self.columns.row(j);
-        rows.iter().map(|&i| i as usize).zip(values.iter().copied())
-    }
-}
-
-impl Curvature for Columns<'_> {
-    const SWEEPS: usize = 100;
-
-    fn diagonal(&self, j: usize) -> f64 {
-        self.entries(j).map(|(i, value)| self.rows[i].0 * value * value).sum()
-    }
-
-    fn product(&self, j: usize) -> f64 {
-        self.entries(j).map(|(i, value)| self.rows[i].1 * value).sum()
-    }
-
-    fn shift(&mut self, j: usize, change: f64) {
-        self.entries(j).for_each(|(i, value)| self.rows[i].1 += self.rows[i].0 * value * change);
-    }
-}
-
-/// Leaps in a row, before the next sweep.
-const MOST_LEAPS: usize = 8;
-
-/// The most sweeps on a stiff Hessian, where each has leaps of its own.
-const STIFF_SWEEPS: usize = 20;
-
-/// The quadratic model, and a step δ on the way to its least point.
-struct Model<'a, H> {
+/// The problem, and a step δ on the way to its minimum.
+struct Subproblem<'a, H> {
     hessian: H,
     gradient: &'a [f64],
     weights: &'a [f64],
     penalty: Penalty,
-    /// Kept apart from the weights, since a far row feels changes that they would round away.
+    /// Kept apart from the weights, since an outlier feels changes that they would round away.
     step: Vec<f64>,
-    /// Twice what the step gains.
+    /// Twice the decrease that the step achieves.
     gain: f64,
 }
 
-impl<H: Curvature> Model<'_, H> {
-    fn weight(&self, j: usize) -> f64 {
-        self.weights[j] + self.step[j]
-    }
-
-    /// The derivative of the smooth part.
-    fn slope(&self, j: usize) -> f64 {
-        self.gradient[j] + self.hessian.product(j) + self.penalty.on(j).1 * self.step[j]
-    }
-
-    fn shift(&mut self, j: usize, change: f64) {
-        self.hessian.shift(j, change);
-        self.step[j] += change;
-    }
-
-    fn set_to_zero(&mut self, j: usize) {
-        self.hessian.shift(j, -self.weight(j));
-        self.step[j] = -self.weights[j];
-    }
-
-    /// Minimises over weight `j` alone, and returns twice the gain.
-    fn descend(&mut self, j: usize, curvature: f64) -> f64 {
-        let l1 = self.penalty.on(j).0;
-        let weight = self.weight(j);
-        let slope = self.slope(j);
-        let best = shrink(curvature * weight - slope, l1);
-        let mut change = 0.0;
-        if curvature > 0.0 && best != 0.0 {
-            change = -(slope + l1.copysign(best)) / curvature;
-            self.shift(j, change);
-        } else if weight != 0.0 && (curvature > 0.0 || l1 > 0.0) {
-            change = -weight;
-            self.set_to_zero(j);
-        }
-        curvature * change * change
-    }
-
-    /// Coordinates crawl along correlated columns. This moves the `free` weights together, towards
-    /// their optimum with their signs as they are (Lee, Battle, Raina and Ng, 2007). Returns whether
-    /// one of them reached zero first.
-    fn leap(&mut self, free: &[usize]) -> Result<bool> {
-        let l1 = |j: usize| self.penalty.on(j).0;
-        let downhill = |&j: &usize| -self.slope(j) - l1(j).copysign(self.weight(j));
-        let downhill = memory::collect(free.iter().map(downhill))?;
-        let Some(changes) = self.hessian.solve_part(free, self.penalty, &downhill)? else {
-            return Ok(false);
-        };
-        let reach = |(&j, &change): (&usize, &f64)| {
-            let meets_zero = l1(j) > 0.0 && change * self.weight(j) < 0.0;
-            if meets_zero { -self.weight(j) / change } else { f64::INFINITY }
-        };
-        let reaches = memory::collect(free.iter().zip(&changes).map(reach))?;
-        let fraction = reaches.iter().copied().fold(1.0, f64::min);
-        self.gain += fraction * (2.0 - fraction) * inner(&downhill, &changes);
-        for ((&j, change), reach) in free.iter().zip(changes).zip(reaches) {
-            if reach == fraction {
-                self.set_to_zero(j);
-            } else {
-                self.shift(j, fraction * change);
-            }
-        }
-        Ok(fraction < 1.0)
-    }
-}
-
-/// δ. Only the weights that are not zero, or that the gradient would move, take part.
-pub(crate) fn step<H: Curvature>(
+/// Returns δ. The `gradient` includes the L2 penalty's.
+pub(crate) fn solve<H: CoordinateHessian>(
     hessian: H,
     gradient: &[f64],
     weights: &[f64],
@@ -267,36 +58,206 @@ pub(crate) fn step<H: Curvature>(
     rng: &mut Rng,
     ctx: Context,
 ) -> Result<Vec<f64>> {
-    let is_stiff = hessian.is_stiff();
-    let can_move =
-        |&j: &usize| is_stiff || weights[j] != 0.0 || gradient[j].abs() > penalty.on(j).0;
-    let with_curvature = |j| (j, hessian.diagonal(j) + penalty.on(j).1);
-    let mut movable = memory::collect((0..weights.len()).filter(can_move).map(with_curvature))?;
     let step = memory::zeros(weights.len())?;
-    let mut model = Model { hessian, gradient, weights, penalty, step, gain: 0.0 };
-    // A factorisation costs about as much as a sweep for every twenty weights.
-    let period = if is_stiff { 1 } else { 5 + movable.len() / 20 };
-    for sweep in 1..=if is_stiff { STIFF_SWEEPS } else { H::SWEEPS } {
-        ctx.check()?;
-        let before = model.gain;
-        if sweep % period == 0 {
-            for _ in 0..if is_stiff { movable.len() } else { MOST_LEAPS } {
-                ctx.check()?;
-                let free = movable.iter().map(|&(j, _)| j).filter(|&j| model.weight(j) != 0.0);
-                if !model.leap(&memory::collect(free)?)? {
-                    break;
-                }
+    let mut problem = Subproblem { hessian, gradient, weights, penalty, step, gain: 0.0 };
+    if problem.hessian.is_ill_conditioned() {
+        problem.solve_by_subspace_steps(rng, ctx)?;
+    } else {
+        problem.solve_by_sweeps(rng, ctx)?;
+    }
+    Ok(problem.step)
+}
+
+impl<H: CoordinateHessian> Subproblem<'_, H> {
+    /// Only the weights that are not zero, or that the gradient would move, take part.
+    fn solve_by_sweeps(&mut self, rng: &mut Rng, ctx: Context) -> Result<()> {
+        let can_move =
+            |j: usize| self.weights[j] != 0.0 || self.gradient[j].abs() > self.penalty.l1_at(j);
+        let mut working_set = self.coordinates_where(can_move)?;
+        let period = MIN_SUBSPACE_PERIOD + working_set.len() / WEIGHTS_PER_SWEEP;
+
+        for sweep in 1..=H::MAX_SWEEPS {
+            ctx.check()?;
+            if sweep % period == 0 {
+                self.subspace_steps(&working_set, MAX_SUBSPACE_STEPS, ctx)?;
+            }
+            // The cheaper a sweep is, the smaller the gain that justifies another.
+            let gain = self.sweep(&mut working_set, rng);
+            if gain * (H::MAX_SWEEPS as f64).powi(2) <= self.gain {
+                break;
             }
         }
-        if is_stiff && sweep > 1 && (model.gain - before) * 1e8 <= model.gain {
-            break;
+        Ok(())
+    }
+
+    fn solve_by_subspace_steps(&mut self, rng: &mut Rng, ctx: Context) -> Result<()> {
+        let mut working_set = self.coordinates_where(|_| true)?;
+        for sweep in 1..=MAX_ILL_CONDITIONED_SWEEPS {
+            ctx.check()?;
+            let gain_before = self.gain;
+            self.subspace_steps(&working_set, working_set.len(), ctx)?;
+            if sweep > 1 && (self.gain - gain_before) * ILL_CONDITIONED_GAIN_RATIO <= self.gain {
+                break;
+            }
+            self.sweep(&mut working_set, rng);
         }
-        rng.shuffle(&mut movable);
-        let gain: f64 = movable.iter().map(|&(j, curvature)| model.descend(j, curvature)).sum();
-        model.gain += gain;
-        if !is_stiff && gain * (H::SWEEPS as f64).powi(2) <= model.gain {
-            break;
+        Ok(())
+    }
+
+    fn coordinates_where(&self, takes_part: impl Fn(usize) -> bool) -> Result<Vec<Coordinate>> {
+        let coordinate = |index: usize| {
+            let curvature = self.hessian.diagonal(index) + self.penalty.l2_at(index);
+            Coordinate { index, curvature }
+        };
+        memory::collect((0..self.weights.len()).filter(|&j| takes_part(j)).map(coordinate))
+    }
+
+    /// Weight `j` after the step.
+    fn weight(&self, j: usize) -> f64 {
+        self.weights[j] + self.step[j]
+    }
+
+    /// The partial derivative of the smooth part.
+    fn derivative(&self, j: usize) -> f64 {
+        self.gradient[j] + self.hessian.product(j) + self.penalty.l2_at(j) * self.step[j]
+    }
+
+    fn move_by(&mut self, j: usize, change: f64) {
+        self.hessian.update(j, change);
+        self.step[j] += change;
+    }
+
+    fn move_to_zero(&mut self, j: usize) {
+        self.hessian.update(j, -self.weight(j));
+        self.step[j] = -self.weights[j];
+    }
+
+    /// Minimises over each coordinate once, and returns twice the gain.
+    fn sweep(&mut self, working_set: &mut [Coordinate], rng: &mut Rng) -> f64 {
+        rng.shuffle(working_set);
+        let gain = working_set.iter().map(|&coordinate| self.minimize_over(coordinate)).sum();
+        self.gain += gain;
+        gain
+    }
+
+    /// Minimises over one weight, and returns twice the gain.
+    fn minimize_over(&mut self, Coordinate { index: j, curvature }: Coordinate) -> f64 {
+        let l1 = self.penalty.l1_at(j);
+        let weight = self.weight(j);
+        let derivative = self.derivative(j);
+        // This is the curvature times the best weight. Only its sign is used, since a change that
+        // is worked out from the derivative has more digits.
+        let thresholded = soft_threshold(curvature * weight - derivative, l1);
+
+        let mut change = 0.0;
+        if curvature > 0.0 && thresholded != 0.0 {
+            change = -(derivative + l1.copysign(thresholded)) / curvature;
+            self.move_by(j, change);
+        } else if weight != 0.0 && (curvature > 0.0 || l1 > 0.0) {
+            change = -weight;
+            self.move_to_zero(j);
+        }
+        curvature * change * change
+    }
+
+    /// Takes subspace steps until one is not cut short, or `max_steps` of them.
+    fn subspace_steps(
+        &mut self,
+        working_set: &[Coordinate],
+        max_steps: usize,
+        ctx: Context,
+    ) -> Result<()> {
+        for _ in 0..max_steps {
+            ctx.check()?;
+            let indices = working_set.iter().map(|coordinate| coordinate.index);
+            let free = memory::collect(indices.filter(|&j| self.weight(j) != 0.0))?;
+            if !self.subspace_step(&free)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves the `free` weights towards their optimum under their present signs. Returns whether
+    /// one of them reached zero first, and so cut the step short.
+    fn subspace_step(&mut self, free: &[usize]) -> Result<bool> {
+        let penalty = self.penalty;
+        let descent = |&j: &usize| -self.derivative(j) - penalty.l1_at(j).copysign(self.weight(j));
+        let negative_gradient = memory::collect(free.iter().map(descent))?;
+        let Some(changes) = self.hessian.solve_subspace(free, penalty, &negative_gradient)? else {
+            return Ok(false);
+        };
+
+        // A breakpoint is the fraction of the step at which a weight reaches zero.
+        let breakpoint = |(&j, &change): (&usize, &f64)| {
+            let nears_zero = penalty.l1_at(j) > 0.0 && change * self.weight(j) < 0.0;
+            if nears_zero { -self.weight(j) / change } else { f64::INFINITY }
+        };
+        let breakpoints = memory::collect(free.iter().zip(&changes).map(breakpoint))?;
+        let fraction = breakpoints.iter().copied().fold(1.0, f64::min);
+        self.gain += fraction * (2.0 - fraction) * inner(&negative_gradient, &changes);
+
+        for ((&j, change), breakpoint) in free.iter().zip(changes).zip(breakpoints) {
+            if breakpoint == fraction {
+                self.move_to_zero(j);
+            } else {
+                self.move_by(j, fraction * change);
+            }
+        }
+        Ok(fraction < 1.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Matrix;
+    use crate::linalg::givens::RFactor;
+    use crate::optim::coordinate_hessian::{ColumnHessian, DenseHessian, FactoredHessian};
+    use crate::testing::{self, Hazard};
+
+    const PENALTY: Penalty = Penalty { l1: 6.0, l2: 0.5, len: 8 };
+    const WEIGHTS: [f64; 9] = [0.5, -0.5, 0.1, -0.1, 0.2, 1.0, -2.0, 0.3, 0.4];
+
+    /// Asserts that the step meets the optimality conditions, with H written out as a `matrix`.
+    fn assert_optimal(hessian: impl CoordinateHessian, matrix: &Matrix<f64>, tolerance: f64) {
+        let mut gradient: Vec<f64> = matrix.view().rows().map(|row| inner(row, &WEIGHTS)).collect();
+        gradient.iter_mut().enumerate().for_each(|(j, value)| *value += 4.0 * j as f64 - 12.0);
+        let rng = &mut Rng::new(0);
+        let step = solve(hessian, &gradient, &WEIGHTS, PENALTY, rng, Context::default()).unwrap();
+
+        assert!((0..9).any(|j| WEIGHTS[j] + step[j] == 0.0));
+        for j in 0..9 {
+            let weight = WEIGHTS[j] + step[j];
+            let smooth = gradient[j] + inner(matrix.row(j), &step) + PENALTY.l2_at(j) * step[j];
+            let l1 = PENALTY.l1_at(j);
+            let violation = if weight == 0.0 {
+                soft_threshold(smooth, l1)
+            } else {
+                smooth + l1.copysign(weight)
+            };
+            assert!(violation.abs() <= tolerance, "weight {j} is off by {violation}");
         }
     }
-    Ok(model.step)
+
+    #[test]
+    fn every_form_of_the_hessian_reaches_the_optimum() {
+        for hazard in [Hazard::None, Hazard::Ties, Hazard::Duplicates] {
+            let table = testing::table(hazard, 90, 9, 4);
+            let columns = table.view().transposed();
+            let matrix = Matrix::from_fn(9, 9, |i, j| inner(columns.row(i), columns.row(j)));
+            assert_optimal(DenseHessian::new(&matrix, false).unwrap(), &matrix, 0.05);
+            assert_optimal(DenseHessian::new(&matrix, true).unwrap(), &matrix, 1e-8);
+
+            let mut factor = RFactor::new(9).unwrap();
+            table.view().rows().for_each(|row| factor.add_row(&mut row.to_vec()));
+            let factored = FactoredHessian::new(&factor, Context::default()).unwrap();
+            assert_optimal(factored, &matrix, 1e-8);
+
+            let sparse = testing::csr::<f64>(&columns);
+            let rows: Vec<u32> = (0..90).collect();
+            let by_columns = ColumnHessian::new(sparse.view(), &rows, &[1.0; 90]).unwrap();
+            assert_optimal(by_columns, &matrix, 1.0);
+        }
+    }
 }

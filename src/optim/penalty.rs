@@ -1,21 +1,31 @@
-//! The elastic net on the weights of a design.
+//! The elastic-net penalty, and soft thresholding.
 
-/// `l1` |w|₁ + ½ `l2` |w|², over the first `len` weights. The rest are free.
+/// `l1` |w|₁ + ½ `l2` |w|², over the leading weights.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Penalty {
     pub l1: f64,
     pub l2: f64,
+    /// The number of weights that are penalised. Any that follow are free intercepts.
+    // RENAME: n_penalized
     pub len: usize,
 }
 
 impl Penalty {
-    /// `l1` and `l2` for one weight.
+    pub const ZERO: Self = Self { l1: 0.0, l2: 0.0, len: 0 };
+
+    /// The strength of the L1 penalty on one weight.
     #[inline(always)]
-    pub fn on(self, place: usize) -> (f64, f64) {
-        if place < self.len { (self.l1, self.l2) } else { (0.0, 0.0) }
+    pub fn l1_at(self, index: usize) -> f64 {
+        if index < self.len { self.l1 } else { 0.0 }
     }
 
-    pub fn is_none(self) -> bool {
+    /// The strength of the L2 penalty on one weight.
+    #[inline(always)]
+    pub fn l2_at(self, index: usize) -> f64 {
+        if index < self.len { self.l2 } else { 0.0 }
+    }
+
+    pub fn is_zero(self) -> bool {
         self.l1 == 0.0 && self.l2 == 0.0
     }
 
@@ -29,14 +39,14 @@ impl Penalty {
         moved.map(|w| self.l1 * w.abs() + 0.5 * self.l2 * w * w).sum()
     }
 
-    /// The derivative of that in `step`, from the right.
-    pub fn slope_along(self, weights: &[f64], direction: &[f64], step: f64) -> f64 {
-        let slope = |(w, &d): (&f64, &f64)| {
-            let moved = w + step * d;
-            let side = if moved == 0.0 { d } else { moved };
-            (self.l1.copysign(side) + self.l2 * moved) * d
+    /// The right-hand derivative of [`value_along`](Self::value_along) with respect to `step`.
+    pub fn derivative_along(self, weights: &[f64], direction: &[f64], step: f64) -> f64 {
+        let derivative = |(weight, &change): (&f64, &f64)| {
+            let moved = weight + step * change;
+            let sign = if moved == 0.0 { change } else { moved };
+            (self.l1.copysign(sign) + self.l2 * moved) * change
         };
-        weights[..self.len].iter().zip(direction).map(slope).sum()
+        weights[..self.len].iter().zip(direction).map(derivative).sum()
     }
 
     /// How much the L1 part grows from `weights` to `weights` + `direction`.
@@ -44,19 +54,42 @@ impl Penalty {
         if self.l1 == 0.0 {
             return 0.0;
         }
-        let changes =
-            weights[..self.len].iter().zip(direction).map(|(w, d)| (w + d).abs() - w.abs());
-        self.l1 * changes.sum::<f64>()
+        let pairs = weights[..self.len].iter().zip(direction);
+        self.l1 * pairs.map(|(w, d)| (w + d).abs() - w.abs()).sum::<f64>()
     }
 
-    /// Adds the gradient of the L2 part at `weights`, which is also its Hessian times them.
+    /// Adds the gradient of the L2 part at `weights` to `out`. That is also the product of its
+    /// Hessian with `weights`.
+    // RENAME: add_l2_gradient
     pub fn add_slope(self, weights: &[f64], out: &mut [f64]) {
-        out.iter_mut().zip(&weights[..self.len]).for_each(|(out, w)| *out += self.l2 * w);
+        for (out, weight) in out.iter_mut().zip(&weights[..self.len]) {
+            *out += self.l2 * weight;
+        }
     }
 }
 
-/// `value` moved towards zero by `amount`, and no further.
+/// `value` moved towards zero by `threshold`, and no further: the proximal map of the L1 norm.
 #[inline(always)]
-pub(crate) fn shrink(value: f64, amount: f64) -> f64 {
-    if value.abs() > amount { value - amount.copysign(value) } else { 0.0 }
+pub(crate) fn soft_threshold(value: f64, threshold: f64) -> f64 {
+    if value.abs() > threshold { value - threshold.copysign(value) } else { 0.0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_derivative_is_taken_from_the_right_and_skips_the_intercept() {
+        let penalty = Penalty { l1: 2.0, l2: 3.0, len: 3 };
+        let weights = [1.0, 0.0, -0.5, 7.0];
+        let direction = [-1.0, -2.0, 0.25, 9.0];
+        // A weight is at zero at each of these steps.
+        for step in [0.0, 1.0, 2.0] {
+            let value = |step| penalty.value_along(&weights, &direction, step);
+            let difference = (value(step + 1e-7) - value(step)) / 1e-7;
+            let derivative = penalty.derivative_along(&weights, &direction, step);
+            assert!((derivative - difference).abs() < 1e-5, "{derivative} at {step}");
+        }
+        assert_eq!(penalty.value(&weights), 2.0 * 1.5 + 1.5 * 1.25);
+    }
 }

@@ -1,111 +1,198 @@
-//! A test of optimality that one far row cannot fool.
+//! A test of optimality that one outlier cannot fool.
 //!
-//! Newton's method judges what is left to gain by the Hessian. A row a billion times as long as the
-//! others adds 10¹⁸ times its curvature to that, and so hides every gain in its direction, even
-//! while its own loss is nothing. This test uses first derivatives alone. The gradient is Σ f a, with
-//! a factor f for each row, and at an optimum it is small beside Σ |f a|, the terms that cancel.
+//! Newton's method judges what is left to gain by the Hessian. A row with a billion times the norm
+//! of the others adds 10¹⁸ times its curvature to that, and so hides every gain in its direction,
+//! even while its own loss is negligible. This test uses first derivatives alone. The gradient is
+//! Σ f a, with a factor f for each row a, and at an optimum it is small beside Σ |f a|, the
+//! magnitude of the terms that cancel. Finding that sum costs one pass over the data.
 
-use super::penalty::{Penalty, shrink};
+use super::penalty::{Penalty, soft_threshold};
 use crate::data::{Row, RowSelection, typed};
 use crate::linalg::design::Design;
 use crate::parallel::chunks;
 use crate::simd::vectorized;
-use crate::{Context, Float, Result, memory};
+use crate::{Context, Float, Result, Rows, memory};
 
-/// The test is this much more lenient than Newton's own, since it takes a long-tailed column to be
-/// flatter than it is. What a far row hides is near the whole objective.
+/// The test is this much more lenient than that of the Newton decrement, since it underestimates
+/// the curvature of a long-tailed column. That is safe: an outlier hides most of the objective.
 const LENIENCE: f64 = 100.0;
 
-/// Rounding in a far row's score leaves its term this uncertain, when squared.
-const LEAST_GOAL: f64 = 1e-7;
+/// The tightest tolerance. Rounding in an outlier's score leaves its term of the gradient this
+/// uncertain, when squared.
+const MIN_FRACTION: f64 = 1e-7;
 
-impl Design<'_> {
-    /// For each column a, Σ f |a| over some `rows`; then for each, Σ f where a is not zero; and
-    /// last, Σ f. No `factor` is negative.
-    pub fn absolute_moments(
-        &self,
-        rows: &RowSelection,
-        factor: &(dyn Fn(usize) -> f64 + Sync),
-        ctx: Context,
-    ) -> Result<Vec<f64>> {
-        const BATCH: usize = 256;
-        let width = self.width();
-        let add_batch = |(): &mut (), batch, sums: &mut [f64]| {
-            let (sizes, masses) = sums.split_at_mut(width);
-            let mut total = 0.0;
-            typed!(self.x, x => vectorized!(_simd => for i in rows.slice(batch).iter() {
-                let factor = factor(i);
-                total += factor;
-                let add = |size: &mut f64, mass: &mut f64, value: f64| {
-                    *size += factor * value.abs();
-                    *mass += if value != 0.0 { factor } else { 0.0 };
-                };
-                let sums = sizes.iter_mut().zip(masses.iter_mut());
-                match (x.row(i), self.origin) {
-                    (Row::Dense(values), None) => for ((size, mass), value) in sums.zip(values) {
-                        add(size, mass, value.f64());
-                    },
-                    (Row::Dense(values), Some(origin)) => {
-                        for ((size, mass), (value, origin)) in sums.zip(values.iter().zip(origin)) {
-                            add(size, mass, value.f64() - origin);
-                        }
-                    }
-                    (row, _) => self.for_each(row, |j, value| add(&mut sizes[j], &mut masses[j], value)),
-                }
-            }));
-            sizes[width - 1] += total * self.constant;
-            masses[width - 1] += total;
-            masses[width] += total;
-            Ok(())
-        };
-        ctx.sum(chunks(rows.len(), BATCH), BATCH * self.x.row_cost(), 2 * width + 1, add_batch)
-    }
+/// The rows in one task of the parallel sum.
+const BATCH_ROWS: usize = 256;
+
+/// A gain too small to pursue: `fraction` × `scale`.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Tolerance {
+    pub fraction: f64,
+    /// The objective, or a stand-in where that is a poor measure of a gain.
+    pub scale: f64,
 }
 
-/// For each column of a design, a stand-in for the Hessian's diagonal that is made from the sizes
-/// of the values and not from their squares.
-pub(crate) struct RobustDiagonal(pub Vec<f64>);
+/// Sums over some `rows` of a `design`, each with a `factor` f that is not negative: Σ f |a| for
+/// each column a; then for each column, Σ f where a is not zero; and last, Σ f. They come in one
+/// vector, so that the sums of several partitions of the rows can be added.
+pub(crate) fn absolute_moments(
+    design: &Design,
+    rows: &RowSelection,
+    factor: &(dyn Fn(usize) -> f64 + Sync),
+    ctx: Context,
+) -> Result<Vec<f64>> {
+    let add_batch = |(): &mut (), batch, sums: &mut [f64]| {
+        let batch = rows.slice(batch);
+        typed!(design.x, x => vectorized!(_simd => add_rows(design, x, &batch, factor, sums)));
+        Ok(())
+    };
+    let batch_work = BATCH_ROWS * design.x.row_cost();
+    ctx.sum(chunks(rows.len(), BATCH_ROWS), batch_work, 2 * design.width() + 1, add_batch)
+}
+
+/// Adds the [`absolute_moments`] of some `rows` of `x` to the `sums`.
+#[inline(always)]
+fn add_rows<T: Float>(
+    design: &Design,
+    x: Rows<T>,
+    rows: &RowSelection,
+    factor: &(dyn Fn(usize) -> f64 + Sync),
+    sums: &mut [f64],
+) {
+    let width = design.width();
+    let (magnitudes, masses) = sums.split_at_mut(width);
+    let mut total = 0.0;
+    for i in rows.iter() {
+        let factor = factor(i);
+        total += factor;
+        let columns = magnitudes.iter_mut().zip(masses.iter_mut());
+        match (x.row(i), design.origin) {
+            (Row::Dense(values), None) => {
+                for ((magnitude, mass), value) in columns.zip(values) {
+                    add_value(magnitude, mass, factor, value.f64());
+                }
+            }
+            (Row::Dense(values), Some(origin)) => {
+                for ((magnitude, mass), (value, origin)) in columns.zip(values.iter().zip(origin)) {
+                    add_value(magnitude, mass, factor, value.f64() - origin);
+                }
+            }
+            (row, _) => design.for_each(
+                row,
+                #[inline(always)]
+                |j, value| add_value(&mut magnitudes[j], &mut masses[j], factor, value),
+            ),
+        }
+    }
+
+    // The constant column, and then Σ f.
+    magnitudes[width - 1] += total * design.constant;
+    masses[width - 1] += total;
+    masses[width] += total;
+}
+
+#[inline(always)]
+fn add_value(magnitude: &mut f64, mass: &mut f64, factor: f64, value: f64) {
+    *magnitude += factor * value.abs();
+    *mass += if value != 0.0 { factor } else { 0.0 };
+}
+
+/// A stand-in for the Hessian's diagonal, made from the magnitudes of the values and not from
+/// their squares.
+pub(crate) struct RobustDiagonal {
+    /// One for each column of the design.
+    pub curvatures: Vec<f64>,
+}
 
 impl RobustDiagonal {
-    /// From [`Design::absolute_moments`] under the sizes of the rows' factors in the gradient.
+    /// From the [`absolute_moments`] under the magnitudes of the rows' factors in the gradient.
     pub fn new(moments: &[f64], objective: f64) -> Result<Self> {
-        let (sizes, masses) = moments.split_at(moments.len() / 2);
-        let total = masses[sizes.len()];
-        let curvature = |(&size, &mass): (&f64, &f64)| {
-            if size > 0.0 && objective > 0.0 {
-                size / mass * size * (total / objective)
+        let (magnitudes, masses) = moments.split_at(moments.len() / 2);
+        let total = masses[magnitudes.len()];
+        let curvature = |(&magnitude, &mass): (&f64, &f64)| {
+            if magnitude > 0.0 && objective > 0.0 {
+                magnitude / mass * magnitude * (total / objective)
             } else {
                 0.0
             }
         };
-        memory::collect(sizes.iter().zip(masses).map(curvature)).map(Self)
+        Ok(Self { curvatures: memory::collect(magnitudes.iter().zip(masses).map(curvature))? })
     }
 
-    /// Whether no one weight could gain much more than the fraction `goal` of the `objective`. The
-    /// `gradient` includes the L2 penalty's. Given an `output`, only its weights are tested.
+    /// Whether no single weight could gain much more than the `tolerance`. The `gradient` includes
+    /// the L2 penalty's. Given an `output`, only its weights are tested.
     pub fn is_stationary(
         &self,
         gradient: &[f64],
         weights: &[f64],
         output: Option<usize>,
         penalty: Penalty,
-        goal: f64,
-        objective: f64,
+        tolerance: Tolerance,
     ) -> bool {
-        let k = weights.len() / self.0.len();
-        let allowed = (LENIENCE * goal).max(LEAST_GOAL) * objective;
-        let all = gradient.iter().zip(weights).enumerate();
-        all.skip(output.unwrap_or(0)).step_by(if output.is_some() { k } else { 1 }).all(
-            |(index, (&slope, &weight))| {
-                let (l1, l2) = penalty.on(index);
-                let curvature = self.0[index / k] + l2;
-                let excess =
-                    if weight == 0.0 { shrink(slope, l1) } else { slope + l1.copysign(weight) };
-                // A weight that the L1 penalty draws towards zero can gain only until it gets there.
-                let stops_at_zero = l1 > 0.0 && slope.abs() <= l1;
-                excess * excess <= allowed * curvature
-                    || (stops_at_zero && (excess * weight).abs() <= allowed)
-            },
-        )
+        let n_outputs = weights.len() / self.curvatures.len();
+        let allowed_gain = (LENIENCE * tolerance.fraction).max(MIN_FRACTION) * tolerance.scale;
+
+        let is_optimal = |index: usize| {
+            let weight = weights[index];
+            let derivative = gradient[index];
+            let l1 = penalty.l1_at(index);
+            let curvature = self.curvatures[index / n_outputs] + penalty.l2_at(index);
+            let subgradient = if weight == 0.0 {
+                soft_threshold(derivative, l1)
+            } else {
+                derivative + l1.copysign(weight)
+            };
+            // A weight that the L1 penalty draws towards zero can gain only until it gets there.
+            let stops_at_zero = l1 > 0.0 && derivative.abs() <= l1;
+            subgradient * subgradient <= allowed_gain * curvature
+                || (stops_at_zero && (subgradient * weight).abs() <= allowed_gain)
+        };
+        match output {
+            Some(output) => (output..weights.len()).step_by(n_outputs).all(is_optimal),
+            None => (0..weights.len()).all(is_optimal),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{self, Hazard};
+
+    #[test]
+    fn absolute_moments_match_a_plain_loop() {
+        let n_rows = 261;
+        let factors = testing::weights(n_rows, 2);
+        for hazard in Hazard::ALL {
+            let table = testing::table(hazard, n_rows, 11, 1);
+            for (data, shift) in testing::layouts(&table).iter().zip([1.0, 0.0, 0.0, 0.0]) {
+                let origin = [shift; 11];
+                let mut expected = vec![0.0; 25];
+                for (row, factor) in table.view().rows().zip(&factors) {
+                    for (j, value) in row.iter().map(|x| x - shift).chain([1.0]).enumerate() {
+                        expected[j] += factor * value.abs();
+                        expected[12 + j] += factor * f64::from(value != 0.0);
+                    }
+                    expected[24] += factor;
+                }
+
+                let design = Design::about(data.view(), &origin);
+                let rows = RowSelection::Range(0..n_rows);
+                let found = absolute_moments(&design, &rows, &|i| factors[i], Context::default());
+                for (found, expected) in found.unwrap().into_iter().zip(expected) {
+                    testing::assert_close(&[found], &[expected], 1e-12);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_weight_at_zero_is_stationary_only_within_the_l1_penalty() {
+        let diagonal = RobustDiagonal { curvatures: vec![1.0] };
+        let penalty = Penalty { l1: 1.0, l2: 0.0, len: 2 };
+        let tolerance = Tolerance { fraction: 1e-8, scale: 1.0 };
+        let test =
+            |output| diagonal.is_stationary(&[0.9, 1.1], &[0.0; 2], output, penalty, tolerance);
+        assert_eq!([Some(0), Some(1), None].map(test), [true, false, false]);
     }
 }

@@ -5,68 +5,71 @@ use pyo3::prelude::*;
 use super::convert::{Samples, Table, Vector, matrix, optional, values};
 use super::runner::Runner;
 use crate::Matrix;
-use crate::linear::inference;
+use crate::linear::inference::{self, Coefficient, FittedModel, Summary};
 
 /// `(coef, intercept, epsilon)`.
 #[derive(FromPyObject)]
-pub(super) struct FitParts<'py>(Table<'py, f64>, Option<Vector<'py, f64>>, f64);
+pub(super) struct ModelParts<'py>(Table<'py, f64>, Option<Vector<'py, f64>>, f64);
 
-impl FitParts<'_> {
-    fn fit(&self) -> PyResult<inference::Fit<'_>> {
-        Ok(inference::Fit {
-            weights: matrix(&self.0)?,
-            intercepts: optional(&self.1)?,
-            epsilon: self.2,
+impl ModelParts<'_> {
+    fn model(&self) -> PyResult<FittedModel<'_>> {
+        let Self(coef, intercept, epsilon) = self;
+        Ok(FittedModel {
+            weights: matrix(coef)?,
+            intercepts: optional(intercept)?,
+            epsilon: *epsilon,
         })
     }
 }
 
-/// A row of estimate, standard error, statistic, p-value and the interval's ends for each term; the
-/// log-likelihood; and the degrees of freedom.
+/// `(table, log_likelihood, degrees_of_freedom)`. The table has a row for each coefficient: its
+/// estimate, standard error, statistic and p-value, and the two ends of its interval.
 type SummaryParts = (Matrix<f64>, f64, usize);
 
-fn summary_parts(summary: inference::Summary) -> SummaryParts {
-    let row = |t: &inference::Term| {
-        [t.estimate, t.standard_error, t.statistic, t.p_value, t.interval[0], t.interval[1]]
+fn summary_parts(summary: Summary) -> SummaryParts {
+    let row = |i: usize| {
+        let Coefficient { estimate, standard_error, statistic, p_value, interval } =
+            summary.coefficients[i];
+        [estimate, standard_error, statistic, p_value, interval[0], interval[1]]
     };
-    let table = Matrix::from_fn(summary.terms.len(), 6, |i, j| row(&summary.terms[i])[j]);
+    let table = Matrix::from_fn(summary.coefficients.len(), 6, |i, j| row(i)[j]);
     (table, summary.log_likelihood, summary.degrees_of_freedom)
 }
 
 #[pyfunction]
 pub(super) fn least_squares_summary(
     py: Python,
-    fit: FitParts,
+    fit: ModelParts,
     x: Samples,
     y: Table<f64>,
     weights: Option<Vector<f64>>,
     confidence: f64,
     runner: Runner,
 ) -> PyResult<SummaryParts> {
-    let fit = fit.fit()?;
+    let model = fit.model()?;
     let x = x.data()?;
     let y = matrix(&y)?;
     let weights = optional(&weights)?;
     runner.run(py, |ctx| {
-        inference::of_least_squares(fit, x, y, weights, confidence, ctx).map(summary_parts)
+        inference::of_least_squares(model, x, y, weights, confidence, ctx).map(summary_parts)
     })
 }
 
 #[pyfunction]
 pub(super) fn logistic_summary(
     py: Python,
-    fit: FitParts,
+    fit: ModelParts,
     x: Samples,
     labels: Vector<u32>,
     weights: Option<Vector<f64>>,
     confidence: f64,
     runner: Runner,
 ) -> PyResult<SummaryParts> {
-    let fit = fit.fit()?;
+    let model = fit.model()?;
     let x = x.data()?;
     let labels = values(&labels)?;
     let weights = optional(&weights)?;
     runner.run(py, |ctx| {
-        inference::of_logistic(fit, x, labels, weights, confidence, ctx).map(summary_parts)
+        inference::of_logistic(model, x, labels, weights, confidence, ctx).map(summary_parts)
     })
 }

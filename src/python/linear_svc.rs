@@ -10,7 +10,7 @@ use crate::svm::linear::{self, Objective};
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub(super) struct LinearSettings {
+pub(super) struct LinearSvcSettings {
     objective: String,
     c: f64,
     class_weights: Option<Vec<f64>>,
@@ -27,20 +27,21 @@ pub(super) fn linear_svc_fit(
     x: Samples,
     labels: Vector<u32>,
     weights: Option<Vector<f64>>,
-    settings: LinearSettings,
+    settings: LinearSvcSettings,
     runner: Runner,
 ) -> PyResult<(Matrix<f64>, Array<f64>, usize, bool)> {
-    let LinearSettings { objective, c, class_weights, intercept_scaling, tol, max_iter, seed } =
+    let LinearSvcSettings { objective, c, class_weights, intercept_scaling, tol, max_iter, seed } =
         settings;
     let objective = match objective.as_str() {
         "l2 squared_hinge" => Objective::SquaredHinge,
         "l2 hinge" => Objective::Hinge,
-        "l1 squared_hinge" => Objective::SparseSquaredHinge,
+        "l1 squared_hinge" => Objective::L1SquaredHinge,
         "crammer_singer" => Objective::CrammerSinger,
         other => Err(unknown("objective", other))?,
     };
     let params =
         linear::Params { objective, c, class_weights, intercept_scaling, tol, max_iter, seed };
+
     let x = x.data()?;
     let labels = values(&labels)?;
     let weights = optional(&weights)?;

@@ -9,8 +9,8 @@ use pyo3::types::PyDict;
 use super::convert::{Array, Samples, Table, Vector, fields, optional, owned_matrix, values};
 use super::error::unknown;
 use super::runner::Runner;
-use crate::linear::logistic::remote::{self, Part, Query};
-use crate::linear::logistic::{self, Intercept, Model, Outcome};
+use crate::linear::logistic::remote::{self, Partition, Query, Setup};
+use crate::linear::logistic::{self, Intercept, Model, Outcome, Solver, WarmStart};
 use crate::{Context, Error, memory};
 
 #[derive(FromPyObject)]
@@ -21,27 +21,32 @@ pub(super) struct LogisticSettings<'py> {
     fit_intercept: bool,
     /// Given where the intercept is penalised.
     intercept_scaling: Option<f64>,
+    /// Whether to use gradient descent.
     descends: bool,
     learning_rate: Option<f64>,
     tol: f64,
     max_iter: usize,
+    /// `(coef, intercept)` for a warm start.
     start: Option<(Table<'py, f64>, Vec<f64>)>,
 }
 
 impl LogisticSettings<'_> {
     pub fn params(self) -> PyResult<logistic::Params> {
-        use logistic::Solver;
         let Self { l1, l2, learning_rate, tol, max_iter, .. } = self;
-        let intercept = match self.fit_intercept {
-            true => self.intercept_scaling.map_or(Intercept::Free, Intercept::Penalised),
-            false => Intercept::None,
+        let intercept = if self.fit_intercept {
+            self.intercept_scaling.map_or(Intercept::Free, Intercept::Penalized)
+        } else {
+            Intercept::None
         };
-        let solver = if self.descends { Solver::Descent { learning_rate } } else { Solver::Newton };
-        let start = self
-            .start
-            .map(|(coef, intercept)| PyResult::Ok((owned_matrix(&coef)?, intercept)))
-            .transpose()?;
-        Ok(logistic::Params { l1, l2, intercept, solver, tol, max_iter, start })
+        let solver =
+            if self.descends { Solver::GradientDescent { learning_rate } } else { Solver::Newton };
+        let warm_start = match self.start {
+            Some((coef, intercepts)) => {
+                Some(WarmStart { weights: owned_matrix(&coef)?, intercepts })
+            }
+            None => None,
+        };
+        Ok(logistic::Params { l1, l2, intercept, solver, tol, max_iter, warm_start })
     }
 }
 
@@ -80,41 +85,42 @@ pub(super) fn logistic_fit(
 
 /// `(x, labels, weights)`.
 #[derive(FromPyObject)]
-pub(super) struct Rows<'py>(Samples<'py>, Vector<'py, u32>, Option<Vector<'py, f64>>);
+pub(super) struct PartitionArrays<'py>(Samples<'py>, Vector<'py, u32>, Option<Vector<'py, f64>>);
 
-impl Rows<'_> {
-    fn part(&self) -> PyResult<Part<'_>> {
-        Ok(Part { x: self.0.data()?, labels: values(&self.1)?, weights: optional(&self.2)? })
+impl PartitionArrays<'_> {
+    fn partition(&self) -> PyResult<Partition<'_>> {
+        let Self(x, labels, weights) = self;
+        Ok(Partition { x: x.data()?, labels: values(labels)?, sample_weights: optional(weights)? })
     }
 }
 
-/// A [`Query`] is its name and its argument, if it has one.
-fn query(question: &Bound<PyAny>) -> PyResult<Query> {
+/// In Python, a [`Query`] is a pair of its name and its argument.
+fn query_from_python(question: &Bound<PyAny>) -> PyResult<Query> {
     let (name, argument): (String, Bound<PyAny>) = question.extract()?;
     let vector = || PyResult::Ok(memory::copy(values(&argument.extract::<Vector<f64>>()?)?)?);
     Ok(match name.as_str() {
         "gradient" => Query::Gradient,
-        "product" => Query::Product(vector()?),
-        "block" => argument.extract().map(|(a, b)| Query::Block(a, b))?,
+        "product" => Query::HessianProduct(vector()?),
+        "block" => argument.extract().map(|(a, b)| Query::HessianBlock(a, b))?,
         "moments" => Query::Moments,
         "absolute_moments" => Query::AbsoluteMoments(argument.extract()?),
         "large_changes" => Query::LargeChanges(vector()?),
-        "without_negligible" => Query::WithoutNegligible(query(&argument)?.into()),
+        "without_negligible" => Query::WithoutNegligible(query_from_python(&argument)?.into()),
         _ => Err(unknown("query", &name))?,
     })
 }
 
-/// The inverse of [`query`].
-fn question(py: Python, query: Query) -> PyResult<Py<PyAny>> {
+/// The inverse of [`query_from_python`].
+fn query_to_python(py: Python, query: Query) -> PyResult<Py<PyAny>> {
     match query {
         Query::Gradient => ("gradient", ()).into_py_any(py),
-        Query::Product(vector) => ("product", Array(vector)).into_py_any(py),
-        Query::Block(a, b) => ("block", (a, b)).into_py_any(py),
+        Query::HessianProduct(vector) => ("product", Array(vector)).into_py_any(py),
+        Query::HessianBlock(a, b) => ("block", (a, b)).into_py_any(py),
         Query::Moments => ("moments", ()).into_py_any(py),
         Query::AbsoluteMoments(class) => ("absolute_moments", class).into_py_any(py),
         Query::LargeChanges(vector) => ("large_changes", Array(vector)).into_py_any(py),
         Query::WithoutNegligible(query) => {
-            ("without_negligible", question(py, *query)?).into_py_any(py)
+            ("without_negligible", query_to_python(py, *query)?).into_py_any(py)
         }
     }
 }
@@ -123,36 +129,34 @@ fn question(py: Python, query: Query) -> PyResult<Py<PyAny>> {
 #[pyfunction]
 pub(super) fn logistic_survey(
     py: Python,
-    rows: Rows,
+    rows: PartitionArrays,
     n_classes: usize,
     runner: Runner,
 ) -> PyResult<(Array<f64>, Array<f64>)> {
-    let part = rows.part()?;
-    let (totals, origin) = runner.run(py, |ctx| remote::survey(part, n_classes, ctx))?;
-    Ok((Array(totals), Array(origin)))
+    let partition = rows.partition()?;
+    let survey = runner.run(py, |ctx| remote::survey(partition, n_classes, ctx))?;
+    Ok((Array(survey.class_totals), Array(survey.origin)))
 }
 
 /// `setup` is `(n_classes, origin, settings)`.
 #[pyfunction]
 pub(super) fn logistic_answer(
     py: Python,
-    rows: Rows,
+    rows: PartitionArrays,
     setup: (usize, Vector<f64>, LogisticSettings),
     point: Vector<f64>,
     question: Bound<PyAny>,
     runner: Runner,
 ) -> PyResult<Array<f64>> {
-    let query = query(&question)?;
-    let part = rows.part()?;
+    let query = query_from_python(&question)?;
+    let partition = rows.partition()?;
     let point = values(&point)?;
-    let origin = values(&setup.1)?;
-    let params = setup.2.params()?;
-    runner
-        .run(py, |ctx| remote::answer(part, (setup.0, origin, &params), point, &query, ctx))
-        .map(Array)
+    let (n_classes, origin, settings) = setup;
+    let setup = Setup { n_classes, origin: values(&origin)?, params: &settings.params()? };
+    runner.run(py, |ctx| remote::answer(partition, setup, point, &query, ctx)).map(Array)
 }
 
-/// `ask(point, question)` returns the sum over the parts of `logistic_answer`.
+/// `ask(point, question)` returns the sum over the partitions of `logistic_answer`.
 #[pyfunction]
 pub(super) fn logistic_fit_parts(
     py: Python,
@@ -162,18 +166,21 @@ pub(super) fn logistic_fit_parts(
     ask: Py<PyAny>,
 ) -> PyResult<Model> {
     let params = settings.params()?;
+
+    // An exception in `ask` stops the fit, and is then raised in place of the fit's own error.
     let raised = OnceLock::new();
     let call = |py: Python, point: &[f64], query: Query| {
-        let sums = ask.bind(py).call1((Array(point.to_vec()), question(py, query)?))?;
+        let sums = ask.bind(py).call1((Array(point.to_vec()), query_to_python(py, query)?))?;
         PyResult::Ok(values(&sums.extract::<Vector<f64>>()?)?.to_vec())
     };
-    let ask = |point: &[f64], query| {
+    let ask_all = |point: &[f64], query| {
         Python::attach(|py| call(py, point, query)).map_err(|error| {
             let _ = raised.set(error);
             Error::Interrupted
         })
     };
+
     let fitted =
-        py.detach(|| remote::fit(&totals, &origin, &params, &ask, Context::with_threads(1)));
+        py.detach(|| remote::fit(&totals, &origin, &params, &ask_all, Context::with_threads(1)));
     raised.into_inner().map_or_else(|| Ok(fitted?), Err)
 }

@@ -33,7 +33,6 @@ pub mod svc;
 pub mod svr;
 mod working_set;
 
-use classes::count_classes;
 pub use kernel::{Kernel, scaled_gamma};
 pub use model::Model;
 pub(crate) use model::ModelView;

@@ -1,258 +1,319 @@
-//! Newton's method with a line search; under an L1 penalty, proximal Newton (Lee, Sun and Saunders,
-//! 2014).
+//! The logistic loss as a problem for [Newton's method](crate::optim::newton).
 //!
-//! A small Newton decrement only suggests an optimum, since a far row can hide any gain from it.
-//! The gradient has to pass the test of [`RobustDiagonal`] too. If it does not, or backtracking
-//! fails, the method goes on without its short cuts: in `f64`, from fresh scores, with a
-//! preconditioner that is exact or else robust, and with an exact line search.
+//! A fit starts with every shortcut: `f32` products where they are safe, scores that are updated
+//! from step to step, a preconditioner from a sample of the rows, and backtracking. If a small
+//! decrement fails the test of stationarity, or backtracking fails, the fit turns *careful* for
+//! good. It then works in `f64` from fresh scores, with a preconditioner that is exact or else
+//! robust, and with the exact line search.
+//!
+//! With no penalty there may be no optimum, so the fit also watches for separable classes.
 
-use super::direction::{Smooth, proximal_step};
+use std::borrow::Cow;
+
+use super::loss::LogisticLoss;
+use super::model::{Outcome, Solution};
+use super::newton_cg::NewtonCg;
+use super::params::Params;
+use super::preconditioner::MAX_DENSE_WEIGHTS;
 use super::separation::is_separable;
-use super::{Loss, Outcome, Params};
 use crate::data::median;
 use crate::error::no_overflow;
-use crate::optim::line_search;
+use crate::optim::active_set::HessianRoot;
+use crate::optim::coordinate_hessian::CoordinateHessian;
+use crate::optim::line_search::{LineSearch, LossAlongLine, Step, StepKind};
+use crate::optim::newton::{self, Hessian, Limits, NewtonProblem, Point, Proposal};
 use crate::optim::penalty::Penalty;
-use crate::optim::softmax::centre;
-use crate::optim::stationarity::RobustDiagonal;
+use crate::optim::softmax::center_rows;
+use crate::optim::stationarity::Tolerance;
 use crate::rng::Rng;
-use crate::simd::vector::{add_scaled, inner};
-use crate::{Context, Result, memory};
+use crate::{Context, Matrix, Result};
 
-/// A whole step gains 1/2 of the Newton decrement on a quadratic, and 1 - 1/e on an exponential
-/// tail. Above this fraction, a longer step is worth trying.
-const TAIL: f64 = 0.56;
-
-/// The fraction of the objective that rounding hides.
-const HIDDEN: f64 = 1e-13;
+/// The fraction of the objective that rounding hides: some hundreds of epsilons, since every term
+/// has been through an exponential and a logarithm.
+const NOISE: f64 = 1e-13;
 
 /// Once the decrement is this fraction of the first objective, a fit that has an optimum changes no
 /// probability by much. One that still does may be separable.
 const SETTLED: f64 = 1e-5;
 
-/// The greatest fraction of the objective that is put down to the rounding of scores, where huge
+/// The largest fraction of the objective that is put down to the rounding of scores, where huge
 /// weights cancel. A fit that is noisier than this has not converged.
-const MOST_ROUNDING: f64 = 1e-5;
+const MAX_SCORE_ROUNDING: f64 = 1e-5;
 
-/// Backtracking gives way to the exact search below this step.
-const SHORTEST_STEP: f64 = 1e-3;
+/// With no penalty the objective may tend to zero, and is then no measure of a gain. The scale of
+/// the tolerance is kept above this fraction of the first objective.
+const MIN_UNPENALIZED_SCALE: f64 = 1e-3;
 
-/// The exact search goes no further, which on a tail is a factor of e¹⁶ in the probabilities.
-const LONGEST_STEP: f64 = 16.0;
+/// Ordinary fits take half as many steps. One in `f32` that has not ended by then is lost in the
+/// rounding of an outlier's scores.
+const MAX_F32_STEPS: usize = 30;
 
-/// Ordinary fits take half as many steps. One in `f32` that has not ended is lost in the rounding of
-/// a far row's scores.
-const MOST_F32_STEPS: usize = 30;
-
-/// The method gives up after so many steps in a row whose gains are hidden.
-const MOST_IDLE_STEPS: usize = 20;
-
-pub(super) struct Path {
-    pub weights: Vec<f64>,
-    /// The objective after each step.
-    pub curve: Vec<f64>,
-    pub outcome: Outcome,
-}
-
-/// The objective along a direction.
-struct Line<'a, L> {
-    loss: &'a mut L,
-    penalty: Penalty,
-    weights: &'a [f64],
-    direction: &'a [f64],
-    /// The objective at a step of zero.
-    start: f64,
-    step: f64,
-    value: f64,
-}
-
-impl<L: Loss> Line<'_, L> {
-    fn go_to(&mut self, step: f64) -> Result<f64> {
-        let penalty = self.penalty.value_along(self.weights, self.direction, step);
-        self.value = self.loss.advance(step)? + penalty;
-        self.step = step;
-        Ok(self.value)
-    }
-
-    /// Takes the whole step, unless it is a loss.
-    fn finish(&mut self) -> Result<()> {
-        let is_no_loss = self.go_to(1.0)? <= self.start * (1.0 + HIDDEN);
-        if is_no_loss { Ok(()) } else { self.go_to(0.0).map(drop) }
-    }
-
-    /// Halves the step until Armijo's condition holds, and says whether it came to.
-    fn backtrack(&mut self, decrement: f64) -> Result<bool> {
-        let mut step = 1.0;
-        while step >= SHORTEST_STEP {
-            if self.go_to(step)? < self.start - 0.01 * step * decrement {
-                return Ok(true);
-            }
-            step /= 2.0;
-        }
-        Ok(false)
-    }
-
-    /// Doubles the step if that is better.
-    fn extend(&mut self) -> Result<()> {
-        let step = self.step;
-        let value = self.value;
-        if self.go_to(2.0 * step)? < value { Ok(()) } else { self.go_to(step).map(drop) }
-    }
-
-    /// Goes to the least point.
-    fn minimise(&mut self) -> Result<()> {
-        let mut slope = |step: f64| {
-            self.go_to(step)?;
-            Ok(self.loss.slope() + self.penalty.slope_along(self.weights, self.direction, step))
-        };
-        let first_slope = slope(0.0)?;
-        let step = match first_slope < 0.0 {
-            true => line_search::minimise(first_slope, LONGEST_STEP, slope)?,
-            false => 0.0,
-        };
-        self.go_to(step).map(drop)
-    }
-}
-
-/// Whether `weights`, which are the current point of the `loss`, pass the test of [`RobustDiagonal`].
-pub(super) fn is_stationary(
-    loss: &impl Loss,
-    weights: &[f64],
-    penalty: Penalty,
-    objective: f64,
-    tol: f64,
-) -> Result<bool> {
-    let mut gradient = loss.gradient()?;
-    penalty.add_slope(weights, &mut gradient);
-    let diagonal = RobustDiagonal::new(&loss.absolute_moments(None)?, objective)?;
-    Ok(diagonal.is_stationary(&gradient, weights, None, penalty, tol * tol, objective))
-}
-
+/// Minimises the `loss` plus the `penalty`, from these `weights`.
 pub(super) fn solve(
-    loss: &mut impl Loss,
+    loss: &mut impl LogisticLoss,
     mut weights: Vec<f64>,
     penalty: Penalty,
     params: &Params,
     ctx: Context,
-) -> Result<Path> {
-    let k = loss.k();
-    let goal = params.tol.powi(2).max(HIDDEN);
-    balance(&mut weights, k, penalty);
-    let mut objective = loss.move_to(&weights)? + penalty.value(&weights);
+) -> Result<Solution> {
+    shift_to_min_penalty(&mut weights, loss.n_outputs(), penalty);
+    let objective = loss.move_to(&weights)? + penalty.value(&weights);
     no_overflow("The loss", &[objective])?;
-    let first = objective;
-    let mut rng = Rng::new(0);
-    let mut smooth = Smooth::new(penalty);
-    let mut curve = Vec::new();
-    let mut outcome = Outcome::Stopped;
-    let mut remaining = 1f64;
-    let mut is_on_tail = false;
-    let mut is_exact = false;
-    let mut may_be_separable = false;
-    let mut idle_steps = 0;
-    while curve.len() < params.max_iter && outcome == Outcome::Stopped {
-        is_exact |= curve.len() >= MOST_F32_STEPS && loss.epsilon() > f64::EPSILON;
-        if is_exact {
-            loss.be_exact()?;
-            smooth.be_exact();
-            objective = loss.move_to(&weights)? + penalty.value(&weights);
-        }
-        let mut gradient = loss.gradient()?;
-        penalty.add_slope(&weights, &mut gradient);
-        let direction = match penalty.l1 > 0.0 {
-            true => proximal_step(loss, &gradient, &weights, penalty, is_exact, &mut rng, ctx)?,
-            false => smooth.step(loss, &gradient, objective, remaining, is_on_tail, ctx)?,
-        };
-        no_overflow("A Newton step", &direction)?;
-        loss.aim(&direction)?;
-        let decrement = -inner(&gradient, &direction) - penalty.l1_change(&weights, &direction);
 
-        // With no penalty the objective may tend to zero, and is then no measure of a gain.
-        let scale = if penalty.is_none() { objective.max(1e-3 * first) } else { objective };
-        let reachable = goal.max((smooth.rounding(&weights) / scale).min(MOST_ROUNDING));
-        let mut is_optimal = decrement <= reachable * scale;
-        if penalty.is_none() && decrement <= SETTLED * first {
-            let changes = loss.large_changes()?;
-            may_be_separable |= changes.significant + changes.negligible > 0;
-            if changes.significant > 0 {
-                is_exact = true;
-                is_optimal = false;
-            }
-        }
-        if is_optimal {
-            // Sentinels in rows of two classes hide a third's tail, unless it has a test of its own.
-            let by_class = k > 1 && (is_on_tail || is_exact);
-            for class in (0..if by_class { k } else { 1 }).map(|class| by_class.then_some(class)) {
-                let diagonal = RobustDiagonal::new(&loss.absolute_moments(class)?, objective)?;
-                is_optimal &=
-                    diagonal.is_stationary(&gradient, &weights, class, penalty, reachable, scale);
-            }
-            if !is_optimal {
-                smooth.be_robust();
-                is_exact = true;
-            }
-        }
+    let mut problem = LogisticProblem {
+        loss,
+        penalty,
+        relative_tolerance: params.tol.powi(2).max(NOISE),
+        first_objective: objective,
+        newton_cg: NewtonCg::new(penalty),
+        loss_curve: Vec::new(),
+        relative_decrement: 1.0,
+        is_on_tail: false,
+        is_careful: false,
+        may_be_separable: false,
+        ctx,
+    };
+    let rng = &mut Rng::new(0);
+    let report =
+        newton::minimize(&mut problem, &mut weights, objective, params.max_iter, rng, ctx)?;
 
-        let mut line = Line {
-            loss,
-            penalty,
-            weights: &weights,
-            direction: &direction,
-            start: objective,
-            step: 0.0,
-            value: objective,
-        };
-        if is_optimal {
-            line.finish()?;
-            outcome = Outcome::Converged;
-        } else if !is_exact && line.backtrack(decrement)? {
-            is_on_tail = objective - line.value > TAIL * decrement;
-            if is_on_tail && penalty.l1 == 0.0 {
-                line.extend()?;
-            }
-        } else {
-            is_exact = true;
-            line.minimise()?;
-        }
-        let step = line.step;
-        idle_steps = if objective - line.value > HIDDEN * scale { 0 } else { idle_steps + 1 };
-        objective = line.value;
-        add_scaled(&mut weights, step, &direction);
-        objective -= penalty.value(&weights);
-        balance(&mut weights, k, penalty);
-        objective += penalty.value(&weights);
-        curve.push(objective);
-
-        let before = std::mem::replace(&mut remaining, (decrement / scale).clamp(goal, 1.0));
-        ctx.advance(((remaining / before).ln() / goal.ln()).max(0.0));
-        if idle_steps == MOST_IDLE_STEPS {
-            break;
-        }
-    }
-    if penalty.is_none()
-        && (may_be_separable || is_exact)
-        && is_separable(loss, memory::copy(&weights)?, ctx)?
-    {
-        outcome = Outcome::Separable;
-    }
-    Ok(Path { weights, curve, outcome })
+    let is_suspect = penalty.is_zero() && (problem.may_be_separable || problem.is_careful);
+    let outcome = if is_suspect && is_separable(problem.loss, &weights, ctx)? {
+        Outcome::Separable
+    } else if report.converged {
+        Outcome::Converged
+    } else {
+        Outcome::NotConverged
+    };
+    Ok(Solution { weights, loss_curve: problem.loss_curve, outcome })
 }
 
-/// The loss is blind to a shift of all `k` weights of a column. Makes the one that the penalty likes
-/// best: for the elastic net, a median (Li and Osher, 2009).
-fn balance(weights: &mut [f64], k: usize, penalty: Penalty) {
+struct LogisticProblem<'a, 'c, L> {
+    loss: &'a mut L,
+    penalty: Penalty,
+    /// The fraction of the objective that is too small a gain to pursue.
+    relative_tolerance: f64,
+    first_objective: f64,
+    newton_cg: NewtonCg,
+    loss_curve: Vec<f64>,
+    /// The last Newton decrement, as a fraction of the objective.
+    relative_decrement: f64,
+    /// Whether the last backtracking search found the loss to be on an exponential tail.
+    is_on_tail: bool,
+    is_careful: bool,
+    may_be_separable: bool,
+    ctx: Context<'c>,
+}
+
+impl<L: LogisticLoss> LogisticProblem<'_, '_, L> {
+    /// Whether the gradient passes the test that an outlier cannot fool.
+    fn is_stationary(&self, point: Point, tolerance: Tolerance) -> Result<bool> {
+        let passes = |class: Option<usize>| {
+            let diagonal = self.loss.robust_diagonal(class, point.objective)?;
+            Ok(diagonal.is_stationary(
+                point.gradient,
+                point.weights,
+                class,
+                self.penalty,
+                tolerance,
+            ))
+        };
+
+        // Sentinels in rows of two classes hide the tail of a third, unless that is tested alone.
+        let n_outputs = self.loss.n_outputs();
+        if n_outputs > 1 && (self.is_on_tail || self.is_careful) {
+            for class in 0..n_outputs {
+                if !passes(Some(class))? {
+                    return Ok(false);
+                }
+            }
+            return Ok(true);
+        }
+        passes(None)
+    }
+}
+
+impl<L: LogisticLoss> NewtonProblem for LogisticProblem<'_, '_, L> {
+    const LIMITS: Limits = Limits {
+        noise: NOISE,
+        // On a tail, this is a factor of e¹⁶ in the probabilities.
+        max_step: 16.0,
+        max_steps_without_gain: Some(20),
+        // Following a tail can take any number of small decrements.
+        max_small_decrements: None,
+    };
+
+    fn penalty(&self) -> Penalty {
+        self.penalty
+    }
+
+    fn refresh(&mut self, weights: &[f64]) -> Result<Option<f64>> {
+        let is_f32 = self.loss.epsilon() > f64::EPSILON;
+        self.is_careful |= is_f32 && self.loss_curve.len() >= MAX_F32_STEPS;
+        if !self.is_careful {
+            return Ok(None);
+        }
+        self.loss.use_full_precision()?;
+        self.newton_cg.prefer_full_hessian();
+        self.loss.move_to(weights).map(Some)
+    }
+
+    fn gradient(&mut self) -> Result<Vec<f64>> {
+        self.loss.gradient()
+    }
+
+    fn set_direction(&mut self, direction: &[f64]) -> Result<()> {
+        self.loss.set_direction(direction)
+    }
+
+    fn tolerance(&self, point: Point) -> Tolerance {
+        let scale = if self.penalty.is_zero() {
+            point.objective.max(MIN_UNPENALIZED_SCALE * self.first_objective)
+        } else {
+            point.objective
+        };
+        let rounding = (self.newton_cg.rounding(point.weights) / scale).min(MAX_SCORE_ROUNDING);
+        Tolerance { fraction: self.relative_tolerance.max(rounding), scale }
+    }
+
+    fn confirm_optimum(&mut self, point: Point, proposal: &Proposal) -> Result<bool> {
+        if self.penalty.is_zero() && proposal.decrement <= SETTLED * self.first_objective {
+            let changes = self.loss.large_changes()?;
+            self.may_be_separable |= changes.significant + changes.negligible > 0;
+            // Follow the tail until its probabilities are negligible, as the test for separation
+            // needs them to be.
+            if changes.significant > 0 {
+                self.is_careful = true;
+                return Ok(false);
+            }
+        }
+        if !proposal.is_small {
+            return Ok(false);
+        }
+
+        let is_stationary = self.is_stationary(point, proposal.tolerance)?;
+        if !is_stationary {
+            self.newton_cg.prefer_robust_diagonal();
+            self.is_careful = true;
+        }
+        Ok(is_stationary)
+    }
+
+    fn line_search(&self, is_optimal: bool) -> LineSearch {
+        if is_optimal {
+            LineSearch::WholeOrNone
+        } else if self.is_careful {
+            LineSearch::Exact
+        } else {
+            LineSearch::Backtracking
+        }
+    }
+
+    fn accept(&mut self, weights: &mut [f64], step: Step, proposal: &Proposal) -> f64 {
+        match step.kind {
+            StepKind::Exact => self.is_careful = true,
+            kind => self.is_on_tail = kind == StepKind::Tail,
+        }
+
+        let loss = step.objective - self.penalty.value(weights);
+        shift_to_min_penalty(weights, self.loss.n_outputs(), self.penalty);
+        let objective = loss + self.penalty.value(weights);
+        self.loss_curve.push(objective);
+
+        // Progress is the fall of the decrement towards the tolerance, on a logarithmic scale.
+        let relative_decrement =
+            (proposal.decrement / proposal.tolerance.scale).clamp(self.relative_tolerance, 1.0);
+        let fall = relative_decrement / self.relative_decrement;
+        self.ctx.advance((fall.ln() / self.relative_tolerance.ln()).max(0.0));
+        self.relative_decrement = relative_decrement;
+        objective
+    }
+}
+
+impl<L: LogisticLoss> Hessian for LogisticProblem<'_, '_, L> {
+    fn is_small(&self) -> bool {
+        self.loss.has_cheap_blocks() && self.loss.n_weights() <= MAX_DENSE_WEIGHTS
+    }
+
+    fn is_ill_conditioned(&self) -> bool {
+        self.is_careful
+    }
+
+    fn conjugate_gradients(&mut self, point: Point) -> Result<Option<Vec<f64>>> {
+        let direction = self.newton_cg.direction(
+            self.loss,
+            point.gradient,
+            point.objective,
+            self.relative_decrement,
+            self.is_on_tail,
+            self.ctx,
+        );
+        direction.map(Some)
+    }
+
+    fn square_root(&mut self) -> Result<Option<HessianRoot<'_>>> {
+        self.loss.hessian_root()
+    }
+
+    fn columns(&mut self) -> Result<Option<impl CoordinateHessian>> {
+        self.loss.column_hessian()
+    }
+
+    fn dense(&self) -> Result<Option<Cow<'_, Matrix<f64>>>> {
+        Ok(Some(Cow::Owned(self.loss.full_hessian(self.ctx)?)))
+    }
+}
+
+impl<L: LogisticLoss> LossAlongLine for LogisticProblem<'_, '_, L> {
+    fn loss_at(&mut self, step: f64) -> Result<f64> {
+        self.loss.loss_at(step)
+    }
+
+    fn derivative_at(&mut self, step: f64) -> Result<f64> {
+        self.loss.derivative_at(step)
+    }
+}
+
+/// A common shift of all `k` weights of a column leaves the loss as it is. This makes the shift
+/// that minimises the penalty: the mean under L2, and under the elastic net a median of the weights
+/// and k + 1 other points (Li and Osher, 2009).
+fn shift_to_min_penalty(weights: &mut [f64], k: usize, penalty: Penalty) {
     if k == 1 {
         return;
     }
-    let (rough, smooth) = weights.split_at_mut(if penalty.l1 > 0.0 { penalty.len } else { 0 });
-    centre(smooth, k);
-    for weights in rough.chunks_exact_mut(k).filter(|weights| weights.iter().any(|&w| w != 0.0)) {
-        let mean = weights.iter().sum::<f64>() / k as f64;
-        let pull = |i: usize| (k as f64 - 2.0 * i as f64) / k as f64 * penalty.l1 / penalty.l2;
-        // Under L1 alone, an even number of weights leaves a choice; they stay where they are if they may.
-        let middle = if penalty.l2 > 0.0 { mean } else { 0.0 };
-        let others = (0..=k).map(|i| middle + if 2 * i == k { 0.0 } else { pull(i) });
-        let shift = median(weights.iter().copied().chain(others).collect());
-        weights.iter_mut().for_each(|weight| *weight -= shift);
+    let n_under_l1 = if penalty.l1 > 0.0 { penalty.len } else { 0 };
+    let (under_l1, others) = weights.split_at_mut(n_under_l1);
+    center_rows(others, k);
+
+    for row in under_l1.chunks_exact_mut(k).filter(|row| row.iter().any(|&w| w != 0.0)) {
+        // Under L1 alone, an even number of weights leaves a range of best shifts. Taking the
+        // middle point to be zero chooses the smallest.
+        let middle = if penalty.l2 > 0.0 { row.iter().sum::<f64>() / k as f64 } else { 0.0 };
+        let offset = |i: usize| (k as f64 - 2.0 * i as f64) / k as f64 * penalty.l1 / penalty.l2;
+        let points = (0..=k).map(|i| middle + if 2 * i == k { 0.0 } else { offset(i) });
+        let shift = median(row.iter().copied().chain(points).collect());
+        row.iter_mut().for_each(|weight| *weight -= shift);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{self, Hazard};
+
+    #[test]
+    fn no_other_shift_has_a_lower_penalty() {
+        for k in [3, 4] {
+            for (l1, l2) in [(1.0, 0.0), (0.0, 1.0), (0.3, 2.0), (2.0, 0.3)] {
+                let penalty = Penalty { l1, l2, len: k };
+                let mut weights = testing::table(Hazard::None, 1, k, 7).into_values();
+                weights.iter_mut().for_each(|weight| *weight += 3.0);
+                shift_to_min_penalty(&mut weights, k, penalty);
+                for shift in [-1e-3, 1e-3] {
+                    let shifted = penalty.value_along(&weights, &[1.0; 4], shift);
+                    assert!(penalty.value(&weights) <= shifted + 1e-14);
+                }
+            }
+        }
     }
 }

@@ -1,20 +1,32 @@
-//! One class against the rest: the problem, and the choice of a method for it.
+//! One class against the rest: the problem, and the choice of a solver for it.
+//!
+//! | objective              | first                                   | then                  |
+//! | ---------------------- | --------------------------------------- | --------------------- |
+//! | hinge                  | dual coordinate descent                 | method of multipliers |
+//! | squared hinge          | the same, if the Hessian is too large   | Newton's method       |
+//! | squared hinge under L1 |                                         | proximal Newton       |
+//!
+//! Dual coordinate descent is the fastest on well-scaled sparse data, and very slow on the rest. So
+//! it gets a limited number of passes before a second-order method takes over.
 
-use super::newton::{Newton, RowLoss};
-use super::{Objective, Params, Solution, coordinate, multipliers};
+use super::dual::{DualProblem, HingeKind};
+use super::model::Solution;
+use super::multipliers::BoxProblem;
+use super::newton::{PrimalSolver, RowLoss, StoppingRule};
+use super::params::{Objective, Params};
 use crate::linalg::design::Design;
 use crate::optim::penalty::Penalty;
 use crate::rng::Rng;
 use crate::{Context, Result, memory};
 
-/// Passes of dual coordinate descent on a squared hinge before Newton's method takes over. It is
-/// the faster on well-scaled sparse data, which it solves in half as many, and crawls on the rest.
+/// The passes of dual coordinate descent on a squared hinge. It solves well-scaled sparse data in
+/// half as many.
 const SQUARED_HINGE_PASSES: usize = 80;
 
-/// The same for the hinge, whose Newton steps are several times as many.
+/// The same for the hinge, which needs several times as many Newton steps.
 const HINGE_PASSES: usize = 300;
 
-pub(super) struct Binary<'a> {
+pub(super) struct BinaryProblem<'a> {
     pub design: Design<'a>,
     /// ±1 for each row.
     pub signs: &'a [f64],
@@ -22,71 +34,51 @@ pub(super) struct Binary<'a> {
     pub costs: &'a [f64],
 }
 
-struct SquaredHinge<'a> {
-    signs: &'a [f64],
-    curvatures: Vec<f64>,
-}
-
-impl RowLoss for SquaredHinge<'_> {
-    #[inline(always)]
-    fn value(&self, row: usize, residual: f64) -> f64 {
-        0.5 * self.dual(row, residual) * residual
-    }
-
-    #[inline(always)]
-    fn dual(&self, row: usize, residual: f64) -> f64 {
-        let sign = self.signs[row];
-        self.curvatures[row] * sign * (sign * residual).max(0.0)
-    }
-
-    #[inline(always)]
-    fn is_active(&self, row: usize, residual: f64) -> bool {
-        self.dual(row, residual) != 0.0
-    }
-
-    fn curvatures(&self) -> &[f64] {
-        &self.curvatures
-    }
-}
-
-impl Binary<'_> {
+impl BinaryProblem<'_> {
     pub fn solve(&self, params: &Params, rng: &mut Rng, ctx: Context) -> Result<Solution> {
-        let Self { design, signs, costs } = *self;
-        let passes = match params.objective {
-            Objective::Hinge => HINGE_PASSES,
-            Objective::SquaredHinge if !design.holds_hessian() => SQUARED_HINGE_PASSES,
-            _ => 0,
-        };
-        let start = if passes > 0 {
-            let squared = params.objective == Objective::SquaredHinge;
-            let limits = (params.tol, passes.min(params.max_iter));
-            coordinate::solve(design, signs, costs, squared, limits, rng, ctx)?
-        } else {
-            Solution { weights: memory::zeros(design.width())?, n_iter: 0, converged: false }
-        };
+        let start = self.try_dual(params, rng, ctx)?;
         if start.converged || start.n_iter >= params.max_iter {
             return Ok(start);
         }
-        let steps_left = params.max_iter - start.n_iter;
+
+        let max_iter = params.max_iter - start.n_iter;
         let end = match params.objective {
-            Objective::Hinge => self.hinge(params.tol, steps_left, ctx)?,
-            _ => self.squared_hinge(start.weights, params, steps_left, rng, ctx)?,
+            Objective::Hinge => self.hinge(params.tol, max_iter, ctx)?,
+            _ => self.squared_hinge(start.weights, params, max_iter, rng, ctx)?,
         };
         Ok(Solution { n_iter: start.n_iter + end.n_iter, ..end })
     }
 
+    /// What dual coordinate descent reaches in its passes, or zeros if it is not worth trying.
+    fn try_dual(&self, params: &Params, rng: &mut Rng, ctx: Context) -> Result<Solution> {
+        let Self { design, signs, costs } = *self;
+        let (kind, passes) = match params.objective {
+            Objective::Hinge => (HingeKind::Linear, HINGE_PASSES),
+            Objective::SquaredHinge if !design.holds_hessian() => {
+                (HingeKind::Squared, SQUARED_HINGE_PASSES)
+            }
+            _ => {
+                let weights = memory::zeros(design.width())?;
+                return Ok(Solution { weights, n_iter: 0, converged: false });
+            }
+        };
+        let dual = DualProblem { design, signs, costs, kind };
+        dual.solve(params.tol, passes.min(params.max_iter), rng, ctx)
+    }
+
     fn hinge(&self, tol: f64, max_iter: usize, ctx: Context) -> Result<Solution> {
         let bounds = self.signs.iter().zip(self.costs).map(|(sign, cost)| sign * cost);
-        let problem = multipliers::Problem {
+        let problem = BoxProblem {
             design: self.design,
             has_free_intercept: false,
             targets: self.signs,
-            low: &memory::collect(bounds.clone().map(|bound| bound.min(0.0)))?,
-            high: &memory::collect(bounds.map(|bound| bound.max(0.0)))?,
+            lower: &memory::collect(bounds.clone().map(|bound| bound.min(0.0)))?,
+            upper: &memory::collect(bounds.map(|bound| bound.max(0.0)))?,
             epsilon: 0.0,
-            unit: 1.0,
+            target_scale: 1.0,
         };
-        Ok(problem.solve(tol, max_iter, ctx)?.0)
+        let (solution, _) = problem.solve(tol, max_iter, ctx)?;
+        Ok(solution)
     }
 
     fn squared_hinge(
@@ -97,13 +89,76 @@ impl Binary<'_> {
         rng: &mut Rng,
         ctx: Context,
     ) -> Result<Solution> {
-        let l1 = f64::from(params.objective == Objective::SparseSquaredHinge);
+        let l1 = f64::from(params.objective == Objective::L1SquaredHinge);
         let penalty = Penalty { l1, l2: 1.0 - l1, len: self.design.width() };
         let curvatures = memory::collect(self.costs.iter().map(|cost| 2.0 * cost))?;
         let loss = SquaredHinge { signs: self.signs, curvatures };
-        let mut newton = Newton::new(self.design, penalty, self.signs, start, ctx)?;
-        let goal = (params.tol.powi(2), f64::INFINITY);
-        let converged = newton.minimise(&loss, goal, max_iter, rng, ctx)?;
-        Ok(Solution { weights: newton.weights, n_iter: newton.n_iter, converged })
+
+        let mut solver = PrimalSolver::new(self.design, penalty, self.signs, start, ctx)?;
+        let rule =
+            StoppingRule { fraction: params.tol.powi(2), max_scale: f64::INFINITY, max_iter };
+        let converged = solver.minimize(&loss, rule, rng, ctx)?;
+        Ok(Solution { weights: solver.weights, n_iter: solver.n_iter, converged })
+    }
+}
+
+/// C max(0, 1 - y score)². With the sign y as the target, 1 - y score is y times the residual.
+struct SquaredHinge<'a> {
+    signs: &'a [f64],
+    /// 2 C for each row.
+    curvatures: Vec<f64>,
+}
+
+impl RowLoss for SquaredHinge<'_> {
+    #[inline(always)]
+    fn value(&self, row: usize, residual: f64) -> f64 {
+        0.5 * self.derivative(row, residual) * residual
+    }
+
+    #[inline(always)]
+    fn derivative(&self, row: usize, residual: f64) -> f64 {
+        let sign = self.signs[row];
+        self.curvatures[row] * sign * (sign * residual).max(0.0)
+    }
+
+    #[inline(always)]
+    fn is_active(&self, row: usize, residual: f64) -> bool {
+        self.derivative(row, residual) != 0.0
+    }
+
+    fn curvatures(&self) -> &[f64] {
+        &self.curvatures
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{self, Hazard, assert_close};
+
+    /// The two share no code, and the optimum is unique.
+    #[test]
+    fn dual_coordinate_descent_and_the_primal_methods_agree() {
+        let ctx = Context::default();
+        let signs: Vec<f64> =
+            (0..41).map(|i| if i * i / 7 % 2 == 0 { 1.0 } else { -1.0 }).collect();
+        let costs: Vec<f64> = testing::weights(41, 3).iter().map(|weight| 0.05 * weight).collect();
+        for hazard in [Hazard::Ties, Hazard::Duplicates] {
+            for data in testing::layouts(&testing::table(hazard, 41, 9, 2)) {
+                let design = Design::plain(data.view(), 1.0);
+                let problem = BinaryProblem { design, signs: &signs, costs: &costs };
+                let rng = &mut Rng::new(0);
+                let params = Params { tol: 1e-7, ..Params::default() };
+                let squared = problem.squared_hinge(vec![0.0; 10], &params, 100, rng, ctx).unwrap();
+                let linear = problem.hinge(1e-7, 500, ctx).unwrap();
+
+                for (kind, primal) in [(HingeKind::Squared, squared), (HingeKind::Linear, linear)] {
+                    let dual = DualProblem { design, signs: &signs, costs: &costs, kind };
+                    let dual = dual.solve(1e-7, 10_000, rng, ctx).unwrap();
+                    assert!(primal.converged && dual.converged);
+                    assert_close(&dual.weights, &primal.weights, 1e-4);
+                }
+            }
+        }
     }
 }

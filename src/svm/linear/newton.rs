@@ -1,68 +1,99 @@
-//! Newton's method on a piecewise quadratic loss, such as the squared hinge (Keerthi and DeCoste,
-//! 2005).
+//! A piecewise quadratic loss, such as the squared hinge, as a problem for
+//! [Newton's method](crate::optim::newton) (Keerthi and DeCoste, 2005).
 //!
 //! The loss is quadratic while the *active* rows, those on a curved piece, stay the same. A step
 //! minimises the penalty plus that quadratic, and is cut short if the true objective disagrees.
 //!
-//! Where it is affordable the Hessian is held: O(n d²) once, then O(n d + d³) a step, whatever the
-//! scales of the columns. Otherwise a step comes from conjugate gradients with a diagonal
-//! preconditioner.
+//! Where it is affordable the Hessian is kept as a matrix. That costs O(n d²) once, and then
+//! O(n d + d³) a step, whatever the scales of the columns. Otherwise a direction comes from
+//! conjugate gradients with a diagonal preconditioner, or under L1 from the columns of the design.
 //!
-//! A small Newton decrement is believed only if the Hessian's factor has its digits and the
-//! gradient passes the test of [`RobustDiagonal`]. Otherwise the method goes on, with an R factor
-//! of the rows in place of the Hessian, or with that robust diagonal as the preconditioner.
+//! A small Newton decrement is believed only if the Hessian's factor has its digits, and the
+//! gradient passes the test of [`RobustDiagonal`]. Otherwise the problem counts as ill-conditioned
+//! for good. It then uses an R factor of the rows in place of the Hessian, or that robust diagonal
+//! as the preconditioner, and sums the gradient in twice the precision.
 
-use super::hessian::{Hessian, least_curvature};
+use std::borrow::Cow;
+
+use super::hessian::{IncrementalHessian, intercept_ridge};
 use crate::data::RowSelection;
-use crate::error::no_overflow;
 use crate::linalg::design::Design;
+use crate::linalg::givens::RFactor;
+use crate::optim::active_set::{self, HessianRoot};
+use crate::optim::conjugate_gradient::{self, DIAGONAL_FRACTION};
+use crate::optim::coordinate_hessian::{ColumnHessian, CoordinateHessian};
+use crate::optim::line_search::{LineSearch, LossAlongLine, Step};
+use crate::optim::newton::{self, Factorization, Hessian, Limits, NewtonProblem, Point, Proposal};
 use crate::optim::penalty::Penalty;
-use crate::optim::stationarity::RobustDiagonal;
-use crate::optim::{active_set, conjugate_gradient, coordinate_descent, line_search};
+use crate::optim::stationarity::{RobustDiagonal, Tolerance, absolute_moments};
 use crate::rng::Rng;
-use crate::simd::vector::{add_scaled, inner};
-use crate::{Context, Result, memory};
+use crate::simd::vector::add_scaled;
+use crate::{Context, Csr, Matrix, Result, memory};
 
-/// The fraction of the objective that rounding hides.
-const HIDDEN: f64 = 64.0 * f64::EPSILON;
+/// The limits of Newton's method on a piecewise quadratic loss.
+pub(super) const PIECEWISE_LIMITS: Limits = Limits {
+    noise: 64.0 * f64::EPSILON,
+    // Once an outlier leaves the active set, the minimum can be very many steps away.
+    max_step: 1e6,
+    // One huge target can be most of the objective, and hide gains that are real.
+    max_steps_without_gain: None,
+    max_small_decrements: Some(50),
+};
 
-/// The R factor, which is several times as dear, takes over from an inaccurate Cholesky factor
+/// The R factor, which costs several times as much, takes over from an inaccurate Cholesky factor
 /// after so many steps, if the end has not come sooner.
-pub(super) const INACCURATE_STEPS: usize = 6;
+pub(super) const MAX_INACCURATE_STEPS: usize = 6;
 
-/// The method gives up after so many steps that promise nothing and yet are not at an optimum.
-const MOST_IDLE_STEPS: usize = 50;
+/// An outlier that a step sends out of the active set may have been holding the other rows back, so
+/// the method goes on. Ties can enter and leave for ever, so it does that only this many times.
+pub(super) const MAX_DEPARTURES: usize = 8;
 
-/// How often a row that leaves the active set may put off the end.
-pub(super) const MOST_DEPARTURES: usize = 8;
+/// Conjugate gradients stop when the squared norm of the preconditioned residual has fallen to this
+/// fraction, which is thirtyfold in the norm.
+const CG_TOLERANCE: f64 = 1e-3;
 
-/// A convex loss of each row's residual, which is its target less its score.
+/// The same under the robust diagonal, where an outlier may be nearly all of that norm.
+const ROBUST_CG_TOLERANCE: f64 = 1e-8;
+
+/// A convex, piecewise quadratic loss of each row's residual, which is its target less its score.
 pub(super) trait RowLoss: Sync {
     fn value(&self, row: usize, residual: f64) -> f64;
 
-    /// The derivative. At the optimum of an L2 problem, the weights are Σ dual a.
-    fn dual(&self, row: usize, residual: f64) -> f64;
+    /// The derivative in the residual. It is also the row's dual variable: at the optimum under an
+    /// L2 penalty, the weights are the sum of the rows times these.
+    fn derivative(&self, row: usize, residual: f64) -> f64;
 
+    /// Whether the row is on a curved piece.
     fn is_active(&self, row: usize, residual: f64) -> bool;
 
     /// Each row's second derivative while it is active.
     fn curvatures(&self) -> &[f64];
 }
 
-/// A point on the way to an optimum.
-pub(super) struct Newton<'a> {
+#[derive(Clone, Copy)]
+pub(super) struct StoppingRule {
+    /// The fraction of the objective that is too small a gain to pursue.
+    pub fraction: f64,
+    /// An objective above this counts as this.
+    pub max_scale: f64,
+    /// The most steps, those of earlier runs included.
+    pub max_iter: usize,
+}
+
+/// What lasts from one run of Newton's method to the next, while the loss changes.
+pub(super) struct PrimalSolver<'a> {
     design: Design<'a>,
     penalty: Penalty,
     pub weights: Vec<f64>,
-    /// These are updated and never worked out afresh, so that a far row's keeps its digits when it
-    /// is tiny, as it is on the margin.
+    /// These are updated and never recomputed, so that an outlier's keeps its digits when it is
+    /// tiny, as it is on the margin.
     pub residuals: Vec<f64>,
     pub n_iter: usize,
-    /// Whether a far row or an offset has been seen to mislead the Hessian.
+    /// Whether an outlier or an offset has been seen to mislead the Hessian.
     is_ill_conditioned: bool,
 }
 
-impl<'a> Newton<'a> {
+impl<'a> PrimalSolver<'a> {
     pub fn new(
         design: Design<'a>,
         penalty: Penalty,
@@ -78,212 +109,281 @@ impl<'a> Newton<'a> {
         Ok(Self { design, penalty, weights, residuals, n_iter: 0, is_ill_conditioned: false })
     }
 
-    /// Steps until one would gain less than the fraction `goal` of the objective, or of `ceiling` if
-    /// that is less, and says whether that came before `max_iter` steps in all.
-    pub fn minimise(
+    /// Minimises the penalty plus a `loss`, and returns whether it converged.
+    pub fn minimize(
         &mut self,
         loss: &impl RowLoss,
-        (goal, ceiling): (f64, f64),
-        max_iter: usize,
+        rule: StoppingRule,
         rng: &mut Rng,
         ctx: Context,
     ) -> Result<bool> {
         let Self { design, penalty, .. } = *self;
-        let n = self.residuals.len();
-        let goal = goal.max(HIDDEN);
-        let curvatures = loss.curvatures();
-        let mut hessian =
-            design.holds_hessian().then(|| Hessian::new(design, curvatures)).transpose()?;
-        let columns =
-            (penalty.l1 > 0.0 && hessian.is_none()).then(|| design.columns()).transpose()?;
-        let takes_active_set = columns.is_some() && active_set::suits(design, 1)?;
-        let mut along = memory::zeros(n)?;
-        let mut objective = self.objective(loss, &self.weights, &along, 0.0);
-        let mut inaccurate_steps = 0;
-        let mut idle_steps = 0;
-        while self.n_iter < max_iter && idle_steps < MOST_IDLE_STEPS {
-            self.n_iter += 1;
-            let scale = objective.min(ceiling);
-            let dual = |i: usize| loss.dual(i, self.residuals[i]);
-            let support = rows_where(n, |i| dual(i) != 0.0)?;
-            let support = RowSelection::List(&support);
-            let active = rows_where(n, |i| loss.is_active(i, self.residuals[i]))?;
-            let slopes = |rows: &RowSelection, out: &mut [f64]| {
-                out.iter_mut().zip(rows.iter()).for_each(|(out, i)| *out = -dual(i));
-            };
-            let mut gradient = if self.is_ill_conditioned {
-                design.combine_accurately(1, support.iter().map(|i| (i, 0, -dual(i))), ctx)?
-            } else {
-                design.combine(&support, 1, None, &slopes, ctx)?
-            };
-            penalty.add_slope(&self.weights, &mut gradient);
-            let robust_diagonal = || {
-                let moments = design.absolute_moments(&support, &|i| dual(i).abs(), ctx)?;
-                RobustDiagonal::new(&moments, scale)
-            };
-
-            if let Some(hessian) = &mut hessian {
-                hessian.update(&active, ctx)?;
-            }
-            let weights = &self.weights;
-            let mut is_accurate = true;
-            let mut direction = memory::collect(gradient.iter().map(|slope| -slope))?;
-            match (&hessian, &columns) {
-                (Some(hessian), _) if self.is_ill_conditioned => {
-                    let factor = hessian.r_factor(&active, penalty, ctx)?;
-                    if penalty.l1 > 0.0 {
-                        let factored = coordinate_descent::Factored::new(&factor, ctx)?;
-                        direction = coordinate_descent::step(
-                            factored, &gradient, weights, penalty, rng, ctx,
-                        )?;
-                    } else {
-                        factor.solve(&mut direction);
-                    }
-                }
-                (Some(hessian), _) if penalty.l1 > 0.0 => {
-                    let held = coordinate_descent::Held::new(&hessian.upper, false)?;
-                    direction =
-                        coordinate_descent::step(held, &gradient, weights, penalty, rng, ctx)?;
-                    is_accurate = hessian.cholesky(penalty)?.1;
-                }
-                (Some(hessian), _) => {
-                    let cholesky;
-                    (cholesky, is_accurate) = hessian.cholesky(penalty)?;
-                    cholesky.inspect(|cholesky| cholesky.solve(&mut direction));
-                }
-                (None, Some(columns)) if takes_active_set => {
-                    let mut roots = memory::zeros(n)?;
-                    active.iter().for_each(|&i| roots[i as usize] = curvatures[i as usize].sqrt());
-                    let root = active_set::Root { columns: columns.view(), k: 1, blocks: roots };
-                    direction = active_set::step(&root, &gradient, weights, penalty, ctx)?;
-                }
-                (None, Some(columns)) => {
-                    let columns =
-                        coordinate_descent::Columns::new(columns.view(), &active, curvatures)?;
-                    direction =
-                        coordinate_descent::step(columns, &gradient, weights, penalty, rng, ctx)?;
-                }
-                (None, None) => {
-                    let robust = self.is_ill_conditioned.then(robust_diagonal).transpose()?;
-                    direction =
-                        self.conjugate_gradients(&active, curvatures, robust, direction, ctx)?;
-                }
-            }
-            no_overflow("A Newton step", &direction)?;
-
-            let decrement = -inner(&gradient, &direction) - penalty.l1_change(weights, &direction);
-            let is_small = decrement <= goal * scale;
-            let is_exact = self.is_ill_conditioned && hessian.is_some() && penalty.l1 == 0.0;
-            let mut is_optimal = is_small
-                && is_accurate
-                && robust_diagonal()?.is_stationary(&gradient, weights, None, penalty, goal, scale);
-            inaccurate_steps += usize::from(!is_accurate);
-            idle_steps += usize::from(is_small);
-            self.is_ill_conditioned |=
-                (is_small && !is_optimal) || inaccurate_steps >= INACCURATE_STEPS;
-
-            design.apply(&direction, &mut along, ctx)?;
-            let stays = |&i: &u32| {
-                loss.is_active(i as usize, self.residuals[i as usize] - along[i as usize])
-            };
-            // A far row that the step sends out of the active set may have been holding the others
-            // back. Ties can come and go for ever, so this is heeded only the first few times.
-            if is_optimal
-                && (hessian.is_some() || takes_active_set)
-                && idle_steps <= MOST_DEPARTURES
-            {
-                is_optimal = active.iter().all(stays);
-            } else if is_small && is_exact && idle_steps > MOST_DEPARTURES {
-                // If no row leaves, an exact step hides nothing. What is left of the gradient is then
-                // the last digit of a far row's residual.
-                is_optimal |= active.iter().all(stays);
-            }
-            let mut value = self.objective(loss, &direction, &along, 1.0);
-            let mut step = 1.0;
-            if is_optimal {
-                step = f64::from(value <= objective * (1.0 + HIDDEN));
-            } else if !(value <= objective - 0.01 * decrement && decrement > 1e-12 * objective) {
-                step = self.best_step(loss, &direction, &along, ctx)?;
-                value = self.objective(loss, &direction, &along, step);
-            }
-            add_scaled(&mut self.weights, step, &direction);
-            add_scaled(&mut self.residuals, -step, &along);
-            objective = value;
-            if is_optimal {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    /// The objective `step` times a `direction` away, which changes the scores by `along`.
-    fn objective(&self, loss: &impl RowLoss, direction: &[f64], along: &[f64], step: f64) -> f64 {
-        let rows = self.residuals.iter().zip(along).enumerate();
-        let losses = rows.map(|(i, (residual, along))| loss.value(i, residual - step * along));
-        losses.sum::<f64>() + self.penalty.value_along(&self.weights, direction, step)
-    }
-
-    /// The step at which the objective is least.
-    fn best_step(
-        &self,
-        loss: &impl RowLoss,
-        direction: &[f64],
-        along: &[f64],
-        ctx: Context,
-    ) -> Result<f64> {
-        let slope = |step: f64| {
-            ctx.check()?;
-            let rows = self.residuals.iter().zip(along).enumerate();
-            let gains =
-                rows.map(|(i, (residual, along))| loss.dual(i, residual - step * along) * along);
-            Ok(self.penalty.slope_along(&self.weights, direction, step) - gains.sum::<f64>())
+        let mut problem = PiecewiseQuadratic {
+            design,
+            penalty,
+            loss,
+            rule,
+            form: HessianForm::choose(design, penalty, loss.curvatures())?,
+            score_changes: memory::zeros(self.residuals.len())?,
+            residuals: &mut self.residuals,
+            support: Vec::new(),
+            active: Vec::new(),
+            is_ill_conditioned: self.is_ill_conditioned,
+            n_inaccurate_steps: 0,
+            ctx,
         };
-        let first_slope = slope(0.0)?;
-        if first_slope < 0.0 { line_search::minimise(first_slope, 1e6, slope) } else { Ok(0.0) }
-    }
+        let objective = problem.loss_at(0.0)? + penalty.value(&self.weights);
+        let max_iter = rule.max_iter.saturating_sub(self.n_iter);
+        let report =
+            newton::minimize(&mut problem, &mut self.weights, objective, max_iter, rng, ctx)?;
 
-    /// Solves (I + H) step = `downhill` until the preconditioned residual has fallen thirtyfold. A
-    /// far row's share of it may be nearly all, so under a `robust` diagonal it has to fall further.
-    fn conjugate_gradients(
-        &self,
-        active: &[u32],
-        curvatures: &[f64],
-        robust: Option<RobustDiagonal>,
-        downhill: Vec<f64>,
-        ctx: Context,
-    ) -> Result<Vec<f64>> {
-        let design = self.design;
-        let active = RowSelection::List(active);
-        let (diagonal, fall) = match robust {
-            Some(RobustDiagonal(diagonal)) => (diagonal, 1e-8),
-            None => {
-                let mut moments = design.moments(&active, 1, &|i, _| curvatures[i], ctx)?;
-                moments.drain(..design.width());
-                (moments, 1e-3)
-            }
-        };
-        // Mostly the identity, as Hsia, Chiang and Lin (2018) advise: the bare diagonal can slow sparse data.
-        let precondition =
-            |r: &[f64]| memory::collect(r.iter().zip(&diagonal).map(|(r, h)| r / (1.0 + 0.01 * h)));
-        let weigh = |rows: &RowSelection, scores: &mut [f64]| {
-            scores.iter_mut().zip(rows.iter()).for_each(|(score, i)| *score *= curvatures[i]);
-        };
-        let least_curvature = least_curvature(curvatures);
-        let product = |direction: &[f64]| {
-            let mut image = design.combine(&active, 1, Some(direction), &weigh, ctx)?;
-            self.penalty.add_slope(direction, &mut image);
-            let free = self.penalty.len..;
-            add_scaled(&mut image[free.clone()], least_curvature, &direction[free]);
-            Ok(image)
-        };
-        let mut goal = None;
-        conjugate_gradient::solve(downhill, product, precondition, |now| {
-            now.size <= *goal.get_or_insert(fall * now.size) || now.steps == 2 * design.width()
-        })
+        self.is_ill_conditioned = problem.is_ill_conditioned;
+        self.n_iter += report.n_iter;
+        Ok(report.converged)
     }
 }
 
-/// The rows, of `n_rows`, that pass a test. It takes no branch on the result, which cannot be guessed.
+/// How the Hessian is held during a run.
+enum HessianForm<'a> {
+    Matrix(IncrementalHessian<'a>),
+    /// The columns of the design, for coordinate descent.
+    Columns(Csr<f64>),
+    /// The same, for the active-set method.
+    Root(Csr<f64>),
+    /// Not at all: each product is a pass over the active rows.
+    Implicit,
+}
+
+impl<'a> HessianForm<'a> {
+    fn choose(design: Design<'a>, penalty: Penalty, curvatures: &'a [f64]) -> Result<Self> {
+        if design.holds_hessian() {
+            IncrementalHessian::new(design, curvatures).map(Self::Matrix)
+        } else if penalty.l1 == 0.0 {
+            Ok(Self::Implicit)
+        } else if active_set::is_suitable(design, 1)? {
+            design.columns().map(Self::Root)
+        } else {
+            design.columns().map(Self::Columns)
+        }
+    }
+
+    fn matrix(&self) -> Option<&IncrementalHessian<'a>> {
+        match self {
+            Self::Matrix(hessian) => Some(hessian),
+            _ => None,
+        }
+    }
+}
+
+/// One run of Newton's method.
+struct PiecewiseQuadratic<'a, L> {
+    design: Design<'a>,
+    penalty: Penalty,
+    loss: &'a L,
+    rule: StoppingRule,
+    form: HessianForm<'a>,
+    residuals: &'a mut [f64],
+    /// The change in the scores over a whole step.
+    score_changes: Vec<f64>,
+    /// The rows whose derivative is not zero: the support vectors.
+    support: Vec<u32>,
+    active: Vec<u32>,
+    is_ill_conditioned: bool,
+    n_inaccurate_steps: usize,
+    ctx: Context<'a>,
+}
+
+impl<L: RowLoss> PiecewiseQuadratic<'_, L> {
+    #[inline(always)]
+    fn derivative(&self, row: usize) -> f64 {
+        self.loss.derivative(row, self.residuals[row])
+    }
+
+    fn robust_diagonal(&self, point: Point) -> Result<RobustDiagonal> {
+        let support = RowSelection::List(&self.support);
+        let magnitude = |i| self.derivative(i).abs();
+        let moments = absolute_moments(&self.design, &support, &magnitude, self.ctx)?;
+        RobustDiagonal::new(&moments, self.tolerance(point).scale)
+    }
+
+    /// Whether every active row is still active after a whole step.
+    fn keeps_active_rows(&self) -> bool {
+        let stays = |i: usize| self.loss.is_active(i, self.residuals[i] - self.score_changes[i]);
+        self.active.iter().all(|&i| stays(i as usize))
+    }
+
+    /// (H + l2) `vector`, by a pass over the active rows.
+    fn penalized_product(&self, vector: &[f64], intercept_ridge: f64) -> Result<Vec<f64>> {
+        let curvatures = self.loss.curvatures();
+        let weigh = |rows: &RowSelection, scores: &mut [f64]| {
+            scores.iter_mut().zip(rows.iter()).for_each(|(score, i)| *score *= curvatures[i]);
+        };
+        let active = RowSelection::List(&self.active);
+        let mut product = self.design.combine(&active, 1, Some(vector), &weigh, self.ctx)?;
+
+        self.penalty.add_slope(vector, &mut product);
+        let first_free = self.penalty.len;
+        add_scaled(&mut product[first_free..], intercept_ridge, &vector[first_free..]);
+        Ok(product)
+    }
+}
+
+impl<L: RowLoss> NewtonProblem for PiecewiseQuadratic<'_, L> {
+    const LIMITS: Limits = PIECEWISE_LIMITS;
+
+    fn penalty(&self) -> Penalty {
+        self.penalty
+    }
+
+    fn gradient(&mut self) -> Result<Vec<f64>> {
+        let n_rows = self.residuals.len();
+        self.support = rows_where(n_rows, |i| self.derivative(i) != 0.0)?;
+        self.active = rows_where(n_rows, |i| self.loss.is_active(i, self.residuals[i]))?;
+        if let HessianForm::Matrix(hessian) = &mut self.form {
+            hessian.update(&self.active, self.ctx)?;
+        }
+
+        let support = RowSelection::List(&self.support);
+        if self.is_ill_conditioned {
+            let terms = support.iter().map(|i| (i, 0, -self.derivative(i)));
+            return self.design.combine_accurately(1, terms, self.ctx);
+        }
+        let factors = |rows: &RowSelection, out: &mut [f64]| {
+            out.iter_mut().zip(rows.iter()).for_each(|(out, i)| *out = -self.derivative(i));
+        };
+        self.design.combine(&support, 1, None, &factors, self.ctx)
+    }
+
+    fn set_direction(&mut self, direction: &[f64]) -> Result<()> {
+        self.design.apply(direction, &mut self.score_changes, self.ctx)
+    }
+
+    fn tolerance(&self, point: Point) -> Tolerance {
+        Tolerance {
+            fraction: self.rule.fraction.max(Self::LIMITS.noise),
+            scale: point.objective.min(self.rule.max_scale),
+        }
+    }
+
+    fn confirm_optimum(&mut self, point: Point, proposal: &Proposal) -> Result<bool> {
+        let used_r_factor = self.is_ill_conditioned && self.is_small() && self.penalty.l1 == 0.0;
+        self.n_inaccurate_steps += usize::from(!proposal.is_accurate);
+        self.is_ill_conditioned |= self.n_inaccurate_steps >= MAX_INACCURATE_STEPS;
+        if !proposal.is_small {
+            return Ok(false);
+        }
+
+        let Point { weights, gradient, .. } = point;
+        let is_stationary = proposal.is_accurate && {
+            let diagonal = self.robust_diagonal(point)?;
+            diagonal.is_stationary(gradient, weights, None, self.penalty, proposal.tolerance)
+        };
+        let is_early = proposal.n_small_decrements <= MAX_DEPARTURES;
+        if is_stationary {
+            // Only an exact direction tells which rows are about to leave.
+            let is_exact = matches!(self.form, HessianForm::Matrix(_) | HessianForm::Root(_));
+            let heeds_departures = is_exact && is_early;
+            return Ok(!heeds_departures || self.keeps_active_rows());
+        }
+
+        // If no row leaves, a step from the R factor hides nothing. What is left of the gradient is
+        // then the last digit of an outlier's residual.
+        self.is_ill_conditioned = true;
+        Ok(used_r_factor && !is_early && self.keeps_active_rows())
+    }
+
+    fn line_search(&self, is_optimal: bool) -> LineSearch {
+        if is_optimal { LineSearch::WholeOrNone } else { LineSearch::WholeOrExact }
+    }
+
+    fn accept(&mut self, _weights: &mut [f64], step: Step, _proposal: &Proposal) -> f64 {
+        add_scaled(self.residuals, -step.length, &self.score_changes);
+        step.objective
+    }
+}
+
+impl<L: RowLoss> Hessian for PiecewiseQuadratic<'_, L> {
+    fn is_small(&self) -> bool {
+        self.form.matrix().is_some()
+    }
+
+    fn is_ill_conditioned(&self) -> bool {
+        self.is_ill_conditioned
+    }
+
+    fn r_factor(&self) -> Result<Option<RFactor>> {
+        let Some(hessian) = self.form.matrix() else { return Ok(None) };
+        hessian.r_factor(&self.active, self.penalty, self.ctx).map(Some)
+    }
+
+    fn cholesky(&self) -> Result<Option<Factorization>> {
+        self.form.matrix().map(|hessian| hessian.cholesky(self.penalty)).transpose()
+    }
+
+    fn conjugate_gradients(&mut self, point: Point) -> Result<Option<Vec<f64>>> {
+        let width = self.design.width();
+        let curvatures = self.loss.curvatures();
+        let (diagonal, tolerance) = if self.is_ill_conditioned {
+            (self.robust_diagonal(point)?.curvatures, ROBUST_CG_TOLERANCE)
+        } else {
+            let active = RowSelection::List(&self.active);
+            let mut moments = self.design.moments(&active, 1, &|i, _| curvatures[i], self.ctx)?;
+            moments.drain(..width);
+            (moments, CG_TOLERANCE)
+        };
+
+        let precondition = |residual: &[f64]| {
+            let pairs = residual.iter().zip(&diagonal);
+            memory::collect(pairs.map(|(r, h)| r / (1.0 + DIAGONAL_FRACTION * h)))
+        };
+        let intercept_ridge = intercept_ridge(curvatures);
+        let product = |vector: &[f64]| self.penalized_product(vector, intercept_ridge);
+        let mut threshold = None;
+        let is_done = |now: &conjugate_gradient::Progress| {
+            let threshold = *threshold.get_or_insert(tolerance * now.squared_norm);
+            now.squared_norm <= threshold || now.steps == 2 * width
+        };
+        conjugate_gradient::solve(point.negative_gradient()?, product, precondition, is_done)
+            .map(Some)
+    }
+
+    fn square_root(&mut self) -> Result<Option<HessianRoot<'_>>> {
+        let HessianForm::Root(columns) = &self.form else { return Ok(None) };
+        let mut blocks = memory::zeros(self.residuals.len())?;
+        for i in self.active.iter().map(|&i| i as usize) {
+            blocks[i] = self.loss.curvatures()[i].sqrt();
+        }
+        Ok(Some(HessianRoot { columns: columns.view(), n_outputs: 1, blocks }))
+    }
+
+    fn columns(&mut self) -> Result<Option<impl CoordinateHessian>> {
+        let HessianForm::Columns(columns) = &self.form else { return Ok(None) };
+        ColumnHessian::new(columns.view(), &self.active, self.loss.curvatures()).map(Some)
+    }
+
+    fn dense(&self) -> Result<Option<Cow<'_, Matrix<f64>>>> {
+        Ok(self.form.matrix().map(|hessian| Cow::Borrowed(hessian.upper())))
+    }
+}
+
+impl<L: RowLoss> LossAlongLine for PiecewiseQuadratic<'_, L> {
+    fn loss_at(&mut self, step: f64) -> Result<f64> {
+        let rows = self.residuals.iter().zip(&self.score_changes).enumerate();
+        Ok(rows.map(|(i, (residual, change))| self.loss.value(i, residual - step * change)).sum())
+    }
+
+    fn derivative_at(&mut self, step: f64) -> Result<f64> {
+        self.ctx.check()?;
+        let rows = self.residuals.iter().zip(&self.score_changes).enumerate();
+        let rates_of_gain = rows.map(|(i, (residual, change))| {
+            self.loss.derivative(i, residual - step * change) * change
+        });
+        Ok(-rates_of_gain.sum::<f64>())
+    }
+}
+
+/// The rows, of `n_rows`, that pass a test. It does not branch on the result, which is
+/// unpredictable.
 fn rows_where(n_rows: usize, passes: impl Fn(usize) -> bool) -> Result<Vec<u32>> {
     let mut rows = memory::zeros(n_rows)?;
     let mut len = 0;

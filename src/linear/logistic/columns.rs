@@ -1,0 +1,86 @@
+//! The Hessian of the logistic loss as coordinate descent reads it: a column of the design at a
+//! time, at a cost of that column's nonzeros.
+//!
+//! If a step changes a row's scores by u, it changes the row's residual in class c by
+//! p_c (u_c - p·u). So it is enough to keep u and p·u for each row.
+
+use crate::data::Weights;
+use crate::optim::coordinate_hessian::{CoordinateHessian, MAX_COLUMN_SWEEPS, column_entries};
+use crate::{CsrView, Matrix, Result, memory};
+
+/// One output of one row. The two values are read together, so they lie together.
+#[derive(Clone, Copy, Default)]
+struct ScoreState {
+    /// p.
+    probability: f64,
+    /// u.
+    change: f64,
+}
+
+pub(crate) struct SoftmaxColumnHessian<'a> {
+    columns: CsrView<'a, f64>,
+    sample_weights: Weights<'a>,
+    /// A row for each output, and a column for each sample.
+    states: Matrix<ScoreState>,
+    /// p·u for each sample.
+    mean_changes: Vec<f64>,
+}
+
+impl<'a> SoftmaxColumnHessian<'a> {
+    /// From the `columns` of the design, and the `probability(row, output)`.
+    pub fn new(
+        columns: CsrView<'a, f64>,
+        sample_weights: Weights<'a>,
+        n_outputs: usize,
+        probability: impl Fn(usize, usize) -> f64,
+    ) -> Result<Self> {
+        let n_rows = columns.n_cols();
+        let blank = memory::filled(ScoreState::default(), n_outputs * n_rows)?;
+        let mut states = Matrix::new(blank, n_outputs, n_rows)?;
+        for (output, states) in states.chunks_mut(1).enumerate() {
+            for (i, state) in states.iter_mut().enumerate() {
+                state.probability = probability(i, output);
+            }
+        }
+        Ok(Self { columns, sample_weights, states, mean_changes: memory::zeros(n_rows)? })
+    }
+
+    /// The output of weight `j`, and the entries of its column.
+    fn locate(&self, j: usize) -> (usize, impl Iterator<Item = (usize, f64)> + use<'a>) {
+        let n_outputs = self.states.n_rows();
+        (j % n_outputs, column_entries(self.columns, j / n_outputs))
+    }
+}
+
+impl CoordinateHessian for SoftmaxColumnHessian<'_> {
+    const MAX_SWEEPS: usize = MAX_COLUMN_SWEEPS;
+
+    fn diagonal(&self, j: usize) -> f64 {
+        let (output, entries) = self.locate(j);
+        let states = self.states.row(output);
+        let term = |(i, x): (usize, f64)| {
+            let p = states[i].probability;
+            self.sample_weights.get(i) * p * (1.0 - p) * x * x
+        };
+        entries.map(term).sum()
+    }
+
+    fn product(&self, j: usize) -> f64 {
+        let (output, entries) = self.locate(j);
+        let states = self.states.row(output);
+        let term = |(i, x): (usize, f64)| {
+            let ScoreState { probability, change } = states[i];
+            self.sample_weights.get(i) * probability * (change - self.mean_changes[i]) * x
+        };
+        entries.map(term).sum()
+    }
+
+    fn update(&mut self, j: usize, change: f64) {
+        let (output, entries) = self.locate(j);
+        let states = self.states.row_mut(output);
+        for (i, x) in entries {
+            states[i].change += change * x;
+            self.mean_changes[i] += states[i].probability * change * x;
+        }
+    }
+}

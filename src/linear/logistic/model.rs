@@ -1,0 +1,60 @@
+//! A fitted logistic regression, and its predictions.
+
+use crate::linalg::scores::{scores, winners};
+use crate::optim::softmax;
+use crate::{Context, Data, Matrix, Result};
+
+/// How a fit ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    /// At the optimum, to within the tolerance.
+    Converged,
+    /// Short of the optimum: at `max_iter`, or where rounding allowed no more progress.
+    NotConverged,
+    /// There is no optimum. A hyperplane separates some rows perfectly, and no penalty bounds the
+    /// weights.
+    Separable,
+}
+
+/// The result of [`fit`](super::fit()).
+///
+/// Its methods fail if `x` has the wrong number of features, or a value that is not finite.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Model {
+    /// A row for each class. Two classes have one row, which scores the second.
+    pub weights: Matrix<f64>,
+    /// One for each row of weights.
+    pub intercepts: Vec<f64>,
+    /// The number of steps taken.
+    pub n_iter: usize,
+    /// How the fit ended.
+    pub outcome: Outcome,
+    /// The objective divided by the total sample weight, after each step.
+    pub loss_curve: Vec<f64>,
+}
+
+impl Model {
+    /// The scores x Wᵀ + b, with a column for each row of weights.
+    pub fn decision_function(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
+        scores(x, self.weights.view(), &self.intercepts, ctx)
+    }
+
+    /// The most probable class of each row. A tie goes to the first.
+    pub fn predict(&self, x: Data, ctx: Context) -> Result<Vec<u32>> {
+        winners(x, self.weights.view(), &self.intercepts, ctx)
+    }
+
+    /// The probabilities, with a column for each class.
+    pub fn predict_proba(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
+        softmax::probabilities(self.decision_function(x, ctx)?.view(), false, ctx)
+    }
+}
+
+/// What a solver returns.
+pub(super) struct Solution {
+    /// The weights of the design matrix.
+    pub weights: Vec<f64>,
+    /// The objective after each step.
+    pub loss_curve: Vec<f64>,
+    pub outcome: Outcome,
+}

@@ -1,0 +1,237 @@
+//! The Newton direction under a smooth penalty, by truncated conjugate gradients.
+//!
+//! Products are with the exact Hessian, and each costs one pass over the data. This file decides
+//! how many of them to spend, and which [`Preconditioner`] to make or keep. The accuracy rises as
+//! the optimum nears, which keeps Newton's method superlinear.
+
+use super::loss::{LogisticLoss, Sampling};
+use super::preconditioner::{
+    MAX_CHEAP_WIDTH, Preconditioner, blocks_fit_in_memory, can_afford_full,
+};
+use crate::optim::conjugate_gradient::{self, Progress};
+use crate::optim::penalty::Penalty;
+use crate::optim::softmax::center_rows;
+use crate::{Context, Result, memory};
+
+/// The fraction of the objective below which the residual of conjugate gradients is rounding.
+const ROUNDING: f64 = 1e-17;
+
+/// The relative fall in the objective that makes a preconditioner stale. On Fashion-MNIST, anything
+/// from 0.05 to 0.3 did about as well.
+const STALE: f64 = 0.2;
+
+/// A problem is easy if conjugate gradients gain each factor of ten in so many products. It is a
+/// heuristic, which trades products against the cost of blocks.
+const EASY_PRODUCTS: f64 = 4.0;
+
+/// The bounds on the forcing term, which is the fraction of a step's gain that may be left unfound.
+const MIN_FORCING: f64 = 1e-4;
+const MAX_FORCING: f64 = 0.1;
+
+/// The forcing term is tightened by this factor while the steps still gain at their early rate.
+const EARLY_FORCING_FACTOR: f64 = 1e-3;
+
+/// The most products for one direction. The next Newton step takes up what is left.
+const MAX_PRODUCTS: usize = 2000;
+
+/// When conjugate gradients stop.
+#[derive(Clone, Copy)]
+pub(super) struct Truncation {
+    /// The fraction of the gain that may be left.
+    pub forcing: f64,
+    /// A gain that is too small to pursue in any case.
+    pub floor: f64,
+}
+
+pub(super) struct Direction {
+    pub values: Vec<f64>,
+    pub n_products: usize,
+}
+
+/// Solves (H + l2) direction = -`gradient`.
+pub(super) fn truncated_cg(
+    loss: &impl LogisticLoss,
+    preconditioner: &Preconditioner,
+    gradient: &[f64],
+    penalty: Penalty,
+    truncation: Truncation,
+    ctx: Context,
+) -> Result<Direction> {
+    let n_outputs = loss.n_outputs();
+    let mut negative_gradient = memory::collect(gradient.iter().map(|value| -value))?;
+    // Centring hands one class's rounding to the others, which the whole Hessian would magnify.
+    if n_outputs > 1 && !preconditioner.couples_classes() {
+        center_rows(&mut negative_gradient, n_outputs);
+    }
+
+    // Without rounding, one product for each weight would be enough.
+    let max_products = (2 * gradient.len() + 10).min(MAX_PRODUCTS);
+    let mut n_products = 0;
+    let is_done = |now: &Progress| {
+        n_products = now.steps;
+        // The residual tells what is left only as well as the preconditioner knows the Hessian, so
+        // the gains must have tailed off as well (Nash and Sofer, 1990).
+        let has_slowed = now.steps as f64 * now.last_gain <= 0.5 * now.total_gain;
+        let caution = if has_slowed { 1.0 } else { EARLY_FORCING_FACTOR };
+        now.squared_norm <= truncation.forcing * now.total_gain * caution
+            || (now.steps > 0 && now.squared_norm <= truncation.floor)
+            || now.steps >= max_products
+    };
+    let product = |direction: &[f64]| loss.penalized_product(direction, penalty);
+    let precondition = |residual: &[f64]| preconditioner.solve(residual, n_outputs, ctx);
+    let values = conjugate_gradient::solve(negative_gradient, product, precondition, is_done)?;
+    Ok(Direction { values, n_products })
+}
+
+struct Cached {
+    preconditioner: Preconditioner,
+    /// The objective when it was made.
+    objective: f64,
+}
+
+/// Finds one direction after another, with a preconditioner that is kept while it serves.
+pub(super) struct NewtonCg {
+    penalty: Penalty,
+    cached: Option<Cached>,
+    /// Whether few products have been enough so far.
+    is_easy: bool,
+    products_since_blocks: f64,
+    wants_full_hessian: bool,
+    wants_robust_diagonal: bool,
+    /// Whether small pivots in the blocks have been looked into.
+    has_checked_pivots: bool,
+}
+
+impl NewtonCg {
+    pub fn new(penalty: Penalty) -> Self {
+        Self {
+            penalty,
+            cached: None,
+            is_easy: true,
+            products_since_blocks: 0.0,
+            wants_full_hessian: false,
+            wants_robust_diagonal: false,
+            has_checked_pivots: false,
+        }
+    }
+
+    /// From here on, uses the whole Hessian if that is affordable, and takes every preconditioner
+    /// to be stale after one step.
+    pub fn prefer_full_hessian(&mut self) {
+        self.wants_full_hessian = true;
+    }
+
+    /// From here on, uses the robust diagonal wherever the whole Hessian is not used.
+    pub fn prefer_robust_diagonal(&mut self) {
+        self.wants_robust_diagonal = true;
+    }
+
+    /// The Newton decrement that the rounding of the scores at `weights` can account for. It counts
+    /// only where columns nearly cancel.
+    pub fn rounding(&self, weights: &[f64]) -> f64 {
+        match self.cached.as_ref().map(|cached| &cached.preconditioner) {
+            Some(Preconditioner::Basis(basis)) => basis.rounding(weights),
+            _ => 0.0,
+        }
+    }
+
+    /// `relative_decrement` is the last Newton decrement over the objective. `is_on_tail` says that
+    /// the Hessian is changing, though the objective hardly does.
+    pub fn direction(
+        &mut self,
+        loss: &impl LogisticLoss,
+        gradient: &[f64],
+        objective: f64,
+        relative_decrement: f64,
+        is_on_tail: bool,
+        ctx: Context,
+    ) -> Result<Vec<f64>> {
+        let mut chosen = self.choose_preconditioner(loss, objective, is_on_tail, ctx)?;
+        if let Some(preconditioner) = self.basis_if_needed(loss, &chosen.preconditioner, ctx)? {
+            chosen = Cached { preconditioner, objective };
+        }
+
+        let forcing = relative_decrement.sqrt().clamp(MIN_FORCING, MAX_FORCING);
+        let truncation = Truncation { forcing, floor: ROUNDING * objective };
+        let preconditioner = &chosen.preconditioner;
+        let direction =
+            truncated_cg(loss, preconditioner, gradient, self.penalty, truncation, ctx)?;
+        let n_products = direction.n_products as f64;
+        self.products_since_blocks += n_products;
+
+        // When the problem first proves hard, the next step gets a better preconditioner.
+        let was_slow = n_products > -EASY_PRODUCTS * forcing.log10();
+        if self.is_easy && was_slow && !matches!(preconditioner, Preconditioner::Basis(_)) {
+            self.is_easy = false;
+        } else {
+            self.cached = Some(chosen);
+        }
+        Ok(direction.values)
+    }
+
+    fn choose_preconditioner(
+        &mut self,
+        loss: &impl LogisticLoss,
+        objective: f64,
+        is_on_tail: bool,
+        ctx: Context,
+    ) -> Result<Cached> {
+        let penalty = self.penalty;
+        let made_here = |preconditioner| Cached { preconditioner, objective };
+        let cached = self.cached.take();
+        if self.wants_full_hessian && can_afford_full(loss) {
+            return Preconditioner::full(loss, penalty, ctx).map(made_here);
+        }
+        if self.wants_robust_diagonal {
+            return Preconditioner::robust_diagonal(loss, penalty, objective).map(made_here);
+        }
+
+        // Expensive blocks are made only once as much has been spent on products, which bounds what
+        // they can lose. With no penalty they would have to be remade at every step of a tail.
+        let has_earned_blocks = penalty.l2 > 0.0 && self.products_since_blocks >= loss.block_cost();
+        let is_diagonal_enough = self.is_easy && loss.width() > MAX_CHEAP_WIDTH && penalty.l2 > 0.0;
+        let can_make_blocks = !is_diagonal_enough
+            && blocks_fit_in_memory(loss)
+            && (loss.has_cheap_blocks() || has_earned_blocks);
+
+        // Stale blocks are better than a fresh diagonal, and new blocks better than any diagonal.
+        let is_worth_keeping = |cached: &Cached| {
+            let is_fresh = cached.objective - objective < STALE * objective
+                && !is_on_tail
+                && !self.wants_full_hessian;
+            match cached.preconditioner {
+                Preconditioner::Blocks(_) => is_fresh || !can_make_blocks,
+                _ => is_fresh && !can_make_blocks,
+            }
+        };
+        if let Some(kept) = cached.filter(is_worth_keeping) {
+            return Ok(kept);
+        }
+
+        if can_make_blocks {
+            self.products_since_blocks = 0.0;
+            return Preconditioner::blocks(loss, penalty, ctx).map(made_here);
+        }
+        let sampling = Sampling::allowed_if(is_diagonal_enough);
+        Preconditioner::diagonal(loss, penalty, sampling).map(made_here)
+    }
+
+    /// The first time that a block has a small pivot, finds out whether the columns are so nearly
+    /// dependent as to need a basis.
+    fn basis_if_needed(
+        &mut self,
+        loss: &impl LogisticLoss,
+        chosen: &Preconditioner,
+        ctx: Context,
+    ) -> Result<Option<Preconditioner>> {
+        if self.has_checked_pivots || !can_afford_full(loss) || !chosen.has_suspect_block() {
+            return Ok(None);
+        }
+        self.has_checked_pivots = true;
+
+        let full = Preconditioner::full(loss, self.penalty, ctx)?;
+        let is_basis = matches!(full, Preconditioner::Basis(_));
+        self.wants_full_hessian |= is_basis;
+        Ok(is_basis.then_some(full))
+    }
+}
