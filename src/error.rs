@@ -67,8 +67,7 @@ pub(crate) fn require(
 }
 
 /// Fails with [`Error::Shape`] unless the two sizes agree.
-// RENAME: require_size
-pub(crate) fn same_size(what: &'static str, found: usize, expected: usize) -> Result<()> {
+pub(crate) fn require_size(what: &'static str, found: usize, expected: usize) -> Result<()> {
     if found == expected { Ok(()) } else { Err(Error::Shape { what, found, expected }) }
 }
 
@@ -78,14 +77,12 @@ fn all_finite(values: &[f64]) -> bool {
 }
 
 /// Fails with [`Error::Overflow`] unless every computed value is finite.
-// RENAME: check_overflow
-pub(crate) fn no_overflow(what: &'static str, values: &[f64]) -> Result<()> {
+pub(crate) fn check_overflow(what: &'static str, values: &[f64]) -> Result<()> {
     if all_finite(values) { Ok(()) } else { Err(Error::Overflow { what }) }
 }
 
 /// Fails with [`Error::NotFinite`] unless every value of an input vector is finite.
-// RENAME: check_finite
-pub(crate) fn finite_vector(name: &'static str, values: &[f64]) -> Result<()> {
+pub(crate) fn check_finite(name: &'static str, values: &[f64]) -> Result<()> {
     if all_finite(values) {
         return Ok(());
     }

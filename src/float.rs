@@ -54,8 +54,7 @@ pub(crate) fn two_sum(a: f64, b: f64) -> (f64, f64) {
 /// The power of two that scales a positive `magnitude` into [1, 2). Multiplying by it is exact.
 ///
 /// It is 1 if `magnitude` is zero, subnormal or not finite.
-// RENAME: power_of_two_scale
-pub(crate) fn unit_scale(magnitude: f64) -> f64 {
+pub(crate) fn power_of_two_scale(magnitude: f64) -> f64 {
     const EXPONENT_BITS: u64 = 0x7ff << 52;
     if magnitude.is_normal() {
         f64::from_bits(magnitude.to_bits() & EXPONENT_BITS).recip()
@@ -76,7 +75,7 @@ mod tests {
 
     #[test]
     fn the_scale_is_a_power_of_two_or_one() {
-        assert_eq!([0.3, 1.0, 1000.0].map(unit_scale), [4.0, 1.0, 1.0 / 512.0]);
-        assert_eq!([0.0, 1e-310, f64::INFINITY].map(unit_scale), [1.0; 3]);
+        assert_eq!([0.3, 1.0, 1000.0].map(power_of_two_scale), [4.0, 1.0, 1.0 / 512.0]);
+        assert_eq!([0.0, 1e-310, f64::INFINITY].map(power_of_two_scale), [1.0; 3]);
     }
 }

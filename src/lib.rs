@@ -56,4 +56,4 @@ pub use data::{Csr, CsrView, Data, Matrix, MatrixView, OwnedData, Rows};
 pub use error::{Error, Result};
 pub use float::Float;
 pub use parallel::{Context, Monitor, available_threads};
-pub use spatial::metric::{Measure, Metric};
+pub use spatial::metric::{Metric, WeightedMetric};

@@ -16,24 +16,22 @@ impl Rng {
     /// The generator for one restart, tree or class pair, chosen by `index`. It does not depend on
     /// the draws of the other streams, so they may be used in any order and on any thread.
     pub fn stream(seed: u64, index: usize) -> Self {
-        Self::new(Self::new(seed).bits() ^ index as u64)
+        Self::new(Self::new(seed).next_u64() ^ index as u64)
     }
 
     /// A seed for the subtask at `index`, mixed from `seed` by SplitMix64's finaliser.
-    // RENAME: derive_seed
-    pub fn derive(seed: u64, index: usize) -> u64 {
+    pub fn derive_seed(seed: u64, index: usize) -> u64 {
         SplitMix64::seed_from_u64(seed.rotate_left(17) ^ index as u64).next_u64()
     }
 
     /// 64 random bits.
-    // RENAME: next_u64
-    pub fn bits(&mut self) -> u64 {
+    pub fn next_u64(&mut self) -> u64 {
         self.0.next_u64()
     }
 
     /// A value uniform on [0, 1), with all 53 bits of precision.
     pub fn uniform(&mut self) -> f64 {
-        (self.bits() >> 11) as f64 / (1u64 << 53) as f64
+        (self.next_u64() >> 11) as f64 / (1u64 << 53) as f64
     }
 
     /// A standard normal value, by the Box-Muller transform.
@@ -44,7 +42,7 @@ impl Rng {
 
     /// An integer uniform on `0..n`, with a bias below n / 2^64.
     pub fn below(&mut self, n: usize) -> usize {
-        ((u128::from(self.bits()) * n as u128) >> 64) as usize
+        ((u128::from(self.next_u64()) * n as u128) >> 64) as usize
     }
 
     /// Puts `items` in a random order, by the Fisher-Yates shuffle.
@@ -62,7 +60,7 @@ mod tests {
     #[test]
     fn the_stream_is_pinned() {
         let mut rng = Rng::new(0);
-        assert_eq!([rng.bits(), rng.bits()], [0x53175d61490b23df, 0x61da6f3dc380d507]);
+        assert_eq!([rng.next_u64(), rng.next_u64()], [0x53175d61490b23df, 0x61da6f3dc380d507]);
         assert_eq!(Rng::new(0).below(1000), 324);
         assert_eq!((Rng::new(0).uniform() * 1e4) as u32, 3245);
     }

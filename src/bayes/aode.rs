@@ -18,7 +18,7 @@ use super::categories::{Categories, require_dense};
 use super::labels::Labels;
 use super::prediction::{impl_predictions, joint_from_likelihoods};
 use super::{Prior, smoothing};
-use crate::error::same_size;
+use crate::error::require_size;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vectorized;
 use crate::{Context, Data, Matrix, MatrixView, Result};
@@ -113,8 +113,8 @@ struct PairTable<'a> {
 
 impl<'a> PairTable<'a> {
     fn new(values: MatrixView<'a, f64>, n_categories: usize, n_classes: usize) -> Result<Self> {
-        same_size("the height of the table of pairs", values.n_rows(), n_categories)?;
-        same_size("the width of the table of pairs", values.n_cols(), n_categories * n_classes)?;
+        require_size("the height of the table of pairs", values.n_rows(), n_categories)?;
+        require_size("the width of the table of pairs", values.n_cols(), n_categories * n_classes)?;
         Ok(Self { values, n_classes })
     }
 
@@ -132,7 +132,7 @@ pub(crate) fn statistics(
     categories: &Categories,
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    same_size("the number of features of X", x.n_cols(), categories.n_features())?;
+    require_size("the number of features of X", x.n_cols(), categories.n_features())?;
     let n_classes = labels.n_classes();
     let n_categories = categories.len();
     let width = n_categories.saturating_mul(n_classes);
@@ -215,7 +215,7 @@ pub(crate) fn joint_log_proba(
     let n_classes = log_priors.len();
     require_dense(x)?;
     let log_probs = PairTable::new(log_probs, categories.len(), n_classes)?;
-    same_size("the length of the list of parents", is_parent.len(), categories.len())?;
+    require_size("the length of the list of parents", is_parent.len(), categories.len())?;
 
     let likelihood = Likelihood { categories, log_probs, is_parent };
     let add = |scratch: &mut RowScratch, rows: Range<usize>, out: &mut [f64]| {

@@ -16,7 +16,7 @@ use super::labels::Labels;
 use super::prediction::impl_predictions;
 use super::{Prior, smoothing};
 use crate::data::{Row, typed};
-use crate::error::same_size;
+use crate::error::require_size;
 use crate::simd::vectorized;
 use crate::{Context, Data, Float, Matrix, MatrixView, Result, Rows};
 
@@ -156,7 +156,7 @@ pub(crate) fn log_probabilities(
     alphas: &[f64],
 ) -> Result<Matrix<f64>> {
     let n_classes = class_totals.len();
-    same_size("the number of rows of counts", sums.n_rows(), 2 * n_classes)?;
+    require_size("the number of rows of counts", sums.n_rows(), 2 * n_classes)?;
     let alpha = smoothing::alpha_by_column(alphas, sums.n_cols())?;
     Ok(Matrix::from_fn(n_classes, sums.n_cols(), |class, j| {
         let alpha = alpha(j);

@@ -16,7 +16,7 @@ use super::categories::{Categories, require_dense};
 use super::labels::Labels;
 use super::prediction::{impl_predictions, joint_from_likelihoods};
 use super::{Prior, smoothing};
-use crate::error::same_size;
+use crate::error::require_size;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vectorized;
 use crate::{Context, Data, Matrix, MatrixView, Result};
@@ -103,7 +103,7 @@ pub(crate) fn statistics(
     categories: &Categories,
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    same_size("the number of features of X", x.n_cols(), categories.n_features())?;
+    require_size("the number of features of X", x.n_cols(), categories.n_features())?;
     let n_classes = labels.n_classes();
     let n_categories = categories.len();
     let add = |(): &mut (), rows: Range<usize>, sums: &mut [f64]| {
@@ -150,8 +150,12 @@ pub(crate) fn joint_log_proba(
     let n_classes = log_priors.len();
     let n_categories = categories.len();
     require_dense(x)?;
-    same_size("the number of rows of feature_log_prob_", log_probs.n_rows(), n_classes)?;
-    same_size("the number of categories of feature_log_prob_", log_probs.n_cols(), n_categories)?;
+    require_size("the number of rows of feature_log_prob_", log_probs.n_rows(), n_classes)?;
+    require_size(
+        "the number of categories of feature_log_prob_",
+        log_probs.n_cols(),
+        n_categories,
+    )?;
 
     let by_category = log_probs.transposed();
     let add = |(): &mut (), rows: Range<usize>, out: &mut [f64]| {

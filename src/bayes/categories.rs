@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::data::{Row, Weights, typed};
-use crate::error::same_size;
+use crate::error::require_size;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::set_bits;
 use crate::{Context, Data, Error, Float, Result, Rows, memory};
@@ -31,7 +31,7 @@ impl Categories {
             total = total.saturating_add(count);
             starts.push(total);
         }
-        same_size("the number of categories", values.len(), total)?;
+        require_size("the number of categories", values.len(), total)?;
         Ok(Self { values, starts })
     }
 

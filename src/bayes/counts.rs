@@ -8,7 +8,7 @@ use std::ops::{Range, RangeInclusive};
 use super::labels::Labels;
 use super::prediction::joint_from_likelihoods;
 use crate::data::{Row, UnsortedData, typed};
-use crate::error::{no_overflow, same_size};
+use crate::error::{check_overflow, require_size};
 use crate::linalg::scores::scores;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::math::{exp, ln_1p, map_in_place};
@@ -79,7 +79,7 @@ pub(super) fn sum_batches(
     let batches = chunks(x.n_rows(), batch_rows);
     let len = n_sum_rows * x.n_cols();
     let sums = ctx.sum(batches, batch_work, len, |(): &mut (), rows, sums| add(rows, sums))?;
-    no_overflow("A count", &sums)?;
+    check_overflow("A count", &sums)?;
     Matrix::new(sums, n_sum_rows, x.n_cols())
 }
 
@@ -101,7 +101,7 @@ pub(crate) fn joint_log_proba(
     log_priors: &[f64],
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    same_size("the number of rows of feature_log_prob_", log_probs.n_rows(), log_priors.len())?;
+    require_size("the number of rows of feature_log_prob_", log_probs.n_rows(), log_priors.len())?;
 
     // For counts it is one matrix product. That fails if a value is missing or a probability is
     // zero, and then the general path takes over.

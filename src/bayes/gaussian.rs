@@ -13,11 +13,11 @@ use super::Prior;
 use super::labels::Labels;
 use super::prediction::{impl_predictions, joint_from_likelihoods};
 use super::smoothing::require_non_negative;
-use crate::data::block::{Block, Reading};
+use crate::data::block::{Block, LoadMode};
 use crate::data::{Moments, Pooling, RowSelection, Weights, typed};
-use crate::error::{finite_vector, no_overflow, same_size};
+use crate::error::{check_finite, check_overflow, require_size};
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::product::padded;
+use crate::simd::product::round_up_to_lanes;
 use crate::simd::{Simd, SimdBase, SimdFloat, lanes, load, splat, vectorized};
 use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows, memory};
 
@@ -86,7 +86,7 @@ pub fn fit(
     let log_priors = params.prior.log_probabilities(&labels.class_totals)?;
     let moments = statistics(x, &labels, ctx)?;
     let normals = normals(moments.view(), params.var_smoothing);
-    no_overflow("The variance of X", normals.variances.values())?;
+    check_overflow("The variance of X", normals.variances.values())?;
     Ok(Model { normals, log_priors })
 }
 
@@ -128,9 +128,9 @@ impl FeatureMoments {
         let pooling = Pooling::new(self.weight, other.weight);
         let delta = other.mean - self.mean;
         self.weight += other.weight;
-        self.mean += pooling.share * delta;
+        self.mean += pooling.fraction * delta;
         self.squared_deviations += other.squared_deviations;
-        self.squared_deviations += pooling.leverage * delta * delta;
+        self.squared_deviations += pooling.cross_weight * delta * delta;
     }
 
     fn variance(self) -> f64 {
@@ -140,7 +140,7 @@ impl FeatureMoments {
 
 /// Adds the statistics of `other` rows to `total`, element by element.
 pub(crate) fn merge(total: &mut [FeatureMoments], other: &[FeatureMoments]) -> Result<()> {
-    same_size("the number of classes times features", other.len(), total.len())?;
+    require_size("the number of classes times features", other.len(), total.len())?;
     total.iter_mut().zip(other).for_each(|(total, &other)| total.add(other));
     Ok(())
 }
@@ -159,7 +159,7 @@ pub(crate) fn statistics(x: Data, labels: &Labels, ctx: Context) -> Result<Matri
         let mut partial = zeros()?;
         let is_finite = typed!(x, x => summarize_rows(x, labels, rows.clone(), &mut partial))?;
         // Finite sums prove that the values are finite, unless rows of weight zero were skipped.
-        if !is_finite || labels.weights.list().is_some() {
+        if !is_finite || labels.weights.as_slice().is_some() {
             x.check_rows_allowing_nan(rows)?;
         }
         Ok(partial)
@@ -169,8 +169,8 @@ pub(crate) fn statistics(x: Data, labels: &Labels, ctx: Context) -> Result<Matri
     for partial in &partials {
         merge(total.values_mut(), partial.values())?;
     }
-    no_overflow("The variance of X", bytemuck::cast_slice(total.values()))?;
-    x.check_scale()?;
+    check_overflow("The variance of X", bytemuck::cast_slice(total.values()))?;
+    x.check_underflow()?;
     Ok(total)
 }
 
@@ -195,7 +195,7 @@ fn summarize_rows<T: Float>(
         }
         let moments = Moments::of_dense(x, rows.iter().copied(), labels.weights);
         for (j, out) in out.iter_mut().enumerate() {
-            let squared_deviations = moments.scatter[j];
+            let squared_deviations = moments.squared_deviations[j];
             *out = if squared_deviations.is_finite() {
                 FeatureMoments { weight: moments.weight, mean: moments.mean[j], squared_deviations }
             } else {
@@ -277,20 +277,20 @@ pub(crate) fn joint_log_proba(
 ) -> Result<Matrix<f64>> {
     let n_classes = log_priors.len();
     let n_features = means.n_cols();
-    same_size("the number of rows of theta_", means.n_rows(), n_classes)?;
-    same_size("the size of var_", variances.values().len(), n_classes * n_features)?;
-    finite_vector("theta_", means.values())?;
+    require_size("the number of rows of theta_", means.n_rows(), n_classes)?;
+    require_size("the size of var_", variances.values().len(), n_classes * n_features)?;
+    check_finite("theta_", means.values())?;
 
     let densities = LogDensities::new(means, variances.values());
     let add = |block: &mut Block<f64>, rows: Range<usize>, out: &mut [f64]| {
         let rows = RowSelection::Range(rows);
         let outs = out.chunks_mut(BLOCK_ROWS * n_classes);
         for (positions, out) in chunks(rows.len(), BLOCK_ROWS).zip(outs) {
-            block.load(x, &rows.slice(positions), Reading::PLAIN);
+            block.load(x, &rows.slice(positions), LoadMode::PLAIN);
             vectorized!(simd => densities.add_to(simd, block.dense(), out));
         }
     };
-    let row_work = n_classes * padded::<f64>(n_features) / 2;
+    let row_work = n_classes * round_up_to_lanes::<f64>(n_features) / 2;
     joint_from_likelihoods(x, n_features, log_priors, row_work, add, ctx)
 }
 

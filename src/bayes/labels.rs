@@ -16,7 +16,7 @@ impl<'a> Labels<'a> {
     pub fn new(x: Data, classes: &'a [u32], weights: Option<&'a [f64]>) -> Result<Self> {
         x.check_size()?;
         let weights = Weights::new(weights, x.n_rows())?;
-        let class_totals = weights.by_class(classes, x.n_rows(), None)?;
+        let class_totals = weights.class_totals(classes, x.n_rows(), None)?;
         Ok(Self { classes, weights, class_totals })
     }
 
@@ -27,8 +27,8 @@ impl<'a> Labels<'a> {
         n_classes: usize,
         weights: Option<&'a [f64]>,
     ) -> Result<Self> {
-        let weights = Weights::of_batch(weights, n_rows)?;
-        let class_totals = weights.by_class(classes, n_rows, Some(n_classes))?;
+        let weights = Weights::allowing_all_zero(weights, n_rows)?;
+        let class_totals = weights.class_totals(classes, n_rows, Some(n_classes))?;
         Ok(Self { classes, weights, class_totals })
     }
 

@@ -3,10 +3,10 @@
 
 use std::ops::Range;
 
-use crate::error::same_size;
-use crate::optim::softmax::normalise;
+use crate::error::require_size;
+use crate::optim::softmax::softmax_in_place;
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::vector::first_greatest;
+use crate::simd::vector::argmax;
 use crate::{Context, Data, Error, Matrix, MatrixView, Result, memory};
 
 /// ln P(class, row), with a column for each class.
@@ -21,7 +21,7 @@ pub(super) fn joint_from_likelihoods<S: Default>(
     add_log_likelihoods: impl Fn(&mut S, Range<usize>, &mut [f64]) + Sync,
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    same_size("the number of features of X", x.n_cols(), n_features)?;
+    require_size("the number of features of X", x.n_cols(), n_features)?;
     x.check_size()?;
     let n_rows = x.n_rows();
     let n_classes = log_priors.len();
@@ -53,18 +53,18 @@ pub(crate) fn posteriors(
     as_logs: bool,
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    same_size("the number of priors", log_priors.len(), joint.n_cols())?;
+    require_size("the number of priors", log_priors.len(), joint.n_cols())?;
     let mut out = Matrix::for_results(joint.n_rows(), joint.n_cols())?;
     for (out, row) in out.chunks_mut(1).zip(joint.rows()) {
         out.copy_from_slice(joint_or_priors(row, log_priors));
     }
-    normalise(&mut out, as_logs, ctx)?;
+    softmax_in_place(&mut out, as_logs, ctx)?;
     Ok(out)
 }
 
 /// The most probable class of each row. A tie goes to the first.
 pub(crate) fn predicted_classes(joint: MatrixView<f64>, log_priors: &[f64]) -> Result<Vec<u32>> {
-    memory::collect(joint.rows().map(|row| first_greatest(joint_or_priors(row, log_priors)) as u32))
+    memory::collect(joint.rows().map(|row| argmax(joint_or_priors(row, log_priors)) as u32))
 }
 
 /// Defines the methods that every model shares, for a type that has a field `log_priors` and a

@@ -1,6 +1,6 @@
 //! The prior probabilities of the classes.
 
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::{Result, memory};
 
 /// Where P(class) comes from.
@@ -24,7 +24,7 @@ impl Prior {
             Self::Empirical => class_totals,
             Self::Given(masses) => masses,
         };
-        same_size("the number of priors", masses.len(), n_classes)?;
+        require_size("the number of priors", masses.len(), n_classes)?;
         for &mass in masses {
             require(mass >= 0.0, "a prior", "non-negative", mass)?;
         }

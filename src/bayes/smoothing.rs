@@ -1,6 +1,6 @@
 //! Probabilities from counts, with additive (Laplace or Lidstone) smoothing.
 
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::{Error, Matrix, MatrixView, Result};
 
 /// Fails unless the parameter `name` is finite and not negative.
@@ -11,7 +11,7 @@ pub(super) fn require_non_negative(name: &'static str, value: f64) -> Result<()>
 /// The pseudo-count that is added to each column, from one of `alphas` for all or one for each.
 pub(super) fn alpha_by_column(alphas: &[f64], n_cols: usize) -> Result<impl Fn(usize) -> f64> {
     if alphas.len() != 1 {
-        same_size("the length of alpha", alphas.len(), n_cols)?;
+        require_size("the length of alpha", alphas.len(), n_cols)?;
     }
     Ok(|column: usize| alphas[column % alphas.len()])
 }

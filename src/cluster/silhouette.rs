@@ -7,11 +7,11 @@
 use std::ops::Range;
 
 use crate::data::{RowSelection, typed};
-use crate::error::{no_overflow, same_size};
+use crate::error::{check_overflow, require_size};
 use crate::parallel::chunks;
 use crate::simd::vectorized;
 use crate::spatial::distances::{Distances, square_entry, zero_tolerance};
-use crate::spatial::pairwise::Scratch;
+use crate::spatial::pairwise::PairwiseScratch;
 use crate::{Context, Error, Float, Result, Rows, memory};
 
 /// The silhouette of each row, between -1 and 1. It is 0 for a row that is alone in its cluster,
@@ -34,7 +34,7 @@ use crate::{Context, Error, Float, Result, Rows, memory};
 pub fn silhouettes(distances: Distances, labels: &[u32], ctx: Context) -> Result<Vec<f64>> {
     distances.check(ctx)?;
     let n = distances.n_rows();
-    same_size("the number of labels", labels.len(), n)?;
+    require_size("the number of labels", labels.len(), n)?;
     check_diagonal(distances)?;
     let clustering = Clustering::new(labels)?;
 
@@ -42,13 +42,13 @@ pub fn silhouettes(distances: Distances, labels: &[u32], ctx: Context) -> Result
     let batch_size = distances.batch_size();
     let tasks = chunks(n, batch_size).zip(scores.chunks_mut(batch_size));
     let batch_ctx = ctx.for_work(n * n * distances.cost());
-    batch_ctx.for_each_with(tasks, Scratch::default, |scratch, (batch, scores)| {
+    batch_ctx.for_each_with(tasks, PairwiseScratch::default, |scratch, (batch, scores)| {
         let mut means = MeanDistances::new(&clustering, batch.clone());
         let mut add = |index: usize, distances: &[f64]| means.add(index, distances);
         for_each_column(distances, batch, &clustering.order, scratch, ctx, &mut add)?;
 
         means.write_silhouettes(scores);
-        no_overflow("A mean distance", scores)
+        check_overflow("A mean distance", scores)
     })?;
     Ok(scores)
 }
@@ -163,7 +163,7 @@ fn for_each_column(
     distances: Distances,
     batch: Range<usize>,
     columns: &[u32],
-    scratch: &mut Scratch,
+    scratch: &mut PairwiseScratch,
     ctx: Context,
     each: &mut dyn FnMut(usize, &[f64]),
 ) -> Result<()> {
@@ -178,7 +178,7 @@ fn for_each_column(
         typed!(x, matrix => read_column(matrix, batch.clone(), column as usize, &mut values));
         each(index, &values);
     }
-    ctx.check()
+    ctx.check_interrupt()
 }
 
 fn read_column<T: Float>(matrix: Rows<T>, rows: Range<usize>, column: usize, out: &mut Vec<f64>) {

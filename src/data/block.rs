@@ -7,7 +7,7 @@
 use super::tile::{self, Panels, panel_width};
 use super::{Row, RowSelection, typed};
 use crate::simd::term::Product;
-use crate::simd::{Aligned, Simd, prefetch, unrolled, vector, vectorized};
+use crate::simd::{Aligned, Simd, prefetch, specialize_short_len, vector, vectorized};
 use crate::{Csr, Data, Float, MatrixView, Rows, memory};
 
 /// How far ahead a dense gather prefetches: about what arrives from memory in the time that one
@@ -22,8 +22,7 @@ const PREFETCH_AHEAD_ROWS: usize = 4;
 
 /// How the values of rows are transformed as they are loaded into a [`Block`].
 #[derive(Clone, Copy)]
-// RENAME: LoadMode
-pub(crate) enum Reading<'a> {
+pub(crate) enum LoadMode<'a> {
     /// A dense block of (value - origin) × scale. Without an origin, nothing is subtracted.
     Dense { origin: Option<&'a [f64]>, scale: f64 },
     /// A dense block of (factor × value - origin) × scale, with a factor for each row of the data.
@@ -32,7 +31,7 @@ pub(crate) enum Reading<'a> {
     Nonzeros { scale: f64 },
 }
 
-impl Reading<'_> {
+impl LoadMode<'_> {
     /// A dense block of the values as they are.
     pub const PLAIN: Self = Self::Dense { origin: None, scale: 1.0 };
 }
@@ -66,16 +65,16 @@ impl<C: Float> Default for Block<C> {
 
 impl<C: Float> Block<C> {
     /// Replaces the contents with the selected rows of `x`.
-    pub fn load(&mut self, x: Data, selection: &RowSelection, mode: Reading) {
+    pub fn load(&mut self, x: Data, selection: &RowSelection, mode: LoadMode) {
         self.n_rows = selection.len();
         self.n_cols = x.n_cols();
-        self.is_sparse = matches!(mode, Reading::Nonzeros { .. });
+        self.is_sparse = matches!(mode, LoadMode::Nonzeros { .. });
         match mode {
-            Reading::Dense { origin, scale } => self.load_dense(x, selection, None, origin, scale),
-            Reading::Weighted { factors, origin, scale } => {
+            LoadMode::Dense { origin, scale } => self.load_dense(x, selection, None, origin, scale),
+            LoadMode::Weighted { factors, origin, scale } => {
                 self.load_dense(x, selection, Some(factors), Some(origin), scale)
             }
-            Reading::Nonzeros { scale } => self.load_nonzeros(x, selection, scale),
+            LoadMode::Nonzeros { scale } => self.load_nonzeros(x, selection, scale),
         }
     }
 
@@ -92,7 +91,7 @@ impl<C: Float> Block<C> {
         }
         let origin = &origin.unwrap_or(&self.zero_origin)[..self.n_cols];
         let affine = Affine { factors, origin, scale };
-        let out = self.dense.reserve(self.n_rows * self.n_cols);
+        let out = self.dense.prefix_mut(self.n_rows * self.n_cols);
         typed!(x, rows => gather(rows, selection, affine, out));
     }
 
@@ -103,16 +102,14 @@ impl<C: Float> Block<C> {
     }
 
     /// Replaces each row of a dense block with `f` of it, which may have another length.
-    // RENAME: map_rows
-    pub fn widen<const N: usize>(&mut self, f: impl Fn(&[C]) -> [C; N]) {
+    pub fn map_rows<const N: usize>(&mut self, f: impl Fn(&[C]) -> [C; N]) {
         let rows: Vec<[C; N]> = memory::or_unwind(memory::collect(self.dense().rows().map(f)));
-        self.dense.reserve(self.n_rows * N).copy_from_slice(rows.as_flattened());
+        self.dense.prefix_mut(self.n_rows * N).copy_from_slice(rows.as_flattened());
         self.n_cols = N;
     }
 
     /// Computes the [`squared_norms`](Self::squared_norms) of the rows that are loaded.
-    // RENAME: compute_squared_norms
-    pub fn measure(&mut self) {
+    pub fn compute_squared_norms(&mut self) {
         let mut squared_norms = std::mem::take(&mut self.squared_norms);
         squared_norms.clear();
         memory::or_unwind(memory::reserve(&mut squared_norms, self.n_rows));
@@ -129,24 +126,22 @@ impl<C: Float> Block<C> {
     }
 
     /// Scales each row to a Euclidean norm of 1. A row of zeros is left as it is.
-    // RENAME: normalize_rows
-    pub fn normalise(&mut self) {
+    pub fn normalize_rows(&mut self) {
         for i in 0..self.n_rows {
             let row = if self.is_sparse {
                 self.sparse.row_values_mut(i)
             } else {
-                let values = self.dense.reserve(self.n_rows * self.n_cols);
+                let values = self.dense.prefix_mut(self.n_rows * self.n_cols);
                 &mut values[i * self.n_cols..][..self.n_cols]
             };
-            let inverse_norm = C::of(vector::inverse_length(row));
+            let inverse_norm = C::of(vector::inverse_l2_norm(row));
             row.iter_mut().for_each(|value| *value *= inverse_norm);
         }
     }
 
     /// The squared Euclidean norm of each row, as last computed. A load does not update them.
     #[inline(always)]
-    // RENAME: squared_norms
-    pub fn norms(&self) -> &[C] {
+    pub fn squared_norms(&self) -> &[C] {
         &self.squared_norms
     }
 
@@ -169,7 +164,7 @@ impl<C: Float> Block<C> {
     #[inline(always)]
     pub fn dense(&self) -> MatrixView<'_, C> {
         debug_assert!(!self.is_sparse);
-        MatrixView::leading(self.dense.values(), self.n_rows, self.n_cols)
+        MatrixView::from_prefix(self.dense.values(), self.n_rows, self.n_cols)
     }
 }
 
@@ -198,7 +193,7 @@ fn gather_dense<T: Float, C: Float>(
     affine: Affine,
     out: &mut [C],
 ) {
-    unrolled(
+    specialize_short_len(
         affine.origin.len(),
         #[inline(always)]
         |n_cols| gather_dense_of_width(values, n_cols, selection, affine, out),
@@ -285,19 +280,17 @@ fn gather_nonzeros<S: Simd, T: Float, C: Float>(
 }
 
 /// Rows that are laid out for their dot products with many blocks.
-// RENAME: PackedRows
-pub(crate) enum Packed<C> {
+pub(crate) enum PackedRows<C> {
     Panels(Panels<C>),
     /// An inverted index, which lists for each feature the rows that have it. It suits data so
     /// sparse that panels would be nearly all zeros.
     Inverted(Csr<C>),
 }
 
-impl<C: Float> Packed<C> {
+impl<C: Float> PackedRows<C> {
     /// Below this density an inverted index is faster than panels, which do about 32 multiply-adds
     /// in the time that the index takes for one.
-    // RENAME: MAX_INVERTED_DENSITY
-    pub const INVERT_BELOW: f64 = 1.0 / 32.0;
+    pub const MAX_INVERTED_DENSITY: f64 = 1.0 / 32.0;
 
     /// Packs `block`: as an inverted index if it is sparse and `invert` is set, or else as panels.
     pub fn new(block: &Block<C>, invert: bool) -> Self {
@@ -319,10 +312,11 @@ impl<C: Float> Packed<C> {
     }
 
     /// Fills a row of `out`, for each row of `left`, with its dot products with the packed rows.
-    // RENAME: dot_products
-    pub fn products(&self, left: &Block<C>, out: &mut [C]) {
+    pub fn dot_products(&self, left: &Block<C>, out: &mut [C]) {
         match (left.rows(), self) {
-            (Rows::Dense(left), Self::Panels(right)) => tile::table::<C, Product>(left, right, out),
+            (Rows::Dense(left), Self::Panels(right)) => {
+                tile::pairwise_sums::<C, Product>(left, right, out)
+            }
             (Rows::Sparse(left), Self::Panels(right)) => tile::sparse_dots(left, right, out),
             (left, Self::Inverted(index)) => inverted_dots(left, index, self.stride(), out),
         }
@@ -361,7 +355,7 @@ mod tests {
                 (factors[i] * x.row(i)[j] - origin[j]) * 0.5
             });
             for layout in layouts(&x) {
-                let mode = Reading::Weighted { factors: &factors, origin, scale: 0.5 };
+                let mode = LoadMode::Weighted { factors: &factors, origin, scale: 0.5 };
                 block.load(layout.view(), &RowSelection::List(&listed), mode);
                 assert_eq!(block.dense(), expected.view());
             }
@@ -375,18 +369,18 @@ mod tests {
         let dot = |i, j| x.row(i).iter().zip(x.row(j)).map(|(a, b)| a * b).sum::<f64>() as f32;
         let expected = Matrix::from_fn(N_ROWS, N_ROWS, dot);
 
-        let nonzeros = Reading::Nonzeros { scale: 1.0 };
+        let nonzeros = LoadMode::Nonzeros { scale: 1.0 };
         let mut block = Block::<f32>::default();
         for layout in layouts(&x) {
-            for (mode, invert) in [(Reading::PLAIN, false), (nonzeros, false), (nonzeros, true)] {
+            for (mode, invert) in [(LoadMode::PLAIN, false), (nonzeros, false), (nonzeros, true)] {
                 block.load(layout.view(), &RowSelection::Range(0..N_ROWS), mode);
-                block.measure();
-                let packed = Packed::new(&block, invert);
+                block.compute_squared_norms();
+                let packed = PackedRows::new(&block, invert);
                 let mut out = vec![f32::NAN; N_ROWS * packed.stride()];
-                packed.products(&block, &mut out);
+                packed.dot_products(&block, &mut out);
                 for (i, found) in out.chunks(packed.stride()).enumerate() {
                     assert_eq!(&found[..N_ROWS], expected.row(i));
-                    assert_eq!(block.norms()[i], found[i]);
+                    assert_eq!(block.squared_norms()[i], found[i]);
                 }
             }
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::typed;
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vectorized;
 use crate::{Context, Data, Error, Float, Result, Rows};
@@ -71,8 +71,7 @@ impl Data<'_> {
     }
 
     /// Fails unless the size is in range and every value is finite. Errors call the data `name`.
-    // RENAME: check_finite
-    pub(crate) fn check(&self, name: &'static str, ctx: Context) -> Result<()> {
+    pub(crate) fn check_finite(&self, name: &'static str, ctx: Context) -> Result<()> {
         self.check_size_and_values(name, false, ctx)
     }
 
@@ -101,13 +100,12 @@ impl Data<'_> {
 
     /// Fails unless these rows are finite, and have the `n_cols` features of a fitted model.
     pub(crate) fn check_queries(&self, n_cols: usize, ctx: Context) -> Result<()> {
-        same_size("the number of features of X", self.n_cols(), n_cols)?;
-        self.check("X", ctx)
+        require_size("the number of features of X", self.n_cols(), n_cols)?;
+        self.check_finite("X", ctx)
     }
 
     /// Fails if the values are so small that their squares underflow and all rows seem equal.
-    // RENAME: check_underflow
-    pub(crate) fn check_scale(&self) -> Result<()> {
+    pub(crate) fn check_underflow(&self) -> Result<()> {
         let mut max = 0f64;
         for i in 0..self.n_rows() {
             max = max.max(typed!(self, x => x.max_magnitude_in_row(i)));
@@ -120,8 +118,7 @@ impl Data<'_> {
     }
 
     /// Fails if a row is all zeros, which has no direction and so no cosine distance.
-    // RENAME: check_no_zero_rows
-    pub(crate) fn check_directions(&self, name: &str) -> Result<()> {
+    pub(crate) fn check_no_zero_rows(&self, name: &str) -> Result<()> {
         let is_zero = |&i: &usize| typed!(self, x => x.is_zero_row(i));
         let Some(row) = (0..self.n_rows()).find(is_zero) else { return Ok(()) };
         let why = "Cosine distance is undefined for zero vectors";
@@ -130,7 +127,7 @@ impl Data<'_> {
 
     /// Fails unless every value could be a distance: finite, and at most `tolerance` below zero.
     pub(crate) fn check_distances(&self, tolerance: f64, ctx: Context) -> Result<()> {
-        self.check("X", ctx)?;
+        self.check_finite("X", ctx)?;
         let has_negative = |&i: &usize| typed!(self, x => x.row_has_value_below(i, -tolerance));
         let Some(row) = (0..self.n_rows()).find(has_negative) else { return Ok(()) };
         Err(Error::Input(format!("Negative values in data passed as distances, in row {row}.")))
@@ -148,7 +145,7 @@ mod tests {
         x.row_mut(3)[5] = f64::NAN;
         x.row_mut(8)[6] = f64::INFINITY;
         for layout in layouts(&x) {
-            let strict = layout.view().check("X", Context::default());
+            let strict = layout.view().check_finite("X", Context::default());
             assert!(matches!(strict, Err(Error::NotFinite { row: 3, column: 5, .. })));
             let lenient = layout.view().check_allowing_nan(Context::default());
             assert!(matches!(lenient, Err(Error::NotFinite { row: 8, column: 6, .. })));

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::Zeroable;
 
-use crate::error::same_size;
+use crate::error::require_size;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::product::Strided;
 use crate::{Context, Float, Result, memory};
@@ -24,14 +24,13 @@ pub struct MatrixView<'a, T> {
 impl<'a, T> MatrixView<'a, T> {
     /// Fails unless there are `n_rows` times `n_cols` values.
     pub fn new(values: &'a [T], n_rows: usize, n_cols: usize) -> Result<Self> {
-        same_size("the number of values", values.len(), n_rows.saturating_mul(n_cols))?;
+        require_size("the number of values", values.len(), n_rows.saturating_mul(n_cols))?;
         Ok(Self { values, n_rows, n_cols })
     }
 
     /// A view of the first `n_rows` times `n_cols` values of `buffer`. Panics if it has fewer.
     #[inline(always)]
-    // RENAME: from_prefix
-    pub(crate) fn leading(buffer: &'a [T], n_rows: usize, n_cols: usize) -> Self {
+    pub(crate) fn from_prefix(buffer: &'a [T], n_rows: usize, n_cols: usize) -> Self {
         Self { values: &buffer[..n_rows * n_cols], n_rows, n_cols }
     }
 
@@ -69,7 +68,7 @@ impl<'a, T> MatrixView<'a, T> {
     #[inline(always)]
     pub(crate) fn strided(self) -> Strided<'a, T> {
         let Self { values, n_rows, n_cols } = self;
-        Strided { values, n_rows, n_cols, row_step: n_cols, col_step: 1 }
+        Strided { values, n_rows, n_cols, row_stride: n_cols, col_stride: 1 }
     }
 }
 
@@ -104,8 +103,7 @@ impl<T: Copy> MatrixView<'_, T> {
     /// The transpose, computed in parallel. It turns column-major data into rows.
     ///
     /// Fails if the copy does not fit in memory.
-    // RENAME: par_transposed
-    pub fn transposed_on(&self, ctx: Context) -> Result<Matrix<T>>
+    pub fn par_transposed(&self, ctx: Context) -> Result<Matrix<T>>
     where
         T: Zeroable + Send + Sync,
     {
@@ -203,7 +201,7 @@ impl<T> Matrix<T> {
     where
         T: Zeroable,
     {
-        Ok(Self { values: memory::zeroed(n_rows, n_cols, what, advice)?, n_rows, n_cols })
+        Ok(Self { values: memory::matrix_of_zeros(n_rows, n_cols, what, advice)?, n_rows, n_cols })
     }
 
     /// A matrix of zeros, to hold `n_cols` results for each row of a prediction.
@@ -275,7 +273,7 @@ mod tests {
             let matrix = Matrix::from_fn(n, d, |i, j| [i, j]);
             let expected = Matrix::from_fn(d, n, |j, i| [i, j]);
             assert_eq!(matrix.view().transposed(), expected);
-            assert_eq!(matrix.view().transposed_on(Context::default()), Ok(expected));
+            assert_eq!(matrix.view().par_transposed(Context::default()), Ok(expected));
         }
     }
 

@@ -6,7 +6,7 @@
 //! The cost is linear in the stored values.
 
 use super::{Weights, typed};
-use crate::error::no_overflow;
+use crate::error::check_overflow;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vectorized;
 use crate::{Context, CsrView, Data, Float, MatrixView, Result, Rows, memory};
@@ -20,18 +20,16 @@ const MAX_CHUNKS: usize = 1024;
 /// deviations are those of both sets, plus `cross_weight` × δ².
 pub(crate) struct Pooling {
     /// w₂ / (w₁ + w₂), for sets of weights w₁ and w₂.
-    // RENAME: fraction
-    pub share: f64,
+    pub fraction: f64,
     /// w₁ w₂ / (w₁ + w₂).
-    // RENAME: cross_weight
-    pub leverage: f64,
+    pub cross_weight: f64,
 }
 
 impl Pooling {
     pub fn new(first_weight: f64, second_weight: f64) -> Self {
         let fraction =
             if second_weight > 0.0 { second_weight / (first_weight + second_weight) } else { 0.0 };
-        Self { share: fraction, leverage: first_weight * fraction }
+        Self { fraction: fraction, cross_weight: first_weight * fraction }
     }
 }
 
@@ -42,8 +40,7 @@ pub(crate) struct Moments {
     pub weight: f64,
     pub mean: Vec<f64>,
     /// The weighted sum of squared differences from the mean: `weight` times the variance.
-    // RENAME: squared_deviations
-    pub scatter: Vec<f64>,
+    pub squared_deviations: Vec<f64>,
 }
 
 impl Moments {
@@ -55,18 +52,18 @@ impl Moments {
 
         // Finite sums prove that the values are finite, which saves a pass. That does not hold with
         // weights, because rows of weight zero are skipped.
-        let overflow = no_overflow("The variance of X", &moments.scatter);
-        if overflow.is_err() || weights.list().is_some() {
-            x.check("X", ctx)?;
+        let overflow = check_overflow("The variance of X", &moments.squared_deviations);
+        if overflow.is_err() || weights.as_slice().is_some() {
+            x.check_finite("X", ctx)?;
         }
         overflow?;
-        x.check_scale()?;
+        x.check_underflow()?;
         Ok(moments)
     }
 
     /// The mean over the columns of their variances.
     pub fn mean_variance(&self) -> f64 {
-        self.scatter.iter().sum::<f64>() / (self.weight * self.mean.len() as f64)
+        self.squared_deviations.iter().sum::<f64>() / (self.weight * self.mean.len() as f64)
     }
 
     /// The variance of all values taken together, whatever their column.
@@ -81,7 +78,7 @@ impl Moments {
     /// The moments of no rows.
     fn empty(n_cols: usize) -> Self {
         let zeros = || memory::or_unwind(memory::zeros(n_cols));
-        Self { weight: 0.0, mean: zeros(), scatter: zeros() }
+        Self { weight: 0.0, mean: zeros(), squared_deviations: zeros() }
     }
 
     fn of_rows<T: Float>(x: Rows<T>, weights: Weights, ctx: Context) -> Result<Self> {
@@ -121,13 +118,14 @@ impl Moments {
         let mut stored_weights: Vec<f64> = memory::or_unwind(memory::zeros(x.n_cols()));
         for i in (0..x.n_rows()).filter(|&i| weights.get(i) > 0.0) {
             rows.row(i).for_each(|column, value| {
-                moments.scatter[column] += weights.get(i) * (value - moments.mean[column]).powi(2);
+                moments.squared_deviations[column] +=
+                    weights.get(i) * (value - moments.mean[column]).powi(2);
                 stored_weights[column] += weights.get(i);
             });
         }
 
         // The zeros of a column all deviate by its mean, and are added in one step.
-        let columns = moments.scatter.iter_mut().zip(&moments.mean);
+        let columns = moments.squared_deviations.iter_mut().zip(&moments.mean);
         for ((squares, mean), stored_weight) in columns.zip(stored_weights) {
             *squares += (moments.weight - stored_weight).max(0.0) * mean * mean;
         }
@@ -140,8 +138,9 @@ impl Moments {
             let pooling = Pooling::new(self.weight, other.weight);
             for column in 0..self.mean.len() {
                 let delta = other.mean[column] - self.mean[column];
-                self.mean[column] += pooling.share * delta;
-                self.scatter[column] += other.scatter[column] + pooling.leverage * delta * delta;
+                self.mean[column] += pooling.fraction * delta;
+                self.squared_deviations[column] +=
+                    other.squared_deviations[column] + pooling.cross_weight * delta * delta;
             }
             self.weight += other.weight;
         }
@@ -185,7 +184,7 @@ impl<'a, T: Float> ShiftedSums<'a, T> {
             *squares = (*squares - *sum * mean_difference).abs();
             *sum = shift.f64() + mean_difference;
         }
-        Moments { weight, mean: sums, scatter: squares }
+        Moments { weight, mean: sums, squared_deviations: squares }
     }
 }
 
@@ -212,7 +211,7 @@ mod tests {
                     for found in &found {
                         let found = found.as_ref().unwrap();
                         assert_close(&[found.mean[j]], &[mean], 1e-9);
-                        assert_close(&[found.scatter[j]], &[squares], 1e-9);
+                        assert_close(&[found.squared_deviations[j]], &[squares], 1e-9);
                     }
                 }
             }

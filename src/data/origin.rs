@@ -36,7 +36,7 @@ pub(crate) fn of(x: Data, weights: Weights) -> Vec<f64> {
     if !x.is_sparse() {
         return for_dense_rows(x, weights);
     }
-    let sampled = weights.sample(x.n_rows(), MAX_SAMPLED_ROWS);
+    let sampled = weights.representative_rows(x.n_rows(), MAX_SAMPLED_ROWS);
     let mut origin = memory::or_unwind(memory::zeros(x.n_cols()));
     for column in typed!(x, rows => full_columns(rows, x.n_rows(), weights)) {
         let value = |&i: &u32| typed!(x, rows => rows.row(i as usize).get(column as usize));
@@ -49,7 +49,7 @@ pub(crate) fn of(x: Data, weights: Weights) -> Vec<f64> {
 
 /// An origin for a caller that writes each row out in full, whether or not `x` is sparse.
 pub(crate) fn for_dense_rows(x: Data, weights: Weights) -> Vec<f64> {
-    let sampled = weights.sample(x.n_rows(), MAX_SAMPLED_ROWS);
+    let sampled = weights.representative_rows(x.n_rows(), MAX_SAMPLED_ROWS);
     let mut origin = memory::or_unwind(memory::zeros(x.n_cols()));
     if sampled.is_empty() {
         return origin;
@@ -173,7 +173,7 @@ mod tests {
 
     fn of_column(values: &[f64], weights: Option<&[f64]>) -> f64 {
         let x = Matrix::from_fn(values.len(), 1, |i, _| values[i]);
-        of(x.view().into(), Weights::of_batch(weights, values.len()).unwrap())[0]
+        of(x.view().into(), Weights::allowing_all_zero(weights, values.len()).unwrap())[0]
     }
 
     #[test]

@@ -51,7 +51,6 @@ impl RowSelection<'_> {
 }
 
 /// A copy of the values at `indices`.
-// RENAME: values_at
-pub(crate) fn at<T: Copy>(values: &[T], indices: &[u32]) -> Vec<T> {
+pub(crate) fn values_at<T: Copy>(values: &[T], indices: &[u32]) -> Vec<T> {
     memory::or_unwind(memory::collect(indices.iter().map(|&index| values[index as usize])))
 }

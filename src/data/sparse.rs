@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::error::same_size;
+use crate::error::require_size;
 use crate::simd::{set_bits, vectorized};
 use crate::{Error, Result, memory};
 
@@ -61,7 +61,7 @@ impl<'a, T> CsrView<'a, T> {
     }
 
     fn check_starts(starts: &[usize], columns: &[u32], values: &[T]) -> Result<()> {
-        same_size("the number of column indices", columns.len(), values.len())?;
+        require_size("the number of column indices", columns.len(), values.len())?;
         let covers_values = starts.first() == Some(&0) && starts.last() == Some(&values.len());
         if !covers_values || !starts.is_sorted() {
             return malformed("indptr must rise from 0 to the number of stored values".into());

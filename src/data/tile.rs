@@ -61,7 +61,7 @@ impl<T: Float> Panels<T> {
     fn resize(&mut self, n_rows: usize, n_cols: usize) -> &mut [T] {
         self.padded_len = n_rows.next_multiple_of(panel_width::<T>());
         self.n_cols = n_cols;
-        self.values.reserve(self.padded_len * n_cols)
+        self.values.prefix_mut(self.padded_len * n_cols)
     }
 
     /// The number of rows, including the padding.
@@ -129,8 +129,7 @@ fn transpose_square<S: Simd, T: Float>(square: &mut [Vector<S, T>; MAX_LANES]) {
 /// Calls `epilogue(i, sums)` for each row `i` of `left` in order, where `sums` has a lane for each
 /// row of the `panel`.
 #[inline(always)]
-// RENAME: sweep_panel
-pub(crate) fn sweep<S: Simd, T: Float, K: Term>(
+pub(crate) fn sweep_panel<S: Simd, T: Float, K: Term>(
     simd: S,
     left: MatrixView<T>,
     panel: &[T],
@@ -190,8 +189,11 @@ fn sweep_tiles<S: Simd, T: Float, K: Term, const HEIGHT: usize>(
 
 /// Writes the sum of the terms `K` for each pair of a row of `left` and a row of `right`. For each
 /// row of `left`, `out` has a row of `right.padded_len()` values.
-// RENAME: pairwise_sums
-pub(crate) fn table<T: Float, K: Term>(left: MatrixView<T>, right: &Panels<T>, out: &mut [T]) {
+pub(crate) fn pairwise_sums<T: Float, K: Term>(
+    left: MatrixView<T>,
+    right: &Panels<T>,
+    out: &mut [T],
+) {
     vectorized!(simd => pairwise_sums_kernel::<_, T, K>(simd, left, right, out));
 }
 
@@ -206,7 +208,7 @@ fn pairwise_sums_kernel<S: Simd, T: Float, K: Term>(
     let width = 2 * n_lanes;
     let stride = right.padded_len();
     for (p, panel) in right.iter(simd).enumerate() {
-        sweep::<S, T, K>(
+        sweep_panel::<S, T, K>(
             simd,
             left,
             panel,
@@ -286,7 +288,7 @@ mod tests {
     use super::*;
     use crate::Matrix;
     use crate::simd::term::{
-        AbsoluteDifference, GreatestDifference, Inequality, Product, SquaredDifference,
+        AbsoluteDifference, Inequality, MaxDifference, Product, SquaredDifference,
     };
     use crate::testing::{self, Hazard};
 
@@ -307,7 +309,7 @@ mod tests {
             let stride = panels.padded_len();
 
             let mut out = vec![T::nan(); n_left * stride];
-            table::<T, K>(convert(&left).view(), &panels, &mut out);
+            pairwise_sums::<T, K>(convert(&left).view(), &panels, &mut out);
             for (left, out) in left.view().rows().zip(out.chunks(stride)) {
                 for (right, found) in right.view().rows().zip(out) {
                     let pairs = left.iter().zip(right);
@@ -329,7 +331,7 @@ mod tests {
         check_term::<T, Product>(|sum, a, b| sum + a * b);
         check_term::<T, SquaredDifference>(|sum, a, b| sum + (a - b) * (a - b));
         check_term::<T, AbsoluteDifference>(|sum, a, b| sum + (a - b).abs());
-        check_term::<T, GreatestDifference>(|max, a, b| max.max((a - b).abs()));
+        check_term::<T, MaxDifference>(|max, a, b| max.max((a - b).abs()));
         check_term::<T, Inequality>(|count, a, b| count + f64::from(a != b));
     }
 

@@ -136,9 +136,8 @@ impl Data<'_> {
     }
 
     /// The indices of a few rows from all over the data, for estimates that choose a method.
-    // RENAME: representative_rows
-    pub(crate) fn sample(&self) -> Vec<u32> {
-        Weights::UNIT.sample(self.n_rows(), REPRESENTATIVE_ROWS)
+    pub(crate) fn representative_rows(&self) -> Vec<u32> {
+        Weights::UNIT.representative_rows(self.n_rows(), REPRESENTATIVE_ROWS)
     }
 
     /// The fraction of values that are not zero. For dense data it is an estimate.
@@ -146,7 +145,7 @@ impl Data<'_> {
         if self.is_sparse() {
             return self.row_cost() as f64 / self.n_cols() as f64;
         }
-        let sampled = self.sample();
+        let sampled = self.representative_rows();
         let count = |&i: &u32| typed!(self, rows => rows.count_nonzeros(i as usize));
         let n_nonzeros: usize = sampled.iter().map(count).sum();
         n_nonzeros as f64 / (sampled.len() * self.n_cols()) as f64

@@ -1,6 +1,6 @@
 //! Validated sample weights, and ways to draw rows that respect them.
 
-use crate::error::{finite_vector, no_overflow, require, same_size};
+use crate::error::{check_finite, check_overflow, require, require_size};
 use crate::rng::Rng;
 use crate::{Error, Result, memory};
 
@@ -14,7 +14,7 @@ impl<'a> Weights<'a> {
 
     /// Fails unless there are `n_rows` valid weights, with a finite sum, and not all are zero.
     pub fn new(weights: Option<&'a [f64]>, n_rows: usize) -> Result<Self> {
-        let checked = Self::of_batch(weights, n_rows)?;
+        let checked = Self::allowing_all_zero(weights, n_rows)?;
         if weights.is_some_and(|weights| weights.iter().all(|&weight| weight == 0.0)) {
             let why = "Sample weights must contain at least one non-zero number.";
             return Err(Error::Input(why.into()));
@@ -23,18 +23,17 @@ impl<'a> Weights<'a> {
     }
 
     /// As [`new`](Self::new), for one batch of the rows, whose weights may all be zero.
-    // RENAME: allowing_all_zero
-    pub fn of_batch(weights: Option<&'a [f64]>, n_rows: usize) -> Result<Self> {
+    pub fn allowing_all_zero(weights: Option<&'a [f64]>, n_rows: usize) -> Result<Self> {
         let Some(weights) = weights else { return Ok(Self::UNIT) };
-        same_size("the length of sample_weight", weights.len(), n_rows)?;
-        finite_vector("sample_weight", weights)?;
+        require_size("the length of sample_weight", weights.len(), n_rows)?;
+        check_finite("sample_weight", weights)?;
         if let Some(row) = weights.iter().position(|&weight| weight < 0.0) {
             return Err(Error::Input(format!(
                 "Negative values in data passed to `sample_weight`: row {row} has {}.",
                 weights[row]
             )));
         }
-        no_overflow("The sum of sample_weight", &[weights.iter().sum()])?;
+        check_overflow("The sum of sample_weight", &[weights.iter().sum()])?;
         Ok(Self(Some(weights)))
     }
 
@@ -45,8 +44,7 @@ impl<'a> Weights<'a> {
     }
 
     /// The weights, if any were given.
-    // RENAME: as_slice
-    pub fn list(self) -> Option<&'a [f64]> {
+    pub fn as_slice(self) -> Option<&'a [f64]> {
         self.0
     }
 
@@ -56,8 +54,7 @@ impl<'a> Weights<'a> {
     }
 
     /// The largest weight.
-    // RENAME: max
-    pub fn greatest(self) -> f64 {
+    pub fn max(self) -> f64 {
         self.0.map_or(1.0, |weights| weights.iter().copied().fold(0.0, f64::max))
     }
 
@@ -65,20 +62,20 @@ impl<'a> Weights<'a> {
     ///
     /// Fails unless there are `n_rows` labels, all below `n_classes`. If that is not given, the
     /// classes run up to the largest label, which must be below `n_rows`.
-    // RENAME: class_totals
-    pub fn by_class(
+    pub fn class_totals(
         self,
         labels: &[u32],
         n_rows: usize,
         n_classes: Option<usize>,
     ) -> Result<Vec<f64>> {
-        same_size("the length of y", labels.len(), n_rows)?;
+        require_size("the length of y", labels.len(), n_rows)?;
         let n_used = labels.iter().copied().fold(0, u32::max) as usize + 1;
         let max_classes = n_classes.unwrap_or(n_rows);
         let allowed = "at most that of the classes given, or else of the rows";
         require(n_used <= max_classes, "the number of classes in y", allowed, n_used)?;
 
-        let mut totals = memory::zeroed(1, n_classes.unwrap_or(n_used), "A list of classes", "")?;
+        let mut totals =
+            memory::matrix_of_zeros(1, n_classes.unwrap_or(n_used), "A list of classes", "")?;
         for (row, &label) in labels.iter().enumerate() {
             totals[label as usize] += self.get(row);
         }
@@ -86,8 +83,7 @@ impl<'a> Weights<'a> {
     }
 
     /// The indices, among `n_rows`, of the rows of positive weight.
-    // RENAME: positive_rows
-    pub fn positive(self, n_rows: usize) -> Vec<u32> {
+    pub fn positive_rows(self, n_rows: usize) -> Vec<u32> {
         memory::or_unwind(memory::collect(self.iter_positive(n_rows)))
     }
 
@@ -100,8 +96,7 @@ impl<'a> Weights<'a> {
     /// Those rows are cut into `count` equal runs, and one is drawn from each with a fixed seed. A
     /// fixed step instead could coincide with a period in the data. Rows of weight zero have no
     /// effect on which of the others are drawn.
-    // RENAME: representative_rows
-    pub fn sample(self, n_rows: usize, count: usize) -> Vec<u32> {
+    pub fn representative_rows(self, n_rows: usize, count: usize) -> Vec<u32> {
         let count_positive = |weights: &[f64]| weights.iter().filter(|&&w| w > 0.0).count();
         let n_positive = self.0.map_or(n_rows, count_positive);
         let count = count.min(n_positive);
@@ -120,16 +115,15 @@ impl<'a> Weights<'a> {
 }
 
 /// Draws rows with replacement, each with a probability in proportion to its weight.
-// RENAME: RowSampler
-pub(crate) struct Sampler {
+pub(crate) struct RowSampler {
     n_rows: usize,
     /// `None` if the weights are all 1.
     cumulative_weights: Option<Vec<f64>>,
 }
 
-impl Sampler {
+impl RowSampler {
     pub fn new(n_rows: usize, weights: Weights) -> Self {
-        let cumulative_weights = weights.list().map(|weights| {
+        let cumulative_weights = weights.as_slice().map(|weights| {
             let running_totals = weights.iter().scan(0.0, |total, weight| {
                 *total += weight;
                 Some(*total)
@@ -167,7 +161,7 @@ mod tests {
     fn rows_are_drawn_in_proportion_to_their_weights() {
         let weights = Weights::new(Some(&[0.0, 1.0, 0.0, 3.0, 0.0]), 5).unwrap();
         let mut counts = [0; 5];
-        for row in Sampler::new(5, weights).draw_many(4000, &mut Rng::new(0)) {
+        for row in RowSampler::new(5, weights).draw_many(4000, &mut Rng::new(0)) {
             counts[row as usize] += 1;
         }
         assert_eq!(counts[1] + counts[3], 4000);

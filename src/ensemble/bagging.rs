@@ -22,7 +22,7 @@ pub(crate) fn grow_trees(
     seeds: &[u64],
     ctx: Context,
 ) -> Result<Vec<DecisionTree>> {
-    let grower = Grower::new(problem, params, ctx.part(RANKING_FRACTION))?;
+    let grower = Grower::new(problem, params, ctx.subtask(RANKING_FRACTION))?;
     let n_rows = problem.x.n_rows();
     let weights = Weights::new(problem.weights, n_rows)?;
     let n_draws = bootstrap.map_or(n_rows, |bootstrap| bootstrap.n_draws(problem));
@@ -36,7 +36,7 @@ pub(crate) fn grow_trees(
         ctx.for_work(WORK_PER_ROW * n_rows * seeds.len())
     };
     let tree_ctx = if has_few_trees { ctx } else { ctx.serial() };
-    let tree_ctx = tree_ctx.part((1.0 - RANKING_FRACTION) / seeds.len() as f64);
+    let tree_ctx = tree_ctx.subtask((1.0 - RANKING_FRACTION) / seeds.len() as f64);
 
     forest_ctx.map_with(
         seeds.iter(),

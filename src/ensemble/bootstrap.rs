@@ -1,7 +1,7 @@
 //! The bootstrap sample, or *bag*, of each tree, which is drawn again from its seed when needed.
 
-use crate::data::{Sampler, Weights};
-use crate::error::{require, same_size};
+use crate::data::{RowSampler, Weights};
+use crate::error::{require, require_size};
 use crate::rng::Rng;
 use crate::{Context, Data, Result, memory};
 
@@ -34,7 +34,7 @@ impl Bags<'_> {
         require(is_in_range, "max_samples", "from 1 to 2147483647 rows", n_draws)?;
         require(n_rows > 0, "the number of rows", "at least 1", 0)?;
 
-        let rows = Sampler::new(n_rows, Weights::new(weights, n_rows)?);
+        let rows = RowSampler::new(n_rows, Weights::new(weights, n_rows)?);
         Ok(BagSampler { rows, n_rows, n_draws })
     }
 }
@@ -42,16 +42,16 @@ impl Bags<'_> {
 /// Fails unless `groups` have a bag for each of `n_trees` trees, all drawn from the rows of `x`.
 pub(super) fn check_bags(groups: &[Bags], n_trees: usize, x: Data) -> Result<()> {
     let n_seeds = groups.iter().map(|bags| bags.seeds.len()).sum();
-    same_size("the number of seeds", n_seeds, n_trees)?;
+    require_size("the number of seeds", n_seeds, n_trees)?;
     for bags in groups {
-        same_size("the number of training rows", x.n_rows(), bags.n_rows)?;
+        require_size("the number of training rows", x.n_rows(), bags.n_rows)?;
     }
     Ok(())
 }
 
 /// Draws the bag of any seed.
 pub(super) struct BagSampler {
-    rows: Sampler,
+    rows: RowSampler,
     n_rows: usize,
     n_draws: usize,
 }
@@ -68,7 +68,7 @@ impl BagSampler {
         let mut counts: Vec<u32> = memory::zeros(self.n_rows)?;
         let mut draws = self.draws(seed);
         for _ in 0..self.n_draws.div_ceil(DRAWS_PER_CHECK) {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             draws.by_ref().take(DRAWS_PER_CHECK).for_each(|row| counts[row as usize] += 1);
         }
         Ok(counts)

@@ -41,7 +41,7 @@ pub fn fit(problem: Problem, params: &Params, ctx: Context) -> Result<Forest> {
     let tree_params = tree::Params { max_features, ..params.tree.clone() };
 
     let seeds =
-        memory::collect((0..params.n_estimators).map(|tree| Rng::derive(params.seed, tree)))?;
+        memory::collect((0..params.n_estimators).map(|tree| Rng::derive_seed(params.seed, tree)))?;
     let trees = grow_trees(problem, &tree_params, params.bootstrap, &seeds, ctx)?;
     let predictor = Predictor::new(&Ensemble::mean_of(trees.iter().map(DecisionTree::tree))?, ctx)?;
 

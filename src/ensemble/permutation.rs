@@ -6,7 +6,7 @@
 
 use super::bootstrap::{Bags, check_bags};
 use crate::data::typed;
-use crate::error::same_size;
+use crate::error::require_size;
 use crate::rng::Rng;
 use crate::tree::Targets;
 use crate::tree::model::Predictor;
@@ -29,9 +29,9 @@ pub(crate) fn oob_permutation_importances(
 ) -> Result<Matrix<f64>> {
     check_bags(&[bags], forest.n_trees(), x)?;
     targets.check(x.n_rows())?;
-    same_size("the number of features of X", x.n_cols(), forest.n_features())?;
+    require_size("the number of features of X", x.n_cols(), forest.n_features())?;
     let width = forest.outputs().width();
-    same_size("the number of classes or outputs", targets.outputs()?.width(), width)?;
+    require_size("the number of classes or outputs", targets.outputs()?.width(), width)?;
     x.check_allowing_nan(ctx)?;
     let sampler = bags.sampler()?;
 
@@ -118,7 +118,7 @@ fn add_importances(
     for (position, &row) in permutations.rows.iter().enumerate() {
         let took_long = path_features.len() * scorer.scores.len() > MANY_SUMS;
         if took_long || position.is_multiple_of(ROWS_PER_CHECK) {
-            ctx.check()?;
+            ctx.check_interrupt()?;
         }
 
         path_features.clear();

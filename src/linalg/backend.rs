@@ -44,7 +44,7 @@ pub(super) fn as_faer<'a>(matrix: MatrixView<'a, f64>) -> MatRef<'a, f64> {
 
 /// Borrows a matrix whose rows or whose columns are contiguous.
 pub(super) fn strided_as_faer<'a>(matrix: Strided<'a, f64>) -> MatRef<'a, f64> {
-    let Strided { values, n_rows, n_cols, row_step, col_step } = matrix;
+    let Strided { values, n_rows, n_cols, row_stride: row_step, col_stride: col_step } = matrix;
     if col_step == 1 && row_step >= n_cols {
         MatRef::from_row_major_slice_with_stride(values, n_rows, n_cols, row_step)
     } else {

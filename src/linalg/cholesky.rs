@@ -57,15 +57,14 @@ impl Cholesky {
     }
 
     /// The smallest eigenvalue of A to within a small factor, by inverse iteration.
-    // RENAME: min_eigenvalue
-    pub fn least_eigenvalue(&self) -> f64 {
+    pub fn min_eigenvalue(&self) -> f64 {
         let mut rng = Rng::new(0);
         let mut iterate: Vec<f64> = (0..self.r.n_rows()).map(|_| rng.uniform() - 0.5).collect();
         for _ in 0..INVERSE_ITERATIONS {
-            vector::scale(vector::inverse_length(&iterate), &mut iterate);
+            vector::scale(vector::inverse_l2_norm(&iterate), &mut iterate);
             self.solve(&mut iterate);
         }
-        vector::inverse_length(&iterate)
+        vector::inverse_l2_norm(&iterate)
     }
 }
 
@@ -119,11 +118,11 @@ pub(crate) fn independent_columns(mut matrix: Matrix<f64>, min_pivot: f64) -> Ve
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::simd::vector::inner;
+    use crate::simd::vector::dot_product;
     use crate::testing::{Hazard, assert_close, table};
 
     fn gram_of_rows(rows: &Matrix<f64>) -> Matrix<f64> {
-        Matrix::from_fn(rows.n_rows(), rows.n_rows(), |i, j| inner(rows.row(i), rows.row(j)))
+        Matrix::from_fn(rows.n_rows(), rows.n_rows(), |i, j| dot_product(rows.row(i), rows.row(j)))
     }
 
     #[test]
@@ -131,7 +130,7 @@ mod tests {
         for n in [1, 5, 37] {
             let matrix = gram_of_rows(&table(Hazard::None, n, 2 * n, 0));
             let x = table(Hazard::None, 1, n, 1).into_values();
-            let mut b: Vec<f64> = matrix.view().rows().map(|row| inner(row, &x)).collect();
+            let mut b: Vec<f64> = matrix.view().rows().map(|row| dot_product(row, &x)).collect();
             Cholesky::new(matrix).unwrap().solve(&mut b);
             assert_close(&b, &x, 1e-12);
         }
@@ -140,7 +139,7 @@ mod tests {
     #[test]
     fn the_smallest_eigenvalue_is_found_unless_it_is_negative() {
         let factorise = |b: f64| Cholesky::new(Matrix::new(vec![1.0, b, b, 1.0], 2, 2).unwrap());
-        assert_close(&[factorise(0.999).unwrap().least_eigenvalue()], &[0.001], 1e-6);
+        assert_close(&[factorise(0.999).unwrap().min_eigenvalue()], &[0.001], 1e-6);
         assert!(factorise(1.001).is_none());
     }
 

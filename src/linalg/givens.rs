@@ -5,7 +5,7 @@
 //! multiply-adds.
 
 use super::backend::MEMORY_ADVICE;
-use crate::simd::vector::inner;
+use crate::simd::vector::dot_product;
 use crate::simd::vectorized;
 use crate::{Matrix, MatrixView, Result};
 
@@ -84,7 +84,7 @@ impl RFactor {
 
         // Back substitution, for R x = z.
         for (j, row) in self.view().rows().enumerate().rev() {
-            b[j] = divide(b[j] - inner(&row[j + 1..], &b[j + 1..]), row[j]);
+            b[j] = divide(b[j] - dot_product(&row[j + 1..], &b[j + 1..]), row[j]);
         }
     }
 }

@@ -11,7 +11,7 @@ use super::dense::tabulate;
 use super::givens::Rotation;
 use super::spectral::Spectrum;
 use crate::parallel::rows_per_task;
-use crate::simd::vector::{add_scaled, inner, length, scale};
+use crate::simd::vector::{add_scaled, dot_product, l2_norm, scale};
 use crate::{Context, Matrix, Result, memory};
 
 /// Jacobi's method converges quadratically, and after a pivoted QR takes under ten sweeps.
@@ -95,7 +95,7 @@ impl GradedQr {
         }
 
         // Orthogonal rows are the right singular vectors, each times its singular value.
-        let norms: Vec<f64> = rows.view().rows().map(length).collect();
+        let norms: Vec<f64> = rows.view().rows().map(l2_norm).collect();
         let mut order: Vec<usize> = (0..rank).collect();
         order.sort_by(|&a, &b| norms[b].total_cmp(&norms[a]));
         Ok(Spectrum {
@@ -108,7 +108,7 @@ impl GradedQr {
 /// Sets the `remainder` of a column to zero if its norm is within `tolerance`. Returns the norm
 /// that it is left with.
 fn deflate(remainder: &mut [f64], tolerance: f64) -> f64 {
-    let remainder_norm = inner(remainder, remainder).sqrt();
+    let remainder_norm = dot_product(remainder, remainder).sqrt();
     if remainder_norm > tolerance {
         return remainder_norm;
     }
@@ -132,10 +132,10 @@ struct Reflection {
 impl Reflection {
     /// Finds the reflection that zeroes all but the first entry of `column`, and applies it there.
     fn zeroing(column: &mut [f64]) -> Self {
-        let diagonal = -length(column).copysign(column[0]);
+        let diagonal = -l2_norm(column).copysign(column[0]);
         let mut normal = column.to_vec();
         normal[0] -= diagonal;
-        scale(length(&normal).recip(), &mut normal);
+        scale(l2_norm(&normal).recip(), &mut normal);
 
         column.fill(0.0);
         column[0] = diagonal;
@@ -143,7 +143,7 @@ impl Reflection {
     }
 
     fn apply(&self, column: &mut [f64]) {
-        add_scaled(column, -2.0 * inner(&self.normal, column), &self.normal);
+        add_scaled(column, -2.0 * dot_product(&self.normal, column), &self.normal);
     }
 }
 
@@ -152,7 +152,7 @@ fn jacobi_sweep(rows: &mut Matrix<f64>, ctx: Context) -> Result<bool> {
     let n_cols = rows.n_cols();
     let mut has_rotated = false;
     for i in 1..rows.n_rows() {
-        ctx.check()?;
+        ctx.check_interrupt()?;
         let (earlier, rest) = rows.values_mut().split_at_mut(i * n_cols);
         let lower = &mut rest[..n_cols];
         for upper in earlier.chunks_exact_mut(n_cols) {
@@ -167,9 +167,9 @@ fn jacobi_sweep(rows: &mut Matrix<f64>, ctx: Context) -> Result<bool> {
 
 /// The rotation that makes two vectors orthogonal. `None` if they are so to within rounding.
 fn jacobi_rotation(a: &[f64], b: &[f64]) -> Option<Rotation> {
-    let norm_a = length(a);
-    let norm_b = length(b);
-    let cosine = inner(a, b) / norm_a / norm_b;
+    let norm_a = l2_norm(a);
+    let norm_b = l2_norm(b);
+    let cosine = dot_product(a, b) / norm_a / norm_b;
 
     // The tolerance is the typical rounding error of a dot product, relative to the sum of the
     // magnitudes of its terms. So a cosine far below ε still counts if its terms are as small: it

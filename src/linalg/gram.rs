@@ -12,7 +12,7 @@ use super::backend::MEMORY_ADVICE;
 use super::design::Design;
 use crate::data::{Row, RowSelection, typed};
 use crate::parallel::chunks;
-use crate::simd::product::{Strided, padded, tile};
+use crate::simd::product::{Strided, accumulate_tile, round_up_to_lanes};
 use crate::simd::{Aligned, Simd, for_each_where, lanes, prefetch_all, splat, store, vectorized};
 use crate::{Context, Float, Matrix, MatrixView, Result, Rows, memory};
 
@@ -43,8 +43,7 @@ pub(crate) struct ExtraColumns<'a> {
 impl Design<'_> {
     /// The upper triangle of Σ `weight(i)` a aᵀ over some `rows` a, and to its right the products
     /// with any `extra` columns. No weight may be negative.
-    // RENAME: gram_matrix
-    pub fn gram(
+    pub fn gram_matrix(
         &self,
         rows: &RowSelection,
         extra: Option<ExtraColumns>,
@@ -62,7 +61,7 @@ impl Design<'_> {
         let skips_zeros = density < MAX_SKIPPING_DENSITY;
         if self.x.is_sparse() && density < MAX_PAIRWISE_DENSITY {
             builder.by_pairs(rows, density, ctx)
-        } else if self.single {
+        } else if self.use_f32 {
             builder.by_tiles::<f32>(rows, skips_zeros, ctx)
         } else {
             builder.by_tiles::<f64>(rows, skips_zeros, ctx)
@@ -108,7 +107,7 @@ impl GramBuilder<'_> {
             for i in rows.slice(batch).iter() {
                 entries.clear();
                 let push = |j, value| entries.push((j, value));
-                typed!(design.x, x => design.for_each(x.row(i), push));
+                typed!(design.x, x => design.for_each_feature(x.row(i), push));
                 entries.extend((design.x.n_cols()..).zip(self.trailing_values(i)));
 
                 let weight = (self.weight)(i);
@@ -138,7 +137,7 @@ impl GramBuilder<'_> {
         ctx: Context,
     ) -> Result<Matrix<f64>> {
         let x = self.design.x;
-        let n_lanes = padded::<C>(1);
+        let n_lanes = round_up_to_lanes::<C>(1);
         let tiles = memory::collect(upper_tiles(self.height, self.width, n_lanes))?;
 
         let add_batch = |scratch: &mut PackingScratch<C>, batch: Range<usize>, sums: &mut [f64]| {
@@ -147,7 +146,7 @@ impl GramBuilder<'_> {
 
             let row = &mut scratch.row;
             memory::resize(row, self.width.next_multiple_of(panel_width(n_lanes)), C::zero())?;
-            let values = scratch.panels.reserve(row.len() * batch.len());
+            let values = scratch.panels.prefix_mut(row.len() * batch.len());
             typed!(x, x => vectorized!(simd => self.pack(simd, x, &batch, row, values)));
             let panels = Panels { values, n_rows: batch.len() };
 
@@ -229,7 +228,8 @@ impl GramBuilder<'_> {
             }
             (sparse, _) => {
                 out[..n_features].fill(C::zero());
-                self.design.for_each(sparse, |j, value| out[j] = C::of(value * sqrt_weight));
+                self.design
+                    .for_each_feature(sparse, |j, value| out[j] = C::of(value * sqrt_weight));
             }
         }
         for (out, value) in out[n_features..].iter_mut().zip(self.trailing_values(i)) {
@@ -341,16 +341,16 @@ fn add_tiles<S: Simd, C: Float>(
             values: panels.starting_at(corner.top, stride),
             n_rows: TILE_HEIGHT,
             n_cols: panels.n_rows,
-            row_step: 1,
-            col_step: stride,
+            row_stride: 1,
+            col_stride: stride,
         };
         let right = panels.starting_at(corner.left, stride);
         let products = match nonzero_rows.get(corner.top / TILE_HEIGHT) {
             Some(list) => {
                 let positions = list.positions[..list.len].iter().map(|&position| position.into());
-                tile(simd, zeros, left, 0, right, stride, positions)
+                accumulate_tile(simd, zeros, left, 0, right, stride, positions)
             }
-            None => tile(simd, zeros, left, 0, right, stride, 0..panels.n_rows),
+            None => accumulate_tile(simd, zeros, left, 0, right, stride, 0..panels.n_rows),
         };
 
         for (vector, out) in products.as_flattened().iter().zip(staged.chunks_exact_mut(n_lanes)) {
@@ -415,7 +415,7 @@ mod tests {
 
             let with_ones = |i: usize, j: usize| x.row(i).get(j).copied().unwrap_or(1.0);
             let explicit = Matrix::from_fn(n_rows, n_features + 1, with_ones);
-            check_every_method(Design::plain(x.view().into(), 1.0), explicit.view());
+            check_every_method(Design::uncentered(x.view().into(), 1.0), explicit.view());
         }
     }
 }

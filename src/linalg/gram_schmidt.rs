@@ -4,7 +4,7 @@
 //! (Daniel, Gragg, Kaufman and Stewart, 1976). Either change costs a few passes over Q.
 
 use super::givens::Rotation;
-use crate::simd::vector::{add_scaled, inner};
+use crate::simd::vector::{add_scaled, dot_product};
 use crate::{Result, memory};
 
 /// The factorisation of a matrix B with a ridge for each column, so that Rᵀ R = Bᵀ B +
@@ -12,8 +12,7 @@ use crate::{Result, memory};
 ///
 /// The square root of each ridge stands in a row of its own, below the rows of B.
 #[derive(Default)]
-// RENAME: UpdatableQr
-pub(crate) struct Qr {
+pub(crate) struct UpdatableQr {
     /// The columns of Q. Each omits its trailing zeros, in the rows of later ridges.
     q: Vec<Vec<f64>>,
     /// The columns of R, down to the diagonal.
@@ -22,7 +21,7 @@ pub(crate) struct Qr {
     n_ridge_rows: usize,
 }
 
-impl Qr {
+impl UpdatableQr {
     /// Appends a `column` to B. Its `ridge` must be positive.
     pub fn push(&mut self, mut column: Vec<f64>, ridge: f64) -> Result<()> {
         let n_rows = column.len() + self.n_ridge_rows + 1;
@@ -35,13 +34,13 @@ impl Qr {
         for _ in 0..2 {
             for (q_column, r_entry) in self.q.iter().zip(&mut r_column) {
                 let shared_rows = &mut column[..q_column.len()];
-                let projection = inner(q_column, shared_rows);
+                let projection = dot_product(q_column, shared_rows);
                 add_scaled(shared_rows, -projection, q_column);
                 *r_entry += projection;
             }
         }
 
-        let pivot = inner(&column, &column).sqrt();
+        let pivot = dot_product(&column, &column).sqrt();
         column.iter_mut().for_each(|value| *value /= pivot);
         r_column[self.q.len()] = pivot;
         self.q.push(column);
@@ -74,7 +73,7 @@ impl Qr {
     pub fn solve(&self, b: &mut [f64]) {
         // Forward substitution, for Rᵀ z = b.
         for (j, column) in self.r.iter().enumerate() {
-            b[j] = (b[j] - inner(&column[..j], &b[..j])) / column[j];
+            b[j] = (b[j] - dot_product(&column[..j], &b[..j])) / column[j];
         }
 
         // Back substitution, for R x = z.
@@ -93,7 +92,7 @@ mod tests {
 
     #[test]
     fn a_removed_column_leaves_no_trace() {
-        let mut qr = Qr::default();
+        let mut qr = UpdatableQr::default();
         for column in [[3.0, 1.0], [1.0, 0.0], [1.0, 2.0]] {
             qr.push(column.to_vec(), 1.0).unwrap();
         }

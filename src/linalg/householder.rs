@@ -46,7 +46,7 @@ impl HouseholderQr {
 
         let mut t_factors = Mat::zeros(PANEL_WIDTH.min(n_reflections), n_reflections);
         for start in (0..n_reflections).step_by(PANEL_WIDTH) {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             let width = PANEL_WIDTH.min(n_reflections - start);
             let unfactored = matrix.rb_mut().get_mut(start.., start..);
             let (mut panel, trailing) = unfactored.split_at_col_mut(width);
@@ -92,7 +92,7 @@ pub(super) fn r_factor(
     n_factored: usize,
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    let columns = matrix.transposed_on(ctx.serial())?;
+    let columns = matrix.par_transposed(ctx.serial())?;
     HouseholderQr::new(columns, n_factored, ctx)?.r_factor()
 }
 

@@ -10,7 +10,7 @@
 use super::dense::{matmul, tabulate};
 use super::spectral::{Spectrum, symmetric_eigen};
 use crate::rng::Rng;
-use crate::simd::vector::{add_scaled, inner, length, scale};
+use crate::simd::vector::{add_scaled, dot_product, l2_norm, scale};
 use crate::{Context, Matrix, MatrixView, Result, memory};
 
 /// The vectors in a block: enough for the operator to use tiled products. A wider block would need
@@ -107,7 +107,7 @@ fn block_lanczos(
         let converged = (0..k).all(|i| {
             let mut residual = matvecs.row(i).to_vec();
             add_scaled(&mut residual, -values[i], basis.row(i));
-            length(&residual) <= TOLERANCE * values[i] + ROUNDING * values[0]
+            l2_norm(&residual) <= TOLERANCE * values[i] + ROUNDING * values[0]
         });
         if converged || n_matvecs >= max_matvecs {
             let mut spectrum = Spectrum { values, vectors: basis };
@@ -155,7 +155,7 @@ fn orthonormalize(
     let basis = basis.view().strided();
     let dimension = rows.n_cols();
     loop {
-        let norms_before: Vec<f64> = rows.view().rows().map(length).collect();
+        let norms_before: Vec<f64> = rows.view().rows().map(l2_norm).collect();
         let coordinates = matmul(rows.view().strided(), basis.transposed(), ctx)?;
         let projections = matmul(coordinates.view().strided(), basis, ctx)?;
         add_scaled(rows.values_mut(), -1.0, projections.values());
@@ -165,10 +165,10 @@ fn orthonormalize(
             let (earlier, rest) = rows.values_mut().split_at_mut(i * dimension);
             let row = &mut rest[..dimension];
             for other in earlier.chunks_exact(dimension) {
-                add_scaled(row, -inner(row, other), other);
+                add_scaled(row, -dot_product(row, other), other);
             }
 
-            let norm_after = length(row);
+            let norm_after = l2_norm(row);
             let is_independent = norm_after.is_normal() && norm_after > ROUNDING * norm_before;
             if !is_independent {
                 row.fill_with(|| rng.uniform() - 0.5);
@@ -176,7 +176,7 @@ fn orthonormalize(
             // Cancellation magnifies rounding, so a row that lost half its norm needs another
             // round.
             is_orthogonal &= norm_after > 0.5 * norm_before;
-            scale(length(row).recip(), row);
+            scale(l2_norm(row).recip(), row);
         }
         if is_orthogonal {
             return Ok(rows);
@@ -209,7 +209,7 @@ mod tests {
         let mut basis = Matrix::new(first.to_vec(), 1, 4).unwrap();
         resize_basis(&mut basis, 4, Context::default()).unwrap();
 
-        let gram = Matrix::from_fn(4, 4, |i, j| inner(basis.row(i), basis.row(j)));
+        let gram = Matrix::from_fn(4, 4, |i, j| dot_product(basis.row(i), basis.row(j)));
         let identity = Matrix::from_fn(4, 4, |i, j| f64::from(i == j));
         assert_close(gram.values(), identity.values(), 1e-14);
         assert_eq!(basis.row(0), first);

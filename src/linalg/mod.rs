@@ -36,4 +36,6 @@ pub(crate) mod statistics;
 pub(crate) use cholesky::{Cholesky, independent_columns};
 pub(crate) use dense::{matmul, row_gram_matrix, tabulate};
 pub(crate) use graded_qr::GradedQr;
-pub(crate) use spectral::{Spectrum, leading_axes, singular_values, svd, symmetric_eigen};
+pub(crate) use spectral::{
+    Spectrum, approximate_principal_axes, singular_values, svd, symmetric_eigen,
+};

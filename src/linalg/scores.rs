@@ -7,9 +7,9 @@ use bytemuck::Zeroable;
 
 use super::design::{Design, MapScores};
 use crate::data::typed;
-use crate::error::{require, same_size};
-use crate::simd::vector::first_greatest;
-use crate::simd::{Simd, unrolled, vectorized};
+use crate::error::{require, require_size};
+use crate::simd::vector::argmax;
+use crate::simd::{Simd, specialize_short_len, vectorized};
 use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows};
 
 /// The values of this many dense rows are scored in less time than it takes to lay out the weights
@@ -25,14 +25,13 @@ pub(crate) fn scores(
     ctx: Context,
 ) -> Result<Matrix<f64>> {
     check_shapes(x, coefficients, intercepts)?;
-    let scores = Design::plain(x, 1.0).affine_map(coefficients, intercepts, ctx);
+    let scores = Design::uncentered(x, 1.0).affine_map(coefficients, intercepts, ctx);
     scores.map_err(|error| root_cause(error, coefficients, ctx))
 }
 
 /// For each row, the index of the largest of its [`scores`], and the first of any that tie. A model
 /// with one score predicts class 1 where that is positive, and otherwise class 0.
-// RENAME: predict_classes
-pub(crate) fn winners(
+pub(crate) fn predict_classes(
     x: Data,
     coefficients: MatrixView<f64>,
     intercepts: &[f64],
@@ -40,19 +39,18 @@ pub(crate) fn winners(
 ) -> Result<Vec<u32>> {
     check_shapes(x, coefficients, intercepts)?;
     let classify = |scores: &[f64], classes: &mut [u32]| {
-        unrolled(
+        specialize_short_len(
             intercepts.len(),
             #[inline(always)]
             |k| {
                 for (row, class) in scores.chunks_exact(k).zip(classes) {
-                    *class =
-                        if k == 1 { (row[0] > 0.0).into() } else { first_greatest(row) as u32 };
+                    *class = if k == 1 { (row[0] > 0.0).into() } else { argmax(row) as u32 };
                 }
             },
         );
         check_finite(scores)
     };
-    let design = Design::plain(x, 1.0);
+    let design = Design::uncentered(x, 1.0);
     let classes = design.map_model_scores(coefficients, intercepts, 1, &classify, ctx);
     classes.map(Matrix::into_values).map_err(|error| root_cause(error, coefficients, ctx))
 }
@@ -90,7 +88,7 @@ impl Design<'_> {
         let has_few_rows =
             self.n_stored() <= FEW_DENSE_ROWS * x.n_cols() && x.n_rows() <= MAX_DIRECT_ROWS;
         let outcome = if intercepts.is_empty() {
-            x.check("X", ctx)
+            x.check_finite("X", ctx)
         } else if has_few_rows {
             let model = (coefficients, intercepts);
             let scores = typed!(x, x => vectorized!(simd => self.score_directly(simd, x, model)));
@@ -102,7 +100,7 @@ impl Design<'_> {
         };
 
         if let Err(Error::Overflow { .. }) = outcome {
-            x.check("X", ctx)?;
+            x.check_finite("X", ctx)?;
         }
         outcome.map(|()| out)
     }
@@ -127,14 +125,14 @@ impl Design<'_> {
 }
 
 fn check_shapes(x: Data, coefficients: MatrixView<f64>, intercepts: &[f64]) -> Result<()> {
-    same_size("the length of intercept_", intercepts.len(), coefficients.n_rows())?;
-    same_size("the number of features of X", x.n_cols(), coefficients.n_cols())?;
+    require_size("the length of intercept_", intercepts.len(), coefficients.n_rows())?;
+    require_size("the number of features of X", x.n_cols(), coefficients.n_cols())?;
     require(!intercepts.is_empty(), "the number of rows of coef_", "at least 1", 0)
 }
 
 /// The error that names a coefficient which is not finite, if there is one, and otherwise `error`.
 fn root_cause(error: Error, coefficients: MatrixView<f64>, ctx: Context) -> Error {
-    Data::from(coefficients).check("coef_", ctx).err().unwrap_or(error)
+    Data::from(coefficients).check_finite("coef_", ctx).err().unwrap_or(error)
 }
 
 fn check_finite<T: Float>(scores: &[T]) -> Result<()> {
@@ -163,7 +161,7 @@ mod tests {
     #[test]
     fn scores_of_few_and_of_many_rows_match_the_definition() {
         let weights = random_values(10, 2);
-        let coefficients = MatrixView::leading(&weights, 9, 2).transposed();
+        let coefficients = MatrixView::from_prefix(&weights, 9, 2).transposed();
         for n_rows in [3, 101] {
             for_each_design(n_rows, 9, |design, explicit| {
                 if design.constant == 1.0 {
@@ -185,7 +183,7 @@ mod tests {
         let predict = |coefficients: &[f64]| {
             let k = coefficients.len();
             let coefficients = MatrixView::new(coefficients, k, 1).unwrap();
-            winners(x, coefficients, &vec![0.0; k], Context::default()).unwrap()
+            predict_classes(x, coefficients, &vec![0.0; k], Context::default()).unwrap()
         };
         assert_eq!(predict(&[1.0]), [0, 0, 1]);
         assert_eq!(predict(&[0.0, 1.0, -1.0]), [2, 0, 1]);
@@ -195,8 +193,9 @@ mod tests {
     fn a_nan_is_traced_to_the_input_that_holds_it() {
         let culprit = |x: f64, coefficient: f64| {
             let values = [x, coefficient];
-            let x = MatrixView::leading(&values, 1, 1).into();
-            match scores(x, MatrixView::leading(&values[1..], 1, 1), &[0.0], Context::default()) {
+            let x = MatrixView::from_prefix(&values, 1, 1).into();
+            match scores(x, MatrixView::from_prefix(&values[1..], 1, 1), &[0.0], Context::default())
+            {
                 Err(Error::NotFinite { name, .. }) => name,
                 other => panic!("{other:?}"),
             }

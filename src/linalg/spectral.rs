@@ -7,10 +7,10 @@ use faer::{Mat, Side};
 
 use super::backend::{MEMORY_ADVICE, as_faer, from_faer, prepare_thread};
 use super::householder::HouseholderQr;
-use crate::error::no_overflow;
-use crate::float::unit_scale;
+use crate::error::check_overflow;
+use crate::float::power_of_two_scale;
 use crate::rng::Rng;
-use crate::simd::vector::greatest_size;
+use crate::simd::vector::max_abs;
 use crate::{Context, Error, Matrix, MatrixView, Result, memory};
 
 /// The memory of a decomposition, in copies of the matrix: the scaled copy, faer's vectors and
@@ -83,8 +83,11 @@ pub(crate) fn singular_values(matrix: MatrixView<f64>, ctx: Context) -> Result<V
 
 /// Orthonormal rows that roughly span the `count` leading right singular vectors of `rows`, by
 /// subspace iteration from a random start (Halko, Martinsson and Tropp, 2011).
-// RENAME: approximate_principal_axes
-pub(crate) fn leading_axes(rows: MatrixView<f64>, count: usize, rng: &mut Rng) -> Matrix<f64> {
+pub(crate) fn approximate_principal_axes(
+    rows: MatrixView<f64>,
+    count: usize,
+    rng: &mut Rng,
+) -> Matrix<f64> {
     memory::or_unwind(prepare_thread(rows.values().len().saturating_mul(count)));
     let rows = as_faer(rows);
     let mut axes = Mat::from_fn(rows.ncols(), count, |_, _| rng.uniform() - 0.5);
@@ -99,7 +102,7 @@ pub(crate) fn leading_axes(rows: MatrixView<f64>, count: usize, rng: &mut Rng) -
 ///
 /// Past a ratio of 11 to 6, faer's SVD would start with its own QR, which drops small directions.
 fn qr_if_oblong(matrix: MatrixView<f64>, ctx: Context) -> Result<Option<HouseholderQr>> {
-    no_overflow("A matrix to factorise", matrix.values())?;
+    check_overflow("A matrix to factorise", matrix.values())?;
     let n_rows = matrix.n_rows();
     let n_cols = matrix.n_cols();
     let short_side = n_rows.min(n_cols);
@@ -109,7 +112,7 @@ fn qr_if_oblong(matrix: MatrixView<f64>, ctx: Context) -> Result<Option<Househol
     }
 
     let columns = if n_rows > n_cols {
-        matrix.transposed_on(ctx)?
+        matrix.par_transposed(ctx)?
     } else {
         Matrix::new(memory::copy(matrix.values())?, n_rows, n_cols)?
     };
@@ -130,12 +133,12 @@ fn svd_of_nearly_square(matrix: MatrixView<f64>) -> Result<ThinSvd> {
 /// that there is memory to decompose it.
 fn scaled_copy(matrix: MatrixView<f64>) -> Result<(Mat<f64>, f64)> {
     let values = matrix.values();
-    no_overflow("A matrix to factorise", values)?;
+    check_overflow("A matrix to factorise", values)?;
     prepare_thread(values.len().saturating_mul(matrix.n_cols().max(matrix.n_rows())))?;
     let bytes = MEMORY_IN_COPIES * size_of_val(values) as f64;
     memory::ensure_room(bytes, "A factorisation", MEMORY_ADVICE)?;
 
-    let scale = unit_scale(greatest_size(values));
+    let scale = power_of_two_scale(max_abs(values));
     let scaled = Mat::from_fn(matrix.n_rows(), matrix.n_cols(), |i, j| scale * matrix.row(i)[j]);
     Ok((scaled, scale))
 }

@@ -9,5 +9,5 @@ pub mod inference;
 pub mod least_squares;
 pub mod logistic;
 
-pub(crate) use crate::linalg::scores::{scores, winners};
+pub(crate) use crate::linalg::scores::{predict_classes, scores};
 pub use crate::linalg::statistics::SufficientStatistics;

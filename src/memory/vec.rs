@@ -115,8 +115,7 @@ pub(crate) fn resize<T: Clone>(values: &mut Vec<T>, len: usize, value: T) -> Res
 /// The values of a matrix of zeros, for an array large enough to deserve an error of its own.
 ///
 /// The error names the matrix as `what`, and gives `advice` on how to need less memory.
-// RENAME: matrix_of_zeros
-pub(crate) fn zeroed<T: Zeroable>(
+pub(crate) fn matrix_of_zeros<T: Zeroable>(
     n_rows: usize,
     n_cols: usize,
     what: &'static str,
@@ -156,7 +155,7 @@ mod tests {
 
     #[test]
     fn a_size_past_the_address_space_is_an_error_not_a_wrap() {
-        let refused = zeroed::<f64>(1 << 40, 1 << 40, "the table", "Ask for less.");
+        let refused = matrix_of_zeros::<f64>(1 << 40, 1 << 40, "the table", "Ask for less.");
         assert!(matches!(refused, Err(Error::Memory { .. })));
     }
 }

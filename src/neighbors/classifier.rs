@@ -40,7 +40,7 @@ pub fn fit<'a>(
     params: &Params,
     ctx: Context,
 ) -> Result<Classifier<'a>> {
-    let n_classes = Weights::UNIT.by_class(labels, x.n_rows(), None)?.len();
+    let n_classes = Weights::UNIT.class_totals(labels, x.n_rows(), None)?.len();
     Ok(Classifier { training_set: TrainingSet::new(x, params, ctx)?, labels, n_classes })
 }
 

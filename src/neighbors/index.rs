@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::spatial::nearest::{Algorithm, Collector, Searcher};
-use crate::{Context, Data, Matrix, Measure, Result, memory};
+use crate::{Context, Data, Matrix, Result, WeightedMetric, memory};
 
 /// The size of a radius graph is only known as it grows, so the memory that is left is checked each
 /// time that it gains this many entries.
@@ -60,7 +60,12 @@ impl Index {
     ///
     /// Fails if `x` is empty or not finite, if all its values are so small that their squares
     /// vanish, or if the metric does not suit it.
-    pub fn new(x: Data, metric: Measure, algorithm: Algorithm, ctx: Context) -> Result<Self> {
+    pub fn new(
+        x: Data,
+        metric: WeightedMetric,
+        algorithm: Algorithm,
+        ctx: Context,
+    ) -> Result<Self> {
         Ok(Self { searcher: Searcher::new(x, metric, algorithm, ctx)? })
     }
 
@@ -122,7 +127,7 @@ impl Index {
         graph.indptr.push(0);
         for (query, neighbors) in neighborhoods.into_iter().enumerate() {
             if query.is_multiple_of(QUERIES_PER_CHECK) {
-                ctx.check()?;
+                ctx.check_interrupt()?;
             }
             graph.distances.extend(neighbors.iter().map(|neighbor| neighbor.distance));
             graph.indices.extend(neighbors.iter().map(|neighbor| i64::from(neighbor.row)));

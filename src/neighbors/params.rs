@@ -1,7 +1,7 @@
 //! The parameters of the k-nearest-neighbours classifier and regressor.
 
 use crate::spatial::nearest::Algorithm;
-use crate::{Measure, Metric};
+use crate::{Metric, WeightedMetric};
 
 /// How much each neighbour counts in a prediction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -23,7 +23,7 @@ pub struct Params<'a> {
     /// The default is [`Weighting::Uniform`].
     pub weights: Weighting,
     /// The default is [`Metric::Euclidean`]. A Minkowski distance must have a positive order.
-    pub metric: Measure<'a>,
+    pub metric: WeightedMetric<'a>,
     /// The default is [`Algorithm::Auto`].
     pub algorithm: Algorithm,
 }

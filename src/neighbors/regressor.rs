@@ -19,7 +19,7 @@
 
 use super::params::Params;
 use super::training_set::TrainingSet;
-use crate::error::{no_overflow, same_size};
+use crate::error::{check_overflow, require_size};
 use crate::{Context, Data, Matrix, MatrixView, Result};
 
 /// A fitted k-nearest-neighbours regressor. It borrows its training rows and their targets.
@@ -40,8 +40,8 @@ pub fn fit<'a>(
     params: &Params,
     ctx: Context,
 ) -> Result<Regressor<'a>> {
-    same_size("the length of y", targets.n_rows(), x.n_rows())?;
-    Data::from(targets).check("y", ctx)?;
+    require_size("the length of y", targets.n_rows(), x.n_rows())?;
+    Data::from(targets).check_finite("y", ctx)?;
     Ok(Regressor { training_set: TrainingSet::new(x, params, ctx)?, targets })
 }
 
@@ -54,7 +54,7 @@ impl Regressor<'_> {
     /// targets overflows.
     pub fn predict(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
         let means = self.training_set.predict(x, ctx, |votes| votes.means(self.targets, ctx))?;
-        no_overflow("A prediction", means.values())?;
+        check_overflow("A prediction", means.values())?;
         Ok(means)
     }
 }

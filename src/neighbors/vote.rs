@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 
 use super::params::Weighting;
-use crate::error::{finite_vector, require, same_size};
+use crate::error::{check_finite, require, require_size};
 use crate::parallel::{chunks, rows_per_task};
 use crate::{Context, Error, Matrix, MatrixView, Result, memory};
 
@@ -133,9 +133,9 @@ impl<'a> Votes<'a> {
     ) -> Result<Matrix<T>> {
         let n_queries = self.indices.n_rows();
         let n_neighbors = self.indices.n_cols();
-        same_size("the number of rows of weights", self.values.n_rows(), n_queries)?;
-        same_size("the number of weights in a row", self.values.n_cols(), n_neighbors)?;
-        finite_vector("weights", self.values.values())?;
+        require_size("the number of rows of weights", self.values.n_rows(), n_queries)?;
+        require_size("the number of weights in a row", self.values.n_cols(), n_neighbors)?;
+        check_finite("weights", self.values.values())?;
 
         let mut results = Matrix::for_results(n_queries, n_outputs)?;
         let query_cost = COST_PER_NEIGHBOR * n_neighbors + n_outputs;

@@ -62,7 +62,7 @@ pub(super) fn run_stages<T: Float>(
     require(!stages.is_empty(), "the number of layers", "at least 1", 0)?;
     let n_outputs = check_shapes(x.n_cols(), stages.iter().map(|stage| layers[stage.layer]))?;
     range.check()?;
-    x.check("X", ctx)?;
+    x.check_finite("X", ctx)?;
 
     let n_rows = x.n_rows();
     let is_sparse = range.keeps_sparse(x);
@@ -118,7 +118,7 @@ impl<T: Float> ForwardPass<'_, T> {
         }
 
         for (position, stage) in self.stages.iter().enumerate() {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             std::mem::swap(inputs, outputs);
             let LayerView { weights, biases } = self.layers[stage.layer];
             outputs.repeat_row(rows.len(), biases);

@@ -24,7 +24,7 @@ impl InputRange {
     /// [0, 1] if that holds all of `x`, and otherwise the range of `x`. Also returns whether `x` is
     /// binary, in that every value is at one end of the range or the other.
     pub(crate) fn of(x: Data, ctx: Context) -> Result<(Self, bool)> {
-        x.check("X", ctx)?;
+        x.check_finite("X", ctx)?;
         let n_rows = x.n_rows();
         let has_implicit_zeros = typed!(x, x => x.values(0..n_rows).len()) < n_rows * x.n_cols();
         let (min, max) = typed!(x, x => min_and_max(x.values(0..n_rows), has_implicit_zeros));

@@ -5,7 +5,7 @@
 use super::activation::Activation;
 use super::input_range::InputRange;
 use super::padded::{PaddedMatrix, add_scaled};
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::simd::product::Strided;
 use crate::{Float, Matrix, MatrixView, Result, memory};
 
@@ -87,8 +87,8 @@ pub(super) fn check_shapes<'a, T: Float>(
 ) -> Result<usize> {
     let mut n_inputs = n_features;
     for LayerView { weights, biases } in layers {
-        same_size("the number of inputs to a layer", n_inputs, weights.n_rows())?;
-        same_size("the number of a layer's intercepts", biases.len(), weights.n_cols())?;
+        require_size("the number of inputs to a layer", n_inputs, weights.n_rows())?;
+        require_size("the number of a layer's intercepts", biases.len(), weights.n_cols())?;
         require(n_inputs > 0 && !biases.is_empty(), "the size of a layer", "at least 1", 0)?;
         n_inputs = biases.len();
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::input_range::InputRange;
 use crate::data::{Row, RowSelection, typed};
 use crate::parallel::chunks;
-use crate::simd::product::{Strided, multiply_all, padded};
+use crate::simd::product::{Strided, round_up_to_lanes, sum_of_products};
 use crate::simd::{Aligned, Simd, load, masked, prefetch, store, vectorized};
 use crate::{Data, Float, Matrix, Result, Rows, memory};
 
@@ -73,7 +73,7 @@ impl<T: Float> PaddedMatrix<T> {
         self.n_rows = n_rows;
         self.n_cols = n_cols;
         self.stride = Self::stride_for(n_cols);
-        self.values.reserve(n_rows * self.stride);
+        self.values.prefix_mut(n_rows * self.stride);
     }
 
     /// All rows, with their padding.
@@ -84,7 +84,7 @@ impl<T: Float> PaddedMatrix<T> {
 
     #[inline(always)]
     pub fn values_mut(&mut self) -> &mut [T] {
-        self.values.reserve(self.n_rows * self.stride)
+        self.values.prefix_mut(self.n_rows * self.stride)
     }
 
     /// Row `i`, without its padding.
@@ -111,7 +111,7 @@ impl<T: Float> PaddedMatrix<T> {
     #[inline(always)]
     pub fn top_rows(&self, n_rows: usize) -> Strided<'_, T> {
         let values = self.values();
-        Strided { values, n_rows, n_cols: self.n_cols, row_step: self.stride, col_step: 1 }
+        Strided { values, n_rows, n_cols: self.n_cols, row_stride: self.stride, col_stride: 1 }
     }
 
     /// The whole matrix, as an operand of a product.
@@ -227,7 +227,7 @@ fn sparse_product<X: Float, T: Float>(
     for (out, i) in out.rows_mut().zip(rows.iter()) {
         x.row(i).for_each(
             #[inline(always)]
-            |j, value| add_scaled(out, T::of(value), &right.values[j * right.row_step..]),
+            |j, value| add_scaled(out, T::of(value), &right.values[j * right.row_stride..]),
         );
     }
 }
@@ -248,7 +248,7 @@ pub(super) fn add_products<'a, T: Float>(
     pairs: impl Iterator<Item = (Strided<'a, T>, Strided<'a, T>)> + Clone,
 ) {
     let Some((left, right)) = pairs.clone().next() else { return };
-    let shape = (left.n_rows, padded::<T>(right.n_cols));
+    let shape = (left.n_rows, round_up_to_lanes::<T>(right.n_cols));
     vectorized!(simd => tiled_products(simd, shape, pairs, out, stride));
 }
 
@@ -260,7 +260,7 @@ fn tiled_products<'a, S: Simd, T: Float>(
     out: &mut [T],
     stride: usize,
 ) {
-    multiply_all(
+    sum_of_products(
         simd,
         shape,
         pairs,
@@ -279,7 +279,7 @@ pub(super) fn add_product_skipping_zeros<T: Float>(
     left: Strided<T>,
     right: Strided<T>,
 ) {
-    let right = Strided { n_cols: padded::<T>(right.n_cols), ..right };
+    let right = Strided { n_cols: round_up_to_lanes::<T>(right.n_cols), ..right };
     vectorized!(simd => masked::add_product(simd, left, right, out, stride));
 }
 

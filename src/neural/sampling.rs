@@ -28,7 +28,7 @@ impl Dropout {
         let scale = T::of(self.keep_probability.recip());
         let mask = |value: T, draw: f32| if draw < threshold { value * scale } else { T::zero() };
         for (units, row) in outputs.rows_mut().zip(rows.iter()) {
-            let mut rng = Rng::new(Rng::derive(Rng::derive(self.seed, layer), row));
+            let mut rng = Rng::new(Rng::derive_seed(Rng::derive_seed(self.seed, layer), row));
             vectorized!(_simd => map_with_uniform(units, &mut rng, mask));
         }
     }
@@ -41,7 +41,7 @@ fn map_with_uniform<T: Float>(values: &mut [T], rng: &mut Rng, f: impl Fn(T, f32
     const CHUNK_LEN: usize = 64;
     for values in values.chunks_mut(CHUNK_LEN) {
         let mut bits = [0u64; CHUNK_LEN / 2];
-        bits[..values.len().div_ceil(2)].fill_with(|| rng.bits());
+        bits[..values.len().div_ceil(2)].fill_with(|| rng.next_u64());
         for (value, &bits) in values.iter_mut().zip(bytemuck::cast_slice::<_, u32>(&bits)) {
             // An `f32` holds 24 bits exactly.
             let draw = (bits >> 8) as i32 as f32 / (1 << 24) as f32;

@@ -10,8 +10,8 @@
 use super::coordinate_hessian::column_entries;
 use super::penalty::Penalty;
 use crate::linalg::design::Design;
-use crate::linalg::gram_schmidt::Qr;
-use crate::simd::vector::{add_scaled, inner};
+use crate::linalg::gram_schmidt::UpdatableQr;
+use crate::simd::vector::{add_scaled, dot_product};
 use crate::{Context, CsrView, Result, memory};
 
 /// The most scores over all rows, and the most free weights. Q then stays under a gigabyte.
@@ -43,7 +43,7 @@ const MIN_RIDGE: f64 = 1e-100;
 
 /// Whether a `design` needs this method, and is small enough for it.
 pub(crate) fn is_suitable(design: Design, n_outputs: usize) -> Result<bool> {
-    Ok(design.x.n_rows() * n_outputs <= MAX_SCORES && design.has_far_row()?)
+    Ok(design.x.n_rows() * n_outputs <= MAX_SCORES && design.has_outlier_row()?)
 }
 
 /// A square root B of the Hessian: H = Bᵀ B. It has `n_outputs` rows for each row of the design.
@@ -94,7 +94,7 @@ struct FeatureSignSearch<'a> {
     root_product: Vec<f64>,
     /// In the order of the columns of the factorisation.
     free: Vec<FreeWeight>,
-    qr: Qr,
+    qr: UpdatableQr,
 }
 
 /// Returns δ. The `gradient` includes the L2 penalty's.
@@ -113,10 +113,10 @@ pub(crate) fn solve(
         step: memory::zeros(weights.len())?,
         root_product: memory::zeros(root.n_rows())?,
         free: Vec::new(),
-        qr: Qr::default(),
+        qr: UpdatableQr::default(),
     };
-    for j in (0..weights.len()).filter(|&j| weights[j] != 0.0 || j >= penalty.len) {
-        ctx.check()?;
+    for j in (0..weights.len()).filter(|&j| weights[j] != 0.0 || j >= penalty.n_penalized) {
+        ctx.check_interrupt()?;
         search.enter(j, weights[j].signum())?;
     }
     search.optimize_free_weights(ctx)?;
@@ -176,8 +176,8 @@ impl FeatureSignSearch<'_> {
         let mut column = memory::zeros(self.root.n_rows())?;
         self.root.for_each_in_column(j, |i, value| column[i] = value);
 
-        let damping = if j < self.penalty.len { DAMPING } else { INTERCEPT_DAMPING };
-        let ridge = self.penalty.l2_at(j) + damping * inner(&column, &column);
+        let damping = if j < self.penalty.n_penalized { DAMPING } else { INTERCEPT_DAMPING };
+        let ridge = self.penalty.l2_at(j) + damping * dot_product(&column, &column);
         self.qr.push(column, ridge.max(MIN_RIDGE))?;
         self.free.push(FreeWeight { index: j, sign });
         Ok(())
@@ -186,7 +186,7 @@ impl FeatureSignSearch<'_> {
     fn optimize_free_weights(&mut self, ctx: Context) -> Result<()> {
         let mut whole_moves = 0;
         while whole_moves < REFINEMENTS {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             let was_cut_short = self.move_free_weights()?;
             whole_moves = if was_cut_short { 0 } else { whole_moves + 1 };
         }
@@ -245,11 +245,11 @@ mod tests {
         let y = testing::table(Hazard::None, 20, 1, 7).into_values();
         let gradient_at = |weights: &[f64]| -> Vec<f64> {
             let residuals: Vec<f64> =
-                (0..20).map(|i| inner(table.row(i), weights) - y[i]).collect();
-            columns.view().rows().map(|column| inner(column, &residuals)).collect()
+                (0..20).map(|i| dot_product(table.row(i), weights) - y[i]).collect();
+            columns.view().rows().map(|column| dot_product(column, &residuals)).collect()
         };
 
-        let penalty = Penalty { l1: 1.0, l2: 0.0, len: 45 };
+        let penalty = Penalty { l1: 1.0, l2: 0.0, n_penalized: 45 };
         let start = [0.0; 45];
         let found =
             solve(&root, &gradient_at(&start), &start, penalty, Context::default()).unwrap();

@@ -3,8 +3,8 @@
 //! The method solves H x = b for a positive semi-definite H, by minimising ½ xᵀ H x - bᵀ x. Each
 //! step costs one product with H and one with M⁻¹, where the preconditioner M approximates H.
 
-use crate::error::no_overflow;
-use crate::simd::vector::{add_scaled, inner};
+use crate::error::check_overflow;
+use crate::simd::vector::{add_scaled, dot_product};
 use crate::{Result, memory};
 
 /// The fraction of the Hessian's diagonal in a preconditioner that is otherwise the L2 penalty.
@@ -17,8 +17,7 @@ const MIN_CENTERED_FRACTION: f64 = 1e-12;
 
 /// The state of the method, for a stopping rule to judge.
 pub(crate) struct Progress<'a> {
-    // RENAME: n_steps
-    pub steps: usize,
+    pub n_steps: usize,
     /// b - H x.
     pub residual: &'a [f64],
     /// residualᵀ M⁻¹ residual, which estimates what is still to gain if M is near H.
@@ -40,12 +39,13 @@ pub(crate) fn solve(
     let mut x = memory::zeros(b.len())?;
     let mut direction = precondition(&b)?;
     let mut residual = b;
-    let mut squared_norm = inner(&residual, &direction);
+    let mut squared_norm = dot_product(&residual, &direction);
     let mut last_gain = 0.0;
     let mut total_gain = 0.0;
 
     for steps in 0.. {
-        let progress = Progress { steps, residual: &residual, squared_norm, last_gain, total_gain };
+        let progress =
+            Progress { n_steps: steps, residual: &residual, squared_norm, last_gain, total_gain };
         let continues = !is_done(&progress) && squared_norm > 0.0;
         if !continues {
             break;
@@ -53,8 +53,8 @@ pub(crate) fn solve(
 
         // Minimise along the direction.
         let hessian_product = product(&direction)?;
-        let curvature = inner(&direction, &hessian_product);
-        no_overflow("A step of conjugate gradients", &[curvature])?;
+        let curvature = dot_product(&direction, &hessian_product);
+        check_overflow("A step of conjugate gradients", &[curvature])?;
         if curvature <= 0.0 {
             break;
         }
@@ -66,27 +66,26 @@ pub(crate) fn solve(
 
         // Make the next direction conjugate to this one.
         let mut next_direction = precondition(&residual)?;
-        let next_squared_norm = inner(&residual, &next_direction);
+        let next_squared_norm = dot_product(&residual, &next_direction);
         add_scaled(&mut next_direction, next_squared_norm / squared_norm, &direction);
         direction = next_direction;
         squared_norm = next_squared_norm;
     }
-    no_overflow("A step of conjugate gradients", &[squared_norm])?;
+    check_overflow("A step of conjugate gradients", &[squared_norm])?;
     Ok(x)
 }
 
 /// The diagonal of Aᵀ D A, taken as if the columns of the design A were centred. Dividing by it
 /// makes a step on raw columns what it would be on standardised ones. Each output has its own D.
 #[derive(Clone)]
-// RENAME: JacobiPreconditioner
-pub(crate) struct Diagonal {
+pub(crate) struct JacobiPreconditioner {
     /// The weighted mean of the column of each weight but the intercepts, or zeros if not centred.
     means: Vec<f64>,
     /// The diagonal element of each weight.
     pub curvatures: Vec<f64>,
 }
 
-impl Diagonal {
+impl JacobiPreconditioner {
     /// From [`Design::moments`](crate::linalg::design::Design::moments). The columns can be centred
     /// only if a free intercept makes up for the shift.
     pub fn new(mut moments: Vec<f64>, n_outputs: usize, is_centered: bool) -> Self {
@@ -152,17 +151,17 @@ mod tests {
     #[test]
     fn the_preconditioner_makes_mixed_units_converge_in_a_step_for_each_column() {
         let table = testing::table(Hazard::MixedUnits, 200, 7, 3);
-        let design = Design::plain(Data::from(table.view()), 1.0);
+        let design = Design::uncentered(Data::from(table.view()), 1.0);
         let rows = RowSelection::Range(0..200);
         let ctx = Context::default();
-        let product = |v: &[f64]| design.combine(&rows, 1, Some(v), &|_, _| (), ctx);
-        let moments = design.moments(&rows, 1, &|_, _| 1.0, ctx).unwrap();
-        let preconditioner = Diagonal::new(moments, 1, true);
+        let product = |v: &[f64]| design.transpose_matvec(&rows, 1, Some(v), &|_, _| (), ctx);
+        let moments = design.column_moments(&rows, 1, &|_, _| 1.0, ctx).unwrap();
+        let preconditioner = JacobiPreconditioner::new(moments, 1, true);
 
         let expected: Vec<f64> =
             preconditioner.curvatures.iter().map(|c| c.sqrt().recip()).collect();
         let b = product(&expected).unwrap();
-        let found = solve(b, product, |r| Ok(preconditioner.solve(r)), |now| now.steps == 8);
+        let found = solve(b, product, |r| Ok(preconditioner.solve(r)), |now| now.n_steps == 8);
         for (found, expected) in found.unwrap().into_iter().zip(expected) {
             testing::assert_close(&[found], &[expected], 1e-3);
         }

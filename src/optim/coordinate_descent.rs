@@ -12,7 +12,7 @@
 use super::coordinate_hessian::{CoordinateHessian, MAX_ILL_CONDITIONED_SWEEPS};
 use super::penalty::{Penalty, soft_threshold};
 use crate::rng::Rng;
-use crate::simd::vector::inner;
+use crate::simd::vector::dot_product;
 use crate::{Context, Result, memory};
 
 /// The most consecutive subspace steps on a well-conditioned Hessian. It is a heuristic: each costs
@@ -77,7 +77,7 @@ impl<H: CoordinateHessian> Subproblem<'_, H> {
         let period = MIN_SUBSPACE_PERIOD + working_set.len() / WEIGHTS_PER_SWEEP;
 
         for sweep in 1..=H::MAX_SWEEPS {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             if sweep % period == 0 {
                 self.subspace_steps(&working_set, MAX_SUBSPACE_STEPS, ctx)?;
             }
@@ -93,7 +93,7 @@ impl<H: CoordinateHessian> Subproblem<'_, H> {
     fn solve_by_subspace_steps(&mut self, rng: &mut Rng, ctx: Context) -> Result<()> {
         let mut working_set = self.coordinates_where(|_| true)?;
         for sweep in 1..=MAX_ILL_CONDITIONED_SWEEPS {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             let gain_before = self.gain;
             self.subspace_steps(&working_set, working_set.len(), ctx)?;
             if sweep > 1 && (self.gain - gain_before) * ILL_CONDITIONED_GAIN_RATIO <= self.gain {
@@ -168,7 +168,7 @@ impl<H: CoordinateHessian> Subproblem<'_, H> {
         ctx: Context,
     ) -> Result<()> {
         for _ in 0..max_steps {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             let indices = working_set.iter().map(|coordinate| coordinate.index);
             let free = memory::collect(indices.filter(|&j| self.weight(j) != 0.0))?;
             if !self.subspace_step(&free)? {
@@ -195,7 +195,7 @@ impl<H: CoordinateHessian> Subproblem<'_, H> {
         };
         let breakpoints = memory::collect(free.iter().zip(&changes).map(breakpoint))?;
         let fraction = breakpoints.iter().copied().fold(1.0, f64::min);
-        self.gain += fraction * (2.0 - fraction) * inner(&negative_gradient, &changes);
+        self.gain += fraction * (2.0 - fraction) * dot_product(&negative_gradient, &changes);
 
         for ((&j, change), breakpoint) in free.iter().zip(changes).zip(breakpoints) {
             if breakpoint == fraction {
@@ -216,12 +216,13 @@ mod tests {
     use crate::optim::coordinate_hessian::{ColumnHessian, DenseHessian, FactoredHessian};
     use crate::testing::{self, Hazard};
 
-    const PENALTY: Penalty = Penalty { l1: 6.0, l2: 0.5, len: 8 };
+    const PENALTY: Penalty = Penalty { l1: 6.0, l2: 0.5, n_penalized: 8 };
     const WEIGHTS: [f64; 9] = [0.5, -0.5, 0.1, -0.1, 0.2, 1.0, -2.0, 0.3, 0.4];
 
     /// Asserts that the step meets the optimality conditions, with H written out as a `matrix`.
     fn assert_optimal(hessian: impl CoordinateHessian, matrix: &Matrix<f64>, tolerance: f64) {
-        let mut gradient: Vec<f64> = matrix.view().rows().map(|row| inner(row, &WEIGHTS)).collect();
+        let mut gradient: Vec<f64> =
+            matrix.view().rows().map(|row| dot_product(row, &WEIGHTS)).collect();
         gradient.iter_mut().enumerate().for_each(|(j, value)| *value += 4.0 * j as f64 - 12.0);
         let rng = &mut Rng::new(0);
         let step = solve(hessian, &gradient, &WEIGHTS, PENALTY, rng, Context::default()).unwrap();
@@ -229,7 +230,8 @@ mod tests {
         assert!((0..9).any(|j| WEIGHTS[j] + step[j] == 0.0));
         for j in 0..9 {
             let weight = WEIGHTS[j] + step[j];
-            let smooth = gradient[j] + inner(matrix.row(j), &step) + PENALTY.l2_at(j) * step[j];
+            let smooth =
+                gradient[j] + dot_product(matrix.row(j), &step) + PENALTY.l2_at(j) * step[j];
             let l1 = PENALTY.l1_at(j);
             let violation = if weight == 0.0 {
                 soft_threshold(smooth, l1)
@@ -245,7 +247,7 @@ mod tests {
         for hazard in [Hazard::None, Hazard::Ties, Hazard::Duplicates] {
             let table = testing::table(hazard, 90, 9, 4);
             let columns = table.view().transposed();
-            let matrix = Matrix::from_fn(9, 9, |i, j| inner(columns.row(i), columns.row(j)));
+            let matrix = Matrix::from_fn(9, 9, |i, j| dot_product(columns.row(i), columns.row(j)));
             assert_optimal(DenseHessian::new(&matrix, false).unwrap(), &matrix, 0.05);
             assert_optimal(DenseHessian::new(&matrix, true).unwrap(), &matrix, 1e-8);
 

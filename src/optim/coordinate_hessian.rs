@@ -9,7 +9,7 @@
 use super::penalty::Penalty;
 use crate::linalg::Cholesky;
 use crate::linalg::givens::RFactor;
-use crate::simd::vector::{add_scaled, inner};
+use crate::simd::vector::{add_scaled, dot_product};
 use crate::{Context, CsrView, Matrix, Result, memory};
 
 /// The most sweeps where each one reads the data. Like the other limits on sweeps it is a
@@ -128,7 +128,7 @@ pub(crate) struct FactoredHessian {
 
 impl FactoredHessian {
     pub fn new(factor: &RFactor, ctx: Context) -> Result<Self> {
-        let columns = factor.view().transposed_on(ctx)?;
+        let columns = factor.view().par_transposed(ctx)?;
         Ok(Self { factor_product: vec![0.0; columns.n_cols()], columns })
     }
 }
@@ -141,11 +141,11 @@ impl CoordinateHessian for FactoredHessian {
     }
 
     fn diagonal(&self, j: usize) -> f64 {
-        inner(self.columns.row(j), self.columns.row(j))
+        dot_product(self.columns.row(j), self.columns.row(j))
     }
 
     fn product(&self, j: usize) -> f64 {
-        inner(self.columns.row(j), &self.factor_product)
+        dot_product(self.columns.row(j), &self.factor_product)
     }
 
     fn update(&mut self, j: usize, change: f64) {

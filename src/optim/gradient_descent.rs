@@ -5,13 +5,13 @@
 //! where the Lipschitz constant L is the largest curvature. The default is 1 / L, with L from power
 //! iteration. A step costs two passes over the data.
 
-use super::conjugate_gradient::Diagonal;
+use super::conjugate_gradient::JacobiPreconditioner;
 use super::penalty::{Penalty, soft_threshold};
 use crate::data::{RowSelection, Weights};
 use crate::error::require;
 use crate::linalg::design::Design;
 use crate::rng::Rng;
-use crate::simd::vector::{add_scaled, inner, scale};
+use crate::simd::vector::{add_scaled, dot_product, scale};
 use crate::{Context, Error, Result, memory};
 
 /// Enough to come within a factor of two of L, which is all that convergence needs.
@@ -25,17 +25,14 @@ const MOMENTUM_SAFETY: f64 = 1.25;
 const ROUNDING_RISE: f64 = 1e-9;
 
 /// A problem, and the settings with which to solve it.
-// RENAME: GradientDescent
-pub(crate) struct Descent<'a> {
+pub(crate) struct GradientDescent<'a> {
     pub design: Design<'a>,
-    // RENAME: sample_weights
-    pub row_weights: Weights<'a>,
+    pub sample_weights: Weights<'a>,
     pub penalty: Penalty,
     /// Whether the penalised weights may not be negative.
     pub positive: bool,
     /// A bound on the second derivative of a row's loss.
-    // RENAME: max_curvature
-    pub curvature: f64,
+    pub max_curvature: f64,
     /// `None` stands for 1 / L.
     pub learning_rate: Option<f64>,
     /// Whether to add Nesterov's momentum, restarted when it opposes a step (O'Donoghue and
@@ -46,24 +43,21 @@ pub(crate) struct Descent<'a> {
     pub max_iter: usize,
 }
 
-// RENAME: DescentResult
-pub(crate) struct Path {
+pub(crate) struct DescentResult {
     pub weights: Vec<f64>,
     /// The objective after each step.
-    // RENAME: loss_curve
-    pub curve: Vec<f64>,
+    pub loss_curve: Vec<f64>,
     pub converged: bool,
 }
 
-impl Descent<'_> {
+impl GradientDescent<'_> {
     /// Minimises the penalty plus a `loss`, which gives its value and gradient, from `weights`.
-    // RENAME: minimize
-    pub fn run(
+    pub fn minimize(
         &self,
         mut weights: Vec<f64>,
         mut loss: impl FnMut(&[f64]) -> Result<(f64, Vec<f64>)>,
         ctx: Context,
-    ) -> Result<Path> {
+    ) -> Result<DescentResult> {
         let n_outputs = weights.len() / self.design.width();
         let metric = self.standardization(n_outputs, ctx)?;
         let safe_rate = self.lipschitz_constant(&metric, n_outputs, ctx)?.recip();
@@ -72,7 +66,7 @@ impl Descent<'_> {
 
         let mut evaluate = |weights: &[f64]| -> Result<(f64, Vec<f64>)> {
             let (value, mut gradient) = loss(weights)?;
-            self.penalty.add_slope(weights, &mut gradient);
+            self.penalty.add_l2_gradient(weights, &mut gradient);
             Ok((value + self.penalty.value(weights), gradient))
         };
         let (first_objective, mut gradient) = evaluate(&weights)?;
@@ -107,9 +101,9 @@ impl Descent<'_> {
                     format!("Lower learning_rate: {safe_rate:.3e}, the default here, is safe.");
                 return Err(Error::Diverged { unit: "step", count: loss_curve.len(), advice });
             }
-            ctx.advance(1.0 / self.max_iter as f64);
+            ctx.report_progress(1.0 / self.max_iter as f64);
         }
-        Ok(Path { weights: iterate, curve: loss_curve, converged })
+        Ok(DescentResult { weights: iterate, loss_curve: loss_curve, converged })
     }
 
     fn all_rows(&self) -> RowSelection<'static> {
@@ -117,12 +111,14 @@ impl Descent<'_> {
     }
 
     /// The metric M in which the columns are standardised.
-    fn standardization(&self, n_outputs: usize, ctx: Context) -> Result<Diagonal> {
+    fn standardization(&self, n_outputs: usize, ctx: Context) -> Result<JacobiPreconditioner> {
         let n_weights = self.design.width() * n_outputs;
-        let sample_weight = |i, _| self.row_weights.get(i);
-        let moments = self.design.moments(&self.all_rows(), n_outputs, &sample_weight, ctx)?;
-        let mut metric = Diagonal::new(moments, n_outputs, self.penalty.len < n_weights);
-        self.penalty.add_slope(&memory::filled(1.0, n_weights)?, &mut metric.curvatures);
+        let sample_weight = |i, _| self.sample_weights.get(i);
+        let moments =
+            self.design.column_moments(&self.all_rows(), n_outputs, &sample_weight, ctx)?;
+        let mut metric =
+            JacobiPreconditioner::new(moments, n_outputs, self.penalty.n_penalized < n_weights);
+        self.penalty.add_l2_gradient(&memory::filled(1.0, n_weights)?, &mut metric.curvatures);
         Ok(metric)
     }
 
@@ -132,23 +128,28 @@ impl Descent<'_> {
         weights: &[f64],
         mut gradient: Vec<f64>,
         rate: f64,
-        metric: &Diagonal,
+        metric: &JacobiPreconditioner,
     ) -> Vec<f64> {
         scale(-rate, &mut gradient);
         metric.solve_with(&gradient, |index, step, curvature| {
             let threshold = rate * self.penalty.l1_at(index) / curvature;
             let moved = soft_threshold(weights[index] + step, threshold);
-            let is_bounded = self.positive && index < self.penalty.len;
+            let is_bounded = self.positive && index < self.penalty.n_penalized;
             let projected = if is_bounded { moved.max(0.0) } else { moved };
             projected - weights[index]
         })
     }
 
     /// L: the largest eigenvalue of M⁻¹ H, by power iteration.
-    fn lipschitz_constant(&self, metric: &Diagonal, n_outputs: usize, ctx: Context) -> Result<f64> {
+    fn lipschitz_constant(
+        &self,
+        metric: &JacobiPreconditioner,
+        n_outputs: usize,
+        ctx: Context,
+    ) -> Result<f64> {
         let weigh = |batch: &RowSelection, scores: &mut [f64]| {
             for (scores, i) in scores.chunks_exact_mut(n_outputs).zip(batch.iter()) {
-                scale(self.curvature * self.row_weights.get(i), scores);
+                scale(self.max_curvature * self.sample_weights.get(i), scores);
             }
         };
         let mut rng = Rng::new(0);
@@ -159,18 +160,23 @@ impl Descent<'_> {
         for iteration in 0..=POWER_ITERATIONS {
             // The last vector had unit norm in M, so the norm of this one is the estimate.
             let mut vector = metric.solve(&product);
-            eigenvalue = inner(&vector, &product).sqrt();
+            eigenvalue = dot_product(&vector, &product).sqrt();
             if iteration == POWER_ITERATIONS || !eigenvalue.is_normal() {
                 break;
             }
             scale(eigenvalue.recip(), &mut vector);
-            product =
-                self.design.combine(&self.all_rows(), n_outputs, Some(&vector), &weigh, ctx)?;
-            self.penalty.add_slope(&vector, &mut product);
+            product = self.design.transpose_matvec(
+                &self.all_rows(),
+                n_outputs,
+                Some(&vector),
+                &weigh,
+                ctx,
+            )?;
+            self.penalty.add_l2_gradient(&vector, &mut product);
         }
 
         let safety = if self.accelerated { MOMENTUM_SAFETY } else { 1.0 };
-        Ok(eigenvalue.max(self.curvature) * safety)
+        Ok(eigenvalue.max(self.max_curvature) * safety)
     }
 }
 
@@ -188,7 +194,7 @@ impl Momentum {
         weights: &mut [f64],
         previous: &[f64],
         step: &[f64],
-        metric: &Diagonal,
+        metric: &JacobiPreconditioner,
     ) -> Result<()> {
         let moved: Vec<f64> = memory::collect(weights.iter().zip(previous).map(|(w, p)| w - p))?;
         let t = self.steps_since_restart;

@@ -8,8 +8,8 @@
 
 use std::collections::VecDeque;
 
-use crate::error::no_overflow;
-use crate::simd::vector::{add_scaled, inner, inverse_length, scale};
+use crate::error::check_overflow;
+use crate::simd::vector::{add_scaled, dot_product, inverse_l2_norm, scale};
 use crate::{Context, Result, memory};
 
 /// m, the number of steps that are remembered. It is SciPy's default.
@@ -73,7 +73,7 @@ pub(crate) fn minimise<R: Copy>(
     let mut objective = CountedObjective { function: objective, n_evaluations: 0 };
     let mut gradient = memory::zeros(len)?;
     let evaluation = objective.evaluate(&start, &mut gradient)?;
-    no_overflow("The loss", &[evaluation.value, inner(&gradient, &gradient)])?;
+    check_overflow("The loss", &[evaluation.value, dot_product(&gradient, &gradient)])?;
 
     let mut current = Point { x: start, gradient, evaluation };
     let mut next = Point { x: memory::zeros(len)?, gradient: memory::zeros(len)?, evaluation };
@@ -103,7 +103,7 @@ pub(crate) fn minimise<R: Copy>(
         converged = decrease <= MIN_RELATIVE_DECREASE * current.value().max(1.0);
         std::mem::swap(&mut current, &mut next);
         history.push(current.evaluation.record);
-        ctx.advance(1.0 / params.max_iter as f64);
+        ctx.report_progress(1.0 / params.max_iter as f64);
     }
 }
 
@@ -138,7 +138,7 @@ fn line_search<R>(
     direction: &[f64],
     next: &mut Point<R>,
 ) -> Result<bool> {
-    let derivative = inner(&from.gradient, direction);
+    let derivative = dot_product(&from.gradient, direction);
     let mut too_short = 0.0;
     let mut too_long = f64::INFINITY;
     let mut step = 1.0;
@@ -149,7 +149,7 @@ fn line_search<R>(
 
         let required = from.value() + SUFFICIENT_DECREASE * step * derivative;
         if next.value() <= required && next.value() < from.value() {
-            let meets_curvature = inner(&next.gradient, direction) >= CURVATURE * derivative;
+            let meets_curvature = dot_product(&next.gradient, direction) >= CURVATURE * derivative;
             if meets_curvature || trial == MAX_TRIALS {
                 return Ok(true);
             }
@@ -196,18 +196,18 @@ impl InverseHessian {
         direction.copy_from_slice(gradient);
         let mut alphas = [0.0; HISTORY_LEN];
         for (pair, alpha) in self.pairs.iter().zip(&mut alphas).rev() {
-            *alpha = inner(&pair.s, direction) / pair.s_dot_y;
+            *alpha = dot_product(&pair.s, direction) / pair.s_dot_y;
             add_scaled(direction, -*alpha, &pair.y);
         }
 
         let initial_scale = match self.pairs.back() {
-            Some(newest) => newest.s_dot_y / inner(&newest.y, &newest.y),
-            None => inverse_length(gradient),
+            Some(newest) => newest.s_dot_y / dot_product(&newest.y, &newest.y),
+            None => inverse_l2_norm(gradient),
         };
         scale(initial_scale, direction);
 
         for (pair, alpha) in self.pairs.iter().zip(alphas) {
-            let beta = inner(&pair.y, direction) / pair.s_dot_y;
+            let beta = dot_product(&pair.y, direction) / pair.s_dot_y;
             add_scaled(direction, alpha - beta, &pair.s);
         }
         scale(-1.0, direction);
@@ -220,7 +220,7 @@ impl InverseHessian {
         let mut pair = oldest.unwrap_or_default();
         set_difference(&mut pair.s, &new.x, &old.x)?;
         set_difference(&mut pair.y, &new.gradient, &old.gradient)?;
-        pair.s_dot_y = inner(&pair.s, &pair.y);
+        pair.s_dot_y = dot_product(&pair.s, &pair.y);
         if pair.s_dot_y > 0.0 {
             self.pairs.push_back(pair);
         }

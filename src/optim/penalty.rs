@@ -6,23 +6,22 @@ pub(crate) struct Penalty {
     pub l1: f64,
     pub l2: f64,
     /// The number of weights that are penalised. Any that follow are free intercepts.
-    // RENAME: n_penalized
-    pub len: usize,
+    pub n_penalized: usize,
 }
 
 impl Penalty {
-    pub const ZERO: Self = Self { l1: 0.0, l2: 0.0, len: 0 };
+    pub const ZERO: Self = Self { l1: 0.0, l2: 0.0, n_penalized: 0 };
 
     /// The strength of the L1 penalty on one weight.
     #[inline(always)]
     pub fn l1_at(self, index: usize) -> f64 {
-        if index < self.len { self.l1 } else { 0.0 }
+        if index < self.n_penalized { self.l1 } else { 0.0 }
     }
 
     /// The strength of the L2 penalty on one weight.
     #[inline(always)]
     pub fn l2_at(self, index: usize) -> f64 {
-        if index < self.len { self.l2 } else { 0.0 }
+        if index < self.n_penalized { self.l2 } else { 0.0 }
     }
 
     pub fn is_zero(self) -> bool {
@@ -35,7 +34,7 @@ impl Penalty {
 
     /// The value at `weights` + `step` × `direction`.
     pub fn value_along(self, weights: &[f64], direction: &[f64], step: f64) -> f64 {
-        let moved = weights[..self.len].iter().zip(direction).map(|(w, d)| w + step * d);
+        let moved = weights[..self.n_penalized].iter().zip(direction).map(|(w, d)| w + step * d);
         moved.map(|w| self.l1 * w.abs() + 0.5 * self.l2 * w * w).sum()
     }
 
@@ -46,7 +45,7 @@ impl Penalty {
             let sign = if moved == 0.0 { change } else { moved };
             (self.l1.copysign(sign) + self.l2 * moved) * change
         };
-        weights[..self.len].iter().zip(direction).map(derivative).sum()
+        weights[..self.n_penalized].iter().zip(direction).map(derivative).sum()
     }
 
     /// How much the L1 part grows from `weights` to `weights` + `direction`.
@@ -54,15 +53,14 @@ impl Penalty {
         if self.l1 == 0.0 {
             return 0.0;
         }
-        let pairs = weights[..self.len].iter().zip(direction);
+        let pairs = weights[..self.n_penalized].iter().zip(direction);
         self.l1 * pairs.map(|(w, d)| (w + d).abs() - w.abs()).sum::<f64>()
     }
 
     /// Adds the gradient of the L2 part at `weights` to `out`. That is also the product of its
     /// Hessian with `weights`.
-    // RENAME: add_l2_gradient
-    pub fn add_slope(self, weights: &[f64], out: &mut [f64]) {
-        for (out, weight) in out.iter_mut().zip(&weights[..self.len]) {
+    pub fn add_l2_gradient(self, weights: &[f64], out: &mut [f64]) {
+        for (out, weight) in out.iter_mut().zip(&weights[..self.n_penalized]) {
             *out += self.l2 * weight;
         }
     }
@@ -80,7 +78,7 @@ mod tests {
 
     #[test]
     fn the_derivative_is_taken_from_the_right_and_skips_the_intercept() {
-        let penalty = Penalty { l1: 2.0, l2: 3.0, len: 3 };
+        let penalty = Penalty { l1: 2.0, l2: 3.0, n_penalized: 3 };
         let weights = [1.0, 0.0, -0.5, 7.0];
         let direction = [-1.0, -2.0, 0.25, 9.0];
         // A weight is at zero at each of these steps.

@@ -6,11 +6,11 @@
 //!
 //! A row of one score is a binary problem: it scores the second class, against 0 for the first.
 
-use crate::error::no_overflow;
+use crate::error::check_overflow;
 use crate::parallel::rows_per_task;
 use crate::simd::math::{exp, ln_1p, map_in_place};
-use crate::simd::vector::first_greatest;
-use crate::simd::{Simd, SimdBase, unrolled, vectorized};
+use crate::simd::vector::argmax;
+use crate::simd::{Simd, SimdBase, specialize_short_len, vectorized};
 use crate::{Context, Matrix, MatrixView, Result, memory};
 
 /// The vector exponential never returns zero, but has a floor below this. A result as small as this
@@ -34,8 +34,7 @@ struct RowMax {
 
 /// Buffers with a value for each row of a batch, kept from one batch to the next.
 #[derive(Default)]
-// RENAME: SoftmaxWorkspace
-pub(crate) struct Exponentials {
+pub(crate) struct SoftmaxWorkspace {
     maxima: Vec<RowMax>,
     /// Σ e^(score - max) over all classes but that of the maximum.
     other_sums: Vec<f64>,
@@ -44,11 +43,15 @@ pub(crate) struct Exponentials {
     label_scores: Vec<f64>,
 }
 
-impl Exponentials {
+impl SoftmaxWorkspace {
     /// Calls `each` with the index of each row and its loss, -ln p(label). The `scores` become the
     /// gradient of that: p, less 1 for the label.
-    // RENAME: cross_entropy
-    pub fn losses(&mut self, scores: &mut [f64], labels: &[u32], each: impl FnMut(usize, f64)) {
+    pub fn cross_entropy(
+        &mut self,
+        scores: &mut [f64],
+        labels: &[u32],
+        each: impl FnMut(usize, f64),
+    ) {
         let n_scores = scores.len() / labels.len();
         let label_score = |(row, &label): (&[f64], &u32)| match n_scores {
             1 => row[0] * f64::from(label),
@@ -70,7 +73,7 @@ impl Exponentials {
         each: impl FnMut(usize, f64),
     ) {
         self.exponentiate(simd, scores, n_scores);
-        unrolled(
+        specialize_short_len(
             n_scores,
             #[inline(always)]
             |n_scores| self.losses_and_gradients(scores, labels, n_scores, each),
@@ -143,7 +146,7 @@ impl Exponentials {
     #[inline(always)]
     fn exponentiate_multiclass<S: Simd>(&mut self, simd: S, scores: &mut [f64], n_classes: usize) {
         self.maxima.resize(scores.len() / n_classes, RowMax::default());
-        unrolled(
+        specialize_short_len(
             n_classes,
             #[inline(always)]
             |n_classes| self.subtract_maxima(scores, n_classes),
@@ -154,7 +157,7 @@ impl Exponentials {
             #[inline(always)]
             |x| exp::<S, f64>(simd, x),
         );
-        unrolled(
+        specialize_short_len(
             n_classes,
             #[inline(always)]
             |n_classes| self.sum_others(scores, n_classes),
@@ -164,7 +167,7 @@ impl Exponentials {
     #[inline(always)]
     fn subtract_maxima(&mut self, scores: &mut [f64], n_classes: usize) {
         for (row, max) in scores.chunks_exact_mut(n_classes).zip(&mut self.maxima) {
-            let class = first_greatest(row);
+            let class = argmax(row);
             let score = row[class];
             row.iter_mut().for_each(|value| *value -= score);
             *max = RowMax { score, class };
@@ -200,20 +203,23 @@ pub fn probabilities(
         1 => Matrix::from_fn(n_rows, 2, |i, class| if class == 1 { scores.row(i)[0] } else { 0.0 }),
         n_classes => Matrix::new(memory::copy(scores.values())?, n_rows, n_classes)?,
     };
-    normalise(&mut out, logarithms, ctx)?;
+    softmax_in_place(&mut out, logarithms, ctx)?;
     Ok(out)
 }
 
 /// As [`probabilities`], but in place, and with a score for every class.
-// RENAME: softmax_in_place
-pub(crate) fn normalise(scores: &mut Matrix<f64>, logarithms: bool, ctx: Context) -> Result<()> {
+pub(crate) fn softmax_in_place(
+    scores: &mut Matrix<f64>,
+    logarithms: bool,
+    ctx: Context,
+) -> Result<()> {
     let n_classes = scores.n_cols();
     if n_classes < 2 {
         scores.values_mut().fill(if logarithms { 0.0 } else { 1.0 });
         return Ok(());
     }
 
-    let normalize_batch = |scratch: &mut (Exponentials, Vec<f64>), scores: &mut [f64]| {
+    let normalize_batch = |scratch: &mut (SoftmaxWorkspace, Vec<f64>), scores: &mut [f64]| {
         let (workspace, exponentials) = scratch;
         exponentials.clear();
         exponentials.extend_from_slice(scores);
@@ -223,7 +229,7 @@ pub(crate) fn normalise(scores: &mut Matrix<f64>, logarithms: bool, ctx: Context
         for (i, (row, exponentials)) in rows.enumerate() {
             let max = workspace.maxima[i].score;
             let normalizer = (1.0 + workspace.other_sums[i]).recip();
-            no_overflow("A score", &[max, normalizer])?;
+            check_overflow("A score", &[max, normalizer])?;
             for (score, &exponential) in row.iter_mut().zip(exponentials) {
                 *score = if logarithms {
                     *score - max - workspace.log_sums[i]
@@ -264,7 +270,8 @@ mod tests {
             let found_logs = probabilities(scores.view(), true, ctx).unwrap();
             let mut gradients = scores.clone();
             let mut losses = [0.0; 37];
-            Exponentials::default().losses(gradients.values_mut(), &labels, |i, l| losses[i] = l);
+            SoftmaxWorkspace::default()
+                .cross_entropy(gradients.values_mut(), &labels, |i, l| losses[i] = l);
 
             for (i, &label) in labels.iter().enumerate() {
                 let logs = naive_log_softmax(scores.row(i));
@@ -287,7 +294,7 @@ mod tests {
         let tail = (-100f64).exp();
         for mut scores in [vec![100.0], vec![0.0, 100.0]] {
             let mut loss = 0.0;
-            Exponentials::default().losses(&mut scores, &[1], |_, value| loss = value);
+            SoftmaxWorkspace::default().cross_entropy(&mut scores, &[1], |_, value| loss = value);
             assert_close(&[loss, scores[scores.len() - 1]], &[tail, -tail], 1e-13);
         }
     }

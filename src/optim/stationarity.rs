@@ -77,7 +77,7 @@ fn add_rows<T: Float>(
                     add_value(magnitude, mass, factor, value.f64() - origin);
                 }
             }
-            (row, _) => design.for_each(
+            (row, _) => design.for_each_feature(
                 row,
                 #[inline(always)]
                 |j, value| add_value(&mut magnitudes[j], &mut masses[j], factor, value),
@@ -176,7 +176,7 @@ mod tests {
                     expected[24] += factor;
                 }
 
-                let design = Design::about(data.view(), &origin);
+                let design = Design::centered_on(data.view(), &origin);
                 let rows = RowSelection::Range(0..n_rows);
                 let found = absolute_moments(&design, &rows, &|i| factors[i], Context::default());
                 for (found, expected) in found.unwrap().into_iter().zip(expected) {
@@ -189,7 +189,7 @@ mod tests {
     #[test]
     fn a_weight_at_zero_is_stationary_only_within_the_l1_penalty() {
         let diagonal = RobustDiagonal { curvatures: vec![1.0] };
-        let penalty = Penalty { l1: 1.0, l2: 0.0, len: 2 };
+        let penalty = Penalty { l1: 1.0, l2: 0.0, n_penalized: 2 };
         let tolerance = Tolerance { fraction: 1e-8, scale: 1.0 };
         let test =
             |output| diagonal.is_stationary(&[0.9, 1.1], &[0.0; 2], output, penalty, tolerance);

@@ -90,22 +90,19 @@ impl<'a> Context<'a> {
     ///
     /// If waking workers would be much of the time of such a loop, `run` gets a spinning context,
     /// which also uses threads for smaller loops. Otherwise it gets this one.
-    // RENAME: for_short_loops
-    pub(crate) fn for_loops<R>(self, loop_work: usize, run: impl FnOnce(Context) -> R) -> R {
+    pub(crate) fn for_short_loops<R>(self, loop_work: usize, run: impl FnOnce(Context) -> R) -> R {
         let eager = Self { work_per_thread: WORK_PER_SPINNING_THREAD, ..self }.for_work(loop_work);
         let is_short = loop_work < LONG_LOOP_WORK_PER_THREAD * self.threads;
         run(if is_short && eager.threads > 1 { eager.spinning() } else { self })
     }
 
     /// The context for a step that is `fraction` of this context's work.
-    // RENAME: subtask
-    pub(crate) fn part(self, fraction: f64) -> Self {
+    pub(crate) fn subtask(self, fraction: f64) -> Self {
         Self { job_fraction: self.job_fraction * fraction, ..self }
     }
 
     /// Records that a further `fraction` of this context's work is done.
-    // RENAME: report_progress
-    pub(crate) fn advance(self, fraction: f64) {
+    pub(crate) fn report_progress(self, fraction: f64) {
         if let Some(monitor) = self.monitor {
             monitor.add_progress(self.job_fraction * fraction);
         }
@@ -113,8 +110,7 @@ impl<'a> Context<'a> {
 
     /// Fails if the monitor has asked to stop, or memory has run out. A long serial loop calls it
     /// every few milliseconds.
-    // RENAME: check_interrupt
-    pub(crate) fn check(self) -> Result<()> {
+    pub(crate) fn check_interrupt(self) -> Result<()> {
         memory::check_headroom()?;
         self.monitor.map_or(Ok(()), Monitor::poll)
     }

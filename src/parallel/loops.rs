@@ -40,7 +40,7 @@ impl Context<'_> {
             while !has_failed.load(Relaxed) {
                 let Some((index, item)) = lock(&queue).next() else { break };
                 let run = || task(scratch.get_or_insert_with(&new_scratch), item);
-                if let Err(error) = self.check().and_then(|()| memory::catch(run)) {
+                if let Err(error) = self.check_interrupt().and_then(|()| memory::catch(run)) {
                     has_failed.store(true, Relaxed);
                     lock(&errors).push((index, error));
                 }
@@ -85,7 +85,7 @@ impl Context<'_> {
         }
         // Only the caller can run the monitor's callback, so it polls while it waits. The result
         // can be dropped: the monitor keeps a request to stop, and the workers' checks see it.
-        let poll = || drop(self.check());
+        let poll = || drop(self.check_interrupt());
         process::scheduler().run(self.request(threads), work, &poll);
     }
 }

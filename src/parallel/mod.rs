@@ -68,4 +68,4 @@ pub use monitor::Monitor;
 pub(crate) use mutex::lock;
 pub use process::available_threads;
 #[cfg(feature = "python")]
-pub(crate) use process::threads_under;
+pub(crate) use process::threads_for_environment;

@@ -50,12 +50,11 @@ fn cores() -> usize {
 /// The cores that this process may use, lowered by `RAYON_NUM_THREADS` and `OMP_NUM_THREADS` as
 /// they stood at its first call.
 pub fn available_threads() -> usize {
-    *this_process().threads.get_or_init(|| threads_under(|name| env::var(name).ok()))
+    *this_process().threads.get_or_init(|| threads_for_environment(|name| env::var(name).ok()))
 }
 
 /// As [`available_threads`], with the variables that `environment` looks up by name.
-// RENAME: threads_for_environment
-pub(crate) fn threads_under(environment: impl Fn(&str) -> Option<String>) -> usize {
+pub(crate) fn threads_for_environment(environment: impl Fn(&str) -> Option<String>) -> usize {
     let limit = |name| {
         let value = environment(name)?;
         // OpenMP allows a list, of which the first number is the outermost level's.

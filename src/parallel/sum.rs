@@ -39,7 +39,8 @@ impl Context<'_> {
         let groups = batches.chunks(batches.len().div_ceil(n_groups).max(1));
 
         let total = Mutex::new(OrderedSum::default());
-        let zeros = || memory::zeroed(1, len, "A table of sums", "Use fewer features or classes.");
+        let zeros =
+            || memory::matrix_of_zeros(1, len, "A table of sums", "Use fewer features or classes.");
         self.for_each_with(groups.enumerate(), S::default, |scratch, (index, group)| {
             let spare = lock(&total).spare.pop();
             let mut sums = match spare {
@@ -51,7 +52,7 @@ impl Context<'_> {
             };
             for batch in group {
                 add(scratch, batch.clone(), &mut sums)?;
-                self.check()?;
+                self.check_interrupt()?;
             }
             lock(&total).add(index, sums);
             Ok(())

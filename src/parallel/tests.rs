@@ -58,8 +58,8 @@ fn a_caller_that_waits_for_a_worker_still_polls_its_monitor() {
     let ctx = Context::with_exactly(2).monitored(&monitor);
     let stopped = on_a_worker(ctx, || {
         has_joined.store(true, SeqCst);
-        wait_until(|| ctx.check().is_err());
-        ctx.check()
+        wait_until(|| ctx.check_interrupt().is_err());
+        ctx.check_interrupt()
     });
     assert_eq!(stopped, Err(Error::Interrupted));
 }

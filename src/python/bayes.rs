@@ -4,7 +4,7 @@
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::convert::{Array, Samples, Table, Vector, matrix, optional, values};
+use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values, values};
 use super::runner::Runner;
 use crate::bayes::categories::Categories;
 use crate::bayes::counts::{self, Event};
@@ -22,10 +22,10 @@ const VALUES_PER_MOMENTS: usize = size_of::<FeatureMoments>() / size_of::<f64>()
 
 /// Training rows, which Python passes as `(x, labels, n_classes, weights)`.
 pub(super) struct Batch<'py> {
-    x: Samples<'py>,
-    labels: Vector<'py, u32>,
+    x: NumpyData<'py>,
+    labels: NumpyVector<'py, u32>,
     n_classes: usize,
-    weights: Option<Vector<'py, f64>>,
+    weights: Option<NumpyVector<'py, f64>>,
 }
 
 impl<'py> FromPyObject<'_, 'py> for Batch<'py> {
@@ -51,7 +51,7 @@ impl Batch<'_> {
     ) -> PyResult<Statistics> {
         let classes = values(&self.labels)?;
         let n_classes = self.n_classes;
-        let weights = optional(&self.weights)?;
+        let weights = optional_values(&self.weights)?;
         runner.run(py, |ctx| {
             x.check_size()?;
             let labels = Labels::for_batch(x.n_rows(), classes, n_classes, weights)?;
@@ -77,20 +77,23 @@ impl FromPyObject<'_, '_> for Categories {
     type Error = PyErr;
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
-        let (all, counts): (Vector<f64>, Vec<usize>) = object.extract()?;
+        let (all, counts): (NumpyVector<f64>, Vec<usize>) = object.extract()?;
         Ok(Self::new(memory::copy(values(&all)?)?, &counts)?)
     }
 }
 
 #[pyfunction]
-pub(super) fn bayes_log_shares(counts: Table<f64>, alphas: Vector<f64>) -> PyResult<Matrix<f64>> {
+pub(super) fn bayes_log_shares(
+    counts: NumpyMatrix<f64>,
+    alphas: NumpyVector<f64>,
+) -> PyResult<Matrix<f64>> {
     memory::catch(|| Ok(smoothing::log_probabilities(matrix(&counts)?, values(&alphas)?)?))
 }
 
 #[pyfunction]
 pub(super) fn bayes_posteriors(
     py: Python,
-    joint: Table<f64>,
+    joint: NumpyMatrix<f64>,
     log_priors: Vec<f64>,
     logarithms: bool,
     runner: Runner,
@@ -103,11 +106,11 @@ pub(super) fn bayes_posteriors(
 }
 
 #[pyfunction]
-pub(super) fn bayes_winners(joint: Table<f64>, log_priors: Vec<f64>) -> PyResult<Array<u32>> {
+pub(super) fn bayes_winners(joint: NumpyMatrix<f64>, log_priors: Vec<f64>) -> PyResult<Array<u32>> {
     Ok(Array(prediction::predicted_classes(matrix(&joint)?, &log_priors)?))
 }
 
-fn borrow_moments<'a>(array: &'a Table<f64>) -> PyResult<MatrixView<'a, FeatureMoments>> {
+fn borrow_moments<'a>(array: &'a NumpyMatrix<f64>) -> PyResult<MatrixView<'a, FeatureMoments>> {
     let flat = matrix(array)?;
     let Ok(moments) = bytemuck::try_cast_slice(flat.values()) else {
         return Err(PyValueError::new_err("expected three values for each feature"));
@@ -134,7 +137,10 @@ pub(super) fn gaussian_statistics(
 }
 
 #[pyfunction]
-pub(super) fn gaussian_merge(first: Table<f64>, second: Table<f64>) -> PyResult<Matrix<f64>> {
+pub(super) fn gaussian_merge(
+    first: NumpyMatrix<f64>,
+    second: NumpyMatrix<f64>,
+) -> PyResult<Matrix<f64>> {
     let first = borrow_moments(&first)?;
     let mut total = Matrix::new(memory::copy(first.values())?, first.n_rows(), first.n_cols())?;
     gaussian::merge(total.values_mut(), borrow_moments(&second)?.values())?;
@@ -144,7 +150,7 @@ pub(super) fn gaussian_merge(first: Table<f64>, second: Table<f64>) -> PyResult<
 /// Returns `(means, variances, epsilon)`.
 #[pyfunction]
 pub(super) fn gaussian_fit(
-    statistics: Table<f64>,
+    statistics: NumpyMatrix<f64>,
     smoothing: f64,
 ) -> PyResult<(Matrix<f64>, Matrix<f64>, f64)> {
     memory::catch(|| {
@@ -156,9 +162,9 @@ pub(super) fn gaussian_fit(
 #[pyfunction]
 pub(super) fn gaussian_joint(
     py: Python,
-    x: Samples,
-    means: Table<f64>,
-    variances: Table<f64>,
+    x: NumpyData,
+    means: NumpyMatrix<f64>,
+    variances: NumpyMatrix<f64>,
     log_priors: Vec<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
@@ -189,8 +195,8 @@ pub(super) fn count_statistics(
 
 #[pyfunction]
 pub(super) fn complement_weights(
-    counts: Table<f64>,
-    alphas: Vector<f64>,
+    counts: NumpyMatrix<f64>,
+    alphas: NumpyVector<f64>,
     norm: bool,
 ) -> PyResult<Matrix<f64>> {
     memory::catch(|| Ok(complement::feature_weights(matrix(&counts)?, values(&alphas)?, norm)?))
@@ -198,9 +204,9 @@ pub(super) fn complement_weights(
 
 #[pyfunction]
 pub(super) fn bernoulli_log_probabilities(
-    sums: Table<f64>,
+    sums: NumpyMatrix<f64>,
     class_totals: Vec<f64>,
-    alphas: Vector<f64>,
+    alphas: NumpyVector<f64>,
 ) -> PyResult<Matrix<f64>> {
     let sums = matrix(&sums)?;
     let alphas = values(&alphas)?;
@@ -210,9 +216,9 @@ pub(super) fn bernoulli_log_probabilities(
 #[pyfunction]
 pub(super) fn count_joint(
     py: Python,
-    x: Samples,
+    x: NumpyData,
     event: Event,
-    logs: Table<f64>,
+    logs: NumpyMatrix<f64>,
     log_priors: Vec<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
@@ -225,15 +231,15 @@ pub(super) fn count_joint(
 #[pyfunction]
 pub(super) fn category_levels(
     py: Python,
-    x: Samples,
-    weights: Option<Vector<f64>>,
+    x: NumpyData,
+    weights: Option<NumpyVector<f64>>,
     runner: Runner,
 ) -> PyResult<Vec<Array<f64>>> {
     let x = x.data()?;
-    let weights = optional(&weights)?;
+    let weights = optional_values(&weights)?;
     let categories = runner.run(py, |ctx| {
         x.check_size()?;
-        Categories::find(x, Weights::of_batch(weights, x.n_rows())?, ctx)
+        Categories::find(x, Weights::allowing_all_zero(weights, x.n_rows())?, ctx)
     })?;
     let of_feature = |j| memory::copy(categories.of_feature(j)).map(Array);
     Ok(memory::try_collect((0..categories.n_features()).map(of_feature))?)
@@ -256,9 +262,9 @@ pub(super) fn category_statistics(
 #[pyfunction]
 pub(super) fn category_joint(
     py: Python,
-    x: Samples,
+    x: NumpyData,
     levels: Categories,
-    logs: Table<f64>,
+    logs: NumpyMatrix<f64>,
     log_priors: Vec<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
@@ -271,7 +277,7 @@ pub(super) fn category_joint(
 #[pyfunction]
 pub(super) fn aode_fit(
     py: Python,
-    pairs: Table<f64>,
+    pairs: NumpyMatrix<f64>,
     levels: Categories,
     n_classes: usize,
     alpha: f64,
@@ -287,10 +293,10 @@ pub(super) fn aode_fit(
 #[pyfunction]
 pub(super) fn aode_joint(
     py: Python,
-    x: Samples,
+    x: NumpyData,
     levels: Categories,
-    logs: Table<f64>,
-    parents: Vector<bool>,
+    logs: NumpyMatrix<f64>,
+    parents: NumpyVector<bool>,
     log_priors: Vec<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {

@@ -8,17 +8,15 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use super::error::unknown;
+use super::error::unknown_option;
 use crate::data::UnsortedData;
-use crate::{Csr, CsrView, Data, Matrix, MatrixView, Measure, Metric, OwnedData, memory};
+use crate::{Csr, CsrView, Data, Matrix, MatrixView, Metric, OwnedData, WeightedMetric, memory};
 
 /// A borrowed one-dimensional array.
-// RENAME: NumpyVector
-pub(super) type Vector<'py, T> = PyReadonlyArray1<'py, T>;
+pub(super) type NumpyVector<'py, T> = PyReadonlyArray1<'py, T>;
 
 /// A borrowed two-dimensional array.
-// RENAME: NumpyMatrix
-pub(super) type Table<'py, T> = PyReadonlyArray2<'py, T>;
+pub(super) type NumpyMatrix<'py, T> = PyReadonlyArray2<'py, T>;
 
 /// The values of an array, which must be in C order. `as_slice` alone would accept Fortran order
 /// too, and the values would be read transposed.
@@ -30,35 +28,36 @@ pub(super) fn values<'a, T: Element, D: Dimension>(
 }
 
 /// The [`values`] of an array that may be `None`.
-// RENAME: optional_values
-pub(super) fn optional<'a, T: Element>(array: &'a Option<Vector<T>>) -> PyResult<Option<&'a [T]>> {
+pub(super) fn optional_values<'a, T: Element>(
+    array: &'a Option<NumpyVector<T>>,
+) -> PyResult<Option<&'a [T]>> {
     array.as_ref().map(values).transpose()
 }
 
 /// A view of a two-dimensional array, which must be in C order.
-pub(super) fn matrix<'a, T: Element>(array: &'a Table<T>) -> PyResult<MatrixView<'a, T>> {
+pub(super) fn matrix<'a, T: Element>(array: &'a NumpyMatrix<T>) -> PyResult<MatrixView<'a, T>> {
     Ok(MatrixView::new(values(array)?, array.shape()[0], array.shape()[1])?)
 }
 
 /// A copy of a two-dimensional array, which must be in C order.
-pub(super) fn owned_matrix<T: Element + Copy>(array: &Table<T>) -> PyResult<Matrix<T>> {
+pub(super) fn owned_matrix<T: Element + Copy>(array: &NumpyMatrix<T>) -> PyResult<Matrix<T>> {
     Ok(Matrix::new(memory::copy(values(array)?)?, array.shape()[0], array.shape()[1])?)
 }
 
 /// A CSR matrix, which Python passes as `(data, indices, indptr, n_cols)`.
-type CsrParts<'py, T> = (Vector<'py, T>, Vector<'py, u32>, Vector<'py, usize>, usize);
+type CsrParts<'py, T> =
+    (NumpyVector<'py, T>, NumpyVector<'py, u32>, NumpyVector<'py, usize>, usize);
 
 /// An `X` as Python passes it: a two-dimensional array or the parts of a CSR matrix, of `float32`
 /// or `float64`.
-// RENAME: NumpyData
-pub(super) enum Samples<'py> {
-    DenseF32(Table<'py, f32>),
-    DenseF64(Table<'py, f64>),
+pub(super) enum NumpyData<'py> {
+    DenseF32(NumpyMatrix<'py, f32>),
+    DenseF64(NumpyMatrix<'py, f64>),
     SparseF32(CsrParts<'py, f32>),
     SparseF64(CsrParts<'py, f64>),
 }
 
-impl<'py> FromPyObject<'_, 'py> for Samples<'py> {
+impl<'py> FromPyObject<'_, 'py> for NumpyData<'py> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
@@ -74,7 +73,7 @@ impl<'py> FromPyObject<'_, 'py> for Samples<'py> {
     }
 }
 
-impl Samples<'_> {
+impl NumpyData<'_> {
     /// The rows, borrowed. Fails unless the columns of each sparse row strictly ascend.
     pub fn data(&self) -> PyResult<Data<'_>> {
         Ok(match self {
@@ -123,32 +122,31 @@ fn named_metric(name: &str, p: f64) -> crate::Result<Metric> {
         "cosine" => Metric::Cosine,
         "hamming" => Metric::Hamming,
         "haversine" => Metric::Haversine,
-        _ => Err(unknown("metric", name))?,
+        _ => Err(unknown_option("metric", name))?,
     })
 }
 
 /// An owned [`Measure`], which Python passes as `(name, p, weights)`.
-// RENAME: OwnedMeasure
-pub(super) struct MeasureParts {
+pub(super) struct OwnedMeasure {
     metric: Metric,
     weights: Option<Vec<f64>>,
 }
 
-impl FromPyObject<'_, '_> for MeasureParts {
+impl FromPyObject<'_, '_> for OwnedMeasure {
     type Error = PyErr;
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
-        let (name, p, weights): (String, f64, Option<Vector<f64>>) = object.extract()?;
-        let weights = optional(&weights)?.map(memory::copy).transpose()?;
+        let (name, p, weights): (String, f64, Option<NumpyVector<f64>>) = object.extract()?;
+        let weights = optional_values(&weights)?.map(memory::copy).transpose()?;
         // Only the Minkowski metric takes weights.
         let metric = if weights.is_some() { Metric::Minkowski(p) } else { named_metric(&name, p)? };
         Ok(Self { metric, weights })
     }
 }
 
-impl MeasureParts {
-    pub fn measure(&self) -> Measure<'_> {
-        Measure { metric: self.metric, weights: self.weights.as_deref() }
+impl OwnedMeasure {
+    pub fn measure(&self) -> WeightedMetric<'_> {
+        WeightedMetric { metric: self.metric, weights: self.weights.as_deref() }
     }
 }
 
@@ -160,7 +158,7 @@ impl<T: Element + Copy> FromPyObject<'_, '_> for Array<T> {
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
         // NumPy copies first, since an unpickled array may start at any byte.
-        let aligned: Vector<T> = object.call_method0("copy")?.extract()?;
+        let aligned: NumpyVector<T> = object.call_method0("copy")?.extract()?;
         Ok(Self(memory::copy(values(&aligned)?)?))
     }
 }
@@ -176,8 +174,7 @@ impl<'py, T: Element> IntoPyObject<'py> for Array<T> {
 }
 
 /// Row indices or labels as the `int32` that scikit-learn returns. All are below 2³¹.
-// RENAME: into_int32
-pub(super) fn int32(indices: Vec<u32>) -> Array<i32> {
+pub(super) fn into_int32(indices: Vec<u32>) -> Array<i32> {
     Array(bytemuck::cast_vec(indices))
 }
 

@@ -4,7 +4,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use super::convert::{Array, Samples, Table, Vector, fields, matrix, values};
+use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, fields, matrix, values};
 use super::runner::Runner;
 use crate::decomposition::pca::{self, Components, Model, Params, Projection};
 use crate::linalg::statistics::SufficientStatistics;
@@ -55,7 +55,7 @@ impl<'py> IntoPyObject<'py> for Model {
 #[pyfunction]
 pub(super) fn pca_fit(
     py: Python,
-    x: Samples,
+    x: NumpyData,
     components: Components,
     full_svd: bool,
     runner: Runner,
@@ -83,9 +83,9 @@ pub(super) fn pca_solve(
 /// `(mean, components, explained_variance, noise_variance, whiten)`.
 #[derive(FromPyObject)]
 pub(super) struct ProjectionParts<'py>(
-    Vector<'py, f64>,
-    Table<'py, f64>,
-    Vector<'py, f64>,
+    NumpyVector<'py, f64>,
+    NumpyMatrix<'py, f64>,
+    NumpyVector<'py, f64>,
     f64,
     bool,
 );
@@ -108,7 +108,7 @@ impl ProjectionParts<'_> {
 pub(super) fn pca_transform(
     py: Python,
     model: ProjectionParts,
-    x: Samples,
+    x: NumpyData,
     inverse: bool,
     runner: Runner,
 ) -> PyResult<Py<PyAny>> {
@@ -146,7 +146,7 @@ pub(super) fn pca_covariance(
 pub(super) fn pca_log_densities(
     py: Python,
     model: ProjectionParts,
-    x: Samples,
+    x: NumpyData,
     runner: Runner,
 ) -> PyResult<Array<f64>> {
     let model = model.projection()?;

@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 
-use super::convert::{Array, Samples, Vector, int32, optional};
+use super::convert::{Array, NumpyData, NumpyVector, into_int32, optional_values};
 use super::runner::Runner;
 use super::tree::{Predictor, ProblemParts, TargetParts, Tree};
 use crate::Matrix;
@@ -11,12 +11,12 @@ use crate::tree::Params;
 
 /// `(n_rows, weights, n_draws, seeds)`.
 #[derive(FromPyObject)]
-pub(super) struct BagParts<'py>(usize, Option<Vector<'py, f64>>, usize, Vec<u64>);
+pub(super) struct BagParts<'py>(usize, Option<NumpyVector<'py, f64>>, usize, Vec<u64>);
 
 impl BagParts<'_> {
     fn bags(&self) -> PyResult<Bags<'_>> {
         let &Self(n_rows, ref weights, n_draws, ref seeds) = self;
-        Ok(Bags { n_rows, weights: optional(weights)?, n_draws, seeds })
+        Ok(Bags { n_rows, weights: optional_values(weights)?, n_draws, seeds })
     }
 }
 
@@ -42,7 +42,7 @@ pub(super) fn forest_fit(
 
 #[pyfunction]
 pub(super) fn forest_bags(bags: BagParts) -> PyResult<Vec<Array<i32>>> {
-    Ok(bags.bags()?.rows()?.into_iter().map(int32).collect())
+    Ok(bags.bags()?.rows()?.into_iter().map(into_int32).collect())
 }
 
 #[pyfunction]
@@ -50,7 +50,7 @@ pub(super) fn forest_grew_on(
     py: Python,
     trees: Vec<PyRef<Tree>>,
     bags: BagParts,
-    x: Samples,
+    x: NumpyData,
     runner: Runner,
 ) -> PyResult<Vec<bool>> {
     let trees: Vec<_> = trees.iter().map(|tree| tree.0.tree()).collect();
@@ -64,7 +64,7 @@ pub(super) fn forest_out_of_bag(
     py: Python,
     forest: &Predictor,
     bags: Vec<BagParts>,
-    x: Samples,
+    x: NumpyData,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
     let groups = bags.iter().map(BagParts::bags).collect::<PyResult<Vec<_>>>()?;
@@ -77,7 +77,7 @@ pub(super) fn forest_importances(
     py: Python,
     forest: &Predictor,
     bags: BagParts,
-    x: Samples,
+    x: NumpyData,
     targets: TargetParts,
     seed: u64,
     runner: Runner,

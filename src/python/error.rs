@@ -16,7 +16,6 @@ impl From<Error> for PyErr {
 }
 
 /// The error for a `value` of the option `name` that the Python layer should have refused.
-// RENAME: unknown_option
-pub(super) fn unknown(name: &'static str, value: &str) -> Error {
+pub(super) fn unknown_option(name: &'static str, value: &str) -> Error {
     Error::Parameter { name, allowed: "a known name", value: value.into() }
 }

@@ -2,8 +2,8 @@
 
 use pyo3::prelude::*;
 
-use super::convert::{Array, MeasureParts, Samples, Table, Vector, matrix, values};
-use super::error::unknown;
+use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, OwnedMeasure, matrix, values};
+use super::error::unknown_option;
 use super::runner::Runner;
 use crate::cluster::hierarchy::{self, Dendrogram, Linkage};
 use crate::cluster::{self, Distances};
@@ -13,8 +13,8 @@ use crate::{Matrix, memory};
 /// of distances.
 #[derive(FromPyObject)]
 pub(super) enum DistancesArgument<'py> {
-    Condensed(Vector<'py, f64>),
-    Table(Samples<'py>, Option<MeasureParts>),
+    Condensed(NumpyVector<'py, f64>),
+    Table(NumpyData<'py>, Option<OwnedMeasure>),
 }
 
 impl DistancesArgument<'_> {
@@ -33,7 +33,7 @@ pub(super) fn linkage_fit(
     py: Python,
     source: DistancesArgument,
     linkage: &str,
-    edges: Option<Table<u32>>,
+    edges: Option<NumpyMatrix<u32>>,
     runner: Runner,
 ) -> PyResult<(Matrix<f64>, usize)> {
     let linkage = match linkage {
@@ -44,7 +44,7 @@ pub(super) fn linkage_fit(
         "ward" => Linkage::Ward,
         "centroid" => Linkage::Centroid,
         "median" => Linkage::Median,
-        _ => Err(unknown("linkage", linkage))?,
+        _ => Err(unknown_option("linkage", linkage))?,
     };
     let distances = source.distances()?;
     let edges = edges.as_ref().map(values).transpose()?;
@@ -58,14 +58,14 @@ pub(super) fn linkage_fit(
 
 /// The labels of `n_clusters` flat clusters of the linkage matrix `tree`.
 #[pyfunction]
-pub(super) fn linkage_cut(tree: Table<f64>, n_clusters: usize) -> PyResult<Array<i64>> {
+pub(super) fn linkage_cut(tree: NumpyMatrix<f64>, n_clusters: usize) -> PyResult<Array<i64>> {
     let dendrogram = Dendrogram::from_linkage_matrix(matrix(&tree)?)?;
     label_array(dendrogram.cut(n_clusters)?)
 }
 
 /// The labels of the flat clusters that the linkage matrix `tree` has below `height`.
 #[pyfunction]
-pub(super) fn linkage_cut_at_height(tree: Table<f64>, height: f64) -> PyResult<Array<i64>> {
+pub(super) fn linkage_cut_at_height(tree: NumpyMatrix<f64>, height: f64) -> PyResult<Array<i64>> {
     let dendrogram = Dendrogram::from_linkage_matrix(matrix(&tree)?)?;
     label_array(dendrogram.cut_at_height(height)?)
 }
@@ -80,7 +80,7 @@ fn label_array(labels: Vec<u32>) -> PyResult<Array<i64>> {
 pub(super) fn silhouettes(
     py: Python,
     source: DistancesArgument,
-    labels: Vector<u32>,
+    labels: NumpyVector<u32>,
     runner: Runner,
 ) -> PyResult<Array<f64>> {
     let distances = source.distances()?;

@@ -2,21 +2,21 @@
 
 use pyo3::prelude::*;
 
-use super::convert::{Samples, Table, Vector, matrix, optional, values};
+use super::convert::{NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values, values};
 use super::runner::Runner;
 use crate::Matrix;
 use crate::linear::inference::{self, Coefficient, FittedModel, Summary};
 
 /// `(coef, intercept, epsilon)`.
 #[derive(FromPyObject)]
-pub(super) struct ModelParts<'py>(Table<'py, f64>, Option<Vector<'py, f64>>, f64);
+pub(super) struct ModelParts<'py>(NumpyMatrix<'py, f64>, Option<NumpyVector<'py, f64>>, f64);
 
 impl ModelParts<'_> {
     fn model(&self) -> PyResult<FittedModel<'_>> {
         let Self(coef, intercept, epsilon) = self;
         Ok(FittedModel {
             weights: matrix(coef)?,
-            intercepts: optional(intercept)?,
+            intercepts: optional_values(intercept)?,
             epsilon: *epsilon,
         })
     }
@@ -40,16 +40,16 @@ fn summary_parts(summary: Summary) -> SummaryParts {
 pub(super) fn least_squares_summary(
     py: Python,
     fit: ModelParts,
-    x: Samples,
-    y: Table<f64>,
-    weights: Option<Vector<f64>>,
+    x: NumpyData,
+    y: NumpyMatrix<f64>,
+    weights: Option<NumpyVector<f64>>,
     confidence: f64,
     runner: Runner,
 ) -> PyResult<SummaryParts> {
     let model = fit.model()?;
     let x = x.data()?;
     let y = matrix(&y)?;
-    let weights = optional(&weights)?;
+    let weights = optional_values(&weights)?;
     runner.run(py, |ctx| {
         inference::of_least_squares(model, x, y, weights, confidence, ctx).map(summary_parts)
     })
@@ -59,16 +59,16 @@ pub(super) fn least_squares_summary(
 pub(super) fn logistic_summary(
     py: Python,
     fit: ModelParts,
-    x: Samples,
-    labels: Vector<u32>,
-    weights: Option<Vector<f64>>,
+    x: NumpyData,
+    labels: NumpyVector<u32>,
+    weights: Option<NumpyVector<f64>>,
     confidence: f64,
     runner: Runner,
 ) -> PyResult<SummaryParts> {
     let model = fit.model()?;
     let x = x.data()?;
     let labels = values(&labels)?;
-    let weights = optional(&weights)?;
+    let weights = optional_values(&weights)?;
     runner.run(py, |ctx| {
         inference::of_logistic(model, x, labels, weights, confidence, ctx).map(summary_parts)
     })

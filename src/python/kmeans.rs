@@ -6,9 +6,10 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use super::convert::{
-    Array, Samples, Table, Vector, int32, matrix, optional, owned_matrix, values,
+    Array, NumpyData, NumpyMatrix, NumpyVector, into_int32, matrix, optional_values, owned_matrix,
+    values,
 };
-use super::error::unknown;
+use super::error::unknown_option;
 use super::runner::Runner;
 use crate::cluster::kmeans::partitioned::{
     self, Answer, ClusterSums, Partition, PartitionedFit, Query, Ranking, RemoteRows, Summary,
@@ -24,7 +25,7 @@ pub(super) struct Settings<'py> {
     n_clusters: usize,
     init: String,
     n_init: usize,
-    starts: Vec<Table<'py, f64>>,
+    starts: Vec<NumpyMatrix<'py, f64>>,
     metric: Metric,
     max_iter: usize,
     tol: f64,
@@ -38,7 +39,7 @@ impl Settings<'_> {
             "k-means++" => Init::KMeansPlusPlus(self.n_init),
             "random" => Init::Random(self.n_init),
             "given" => Init::Given(self.starts.iter().map(owned_matrix).collect::<PyResult<_>>()?),
-            other => Err(unknown("init", other))?,
+            other => Err(unknown_option("init", other))?,
         };
         Ok(kmeans::Params { n_clusters, init, metric, max_iter, tol, seed })
     }
@@ -69,7 +70,7 @@ impl BatchSettings<'_> {
 }
 
 /// `(centers, weights, n_steps, since_reassignment)`.
-type StateIn<'py> = (Table<'py, f64>, Vector<'py, f64>, usize, usize);
+type StateIn<'py> = (NumpyMatrix<'py, f64>, NumpyVector<'py, f64>, usize, usize);
 type StateOut = (Matrix<f64>, Array<f64>, usize, usize);
 
 fn state_in(
@@ -96,55 +97,55 @@ pub(super) struct Fitted {
 #[pyfunction]
 pub(super) fn kmeans_fit(
     py: Python,
-    x: Samples,
-    weights: Option<Vector<f64>>,
+    x: NumpyData,
+    weights: Option<NumpyVector<f64>>,
     settings: Settings,
     runner: Runner,
 ) -> PyResult<Fitted> {
     let x = x.data()?;
-    let weights = optional(&weights)?;
+    let weights = optional_values(&weights)?;
     let params = settings.params()?;
     let kmeans::Model { centers, labels, inertia, n_iter, converged, .. } =
         runner.run(py, |ctx| kmeans::fit(x, weights, &params, ctx))?;
-    Ok(Fitted { centers, labels: int32(labels), inertia, n_iter, converged })
+    Ok(Fitted { centers, labels: into_int32(labels), inertia, n_iter, converged })
 }
 
 #[pyfunction]
 pub(super) fn kmeans_predict(
     py: Python,
-    x: Samples,
-    centers: Table<f64>,
+    x: NumpyData,
+    centers: NumpyMatrix<f64>,
     metric: Metric,
     runner: Runner,
 ) -> PyResult<Array<i32>> {
     let x = x.data()?;
     let centers = matrix(&centers)?;
-    runner.run(py, |ctx| predict::labels(x, centers, metric, ctx)).map(int32)
+    runner.run(py, |ctx| predict::labels(x, centers, metric, ctx)).map(into_int32)
 }
 
 /// Returns `(labels, inertia)`.
 #[pyfunction]
 pub(super) fn kmeans_score(
     py: Python,
-    x: Samples,
-    weights: Option<Vector<f64>>,
-    centers: Table<f64>,
+    x: NumpyData,
+    weights: Option<NumpyVector<f64>>,
+    centers: NumpyMatrix<f64>,
     metric: Metric,
     runner: Runner,
 ) -> PyResult<(Array<i32>, f64)> {
     let x = x.data()?;
-    let weights = optional(&weights)?;
+    let weights = optional_values(&weights)?;
     let centers = matrix(&centers)?;
     let (labels, inertia) =
         runner.run(py, |ctx| predict::labels_and_inertia(x, weights, centers, metric, ctx))?;
-    Ok((int32(labels), inertia))
+    Ok((into_int32(labels), inertia))
 }
 
 #[pyfunction]
 pub(super) fn kmeans_transform(
     py: Python,
-    x: Samples,
-    centers: Table<f64>,
+    x: NumpyData,
+    centers: NumpyMatrix<f64>,
     metric: Metric,
     runner: Runner,
 ) -> PyResult<Py<PyAny>> {
@@ -161,13 +162,13 @@ pub(super) fn kmeans_transform(
 #[pyfunction]
 pub(super) fn minibatch_fit(
     py: Python,
-    x: Samples,
-    weights: Option<Vector<f64>>,
+    x: NumpyData,
+    weights: Option<NumpyVector<f64>>,
     settings: BatchSettings,
     runner: Runner,
 ) -> PyResult<(StateOut, f64, usize, bool)> {
     let x = x.data()?;
-    let weights = optional(&weights)?;
+    let weights = optional_values(&weights)?;
     let params = settings.params()?;
     let model = runner.run(py, |ctx| minibatch::fit(x, weights, &params, ctx))?;
     Ok((state_out(model.state), model.inertia, model.n_iter, model.converged))
@@ -177,14 +178,14 @@ pub(super) fn minibatch_fit(
 #[pyfunction]
 pub(super) fn minibatch_step(
     py: Python,
-    x: Samples,
-    weights: Option<Vector<f64>>,
+    x: NumpyData,
+    weights: Option<NumpyVector<f64>>,
     settings: BatchSettings,
     state: Option<StateIn>,
     runner: Runner,
 ) -> PyResult<StateOut> {
     let x = x.data()?;
-    let weights = optional(&weights)?;
+    let weights = optional_values(&weights)?;
     let params = settings.params()?;
     let state = state.map(state_in).transpose()?;
     runner.run(py, |ctx| {
@@ -201,8 +202,8 @@ pub(super) fn minibatch_step(
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub(super) struct PartitionDict<'py> {
-    x: Samples<'py>,
-    weights: Option<Vector<'py, f64>>,
+    x: NumpyData<'py>,
+    weights: Option<NumpyVector<'py, f64>>,
     first_row: usize,
 }
 
@@ -254,7 +255,7 @@ impl TryFrom<QueryDict> for Query {
             "farthest" => Ranking::Farthest,
             "sample_by_weight" => Ranking::SampleByWeight { seed },
             "sample_by_cost" => Ranking::SampleByCost { seed },
-            other => return Err(unknown("query", other)),
+            other => return Err(unknown_option("query", other)),
         };
         Ok(Self::TopRows { centers, count, ranking })
     }
@@ -337,7 +338,7 @@ impl From<AnswerDict> for Answer {
 }
 
 fn copy_matrix(array: &Bound<PyAny>) -> PyResult<Matrix<f64>> {
-    owned_matrix(&array.extract::<Table<f64>>()?)
+    owned_matrix(&array.extract::<NumpyMatrix<f64>>()?)
 }
 
 /// A [`PartitionedFit`].
@@ -361,7 +362,7 @@ pub(super) fn kmeans_answer(
     let query = Query::try_from(query)?;
     let partition = Partition {
         x: partition.x.data()?,
-        weights: optional(&partition.weights)?,
+        weights: optional_values(&partition.weights)?,
         first_row: partition.first_row,
     };
     runner.run(py, |ctx| partitioned::answer(partition, &query, ctx)).map(AnswerDict::from)

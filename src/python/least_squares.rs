@@ -3,8 +3,8 @@
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use super::convert::{Array, Samples, Table, Vector, fields, matrix, optional};
-use super::error::unknown;
+use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, fields, matrix, optional_values};
+use super::error::unknown_option;
 use super::runner::Runner;
 use crate::linear::SufficientStatistics;
 use crate::linear::least_squares::{self, Model, Params, Solver};
@@ -31,7 +31,7 @@ impl LeastSquaresSettings {
             "normal" => Solver::NormalEquation,
             "qr" => Solver::Qr,
             "gd" => Solver::GradientDescent { learning_rate: self.learning_rate },
-            other => Err(unknown("solver", other))?,
+            other => Err(unknown_option("solver", other))?,
         };
         Ok(Params {
             alphas: self.alphas,
@@ -69,15 +69,15 @@ impl<'py> IntoPyObject<'py> for Model {
 #[pyfunction]
 pub(super) fn least_squares_fit(
     py: Python,
-    x: Samples,
-    y: Table<f64>,
-    weights: Option<Vector<f64>>,
+    x: NumpyData,
+    y: NumpyMatrix<f64>,
+    weights: Option<NumpyVector<f64>>,
     settings: LeastSquaresSettings,
     runner: Runner,
 ) -> PyResult<Model> {
     let x = x.data()?;
     let y = matrix(&y)?;
-    let weights = optional(&weights)?;
+    let weights = optional_values(&weights)?;
     let params = settings.into_params()?;
     runner.run(py, |ctx| least_squares::fit(x, y, weights, &params, ctx))
 }

@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 
-use super::convert::{Array, Samples, Table, Vector, matrix, values};
+use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, matrix, values};
 use super::runner::Runner;
 use crate::optim::softmax;
 use crate::{Matrix, linear};
@@ -14,9 +14,9 @@ const FEW_SCORES: usize = 1000;
 #[pyfunction]
 pub(super) fn linear_scores(
     py: Python,
-    x: Samples,
-    coef: Table<f64>,
-    intercept: Vector<f64>,
+    x: NumpyData,
+    coef: NumpyMatrix<f64>,
+    intercept: NumpyVector<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
     let x = x.data()?;
@@ -29,22 +29,22 @@ pub(super) fn linear_scores(
 #[pyfunction]
 pub(super) fn linear_winners(
     py: Python,
-    x: Samples,
-    coef: Table<f64>,
-    intercept: Vector<f64>,
+    x: NumpyData,
+    coef: NumpyMatrix<f64>,
+    intercept: NumpyVector<f64>,
     runner: Runner,
 ) -> PyResult<Array<u32>> {
     let x = x.data()?;
     let coef = matrix(&coef)?;
     let intercept = values(&intercept)?;
-    runner.run(py, |ctx| linear::winners(x, coef, intercept, ctx)).map(Array)
+    runner.run(py, |ctx| linear::predict_classes(x, coef, intercept, ctx)).map(Array)
 }
 
 /// The class probabilities that some `scores` give, or their logarithms.
 #[pyfunction]
 pub(super) fn linear_probabilities(
     py: Python,
-    scores: Table<f64>,
+    scores: NumpyMatrix<f64>,
     logarithms: bool,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {

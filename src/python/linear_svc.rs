@@ -2,8 +2,8 @@
 
 use pyo3::prelude::*;
 
-use super::convert::{Array, Samples, Vector, optional, values};
-use super::error::unknown;
+use super::convert::{Array, NumpyData, NumpyVector, optional_values, values};
+use super::error::unknown_option;
 use super::runner::Runner;
 use crate::Matrix;
 use crate::svm::linear::{self, Objective};
@@ -24,9 +24,9 @@ pub(super) struct LinearSvcSettings {
 #[pyfunction]
 pub(super) fn linear_svc_fit(
     py: Python,
-    x: Samples,
-    labels: Vector<u32>,
-    weights: Option<Vector<f64>>,
+    x: NumpyData,
+    labels: NumpyVector<u32>,
+    weights: Option<NumpyVector<f64>>,
     settings: LinearSvcSettings,
     runner: Runner,
 ) -> PyResult<(Matrix<f64>, Array<f64>, usize, bool)> {
@@ -37,14 +37,14 @@ pub(super) fn linear_svc_fit(
         "l2 hinge" => Objective::Hinge,
         "l1 squared_hinge" => Objective::L1SquaredHinge,
         "crammer_singer" => Objective::CrammerSinger,
-        other => Err(unknown("objective", other))?,
+        other => Err(unknown_option("objective", other))?,
     };
     let params =
         linear::Params { objective, c, class_weights, intercept_scaling, tol, max_iter, seed };
 
     let x = x.data()?;
     let labels = values(&labels)?;
-    let weights = optional(&weights)?;
+    let weights = optional_values(&weights)?;
     let model = runner.run(py, |ctx| linear::fit(x, labels, weights, &params, ctx))?;
     Ok((model.weights, Array(model.intercepts), model.n_iter, model.converged))
 }

@@ -6,8 +6,10 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use super::convert::{Array, Samples, Table, Vector, fields, optional, owned_matrix, values};
-use super::error::unknown;
+use super::convert::{
+    Array, NumpyData, NumpyMatrix, NumpyVector, fields, optional_values, owned_matrix, values,
+};
+use super::error::unknown_option;
 use super::runner::Runner;
 use crate::linear::logistic::remote::{self, Partition, Query, Setup};
 use crate::linear::logistic::{self, Intercept, Model, Outcome, Solver, WarmStart};
@@ -27,7 +29,7 @@ pub(super) struct LogisticSettings<'py> {
     tol: f64,
     max_iter: usize,
     /// `(coef, intercept)` for a warm start.
-    start: Option<(Table<'py, f64>, Vec<f64>)>,
+    start: Option<(NumpyMatrix<'py, f64>, Vec<f64>)>,
 }
 
 impl LogisticSettings<'_> {
@@ -70,34 +72,42 @@ impl<'py> IntoPyObject<'py> for logistic::Model {
 #[pyfunction]
 pub(super) fn logistic_fit(
     py: Python,
-    x: Samples,
-    labels: Vector<u32>,
-    weights: Option<Vector<f64>>,
+    x: NumpyData,
+    labels: NumpyVector<u32>,
+    weights: Option<NumpyVector<f64>>,
     settings: LogisticSettings,
     runner: Runner,
 ) -> PyResult<logistic::Model> {
     let x = x.data()?;
     let labels = values(&labels)?;
-    let weights = optional(&weights)?;
+    let weights = optional_values(&weights)?;
     let params = settings.params()?;
     runner.run(py, |ctx| logistic::fit(x, labels, weights, &params, ctx))
 }
 
 /// `(x, labels, weights)`.
 #[derive(FromPyObject)]
-pub(super) struct PartitionArrays<'py>(Samples<'py>, Vector<'py, u32>, Option<Vector<'py, f64>>);
+pub(super) struct PartitionArrays<'py>(
+    NumpyData<'py>,
+    NumpyVector<'py, u32>,
+    Option<NumpyVector<'py, f64>>,
+);
 
 impl PartitionArrays<'_> {
     fn partition(&self) -> PyResult<Partition<'_>> {
         let Self(x, labels, weights) = self;
-        Ok(Partition { x: x.data()?, labels: values(labels)?, sample_weights: optional(weights)? })
+        Ok(Partition {
+            x: x.data()?,
+            labels: values(labels)?,
+            sample_weights: optional_values(weights)?,
+        })
     }
 }
 
 /// In Python, a [`Query`] is a pair of its name and its argument.
 fn query_from_python(question: &Bound<PyAny>) -> PyResult<Query> {
     let (name, argument): (String, Bound<PyAny>) = question.extract()?;
-    let vector = || PyResult::Ok(memory::copy(values(&argument.extract::<Vector<f64>>()?)?)?);
+    let vector = || PyResult::Ok(memory::copy(values(&argument.extract::<NumpyVector<f64>>()?)?)?);
     Ok(match name.as_str() {
         "gradient" => Query::Gradient,
         "product" => Query::HessianProduct(vector()?),
@@ -106,7 +116,7 @@ fn query_from_python(question: &Bound<PyAny>) -> PyResult<Query> {
         "absolute_moments" => Query::AbsoluteMoments(argument.extract()?),
         "large_changes" => Query::LargeChanges(vector()?),
         "without_negligible" => Query::WithoutNegligible(query_from_python(&argument)?.into()),
-        _ => Err(unknown("query", &name))?,
+        _ => Err(unknown_option("query", &name))?,
     })
 }
 
@@ -143,8 +153,8 @@ pub(super) fn logistic_survey(
 pub(super) fn logistic_answer(
     py: Python,
     rows: PartitionArrays,
-    setup: (usize, Vector<f64>, LogisticSettings),
-    point: Vector<f64>,
+    setup: (usize, NumpyVector<f64>, LogisticSettings),
+    point: NumpyVector<f64>,
     question: Bound<PyAny>,
     runner: Runner,
 ) -> PyResult<Array<f64>> {
@@ -171,7 +181,7 @@ pub(super) fn logistic_fit_parts(
     let raised = OnceLock::new();
     let call = |py: Python, point: &[f64], query: Query| {
         let sums = ask.bind(py).call1((Array(point.to_vec()), query_to_python(py, query)?))?;
-        PyResult::Ok(values(&sums.extract::<Vector<f64>>()?)?.to_vec())
+        PyResult::Ok(values(&sums.extract::<NumpyVector<f64>>()?)?.to_vec())
     };
     let ask_all = |point: &[f64], query| {
         Python::attach(|py| call(py, point, query)).map_err(|error| {

@@ -30,7 +30,7 @@ use pyo3::prelude::*;
 
 use crate::data::Weights;
 use crate::{Context, Data, Error, Rows};
-use convert::{Samples, Vector, optional};
+use convert::{NumpyData, NumpyVector, optional_values};
 use runner::Runner;
 
 /// The instruction set in use.
@@ -42,7 +42,7 @@ fn simd_level() -> &'static str {
 /// The cores that this process may use, lowered by the variables of an `environment`.
 #[pyfunction]
 fn threads_under(environment: HashMap<String, String>) -> usize {
-    crate::parallel::threads_under(|name| environment.get(name).cloned())
+    crate::parallel::threads_for_environment(|name| environment.get(name).cloned())
 }
 
 /// threadpoolctl recognises a loaded library by a symbol that it exports.
@@ -53,13 +53,13 @@ extern "C" fn mlrs_threadpoolctl_marker() {}
 
 /// A copy of the transpose. That of an array in Fortran order has the array's rows in C order.
 #[pyfunction]
-fn transposed<'py>(py: Python<'py>, x: Samples, runner: Runner) -> PyResult<Bound<'py, PyAny>> {
+fn transposed<'py>(py: Python<'py>, x: NumpyData, runner: Runner) -> PyResult<Bound<'py, PyAny>> {
     match x.data()? {
         Data::F32(Rows::Dense(x)) => {
-            runner.run(py, |ctx| x.transposed_on(ctx))?.into_bound_py_any(py)
+            runner.run(py, |ctx| x.par_transposed(ctx))?.into_bound_py_any(py)
         }
         Data::F64(Rows::Dense(x)) => {
-            runner.run(py, |ctx| x.transposed_on(ctx))?.into_bound_py_any(py)
+            runner.run(py, |ctx| x.par_transposed(ctx))?.into_bound_py_any(py)
         }
         _ => Err(PyTypeError::new_err("expected a dense array")),
     }
@@ -67,10 +67,10 @@ fn transposed<'py>(py: Python<'py>, x: Samples, runner: Runner) -> PyResult<Boun
 
 /// Whether no value is NaN or infinite.
 #[pyfunction]
-fn all_finite(py: Python, x: Samples, runner: Runner) -> PyResult<bool> {
+fn all_finite(py: Python, x: NumpyData, runner: Runner) -> PyResult<bool> {
     let x = x.data()?;
     let is_brief = x.n_rows() * x.row_cost() < 10_000;
-    runner.run_unless_brief(py, is_brief, |ctx| match x.check("X", ctx) {
+    runner.run_unless_brief(py, is_brief, |ctx| match x.check_finite("X", ctx) {
         Err(Error::NotFinite { .. }) => Ok(false),
         checked => checked.map(|()| true),
     })
@@ -78,10 +78,10 @@ fn all_finite(py: Python, x: Samples, runner: Runner) -> PyResult<bool> {
 
 /// Fails at an infinite value, or a weight that is not valid.
 #[pyfunction]
-fn check_rows(x: Samples, weights: Option<Vector<f64>>) -> PyResult<()> {
+fn check_rows(x: NumpyData, weights: Option<NumpyVector<f64>>) -> PyResult<()> {
     let x = x.data()?;
     x.check_allowing_nan(Context::with_threads(1))?;
-    Ok(Weights::of_batch(optional(&weights)?, x.n_rows()).map(drop)?)
+    Ok(Weights::allowing_all_zero(optional_values(&weights)?, x.n_rows()).map(drop)?)
 }
 
 #[pymodule]

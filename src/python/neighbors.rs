@@ -2,8 +2,8 @@
 
 use pyo3::prelude::*;
 
-use super::convert::{Array, MeasureParts, Samples, Table, Vector, matrix, values};
-use super::error::unknown;
+use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, OwnedMeasure, matrix, values};
+use super::error::unknown_option;
 use super::runner::Runner;
 use crate::neighbors::vote::Votes;
 use crate::neighbors::{Algorithm, Index, Weighting};
@@ -14,8 +14,8 @@ use crate::{Data, Matrix};
 #[pyclass(frozen, module = "mlrs._core")]
 pub(super) struct NeighborIndex(Index);
 
-fn optional_data<'a>(samples: &'a Option<Samples>) -> PyResult<Option<Data<'a>>> {
-    samples.as_ref().map(Samples::data).transpose()
+fn optional_data<'a>(samples: &'a Option<NumpyData>) -> PyResult<Option<Data<'a>>> {
+    samples.as_ref().map(NumpyData::data).transpose()
 }
 
 #[pymethods]
@@ -24,18 +24,18 @@ impl NeighborIndex {
     #[new]
     fn new(
         py: Python,
-        x: Samples,
-        measure: Option<MeasureParts>,
+        x: NumpyData,
+        measure: Option<OwnedMeasure>,
         algorithm: &str,
         runner: Runner,
     ) -> PyResult<Self> {
         let x = x.data()?;
-        let measure = measure.as_ref().map(MeasureParts::measure);
+        let measure = measure.as_ref().map(OwnedMeasure::measure);
         let algorithm = match algorithm {
             "auto" => Algorithm::Auto,
             "kd_tree" | "ball_tree" => Algorithm::KdTree,
             "brute" => Algorithm::Brute,
-            _ => Err(unknown("algorithm", algorithm))?,
+            _ => Err(unknown_option("algorithm", algorithm))?,
         };
 
         let index = runner.run(py, |ctx| match measure {
@@ -53,8 +53,8 @@ impl NeighborIndex {
     fn nearest(
         &self,
         py: Python,
-        x: Samples,
-        queries: Option<Samples>,
+        x: NumpyData,
+        queries: Option<NumpyData>,
         k: usize,
         runner: Runner,
     ) -> PyResult<(Matrix<f64>, Matrix<i64>)> {
@@ -67,9 +67,9 @@ impl NeighborIndex {
     fn within(
         &self,
         py: Python,
-        x: Samples,
-        queries: Option<Samples>,
-        radii: Vector<f64>,
+        x: NumpyData,
+        queries: Option<NumpyData>,
+        radii: NumpyVector<f64>,
         runner: Runner,
     ) -> PyResult<(Array<f64>, Array<i64>, Array<i64>)> {
         let x = x.data()?;
@@ -82,9 +82,9 @@ impl NeighborIndex {
     fn count_within(
         &self,
         py: Python,
-        x: Samples,
-        queries: Option<Samples>,
-        radii: Vector<f64>,
+        x: NumpyData,
+        queries: Option<NumpyData>,
+        radii: NumpyVector<f64>,
         runner: Runner,
     ) -> PyResult<Array<i64>> {
         let x = x.data()?;
@@ -96,11 +96,11 @@ impl NeighborIndex {
 
 /// The neighbours of some queries, from the tuple `(distances, indices, by_distance, weights)`.
 pub(super) struct VotesArgument<'py> {
-    distances: Table<'py, f64>,
-    indices: Table<'py, i64>,
+    distances: NumpyMatrix<'py, f64>,
+    indices: NumpyMatrix<'py, i64>,
     by_distance: bool,
     /// The weights that a user's function gave, which take the place of any others.
-    weights: Option<Table<'py, f64>>,
+    weights: Option<NumpyMatrix<'py, f64>>,
 }
 
 impl<'py> FromPyObject<'_, 'py> for VotesArgument<'py> {
@@ -129,7 +129,7 @@ impl VotesArgument<'_> {
 pub(super) fn neighbor_shares(
     py: Python,
     ballots: VotesArgument,
-    labels: Vector<u32>,
+    labels: NumpyVector<u32>,
     n_classes: usize,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
@@ -143,7 +143,7 @@ pub(super) fn neighbor_shares(
 pub(super) fn neighbor_winners(
     py: Python,
     ballots: VotesArgument,
-    labels: Vector<u32>,
+    labels: NumpyVector<u32>,
     n_classes: usize,
     runner: Runner,
 ) -> PyResult<Array<u32>> {
@@ -157,7 +157,7 @@ pub(super) fn neighbor_winners(
 pub(super) fn neighbor_means(
     py: Python,
     ballots: VotesArgument,
-    targets: Table<f64>,
+    targets: NumpyMatrix<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
     let votes = ballots.votes()?;

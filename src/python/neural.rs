@@ -5,9 +5,10 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use super::convert::{
-    Array, Samples, Table, Vector, fields, matrix, optional, owned_matrix, values,
+    Array, NumpyData, NumpyMatrix, NumpyVector, fields, matrix, optional_values, owned_matrix,
+    values,
 };
-use super::error::unknown;
+use super::error::unknown_option;
 use super::runner::Runner;
 use crate::neural::mlp::{
     self, Dataset, Optimiser, Progress, Schedule, Solver, Stochastic, Targets, TrainingState,
@@ -39,7 +40,7 @@ impl FromPyObject<'_, '_> for Activation {
             "tanh" => Self::Tanh,
             "relu" => Self::Relu,
             "exp" => Self::Exp,
-            other => Err(unknown("activation", other))?,
+            other => Err(unknown_option("activation", other))?,
         })
     }
 }
@@ -54,7 +55,7 @@ impl FromPyObject<'_, '_> for InputRange {
 }
 
 /// `(weights, biases)`.
-type LayerParts<'py, T> = (Table<'py, T>, Vector<'py, T>);
+type LayerParts<'py, T> = (NumpyMatrix<'py, T>, NumpyVector<'py, T>);
 
 fn view<'a, T: Number>((weights, biases): &'a LayerParts<T>) -> PyResult<LayerView<'a, T>> {
     Ok(LayerView { weights: matrix(weights)?, biases: values(biases)? })
@@ -84,7 +85,8 @@ impl<'py, T: Number> FromPyObject<'_, 'py> for rbm::Model<T> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let (hidden_layer, visible, chains): (Layer<T>, Vector<T>, Table<T>) = object.extract()?;
+        let (hidden_layer, visible, chains): (Layer<T>, NumpyVector<T>, NumpyMatrix<T>) =
+            object.extract()?;
         Ok(Self {
             hidden_layer,
             visible_biases: memory::copy(values(&visible)?)?,
@@ -129,14 +131,14 @@ fn belief_parts<T: Number>(py: Python<'_>, model: belief::Model<T>) -> PyResult<
 pub(super) fn network_forward<'py>(
     single: bool,
     layers: Object<'py>,
-    x: Samples,
+    x: NumpyData,
     span: InputRange,
     activations: [Activation; 2],
     runner: Runner,
 ) -> PyResult<Object<'py>> {
     fn run<'py, T: Number>(
         layers: Object<'py>,
-        x: Samples,
+        x: NumpyData,
         span: InputRange,
         [hidden, last]: [Activation; 2],
         runner: Runner,
@@ -155,17 +157,17 @@ pub(super) fn network_forward<'py>(
 /// `(x, loss, y, weights)`.
 #[derive(FromPyObject)]
 pub(super) struct DatasetParts<'py>(
-    Samples<'py>,
+    NumpyData<'py>,
     String,
     TargetParts<'py>,
-    Option<Vector<'py, f64>>,
+    Option<NumpyVector<'py, f64>>,
 );
 
 #[derive(FromPyObject)]
 enum TargetParts<'py> {
-    Classes(Vector<'py, u32>),
-    Multilabel(Table<'py, u32>),
-    Numbers(Table<'py, f64>),
+    Classes(NumpyVector<'py, u32>),
+    Multilabel(NumpyMatrix<'py, u32>),
+    Numbers(NumpyMatrix<'py, f64>),
 }
 
 impl DatasetParts<'_> {
@@ -177,7 +179,7 @@ impl DatasetParts<'_> {
             TargetParts::Numbers(y) if loss == "poisson" => Targets::Counts(matrix(y)?),
             TargetParts::Numbers(y) => Targets::Values(matrix(y)?),
         };
-        Ok(Dataset { x: x.data()?, targets, weights: optional(weights)? })
+        Ok(Dataset { x: x.data()?, targets, weights: optional_values(weights)? })
     }
 }
 
@@ -207,7 +209,7 @@ pub(super) struct Settings<'py> {
     early_stopping: bool,
     validation_fraction: f64,
     /// For the rows that are held out.
-    score_weights: Option<Vector<'py, f64>>,
+    score_weights: Option<NumpyVector<'py, f64>>,
     validation: Option<DatasetParts<'py>>,
 }
 
@@ -222,7 +224,7 @@ impl Settings<'_> {
         };
         let held_out = Validation::HeldOut {
             fraction: self.validation_fraction,
-            weights: optional(&self.score_weights)?,
+            weights: optional_values(&self.score_weights)?,
         };
         let given = self.validation.as_ref().map(DatasetParts::dataset).transpose()?;
         let stochastic = |optimiser| {
@@ -247,7 +249,7 @@ impl Settings<'_> {
                 schedule,
             }),
             "lbfgs" => Solver::Lbfgs { max_evaluations: self.max_fun },
-            other => Err(unknown("solver", other))?,
+            other => Err(unknown_option("solver", other))?,
         };
         // The training state fixes the sizes of the layers and the seed.
         Ok(mlp::Params { activation, alpha, solver, tol, max_iter, ..Default::default() })
@@ -351,7 +353,7 @@ pub(super) fn mlp_fit<'py>(
 
 /// Whether all values are from 0 to 1.
 #[pyfunction]
-pub(super) fn is_in_unit_range(py: Python, x: Samples, runner: Runner) -> PyResult<bool> {
+pub(super) fn is_in_unit_range(py: Python, x: NumpyData, runner: Runner) -> PyResult<bool> {
     let x = x.data()?;
     runner.run(py, |ctx| Ok(InputRange::of(x, ctx)?.0 == InputRange::UNIT))
 }
@@ -393,13 +395,13 @@ impl FromPyObject<'_, '_> for TrainingRun {
 pub(super) fn rbm_fit<'py>(
     single: bool,
     machine: Object<'py>,
-    x: Samples,
+    x: NumpyData,
     params: TrainingRun,
     runner: Runner,
 ) -> PyResult<Object<'py>> {
     fn run<'py, T: Number>(
         machine: Object<'py>,
-        x: Samples,
+        x: NumpyData,
         params: TrainingRun,
         runner: Runner,
     ) -> PyResult<Object<'py>> {
@@ -416,13 +418,13 @@ pub(super) fn rbm_fit<'py>(
 pub(super) fn rbm_gibbs<'py>(
     single: bool,
     machine: Object<'py>,
-    x: Samples,
+    x: NumpyData,
     seed: u64,
     runner: Runner,
 ) -> PyResult<Object<'py>> {
     fn run<'py, T: Number>(
         machine: Object<'py>,
-        x: Samples,
+        x: NumpyData,
         seed: u64,
         runner: Runner,
     ) -> PyResult<Object<'py>> {
@@ -438,13 +440,13 @@ pub(super) fn rbm_gibbs<'py>(
 pub(super) fn rbm_score(
     single: bool,
     machine: Object,
-    x: Samples,
-    flips: Vector<u32>,
+    x: NumpyData,
+    flips: NumpyVector<u32>,
     runner: Runner,
 ) -> PyResult<Array<f64>> {
     fn run<T: Number>(
         machine: Object,
-        x: Samples,
+        x: NumpyData,
         flips: &[u32],
         runner: Runner,
     ) -> PyResult<Vec<f64>> {
@@ -460,7 +462,7 @@ pub(super) fn rbm_score(
 #[pyfunction]
 pub(super) fn belief_pretrain<'py>(
     py: Python<'py>,
-    x: Samples,
+    x: NumpyData,
     shape: (Vec<usize>, usize),
     params: TrainingRun,
     runner: Runner,
@@ -486,13 +488,13 @@ pub(super) fn belief_pretrain<'py>(
 pub(super) fn belief_wake_sleep<'py>(
     single: bool,
     model: Object<'py>,
-    x: Samples,
+    x: NumpyData,
     params: TrainingRun,
     runner: Runner,
 ) -> PyResult<Object<'py>> {
     fn run<'py, T: Number>(
         model: Object<'py>,
-        x: Samples,
+        x: NumpyData,
         params: TrainingRun,
         runner: Runner,
     ) -> PyResult<Object<'py>> {
@@ -510,7 +512,7 @@ pub(super) fn belief_wake_sleep<'py>(
 #[derive(FromPyObject)]
 pub(super) enum TopUnits<'py> {
     Draws(usize, usize, u64),
-    Codes(Samples<'py>),
+    Codes(NumpyData<'py>),
 }
 
 #[pyfunction]

@@ -6,7 +6,9 @@
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use super::convert::{Array, Samples, Table, Vector, matrix, optional, owned_matrix, values};
+use super::convert::{
+    Array, NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values, owned_matrix, values,
+};
 use super::runner::Runner;
 use crate::linear::SufficientStatistics;
 use crate::{Context, memory};
@@ -16,10 +18,10 @@ type StatisticsTuple<'py> = (
     f64,
     usize,
     f64,
-    Vector<'py, f64>,
-    Vector<'py, f64>,
-    Table<'py, f64>,
-    Option<Vector<'py, f64>>,
+    NumpyVector<'py, f64>,
+    NumpyVector<'py, f64>,
+    NumpyMatrix<'py, f64>,
+    Option<NumpyVector<'py, f64>>,
 );
 
 /// The tuple may come from a model file, so it is checked.
@@ -31,13 +33,13 @@ impl<'py> FromPyObject<'_, 'py> for SufficientStatistics {
         let (n_samples, total, n_features, input_epsilon, origin, offset, scatter, errors) = tuple;
         let statistics = Self {
             n_samples,
-            weight: total,
+            total_weight: total,
             n_features,
             input_epsilon,
             origin: memory::copy(values(&origin)?)?,
             mean_offset: memory::copy(values(&offset)?)?,
             scatter: owned_matrix(&scatter)?,
-            gram_errors: optional(&errors)?.map(<[f64]>::to_vec),
+            gram_errors: optional_values(&errors)?.map(<[f64]>::to_vec),
         };
         statistics.check()?;
         Ok(statistics)
@@ -52,7 +54,7 @@ impl<'py> IntoPyObject<'py> for SufficientStatistics {
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
         let tuple = (
             self.n_samples,
-            self.weight,
+            self.total_weight,
             self.n_features,
             self.input_epsilon,
             Array(self.origin),
@@ -68,14 +70,14 @@ impl<'py> IntoPyObject<'py> for SufficientStatistics {
 #[pyfunction]
 pub(super) fn scatter_of(
     py: Python,
-    x: Samples,
-    y: Option<Table<f64>>,
-    weights: Option<Vector<f64>>,
+    x: NumpyData,
+    y: Option<NumpyMatrix<f64>>,
+    weights: Option<NumpyVector<f64>>,
     runner: Runner,
 ) -> PyResult<SufficientStatistics> {
     let x = x.data()?;
     let y = y.as_ref().map(matrix).transpose()?;
-    let weights = optional(&weights)?;
+    let weights = optional_values(&weights)?;
     runner.run(py, |ctx| SufficientStatistics::from_data(x, y, weights, ctx))
 }
 

@@ -2,8 +2,10 @@
 
 use pyo3::prelude::*;
 
-use super::convert::{Array, Samples, Table, Vector, int32, matrix, optional, values};
-use super::error::unknown;
+use super::convert::{
+    Array, NumpyData, NumpyMatrix, NumpyVector, into_int32, matrix, optional_values, values,
+};
+use super::error::unknown_option;
 use super::runner::Runner;
 use crate::svm::svc::Calibration;
 use crate::svm::{self, Kernel, Model, ModelView, Params, Sigmoid, svc, svr};
@@ -21,7 +23,7 @@ impl FromPyObject<'_, '_> for Kernel {
             "rbf" => Self::Gaussian { gamma },
             "sigmoid" => Self::Sigmoid { gamma, coef0 },
             "precomputed" => Self::Precomputed,
-            _ => Err(unknown("kernel", &name))?,
+            _ => Err(unknown_option("kernel", &name))?,
         })
     }
 }
@@ -52,7 +54,7 @@ pub(super) struct Fitted {
 impl Fitted {
     fn new(model: Model, sigmoids: &[Sigmoid]) -> Self {
         Self {
-            support: int32(model.support),
+            support: into_int32(model.support),
             vectors: model.support_vectors,
             n_support: model.n_support,
             dual_coef: model.dual_coef,
@@ -69,12 +71,12 @@ impl Fitted {
 #[derive(FromPyObject)]
 pub(super) struct Parts<'py>(
     Kernel,
-    Vector<'py, u32>,
-    Samples<'py>,
+    NumpyVector<'py, u32>,
+    NumpyData<'py>,
     Vec<usize>,
-    Table<'py, f64>,
-    Option<Samples<'py>>,
-    Vector<'py, f64>,
+    NumpyMatrix<'py, f64>,
+    Option<NumpyData<'py>>,
+    NumpyVector<'py, f64>,
 );
 
 impl Parts<'_> {
@@ -86,7 +88,7 @@ impl Parts<'_> {
             support_vectors: vectors.data()?,
             n_support,
             dual_coef: matrix(dual_coef)?,
-            coef: coef.as_ref().map(Samples::data).transpose()?,
+            coef: coef.as_ref().map(NumpyData::data).transpose()?,
             intercepts: values(intercepts)?,
         })
     }
@@ -95,12 +97,12 @@ impl Parts<'_> {
 #[pyfunction]
 pub(super) fn scaled_gamma(
     py: Python,
-    x: Samples,
-    weights: Option<Vector<f64>>,
+    x: NumpyData,
+    weights: Option<NumpyVector<f64>>,
     runner: Runner,
 ) -> PyResult<f64> {
     let x = x.data()?;
-    let weights = optional(&weights)?;
+    let weights = optional_values(&weights)?;
     runner.run(py, |ctx| svm::scaled_gamma(x, weights, ctx))
 }
 
@@ -108,19 +110,19 @@ pub(super) fn scaled_gamma(
 #[pyfunction]
 pub(super) fn svc_fit(
     py: Python,
-    x: Samples,
-    labels: Vector<u32>,
-    weights: Option<Vector<f64>>,
+    x: NumpyData,
+    labels: NumpyVector<u32>,
+    weights: Option<NumpyVector<f64>>,
     params: Params,
-    calibration: Option<(u64, Option<Vector<f64>>)>,
+    calibration: Option<(u64, Option<NumpyVector<f64>>)>,
     runner: Runner,
 ) -> PyResult<Fitted> {
     let x = x.data()?;
     let labels = values(&labels)?;
-    let weights = optional(&weights)?;
+    let weights = optional_values(&weights)?;
     let calibration = match &calibration {
         Some((seed, frequencies)) => {
-            Some(Calibration { seed: *seed, frequencies: optional(frequencies)? })
+            Some(Calibration { seed: *seed, frequencies: optional_values(frequencies)? })
         }
         None => None,
     };
@@ -132,16 +134,16 @@ pub(super) fn svc_fit(
 #[pyfunction]
 pub(super) fn svr_fit(
     py: Python,
-    x: Samples,
-    y: Vector<f64>,
-    weights: Option<Vector<f64>>,
+    x: NumpyData,
+    y: NumpyVector<f64>,
+    weights: Option<NumpyVector<f64>>,
     params: Params,
     epsilon: f64,
     runner: Runner,
 ) -> PyResult<Fitted> {
     let x = x.data()?;
     let y = values(&y)?;
-    let weights = optional(&weights)?;
+    let weights = optional_values(&weights)?;
     let regressor = runner.run(py, |ctx| svr::fit(x, y, weights, &params, epsilon, ctx))?;
     Ok(Fitted::new(regressor.model, &[]))
 }
@@ -150,7 +152,7 @@ pub(super) fn svr_fit(
 pub(super) fn svm_predict(
     py: Python,
     machine: Parts,
-    x: Samples,
+    x: NumpyData,
     runner: Runner,
 ) -> PyResult<Array<u32>> {
     let model = machine.view()?;
@@ -162,7 +164,7 @@ pub(super) fn svm_predict(
 pub(super) fn svm_evaluate(
     py: Python,
     machine: Parts,
-    x: Samples,
+    x: NumpyData,
     output: &str,
     sigmoids: Vec<(f64, f64)>,
     runner: Runner,
@@ -174,6 +176,6 @@ pub(super) fn svm_evaluate(
         "decisions" => runner.run(py, |ctx| model.decision_values(x, ctx)),
         "scores" => runner.run(py, |ctx| model.class_scores(x, ctx)),
         "probabilities" => runner.run(py, |ctx| model.probabilities(x, &sigmoids, ctx)),
-        _ => Err(unknown("output", output))?,
+        _ => Err(unknown_option("output", output))?,
     }
 }

@@ -3,8 +3,8 @@
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
-use super::convert::{Array, Samples, Table, Vector, matrix, optional, values};
-use super::error::unknown;
+use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values, values};
+use super::error::unknown_option;
 use super::runner::Runner;
 use crate::tree::model::{self, Ensemble, Node, Split};
 use crate::tree::{self, Criterion, DecisionTree, Flat, Method, Params, Problem, Targets};
@@ -28,14 +28,14 @@ const CRITERIA: [(&str, Criterion); 5] = [
 
 fn criterion(name: &str) -> crate::Result<Criterion> {
     let found = CRITERIA.into_iter().find(|&(known, _)| known == name);
-    found.map(|(_, criterion)| criterion).ok_or_else(|| unknown("criterion", name))
+    found.map(|(_, criterion)| criterion).ok_or_else(|| unknown_option("criterion", name))
 }
 
 /// A table of values, or `(labels, n_classes)`.
 #[derive(FromPyObject)]
 pub(super) enum TargetParts<'py> {
-    Values(Table<'py, f64>),
-    Classes(Table<'py, u32>, Vec<usize>),
+    Values(NumpyMatrix<'py, f64>),
+    Classes(NumpyMatrix<'py, u32>, Vec<usize>),
 }
 
 impl TargetParts<'_> {
@@ -52,10 +52,10 @@ impl TargetParts<'_> {
 /// `(x, n_levels, targets, weights)`.
 #[derive(FromPyObject)]
 pub(super) struct ProblemParts<'py>(
-    Samples<'py>,
+    NumpyData<'py>,
     Vec<Option<u32>>,
     TargetParts<'py>,
-    Option<Vector<'py, f64>>,
+    Option<NumpyVector<'py, f64>>,
 );
 
 impl ProblemParts<'_> {
@@ -65,7 +65,7 @@ impl ProblemParts<'_> {
             x: x.data()?,
             n_levels,
             targets: targets.targets()?,
-            weights: optional(weights)?,
+            weights: optional_values(weights)?,
         })
     }
 }
@@ -82,7 +82,7 @@ impl FromPyObject<'_, '_> for Params {
                 "random" => Method::Random,
                 "id3" => Method::Id3,
                 "c4.5" => Method::C45 { confidence: get("confidence")?.extract()? },
-                other => Err(unknown("method", other))?,
+                other => Err(unknown_option("method", other))?,
             },
             criterion: criterion(&get("criterion")?.extract::<String>()?)?,
             max_depth: get("max_depth")?.extract::<Option<usize>>()?.unwrap_or(usize::MAX),
@@ -247,7 +247,7 @@ impl Tree {
     fn paths(
         &self,
         py: Python,
-        leaves: Vector<i64>,
+        leaves: NumpyVector<i64>,
         runner: Runner,
     ) -> PyResult<(Array<i64>, Array<i64>)> {
         let leaves = values(&leaves)?;
@@ -274,20 +274,20 @@ impl Predictor {
         runner.run(py, |ctx| model::Predictor::new(&ensemble, ctx)).map(Self)
     }
 
-    fn predict(&self, py: Python, x: Samples, runner: Runner) -> PyResult<Matrix<f64>> {
+    fn predict(&self, py: Python, x: NumpyData, runner: Runner) -> PyResult<Matrix<f64>> {
         let x = x.data()?;
         runner.run_unless_brief(py, self.is_brief(x), |ctx| self.0.predict(x, ctx))
     }
 
     /// The predicted classes, in one list: each row's outputs in turn.
-    fn winners(&self, py: Python, x: Samples, runner: Runner) -> PyResult<Array<i64>> {
+    fn winners(&self, py: Python, x: NumpyData, runner: Runner) -> PyResult<Array<i64>> {
         let x = x.data()?;
         let classes =
             runner.run_unless_brief(py, self.is_brief(x), |ctx| self.0.predict_class(x, ctx))?;
         Ok(Array(memory::collect(classes.values().iter().map(|&class| class.into()))?))
     }
 
-    fn leaves(&self, py: Python, x: Samples, runner: Runner) -> PyResult<Matrix<i64>> {
+    fn leaves(&self, py: Python, x: NumpyData, runner: Runner) -> PyResult<Matrix<i64>> {
         let x = x.data()?;
         runner.run(py, |ctx| self.0.apply(x, ctx))
     }

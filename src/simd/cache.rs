@@ -50,8 +50,7 @@ pub(crate) struct Aligned<T> {
 impl<T: Float> Aligned<T> {
     /// The first `len` values. If the buffer has that many they keep their contents; otherwise it
     /// is replaced with zeros.
-    // RENAME: prefix_mut
-    pub fn reserve(&mut self, len: usize) -> &mut [T] {
+    pub fn prefix_mut(&mut self, len: usize) -> &mut [T] {
         if self.values.len() < self.start + len {
             let padding = CACHE_LINE_BYTES / size_of::<T>();
             self.values = memory::or_unwind(memory::zeros(len + padding));

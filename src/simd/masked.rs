@@ -16,8 +16,7 @@ const BLOCK_DEPTH: usize = 64;
 const BLOCK_HEIGHT: usize = 128;
 
 /// The vectors of sums that stay in registers.
-// RENAME: STRIP_VECTORS
-pub(crate) const WIDTH: usize = 8;
+pub(crate) const STRIP_VECTORS: usize = 8;
 
 /// Adds `left` times `right` to `out`, whose rows are `out_stride` apart.
 ///
@@ -47,7 +46,9 @@ pub(crate) fn add_product<S: Simd, T: Float>(
                 let right = Strided { values: &right.values[done * n_lanes..], ..right };
                 let out = &mut out[done * n_lanes..];
                 done += match n_vectors - done {
-                    WIDTH.. => add_strip::<S, T, WIDTH>(simd, left, &masks, right, out, out_stride),
+                    STRIP_VECTORS.. => {
+                        add_strip::<S, T, STRIP_VECTORS>(simd, left, &masks, right, out, out_stride)
+                    }
                     4.. => add_strip::<S, T, 4>(simd, left, &masks, right, out, out_stride),
                     _ => add_strip::<S, T, 1>(simd, left, &masks, right, out, out_stride),
                 };
@@ -60,13 +61,13 @@ pub(crate) fn add_product<S: Simd, T: Float>(
 #[inline(always)]
 fn row_masks<S: Simd, T: Float>(simd: S, left: Strided<T>) -> [u64; BLOCK_HEIGHT] {
     let mut masks = [0; BLOCK_HEIGHT];
-    if left.col_step == 1 {
+    if left.col_stride == 1 {
         for (i, mask) in masks.iter_mut().enumerate().take(left.n_rows) {
-            *mask = nonzero_mask(simd, &left.values[i * left.row_step..][..left.n_cols]);
+            *mask = nonzero_mask(simd, &left.values[i * left.row_stride..][..left.n_cols]);
         }
     } else {
         for j in 0..left.n_cols {
-            let column = &left.values[j * left.col_step..][..left.n_rows];
+            let column = &left.values[j * left.col_stride..][..left.n_rows];
             for (mask, value) in masks.iter_mut().zip(column) {
                 *mask |= u64::from(!value.is_zero()) << j;
             }
@@ -87,7 +88,7 @@ fn add_strip<S: Simd, T: Float, const N: usize>(
 ) -> usize {
     let n_lanes = lanes::<S, T>();
     for (i, &mask) in masks.iter().enumerate().take(left.n_rows) {
-        let left_row = &left.values[i * left.row_step..];
+        let left_row = &left.values[i * left.row_stride..];
         let out = &mut out[i * out_stride..][..N * n_lanes];
 
         let mut sums = [splat(simd, T::zero()); N];
@@ -98,8 +99,8 @@ fn add_strip<S: Simd, T: Float, const N: usize>(
             mask,
             #[inline(always)]
             |j| {
-                let value = splat(simd, left_row[j * left.col_step]);
-                let right_row = &right.values[j * right.row_step..][..N * n_lanes];
+                let value = splat(simd, left_row[j * left.col_stride]);
+                let right_row = &right.values[j * right.row_stride..][..N * n_lanes];
                 for (v, sum) in sums.iter_mut().enumerate() {
                     *sum = value.mul_add(load(simd, &right_row[v * n_lanes..]), *sum);
                 }

@@ -26,4 +26,4 @@ pub use dispatch::level_name;
 pub(crate) use dispatch::vectorized;
 pub(crate) use fearless_simd::prelude::*;
 pub(crate) use register::{Vector, lanes, load, load_f64, native_lanes, splat, store};
-pub(crate) use unroll::{in_batches, unrolled};
+pub(crate) use unroll::{load_then_store, specialize_short_len};

@@ -9,8 +9,7 @@ use super::{Simd, SimdBase, SimdFloat, Vector, lanes, native_lanes, splat};
 use crate::Float;
 
 /// `len` rounded up to whole vectors of `T`, as the rows of a right operand must be.
-// RENAME: round_up_to_lanes
-pub(crate) fn padded<T: Float>(len: usize) -> usize {
+pub(crate) fn round_up_to_lanes<T: Float>(len: usize) -> usize {
     len.next_multiple_of(native_lanes::<T>())
 }
 
@@ -20,17 +19,15 @@ pub(crate) struct Strided<'a, T> {
     pub values: &'a [T],
     pub n_rows: usize,
     pub n_cols: usize,
-    // RENAME: row_stride
-    pub row_step: usize,
-    // RENAME: col_stride
-    pub col_step: usize,
+    pub row_stride: usize,
+    pub col_stride: usize,
 }
 
 impl<'a, T> Strided<'a, T> {
     /// A range of the rows, which must not be empty.
     #[inline(always)]
     pub fn rows(self, rows: std::ops::Range<usize>) -> Self {
-        Self { values: &self.values[rows.start * self.row_step..], n_rows: rows.len(), ..self }
+        Self { values: &self.values[rows.start * self.row_stride..], n_rows: rows.len(), ..self }
     }
 
     /// The transpose, which shares the values.
@@ -40,8 +37,8 @@ impl<'a, T> Strided<'a, T> {
             values: self.values,
             n_rows: self.n_cols,
             n_cols: self.n_rows,
-            row_step: self.col_step,
-            col_step: self.row_step,
+            row_stride: self.col_stride,
+            col_stride: self.row_stride,
         }
     }
 }
@@ -56,8 +53,7 @@ pub(crate) type Sums<S, T, const HEIGHT: usize, const WIDTH: usize> =
 /// out, and the first `WIDTH` vectors of the rows of `right`, which are `right_stride` apart. Only
 /// the `left_columns` are summed over, so a caller can leave out columns of zeros.
 #[inline(always)]
-// RENAME: accumulate_tile
-pub(crate) fn tile<S: Simd, T: Float, const HEIGHT: usize, const WIDTH: usize>(
+pub(crate) fn accumulate_tile<S: Simd, T: Float, const HEIGHT: usize, const WIDTH: usize>(
     simd: S,
     mut sums: Sums<S, T, HEIGHT, WIDTH>,
     left: Strided<T>,
@@ -74,9 +70,9 @@ pub(crate) fn tile<S: Simd, T: Float, const HEIGHT: usize, const WIDTH: usize>(
 
     let mut starts = [0; HEIGHT];
     for (i, start) in starts.iter_mut().enumerate() {
-        *start = (first_row + i).min(left.n_rows - 1) * left.row_step;
+        *start = (first_row + i).min(left.n_rows - 1) * left.row_stride;
     }
-    assert!(starts[HEIGHT - 1] + (depth - 1) * left.col_step < left.values.len());
+    assert!(starts[HEIGHT - 1] + (depth - 1) * left.col_stride < left.values.len());
     assert!((depth - 1) * right_stride + WIDTH * n_lanes <= right.len());
 
     for column in left_columns {
@@ -94,7 +90,7 @@ pub(crate) fn tile<S: Simd, T: Float, const HEIGHT: usize, const WIDTH: usize>(
             #[allow(unsafe_code)]
             // SAFETY: the starts never decrease, and the first assertion bounds the last column
             // of the last of them.
-            let value = unsafe { *left.values.get_unchecked(start + column * left.col_step) };
+            let value = unsafe { *left.values.get_unchecked(start + column * left.col_stride) };
             for (sum, vector) in sums.iter_mut().zip(vectors) {
                 *sum = splat(simd, value).mul_add(vector, *sum);
             }
@@ -112,13 +108,12 @@ pub(crate) fn multiply<S: Simd, T: Float>(
     right: Strided<T>,
     epilogue: impl FnMut(usize, usize, Vector<S, T>),
 ) {
-    multiply_all(simd, (left.n_rows, right.n_cols), [(left, right)].into_iter(), epilogue);
+    sum_of_products(simd, (left.n_rows, right.n_cols), [(left, right)].into_iter(), epilogue);
 }
 
 /// As [`multiply`], for the sum of the products of several `pairs`, all of the shape given.
 #[inline(always)]
-// RENAME: sum_of_products
-pub(crate) fn multiply_all<'a, S: Simd, T: Float>(
+pub(crate) fn sum_of_products<'a, S: Simd, T: Float>(
     simd: S,
     (n_rows, n_cols): (usize, usize),
     pairs: impl Iterator<Item = (Strided<'a, T>, Strided<'a, T>)> + Clone,
@@ -147,9 +142,10 @@ fn multiply_strip<'a, S: Simd, T: Float, const HEIGHT: usize, const WIDTH: usize
     for first in (0..n_rows).step_by(HEIGHT) {
         let mut sums = [[splat(simd, T::zero()); WIDTH]; HEIGHT];
         for (left, right) in pairs.clone() {
-            debug_assert!(right.col_step == 1 && left.n_cols == right.n_rows);
+            debug_assert!(right.col_stride == 1 && left.n_cols == right.n_rows);
             let strip = &right.values[column..];
-            sums = tile(simd, sums, left, first, strip, right.row_step, 0..left.n_cols);
+            sums =
+                accumulate_tile(simd, sums, left, first, strip, right.row_stride, 0..left.n_cols);
         }
         // Iterating by value would copy the tile through misaligned memory.
         for (i, sums) in sums.iter().enumerate().take(n_rows - first) {
@@ -182,20 +178,21 @@ mod tests {
         let mut rng = Rng::new(1);
         for round in 0..200 {
             let m = 1 + rng.below(20);
-            let n = padded::<T>(1 + rng.below(70));
+            let n = round_up_to_lanes::<T>(1 + rng.below(70));
             let d = 1 + rng.below(20);
             let mut draw = |len| (0..len).map(|_| T::of(rng.below(5) as f64 - 2.0)).collect();
             let a: Vec<T> = draw(m * d);
             let b: Vec<T> = draw(d * n);
             let left = match round % 2 {
-                0 => MatrixView::leading(&a, m, d).strided(),
-                _ => MatrixView::leading(&a, d, m).strided().transposed(),
+                0 => MatrixView::from_prefix(&a, m, d).strided(),
+                _ => MatrixView::from_prefix(&a, d, m).strided().transposed(),
             };
-            let right = MatrixView::leading(&b, d, n).strided();
+            let right = MatrixView::from_prefix(&b, d, n).strided();
             let mut out = vec![T::nan(); m * n];
             vectorized!(simd => multiply_into(simd, left, right, &mut out));
             for (i, j) in (0..m).flat_map(|i| (0..n).map(move |j| (i, j))) {
-                let terms = (0..d).map(|l| a[i * left.row_step + l * left.col_step] * b[l * n + j]);
+                let terms =
+                    (0..d).map(|l| a[i * left.row_stride + l * left.col_stride] * b[l * n + j]);
                 assert_eq!(out[i * n + j], terms.sum());
             }
         }

@@ -20,24 +20,22 @@ pub(crate) const BLOCK: usize = 8;
 /// The keys that the lists have at one index.
 #[derive(Clone, Copy)]
 #[repr(align(32))]
-// RENAME: KeyRow
-pub(crate) struct Keys(pub [u32; LANES]);
+pub(crate) struct KeyRow(pub [u32; LANES]);
 
-impl Keys {
+impl KeyRow {
     /// The largest key in every lane, with which lists are padded to whole blocks.
-    // RENAME: PADDING
-    pub const LAST: Self = Self([u32::MAX; LANES]);
+    pub const PADDING: Self = Self([u32::MAX; LANES]);
 }
 
 /// Sorts each lane of `rows` in ascending order. The rows must be a whole number of blocks.
-pub(crate) fn sort_lanes(rows: &mut [Keys]) {
+pub(crate) fn sort_lanes(rows: &mut [KeyRow]) {
     assert!(rows.len().is_multiple_of(BLOCK));
     vectorized!(simd => merge_sort(simd, rows));
 }
 
 /// Sorts each block, and then merges runs of twice the length until one is left.
 #[inline(always)]
-fn merge_sort<S: Simd>(simd: S, rows: &mut [Keys]) {
+fn merge_sort<S: Simd>(simd: S, rows: &mut [KeyRow]) {
     for block in rows.as_chunks_mut::<BLOCK>().0 {
         sort_block(simd, block);
     }
@@ -51,7 +49,7 @@ fn merge_sort<S: Simd>(simd: S, rows: &mut [Keys]) {
 
 /// Sorts eight rows by a network of 19 comparators.
 #[inline(always)]
-fn sort_block<S: Simd>(simd: S, block: &mut [Keys; BLOCK]) {
+fn sort_block<S: Simd>(simd: S, block: &mut [KeyRow; BLOCK]) {
     apply_network(
         simd,
         block,
@@ -69,7 +67,7 @@ fn sort_block<S: Simd>(simd: S, block: &mut [Keys; BLOCK]) {
 
 /// Merges the two sorted halves of a run of `run_len` rows. The second half may be cut short.
 #[inline(always)]
-fn merge<S: Simd>(simd: S, rows: &mut [Keys], run_len: usize) {
+fn merge<S: Simd>(simd: S, rows: &mut [KeyRow], run_len: usize) {
     // A pass does three stages of the network for each load and store. The first pass does fewer,
     // if the number of stages is not a multiple of three.
     let mut part_len = match run_len.ilog2() % 3 {
@@ -93,7 +91,7 @@ fn merge<S: Simd>(simd: S, rows: &mut [Keys], run_len: usize) {
 #[inline(always)]
 fn bitonic_split<S: Simd, const N: usize, const SORTED_HALVES: bool>(
     simd: S,
-    run: &mut [Keys],
+    run: &mut [KeyRow],
     run_len: usize,
 ) -> usize {
     let part_len = run_len / N;
@@ -133,7 +131,7 @@ fn bitonic_split<S: Simd, const N: usize, const SORTED_HALVES: bool>(
 #[inline(always)]
 fn apply_network<S: Simd, const N: usize>(
     simd: S,
-    rows: &mut [Keys],
+    rows: &mut [KeyRow],
     indices: [usize; N],
     network: impl Fn(&mut [u32x8<S>]),
 ) {
@@ -172,8 +170,9 @@ mod tests {
         let mut rng = Rng::new(1);
         for len in (0..70).chain([127, 128, 129, 515]).map(|blocks| blocks * BLOCK) {
             // The first lane has only two distinct keys, and the last has all 32 bits.
-            let mut draw = |lane: usize| (rng.bits() as u32) >> (31 - 31 * lane / (LANES - 1));
-            let given: Vec<Keys> = (0..len).map(|_| Keys(std::array::from_fn(&mut draw))).collect();
+            let mut draw = |lane: usize| (rng.next_u64() as u32) >> (31 - 31 * lane / (LANES - 1));
+            let given: Vec<KeyRow> =
+                (0..len).map(|_| KeyRow(std::array::from_fn(&mut draw))).collect();
             let mut rows = given.clone();
             sort_lanes(&mut rows);
             for lane in 0..LANES {

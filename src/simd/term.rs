@@ -22,8 +22,7 @@ pub(crate) struct SquaredDifference;
 pub(crate) struct AbsoluteDifference;
 
 /// The largest |a - b|: the Chebyshev distance.
-// RENAME: MaxDifference
-pub(crate) struct GreatestDifference;
+pub(crate) struct MaxDifference;
 
 /// The number of features in which a and b differ: the Hamming distance, not normalised.
 pub(crate) struct Inequality;
@@ -58,7 +57,7 @@ impl Term for AbsoluteDifference {
     }
 }
 
-impl Term for GreatestDifference {
+impl Term for MaxDifference {
     #[inline(always)]
     fn add<S: Simd, V: SimdFloat<S>>(sum: V, a: V, b: V) -> V {
         sum.max((a - b).abs())

@@ -5,8 +5,7 @@
 /// In those copies the length is a constant, so loops over it are unrolled. At such lengths a
 /// general loop would spend most of its time on setting up.
 #[inline(always)]
-// RENAME: specialize_short_len
-pub(crate) fn unrolled<R>(len: usize, work: impl FnOnce(usize) -> R) -> R {
+pub(crate) fn specialize_short_len<R>(len: usize, work: impl FnOnce(usize) -> R) -> R {
     match len {
         1 => work(1),
         2 => work(2),
@@ -21,8 +20,7 @@ pub(crate) fn unrolled<R>(len: usize, work: impl FnOnce(usize) -> R) -> R {
 /// That is faster where the addresses of the stores depend on the data, because a processor may
 /// hold a load back until the address of every earlier store is known.
 #[inline(always)]
-// RENAME: load_then_store
-pub(crate) fn in_batches<L>(len: usize, load: impl Fn(usize) -> L, mut store: impl FnMut(L)) {
+pub(crate) fn load_then_store<L>(len: usize, load: impl Fn(usize) -> L, mut store: impl FnMut(L)) {
     for start in (0..len / 4).map(|batch| 4 * batch) {
         let first = load(start);
         let second = load(start + 1);

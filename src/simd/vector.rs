@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::term::{Product, SquaredDifference, Term};
 use super::{Simd, SimdBase, SimdFloat, SimdMask, lanes, load, load_f64, splat, vectorized};
 use crate::Float;
-use crate::float::unit_scale;
+use crate::float::power_of_two_scale;
 
 /// The independent vectors of sums in a dot product, which hide the latency of a multiply-add.
 const ACCUMULATORS: usize = 4;
@@ -65,8 +65,7 @@ pub(crate) fn squared_distance<S: Simd, T: Float>(simd: S, a: &[T], b: &[T]) -> 
 }
 
 /// [`dot`], from outside a kernel.
-// RENAME: dot_product
-pub(crate) fn inner(a: &[f64], b: &[f64]) -> f64 {
+pub(crate) fn dot_product(a: &[f64], b: &[f64]) -> f64 {
     vectorized!(simd => dot(simd, a, b))
 }
 
@@ -132,17 +131,15 @@ fn dense_dots_kernel<S: Simd, T: Float, const N: usize, const HAS_ORIGIN: bool>(
 }
 
 /// The Euclidean norm of `values`, even if their squares would overflow or underflow.
-// RENAME: l2_norm
-pub(crate) fn length(values: &[f64]) -> f64 {
-    match inverse_length(values) {
+pub(crate) fn l2_norm(values: &[f64]) -> f64 {
+    match inverse_l2_norm(values) {
         0.0 => 0.0,
         inverse => inverse.recip(),
     }
 }
 
 /// One over the Euclidean norm of `values`, or 0 if all are zero.
-// RENAME: inverse_l2_norm
-pub(crate) fn inverse_length<T: Float>(values: &[T]) -> f64 {
+pub(crate) fn inverse_l2_norm<T: Float>(values: &[T]) -> f64 {
     if !T::IS_F32 {
         let squares = vectorized!(simd => dot(simd, values, values)).f64();
         if SAFE_SQUARES.contains(&squares) {
@@ -152,14 +149,13 @@ pub(crate) fn inverse_length<T: Float>(values: &[T]) -> f64 {
 
     // The values are scaled first, so that no square leaves the range of floating point.
     let max_magnitude = values.iter().fold(0.0, |max, value| value.f64().abs().max(max));
-    let scale = unit_scale(max_magnitude);
+    let scale = power_of_two_scale(max_magnitude);
     let squares: f64 = values.iter().map(|value| (value.f64() * scale).powi(2)).sum();
     if squares > 0.0 { scale / squares.sqrt() } else { 0.0 }
 }
 
 /// The sum of `values`.
-// RENAME: sum
-pub(crate) fn total(values: &[f64]) -> f64 {
+pub(crate) fn sum(values: &[f64]) -> f64 {
     #[inline(always)]
     fn add_blocks(sums: &mut [f64; BLOCK], blocks: &[[f64; BLOCK]]) {
         for block in blocks {
@@ -201,8 +197,7 @@ pub(crate) fn nonzero_mask<S: Simd, T: Float>(simd: S, values: &[T]) -> u64 {
 }
 
 /// The largest magnitude among finite `values`, or 0 if there are none.
-// RENAME: max_abs
-pub(crate) fn greatest_size(values: &[f64]) -> f64 {
+pub(crate) fn max_abs(values: &[f64]) -> f64 {
     // Magnitudes are ordered as their bits are, and the compiler vectorises an integer maximum.
     let bits = values.iter().map(|value| value.abs().to_bits() as i64);
     f64::from_bits(vectorized!(_simd => bits.fold(0, i64::max)) as u64)
@@ -210,8 +205,7 @@ pub(crate) fn greatest_size(values: &[f64]) -> f64 {
 
 /// The first index of the largest of a few `values`, found without a branch on them.
 #[inline(always)]
-// RENAME: argmax
-pub(crate) fn first_greatest(values: &[f64]) -> usize {
+pub(crate) fn argmax(values: &[f64]) -> usize {
     let mut max = f64::NEG_INFINITY;
     let mut best = 0;
     for (index, &value) in values.iter().enumerate() {
@@ -222,8 +216,7 @@ pub(crate) fn first_greatest(values: &[f64]) -> usize {
 }
 
 /// The smallest of `values` and its first index, or `None` if all are NaN.
-// RENAME: min_with_index
-pub(crate) fn least(values: &[f64]) -> Option<(f64, usize)> {
+pub(crate) fn min_with_index(values: &[f64]) -> Option<(f64, usize)> {
     vectorized!(_simd => min_with_index_kernel(values))
 }
 
@@ -247,8 +240,7 @@ fn min_with_index_kernel(values: &[f64]) -> Option<(f64, usize)> {
 
 /// Sets `limits[i] = update(i)`, in order, wherever `values[i] <= limits[i]`. It is fast when few
 /// values are within their limits.
-// RENAME: update_limits_reached
-pub(crate) fn for_each_within(
+pub(crate) fn update_limits_reached(
     values: &[f64],
     limits: &mut [f64],
     mut update: impl FnMut(usize) -> f64,
@@ -322,14 +314,14 @@ mod tests {
             let min = values.iter().copied().fold(f64::INFINITY, f64::min);
             let max = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
             let index_of = |wanted| values.iter().position(|&value| value == wanted).unwrap();
-            assert_eq!(total(&values), values.iter().sum::<f64>());
-            assert_eq!(least(&values), Some((min, index_of(min))));
-            assert_eq!(first_greatest(&values), index_of(max));
-            assert_eq!(greatest_size(&values), max.max(-min));
+            assert_eq!(sum(&values), values.iter().sum::<f64>());
+            assert_eq!(min_with_index(&values), Some((min, index_of(min))));
+            assert_eq!(argmax(&values), index_of(max));
+            assert_eq!(max_abs(&values), max.max(-min));
 
             let updated = |i: usize| if values[i] <= limits[i] { i as f64 } else { limits[i] };
             let expected: Vec<f64> = (0..len).map(updated).collect();
-            for_each_within(&values, &mut limits, |i| i as f64);
+            update_limits_reached(&values, &mut limits, |i| i as f64);
             assert_eq!(limits, expected);
         }
     }
@@ -337,8 +329,8 @@ mod tests {
     #[test]
     fn a_norm_survives_squares_that_are_out_of_range() {
         for unit in [1e-200, 1.0, 1e200] {
-            assert!((length(&[3.0 * unit, -4.0 * unit]) / unit - 5.0).abs() < 1e-14);
+            assert!((l2_norm(&[3.0 * unit, -4.0 * unit]) / unit - 5.0).abs() < 1e-14);
         }
-        assert_eq!(length(&[0.0; 3]), 0.0);
+        assert_eq!(l2_norm(&[0.0; 3]), 0.0);
     }
 }

@@ -1,12 +1,12 @@
 //! The distances within one set of rows, behind one interface whether they are computed on demand
 //! or were precomputed by the caller.
 
-use super::pairwise::{MAX_BATCH_SIZE, Scratch, Targets};
+use super::pairwise::{MAX_BATCH_SIZE, PairwiseScratch, ReferenceSet};
 use crate::data::{RowSelection, typed};
-use crate::error::same_size;
+use crate::error::require_size;
 use crate::parallel::chunks;
 use crate::simd::vectorized;
-use crate::{Context, Data, Error, Float, Measure, Metric, Result, Rows};
+use crate::{Context, Data, Error, Float, Metric, Result, Rows, WeightedMetric};
 
 /// The error for a distance that is not finite, as happens once values pass about 1e150.
 pub(crate) const DISTANCE_OVERFLOW: Error = Error::Overflow { what: "A distance" };
@@ -18,7 +18,7 @@ pub(crate) const MAX_ROWS_PER_CHECK: usize = 960;
 #[derive(Debug, Clone, Copy)]
 pub enum Distances<'a> {
     /// To be computed from the rows themselves, under a metric.
-    Between(Data<'a>, Measure<'a>),
+    Between(Data<'a>, WeightedMetric<'a>),
     /// A dense, symmetric n by n matrix.
     Square(Data<'a>),
     /// The n (n - 1) / 2 values above that matrix's diagonal, row after row, as SciPy's `pdist`
@@ -65,7 +65,7 @@ impl Distances<'_> {
     /// How many columns to ask [`Distances::for_each_row`] for at once.
     pub(crate) fn batch_size(&self) -> usize {
         match self {
-            Self::Between(x, _) => Targets::batch_size(*x),
+            Self::Between(x, _) => ReferenceSet::batch_size(*x),
             Self::Square(_) | Self::Condensed(_) => MAX_BATCH_SIZE,
         }
     }
@@ -75,8 +75,8 @@ impl Distances<'_> {
         let n = self.n_rows();
         match *self {
             Self::Between(x, weighted) => {
-                x.check("X", ctx)?;
-                x.check_scale()?;
+                x.check_finite("X", ctx)?;
+                x.check_underflow()?;
                 weighted.check(x)
             }
             Self::Square(x) if x.is_sparse() || n != x.n_cols() => Err(Error::Input(format!(
@@ -94,7 +94,7 @@ impl Distances<'_> {
         &self,
         rows: &RowSelection,
         columns: &RowSelection,
-        scratch: &mut Scratch,
+        scratch: &mut PairwiseScratch,
         ctx: Context,
         each: &mut dyn FnMut(usize, &[f64]),
     ) -> Result<()> {
@@ -116,7 +116,7 @@ impl Distances<'_> {
 }
 
 fn check_condensed(values: &[f64], n: usize) -> Result<()> {
-    same_size("the length of the condensed matrix", values.len(), n * (n - 1) / 2)?;
+    require_size("the length of the condensed matrix", values.len(), n * (n - 1) / 2)?;
     match values.iter().position(|value| !(0.0..f64::INFINITY).contains(value)) {
         None => Ok(()),
         Some(index) => Err(Error::Input(format!(
@@ -129,20 +129,22 @@ fn check_condensed(values: &[f64], n: usize) -> Result<()> {
 
 fn for_each_computed_row(
     x: Data,
-    weighted: Measure,
+    weighted: WeightedMetric,
     rows: &RowSelection,
     columns: &RowSelection,
-    scratch: &mut Scratch,
+    scratch: &mut PairwiseScratch,
     ctx: Context,
     each: &mut dyn FnMut(usize, &[f64]),
 ) -> Result<()> {
-    let references = Targets::new(weighted, x, columns, x);
+    let references = ReferenceSet::new(weighted, x, columns, x);
     for part in chunks(rows.len(), references.rows_between_checks(x, MAX_ROWS_PER_CHECK)) {
-        ctx.check()?;
-        references.measure(x, &rows.slice(part.clone()), scratch, |index, values| {
+        ctx.check_interrupt()?;
+        references.for_each_query(x, &rows.slice(part.clone()), scratch, |index, values| {
             match weighted.metric {
                 Metric::Euclidean => vectorized!(_simd => take_square_roots(values)),
-                metric => values.iter_mut().for_each(|v| *v = metric.distance(*v, x.n_cols())),
+                metric => values
+                    .iter_mut()
+                    .for_each(|v| *v = metric.distance_from_reduced(*v, x.n_cols())),
             }
             each(part.start + index, values);
         });
@@ -166,7 +168,7 @@ fn for_each_stored_row(
 ) -> Result<()> {
     let mut values = vec![0.0; columns.len()];
     for part in chunks(rows.len(), MAX_ROWS_PER_CHECK) {
-        ctx.check()?;
+        ctx.check_interrupt()?;
         for index in part {
             read_row(rows.get(index), &mut values);
             each(index, &values);
@@ -221,7 +223,7 @@ mod tests {
                 }
             };
             let ctx = Context::default();
-            let mut scratch = Scratch::default();
+            let mut scratch = PairwiseScratch::default();
             distances.for_each_row(&rows, &columns, &mut scratch, ctx, &mut compare).unwrap();
             assert_eq!(n_compared, 15);
         }

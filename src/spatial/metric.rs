@@ -6,7 +6,7 @@
 
 use std::f64::consts::PI;
 
-use crate::error::{finite_vector, require, same_size};
+use crate::error::{check_finite, require, require_size};
 use crate::simd::{Simd, vector};
 use crate::{Data, Error, Result};
 
@@ -50,21 +50,20 @@ pub enum Metric {
 ///
 /// A plain [`Metric`] converts to one with `into()`.
 #[derive(Debug, Clone, Copy, PartialEq)]
-// RENAME: WeightedMetric
-pub struct Measure<'a> {
+pub struct WeightedMetric<'a> {
     /// It must be [`Metric::Minkowski`] if there are weights.
     pub metric: Metric,
     /// One for each feature, and not negative. At infinite p, they only say which features count.
     pub weights: Option<&'a [f64]>,
 }
 
-impl From<Metric> for Measure<'_> {
+impl From<Metric> for WeightedMetric<'_> {
     fn from(metric: Metric) -> Self {
         Self { metric, weights: None }
     }
 }
 
-impl Measure<'_> {
+impl WeightedMetric<'_> {
     /// Fails unless this is a distance, of positive order, between rows like those of `x`.
     pub(crate) fn check(self, x: Data) -> Result<()> {
         match self.metric {
@@ -79,8 +78,8 @@ impl Measure<'_> {
         }
 
         let Some(weights) = self.weights else { return Ok(()) };
-        same_size("the length of the weights w", weights.len(), x.n_cols())?;
-        finite_vector("w", weights)?;
+        require_size("the length of the weights w", weights.len(), x.n_cols())?;
+        check_finite("w", weights)?;
         for &weight in weights {
             require(weight >= 0.0, "each of the weights w", "at least 0", weight)?;
         }
@@ -126,8 +125,7 @@ impl Metric {
     /// The reduced distance between two [points](super::points). Under the cosine, neither may be
     /// all zeros.
     #[inline(always)]
-    // RENAME: reduced_distance
-    pub(crate) fn reduced<S: Simd>(self, simd: S, a: &[f64], b: &[f64]) -> f64 {
+    pub(crate) fn reduced_distance<S: Simd>(self, simd: S, a: &[f64], b: &[f64]) -> f64 {
         match self {
             Self::Cosine => 0.5 * vector::squared_distance(simd, a, b),
             _ if self.is_sum_of_squares() => vector::squared_distance(simd, a, b),
@@ -159,7 +157,9 @@ impl Metric {
             Self::Manhattan => magnitudes.sum(),
             Self::Chebyshev => magnitudes.fold(0.0, f64::max),
             Self::Hamming => magnitudes.filter(|&magnitude| magnitude != 0.0).count() as f64,
-            Self::Minkowski(p) => reduced_minkowski(differences, p, divisor(p, n_features)),
+            Self::Minkowski(p) => {
+                reduced_minkowski(differences, p, minkowski_divisor(p, n_features))
+            }
             Self::Cosine => 0.5 * magnitudes.map(|magnitude| magnitude * magnitude).sum::<f64>(),
             Self::Euclidean | Self::SquaredEuclidean | Self::Haversine => {
                 magnitudes.map(|magnitude| magnitude * magnitude).sum()
@@ -169,12 +169,11 @@ impl Metric {
 
     /// The distance between rows of `n_features`, from its reduced form.
     #[inline(always)]
-    // RENAME: distance_from_reduced
-    pub(crate) fn distance(self, reduced: f64, n_features: usize) -> f64 {
+    pub(crate) fn distance_from_reduced(self, reduced: f64, n_features: usize) -> f64 {
         match self {
             Self::Euclidean => reduced.sqrt(),
             Self::Minkowski(p) if p < SMALL_ORDER && reduced > 0.0 => {
-                reduced * divisor(p, n_features).powf(p.recip())
+                reduced * minkowski_divisor(p, n_features).powf(p.recip())
             }
             Self::Hamming => reduced / n_features as f64,
             Self::Haversine => 2.0 * (reduced.sqrt() / 2.0).min(1.0).asin(),
@@ -188,7 +187,7 @@ impl Metric {
         let reduced = match self {
             Self::Euclidean => distance * distance,
             Self::Minkowski(p) if p < SMALL_ORDER && distance.is_finite() => {
-                distance / divisor(p, n_features).powf(p.recip())
+                distance / minkowski_divisor(p, n_features).powf(p.recip())
             }
             Self::Hamming => distance * n_features as f64,
             Self::Haversine => (2.0 * (distance.min(PI) / 2.0).sin()).powi(2),
@@ -205,15 +204,13 @@ impl Metric {
     /// The squared norm of the difference between two points, up to a constant factor, from their
     /// reduced distance. Under the cosine and the haversine, it is that of the chord.
     #[inline(always)]
-    // RENAME: squared_norm
-    pub(crate) fn squared_length(self, reduced: f64) -> f64 {
+    pub(crate) fn squared_norm(self, reduced: f64) -> f64 {
         if self.is_sum_of_squares() { reduced } else { reduced * reduced }
     }
 }
 
 /// What the sum of powers is divided by in a reduced Minkowski distance of order `p`.
-// RENAME: minkowski_divisor
-pub(crate) fn divisor(p: f64, n_features: usize) -> f64 {
+pub(crate) fn minkowski_divisor(p: f64, n_features: usize) -> f64 {
     if p < SMALL_ORDER { n_features as f64 } else { 1.0 }
 }
 
@@ -256,7 +253,7 @@ mod tests {
         let metric = Metric::Minkowski(p);
         let n_features = differences.len();
         let differences = (0..n_features).map(|j| Difference::new(differences[j], j, weights));
-        metric.distance(metric.reduce_differences(differences, n_features), n_features)
+        metric.distance_from_reduced(metric.reduce_differences(differences, n_features), n_features)
     }
 
     #[test]
@@ -287,7 +284,7 @@ mod tests {
         for metric in metrics {
             for _ in 0..200 {
                 let reduced = 4.0 * rng.uniform();
-                let limit = metric.reduced_limit(metric.distance(reduced, 7), 7);
+                let limit = metric.reduced_limit(metric.distance_from_reduced(reduced, 7), 7);
                 assert!(reduced <= limit && limit < reduced * (1.0 + 1e-13), "{metric:?}");
             }
         }

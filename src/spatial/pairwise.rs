@@ -9,15 +9,15 @@
 //! where that cancels. Very sparse rows do the same under the Manhattan metric.
 
 use super::metric::Difference;
-pub(crate) use super::points::read;
+pub(crate) use super::points::load_points;
 use super::points::{cosine_distance, list_differences};
-use crate::data::block::{Block, Packed};
-use crate::data::tile::{Panels, table};
+use crate::data::block::{Block, PackedRows};
+use crate::data::tile::{Panels, pairwise_sums};
 use crate::data::{Row, RowSelection};
 use crate::parallel::chunks;
-use crate::simd::term::{AbsoluteDifference, GreatestDifference, Inequality, SquaredDifference};
+use crate::simd::term::{AbsoluteDifference, Inequality, MaxDifference, SquaredDifference};
 use crate::simd::{Aligned, Simd, vector, vectorized};
-use crate::{Csr, CsrView, Data, Measure, Metric, Rows};
+use crate::{Csr, CsrView, Data, Metric, Rows, WeightedMetric};
 
 /// A reduced distance below this fraction of the terms that were subtracted to get it has lost four
 /// digits, and is computed again from differences.
@@ -44,9 +44,8 @@ const WORK_PER_CHECK: usize = 1 << 28;
 const SCALAR_TERM_COST: usize = 128;
 
 /// Reference rows, prepared for computing the distances from many queries to each of them.
-// RENAME: ReferenceSet
-pub(crate) struct Targets<'a> {
-    weighted: Measure<'a>,
+pub(crate) struct ReferenceSet<'a> {
+    weighted: WeightedMetric<'a>,
     points: Block<f64>,
     method: Method,
 }
@@ -54,9 +53,9 @@ pub(crate) struct Targets<'a> {
 /// How a table is computed.
 enum Method {
     /// The tiled kernel, on the differences of dense points.
-    Differences(Packed<f64>),
+    Differences(PackedRows<f64>),
     /// From norms and dot products, for sparse queries.
-    DotProducts(Packed<f64>),
+    DotProducts(PackedRows<f64>),
     /// From L1 norms and the columns that two rows share, for very sparse Manhattan distances.
     SharedColumns {
         /// For each column, the references that store it.
@@ -69,21 +68,20 @@ enum Method {
 
 /// One thread's buffers for [`ReferenceSet::for_each_query`].
 #[derive(Default)]
-// RENAME: PairwiseScratch
-pub(crate) struct Scratch {
+pub(crate) struct PairwiseScratch {
     queries: Block<f64>,
     table: Aligned<f64>,
 }
 
-impl<'a> Targets<'a> {
+impl<'a> ReferenceSet<'a> {
     /// Prepares the rows `selection` of `x` for queries that will come from `queries`.
     pub fn new(
-        metric: impl Into<Measure<'a>>,
+        metric: impl Into<WeightedMetric<'a>>,
         x: Data,
         selection: &RowSelection,
         queries: Data,
     ) -> Self {
-        let weighted: Measure = metric.into();
+        let weighted: WeightedMetric = metric.into();
         let metric = weighted.metric;
 
         let uses_dot_products =
@@ -93,11 +91,11 @@ impl<'a> Targets<'a> {
         let stays_sparse = skips_zeros || (uses_dot_products && x.is_sparse());
 
         let mut points = Block::default();
-        read(&mut points, x, selection, metric, stays_sparse);
+        load_points(&mut points, x, selection, metric, stays_sparse);
 
         let method = if uses_dot_products {
-            points.measure();
-            Method::DotProducts(Packed::new(&points, is_very_sparse(x)))
+            points.compute_squared_norms();
+            Method::DotProducts(PackedRows::new(&points, is_very_sparse(x)))
         } else if let (Metric::Manhattan, Rows::Sparse(stored)) = (metric, points.rows()) {
             Method::SharedColumns {
                 inverted_index: stored.transposed(),
@@ -106,7 +104,7 @@ impl<'a> Targets<'a> {
         } else if skips_zeros || matches!(metric, Metric::Minkowski(_)) {
             Method::PairByPair { skips_zeros }
         } else {
-            Method::Differences(Packed::new(&points, false))
+            Method::Differences(PackedRows::new(&points, false))
         };
         Self { weighted, points, method }
     }
@@ -143,12 +141,11 @@ impl<'a> Targets<'a> {
     /// Calls `each`, for the rows `selection` of `queries` in order, with the query's index in
     /// `selection` and its reduced distances to all the references.
     #[inline]
-    // RENAME: for_each_query
-    pub fn measure(
+    pub fn for_each_query(
         &self,
         queries: Data,
         selection: &RowSelection,
-        scratch: &mut Scratch,
+        scratch: &mut PairwiseScratch,
         mut each: impl FnMut(usize, &mut [f64]),
     ) {
         self.for_each_point(queries, selection, scratch, |query, _, reduced| each(query, reduced));
@@ -164,7 +161,7 @@ impl<'a> Targets<'a> {
         queries: Data,
         selection: &RowSelection,
         mut limits: Vec<f64>,
-        scratch: &mut Scratch,
+        scratch: &mut PairwiseScratch,
         mut each: impl FnMut(usize, usize, f64) -> f64,
     ) {
         let is_filter = self.weighted.metric != Metric::Cosine
@@ -174,7 +171,7 @@ impl<'a> Targets<'a> {
 
         let mut differences = Vec::new();
         self.for_each_point(queries, selection, scratch, |query, point, reduced| {
-            vector::for_each_within(reduced, &mut limits, |reference| {
+            vector::update_limits_reached(reduced, &mut limits, |reference| {
                 if !is_filter {
                     return each(query, reference, reduced[reference]);
                 }
@@ -190,7 +187,7 @@ impl<'a> Targets<'a> {
         &self,
         queries: Data,
         selection: &RowSelection,
-        scratch: &mut Scratch,
+        scratch: &mut PairwiseScratch,
         mut each: impl FnMut(usize, Row<f64>, &mut [f64]),
     ) {
         let n_references = self.points.n_rows();
@@ -206,9 +203,9 @@ impl<'a> Targets<'a> {
 
         for strip in chunks(selection.len(), n_steps * STRIP_HEIGHT_STEP) {
             let rows = selection.slice(strip.clone());
-            read(&mut scratch.queries, queries, &rows, self.weighted.metric, skips_zeros);
+            load_points(&mut scratch.queries, queries, &rows, self.weighted.metric, skips_zeros);
 
-            let table = scratch.table.reserve(strip.len() * stride);
+            let table = scratch.table.prefix_mut(strip.len() * stride);
             self.fill_table(&mut scratch.queries, queries.n_cols(), table);
             for (i, reduced) in table.chunks_exact_mut(stride).enumerate() {
                 each(strip.start + i, scratch.queries.row(i), &mut reduced[..n_references]);
@@ -228,10 +225,12 @@ impl<'a> Targets<'a> {
     fn fill_table(&self, queries: &mut Block<f64>, n_features: usize, out: &mut [f64]) {
         let stride = self.stride();
         match &self.method {
-            Method::Differences(Packed::Panels(panels)) => self.fill_by_tiles(queries, panels, out),
+            Method::Differences(PackedRows::Panels(panels)) => {
+                self.fill_by_tiles(queries, panels, out)
+            }
             Method::DotProducts(packed) => {
-                queries.measure();
-                packed.products(queries, out);
+                queries.compute_squared_norms();
+                packed.dot_products(queries, out);
                 self.dot_products_to_distances(queries, n_features, out);
             }
             Method::SharedColumns { inverted_index, l1_norms } => {
@@ -267,10 +266,10 @@ impl<'a> Targets<'a> {
     fn fill_by_tiles(&self, queries: &Block<f64>, panels: &Panels<f64>, out: &mut [f64]) {
         let points = queries.dense();
         match self.weighted.metric {
-            Metric::Manhattan => table::<_, AbsoluteDifference>(points, panels, out),
-            Metric::Chebyshev => table::<_, GreatestDifference>(points, panels, out),
-            Metric::Hamming => table::<_, Inequality>(points, panels, out),
-            _ => table::<_, SquaredDifference>(points, panels, out),
+            Metric::Manhattan => pairwise_sums::<_, AbsoluteDifference>(points, panels, out),
+            Metric::Chebyshev => pairwise_sums::<_, MaxDifference>(points, panels, out),
+            Metric::Hamming => pairwise_sums::<_, Inequality>(points, panels, out),
+            _ => pairwise_sums::<_, SquaredDifference>(points, panels, out),
         }
         if self.weighted.metric == Metric::Cosine {
             let stride = self.stride();
@@ -315,8 +314,10 @@ impl<'a> Targets<'a> {
 
         let mut differences = Vec::new();
         for (i, out) in out.chunks_exact_mut(self.stride()).enumerate() {
-            for (j, (out, squared_norm)) in out.iter_mut().zip(self.points.norms()).enumerate() {
-                let norms = if is_cosine { 1.0 } else { queries.norms()[i] + squared_norm };
+            for (j, (out, squared_norm)) in
+                out.iter_mut().zip(self.points.squared_norms()).enumerate()
+            {
+                let norms = if is_cosine { 1.0 } else { queries.squared_norms()[i] + squared_norm };
                 *out = norms - factor * *out;
                 if *out < CANCELLATION * norms {
                     *out = self.exact(queries.row(i), j, n_features, &mut differences);
@@ -338,8 +339,10 @@ fn squares_to_cosines<S: Simd>(
     let query_points = queries.dense();
     let reference_points = references.dense();
     for (i, row) in table.chunks_exact_mut(stride).enumerate() {
-        for (j, (value, &squared_norm)) in row.iter_mut().zip(references.norms()).enumerate() {
-            if queries.norms()[i] * squared_norm == 0.0 {
+        for (j, (value, &squared_norm)) in
+            row.iter_mut().zip(references.squared_norms()).enumerate()
+        {
+            if queries.squared_norms()[i] * squared_norm == 0.0 {
                 *value = 1.0;
                 continue;
             }
@@ -358,7 +361,7 @@ fn l1_norm(row: Row<f64>) -> f64 {
 
 /// Whether `x` stores so few values that its zeros are worth skipping.
 fn is_very_sparse(x: Data) -> bool {
-    x.is_sparse() && x.density() < Packed::<f64>::INVERT_BELOW
+    x.is_sparse() && x.density() < PackedRows::<f64>::MAX_INVERTED_DENSITY
 }
 
 #[cfg(test)]
@@ -375,15 +378,23 @@ mod tests {
         let layouts = testing::layouts(values);
         for (x, queries) in [(0, 1), (1, 2), (2, 3), (3, 0)] {
             let queries = layouts[queries].view();
-            let references = Targets::new(metric, layouts[x].view(), &all, queries);
+            let references = ReferenceSet::new(metric, layouts[x].view(), &all, queries);
             let mut n_visited = 0;
-            references.measure(queries, &all, &mut Scratch::default(), |query, reduced| {
-                assert_eq!([query, reduced.len()], [n_visited, all.len()]);
-                for (&reduced, &expected) in reduced.iter().zip(expected.row(query)) {
-                    assert_same_distance(metric.distance(reduced, values.n_cols()), expected);
-                }
-                n_visited += 1;
-            });
+            references.for_each_query(
+                queries,
+                &all,
+                &mut PairwiseScratch::default(),
+                |query, reduced| {
+                    assert_eq!([query, reduced.len()], [n_visited, all.len()]);
+                    for (&reduced, &expected) in reduced.iter().zip(expected.row(query)) {
+                        assert_same_distance(
+                            metric.distance_from_reduced(reduced, values.n_cols()),
+                            expected,
+                        );
+                    }
+                    n_visited += 1;
+                },
+            );
             assert_eq!(n_visited, all.len());
         }
     }

@@ -5,7 +5,7 @@
 //! distance, and share its kernels.
 
 use super::metric::Difference;
-use crate::data::block::{Block, Reading};
+use crate::data::block::{Block, LoadMode};
 use crate::data::{Row, RowSelection};
 use crate::{Data, Metric, memory};
 
@@ -14,22 +14,21 @@ use crate::{Data, Metric, memory};
 const ORTHOGONAL_TOLERANCE: f64 = 1e-9;
 
 /// Loads the rows `selection` of `x` into `block`, as the points of `metric`.
-// RENAME: load_points
-pub(crate) fn read(
+pub(crate) fn load_points(
     block: &mut Block<f64>,
     x: Data,
     selection: &RowSelection,
     metric: Metric,
     skips_zeros: bool,
 ) {
-    let reading = if skips_zeros { Reading::Nonzeros { scale: 1.0 } } else { Reading::PLAIN };
+    let reading = if skips_zeros { LoadMode::Nonzeros { scale: 1.0 } } else { LoadMode::PLAIN };
     block.load(x, selection, reading);
     match metric {
         Metric::Cosine => {
-            block.normalise();
-            block.measure();
+            block.normalize_rows();
+            block.compute_squared_norms();
         }
-        Metric::Haversine => block.widen(|angles| on_unit_sphere(angles[0], angles[1])),
+        Metric::Haversine => block.map_rows(|angles| on_unit_sphere(angles[0], angles[1])),
         _ => {}
     }
 }

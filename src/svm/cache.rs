@@ -6,7 +6,7 @@
 //! result.
 
 use super::kernel_matrix::{KernelMatrix, MAX_COLUMNS, StripScratch};
-use crate::data::{RowSelection, at};
+use crate::data::{RowSelection, values_at};
 use crate::parallel::chunks;
 use crate::simd::vectorized;
 use crate::{Context, Float, Result, memory};
@@ -179,7 +179,7 @@ impl<'a> KernelCache<'a> {
         let mut buffers: Vec<Vec<f64>> =
             slots.iter().map(|&slot| std::mem::take(&mut self.slots[slot].values)).collect();
         let compute = if self.matrix.is_f32() { compute_rows::<f32> } else { compute_rows::<f64> };
-        compute(self.matrix, rows, &at(rows, &missing), &mut buffers, ctx)?;
+        compute(self.matrix, rows, &values_at(rows, &missing), &mut buffers, ctx)?;
         for (slot, values) in slots.into_iter().zip(buffers) {
             self.slots[slot].values = values;
         }

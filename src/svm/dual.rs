@@ -17,7 +17,7 @@
 //! optimal when the largest of the lower bounds on b does not exceed the smallest of the upper
 //! bounds. Their difference is the *gap* (Keerthi and others, 2001).
 
-use crate::data::at;
+use crate::data::values_at;
 use crate::{Result, memory};
 
 /// A dual problem, or a subproblem in which the other variables are held fixed.
@@ -81,11 +81,11 @@ impl Dual {
     pub fn subproblem(&self, variables: &[u32]) -> Self {
         Self {
             epsilon: self.epsilon,
-            rows: at(&self.rows, variables),
-            beta: at(&self.beta, variables),
-            residual: at(&self.residual, variables),
-            low: at(&self.low, variables),
-            high: at(&self.high, variables),
+            rows: values_at(&self.rows, variables),
+            beta: values_at(&self.beta, variables),
+            residual: values_at(&self.residual, variables),
+            low: values_at(&self.low, variables),
+            high: values_at(&self.high, variables),
         }
     }
 

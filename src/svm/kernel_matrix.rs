@@ -16,13 +16,13 @@ use std::f64::consts::LOG2_E;
 
 use super::kernel::{Kernel, gaussian_from_dots, polynomial_from_dots};
 use super::params::Params;
-use crate::data::block::{Block, Packed, Reading};
+use crate::data::block::{Block, LoadMode, PackedRows};
 use crate::data::tile::panel_width;
 use crate::data::{RowSelection, Weights, origin, typed};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::math::exp2_in_place;
 use crate::simd::{Aligned, Simd, vector, vectorized};
-use crate::spatial::pairwise::{self, Targets};
+use crate::spatial::pairwise::{self, ReferenceSet};
 use crate::{Context, Data, Float, MatrixView, Metric, Result, Rows, memory};
 
 /// Zeros are skipped if the fraction of nonzeros is below this. A tile that skips them loads an
@@ -80,7 +80,7 @@ enum ColumnValues<'a> {
 
 /// Columns in the layout of the tiled product.
 struct Panels<C> {
-    packed: Packed<C>,
+    packed: PackedRows<C>,
     /// |b|²/2 for each column, for the Gaussian kernel only.
     half_squared_norms: Vec<C>,
 }
@@ -89,7 +89,7 @@ struct Panels<C> {
 struct Outliers {
     /// Their indices among the columns.
     indices: Vec<usize>,
-    rows: Targets<'static>,
+    rows: ReferenceSet<'static>,
 }
 
 /// One thread's buffers for [`KernelMatrix::for_each_strip`].
@@ -99,13 +99,13 @@ pub(super) struct StripScratch {
     block_f64: Block<f64>,
     strip_f32: Aligned<f32>,
     strip: Aligned<f64>,
-    distances: pairwise::Scratch,
+    distances: pairwise::PairwiseScratch,
 }
 
 impl<'a> KernelMatrix<'a> {
     /// The kernel matrix of training data, accurate enough for a solution within `params.tol`.
     pub fn for_training(x: Data<'a>, weights: Weights, params: &Params) -> Self {
-        let sensitivity = params.c * weights.greatest() / params.tol;
+        let sensitivity = params.c * weights.max() / params.tol;
         Self::new(params.kernel, x, weights, sensitivity, x.is_f32())
     }
 
@@ -126,7 +126,7 @@ impl<'a> KernelMatrix<'a> {
         };
         let limit_f32 = max_squared_norm(MAX_ERROR_F32, f32::EPSILON.into());
         let limit_f64 = max_squared_norm(MAX_ERROR_F64, f64::EPSILON);
-        let sample = weights.sample(x.n_rows(), RADIUS_SAMPLE_SIZE);
+        let sample = weights.representative_rows(x.n_rows(), RADIUS_SAMPLE_SIZE);
 
         let mut matrix = Self {
             kernel,
@@ -166,7 +166,7 @@ impl<'a> KernelMatrix<'a> {
     fn squared_radius(&self, rows: &[u32]) -> f64 {
         let mut block = Block::<f64>::default();
         self.read(self.x, &RowSelection::List(rows), &mut block);
-        let mut squared_norms = block.norms().to_vec();
+        let mut squared_norms = block.squared_norms().to_vec();
         squared_norms.sort_unstable_by(|a, b| b.total_cmp(a));
         squared_norms.get(rows.len() / ROWS_PER_OUTLIER).copied().unwrap_or(0.0)
     }
@@ -219,12 +219,12 @@ impl<'a> KernelMatrix<'a> {
         };
         let origin = &self.origin;
         let reading = match self.density {
-            Some(_) => Reading::Nonzeros { scale },
-            None => Reading::Dense { origin: (!origin.is_empty()).then_some(origin), scale },
+            Some(_) => LoadMode::Nonzeros { scale },
+            None => LoadMode::Dense { origin: (!origin.is_empty()).then_some(origin), scale },
         };
         block.load(x, rows, reading);
         if self.kernel.is_gaussian() {
-            block.measure();
+            block.compute_squared_norms();
         }
     }
 
@@ -259,7 +259,7 @@ impl<'a> KernelMatrix<'a> {
 
         let outliers = (!indices.is_empty()).then(|| {
             let list: Vec<u32> = indices.iter().map(|&index| rows.get(index) as u32).collect();
-            let rows = Targets::new(Metric::Euclidean, x, &RowSelection::List(&list), self.x);
+            let rows = ReferenceSet::new(Metric::Euclidean, x, &RowSelection::List(&list), self.x);
             Outliers { indices, rows }
         });
         PackedColumns { len, values, outliers }
@@ -274,12 +274,13 @@ impl<'a> KernelMatrix<'a> {
         outliers: &mut Vec<usize>,
     ) -> Panels<C> {
         self.read(x, rows, block);
-        let is_very_sparse = self.density.is_some_and(|d| d < Packed::<C>::INVERT_BELOW);
-        let packed = Packed::new(block, is_very_sparse);
+        let is_very_sparse =
+            self.density.is_some_and(|d| d < PackedRows::<C>::MAX_INVERTED_DENSITY);
+        let packed = PackedRows::new(block, is_very_sparse);
 
         let mut half_squared_norms = Vec::new();
         if self.kernel.is_gaussian() {
-            let norms = block.norms();
+            let norms = block.squared_norms();
             outliers.extend((0..rows.len()).filter(|&j| norms[j].f64() > self.max_squared_norm));
             half_squared_norms.extend(norms.iter().map(|&norm| norm * C::of(0.5)));
             half_squared_norms.resize(packed.stride(), C::zero());
@@ -305,11 +306,11 @@ impl<'a> KernelMatrix<'a> {
 
         for range in chunks(rows.len(), STRIP_HEIGHT) {
             let rows = rows.slice(range.clone());
-            let strip = scratch.strip.reserve(rows.len() * stride);
+            let strip = scratch.strip.prefix_mut(rows.len() * stride);
             match &columns.values {
                 _ if all_outliers => {}
                 ColumnValues::F32(panels) => {
-                    let strip_f32 = scratch.strip_f32.reserve(strip.len());
+                    let strip_f32 = scratch.strip_f32.prefix_mut(strip.len());
                     self.compute_from_dots(&rows, panels, &mut scratch.block_f32, strip_f32);
                     vectorized!(_simd => widen(strip_f32, strip));
                 }
@@ -323,7 +324,7 @@ impl<'a> KernelMatrix<'a> {
             if let Some(outliers) = outliers {
                 self.compute_outliers(&rows, outliers, &mut scratch.distances, strip, stride);
             }
-            visit(range.start, MatrixView::leading(strip, rows.len(), stride));
+            visit(range.start, MatrixView::from_prefix(strip, rows.len(), stride));
         }
     }
 
@@ -336,12 +337,12 @@ impl<'a> KernelMatrix<'a> {
         strip: &mut [C],
     ) {
         self.read(self.x, rows, block);
-        columns.packed.products(block, strip);
+        columns.packed.dot_products(block, strip);
         match self.kernel {
             Kernel::Linear | Kernel::Precomputed => {}
             Kernel::Gaussian { .. } => {
                 let column_terms = &columns.half_squared_norms;
-                vectorized!(simd => gaussian_from_dots(simd, strip, block.norms(), column_terms));
+                vectorized!(simd => gaussian_from_dots(simd, strip, block.squared_norms(), column_terms));
             }
             Kernel::Polynomial { gamma, coef0, degree } => {
                 let gamma = C::of(gamma);
@@ -361,13 +362,13 @@ impl<'a> KernelMatrix<'a> {
         &self,
         rows: &RowSelection,
         outliers: &Outliers,
-        scratch: &mut pairwise::Scratch,
+        scratch: &mut pairwise::PairwiseScratch,
         strip: &mut [f64],
         stride: usize,
     ) {
         let Kernel::Gaussian { gamma } = self.kernel else { return };
         let mut values = vec![0.0; outliers.indices.len().next_multiple_of(panel_width::<f64>())];
-        outliers.rows.measure(self.x, rows, scratch, |i, squared_distances| {
+        outliers.rows.for_each_query(self.x, rows, scratch, |i, squared_distances| {
             for (exponent, squared_distance) in values.iter_mut().zip(&*squared_distances) {
                 *exponent = -gamma * LOG2_E * squared_distance;
             }

@@ -3,7 +3,7 @@
 use super::kernel::Kernel;
 use super::solution::Solution;
 use crate::data::typed;
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::{Csr, Data, Error, Matrix, MatrixView, OwnedData, Result};
 
 /// The support vectors and coefficients of a [`Classifier`](super::svc::Classifier) or a
@@ -105,21 +105,25 @@ impl ModelView<'_> {
         let total = self.n_support.iter().fold(0, |sum: usize, &count| sum.saturating_add(count));
         let n_coef_rows = (n_classes - 1).max(1);
         let n_machines = (n_classes * (n_classes - 1) / 2).max(1);
-        same_size("the sum of n_support_", total, n_vectors)?;
-        same_size("the number of columns of dual_coef_", self.dual_coef.n_cols(), n_vectors)?;
-        same_size("the number of rows of dual_coef_", self.dual_coef.n_rows(), n_coef_rows)?;
-        same_size("the length of intercept_", self.intercepts.len(), n_machines)?;
+        require_size("the sum of n_support_", total, n_vectors)?;
+        require_size("the number of columns of dual_coef_", self.dual_coef.n_cols(), n_vectors)?;
+        require_size("the number of rows of dual_coef_", self.dual_coef.n_rows(), n_coef_rows)?;
+        require_size("the length of intercept_", self.intercepts.len(), n_machines)?;
 
         if self.coef.is_some() != (self.kernel == Kernel::Linear) {
             return Err(Error::Input("A linear kernel has coef_, and no other has.".into()));
         }
         if let Some(coef) = self.coef {
             let n_features = self.support_vectors.n_cols();
-            same_size("the number of rows of coef_", coef.n_rows(), n_machines)?;
-            same_size("the number of features of coef_", coef.n_cols(), n_features)?;
+            require_size("the number of rows of coef_", coef.n_rows(), n_machines)?;
+            require_size("the number of features of coef_", coef.n_cols(), n_features)?;
         }
         if self.kernel != Kernel::Precomputed {
-            same_size("the number of support vectors", self.support_vectors.n_rows(), n_vectors)?;
+            require_size(
+                "the number of support vectors",
+                self.support_vectors.n_rows(),
+                n_vectors,
+            )?;
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ pub(super) fn machine_index(own: usize, row: usize, n_classes: usize) -> usize {
 /// vote for the second class of its pair.
 pub(super) fn vote(decisions: &[f64], n_classes: usize) -> u32 {
     let votes = count_votes(decisions, n_classes, |decision| decision > 0.0);
-    vector::first_greatest(&votes) as u32
+    vector::argmax(&votes) as u32
 }
 
 /// Fills `scores` with one score for each class: its votes, plus a term within ±1/3 that grows

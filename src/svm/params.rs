@@ -1,7 +1,7 @@
 //! The parameters that kernel classification and regression share.
 
 use super::kernel::Kernel;
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::{Context, Data, Error, Result};
 
 /// The parameters of [`svc::fit`](super::svc::fit) and [`svr::fit`](super::svr::fit).
@@ -45,7 +45,7 @@ impl Params {
     pub(super) fn check(&self, x: Data, n_targets: usize, ctx: Context) -> Result<()> {
         require(self.c > 0.0, "C", "above 0", self.c)?;
         require(self.tol > 0.0, "tol", "above 0", self.tol)?;
-        same_size("the length of y", n_targets, x.n_rows())?;
+        require_size("the length of y", n_targets, x.n_rows())?;
         self.kernel.check(x)?;
         if self.kernel == Kernel::Precomputed && x.n_rows() != x.n_cols() {
             return Err(Error::Input(format!(
@@ -54,7 +54,7 @@ impl Params {
                 x.n_cols()
             )));
         }
-        x.check("X", ctx)
+        x.check_finite("X", ctx)
     }
 
     /// The most SMO steps for a problem of `n_variables`.

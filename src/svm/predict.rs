@@ -12,7 +12,7 @@ use super::model::{ModelView, dense_coef};
 use super::one_vs_one::{machine_index, one_vs_rest_scores, vote};
 use super::platt::{Sigmoid, couple_pairs};
 use crate::data::{RowSelection, Weights, typed};
-use crate::error::{no_overflow, require, same_size};
+use crate::error::{check_overflow, require, require_size};
 use crate::parallel::chunks;
 use crate::simd::{Simd, vector, vectorized};
 use crate::{Context, Data, Float, Matrix, MatrixView, Result, Rows, memory};
@@ -66,7 +66,7 @@ impl ModelView<'_> {
         sigmoids: &[Sigmoid],
         ctx: Context,
     ) -> Result<Matrix<f64>> {
-        same_size("the number of sigmoids", sigmoids.len(), self.n_machines())?;
+        require_size("the number of sigmoids", sigmoids.len(), self.n_machines())?;
         self.map_decisions(x, self.n_classes(), ctx, |decisions, out| {
             couple_pairs(decisions, sigmoids, out);
         })
@@ -95,7 +95,7 @@ impl ModelView<'_> {
         let n_machines = self.n_machines();
         let coef = self.coef.map(dense_coef).transpose()?;
         let vectors = self.support_vectors;
-        let sensitivity = vector::greatest_size(self.dual_coef.values()) / DECISION_TOL;
+        let sensitivity = vector::max_abs(self.dual_coef.values()) / DECISION_TOL;
         let allow_f32 = x.is_f32() && vectors.is_f32();
         let matrix = KernelMatrix::new(self.kernel, vectors, Weights::UNIT, sensitivity, allow_f32);
 
@@ -127,7 +127,7 @@ impl ModelView<'_> {
                 for (decision, (sums, intercept)) in decisions.iter_mut().zip(machines) {
                     *decision = sums[query] + intercept;
                 }
-                no_overflow("A decision value", &decisions)?;
+                check_overflow("A decision value", &decisions)?;
                 finish(&decisions, out);
             }
             Ok(())
@@ -162,7 +162,7 @@ impl ModelView<'_> {
 
         let vectors = self.kernel_rows();
         for range in chunks(vectors.len(), VECTORS_PER_CHECK) {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             let rows = vectors.slice(range.clone());
             matrix.for_each_strip(&rows, &columns, scratch, &mut |offset, strip| {
                 vectorized!(_simd => self.add_strip(range.start + offset, strip, sums));

@@ -12,15 +12,14 @@ use super::dual::Dual;
 use super::linear::multipliers::BoxProblem;
 use crate::data::{Weights, median, origin};
 use crate::linalg::design::Design;
-use crate::simd::vector::inner;
+use crate::simd::vector::dot_product;
 use crate::{Context, Data, Result, memory};
 
 /// Far more Newton steps than the method of multipliers needs, unless rounding defeats it.
 const MAX_NEWTON_STEPS: usize = 1000;
 
 /// A linear machine, f(x) = weights·x + intercept.
-// RENAME: Hyperplane
-pub(super) struct Plane {
+pub(super) struct Hyperplane {
     pub weights: Vec<f64>,
     pub intercept: f64,
     pub converged: bool,
@@ -35,7 +34,7 @@ pub(super) fn smo_budget(x: Data, dual: &Dual) -> Option<u64> {
 
     // These are heuristics. An easy problem gets some steps for each row in any case.
     let easy_steps = 2000 + 20 * n;
-    let cost_of_primal = if Design::plain(x, 1.0).holds_hessian() {
+    let cost_of_primal = if Design::uncentered(x, 1.0).suits_dense_hessian() {
         // An SMO step costs a few thousand multiply-adds, and there are some hundred Newton steps.
         d * d * (n + d) / 1000
     } else {
@@ -53,10 +52,10 @@ pub(super) fn solve(
     targets: &[f64],
     tol: f64,
     ctx: Context,
-) -> Result<Plane> {
+) -> Result<Hyperplane> {
     let rows = x.copy_rows(&dual.rows)?;
     let origin = origin::of(rows.view(), Weights::UNIT);
-    let design = Design::about(rows.view(), &origin);
+    let design = Design::centered_on(rows.view(), &origin);
     let magnitudes = memory::collect(targets.iter().map(|y| y.abs()).filter(|&y| y > 0.0))?;
     let problem = BoxProblem {
         design,
@@ -76,12 +75,12 @@ pub(super) fn solve(
     let mut intercept = weights[x.n_cols()];
     if solution.converged && !(0..dual.len()).any(|i| dual.is_free(i)) {
         // With no free variable, a range of intercepts is optimal. Take its middle, as SMO does.
-        design.apply(&weights, &mut dual.residual, ctx)?;
+        design.matvec(&weights, &mut dual.residual, ctx)?;
         dual.residual.iter_mut().zip(targets).for_each(|(score, y)| *score = y - *score);
         intercept += dual.intercept();
     }
 
     weights.truncate(x.n_cols());
-    intercept -= inner(&weights, &origin);
-    Ok(Plane { weights, intercept, converged: solution.converged })
+    intercept -= dot_product(&weights, &origin);
+    Ok(Hyperplane { weights, intercept, converged: solution.converged })
 }

@@ -17,13 +17,13 @@ use super::cache::KernelCache;
 use super::dual::Dual;
 use super::kernel_matrix::{KernelMatrix, StripScratch};
 use super::params::Params;
-use super::primal::{self, Plane};
+use super::primal::{self, Hyperplane};
 use super::smo;
 use super::solution::Solution;
 use super::working_set::{select_working_set, working_set_size};
 use crate::data::tile::panel_width;
-use crate::data::{RowSelection, at};
-use crate::error::no_overflow;
+use crate::data::{RowSelection, values_at};
+use crate::error::check_overflow;
 use crate::simd::{Aligned, vectorized};
 use crate::{Context, Csr, Data, MatrixView, Result, memory};
 
@@ -82,13 +82,13 @@ pub(super) fn solve(
         solver.optimise(&mut dual, params.tol)?;
         (dual.intercept(), dual.kkt_bounds().gap() <= params.tol)
     };
-    ctx.advance(1.0 - solver.progress);
+    ctx.report_progress(1.0 - solver.progress);
 
     let is_support = |&i: &u32| dual.beta[i as usize] != 0.0;
     let support = memory::collect((0..dual.len() as u32).filter(is_support))?;
     Ok(Solution {
-        support: at(&dual.rows, &support),
-        beta: at(&dual.beta, &support),
+        support: values_at(&dual.rows, &support),
+        beta: values_at(&dual.beta, &support),
         weights,
         intercept,
         n_iter: max_steps - solver.steps_left,
@@ -133,7 +133,7 @@ struct Strategy {
 
 impl Solver<'_> {
     /// Solves the `dual` of a linear kernel on rows of `x`.
-    fn solve_linear(&mut self, x: Data, dual: &mut Dual) -> Result<Plane> {
+    fn solve_linear(&mut self, x: Data, dual: &mut Dual) -> Result<Hyperplane> {
         let targets = memory::copy(&dual.residual)?;
         let budget = primal::smo_budget(x, dual);
         let is_solved = self.optimise_and_verify(dual, &targets, budget.unwrap_or(u64::MAX))?;
@@ -145,7 +145,7 @@ impl Solver<'_> {
         let converged = is_solved || self.optimise_and_verify(dual, &targets, u64::MAX)?;
         let weights = self.matrix.primal_weights(&dual.rows, &dual.beta);
         let intercept = dual.intercept() - self.matrix.dot_with_origin(&weights);
-        Ok(Plane { weights, intercept, converged })
+        Ok(Hyperplane { weights, intercept, converged })
     }
 
     /// Takes up to `budget` SMO steps, recomputes the residuals, and returns whether `dual` is
@@ -196,8 +196,8 @@ impl Solver<'_> {
         let mut cache = None;
         let mut working_set = Vec::new();
         loop {
-            self.ctx.check()?;
-            no_overflow("A sum of kernel values", &dual.residual)?;
+            self.ctx.check_interrupt()?;
+            check_overflow("A sum of kernel values", &dual.residual)?;
             let bounds = dual.kkt_bounds();
             let gap = bounds.gap();
             if gap <= tol || self.steps_left == 0 || self.is_stalled {
@@ -241,9 +241,9 @@ impl Solver<'_> {
         self.optimise(&mut shrunk, tol)?;
         let Changes { moved, deltas } = copy_back(dual, active, &shrunk)?;
 
-        let mut inactive_residuals = at(&dual.residual, inactive);
-        let rows = at(&dual.rows, inactive);
-        let columns = at(&dual.rows, &moved);
+        let mut inactive_residuals = values_at(&dual.residual, inactive);
+        let rows = values_at(&dual.rows, inactive);
+        let columns = values_at(&dual.rows, &moved);
         self.matrix.subtract_product(
             &rows,
             &columns,
@@ -272,8 +272,8 @@ impl Solver<'_> {
         let mut subproblem = dual.subproblem(working_set);
         let stride = size.next_multiple_of(panel_width::<f64>());
         self.fill_working_kernel(working_set, &subproblem.rows, stride, cache.as_deref())?;
-        let kernel = MatrixView::leading(self.working_kernel.values(), size, stride);
-        no_overflow("A kernel value", kernel.values())?;
+        let kernel = MatrixView::from_prefix(self.working_kernel.values(), size, stride);
+        check_overflow("A kernel value", kernel.values())?;
 
         let max_steps = self.steps_left.min(MAX_STEPS_PER_VARIABLE * size as u64);
         self.steps_left -=
@@ -283,7 +283,7 @@ impl Solver<'_> {
 
         let Dual { rows, residual, .. } = dual;
         let Some(cache) = cache else {
-            let columns = at(rows, &moved);
+            let columns = values_at(rows, &moved);
             return self.matrix.subtract_product(rows, &columns, &deltas, residual, self.ctx);
         };
         cache.prefetch(rows, &moved, working_set, self.ctx)?;
@@ -305,7 +305,7 @@ impl Solver<'_> {
         let size = working_set.len();
         let mut cached = Vec::new();
         let mut missing = Vec::new();
-        let kernel_rows = self.working_kernel.reserve(size * stride).chunks_exact_mut(stride);
+        let kernel_rows = self.working_kernel.prefix_mut(size * stride).chunks_exact_mut(stride);
         for ((out, &variable), &row) in kernel_rows.zip(working_set).zip(rows) {
             out[size..].fill(0.0);
             if cache.is_some_and(|cache| cache.contains(variable)) {
@@ -341,7 +341,7 @@ impl Solver<'_> {
     fn report_progress(&mut self, gap: f64) {
         let done = (self.initial_gap / gap).ln() / (self.initial_gap / self.params.tol).ln();
         if done > self.progress {
-            self.ctx.advance(done - self.progress);
+            self.ctx.report_progress(done - self.progress);
             self.progress = done;
         }
     }

@@ -124,7 +124,7 @@ pub fn fit(
             params,
             first_class: first as u32,
             n_concurrent,
-            ctx: ctx.part(1.0 / fits_per_pair as f64),
+            ctx: ctx.subtask(1.0 / fits_per_pair as f64),
         };
         let calibrate = |calibration: Calibration| {
             trainer.fit_sigmoid(&rows, frequencies, Rng::stream(calibration.seed, index))
@@ -207,7 +207,7 @@ fn schedule<R: Send>(
     let run = |jobs: Vec<(usize, &mut Option<R>)>, among_jobs: Context, within_job: Context| {
         let n_concurrent = among_jobs.threads().min(jobs.len());
         among_jobs.for_each(jobs.into_iter(), |(index, result)| {
-            let ctx = within_job.part(costs[index] as f64 / total_cost as f64);
+            let ctx = within_job.subtask(costs[index] as f64 / total_cost as f64);
             *result = Some(job(index, n_concurrent, ctx)?);
             Ok(())
         })
@@ -277,7 +277,7 @@ impl PairTrainer<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::simd::vector::first_greatest;
+    use crate::simd::vector::argmax;
     use crate::svm::Kernel;
 
     #[test]
@@ -287,7 +287,7 @@ mod tests {
         let x = Data::from(table.view());
         let ctx = Context::with_threads(1);
         let argmax = |scores: Matrix<f64>| -> Vec<u32> {
-            scores.view().rows().map(|row| first_greatest(row) as u32).collect()
+            scores.view().rows().map(|row| argmax(row) as u32).collect()
         };
 
         for kernel in [Kernel::Linear, Kernel::Gaussian { gamma: 0.5 }] {

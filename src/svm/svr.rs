@@ -27,7 +27,7 @@ use super::model::Model;
 use super::params::Params;
 use super::solver::solve;
 use crate::data::{Weights, median};
-use crate::error::{finite_vector, require, same_size};
+use crate::error::{check_finite, require, require_size};
 use crate::{Context, Data, Matrix, Result, memory};
 
 /// The range of the targets counts as at most this many median absolute deviations, so that one
@@ -45,7 +45,7 @@ impl Regressor {
     /// The prediction for each row. Fails if `x` is not finite, or has the wrong number of
     /// features.
     pub fn predict(&self, x: Data, ctx: Context) -> Result<Vec<f64>> {
-        same_size("the length of intercept_", self.model.intercepts.len(), 1)?;
+        require_size("the length of intercept_", self.model.intercepts.len(), 1)?;
         Ok(self.model.view().decision_values(x, ctx)?.into_values())
     }
 }
@@ -70,7 +70,7 @@ pub fn fit(
 ) -> Result<Regressor> {
     params.check(x, y.len(), ctx)?;
     require(epsilon >= 0.0 && epsilon.is_finite(), "epsilon", "finite and at least 0", epsilon)?;
-    finite_vector("y", y)?;
+    check_finite("y", y)?;
     let weights = Weights::new(weights, x.n_rows())?;
 
     let rows = memory::collect((0..y.len() as u32).filter(|&i| weights.get(i as usize) > 0.0))?;

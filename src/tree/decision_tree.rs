@@ -171,7 +171,7 @@ impl DecisionTree {
             sum_by_column(&mut stack, start);
 
             if stack.len() - start > MANY_CLASSES || node.index().is_multiple_of(NODES_PER_CHECK) {
-                ctx.check()?;
+                ctx.check_interrupt()?;
             }
             visit(node, &stack[start..]);
         }

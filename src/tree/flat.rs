@@ -5,7 +5,7 @@ use std::vec::IntoIter;
 use super::criterion::Criterion;
 use super::decision_tree::{DecisionTree, DecisionTreeBuilder};
 use super::model::{MAX_SIZE, Missing, Outputs, Split, TreeBuilder};
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::{Error, Result, memory};
 
 // The codes in `Flat::kinds`. Those of binary splits are offset by an index into `MISSING_CODES`.
@@ -172,9 +172,9 @@ impl Flat {
         }
 
         let n_measures = if stores_inner_nodes { 2 * n_nodes } else { 0 };
-        same_size("the number of sample counts", self.n_samples.len(), n_nodes)?;
-        same_size("the number of slots", self.slots.len(), self.values.len())?;
-        same_size("the number of measures", self.measures.len(), n_measures)?;
+        require_size("the number of sample counts", self.n_samples.len(), n_nodes)?;
+        require_size("the number of slots", self.slots.len(), self.values.len())?;
+        require_size("the number of measures", self.measures.len(), n_measures)?;
         if !self.measures.iter().all(|measure| measure.is_finite()) {
             return Err(damaged("values"));
         }

@@ -65,9 +65,9 @@ const RANKING_FRACTION: f64 = 0.1;
 /// If a parameter is out of range or does not suit the targets, if the sizes in `problem` disagree,
 /// if `x` holds an infinity, or if a target or a weight is not valid.
 pub fn fit(problem: Problem, params: &Params, seed: u64, ctx: Context) -> Result<DecisionTree> {
-    let grower = Grower::new(problem, params, ctx.part(RANKING_FRACTION))?;
+    let grower = Grower::new(problem, params, ctx.subtask(RANKING_FRACTION))?;
     let n_rows = problem.x.n_rows();
     let weights = Weights::new(problem.weights, n_rows)?;
     let weights = (0..n_rows).map(|row| weights.get(row));
-    grower.grow(&mut grower.builder(), weights, seed, ctx.part(1.0 - RANKING_FRACTION))
+    grower.grow(&mut grower.builder(), weights, seed, ctx.subtask(1.0 - RANKING_FRACTION))
 }

@@ -2,7 +2,7 @@
 
 use super::criterion::Criterion;
 use super::problem::{Problem, Targets};
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::{Error, MatrixView, Result};
 
 /// How a node's split is chosen.
@@ -121,7 +121,7 @@ impl Params {
         if !self.method.is_cart() {
             let is_entropy = self.criterion == Criterion::Entropy;
             require(is_entropy, "criterion", "Entropy for ID3 and C4.5", &name)?;
-            same_size("the number of outputs", targets.n_outputs(), 1)?;
+            require_size("the number of outputs", targets.n_outputs(), 1)?;
         }
         match targets {
             Targets::Values(y) if self.criterion == Criterion::Poisson => check_counts(y, weights),
@@ -133,7 +133,7 @@ impl Params {
         if self.monotonic.is_empty() {
             return Ok(());
         }
-        same_size("the length of monotonic_cst", self.monotonic.len(), x.n_cols())?;
+        require_size("the length of monotonic_cst", self.monotonic.len(), x.n_cols())?;
 
         let mut features = self.monotonic.iter().zip(n_levels);
         if targets.n_outputs() > 1 {

@@ -2,7 +2,7 @@
 
 use super::model::Outputs;
 use crate::data::Weights;
-use crate::error::{finite_vector, require, same_size};
+use crate::error::{check_finite, require, require_size};
 use crate::{Data, MatrixView, Result};
 
 /// What a tree is to predict: a column for each output.
@@ -62,12 +62,12 @@ impl Targets<'_> {
         self.outputs()?;
         match self {
             Self::Values(values) => {
-                same_size("the length of y", values.n_rows(), n_rows)?;
-                finite_vector("y", values.values())
+                require_size("the length of y", values.n_rows(), n_rows)?;
+                check_finite("y", values.values())
             }
             Self::Classes { labels, n_classes } => {
-                same_size("the length of y", labels.n_rows(), n_rows)?;
-                same_size("the number of class counts", n_classes.len(), labels.n_cols())?;
+                require_size("the length of y", labels.n_rows(), n_rows)?;
+                require_size("the number of class counts", n_classes.len(), labels.n_cols())?;
 
                 let is_in_range = |(&label, &count): (&u32, &usize)| (label as usize) < count;
                 let are_valid =
@@ -88,7 +88,7 @@ impl Problem<'_> {
         Weights::new(self.weights, x.n_rows())?;
 
         if !self.n_levels.is_empty() {
-            same_size("the number of column kinds", self.n_levels.len(), x.n_cols())?;
+            require_size("the number of column kinds", self.n_levels.len(), x.n_cols())?;
             let allowed = "dense if it has categorical features";
             require(!x.is_sparse(), "X", allowed, "a sparse matrix")?;
         }

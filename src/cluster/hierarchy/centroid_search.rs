@@ -12,13 +12,13 @@ use fearless_simd::f64x8;
 use super::centroids::{Centroids, dissimilarity};
 use super::linkage::Linkage;
 use super::merging::{Clusters, NearestCluster};
-use crate::data::{RowSelection, at};
+use crate::data::{RowSelection, values_at};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::{Simd, for_each_bit, vector, vectorized};
 use crate::spatial::distances::{DISTANCE_OVERFLOW, MAX_ROWS_PER_CHECK};
 use crate::spatial::kd_tree::{Child, KdTree, QueryBox, SearchStack, Visitor};
 use crate::spatial::nearest::tree_if_faster;
-use crate::spatial::pairwise::{Scratch, Targets};
+use crate::spatial::pairwise::{PairwiseScratch, ReferenceSet};
 use crate::{Context, Data, Metric, Result, memory};
 
 /// Brute force pays for every empty slot in every search, so they are dropped once there is one for
@@ -222,7 +222,7 @@ impl CentroidSearch {
     ) -> Result<Vec<Option<NearestCluster>>> {
         let mut found = Vec::with_capacity(batch.len());
         for clusters in batch.chunks(TREE_SEARCHES_PER_CHECK) {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             for &cluster in clusters {
                 found.push(self.query(cluster, f64::INFINITY).search_tree(tree, stack));
             }
@@ -234,26 +234,30 @@ impl CentroidSearch {
     fn search_batch_in_tiles(
         &self,
         batch: &[u32],
-        scratch: &mut Scratch,
+        scratch: &mut PairwiseScratch,
         ctx: Context,
     ) -> Result<Vec<Option<NearestCluster>>> {
         let centers = Data::from(self.centroids.centers());
-        let batch_slots = at(&self.slot_of_cluster, batch);
-        let batch_centers =
-            Targets::new(Metric::Euclidean, centers, &RowSelection::List(&batch_slots), centers);
+        let batch_slots = values_at(&self.slot_of_cluster, batch);
+        let batch_centers = ReferenceSet::new(
+            Metric::Euclidean,
+            centers,
+            &RowSelection::List(&batch_slots),
+            centers,
+        );
         let mut queries: Vec<Query> =
             batch.iter().map(|&cluster| self.query(cluster, f64::INFINITY)).collect();
         let mut limits = vec![f64::MAX; batch.len()];
 
         for slots in chunks(centers.n_rows(), MAX_ROWS_PER_CHECK) {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             let first_slot = slots.start;
-            batch_centers.measure(
+            batch_centers.for_each_query(
                 centers,
                 &RowSelection::Range(slots),
                 scratch,
                 |index, squares| {
-                    vector::for_each_within(squares, &mut limits, |query| {
+                    vector::update_limits_reached(squares, &mut limits, |query| {
                         queries[query].offer(first_slot + index, squares[query]);
                         // A tie is no improvement.
                         queries[query].limit().next_down()
@@ -296,15 +300,15 @@ impl Clusters for CentroidSearch {
         };
         let ctx = ctx.for_work(clusters.len() * search_cost);
         let per_thread = clusters.len().div_ceil(ctx.threads()).max(1);
-        let batch_size =
-            Targets::batch_size(centers.into()).min(per_thread.next_multiple_of(BATCH_SIZE_STEP));
+        let batch_size = ReferenceSet::batch_size(centers.into())
+            .min(per_thread.next_multiple_of(BATCH_SIZE_STEP));
 
         let batches = clusters.chunks(batch_size);
         let found = match &self.tree {
             Some(tree) => ctx.map_with(batches, SearchStack::default, |stack, batch| {
                 self.search_batch_in_tree(tree, batch, stack, ctx)
             })?,
-            None => ctx.map_with(batches, Scratch::default, |scratch, batch| {
+            None => ctx.map_with(batches, PairwiseScratch::default, |scratch, batch| {
                 self.search_batch_in_tiles(batch, scratch, ctx)
             })?,
         };

@@ -5,7 +5,7 @@
 //! under the other two.
 
 use super::linkage::Linkage;
-use crate::data::block::{Block, Reading};
+use crate::data::block::{Block, LoadMode};
 use crate::data::{RowSelection, Weights, origin};
 use crate::parallel::chunks;
 use crate::simd::{vector, vectorized};
@@ -36,7 +36,7 @@ impl Centroids {
         let mut centers = Matrix::zeros(n, x.n_cols(), "The table of centroids", advice)?;
 
         let origin = origin::for_dense_rows(x, Weights::UNIT);
-        let reading = Reading::Dense { origin: Some(&origin), scale: 1.0 };
+        let reading = LoadMode::Dense { origin: Some(&origin), scale: 1.0 };
         let mut block = Block::default();
         for (rows, out) in chunks(n, ROWS_PER_BLOCK).zip(centers.chunks_mut(ROWS_PER_BLOCK)) {
             block.load(x, &RowSelection::Range(rows), reading);

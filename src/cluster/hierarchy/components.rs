@@ -6,7 +6,7 @@
 
 use crate::data::RowSelection;
 use crate::spatial::distances::Distances;
-use crate::spatial::pairwise::Scratch;
+use crate::spatial::pairwise::PairwiseScratch;
 use crate::spatial::union_find::UnionFind;
 use crate::{Context, Result, memory};
 
@@ -65,9 +65,10 @@ impl Components {
         // Each component is compared with the later ones only, so the largest needs no task.
         let n_tasks = self.count() - 1;
         let task_ctx = ctx.for_work(n_tasks * self.rows.len() * distances.cost());
-        let bridges = task_ctx.map_with(0..n_tasks, Scratch::default, |scratch, component| {
-            self.bridges_from(component, distances, scratch, ctx)
-        })?;
+        let bridges =
+            task_ctx.map_with(0..n_tasks, PairwiseScratch::default, |scratch, component| {
+                self.bridges_from(component, distances, scratch, ctx)
+            })?;
         memory::collect(bridges.into_iter().flatten().map(|bridge| bridge.ends))
     }
 
@@ -80,7 +81,7 @@ impl Components {
         &self,
         component: usize,
         distances: Distances,
-        scratch: &mut Scratch,
+        scratch: &mut PairwiseScratch,
         ctx: Context,
     ) -> Result<Vec<Bridge>> {
         let members = self.members(component);

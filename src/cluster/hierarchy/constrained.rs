@@ -17,7 +17,7 @@ use super::merge::Merge;
 use crate::data::RowSelection;
 use crate::error::require;
 use crate::spatial::distances::{DISTANCE_OVERFLOW, Distances};
-use crate::spatial::pairwise::Scratch;
+use crate::spatial::pairwise::PairwiseScratch;
 use crate::{Context, Error, Result, memory};
 
 /// The rough cost of weighing the edges of one row, in multiply-adds, for choosing a number of
@@ -73,7 +73,7 @@ fn weigh_edges(
 ) -> Result<Vec<Vec<HalfEdge>>> {
     let row_ctx = ctx.for_work(earlier_neighbors.len() * COST_PER_ROW);
     let tasks = earlier_neighbors.into_iter().enumerate();
-    row_ctx.map_with(tasks, Scratch::default, |scratch, (row, mut neighbors)| {
+    row_ctx.map_with(tasks, PairwiseScratch::default, |scratch, (row, mut neighbors)| {
         neighbors.sort_unstable();
         neighbors.dedup();
 
@@ -147,7 +147,7 @@ impl ClusterGraph {
         for (edges, row) in earlier_edges.into_iter().zip(0..) {
             graph.add_cluster(edges, row, 1.0)?;
             if row % ROWS_PER_CHECK == 0 {
-                ctx.check()?;
+                ctx.check_interrupt()?;
             }
         }
         Ok(graph)
@@ -192,8 +192,8 @@ impl ClusterGraph {
             if !edge.is_current(&self.sizes) {
                 continue;
             }
-            ctx.check()?;
-            ctx.advance(1.0 / n as f64);
+            ctx.check_interrupt()?;
+            ctx.report_progress(1.0 / n as f64);
 
             let a = edge.newer as usize;
             let b = edge.older as usize;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::linkage::Linkage;
 use super::merge::Merge;
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::spatial::distances::DISTANCE_OVERFLOW;
 use crate::spatial::union_find::UnionFind;
 use crate::{Error, Matrix, MatrixView, Result, memory};
@@ -55,7 +55,7 @@ impl Dendrogram {
     /// Fails unless it has four columns, and each row merges two earlier nodes that no other row
     /// merges.
     pub fn from_linkage_matrix(matrix: MatrixView<f64>) -> Result<Self> {
-        same_size("the number of columns of the linkage matrix", matrix.n_cols(), N_COLUMNS)?;
+        require_size("the number of columns of the linkage matrix", matrix.n_cols(), N_COLUMNS)?;
         let n = matrix.n_rows() + 1;
         let mut has_parent = memory::filled(false, 2 * n - 1)?;
         for (i, merge) in matrix.rows().enumerate() {
@@ -73,8 +73,7 @@ impl Dendrogram {
 
     /// The tree in SciPy's format. Row `i` describes merge `i`: the two nodes that it joins, its
     /// height, and the number of leaves below it.
-    // RENAME: linkage_matrix
-    pub fn view(&self) -> MatrixView<'_, f64> {
+    pub fn linkage_matrix(&self) -> MatrixView<'_, f64> {
         self.matrix.view()
     }
 

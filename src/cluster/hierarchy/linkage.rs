@@ -108,7 +108,7 @@ impl Linkage {
             )));
         }
         if metric == Metric::Cosine {
-            x.check_directions("X")?;
+            x.check_no_zero_rows("X")?;
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use crate::data::RowSelection;
 use crate::parallel::chunks;
 use crate::simd::prefetch;
 use crate::spatial::distances::{Distances, condensed_start};
-use crate::spatial::pairwise::Scratch;
+use crate::spatial::pairwise::PairwiseScratch;
 use crate::{Context, Result, memory};
 
 /// The rows of the matrix that one parallel task fills. It is a heuristic: a taller band shares
@@ -46,7 +46,7 @@ impl DistanceMatrix {
             "Single, ward, centroid and median linkage on the rows themselves need no matrix.";
         let mut matrix = Self {
             linkage,
-            values: memory::zeroed(1, n_values, "The matrix of distances", advice)?,
+            values: memory::matrix_of_zeros(1, n_values, "The matrix of distances", advice)?,
             row_starts: (0..n).map(|i| condensed_start(n, i)).collect(),
             members: (0..n as u32).collect(),
             sizes: vec![1.0; n],
@@ -57,9 +57,9 @@ impl DistanceMatrix {
         let mut rows = matrix.rows_mut(0..n);
         let tasks = chunks(n, ROWS_PER_TASK).zip(rows.chunks_mut(ROWS_PER_TASK));
         let band_ctx = ctx.for_work(n * n * distances.cost());
-        band_ctx.for_each_with(tasks, Scratch::default, |scratch, (band, rows)| {
+        band_ctx.for_each_with(tasks, PairwiseScratch::default, |scratch, (band, rows)| {
             fill_band(distances, linkage, band.clone(), rows, scratch, ctx)?;
-            ctx.advance(2.0 * (band.len() * (n - band.start)) as f64 / (n * n) as f64);
+            ctx.report_progress(2.0 * (band.len() * (n - band.start)) as f64 / (n * n) as f64);
             Ok(())
         })?;
         Ok(matrix)
@@ -121,7 +121,7 @@ fn fill_band(
     linkage: Linkage,
     band: Range<usize>,
     rows: &mut [&mut [f64]],
-    scratch: &mut Scratch,
+    scratch: &mut PairwiseScratch,
     ctx: Context,
 ) -> Result<()> {
     for batch in chunks(distances.n_rows() - band.start, distances.batch_size()) {
@@ -161,7 +161,7 @@ impl Clusters for DistanceMatrix {
         limit: f64,
         ctx: Context,
     ) -> Result<Option<NearestCluster>> {
-        ctx.check()?;
+        ctx.check_interrupt()?;
         let mut nearest = NearestCluster { cluster, dissimilarity: limit };
         for (step, &other) in self.active.iter().enumerate() {
             if other == cluster {

@@ -170,8 +170,8 @@ impl<C: Clusters> Agglomeration<'_, C> {
         self.is_absorbed[absorbed as usize] = true;
 
         if time.is_multiple_of(MERGES_PER_CHECK) {
-            self.ctx.advance(MERGES_PER_CHECK as f64 / self.n_initial() as f64);
-            self.ctx.check()?;
+            self.ctx.report_progress(MERGES_PER_CHECK as f64 / self.n_initial() as f64);
+            self.ctx.check_interrupt()?;
         }
         Ok(kept)
     }

@@ -52,7 +52,7 @@ use merge::Merge;
 
 use crate::spatial::distances::Distances;
 use crate::spatial::spanning_tree::minimum_spanning_tree;
-use crate::{Context, Data, Measure, Result, memory};
+use crate::{Context, Data, Result, WeightedMetric, memory};
 
 /// With at least this many features, and at most this many rows for each, the matrix is no larger
 /// than a few copies of the rows. It then beats centroids, whose distances are computed again and
@@ -117,7 +117,7 @@ fn prefers_matrix(x: Data) -> bool {
 }
 
 /// The merges of single linkage are the edges of a minimum spanning tree (Gower and Ross, 1969).
-fn merge_by_spanning_tree(x: Data, weighted: Measure, ctx: Context) -> Result<Vec<Merge>> {
+fn merge_by_spanning_tree(x: Data, weighted: WeightedMetric, ctx: Context) -> Result<Vec<Merge>> {
     memory::collect(minimum_spanning_tree(x, weighted, ctx)?.into_iter().map(Merge::from))
 }
 
@@ -129,11 +129,11 @@ fn merge_by_centroids(x: Data, linkage: Linkage, ctx: Context) -> Result<Vec<Mer
 
 fn merge_by_matrix(distances: Distances, linkage: Linkage, ctx: Context) -> Result<Vec<Merge>> {
     // For reporting progress, half of the work is filling the matrix and half is merging.
-    let mut matrix = DistanceMatrix::new(distances, linkage, ctx.part(0.5))?;
-    let mut merges = sweeps::merge_in_sweeps(&mut matrix, ctx.part(0.5))?;
+    let mut matrix = DistanceMatrix::new(distances, linkage, ctx.subtask(0.5))?;
+    let mut merges = sweeps::merge_in_sweeps(&mut matrix, ctx.subtask(0.5))?;
 
     let fraction_left = 1.0 - merges.len() as f64 / distances.n_rows() as f64;
-    let last_merges = merging::merge_all(&mut matrix, linkage, ctx.part(0.5 * fraction_left))?;
+    let last_merges = merging::merge_all(&mut matrix, linkage, ctx.subtask(0.5 * fraction_left))?;
     let last_merges = last_merges.into_iter().map(|merge| merge.renumbered(&matrix.members));
     memory::extend(&mut merges, last_merges)?;
     Ok(merges)

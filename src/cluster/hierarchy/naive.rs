@@ -28,7 +28,7 @@ pub(super) fn assert_is_greedy(dendrogram: &Dendrogram, linkage: Linkage, distan
     let mut sizes = vec![1.0; n];
     let mut active: Vec<usize> = (0..n).collect();
 
-    for (merge, new) in dendrogram.view().rows().zip(n..) {
+    for (merge, new) in dendrogram.linkage_matrix().rows().zip(n..) {
         let mut min = f64::INFINITY;
         for (index, &i) in active.iter().enumerate() {
             min = active[..index].iter().fold(min, |min, &j| min.min(table[i][j]));

@@ -9,7 +9,7 @@ use super::linkage::Linkage;
 use super::matrix::DistanceMatrix;
 use super::merge::Merge;
 use super::merging::NearestCluster;
-use crate::data::at;
+use crate::data::values_at;
 use crate::parallel::chunks;
 use crate::simd::{vector, vectorized};
 use crate::{Context, Result, memory};
@@ -69,7 +69,7 @@ pub(super) fn merge_in_sweeps(matrix: &mut DistanceMatrix, ctx: Context) -> Resu
             formed_at[a] = dissimilarity.max(formed_at[a]).max(formed_at[b]);
             merges.push(Merge { a: members[a], b: members[b], dissimilarity: formed_at[a] });
         }
-        ctx.advance(pairs.len() as f64 / n_initial as f64);
+        ctx.report_progress(pairs.len() as f64 / n_initial as f64);
     }
     matrix.active.truncate(matrix.n_clusters());
     Ok(merges)
@@ -147,9 +147,11 @@ fn merge_columns(matrix: &mut DistanceMatrix, pairs: &[Pair], ctx: Context) -> R
     let minima_by_task = ctx.map(tasks, |(clusters, (rows, nearest_later))| {
         let mut column_minima = memory::filled(f64::INFINITY, n_kept)?;
         for ((cluster, row), nearest) in clusters.zip(rows).zip(nearest_later) {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             vectorized!(_simd => sweep.update_row(cluster, row, &mut column_minima));
-            if let Some((dissimilarity, index)) = vector::least(&row[..n_kept - 1 - cluster]) {
+            if let Some((dissimilarity, index)) =
+                vector::min_with_index(&row[..n_kept - 1 - cluster])
+            {
                 *nearest = NearestCluster { cluster: (cluster + 1 + index) as u32, dissimilarity };
             }
         }
@@ -163,10 +165,10 @@ fn merge_columns(matrix: &mut DistanceMatrix, pairs: &[Pair], ctx: Context) -> R
         }
     }
 
-    matrix.row_starts = at(&matrix.row_starts, &kept);
-    matrix.members = at(&matrix.members, &kept);
-    matrix.sizes = at(&matrix.sizes, &kept);
-    matrix.formed_at = at(&matrix.formed_at, &kept);
+    matrix.row_starts = values_at(&matrix.row_starts, &kept);
+    matrix.members = values_at(&matrix.members, &kept);
+    matrix.sizes = values_at(&matrix.sizes, &kept);
+    matrix.formed_at = values_at(&matrix.formed_at, &kept);
     Ok(Minima { nearest_later, overall })
 }
 

@@ -7,8 +7,8 @@ use crate::data::RowSelection;
 use crate::data::block::Block;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::{Simd, vector, vectorized};
-use crate::spatial::metric::divisor;
-use crate::spatial::pairwise::{self, Targets};
+use crate::spatial::metric::minkowski_divisor;
+use crate::spatial::pairwise::{self, ReferenceSet};
 use crate::{Context, MatrixView, Metric, Result, memory};
 
 /// Calls `summarize` for each chunk of rows, and returns its results in order. It is given the
@@ -29,11 +29,11 @@ pub(super) fn map_own_distances<R: Send>(
 
     if x.is_sparse() {
         // All k distances from the stored values are cheaper than one from every column.
-        let prepared = Targets::new(metric, centers.into(), &all_centers, x);
-        return ctx.map_with(tasks, pairwise::Scratch::default, |scratch, rows| {
+        let prepared = ReferenceSet::new(metric, centers.into(), &all_centers, x);
+        return ctx.map_with(tasks, pairwise::PairwiseScratch::default, |scratch, rows| {
             let first_row = rows.start;
             let mut distances = Vec::new();
-            prepared.measure(x, &RowSelection::Range(rows), scratch, |i, reduced| {
+            prepared.for_each_query(x, &RowSelection::Range(rows), scratch, |i, reduced| {
                 distances.push(reduced[labels[first_row + i] as usize]);
             });
             Ok(summarize(first_row, &distances))
@@ -41,10 +41,10 @@ pub(super) fn map_own_distances<R: Send>(
     }
 
     let mut center_block = Block::default();
-    pairwise::read(&mut center_block, centers.into(), &all_centers, metric, false);
+    pairwise::load_points(&mut center_block, centers.into(), &all_centers, metric, false);
     let centers = center_block.dense();
     ctx.map_with(tasks, Block::default, |block, rows| {
-        pairwise::read(block, x, &RowSelection::Range(rows.clone()), metric, false);
+        pairwise::load_points(block, x, &RowSelection::Range(rows.clone()), metric, false);
         let labels = &labels[rows.clone()];
         let distances =
             vectorized!(simd => own_distances(simd, metric, block.dense(), centers, labels));
@@ -62,7 +62,7 @@ fn own_distances<S: Simd>(
 ) -> Vec<f64> {
     let mut distances = Vec::with_capacity(labels.len());
     for (row, &label) in rows.rows().zip(labels) {
-        distances.push(metric.reduced(simd, row, centers.row(label as usize)));
+        distances.push(metric.reduced_distance(simd, row, centers.row(label as usize)));
     }
     distances
 }
@@ -76,8 +76,10 @@ pub(super) fn inertia(
 ) -> Result<f64> {
     let d = problem.x.n_cols();
     let cost = |reduced: f64| match problem.metric {
-        Metric::Minkowski(p) if p > 0.0 && p.is_finite() => divisor(p, d) * reduced.powf(p),
-        Metric::Minkowski(_) => problem.metric.distance(reduced, d),
+        Metric::Minkowski(p) if p > 0.0 && p.is_finite() => {
+            minkowski_divisor(p, d) * reduced.powf(p)
+        }
+        Metric::Minkowski(_) => problem.metric.distance_from_reduced(reduced, d),
         _ => reduced,
     };
     let chunk_sums = map_own_distances(problem, centers, labels, ctx, |first_row, reduced| {
@@ -121,8 +123,8 @@ pub(super) fn drift(metric: Metric, from: &[f64], to: &[f64]) -> f64 {
     // One rounding for each term of the sum, and eight to cover the steps around it.
     let relative_error = (from.len() + 8) as f64 * f64::EPSILON;
     let distance = |a: &[f64], b: &[f64]| {
-        let reduced = vectorized!(simd => metric.reduced(simd, a, b));
-        metric.squared_length(reduced).sqrt()
+        let reduced = vectorized!(simd => metric.reduced_distance(simd, a, b));
+        metric.squared_norm(reduced).sqrt()
     };
     if metric != Metric::Cosine {
         return distance(from, to) * (1.0 + relative_error);
@@ -130,7 +132,7 @@ pub(super) fn drift(metric: Metric, from: &[f64], to: &[f64]) -> f64 {
 
     // Scaling to unit norm moves each of the two centres by an absolute amount.
     let normalized = |center: &[f64]| {
-        let inverse_norm = vector::inverse_length(center);
+        let inverse_norm = vector::inverse_l2_norm(center);
         memory::or_unwind(memory::collect(center.iter().map(|value| value * inverse_norm)))
     };
     distance(&normalized(from), &normalized(to)) + 2.0 * relative_error

@@ -39,7 +39,7 @@ pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> R
     let problem = Problem { x, weights: Weights::new(weights, x.n_rows())?, metric: params.metric };
     let moments = Moments::of(x, problem.weights, ctx)?;
     let variance = if params.metric == Metric::Cosine {
-        x.check_directions("X")?;
+        x.check_no_zero_rows("X")?;
         1.0 / x.n_cols() as f64
     } else {
         moments.mean_variance()
@@ -52,7 +52,7 @@ pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> R
     let parallel_runs = if n_values < SMALL_DATA { RUNS_PER_THREAD * ctx.threads() } else { 1 };
     let mut best: Option<Model> = None;
     for batch in chunks(n_init, parallel_runs) {
-        let inner = if batch.len() > 1 { ctx.serial() } else { ctx }.part(1.0 / n_init as f64);
+        let inner = if batch.len() > 1 { ctx.serial() } else { ctx }.subtask(1.0 / n_init as f64);
         let outer = ctx.for_work(TYPICAL_ITERATIONS * batch.len() * n_values * params.n_clusters);
         let run = |run_index| single_run(problem, params, &strategy, stopping, run_index, inner);
         for model in outer.map(batch, run)? {
@@ -74,19 +74,19 @@ fn single_run(
     ctx: Context,
 ) -> Result<Model> {
     let mut rng = Rng::stream(params.seed, run_index);
-    ctx.for_loops(problem.pass_work(), |ctx| {
+    ctx.for_short_loops(problem.pass_work(), |ctx| {
         let start = seeding::initial_centers(
             problem,
             strategy.quantized(),
             params,
             run_index,
             &mut rng,
-            ctx.part(SEEDING_FRACTION),
+            ctx.subtask(SEEDING_FRACTION),
         )?;
 
         let mut clustering = LocalClustering::new(problem, strategy, start.view())?;
         let Run { centers, inertia, n_iter, converged } =
-            lloyd::run(&mut clustering, start, stopping, ctx.part(1.0 - SEEDING_FRACTION))?;
+            lloyd::run(&mut clustering, start, stopping, ctx.subtask(1.0 - SEEDING_FRACTION))?;
         let labels = clustering.into_labels();
         Ok(Model { centers, metric: problem.metric, labels, inertia, n_iter, converged })
     })

@@ -99,14 +99,14 @@ pub(super) fn run(
         let next = clustering.next_centers(&centers, ctx)?;
         let is_within_tolerance = squared_shift(&centers, &next) <= stopping.tolerance;
         centers = next;
-        ctx.advance(1.0 / stopping.max_iter as f64);
+        ctx.report_progress(1.0 / stopping.max_iter as f64);
 
         labels_changed = clustering.assign(centers.view(), ctx)?;
         if is_within_tolerance || has_cycled || n_iter == stopping.max_iter {
             break is_within_tolerance || !labels_changed;
         }
     };
-    ctx.advance(1.0 - n_iter as f64 / stopping.max_iter as f64);
+    ctx.report_progress(1.0 - n_iter as f64 / stopping.max_iter as f64);
 
     let inertia = clustering.inertia(centers.view(), ctx)?;
     Ok(Run { centers, inertia, n_iter, converged })
@@ -155,5 +155,5 @@ fn squared_shift(before: &Matrix<f64>, after: &Matrix<f64>) -> f64 {
 /// fingerprint can be updated row by row, and merged across partitions.
 #[inline]
 pub(super) fn membership_hash(row: usize, label: u32) -> u64 {
-    Rng::derive(Rng::derive(0, row), label as usize)
+    Rng::derive_seed(Rng::derive_seed(0, row), label as usize)
 }

@@ -116,7 +116,7 @@ impl SumsSlice<'_> {
     /// Applies those ends of `moves` that are in this slice's clusters.
     fn apply(&mut self, problem: Problem, moves: &[Move], ctx: Context) -> Result<()> {
         for moves in moves.chunks(MOVES_PER_CHECK) {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             let updates = self.own_updates(moves);
             typed!(problem.x, rows => add_rows(problem, rows, &updates, self.sums, self.errors));
         }
@@ -192,7 +192,7 @@ fn add_rows_kernel<T: Float>(
 
         let weight = update.sign * problem.weights.get(update.row as usize);
         let factor = match problem.metric {
-            Metric::Cosine => weight * vector::inverse_length(row.values()),
+            Metric::Cosine => weight * vector::inverse_l2_norm(row.values()),
             _ => weight,
         };
         add_compensated(&mut sums[width - 1], &mut errors[width - 1], weight);
@@ -238,7 +238,7 @@ fn divide_by_weight(sums: &[f64], errors: &[f64], center: &mut [f64]) {
 fn write_direction(sums: &[f64], errors: &[f64], center: &mut [f64]) {
     let totals = sums[..center.len()].iter().zip(errors).map(|(sum, error)| sum + error);
     let totals = memory::or_unwind(memory::collect(totals));
-    let inverse_norm = vector::inverse_length(&totals);
+    let inverse_norm = vector::inverse_l2_norm(&totals);
     if inverse_norm > 0.0 {
         for (center, total) in center.iter_mut().zip(totals) {
             *center = total * inverse_norm;

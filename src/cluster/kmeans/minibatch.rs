@@ -18,8 +18,8 @@
 
 use super::problem::{Problem, round_centers, zero_centers};
 use super::{cost, params, predict, search, seeding};
-use crate::data::{Moments, Sampler, Weights, typed};
-use crate::error::{require, same_size};
+use crate::data::{Moments, RowSampler, Weights, typed};
+use crate::error::{require, require_size};
 use crate::rng::Rng;
 use crate::simd::{vector, vectorized};
 use crate::{Context, Data, Float, Matrix, Metric, OwnedData, Result, Rows};
@@ -132,7 +132,7 @@ pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> R
     let batch_size = params.batch_size.min(n);
     let max_steps = params.kmeans.max_iter.saturating_mul(n) / batch_size;
 
-    let sampler = Sampler::new(n, weights);
+    let sampler = RowSampler::new(n, weights);
     let mut rng = Rng::stream(params.kmeans.seed, 0);
     let mut smoothed = SmoothedCost::new(batch_size, n);
     let mut converged = false;
@@ -141,7 +141,7 @@ pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> R
         let previous_centers = tolerance.map(|_| state.centers.clone());
         let batch_inertia = state.step(unweighted(&batch), params, &mut rng, ctx)?;
         smoothed.record(batch_inertia / batch_size as f64, state.n_steps);
-        ctx.advance(1.0 / max_steps as f64);
+        ctx.report_progress(1.0 / max_steps as f64);
 
         if state.n_steps > 1 {
             let is_within_tolerance =
@@ -207,12 +207,12 @@ impl State {
     pub fn new(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> Result<Self> {
         params.check()?;
         params.kmeans.check(x.n_rows(), x.n_cols())?;
-        x.check("X", ctx)?;
-        x.check_scale()?;
+        x.check_finite("X", ctx)?;
+        x.check_underflow()?;
         let all_rows = Problem::euclidean(x, Weights::new(weights, x.n_rows())?);
 
         // A sample is `None` if it would be no smaller than the data.
-        let sampler = Sampler::new(x.n_rows(), all_rows.weights);
+        let sampler = RowSampler::new(x.n_rows(), all_rows.weights);
         let draw_sample = |rng: &mut Rng| {
             (params.init_size < x.n_rows())
                 .then(|| x.copy_rows(&sampler.draw_many(params.init_size, rng)))
@@ -234,7 +234,7 @@ impl State {
                 &params.kmeans,
                 run_index,
                 &mut rng,
-                ctx.part(0.0),
+                ctx.subtask(0.0),
             )?;
 
             let labels = search::labels(validation.x, centers.view(), validation.metric, ctx)?;
@@ -259,7 +259,7 @@ impl State {
         ctx: Context,
     ) -> Result<()> {
         params.check()?;
-        same_size("the number of centre weights", self.weights.len(), self.centers.n_rows())?;
+        require_size("the number of centre weights", self.weights.len(), self.centers.n_rows())?;
         for &weight in &self.weights {
             let is_valid = weight.is_finite() && weight >= 0.0;
             require(is_valid, "the weight of a centre", "finite and at least 0", weight)?;
@@ -336,7 +336,7 @@ impl State {
             return;
         }
 
-        let mut rows = batch.weights.positive(batch.x.n_rows());
+        let mut rows = batch.weights.positive_rows(batch.x.n_rows());
         rng.shuffle(&mut rows);
         let n_moved = n_light.min(rows.len() / 2);
 

@@ -65,7 +65,7 @@ pub(super) fn update(
         let columns = typed!(x, rows => gather_columns(problem, rows, members, columns))?;
         for (mut column, coordinate) in columns.into_iter().zip(center) {
             if column.len() > VALUES_PER_CHECK {
-                ctx.check()?;
+                ctx.check_interrupt()?;
             }
             *coordinate = match p {
                 1.0 => weighted_median(&mut column),
@@ -129,7 +129,7 @@ fn convex_minimizer(column: &[WeightedValue], p: f64, ctx: Context) -> Result<f6
     let mut center = min.midpoint(max);
     let mut last_step = max - min;
     while low < center && center < high && high - low > precision {
-        ctx.check()?;
+        ctx.check_interrupt()?;
 
         // Differences are divided by the largest, so that no power overflows.
         let scale = (center - min).max(max - center);
@@ -177,7 +177,7 @@ fn concave_improvement(
     let mut best_cost = column_cost(column, p, current);
     let mut ranks = 0..column.len();
     loop {
-        ctx.check()?;
+        ctx.check_interrupt()?;
         let stride = ranks.len().div_ceil(TRIALS_PER_ROUND);
         let trial_ranks = ranks.skip(stride / 2).step_by(stride);
         let trials = trial_ranks.map(|rank| (column_cost(column, p, value_at(rank)), rank));

@@ -1,6 +1,6 @@
 //! The parameters of K-means, and their checks.
 
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::{Context, Data, Error, Matrix, MatrixView, Metric, Result};
 
 /// How to choose the initial centres, and how many runs to make.
@@ -78,8 +78,12 @@ impl Params {
 
         if let Init::Given(starts) = &self.init {
             for start in starts {
-                same_size("the number of initial centers", start.n_rows(), k)?;
-                same_size("the number of features of the initial centers", start.n_cols(), n_cols)?;
+                require_size("the number of initial centers", start.n_rows(), k)?;
+                require_size(
+                    "the number of features of the initial centers",
+                    start.n_cols(),
+                    n_cols,
+                )?;
                 check_centers(start.view(), self.metric, Context::with_threads(1))?;
             }
         }
@@ -106,9 +110,9 @@ pub(super) fn check_metric(metric: Metric) -> Result<()> {
 /// Fails unless the centres are finite and, under the cosine metric, not zero.
 pub(super) fn check_centers(centers: MatrixView<f64>, metric: Metric, ctx: Context) -> Result<()> {
     let centers = Data::from(centers);
-    centers.check("centers", ctx)?;
+    centers.check_finite("centers", ctx)?;
     if metric == Metric::Cosine {
-        centers.check_directions("the centers")?;
+        centers.check_no_zero_rows("the centers")?;
     }
     Ok(())
 }

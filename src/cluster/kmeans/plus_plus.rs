@@ -17,7 +17,7 @@ use crate::data::RowSelection;
 use crate::parallel::{chunks, rows_per_task};
 use crate::rng::Rng;
 use crate::simd::{for_each_where, vector};
-use crate::spatial::pairwise::{self, Targets};
+use crate::spatial::pairwise::{self, ReferenceSet};
 use crate::{Context, Result, memory};
 
 /// A candidate is a bit of a `u32`. With k below 2³¹, there are at most 23.
@@ -47,12 +47,12 @@ pub(super) fn choose_rows(
     // The first centre is drawn by weight alone, and takes every row.
     let mut chosen = vec![draw_row(problem, &state, total_potential(&state), rng)];
     let first = prepare(problem, &chosen);
-    ctx.for_each_with(state.iter_mut(), pairwise::Scratch::default, |scratch, chunk| {
+    ctx.for_each_with(state.iter_mut(), pairwise::PairwiseScratch::default, |scratch, chunk| {
         chunk.assign(problem, &RowSelection::Range(chunk.rows.clone()), &first, 0, scratch);
         Ok(())
     })?;
 
-    let mut scratch = pairwise::Scratch::default();
+    let mut scratch = pairwise::PairwiseScratch::default();
     while chosen.len() < k {
         let potential = total_potential(&state);
         check_distance(potential)?;
@@ -71,20 +71,24 @@ pub(super) fn choose_rows(
         let best = best_candidate(&gains, n_candidates);
 
         let center = prepare(problem, &drawn[best..=best]);
-        ctx.for_each_with(state.iter_mut(), pairwise::Scratch::default, |scratch, chunk| {
-            let rows = chunk.rows_claimed_by(best);
-            chunk.assign(problem, &RowSelection::List(&rows), &center, chosen.len(), scratch);
-            Ok(())
-        })?;
+        ctx.for_each_with(
+            state.iter_mut(),
+            pairwise::PairwiseScratch::default,
+            |scratch, chunk| {
+                let rows = chunk.rows_claimed_by(best);
+                chunk.assign(problem, &RowSelection::List(&rows), &center, chosen.len(), scratch);
+                Ok(())
+            },
+        )?;
         chosen.push(drawn[best]);
-        ctx.advance(1.0 / k as f64);
+        ctx.report_progress(1.0 / k as f64);
     }
     Ok(chosen)
 }
 
 /// Prepares some of the problem's `rows` to have the others measured against them.
-fn prepare(problem: Problem, rows: &[u32]) -> Targets<'static> {
-    Targets::new(problem.metric, problem.x, &RowSelection::List(rows), problem.x)
+fn prepare(problem: Problem, rows: &[u32]) -> ReferenceSet<'static> {
+    ReferenceSet::new(problem.metric, problem.x, &RowSelection::List(rows), problem.x)
 }
 
 fn total_potential(state: &[Chunk]) -> f64 {
@@ -131,7 +135,7 @@ fn best_candidate(gains: &[[f64; MAX_CANDIDATES]], n_candidates: usize) -> usize
 
 /// The candidates for the next centre, with what rules rows out cheaply.
 struct Candidates<'a> {
-    prepared: Targets<'static>,
+    prepared: ReferenceSet<'static>,
     /// For each centre so far, the squared distance within which no candidate can take its rows.
     safe_squared_radii: Vec<f64>,
     filter: Option<I16Filter<'a>>,
@@ -144,7 +148,7 @@ impl<'a> Candidates<'a> {
         quantized: Option<&'a QuantizedRows>,
         drawn: &[u32],
         chosen: &[u32],
-        scratch: &mut pairwise::Scratch,
+        scratch: &mut pairwise::PairwiseScratch,
     ) -> Result<Self> {
         let Problem { x, metric, .. } = problem;
         let prepared = prepare(problem, drawn);
@@ -152,9 +156,9 @@ impl<'a> Candidates<'a> {
         // The safe radius is half of the distance to the nearest candidate.
         let mut safe_squared_radii = vec![0.0; chosen.len()];
         if metric.has_triangle_inequality() {
-            prepared.measure(x, &RowSelection::List(chosen), scratch, |j, reduced| {
+            prepared.for_each_query(x, &RowSelection::List(chosen), scratch, |j, reduced| {
                 let nearest = reduced.iter().copied().fold(f64::INFINITY, f64::min);
-                safe_squared_radii[j] = metric.squared_length(nearest) / 4.0;
+                safe_squared_radii[j] = metric.squared_norm(nearest) / 4.0;
             });
         }
 
@@ -171,7 +175,7 @@ impl<'a> Candidates<'a> {
 /// One thread's buffers for [`Chunk::gains`].
 #[derive(Default)]
 struct GainScratch {
-    exact: pairwise::Scratch,
+    exact: pairwise::PairwiseScratch,
     filter: I16Scratch,
     /// The rows that a candidate might take.
     contested: Vec<u32>,
@@ -209,8 +213,8 @@ impl Chunk {
     }
 
     fn update_potential(&mut self, problem: Problem) {
-        self.potential = match problem.weights.list() {
-            None => vector::total(&self.squared_distances),
+        self.potential = match problem.weights.as_slice() {
+            None => vector::sum(&self.squared_distances),
             Some(_) => self.potential_terms(problem).sum(),
         };
     }
@@ -250,10 +254,10 @@ impl Chunk {
         let mut gains = [0.0; MAX_CANDIDATES];
         self.claims.clear();
         let selection = RowSelection::List(contested);
-        candidates.prepared.measure(problem.x, &selection, exact, |i, reduced| {
+        candidates.prepared.for_each_query(problem.x, &selection, exact, |i, reduced| {
             let row = contested[i];
             let current = squared_distances[row as usize - first_row];
-            let squared = |reduced: f64| problem.metric.squared_length(reduced);
+            let squared = |reduced: f64| problem.metric.squared_norm(reduced);
             // A fold has no early exit, and so it vectorises.
             let is_unclaimed =
                 reduced.iter().fold(true, |all, &reduced| all & (squared(reduced) >= current));
@@ -283,16 +287,16 @@ impl Chunk {
         &mut self,
         problem: Problem,
         rows: &RowSelection,
-        center: &Targets,
+        center: &ReferenceSet,
         label: usize,
-        scratch: &mut pairwise::Scratch,
+        scratch: &mut pairwise::PairwiseScratch,
     ) {
-        center.measure(problem.x, rows, scratch, |i, reduced| {
+        center.for_each_query(problem.x, rows, scratch, |i, reduced| {
             let row = rows.get(i);
             let position = row - self.rows.start;
             // A distance of zero keeps a row of no weight out of every later search.
             self.squared_distances[position] = match problem.has_weight(row) {
-                true => problem.metric.squared_length(reduced[0]),
+                true => problem.metric.squared_norm(reduced[0]),
                 false => 0.0,
             };
             self.labels[position] = label as u32;

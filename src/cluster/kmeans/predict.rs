@@ -5,7 +5,7 @@ use super::problem::Problem;
 use super::{cost, search};
 use crate::data::{RowSelection, Weights};
 use crate::parallel::{chunks, rows_per_task};
-use crate::spatial::pairwise::{self, Targets};
+use crate::spatial::pairwise::{self, ReferenceSet};
 use crate::{Context, Data, Float, Matrix, MatrixView, Metric, Result};
 
 /// The index of each row's nearest centre.
@@ -46,14 +46,14 @@ pub(crate) fn distances<T: Float>(
     let d = x.n_cols();
 
     let mut distances = Matrix::for_results(n, k)?;
-    let prepared = Targets::new(metric, centers.into(), &RowSelection::Range(0..k), x);
+    let prepared = ReferenceSet::new(metric, centers.into(), &RowSelection::Range(0..k), x);
     let task_rows = rows_per_task(k * x.row_cost());
     let tasks = chunks(n, task_rows).zip(distances.chunks_mut(task_rows));
     let ctx = ctx.for_work(n * k * x.row_cost());
-    ctx.for_each_with(tasks, pairwise::Scratch::default, |scratch, (rows, out)| {
-        prepared.measure(x, &RowSelection::Range(rows), scratch, |i, reduced| {
+    ctx.for_each_with(tasks, pairwise::PairwiseScratch::default, |scratch, (rows, out)| {
+        prepared.for_each_query(x, &RowSelection::Range(rows), scratch, |i, reduced| {
             for (out, &reduced) in out[i * k..].iter_mut().zip(&*reduced) {
-                *out = T::of(metric.distance(reduced, d));
+                *out = T::of(metric.distance_from_reduced(reduced, d));
             }
         });
         Ok(())
@@ -72,7 +72,7 @@ pub(super) fn check_queries(
     check_centers(centers, metric, ctx)?;
     x.check_queries(centers.n_cols(), ctx)?;
     if metric == Metric::Cosine {
-        x.check_directions("X")?;
+        x.check_no_zero_rows("X")?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The data of a fit, and small helpers for tables of centres.
 
 use crate::data::Weights;
-use crate::error::no_overflow;
+use crate::error::check_overflow;
 use crate::{Data, Float, Matrix, Metric, Result};
 
 /// The bookkeeping for one row of a pass, as a rough number of multiply-adds. It is used only to
@@ -59,5 +59,5 @@ pub(super) fn rows_as_centers(x: Data, rows: &[u32]) -> Result<Matrix<f64>> {
 
 /// Fails if a distance has overflowed, as its square does where values pass about 1e150.
 pub(super) fn check_distance(distance: f64) -> Result<()> {
-    no_overflow("A distance to a centre", &[distance])
+    check_overflow("A distance to a centre", &[distance])
 }

@@ -33,7 +33,7 @@ pub(super) fn initial_centers(
 
 /// `k` rows drawn by weight without replacement. They repeat only if fewer than `k` have weight.
 fn random_rows(problem: Problem, k: usize, rng: &mut Rng) -> Result<Vec<u32>> {
-    let rows = problem.weights.positive(problem.x.n_rows());
+    let rows = problem.weights.positive_rows(problem.x.n_rows());
     let mut sample = memory::collect(rows.into_iter().map(|row| {
         let row = row as usize;
         RankedRow { key: sampling_key(problem.weights.get(row), rng), row }

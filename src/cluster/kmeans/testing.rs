@@ -100,7 +100,7 @@ pub(super) fn assert_matches_naive_search(
         // An outlier, which may be out of the quantised range, and at times is a centre.
         x.row_mut(rng.below(2 * k))[0] += 100.0;
         let values: Vec<f32> = x.values().iter().map(|&value| value as f32).collect();
-        let data = Data::from(MatrixView::leading(&values, n, d));
+        let data = Data::from(MatrixView::from_prefix(&values, n, d));
 
         let origin = vec![offset + [2.5, 2.5, 0.0][case % 3]; d];
         let quantized = QuantizedRows::new(data, origin, ctx).unwrap();

@@ -7,7 +7,7 @@ use super::params::{Components, Params};
 use crate::error::require;
 use crate::linalg::Spectrum;
 use crate::linalg::statistics::error_growth;
-use crate::simd::vector::{length, scale};
+use crate::simd::vector::{l2_norm, scale};
 use crate::{Matrix, Result, memory};
 
 /// The error allowed for a computed eigenvalue, as a fraction of the largest: a few roundings.
@@ -112,7 +112,7 @@ impl PrincipalAxes {
 
     /// For each singular value found, its fraction of the total variance.
     fn variance_ratios(&self) -> Vec<f64> {
-        let total_norm = length(&self.feature_norms);
+        let total_norm = l2_norm(&self.feature_norms);
         let ratio = |value: &f64| if total_norm > 0.0 { (value / total_norm).powi(2) } else { 0.0 };
         self.spectrum.values.iter().take(self.max_components()).map(ratio).collect()
     }
@@ -131,7 +131,7 @@ impl PrincipalAxes {
         let is_rounding = lacks_vectors && left_out <= EIGENVALUE_ERROR * max_components as f64;
         let left_out = if is_rounding { 0.0 } else { left_out };
 
-        let total_squares = length(&self.feature_norms).powi(2);
+        let total_squares = l2_norm(&self.feature_norms).powi(2);
         let n_left_out = (max_components - k).max(1) as f64;
         left_out * total_squares / self.degrees_of_freedom() / n_left_out
     }
@@ -156,7 +156,7 @@ impl PrincipalAxes {
             let solver_error = self.eigenvalue_errors.get(i).map_or(0.0, |error| error.sqrt());
 
             let value = std::mem::take(&mut values[i]);
-            if value > length(&feature_errors).max(solver_error) {
+            if value > l2_norm(&feature_errors).max(solver_error) {
                 values[n_nonzero] = value;
                 swap_rows(vectors, n_nonzero, i);
                 n_nonzero += 1;

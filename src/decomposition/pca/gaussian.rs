@@ -8,11 +8,11 @@ use std::f64::consts::TAU;
 
 use super::projection::Projection;
 use crate::data::RowSelection;
-use crate::data::block::{Block, Reading};
-use crate::error::no_overflow;
+use crate::data::block::{Block, LoadMode};
+use crate::error::check_overflow;
 use crate::linalg::{matmul, tabulate};
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::vector::{add_scaled, inner};
+use crate::simd::vector::{add_scaled, dot_product};
 use crate::{Context, Data, Error, Matrix, Result, memory};
 
 /// The fewest rows in a task, so that its matrix products are worth their packing. A heuristic.
@@ -48,7 +48,7 @@ impl Projection<'_> {
         let tasks = chunks(x.n_rows(), task_rows).zip(log_densities.chunks_mut(task_rows));
         let ctx = ctx.for_work(x.n_rows() * row_work);
         ctx.for_each_with(tasks, Block::<f64>::default, |block, (rows, out)| {
-            let centered = Reading::Dense { origin: Some(self.mean), scale: 1.0 };
+            let centered = LoadMode::Dense { origin: Some(self.mean), scale: 1.0 };
             block.load(x, &RowSelection::Range(rows), centered);
             let coordinates =
                 matmul(block.dense().strided(), components.transposed(), ctx.serial())?;
@@ -61,12 +61,12 @@ impl Projection<'_> {
             for (i, log_density) in out.iter_mut().enumerate() {
                 let along: f64 =
                     coordinates.row(i).iter().zip(&variances).map(|(z, v)| z * z / v).sum();
-                let off = inner(residuals.row(i), residuals.row(i)) / noise_variance;
+                let off = dot_product(residuals.row(i), residuals.row(i)) / noise_variance;
                 *log_density = -0.5 * (normalizer + along + off);
             }
             Ok(())
         })?;
-        no_overflow("A log density", &log_densities)?;
+        check_overflow("A log density", &log_densities)?;
         Ok(log_densities)
     }
 

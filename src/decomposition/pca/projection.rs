@@ -1,10 +1,10 @@
 //! The map from rows to their coordinates along the components, and back. Either way costs n d k
 //! multiply-adds for k components.
 
-use crate::error::{finite_vector, same_size};
+use crate::error::{check_finite, require_size};
 use crate::linalg::design::Design;
 use crate::linalg::tabulate;
-use crate::simd::vector::inner;
+use crate::simd::vector::dot_product;
 use crate::{Context, Data, Float, Matrix, MatrixView, Result};
 
 /// Rounding error in `f32` is relative to the largest coordinate. So `f32` is used only if every
@@ -26,7 +26,7 @@ impl Projection<'_> {
     /// The coordinates of each row of `x`.
     pub fn transform<O: Float>(&self, x: Data, ctx: Context) -> Result<Matrix<O>> {
         self.check_all_but_components()?;
-        same_size("the number of features of X", x.n_cols(), self.n_features())?;
+        require_size("the number of features of X", x.n_cols(), self.n_features())?;
         let whitened = self.whiten.then(|| self.whitened_components()).transpose()?;
         let coefficients = whitened.as_ref().map_or(self.components, Matrix::view);
 
@@ -34,12 +34,12 @@ impl Projection<'_> {
         let design = if x.is_sparse() {
             // Centring would fill sparse rows in, so the mean is subtracted from the coordinates.
             for (intercept, row) in intercepts.iter_mut().zip(coefficients.rows()) {
-                *intercept = -inner(row, self.mean);
+                *intercept = -dot_product(row, self.mean);
             }
-            Design::plain(x, 1.0)
+            Design::uncentered(x, 1.0)
         } else {
             let use_f32 = x.is_f32() && self.variances_suit_f32();
-            Design { single: use_f32, ..Design::about(x, self.mean) }
+            Design { use_f32: use_f32, ..Design::centered_on(x, self.mean) }
         };
 
         // If the components are to blame for a failure, say so.
@@ -57,11 +57,11 @@ impl Projection<'_> {
         ctx: Context,
     ) -> Result<Matrix<O>> {
         self.check()?;
-        same_size("the number of components of X", coordinates.n_cols(), self.n_components())?;
+        require_size("the number of components of X", coordinates.n_cols(), self.n_components())?;
 
         let entry = |j: usize, c: usize| self.components.row(c)[j] * self.coordinate_unit(c);
         let coefficients = tabulate(self.n_features(), self.n_components(), entry)?;
-        let design = Design { single: O::IS_F32, ..Design::plain(coordinates, 1.0) };
+        let design = Design { use_f32: O::IS_F32, ..Design::uncentered(coordinates, 1.0) };
         design.affine_map(coefficients.view(), self.mean, ctx)
     }
 
@@ -76,16 +76,20 @@ impl Projection<'_> {
     /// Fails unless the sizes agree, and the arrays are finite.
     pub(super) fn check(&self) -> Result<()> {
         self.check_all_but_components()?;
-        finite_vector("components_", self.components.values())
+        check_finite("components_", self.components.values())
     }
 
     /// Skips the values of the components, which take as long to check as to apply to a row.
     fn check_all_but_components(&self) -> Result<()> {
         let components = self.components;
-        same_size("the length of mean_", self.n_features(), components.n_cols())?;
-        same_size("the length of explained_variance_", self.n_components(), components.n_rows())?;
-        finite_vector("mean_", self.mean)?;
-        finite_vector("explained_variance_", self.explained_variance)
+        require_size("the length of mean_", self.n_features(), components.n_cols())?;
+        require_size(
+            "the length of explained_variance_",
+            self.n_components(),
+            components.n_rows(),
+        )?;
+        check_finite("mean_", self.mean)?;
+        check_finite("explained_variance_", self.explained_variance)
     }
 
     /// The distance along a component that a coordinate of 1 stands for.

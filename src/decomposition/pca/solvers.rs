@@ -12,7 +12,7 @@ use crate::linalg::lanczos::{self, Eigenpairs};
 use crate::linalg::statistics::{Centering, SufficientStatistics, error_growth};
 use crate::linalg::{self, GradedQr, Spectrum, matmul, tabulate};
 use crate::simd::product::Strided;
-use crate::simd::vector::{greatest_size, length, scale};
+use crate::simd::vector::{l2_norm, max_abs, scale};
 use crate::{Context, Data, MatrixView, Result, memory};
 
 /// A plain SVD is accurate to ε times the largest norm of a column. That leaves nine digits of a
@@ -75,7 +75,7 @@ pub(super) fn by_row_gram_matrix(
     let vectors = &mut axes.spectrum.vectors;
     vectors.truncate(n_nonzero);
     *vectors = matmul(vectors.view().strided(), r, ctx)?;
-    vectors.chunks_mut(1).for_each(|vector| scale(length(vector).recip(), vector));
+    vectors.chunks_mut(1).for_each(|vector| scale(l2_norm(vector).recip(), vector));
     lanczos::resize_basis(vectors, count, ctx)?;
     Ok(Some(axes))
 }
@@ -86,7 +86,7 @@ pub(super) fn by_svd(statistics: &SufficientStatistics, ctx: Context) -> Result<
     let r = &statistics.scatter;
     let max_components = statistics.n_samples.min(d);
     let norms = statistics.centered_norms()?;
-    let max_norm = greatest_size(&norms);
+    let max_norm = max_abs(&norms);
 
     let has_even_scales =
         norms.iter().all(|&value| value == 0.0 || value * MAX_NORM_RATIO >= max_norm);
@@ -118,7 +118,7 @@ pub(super) fn by_lanczos(x: Data, k: usize, ctx: Context) -> Result<PrincipalAxe
     // rest of the way is a shift that the product applies.
     let origin = if x.is_sparse() { origin::of(x, Weights::UNIT) } else { memory::copy(&mean)? };
     let shifts = memory::collect(origin.iter().zip(&mean).map(|(origin, mean)| origin - mean))?;
-    let design = Design::about(x, &origin);
+    let design = Design::centered_on(x, &origin);
     let scatter_times =
         |vectors: MatrixView<f64>| design.scatter_matvecs(vectors, &shifts, Weights::UNIT, ctx);
 
@@ -132,7 +132,9 @@ pub(super) fn by_lanczos(x: Data, k: usize, ctx: Context) -> Result<PrincipalAxe
     Ok(PrincipalAxes {
         n_samples: x.n_rows(),
         mean,
-        feature_norms: memory::collect(moments.scatter.iter().map(|squares| squares.sqrt()))?,
+        feature_norms: memory::collect(
+            moments.squared_deviations.iter().map(|squares| squares.sqrt()),
+        )?,
         input_epsilon: x.epsilon(),
         spectrum: into_singular_values(spectrum),
         eigenvalue_errors: vec![error; k],
@@ -189,8 +191,8 @@ mod tests {
     use super::*;
     use crate::Matrix;
     use crate::decomposition::pca::params::Params;
-    use crate::linalg::statistics::{Precision, Sample};
-    use crate::simd::vector::inner;
+    use crate::linalg::statistics::{Precision, WeightedRows};
+    use crate::simd::vector::dot_product;
     use crate::testing::{Hazard, assert_close, layouts, table};
 
     const K: usize = 2;
@@ -204,7 +206,7 @@ mod tests {
             let mean = column.iter().sum::<f64>() / n;
             column.iter_mut().for_each(|value| *value -= mean);
         }
-        let entry = |a: usize, b: usize| inner(columns.row(a), columns.row(b)) / (n - 1.0);
+        let entry = |a: usize, b: usize| dot_product(columns.row(a), columns.row(b)) / (n - 1.0);
         let covariance = Matrix::from_fn(x.n_cols(), x.n_cols(), entry);
 
         let params = Params { n_components: Components::Count(K), ..Params::default() };
@@ -212,10 +214,11 @@ mod tests {
         let eigenvalues = linalg::symmetric_eigen(covariance.view()).unwrap().values;
         assert_close(&model.explained_variance, &eigenvalues[..K], 1e-9);
         for (component, eigenvalue) in model.components.view().rows().zip(&eigenvalues) {
-            assert!((length(component) - 1.0).abs() < 1e-12);
+            assert!((l2_norm(component) - 1.0).abs() < 1e-12);
             for (row, value) in covariance.view().rows().zip(component) {
                 assert!(
-                    (inner(row, component) - eigenvalue * value).abs() <= 1e-8 * eigenvalues[0]
+                    (dot_product(row, component) - eigenvalue * value).abs()
+                        <= 1e-8 * eigenvalues[0]
                 );
             }
         }
@@ -228,9 +231,9 @@ mod tests {
         for (layout, hazard) in hazards.into_iter().enumerate() {
             let values = table(hazard, 11, 17, 0);
             let x = &layouts(&values)[layout];
-            let data = Sample::new(x.view(), None, None, ctx).unwrap();
+            let data = WeightedRows::new(x.view(), None, None, ctx).unwrap();
             let gram = data.gram_statistics(Precision::F64, ctx).unwrap().unwrap();
-            let r_factor = data.r_factor(ctx).unwrap();
+            let r_factor = data.r_factor_statistics(ctx).unwrap();
 
             check(by_covariance(&gram, Some(K), ctx).unwrap(), &values);
             check(

@@ -4,9 +4,9 @@ use super::axes::variance_tolerance;
 use super::model::Model;
 use super::params::{Components, Params};
 use super::solvers;
-use crate::error::no_overflow;
+use crate::error::check_overflow;
 use crate::linalg::statistics::{
-    Centering, Collinearity, GramFactor, Precision, Sample, SufficientStatistics,
+    Centering, Collinearity, GramFactor, Precision, SufficientStatistics, WeightedRows,
 };
 use crate::{Context, Data, Result};
 
@@ -21,9 +21,9 @@ const MAX_DENSE_WORK: f64 = 2e11;
 /// Fails if `n_components` is out of range, `x` is empty or holds a value that is not finite, its
 /// variances overflow or underflow, or memory is short.
 pub fn fit(x: Data, params: &Params, ctx: Context) -> Result<Model> {
-    let data = Sample::new(x, None, None, ctx)?;
+    let data = WeightedRows::new(x, None, None, ctx)?;
     params.n_components.check(x.n_rows(), x.n_cols())?;
-    x.check_scale()?;
+    x.check_underflow()?;
 
     if !params.full_svd {
         if let Some(model) = fit_by_lanczos(x, params, ctx)? {
@@ -35,7 +35,7 @@ pub fn fit(x: Data, params: &Params, ctx: Context) -> Result<Model> {
             return Ok(model);
         }
     }
-    let statistics = data.r_factor(ctx)?;
+    let statistics = data.r_factor_statistics(ctx)?;
     let model = fit_r_factor(&statistics, params, ctx)?;
     Ok(Model { statistics: statistics.keep_if_small(), ..model })
 }
@@ -75,10 +75,10 @@ pub(crate) fn fit_statistics_so_far(
     // Variances are divided by the number of rows, so the weights have to add up to that.
     let mut statistics = statistics.into_r_factor()?;
     let n_samples = statistics.n_samples as f64;
-    if statistics.weight != n_samples {
-        let factor = n_samples.sqrt() / statistics.weight.sqrt();
+    if statistics.total_weight != n_samples {
+        let factor = n_samples.sqrt() / statistics.total_weight.sqrt();
         statistics.scatter.values_mut().iter_mut().for_each(|value| *value *= factor);
-        statistics.weight = n_samples;
+        statistics.total_weight = n_samples;
     }
     fit_r_factor(&statistics, &Params { n_components, ..*params }, ctx)
 }
@@ -111,7 +111,7 @@ fn lanczos_is_faster(x: Data, k: usize) -> bool {
 
 /// From the Gram matrix of the features, in the first precision that is accurate. `None` if neither
 /// is.
-fn fit_by_covariance(data: Sample, params: &Params, ctx: Context) -> Result<Option<Model>> {
+fn fit_by_covariance(data: WeightedRows, params: &Params, ctx: Context) -> Result<Option<Model>> {
     let x = data.x;
     let n_components = params.n_components;
     let tolerance = variance_tolerance(x.epsilon());
@@ -156,7 +156,7 @@ fn may_resolve_every_variance(gram: &SufficientStatistics, tolerance: f64) -> Re
 /// Fits `statistics` that hold an R factor.
 fn fit_r_factor(statistics: &SufficientStatistics, params: &Params, ctx: Context) -> Result<Model> {
     let total_squares = statistics.centered_norms()?.iter().map(|norm| norm * norm).sum();
-    no_overflow("The variance of X", &[total_squares])?;
+    check_overflow("The variance of X", &[total_squares])?;
 
     let is_wide = (2..statistics.n_features).contains(&statistics.n_samples);
     if !params.full_svd

@@ -18,8 +18,8 @@ pub(in crate::linalg) fn for_each_design(
         for x in layouts(&values) {
             let origin = origin::of(x.view(), Weights::UNIT);
             let design = match hazard {
-                Hazard::Ties => Design::plain(x.view(), 0.5),
-                _ => Design::about(x.view(), &origin),
+                Hazard::Ties => Design::uncentered(x.view(), 0.5),
+                _ => Design::centered_on(x.view(), &origin),
             };
             let explicit = Matrix::from_fn(n_rows, n_features + 1, |i, j| {
                 let shift = || design.origin.map_or(0.0, |origin| origin[j]);
@@ -57,7 +57,7 @@ pub(super) fn check_kernel(
     // The batch ends early, so that the kernel has later rows to prefetch.
     let n_rows = explicit.n_rows() - 6;
     let rows = RowSelection::Range(0..n_rows);
-    let batch = MatrixView::leading(explicit.values(), n_rows, explicit.n_cols());
+    let batch = MatrixView::from_prefix(explicit.values(), n_rows, explicit.n_cols());
 
     let mut scores = vec![f64::NAN; n_rows * n_outputs];
     kernel.score(&mut scratch, &rows, &mut scores);

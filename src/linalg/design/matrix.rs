@@ -10,8 +10,7 @@ use crate::simd::{Simd, vector};
 use crate::{Data, Float};
 
 /// The side of the largest Hessian that is formed and factorised. It takes 32 MiB.
-// RENAME: MAX_HESSIAN_WIDTH
-pub(crate) const MOST_HESSIAN_WIDTH: usize = 2048;
+pub(crate) const MAX_HESSIAN_WIDTH: usize = 2048;
 
 /// A Hessian up to this side is cheap to factorise, however little data there is. A heuristic.
 const SMALL_HESSIAN_WIDTH: usize = 128;
@@ -26,22 +25,19 @@ pub(crate) struct Design<'a> {
     /// The value c in the last column. It is zero for a model with no intercept.
     pub constant: f64,
     /// Whether tiled products are computed in `f32`. Sums across batches are in `f64` regardless.
-    // RENAME: use_f32
-    pub single: bool,
+    pub use_f32: bool,
 }
 
 impl<'a> Design<'a> {
     /// X as it is, with a column of `constant`.
-    // RENAME: uncentered
-    pub fn plain(x: Data<'a>, constant: f64) -> Self {
-        Self { x, origin: None, constant, single: false }
+    pub fn uncentered(x: Data<'a>, constant: f64) -> Self {
+        Self { x, origin: None, constant, use_f32: false }
     }
 
     /// X minus `origin`, with a column of ones.
-    // RENAME: centered_on
-    pub fn about(x: Data<'a>, origin: &'a [f64]) -> Self {
+    pub fn centered_on(x: Data<'a>, origin: &'a [f64]) -> Self {
         let is_shifted = origin.iter().any(|&value| value != 0.0);
-        Self { origin: is_shifted.then_some(origin), ..Self::plain(x, 1.0) }
+        Self { origin: is_shifted.then_some(origin), ..Self::uncentered(x, 1.0) }
     }
 
     /// The number of columns, including the constant one.
@@ -52,21 +48,19 @@ impl<'a> Design<'a> {
     /// Whether the Hessian Aᵀ D A is small enough to form, and costs no more to factorise than a
     /// few passes over the data. A factorisation does some ten multiply-adds in the time that a
     /// pass does one.
-    // RENAME: suits_dense_hessian
-    pub fn holds_hessian(&self) -> bool {
+    pub fn suits_dense_hessian(&self) -> bool {
         let width = self.width();
         width <= SMALL_HESSIAN_WIDTH
-            || (width <= MOST_HESSIAN_WIDTH && width.pow(3) / 100 <= self.n_stored())
+            || (width <= MAX_HESSIAN_WIDTH && width.pow(3) / 100 <= self.n_stored())
     }
 
     /// Roughly how many passes over the data take as long as forming the Hessian from a sample of
     /// rows and factorising it. Infinite if a solve with the factor would take longer than a pass.
-    // RENAME: hessian_cost_in_passes
-    pub fn hessian_price(&self) -> f64 {
+    pub fn hessian_cost_in_passes(&self) -> f64 {
         let width = self.width() as f64;
         let n_stored = self.n_stored() as f64;
         let solve_work = 2.0 * width * width;
-        if self.width() <= MOST_HESSIAN_WIDTH && solve_work <= n_stored {
+        if self.width() <= MAX_HESSIAN_WIDTH && solve_work <= n_stored {
             width.powi(3) / (3.0 * n_stored)
         } else {
             f64::INFINITY
@@ -93,8 +87,7 @@ impl<'a> Design<'a> {
     /// Calls `f(column, value)` for each stored entry of a `row` of X, minus the origin. The
     /// constant column is left out.
     #[inline(always)]
-    // RENAME: for_each_feature
-    pub fn for_each<T: Float>(&self, row: Row<T>, mut f: impl FnMut(usize, f64)) {
+    pub fn for_each_feature<T: Float>(&self, row: Row<T>, mut f: impl FnMut(usize, f64)) {
         match self.origin {
             None => row.for_each(f),
             Some(origin) => row.for_each(
@@ -107,7 +100,7 @@ impl<'a> Design<'a> {
     /// Calls `f(column, value)` for each stored entry of row `i` of A, and last for the constant.
     #[inline(always)]
     pub(super) fn for_each_entry(&self, i: usize, mut f: impl FnMut(usize, f64)) {
-        typed!(self.x, x => self.for_each(x.row(i), &mut f));
+        typed!(self.x, x => self.for_each_feature(x.row(i), &mut f));
         f(self.width() - 1, self.constant);
     }
 
@@ -124,7 +117,7 @@ impl<'a> Design<'a> {
             return vector::dense_dots(simd, [values], self.origin, weights)[0];
         }
         let mut total = 0.0;
-        self.for_each(
+        self.for_each_feature(
             row,
             #[inline(always)]
             |j, value| total += value * weights[j],
@@ -134,15 +127,13 @@ impl<'a> Design<'a> {
 
     /// The dot product of `weights` with the row of A that is made from this `row` of X.
     #[inline(always)]
-    // RENAME: row_dot
-    pub fn dot<S: Simd, T: Float>(&self, simd: S, row: Row<T>, weights: &[f64]) -> f64 {
+    pub fn row_dot<S: Simd, T: Float>(&self, simd: S, row: Row<T>, weights: &[f64]) -> f64 {
         self.feature_dot(simd, row, weights) + self.constant * weights[weights.len() - 1]
     }
 
     /// Adds to `out` a `multiplier` times the row of A that is made from this `row` of X.
     #[inline(always)]
-    // RENAME: add_scaled_row
-    pub fn add<T: Float>(&self, row: Row<T>, multiplier: f64, out: &mut [f64]) {
+    pub fn add_scaled_row<T: Float>(&self, row: Row<T>, multiplier: f64, out: &mut [f64]) {
         match (row, self.origin) {
             (_, None) => row.add_to(out, multiplier),
             (Row::Dense(values), Some(origin)) => {
@@ -150,7 +141,7 @@ impl<'a> Design<'a> {
                     *sum += multiplier * (value.f64() - origin);
                 }
             }
-            _ => self.for_each(row, |j, value| out[j] += multiplier * value),
+            _ => self.for_each_feature(row, |j, value| out[j] += multiplier * value),
         }
         out[out.len() - 1] += multiplier * self.constant;
     }
@@ -165,7 +156,7 @@ impl<'a> Design<'a> {
             score += term;
             magnitude += term.abs();
         };
-        typed!(self.x, x => self.for_each(x.row(i), add_term));
+        typed!(self.x, x => self.for_each_feature(x.row(i), add_term));
         (score, 4.0 * f64::EPSILON * magnitude)
     }
 }

@@ -18,5 +18,5 @@ mod row_kernel;
 mod summaries;
 mod tile_kernel;
 
-pub(crate) use matrix::{Design, MOST_HESSIAN_WIDTH};
+pub(crate) use matrix::{Design, MAX_HESSIAN_WIDTH};
 pub(super) use products::MapScores;

@@ -11,7 +11,7 @@ use super::tile_kernel::TileKernel;
 use crate::data::{RowSelection, Weights};
 use crate::float::two_sum;
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::vector::{add_scaled, inner};
+use crate::simd::vector::{add_scaled, dot_product};
 use crate::{Context, Matrix, MatrixView, Result, memory};
 
 /// With no more outputs and columns than these, a tile would be mostly padding. Heuristics.
@@ -36,7 +36,7 @@ macro_rules! with_kernel {
         if !$design.suits_tiles($n_outputs) {
             let $kernel = RowKernel::new(*$design, $weights, $n_outputs);
             $body
-        } else if $design.single {
+        } else if $design.use_f32 {
             let $kernel = TileKernel::<f32>::new(*$design, $weights, $n_outputs);
             $body
         } else {
@@ -48,8 +48,7 @@ macro_rules! with_kernel {
 
 impl Design<'_> {
     /// Sets `scores` to A `weights`.
-    // RENAME: matvec
-    pub fn apply(&self, weights: &[f64], scores: &mut [f64], ctx: Context) -> Result<()> {
+    pub fn matvec(&self, weights: &[f64], scores: &mut [f64], ctx: Context) -> Result<()> {
         let copy = |batch_scores: &[f64], out: &mut [f64]| {
             out.copy_from_slice(batch_scores);
             Ok(())
@@ -60,8 +59,7 @@ impl Design<'_> {
     /// Sets `scores` to A `weights`, minus each row's score for the output that its label names.
     /// The weights are subtracted first, so that the gap between an outlier's huge scores is
     /// accurate.
-    // RENAME: matvec_relative_to_label
-    pub fn apply_relative(
+    pub fn matvec_relative_to_label(
         &self,
         weights: &[f64],
         labels: &[u32],
@@ -103,8 +101,7 @@ impl Design<'_> {
     ///
     /// For each batch of rows, `to_f` is given their scores A `weights`, or zeros if there are no
     /// weights, and overwrites them with those rows of F.
-    // RENAME: transpose_matvec
-    pub fn combine(
+    pub fn transpose_matvec(
         &self,
         rows: &RowSelection,
         k: usize,
@@ -119,8 +116,7 @@ impl Design<'_> {
     /// so that ordinary rows keep their digits when outliers cancel.
     ///
     /// F has `k` columns, and is given as `entries` of (row, column, value). Repeats are summed.
-    // RENAME: transpose_matvec_compensated
-    pub fn combine_accurately(
+    pub fn transpose_matvec_compensated(
         &self,
         k: usize,
         entries: impl Iterator<Item = (usize, usize, f64)>,
@@ -129,7 +125,7 @@ impl Design<'_> {
         let mut sums = memory::filled((0.0, 0.0), self.width() * k)?;
         for (count, (i, output, multiplier)) in entries.enumerate() {
             if count.is_multiple_of(CHECK_INTERVAL) {
-                ctx.check()?;
+                ctx.check_interrupt()?;
             }
             self.for_each_entry(i, |j, value| {
                 let (high, low) = &mut sums[j * k + output];
@@ -159,21 +155,22 @@ impl Design<'_> {
         let n_features = vectors.n_cols();
 
         // B v = (X - origin) v + shifts·v, so that dot product is the intercept of v.
-        let intercepts: Vec<f64> = vectors.rows().map(|vector| inner(vector, shifts)).collect();
+        let intercepts: Vec<f64> =
+            vectors.rows().map(|vector| dot_product(vector, shifts)).collect();
         let mut weights = vectors.transposed();
         weights.extend(&intercepts);
 
         let weigh = |rows: &RowSelection, scores: &mut [f64]| {
-            let Some(sample_weights) = sample_weights.list() else { return };
+            let Some(sample_weights) = sample_weights.as_slice() else { return };
             for (scores, i) in scores.chunks_exact_mut(k).zip(rows.iter()) {
                 scores.iter_mut().for_each(|score| *score *= sample_weights[i]);
             }
         };
         let all_rows = RowSelection::Range(0..self.x.n_rows());
-        let sums = self.combine(&all_rows, k, Some(weights.values()), &weigh, ctx)?;
+        let sums = self.transpose_matvec(&all_rows, k, Some(weights.values()), &weigh, ctx)?;
 
         // Bᵀ f = (X - origin)ᵀ f + shifts Σ f, and the constant column has collected Σ f.
-        let mut products = MatrixView::leading(&sums, n_features, k).transposed();
+        let mut products = MatrixView::from_prefix(&sums, n_features, k).transposed();
         for (product, &total) in products.chunks_mut(1).zip(&sums[n_features * k..]) {
             add_scaled(product, total, shifts);
         }
@@ -280,7 +277,9 @@ mod tests {
             let expected = Matrix::from_fn(11, k, relative);
 
             let mut found = vec![f64::NAN; scores.len()];
-            design.apply_relative(&weights, &labels, &mut found, Context::default()).unwrap();
+            design
+                .matvec_relative_to_label(&weights, &labels, &mut found, Context::default())
+                .unwrap();
             assert_close(&found, expected.values(), 1e-12);
         });
     }
@@ -289,7 +288,10 @@ mod tests {
     fn a_compensated_product_survives_the_cancellation_of_outliers() {
         let x = MatrixView::new(&[1e20, 3.0, 1e20], 3, 1).unwrap();
         let entries = [(0, 0, 0.1), (1, 0, 2.0), (2, 0, -0.1)].into_iter();
-        let design = Design::plain(x.into(), 1.0);
-        assert_eq!(design.combine_accurately(1, entries, Context::default()).unwrap(), [6.0, 2.0]);
+        let design = Design::uncentered(x.into(), 1.0);
+        assert_eq!(
+            design.transpose_matvec_compensated(1, entries, Context::default()).unwrap(),
+            [6.0, 2.0]
+        );
     }
 }

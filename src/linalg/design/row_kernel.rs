@@ -6,7 +6,7 @@ use super::matrix::Design;
 use crate::data::RowSelection;
 use crate::data::typed;
 use crate::simd::vector::dense_dots;
-use crate::simd::{Simd, prefetch_all, unrolled, vectorized};
+use crate::simd::{Simd, prefetch_all, specialize_short_len, vectorized};
 use crate::{Float, Rows};
 
 /// Dense rows with one output are taken in groups of this many, which share the loads of the
@@ -79,18 +79,18 @@ impl<'a> RowKernel<'a> {
             },
         );
 
-        unrolled(
+        specialize_short_len(
             self.n_outputs,
             #[inline(always)]
             |k| {
                 for (position, scores) in scores.chunks_exact_mut(k).enumerate().skip(n_grouped) {
                     let row = x.row(rows.get(position));
                     if k == 1 {
-                        scores[0] = design.dot(simd, row, weights);
+                        scores[0] = design.row_dot(simd, row, weights);
                         continue;
                     }
                     scores.fill(0.0);
-                    design.for_each(
+                    design.for_each_feature(
                         row,
                         #[inline(always)]
                         |j, value| axpy(scores, value, &weights[j * k..][..k]),
@@ -124,7 +124,7 @@ impl<'a> RowKernel<'a> {
             },
         );
 
-        unrolled(
+        specialize_short_len(
             self.n_outputs,
             #[inline(always)]
             |k| {
@@ -132,10 +132,10 @@ impl<'a> RowKernel<'a> {
                 for (position, multipliers) in ungrouped {
                     let row = x.row(rows.get(position));
                     if k == 1 {
-                        design.add(row, multipliers[0], sums);
+                        design.add_scaled_row(row, multipliers[0], sums);
                         continue;
                     }
-                    design.for_each(
+                    design.for_each_feature(
                         row,
                         #[inline(always)]
                         |j, value| axpy(&mut sums[j * k..][..k], value, multipliers),

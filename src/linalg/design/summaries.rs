@@ -18,8 +18,7 @@ const ENTRY_BYTES: f64 = 12.0;
 
 impl Design<'_> {
     /// The squared norm of each row.
-    // RENAME: squared_row_norms
-    pub fn squared_norms(&self) -> Result<Vec<f64>> {
+    pub fn squared_row_norms(&self) -> Result<Vec<f64>> {
         let squared_norm = |i| {
             let mut sum = 0.0;
             self.for_each_entry(i, |_, value| sum += value * value);
@@ -29,9 +28,8 @@ impl Design<'_> {
     }
 
     /// Whether the norm of some row is far above the median. Rows at the origin are not counted.
-    // RENAME: has_outlier_row
-    pub fn has_far_row(&self) -> Result<bool> {
-        let mut squares = self.squared_norms()?;
+    pub fn has_outlier_row(&self) -> Result<bool> {
+        let mut squares = self.squared_row_norms()?;
         squares.retain(|&square| square > self.constant.powi(2));
         let largest = squares.iter().copied().fold(0.0, f64::max);
         Ok(!squares.is_empty() && largest > OUTLIER_RATIO * median(squares))
@@ -42,8 +40,7 @@ impl Design<'_> {
     ///
     /// The first half of the result holds Σ w a, and the second half Σ w a². Each half has a row of
     /// `k` for each column a.
-    // RENAME: column_moments
-    pub fn moments(
+    pub fn column_moments(
         &self,
         rows: &RowSelection,
         k: usize,
@@ -71,8 +68,7 @@ impl Design<'_> {
     }
 
     /// A sparse copy of Aᵀ, whose rows are the columns of A.
-    // RENAME: to_sparse_columns
-    pub fn columns(&self) -> Result<Csr<f64>> {
+    pub fn to_sparse_columns(&self) -> Result<Csr<f64>> {
         // Each entry is held twice for a time: by rows, and by columns.
         let n_entries = self.x.n_rows() as f64 * (self.x.density() * self.width() as f64 + 1.0);
         let bytes = 2.0 * ENTRY_BYTES * n_entries;
@@ -103,12 +99,12 @@ mod tests {
         let weights = random_values(9, 2);
         for_each_design(9, 4, |design, explicit| {
             let columns = explicit.transposed();
-            assert_eq!(design.columns().unwrap(), csr(&columns));
+            assert_eq!(design.to_sparse_columns().unwrap(), csr(&columns));
 
             let squares = Matrix::from_fn(5, 9, |j, i| columns.row(j)[i].powi(2));
             let weight = |i: usize, output: usize| weights[2 * i + output];
             let rows = RowSelection::Range(0..9);
-            let moments = design.moments(&rows, 2, &weight, Context::default()).unwrap();
+            let moments = design.column_moments(&rows, 2, &weight, Context::default()).unwrap();
             assert_close(&moments[..10], &naive_product(columns.view(), &weights), 1e-13);
             assert_close(&moments[10..], &naive_product(squares.view(), &weights), 1e-13);
         });
@@ -118,7 +114,7 @@ mod tests {
     fn only_a_wild_row_is_an_outlier() {
         for hazard in Hazard::ALL {
             let x = table(hazard, 20, 3, 0);
-            let found = Design::plain(Data::from(x.view()), 1.0).has_far_row().unwrap();
+            let found = Design::uncentered(Data::from(x.view()), 1.0).has_outlier_row().unwrap();
             assert_eq!(found, hazard == Hazard::WildRow);
         }
     }

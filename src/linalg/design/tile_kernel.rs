@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use super::kernel::{Kernel, axpy};
 use super::matrix::Design;
-use crate::data::block::{Block, Reading};
+use crate::data::block::{Block, LoadMode};
 use crate::data::{RowSelection, typed};
-use crate::float::unit_scale;
+use crate::float::power_of_two_scale;
 use crate::parallel::chunks;
-use crate::simd::product::{Strided, multiply, padded};
-use crate::simd::vector::greatest_size;
-use crate::simd::{Aligned, Simd, prefetch_line, store, unrolled, vectorized};
+use crate::simd::product::{Strided, multiply, round_up_to_lanes};
+use crate::simd::vector::max_abs;
+use crate::simd::{Aligned, Simd, prefetch_line, specialize_short_len, store, vectorized};
 use crate::{Float, MatrixView, memory};
 
 /// The rows in a batch. It is halved for rows of over [`WIDE_ROW_BYTES`], so that it stays in
@@ -74,7 +74,7 @@ impl<'a, C: Float> Kernel for TileKernel<'a, C> {
     fn score(&self, scratch: &mut Self::Scratch, rows: &RowSelection, scores: &mut [f64]) {
         let TileScratch { block, product, upcoming, .. } = scratch;
         let Design { x, origin, constant, .. } = self.design;
-        block.load(x, rows, Reading::Dense { origin, scale: 1.0 });
+        block.load(x, rows, LoadMode::Dense { origin, scale: 1.0 });
 
         let next = rows.get(rows.len() - 1) + 1;
         let next_batch = next..x.n_rows().min(next + rows.len());
@@ -99,7 +99,7 @@ impl<'a, C: Float> Kernel for TileKernel<'a, C> {
         packed.pack(multipliers, self.n_outputs);
         packed.add_product(block.dense().strided().transposed(), product, feature_sums, upcoming);
 
-        unrolled(
+        specialize_short_len(
             self.n_outputs,
             #[inline(always)]
             |k| {
@@ -125,18 +125,18 @@ struct PackedOperand<C> {
 impl<C: Float> PackedOperand<C> {
     /// The columns of each strip. The last strip includes the padding.
     fn strips(n_cols: usize) -> impl Iterator<Item = Range<usize>> {
-        let tile_width = 2 * padded::<C>(1);
-        chunks(padded::<C>(n_cols), tile_width)
+        let tile_width = 2 * round_up_to_lanes::<C>(1);
+        chunks(round_up_to_lanes::<C>(n_cols), tile_width)
     }
 
     /// Becomes the row-major matrix `values`, reusing its own buffer.
     fn pack(&mut self, values: &[f64], n_cols: usize) {
-        let scale = if C::IS_F32 { unit_scale(greatest_size(values)) } else { 1.0 };
+        let scale = if C::IS_F32 { power_of_two_scale(max_abs(values)) } else { 1.0 };
         self.n_rows = values.len() / n_cols;
         self.n_cols = n_cols;
         self.inverse_scale = scale.recip();
 
-        let packed = self.values.reserve(self.n_rows * padded::<C>(n_cols));
+        let packed = self.values.prefix_mut(self.n_rows * round_up_to_lanes::<C>(n_cols));
         for strip in Self::strips(n_cols) {
             let out = &mut packed[strip.start * self.n_rows..];
             vectorized!(_simd => pack_strip(values, n_cols, strip, scale, out));
@@ -152,13 +152,13 @@ impl<C: Float> PackedOperand<C> {
         sums: &mut [f64],
         upcoming: &mut &[u8],
     ) {
-        let stride = padded::<C>(self.n_cols);
+        let stride = round_up_to_lanes::<C>(self.n_cols);
         let len = product.len().max(left.n_rows * stride);
         memory::or_unwind(memory::resize(product, len, C::zero()));
 
         for strip in Self::strips(self.n_cols) {
             let values = &self.values.values()[strip.start * self.n_rows..];
-            let right = MatrixView::leading(values, self.n_rows, strip.len()).strided();
+            let right = MatrixView::from_prefix(values, self.n_rows, strip.len()).strided();
             let out = &mut product[strip.start..];
             vectorized!(simd => multiply_strip(simd, left, right, out, stride, upcoming));
         }
@@ -169,7 +169,7 @@ impl<C: Float> PackedOperand<C> {
     #[inline(always)]
     fn add_unscaled(&self, product: &[C], stride: usize, sums: &mut [f64]) {
         let inverse_scale = self.inverse_scale;
-        unrolled(
+        specialize_short_len(
             self.n_cols,
             #[inline(always)]
             |k| {
@@ -194,7 +194,7 @@ fn pack_strip<C: Float>(
 ) {
     let min_magnitude = if C::IS_F32 { FLUSH_TO_ZERO } else { 0.0 };
     let rows = out.chunks_exact_mut(strip.len()).zip(values.chunks_exact(n_cols));
-    unrolled(
+    specialize_short_len(
         n_cols.min(strip.end) - strip.start,
         #[inline(always)]
         |len| {
@@ -240,7 +240,7 @@ fn multiply_strip<S: Simd, C: Float>(
 /// Sets each row of `scores` to the contribution of the constant column.
 #[inline(always)]
 fn fill_with_intercepts(scores: &mut [f64], constant: f64, intercepts: &[f64]) {
-    unrolled(
+    specialize_short_len(
         intercepts.len(),
         #[inline(always)]
         |k| {

@@ -5,7 +5,7 @@
 //! multiply-adds for each such feature, then corrects the combinations and measures their
 //! residuals. Unless those are rounding error, the proposal is rejected.
 
-use super::from_rows::Sample;
+use super::from_rows::WeightedRows;
 use super::gram_factor::GramFactor;
 use super::sufficient::{Centering, SufficientStatistics, error_growth};
 use crate::data::typed;
@@ -13,7 +13,7 @@ use crate::linalg::cholesky::independent_columns;
 use crate::linalg::dense::tabulate;
 use crate::linalg::design::Design;
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::vector::{add_scaled, inner, length};
+use crate::simd::vector::{add_scaled, dot_product, l2_norm};
 use crate::{Context, Matrix, Result};
 
 /// A feature is proposed as dependent if the others explain all but this fraction of its variance.
@@ -35,7 +35,7 @@ impl Collinearity {
     /// basis `is_accurate`, and the rows confirm the combinations.
     pub fn find(
         gram: &SufficientStatistics,
-        data: Sample,
+        data: WeightedRows,
         is_accurate: impl Fn(&GramFactor) -> bool,
         ctx: Context,
     ) -> Result<Option<Self>> {
@@ -53,7 +53,7 @@ impl Collinearity {
         for row in scatter.chunks_mut(1) {
             let of_basis: Vec<f64> = self.basis.features.iter().map(|&j| row[j]).collect();
             for (&j, combination) in self.dependent.iter().zip(self.combinations.view().rows()) {
-                row[j] = inner(&of_basis, combination);
+                row[j] = dot_product(&of_basis, combination);
             }
         }
         Ok(SufficientStatistics { scatter, gram_errors: None, ..gram })
@@ -123,7 +123,7 @@ impl Proposal {
     fn verify(
         &self,
         gram: &SufficientStatistics,
-        data: Sample,
+        data: WeightedRows,
         ctx: Context,
     ) -> Result<Option<Matrix<f64>>> {
         let n_features = gram.n_features;
@@ -141,7 +141,7 @@ impl Proposal {
         }
 
         let shifts: Vec<f64> = gram.mean_offset[..n_features].iter().map(|value| -value).collect();
-        let design = Design::about(data.x, &gram.origin[..n_features]);
+        let design = Design::centered_on(data.x, &gram.origin[..n_features]);
         let gradients = design.scatter_matvecs(null_vectors.view(), &shifts, data.weights, ctx)?;
 
         for (vector, gradient) in null_vectors.chunks_mut(1).zip(gradients.view().rows()) {
@@ -153,10 +153,10 @@ impl Proposal {
             // The corrected residual is orthogonal to the basis, so this product is its squared
             // norm. A residual near the rounding error is a doubtful case, which is left to the
             // SVD.
-            let squared_residual = inner(vector, gradient).abs();
+            let squared_residual = dot_product(vector, gradient).abs();
             let scaled: Vec<f64> = vector.iter().zip(&norms).map(|(v, scale)| v * scale).collect();
             let rounding =
-                f64::EPSILON * error_growth(gram.n_samples, n_features) * length(&scaled);
+                f64::EPSILON * error_growth(gram.n_samples, n_features) * l2_norm(&scaled);
             let is_null = squared_residual <= (0.5 * rounding).powi(2);
             if !is_null {
                 return Ok(None);
@@ -179,20 +179,24 @@ impl Proposal {
 }
 
 /// Whether each feature whose norm is zero is truly constant, and has not merely underflowed.
-fn zero_norms_are_exact(gram: &SufficientStatistics, data: Sample, ctx: Context) -> Result<bool> {
+fn zero_norms_are_exact(
+    gram: &SufficientStatistics,
+    data: WeightedRows,
+    ctx: Context,
+) -> Result<bool> {
     let norms = gram.centered_norms()?;
     if !norms.contains(&0.0) {
         return Ok(true);
     }
 
-    let Sample { x, weights, .. } = data;
-    let design = Design::about(x, &gram.origin[..gram.n_features]);
+    let WeightedRows { x, weights, .. } = data;
+    let design = Design::centered_on(x, &gram.origin[..gram.n_features]);
     let tasks = chunks(x.n_rows(), rows_per_task(x.row_cost()));
     let varies_by_task = ctx.for_work(x.n_rows() * x.row_cost()).map(tasks, |rows| {
         let mut varies = false;
         for i in rows.filter(|&i| weights.get(i) > 0.0) {
             let inspect = |j: usize, value: f64| varies |= (norms[j] == 0.0) & (value != 0.0);
-            typed!(x, x => design.for_each(x.row(i), inspect));
+            typed!(x, x => design.for_each_feature(x.row(i), inspect));
         }
         Ok(varies)
     })?;
@@ -213,7 +217,7 @@ mod tests {
             let row = values.row(i);
             if j < 2 { row[j] } else { row[0] + row[1] + noise * row[2] }
         });
-        let data = Sample::new(x.view().into(), None, None, ctx).unwrap();
+        let data = WeightedRows::new(x.view().into(), None, None, ctx).unwrap();
         let gram = data.gram_statistics(Precision::F64, ctx).unwrap().unwrap();
         Collinearity::find(&gram, data, |_| true, ctx).unwrap()
     }

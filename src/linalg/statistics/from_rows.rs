@@ -6,15 +6,15 @@
 
 use super::gram_factor::{GramFactor, NEGLIGIBLE_ERROR};
 use super::sufficient::{Centering, MAX_KEPT_VALUES, SufficientStatistics};
-use crate::data::block::{Block, Reading};
+use crate::data::block::{Block, LoadMode};
 use crate::data::{RowSelection, Weights, origin};
-use crate::error::{no_overflow, same_size};
+use crate::error::{check_overflow, require_size};
 use crate::linalg::backend::MEMORY_ADVICE;
 use crate::linalg::dense::tabulate;
 use crate::linalg::design::Design;
 use crate::linalg::gram::ExtraColumns;
 use crate::parallel::chunks;
-use crate::simd::vector::{add_scaled, greatest_size};
+use crate::simd::vector::{add_scaled, max_abs};
 use crate::{Context, Data, Matrix, MatrixView, Result, memory};
 
 /// A product below this may have lost digits to underflow.
@@ -41,8 +41,7 @@ pub(crate) enum Precision {
 
 /// Rows of features and targets, with their weights. The shapes agree, and the targets are finite.
 #[derive(Clone, Copy)]
-// RENAME: WeightedRows
-pub(crate) struct Sample<'a> {
+pub(crate) struct WeightedRows<'a> {
     pub x: Data<'a>,
     /// It has no columns if there are no targets.
     pub y: MatrixView<'a, f64>,
@@ -64,7 +63,7 @@ impl SufficientStatistics {
         weights: Option<&[f64]>,
         ctx: Context,
     ) -> Result<Self> {
-        let data = Sample::new(x, y, weights, ctx)?;
+        let data = WeightedRows::new(x, y, weights, ctx)?;
         if x.n_rows() > ROWS_PER_FEATURE * x.n_cols()
             && let Some(gram) = data.gram_statistics(Precision::F64, ctx)?
             && let Some(factor) = GramFactor::new(&gram, Centering::AboutMean, 0.0)?
@@ -72,11 +71,11 @@ impl SufficientStatistics {
         {
             return Ok(gram);
         }
-        data.r_factor(ctx)
+        data.r_factor_statistics(ctx)
     }
 }
 
-impl<'a> Sample<'a> {
+impl<'a> WeightedRows<'a> {
     pub fn new(
         x: Data<'a>,
         y: Option<MatrixView<'a, f64>>,
@@ -85,22 +84,24 @@ impl<'a> Sample<'a> {
     ) -> Result<Self> {
         x.check_size()?;
         if let Some(y) = y {
-            same_size("the length of y", y.n_rows(), x.n_rows())?;
-            Data::from(y).check("y", ctx)?;
+            require_size("the length of y", y.n_rows(), x.n_rows())?;
+            Data::from(y).check_finite("y", ctx)?;
         }
         // A value of X that is not finite shows in the sums, unless its row is skipped for having
         // no weight. So X needs a pass of its own only if there are weights.
         if weights.is_some() {
-            x.check("X", ctx)?;
+            x.check_finite("X", ctx)?;
         }
-        let y = y.unwrap_or(MatrixView::leading(&[], x.n_rows(), 0));
+        let y = y.unwrap_or(MatrixView::from_prefix(&[], x.n_rows(), 0));
         Ok(Self { x, y, weights: Weights::new(weights, x.n_rows())? })
     }
 
     /// Calls `f` with the rows whose weight is not zero.
     pub fn with_active_rows<R>(&self, f: impl FnOnce(RowSelection) -> Result<R>) -> Result<R> {
         let n_rows = self.x.n_rows();
-        let Some(weights) = self.weights.list() else { return f(RowSelection::Range(0..n_rows)) };
+        let Some(weights) = self.weights.as_slice() else {
+            return f(RowSelection::Range(0..n_rows));
+        };
         let active = memory::collect((0..n_rows as u32).filter(|&i| weights[i as usize] > 0.0))?;
         f(RowSelection::List(&active))
     }
@@ -117,14 +118,16 @@ impl<'a> Sample<'a> {
         let n_columns = empty.n_columns();
 
         let (x_origin, y_origin) = empty.origin.split_at(n_features);
-        let design =
-            Design { single: precision == Precision::F32, ..Design::about(self.x, x_origin) };
+        let design = Design {
+            use_f32: precision == Precision::F32,
+            ..Design::centered_on(self.x, x_origin)
+        };
         let targets = Some(ExtraColumns { values: self.y, origin: y_origin });
         let (n_samples, gram) = self.with_active_rows(|rows| {
-            Ok((rows.len(), design.gram(&rows, targets, &|i| self.weights.get(i), ctx)?))
+            Ok((rows.len(), design.gram_matrix(&rows, targets, &|i| self.weights.get(i), ctx)?))
         })?;
-        if no_overflow("", gram.values()).is_err() {
-            self.x.check("X", ctx)?;
+        if check_overflow("", gram.values()).is_err() {
+            self.x.check_finite("X", ctx)?;
             return Ok(None);
         }
 
@@ -137,7 +140,7 @@ impl<'a> Sample<'a> {
 
         let underflows = |j: usize| {
             let is_tiny = (0..n_features).all(|i| product(i, j).abs() < MIN_ACCURATE_PRODUCT);
-            is_tiny && greatest_size(&self.y.column(j - n_features)) > 0.0
+            is_tiny && max_abs(&self.y.column(j - n_features)) > 0.0
         };
         if (n_features..n_columns).any(underflows) {
             return Ok(None);
@@ -152,7 +155,7 @@ impl<'a> Sample<'a> {
         let gram_errors = Some((0..n_features).map(diagonal_error).collect());
         Ok(Some(SufficientStatistics {
             n_samples,
-            weight,
+            total_weight: weight,
             mean_offset,
             scatter,
             gram_errors,
@@ -161,9 +164,8 @@ impl<'a> Sample<'a> {
     }
 
     /// The statistics, with the scatter matrix as an R factor.
-    // RENAME: r_factor_statistics
-    pub fn r_factor(&self, ctx: Context) -> Result<SufficientStatistics> {
-        self.x.check("X", ctx)?;
+    pub fn r_factor_statistics(&self, ctx: Context) -> Result<SufficientStatistics> {
+        self.x.check_finite("X", ctx)?;
         let n_features = self.x.n_cols();
         let empty = self.empty_statistics(origin::for_dense_rows(self.x, self.weights))?;
         let n_columns = empty.n_columns();
@@ -181,7 +183,7 @@ impl<'a> Sample<'a> {
             ctx.for_work(work).map_with(tasks, Block::default, |block, task| {
                 let rows = rows.slice(task);
                 chunks(rows.len(), batch_rows).try_fold(empty.clone(), |total, batch| {
-                    ctx.check()?;
+                    ctx.check_interrupt()?;
                     total.merge(self.batch_statistics(&empty, &rows.slice(batch), block)?, ctx)
                 })
             })
@@ -196,7 +198,7 @@ impl<'a> Sample<'a> {
         }
         Ok(SufficientStatistics {
             n_samples: 0,
-            weight: 0.0,
+            total_weight: 0.0,
             n_features: self.x.n_cols(),
             input_epsilon: self.x.epsilon(),
             mean_offset: memory::zeros(origin.len())?,
@@ -219,7 +221,7 @@ impl<'a> Sample<'a> {
 
         // Write out the features and targets, minus the origin.
         let y_origin = &empty.origin[self.x.n_cols()..];
-        block.load(self.x, rows, Reading::Dense { origin: Some(&empty.origin), scale: 1.0 });
+        block.load(self.x, rows, LoadMode::Dense { origin: Some(&empty.origin), scale: 1.0 });
         let mut values = memory::with_capacity(n_samples * n_columns)?;
         for (features, i) in block.dense().rows().zip(rows.iter()) {
             values.extend_from_slice(features);
@@ -250,7 +252,13 @@ impl<'a> Sample<'a> {
 
         values.truncate((n_samples - 1) * n_columns);
         let scatter = Matrix::new(values, n_samples - 1, n_columns)?;
-        Ok(SufficientStatistics { n_samples, weight, mean_offset, scatter, ..empty.clone() })
+        Ok(SufficientStatistics {
+            n_samples,
+            total_weight: weight,
+            mean_offset,
+            scatter,
+            ..empty.clone()
+        })
     }
 }
 
@@ -301,10 +309,11 @@ mod tests {
         for hazard in Hazard::ALL {
             let values = table(hazard, 27, 3, 0);
             for x in layouts(&values) {
-                let data = Sample::new(x.view(), Some(y.view()), Some(&weights), ctx).unwrap();
+                let data =
+                    WeightedRows::new(x.view(), Some(y.view()), Some(&weights), ctx).unwrap();
                 let gram = data.gram_statistics(Precision::F64, ctx).unwrap().unwrap();
                 check(gram, &values, &y, &weights);
-                check(data.r_factor(ctx).unwrap(), &values, &y, &weights);
+                check(data.r_factor_statistics(ctx).unwrap(), &values, &y, &weights);
             }
         }
     }
@@ -318,8 +327,8 @@ mod tests {
             let x = table(hazard, 30, 3, 0);
             // One row, a part that is short enough for an R factor, and a tall part.
             let parts = [0..1, 1..6, 6..30].map(|rows| {
-                let x = MatrixView::leading(&x.values()[3 * rows.start..], rows.len(), 3);
-                let y = MatrixView::leading(&y.values()[rows.start..], rows.len(), 1);
+                let x = MatrixView::from_prefix(&x.values()[3 * rows.start..], rows.len(), 3);
+                let y = MatrixView::from_prefix(&y.values()[rows.start..], rows.len(), 1);
                 SufficientStatistics::from_data(x.into(), Some(y), Some(&weights[rows]), ctx)
                     .unwrap()
             });

@@ -71,7 +71,7 @@ impl GramFactor {
             }
         })?;
         let Some(cholesky) = Cholesky::new(upper) else { return Ok(None) };
-        let min_eigenvalue = if n == 0 { 1.0 } else { cholesky.least_eigenvalue() };
+        let min_eigenvalue = if n == 0 { 1.0 } else { cholesky.min_eigenvalue() };
 
         // The worst relative error of an entry, and the coarsest relative resolution of a feature.
         let mut entry_error = 4.0 * f64::EPSILON;

@@ -7,7 +7,7 @@
 
 use super::sufficient::SufficientStatistics;
 use crate::data::Pooling;
-use crate::error::same_size;
+use crate::error::require_size;
 use crate::linalg::householder;
 use crate::{Context, Matrix, Result, memory};
 
@@ -18,21 +18,21 @@ impl SufficientStatistics {
     ///
     /// Fails if the numbers of features or of targets differ, or if the result overflows.
     pub fn merge(self, other: Self, ctx: Context) -> Result<Self> {
-        same_size("the number of features", other.n_features, self.n_features)?;
-        same_size("the number of targets", other.n_targets(), self.n_targets())?;
+        require_size("the number of features", other.n_features, self.n_features)?;
+        require_size("the number of targets", other.n_targets(), self.n_targets())?;
         let mut total = self.into_r_factor()?;
         let other = other.into_r_factor()?;
 
         // Move the mean, and find the row that stands for the scatter between the two means.
-        let pooling = Pooling::new(total.weight, other.weight);
+        let pooling = Pooling::new(total.total_weight, other.total_weight);
         let mut between_means = memory::with_capacity(total.n_columns())?;
         for (j, offset) in total.mean_offset.iter_mut().enumerate() {
             let difference = (other.origin[j] - total.origin[j]) + (other.mean_offset[j] - *offset);
-            *offset += pooling.share * difference;
-            between_means.push(pooling.leverage.sqrt() * difference);
+            *offset += pooling.fraction * difference;
+            between_means.push(pooling.cross_weight.sqrt() * difference);
         }
 
-        total.scatter = if total.weight > 0.0 {
+        total.scatter = if total.total_weight > 0.0 {
             stack(total.scatter, &other.scatter, &between_means)?
         } else {
             other.scatter
@@ -42,7 +42,7 @@ impl SufficientStatistics {
         }
 
         total.n_samples = total.n_samples.saturating_add(other.n_samples);
-        total.weight += other.weight;
+        total.total_weight += other.total_weight;
         total.input_epsilon = total.input_epsilon.max(other.input_epsilon);
         total.check()?;
         Ok(total)

@@ -21,7 +21,7 @@ mod merge;
 mod sufficient;
 
 pub(crate) use collinear::Collinearity;
-pub(crate) use from_rows::{Precision, Sample};
+pub(crate) use from_rows::{Precision, WeightedRows};
 pub(crate) use gram_factor::{GramFactor, NEGLIGIBLE_ERROR};
 pub use sufficient::SufficientStatistics;
 pub(crate) use sufficient::{Centering, error_growth};

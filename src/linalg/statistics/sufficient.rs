@@ -1,7 +1,7 @@
 //! What [`SufficientStatistics`] stores, and what can be read from it without a factorisation.
 
-use crate::error::{no_overflow, require, same_size};
-use crate::simd::vector::{SAFE_SQUARES, length};
+use crate::error::{check_overflow, require, require_size};
+use crate::simd::vector::{SAFE_SQUARES, l2_norm};
 use crate::{Matrix, Result, memory};
 
 /// The most values in a scatter matrix that a fitted model keeps, for later rows to be merged with.
@@ -34,8 +34,7 @@ pub struct SufficientStatistics {
     /// The number of rows whose weight is not zero.
     pub(crate) n_samples: usize,
     /// The sum of their weights.
-    // RENAME: total_weight
-    pub(crate) weight: f64,
+    pub(crate) total_weight: f64,
     /// The number of columns that are features. Any others follow them, and are targets.
     pub(crate) n_features: usize,
     /// The machine epsilon of the type in which the features came. It sets the accuracy that PCA
@@ -98,19 +97,19 @@ impl SufficientStatistics {
         let n_features = self.n_features;
         let allowed = "between 1 and the number of columns";
         require((1..=n_columns).contains(&n_features), "n_features", allowed, n_features)?;
-        same_size("the length of the offset", self.mean_offset.len(), n_columns)?;
-        same_size("the width of the scatter", self.scatter.n_cols(), n_columns)?;
+        require_size("the length of the offset", self.mean_offset.len(), n_columns)?;
+        require_size("the width of the scatter", self.scatter.n_cols(), n_columns)?;
         if let Some(gram_errors) = &self.gram_errors {
-            same_size("the length of the noise", gram_errors.len(), n_features)?;
-            same_size("the height of the Gram matrix", self.scatter.n_rows(), n_features)?;
+            require_size("the length of the noise", gram_errors.len(), n_features)?;
+            require_size("the height of the Gram matrix", self.scatter.n_rows(), n_features)?;
         }
 
-        let has_rows = self.weight > 0.0 && self.n_samples > 0;
-        require(has_rows, "the weight of the rows", "above 0", self.weight)?;
+        let has_rows = self.total_weight > 0.0 && self.n_samples > 0;
+        require(has_rows, "the weight of the rows", "above 0", self.total_weight)?;
 
-        let scalars = [self.weight, self.input_epsilon];
+        let scalars = [self.total_weight, self.input_epsilon];
         for values in [&scalars[..], &self.origin, &self.mean_offset, self.scatter.values()] {
-            no_overflow("The scatter of X", values)?;
+            check_overflow("The scatter of X", values)?;
         }
         Ok(())
     }
@@ -142,7 +141,7 @@ impl SufficientStatistics {
 
     /// The weighted norm of a column in which every value is the mean of column `j`.
     pub(crate) fn norm_of_mean(&self, j: usize) -> f64 {
-        self.weight.sqrt() * self.mean(j).abs()
+        self.total_weight.sqrt() * self.mean(j).abs()
     }
 
     /// The weighted norm of each feature about its mean.
@@ -161,7 +160,7 @@ impl SufficientStatistics {
         }
         for (j, value) in norms.iter_mut().enumerate() {
             let is_in_range = SAFE_SQUARES.contains(value);
-            *value = if is_in_range { value.sqrt() } else { length(&scatter.column(j)) };
+            *value = if is_in_range { value.sqrt() } else { l2_norm(&scatter.column(j)) };
         }
         Ok(norms)
     }
@@ -181,7 +180,7 @@ impl SufficientStatistics {
         let centered = self.scatter.row(i.min(j))[i.max(j)];
         match centering {
             Centering::AboutMean => centered,
-            Centering::AboutZero => centered + self.weight * self.mean(i) * self.mean(j),
+            Centering::AboutZero => centered + self.total_weight * self.mean(i) * self.mean(j),
         }
     }
 }

@@ -9,9 +9,9 @@ use std::f64::consts::TAU;
 use statrs::distribution::StudentsT;
 
 use super::summary::{Estimate, FittedModel, Summary, TwoSidedTest, collinear, degrees_of_freedom};
-use crate::linalg::statistics::Sample;
-use crate::linear::least_squares::{Method, Params, Problem, Residuals, Svd};
-use crate::simd::vector::length;
+use crate::linalg::statistics::WeightedRows;
+use crate::linear::least_squares::{DirectSolver, Params, Problem, ResidualSums, ScaledSvd};
+use crate::simd::vector::l2_norm;
 use crate::{Context, Data, MatrixView, Result};
 
 /// An exact fit has no standard error to hide its rounding in. Its coefficients may be off by what
@@ -33,18 +33,18 @@ pub fn of_least_squares(
     confidence: f64,
     ctx: Context,
 ) -> Result<Summary> {
-    let data = Sample::new(x, Some(y), sample_weights, ctx)?;
+    let data = WeightedRows::new(x, Some(y), sample_weights, ctx)?;
     let n_features = x.n_cols();
     let fit_intercept = model.intercepts.is_some();
     model.check(y.n_cols(), n_features, confidence)?;
-    let rows = data.weights.positive(x.n_rows());
+    let rows = data.weights.positive_rows(x.n_rows());
     let freedom = degrees_of_freedom(rows.len(), n_features + usize::from(fit_intercept))?;
 
     // Factorise X once, for all targets.
-    let factor = data.r_factor(ctx)?;
+    let factor = data.r_factor_statistics(ctx)?;
     let params = Params { fit_intercept, ..Default::default() };
     let problem = Problem::new(&factor, Some(data), &params)?;
-    let svd = Svd::new(&problem, ctx)?;
+    let svd = ScaledSvd::new(&problem, ctx)?;
     if svd.rank() != n_features {
         return Err(collinear());
     }
@@ -52,7 +52,8 @@ pub fn of_least_squares(
 
     // The standard errors if s were 1. The intercept is the mean of y less the mean of X times β,
     // and those two are independent.
-    let of_intercept = || svd.standard_error(&problem.means).hypot(factor.weight.sqrt().recip());
+    let of_intercept =
+        || svd.standard_error(&problem.means).hypot(factor.total_weight.sqrt().recip());
     let unit_errors: Vec<f64> =
         fit_intercept.then(of_intercept).into_iter().chain(svd.standard_errors()).collect();
 
@@ -65,9 +66,10 @@ pub fn of_least_squares(
         let optimum = solver.solve(&problem, target, ctx)?.expect("the SVD solves every problem");
         let beta = [&optimum.coefficients[..], &[optimum.intercept]].concat();
         let no_correction = vec![0.0; beta.len()];
-        let sum_of_squares = Residuals::of(data, target, [&beta, &no_correction], ctx)?.squares;
+        let sum_of_squares =
+            ResidualSums::of(data, target, [&beta, &no_correction], ctx)?.sum_of_squares;
         let residual_deviation = (sum_of_squares / freedom as f64).sqrt();
-        let target_norm = length(&y.column(target)) * data.weights.greatest().sqrt();
+        let target_norm = l2_norm(&y.column(target)) * data.weights.max().sqrt();
 
         let fitted = model.coefficients(target);
         let intercept = fit_intercept.then_some(optimum.intercept);

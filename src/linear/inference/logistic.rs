@@ -14,7 +14,7 @@ use crate::linalg::Cholesky;
 use crate::linear::logistic::{
     self, Intercept, LocalLoss, LogisticLoss, Outcome, Parametrization, Params,
 };
-use crate::simd::vector::inner;
+use crate::simd::vector::dot_product;
 use crate::{Context, Data, Matrix, Result};
 
 /// Columns are collinear if the Hessian, scaled to a unit diagonal, has an eigenvalue below this.
@@ -61,7 +61,7 @@ pub fn of_logistic(
     let width = n_features + usize::from(fit_intercept);
     let weights_of = |output: usize| (0..width).map(move |j| j * n_outputs + output);
     let estimated: Vec<usize> = outputs.clone().flat_map(weights_of).collect();
-    let n_observations = sample_weights.positive(x.n_rows()).len() * outputs.len();
+    let n_observations = sample_weights.positive_rows(x.n_rows()).len() * outputs.len();
     let freedom = degrees_of_freedom(n_observations, estimated.len())?;
     let covariance = Covariance::new(&loss.full_hessian(ctx)?, &estimated, x.epsilon())?;
 
@@ -70,7 +70,7 @@ pub fn of_logistic(
     let test = TwoSidedTest::new(Normal::standard(), confidence);
     let mut coefficients = Vec::new();
     for (block, output) in outputs.enumerate() {
-        ctx.check()?;
+        ctx.check_interrupt()?;
         let first = block * width;
         // The intercept is the weight of the constant column, less the origin times the others.
         let of_intercept = || {
@@ -136,7 +136,7 @@ impl Covariance {
         let scaled = Matrix::from_fn(side, side, |a, b| entry(a, b) * scales[a] * scales[b]);
 
         let floor = MIN_EIGENVALUE.max(64.0 * epsilon.powi(2));
-        let cholesky = Cholesky::new(scaled).filter(|factor| factor.least_eigenvalue() > floor);
+        let cholesky = Cholesky::new(scaled).filter(|factor| factor.min_eigenvalue() > floor);
         Ok(Self { scales, cholesky: cholesky.ok_or_else(collinear)? })
     }
 
@@ -148,7 +148,7 @@ impl Covariance {
         }
         let mut solved = vector.clone();
         self.cholesky.solve(&mut solved);
-        inner(&vector, &solved).sqrt()
+        dot_product(&vector, &solved).sqrt()
     }
 }
 

@@ -3,7 +3,7 @@
 
 use statrs::distribution::{Continuous, ContinuousCDF};
 
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::{Error, MatrixView, Result};
 
 /// How many standard errors a coefficient may be from the optimum, and still count as fitted. So
@@ -55,10 +55,10 @@ impl FittedModel<'_> {
     /// Checks the shape of the model, and the `confidence`.
     pub(super) fn check(&self, n_outputs: usize, n_features: usize, confidence: f64) -> Result<()> {
         require(0.0 < confidence && confidence < 1.0, "confidence", "between 0 and 1", confidence)?;
-        same_size("the number of rows of coef_", self.weights.n_rows(), n_outputs)?;
-        same_size("the number of features of X", n_features, self.weights.n_cols())?;
+        require_size("the number of rows of coef_", self.weights.n_rows(), n_outputs)?;
+        require_size("the number of features of X", n_features, self.weights.n_cols())?;
         let n_intercepts = self.intercepts.map_or(n_outputs, <[f64]>::len);
-        same_size("the length of intercept_", n_intercepts, n_outputs)
+        require_size("the length of intercept_", n_intercepts, n_outputs)
     }
 
     /// The coefficients of one output, with any intercept first.

@@ -5,11 +5,11 @@
 //! A β - α γ is zero only at the optimum, so it serves both to refine the answer and to check it.
 
 use super::model::Solution;
-use super::problem::{FIT_TOLERANCE, Method, Problem};
+use super::problem::{DirectSolver, FIT_TOLERANCE, Problem};
 use crate::data::typed;
 use crate::linalg::design::Design;
 use crate::linalg::{self, Cholesky};
-use crate::simd::vector::{SAFE_SQUARES, add_scaled, length};
+use crate::simd::vector::{SAFE_SQUARES, add_scaled, l2_norm};
 use crate::{Context, Data, Matrix, Result, memory};
 
 /// The largest relative error of a usable factor. Each step of refinement multiplies the residual
@@ -62,18 +62,18 @@ impl DualFactor {
 
         let cholesky = Cholesky::new(gram)?;
         let rounding = 4.0 * f64::EPSILON * max_diagonal * (n as f64).sqrt();
-        let error = rounding / cholesky.least_eigenvalue();
+        let error = rounding / cholesky.min_eigenvalue();
         (error <= MAX_ERROR).then_some(Self { cholesky, alpha, error })
     }
 
     /// Solves for β by iterative refinement from zero, given the `rows` of A.
     pub fn solve(&self, rows: Data, z: &[f64], ctx: Context) -> Result<DualSolution> {
-        let design = Design::plain(rows, 0.0);
+        let design = Design::uncentered(rows, 0.0);
         // The design has a constant column of zeros, so β has a spare entry at its end.
         let mut beta = memory::zeros(design.width())?;
         let mut gamma = vec![0.0; z.len()];
         let mut residual = z.to_vec();
-        let mut residual_norm = length(z);
+        let mut residual_norm = l2_norm(z);
 
         for _ in 0..MAX_STEPS {
             let step = &mut residual;
@@ -84,15 +84,15 @@ impl DualFactor {
             }
 
             // The buffer takes A β first, and then the new residual.
-            design.apply(&beta, &mut residual, ctx)?;
+            design.matvec(&beta, &mut residual, ctx)?;
             for ((value, z), gamma) in residual.iter_mut().zip(z).zip(&gamma) {
                 *value = z - *value - self.alpha * gamma;
             }
 
             let previous_norm = residual_norm;
-            residual_norm = length(&residual);
+            residual_norm = l2_norm(&residual);
             let has_stalled = residual_norm > 0.5 * previous_norm;
-            if residual_norm <= RESIDUAL_ROUNDING * length(z) || has_stalled {
+            if residual_norm <= RESIDUAL_ROUNDING * l2_norm(z) || has_stalled {
                 break;
             }
         }
@@ -114,13 +114,13 @@ impl<'a> DualEquation<'a> {
     }
 }
 
-impl Method for DualEquation<'_> {
+impl DirectSolver for DualEquation<'_> {
     fn solve(&self, problem: &Problem, target: usize, ctx: Context) -> Result<Option<Solution>> {
         let z = problem.r_target(target);
         let DualSolution { coefficients, residual_norm } =
             self.factor.solve(self.rows.view().into(), &z, ctx)?;
 
-        let fitted_norm = length(&z);
+        let fitted_norm = l2_norm(&z);
         let error = residual_norm + problem.evaluation_error(&coefficients)?;
         let is_optimal = error <= FIT_TOLERANCE * fitted_norm;
         Ok(is_optimal.then(|| problem.solution(target, coefficients, fitted_norm)))

@@ -9,14 +9,18 @@ use super::model::{FeatureScales, Model, Solution};
 use super::params::Params;
 use super::problem::FIT_TOLERANCE;
 use crate::data::{Moments, typed};
-use crate::linalg::statistics::Sample;
+use crate::linalg::statistics::WeightedRows;
 use crate::linalg::tabulate;
-use crate::simd::vector::{inner, length};
+use crate::simd::vector::{dot_product, l2_norm};
 use crate::{Context, Csr, Data, Matrix, Result, memory};
 
 /// `None` if the rows are not independent, or no exact fit is found.
-pub(super) fn interpolate(data: Sample, params: &Params, ctx: Context) -> Result<Option<Model>> {
-    let Sample { x, y, weights } = data;
+pub(super) fn interpolate(
+    data: WeightedRows,
+    params: &Params,
+    ctx: Context,
+) -> Result<Option<Model>> {
+    let WeightedRows { x, y, weights } = data;
 
     // The sparsest row is the base, since its entries are added to every other row.
     let mut rows = data.with_active_rows(|rows| memory::collect(rows.iter()))?;
@@ -41,13 +45,13 @@ pub(super) fn interpolate(data: Sample, params: &Params, ctx: Context) -> Result
         let z: Vec<f64> = rows.iter().map(|&i| y.row(i)[target] - base_target).collect();
         let DualSolution { coefficients, residual_norm } =
             factor.solve(differences.view().into(), &z, ctx)?;
-        let is_exact = residual_norm <= FIT_TOLERANCE * length(&z);
+        let is_exact = residual_norm <= FIT_TOLERANCE * l2_norm(&z);
         if !is_exact {
             return Ok(None);
         }
 
-        let intercept = base_target - inner(&base_features, &coefficients);
-        let fitted_norm = length(&z) * (scales.total_weight / z.len() as f64).sqrt();
+        let intercept = base_target - dot_product(&base_features, &coefficients);
+        let fitted_norm = l2_norm(&z) * (scales.total_weight / z.len() as f64).sqrt();
         model.record(target, &Solution::new(coefficients, intercept, fitted_norm), scales);
     }
     model.checked().map(Some)

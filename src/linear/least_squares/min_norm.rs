@@ -8,7 +8,7 @@
 //! The cost is one Cholesky factorisation, whose side is the smaller side of C.
 
 use crate::linalg::{self, Cholesky};
-use crate::simd::vector::{add_scaled, greatest_size, inner};
+use crate::simd::vector::{add_scaled, dot_product, max_abs};
 use crate::{Context, Matrix, Result};
 
 /// The largest entry allowed in C. The solve loses its square, so this leaves eight digits. A basis
@@ -33,7 +33,7 @@ impl NullSpace {
         combinations: Matrix<f64>,
         ctx: Context,
     ) -> Result<Option<Self>> {
-        let is_bounded = greatest_size(combinations.values()) <= MAX_COMBINATION_ENTRY;
+        let is_bounded = max_abs(combinations.values()) <= MAX_COMBINATION_ENTRY;
         if !is_bounded {
             return Ok(None);
         }
@@ -69,7 +69,9 @@ impl NullSpace {
     /// (I + C Cᵀ)⁻¹ C c, which is also C (I + Cᵀ C)⁻¹ c.
     fn dependent_coefficients(&self, c: &[f64]) -> Vec<f64> {
         let multiply = |vector: &[f64]| -> Vec<f64> {
-            (0..self.dependent.len()).map(|row| inner(self.combinations.row(row), vector)).collect()
+            (0..self.dependent.len())
+                .map(|row| dot_product(self.combinations.row(row), vector))
+                .collect()
         };
         let solve = |mut vector: Vec<f64>| {
             self.cholesky.solve(&mut vector);

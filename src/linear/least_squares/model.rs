@@ -1,7 +1,7 @@
 //! The fitted model, and how the solution for each target is recorded in it.
 
 use crate::data::Moments;
-use crate::error::no_overflow;
+use crate::error::check_overflow;
 use crate::linalg::scores::scores;
 use crate::linalg::statistics::SufficientStatistics;
 use crate::{Context, Data, Matrix, Result, memory};
@@ -76,8 +76,8 @@ impl Model {
 
     /// The model, unless a coefficient or an intercept has overflowed.
     pub(super) fn checked(self) -> Result<Self> {
-        no_overflow("A coefficient", self.coefficients.values())?;
-        no_overflow("An intercept", &self.intercepts)?;
+        check_overflow("A coefficient", self.coefficients.values())?;
+        check_overflow("An intercept", &self.intercepts)?;
         Ok(self)
     }
 }
@@ -125,7 +125,11 @@ impl<'a> FeatureScales<'a> {
     /// For a method that forms no statistics. The sums of squares in `moments` are overwritten with
     /// their roots.
     pub fn from_moments(moments: &'a mut Moments) -> Self {
-        moments.scatter.iter_mut().for_each(|squares| *squares = squares.sqrt());
-        Self { means: &moments.mean, norms: &moments.scatter, total_weight: moments.weight }
+        moments.squared_deviations.iter_mut().for_each(|squares| *squares = squares.sqrt());
+        Self {
+            means: &moments.mean,
+            norms: &moments.squared_deviations,
+            total_weight: moments.weight,
+        }
     }
 }

@@ -6,10 +6,10 @@
 //! enters or leaves.
 
 use super::model::Solution;
-use super::problem::{Method, Problem};
+use super::problem::{DirectSolver, Problem};
 use crate::linalg::givens::Rotation;
 use crate::linalg::tabulate;
-use crate::simd::vector::{add_scaled, inner, length};
+use crate::simd::vector::{add_scaled, dot_product, l2_norm};
 use crate::{Context, Matrix, Result};
 
 /// Each round lowers the residual, so no active set recurs. In practice there are under two rounds
@@ -27,11 +27,11 @@ pub(super) struct Nonnegative {
     pub alpha: f64,
 }
 
-impl Method for Nonnegative {
+impl DirectSolver for Nonnegative {
     fn solve(&self, problem: &Problem, target: usize, ctx: Context) -> Result<Option<Solution>> {
         let d = problem.n_features();
         let mut coefficients = vec![0.0; d];
-        let target_norm = length(&problem.r_target(target));
+        let target_norm = l2_norm(&problem.r_target(target));
         if target_norm == 0.0 {
             return Ok(Some(problem.solution(target, coefficients, target_norm)));
         }
@@ -106,7 +106,7 @@ impl ActiveSet {
                 return Ok((best_beta, false));
             }
             rounds_left -= 1;
-            ctx.check()?;
+            ctx.check_interrupt()?;
             self.free_column(column);
             self.minimize_over_free_columns(&mut beta);
         }
@@ -126,7 +126,7 @@ impl ActiveSet {
     fn misfit(&self, beta: &[f64]) -> f64 {
         let residuals = self.unexplained_rows().map(|row| row[self.n_columns()]);
         let errors = beta.iter().zip(&self.evaluation_errors).map(|(beta, error)| beta * error);
-        length(&residuals.chain(errors).collect::<Vec<_>>())
+        l2_norm(&residuals.chain(errors).collect::<Vec<_>>())
     }
 
     /// The bound column along which the residual falls most steeply, unless rounding could explain
@@ -152,7 +152,7 @@ impl ActiveSet {
         });
 
         // A remainder carries the rounding error of every term in the column's regression.
-        let is_independent = |&j: &usize| remainder(j) > ROUNDING * length(&self.regress(j));
+        let is_independent = |&j: &usize| remainder(j) > ROUNDING * l2_norm(&self.regress(j));
         candidates.into_iter().find(is_independent)
     }
 
@@ -162,7 +162,7 @@ impl ActiveSet {
         let mut coefficients = vec![0.0; self.n_columns()];
         for (i, &j) in self.free.iter().enumerate().rev() {
             let row = self.system.row(i);
-            coefficients[j] = (row[column] - inner(&coefficients, row)) / row[j];
+            coefficients[j] = (row[column] - dot_product(&coefficients, row)) / row[j];
         }
         coefficients
     }

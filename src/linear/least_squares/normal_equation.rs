@@ -7,10 +7,10 @@
 use super::min_norm::NullSpace;
 use super::model::Solution;
 use super::params::{Params, Solver};
-use super::problem::{Method, Problem};
+use super::problem::{DirectSolver, Problem};
 use super::refine::{ApproximateInverse, refine};
 use crate::linalg::statistics::{Collinearity, GramFactor, NEGLIGIBLE_ERROR};
-use crate::simd::vector::length;
+use crate::simd::vector::l2_norm;
 use crate::{Context, Result};
 
 /// Refinement could mend a larger error, but the Gram matrix that the model keeps would then leave
@@ -45,10 +45,10 @@ impl ApproximateInverse for GramFactor {
     }
 }
 
-impl Method for GramFactor {
+impl DirectSolver for GramFactor {
     fn solve(&self, problem: &Problem, target: usize, ctx: Context) -> Result<Option<Solution>> {
         let right_hand_side = problem.right_hand_side(target);
-        let fitted_norm = length(&self.project(|j| right_hand_side[j]));
+        let fitted_norm = l2_norm(&self.project(|j| right_hand_side[j]));
         let mut solution = problem.solution(target, self.times(right_hand_side), fitted_norm);
 
         let is_forced = problem.params.solver == Solver::NormalEquation;
@@ -79,7 +79,7 @@ impl<'a> CollinearEquation<'a> {
     }
 }
 
-impl Method for CollinearEquation<'_> {
+impl DirectSolver for CollinearEquation<'_> {
     fn solve(&self, problem: &Problem, target: usize, ctx: Context) -> Result<Option<Solution>> {
         let Some(basic) = self.basis.solve(problem, target, ctx)? else { return Ok(None) };
         let mut coefficients = basic.coefficients.clone();

@@ -1,7 +1,7 @@
 //! The settings of a least squares fit.
 
 use crate::Result;
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::linalg::statistics::Centering;
 
 /// How the problem is solved.
@@ -72,7 +72,7 @@ impl Params {
     pub(super) fn check(&self, n_targets: usize) -> Result<()> {
         require(n_targets > 0, "the number of targets", "at least 1", n_targets)?;
         if self.alphas.len() != 1 {
-            same_size("the number of penalties in alpha", self.alphas.len(), n_targets)?;
+            require_size("the number of penalties in alpha", self.alphas.len(), n_targets)?;
         }
         for &alpha in &self.alphas {
             require(alpha >= 0.0 && alpha.is_finite(), "alpha", "finite and at least 0", alpha)?;

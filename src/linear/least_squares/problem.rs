@@ -6,9 +6,9 @@
 
 use super::model::{FeatureScales, Model, Solution};
 use super::params::Params;
-use crate::linalg::statistics::{Sample, SufficientStatistics};
+use crate::linalg::statistics::{SufficientStatistics, WeightedRows};
 use crate::linalg::{self, tabulate};
-use crate::simd::vector::{add_scaled, inner, length};
+use crate::simd::vector::{add_scaled, dot_product, l2_norm};
 use crate::{Context, Matrix, Result, memory};
 
 /// Up to this many features, the singular values cost little beside a fit, and are found with it.
@@ -22,7 +22,7 @@ pub(super) const FIT_TOLERANCE: f64 = 1e-7;
 pub(crate) struct Problem<'a> {
     pub statistics: &'a SufficientStatistics,
     /// The rows themselves, if they are still at hand. Iterative refinement needs them.
-    pub data: Option<Sample<'a>>,
+    pub data: Option<WeightedRows<'a>>,
     pub params: &'a Params,
     /// The mean of each feature.
     pub means: Vec<f64>,
@@ -31,8 +31,7 @@ pub(crate) struct Problem<'a> {
 }
 
 /// A factorisation of the problem for one α, which can solve for any target.
-// RENAME: DirectSolver
-pub(crate) trait Method {
+pub(crate) trait DirectSolver {
     /// The fit to a `target`, or `None` if that fails this solver's check of its accuracy.
     fn solve(&self, problem: &Problem, target: usize, ctx: Context) -> Result<Option<Solution>>;
 
@@ -48,7 +47,7 @@ pub(crate) trait Method {
 impl<'a> Problem<'a> {
     pub fn new(
         statistics: &'a SufficientStatistics,
-        data: Option<Sample<'a>>,
+        data: Option<WeightedRows<'a>>,
         params: &'a Params,
     ) -> Result<Self> {
         let mut norms = statistics.centered_norms()?;
@@ -93,9 +92,9 @@ impl<'a> Problem<'a> {
     /// R β, which stands for the fitted values.
     pub fn r_times(&self, coefficients: &[f64]) -> Vec<f64> {
         let rows = self.statistics.scatter.view().rows();
-        let centered = rows.map(|row| inner(&row[..self.n_features()], coefficients));
+        let centered = rows.map(|row| dot_product(&row[..self.n_features()], coefficients));
         let of_mean = (!self.params.fit_intercept)
-            .then(|| self.sqrt_total_weight() * inner(&self.means, coefficients));
+            .then(|| self.sqrt_total_weight() * dot_product(&self.means, coefficients));
         centered.chain(of_mean).collect()
     }
 
@@ -121,7 +120,8 @@ impl<'a> Problem<'a> {
     /// The solution that has these `coefficients`, and the best intercept for them.
     pub fn solution(&self, target: usize, coefficients: Vec<f64>, fitted_norm: f64) -> Solution {
         let intercept = if self.params.fit_intercept {
-            self.statistics.mean(self.n_features() + target) - inner(&self.means, &coefficients)
+            self.statistics.mean(self.n_features() + target)
+                - dot_product(&self.means, &coefficients)
         } else {
             0.0
         };
@@ -138,7 +138,7 @@ impl<'a> Problem<'a> {
     /// The norm that some `coefficients` would have on features scaled to unit norm.
     pub fn scaled_norm(&self, coefficients: &[f64]) -> Result<f64> {
         let scaled = coefficients.iter().zip(&self.norms).map(|(beta, scale)| beta * scale);
-        Ok(length(&memory::collect(scaled)?))
+        Ok(l2_norm(&memory::collect(scaled)?))
     }
 
     /// The norm, over all rows, of the rounding errors in computing X β. Large coefficients that
@@ -146,7 +146,7 @@ impl<'a> Problem<'a> {
     /// arithmetic.
     pub fn evaluation_error(&self, coefficients: &[f64]) -> Result<f64> {
         let terms_at_mean = coefficients.iter().zip(&self.means).map(|(beta, mean)| beta * mean);
-        let from_means = self.sqrt_total_weight() * length(&memory::collect(terms_at_mean)?);
+        let from_means = self.sqrt_total_weight() * l2_norm(&memory::collect(terms_at_mean)?);
         Ok(0.5 * f64::EPSILON * self.scaled_norm(coefficients)?.hypot(from_means))
     }
 
@@ -155,26 +155,26 @@ impl<'a> Problem<'a> {
     pub fn preserves_fit(&self, reference: &Solution, coefficients: &[f64]) -> Result<bool> {
         let mut change = memory::copy(coefficients)?;
         add_scaled(&mut change, -1.0, &reference.coefficients);
-        let error = length(&self.r_times(&change)) + self.evaluation_error(coefficients)?;
+        let error = l2_norm(&self.r_times(&change)) + self.evaluation_error(coefficients)?;
         let unavoidable = self.evaluation_error(&reference.coefficients)?;
         Ok(error <= 4.0 * unavoidable + FIT_TOLERANCE * reference.fitted_norm)
     }
 
     /// Solves for each target with the solver that `factorize` gives for its α. `None` as soon as
     /// there is no solver, or one rejects its own answer.
-    pub fn solve_each_target<S: Method>(
+    pub fn solve_each_target<S: DirectSolver>(
         &self,
         factorize: impl Fn(f64) -> Result<Option<S>>,
         ctx: Context,
     ) -> Result<Option<Model>> {
         let n_targets = self.statistics.n_targets();
-        let total_weight = self.statistics.weight;
+        let total_weight = self.statistics.total_weight;
         let scales = FeatureScales { means: &self.means, norms: &self.norms, total_weight };
         let mut model = Model::zeros(n_targets, self.n_features())?;
 
         let mut solver = None;
         for target in 0..n_targets {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             let alpha = self.params.alpha(target);
             if target == 0 || alpha != self.params.alpha(target - 1) {
                 solver = factorize(alpha)?;
@@ -198,7 +198,7 @@ impl<'a> Problem<'a> {
     /// they can be found on request.
     fn eager_singular_values(
         &self,
-        solver: &impl Method,
+        solver: &impl DirectSolver,
         ctx: Context,
     ) -> Result<Option<Vec<f64>>> {
         if self.n_features() > MAX_EAGER_FEATURES && self.statistics.is_small() {
@@ -213,7 +213,7 @@ impl<'a> Problem<'a> {
     }
 
     fn sqrt_total_weight(&self) -> f64 {
-        self.statistics.weight.sqrt()
+        self.statistics.total_weight.sqrt()
     }
 }
 

@@ -6,11 +6,11 @@
 
 use super::model::Solution;
 use super::problem::Problem;
-use super::residuals::{DoubleDouble, Residuals};
-use crate::error::no_overflow;
+use super::residuals::{DoubleDouble, ResidualSums};
+use crate::error::check_overflow;
 use crate::float::two_sum;
 use crate::linalg::statistics::NEGLIGIBLE_ERROR;
-use crate::simd::vector::{inner, length};
+use crate::simd::vector::{dot_product, l2_norm};
 use crate::{Context, Result, memory};
 
 /// Each pass must at least halve the error, and most gain many digits.
@@ -65,8 +65,8 @@ pub(super) fn refine(
     let mut last_objective = f64::INFINITY;
     let mut last_step_norm = f64::INFINITY;
     for pass in 1..=MAX_PASSES {
-        let residuals = Residuals::of(data, target, [&beta, &beta_low], ctx)?;
-        let objective = residuals.squares + (alpha.sqrt() * length(&beta[..d])).powi(2);
+        let residuals = ResidualSums::of(data, target, [&beta, &beta_low], ctx)?;
+        let objective = residuals.sum_of_squares + (alpha.sqrt() * l2_norm(&beta[..d])).powi(2);
         if objective > last_objective * (1.0 + OBJECTIVE_ROUNDING) {
             break;
         }
@@ -74,7 +74,7 @@ pub(super) fn refine(
 
         let step = newton_step(problem, alpha, inverse, &residuals, [&beta, &beta_low]);
         let step_norm = problem.scaled_norm(&step)?;
-        if no_overflow("", &step).is_err() || step_norm > 0.5 * last_step_norm {
+        if check_overflow("", &step).is_err() || step_norm > 0.5 * last_step_norm {
             break;
         }
         for ((high, low), step) in beta.iter_mut().zip(&mut beta_low).zip(step) {
@@ -108,7 +108,7 @@ fn newton_step(
     problem: &Problem,
     alpha: f64,
     inverse: &impl ApproximateInverse,
-    residuals: &Residuals,
+    residuals: &ResidualSums,
     [beta_high, beta_low]: [&[f64]; 2],
 ) -> Vec<f64> {
     let d = problem.n_features();
@@ -125,8 +125,8 @@ fn newton_step(
     };
     let mut step = inverse.times((0..d).map(negative_gradient).collect());
 
-    let mean_residual = residual_sum.rounded() / problem.statistics.weight;
-    let intercept_step = mean_residual - inner(&problem.means, &step);
+    let mean_residual = residual_sum.rounded() / problem.statistics.total_weight;
+    let intercept_step = mean_residual - dot_product(&problem.means, &step);
     step.push(if has_intercept { intercept_step } else { 0.0 });
     step
 }

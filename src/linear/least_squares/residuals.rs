@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use crate::data::{Row, typed};
 use crate::float::two_sum;
-use crate::linalg::statistics::Sample;
+use crate::linalg::statistics::WeightedRows;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vectorized;
 use crate::{Context, Float, Result, Rows, memory};
@@ -61,19 +61,17 @@ fn add_product(high: &mut f64, low: &mut f64, multiplier: DoubleDouble, value: f
 }
 
 /// Sums over the rows, of the residuals r of one target.
-// RENAME: ResidualSums
-pub(crate) struct Residuals {
+pub(crate) struct ResidualSums {
     /// The two parts of Σ weight r a, for each feature a and last for the column of ones.
     high: Vec<f64>,
     low: Vec<f64>,
     /// Σ weight r².
-    // RENAME: sum_of_squares
-    pub squares: f64,
+    pub sum_of_squares: f64,
 }
 
-impl Residuals {
+impl ResidualSums {
     /// `beta` holds the high and the low parts of the coefficients, each with the intercept last.
-    pub fn of(data: Sample, target: usize, beta: [&[f64]; 2], ctx: Context) -> Result<Self> {
+    pub fn of(data: WeightedRows, target: usize, beta: [&[f64]; 2], ctx: Context) -> Result<Self> {
         let x = data.x;
         let n_rows = x.n_rows();
         let row_work = COMPENSATED_WORK * x.row_cost();
@@ -92,7 +90,7 @@ impl Residuals {
             for (j, (high, low)) in total.high.iter_mut().zip(&mut total.low).enumerate() {
                 add_product(high, low, part.dot_with_column(j), 1.0);
             }
-            total.squares += part.squares;
+            total.sum_of_squares += part.sum_of_squares;
         }
         Ok(total)
     }
@@ -104,14 +102,14 @@ impl Residuals {
 
     fn zeros(n_features: usize) -> Result<Self> {
         let zeros = || memory::zeros(n_features + 1);
-        Ok(Self { high: zeros()?, low: zeros()?, squares: 0.0 })
+        Ok(Self { high: zeros()?, low: zeros()?, sum_of_squares: 0.0 })
     }
 
     /// Adds some `rows` of the `data`, whose features are `x`.
     #[inline(always)]
     fn add_rows<T: Float>(
         &mut self,
-        data: Sample,
+        data: WeightedRows,
         x: Rows<T>,
         rows: Range<usize>,
         target: usize,
@@ -121,7 +119,7 @@ impl Residuals {
             let residual = residual(x.row(i), data.y.row(i)[target], beta);
             let mut weighted = DoubleDouble::default();
             weighted.add_product(residual, data.weights.get(i));
-            self.squares += weighted.high * residual.high;
+            self.sum_of_squares += weighted.high * residual.high;
             self.add_scaled_row(x.row(i), weighted);
         }
     }
@@ -202,8 +200,9 @@ mod tests {
                 (0..=n_features).map(|j| entry(i, j) * (high[j] as i128 + low[j] as i128)).sum()
             };
             for x in layouts(&values) {
-                let data = Sample::new(x.view(), Some(y.view()), Some(&weights), ctx).unwrap();
-                let sums = Residuals::of(data, 0, [&high, &low], ctx).unwrap();
+                let data =
+                    WeightedRows::new(x.view(), Some(y.view()), Some(&weights), ctx).unwrap();
+                let sums = ResidualSums::of(data, 0, [&high, &low], ctx).unwrap();
                 for j in 0..=n_features {
                     let term = |i: usize| weights[i] as i128 * (i as i128 - score(i)) * entry(i, j);
                     let found = sums.dot_with_column(j);

@@ -11,9 +11,9 @@ use super::nonnegative::Nonnegative;
 use super::normal_equation::{CollinearEquation, is_accurate};
 use super::params::{Params, Solver};
 use super::problem::Problem;
-use super::svd::Svd;
+use super::svd::ScaledSvd;
 use crate::linalg::statistics::{
-    Collinearity, GramFactor, Precision, Sample, SufficientStatistics,
+    Collinearity, GramFactor, Precision, SufficientStatistics, WeightedRows,
 };
 use crate::{Context, Data, MatrixView, Result};
 
@@ -45,7 +45,7 @@ pub fn fit(
     params: &Params,
     ctx: Context,
 ) -> Result<Model> {
-    let data = Sample::new(x, Some(y), weights, ctx)?;
+    let data = WeightedRows::new(x, Some(y), weights, ctx)?;
     params.check(y.n_cols())?;
     if let Solver::GradientDescent { learning_rate } = params.solver {
         return iterative::gradient_descent(data, params, learning_rate, ctx);
@@ -84,7 +84,7 @@ pub fn fit_statistics(
     solve_from_r_factor(&Problem::new(&statistics.into_r_factor()?, None, params)?, ctx)
 }
 
-fn fit_sparse(data: Sample, params: &Params, ctx: Context) -> Result<Model> {
+fn fit_sparse(data: WeightedRows, params: &Params, ctx: Context) -> Result<Model> {
     let x = data.x;
     let n_rows = x.n_rows() as f64;
 
@@ -121,7 +121,7 @@ fn fit_sparse(data: Sample, params: &Params, ctx: Context) -> Result<Model> {
 
 /// By conjugate gradients, or under a constraint by accelerated projected gradients.
 fn solve_iteratively(
-    data: Sample,
+    data: WeightedRows,
     params: &Params,
     preconditioning: Preconditioning,
     ctx: Context,
@@ -135,7 +135,7 @@ fn solve_iteratively(
 
 /// By a direct method, if one that passes its check takes at most `budget` multiply-adds.
 fn fit_within_budget(
-    data: Sample,
+    data: WeightedRows,
     params: &Params,
     budget: f64,
     ctx: Context,
@@ -151,7 +151,7 @@ fn fit_within_budget(
 
 /// For tall data: one pass for the Gram matrix, and another if the features seem to be collinear.
 fn fit_by_gram_matrix(
-    data: Sample,
+    data: WeightedRows,
     params: &Params,
     budget: f64,
     ctx: Context,
@@ -176,7 +176,7 @@ fn fit_by_gram_matrix(
 /// factor without a QR factorisation of the rows.
 fn fit_by_basis(
     gram: SufficientStatistics,
-    data: Sample,
+    data: WeightedRows,
     params: &Params,
     ctx: Context,
 ) -> Result<Option<Model>> {
@@ -198,8 +198,8 @@ fn fit_by_basis(
 }
 
 /// By a QR factorisation of the rows.
-fn fit_by_r_factor(data: Sample, params: &Params, ctx: Context) -> Result<Model> {
-    let statistics = data.r_factor(ctx)?;
+fn fit_by_r_factor(data: WeightedRows, params: &Params, ctx: Context) -> Result<Model> {
+    let statistics = data.r_factor_statistics(ctx)?;
     let model = solve_from_r_factor(&Problem::new(&statistics, Some(data), params)?, ctx)?;
     Ok(Model { statistics: statistics.keep_if_small(), ..model })
 }
@@ -232,7 +232,7 @@ fn solve_from_r_factor(problem: &Problem, ctx: Context) -> Result<Model> {
     let model = if params.positive {
         problem.solve_each_target(|alpha| Ok(Some(Nonnegative { alpha })), ctx)?
     } else {
-        let svd = Svd::new(problem, ctx)?;
+        let svd = ScaledSvd::new(problem, ctx)?;
         problem.solve_each_target(|alpha| svd.with_ridge(alpha, ctx).map(Some), ctx)?
     };
     Ok(model.expect("these two methods never reject their answer"))
@@ -242,7 +242,7 @@ fn solve_from_r_factor(problem: &Problem, ctx: Context) -> Result<Model> {
 mod tests {
     use super::*;
     use crate::Matrix;
-    use crate::simd::vector::{inner, length};
+    use crate::simd::vector::{dot_product, l2_norm};
     use crate::testing::{Hazard, assert_close, layouts, table, weights};
 
     /// Asserts the KKT conditions: the gradient is zero, except that it may be positive where a
@@ -251,15 +251,15 @@ mod tests {
         let predictions = model.predict(x.view().into(), Context::default()).unwrap();
         let residuals: Vec<f64> =
             (0..y.len()).map(|i| weights[i] * (predictions.row(i)[0] - y[i])).collect();
-        let tolerance = 1e-7 * length(y);
+        let tolerance = 1e-7 * l2_norm(y);
         if params.fit_intercept {
             assert!(residuals.iter().sum::<f64>().abs() <= tolerance, "{params:?}");
         }
         for (j, &beta) in model.coefficients.row(0).iter().enumerate() {
             let column = x.view().column(j);
-            let gradient = inner(&column, &residuals) + params.alphas[0] * beta;
+            let gradient = dot_product(&column, &residuals) + params.alphas[0] * beta;
             let violation = if params.positive && beta == 0.0 { -gradient } else { gradient.abs() };
-            assert!(violation <= tolerance * length(&column), "feature {j}, {params:?}");
+            assert!(violation <= tolerance * l2_norm(&column), "feature {j}, {params:?}");
             assert!(beta >= 0.0 || !params.positive);
         }
     }
@@ -294,12 +294,12 @@ mod tests {
         let ctx = Context::default();
         let x = Matrix::from_fn(12, 3, |i, j| (i * [1, 2, 2][j]) as f64);
         let y = Matrix::from_fn(12, 1, |i, _| (9 * i + 1) as f64);
-        let data = Sample::new(x.view().into(), Some(y.view()), None, ctx).unwrap();
+        let data = WeightedRows::new(x.view().into(), Some(y.view()), None, ctx).unwrap();
         let params = Params::default();
         let models = [
             fit_by_gram_matrix(data, &params, f64::INFINITY, ctx).unwrap().unwrap(),
             fit_by_r_factor(data, &params, ctx).unwrap(),
-            fit_statistics(data.r_factor(ctx).unwrap(), &params, ctx).unwrap(),
+            fit_statistics(data.r_factor_statistics(ctx).unwrap(), &params, ctx).unwrap(),
             solve_iteratively(data, &params, Preconditioning::MinimumNorm, ctx).unwrap(),
         ];
         for model in models {
@@ -315,7 +315,7 @@ mod tests {
         for (n_rows, n_features) in [(5, 12), (25, 2)] {
             let [.., x] = layouts(&table(Hazard::Ties, n_rows, n_features, 0));
             let y = table(Hazard::None, n_rows, 2, 1);
-            let data = Sample::new(x.view(), Some(y.view()), None, ctx).unwrap();
+            let data = WeightedRows::new(x.view(), Some(y.view()), None, ctx).unwrap();
             let found = if n_rows < n_features {
                 interpolate(data, &params, ctx).unwrap().unwrap()
             } else {

@@ -12,11 +12,11 @@
 use super::dual::{DualFactor, RESIDUAL_ROUNDING};
 use super::min_norm::NullSpace;
 use super::model::Solution;
-use super::problem::{Method, Problem};
+use super::problem::{DirectSolver, Problem};
 use super::refine::{ApproximateInverse, refine};
 use crate::linalg::statistics::{NEGLIGIBLE_ERROR, error_growth};
 use crate::linalg::{self, GradedQr, Spectrum, tabulate};
-use crate::simd::vector::{add_scaled, inner, length};
+use crate::simd::vector::{add_scaled, dot_product, l2_norm};
 use crate::{Context, Matrix, Result, memory};
 
 /// The remainder of a dependent column holds the rounding error of every term in its combination,
@@ -28,8 +28,7 @@ const COMBINED_ROUNDING: f64 = 4.0;
 const MAX_RIDGE_STEPS: usize = 4;
 
 /// The truncated SVD of a problem's scaled R factor.
-// RENAME: ScaledSvd
-pub(crate) struct Svd {
+pub(crate) struct ScaledSvd {
     /// The feature in each column. Features of norm zero have no column.
     features: Vec<usize>,
     /// What each column is divided by: its resolution, so that its rounding error is ε.
@@ -48,7 +47,7 @@ pub(crate) struct Svd {
 
 /// The solver for one α.
 pub(crate) struct SvdSolver<'a> {
-    svd: &'a Svd,
+    svd: &'a ScaledSvd,
     sqrt_alpha: f64,
     /// The scale of each column for the purpose of minimising the norm of β. With no penalty, these
     /// are the SVD's own scales.
@@ -66,7 +65,7 @@ enum MinNormSolver {
     NullSpace(NullSpace),
 }
 
-impl Svd {
+impl ScaledSvd {
     /// The statistics of the `problem` must hold an R factor.
     pub fn new(problem: &Problem, ctx: Context) -> Result<Self> {
         let n_features = problem.n_features();
@@ -126,7 +125,7 @@ impl Svd {
     /// The standard error of the dot product of a `vector` with the coefficients, for residuals of
     /// unit variance.
     pub fn standard_error(&self, vector: &[f64]) -> f64 {
-        length(&self.whiten(vector))
+        l2_norm(&self.whiten(vector))
     }
 
     /// The [standard error](Self::standard_error) of each coefficient. The rank must be full.
@@ -135,7 +134,7 @@ impl Svd {
         self.scales.iter().enumerate().map(move |(j, scale)| {
             let whitened: Vec<f64> =
                 (0..values.len()).map(|i| vectors.row(i)[j] / values[i]).collect();
-            length(&whitened) / scale
+            l2_norm(&whitened) / scale
         })
     }
 
@@ -225,7 +224,7 @@ impl Svd {
             .view()
             .rows()
             .zip(values)
-            .map(|(right, value)| inner(right, &scaled) / value)
+            .map(|(right, value)| dot_product(right, &scaled) / value)
             .collect()
     }
 
@@ -239,7 +238,7 @@ impl Svd {
     }
 }
 
-impl ApproximateInverse for Svd {
+impl ApproximateInverse for ScaledSvd {
     /// With a large residual, the error of even a stable method grows with the square of the
     /// condition number.
     fn relative_error(&self) -> f64 {
@@ -253,16 +252,16 @@ impl ApproximateInverse for Svd {
     }
 }
 
-impl Method for SvdSolver<'_> {
+impl DirectSolver for SvdSolver<'_> {
     fn solve(&self, problem: &Problem, target: usize, ctx: Context) -> Result<Option<Solution>> {
         let svd = self.svd;
 
         // The reference is the pseudo-inverse solution V Σ⁻¹ Uᵀ z.
         let z = problem.r_target(target);
         let left_vectors = svd.left_vectors.view().rows().take(svd.rank());
-        let projection: Vec<f64> = left_vectors.map(|vector| inner(vector, &z)).collect();
+        let projection: Vec<f64> = left_vectors.map(|vector| dot_product(vector, &z)).collect();
         let coefficients = svd.coefficients_from(&projection);
-        let mut reference = problem.solution(target, coefficients, length(&projection));
+        let mut reference = problem.solution(target, coefficients, l2_norm(&projection));
         if self.sqrt_alpha == 0.0 {
             refine(problem, target, svd, &mut reference, ctx)?;
         }
@@ -333,10 +332,10 @@ impl SvdSolver<'_> {
             let scaled = beta.iter().zip(&self.penalty_scales).map(|(beta, scale)| beta * scale);
             let scaled = memory::collect(scaled)?;
             for (i, residual) in residual.iter_mut().enumerate() {
-                let fitted = values[i] * inner(vectors.row(i), &scaled);
+                let fitted = values[i] * dot_product(vectors.row(i), &scaled);
                 *residual = projection[i] - fitted - self.sqrt_alpha * gamma[i];
             }
-            if length(&residual) <= RESIDUAL_ROUNDING * length(projection) {
+            if l2_norm(&residual) <= RESIDUAL_ROUNDING * l2_norm(projection) {
                 break;
             }
         }
@@ -348,7 +347,7 @@ impl SvdSolver<'_> {
     fn misfit(&self, problem: &Problem, target: usize, coefficients: &[f64]) -> Result<f64> {
         let mut residual = problem.r_target(target);
         add_scaled(&mut residual, -1.0, &problem.r_times(coefficients));
-        let penalty = self.sqrt_alpha * length(coefficients);
-        Ok(length(&[length(&residual), penalty, problem.evaluation_error(coefficients)?]))
+        let penalty = self.sqrt_alpha * l2_norm(coefficients);
+        Ok(l2_norm(&[l2_norm(&residual), penalty, problem.evaluation_error(coefficients)?]))
     }
 }

@@ -16,7 +16,7 @@ use crate::linalg::{Cholesky, independent_columns};
 use crate::optim::penalty::Penalty;
 use crate::optim::softmax::center_rows;
 use crate::rng::Rng;
-use crate::simd::vector::{add_scaled, first_greatest, inner};
+use crate::simd::vector::{add_scaled, argmax, dot_product};
 use crate::{Error, Matrix, Result, memory};
 
 /// A column is factorised if its squared pivot is at least this fraction of its diagonal element.
@@ -64,7 +64,7 @@ pub(super) fn misses_directions(
     let mut previous_norm = f64::INFINITY;
     loop {
         let mut product = loss.penalized_product(&vector, penalty)?;
-        let norm = inner(&vector, &product).max(0.0).sqrt();
+        let norm = dot_product(&vector, &product).max(0.0).sqrt();
         if norm <= rounding || norm >= 0.1 * previous_norm {
             return Ok(norm > rounding);
         }
@@ -103,7 +103,7 @@ impl ConjugateBasis {
 
         // Scaling by the floors puts the columns that an offset blurs last, so that the others
         // serve wherever they can. A scale of zero leaves a weight out.
-        let is_fixed = |j: usize| k > 1 && j % k == first_greatest(&diagonal[j / k * k..][..k]);
+        let is_fixed = |j: usize| k > 1 && j % k == argmax(&diagonal[j / k * k..][..k]);
         let scale = |j: usize| {
             let takes_part = diagonal[j].is_normal() && floors[j].is_normal() && !is_fixed(j);
             if takes_part { RANK_TOLERANCE / floors[j].sqrt() } else { 0.0 }
@@ -153,14 +153,14 @@ impl ConjugateBasis {
     ) -> Result<()> {
         for _ in 0..MAX_PROJECTIONS {
             let mut product = loss.hessian_product(&vector)?;
-            self.penalty.add_slope(&self.centered(vector.clone()), &mut product);
-            let squared_norm = inner(&vector, &product);
+            self.penalty.add_l2_gradient(&self.centered(vector.clone()), &mut product);
+            let squared_norm = dot_product(&vector, &product);
             if squared_norm <= uncancelled_norm(&vector, floors).powi(2) {
                 break;
             }
 
             let projection = self.solve_uncentered(&product);
-            let overlap = inner(&projection, &product);
+            let overlap = dot_product(&projection, &product);
             add_scaled(&mut vector, -1.0, &projection);
             if overlap <= MAX_OVERLAP * squared_norm {
                 let norm = (squared_norm - overlap).sqrt();
@@ -186,14 +186,14 @@ impl ConjugateBasis {
     fn solve_uncentered(&self, b: &[f64]) -> Vec<f64> {
         let mut x = self.solve_independent(b);
         for vector in &self.vectors {
-            add_scaled(&mut x, inner(vector, b), vector);
+            add_scaled(&mut x, dot_product(vector, b), vector);
         }
         x
     }
 
     fn centered(&self, mut weights: Vec<f64>) -> Vec<f64> {
         if self.n_outputs > 1 && self.penalty.l2 > 0.0 {
-            center_rows(&mut weights[..self.penalty.len], self.n_outputs);
+            center_rows(&mut weights[..self.penalty.n_penalized], self.n_outputs);
         }
         weights
     }
@@ -230,13 +230,13 @@ mod tests {
         let decrement = |gap: f64| {
             let value = |i, j: usize| normal.row(i)[0] + j as f64 * gap * normal.row(i)[1];
             let table = Matrix::from_fn(50, 2, value);
-            let design = Design::plain(Data::from(table.view()), 1.0);
+            let design = Design::uncentered(Data::from(table.view()), 1.0);
             let mut loss = LocalLoss::new(design, &labels, Weights::UNIT, 1, ctx).unwrap();
             loss.move_to(&[0.0; 3]).unwrap();
             let upper = loss.full_hessian(ctx).unwrap();
             let basis = ConjugateBasis::new(&loss, Penalty::ZERO, &upper).unwrap();
             let gradient = loss.gradient().unwrap();
-            (basis.vectors.len(), inner(&gradient, &basis.solve(&gradient)))
+            (basis.vectors.len(), dot_product(&gradient, &basis.solve(&gradient)))
         };
 
         // The decrement depends only on the span of the columns.

@@ -8,7 +8,7 @@ use super::parametrization::{Parametrization, check_classes};
 use super::params::{Intercept, Params, Solver};
 use crate::data::{Weights, origin};
 use crate::linalg::design::Design;
-use crate::optim::gradient_descent::Descent;
+use crate::optim::gradient_descent::GradientDescent;
 use crate::optim::stationarity::Tolerance;
 use crate::{Context, Data, Result};
 
@@ -30,10 +30,10 @@ pub fn fit(
     params: &Params,
     ctx: Context,
 ) -> Result<Model> {
-    x.check("X", ctx)?;
-    x.check_scale()?;
+    x.check_finite("X", ctx)?;
+    x.check_underflow()?;
     let sample_weights = Weights::new(sample_weights, x.n_rows())?;
-    let class_totals = sample_weights.by_class(labels, x.n_rows(), None)?;
+    let class_totals = sample_weights.class_totals(labels, x.n_rows(), None)?;
     check_classes(&class_totals)?;
 
     let find_origin = || origin::of(x, sample_weights);
@@ -44,21 +44,21 @@ pub fn fit(
     // Rounding in `f32` makes the weights wander unless the columns are centred and penalised.
     let is_well_posed = params.l2 > 0.0 && params.intercept == Intercept::Free;
     let uses_f32 = x.is_f32() && is_well_posed && params.tol >= MIN_F32_TOL;
-    let design = Design { single: uses_f32, ..parametrization.design(x) };
+    let design = Design { use_f32: uses_f32, ..parametrization.design(x) };
 
-    let solution = ctx.for_loops(design.pass_work(n_outputs), |ctx| {
+    let solution = ctx.for_short_loops(design.pass_work(n_outputs), |ctx| {
         let mut loss = LocalLoss::new(design, labels, sample_weights, n_outputs, ctx)?;
         let start = parametrization.initial_weights(&mut loss, &class_totals, params)?;
         let Solver::GradientDescent { learning_rate } = params.solver else {
             return newton::solve(&mut loss, start, penalty, params, ctx);
         };
-        let descent = Descent {
+        let descent = GradientDescent {
             design,
-            row_weights: sample_weights,
+            sample_weights: sample_weights,
             penalty,
             positive: false,
             // p (1 - p) is at most 1/4, and no eigenvalue of a softmax's Hessian is above 1/2.
-            curvature: if n_outputs == 1 { 0.25 } else { 0.5 },
+            max_curvature: if n_outputs == 1 { 0.25 } else { 0.5 },
             learning_rate,
             accelerated: false,
             tol: params.tol,
@@ -71,7 +71,7 @@ pub fn fit(
 
 /// Runs gradient descent, and finishes with Newton's method if that stops short of the optimum.
 fn descend(
-    descent: &Descent,
+    descent: &GradientDescent,
     loss: &mut LocalLoss,
     start: Vec<f64>,
     params: &Params,
@@ -79,19 +79,19 @@ fn descend(
 ) -> Result<Solution> {
     let penalty = descent.penalty;
     let result =
-        descent.run(start, |weights| Ok((loss.move_to(weights)?, loss.gradient()?)), ctx)?;
+        descent.minimize(start, |weights| Ok((loss.move_to(weights)?, loss.gradient()?)), ctx)?;
 
     // An outlier sets the scale of its columns, and so makes the steps tiny far from the optimum.
     if result.converged
-        && let Some(&objective) = result.curve.last()
+        && let Some(&objective) = result.loss_curve.last()
     {
         let mut gradient = loss.gradient()?;
-        penalty.add_slope(&result.weights, &mut gradient);
+        penalty.add_l2_gradient(&result.weights, &mut gradient);
         let tolerance = Tolerance { fraction: params.tol * params.tol, scale: objective };
         let diagonal = loss.robust_diagonal(None, objective)?;
         if !diagonal.is_stationary(&gradient, &result.weights, None, penalty, tolerance) {
             let mut solution = newton::solve(loss, result.weights, penalty, params, ctx)?;
-            solution.loss_curve.splice(..0, result.curve);
+            solution.loss_curve.splice(..0, result.loss_curve);
             return Ok(solution);
         }
     }
@@ -103,7 +103,7 @@ fn descend(
     } else {
         Outcome::NotConverged
     };
-    Ok(Solution { weights: result.weights, loss_curve: result.curve, outcome })
+    Ok(Solution { weights: result.weights, loss_curve: result.loss_curve, outcome })
 }
 
 #[cfg(test)]

@@ -9,10 +9,10 @@ use crate::data::{RowSelection, Weights};
 use crate::linalg::design::Design;
 use crate::optim::active_set::{self, HessianRoot};
 use crate::optim::line_search::LossAlongLine;
-use crate::optim::softmax::Exponentials;
+use crate::optim::softmax::SoftmaxWorkspace;
 use crate::optim::stationarity;
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::unrolled;
+use crate::simd::specialize_short_len;
 use crate::simd::vector::add_scaled;
 use crate::{Context, Csr, Matrix, Result, memory};
 
@@ -67,7 +67,8 @@ impl<'a> LocalLoss<'a> {
         ctx: Context<'a>,
     ) -> Result<Self> {
         let advice = "Use fewer rows or classes.";
-        let table = || memory::zeroed(labels.len(), n_outputs, "A table of scores", advice);
+        let table =
+            || memory::matrix_of_zeros(labels.len(), n_outputs, "A table of scores", advice);
         Ok(Self {
             design,
             labels,
@@ -109,16 +110,16 @@ impl<'a> LocalLoss<'a> {
     /// Fills the `table` with the scores that `weights` give, and returns it.
     fn fill_scores(&self, weights: &[f64], mut table: Vec<f64>) -> Result<Vec<f64>> {
         if self.guards_outliers == Some(true) {
-            self.design.apply_relative(weights, self.labels, &mut table, self.ctx)?;
+            self.design.matvec_relative_to_label(weights, self.labels, &mut table, self.ctx)?;
         } else {
-            self.design.apply(weights, &mut table, self.ctx)?;
+            self.design.matvec(weights, &mut table, self.ctx)?;
         }
         Ok(table)
     }
 
     fn copy_columns_once(&mut self) -> Result<()> {
         if self.columns.is_none() {
-            self.columns = Some(self.design.columns()?);
+            self.columns = Some(self.design.to_sparse_columns()?);
         }
         Ok(())
     }
@@ -264,14 +265,14 @@ impl LossAlongLine for LocalLoss<'_> {
             self.scores.chunks(task_rows * k).zip(self.residuals.chunks_mut(task_rows * k));
         let tasks = chunks(self.labels.len(), task_rows).zip(tables);
 
-        let losses = ctx.map_with(tasks, Exponentials::default, |workspace, task| {
+        let losses = ctx.map_with(tasks, SoftmaxWorkspace::default, |workspace, task| {
             let (rows, (scores, residuals)) = task;
             residuals.copy_from_slice(scores);
             add_scaled(residuals, step, &self.score_changes[rows.start * k..]);
 
             let mut total = 0.0;
             let add = |i, loss| total += self.sample_weights.get(rows.start + i) * loss;
-            workspace.losses(residuals, &self.labels[rows.clone()], add);
+            workspace.cross_entropy(residuals, &self.labels[rows.clone()], add);
             Ok(total)
         })?;
         Ok(losses.iter().sum())
@@ -297,21 +298,21 @@ impl LogisticLoss for LocalLoss<'_> {
     }
 
     fn has_cheap_blocks(&self) -> bool {
-        self.design.holds_hessian()
+        self.design.suits_dense_hessian()
     }
 
     fn block_cost(&self) -> f64 {
-        self.design.hessian_price()
+        self.design.hessian_cost_in_passes()
     }
 
     fn epsilon(&self) -> f64 {
-        if self.design.single { f32::EPSILON.into() } else { f64::EPSILON }
+        if self.design.use_f32 { f32::EPSILON.into() } else { f64::EPSILON }
     }
 
     fn use_full_precision(&mut self) -> Result<()> {
-        self.design.single = false;
+        self.design.use_f32 = false;
         if self.guards_outliers.is_none() {
-            self.guards_outliers = Some(self.n_outputs > 1 && self.design.has_far_row()?);
+            self.guards_outliers = Some(self.n_outputs > 1 && self.design.has_outlier_row()?);
         }
         Ok(())
     }
@@ -363,17 +364,17 @@ impl LogisticLoss for LocalLoss<'_> {
                 let row = index / k;
                 (row, index % k, self.sample_weights.get(row) * residual)
             });
-            return self.design.combine_accurately(k, terms, self.ctx);
+            return self.design.transpose_matvec_compensated(k, terms, self.ctx);
         }
 
         let factors = |rows: &RowSelection, out: &mut [f64]| {
-            unrolled(
+            specialize_short_len(
                 k,
                 #[inline(always)]
                 |k| self.write_weighted_residuals(rows, k, out),
             )
         };
-        self.design.combine(&self.all_rows(), k, None, &factors, self.ctx)
+        self.design.transpose_matvec(&self.all_rows(), k, None, &factors, self.ctx)
     }
 
     fn absolute_moments(&self, class: Option<usize>) -> Result<Vec<f64>> {
@@ -389,23 +390,29 @@ impl LogisticLoss for LocalLoss<'_> {
         // A sample of sparse rows would miss most columns.
         let is_sampled = sampling == Sampling::Allowed
             && !self.design.x.is_sparse()
-            && self.sample_weights.list().is_none();
+            && self.sample_weights.as_slice().is_none();
         let stride = if is_sampled { self.n_rows().div_ceil(DIAGONAL_SAMPLE_ROWS) } else { 1 };
 
         let rows = memory::collect((0..self.n_rows() as u32).step_by(stride))?;
         let factor = |i, output| stride as f64 * self.curvature(i, output, output);
-        self.design.moments(&RowSelection::List(&rows), self.n_outputs, &factor, self.ctx)
+        self.design.column_moments(&RowSelection::List(&rows), self.n_outputs, &factor, self.ctx)
     }
 
     fn hessian_product(&self, vector: &[f64]) -> Result<Vec<f64>> {
         let factors = |rows: &RowSelection, changes: &mut [f64]| {
-            unrolled(
+            specialize_short_len(
                 self.n_outputs,
                 #[inline(always)]
                 |k| self.apply_row_hessians(rows, k, changes),
             )
         };
-        self.design.combine(&self.all_rows(), self.n_outputs, Some(vector), &factors, self.ctx)
+        self.design.transpose_matvec(
+            &self.all_rows(),
+            self.n_outputs,
+            Some(vector),
+            &factors,
+            self.ctx,
+        )
     }
 
     fn hessian_block(
@@ -420,7 +427,7 @@ impl LogisticLoss for LocalLoss<'_> {
 
         let mut factors = memory::collect((0..self.n_rows()).map(|i| self.curvature(i, a, b)))?;
         let rows = systematic_sample(&mut factors, count)?;
-        self.design.gram(&RowSelection::List(&rows), None, &|i| factors[i], ctx)
+        self.design.gram_matrix(&RowSelection::List(&rows), None, &|i| factors[i], ctx)
     }
 
     fn column_hessian(&mut self) -> Result<Option<SoftmaxColumnHessian<'_>>> {
@@ -452,7 +459,7 @@ impl LogisticLoss for LocalLoss<'_> {
 mod tests {
     use super::*;
     use crate::optim::coordinate_hessian::CoordinateHessian;
-    use crate::simd::vector::inner;
+    use crate::simd::vector::dot_product;
     use crate::testing::{self, Hazard, assert_close};
 
     const N_ROWS: usize = 35;
@@ -508,7 +515,7 @@ mod tests {
         let root = loss.hessian_root().unwrap().unwrap();
         let mut product = vec![0.0; root.n_rows()];
         (0..side).for_each(|j| root.for_each_in_column(j, |i, b| product[i] += b * vector[j]));
-        assert_close(&[inner(&product, &product)], &[inner(vector, expected)], 1e-11);
+        assert_close(&[dot_product(&product, &product)], &[dot_product(vector, expected)], 1e-11);
     }
 
     #[test]
@@ -523,10 +530,10 @@ mod tests {
             let vector = testing::table(Hazard::None, WIDTH, k, 4).into_values();
             let expected = naive(&table, &labels, &sample_weights, &point);
             let product: Vec<f64> =
-                expected.hessian.view().rows().map(|row| inner(row, &vector)).collect();
+                expected.hessian.view().rows().map(|row| dot_product(row, &vector)).collect();
 
             for (layout, data) in testing::layouts(&table).iter().enumerate() {
-                let design = Design::plain(data.view(), 1.0);
+                let design = Design::uncentered(data.view(), 1.0);
                 let mut loss =
                     LocalLoss::new(design, &labels, weights, k, Context::default()).unwrap();
                 loss.guards_outliers = Some(k > 1 && layout % 2 == 1);
@@ -536,7 +543,7 @@ mod tests {
 
                 loss.set_direction(&vector).unwrap();
                 let derivative = loss.derivative_at(0.0).unwrap();
-                assert_close(&[derivative], &[inner(&expected.gradient, &vector)], 1e-10);
+                assert_close(&[derivative], &[dot_product(&expected.gradient, &vector)], 1e-10);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! What the solvers ask of the negative log-likelihood, whether its rows are in memory or remote.
 
 use super::columns::SoftmaxColumnHessian;
-use crate::error::no_overflow;
+use crate::error::check_overflow;
 use crate::optim::active_set::HessianRoot;
 use crate::optim::line_search::LossAlongLine;
 use crate::optim::penalty::Penalty;
@@ -100,7 +100,7 @@ pub(crate) trait LogisticLoss: LossAlongLine + Sync {
     /// The same, with the Hessian of the L2 `penalty` added.
     fn penalized_product(&self, vector: &[f64], penalty: Penalty) -> Result<Vec<f64>> {
         let mut product = self.hessian_product(vector)?;
-        penalty.add_slope(vector, &mut product);
+        penalty.add_l2_gradient(vector, &mut product);
         Ok(product)
     }
 
@@ -130,7 +130,7 @@ pub(crate) trait LogisticLoss: LossAlongLine + Sync {
                 }
             }
         }
-        no_overflow("The Hessian", upper.values())?;
+        check_overflow("The Hessian", upper.values())?;
         Ok(upper)
     }
 

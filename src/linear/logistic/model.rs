@@ -1,6 +1,6 @@
 //! A fitted logistic regression, and its predictions.
 
-use crate::linalg::scores::{scores, winners};
+use crate::linalg::scores::{predict_classes, scores};
 use crate::optim::softmax;
 use crate::{Context, Data, Matrix, Result};
 
@@ -41,7 +41,7 @@ impl Model {
 
     /// The most probable class of each row. A tie goes to the first.
     pub fn predict(&self, x: Data, ctx: Context) -> Result<Vec<u32>> {
-        winners(x, self.weights.view(), &self.intercepts, ctx)
+        predict_classes(x, self.weights.view(), &self.intercepts, ctx)
     }
 
     /// The probabilities, with a column for each class.

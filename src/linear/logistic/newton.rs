@@ -17,7 +17,7 @@ use super::params::Params;
 use super::preconditioner::MAX_DENSE_WEIGHTS;
 use super::separation::is_separable;
 use crate::data::median;
-use crate::error::no_overflow;
+use crate::error::check_overflow;
 use crate::optim::active_set::HessianRoot;
 use crate::optim::coordinate_hessian::CoordinateHessian;
 use crate::optim::line_search::{LineSearch, LossAlongLine, Step, StepKind};
@@ -58,7 +58,7 @@ pub(super) fn solve(
 ) -> Result<Solution> {
     shift_to_min_penalty(&mut weights, loss.n_outputs(), penalty);
     let objective = loss.move_to(&weights)? + penalty.value(&weights);
-    no_overflow("The loss", &[objective])?;
+    check_overflow("The loss", &[objective])?;
 
     let mut problem = LogisticProblem {
         loss,
@@ -224,7 +224,7 @@ impl<L: LogisticLoss> NewtonProblem for LogisticProblem<'_, '_, L> {
         let relative_decrement =
             (proposal.decrement / proposal.tolerance.scale).clamp(self.relative_tolerance, 1.0);
         let fall = relative_decrement / self.relative_decrement;
-        self.ctx.advance((fall.ln() / self.relative_tolerance.ln()).max(0.0));
+        self.ctx.report_progress((fall.ln() / self.relative_tolerance.ln()).max(0.0));
         self.relative_decrement = relative_decrement;
         objective
     }
@@ -281,7 +281,7 @@ fn shift_to_min_penalty(weights: &mut [f64], k: usize, penalty: Penalty) {
     if k == 1 {
         return;
     }
-    let n_under_l1 = if penalty.l1 > 0.0 { penalty.len } else { 0 };
+    let n_under_l1 = if penalty.l1 > 0.0 { penalty.n_penalized } else { 0 };
     let (under_l1, others) = weights.split_at_mut(n_under_l1);
     center_rows(others, k);
 
@@ -305,7 +305,7 @@ mod tests {
     fn no_other_shift_has_a_lower_penalty() {
         for k in [3, 4] {
             for (l1, l2) in [(1.0, 0.0), (0.0, 1.0), (0.3, 2.0), (2.0, 0.3)] {
-                let penalty = Penalty { l1, l2, len: k };
+                let penalty = Penalty { l1, l2, n_penalized: k };
                 let mut weights = testing::table(Hazard::None, 1, k, 7).into_values();
                 weights.iter_mut().for_each(|weight| *weight += 3.0);
                 shift_to_min_penalty(&mut weights, k, penalty);

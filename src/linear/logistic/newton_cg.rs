@@ -68,14 +68,14 @@ pub(super) fn truncated_cg(
     let max_products = (2 * gradient.len() + 10).min(MAX_PRODUCTS);
     let mut n_products = 0;
     let is_done = |now: &Progress| {
-        n_products = now.steps;
+        n_products = now.n_steps;
         // The residual tells what is left only as well as the preconditioner knows the Hessian, so
         // the gains must have tailed off as well (Nash and Sofer, 1990).
-        let has_slowed = now.steps as f64 * now.last_gain <= 0.5 * now.total_gain;
+        let has_slowed = now.n_steps as f64 * now.last_gain <= 0.5 * now.total_gain;
         let caution = if has_slowed { 1.0 } else { EARLY_FORCING_FACTOR };
         now.squared_norm <= truncation.forcing * now.total_gain * caution
-            || (now.steps > 0 && now.squared_norm <= truncation.floor)
-            || now.steps >= max_products
+            || (now.n_steps > 0 && now.squared_norm <= truncation.floor)
+            || now.n_steps >= max_products
     };
     let product = |direction: &[f64]| loss.penalized_product(direction, penalty);
     let precondition = |residual: &[f64]| preconditioner.solve(residual, n_outputs, ctx);

@@ -7,11 +7,11 @@
 use super::loss::LogisticLoss;
 use super::model::{Model, Solution};
 use super::params::{Intercept, Params};
-use crate::error::{no_overflow, same_size};
+use crate::error::{check_overflow, require_size};
 use crate::linalg::design::Design;
 use crate::optim::penalty::Penalty;
 use crate::optim::softmax::center_rows;
-use crate::simd::vector::{add_scaled, inner};
+use crate::simd::vector::{add_scaled, dot_product};
 use crate::{Data, Error, Matrix, MatrixView, Result, memory};
 
 /// A class of no weight starts with this prior probability, so that its intercept is finite.
@@ -48,7 +48,7 @@ impl Parametrization {
 
         let n_penalized_columns = if is_free { n_features } else { n_features + 1 };
         let penalty =
-            Penalty { l1: params.l1, l2: params.l2, len: n_penalized_columns * n_outputs };
+            Penalty { l1: params.l1, l2: params.l2, n_penalized: n_penalized_columns * n_outputs };
         Ok(Self { origin, constant, penalty, n_outputs })
     }
 
@@ -57,7 +57,7 @@ impl Parametrization {
     }
 
     pub fn design<'a>(&'a self, x: Data<'a>) -> Design<'a> {
-        Design { constant: self.constant, ..Design::about(x, &self.origin) }
+        Design { constant: self.constant, ..Design::centered_on(x, &self.origin) }
     }
 
     /// The weights of the design that give the same scores as a model's.
@@ -66,17 +66,17 @@ impl Parametrization {
         coefficients: MatrixView<f64>,
         intercepts: &[f64],
     ) -> Result<Vec<f64>> {
-        same_size("the number of rows of coef_", coefficients.n_rows(), self.n_outputs)?;
-        same_size("the number of features of coef_", coefficients.n_cols(), self.n_features())?;
-        same_size("the length of intercept_", intercepts.len(), self.n_outputs)?;
+        require_size("the number of rows of coef_", coefficients.n_rows(), self.n_outputs)?;
+        require_size("the number of features of coef_", coefficients.n_cols(), self.n_features())?;
+        require_size("the length of intercept_", intercepts.len(), self.n_outputs)?;
 
         let constant_weight = |(row, intercept): (&[f64], &f64)| {
-            let score_at_origin = intercept + inner(row, &self.origin);
+            let score_at_origin = intercept + dot_product(row, &self.origin);
             if self.constant > 0.0 { score_at_origin / self.constant } else { 0.0 }
         };
         let mut weights = coefficients.transposed().into_values();
         memory::extend(&mut weights, coefficients.rows().zip(intercepts).map(constant_weight))?;
-        no_overflow("A coefficient", &weights)?;
+        check_overflow("A coefficient", &weights)?;
         Ok(weights)
     }
 
@@ -118,16 +118,16 @@ impl Parametrization {
             add_scaled(&mut intercepts, -origin, row);
         }
         // Free intercepts of several classes are determined only up to a common shift.
-        if n_outputs > 1 && self.penalty.len == first_intercept {
+        if n_outputs > 1 && self.penalty.n_penalized == first_intercept {
             center_rows(&mut intercepts, n_outputs);
         }
-        no_overflow("A coefficient", &weights)?;
-        no_overflow("An intercept", &intercepts)?;
+        check_overflow("A coefficient", &weights)?;
+        check_overflow("An intercept", &intercepts)?;
 
         let total_weight: f64 = class_totals.iter().sum();
         loss_curve.iter_mut().for_each(|value| *value /= total_weight);
         Ok(Model {
-            weights: MatrixView::leading(&weights, self.n_features(), n_outputs).transposed(),
+            weights: MatrixView::from_prefix(&weights, self.n_features(), n_outputs).transposed(),
             intercepts,
             n_iter: loss_curve.len(),
             outcome,

@@ -8,9 +8,9 @@
 
 use super::basis::{ConjugateBasis, misses_directions};
 use super::loss::{LogisticLoss, Sampling};
-use crate::error::no_overflow;
+use crate::error::check_overflow;
 use crate::linalg::Cholesky;
-use crate::optim::conjugate_gradient::{DIAGONAL_FRACTION, Diagonal};
+use crate::optim::conjugate_gradient::{DIAGONAL_FRACTION, JacobiPreconditioner};
 use crate::optim::newton::cholesky_with_inflation;
 use crate::optim::penalty::Penalty;
 use crate::optim::softmax::center_rows;
@@ -35,7 +35,7 @@ pub(super) enum Preconditioner {
     Basis(ConjugateBasis),
     /// The factor of each output's own block.
     Blocks(Vec<Cholesky>),
-    Diagonal(Diagonal),
+    Diagonal(JacobiPreconditioner),
 }
 
 /// Whether the whole Hessian is cheap enough to form and factorise.
@@ -53,8 +53,12 @@ impl Preconditioner {
         penalty: Penalty,
         sampling: Sampling,
     ) -> Result<Self> {
-        let has_free_intercept = penalty.len < loss.n_weights();
-        let diagonal = Diagonal::new(loss.moments(sampling)?, loss.n_outputs(), has_free_intercept);
+        let has_free_intercept = penalty.n_penalized < loss.n_weights();
+        let diagonal = JacobiPreconditioner::new(
+            loss.moments(sampling)?,
+            loss.n_outputs(),
+            has_free_intercept,
+        );
         Ok(Self::mixed_with_penalty(diagonal, penalty))
     }
 
@@ -72,10 +76,13 @@ impl Preconditioner {
         for (squares, curvature) in squares.zip(curvatures) {
             squares.fill(curvature);
         }
-        Ok(Self::mixed_with_penalty(Diagonal::new(moments, loss.n_outputs(), false), penalty))
+        Ok(Self::mixed_with_penalty(
+            JacobiPreconditioner::new(moments, loss.n_outputs(), false),
+            penalty,
+        ))
     }
 
-    fn mixed_with_penalty(mut diagonal: Diagonal, penalty: Penalty) -> Self {
+    fn mixed_with_penalty(mut diagonal: JacobiPreconditioner, penalty: Penalty) -> Self {
         for (index, curvature) in diagonal.curvatures.iter_mut().enumerate() {
             *curvature = penalty.l2_at(index) + DIAGONAL_FRACTION * *curvature;
         }
@@ -157,7 +164,7 @@ fn factorize(upper: &Matrix<f64>, ridge: impl Fn(usize) -> f64, epsilon: f64) ->
     /// Multiples of `epsilon`: from the rounding of a long sum, to more than the diagonal itself.
     const INFLATIONS: [f64; 4] = [64.0, 1e4, 1e8, 1e16];
 
-    no_overflow("The Hessian", upper.values())?;
+    check_overflow("The Hessian", upper.values())?;
     let diagonal = |j: usize, inflation: f64| {
         let value = upper.row(j)[j] * (1.0 + inflation * epsilon) + ridge(j);
         if value.is_normal() { value } else { 1.0 }

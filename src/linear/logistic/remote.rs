@@ -11,9 +11,9 @@ use super::newton;
 use super::parametrization::{Parametrization, check_classes};
 use super::params::Params;
 use crate::data::{Weights, origin};
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::optim::line_search::LossAlongLine;
-use crate::simd::vector::{add_scaled, inner};
+use crate::simd::vector::{add_scaled, dot_product};
 use crate::{Context, Data, Matrix, Result, memory};
 
 /// The most columns for which a block of the Hessian is worth sending. It is then 2 MB.
@@ -69,9 +69,9 @@ pub(crate) struct Setup<'a> {
 /// Checks a partition, and surveys it.
 pub(crate) fn survey(partition: Partition, n_classes: usize, ctx: Context) -> Result<Survey> {
     let Partition { x, labels, sample_weights } = partition;
-    x.check("X", ctx)?;
-    let sample_weights = Weights::of_batch(sample_weights, x.n_rows())?;
-    let class_totals = sample_weights.by_class(labels, x.n_rows(), Some(n_classes))?;
+    x.check_finite("X", ctx)?;
+    let sample_weights = Weights::allowing_all_zero(sample_weights, x.n_rows())?;
+    let class_totals = sample_weights.class_totals(labels, x.n_rows(), Some(n_classes))?;
     Ok(Survey { class_totals, origin: origin::of(x, sample_weights) })
 }
 
@@ -85,14 +85,14 @@ pub(crate) fn answer(
 ) -> Result<Vec<f64>> {
     let Partition { x, labels, sample_weights } = partition;
     let Setup { n_classes, origin, params } = setup;
-    let sample_weights = Weights::of_batch(sample_weights, x.n_rows())?;
+    let sample_weights = Weights::allowing_all_zero(sample_weights, x.n_rows())?;
     let parametrization = Parametrization::new(x.n_cols(), n_classes, || origin.to_vec(), params)?;
     let n_outputs = parametrization.n_outputs;
 
     // This checks the labels.
-    sample_weights.by_class(labels, x.n_rows(), Some(n_classes))?;
-    same_size("the number of features of X", x.n_cols(), origin.len())?;
-    same_size("the number of weights", weights.len(), n_outputs.saturating_mul(x.n_cols() + 1))?;
+    sample_weights.class_totals(labels, x.n_rows(), Some(n_classes))?;
+    require_size("the number of features of X", x.n_cols(), origin.len())?;
+    require_size("the number of weights", weights.len(), n_outputs.saturating_mul(x.n_cols() + 1))?;
 
     let mut loss =
         LocalLoss::new(parametrization.design(x), labels, sample_weights, n_outputs, ctx)?;
@@ -105,7 +105,7 @@ fn evaluate(loss: &mut LocalLoss, value: f64, query: &Query, ctx: Context) -> Re
     let n_weights = loss.n_weights();
     let n_outputs = loss.n_outputs();
     let check_vector =
-        |vector: &[f64]| same_size("the length of the vector", vector.len(), n_weights);
+        |vector: &[f64]| require_size("the length of the vector", vector.len(), n_weights);
     let check_output =
         |output: usize| require(output < n_outputs, "a score", "one that the model has", output);
 
@@ -188,7 +188,7 @@ impl RemoteLoss<'_> {
         let query =
             if self.drops_negligible { Query::WithoutNegligible(query.into()) } else { query };
         let sums = (self.ask_all)(&self.point, query)?;
-        same_size("the length of an answer", sums.len(), expected_len)?;
+        require_size("the length of an answer", sums.len(), expected_len)?;
         Ok(sums)
     }
 }
@@ -205,7 +205,7 @@ impl LossAlongLine for RemoteLoss<'_> {
 
     fn derivative_at(&mut self, step: f64) -> Result<f64> {
         self.loss_at(step)?;
-        Ok(inner(&self.gradient, &self.direction))
+        Ok(dot_product(&self.gradient, &self.direction))
     }
 }
 

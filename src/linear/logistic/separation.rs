@@ -11,7 +11,7 @@ use super::loss::{LogisticLoss, Sampling};
 use super::newton_cg::{Truncation, truncated_cg};
 use super::preconditioner::{Preconditioner, blocks_fit_in_memory, can_afford_full};
 use crate::optim::penalty::Penalty;
-use crate::simd::vector::{add_scaled, inner};
+use crate::simd::vector::{add_scaled, dot_product};
 use crate::{Context, Result, memory};
 
 /// An outlier magnifies whatever a projection leaves behind, so it is made this many times.
@@ -58,7 +58,8 @@ fn project_on_null_space(
     let mut first_floor = None;
     for _ in 0..PROJECTIONS {
         let gradient = loss.hessian_product(&vector)?;
-        let floor = *first_floor.get_or_insert(PROJECTION_ROUNDING * inner(&gradient, &vector));
+        let floor =
+            *first_floor.get_or_insert(PROJECTION_ROUNDING * dot_product(&gradient, &vector));
         let truncation = Truncation { forcing: PROJECTION_FORCING, floor };
         let step = truncated_cg(loss, &preconditioner, &gradient, penalty, truncation, ctx)?;
         add_scaled(&mut vector, 1.0, &step.values);

@@ -76,12 +76,12 @@ impl Default for Params {
 ///
 /// Fails if a parameter is out of range, if `x` is not finite, or if the weights overflow.
 pub fn fit<T: Float>(x: Data, params: &Params, ctx: Context) -> Result<Model<T>> {
-    let seed = |stage| Rng::derive(params.seed, stage);
+    let seed = |stage| Rng::derive_seed(params.seed, stage);
     let pretraining = TrainingRun::new(params.learning_rate, params.n_iter, seed(0))?;
     let fine_tuning =
         TrainingRun::new(params.wake_sleep_learning_rate, params.wake_sleep_iter, seed(1))?;
 
-    let ctx = ctx.part(0.5);
+    let ctx = ctx.subtask(0.5);
     let model = pretrain(x, &params.hidden_layer_sizes, params.batch_size, &pretraining, ctx)?;
     fine_tune(&model, x, &fine_tuning, ctx)
 }

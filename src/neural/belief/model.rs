@@ -1,6 +1,6 @@
 //! A fitted deep belief network: passing rows up through it, and generating rows from it.
 
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::neural::activation::Activation;
 use crate::neural::forward::{Stage, forward, run_stages};
 use crate::neural::input_range::InputRange;
@@ -46,7 +46,7 @@ impl<T: Float> Model<T> {
     pub(crate) fn check(&self) -> Result<()> {
         self.top.check()?;
         let depth = self.recognition.len();
-        same_size("the number of generative layers", self.generative.len(), depth)?;
+        require_size("the number of generative layers", self.generative.len(), depth)?;
         for (up, down) in self.recognition.iter().zip(&self.generative) {
             check_shapes(up.weights.n_rows(), [up.view(), down.view(), up.view()])?;
         }

@@ -28,8 +28,8 @@ pub(crate) fn pretrain<T: Float>(
     let mut encoder = Encoder { x, input_range, layers: Vec::new(), buffers: Default::default() };
     let mut machines = Vec::new();
     for (depth, &size) in sizes.iter().enumerate() {
-        let run = TrainingRun { seed: Rng::derive(run.seed, depth), ..*run };
-        let ctx = ctx.part(1.0 / sizes.len() as f64);
+        let run = TrainingRun { seed: Rng::derive_seed(run.seed, depth), ..*run };
+        let ctx = ctx.subtask(1.0 / sizes.len() as f64);
         let machine = train_layer(&mut encoder, size, batch_size, &run, ctx)?;
         encoder.layers.push(machine.hidden_layer.view().pack()?);
         machines.push(machine);
@@ -63,7 +63,7 @@ fn train_layer<T: Float>(
             trainer.sample_fantasies();
             trainer.update(encoder.encode(&rows), rate, ctx)?;
         }
-        ctx.advance(1.0 / run.n_epochs as f64);
+        ctx.report_progress(1.0 / run.n_epochs as f64);
     }
     trainer.to_model()
 }

@@ -11,7 +11,7 @@
 use super::epochs::{BatchSchedule, subsample};
 use super::model::Model;
 use crate::data::RowSelection;
-use crate::error::no_overflow;
+use crate::error::check_overflow;
 use crate::neural::activation::Activation;
 use crate::neural::input_range::InputRange;
 use crate::neural::layer::{pack_all, unpack_all};
@@ -32,7 +32,7 @@ pub(crate) fn fine_tune<T: Float>(
     run: &TrainingRun,
     ctx: Context,
 ) -> Result<Model<T>> {
-    x.check("X", ctx)?;
+    x.check_finite("X", ctx)?;
     let monitored_rows = x.copy_rows(&subsample(x))?;
     let mut errors = vec![model.reconstruction_error(monitored_rows.view(), ctx)?];
 
@@ -46,10 +46,10 @@ pub(crate) fn fine_tune<T: Float>(
             trainer.step(x, &rows, rate, step_ctx)?;
         }
         errors.push(trainer.to_model()?.reconstruction_error(monitored_rows.view(), ctx)?);
-        ctx.advance(1.0 / run.n_epochs as f64);
+        ctx.report_progress(1.0 / run.n_epochs as f64);
     }
 
-    no_overflow("The reconstruction error", &errors)?;
+    check_overflow("The reconstruction error", &errors)?;
     Ok(Model { reconstruction_errors: errors, ..trainer.to_model()? })
 }
 
@@ -70,7 +70,7 @@ impl<T: Float> WakeSleep<T> {
         Ok(Self {
             recognition: pack_all(&model.recognition)?,
             generative: pack_all(&model.generative)?,
-            top: Trainer::new(&model.top, Rng::derive(seed, 0), ctx)?,
+            top: Trainer::new(&model.top, Rng::derive_seed(seed, 0), ctx)?,
             wake: Phase::new(depth, Rng::stream(seed, 1)),
             sleep: Phase::new(depth, Rng::stream(seed, 2)),
             input_range: model.input_range,

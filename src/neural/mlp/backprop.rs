@@ -19,7 +19,7 @@ use crate::neural::input_range::InputRange;
 use crate::neural::padded::{PaddedMatrix, add_product_skipping_zeros, add_products, add_scaled};
 use crate::neural::sampling::Dropout;
 use crate::parallel::{chunks, lock};
-use crate::simd::product::padded;
+use crate::simd::product::round_up_to_lanes;
 use crate::simd::{Simd, masked, vector, vectorized};
 use crate::{Context, Data, Float, Result, Rows};
 
@@ -135,7 +135,7 @@ impl<T: Float> Network<T> {
         };
         // Skipping needs zeros that stay zeros, and enough units to fill the registers.
         let skips_zeros = input_range.low == 0.0
-            && layers[0].n_cols >= masked::WIDTH * padded::<T>(1)
+            && layers[0].n_cols >= masked::STRIP_VECTORS * round_up_to_lanes::<T>(1)
             && x.density() < MAX_DENSITY_TO_SKIP_ZEROS;
 
         let mut network = Self {
@@ -547,7 +547,7 @@ mod tests {
                 add_scaled(network.layers[index].values_mut(), shift, direction.values());
                 objective(&mut network, data, dropout).0
             });
-            let derivative = vector::inner(gradient.values(), direction.values());
+            let derivative = vector::dot_product(gradient.values(), direction.values());
             testing::assert_close(&[derivative], &[(ahead - behind) / (2.0 * STEP)], 1e-5);
         }
         network.input_kind(data.x)

@@ -1,7 +1,7 @@
 //! Training data for a perceptron: rows, their targets and their weights.
 
 use crate::data::Weights;
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::{Context, Data, Error, MatrixView, Result, memory};
 
 /// The targets. Their kind decides the loss, and the meaning of the network's outputs.
@@ -55,12 +55,12 @@ impl Targets<'_> {
                 return Err(Error::Input(message.into()));
             }
             Self::Values(y) | Self::Counts(y) => {
-                Data::from(y).check("y", ctx)?;
+                Data::from(y).check_finite("y", ctx)?;
                 (y.n_rows(), y.n_cols())
             }
         };
-        same_size("the length of y", found_rows, n_rows)?;
-        same_size("the number of outputs of y", found_outputs, n_outputs)
+        require_size("the length of y", found_rows, n_rows)?;
+        require_size("the number of outputs of y", found_outputs, n_outputs)
     }
 }
 
@@ -83,7 +83,7 @@ pub struct Dataset<'a> {
 impl Dataset<'_> {
     /// Fails unless this is valid data for a network with `n_outputs`.
     pub(super) fn check(&self, n_outputs: usize, ctx: Context) -> Result<()> {
-        self.x.check("X", ctx)?;
+        self.x.check_finite("X", ctx)?;
         Weights::new(self.weights, self.x.n_rows())?;
         self.targets.check(self.x.n_rows(), n_outputs, ctx)
     }

@@ -5,7 +5,7 @@
 use super::dataset::{Dataset, Targets};
 use crate::data::RowSelection;
 use crate::neural::padded::PaddedMatrix;
-use crate::optim::softmax::Exponentials;
+use crate::optim::softmax::SoftmaxWorkspace;
 use crate::{Float, MatrixView, memory};
 
 /// The losses of some rows, and the buffers for computing them.
@@ -16,7 +16,7 @@ pub(super) struct RowLosses {
     /// The outputs without padding. They are replaced with the derivatives of the loss.
     outputs: Vec<f64>,
     labels: Vec<u32>,
-    softmax: Exponentials,
+    softmax: SoftmaxWorkspace,
 }
 
 /// The loss of one output, and its derivative.
@@ -61,14 +61,14 @@ impl RowLosses {
             Targets::Classes(labels) => {
                 self.labels.extend(rows.iter().map(|row| labels[row]));
                 let record = |index: usize, loss| self.losses[index] = loss;
-                self.softmax.losses(&mut self.outputs, &self.labels, record);
+                self.softmax.cross_entropy(&mut self.outputs, &self.labels, record);
             }
             Targets::Multilabel(labels) => {
                 // Each label of each row counts as a binary problem of its own.
                 memory::or_unwind(memory::reserve(&mut self.labels, rows.len() * n_outputs));
                 rows.iter().for_each(|row| self.labels.extend_from_slice(labels.row(row)));
                 let record = |index: usize, loss: f64| self.losses[index / n_outputs] += loss;
-                self.softmax.losses(&mut self.outputs, &self.labels, record);
+                self.softmax.cross_entropy(&mut self.outputs, &self.labels, record);
             }
         }
 

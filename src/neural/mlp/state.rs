@@ -1,6 +1,6 @@
 //! What training starts from, and what it leaves behind.
 
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::neural::activation::Activation;
 use crate::neural::input_range::InputRange;
 use crate::neural::layer::{Layer, check_shapes};
@@ -89,7 +89,7 @@ impl<T: Float> TrainingState<T> {
         require(is_valid, "the number of layers", allowed, sizes.len())?;
         input_range.check()?;
         for (layer, &size) in pretrained.iter().zip(&sizes[1..]) {
-            same_size("the size of a starting layer", layer.biases.len(), size)?;
+            require_size("the size of a starting layer", layer.biases.len(), size)?;
         }
 
         let mut layers = pretrained;

@@ -7,12 +7,12 @@ use super::params::{Params, Stochastic};
 use super::state::{Progress, Report};
 use super::validation::{Scorer, ValidationSet};
 use crate::data::RowSelection;
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::neural::layer::{Layer, check_shapes, unpack_all};
 use crate::neural::padded::PaddedMatrix;
 use crate::neural::sampling::Dropout;
 use crate::rng::Rng;
-use crate::simd::vector::inner;
+use crate::simd::vector::dot_product;
 use crate::{Context, Error, Float, Result, memory};
 
 // Training has diverged when the loss and |W|² have both grown by these factors, which are
@@ -94,7 +94,7 @@ pub(super) fn train<T: Float>(
         report.losses.push(loss);
         report.n_iter += 1;
         report.converged = trainer.should_stop(has_improved);
-        ctx.advance(1.0 / params.max_iter as f64);
+        ctx.report_progress(1.0 / params.max_iter as f64);
     }
 
     trainer.restore_best_weights();
@@ -106,7 +106,7 @@ pub(super) fn train<T: Float>(
 fn loss_scale(targets: Targets) -> f64 {
     match targets {
         Targets::Values(y) | Targets::Counts(y) => {
-            1.0 + inner(y.values(), y.values()) / y.n_rows() as f64
+            1.0 + dot_product(y.values(), y.values()) / y.n_rows() as f64
         }
         Targets::Classes(_) | Targets::Multilabel(_) => 1.0,
     }
@@ -134,7 +134,7 @@ fn pack_moments<T: Float>(
                 continue;
             };
             let n_units = check_shapes(layer.n_inputs(), [moment.view()])?;
-            same_size("the width of the optimiser's state", n_units, layer.n_cols)?;
+            require_size("the width of the optimiser's state", n_units, layer.n_cols)?;
             packed.push(moment.view().pack()?);
         }
     }
@@ -203,7 +203,7 @@ impl<T: Float> Trainer<'_, T> {
         // Inverting the seed keeps the streams for dropout apart from those for shuffling.
         let dropout = (settings.dropout > 0.0).then(|| Dropout {
             keep_probability: 1.0 - settings.dropout,
-            seed: Rng::derive(!progress.seed, progress.n_steps),
+            seed: Rng::derive_seed(!progress.seed, progress.n_steps),
         });
         let loss = network.backpropagate(data, &rows, total_weight, dropout, *ctx)?;
 

@@ -1,7 +1,7 @@
 //! The validation set, and the network's score on it: accuracy for classes, and R² for quantities.
 
 use super::dataset::{Dataset, Targets};
-use crate::error::same_size;
+use crate::error::require_size;
 use crate::rng::Rng;
 use crate::{Context, Error, Float, Result, memory};
 
@@ -49,7 +49,11 @@ impl<'a> Validation<'a> {
                 Ok(ValidationSet { data, rows })
             }
             Self::Given(data) => {
-                same_size("the number of features of X_val", data.x.n_cols(), training.x.n_cols())?;
+                require_size(
+                    "the number of features of X_val",
+                    data.x.n_cols(),
+                    training.x.n_cols(),
+                )?;
                 data.check(n_outputs, ctx)?;
                 Ok(ValidationSet { data, rows: data.weighted_rows()? })
             }

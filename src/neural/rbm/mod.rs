@@ -36,7 +36,7 @@ use crate::{Context, Data, Float, Result};
 /// Fails if a parameter is out of range, if `x` is not finite, or if the weights overflow.
 pub fn fit<T: Float>(x: Data, params: &Params, ctx: Context) -> Result<Model<T>> {
     let start = Model::random(x.n_cols(), params.n_components, params.batch_size, params.seed)?;
-    let params = Params { seed: Rng::derive(params.seed, 0), ..*params };
+    let params = Params { seed: Rng::derive_seed(params.seed, 0), ..*params };
     resume(&start, x, &params, ctx)
 }
 

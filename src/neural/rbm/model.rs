@@ -1,7 +1,7 @@
 //! A fitted restricted Boltzmann machine: its features, its samples and its pseudo-likelihood.
 
 use crate::data::typed;
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::neural::activation::Activation;
 use crate::neural::forward::{Stage, forward, run_stages};
 use crate::neural::input_range::InputRange;
@@ -60,7 +60,7 @@ impl<T: Float> Model<T> {
     /// Fails unless the shapes of the fields agree.
     pub(crate) fn check(&self) -> Result<()> {
         let n_hidden = check_shapes(self.visible_biases.len(), [self.hidden_layer.view()])?;
-        same_size("the width of the chains", self.chains.n_cols(), n_hidden)?;
+        require_size("the width of the chains", self.chains.n_cols(), n_hidden)?;
         require(self.chains.n_rows() > 0, "batch_size", "at least 1", 0)
     }
 
@@ -104,8 +104,8 @@ impl<T: Float> Model<T> {
 
         let n_visible = self.visible_biases.len();
         let n_hidden = self.hidden_layer.biases.len();
-        same_size("the number of features of X", x.n_cols(), n_visible)?;
-        same_size("the number of units to flip", flips.len(), x.n_rows())?;
+        require_size("the number of features of X", x.n_cols(), n_visible)?;
+        require_size("the number of units to flip", flips.len(), x.n_rows())?;
         let is_in_range = flips.iter().all(|&j| (j as usize) < n_visible);
         require(is_in_range, "each unit to flip", "a column of X", n_visible)?;
 

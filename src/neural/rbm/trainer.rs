@@ -46,7 +46,7 @@ pub(crate) fn train<T: Float>(
             trainer.sample_fantasies();
             trainer.update(&batch, run.learning_rate, step_ctx)?;
         }
-        ctx.advance(1.0 / run.n_epochs as f64);
+        ctx.report_progress(1.0 / run.n_epochs as f64);
     }
     trainer.to_model()
 }
@@ -76,7 +76,7 @@ impl<T: Float> Trainer<T> {
         let n_blocks = n_hidden.div_ceil(UNITS_PER_BLOCK);
         let block_size = n_hidden.div_ceil(n_blocks).next_multiple_of(TILE_HEIGHT);
         let block = |units| {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             HiddenBlock::new(model, units, seed)
         };
         Ok(Self {

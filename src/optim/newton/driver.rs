@@ -1,12 +1,12 @@
 //! The loop of Newton's method, and what it asks of a loss.
 
 use super::direction::{Hessian, Point, newton_direction};
-use crate::error::no_overflow;
+use crate::error::check_overflow;
 use crate::optim::line_search::{Line, LineSearch, LossAlongLine, Step};
 use crate::optim::penalty::Penalty;
 use crate::optim::stationarity::Tolerance;
 use crate::rng::Rng;
-use crate::simd::vector::{add_scaled, inner};
+use crate::simd::vector::{add_scaled, dot_product};
 use crate::{Context, Result};
 
 /// A loss as [`minimize`] sees it. It has a current point, at which derivatives are taken, and a
@@ -96,15 +96,15 @@ pub(crate) fn minimize<P: NewtonProblem>(
             objective = loss + penalty.value(weights);
         }
         let mut gradient = problem.gradient()?;
-        penalty.add_slope(weights, &mut gradient);
+        penalty.add_l2_gradient(weights, &mut gradient);
         let point = Point { weights, gradient: &gradient, objective };
         let found = newton_direction(problem, point, penalty, rng, ctx)?;
         let direction = &found.values;
-        no_overflow("A Newton step", direction)?;
+        check_overflow("A Newton step", direction)?;
         problem.set_direction(direction)?;
 
         // Test for an optimum.
-        let decrement = -inner(&gradient, direction) - penalty.l1_change(weights, direction);
+        let decrement = -dot_product(&gradient, direction) - penalty.l1_change(weights, direction);
         let tolerance = problem.tolerance(point);
         let is_small = decrement <= tolerance.fraction * tolerance.scale;
         n_small_decrements += usize::from(is_small);

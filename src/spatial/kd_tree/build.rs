@@ -13,7 +13,7 @@ use crate::data::block::Block;
 use crate::parallel::chunks;
 use crate::rng::Rng;
 use crate::simd::for_each_equal;
-use crate::spatial::points::read;
+use crate::spatial::points::load_points;
 use crate::{Context, Data, Float, Matrix, MatrixView, Metric, Result, Rows, memory};
 
 /// Beyond this many features no tree is built, because a search would look at nearly every row.
@@ -102,7 +102,7 @@ impl KdTree {
             Data::F64(Rows::Dense(x)) if metric != Metric::Haversine => Self::new(x, ctx)?,
             _ => {
                 let mut points = Block::default();
-                read(&mut points, x, &RowSelection::Range(0..x.n_rows()), metric, false);
+                load_points(&mut points, x, &RowSelection::Range(0..x.n_rows()), metric, false);
                 Self::new(points.dense(), ctx)?
             }
         };

@@ -10,10 +10,10 @@ use std::ops::Range;
 use fearless_simd::f64x8;
 
 use super::layout::{Child, KdTree, ROOT, WIDTH};
-use crate::simd::term::{AbsoluteDifference, GreatestDifference, SquaredDifference, Term};
+use crate::simd::term::{AbsoluteDifference, MaxDifference, SquaredDifference, Term};
 use crate::simd::{Simd, SimdBase, SimdMask, for_each_bit};
 use crate::spatial::metric::Difference;
-use crate::{Measure, Metric};
+use crate::{Metric, WeightedMetric};
 
 /// The library's powers need not be monotonic, so a Minkowski bound is lowered by this fraction,
 /// which is far above their rounding error.
@@ -113,7 +113,7 @@ impl KdTree {
     pub fn search<S: Simd>(
         &self,
         simd: S,
-        weighted: Measure,
+        weighted: WeightedMetric,
         query: QueryBox,
         stack: &mut SearchStack,
         visitor: &mut impl Visitor,
@@ -131,7 +131,7 @@ impl KdTree {
     pub fn search_from_leaf<S: Simd>(
         &self,
         simd: S,
-        weighted: Measure,
+        weighted: WeightedMetric,
         path: &[Child],
         point: &[f64],
         stack: &mut SearchStack,
@@ -186,7 +186,7 @@ impl KdTree {
     fn search_subtree<S: Simd>(
         &self,
         simd: S,
-        weighted: Measure,
+        weighted: WeightedMetric,
         node: usize,
         query: QueryBox,
         SearchStack(stack): &mut SearchStack,
@@ -220,7 +220,13 @@ impl KdTree {
 
     /// Enters `node`, by bounding the reduced distance from `query` to each of its children.
     #[inline(always)]
-    fn open<S: Simd>(&self, simd: S, weighted: Measure, node: usize, query: QueryBox) -> OpenNode {
+    fn open<S: Simd>(
+        &self,
+        simd: S,
+        weighted: WeightedMetric,
+        node: usize,
+        query: QueryBox,
+    ) -> OpenNode {
         let intervals = self.intervals(node);
         let query_low = &query.low[..intervals.len()];
         let query_high = &query.high[..intervals.len()];
@@ -255,7 +261,7 @@ impl KdTree {
     fn scan_leaf<S: Simd>(
         &self,
         simd: S,
-        weighted: Measure,
+        weighted: WeightedMetric,
         positions: Range<usize>,
         point: &[f64],
         visitor: &mut impl Visitor,
@@ -285,7 +291,7 @@ impl KdTree {
 #[inline(always)]
 fn reduced_distances<S: Simd>(
     simd: S,
-    weighted: Measure,
+    weighted: WeightedMetric,
     n_dims: usize,
     differences: impl Fn(usize) -> f64x8<S>,
 ) -> f64x8<S> {
@@ -294,7 +300,7 @@ fn reduced_distances<S: Simd>(
             accumulate::<S, SquaredDifference>(simd, n_dims, differences)
         }
         Metric::Manhattan => accumulate::<S, AbsoluteDifference>(simd, n_dims, differences),
-        Metric::Chebyshev => accumulate::<S, GreatestDifference>(simd, n_dims, differences),
+        Metric::Chebyshev => accumulate::<S, MaxDifference>(simd, n_dims, differences),
         _ => {
             // A plain loop, because `collect` would not be inlined into the vector code.
             let mut by_dim = Vec::with_capacity(n_dims);
@@ -321,7 +327,7 @@ fn accumulate<S: Simd, K: Term>(
 }
 
 /// The scalar fallback, for a metric with no vector kernel.
-fn reduce_lane_by_lane(weighted: Measure, by_dim: &[[f64; WIDTH]]) -> [f64; WIDTH] {
+fn reduce_lane_by_lane(weighted: WeightedMetric, by_dim: &[[f64; WIDTH]]) -> [f64; WIDTH] {
     std::array::from_fn(|lane| {
         let differences = by_dim
             .iter()

@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use crate::error::no_overflow;
+use crate::error::check_overflow;
 use crate::{Metric, Result, memory};
 
 /// Up to this many neighbours are kept sorted, and more in a heap. It is a heuristic: insertion
@@ -98,13 +98,13 @@ impl Collector {
     pub(super) fn would_lose_tie(&self, bound: f64, first_row: u32) -> bool {
         bound >= self.limit * (1.0 - TIE_TOLERANCE)
             && first_row > self.cutoff.row
-            && self.metric.distance(bound, self.n_features) >= self.cutoff.distance
+            && self.metric.distance_from_reduced(bound, self.n_features) >= self.cutoff.distance
     }
 
     /// Considers `row`, which is at the given reduced distance from the query.
     #[inline(always)]
     pub(super) fn offer(&mut self, reduced: f64, row: u32) {
-        let distance = self.metric.distance(reduced, self.n_features).abs();
+        let distance = self.metric.distance_from_reduced(reduced, self.n_features).abs();
         let candidate = Neighbor { distance, row };
         if candidate.key() >= self.cutoff.key() || self.request.excluded_row == Some(row) {
             return;
@@ -167,7 +167,7 @@ impl Collector {
             self.neighbors.sort_unstable_by_key(|neighbor| neighbor.key());
         }
         let max_distance = self.neighbors.last().map_or(0.0, |neighbor| neighbor.distance);
-        no_overflow("A distance", &[max_distance])?;
+        check_overflow("A distance", &[max_distance])?;
         Ok(&self.neighbors)
     }
 }

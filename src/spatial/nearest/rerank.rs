@@ -97,7 +97,7 @@ impl Reranker<'_> {
         };
 
         let factor = inverse_norms[row];
-        if factor * self.queries.norms()[query] == 0.0 {
+        if factor * self.queries.squared_norms()[query] == 0.0 {
             return 1.0;
         }
         let dot_product = || values.iter().zip(point).map(|(a, b)| a.f64() * factor * b).sum();

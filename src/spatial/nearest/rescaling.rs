@@ -5,11 +5,11 @@
 //! typical coordinate is near 1 and far from the ends of `f32`'s range. The origin and the scale
 //! are medians, which an outlier does not move.
 
-use crate::data::block::{Block, Reading};
+use crate::data::block::{Block, LoadMode};
 use crate::data::{RowSelection, Weights, median, origin, typed};
-use crate::float::unit_scale;
+use crate::float::power_of_two_scale;
 use crate::simd::vector;
-use crate::spatial::points::read;
+use crate::spatial::points::load_points;
 use crate::{Data, Float, Metric, Result, memory};
 
 /// Maps a point p to (p - origin) × scale.
@@ -24,14 +24,14 @@ pub(super) struct Rescaling {
 
 impl Rescaling {
     pub fn new(x: Data, metric: Metric) -> Result<Self> {
-        let inverse_norm = |i| typed!(x, rows => vector::inverse_length(rows.row(i).values()));
+        let inverse_norm = |i| typed!(x, rows => vector::inverse_l2_norm(rows.row(i).values()));
         let inverse_norms = match metric {
             Metric::Cosine => Some(memory::collect((0..x.n_rows()).map(inverse_norm))?),
             _ => None,
         };
 
         let mut sample = Block::default();
-        read(&mut sample, x, &RowSelection::List(&x.sample()), metric, false);
+        load_points(&mut sample, x, &RowSelection::List(&x.representative_rows()), metric, false);
         let origin = origin::of(sample.dense().into(), Weights::UNIT);
 
         let max_offset = |point: &[f64]| {
@@ -40,7 +40,7 @@ impl Rescaling {
                 .zip(&origin)
                 .fold(0.0, |max, (value, origin)| (value - origin).abs().max(max))
         };
-        let scale = unit_scale(median(sample.dense().rows().map(max_offset).collect()));
+        let scale = power_of_two_scale(median(sample.dense().rows().map(max_offset).collect()));
         Ok(Self { metric, origin, scale, inverse_norms })
     }
 
@@ -49,17 +49,17 @@ impl Rescaling {
         let origin = &self.origin[..];
         let scale = self.scale;
         let reading = match &self.inverse_norms {
-            Some(factors) => Reading::Weighted { factors, origin, scale },
-            None => Reading::Dense { origin: Some(origin), scale },
+            Some(factors) => LoadMode::Weighted { factors, origin, scale },
+            None => LoadMode::Dense { origin: Some(origin), scale },
         };
         out.load(x, selection, reading);
-        out.measure();
+        out.compute_squared_norms();
     }
 
     /// Does the same for `queries`, which are [points](crate::spatial::points) already.
     pub fn load_queries<C: Float>(&self, queries: &Block<f64>, out: &mut Block<C>) {
-        let reading = Reading::Dense { origin: Some(&self.origin), scale: self.scale };
+        let reading = LoadMode::Dense { origin: Some(&self.origin), scale: self.scale };
         out.load(queries.dense().into(), &RowSelection::Range(0..queries.n_rows()), reading);
-        out.measure();
+        out.compute_squared_norms();
     }
 }

@@ -4,8 +4,8 @@
 use super::collector::Collector;
 use crate::data::{Row, RowSelection, typed};
 use crate::parallel::chunks;
-use crate::spatial::pairwise::{Scratch, Targets};
-use crate::{Context, Data, Float, Measure, Result};
+use crate::spatial::pairwise::{PairwiseScratch, ReferenceSet};
+use crate::{Context, Data, Float, Result, WeightedMetric};
 
 /// The most rows between two checks for cancellation: one full strip of a pairwise table.
 const MAX_ROWS_PER_CHECK: usize = 240;
@@ -13,17 +13,17 @@ const MAX_ROWS_PER_CHECK: usize = 240;
 /// Offers every row of `x` to the collectors of the rows `selection` of `queries`.
 pub(super) fn search(
     x: Data,
-    weighted: Measure,
+    weighted: WeightedMetric,
     queries: Data,
     selection: &RowSelection,
     collectors: &mut [Collector],
-    scratch: &mut Scratch,
+    scratch: &mut PairwiseScratch,
     ctx: Context,
 ) -> Result<()> {
     // The batch of queries is the smaller side, so it is packed and the rows of `x` stream past it.
-    let batch = Targets::new(weighted, queries, selection, x);
+    let batch = ReferenceSet::new(weighted, queries, selection, x);
     for rows in chunks(x.n_rows(), batch.rows_between_checks(x, MAX_ROWS_PER_CHECK)) {
-        ctx.check()?;
+        ctx.check_interrupt()?;
         let first_row = rows.start;
         let limits = collectors.iter().map(Collector::limit).collect();
         let offer = |index: usize, query: usize, reduced: f64| {

@@ -15,13 +15,13 @@ use super::rerank::{Candidate, Reranker};
 use super::rescaling::Rescaling;
 use super::sketch::Sketch;
 use crate::data::RowSelection;
-use crate::data::block::{Block, Reading};
-use crate::data::tile::{Panels, sweep};
+use crate::data::block::{Block, LoadMode};
+use crate::data::tile::{Panels, sweep_panel};
 use crate::parallel::chunks;
 use crate::simd::term::Product;
 use crate::simd::{Simd, SimdBase, SimdMask, for_each_bit, lanes, load, splat, vectorized};
 use crate::spatial::kd_tree::MAX_TREE_DIMS;
-use crate::spatial::points::read;
+use crate::spatial::points::load_points;
 use crate::{Context, Data, Float, Metric, Result};
 
 /// Rows must have fewer features than this, where the bound on a dot product's error nears 2%.
@@ -130,9 +130,9 @@ impl Screen {
         let rejects_in_f32 =
             has_long_rows && x.is_f32() && queries.is_f32() && inverse_norms.is_none();
 
-        read(&mut scratch.queries, queries, selection, self.rescaling.metric, false);
+        load_points(&mut scratch.queries, queries, selection, self.rescaling.metric, false);
         if rejects_in_f32 {
-            scratch.f32_queries.load(queries, selection, Reading::PLAIN);
+            scratch.f32_queries.load(queries, selection, LoadMode::PLAIN);
         }
         let f32_queries = rejects_in_f32.then_some(&scratch.f32_queries);
         let reranker = Reranker { x, inverse_norms, queries: &scratch.queries, f32_queries };
@@ -169,11 +169,11 @@ impl Screen {
         let mut candidates = Vec::new();
 
         for block in growing_blocks(reranker.x.n_rows()) {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             for (query, collector) in collectors.iter().enumerate() {
                 if collector.limit() != limits[query] {
                     limits[query] = collector.limit();
-                    let squared_norm = tiles.queries.norms()[query].f64();
+                    let squared_norm = tiles.queries.squared_norms()[query].f64();
                     thresholds[query] = bound.threshold(squared_norm, collector.limit());
                 }
             }
@@ -204,7 +204,7 @@ fn rerank_all(reranker: &Reranker, collectors: &mut [Collector], ctx: Context) -
     for rows in chunks(reranker.x.n_rows(), UNSCREENED_ROWS_PER_CHECK) {
         let candidates: Vec<Candidate> = rows.flat_map(pairs_of).collect();
         reranker.offer(&candidates, collectors);
-        ctx.check()?;
+        ctx.check_interrupt()?;
     }
     Ok(())
 }
@@ -271,13 +271,13 @@ fn list_candidates<S: Simd>(
     let n_lanes = lanes::<S, f32>();
     let panel_width = 2 * n_lanes;
     let whole_panel = (1u64 << panel_width) - 1;
-    let squared_norms = tiles.rows.norms();
+    let squared_norms = tiles.rows.squared_norms();
 
     // For each row, a bit for each query of the panel that it passes for.
     let mut masks = [0; MAX_BLOCK_HEIGHT];
     let panels = tiles.packed_queries.iter(simd).zip(thresholds.chunks_exact(panel_width));
     for (panel_index, (panel, thresholds)) in panels.enumerate() {
-        sweep::<S, f32, Product>(
+        sweep_panel::<S, f32, Product>(
             simd,
             tiles.rows.dense(),
             panel,

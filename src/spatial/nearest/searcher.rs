@@ -12,11 +12,11 @@ use super::strategy::{Algorithm, Strategy};
 use super::tree::TreeScratch;
 use super::{scan, tree};
 use crate::data::RowSelection;
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::parallel::chunks;
 use crate::spatial::distances::DISTANCE_OVERFLOW;
-use crate::spatial::pairwise::{Scratch, Targets};
-use crate::{Context, Data, Error, Matrix, Measure, Metric, Result, memory};
+use crate::spatial::pairwise::{PairwiseScratch, ReferenceSet};
+use crate::{Context, Data, Error, Matrix, Metric, Result, WeightedMetric, memory};
 
 /// The rough cost of one search of a tree, in multiply-adds, for choosing a number of threads.
 const TREE_QUERY_COST: usize = 2000;
@@ -53,7 +53,7 @@ struct SearchScratch {
     collectors: Vec<Collector>,
     tree: TreeScratch,
     screen: ScreenScratch,
-    scan: Scratch,
+    scan: PairwiseScratch,
 }
 
 /// Checked queries, and the batches in which they are answered.
@@ -88,13 +88,18 @@ impl QueryPlan<'_> {
 
 impl Searcher {
     /// Checks the rows of `x`, and prepares to search them.
-    pub fn new(x: Data, weighted: Measure, algorithm: Algorithm, ctx: Context) -> Result<Self> {
-        x.check("X", ctx)?;
-        x.check_scale()?;
+    pub fn new(
+        x: Data,
+        weighted: WeightedMetric,
+        algorithm: Algorithm,
+        ctx: Context,
+    ) -> Result<Self> {
+        x.check_finite("X", ctx)?;
+        x.check_underflow()?;
         weighted.check(x)?;
 
         let strategy = Strategy::choose(x, weighted, algorithm, ctx)?;
-        ctx.check()?;
+        ctx.check_interrupt()?;
         Ok(Self {
             metric: weighted.metric,
             weights: weighted.weights.map(memory::copy).transpose()?,
@@ -167,7 +172,7 @@ impl Searcher {
     ) -> Result<Vec<R>> {
         let n_queries = queries.unwrap_or(x).n_rows();
         if radii.len() != 1 {
-            same_size("the number of radii", radii.len(), n_queries)?;
+            require_size("the number of radii", radii.len(), n_queries)?;
         }
         for &radius in radii {
             require(radius >= 0.0, "radius", "at least 0", radius)?;
@@ -210,7 +215,7 @@ impl Searcher {
 
     fn check_queries(&self, x: Data, queries: Data, ctx: Context) -> Result<()> {
         if matches!(self.strategy, Strategy::Precomputed) {
-            same_size("the number of columns of the distances", queries.n_cols(), self.n_rows)?;
+            require_size("the number of columns of the distances", queries.n_cols(), self.n_rows)?;
             return queries.check_distances(0.0, ctx);
         }
         let shape = (x.n_rows(), x.n_cols(), x.is_sparse());
@@ -249,8 +254,8 @@ impl Searcher {
 
         let max_batch_size = match self.strategy {
             Strategy::Tree(_) => TREE_BATCH_SIZE,
-            Strategy::Screen(_) => Targets::batch_size(x),
-            Strategy::Scan => Targets::batch_size(queries),
+            Strategy::Screen(_) => ReferenceSet::batch_size(x),
+            Strategy::Scan => ReferenceSet::batch_size(queries),
             Strategy::Precomputed => PRECOMPUTED_BATCH_SIZE,
         };
         let per_thread = n_queries.div_ceil(ctx.threads()).next_multiple_of(BATCH_SIZE_STEP);
@@ -282,7 +287,7 @@ impl Searcher {
 
             for (collector, output) in scratch.collectors.iter_mut().zip(outputs) {
                 if collector.count() > MAX_UNCHECKED_SORT {
-                    plan.ctx.check()?;
+                    plan.ctx.check_interrupt()?;
                 }
                 finish(collector, output)?;
             }
@@ -298,7 +303,7 @@ impl Searcher {
         scratch: &mut SearchScratch,
     ) -> Result<()> {
         let QueryPlan { x, queries, ctx, .. } = *plan;
-        let weighted = Measure { metric: self.metric, weights: self.weights.as_deref() };
+        let weighted = WeightedMetric { metric: self.metric, weights: self.weights.as_deref() };
         let collectors = &mut scratch.collectors;
         match &self.strategy {
             Strategy::Tree(tree) => {

@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 
 use super::rescaling::Rescaling;
 use crate::data::RowSelection;
-use crate::data::block::{Block, Packed, Reading};
+use crate::data::block::{Block, LoadMode, PackedRows};
 use crate::parallel::chunks;
 use crate::rng::Rng;
 use crate::simd::{Aligned, Simd, vector, vectorized};
@@ -48,7 +48,7 @@ pub(super) struct Sketch {
 
 /// The map from a rescaled row to its sketch.
 struct Projection {
-    axes: Packed<f64>,
+    axes: PackedRows<f64>,
     /// The length of a sketch: one more than the number of axes.
     width: usize,
 }
@@ -105,8 +105,8 @@ impl Sketch {
 
     /// Loads the sketches of the training rows `selection` into `out`, with their squared norms.
     pub fn load_rows(&self, selection: &RowSelection, out: &mut Block<f32>) {
-        out.load(self.rows.view().into(), selection, Reading::PLAIN);
-        out.measure();
+        out.load(self.rows.view().into(), selection, LoadMode::PLAIN);
+        out.compute_squared_norms();
     }
 
     /// Does the same for `queries`, which are [points](crate::spatial::points).
@@ -116,9 +116,9 @@ impl Sketch {
         rescaling.load_queries(queries, &mut rescaled);
 
         let sketches = self.projection.sketches(&rescaled);
-        let sketches = MatrixView::leading(&sketches, n_queries, self.projection.width);
-        out.load(sketches.into(), &RowSelection::Range(0..n_queries), Reading::PLAIN);
-        out.measure();
+        let sketches = MatrixView::from_prefix(&sketches, n_queries, self.projection.width);
+        out.load(sketches.into(), &RowSelection::Range(0..n_queries), LoadMode::PLAIN);
+        out.compute_squared_norms();
     }
 }
 
@@ -126,14 +126,14 @@ impl Projection {
     /// The projection on the leading axes of `sample`, or `None` if finding them overflows.
     fn fit(sample: &Block<f64>, width: usize, rng: &mut Rng) -> Option<Self> {
         let n_axes = width - 1;
-        let axes = linalg::leading_axes(sample.dense(), n_axes, rng);
+        let axes = linalg::approximate_principal_axes(sample.dense(), n_axes, rng);
         if !axes.values().iter().all(|value| value.is_finite()) {
             return None;
         }
 
         let mut block = Block::default();
-        block.load(axes.view().into(), &RowSelection::Range(0..n_axes), Reading::PLAIN);
-        Some(Self { axes: Packed::new(&block, false), width })
+        block.load(axes.view().into(), &RowSelection::Range(0..n_axes), LoadMode::PLAIN);
+        Some(Self { axes: PackedRows::new(&block, false), width })
     }
 
     /// The sketches of `rows`, one after another.
@@ -145,9 +145,9 @@ impl Projection {
 
     /// Writes the sketches of `rows`, whose squared norms must be known, to `out`.
     fn apply(&self, rows: &Block<f64>, coordinates: &mut Aligned<f64>, out: &mut [f32]) {
-        let coordinates = coordinates.reserve(rows.n_rows() * self.axes.stride());
-        self.axes.products(rows, coordinates);
-        vectorized!(simd => self.append_residuals(simd, coordinates, rows.norms(), out));
+        let coordinates = coordinates.prefix_mut(rows.n_rows() * self.axes.stride());
+        self.axes.dot_products(rows, coordinates);
+        vectorized!(simd => self.append_residuals(simd, coordinates, rows.squared_norms(), out));
     }
 
     #[inline(always)]
@@ -174,7 +174,7 @@ impl Projection {
     /// is, and which would therefore pass the screen.
     fn pass_rate(&self, sample: &Block<f64>) -> f64 {
         let sketches = self.sketches(sample);
-        let sketches = MatrixView::leading(&sketches, SAMPLE_SIZE, self.width);
+        let sketches = MatrixView::from_prefix(&sketches, SAMPLE_SIZE, self.width);
         let n_passing = vectorized!(simd => count_passing(simd, sample.dense(), sketches));
         n_passing as f64 / (TRIAL_QUERIES * SAMPLE_SIZE) as f64
     }
@@ -217,7 +217,7 @@ mod tests {
 
             let sketches = Projection::fit(&rows, width, &mut Rng::new(0)).unwrap().sketches(&rows);
             let sketches = Matrix::from_fn(n, width, |i, j| f64::from(sketches[i * width + j]));
-            let norm = |i: usize| rows.norms()[i].sqrt();
+            let norm = |i: usize| rows.squared_norms()[i].sqrt();
             for i in 0..n {
                 assert!((euclidean(sketches.row(i), &[0.0; 8]) - norm(i)).abs() <= 1e-6 * norm(i));
                 for j in 0..i {

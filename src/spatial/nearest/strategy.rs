@@ -9,7 +9,7 @@ use super::screen::Screen;
 use super::tree::{self, TreeScratch};
 use crate::data::RowSelection;
 use crate::spatial::kd_tree::KdTree;
-use crate::{Context, Data, Measure, Result};
+use crate::{Context, Data, Result, WeightedMetric};
 
 /// Up to this many features, a tree is always faster and there is no trial.
 const MAX_DIMS_WITHOUT_TRIAL: usize = 4;
@@ -48,7 +48,12 @@ pub(super) enum Strategy {
 
 impl Strategy {
     /// The strategy for the rows of `x`.
-    pub fn choose(x: Data, weighted: Measure, algorithm: Algorithm, ctx: Context) -> Result<Self> {
+    pub fn choose(
+        x: Data,
+        weighted: WeightedMetric,
+        algorithm: Algorithm,
+        ctx: Context,
+    ) -> Result<Self> {
         let metric = weighted.metric;
         let can_screen = Screen::supports(x, metric);
 
@@ -70,7 +75,11 @@ impl Strategy {
 
 /// The KD-tree of `x`, if searching it is faster than computing every distance in `f64`. It is for
 /// algorithms that run searches of their own.
-pub(crate) fn tree_if_faster(x: Data, weighted: Measure, ctx: Context) -> Result<Option<KdTree>> {
+pub(crate) fn tree_if_faster(
+    x: Data,
+    weighted: WeightedMetric,
+    ctx: Context,
+) -> Result<Option<KdTree>> {
     let tree = KdTree::for_metric(x, weighted.metric, ctx)?;
     Ok(tree.filter(|tree| wins_trial(tree, x, weighted, SCANNED_ROWS_PER_VISIT, ctx)))
 }
@@ -80,11 +89,11 @@ pub(crate) fn tree_if_faster(x: Data, weighted: Measure, ctx: Context) -> Result
 fn wins_trial(
     tree: &KdTree,
     x: Data,
-    weighted: Measure,
+    weighted: WeightedMetric,
     rows_per_visit: usize,
     ctx: Context,
 ) -> bool {
-    let sample: Vec<u32> = x.sample().into_iter().step_by(TRIAL_SAMPLE_STEP).collect();
+    let sample: Vec<u32> = x.representative_rows().into_iter().step_by(TRIAL_SAMPLE_STEP).collect();
     let request = Request::nearest(TRIAL_NEIGHBORS);
     let mut collectors: Vec<Collector> =
         sample.iter().map(|_| Collector::new(weighted.metric, x.n_cols(), request)).collect();

@@ -11,8 +11,8 @@ use crate::data::block::Block;
 use crate::parallel::chunks;
 use crate::simd::{Simd, for_each_bit, vectorized};
 use crate::spatial::kd_tree::{Child, KdTree, QueryBox, SearchStack, Visitor};
-use crate::spatial::points::read;
-use crate::{Context, Data, Measure, Metric, Result, memory};
+use crate::spatial::points::load_points;
+use crate::{Context, Data, Metric, Result, WeightedMetric, memory};
 
 /// The children visited between two checks for cancellation: a few milliseconds under most metrics,
 /// and under a tenth of a second where every term takes a power.
@@ -58,7 +58,7 @@ impl Visitor for CollectingVisitor<'_> {
     fn prunes(&mut self, child: Child, bound: f64) -> bool {
         self.n_visits += 1;
         if self.n_visits.is_multiple_of(VISITS_PER_CHECK) && self.status.is_ok() {
-            self.status = self.ctx.check();
+            self.status = self.ctx.check_interrupt();
         }
         self.status.is_err() || self.collector.would_lose_tie(bound, self.tree.first_row(child))
     }
@@ -77,14 +77,14 @@ impl Visitor for CollectingVisitor<'_> {
 /// visited, which is a measure of the work done.
 pub(super) fn search(
     tree: &KdTree,
-    weighted: Measure,
+    weighted: WeightedMetric,
     queries: Data,
     selection: &RowSelection,
     collectors: &mut [Collector],
     scratch: &mut TreeScratch,
     ctx: Context,
 ) -> Result<usize> {
-    read(&mut scratch.queries, queries, selection, weighted.metric, false);
+    load_points(&mut scratch.queries, queries, selection, weighted.metric, false);
     vectorized!(simd => search_loaded(simd, tree, weighted, collectors, scratch, ctx))
 }
 
@@ -92,7 +92,7 @@ pub(super) fn search(
 fn search_loaded<S: Simd>(
     simd: S,
     tree: &KdTree,
-    weighted: Measure,
+    weighted: WeightedMetric,
     collectors: &mut [Collector],
     scratch: &mut TreeScratch,
     ctx: Context,
@@ -126,7 +126,7 @@ pub(super) fn cache_friendly_order(
     let tasks = chunks(n_queries, task_size).zip(keys.chunks_mut(task_size));
     let ctx = ctx.for_work(LOCATE_COST * n_queries);
     ctx.for_each_with(tasks, Block::default, |points, (rows, keys)| {
-        read(points, queries, &RowSelection::Range(rows.clone()), metric, false);
+        load_points(points, queries, &RowSelection::Range(rows.clone()), metric, false);
         vectorized!(simd => write_sort_keys(simd, tree, rows, points, keys));
         Ok(())
     })?;

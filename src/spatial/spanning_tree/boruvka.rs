@@ -86,7 +86,7 @@ pub(super) fn boruvka(
         forest.expire_links(&mut links)?;
 
         let shrinkage = n_before as f64 / forest.n_components() as f64;
-        ctx.advance(shrinkage.ln() / (n as f64).ln());
+        ctx.report_progress(shrinkage.ln() / (n as f64).ln());
     }
     Ok(edges)
 }

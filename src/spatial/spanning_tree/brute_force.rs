@@ -5,14 +5,14 @@ use super::boruvka::{Edge, Forest, Link, NONE, boruvka};
 use crate::data::RowSelection;
 use crate::simd::vectorized;
 use crate::spatial::distances::Distances;
-use crate::spatial::pairwise::Scratch;
-use crate::{Context, Data, Measure, Result, memory};
+use crate::spatial::pairwise::PairwiseScratch;
+use crate::{Context, Data, Result, WeightedMetric, memory};
 
 /// A row seldom improves any link, so this many are tested for that at once, without branches.
 const LINKS_PER_TEST: usize = 32;
 
 /// The edges of a minimum spanning tree of the rows of `x`.
-pub(super) fn spanning_tree(x: Data, weighted: Measure, ctx: Context) -> Result<Vec<Edge>> {
+pub(super) fn spanning_tree(x: Data, weighted: WeightedMetric, ctx: Context) -> Result<Vec<Edge>> {
     let distances = Distances::Between(x, weighted);
     boruvka(x.n_rows(), ctx, |forest, links| update_links(distances, forest, links, ctx))
 }
@@ -31,7 +31,7 @@ fn update_links(
 
     let ctx = ctx.for_work(pending.len() * n * distances.cost());
     let batches = pending.chunks_mut(distances.batch_size());
-    ctx.for_each_with(batches, Scratch::default, |scratch, batch| {
+    ctx.for_each_with(batches, PairwiseScratch::default, |scratch, batch| {
         let points: Vec<u32> = batch.iter().map(|&(point, _)| point).collect();
         let mut nearest = NearestOutside::new(&points, forest);
 

@@ -11,11 +11,15 @@ mod tree_search;
 pub(crate) use boruvka::Edge;
 
 use super::nearest::tree_if_faster;
-use crate::{Context, Data, Measure, Result};
+use crate::{Context, Data, Result, WeightedMetric};
 
 /// The n - 1 edges of a minimum spanning tree of the rows of `x`, in no particular order. The rows
 /// and the metric must have been checked.
-pub(crate) fn minimum_spanning_tree(x: Data, weighted: Measure, ctx: Context) -> Result<Vec<Edge>> {
+pub(crate) fn minimum_spanning_tree(
+    x: Data,
+    weighted: WeightedMetric,
+    ctx: Context,
+) -> Result<Vec<Edge>> {
     match tree_if_faster(x, weighted, ctx)? {
         Some(tree) => tree_search::spanning_tree(&tree, weighted, x.n_cols(), ctx),
         None => brute_force::spanning_tree(x, weighted, ctx),

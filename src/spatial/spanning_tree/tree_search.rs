@@ -14,7 +14,7 @@ use crate::simd::{ExtractToken, Select, Simd, SimdBase, SimdMask, vectorized};
 use crate::spatial::kd_tree::{
     Child, KdTree, MAX_TREE_DIMS, QueryBox, SearchStack, Visitor, WIDTH,
 };
-use crate::{Context, Measure, Result, memory};
+use crate::{Context, Result, WeightedMetric, memory};
 
 /// The leaves in one parallel task. A task lowers its own copy of the shortest edges as it goes, so
 /// tasks are cut by size alone, and ties fall the same way on any number of threads.
@@ -26,7 +26,7 @@ const COST_PER_POINT: usize = 500;
 /// The edges of a minimum spanning tree of the rows in `tree`, which had `n_features`.
 pub(super) fn spanning_tree(
     tree: &KdTree,
-    weighted: Measure,
+    weighted: WeightedMetric,
     n_features: usize,
     ctx: Context,
 ) -> Result<Vec<Edge>> {
@@ -39,7 +39,7 @@ pub(super) fn spanning_tree(
     for edge in &mut edges {
         edge.a = rows[edge.a as usize];
         edge.b = rows[edge.b as usize];
-        edge.distance = weighted.metric.distance(edge.distance, n_features);
+        edge.distance = weighted.metric.distance_from_reduced(edge.distance, n_features);
     }
     Ok(edges)
 }
@@ -121,7 +121,7 @@ struct LeafScratch {
 fn update_links(
     tree: &KdTree,
     leaves: &[Child],
-    weighted: Measure,
+    weighted: WeightedMetric,
     forest: &Forest,
     mut links: &mut [Link],
     ctx: Context,
@@ -154,7 +154,7 @@ fn update_links(
 
         let task_positions = positions_of(tree, leaves);
         for &leaf in leaves {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             let positions = tree.positions(leaf);
             let links = &mut links[positions.start - task_positions.start..][..positions.len()];
             vectorized!(simd => update_leaf(simd, &mut visitor, weighted, leaf, links, scratch));
@@ -185,7 +185,7 @@ fn positions_of(tree: &KdTree, leaves: &[Child]) -> Range<usize> {
 fn update_leaf<S: Simd>(
     simd: S,
     visitor: &mut OutsideVisitor,
-    weighted: Measure,
+    weighted: WeightedMetric,
     leaf: Child,
     links: &mut [Link],
     scratch: &mut LeafScratch,

@@ -54,7 +54,7 @@ impl BinaryProblem<'_> {
         let Self { design, signs, costs } = *self;
         let (kind, passes) = match params.objective {
             Objective::Hinge => (HingeKind::Linear, HINGE_PASSES),
-            Objective::SquaredHinge if !design.holds_hessian() => {
+            Objective::SquaredHinge if !design.suits_dense_hessian() => {
                 (HingeKind::Squared, SQUARED_HINGE_PASSES)
             }
             _ => {
@@ -90,7 +90,7 @@ impl BinaryProblem<'_> {
         ctx: Context,
     ) -> Result<Solution> {
         let l1 = f64::from(params.objective == Objective::L1SquaredHinge);
-        let penalty = Penalty { l1, l2: 1.0 - l1, len: self.design.width() };
+        let penalty = Penalty { l1, l2: 1.0 - l1, n_penalized: self.design.width() };
         let curvatures = memory::collect(self.costs.iter().map(|cost| 2.0 * cost))?;
         let loss = SquaredHinge { signs: self.signs, curvatures };
 
@@ -145,7 +145,7 @@ mod tests {
         let costs: Vec<f64> = testing::weights(41, 3).iter().map(|weight| 0.05 * weight).collect();
         for hazard in [Hazard::Ties, Hazard::Duplicates] {
             for data in testing::layouts(&testing::table(hazard, 41, 9, 2)) {
-                let design = Design::plain(data.view(), 1.0);
+                let design = Design::uncentered(data.view(), 1.0);
                 let problem = BinaryProblem { design, signs: &signs, costs: &costs };
                 let rng = &mut Rng::new(0);
                 let params = Params { tol: 1e-7, ..Params::default() };

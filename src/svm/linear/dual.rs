@@ -54,7 +54,7 @@ impl DualProblem<'_> {
         ctx: Context,
     ) -> Result<Solution> {
         let Self { design, signs, costs, kind } = self;
-        let squared_norms = design.squared_norms()?;
+        let squared_norms = design.squared_row_norms()?;
         let mut schedule = Schedule::new(costs, &squared_norms)?;
         let mut alphas: Vec<f64> = memory::zeros(signs.len())?;
         let mut weights = memory::zeros(design.width())?;
@@ -73,7 +73,7 @@ impl DualProblem<'_> {
                 };
                 let alpha = alphas[i];
                 let gradient =
-                    signs[i] * design.dot(simd, x.row(i), &weights) - 1.0 + ridge * alpha;
+                    signs[i] * design.row_dot(simd, x.row(i), &weights) - 1.0 + ridge * alpha;
 
                 // The projected gradient is zero if it pushes the variable against its bound.
                 if (alpha == 0.0 && gradient >= 0.0) || (alpha == upper_bound && gradient <= 0.0) {
@@ -82,7 +82,7 @@ impl DualProblem<'_> {
                 }
 
                 alphas[i] = (alpha - gradient / (squared_norms[i] + ridge)).clamp(0.0, upper_bound);
-                design.add(x.row(i), (alphas[i] - alpha) * signs[i], &mut weights);
+                design.add_scaled_row(x.row(i), (alphas[i] - alpha) * signs[i], &mut weights);
                 Verdict::Violation(gradient.abs())
             },
         )?;

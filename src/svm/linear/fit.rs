@@ -5,7 +5,7 @@ use super::crammer_singer::{self, MulticlassProblem};
 use super::model::{Model, Solution};
 use super::params::{Objective, Params};
 use crate::data::Weights;
-use crate::error::{no_overflow, same_size};
+use crate::error::{check_overflow, require_size};
 use crate::linalg::design::Design;
 use crate::rng::Rng;
 use crate::svm::classes::count_classes;
@@ -29,8 +29,8 @@ pub fn fit(
     ctx: Context,
 ) -> Result<Model> {
     params.check()?;
-    same_size("the length of y", labels.len(), x.n_rows())?;
-    x.check("X", ctx)?;
+    require_size("the length of y", labels.len(), x.n_rows())?;
+    x.check_finite("X", ctx)?;
     let sample_weights = Weights::new(sample_weights, x.n_rows())?;
     let n_classes = count_classes(labels)?;
     let class_weights = Weights::new(params.class_weights.as_deref(), n_classes)?;
@@ -48,7 +48,7 @@ pub fn fit(
         params.c *= 2.0;
     }
 
-    let design = Design::plain(x, params.intercept_scaling);
+    let design = Design::uncentered(x, params.intercept_scaling);
     let data = TrainingSet { design, labels, n_classes, sample_weights, class_weights };
     let solutions = if params.objective == Objective::CrammerSinger {
         let costs = &data.costs(params.c, |_| true)?;
@@ -59,7 +59,7 @@ pub fn fit(
 
     let mut intercepts = Vec::new();
     for (row, solution) in weights.chunks_mut(1).zip(&solutions) {
-        no_overflow("A coefficient", &solution.weights)?;
+        check_overflow("A coefficient", &solution.weights)?;
         row.copy_from_slice(&solution.weights[..n_features]);
         intercepts.push(params.intercept_scaling * solution.weights[n_features]);
     }
@@ -106,7 +106,7 @@ impl TrainingSet<'_> {
 
             let solution =
                 BinaryProblem { design, signs, costs }.solve(params, rng, within_machine);
-            ctx.advance(1.0 / n_machines as f64);
+            ctx.report_progress(1.0 / n_machines as f64);
             solution
         })
     }

@@ -5,7 +5,7 @@
 //! at O(d²) for each row that does.
 
 use crate::data::{RowSelection, typed};
-use crate::error::no_overflow;
+use crate::error::check_overflow;
 use crate::linalg::design::Design;
 use crate::linalg::givens::RFactor;
 use crate::optim::newton::Factorization;
@@ -61,7 +61,7 @@ impl<'a> IncrementalHessian<'a> {
     }
 
     fn gram(&self, rows: &[u32], ctx: Context) -> Result<Matrix<f64>> {
-        self.design.gram(&RowSelection::List(rows), None, &|i| self.curvatures[i], ctx)
+        self.design.gram_matrix(&RowSelection::List(rows), None, &|i| self.curvatures[i], ctx)
     }
 
     /// Makes it the Hessian of the `active` rows.
@@ -87,7 +87,7 @@ impl<'a> IncrementalHessian<'a> {
         for (j, peak) in self.peaks.iter_mut().enumerate() {
             *peak = peak.max(self.upper.row(j)[j]);
         }
-        no_overflow("The Hessian", &self.peaks)
+        check_overflow("The Hessian", &self.peaks)
     }
 
     /// Marks the `active` rows as included. Returns those that enter, and those that leave.
@@ -107,7 +107,7 @@ impl<'a> IncrementalHessian<'a> {
 
     /// The Cholesky factor of H plus the identity on the penalised weights.
     pub fn cholesky(&self, penalty: Penalty) -> Result<Factorization> {
-        let ridge = |j: usize| if j < penalty.len { 1.0 } else { self.intercept_ridge };
+        let ridge = |j: usize| if j < penalty.n_penalized { 1.0 } else { self.intercept_ridge };
         Factorization::new(&self.upper, ridge, &self.peaks)
     }
 
@@ -116,13 +116,13 @@ impl<'a> IncrementalHessian<'a> {
         let width = self.design.width();
         let mut factor = RFactor::new(width)?;
         for j in 0..width {
-            let ridge = if j < penalty.len { penalty.l2 } else { self.intercept_ridge };
+            let ridge = if j < penalty.n_penalized { penalty.l2 } else { self.intercept_ridge };
             factor.add_to_diagonal(j, ridge + DAMPING * self.upper.row(j)[j].abs());
         }
 
         let mut row = vec![0.0; width];
         for rows in active.chunks(CHECK_PERIOD) {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             for i in rows.iter().map(|&i| i as usize) {
                 write_scaled_row(self.design, i, self.curvatures[i].sqrt(), &mut row);
                 factor.add_row(&mut row);
@@ -135,7 +135,7 @@ impl<'a> IncrementalHessian<'a> {
 /// Writes `factor` times row `i` of the design to `out`.
 pub(super) fn write_scaled_row(design: Design, i: usize, factor: f64, out: &mut [f64]) {
     out.fill(0.0);
-    typed!(design.x, x => design.add(x.row(i), factor, out));
+    typed!(design.x, x => design.add_scaled_row(x.row(i), factor, out));
 }
 
 #[cfg(test)]
@@ -147,12 +147,12 @@ mod tests {
     fn updates_match_a_fresh_sum_even_after_an_outlier_leaves() {
         let ctx = Context::default();
         let curvatures = testing::weights(41, 1);
-        let penalty = Penalty { l1: 0.0, l2: 1.0, len: 6 };
+        let penalty = Penalty { l1: 0.0, l2: 1.0, n_penalized: 6 };
         for hazard in [Hazard::Ties, Hazard::WildRow] {
             let table = testing::table(hazard, 41, 5, 2);
             let value = |i: u32, j: usize| table.row(i as usize).get(j).copied().unwrap_or(1.0);
             for data in testing::layouts(&table) {
-                let design = Design::plain(data.view(), 1.0);
+                let design = Design::uncentered(data.view(), 1.0);
                 let mut hessian = IncrementalHessian::new(design, &curvatures).unwrap();
                 // The outlier is row 20.
                 for rows in [0..30, 18..41, 21..41, 22..40] {

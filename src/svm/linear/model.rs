@@ -1,6 +1,6 @@
 //! A fitted linear support vector classifier, and its predictions.
 
-use crate::linalg::scores::{scores, winners};
+use crate::linalg::scores::{predict_classes, scores};
 use crate::{Context, Data, Matrix, Result};
 
 /// The result of [`fit`](super::fit()).
@@ -26,7 +26,7 @@ impl Model {
 
     /// The class with the highest score for each row. A tie goes to the first.
     pub fn predict(&self, x: Data, ctx: Context) -> Result<Vec<u32>> {
-        winners(x, self.weights.view(), &self.intercepts, ctx)
+        predict_classes(x, self.weights.view(), &self.intercepts, ctx)
     }
 }
 

@@ -45,7 +45,7 @@ impl BoxProblem<'_> {
     pub fn solve(&self, tol: f64, max_iter: usize, ctx: Context) -> Result<(Solution, Vec<f64>)> {
         let width = self.design.width();
         let penalty =
-            Penalty { l1: 0.0, l2: 1.0, len: width - usize::from(self.has_free_intercept) };
+            Penalty { l1: 0.0, l2: 1.0, n_penalized: width - usize::from(self.has_free_intercept) };
         let start = memory::zeros(width)?;
         let mut solver = PrimalSolver::new(self.design, penalty, self.targets, start, ctx)?;
 
@@ -145,7 +145,7 @@ impl RowLoss for SmoothedLoss<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::simd::vector::inner;
+    use crate::simd::vector::dot_product;
     use crate::testing::{self, Hazard};
 
     #[test]
@@ -154,7 +154,7 @@ mod tests {
         for hazard in [Hazard::Ties, Hazard::Duplicates, Hazard::MixedUnits] {
             let table = testing::table(hazard, 45, 4, 2);
             let problem = BoxProblem {
-                design: Design::plain(table.view().into(), 1.0),
+                design: Design::uncentered(table.view().into(), 1.0),
                 has_free_intercept: true,
                 targets: &targets,
                 lower: &[-2.0; 45],
@@ -167,7 +167,7 @@ mod tests {
             assert!(betas.iter().sum::<f64>().abs() < 1e-5);
 
             for (i, &beta) in betas.iter().enumerate() {
-                let score = inner(table.row(i), &solution.weights[..4]) + solution.weights[4];
+                let score = dot_product(table.row(i), &solution.weights[..4]) + solution.weights[4];
                 let residual = targets[i] - score;
                 assert!(beta == 0.0 || beta.signum() * residual >= 0.1 - 1e-5);
                 assert!(beta.abs() == 2.0 || residual.abs() <= 0.1 + 1e-5);

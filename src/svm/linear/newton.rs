@@ -103,7 +103,7 @@ impl<'a> PrimalSolver<'a> {
     ) -> Result<Self> {
         let mut residuals = memory::zeros(targets.len())?;
         if weights.iter().any(|&weight| weight != 0.0) {
-            design.apply(&weights, &mut residuals, ctx)?;
+            design.matvec(&weights, &mut residuals, ctx)?;
         }
         residuals.iter_mut().zip(targets).for_each(|(score, target)| *score = target - *score);
         Ok(Self { design, penalty, weights, residuals, n_iter: 0, is_ill_conditioned: false })
@@ -156,14 +156,14 @@ enum HessianForm<'a> {
 
 impl<'a> HessianForm<'a> {
     fn choose(design: Design<'a>, penalty: Penalty, curvatures: &'a [f64]) -> Result<Self> {
-        if design.holds_hessian() {
+        if design.suits_dense_hessian() {
             IncrementalHessian::new(design, curvatures).map(Self::Matrix)
         } else if penalty.l1 == 0.0 {
             Ok(Self::Implicit)
         } else if active_set::is_suitable(design, 1)? {
-            design.columns().map(Self::Root)
+            design.to_sparse_columns().map(Self::Root)
         } else {
-            design.columns().map(Self::Columns)
+            design.to_sparse_columns().map(Self::Columns)
         }
     }
 
@@ -219,10 +219,11 @@ impl<L: RowLoss> PiecewiseQuadratic<'_, L> {
             scores.iter_mut().zip(rows.iter()).for_each(|(score, i)| *score *= curvatures[i]);
         };
         let active = RowSelection::List(&self.active);
-        let mut product = self.design.combine(&active, 1, Some(vector), &weigh, self.ctx)?;
+        let mut product =
+            self.design.transpose_matvec(&active, 1, Some(vector), &weigh, self.ctx)?;
 
-        self.penalty.add_slope(vector, &mut product);
-        let first_free = self.penalty.len;
+        self.penalty.add_l2_gradient(vector, &mut product);
+        let first_free = self.penalty.n_penalized;
         add_scaled(&mut product[first_free..], intercept_ridge, &vector[first_free..]);
         Ok(product)
     }
@@ -246,16 +247,16 @@ impl<L: RowLoss> NewtonProblem for PiecewiseQuadratic<'_, L> {
         let support = RowSelection::List(&self.support);
         if self.is_ill_conditioned {
             let terms = support.iter().map(|i| (i, 0, -self.derivative(i)));
-            return self.design.combine_accurately(1, terms, self.ctx);
+            return self.design.transpose_matvec_compensated(1, terms, self.ctx);
         }
         let factors = |rows: &RowSelection, out: &mut [f64]| {
             out.iter_mut().zip(rows.iter()).for_each(|(out, i)| *out = -self.derivative(i));
         };
-        self.design.combine(&support, 1, None, &factors, self.ctx)
+        self.design.transpose_matvec(&support, 1, None, &factors, self.ctx)
     }
 
     fn set_direction(&mut self, direction: &[f64]) -> Result<()> {
-        self.design.apply(direction, &mut self.score_changes, self.ctx)
+        self.design.matvec(direction, &mut self.score_changes, self.ctx)
     }
 
     fn tolerance(&self, point: Point) -> Tolerance {
@@ -327,7 +328,8 @@ impl<L: RowLoss> Hessian for PiecewiseQuadratic<'_, L> {
             (self.robust_diagonal(point)?.curvatures, ROBUST_CG_TOLERANCE)
         } else {
             let active = RowSelection::List(&self.active);
-            let mut moments = self.design.moments(&active, 1, &|i, _| curvatures[i], self.ctx)?;
+            let mut moments =
+                self.design.column_moments(&active, 1, &|i, _| curvatures[i], self.ctx)?;
             moments.drain(..width);
             (moments, CG_TOLERANCE)
         };
@@ -341,7 +343,7 @@ impl<L: RowLoss> Hessian for PiecewiseQuadratic<'_, L> {
         let mut threshold = None;
         let is_done = |now: &conjugate_gradient::Progress| {
             let threshold = *threshold.get_or_insert(tolerance * now.squared_norm);
-            now.squared_norm <= threshold || now.steps == 2 * width
+            now.squared_norm <= threshold || now.n_steps == 2 * width
         };
         conjugate_gradient::solve(point.negative_gradient()?, product, precondition, is_done)
             .map(Some)
@@ -373,7 +375,7 @@ impl<L: RowLoss> LossAlongLine for PiecewiseQuadratic<'_, L> {
     }
 
     fn derivative_at(&mut self, step: f64) -> Result<f64> {
-        self.ctx.check()?;
+        self.ctx.check_interrupt()?;
         let rows = self.residuals.iter().zip(&self.score_changes).enumerate();
         let rates_of_gain = rows.map(|(i, (residual, change))| {
             self.loss.derivative(i, residual - step * change) * change

@@ -6,7 +6,7 @@
 //! can end the method.
 
 use crate::data::median;
-use crate::error::no_overflow;
+use crate::error::check_overflow;
 use crate::rng::Rng;
 use crate::{Context, Result, memory};
 
@@ -60,7 +60,10 @@ impl Schedule {
         let has_cost = |&row: &u32| costs[row as usize] > 0.0;
         let rows = memory::collect((0..costs.len() as u32).filter(has_cost))?;
         let squared_norm = |row: &u32| squared_norms[*row as usize];
-        no_overflow("The length of a row", &[rows.iter().map(squared_norm).fold(0.0, f64::max)])?;
+        check_overflow(
+            "The length of a row",
+            &[rows.iter().map(squared_norm).fold(0.0, f64::max)],
+        )?;
 
         // The zero keeps the sample from being empty.
         let sample = rows.iter().step_by(rows.len() / MEDIAN_SAMPLE_ROWS + 1).map(squared_norm);
@@ -124,7 +127,7 @@ impl Schedule {
         let mut position = 0;
         while position < self.n_active {
             if self.n_visits.is_multiple_of(CHECK_PERIOD) {
-                ctx.check()?;
+                ctx.check_interrupt()?;
             }
             self.n_visits += 1;
 

@@ -12,8 +12,8 @@ use super::cart::Trial;
 use super::ranks::Ranks;
 use super::scan::{Cut, Search};
 use super::stats::Stats;
-use crate::float::unit_scale;
-use crate::simd::sort::{BLOCK, Keys, LANES, sort_lanes};
+use crate::float::power_of_two_scale;
+use crate::simd::sort::{BLOCK, KeyRow, LANES, sort_lanes};
 use crate::simd::{
     Bytes, ExtractToken, Select, Simd, SimdBase, SimdCombine, SimdFloat, SimdMask, SimdWiden,
     vectorized,
@@ -33,7 +33,7 @@ struct Term {
 /// One thread's buffers.
 #[derive(Default)]
 pub(super) struct Panel {
-    keys: Vec<Keys>,
+    keys: Vec<KeyRow>,
     terms: Vec<Term>,
     has_terms: bool,
     /// The weight of each class on the left.
@@ -202,7 +202,7 @@ impl Panel {
     #[inline(always)]
     fn make_room(&mut self, len: usize, n_classes: usize) -> Result<()> {
         if self.keys.len() < len + BLOCK {
-            memory::resize(&mut self.keys, len + BLOCK, Keys::LAST)?;
+            memory::resize(&mut self.keys, len + BLOCK, KeyRow::PADDING)?;
             memory::resize(&mut self.terms, len.next_power_of_two(), Term::default())?;
         }
         self.left.clear();
@@ -233,11 +233,11 @@ impl Panel {
         let Search { stats, samples, .. } = search;
         let len = samples.len();
         let bits = place_bits(samples.len());
-        let scale = unit_scale(stats.weight);
+        let scale = power_of_two_scale(stats.weight);
         if !std::mem::replace(&mut self.has_terms, true) {
             self.list_terms(search, scale);
         }
-        self.keys[len..len + BLOCK].fill(Keys::LAST);
+        self.keys[len..len + BLOCK].fill(KeyRow::PADDING);
         let keys = &mut self.keys[..len];
         vectorized!(simd => ranks.for_each_abreast(simd, features, samples, #[inline(always)] |place, ranks| {
             (ranks << bits | place as u32).store_array(&mut keys[place].0);
@@ -275,7 +275,7 @@ impl Panel {
 fn sweep<S: Simd>(
     simd: S,
     Search { stats, limits, .. }: Search,
-    keys: &[Keys],
+    keys: &[KeyRow],
     terms: &[Term],
     scale: f64,
     mut side: impl Side<S>,

@@ -128,7 +128,7 @@ pub(super) fn choose(
         if deck.n_drawn() >= if lead.any_varies { most } else { d } {
             break;
         } else if deck.n_drawn() > CHECKED_SIZE && deck.n_drawn() < most {
-            ctx.check()?;
+            ctx.check_interrupt()?;
         }
         let is_marked =
             |feature: u32| task.constant[feature as usize / 64] >> (feature % 64) & 1 == 1;
@@ -270,9 +270,9 @@ impl Node<'_> {
         let Grower { params, ranks, .. } = self.grower;
         let search = self.search;
         if search.samples.len() * search.stats.n_outputs > CHECKED_SIZE {
-            search.ctx.check()?;
+            search.ctx.check_interrupt()?;
         }
-        let rng = |feature: u32| Rng::new(Rng::derive(self.seed, feature as usize));
+        let rng = |feature: u32| Rng::new(Rng::derive_seed(self.seed, feature as usize));
         match way {
             Way::Sorted => probe.panel.try_features(ranks, search, features, note),
             Way::TwoValued => given::try_two_valued(ranks, search, features, probe, note),

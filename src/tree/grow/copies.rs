@@ -19,7 +19,7 @@ pub(super) struct Copies<'a> {
 
 fn hash_of_cell(column: usize, value: f64) -> u64 {
     // The second round spreads the high bits, in which whole numbers differ, over the rest.
-    Rng::derive(Rng::derive(value.to_bits(), 0), column)
+    Rng::derive_seed(Rng::derive_seed(value.to_bits(), 0), column)
 }
 
 impl<'a> Copies<'a> {

@@ -164,7 +164,7 @@ pub(super) fn rank_targets(
         let rows = (0..values.n_rows()).filter(|&row| weights.get(row) > 0.0);
         let entry = |row: usize| (ordered_bits(values.row(row)[output]), row as u32);
         let mut sorted = memory::collect(rows.map(entry))?;
-        ctx.check()?;
+        ctx.check_interrupt()?;
         sort_interruptibly(&mut sorted, ctx)?;
         let mut ranks = memory::zeros(values.n_rows())?;
         let mut n_below = 0;

@@ -20,7 +20,7 @@ use super::stats::Stats;
 use super::weighting::Weighting;
 use super::workspace::Workspace;
 use super::{cart, quinlan};
-use crate::error::no_overflow;
+use crate::error::check_overflow;
 use crate::rng::Rng;
 use crate::tree::decision_tree::{DecisionTree, DecisionTreeBuilder};
 use crate::tree::model::TreeBuilder;
@@ -211,8 +211,8 @@ impl<'a> Growth<'a> {
         let n_columns = self.grower.ranks.x.n_cols() * self.workspace.stats.n_outputs;
         let takes_long = node.samples.len() > MANY_SAMPLES || n_columns > MANY_COLUMNS;
         if takes_long || node.id.is_multiple_of(NODES_PER_CHECK) {
-            self.ctx.advance(std::mem::take(&mut self.unreported_progress));
-            self.ctx.check()?;
+            self.ctx.report_progress(std::mem::take(&mut self.unreported_progress));
+            self.ctx.check_interrupt()?;
         }
         Ok(())
     }
@@ -252,7 +252,7 @@ impl<'a> Growth<'a> {
         let stats = &self.workspace.stats;
         let builder = &mut self.builder;
         // Gains are built from products of up to three weights and an impurity.
-        no_overflow("The impurity of a node", &[stats.impurity * stats.weight.powi(3)])?;
+        check_overflow("The impurity of a node", &[stats.impurity * stats.weight.powi(3)])?;
 
         let unit = self.weighting.unit;
         let weight = stats.weight * unit;
@@ -330,7 +330,7 @@ impl<'a> Growth<'a> {
                 id: ids.start + child,
                 samples,
                 depth: node.depth + 1,
-                seed: Rng::derive(node.seed, usize::MAX - child),
+                seed: Rng::derive_seed(node.seed, usize::MAX - child),
                 bounds: bounds[side],
                 constant,
                 counts: counts[side],

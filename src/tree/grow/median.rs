@@ -167,12 +167,12 @@ impl<'a> Absolute<'a> {
         let centre = stats.centres[output];
         // A node that is too small to look among its rows may still have thousands of outputs.
         if output % 32 == 31 {
-            ctx.check()?;
+            ctx.check_interrupt()?;
         }
         self.running.clear();
         for (count, sample) in (1..).zip(order.map(|index| &samples[index])) {
             if count % ROWS_PER_CHECK == 256 {
-                ctx.check()?;
+                ctx.check_interrupt()?;
             }
             let target = match output {
                 0 => sample.target,

@@ -186,7 +186,7 @@ fn deal(
     let known: f64 = children.iter().map(weigh).sum();
     for child in &mut children {
         if lacking.len() > 256 {
-            ctx.check()?;
+            ctx.check_interrupt()?;
         }
         memory::reserve(child, lacking.len())?;
         let share = weigh(child) / known;

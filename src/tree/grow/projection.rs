@@ -34,7 +34,7 @@ pub(super) fn project(search: Search, categories: &[u32], n: usize) -> Result<Ve
     let mut next: Vec<f64> = memory::zeros(axis.len())?;
     for _ in 0..MOST_STEPS {
         if entries.len() > 4096 {
-            ctx.check()?;
+            ctx.check_interrupt()?;
         }
         coordinates.fill(0.0);
         for entry in &entries {

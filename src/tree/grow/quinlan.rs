@@ -70,7 +70,7 @@ pub(super) fn choose(
         // A new probe would cost a small node a counter for every level of the column.
         memory::try_collect((0..d).map(|feature| {
             if samples.len() > 256 || feature % 256 == 255 {
-                ctx.check()?;
+                ctx.check_interrupt()?;
             }
             try_feature(probe, feature)
         }))?

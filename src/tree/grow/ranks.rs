@@ -125,7 +125,7 @@ impl<'a> Ranks<'a> {
     ) -> Result<Self> {
         let n = x.n_rows();
         let d = x.n_cols();
-        let is_complete = match x.check("X", ctx) {
+        let is_complete = match x.check_finite("X", ctx) {
             Err(Error::NotFinite { .. }) => x.check_allowing_nan(ctx).map(|()| false)?,
             checked => checked.map(|()| true)?,
         };
@@ -148,15 +148,15 @@ impl<'a> Ranks<'a> {
                 let mut values = memory::try_collect(part.clone().map(|_| memory::with_capacity(n)))?;
                 for rows in chunks(n, 256) {
                     if rows.end.is_multiple_of(1 << 16) {
-                        ctx.check()?;
+                        ctx.check_interrupt()?;
                     }
                     for (j, values) in part.clone().zip(&mut values) {
                         values.extend(rows.clone().map(|i| matrix.values()[i * d + j]));
                     }
                 }
-                ctx.advance(part.len() as f64 / d as f64);
+                ctx.report_progress(part.len() as f64 / d as f64);
                 let column = |(j, values): (usize, Vec<_>)| {
-                    ctx.check()?;
+                    ctx.check_interrupt()?;
                     Column::dense(&values, n_levels.get(j).copied().flatten(), j, room / d, ctx)
                 };
                 part.zip(values).map(column).collect::<Result<Vec<_>>>()
@@ -545,7 +545,7 @@ pub(super) fn sort_interruptibly(entries: &mut [(u64, u32)], ctx: Context) -> Re
     }
     let (low, _, high) = entries.select_nth_unstable_by_key(entries.len() / 2, |entry| entry.0);
     for half in [low, high] {
-        ctx.check()?;
+        ctx.check_interrupt()?;
         sort_interruptibly(half, ctx)?;
     }
     Ok(())

@@ -71,7 +71,7 @@ impl Records {
             return Ok(None);
         }
         let mut bytes =
-            memory::zeroed(n * size + NARROW, 1, "The table of ranks", "Use fewer rows.")?;
+            memory::matrix_of_zeros(n * size + NARROW, 1, "The table of ranks", "Use fewer rows.")?;
         let tasks = chunks(n, 128).zip(bytes.chunks_mut(128 * size));
         ctx.for_each_with(tasks, Vec::new, |padded, (rows, out)| {
             padded.clear();

@@ -242,7 +242,7 @@ impl Restraints {
         let mut real = 0.0;
         for output in 0..stats.n_outputs {
             if samples.len() > 4096 || output % 64 == 63 {
-                ctx.check()?;
+                ctx.check_interrupt()?;
             }
             let levels = probe.groups.rows(samples);
             let evidence = if let Some(ranks) = self.target_ranks.get(output) {

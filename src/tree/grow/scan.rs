@@ -13,7 +13,7 @@ use super::ranks::Keys;
 use super::stats::{BIN_STEP, COPIES, Stats};
 use super::sweep::{Classes, Sums, Sweep};
 use crate::simd::{
-    Simd, SimdBase, SimdMask, for_each_where, in_batches, prefetch_line, set_bits, vectorized,
+    Simd, SimdBase, SimdMask, for_each_where, load_then_store, prefetch_line, set_bits, vectorized,
 };
 use crate::tree::Criterion;
 use crate::{Context, Result, memory};
@@ -355,13 +355,13 @@ impl Search<'_> {
                 let term = |(at, sample): (usize, &NodeSample)| {
                     (at + sample.place as usize, sample.weight)
                 };
-                in_batches(len, |turn| term(row(turn)), |(at, weight)| bins[at] += weight);
+                load_then_store(len, |turn| term(row(turn)), |(at, weight)| bins[at] += weight);
             }
-            (1, false) if stats.is_pair() => in_batches(len, row, |(at, sample)| {
+            (1, false) if stats.is_pair() => load_then_store(len, row, |(at, sample)| {
                 let bin = &mut bins[at..at + 2];
                 (bin[0], bin[1]) = (bin[0] + sample.weight, bin[1] + stats.deviation(sample));
             }),
-            _ => in_batches(len, row, |(at, sample)| {
+            _ => load_then_store(len, row, |(at, sample)| {
                 stats.spread(sample, |place, amount| bins[at + place] += amount)
             }),
         }

@@ -1,7 +1,7 @@
 //! Rescales sample weights, so that their unit does not affect the tree.
 
 use super::node::NodeSample;
-use crate::float::unit_scale;
+use crate::float::power_of_two_scale;
 use crate::tree::Method;
 
 /// How the weights of a tree's samples relate to the weights that were given.
@@ -34,7 +34,7 @@ impl Weighting {
             Method::C45 { .. } => mean.min(1.0),
             _ if are_equal => mean,
             // This is a power of two, so dividing by it rounds nothing.
-            _ => unit_scale(mean).recip(),
+            _ => power_of_two_scale(mean).recip(),
         };
 
         samples.iter_mut().for_each(|sample| sample.weight /= unit);

@@ -3,7 +3,7 @@
 use super::outputs::Outputs;
 use super::tree::Tree;
 use crate::Result;
-use crate::error::{finite_vector, require, same_size};
+use crate::error::{check_finite, require, require_size};
 
 /// How the trees that feed a column are combined.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,14 +67,14 @@ impl<'a> Ensemble<'a> {
         let n_features = self.members[0].tree.n_features();
         let width = self.outputs.width();
         if !self.base_scores.is_empty() {
-            same_size("the number of base scores", self.base_scores.len(), width)?;
-            finite_vector("base_scores", &self.base_scores)?;
+            require_size("the number of base scores", self.base_scores.len(), width)?;
+            check_finite("base_scores", &self.base_scores)?;
         }
 
         for Member { tree, column } in &self.members {
-            same_size("a tree's number of features", tree.n_features(), n_features)?;
+            require_size("a tree's number of features", tree.n_features(), n_features)?;
             let tree_width = if column.is_some() { 1 } else { width };
-            same_size("a tree's number of columns", tree.outputs().width(), tree_width)?;
+            require_size("a tree's number of columns", tree.outputs().width(), tree_width)?;
             if let &Some(column) = column {
                 require(column < width, "a tree's column", "below the number of columns", column)?;
             }

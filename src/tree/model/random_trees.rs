@@ -30,7 +30,7 @@ pub enum Kind {
 
 /// Rows with numeric features of the `hazard`, and categories, some of which no split lists.
 pub fn rows(hazard: Hazard, n_rows: usize, has_nan: bool, rng: &mut Rng) -> Matrix<f64> {
-    let numbers = testing::table(hazard, n_rows, N_FEATURES, rng.bits());
+    let numbers = testing::table(hazard, n_rows, N_FEATURES, rng.next_u64());
     Matrix::from_fn(n_rows, N_FEATURES, |row, feature| match rng.below(12) {
         0 if has_nan => f64::NAN,
         1 => [-0.0, -1.0, 1.5, 5.0, 66.0, 2f64.powi(32)][rng.below(6)],

@@ -117,7 +117,7 @@ impl Tree {
 
         for (row, &end) in ends.iter().enumerate() {
             if row.is_multiple_of(PATHS_PER_CHECK) {
-                ctx.check()?;
+                ctx.check_interrupt()?;
             }
             require((0..self.n_nodes() as i64).contains(&end), "the end of a path", "a node", end)?;
 

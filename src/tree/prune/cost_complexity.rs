@@ -116,7 +116,7 @@ impl<'a> WeakestLinks<'a> {
     fn collapse_next(&mut self, ctx: Context) -> Result<Option<Link>> {
         while let Some(Reverse((queued_bits, index))) = self.heap.pop() {
             if index.is_multiple_of(LINKS_PER_CHECK) || self.depths[index] > DEEP_LINK {
-                ctx.check()?;
+                ctx.check_interrupt()?;
             }
             if self.branches[index].n_leaves <= 1 {
                 continue;

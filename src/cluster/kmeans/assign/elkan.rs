@@ -16,7 +16,7 @@ use super::elkan_bounds::{CumulativeDrift, RowBounds, RowOutcome};
 use crate::cluster::kmeans::problem::Problem;
 use crate::cluster::kmeans::search::f32_filter::{F32Filter, F32Scratch};
 use crate::cluster::kmeans::search::{CenterSearch, SearchScratch};
-use crate::data::block::Packed;
+use crate::data::block::PackedRows;
 use crate::data::{RowSelection, typed};
 use crate::parallel::chunks;
 use crate::simd::{Aligned, Simd, prefetch, vectorized};
@@ -91,7 +91,8 @@ impl<'a> Elkan<'a> {
 
         // The centres are already rounded to the precision of the data, so this copy is exact.
         let mut buffer = Aligned::default();
-        for (out, &value) in buffer.reserve(centers.values().len()).iter_mut().zip(centers.values())
+        for (out, &value) in
+            buffer.prefix_mut(centers.values().len()).iter_mut().zip(centers.values())
         {
             *out = T::of(value);
         }
@@ -99,7 +100,11 @@ impl<'a> Elkan<'a> {
             data: self.x,
             x,
             centers,
-            typed_centers: MatrixView::leading(buffer.values(), centers.n_rows(), centers.n_cols()),
+            typed_centers: MatrixView::from_prefix(
+                buffer.values(),
+                centers.n_rows(),
+                centers.n_cols(),
+            ),
             drift: &self.drift,
             filter: OnceLock::new(),
             exact: OnceLock::new(),
@@ -186,7 +191,7 @@ struct Iteration<'a, T> {
     typed_centers: MatrixView<'a, T>,
     drift: &'a CumulativeDrift,
     /// The filter and its packed centres, prepared when a row first needs a refresh.
-    filter: OnceLock<(F32Filter, Packed<f32>)>,
+    filter: OnceLock<(F32Filter, PackedRows<f32>)>,
     /// Prepared when a row is first ambiguous.
     exact: OnceLock<CenterSearch<'a>>,
 }
@@ -198,7 +203,7 @@ impl<T: Float> Iteration<'_, T> {
 
         let mut unfinished = Unfinished::default();
         for batch in to_search.chunks(BATCH_ROWS) {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             self.search(chunk, batch, max_distances, &mut unfinished);
             let loose = std::mem::take(&mut unfinished.loose);
             if !loose.is_empty() {

@@ -58,7 +58,7 @@ impl Clustering for PartitionedClustering<'_> {
 
     fn relocate(&mut self, moves: &[Move], ctx: Context) -> Result<()> {
         let farthest = self.farthest.take().expect("the moves are of the last farthest members");
-        let weights = Weights::of_batch(Some(&farthest.weights), farthest.len())?;
+        let weights = Weights::allowing_all_zero(Some(&farthest.weights), farthest.len())?;
         let problem = Problem::euclidean(farthest.values.view().into(), weights);
         self.summary.sums.apply(problem, moves, ctx)?;
 

@@ -7,7 +7,7 @@ use crate::cluster::kmeans::lloyd::{self, Clustering, Run, StoppingRule};
 use crate::cluster::kmeans::params::Params;
 use crate::cluster::kmeans::problem::zero_centers;
 use crate::data::Weights;
-use crate::error::{no_overflow, require};
+use crate::error::{check_overflow, require};
 use crate::simd::{vector, vectorized};
 use crate::{Context, Result};
 
@@ -26,7 +26,7 @@ pub(crate) fn fit(rows: RemoteRows, params: &Params, ctx: Context) -> Result<Par
     let stopping = StoppingRule::new(params, mean_variance(rows, params.seed)?);
 
     let n_init = params.init.n_init();
-    let ctx = ctx.part(1.0 / n_init as f64);
+    let ctx = ctx.subtask(1.0 / n_init as f64);
     let mut best: Option<PartitionedFit> = None;
     for run_index in 0..n_init {
         let start = seeding::initial_centers(rows, params, run_index, ctx)?;
@@ -57,7 +57,7 @@ fn mean_variance(rows: RemoteRows, seed: u64) -> Result<f64> {
 
     let offset = vectorized!(simd => vector::squared_distance(simd, mean.row(0), anchor.row(0)));
     let total_variance = summary.inertia / summary.sums.weight(0) - offset;
-    no_overflow("The variance of X", &[total_variance])?;
+    check_overflow("The variance of X", &[total_variance])?;
     Ok(total_variance.max(0.0) / rows.n_cols as f64)
 }
 

@@ -24,7 +24,7 @@ pub(crate) struct Partition<'a> {
 /// Checks a partition's rows and weights, and answers `query` for them.
 pub(crate) fn answer(partition: Partition, query: &Query, ctx: Context) -> Result<Answer> {
     let Partition { x, weights, first_row } = partition;
-    let problem = Problem::euclidean(x, Weights::of_batch(weights, x.n_rows())?);
+    let problem = Problem::euclidean(x, Weights::allowing_all_zero(weights, x.n_rows())?);
     let (Query::Summary { centers } | Query::TopRows { centers, .. }) = query;
     let labels = predict::labels(x, centers.view(), problem.metric, ctx)?;
 

@@ -5,7 +5,7 @@
 use crate::cluster::kmeans::means::ClusterSums;
 use crate::cluster::kmeans::problem::zero_centers;
 use crate::cluster::kmeans::ranking::{RankedRow, keep_top};
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::{Error, Matrix, Result, memory};
 
 /// A question about the rows, each of which is assigned to the nearest of some centres.
@@ -63,10 +63,10 @@ impl Summary {
     /// Fails unless this describes `k` clusters in `d` dimensions.
     pub(super) fn check_shape(&self, k: usize, d: usize) -> Result<()> {
         for table in [&self.sums.sums, &self.sums.errors] {
-            same_size("the number of clusters in an answer", table.n_rows(), k)?;
-            same_size("the number of sums for a cluster", table.n_cols(), d + 1)?;
+            require_size("the number of clusters in an answer", table.n_rows(), k)?;
+            require_size("the number of sums for a cluster", table.n_cols(), d + 1)?;
         }
-        same_size("the number of clusters in an answer", self.sizes.len(), k)
+        require_size("the number of clusters in an answer", self.sizes.len(), k)
     }
 
     fn merge(mut self, later: &Self) -> Result<Self> {
@@ -109,9 +109,9 @@ impl TopRows {
     pub(super) fn check_shape(&self, d: usize) -> Result<()> {
         for len in [self.indices.len(), self.labels.len(), self.weights.len(), self.values.n_rows()]
         {
-            same_size("the number of rows in an answer", len, self.len())?;
+            require_size("the number of rows in an answer", len, self.len())?;
         }
-        same_size("the number of features in an answer", self.values.n_cols(), d)
+        require_size("the number of features in an answer", self.values.n_cols(), d)
     }
 
     /// Fails unless every label is that of one of `k` centres.

@@ -33,7 +33,7 @@ pub(super) fn initial_centers(
     let mut rng = Rng::stream(params.seed, run_index);
     let mut centers = match &params.init {
         Init::KMeansPlusPlus(_) => kmeans_parallel(rows, k, &mut rng, ctx)?,
-        Init::Random(_) => repeat_rows(&rows.sample_by_weight(k, rng.bits())?, k)?,
+        Init::Random(_) => repeat_rows(&rows.sample_by_weight(k, rng.next_u64())?, k)?,
         Init::Given(starts) => starts[run_index].clone(),
     };
     round_centers(centers.values_mut(), rows.is_f32);
@@ -41,9 +41,9 @@ pub(super) fn initial_centers(
 }
 
 fn kmeans_parallel(rows: RemoteRows, k: usize, rng: &mut Rng, ctx: Context) -> Result<Matrix<f64>> {
-    let mut candidates = rows.sample_by_weight(1, rng.bits())?;
+    let mut candidates = rows.sample_by_weight(1, rng.next_u64())?;
     for _ in 0..N_ROUNDS {
-        let ranking = Ranking::SampleByCost { seed: rng.bits() };
+        let ranking = Ranking::SampleByCost { seed: rng.next_u64() };
         let drawn = rows.top_rows(candidates.view(), OVERSAMPLING * k, ranking)?;
         if drawn.len() == 0 {
             // Every row lies on a candidate already.
@@ -58,8 +58,8 @@ fn kmeans_parallel(rows: RemoteRows, k: usize, rng: &mut Rng, ctx: Context) -> R
     let sums = rows.summary(candidates.view())?.sums;
     let weights = memory::collect((0..candidates.n_rows()).map(|j| sums.weight(j)))?;
     let init = Init::KMeansPlusPlus(N_INIT_ON_CANDIDATES);
-    let params = Params { init, seed: rng.bits(), ..Params::new(k) };
-    Ok(fit(candidates.view().into(), Some(&weights), &params, ctx.part(0.0))?.centers)
+    let params = Params { init, seed: rng.next_u64(), ..Params::new(k) };
+    Ok(fit(candidates.view().into(), Some(&weights), &params, ctx.subtask(0.0))?.centers)
 }
 
 /// `k` centres from as many `rows` or fewer, which repeat if need be.

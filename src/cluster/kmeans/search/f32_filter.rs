@@ -9,10 +9,10 @@
 //! more it is half of that, in the faster form |x|² / 2 + |c|² / 2 - x·c.
 
 use super::nearest::Nearest;
-use crate::data::block::{Block, Packed, Reading};
-use crate::data::tile::{Panels, sweep};
+use crate::data::block::{Block, LoadMode, PackedRows};
+use crate::data::tile::{Panels, sweep_panel};
 use crate::data::{RowSelection, Weights, origin};
-use crate::float::unit_scale;
+use crate::float::power_of_two_scale;
 use crate::parallel::chunks;
 use crate::simd::term::{Product, SquaredDifference, Term};
 use crate::simd::{
@@ -75,13 +75,14 @@ impl F32Filter {
         let squared_norm =
             |center: &[f64]| vectorized!(simd => vector::squared_distance(simd, center, &origin));
         let radius = centers.rows().map(squared_norm).fold(0.0, f64::max).sqrt();
-        let scale = unit_scale(radius);
+        let scale = power_of_two_scale(radius);
 
         let mut block = Block::default();
         let all_centers = RowSelection::Range(0..centers.n_rows());
-        block.load(centers.into(), &all_centers, Reading::Dense { origin: Some(&origin), scale });
-        block.measure();
-        let half_squared_norms = block.norms().iter().map(|squared| 0.5 * squared).collect();
+        block.load(centers.into(), &all_centers, LoadMode::Dense { origin: Some(&origin), scale });
+        block.compute_squared_norms();
+        let half_squared_norms =
+            block.squared_norms().iter().map(|squared| 0.5 * squared).collect();
 
         // A rounding errs by half an epsilon, and a tenth more covers the terms of higher order.
         // There is one for each feature, and twelve cover the inputs and the steps around the sum.
@@ -96,7 +97,7 @@ impl F32Filter {
 
     /// Shifts, scales and rounds the selected rows as the centres were.
     fn load_rows(&self, x: Data, selection: &RowSelection, rows: &mut Block<f32>) {
-        rows.load(x, selection, Reading::Dense { origin: Some(&self.origin), scale: self.scale });
+        rows.load(x, selection, LoadMode::Dense { origin: Some(&self.origin), scale: self.scale });
     }
 
     /// Fills `out` with the nearest centre of each selected row, and returns the positions in the
@@ -192,9 +193,9 @@ impl F32Filter {
             let previous_best = best;
             let center_terms = &self.half_squared_norms[batch.clone()];
             let mut position = S::i32s::splat(simd, 0);
-            sweep::<S, f32, K>(
+            sweep_panel::<S, f32, K>(
                 simd,
-                MatrixView::leading(&centers.values()[batch.start * d..], batch.len(), d),
+                MatrixView::from_prefix(&centers.values()[batch.start * d..], batch.len(), d),
                 panel,
                 #[inline(always)]
                 |j, sums| {
@@ -283,15 +284,15 @@ impl F32Filter {
     }
 
     /// The centres, packed for [`F32Filter::lower_bounds`].
-    pub fn pack_centers(&self) -> Packed<f32> {
-        Packed::new(&self.centers, false)
+    pub fn pack_centers(&self) -> PackedRows<f32> {
+        PackedRows::new(&self.centers, false)
     }
 
     /// Calls `each` with the position of every selected row, and lower bounds on its distances to
     /// all centres. They are in the filter's units: see [`F32Filter::scale`].
     pub fn lower_bounds(
         &self,
-        packed_centers: &Packed<f32>,
+        packed_centers: &PackedRows<f32>,
         x: Data,
         selection: &RowSelection,
         scratch: &mut F32Scratch,
@@ -299,16 +300,16 @@ impl F32Filter {
     ) {
         let rows = &mut scratch.rows;
         self.load_rows(x, selection, rows);
-        rows.measure();
+        rows.compute_squared_norms();
 
         let stride = packed_centers.stride();
-        let products = scratch.products.reserve(selection.len() * stride);
-        packed_centers.products(rows, products);
+        let products = scratch.products.prefix_mut(selection.len() * stride);
+        packed_centers.dot_products(rows, products);
 
-        let mut center_terms = self.centers.norms().to_vec();
+        let mut center_terms = self.centers.squared_norms().to_vec();
         center_terms.resize(stride, 0.0);
         for (position, values) in products.chunks_exact_mut(stride).enumerate() {
-            let row_term = rows.norms()[position];
+            let row_term = rows.squared_norms()[position];
             vectorized!(simd => self.products_to_bounds(simd, values, &center_terms, row_term));
             each(position, &mut values[..self.centers.n_rows()]);
         }

@@ -113,7 +113,7 @@ impl<'a> I16Filter<'a> {
             let first = positions.start;
             block.resize(positions.len() * width, 0.0);
             vectorized!(simd => gather_rows(simd, rows, selection, positions, block));
-            panels.pack(MatrixView::leading(block, out.len(), width));
+            panels.pack(MatrixView::from_prefix(block, out.len(), width));
             vectorized!(simd => self.search_panels(simd, panels, first, out, &mut ambiguous));
         }
         ambiguous

@@ -19,7 +19,7 @@ use self::quantized::QuantizedRows;
 use super::problem::check_distance;
 use crate::data::RowSelection;
 use crate::parallel::{chunks, rows_per_task};
-use crate::spatial::pairwise::{self, Targets};
+use crate::spatial::pairwise::{self, ReferenceSet};
 use crate::{Context, Data, MatrixView, Metric, Result, memory};
 
 /// With fewer rows, setting up the `f32` filter takes longer than it saves.
@@ -40,7 +40,7 @@ pub(super) struct CenterSearch<'a> {
     i16_filter: Option<I16Filter<'a>>,
     f32_filter: Option<F32Filter>,
     /// Prepared when a row first needs it, which under a filter may be never.
-    exact: OnceLock<Targets<'static>>,
+    exact: OnceLock<ReferenceSet<'static>>,
 }
 
 /// One thread's buffers for [`CenterSearch::find`].
@@ -57,7 +57,7 @@ pub(super) struct SearchScratch {
 #[derive(Default)]
 struct FloatScratch {
     f32_filter: F32Scratch,
-    exact: pairwise::Scratch,
+    exact: pairwise::PairwiseScratch,
 }
 
 impl<'a> CenterSearch<'a> {
@@ -118,7 +118,7 @@ impl<'a> CenterSearch<'a> {
         let block_rows = block_rows / MIN_BLOCK_ROWS * MIN_BLOCK_ROWS;
         for (block, found) in chunks(selection.len(), block_rows).zip(found.chunks_mut(block_rows))
         {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             let block = selection.slice(block);
             let ambiguous = match &self.f32_filter {
                 Some(filter) => filter.nearest(self.x, &block, &mut scratch.f32_filter, found),
@@ -136,21 +136,21 @@ impl<'a> CenterSearch<'a> {
         &self,
         selection: &RowSelection,
         positions: &[usize],
-        scratch: &mut pairwise::Scratch,
+        scratch: &mut pairwise::PairwiseScratch,
         found: &mut [Nearest],
         ctx: Context,
     ) -> Result<()> {
         let exact = self.exact.get_or_init(|| {
             let all_centers = RowSelection::Range(0..self.centers.n_rows());
-            Targets::new(self.metric, self.centers.into(), &all_centers, self.x)
+            ReferenceSet::new(self.metric, self.centers.into(), &all_centers, self.x)
         });
         let rows = rows_at(selection, positions);
         let batch_rows = exact.rows_between_checks(self.x, rows.len());
         for (rows, positions) in rows.chunks(batch_rows).zip(positions.chunks(batch_rows)) {
-            exact.measure(self.x, &RowSelection::List(rows), scratch, |i, reduced| {
+            exact.for_each_query(self.x, &RowSelection::List(rows), scratch, |i, reduced| {
                 found[positions[i]] = self.nearest_of(reduced);
             });
-            ctx.check()?;
+            ctx.check_interrupt()?;
         }
         positions.iter().try_for_each(|&position| check_distance(found[position].upper))
     }
@@ -172,8 +172,8 @@ impl<'a> CenterSearch<'a> {
             }
         }
 
-        let distance = |reduced| self.metric.squared_length(reduced).min(f64::MAX).sqrt();
-        let relative_error = Targets::relative_error(self.x);
+        let distance = |reduced| self.metric.squared_norm(reduced).min(f64::MAX).sqrt();
+        let relative_error = ReferenceSet::relative_error(self.x);
         // Scaling rows to unit norm moves them by an absolute amount.
         let absolute_error = if self.metric == Metric::Cosine { relative_error } else { 0.0 };
         let upper = match best.is_finite() {

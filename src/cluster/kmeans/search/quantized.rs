@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use crate::data::typed;
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::product::padded;
+use crate::simd::product::round_up_to_lanes;
 use crate::simd::{vector, vectorized};
 use crate::{Context, Data, Float, Matrix, MatrixView, Result, Rows, memory};
 
@@ -81,14 +81,14 @@ impl QuantizedRows {
 /// The number of values that store a row of `d` features.
 #[inline(always)]
 fn padded_pairs(d: usize) -> usize {
-    padded::<f32>(d.div_ceil(2))
+    round_up_to_lanes::<f32>(d.div_ceil(2))
 }
 
 /// The largest distance from `origin` among a sample of the rows.
 fn sample_radius(x: Data, origin: &[f64]) -> Result<f64> {
     let mut row = memory::zeros(x.n_cols())?;
     let mut radius = 0f64;
-    for i in x.sample() {
+    for i in x.representative_rows() {
         x.read_row(i as usize, &mut row);
         let squared = vectorized!(simd => vector::squared_distance(simd, &row, origin));
         radius = radius.max(squared.sqrt());

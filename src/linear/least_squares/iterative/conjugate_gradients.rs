@@ -5,12 +5,12 @@
 //! measured at the end, and the method restarts from it if it is too large.
 
 use super::objective::{Minimum, Objective, fit_each_target};
-use crate::linalg::statistics::Sample;
+use crate::linalg::statistics::WeightedRows;
 use crate::linear::least_squares::model::Model;
 use crate::linear::least_squares::params::Params;
-use crate::optim::conjugate_gradient::{self, Diagonal};
+use crate::optim::conjugate_gradient::{self, JacobiPreconditioner};
 use crate::rng::Rng;
-use crate::simd::vector::{add_scaled, inner};
+use crate::simd::vector::{add_scaled, dot_product};
 use crate::{Context, Result};
 
 /// Below this fraction of its initial norm, a gradient cannot be told from its rounding error.
@@ -44,7 +44,7 @@ pub(in crate::linear::least_squares) enum Preconditioning {
 
 /// Fits each target with no constraint.
 pub(in crate::linear::least_squares) fn conjugate_gradients(
-    data: Sample,
+    data: WeightedRows,
     params: &Params,
     preconditioning: Preconditioning,
     ctx: Context,
@@ -70,8 +70,8 @@ pub(in crate::linear::least_squares) fn conjugate_gradients(
 struct NormalEquation<'a> {
     objective: &'a Objective<'a>,
     /// The diagonal of the Hessian, by which gradients are scaled when they are measured.
-    diagonal: Diagonal,
-    preconditioner: Diagonal,
+    diagonal: JacobiPreconditioner,
+    preconditioner: JacobiPreconditioner,
     max_steps: usize,
 }
 
@@ -85,8 +85,8 @@ impl<'a> NormalEquation<'a> {
         let alpha = objective.penalty.l2;
         let n_features = objective.design.x.n_cols();
         let weight = |i, _| objective.sample_weights.get(i);
-        let moments = objective.design.moments(&objective.all_rows(), 1, &weight, ctx)?;
-        let mut diagonal = Diagonal::new(moments, 1, params.fit_intercept);
+        let moments = objective.design.column_moments(&objective.all_rows(), 1, &weight, ctx)?;
+        let mut diagonal = JacobiPreconditioner::new(moments, 1, params.fit_intercept);
 
         let mut preconditioner = diagonal.clone();
         preconditioner.curvatures.iter_mut().for_each(|value| *value *= DIAGONAL_DAMPING);
@@ -106,7 +106,7 @@ impl<'a> NormalEquation<'a> {
 
     /// The norm that a gradient would have on standardised columns.
     fn scaled_norm(&self, gradient: &[f64]) -> f64 {
-        inner(gradient, &self.diagonal.solve(gradient)).sqrt()
+        dot_product(gradient, &self.diagonal.solve(gradient)).sqrt()
     }
 
     /// Solves until the scaled norm of the residual is within `tolerance`, the steps run out, or a
@@ -122,7 +122,7 @@ impl<'a> NormalEquation<'a> {
             let steps_before = n_iter;
             let norm_before = self.scaled_norm(&residual);
             let is_done = |progress: &conjugate_gradient::Progress| {
-                n_iter = steps_before + progress.steps;
+                n_iter = steps_before + progress.n_steps;
                 self.scaled_norm(progress.residual) <= tolerance || n_iter >= self.max_steps
             };
             let step = conjugate_gradient::solve(residual, hessian_times, precondition, is_done)?;

@@ -4,15 +4,15 @@
 //! projected method is the automatic choice for large sparse data with β ≥ 0.
 
 use super::objective::{Minimum, Objective, fit_each_target};
-use crate::linalg::statistics::Sample;
+use crate::linalg::statistics::WeightedRows;
 use crate::linear::least_squares::model::Model;
 use crate::linear::least_squares::params::{Params, Solver};
-use crate::optim::gradient_descent::Descent;
+use crate::optim::gradient_descent::GradientDescent;
 use crate::{Context, Result};
 
 /// Fits each target, starting from zero. Without a `learning_rate`, a safe one is found.
 pub(in crate::linear::least_squares) fn gradient_descent(
-    data: Sample,
+    data: WeightedRows,
     params: &Params,
     learning_rate: Option<f64>,
     ctx: Context,
@@ -22,23 +22,28 @@ pub(in crate::linear::least_squares) fn gradient_descent(
     let mut loss_curve = Vec::new();
 
     let minimize = |objective: &Objective, ctx: Context| {
-        let descent = Descent {
+        let descent = GradientDescent {
             design: objective.design,
-            row_weights: data.weights,
+            sample_weights: data.weights,
             penalty: objective.penalty,
             positive: params.positive,
-            curvature: 1.0,
+            max_curvature: 1.0,
             learning_rate,
             accelerated,
             tol: params.tol,
             max_iter: params.max_iter,
         };
         let start = vec![0.0; objective.design.width()];
-        let path = descent.run(start, |weights| objective.loss_and_gradient(weights, ctx), ctx)?;
+        let path =
+            descent.minimize(start, |weights| objective.loss_and_gradient(weights, ctx), ctx)?;
         if !accelerated {
-            add_curve(&mut loss_curve, &path.curve, total_weight);
+            add_curve(&mut loss_curve, &path.loss_curve, total_weight);
         }
-        Ok(Minimum { n_iter: path.curve.len(), converged: path.converged, weights: path.weights })
+        Ok(Minimum {
+            n_iter: path.loss_curve.len(),
+            converged: path.converged,
+            weights: path.weights,
+        })
     };
     let model = fit_each_target(data, params, minimize, ctx)?;
     Ok(Model { loss_curve, ..model })

@@ -6,11 +6,11 @@
 
 use crate::data::{Moments, RowSelection, Weights, median, origin};
 use crate::linalg::design::Design;
-use crate::linalg::statistics::Sample;
+use crate::linalg::statistics::WeightedRows;
 use crate::linear::least_squares::model::{FeatureScales, Model, Solution};
 use crate::linear::least_squares::params::Params;
 use crate::optim::penalty::Penalty;
-use crate::simd::vector::{add_scaled, inner};
+use crate::simd::vector::{add_scaled, dot_product};
 use crate::{Context, Result, memory};
 
 /// A bound on the vectors of weights that either method holds, which are about a dozen.
@@ -34,12 +34,12 @@ pub(super) struct Minimum {
 
 /// Fits each target in turn, by calling `minimize` with its objective.
 pub(super) fn fit_each_target(
-    data: Sample,
+    data: WeightedRows,
     params: &Params,
     mut minimize: impl FnMut(&Objective, Context) -> Result<Minimum>,
     ctx: Context,
 ) -> Result<Model> {
-    let Sample { x, y, weights: sample_weights } = data;
+    let WeightedRows { x, y, weights: sample_weights } = data;
     let n_features = x.n_cols();
     let n_targets = y.n_cols();
     let mut moments = Moments::of(x, sample_weights, ctx)?;
@@ -51,25 +51,26 @@ pub(super) fn fit_each_target(
     } else {
         (memory::zeros(n_features)?, memory::zeros(n_targets)?)
     };
-    let design = Design { constant: params.fit_intercept.into(), ..Design::about(x, &x_origin) };
+    let design =
+        Design { constant: params.fit_intercept.into(), ..Design::centered_on(x, &x_origin) };
 
     for (target, y_origin) in y_origins.into_iter().enumerate() {
         let objective = Objective {
             design,
             sample_weights,
             y: memory::collect(y.rows().map(|row| row[target] - y_origin))?,
-            penalty: Penalty { l1: 0.0, l2: params.alpha(target), len: n_features },
+            penalty: Penalty { l1: 0.0, l2: params.alpha(target), n_penalized: n_features },
         };
         let bytes = 8.0 * (MAX_WORK_VECTORS * design.width() + x.n_rows()) as f64;
         memory::ensure_room(bytes, "An iterative solver", "Use fewer features.")?;
 
-        let ctx = ctx.part(1.0 / n_targets as f64);
+        let ctx = ctx.subtask(1.0 / n_targets as f64);
         let Minimum { mut weights, n_iter, converged } =
-            ctx.for_loops(design.pass_work(1), |ctx| minimize(&objective, ctx))?;
+            ctx.for_short_loops(design.pass_work(1), |ctx| minimize(&objective, ctx))?;
         model.n_iter = model.n_iter.max(n_iter);
         model.converged &= converged;
 
-        let intercept = y_origin + weights[n_features] - inner(&x_origin, &weights);
+        let intercept = y_origin + weights[n_features] - dot_product(&x_origin, &weights);
         weights.pop();
         let solution = Solution::new(weights, intercept, objective.robust_target_norm()?);
         model.record(target, &solution, scales);
@@ -95,7 +96,7 @@ impl Objective<'_> {
     /// The objective without its penalty, and the gradient of that.
     pub fn loss_and_gradient(&self, weights: &[f64], ctx: Context) -> Result<(f64, Vec<f64>)> {
         let mut residuals = vec![0.0; self.y.len()];
-        self.design.apply(weights, &mut residuals, ctx)?;
+        self.design.matvec(weights, &mut residuals, ctx)?;
         add_scaled(&mut residuals, -1.0, &self.y);
 
         let weighted_square = |(i, r): (usize, &f64)| self.sample_weights.get(i) * r * r;
@@ -112,7 +113,7 @@ impl Objective<'_> {
     /// The Hessian Aᵀ W A + α I, times a `vector`.
     pub fn hessian_times(&self, vector: &[f64], ctx: Context) -> Result<Vec<f64>> {
         let mut product = self.weighted_row_sum(Some(vector), |_, score| score, ctx)?;
-        self.penalty.add_slope(vector, &mut product);
+        self.penalty.add_l2_gradient(vector, &mut product);
         Ok(product)
     }
 
@@ -128,6 +129,6 @@ impl Objective<'_> {
                 *score = self.sample_weights.get(i) * f(i, *score);
             }
         };
-        self.design.combine(&self.all_rows(), 1, weights, &to_multipliers, ctx)
+        self.design.transpose_matvec(&self.all_rows(), 1, weights, &to_multipliers, ctx)
     }
 }

@@ -27,7 +27,7 @@ pub(super) fn solve(
         problem,
         alphas: Matrix::zeros(labels.len(), n_classes, "The table of dual variables", advice)?,
         weights: Matrix::zeros(n_classes, design.width(), "coef_", advice)?,
-        squared_norms: design.squared_norms()?,
+        squared_norms: design.squared_row_norms()?,
         gradient: vec![0.0; n_classes],
         offsets: vec![0.0; n_classes],
         scratch: Vec::with_capacity(n_classes),
@@ -85,7 +85,7 @@ impl DualState<'_> {
                 let alpha = (threshold - offsets[class]).min(upper_bound(class));
                 let change = alpha - std::mem::replace(&mut alphas[class], alpha);
                 if change != 0.0 {
-                    typed!(design.x, x => design.add(x.row(i), change, weights.row_mut(class)));
+                    typed!(design.x, x => design.add_scaled_row(x.row(i), change, weights.row_mut(class)));
                 }
             }
         }
@@ -104,7 +104,7 @@ fn row_gradient<S: Simd, T: Float>(
     gradient: &mut [f64],
 ) {
     for (class, out) in gradient.iter_mut().enumerate() {
-        *out = design.dot(simd, row, weights.row(class)) + f64::from(class != own);
+        *out = design.row_dot(simd, row, weights.row(class)) + f64::from(class != own);
     }
 }
 

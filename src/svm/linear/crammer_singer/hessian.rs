@@ -7,7 +7,7 @@
 
 use super::problem::MulticlassProblem;
 use crate::data::RowSelection;
-use crate::error::no_overflow;
+use crate::error::check_overflow;
 use crate::linalg::givens::RFactor;
 use crate::optim::newton::Factorization;
 use crate::svm::linear::hessian::{DAMPING, write_scaled_row};
@@ -79,7 +79,7 @@ pub(super) fn cholesky(
     for (pair, rows) in rows_by_pair.iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
         let a = pair / k;
         let b = pair % k;
-        let gram = design.gram(&RowSelection::List(rows), None, &|i| curvatures[i], ctx)?;
+        let gram = design.gram_matrix(&RowSelection::List(rows), None, &|i| curvatures[i], ctx)?;
         for (i, j) in (0..width).flat_map(|i| (i..width).map(move |j| (i, j))) {
             // What this writes below the diagonal is never read.
             let value = gram.row(i)[j];
@@ -99,7 +99,7 @@ pub(super) fn cholesky(
     }
 
     let diagonal: Vec<f64> = (0..side).map(|j| upper.row(j)[j]).collect();
-    no_overflow("The Hessian", &diagonal)?;
+    check_overflow("The Hessian", &diagonal)?;
     Factorization::new(&upper, |_| 1.0, &diagonal)
 }
 
@@ -121,7 +121,7 @@ pub(super) fn r_factor(
         let i = active.row as usize;
         write_scaled_row(design, i, active.curvature.sqrt(), &mut design_row);
         for contrast in active.contrasts(labels[i] as usize, k) {
-            ctx.check()?;
+            ctx.check_interrupt()?;
             for (j, (value, sum)) in row.iter_mut().zip(&mut diagonal).enumerate() {
                 *value = design_row[j / k] * contrast[j % k];
                 *sum += *value * *value;
@@ -129,11 +129,11 @@ pub(super) fn r_factor(
             factor.add_row(&mut row);
         }
     }
-    no_overflow("The Hessian", &diagonal)?;
+    check_overflow("The Hessian", &diagonal)?;
 
     // The curvature of each column's common shift, and the penalty.
     for (j, diagonal) in diagonal.chunks_exact(k).enumerate() {
-        ctx.check()?;
+        ctx.check_interrupt()?;
         let mean = diagonal.iter().sum::<f64>() / k as f64;
         row.fill(0.0);
         row[j * k..][..k].fill((mean / k as f64).sqrt());
@@ -156,7 +156,7 @@ mod tests {
         let ctx = Context::default();
         let table = testing::table(Hazard::Ties, 12, 3, 1);
         let labels: Vec<u32> = (0..12).map(|i| i % 4).collect();
-        let design = Design::plain(table.view().into(), 1.0);
+        let design = Design::uncentered(table.view().into(), 1.0);
         let problem =
             MulticlassProblem { design, labels: &labels, n_classes: 4, costs: &[1.0; 12] };
         let active_row = |row: u32| ActiveRow {

@@ -19,7 +19,7 @@ pub(super) use problem::MulticlassProblem;
 
 use super::model::Solution;
 use super::params::Params;
-use crate::linalg::design::MOST_HESSIAN_WIDTH;
+use crate::linalg::design::MAX_HESSIAN_WIDTH;
 use crate::{Context, Result};
 
 /// The passes of coordinate descent before the method of multipliers takes over. That leaves half
@@ -32,7 +32,7 @@ pub(super) fn solve(
     params: &Params,
     ctx: Context,
 ) -> Result<Vec<Solution>> {
-    let can_afford_hessian = problem.n_weights() <= MOST_HESSIAN_WIDTH;
+    let can_afford_hessian = problem.n_weights() <= MAX_HESSIAN_WIDTH;
     let max_passes =
         if can_afford_hessian { DUAL_PASSES.min(params.max_iter) } else { params.max_iter };
     let start = dual::solve(problem, params, max_passes, ctx)?;
@@ -65,7 +65,7 @@ mod tests {
         };
 
         for data in testing::layouts(&testing::table(Hazard::Ties, 30, 5, 2)) {
-            let design = Design::plain(data.view(), 1.0);
+            let design = Design::uncentered(data.view(), 1.0);
             let problem =
                 MulticlassProblem { design, labels: &labels, n_classes: 4, costs: &costs };
             let by_dual = flatten(dual::solve(problem, &params, 10_000, ctx));

@@ -113,7 +113,7 @@ impl NewtonProblem for SmoothedMulticlassLoss<'_> {
     const LIMITS: Limits = Limits { max_small_decrements: None, ..PIECEWISE_LIMITS };
 
     fn penalty(&self) -> Penalty {
-        Penalty { l1: 0.0, l2: 1.0, len: self.problem.n_weights() }
+        Penalty { l1: 0.0, l2: 1.0, n_penalized: self.problem.n_weights() }
     }
 
     fn gradient(&mut self) -> Result<Vec<f64>> {
@@ -141,12 +141,12 @@ impl NewtonProblem for SmoothedMulticlassLoss<'_> {
                 memory::push(&mut self.active_rows, active)?;
             }
         }
-        problem.design.combine_accurately(problem.n_classes, terms.into_iter(), self.ctx)
+        problem.design.transpose_matvec_compensated(problem.n_classes, terms.into_iter(), self.ctx)
     }
 
     fn set_direction(&mut self, direction: &[f64]) -> Result<()> {
         let MulticlassProblem { design, labels, .. } = self.problem;
-        design.apply_relative(direction, labels, &mut self.residual_changes, self.ctx)
+        design.matvec_relative_to_label(direction, labels, &mut self.residual_changes, self.ctx)
     }
 
     fn tolerance(&self, point: Point) -> Tolerance {
@@ -210,7 +210,7 @@ impl LossAlongLine for SmoothedMulticlassLoss<'_> {
     }
 
     fn derivative_at(&mut self, step: f64) -> Result<f64> {
-        self.ctx.check()?;
+        self.ctx.check_interrupt()?;
         let k = self.problem.n_classes;
         let mut row = ProjectedRow::new(k);
         let mut derivative = 0.0;

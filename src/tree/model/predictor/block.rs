@@ -9,7 +9,7 @@ use super::packing::PackedTrees;
 use super::scalar::SharedRows;
 use crate::data::{RowSelection, typed};
 use crate::parallel::chunks;
-use crate::simd::in_batches;
+use crate::simd::load_then_store;
 use crate::{Data, Float, MatrixView, Result, Rows, memory};
 
 /// Trees are taken together until there are this many walks. It is a heuristic: enough to fill the
@@ -109,16 +109,16 @@ impl<'a> Block<'a> {
 
         if let Rows::Dense(_) = x {
             let values = dense_view(self.packed, x, self.rows.clone());
-            let encoded = MatrixView::leading(encoded, self.rows.len(), n_encoded);
+            let encoded = MatrixView::from_prefix(encoded, self.rows.len(), n_encoded);
             return traversal.run(DenseRows { values, encoded, has_nan }, rows, walks, on_arrival);
         }
 
         for row in rows.iter() {
             let sparse_row = x.row(self.rows.start + row);
             sparse_row.for_each(|column, value| dense_row[column] = value);
-            let values = MatrixView::leading(dense_row, 1, self.packed.n_features);
+            let values = MatrixView::from_prefix(dense_row, 1, self.packed.n_features);
             encoder.encode_rows(values, encoded);
-            let encoded = MatrixView::leading(encoded, 1, n_encoded);
+            let encoded = MatrixView::from_prefix(encoded, 1, n_encoded);
 
             traversal.run(
                 DenseRows { values, encoded, has_nan },
@@ -139,7 +139,7 @@ fn dense_view<'a, T: Float>(
     x: Rows<'a, T>,
     rows: Range<usize>,
 ) -> MatrixView<'a, T> {
-    MatrixView::leading(x.values(rows.clone()), rows.len(), packed.n_features)
+    MatrixView::from_prefix(x.values(rows.clone()), rows.len(), packed.n_features)
 }
 
 /// The trees to walk, and how.
@@ -175,7 +175,7 @@ impl Traversal<'_> {
                 let ends = ends.split_off(..n_rows).filter(|_| x.can_interleave(packed_tree));
                 match ends {
                     // Without general splits, every walk has ended at a leaf.
-                    Some(ends) if !packed_tree.has_general_nodes => in_batches(
+                    Some(ends) if !packed_tree.has_general_nodes => load_then_store(
                         n_rows,
                         |index| (rows.get(index), packed.leaf(ends[index])),
                         #[inline(always)]

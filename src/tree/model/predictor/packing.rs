@@ -97,8 +97,8 @@ impl PackedTrees {
 
         let what = "The layout of the trees";
         let advice = "Grow fewer or smaller trees.";
-        let mut nodes = memory::zeroed(n_nodes, 1, what, advice)?;
-        let mut details = memory::zeroed(n_nodes, 1, what, advice)?;
+        let mut nodes = memory::matrix_of_zeros(n_nodes, 1, what, advice)?;
+        let mut details = memory::matrix_of_zeros(n_nodes, 1, what, advice)?;
 
         let mut free_nodes = &mut nodes[..];
         let mut free_details = &mut details[..];

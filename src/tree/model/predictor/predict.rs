@@ -6,9 +6,9 @@ use super::block::{Arrival, Block, BlockScratch};
 use super::packing::PackedTrees;
 use super::scalar::SharedRows;
 use crate::data::RowSelection;
-use crate::error::{require, same_size};
+use crate::error::{require, require_size};
 use crate::parallel::chunks;
-use crate::simd::vector::first_greatest;
+use crate::simd::vector::argmax;
 use crate::tree::model::ensemble::{Aggregation, Ensemble};
 use crate::tree::model::outputs::Outputs;
 use crate::{Context, Data, Matrix, Result, memory};
@@ -193,7 +193,7 @@ impl Predictor {
 
     /// For each output, the first class with the largest of a row's `scores`.
     pub(crate) fn classes_of<'a>(&'a self, scores: &'a [f64]) -> impl Iterator<Item = usize> {
-        self.outputs.split_row(scores).map(first_greatest)
+        self.outputs.split_row(scores).map(argmax)
     }
 
     /// Fills `scores`, which are zeros, for every row of `block`.
@@ -285,7 +285,7 @@ impl Predictor {
         fill: impl Fn(&mut Block, &mut [T]) -> Result<()> + Sync,
     ) -> Result<Matrix<T>> {
         x.check_size()?;
-        same_size("the number of features of X", x.n_cols(), self.n_features())?;
+        require_size("the number of features of X", x.n_cols(), self.n_features())?;
         let n_rows = x.n_rows();
         let mut results = Matrix::for_results(n_rows, n_cols)?;
         let run = |scratch: &mut BlockScratch, rows: Range<usize>, out: &mut [T]| {
@@ -364,7 +364,7 @@ mod tests {
             assert_close(found.values(), &scores, 1e-12);
             assert_eq!(predictor.apply(data.view(), ctx)?.values(), leaves);
             if ensemble.outputs.are_classes() {
-                let classes = found.view().rows().map(|scores| first_greatest(scores) as u32);
+                let classes = found.view().rows().map(|scores| argmax(scores) as u32);
                 let classes = Vec::from_iter(classes);
                 assert_eq!(predictor.predict_class(data.view(), ctx)?.values(), classes);
             }

@@ -2,7 +2,7 @@
 
 use super::node::{Input, Leaf};
 use super::packing::{FIRST_SHARED, PackedTrees};
-use crate::simd::vector::first_greatest;
+use crate::simd::vector::argmax;
 
 /// What becomes of a row that a split shares among its children.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,7 +54,7 @@ impl PackedTrees {
                     if let Some(child) = tree.route(general, &mut value_of) {
                         position = child;
                     } else if shared_rows == SharedRows::FollowHeaviest {
-                        position = general.first_child + first_greatest(&general.fractions) as u32;
+                        position = general.first_child + argmax(&general.fractions) as u32;
                     } else {
                         let parts = general.fractions.iter().map(|part| fraction * part);
                         pending.extend((general.first_child..).zip(parts).skip(1));
