@@ -9,12 +9,19 @@ import pytest
 from mlrs._runtime import threads
 from threadpoolctl import threadpool_limits
 
+from tests.support.replay import record_calls
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _one_blas_thread():
     """Test processes share the cores, and BLAS threads spin while they wait for one."""
     with threadpool_limits({"blas": 1, "openmp": 1}):
         yield
+
+
+@pytest.fixture
+def core_calls(monkeypatch):
+    return record_calls(monkeypatch)
 
 
 @pytest.fixture

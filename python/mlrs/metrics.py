@@ -69,7 +69,7 @@ def silhouette_samples(
     warn_if_distances(X, metric)
     check_consistent_length(X, labels)
     codes = np.unique(labels, return_inverse=True)[1].astype(np.uint32)
-    values = _core.silhouettes(distance.among(X, metric, kwds), codes, runner(n_jobs))
+    values = _core.cluster.silhouettes(distance.among(X, metric, kwds), codes, runner(n_jobs))
     return values.astype(X.dtype, copy=False)
 
 

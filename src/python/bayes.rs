@@ -305,3 +305,14 @@ pub(super) fn aode_joint(
     let is_parent = values(&parents)?;
     runner.run(py, |ctx| aode::joint_log_proba(x, &levels, log_probs, is_parent, &log_priors, ctx))
 }
+
+#[pymodule(submodule, name = "bayes")]
+pub(super) mod module {
+    #[pymodule_export]
+    use super::{
+        aode_fit, aode_joint, bayes_log_shares, bayes_posteriors, bayes_winners,
+        bernoulli_log_probabilities, category_joint, category_levels, category_statistics,
+        complement_weights, count_joint, count_statistics, gaussian_fit, gaussian_joint,
+        gaussian_merge, gaussian_statistics,
+    };
+}

@@ -3,10 +3,10 @@
 use numpy::ndarray::Dimension;
 use numpy::prelude::*;
 use numpy::{Element, PyArray1, PyArray2, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2};
-use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::PyDict;
+use pyo3::{IntoPyObjectExt, intern};
 
 use super::error::unknown_option;
 use crate::data::UnsortedData;
@@ -44,25 +44,52 @@ pub(super) fn owned_matrix<T: Element + Copy>(array: &NumpyMatrix<T>) -> PyResul
     Ok(Matrix::new(memory::copy(values(array)?)?, array.shape()[0], array.shape()[1])?)
 }
 
-/// A CSR matrix, which Python passes as `(data, indices, indptr, n_cols)`.
-type CsrParts<'py, T> =
-    (NumpyVector<'py, T>, NumpyVector<'py, u32>, NumpyVector<'py, usize>, usize);
+/// A borrowed CSR matrix.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(super) struct CsrArrays<'py, T: Element> {
+    data: NumpyVector<'py, T>,
+    indices: NumpyVector<'py, u32>,
+    indptr: NumpyVector<'py, usize>,
+    n_cols: usize,
+}
 
-/// An `X` as Python passes it: a two-dimensional array or the parts of a CSR matrix, of `float32`
+/// [`CsrArrays`] on their way to Python.
+#[derive(IntoPyObject)]
+struct OwnedCsrArrays<T: Element> {
+    data: Array<T>,
+    indices: Array<u32>,
+    indptr: Array<usize>,
+    n_cols: usize,
+}
+
+impl<T: Element + Copy + Default> From<Csr<T>> for OwnedCsrArrays<T> {
+    fn from(matrix: Csr<T>) -> Self {
+        let n_cols = matrix.view().n_cols();
+        let (indptr, indices, data) = matrix.into_parts();
+        Self { data: Array(data), indices: Array(indices), indptr: Array(indptr), n_cols }
+    }
+}
+
+/// An `X` as Python passes it: a two-dimensional array or a CSR matrix, of `float32`
 /// or `float64`.
 pub(super) enum NumpyData<'py> {
     DenseF32(NumpyMatrix<'py, f32>),
     DenseF64(NumpyMatrix<'py, f64>),
-    SparseF32(CsrParts<'py, f32>),
-    SparseF64(CsrParts<'py, f64>),
+    SparseF32(CsrArrays<'py, f32>),
+    SparseF64(CsrArrays<'py, f64>),
 }
 
 impl<'py> FromPyObject<'_, 'py> for NumpyData<'py> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        if object.is_instance_of::<PyTuple>() {
-            object.extract().map(Self::SparseF64).or_else(|_| object.extract().map(Self::SparseF32))
+        if object.is_instance_of::<PyDict>() {
+            if object.get_item(intern!(object.py(), "data"))?.is_instance_of::<PyArray1<f32>>() {
+                object.extract().map(Self::SparseF32)
+            } else {
+                object.extract().map(Self::SparseF64)
+            }
         } else if let Ok(array) = object.cast::<PyArray2<f64>>() {
             Ok(Self::DenseF64(array.try_readonly()?))
         } else if let Ok(array) = object.cast::<PyArray2<f32>>() {
@@ -96,19 +123,30 @@ impl NumpyData<'_> {
 
 /// Passes the arrays of a CSR matrix to a constructor with the arguments of [`CsrView::new`].
 fn borrow_csr<'a, T: Element, View>(
-    (data, indices, indptr, n_cols): &'a CsrParts<T>,
+    CsrArrays { data, indices, indptr, n_cols }: &'a CsrArrays<T>,
     new: impl FnOnce(&'a [usize], &'a [u32], &'a [T], usize) -> crate::Result<View>,
 ) -> PyResult<View> {
     Ok(new(values(indptr)?, values(indices)?, values(data)?, *n_cols)?)
 }
 
-/// Python passes a metric as `(name, p)`, where only Minkowski's uses `p`.
+/// A metric as Python names it. Only Minkowski's uses `p` and `weights`.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct MetricSpec<'py> {
+    name: String,
+    p: f64,
+    weights: Option<NumpyVector<'py, f64>>,
+}
+
+/// A [`MetricSpec`] that has no weights.
 impl FromPyObject<'_, '_> for Metric {
     type Error = PyErr;
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
-        let (name, p): (String, f64) = object.extract()?;
-        Ok(named_metric(&name, p)?)
+        match object.extract()? {
+            OwnedMetric { metric, weights: None } => Ok(metric),
+            _ => Err(PyValueError::new_err("expected a metric without weights")),
+        }
     }
 }
 
@@ -126,17 +164,17 @@ fn named_metric(name: &str, p: f64) -> crate::Result<Metric> {
     })
 }
 
-/// An owned [`Measure`], which Python passes as `(name, p, weights)`.
-pub(super) struct OwnedMeasure {
+/// An owned [`WeightedMetric`], which Python passes as a [`MetricSpec`].
+pub(super) struct OwnedMetric {
     metric: Metric,
     weights: Option<Vec<f64>>,
 }
 
-impl FromPyObject<'_, '_> for OwnedMeasure {
+impl FromPyObject<'_, '_> for OwnedMetric {
     type Error = PyErr;
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
-        let (name, p, weights): (String, f64, Option<NumpyVector<f64>>) = object.extract()?;
+        let MetricSpec { name, p, weights } = object.extract()?;
         let weights = optional_values(&weights)?.map(memory::copy).transpose()?;
         // Only the Minkowski metric takes weights.
         let metric = if weights.is_some() { Metric::Minkowski(p) } else { named_metric(&name, p)? };
@@ -144,8 +182,8 @@ impl FromPyObject<'_, '_> for OwnedMeasure {
     }
 }
 
-impl OwnedMeasure {
-    pub fn measure(&self) -> WeightedMetric<'_> {
+impl OwnedMetric {
+    pub fn view(&self) -> WeightedMetric<'_> {
         WeightedMetric { metric: self.metric, weights: self.weights.as_deref() }
     }
 }
@@ -196,16 +234,11 @@ impl<'py> IntoPyObject<'py> for OwnedData {
     type Error = PyErr;
 
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
-        fn parts<T: Copy + Default>(matrix: Csr<T>) -> (Array<T>, Array<u32>, Array<usize>, usize) {
-            let n_cols = matrix.view().n_cols();
-            let (starts, columns, values) = matrix.into_parts();
-            (Array(values), Array(columns), Array(starts), n_cols)
-        }
         match self {
             Self::DenseF32(matrix) => matrix.into_bound_py_any(py),
             Self::DenseF64(matrix) => matrix.into_bound_py_any(py),
-            Self::SparseF32(matrix) => parts(matrix).into_bound_py_any(py),
-            Self::SparseF64(matrix) => parts(matrix).into_bound_py_any(py),
+            Self::SparseF32(matrix) => OwnedCsrArrays::from(matrix).into_bound_py_any(py),
+            Self::SparseF64(matrix) => OwnedCsrArrays::from(matrix).into_bound_py_any(py),
         }
     }
 }

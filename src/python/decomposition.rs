@@ -153,3 +153,9 @@ pub(super) fn pca_log_densities(
     let x = x.data()?;
     runner.run(py, |ctx| model.score_samples(x, ctx)).map(Array)
 }
+
+#[pymodule(submodule, name = "decomposition")]
+pub(super) mod module {
+    #[pymodule_export]
+    use super::{pca_covariance, pca_fit, pca_log_densities, pca_solve, pca_transform};
+}

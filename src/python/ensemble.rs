@@ -89,3 +89,9 @@ pub(super) fn forest_importances(
         ensemble::oob_permutation_importances(&forest.0, bags, x, targets, seed, ctx)
     })
 }
+
+#[pymodule(submodule, name = "ensemble")]
+pub(super) mod module {
+    #[pymodule_export]
+    use super::{forest_bags, forest_fit, forest_grew_on, forest_importances, forest_out_of_bag};
+}

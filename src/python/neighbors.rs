@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 
-use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, OwnedMeasure, matrix, values};
+use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, OwnedMetric, matrix, values};
 use super::error::unknown_option;
 use super::runner::Runner;
 use crate::neighbors::vote::Votes;
@@ -11,7 +11,7 @@ use crate::{Data, Matrix};
 
 /// An index of the training rows. It is never saved, but built again when a model is loaded, so no
 /// file can corrupt it.
-#[pyclass(frozen, module = "mlrs._core")]
+#[pyclass(frozen, module = "mlrs._core.neighbors")]
 pub(super) struct NeighborIndex(Index);
 
 fn optional_data<'a>(samples: &'a Option<NumpyData>) -> PyResult<Option<Data<'a>>> {
@@ -25,12 +25,12 @@ impl NeighborIndex {
     fn new(
         py: Python,
         x: NumpyData,
-        measure: Option<OwnedMeasure>,
+        measure: Option<OwnedMetric>,
         algorithm: &str,
         runner: Runner,
     ) -> PyResult<Self> {
         let x = x.data()?;
-        let measure = measure.as_ref().map(OwnedMeasure::measure);
+        let measure = measure.as_ref().map(OwnedMetric::view);
         let algorithm = match algorithm {
             "auto" => Algorithm::Auto,
             "kd_tree" | "ball_tree" => Algorithm::KdTree,
@@ -163,4 +163,10 @@ pub(super) fn neighbor_means(
     let votes = ballots.votes()?;
     let targets = matrix(&targets)?;
     runner.run(py, |ctx| votes.means(targets, ctx))
+}
+
+#[pymodule(submodule, name = "neighbors")]
+pub(super) mod module {
+    #[pymodule_export]
+    use super::{NeighborIndex, neighbor_means, neighbor_shares, neighbor_winners};
 }

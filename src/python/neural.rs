@@ -541,3 +541,12 @@ pub(super) fn belief_generate<'py>(
     }
     in_precision!(single, run(model, source, runner))
 }
+
+#[pymodule(submodule, name = "neural")]
+pub(super) mod module {
+    #[pymodule_export]
+    use super::{
+        belief_generate, belief_pretrain, belief_wake_sleep, is_in_unit_range, mlp_fit, mlp_new,
+        network_forward, rbm_fit, rbm_gibbs, rbm_new, rbm_score,
+    };
+}

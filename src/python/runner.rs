@@ -6,21 +6,14 @@ use pyo3::prelude::*;
 
 use crate::{Context, Monitor, Result, memory};
 
-/// How to run one call. Python passes it as `(threads, progress)`.
+/// How to run one call.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
 pub(super) struct Runner<'py> {
     /// The number of threads, which the Python layer has already limited, or `None` for all.
     threads: Option<usize>,
     /// A callable that takes the fraction done.
     progress: Option<Bound<'py, PyAny>>,
-}
-
-impl<'py> FromPyObject<'_, 'py> for Runner<'py> {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let (threads, progress) = object.extract()?;
-        Ok(Self { threads, progress })
-    }
 }
 
 impl Runner<'_> {

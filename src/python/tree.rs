@@ -131,7 +131,7 @@ struct NodeArrays {
 }
 
 /// A fitted tree and its criterion.
-#[pyclass(frozen, module = "mlrs._core")]
+#[pyclass(frozen, module = "mlrs._core.tree")]
 pub(super) struct Tree(pub DecisionTree);
 
 #[pymethods]
@@ -263,7 +263,7 @@ impl Tree {
 }
 
 /// The mean of some trees, packed for prediction.
-#[pyclass(frozen, module = "mlrs._core")]
+#[pyclass(frozen, module = "mlrs._core.tree")]
 pub(super) struct Predictor(pub model::Predictor);
 
 #[pymethods]
@@ -309,4 +309,10 @@ pub(super) fn tree_fit(
 ) -> PyResult<Tree> {
     let problem = problem.problem()?;
     runner.run(py, |ctx| tree::fit(problem, &params, seed, ctx)).map(Tree)
+}
+
+#[pymodule(submodule, name = "tree")]
+pub(super) mod module {
+    #[pymodule_export]
+    use super::{Predictor, Tree, tree_fit};
 }

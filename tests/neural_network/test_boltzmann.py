@@ -81,7 +81,7 @@ def test_a_wake_sleep_step_is_the_exact_update_on_average(rng):
     down = [random_layer(rng, 3, 4), random_layer(rng, 2, 3)]
     top, visible, data = random_layer(rng, 2, 3), rng.normal(size=2), rng.dirichlet(np.ones(16))
     machine = top, visible, draw(rng, boltzmann(top, visible).sum(axis=0))
-    (new_up, new_down, new_top, *_), _ = _core.belief_wake_sleep(
+    (new_up, new_down, new_top, *_), _ = _core.neural.belief_wake_sleep(
         False, (up, down, machine, (0, 1), True), draw(rng, data), (1.0, 1, 0), runner()
     )
     for place in 0, 1:

@@ -69,7 +69,7 @@ def test_help_works_without_the_extras(run_script):
 
 def test_the_core_refuses_fortran_order():
     with pytest.raises(ValueError, match="C-contiguous"):
-        _core.scaled_gamma(np.ones((3, 2), order="F"), None, runner())
+        _core.svm.scaled_gamma(np.ones((3, 2), order="F"), None, runner())
 
 
 @pytest.mark.parametrize(

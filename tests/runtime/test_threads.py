@@ -71,7 +71,7 @@ def test_a_call_ends_while_another_threads_work_holds_the_pool(set_cores, rng):
     labels = np.arange(len(rows), dtype=np.uint32) % 2
     source = (rows, ("euclidean", 2.0, None))
     with ThreadPoolExecutor(1) as pool:
-        other = pool.submit(_core.silhouettes, source, labels, (16, hold_until_answered))
+        other = pool.submit(_core.cluster.silhouettes, source, labels, (16, hold_until_answered))
         assert is_busy.wait(60)
         answer = model.predict(X)
         has_answered.set()
@@ -105,10 +105,10 @@ def test_fit_after_fork(run_script):
 def test_limits_nest_and_only_lower(set_cores):
     set_cores(4)
     with mlrs.thread_limit(1), mlrs.thread_limit(8):
-        assert runner(n_jobs=-1)[0] == 1
+        assert runner(n_jobs=-1)["threads"] == 1
     with mlrs.thread_limit(8):
-        assert runner()[0] == 4
-    assert [runner(n_jobs)[0] for n_jobs in (None, 2, 9, -1, -2, -9)] == [4, 2, 4, 4, 3, 1]
+        assert runner()["threads"] == 4
+    assert [runner(n_jobs)["threads"] for n_jobs in (None, 2, 9, -1, -2, -9)] == [4, 2, 4, 4, 3, 1]
     with pytest.raises(ValueError, match="at least 1"), mlrs.thread_limit(0):
         pass
 
@@ -120,10 +120,10 @@ def test_threadpoolctl_lowers_the_count_in_every_python_thread(set_cores):
         assert [entry["num_threads"] for entry in ours] == [3]
         assert pool.submit(runner).result()[0] == 3
         with threadpool_limits(2, user_api="mlrs"):
-            assert runner()[0] == 2
-        assert runner()[0] == 3
+            assert runner()["threads"] == 2
+        assert runner()["threads"] == 3
     with threadpool_limits(1, user_api="blas"):
-        assert runner()[0] == 8
+        assert runner()["threads"] == 8
 
 
 @linux_only

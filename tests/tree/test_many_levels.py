@@ -202,26 +202,26 @@ def test_codes_beyond_a_trees_levels_are_missing(rng, method, n_levels):
 
     def grow(X, n_levels, seeds):
         problem = X, [n_levels or None, 3], classes, None
-        return _core.forest_fit(problem, settings, (900, False), seeds, RUN)
+        return _core.ensemble.forest_fit(problem, settings, (900, False), seeds, RUN)
 
     old = grow(earlier, n_levels, [1, 2, 3])
     bags = 900, None, 900, [1, 2, 3]
-    predictor = _core.Predictor(old, RUN)
+    predictor = _core.tree.Predictor(old, RUN)
 
     def answers(X):
         return [
             predictor.predict(X, RUN),
             predictor.leaves(X, RUN),
-            _core.forest_out_of_bag(predictor, [bags], X, RUN),
-            _core.forest_importances(predictor, bags, X, classes, 0, RUN),
-            _core.forest_grew_on(old, bags, X, RUN),
+            _core.ensemble.forest_out_of_bag(predictor, [bags], X, RUN),
+            _core.ensemble.forest_importances(predictor, bags, X, classes, 0, RUN),
+            _core.ensemble.forest_grew_on(old, bags, X, RUN),
         ]
 
     for found, expected in zip(answers(later), answers(earlier), strict=True):
         np.testing.assert_array_equal(found, expected)
     new = grow(later, n_levels + 3, [4, 5, 6])
-    halves = predictor.predict(earlier, RUN) + _core.Predictor(new, RUN).predict(later, RUN)
-    assert_same([_core.Predictor(old + new, RUN).predict(later, RUN)], [halves / 2], 1e-12)
+    halves = predictor.predict(earlier, RUN) + _core.tree.Predictor(new, RUN).predict(later, RUN)
+    assert_same([_core.tree.Predictor(old + new, RUN).predict(later, RUN)], [halves / 2], 1e-12)
 
 
 @pytest.mark.skipif("MLRS_DATA" not in os.environ, reason="MLRS_DATA names no folder")

@@ -287,12 +287,12 @@ def test_no_damaged_tree_can_predict_out_of_bounds(rng):
         damaged = parts[name].copy()
         damaged[rng.integers(len(damaged))] = rng.choice([0, 1, 2, 6, 200])
         try:
-            tree = _core.Tree(parts | {name: damaged[: len(damaged) - (rng.random() < 0.1)]})
+            tree = _core.tree.Tree(parts | {name: damaged[: len(damaged) - (rng.random() < 0.1)]})
         except ValueError:
             refused += 1
         else:
             run = 1, None
-            assert _core.Predictor([tree], run).leaves(X, run).max() < tree.shape()[0]
+            assert _core.tree.Predictor([tree], run).leaves(X, run).max() < tree.shape()[0]
     assert 200 < refused < 900
 
 

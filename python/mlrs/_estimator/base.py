@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import wraps
-from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -17,8 +17,11 @@ from mlrs._checks.rules import Rule
 from mlrs._estimator.partitioned import PartitionedFit
 from mlrs._estimator.saving import Persistent, check_width
 from mlrs._estimator.state import Codec, Declaration, Field, Sizes, require
-from mlrs._runtime import Runner, progress
+from mlrs._runtime import progress
 from mlrs._table import Schema, schema_of
+
+if TYPE_CHECKING:
+    from mlrs._core import Runner
 
 #: A model with more features is not tried on a row when it is loaded, as the row would be large.
 _MOST_TRIED_FEATURES = 2**20

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from contextlib import suppress
 from operator import is_not
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 from sklearn import get_config
+
+if TYPE_CHECKING:
+    from mlrs._core import CsrArrays
 
 Array: TypeAlias = NDArray[Any]
 
@@ -18,8 +21,8 @@ Array: TypeAlias = NDArray[Any]
 Table: TypeAlias = Any
 
 
-#: An array, or the `(data, indices, indptr, n_cols)` of a CSR matrix.
-CoreTable: TypeAlias = Array | tuple[Array, Array, Array, int]
+#: A table as the core borrows it.
+CoreTable: TypeAlias = "Array | CsrArrays"
 
 
 def contiguous(values: Any, dtype: DTypeLike | None = None) -> Array:
@@ -62,17 +65,20 @@ def to_core(X: Table, *, ordered: bool = True) -> CoreTable:
     indices = X.indices[: X.indptr[-1]]
     if indices.itemsize > 4:
         indices = indices.clip(-1, 2**31).astype(np.int32)
-    data = contiguous(X.data[: X.indptr[-1]])
-    return data, contiguous(indices).view(np.uint32), X.indptr.astype(np.uintp), X.shape[1]
+    return {
+        "data": contiguous(X.data[: X.indptr[-1]]),
+        "indices": contiguous(indices).view(np.uint32),
+        "indptr": X.indptr.astype(np.uintp),
+        "n_cols": X.shape[1],
+    }
 
 
 def from_core(rows: CoreTable, like: Table) -> Table:
     """Rows that the core copied out of `like`, in the same kind of container."""
     if isinstance(rows, np.ndarray):
         return rows
-    data, indices, indptr, n_cols = rows
-    parts = data, indices.view(np.int32), indptr.view(np.intp)
-    return type(like)(parts, shape=(len(indptr) - 1, n_cols))
+    parts = rows["data"], rows["indices"].view(np.int32), rows["indptr"].view(np.intp)
+    return type(like)(parts, shape=(len(rows["indptr"]) - 1, rows["n_cols"]))
 
 
 def csr(parts: tuple[Array, Array, Array], shape: tuple[int, int]) -> Table:

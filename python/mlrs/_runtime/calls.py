@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral
-from typing import TypeAlias
+from typing import TYPE_CHECKING
 
 from mlrs._runtime.threads import process_threads
 
-Runner: TypeAlias = tuple[int | None, Callable[[float], None] | None]
+if TYPE_CHECKING:
+    from mlrs._core import Runner
 
 _limit: ContextVar[int | None] = ContextVar("mlrs_thread_limit", default=None)
 
@@ -65,7 +66,7 @@ def runner(n_jobs: int | None = None) -> Runner:
     if n_jobs is not None:
         asked = int(n_jobs) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
         threads = min(asked, threads)
-    return threads, None
+    return {"threads": threads, "progress": None}
 
 
 @contextmanager
@@ -81,5 +82,5 @@ def progress(title: str, verbose: int, n_jobs: int | None = None) -> Iterator[Ru
         def show(done: float) -> None:
             bar.update(int(100 * done) - bar.n)
 
-        yield runner(n_jobs)[0], show
+        yield runner(n_jobs) | {"progress": show}
         show(1.0)

@@ -18,7 +18,7 @@ def show_versions() -> None:
     facts = {
         "mlrs": _core.__version__,
         "simd": _core.simd_level(),
-        "threads": runner()[0],
+        "threads": runner()["threads"],
         "python": platform.python_version(),
         "platform": platform.platform(),
         **{name: version(name) for name in ("numpy", "scipy", "scikit-learn")},

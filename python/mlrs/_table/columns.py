@@ -59,7 +59,7 @@ class Dictionary:
 
     @cached_property
     def parsed(self) -> Parsed:
-        contents, numbers = _core.cells_parse(self.values)
+        contents, numbers = _core.table.cells_parse(self.values)
         found = list(self.values)
         is_text = (contents == Content.WORD) | (contents == Content.NUMERIC_TEXT)
         for index in np.flatnonzero(~is_text).tolist():
@@ -134,7 +134,7 @@ def _parse_level(level: Any) -> tuple[Content, float]:
         return Content.MISSING, np.nan
     if kind == "text":
         text = str(spelt) if type(spelt := levels.meaning(level)) in (int, float) else spelt
-        contents, numbers = _core.cells_parse([text])
+        contents, numbers = _core.table.cells_parse([text])
         is_plain = contents[0] in (Content.NUMERIC_TEXT, Content.MISSING)
         return (Content(contents[0]), numbers[0]) if is_plain else (Content.WORD, np.nan)
     if kind == "number":
@@ -153,12 +153,12 @@ def of_cells(cells: list[Any]) -> Column:
 
 
 def _of_objects(cells: Array) -> Column:
-    if (found := _core.cells_as_numbers(cells)) is not None:
+    if (found := _core.table.cells_as_numbers(cells)) is not None:
         values, has_boolean, has_number = found
         is_boolean = has_boolean and not has_number
         return Typed(values == 1, np.isnan(values)) if is_boolean else Typed(values)
     try:
-        return Dictionary(*_core.cells_factorize(cells))
+        return Dictionary(*_core.table.cells_factorize(cells))
     except TypeError as error:
         why = f"Each cell of the argument must be a string or a number: {error}"
         raise TypeError(why) from None

@@ -153,7 +153,7 @@ def _are_measurements(values: set[Any], held: Contents, label: Any) -> bool:
     if len(values) <= _MANY_NUMBERS:
         return False
     listed = list(values)
-    numbers = _core.cells_parse(listed)[1]
+    numbers = _core.table.cells_parse(listed)[1]
     if held <= _NUMERIC:
         return bool((numbers % 1 > 0).any())
     unread = compress(listed, np.isnan(numbers).tolist())

@@ -95,7 +95,7 @@ class _Array(Source):
             return None if np.ma.is_masked(self.array) else np.ma.getdata(self.array)
         is_objects = self.array.dtype.kind == "O" and type(self.array) is np.ndarray
         if is_objects and isinstance(self.array.item(0), int | float):
-            found = _core.cells_as_numbers(self.array.ravel())
+            found = _core.table.cells_as_numbers(self.array.ravel())
             if found is not None and not found[1]:
                 return found[0].reshape(self.shape)
         return None

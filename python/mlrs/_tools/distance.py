@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -13,9 +13,10 @@ from mlrs import _input
 from mlrs._checks import rules, warn
 from mlrs._input import Array, Table
 
+if TYPE_CHECKING:
+    from mlrs._core import MetricSpec
+
 MetricChoice: TypeAlias = str | Callable[..., Any]
-#: A metric's name, its order, and a weight for each feature.
-Measure: TypeAlias = tuple[str, float, Array | None]
 
 _ORDERS = {"manhattan": 1.0, "euclidean": 2.0, "chebyshev": math.inf}
 _ALIASES = {
@@ -34,7 +35,7 @@ ORDER = rules.real(0, ends="(]")
 _ROWS_COMPARED = 32
 
 
-def measure(metric: str, params: Mapping[str, Any]) -> Measure:
+def measure(metric: str, params: Mapping[str, Any]) -> MetricSpec:
     """The named metric. Minkowski takes `p` and `w`, its special cases `w`, "seuclidean" `V`."""
     name, unused = _ALIASES.get(metric, metric), dict(params)
     p, weights = _ORDERS.get(name, 2.0), None
@@ -52,10 +53,11 @@ def measure(metric: str, params: Mapping[str, Any]) -> Measure:
     if unused:
         raise TypeError(f"The {metric!r} metric takes no parameter {', '.join(map(repr, unused))}.")
     if weights is not None:
-        return "minkowski", float(p), _input.contiguous(weights, np.float64).ravel()
+        weights = _input.contiguous(weights, np.float64).ravel()
+        return {"name": "minkowski", "p": float(p), "weights": weights}
     if name == "minkowski":
         name = next((special for special, order in _ORDERS.items() if order == p), name)
-    return name, float(p), None
+    return {"name": name, "p": float(p), "weights": None}
 
 
 def table(metric: Callable[..., Any], A: Table, B: Table, params: Mapping[str, Any]) -> Array:
@@ -71,7 +73,9 @@ def table(metric: Callable[..., Any], A: Table, B: Table, params: Mapping[str, A
     return distances
 
 
-def among(X: Table, metric: MetricChoice, params: Mapping[str, Any]) -> tuple[Any, Measure | None]:
+def among(
+    X: Table, metric: MetricChoice, params: Mapping[str, Any]
+) -> tuple[Any, MetricSpec | None]:
     """The distances among the rows of X, a checked table, as the core takes them."""
     if callable(metric):
         square = table(metric, X, X, params)

@@ -36,10 +36,10 @@ def keeps_scores(X: Table, coef: Array, intercept: Array) -> bool:
     if rounded[0].dtype == np.float64:
         return False
     rows = to_core(X)
-    errors = _core.linear_scores(rows, coef - rounded[0], intercept - rounded[1], runner())
+    errors = _core.linear.linear_scores(rows, coef - rounded[0], intercept - rounded[1], runner())
     if max(errors.max(), -errors.min()) <= _SCORE_ERROR:
         return True
-    scores = _core.linear_scores(rows, coef, intercept, runner())
+    scores = _core.linear.linear_scores(rows, coef, intercept, runner())
     if len(coef) > 1:
         # Only the differences from the best class count.
         best = np.arange(len(scores)), scores.argmax(axis=1)
@@ -82,7 +82,7 @@ class LinearModel(Estimator):
         """
         coef, intercept = self._weights()
         X = samples(self, X, reset=False)
-        scores = _core.linear_scores(to_core(X), coef, intercept, runner())
+        scores = _core.linear.linear_scores(to_core(X), coef, intercept, runner())
         if X.dtype == np.float64 or getattr(self.coef_, "dtype", None) == X.dtype:
             return scores, X.dtype
         is_in_range = max(scores.max(), -scores.min()) <= float(np.finfo(X.dtype).max)
@@ -136,7 +136,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         """
         coef, intercept = self._weights()
         X = to_core(samples(self, X, reset=False))
-        return self.classes_.take(_core.linear_winners(X, coef, intercept, runner()))
+        return self.classes_.take(_core.linear.linear_winners(X, coef, intercept, runner()))
 
     def densify(self) -> Self:
         """Store `coef_` as a NumPy array, which undoes `sparsify`.

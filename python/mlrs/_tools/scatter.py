@@ -48,7 +48,7 @@ def so_far(estimator: Estimator) -> Scatter | None:
 
 
 def merged(first: Scatter | None, second: Scatter) -> Scatter:
-    return second if first is None else _core.scatter_merge(first, second)
+    return second if first is None else _core.linear.scatter_merge(first, second)
 
 
 class ScatterBatch(NamedTuple):

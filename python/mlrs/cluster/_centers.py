@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
@@ -14,6 +14,9 @@ from mlrs._estimator import Estimator
 from mlrs._estimator.state import Declaration, Field
 from mlrs._input import Array, CoreTable, Table, contiguous
 from mlrs._runtime import runner
+
+if TYPE_CHECKING:
+    from mlrs._core import MetricSpec
 
 
 class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
@@ -99,7 +102,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             An index into `cluster_centers_` for each sample. Of equally near centres, the first
             wins.
         """
-        return _core.kmeans_predict(self._queries(X), *self._centers_and_metric(), runner())
+        return _core.cluster.kmeans_predict(self._queries(X), *self._centers_and_metric(), runner())
 
     def transform(self, X: Table) -> Array:
         """Compute the distance from each sample to each centre.
@@ -114,7 +117,9 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         distances : ndarray of shape (n_samples, n_clusters)
             The distances under the model's metric, not squared, in the dtype of X.
         """
-        return _core.kmeans_transform(self._queries(X), *self._centers_and_metric(), runner())
+        return _core.cluster.kmeans_transform(
+            self._queries(X), *self._centers_and_metric(), runner()
+        )
 
     def score(self, X: Table, y: Any = None, sample_weight: Any = None) -> float:
         """Compute the negative inertia of samples, so that a higher score is better.
@@ -144,10 +149,10 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
-    def _metric(self) -> tuple[str, float]:
-        return "euclidean", 2.0
+    def _metric(self) -> MetricSpec:
+        return {"name": "euclidean", "p": 2.0, "weights": None}
 
-    def _centers_and_metric(self) -> tuple[Array, tuple[str, float]]:
+    def _centers_and_metric(self) -> tuple[Array, MetricSpec]:
         return contiguous(self.cluster_centers_, np.float64), self._metric()
 
     def _queries(self, X: Table) -> CoreTable:
@@ -155,7 +160,9 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         return _input.to_core(_table.samples(self, X, reset=False))
 
     def _labels_and_inertia(self, X: Table, weights: Array | None) -> tuple[Array, float]:
-        return _core.kmeans_score(_input.to_core(X), weights, *self._centers_and_metric(), runner())
+        return _core.cluster.kmeans_score(
+            _input.to_core(X), weights, *self._centers_and_metric(), runner()
+        )
 
     def _settings(self, seed: int) -> dict[str, Any]:
         """The core's settings, without those of `_init_settings`."""

@@ -90,7 +90,7 @@ def linkage(
         X = _table.table(X)
         warn_if_distances(X, metric)
         source = distance.among(X, metric, params)
-    return _core.linkage_fit(source, method, None, runner())[0]
+    return _core.cluster.linkage_fit(source, method, None, runner())[0]
 
 
 def _check_geometry(method: str, metric: MetricChoice, also: str | None = None) -> None:
@@ -103,7 +103,7 @@ def _check_geometry(method: str, metric: MetricChoice, also: str | None = None) 
 
 def _grow(source: Any, method: str, edges: Array | None) -> tuple[Array, int]:
     """A Python function, so that joblib can cache it."""
-    return _core.linkage_fit(source, method, edges, runner())
+    return _core.cluster.linkage_fit(source, method, edges, runner())
 
 
 class AgglomerativeClustering(ClusterMixin, Estimator):
@@ -319,9 +319,9 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
             raise ValueError("Exactly one of n_clusters and height has to be set.")
         if n_clusters is None:
             rules.real(0, ends="[]").check("height", height, "cut")
-            return _core.linkage_cut_at_height(tree, cast(float, height))
+            return _core.cluster.linkage_cut_at_height(tree, cast(float, height))
         rules.integer(1).check("n_clusters", n_clusters, "cut")
-        return _core.linkage_cut(tree, n_clusters)
+        return _core.cluster.linkage_cut(tree, n_clusters)
 
     def _edges(self, X: Table) -> Array | None:
         if self.connectivity is None:

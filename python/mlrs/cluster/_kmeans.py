@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from mlrs._estimator import fitting
 from mlrs._input import Table
 from mlrs.cluster._centers import CenterModel
 from mlrs.cluster._partitioned import KMeansFit
+
+if TYPE_CHECKING:
+    from mlrs._core import MetricSpec
 
 
 class KMeans(CenterModel):
@@ -168,7 +171,7 @@ class KMeans(CenterModel):
         weights = _input.sample_weights(sample_weight, X.shape[0])
         settings = self._settings(self._draw_seed()) | self._init_settings(X)
         with self._progress() as runner:
-            fitted = _core.kmeans_fit(_input.to_core(X), weights, settings, runner)
+            fitted = _core.cluster.kmeans_fit(_input.to_core(X), weights, settings, runner)
         self.cluster_centers_ = fitted["centers"].astype(X.dtype, copy=False)
         self.labels_ = fitted["labels"]
         self.inertia_ = fitted["inertia"]
@@ -190,5 +193,5 @@ class KMeans(CenterModel):
         elif not converged:
             warn(f"KMeans did not converge in max_iter={self.max_iter} steps.")
 
-    def _metric(self) -> tuple[str, float]:
-        return self.metric, self.p
+    def _metric(self) -> MetricSpec:
+        return {"name": self.metric, "p": self.p, "weights": None}

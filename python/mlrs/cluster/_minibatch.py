@@ -178,7 +178,7 @@ class MiniBatchKMeans(CenterModel):
         rows, row_weights = _rows_with_weight(X, weights)
         settings = self._batch_settings(rows, is_first=True)
         with self._progress() as run:
-            state, self.inertia_, self.n_iter_, converged = _core.minibatch_fit(
+            state, self.inertia_, self.n_iter_, converged = _core.cluster.minibatch_fit(
                 _input.to_core(rows), row_weights, settings, run
             )
         self._adopt(state, X, weights)
@@ -214,7 +214,7 @@ class MiniBatchKMeans(CenterModel):
         state = None
         if not is_first:
             state = self._running_means(), self._counts, self.n_steps_, self._since_reassignment
-        state = _core.minibatch_step(_input.to_core(X), weights, settings, state, runner())
+        state = _core.cluster.minibatch_step(_input.to_core(X), weights, settings, state, runner())
         self._adopt(state, X, weights)
         return self
 

@@ -10,7 +10,7 @@ from mlrs._estimator.partitioned import PartitionedFit
 from mlrs._input import Array
 
 if TYPE_CHECKING:
-    from mlrs._core import _KMeansPartitionedFit
+    from mlrs._core.cluster import _KMeansPartitionedFit
     from mlrs.cluster._kmeans import KMeans
 
 
@@ -21,7 +21,7 @@ class KMeansFit(PartitionedFit["KMeans"]):
     model: KMeans
 
     def check(self) -> None:
-        is_euclidean = self.model._metric() in (("euclidean", 2), ("minkowski", 2))
+        is_euclidean = (self.model.metric, self.model.p) in (("euclidean", 2), ("minkowski", 2))
         if not is_euclidean or callable(self.model.init):
             raise ValueError("mlrs.dask.fit needs metric='euclidean', and no callable init.")
 

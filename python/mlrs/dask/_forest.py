@@ -40,7 +40,7 @@ def fit(steps: ForestFit, rows: Partitions) -> None:
                 (some, rows.submit(_grow, joined, steps, [seeds[place] for place in some]))
             )
     del encoded, joined
-    cores: dict[int, _core.Tree] = {}
+    cores: dict[int, _core.tree.Tree] = {}
     for places, task in tasks:
         grown, max_features = task.result()
         cores.update(zip(places, grown, strict=True))
@@ -85,5 +85,5 @@ def _join(pieces: list[Any]) -> Part:
     return Part(X, np.concatenate(ys), None if weights[0] is None else np.concatenate(weights), 0)
 
 
-def _grow(shard: Part, steps: ForestFit, seeds: list[int]) -> tuple[list[_core.Tree], int]:
+def _grow(shard: Part, steps: ForestFit, seeds: list[int]) -> tuple[list[_core.tree.Tree], int]:
     return steps.grow(shard.X, shard.y, shard.weights, seeds)

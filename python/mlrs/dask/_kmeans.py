@@ -18,7 +18,7 @@ from mlrs.cluster._partitioned import KMeansFit
 from mlrs.dask._partitions import Part, Partitions
 
 if TYPE_CHECKING:
-    from mlrs._core import _KMeansAnswer, _KMeansLayout, _KMeansPartition, _KMeansQuery
+    from mlrs._core.cluster import _KMeansAnswer, _KMeansLayout, _KMeansPartition, _KMeansQuery
 
 
 def fit(steps: KMeansFit, rows: Partitions) -> None:
@@ -35,7 +35,7 @@ def fit(steps: KMeansFit, rows: Partitions) -> None:
         answer: _KMeansAnswer = rows.reduce(_merge, rows.map(_answer, query, over=parts))
         return answer
 
-    fitted = _core.kmeans_fit_partitions(layout, steps.settings(), ask, runner())
+    fitted = _core.cluster.kmeans_fit_partitions(layout, steps.settings(), ask, runner())
     labels = rows.client.gather(rows.map(_labels, fitted["centers"], over=parts))
     steps.finish(fitted, np.concatenate(labels), dtype)
 
@@ -55,12 +55,14 @@ def _answer(part: Part, query: _KMeansQuery) -> _KMeansAnswer:
         "weights": part.weights,
         "first_row": part.start,
     }
-    return _core.kmeans_answer(partition, query, runner())
+    return _core.cluster.kmeans_answer(partition, query, runner())
 
 
 def _merge(earlier: _KMeansAnswer, later: _KMeansAnswer) -> _KMeansAnswer:
-    return _core.kmeans_merge_answers(earlier, later)
+    return _core.cluster.kmeans_merge_answers(earlier, later)
 
 
 def _labels(part: Part, centers: Array) -> Array:
-    return _core.kmeans_predict(_input.to_core(part.X), centers, ("euclidean", 2.0), runner())
+    return _core.cluster.kmeans_predict(
+        _input.to_core(part.X), centers, {"name": "euclidean", "p": 2.0, "weights": None}, runner()
+    )

@@ -48,7 +48,7 @@ def fit(steps: LogisticFit, rows: Partitions) -> None:
     def ask(point: Array, question: Any) -> Any:
         return rows.reduce(add, rows.map(_answer, setup, point, question, over=encoded))
 
-    found = _core.logistic_fit_parts(totals, origin, settings, ask)
+    found = _core.linear.logistic_fit_parts(totals, origin, settings, ask)
     is_narrow = survey.dtype == np.float32 and rows.reduce(
         and_, rows.map(_keeps_scores, found["coef"], found["intercept"], over=encoded)
     )
@@ -69,7 +69,7 @@ def _for_core(encoded: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def _survey(encoded: tuple[Any, ...], n_classes: int) -> _Survey:
     X, _, weights = encoded
-    totals, origin = _core.logistic_survey(_for_core(encoded), n_classes, runner())
+    totals, origin = _core.linear.logistic_survey(_for_core(encoded), n_classes, runner())
     n_rows = X.shape[0] if weights is None else int(np.count_nonzero(weights))
     can_shift = (origin != 0) | (n_rows == 0 or not sparse.issparse(X))
     return _Survey(totals, origin, n_rows, can_shift, X.dtype)
@@ -93,4 +93,4 @@ def _reweigh(encoded: tuple[Any, ...], factors: Array) -> tuple[Any, ...]:
 
 
 def _answer(encoded: tuple[Any, ...], setup: tuple[Any, ...], point: Array, question: Any) -> Array:
-    return _core.logistic_answer(_for_core(encoded), setup, point, question, runner())
+    return _core.linear.logistic_answer(_for_core(encoded), setup, point, question, runner())

@@ -18,7 +18,9 @@ class PcaFit(ScatterFit["PCA"]):
 
     def statistics(self, X: Table, y: Any, sample_weight: Any) -> ScatterBatch:
         X = _table.samples(self.model, X, reset=False)
-        return ScatterBatch(_core.scatter_of(_input.to_core(X), None, None, runner()), X.dtype)
+        return ScatterBatch(
+            _core.linear.scatter_of(_input.to_core(X), None, None, runner()), X.dtype
+        )
 
     def finish(self, statistics: ScatterBatch) -> None:
         self.model._solve(statistics.scatter, statistics.dtype, is_final=True)

@@ -185,7 +185,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             If `whiten` is set and a component has no variance.
         """
         X = _table.samples(self, X, reset=True)
-        found = _core.pca_fit(_input.to_core(X), *self._settings(), runner())
+        found = _core.decomposition.pca_fit(_input.to_core(X), *self._settings(), runner())
         return self._adopt(found, X.dtype)._warn_of_flat_components()
 
     def _warn_of_flat_components(self) -> Self:
@@ -228,7 +228,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """
         before = so_far(self)
         X = _table.samples(self, X, reset=before is None)
-        batch = _core.scatter_of(_input.to_core(X), None, None, runner())
+        batch = _core.linear.scatter_of(_input.to_core(X), None, None, runner())
         dtype = X.dtype if before is None else np.promote_types(X.dtype, self.var_.dtype)
         return self._solve(merged(before, batch), dtype, is_final=False)
 
@@ -238,7 +238,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _solve(self, scatter: Scatter, dtype: np.dtype[Any], *, is_final: bool) -> Self:
         """Becomes the model of the rows that `scatter` stands for."""
-        found = _core.pca_solve(scatter, *self._settings(), is_final, runner())
+        found = _core.decomposition.pca_solve(scatter, *self._settings(), is_final, runner())
         return self._adopt(found | {"scatter": scatter}, dtype)
 
     def _adopt(self, found: dict[str, Any], dtype: np.dtype[Any]) -> Self:
@@ -280,7 +280,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """
         parts = self._parts()
         X = _table.samples(self, X, reset=False)
-        return _core.pca_transform(parts, _input.to_core(X), False, runner())
+        return _core.decomposition.pca_transform(parts, _input.to_core(X), False, runner())
 
     def inverse_transform(self, X: Table) -> Array:
         """Map coordinates back to the space of the features.
@@ -295,7 +295,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         samples : ndarray of shape (n_samples, n_features)
             The reconstruction, which lacks whatever lay outside the span of the components.
         """
-        return _core.pca_transform(self._parts(), _input.to_core(_table.table(X)), True, runner())
+        return _core.decomposition.pca_transform(
+            self._parts(), _input.to_core(_table.table(X)), True, runner()
+        )
 
     def get_covariance(self) -> Array:
         """Compute the covariance matrix of the probabilistic PCA model.
@@ -308,7 +310,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         covariance : ndarray of shape (n_features, n_features)
             The covariance matrix.
         """
-        return _core.pca_covariance(self._parts(), False, runner())
+        return _core.decomposition.pca_covariance(self._parts(), False, runner())
 
     def get_precision(self) -> Array:
         """Compute the precision matrix of the probabilistic PCA model.
@@ -323,7 +325,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         ValueError
             If the covariance is singular, so that the Gaussian has no density.
         """
-        return _core.pca_covariance(self._parts(), True, runner())
+        return _core.decomposition.pca_covariance(self._parts(), True, runner())
 
     def score_samples(self, X: Table) -> Array:
         """Compute the log-likelihood of each sample under the probabilistic PCA model.
@@ -345,7 +347,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """
         parts = self._parts()
         X = _table.samples(self, X, reset=False)
-        return _core.pca_log_densities(parts, _input.to_core(X), runner())
+        return _core.decomposition.pca_log_densities(parts, _input.to_core(X), runner())
 
     def score(self, X: Table, y: Any = None) -> float:
         """Compute the mean log-likelihood of samples under the probabilistic PCA model.

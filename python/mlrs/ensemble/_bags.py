@@ -23,7 +23,7 @@ class Bags(NamedTuple):
         """The rows drawn for each tree, repeats and all."""
         if self.n_draws is None:
             return [np.arange(self.n_rows, dtype=np.int32) for _ in self.seeds]
-        return _core.forest_bags(self)
+        return _core.ensemble.forest_bags(self)
 
     def appended_to(self, earlier: list[Bags]) -> list[Bags]:
         """The bags of earlier fits, and then these. Those drawn alike share an entry."""

@@ -162,13 +162,13 @@ class Forest(MetaEstimatorMixin, TreeModel):
 
     def _grow(
         self, X: Table, targets: Any, bags: Bags, balances: bool
-    ) -> tuple[list[_core.Tree], int]:
+    ) -> tuple[list[_core.tree.Tree], int]:
         """A tree for each bag, and the features that each split drew."""
         settings = _settings.for_core(self, self._splitter, X.shape, bags.weights)
         bootstrap = None if bags.n_draws is None else (bags.n_draws, balances)
         with self._progress() as run:
             problem = self._problem(X, targets, bags.weights)
-            cores = _core.forest_fit(problem, settings, bootstrap, bags.seeds, run)
+            cores = _core.ensemble.forest_fit(problem, settings, bootstrap, bags.seeds, run)
         return cores, settings["max_features"]
 
     @property
@@ -283,7 +283,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
         if not self._bags:
             raise AttributeError(_UNKNOWN_ROWS)
         run = runner(self.n_jobs)
-        n_rows = len(queries) if isinstance(queries, np.ndarray) else len(queries[2]) - 1
+        n_rows = len(queries) if isinstance(queries, np.ndarray) else len(queries["indptr"]) - 1
         groups = self._grown_on(queries, n_rows, self.estimators_)
         if not groups:
             raise ValueError(
@@ -294,8 +294,10 @@ class Forest(MetaEstimatorMixin, TreeModel):
         parts = []
         for bags, cores in groups:
             seed = int(rng.randint(2**32, dtype=np.int64))
-            predictor = _core.Predictor(cores, run)
-            parts.append(_core.forest_importances(predictor, bags, queries, targets, seed, run))
+            predictor = _core.tree.Predictor(cores, run)
+            parts.append(
+                _core.ensemble.forest_importances(predictor, bags, queries, targets, seed, run)
+            )
         rises = np.vstack(parts)
         rises = rises[~np.isnan(rises[:, 0])].T
         if not rises.size:
@@ -335,7 +337,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
 
     def _grown_on(
         self, rows: CoreTable, n_rows: int, trees: list[Any]
-    ) -> list[tuple[Bags, list[_core.Tree]]]:
+    ) -> list[tuple[Bags, list[_core.tree.Tree]]]:
         """Those of `trees` that grew on a bootstrap sample of these rows, grouped by their bags.
 
         Any other may have seen any of the rows, so none is known to be out of its bag.
@@ -347,7 +349,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
                 continue
             seeds = [seed for seed in dict.fromkeys(bags.seeds) if seed in unmatched]
             cores = [unmatched[seed] for seed in seeds]
-            grew = _core.forest_grew_on(
+            grew = _core.ensemble.forest_grew_on(
                 cores, bags._replace(seeds=seeds), rows, runner(self.n_jobs)
             )
             if seeds := list(compress(seeds, grew)):
@@ -360,7 +362,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
         run = runner(self.n_jobs)
         n_kept = len(self.estimators_) - len(fresh.seeds)
         if not n_kept:
-            return _core.forest_out_of_bag(self._predictor(), [fresh], rows, run)
+            return _core.ensemble.forest_out_of_bag(self._predictor(), [fresh], rows, run)
         groups = self._grown_on(rows, fresh.n_rows, self.estimators_[:n_kept])
         groups.append((fresh, self._cores()[n_kept:]))
         cores = [core for _, own in groups for core in own]
@@ -373,7 +375,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
                 UserWarning,
             )
         bags = [bags for bags, _ in groups]
-        return _core.forest_out_of_bag(_core.Predictor(cores, run), bags, rows, run)
+        return _core.ensemble.forest_out_of_bag(_core.tree.Predictor(cores, run), bags, rows, run)
 
     def _predict_held_out(
         self, X: Table, targets: Any, bags: Bags, balances: bool, heavy: Array
@@ -393,7 +395,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
             if weights.any():
                 without = bags._replace(weights=weights, seeds=seeds)
                 cores, _ = self._grow(X, targets, without, balances)
-                yield fold, _core.Predictor(cores, run).predict(_input.to_core(X[fold]), run)
+                yield fold, _core.tree.Predictor(cores, run).predict(_input.to_core(X[fold]), run)
 
     def _score_out_of_bag(self, X: Table, targets: Any, bags: Bags, balances: bool) -> None:
         predicted = self._predict_out_of_bag(X, bags)
@@ -437,7 +439,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
         return seeds
 
     def _as_estimators(
-        self, cores: list[_core.Tree], seeds: list[int], max_features: int
+        self, cores: list[_core.tree.Tree], seeds: list[int], max_features: int
     ) -> list[Any]:
         self.estimator_ = _members.template(self)
         return _members.as_estimators(self, cores, seeds, max_features)
@@ -449,7 +451,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
     def _parts(self) -> list[Any]:
         return self.estimators_
 
-    def _cores(self) -> list[_core.Tree]:
+    def _cores(self) -> list[_core.tree.Tree]:
         schemas = {id(schema): schema for schema in map(_table.schema_of, self.estimators_)}
         if not all(map(_table.schema_of(self).extends, schemas.values())):
             raise ValueError("A tree in estimators_ has other categories than its forest.")

@@ -30,7 +30,7 @@ def template(forest: Any) -> Any:
 
 
 def as_estimators(
-    forest: Any, cores: list[_core.Tree], seeds: list[int], max_features: int
+    forest: Any, cores: list[_core.tree.Tree], seeds: list[int], max_features: int
 ) -> list[Any]:
     """A fitted estimator for each tree that the core has grown."""
     shared = _shared_with(forest)
@@ -59,7 +59,7 @@ def _shared_by(tree: Any) -> dict[str, Any]:
 
 
 def _member(
-    forest: Any, shared: dict[str, Any], core: _core.Tree, seed: int, max_features: int
+    forest: Any, shared: dict[str, Any], core: _core.tree.Tree, seed: int, max_features: int
 ) -> Any:
     tree = object.__new__(forest._tree_class)
     tree.__dict__ = shared | {
@@ -96,7 +96,7 @@ def _load(records: list[State], forest: Any) -> list[Any]:
     for saved in records:
         if saved.keys() != {"estimator"}:
             nodes, seed, max_features = _SHORT.decode(saved)
-            trees.append(_member(forest, shared, _core.Tree(nodes), seed, max_features))
+            trees.append(_member(forest, shared, _core.tree.Tree(nodes), seed, max_features))
             continue
         trees.append(tree := saved["estimator"])
         if _is_ordinary(tree, forest):

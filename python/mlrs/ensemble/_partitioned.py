@@ -48,7 +48,7 @@ class ForestFit(PartitionedFit["Forest"]):
 
     def grow(
         self, X: Table, y: Array, sample_weight: Array | None, seeds: list[int]
-    ) -> tuple[list[_core.Tree], int]:
+    ) -> tuple[list[_core.tree.Tree], int]:
         """A tree for each seed, and the features that each split drew. X and y are encoded."""
         model = copy(self.model)
         model.verbose = 0
@@ -60,7 +60,7 @@ class ForestFit(PartitionedFit["Forest"]):
         )
         return model._grow(X, targets, model._plan_bags(len(y), weights, seeds), balances)
 
-    def finish(self, trees: list[_core.Tree], seeds: list[int], max_features: int) -> None:
+    def finish(self, trees: list[_core.tree.Tree], seeds: list[int], max_features: int) -> None:
         """Makes the model the forest of these trees. It does not know their rows."""
         self.model._bags = []
         self.model._layout = empty_layout()

@@ -41,7 +41,6 @@ __all__ = [
     "Params",
     "are_close",
     "distance",
-    "mlrs",
     "saved_field",
     "some_rows",
     "to_sklearn",

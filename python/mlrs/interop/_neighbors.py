@@ -27,7 +27,10 @@ def _neighbor_state(model: Any, twin: Any) -> None:
     index = saved_field(model, "index")
     metric = twin.metric = index["metric"]
     if not callable(metric) and metric not in ("precomputed", "seuclidean"):
-        name, p, w = distance.measure(metric, index["metric_params"])
+        spec = distance.measure(metric, index["metric_params"])
+        name = spec["name"]
+        p = spec["p"]
+        w = spec["weights"]
         if w is not None and math.isinf(p):
             refuse(model, "it has no weighted Chebyshev metric")
         if w is not None or metric in ("p", "infinity"):
@@ -62,7 +65,10 @@ def _neighbors_agree(model: Any, twin: Any) -> bool:
 
 def _kd_tree(model: Any) -> Any:
     index = saved_field(model, "index")
-    name, p, w = distance.measure(index["metric"], index["metric_params"])
+    spec = distance.measure(index["metric"], index["metric_params"])
+    name = spec["name"]
+    p = spec["p"]
+    w = spec["weights"]
     if w is not None or p < 1 or name not in neighbors.KDTree.valid_metrics:
         refuse(model, "its KDTree serves only unweighted Minkowski metrics with p of 1 or more")
     order = {"p": p} if name == "minkowski" else {}

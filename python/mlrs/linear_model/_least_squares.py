@@ -71,7 +71,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
         X, y, weights = self._read(X, y, sample_weight, reset=True)
         columns = y.reshape(len(y), -1)
         with self._progress() as run:
-            found = _core.least_squares_fit(
+            found = _core.linear.least_squares_fit(
                 _input.to_core(X), columns, weights, self._settings(columns.shape[1]), run
             )
         return self._adopt(found, X.dtype, y.ndim)
@@ -109,7 +109,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
         X, y, weights = self._read(X, y, sample_weight, reset=before is None)
         if weights is not None and not weights.any():
             return self
-        batch = _core.scatter_of(_input.to_core(X), y.reshape(len(y), -1), weights, runner())
+        batch = _core.linear.scatter_of(_input.to_core(X), y.reshape(len(y), -1), weights, runner())
         dtype = X.dtype if before is None else np.promote_types(X.dtype, self.coef_.dtype)
         return self._solve(merged(before, batch), dtype, y.ndim)
 
@@ -118,7 +118,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
         settings = self._settings(len(scatter[4]) - self.n_features_in_)
         if settings["solver"] == "gd":
             raise ValueError("solver='gd' needs all the rows at once. Use 'auto' for batches.")
-        found = _core.least_squares_solve(scatter, settings, runner())
+        found = _core.linear.least_squares_solve(scatter, settings, runner())
         return self._adopt(found | {"scatter": scatter}, dtype, y_ndim)
 
     def _adopt(self, found: dict[str, Any], dtype: np.dtype[Any], y_ndim: int) -> Self:
@@ -188,7 +188,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
             raise _summary.refuse("a penalty or a bound biases the coefficients")
         X, y, weights = self._read(X, y, sample_weight, reset=False)
         y = y.reshape(len(y), -1)
-        found = _core.least_squares_summary(
+        found = _core.linear.least_squares_summary(
             parts, _input.to_core(X), y, weights, confidence, runner()
         )
         return _summary.tabulate(self, found, [f"y{t}" for t in range(y.shape[1])], "t", confidence)
@@ -329,7 +329,7 @@ class LinearRegression(_LeastSquares):
         """
         if "_is_centred" not in self.__dict__:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute 'singular_'")
-        return _core.least_squares_singular(self._scatter, self.__dict__["_is_centred"])
+        return _core.linear.least_squares_singular(self._scatter, self.__dict__["_is_centred"])
 
 
 class Ridge(_LeastSquares):

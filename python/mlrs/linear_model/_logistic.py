@@ -233,7 +233,9 @@ class LogisticRegression(LinearClassifier):
         weights = _input.with_class_weights(self.class_weight, self.classes_, codes, weights)
         X = _input.with_tame_void_rows(X, weights)
         with self._progress() as run:
-            found = _core.logistic_fit(_input.to_core(X), codes, weights, self._settings(), run)
+            found = _core.linear.logistic_fit(
+                _input.to_core(X), codes, weights, self._settings(), run
+            )
         is_narrow = keeps_scores(X, found["coef"], found["intercept"])
         return self._adopt(found, X.dtype if is_narrow else np.dtype(np.float64))
 
@@ -274,7 +276,9 @@ class LogisticRegression(LinearClassifier):
 
     def _probabilities(self, X: Table, *, logarithms: bool) -> Array:
         scores, dtype = self._scores(X)
-        return _core.linear_probabilities(scores, logarithms, runner()).astype(dtype, copy=False)
+        return _core.linear.linear_probabilities(scores, logarithms, runner()).astype(
+            dtype, copy=False
+        )
 
     def predict_proba(self, X: Table) -> Array:
         """Compute the probability of each class.
@@ -346,7 +350,7 @@ class LogisticRegression(LinearClassifier):
         X = _table.samples(self, X, reset=False)
         codes = _input.known_labels(_input.targets(self, y, X.shape[0], dtype=None), self.classes_)
         weights = _input.sample_weights(sample_weight, X.shape[0])
-        found = _core.logistic_summary(
+        found = _core.linear.logistic_summary(
             parts, _input.to_core(X), codes, weights, confidence, runner()
         )
         return _summary.tabulate(self, found, self.classes_[1:].tolist(), "z", confidence)

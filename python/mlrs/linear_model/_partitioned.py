@@ -32,7 +32,9 @@ class LeastSquaresFit(ScatterFit["_LeastSquares"]):
         X, y, weights = self.model._read(X, y, sample_weight, reset=False)
         if weights is not None and not weights.any():
             return None
-        scatter = _core.scatter_of(_input.to_core(X), y.reshape(len(y), -1), weights, runner())
+        scatter = _core.linear.scatter_of(
+            _input.to_core(X), y.reshape(len(y), -1), weights, runner()
+        )
         return ScatterBatch(scatter, X.dtype, y.ndim)
 
     def finish(self, statistics: Any) -> None:

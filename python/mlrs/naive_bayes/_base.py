@@ -220,7 +220,7 @@ class NaiveBayes(ClassifierMixin, Estimator):
         """
         joint = self.predict_joint_log_proba(X)
         classes: Array = self.classes_
-        return classes.take(_core.bayes_winners(joint, self._log_priors()))
+        return classes.take(_core.bayes.bayes_winners(joint, self._log_priors()))
 
     def predict_proba(self, X: Table) -> Array:
         """Compute the posterior probability of each class, ``P(class | x)``.
@@ -239,7 +239,7 @@ class NaiveBayes(ClassifierMixin, Estimator):
             A column for each class, in the order of `classes_`. Each row sums to 1.
         """
         joint = self.predict_joint_log_proba(X)
-        return _core.bayes_posteriors(joint, self._log_priors(), False, runner())
+        return _core.bayes.bayes_posteriors(joint, self._log_priors(), False, runner())
 
     def predict_log_proba(self, X: Table) -> Array:
         """Compute the log of the posterior probability of each class.
@@ -256,7 +256,7 @@ class NaiveBayes(ClassifierMixin, Estimator):
             The natural logarithm of each probability, in the order of `classes_`.
         """
         joint = self.predict_joint_log_proba(X)
-        return _core.bayes_posteriors(joint, self._log_priors(), True, runner())
+        return _core.bayes.bayes_posteriors(joint, self._log_priors(), True, runner())
 
 
 def log(priors: Array) -> Array:

@@ -112,7 +112,9 @@ class CategoryModel(NaiveBayes):
     def _derive_from(self, tally: Tally) -> None:
         self._list_categories(tally.categories)
         self.category_count_, alphas = tally.by_column(), self._alphas()
-        self.feature_log_prob_ = [_core.bayes_log_shares(c, alphas) for c in self.category_count_]
+        self.feature_log_prob_ = [
+            _core.bayes.bayes_log_shares(c, alphas) for c in self.category_count_
+        ]
 
     def _mark_categorical(self) -> None:
         """Records which columns the schema has as categories, in a model that takes others too."""
@@ -135,7 +137,7 @@ class CategoryModel(NaiveBayes):
 
     def _category_joint(self, table: Array, levels: CoreLevels) -> Array:
         logs = _input.contiguous(np.hstack(self.feature_log_prob_), np.float64)
-        return _core.category_joint(table, levels, logs, self._log_priors(), runner())
+        return _core.bayes.category_joint(table, levels, logs, self._log_priors(), runner())
 
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)
@@ -368,7 +370,7 @@ class AODE(CategoryModel):
         categories, pairs = self._statistics
         self._list_categories(categories)
         side, _, n_classes = pairs.shape
-        self._logs, self._parents = _core.aode_fit(
+        self._logs, self._parents = _core.bayes.aode_fit(
             pairs.reshape(side, side * n_classes),
             self._codes(),
             n_classes,
@@ -379,6 +381,6 @@ class AODE(CategoryModel):
 
     def _joint(self, X: Table) -> Array:
         table, levels = self._encode(X)
-        return _core.aode_joint(
+        return _core.bayes.aode_joint(
             table, levels, self._logs, self._parents, self._log_priors(), runner()
         )

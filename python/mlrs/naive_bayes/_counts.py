@@ -44,12 +44,12 @@ class _CountModel(NaiveBayes):
         return "count"
 
     def _feature_log_prob(self, alphas: Array) -> Array:
-        return _core.bayes_log_shares(self.feature_count_, alphas)
+        return _core.bayes.bayes_log_shares(self.feature_count_, alphas)
 
     def _summarise(self, batch: Batch) -> tuple[Any, Array]:
         # CountVectorizer leaves its rows unsorted, and sorting takes ten times as long as counting.
         batch = batch._replace(X=_input.to_core(batch.X, ordered=self._event() != "count"))
-        return _core.count_statistics(batch, self._event(), runner())
+        return _core.bayes.count_statistics(batch, self._event(), runner())
 
     def _derive(self) -> None:
         self.feature_count_ = self._statistics[: len(self.classes_)]
@@ -59,7 +59,7 @@ class _CountModel(NaiveBayes):
     def _joint(self, X: Table) -> Array:
         X = _input.to_core(self._read(X, reset=False))
         logs = _input.contiguous(self.feature_log_prob_, np.float64)
-        return _core.count_joint(X, self._event(), logs, self._log_priors(), runner())
+        return _core.bayes.count_joint(X, self._event(), logs, self._log_priors(), runner())
 
 
 class MultinomialNB(_CountModel):
@@ -212,7 +212,7 @@ class ComplementNB(_CountModel):
 
     def _feature_log_prob(self, alphas: Array) -> Array:
         self.feature_all_ = _feature_all(self)
-        return _core.complement_weights(self.feature_count_, alphas, self.norm)
+        return _core.bayes.complement_weights(self.feature_count_, alphas, self.norm)
 
     def _log_priors(self) -> Array:
         return np.zeros(len(self.classes_))
@@ -290,4 +290,4 @@ class BernoulliNB(_CountModel):
         return threshold
 
     def _feature_log_prob(self, alphas: Array) -> Array:
-        return _core.bernoulli_log_probabilities(self._statistics, self.class_count_, alphas)
+        return _core.bayes.bernoulli_log_probabilities(self._statistics, self.class_count_, alphas)

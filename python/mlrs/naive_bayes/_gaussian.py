@@ -20,7 +20,7 @@ from mlrs.naive_bayes._base import Batch, NaiveBayes, log
 def gaussian_joint(model: NaiveBayes, X: Array, log_priors: Array) -> Array:
     """By a model's `theta_` and `var_`."""
     means, variances = (_input.contiguous(a, np.float64) for a in (model.theta_, model.var_))
-    return _core.gaussian_joint(X, means, variances, log_priors, runner())
+    return _core.bayes.gaussian_joint(X, means, variances, log_priors, runner())
 
 
 class GaussianNB(NaiveBayes):
@@ -83,16 +83,16 @@ class GaussianNB(NaiveBayes):
         self._store(locals())
 
     def _summarise(self, batch: Batch) -> tuple[Any, Array]:
-        return _core.gaussian_statistics(batch, runner())
+        return _core.bayes.gaussian_statistics(batch, runner())
 
     def _merge(self, first: Any, second: Any) -> Any:
-        return _core.gaussian_merge(first, second)
+        return _core.bayes.gaussian_merge(first, second)
 
     def _derive(self) -> None:
         self.class_prior_ = self._priors(self.priors)
         if not np.isclose(self.class_prior_.sum(), 1):
             raise ValueError("The sum of the priors should be 1.")
-        self.theta_, self.var_, self.epsilon_ = _core.gaussian_fit(
+        self.theta_, self.var_, self.epsilon_ = _core.bayes.gaussian_fit(
             self._statistics, self.var_smoothing
         )
 

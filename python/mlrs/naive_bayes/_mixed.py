@@ -189,18 +189,18 @@ class MixedNB(CategoryModel):
         cells = np.empty((batch.n_classes, 0))
         tally = Tally([], cells)
         if numbers.size:
-            cells, totals = _core.gaussian_statistics(batch._replace(X=numbers), runner())
+            cells, totals = _core.bayes.gaussian_statistics(batch._replace(X=numbers), runner())
         if codes.size:
             levels = [own for own in batch.X.levels if own is not None]
             tally, totals = _tally.count(batch._replace(X=Encoded(codes, levels)))
         return (cells, tally), totals
 
     def _merge(self, first: Any, second: Any) -> Any:
-        return _core.gaussian_merge(first[0], second[0]), _tally.merged(first[1], second[1])
+        return _core.bayes.gaussian_merge(first[0], second[0]), _tally.merged(first[1], second[1])
 
     def _derive(self) -> None:
         cells, tally = self._statistics
-        self.theta_, self.var_, self.epsilon_ = _core.gaussian_fit(cells, self.var_smoothing)
+        self.theta_, self.var_, self.epsilon_ = _core.bayes.gaussian_fit(cells, self.var_smoothing)
         self._derive_from(tally)
 
     def _categorical_columns(self) -> list[int]:

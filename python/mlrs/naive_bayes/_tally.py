@@ -65,12 +65,12 @@ class Tally(NamedTuple):
 def count(batch: Batch, guard: Callable[[Categories], None] | None = None) -> tuple[Tally, Array]:
     """The tally of an `Encoded` batch, and its class totals. With a `guard` on size, of pairs."""
     table, named = batch.X
-    found = _core.category_levels(table, batch.weights, runner())
+    found = _core.bayes.category_levels(table, batch.weights, runner())
     categories = [_decoded(values, own) for values, own in zip(found, named, strict=True)]
     if guard:
         guard(categories)
     levels = np.concatenate(found), [len(values) for values in found]
-    counts, totals = _core.category_statistics(
+    counts, totals = _core.bayes.category_statistics(
         batch._replace(X=table), levels, guard is not None, runner()
     )
     shape = (len(counts), len(counts), batch.n_classes) if guard else counts.shape

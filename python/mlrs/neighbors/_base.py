@@ -131,7 +131,10 @@ class NeighborModel(MultiOutputMixin, Estimator):
         self.n_samples_fit_ = X.shape[0]
         self.effective_metric_, self.effective_metric_params_ = self.metric, params
         if self.metric == "minkowski" and self._search.measure:
-            name, p, w = self._search.measure
+            spec = self._search.measure
+            name = spec["name"]
+            p = spec["p"]
+            w = spec["weights"]
             self.effective_metric_ = name
             self.effective_metric_params_ = {"p": p, "w": w} if name == "minkowski" else {}
 

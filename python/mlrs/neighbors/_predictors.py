@@ -181,7 +181,9 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
         """
         ballots = self._ballots(X)
         winners = [
-            classes.take(_core.neighbor_winners(ballots, codes, len(classes), runner(self.n_jobs)))
+            classes.take(
+                _core.neighbors.neighbor_winners(ballots, codes, len(classes), runner(self.n_jobs))
+            )
             for classes, codes in self._outputs()
         ]
         return np.column_stack(winners) if self.outputs_2d_ else winners[0]
@@ -203,7 +205,7 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
         """
         ballots = self._ballots(X)
         shares = [
-            _core.neighbor_shares(ballots, codes, len(classes), runner(self.n_jobs))
+            _core.neighbors.neighbor_shares(ballots, codes, len(classes), runner(self.n_jobs))
             for classes, codes in self._outputs()
         ]
         return shares if self.outputs_2d_ else shares[0]
@@ -324,7 +326,7 @@ class KNeighborsRegressor(RegressorMixin, _Predictor):
         """
         ballots = self._ballots(X)
         targets = _input.contiguous(self._y).reshape(len(self._y), -1)
-        means = _core.neighbor_means(ballots, targets, runner(self.n_jobs))
+        means = _core.neighbors.neighbor_means(ballots, targets, runner(self.n_jobs))
         return means[:, 0] if self._y.ndim == 1 else means
 
     def _check_state(self, sizes: Sizes) -> None:

@@ -43,7 +43,7 @@ class Search:
             self._x: CoreTable = np.zeros((1, rows.shape[0]))
         else:
             self._x, self.measure = distance.among(rows, metric, params)
-        self.index = _core.NeighborIndex(self._x, self.measure, algorithm, runner(n_jobs))
+        self.index = _core.neighbors.NeighborIndex(self._x, self.measure, algorithm, runner(n_jobs))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.rows, self.metric, self.params, self.algorithm)

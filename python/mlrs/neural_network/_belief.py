@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -17,9 +16,12 @@ from mlrs._estimator.state import (
     record,
 )
 from mlrs._input import Array, Table
-from mlrs._runtime import Runner, runner
+from mlrs._runtime import runner
 from mlrs.neural_network import _layers
 from mlrs.neural_network._classifier import MLPClassifier
+
+if TYPE_CHECKING:
+    from mlrs._core import Runner
 
 _EPOCHS = rules.integer(0) | rules.one_of("auto")
 # On scikit-learn's digits, pre-training has barely begun after 400 steps, and is done by this.
@@ -163,8 +165,8 @@ class DeepBeliefNetwork(_layers.Encoder):
         first = self.learning_rate, epochs[0], seed
         second = self.wake_sleep_learning_rate, epochs[1], seed + 2**32
         with self._progress() as run:
-            model = _core.belief_pretrain(rows, shape, first, _half(run, 0))
-            model, self.reconstruction_errors_ = _core.belief_wake_sleep(
+            model = _core.neural.belief_pretrain(rows, shape, first, _half(run, 0))
+            model, self.reconstruction_errors_ = _core.neural.belief_wake_sleep(
                 _layers.is_single(X), model, rows, second, _half(run, 1)
             )
         up, down, (top, visible, self.h_samples_), (low, width), self._is_binary = model
@@ -223,7 +225,9 @@ class DeepBeliefNetwork(_layers.Encoder):
         self._check_fitted("recognition_coefs_")
         X = _table.table(X)
         single = _layers.is_single(X, self.h_samples_)
-        return _core.belief_generate(single, self._model(single), _input.to_core(X), runner())
+        return _core.neural.belief_generate(
+            single, self._model(single), _input.to_core(X), runner()
+        )
 
     def sample(self, n: int = 1, *, n_gibbs_steps: int = 100, random_state: Any = None) -> Array:
         """Draw new samples from the model.
@@ -254,7 +258,7 @@ class DeepBeliefNetwork(_layers.Encoder):
         source = check_random_state(self.random_state if random_state is None else random_state)
         draws = n, n_gibbs_steps, int(source.randint(2**32, dtype=np.int64))
         single = _layers.is_single(self.h_samples_)
-        return _core.belief_generate(single, self._model(single), draws, runner())
+        return _core.neural.belief_generate(single, self._model(single), draws, runner())
 
     def to_classifier(self, **params: Any) -> MLPClassifier:
         """Make a perceptron whose training will start from the recognition weights.
@@ -284,6 +288,7 @@ class DeepBeliefNetwork(_layers.Encoder):
 
 def _half(run: Runner, which: int) -> Runner:
     """For the first or second half of the work that `run` shows."""
-    threads, show = run
-    partly: Callable[[float], None] | None = show and (lambda done: show((which + done) / 2))
-    return threads, partly
+    show = run["progress"]
+    if show is None:
+        return run
+    return {"threads": run["threads"], "progress": lambda done: show((which + done) / 2)}

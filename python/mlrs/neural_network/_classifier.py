@@ -337,7 +337,7 @@ class MLPClassifier(ClassifierMixin, Perceptron):
         wide = scores.astype(np.float64).reshape(
             -1, 1 if self._is_multilabel() else self.n_outputs_
         )
-        found = _core.linear_probabilities(wide, logarithms, runner())
+        found = _core.linear.linear_probabilities(wide, logarithms, runner())
         found = found[:, 1].reshape(scores.shape) if self._is_multilabel() else found
         return _input.contiguous(found, scores.dtype)
 

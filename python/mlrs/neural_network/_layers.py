@@ -54,7 +54,9 @@ def forward(
     """In float32 if both X and the weights are."""
     single = is_single(X, *weights)
     stack = layers(weights, biases, single)
-    return _core.network_forward(single, stack, _input.to_core(X), span, (hidden, last), runner())
+    return _core.neural.network_forward(
+        single, stack, _input.to_core(X), span, (hidden, last), runner()
+    )
 
 
 class Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):

@@ -141,7 +141,7 @@ class Perceptron(Estimator):
         self.loss_curve_: list[float] = []
         self.validation_scores_: list[float] | None = None
         seed = self._draw_seed()
-        return _core.mlp_new(self._single, sizes, self.activation, given, self._span(), seed)
+        return _core.neural.mlp_new(self._single, sizes, self.activation, given, self._span(), seed)
 
     def _train(
         self, examples: tuple[Any, ...], validation: Any, max_iter: int, *, reset: bool
@@ -163,7 +163,7 @@ class Perceptron(Estimator):
         }
         examples = X, loss, y, self._loss_weights(y, weights)
         with self._progress() as runner:
-            state, losses, scores, self.n_iter_, converged = _core.mlp_fit(
+            state, losses, scores, self.n_iter_, converged = _core.neural.mlp_fit(
                 self._single, state, examples, settings, runner
             )
         self.coefs_, self.intercepts_ = map(list, zip(*state.pop("layers"), strict=True))

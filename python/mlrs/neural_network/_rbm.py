@@ -158,7 +158,7 @@ class BernoulliRBM(_layers.Encoder):
     def _train(self, X: Table, epochs: int, *, reset: bool) -> Self:
         X = _table.samples(self, X, reset=reset)
         rows, single = _input.to_core(X), _layers.is_single(X if reset else self.components_)
-        if not _core.is_in_unit_range(rows, runner()):
+        if not _core.neural.is_in_unit_range(rows, runner()):
             warn(
                 "X has values outside [0, 1], which BernoulliRBM takes as probabilities. Scale it "
                 "to [0, 1], with MinMaxScaler for example.",
@@ -167,12 +167,12 @@ class BernoulliRBM(_layers.Encoder):
         if reset:
             self._seed = self._draw_seed()
             sizes = X.shape[1], self.n_components, self.batch_size
-            machine = _core.rbm_new(single, sizes, self._next_seed())
+            machine = _core.neural.rbm_new(single, sizes, self._next_seed())
         else:
             machine = self._machine(single)
         with self._progress() as run:
             params = self.learning_rate, epochs, self._next_seed()
-            up, self.intercept_visible_, self.h_samples_ = _core.rbm_fit(
+            up, self.intercept_visible_, self.h_samples_ = _core.neural.rbm_fit(
                 single, machine, rows, params, run
             )
         self.components_, self.intercept_hidden_ = up[0].T, up[1]
@@ -226,7 +226,7 @@ class BernoulliRBM(_layers.Encoder):
             The new states of the visible units, with the shape of `v`.
         """
         X, single = self._read(np.reshape(v, (1, -1)) if np.ndim(v) == 1 else v)
-        drawn = _core.rbm_gibbs(
+        drawn = _core.neural.rbm_gibbs(
             single, self._machine(single), _input.to_core(X), self._next_seed(), runner()
         )
         return drawn.astype(bool).reshape(np.shape(v))
@@ -249,6 +249,6 @@ class BernoulliRBM(_layers.Encoder):
         """
         X, single = self._read(X)
         flips = check_random_state(self.random_state).randint(0, X.shape[1], X.shape[0])
-        return _core.rbm_score(
+        return _core.neural.rbm_score(
             single, self._machine(single), _input.to_core(X), flips.astype(np.uint32), runner()
         )

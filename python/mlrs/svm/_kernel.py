@@ -214,7 +214,7 @@ class SVC(ClassifierMixin, KernelMachine):
         self._settle_kernel(rows, frequencies)
         calibration = (self._draw_seed(), frequencies) if self._is_probabilistic() else None
         with self._progress() as run:
-            fitted = _core.svc_fit(
+            fitted = _core.svm.svc_fit(
                 _input.to_core(rows), codes, weights, self._params(), calibration, run
             )
         self.n_iter_ = fitted["n_iter"].view(np.int64)
@@ -271,7 +271,7 @@ class SVC(ClassifierMixin, KernelMachine):
             winners: Array = self.decision_function(X).argmax(axis=1)
             return self.classes_.take(winners)
         queries = self._queries(X)
-        return self.classes_.take(_core.svm_predict(self._expansion(), queries, runner()))
+        return self.classes_.take(_core.svm.svm_predict(self._expansion(), queries, runner()))
 
     def _is_probabilistic(self) -> bool:
         return self.probability != "deprecated" and bool(self.probability)
@@ -472,7 +472,7 @@ class SVR(RegressorMixin, KernelMachine):
         weights = _input.sample_weights(sample_weight, len(y))
         self._settle_kernel(rows, weights)
         with self._progress() as run:
-            fitted = _core.svr_fit(
+            fitted = _core.svm.svr_fit(
                 _input.to_core(rows), y, weights, self._params(), self.epsilon, run
             )
         self.n_iter_ = int(fitted["n_iter"][0])

@@ -163,7 +163,7 @@ class LinearSVC(LinearClassifier):
             "seed": self._draw_seed(),
         }
         with self._progress() as runner:
-            self.coef_, intercept, self.n_iter_, converged = _core.linear_svc_fit(
+            self.coef_, intercept, self.n_iter_, converged = _core.svm.linear_svc_fit(
                 _input.to_core(X), codes, weights, settings, runner
             )
         self.intercept_ = intercept if self.fit_intercept else 0.0

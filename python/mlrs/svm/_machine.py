@@ -118,7 +118,7 @@ class KernelMachine(Estimator):
         if self.kernel in ("linear", "precomputed"):
             self._gamma = 0.0
         elif self.gamma == "scale":
-            self._gamma = _core.scaled_gamma(_input.to_core(rows), weights, runner())
+            self._gamma = _core.svm.scaled_gamma(_input.to_core(rows), weights, runner())
         else:
             self._gamma = 1 / rows.shape[1] if self.gamma == "auto" else float(self.gamma)
         self._kernel = (self.kernel, self._gamma, float(self.coef0), int(self.degree))
@@ -180,4 +180,4 @@ class KernelMachine(Estimator):
 
     def _evaluate(self, X: Table, output: str, sigmoids: Any = ()) -> Array:
         queries = self._queries(X)
-        return _core.svm_evaluate(self._expansion(), queries, output, sigmoids, runner())
+        return _core.svm.svm_evaluate(self._expansion(), queries, output, sigmoids, runner())

@@ -36,7 +36,7 @@ class _Sources(NamedTuple):
 
     change: object
     parts: list[Any]
-    cores: list[_core.Tree]
+    cores: list[_core.tree.Tree]
 
 
 def empty_layout() -> list[Any]:
@@ -55,7 +55,7 @@ def _n_classes(model: TreeClassifier) -> Any:
 
 
 def _load_nodes(nodes: State, model: SingleTree) -> Tree:
-    return Tree(_core.Tree(nodes), _table.schema_of(model), is_classifier(model))
+    return Tree(_core.tree.Tree(nodes), _table.schema_of(model), is_classifier(model))
 
 
 class TreeModel(MultiOutputMixin, Estimator):
@@ -89,17 +89,17 @@ class TreeModel(MultiOutputMixin, Estimator):
         """What the trees are read from. While it stays equal and no `tree_` is set, so do they."""
         raise NotImplementedError
 
-    def _cores(self) -> list[_core.Tree]:
+    def _cores(self) -> list[_core.tree.Tree]:
         raise NotImplementedError
 
-    def _predictor(self) -> _core.Predictor:
+    def _predictor(self) -> _core.tree.Predictor:
         """The trees laid out for prediction; anew if the user has changed which they are."""
         sources, predictor = self.__dict__.get("_layout", (None, None))
         change = _last_change[0]
         if sources is None or sources.change is not change or sources.parts != self._parts():
             now = _Sources(change, list(self._parts()), self._cores())
             if sources is None or sources.cores != now.cores:
-                predictor = _core.Predictor(now.cores, runner(self.__dict__.get("n_jobs")))
+                predictor = _core.tree.Predictor(now.cores, runner(self.__dict__.get("n_jobs")))
             # Filled in place, since predicting must not look like a change to the estimator.
             self.__dict__.setdefault("_layout", [])[:] = now, predictor
         return predictor  # type: ignore[no-any-return]
@@ -390,5 +390,5 @@ class SingleTree(TreeModel):
     def _parts(self) -> list[Any]:
         return [self.tree_]
 
-    def _cores(self) -> list[_core.Tree]:
+    def _cores(self) -> list[_core.tree.Tree]:
         return [self.tree_._core]

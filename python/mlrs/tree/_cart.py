@@ -56,7 +56,7 @@ class Cart(SingleTree):
         if isinstance(self, TreeClassifier):
             weights = self._weigh(targets[0], weights, self.class_weight)
         settings = _settings.for_core(self, self.splitter, X.shape, weights)
-        core = _core.tree_fit(
+        core = _core.tree.tree_fit(
             self._problem(X, targets, weights), settings, self._draw_seed(), runner()
         )
         self.max_features_ = settings["max_features"]

@@ -59,7 +59,7 @@ class _Quinlan(TreeClassifier, SingleTree):
         }
         problem = self._problem(X, targets, _input.sample_weights(sample_weight, X.shape[0]))
         self.tree_ = Tree(
-            _core.tree_fit(problem, settings | self._method(), 0, runner()),
+            _core.tree.tree_fit(problem, settings | self._method(), 0, runner()),
             _table.schema_of(self),
             True,
         )

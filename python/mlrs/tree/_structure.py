@@ -88,7 +88,7 @@ class Tree:
     n_node_samples = _Column()
     weighted_n_node_samples = _Column()
 
-    def __init__(self, core: _core.Tree, schema: Schema, classifies: bool) -> None:
+    def __init__(self, core: _core.tree.Tree, schema: Schema, classifies: bool) -> None:
         self._core, self._schema, self._classifies = core, schema, classifies
         self.node_count, self.n_features, self._widths = core.shape()
         self.n_outputs, self.max_n_classes = len(self._widths), max(self._widths)

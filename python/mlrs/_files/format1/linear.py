@@ -26,7 +26,7 @@ def _scatter(old: Named, state: State) -> None:
     scatter = old.pop("_scatter")
     # Format 1 keeps the Gram matrix of collinear columns, whose rank later batches would lose.
     if scatter is not None and state.get("rank", math.inf) < state["n_features"]:
-        scatter = _core.scatter_of_collinear(scatter)
+        scatter = _core.linear.scatter_of_collinear(scatter)
     state["statistics"] = named(scatter, *_SCATTER)
 
 

@@ -2,10 +2,12 @@
 
 use pyo3::prelude::*;
 
-use super::convert::{NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values, values};
-use super::runner::Runner;
 use crate::Matrix;
 use crate::linear::inference::{self, Coefficient, FittedModel, Summary};
+use crate::python::convert::{
+    NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values, values,
+};
+use crate::python::runner::Runner;
 
 /// `(coef, intercept, epsilon)`.
 #[derive(FromPyObject)]

@@ -2,10 +2,10 @@
 
 use pyo3::prelude::*;
 
-use super::convert::{Array, NumpyData, NumpyVector, optional_values, values};
-use super::error::unknown_option;
-use super::runner::Runner;
 use crate::Matrix;
+use crate::python::convert::{Array, NumpyData, NumpyVector, optional_values, values};
+use crate::python::error::unknown_option;
+use crate::python::runner::Runner;
 use crate::svm::linear::{self, Objective};
 
 #[derive(FromPyObject)]

@@ -6,13 +6,13 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use super::convert::{
-    Array, NumpyData, NumpyMatrix, NumpyVector, fields, optional_values, owned_matrix, values,
-};
-use super::error::unknown_option;
-use super::runner::Runner;
 use crate::linear::logistic::remote::{self, Partition, Query, Setup};
 use crate::linear::logistic::{self, Intercept, Model, Outcome, Solver, WarmStart};
+use crate::python::convert::{
+    Array, NumpyData, NumpyMatrix, NumpyVector, fields, optional_values, owned_matrix, values,
+};
+use crate::python::error::unknown_option;
+use crate::python::runner::Runner;
 use crate::{Context, Error, memory};
 
 #[derive(FromPyObject)]

@@ -3,11 +3,13 @@
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, fields, matrix, optional_values};
-use super::error::unknown_option;
-use super::runner::Runner;
 use crate::linear::SufficientStatistics;
 use crate::linear::least_squares::{self, Model, Params, Solver};
+use crate::python::convert::{
+    Array, NumpyData, NumpyMatrix, NumpyVector, fields, matrix, optional_values,
+};
+use crate::python::error::unknown_option;
+use crate::python::runner::Runner;
 use crate::{Context, memory};
 
 /// [`Params`] as a dict, with the solver by name.

@@ -164,3 +164,9 @@ pub(super) fn cells_parse(cells: Bound<PyList>) -> PyResult<(Array<u8>, Array<f6
     }
     Ok((Array(contents), Array(values)))
 }
+
+#[pymodule(submodule, name = "table")]
+pub(super) mod module {
+    #[pymodule_export]
+    use super::{cells_as_numbers, cells_factorize, cells_parse};
+}

@@ -6,11 +6,11 @@
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use super::convert::{
+use crate::linear::SufficientStatistics;
+use crate::python::convert::{
     Array, NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values, owned_matrix, values,
 };
-use super::runner::Runner;
-use crate::linear::SufficientStatistics;
+use crate::python::runner::Runner;
 use crate::{Context, memory};
 
 type StatisticsTuple<'py> = (

@@ -5,17 +5,17 @@ use std::sync::OnceLock;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
-use super::convert::{
-    Array, NumpyData, NumpyMatrix, NumpyVector, into_int32, matrix, optional_values, owned_matrix,
-    values,
-};
-use super::error::unknown_option;
-use super::runner::Runner;
 use crate::cluster::kmeans::partitioned::{
     self, Answer, ClusterSums, Partition, PartitionedFit, Query, Ranking, RemoteRows, Summary,
     TopRows,
 };
 use crate::cluster::kmeans::{self, Init, minibatch, predict};
+use crate::python::convert::{
+    Array, NumpyData, NumpyMatrix, NumpyVector, into_int32, matrix, optional_values, owned_matrix,
+    values,
+};
+use crate::python::error::unknown_option;
+use crate::python::runner::Runner;
 use crate::{Error, Matrix, Metric, memory};
 
 /// [`kmeans::Params`]. `starts` is read only if `init` is "given", and `n_init` only if it is not.

@@ -2,11 +2,13 @@
 
 use pyo3::prelude::*;
 
-use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, OwnedMeasure, matrix, values};
-use super::error::unknown_option;
-use super::runner::Runner;
 use crate::cluster::hierarchy::{self, Dendrogram, Linkage};
 use crate::cluster::{self, Distances};
+use crate::python::convert::{
+    Array, NumpyData, NumpyMatrix, NumpyVector, OwnedMetric, matrix, values,
+};
+use crate::python::error::unknown_option;
+use crate::python::runner::Runner;
 use crate::{Matrix, memory};
 
 /// A condensed matrix of distances, or `(table, metric)`. A table with no metric is a square matrix
@@ -14,14 +16,14 @@ use crate::{Matrix, memory};
 #[derive(FromPyObject)]
 pub(super) enum DistancesArgument<'py> {
     Condensed(NumpyVector<'py, f64>),
-    Table(NumpyData<'py>, Option<OwnedMeasure>),
+    Table(NumpyData<'py>, Option<OwnedMetric>),
 }
 
 impl DistancesArgument<'_> {
     fn distances(&self) -> PyResult<Distances<'_>> {
         Ok(match self {
             Self::Condensed(condensed) => Distances::Condensed(values(condensed)?),
-            Self::Table(x, Some(metric)) => Distances::Between(x.data()?, metric.measure()),
+            Self::Table(x, Some(metric)) => Distances::Between(x.data()?, metric.view()),
             Self::Table(x, None) => Distances::Square(x.data()?),
         })
     }

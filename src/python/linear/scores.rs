@@ -2,9 +2,9 @@
 
 use pyo3::prelude::*;
 
-use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, matrix, values};
-use super::runner::Runner;
 use crate::optim::softmax;
+use crate::python::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, matrix, values};
+use crate::python::runner::Runner;
 use crate::{Matrix, linear};
 
 /// A softmax of fewer scores than this is too brief to be worth releasing the GIL. A heuristic.

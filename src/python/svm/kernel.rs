@@ -2,11 +2,11 @@
 
 use pyo3::prelude::*;
 
-use super::convert::{
+use crate::python::convert::{
     Array, NumpyData, NumpyMatrix, NumpyVector, into_int32, matrix, optional_values, values,
 };
-use super::error::unknown_option;
-use super::runner::Runner;
+use crate::python::error::unknown_option;
+use crate::python::runner::Runner;
 use crate::svm::svc::Calibration;
 use crate::svm::{self, Kernel, Model, ModelView, Params, Sigmoid, svc, svr};
 use crate::{Matrix, OwnedData};

@@ -1,0 +1,26 @@
+from typing import Any, Self, TypeAlias, final
+
+from mlrs._core import MetricSpec, Runner
+from mlrs._input import Array, CoreTable
+
+_Parts: TypeAlias = tuple[Any, ...]
+
+@final
+class NeighborIndex:
+    def __new__(
+        cls, x: CoreTable, measure: MetricSpec | None, algorithm: str, runner: Runner
+    ) -> Self: ...
+    def uses_tree(self) -> bool: ...
+    def nearest(
+        self, x: CoreTable, queries: CoreTable | None, k: int, runner: Runner
+    ) -> tuple[Array, Array]: ...
+    def within(
+        self, x: CoreTable, queries: CoreTable | None, radii: Array, runner: Runner
+    ) -> tuple[Array, Array, Array]: ...
+    def count_within(
+        self, x: CoreTable, queries: CoreTable | None, radii: Array, runner: Runner
+    ) -> Array: ...
+
+def neighbor_means(ballots: _Parts, targets: Array, runner: Runner) -> Array: ...
+def neighbor_shares(ballots: _Parts, labels: Array, n_classes: int, runner: Runner) -> Array: ...
+def neighbor_winners(ballots: _Parts, labels: Array, n_classes: int, runner: Runner) -> Array: ...

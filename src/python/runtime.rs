@@ -1,0 +1,67 @@
+//! Bindings that serve every family: threads, the instruction set, and checks of input.
+
+use std::collections::HashMap;
+
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+
+use super::convert::{NumpyData, NumpyVector, optional_values};
+use super::runner::Runner;
+use crate::data::Weights;
+use crate::{Context, Data, Error, Rows};
+
+/// The instruction set in use.
+#[pyfunction]
+pub(super) fn simd_level() -> &'static str {
+    crate::simd::level_name()
+}
+
+/// The cores that this process may use, lowered by the variables of an `environment`.
+#[pyfunction]
+pub(super) fn threads_under(environment: HashMap<String, String>) -> usize {
+    crate::parallel::threads_for_environment(|name| environment.get(name).cloned())
+}
+
+/// threadpoolctl recognises a loaded library by a symbol that it exports.
+#[allow(unsafe_code)]
+// SAFETY: no other library has a symbol of this name.
+#[unsafe(no_mangle)]
+extern "C" fn mlrs_threadpoolctl_marker() {}
+
+/// A copy of the transpose. That of an array in Fortran order has the array's rows in C order.
+#[pyfunction]
+pub(super) fn transposed<'py>(
+    py: Python<'py>,
+    x: NumpyData,
+    runner: Runner,
+) -> PyResult<Bound<'py, PyAny>> {
+    match x.data()? {
+        Data::F32(Rows::Dense(x)) => {
+            runner.run(py, |ctx| x.par_transposed(ctx))?.into_bound_py_any(py)
+        }
+        Data::F64(Rows::Dense(x)) => {
+            runner.run(py, |ctx| x.par_transposed(ctx))?.into_bound_py_any(py)
+        }
+        _ => Err(PyTypeError::new_err("expected a dense array")),
+    }
+}
+
+/// Whether no value is NaN or infinite.
+#[pyfunction]
+pub(super) fn all_finite(py: Python, x: NumpyData, runner: Runner) -> PyResult<bool> {
+    let x = x.data()?;
+    let is_brief = x.n_rows() * x.row_cost() < 10_000;
+    runner.run_unless_brief(py, is_brief, |ctx| match x.check_finite("X", ctx) {
+        Err(Error::NotFinite { .. }) => Ok(false),
+        checked => checked.map(|()| true),
+    })
+}
+
+/// Fails at an infinite value, or a weight that is not valid.
+#[pyfunction]
+pub(super) fn check_rows(x: NumpyData, weights: Option<NumpyVector<f64>>) -> PyResult<()> {
+    let x = x.data()?;
+    x.check_allowing_nan(Context::with_threads(1))?;
+    Ok(Weights::allowing_all_zero(optional_values(&weights)?, x.n_rows()).map(drop)?)
+}
