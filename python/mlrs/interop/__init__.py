@@ -18,33 +18,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlrs import _registry, _table
 from mlrs._estimator import Estimator
-from mlrs._estimator.saving import Persistent, saved_field
-from mlrs._input import Array
-from mlrs._tools import distance
+from mlrs._estimator.saving import Persistent
 from mlrs.interop._twin import (
-    TOLERANCE,
-    TRIAL_ROWS,
     Counterpart,
-    Params,
-    are_close,
     make_twin,
     refuse,
-    some_rows,
 )
-from mlrs.neighbors import KDTree
 
-__all__ = [
-    "TOLERANCE",
-    "TRIAL_ROWS",
-    "Array",
-    "KDTree",
-    "Params",
-    "are_close",
-    "distance",
-    "saved_field",
-    "some_rows",
-    "to_sklearn",
-]
+__all__ = ["to_sklearn"]
 
 
 def to_sklearn(model: Any) -> Any:
