@@ -42,7 +42,8 @@ def peak_during(work: Callable[[], Any]) -> tuple[Any, float]:
 def measure(case: Case, library: str, source: Source, seconds: float) -> report.Result:
     warnings.simplefilter("ignore")
     data = case.load(source)
-    work, times = case.job(library, data), []
+    work = case.job(library, data)
+    times = []
 
     def timed() -> Any:
         start = time.perf_counter()

@@ -18,7 +18,9 @@ import mlrs
 from compare import peak_during
 from shapes import MODELS, Model, Shape, best_time
 
-ROWS, QUADRATIC_ROWS, COLUMNS = 30_000, 1_500, 30
+ROWS = 30_000
+QUADRATIC_ROWS = 1_500
+COLUMNS = 30
 
 
 def job(model: Model, rows: int) -> Callable[[], None]:
@@ -36,13 +38,15 @@ def job(model: Model, rows: int) -> Callable[[], None]:
 def measure(model: Model, rows: int, threads: list[int]) -> tuple[float, list[float]]:
     """The peak MiB, and the best time on each number of `threads`, which take turns."""
     warnings.simplefilter("ignore")
-    work, times, start = job(model, rows), [[] for _ in threads], time.perf_counter()
+    work = job(model, rows)
+    times = [[] for _ in threads]
+    start = time.perf_counter()
     mib = peak_during(work)[1]
     while not times[0] or (len(times[0]) < 3 and time.perf_counter() - start < 4):
-        for limit, own in zip(threads, times, strict=True):
+        for limit, limit_times in zip(threads, times, strict=True):
             with mlrs.thread_limit(limit):
-                own.append(best_time(work))
-    return mib, [min(own) for own in times]
+                limit_times.append(best_time(work))
+    return mib, [min(limit_times) for limit_times in times]
 
 
 def main() -> None:
@@ -55,10 +59,10 @@ def main() -> None:
         jobs = (model, rows, [cores]), (model, 10 * rows, [cores, 1])
         # A new process for each, so that no freed memory hides the peak.
         with get_context("fork").Pool(1, maxtasksperchild=1) as pool:
-            (small_mib, [small]), (mib, [large, alone]) = pool.starmap(measure, jobs, 1)
+            (small_mib, [small]), (mib, [large, one_thread]) = pool.starmap(measure, jobs, 1)
         print(
             f"{model.name:28}{10 * rows:8}{large:9.3f}{large / small:7.1f}x"
-            f"{mib:7.0f}{mib / small_mib:7.1f}x{alone / large:12.2f}x",
+            f"{mib:7.0f}{mib / small_mib:7.1f}x{one_thread / large:12.2f}x",
             flush=True,
         )
 

@@ -22,13 +22,13 @@ ROUNDS = 7
 
 
 def report(title: str, unit: str, *jobs: tuple[float, Callable[[], Any]]) -> None:
-    """`jobs` are ours and the limit's: an amount of work, and the call that does it."""
+    """Prints our rate beside NumPy's. Each of the two `jobs` is an amount of work and its call."""
     rates = np.zeros((ROUNDS, 2))
-    for turn in rates:
-        for place, (amount, work) in enumerate(jobs):
+    for round_rates in rates:
+        for index, (amount, work) in enumerate(jobs):
             start = time.perf_counter()
             work()
-            turn[place] = amount / (time.perf_counter() - start) / 1e9
+            round_rates[index] = amount / (time.perf_counter() - start) / 1e9
         time.sleep(0.15)  # NumPy's threads spin for a while.
     ours, limit = rates.max(axis=0)
     print(f"| {title} | {ours:.0f} | {limit:.0f} {unit} | {ours / limit:.0%} |", flush=True)
@@ -36,11 +36,15 @@ def report(title: str, unit: str, *jobs: tuple[float, Callable[[], Any]]) -> Non
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    rng, (n, d) = np.random.default_rng(0), (20_000, 500)
+    rng = np.random.default_rng(0)
+    n = 20_000
+    d = 500
     y = rng.integers(2, size=n)
     for dtype in np.float32, np.float64:
-        X, square = rng.normal(size=(n, d)).astype(dtype), rng.random((2000, 2000)).astype(dtype)
-        pca, svc = mlrs.PCA().fit(X), mlrs.SVC().fit(X[:2000], y[:2000])
+        X = rng.normal(size=(n, d)).astype(dtype)
+        square = rng.random((2000, 2000)).astype(dtype)
+        pca = mlrs.PCA().fit(X)
+        svc = mlrs.SVC().fit(X[:2000], y[:2000])
         neighbours = mlrs.NearestNeighbors().fit(X)
         mlp = mlrs.MLPClassifier((256,), max_iter=1, random_state=0)
         multiply_adds = {
@@ -52,14 +56,15 @@ def main() -> None:
             ),
             "backpropagation, 500-256-1": (2 * n * d * 256, partial(mlp.fit, X, y)),
         }
-        if dtype == np.float32:  # Every type is screened in this one.
+        if dtype == np.float32:  # The search screens candidates in float32 for any dtype.
             search = partial(neighbours.kneighbors, X[:4000])
             multiply_adds["screen, in `kneighbors`"] = n * d * 4000, search
         limit = 2 * len(square) ** 3, partial(np.matmul, square, square)
         for title, (count, work) in multiply_adds.items():
             report(f"{title}, `{dtype.__name__}`", "GFLOP/s", (2 * count, work), limit)
 
-    X, y = rng.random((500_000, 200)), rng.integers(2, size=500_000)
+    X = rng.random((500_000, 200))
+    y = rng.integers(2, size=500_000)
     limit = X.nbytes, partial(np.matmul, X, X[0])
     for title, work in {
         "scores, in `Ridge.predict`": partial(mlrs.Ridge().fit(X[:999], y[:999]).predict, X),

@@ -30,14 +30,17 @@ MAPPED = {
     "MLPClassifier": {"hidden_layer_sizes": (32,), "max_iter": 1, "random_state": 0},
 }
 
-ROWS, COLUMNS, PARTITION = 200_000, 50, 100_000
-#: For each: its parameters, and dask-ml's class with its own.
-SPREAD = {
+ROWS = 200_000
+COLUMNS = 50
+PARTITION = 100_000
+KMEANS = {"n_clusters": 8, "max_iter": 5, "random_state": 0}
+#: For each estimator: its parameters, dask-ml's class, and the parameters of that class.
+DISTRIBUTED = {
     "LinearRegression": ({}, "linear_model.LinearRegression", {"solver": "newton"}),
     "PCA": ({"n_components": 5}, "decomposition.PCA", {"n_components": 5}),
     "GaussianNB": ({}, "naive_bayes.GaussianNB", {}),
     "LogisticRegression": ({}, "linear_model.LogisticRegression", {"solver": "newton"}),
-    "KMeans": (same := {"n_clusters": 8, "max_iter": 5, "random_state": 0}, "cluster.KMeans", same),
+    "KMeans": (KMEANS, "cluster.KMeans", KMEANS),
     "RandomForestClassifier": ({"n_estimators": 20, "max_depth": 8, "random_state": 0}, None, None),
 }
 
@@ -51,7 +54,8 @@ class Peak(threading.Thread):
 
     def __init__(self):
         super().__init__(daemon=True)
-        self.mib, self.done = anonymous_mib(), threading.Event()
+        self.mib = anonymous_mib()
+        self.done = threading.Event()
         self.start()
 
     def run(self):
@@ -65,18 +69,22 @@ class Peak(threading.Thread):
 
 def fit_mapped(name, path):
     warnings.simplefilter("ignore")
-    X, model = np.load(path, mmap_mode="r"), getattr(mlrs, name)(**MAPPED[name])
+    X = np.load(path, mmap_mode="r")
+    model = getattr(mlrs, name)(**MAPPED[name])
     y = X[:, 0] + X[::-1, 1] > 1
-    peak, start = Peak(), time.perf_counter()
+    peak = Peak()
+    start = time.perf_counter()
     model.fit(X, y)
-    seconds, fitting = time.perf_counter() - start, peak.mib
+    seconds = time.perf_counter() - start
+    fitting = peak.mib
     (getattr(model, "predict", None) or model.transform)(X)
     print(f"| `{name}` | {seconds:.1f} s | {fitting:.0f} MiB | {peak.stop():.0f} MiB |", flush=True)
 
 
 def mapped(folder):
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        path, rng = Path(scratch, "X.npy"), np.random.default_rng(0)
+        path = Path(scratch, "X.npy")
+        rng = np.random.default_rng(0)
         X = np.lib.format.open_memmap(path, "w+", np.float32, MAPPED_SHAPE)
         for block in np.array_split(X, 100):
             rng.random(dtype=np.float32, out=block)
@@ -99,14 +107,16 @@ def watch(dask_worker):
 def measure(client, fit, *arguments, **options):
     """Seconds, the peak MiB of the fullest worker, and the MiB sent."""
     client.run(watch)
-    sent, start = loopback_mib(), time.perf_counter()
+    sent = loopback_mib()
+    start = time.perf_counter()
     fit(*arguments, **options)
-    seconds, sent = time.perf_counter() - start, loopback_mib() - sent
+    seconds = time.perf_counter() - start
+    sent = loopback_mib() - sent
     peak = max(client.run(lambda dask_worker: dask_worker.peak.stop()).values())
     return f"{seconds:.2f} s, {peak:.0f} MiB, {sent:.1f} MiB"
 
 
-def spread():
+def distributed_fits():
     import dask.array as da
     from distributed import Client, LocalCluster, wait
 
@@ -114,20 +124,18 @@ def spread():
     for workers, n in (2, ROWS), (1, 10 * ROWS), (2, 10 * ROWS):
         options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
         with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
-            rng, chunks = da.random.default_rng(0), (PARTITION, COLUMNS)
+            rng = da.random.default_rng(0)
+            chunks = (PARTITION, COLUMNS)
             X = rng.normal(size=(n, COLUMNS), chunks=chunks).persist()
-            y = (
-                (X[:, :5].sum(axis=1) + rng.logistic(size=n, chunks=PARTITION) > 0)
-                .astype(int)
-                .persist()
-            )
+            logits = X[:, :5].sum(axis=1) + rng.logistic(size=n, chunks=PARTITION)
+            y = (logits > 0).astype(int).persist()
             wait([X, y])
             client.run(lambda: import_module("mlrs.dask") and None)
-            for name, (params, _, _) in SPREAD.items():
+            for name, (params, _, _) in DISTRIBUTED.items():
                 model = getattr(mlrs, name)(**params)
                 found = measure(client, mlrs.dask.fit, model, X, y, shard_rows=PARTITION)
                 print(f"{workers} workers, {n} rows, mlrs {name}: {found}", flush=True)
-            for name, (_, path, params) in SPREAD.items():
+            for name, (_, path, params) in DISTRIBUTED.items():
                 if path and workers == 2 and find_spec("dask_ml"):
                     module, cls = path.split(".")
                     client.run(lambda module=module: import_module(f"dask_ml.{module}") and None)
@@ -150,4 +158,7 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=["mapped", "dask"])
     parser.add_argument("folder", nargs="?")
     args = parser.parse_args()
-    mapped(args.folder) if args.what == "mapped" else spread()
+    if args.what == "mapped":
+        mapped(args.folder)
+    else:
+        distributed_fits()

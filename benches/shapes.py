@@ -103,7 +103,7 @@ class Model:
     path: str
     params: dict[str, Any] = field(default_factory=dict)
     method: str | None = "predict"
-    most_cells: float = np.inf  # Keeps the slowest peer to seconds.
+    most_cells: float = np.inf  # Larger shapes would take the slowest peer too long.
     most_rows: float = np.inf
     takes_sparse: bool = True
     counts: bool = False

@@ -49,16 +49,17 @@ MODELS = [
 
 
 def evaluate(model, X, y):
-    """Seconds, and a score: accuracy or R² on held-out rows; a clustering's agreement with y; the
-    variance that PCA keeps; an RBM's pseudo-likelihood."""
+    """Returns the seconds that a model takes, and its score.
+
+    The score is accuracy or R² on held-out rows, the adjusted Rand index of a clustering, the
+    fraction of variance that PCA keeps, or an RBM's pseudo-likelihood.
+    """
     if hasattr(model, "n_components"):
         start = time.perf_counter()
         model.fit_transform(X)
-        seconds, shares = (
-            time.perf_counter() - start,
-            getattr(model, "explained_variance_ratio_", None),
-        )
-        return seconds, model.score_samples(X).mean() if shares is None else shares.sum()
+        seconds = time.perf_counter() - start
+        ratios = getattr(model, "explained_variance_ratio_", None)
+        return seconds, model.score_samples(X).mean() if ratios is None else ratios.sum()
     if is_clusterer(model):
         start = time.perf_counter()
         clusters = model.fit_predict(X)
@@ -85,11 +86,11 @@ def main():
             f"{estimator:26}{name:15}{our_score:8.3f}{their_score:9.3f}"
             f"{1000 * ours:10.1f}{1000 * theirs:9.1f}{theirs / ours:7.1f}x"
         )
-    dream(data["digits"][0])
+    print_generated_digits(data["digits"][0])
 
 
-def dream(digits):
-    """A belief network has no counterpart. Prints some digits that it makes up."""
+def print_generated_digits(digits):
+    """Prints digits sampled from a deep belief network, which scikit-learn does not have."""
     drawn = mlrs.DeepBeliefNetwork((128, 128), random_state=0).fit(digits).sample(6)
     print("\nDreamt by a DeepBeliefNetwork:")
     for row in drawn.reshape(-1, 8, 8).transpose(1, 0, 2):

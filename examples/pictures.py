@@ -81,8 +81,10 @@ def pca(figure):
 
 def bayes(figure):
     wine = datasets.load_wine()
-    X, y = wine.data[:, [0, 6]], wine.target_names[wine.target]
-    model, names = mlrs.GaussianNB().fit(X, y), ["alcohol", "flavanoids"]
+    X = wine.data[:, [0, 6]]
+    y = wine.target_names[wine.target]
+    model = mlrs.GaussianNB().fit(X, y)
+    names = ["alcohol", "flavanoids"]
     plot.decision_boundary(model, X, y, feature_names=names, ax=figure.subplots())
 
 
@@ -104,7 +106,8 @@ PICTURES = svm, kmeans, neighbors, hierarchy, trees, forests, linear, pca, bayes
 def main(folder):
     for draw in PICTURES:
         with rc_context(STYLE):
-            figure, buffer = Figure((7.2, 3.2), dpi=110, layout="constrained"), io.BytesIO()
+            figure = Figure((7.2, 3.2), dpi=110, layout="constrained")
+            buffer = io.BytesIO()
             draw(figure)
             figure.savefig(buffer, format="png")
         # A palette makes the file a third of the size.

@@ -19,7 +19,7 @@ class Case:
     load: Callable[[sets.Source], sets.Data]
     job: Callable[[str, sets.Data], jobs.Work]
     quality: Callable[[sets.Data, Any], float]
-    #: The share by which an answer may be worse than that of the first peer that gave one.
+    #: The fraction by which a result may be worse than that of the first peer that gave one.
     slack: float
     peers: tuple[str, ...]
 

@@ -35,7 +35,7 @@ def fit(path: str, library: str, d: Data, **params: Any) -> Work:
 
     def work() -> Any:
         model = new().fit(d.X, d.y)
-        model.predict(d.X_test[:1])  # So that work put off until a prediction counts.
+        model.predict(d.X_test[:1])  # Some libraries defer work to the first prediction.
         return model
 
     return work
@@ -118,7 +118,8 @@ def perceptron(library: str, d: Data, hidden: int, epochs: int) -> Work:
 
     def work() -> Callable[[np.ndarray], np.ndarray]:
         torch.manual_seed(0)
-        X, y = torch.from_numpy(d.X), torch.from_numpy(d.y)
+        X = torch.from_numpy(d.X)
+        y = torch.from_numpy(d.y)
         layers = nn.Linear(X.shape[1], hidden), nn.ReLU(), nn.Linear(hidden, int(y.max()) + 1)
         net = nn.Sequential(*layers).to(X.dtype)
         for layer in net[::2]:
@@ -139,7 +140,7 @@ def serving(library: str, d: Data, rows_per_call: int, calls: int) -> Work:
     trainer = "scikit-learn" if library == "ONNX Runtime" else library
     model = maker(trainer, "ensemble.RandomForestClassifier", random_state=0)().fit(d.X, d.y)
     if library == "scikit-learn" and rows_per_call == 1:
-        model.set_params(n_jobs=1)  # Its faster setting for one row.
+        model.set_params(n_jobs=1)  # One thread is faster for a single row.
     predict = onnx_predictor(model, d) if library == "ONNX Runtime" else model.predict
     rows = np.resize(d.X_test, (rows_per_call * calls, d.X.shape[1]))
     batches = np.split(rows + np.random.default_rng(0).normal(0, 0.01, rows.shape), calls)

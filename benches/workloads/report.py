@@ -1,4 +1,4 @@
-"""From the results of a run to a table and a chart."""
+"""Turns the results of a run into a table and a chart."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Row(NamedTuple):
     results: dict[str, Result]
     #: The fastest peer whose answer counts.
     peer: str
-    #: Its time over mlrs's; None if mlrs's answer does not count.
+    #: That peer's time divided by mlrs's, or None if mlrs's answer does not count.
     lead: float | None
 
 
@@ -51,7 +51,7 @@ def summary(rows: list[Row]) -> str:
 
 
 def table(rows: list[Row]) -> str:
-    """In Markdown. Each cell has the time, the peak memory and the quality."""
+    """The results as a Markdown table. Each cell has the time, the peak memory and the quality."""
     lines = [["case", "quality", "mlrs", "scikit-learn", "a faster peer", "lead"], ["---"] * 6]
     for case, results, peer, lead in rows:
         lines.append(

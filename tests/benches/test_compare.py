@@ -22,7 +22,9 @@ def workloads(monkeypatch):
 
 
 def test_openml_and_a_folder_give_the_same_data(workloads, rng, tmp_path, monkeypatch):
-    X, y, sets = rng.random((16_010, 2)), rng.choice(["A", "B"], 16_010), workloads.datasets
+    X = rng.random((16_010, 2))
+    y = rng.choice(["A", "B"], 16_010)
+    sets = workloads.datasets
     np.savez(tmp_path / "letter.npz", X=X, y=y)
     served = {6: (X, y.astype(object))}
     monkeypatch.setattr(sets, "fetch_openml", lambda data_id, **_: served[data_id])
@@ -34,7 +36,8 @@ def test_openml_and_a_folder_give_the_same_data(workloads, rng, tmp_path, monkey
 
 
 def test_only_good_answers_count_and_losses_show(workloads):
-    report, case = workloads.report, workloads.cases.CASES["svm/adult"]
+    report = workloads.report
+    case = workloads.cases.CASES["svm/adult"]
 
     def judged(*found):
         results = (report.Result(seconds, 1, quality) for seconds, quality in found)

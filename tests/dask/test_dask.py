@@ -23,7 +23,7 @@ from tests.linear_model.test_hostile_least_squares import assert_no_worse_than_a
 from tests.support import hostile
 from tests.support.registry import assert_same, outputs
 
-#: Uneven, with an empty one, and more than one task merges.
+#: The partitions are uneven, one is empty, and there are too many for one task to merge.
 CHUNKS = (3, 0, 40, 1, 90, 20, 16, 30, 50, 25, 25)
 N = sum(CHUNKS)
 
@@ -90,7 +90,8 @@ def test_equals_the_fit_on_one_machine(client, rng, model):
 
 
 def test_sparse_partitions_and_an_l1_penalty(client, rng):
-    X, y = sparse.random_array((200, 8), density=0.4, rng=rng).tocsr(), rng.integers(2, size=200)
+    X = sparse.random_array((200, 8), density=0.4, rng=rng).tocsr()
+    y = rng.integers(2, size=200)
     parts = [da.from_delayed(dask.delayed(X[i : i + 100]), (100, 8), meta=X[:0]) for i in (0, 100)]
     for model in (
         mlrs.LogisticRegression(l1_ratio=1),
@@ -109,11 +110,10 @@ def test_frames_with_categories_and_unknown_sizes(client, rng, model):
     frame["label"] = np.where(frame["size"] + (frame.colour == "red") > 0.5, "yes", "no")
     kept = dd.from_pandas(frame, npartitions=9).query("size > -1 and (index < 40 or index > 49)")
     local = kept.compute()
-    X, columns = kept[["size", "colour"]], local[["size", "colour"]]
-    fitted, expected = (
-        mlrs.dask.fit(clone(model), X, kept.label),
-        clone(model).fit(columns, local.label),
-    )
+    X = kept[["size", "colour"]]
+    columns = local[["size", "colour"]]
+    fitted = mlrs.dask.fit(clone(model), X, kept.label)
+    expected = clone(model).fit(columns, local.label)
     assert list(fitted.feature_names_in_) == ["size", "colour"]
     assert_allclose(mlrs.dask.predict_proba(fitted, X).compute(), expected.predict_proba(columns))
     assert (mlrs.dask.predict(fitted, X).compute() == expected.predict(columns)).all()
@@ -128,7 +128,7 @@ def shuffled_through_the_disk(rng):
 
 
 @pytest.mark.parametrize("keeps_index", [True, False])
-def test_y_and_weights_stay_beside_their_rows_after_a_shuffle(client, rng, keeps_index):
+def test_y_and_weights_stay_aligned_with_x_after_a_shuffle(client, rng, keeps_index):
     rows = shuffled_through_the_disk(rng)
     rows = rows if keeps_index else rows.reset_index(drop=True)
     model = mlrs.dask.fit(mlrs.LinearRegression(), rows[["x"]], rows.y, rows.weight)
@@ -152,7 +152,7 @@ def test_rows_that_cannot_be_paired_are_refused(client, rng):
     assert_allclose(model.coef_, 2)
 
 
-def test_a_lazy_prediction_is_of_the_model_as_it_was(client):
+def test_a_lazy_prediction_ignores_a_later_refit(client):
     model = mlrs.RandomForestRegressor(1).fit([[0]], [3])
     lazy = mlrs.dask.predict(model, da.ones((4, 1), chunks=2))
     model[0].fit([[0]], [4])
@@ -178,7 +178,7 @@ def test_k_means_loses_no_digits_to_a_distant_start(client, rng, dtype):
     assert_allclose(fitted.cluster_centers_, model.fit(X).cluster_centers_, rtol=1e-14)
 
 
-def test_parallel_seeding_finds_small_far_clusters(client, rng):
+def test_parallel_seeding_finds_small_distant_clusters(client, rng):
     X = np.repeat(100 * np.eye(8), [250, 20, 10, 5, 5, 5, 3, 2], axis=0) + rng.normal(size=(N, 8))
     first, second = (mlrs.dask.fit(mlrs.KMeans(8, random_state=0), spread(X, 100)) for _ in "12")
     assert sorted(np.bincount(first.labels_)) == [2, 3, 5, 5, 5, 10, 20, 250]
@@ -209,7 +209,8 @@ def test_predictions_are_lazy(client, rng, tmp_path):
         (MODELS[5], "predict_proba"),
     ):
         model = clone(model).fit(X, y)
-        lazy, expected = getattr(mlrs.dask, method)(model, rows), getattr(model, method)(X)
+        lazy = getattr(mlrs.dask, method)(model, rows)
+        expected = getattr(model, method)(X)
         assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)
         assert not (tmp_path / "read").exists()
         np.testing.assert_array_equal(
@@ -246,7 +247,8 @@ def test_what_cannot_be_fitted_is_refused(client):
 
 def test_x_does_not_gather_on_the_client(client, monkeypatch):
     X = da.random.default_rng(0).random((40_000, 20), chunks=(5000, 20))
-    sizes, gather = [], Client.gather
+    sizes = []
+    gather = Client.gather
 
     def noted(self, *args, **kwargs):
         found = gather(self, *args, **kwargs)
@@ -285,7 +287,8 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(client, rng, tmp_path, model
                     return
                 os._exit(1)
 
-    (X, y), marker = data(model, rng), str(tmp_path / "killed")
+    (X, y) = data(model, rng)
+    marker = str(tmp_path / "killed")
     expected = mlrs.dask.fit(clone(model), spread(X, 100), spread(y, 100))
     client.register_plugin(Killer())
     fitted = mlrs.dask.fit(clone(model), spread(X, 100), spread(y, 100))

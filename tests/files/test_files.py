@@ -25,7 +25,7 @@ from tests.support.files import saved
 from tests.support.model_files import FOLDER, NAMES, answers, rows
 from tests.support.registry import problem
 
-#: Files of a format are kept once it is final.
+#: Files are committed for a format only once it is final.
 NEWEST = max(FOLDER.iterdir(), key=lambda folder: int(folder.name))
 
 
@@ -46,12 +46,12 @@ def npy(array):
     return file.getvalue()
 
 
-def test_every_class_has_a_kept_file():
+def test_every_class_has_a_committed_file():
     assert sorted(path.stem for path in NEWEST.glob("*.mlrs")) == sorted(NAMES)
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*/*.mlrs")), ids=lambda path: path.stem)
-def test_a_committed_file_gives_the_answers_that_it_gave(path):
+def test_a_committed_file_gives_its_recorded_predictions(path):
     record = json.loads(path.with_suffix(".json").read_text())
     found = answers(mlrs.load(path), rows(path.stem, record["X"]))
     for ours, theirs in zip(found, record["answers"], strict=True):
@@ -82,7 +82,7 @@ def test_odd_values_survive():
     ],
     ids=repr,
 )
-def test_a_value_comes_back_as_a_key(value):
+def test_a_value_round_trips_as_a_dict_key(value):
     assert mlrs.load(saved(mlrs.SVC(class_weight={value: 2}))).class_weight[value] == 2
 
 
@@ -99,12 +99,12 @@ def test_a_value_comes_back_as_a_key(value):
     ],
     ids=lambda value: type(value).__name__,
 )
-def test_a_value_that_would_not_come_back_is_refused(value):
+def test_a_value_that_would_not_round_trip_is_refused(value):
     with pytest.raises(TypeError, match="cannot hold SVC's class_weight"):
         saved(mlrs.SVC(class_weight={0: value}))
 
 
-def test_estimators_nest():
+def test_nested_estimators_round_trip():
     outer = mlrs.MLPClassifier(init={"inner": mlrs.Ridge().fit([[0], [1]], [0, 1])})
     assert mlrs.load(saved(outer)).init["inner"].predict([[0.5]]) == 0.5
 
@@ -118,18 +118,18 @@ def test_equal_models_make_equal_files_with_no_pickle():
     assert all(np.load(io.BytesIO(data), allow_pickle=False).ndim < 2 for data in contents.values())
 
 
-def test_what_cannot_be_saved_is_refused_with_the_way_out(tmp_path):
+def test_an_unsavable_model_is_refused_with_an_alternative(tmp_path):
     class Own(mlrs.Ridge):
         pass
 
     X, y = problem(mlrs.SVC())
-    for model, place in [
+    for model, location in [
         (mlrs.SVC(kernel=np.inner).fit(X, y), "SVC's kernel"),
         (mlrs.KMeans(2, init=pd.DataFrame(X[:2])), "KMeans's init, a pandas"),
         (make_pipeline(mlrs.SVC()), "this model, a sklearn.pipeline.Pipeline"),
         (Own(), "this model"),
     ]:
-        with pytest.raises(TypeError, match=f"cannot hold {place}.*joblib or skops"):
+        with pytest.raises(TypeError, match=f"cannot hold {location}.*joblib or skops"):
             mlrs.save(model, tmp_path / "model")
     assert not list(tmp_path.iterdir())
 
@@ -149,7 +149,8 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch, failure)
 
 @pytest.mark.skipif(os.name != "posix", reason="needs modes and links")
 def test_saving_again_keeps_the_mode_and_any_link(tmp_path):
-    path, link = tmp_path / "model", tmp_path / "link"
+    path = tmp_path / "model"
+    link = tmp_path / "link"
     path.touch(0o600)
     link.symlink_to(path)
     mlrs.save(mlrs.Ridge(7), link)
@@ -157,9 +158,7 @@ def test_saving_again_keeps_the_mode_and_any_link(tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs modes and owners")
-def test_the_draft_has_the_permissions_of_the_old_file_before_it_has_contents(
-    tmp_path, monkeypatch
-):
+def test_the_temporary_file_has_the_old_permissions_before_it_is_written(tmp_path, monkeypatch):
     def permissions(path):
         status = path.stat()
         return stat.S_IMODE(status.st_mode), status.st_uid, status.st_gid
@@ -271,40 +270,45 @@ ODD_VALUES = [
 ]
 
 
-def places(value):
+def json_entries(value):
     """Each container in some JSON, with each of its keys."""
-    keys = (
-        value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
-    )
+    if not isinstance(value, dict | list):
+        return
+    keys = value if isinstance(value, dict) else range(len(value))
     for key in keys:
         yield value, key
-        yield from places(value[key])
+        yield from json_entries(value[key])
 
 
-def mutated(contents, dice):
-    name = dice.choice(["model.json", dice.choice(sorted(contents))])
+def mutated(contents, rng):
+    name = rng.choice(["model.json", rng.choice(sorted(contents))])
     if name == "model.json":
         header = json.loads(contents[name])
-        holder, key = dice.choice(list(places(header["state"])))
-        holder.pop(key) if dice.random() < 0.2 else holder.__setitem__(key, dice.choice(ODD_VALUES))
+        container, key = rng.choice(list(json_entries(header["state"])))
+        if rng.random() < 0.2:
+            del container[key]
+        else:
+            container[key] = rng.choice(ODD_VALUES)
         return contents | {name: json.dumps(header)}
     array = np.load(io.BytesIO(contents[name]))
-    if array.size and dice.random() < 0.6:
+    if array.size and rng.random() < 0.6:
         raw = bytearray(array.tobytes())
-        raw[dice.randrange(len(raw))] = dice.choice([0, 1, 2, 5, 127, 255])
+        raw[rng.randrange(len(raw))] = rng.choice([0, 1, 2, 5, 127, 255])
         return contents | {name: npy(np.frombuffer(raw, array.dtype).reshape(array.shape))}
     flat = array.ravel()
-    return contents | {name: npy(dice.choice([flat[1:], flat.repeat(2), flat[:0], array[None]]))}
+    return contents | {name: npy(rng.choice([flat[1:], flat.repeat(2), flat[:0], array[None]]))}
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", NAMES)
-def test_a_changed_file_is_refused_or_answers(name):
-    path, dice, refused = NEWEST / f"{name}.mlrs", random.Random(name), 0
+def test_a_fuzzed_file_is_refused_or_predicts_without_crashing(name):
+    path = NEWEST / f"{name}.mlrs"
+    rng = random.Random(name)
+    refused = 0
     X = rows(name, json.loads(path.with_suffix(".json").read_text())["X"])
     for contents in [members(path), members(saved(mlrs.load(path)))] * 50:
         try:
-            model = mlrs.load(zipped(mutated(contents, dice)))
+            model = mlrs.load(zipped(mutated(contents, rng)))
         except ValueError:
             refused += 1
         else:
@@ -314,15 +318,16 @@ def test_a_changed_file_is_refused_or_answers(name):
 
 
 @pytest.mark.parametrize("name", ["SVC", "RandomForestClassifier", "MLPRegressor"])
-def test_a_cut_or_damaged_file_never_gives_other_answers(name):
-    path, dice = NEWEST / f"{name}.mlrs", random.Random(0)
-    X, whole = rows(name, json.loads(path.with_suffix(".json").read_text())["X"]), path.read_bytes()
+def test_a_truncated_or_corrupted_file_never_gives_other_predictions(name):
+    path = NEWEST / f"{name}.mlrs"
+    rng = random.Random(0)
+    X = rows(name, json.loads(path.with_suffix(".json").read_text())["X"])
+    whole = path.read_bytes()
     expected = answers(mlrs.load(path), X)
-    for place in dice.sample(range(len(whole)), 200):
+    for offset in rng.sample(range(len(whole)), 200):
         with pytest.raises(ValueError, match="Cannot load"):
-            mlrs.load(io.BytesIO(whole[:place]))
-        damaged = (
-            whole[:place] + bytes([whole[place] ^ 1 << dice.randrange(8)]) + whole[place + 1 :]
-        )
+            mlrs.load(io.BytesIO(whole[:offset]))
+        damaged = bytearray(whole)
+        damaged[offset] ^= 1 << rng.randrange(8)
         with contextlib.suppress(ValueError):
             assert answers(mlrs.load(io.BytesIO(damaged)), X) == expected

@@ -50,9 +50,9 @@ def test_a_fit_sets_only_what_its_class_declares(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_copy_has_the_same_attributes(name, route):
     model = fitted(name)[0]
-    twin = COPIES[route](model)
-    assert vars(twin).keys() == vars(model).keys()
-    assert are_same(describe(twin), describe(model))
+    restored = COPIES[route](model)
+    assert vars(restored).keys() == vars(model).keys()
+    assert are_same(describe(restored), describe(model))
 
 
 @pytest.mark.parametrize("route", COPIES)
@@ -60,9 +60,9 @@ def test_further_attributes_and_edits_survive(route):
     model = mlrs.PCA(2).set_output(transform="pandas").fit(np.eye(3))
     model.threshold_ = 0.5
     model.n_samples_seen_ = 7
-    twin = COPIES[route](model)
-    assert (twin.threshold_, twin.n_samples_seen_) == (0.5, 7)
-    assert list(twin.transform(np.eye(3))) == ["pca0", "pca1"]
+    restored = COPIES[route](model)
+    assert (restored.threshold_, restored.n_samples_seen_) == (0.5, 7)
+    assert list(restored.transform(np.eye(3))) == ["pca0", "pca1"]
 
 
 @pytest.mark.parametrize("route", COPIES)
@@ -97,10 +97,10 @@ class Unusual(mlrs.PCA):
 @pytest.mark.parametrize("route", ["pickle", "deepcopy", "copy"])
 def test_a_subclass_is_copied_whole(route):
     model = Annotated("mine").fit(np.eye(3), [0, 1, 2])
-    twin = COPIES[route](model)
-    assert (twin.note, twin.history, twin._saved) == ("mine", [3], [3])
-    assert twin.predict(np.eye(3)).tolist() == model.predict(np.eye(3)).tolist()
-    assert not hasattr(clone(twin), "estimators_")
+    restored = COPIES[route](model)
+    assert (restored.note, restored.history, restored._saved) == ("mine", [3], [3])
+    assert restored.predict(np.eye(3)).tolist() == model.predict(np.eye(3)).tolist()
+    assert not hasattr(clone(restored), "estimators_")
     assert vars(COPIES[route](Unusual().fit(None))) == vars(Unusual().fit(None))
 
 

@@ -1,4 +1,4 @@
-"""`to_sklearn`: a twin says what our model says, to scikit-learn and to the tools built on it."""
+"""`to_sklearn`: a converted model predicts as ours does, in scikit-learn and in other tools."""
 
 import pickle
 import warnings
@@ -51,9 +51,11 @@ def arrays_in(holder):
 def test_predictions_agree(entry, dtype, tolerance):
     model = entry.make()
     X, y, queries = data(model, dtype)
-    twin = assert_twins(model.fit(X, y), queries, tolerance)
-    assert type(twin) is THEIRS[entry.name]
-    assert_same(outputs(twin, queries), outputs(pickle.loads(pickle.dumps(twin)), queries))
+    converted = assert_twins(model.fit(X, y), queries, tolerance)
+    assert type(converted) is THEIRS[entry.name]
+    assert_same(
+        outputs(converted, queries), outputs(pickle.loads(pickle.dumps(converted)), queries)
+    )
 
 
 @pytest.mark.parametrize(
@@ -70,12 +72,12 @@ def test_names_of_features_and_classes_survive(entry):
     model = entry.make()
     X, y, _ = data(model)
     X = pd.DataFrame(X).add_prefix("x")
-    twin = to_sklearn(model.fit(X, y if is_regressor(model) else np.array(["c", "a", "b"])[y]))
-    assert twin.feature_names_in_.tolist() == list(X)
+    converted = to_sklearn(model.fit(X, y if is_regressor(model) else np.array(["c", "a", "b"])[y]))
+    assert converted.feature_names_in_.tolist() == list(X)
     if hasattr(model, "classes_"):
-        assert_array_equal(twin.predict(X), model.predict(X))
+        assert_array_equal(converted.predict(X), model.predict(X))
     if hasattr(model, "get_feature_names_out"):
-        assert_array_equal(twin.get_feature_names_out(), model.get_feature_names_out())
+        assert_array_equal(converted.get_feature_names_out(), model.get_feature_names_out())
 
 
 @pytest.mark.parametrize("entry", SHARED, ids=str)
@@ -83,22 +85,22 @@ def test_the_model_is_neither_changed_nor_shared(entry):
     model = entry.make()
     X, y, _ = data(model)
     before = pickle.dumps(model.fit(X, y))
-    twin = to_sklearn(model)
+    converted = to_sklearn(model)
     assert pickle.dumps(model) == before
     ours = arrays_in([model, X, y])
-    assert not any(np.may_share_memory(a, b) for a in arrays_in(twin) for b in ours)
+    assert not any(np.may_share_memory(a, b) for a in arrays_in(converted) for b in ours)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("entry", SHARED, ids=str)
-def test_a_twin_trains_with_no_complaint_about_its_parameters(entry):
+def test_a_converted_model_refits_without_parameter_warnings(entry):
     model = entry.make()
     X, y, _ = data(model)
-    twin = to_sklearn(model.fit(X, y))
-    assert entry.params.items() <= twin.get_params().items()
-    clone(twin).fit(X, y)
-    if hasattr(twin, "partial_fit"):
-        twin.partial_fit(X, y)
+    converted = to_sklearn(model.fit(X, y))
+    assert entry.params.items() <= converted.get_params().items()
+    clone(converted).fit(X, y)
+    if hasattr(converted, "partial_fit"):
+        converted.partial_fit(X, y)
 
 
 def test_nested_pipelines_are_converted_throughout():
@@ -107,9 +109,9 @@ def test_nested_pipelines_are_converted_throughout():
     columns = make_column_transformer((union, [0, 1, 2, 3]), remainder=mlrs.PCA(3))
     inner = make_pipeline(StandardScaler(), "passthrough", columns)
     model = make_pipeline(inner, make_pipeline(mlrs.SVC())).fit(X, y)
-    twin = assert_twins(model, queries)
+    converted = assert_twins(model, queries)
     assert type(model[-1][0]) is mlrs.SVC
-    assert not np.may_share_memory(twin[0][0].mean_, model[0][0].mean_)
+    assert not np.may_share_memory(converted[0][0].mean_, model[0][0].mean_)
 
 
 def test_a_step_that_cannot_be_pickled_is_no_obstacle():
@@ -138,8 +140,8 @@ def test_output_and_routing_settings_survive():
     frame = to_sklearn(mlrs.PCA(2).set_output(transform="pandas").fit(X)).transform(X)
     assert list(frame) == ["pca0", "pca1"]
     with sklearn.config_context(enable_metadata_routing=True):
-        twin = assert_twins(mlrs.Ridge().set_fit_request(sample_weight="w").fit(X, y), X)
-    assert twin.get_metadata_routing().fit.requests == {"sample_weight": "w"}
+        converted = assert_twins(mlrs.Ridge().set_fit_request(sample_weight="w").fit(X, y), X)
+    assert converted.get_metadata_routing().fit.requests == {"sample_weight": "w"}
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -156,7 +158,8 @@ def test_output_and_routing_settings_survive():
     ids=lambda model: type(model).__name__,
 )
 def test_onnx_runtime_reproduces_our_prediction(model, n_classes):
-    skl2onnx, runtime = tool("skl2onnx"), tool("onnxruntime")
+    skl2onnx = tool("skl2onnx")
+    runtime = tool("onnxruntime")
     X, y, queries = data(mlrs.SVC(), np.float32)
     model = clone(model).fit(X, y % n_classes)
     options = None if is_regressor(model) else {"zipmap": False}

@@ -104,7 +104,7 @@ def definer(module, path):
 
 
 def dependencies(module):
-    """The modules whose items the code of `module` names. A re-export alone is no use."""
+    """The modules whose items the code of `module` names. A re-export does not count."""
     code = USE.sub("", modules()[module])
     paths = [tuple(path.split("::")) for path in re.findall(r"\w+(?:::\w+)+", code)]
     for is_public, tree in USE.findall(modules()[module]):

@@ -95,8 +95,8 @@ NOT_OURS = {
     *("_asdict", "_make", "_replace", "_meta"),
     *("_metadata_request", "_parameter_constraints", "_sklearn_output_config"),
 }
-#: Objects whose private attributes may be used. A `twin` is scikit-learn's own object.
-OWN_OBJECTS = ("self", "twin")
+#: Objects whose private attributes may be used: `self`, and the result of a conversion.
+OWN_OBJECTS = ("self", "converted", "twin")
 
 
 def private_uses(tree):

@@ -117,7 +117,7 @@ def test_a_dendrogram_has_every_merge_in_its_clusters_colour(ax):
     assert [text.get_text() for text in ax.get_xticklabels()] == list("abcd")
 
 
-def test_a_long_chain_of_merges_is_cut_short(ax):
+def test_a_long_dendrogram_is_truncated(ax):
     merges = linkage(np.arange(3000.0)[:, None] ** 2)
     plot.dendrogram(merges, max_leaves=5, ax=ax)
     assert [height for height, _ in links(ax)] == merges[-4:, 2].tolist()
@@ -142,7 +142,8 @@ def test_each_region_has_the_colour_of_its_class(ax, kind):
     assert image.origin == "lower"
     for k in range(3):
         x, y = X[k == Y].mean(axis=0)
-        row, column = int(80 * (y - bottom) / (top - bottom)), int(80 * (x - left) / (right - left))
+        row = int(80 * (y - bottom) / (top - bottom))
+        column = int(80 * (x - left) / (right - left))
         dot = ax.collections[0].get_facecolors()[np.argmax(k == Y), :3]
         assert_allclose(1 - image.get_array()[row, column], 0.22 * (1 - dot))
     assert legend(ax) == ["a", "b", "c"]
@@ -178,7 +179,7 @@ def test_a_binary_tree(ax):
     assert words(ax) == ["age\n3 rows", "≤ 1.5", "> 1.5", "5\n2 rows", "8.25\n1 row"]
 
 
-def test_a_multiway_tree_has_each_answer_over_its_leaf(ax):
+def test_a_multiway_tree_has_each_edge_label_over_its_leaf(ax):
     sky = pd.DataFrame({"sky": ["sun", "rain", "fog", None]})
     plot.tree(mlrs.ID3Classifier().fit(sky, ["walk", "read", "sleep", "ask"]), ax=ax)
     at = {text.get_text().split("\n")[0]: text.get_position() for text in ax.texts}
@@ -200,7 +201,7 @@ def test_a_split_on_missing_values_says_so(ax):
     assert words(ax)[1:3] == ["present", "missing"]
 
 
-def test_a_tree_cut_at_its_root_shows_each_outputs_prediction(ax):
+def test_a_tree_truncated_at_its_root_shows_each_outputs_prediction(ax):
     model = mlrs.DecisionTreeClassifier().fit([[0], [1], [2]], [[1, 7], [1, 8], [2, 8]])
     assert words(plot.tree(model, max_depth=0, ax=ax)) == ["1, 8\n3 rows …"]
 
@@ -247,7 +248,8 @@ def test_permutation_importances_have_whiskers(ax):
     result = forest.oob_permutation_importance(X, Y, random_state=0)
     plot.feature_importances(result, ax=ax)
     best = result.importances_mean.argmax()
-    mean, spread = result.importances_mean[best], result.importances_std[best]
+    mean = result.importances_mean[best]
+    spread = result.importances_std[best]
     assert_allclose(ax.collections[0].get_segments()[0][:, 0], [mean - spread, mean + spread])
 
 
@@ -259,7 +261,7 @@ def test_filters_are_tiled_in_reading_order(ax, network):
     assert_allclose(sheet[5:, 17:33].ravel(), weights / abs(weights).max())
 
 
-def test_filters_of_a_machine_are_its_components(ax, rng):
+def test_filters_of_an_rbm_are_its_components(ax, rng):
     model = mlrs.BernoulliRBM(1, random_state=0).fit(rng.random((20, 9)))
     sheet = plot.filters(model, ax=ax).images[0].get_array()
     assert_allclose(sheet.ravel(), model.components_[0] / abs(model.components_).max())
@@ -281,7 +283,8 @@ def test_samples_are_the_networks_own(ax, network):
     ],
 )
 def test_names_and_labels_stay_plain_text(ax, kind, draw, count):
-    table, y = pd.DataFrame(dict(zip(AWKWARD, X.T, strict=False))), np.array(AWKWARD)[Y]
+    table = pd.DataFrame(dict(zip(AWKWARD, X.T, strict=False)))
+    y = np.array(AWKWARD)[Y]
     assert_plain(draw(kind().fit(table, y), table, y, ax), AWKWARD[:count])
 
 
@@ -303,7 +306,8 @@ def test_leaf_names_stay_plain_text(ax):
 def test_without_axes_each_picture_gets_a_new_figure():
     model = mlrs.DecisionTreeClassifier(random_state=0).fit(X, Y)
     try:
-        first, second = plot.tree(model), plot.feature_importances(model)
+        first = plot.tree(model)
+        second = plot.feature_importances(model)
         assert first.figure is not second.figure
         assert first.texts[0].get_fontsize() == pytest.approx(10)
     finally:
@@ -312,7 +316,8 @@ def test_without_axes_each_picture_gets_a_new_figure():
 
 @pytest.mark.parametrize("name", plot.__all__)
 def test_unfitted_and_unsuitable_models_are_refused_before_a_figure_opens(name):
-    draw, data = getattr(plot, name), [X] * (name in ("clusters", "decision_boundary"))
+    draw = getattr(plot, name)
+    data = [X] * (name in ("clusters", "decision_boundary"))
     with pytest.raises(NotFittedError, match="KMeans instance is not fitted"):
         draw(mlrs.KMeans(), *data)
     for model in mlrs.LinearRegression().fit(X, Y), "a model":

@@ -58,7 +58,7 @@ PROGRAMS = []
 
 
 def program(**tolerances):
-    """Lists a program, which returns values by name, with how far each may be from the other's."""
+    """Registers a program that returns named values, and each value's tolerance."""
 
     def register(function):
         PROGRAMS.append(pytest.param(function, tolerances, id=function.__name__))
@@ -214,7 +214,8 @@ def dependence_curves(lib, n):
 @program(bayes=1e-9, topics=0.005)
 def sparse_text(lib, n):
     rng = np.random.default_rng(0)
-    topic, words = rng.integers(3, size=n), np.array([f"word{i}" for i in range(200)])
+    topic = rng.integers(3, size=n)
+    words = np.array([f"word{i}" for i in range(200)])
     texts = [" ".join(words[(rng.zipf(1.3, 15) + 5 * t) % 200]) for t in topic]
     bayes = make_pipeline(TfidfVectorizer(), lib.naive_bayes.MultinomialNB(alpha=0.1))
     margins = make_pipeline(TfidfVectorizer(), OneVsRestClassifier(lib.svm.LinearSVC()))

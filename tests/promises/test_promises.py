@@ -52,7 +52,7 @@ def test_every_public_estimator_is_listed():
     assert public == set(BY_NAME)
 
 
-# Drop-in
+# Compatibility with scikit-learn
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -60,7 +60,7 @@ def test_every_public_estimator_is_listed():
     [entry.make() for entry in ESTIMATORS],
     expected_failed_checks=lambda model: BY_NAME[type(model).__name__].expected_failures,
 )
-def test_common_checks(estimator, check):
+def test_scikit_learns_estimator_checks(estimator, check):
     check(estimator)
 
 
@@ -75,7 +75,8 @@ def test_takes_scikit_learns_parameters_and_defaults(entry):
 
 @pytest.mark.filterwarnings("ignore")
 def test_has_scikit_learns_methods_and_attributes(entry):
-    ours, theirs = entry.make(), counterpart(entry)(**entry.params)
+    ours = entry.make()
+    theirs = counterpart(entry)(**entry.params)
     X, y = problem(ours)
     ours.fit(X, y), theirs.fit(X, y)
     names = [n for n in dir(theirs) if n[0] != "_" and hasattr(theirs, n)]
@@ -116,7 +117,7 @@ def test_set_output(entry):
     assert list(frame.columns) == list(model.get_feature_names_out())
 
 
-# Any input, borrowed
+# Input layouts, dtypes and containers
 
 
 def misaligned(X):
@@ -161,7 +162,8 @@ def test_other_types_count_as_float64(entry, convert):
 
 def test_broadcast_rows(entry):
     X, y = problem(entry.make())
-    model, same = entry.make().fit(X, y), np.broadcast_to(X[0], X.shape)
+    model = entry.make().fit(X, y)
+    same = np.broadcast_to(X[0], X.shape)
     assert_same(outputs(model, same), outputs(model, same.copy()))
 
 
@@ -170,7 +172,7 @@ def test_every_sparse_form_gives_the_same_bits(entry):
         pytest.skip("takes no sparse input")
     X, y = problem(entry.make())
     clean = sparse.csr_array(X)
-    # Each value stored as two halves, the columns falling, with 64-bit indices.
+    # Each value is split into two duplicates, with descending 64-bit column indices.
     flipped = sparse.csr_array(X[:, ::-1])
     parts = (
         flipped.data.repeat(2) / 2,
@@ -178,7 +180,8 @@ def test_every_sparse_form_gives_the_same_bits(entry):
         2 * flipped.indptr,
     )
     untidy = sparse.csr_array(parts, shape=X.shape)
-    untidy.indices, untidy.indptr = untidy.indices.astype(np.int64), untidy.indptr.astype(np.int64)
+    untidy.indices = untidy.indices.astype(np.int64)
+    untidy.indptr = untidy.indptr.astype(np.int64)
     expected = fit_and_answer(entry.make(), clean, y)
     for form in (untidy, sparse.csc_matrix(X), sparse.coo_array(X)):
         assert_same(fit_and_answer(entry.make(), form, y), expected)
@@ -222,14 +225,14 @@ def test_arrays_and_lists_get_the_same_error(entry, value):
 
 
 @pytest.mark.parametrize(
-    ("part", "place", "value"), [("indptr", 3, 10**6), ("indices", 9, 77), ("indices", 0, -1)]
+    ("part", "index", "value"), [("indptr", 3, 10**6), ("indices", 9, 77), ("indices", 0, -1)]
 )
-def test_malformed_csr_is_refused(entry, part, place, value):
+def test_malformed_csr_is_refused(entry, part, index, value):
     if not get_tags(entry.make()).input_tags.sparse:
         pytest.skip("takes no sparse input")
     X, y = problem(entry.make())
     X = sparse.csr_array(X)
-    getattr(X, part)[place] = value
+    getattr(X, part)[index] = value
     with pytest.raises(ValueError, match="Malformed CSR"):
         entry.make().fit(X, y)
 
@@ -262,14 +265,15 @@ def test_every_instruction_set_agrees(run_script, level, tmp_path):
         assert_same(answer, fit_and_answer(BY_NAME[name].make(), X, y), tolerance=5e-3)
 
 
-# Never stuck, never dead
+# Interrupts, errors and progress
 
 
 def test_ctrl_c_stops_a_fit_and_leaves_no_model(entry, rng):
     if entry.slow is None:
         pytest.skip("has no slow fit")
     params, shape = entry.slow
-    X, y = rng.normal(size=shape), rng.integers(2, size=shape[0])
+    X = rng.normal(size=shape)
+    y = rng.integers(2, size=shape[0])
     model = entry.make(**params)
     if entry.is_lazy:
         model.fit(X, y)
@@ -326,7 +330,8 @@ def test_an_empty_table_is_refused(entry, n, d, cause):
 
 def fair_refusals(model, n, scale):
     """Phrases of the only errors that `n` rows of about this `scale` deserve."""
-    params, phrases = model.get_params(), []
+    params = model.get_params()
+    phrases = []
     if n == 1:
         phrases += ["1 class", "one class", "1 sample"]
     phrases += [name for name in ("n_clusters", "n_neighbors") if n < params.get(name, 0)]
@@ -338,7 +343,7 @@ def fair_refusals(model, n, scale):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("scale", [0, 1e-320, 1e-200, 1e-30, 1, 1e30, 1e200, 1e307])
 @pytest.mark.parametrize(("n", "d"), [(1, 1), (4, 1), (40, 60)])
-def test_odd_input_gives_a_finite_answer_or_a_fair_refusal(entry, scale, n, d):
+def test_degenerate_input_gives_finite_output_or_a_clear_error(entry, scale, n, d):
     model = entry.make()
     X, y = problem(model, n=n, d=d)
     try:
@@ -369,12 +374,13 @@ def test_many_small_fits_keep_memory_flat(entry):
     assert readings[1] - readings[0] < 2
 
 
-# Models last
+# Pickles and model files
 
 
 def test_unpickles_from_misaligned_buffers(entry):
     X, y = problem(entry.make())
-    model, buffers = entry.make().fit(X, y), []
+    model = entry.make().fit(X, y)
+    buffers = []
     pickled = pickle.dumps(model, protocol=5, buffer_callback=buffers.append)
     shifted = [memoryview(b"." + buffer.raw())[1:] for buffer in buffers]
     assert_same(outputs(pickle.loads(pickled, buffers=shifted), X), outputs(model, X))

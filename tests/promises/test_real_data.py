@@ -29,7 +29,8 @@ def table(name):
 def test_nist_certified_values(name):
     certified = json.loads((FOLDER / "nist" / "certified.json").read_text())[name]
     rows = pd.read_csv(FOLDER / "nist" / certified["file"], converters={"x": float, "y": float})
-    y, X = rows.pop("y"), rows.to_numpy(float)
+    y = rows.pop("y")
+    X = rows.to_numpy(float)
     if X.shape[1] == 1:
         X = X ** np.arange(1, certified["degree"] + 1)
     model = LinearRegression(fit_intercept=certified["intercept"]).fit(X, y)
@@ -51,7 +52,8 @@ def test_sms_messages():
 
 @pytest.mark.parametrize("name", ["house_votes_84", "mushroom"])
 def test_aode_beats_naive_bayes(name):
-    rows, folds = table(name), StratifiedKFold(10, shuffle=True, random_state=0)
+    rows = table(name)
+    folds = StratifiedKFold(10, shuffle=True, random_state=0)
     X, y = rows.iloc[:, :-1], rows.iloc[:, -1]
     naive, aode = (cross_val_score(cls(), X, y, cv=folds).mean() for cls in (CategoricalNB, AODE))
     assert aode > naive + 0.03

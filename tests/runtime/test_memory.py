@@ -24,7 +24,9 @@ SPARE_MIB = (0, 14, 40, 100)
 # A call that is still at work after this much CPU time has made its large allocations.
 CPU_SECONDS = 0.15
 
-FINISHED, REFUSED, FAILED = 0, 10, 11
+FINISHED = 0
+REFUSED = 10
+FAILED = 11
 
 
 def family_of(entry):
@@ -82,7 +84,7 @@ OTHER_CALLS = {
 
 
 def exit_code(call, spare_mib):
-    """How a forked process ends that makes the `call` with so much address space to spare."""
+    """Makes the `call` in a forked process with limited address space, and reports how it ends."""
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     code = FAILED

@@ -1,4 +1,4 @@
-"""Hostile cases for the models that minimise a loss of the margin, and their judge."""
+"""Hostile cases for the models that minimise a loss of the margin, and a check of optimality."""
 
 import numpy as np
 from scipy import sparse
@@ -9,14 +9,14 @@ CONTAINERS = (np.float64, np.float32, sparse.csr_array)
 
 
 def assert_optimal(model, problem, tolerance):
-    least = problem.value(problem.optimum())
-    assert problem.value(oracles.coefficients(model)) <= least + tolerance * (least + 0.1)
+    minimum = problem.value(problem.optimum())
+    assert problem.value(oracles.coefficients(model)) <= minimum + tolerance * (minimum + 0.1)
 
 
 def cases(seed):
-    """A table with a far row and a table with other traits, each with its X in some container."""
-    far = hostile.far_row(seed)
-    yield far, CONTAINERS[seed % 3](far.X)
+    """A table with an outlier and a table with other traits, each with its X in some container."""
+    with_outlier = hostile.far_row(seed)
+    yield with_outlier, CONTAINERS[seed % 3](with_outlier.X)
     table = hostile.draw(seed, n_rows=(30, 60), n_cols=(1, 4))
     yield table, CONTAINERS[seed % 2 * 2](table.X)
 

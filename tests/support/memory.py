@@ -10,7 +10,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
 def resident(field="VmRSS"):
-    """In MiB."""
+    """A field of this process's memory status, in MiB."""
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 

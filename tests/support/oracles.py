@@ -1,4 +1,4 @@
-"""The objectives of linear classifiers and regressors, and slow oracles for their least values.
+"""The objectives of linear classifiers and regressors, and slow oracles for their minima.
 
 An oracle returns coefficients, and a test compares objectives. So an oracle that falls short can
 hide a fault, but can never invent one. They work in long doubles, with no origin or preconditioner.
@@ -21,7 +21,7 @@ def coefficients(model):
 
 
 def solve_normal_equation(A, b):
-    """The x of AᵀA x = b, by Gram and Schmidt's QR. It is zero for a column that adds nothing."""
+    """The x of AᵀA x = b, by Gram-Schmidt QR. It is zero for a column that adds nothing."""
     Q = np.zeros(A.shape, LONG)
     R = np.zeros((len(b), len(b)), LONG)
     for j, column in enumerate(A.T):
@@ -31,7 +31,8 @@ def solve_normal_equation(A, b):
             R[:, j] += overlaps
             column = column - Q @ overlaps
         if (length := np.sqrt(column @ column)) > 1e-13 * size:
-            Q[:, j], R[j, j] = column / length, length
+            Q[:, j] = column / length
+            R[j, j] = length
     used = np.flatnonzero(R.diagonal())
     y, x = np.zeros((2, len(b)), LONG)
     for j in used:
@@ -62,7 +63,8 @@ def piecewise_linear(A, offsets, groups, costs, l2, quadratic=False):
         mean = slack @ dual / len(slack)
         if mean < 1e-11 * costs.mean():
             break
-        ratio, aim = dual / slack, 0.2 * mean / slack
+        ratio = dual / slack
+        aim = 0.2 * mean / slack
         stiffness = total(ratio) + curvature
         centres = total(ratio[:, None] * A) / stiffness[:, None]
         t_pull = total(aim) - np.where(curvature > 0, curvature * t, costs)
@@ -73,8 +75,10 @@ def piecewise_linear(A, offsets, groups, costs, l2, quadratic=False):
         d_slack = dt[groups] + A @ dw
         d_dual = aim - dual - ratio * d_slack
         step = 1 / max(1, (-d_slack / slack).max() / 0.95, (-d_dual / dual).max() / 0.95)
-        w, t = w + step * dw, t + step * dt
-        slack, dual = slack + step * d_slack, dual + step * d_dual
+        w = w + step * dw
+        t = t + step * dt
+        slack = slack + step * d_slack
+        dual = dual + step * d_dual
     return w
 
 
@@ -85,9 +89,13 @@ class Hinge:
     """
 
     def __init__(self, A, y, costs, l2, l1=0.0, squared=False, epsilon=None):
-        self.A, self.y, self.costs = A, y.astype(LONG), costs.astype(LONG)
-        self.l1, self.l2 = l1, np.broadcast_to(l2, A.shape[1]).astype(LONG)
-        self.squared, self.epsilon = squared, epsilon
+        self.A = A
+        self.y = y.astype(LONG)
+        self.costs = costs.astype(LONG)
+        self.l1 = l1
+        self.l2 = np.broadcast_to(l2, A.shape[1]).astype(LONG)
+        self.squared = squared
+        self.epsilon = epsilon
 
     def value(self, w):
         w = w.ravel()
@@ -104,7 +112,8 @@ class Hinge:
             sides.append((self.y[:, None] * self.A, np.ones(n_rows), each))
         else:
             sides += [(s * self.A, s * self.y - self.epsilon, each) for s in (1, -1)]
-        costs, quadratic = self.costs, np.full(n_rows, self.squared)
+        costs = self.costs
+        quadratic = np.full(n_rows, self.squared)
         if self.l1:
             own = n_rows + np.arange(width)
             sides += [(s * np.eye(width), np.zeros(width), own) for s in (1, -1)]
@@ -139,11 +148,13 @@ class Logistic:
     """The weighted cross-entropy plus an elastic net, with a free intercept last."""
 
     def __init__(self, A, labels, weights, l1, l2):
-        self.A, self.weights = A, weights.astype(LONG)
+        self.A = A
+        self.weights = weights.astype(LONG)
         self.truth = np.eye(labels.max() + 1, dtype=bool)[labels]
         self.k = 1 if labels.max() == 1 else labels.max() + 1
         is_penalised = np.repeat(np.arange(A.shape[1]) < A.shape[1] - 1, self.k)
-        self.l1, self.l2 = l1 * is_penalised, l2 * is_penalised
+        self.l1 = l1 * is_penalised
+        self.l2 = l2 * is_penalised
 
     def log_probabilities(self, w):
         scores = self.A @ w.reshape(-1, self.k)

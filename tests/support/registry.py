@@ -34,14 +34,15 @@ def problem(model, n=120, d=10, dtype=np.float64):
 
 
 def blurred(model, X):
-    """With noise that makes rounding show, as far as the model takes such values."""
-    tags, noisy = get_tags(model).input_tags, X + np.random.default_rng(0).normal(size=X.shape)
+    """Data with noise that exposes rounding differences, if the model accepts such values."""
+    tags = get_tags(model).input_tags
+    noisy = X + np.random.default_rng(0).normal(size=X.shape)
     noisy = noisy.round() if tags.categorical else noisy
     return (abs(noisy) if tags.positive_only else noisy).astype(X.dtype)
 
 
 def outputs(model, X):
-    """All that a fitted model says about X."""
+    """The output of each of a fitted model's prediction methods on X."""
     found = [getattr(model, method)(X) for method in METHODS if hasattr(model, method)]
     found += model.kneighbors(X) if hasattr(model, "kneighbors") else []
     return [np.asarray(output) for output in found or [model.labels_, model.distances_]]

@@ -1,4 +1,4 @@
-"""Comparing a model with its twin, the scikit-learn object that `to_sklearn` makes of it."""
+"""Comparing a model with the scikit-learn object that `to_sklearn` makes of it."""
 
 import pickle
 import warnings
@@ -23,10 +23,10 @@ def data(model, dtype=np.float64):
 
 
 def assert_twins(model, X, tolerance=1e-9):
-    twin = to_sklearn(model)
-    assert b"mlrs" not in pickle.dumps(twin)
-    assert_same(outputs(model, X), outputs(twin, X), tolerance)
-    return twin
+    converted = to_sklearn(model)
+    assert b"mlrs" not in pickle.dumps(converted)
+    assert_same(outputs(model, X), outputs(converted, X), tolerance)
+    return converted
 
 
 def tool(name):

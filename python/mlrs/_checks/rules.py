@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-# Whole numbers travel to the core as 64 bits.
+# The core receives integers as 64-bit values.
 _LARGEST_INT = 2**63 - 1
 
 
@@ -20,7 +20,7 @@ class InvalidParameterError(ValueError, TypeError):
 
 @dataclass(frozen=True)
 class Rule:
-    """A test of a value, with the words for what passes. Combine rules with `|`."""
+    """A constraint on a value, with `words` for error messages. Combine rules with `|`."""
 
     allows: Callable[[Any], bool]
     words: str

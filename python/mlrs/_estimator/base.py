@@ -1,4 +1,4 @@
-"""What every estimator shares."""
+"""The base class of every estimator, and the guard around its fit methods."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from mlrs._core import Runner
 
 #: A model with more features is not tried on a row when it is loaded, as the row would be large.
-_MOST_TRIED_FEATURES = 2**20
+_MAX_TRIAL_FEATURES = 2**20
 
 
 class Estimator(Persistent, BaseEstimator):
@@ -47,7 +47,7 @@ class Estimator(Persistent, BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state.get("_codebook"):
-            # It would open, and silently read its categories as numbers.
+            # Such a pickle would load, and then silently read its categories as numbers.
             raise ValueError(
                 "This pickle of a model with categories is from mlrs 0.1. Write the model with "
                 "mlrs.save in that version, and open it with mlrs.load."
@@ -80,7 +80,7 @@ class Estimator(Persistent, BaseEstimator):
     def _try_a_row(self) -> None:
         method = getattr(self, "predict", None) or getattr(self, "transform", None)
         width = self.n_features_in_
-        if method is None or width > _MOST_TRIED_FEATURES:
+        if method is None or width > _MAX_TRIAL_FEATURES:
             return
         schema = schema_of(self)
         with warnings.catch_warnings():
@@ -93,7 +93,7 @@ class Estimator(Persistent, BaseEstimator):
                     raise
 
     def _store(self, arguments: dict[str, Any]) -> None:
-        """All that a constructor does: keeps each of its `locals()` under its own name."""
+        """Stores each parameter in a constructor's `locals()` as an attribute of the same name."""
         self.__dict__.update(item for item in arguments.items() if item[0] in self._rules)
 
     def _check_fitted(self, attribute: str) -> None:
@@ -130,7 +130,7 @@ def fitting(
 ) -> Callable[Concatenate[Fitted, Arguments], Fitted]:
     """Checks the parameters first, and leaves the estimator as it was if the fit fails.
 
-    So a fit must replace attributes, and never change their contents.
+    The backup is a shallow copy, so a fit must replace attributes and never modify them in place.
     """
 
     @wraps(method)

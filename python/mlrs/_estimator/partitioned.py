@@ -27,7 +27,7 @@ class PartitionedFit(Generic[Model]):
         self.model = model
 
     def check(self) -> None:
-        """Raises `ValueError` for parameters that need all the rows in one place."""
+        """Raises `ValueError` for parameters that need all the rows on one machine."""
 
     def policy(self) -> Policy | None:
         """Which columns are categorical, or None for a model that takes only numbers."""
@@ -38,9 +38,9 @@ class PartitionedFit(Generic[Model]):
 
 
 class StatisticsFit(PartitionedFit[Model]):
-    """A fit that follows from sufficient statistics, which merge.
+    """A fit from sufficient statistics, which are computed for each partition and then merged.
 
-    By the time of these steps, the model has its columns, and a classifier its `classes_`.
+    Before these steps run, the model is given its columns and, if it is a classifier, `classes_`.
     """
 
     driver = "statistics"
@@ -50,14 +50,14 @@ class StatisticsFit(PartitionedFit[Model]):
         raise NotImplementedError
 
     def merge(self, first: Any, second: Any) -> Any:
-        """The statistics of the rows of both."""
+        """The statistics of two sets of rows taken together."""
         raise NotImplementedError
 
     def finish(self, statistics: Any) -> None:
-        """Makes the model that of the rows which `statistics` stands for."""
+        """Sets the model's fitted attributes from the statistics of all the rows."""
         raise NotImplementedError
 
 
 def partitioned_fit(cls: type) -> type[PartitionedFit[Any]] | None:
-    """The steps that a class offers, if it does."""
+    """The steps of a class's partitioned fit, or None if it has none."""
     return getattr(cls, "_partitioned_fit", None)

@@ -27,7 +27,7 @@ _COMPUTED = "__mlrs_computed__"
 
 
 class Saved(NamedTuple):
-    """All that a model file holds of a model, but for its class."""
+    """Everything that a model file holds about a model, except its class."""
 
     params: dict[str, Any]
     state: State
@@ -55,13 +55,16 @@ class Persistent:
         _complete(self, state, computed)
 
     def __copy__(self) -> Self:
-        """Shares all but the caches. Going through the state would copy trees and build indexes."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        """A shallow copy with empty caches.
+
+        The default goes through `__getstate__`, which would copy trees and rebuild indexes.
+        """
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self))
         for entry in declaration(type(self)):
             if isinstance(entry, Cache) and entry.attribute in vars(self):
-                vars(twin)[entry.attribute] = entry.empty()
-        return twin
+                vars(copy)[entry.attribute] = entry.empty()
+        return copy
 
     @classmethod
     def _from_params(cls, params: dict[str, Any]) -> Self:
@@ -78,7 +81,7 @@ class Persistent:
         return True
 
     def _known_sizes(self) -> Sizes:
-        """The words in the declared shapes whose sizes are known from elsewhere."""
+        """The named dimensions, such as `n_features`, whose sizes are known before any array's."""
         return Sizes()
 
     def _check_state(self, sizes: Sizes) -> None:
@@ -88,11 +91,11 @@ class Persistent:
         """
 
     def _try_a_row(self) -> None:
-        """The last check: the core checks the rest as it answers."""
+        """Predicts one row as a final check, so that the core validates the arrays it is given."""
 
 
 def declaration(cls: type) -> Declaration:
-    """All that a class and its bases declare, that of the bases first."""
+    """The `_saved` entries of a class and its bases, with those of the bases first."""
     entries: dict[str, Field | Derived | Cache] = {}
     for base in reversed(cls.__mro__):
         # A user's subclass may have a `_saved` that means something else.
@@ -110,7 +113,7 @@ def saved_field(model: Persistent, name: str) -> Any:
 
 
 def describe(model: Persistent) -> Saved:
-    """A model as plain data. Only if `check` passes is `rebuild` sure to give it back."""
+    """A model as plain data. `rebuild` is guaranteed to restore it only if `check` passes."""
     params = model._saved_params()
     attributes = {name: value for name, value in vars(model).items() if name not in params}
     state, _, others = _take_apart(model, attributes)
@@ -136,7 +139,7 @@ def rebuild(cls: type[Persistent], saved: Saved) -> Any:
 
 
 def check(model: Persistent, saved: Saved) -> None:
-    """Raises an error unless a model, of which `saved` is the description, is fit for a file."""
+    """Raises an error unless a model is valid in a file. `saved` is its result from `describe`."""
     _check_names(type(model), saved.attributes)
     model._check_params()
     if model._has_state():
@@ -222,7 +225,7 @@ def _complete(model: Persistent, state: State, computed: Collection[str]) -> Non
         if isinstance(entry, Cache) and entry.attribute in computed:
             vars(model)[entry.attribute] = entry.empty()
         elif isinstance(entry, Derived) and entry.attribute in computed:
-            # What follows from an absent field is absent too.
+            # An attribute that is derived from an absent field is left absent too.
             with suppress(AttributeError):
                 vars(model)[entry.attribute] = entry.compute(model)
     for name, field in _fields(type(model)).items():
@@ -231,7 +234,7 @@ def _complete(model: Persistent, state: State, computed: Collection[str]) -> Non
 
 
 def _check_names(cls: type, names: Iterable[str]) -> None:
-    """A further attribute may not stand in for a parameter, a method, a field or a cache."""
+    """Refuses an extra attribute that would shadow a parameter, a method, a field or a cache."""
     taken = {entry.attribute for entry in declaration(cls) if not isinstance(entry, Derived)}
     for name in names:
         is_fitted = (name.endswith("_") or name.startswith("_")) and not name.startswith("__")

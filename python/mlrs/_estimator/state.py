@@ -40,8 +40,8 @@ class Field:
     """An attribute that is saved under `name`, if the model has it."""
 
     name: str
-    #: A word or a number for each axis. A word is one size throughout a model. A file is refused if
-    #: it lacks a field that has a shape, unless that is `optional`.
+    #: A dimension's name or a number for each axis, as in "n_classes n_features". A name has one
+    #: size throughout a model. A field that has a shape must be in the file, unless `optional`.
     shape: str | None = None
     _: KW_ONLY
     #: The attribute, if it is not the name and an underscore.
@@ -109,18 +109,22 @@ def require(holds: Any, name: str) -> None:
 
 
 class Sizes(dict[str, int]):
-    """The size that each word in the shapes of one model stands for."""
+    """The size of each named dimension in the shapes of one model."""
 
     def bind(self, name: str, shape: tuple[int, ...], declared: str) -> None:
-        """Requires `shape` to be as `declared`. A word that is new takes the size found here."""
-        words = declared.split()
-        require(len(shape) == len(words), name)
-        for word, size in zip(words, shape, strict=True):
-            require(size == (int(word) if word.isdigit() else self.setdefault(word, size)), name)
+        """Requires `shape` to be as `declared`. A new dimension takes the size found here."""
+        axes = declared.split()
+        require(len(shape) == len(axes), name)
+        for axis, size in zip(axes, shape, strict=True):
+            expected = int(axis) if axis.isdigit() else self.setdefault(axis, size)
+            require(size == expected, name)
 
 
 def count_classes(model: Any) -> list[int]:
     """For each output of a classifier that may have several, its number of classes."""
     outputs = model.classes_ if isinstance(model.classes_, list) else [model.classes_]
-    require(all(isinstance(own, np.ndarray) and own.ndim == 1 for own in outputs), "classes_")
-    return [len(own) for own in outputs]
+    require(
+        all(isinstance(classes, np.ndarray) and classes.ndim == 1 for classes in outputs),
+        "classes_",
+    )
+    return [len(classes) for classes in outputs]

@@ -91,6 +91,6 @@ def load(file: str | os.PathLike[str] | IO[bytes]) -> Any:
     except MemoryError:
         raise
     except Exception as error:
-        # Whatever a parser or a constructor makes of bad contents, it is the file that is at fault.
+        # Bad contents can make a parser or a constructor raise anything, so blame the file.
         why = error if type(error) is ValueError else repr(error)
         raise ValueError(f"Cannot load this as an mlrs model: {why}") from error

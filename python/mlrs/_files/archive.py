@@ -41,7 +41,7 @@ def header(model: dict[str, Any]) -> bytes:
 
 
 def write(file: IO[bytes], header: bytes, arrays: list[Array]) -> None:
-    # ZipInfo's own date is fixed, so equal models make equal files.
+    # ZipInfo's default timestamp is fixed, so equal models make equal files.
     with ZipFile(file, "w") as archive:
         archive.writestr(ZipInfo(_HEADER), header)
         for number, array in enumerate(arrays):
@@ -63,7 +63,7 @@ class Archive(ZipFile):
         self._unread = {member.filename: member for member in members}
 
     def _take(self, name: str) -> ZipInfo:
-        """Each member is read once, so that no file can multiply itself."""
+        """Hands out each member only once, so that a small file cannot expand to a large model."""
         if name not in self._unread:
             raise ValueError(f"{name} is missing, or is used twice.")
         return self._unread.pop(name)

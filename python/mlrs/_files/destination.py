@@ -1,4 +1,4 @@
-"""Writing to a path, so that it is replaced at once or not at all and keeps its permissions."""
+"""Writing to a path, so that it is replaced atomically and keeps its permissions."""
 
 from __future__ import annotations
 
@@ -24,34 +24,34 @@ def replacing(given: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
             yield stream
         return
     path = Path(given).resolve()
-    draft = path.with_name(f".{token_hex(8)}.part")
-    # Until it has the permissions of the old file, nobody else may open the draft.
+    temporary = path.with_name(f".{token_hex(8)}.part")
+    # Until it has the permissions of the old file, nobody else may open the new one.
     mode = 0o666 if old is None else 0o600
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as out:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as out:
             if old is not None:
-                _copy_permissions(path, old, draft)
+                _copy_permissions(path, old, temporary)
             yield out
             out.flush()
             os.fsync(out.fileno())
-        draft.replace(path)
+        temporary.replace(path)
     except OSError as error:
-        if str(error.filename) != str(draft):
+        if str(error.filename) != str(temporary):
             raise
         raise OSError(error.errno, error.strerror, os.fspath(given)) from None
     finally:
         with suppress(OSError):
-            draft.unlink()
+            temporary.unlink()
 
 
-def _copy_permissions(path: Path, old: os.stat_result, draft: Path) -> None:
+def _copy_permissions(path: Path, old: os.stat_result, temporary: Path) -> None:
     if hasattr(os, "chown"):
         # Only a privileged user may give a file away, but any member may give it to a group.
         with suppress(OSError):
-            os.chown(draft, -1, old.st_gid)
-            os.chown(draft, old.st_uid, -1)
-    if draft.stat().st_gid == old.st_gid:
-        shutil.copystat(path, draft)
+            os.chown(temporary, -1, old.st_gid)
+            os.chown(temporary, old.st_uid, -1)
+    if temporary.stat().st_gid == old.st_gid:
+        shutil.copystat(path, temporary)
     else:
         # What the old group was allowed must not pass to another.
-        draft.chmod(stat.S_IMODE(old.st_mode) & ~stat.S_IRWXG)
+        temporary.chmod(stat.S_IMODE(old.st_mode) & ~stat.S_IRWXG)

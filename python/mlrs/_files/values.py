@@ -1,6 +1,6 @@
 """Models, and the values in them, to and from JSON.
 
-None, booleans, strings, whole numbers, finite floats and lists are themselves. Any other value is
+None, booleans, strings, whole numbers, finite floats and lists are plain JSON. Any other value is
 an object whose one key names its kind. Classes come from the registry, and nothing is imported or
 called by a name from the file.
 """
@@ -26,8 +26,9 @@ from mlrs._table.levels import Interval
 
 _CSR = {"csr_array": sparse.csr_array, "csr_matrix": sparse.csr_matrix}
 
-#: Values that are read back as they are written. A subclass may hold more than the format does,
-#: as a timestamp holds nanoseconds, and JSON joins two surrogates into one character.
+#: Values of these types are decoded again after encoding, to check that they survive. A subclass
+#: may hold more than the format does, such as a timestamp's nanoseconds, and JSON joins two
+#: surrogates into one character.
 _CHECKED = (
     int,
     float,
@@ -42,10 +43,10 @@ _CHECKED = (
 )
 
 
-def _refusal(value: Any, place: str) -> TypeError:
+def _refusal(value: Any, location: str) -> TypeError:
     what = f"{type(value).__module__}.{type(value).__qualname__}"
     return TypeError(
-        f"mlrs.save cannot hold {place}, a {what}: a model file has no code, and no other "
+        f"mlrs.save cannot hold {location}, a {what}: a model file has no code, and no other "
         "library's objects. "
         "Use names, numbers and arrays in its place, or save with joblib or skops."
     )
@@ -73,16 +74,16 @@ class Writer:
         saving.check(model, saved)
         return {"class": name, **groups}
 
-    def value(self, value: Any, place: str) -> Any:
-        """`value` as JSON, or a `TypeError` if it would not come back from that."""
+    def value(self, value: Any, location: str) -> Any:
+        """`value` as JSON, or a `TypeError` if it would not survive the round trip."""
         if type(value) in (NoneType, bool, int) or (type(value) is str and value.isascii()):
             return value
-        encoded = self._encode(value, place)
-        if isinstance(value, _CHECKED) and not self._comes_back(value, encoded):
-            raise _refusal(value, place)
+        encoded = self._encode(value, location)
+        if isinstance(value, _CHECKED) and not self._round_trips(value, encoded):
+            raise _refusal(value, location)
         return encoded
 
-    def _comes_back(self, value: Any, encoded: Any) -> bool:
+    def _round_trips(self, value: Any, encoded: Any) -> bool:
         try:
             found = Reader(self.arrays.__getitem__).value(json.loads(json.dumps(encoded)))
         except (TypeError, ValueError, OverflowError):
@@ -92,9 +93,9 @@ class Writer:
         # NaN and NaT are unequal to themselves.
         return bool(found == value or (found != found and value != value))
 
-    def _encode(self, value: Any, place: str) -> Any:
+    def _encode(self, value: Any, location: str) -> Any:
         def each(items: Any) -> list[Any]:
-            return [self.value(item, place) for item in items]
+            return [self.value(item, location) for item in items]
 
         match value:
             case np.ma.MaskedArray():
@@ -131,7 +132,7 @@ class Writer:
                 return {"random_state": each(value.get_state())}
             case saving.Persistent():
                 return {"model": self.model(value)}
-        raise _refusal(value, place)
+        raise _refusal(value, location)
 
 
 class Reader:

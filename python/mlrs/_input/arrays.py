@@ -34,12 +34,12 @@ def contiguous(values: Any, dtype: DTypeLike | None = None) -> Array:
 
 
 def aligned(value: Any) -> Any:
-    """A value in which no array starts at an odd byte, as those from a socket or a pickle may."""
+    """`value` with each misaligned array copied. Sockets and pickles can produce such arrays."""
     if isinstance(value, np.ndarray):
         return value if value.flags.aligned else value.copy()
     if type(value) is dict or type(value) is list or isinstance(value, tuple):
         old = list(value.values() if isinstance(value, dict) else value)
-        # The levels of a category are many, and none is an array.
+        # A list of categories can be long and holds no arrays, so it is not searched item by item.
         if set(map(type, old)) <= {str, int, float}:
             return value
         new = [aligned(item) for item in old]
@@ -51,13 +51,18 @@ def aligned(value: Any) -> Any:
 
 
 def to_core(X: Table, *, ordered: bool = True) -> CoreTable:
-    """The result of `samples`, as the core takes it. If `ordered`, sparse rows are sorted."""
+    """A result of `_table.samples`, as the core takes it. `ordered` sorts sparse rows' indices."""
     if isinstance(X, np.ndarray):
         return contiguous(X)
-    indptr, stored = X.indptr, min(len(X.indices), len(X.data))
+    indptr = X.indptr
+    n_stored = min(len(X.indices), len(X.data))
     # SciPy trusts indptr, and would read out of bounds.
-    falls = len(indptr) != X.shape[0] + 1 or (indptr[1:] < indptr[:-1]).any()
-    if falls or indptr[0] or indptr[-1] > stored:
+    if (
+        len(indptr) != X.shape[0] + 1
+        or (indptr[1:] < indptr[:-1]).any()
+        or indptr[0] != 0
+        or indptr[-1] > n_stored
+    ):
         raise ValueError("Malformed CSR matrix: indptr must rise from 0 to the number of values.")
     if ordered and not X.has_canonical_format:
         X = X.copy()

@@ -17,7 +17,7 @@ from mlrs._input.arrays import Array, contiguous
 def targets(
     estimator: Any, y: Any, n_rows: int, *, dtype: DTypeLike | None, multi_output: bool = False
 ) -> Array:
-    """y as an array with one entry, or if `multi_output` perhaps one row, for each row of X."""
+    """y as an array with an entry for each row of X. With `multi_output`, it may be 2-D."""
     if y is None:
         raise ValueError(
             f"This {type(estimator).__name__} estimator requires y to be passed, "
@@ -63,7 +63,7 @@ def _plain_integers(y: Any) -> Any:
     if not hasattr(y, "isna"):
         return y
     dtypes = y.dtypes.tolist() if y.ndim == 2 else [y.dtype]
-    # Those of a categorical column are the type of its categories.
+    # For a categorical column, the dtype that matters is that of its categories.
     dtypes = [getattr(dtype, "categories", dtype) for dtype in dtypes]
     dtypes = [getattr(dtype, "dtype", dtype) for dtype in dtypes]
     plain = {getattr(dtype, "numpy_dtype", None) for dtype in dtypes}
@@ -73,10 +73,11 @@ def _plain_integers(y: Any) -> Any:
 
 
 def encode_labels(y: Array) -> tuple[Array, NDArray[np.uint32]]:
-    """The sorted classes of a column of `targets`, and each row's place among them."""
+    """The sorted classes of a column of `targets`, and each row's index among them."""
     if y.dtype.kind in "iu" and y.min() >= 0 and y.max() <= len(y):
         is_used = np.bincount(y.astype(np.intp, copy=False)) > 0
-        return np.flatnonzero(is_used).astype(y.dtype), (is_used.cumsum(dtype=np.uint32) - 1)[y]
+        code_of = is_used.cumsum(dtype=np.uint32) - 1
+        return np.flatnonzero(is_used).astype(y.dtype), code_of[y]
     if y.dtype.kind == "O":
         return _encode_objects(y)
     classes, codes = np.unique(y, return_inverse=True)
@@ -86,7 +87,7 @@ def encode_labels(y: Array) -> tuple[Array, NDArray[np.uint32]]:
 
 
 def _encode_objects(y: Array) -> tuple[Array, NDArray[np.uint32]]:
-    """By hashing, since sorting every row would compare Python objects n log n times."""
+    """Encodes strings by hashing, since sorting would compare Python objects n log n times."""
     labels = y.tolist()
     distinct = set(labels)
     if not all(isinstance(label, str) for label in distinct):
@@ -95,9 +96,9 @@ def _encode_objects(y: Array) -> tuple[Array, NDArray[np.uint32]]:
             f"Unknown label type: y is an object array of {', '.join(kinds)}. "
             "Labels must be all strings, or have a numeric dtype, with none missing."
         )
-    places = {label: place for place, label in enumerate(sorted(distinct))}
-    codes = np.fromiter(map(places.__getitem__, labels), np.uint32, len(labels))
-    return np.array(list(places), dtype=object), codes
+    index_of = {label: index for index, label in enumerate(sorted(distinct))}
+    codes = np.fromiter(map(index_of.__getitem__, labels), np.uint32, len(labels))
+    return np.array(list(index_of), dtype=object), codes
 
 
 def _check_discrete(classes: Array) -> None:
@@ -111,14 +112,14 @@ def _check_discrete(classes: Array) -> None:
 
 
 def known_labels(y: Array, classes: Array) -> NDArray[np.uint32]:
-    """Each row's place among `classes`, which have to include its label."""
+    """Each row's index among `classes`, which have to include its label."""
     found, codes = encode_labels(y)
-    places = {label: place for place, label in enumerate(classes.tolist())}
-    if unknown := [label for label in found.tolist() if label not in places]:
+    index_of = {label: index for index, label in enumerate(classes.tolist())}
+    if unknown := [label for label in found.tolist() if label not in index_of]:
         raise ValueError(
             f"The target label(s) {unknown} in y do not exist in the initial classes {classes}."
         )
-    return np.array([places[label] for label in found.tolist()], dtype=np.uint32)[codes]
+    return np.array([index_of[label] for label in found.tolist()], dtype=np.uint32)[codes]
 
 
 def declare_classes(estimator: Any, classes: Any) -> bool:

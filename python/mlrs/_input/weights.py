@@ -13,7 +13,7 @@ from sklearn.utils import check_array
 from mlrs._input.arrays import Array, Table, contiguous
 from mlrs._input.labels import refuse_hidden_gaps
 
-#: As the core words it, for fits that meet their weights a batch at a time.
+#: The core's message for all-zero weights, for fits that see their weights one batch at a time.
 NO_WEIGHT = "Sample weights must contain at least one non-zero number."
 
 
@@ -45,11 +45,12 @@ def with_tame_void_rows(X: Table, weights: Array | None) -> Table:
     """
     if weights is None or weights.all():
         return X
-    is_void = weights == 0
-    largest = abs(X[is_void]).max()
+    has_zero_weight = weights == 0
+    largest = abs(X[has_zero_weight]).max()
     if not _HUGE < largest < np.inf:
         return X
-    return X.multiply(~is_void[:, None]).tocsr() if sparse.issparse(X) else X * ~is_void[:, None]
+    is_kept = ~has_zero_weight[:, None]
+    return X.multiply(is_kept).tocsr() if sparse.issparse(X) else X * is_kept
 
 
 def with_class_weights(
@@ -76,15 +77,16 @@ def class_weights(
         return np.ones(len(classes))
     if isinstance(class_weight, str):
         totals = np.bincount(codes, weights, minlength=len(classes))
-        even = totals.sum() / max(1, np.count_nonzero(totals))
-        return contiguous(even / np.where(totals > 0, totals, even))
+        mean_total = totals.sum() / max(1, np.count_nonzero(totals))
+        return contiguous(mean_total / np.where(totals > 0, totals, mean_total))
     labels = classes.tolist()
-    # A date is a key as NumPy's scalar, which does not hash as the Python value does.
+    # A date may be keyed by its NumPy scalar, which hashes differently from the Python value.
     keys = [
-        own if own in class_weight else label for own, label in zip(classes, labels, strict=True)
+        scalar if scalar in class_weight else label
+        for scalar, label in zip(classes, labels, strict=True)
     ]
     missing = [key for key in keys if key not in class_weight]
-    # A class with no key is fine, and so is a key with no class, but both suggest a mistyped key.
+    # A class with no key is fine, and so is a key with no class. Both at once suggest a typo.
     if missing and len(keys) - len(missing) != len(class_weight):
         raise ValueError(f"The classes, {missing}, are not in class_weight")
     found = np.array([class_weight.get(key, 1.0) for key in keys], dtype=np.float64)

@@ -51,7 +51,7 @@ def thread_limit(n: int) -> Iterator[None]:
 
 
 def _is_dask_task() -> bool:
-    """Dask runs a task on each core, so that is all that a task has."""
+    """Whether the caller is a Dask task. Dask runs one on each core, so each gets one thread."""
     get_worker = getattr(sys.modules.get("distributed"), "get_worker", None)
     try:
         return get_worker is not None and get_worker() is not None

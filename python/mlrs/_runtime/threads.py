@@ -65,7 +65,7 @@ class _Controller(threadpoolctl.LibController):
 
     user_api = "mlrs"
     internal_api = "mlrs"
-    # Other packages have a `_core` too, and the symbol tells ours from theirs.
+    # Other packages have a `_core` library too, so ours is recognised by a symbol that it exports.
     filename_prefixes = ("_core.",)
     check_symbols = ("mlrs_threadpoolctl_marker",)
 

@@ -65,7 +65,7 @@ def fit(
     TypeError
         If the estimator is of a class that cannot be fitted to partitions.
     ValueError
-        If a parameter needs all the samples in one place, as ``solver="gd"`` and a forest's
+        If a parameter needs all the samples on one machine, as ``solver="gd"`` and a forest's
         `oob_score` and `warm_start` do.
     """
     steps_class = partitioned_fit(type(estimator))

@@ -1,4 +1,4 @@
-"""Predictions, a partition at a time, when they are asked for."""
+"""Lazy prediction and transformation, with one task for each partition."""
 
 from __future__ import annotations
 
@@ -80,18 +80,20 @@ def transform(model: Any, X: Any) -> Any:
 def _lazily(model: Any, method: str, X: Any) -> Any:
     parts = blocks(X)
     row: Table
-    # One made-up row shows the shape and dtype, and any error in the model or the columns.
+    # A dummy row reveals the result's shape and dtype, and any error in the model or the columns.
     if isinstance(X, dask.array.Array):
-        lengths, row = X.chunks[0], np.ones((1, *X.shape[1:]), X.dtype)
+        lengths = X.chunks[0]
+        row = np.ones((1, *X.shape[1:]), X.dtype)
     else:
-        lengths, row = [np.nan] * len(parts), meta_nonempty(X._meta)[:1]
+        lengths = [np.nan] * len(parts)
+        row = meta_nonempty(X._meta)[:1]
     if isinstance(model, Estimator) and not _is_all_numbers(model, row):
-        # Made-up text need not be any level or number that the model knows.
+        # Dask's dummy text may not be a category or number that the model knows.
         cells = [_table.schema_of(model).example_row(row.shape[1])]
         is_frame = hasattr(row, "columns")
         row = type(row)(cells, columns=row.columns) if is_frame else np.array(cells, dtype=object)
     empty = _apply(row, model, method, None)[:0]
-    # The answers are those of the model as it is now, even if it is refitted meanwhile.
+    # The tasks get a copy, so refitting the model before they run does not change the result.
     shared = delayed(deepcopy(model), traverse=False)
     results = [
         dask.array.from_delayed(

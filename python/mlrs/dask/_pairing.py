@@ -1,7 +1,7 @@
-"""Keeps y and the weights beside their rows of X.
+"""Keeps y and the weights aligned with the rows of X.
 
-They are paired by position. But a shuffle through the disk orders its rows anew each time that it
-runs, so what comes from one has to come from the same run.
+They are paired by position. A disk-based shuffle orders its rows differently each time that it
+runs, so all the collections that depend on one must be computed in the same run.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _ADVICE = "Persist the shuffled frame first, and take X, y and sample_weight fro
 def computed_together(*columns: Any) -> list[Any]:
     """X, y and the weights, each held by the workers if it is a Dask collection.
 
-    The steps that they share run once.
+    Tasks that they have in common run only once.
     """
     paired = [column for column in columns if column is not None and not np.isscalar(column)]
     # Dask merges the plans of data frames, but an array's plan is fixed when it is made.

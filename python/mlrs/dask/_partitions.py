@@ -28,12 +28,12 @@ from mlrs._table import names
 from mlrs._table.columns import Content, Contents
 from mlrs.dask import _pairing
 
-#: The results that one task merges.
+#: The number of results that one task merges.
 _FAN_IN = 8
 
 
 class Part(NamedTuple):
-    """Some rows. `start` is the place of the first among all."""
+    """One partition. `start` is the index of its first row in the whole of X."""
 
     X: Table
     y: Any
@@ -61,9 +61,10 @@ class Partitions:
     """The partitions that have any rows, held by the workers."""
 
     def __init__(self, X: Any, y: Any, sample_weight: Any, shard_rows: int | None) -> None:
-        self.client, self.shard_rows = get_client(), shard_rows
+        self.client = get_client()
+        self.shard_rows = shard_rows
         X, y, sample_weight = _pairing.computed_together(_by_rows(X), y, sample_weight)
-        tables, ends = self._held(X)
+        tables, ends = self._compute_blocks(X)
         self.n_rows = ends[-1]
         if not self.n_rows:
             raise ValueError("Found array with 0 sample(s) while a minimum of 1 is required.")
@@ -78,13 +79,14 @@ class Partitions:
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self.client.submit(function, *arguments, pure=False)
 
-    def _held(self, collection: Any) -> tuple[list[Any], list[int]]:
-        """Its partitions, and the row at which each ends."""
+    def _compute_blocks(self, collection: Any) -> tuple[list[Any], list[int]]:
+        """Futures for a collection's partitions, and the row index at which each ends."""
         held = self.client.compute(blocks(collection))
-        return held, list(accumulate(self.client.gather([self.submit(_length, b) for b in held])))
+        lengths = self.client.gather([self.submit(_length, block) for block in held])
+        return held, list(accumulate(lengths))
 
     def _aligned(self, column: Any, spans: list[tuple[int, int]]) -> list[Any]:
-        """For each span of rows, the pieces of `column` that make it up, with the rows of each."""
+        """For each span of rows, the `[block, start, stop]` slices of `column` that cover it."""
         if column is None:
             return [None] * len(spans)
         if not is_dask_collection(column):
@@ -92,7 +94,7 @@ class Partitions:
             held: list[Any] = []
             ends = [len(local)]
         else:
-            held, ends = self._held(column)
+            held, ends = self._compute_blocks(column)
         if ends[-1] != self.n_rows:
             counts = [self.n_rows, ends[-1]]
             raise ValueError(
@@ -103,8 +105,8 @@ class Partitions:
         pieces = list(zip(held, [0, *ends], ends, strict=False))
         return [
             [
-                [p, max(start - low, 0), end - low]
-                for p, low, high in pieces
+                [block, max(start - low, 0), end - low]
+                for block, low, high in pieces
                 if max(start, low) < min(end, high)
             ]
             for start, end in spans
@@ -113,7 +115,7 @@ class Partitions:
     def map(self, function: Callable[..., Any], *arguments: Any, over: Any = None) -> list[Any]:
         """`function(part, *arguments)` for each part, or each result of an earlier map, as futures.
 
-        If any fails, raises the error of the first, with its rows counted among all.
+        If any fails, raises the first part's error, with row numbers that refer to the whole of X.
         """
         call = _Call(function, arguments)
         futures = [self.submit(call, part) for part in over or self.parts]
@@ -135,8 +137,10 @@ class Partitions:
         model = steps.model
         policy = steps.policy()
         read = _read_numbers if policy is None else _record_names
-        (primed,) = self.client.gather([self.submit(_Call(_prime, (model, read)), self.parts[0])])
-        _table.copy_columns(primed, model)
+        (copy,) = self.client.gather(
+            [self.submit(_Call(_clone_with_columns, (model, read)), self.parts[0])]
+        )
+        _table.copy_columns(copy, model)
         if policy is not None:
             schema = _table.infer(_Survey(self, model), policy, names.fitted(model), None)
             _table.set_schema(model, schema)
@@ -144,22 +148,28 @@ class Partitions:
 
     def classes(self, model: Estimator, *, multi_output: bool = False) -> list[Array]:
         """For each column of y, its classes."""
-        found = self.reduce(_union, self.map(_classes, model, multi_output))
+        found = self.reduce(_union_each_array, self.map(_classes, model, multi_output))
         return [_input.encode_labels(column)[0] for column in found]
 
 
 class _Survey:
-    """What the columns of all partitions hold."""
+    """Surveys the contents of the columns across all partitions, to infer one schema."""
 
     def __init__(self, rows: Partitions, model: Estimator) -> None:
-        self.rows, self.model, self.n_rows = rows, model, rows.n_rows
+        self.rows = rows
+        self.model = model
+        self.n_rows = rows.n_rows
 
     def contents(self) -> list[Contents]:
-        found: list[Contents] = self.rows.reduce(_unions, self.rows.map(_contents, self.model))
+        found: list[Contents] = self.rows.reduce(
+            _union_each_set, self.rows.map(_contents, self.model)
+        )
         return found
 
     def distinct(self, indices: list[int]) -> list[set[Any]]:
-        return self.rows.reduce(_unions, self.rows.map(_distinct, indices)) if indices else []
+        return (
+            self.rows.reduce(_union_each_set, self.rows.map(_distinct, indices)) if indices else []
+        )
 
 
 def _record_names(model: Estimator, X: Table) -> None:
@@ -177,15 +187,17 @@ def _distinct(part: Part, indices: list[int]) -> list[set[Any]]:
     return _table.LocalSurvey(_table.open_table(part.X)).distinct(indices)
 
 
-def _unions(first: list[Any], second: list[Any]) -> list[Any]:
+def _union_each_set(first: list[Any], second: list[Any]) -> list[Any]:
     return [a | b for a, b in zip(first, second, strict=True)]
 
 
 class _Call:
-    """A function with its later arguments, which Dask is not to search for tasks."""
+    """A function with its trailing arguments bound, so that Dask does not search them for tasks."""
 
     def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-        self.function, self.arguments, self.__name__ = function, arguments, function.__name__
+        self.function = function
+        self.arguments = arguments
+        self.__name__ = function.__name__
 
     def __call__(self, first: Any) -> Any:
         return self.function(*_input.aligned((first, *self.arguments)))
@@ -211,15 +223,18 @@ def _fold(merge: Callable[[Any, Any], Any], results: Sequence[Any]) -> Any:
 
 
 def _renumbered(error: Exception, start: int) -> Exception:
+    """The error, with the partition's `start` added to each row number in its message."""
     if type(error) is not ValueError:
         return error
     return ValueError(re.sub(r"(?<=\brow )\d+", lambda row: str(start + int(row[0])), str(error)))
 
 
-def _prime(part: Part, model: Estimator, read: Callable[[Any, Table], Any]) -> Estimator:
-    primed: Estimator = clone(model)
-    read(primed, part.X)
-    return primed
+def _clone_with_columns(
+    part: Part, model: Estimator, read: Callable[[Any, Table], Any]
+) -> Estimator:
+    copy: Estimator = clone(model)
+    read(copy, part.X)
+    return copy
 
 
 def _read_numbers(model: Estimator, X: Table) -> None:
@@ -232,5 +247,5 @@ def _classes(part: Part, model: Estimator, multi_output: bool) -> list[Array]:
     return [_input.encode_labels(column)[0] for column in y.reshape(n_rows, -1).T]
 
 
-def _union(first: list[Array], second: list[Array]) -> list[Array]:
+def _union_each_array(first: list[Array], second: list[Array]) -> list[Array]:
     return [np.union1d(a, b) for a, b in zip(first, second, strict=True)]

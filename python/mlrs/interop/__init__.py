@@ -57,19 +57,19 @@ def to_sklearn(model: Any) -> Any:
     Examples
     --------
     >>> import mlrs
-    >>> twin = mlrs.to_sklearn(mlrs.SVC().fit([[0], [1]], ["no", "yes"]))
-    >>> type(twin).__module__.split(".")[0], twin.predict([[0.9]]).tolist()
+    >>> converted = mlrs.to_sklearn(mlrs.SVC().fit([[0], [1]], ["no", "yes"]))
+    >>> type(converted).__module__.split(".")[0], converted.predict([[0.9]]).tolist()
     ('sklearn', ['yes'])
     """
     if not isinstance(model, BaseEstimator | Persistent):
         raise TypeError(f"to_sklearn takes a fitted estimator or a KDTree. Got {model!r}.")
     if isinstance(model, Estimator | Pipeline):
         check_is_fitted(model)
-    # deepcopy takes what its memo holds for an object as that object's copy.
-    return deepcopy(model, {id(part): _convert(part) for part in _ours_in(model, set())})
+    # deepcopy looks each object up in its memo first, so this substitutes the converted models.
+    return deepcopy(model, {id(part): _convert(part) for part in _mlrs_models_in(model, set())})
 
 
-def _ours_in(holder: Any, seen: set[int]) -> Iterator[Any]:
+def _mlrs_models_in(holder: Any, seen: set[int]) -> Iterator[Any]:
     if id(holder) in seen:
         return
     seen.add(id(holder))
@@ -80,11 +80,11 @@ def _ours_in(holder: Any, seen: set[int]) -> Iterator[Any]:
         holder = holder if isinstance(holder, dict) else getattr(holder, "__dict__", ())
     if isinstance(holder, dict | list | tuple):
         for part in holder.values() if isinstance(holder, dict) else holder:
-            yield from _ours_in(part, seen)
+            yield from _mlrs_models_in(part, seen)
 
 
 def _counterpart(cls: type) -> Counterpart | None:
-    """None for a subclass too, since it may predict otherwise."""
+    """The class's counterpart, if any. A subclass has none, since it may predict differently."""
     if not _registry.is_registered(cls):
         return None
     family = import_module(f"mlrs.interop._{_registry.family_of(cls)}")

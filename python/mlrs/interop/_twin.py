@@ -1,7 +1,8 @@
-"""A model's twin: the scikit-learn object that predicts what it does.
+"""Converting a model to the scikit-learn object that makes the same predictions.
 
-A twin gets the parameters that the installed scikit-learn takes, and copies of the public fitted
-attributes. Its `Counterpart` then adds the private state that prediction reads there.
+The converted model gets the parameters that the installed scikit-learn takes, and copies of the
+public fitted attributes. The class's `Counterpart` then adds the private state that scikit-learn
+reads when it predicts.
 """
 
 from __future__ import annotations
@@ -23,14 +24,14 @@ from mlrs._input import Array
 Params: TypeAlias = dict[str, Any]
 
 
-#: Parameters that only steer a fit. A value that scikit-learn lacks gives way to its default.
-_STEERING = ("solver", "tol", "max_iter", "max_samples", "verbose", "n_jobs")
+#: Parameters that do not affect prediction. If scikit-learn rejects a value, its default is used.
+_FIT_ONLY_PARAMS = ("solver", "tol", "max_iter", "max_samples", "verbose", "n_jobs")
 
 
-#: The rows on which a twin is tried, and how far its answers may differ, relative to their size.
+#: The number of rows on which a converted model is compared with the original.
 TRIAL_ROWS = 64
 
-
+#: The largest relative difference allowed between their outputs.
 TOLERANCE = 1e-3
 
 
@@ -38,15 +39,15 @@ class Counterpart(NamedTuple):
     """How one of our classes becomes the class of scikit-learn that is `kind`."""
 
     kind: Any
-    #: Completes a twin that has the public fitted attributes, or refuses.
-    state: Callable[[Any, Any], None] = lambda model, twin: None
+    #: Adds private state to a converted model that has the public fitted attributes, or refuses.
+    state: Callable[[Any, Any], None] = lambda model, converted: None
     #: The parameters that scikit-learn spells differently, given its defaults.
     params: Callable[[Any, Params], Params] = lambda model, defaults: {}
-    #: Whether the finished twin gives the model's answers on rows like those that it learnt from.
-    agrees: Callable[[Any, Any], bool] = lambda model, twin: True
-    #: Fitted attributes that are not copied: scikit-learn has none such, or `state` converts them.
+    #: Whether the converted model gives the original's outputs on rows like the training data.
+    agrees: Callable[[Any, Any], bool] = lambda model, converted: True
+    #: Fitted attributes that are not copied: scikit-learn lacks them, or `state` converts them.
     not_copied: tuple[str, ...] = ()
-    #: Makes the whole twin, in place of all the above, for a class that is not an estimator.
+    #: Does the whole conversion, instead of all the above, for a class that is not an estimator.
     build: Callable[[Any], Any] | None = None
 
 
@@ -58,27 +59,27 @@ def refuse(model: Any, reason: str) -> NoReturn:
 
 
 def make_twin(model: Any, counterpart: Counterpart) -> Any:
-    """Unfitted if `model` is, as the template that a meta-estimator keeps beside its fits."""
+    """Converts an estimator. It may be unfitted, like the template inside a meta-estimator."""
     kind = counterpart.kind
     params = model.get_params(deep=False)
     params |= counterpart.params(model, _defaults(kind))
-    twin = kind(**deepcopy(_accepted(model, kind, params)))
-    _copy_settings(model, twin)
+    converted = kind(**deepcopy(_accepted(model, kind, params)))
+    _copy_settings(model, converted)
     fitted = [name for name in vars(model) if name.endswith("_") and not name.startswith("_")]
     for name in fitted:
         if name not in counterpart.not_copied and not hasattr(kind, name):
-            setattr(twin, name, deepcopy(getattr(model, name)))
+            setattr(converted, name, deepcopy(getattr(model, name)))
     if fitted:
-        counterpart.state(model, twin)
+        counterpart.state(model, converted)
         with warnings.catch_warnings(action="ignore"):
-            agrees = counterpart.agrees(model, twin)
+            agrees = counterpart.agrees(model, converted)
         if not agrees:
             refuse(
                 model,
                 "its arithmetic there loses too many digits on rows like the training data, and "
                 "gives other answers. Centre and scale X",
             )
-    return twin
+    return converted
 
 
 @cache
@@ -90,37 +91,41 @@ def _defaults(kind: Any) -> Params:
 def _accepted(model: Any, kind: Any, params: Params) -> Params:
     accepted = {}
     for name in params.keys() & _defaults(kind):
-        value, allowed = params[name], kind._parameter_constraints.get(name, "no_validation")
+        value = params[name]
+        allowed = kind._parameter_constraints.get(name, "no_validation")
         if (
             value is _defaults(kind)[name]
             or allowed == "no_validation"
             or any(make_constraint(rule).is_satisfied_by(value) for rule in allowed)
         ):
             accepted[name] = value
-        elif name not in _STEERING:
+        elif name not in _FIT_ONLY_PARAMS:
             refuse(model, f"its class there does not take {name}={value!r}")
     return accepted
 
 
-def _copy_settings(model: Any, twin: Any) -> None:
-    """What `set_output` and the `set_*_request` methods recorded."""
+def _copy_settings(model: Any, converted: Any) -> None:
+    """Copies the settings that `set_output` and the `set_*_request` methods recorded."""
     if hasattr(model, "_sklearn_output_config"):
-        twin._sklearn_output_config = dict(model._sklearn_output_config)
+        converted._sklearn_output_config = dict(model._sklearn_output_config)
     if hasattr(model, "_metadata_request"):
         # Not a plain copy, since a request refers to its owner.
-        twin._metadata_request = twin._get_metadata_request()
+        converted._metadata_request = converted._get_metadata_request()
         for method in SIMPLE_METHODS:
             ours = getattr(model._metadata_request, method).requests
-            theirs = getattr(twin._metadata_request, method).requests
+            theirs = getattr(converted._metadata_request, method).requests
             theirs.update({name: ours[name] for name in ours.keys() & theirs})
 
 
 def some_rows(rows: Any) -> Any:
+    """At most `TRIAL_ROWS` evenly spaced rows."""
     return rows[:: math.ceil(rows.shape[0] / TRIAL_ROWS)]
 
 
 def are_close(ours: Array, theirs: Array) -> bool:
-    """Each answer is held to its own size or to the median size, whichever is greater."""
-    sizes = abs(ours)
-    scale = np.maximum(sizes, np.median(sizes[sizes > 0]) if sizes.any() else np.inf)
+    """Whether outputs agree, relative to the larger of their own and the median magnitude."""
+    magnitudes = abs(ours)
+    scale = np.maximum(
+        magnitudes, np.median(magnitudes[magnitudes > 0]) if magnitudes.any() else np.inf
+    )
     return bool(((ours == theirs) | (abs(ours - theirs) <= TOLERANCE * scale)).all())

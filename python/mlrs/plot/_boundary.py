@@ -82,8 +82,10 @@ def decision_boundary(
     colours = _canvas.palette(len(model.classes_))
     dots = INK if y is None else colours[_codes(y, model.classes_)]
 
-    ax, marks = _canvas.axes(ax), []
-    half_x, half_y = (xs[1] - xs[0]) / 2, (ys[1] - ys[0]) / 2
+    ax = _canvas.axes(ax)
+    marks = []
+    half_x = (xs[1] - xs[0]) / 2
+    half_y = (ys[1] - ys[0]) / 2
     extent = xs[0] - half_x, xs[-1] + half_x, ys[0] - half_y, ys[-1] + half_y
     ax.imshow(_canvas.paler(colours, 0.22)[regions], extent=extent, origin="lower", aspect="auto")
     _canvas.scatter(ax, points, dots)
@@ -110,7 +112,7 @@ def _dense(rows: Table) -> Array:
 
 
 def _plane(model: Any, X: Table) -> Array:
-    """X as points, if the model can be asked about all the points between them."""
+    """X as points in the plane. Fails unless the model can predict everywhere between them."""
     if get_tags(model).input_tags.pairwise:
         raise ValueError("plot.decision_boundary cannot draw a precomputed kernel or metric.")
     if (count := getattr(model, "n_features_in_", 2)) != 2:
@@ -127,7 +129,7 @@ def _plane(model: Any, X: Table) -> Array:
 
 
 def _steps(column: Array, count: int) -> Array:
-    column = column[np.isfinite(column)]  # Trees take missing values, which have no place here.
+    column = column[np.isfinite(column)]  # Trees take missing values, which cannot be drawn.
     if not len(column):
         raise ValueError("X has a feature with no finite value.")
     room = 0.08 * (np.ptp(column) or abs(column[0]) or 1)
@@ -135,20 +137,20 @@ def _steps(column: Array, count: int) -> Array:
 
 
 def _like(X: Table, grid: Array) -> Table:
-    """A frame if X is one, since a model fitted on names expects them."""
+    """The points as a frame if X is one, since a model fitted with feature names expects them."""
     return type(X)(dict(zip(X.columns, grid.T, strict=True))) if hasattr(X, "columns") else grid
 
 
 def _codes(labels: Any, classes: Array) -> Array:
-    places = {label: place for place, label in enumerate(classes.tolist())}
+    index_of = {label: index for index, label in enumerate(classes.tolist())}
     try:
-        return np.array([places[label] for label in np.asarray(labels).tolist()])
+        return np.array([index_of[label] for label in np.asarray(labels).tolist()])
     except KeyError as error:
         raise ValueError(f"y has {error}, which is not one of the model's classes.") from None
 
 
 def _support_vectors(model: Any, X: Table, points: Array) -> Array:
-    """In the plane of X, or none if it does not hold them."""
+    """The support vectors in the plane of X, or none if X does not contain them."""
     machine = model[-1] if isinstance(model, Pipeline) else model
     vectors = _dense(machine.support_vectors_)
     if machine is model or len(model) == 1:
@@ -157,7 +159,7 @@ def _support_vectors(model: Any, X: Table, points: Array) -> Array:
         seen = points
     else:
         seen = _dense(model[:-1].transform(X))
-    # A callable kernel keeps only the numbers of its vectors, which leaves nothing to compare.
+    # A callable kernel keeps only the indices of its support vectors, so none can be compared.
     is_training = len(seen) == machine.shape_fit_[0] and (
         not vectors.size or np.allclose(seen[machine.support_], vectors)
     )

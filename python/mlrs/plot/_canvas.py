@@ -66,7 +66,7 @@ def texts(given: Iterable[Any], count: int, parameter: str) -> list[str]:
 
 
 def names_of_features(given: Any, count: int, model: Any, X: Any = None) -> list[str]:
-    """Those given, or the model's, or the columns of X, or else x0, x1 and so on."""
+    """Feature names: those given, the model's, the columns of X, or else x0, x1 and so on."""
     labels = getattr(X, "column_names", getattr(X, "columns", None))
     found = given, getattr(model, "feature_names_in_", None), labels
     numbered = (f"x{j}" for j in range(count))
@@ -82,19 +82,19 @@ def palette(count: int) -> Array:
 
 
 def paler(colours: Array, strength: Any) -> Array:
-    """White at a strength of 0, and unchanged at 1."""
+    """Blends colours with white. A strength of 0 gives white, and 1 leaves them unchanged."""
     return np.asarray(1 - strength * (1 - colours))
 
 
 def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], **placing: Any) -> None:
-    """Labels go in afterwards, as matplotlib may drop those that start with an underscore."""
+    """Draws a legend, and sets its labels afterwards: matplotlib may drop those like `_name`."""
     box = ax.legend(handles, ["label"] * len(handles), fontsize="small", **placing)
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set(text=label, **PLAIN)
 
 
 def scatter(ax: Axes, points: Array, colours: Any) -> None:
-    """Dots that are smaller where there are more."""
+    """Draws a scatter plot whose dots shrink as their number grows."""
     size = float(np.clip(6000 / len(points), 2, 24))
     x, y = points.T
     ax.scatter(x, y, s=size, color=colours, edgecolors="white", linewidths=size / 60)
@@ -104,7 +104,8 @@ def key(ax: Axes, colours: Array, labels: Sequence[str], marks: Sequence[Any] = 
     """A legend beside the axes: a dot for each label unless there are many, and then `marks`."""
     line = matplotlib("lines").Line2D
     if len(labels) > _LONGEST_LEGEND:
-        colours, labels = colours[:0], []
+        colours = colours[:0]
+        labels = []
     dots = [line([], [], color=colour, marker="o", linestyle="") for colour in colours]
     if handles := [*dots, *marks]:
         labels = [*labels, *(mark.get_label() for mark in marks)]

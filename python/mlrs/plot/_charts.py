@@ -1,4 +1,4 @@
-"""Bars and curves of a model's own figures."""
+"""Charts of explained variance, loss curves and feature importances."""
 
 from __future__ import annotations
 
@@ -31,11 +31,12 @@ def explained_variance(model: Any, *, ax: Axes | None = None) -> Axes:
         The axes that were drawn on.
     """
     _canvas.require(model, "explained_variance", "a PCA", "explained_variance_ratio_")
-    shares = model.explained_variance_ratio_
-    numbers, ax = np.arange(1, len(shares) + 1), _canvas.axes(ax)
-    bars = ax.bar(numbers, shares)
-    (curve,) = ax.plot(numbers, shares.cumsum(), color=INK, marker="." if len(shares) < 70 else "")
-    ax.set(xlabel="component", ylabel="share of variance", ylim=(0, 1.03))
+    ratios = model.explained_variance_ratio_
+    numbers = np.arange(1, len(ratios) + 1)
+    ax = _canvas.axes(ax)
+    bars = ax.bar(numbers, ratios)
+    (curve,) = ax.plot(numbers, ratios.cumsum(), color=INK, marker="." if len(ratios) < 70 else "")
+    ax.set(xlabel="component", ylabel="fraction of variance", ylim=(0, 1.03))
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     _canvas.legend(ax, [curve, bars], ["running total", "each component"], loc="center right")
     return ax
@@ -83,12 +84,13 @@ def loss_curve(
         "validation_scores_": (1, "iteration", "validation score"),
         "reconstruction_errors_": (0, "pass of wake-sleep", "reconstruction error"),
     }[found]
-    values, ax = getattr(model, found), _canvas.axes(ax)
+    values = getattr(model, found)
+    ax = _canvas.axes(ax)
     (curve,) = ax.plot(first + np.arange(len(values)), values, marker="." * (len(values) < 30))
     ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     if label is not None:
-        # The mark tells a name that starts with an underscore from matplotlib's own.
+        # The mark distinguishes a user's name with a leading underscore from matplotlib's own.
         curve.set(label=_canvas.texts([label], 1, "label")[0], gid=f"named-{len(ax.lines)}")
         named = [line for line in ax.lines if (line.get_gid() or "").startswith("named-")]
         _canvas.legend(ax, named, [str(line.get_label()) for line in named])
@@ -102,7 +104,7 @@ def feature_importances(
     max_features: int = 20,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a bar for each of the most important features, with the greatest at the top.
+    """Draw a bar for each of the most important features, with the largest at the top.
 
     Parameters
     ----------
@@ -123,17 +125,20 @@ def feature_importances(
     """
     rules.integer(1).check("max_features", max_features, "plot.feature_importances")
     if isinstance(model, Mapping) and "importances_mean" in model:
-        values, spread = model["importances_mean"], model["importances_std"]
+        values = model["importances_mean"]
+        spread = model["importances_std"]
         meaning = "cost of permuting the feature"
     else:
         suitable = "a tree, a forest or the result of a permutation test"
         _canvas.require(model, "feature_importances", suitable, "feature_importances_")
-        values, spread = model.feature_importances_, None
-        meaning = "share of the fall in impurity"
+        values = model.feature_importances_
+        spread = None
+        meaning = "fraction of the decrease in impurity"
     names = _canvas.names_of_features(feature_names, len(values), model)
     best = np.argsort(-values, kind="stable")[:max_features]
-    places, ax = -np.arange(len(best)), _canvas.axes(ax)
-    ax.barh(places, values[best], xerr=None if spread is None else spread[best], ecolor=INK)
-    ax.set_yticks(places, [names[j] for j in best], **PLAIN)
+    positions = -np.arange(len(best))
+    ax = _canvas.axes(ax)
+    ax.barh(positions, values[best], xerr=None if spread is None else spread[best], ecolor=INK)
+    ax.set_yticks(positions, [names[j] for j in best], **PLAIN)
     ax.set_xlabel(meaning)
     return ax

@@ -50,9 +50,11 @@ def clusters(
     rows = _table.table(X)
     names = _canvas.names_of_features(feature_names, rows.shape[1], model, X)
     if found == "cluster_centers_":
-        labels, centres = model.predict(X), model.cluster_centers_
+        labels = model.predict(X)
+        centres = model.cluster_centers_
     elif rows.shape == (len(model.labels_), model.n_features_in_):
-        labels, centres = model.labels_, None
+        labels = model.labels_
+        centres = None
     else:
         raise ValueError(
             f"{type(model).__name__} has labels only for its training data, of shape "
@@ -60,16 +62,19 @@ def clusters(
         )
     if len(names) > 2:
         pca = PCA(2).set_output(transform="default").fit(rows)
-        rows, centres = pca.transform(rows), None if centres is None else pca.transform(centres)
+        rows = pca.transform(rows)
+        centres = None if centres is None else pca.transform(centres)
         names = ["first principal component", "second principal component"]
     points = rows.toarray() if sparse.issparse(rows) else rows
     if centres is None:
         centres = np.array([points[labels == k].mean(axis=0) for k in range(labels.max() + 1)])
     numbers = np.arange(len(centres))
 
-    colours, ax = _canvas.palette(len(centres)), _canvas.axes(ax)
+    colours = _canvas.palette(len(centres))
+    ax = _canvas.axes(ax)
     if len(names) == 1:
-        points, centres = np.column_stack([points, labels]), np.column_stack([centres, numbers])
+        points = np.column_stack([points, labels])
+        centres = np.column_stack([centres, numbers])
         names.append("cluster")
         ax.locator_params(axis="y", integer=True)
     _canvas.scatter(ax, points, colours[labels])

@@ -30,7 +30,7 @@ def filters(
 ) -> Axes:
     """Draw the weights into the units of the first hidden layer, as a grid of images.
 
-    Positive weights are red and negative ones blue. Each image is scaled by its own greatest
+    Positive weights are red and negative ones blue. Each image is scaled by its own largest
     magnitude.
 
     Parameters
@@ -128,11 +128,11 @@ def _sheet(
     """One image of all the rows in reading order, with a transparent pixel between them."""
     columns = min(columns or math.isqrt(len(rows) - 1) + 1, len(rows))
     height, width = shape
-    sheet = np.full(
-        (-(-len(rows) // columns) * (height + 1) - 1, columns * (width + 1) - 1), np.nan
-    )
-    for place, row in enumerate(rows):
-        top, left = place // columns * (height + 1), place % columns * (width + 1)
+    sheet_rows = math.ceil(len(rows) / columns)
+    sheet = np.full((sheet_rows * (height + 1) - 1, columns * (width + 1) - 1), np.nan)
+    for index, row in enumerate(rows):
+        top = index // columns * (height + 1)
+        left = index % columns * (width + 1)
         sheet[top : top + height, left : left + width] = row.reshape(shape)
     ax = _canvas.axes(ax)
     ax.imshow(sheet, cmap=colour_map, vmin=span[0], vmax=span[1], interpolation="nearest")

@@ -25,10 +25,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # In ems: a level's height, a box's padding with the gap to the next, and the height of a box.
-_LEVEL, _ROOM, _BOX = 7.0, 1.8, 3.6
+_LEVEL = 7.0
+_ROOM = 1.8
+_BOX = 3.6
 _POINTS = 10
-_MOST_INCHES = 40
-_MOST_CATEGORIES = 4
+_MAX_INCHES = 40
+_MAX_CATEGORIES = 4
 
 
 @dataclass
@@ -36,8 +38,8 @@ class _Box:
     node: int
     depth: int
     text: str
-    #: The answer, to the parent's test, that leads here.
-    answer: str
+    #: The label of the edge from the parent, such as "≤ 2.5".
+    edge_label: str
     children: list[_Box] = field(default_factory=list)
     width: float = 0.0
     left: float = 0.0
@@ -90,8 +92,9 @@ def tree(
     reader = NamedTree(model, feature_names, class_names, "x{}")
     boxes = _boxes(model, reader, math.inf if max_depth is None else max_depth, digits)
     _lay_out(boxes)
-    width, height = boxes[0].width, max(box.depth for box in boxes) * _LEVEL + _BOX
-    wide, high = (min(ems * _POINTS / 72 + 0.2, _MOST_INCHES) for ems in (width, height))
+    width = boxes[0].width
+    height = max(box.depth for box in boxes) * _LEVEL + _BOX
+    wide, high = (min(ems * _POINTS / 72 + 0.2, _MAX_INCHES) for ems in (width, height))
 
     ax = _canvas.axes(ax, (wide, high))
     ax.set_axis_off()
@@ -107,71 +110,77 @@ def tree(
         frame = {"boxstyle": "round,pad=0.4", "fc": fills[box.node], "ec": "0.4", "lw": 0.7}
         ax.text(box.x, y, box.text, bbox=frame, color="black", **style)
         for child in box.children:
-            fork, end = y + 0.36 * _LEVEL, y + _LEVEL
+            fork = y + 0.36 * _LEVEL
+            end = y + _LEVEL
             ax.plot([box.x, box.x, child.x, child.x], [y, fork, fork, end], color="0.55", lw=0.8)
             gap = {"boxstyle": "square,pad=0.1", "fc": ax.get_facecolor(), "lw": 0}
-            ax.text(child.x, y + 0.57 * _LEVEL, child.answer, bbox=gap, **style)
+            ax.text(child.x, y + 0.57 * _LEVEL, child.edge_label, bbox=gap, **style)
     return ax
 
 
-def _boxes(model: Any, reader: NamedTree, deepest: float, digits: int) -> list[_Box]:
-    """In preorder."""
-    nodes, number = reader.tree, f"{{:.{digits}g}}".format
+def _boxes(model: Any, reader: NamedTree, max_depth: float, digits: int) -> list[_Box]:
+    """A box for each node down to `max_depth`, in preorder."""
+    nodes = reader.tree
+    number = f"{{:.{digits}g}}".format
     boxes: dict[int, _Box] = {}
-    answers = {-1: [""]}
-    for node, depth, parent, turn in reader.walk(deepest - 1):
-        is_test, rows = nodes.children_left[node] >= 0, nodes.n_node_samples[node]
-        if is_test and depth < deepest:
+    edge_labels = {-1: [""]}
+    for node, depth, parent, child_index in reader.walk(max_depth - 1):
+        is_split = nodes.children_left[node] >= 0
+        rows = nodes.n_node_samples[node]
+        if is_split and depth < max_depth:
             title = reader.features[nodes.feature[node]]
-            answers[node] = _answers(reader, node, number)
+            edge_labels[node] = _edge_labels(reader, node, number)
         elif not reader.classifies:
             title = ", ".join(map(number, nodes.value[node, :, 0]))
         elif reader.classes:
             title = reader.classes[nodes.value[node, 0].argmax()]
         else:
-            winners = zip(model.classes_, nodes.value[node].argmax(axis=1), strict=True)
-            title = ", ".join(one_line(classes[winner]) for classes, winner in winners)
-        more = " …" if is_test and depth >= deepest else ""
+            predicted = zip(model.classes_, nodes.value[node].argmax(axis=1), strict=True)
+            title = ", ".join(one_line(classes[index]) for classes, index in predicted)
+        more = " …" if is_split and depth >= max_depth else ""
         text = f"{title}\n{rows:,} {'row' if rows == 1 else 'rows'}{more}"
-        boxes[node] = _Box(node, depth, text, answers[parent][turn])
+        boxes[node] = _Box(node, depth, text, edge_labels[parent][child_index])
         if parent >= 0:
             boxes[parent].children.append(boxes[node])
     return list(boxes.values())
 
 
-def _answers(reader: NamedTree, node: int, number: Any) -> list[str]:
-    """What leads to each child."""
+def _edge_labels(reader: NamedTree, node: int, number: Any) -> list[str]:
+    """The label of the edge to each child of a split."""
     threshold = reader.threshold(node)
     if threshold == math.inf:
         return ["present", "missing"]
     if not math.isnan(threshold):
         shown = reader.threshold_text(node, number)
         return [f"≤ {shown}", f"> {shown}"]
-    answers = []
+    edge_labels = []
     for _, categories in reader.tree.branches(node):
         names = ["missing" if value is None else one_line(value) for value in categories]
-        if len(names) > _MOST_CATEGORIES:
-            names[_MOST_CATEGORIES - 1 :] = [f"and {len(names) - _MOST_CATEGORIES + 1} more"]
-        answers.append(", ".join(names) if names else "any other")
-    return answers
+        if len(names) > _MAX_CATEGORIES:
+            names[_MAX_CATEGORIES - 1 :] = [f"and {len(names) - _MAX_CATEGORIES + 1} more"]
+        edge_labels.append(", ".join(names) if names else "any other")
+    return edge_labels
 
 
 def _lay_out(boxes: list[_Box]) -> None:
-    """Sets each box's band, and its place in the band."""
+    """Gives each subtree a horizontal band, and centres each box over its children within it."""
     font = _canvas.matplotlib("font_manager").FontProperties(size=_POINTS)
     measure = _canvas.matplotlib("textpath").text_to_path.get_text_width_height_descent
-    own = {}
+    text_widths = {}
     for box in reversed(boxes):
-        lines = *box.text.split("\n"), box.answer
-        own[box.node] = max(measure(line, font, False)[0] for line in lines) / _POINTS + _ROOM
-        box.width = max(own[box.node], sum(child.width for child in box.children))
+        lines = *box.text.split("\n"), box.edge_label
+        text_widths[box.node] = (
+            max(measure(line, font, False)[0] for line in lines) / _POINTS + _ROOM
+        )
+        box.width = max(text_widths[box.node], sum(child.width for child in box.children))
     for box in boxes:
         left = box.left + (box.width - sum(child.width for child in box.children)) / 2
         for child in box.children:
-            child.left, left = left, left + child.width
+            child.left = left
+            left += child.width
     for box in reversed(boxes):
         middle = (box.children[0].x + box.children[-1].x) / 2 if box.children else box.left
-        half = own[box.node] / 2
+        half = text_widths[box.node] / 2
         box.x = min(max(middle, box.left + half), box.left + box.width - half)
 
 

@@ -9,7 +9,8 @@ from mlrs._estimator.state import State
 
 #: A model's attributes or parameters, by name.
 Named: TypeAlias = dict[str, Any]
-#: Given the old attributes, the state so far and the parameters, it changes the first two.
+#: A migration step takes the old attributes, the new state so far and the parameters. It modifies
+#: the first two in place.
 Upgrade: TypeAlias = Callable[[Named, State, Named], None]
 
 
