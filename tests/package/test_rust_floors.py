@@ -122,7 +122,7 @@ def graph():
 
 
 def test_imports_are_followed_through_re_exports():
-    assert ("data", "matrix") in graph()["linalg", "design"]
+    assert ("data", "matrix") in graph()["linalg", "design", "products"]
     assert ("error",) in graph()["data", "weights"]
 
 
