@@ -31,7 +31,7 @@ pub fn bench(criterion: &mut Criterion) {
         contest.enter(
             "mlrs",
             || hierarchy::fit(distances, linkage, Context::default()).unwrap(),
-            |tree| tree.view().rows().map(|merge| merge[2]).sum(),
+            |tree| tree.heights().sum(),
         );
         contest.enter(
             "kodama",

@@ -2,9 +2,9 @@
 
 use criterion::Criterion;
 use linfa08::prelude::*;
-use mlrs::bayes::{self, Labelled, gaussian};
-use mlrs::decomposition::{self, Components, Projection};
-use mlrs::linear::{self, least_squares, logistic};
+use mlrs::bayes::gaussian;
+use mlrs::decomposition::pca::{self, Components};
+use mlrs::linear::{least_squares, logistic};
 use mlrs::{Context, MatrixView};
 use ndarray::Array1;
 use smartcore::decomposition::pca::{PCA, PCAParameters};
@@ -35,9 +35,7 @@ fn regress(mut contest: Contest, train: &Blobs, test: &Blobs) {
     let work = || {
         let y = MatrixView::new(&y, y.len(), 1).unwrap();
         let model = least_squares::fit(train.mlrs(), y, None, &Default::default(), ctx).unwrap();
-        linear::scores(test.mlrs(), model.weights.view(), &model.intercepts, ctx)
-            .unwrap()
-            .into_values()
+        model.predict(test.mlrs(), ctx).unwrap().into_values()
     };
     contest.enter("mlrs", work, error);
 
@@ -61,9 +59,7 @@ fn classify(mut contest: Contest, train: &Blobs, test: &Blobs) {
     let score = |predicted: Vec<u32>| accuracy(&truth, predicted);
     let work = || {
         let model = logistic::fit(train.mlrs(), &y, None, &Default::default(), ctx).unwrap();
-        let scores =
-            linear::scores(test.mlrs(), model.weights.view(), &model.intercepts, ctx).unwrap();
-        scores.values().iter().map(|&score| u32::from(score > 0.0)).collect()
+        model.predict(test.mlrs(), ctx).unwrap()
     };
     contest.enter("mlrs", work, score);
 
@@ -87,9 +83,9 @@ fn project(mut contest: Contest, train: &Blobs) {
         |values: Vec<f64>| values.iter().map(|v| v * v).sum::<f64>() / train.clusters.len() as f64;
     let work = || {
         let params =
-            decomposition::Params { components: Components::Count(COMPONENTS), full_svd: false };
-        let model = decomposition::fit(train.mlrs(), &params, ctx).unwrap();
-        Projection::of(&model, false).transform(train.mlrs(), ctx).unwrap().into_values()
+            pca::Params { n_components: Components::Count(COMPONENTS), ..Default::default() };
+        let model = pca::fit(train.mlrs(), &params, ctx).unwrap();
+        model.transform::<f64>(train.mlrs(), ctx).unwrap().into_values()
     };
     contest.enter("mlrs", work, kept);
 
@@ -109,12 +105,8 @@ fn naive_bayes(mut contest: Contest, train: &Blobs, test: &Blobs) {
     let ctx = Context::default();
     let score = |predicted: Vec<u32>| accuracy(&test.clusters, predicted);
     let work = || {
-        let rows = Labelled::new(train.mlrs(), y, CLASSES, None).unwrap();
-        let model = gaussian::fit(gaussian::statistics(&rows, ctx).unwrap().view(), 1e-9);
-        let priors: Vec<f64> = rows.class_totals().iter().map(|total| total.ln()).collect();
-        let joint =
-            gaussian::joint(test.mlrs(), model.means.view(), model.variances.view(), &priors, ctx);
-        bayes::winners(joint.unwrap().view(), &priors)
+        let model = gaussian::fit(train.mlrs(), y, None, &Default::default(), ctx).unwrap();
+        model.predict(test.mlrs(), ctx).unwrap()
     };
     contest.enter("mlrs", work, score);
 

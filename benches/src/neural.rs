@@ -2,8 +2,8 @@
 
 use criterion::Criterion;
 use mlrs::Context;
-use mlrs::neural::mlp::{self, Examples, Optimiser, Schedule, Solver, Stochastic, Targets};
-use mlrs::neural::{self, Activation, Layer, Span};
+use mlrs::neural::mlp::{self, Optimiser, Schedule, Solver, Stochastic, Targets};
+use mlrs::neural::{Activation, Layer};
 
 use crate::Contest;
 use crate::data::{Blobs, accuracy};
@@ -16,10 +16,7 @@ const RATE: f64 = 0.01;
 pub fn bench(criterion: &mut Criterion) {
     let (train, test) = Blobs::split(10_000, SIZES[0], SIZES[2]);
     let mut contest = Contest::new(criterion, "backpropagation 10000x32", "accuracy");
-    let activation = Activation::Relu;
-    let span = Span::UNIT;
     let ctx = Context::default();
-    let start = mlp::Model::<f64>::new(&SIZES, activation, Vec::new(), span, 0).unwrap();
     let score = |outputs: Vec<f64>| {
         let best =
             |row: &[f64]| (0..row.len()).max_by(|&a, &b| row[a].total_cmp(&row[b])).unwrap() as u32;
@@ -36,24 +33,30 @@ pub fn bench(criterion: &mut Criterion) {
         batch_size: BATCH,
         shuffle: false,
         dropout: 0.0,
-        patience: EPOCHS,
+        n_iter_no_change: EPOCHS,
         validation: None,
         early_stopping: false,
     });
-    let params = mlp::Params { activation, alpha: 0.0, span, solver, tol: 0.0, max_iter: EPOCHS };
-    let work = || {
-        let examples =
-            Examples { x: train.mlrs(), targets: Targets::Classes(&train.clusters), weights: None };
-        let model = mlp::fit(start.clone(), examples, &params, ctx).unwrap().0;
-        let layers: Vec<_> = model.layers.iter().map(Layer::view).collect();
-        neural::forward(test.mlrs(), span, &layers, activation, Activation::Identity, ctx)
-            .unwrap()
-            .into_values()
+    let fit = |max_iter: usize| {
+        let params = mlp::Params {
+            hidden_layer_sizes: vec![SIZES[1]],
+            activation: Activation::Relu,
+            alpha: 0.0,
+            solver,
+            tol: 0.0,
+            max_iter,
+            seed: 0,
+        };
+        let targets = Targets::Classes(&train.clusters);
+        mlp::fit::<f64>(train.mlrs(), targets, None, &params, ctx).unwrap()
     };
+    let work = || fit(EPOCHS).decision_function(test.mlrs(), ctx).unwrap().into_values();
     contest.enter("mlrs", work, score);
 
+    // With no epochs, a fit returns the initial weights that the seed gives.
+    let start = fit(0);
     let work = || {
-        let mut network = Textbook::new(&start.layers);
+        let mut network = Textbook::new(start.layers());
         let rows: Vec<_> = train.rows().zip(&train.clusters).collect();
         (0..EPOCHS).flat_map(|_| rows.chunks(BATCH)).for_each(|batch| network.step(batch));
         test.rows().flat_map(|row| network.forward(row).pop().unwrap()).collect()
@@ -81,14 +84,14 @@ impl Textbook {
     /// The input, and each layer's output.
     fn forward(&self, row: &[f64]) -> Vec<Vec<f64>> {
         let mut outputs = vec![row.to_vec()];
-        for (place, layer) in self.0.iter().enumerate() {
+        for (depth, layer) in self.0.iter().enumerate() {
             let sum = |unit: &Vec<f64>| {
                 unit.iter()
-                    .zip(outputs[place].iter().chain(&[1.0]))
+                    .zip(outputs[depth].iter().chain(&[1.0]))
                     .map(|(w, x)| w * x)
                     .sum::<f64>()
             };
-            let floor = if place + 1 < self.0.len() { 0.0 } else { f64::NEG_INFINITY };
+            let floor = if depth + 1 < self.0.len() { 0.0 } else { f64::NEG_INFINITY };
             outputs.push(layer.iter().map(|unit| sum(unit).max(floor)).collect());
         }
         outputs
@@ -103,16 +106,16 @@ impl Textbook {
             let total: f64 = errors.iter().sum();
             errors.iter_mut().for_each(|error| *error /= total);
             errors[label as usize] -= 1.0;
-            for (place, inputs) in outputs.iter().enumerate().rev() {
-                for (unit, error) in next.0[place].iter_mut().zip(&errors) {
+            for (depth, inputs) in outputs.iter().enumerate().rev() {
+                for (unit, error) in next.0[depth].iter_mut().zip(&errors) {
                     let step = RATE * error / batch.len() as f64;
                     unit.iter_mut()
                         .zip(inputs.iter().chain(&[1.0]))
                         .for_each(|(w, x)| *w -= step * x);
                 }
                 let back =
-                    |j: usize| self.0[place].iter().zip(&errors).map(|(unit, e)| unit[j] * e).sum();
-                let hidden = if place > 0 { inputs.len() } else { 0 };
+                    |j: usize| self.0[depth].iter().zip(&errors).map(|(unit, e)| unit[j] * e).sum();
+                let hidden = if depth > 0 { inputs.len() } else { 0 };
                 errors = (0..hidden).map(|j| if inputs[j] > 0.0 { back(j) } else { 0.0 }).collect();
             }
         }

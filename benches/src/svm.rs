@@ -4,7 +4,7 @@ use criterion::Criterion;
 use linfa_svm::Svm;
 use linfa08::prelude::*;
 use mlrs::Context;
-use mlrs::svm::{Kernel, Output, Params, svc, svr};
+use mlrs::svm::{Kernel, Params, svc, svr};
 use ndarray::Array1;
 use smartcore::svm::Kernels;
 use smartcore::svm::svc::{SVC, SVCParameters};
@@ -32,7 +32,7 @@ fn classify(mut contest: Contest, train: &Blobs, test: &Blobs) {
     let ctx = Context::default();
     let work = || {
         let machine = svc::fit(train.mlrs(), &y, None, &params(), None, ctx).unwrap();
-        machine.expansion().predict(test.mlrs(), ctx).unwrap()
+        machine.predict(test.mlrs(), ctx).unwrap()
     };
     contest.enter("mlrs", work, |predicted| accuracy(&truth, predicted));
 
@@ -60,7 +60,7 @@ fn regress(mut contest: Contest, train: &Blobs, test: &Blobs) {
     let error = |predicted: Vec<f64>| root_mean_square_error(&truth, &predicted);
     let work = || {
         let machine = svr::fit(train.mlrs(), &y, None, &params(), EPSILON, ctx).unwrap();
-        machine.expansion().evaluate(test.mlrs(), Output::Decisions, ctx).unwrap().into_values()
+        machine.predict(test.mlrs(), ctx).unwrap()
     };
     contest.enter("mlrs", work, error);
 

@@ -4,8 +4,8 @@ use criterion::Criterion;
 use linfa_ensemble::EnsembleLearnerParams;
 use linfa_trees::DecisionTree;
 use linfa08::prelude::*;
-use mlrs::ensemble::{self, Bootstrap};
-use mlrs::tree::{self, Params, Problem, Targets, Walker};
+use mlrs::ensemble;
+use mlrs::tree::{self, Params, Problem, Targets};
 use mlrs::{Context, MatrixView};
 use ndarray::Array1;
 use smartcore::ensemble::random_forest_classifier::{
@@ -27,10 +27,6 @@ pub fn bench(criterion: &mut Criterion) {
     let labels = MatrixView::new(&y, y.len(), 1).unwrap();
     let targets = Targets::Classes { labels, n_classes: &[2] };
     let problem = Problem { x: train.mlrs(), n_levels: &[], targets, weights: None };
-    let predict = |trees: &[tree::Tree]| {
-        let walker = Walker::new(&Vec::from_iter(trees), Context::default()).unwrap();
-        walker.winners(test.mlrs(), ctx).unwrap().into_values()
-    };
     let set = Dataset::new(train.linfa(), Array1::from_iter(y.iter().map(|&y| y as usize)));
     let linfa_queries = test.linfa();
     let linfa_score =
@@ -39,7 +35,10 @@ pub fn bench(criterion: &mut Criterion) {
     let queries = test.smartcore();
 
     let mut contest = Contest::new(criterion, "tree 4000x16", "accuracy");
-    let work = || predict(&[tree::fit(problem, &Params::default(), 0, ctx).unwrap()]);
+    let work = || {
+        let model = tree::fit(problem, &Params::default(), 0, ctx).unwrap();
+        model.predict_class(test.mlrs(), ctx).unwrap().into_values()
+    };
     contest.enter("mlrs", work, score);
     let work = || DecisionTree::params().fit(&set).unwrap().predict(&linfa_queries);
     contest.enter("linfa", work, linfa_score);
@@ -48,10 +47,11 @@ pub fn bench(criterion: &mut Criterion) {
     drop(contest);
 
     let mut contest = Contest::new(criterion, "forest 4000x16", "accuracy");
-    let params = Params { max_features: 4, ..Params::default() };
-    let bootstrap = Some(Bootstrap { n_draws: y.len(), balances_classes: false });
-    let seeds = Vec::from_iter(0..N_TREES.into());
-    let work = || predict(&ensemble::fit(problem, &params, bootstrap, &seeds, ctx).unwrap());
+    let params = ensemble::Params { n_estimators: N_TREES.into(), ..Default::default() };
+    let work = || {
+        let forest = ensemble::fit(problem, &params, ctx).unwrap();
+        forest.predict_class(test.mlrs(), ctx).unwrap().into_values()
+    };
     contest.enter("mlrs", work, score);
     // linfa draws its features once for each tree, where the others draw them at each node.
     let params = EnsembleLearnerParams::new(DecisionTree::params())
