@@ -17,7 +17,7 @@ use crate::{Context, Error, Matrix, MatrixView, Result, memory};
 /// workspace, and our copies of the vectors.
 const MEMORY_IN_COPIES: f64 = 12.0;
 
-/// The power iterations of [`leading_axes`]. More would align the axes better, at two passes over
+/// The power iterations of [`approximate_principal_axes`]. More would align the axes better, at two passes over
 /// the rows each. A heuristic.
 const SUBSPACE_ITERATIONS: usize = 3;
 

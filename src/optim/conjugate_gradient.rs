@@ -86,8 +86,8 @@ pub(crate) struct JacobiPreconditioner {
 }
 
 impl JacobiPreconditioner {
-    /// From [`Design::moments`](crate::linalg::design::Design::moments). The columns can be centred
-    /// only if a free intercept makes up for the shift.
+    /// From [`column_moments`](crate::linalg::design::Design::column_moments). The columns can be
+    /// centred only if a free intercept makes up for the shift.
     pub fn new(mut moments: Vec<f64>, n_outputs: usize, is_centered: bool) -> Self {
         let n_weights = moments.len() / 2;
         let mut curvatures = memory::or_unwind(memory::copy(&moments[n_weights..]));

@@ -118,7 +118,7 @@ pub(super) fn farthest_rows(
     Ok(farthest)
 }
 
-/// An upper bound on how far a centre has moved, as the root of [`Metric::squared_length`].
+/// An upper bound on how far a centre has moved, as the root of [`Metric::squared_norm`].
 pub(super) fn drift(metric: Metric, from: &[f64], to: &[f64]) -> f64 {
     // One rounding for each term of the sum, and eight to cover the steps around it.
     let relative_error = (from.len() + 8) as f64 * f64::EPSILON;

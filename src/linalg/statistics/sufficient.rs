@@ -185,7 +185,7 @@ impl SufficientStatistics {
     }
 }
 
-/// Copies through [`memory`], so that a lack of memory becomes an error and not an abort.
+// Copies through `memory`, so that a lack of memory becomes an error and not an abort.
 impl Clone for SufficientStatistics {
     fn clone(&self) -> Self {
         let copy = |values: &[f64]| memory::or_unwind(memory::copy(values));

@@ -90,8 +90,8 @@ pub(crate) trait LogisticLoss: LossAlongLine + Sync {
         RobustDiagonal::new(&self.absolute_moments(class)?, objective)
     }
 
-    /// The [`moments`](crate::linalg::design::Design::moments) of the design under each output's
-    /// own curvature. They give the diagonal of the Hessian.
+    /// The [moments](crate::linalg::design::Design::column_moments) of the design under each
+    /// output's own curvature. They give the diagonal of the Hessian.
     fn moments(&self, sampling: Sampling) -> Result<Vec<f64>>;
 
     /// The Hessian times `vector`.

@@ -2,7 +2,7 @@
 
 /// A row's nearest centre, with bounds on its distances to the centres.
 ///
-/// A distance here is the root of [`Metric::squared_length`](crate::Metric::squared_length), which
+/// A distance here is the root of [`Metric::squared_norm`](crate::Metric::squared_norm), which
 /// obeys the triangle inequality wherever the metric allows.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Nearest {

@@ -33,8 +33,8 @@ const WORK_PER_WALK: usize = 100;
 const MAX_VOTING_ROUNDS: usize = 12;
 const MIN_WALKS_PER_ROUND: usize = 24;
 
-/// The lead, relative to the leader's votes, that is put down to rounding. A sum of n terms is off
-/// by at most about n × 1e-16 of itself, and there are fewer than 2^31 leaves.
+/// The margin, relative to the top class's votes, that is put down to rounding. A sum of n terms is
+/// off by at most about n × 1e-16 of itself, and there are fewer than 2^31 leaves.
 const VOTE_TOLERANCE: f64 = 1e-6;
 
 /// An [`Ensemble`], packed for fast prediction. It does not borrow the trees.
