@@ -103,7 +103,7 @@ impl<T: Copy> MatrixView<'_, T> {
     /// The transpose, computed in parallel. It turns column-major data into rows.
     ///
     /// Fails if the copy does not fit in memory.
-    pub fn par_transposed(&self, ctx: Context) -> Result<Matrix<T>>
+    pub(crate) fn par_transposed(&self, ctx: Context) -> Result<Matrix<T>>
     where
         T: Zeroable + Send + Sync,
     {
