@@ -16,6 +16,7 @@ nav:
       - files.md
       - export.md
       - plots.md
+      - rust.md
   - Families:
       - svm.md
       - kmeans.md

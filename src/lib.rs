@@ -22,8 +22,30 @@
 //! # Ok::<(), mlrs::Error>(())
 //! ```
 //!
-//! The same seed gives the same bits at any thread count. Vector instructions are chosen when
-//! the program runs: see [`simd::level_name`].
+//! # Families
+//!
+//! | module | algorithms |
+//! | --- | --- |
+//! | [`linear`] | [least squares and ridge](linear::least_squares), [logistic regression](linear::logistic), [standard errors and tests](linear::inference) |
+//! | [`svm`] | kernel [classification](svm::svc) and [regression](svm::svr), [linear machines](svm::linear) |
+//! | [`tree`] | CART, ID3 and C4.5, and the [fitted tree](tree::model) that ensembles are made of |
+//! | [`ensemble`] | random forests and extremely randomised trees |
+//! | [`neighbors`] | nearest-neighbour [search](neighbors::Index), [classification](neighbors::classifier) and [regression](neighbors::regressor) |
+//! | [`bayes`] | Gaussian, multinomial, complement, Bernoulli and categorical naive Bayes, and AODE |
+//! | [`neural`] | [multi-layer perceptrons](neural::mlp), [restricted Boltzmann machines](neural::rbm), [deep belief networks](neural::belief) |
+//! | [`cluster`] | [K-means](cluster::kmeans), [agglomerative clustering](cluster::hierarchy), [silhouettes](cluster::silhouettes) |
+//! | [`decomposition`] | [principal component analysis](decomposition::pca) |
+//!
+//! # Conventions
+//!
+//! - Rows are [`Data`]: a borrowed [`MatrixView`] or [`CsrView`], of `f32` or `f64`.
+//! - Class labels are `u32`, numbered from zero. Sample weights of `None` are all 1.
+//! - Whatever can fail returns an [`Error`]. Not converging is no error: the model reports it.
+//! - A [`Monitor`] on the [`Context`] is told of progress, and can cancel the work.
+//! - The same seed gives the same bits at any thread count. Vector instructions are chosen when the
+//!   program runs: see [`simd::level_name`].
+//!
+//! The repository has a guide in `docs/rust.md`, and a whole program in `examples/quickstart.rs`.
 
 // Some of the crate serves only the bindings. The lints run with them, and so still find dead code.
 #![cfg_attr(not(feature = "python"), allow(dead_code, unused_imports))]
@@ -57,3 +79,8 @@ pub use error::{Error, Result};
 pub use float::Float;
 pub use parallel::{Context, Monitor, available_threads};
 pub use spatial::metric::{Metric, WeightedMetric};
+
+/// Runs the examples in the guide as doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Guide;
