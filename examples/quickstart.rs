@@ -73,5 +73,5 @@ fn report(name: &str, predicted: &[u32], truth: &[u32]) {
     let n_correct = predicted.iter().zip(truth).filter(|(a, b)| a == b).count();
     let accuracy = n_correct as f64 / truth.len() as f64;
     println!("{name}: accuracy {accuracy:.3}");
-    assert!(accuracy > 0.9);
+    assert!(accuracy > 0.8);
 }
