@@ -17,7 +17,7 @@ const LONG_LOOP_WORK_PER_THREAD: usize = 16 * WORK_PER_THREAD;
 /// How a computation may run: on how many threads, and with which [`Monitor`].
 ///
 /// Results do not depend on the number of threads.
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 pub struct Context<'a> {
     /// The most threads that one loop may use.
     threads: usize,

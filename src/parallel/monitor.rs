@@ -1,5 +1,6 @@
 //! Progress reports and cancellation, through a callback of the caller's.
 
+use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
@@ -34,6 +35,12 @@ pub struct Monitor<'a> {
     last_interval: AtomicU64,
     done_units: AtomicU64,
     is_stopped: AtomicBool,
+}
+
+impl fmt::Debug for Monitor<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Monitor").field("is_stopped", &self.is_stopped).finish_non_exhaustive()
+    }
 }
 
 impl<'a> Monitor<'a> {
