@@ -29,7 +29,7 @@ impl Pooling {
     pub fn new(first_weight: f64, second_weight: f64) -> Self {
         let fraction =
             if second_weight > 0.0 { second_weight / (first_weight + second_weight) } else { 0.0 };
-        Self { fraction: fraction, cross_weight: first_weight * fraction }
+        Self { fraction, cross_weight: first_weight * fraction }
     }
 }
 

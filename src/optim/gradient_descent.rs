@@ -103,7 +103,7 @@ impl GradientDescent<'_> {
             }
             ctx.report_progress(1.0 / self.max_iter as f64);
         }
-        Ok(DescentResult { weights: iterate, loss_curve: loss_curve, converged })
+        Ok(DescentResult { weights: iterate, loss_curve, converged })
     }
 
     fn all_rows(&self) -> RowSelection<'static> {

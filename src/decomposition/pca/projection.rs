@@ -39,7 +39,7 @@ impl Projection<'_> {
             Design::uncentered(x, 1.0)
         } else {
             let use_f32 = x.is_f32() && self.variances_suit_f32();
-            Design { use_f32: use_f32, ..Design::centered_on(x, self.mean) }
+            Design { use_f32, ..Design::centered_on(x, self.mean) }
         };
 
         // If the components are to blame for a failure, say so.

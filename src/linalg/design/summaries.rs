@@ -68,7 +68,7 @@ impl Design<'_> {
     }
 
     /// A sparse copy of Aᵀ, whose rows are the columns of A.
-    pub fn to_sparse_columns(&self) -> Result<Csr<f64>> {
+    pub fn to_sparse_columns(self) -> Result<Csr<f64>> {
         // Each entry is held twice for a time: by rows, and by columns.
         let n_entries = self.x.n_rows() as f64 * (self.x.density() * self.width() as f64 + 1.0);
         let bytes = 2.0 * ENTRY_BYTES * n_entries;

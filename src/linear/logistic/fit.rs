@@ -54,7 +54,7 @@ pub fn fit(
         };
         let descent = GradientDescent {
             design,
-            sample_weights: sample_weights,
+            sample_weights,
             penalty,
             positive: false,
             // p (1 - p) is at most 1/4, and no eigenvalue of a softmax's Hessian is above 1/2.
