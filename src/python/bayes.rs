@@ -5,6 +5,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values, values};
+use super::error::unknown_option;
 use super::runner::Runner;
 use crate::bayes::categories::Categories;
 use crate::bayes::counts::{self, Event};
@@ -20,27 +21,24 @@ const MIN_POSTERIORS_TO_DETACH: usize = 1000;
 /// Python holds a [`FeatureMoments`] as this many adjacent values of a row.
 const VALUES_PER_MOMENTS: usize = size_of::<FeatureMoments>() / size_of::<f64>();
 
-/// Training rows, which Python passes as `(x, labels, n_classes, weights)`.
-pub(super) struct Batch<'py> {
+/// Training rows, with the index of each one's class.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(super) struct BatchArrays<'py> {
     x: NumpyData<'py>,
     labels: NumpyVector<'py, u32>,
     n_classes: usize,
     weights: Option<NumpyVector<'py, f64>>,
 }
 
-impl<'py> FromPyObject<'_, 'py> for Batch<'py> {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let (x, labels, n_classes, weights) = object.extract()?;
-        Ok(Self { x, labels, n_classes, weights })
-    }
+/// A model's sufficient statistics, and the total weight of each class.
+#[derive(IntoPyObject)]
+pub(super) struct BatchStatistics {
+    statistics: Matrix<f64>,
+    class_totals: Array<f64>,
 }
 
-/// A model's sufficient statistics, and the total weight of each class.
-type Statistics = (Matrix<f64>, Array<f64>);
-
-impl Batch<'_> {
+impl BatchArrays<'_> {
     /// Checks the labels and weights against `x`, this batch's rows, and then calls `statistics`.
     fn summarize(
         &self,
@@ -48,42 +46,55 @@ impl Batch<'_> {
         x: UnsortedData,
         runner: Runner,
         statistics: impl FnOnce(&Labels, Context) -> crate::Result<Matrix<f64>> + Send,
-    ) -> PyResult<Statistics> {
+    ) -> PyResult<BatchStatistics> {
         let classes = values(&self.labels)?;
         let n_classes = self.n_classes;
         let weights = optional_values(&self.weights)?;
         runner.run(py, |ctx| {
             x.check_size()?;
             let labels = Labels::for_batch(x.n_rows(), classes, n_classes, weights)?;
-            Ok((statistics(&labels, ctx)?, Array(labels.class_totals)))
+            let statistics = statistics(&labels, ctx)?;
+            Ok(BatchStatistics { statistics, class_totals: Array(labels.class_totals) })
         })
     }
 }
 
-/// Python passes an event model as `"count"`, a threshold, or `None` for binary values.
-impl FromPyObject<'_, '_> for Event {
-    type Error = PyErr;
+/// What a value of `x` means: a `"count"`, or a `"binary"` event.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(super) struct EventModel {
+    kind: String,
+    /// A binary event occurs above this value. With `None`, the values are already binary.
+    threshold: Option<f64>,
+}
 
-    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
-        if object.eq("count")? {
-            return Ok(Self::Count);
+impl EventModel {
+    fn to_core(&self) -> crate::Result<Event> {
+        match self.kind.as_str() {
+            "count" => Ok(Event::Count),
+            "binary" => Ok(self.threshold.map_or(Event::Binary, Event::Above)),
+            other => Err(unknown_option("event model", other)),
         }
-        Ok(object.extract::<Option<f64>>()?.map_or(Self::Binary, Self::Above))
     }
 }
 
-/// Python passes categories as `(all values, the number of each feature)`.
-impl FromPyObject<'_, '_> for Categories {
-    type Error = PyErr;
+/// The categories of all features in one array, and how many each feature has.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(super) struct CategoryArrays<'py> {
+    values: NumpyVector<'py, f64>,
+    n_categories: Vec<usize>,
+}
 
-    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
-        let (all, counts): (NumpyVector<f64>, Vec<usize>) = object.extract()?;
-        Ok(Self::new(memory::copy(values(&all)?)?, &counts)?)
+impl CategoryArrays<'_> {
+    fn to_core(&self) -> PyResult<Categories> {
+        Ok(Categories::new(memory::copy(values(&self.values)?)?, &self.n_categories)?)
     }
 }
 
+/// The logarithms of each class's smoothed relative frequencies.
 #[pyfunction]
-pub(super) fn bayes_log_shares(
+pub(super) fn log_probabilities(
     counts: NumpyMatrix<f64>,
     alphas: NumpyVector<f64>,
 ) -> PyResult<Matrix<f64>> {
@@ -91,12 +102,13 @@ pub(super) fn bayes_log_shares(
 }
 
 #[pyfunction]
-pub(super) fn bayes_posteriors(
+#[pyo3(signature = (joint, log_priors, runner, *, logarithms))]
+pub(super) fn posteriors(
     py: Python,
     joint: NumpyMatrix<f64>,
     log_priors: Vec<f64>,
-    logarithms: bool,
     runner: Runner,
+    logarithms: bool,
 ) -> PyResult<Matrix<f64>> {
     let joint = matrix(&joint)?;
     let is_brief = joint.values().len() < MIN_POSTERIORS_TO_DETACH;
@@ -106,7 +118,10 @@ pub(super) fn bayes_posteriors(
 }
 
 #[pyfunction]
-pub(super) fn bayes_winners(joint: NumpyMatrix<f64>, log_priors: Vec<f64>) -> PyResult<Array<u32>> {
+pub(super) fn predict_classes(
+    joint: NumpyMatrix<f64>,
+    log_priors: Vec<f64>,
+) -> PyResult<Array<u32>> {
     Ok(Array(prediction::predicted_classes(matrix(&joint)?, &log_priors)?))
 }
 
@@ -127,9 +142,9 @@ fn flatten_moments(moments: Matrix<FeatureMoments>) -> crate::Result<Matrix<f64>
 #[pyfunction]
 pub(super) fn gaussian_statistics(
     py: Python,
-    batch: Batch,
+    batch: BatchArrays,
     runner: Runner,
-) -> PyResult<Statistics> {
+) -> PyResult<BatchStatistics> {
     let x = batch.x.data()?;
     batch.summarize(py, x.into(), runner, |labels, ctx| {
         flatten_moments(gaussian::statistics(x, labels, ctx)?)
@@ -147,20 +162,24 @@ pub(super) fn gaussian_merge(
     Ok(flatten_moments(total)?)
 }
 
-/// Returns `(means, variances, epsilon)`.
+/// The normal distribution of each class and feature.
+#[derive(IntoPyObject)]
+pub(super) struct Normals {
+    means: Matrix<f64>,
+    variances: Matrix<f64>,
+    epsilon: f64,
+}
+
 #[pyfunction]
-pub(super) fn gaussian_fit(
-    statistics: NumpyMatrix<f64>,
-    smoothing: f64,
-) -> PyResult<(Matrix<f64>, Matrix<f64>, f64)> {
+pub(super) fn gaussian_normals(statistics: NumpyMatrix<f64>, smoothing: f64) -> PyResult<Normals> {
     memory::catch(|| {
         let normals = gaussian::normals(borrow_moments(&statistics)?, smoothing);
-        Ok((normals.means, normals.variances, normals.epsilon))
+        Ok(Normals { means: normals.means, variances: normals.variances, epsilon: normals.epsilon })
     })
 }
 
 #[pyfunction]
-pub(super) fn gaussian_joint(
+pub(super) fn gaussian_joint_log_proba(
     py: Python,
     x: NumpyData,
     means: NumpyMatrix<f64>,
@@ -178,10 +197,11 @@ pub(super) fn gaussian_joint(
 #[pyfunction]
 pub(super) fn count_statistics(
     py: Python,
-    batch: Batch,
-    event: Event,
+    batch: BatchArrays,
+    event: EventModel,
     runner: Runner,
-) -> PyResult<Statistics> {
+) -> PyResult<BatchStatistics> {
+    let event = event.to_core()?;
     if event == Event::Count {
         let x = batch.x.unsorted_data()?;
         batch.summarize(py, x, runner, |labels, ctx| counts::statistics(x, labels, ctx))
@@ -194,6 +214,7 @@ pub(super) fn count_statistics(
 }
 
 #[pyfunction]
+#[pyo3(signature = (counts, alphas, *, norm))]
 pub(super) fn complement_weights(
     counts: NumpyMatrix<f64>,
     alphas: NumpyVector<f64>,
@@ -214,22 +235,23 @@ pub(super) fn bernoulli_log_probabilities(
 }
 
 #[pyfunction]
-pub(super) fn count_joint(
+pub(super) fn count_joint_log_proba(
     py: Python,
     x: NumpyData,
-    event: Event,
-    logs: NumpyMatrix<f64>,
+    event: EventModel,
+    log_probs: NumpyMatrix<f64>,
     log_priors: Vec<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
     let x = x.data()?;
-    let log_probs = matrix(&logs)?;
+    let log_probs = matrix(&log_probs)?;
+    let event = event.to_core()?;
     runner.run(py, |ctx| counts::joint_log_proba(x, event, log_probs, &log_priors, ctx))
 }
 
 /// Returns the categories of each feature.
 #[pyfunction]
-pub(super) fn category_levels(
+pub(super) fn find_categories(
     py: Python,
     x: NumpyData,
     weights: Option<NumpyVector<f64>>,
@@ -245,74 +267,103 @@ pub(super) fn category_levels(
     Ok(memory::try_collect((0..categories.n_features()).map(of_feature))?)
 }
 
-/// Counts single categories, or for AODE their `pairs`.
+/// Counts each category in each class.
 #[pyfunction]
-pub(super) fn category_statistics(
+pub(super) fn categorical_statistics(
     py: Python,
-    batch: Batch,
-    levels: Categories,
-    pairs: bool,
+    batch: BatchArrays,
+    categories: CategoryArrays,
     runner: Runner,
-) -> PyResult<Statistics> {
+) -> PyResult<BatchStatistics> {
     let x = batch.x.data()?;
-    let statistics = if pairs { aode::statistics } else { categorical::statistics };
-    batch.summarize(py, x.into(), runner, |labels, ctx| statistics(x, labels, &levels, ctx))
+    let categories = categories.to_core()?;
+    batch.summarize(py, x.into(), runner, |labels, ctx| {
+        categorical::statistics(x, labels, &categories, ctx)
+    })
+}
+
+/// Counts each pair of categories in each class.
+#[pyfunction]
+pub(super) fn aode_statistics(
+    py: Python,
+    batch: BatchArrays,
+    categories: CategoryArrays,
+    runner: Runner,
+) -> PyResult<BatchStatistics> {
+    let x = batch.x.data()?;
+    let categories = categories.to_core()?;
+    batch.summarize(py, x.into(), runner, |labels, ctx| {
+        aode::statistics(x, labels, &categories, ctx)
+    })
 }
 
 #[pyfunction]
-pub(super) fn category_joint(
+pub(super) fn categorical_joint_log_proba(
     py: Python,
     x: NumpyData,
-    levels: Categories,
-    logs: NumpyMatrix<f64>,
+    categories: CategoryArrays,
+    log_probs: NumpyMatrix<f64>,
     log_priors: Vec<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
     let x = x.data()?;
-    let log_probs = matrix(&logs)?;
-    runner.run(py, |ctx| categorical::joint_log_proba(x, &levels, log_probs, &log_priors, ctx))
+    let log_probs = matrix(&log_probs)?;
+    let categories = categories.to_core()?;
+    runner.run(py, |ctx| categorical::joint_log_proba(x, &categories, log_probs, &log_priors, ctx))
 }
 
-/// Returns `(log_probs, is_parent)`. `least` is the weight that a parent needs.
+/// AODE's conditional log probabilities, and which categories are frequent enough to be parents.
+#[derive(IntoPyObject)]
+pub(super) struct Conditionals {
+    log_probs: Matrix<f64>,
+    is_parent: Array<bool>,
+}
+
 #[pyfunction]
-pub(super) fn aode_fit(
+pub(super) fn aode_conditionals(
     py: Python,
     pairs: NumpyMatrix<f64>,
-    levels: Categories,
+    categories: CategoryArrays,
     n_classes: usize,
     alpha: f64,
-    least: f64,
+    min_parent_count: f64,
     runner: Runner,
-) -> PyResult<(Matrix<f64>, Array<bool>)> {
+) -> PyResult<Conditionals> {
     let pairs = matrix(&pairs)?;
-    let conditionals =
-        runner.run(py, |ctx| aode::conditionals(pairs, &levels, n_classes, alpha, least, ctx))?;
-    Ok((conditionals.log_probs, Array(conditionals.is_parent)))
+    let categories = categories.to_core()?;
+    let conditionals = runner.run(py, |ctx| {
+        aode::conditionals(pairs, &categories, n_classes, alpha, min_parent_count, ctx)
+    })?;
+    Ok(Conditionals { log_probs: conditionals.log_probs, is_parent: Array(conditionals.is_parent) })
 }
 
 #[pyfunction]
-pub(super) fn aode_joint(
+pub(super) fn aode_joint_log_proba(
     py: Python,
     x: NumpyData,
-    levels: Categories,
-    logs: NumpyMatrix<f64>,
-    parents: NumpyVector<bool>,
+    categories: CategoryArrays,
+    log_probs: NumpyMatrix<f64>,
+    is_parent: NumpyVector<bool>,
     log_priors: Vec<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
     let x = x.data()?;
-    let log_probs = matrix(&logs)?;
-    let is_parent = values(&parents)?;
-    runner.run(py, |ctx| aode::joint_log_proba(x, &levels, log_probs, is_parent, &log_priors, ctx))
+    let log_probs = matrix(&log_probs)?;
+    let is_parent = values(&is_parent)?;
+    let categories = categories.to_core()?;
+    runner.run(py, |ctx| {
+        aode::joint_log_proba(x, &categories, log_probs, is_parent, &log_priors, ctx)
+    })
 }
 
 #[pymodule(submodule, name = "bayes")]
 pub(super) mod module {
     #[pymodule_export]
     use super::{
-        aode_fit, aode_joint, bayes_log_shares, bayes_posteriors, bayes_winners,
-        bernoulli_log_probabilities, category_joint, category_levels, category_statistics,
-        complement_weights, count_joint, count_statistics, gaussian_fit, gaussian_joint,
-        gaussian_merge, gaussian_statistics,
+        aode_conditionals, aode_joint_log_proba, aode_statistics, bernoulli_log_probabilities,
+        categorical_joint_log_proba, categorical_statistics, complement_weights,
+        count_joint_log_proba, count_statistics, find_categories, gaussian_joint_log_proba,
+        gaussian_merge, gaussian_normals, gaussian_statistics, log_probabilities, posteriors,
+        predict_classes,
     };
 }

@@ -74,13 +74,17 @@ fn read_text(text: &str) -> (Content, f64) {
     }
 }
 
-/// Returns `(values, has_boolean, has_number)`, or `None` unless every cell is missing, a boolean,
-/// or a number that an `f64` holds exactly.
+/// Cells as floats, with NaN for those that are missing, and the types that they had.
+#[derive(IntoPyObject)]
+pub(super) struct NumericCells {
+    values: Array<f64>,
+    has_boolean: bool,
+    has_number: bool,
+}
+
+/// Returns `None` unless every cell is missing, a boolean, or a number that an `f64` holds exactly.
 #[pyfunction]
-pub(super) fn cells_as_numbers(
-    py: Python,
-    cells: Cells,
-) -> PyResult<Option<(Array<f64>, bool, bool)>> {
+pub(super) fn as_numbers(py: Python, cells: Cells) -> PyResult<Option<NumericCells>> {
     let cells = cells.as_array();
     let mut values = memory::with_capacity(cells.len())?;
     let mut has_boolean = false;
@@ -94,16 +98,21 @@ pub(super) fn cells_as_numbers(
         has_number |= content == Content::Number;
         values.push(value);
     }
-    Ok(Some((Array(values), has_boolean, has_number)))
+    Ok(Some(NumericCells { values: Array(values), has_boolean, has_number }))
 }
 
-/// Returns `(codes, uniques)`, as `pandas.factorize` does: the distinct cells in order of first
-/// appearance, and each cell's index among them, which is -1 for `None` and NaN.
+/// A dictionary encoding of some cells.
+#[derive(IntoPyObject)]
+pub(super) struct Factorized<'py> {
+    /// Each cell's index in `uniques`, or -1 for `None` and NaN.
+    codes: Array<i64>,
+    /// The distinct cells, in order of first appearance.
+    uniques: Bound<'py, PyList>,
+}
+
+/// Encodes cells as `pandas.factorize` does.
 #[pyfunction]
-pub(super) fn cells_factorize<'py>(
-    py: Python<'py>,
-    cells: Cells<'py>,
-) -> PyResult<(Array<i64>, Bound<'py, PyList>)> {
+pub(super) fn factorize<'py>(py: Python<'py>, cells: Cells<'py>) -> PyResult<Factorized<'py>> {
     let cells = cells.as_array();
     let known_codes = PyDict::new(py);
     let mut codes = memory::with_capacity(cells.len())?;
@@ -125,7 +134,7 @@ pub(super) fn cells_factorize<'py>(
         }
         codes.push(slot.code);
     }
-    Ok((Array(codes), known_codes.keys()))
+    Ok(Factorized { codes: Array(codes), uniques: known_codes.keys() })
 }
 
 /// The code of the object at an address. An empty slot has the address 0.
@@ -148,9 +157,16 @@ fn code_of(cell: Bound<PyAny>, known_codes: &Bound<PyDict>) -> PyResult<i64> {
     Ok(code)
 }
 
-/// Returns `(contents, values)`: the [`Content`] of each cell, and its numeric value or else NaN.
+/// The [`Content`] of each cell, and its numeric value or else NaN.
+#[derive(IntoPyObject)]
+pub(super) struct ParsedCells {
+    contents: Array<u8>,
+    numbers: Array<f64>,
+}
+
+/// Classifies each cell, and reads the number that it is or spells.
 #[pyfunction]
-pub(super) fn cells_parse(cells: Bound<PyList>) -> PyResult<(Array<u8>, Array<f64>)> {
+pub(super) fn parse(cells: Bound<PyList>) -> PyResult<ParsedCells> {
     let mut contents = memory::with_capacity(cells.len())?;
     let mut values = memory::with_capacity(cells.len())?;
     for cell in &cells {
@@ -162,11 +178,11 @@ pub(super) fn cells_parse(cells: Bound<PyList>) -> PyResult<(Array<u8>, Array<f6
         contents.push(content as u8);
         values.push(value);
     }
-    Ok((Array(contents), Array(values)))
+    Ok(ParsedCells { contents: Array(contents), numbers: Array(values) })
 }
 
 #[pymodule(submodule, name = "table")]
 pub(super) mod module {
     #[pymodule_export]
-    use super::{cells_as_numbers, cells_factorize, cells_parse};
+    use super::{as_numbers, factorize, parse};
 }

@@ -28,7 +28,7 @@ def codes(rng, n=90, d=4):
     return (rng.integers(3, size=(n, d)) + (y[:, None] == np.arange(d))).astype(float), y
 
 
-def test_the_sneezing_builder():
+def test_categorical_nb_matches_the_worked_example():
     model = CategoricalNB(alpha=0).fit([row[:2] for row in PATIENTS], [row[2] for row in PATIENTS])
     builder = [["sneezing", "builder"]]
     assert model.classes_.tolist() == ["allergy", "cold", "concussion"]
@@ -76,8 +76,9 @@ def test_smoothing_keeps_scikit_learns_accuracy_on_digits():
     assert ours.score(X[1::2], y[1::2]) >= theirs.score(X[1::2], y[1::2]) - 0.005
 
 
-def test_what_says_nothing_gives_the_priors():
-    y, priors = [0, 1, 1], [[1 / 3, 2 / 3]]
+def test_uninformative_features_give_the_priors():
+    y = [0, 1, 1]
+    priors = [[1 / 3, 2 / 3]]
     for code in 2, -1, 0.5, np.nan:
         assert_allclose(CategoricalNB().fit([[0], [1], [1]], y).predict_proba([[code]]), priors)
     assert_allclose(GaussianNB().fit([[0.1]] * 3, y).predict_proba([[0.1], [9]]), priors * 2)
@@ -90,13 +91,14 @@ def test_what_says_nothing_gives_the_priors():
 
 @pytest.mark.parametrize("name", ALL)
 @pytest.mark.parametrize("size", [1, 7, 50])
-def test_any_batches_equal_one_fit(rng, name, size):
+def test_partial_fit_over_any_batches_equals_fit(rng, name, size):
     X, y = codes(rng)
     X[45:, 1] *= 2e6
     X[60:, 2] += 0.5
     X[rng.random(X.shape) < 0.1] = np.nan
     weights = rng.integers(3, size=len(y)) * (np.arange(len(y)) > 0)
-    whole, parts = getattr(mlrs, name)().fit(X, y, weights), getattr(mlrs, name)()
+    whole = getattr(mlrs, name)().fit(X, y, weights)
+    parts = getattr(mlrs, name)()
     for at in range(0, len(y), size):
         part = slice(at, at + size)
         parts.partial_fit(X[part], y[part], None if at else [2, 1, 0], weights[part])
@@ -108,7 +110,8 @@ def test_any_batches_equal_one_fit(rng, name, size):
 def test_categories_may_first_appear_in_a_later_batch(cls, frame):
     X = frame({"a": ["я", "я", None, "猫", "b", "я"], "b": [True, False, True, True, False, False]})
     y = np.array([0, 1, 0, 1, 1, 0])
-    whole, parts = cls().fit(X, y), cls().partial_fit(X[:2], y[:2], [0, 1])
+    whole = cls().fit(X, y)
+    parts = cls().partial_fit(X[:2], y[:2], [0, 1])
     parts.partial_fit(X[2:3], y[2:3]).partial_fit(X[3:], y[3:])
     assert [list(c) for c in parts.categories_] == [["b", "я", "猫"], [False, True]]
     assert_allclose(parts.predict_proba(X), whole.predict_proba(X))
@@ -137,14 +140,14 @@ def test_a_missing_value_is_left_out_of_the_product(rng, cls):
     assert_allclose(cls().fit(X, y).predict_joint_log_proba(X), expected, rtol=1e-7)
 
 
-def test_a_missing_count_is_no_count(rng):
+def test_a_missing_count_is_treated_as_zero(rng):
     X, y = codes(rng)
     gaps = np.where(X == 0, np.nan, X)
     expected = MultinomialNB().fit(X, y).predict_proba(X)
     assert_allclose(MultinomialNB().fit(gaps, y).predict_proba(gaps), expected)
 
 
-def test_mixed_is_the_product_of_its_two_kinds(rng):
+def test_mixed_nb_is_the_product_of_gaussian_and_categorical_nb(rng):
     X, y = codes(rng)
     frame = pd.DataFrame(
         {
@@ -155,7 +158,8 @@ def test_mixed_is_the_product_of_its_two_kinds(rng):
             "ripe": X[:, 0] > 1,
         }
     )
-    numbers, others = frame[["size", "count"]], frame[["colour", "grade", "ripe"]]
+    numbers = frame[["size", "count"]]
+    others = frame[["colour", "grade", "ripe"]]
     model = MixedNB().fit(frame, y)
     expected = GaussianNB().fit(numbers, y).predict_joint_log_proba(numbers) - np.log(1 / 3)
     expected += CategoricalNB().fit(others, y).predict_joint_log_proba(others)
@@ -165,33 +169,35 @@ def test_mixed_is_the_product_of_its_two_kinds(rng):
     assert_allclose(listed.predict_joint_log_proba(frame), expected)
 
 
-def naive_aode(X, y, weights, row, alpha, least):
+def naive_aode(X, y, weights, row, alpha, min_parent_count):
     sizes = [len(set(column[(weights > 0) & ~np.isnan(column)])) for column in X.T]
     known = [j for j in range(len(row)) if weights[X[:, j] == row[j]].any()]
 
-    def share(j, given):
-        hits, seen = weights[given & (X[:, j] == row[j])], weights[given & ~np.isnan(X[:, j])]
+    def probability(j, given):
+        hits = weights[given & (X[:, j] == row[j])]
+        seen = weights[given & ~np.isnan(X[:, j])]
         return (hits.sum() + alpha) / (seen.sum() + alpha * sizes[j])
 
     def joint(c):
         terms = [
-            np.prod([share(j, (y == c) & ((X[:, i] == row[i]) | (i == j))) for j in known])
+            np.prod([probability(j, (y == c) & ((X[:, i] == row[i]) | (i == j))) for j in known])
             for i in known
-            if weights[X[:, i] == row[i]].sum() >= least
+            if weights[X[:, i] == row[i]].sum() >= min_parent_count
         ]
-        likelihood = np.mean(terms) if terms else np.prod([share(j, y == c) for j in known])
+        likelihood = np.mean(terms) if terms else np.prod([probability(j, y == c) for j in known])
         return weights[y == c].sum() / weights.sum() * likelihood
 
     return [joint(c) for c in range(3)]
 
 
-@pytest.mark.parametrize("least", [1, 20, 1000])
-def test_aode_matches_a_plain_loop(rng, least):
+@pytest.mark.parametrize("min_parent_count", [1, 20, 1000])
+def test_aode_matches_a_plain_loop(rng, min_parent_count):
     X, y = codes(rng)
     X[rng.random(X.shape) < 0.15] = np.nan
-    weights, queries = rng.integers(3, size=len(y)), np.vstack([X[:15], [9, 0, 1, 9], [9] * 4])
-    model = AODE(alpha=0.5, min_parent_count=least).fit(X, y, weights)
-    expected = [naive_aode(X, y, weights, row, 0.5, least) for row in queries]
+    weights = rng.integers(3, size=len(y))
+    queries = np.vstack([X[:15], [9, 0, 1, 9], [9] * 4])
+    model = AODE(alpha=0.5, min_parent_count=min_parent_count).fit(X, y, weights)
+    expected = [naive_aode(X, y, weights, row, 0.5, min_parent_count) for row in queries]
     assert_allclose(np.exp(model.predict_joint_log_proba(queries)), expected)
 
 

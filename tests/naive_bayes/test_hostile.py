@@ -12,14 +12,18 @@ from tests.support import hostile
 @pytest.mark.parametrize("n_batches", [1, 3])
 def test_gaussian_moments_and_likelihoods(seed, n_batches):
     table = hostile.draw(seed, n_rows=(90, 200))
-    y, weights = table.labels(3), table.row_weights
+    y = table.labels(3)
+    weights = table.row_weights
     model = GaussianNB()
     for rows in np.array_split(np.arange(len(y)), n_batches):
         model.partial_fit(table.X[rows], y[rows], [0, 1, 2], weights[rows])
-    X, y, weights = table.X[table.kept].astype(np.longdouble), y[table.kept], weights[table.kept]
+    X = table.X[table.kept].astype(np.longdouble)
+    y = y[table.kept]
+    weights = weights[table.kept]
     smoothing = 1e-3 * np.average((X - np.average(X, 0, weights)) ** 2, 0, weights)
     for label in range(3):
-        rows, own = X[y == label], weights[y == label]
+        rows = X[y == label]
+        own = weights[y == label]
         mean = rows[0] + np.average(rows - rows[0], 0, own)
         variance = np.average((rows - mean) ** 2, 0, own)
         rounding = 1e-15 * abs(mean)
@@ -39,7 +43,8 @@ def test_gaussian_moments_and_likelihoods(seed, n_batches):
 @pytest.mark.parametrize("seed", hostile.seeds(16))
 def test_multinomial_counts(seed):
     table = hostile.draw(seed, n_rows=(90, 200))
-    X, y = abs(table.X), table.labels(3)
+    X = abs(table.X)
+    y = table.labels(3)
     model = MultinomialNB().fit(X, y, table.weights)
     counts = 1 + np.eye(3)[y].T * table.row_weights @ X.astype(np.longdouble)
     expected = np.log(counts / counts.sum(axis=1, keepdims=True)).astype(float)

@@ -1,4 +1,4 @@
-"""Naive Bayes through `to_sklearn`: the twin agrees, or the fit is refused."""
+"""Naive Bayes through `to_sklearn`: the converted model agrees, or the fit is refused."""
 
 import mlrs
 import numpy as np

@@ -27,18 +27,29 @@ def means(layer):
 
 def conditional(layer):
     """P(state of the units | state of the inputs), with a row for each of the latter."""
-    on, outputs = means(layer)[:, None], states(len(layer[1]))
+    on = means(layer)[:, None]
+    outputs = states(len(layer[1]))
     return np.where(outputs, on, 1 - on).prod(axis=2)
 
 
 def boltzmann(up, visible_biases):
     """P(v, h) of an RBM."""
-    v, h = states(len(visible_biases)), states(len(up[1]))
+    v = states(len(visible_biases))
+    h = states(len(up[1]))
     return special.softmax(v @ up[0] @ h.T + (v @ visible_biases)[:, None] + h @ up[1])
 
 
 def random_layer(rng, inputs, units):
     return rng.normal(size=(inputs, units)), rng.normal(size=units)
+
+
+def layer_to_core(layer):
+    weights, biases = layer
+    return {"weights": weights, "biases": biases}
+
+
+def layer_from_core(layer):
+    return layer["weights"], layer["biases"]
 
 
 def draw(rng, probabilities, n=ROWS):
@@ -49,14 +60,16 @@ def draw(rng, probabilities, n=ROWS):
 
 def delta_rule(joint, layer):
     """The expected update of a layer, given P(its sources' state, its units' state)."""
-    sources, units = states(len(layer[0])), states(len(layer[1]))
+    sources = states(len(layer[0]))
+    units = states(len(layer[1]))
     errors = joint @ units - joint.sum(axis=1, keepdims=True) * means(layer)
     return sources.T @ errors, errors.sum(axis=0)
 
 
 def rbm_gradient(data, up, visible_biases):
     """Of the log-likelihood of a distribution over the visible states: in W, b and a."""
-    v, gap = states(len(visible_biases)), data - boltzmann(up, visible_biases).sum(axis=1)
+    v = states(len(visible_biases))
+    gap = data - boltzmann(up, visible_biases).sum(axis=1)
     return (v.T * gap) @ means(up), gap @ means(up), gap @ v
 
 
@@ -67,9 +80,13 @@ def assert_moved(after, before, expected):
 
 
 def test_an_rbm_step_is_the_exact_gradient_on_average(rng):
-    up, visible, data = random_layer(rng, 4, 3), rng.normal(size=4), rng.dirichlet(np.ones(16))
+    up = random_layer(rng, 4, 3)
+    visible = rng.normal(size=4)
+    data = rng.dirichlet(np.ones(16))
     model = BernoulliRBM(3, learning_rate=1, batch_size=ROWS, random_state=0).fit(states(4))
-    model.components_, model.intercept_hidden_, model.intercept_visible_ = up[0].T, up[1], visible
+    model.components_ = up[0].T
+    model.intercept_hidden_ = up[1]
+    model.intercept_visible_ = visible
     model.h_samples_ = draw(rng, boltzmann(up, visible).sum(axis=0))
     model.partial_fit(draw(rng, data))
     after = model.components_.T, model.intercept_hidden_, model.intercept_visible_
@@ -79,20 +96,32 @@ def test_an_rbm_step_is_the_exact_gradient_on_average(rng):
 def test_a_wake_sleep_step_is_the_exact_update_on_average(rng):
     up = [random_layer(rng, 4, 3), random_layer(rng, 3, 2)]
     down = [random_layer(rng, 3, 4), random_layer(rng, 2, 3)]
-    top, visible, data = random_layer(rng, 2, 3), rng.normal(size=2), rng.dirichlet(np.ones(16))
-    machine = top, visible, draw(rng, boltzmann(top, visible).sum(axis=0))
-    (new_up, new_down, new_top, *_), _ = _core.neural.belief_wake_sleep(
-        False, (up, down, machine, (0, 1), True), draw(rng, data), (1.0, 1, 0), runner()
-    )
-    for place in 0, 1:
-        awake = data[:, None] * conditional(up[place])
-        assert_moved(new_down[place], down[place], delta_rule(awake.T, down[place]))
+    top = random_layer(rng, 2, 3)
+    visible = rng.normal(size=2)
+    data = rng.dirichlet(np.ones(16))
+    chains = draw(rng, boltzmann(top, visible).sum(axis=0))
+    model = {
+        "recognition": [layer_to_core(layer) for layer in up],
+        "generative": [layer_to_core(layer) for layer in down],
+        "top": {"hidden_layer": layer_to_core(top), "visible_biases": visible, "chains": chains},
+        "input_scale": {"low": 0, "width": 1},
+        "is_binary": True,
+    }
+    params = {"learning_rate": 1.0, "n_epochs": 1, "seed": 0}
+    tuned = _core.neural.belief_fine_tune(model, draw(rng, data), params, runner(), is_f32=False)
+    new_up = [layer_from_core(layer) for layer in tuned["model"]["recognition"]]
+    new_down = [layer_from_core(layer) for layer in tuned["model"]["generative"]]
+    new_top = tuned["model"]["top"]
+    for index in 0, 1:
+        awake = data[:, None] * conditional(up[index])
+        assert_moved(new_down[index], down[index], delta_rule(awake.T, down[index]))
         data = awake.sum(axis=0)
-    assert_moved((*new_top[0], new_top[1]), (*top, visible), rbm_gradient(data, top, visible))
+    after = (*layer_from_core(new_top["hidden_layer"]), new_top["visible_biases"])
+    assert_moved(after, (*top, visible), rbm_gradient(data, top, visible))
     dream = boltzmann(top, visible).sum(axis=1)
-    for place in 1, 0:
-        asleep = dream[:, None] * conditional(down[place])
-        assert_moved(new_up[place], up[place], delta_rule(asleep.T, up[place]))
+    for index in 1, 0:
+        asleep = dream[:, None] * conditional(down[index])
+        assert_moved(new_up[index], up[index], delta_rule(asleep.T, up[index]))
         dream = asleep.sum(axis=0)
 
 
@@ -111,16 +140,19 @@ def test_wake_sleep_raises_the_exact_log_likelihood(seed):
     # Three prototypes, each bit flipped one time in twenty.
     prototypes = np.array([[1, 1, 1, 0, 0, 0], [0, 0, 1, 1, 1, 0], [1, 0, 0, 0, 1, 1]])
     toy = np.where(states(6)[:, None] == prototypes, 0.95, 0.05).prod(axis=2).mean(axis=1)
-    X, found = draw(np.random.default_rng(seed), toy, 3000), []
+    X = draw(np.random.default_rng(seed), toy, 3000)
+    found = []
     for epochs in 0, 5, 100:
         params = {"wake_sleep_iter": epochs, "wake_sleep_learning_rate": 0.2, "random_state": seed}
         model = DeepBeliefNetwork((5, 4), n_iter=10, **params).fit(X)
         found.append(toy @ np.log(distribution(model)))
     assert found[0] + 0.05 < found[1] < found[2]
     assert found[2] > toy @ np.log(toy) - 0.15
-    places = model.sample(20_000, n_gibbs_steps=300) @ 2 ** np.arange(6)[::-1]
+    state_indices = model.sample(20_000, n_gibbs_steps=300) @ 2 ** np.arange(6)[::-1]
     assert_allclose(
-        np.bincount(places.astype(int), minlength=64) / 20_000, distribution(model), atol=0.02
+        np.bincount(state_indices.astype(int), minlength=64) / 20_000,
+        distribution(model),
+        atol=0.02,
     )
 
 
@@ -129,7 +161,7 @@ def digits():
     return datasets.load_digits().data
 
 
-def test_an_rbm_is_scikit_learns(digits):
+def test_an_rbm_matches_scikit_learn(digits):
     X = digits[:600] / 16
     ours = BernoulliRBM(70, learning_rate=0.05, random_state=0).fit(X)
     theirs = neural_network.BernoulliRBM(70, learning_rate=0.05, random_state=0).fit(X)
@@ -141,8 +173,12 @@ def test_an_rbm_is_scikit_learns(digits):
 
 
 def test_gibbs_draws_from_the_two_conditionals(rng):
-    model, up, visible = BernoulliRBM(2).fit(states(3)), random_layer(rng, 3, 2), rng.normal(size=3)
-    model.components_, model.intercept_hidden_, model.intercept_visible_ = up[0].T, up[1], visible
+    model = BernoulliRBM(2).fit(states(3))
+    up = random_layer(rng, 3, 2)
+    visible = rng.normal(size=3)
+    model.components_ = up[0].T
+    model.intercept_hidden_ = up[1]
+    model.intercept_visible_ = visible
     drawn = model.gibbs(np.ones((ROWS, 3)))
     assert_allclose(drawn.mean(axis=0), conditional(up)[-1] @ means((up[0].T, visible)), atol=0.01)
     assert (model.gibbs(np.ones((ROWS, 3))) != drawn).any()
@@ -169,7 +205,8 @@ def test_values_up_to_255_are_warned_of_or_scaled(digits):
 
 @pytest.mark.parametrize("sizes", [(64,), (64, 64), (64, 48, 64)])
 def test_a_belief_network_reconstructs_unseen_digits(digits, sizes):
-    model, unseen = DeepBeliefNetwork(sizes, random_state=0).fit(digits[::2]), digits[1::2]
+    model = DeepBeliefNetwork(sizes, random_state=0).fit(digits[::2])
+    unseen = digits[1::2]
     error = np.mean((model.inverse_transform(model.transform(unseen)) - unseen) ** 2)
     assert error < 0.75 * unseen.var(axis=0).mean()
     assert len(model.reconstruction_errors_) == 1 + np.ceil(5000 * 24 / 899)

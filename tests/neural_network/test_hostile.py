@@ -33,7 +33,9 @@ def test_the_reported_loss_is_that_of_the_weights(seed):
 @pytest.mark.parametrize("cls", [MLPClassifier, MLPRegressor])
 def test_rows_of_no_weight_change_nothing(seed, dtype, params, cls):
     table = hostile.make(seed, ["zero_weights"])
-    X, y, kept = table.X.astype(dtype), table.labels(3), table.kept
+    X = table.X.astype(dtype)
+    y = table.labels(3)
+    kept = table.kept
     model = cls(hidden_layer_sizes=5, batch_size=16, max_iter=5, random_state=0, **params)
     expected = model.fit(X[kept], y[kept], table.weights[kept]).coefs_[0]
     assert_allclose(model.fit(X, y, table.weights).coefs_[0], expected, rtol=1e-5, atol=1e-6)

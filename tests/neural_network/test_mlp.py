@@ -48,8 +48,8 @@ def make(kind, **params):
 
 
 def scores(model, X):
-    for place, (weights, biases) in enumerate(zip(model.coefs_, model.intercepts_, strict=True)):
-        X = (ACTIVATIONS[model.activation](X) if place else X) @ weights + biases
+    for index, (weights, biases) in enumerate(zip(model.coefs_, model.intercepts_, strict=True)):
+        X = (ACTIVATIONS[model.activation](X) if index else X) @ weights + biases
     return X
 
 
@@ -59,7 +59,8 @@ def flat(model):
 
 def gradient(model, *data):
     """From one step of plain descent, which is then undone."""
-    state, before = model.__dict__.copy(), flat(model)
+    state = model.__dict__.copy()
+    before = flat(model)
     step = before - flat(model.set_params(learning_rate_init=1.0).fit(*data))
     model.__dict__ = state
     return step
@@ -69,7 +70,9 @@ def gradient(model, *data):
 @pytest.mark.parametrize("kind", LOSSES)
 @pytest.mark.parametrize("hidden", [(), (5, 3)])
 def test_gradients_match_finite_differences(rng, activation, kind, hidden):
-    X, weights, (_, y, loss) = rng.normal(size=(12, 4)), rng.integers(3, size=12), LOSSES[kind]
+    X = rng.normal(size=(12, 4))
+    weights = rng.integers(3, size=12)
+    (_, y, loss) = LOSSES[kind]
     model = make(kind, hidden_layer_sizes=hidden, activation=activation, alpha=0.3, **PLAIN)
     model.fit(X, y, weights)
 
@@ -79,11 +82,12 @@ def test_gradients_match_finite_differences(rng, activation, kind, hidden):
 
     slopes = []
     for array in model.coefs_ + model.intercepts_:
-        for place in np.ndindex(array.shape):
-            value, ends = array[place], []
-            for array[place] in value + 1e-6, value - 1e-6:
+        for index in np.ndindex(array.shape):
+            value = array[index]
+            ends = []
+            for array[index] in value + 1e-6, value - 1e-6:
                 ends.append(objective())
-            array[place] = value
+            array[index] = value
             slopes.append((ends[0] - ends[1]) / 2e-6)
     assert_allclose(gradient(model, X, y, weights), slopes, atol=1e-8)
 
@@ -101,12 +105,16 @@ def test_gradients_match_finite_differences(rng, activation, kind, hidden):
 @pytest.mark.parametrize("kind", LOSSES)
 def test_training_follows_scikit_learns_from_the_same_start(rng, params, kind):
     cls, y, _ = LOSSES[kind]
-    X, y, weights = rng.normal(size=(36, 50)), np.concatenate([y] * 3), rng.random(36)
+    X = rng.normal(size=(36, 50))
+    y = np.concatenate([y] * 3)
+    weights = rng.random(36)
     params = params | {"hidden_layer_sizes": (48, 70), "batch_size": 10, "shuffle": False}
     params |= {"loss": kind} if cls is MLPRegressor else {}
-    twin = getattr(neural_network, cls.__name__)
-    start = twin(**params | {"learning_rate_init": 1e-300}, max_iter=1, random_state=0).fit(X, y)
-    theirs = twin(**params, max_iter=8, random_state=0).fit(X, y, weights)
+    counterpart = getattr(neural_network, cls.__name__)
+    start = counterpart(**params | {"learning_rate_init": 1e-300}, max_iter=1, random_state=0).fit(
+        X, y
+    )
+    theirs = counterpart(**params, max_iter=8, random_state=0).fit(X, y, weights)
     init = {"coefs": start.coefs_, "intercepts": start.intercepts_}
     ours = cls(**params, max_iter=8, init=init).fit(X, y, weights)
     assert_allclose(ours.loss_curve_, theirs.loss_curve_, rtol=1e-9)
@@ -118,7 +126,9 @@ def test_training_follows_scikit_learns_from_the_same_start(rng, params, kind):
 
 @pytest.mark.parametrize("solver", ["adam", "sgd", "lbfgs"])
 def test_and_needs_no_hidden_layer_and_xnor_needs_one(solver):
-    X, both, same = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 1], [1, 0, 0, 1]
+    X = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    both = [0, 0, 0, 1]
+    same = [1, 0, 0, 1]
     params = {"solver": solver, "learning_rate_init": 0.1, "max_iter": 2000, "random_state": 0}
     assert MLPClassifier((), **params).fit(X, both).score(X, both) == 1
     assert MLPClassifier((), **params).fit(X, same).score(X, same) < 1
@@ -126,7 +136,8 @@ def test_and_needs_no_hidden_layer_and_xnor_needs_one(solver):
 
 
 def test_lbfgs_with_no_hidden_layer_is_logistic_regression(rng):
-    X, y = rng.normal(size=(1200, 3)), rng.integers(3, size=1200)
+    X = rng.normal(size=(1200, 3))
+    y = rng.integers(3, size=1200)
     ours = MLPClassifier((), solver="lbfgs", alpha=50, tol=1e-9, random_state=0).fit(X, y)
     assert_allclose(ours.coefs_[0].T, LogisticRegression(alpha=50).fit(X, y).coef_, atol=1e-4)
     assert (np.diff(ours.loss_curve_) < 0).all()
@@ -143,10 +154,12 @@ def test_lbfgs_with_no_hidden_layer_is_logistic_regression(rng):
 )
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_ten_epochs_are_ten_warm_starts_or_partial_fits(rng, params, dtype):
-    X, y = rng.normal(size=(50, 4)).astype(dtype), rng.integers(3, size=50)
+    X = rng.normal(size=(50, 4)).astype(dtype)
+    y = rng.integers(3, size=50)
     params = params | {"batch_size": 16, "random_state": 0}
     whole = MLPClassifier(max_iter=10, **params).fit(X, y)
-    warm, partial = MLPClassifier(max_iter=1, warm_start=True, **params), MLPClassifier(**params)
+    warm = MLPClassifier(max_iter=1, warm_start=True, **params)
+    partial = MLPClassifier(**params)
     for _ in range(10):
         warm.fit(X, y), partial.partial_fit(X, y, classes=[0, 1, 2])
     for model in warm, partial:
@@ -158,7 +171,8 @@ def test_ten_epochs_are_ten_warm_starts_or_partial_fits(rng, params, dtype):
 @pytest.mark.parametrize("activation", ["relu", "identity"])
 @pytest.mark.parametrize("n", [50, 1000])
 def test_divergence_is_named_with_its_epoch(rng, dtype, activation, n):
-    X, y = rng.normal(size=(n, 3)).astype(dtype), 1e8 + rng.normal(size=n)
+    X = rng.normal(size=(n, 3)).astype(dtype)
+    y = 1e8 + rng.normal(size=n)
     with pytest.raises(ValueError, match=r"diverged in epoch [1-3]\b.*learning_rate_init"):
         MLPRegressor(solver="sgd", activation=activation, random_state=0).fit(X, y)
 
@@ -166,10 +180,8 @@ def test_divergence_is_named_with_its_epoch(rng, dtype, activation, n):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("units", [64, 109, 200])
 def test_skipping_zeros_changes_nothing(rng, dtype, units):
-    X, y = (
-        rng.normal(size=(330, 150)).clip(0.3).astype(dtype) - dtype(0.3),
-        rng.integers(3, size=330),
-    )
+    X = rng.normal(size=(330, 150)).clip(0.3).astype(dtype) - dtype(0.3)
+    y = rng.integers(3, size=330)
     params = {"hidden_layer_sizes": (units,), "batch_size": 300, "learning_rate_init": 0.1}
     skipped, whole = (
         MLPClassifier(**params | PLAIN | {"max_iter": 3}).fit(A, y) for A in (X, X + dtype(1e-20))
@@ -178,7 +190,8 @@ def test_skipping_zeros_changes_nothing(rng, dtype, units):
 
 
 def test_sparse_rows_train_as_dense_ones_do(rng):
-    X, y = sparse.random_array((90, 130), density=0.05, rng=rng), rng.integers(3, size=90)
+    X = sparse.random_array((90, 130), density=0.05, rng=rng)
+    y = rng.integers(3, size=90)
     thin, dense = (
         MLPClassifier((9,), max_iter=3, batch_size=32, random_state=0).fit(A, y)
         for A in (X, X.toarray())
@@ -190,7 +203,9 @@ def test_sparse_rows_train_as_dense_ones_do(rng):
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_dropout_has_the_expected_gradient(activation):
     # With one hidden layer and a squared error, dropout adds its variance to the loss.
-    X, y, kept = np.tile([[0.5, -1]], (200_000, 1)), np.ones(200_000), 0.7
+    X = np.tile([[0.5, -1]], (200_000, 1))
+    y = np.ones(200_000)
+    kept = 0.7
     model = MLPRegressor("squared_error", (3,), activation, alpha=0, batch_size=len(y), **PLAIN)
     model.fit(X[:1], y[:1]).set_params(dropout=1 - kept)
 
@@ -199,15 +214,17 @@ def test_dropout_has_the_expected_gradient(activation):
         terms = ACTIVATIONS[activation](sums) * model.coefs_[1][:, 0]
         return ((scores(model, X[:1])[0, 0] - 1) ** 2 + (1 / kept - 1) * terms @ terms) / 2
 
-    found, before = gradient(model, X, y)[:6], expected_loss()
-    for place, slope in zip(np.ndindex(2, 3), found, strict=True):
-        model.coefs_[0][place] += 1e-7
-        assert slope == pytest.approx((expected_loss() - before) / 1e-7, abs=0.02)
-        model.coefs_[0][place] -= 1e-7
+    found = gradient(model, X, y)[:6]
+    before = expected_loss()
+    for index, derivative in zip(np.ndindex(2, 3), found, strict=True):
+        model.coefs_[0][index] += 1e-7
+        assert derivative == pytest.approx((expected_loss() - before) / 1e-7, abs=0.02)
+        model.coefs_[0][index] -= 1e-7
 
 
 def test_class_weights_and_zero_weights_are_row_weights(rng):
-    X, y = rng.normal(size=(60, 3)), (np.arange(60) < 15).astype(int)
+    X = rng.normal(size=(60, 3))
+    y = (np.arange(60) < 15).astype(int)
 
     def fit(X, y, weights=None, **params):
         return flat(MLPClassifier(max_iter=3, random_state=0, **params).fit(X, y, weights))
@@ -217,8 +234,9 @@ def test_class_weights_and_zero_weights_are_row_weights(rng):
 
 
 @pytest.mark.parametrize("kind", LOSSES)
-def test_a_validation_set_of_ones_own_keeps_the_best_weights(rng, kind):
-    y, weights = LOSSES[kind][1], rng.random(12)
+def test_early_stopping_on_x_val_keeps_the_best_weights(rng, kind):
+    y = LOSSES[kind][1]
+    weights = rng.random(12)
     X, X_val = rng.normal(size=(2, 12, 4))
     model = make(
         kind, early_stopping=True, n_iter_no_change=3, learning_rate_init=0.03, random_state=0
@@ -230,7 +248,8 @@ def test_a_validation_set_of_ones_own_keeps_the_best_weights(rng, kind):
 
 
 def test_early_stopping_holds_out_each_class_evenly():
-    X, y = np.zeros((100, 1)), np.arange(100) < 20
+    X = np.zeros((100, 1))
+    y = np.arange(100) < 20
     model = MLPClassifier(early_stopping=True, learning_rate_init=0.1, random_state=0).fit(X, y)
     assert (model.best_validation_score_, model.t_) == (0.8, 90 * model.n_iter_)
     with pytest.raises(ValueError, match="validation set is too small"):
@@ -245,7 +264,8 @@ def test_learns_digits_and_warns_if_cut_short():
 
 
 def test_errors_name_the_cause():
-    X, y = np.eye(4), [0, 1, 0, 1]
+    X = np.eye(4)
+    y = [0, 1, 0, 1]
     for call, error, message in [
         (lambda: MLPClassifier((3, 0)).fit(X, y), ValueError, "must be > 0"),
         (lambda: MLPClassifier((10**7, 10**7)).fit(X, y), MemoryError, "smaller layers"),

@@ -1,4 +1,4 @@
-"""Networks through `to_sklearn`: the twin agrees, or the fit is refused."""
+"""Networks through `to_sklearn`: the converted model agrees, or the fit is refused."""
 
 import mlrs
 import pytest

@@ -242,7 +242,7 @@ def test_a_level_typed_another_way_is_that_level(cls, known, retyped, copies):
     ],
 )
 @pytest.mark.parametrize("cls", [ID3Classifier, CategoricalNB])
-def test_a_change_of_type_that_is_not_plain_is_an_error(cls, known, other):
+def test_an_ambiguous_change_of_type_is_an_error(cls, known, other):
     with pytest.raises(ValueError, match="Column 'c' of X had levels such as"):
         memorised(known, cls).predict(column([other]))
 
@@ -288,7 +288,7 @@ def test_times_are_on_one_scale_in_any_unit_or_zone():
         (np.arange(3).astype("m8[D]"), np.array([1, "NaT"], "m8[D]")),
     ],
 )
-def test_what_is_no_such_time_is_an_error(fitted, given):
+def test_a_value_that_is_not_the_columns_kind_of_time_is_an_error(fitted, given):
     model = LinearRegression().fit(pd.DataFrame({"t": fitted}), [0, 1, 2])
     with pytest.raises(ValueError, match="'t'"):
         model.predict(pd.DataFrame({"t": given}))
@@ -420,7 +420,7 @@ def test_whatever_can_be_a_level_can_be_saved(cls, name):
         assert fitted.predict(pd.concat([X] * 10)).tolist() == [0, 1] * 10
 
 
-def test_bins_are_in_order_and_equal_pandas_own():
+def test_interval_levels_are_sorted_and_equal_pandas_intervals():
     bins = pd.cut([5, 150, 45], [0, 9, 100, 1000])
     assert memorised(pd.DataFrame({"c": bins})).categories_ == [list(bins.categories)]
 

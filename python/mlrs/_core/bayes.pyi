@@ -1,39 +1,79 @@
-from typing import Any, TypeAlias
+from typing import Literal, TypedDict, type_check_only
 
 from mlrs._core import Runner
 from mlrs._input import Array, CoreTable
 
-_Parts: TypeAlias = tuple[Any, ...]
+@type_check_only
+class BatchArrays(TypedDict):
+    x: CoreTable
+    labels: Array
+    n_classes: int
+    weights: Array | None
 
-def bayes_log_shares(counts: Array, alphas: Array) -> Array: ...
-def bayes_posteriors(
-    joint: Array, log_priors: Array, logarithms: bool, runner: Runner
-) -> Array: ...
-def bayes_winners(joint: Array, log_priors: Array) -> Array: ...
-def gaussian_statistics(batch: _Parts, runner: Runner) -> tuple[Array, Array]: ...
+@type_check_only
+class BatchStatistics(TypedDict):
+    statistics: Array
+    class_totals: Array
+
+@type_check_only
+class EventModel(TypedDict):
+    kind: Literal["count", "binary"]
+    threshold: float | None
+
+@type_check_only
+class CategoryArrays(TypedDict):
+    values: Array
+    n_categories: list[int]
+
+@type_check_only
+class Normals(TypedDict):
+    means: Array
+    variances: Array
+    epsilon: float
+
+@type_check_only
+class Conditionals(TypedDict):
+    log_probs: Array
+    is_parent: Array
+
+def log_probabilities(counts: Array, alphas: Array) -> Array: ...
+def posteriors(joint: Array, log_priors: Array, runner: Runner, *, logarithms: bool) -> Array: ...
+def predict_classes(joint: Array, log_priors: Array) -> Array: ...
+def gaussian_statistics(batch: BatchArrays, runner: Runner) -> BatchStatistics: ...
 def gaussian_merge(first: Array, second: Array) -> Array: ...
-def gaussian_fit(statistics: Array, smoothing: float) -> tuple[Array, Array, float]: ...
-def gaussian_joint(
+def gaussian_normals(statistics: Array, smoothing: float) -> Normals: ...
+def gaussian_joint_log_proba(
     x: Array, means: Array, variances: Array, log_priors: Array, runner: Runner
 ) -> Array: ...
-def count_statistics(
-    batch: _Parts, event: str | float | None, runner: Runner
-) -> tuple[Array, Array]: ...
-def complement_weights(counts: Array, alphas: Array, norm: bool) -> Array: ...
+def count_statistics(batch: BatchArrays, event: EventModel, runner: Runner) -> BatchStatistics: ...
+def complement_weights(counts: Array, alphas: Array, *, norm: bool) -> Array: ...
 def bernoulli_log_probabilities(sums: Array, class_totals: Array, alphas: Array) -> Array: ...
-def count_joint(
-    x: CoreTable, event: str | float | None, logs: Array, log_priors: Array, runner: Runner
+def count_joint_log_proba(
+    x: CoreTable, event: EventModel, log_probs: Array, log_priors: Array, runner: Runner
 ) -> Array: ...
-def category_levels(x: Array, weights: Array | None, runner: Runner) -> list[Array]: ...
-def category_statistics(
-    batch: _Parts, levels: _Parts, pairs: bool, runner: Runner
-) -> tuple[Array, Array]: ...
-def category_joint(
-    x: Array, levels: _Parts, logs: Array, log_priors: Array, runner: Runner
+def find_categories(x: Array, weights: Array | None, runner: Runner) -> list[Array]: ...
+def categorical_statistics(
+    batch: BatchArrays, categories: CategoryArrays, runner: Runner
+) -> BatchStatistics: ...
+def categorical_joint_log_proba(
+    x: Array, categories: CategoryArrays, log_probs: Array, log_priors: Array, runner: Runner
 ) -> Array: ...
-def aode_fit(
-    pairs: Array, levels: _Parts, n_classes: int, alpha: float, least: float, runner: Runner
-) -> tuple[Array, Array]: ...
-def aode_joint(
-    x: Array, levels: _Parts, logs: Array, parents: Array, log_priors: Array, runner: Runner
+def aode_statistics(
+    batch: BatchArrays, categories: CategoryArrays, runner: Runner
+) -> BatchStatistics: ...
+def aode_conditionals(
+    pairs: Array,
+    categories: CategoryArrays,
+    n_classes: int,
+    alpha: float,
+    min_parent_count: float,
+    runner: Runner,
+) -> Conditionals: ...
+def aode_joint_log_proba(
+    x: Array,
+    categories: CategoryArrays,
+    log_probs: Array,
+    is_parent: Array,
+    log_priors: Array,
+    runner: Runner,
 ) -> Array: ...

@@ -1,7 +1,23 @@
-from typing import Any
+from typing import TypedDict, type_check_only
 
 from mlrs._input import Array
 
-def cells_as_numbers(cells: Array) -> tuple[Array, bool, bool] | None: ...
-def cells_factorize(cells: Array) -> tuple[Array, list[Any]]: ...
-def cells_parse(cells: list[Any]) -> tuple[Array, Array]: ...
+@type_check_only
+class NumericCells(TypedDict):
+    values: Array
+    has_boolean: bool
+    has_number: bool
+
+@type_check_only
+class Factorized(TypedDict):
+    codes: Array
+    uniques: list[object]
+
+@type_check_only
+class ParsedCells(TypedDict):
+    contents: Array
+    numbers: Array
+
+def as_numbers(cells: Array) -> NumericCells | None: ...
+def factorize(cells: Array) -> Factorized: ...
+def parse(cells: list[object]) -> ParsedCells: ...

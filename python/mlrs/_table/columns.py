@@ -59,7 +59,9 @@ class Dictionary:
 
     @cached_property
     def parsed(self) -> Parsed:
-        contents, numbers = _core.table.cells_parse(self.values)
+        parsed = _core.table.parse(self.values)
+        contents = parsed["contents"]
+        numbers = parsed["numbers"]
         found = list(self.values)
         is_text = (contents == Content.WORD) | (contents == Content.NUMERIC_TEXT)
         for index in np.flatnonzero(~is_text).tolist():
@@ -81,7 +83,7 @@ class Dictionary:
         return self
 
     def spread(self, numbers: Array) -> Array:
-        """From a number for each distinct value to one for each row."""
+        """Expands a number for each distinct value into one for each row."""
         return np.append(numbers, np.nan).take(self.codes)
 
 
@@ -133,39 +135,43 @@ def _parse_level(level: Any) -> tuple[Content, float]:
     if level is None:
         return Content.MISSING, np.nan
     if kind == "text":
-        text = str(spelt) if type(spelt := levels.meaning(level)) in (int, float) else spelt
-        contents, numbers = _core.table.cells_parse([text])
-        is_plain = contents[0] in (Content.NUMERIC_TEXT, Content.MISSING)
-        return (Content(contents[0]), numbers[0]) if is_plain else (Content.WORD, np.nan)
+        meaning = levels.meaning(level)
+        text = str(meaning) if type(meaning) in (int, float) else meaning
+        parsed = _core.table.parse([text])
+        content = Content(parsed["contents"][0])
+        if content in (Content.NUMERIC_TEXT, Content.MISSING):
+            return content, parsed["numbers"][0]
+        return Content.WORD, np.nan
     if kind == "number":
-        # Text has no limit on size, so a whole number past the range of floats becomes infinite.
-        return (
-            (Content.BOOLEAN, level) if type(level) is bool else (Content.NUMBER, float(str(level)))
-        )
+        if type(level) is bool:
+            return Content.BOOLEAN, level
+        # By way of text, an integer past the range of floats becomes infinite and does not raise.
+        return Content.NUMBER, float(str(level))
     if kind == "other":
         return Content.OTHER, np.nan
     return _BY_FAMILY[kind], times.seconds(np.array([times.as_numpy(level)]))[0]
 
 
 def of_cells(cells: list[Any]) -> Column:
-    """From Python objects of any types."""
+    """A column of Python objects of any types."""
     return _of_objects(np.fromiter(cells, object, len(cells)))
 
 
 def _of_objects(cells: Array) -> Column:
-    if (found := _core.table.cells_as_numbers(cells)) is not None:
-        values, has_boolean, has_number = found
-        is_boolean = has_boolean and not has_number
+    if (numeric := _core.table.as_numbers(cells)) is not None:
+        values = numeric["values"]
+        is_boolean = numeric["has_boolean"] and not numeric["has_number"]
         return Typed(values == 1, np.isnan(values)) if is_boolean else Typed(values)
     try:
-        return Dictionary(*_core.table.cells_factorize(cells))
+        factorized = _core.table.factorize(cells)
     except TypeError as error:
-        why = f"Each cell of the argument must be a string or a number: {error}"
-        raise TypeError(why) from None
+        message = f"Each cell of the argument must be a string or a number: {error}"
+        raise TypeError(message) from None
+    return Dictionary(factorized["codes"], factorized["uniques"])
 
 
 def of_array(array: Array) -> Column:
-    """From a vector of any dtype, which may be masked."""
+    """A column from a vector of any dtype, which may be masked."""
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     if array.dtype.kind == "O" and type(array) is np.ndarray:

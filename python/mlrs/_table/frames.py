@@ -12,7 +12,8 @@ from mlrs._table.columns import Column, Dictionary, Typed
 
 
 def column(series: nw.Series[Any]) -> Column:
-    dtype, native = series.dtype, series.to_native()
+    dtype = series.dtype
+    native = series.to_native()
     if isinstance(getattr(native, "dtype", None), np.dtype):
         return columns.of_array(native.to_numpy())
     if dtype in (nw.String, nw.Categorical, nw.Enum):

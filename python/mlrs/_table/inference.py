@@ -80,7 +80,7 @@ def infer(survey: Survey, policy: Policy, names: list[str] | None, known: Schema
     kinds: dict[int, Kind] = {}
     # The columns that are categories unless their values say otherwise, and the levels so far.
     pending: dict[int, Levels | None] = {}
-    for index, held in enumerate(contents):
+    for index, column_contents in enumerate(contents):
         before = "empty" if known is None else known.kind(index)
         if isinstance(before, Levels):
             pending[index] = before
@@ -88,18 +88,18 @@ def infer(survey: Survey, policy: Policy, names: list[str] | None, known: Schema
             kinds[index] = before
         elif is_listed[index]:
             pending[index] = Levels([])
-        elif policy.is_auto and _may_be_categories(held, policy):
+        elif policy.is_auto and _may_be_categories(column_contents, policy):
             pending[index] = None
         else:
-            kinds[index] = _kind_of(held, policy)
+            kinds[index] = _kind_of(column_contents, policy)
 
     distinct = survey.distinct(list(pending))
-    for (index, so_far), values in zip(pending.items(), distinct, strict=True):
-        if so_far is None and _are_measurements(values, contents[index], labels[index]):
+    for (index, known_levels), values in zip(pending.items(), distinct, strict=True):
+        if known_levels is None and _are_measurements(values, contents[index], labels[index]):
             continue
         # Infinity is no level. It is read as itself, and refused with its row.
         values -= {math.inf, -math.inf}
-        kinds[index] = (so_far or Levels([])).extended(values)
+        kinds[index] = (known_levels or Levels([])).extended(values)
         if Content.WORD in contents[index]:
             _warn_if_nearly_unique(len(values), survey.n_rows, labels[index])
     others: dict[int, Kind] = {i: kinds[i] for i in sorted(kinds) if kinds[i] != "number"}
@@ -108,11 +108,15 @@ def infer(survey: Survey, policy: Policy, names: list[str] | None, known: Schema
 
 def _listed(policy: Policy, contents: list[Contents], names: list[str] | None) -> list[bool]:
     """Whether the user has made each column categorical, by its dtype or by a list."""
-    choice, width = policy.choice, len(contents)
+    choice = policy.choice
+    width = len(contents)
     if choice is None:
         return [False] * width
     if isinstance(choice, str):
-        return [choice == EVERY or Content.CATEGORICAL in held for held in contents]
+        return [
+            choice == EVERY or Content.CATEGORICAL in column_contents
+            for column_contents in contents
+        ]
     listed = np.asarray(choice)
     if listed.dtype.kind == "b":
         if listed.shape != (width,):
@@ -129,40 +133,40 @@ def _listed(policy: Policy, contents: list[Contents], names: list[str] | None) -
     return [item in wanted for item in columns] or [False] * width
 
 
-def _may_be_categories(held: Contents, policy: Policy) -> bool:
-    if held & {Content.DATE, Content.DURATION}:
+def _may_be_categories(column_contents: Contents, policy: Policy) -> bool:
+    if column_contents & {Content.DATE, Content.DURATION}:
         return False
-    if held & {Content.WORD, Content.OTHER}:
+    if column_contents & {Content.WORD, Content.OTHER}:
         return True
-    if held == {Content.BOOLEAN}:
+    if column_contents == {Content.BOOLEAN}:
         return policy.takes_booleans
-    return Content.NUMERIC_TEXT in held and not policy.reads_digits
+    return Content.NUMERIC_TEXT in column_contents and not policy.reads_digits
 
 
-def _kind_of(held: Contents, policy: Policy) -> Kind:
+def _kind_of(column_contents: Contents, policy: Policy) -> Kind:
     """The kind of a column that is no category. Whatever else it holds fails when it is read."""
-    if Content.DATE in held:
+    if Content.DATE in column_contents:
         return "date"
-    if Content.DURATION in held:
+    if Content.DURATION in column_contents:
         return "duration"
-    return "number" if held or policy.choice is None else "empty"
+    return "number" if column_contents or policy.choice is None else "empty"
 
 
-def _are_measurements(values: set[Any], held: Contents, label: Any) -> bool:
+def _are_measurements(values: set[Any], column_contents: Contents, label: Any) -> bool:
     """Whether text is many numbers with fractions. Many numbers and a few words are an error."""
     if len(values) <= _MANY_NUMBERS:
         return False
     listed = list(values)
-    numbers = _core.table.cells_parse(listed)[1]
-    if held <= _NUMERIC:
+    numbers = _core.table.parse(listed)["numbers"]
+    if column_contents <= _NUMERIC:
         return bool((numbers % 1 > 0).any())
     unread = compress(listed, np.isnan(numbers).tolist())
     words = [value for value in unread if type(value) is str]
-    most_strays = _FEW_WORDS + len(listed) // 100
+    max_strays = _FEW_WORDS + len(listed) // 100
     n_strays = len(listed) - len(words) - np.count_nonzero(~np.isnan(numbers))
     for word in words:
         n_strays += not FORMATTED_NUMBER.fullmatch(word)
-        if n_strays > most_strays:
+        if n_strays > max_strays:
             return False
     if not words or len(listed) - n_strays <= _MANY_NUMBERS:
         return False

@@ -145,8 +145,8 @@ def family(value: Any) -> Family:
     return "other"
 
 
-def _key(value: Any) -> Hashable:
-    """What the `meaning`s that are plainly one value have in common."""
+def _match_key(value: Any) -> Hashable:
+    """A key that is equal for any two `meaning`s that are plainly the same value."""
     kind = family(value)
     if kind in ("date", "duration"):
         scalar = times.as_numpy(value)
@@ -159,12 +159,12 @@ def _key(value: Any) -> Hashable:
     return value  # type: ignore[no-any-return]
 
 
-def _rank(level: Any) -> tuple[Any, ...]:
+def _sort_key(level: Any) -> tuple[Any, ...]:
     kind = family(level)
     if isinstance(level, Interval):
-        return 3, _rank(level.left), _rank(level.right), level.closed
+        return 3, _sort_key(level.left), _sort_key(level.right), level.closed
     if kind in ("date", "duration"):
-        return 2, _key(level)
+        return 2, _match_key(level)
     if kind == "text":
         return 1, folded(level), repr(level)
     return (0, level) if kind == "number" else (4, repr(level))
@@ -173,13 +173,13 @@ def _rank(level: Any) -> tuple[Any, ...]:
 def ordered(levels: Collection[Any]) -> list[Any]:
     """Numbers first, then text without regard to case or outer spaces, and then the rest.
 
-    So neither a container's own order matters, nor how a column was typed.
+    The order depends neither on the container nor on how the column was typed.
     """
     if set(map(type, levels)) == {str} and all(map(str.isascii, levels)):
         exact = sorted(levels)
         keys = list(map(str.lower, map(str.strip, exact)))
         return list(map(exact.__getitem__, sorted(range(len(keys)), key=keys.__getitem__)))
-    return sorted(levels, key=_rank)
+    return sorted(levels, key=_sort_key)
 
 
 def _without_spaced_copies(texts: set[str]) -> set[str]:
@@ -236,7 +236,7 @@ class Levels:
         if level in self.codes:
             return self.codes[level]
         spelt = meaning(level)
-        candidates = self._by_key.get(_key(spelt), [])
+        candidates = self._codes_by_match_key.get(_match_key(spelt), [])
         if len(candidates) > 1 and isinstance(level, str):
             # Letter case may tell them apart.
             candidates = [c for c in candidates if str(self.values[c]).strip() == level.strip()]
@@ -292,13 +292,13 @@ class Levels:
         return list(map(meaning, self.values))
 
     @cached_property
-    def _by_key(self) -> dict[Hashable, list[int]]:
+    def _codes_by_match_key(self) -> dict[Hashable, list[int]]:
         codes: dict[Hashable, list[int]] = {}
         for code, spelt in enumerate(self._meanings):
-            codes.setdefault(_key(spelt), []).append(code)
+            codes.setdefault(_match_key(spelt), []).append(code)
         return codes
 
     @cached_property
     def _families(self) -> tuple[set[Family], set[Family]]:
-        """Those of the levels as they are, and those of what they spell."""
+        """The families of the levels themselves, and the families of their meanings."""
         return set(map(family, self.values)), set(map(family, self._meanings))

@@ -12,7 +12,7 @@ import numpy as np
 from mlrs._checks import warn
 from mlrs._table.sources import Source
 
-_MOST_LISTED = 5
+_MAX_LISTED = 5
 
 
 def of(source: Source) -> list[str] | None:
@@ -70,12 +70,12 @@ def check(estimator: Any, source: Source, expected: list[str] | None) -> None:
 
 def _difference(names: list[str], expected: list[str]) -> str:
     def listing(title: str, some: set[str]) -> str:
-        shown = sorted(some)[:_MOST_LISTED] + ["..."] * (len(some) > _MOST_LISTED)
+        shown = sorted(some)[:_MAX_LISTED] + ["..."] * (len(some) > _MAX_LISTED)
         return title + "".join(f"- {name}\n" for name in shown) if some else ""
 
     unseen = listing("Feature names unseen at fit time:\n", set(names) - set(expected))
     absent = listing(
         "Feature names seen at fit time, yet now missing:\n", set(expected) - set(names)
     )
-    why = unseen + absent or "Feature names must be in the same order as they were in fit.\n"
-    return f"The feature names should match those that were passed during fit.\n{why}"
+    details = unseen + absent or "Feature names must be in the same order as they were in fit.\n"
+    return f"The feature names should match those that were passed during fit.\n{details}"

@@ -27,9 +27,9 @@ _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _CSR = (sparse.csr_array, sparse.csr_matrix)
 
 #: With fewer values, NumPy has transposed a table before the core is called.
-_LARGE = 20_000
+_MIN_SIZE_FOR_CORE_TRANSPOSE = 20_000
 #: Up to this many rows, reading the cells takes less time than opening the columns.
-_FEW_ROWS = 16
+_MAX_ROWS_READ_BY_CELL = 16
 
 
 def schema_of(estimator: Any) -> Schema:
@@ -61,7 +61,7 @@ def samples(estimator: Any, X: Table, *, reset: bool, accept_sparse: bool = True
     estimator.n_features_in_ = X.shape[1]
     for name in "feature_names_in_", "_schema":
         estimator.__dict__.pop(name, None)
-    return _by_rows(X) if isinstance(X, np.ndarray) else X
+    return _c_ordered(X) if isinstance(X, np.ndarray) else X
 
 
 def _is_borrowable(X: Table, accept_sparse: bool) -> bool:
@@ -116,7 +116,7 @@ def read(
         and "feature_names_in_" not in state
         and schema.is_numeric
     ):
-        return _by_rows(X) if isinstance(X, np.ndarray) else X
+        return _c_ordered(X) if isinstance(X, np.ndarray) else X
     source, labels = open_for(estimator, X, reset=False)
     # A bare array of floats may be the model's own, such as its centres. Its times are seconds.
     is_encoded = _is_borrowable(X, accept_sparse) and not schema.has_categories
@@ -138,19 +138,20 @@ def open_for(estimator: Any, X: Table, *, reset: bool) -> tuple[Source, list[str
 
 
 class LocalSurvey:
-    """The `Survey` of a table that is at hand."""
+    """The `Survey` of a table in this process."""
 
     def __init__(self, source: Source) -> None:
-        self.source, self.n_rows = source, source.shape[0]
+        self.source = source
+        self.n_rows = source.shape[0]
 
     def contents(self) -> list[Contents]:
-        found = []
+        contents = []
         for index, column in enumerate(self.source.columns):
             try:
-                found.append(column.contents())
+                contents.append(column.contents())
             except (TypeError, ValueError) as error:
                 raise self.source.located(error, index) from None
-        return found
+        return contents
 
     def distinct(self, indices: list[int]) -> list[set[Any]]:
         return [self.source.columns[index].distinct() for index in indices]
@@ -160,17 +161,17 @@ def _as_floats(numbers: Table, accept_sparse: bool) -> Table:
     """A table of plain numbers as floats, in C order or as CSR."""
     dtype = np.float32 if numbers.dtype.char == "f" else np.float64
     if isinstance(numbers, np.ndarray) and numbers.dtype.kind != "c":
-        return _by_rows(np.asarray(numbers, dtype))
+        return _c_ordered(np.asarray(numbers, dtype))
     if accept_sparse and type(numbers) in _CSR and numbers.dtype in _FLOATS:
         return numbers
     formats = "csr" if accept_sparse else False
     return check_array(numbers, accept_sparse=formats, dtype=dtype, ensure_all_finite=False)
 
 
-def _by_rows(X: Array) -> Array:
-    """Floats in C order. The core turns columns into rows faster than NumPy."""
+def _c_ordered(X: Array) -> Array:
+    """Floats in C order. The core transposes a large array faster than NumPy."""
     flags = X.flags
-    if flags.fnc and flags.aligned and X.size >= _LARGE:
+    if flags.fnc and flags.aligned and X.size >= _MIN_SIZE_FOR_CORE_TRANSPOSE:
         return _core.transposed(X.T, runner())
     return _input.contiguous(X)
 
@@ -179,8 +180,8 @@ def _with_empty_columns(X: Table, known: Schema | None) -> Schema:
     """The schema of plain numbers: which columns have had no value so far."""
     if sparse.issparse(X):
         return NUMBERS
-    in_doubt = np.flatnonzero(np.isnan(X[0])).tolist() if known is None else known.kinds
-    return Schema({index: "empty" for index in in_doubt if np.isnan(X[:, index]).all()})
+    candidates = np.flatnonzero(np.isnan(X[0])).tolist() if known is None else known.kinds
+    return Schema({index: "empty" for index in candidates if np.isnan(X[:, index]).all()})
 
 
 def _encode(
@@ -190,7 +191,7 @@ def _encode(
     refuses_unseen: bool = False,
     name: str = "X",
 ) -> Array:
-    is_short = source.shape[0] <= _FEW_ROWS and not schema.is_numeric
+    is_short = source.shape[0] <= _MAX_ROWS_READ_BY_CELL and not schema.is_numeric
     if is_short and (rows := source.rows()) is not None:
         try:
             return np.array(
@@ -211,7 +212,7 @@ def _encode(
             raise ValueError(f"Column {label!r} of {name} {error}") from None
         except (TypeError, ValueError) as error:
             raise source.located(error, index) from None
-    return _by_rows(X)
+    return _c_ordered(X)
 
 
 def _checked(estimator: Any, X: Table, labels: list[str] | None) -> Table:

@@ -22,17 +22,18 @@ from mlrs._table.levels import AMBIGUOUS, UNSEEN, Levels
 #: A category is its `Levels`. An empty column had no value, and a later batch may give it a kind.
 Kind: TypeAlias = Literal["number", "date", "duration", "empty"] | Levels
 
-_TAKES = {
+#: The contents that each kind of column reads without parsing text.
+_ACCEPTED_CONTENTS = {
     "number": (Content.NUMBER, Content.BOOLEAN, Content.NUMERIC_TEXT),
     "date": (Content.DATE,),
     "duration": (Content.DURATION,),
 }
-_MOST_SHOWN = 5
+_MAX_SHOWN = 5
 _NUMPY_NUMBERS = frozenset(np.dtype(code).type for code in "?bhilqBHILQefd")
 
 
 class ColumnError(ValueError):
-    """What is wrong with a column, for a caller that knows its name to put after that."""
+    """A fault in a column. The caller puts the column's name before the message."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ class Schema:
         if kind == "empty":
             return np.full(len(column), np.nan)
         if isinstance(column, Typed):
-            if column.contents() <= set(_TAKES[kind]):
+            if column.contents() <= set(_ACCEPTED_CONTENTS[kind]):
                 return column.numbers()
             if self.counts_time and column.values.dtype.kind in "Mm":
                 return np.where(np.isnat(column.values), np.nan, column.values.view(np.int64))
@@ -150,33 +151,32 @@ NUMBERS = Schema()
 
 
 def listing(values: Sequence[Any]) -> str:
-    """Some values for a message."""
-    shown = [
-        text if len(text := repr(v)) <= 40 else f"{text[:36]}..." for v in values[:_MOST_SHOWN]
-    ]
+    """The first few values, shortened for an error message."""
+    shown = [text if len(text := repr(v)) <= 40 else f"{text[:36]}..." for v in values[:_MAX_SHOWN]]
     more = len(values) - len(shown)
     return ", ".join(shown) + (f" and {more:,} more" if more else "")
 
 
 def _codes(column: Dictionary, known: Levels, refuses_unseen: bool) -> Array:
+    """Each row's code among the `known` levels, or NaN if it is missing or unseen."""
     codes = np.fromiter(map(known.codes.get, column.values, repeat(UNSEEN)), np.float64)
     is_new = codes == UNSEEN
     if not is_new.any():
         return column.spread(codes)
-    found, contents, numbers = column.parsed
+    parsed_levels, contents, numbers = column.parsed
     codes[is_new & (contents == Content.MISSING)] = np.nan
     for index in np.flatnonzero(codes == UNSEEN).tolist():
-        is_infinite = type(found[index]) is float and math.isinf(numbers[index])
-        codes[index] = math.inf if is_infinite else known.match(found[index])
+        is_infinite = type(parsed_levels[index]) is float and math.isinf(numbers[index])
+        codes[index] = math.inf if is_infinite else known.match(parsed_levels[index])
 
     # A stray of another type is unseen, but a column that has nothing else has changed its type.
     is_unread = codes == AMBIGUOUS if (codes >= UNSEEN).any() else codes < UNSEEN
-    if unread := list(compress(found, is_unread)):
+    if unread := list(compress(parsed_levels, is_unread)):
         raise ColumnError(
             f"had levels such as {listing(known.values[:3])} in the fit, and now holds "
             f"{listing(unread)}, of another type or spelling. Pass it as it was in the fit."
         )
-    if refuses_unseen and (unseen := list(compress(found, codes < 0))):
+    if refuses_unseen and (unseen := list(compress(parsed_levels, codes < 0))):
         raise ColumnError(
             f"has unknown categories, which handle_unknown='error' refuses: {listing(unseen)}."
         )
@@ -185,20 +185,21 @@ def _codes(column: Dictionary, known: Levels, refuses_unseen: bool) -> Array:
 
 
 def _numbers(column: Dictionary, kind: str) -> Array:
-    found, contents, numbers = column.parsed
+    """Each row's number, or its seconds if the `kind` is a date or a duration."""
+    parsed_levels, contents, numbers = column.parsed
     numbers = numbers.copy()
-    is_taken = np.zeros(len(Content), bool)
-    is_taken[[Content.MISSING, *_TAKES[kind]]] = True
+    is_accepted = np.zeros(len(Content), bool)
+    is_accepted[[Content.MISSING, *_ACCEPTED_CONTENTS[kind]]] = True
     unread = []
-    for index in np.flatnonzero(~is_taken[contents]).tolist():
+    for index in np.flatnonzero(~is_accepted[contents]).tolist():
         # Text may spell a boolean, or a time.
-        spelt = levels.meaning(found[index])
-        if levels.family(spelt) != kind:
-            unread.append(found[index])
+        meaning = levels.meaning(parsed_levels[index])
+        if levels.family(meaning) != kind:
+            unread.append(parsed_levels[index])
         elif kind != "number":
-            numbers[index] = times.seconds(np.array([times.as_numpy(spelt)]))[0]
+            numbers[index] = times.seconds(np.array([times.as_numpy(meaning)]))[0]
         else:
-            numbers[index] = spelt
+            numbers[index] = meaning
     if not unread:
         return column.spread(numbers)
     if kind != "number":

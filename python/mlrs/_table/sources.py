@@ -73,7 +73,8 @@ class Source:
 
 class _Sparse(Source):
     def __init__(self, matrix: Table) -> None:
-        self.matrix, self.shape = matrix, matrix.shape
+        self.matrix = matrix
+        self.shape = matrix.shape
 
     def _numbers(self) -> Table:
         return self.matrix
@@ -88,16 +89,18 @@ class _Sparse(Source):
 
 class _Array(Source):
     def __init__(self, array: Array, labels: list[Any] | None = None) -> None:
-        self.array, self.labels, self.shape = array, labels, array.shape
+        self.array = array
+        self.labels = labels
+        self.shape = array.shape
 
     def _numbers(self) -> Array | None:
         if self.array.dtype.kind in "biufc":
             return None if np.ma.is_masked(self.array) else np.ma.getdata(self.array)
         is_objects = self.array.dtype.kind == "O" and type(self.array) is np.ndarray
         if is_objects and isinstance(self.array.item(0), int | float):
-            found = _core.table.cells_as_numbers(self.array.ravel())
-            if found is not None and not found[1]:
-                return found[0].reshape(self.shape)
+            numeric = _core.table.as_numbers(self.array.ravel())
+            if numeric is not None and not numeric["has_boolean"]:
+                return numeric["values"].reshape(self.shape)
         return None
 
     def rows(self) -> list[Sequence[Any]] | None:
@@ -117,7 +120,8 @@ class _Vectors(Source):
         lengths = {label: len(vector) for label, vector in vectors.items()}
         if len(set(lengths.values())) > 1:
             raise ValueError(f"The columns of X have different lengths: {lengths}.")
-        self.vectors, self.labels = list(vectors.values()), list(vectors)
+        self.vectors = list(vectors.values())
+        self.labels = list(vectors)
         self.shape = max(lengths.values(), default=0), len(vectors)
 
     def _columns(self) -> Iterable[Column]:
@@ -126,7 +130,9 @@ class _Vectors(Source):
 
 class _Frame(Source):
     def __init__(self, frame: nw.DataFrame[Any]) -> None:
-        self.frame, self.labels, self.shape = frame, frame.columns, frame.shape
+        self.frame = frame
+        self.labels = frame.columns
+        self.shape = frame.shape
 
     def _numbers(self) -> Array | None:
         dtypes = set(self.frame.schema.values())
@@ -145,7 +151,9 @@ class _Pandas(Source):
     """pandas keeps columns in blocks, and a series of each takes longer than a prediction."""
 
     def __init__(self, frame: Any) -> None:
-        self.frame, self.labels, self.shape = frame, frame.columns.tolist(), frame.shape
+        self.frame = frame
+        self.labels = frame.columns.tolist()
+        self.shape = frame.shape
 
     def _numbers(self) -> Table | None:
         dtypes = set(self.frame.dtypes.tolist())

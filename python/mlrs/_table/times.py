@@ -39,11 +39,11 @@ def seconds(values: Array) -> Array:
     if unit in _PER_SECOND:
         counts = values.astype(f"{kind}8[{unit}]", copy=False).view(np.int64)
         whole, fraction = np.divmod(counts, _PER_SECOND[unit])
-        found: Array = whole + fraction / _PER_SECOND[unit]
+        converted: Array = whole + fraction / _PER_SECOND[unit]
     else:
-        found = values.astype(f"{kind}8[s]").view(np.int64).astype(np.float64)
-    found[np.isnat(values)] = np.nan
-    return found
+        converted = values.astype(f"{kind}8[s]").view(np.int64).astype(np.float64)
+    converted[np.isnat(values)] = np.nan
+    return converted
 
 
 def as_text(count: float) -> str:
@@ -66,13 +66,13 @@ def plain(value: Instant | Duration) -> Instant | Duration:
     """The standard library's object for a time, or NumPy's if that would lose nanoseconds."""
     scalar = as_numpy(value)
     in_microseconds = scalar.astype(f"{scalar.dtype.kind}8[us]")
-    found = in_microseconds.item()
-    if in_microseconds != scalar or isinstance(found, int):
+    converted = in_microseconds.item()
+    if in_microseconds != scalar or isinstance(converted, int):
         return scalar  # type: ignore[no-any-return]
     if type(value) is date:
         return value
     has_zone = getattr(value, "tzinfo", None) is not None
-    return found.replace(tzinfo=UTC) if has_zone else found  # type: ignore[no-any-return]
+    return converted.replace(tzinfo=UTC) if has_zone else converted  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,9 @@ def _date(match: re.Match[str]) -> datetime | AmbiguousDate | None:
         (month,) = (number for number, full in enumerate(_MONTHS, 1) if full.startswith(name))
         day, year = sorted((part for part in parts if part != name), key=len)
     elif len(parts[0]) == 4:
-        year, month, day = parts[0], int(parts[1]), parts[2]
+        year = parts[0]
+        month = int(parts[1])
+        day = parts[2]
     elif len(parts[2]) == 4 or "/" in match[0]:
         return AmbiguousDate(int(parts[0]), int(parts[1]), int(parts[2]), clock)
     else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -16,22 +16,29 @@ from mlrs._estimator.state import (
     Declaration,
     Field,
 )
-from mlrs._input import Array, Table
+from mlrs._input import Array, CoreTable, Table
 from mlrs._runtime import runner
-from mlrs.naive_bayes._partitioned import BayesFit
+from mlrs.naive_bayes._partitioned import BayesFit, Summary
 
-_LEAST_ALPHA = 1e-10
+if TYPE_CHECKING:
+    from mlrs._core.bayes import BatchArrays
+
+_MIN_ALPHA = 1e-10
 
 PRIOR_RULES = {"fit_prior": rules.BOOL, "class_prior": rules.ARRAY | rules.NONE}
 
 
 class Batch(NamedTuple):
-    """Labelled rows, as the core takes them."""
+    """Training rows, with the index of each one's class."""
 
     X: Any
     codes: Array
     n_classes: int
     weights: Array | None
+
+    def to_core(self, x: CoreTable) -> BatchArrays:
+        """The batch as the core takes it, with `x` as its rows."""
+        return {"x": x, "labels": self.codes, "n_classes": self.n_classes, "weights": self.weights}
 
 
 class NaiveBayes(ClassifierMixin, Estimator):
@@ -52,21 +59,21 @@ class NaiveBayes(ClassifierMixin, Estimator):
         return tags
 
     def _read(self, X: Table, *, reset: bool) -> Any:
-        """Training data, in the form that `_summarise` takes. It has a `shape`."""
+        """Training data, in the form that `_summarize` takes. It has a `shape`."""
         return _table.samples(self, X, reset=reset, accept_sparse=self._takes_sparse)
 
-    def _summarise(self, batch: Batch) -> tuple[Any, Array]:
+    def _summarize(self, batch: Batch) -> Summary:
         """The statistics of some rows, and the total weight of each class."""
         raise NotImplementedError
 
     def _merge(self, first: Any, second: Any) -> Any:
         return first + second
 
-    def _derive(self) -> None:
-        """Sets the parameters."""
+    def _update_parameters(self) -> None:
+        """Sets the fitted attributes from the sufficient statistics."""
         raise NotImplementedError
 
-    def _joint(self, X: Table) -> Array:
+    def _joint_log_proba(self, X: Table) -> Array:
         raise NotImplementedError
 
     def _log_priors(self) -> Array:
@@ -94,10 +101,10 @@ class NaiveBayes(ClassifierMixin, Estimator):
         """
         X = self._read(X, reset=True)
         self.classes_, codes = _input.encode_labels(_input.targets(self, y, X.shape[0], dtype=None))
-        self._statistics, self.class_count_ = self._count(X, codes, sample_weight)
+        self._statistics, self.class_count_ = self._batch_statistics(X, codes, sample_weight)
         if not self.class_count_.any():
             raise ValueError(_input.NO_WEIGHT)
-        self._derive()
+        self._update_parameters()
         return self
 
     @fitting
@@ -136,28 +143,26 @@ class NaiveBayes(ClassifierMixin, Estimator):
         is_first = _input.declare_classes(self, classes)
         X = self._read(X, reset=is_first)
         codes = _input.known_labels(_input.targets(self, y, X.shape[0], dtype=None), self.classes_)
-        statistics, totals = self._count(X, codes, sample_weight)
+        statistics, totals = self._batch_statistics(X, codes, sample_weight)
         if is_first:
-            self._statistics, self.class_count_ = statistics, totals
+            self._statistics = statistics
+            self.class_count_ = totals
         else:
-            self._absorb(statistics, totals)
-        self._derive()
+            self._statistics = self._merge(self._statistics, statistics)
+            self.class_count_ = self.class_count_ + totals
+        self._update_parameters()
         return self
 
-    def _count(self, X: Any, codes: Array, sample_weight: Any) -> tuple[Any, Array]:
+    def _batch_statistics(self, X: Any, codes: Array, sample_weight: Any) -> Summary:
         weights = _input.sample_weights(sample_weight, X.shape[0])
-        return self._summarise(Batch(X, codes, len(self.classes_), weights))
-
-    def _absorb(self, statistics: Any, totals: Array) -> None:
-        self._statistics = self._merge(self._statistics, statistics)
-        self.class_count_ = self.class_count_ + totals
+        return self._summarize(Batch(X, codes, len(self.classes_), weights))
 
     def _priors(self, given: Any, *, from_counts: bool = True) -> Array:
-        """The probability of each class: as `given`, or else from the counts, or else even."""
+        """The probability of each class: as `given`, or else from the counts, or else uniform."""
         counts = self.class_count_
         if given is None:
-            shares = counts if from_counts and counts.any() else np.ones(len(counts))
-            return _input.contiguous(shares / shares.sum())
+            weights = counts if from_counts and counts.any() else np.ones(len(counts))
+            return _input.contiguous(weights / weights.sum())
         priors = np.array(given, dtype=np.float64)
         if priors.shape != counts.shape:
             raise ValueError("Number of priors must match number of classes.")
@@ -165,7 +170,7 @@ class NaiveBayes(ClassifierMixin, Estimator):
             raise ValueError(f"Priors must be non-negative, finite and not all zero. Got {given}.")
         return priors
 
-    def _derive_log_priors(self) -> None:
+    def _update_log_priors(self) -> None:
         self.class_log_prior_ = log(self._priors(self.class_prior, from_counts=self.fit_prior))
 
     def _alphas(self) -> Array:
@@ -178,10 +183,10 @@ class NaiveBayes(ClassifierMixin, Estimator):
             )
         if not (np.isfinite(alphas) & (alphas >= 0)).all():
             raise ValueError("All values in alpha must be greater than 0, or 0, and finite.")
-        if alphas.min() < _LEAST_ALPHA and not getattr(self, "force_alpha", True):
+        if alphas.min() < _MIN_ALPHA and not getattr(self, "force_alpha", True):
             advice = "Use `force_alpha=True` to keep alpha unchanged."
-            warn(f"alpha too small, setting alpha = {_LEAST_ALPHA:.1e}. {advice}", UserWarning)
-            alphas = alphas.clip(_LEAST_ALPHA)
+            warn(f"alpha too small, setting alpha = {_MIN_ALPHA:.1e}. {advice}", UserWarning)
+            alphas = alphas.clip(_MIN_ALPHA)
         return alphas
 
     def predict_joint_log_proba(self, X: Table) -> Array:
@@ -202,7 +207,7 @@ class NaiveBayes(ClassifierMixin, Estimator):
             ``log P(class) + log P(x | class)``, in the order of `classes_`.
         """
         self._check_fitted("classes_")
-        return self._joint(X)
+        return self._joint_log_proba(X)
 
     def predict(self, X: Table) -> Array:
         """Predict the class with the highest posterior probability.
@@ -220,7 +225,7 @@ class NaiveBayes(ClassifierMixin, Estimator):
         """
         joint = self.predict_joint_log_proba(X)
         classes: Array = self.classes_
-        return classes.take(_core.bayes.bayes_winners(joint, self._log_priors()))
+        return classes.take(_core.bayes.predict_classes(joint, self._log_priors()))
 
     def predict_proba(self, X: Table) -> Array:
         """Compute the posterior probability of each class, ``P(class | x)``.
@@ -239,7 +244,7 @@ class NaiveBayes(ClassifierMixin, Estimator):
             A column for each class, in the order of `classes_`. Each row sums to 1.
         """
         joint = self.predict_joint_log_proba(X)
-        return _core.bayes.bayes_posteriors(joint, self._log_priors(), False, runner())
+        return _core.bayes.posteriors(joint, self._log_priors(), runner(), logarithms=False)
 
     def predict_log_proba(self, X: Table) -> Array:
         """Compute the log of the posterior probability of each class.
@@ -256,11 +261,11 @@ class NaiveBayes(ClassifierMixin, Estimator):
             The natural logarithm of each probability, in the order of `classes_`.
         """
         joint = self.predict_joint_log_proba(X)
-        return _core.bayes.bayes_posteriors(joint, self._log_priors(), True, runner())
+        return _core.bayes.posteriors(joint, self._log_priors(), runner(), logarithms=True)
 
 
 def log(priors: Array) -> Array:
-    """A prior of zero is -inf, and no cause for a warning."""
+    """The logarithms of priors, where that of zero is -inf and raises no warning."""
     with np.errstate(divide="ignore"):
-        logs: Array = np.log(priors)
-    return logs
+        log_priors: Array = np.log(priors)
+    return log_priors

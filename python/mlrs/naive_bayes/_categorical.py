@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
@@ -21,43 +21,46 @@ from mlrs._estimator.state import (
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs._table import names
-from mlrs.naive_bayes import _tally
+from mlrs.naive_bayes import _category_counts
 from mlrs.naive_bayes._base import PRIOR_RULES, Batch, NaiveBayes
-from mlrs.naive_bayes._partitioned import CategoryFit
-from mlrs.naive_bayes._tally import Categories, CoreLevels, Encoded, Tally
+from mlrs.naive_bayes._category_counts import Categories, CategoryCounts, EncodedTable
+from mlrs.naive_bayes._partitioned import CategoryFit, Summary
 
-#: A column with a greater number holds identifiers, and not codes counted from zero.
-_GREATEST_CODE = 2**20
+if TYPE_CHECKING:
+    from mlrs._core.bayes import CategoryArrays
+
+#: A column with a larger number holds identifiers, and not codes counted from zero.
+_MAX_CODE = 2**20
 
 
 def _categories(model: CategoryModel) -> list[Array]:
     """The levels of each categorical column, from the schema."""
     schema = _table.schema_of(model)
     columns = map(schema.levels, sorted(schema.kinds))
-    return [np.fromiter(own, object, len(own)) for own in columns if own is not None]
+    return [np.fromiter(levels, object, len(levels)) for levels in columns if levels is not None]
 
 
 def _n_categories(model: CategoryModel) -> Array:
     return np.array([len(column) for column in model.categories_], dtype=np.int64)
 
 
-def category_counts(model: CategoryModel, tally: Tally) -> list[Array]:
-    """`category_count_` from a saved tally, which need not have every one of the categories."""
+def category_counts(model: CategoryModel, counts: CategoryCounts) -> list[Array]:
+    """`category_count_` from saved counts, which need not have every one of the categories."""
     # This comes first, so that a small file cannot ask for a large table of zeros.
-    shapes = [(len(tally.counts), len(column)) for column in model.categories_]
-    is_sized = [logs.shape for logs in model.feature_log_prob_] == shapes
-    require(is_sized and tally.counts.ndim == 2, "feature_log_prob_")
-    return tally.over([column.tolist() for column in model.categories_]).by_column()
+    shapes = [(len(counts.counts), len(column)) for column in model.categories_]
+    is_sized = [log_probs.shape for log_probs in model.feature_log_prob_] == shapes
+    require(is_sized and counts.counts.ndim == 2, "feature_log_prob_")
+    return counts.reindexed([column.tolist() for column in model.categories_]).by_column()
 
 
 class CategoryModel(NaiveBayes):
-    """A model of a raw table, which has a `Tally`."""
+    """A model that reads raw tables, and counts their categories."""
 
     _saved: ClassVar[Declaration] = (
         Field(
             "statistics",
             source="_statistics",
-            codec=record("categories", "counts", build=Tally._make),
+            codec=record("categories", "counts", build=CategoryCounts._make),
         ),
         Field("class_log_prior", "n_classes"),
         Derived("categories_", _categories),
@@ -80,40 +83,41 @@ class CategoryModel(NaiveBayes):
         are_whole = all(isinstance(kind, _table.Levels) and kind.are_whole for kind in known)
         return source, are_whole and source.holds_exact_floats()
 
-    def _read(self, X: Table, *, reset: bool) -> Encoded:
+    def _read(self, X: Table, *, reset: bool) -> EncodedTable:
         X, is_plain = self._open(X, is_fitted=not reset)
         if not is_plain:
             return self._read_levels(X, reset=reset)
         table = _table.learn(
             self, X, _table.Policy(), known=None if reset else _table.NUMBERS, accept_sparse=False
         )
-        return Encoded(table, [None] * table.shape[1])
+        return EncodedTable(table, [None] * table.shape[1])
 
-    def _read_levels(self, X: Table, *, reset: bool) -> Encoded:
+    def _read_levels(self, X: Table, *, reset: bool) -> EncodedTable:
         known = None if reset else _table.schema_of(self)
         table = _table.learn(self, X, self._policy(), known=known, accept_sparse=False)
-        return Encoded(table, list(map(_table.schema_of(self).levels, range(table.shape[1]))))
+        return EncodedTable(table, list(map(_table.schema_of(self).levels, range(table.shape[1]))))
 
-    def _summarise(self, batch: Batch) -> tuple[Any, Array]:
-        return _tally.count(batch)
+    def _summarize(self, batch: Batch) -> Summary:
+        return _category_counts.count(batch)
 
     def _merge(self, first: Any, second: Any) -> Any:
-        return _tally.merged(first, second)
+        return _category_counts.merged(first, second)
 
-    def _list_categories(self, categories: Categories) -> None:
+    def _set_categories(self, categories: Categories) -> None:
         levels = map(_table.Levels, categories)
         schema = _table.schema_of(self)
         kinds = schema.kinds | dict(zip(self._categorical_columns(), levels, strict=True))
         _table.set_schema(self, replace(schema, kinds=kinds))
         self.categories_ = [np.fromiter(column, object, len(column)) for column in categories]
         self.n_categories_ = np.array([len(column) for column in categories], dtype=np.int64)
-        self._derive_log_priors()
+        self._update_log_priors()
 
-    def _derive_from(self, tally: Tally) -> None:
-        self._list_categories(tally.categories)
-        self.category_count_, alphas = tally.by_column(), self._alphas()
+    def _update_from_counts(self, counts: CategoryCounts) -> None:
+        self._set_categories(counts.categories)
+        self.category_count_ = counts.by_column()
+        alphas = self._alphas()
         self.feature_log_prob_ = [
-            _core.bayes.bayes_log_shares(c, alphas) for c in self.category_count_
+            _core.bayes.log_probabilities(column, alphas) for column in self.category_count_
         ]
 
     def _mark_categorical(self) -> None:
@@ -122,22 +126,26 @@ class CategoryModel(NaiveBayes):
     def _categorical_columns(self) -> list[int]:
         return list(range(self.n_features_in_))
 
-    def _codes(self) -> CoreLevels:
+    def _category_codes(self) -> CategoryArrays:
         """The categories as their codes."""
-        return _tally.for_core([np.arange(size) for size in self.n_categories_])
+        return _category_counts.to_core([np.arange(size) for size in self.n_categories_])
 
-    def _encode(self, X: Table) -> tuple[Array, CoreLevels]:
+    def _encode(self, X: Table) -> tuple[Array, CategoryArrays]:
         """X as numbers, and the numbers that its categories are."""
         X, is_plain = self._open(X, is_fitted=True)
         if not is_plain or self.handle_unknown == "error":
-            return _table.read(self, X, accept_sparse=False), self._codes()
+            return _table.read(self, X, accept_sparse=False), self._category_codes()
         table = _table.read(self, X, schema=_table.NUMBERS, accept_sparse=False)
         known = map(_table.schema_of(self).levels, range(table.shape[1]))
-        return table, _tally.for_core([levels.as_floats for levels in known if levels is not None])
+        return table, _category_counts.to_core(
+            [levels.as_floats for levels in known if levels is not None]
+        )
 
-    def _category_joint(self, table: Array, levels: CoreLevels) -> Array:
-        logs = _input.contiguous(np.hstack(self.feature_log_prob_), np.float64)
-        return _core.bayes.category_joint(table, levels, logs, self._log_priors(), runner())
+    def _categorical_joint_log_proba(self, table: Array, levels: CategoryArrays) -> Array:
+        log_probs = _input.contiguous(np.hstack(self.feature_log_prob_), np.float64)
+        return _core.bayes.categorical_joint_log_proba(
+            table, levels, log_probs, self._log_priors(), runner()
+        )
 
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)
@@ -212,7 +220,7 @@ class CategoricalNB(CategoryModel):
         "alpha": rules.NON_NEGATIVE,
         "force_alpha": rules.BOOL,
         **PRIOR_RULES,
-        "min_categories": rules.integer(1, _GREATEST_CODE) | rules.ARRAY | rules.NONE,
+        "min_categories": rules.integer(1, _MAX_CODE) | rules.ARRAY | rules.NONE,
         "handle_unknown": _table.UNKNOWN,
     }
     _saved: ClassVar[Declaration] = (
@@ -232,35 +240,35 @@ class CategoricalNB(CategoryModel):
     ) -> None:
         self._store(locals())
 
-    def _fewest(self) -> list[int]:
-        fewest = np.asarray(0 if self.min_categories is None else self.min_categories)
-        if fewest.dtype.kind not in "iu" or (fewest > _GREATEST_CODE).any():
+    def _min_categories(self) -> list[int]:
+        minimum = np.asarray(0 if self.min_categories is None else self.min_categories)
+        if minimum.dtype.kind not in "iu" or (minimum > _MAX_CODE).any():
             raise ValueError(
-                f"'min_categories' should have integral type, and be at most {_GREATEST_CODE}. "
+                f"'min_categories' should have integral type, and be at most {_MAX_CODE}. "
                 f"Got {self.min_categories!r} instead."
             )
-        if fewest.shape not in ((), (self.n_features_in_,)):
+        if minimum.shape not in ((), (self.n_features_in_,)):
             raise ValueError(
                 f"'min_categories' should have shape ({self.n_features_in_},) when an array-like "
-                f"is provided. Got {fewest.shape} instead."
+                f"is provided. Got {minimum.shape} instead."
             )
-        return [int(count) for count in np.broadcast_to(fewest, self.n_features_in_)]
+        return [int(count) for count in np.broadcast_to(minimum, self.n_features_in_)]
 
-    def _derive(self) -> None:
-        columns = zip(self._statistics.categories, self._fewest(), strict=True)
+    def _update_parameters(self) -> None:
+        columns = zip(self._statistics.categories, self._min_categories(), strict=True)
         filled = [
-            list(range(max(int(column[-1]) + 1, fewest))) if _are_codes(column) else column
-            for column, fewest in columns
+            list(range(max(int(column[-1]) + 1, minimum))) if _are_codes(column) else column
+            for column, minimum in columns
         ]
-        self._derive_from(self._statistics.over(filled))
+        self._update_from_counts(self._statistics.reindexed(filled))
 
-    def _joint(self, X: Table) -> Array:
-        return self._category_joint(*self._encode(X))
+    def _joint_log_proba(self, X: Table) -> Array:
+        return self._categorical_joint_log_proba(*self._encode(X))
 
 
 def _are_codes(column: list[Any]) -> bool:
     is_numeric = bool(column) and _table.Levels(column).are_floats
-    return is_numeric and all(0 <= value <= _GREATEST_CODE and value % 1 == 0 for value in column)
+    return is_numeric and all(0 <= value <= _MAX_CODE and value % 1 == 0 for value in column)
 
 
 class AODE(CategoryModel):
@@ -333,8 +341,8 @@ class AODE(CategoryModel):
         "handle_unknown": _table.UNKNOWN,
     }
     _saved: ClassVar[Declaration] = (
-        Field("pair_log_prob", source="_logs"),
-        Field("is_parent", source="_parents"),
+        Field("pair_log_prob", source="_pair_log_prob"),
+        Field("is_parent", source="_is_parent"),
     )
 
     def __init__(
@@ -349,7 +357,7 @@ class AODE(CategoryModel):
     ) -> None:
         self._store(locals())
 
-    def _guard(self, categories: Categories) -> None:
+    def _check_memory(self, categories: Categories) -> None:
         sizes = [len(column) for column in categories]
         needed = 16 * len(self.classes_) * sum(sizes) ** 2 / 2**20
         if needed > self.max_memory:
@@ -359,28 +367,30 @@ class AODE(CategoryModel):
                 f"{self.max_memory:,}. Bin or drop such columns, or use CategoricalNB or MixedNB."
             )
 
-    def _summarise(self, batch: Batch) -> tuple[Any, Array]:
-        return _tally.count(batch, self._guard)
+    def _summarize(self, batch: Batch) -> Summary:
+        return _category_counts.count_pairs(batch, self._check_memory)
 
     def _merge(self, first: Any, second: Any) -> Any:
-        self._guard(_tally.union(first, second))
+        self._check_memory(_category_counts.union(first, second))
         return super()._merge(first, second)
 
-    def _derive(self) -> None:
+    def _update_parameters(self) -> None:
         categories, pairs = self._statistics
-        self._list_categories(categories)
-        side, _, n_classes = pairs.shape
-        self._logs, self._parents = _core.bayes.aode_fit(
-            pairs.reshape(side, side * n_classes),
-            self._codes(),
+        self._set_categories(categories)
+        n_categories, _, n_classes = pairs.shape
+        conditionals = _core.bayes.aode_conditionals(
+            pairs.reshape(n_categories, n_categories * n_classes),
+            self._category_codes(),
             n_classes,
             self.alpha,
             self.min_parent_count,
             runner(),
         )
+        self._pair_log_prob = conditionals["log_probs"]
+        self._is_parent = conditionals["is_parent"]
 
-    def _joint(self, X: Table) -> Array:
+    def _joint_log_proba(self, X: Table) -> Array:
         table, levels = self._encode(X)
-        return _core.bayes.aode_joint(
-            table, levels, self._logs, self._parents, self._log_priors(), runner()
+        return _core.bayes.aode_joint_log_proba(
+            table, levels, self._pair_log_prob, self._is_parent, self._log_priors(), runner()
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
@@ -18,6 +18,10 @@ from mlrs._estimator.state import (
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs.naive_bayes._base import PRIOR_RULES, Batch, NaiveBayes
+from mlrs.naive_bayes._partitioned import Summary
+
+if TYPE_CHECKING:
+    from mlrs._core.bayes import EventModel
 
 _RULES = {"alpha": rules.NON_NEGATIVE | rules.ARRAY, "force_alpha": rules.BOOL, **PRIOR_RULES}
 
@@ -37,29 +41,33 @@ class _CountModel(NaiveBayes):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True
-        tags.input_tags.positive_only = self._event() == "count"
+        tags.input_tags.positive_only = self._event()["kind"] == "count"
         return tags
 
-    def _event(self) -> str | float | None:
-        return "count"
+    def _event(self) -> EventModel:
+        return {"kind": "count", "threshold": None}
 
     def _feature_log_prob(self, alphas: Array) -> Array:
-        return _core.bayes.bayes_log_shares(self.feature_count_, alphas)
+        return _core.bayes.log_probabilities(self.feature_count_, alphas)
 
-    def _summarise(self, batch: Batch) -> tuple[Any, Array]:
+    def _summarize(self, batch: Batch) -> Summary:
+        event = self._event()
         # CountVectorizer leaves its rows unsorted, and sorting takes ten times as long as counting.
-        batch = batch._replace(X=_input.to_core(batch.X, ordered=self._event() != "count"))
-        return _core.bayes.count_statistics(batch, self._event(), runner())
+        rows = _input.to_core(batch.X, ordered=event["kind"] != "count")
+        result = _core.bayes.count_statistics(batch.to_core(rows), event, runner())
+        return Summary(result["statistics"], result["class_totals"])
 
-    def _derive(self) -> None:
+    def _update_parameters(self) -> None:
         self.feature_count_ = self._statistics[: len(self.classes_)]
         self.feature_log_prob_ = self._feature_log_prob(self._alphas())
-        self._derive_log_priors()
+        self._update_log_priors()
 
-    def _joint(self, X: Table) -> Array:
+    def _joint_log_proba(self, X: Table) -> Array:
         X = _input.to_core(self._read(X, reset=False))
-        logs = _input.contiguous(self.feature_log_prob_, np.float64)
-        return _core.bayes.count_joint(X, self._event(), logs, self._log_priors(), runner())
+        log_probs = _input.contiguous(self.feature_log_prob_, np.float64)
+        return _core.bayes.count_joint_log_proba(
+            X, self._event(), log_probs, self._log_priors(), runner()
+        )
 
 
 class MultinomialNB(_CountModel):
@@ -212,7 +220,7 @@ class ComplementNB(_CountModel):
 
     def _feature_log_prob(self, alphas: Array) -> Array:
         self.feature_all_ = _feature_all(self)
-        return _core.bayes.complement_weights(self.feature_count_, alphas, self.norm)
+        return _core.bayes.complement_weights(self.feature_count_, alphas, norm=self.norm)
 
     def _log_priors(self) -> Array:
         return np.zeros(len(self.classes_))
@@ -285,9 +293,8 @@ class BernoulliNB(_CountModel):
     ) -> None:
         self._store(locals())
 
-    def _event(self) -> str | float | None:
-        threshold: float | None = self.binarize
-        return threshold
+    def _event(self) -> EventModel:
+        return {"kind": "binary", "threshold": self.binarize}
 
     def _feature_log_prob(self, alphas: Array) -> Array:
         return _core.bayes.bernoulli_log_probabilities(self._statistics, self.class_count_, alphas)

@@ -15,12 +15,14 @@ from mlrs._estimator.state import (
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs.naive_bayes._base import Batch, NaiveBayes, log
+from mlrs.naive_bayes._partitioned import Summary
 
 
-def gaussian_joint(model: NaiveBayes, X: Array, log_priors: Array) -> Array:
-    """By a model's `theta_` and `var_`."""
-    means, variances = (_input.contiguous(a, np.float64) for a in (model.theta_, model.var_))
-    return _core.bayes.gaussian_joint(X, means, variances, log_priors, runner())
+def gaussian_joint_log_proba(model: NaiveBayes, X: Array, log_priors: Array) -> Array:
+    """log P(x, class) under the normal distributions of a model's `theta_` and `var_`."""
+    means = _input.contiguous(model.theta_, np.float64)
+    variances = _input.contiguous(model.var_, np.float64)
+    return _core.bayes.gaussian_joint_log_proba(X, means, variances, log_priors, runner())
 
 
 class GaussianNB(NaiveBayes):
@@ -82,22 +84,24 @@ class GaussianNB(NaiveBayes):
     def __init__(self, *, priors: Any = None, var_smoothing: float = 1e-9) -> None:
         self._store(locals())
 
-    def _summarise(self, batch: Batch) -> tuple[Any, Array]:
-        return _core.bayes.gaussian_statistics(batch, runner())
+    def _summarize(self, batch: Batch) -> Summary:
+        result = _core.bayes.gaussian_statistics(batch.to_core(batch.X), runner())
+        return Summary(result["statistics"], result["class_totals"])
 
     def _merge(self, first: Any, second: Any) -> Any:
         return _core.bayes.gaussian_merge(first, second)
 
-    def _derive(self) -> None:
+    def _update_parameters(self) -> None:
         self.class_prior_ = self._priors(self.priors)
         if not np.isclose(self.class_prior_.sum(), 1):
             raise ValueError("The sum of the priors should be 1.")
-        self.theta_, self.var_, self.epsilon_ = _core.bayes.gaussian_fit(
-            self._statistics, self.var_smoothing
-        )
+        normals = _core.bayes.gaussian_normals(self._statistics, self.var_smoothing)
+        self.theta_ = normals["means"]
+        self.var_ = normals["variances"]
+        self.epsilon_ = normals["epsilon"]
 
     def _log_priors(self) -> Array:
         return log(_input.contiguous(self.class_prior_, np.float64))
 
-    def _joint(self, X: Table) -> Array:
-        return gaussian_joint(self, self._read(X, reset=False), self._log_priors())
+    def _joint_log_proba(self, X: Table) -> Array:
+        return gaussian_joint_log_proba(self, self._read(X, reset=False), self._log_priors())

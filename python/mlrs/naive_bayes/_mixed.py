@@ -19,23 +19,24 @@ from mlrs._estimator.state import (
 )
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
-from mlrs.naive_bayes import _tally
+from mlrs.naive_bayes import _category_counts
 from mlrs.naive_bayes._base import PRIOR_RULES, Batch
 from mlrs.naive_bayes._categorical import CategoryModel, category_counts
-from mlrs.naive_bayes._gaussian import gaussian_joint
-from mlrs.naive_bayes._tally import Encoded, Tally
+from mlrs.naive_bayes._category_counts import CategoryCounts, EncodedTable
+from mlrs.naive_bayes._gaussian import gaussian_joint_log_proba
+from mlrs.naive_bayes._partitioned import Summary
 
 _STATISTICS = record("moments", "categories", "counts")
 
 
-def _save_statistics(statistics: tuple[Array, Tally]) -> Any:
-    moments, tally = statistics
-    return _STATISTICS.encode((moments, *tally))
+def _save_statistics(statistics: tuple[Array, CategoryCounts]) -> Any:
+    moments, counts = statistics
+    return _STATISTICS.encode((moments, *counts))
 
 
-def _load_statistics(saved: State) -> tuple[Array, Tally]:
+def _load_statistics(saved: State) -> tuple[Array, CategoryCounts]:
     moments, categories, counts = _STATISTICS.decode(saved)
-    return moments, Tally(categories, counts)
+    return moments, CategoryCounts(categories, counts)
 
 
 def _is_categorical(model: MixedNB) -> Array:
@@ -154,7 +155,7 @@ class MixedNB(CategoryModel):
     def _policy(self) -> _table.Policy:
         return _table.Policy(self.categorical_features, takes_booleans=True)
 
-    def _read(self, X: Table, *, reset: bool) -> Encoded:
+    def _read(self, X: Table, *, reset: bool) -> EncodedTable:
         was_categorical = None if reset else self.is_categorical_
         batch = self._read_levels(X, reset=reset)
         self._mark_categorical()
@@ -165,52 +166,60 @@ class MixedNB(CategoryModel):
     def _mark_categorical(self) -> None:
         self.is_categorical_ = _is_categorical(self)
 
-    def _rearranged(self, was_categorical: Array) -> tuple[Array, Tally]:
-        """The statistics, with a place among the categories for each column that had no value."""
-        cells, (categories, counts) = self._statistics
+    def _rearranged(self, was_categorical: Array) -> tuple[Array, CategoryCounts]:
+        """The statistics, after columns that had no values so far have turned out categorical."""
+        moments, (categories, counts) = self._statistics
         is_categorical = self.is_categorical_
-        stays = ~is_categorical[~was_categorical]
-        cells = cells[:, stays.repeat(cells.shape[1] // max(1, len(stays)))]
+        stays_numeric = ~is_categorical[~was_categorical]
+        moments = moments[:, stays_numeric.repeat(moments.shape[1] // max(1, len(stays_numeric)))]
         listed = iter(categories)
         categories = [next(listed) if was else [] for was in was_categorical[is_categorical]]
-        return _input.contiguous(cells), Tally(categories, counts)
+        return _input.contiguous(moments), CategoryCounts(categories, counts)
 
     def _split(self, table: Array) -> tuple[Array, Array]:
         """The numeric columns, and the categorical."""
         chosen = self.is_categorical_
         if not chosen.any():
             return table, table[:, :0]
-        # So that an error names the column as the user counts it.
+        # Checking before the split lets an error give the column's index in the user's table.
         _core.check_rows(table, None)
         return _input.contiguous(table[:, ~chosen]), _input.contiguous(table[:, chosen])
 
-    def _summarise(self, batch: Batch) -> tuple[Any, Array]:
+    def _summarize(self, batch: Batch) -> Summary:
         numbers, codes = self._split(batch.X.table)
-        cells = np.empty((batch.n_classes, 0))
-        tally = Tally([], cells)
+        moments = np.empty((batch.n_classes, 0))
+        counts = CategoryCounts([], moments)
         if numbers.size:
-            cells, totals = _core.bayes.gaussian_statistics(batch._replace(X=numbers), runner())
+            result = _core.bayes.gaussian_statistics(batch.to_core(numbers), runner())
+            moments = result["statistics"]
+            totals = result["class_totals"]
         if codes.size:
-            levels = [own for own in batch.X.levels if own is not None]
-            tally, totals = _tally.count(batch._replace(X=Encoded(codes, levels)))
-        return (cells, tally), totals
+            levels = [column for column in batch.X.levels if column is not None]
+            counts, totals = _category_counts.count(batch._replace(X=EncodedTable(codes, levels)))
+        return Summary((moments, counts), totals)
 
     def _merge(self, first: Any, second: Any) -> Any:
-        return _core.bayes.gaussian_merge(first[0], second[0]), _tally.merged(first[1], second[1])
+        first_moments, first_counts = first
+        second_moments, second_counts = second
+        moments = _core.bayes.gaussian_merge(first_moments, second_moments)
+        return moments, _category_counts.merged(first_counts, second_counts)
 
-    def _derive(self) -> None:
-        cells, tally = self._statistics
-        self.theta_, self.var_, self.epsilon_ = _core.bayes.gaussian_fit(cells, self.var_smoothing)
-        self._derive_from(tally)
+    def _update_parameters(self) -> None:
+        moments, counts = self._statistics
+        normals = _core.bayes.gaussian_normals(moments, self.var_smoothing)
+        self.theta_ = normals["means"]
+        self.var_ = normals["variances"]
+        self.epsilon_ = normals["epsilon"]
+        self._update_from_counts(counts)
 
     def _categorical_columns(self) -> list[int]:
         return np.flatnonzero(self.is_categorical_).tolist()
 
-    def _joint(self, X: Table) -> Array:
+    def _joint_log_proba(self, X: Table) -> Array:
         numbers, codes = self._split(_table.read(self, X, accept_sparse=False))
         if not codes.size:
-            return gaussian_joint(self, numbers, self._log_priors())
-        joint = self._category_joint(codes, self._codes())
+            return gaussian_joint_log_proba(self, numbers, self._log_priors())
+        joint = self._categorical_joint_log_proba(codes, self._category_codes())
         if numbers.size:
-            joint += gaussian_joint(self, numbers, np.zeros(len(self.classes_)))
+            joint += gaussian_joint_log_proba(self, numbers, np.zeros(len(self.classes_)))
         return joint

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mlrs import _input, _table
 from mlrs._estimator.partitioned import StatisticsFit
@@ -13,30 +13,38 @@ if TYPE_CHECKING:
     from mlrs.naive_bayes._base import NaiveBayes
 
 
+class Summary(NamedTuple):
+    """A model's sufficient statistics for some rows, and the total weight of each class."""
+
+    statistics: Any
+    class_totals: Array
+
+
 class BayesFit(StatisticsFit["NaiveBayes"]):
-    """Its statistics are the model's own, and the total weight of each class."""
+    """Summarizes each partition, and merges the summaries as `partial_fit` does."""
 
     model: NaiveBayes
 
-    def statistics(self, X: Table, y: Any, sample_weight: Any) -> tuple[Any, Array]:
+    def statistics(self, X: Table, y: Any, sample_weight: Any) -> Summary:
         # Reading a batch may add to the schema, and tasks in one process share the model.
         model = copy(self.model)
         X = model._read(X, reset=False)
         y = _input.targets(model, y, X.shape[0], dtype=None)
-        return model._count(X, _input.known_labels(y, model.classes_), sample_weight)
+        return model._batch_statistics(X, _input.known_labels(y, model.classes_), sample_weight)
 
-    def merge(self, first: tuple[Any, Array], second: tuple[Any, Array]) -> tuple[Any, Array]:
-        return self.model._merge(first[0], second[0]), first[1] + second[1]
+    def merge(self, first: Summary, second: Summary) -> Summary:
+        statistics = self.model._merge(first.statistics, second.statistics)
+        return Summary(statistics, first.class_totals + second.class_totals)
 
-    def finish(self, statistics: tuple[Any, Array]) -> None:
+    def finish(self, statistics: Summary) -> None:
         self.model._statistics, self.model.class_count_ = statistics
         if not self.model.class_count_.any():
             raise ValueError(_input.NO_WEIGHT)
-        self.model._derive()
+        self.model._update_parameters()
 
 
 class CategoryFit(BayesFit):
-    """For a model of a raw table."""
+    """The fit of a model that reads raw tables, whose partitions must share a schema."""
 
     def policy(self) -> _table.Policy:
         policy: _table.Policy = self.model._policy()

@@ -22,10 +22,14 @@ from mlrs.neural_network._classifier import MLPClassifier
 
 if TYPE_CHECKING:
     from mlrs._core import Runner
+    from mlrs._core.neural import BeliefArrays, InputScale, RunParams, SampleParams
 
 _EPOCHS = rules.integer(0) | rules.one_of("auto")
-# On scikit-learn's digits, pre-training has barely begun after 400 steps, and is done by this.
-_STEPS = 5000
+#: "auto" aims at this many steps. On scikit-learn's digits, pre-training has barely begun after 400
+#: steps, and is done by 5,000.
+_AUTO_STEPS = 5000
+_MIN_AUTO_EPOCHS = 3
+_MAX_AUTO_EPOCHS = 300
 
 
 class DeepBeliefNetwork(_layers.Encoder):
@@ -158,36 +162,74 @@ class DeepBeliefNetwork(_layers.Encoder):
         self : object
             This estimator, fitted.
         """
-        X, seed = _table.samples(self, X, reset=True), self._draw_seed()
-        rows, shape = _input.to_core(X), (_layers.sizes(self.hidden_layer_sizes), self.batch_size)
-        enough = min(max(-(-_STEPS * self.batch_size // X.shape[0]), 3), 300)
-        epochs = [enough if n == "auto" else n for n in (self.n_iter, self.wake_sleep_iter)]
-        first = self.learning_rate, epochs[0], seed
-        second = self.wake_sleep_learning_rate, epochs[1], seed + 2**32
+        X = _table.samples(self, X, reset=True)
+        seed = self._draw_seed()
+        rows = _input.to_core(X)
+        sizes = _layers.sizes(self.hidden_layer_sizes)
+        pretraining: RunParams = {
+            "learning_rate": self.learning_rate,
+            "n_epochs": self._n_epochs(self.n_iter, X.shape[0]),
+            "seed": seed,
+        }
+        wake_sleep: RunParams = {
+            "learning_rate": self.wake_sleep_learning_rate,
+            "n_epochs": self._n_epochs(self.wake_sleep_iter, X.shape[0]),
+            "seed": seed + 2**32,
+        }
         with self._progress() as run:
-            model = _core.neural.belief_pretrain(rows, shape, first, _half(run, 0))
-            model, self.reconstruction_errors_ = _core.neural.belief_wake_sleep(
-                _layers.is_single(X), model, rows, second, _half(run, 1)
+            model = _core.neural.belief_pretrain(
+                rows, sizes, self.batch_size, pretraining, _half(run, 0)
             )
-        up, down, (top, visible, self.h_samples_), (low, width), self._is_binary = model
-        self.recognition_coefs_, self.recognition_intercepts_ = map(
-            list, zip(*up, top, strict=True)
-        )
-        down.append((top[0].T, visible))
-        self.generative_coefs_, self.generative_intercepts_ = map(list, zip(*down, strict=True))
-        self.input_range_ = low, low + width
+            tuned = _core.neural.belief_fine_tune(
+                model, rows, wake_sleep, _half(run, 1), is_f32=_layers.all_float32(X)
+            )
+        self.reconstruction_errors_ = tuned["reconstruction_errors"]
+        self._set_model(tuned["model"])
         return self
 
-    def _span(self) -> _layers.Span:
-        low, high = self.input_range_
-        return low, high - low
+    def _n_epochs(self, requested: int | str, n_rows: int) -> int:
+        if not isinstance(requested, str):
+            return requested
+        n_epochs: int = (_AUTO_STEPS * int(self.batch_size) + n_rows - 1) // n_rows
+        return min(max(n_epochs, _MIN_AUTO_EPOCHS), _MAX_AUTO_EPOCHS)
 
-    def _model(self, single: bool) -> tuple[Any, ...]:
-        *up, top = _layers.layers(self.recognition_coefs_, self.recognition_intercepts_, single)
-        *biases, visible = self.generative_intercepts_
-        down = _layers.layers(self.generative_coefs_[:-1], biases, single)
-        machine = top, _layers.cast(visible, single), _layers.cast(self.h_samples_, single)
-        return up, down, machine, self._span(), self._is_binary
+    def _set_model(self, model: BeliefArrays) -> None:
+        """Sets the fitted attributes, where the top RBM is the last layer in both directions."""
+        top = model["top"]
+        recognition = [*model["recognition"], top["hidden_layer"]]
+        generative = model["generative"].copy()
+        generative.append(
+            {"weights": top["hidden_layer"]["weights"].T, "biases": top["visible_biases"]}
+        )
+        self.recognition_coefs_ = [layer["weights"] for layer in recognition]
+        self.recognition_intercepts_ = [layer["biases"] for layer in recognition]
+        self.generative_coefs_ = [layer["weights"] for layer in generative]
+        self.generative_intercepts_ = [layer["biases"] for layer in generative]
+        self.h_samples_ = top["chains"]
+        scale = model["input_scale"]
+        self.input_range_ = (scale["low"], scale["low"] + scale["width"])
+        self._is_binary = model["is_binary"]
+
+    def _input_scale(self) -> InputScale:
+        low, high = self.input_range_
+        return {"low": low, "width": high - low}
+
+    def _core_model(self, is_f32: bool) -> BeliefArrays:
+        *recognition, top_layer = _layers.to_core(
+            self.recognition_coefs_, self.recognition_intercepts_, is_f32
+        )
+        *generative_biases, visible_biases = self.generative_intercepts_
+        return {
+            "recognition": recognition,
+            "generative": _layers.to_core(self.generative_coefs_[:-1], generative_biases, is_f32),
+            "top": {
+                "hidden_layer": top_layer,
+                "visible_biases": _layers.as_floats(visible_biases, is_f32),
+                "chains": _layers.as_floats(self.h_samples_, is_f32),
+            },
+            "input_scale": self._input_scale(),
+            "is_binary": self._is_binary,
+        }
 
     def transform(self, X: Table) -> Array:
         """Compute the activation probability of each top unit, by the recognition weights.
@@ -206,8 +248,9 @@ class DeepBeliefNetwork(_layers.Encoder):
         """
         self._check_fitted("recognition_coefs_")
         X = _table.samples(self, X, reset=False)
-        weights, biases = self.recognition_coefs_, self.recognition_intercepts_
-        return _layers.forward(X, weights, biases, "logistic", "logistic", self._span())
+        weights = self.recognition_coefs_
+        biases = self.recognition_intercepts_
+        return _layers.forward(X, weights, biases, "logistic", "logistic", self._input_scale())
 
     def inverse_transform(self, X: Table) -> Array:
         """Map states of the top units down to samples, by the generative weights.
@@ -224,9 +267,9 @@ class DeepBeliefNetwork(_layers.Encoder):
         """
         self._check_fitted("recognition_coefs_")
         X = _table.table(X)
-        single = _layers.is_single(X, self.h_samples_)
-        return _core.neural.belief_generate(
-            single, self._model(single), _input.to_core(X), runner()
+        is_f32 = _layers.all_float32(X, self.h_samples_)
+        return _core.neural.belief_inverse_transform(
+            self._core_model(is_f32), _input.to_core(X), runner(), is_f32=is_f32
         )
 
     def sample(self, n: int = 1, *, n_gibbs_steps: int = 100, random_state: Any = None) -> Array:
@@ -255,10 +298,11 @@ class DeepBeliefNetwork(_layers.Encoder):
         self._check_fitted("recognition_coefs_")
         rules.integer(1).check("n", n, "sample")
         rules.integer(0).check("n_gibbs_steps", n_gibbs_steps, "sample")
-        source = check_random_state(self.random_state if random_state is None else random_state)
-        draws = n, n_gibbs_steps, int(source.randint(2**32, dtype=np.int64))
-        single = _layers.is_single(self.h_samples_)
-        return _core.neural.belief_generate(single, self._model(single), draws, runner())
+        rng = check_random_state(self.random_state if random_state is None else random_state)
+        seed = int(rng.randint(2**32, dtype=np.int64))
+        params: SampleParams = {"n_samples": n, "n_gibbs_steps": n_gibbs_steps, "seed": seed}
+        is_f32 = _layers.all_float32(self.h_samples_)
+        return _core.neural.belief_sample(self._core_model(is_f32), params, runner(), is_f32=is_f32)
 
     def to_classifier(self, **params: Any) -> MLPClassifier:
         """Make a perceptron whose training will start from the recognition weights.
@@ -287,7 +331,7 @@ class DeepBeliefNetwork(_layers.Encoder):
 
 
 def _half(run: Runner, which: int) -> Runner:
-    """For the first or second half of the work that `run` shows."""
+    """A runner whose progress fills the first (0) or the second (1) half of the bar of `run`."""
     show = run["progress"]
     if show is None:
         return run

@@ -247,7 +247,7 @@ class MLPClassifier(ClassifierMixin, Perceptron):
         """
         if not self.warm_start:
             self._set_present(classes_=None)
-        return self._fit(X, y, sample_weight, (X_val, y_val, sample_weight_val))
+        return self._fit(X, y, sample_weight, X_val, y_val, sample_weight_val)
 
     @available_if(is_stochastic)
     @fitting
@@ -293,9 +293,11 @@ class MLPClassifier(ClassifierMixin, Perceptron):
                     "Unknown label type: a y of several columns must hold only 0 and 1, and cannot "
                     "have a class_weight."
                 )
-            classes, codes = np.arange(y.shape[1]), _input.contiguous(y, np.uint32)
+            classes = np.arange(y.shape[1])
+            codes = _input.contiguous(y, np.uint32)
         elif "classes_" in self.__dict__:
-            classes, codes = self.classes_, _input.known_labels(y, self.classes_)
+            classes = self.classes_
+            codes = _input.known_labels(y, self.classes_)
         else:
             classes, codes = _input.encode_labels(y)
         if reset:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -22,8 +22,20 @@ from mlrs._input import Array, Table
 from mlrs.neural_network import _layers
 from mlrs.neural_network._optimizer import SAVED_OPTIMIZER
 
-_AUTO_BATCH = 200
-_SHARE = rules.real(0, 1, "[)")
+if TYPE_CHECKING:
+    from mlrs._core.neural import (
+        DatasetArrays,
+        InputScale,
+        MlpInit,
+        MlpParams,
+        MlpState,
+        OptimizerState,
+    )
+
+_AUTO_BATCH_SIZE = 200
+#: The core takes this in place of an infinite `n_iter_no_change`.
+_MAX_PATIENCE = 2**62
+_FRACTION = rules.real(0, 1, "[)")
 
 
 def is_stochastic(model: Perceptron) -> bool:
@@ -35,15 +47,16 @@ def is_stochastic(model: Perceptron) -> bool:
 def read_targets(model: Perceptron, y: Any, n_rows: int, dtype: Any) -> Array:
     """y as a vector, unless it has several columns."""
     y = y.toarray() if sparse.issparse(y) else y
-    found = _input.targets(model, y, n_rows, dtype=dtype, multi_output=True)
-    return column_or_1d(found, warn=True) if found.shape[1:] == (1,) else found
+    targets = _input.targets(model, y, n_rows, dtype=dtype, multi_output=True)
+    return column_or_1d(targets, warn=True) if targets.shape[1:] == (1,) else targets
 
 
 class Perceptron(Estimator):
-    """A network in `coefs_` and `intercepts_`, and in `_state` the rest of what training needs."""
+    """A network of `coefs_` and `intercepts_`, with the state that lets its training continue."""
 
     coefs_: list[Array]
     intercepts_: list[Array]
+    _optimizer_state: OptimizerState
 
     _rules: ClassVar = {
         "hidden_layer_sizes": _layers.SIZES,
@@ -63,13 +76,13 @@ class Perceptron(Estimator):
         "momentum": rules.real(0, 1, "[]"),
         "nesterovs_momentum": rules.BOOL,
         "early_stopping": rules.BOOL,
-        "validation_fraction": _SHARE,
-        "beta_1": _SHARE,
-        "beta_2": _SHARE,
+        "validation_fraction": _FRACTION,
+        "beta_1": _FRACTION,
+        "beta_2": _FRACTION,
         "epsilon": rules.POSITIVE,
         "n_iter_no_change": rules.integer(1) | rules.Rule(lambda v: v == np.inf, "inf"),
         "max_fun": rules.integer(1),
-        "dropout": _SHARE,
+        "dropout": _FRACTION,
         "init": rules.instance(Mapping, "a dict") | rules.NONE,
     }
     _saved: ClassVar[Declaration] = (
@@ -77,7 +90,7 @@ class Perceptron(Estimator):
         Field("intercepts"),
         Field("n_outputs"),
         Field("out_activation"),
-        Field("is_float32", source="_single"),
+        Field("is_float32", source="_is_f32"),
         SAVED_OPTIMIZER,
         Field("n_iter"),
         Field("loss_curve"),
@@ -85,7 +98,7 @@ class Perceptron(Estimator):
         Field("validation_scores"),
         Field("best_validation_score"),
         Derived("n_layers_", lambda model: len(model.coefs_) + 1),
-        Derived("t_", lambda model: model._state["rows"]),
+        Derived("t_", lambda model: model._optimizer_state["n_samples_seen"]),
         Derived("loss_", lambda model: model.loss_curve_[-1]),
     )
 
@@ -96,21 +109,25 @@ class Perceptron(Estimator):
     def _loss_weights(self, y: Array, weights: Array | None) -> Array | None:
         return weights
 
-    def _fit(self, X: Table, y: Any, sample_weight: Any, own: tuple[Any, Any, Any]) -> Self:
-        """`own` is the user's validation rows, targets and weights."""
-        X_val, y_val, _ = own
+    def _fit(
+        self, X: Table, y: Any, sample_weight: Any, X_val: Table, y_val: Any, sample_weight_val: Any
+    ) -> Self:
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be passed together.")
         if self.solver == "lbfgs" and (self.dropout or X_val is not None):
             raise ValueError("dropout and X_val need epochs: use solver='adam' or 'sgd'.")
         reset = not (self.warm_start and "coefs_" in self.__dict__)
-        examples = self._examples(X, y, sample_weight, reset=reset)
-        validation = None if X_val is None else self._examples(*own, reset=False)
-        if not self._train(examples, validation, self.max_iter, reset=reset):
-            who = "lbfgs failed to converge" if self.solver == "lbfgs" else "Stochastic Optimizer"
+        data = self._dataset(X, y, sample_weight, reset=reset)
+        validation = None
+        if X_val is not None:
+            validation = self._dataset(X_val, y_val, sample_weight_val, reset=False)
+        if not self._train(data, validation, self.max_iter, reset=reset):
+            prefix = (
+                "lbfgs failed to converge" if self.solver == "lbfgs" else "Stochastic Optimizer"
+            )
             warn(
-                f"{who}: Maximum iterations ({self.max_iter}) reached and the optimization hasn't "
-                "converged yet."
+                f"{prefix}: Maximum iterations ({self.max_iter}) reached and the optimization "
+                "hasn't converged yet."
             )
         return self
 
@@ -118,68 +135,108 @@ class Perceptron(Estimator):
         if self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
         reset = "coefs_" not in self.__dict__
-        self._train(self._examples(X, y, sample_weight, reset=reset), None, 1, reset=reset)
+        self._train(self._dataset(X, y, sample_weight, reset=reset), None, 1, reset=reset)
         return self
 
-    def _examples(self, X: Table, y: Any, sample_weight: Any, *, reset: bool) -> tuple[Any, ...]:
+    def _dataset(self, X: Table, y: Any, sample_weight: Any, *, reset: bool) -> DatasetArrays:
         X = _table.samples(self, X, reset=reset)
         if reset:
-            self._single = _layers.is_single(X)
-        y, loss = self._targets(y, X.shape[0], reset=reset), getattr(self, "loss", "log_loss")
-        return _input.to_core(X), loss, y, _input.sample_weights(sample_weight, X.shape[0])
+            self._is_f32 = _layers.all_float32(X)
+        targets = self._targets(y, X.shape[0], reset=reset)
+        return {
+            "x": _input.to_core(X),
+            "y": targets,
+            "weights": _input.sample_weights(sample_weight, X.shape[0]),
+            "is_poisson": getattr(self, "loss", None) == "poisson",
+        }
 
-    def _span(self) -> _layers.Span:
+    def _input_scale(self) -> InputScale:
         low, high = (self.init or {}).get("input_range", (0, 1))
-        return float(low), float(high - low)
+        return {"low": float(low), "width": float(high - low)}
 
-    def _start(self) -> dict[str, Any]:
+    def _initial_state(self) -> MlpState:
         sizes = [self.n_features_in_, *_layers.sizes(self.hidden_layer_sizes), self.n_outputs_]
-        init = self.init or {}
-        if unknown := set(init) - {"coefs", "intercepts", "input_range"}:
+        given = self.init or {}
+        if unknown := set(given) - {"coefs", "intercepts", "input_range"}:
             raise ValueError(f"init may have coefs, intercepts and input_range, not {unknown}.")
-        given = _layers.layers(init.get("coefs", ()), init.get("intercepts", ()), self._single)
-        self.loss_curve_: list[float] = []
-        self.validation_scores_: list[float] | None = None
-        seed = self._draw_seed()
-        return _core.neural.mlp_new(self._single, sizes, self.activation, given, self._span(), seed)
+        layers = _layers.to_core(given.get("coefs", ()), given.get("intercepts", ()), self._is_f32)
+        init: MlpInit = {
+            "layer_sizes": sizes,
+            "activation": self.activation,
+            "given_layers": layers,
+            "input_scale": self._input_scale(),
+            "seed": self._draw_seed(),
+        }
+        return _core.neural.mlp_initialize(init, is_f32=self._is_f32)
+
+    def _core_params(
+        self, max_iter: int, score_weights: Array | None, validation: DatasetArrays | None
+    ) -> MlpParams:
+        return {
+            "activation": self.activation,
+            "alpha": self.alpha,
+            "input_scale": self._input_scale(),
+            "solver": self.solver,
+            "tol": self.tol,
+            "max_iter": max_iter,
+            "max_fun": self.max_fun,
+            "learning_rate": self.learning_rate,
+            "learning_rate_init": self.learning_rate_init,
+            "power_t": self.power_t,
+            "momentum": self.momentum,
+            "nesterovs_momentum": self.nesterovs_momentum,
+            "beta_1": self.beta_1,
+            "beta_2": self.beta_2,
+            "epsilon": self.epsilon,
+            "batch_size": _AUTO_BATCH_SIZE if self.batch_size == "auto" else self.batch_size,
+            "shuffle": self.shuffle,
+            "dropout": self.dropout,
+            "n_iter_no_change": int(min(self.n_iter_no_change, _MAX_PATIENCE)),
+            "early_stopping": self.early_stopping,
+            "validation_fraction": self.validation_fraction,
+            "score_weights": score_weights,
+            "validation": validation,
+        }
 
     def _train(
-        self, examples: tuple[Any, ...], validation: Any, max_iter: int, *, reset: bool
+        self, data: DatasetArrays, validation: DatasetArrays | None, max_iter: int, *, reset: bool
     ) -> bool:
         """Runs up to `max_iter` epochs, and returns whether training stopped by itself."""
         if reset:
-            state = self._start()
+            state = self._initial_state()
+            self.loss_curve_: list[float] = []
+            self.validation_scores_: list[float] | None = None
         else:
-            layers = _layers.layers(self.coefs_, self.intercepts_, self._single)
-            state = self._state | {"layers": layers}
-        X, loss, y, weights = examples
-        settings = {name: getattr(self, name) for name in Perceptron._rules} | {
-            "span": self._span(),
-            "max_iter": max_iter,
-            "batch_size": _AUTO_BATCH if self.batch_size == "auto" else self.batch_size,
-            "n_iter_no_change": int(min(self.n_iter_no_change, 2**62)),
-            "score_weights": weights,
-            "validation": validation,
-        }
-        examples = X, loss, y, self._loss_weights(y, weights)
-        with self._progress() as runner:
-            state, losses, scores, self.n_iter_, converged = _core.neural.mlp_fit(
-                self._single, state, examples, settings, runner
-            )
-        self.coefs_, self.intercepts_ = map(list, zip(*state.pop("layers"), strict=True))
-        self._state: dict[str, Any] = state
-        self.n_layers_, self.t_ = len(self.coefs_) + 1, state["rows"]
-        self.loss_curve_, self.loss_ = self.loss_curve_ + losses, losses[-1]
-        if scores:
-            self.validation_scores_ = (self.validation_scores_ or []) + scores
-        self.best_validation_score_ = state["best_score"] if self.validation_scores_ else None
-        self.best_loss_ = None if self.early_stopping else min(self.loss_curve_)
-        return converged
+            layers = _layers.to_core(self.coefs_, self.intercepts_, self._is_f32)
+            state = {"layers": layers, "optimizer": self._optimizer_state}
 
-    def _outputs(self, X: Table, last: str = "identity") -> Array:
+        # Class weights apply to the loss, and not to the score of the held-out rows.
+        params = self._core_params(max_iter, data["weights"], validation)
+        weighted = data.copy()
+        weighted["weights"] = self._loss_weights(data["y"], data["weights"])
+        with self._progress() as runner:
+            fit = _core.neural.mlp_train(state, weighted, params, runner, is_f32=self._is_f32)
+
+        state = fit["state"]
+        self.coefs_ = [layer["weights"] for layer in state["layers"]]
+        self.intercepts_ = [layer["biases"] for layer in state["layers"]]
+        self._optimizer_state = state["optimizer"]
+        self.n_layers_ = len(self.coefs_) + 1
+        self.n_iter_ = fit["n_iter"]
+        self.t_ = state["optimizer"]["n_samples_seen"]
+        self.loss_curve_ = self.loss_curve_ + fit["losses"]
+        self.loss_ = fit["losses"][-1]
+        if fit["validation_scores"]:
+            self.validation_scores_ = (self.validation_scores_ or []) + fit["validation_scores"]
+        best_score = state["optimizer"]["best_score"]
+        self.best_validation_score_ = best_score if self.validation_scores_ else None
+        self.best_loss_ = None if self.early_stopping else min(self.loss_curve_)
+        return fit["converged"]
+
+    def _outputs(self, X: Table, output_activation: _layers.Activation = "identity") -> Array:
         self._check_fitted("coefs_")
         X = _table.samples(self, X, reset=False)
-        return _layers.forward(X, self.coefs_, self.intercepts_, self.activation, last)
+        return _layers.forward(X, self.coefs_, self.intercepts_, self.activation, output_activation)
 
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)

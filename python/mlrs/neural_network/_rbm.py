@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -17,6 +17,9 @@ from mlrs._estimator.state import (
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs.neural_network import _layers
+
+if TYPE_CHECKING:
+    from mlrs._core.neural import RbmArrays, RbmShape, RunParams
 
 
 class BernoulliRBM(_layers.Encoder):
@@ -155,9 +158,10 @@ class BernoulliRBM(_layers.Encoder):
         """
         return self._train(X, 1, reset="components_" not in self.__dict__)
 
-    def _train(self, X: Table, epochs: int, *, reset: bool) -> Self:
+    def _train(self, X: Table, n_epochs: int, *, reset: bool) -> Self:
         X = _table.samples(self, X, reset=reset)
-        rows, single = _input.to_core(X), _layers.is_single(X if reset else self.components_)
+        rows = _input.to_core(X)
+        is_f32 = _layers.all_float32(X if reset else self.components_)
         if not _core.neural.is_in_unit_range(rows, runner()):
             warn(
                 "X has values outside [0, 1], which BernoulliRBM takes as probabilities. Scale it "
@@ -166,33 +170,46 @@ class BernoulliRBM(_layers.Encoder):
             )
         if reset:
             self._seed = self._draw_seed()
-            sizes = X.shape[1], self.n_components, self.batch_size
-            machine = _core.neural.rbm_new(single, sizes, self._next_seed())
+            shape: RbmShape = {
+                "n_visible": X.shape[1],
+                "n_hidden": self.n_components,
+                "n_chains": self.batch_size,
+            }
+            model = _core.neural.rbm_initialize(shape, self._next_seed(), is_f32=is_f32)
         else:
-            machine = self._machine(single)
+            model = self._core_model(is_f32)
+        params: RunParams = {
+            "learning_rate": self.learning_rate,
+            "n_epochs": n_epochs,
+            "seed": self._next_seed(),
+        }
         with self._progress() as run:
-            params = self.learning_rate, epochs, self._next_seed()
-            up, self.intercept_visible_, self.h_samples_ = _core.neural.rbm_fit(
-                single, machine, rows, params, run
-            )
-        self.components_, self.intercept_hidden_ = up[0].T, up[1]
+            model = _core.neural.rbm_train(model, rows, params, run, is_f32=is_f32)
+        self.components_ = model["hidden_layer"]["weights"].T
+        self.intercept_hidden_ = model["hidden_layer"]["biases"]
+        self.intercept_visible_ = model["visible_biases"]
+        self.h_samples_ = model["chains"]
         return self
 
     def _next_seed(self) -> int:
-        """Each call that draws has a seed of its own, and no other model's."""
+        """A new seed for each call. Models start below 2**32, so two never share a seed."""
         self._seed = (self._seed + 2**32) % 2**64
         return self._seed
 
-    def _machine(self, single: bool) -> tuple[Any, ...]:
-        (up,) = _layers.layers([np.transpose(self.components_)], [self.intercept_hidden_], single)
-        # If batch_size has changed, the chains are repeated or cut.
-        chains = np.resize(self.h_samples_, (self.batch_size, len(up[1])))
-        return up, _layers.cast(self.intercept_visible_, single), _layers.cast(chains, single)
+    def _core_model(self, is_f32: bool) -> RbmArrays:
+        weights = np.transpose(self.components_)
+        (hidden_layer,) = _layers.to_core([weights], [self.intercept_hidden_], is_f32)
+        # If batch_size has changed, the chains are repeated or truncated.
+        chains = np.resize(self.h_samples_, (self.batch_size, len(hidden_layer["biases"])))
+        return {
+            "hidden_layer": hidden_layer,
+            "visible_biases": _layers.as_floats(self.intercept_visible_, is_f32),
+            "chains": _layers.as_floats(chains, is_f32),
+        }
 
-    def _read(self, X: Table) -> tuple[Table, bool]:
+    def _read(self, X: Table) -> Table:
         self._check_fitted("components_")
-        X = _table.samples(self, X, reset=False)
-        return X, _layers.is_single(X, self.components_)
+        return _table.samples(self, X, reset=False)
 
     def transform(self, X: Table) -> Array:
         """Compute the activation probability of each hidden unit.
@@ -207,7 +224,8 @@ class BernoulliRBM(_layers.Encoder):
         probabilities : ndarray of shape (n_samples, n_components)
             ``P(h = 1 | v)`` for each sample v and each hidden unit h.
         """
-        X, weights = self._read(X)[0], np.transpose(self.components_)
+        X = self._read(X)
+        weights = np.transpose(self.components_)
         return _layers.forward(X, [weights], [self.intercept_hidden_], "logistic", "logistic")
 
     def gibbs(self, v: Table) -> Array:
@@ -225,9 +243,11 @@ class BernoulliRBM(_layers.Encoder):
         states : ndarray of bool
             The new states of the visible units, with the shape of `v`.
         """
-        X, single = self._read(np.reshape(v, (1, -1)) if np.ndim(v) == 1 else v)
+        X = self._read(np.reshape(v, (1, -1)) if np.ndim(v) == 1 else v)
+        is_f32 = _layers.all_float32(X, self.components_)
+        model = self._core_model(is_f32)
         drawn = _core.neural.rbm_gibbs(
-            single, self._machine(single), _input.to_core(X), self._next_seed(), runner()
+            model, _input.to_core(X), self._next_seed(), runner(), is_f32=is_f32
         )
         return drawn.astype(bool).reshape(np.shape(v))
 
@@ -247,8 +267,10 @@ class BernoulliRBM(_layers.Encoder):
         scores : ndarray of shape (n_samples,)
             The estimates. A higher value means a more probable sample.
         """
-        X, single = self._read(X)
+        X = self._read(X)
         flips = check_random_state(self.random_state).randint(0, X.shape[1], X.shape[0])
-        return _core.neural.rbm_score(
-            single, self._machine(single), _input.to_core(X), flips.astype(np.uint32), runner()
+        is_f32 = _layers.all_float32(X, self.components_)
+        model = self._core_model(is_f32)
+        return _core.neural.rbm_pseudo_likelihoods(
+            model, _input.to_core(X), flips.astype(np.uint32), runner(), is_f32=is_f32
         )

@@ -13,6 +13,7 @@ from mlrs import _input
 from mlrs._checks import rules
 from mlrs._estimator import fitting
 from mlrs._input import Array, Table
+from mlrs.neural_network._layers import Activation
 from mlrs.neural_network._perceptron import Perceptron, is_stochastic, read_targets
 
 
@@ -225,7 +226,7 @@ class MLPRegressor(RegressorMixin, Perceptron):
         ConvergenceWarning
             If training reaches `max_iter` before it stops by itself.
         """
-        return self._fit(X, y, sample_weight, (X_val, y_val, sample_weight_val))
+        return self._fit(X, y, sample_weight, X_val, y_val, sample_weight_val)
 
     @available_if(is_stochastic)
     @fitting
@@ -261,7 +262,7 @@ class MLPRegressor(RegressorMixin, Perceptron):
         columns = _input.contiguous(read_targets(self, y, n_rows, np.float64)).reshape(n_rows, -1)
         if reset:
             self.n_outputs_ = columns.shape[1]
-            self.out_activation_ = "exp" if self.loss == "poisson" else "identity"
+            self.out_activation_: Activation = "exp" if self.loss == "poisson" else "identity"
         return columns
 
     def predict(self, X: Table) -> Array:
