@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import random
+from functools import partial
 
 import numpy as np
 from mlrs import _core
@@ -15,9 +16,9 @@ def record_calls(monkeypatch):
     made = []
 
     def recorded(function):
-        def call(*arguments):
-            made.append((function, arguments))
-            return function(*arguments)
+        def call(*arguments, **keywords):
+            made.append((partial(function, **keywords), arguments))
+            return function(*arguments, **keywords)
 
         return call
 
@@ -54,7 +55,8 @@ def variants(value):
 def replay(calls):
     rng = random.Random(0)
     assert calls
-    for function, arguments in dict(calls).items():
+    last_calls = {getattr(call, "func", call): (call, arguments) for call, arguments in calls}
+    for function, arguments in last_calls.values():
         changed = list(variants(arguments))
         for variant in rng.sample(changed, min(len(changed), 150)):
             # A panic is a BaseException, and gets through.
