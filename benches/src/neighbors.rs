@@ -19,7 +19,7 @@ pub fn bench(criterion: &mut Criterion) {
     let work = || {
         let index =
             Index::new(train.mlrs(), Metric::Euclidean.into(), Algorithm::Auto, ctx).unwrap();
-        index.nearest(train.mlrs(), Some(test.mlrs()), K, ctx).unwrap().0
+        index.nearest(Some(test.mlrs()), K, ctx).unwrap().0
     };
     contest.enter("mlrs", work, |distances| distances.values().iter().sum());
 

@@ -9,13 +9,15 @@
 pub mod classifier;
 mod index;
 mod params;
+pub(crate) mod radius;
 pub mod regressor;
 mod training_set;
 pub(crate) mod vote;
 
 pub use classifier::Classifier;
-pub use index::{Index, RadiusGraph};
+pub use index::Index;
 pub use params::{Params, Weighting};
+pub use radius::RadiusGraph;
 pub use regressor::Regressor;
 
 pub use crate::spatial::nearest::Algorithm;

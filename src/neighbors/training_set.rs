@@ -8,8 +8,7 @@ use crate::{Context, Data, Result};
 
 /// Borrowed training rows, with their index.
 pub(super) struct TrainingSet<'a> {
-    x: Data<'a>,
-    index: Index,
+    index: Index<'a>,
     n_neighbors: usize,
     weighting: Weighting,
 }
@@ -21,7 +20,7 @@ impl<'a> TrainingSet<'a> {
         require(is_valid, "n_neighbors", "between 1 and the number of rows", n_neighbors)?;
 
         let index = Index::new(x, metric, algorithm, ctx)?;
-        Ok(Self { x, index, n_neighbors, weighting: weights })
+        Ok(Self { index, n_neighbors, weighting: weights })
     }
 
     /// Finds the neighbours of `queries`, and returns what `tally` makes of their votes.
@@ -31,8 +30,7 @@ impl<'a> TrainingSet<'a> {
         ctx: Context,
         tally: impl FnOnce(Votes) -> Result<R>,
     ) -> Result<R> {
-        let (distances, indices) =
-            self.index.nearest(self.x, Some(queries), self.n_neighbors, ctx)?;
+        let (distances, indices) = self.index.nearest(Some(queries), self.n_neighbors, ctx)?;
         tally(Votes::from_distances(indices.view(), distances.view(), self.weighting))
     }
 }

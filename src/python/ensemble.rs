@@ -4,34 +4,52 @@ use pyo3::prelude::*;
 
 use super::convert::{Array, NumpyData, NumpyVector, into_int32, optional_values};
 use super::runner::Runner;
-use super::tree::{Predictor, ProblemParts, TargetParts, Tree};
+use super::tree::{NumpyTargets, Predictor, Tree, TreeParams, TreeProblem};
 use crate::Matrix;
 use crate::ensemble::{self, Bags, Bootstrap};
-use crate::tree::Params;
 
-/// `(n_rows, weights, n_draws, seeds)`.
+/// How each tree's rows are to be drawn. See [`Bootstrap`].
 #[derive(FromPyObject)]
-pub(super) struct BagParts<'py>(usize, Option<NumpyVector<'py, f64>>, usize, Vec<u64>);
+#[pyo3(from_item_all)]
+struct BootstrapSpec {
+    n_draws: usize,
+    balances_classes: bool,
+}
 
-impl BagParts<'_> {
-    fn bags(&self) -> PyResult<Bags<'_>> {
-        let &Self(n_rows, ref weights, n_draws, ref seeds) = self;
-        Ok(Bags { n_rows, weights: optional_values(weights)?, n_draws, seeds })
+/// How the rows of some trees were drawn. See [`Bags`].
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct BagsSpec<'py> {
+    n_rows: usize,
+    weights: Option<NumpyVector<'py, f64>>,
+    n_draws: usize,
+    seeds: Vec<u64>,
+}
+
+impl BagsSpec<'_> {
+    fn view(&self) -> PyResult<Bags<'_>> {
+        Ok(Bags {
+            n_rows: self.n_rows,
+            weights: optional_values(&self.weights)?,
+            n_draws: self.n_draws,
+            seeds: &self.seeds,
+        })
     }
 }
 
-/// `bootstrap` is `(n_draws, balances_classes)`.
+/// Grows a tree for each seed. With no `bootstrap`, each tree has every row.
 #[pyfunction]
-pub(super) fn forest_fit(
+fn grow_trees(
     py: Python,
-    problem: ProblemParts,
-    params: Params,
-    bootstrap: Option<(usize, bool)>,
+    problem: TreeProblem,
+    params: TreeParams,
+    bootstrap: Option<BootstrapSpec>,
     seeds: Vec<u64>,
     runner: Runner,
 ) -> PyResult<Vec<Tree>> {
-    let problem = problem.problem()?;
-    let bootstrap = bootstrap.map(|(n_draws, balances_classes)| Bootstrap {
+    let params = params.into_params()?;
+    let problem = problem.view()?;
+    let bootstrap = bootstrap.map(|BootstrapSpec { n_draws, balances_classes }| Bootstrap {
         max_samples: Some(n_draws),
         balances_classes,
     });
@@ -40,51 +58,55 @@ pub(super) fn forest_fit(
     Ok(trees.into_iter().map(Tree).collect())
 }
 
+/// The rows that were drawn for each tree, with repeats.
 #[pyfunction]
-pub(super) fn forest_bags(bags: BagParts) -> PyResult<Vec<Array<i32>>> {
-    Ok(bags.bags()?.rows()?.into_iter().map(into_int32).collect())
+fn bag_rows(bags: BagsSpec) -> PyResult<Vec<Array<i32>>> {
+    Ok(bags.view()?.rows()?.into_iter().map(into_int32).collect())
 }
 
+/// For each tree, whether it grew on its bag of the rows of `x`.
 #[pyfunction]
-pub(super) fn forest_grew_on(
+fn grew_on_bags(
     py: Python,
     trees: Vec<PyRef<Tree>>,
-    bags: BagParts,
+    bags: BagsSpec,
     x: NumpyData,
     runner: Runner,
 ) -> PyResult<Vec<bool>> {
     let trees: Vec<_> = trees.iter().map(|tree| tree.0.tree()).collect();
-    let bags = bags.bags()?;
+    let bags = bags.view()?;
     let x = x.data()?;
     runner.run(py, |ctx| ensemble::grew_on_bags(&trees, bags, x, ctx))
 }
 
+/// For each row, the mean prediction of the trees whose bags lack it.
 #[pyfunction]
-pub(super) fn forest_out_of_bag(
+fn oob_predictions(
     py: Python,
     forest: &Predictor,
-    bags: Vec<BagParts>,
+    bags: Vec<BagsSpec>,
     x: NumpyData,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let groups = bags.iter().map(BagParts::bags).collect::<PyResult<Vec<_>>>()?;
+    let groups = bags.iter().map(BagsSpec::view).collect::<PyResult<Vec<_>>>()?;
     let x = x.data()?;
     runner.run(py, |ctx| ensemble::oob_predictions(&forest.0, &groups, x, ctx))
 }
 
+/// For each tree and feature, the rise in out-of-bag error when that feature is permuted.
 #[pyfunction]
-pub(super) fn forest_importances(
+fn oob_permutation_importances(
     py: Python,
     forest: &Predictor,
-    bags: BagParts,
+    bags: BagsSpec,
     x: NumpyData,
-    targets: TargetParts,
+    targets: NumpyTargets,
     seed: u64,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let bags = bags.bags()?;
+    let bags = bags.view()?;
     let x = x.data()?;
-    let targets = targets.targets()?;
+    let targets = targets.view()?;
     runner.run(py, |ctx| {
         ensemble::oob_permutation_importances(&forest.0, bags, x, targets, seed, ctx)
     })
@@ -93,5 +115,5 @@ pub(super) fn forest_importances(
 #[pymodule(submodule, name = "ensemble")]
 pub(super) mod module {
     #[pymodule_export]
-    use super::{forest_bags, forest_fit, forest_grew_on, forest_importances, forest_out_of_bag};
+    use super::{bag_rows, grew_on_bags, grow_trees, oob_permutation_importances, oob_predictions};
 }

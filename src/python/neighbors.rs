@@ -6,13 +6,30 @@ use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, OwnedMetric, ma
 use super::error::unknown_option;
 use super::runner::Runner;
 use crate::neighbors::vote::Votes;
-use crate::neighbors::{Algorithm, Index, Weighting};
+use crate::neighbors::{Algorithm, Weighting, radius};
+use crate::spatial::nearest::Searcher;
 use crate::{Data, Matrix};
 
-/// An index of the training rows. It is never saved, but built again when a model is loaded, so no
-/// file can corrupt it.
+/// The nearest rows to some queries. Both matrices have a row for each query.
+#[derive(IntoPyObject)]
+struct Neighbors {
+    distances: Matrix<f64>,
+    indices: Matrix<i64>,
+}
+
+/// A [`radius::RadiusGraph`].
+#[derive(IntoPyObject)]
+struct RadiusGraph {
+    distances: Array<f64>,
+    indices: Array<i64>,
+    indptr: Array<i64>,
+}
+
+/// An index of the training rows. Python owns those, and passes them to each search as `x`.
+///
+/// It is never saved, but built again when a model is loaded, so no file can corrupt it.
 #[pyclass(frozen, module = "mlrs._core.neighbors")]
-pub(super) struct NeighborIndex(Index);
+struct NeighborIndex(Searcher);
 
 fn optional_data<'a>(samples: &'a Option<NumpyData>) -> PyResult<Option<Data<'a>>> {
     samples.as_ref().map(NumpyData::data).transpose()
@@ -20,17 +37,17 @@ fn optional_data<'a>(samples: &'a Option<NumpyData>) -> PyResult<Option<Data<'a>
 
 #[pymethods]
 impl NeighborIndex {
-    /// If `measure` is `None`, then `x` and the queries are precomputed distances.
+    /// If `metric` is `None`, then `x` and the queries are precomputed distances.
     #[new]
     fn new(
         py: Python,
         x: NumpyData,
-        measure: Option<OwnedMetric>,
+        metric: Option<OwnedMetric>,
         algorithm: &str,
         runner: Runner,
     ) -> PyResult<Self> {
         let x = x.data()?;
-        let measure = measure.as_ref().map(OwnedMetric::view);
+        let metric = metric.as_ref().map(OwnedMetric::view);
         let algorithm = match algorithm {
             "auto" => Algorithm::Auto,
             "kd_tree" | "ball_tree" => Algorithm::KdTree,
@@ -38,18 +55,17 @@ impl NeighborIndex {
             _ => Err(unknown_option("algorithm", algorithm))?,
         };
 
-        let index = runner.run(py, |ctx| match measure {
-            Some(measure) => Index::new(x, measure, algorithm, ctx),
-            None => x.check_distances(0.0, ctx).map(|()| Index::precomputed(x.n_cols())),
+        let searcher = runner.run(py, |ctx| match metric {
+            Some(metric) => Searcher::new(x, metric, algorithm, ctx),
+            None => x.check_distances(0.0, ctx).map(|()| Searcher::precomputed(x.n_cols())),
         })?;
-        Ok(Self(index))
+        Ok(Self(searcher))
     }
 
     fn uses_tree(&self) -> bool {
         self.0.uses_tree()
     }
 
-    /// Returns `(distances, indices)`.
     fn nearest(
         &self,
         py: Python,
@@ -57,13 +73,13 @@ impl NeighborIndex {
         queries: Option<NumpyData>,
         k: usize,
         runner: Runner,
-    ) -> PyResult<(Matrix<f64>, Matrix<i64>)> {
+    ) -> PyResult<Neighbors> {
         let x = x.data()?;
         let queries = optional_data(&queries)?;
-        runner.run(py, |ctx| self.0.nearest(x, queries, k, ctx))
+        let (distances, indices) = runner.run(py, |ctx| self.0.k_nearest(x, queries, k, ctx))?;
+        Ok(Neighbors { distances, indices })
     }
 
-    /// Returns `(distances, indices, indptr)`.
     fn within(
         &self,
         py: Python,
@@ -71,12 +87,16 @@ impl NeighborIndex {
         queries: Option<NumpyData>,
         radii: NumpyVector<f64>,
         runner: Runner,
-    ) -> PyResult<(Array<f64>, Array<i64>, Array<i64>)> {
+    ) -> PyResult<RadiusGraph> {
         let x = x.data()?;
         let queries = optional_data(&queries)?;
         let radii = values(&radii)?;
-        let graph = runner.run(py, |ctx| self.0.within(x, queries, radii, ctx))?;
-        Ok((Array(graph.distances), Array(graph.indices), Array(graph.indptr)))
+        let graph = runner.run(py, |ctx| radius::graph(&self.0, x, queries, radii, ctx))?;
+        Ok(RadiusGraph {
+            distances: Array(graph.distances),
+            indices: Array(graph.indices),
+            indptr: Array(graph.indptr),
+        })
     }
 
     fn count_within(
@@ -90,30 +110,23 @@ impl NeighborIndex {
         let x = x.data()?;
         let queries = optional_data(&queries)?;
         let radii = values(&radii)?;
-        runner.run(py, |ctx| self.0.count_within(x, queries, radii, ctx)).map(Array)
+        runner.run(py, |ctx| radius::counts(&self.0, x, queries, radii, ctx)).map(Array)
     }
 }
 
-/// The neighbours of some queries, from the tuple `(distances, indices, by_distance, weights)`.
-pub(super) struct VotesArgument<'py> {
+/// The neighbours of some queries, and how much each counts.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct NeighborVotes<'py> {
     distances: NumpyMatrix<'py, f64>,
     indices: NumpyMatrix<'py, i64>,
     by_distance: bool,
-    /// The weights that a user's function gave, which take the place of any others.
+    /// The weights that a user's function gave, which replace any others.
     weights: Option<NumpyMatrix<'py, f64>>,
 }
 
-impl<'py> FromPyObject<'_, 'py> for VotesArgument<'py> {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let (distances, indices, by_distance, weights) = object.extract()?;
-        Ok(Self { distances, indices, by_distance, weights })
-    }
-}
-
-impl VotesArgument<'_> {
-    fn votes(&self) -> PyResult<Votes<'_>> {
+impl NeighborVotes<'_> {
+    fn view(&self) -> PyResult<Votes<'_>> {
         let indices = matrix(&self.indices)?;
         if let Some(weights) = &self.weights {
             return Ok(Votes::from_weights(indices, matrix(weights)?));
@@ -126,41 +139,41 @@ impl VotesArgument<'_> {
 
 /// The probability of each class for each query.
 #[pyfunction]
-pub(super) fn neighbor_shares(
+fn class_probabilities(
     py: Python,
-    ballots: VotesArgument,
+    votes: NeighborVotes,
     labels: NumpyVector<u32>,
     n_classes: usize,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let votes = ballots.votes()?;
+    let votes = votes.view()?;
     let labels = values(&labels)?;
     runner.run(py, |ctx| votes.class_probabilities(labels, n_classes, ctx))
 }
 
 /// The predicted class of each query.
 #[pyfunction]
-pub(super) fn neighbor_winners(
+fn predict_classes(
     py: Python,
-    ballots: VotesArgument,
+    votes: NeighborVotes,
     labels: NumpyVector<u32>,
     n_classes: usize,
     runner: Runner,
 ) -> PyResult<Array<u32>> {
-    let votes = ballots.votes()?;
+    let votes = votes.view()?;
     let labels = values(&labels)?;
     runner.run(py, |ctx| votes.predicted_classes(labels, n_classes, ctx)).map(Array)
 }
 
 /// The weighted mean of each query's neighbours' targets.
 #[pyfunction]
-pub(super) fn neighbor_means(
+fn predict_means(
     py: Python,
-    ballots: VotesArgument,
+    votes: NeighborVotes,
     targets: NumpyMatrix<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let votes = ballots.votes()?;
+    let votes = votes.view()?;
     let targets = matrix(&targets)?;
     runner.run(py, |ctx| votes.means(targets, ctx))
 }
@@ -168,5 +181,5 @@ pub(super) fn neighbor_means(
 #[pymodule(submodule, name = "neighbors")]
 pub(super) mod module {
     #[pymodule_export]
-    use super::{NeighborIndex, neighbor_means, neighbor_shares, neighbor_winners};
+    use super::{NeighborIndex, class_probabilities, predict_classes, predict_means};
 }

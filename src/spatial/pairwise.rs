@@ -9,8 +9,7 @@
 //! where that cancels. Very sparse rows do the same under the Manhattan metric.
 
 use super::metric::Difference;
-pub(crate) use super::points::load_points;
-use super::points::{cosine_distance, list_differences};
+use super::points::{cosine_distance, list_differences, load_points};
 use crate::data::block::{Block, PackedRows};
 use crate::data::tile::{Panels, pairwise_sums};
 use crate::data::{Row, RowSelection};

@@ -9,6 +9,7 @@ use crate::parallel::{chunks, rows_per_task};
 use crate::simd::{Simd, vector, vectorized};
 use crate::spatial::metric::minkowski_divisor;
 use crate::spatial::pairwise::{self, ReferenceSet};
+use crate::spatial::points::load_points;
 use crate::{Context, MatrixView, Metric, Result, memory};
 
 /// Calls `summarize` for each chunk of rows, and returns its results in order. It is given the
@@ -41,10 +42,10 @@ pub(super) fn map_own_distances<R: Send>(
     }
 
     let mut center_block = Block::default();
-    pairwise::load_points(&mut center_block, centers.into(), &all_centers, metric, false);
+    load_points(&mut center_block, centers.into(), &all_centers, metric, false);
     let centers = center_block.dense();
     ctx.map_with(tasks, Block::default, |block, rows| {
-        pairwise::load_points(block, x, &RowSelection::Range(rows.clone()), metric, false);
+        load_points(block, x, &RowSelection::Range(rows.clone()), metric, false);
         let labels = &labels[rows.clone()];
         let distances =
             vectorized!(simd => own_distances(simd, metric, block.dense(), centers, labels));

@@ -11,33 +11,49 @@ use crate::python::error::unknown_option;
 use crate::python::runner::Runner;
 use crate::{Matrix, memory};
 
-/// A condensed matrix of distances, or `(table, metric)`. A table with no metric is a square matrix
-/// of distances.
+/// Rows and the metric between them. With no metric, `x` is a square matrix of distances.
 #[derive(FromPyObject)]
-pub(super) enum DistancesArgument<'py> {
-    Condensed(NumpyVector<'py, f64>),
-    Table(NumpyData<'py>, Option<OwnedMetric>),
+#[pyo3(from_item_all)]
+pub(super) struct DistanceSource<'py> {
+    x: NumpyData<'py>,
+    metric: Option<OwnedMetric>,
 }
 
-impl DistancesArgument<'_> {
-    fn distances(&self) -> PyResult<Distances<'_>> {
+/// [`Distances`] as Python passes them.
+#[derive(FromPyObject)]
+pub(super) enum NumpyDistances<'py> {
+    Condensed(NumpyVector<'py, f64>),
+    Table(DistanceSource<'py>),
+}
+
+impl NumpyDistances<'_> {
+    fn view(&self) -> PyResult<Distances<'_>> {
         Ok(match self {
             Self::Condensed(condensed) => Distances::Condensed(values(condensed)?),
-            Self::Table(x, Some(metric)) => Distances::Between(x.data()?, metric.view()),
-            Self::Table(x, None) => Distances::Square(x.data()?),
+            Self::Table(DistanceSource { x, metric: Some(metric) }) => {
+                Distances::Between(x.data()?, metric.view())
+            }
+            Self::Table(DistanceSource { x, metric: None }) => Distances::Square(x.data()?),
         })
     }
 }
 
-/// Returns the linkage matrix and the number of connected components of `edges`.
+#[derive(IntoPyObject)]
+pub(super) struct FittedHierarchy {
+    linkage_matrix: Matrix<f64>,
+    /// The number of connected components of the edges, or 1 if there were none.
+    n_components: usize,
+}
+
+/// Merges all the rows into one cluster. Given `edges`, only clusters that one joins may merge.
 #[pyfunction]
 pub(super) fn linkage_fit(
     py: Python,
-    source: DistancesArgument,
+    source: NumpyDistances,
     linkage: &str,
     edges: Option<NumpyMatrix<u32>>,
     runner: Runner,
-) -> PyResult<(Matrix<f64>, usize)> {
+) -> PyResult<FittedHierarchy> {
     let linkage = match linkage {
         "single" => Linkage::Single,
         "complete" => Linkage::Complete,
@@ -48,14 +64,14 @@ pub(super) fn linkage_fit(
         "median" => Linkage::Median,
         _ => Err(unknown_option("linkage", linkage))?,
     };
-    let distances = source.distances()?;
+    let distances = source.view()?;
     let edges = edges.as_ref().map(values).transpose()?;
 
     let (dendrogram, n_components) = runner.run(py, |ctx| match edges {
         Some(ends) => hierarchy::fit_constrained(distances, linkage, ends.as_chunks().0, ctx),
         None => Ok((hierarchy::fit(distances, linkage, ctx)?, 1)),
     })?;
-    Ok((dendrogram.into_linkage_matrix(), n_components))
+    Ok(FittedHierarchy { linkage_matrix: dendrogram.into_linkage_matrix(), n_components })
 }
 
 /// The labels of `n_clusters` flat clusters of the linkage matrix `tree`.
@@ -81,11 +97,11 @@ fn label_array(labels: Vec<u32>) -> PyResult<Array<i64>> {
 #[pyfunction]
 pub(super) fn silhouettes(
     py: Python,
-    source: DistancesArgument,
+    source: NumpyDistances,
     labels: NumpyVector<u32>,
     runner: Runner,
 ) -> PyResult<Array<f64>> {
-    let distances = source.distances()?;
+    let distances = source.view()?;
     let labels = values(&labels)?;
     runner.run(py, |ctx| cluster::silhouettes(distances, labels, ctx)).map(Array)
 }

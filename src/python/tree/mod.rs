@@ -1,0 +1,33 @@
+//! Bindings for single trees, and for prediction with any number of them.
+
+mod fitted;
+mod predictor;
+mod problem;
+
+use pyo3::prelude::*;
+
+pub(super) use self::fitted::Tree;
+pub(super) use self::predictor::Predictor;
+pub(super) use self::problem::{NumpyTargets, TreeParams, TreeProblem};
+use super::runner::Runner;
+use crate::tree;
+
+/// Grows one tree, and prunes it if `params` ask for that.
+#[pyfunction]
+fn fit(
+    py: Python,
+    problem: TreeProblem,
+    params: TreeParams,
+    seed: u64,
+    runner: Runner,
+) -> PyResult<Tree> {
+    let params = params.into_params()?;
+    let problem = problem.view()?;
+    runner.run(py, |ctx| tree::fit(problem, &params, seed, ctx)).map(Tree)
+}
+
+#[pymodule(submodule, name = "tree")]
+pub(super) mod module {
+    #[pymodule_export]
+    use super::{Predictor, Tree, fit};
+}
