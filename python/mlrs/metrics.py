@@ -133,7 +133,8 @@ def silhouette_score(
         labels = _complete_labels(labels)
         check_consistent_length(X, labels)
         rows = check_random_state(random_state).permutation(len(labels))[:sample_size]
-        X, labels = X[np.ix_(rows, rows) if metric == "precomputed" else rows], labels[rows]
+        X = X[np.ix_(rows, rows)] if metric == "precomputed" else X[rows]
+        labels = labels[rows]
     return float(silhouette_samples(X, labels, metric=metric, **kwds).mean(dtype=np.float64))
 
 

@@ -39,10 +39,12 @@ def assert_textbook(Z, D, method, adjacent=None):
     power = 2 if method in GEOMETRIC else 1
     D, n = D**power, len(D)
     allowed = ~np.eye(n, dtype=bool) if adjacent is None else adjacent & ~np.eye(n, dtype=bool)
-    slot, sizes = list(range(n)), np.ones(n)
+    slot = list(range(n))
+    sizes = np.ones(n)
     assert hierarchy.is_valid_linkage(Z)
     for first, second, height, size in Z:
-        a, b = slot[int(first)], slot[int(second)]
+        a = slot[int(first)]
+        b = slot[int(second)]
         assert allowed[a, b]
         assert [D[a, b], height**power] == pytest.approx(
             [D[allowed].min()] * 2, rel=1e-9, abs=1e-12
@@ -250,8 +252,10 @@ def test_memory_is_linear_or_one_matrix(run_script, method, n, most):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine"])
 def test_silhouettes_follow_their_definition(rng, metric, container):
-    X, labels = rng.integers(1, 5, size=(400, 3)) * 1.0, np.r_[rng.integers(6, size=399), 9]
-    D, expected = cdist(X, X, metric), np.zeros(400)
+    X = rng.integers(1, 5, size=(400, 3)) * 1.0
+    labels = np.r_[rng.integers(6, size=399), 9]
+    D = cdist(X, X, metric)
+    expected = np.zeros(400)
     for i, label in enumerate(labels[:-1]):
         a = D[i, labels == label].sum() / (np.sum(labels == label) - 1)
         b = min(D[i, labels == other].mean() for other in set(labels) - {label})
@@ -265,7 +269,8 @@ def test_silhouettes_follow_their_definition(rng, metric, container):
 
 
 def test_silhouette_score(rng):
-    X, labels = np.round(rng.normal(size=(200, 2)) * 64), rng.integers(3, size=200)
+    X = np.round(rng.normal(size=(200, 2)) * 64)
+    labels = rng.integers(3, size=200)
     for params in {}, {"sample_size": 50, "random_state": 0}, {"metric": "minkowski", "p": 3}:
         assert silhouette_score(X + 1e12, labels, **params) == pytest.approx(
             metrics.silhouette_score(X, labels, **params)
@@ -276,14 +281,16 @@ def test_silhouette_score(rng):
 
 
 def test_silhouettes_leave_out_a_rows_distance_to_itself(rng):
-    X, labels = rng.random((30, 3)), np.arange(30) % 3
+    X = rng.random((30, 3))
+    labels = np.arange(30) % 3
     X[:4] = 0
     expected = metrics.silhouette_samples(X, labels, metric="cosine")
     assert_same([silhouette_samples(X, labels, metric="cosine")], [expected], 1e-12)
 
 
 def test_silhouettes_read_an_asymmetric_matrix_by_rows(rng):
-    D, labels = rng.random((30, 30)) * (1 - np.eye(30)), np.arange(30) % 3
+    D = rng.random((30, 30)) * (1 - np.eye(30))
+    labels = np.arange(30) % 3
     expected = metrics.silhouette_samples(D, labels, metric="precomputed")
     for names in labels, labels + 0.5, labels.astype(object):
         assert_same([silhouette_samples(D, names, metric="precomputed")], [expected], 1e-12)

@@ -21,7 +21,8 @@ def test_k_means_ends_at_a_fixed_point(seed, algorithm):
     given = sparse.csr_array(table.X) if seed % 3 == 2 else table.X
     model = KMeans(4, tol=0, algorithm=algorithm, random_state=seed)
     labels = model.fit(given, sample_weight=table.weights).labels_[table.kept]
-    X, weights = table.X[table.kept], table.row_weights[table.kept]
+    X = table.X[table.kept]
+    weights = table.row_weights[table.kept]
     distances = squares(X, model.cluster_centers_)
     own = distances[np.arange(len(X)), labels]
     assert_allclose(own, distances.min(axis=1), rtol=1e-9)

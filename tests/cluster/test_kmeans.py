@@ -96,11 +96,13 @@ METRICS = [
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("params", "oracle"), METRICS, ids=[str(m[0]) for m in METRICS])
 def test_each_metric_has_its_own_centre_and_inertia(rng, params, oracle, container):
-    X, start = rng.normal(size=(300, 4)), rng.normal(size=(4, 4)) / 2
+    X = rng.normal(size=(300, 4))
+    start = rng.normal(size=(4, 4)) / 2
     X[:, 1:] *= rng.random((300, 3)) < 0.7
     model = KMeans(4, init=start, max_iter=6, tol=0, **params).fit(container(X))
     centers, labels = lloyd(X, start, model.n_iter_, **oracle)
-    p, table = oracle.get("p", 1), distances(X, centers, oracle.get("metric"), oracle.get("p"))
+    p = oracle.get("p", 1)
+    table = distances(X, centers, oracle.get("metric"), oracle.get("p"))
     assert_same(
         [model.labels_, model.cluster_centers_, model.transform(container(X))],
         [labels, centers, table],
@@ -135,7 +137,8 @@ def test_a_cycle_is_stopped(rng):
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 def test_integer_weights_are_repeated_rows(rng, metric):
-    X, weights = rng.normal(size=(80, 3)), rng.integers(4, size=80)
+    X = rng.normal(size=(80, 3))
+    weights = rng.integers(4, size=80)
     weighted = KMeans(3, init=X[:3], metric=metric).fit(X, sample_weight=weights)
     repeated = KMeans(3, init=X[:3], metric=metric).fit(X.repeat(weights, axis=0))
     assert_same(
@@ -175,11 +178,15 @@ def test_fewer_distinct_rows_than_clusters(init, scale):
 @pytest.mark.parametrize("Model", [KMeans, MiniBatchKMeans])
 @pytest.mark.parametrize("init", ["k-means++", "random"])
 def test_an_outlier_of_no_weight_has_no_effect(rng, Model, init):
-    X, weights = rng.normal(size=(60, 2)), np.r_[np.ones(59), 0]
-    near = Model(3, init=init, random_state=0).fit(X, sample_weight=weights)
+    X = rng.normal(size=(60, 2))
+    weights = np.r_[np.ones(59), 0]
+    without_outlier = Model(3, init=init, random_state=0).fit(X, sample_weight=weights)
     X[-1] = 1e12
-    far = Model(3, init=init, random_state=0).fit(X, sample_weight=weights)
-    assert_same([far.cluster_centers_, far.inertia_], [near.cluster_centers_, near.inertia_])
+    with_outlier = Model(3, init=init, random_state=0).fit(X, sample_weight=weights)
+    assert_same(
+        [with_outlier.cluster_centers_, with_outlier.inertia_],
+        [without_outlier.cluster_centers_, without_outlier.inertia_],
+    )
 
 
 def test_an_empty_cluster_takes_the_farthest_row_that_has_weight():
@@ -250,7 +257,8 @@ def test_memory_is_well_below_x_and_any_table_of_distances(run_script, n, d, k):
 def test_mini_batches_are_running_means(rng, container):
     start = rng.normal(size=(4, 3))
     model = MiniBatchKMeans(4, init=start, reassignment_ratio=0)
-    centers, totals = start.copy(), np.zeros(4)
+    centers = start.copy()
+    totals = np.zeros(4)
     for X, weights in zip(rng.normal(size=(5, 40, 3)), rng.random((5, 40)), strict=True):
         for x, weight, j in zip(X, weights, distances(X, centers).argmin(axis=1), strict=True):
             totals[j] += weight

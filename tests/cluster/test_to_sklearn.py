@@ -30,7 +30,9 @@ def test_other_settings_agree(model, n_classes):
     ],
     ids=lambda value: type(value).__name__,
 )
-def test_a_twin_that_loses_its_digits_far_from_the_origin_is_refused(model, offset, dtype, rng):
+def test_a_conversion_that_loses_its_digits_far_from_the_origin_is_refused(
+    model, offset, dtype, rng
+):
     assert_refused_far_from_the_origin(model, offset, dtype, rng)
 
 

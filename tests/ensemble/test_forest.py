@@ -22,7 +22,7 @@ from tests.support.registry import assert_same
 FORESTS = [RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor]
 
 
-def shares(model, X):
+def leaf_values(model, X):
     return getattr(model, "predict_proba", model.predict)(X)
 
 
@@ -38,8 +38,9 @@ def by_hand(tree, row):
 
 
 @pytest.mark.parametrize("Forest", FORESTS)
-def test_every_walk_is_the_mean_of_the_trees_walked_by_hand(rng, Forest):
-    X, y = rng.integers(-1, 4, size=(150, 5)) * 1.0, rng.integers(3, size=150)
+def test_every_prediction_is_the_mean_of_the_trees_traversed_by_hand(rng, Forest):
+    X = rng.integers(-1, 4, size=(150, 5)) * 1.0
+    y = rng.integers(3, size=150)
     model = Forest(37, min_samples_leaf=2, random_state=0).fit(X, y)
     queries = np.r_[X[:20], rng.integers(8, size=(15, 5)) / 2]
     holed = np.where(rng.random(queries.shape) < 0.2, np.nan, queries)
@@ -50,7 +51,7 @@ def test_every_walk_is_the_mean_of_the_trees_walked_by_hand(rng, Forest):
         )
         for form in Q, sparse.csr_array(Q):
             assert_same(
-                [model.apply(form), shares(model, form).reshape(expected.shape)],
+                [model.apply(form), leaf_values(model, form).reshape(expected.shape)],
                 [leaves, expected],
                 1e-12,
             )
@@ -60,7 +61,8 @@ def test_every_walk_is_the_mean_of_the_trees_walked_by_hand(rng, Forest):
 
 @pytest.mark.parametrize("Forest", FORESTS)
 def test_a_tree_is_the_one_that_its_bag_and_seed_would_grow(rng, Forest):
-    X, y = rng.normal(size=(100, 4)), rng.integers(3, size=100)
+    X = rng.normal(size=(100, 4))
+    y = rng.integers(3, size=100)
     model = Forest(3, bootstrap=True, max_samples=0.6, random_state=0).fit(X, y)
     for tree, rows in zip(model, model.estimators_samples_, strict=True):
         again = clone(tree).fit(X, y, sample_weight=np.bincount(rows, minlength=100))
@@ -81,10 +83,11 @@ def test_as_accurate_as_scikit_learn(name):
 
 @pytest.mark.parametrize("Forest", FORESTS)
 def test_out_of_bag_predictions(rng, Forest):
-    X, y = rng.normal(size=(60, 3)), rng.integers(3, size=60)
+    X = rng.normal(size=(60, 3))
+    y = rng.integers(3, size=60)
     model = Forest(40, bootstrap=True, oob_score=True, random_state=0).fit(X, y)
     is_out = np.array([~np.isin(np.arange(60), rows) for rows in model.estimators_samples_])
-    answers = np.array([shares(tree, X) for tree in model])
+    answers = np.array([leaf_values(tree, X) for tree in model])
     expected = np.array([answers[is_out[:, i], i].mean(axis=0) for i in range(60)])
     if expected.ndim == 2:
         assert_same(
@@ -99,7 +102,8 @@ def test_out_of_bag_predictions(rng, Forest):
 
 
 def test_a_row_never_out_of_bag_is_nan_and_not_scored():
-    X, y = np.arange(10.0)[:, None], np.arange(100.0, 110)
+    X = np.arange(10.0)[:, None]
+    y = np.arange(100.0, 110)
     with pytest.warns(UserWarning, match="do not have OOB scores"):
         model = RandomForestRegressor(2, oob_score=True, random_state=0).fit(X, y)
     in_both = np.isin(np.arange(10), np.intersect1d(*model.estimators_samples_))
@@ -119,20 +123,21 @@ def test_permutation_importance_is_the_rise_in_error(rng, Forest):
 
 @pytest.mark.parametrize("Forest", FORESTS)
 def test_a_warm_start_equals_one_fit(rng, Forest):
-    X, y = rng.normal(size=(80, 3)), rng.integers(2, size=80)
+    X = rng.normal(size=(80, 3))
+    y = rng.integers(2, size=80)
     warm = Forest(4, warm_start=True, random_state=0).fit(X, y)
-    before = shares(warm, X)
+    before = leaf_values(warm, X)
     assert_same(
-        [shares(warm.set_params(n_estimators=9).fit(X, y), X)],
-        [shares(Forest(9, random_state=0).fit(X, y), X)],
+        [leaf_values(warm.set_params(n_estimators=9).fit(X, y), X)],
+        [leaf_values(Forest(9, random_state=0).fit(X, y), X)],
     )
     del warm.estimators_[4:]
-    assert_same([shares(warm, X)], [before])
+    assert_same([leaf_values(warm, X)], [before])
 
 
 @pytest.mark.parametrize("trees", [2, 10, 61, 200])
 @pytest.mark.parametrize("form", ["dense", "missing", "sparse", "two outputs", "shallow"])
-def test_a_class_decided_early_is_that_of_all_the_trees(rng, trees, form):
+def test_early_exit_predicts_the_class_that_all_the_trees_would(rng, trees, form):
     X = rng.integers(4, size=(900, 5)) * 1.0
     Y = (X[:, :2] + (rng.random((900, 2)) < 0.3)) % 3
     if form == "missing":
@@ -143,9 +148,11 @@ def test_a_class_decided_early_is_that_of_all_the_trees(rng, trees, form):
     )
     model.fit(X[:200], Y[:200] if form == "two outputs" else Y[:200, 0])
     for rows in X, X[500:501], X[600:607]:
-        shares = np.array(model.predict_proba(rows))
-        winners = model.predict(rows).T.astype(int)[..., None]
-        assert_same([np.take_along_axis(shares, winners, -1)[..., 0]], [shares.max(axis=-1)])
+        probabilities = np.array(model.predict_proba(rows))
+        predicted = model.predict(rows).T.astype(int)[..., None]
+        assert_same(
+            [np.take_along_axis(probabilities, predicted, -1)[..., 0]], [probabilities.max(axis=-1)]
+        )
 
 
 def test_a_warm_start_keeps_its_classes():
@@ -156,21 +163,24 @@ def test_a_warm_start_keeps_its_classes():
 
 @pytest.mark.parametrize("class_weight", ["balanced", "balanced_subsample", {0: 1, 1: 9}])
 def test_class_weights_even_out_the_root(class_weight):
-    X, y = np.zeros((500, 1)), np.arange(500) < 50
+    X = np.zeros((500, 1))
+    y = np.arange(500) < 50
     model = RandomForestClassifier(class_weight=class_weight, random_state=0).fit(X, y * 1)
     assert_same([model.predict_proba(X[:1])], [0.5], 0.01)
 
 
 @pytest.mark.parametrize("Forest", FORESTS)
 def test_nine_of_ten_rows_weighted_zero(Forest):
-    X, y = np.arange(10.0)[:, None], np.arange(10) % 2
+    X = np.arange(10.0)[:, None]
+    y = np.arange(10) % 2
     assert Forest(20).fit(X, y, sample_weight=np.eye(10)[3]).predict(X).tolist() == [1] * 10
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("Forest", FORESTS)
 def test_features_are_drawn_until_one_can_split(Forest, container):
-    X, y = np.zeros((40, 51)), np.arange(40) % 2
+    X = np.zeros((40, 51))
+    y = np.arange(40) % 2
     X[:, 17] = y
     assert_same([Forest(20, max_features=1).fit(container(X), y).predict(container(X))], [y])
 

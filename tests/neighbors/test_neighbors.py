@@ -48,7 +48,8 @@ def metrics_on_a_grid(d):
 def test_ties_fall_by_index_in_every_algorithm(rng, n, d, density, container):
     X, Q = (rng.integers(-4, 5, (m, d)) * (rng.random((m, d)) < density) * 1.0 for m in (n, 37))
     for metric, params in metrics_on_a_grid(d):
-        table, own = cdist(Q, X, metric, **params), cdist(X, X, metric, **params)
+        table = cdist(Q, X, metric, **params)
+        own = cdist(X, X, metric, **params)
         np.fill_diagonal(own, np.inf)
         radius = np.sort(table[0])[5]
         for algorithm in "kd_tree", "brute":
@@ -137,7 +138,8 @@ def test_the_sketch_loses_nothing(rng, metric, dtype):
 
 
 def test_many_queries_come_back_in_their_own_order(rng):
-    X, Q = rng.integers(300, size=(40_000, 2)) * 1.0, rng.integers(300, size=(1500, 2)) * 1.0
+    X = rng.integers(300, size=(40_000, 2)) * 1.0
+    Q = rng.integers(300, size=(1500, 2)) * 1.0
     tree, brute = (NearestNeighbors(algorithm=a).fit(X) for a in ("kd_tree", "brute"))
     assert_same(tree.kneighbors(Q), brute.kneighbors(Q))
     radii = rng.integers(4, size=len(Q))
@@ -159,7 +161,8 @@ def test_auto_looks_at_the_data_and_not_at_the_column_count(rng):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("d", [1, 50])
 def test_an_offset_costs_no_digits(algorithm, container, d):
-    X, query = np.full((5, d), 1.7e9), np.full((3, d), 1.7e9)
+    X = np.full((5, d), 1.7e9)
+    query = np.full((3, d), 1.7e9)
     X[:, 0] += np.arange(5)
     query[:, 0] += 3.1
     found = NearestNeighbors(algorithm=algorithm).fit(container(X)).kneighbors(container(query), 1)
@@ -215,8 +218,11 @@ def test_a_sorted_grid():
 
 
 def test_kd_tree_answers_as_scikit_learns(rng):
-    X, Q, radii = rng.normal(size=(300, 3)), rng.normal(size=(20, 3)), rng.random(20)
-    ours, other = pickle.loads(pickle.dumps(KDTree(X, metric="l1"))), theirs.KDTree(X, metric="l1")
+    X = rng.normal(size=(300, 3))
+    Q = rng.normal(size=(20, 3))
+    radii = rng.random(20)
+    ours = pickle.loads(pickle.dumps(KDTree(X, metric="l1")))
+    other = theirs.KDTree(X, metric="l1")
     assert_same([*ours.query(Q, 4), ours.data], [*other.query(Q, 4), X], 1e-12)
     assert_same(
         [ours.query_radius(Q, radii, count_only=True)],
@@ -232,7 +238,8 @@ def test_kd_tree_answers_as_scikit_learns(rng):
 @pytest.mark.parametrize("mode", ["connectivity", "distance"])
 def test_graphs_are_scikit_learns(rng, mode):
     X = rng.normal(size=(80, 3))
-    ours, other = NearestNeighbors().fit(X), theirs.NearestNeighbors().fit(X)
+    ours = NearestNeighbors().fit(X)
+    other = theirs.NearestNeighbors().fit(X)
     for method in "kneighbors_graph", "radius_neighbors_graph":
         for queries in None, X[:9] + 0.1:
             a, b = (getattr(model, method)(queries, mode=mode) for model in (ours, other))
@@ -241,8 +248,10 @@ def test_graphs_are_scikit_learns(rng, mode):
 
 
 def test_given_and_called_distances(rng):
-    X, Q = rng.integers(4, size=(40, 2)) * 1.0, rng.integers(4, size=(9, 2)) * 1.0
-    table, own = cdist(Q, X, "cityblock"), cdist(X, X, "cityblock")
+    X = rng.integers(4, size=(40, 2)) * 1.0
+    Q = rng.integers(4, size=(9, 2)) * 1.0
+    table = cdist(Q, X, "cityblock")
+    own = cdist(X, X, "cityblock")
     given = NearestNeighbors(metric="precomputed").fit(own)
     called = NearestNeighbors(
         metric=lambda a, b, s: s * np.abs(a - b).sum(), metric_params={"s": 1}
@@ -266,7 +275,8 @@ def test_a_precomputed_graph_keeps_its_zeros(rng):
 @pytest.mark.parametrize("weights", ["uniform", "distance", lambda d: np.exp(-d)])
 @pytest.mark.parametrize("shape", [(200,), (200, 3)])
 def test_predictions_are_scikit_learns(rng, weights, shape):
-    X, y = rng.normal(size=(200, 3)), rng.integers(4, size=shape)
+    X = rng.normal(size=(200, 3))
+    y = rng.integers(4, size=shape)
     for queries in np.r_[X[:5], rng.normal(size=(50, 3))], None:
         a, b = (
             C(4, weights=weights).fit(X, y)
@@ -319,7 +329,8 @@ def test_rows_with_nothing_in_common_tie_under_the_cosine(rng, form):
 
 
 def test_a_weight_function_may_broadcast_or_be_infinite():
-    X, y = [[0], [1], [3]], [10, 20, 40]
+    X = [[0], [1], [3]]
+    y = [10, 20, 40]
     by_rank = KNeighborsRegressor(2, weights=lambda d: np.array([3, 1])).fit(X, y)
     assert by_rank.predict([[0], [3]]).tolist() == [12.5, 35]
     inverse = KNeighborsRegressor(2, weights=np.reciprocal).fit(X, y)

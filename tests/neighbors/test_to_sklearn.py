@@ -57,7 +57,9 @@ def test_several_outputs_agree(model):
     [(mlrs.KNeighborsRegressor(algorithm="brute"), 1.7e9, np.float64)],
     ids=lambda value: type(value).__name__,
 )
-def test_a_twin_that_loses_its_digits_far_from_the_origin_is_refused(model, offset, dtype, rng):
+def test_a_conversion_that_loses_its_digits_far_from_the_origin_is_refused(
+    model, offset, dtype, rng
+):
     assert_refused_far_from_the_origin(model, offset, dtype, rng)
 
 
@@ -74,7 +76,8 @@ def test_a_fit_that_cannot_be_represented_is_refused(model, X, reason):
 
 @pytest.mark.parametrize("metric", [{}, {"metric": "infinity"}, {"p": 3}], ids=str)
 def test_a_kd_tree_finds_the_same_rows(metric, rng):
-    X, queries = rng.normal(size=(200, 3)), rng.normal(size=(20, 3))
+    X = rng.normal(size=(200, 3))
+    queries = rng.normal(size=(20, 3))
     ours = mlrs.KDTree(X, **metric)
     twin = to_sklearn(ours)
     assert type(twin) is KDTree

@@ -12,7 +12,7 @@ from sklearn import tree as theirs
 NASTY = 'a"] ; 9 [label=<b>&amp;\\N\n猫'
 
 
-def both(name):
+def fit_ours_and_scikit_learns(name):
     X, y = datasets.load_wine(return_X_y=True)
     return [
         getattr(m, name)(max_depth=2, random_state=0).fit(X[:, :3].round(), y)
@@ -25,7 +25,7 @@ def both(name):
     "params", [{}, {"max_depth": 0}, {"show_weights": True, "spacing": 1, "decimals": 1}]
 )
 def test_text_is_scikit_learns(name, params):
-    a, b = both(name)
+    a, b = fit_ours_and_scikit_learns(name)
     assert ours.export_text(a, **params) == theirs.export_text(b, **params)
 
 
@@ -44,14 +44,15 @@ def test_text_is_scikit_learns(name, params):
     ],
 )
 def test_dot_is_scikit_learns(name, params):
-    a, b = both(name)
-    # scikit-learn's counts are shares times totals, which it prints as 59.0 where they round badly.
+    a, b = fit_ours_and_scikit_learns(name)
+    # scikit-learn's counts are fractions times totals, which it prints as 59.0 where they round badly.
     drawn = ours.export_graphviz(a, **params), theirs.export_graphviz(b, **params)
     assert re.sub(r"\.0\b", "", drawn[0]) == re.sub(r"\.0\b", "", drawn[1])
 
 
-def test_colours_and_files(tmp_path):
-    model, file = ours.DecisionTreeClassifier().fit([[0], [1]], [0, 1]), io.StringIO()
+def test_graphviz_fills_nodes_with_colours_and_writes_files(tmp_path):
+    model = ours.DecisionTreeClassifier().fit([[0], [1]], [0, 1])
+    file = io.StringIO()
     for out in file, tmp_path / "tree.dot":
         ours.export_graphviz(model, out, filled=True, fill_colors=["#ff0000", "#0000ff"])
     assert file.getvalue() == (tmp_path / "tree.dot").read_text("utf-8")

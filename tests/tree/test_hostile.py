@@ -53,9 +53,9 @@ def draw(seed):
         y = np.floor(np.exp(table.y)) if criterion == "poisson" else table.y
         y = (y + rng.choice([0, 0, 0, 1.7e9])) * 10.0 ** rng.integers(-9, 19)
         if rng.random() < 0.5 or not y[table.kept].any():
-            wild = rng.choice(np.flatnonzero(table.kept), rng.integers(1, 4))
+            outliers = rng.choice(np.flatnonzero(table.kept), rng.integers(1, 4))
             sentinel = rng.choice([*hostile.SENTINELS, 1e18])
-            y[wild] = abs(sentinel) if criterion == "poisson" else sentinel
+            y[outliers] = abs(sentinel) if criterion == "poisson" else sentinel
     weights = table.row_weights * 10.0 ** rng.choice([0, rng.integers(-9, 19)])
     if rng.random() < 0.3:
         weights = weights * 10 ** rng.uniform(-2, 2, n)
@@ -73,7 +73,7 @@ def median(pairs):
     return next(y for (y, _), weight in zip(pairs, passed, strict=True) if 2 * weight >= passed[-1])
 
 
-def shares(pairs):
+def class_fractions(pairs):
     totals = Counter()
     for label, weight in pairs:
         totals[label] += weight
@@ -92,9 +92,9 @@ def risk(criterion, pairs):
     """Weight times impurity, of exact pairs of a target and a weight."""
     weight = sum(w for _, w in pairs)
     if criterion == "gini":
-        return weight * (1 - sum(p * p for p in shares(pairs).values()))
+        return weight * (1 - sum(p * p for p in class_fractions(pairs).values()))
     if criterion == "entropy":
-        return -weight * sum(p * math.log2(p) for p in shares(pairs).values())
+        return -weight * sum(p * math.log2(p) for p in class_fractions(pairs).values())
     if criterion == "absolute_error":
         centre = median(pairs)
         return sum(w * abs(y - centre) for y, w in pairs)
@@ -122,7 +122,9 @@ def exact_pairs(case, rows):
 def assert_value_is_right(case, rows, value):
     pairs = exact_pairs(case, rows)
     if case.classifies:
-        assert_allclose(value, [float(shares(pairs).get(c, 0)) for c in np.unique(case.y)], 1e-12)
+        assert_allclose(
+            value, [float(class_fractions(pairs).get(c, 0)) for c in np.unique(case.y)], 1e-12
+        )
     elif case.criterion == "absolute_error":
         half = case.weights[rows].sum() / 2 * (1 + 1e-12)
         assert case.weights[rows] @ (case.y[rows] < value[0]) <= half
@@ -161,7 +163,7 @@ def assert_is_greedy(case, model):
             assert best == -math.inf
             continue
         if case.criterion == "absolute_error":
-            # A far target adds to the risk of every split alike, and is no excuse for a worse one.
+            # An outlying target adds to the risk of every split alike, and is no excuse for a worse one.
             distances = abs(case.y[rows] - tree.value[node, 0, 0])
             scale = best + case.weights[rows].sum() * np.median(distances[distances > 0])
         else:
@@ -222,11 +224,11 @@ def nodes(model):
 def test_rows_of_no_weight_change_nothing(seed):
     case = draw(seed)
     rng = np.random.default_rng(seed)
-    places = rng.integers(len(case.y), size=25)
+    positions = rng.integers(len(case.y), size=25)
     rubbish = rng.choice([np.nan, 0, 1, 999_999_999], (25, case.X.shape[1]))
-    X = np.insert(case.X, places, rubbish, axis=0)
-    y = np.insert(case.y, places, case.y[0] if case.classifies else -999_999_999)
-    weights = np.insert(case.weights, places, 0)
+    X = np.insert(case.X, positions, rubbish, axis=0)
+    y = np.insert(case.y, positions, case.y[0] if case.classifies else -999_999_999)
+    weights = np.insert(case.weights, positions, 0)
     for model in models(case):
         expected = nodes(model.fit(case.X, case.y, case.weights))
         assert_array_equal(nodes(model.fit(X, y, weights)), expected, str(model))
@@ -254,8 +256,8 @@ def test_an_export_takes_the_same_paths_or_is_refused():
                 twin = mlrs.to_sklearn(model)
             if twin is not None:
                 exported += 1
-                cuts = np.concatenate([tree.tree_.threshold for tree in model])
-                values = np.r_[cuts, np.nextafter(cuts, np.inf)]
+                thresholds = np.concatenate([tree.tree_.threshold for tree in model])
+                values = np.r_[thresholds, np.nextafter(thresholds, np.inf)]
                 queries = np.random.default_rng(0).choice(values, (300, case.X.shape[1]))
                 queries = np.r_[queries, np.nan_to_num(case.X)]
                 assert_array_equal(twin.apply(queries), model.apply(queries))

@@ -15,7 +15,7 @@ from tests.support.registry import assert_same
 # The warning about nearly unique columns is tested with the table reader.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-RUN = 1, None
+RUN = {"threads": 1, "progress": None}
 CART = ["DecisionTree", "RandomForest", "ExtraTrees"]
 CASES = [(family, task) for family in CART for task in ("two", "four", "value", "outputs")]
 CASES += [(family, task) for family in ("ID3", "C45") for task in ("two", "four")]
@@ -143,7 +143,7 @@ def test_rows_of_no_weight_change_nothing(rng):
     assert_same([weighted.predict(X)], [model.fit(X[is_kept], y[is_kept]).predict(X)])
 
 
-def test_a_wild_target_hides_no_effect(rng):
+def test_an_outlying_target_hides_no_effect(rng):
     X = np.c_[levels_of(rng, 20, 1000, 0)]
     y = targets(rng, "value", 2.0 * (X[:, 0] % 2))
     y[0] = 1e12
@@ -166,7 +166,7 @@ def test_parity_of_well_filled_levels_is_learnt(rng, family):
 
 
 @pytest.mark.parametrize("family", ["DecisionTree", "ID3", "C45"])
-def test_new_levels_follow_the_lone_ones(family):
+def test_unseen_levels_follow_the_levels_of_one_row(family):
     """Regulars are of class 0 or 1, and those who came once are of class 2."""
     X = np.c_[np.r_[np.arange(400) % 40, 40 + np.arange(100)]]
     y = np.r_[np.arange(400) % 2, [2] * 100]
@@ -194,27 +194,28 @@ def test_codes_beyond_a_trees_levels_are_missing(rng, method, n_levels):
     later = np.c_[codes, rng.integers(3, size=900)] * 1.0
     earlier = np.where(later >= [n_levels, 3], np.nan, later)
     labels = np.c_[(np.minimum(codes, n_levels) + (rng.random(900) < 0.1)) % 3].astype(np.uint32)
-    classes = labels, [3]
+    classes = {"labels": labels, "n_classes": [3]}
     settings = {"method": method, "criterion": "entropy", "confidence": None, "monotonic": []}
     settings |= {"max_depth": None, "max_leaf_nodes": None, "max_features": 2}
     settings |= {"min_samples_split": 2, "min_samples_leaf": 1, "min_weight_fraction_leaf": 0}
     settings |= {"min_impurity_decrease": 0, "ccp_alpha": 0}
 
     def grow(X, n_levels, seeds):
-        problem = X, [n_levels or None, 3], classes, None
-        return _core.ensemble.forest_fit(problem, settings, (900, False), seeds, RUN)
+        problem = {"x": X, "n_levels": [n_levels or None, 3], "targets": classes, "weights": None}
+        bootstrap = {"n_draws": 900, "balances_classes": False}
+        return _core.ensemble.grow_trees(problem, settings, bootstrap, seeds, RUN)
 
     old = grow(earlier, n_levels, [1, 2, 3])
-    bags = 900, None, 900, [1, 2, 3]
+    bags = {"n_rows": 900, "weights": None, "n_draws": 900, "seeds": [1, 2, 3]}
     predictor = _core.tree.Predictor(old, RUN)
 
     def answers(X):
         return [
             predictor.predict(X, RUN),
-            predictor.leaves(X, RUN),
-            _core.ensemble.forest_out_of_bag(predictor, [bags], X, RUN),
-            _core.ensemble.forest_importances(predictor, bags, X, classes, 0, RUN),
-            _core.ensemble.forest_grew_on(old, bags, X, RUN),
+            predictor.apply(X, RUN),
+            _core.ensemble.oob_predictions(predictor, [bags], X, RUN),
+            _core.ensemble.oob_permutation_importances(predictor, bags, X, classes, 0, RUN),
+            _core.ensemble.grew_on_bags(old, bags, X, RUN),
         ]
 
     for found, expected in zip(answers(later), answers(earlier), strict=True):

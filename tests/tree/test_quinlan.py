@@ -19,17 +19,18 @@ PLAY = list("NNPPPNPNPPPPPN")
 
 
 def gain_at_root(model):
-    tree, children = model.tree_, [child for child, _ in model.tree_.branches(0)]
+    tree = model.tree_
+    children = [child for child, _ in model.tree_.branches(0)]
     weights = tree.weighted_n_node_samples
     return tree.impurity[0] - tree.impurity[children] @ weights[children] / weights[0]
 
 
-def test_gains():
+def test_information_gains_are_those_of_quinlans_paper():
     gains = [gain_at_root(ID3Classifier().fit(WEATHER[[name]], PLAY)) for name in WEATHER]
     assert gains == pytest.approx([0.2467, 0.0292, 0.1518, 0.0481], abs=1e-4)
 
 
-def test_the_id3_tree():
+def test_id3_grows_the_tree_of_quinlans_paper():
     assert export_text(ID3Classifier().fit(WEATHER, PLAY)).splitlines() == [
         "|--- outlook = overcast",
         "|   |--- class: P",
@@ -63,7 +64,8 @@ def test_the_gain_ratio_resists_many_values():
         "halves": list("lllllllllrrrrrrr"),
         "noise": list("xxxxxyyyxxxyyyyy"),
     }
-    X, y = pd.DataFrame(X), [0] * 8 + [1] * 8
+    X = pd.DataFrame(X)
+    y = [0] * 8 + [1] * 8
     assert ID3Classifier().fit(X, y).tree_.feature[0] == 0
     assert C45Classifier(confidence=None).fit(X, y).tree_.feature[0] == 1
 
@@ -83,7 +85,8 @@ def test_a_missing_value_goes_down_every_branch_in_part():
 
 
 def test_a_missing_number_is_shared_too():
-    X, y = [[1], [2], [3], [7], [8], [9], [10], [11], [12], [None]], [0] * 3 + [1] * 7
+    X = [[1], [2], [3], [7], [8], [9], [10], [11], [12], [None]]
+    y = [0] * 3 + [1] * 7
     model = C45Classifier().fit(X, y)
     assert model.tree_.weighted_n_node_samples == pytest.approx([10, 10 / 3, 20 / 3])
     assert_same([model.predict_proba([[np.nan], [0]])], [[[0.3, 0.7], [0.9, 0.1]]], 1e-12)
@@ -102,7 +105,8 @@ def test_id3_learns_parity():
 
 def test_pruning_by_predicted_errors():
     """Leaves of 6, 9 and 1 predict 6 (0.206) + 9 (0.143) + 0.75 = 3.27 errors, and one leaf 2.5."""
-    X, y = np.repeat([["n"], ["y"], ["u"]], [6, 9, 1], axis=0), [0] * 15 + [1]
+    X = np.repeat([["n"], ["y"], ["u"]], [6, 9, 1], axis=0)
+    y = [0] * 15 + [1]
     assert [C45Classifier(confidence=c).fit(X, y).get_n_leaves() for c in (None, 0.25)] == [3, 1]
     assert C45Classifier().fit(X, y, sample_weight=10).get_n_leaves() == 3
 
@@ -111,14 +115,14 @@ def test_weights_that_sum_to_one_are_as_many_cases_as_rows(rng):
     X = rng.normal(size=(300, 3))
     y = X[:, 0] + X[:, 1] + rng.normal(size=300) / 2 > 0
     weights = rng.permutation(np.repeat([0.5, 1.5], 150))
-    cases, shares = (C45Classifier().fit(X, y, w).tree_ for w in (weights, weights / 300))
+    cases, fractions = (C45Classifier().fit(X, y, w).tree_ for w in (weights, weights / 300))
     assert cases.n_leaves > 3
-    assert_same([shares.threshold], [cases.threshold])
-    assert shares.weighted_n_node_samples[0] == pytest.approx(1)
+    assert_same([fractions.threshold], [cases.threshold])
+    assert fractions.weighted_n_node_samples[0] == pytest.approx(1)
 
 
 @pytest.mark.parametrize("classes", [2, 40])
-def test_a_threshold_has_the_greatest_gain(rng, classes):
+def test_a_threshold_has_the_largest_gain(rng, classes):
     x = rng.integers(60, size=400)
     y = (x + rng.integers(20, size=400)) * classes // 80
     weights = rng.uniform(1, 3, 400)

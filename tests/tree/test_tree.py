@@ -42,8 +42,8 @@ def risk(criterion, Y, w):
     return total / Y.shape[1]
 
 
-def partings(column, is_categorical):
-    """Every left side that a test of one column could have."""
+def left_sides(column, is_categorical):
+    """Every left side that a split of one column could have."""
     missing = np.isnan(column)
     values = np.unique(column[~missing])
     if is_categorical:
@@ -58,9 +58,11 @@ def partings(column, is_categorical):
 
 def assert_exhaustive(model, X, Y, w, categorical=(), least=1):
     """At each node: the figures are its rows', and no split would leave less risk."""
-    tree, criterion = model.tree_, model.criterion
+    tree = model.tree_
+    criterion = model.criterion
     for node, rows in enumerate(model.decision_path(X).toarray().T.astype(bool) & (w > 0)):
-        own, assert_close = risk(criterion, Y[rows], w[rows]), np.testing.assert_allclose
+        own = risk(criterion, Y[rows], w[rows])
+        assert_close = np.testing.assert_allclose
         weight = tree.weighted_n_node_samples
         assert_close([tree.n_node_samples[node], weight[node]], [rows.sum(), w[rows].sum()])
         assert_close(tree.impurity[node] * weight[node], own, atol=1e-9)
@@ -68,7 +70,7 @@ def assert_exhaustive(model, X, Y, w, categorical=(), least=1):
             risk(criterion, Y[rows][left], w[rows][left])
             + risk(criterion, Y[rows][~left], w[rows][~left])
             for j in range(X.shape[1])
-            for left in partings(X[rows, j], j in categorical)
+            for left in left_sides(X[rows, j], j in categorical)
             if min(left.sum(), (~left).sum()) >= least
         ]
         children = [tree.children_left[node], tree.children_right[node]]
@@ -85,7 +87,8 @@ def assert_exhaustive(model, X, Y, w, categorical=(), least=1):
 def test_numeric_splits_equal_an_exhaustive_search(rng, criterion, outputs, classes, least):
     X = np.c_[rng.integers(4, size=(70, 2)), rng.normal(size=70), rng.random(70) < 0.1]
     X[rng.random(X.shape) < [0.2, 0, 0.2, 0]] = np.nan
-    Y, w = rng.integers(classes, size=(70, outputs)), rng.choice([0, 0.3, 1, 2], 70)
+    Y = rng.integers(classes, size=(70, outputs))
+    w = rng.choice([0, 0.3, 1, 2], 70)
     for container in np.asarray, sparse.csr_array:
         model = tree_for(criterion, min_samples_leaf=least).fit(container(X), Y, sample_weight=w)
         assert_exhaustive(model, X, Y, w, least=least)
@@ -98,10 +101,8 @@ def test_numeric_splits_equal_an_exhaustive_search(rng, criterion, outputs, clas
 def test_category_subsets_equal_an_exhaustive_search(rng, criterion, outputs, classes, least):
     X = np.c_[rng.integers(6, size=60), rng.integers(3, size=(60, 2))] * 1.0
     X[rng.random(X.shape) < 0.1] = np.nan
-    Y, w = (
-        rng.integers(classes, size=(60, outputs)) + (criterion == "poisson"),
-        rng.choice([0.5, 1, 2], 60),
-    )
+    Y = rng.integers(classes, size=(60, outputs)) + (criterion == "poisson")
+    w = rng.choice([0.5, 1, 2], 60)
     model = tree_for(criterion, min_samples_leaf=least, categorical_features=[0, 1]).fit(
         X, Y, sample_weight=w
     )
@@ -114,7 +115,8 @@ def test_category_subsets_equal_an_exhaustive_search(rng, criterion, outputs, cl
 )
 def test_many_categories(rng, criterion, classes):
     """Each class has its own scattered levels, so a tree needs one leaf for each."""
-    levels, class_of = rng.integers(700, size=4000), rng.integers(classes, size=700)
+    levels = rng.integers(700, size=4000)
+    class_of = rng.integers(classes, size=700)
     model = tree_for(criterion).fit([[f"level {level}"] for level in levels], class_of[levels])
     assert model.get_n_leaves() == classes
 
@@ -135,7 +137,8 @@ def test_many_categories(rng, criterion, classes):
     ids=str,
 )
 def test_equals_scikit_learn_where_nothing_ties(rng, criterion, params):
-    X, w = rng.normal(size=(1500, 4)).astype(np.float32), rng.random(1500) + 0.5
+    X = rng.normal(size=(1500, 4)).astype(np.float32)
+    w = rng.random(1500) + 0.5
     y = np.exp(np.sin(2 * X[:, 0]) - X[:, 1] * X[:, 2] / 3 + rng.normal(size=1500) / 3)
     y = y > 1 if criterion in CRITERIA[:2] else y
     params = {"min_impurity_decrease": 1e-12} | params  # or scikit-learn splits some pure nodes
@@ -175,7 +178,8 @@ def test_wide_ranks_and_the_row_major_copy(rng):
 
 
 def test_the_pruning_path(rng):
-    X, y = rng.normal(size=(200, 3)).astype(np.float32), rng.normal(size=200)
+    X = rng.normal(size=(200, 3)).astype(np.float32)
+    y = rng.normal(size=200)
     ours, other = (
         tree_for("squared_error", lib).cost_complexity_pruning_path(X, y)
         for lib in (mlrs.tree, theirs)
@@ -189,7 +193,8 @@ def test_the_pruning_path(rng):
 @pytest.mark.parametrize("splitter", ["best", "random"])
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_monotonic_constraints_hold_with_missing_values(rng, criterion, splitter):
-    X, y = rng.normal(size=(300, 3)), rng.integers(2, size=300)
+    X = rng.normal(size=(300, 3))
+    y = rng.integers(2, size=300)
     X[rng.random(X.shape) < 0.1] = np.nan
     model = tree_for(criterion, splitter=splitter, monotonic_cst=[1, -1, 0]).fit(X, y)
     level = (lambda Z: model.predict_proba(Z)[:, 1]) if criterion in CRITERIA[:2] else model.predict
@@ -200,7 +205,8 @@ def test_monotonic_constraints_hold_with_missing_values(rng, criterion, splitter
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("criterion", ["gini", "squared_error"])
 def test_random_splits_route_training_rows_as_they_were_grown(rng, criterion, container):
-    X, y = np.c_[rng.normal(size=600), rng.integers(-2, 3, size=600)], rng.integers(3, size=600)
+    X = np.c_[rng.normal(size=600), rng.integers(-2, 3, size=600)]
+    y = rng.integers(3, size=600)
     X[::7, 1] = np.nan
     model = tree_for(criterion, splitter="random").fit(container(X), y)
     assert_same(
@@ -248,7 +254,7 @@ def test_missing_values_never_seen_follow_most_rows():
 @pytest.mark.parametrize(
     "pair", [(1 + 2**-52, 1 + 2**-51), (1.7e308, 1.79e308), (-1.79e308, 1.79e308)]
 )
-def test_a_threshold_parts_any_two_floats(pair, splitter):
+def test_a_threshold_separates_any_two_floats(pair, splitter):
     model = DecisionTreeClassifier(splitter=splitter).fit(np.c_[list(pair)], [0, 1])
     assert pair[0] <= model.tree_.threshold[0] < pair[1]
 
@@ -275,14 +281,15 @@ def test_the_nodes_are_read_only():
 
 
 def test_no_damaged_tree_can_predict_out_of_bounds(rng):
-    X, y = rng.integers(4, size=(40, 3)) * 1.0, rng.integers(3, size=40)
+    X = rng.integers(4, size=(40, 3)) * 1.0
+    y = rng.integers(3, size=40)
     models = [
         DecisionTreeClassifier(categorical_features=[0]),
         DecisionTreeRegressor(),
         mlrs.ID3Classifier(),
     ]
     refused = 0
-    for parts in [model.fit(X, y).tree_._core.parts() for model in models] * 300:
+    for parts in [model.fit(X, y).tree_._rust_tree.to_flat() for model in models] * 300:
         name = rng.choice([name for name, part in parts.items() if np.ndim(part) and len(part) > 1])
         damaged = parts[name].copy()
         damaged[rng.integers(len(damaged))] = rng.choice([0, 1, 2, 6, 200])
@@ -291,8 +298,8 @@ def test_no_damaged_tree_can_predict_out_of_bounds(rng):
         except ValueError:
             refused += 1
         else:
-            run = 1, None
-            assert _core.tree.Predictor([tree], run).leaves(X, run).max() < tree.shape()[0]
+            run = {"threads": 1, "progress": None}
+            assert _core.tree.Predictor([tree], run).apply(X, run).max() < tree.shape()["n_nodes"]
     assert 200 < refused < 900
 
 
@@ -314,7 +321,8 @@ def test_complete_data_equals_an_exhaustive_search(
 ):
     """Dense data with nothing missing is searched eight features at a time."""
     X = plain_table(rng, 60, wide=False)
-    Y, w = rng.integers(classes, size=(len(X), outputs)), rng.choice(weights, len(X))
+    Y = rng.integers(classes, size=(len(X), outputs))
+    w = rng.choice(weights, len(X))
     model = tree_for(criterion, min_samples_leaf=least).fit(X, Y, sample_weight=w)
     assert_exhaustive(model, X, Y, w, least=least)
 
@@ -327,12 +335,13 @@ def test_complete_data_equals_an_exhaustive_search(
 @pytest.mark.parametrize(
     "params", [{}, {"max_features": 3}, {"min_weight_fraction_leaf": 0.003}], ids=str
 )
-def test_features_abreast_give_the_tree_of_features_alone(
+def test_simd_split_search_gives_the_tree_of_the_scalar_search(
     rng, splitter, wide, criterion, classes, params
 ):
     """Sparse columns are always tried one by one."""
     X = plain_table(rng, 1500, wide)
-    y, w = (X.sum(axis=1) * 3 + rng.normal(size=len(X))).astype(int) % classes, 1 + (X[:, 0] > 0)
+    y = (X.sum(axis=1) * 3 + rng.normal(size=len(X))).astype(int) % classes
+    w = 1 + (X[:, 0] > 0)
     dense, alone = (
         tree_for(criterion, splitter=splitter, **params).fit(form(X), y, sample_weight=w).tree_
         for form in (np.asarray, sparse.csr_array)
@@ -345,7 +354,8 @@ def test_features_abreast_give_the_tree_of_features_alone(
 @pytest.mark.parametrize("seed", range(12))
 def test_uneven_weights_leave_ties_to_the_order_of_the_draws(seed, classes):
     rng = np.random.default_rng(seed)
-    X, y = rng.normal(size=(60, 10)), rng.integers(classes, size=60)
+    X = rng.normal(size=(60, 10))
+    y = rng.integers(classes, size=60)
     weights = 10 ** rng.uniform(-4, 4, 60)
     dense, alone = (
         tree_for("gini").fit(form(X), y, weights).tree_ for form in (np.asarray, sparse.csr_array)
@@ -376,8 +386,9 @@ def test_numbers_beside_categories_equal_an_exhaustive_search(rng, criterion, we
     assert_exhaustive(model, X, Y, w, categorical=(0, 1))
 
 
-def test_random_cuts_abreast_treat_missing_values_as_those_alone_do(rng):
-    X, y = plain_table(rng, 600, wide=False), rng.integers(3, size=605)
+def test_simd_random_splits_treat_missing_values_as_scalar_ones_do(rng):
+    X = plain_table(rng, 600, wide=False)
+    y = rng.integers(3, size=605)
     X[rng.random(X.shape) < 0.2] = np.nan
     dense, alone = (
         tree_for("gini", splitter="random").fit(form(X), y).tree_
@@ -388,11 +399,13 @@ def test_random_cuts_abreast_treat_missing_values_as_those_alone_do(rng):
 
 
 @pytest.mark.parametrize("rows", [1, 2, 3, 13, 300, 1100])
-def test_walks_abreast_reach_the_leaves_of_a_plain_walk(rng, rows):
-    X, y = rng.integers(9, size=(1100, 5)) * 1.0, rng.integers(4, size=1100)
+def test_interleaved_prediction_reaches_the_leaves_of_a_plain_traversal(rng, rows):
+    X = rng.integers(9, size=(1100, 5)) * 1.0
+    y = rng.integers(4, size=1100)
     forest = mlrs.RandomForestClassifier(7, random_state=0).fit(X, y)
     for tree, leaves in zip(forest, forest.apply(X[:rows]).T, strict=True):
-        nodes, at = tree.tree_, np.zeros(rows, int)
+        nodes = tree.tree_
+        at = np.zeros(rows, int)
         for _ in range(nodes.max_depth):
             is_left = X[np.arange(rows), nodes.feature[at]] <= nodes.threshold[at]
             below = np.where(is_left, nodes.children_left[at], nodes.children_right[at])
@@ -410,13 +423,13 @@ def test_poisson_subsets_are_exact_where_categories_have_only_zeros(seed):
     assert_exhaustive(model, X, y[:, None], w, categorical=[0])
 
 
-def test_balanced_evens_out_the_weighted_totals():
+def test_balanced_class_weight_evens_out_the_weighted_totals():
     model = DecisionTreeClassifier(class_weight="balanced")
     model.fit(np.zeros((5, 1)), [0, 0, 0, 1, 1], sample_weight=[7, 0, 0, 1, 2])
     assert_same([model.predict_proba([[0]])], [[[0.5, 0.5]]], 1e-12)
 
 
-def test_a_light_far_target_costs_the_mean_no_digits():
+def test_an_outlying_target_of_low_weight_costs_the_mean_no_digits():
     model = DecisionTreeRegressor().fit(np.zeros((2, 1)), [1e18, 3], sample_weight=[1e-18, 1])
     assert model.predict([[0]]) == pytest.approx(4)
 

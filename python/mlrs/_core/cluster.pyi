@@ -1,53 +1,96 @@
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias, TypedDict, type_check_only
+from typing import Literal, TypeAlias, TypedDict, type_check_only
 
 from mlrs._core import MetricSpec, Runner
 from mlrs._input import Array, CoreTable
 
-_Settings: TypeAlias = dict[str, Any]
-_Parts: TypeAlias = tuple[Any, ...]
-_BatchState: TypeAlias = tuple[Array, Array, int, int]
+@type_check_only
+class KMeansParams(TypedDict):
+    n_clusters: int
+    init: Literal["k-means++", "random", "given"]
+    n_init: int
+    initial_centers: list[Array]
+    metric: MetricSpec
+    max_iter: int
+    tol: float
+    seed: int
+
+@type_check_only
+class FittedKMeans(TypedDict):
+    centers: Array
+    labels: Array
+    inertia: float
+    n_iter: int
+    converged: bool
+
+@type_check_only
+class Assignment(TypedDict):
+    labels: Array
+    inertia: float
 
 def kmeans_fit(
-    x: CoreTable, weights: Array | None, settings: _Settings, runner: Runner
-) -> dict[str, Any]: ...
+    x: CoreTable, weights: Array | None, params: KMeansParams, runner: Runner
+) -> FittedKMeans: ...
 def kmeans_predict(x: CoreTable, centers: Array, metric: MetricSpec, runner: Runner) -> Array: ...
 def kmeans_score(
     x: CoreTable, weights: Array | None, centers: Array, metric: MetricSpec, runner: Runner
-) -> tuple[Array, float]: ...
+) -> Assignment: ...
 def kmeans_transform(x: CoreTable, centers: Array, metric: MetricSpec, runner: Runner) -> Array: ...
+
+@type_check_only
+class MiniBatchParams(TypedDict):
+    kmeans: KMeansParams
+    batch_size: int
+    init_size: int
+    max_no_improvement: int | None
+    reassignment_ratio: float
+
+@type_check_only
+class MiniBatchState(TypedDict):
+    centers: Array
+    weights: Array
+    n_steps: int
+    since_reassignment: int
+
+@type_check_only
+class FittedMiniBatch(TypedDict):
+    state: MiniBatchState
+    inertia: float
+    n_iter: int
+    converged: bool
+
 def minibatch_fit(
-    x: CoreTable, weights: Array | None, settings: _Settings, runner: Runner
-) -> tuple[_BatchState, float, int, bool]: ...
+    x: CoreTable, weights: Array | None, params: MiniBatchParams, runner: Runner
+) -> FittedMiniBatch: ...
 def minibatch_step(
     x: CoreTable,
     weights: Array | None,
-    settings: _Settings,
-    state: _BatchState | None,
+    params: MiniBatchParams,
+    state: MiniBatchState | None,
     runner: Runner,
-) -> _BatchState: ...
+) -> MiniBatchState: ...
 
 @type_check_only
-class _KMeansLayout(TypedDict):
+class KMeansLayout(TypedDict):
     n_rows: int
     n_cols: int
     is_f32: bool
 
 @type_check_only
-class _KMeansPartition(TypedDict):
+class KMeansPartition(TypedDict):
     x: CoreTable
     weights: Array | None
     first_row: int
 
 @type_check_only
-class _KMeansQuery(TypedDict):
+class KMeansQuery(TypedDict):
     kind: Literal["summary", "farthest", "sample_by_weight", "sample_by_cost"]
     centers: Array
     count: int
     seed: int
 
 @type_check_only
-class _KMeansSummary(TypedDict):
+class KMeansSummary(TypedDict):
     sums: Array
     errors: Array
     sizes: Array
@@ -55,7 +98,7 @@ class _KMeansSummary(TypedDict):
     fingerprint: int
 
 @type_check_only
-class _KMeansTopRows(TypedDict):
+class KMeansTopRows(TypedDict):
     count: int
     keys: Array
     indices: Array
@@ -63,10 +106,10 @@ class _KMeansTopRows(TypedDict):
     weights: Array
     values: Array
 
-_KMeansAnswer: TypeAlias = _KMeansSummary | _KMeansTopRows
+_KMeansAnswer: TypeAlias = KMeansSummary | KMeansTopRows
 
 @type_check_only
-class _KMeansPartitionedFit(TypedDict):
+class FittedPartitions(TypedDict):
     centers: Array
     inertia: float
     n_iter: int
@@ -74,18 +117,32 @@ class _KMeansPartitionedFit(TypedDict):
     n_nonempty_clusters: int
 
 def kmeans_answer(
-    partition: _KMeansPartition, query: _KMeansQuery, runner: Runner
+    partition: KMeansPartition, query: KMeansQuery, runner: Runner
 ) -> _KMeansAnswer: ...
 def kmeans_merge_answers(earlier: _KMeansAnswer, later: _KMeansAnswer) -> _KMeansAnswer: ...
 def kmeans_fit_partitions(
-    layout: _KMeansLayout,
-    settings: _Settings,
-    ask: Callable[[_KMeansQuery], _KMeansAnswer],
+    layout: KMeansLayout,
+    params: KMeansParams,
+    ask: Callable[[KMeansQuery], _KMeansAnswer],
     runner: Runner,
-) -> _KMeansPartitionedFit: ...
+) -> FittedPartitions: ...
+
+@type_check_only
+class DistanceSource(TypedDict):
+    x: CoreTable
+    metric: MetricSpec | None
+
+@type_check_only
+class FittedHierarchy(TypedDict):
+    linkage_matrix: Array
+    n_components: int
+
 def linkage_cut(tree: Array, n_clusters: int) -> Array: ...
 def linkage_cut_at_height(tree: Array, height: float) -> Array: ...
 def linkage_fit(
-    source: Array | _Parts, linkage: str, edges: Array | None, runner: Runner
-) -> tuple[Array, int]: ...
-def silhouettes(source: Array | _Parts, labels: Array, runner: Runner) -> Array: ...
+    source: Array | DistanceSource,
+    linkage: Literal["single", "complete", "average", "weighted", "ward", "centroid", "median"],
+    edges: Array | None,
+    runner: Runner,
+) -> FittedHierarchy: ...
+def silhouettes(source: Array | DistanceSource, labels: Array, runner: Runner) -> Array: ...

@@ -1,27 +1,41 @@
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypedDict, type_check_only
 
 from mlrs._core import Runner
-from mlrs._core.tree import Predictor, Tree
+from mlrs._core.tree import ClassTargets, Predictor, Tree, TreeParams, TreeProblem
 from mlrs._input import Array, CoreTable
 
-_Settings: TypeAlias = dict[str, Any]
-_Parts: TypeAlias = tuple[Any, ...]
+@type_check_only
+class BootstrapSpec(TypedDict):
+    n_draws: int
+    balances_classes: bool
 
-def forest_fit(
-    problem: _Parts,
-    params: _Settings,
-    bootstrap: tuple[int, bool] | None,
+@type_check_only
+class BagsSpec(TypedDict):
+    n_rows: int
+    weights: Array | None
+    n_draws: int
+    seeds: list[int]
+
+def grow_trees(
+    problem: TreeProblem,
+    params: TreeParams,
+    bootstrap: BootstrapSpec | None,
     seeds: Sequence[int],
     runner: Runner,
 ) -> list[Tree]: ...
-def forest_bags(bags: _Parts) -> list[Array]: ...
-def forest_grew_on(
-    trees: Sequence[Tree], bags: _Parts, x: CoreTable, runner: Runner
+def bag_rows(bags: BagsSpec) -> list[Array]: ...
+def grew_on_bags(
+    trees: Sequence[Tree], bags: BagsSpec, x: CoreTable, runner: Runner
 ) -> list[bool]: ...
-def forest_out_of_bag(
-    forest: Predictor, bags: Sequence[_Parts], x: CoreTable, runner: Runner
+def oob_predictions(
+    forest: Predictor, bags: Sequence[BagsSpec], x: CoreTable, runner: Runner
 ) -> Array: ...
-def forest_importances(
-    forest: Predictor, bags: _Parts, x: CoreTable, targets: Any, seed: int, runner: Runner
+def oob_permutation_importances(
+    forest: Predictor,
+    bags: BagsSpec,
+    x: CoreTable,
+    targets: Array | ClassTargets,
+    seed: int,
+    runner: Runner,
 ) -> Array: ...

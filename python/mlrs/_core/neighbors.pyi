@@ -1,26 +1,50 @@
-from typing import Any, Self, TypeAlias, final
+from typing import Literal, Self, TypedDict, final, type_check_only
 
 from mlrs._core import MetricSpec, Runner
 from mlrs._input import Array, CoreTable
 
-_Parts: TypeAlias = tuple[Any, ...]
+@type_check_only
+class Neighbors(TypedDict):
+    distances: Array
+    indices: Array
+
+@type_check_only
+class RadiusGraph(TypedDict):
+    distances: Array
+    indices: Array
+    indptr: Array
+
+@type_check_only
+class NeighborVotes(TypedDict):
+    distances: Array
+    indices: Array
+    by_distance: bool
+    weights: Array | None
 
 @final
 class NeighborIndex:
     def __new__(
-        cls, x: CoreTable, measure: MetricSpec | None, algorithm: str, runner: Runner
+        cls,
+        x: CoreTable,
+        metric: MetricSpec | None,
+        algorithm: Literal["auto", "kd_tree", "ball_tree", "brute"],
+        runner: Runner,
     ) -> Self: ...
     def uses_tree(self) -> bool: ...
     def nearest(
         self, x: CoreTable, queries: CoreTable | None, k: int, runner: Runner
-    ) -> tuple[Array, Array]: ...
+    ) -> Neighbors: ...
     def within(
         self, x: CoreTable, queries: CoreTable | None, radii: Array, runner: Runner
-    ) -> tuple[Array, Array, Array]: ...
+    ) -> RadiusGraph: ...
     def count_within(
         self, x: CoreTable, queries: CoreTable | None, radii: Array, runner: Runner
     ) -> Array: ...
 
-def neighbor_means(ballots: _Parts, targets: Array, runner: Runner) -> Array: ...
-def neighbor_shares(ballots: _Parts, labels: Array, n_classes: int, runner: Runner) -> Array: ...
-def neighbor_winners(ballots: _Parts, labels: Array, n_classes: int, runner: Runner) -> Array: ...
+def predict_means(votes: NeighborVotes, targets: Array, runner: Runner) -> Array: ...
+def class_probabilities(
+    votes: NeighborVotes, labels: Array, n_classes: int, runner: Runner
+) -> Array: ...
+def predict_classes(
+    votes: NeighborVotes, labels: Array, n_classes: int, runner: Runner
+) -> Array: ...

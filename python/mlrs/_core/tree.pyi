@@ -1,29 +1,103 @@
 from collections.abc import Sequence
-from typing import Any, Self, TypeAlias, final
+from typing import Literal, Self, TypeAlias, TypedDict, final, type_check_only
 
 from mlrs._core import Runner
 from mlrs._input import Array, CoreTable
 
-_Settings: TypeAlias = dict[str, Any]
-_Parts: TypeAlias = tuple[Any, ...]
+_Criterion: TypeAlias = Literal["gini", "entropy", "squared_error", "absolute_error", "poisson"]
+
+@type_check_only
+class ClassTargets(TypedDict):
+    labels: Array
+    n_classes: list[int]
+
+@type_check_only
+class TreeProblem(TypedDict):
+    x: CoreTable
+    n_levels: list[int | None]
+    targets: Array | ClassTargets
+    weights: Array | None
+
+@type_check_only
+class TreeParams(TypedDict):
+    method: Literal["best", "random", "id3", "c4.5"]
+    confidence: float | None
+    criterion: _Criterion
+    max_depth: int | None
+    min_samples_split: int
+    min_samples_leaf: int
+    min_weight_fraction_leaf: float
+    max_features: int
+    max_leaf_nodes: int | None
+    min_impurity_decrease: float
+    ccp_alpha: float
+    monotonic: list[int]
+
+@type_check_only
+class FlatTree(TypedDict):
+    n_features: int
+    widths: list[int]
+    criterion: _Criterion
+    kinds: Array
+    n_samples: Array
+    features: Array
+    thresholds: Array
+    levels: Array
+    value_counts: Array
+    slots: Array
+    values: Array
+    measures: Array
+
+@type_check_only
+class TreeShape(TypedDict):
+    n_nodes: int
+    n_features: int
+    widths: list[int]
+
+@type_check_only
+class NodeArrays(TypedDict):
+    children_left: Array
+    children_right: Array
+    feature: Array
+    threshold: Array
+    missing_go_to_left: Array
+    n_node_samples: Array
+    weighted_n_node_samples: Array
+    impurity: Array
+    depth: Array
+
+@type_check_only
+class Branch(TypedDict):
+    child: int
+    categories: list[int]
+
+@type_check_only
+class PruningPath(TypedDict):
+    ccp_alphas: Array
+    impurities: Array
+
+@type_check_only
+class DecisionPaths(TypedDict):
+    indices: Array
+    indptr: Array
 
 @final
 class Tree:
-    def __new__(cls, parts: dict[str, Any]) -> Self: ...
-    def parts(self) -> dict[str, Any]: ...
-    def shape(self) -> tuple[int, int, list[int]]: ...
-    def columns(self, runner: Runner) -> dict[str, Array]: ...
-    def values(self, runner: Runner) -> Array: ...
-    def branches(self, node: int) -> list[tuple[int, list[int]]]: ...
-    def importances(self, runner: Runner) -> Array: ...
-    def pruning_path(self, runner: Runner) -> tuple[Array, Array]: ...
-    def paths(self, leaves: Array, runner: Runner) -> tuple[Array, Array]: ...
+    def __new__(cls, arrays: FlatTree) -> Self: ...
+    def to_flat(self) -> FlatTree: ...
+    def shape(self) -> TreeShape: ...
+    def node_arrays(self, runner: Runner) -> NodeArrays: ...
+    def node_values(self, runner: Runner) -> Array: ...
+    def branches(self, node: int) -> list[Branch]: ...
+    def feature_importances(self, runner: Runner) -> Array: ...
+    def pruning_path(self, runner: Runner) -> PruningPath: ...
+    def decision_paths(self, leaves: Array, runner: Runner) -> DecisionPaths: ...
 
 @final
 class Predictor:
     def __new__(cls, trees: Sequence[Tree], runner: Runner) -> Self: ...
     def predict(self, x: CoreTable, runner: Runner) -> Array: ...
-    def winners(self, x: CoreTable, runner: Runner) -> Array: ...
-    def leaves(self, x: CoreTable, runner: Runner) -> Array: ...
+    def predict_classes(self, x: CoreTable, runner: Runner) -> Array: ...
+    def apply(self, x: CoreTable, runner: Runner) -> Array: ...
 
-def tree_fit(problem: _Parts, params: _Settings, seed: int, runner: Runner) -> Tree: ...
+def fit(problem: TreeProblem, params: TreeParams, seed: int, runner: Runner) -> Tree: ...

@@ -15,6 +15,7 @@ from mlrs._input import Array, Table
 
 if TYPE_CHECKING:
     from mlrs._core import MetricSpec
+    from mlrs._core.cluster import DistanceSource
 
 MetricChoice: TypeAlias = str | Callable[..., Any]
 
@@ -35,10 +36,12 @@ ORDER = rules.real(0, ends="(]")
 _ROWS_COMPARED = 32
 
 
-def measure(metric: str, params: Mapping[str, Any]) -> MetricSpec:
+def metric_spec(metric: str, params: Mapping[str, Any]) -> MetricSpec:
     """The named metric. Minkowski takes `p` and `w`, its special cases `w`, "seuclidean" `V`."""
-    name, unused = _ALIASES.get(metric, metric), dict(params)
-    p, weights = _ORDERS.get(name, 2.0), None
+    name = _ALIASES.get(metric, metric)
+    unused = dict(params)
+    p = _ORDERS.get(name, 2.0)
+    weights = None
     if name == "minkowski":
         p = unused.pop("p", 2.0)
         ORDER.check("p", p, "the Minkowski metric")
@@ -60,7 +63,9 @@ def measure(metric: str, params: Mapping[str, Any]) -> MetricSpec:
     return {"name": name, "p": float(p), "weights": None}
 
 
-def table(metric: Callable[..., Any], A: Table, B: Table, params: Mapping[str, Any]) -> Array:
+def pairwise_table(
+    metric: Callable[..., Any], A: Table, B: Table, params: Mapping[str, Any]
+) -> Array:
     """A user's function of two rows, for every row of A with every row of B."""
     others = list(B)
     values = (metric(a, b, **params) for a in A for b in others)
@@ -73,15 +78,14 @@ def table(metric: Callable[..., Any], A: Table, B: Table, params: Mapping[str, A
     return distances
 
 
-def among(
-    X: Table, metric: MetricChoice, params: Mapping[str, Any]
-) -> tuple[Any, MetricSpec | None]:
+def among(X: Table, metric: MetricChoice, params: Mapping[str, Any]) -> DistanceSource:
     """The distances among the rows of X, a checked table, as the core takes them."""
     if callable(metric):
-        square = table(metric, X, X, params)
+        square = pairwise_table(metric, X, X, params)
         np.fill_diagonal(square, 0)
-        return square, None
-    return _input.to_core(X), None if metric == "precomputed" else measure(metric, params)
+        return {"x": square, "metric": None}
+    spec = None if metric == "precomputed" else metric_spec(metric, params)
+    return {"x": _input.to_core(X), "metric": spec}
 
 
 def warn_if_distances(X: Table, metric: MetricChoice) -> None:
@@ -93,8 +97,8 @@ def warn_if_distances(X: Table, metric: MetricChoice) -> None:
     rows = X[:_ROWS_COMPARED]
     # Distances from dot products err by the root of the precision, on the diagonal too.
     rounding = np.sqrt(np.finfo(X.dtype).eps) * rows.max()
-    is_hollow = rounding > 0 and (abs(X.diagonal()) <= rounding).all()
-    if not is_hollow or rows.min() < -rounding:
+    has_zero_diagonal = rounding > 0 and (abs(X.diagonal()) <= rounding).all()
+    if not has_zero_diagonal or rows.min() < -rounding:
         return
     if np.allclose(rows, X[:, :_ROWS_COMPARED].T, rtol=0, atol=rounding):
         warn(

@@ -17,6 +17,7 @@ from mlrs._runtime import runner
 
 if TYPE_CHECKING:
     from mlrs._core import MetricSpec
+    from mlrs._core.cluster import Assignment, KMeansParams
 
 
 class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
@@ -142,8 +143,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         self._check_fitted("cluster_centers_")
         X = _table.samples(self, X, reset=False)
         weights = _input.sample_weights(sample_weight, X.shape[0])
-        _, inertia = self._labels_and_inertia(X, weights)
-        return -inertia
+        return -self._assign(X, weights)["inertia"]
 
     @property
     def _n_features_out(self) -> int:
@@ -159,45 +159,49 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         self._check_fitted("cluster_centers_")
         return _input.to_core(_table.samples(self, X, reset=False))
 
-    def _labels_and_inertia(self, X: Table, weights: Array | None) -> tuple[Array, float]:
+    def _assign(self, X: Table, weights: Array | None) -> Assignment:
         return _core.cluster.kmeans_score(
             _input.to_core(X), weights, *self._centers_and_metric(), runner()
         )
 
-    def _settings(self, seed: int) -> dict[str, Any]:
-        """The core's settings, without those of `_init_settings`."""
+    def _kmeans_params(self, seed: int) -> KMeansParams:
+        """The core's parameters. They have no initial centres until `_set_init` adds those."""
         return {
             "n_clusters": self.n_clusters,
             "init": "given",
             "n_init": 1,
-            "starts": [],
+            "initial_centers": [],
             "metric": self._metric(),
             "max_iter": self.max_iter,
             "tol": self.tol,
             "seed": seed,
         }
 
-    def _init_settings(self, X: Table) -> dict[str, Any]:
-        """The settings for the initial centres. An array or a callable becomes a list of them."""
+    def _set_init(self, params: KMeansParams, X: Table) -> None:
+        """Sets how the runs start. An array or a callable becomes a list of initial centres."""
         init = self.init
         is_auto = self.n_init == "auto"
         n_init = self._auto_n_init if is_auto else self.n_init
         if isinstance(init, str):
-            return {"init": init, "n_init": 1 if is_auto and init == "k-means++" else n_init}
+            params["init"] = "random" if init == "random" else "k-means++"
+            params["n_init"] = 1 if is_auto and init == "k-means++" else n_init
+            return
+
         if callable(init):
             rng = check_random_state(self.random_state)
-            starts = [init(X, self.n_clusters, random_state=rng) for _ in range(n_init)]
-            return {"starts": [self._check_initial_centers(start, X) for start in starts]}
-        if not is_auto and n_init != 1:
-            warn(
-                "Explicit initial center position passed: performing only one init in "
-                f"{type(self).__name__} instead of n_init={n_init}.",
-                RuntimeWarning,
-            )
-        return {"starts": [self._check_initial_centers(init, X)]}
+            given = [init(X, self.n_clusters, random_state=rng) for _ in range(n_init)]
+        else:
+            given = [init]
+            if not is_auto and n_init != 1:
+                warn(
+                    "Explicit initial center position passed: performing only one init in "
+                    f"{type(self).__name__} instead of n_init={n_init}.",
+                    RuntimeWarning,
+                )
+        params["initial_centers"] = [self._check_initial_centers(centers, X) for centers in given]
 
-    def _check_initial_centers(self, start: Table, X: Table) -> Array:
-        centers = contiguous(_table.table(start, "init"), np.float64)
+    def _check_initial_centers(self, given: Table, X: Table) -> Array:
+        centers = contiguous(_table.table(given, "init"), np.float64)
         mismatch = f"The shape of the initial centers {centers.shape} does not match the number of"
         if len(centers) != self.n_clusters:
             raise ValueError(f"{mismatch} clusters {self.n_clusters}.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 from scipy import sparse
@@ -23,12 +23,19 @@ from mlrs._runtime import runner
 from mlrs._tools import distance
 from mlrs._tools.distance import MetricChoice, warn_if_distances
 
-_LINKAGE = rules.one_of("ward", "complete", "average", "single", "weighted", "centroid", "median")
+if TYPE_CHECKING:
+    from mlrs._core.cluster import DistanceSource, FittedHierarchy
+
+_Linkage: TypeAlias = Literal[
+    "ward", "complete", "average", "single", "weighted", "centroid", "median"
+]
+
+_LINKAGE = rules.one_of(*get_args(_Linkage))
 _GEOMETRIC = ("ward", "centroid", "median")
 
 
 def linkage(
-    X: Table, method: str = "single", metric: MetricChoice = "euclidean", **params: Any
+    X: Table, method: _Linkage = "single", metric: MetricChoice = "euclidean", **params: Any
 ) -> Array:
     """Build the whole tree of agglomerative merges, as a linkage matrix in SciPy's format.
 
@@ -82,7 +89,7 @@ def linkage(
     """
     _LINKAGE.check("method", method, "linkage")
     distance.METRIC.check("metric", metric, "linkage")
-    source: Any
+    source: Array | DistanceSource
     if np.ndim(X) == 1:
         source = _input.contiguous(X, np.float64)
     else:
@@ -90,7 +97,7 @@ def linkage(
         X = _table.table(X)
         warn_if_distances(X, metric)
         source = distance.among(X, metric, params)
-    return _core.cluster.linkage_fit(source, method, None, runner())[0]
+    return _core.cluster.linkage_fit(source, method, None, runner())["linkage_matrix"]
 
 
 def _check_geometry(method: str, metric: MetricChoice, also: str | None = None) -> None:
@@ -101,8 +108,8 @@ def _check_geometry(method: str, metric: MetricChoice, also: str | None = None) 
         )
 
 
-def _grow(source: Any, method: str, edges: Array | None) -> tuple[Array, int]:
-    """A Python function, so that joblib can cache it."""
+def _build_tree(source: DistanceSource, method: _Linkage, edges: Array | None) -> FittedHierarchy:
+    """Builds the tree. This wrapper exists because joblib can only cache a Python function."""
     return _core.cluster.linkage_fit(source, method, edges, runner())
 
 
@@ -279,9 +286,10 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
             source = distance.among(_table.table(self.metric(X)), "precomputed", {})
         else:
             source = distance.among(X, self.metric, {})
-        grow = _grow if self.memory is None else check_memory(self.memory).cache(_grow)
-        grown: tuple[Array, int] = grow(source, self.linkage, edges)
-        self.linkage_matrix_, self.n_connected_components_ = grown
+        build = _build_tree if self.memory is None else check_memory(self.memory).cache(_build_tree)
+        fitted: FittedHierarchy = build(source, self.linkage, edges)
+        self.linkage_matrix_ = fitted["linkage_matrix"]
+        self.n_connected_components_ = fitted["n_components"]
         if self.n_connected_components_ > 1:
             warn(
                 "the number of connected components of the connectivity matrix is "
@@ -315,13 +323,13 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         """
         self._check_fitted("linkage_matrix_")
         tree = _input.contiguous(self.linkage_matrix_, np.float64)
-        if (n_clusters is None) == (height is None):
-            raise ValueError("Exactly one of n_clusters and height has to be set.")
-        if n_clusters is None:
+        if n_clusters is not None and height is None:
+            rules.integer(1).check("n_clusters", n_clusters, "cut")
+            return _core.cluster.linkage_cut(tree, n_clusters)
+        if height is not None and n_clusters is None:
             rules.real(0, ends="[]").check("height", height, "cut")
-            return _core.cluster.linkage_cut_at_height(tree, cast(float, height))
-        rules.integer(1).check("n_clusters", n_clusters, "cut")
-        return _core.cluster.linkage_cut(tree, n_clusters)
+            return _core.cluster.linkage_cut_at_height(tree, height)
+        raise ValueError("Exactly one of n_clusters and height has to be set.")
 
     def _edges(self, X: Table) -> Array | None:
         if self.connectivity is None:

@@ -169,9 +169,10 @@ class KMeans(CenterModel):
             raise ValueError(f"p={self.p} needs metric='minkowski'. Got metric={self.metric!r}.")
         X = _table.samples(self, X, reset=True)
         weights = _input.sample_weights(sample_weight, X.shape[0])
-        settings = self._settings(self._draw_seed()) | self._init_settings(X)
+        params = self._kmeans_params(self._draw_seed())
+        self._set_init(params, X)
         with self._progress() as runner:
-            fitted = _core.cluster.kmeans_fit(_input.to_core(X), weights, settings, runner)
+            fitted = _core.cluster.kmeans_fit(_input.to_core(X), weights, params, runner)
         self.cluster_centers_ = fitted["centers"].astype(X.dtype, copy=False)
         self.labels_ = fitted["labels"]
         self.inertia_ = fitted["inertia"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from mlrs._estimator.state import Declaration, Field
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs.cluster._centers import CenterModel
+
+if TYPE_CHECKING:
+    from mlrs._core.cluster import MiniBatchParams, MiniBatchState
 
 
 def _rows_with_weight(X: Table, weights: Array | None) -> tuple[Table, Array | None]:
@@ -120,7 +123,7 @@ class MiniBatchKMeans(CenterModel):
     _auto_n_init = 3
     _saved: ClassVar[Declaration] = (
         Field("running_means", "n_clusters n_features", source="_means"),
-        Field("cluster_weights", "n_clusters", source="_counts"),
+        Field("cluster_weights", "n_clusters", source="_cluster_weights"),
         Field("n_steps"),
         Field("samples_since_reassignment", source="_since_reassignment"),
         Field("seed", source="_seed"),
@@ -176,13 +179,13 @@ class MiniBatchKMeans(CenterModel):
         X = _table.samples(self, X, reset=True)
         weights = _input.sample_weights(sample_weight, X.shape[0])
         rows, row_weights = _rows_with_weight(X, weights)
-        settings = self._batch_settings(rows, is_first=True)
+        params = self._minibatch_params(rows, is_first=True)
         with self._progress() as run:
-            state, self.inertia_, self.n_iter_, converged = _core.cluster.minibatch_fit(
-                _input.to_core(rows), row_weights, settings, run
-            )
-        self._adopt(state, X, weights)
-        if not converged and (self.tol or self.max_no_improvement is not None):
+            fitted = _core.cluster.minibatch_fit(_input.to_core(rows), row_weights, params, run)
+        self.inertia_ = fitted["inertia"]
+        self.n_iter_ = fitted["n_iter"]
+        self._adopt(fitted["state"], X, weights)
+        if not fitted["converged"] and (self.tol or self.max_no_improvement is not None):
             warn(f"MiniBatchKMeans did not converge in max_iter={self.max_iter} passes.")
         return self
 
@@ -210,13 +213,19 @@ class MiniBatchKMeans(CenterModel):
         is_first = not hasattr(self, "cluster_centers_")
         X = _table.samples(self, X, reset=is_first)
         weights = _input.sample_weights(sample_weight, X.shape[0])
-        settings = self._batch_settings(X, is_first=is_first)
-        state = None
-        if not is_first:
-            state = self._running_means(), self._counts, self.n_steps_, self._since_reassignment
-        state = _core.cluster.minibatch_step(_input.to_core(X), weights, settings, state, runner())
+        params = self._minibatch_params(X, is_first=is_first)
+        state = None if is_first else self._minibatch_state()
+        state = _core.cluster.minibatch_step(_input.to_core(X), weights, params, state, runner())
         self._adopt(state, X, weights)
         return self
+
+    def _minibatch_state(self) -> MiniBatchState:
+        return {
+            "centers": self._running_means(),
+            "weights": self._cluster_weights,
+            "n_steps": self.n_steps_,
+            "since_reassignment": self._since_reassignment,
+        }
 
     def _running_means(self) -> Array:
         """The centres to continue from.
@@ -228,7 +237,7 @@ class MiniBatchKMeans(CenterModel):
         is_edited = not np.array_equal(self._means.astype(shown.dtype), shown)
         return self._centers_and_metric()[0] if is_edited else self._means
 
-    def _batch_settings(self, X: Table, *, is_first: bool) -> dict[str, Any]:
+    def _minibatch_params(self, X: Table, *, is_first: bool) -> MiniBatchParams:
         init_size = self.init_size or 3 * min(self.batch_size, X.shape[0])
         if init_size < self.n_clusters:
             if self.init_size and is_first:
@@ -240,18 +249,27 @@ class MiniBatchKMeans(CenterModel):
             init_size = 3 * self.n_clusters
         if is_first:
             self._seed = self._draw_seed()
+        kmeans = self._kmeans_params(self._seed)
+        if is_first:
+            self._set_init(kmeans, X)
         return {
-            "kmeans": self._settings(self._seed) | (self._init_settings(X) if is_first else {}),
+            "kmeans": kmeans,
             "batch_size": self.batch_size,
             "init_size": min(init_size, X.shape[0]),
             "max_no_improvement": self.max_no_improvement,
             "reassignment_ratio": self.reassignment_ratio,
         }
 
-    def _adopt(self, state: tuple[Array, Array, int, int], X: Table, weights: Array | None) -> None:
-        self._means, self._counts, self.n_steps_, self._since_reassignment = state
+    def _adopt(self, state: MiniBatchState, X: Table, weights: Array | None) -> None:
+        """Sets the fitted attributes from the core's state, and labels the rows of X."""
+        self._means = state["centers"]
+        self._cluster_weights = state["weights"]
+        self.n_steps_ = state["n_steps"]
+        self._since_reassignment = state["since_reassignment"]
         self.cluster_centers_ = self._means.astype(X.dtype)
         if self.compute_labels:
-            self.labels_, self.inertia_ = self._labels_and_inertia(X, weights)
+            assignment = self._assign(X, weights)
+            self.labels_ = assignment["labels"]
+            self.inertia_ = assignment["inertia"]
         else:
             self.__dict__.pop("labels_", None)

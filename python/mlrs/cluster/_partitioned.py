@@ -10,7 +10,7 @@ from mlrs._estimator.partitioned import PartitionedFit
 from mlrs._input import Array
 
 if TYPE_CHECKING:
-    from mlrs._core.cluster import _KMeansPartitionedFit
+    from mlrs._core.cluster import FittedPartitions, KMeansParams
     from mlrs.cluster._kmeans import KMeans
 
 
@@ -25,14 +25,16 @@ class KMeansFit(PartitionedFit["KMeans"]):
         if not is_euclidean or callable(self.model.init):
             raise ValueError("mlrs.dask.fit needs metric='euclidean', and no callable init.")
 
-    def settings(self) -> dict[str, Any]:
-        """The core's settings, once the model has its columns."""
+    def params(self) -> KMeansParams:
+        """The core's parameters, once the model has its columns."""
         model = self.model
         # Only a callable `init` would read any rows.
         no_rows = np.empty((0, model.n_features_in_))
-        return model._settings(model._draw_seed()) | model._init_settings(no_rows)
+        params = model._kmeans_params(model._draw_seed())
+        model._set_init(params, no_rows)
+        return params
 
-    def finish(self, fitted: _KMeansPartitionedFit, labels: Array, dtype: np.dtype[Any]) -> None:
+    def finish(self, fitted: FittedPartitions, labels: Array, dtype: np.dtype[Any]) -> None:
         """Gives the model its attributes, and the warnings of a fit in memory."""
         model = self.model
         model.cluster_centers_ = fitted["centers"].astype(dtype, copy=False)

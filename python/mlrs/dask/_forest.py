@@ -1,7 +1,8 @@
-"""Forests: rows are dealt at random into shards, and each tree grows on one shard."""
+"""Forests: rows are assigned to shards at random, and each tree grows on one shard."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -24,33 +25,37 @@ def fit(steps: ForestFit, rows: Partitions) -> None:
         steps.adopt_classes(rows.classes(model, multi_output=True))
     encoded = rows.map(_encode, model)
     n_bytes, model.n_outputs_ = rows.reduce(_merge_sizes, rows.map(_size, over=encoded))
-    n_shards = (
-        -(-rows.n_rows // rows.shard_rows) if rows.shard_rows else -(-n_bytes // _SHARD_BYTES)
+    n_shards = math.ceil(
+        rows.n_rows / rows.shard_rows if rows.shard_rows else n_bytes / _SHARD_BYTES
     )
     seeds = steps.tree_seeds()
-    deal = n_shards, steps.draw_seed()
+    shuffle_seed = steps.draw_seed()
+
     tasks = []
     for shard in range(min(n_shards, len(seeds))):
-        joined = rows.submit(_join, [rows.submit(_piece, part, shard, *deal) for part in encoded])
-        places = range(shard, len(seeds), n_shards)
-        for some in (
-            places[i : i + _TREES_PER_TASK] for i in range(0, len(places), _TREES_PER_TASK)
-        ):
-            tasks.append(
-                (some, rows.submit(_grow, joined, steps, [seeds[place] for place in some]))
-            )
-    del encoded, joined
-    cores: dict[int, _core.tree.Tree] = {}
-    for places, task in tasks:
+        pieces = [rows.submit(_piece, part, shard, n_shards, shuffle_seed) for part in encoded]
+        joined = rows.submit(_join, pieces)
+        shard_trees = range(shard, len(seeds), n_shards)
+        for start in range(0, len(shard_trees), _TREES_PER_TASK):
+            indices = shard_trees[start : start + _TREES_PER_TASK]
+            task = rows.submit(_grow, joined, steps, [seeds[index] for index in indices])
+            tasks.append((indices, task))
+    # Without these references, Dask frees each shard as soon as its trees are grown.
+    del encoded, pieces, joined
+
+    rust_trees: dict[int, _core.tree.Tree] = {}
+    for indices, task in tasks:
         grown, max_features = task.result()
-        cores.update(zip(places, grown, strict=True))
-    steps.finish([cores[i] for i in sorted(cores)], seeds, max_features)
+        rust_trees.update(zip(indices, grown, strict=True))
+    steps.finish([rust_trees[i] for i in sorted(rust_trees)], seeds, max_features)
 
 
 def _encode(part: Part, model: Estimator) -> Part:
     X = _table.read(model, part.X)
-    n_rows, classifies = X.shape[0], is_classifier(model)
-    _core.check_rows(_input.to_core(X), weights := _input.sample_weights(part.weights, n_rows))
+    n_rows = X.shape[0]
+    classifies = is_classifier(model)
+    weights = _input.sample_weights(part.weights, n_rows)
+    _core.check_rows(_input.to_core(X), weights)
     dtype = None if classifies else np.float64
     y = _input.targets(model, part.y, n_rows, dtype=dtype, multi_output=True).reshape(n_rows, -1)
     if classifies:
@@ -61,9 +66,8 @@ def _encode(part: Part, model: Estimator) -> Part:
 
 def _size(part: Part) -> tuple[int, int]:
     """The bytes of X, and the number of outputs."""
-    return max(
-        1, 2 * part.X.data.nbytes if sparse.issparse(part.X) else part.X.nbytes
-    ), part.y.shape[1]
+    n_bytes = 2 * part.X.data.nbytes if sparse.issparse(part.X) else part.X.nbytes
+    return max(1, n_bytes), part.y.shape[1]
 
 
 def _merge_sizes(first: tuple[int, int], second: tuple[int, int]) -> tuple[int, int]:

@@ -18,24 +18,24 @@ from mlrs.cluster._partitioned import KMeansFit
 from mlrs.dask._partitions import Part, Partitions
 
 if TYPE_CHECKING:
-    from mlrs._core.cluster import _KMeansAnswer, _KMeansLayout, _KMeansPartition, _KMeansQuery
+    from mlrs._core.cluster import KMeansLayout, KMeansPartition, KMeansQuery, _KMeansAnswer
 
 
 def fit(steps: KMeansFit, rows: Partitions) -> None:
     rows.learn_columns(steps)
     parts = rows.map(_convert, steps.model)
     dtype = rows.reduce(np.promote_types, rows.map(_dtype, over=parts))
-    layout: _KMeansLayout = {
+    layout: KMeansLayout = {
         "n_rows": rows.n_rows,
         "n_cols": steps.model.n_features_in_,
         "is_f32": dtype == np.float32,
     }
 
-    def ask(query: _KMeansQuery) -> _KMeansAnswer:
+    def ask(query: KMeansQuery) -> _KMeansAnswer:
         answer: _KMeansAnswer = rows.reduce(_merge, rows.map(_answer, query, over=parts))
         return answer
 
-    fitted = _core.cluster.kmeans_fit_partitions(layout, steps.settings(), ask, runner())
+    fitted = _core.cluster.kmeans_fit_partitions(layout, steps.params(), ask, runner())
     labels = rows.client.gather(rows.map(_labels, fitted["centers"], over=parts))
     steps.finish(fitted, np.concatenate(labels), dtype)
 
@@ -49,8 +49,8 @@ def _dtype(part: Part) -> Any:
     return part.X.dtype
 
 
-def _answer(part: Part, query: _KMeansQuery) -> _KMeansAnswer:
-    partition: _KMeansPartition = {
+def _answer(part: Part, query: KMeansQuery) -> _KMeansAnswer:
+    partition: KMeansPartition = {
         "x": _input.to_core(part.X),
         "weights": part.weights,
         "first_row": part.start,

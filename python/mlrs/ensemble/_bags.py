@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from mlrs import _core
 from mlrs._input import Array
+
+if TYPE_CHECKING:
+    from mlrs._core.ensemble import BagsSpec
 
 
 class Bags(NamedTuple):
@@ -19,11 +22,21 @@ class Bags(NamedTuple):
     n_draws: int | None
     seeds: list[int]
 
+    def to_core(self) -> BagsSpec:
+        """These bags as the core takes them. There must have been a bootstrap."""
+        assert self.n_draws is not None
+        return {
+            "n_rows": self.n_rows,
+            "weights": self.weights,
+            "n_draws": self.n_draws,
+            "seeds": self.seeds,
+        }
+
     def rows(self) -> list[Array]:
         """The rows drawn for each tree, repeats and all."""
         if self.n_draws is None:
             return [np.arange(self.n_rows, dtype=np.int32) for _ in self.seeds]
-        return _core.ensemble.forest_bags(self)
+        return _core.ensemble.bag_rows(self.to_core())
 
     def appended_to(self, earlier: list[Bags]) -> list[Bags]:
         """The bags of earlier fits, and then these. Those drawn alike share an entry."""

@@ -10,22 +10,24 @@ import numpy as np
 from mlrs._checks import rules
 from mlrs._input import Array
 from mlrs.ensemble._forest import Forest
-from mlrs.tree import DecisionTreeClassifier, _settings
-from mlrs.tree._base import TreeClassifier
+from mlrs.tree import DecisionTreeClassifier, _params
+from mlrs.tree._base import Targets, TreeClassifier
 
 
 class _ForestClassifier(TreeClassifier, Forest):
     _rules: ClassVar = Forest._rules | {
-        "criterion": _settings.CLASS_CRITERIA,
-        "class_weight": rules.one_of("balanced_subsample") | _settings.CLASS_WEIGHT,
+        "criterion": _params.CLASS_CRITERIA,
+        "class_weight": rules.one_of("balanced_subsample") | _params.CLASS_WEIGHT,
     }
     _tree_class = DecisionTreeClassifier
 
-    def _learn_cases(
+    def _learn_targets_and_weights(
         self, y: Any, sample_weight: Any, n_rows: int, *, is_warm: bool
-    ) -> tuple[Any, Array | None]:
+    ) -> tuple[Targets, Array | None]:
         before = self.classes_ if is_warm else None
-        targets, weights = super()._learn_cases(y, sample_weight, n_rows, is_warm=is_warm)
+        targets, weights = super()._learn_targets_and_weights(
+            y, sample_weight, n_rows, is_warm=is_warm
+        )
         if before is not None:
             pairs = (
                 zip(before, self.classes_, strict=True)
@@ -38,27 +40,37 @@ class _ForestClassifier(TreeClassifier, Forest):
                 )
         return targets, weights
 
-    def _weigh_cases(self, targets: Any, weights: Array | None) -> tuple[Array | None, bool]:
+    def _apply_class_weight(
+        self, targets: Targets, weights: Array | None
+    ) -> tuple[Array | None, bool]:
         by_bag = self.class_weight == "balanced_subsample"
         if by_bag and self.bootstrap:
             return weights, True
         class_weight = "balanced" if by_bag else self.class_weight
-        return self._weigh(targets[0], weights, class_weight), False
+        return self._times_class_weights(targets, weights, class_weight), False
 
-    def _record_out_of_bag(self, predicted: Array, targets: Any, scored: Array) -> None:
-        labels, counts = targets
-        shares = np.zeros((len(labels), max(counts), len(counts)))
-        shares.transpose(0, 2, 1)[:, np.arange(max(counts)) < np.c_[counts]] = predicted
-        self.oob_decision_function_ = shares[:, :, 0] if self.n_outputs_ == 1 else shares
-        truth, found = labels[scored], shares[scored].argmax(axis=1)
+    def _record_out_of_bag(self, predicted: Array, targets: Targets, scored: Array) -> None:
+        assert not isinstance(targets, np.ndarray)
+        labels = targets["labels"]
+        counts = targets["n_classes"]
+
+        # scikit-learn's shape is (rows, classes, outputs), padded with zeros to the most classes.
+        probabilities = np.zeros((len(labels), max(counts), len(counts)))
+        is_class = np.arange(max(counts)) < np.c_[counts]
+        probabilities.transpose(0, 2, 1)[:, is_class] = predicted
+        has_one_output = self.n_outputs_ == 1
+        self.oob_decision_function_ = probabilities[:, :, 0] if has_one_output else probabilities
+
+        y_true = labels[scored].astype(int)
+        y_pred = probabilities[scored].argmax(axis=1)
         if not scored.any():
             self.oob_score_ = np.nan
-        elif callable(self.oob_score):
-            self.oob_score_ = self.oob_score(
-                *(a[:, 0] if self.n_outputs_ == 1 else a for a in (truth.astype(int), found))
-            )
+        elif not callable(self.oob_score):
+            self.oob_score_ = float((y_true == y_pred).all(axis=1).mean())
+        elif has_one_output:
+            self.oob_score_ = self.oob_score(y_true[:, 0], y_pred[:, 0])
         else:
-            self.oob_score_ = float((truth == found).all(axis=1).mean())
+            self.oob_score_ = self.oob_score(y_true, y_pred)
 
 
 class RandomForestClassifier(_ForestClassifier):

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from itertools import compress
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -30,9 +30,12 @@ from mlrs._runtime import runner
 from mlrs.ensemble import _members
 from mlrs.ensemble._bags import Bags
 from mlrs.ensemble._partitioned import ForestFit
-from mlrs.tree import _settings
-from mlrs.tree._base import TreeModel
+from mlrs.tree import _params
+from mlrs.tree._base import Targets, TreeModel
 from mlrs.tree._cart import Cart
+
+if TYPE_CHECKING:
+    from mlrs._core.ensemble import BootstrapSpec
 
 _OUT_OF_BAG = ("oob_score_", "oob_decision_function_", "oob_prediction_")
 
@@ -42,24 +45,24 @@ _UNKNOWN_ROWS = (
 
 #: A row that a bag draws this often on average is out of only one bag in twenty.
 _HEAVY_DRAWS = 3
-#: Heavy rows are held out in this many turns, as in ordinary cross-validation.
+#: Heavy rows are held out in this many folds, as in ordinary cross-validation.
 _FOLDS = 5
 
 
 class Forest(MetaEstimatorMixin, TreeModel):
     """The mean of many trees."""
 
-    _rules: ClassVar = _settings.RULES | {
+    _rules: ClassVar = _params.RULES | {
         "n_estimators": rules.integer(1),
         "bootstrap": rules.BOOL,
         "oob_score": rules.BOOL | rules.CALLABLE,
         "n_jobs": rules.N_JOBS,
         "verbose": rules.VERBOSE,
         "warm_start": rules.BOOL,
-        "max_samples": rules.integer(1) | _settings.fraction(math.inf, "()") | rules.NONE,
+        "max_samples": rules.integer(1) | _params.fraction(math.inf, "()") | rules.NONE,
     }
     _tree_class: ClassVar[type[Cart]]
-    _splitter: ClassVar[str]
+    _splitter: ClassVar[Literal["best", "random"]]
 
     estimators_: list[Any]
     #: How the trees' rows were drawn. A warm start that draws them otherwise adds an entry.
@@ -137,17 +140,19 @@ class Forest(MetaEstimatorMixin, TreeModel):
                 UserWarning,
             )
         X = self._learn_rows(X, is_warm=bool(kept))
-        targets, weights = self._learn_cases(y, sample_weight, X.shape[0], is_warm=bool(kept))
-        weights, balances = self._weigh_cases(targets, weights)
+        targets, weights = self._learn_targets_and_weights(
+            y, sample_weight, X.shape[0], is_warm=bool(kept)
+        )
+        weights, balances_classes = self._apply_class_weight(targets, weights)
         seeds = self._seeds()[len(kept) :]
         bags = self._plan_bags(X.shape[0], weights, seeds)
-        cores, max_features = self._grow(X, targets, bags, balances)
+        rust_trees, max_features = self._grow(X, targets, bags, balances_classes)
         self._bags = bags.appended_to(self._bags if kept else [])
-        self.estimators_ = kept + self._as_estimators(cores, seeds, max_features)
+        self.estimators_ = kept + self._as_estimators(rust_trees, seeds, max_features)
         for name in _OUT_OF_BAG:
             self.__dict__.pop(name, None)
         if self.oob_score:
-            self._score_out_of_bag(X, targets, bags, balances)
+            self._score_out_of_bag(X, targets, bags, balances_classes)
         return self
 
     def _check_sampling(self) -> None:
@@ -161,15 +166,17 @@ class Forest(MetaEstimatorMixin, TreeModel):
         return Bags(n_rows, weights, n_draws, seeds)
 
     def _grow(
-        self, X: Table, targets: Any, bags: Bags, balances: bool
+        self, X: Table, targets: Targets, bags: Bags, balances_classes: bool
     ) -> tuple[list[_core.tree.Tree], int]:
-        """A tree for each bag, and the features that each split drew."""
-        settings = _settings.for_core(self, self._splitter, X.shape, bags.weights)
-        bootstrap = None if bags.n_draws is None else (bags.n_draws, balances)
+        """A tree for each bag, and the number of features that each split drew."""
+        params = _params.tree_params(self, self._splitter, X.shape, bags.weights)
+        bootstrap: BootstrapSpec | None = None
+        if bags.n_draws is not None:
+            bootstrap = {"n_draws": bags.n_draws, "balances_classes": balances_classes}
         with self._progress() as run:
             problem = self._problem(X, targets, bags.weights)
-            cores = _core.ensemble.forest_fit(problem, settings, bootstrap, bags.seeds, run)
-        return cores, settings["max_features"]
+            rust_trees = _core.ensemble.grow_trees(problem, params, bootstrap, bags.seeds, run)
+        return rust_trees, params["max_features"]
 
     @property
     def feature_importances_(self) -> Array:
@@ -184,7 +191,9 @@ class Forest(MetaEstimatorMixin, TreeModel):
             They sum to 1, or are all zero if there is no decrease.
         """
         self._check_fitted("estimators_")
-        total: Array = np.sum([core.importances(runner()) for core in self._cores()], axis=0)
+        total: Array = np.sum(
+            [rust_tree.feature_importances(runner()) for rust_tree in self._rust_trees()], axis=0
+        )
         return _input.contiguous(total / (total.sum() or 1))
 
     @property
@@ -225,7 +234,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
         leaves : ndarray of shape (n_samples, n_estimators)
             The index of each leaf among the nodes of its own tree.
         """
-        return self._ask("leaves", X)
+        return self._leaves(X)
 
     def decision_path(self, X: Table) -> tuple[Table, Array]:
         """Find the nodes that each sample passes through in each tree.
@@ -291,14 +300,16 @@ class Forest(MetaEstimatorMixin, TreeModel):
             )
         targets = self._known_targets(y, n_rows)
         rng = check_random_state(random_state)
-        parts = []
-        for bags, cores in groups:
+        by_group = []
+        for bags, rust_trees in groups:
             seed = int(rng.randint(2**32, dtype=np.int64))
-            predictor = _core.tree.Predictor(cores, run)
-            parts.append(
-                _core.ensemble.forest_importances(predictor, bags, queries, targets, seed, run)
+            predictor = _core.tree.Predictor(rust_trees, run)
+            by_group.append(
+                _core.ensemble.oob_permutation_importances(
+                    predictor, bags.to_core(), queries, targets, seed, run
+                )
             )
-        rises = np.vstack(parts)
+        rises = np.vstack(by_group)
         rises = rises[~np.isnan(rises[:, 0])].T
         if not rises.size:
             raise ValueError("No tree has two out-of-bag rows. Lower max_samples.")
@@ -308,9 +319,9 @@ class Forest(MetaEstimatorMixin, TreeModel):
             importances_std=rises.std(axis=1),
         )
 
-    def _learn_cases(
+    def _learn_targets_and_weights(
         self, y: Any, sample_weight: Any, n_rows: int, *, is_warm: bool
-    ) -> tuple[Any, Array | None]:
+    ) -> tuple[Targets, Array | None]:
         """The targets and the rows' weights."""
         if getattr(y, "shape", np.shape(y) if isinstance(y, list) else ())[1:] == (1,):
             y = column_or_1d(y, warn=True)
@@ -319,19 +330,21 @@ class Forest(MetaEstimatorMixin, TreeModel):
         if is_warm and before != self.n_outputs_:
             raise ValueError(f"warm_start needs the {before} output(s) of the first fit.")
         weights = _input.sample_weights(sample_weight, n_rows)
-        # A copy, since the bags are drawn from it again later.
+        # The weights are copied, since the bags are drawn from them again later.
         return targets, None if weights is None else weights.copy()
 
-    def _weigh_cases(self, targets: Any, weights: Array | None) -> tuple[Array | None, bool]:
+    def _apply_class_weight(
+        self, targets: Targets, weights: Array | None
+    ) -> tuple[Array | None, bool]:
         """The weights times the classes', and whether each bag's classes are to be balanced."""
         return weights, False
 
-    def _known_targets(self, y: Any, n_rows: int) -> Any:
+    def _known_targets(self, y: Any, n_rows: int) -> Targets:
         """The training targets as the core takes them, with no change to the estimator."""
-        twin = object.__new__(type(self))
-        return twin._learn_targets(y, n_rows)
+        blank = object.__new__(type(self))
+        return blank._learn_targets(y, n_rows)
 
-    def _record_out_of_bag(self, predicted: Array, targets: Any, scored: Array) -> None:
+    def _record_out_of_bag(self, predicted: Array, targets: Targets, scored: Array) -> None:
         """Sets the out-of-bag attributes, scoring the rows that are marked."""
         raise NotImplementedError
 
@@ -343,42 +356,44 @@ class Forest(MetaEstimatorMixin, TreeModel):
         Any other may have seen any of the rows, so none is known to be out of its bag.
         """
         groups = []
-        unmatched = {tree.random_state: tree.tree_._core for tree in trees}
+        unmatched = {tree.random_state: tree.tree_._rust_tree for tree in trees}
         for bags in self._bags:
             if bags.n_draws is None or bags.n_rows != n_rows:
                 continue
             seeds = [seed for seed in dict.fromkeys(bags.seeds) if seed in unmatched]
-            cores = [unmatched[seed] for seed in seeds]
-            grew = _core.ensemble.forest_grew_on(
-                cores, bags._replace(seeds=seeds), rows, runner(self.n_jobs)
-            )
-            if seeds := list(compress(seeds, grew)):
-                groups.append((bags._replace(seeds=seeds), [unmatched.pop(s) for s in seeds]))
+            rust_trees = [unmatched[seed] for seed in seeds]
+            candidates = bags._replace(seeds=seeds).to_core()
+            grew = _core.ensemble.grew_on_bags(rust_trees, candidates, rows, runner(self.n_jobs))
+            if matched := list(compress(seeds, grew)):
+                matched_trees = [unmatched.pop(seed) for seed in matched]
+                groups.append((bags._replace(seeds=matched), matched_trees))
         return groups
 
-    def _predict_out_of_bag(self, X: Table, fresh: Bags) -> Array:
-        """Each row's mean over the trees that never saw it. `fresh` has the last trees' bags."""
+    def _predict_out_of_bag(self, X: Table, latest: Bags) -> Array:
+        """Each row's mean over the trees that never saw it. `latest` has the last trees' bags."""
         rows = _input.to_core(X)
         run = runner(self.n_jobs)
-        n_kept = len(self.estimators_) - len(fresh.seeds)
+        n_kept = len(self.estimators_) - len(latest.seeds)
         if not n_kept:
-            return _core.ensemble.forest_out_of_bag(self._predictor(), [fresh], rows, run)
-        groups = self._grown_on(rows, fresh.n_rows, self.estimators_[:n_kept])
-        groups.append((fresh, self._cores()[n_kept:]))
-        cores = [core for _, own in groups for core in own]
-        if not cores:
+            return _core.ensemble.oob_predictions(self._predictor(), [latest.to_core()], rows, run)
+        groups = self._grown_on(rows, latest.n_rows, self.estimators_[:n_kept])
+        groups.append((latest, self._rust_trees()[n_kept:]))
+        rust_trees = [rust_tree for _, own in groups for rust_tree in own]
+        if not rust_trees:
             raise ValueError("oob_score needs trees that grew on these rows. Raise n_estimators.")
-        if len(cores) < len(self.estimators_):
+        if len(rust_trees) < len(self.estimators_):
             warn(
-                f"The OOB scores are of {len(cores)} of the {len(self.estimators_)} trees. The "
-                "rest grew on other rows or with no bootstrap, and may have seen any of these.",
+                f"The OOB scores are of {len(rust_trees)} of the {len(self.estimators_)} trees. "
+                "The rest grew on other rows or with no bootstrap, and may have seen any of these.",
                 UserWarning,
             )
-        bags = [bags for bags, _ in groups]
-        return _core.ensemble.forest_out_of_bag(_core.tree.Predictor(cores, run), bags, rows, run)
+        bags = [bags.to_core() for bags, _ in groups]
+        return _core.ensemble.oob_predictions(
+            _core.tree.Predictor(rust_trees, run), bags, rows, run
+        )
 
     def _predict_held_out(
-        self, X: Table, targets: Any, bags: Bags, balances: bool, heavy: Array
+        self, X: Table, targets: Targets, bags: Bags, balances_classes: bool, heavy: Array
     ) -> Iterator[tuple[Array, Array]]:
         """Folds of the `heavy` rows, each as predicted by further trees grown without it."""
         assert bags.weights is not None
@@ -390,14 +405,20 @@ class Forest(MetaEstimatorMixin, TreeModel):
             fold = heavy[start::_FOLDS]
             weights = bags.weights.copy()
             weights[fold] = 0
-            if left := weights[heavy].sum():
-                weights[heavy] *= bags.weights[heavy].sum() / left
+            # The other heavy rows make up the weight that the fold has lost.
+            if remaining := weights[heavy].sum():
+                weights[heavy] *= bags.weights[heavy].sum() / remaining
             if weights.any():
                 without = bags._replace(weights=weights, seeds=seeds)
-                cores, _ = self._grow(X, targets, without, balances)
-                yield fold, _core.tree.Predictor(cores, run).predict(_input.to_core(X[fold]), run)
+                rust_trees, _ = self._grow(X, targets, without, balances_classes)
+                yield (
+                    fold,
+                    _core.tree.Predictor(rust_trees, run).predict(_input.to_core(X[fold]), run),
+                )
 
-    def _score_out_of_bag(self, X: Table, targets: Any, bags: Bags, balances: bool) -> None:
+    def _score_out_of_bag(
+        self, X: Table, targets: Targets, bags: Bags, balances_classes: bool
+    ) -> None:
         predicted = self._predict_out_of_bag(X, bags)
         weights = bags.weights
         if weights is not None:
@@ -405,7 +426,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
             is_heavy = bags.n_draws * (weights / weights.sum()) >= _HEAVY_DRAWS
             is_heavy &= weights > weights[weights > 0].min()
             heavy = np.flatnonzero(is_heavy & np.isnan(predicted[:, 0]))
-            for fold, found in self._predict_held_out(X, targets, bags, balances, heavy):
+            for fold, found in self._predict_held_out(X, targets, bags, balances_classes, heavy):
                 predicted[fold] = found
         is_known = ~np.isnan(predicted[:, 0])
         if not is_known.all():
@@ -414,12 +435,11 @@ class Forest(MetaEstimatorMixin, TreeModel):
                 "NaN and left out of oob_score_. Use more trees.",
                 UserWarning,
             )
-        self._record_out_of_bag(
-            predicted, targets, is_known if weights is None else is_known & (weights > 0)
-        )
+        scored = is_known if weights is None else is_known & (weights > 0)
+        self._record_out_of_bag(predicted, targets, scored)
 
     def _n_draws(self, n_rows: int, weights: Array | None) -> int:
-        n_rows = _settings.n_weighted(n_rows, weights)
+        n_rows = _params.n_weighted(n_rows, weights)
         if self.max_samples is None or isinstance(self.max_samples, Integral):
             return int(self.max_samples or n_rows)
         total = n_rows if weights is None else weights.sum()
@@ -433,26 +453,26 @@ class Forest(MetaEstimatorMixin, TreeModel):
         return n_draws
 
     def _seeds(self) -> list[int]:
-        """One for each tree. More trees keep the first ones, so a warm start equals one fit."""
+        """A seed for each tree. More trees keep the first ones, so a warm start equals one fit."""
         rng = check_random_state(self.random_state)
         seeds: list[int] = rng.randint(2**31 - 1, size=self.n_estimators).tolist()
         return seeds
 
     def _as_estimators(
-        self, cores: list[_core.tree.Tree], seeds: list[int], max_features: int
+        self, rust_trees: list[_core.tree.Tree], seeds: list[int], max_features: int
     ) -> list[Any]:
         self.estimator_ = _members.template(self)
-        return _members.as_estimators(self, cores, seeds, max_features)
+        return _members.as_estimators(self, rust_trees, seeds, max_features)
 
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)
         require(isinstance(self._bags, list), "bags")
 
-    def _parts(self) -> list[Any]:
+    def _tree_holders(self) -> list[Any]:
         return self.estimators_
 
-    def _cores(self) -> list[_core.tree.Tree]:
+    def _rust_trees(self) -> list[_core.tree.Tree]:
         schemas = {id(schema): schema for schema in map(_table.schema_of, self.estimators_)}
         if not all(map(_table.schema_of(self).extends, schemas.values())):
             raise ValueError("A tree in estimators_ has other categories than its forest.")
-        return [tree.tree_._core for tree in self.estimators_]
+        return [tree.tree_._rust_tree for tree in self.estimators_]

@@ -14,29 +14,29 @@ import numpy as np
 from mlrs import _core, _table
 from mlrs._estimator.saving import are_same
 from mlrs._estimator.state import Field, ModelCodec, State, count_classes, record
-from mlrs.tree import _settings
-from mlrs.tree._base import empty_layout
+from mlrs.tree import _params
+from mlrs.tree._base import empty_predictor_cache
 from mlrs.tree._structure import Tree
 
 #: The attributes that every tree has for itself.
-_OWN = {"tree_", "random_state", "max_features_", "_layout"}
+_OWN = {"tree_", "random_state", "max_features_", "_predictor_cache"}
 _SHORT = record("nodes", "seed", "max_features")
 
 
 def template(forest: Any) -> Any:
     """An unfitted tree with the parameters of a forest."""
-    params = {name: getattr(forest, name) for name in (*_settings.RULES, "criterion")}
+    params = {name: getattr(forest, name) for name in (*_params.RULES, "criterion")}
     return forest._tree_class(**params | {"splitter": forest._splitter, "random_state": None})
 
 
 def as_estimators(
-    forest: Any, cores: list[_core.tree.Tree], seeds: list[int], max_features: int
+    forest: Any, rust_trees: list[_core.tree.Tree], seeds: list[int], max_features: int
 ) -> list[Any]:
     """A fitted estimator for each tree that the core has grown."""
     shared = _shared_with(forest)
     return [
-        _member(forest, shared, core, seed, max_features)
-        for core, seed in zip(cores, seeds, strict=True)
+        _member(forest, shared, rust_tree, seed, max_features)
+        for rust_tree, seed in zip(rust_trees, seeds, strict=True)
     ]
 
 
@@ -59,14 +59,15 @@ def _shared_by(tree: Any) -> dict[str, Any]:
 
 
 def _member(
-    forest: Any, shared: dict[str, Any], core: _core.tree.Tree, seed: int, max_features: int
+    forest: Any, shared: dict[str, Any], rust_tree: _core.tree.Tree, seed: int, max_features: int
 ) -> Any:
     tree = object.__new__(forest._tree_class)
+    schema = shared.get("_schema", _table.NUMBERS)
     tree.__dict__ = shared | {
-        "tree_": Tree(core, shared.get("_schema", _table.NUMBERS), "classes_" in shared),
+        "tree_": Tree(rust_tree, schema, classifies="classes_" in shared),
         "random_state": seed,
         "max_features_": max_features,
-        "_layout": empty_layout(),
+        "_predictor_cache": empty_predictor_cache(),
     }
     return tree
 
@@ -81,7 +82,7 @@ def _save(trees: list[Any], forest: Any) -> list[State]:
     records = []
     for tree in trees:
         if _is_ordinary(tree, forest) and are_same(_shared_by(tree), shared):
-            own = tree.tree_._core.parts(), tree.random_state, tree.max_features_
+            own = tree.tree_._rust_tree.to_flat(), tree.random_state, tree.max_features_
             records.append(_SHORT.encode(own))
             continue
         records.append({"estimator": tree})
@@ -98,7 +99,8 @@ def _load(records: list[State], forest: Any) -> list[Any]:
             nodes, seed, max_features = _SHORT.decode(saved)
             trees.append(_member(forest, shared, _core.tree.Tree(nodes), seed, max_features))
             continue
-        trees.append(tree := saved["estimator"])
+        tree = saved["estimator"]
+        trees.append(tree)
         if _is_ordinary(tree, forest):
             shared = _shared_by(tree)
     return trees

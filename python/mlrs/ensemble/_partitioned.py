@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from mlrs import _core, _input, _table
 from mlrs._estimator.partitioned import PartitionedFit
 from mlrs._input import Array, Table
-from mlrs.tree._base import empty_layout
+from mlrs.tree._base import Targets, empty_predictor_cache
 
 if TYPE_CHECKING:
     from mlrs.ensemble._forest import Forest
@@ -49,19 +49,19 @@ class ForestFit(PartitionedFit["Forest"]):
     def grow(
         self, X: Table, y: Array, sample_weight: Array | None, seeds: list[int]
     ) -> tuple[list[_core.tree.Tree], int]:
-        """A tree for each seed, and the features that each split drew. X and y are encoded."""
+        """A tree for each seed, and how many features each split drew. X and y are encoded."""
         model = copy(self.model)
         model.verbose = 0
-        targets: Any = _input.contiguous(y)
+        y = _input.contiguous(y)
+        targets: Targets = y
         if is_classifier(model):
-            targets = targets, np.atleast_1d(model.n_classes_).tolist()
-        weights, balances = model._weigh_cases(
-            targets, _input.sample_weights(sample_weight, len(y))
-        )
-        return model._grow(X, targets, model._plan_bags(len(y), weights, seeds), balances)
+            targets = {"labels": y, "n_classes": np.atleast_1d(model.n_classes_).tolist()}
+        weights = _input.sample_weights(sample_weight, len(y))
+        weights, balances_classes = model._apply_class_weight(targets, weights)
+        return model._grow(X, targets, model._plan_bags(len(y), weights, seeds), balances_classes)
 
     def finish(self, trees: list[_core.tree.Tree], seeds: list[int], max_features: int) -> None:
         """Makes the model the forest of these trees. It does not know their rows."""
         self.model._bags = []
-        self.model._layout = empty_layout()
+        self.model._predictor_cache = empty_predictor_cache()
         self.model.estimators_ = self.model._as_estimators(trees, seeds, max_features)

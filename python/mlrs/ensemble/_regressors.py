@@ -10,22 +10,22 @@ from sklearn.metrics import r2_score
 
 from mlrs._input import Array
 from mlrs.ensemble._forest import Forest
-from mlrs.tree import DecisionTreeRegressor, _settings
-from mlrs.tree._base import TreeRegressor
+from mlrs.tree import DecisionTreeRegressor, _params
+from mlrs.tree._base import Targets, TreeRegressor
 
 
 class _ForestRegressor(TreeRegressor, Forest):
-    _rules: ClassVar = Forest._rules | {"criterion": _settings.VALUE_CRITERIA}
+    _rules: ClassVar = Forest._rules | {"criterion": _params.VALUE_CRITERIA}
     _tree_class = DecisionTreeRegressor
 
-    def _record_out_of_bag(self, predicted: Array, targets: Any, scored: Array) -> None:
-        truth, self.oob_prediction_ = (
-            a[:, 0] if self.n_outputs_ == 1 else a for a in (targets, predicted)
-        )
+    def _record_out_of_bag(self, predicted: Array, targets: Targets, scored: Array) -> None:
+        assert isinstance(targets, np.ndarray)
+        if self.n_outputs_ == 1:
+            targets = targets[:, 0]
+            predicted = predicted[:, 0]
+        self.oob_prediction_ = predicted
         score = self.oob_score if callable(self.oob_score) else r2_score
-        self.oob_score_ = (
-            score(truth[scored], self.oob_prediction_[scored]) if scored.any() else np.nan
-        )
+        self.oob_score_ = score(targets[scored], predicted[scored]) if scored.any() else np.nan
 
 
 class RandomForestRegressor(_ForestRegressor):

@@ -5,9 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn import (
-    cluster,
-)
+from sklearn import cluster
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 
 from mlrs._estimator.saving import saved_field
@@ -27,27 +25,29 @@ def _kmeans_params(model: Any, defaults: Params) -> Params:
     return {}
 
 
-def _kmeans_state(model: Any, twin: Any) -> None:
-    twin._n_features_out = len(twin.cluster_centers_)
-    twin._n_threads = _openmp_effective_n_threads()
+def _kmeans_state(model: Any, converted: Any) -> None:
+    converted._n_features_out = len(converted.cluster_centers_)
+    converted._n_threads = _openmp_effective_n_threads()
 
 
-def _kmeans_agrees(model: Any, twin: Any) -> bool:
-    """scikit-learn takes distances from products. It is tried near the borders of clusters."""
+def _kmeans_agrees(model: Any, converted: Any) -> bool:
+    """scikit-learn takes distances from dot products, so it is tried near cluster borders."""
     centres = model.cluster_centers_
     some = some_rows(centres)
     nearest = model.transform(some).argsort(axis=1)[:, min(1, len(centres) - 1)]
     rows = some + (centres[nearest] - some) * centres.dtype.type(0.45)
     distances = model.transform(rows)
-    chosen = distances[np.arange(len(rows)), twin.predict(rows)]
+    chosen = distances[np.arange(len(rows)), converted.predict(rows)]
     return are_close(distances.min(axis=1), chosen)
 
 
-def _minibatch_state(model: Any, twin: Any) -> None:
-    _kmeans_state(model, twin)
-    twin._counts = saved_field(model, "cluster_weights").astype(twin.cluster_centers_.dtype)
-    twin._batch_size = twin.batch_size
-    twin._n_since_last_reassign = saved_field(model, "samples_since_reassignment")
+def _minibatch_state(model: Any, converted: Any) -> None:
+    _kmeans_state(model, converted)
+    converted._counts = saved_field(model, "cluster_weights").astype(
+        converted.cluster_centers_.dtype
+    )
+    converted._batch_size = converted.batch_size
+    converted._n_since_last_reassign = saved_field(model, "samples_since_reassignment")
 
 
 COUNTERPARTS = (

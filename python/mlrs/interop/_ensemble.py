@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sklearn import (
-    ensemble,
-)
+from sklearn import ensemble
 from sklearn.base import clone
 
 from mlrs.interop._tree import NOT_COPIED, mark_numeric, tree_params, tree_state
@@ -18,12 +16,12 @@ from mlrs.interop._twin import (
 _NOT_COPIED = ("is_categorical_", "estimator_", "estimators_")
 
 
-def _forest_state(model: Any, twin: Any) -> None:
+def _forest_state(model: Any, converted: Any) -> None:
     # Without `_n_samples`, `estimators_samples_` is absent: scikit-learn would draw other rows.
-    mark_numeric(model, twin)
-    twin.estimator_ = clone(twin.estimator)
-    member = Counterpart(type(twin.estimator), tree_state, tree_params, not_copied=NOT_COPIED)
-    twin.estimators_ = [make_twin(one, member) for one in model.estimators_]
+    mark_numeric(model, converted)
+    converted.estimator_ = clone(converted.estimator)
+    member = Counterpart(type(converted.estimator), tree_state, tree_params, not_copied=NOT_COPIED)
+    converted.estimators_ = [make_twin(one, member) for one in model.estimators_]
 
 
 COUNTERPARTS = (

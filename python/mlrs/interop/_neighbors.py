@@ -7,9 +7,7 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from sklearn import (
-    neighbors,
-)
+from sklearn import neighbors
 from sklearn.base import is_classifier, is_regressor
 
 from mlrs._estimator.saving import saved_field
@@ -22,21 +20,21 @@ from mlrs.interop._twin import (
 )
 
 
-def _neighbor_state(model: Any, twin: Any) -> None:
+def _neighbor_state(model: Any, converted: Any) -> None:
     """Builds scikit-learn's index of the same rows."""
     index = saved_field(model, "index")
-    metric = twin.metric = index["metric"]
+    metric = converted.metric = index["metric"]
     if not callable(metric) and metric not in ("precomputed", "seuclidean"):
-        spec = distance.measure(metric, index["metric_params"])
+        spec = distance.metric_spec(metric, index["metric_params"])
         name = spec["name"]
         p = spec["p"]
         w = spec["weights"]
         if w is not None and math.isinf(p):
             refuse(model, "it has no weighted Chebyshev metric")
         if w is not None or metric in ("p", "infinity"):
-            twin.metric = name
-        twin.p = p
-        twin.metric_params = None if w is None else {"w": w.copy()}
+            converted.metric = name
+        converted.p = p
+        converted.metric_params = None if w is None else {"w": w.copy()}
     rows = index["rows"].copy()
     y = saved_field(model, "targets").copy() if is_regressor(model) else None
     if is_classifier(model):
@@ -45,27 +43,27 @@ def _neighbor_state(model: Any, twin: Any) -> None:
     # We search by brute force where a tree cannot serve the metric, and scikit-learn raises.
     for algorithm in model.algorithm, "brute":
         try:
-            twin.set_params(algorithm=algorithm).fit(rows, y).kneighbors(rows[:1], 1)
+            converted.set_params(algorithm=algorithm).fit(rows, y).kneighbors(rows[:1], 1)
             break
         except (TypeError, ValueError) as error:
             if algorithm == "brute":
                 refuse(model, f"it cannot search these rows by this metric ({error})")
     for name in vars(model).keys() & {"classes_", "feature_names_in_"}:
-        setattr(twin, name, deepcopy(getattr(model, name)))
+        setattr(converted, name, deepcopy(getattr(model, name)))
 
 
-def _neighbors_agree(model: Any, twin: Any) -> bool:
-    """scikit-learn's brute force takes Euclidean distances from products."""
-    if twin.effective_metric_ not in ("euclidean", "l2", "sqeuclidean"):
+def _neighbors_agree(model: Any, converted: Any) -> bool:
+    """scikit-learn's brute force takes Euclidean distances from dot products."""
+    if converted.effective_metric_ not in ("euclidean", "l2", "sqeuclidean"):
         return True
     rows = some_rows(saved_field(model, "index")["rows"])
     k = min(model.n_samples_fit_, 8)
-    return are_close(model.kneighbors(rows, k)[0], twin.kneighbors(rows, k)[0])
+    return are_close(model.kneighbors(rows, k)[0], converted.kneighbors(rows, k)[0])
 
 
 def _kd_tree(model: Any) -> Any:
     index = saved_field(model, "index")
-    spec = distance.measure(index["metric"], index["metric_params"])
+    spec = distance.metric_spec(index["metric"], index["metric_params"])
     name = spec["name"]
     p = spec["p"]
     w = spec["weights"]

@@ -5,9 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn import (
-    tree,
-)
+from sklearn import tree
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from mlrs._input import Array
@@ -25,7 +23,7 @@ def tree_params(model: Any, defaults: Params) -> Params:
     return {"criterion": criterion, "categorical_features": None}
 
 
-def mark_numeric(model: Any, twin: Any) -> None:
+def mark_numeric(model: Any, converted: Any) -> None:
     if model.is_categorical_ is not None:
         names = getattr(model, "feature_names_in_", np.arange(model.n_features_in_))
         refuse(
@@ -33,16 +31,17 @@ def mark_numeric(model: Any, twin: Any) -> None:
             f"the features {names[model.is_categorical_].tolist()} are categorical, and only "
             "numeric splits carry over. Encode them first, with OneHotEncoder for example",
         )
-    if "categorical_features" in twin.get_params(deep=False):
-        twin.is_categorical_ = twin._categorical_counts = None
-        twin._categorical_encoder = twin._preprocessor = None
+    if "categorical_features" in converted.get_params(deep=False):
+        converted.is_categorical_ = converted._categorical_counts = None
+        converted._categorical_encoder = converted._preprocessor = None
 
 
-def tree_state(model: Any, twin: Any) -> None:
-    mark_numeric(model, twin)
+def tree_state(model: Any, converted: Any) -> None:
+    mark_numeric(model, converted)
     ours = model.tree_
     nodes = np.zeros(ours.node_count, NODE_DTYPE)
-    nodes["left_child"], nodes["right_child"] = ours.children_left, ours.children_right
+    nodes["left_child"] = ours.children_left
+    nodes["right_child"] = ours.children_right
     for name in "feature", "impurity", "n_node_samples", "weighted_n_node_samples":
         nodes[name] = getattr(ours, name)
     nodes["missing_go_to_left"] = ours.missing_go_to_left
@@ -52,9 +51,9 @@ def tree_state(model: Any, twin: Any) -> None:
         # From 1.10, -1 marks a leaf and a numeric feature, and 0 a numeric split.
         nodes["split_kind"][ours.children_left < 0] = -1
         shape.append(np.full(ours.n_features, -1, np.intp))
-    twin.tree_ = Tree(*shape)
+    converted.tree_ = Tree(*shape)
     sizes = {"max_depth": ours.max_depth, "node_count": ours.node_count}
-    twin.tree_.__setstate__(sizes | {"nodes": nodes, "values": ours.value.copy()})
+    converted.tree_.__setstate__(sizes | {"nodes": nodes, "values": ours.value.copy()})
 
 
 def _for_rounded_input(model: Any) -> Array:
@@ -66,7 +65,7 @@ def _for_rounded_input(model: Any) -> Array:
     with np.errstate(over="ignore", under="ignore"):
         rounded = ours.threshold.astype(np.float32)
         is_edge = np.nextafter(ours.threshold, np.inf).astype(np.float32) > rounded
-    # An infinite threshold only parts the missing values from the rest.
+    # An infinite threshold only separates the missing values from the rest.
     lost = np.flatnonzero((ours.children_left >= 0) & (ours.threshold < np.inf) & ~is_edge)
     if len(lost):
         refuse(

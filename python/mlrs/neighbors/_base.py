@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
@@ -17,9 +17,12 @@ from mlrs._estimator.state import (
     Field,
     Sizes,
 )
-from mlrs._input import Array, Table
+from mlrs._input import Table
 from mlrs._tools import distance
 from mlrs.neighbors._search import SAVED_SEARCH, Search
+
+if TYPE_CHECKING:
+    from mlrs._core.neighbors import RadiusGraph
 
 MODE = rules.one_of("connectivity", "distance")
 
@@ -45,7 +48,8 @@ class NeighborModel(MultiOutputMixin, Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.pairwise = self.metric == "precomputed"
+        tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
 
     def kneighbors(
@@ -80,7 +84,7 @@ class NeighborModel(MultiOutputMixin, Estimator):
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         rules.integer(1).check("n_neighbors", k, "kneighbors")
         found = self._search.nearest(queries, k, self.n_jobs)
-        return found if return_distance else found[1]
+        return (found["distances"], found["indices"]) if return_distance else found["indices"]
 
     def kneighbors_graph(
         self, X: Table = None, n_neighbors: int | None = None, mode: str = "connectivity"
@@ -105,10 +109,17 @@ class NeighborModel(MultiOutputMixin, Estimator):
         MODE.check("mode", mode, "kneighbors_graph")
         distances, indices = self.kneighbors(X, n_neighbors)
         indptr = np.arange(0, indices.size + 1, indices.shape[1])
-        return self._graph(distances.ravel(), indices.ravel(), indptr, mode)
+        graph: RadiusGraph = {
+            "distances": distances.ravel(),
+            "indices": indices.ravel(),
+            "indptr": indptr,
+        }
+        return self._as_csr(graph, mode)
 
-    def _graph(self, distances: Array, indices: Array, indptr: Array, mode: str) -> Table:
-        values = distances if mode == "distance" else np.ones(len(indices))
+    def _as_csr(self, graph: RadiusGraph, mode: str) -> Table:
+        indices = graph["indices"]
+        indptr = graph["indptr"]
+        values = graph["distances"] if mode == "distance" else np.ones(len(indices))
         return _input.csr((values, indices, indptr), (len(indptr) - 1, self.n_samples_fit_))
 
     def _index(self, X: Table) -> None:
@@ -129,14 +140,16 @@ class NeighborModel(MultiOutputMixin, Estimator):
             params.setdefault("p", self.p)
         self._search = Search(X, self.metric, params, self.algorithm, self.n_jobs)
         self.n_samples_fit_ = X.shape[0]
-        self.effective_metric_, self.effective_metric_params_ = self.metric, params
-        if self.metric == "minkowski" and self._search.measure:
-            spec = self._search.measure
-            name = spec["name"]
-            p = spec["p"]
-            w = spec["weights"]
-            self.effective_metric_ = name
-            self.effective_metric_params_ = {"p": p, "w": w} if name == "minkowski" else {}
+        self.effective_metric_ = self.metric
+        self.effective_metric_params_ = params
+        spec = self._search.metric_spec
+        if self.metric == "minkowski" and spec is not None:
+            # As in scikit-learn, a special case of the Minkowski metric goes by its own name.
+            self.effective_metric_ = spec["name"]
+            is_general = spec["name"] == "minkowski"
+            self.effective_metric_params_ = (
+                {"p": spec["p"], "w": spec["weights"]} if is_general else {}
+            )
 
     def _check_rows(self, X: Table, *, reset: bool) -> Table:
         if self.metric == "precomputed" and getattr(X, "format", "") in ("bsr", "dia", "dok"):

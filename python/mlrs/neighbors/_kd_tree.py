@@ -125,7 +125,7 @@ class KDTree(Persistent):
         if k > len(self._search.rows):
             raise ValueError("k must be less than or equal to the number of training points")
         found = self._search.nearest(_table.table(X), k)
-        return found if return_distance else found[1]
+        return (found["distances"], found["indices"]) if return_distance else found["indices"]
 
     def query_radius(
         self,
@@ -169,9 +169,11 @@ class KDTree(Persistent):
             raise ValueError("count_only and return_distance cannot both be true")
         if count_only:
             return self._search.count_within(_table.table(X), r)
-        distances, indices, indptr = self._search.within(_table.table(X), r)
-        found = ragged(indices, indptr)
-        return (found, ragged(distances, indptr)) if return_distance else found
+        graph = self._search.within(_table.table(X), r)
+        indices = ragged(graph["indices"], graph["indptr"])
+        return (
+            (indices, ragged(graph["distances"], graph["indptr"])) if return_distance else indices
+        )
 
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)

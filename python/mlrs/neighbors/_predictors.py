@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -26,6 +26,9 @@ from mlrs._runtime import runner
 from mlrs._tools.distance import MetricChoice
 from mlrs.neighbors._base import NeighborModel
 
+if TYPE_CHECKING:
+    from mlrs._core.neighbors import NeighborVotes
+
 
 class _Predictor(NeighborModel):
     _rules: ClassVar = NeighborModel._rules | {
@@ -46,16 +49,22 @@ class _Predictor(NeighborModel):
     ) -> None:
         self._store(locals())
 
-    def _ballots(self, X: Table) -> tuple[Any, ...]:
+    def _votes(self, X: Table) -> NeighborVotes:
         """The neighbours of X, and how much each counts."""
         distances, indices = self.kneighbors(X)
         given = self.weights(distances) if callable(self.weights) else None
         if given is not None:
             given = np.broadcast_to(np.asarray(given, np.float64), distances.shape)
+            # If a query has neighbours of infinite weight, they alone count, and equally.
             is_infinite = given == np.inf
             given = np.where(is_infinite.any(axis=1, keepdims=True), is_infinite, given)
             given = _input.contiguous(given, np.float64)
-        return distances, indices, self.weights == "distance", given
+        return {
+            "distances": distances,
+            "indices": indices,
+            "by_distance": self.weights == "distance",
+            "weights": given,
+        }
 
 
 class KNeighborsClassifier(ClassifierMixin, _Predictor):
@@ -131,7 +140,7 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
     _saved: ClassVar[Declaration] = (
         Field("classes"),
         # For each output, the index of each training row's class.
-        Field("labels", source="_codes", codec=SEQUENCE),
+        Field("labels", source="_labels", codec=SEQUENCE),
         Derived("outputs_2d_", lambda model: isinstance(model.classes_, list)),
     )
 
@@ -161,7 +170,7 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
         y = _input.targets(self, y, self.n_samples_fit_, dtype=None, multi_output=True)
         self.outputs_2d_ = y.ndim == 2 and y.shape[1] > 1
         columns = y.T if self.outputs_2d_ else [y if y.ndim == 1 else column_or_1d(y, warn=True)]
-        classes, self._codes = zip(*map(_input.encode_labels, columns), strict=True)
+        classes, self._labels = zip(*map(_input.encode_labels, columns), strict=True)
         self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
         return self
 
@@ -179,14 +188,14 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
         labels : ndarray of shape (n_queries,) or (n_queries, n_outputs)
             A label from `classes_` for each query. A tie goes to the class that comes first.
         """
-        ballots = self._ballots(X)
-        winners = [
+        votes = self._votes(X)
+        predicted = [
             classes.take(
-                _core.neighbors.neighbor_winners(ballots, codes, len(classes), runner(self.n_jobs))
+                _core.neighbors.predict_classes(votes, labels, len(classes), runner(self.n_jobs))
             )
-            for classes, codes in self._outputs()
+            for classes, labels in self._outputs()
         ]
-        return np.column_stack(winners) if self.outputs_2d_ else winners[0]
+        return np.column_stack(predicted) if self.outputs_2d_ else predicted[0]
 
     def predict_proba(self, X: Table) -> Any:
         """Estimate the probability of each class, as its fraction of the neighbours' weight.
@@ -203,23 +212,23 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
             A column for each class, in the order of `classes_`. With several outputs, a list with
             such an array for each.
         """
-        ballots = self._ballots(X)
-        shares = [
-            _core.neighbors.neighbor_shares(ballots, codes, len(classes), runner(self.n_jobs))
-            for classes, codes in self._outputs()
+        votes = self._votes(X)
+        probabilities = [
+            _core.neighbors.class_probabilities(votes, labels, len(classes), runner(self.n_jobs))
+            for classes, labels in self._outputs()
         ]
-        return shares if self.outputs_2d_ else shares[0]
+        return probabilities if self.outputs_2d_ else probabilities[0]
 
     def _outputs(self) -> list[tuple[Array, Array]]:
         classes = self.classes_ if self.outputs_2d_ else [self.classes_]
-        return list(zip(classes, map(_input.contiguous, self._codes), strict=True))
+        return list(zip(classes, map(_input.contiguous, self._labels), strict=True))
 
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)
         require(self.outputs_2d_ is isinstance(self.classes_, list), "outputs_2d_")
-        for codes, n_classes in zip(self._codes, count_classes(self), strict=True):
-            sizes.bind("labels", codes.shape, "n_samples")
-            require(codes.dtype == np.uint32 and codes.max() < n_classes, "labels")
+        for labels, n_classes in zip(self._labels, count_classes(self), strict=True):
+            sizes.bind("labels", labels.shape, "n_samples")
+            require(labels.dtype == np.uint32 and labels.max() < n_classes, "labels")
 
 
 class KNeighborsRegressor(RegressorMixin, _Predictor):
@@ -324,9 +333,9 @@ class KNeighborsRegressor(RegressorMixin, _Predictor):
         predictions : ndarray of shape (n_queries,) or (n_queries, n_targets)
             The predicted values, with as many axes as y had.
         """
-        ballots = self._ballots(X)
+        votes = self._votes(X)
         targets = _input.contiguous(self._y).reshape(len(self._y), -1)
-        means = _core.neighbors.neighbor_means(ballots, targets, runner(self.n_jobs))
+        means = _core.neighbors.predict_means(votes, targets, runner(self.n_jobs))
         return means[:, 0] if self._y.ndim == 1 else means
 
     def _check_state(self, sizes: Sizes) -> None:

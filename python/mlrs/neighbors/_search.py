@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -21,6 +21,10 @@ from mlrs._runtime import runner
 from mlrs._tools import distance
 from mlrs._tools.distance import MetricChoice
 
+if TYPE_CHECKING:
+    from mlrs._core import MetricSpec
+    from mlrs._core.neighbors import Neighbors, RadiusGraph
+
 
 class Search:
     """Searches checked rows. Where queries are None, each row is one, and is not its own neighbour.
@@ -33,39 +37,44 @@ class Search:
         rows: Table,
         metric: MetricChoice,
         params: Mapping[str, Any],
-        algorithm: str,
+        algorithm: Literal["auto", "kd_tree", "ball_tree", "brute"],
         n_jobs: int | None = None,
     ) -> None:
-        self.rows, self.metric, self.params, self.algorithm = rows, metric, params, algorithm
-        self.measure = None
+        self.rows = rows
+        self.metric = metric
+        self.params = params
+        self.algorithm = algorithm
+        #: None if the core is given distances, and has no metric to compute.
+        self.metric_spec: MetricSpec | None = None
         if callable(metric):
             # The index of a table of distances needs only its width.
             self._x: CoreTable = np.zeros((1, rows.shape[0]))
         else:
-            self._x, self.measure = distance.among(rows, metric, params)
-        self.index = _core.neighbors.NeighborIndex(self._x, self.measure, algorithm, runner(n_jobs))
+            source = distance.among(rows, metric, params)
+            self._x = source["x"]
+            self.metric_spec = source["metric"]
+        self.index = _core.neighbors.NeighborIndex(
+            self._x, self.metric_spec, algorithm, runner(n_jobs)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.rows, self.metric, self.params, self.algorithm)
 
-    def nearest(self, queries: Table, k: int, n_jobs: int | None = None) -> tuple[Array, Array]:
-        """`(distances, indices)`."""
+    def nearest(self, queries: Table, k: int, n_jobs: int | None = None) -> Neighbors:
         return self.index.nearest(*self._operands(queries), k, runner(n_jobs))
 
-    def within(
-        self, queries: Table, radius: Any, n_jobs: int | None = None
-    ) -> tuple[Array, Array, Array]:
-        """`(distances, indices, indptr)`."""
+    def within(self, queries: Table, radius: Any, n_jobs: int | None = None) -> RadiusGraph:
         return self.index.within(*self._operands(queries), _radii(radius), runner(n_jobs))
 
     def count_within(self, queries: Table, radius: Any) -> Array:
         return self.index.count_within(*self._operands(queries), _radii(radius), runner())
 
     def _operands(self, queries: Table) -> tuple[CoreTable, CoreTable | None]:
+        """The training rows and the queries for the core. A callable metric is evaluated here."""
         if not callable(self.metric):
             return self._x, None if queries is None else _input.to_core(queries)
-        asking = self.rows if queries is None else queries
-        table = distance.table(self.metric, asking, self.rows, self.params)
+        query_rows = self.rows if queries is None else queries
+        table = distance.pairwise_table(self.metric, query_rows, self.rows, self.params)
         return table, None if queries is None else table
 
 

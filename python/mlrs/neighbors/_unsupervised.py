@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from mlrs._checks import rules
 from mlrs._estimator import fitting
-from mlrs._input import Array, Table
+from mlrs._input import Table
 from mlrs._tools.distance import MetricChoice
 from mlrs.neighbors._base import MODE, NeighborModel
 from mlrs.neighbors._search import ragged
+
+if TYPE_CHECKING:
+    from mlrs._core.neighbors import RadiusGraph
 
 
 class NearestNeighbors(NeighborModel):
@@ -141,9 +144,11 @@ class NearestNeighbors(NeighborModel):
         indices : ndarray of shape (n_queries,)
             An object array with the array of indices into the training X for each query.
         """
-        distances, indices, indptr = self._within(X, radius)
-        found = ragged(indices, indptr)
-        return (ragged(distances, indptr), found) if return_distance else found
+        graph = self._within(X, radius)
+        indices = ragged(graph["indices"], graph["indptr"])
+        return (
+            (ragged(graph["distances"], graph["indptr"]), indices) if return_distance else indices
+        )
 
     def radius_neighbors_graph(
         self,
@@ -173,8 +178,8 @@ class NearestNeighbors(NeighborModel):
             A CSR matrix with an entry for each neighbour of each query, nearest first.
         """
         MODE.check("mode", mode, "radius_neighbors_graph")
-        return self._graph(*self._within(X, radius), mode)
+        return self._as_csr(self._within(X, radius), mode)
 
-    def _within(self, X: Table, radius: Any) -> tuple[Array, Array, Array]:
+    def _within(self, X: Table, radius: Any) -> RadiusGraph:
         queries = self._queries(X)
         return self._search.within(queries, self.radius if radius is None else radius, self.n_jobs)

@@ -1,9 +1,9 @@
-"""What trees and forests share: raw input, targets, and prediction by the core's walker."""
+"""What trees and forests share: raw input, targets, and prediction."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
@@ -18,7 +18,6 @@ from mlrs._estimator.state import (
     Field,
     ModelCodec,
     Sizes,
-    State,
     count_classes,
     require,
 )
@@ -26,20 +25,26 @@ from mlrs._input import Array, CoreTable, Table
 from mlrs._runtime import runner
 from mlrs.tree._structure import Tree
 
+if TYPE_CHECKING:
+    from mlrs._core.tree import ClassTargets, FlatTree, TreeProblem
+
+#: y as the core takes it: a table of values, or of class indices.
+Targets: TypeAlias = "Array | ClassTargets"
+
 #: Its one entry is replaced whenever any estimator's `tree_` is set. A forest looks at each of its
 #: members only after that, since looking takes as long as predicting a row.
 _last_change = [object()]
 
 
 class _Sources(NamedTuple):
-    """What a predictor was laid out from."""
+    """What a predictor was packed from."""
 
     change: object
-    parts: list[Any]
-    cores: list[_core.tree.Tree]
+    holders: list[Any]
+    rust_trees: list[_core.tree.Tree]
 
 
-def empty_layout() -> list[Any]:
+def empty_predictor_cache() -> list[Any]:
     """The cache of a model's predictor and its `_Sources`, before the first prediction."""
     return [None, None]
 
@@ -54,8 +59,8 @@ def _n_classes(model: TreeClassifier) -> Any:
     return np.array(counts) if isinstance(model.classes_, list) else counts[0]
 
 
-def _load_nodes(nodes: State, model: SingleTree) -> Tree:
-    return Tree(_core.tree.Tree(nodes), _table.schema_of(model), is_classifier(model))
+def _load_nodes(nodes: FlatTree, model: SingleTree) -> Tree:
+    return Tree(_core.tree.Tree(nodes), _table.schema_of(model), classifies=is_classifier(model))
 
 
 class TreeModel(MultiOutputMixin, Estimator):
@@ -64,7 +69,7 @@ class TreeModel(MultiOutputMixin, Estimator):
     _saved: ClassVar[Declaration] = (
         Field("n_outputs"),
         Derived("is_categorical_", _is_categorical),
-        Cache("_layout", empty_layout),
+        Cache("_predictor_cache", empty_predictor_cache),
     )
 
     def __sklearn_tags__(self) -> Tags:
@@ -85,24 +90,31 @@ class TreeModel(MultiOutputMixin, Estimator):
         columns = map(_table.schema_of(self).levels, range(self.n_features_in_))
         return [None if levels is None else list(levels) for levels in columns]
 
-    def _parts(self) -> list[Any]:
-        """What the trees are read from. While it stays equal and no `tree_` is set, so do they."""
+    def _tree_holders(self) -> list[Any]:
+        """The objects that hold the trees. The trees change only with these, or with a `tree_`."""
         raise NotImplementedError
 
-    def _cores(self) -> list[_core.tree.Tree]:
+    def _rust_trees(self) -> list[_core.tree.Tree]:
         raise NotImplementedError
 
     def _predictor(self) -> _core.tree.Predictor:
-        """The trees laid out for prediction; anew if the user has changed which they are."""
-        sources, predictor = self.__dict__.get("_layout", (None, None))
+        """The trees packed for prediction. They are packed again if the user has changed them."""
+        predictor: _core.tree.Predictor
+        sources, predictor = self.__dict__.get("_predictor_cache", (None, None))
         change = _last_change[0]
-        if sources is None or sources.change is not change or sources.parts != self._parts():
-            now = _Sources(change, list(self._parts()), self._cores())
-            if sources is None or sources.cores != now.cores:
-                predictor = _core.tree.Predictor(now.cores, runner(self.__dict__.get("n_jobs")))
-            # Filled in place, since predicting must not look like a change to the estimator.
-            self.__dict__.setdefault("_layout", [])[:] = now, predictor
-        return predictor  # type: ignore[no-any-return]
+        if (
+            sources is None
+            or sources.change is not change
+            or sources.holders != self._tree_holders()
+        ):
+            now = _Sources(change, list(self._tree_holders()), self._rust_trees())
+            if sources is None or sources.rust_trees != now.rust_trees:
+                predictor = _core.tree.Predictor(
+                    now.rust_trees, runner(self.__dict__.get("n_jobs"))
+                )
+            # The list is filled in place, since predicting must not seem to change the estimator.
+            self.__dict__.setdefault("_predictor_cache", [])[:] = now, predictor
+        return predictor
 
     def _policy(self) -> _table.Policy:
         """Which columns are categorical. As in scikit-learn, CART reads digits as numbers."""
@@ -117,49 +129,60 @@ class TreeModel(MultiOutputMixin, Estimator):
     def _mark_categorical(self) -> None:
         self.is_categorical_ = _is_categorical(self)
 
-    def _learn_targets(self, y: Any, n_rows: int) -> Any:
+    def _learn_targets(self, y: Any, n_rows: int) -> Targets:
         """y as the core takes it. Records its outputs and classes."""
         raise NotImplementedError
 
-    def _problem(self, X: Table, targets: Any, weights: Array | None) -> tuple[Any, ...]:
-        self._layout = empty_layout()
+    def _problem(self, X: Table, targets: Targets, weights: Array | None) -> TreeProblem:
+        self._predictor_cache = empty_predictor_cache()
         schema = _table.schema_of(self)
         columns = map(schema.levels, range(X.shape[1] if schema.has_categories else 0))
         n_levels = [None if levels is None else len(levels) for levels in columns]
-        return _input.to_core(X), n_levels, targets, weights
+        return {
+            "x": _input.to_core(X),
+            "n_levels": n_levels,
+            "targets": targets,
+            "weights": weights,
+        }
 
     def _queries(self, X: Table) -> CoreTable:
         self._check_fitted("n_outputs_")
         return _input.to_core(_table.read(self, X))
 
-    def _ask(self, question: str, X: Table) -> Array:
-        """The answer of the predictor's method of that name."""
+    def _predict_values(self, X: Table) -> Array:
+        """For each row, the mean over the trees of its leaf's values or class probabilities."""
         queries = self._queries(X)
-        answer: Array = getattr(self._predictor(), question)(
-            queries, runner(self.__dict__.get("n_jobs"))
-        )
-        return answer
+        return self._predictor().predict(queries, runner(self.__dict__.get("n_jobs")))
+
+    def _leaves(self, X: Table) -> Array:
+        """The index of the leaf that each row reaches in each tree."""
+        queries = self._queries(X)
+        return self._predictor().apply(queries, runner(self.__dict__.get("n_jobs")))
 
     def _paths(self, X: Table) -> list[Table]:
         """For each tree, a matrix with a 1 for each node that a row passes."""
-        leaves, paths = self._ask("leaves", X), []
-        for core, ends in zip(self._cores(), leaves.T, strict=True):
-            nodes, indptr = core.paths(_input.contiguous(ends), runner())
-            shape = len(leaves), core.shape()[0]
-            paths.append(_input.csr((np.ones_like(nodes), nodes, indptr), shape))
-        return paths
+        leaves = self._leaves(X)
+        indicators = []
+        for rust_tree, own_leaves in zip(self._rust_trees(), leaves.T, strict=True):
+            paths = rust_tree.decision_paths(_input.contiguous(own_leaves), runner())
+            nodes = paths["indices"]
+            shape = len(leaves), rust_tree.shape()["n_nodes"]
+            indicators.append(_input.csr((np.ones_like(nodes), nodes, paths["indptr"]), shape))
+        return indicators
 
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)
-        cores = self._cores()
-        widths = count_classes(self) if is_classifier(self) else [1] * len(cores[0].shape()[2])
+        shapes = [rust_tree.shape() for rust_tree in self._rust_trees()]
+        widths = count_classes(self) if is_classifier(self) else [1] * len(shapes[0]["widths"])
         require(self.n_outputs_ == len(widths), "n_outputs_")
         require(np.ravel(getattr(self, "n_classes_", widths)).tolist() == widths, "n_classes_")
-        require(all(core.shape()[1:] == (self.n_features_in_, widths) for core in cores), "tree")
+        for shape in shapes:
+            require(shape["n_features"] == self.n_features_in_, "tree")
+            require(shape["widths"] == widths, "tree")
 
 
 class TreeClassifier(ClassifierMixin, TreeModel):
-    """Trees whose leaves hold class shares."""
+    """Trees whose leaves hold class probabilities."""
 
     classes_: Any
     n_classes_: Any
@@ -188,11 +211,13 @@ class TreeClassifier(ClassifierMixin, TreeModel):
         labels : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             A label from `classes_` for each sample. A tie goes to the class that comes first.
         """
-        winners = self._ask("winners", X)
+        queries = self._queries(X)
+        indices = self._predictor().predict_classes(queries, runner(self.__dict__.get("n_jobs")))
         if self.n_outputs_ == 1:
-            return self.classes_[winners]  # type: ignore[no-any-return]
-        columns = winners.reshape(-1, self.n_outputs_).T
-        return np.column_stack([c[w] for c, w in zip(self.classes_, columns, strict=True)])
+            labels: Array = self.classes_[indices]
+            return labels
+        outputs = zip(self.classes_, indices.reshape(-1, self.n_outputs_).T, strict=True)
+        return np.column_stack([classes[column] for classes, column in outputs])
 
     def predict_proba(self, X: Table, check_input: bool = True) -> Any:
         """Estimate the probability of each class.
@@ -213,7 +238,7 @@ class TreeClassifier(ClassifierMixin, TreeModel):
             A column for each class, in the order of `classes_`. With several outputs, a list with
             such an array for each.
         """
-        return self._by_output(self._ask("predict", X))
+        return self._by_output(self._predict_values(X))
 
     def predict_log_proba(self, X: Table) -> Any:
         """Compute the logarithm of `predict_proba`.
@@ -230,25 +255,29 @@ class TreeClassifier(ClassifierMixin, TreeModel):
             With several outputs, a list with such an array for each.
         """
         with np.errstate(divide="ignore"):
-            return self._by_output(np.log(self._ask("predict", X)))
+            return self._by_output(np.log(self._predict_values(X)))
 
-    def _by_output(self, shares: Array) -> Any:
-        return (
-            shares if self.n_outputs_ == 1 else np.hsplit(shares, np.cumsum(self.n_classes_)[:-1])
-        )
+    def _by_output(self, probabilities: Array) -> Any:
+        """Splits the columns among the outputs, if there are several."""
+        if self.n_outputs_ == 1:
+            return probabilities
+        return np.hsplit(probabilities, np.cumsum(self.n_classes_)[:-1])
 
-    def _learn_targets(self, y: Any, n_rows: int) -> tuple[Array, list[int]]:
+    def _learn_targets(self, y: Any, n_rows: int) -> ClassTargets:
         y = _input.targets(self, y, n_rows, dtype=None, multi_output=self._takes_many_outputs())
         classes, codes = zip(*map(_input.encode_labels, y.reshape(n_rows, -1).T), strict=True)
-        counts, self.n_outputs_ = [len(own) for own in classes], len(classes)
+        counts = [len(own) for own in classes]
+        self.n_outputs_ = len(classes)
         self.classes_ = classes[0] if self.n_outputs_ == 1 else list(classes)
         self.n_classes_ = counts[0] if self.n_outputs_ == 1 else np.array(counts)
-        return _input.contiguous(np.column_stack(codes)), counts
+        return {"labels": _input.contiguous(np.column_stack(codes)), "n_classes": counts}
 
     def _takes_many_outputs(self) -> bool:
         return True
 
-    def _weigh(self, labels: Array, weights: Array | None, class_weight: Any) -> Array | None:
+    def _times_class_weights(
+        self, targets: Targets, weights: Array | None, class_weight: Any
+    ) -> Array | None:
         """`weights` times each output's class weights."""
         if class_weight is None:
             return weights
@@ -260,6 +289,8 @@ class TreeClassifier(ClassifierMixin, TreeModel):
             raise ValueError(
                 "For multi-output, class_weight should be a list of dicts, one for each output."
             )
+        assert not isinstance(targets, np.ndarray)
+        labels = targets["labels"]
         classes = [self.classes_] if self.n_outputs_ == 1 else self.classes_
         product = np.ones(len(labels)) if weights is None else weights.copy()
         for own, known, codes in zip(class_weight, classes, labels.T, strict=True):
@@ -288,7 +319,7 @@ class TreeRegressor(RegressorMixin, TreeModel):
         predictions : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The predicted values.
         """
-        values = self._ask("predict", X)
+        values = self._predict_values(X)
         return values[:, 0] if self.n_outputs_ == 1 else values
 
     def _learn_targets(self, y: Any, n_rows: int) -> Array:
@@ -305,7 +336,7 @@ class SingleTree(TreeModel):
         Field(
             "nodes",
             source="tree_",
-            codec=ModelCodec(lambda tree, _: tree._core.parts(), _load_nodes),
+            codec=ModelCodec(lambda tree, _: tree._rust_tree.to_flat(), _load_nodes),
         ),
     )
 
@@ -327,7 +358,7 @@ class SingleTree(TreeModel):
             are all zero if there is no decrease.
         """
         self._check_fitted("tree_")
-        return self._cores()[0].importances(runner())
+        return self._rust_trees()[0].feature_importances(runner())
 
     def apply(self, X: Table, check_input: bool = True) -> Array:
         """Find the leaf that each sample reaches.
@@ -346,7 +377,7 @@ class SingleTree(TreeModel):
         leaves : ndarray of shape (n_samples,)
             The index of each sample's leaf among the nodes of `tree_`.
         """
-        return self._ask("leaves", X)[:, 0]
+        return self._leaves(X)[:, 0]
 
     def decision_path(self, X: Table, check_input: bool = True) -> Table:
         """Find the nodes that each sample passes through.
@@ -371,7 +402,7 @@ class SingleTree(TreeModel):
         Returns
         -------
         depth : int
-            The greatest number of splits from the root to a leaf. A tree of one leaf has depth 0.
+            The largest number of splits from the root to a leaf. A tree of one leaf has depth 0.
         """
         self._check_fitted("tree_")
         return int(self.tree_.max_depth)
@@ -387,8 +418,8 @@ class SingleTree(TreeModel):
         self._check_fitted("tree_")
         return int(self.tree_.n_leaves)
 
-    def _parts(self) -> list[Any]:
+    def _tree_holders(self) -> list[Any]:
         return [self.tree_]
 
-    def _cores(self) -> list[_core.tree.Tree]:
-        return [self.tree_._core]
+    def _rust_trees(self) -> list[_core.tree.Tree]:
+        return [self.tree_._rust_tree]

@@ -11,13 +11,10 @@ from sklearn.utils.metadata_routing import UNUSED
 from mlrs import _core, _input, _table
 from mlrs._checks import rules
 from mlrs._estimator import fitting
-from mlrs._estimator.state import (
-    Declaration,
-    Field,
-)
+from mlrs._estimator.state import Declaration, Field
 from mlrs._input import Table
 from mlrs._runtime import runner
-from mlrs.tree import _settings
+from mlrs.tree import _params
 from mlrs.tree._base import SingleTree, TreeClassifier, TreeRegressor
 from mlrs.tree._structure import Tree
 
@@ -25,7 +22,7 @@ from mlrs.tree._structure import Tree
 class Cart(SingleTree):
     """What the classifier and the regressor share."""
 
-    _rules: ClassVar = _settings.RULES | {"splitter": rules.one_of("best", "random")}
+    _rules: ClassVar = _params.RULES | {"splitter": rules.one_of("best", "random")}
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
     _saved: ClassVar[Declaration] = (Field("max_features"),)
 
@@ -54,13 +51,12 @@ class Cart(SingleTree):
         targets = self._learn_targets(y, X.shape[0])
         weights = _input.sample_weights(sample_weight, X.shape[0])
         if isinstance(self, TreeClassifier):
-            weights = self._weigh(targets[0], weights, self.class_weight)
-        settings = _settings.for_core(self, self.splitter, X.shape, weights)
-        core = _core.tree.tree_fit(
-            self._problem(X, targets, weights), settings, self._draw_seed(), runner()
-        )
-        self.max_features_ = settings["max_features"]
-        self.tree_ = Tree(core, _table.schema_of(self), is_classifier(self))
+            weights = self._times_class_weights(targets, weights, self.class_weight)
+        params = _params.tree_params(self, self.splitter, X.shape, weights)
+        problem = self._problem(X, targets, weights)
+        rust_tree = _core.tree.fit(problem, params, self._draw_seed(), runner())
+        self.max_features_ = params["max_features"]
+        self.tree_ = Tree(rust_tree, _table.schema_of(self), classifies=is_classifier(self))
         return self
 
     def cost_complexity_pruning_path(self, X: Table, y: Any, sample_weight: Any = None) -> Bunch:
@@ -83,9 +79,9 @@ class Cart(SingleTree):
             `ccp_alphas` is an array of those values in increasing order, from 0. `impurities` has
             the total weighted impurity of the leaves of the tree that is pruned at each.
         """
-        whole = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight=sample_weight)
-        alphas, impurities = whole.tree_._core.pruning_path(runner())
-        return Bunch(ccp_alphas=alphas, impurities=impurities)
+        unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight=sample_weight)
+        path = unpruned.tree_._rust_tree.pruning_path(runner())
+        return Bunch(ccp_alphas=path["ccp_alphas"], impurities=path["impurities"])
 
 
 class DecisionTreeClassifier(TreeClassifier, Cart):
@@ -193,8 +189,8 @@ class DecisionTreeClassifier(TreeClassifier, Cart):
     """
 
     _rules: ClassVar = Cart._rules | {
-        "criterion": _settings.CLASS_CRITERIA,
-        "class_weight": _settings.CLASS_WEIGHT,
+        "criterion": _params.CLASS_CRITERIA,
+        "class_weight": _params.CLASS_WEIGHT,
     }
 
     def __init__(
@@ -314,7 +310,7 @@ class DecisionTreeRegressor(TreeRegressor, Cart):
     array([1.5])
     """
 
-    _rules: ClassVar = Cart._rules | {"criterion": _settings.VALUE_CRITERIA}
+    _rules: ClassVar = Cart._rules | {"criterion": _params.VALUE_CRITERIA}
 
     def __init__(
         self,

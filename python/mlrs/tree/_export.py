@@ -63,14 +63,16 @@ def export_text(
     |--- sky = sun
     |   |--- class: walk
     """
-    for name, value, least in (
+    for name, value, minimum in (
         ("max_depth", max_depth, 0),
         ("spacing", spacing, 1),
         ("decimals", decimals, 0),
     ):
-        rules.integer(least).check(name, value, "export_text")
+        rules.integer(minimum).check(name, value, "export_text")
     reader = NamedTree(decision_tree, feature_names, class_names, "feature_{}")
-    tree, number, lines = reader.tree, f"{{:.{decimals}f}}".format, []
+    tree = reader.tree
+    number = f"{{:.{decimals}f}}".format
+    lines = []
     conditions: dict[int, list[str]] = {}
 
     def write(depth: int, text: str) -> None:
@@ -80,27 +82,27 @@ def export_text(
         return "[" + ", ".join(map(number, values)) + "]"
 
     depths = tree.compute_node_depths()
-    for node, depth, parent, turn in reader.walk(max_depth):
+    for node, depth, parent, position in reader.walk(max_depth):
         if parent >= 0:
-            write(depth - 1, conditions[parent][turn])
+            write(depth - 1, conditions[parent][position])
         if tree.children_left[node] >= 0 and depth <= max_depth:
             conditions[node] = reader.conditions(node, number)
         elif tree.children_left[node] >= 0:
-            size = np.argmax(np.append(depths[node + 1 :], 0) <= depths[node])
-            write(
-                depth, f"truncated branch of depth {depths[node : node + 1 + size].max() - depth}"
-            )
+            # In preorder, a node's descendants are the run of deeper nodes that follows it.
+            n_descendants = np.argmax(np.append(depths[node + 1 :], 0) <= depths[node])
+            deepest = depths[node : node + 1 + n_descendants].max()
+            write(depth, f"truncated branch of depth {deepest - depth}")
         elif not reader.classifies:
             write(depth, f"value: {listed(tree.value[node, :, 0])}")
         else:
-            winners = tree.value[node].argmax(axis=1)
-            classes = zip(decision_tree.classes_, winners, strict=False)
-            label = (
-                reader.classes[winners[0]]
-                if reader.classes
-                else ", ".join(one_line(c[w]) for c, w in classes)
-            )
-            weights = f"weights: {listed(reader.values(node, False).ravel())} " * show_weights
+            predicted = tree.value[node].argmax(axis=1)
+            if reader.classes:
+                label = reader.classes[predicted[0]]
+            else:
+                outputs = zip(decision_tree.classes_, predicted, strict=False)
+                label = ", ".join(one_line(classes[index]) for classes, index in outputs)
+            class_weights = reader.values(node, as_fractions=False).ravel()
+            weights = f"weights: {listed(class_weights)} " if show_weights else ""
             write(depth, f"{weights}class: {label}")
     return "".join(lines)
 
@@ -184,7 +186,8 @@ def export_graphviz(
     rules.integer(0).check("precision", precision, "export_graphviz")
     names = None if isinstance(class_names, bool) else class_names
     reader = NamedTree(decision_tree, feature_names, names, "x[{}]")
-    tree, deepest = reader.tree, math.inf if max_depth is None else max_depth
+    tree = reader.tree
+    deepest = math.inf if max_depth is None else max_depth
     colours = _colours(reader, fill_colors) if filled else None
 
     def number(value: float) -> str:
@@ -195,7 +198,7 @@ def export_graphviz(
             return "<" + "<br/>".join(_escaped(html.escape(row)) for row in rows) + ">"
         return '"' + "\\n".join(_escaped(row.replace("&", "&amp;")) for row in rows) + '"'
 
-    def figures(node: int) -> Iterator[tuple[str, str]]:
+    def label_rows(node: int) -> Iterator[tuple[str, str]]:
         if node_ids:
             yield "node ", f"#{node}"
         if reader.is_multiway(node):
@@ -211,7 +214,7 @@ def export_graphviz(
             "samples = ",
             f"{100 * count / tree.n_node_samples[0]:.1f}%" if proportion else str(count),
         )
-        values = reader.values(node, proportion).round(precision)
+        values = reader.values(node, as_fractions=proportion).round(precision)
         is_whole = reader.classifies and not proportion and (values % 1 == 0).all()
         yield "value = ", str((values.astype(int) if is_whole else values).squeeze().tolist())
         if reader.classes and class_names is not None and class_names is not False:
@@ -221,39 +224,46 @@ def export_graphviz(
     styles = ", ".join(["filled"] * filled + ["rounded"] * rounded)
     style = f' style="{styles}", color="black",' if styles else ""
     lines = ["digraph Tree {", f"node [shape=box,{style} {font}] ;"]
-    lines += ["graph [ranksep=equally, splines=polyline] ;"] * leaves_parallel
-    lines += [f"edge [{font}] ;", *["rankdir=LR ;"] * rotate]
+    if leaves_parallel:
+        lines.append("graph [ranksep=equally, splines=polyline] ;")
+    lines.append(f"edge [{font}] ;")
+    if rotate:
+        lines.append("rankdir=LR ;")
     ranks: dict[float, list[str]] = defaultdict(list)
-    for node, depth, parent, turn in reader.walk(deepest):
+    for node, depth, parent, position in reader.walk(deepest):
+        is_shown = depth <= deepest
         is_named = label == "all" or (label == "root" and node == 0)
-        rows = (
-            [name * is_named + value for name, value in figures(node)]
-            if depth <= deepest
-            else ["(...)"]
-        )
-        fill = (
-            f', fillcolor="{colours[node] if depth <= deepest else "#C0C0C0"}"' if colours else ""
-        )
+        rows = ["(...)"]
+        if is_shown:
+            rows = [name + value if is_named else value for name, value in label_rows(node)]
+        fill = ""
+        if colours:
+            colour = colours[node] if is_shown else "#C0C0C0"
+            fill = f', fillcolor="{colour}"'
         lines.append(f"{node} [label={text(*rows)}{fill}] ;")
-        ranks[depth if tree.children_left[node] >= 0 and depth <= deepest else math.inf].append(
-            str(node)
-        )
+
+        # Leaves and truncated branches all go in the last rank.
+        is_split = is_shown and tree.children_left[node] >= 0
+        ranks[depth if is_split else math.inf].append(str(node))
         if parent < 0:
             continue
         edge = ""
         if reader.is_multiway(parent):
-            (value,) = tree.branches(parent)[turn][1]
+            (value,) = tree.branches(parent)[position][1]
             edge = f" [label={text('missing' if value is None else one_line(value))}]"
         elif parent == 0 and deepest > 0:
-            angle = 45 if turn == rotate else -45
-            edge = f' [labeldistance=2.5, labelangle={angle}, headlabel="{not turn}"]'
+            angle = 45 if position == rotate else -45
+            edge = f' [labeldistance=2.5, labelangle={angle}, headlabel="{not position}"]'
         lines.append(f"{parent} -> {node}{edge} ;")
     if leaves_parallel:
         lines += [f"{{rank=same ; {'; '.join(nodes)}}} ;" for _, nodes in sorted(ranks.items())]
     dot = "\n".join([*lines, "}"])
     if out_file is None:
         return dot
-    out_file.write(dot) if hasattr(out_file, "write") else Path(out_file).write_text(dot, "utf-8")
+    if hasattr(out_file, "write"):
+        out_file.write(dot)
+    else:
+        Path(out_file).write_text(dot, "utf-8")
     return None
 
 
@@ -263,21 +273,27 @@ def _escaped(text: str) -> str:
 
 
 def _colours(reader: NamedTree, given: Sequence[str] | None) -> list[str]:
-    """Each node's colour: its leading class's, paler as that leads less, or one by its value."""
-    tree, n = reader.tree, len(reader.classes or [0])
+    """The colour of each node.
+
+    A classifier's node has the hue of its predicted class, paler the closer the runner-up is.
+    A regressor's node is paler the lower its value is.
+    """
+    tree = reader.tree
+    n = len(reader.classes or [0])
     hues = np.array([colorsys.hsv_to_rgb(0.07 + i / n, 0.75, 0.9) for i in range(n)]) * 255
     if given is not None:
         if len(given) != n or not all(len(c) == 7 and c[0] == "#" for c in given):
             raise ValueError(f"fill_colors must be {n} colours, each as '#rrggbb'. Got {given!r}.")
         hues = np.array([list(bytes.fromhex(colour[1:])) for colour in given])
     if reader.classes:
-        shares = np.sort(np.pad(tree.value[:, 0], [(0, 0), (1, 0)]))
-        hue, strength = (
-            hues[tree.value[:, 0].argmax(axis=1)],
-            (shares[:, -1] - shares[:, -2]) / (1 - shares[:, -2]),
-        )
+        # The padding is the runner-up where there is only one class.
+        probabilities = np.sort(np.pad(tree.value[:, 0], [(0, 0), (1, 0)]))
+        runner_up = probabilities[:, -2]
+        hue = hues[tree.value[:, 0].argmax(axis=1)]
+        strength = (probabilities[:, -1] - runner_up) / (1 - runner_up)
     else:
-        level = tree.value[:, 0, 0] if tree.n_outputs == 1 else -tree.impurity
-        hue, strength = hues, (level - level.min()) / (np.ptp(level) or 1)
+        values = tree.value[:, 0, 0] if tree.n_outputs == 1 else -tree.impurity
+        hue = hues
+        strength = (values - values.min()) / (np.ptp(values) or 1)
     blended = np.rint(255 + strength[:, None] * (hue - 255)).astype(np.uint8)
     return ["#" + colour.tobytes().hex() for colour in blended]

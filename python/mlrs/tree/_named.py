@@ -20,13 +20,18 @@ class NamedTree:
 
     def __init__(self, model: Any, feature_names: Any, class_names: Any, unnamed: str) -> None:
         check_is_fitted(model, "tree_")
-        self.tree, self.classifies = model.tree_, is_classifier(model)
-        d = self.tree.n_features
+        self.tree = model.tree_
+        self.classifies = is_classifier(model)
+        n_features = self.tree.n_features
         if feature_names is None:
-            feature_names = getattr(model, "feature_names_in_", map(unnamed.format, range(d)))
+            feature_names = getattr(
+                model, "feature_names_in_", map(unnamed.format, range(n_features))
+            )
         self.features = [one_line(name) for name in feature_names]
-        if len(self.features) != d:
-            raise ValueError(f"feature_names must contain {d} elements, got {len(self.features)}")
+        if len(self.features) != n_features:
+            raise ValueError(
+                f"feature_names must contain {n_features} elements, got {len(self.features)}"
+            )
         self.classes = None
         if self.classifies and self.tree.n_outputs == 1:
             self.classes = [
@@ -40,7 +45,10 @@ class NamedTree:
                 )
 
     def walk(self, max_depth: float) -> Iterator[tuple[int, int, int, int]]:
-        """In preorder to one below `max_depth`: each node, its depth, its parent and its turn."""
+        """Visits the nodes in preorder, down to one level below `max_depth`.
+
+        It yields each node, its depth, its parent, and its position among that parent's children.
+        """
         pending = [(0, 0, -1, 0)]
         while pending:
             node, depth, *_ = entry = pending.pop()
@@ -48,11 +56,11 @@ class NamedTree:
             if depth <= max_depth:
                 children = enumerate(self.tree.branches(node))
                 pending += reversed(
-                    [(child, depth + 1, node, turn) for turn, (child, _) in children]
+                    [(child, depth + 1, node, position) for position, (child, _) in children]
                 )
 
     def threshold(self, node: int) -> float:
-        """As it is shown: 2.5 for the last number that float32 rounds to 2.5."""
+        """The threshold to show, such as 2.5 for the last number that float32 rounds to 2.5."""
         threshold = float(self.tree.threshold[node])
         # Beyond this size, rounding would carry a threshold past whole numbers.
         if not abs(threshold) < 2**24:
@@ -69,26 +77,28 @@ class NamedTree:
 
     def conditions(self, node: int, number: Any) -> list[str]:
         """What leads to each child, with a threshold written by `number`."""
-        name, threshold = self.features[self.tree.feature[node]], self.threshold(node)
-        if not math.isnan(threshold):
+        name = self.features[self.tree.feature[node]]
+        if not math.isnan(self.threshold(node)):
             shown = self.threshold_text(node, number)
             return [f"{name} <= {shown}", f"{name} >  {shown}"]
-        lists = [listed for _, listed in self.tree.branches(node)]
+        categories = [listed for _, listed in self.tree.branches(node)]
         if self.is_multiway(node):
             return [
                 f"{name} is missing" if value is None else f"{name} = {one_line(value)}"
-                for (value,) in lists
+                for (value,) in categories
             ]
-        members = "{" + ", ".join(map(one_line, lists[0] or lists[1])) + "}"
-        return [f"{name} {'in' if listed else 'not in'} {members}" for listed in lists]
+        members = "{" + ", ".join(map(one_line, categories[0] or categories[1])) + "}"
+        return [f"{name} {'in' if listed else 'not in'} {members}" for listed in categories]
 
     def is_multiway(self, node: int) -> bool:
-        return math.isnan(self.tree.threshold[node]) and all(
-            own for _, own in self.tree.branches(node)
-        )
+        """Whether the node has a branch for each category."""
+        if not math.isnan(self.tree.threshold[node]):
+            return False
+        return all(categories for _, categories in self.tree.branches(node))
 
-    def values(self, node: int, as_shares: bool) -> Array:
-        weighted = self.classifies and not as_shares
-        return np.asarray(
-            self.tree.value[node] * (self.tree.weighted_n_node_samples[node] if weighted else 1)
-        )
+    def values(self, node: int, *, as_fractions: bool) -> Array:
+        """The node's predictions, or the weight of each class, or those weights as fractions."""
+        values: Array = self.tree.value[node]
+        if self.classifies and not as_fractions:
+            values = values * self.tree.weighted_n_node_samples[node]
+        return values

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from sklearn.utils import Tags
 
@@ -14,13 +14,19 @@ from mlrs._runtime import runner
 from mlrs.tree._base import SingleTree, TreeClassifier
 from mlrs.tree._structure import Tree
 
+if TYPE_CHECKING:
+    from mlrs._core.tree import TreeParams
+
 
 class _Quinlan(TreeClassifier, SingleTree):
+    """What ID3 and C4.5 share."""
+
     criterion: ClassVar = "entropy"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = tags.classifier_tags.multi_label = False
+        tags.target_tags.multi_output = False
+        tags.classifier_tags.multi_label = False
         return tags
 
     @fitting
@@ -46,31 +52,31 @@ class _Quinlan(TreeClassifier, SingleTree):
         """
         X = self._learn_rows(X)
         targets = self._learn_targets(y, X.shape[0])
-        settings = {
-            "criterion": self.criterion,
-            "max_depth": self.max_depth,
-            "min_samples_split": 2,
-            "min_weight_fraction_leaf": 0.0,
-            "max_features": X.shape[1],
-            "max_leaf_nodes": None,
-            "min_impurity_decrease": 0.0,
-            "ccp_alpha": 0.0,
-            "monotonic": [],
-        }
         problem = self._problem(X, targets, _input.sample_weights(sample_weight, X.shape[0]))
-        self.tree_ = Tree(
-            _core.tree.tree_fit(problem, settings | self._method(), 0, runner()),
-            _table.schema_of(self),
-            True,
-        )
+        # Neither method draws anything at random, so any seed will do.
+        rust_tree = _core.tree.fit(problem, self._tree_params(X.shape[1]), 0, runner())
+        self.tree_ = Tree(rust_tree, _table.schema_of(self), classifies=True)
         return self
 
     def _takes_many_outputs(self) -> bool:
         return False
 
-    def _method(self) -> dict[str, Any]:
-        """The settings that are this method's own."""
-        raise NotImplementedError
+    def _tree_params(self, n_features: int) -> TreeParams:
+        """The parameters of plain ID3, to which each class adds its own."""
+        return {
+            "method": "id3",
+            "confidence": None,
+            "criterion": "entropy",
+            "max_depth": self.max_depth,
+            "min_samples_split": 2,
+            "min_samples_leaf": 0,
+            "min_weight_fraction_leaf": 0.0,
+            "max_features": n_features,
+            "max_leaf_nodes": None,
+            "min_impurity_decrease": 0.0,
+            "ccp_alpha": 0.0,
+            "monotonic": [],
+        }
 
 
 class ID3Classifier(_Quinlan):
@@ -153,9 +159,10 @@ class ID3Classifier(_Quinlan):
     def _policy(self) -> _table.Policy:
         return _table.Policy(_table.EVERY)
 
-    def _method(self) -> dict[str, Any]:
-        own = {"min_samples_leaf": 0, "min_impurity_decrease": self.min_impurity_decrease}
-        return {"method": "id3", **own}
+    def _tree_params(self, n_features: int) -> TreeParams:
+        params = super()._tree_params(n_features)
+        params["min_impurity_decrease"] = self.min_impurity_decrease
+        return params
 
 
 class C45Classifier(_Quinlan):
@@ -249,6 +256,9 @@ class C45Classifier(_Quinlan):
     def _policy(self) -> _table.Policy:
         return _table.Policy(self.categorical_features)
 
-    def _method(self) -> dict[str, Any]:
-        own = {"confidence": self.confidence, "min_samples_leaf": self.min_samples_leaf}
-        return {"method": "c4.5", **own}
+    def _tree_params(self, n_features: int) -> TreeParams:
+        params = super()._tree_params(n_features)
+        params["method"] = "c4.5"
+        params["confidence"] = self.confidence
+        params["min_samples_leaf"] = self.min_samples_leaf
+        return params

@@ -13,7 +13,7 @@ from mlrs._runtime import runner
 from mlrs._table import Schema
 
 
-class _Column:
+class _NodeArray:
     """A read-only array with an entry for each node, built at first use."""
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -22,7 +22,7 @@ class _Column:
     def __get__(self, tree: Tree | None, owner: type) -> Any:
         if tree is None:
             return self
-        return tree._values if self.name == "value" else tree._columns[self.name]
+        return tree._values if self.name == "value" else tree._node_arrays[self.name]
 
     def __set__(self, tree: Tree, value: Any) -> None:
         raise AttributeError(f"tree_.{self.name} is read-only")
@@ -60,7 +60,7 @@ class Tree:
     n_leaves : int
         The number of leaves.
     max_depth : int
-        The greatest number of splits from the root to a leaf.
+        The largest number of splits from the root to a leaf.
     n_features : int
         The number of features in the training data.
     n_outputs : int
@@ -78,23 +78,29 @@ class Tree:
     ([0, -2, -2], [3, 2, 1])
     """
 
-    children_left = _Column()
-    children_right = _Column()
-    feature = _Column()
-    threshold = _Column()
-    missing_go_to_left = _Column()
-    value = _Column()
-    impurity = _Column()
-    n_node_samples = _Column()
-    weighted_n_node_samples = _Column()
+    children_left = _NodeArray()
+    children_right = _NodeArray()
+    feature = _NodeArray()
+    threshold = _NodeArray()
+    missing_go_to_left = _NodeArray()
+    value = _NodeArray()
+    impurity = _NodeArray()
+    n_node_samples = _NodeArray()
+    weighted_n_node_samples = _NodeArray()
 
-    def __init__(self, core: _core.tree.Tree, schema: Schema, classifies: bool) -> None:
-        self._core, self._schema, self._classifies = core, schema, classifies
-        self.node_count, self.n_features, self._widths = core.shape()
-        self.n_outputs, self.max_n_classes = len(self._widths), max(self._widths)
+    def __init__(self, rust_tree: _core.tree.Tree, schema: Schema, classifies: bool) -> None:
+        self._rust_tree = rust_tree
+        self._schema = schema
+        self._classifies = classifies
+        shape = rust_tree.shape()
+        self._widths = shape["widths"]
+        self.node_count = shape["n_nodes"]
+        self.n_features = shape["n_features"]
+        self.n_outputs = len(self._widths)
+        self.max_n_classes = max(self._widths)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._core, self._schema, self._classifies)
+        return type(self), (self._rust_tree, self._schema, self._classifies)
 
     @property
     def n_classes(self) -> Array:
@@ -125,9 +131,9 @@ class Tree:
         Returns
         -------
         depth : int
-            The greatest number of splits from the root to a leaf.
+            The largest number of splits from the root to a leaf.
         """
-        return int(self._columns["depth"].max())
+        return int(self._node_arrays["depth"].max())
 
     def compute_node_depths(self) -> Array:
         """Compute the depth of each node.
@@ -137,7 +143,7 @@ class Tree:
         depths : ndarray of shape (node_count,)
             The depths, counting that of the root as 1, as scikit-learn does.
         """
-        return self._columns["depth"].astype(np.int64) + 1
+        return self._node_arrays["depth"].astype(np.int64) + 1
 
     def branches(self, node: int) -> list[tuple[int, list[Any]]]:
         """List the children of a node, with the categories that lead to each.
@@ -155,27 +161,30 @@ class Tree:
             side of a binary categorical split that takes all other values, including missing and
             unseen ones.
         """
-        found = self._core.branches(int(node))
-        if not any(codes for _, codes in found):
-            return found
+        branches = self._rust_tree.branches(int(node))
+        if not any(branch["categories"] for branch in branches):
+            return [(branch["child"], []) for branch in branches]
         levels = self._schema.levels(int(self.feature[node]))
         names = levels.values if levels else []
-        return [
-            (child, [names[code] if code >= 0 else None for code in codes])
-            for child, codes in found
-        ]
+
+        def decoded(codes: list[int]) -> list[Any]:
+            return [names[code] if code >= 0 else None for code in codes]
+
+        return [(branch["child"], decoded(branch["categories"])) for branch in branches]
 
     @cached_property
-    def _columns(self) -> dict[str, Array]:
-        columns = self._core.columns(runner())
-        for column in columns.values():
-            column.flags.writeable = False
-        return columns
+    def _node_arrays(self) -> dict[str, Array]:
+        """The read-only arrays by name, except for `value`."""
+        arrays = {}
+        for name, array in self._rust_tree.node_arrays(runner()).items():
+            arrays[name] = np.asarray(array)
+            arrays[name].flags.writeable = False
+        return arrays
 
     @cached_property
     def _values(self) -> Array:
-        """Apart from the other columns, since it has an entry for every node and class."""
-        values = self._core.values(runner())
+        """`value` is built apart from the rest, since it has an entry for every node and class."""
+        values = self._rust_tree.node_values(runner())
         if self._classifies:
             values /= self.weighted_n_node_samples[:, None]
         shape = self.node_count, self.n_outputs, self.max_n_classes
