@@ -1,4 +1,4 @@
-"""Clusterings through `to_sklearn`: the twin agrees, or the fit is refused."""
+"""Clusterings through `to_sklearn`: the converted model agrees, or the fit is refused."""
 
 import mlrs
 import numpy as np

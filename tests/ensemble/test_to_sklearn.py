@@ -1,4 +1,4 @@
-"""Forests through `to_sklearn`: the twin agrees, or the fit is refused."""
+"""Forests through `to_sklearn`: the converted model agrees, or the fit is refused."""
 
 import mlrs
 import numpy as np
@@ -45,9 +45,9 @@ def test_missing_values_take_the_same_paths(kind, rng):
     X[rng.random(X.shape) < 0.3] = np.nan
     y = np.isnan(X[:, 0]) ^ (X[:, 1] > 0)
     model = kind(10, random_state=0).fit(X[:200], y[:200])
-    twin = assert_twins(model, X)
-    assert_array_equal(twin.apply(X), model.apply(X))
-    assert_allclose(twin.feature_importances_, model.feature_importances_)
+    converted = assert_twins(model, X)
+    assert_array_equal(converted.apply(X), model.apply(X))
+    assert_allclose(converted.feature_importances_, model.feature_importances_)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -71,9 +71,9 @@ def test_a_forest_agrees_on_rescaled_whole_numbers_in_float64(kind):
 
 def test_a_forest_keeps_its_out_of_bag_score_and_invents_no_bags():
     model = mlrs.RandomForestClassifier(40, oob_score=True, random_state=0)
-    twin = to_sklearn(model.fit(*problem(model)))
-    assert twin.oob_score_ == model.oob_score_
-    assert not hasattr(twin, "estimators_samples_")
+    converted = to_sklearn(model.fit(*problem(model)))
+    assert converted.oob_score_ == model.oob_score_
+    assert not hasattr(converted, "estimators_samples_")
 
 
 @pytest.mark.parametrize("kind", [mlrs.RandomForestClassifier, mlrs.ExtraTreesRegressor])

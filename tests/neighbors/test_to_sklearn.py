@@ -1,4 +1,4 @@
-"""Neighbour searches through `to_sklearn`: the twin agrees, or the fit is refused."""
+"""Neighbour searches through `to_sklearn`: the converted model agrees, or the fit is refused."""
 
 import mlrs
 import numpy as np
@@ -79,10 +79,10 @@ def test_a_kd_tree_finds_the_same_rows(metric, rng):
     X = rng.normal(size=(200, 3))
     queries = rng.normal(size=(20, 3))
     ours = mlrs.KDTree(X, **metric)
-    twin = to_sklearn(ours)
-    assert type(twin) is KDTree
-    assert not np.may_share_memory(np.asarray(twin.data), X)
-    assert_same(ours.query(queries, 4), twin.query(queries, 4), 1e-12)
+    converted = to_sklearn(ours)
+    assert type(converted) is KDTree
+    assert not np.may_share_memory(np.asarray(converted.data), X)
+    assert_same(ours.query(queries, 4), converted.query(queries, 4), 1e-12)
 
 
 @pytest.mark.parametrize("metric", [{"metric": "haversine"}, {"w": [1, 2]}, {"p": 0.5}], ids=str)

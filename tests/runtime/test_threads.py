@@ -69,9 +69,10 @@ def test_a_call_ends_while_another_threads_work_holds_the_pool(set_cores, rng):
     # Unless it is interrupted, this one parallel loop takes half a minute and then returns.
     rows = rng.normal(size=(200_000, 20))
     labels = np.arange(len(rows), dtype=np.uint32) % 2
-    source = (rows, ("euclidean", 2.0, None))
+    source = {"x": rows, "metric": {"name": "euclidean", "p": 2.0, "weights": None}}
+    runner = {"threads": 16, "progress": hold_until_answered}
     with ThreadPoolExecutor(1) as pool:
-        other = pool.submit(_core.cluster.silhouettes, source, labels, (16, hold_until_answered))
+        other = pool.submit(_core.cluster.silhouettes, source, labels, runner)
         assert is_busy.wait(60)
         answer = model.predict(X)
         has_answered.set()

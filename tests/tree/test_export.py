@@ -45,7 +45,7 @@ def test_text_is_scikit_learns(name, params):
 )
 def test_dot_is_scikit_learns(name, params):
     a, b = fit_ours_and_scikit_learns(name)
-    # scikit-learn's counts are fractions times totals, which it prints as 59.0 where they round badly.
+    # scikit-learn's counts are fractions times totals, so rounding can make it print 59.0.
     drawn = ours.export_graphviz(a, **params), theirs.export_graphviz(b, **params)
     assert re.sub(r"\.0\b", "", drawn[0]) == re.sub(r"\.0\b", "", drawn[1])
 

@@ -163,7 +163,7 @@ def assert_is_greedy(case, model):
             assert best == -math.inf
             continue
         if case.criterion == "absolute_error":
-            # An outlying target adds to the risk of every split alike, and is no excuse for a worse one.
+            # An outlying target adds to the risk of every split alike, so it excuses no worse one.
             distances = abs(case.y[rows] - tree.value[node, 0, 0])
             scale = best + case.weights[rows].sum() * np.median(distances[distances > 0])
         else:
@@ -251,14 +251,14 @@ def test_an_export_takes_the_same_paths_or_is_refused():
         for family in "RandomForest", "ExtraTrees":
             model = case.model(family, n_estimators=2, categorical_features=None)
             model.fit(np.nan_to_num(case.X), case.y, case.weights)
-            twin = None
+            converted = None
             with suppress(ValueError):
-                twin = mlrs.to_sklearn(model)
-            if twin is not None:
+                converted = mlrs.to_sklearn(model)
+            if converted is not None:
                 exported += 1
                 thresholds = np.concatenate([tree.tree_.threshold for tree in model])
                 values = np.r_[thresholds, np.nextafter(thresholds, np.inf)]
                 queries = np.random.default_rng(0).choice(values, (300, case.X.shape[1]))
                 queries = np.r_[queries, np.nan_to_num(case.X)]
-                assert_array_equal(twin.apply(queries), model.apply(queries))
+                assert_array_equal(converted.apply(queries), model.apply(queries))
     assert 40 < exported < 80
