@@ -124,7 +124,11 @@ def edited(model, **groups):
         ("Ridge", {"attributes": {"coef_": 1}}, "'coef_' is not a fitted attribute"),
         ("Ridge", {"state": {"statistics": {"dict": [["a", 1]]}}}, "record whose fields"),
         ("Ridge", {"state": {"statistics": {"tally": []}}}, "unknown or malformed kind 'tally'"),
-        ("C45Classifier", {"attributes": {"_layout": []}}, "'_layout' is not a fitted attribute"),
+        (
+            "C45Classifier",
+            {"attributes": {"_predictor_cache": []}},
+            "'_predictor_cache' is not a fitted attribute",
+        ),
         ("C45Classifier", {"attributes": {"n_classes_": 9}}, "n_classes_ does not agree"),
         ("C45Classifier", {"state": {"n_features": 10**10}}, "up to 67108864"),
         ("SVC", {"state": {"classes": {"objects": [1, 2]}}}, "n_support_ does not agree"),
