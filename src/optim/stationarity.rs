@@ -7,11 +7,7 @@
 //! magnitude of the terms that cancel. Finding that sum costs one pass over the data.
 
 use super::penalty::{Penalty, soft_threshold};
-use crate::data::{Row, RowSelection, typed};
-use crate::linalg::design::Design;
-use crate::parallel::chunks;
-use crate::simd::vectorized;
-use crate::{Context, Float, Result, Rows, memory};
+use crate::{Result, memory};
 
 /// The test is this much more lenient than that of the Newton decrement, since it underestimates
 /// the curvature of a long-tailed column. That is safe: an outlier hides most of the objective.
@@ -21,80 +17,12 @@ const LENIENCE: f64 = 100.0;
 /// uncertain, when squared.
 const MIN_FRACTION: f64 = 1e-7;
 
-/// The rows in one task of the parallel sum.
-const BATCH_ROWS: usize = 256;
-
 /// A gain too small to pursue: `fraction` × `scale`.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Tolerance {
     pub fraction: f64,
     /// The objective, or a stand-in where that is a poor measure of a gain.
     pub scale: f64,
-}
-
-/// Sums over some `rows` of a `design`, each with a `factor` f that is not negative: Σ f |a| for
-/// each column a; then for each column, Σ f where a is not zero; and last, Σ f. They come in one
-/// vector, so that the sums of several partitions of the rows can be added.
-pub(crate) fn absolute_moments(
-    design: &Design,
-    rows: &RowSelection,
-    factor: &(dyn Fn(usize) -> f64 + Sync),
-    ctx: Context,
-) -> Result<Vec<f64>> {
-    let add_batch = |(): &mut (), batch, sums: &mut [f64]| {
-        let batch = rows.slice(batch);
-        typed!(design.x, x => vectorized!(_simd => add_rows(design, x, &batch, factor, sums)));
-        Ok(())
-    };
-    let batch_work = BATCH_ROWS * design.x.row_cost();
-    ctx.sum(chunks(rows.len(), BATCH_ROWS), batch_work, 2 * design.width() + 1, add_batch)
-}
-
-/// Adds the [`absolute_moments`] of some `rows` of `x` to the `sums`.
-#[inline(always)]
-fn add_rows<T: Float>(
-    design: &Design,
-    x: Rows<T>,
-    rows: &RowSelection,
-    factor: &(dyn Fn(usize) -> f64 + Sync),
-    sums: &mut [f64],
-) {
-    let width = design.width();
-    let (magnitudes, masses) = sums.split_at_mut(width);
-    let mut total = 0.0;
-    for i in rows.iter() {
-        let factor = factor(i);
-        total += factor;
-        let columns = magnitudes.iter_mut().zip(masses.iter_mut());
-        match (x.row(i), design.origin) {
-            (Row::Dense(values), None) => {
-                for ((magnitude, mass), value) in columns.zip(values) {
-                    add_value(magnitude, mass, factor, value.f64());
-                }
-            }
-            (Row::Dense(values), Some(origin)) => {
-                for ((magnitude, mass), (value, origin)) in columns.zip(values.iter().zip(origin)) {
-                    add_value(magnitude, mass, factor, value.f64() - origin);
-                }
-            }
-            (row, _) => design.for_each_feature(
-                row,
-                #[inline(always)]
-                |j, value| add_value(&mut magnitudes[j], &mut masses[j], factor, value),
-            ),
-        }
-    }
-
-    // The constant column, and then Σ f.
-    magnitudes[width - 1] += total * design.constant;
-    masses[width - 1] += total;
-    masses[width] += total;
-}
-
-#[inline(always)]
-fn add_value(magnitude: &mut f64, mass: &mut f64, factor: f64, value: f64) {
-    *magnitude += factor * value.abs();
-    *mass += if value != 0.0 { factor } else { 0.0 };
 }
 
 /// A stand-in for the Hessian's diagonal, made from the magnitudes of the values and not from
@@ -105,7 +33,8 @@ pub(crate) struct RobustDiagonal {
 }
 
 impl RobustDiagonal {
-    /// From the [`absolute_moments`] under the magnitudes of the rows' factors in the gradient.
+    /// From the [`absolute_moments`](crate::linalg::design::Design::absolute_moments) under the
+    /// magnitudes of the rows' factors in the gradient.
     pub fn new(moments: &[f64], objective: f64) -> Result<Self> {
         let (magnitudes, masses) = moments.split_at(moments.len() / 2);
         let total = masses[magnitudes.len()];
@@ -157,34 +86,6 @@ impl RobustDiagonal {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{self, Hazard};
-
-    #[test]
-    fn absolute_moments_match_a_plain_loop() {
-        let n_rows = 261;
-        let factors = testing::weights(n_rows, 2);
-        for hazard in Hazard::ALL {
-            let table = testing::table(hazard, n_rows, 11, 1);
-            for (data, shift) in testing::layouts(&table).iter().zip([1.0, 0.0, 0.0, 0.0]) {
-                let origin = [shift; 11];
-                let mut expected = vec![0.0; 25];
-                for (row, factor) in table.view().rows().zip(&factors) {
-                    for (j, value) in row.iter().map(|x| x - shift).chain([1.0]).enumerate() {
-                        expected[j] += factor * value.abs();
-                        expected[12 + j] += factor * f64::from(value != 0.0);
-                    }
-                    expected[24] += factor;
-                }
-
-                let design = Design::centered_on(data.view(), &origin);
-                let rows = RowSelection::Range(0..n_rows);
-                let found = absolute_moments(&design, &rows, &|i| factors[i], Context::default());
-                for (found, expected) in found.unwrap().into_iter().zip(expected) {
-                    testing::assert_close(&[found], &[expected], 1e-12);
-                }
-            }
-        }
-    }
 
     #[test]
     fn a_weight_at_zero_is_stationary_only_within_the_l1_penalty() {

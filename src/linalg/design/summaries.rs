@@ -2,9 +2,10 @@
 //! of its columns, and a copy that can be read by columns. Each takes one pass over the data.
 
 use super::matrix::Design;
-use crate::data::{RowSelection, median};
+use crate::data::{Row, RowSelection, median, typed};
 use crate::parallel::chunks;
-use crate::{Context, Csr, Result, memory};
+use crate::simd::vectorized;
+use crate::{Context, Csr, Float, Result, Rows, memory};
 
 /// A row is an outlier if its squared norm is this many times the median. At a hundredth of this,
 /// an L1 fit by coordinate descent already takes hundreds of Newton steps.
@@ -67,6 +68,24 @@ impl Design<'_> {
         ctx.sum(chunks(rows.len(), BATCH_ROWS), batch_work, 2 * half_len, add_batch)
     }
 
+    /// Sums over some `rows`, each with a `factor` f that is not negative: Σ f |a| for each column
+    /// a; then for each column, Σ f where a is not zero; and last, Σ f. They come in one vector, so
+    /// that the sums of several partitions of the rows can be added.
+    pub fn absolute_moments(
+        &self,
+        rows: &RowSelection,
+        factor: &(dyn Fn(usize) -> f64 + Sync),
+        ctx: Context,
+    ) -> Result<Vec<f64>> {
+        let add_batch = |(): &mut (), batch, sums: &mut [f64]| {
+            let batch = rows.slice(batch);
+            typed!(self.x, x => vectorized!(_simd => add_absolute_moments(self, x, &batch, factor, sums)));
+            Ok(())
+        };
+        let batch_work = BATCH_ROWS * self.x.row_cost();
+        ctx.sum(chunks(rows.len(), BATCH_ROWS), batch_work, 2 * self.width() + 1, add_batch)
+    }
+
     /// A sparse copy of Aᵀ, whose rows are the columns of A.
     pub fn to_sparse_columns(self) -> Result<Csr<f64>> {
         // Each entry is held twice for a time: by rows, and by columns.
@@ -87,11 +106,58 @@ impl Design<'_> {
     }
 }
 
+/// Adds the [`Design::absolute_moments`] of some `rows` of `x` to the `sums`.
+#[inline(always)]
+fn add_absolute_moments<T: Float>(
+    design: &Design,
+    x: Rows<T>,
+    rows: &RowSelection,
+    factor: &(dyn Fn(usize) -> f64 + Sync),
+    sums: &mut [f64],
+) {
+    let width = design.width();
+    let (magnitudes, masses) = sums.split_at_mut(width);
+    let mut total = 0.0;
+    for i in rows.iter() {
+        let factor = factor(i);
+        total += factor;
+        let columns = magnitudes.iter_mut().zip(masses.iter_mut());
+        match (x.row(i), design.origin) {
+            (Row::Dense(values), None) => {
+                for ((magnitude, mass), value) in columns.zip(values) {
+                    add_value(magnitude, mass, factor, value.f64());
+                }
+            }
+            (Row::Dense(values), Some(origin)) => {
+                for ((magnitude, mass), (value, origin)) in columns.zip(values.iter().zip(origin)) {
+                    add_value(magnitude, mass, factor, value.f64() - origin);
+                }
+            }
+            (row, _) => design.for_each_feature(
+                row,
+                #[inline(always)]
+                |j, value| add_value(&mut magnitudes[j], &mut masses[j], factor, value),
+            ),
+        }
+    }
+
+    // The constant column, and then Σ f.
+    magnitudes[width - 1] += total * design.constant;
+    masses[width - 1] += total;
+    masses[width] += total;
+}
+
+#[inline(always)]
+fn add_value(magnitude: &mut f64, mass: &mut f64, factor: f64, value: f64) {
+    *magnitude += factor * value.abs();
+    *mass += if value != 0.0 { factor } else { 0.0 };
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::linalg::design::fixtures::{for_each_design, naive_product, random_values};
-    use crate::testing::{Hazard, assert_close, csr, table};
+    use crate::testing::{self, Hazard, assert_close, csr, table};
     use crate::{Data, Matrix};
 
     #[test]
@@ -108,6 +174,34 @@ mod tests {
             assert_close(&moments[..10], &naive_product(columns.view(), &weights), 1e-13);
             assert_close(&moments[10..], &naive_product(squares.view(), &weights), 1e-13);
         });
+    }
+
+    #[test]
+    fn absolute_moments_match_a_plain_loop() {
+        let n_rows = 261;
+        let factors = testing::weights(n_rows, 2);
+        for hazard in Hazard::ALL {
+            let x = table(hazard, n_rows, 11, 1);
+            for (data, shift) in testing::layouts(&x).iter().zip([1.0, 0.0, 0.0, 0.0]) {
+                let origin = [shift; 11];
+                let mut expected = vec![0.0; 25];
+                for (row, factor) in x.view().rows().zip(&factors) {
+                    for (j, value) in row.iter().map(|value| value - shift).chain([1.0]).enumerate()
+                    {
+                        expected[j] += factor * value.abs();
+                        expected[12 + j] += factor * f64::from(value != 0.0);
+                    }
+                    expected[24] += factor;
+                }
+
+                let design = Design::centered_on(data.view(), &origin);
+                let rows = RowSelection::Range(0..n_rows);
+                let found = design.absolute_moments(&rows, &|i| factors[i], Context::default());
+                for (found, expected) in found.unwrap().into_iter().zip(expected) {
+                    assert_close(&[found], &[expected], 1e-12);
+                }
+            }
+        }
     }
 
     #[test]

@@ -10,7 +10,6 @@ use crate::linalg::design::Design;
 use crate::optim::active_set::{self, HessianRoot};
 use crate::optim::line_search::LossAlongLine;
 use crate::optim::softmax::SoftmaxWorkspace;
-use crate::optim::stationarity;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::specialize_short_len;
 use crate::simd::vector::add_scaled;
@@ -383,7 +382,7 @@ impl LogisticLoss for LocalLoss<'_> {
             let output = if k == 1 { 0 } else { class.unwrap_or(self.labels[i] as usize) };
             self.sample_weights.get(i) * self.residuals[i * k + output].abs()
         };
-        stationarity::absolute_moments(&self.design, &self.all_rows(), &factor, self.ctx)
+        self.design.absolute_moments(&self.all_rows(), &factor, self.ctx)
     }
 
     fn moments(&self, sampling: Sampling) -> Result<Vec<f64>> {

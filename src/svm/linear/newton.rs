@@ -25,7 +25,7 @@ use crate::optim::coordinate_hessian::{ColumnHessian, CoordinateHessian};
 use crate::optim::line_search::{LineSearch, LossAlongLine, Step};
 use crate::optim::newton::{self, Factorization, Hessian, Limits, NewtonProblem, Point, Proposal};
 use crate::optim::penalty::Penalty;
-use crate::optim::stationarity::{RobustDiagonal, Tolerance, absolute_moments};
+use crate::optim::stationarity::{RobustDiagonal, Tolerance};
 use crate::rng::Rng;
 use crate::simd::vector::add_scaled;
 use crate::{Context, Csr, Matrix, Result, memory};
@@ -202,7 +202,7 @@ impl<L: RowLoss> PiecewiseQuadratic<'_, L> {
     fn robust_diagonal(&self, point: Point) -> Result<RobustDiagonal> {
         let support = RowSelection::List(&self.support);
         let magnitude = |i| self.derivative(i).abs();
-        let moments = absolute_moments(&self.design, &support, &magnitude, self.ctx)?;
+        let moments = self.design.absolute_moments(&support, &magnitude, self.ctx)?;
         RobustDiagonal::new(&moments, self.tolerance(point).scale)
     }
 
