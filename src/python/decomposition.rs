@@ -2,13 +2,12 @@
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
-use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, fields, matrix, values};
+use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, matrix, values};
 use super::runner::Runner;
+use super::statistics::SufficientStatistics;
+use crate::Matrix;
 use crate::decomposition::pca::{self, Components, Model, Params, Projection};
-use crate::linalg::statistics::SufficientStatistics;
-use crate::{Context, Data, Float, Matrix};
 
 /// `None`, a count, a fraction of the variance, or `"mle"`.
 impl FromPyObject<'_, '_> for Components {
@@ -28,128 +27,170 @@ impl FromPyObject<'_, '_> for Components {
     }
 }
 
-impl<'py> IntoPyObject<'py> for Model {
-    type Target = PyDict;
-    type Output = Bound<'py, PyDict>;
-    type Error = PyErr;
+/// The [`Params`] that Python sets.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct PcaParams {
+    n_components: Components,
+    full_svd: bool,
+}
 
-    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
-        fields!(py,
-            mean: Array(self.mean),
-            components: self.components,
-            singular_values: Array(self.singular_values),
-            explained_variance: Array(self.explained_variance),
-            explained_variance_ratio: Array(self.explained_variance_ratio),
+impl From<PcaParams> for Params {
+    fn from(PcaParams { n_components, full_svd }: PcaParams) -> Self {
+        Self { n_components, full_svd, ..Self::default() }
+    }
+}
+
+/// A [`Model`] on its way to Python.
+#[derive(IntoPyObject)]
+struct PcaModel {
+    mean: Array<f64>,
+    feature_variances: Array<f64>,
+    components: Matrix<f64>,
+    singular_values: Array<f64>,
+    explained_variance: Array<f64>,
+    explained_variance_ratio: Array<f64>,
+    noise_variance: f64,
+    mean_suits_float32: bool,
+    components_suit_float32: bool,
+    n_samples: usize,
+    converged: bool,
+    statistics: Option<SufficientStatistics>,
+}
+
+impl From<Model> for PcaModel {
+    fn from(model: Model) -> Self {
+        Self {
+            mean: Array(model.mean),
+            feature_variances: Array(model.feature_variances),
+            components: model.components,
+            singular_values: Array(model.singular_values),
+            explained_variance: Array(model.explained_variance),
+            explained_variance_ratio: Array(model.explained_variance_ratio),
+            noise_variance: model.noise_variance,
+            mean_suits_float32: model.suits_f32.mean,
+            components_suit_float32: model.suits_f32.components,
+            n_samples: model.n_samples,
+            converged: model.converged,
+            statistics: model.statistics.map(SufficientStatistics::from),
+        }
+    }
+}
+
+/// A [`Projection`] whose arrays are NumPy's.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct PcaProjection<'py> {
+    mean: NumpyVector<'py, f64>,
+    components: NumpyMatrix<'py, f64>,
+    explained_variance: NumpyVector<'py, f64>,
+    noise_variance: f64,
+    whiten: bool,
+}
+
+impl PcaProjection<'_> {
+    fn view(&self) -> PyResult<Projection<'_>> {
+        Ok(Projection {
+            mean: values(&self.mean)?,
+            components: matrix(&self.components)?,
+            explained_variance: values(&self.explained_variance)?,
             noise_variance: self.noise_variance,
-            var: Array(self.feature_variances),
-            mean_suits_float32: self.suits_f32.mean,
-            components_suit_float32: self.suits_f32.components,
-            n_samples: self.n_samples,
-            converged: self.converged,
-            scatter: self.statistics,
-        )
+            whiten: self.whiten,
+        })
     }
 }
 
 /// Finds the principal components of `x`.
 #[pyfunction]
-pub(super) fn pca_fit(
-    py: Python,
-    x: NumpyData,
-    components: Components,
-    full_svd: bool,
-    runner: Runner,
-) -> PyResult<Model> {
+fn fit_pca(py: Python, x: NumpyData, params: PcaParams, runner: Runner) -> PyResult<PcaModel> {
     let x = x.data()?;
-    let params = Params { n_components: components, full_svd, ..Params::default() };
-    runner.run(py, |ctx| pca::fit(x, &params, ctx))
+    let params = Params::from(params);
+    runner.run(py, |ctx| pca::fit(x, &params, ctx)).map(PcaModel::from)
 }
 
-/// Fits the rows that some statistics summarise. Unless `is_final`, more rows may follow.
+/// Finds the principal components of the rows that some statistics summarise.
 #[pyfunction]
-pub(super) fn pca_solve(
+fn fit_pca_to_statistics(
     py: Python,
-    scatter: SufficientStatistics,
-    components: Components,
-    full_svd: bool,
-    is_final: bool,
+    statistics: SufficientStatistics,
+    params: PcaParams,
     runner: Runner,
-) -> PyResult<Model> {
-    let params = Params { n_components: components, full_svd, ..Params::default() };
-    let fit = if is_final { pca::fit_statistics } else { pca::fit_statistics_so_far };
-    runner.run(py, |ctx| fit(scatter, &params, ctx))
+) -> PyResult<PcaModel> {
+    let statistics = statistics.checked()?;
+    let params = Params::from(params);
+    runner.run(py, |ctx| pca::fit_statistics(statistics, &params, ctx)).map(PcaModel::from)
 }
 
-/// `(mean, components, explained_variance, noise_variance, whiten)`.
-#[derive(FromPyObject)]
-pub(super) struct ProjectionParts<'py>(
-    NumpyVector<'py, f64>,
-    NumpyMatrix<'py, f64>,
-    NumpyVector<'py, f64>,
-    f64,
-    bool,
-);
-
-impl ProjectionParts<'_> {
-    fn projection(&self) -> PyResult<Projection<'_>> {
-        let Self(mean, components, explained_variance, noise_variance, whiten) = self;
-        Ok(Projection {
-            mean: values(mean)?,
-            components: matrix(components)?,
-            explained_variance: values(explained_variance)?,
-            noise_variance: *noise_variance,
-            whiten: *whiten,
-        })
-    }
-}
-
-/// The coordinates of `x`, or with `inverse` the rows that have them, in the type of `x`.
+/// As [`fit_pca_to_statistics`], where more rows may follow, so too few rows are no error.
 #[pyfunction]
-pub(super) fn pca_transform(
+fn fit_pca_to_statistics_so_far(
     py: Python,
-    model: ProjectionParts,
+    statistics: SufficientStatistics,
+    params: PcaParams,
+    runner: Runner,
+) -> PyResult<PcaModel> {
+    let statistics = statistics.checked()?;
+    let params = Params::from(params);
+    runner.run(py, |ctx| pca::fit_statistics_so_far(statistics, &params, ctx)).map(PcaModel::from)
+}
+
+/// The coordinates of the rows of `x`, in the type of `x`.
+#[pyfunction]
+fn transform(
+    py: Python,
+    model: PcaProjection,
     x: NumpyData,
-    inverse: bool,
     runner: Runner,
 ) -> PyResult<Py<PyAny>> {
-    fn apply<O: Float>(
-        model: Projection,
-        x: Data,
-        inverse: bool,
-        ctx: Context,
-    ) -> crate::Result<Matrix<O>> {
-        if inverse { model.inverse_transform(x, ctx) } else { model.transform(x, ctx) }
-    }
-    let model = model.projection()?;
+    let model = model.view()?;
     let x = x.data()?;
     if x.is_f32() {
-        runner.run(py, |ctx| apply::<f32>(model, x, inverse, ctx))?.into_py_any(py)
+        runner.run(py, |ctx| model.transform::<f32>(x, ctx))?.into_py_any(py)
     } else {
-        runner.run(py, |ctx| apply::<f64>(model, x, inverse, ctx))?.into_py_any(py)
+        runner.run(py, |ctx| model.transform::<f64>(x, ctx))?.into_py_any(py)
     }
 }
 
-/// The covariance of the fitted Gaussian, or with `inverse` its precision.
+/// The rows that have the coordinates `x`, in the type of `x`.
 #[pyfunction]
-pub(super) fn pca_covariance(
+fn inverse_transform(
     py: Python,
-    model: ProjectionParts,
-    inverse: bool,
+    model: PcaProjection,
+    x: NumpyData,
     runner: Runner,
-) -> PyResult<Matrix<f64>> {
-    let model = model.projection()?;
-    runner.run(py, |ctx| if inverse { model.precision(ctx) } else { model.covariance(ctx) })
+) -> PyResult<Py<PyAny>> {
+    let model = model.view()?;
+    let x = x.data()?;
+    if x.is_f32() {
+        runner.run(py, |ctx| model.inverse_transform::<f32>(x, ctx))?.into_py_any(py)
+    } else {
+        runner.run(py, |ctx| model.inverse_transform::<f64>(x, ctx))?.into_py_any(py)
+    }
+}
+
+/// The covariance matrix of the fitted Gaussian.
+#[pyfunction]
+fn covariance(py: Python, model: PcaProjection, runner: Runner) -> PyResult<Matrix<f64>> {
+    let model = model.view()?;
+    runner.run(py, |ctx| model.covariance(ctx))
+}
+
+/// The inverse of the [`covariance`].
+#[pyfunction]
+fn precision(py: Python, model: PcaProjection, runner: Runner) -> PyResult<Matrix<f64>> {
+    let model = model.view()?;
+    runner.run(py, |ctx| model.precision(ctx))
 }
 
 /// The log density of each row under the fitted Gaussian.
 #[pyfunction]
-pub(super) fn pca_log_densities(
+fn score_samples(
     py: Python,
-    model: ProjectionParts,
+    model: PcaProjection,
     x: NumpyData,
     runner: Runner,
 ) -> PyResult<Array<f64>> {
-    let model = model.projection()?;
+    let model = model.view()?;
     let x = x.data()?;
     runner.run(py, |ctx| model.score_samples(x, ctx)).map(Array)
 }
@@ -157,5 +198,8 @@ pub(super) fn pca_log_densities(
 #[pymodule(submodule, name = "decomposition")]
 pub(super) mod module {
     #[pymodule_export]
-    use super::{pca_covariance, pca_fit, pca_log_densities, pca_solve, pca_transform};
+    use super::{
+        covariance, fit_pca, fit_pca_to_statistics, fit_pca_to_statistics_so_far,
+        inverse_transform, precision, score_samples, transform,
+    };
 }

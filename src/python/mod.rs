@@ -12,6 +12,7 @@ mod convert;
 mod error;
 mod runner;
 mod runtime;
+mod statistics;
 
 mod bayes;
 mod cluster;

@@ -245,6 +245,13 @@ def test_what_cannot_be_fitted_is_refused(client):
             call()
 
 
+def test_pca_refuses_sample_weights(client):
+    model = mlrs.PCA()
+    with pytest.raises(ValueError, match="PCA does not take sample_weight"):
+        mlrs.dask.fit(model, spread(np.eye(N, 2)), sample_weight=np.ones(N))
+    assert not hasattr(model, "components_")
+
+
 def test_x_does_not_gather_on_the_client(client, monkeypatch):
     X = da.random.default_rng(0).random((40_000, 20), chunks=(5000, 20))
     sizes = []

@@ -18,9 +18,15 @@ def test_mismatched_arguments_do_not_panic(core_calls):
     noise = np.arange(40) % 3
     mlrs.LogisticRegression(C=np.inf).fit(X, noise, weights).summary(X, noise, weights)
     logistic = mlrs.LogisticRegression().fit(X, y)
-    rows = (X, y.astype(np.uint32), weights)
-    origin = _core.linear.logistic_survey(rows, 3, runner())[1]
-    _core.linear.logistic_answer(
-        rows, (3, origin, logistic._settings()), np.ones(12), ("block", (0, 1)), runner()
-    )
+    partition = {"x": X, "labels": y.astype(np.uint32), "weights": weights}
+    survey = _core.linear.survey_partition(partition, 3, runner())
+    setup = {"n_classes": 3, "origin": survey["origin"], "params": logistic._core_params()}
+    query = {
+        "name": "hessian_block",
+        "vector": None,
+        "outputs": [0, 1],
+        "without_negligible": False,
+    }
+    _core.linear.answer_query(partition, setup, np.ones(12), query, runner())
+    logistic.predict_log_proba(X)
     replay(core_calls)

@@ -11,7 +11,7 @@ def test_a_collinear_fit_of_format_1_goes_on_in_batches(rng):
     X = rng.normal(size=(30, 50))[rng.integers(30, size=600)]
     y = rng.normal(size=600)
     # Ridge keeps the Gram matrix, as LinearRegression did.
-    gram = mlrs.Ridge().fit(X[:400], y[:400])._scatter
+    gram = tuple(mlrs.Ridge().fit(X[:400], y[:400])._statistics.values())
     model = as_format_1(mlrs.LinearRegression().fit(X[:400], y[:400]), _scatter=gram)
     assert model.partial_fit(X[400:], y[400:]).rank_ == 29
     np.testing.assert_allclose(model.coef_, mlrs.LinearRegression().fit(X, y).coef_, atol=1e-11)

@@ -37,7 +37,7 @@ def dense(values):
     return values.toarray() if sparse.issparse(values) else values
 
 
-def betas(model, n):
+def dual_coefficients(model, n):
     """The signed dual variable of every training row, for a model of one machine."""
     beta = np.zeros(n)
     beta[model.support_] = dense(model.dual_coef_)[0]
@@ -46,7 +46,7 @@ def betas(model, n):
 
 def assert_optimal(model, K, y, C, epsilon=0.0, tol=1e-3):
     """Checks the box, the sum and the KKT conditions from a kernel that the test computed."""
-    beta = betas(model, len(y))
+    beta = dual_coefficients(model, len(y))
     low, high = (-C, C) if isinstance(model, SVR) else (C * np.minimum(y, 0), C * np.maximum(y, 0))
     assert np.all((low <= beta) & (beta <= high))
     assert abs(beta.sum()) < 1e-9 * max(1, np.abs(beta).max())
@@ -56,22 +56,25 @@ def assert_optimal(model, K, y, C, epsilon=0.0, tol=1e-3):
 
 
 def objective(model, K, y, epsilon=0.0):
-    beta = betas(model, len(y))
+    beta = dual_coefficients(model, len(y))
     return beta @ K @ beta / 2 - y @ beta + epsilon * np.abs(beta).sum()
 
 
 def textbook_smo(K, y, C):
     """Platt's step on every pair in turn, until none moves."""
-    alpha, moved = np.zeros(len(y)), True
+    alpha = np.zeros(len(y))
+    moved = True
     while moved:
         moved = False
         for i, j in combinations(range(len(y)), 2):
             E = K[[i, j]] @ (alpha * y) - y[[i, j]]
             eta = max(K[i, i] + K[j, j] - 2 * K[i, j], 1e-12)
             if y[i] == y[j]:
-                low, high = max(0, alpha[i] + alpha[j] - C), min(C, alpha[i] + alpha[j])
+                low = max(0, alpha[i] + alpha[j] - C)
+                high = min(C, alpha[i] + alpha[j])
             else:
-                low, high = max(0, alpha[j] - alpha[i]), min(C, C + alpha[j] - alpha[i])
+                low = max(0, alpha[j] - alpha[i])
+                high = min(C, C + alpha[j] - alpha[i])
             step = min(max(alpha[j] + y[j] * (E[0] - E[1]) / eta, low), high) - alpha[j]
             alpha[j] += step
             alpha[i] -= y[i] * y[j] * step
@@ -83,7 +86,8 @@ def textbook_smo(K, y, C):
 @pytest.mark.parametrize("seed", range(4))
 def test_matches_textbook_smo(kernel, seed):
     X, labels, _ = noisy(np.random.default_rng(seed), 20, 3)
-    y, K = 2.0 * labels - 1, KERNELS[kernel](X, X, 0.3)
+    y = 2.0 * labels - 1
+    K = KERNELS[kernel](X, X, 0.3)
     model = SVC(kernel=kernel, gamma=0.3, coef0=0.5, tol=1e-8).fit(X, y)
     beta = textbook_smo(K, y, 1.0)
     assert objective(model, K, y) == pytest.approx(beta @ K @ beta / 2 - y @ beta, rel=1e-7)
@@ -99,13 +103,15 @@ SHAPES = [(60, 3, 1.0), (1200, 4, 1.0), (700, 120, 1.0), (700, 60, 0.1), (500, 9
 def test_optimal_and_as_good_as_libsvm(rng, kernel, n, d, density, container):
     X, labels, signal = noisy(rng, n, d, density=density)
     X = X.astype(np.float32).astype(float)
-    weights, gamma = rng.choice([0.5, 1, 2], n), 0.5 / (d * density)
-    K, params = KERNELS[kernel](X, X, gamma), {"kernel": kernel, "gamma": gamma, "coef0": 0.5}
+    weights = rng.choice([0.5, 1, 2], n)
+    gamma = 0.5 / (d * density)
+    K = KERNELS[kernel](X, X, gamma)
+    params = {"kernel": kernel, "gamma": gamma, "coef0": 0.5}
     for name, y, epsilon in ("SVC", 2.0 * labels - 1, 0.0), ("SVR", signal, 0.1):
         model = getattr(mlrs, name)(**params).fit(container(X), y, sample_weight=weights)
         assert_optimal(model, K, y, weights, epsilon)
         values = (model.decision_function if name == "SVC" else model.predict)(container(X))
-        assert_same([values], [K @ betas(model, n) + model.intercept_], tolerance=1e-4)
+        assert_same([values], [K @ dual_coefficients(model, n) + model.intercept_], tolerance=1e-4)
         if kernel != "sigmoid" and container is np.float64:  # the sigmoid's dual is not convex
             theirs = getattr(libsvm, name)(kernel="precomputed").fit(K, y, sample_weight=weights)
             expected = objective(theirs, K, y, epsilon)
@@ -132,9 +138,11 @@ def test_intercept_is_the_midpoint_when_no_vector_is_free():
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_multiclass_layout_is_libsvms(rng, kernel, container):
-    X, y = container(rng.normal(size=(200, 5))), rng.integers(4, size=200)
+    X = container(rng.normal(size=(200, 5)))
+    y = rng.integers(4, size=200)
     params = {"kernel": kernel, "tol": 1e-7, "class_weight": "balanced"}
-    ours, theirs = SVC(**params).fit(X, y), libsvm.SVC(**params).fit(X, y)
+    ours = SVC(**params).fit(X, y)
+    theirs = libsvm.SVC(**params).fit(X, y)
     names = [
         "support_",
         "n_support_",
@@ -158,7 +166,8 @@ def test_multiclass_layout_is_libsvms(rng, kernel, container):
 
 def test_precomputed_and_callable_kernels(rng):
     X, y, _ = noisy(rng, 400, 4, classes=3)
-    queries, params = rng.normal(size=(50, 4)), {"tol": 1e-9, "decision_function_shape": "ovo"}
+    queries = rng.normal(size=(50, 4))
+    params = {"tol": 1e-9, "decision_function_shape": "ovo"}
 
     def kernel(A, B):
         return KERNELS["rbf"](A, B, 0.5)
@@ -193,7 +202,8 @@ def test_a_cache_of_float32_changes_no_bit(rng):
 
 def test_cache_and_shrinking_change_only_the_time(rng):
     X, labels, _ = noisy(rng, 1500, 100)
-    y, K = 2.0 * labels - 1, KERNELS["rbf"](X, X, 0.01)
+    y = 2.0 * labels - 1
+    K = KERNELS["rbf"](X, X, 0.01)
     for params in {"cache_size": 0.01}, {"cache_size": 4.5}, {"shrinking": False}:
         assert_optimal(SVC(gamma=0.01, C=10, **params).fit(X, y), K, y, 10)
 
@@ -233,8 +243,9 @@ def test_two_class_probabilities_are_the_sigmoid(rng):
 
 
 @pytest.mark.parametrize("probability", [False, True])
-def test_a_class_of_no_weight_keeps_its_place(probability):
-    X, y = [[0], [1], [5], [6], [10], [11]], [0, 0, 1, 1, 2, 2]
+def test_a_class_of_no_weight_keeps_its_index(probability):
+    X = [[0], [1], [5], [6], [10], [11]]
+    y = [0, 0, 1, 1, 2, 2]
     for weights in {"sample_weight": [0, 0, 1, 1, 1, 1]}, {}:
         model = SVC(probability=probability, class_weight=None if weights else {0: 0}).fit(
             X, y, **weights
@@ -244,7 +255,8 @@ def test_a_class_of_no_weight_keeps_its_place(probability):
 
 
 def test_support_indexes_the_callers_rows():
-    X, weights = [[-9], [-8], [-1], [1], [8]], [0, 0, 1, 1, 1]
+    X = [[-9], [-8], [-1], [1], [8]]
+    weights = [0, 0, 1, 1, 1]
     assert SVC(kernel="linear").fit(X, [0, 0, 0, 1, 1], weights).support_.tolist() == [2, 3]
     assert SVR(kernel="linear").fit(X, [0, 0, 0, 1, 4.5], weights).support_.min() >= 2
 
@@ -266,16 +278,19 @@ def test_an_offset_changes_nothing(rng, kernel, dtype, offset):
 
 
 @pytest.mark.parametrize("container", [np.float32, np.float64, sparse.csr_array])
-@pytest.mark.parametrize("far_rows", [3, 150])
-def test_far_off_clusters_keep_their_detail(rng, container, far_rows):
+@pytest.mark.parametrize("n_distant", [3, 150])
+def test_the_rbf_kernel_is_accurate_within_distant_clusters(rng, container, n_distant):
     X, labels, _ = noisy(rng, 300, 20, density=0.2)
-    X, y = np.round(4 * X) / 4, 2.0 * labels - 1
-    X[1 : 1 + far_rows, 0] += 2.0**21
+    X = np.round(4 * X) / 4
+    y = 2.0 * labels - 1
+    X[1 : 1 + n_distant, 0] += 2.0**21
     model = SVC(gamma=0.3, C=5).fit(container(X), y)
     K = KERNELS["rbf"](X, X, 0.3)
     assert_optimal(model, K, y, 5)
     assert_same(
-        [model.decision_function(container(X))], [K @ betas(model, 300) + model.intercept_], 1e-4
+        [model.decision_function(container(X))],
+        [K @ dual_coefficients(model, 300) + model.intercept_],
+        1e-4,
     )
 
 
@@ -332,7 +347,8 @@ def test_a_cache_size_of_a_narrow_type():
 
 
 def test_targets_that_differ_only_by_rounding(rng):
-    X, y = rng.normal(size=(200, 3)), rng.choice([0.3, 0.1 + 0.2], 200)
+    X = rng.normal(size=(200, 3))
+    y = rng.choice([0.3, 0.1 + 0.2], 200)
     model = SVR(kernel="linear", epsilon=0, max_iter=1000).fit(X, y)
     assert model.fit_status_ == 0
     assert model.predict(X) == pytest.approx(y, abs=1e-14)
@@ -341,13 +357,14 @@ def test_targets_that_differ_only_by_rounding(rng):
 @pytest.mark.parametrize("container", [np.float32, np.float64, sparse.csr_array, sparse.csr_matrix])
 @pytest.mark.parametrize(("density", "offset"), [(0.1, 0), (1, 1e6)])
 @pytest.mark.parametrize(("cls", "classes"), [(SVC, 2), (SVC, 4), (SVR, 4)])
-def test_format_1_gets_the_weights_that_its_dual_gives(
+def test_format_1_gets_the_coefficients_that_its_dual_gives(
     rng, cls, classes, density, offset, container
 ):
     X, y, _ = noisy(rng, 80, 10, classes, density)
     X = container(X + offset)
     model = cls(kernel="linear").fit(X, y)
-    coef, predictions = model.coef_, model.predict(X)
-    model = as_format_1(model, _kernel=model._kernel, _callable_on=None)
+    coef = model.coef_
+    predictions = model.predict(X)
+    model = as_format_1(model, _kernel=tuple(model._kernel.values()), _callable_on=None)
     assert type(model.coef_) is type(coef)
     assert_same([dense(model.coef_), model.predict(X)], [dense(coef), predictions], 1e-6)

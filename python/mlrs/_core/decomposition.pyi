@@ -1,14 +1,46 @@
-from typing import Any, TypeAlias
+from typing import Literal, TypedDict, type_check_only
 
 from mlrs._core import Runner
+from mlrs._core.linear import SufficientStatistics
 from mlrs._input import Array, CoreTable
 
-_Parts: TypeAlias = tuple[Any, ...]
+@type_check_only
+class PcaParams(TypedDict):
+    n_components: int | float | Literal["mle"] | None
+    full_svd: bool
 
-def pca_fit(x: CoreTable, components: Any, full_svd: bool, runner: Runner) -> dict[str, Any]: ...
-def pca_solve(
-    scatter: _Parts, components: Any, full_svd: bool, is_final: bool, runner: Runner
-) -> dict[str, Any]: ...
-def pca_transform(model: _Parts, x: CoreTable, inverse: bool, runner: Runner) -> Array: ...
-def pca_covariance(model: _Parts, inverse: bool, runner: Runner) -> Array: ...
-def pca_log_densities(model: _Parts, x: CoreTable, runner: Runner) -> Array: ...
+@type_check_only
+class PcaModel(TypedDict):
+    mean: Array
+    feature_variances: Array
+    components: Array
+    singular_values: Array
+    explained_variance: Array
+    explained_variance_ratio: Array
+    noise_variance: float
+    mean_suits_float32: bool
+    components_suit_float32: bool
+    n_samples: int
+    converged: bool
+    statistics: SufficientStatistics | None
+
+@type_check_only
+class PcaProjection(TypedDict):
+    mean: Array
+    components: Array
+    explained_variance: Array
+    noise_variance: float
+    whiten: bool
+
+def fit_pca(x: CoreTable, params: PcaParams, runner: Runner) -> PcaModel: ...
+def fit_pca_to_statistics(
+    statistics: SufficientStatistics, params: PcaParams, runner: Runner
+) -> PcaModel: ...
+def fit_pca_to_statistics_so_far(
+    statistics: SufficientStatistics, params: PcaParams, runner: Runner
+) -> PcaModel: ...
+def transform(model: PcaProjection, x: CoreTable, runner: Runner) -> Array: ...
+def inverse_transform(model: PcaProjection, x: CoreTable, runner: Runner) -> Array: ...
+def covariance(model: PcaProjection, runner: Runner) -> Array: ...
+def precision(model: PcaProjection, runner: Runner) -> Array: ...
+def score_samples(model: PcaProjection, x: CoreTable, runner: Runner) -> Array: ...

@@ -1,41 +1,174 @@
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Literal, TypedDict, type_check_only
 
 from mlrs._core import Runner
 from mlrs._input import Array, CoreTable
 
-_Settings: TypeAlias = dict[str, Any]
-_Parts: TypeAlias = tuple[Any, ...]
+# Predictions
 
-def linear_winners(x: CoreTable, coef: Array, intercept: Array, runner: Runner) -> Array: ...
-def linear_scores(x: CoreTable, coef: Array, intercept: Array, runner: Runner) -> Array: ...
-def linear_probabilities(scores: Array, logarithms: bool, runner: Runner) -> Array: ...
-def scatter_of(x: CoreTable, y: Array | None, weights: Array | None, runner: Runner) -> _Parts: ...
-def scatter_merge(first: _Parts, second: _Parts) -> _Parts: ...
-def scatter_of_collinear(gram: _Parts) -> _Parts: ...
-def least_squares_fit(
-    x: CoreTable, y: Array, weights: Array | None, settings: _Settings, runner: Runner
-) -> dict[str, Any]: ...
-def least_squares_singular(scatter: _Parts, is_centred: bool) -> Array: ...
-def least_squares_solve(scatter: _Parts, settings: _Settings, runner: Runner) -> dict[str, Any]: ...
+def compute_scores(x: CoreTable, coef: Array, intercept: Array, runner: Runner) -> Array: ...
+def predict_classes(x: CoreTable, coef: Array, intercept: Array, runner: Runner) -> Array: ...
+def probabilities(scores: Array, runner: Runner) -> Array: ...
+def log_probabilities(scores: Array, runner: Runner) -> Array: ...
+
+# Sufficient statistics
+
+@type_check_only
+class SufficientStatistics(TypedDict):
+    n_samples: int
+    total_weight: float
+    n_features: int
+    input_epsilon: float
+    origin: Array
+    mean_offset: Array
+    scatter: Array
+    gram_errors: Array | None
+
+def compute_statistics(
+    x: CoreTable, y: Array | None, weights: Array | None, runner: Runner
+) -> SufficientStatistics: ...
+def merge_statistics(
+    first: SufficientStatistics, second: SufficientStatistics
+) -> SufficientStatistics: ...
+def assume_collinear(statistics: SufficientStatistics) -> SufficientStatistics: ...
+
+# Least squares
+
+@type_check_only
+class LeastSquaresParams(TypedDict):
+    alphas: list[float]
+    fit_intercept: bool
+    positive: bool
+    solver: Literal["auto", "normal", "qr", "gd"]
+    learning_rate: float | None
+    rank_tol: float
+    tol: float
+    max_iter: int
+
+@type_check_only
+class LeastSquaresModel(TypedDict):
+    coef: Array
+    intercept: Array
+    suits_float32: bool
+    rank: int | None
+    singular_values: Array | None
+    n_iter: int
+    converged: bool
+    loss_curve: list[float]
+    statistics: SufficientStatistics | None
+
+def fit_least_squares(
+    x: CoreTable, y: Array, weights: Array | None, params: LeastSquaresParams, runner: Runner
+) -> LeastSquaresModel: ...
+def fit_least_squares_to_statistics(
+    statistics: SufficientStatistics, params: LeastSquaresParams, runner: Runner
+) -> LeastSquaresModel: ...
+def singular_values(statistics: SufficientStatistics, is_centred: bool) -> Array: ...
+
+# Logistic regression
+
+@type_check_only
+class WarmStart(TypedDict):
+    coef: Array
+    intercept: Array
+
+@type_check_only
+class LogisticParams(TypedDict):
+    l1: float
+    l2: float
+    fit_intercept: bool
+    intercept_scaling: float | None
+    solver: Literal["newton", "gd"]
+    learning_rate: float | None
+    tol: float
+    max_iter: int
+    warm_start: WarmStart | None
+
+@type_check_only
+class LogisticModel(TypedDict):
+    coef: Array
+    intercept: Array
+    n_iter: int
+    converged: bool
+    separable: bool
+    loss_curve: list[float]
+
+def fit_logistic(
+    x: CoreTable, labels: Array, weights: Array | None, params: LogisticParams, runner: Runner
+) -> LogisticModel: ...
+
+# Logistic regression on partitions
+
+@type_check_only
+class Partition(TypedDict):
+    x: CoreTable
+    labels: Array
+    weights: Array | None
+
+@type_check_only
+class Survey(TypedDict):
+    class_totals: Array
+    origin: Array
+
+@type_check_only
+class Setup(TypedDict):
+    n_classes: int
+    origin: Array
+    params: LogisticParams
+
+@type_check_only
+class Query(TypedDict):
+    name: Literal[
+        "gradient",
+        "hessian_product",
+        "hessian_block",
+        "moments",
+        "absolute_moments",
+        "large_changes",
+    ]
+    vector: Array | None
+    outputs: list[int]
+    without_negligible: bool
+
+def survey_partition(partition: Partition, n_classes: int, runner: Runner) -> Survey: ...
+def answer_query(
+    partition: Partition, setup: Setup, point: Array, query: Query, runner: Runner
+) -> Array: ...
+def fit_logistic_to_partitions(
+    class_totals: Array, origin: Array, params: LogisticParams, ask: Callable[[Array, Query], Array]
+) -> LogisticModel: ...
+
+# Standard errors
+
+@type_check_only
+class FittedCoefficients(TypedDict):
+    coef: Array
+    intercept: Array | None
+    epsilon: float
+
+@type_check_only
+class SummaryColumns(TypedDict):
+    estimates: Array
+    standard_errors: Array
+    statistics: Array
+    p_values: Array
+    intervals: Array
+    log_likelihood: float
+    degrees_of_freedom: int
+
 def least_squares_summary(
-    fit: _Parts, x: CoreTable, y: Array, weights: Array | None, confidence: float, runner: Runner
-) -> tuple[Array, float, int]: ...
-def logistic_fit(
-    x: CoreTable, labels: Array, weights: Array | None, settings: _Settings, runner: Runner
-) -> dict[str, Any]: ...
+    model: FittedCoefficients,
+    x: CoreTable,
+    y: Array,
+    weights: Array | None,
+    confidence: float,
+    runner: Runner,
+) -> SummaryColumns: ...
 def logistic_summary(
-    fit: _Parts,
+    model: FittedCoefficients,
     x: CoreTable,
     labels: Array,
     weights: Array | None,
     confidence: float,
     runner: Runner,
-) -> tuple[Array, float, int]: ...
-def logistic_survey(rows: _Parts, n_classes: int, runner: Runner) -> tuple[Array, Array]: ...
-def logistic_answer(
-    rows: _Parts, setup: _Parts, point: Array, question: Any, runner: Runner
-) -> Array: ...
-def logistic_fit_parts(
-    totals: Array, origin: Array, settings: _Settings, ask: Callable[[Array, Any], Array]
-) -> dict[str, Any]: ...
+) -> SummaryColumns: ...

@@ -1,32 +1,96 @@
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Literal, TypedDict, type_check_only
 
 from mlrs._core import Runner
 from mlrs._input import Array, CoreTable
 
-_Settings: TypeAlias = dict[str, Any]
-_Parts: TypeAlias = tuple[Any, ...]
+# Machines with a kernel
 
-def linear_svc_fit(
-    x: CoreTable, labels: Array, weights: Array | None, settings: _Settings, runner: Runner
-) -> tuple[Array, Array, int, bool]: ...
+@type_check_only
+class KernelSpec(TypedDict):
+    name: Literal["linear", "poly", "rbf", "sigmoid", "precomputed"]
+    gamma: float
+    coef0: float
+    degree: int
+
+@type_check_only
+class SvmParams(TypedDict):
+    kernel: KernelSpec
+    c: float
+    tol: float
+    shrinking: bool
+    cache_bytes: int
+    max_iter: int | None
+
+@type_check_only
+class Calibration(TypedDict):
+    seed: int
+    frequencies: Array | None
+
+@type_check_only
+class PlattSigmoid(TypedDict):
+    a: float
+    b: float
+
+@type_check_only
+class SvmModel(TypedDict):
+    support: Array
+    support_vectors: CoreTable
+    n_support: list[int]
+    dual_coef: Array
+    coef: CoreTable | None
+    intercept: Array
+    sigmoids: list[PlattSigmoid]
+    n_iter: Array
+    converged: bool
+
+@type_check_only
+class SvmModelView(TypedDict):
+    kernel: KernelSpec
+    support: Array
+    support_vectors: CoreTable
+    n_support: list[int]
+    dual_coef: Array
+    coef: CoreTable | None
+    intercept: Array
+
 def scaled_gamma(x: CoreTable, weights: Array | None, runner: Runner) -> float: ...
-def svc_fit(
+def fit_svc(
     x: CoreTable,
     labels: Array,
     weights: Array | None,
-    params: _Parts,
-    calibration: tuple[int, Array | None] | None,
+    params: SvmParams,
+    calibration: Calibration | None,
     runner: Runner,
-) -> dict[str, Any]: ...
-def svr_fit(
-    x: CoreTable, y: Array, weights: Array | None, params: _Parts, epsilon: float, runner: Runner
-) -> dict[str, Any]: ...
-def svm_evaluate(
-    machine: _Parts,
-    x: CoreTable,
-    output: str,
-    sigmoids: Sequence[tuple[float, float]],
-    runner: Runner,
+) -> SvmModel: ...
+def fit_svr(
+    x: CoreTable, y: Array, weights: Array | None, params: SvmParams, epsilon: float, runner: Runner
+) -> SvmModel: ...
+def predict_classes(model: SvmModelView, x: CoreTable, runner: Runner) -> Array: ...
+def decision_values(model: SvmModelView, x: CoreTable, runner: Runner) -> Array: ...
+def class_scores(model: SvmModelView, x: CoreTable, runner: Runner) -> Array: ...
+def probabilities(
+    model: SvmModelView, x: CoreTable, sigmoids: list[PlattSigmoid], runner: Runner
 ) -> Array: ...
-def svm_predict(machine: _Parts, x: CoreTable, runner: Runner) -> Array: ...
+
+# LinearSVC
+
+@type_check_only
+class LinearSvcParams(TypedDict):
+    objective: Literal["squared_hinge", "hinge", "l1_squared_hinge", "crammer_singer"]
+    c: float
+    class_weights: list[float] | None
+    intercept_scaling: float
+    tol: float
+    max_iter: int
+    seed: int
+
+@type_check_only
+class LinearSvcModel(TypedDict):
+    coef: Array
+    intercept: Array
+    n_iter: int
+    converged: bool
+
+def fit_linear_svc(
+    x: CoreTable, labels: Array, weights: Array | None, params: LinearSvcParams, runner: Runner
+) -> LinearSvcModel: ...

@@ -1,4 +1,4 @@
-"""Prediction for models that are a matrix of weights."""
+"""Prediction for models that are a matrix of coefficients."""
 
 from __future__ import annotations
 
@@ -10,13 +10,7 @@ from sklearn.base import ClassifierMixin
 
 from mlrs import _core
 from mlrs._estimator import Estimator
-from mlrs._estimator.state import (
-    CLASSES,
-    Declaration,
-    Field,
-    Sizes,
-    require,
-)
+from mlrs._estimator.state import CLASSES, Declaration, Field, Sizes, require
 from mlrs._input import Array, Table, contiguous, narrowed, to_core
 from mlrs._runtime import runner
 from mlrs._table import samples
@@ -26,35 +20,39 @@ _SCORE_ERROR = 1e-4
 
 
 def n_scores(n_classes: int) -> int:
-    """Two classes share one score, and more have one each."""
+    """The number of rows of `coef_`: one for two classes, and otherwise one for each class."""
     return n_classes if n_classes > 2 else 1
 
 
-def keeps_scores(X: Table, coef: Array, intercept: Array) -> bool:
+def rounding_keeps_scores(X: Table, coef: Array, intercept: Array) -> bool:
     """Whether a classifier's coefficients, rounded to the dtype of X, still give X its scores."""
-    rounded = narrowed(X.dtype, coef, intercept)
-    if rounded[0].dtype == np.float64:
+    rounded_coef, rounded_intercept = narrowed(X.dtype, coef, intercept)
+    if rounded_coef.dtype == np.float64:
         return False
     rows = to_core(X)
-    errors = _core.linear.linear_scores(rows, coef - rounded[0], intercept - rounded[1], runner())
+    errors = _core.linear.compute_scores(
+        rows, coef - rounded_coef, intercept - rounded_intercept, runner()
+    )
     if max(errors.max(), -errors.min()) <= _SCORE_ERROR:
         return True
-    scores = _core.linear.linear_scores(rows, coef, intercept, runner())
+    scores = _core.linear.compute_scores(rows, coef, intercept, runner())
     if len(coef) > 1:
         # Only the differences from the best class count.
         best = np.arange(len(scores)), scores.argmax(axis=1)
         errors -= errors[best][:, None]
         scores -= scores[best][:, None]
-    return bool((np.abs(errors) <= _SCORE_ERROR * np.maximum(1, 0.01 * np.abs(scores))).all())
+    # A score beyond 100 is far from any boundary, so its error may grow in proportion.
+    allowed = _SCORE_ERROR * np.maximum(1, 0.01 * np.abs(scores))
+    return bool((np.abs(errors) <= allowed).all())
 
 
-def _survive_float32(predictions: Array) -> bool:
+def _float32_resolves(predictions: Array) -> bool:
     """Whether float32 resolves the differences between typical predictions, in every column."""
     sample = predictions[:: 1 + len(predictions) // 64]
-    level = np.median(sample, axis=0)
-    spread = np.median(np.abs(sample - level), axis=0)
+    median = np.median(sample, axis=0)
+    spread = np.median(np.abs(sample - median), axis=0)
     limits = np.finfo(np.float32)
-    rounding = np.maximum(np.abs(level), float(limits.tiny)) * float(limits.eps)
+    rounding = np.maximum(np.abs(median), float(limits.tiny)) * float(limits.eps)
     return bool((rounding <= _SCORE_ERROR * spread).all())
 
 
@@ -69,7 +67,7 @@ class LinearModel(Estimator):
         Field("n_iter"),
     )
 
-    def _weights(self) -> tuple[Array, Array]:
+    def _coefficients(self) -> tuple[Array, Array]:
         """`coef_` and `intercept_` as the core takes them."""
         self._check_fitted("coef_")
         coef = np.atleast_2d(contiguous(self.coef_, np.float64))
@@ -80,15 +78,15 @@ class LinearModel(Estimator):
 
         That is the dtype of X, unless float32 would lose them.
         """
-        coef, intercept = self._weights()
+        coef, intercept = self._coefficients()
         X = samples(self, X, reset=False)
-        scores = _core.linear.linear_scores(to_core(X), coef, intercept, runner())
+        scores = _core.linear.compute_scores(to_core(X), coef, intercept, runner())
         if X.dtype == np.float64 or getattr(self.coef_, "dtype", None) == X.dtype:
             return scores, X.dtype
         is_in_range = max(scores.max(), -scores.min()) <= float(np.finfo(X.dtype).max)
         # A classifier's scores count by their distance from zero, which rounding keeps.
-        is_kept = is_in_range and (isinstance(self, ClassifierMixin) or _survive_float32(scores))
-        return scores, X.dtype if is_kept else scores.dtype
+        is_kept = is_in_range and (isinstance(self, ClassifierMixin) or _float32_resolves(scores))
+        return scores, (X.dtype if is_kept else scores.dtype)
 
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)
@@ -134,9 +132,9 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         labels : ndarray of shape (n_samples,)
             A label from `classes_` for each sample. A tie goes to the class that comes first.
         """
-        coef, intercept = self._weights()
+        coef, intercept = self._coefficients()
         X = to_core(samples(self, X, reset=False))
-        return self.classes_.take(_core.linear.linear_winners(X, coef, intercept, runner()))
+        return self.classes_.take(_core.linear.predict_classes(X, coef, intercept, runner()))
 
     def densify(self) -> Self:
         """Store `coef_` as a NumPy array, which undoes `sparsify`.

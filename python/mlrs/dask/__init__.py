@@ -51,7 +51,7 @@ def fit(
         be partitioned as X is.
     sample_weight : Dask or local array or series of shape (n_samples,), default=None
         A finite, non-negative weight for each sample, paired with X by position. None gives each a
-        weight of 1. It has no effect on `PCA`.
+        weight of 1. `PCA` takes no weights.
     shard_rows : int or None, default=None
         For a forest, about how many samples a shard has. None makes shards of about 256 MiB.
 
@@ -66,7 +66,7 @@ def fit(
         If the estimator is of a class that cannot be fitted to partitions.
     ValueError
         If a parameter needs all the samples on one machine, as ``solver="gd"`` and a forest's
-        `oob_score` and `warm_start` do.
+        `oob_score` and `warm_start` do, or if `sample_weight` is given with `PCA`.
     """
     steps_class = partitioned_fit(type(estimator))
     if steps_class is None:

@@ -1,4 +1,4 @@
-"""Models that follow from statistics which merge: one pass, and a tree of merges."""
+"""The driver for models that follow from sufficient statistics."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from mlrs.dask._partitions import Part, Partitions
 
 
 def fit(steps: StatisticsFit[Any], rows: Partitions) -> None:
+    """Summarises each partition in one pass, merges the summaries in a tree, and solves."""
     rows.learn_columns(steps)
     if is_classifier(steps.model):
         (steps.model.classes_,) = rows.classes(steps.model)

@@ -7,21 +7,24 @@ from typing import TYPE_CHECKING, Any
 from mlrs import _core, _input, _table
 from mlrs._input import Table
 from mlrs._runtime import runner
-from mlrs._tools.scatter import ScatterBatch, ScatterFit
+from mlrs._tools.statistics import Batch, BatchFit
 
 if TYPE_CHECKING:
     from mlrs.decomposition._pca import PCA
 
 
-class PcaFit(ScatterFit["PCA"]):
+class PcaFit(BatchFit["PCA"]):
+    """Each partition gives its sufficient statistics, and the model is solved from them all."""
+
     model: PCA
 
-    def statistics(self, X: Table, y: Any, sample_weight: Any) -> ScatterBatch:
+    def statistics(self, X: Table, y: Any, sample_weight: Any) -> Batch:
+        if sample_weight is not None:
+            raise ValueError("PCA does not take sample_weight. Fit it without weights.")
         X = _table.samples(self.model, X, reset=False)
-        return ScatterBatch(
-            _core.linear.scatter_of(_input.to_core(X), None, None, runner()), X.dtype
-        )
+        statistics = _core.linear.compute_statistics(_input.to_core(X), None, None, runner())
+        return Batch(statistics, X.dtype)
 
-    def finish(self, statistics: ScatterBatch) -> None:
-        self.model._solve(statistics.scatter, statistics.dtype, is_final=True)
-        self.model._warn_of_flat_components()
+    def finish(self, batch: Batch) -> None:
+        self.model._solve(batch.statistics, batch.dtype, is_final=True)
+        self.model._warn_of_zero_variance()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -12,25 +12,24 @@ from sklearn.utils import Tags
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import Estimator, fitting
-from mlrs._estimator.state import (
-    Declaration,
-    Derived,
-    Field,
-)
+from mlrs._estimator.state import Declaration, Derived, Field, Sizes
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
-from mlrs._tools.scatter import SAVED_SCATTER, Scatter, merged, so_far
+from mlrs._tools.statistics import (
+    SAVED_STATISTICS,
+    check_saved_statistics,
+    merged,
+    statistics_so_far,
+)
 from mlrs.decomposition._partitioned import PcaFit
 
-_SHARE = rules.real(0, 1)
-_ARRAYS = (
-    *("mean", "var", "components", "singular_values"),
-    *("explained_variance", "explained_variance_ratio"),
-)
+if TYPE_CHECKING:
+    from mlrs._core.decomposition import PcaModel, PcaParams, PcaProjection
+    from mlrs._core.linear import SufficientStatistics
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
-    """Principal component analysis: the orthogonal directions of greatest variance.
+    """Principal component analysis: the orthogonal directions of largest variance.
 
     The components are the right singular vectors of the centred X. Sparse X is accepted with every
     solver. The method is the fastest that is accurate on the data: an eigendecomposition of the
@@ -69,7 +68,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
-        The principal axes as orthonormal rows, by decreasing variance. The entry of greatest
+        The principal axes as orthonormal rows, by decreasing variance. The entry of largest
         magnitude in each is positive.
     explained_variance_ : ndarray of shape (n_components,)
         The variance along each component, with ``n_samples - 1`` as the divisor. A variance that is
@@ -110,7 +109,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """
 
     _rules: ClassVar = {
-        "n_components": rules.integer(0) | _SHARE | rules.one_of("mle") | rules.NONE,
+        "n_components": rules.integer(0) | rules.real(0, 1) | rules.one_of("mle") | rules.NONE,
         "copy": rules.BOOL,
         "whiten": rules.BOOL,
         "svd_solver": rules.one_of("auto", "full", "covariance_eigh", "arpack", "randomized"),
@@ -130,7 +129,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         Field("singular_values"),
         Field("noise_variance"),
         Field("n_samples"),
-        SAVED_SCATTER,
+        SAVED_STATISTICS,
         Derived("n_components_", lambda model: len(model.components_)),
         Derived("n_samples_seen_", lambda model: model.n_samples_),
     )
@@ -156,6 +155,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def _check_state(self, sizes: Sizes) -> None:
+        super()._check_state(sizes)
+        check_saved_statistics(self)
 
     @property
     def _n_features_out(self) -> int:
@@ -185,17 +188,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             If `whiten` is set and a component has no variance.
         """
         X = _table.samples(self, X, reset=True)
-        found = _core.decomposition.pca_fit(_input.to_core(X), *self._settings(), runner())
-        return self._adopt(found, X.dtype)._warn_of_flat_components()
+        fitted = _core.decomposition.fit_pca(_input.to_core(X), self._core_params(), runner())
+        self._adopt(fitted, X.dtype)
+        self._warn_of_zero_variance()
+        return self
 
-    def _warn_of_flat_components(self) -> Self:
-        if self.whiten and (flat := np.count_nonzero(self.singular_values_ == 0)):
+    def _warn_of_zero_variance(self) -> None:
+        if self.whiten and (n_zero := np.count_nonzero(self.singular_values_ == 0)):
             warn(
-                f"{flat} of the {self.n_components_} components have no variance beyond rounding, "
-                "and are whitened to zero. Ask for fewer.",
+                f"{n_zero} of the {self.n_components_} components have no variance beyond "
+                "rounding, and are whitened to zero. Ask for fewer.",
                 UserWarning,
             )
-        return self
 
     @fitting
     def partial_fit(self, X: Table, y: Any = None, check_input: bool = True) -> Self:
@@ -226,43 +230,71 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             If an earlier `fit` kept no statistics, as happens beyond about 1,000 features. Then
             call `partial_fit` from the first batch on.
         """
-        before = so_far(self)
+        before = statistics_so_far(self)
         X = _table.samples(self, X, reset=before is None)
-        batch = _core.linear.scatter_of(_input.to_core(X), None, None, runner())
+        batch = _core.linear.compute_statistics(_input.to_core(X), None, None, runner())
         dtype = X.dtype if before is None else np.promote_types(X.dtype, self.var_.dtype)
         return self._solve(merged(before, batch), dtype, is_final=False)
 
-    def _settings(self) -> tuple[Any, bool]:
-        count = self.n_components
-        return int(count) if isinstance(count, Integral) else count, self.svd_solver == "full"
+    def _core_params(self) -> PcaParams:
+        is_count = isinstance(self.n_components, Integral)
+        return {
+            "n_components": int(self.n_components) if is_count else self.n_components,
+            "full_svd": self.svd_solver == "full",
+        }
 
-    def _solve(self, scatter: Scatter, dtype: np.dtype[Any], *, is_final: bool) -> Self:
-        """Becomes the model of the rows that `scatter` stands for."""
-        found = _core.decomposition.pca_solve(scatter, *self._settings(), is_final, runner())
-        return self._adopt(found | {"scatter": scatter}, dtype)
+    def _solve(
+        self, statistics: SufficientStatistics, dtype: np.dtype[Any], *, is_final: bool
+    ) -> Self:
+        """Becomes the model of the rows that `statistics` stands for.
 
-    def _adopt(self, found: dict[str, Any], dtype: np.dtype[Any]) -> Self:
-        arrays = _input.narrowed(dtype, *(found[name] for name in _ARRAYS))
-        self.__dict__.update(zip((f"{name}_" for name in _ARRAYS), arrays, strict=True))
-        if not found["mean_suits_float32"]:
-            self.mean_ = found["mean"]
-        if not found["components_suit_float32"]:
-            self.components_ = found["components"]
-        self.noise_variance_, self._scatter = found["noise_variance"], found["scatter"]
-        self.n_samples_ = self.n_samples_seen_ = found["n_samples"]
+        Unless `is_final`, more rows may follow, so having fewer than `n_components` is no error.
+        """
+        params = self._core_params()
+        if is_final:
+            fitted = _core.decomposition.fit_pca_to_statistics(statistics, params, runner())
+        else:
+            fitted = _core.decomposition.fit_pca_to_statistics_so_far(statistics, params, runner())
+        fitted["statistics"] = statistics
+        return self._adopt(fitted, dtype)
+
+    def _adopt(self, fitted: PcaModel, dtype: np.dtype[Any]) -> Self:
+        """Sets the fitted attributes from what the core returned."""
+        arrays = {
+            "mean_": fitted["mean"],
+            "var_": fitted["feature_variances"],
+            "components_": fitted["components"],
+            "singular_values_": fitted["singular_values"],
+            "explained_variance_": fitted["explained_variance"],
+            "explained_variance_ratio_": fitted["explained_variance_ratio"],
+        }
+        # The arrays are narrowed together, so all stay float64 if one is beyond float32's range.
+        self.__dict__.update(zip(arrays, _input.narrowed(dtype, *arrays.values()), strict=True))
+        if not fitted["mean_suits_float32"]:
+            self.mean_ = fitted["mean"]
+        if not fitted["components_suit_float32"]:
+            self.components_ = fitted["components"]
+        self.noise_variance_ = fitted["noise_variance"]
+        self.n_samples_ = self.n_samples_seen_ = fitted["n_samples"]
         self.n_components_ = len(self.components_)
-        if not found["converged"]:
+        self._statistics = fitted["statistics"]
+        if not fitted["converged"]:
             warn(
                 "PCA could not resolve the least of the variances asked for. Scale the columns, "
                 "ask for fewer components, or use svd_solver='full'."
             )
         return self
 
-    def _parts(self) -> tuple[Any, ...]:
+    def _projection(self) -> PcaProjection:
+        """The fitted model as the core takes it."""
         self._check_fitted("components_")
-        arrays = self.mean_, self.components_, self.explained_variance_
-        wide = (_input.contiguous(array, np.float64) for array in arrays)
-        return (*wide, self.noise_variance_, self.whiten)
+        return {
+            "mean": _input.contiguous(self.mean_, np.float64),
+            "components": _input.contiguous(self.components_, np.float64),
+            "explained_variance": _input.contiguous(self.explained_variance_, np.float64),
+            "noise_variance": self.noise_variance_,
+            "whiten": self.whiten,
+        }
 
     def transform(self, X: Table) -> Array:
         """Project samples on the principal components.
@@ -278,9 +310,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             ``(X - mean_) @ components_.T`` in the dtype of X. With `whiten`, each column is divided
             by its standard deviation in the training data.
         """
-        parts = self._parts()
+        projection = self._projection()
         X = _table.samples(self, X, reset=False)
-        return _core.decomposition.pca_transform(parts, _input.to_core(X), False, runner())
+        return _core.decomposition.transform(projection, _input.to_core(X), runner())
 
     def inverse_transform(self, X: Table) -> Array:
         """Map coordinates back to the space of the features.
@@ -295,9 +327,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         samples : ndarray of shape (n_samples, n_features)
             The reconstruction, which lacks whatever lay outside the span of the components.
         """
-        return _core.decomposition.pca_transform(
-            self._parts(), _input.to_core(_table.table(X)), True, runner()
-        )
+        projection = self._projection()
+        coordinates = _input.to_core(_table.table(X))
+        return _core.decomposition.inverse_transform(projection, coordinates, runner())
 
     def get_covariance(self) -> Array:
         """Compute the covariance matrix of the probabilistic PCA model.
@@ -310,7 +342,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         covariance : ndarray of shape (n_features, n_features)
             The covariance matrix.
         """
-        return _core.decomposition.pca_covariance(self._parts(), False, runner())
+        return _core.decomposition.covariance(self._projection(), runner())
 
     def get_precision(self) -> Array:
         """Compute the precision matrix of the probabilistic PCA model.
@@ -325,7 +357,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         ValueError
             If the covariance is singular, so that the Gaussian has no density.
         """
-        return _core.decomposition.pca_covariance(self._parts(), True, runner())
+        return _core.decomposition.precision(self._projection(), runner())
 
     def score_samples(self, X: Table) -> Array:
         """Compute the log-likelihood of each sample under the probabilistic PCA model.
@@ -345,9 +377,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         ValueError
             If the covariance is singular, so that the Gaussian has no density.
         """
-        parts = self._parts()
+        projection = self._projection()
         X = _table.samples(self, X, reset=False)
-        return _core.decomposition.pca_log_densities(parts, _input.to_core(X), runner())
+        return _core.decomposition.score_samples(projection, _input.to_core(X), runner())
 
     def score(self, X: Table, y: Any = None) -> float:
         """Compute the mean log-likelihood of samples under the probabilistic PCA model.

@@ -5,35 +5,29 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn import (
-    decomposition,
-)
+from sklearn import decomposition
 
-from mlrs.interop._twin import (
-    TOLERANCE,
-    Counterpart,
-    refuse,
-    some_rows,
-)
+from mlrs.interop._twin import TOLERANCE, Counterpart, refuse, some_rows
 
 
-def _pca_state(model: Any, twin: Any) -> None:
-    del twin.var_
-    if twin.whiten:
+def _pca_state(model: Any, converted: Any) -> None:
+    del converted.var_
+    if converted.whiten:
         # scikit-learn divides by no less than epsilon, so only a zero row gives zero.
-        spreads = np.sqrt(twin.explained_variance_)
-        twin.components_[spreads == 0] = 0
+        spreads = np.sqrt(converted.explained_variance_)
+        converted.components_[spreads == 0] = 0
         if ((spreads > 0) & (spreads < np.finfo(spreads.dtype).eps)).any():
             refuse(model, "it cannot whiten a spread below machine epsilon. Scale X up")
 
 
-def _pca_agrees(model: Any, twin: Any) -> bool:
-    """scikit-learn projects rows before it centres them."""
+def _pca_agrees(model: Any, converted: Any) -> bool:
+    """Compares coordinates. scikit-learn loses digits by projecting rows before centring them."""
     if not len(model.components_):
         return True
     steps = np.sqrt(model.explained_variance_)[:, None] * model.components_
     rows = (model.mean_ + some_rows(steps)).astype(model.components_.dtype)
-    ours, theirs = (np.asarray(pca.transform(rows)) for pca in (model, twin))
+    ours = np.asarray(model.transform(rows))
+    theirs = np.asarray(converted.transform(rows))
     return bool(abs(ours - theirs).max() <= TOLERANCE * abs(ours).max())
 
 

@@ -5,27 +5,25 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from sklearn import (
-    linear_model,
-)
+from sklearn import linear_model
 
-from mlrs.interop._twin import (
-    Counterpart,
-    Params,
-)
+from mlrs.interop._twin import Counterpart, Params
 
 
 def _ridge_params(model: Any, defaults: Params) -> Params:
-    """There "lbfgs" is the one solver for `positive`, and serves nothing else."""
+    """In scikit-learn, "lbfgs" is the only solver for `positive`, and serves nothing else."""
     return {"solver": "auto"} if model.positive != (model.solver == "lbfgs") else {}
 
 
 def _logistic_params(model: Any, defaults: Params) -> Params:
     """The penalty as the installed version spells it, and a solver that can fit it."""
     ratio = {"l1": 1.0, "l2": 0.0}.get(model.penalty, model.l1_ratio or 0.0)
-    C = model.C if model.alpha is None else 1 / model.alpha if model.alpha else math.inf
+    C = model.C
+    if model.alpha is not None:
+        C = 1 / model.alpha if model.alpha else math.inf
     if model.penalty is None or math.isinf(C):
-        C, ratio = math.inf, 0.0
+        C = math.inf
+        ratio = 0.0
     params = {name: defaults.get(name) for name in ("penalty", "C", "dual", "n_jobs")}
     if "alpha" in defaults:
         params |= {"alpha": 1 / C, "l1_ratio": ratio}
@@ -47,12 +45,13 @@ def _logistic_params(model: Any, defaults: Params) -> Params:
     return params
 
 
-def _linear_state(model: Any, twin: Any) -> None:
-    if hasattr(model, "singular_"):  # It may not have been worked out yet.
-        twin.singular_ = model.singular_.copy()
-    vars(twin).pop("loss_curve_", None)
-    if hasattr(twin, "solver_"):
-        twin.solver_ = twin.solver
+def _linear_state(model: Any, converted: Any) -> None:
+    # The singular values are not among the copied attributes if they have yet to be computed.
+    if hasattr(model, "singular_"):
+        converted.singular_ = model.singular_.copy()
+    vars(converted).pop("loss_curve_", None)
+    if hasattr(converted, "solver_"):
+        converted.solver_ = converted.solver
 
 
 COUNTERPARTS = (

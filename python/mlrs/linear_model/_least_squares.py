@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
@@ -11,31 +11,44 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
-from mlrs._estimator.state import (
-    Declaration,
-    Field,
-)
+from mlrs._estimator.state import Declaration, Field, Sizes
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs._tools.linear import LinearModel
-from mlrs._tools.scatter import SAVED_SCATTER, Scatter, merged, so_far
+from mlrs._tools.statistics import (
+    SAVED_STATISTICS,
+    check_saved_statistics,
+    merged,
+    statistics_so_far,
+)
 from mlrs.linear_model import _summary
 from mlrs.linear_model._partitioned import LeastSquaresFit
 from mlrs.linear_model._summary import Summary
 
-_MOST_STEPS = 10_000
+if TYPE_CHECKING:
+    from mlrs._core.linear import LeastSquaresModel, LeastSquaresParams, SufficientStatistics
+
+_DEFAULT_MAX_ITER = 10_000
 
 
 class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
-    _saved: ClassVar[Declaration] = (SAVED_SCATTER,)
+    """What `LinearRegression` and `Ridge` share, which is all but their parameters."""
+
+    _statistics: SufficientStatistics | None
+    _saved: ClassVar[Declaration] = (SAVED_STATISTICS,)
     _partitioned_fit = LeastSquaresFit
 
-    def _settings(self, n_targets: int) -> dict[str, Any]:
+    def _core_params(self, n_targets: int) -> LeastSquaresParams:
+        """The parameters as the core takes them."""
         raise NotImplementedError
 
-    def _report(self, found: dict[str, Any]) -> None:
-        """Sets the attributes that are a subclass's own."""
+    def _adopt_diagnostics(self, fitted: LeastSquaresModel) -> None:
+        """Sets the attributes that describe the fit, such as `n_iter_`, which differ by class."""
         raise NotImplementedError
+
+    def _check_state(self, sizes: Sizes) -> None:
+        super()._check_state(sizes)
+        check_saved_statistics(self)
 
     def _read(
         self, X: Table, y: Any, sample_weight: Any, *, reset: bool
@@ -70,11 +83,12 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
         """
         X, y, weights = self._read(X, y, sample_weight, reset=True)
         columns = y.reshape(len(y), -1)
+        params = self._core_params(columns.shape[1])
         with self._progress() as run:
-            found = _core.linear.least_squares_fit(
-                _input.to_core(X), columns, weights, self._settings(columns.shape[1]), run
+            fitted = _core.linear.fit_least_squares(
+                _input.to_core(X), columns, weights, params, run
             )
-        return self._adopt(found, X.dtype, y.ndim)
+        return self._adopt(fitted, X.dtype, y.ndim)
 
     @fitting
     def partial_fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
@@ -105,39 +119,46 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
             If the solver is "gd", or if an earlier `fit` kept no statistics, as happens beyond
             about 1,000 features. Then call `partial_fit` from the first batch on.
         """
-        before = so_far(self)
+        before = statistics_so_far(self)
         X, y, weights = self._read(X, y, sample_weight, reset=before is None)
         if weights is not None and not weights.any():
             return self
-        batch = _core.linear.scatter_of(_input.to_core(X), y.reshape(len(y), -1), weights, runner())
+        columns = y.reshape(len(y), -1)
+        batch = _core.linear.compute_statistics(_input.to_core(X), columns, weights, runner())
         dtype = X.dtype if before is None else np.promote_types(X.dtype, self.coef_.dtype)
         return self._solve(merged(before, batch), dtype, y.ndim)
 
-    def _solve(self, scatter: Scatter, dtype: np.dtype[Any], y_ndim: int) -> Self:
-        """Becomes the model of the rows that `scatter` stands for."""
-        settings = self._settings(len(scatter[4]) - self.n_features_in_)
-        if settings["solver"] == "gd":
+    def _solve(self, statistics: SufficientStatistics, dtype: np.dtype[Any], y_ndim: int) -> Self:
+        """Becomes the model of the rows that `statistics` stands for."""
+        n_targets = len(statistics["origin"]) - self.n_features_in_
+        params = self._core_params(n_targets)
+        if params["solver"] == "gd":
             raise ValueError("solver='gd' needs all the rows at once. Use 'auto' for batches.")
-        found = _core.linear.least_squares_solve(scatter, settings, runner())
-        return self._adopt(found | {"scatter": scatter}, dtype, y_ndim)
+        fitted = _core.linear.fit_least_squares_to_statistics(statistics, params, runner())
+        fitted["statistics"] = statistics
+        return self._adopt(fitted, dtype, y_ndim)
 
-    def _adopt(self, found: dict[str, Any], dtype: np.dtype[Any], y_ndim: int) -> Self:
-        coef, intercept = found["coef"], found["intercept"]
-        if found["suits_float32"]:
+    def _adopt(self, fitted: LeastSquaresModel, dtype: np.dtype[Any], y_ndim: int) -> Self:
+        """Sets the fitted attributes from what the core returned."""
+        coef = fitted["coef"]
+        intercept = fitted["intercept"]
+        if fitted["suits_float32"]:
             coef, intercept = _input.narrowed(dtype, coef, intercept)
-        self.coef_, self._scatter = coef[0] if y_ndim == 1 else coef, found["scatter"]
-        self.intercept_ = (
-            (intercept[0] if y_ndim == 1 else intercept) if self.fit_intercept else 0.0
-        )
-        self._report(found)
-        if not found["converged"] and self.solver == "normal":
+        self.coef_ = coef[0] if y_ndim == 1 else coef
+        if self.fit_intercept:
+            self.intercept_ = intercept[0] if y_ndim == 1 else intercept
+        else:
+            self.intercept_ = 0.0
+        self._statistics = fitted["statistics"]
+        self._adopt_diagnostics(fitted)
+        if not fitted["converged"] and self.solver == "normal":
             warn(
                 "The normal equation is singular or ill-conditioned here, so the fit was made by a "
                 "QR factorisation instead. Use solver='auto'."
             )
-        elif not found["converged"]:
+        elif not fitted["converged"]:
             name = type(self).__name__
-            warn(f"{name} failed to converge in {found['n_iter']} steps: increase max_iter.")
+            warn(f"{name} failed to converge in {fitted['n_iter']} steps: increase max_iter.")
         return self
 
     def predict(self, X: Table) -> Array:
@@ -183,15 +204,16 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
             If the fit has a penalty or is `positive`, the features are collinear, no degree of
             freedom is left, or the coefficients are not the optimum for this data.
         """
-        parts = _summary.fitted_parts(self)
+        coefficients = _summary.fitted_coefficients(self)
         if np.any(getattr(self, "alpha", 0)) or self.positive:
             raise _summary.refuse("a penalty or a bound biases the coefficients")
         X, y, weights = self._read(X, y, sample_weight, reset=False)
         y = y.reshape(len(y), -1)
-        found = _core.linear.least_squares_summary(
-            parts, _input.to_core(X), y, weights, confidence, runner()
+        columns = _core.linear.least_squares_summary(
+            coefficients, _input.to_core(X), y, weights, confidence, runner()
         )
-        return _summary.tabulate(self, found, [f"y{t}" for t in range(y.shape[1])], "t", confidence)
+        targets = [f"y{index}" for index in range(y.shape[1])]
+        return _summary.tabulate(self, columns, targets, "t", confidence)
 
 
 class LinearRegression(_LeastSquares):
@@ -279,7 +301,7 @@ class LinearRegression(_LeastSquares):
         Field("rank"),
         Field("loss_curve"),
         Field("singular_values", source="singular_"),
-        # It is there if the singular values are found at first use.
+        # This is present only if the singular values are left to be computed at first use.
         Field("is_centred", source="_is_centred"),
     )
 
@@ -297,7 +319,7 @@ class LinearRegression(_LeastSquares):
     ) -> None:
         self._store(locals())
 
-    def _settings(self, n_targets: int) -> dict[str, Any]:
+    def _core_params(self, n_targets: int) -> LeastSquaresParams:
         return {
             "alphas": [0.0],
             "fit_intercept": self.fit_intercept,
@@ -306,15 +328,17 @@ class LinearRegression(_LeastSquares):
             "learning_rate": self.learning_rate,
             "rank_tol": self.tol or 0.0,
             "tol": 1e-10 if self.tol is None else self.tol,
-            "max_iter": self.max_iter or _MOST_STEPS,
+            "max_iter": self.max_iter or _DEFAULT_MAX_ITER,
         }
 
-    def _report(self, found: dict[str, Any]) -> None:
-        self.n_iter_ = found["n_iter"]
-        curve = found["loss_curve"] if self.solver == "gd" else None
-        self._set_present(rank_=found["rank"], singular_=found["singular"], loss_curve_=curve)
-        is_put_off = found["rank"] is not None and found["singular"] is None
-        self._set_present(_is_centred=bool(self.fit_intercept) if is_put_off else None)
+    def _adopt_diagnostics(self, fitted: LeastSquaresModel) -> None:
+        self.n_iter_ = fitted["n_iter"]
+        curve = fitted["loss_curve"] if self.solver == "gd" else None
+        self._set_present(
+            rank_=fitted["rank"], singular_=fitted["singular_values"], loss_curve_=curve
+        )
+        is_deferred = fitted["rank"] is not None and fitted["singular_values"] is None
+        self._set_present(_is_centred=bool(self.fit_intercept) if is_deferred else None)
 
     @cached_property
     def singular_(self) -> Array:
@@ -327,9 +351,9 @@ class LinearRegression(_LeastSquares):
         values : ndarray of shape (min(n_samples, n_features),)
             The singular values, largest first.
         """
-        if "_is_centred" not in self.__dict__:
+        if "_is_centred" not in vars(self) or self._statistics is None:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute 'singular_'")
-        return _core.linear.least_squares_singular(self._scatter, self.__dict__["_is_centred"])
+        return _core.linear.singular_values(self._statistics, self._is_centred)
 
 
 class Ridge(_LeastSquares):
@@ -418,7 +442,7 @@ class Ridge(_LeastSquares):
     ) -> None:
         self._store(locals())
 
-    def _settings(self, n_targets: int) -> dict[str, Any]:
+    def _core_params(self, n_targets: int) -> LeastSquaresParams:
         alphas = np.ravel(np.asarray(self.alpha, dtype=np.float64)).tolist()
         if len(alphas) not in (1, n_targets):
             raise ValueError(
@@ -433,12 +457,12 @@ class Ridge(_LeastSquares):
             "learning_rate": None,
             "rank_tol": 0.0,
             "tol": self.tol**2,
-            "max_iter": self.max_iter or _MOST_STEPS,
+            "max_iter": self.max_iter or _DEFAULT_MAX_ITER,
         }
 
-    def _report(self, found: dict[str, Any]) -> None:
-        self.n_iter_ = np.full(len(found["coef"]), found["n_iter"], dtype=np.int32)
+    def _adopt_diagnostics(self, fitted: LeastSquaresModel) -> None:
+        self.n_iter_ = np.full(len(fitted["coef"]), fitted["n_iter"], dtype=np.int32)
         self.solver_ = self.solver
-        if len(found["coef"]) == 1:
+        if len(fitted["coef"]) == 1:
             # As in scikit-learn, a y of one column counts as a vector.
             self.coef_ = self.coef_.ravel()

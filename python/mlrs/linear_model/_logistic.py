@@ -3,27 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
-from mlrs._estimator.state import (
-    Declaration,
-    Field,
-)
+from mlrs._estimator.state import Declaration, Field
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
-from mlrs._tools.linear import LinearClassifier, keeps_scores
+from mlrs._tools.linear import LinearClassifier, rounding_keeps_scores
 from mlrs.linear_model import _summary
 from mlrs.linear_model._partitioned import LogisticFit
 from mlrs.linear_model._summary import Summary
 
+if TYPE_CHECKING:
+    from mlrs._core.linear import LogisticModel, LogisticParams, WarmStart
+
 _SOLVERS = (
-    *("auto", "gd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky"),
-    *("newton-cd", "newton-cd-gram", "sag", "saga"),
+    "auto",
+    "gd",
+    "lbfgs",
+    "liblinear",
+    "newton-cg",
+    "newton-cholesky",
+    "newton-cd",
+    "newton-cd-gram",
+    "sag",
+    "saga",
 )
 
 
@@ -177,7 +185,8 @@ class LogisticRegression(LinearClassifier):
         strength = 1 / self.C if self.alpha is None else self.alpha
         return strength * ratio, strength * (1 - ratio)
 
-    def _settings(self) -> dict[str, Any]:
+    def _core_params(self) -> LogisticParams:
+        """The parameters as the core takes them, once the model has its `classes_`."""
         if self.solver == "liblinear" and len(self.classes_) > 2:
             raise ValueError(
                 "The 'liblinear' solver does not support multiclass classification (n_classes >= "
@@ -189,12 +198,18 @@ class LogisticRegression(LinearClassifier):
             "l2": l2,
             "fit_intercept": self.fit_intercept,
             "intercept_scaling": self.intercept_scaling if self.solver == "liblinear" else None,
-            "descends": self.solver == "gd",
+            "solver": "gd" if self.solver == "gd" else "newton",
             "learning_rate": self.learning_rate,
             "tol": self.tol,
             "max_iter": self.max_iter,
-            "start": self._weights() if self.warm_start and hasattr(self, "coef_") else None,
+            "warm_start": self._starting_point(),
         }
+
+    def _starting_point(self) -> WarmStart | None:
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return None
+        coef, intercept = self._coefficients()
+        return {"coef": coef, "intercept": intercept}
 
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
@@ -228,31 +243,34 @@ class LogisticRegression(LinearClassifier):
             separable, so that no finite optimum exists.
         """
         X = _table.samples(self, X, reset=True)
-        self.classes_, codes = _input.encode_labels(_input.targets(self, y, X.shape[0], dtype=None))
+        y = _input.targets(self, y, X.shape[0], dtype=None)
+        self.classes_, labels = _input.encode_labels(y)
         weights = _input.sample_weights(sample_weight, X.shape[0])
-        weights = _input.with_class_weights(self.class_weight, self.classes_, codes, weights)
+        weights = _input.with_class_weights(self.class_weight, self.classes_, labels, weights)
         X = _input.with_tame_void_rows(X, weights)
         with self._progress() as run:
-            found = _core.linear.logistic_fit(
-                _input.to_core(X), codes, weights, self._settings(), run
+            fitted = _core.linear.fit_logistic(
+                _input.to_core(X), labels, weights, self._core_params(), run
             )
-        is_narrow = keeps_scores(X, found["coef"], found["intercept"])
-        return self._adopt(found, X.dtype if is_narrow else np.dtype(np.float64))
+        keeps_dtype = rounding_keeps_scores(X, fitted["coef"], fitted["intercept"])
+        return self._adopt(fitted, X.dtype if keeps_dtype else np.dtype(np.float64))
 
-    def _adopt(self, found: dict[str, Any], dtype: np.dtype[Any]) -> Self:
-        self.coef_, self.intercept_ = _input.narrowed(dtype, found["coef"], found["intercept"])
-        self.n_iter_ = np.array([found["n_iter"]], dtype=np.int32)
-        self.loss_curve_, self.solver_ = found["loss_curve"], self.solver
-        if found["separable"]:
+    def _adopt(self, fitted: LogisticModel, dtype: np.dtype[Any]) -> Self:
+        """Sets the fitted attributes from what the core returned."""
+        self.coef_, self.intercept_ = _input.narrowed(dtype, fitted["coef"], fitted["intercept"])
+        self.n_iter_ = np.array([fitted["n_iter"]], dtype=np.int32)
+        self.loss_curve_ = fitted["loss_curve"]
+        self.solver_ = self.solver
+        if fitted["separable"]:
             warn(
                 "The classes are separable, wholly or in part, so no finite optimum exists: the "
                 "coefficients would grow without bound. Use a penalty."
             )
-        elif not found["converged"]:
+        elif not fitted["converged"]:
             advice = "increase the number of iterations (max_iter)"
-            if found["n_iter"] < self.max_iter:
+            if fitted["n_iter"] < self.max_iter:
                 advice = "rounding hides the way down, so use a stronger penalty"
-            warn(f"LogisticRegression failed to converge in {found['n_iter']} steps: {advice}.")
+            warn(f"LogisticRegression failed to converge in {fitted['n_iter']} steps: {advice}.")
         return self
 
     def set_callbacks(self, *callbacks: Any) -> Self:
@@ -274,12 +292,6 @@ class LogisticRegression(LinearClassifier):
             warn("Callbacks will be ignored. For progress, set verbose=1.", UserWarning)
         return self
 
-    def _probabilities(self, X: Table, *, logarithms: bool) -> Array:
-        scores, dtype = self._scores(X)
-        return _core.linear.linear_probabilities(scores, logarithms, runner()).astype(
-            dtype, copy=False
-        )
-
     def predict_proba(self, X: Table) -> Array:
         """Compute the probability of each class.
 
@@ -293,7 +305,8 @@ class LogisticRegression(LinearClassifier):
         probabilities : ndarray of shape (n_samples, n_classes)
             A column for each class, in the order of `classes_`. Each row sums to 1.
         """
-        return self._probabilities(X, logarithms=False)
+        scores, dtype = self._scores(X)
+        return _core.linear.probabilities(scores, runner()).astype(dtype, copy=False)
 
     def predict_log_proba(self, X: Table) -> Array:
         """Compute the log probability of each class.
@@ -310,7 +323,8 @@ class LogisticRegression(LinearClassifier):
         log_probabilities : ndarray of shape (n_samples, n_classes)
             The natural logarithm of each probability, in the order of `classes_`.
         """
-        return self._probabilities(X, logarithms=True)
+        scores, dtype = self._scores(X)
+        return _core.linear.log_probabilities(scores, runner()).astype(dtype, copy=False)
 
     def summary(
         self, X: Table, y: Any, sample_weight: Any = None, *, confidence: float = 0.95
@@ -342,15 +356,16 @@ class LogisticRegression(LinearClassifier):
             If the fit has a penalty or class weights, the features are collinear, the classes are
             separable, or the coefficients are not the optimum for this data.
         """
-        parts = _summary.fitted_parts(self)
+        coefficients = _summary.fitted_coefficients(self)
         if any(self._penalties()):
             raise _summary.refuse("a penalty biases the coefficients; fit with C=np.inf")
         if self.class_weight is not None:
             raise _summary.refuse("class weights are not counts of rows")
         X = _table.samples(self, X, reset=False)
-        codes = _input.known_labels(_input.targets(self, y, X.shape[0], dtype=None), self.classes_)
+        y = _input.targets(self, y, X.shape[0], dtype=None)
+        labels = _input.known_labels(y, self.classes_)
         weights = _input.sample_weights(sample_weight, X.shape[0])
-        found = _core.linear.logistic_summary(
-            parts, _input.to_core(X), codes, weights, confidence, runner()
+        columns = _core.linear.logistic_summary(
+            coefficients, _input.to_core(X), labels, weights, confidence, runner()
         )
-        return _summary.tabulate(self, found, self.classes_[1:].tolist(), "z", confidence)
+        return _summary.tabulate(self, columns, self.classes_[1:].tolist(), "z", confidence)

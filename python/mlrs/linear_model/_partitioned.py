@@ -10,9 +10,10 @@ from mlrs import _core, _input
 from mlrs._estimator.partitioned import PartitionedFit
 from mlrs._input import Table
 from mlrs._runtime import runner
-from mlrs._tools.scatter import ScatterBatch, ScatterFit
+from mlrs._tools.statistics import Batch, BatchFit
 
 if TYPE_CHECKING:
+    from mlrs._core.linear import LogisticModel, LogisticParams
     from mlrs.linear_model._least_squares import _LeastSquares
     from mlrs.linear_model._logistic import LogisticRegression
 
@@ -22,23 +23,24 @@ def _refuse_gradient_descent(solver: str) -> None:
         raise ValueError("mlrs.dask.fit does not run solver='gd'. Use 'auto'.")
 
 
-class LeastSquaresFit(ScatterFit["_LeastSquares"]):
+class LeastSquaresFit(BatchFit["_LeastSquares"]):
+    """Each partition gives its sufficient statistics, and the model is solved from them all."""
+
     model: _LeastSquares
 
     def check(self) -> None:
         _refuse_gradient_descent(self.model.solver)
 
-    def statistics(self, X: Table, y: Any, sample_weight: Any) -> ScatterBatch | None:
+    def statistics(self, X: Table, y: Any, sample_weight: Any) -> Batch | None:
         X, y, weights = self.model._read(X, y, sample_weight, reset=False)
         if weights is not None and not weights.any():
             return None
-        scatter = _core.linear.scatter_of(
-            _input.to_core(X), y.reshape(len(y), -1), weights, runner()
-        )
-        return ScatterBatch(scatter, X.dtype, y.ndim)
+        columns = y.reshape(len(y), -1)
+        statistics = _core.linear.compute_statistics(_input.to_core(X), columns, weights, runner())
+        return Batch(statistics, X.dtype, y.ndim)
 
-    def finish(self, statistics: Any) -> None:
-        self.model._solve(statistics.scatter, statistics.dtype, statistics.y_ndim)
+    def finish(self, batch: Batch) -> None:
+        self.model._solve(batch.statistics, batch.dtype, batch.y_ndim)
 
 
 class LogisticFit(PartitionedFit["LogisticRegression"]):
@@ -50,10 +52,10 @@ class LogisticFit(PartitionedFit["LogisticRegression"]):
     def check(self) -> None:
         _refuse_gradient_descent(self.model.solver)
 
-    def settings(self) -> dict[str, Any]:
+    def params(self) -> LogisticParams:
         """The parameters as the core takes them, once the model has its `classes_`."""
-        return self.model._settings()
+        return self.model._core_params()
 
-    def finish(self, found: dict[str, Any], dtype: np.dtype[Any]) -> None:
-        """Adopts what the core found, with coefficients of this type."""
-        self.model._adopt(found, dtype)
+    def finish(self, fitted: LogisticModel, dtype: np.dtype[Any]) -> None:
+        """Adopts the model that the core fitted, with coefficients of this type."""
+        self.model._adopt(fitted, dtype)

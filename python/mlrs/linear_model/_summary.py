@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mlrs._input import Array
 from mlrs._tools.linear import LinearModel
+
+if TYPE_CHECKING:
+    from mlrs._core.linear import FittedCoefficients, SummaryColumns
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +68,12 @@ class Summary:
     log_likelihood: float
 
     def __repr__(self) -> str:
-        tail, law = (1 - self.confidence) / 2, self.distribution
-        heads = ["coef", "std err", law, f"P>|{law}|", f"[{tail:.4g}", f"{1 - tail:.4g}]"]
+        tail = (1 - self.confidence) / 2
+        symbol = self.distribution
+        headings = ["coef", "std err", symbol, f"P>|{symbol}|", f"[{tail:.4g}", f"{1 - tail:.4g}]"]
         columns = self.coef, self.std_errors, self.statistics, self.p_values, self.intervals
         width = max(map(len, self.names))
-        lines = [" " * width + "".join(f"{head:>12}" for head in heads)]
+        lines = [" " * width + "".join(f"{heading:>12}" for heading in headings)]
         for name, row in zip(self.names, np.column_stack(columns), strict=True):
             lines.append(name.ljust(width) + "".join(f"{value:12.5g}" for value in row))
         freedom = f"{self.degrees_of_freedom} degrees of freedom"
@@ -77,39 +81,42 @@ class Summary:
 
 
 def refuse(why: str) -> ValueError:
+    """The error for a fit that has no valid standard errors."""
     return ValueError(f"Standard errors would be invalid: {why}.")
 
 
-def fitted_parts(model: LinearModel) -> tuple[Array, Array | None, float]:
+def fitted_coefficients(model: LinearModel) -> FittedCoefficients:
     """A model as the core takes it for a summary."""
-    coef, intercept = model._weights()
+    coef, intercept = model._coefficients()
     epsilon = np.finfo(getattr(model.coef_, "dtype", np.float64)).eps
-    return coef, intercept if model.fit_intercept else None, float(epsilon)
+    return {
+        "coef": coef,
+        "intercept": intercept if model.fit_intercept else None,
+        "epsilon": float(epsilon),
+    }
 
 
 def tabulate(
     model: LinearModel,
-    found: tuple[Array, float, int],
+    columns: SummaryColumns,
     groups: Sequence[Any],
     distribution: str,
     confidence: float,
 ) -> Summary:
-    """Names what the core `found`. `groups` are the targets or classes that have terms."""
+    """Names the rows of the `columns`. `groups` are the targets or classes that have terms."""
     features = getattr(model, "feature_names_in_", (f"x{j}" for j in range(model.n_features_in_)))
-    names = ["intercept"] * bool(model.fit_intercept) + list(features)
+    names = ["intercept", *features] if model.fit_intercept else list(features)
     if len(groups) > 1:
         names = [f"{group}: {name}" for group in groups for name in names]
-    table, log_likelihood, freedom = found
-    coef, errors, statistics, p_values = table[:, :4].T.copy()
     return Summary(
-        names,
-        coef,
-        errors,
-        statistics,
-        p_values,
-        table[:, 4:].copy(),
-        confidence,
-        distribution,
-        freedom,
-        log_likelihood,
+        names=names,
+        coef=columns["estimates"],
+        std_errors=columns["standard_errors"],
+        statistics=columns["statistics"],
+        p_values=columns["p_values"],
+        intervals=columns["intervals"],
+        confidence=confidence,
+        distribution=distribution,
+        degrees_of_freedom=columns["degrees_of_freedom"],
+        log_likelihood=columns["log_likelihood"],
     )

@@ -339,7 +339,8 @@ class MLPClassifier(ClassifierMixin, Perceptron):
         wide = scores.astype(np.float64).reshape(
             -1, 1 if self._is_multilabel() else self.n_outputs_
         )
-        found = _core.linear.linear_probabilities(wide, logarithms, runner())
+        softmax = _core.linear.log_probabilities if logarithms else _core.linear.probabilities
+        found = softmax(wide, runner())
         found = found[:, 1].reshape(scores.shape) if self._is_multilabel() else found
         return _input.contiguous(found, scores.dtype)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -13,14 +13,13 @@ from sklearn.utils.metaestimators import available_if
 from mlrs import _core, _input
 from mlrs._checks import rules
 from mlrs._estimator import fitting
-from mlrs._estimator.state import (
-    CLASSES,
-    Declaration,
-    Field,
-)
+from mlrs._estimator.state import CLASSES, Declaration, Field
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs.svm._machine import KernelChoice, KernelMachine
+
+if TYPE_CHECKING:
+    from mlrs._core.svm import Calibration, PlattSigmoid
 
 
 class SVC(ClassifierMixin, KernelMachine):
@@ -203,22 +202,27 @@ class SVC(ClassifierMixin, KernelMachine):
         """
         rows = self._training_rows(X)
         n_rows = rows.shape[0]
-        self.classes_, codes = _input.encode_labels(_input.targets(self, y, n_rows, dtype=None))
-        weights = frequencies = _input.sample_weights(sample_weight, n_rows)
-        self.class_weight_ = _input.class_weights(self.class_weight, self.classes_, codes, weights)
+        self.classes_, labels = _input.encode_labels(_input.targets(self, y, n_rows, dtype=None))
+        weights = _input.sample_weights(sample_weight, n_rows)
+        # Gamma and the calibration count each row by its sample weight, without its class weight.
+        frequencies = weights
+        self.class_weight_ = _input.class_weights(self.class_weight, self.classes_, labels, weights)
         if self.class_weight is not None:
-            weights = self.class_weight_[codes] * (1.0 if weights is None else weights)
+            weights = self.class_weight_[labels] * (1.0 if weights is None else weights)
         if weights is not None and not self.class_weight_.all():
-            # Class weights leave gamma as it is, but a class of no weight has no part in anything.
+            # A class of weight zero is the exception: its rows have no part in anything.
             frequencies = np.where(weights == 0, 0.0, 1.0 if frequencies is None else frequencies)
-        self._settle_kernel(rows, frequencies)
-        calibration = (self._draw_seed(), frequencies) if self._is_probabilistic() else None
+        self._resolve_kernel(rows, frequencies)
+        calibration: Calibration | None = None
+        if self._is_probabilistic():
+            calibration = {"seed": self._draw_seed(), "frequencies": frequencies}
         with self._progress() as run:
-            fitted = _core.svm.svc_fit(
-                _input.to_core(rows), codes, weights, self._params(), calibration, run
+            fitted = _core.svm.fit_svc(
+                _input.to_core(rows), labels, weights, self._core_params(), calibration, run
             )
         self.n_iter_ = fitted["n_iter"].view(np.int64)
-        self.probA_, self.probB_ = np.reshape(fitted["sigmoids"], (-1, 2)).T.copy()
+        self.probA_ = np.array([sigmoid["a"] for sigmoid in fitted["sigmoids"]])
+        self.probB_ = np.array([sigmoid["b"] for sigmoid in fitted["sigmoids"]])
         self._adopt(fitted, rows)
         return self
 
@@ -241,8 +245,11 @@ class SVC(ClassifierMixin, KernelMachine):
         """
         self._check_fitted("support_")
         if len(self.classes_) == 2:
-            return -self._evaluate(X, "decisions")[:, 0]
-        return self._evaluate(X, "scores" if self.decision_function_shape == "ovr" else "decisions")
+            return -self._decision_values(X)[:, 0]
+        if self.decision_function_shape != "ovr":
+            return self._decision_values(X)
+        queries = self._queries(X)
+        return _core.svm.class_scores(self._model_view(), queries, runner())
 
     def predict(self, X: Table) -> Array:
         """Predict the class that wins the most pairwise votes.
@@ -268,10 +275,10 @@ class SVC(ClassifierMixin, KernelMachine):
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         if self.break_ties and len(self.classes_) > 2:
-            winners: Array = self.decision_function(X).argmax(axis=1)
-            return self.classes_.take(winners)
+            predicted: Array = self.decision_function(X).argmax(axis=1)
+            return self.classes_.take(predicted)
         queries = self._queries(X)
-        return self.classes_.take(_core.svm.svm_predict(self._expansion(), queries, runner()))
+        return self.classes_.take(_core.svm.predict_classes(self._model_view(), queries, runner()))
 
     def _is_probabilistic(self) -> bool:
         return self.probability != "deprecated" and bool(self.probability)
@@ -310,7 +317,11 @@ class SVC(ClassifierMixin, KernelMachine):
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        return self._evaluate(X, "probabilities", list(zip(self.probA_, self.probB_, strict=True)))
+        sigmoids: list[PlattSigmoid] = [
+            {"a": a, "b": b} for a, b in zip(self.probA_, self.probB_, strict=True)
+        ]
+        queries = self._queries(X)
+        return _core.svm.probabilities(self._model_view(), queries, sigmoids, runner())
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Table) -> Array:
@@ -470,10 +481,10 @@ class SVR(RegressorMixin, KernelMachine):
         rows = self._training_rows(X)
         y = _input.targets(self, y, rows.shape[0], dtype=np.float64)
         weights = _input.sample_weights(sample_weight, len(y))
-        self._settle_kernel(rows, weights)
+        self._resolve_kernel(rows, weights)
         with self._progress() as run:
-            fitted = _core.svm.svr_fit(
-                _input.to_core(rows), y, weights, self._params(), self.epsilon, run
+            fitted = _core.svm.fit_svr(
+                _input.to_core(rows), y, weights, self._core_params(), self.epsilon, run
             )
         self.n_iter_ = int(fitted["n_iter"][0])
         self._adopt(fitted, rows)
@@ -493,4 +504,4 @@ class SVR(RegressorMixin, KernelMachine):
         predictions : ndarray of shape (n_samples,)
             The predicted values.
         """
-        return self._evaluate(X, "decisions")[:, 0]
+        return self._decision_values(X)[:, 0]

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
 from mlrs._input import Table
 from mlrs._tools.linear import LinearClassifier
+
+if TYPE_CHECKING:
+    from mlrs._core.svm import LinearSvcParams
 
 
 class LinearSVC(LinearClassifier):
@@ -113,6 +116,19 @@ class LinearSVC(LinearClassifier):
     ) -> None:
         self._store(locals())
 
+    def _objective(self) -> Literal["squared_hinge", "hinge", "l1_squared_hinge", "crammer_singer"]:
+        """The core's name for the problem that `multi_class`, `penalty` and `loss` pose."""
+        if self.multi_class == "crammer_singer":
+            return "crammer_singer"
+        if self.penalty == "l2":
+            return "hinge" if self.loss == "hinge" else "squared_hinge"
+        if self.loss == "hinge":
+            raise ValueError(
+                "Unsupported set of arguments: "
+                "The combination of penalty='l1' and loss='hinge' is not supported."
+            )
+        return "l1_squared_hinge"
+
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
         """Fit the coefficients to samples and their classes.
@@ -142,18 +158,14 @@ class LinearSVC(LinearClassifier):
         ConvergenceWarning
             If the solver stops before it meets `tol`. Scale the features, or raise `max_iter`.
         """
-        objective = f"{self.penalty} {self.loss}" if self.multi_class == "ovr" else self.multi_class
-        if objective == "l1 hinge":
-            raise ValueError(
-                "Unsupported set of arguments: "
-                "The combination of penalty='l1' and loss='hinge' is not supported."
-            )
+        objective = self._objective()
         X = _table.samples(self, X, reset=True)
-        self.classes_, codes = _input.encode_labels(_input.targets(self, y, X.shape[0], dtype=None))
+        y = _input.targets(self, y, X.shape[0], dtype=None)
+        self.classes_, labels = _input.encode_labels(y)
         weights = _input.sample_weights(sample_weight, X.shape[0])
         X = _input.with_tame_void_rows(X, weights)
-        class_weights = _input.class_weights(self.class_weight, self.classes_, codes, weights)
-        settings = {
+        class_weights = _input.class_weights(self.class_weight, self.classes_, labels, weights)
+        params: LinearSvcParams = {
             "objective": objective,
             "c": self.C,
             "class_weights": class_weights.tolist(),
@@ -163,11 +175,11 @@ class LinearSVC(LinearClassifier):
             "seed": self._draw_seed(),
         }
         with self._progress() as runner:
-            self.coef_, intercept, self.n_iter_, converged = _core.svm.linear_svc_fit(
-                _input.to_core(X), codes, weights, settings, runner
-            )
-        self.intercept_ = intercept if self.fit_intercept else 0.0
-        if not converged:
+            fitted = _core.svm.fit_linear_svc(_input.to_core(X), labels, weights, params, runner)
+        self.coef_ = fitted["coef"]
+        self.intercept_ = fitted["intercept"] if self.fit_intercept else 0.0
+        self.n_iter_ = fitted["n_iter"]
+        if not fitted["converged"]:
             warn(
                 f"LinearSVC failed to converge in {self.n_iter_} iterations: increase the number "
                 "of iterations, or scale the data."

@@ -1,9 +1,9 @@
-"""What the kernel classifier and regressor share: the kernel, and the fitted expansion."""
+"""What the kernel classifier and regressor share: the kernel, and the fitted model."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypedDict
 
 import numpy as np
 from scipy import sparse
@@ -12,21 +12,25 @@ from sklearn.utils import Tags
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import Estimator
-from mlrs._estimator.state import (
-    SEQUENCE,
-    Declaration,
-    Derived,
-    Field,
-    record,
-)
+from mlrs._estimator.state import SEQUENCE, Declaration, Derived, Field
 from mlrs._input import Array, CoreTable, Table, contiguous
 from mlrs._runtime import runner
+
+if TYPE_CHECKING:
+    from mlrs._core.svm import KernelSpec, SvmModel, SvmModelView, SvmParams
 
 KernelChoice: TypeAlias = str | Callable[[Any, Any], Any]
 
 
+class _CallableKernel(TypedDict):
+    """A kernel that the user wrote, and the training rows that it is called on."""
+
+    function: Callable[[Any, Any], Any]
+    rows: Table
+
+
 class KernelMachine(Estimator):
-    """A sum of kernels about support vectors."""
+    """A model that predicts with a weighted sum of kernels, centred on its support vectors."""
 
     _rules: ClassVar[dict[str, rules.Rule]] = {
         "C": rules.real(0, ends="(]"),
@@ -41,14 +45,15 @@ class KernelMachine(Estimator):
         "max_iter": rules.integer(-1),
     }
 
-    #: A callable kernel, and the training data that it is called on.
-    _callable_on: Any
-    #: For a linear kernel, the weights that predict. `dual_coef_` has too few digits to give them.
+    #: The kernel of the fit. To the core, a callable one is "precomputed".
+    _kernel: KernelSpec
+    _callable_kernel: _CallableKernel | None
+    #: For a linear kernel, the coefficients that predict. `dual_coef_` has too few digits for it.
     _coef: Table | None
     _saved: ClassVar[Declaration] = (
-        Field("kernel", source="_kernel", codec=record("name", "gamma", "coef0", "degree")),
-        # Only a pickle can hold one.
-        Field("callable_kernel", source="_callable_on", codec=record("function", "rows")),
+        Field("kernel", source="_kernel"),
+        # A model file cannot hold a function, so this is None except in a pickle.
+        Field("callable_kernel", source="_callable_kernel"),
         Field("support", "n_support_vectors"),
         Field("support_vectors"),
         Field("n_support", "n_groups"),
@@ -58,7 +63,7 @@ class KernelMachine(Estimator):
         Field("training_shape", source="shape_fit_", codec=SEQUENCE),
         Field("fit_status"),
         Field("n_iter"),
-        Derived("_gamma", lambda model: model._kernel[1]),
+        Derived("_gamma", lambda model: model._kernel["gamma"]),
     )
 
     def __sklearn_tags__(self) -> Tags:
@@ -101,50 +106,54 @@ class KernelMachine(Estimator):
     def _training_rows(self, X: Table) -> Table:
         """The table that the core trains on."""
         if callable(self.kernel):
-            self._callable_on = self.kernel, X
-            rows = self._apply_callable(X)
+            self._callable_kernel = {"function": self.kernel, "rows": X}
+            rows = _kernel_matrix(self._callable_kernel, X)
             self.shape_fit_ = getattr(X, "shape", rows.shape[:1])
             return rows
-        self._callable_on = None
+        self._callable_kernel = None
         rows = self._check_rows(X, self.kernel, reset=True)
         self.shape_fit_ = rows.shape
         return rows
 
-    def _settle_kernel(self, rows: Table, weights: Array | None) -> None:
+    def _resolve_kernel(self, rows: Table, weights: Array | None) -> None:
         """Sets the kernel as the core takes it, from the training rows and their sample weights."""
         if callable(self.kernel):
-            self._kernel = ("precomputed", 0.0, 0.0, 0)
+            self._kernel = {"name": "precomputed", "gamma": 0.0, "coef0": 0.0, "degree": 0}
             return
         if self.kernel in ("linear", "precomputed"):
             self._gamma = 0.0
         elif self.gamma == "scale":
             self._gamma = _core.svm.scaled_gamma(_input.to_core(rows), weights, runner())
+        elif self.gamma == "auto":
+            self._gamma = 1 / rows.shape[1]
         else:
-            self._gamma = 1 / rows.shape[1] if self.gamma == "auto" else float(self.gamma)
-        self._kernel = (self.kernel, self._gamma, float(self.coef0), int(self.degree))
+            self._gamma = float(self.gamma)
+        self._kernel = {
+            "name": self.kernel,
+            "gamma": self._gamma,
+            "coef0": float(self.coef0),
+            "degree": int(self.degree),
+        }
 
     def _check_rows(self, X: Table, kernel: str, *, reset: bool) -> Table:
         if kernel == "precomputed" and sparse.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
         return _table.samples(self, X, reset=reset)
 
-    def _apply_callable(self, X: Table) -> Array:
-        kernel, training = self._callable_on
-        values = contiguous(kernel(X, training), np.float64)
-        shape = tuple(x.shape[0] if hasattr(x, "shape") else len(x) for x in (X, training))
-        if values.shape != shape:
-            raise ValueError(f"The kernel returned shape {values.shape}, and not {shape}.")
-        return values
+    def _core_params(self) -> SvmParams:
+        return {
+            "kernel": self._kernel,
+            "c": self.C,
+            "tol": self.tol,
+            "shrinking": bool(self.shrinking),
+            "cache_bytes": int(min(float(self.cache_size) * 2**20, 2**62)),
+            "max_iter": None if self.max_iter == -1 else self.max_iter,
+        }
 
-    def _params(self) -> tuple[Any, ...]:
-        cache_bytes = int(min(float(self.cache_size) * 2**20, 2**62))
-        max_iter = None if self.max_iter == -1 else self.max_iter
-        return self._kernel, self.C, self.tol, bool(self.shrinking), cache_bytes, max_iter
-
-    def _adopt(self, fitted: dict[str, Any], rows: Table) -> None:
+    def _adopt(self, fitted: SvmModel, rows: Table) -> None:
         """Sets the fitted attributes from what the core returned."""
         self.support_ = fitted["support"]
-        self.support_vectors_ = _input.from_core(fitted["vectors"], rows)
+        self.support_vectors_ = _input.from_core(fitted["support_vectors"], rows)
         self.n_support_ = np.array(fitted["n_support"], dtype=np.int32)
         self.dual_coef_ = fitted["dual_coef"] * self._sign()
         if sparse.issparse(rows):
@@ -160,24 +169,41 @@ class KernelMachine(Estimator):
                 "StandardScaler or MinMaxScaler."
             )
 
-    def _expansion(self) -> tuple[Any, ...]:
-        beta, sign = contiguous(self.dual_coef_, np.float64), self._sign()
-        return (
-            self._kernel,
-            contiguous(self.support_, np.int32).view(np.uint32),
-            _input.to_core(self.support_vectors_),
-            self.n_support_.tolist(),
-            beta if sign > 0 else -beta,
-            None if self._coef is None else _input.to_core(self._coef * sign),
-            contiguous(self.intercept_, np.float64) * sign,
-        )
+    def _model_view(self) -> SvmModelView:
+        """The fitted attributes as the core takes them."""
+        dual_coef = contiguous(self.dual_coef_, np.float64)
+        sign = self._sign()
+        return {
+            "kernel": self._kernel,
+            "support": contiguous(self.support_, np.int32).view(np.uint32),
+            "support_vectors": _input.to_core(self.support_vectors_),
+            "n_support": self.n_support_.tolist(),
+            "dual_coef": dual_coef if sign > 0 else -dual_coef,
+            "coef": None if self._coef is None else _input.to_core(self._coef * sign),
+            "intercept": contiguous(self.intercept_, np.float64) * sign,
+        }
 
     def _queries(self, X: Table) -> CoreTable:
+        """The table that the core predicts from."""
         self._check_fitted("support_")
-        if self._callable_on is not None:
-            return self._apply_callable(X)
-        return _input.to_core(self._check_rows(X, self._kernel[0], reset=False))
+        if self._callable_kernel is not None:
+            return _kernel_matrix(self._callable_kernel, X)
+        return _input.to_core(self._check_rows(X, self._kernel["name"], reset=False))
 
-    def _evaluate(self, X: Table, output: str, sigmoids: Any = ()) -> Array:
+    def _decision_values(self, X: Table) -> Array:
+        """A column for each machine, with the core's sign."""
         queries = self._queries(X)
-        return _core.svm.svm_evaluate(self._expansion(), queries, output, sigmoids, runner())
+        return _core.svm.decision_values(self._model_view(), queries, runner())
+
+
+def _kernel_matrix(kernel: _CallableKernel, X: Table) -> Array:
+    """The values of a callable kernel between the rows of X and the training rows."""
+    values = contiguous(kernel["function"](X, kernel["rows"]), np.float64)
+    shape = (_n_rows(X), _n_rows(kernel["rows"]))
+    if values.shape != shape:
+        raise ValueError(f"The kernel returned shape {values.shape}, and not {shape}.")
+    return values
+
+
+def _n_rows(X: Table) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)

@@ -1,21 +1,18 @@
 //! Bindings for least squares.
 
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
-use crate::linear::SufficientStatistics;
 use crate::linear::least_squares::{self, Model, Params, Solver};
-use crate::python::convert::{
-    Array, NumpyData, NumpyMatrix, NumpyVector, fields, matrix, optional_values,
-};
+use crate::python::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values};
 use crate::python::error::unknown_option;
 use crate::python::runner::Runner;
-use crate::{Context, memory};
+use crate::python::statistics::SufficientStatistics;
+use crate::{Context, Matrix, memory};
 
-/// [`Params`] as a dict, with the solver by name.
+/// [`Params`] with the solver by name.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub(super) struct LeastSquaresSettings {
+pub(super) struct LeastSquaresParams {
     alphas: Vec<f64>,
     fit_intercept: bool,
     positive: bool,
@@ -26,7 +23,7 @@ pub(super) struct LeastSquaresSettings {
     max_iter: usize,
 }
 
-impl LeastSquaresSettings {
+impl LeastSquaresParams {
     fn into_params(self) -> PyResult<Params> {
         let solver = match self.solver.as_str() {
             "auto" => Solver::Auto,
@@ -47,63 +44,75 @@ impl LeastSquaresSettings {
     }
 }
 
-impl<'py> IntoPyObject<'py> for Model {
-    type Target = PyDict;
-    type Output = Bound<'py, PyDict>;
-    type Error = PyErr;
+/// A [`Model`] on its way to Python.
+#[derive(IntoPyObject)]
+pub(super) struct LeastSquaresModel {
+    coef: Matrix<f64>,
+    intercept: Array<f64>,
+    suits_float32: bool,
+    rank: Option<usize>,
+    singular_values: Option<Array<f64>>,
+    n_iter: usize,
+    converged: bool,
+    loss_curve: Vec<f64>,
+    statistics: Option<SufficientStatistics>,
+}
 
-    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
-        fields!(py,
-            coef: self.coefficients,
-            intercept: Array(self.intercepts),
-            suits_float32: self.suits_f32,
-            rank: self.rank,
-            singular: self.singular_values.map(Array),
-            n_iter: self.n_iter,
-            converged: self.converged,
-            loss_curve: self.loss_curve,
-            scatter: self.statistics,
-        )
+impl From<Model> for LeastSquaresModel {
+    fn from(model: Model) -> Self {
+        Self {
+            coef: model.coefficients,
+            intercept: Array(model.intercepts),
+            suits_float32: model.suits_f32,
+            rank: model.rank,
+            singular_values: model.singular_values.map(Array),
+            n_iter: model.n_iter,
+            converged: model.converged,
+            loss_curve: model.loss_curve,
+            statistics: model.statistics.map(SufficientStatistics::from),
+        }
     }
 }
 
 /// Fits each column of `y`.
 #[pyfunction]
-pub(super) fn least_squares_fit(
+pub(super) fn fit_least_squares(
     py: Python,
     x: NumpyData,
     y: NumpyMatrix<f64>,
     weights: Option<NumpyVector<f64>>,
-    settings: LeastSquaresSettings,
+    params: LeastSquaresParams,
     runner: Runner,
-) -> PyResult<Model> {
+) -> PyResult<LeastSquaresModel> {
     let x = x.data()?;
     let y = matrix(&y)?;
     let weights = optional_values(&weights)?;
-    let params = settings.into_params()?;
-    runner.run(py, |ctx| least_squares::fit(x, y, weights, &params, ctx))
-}
-
-/// The singular values of the X that some statistics summarise.
-#[pyfunction]
-pub(super) fn least_squares_singular(
-    py: Python,
-    scatter: SufficientStatistics,
-    is_centred: bool,
-) -> PyResult<Array<f64>> {
-    let serial = Context::with_threads(1);
-    let find = || least_squares::singular_values(scatter, is_centred, serial);
-    Ok(Array(py.detach(|| memory::catch(find))?))
+    let params = params.into_params()?;
+    runner.run(py, |ctx| least_squares::fit(x, y, weights, &params, ctx)).map(Into::into)
 }
 
 /// Fits the rows that some statistics summarise.
 #[pyfunction]
-pub(super) fn least_squares_solve(
+pub(super) fn fit_least_squares_to_statistics(
     py: Python,
-    scatter: SufficientStatistics,
-    settings: LeastSquaresSettings,
+    statistics: SufficientStatistics,
+    params: LeastSquaresParams,
     runner: Runner,
-) -> PyResult<Model> {
-    let params = settings.into_params()?;
-    runner.run(py, |ctx| least_squares::fit_statistics(scatter, &params, ctx))
+) -> PyResult<LeastSquaresModel> {
+    let statistics = statistics.checked()?;
+    let params = params.into_params()?;
+    runner.run(py, |ctx| least_squares::fit_statistics(statistics, &params, ctx)).map(Into::into)
+}
+
+/// The singular values of the X that some statistics summarise, centred first if `is_centred`.
+#[pyfunction]
+pub(super) fn singular_values(
+    py: Python,
+    statistics: SufficientStatistics,
+    is_centred: bool,
+) -> PyResult<Array<f64>> {
+    let statistics = statistics.checked()?;
+    let serial = Context::with_threads(1);
+    let compute = || least_squares::singular_values(statistics, is_centred, serial);
+    Ok(Array(py.detach(|| memory::catch(compute))?))
 }

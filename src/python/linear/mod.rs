@@ -3,6 +3,7 @@
 mod inference;
 mod least_squares;
 mod logistic;
+mod partitions;
 mod scores;
 mod statistics;
 
@@ -11,11 +12,15 @@ pub(super) mod module {
     #[pymodule_export]
     use super::inference::{least_squares_summary, logistic_summary};
     #[pymodule_export]
-    use super::least_squares::{least_squares_fit, least_squares_singular, least_squares_solve};
+    use super::least_squares::{
+        fit_least_squares, fit_least_squares_to_statistics, singular_values,
+    };
     #[pymodule_export]
-    use super::logistic::{logistic_answer, logistic_fit, logistic_fit_parts, logistic_survey};
+    use super::logistic::fit_logistic;
     #[pymodule_export]
-    use super::scores::{linear_probabilities, linear_scores, linear_winners};
+    use super::partitions::{answer_query, fit_logistic_to_partitions, survey_partition};
     #[pymodule_export]
-    use super::statistics::{scatter_merge, scatter_of, scatter_of_collinear};
+    use super::scores::{compute_scores, log_probabilities, predict_classes, probabilities};
+    #[pymodule_export]
+    use super::statistics::{assume_collinear, compute_statistics, merge_statistics};
 }

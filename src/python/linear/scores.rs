@@ -12,7 +12,7 @@ const FEW_SCORES: usize = 1000;
 
 /// X times the transpose of `coef`, plus `intercept`.
 #[pyfunction]
-pub(super) fn linear_scores(
+pub(super) fn compute_scores(
     py: Python,
     x: NumpyData,
     coef: NumpyMatrix<f64>,
@@ -27,7 +27,7 @@ pub(super) fn linear_scores(
 
 /// The index of the predicted class of each row.
 #[pyfunction]
-pub(super) fn linear_winners(
+pub(super) fn predict_classes(
     py: Python,
     x: NumpyData,
     coef: NumpyMatrix<f64>,
@@ -40,16 +40,40 @@ pub(super) fn linear_winners(
     runner.run(py, |ctx| linear::predict_classes(x, coef, intercept, ctx)).map(Array)
 }
 
-/// The class probabilities that some `scores` give, or their logarithms.
+/// The class probabilities that each row of `scores` gives. One column stands for two classes.
 #[pyfunction]
-pub(super) fn linear_probabilities(
+pub(super) fn probabilities(
     py: Python,
     scores: NumpyMatrix<f64>,
-    logarithms: bool,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let scores = matrix(&scores)?;
+    run_softmax(py, &scores, Scale::Linear, runner)
+}
+
+/// The logarithms of the [`probabilities`], which stay finite where those round to zero.
+#[pyfunction]
+pub(super) fn log_probabilities(
+    py: Python,
+    scores: NumpyMatrix<f64>,
+    runner: Runner,
+) -> PyResult<Matrix<f64>> {
+    run_softmax(py, &scores, Scale::Logarithmic, runner)
+}
+
+#[derive(PartialEq)]
+enum Scale {
+    Linear,
+    Logarithmic,
+}
+
+fn run_softmax(
+    py: Python,
+    scores: &NumpyMatrix<f64>,
+    scale: Scale,
+    runner: Runner,
+) -> PyResult<Matrix<f64>> {
+    let scores = matrix(scores)?;
     runner.run_unless_brief(py, scores.values().len() < FEW_SCORES, |ctx| {
-        softmax::probabilities(scores, logarithms, ctx)
+        softmax::probabilities(scores, scale == Scale::Logarithmic, ctx)
     })
 }

@@ -1,74 +1,15 @@
-//! Bindings for the sufficient statistics of least squares and PCA.
-//!
-//! Python holds them as the tuple `(n_samples, total_weight, n_features, input_epsilon, origin,
-//! mean_offset, scatter, gram_errors)`.
+//! Bindings that compute and merge the sufficient statistics of least squares and PCA.
 
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 
-use crate::linear::SufficientStatistics;
-use crate::python::convert::{
-    Array, NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values, owned_matrix, values,
-};
+use crate::python::convert::{NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values};
 use crate::python::runner::Runner;
-use crate::{Context, memory};
-
-type StatisticsTuple<'py> = (
-    usize,
-    f64,
-    usize,
-    f64,
-    NumpyVector<'py, f64>,
-    NumpyVector<'py, f64>,
-    NumpyMatrix<'py, f64>,
-    Option<NumpyVector<'py, f64>>,
-);
-
-/// The tuple may come from a model file, so it is checked.
-impl<'py> FromPyObject<'_, 'py> for SufficientStatistics {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let tuple: StatisticsTuple = object.extract()?;
-        let (n_samples, total, n_features, input_epsilon, origin, offset, scatter, errors) = tuple;
-        let statistics = Self {
-            n_samples,
-            total_weight: total,
-            n_features,
-            input_epsilon,
-            origin: memory::copy(values(&origin)?)?,
-            mean_offset: memory::copy(values(&offset)?)?,
-            scatter: owned_matrix(&scatter)?,
-            gram_errors: optional_values(&errors)?.map(<[f64]>::to_vec),
-        };
-        statistics.check()?;
-        Ok(statistics)
-    }
-}
-
-impl<'py> IntoPyObject<'py> for SufficientStatistics {
-    type Target = PyTuple;
-    type Output = Bound<'py, PyTuple>;
-    type Error = PyErr;
-
-    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
-        let tuple = (
-            self.n_samples,
-            self.total_weight,
-            self.n_features,
-            self.input_epsilon,
-            Array(self.origin),
-            Array(self.mean_offset),
-            self.scatter,
-            self.gram_errors.map(Array),
-        );
-        tuple.into_pyobject(py)
-    }
-}
+use crate::python::statistics::SufficientStatistics;
+use crate::{Context, linear, memory};
 
 /// The statistics of one batch of rows.
 #[pyfunction]
-pub(super) fn scatter_of(
+pub(super) fn compute_statistics(
     py: Python,
     x: NumpyData,
     y: Option<NumpyMatrix<f64>>,
@@ -78,25 +19,31 @@ pub(super) fn scatter_of(
     let x = x.data()?;
     let y = y.as_ref().map(matrix).transpose()?;
     let weights = optional_values(&weights)?;
-    runner.run(py, |ctx| SufficientStatistics::from_data(x, y, weights, ctx))
+    runner
+        .run(py, |ctx| linear::SufficientStatistics::from_data(x, y, weights, ctx))
+        .map(Into::into)
 }
 
 /// The statistics of two batches together.
 #[pyfunction]
-pub(super) fn scatter_merge(
+pub(super) fn merge_statistics(
     py: Python,
     first: SufficientStatistics,
     second: SufficientStatistics,
 ) -> PyResult<SufficientStatistics> {
-    Ok(py.detach(|| memory::catch(|| first.merge(second, Context::with_threads(1))))?)
+    let first = first.checked()?;
+    let second = second.checked()?;
+    let merge = || first.merge(second, Context::with_threads(1));
+    Ok(py.detach(|| memory::catch(merge))?.into())
 }
 
 /// Converts the Gram matrix of collinear features, as format 1 of a model file stores it, to an R
 /// factor.
 #[pyfunction]
-pub(super) fn scatter_of_collinear(
+pub(super) fn assume_collinear(
     py: Python,
-    gram: SufficientStatistics,
+    statistics: SufficientStatistics,
 ) -> PyResult<SufficientStatistics> {
-    Ok(py.detach(|| memory::catch(|| gram.assume_collinear()))?)
+    let statistics = statistics.checked()?;
+    Ok(py.detach(|| memory::catch(|| statistics.assume_collinear()))?.into())
 }

@@ -1,4 +1,4 @@
-//! Bindings for support vector machines.
+//! Bindings for support vector machines with a kernel.
 
 use pyo3::prelude::*;
 
@@ -7,93 +7,133 @@ use crate::python::convert::{
 };
 use crate::python::error::unknown_option;
 use crate::python::runner::Runner;
-use crate::svm::svc::Calibration;
 use crate::svm::{self, Kernel, Model, ModelView, Params, Sigmoid, svc, svr};
 use crate::{Matrix, OwnedData};
 
-/// `(name, gamma, coef0, degree)`.
-impl FromPyObject<'_, '_> for Kernel {
-    type Error = PyErr;
+/// A [`Kernel`] by name. It has every parameter, whether or not that kernel uses it.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct KernelSpec {
+    name: String,
+    gamma: f64,
+    coef0: f64,
+    degree: u32,
+}
 
-    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
-        let (name, gamma, coef0, degree): (String, f64, f64, u32) = object.extract()?;
-        Ok(match name.as_str() {
-            "linear" => Self::Linear,
-            "poly" => Self::Polynomial { gamma, coef0, degree },
-            "rbf" => Self::Gaussian { gamma },
-            "sigmoid" => Self::Sigmoid { gamma, coef0 },
-            "precomputed" => Self::Precomputed,
-            _ => Err(unknown_option("kernel", &name))?,
+impl KernelSpec {
+    fn kernel(&self) -> PyResult<Kernel> {
+        let Self { gamma, coef0, degree, .. } = *self;
+        Ok(match self.name.as_str() {
+            "linear" => Kernel::Linear,
+            "poly" => Kernel::Polynomial { gamma, coef0, degree },
+            "rbf" => Kernel::Gaussian { gamma },
+            "sigmoid" => Kernel::Sigmoid { gamma, coef0 },
+            "precomputed" => Kernel::Precomputed,
+            other => Err(unknown_option("kernel", other))?,
         })
     }
 }
 
-/// `(kernel, C, tol, shrinking, cache_bytes, max_iter)`.
-impl FromPyObject<'_, '_> for Params {
-    type Error = PyErr;
+/// [`Params`] with the kernel by name.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(super) struct SvmParams {
+    kernel: KernelSpec,
+    c: f64,
+    tol: f64,
+    shrinking: bool,
+    cache_bytes: usize,
+    max_iter: Option<u64>,
+}
 
-    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
-        let (kernel, c, tol, shrinking, cache_bytes, max_iter) = object.extract()?;
-        Ok(Self { kernel, c, tol, shrinking, cache_bytes, max_iter })
+impl SvmParams {
+    fn into_params(self) -> PyResult<Params> {
+        let Self { kernel, c, tol, shrinking, cache_bytes, max_iter } = self;
+        Ok(Params { kernel: kernel.kernel()?, c, tol, shrinking, cache_bytes, max_iter })
     }
 }
 
+/// An [`svc::Calibration`] whose array is NumPy's.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(super) struct Calibration<'py> {
+    seed: u64,
+    frequencies: Option<NumpyVector<'py, f64>>,
+}
+
+impl Calibration<'_> {
+    fn view(&self) -> PyResult<svc::Calibration<'_>> {
+        Ok(svc::Calibration { seed: self.seed, frequencies: optional_values(&self.frequencies)? })
+    }
+}
+
+/// Platt's [`Sigmoid`] for one pair of classes.
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+pub(super) struct PlattSigmoid {
+    a: f64,
+    b: f64,
+}
+
+/// A [`Model`] on its way to Python.
 #[derive(IntoPyObject)]
-pub(super) struct Fitted {
+pub(super) struct SvmModel {
     support: Array<i32>,
-    vectors: OwnedData,
+    support_vectors: OwnedData,
     n_support: Vec<usize>,
     dual_coef: Matrix<f64>,
     coef: Option<OwnedData>,
     intercept: Array<f64>,
-    sigmoids: Vec<(f64, f64)>,
+    /// Empty unless the model is a calibrated classifier.
+    sigmoids: Vec<PlattSigmoid>,
     n_iter: Array<u64>,
     converged: bool,
 }
 
-impl Fitted {
+impl SvmModel {
     fn new(model: Model, sigmoids: &[Sigmoid]) -> Self {
         Self {
             support: into_int32(model.support),
-            vectors: model.support_vectors,
+            support_vectors: model.support_vectors,
             n_support: model.n_support,
             dual_coef: model.dual_coef,
             coef: model.coef,
             intercept: Array(model.intercepts),
-            sigmoids: sigmoids.iter().map(|sigmoid| (sigmoid.a, sigmoid.b)).collect(),
+            sigmoids: sigmoids.iter().map(|&Sigmoid { a, b }| PlattSigmoid { a, b }).collect(),
             n_iter: Array(model.n_iter),
             converged: model.converged,
         }
     }
 }
 
-/// `(kernel, support, vectors, n_support, dual_coef, coef, intercept)`.
+/// A [`ModelView`] whose arrays are NumPy's.
 #[derive(FromPyObject)]
-pub(super) struct Parts<'py>(
-    Kernel,
-    NumpyVector<'py, u32>,
-    NumpyData<'py>,
-    Vec<usize>,
-    NumpyMatrix<'py, f64>,
-    Option<NumpyData<'py>>,
-    NumpyVector<'py, f64>,
-);
+#[pyo3(from_item_all)]
+pub(super) struct SvmModelView<'py> {
+    kernel: KernelSpec,
+    support: NumpyVector<'py, u32>,
+    support_vectors: NumpyData<'py>,
+    n_support: Vec<usize>,
+    dual_coef: NumpyMatrix<'py, f64>,
+    coef: Option<NumpyData<'py>>,
+    intercept: NumpyVector<'py, f64>,
+}
 
-impl Parts<'_> {
+impl SvmModelView<'_> {
     fn view(&self) -> PyResult<ModelView<'_>> {
-        let Self(kernel, support, vectors, n_support, dual_coef, coef, intercepts) = self;
         Ok(ModelView {
-            kernel: *kernel,
-            support: values(support)?,
-            support_vectors: vectors.data()?,
-            n_support,
-            dual_coef: matrix(dual_coef)?,
-            coef: coef.as_ref().map(NumpyData::data).transpose()?,
-            intercepts: values(intercepts)?,
+            kernel: self.kernel.kernel()?,
+            support: values(&self.support)?,
+            support_vectors: self.support_vectors.data()?,
+            n_support: &self.n_support,
+            dual_coef: matrix(&self.dual_coef)?,
+            coef: self.coef.as_ref().map(NumpyData::data).transpose()?,
+            intercepts: values(&self.intercept)?,
         })
     }
 }
 
+/// The value that `gamma="scale"` stands for.
 #[pyfunction]
 pub(super) fn scaled_gamma(
     py: Python,
@@ -106,76 +146,96 @@ pub(super) fn scaled_gamma(
     runner.run(py, |ctx| svm::scaled_gamma(x, weights, ctx))
 }
 
-/// `calibration` is `(seed, frequencies)`.
+/// Fits a machine for each pair of classes, and with a `calibration`, a sigmoid for each too.
 #[pyfunction]
-pub(super) fn svc_fit(
+pub(super) fn fit_svc(
     py: Python,
     x: NumpyData,
     labels: NumpyVector<u32>,
     weights: Option<NumpyVector<f64>>,
-    params: Params,
-    calibration: Option<(u64, Option<NumpyVector<f64>>)>,
+    params: SvmParams,
+    calibration: Option<Calibration>,
     runner: Runner,
-) -> PyResult<Fitted> {
+) -> PyResult<SvmModel> {
     let x = x.data()?;
     let labels = values(&labels)?;
     let weights = optional_values(&weights)?;
-    let calibration = match &calibration {
-        Some((seed, frequencies)) => {
-            Some(Calibration { seed: *seed, frequencies: optional_values(frequencies)? })
-        }
-        None => None,
-    };
+    let params = params.into_params()?;
+    let calibration = calibration.as_ref().map(Calibration::view).transpose()?;
     let classifier =
         runner.run(py, |ctx| svc::fit(x, labels, weights, &params, calibration, ctx))?;
-    Ok(Fitted::new(classifier.model, &classifier.sigmoids))
+    Ok(SvmModel::new(classifier.model, &classifier.sigmoids))
 }
 
+/// Fits a machine under the epsilon-insensitive loss.
 #[pyfunction]
-pub(super) fn svr_fit(
+pub(super) fn fit_svr(
     py: Python,
     x: NumpyData,
     y: NumpyVector<f64>,
     weights: Option<NumpyVector<f64>>,
-    params: Params,
+    params: SvmParams,
     epsilon: f64,
     runner: Runner,
-) -> PyResult<Fitted> {
+) -> PyResult<SvmModel> {
     let x = x.data()?;
     let y = values(&y)?;
     let weights = optional_values(&weights)?;
+    let params = params.into_params()?;
     let regressor = runner.run(py, |ctx| svr::fit(x, y, weights, &params, epsilon, ctx))?;
-    Ok(Fitted::new(regressor.model, &[]))
+    Ok(SvmModel::new(regressor.model, &[]))
 }
 
+/// The index of the class that wins the most votes for each row.
 #[pyfunction]
-pub(super) fn svm_predict(
+pub(super) fn predict_classes(
     py: Python,
-    machine: Parts,
+    model: SvmModelView,
     x: NumpyData,
     runner: Runner,
 ) -> PyResult<Array<u32>> {
-    let model = machine.view()?;
+    let model = model.view()?;
     let x = x.data()?;
     runner.run(py, |ctx| model.predict_class(x, ctx)).map(Array)
 }
 
+/// The value of each machine for each row.
 #[pyfunction]
-pub(super) fn svm_evaluate(
+pub(super) fn decision_values(
     py: Python,
-    machine: Parts,
+    model: SvmModelView,
     x: NumpyData,
-    output: &str,
-    sigmoids: Vec<(f64, f64)>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let model = machine.view()?;
+    let model = model.view()?;
     let x = x.data()?;
-    let sigmoids: Vec<Sigmoid> = sigmoids.into_iter().map(|(a, b)| Sigmoid { a, b }).collect();
-    match output {
-        "decisions" => runner.run(py, |ctx| model.decision_values(x, ctx)),
-        "scores" => runner.run(py, |ctx| model.class_scores(x, ctx)),
-        "probabilities" => runner.run(py, |ctx| model.probabilities(x, &sigmoids, ctx)),
-        _ => Err(unknown_option("output", output))?,
-    }
+    runner.run(py, |ctx| model.decision_values(x, ctx))
+}
+
+/// The score of each class against the rest for each row: its votes, and a term that breaks ties.
+#[pyfunction]
+pub(super) fn class_scores(
+    py: Python,
+    model: SvmModelView,
+    x: NumpyData,
+    runner: Runner,
+) -> PyResult<Matrix<f64>> {
+    let model = model.view()?;
+    let x = x.data()?;
+    runner.run(py, |ctx| model.class_scores(x, ctx))
+}
+
+/// The probability of each class for each row.
+#[pyfunction]
+pub(super) fn probabilities(
+    py: Python,
+    model: SvmModelView,
+    x: NumpyData,
+    sigmoids: Vec<PlattSigmoid>,
+    runner: Runner,
+) -> PyResult<Matrix<f64>> {
+    let model = model.view()?;
+    let x = x.data()?;
+    let sigmoids: Vec<_> = sigmoids.iter().map(|&PlattSigmoid { a, b }| Sigmoid { a, b }).collect();
+    runner.run(py, |ctx| model.probabilities(x, &sigmoids, ctx))
 }

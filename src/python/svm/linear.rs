@@ -8,9 +8,10 @@ use crate::python::error::unknown_option;
 use crate::python::runner::Runner;
 use crate::svm::linear::{self, Objective};
 
+/// [`linear::Params`] with the objective by name.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub(super) struct LinearSvcSettings {
+pub(super) struct LinearSvcParams {
     objective: String,
     c: f64,
     class_weights: Option<Vec<f64>>,
@@ -20,22 +21,31 @@ pub(super) struct LinearSvcSettings {
     seed: u64,
 }
 
-/// Returns `(coef, intercept, n_iter, converged)`.
+/// A [`linear::Model`] on its way to Python.
+#[derive(IntoPyObject)]
+pub(super) struct LinearSvcModel {
+    coef: Matrix<f64>,
+    intercept: Array<f64>,
+    n_iter: usize,
+    converged: bool,
+}
+
+/// Fits the `labels`, which are the indices of classes.
 #[pyfunction]
-pub(super) fn linear_svc_fit(
+pub(super) fn fit_linear_svc(
     py: Python,
     x: NumpyData,
     labels: NumpyVector<u32>,
     weights: Option<NumpyVector<f64>>,
-    settings: LinearSvcSettings,
+    params: LinearSvcParams,
     runner: Runner,
-) -> PyResult<(Matrix<f64>, Array<f64>, usize, bool)> {
-    let LinearSvcSettings { objective, c, class_weights, intercept_scaling, tol, max_iter, seed } =
-        settings;
+) -> PyResult<LinearSvcModel> {
+    let LinearSvcParams { objective, c, class_weights, intercept_scaling, tol, max_iter, seed } =
+        params;
     let objective = match objective.as_str() {
-        "l2 squared_hinge" => Objective::SquaredHinge,
-        "l2 hinge" => Objective::Hinge,
-        "l1 squared_hinge" => Objective::L1SquaredHinge,
+        "squared_hinge" => Objective::SquaredHinge,
+        "hinge" => Objective::Hinge,
+        "l1_squared_hinge" => Objective::L1SquaredHinge,
         "crammer_singer" => Objective::CrammerSinger,
         other => Err(unknown_option("objective", other))?,
     };
@@ -46,5 +56,10 @@ pub(super) fn linear_svc_fit(
     let labels = values(&labels)?;
     let weights = optional_values(&weights)?;
     let model = runner.run(py, |ctx| linear::fit(x, labels, weights, &params, ctx))?;
-    Ok((model.weights, Array(model.intercepts), model.n_iter, model.converged))
+    Ok(LinearSvcModel {
+        coef: model.weights,
+        intercept: Array(model.intercepts),
+        n_iter: model.n_iter,
+        converged: model.converged,
+    })
 }

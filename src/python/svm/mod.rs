@@ -6,7 +6,10 @@ mod linear;
 #[pyo3::pymodule(submodule, name = "svm")]
 pub(super) mod module {
     #[pymodule_export]
-    use super::kernel::{scaled_gamma, svc_fit, svm_evaluate, svm_predict, svr_fit};
+    use super::kernel::{
+        class_scores, decision_values, fit_svc, fit_svr, predict_classes, probabilities,
+        scaled_gamma,
+    };
     #[pymodule_export]
-    use super::linear::linear_svc_fit;
+    use super::linear::fit_linear_svc;
 }

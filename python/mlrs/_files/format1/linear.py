@@ -8,32 +8,33 @@ from mlrs import _core
 from mlrs._estimator.state import State
 from mlrs._files.format1.common import Named, Upgrade, named, take
 
-_SCATTER = (
+#: The names for the items of the tuple in which format 1 holds sufficient statistics.
+_STATISTICS_FIELDS = (
     "n_samples",
     "total_weight",
     "n_features",
-    "epsilon",
+    "input_epsilon",
     "origin",
     "mean_offset",
-    "matrix",
-    "diagonal_error",
+    "scatter",
+    "gram_errors",
 )
 
 
-def _scatter(old: Named, state: State) -> None:
+def _statistics(old: Named, state: State) -> None:
     if "_scatter" not in old:
         return
-    scatter = old.pop("_scatter")
+    statistics = named(old.pop("_scatter"), *_STATISTICS_FIELDS)
     # Format 1 keeps the Gram matrix of collinear columns, whose rank later batches would lose.
-    if scatter is not None and state.get("rank", math.inf) < state["n_features"]:
-        scatter = _core.linear.scatter_of_collinear(scatter)
-    state["statistics"] = named(scatter, *_SCATTER)
+    if statistics is not None and state.get("rank", math.inf) < state["n_features"]:
+        statistics = _core.linear.assume_collinear(statistics)
+    state["statistics"] = statistics
 
 
 def _least_squares(old: Named, state: State, params: Named) -> None:
     state |= take(old, "coef", "intercept", "n_iter", "solver", "rank", "loss_curve")
     state |= take(old, singular_values="singular_", is_centred="_is_centred")
-    _scatter(old, state)
+    _statistics(old, state)
 
 
 def _logistic(old: Named, state: State, params: Named) -> None:
@@ -43,7 +44,7 @@ def _logistic(old: Named, state: State, params: Named) -> None:
 def _pca(old: Named, state: State, params: Named) -> None:
     state |= take(old, "components", "mean", "singular_values", "n_samples", variance="var_")
     state |= take(old, "explained_variance", "explained_variance_ratio", "noise_variance")
-    _scatter(old, state)
+    _statistics(old, state)
 
 
 UPGRADES: dict[str, Upgrade] = {
