@@ -1,4 +1,4 @@
-"""PCA by every route, against a plain SVD."""
+"""PCA by every method, against a plain SVD."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from scipy import sparse, stats
 from sklearn import decomposition
 
 
-def naive(X, k):
+def pca_by_svd(X, k):
     X = X.astype(float)
     _, values, vectors = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
     vectors *= np.sign(vectors[np.arange(len(vectors)), abs(vectors).argmax(axis=1)])[:, None]
@@ -24,10 +24,11 @@ def rotated(rng, n, scales):
     ("n", "d", "k"), [(50, 7, 7), (7, 50, 6), (700, 300, 5), (300, 700, 5), (1700, 1690, 2)]
 )
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-def test_every_route_matches_the_svd(rng, n, d, k, container):
+def test_every_method_matches_the_svd(rng, n, d, k, container):
     X = (rng.random((n, d)) < 20 / d) * rng.normal(size=(n, d)) * np.arange(1, d + 1) ** -0.3
     X[:, 0] = X[:, 0] / 10 + 1e4
-    model, (variances, vectors) = PCA(k).fit(container(X)), naive(X, k)
+    model = PCA(k).fit(container(X))
+    (variances, vectors) = pca_by_svd(X, k)
     assert_allclose(model.explained_variance_, variances, rtol=1e-9)
     assert_allclose(model.explained_variance_ratio_, variances / X.var(axis=0, ddof=1).sum())
     assert_allclose(model.components_, vectors, atol=1e-6)
@@ -62,7 +63,7 @@ def test_an_offset_does_not_change_the_variances(rng, dtype, offset, container, 
     X = (rng.normal(size=(200, 2)) * [3, 1] + offset).astype(dtype)
     model = PCA(svd_solver=solver).fit(container(X))
     assert model.explained_variance_.dtype == model.transform(X).dtype == dtype
-    assert_allclose(model.explained_variance_, naive(X, 2)[0], rtol=1e-5)
+    assert_allclose(model.explained_variance_, pca_by_svd(X, 2)[0], rtol=1e-5)
     assert_allclose(model.transform(X).var(axis=0, ddof=1), model.explained_variance_, rtol=1e-5)
 
 
@@ -87,12 +88,13 @@ def test_a_direction_of_rounding_is_zeroed_with_a_warning(rng, dtype):
 @pytest.mark.parametrize("rank", [0, 1, 5, 29])
 @pytest.mark.parametrize("batches", [0, 3])
 def test_all_components_of_wide_data_are_orthonormal(rng, rank, batches):
-    X, model = rng.normal(size=(30, rank)) @ rng.normal(size=(rank, 90)) + 7, PCA()
+    X = rng.normal(size=(30, rank)) @ rng.normal(size=(rank, 90)) + 7
+    model = PCA()
     for batch in np.array_split(X, batches) if batches else []:
         model.partial_fit(batch)
     model = model if batches else model.fit(X)
     assert_allclose(model.components_ @ model.components_.T, np.eye(30), atol=1e-10)
-    assert_allclose(model.explained_variance_[:rank], naive(X, rank)[0], rtol=1e-9)
+    assert_allclose(model.explained_variance_[:rank], pca_by_svd(X, rank)[0], rtol=1e-9)
     assert not model.explained_variance_[rank:].any()
 
 
@@ -108,7 +110,8 @@ def test_raw_units_and_combinations_give_what_the_full_solver_does(rng, dtype, c
         "nearly a copy": X[:, 2:3] + 1e-6 * rng.normal(size=(800, 1)),
     }
     X = container(np.hstack([X, extras[extra]]).astype(dtype))
-    ours, theirs = PCA().fit(X), PCA(svd_solver="full").fit(X)
+    ours = PCA().fit(X)
+    theirs = PCA(svd_solver="full").fit(X)
     assert_allclose(ours.explained_variance_, theirs.explained_variance_, rtol=1e-6)
     kept = theirs.explained_variance_ > 0
     assert_allclose(ours.components_[kept], theirs.components_[kept], atol=1e-6)
@@ -118,10 +121,10 @@ def test_repeated_eigenvalues_are_all_found():
     # Twenty categories of one size, above many rarer ones.
     codes = np.concatenate([np.arange(20).repeat(50), np.arange(20, 620)])
     X = sparse.csr_array(np.eye(620)[codes])
-    assert_allclose(PCA(22).fit(X).explained_variance_, naive(X.toarray(), 22)[0], rtol=1e-9)
+    assert_allclose(PCA(22).fit(X).explained_variance_, pca_by_svd(X.toarray(), 22)[0], rtol=1e-9)
 
 
-def test_a_share_keeps_the_fewest_components_that_reach_it(rng):
+def test_a_variance_fraction_keeps_the_fewest_components_that_reach_it(rng):
     X = rotated(rng, 100, 0.6 ** np.arange(10))
 
     def error(k):
@@ -168,7 +171,7 @@ def test_errors_name_the_cause(rng):
 def test_a_timestamp_beside_sparse_columns_does_not_hide_them(rng):
     X = sparse.random_array((900, 560), density=0.02, rng=rng)
     X = sparse.hstack([X, 1.7e9 + 1e7 * rng.normal(size=(900, 1))], format="csr")
-    assert_allclose(PCA(3).fit(X).explained_variance_, naive(X.toarray(), 3)[0], rtol=1e-6)
+    assert_allclose(PCA(3).fit(X).explained_variance_, pca_by_svd(X.toarray(), 3)[0], rtol=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -1,4 +1,4 @@
-"""PCA through `to_sklearn`: the twin agrees, or the fit is refused."""
+"""PCA through `to_sklearn`: the converted model agrees, or the fit is refused."""
 
 import mlrs
 import numpy as np
@@ -27,7 +27,9 @@ def test_other_settings_agree(model, n_classes):
     [(mlrs.PCA(), 1e6, np.float32)],
     ids=lambda value: type(value).__name__,
 )
-def test_a_twin_that_loses_its_digits_far_from_the_origin_is_refused(model, offset, dtype, rng):
+def test_a_conversion_that_loses_its_digits_far_from_the_origin_is_refused(
+    model, offset, dtype, rng
+):
     assert_refused_far_from_the_origin(model, offset, dtype, rng)
 
 
@@ -42,5 +44,5 @@ def test_a_component_of_no_variance_is_still_whitened_to_zero(rng):
     X = rng.normal(size=(30, 2)) @ rng.normal(size=(2, 4))
     with pytest.warns(UserWarning, match="whitened to zero"):
         model = mlrs.PCA(whiten=True).fit(X)
-    twin = assert_twins(model, rng.normal(size=(5, 4)))
-    assert_allclose(twin.inverse_transform(twin.transform(X)), X, atol=1e-9)
+    converted = assert_twins(model, rng.normal(size=(5, 4)))
+    assert_allclose(converted.inverse_transform(converted.transform(X)), X, atol=1e-9)

@@ -18,7 +18,8 @@ SHAPES = {
 
 def centred(table):
     """The weighted, centred X and y of the rows that have weight, and their means."""
-    rows, weights = np.c_[table.X, table.y][table.kept], table.row_weights[table.kept]
+    rows = np.c_[table.X, table.y][table.kept]
+    weights = table.row_weights[table.kept]
     origin = np.median(rows, axis=0)
     offset = np.average(rows - origin, axis=0, weights=weights)
     rows = (rows - origin - offset) * np.sqrt(weights)[:, None]
@@ -30,26 +31,30 @@ def by_svd(table, model):
     A, b, means = centred(table)
     if not model.fit_intercept:
         total = np.sqrt(table.row_weights.sum())
-        A, b, means = np.r_[A, [total * means[:-1]]], np.r_[b, total * means[-1]], 0 * means
+        A = np.r_[A, [total * means[:-1]]]
+        b = np.r_[b, total * means[-1]]
+        means = 0 * means
     if alpha := getattr(model, "alpha", 0):
         A, b = np.r_[A, np.sqrt(alpha) * np.eye(A.shape[1])], np.r_[b, np.zeros(A.shape[1])]
-    lengths = np.linalg.norm(A, axis=0)
-    lengths[lengths == 0] = 1
-    scaled = (optimize.nnls if model.positive else np.linalg.lstsq)(A / lengths, b)[0]
-    return scaled / lengths, means[-1] - means[:-1] @ (scaled / lengths)
+    scales = np.linalg.norm(A, axis=0)
+    scales[scales == 0] = 1
+    scaled = (optimize.nnls if model.positive else np.linalg.lstsq)(A / scales, b)[0]
+    return scaled / scales, means[-1] - means[:-1] @ (scaled / scales)
 
 
-def misfit(table, model, coef, intercept):
+def root_objective(table, model, coef, intercept):
     """The root of the objective, and the rounding that it has from terms of x·β that cancel."""
-    X, y, roots = table.X[table.kept], table.y[table.kept], np.sqrt(table.row_weights[table.kept])
+    X = table.X[table.kept]
+    y = table.y[table.kept]
+    roots = np.sqrt(table.row_weights[table.kept])
     penalty = getattr(model, "alpha", 0) * coef @ coef
     rounding = np.finfo(float).eps * np.linalg.norm(roots * (abs(X) @ abs(coef)))
     return np.sqrt(np.sum((roots * (y - X @ coef - intercept)) ** 2) + penalty), rounding
 
 
 def assert_no_worse_than_an_svd(table, model):
-    found, own_rounding = misfit(table, model, model.coef_, model.intercept_)
-    best, rounding = misfit(table, model, *by_svd(table, model))
+    found, own_rounding = root_objective(table, model, model.coef_, model.intercept_)
+    best, rounding = root_objective(table, model, *by_svd(table, model))
     size = np.linalg.norm(table.y * np.sqrt(table.row_weights))
     # Each is measured with rounding, which is no excuse beyond what an offset of 1e9 brings.
     slack = 1e-7 * size + min(own_rounding, 1e-5 * size) + min(rounding, 0.1 * size)
@@ -87,8 +92,8 @@ def test_no_fit_is_worse_than_an_svd(shape, model):
 
 
 @pytest.mark.parametrize("alpha", [1e-8, 1])
-def test_a_ridge_does_not_lean_on_the_gap_between_huge_copies(alpha):
-    """A row of sentinels parts them by 1e-12, which is cheap to use and cannot be evaluated."""
+def test_ridge_ignores_the_rounding_between_huge_duplicate_columns(alpha):
+    """A row of sentinels separates them by 1e-12, which is cheap to use and cannot be evaluated."""
     table = hostile.draw(606, **SHAPES["tall"])
     assert table.traits == ("units", "duplicated_columns", "sentinels")
     assert_no_worse_than_an_svd(table, Ridge(alpha).fit(table.X, table.y))
@@ -105,9 +110,9 @@ def test_copies_share_a_coefficient_whatever_the_units_of_the_rest(shape):
             LinearRegression().fit(X, table.y),
             in_batches(LinearRegression(), table, seed),
         ):
-            shares = model.coef_[-5:]
-            expected = multiples * (shares @ multiples) / (multiples @ multiples)
-            assert_allclose(shares, expected, rtol=1e-6, atol=1e-9 * np.linalg.norm(model.coef_))
+            of_copies = model.coef_[-5:]
+            expected = multiples * (of_copies @ multiples) / (multiples @ multiples)
+            assert_allclose(of_copies, expected, rtol=1e-6, atol=1e-9 * np.linalg.norm(model.coef_))
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -128,12 +133,16 @@ def test_the_same_values_predict_alike_in_either_dtype(shape, model):
     for seed in range(15):
         table = hostile.draw(seed, among=among, **SHAPES[shape])
         X = table.X.astype("f4")
-        single, double = (clone(model).fit(A, table.y).predict(A) for A in (X, X.astype("f8")))
-        assert np.linalg.norm(single - double) <= 2e-5 * np.linalg.norm(double), table.traits
+        in_float32, in_float64 = (
+            clone(model).fit(A, table.y).predict(A) for A in (X, X.astype("f8"))
+        )
+        assert np.linalg.norm(in_float32 - in_float64) <= 2e-5 * np.linalg.norm(in_float64), (
+            table.traits
+        )
 
 
 @pytest.mark.parametrize("offset", [1e7, -16_000_000])
-def test_whole_numbers_that_float32_holds_are_data(offset):
+def test_large_integers_in_float32_are_not_taken_for_rounding(offset):
     steps = np.arange(48)
     X = np.c_[offset + steps, steps].astype("f4")
     model = LinearRegression().fit(X, 1.4 * steps)
@@ -145,7 +154,7 @@ def test_whole_numbers_that_float32_holds_are_data(offset):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_components_leave_no_more_than_an_svd_does(shape):
+def test_pca_reconstruction_error_is_no_worse_than_an_svd(shape):
     among = [name for name in hostile.TRAITS if name != "zero_weights"]
     for seed in range(21):
         table = hostile.draw(seed, among=among, **SHAPES[shape])

@@ -17,7 +17,7 @@ from tests.support.margins import assert_optimal, cases, kept
 
 @pytest.mark.parametrize("seed", hostile.seeds(8))
 @pytest.mark.parametrize(("n_classes", "l1_ratio"), [(2, 0), (2, 1), (3, 0), (3, 0.5)])
-def test_logistic_regression(seed, n_classes, l1_ratio):
+def test_logistic_regression_reaches_the_optimum(seed, n_classes, l1_ratio):
     for table, X in cases(seed):
         y = table.labels(n_classes)
         model = LogisticRegression(l1_ratio=l1_ratio).fit(X, y, table.weights)
@@ -51,7 +51,7 @@ def test_logistic_regression_with_no_penalty_on_polynomial_columns(rng):
 
 
 @pytest.mark.parametrize("sentinel", [999_999_999, -999_999_999])
-def test_gradient_descent_does_not_stop_at_a_far_row(rng, sentinel):
+def test_gradient_descent_does_not_stop_at_an_outlier(rng, sentinel):
     table = hostile.plain(rng, 40, 2)
     table.X[0, 0] = sentinel
     model = LogisticRegression(solver="gd", tol=1e-3, max_iter=10**5).fit(table.X, table.labels())
@@ -63,17 +63,18 @@ def test_the_warning_of_separation_agrees_with_a_linear_programme(seed):
     rng = np.random.default_rng(seed)
     X = (30 * rng.normal(size=(rng.integers(6, 30), rng.integers(1, 3)))).round()
     scores = X @ rng.normal(size=(X.shape[1], rng.integers(2, 6))) / 15
-    winners = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
-    winners[:2] = 0, 1
-    y = np.unique(winners, return_inverse=True)[1]
-    with warnings.catch_warnings(record=True) as told:
+    sampled = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    sampled[:2] = 0, 1
+    y = np.unique(sampled, return_inverse=True)[1]
+    with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         LogisticRegression(C=np.inf).fit(X, y)
-    assert ["separable" in str(w.message) for w in told] == [True] * oracles.is_separable(X, y)
+    assert ["separable" in str(w.message) for w in caught] == [True] * oracles.is_separable(X, y)
 
 
-def test_a_far_row_on_the_wrong_side_is_not_separation():
-    X, y = [[0], [1], [2], [3], [4], [5], [1e9]], [0, 0, 1, 0, 1, 1, 0]
+def test_an_outlier_on_the_wrong_side_is_not_separation():
+    X = [[0], [1], [2], [3], [4], [5], [1e9]]
+    y = [0, 0, 1, 0, 1, 1, 0]
     model = LogisticRegression(C=np.inf).fit(X, y)
     assert_allclose(model.predict_proba(X)[:, 1], [0.5] * 6 + [0], atol=1e-6)
     with pytest.warns(ConvergenceWarning, match="separable"):
@@ -81,7 +82,7 @@ def test_a_far_row_on_the_wrong_side_is_not_separation():
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
-def test_sentinels_that_one_class_never_has(rng, l1_ratio):
+def test_sentinels_absent_from_one_class_do_not_stop_the_solver(rng, l1_ratio):
     table = hostile.plain(rng, 60, 1)
     y = table.labels(3)
     X = np.where(((np.arange(60) % 8 == 0) & (y != 0))[:, None], 999_999_999, y[:, None] + table.X)
@@ -91,10 +92,11 @@ def test_sentinels_that_one_class_never_has(rng, l1_ratio):
 
 
 @pytest.mark.xdist_group("dask")
-def test_logistic_regression_in_parts_with_a_far_row_alone_in_the_first():
+def test_dask_fit_with_an_outlier_alone_in_the_first_partition():
     table = hostile.make(0, ["offsets"], 41, 2)
     table.X[0] = 999_999_999
-    y, chunks = table.labels(), (1, 40)
+    y = table.labels()
+    chunks = (1, 40)
     model = LogisticRegression()
     here = {"host": "127.0.0.1", "protocol": "tcp", "worker_dashboard_address": "127.0.0.1:0"}
     no_dashboard = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}

@@ -20,7 +20,9 @@ def exact(X, y, weights=None, alpha=0, intercept=True):
     """The coefficients, any intercept last, by elimination on the normal equation in fractions."""
     A = np.column_stack([X, np.ones(len(X))] if intercept else [X])
     rational = np.vectorize(lambda value: Fraction(float(value)), otypes=[object])
-    A, y, w = rational(A), rational(y), rational(np.ones(len(X)) if weights is None else weights)
+    A = rational(A)
+    y = rational(y)
+    w = rational(np.ones(len(X)) if weights is None else weights)
     system = (A.T * w) @ np.column_stack([A, y])
     for j in range(X.shape[1]):
         system[j, j] += Fraction(alpha)
@@ -53,7 +55,7 @@ def test_ill_conditioned_polynomials_are_exact(rng, solver, low, high, degree, n
 
 @pytest.mark.parametrize("gap", [1, 1e-2, 1e-3, 1e-5, 1e-9])
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-def test_every_rung_of_the_ladder_is_accurate(rng, gap, container):
+def test_accuracy_holds_as_two_columns_approach_collinearity(rng, gap, container):
     X, y = noisy(rng, n=1500, d=3)
     X[:, 1] = X[:, 0] + gap * X[:, 1]
     X += [1e6, 0, 0] if gap > 1e-5 else 0
@@ -64,8 +66,11 @@ def test_every_rung_of_the_ladder_is_accurate(rng, gap, container):
 def test_matches_exact_arithmetic(seed):
     rng = np.random.default_rng(seed)
     X = rng.integers(-2, 3, size=(30, 4)) * 10.0 ** rng.integers(-6, 7, size=4)
-    X[20:], y = X[:10], rng.integers(5, size=30)
-    weights, alpha, intercept = rng.integers(3, size=30), [0, 0.3, 50][seed % 3], seed % 4 > 0
+    X[20:] = X[:10]
+    y = rng.integers(5, size=30)
+    weights = rng.integers(3, size=30)
+    alpha = [0, 0.3, 50][seed % 3]
+    intercept = seed % 4 > 0
     model = Ridge(alpha, fit_intercept=intercept)
     model.fit(sparse.csr_array(X) if seed % 2 else X, y, weights)
     assert_allclose(terms(model), exact(X, y, weights, alpha, intercept), rtol=1e-10)
@@ -85,7 +90,7 @@ def test_rank_does_not_depend_on_units(rng, scale, n):
     ("shift", "dtype"), [(7, np.float64), (1e9, np.float64), (7, np.float32), (1e7, np.float32)]
 )
 @pytest.mark.parametrize("n", [100, 5000])
-def test_a_shifted_copy_gives_the_shortest_solution(rng, shift, dtype, n):
+def test_a_shifted_copy_gives_the_minimum_norm_solution(rng, shift, dtype, n):
     # In float32 the shift has to be exact, since its rounding would be data.
     a = rng.normal(size=n) if dtype == np.float64 else rng.integers(100, size=n)
     model = LinearRegression().fit(np.column_stack([a, a + shift]).astype(dtype), 2 * a)
@@ -93,7 +98,7 @@ def test_a_shifted_copy_gives_the_shortest_solution(rng, shift, dtype, n):
     assert_allclose(model.coef_, [1, 1], rtol=1e-4 if dtype == np.float32 else 1e-7)
 
 
-def test_a_tiny_column_does_not_disturb_the_shortest_solution(rng):
+def test_a_tiny_column_does_not_disturb_the_minimum_norm_solution(rng):
     a, b = rng.normal(size=(2, 200))
     X = np.column_stack([a, a + 7, 1e-12 * b, np.full(200, 0.1), np.zeros(200)])
     assert_allclose(LinearRegression().fit(X, 2 * a + b).coef_, [1, 1, 1e12, 0, 0], rtol=1e-9)
@@ -128,16 +133,18 @@ def test_collinear_columns_give_what_a_qr_factor_does(seed):
     X = X * 10.0 ** rng.integers(-1, 2, size=X.shape[1]) * (1e-9 if seed % 5 == 0 else 1)
     X[:, 3] *= 1e-12 if seed % 7 == 0 else 1
     X = X.astype("f4") if seed % 4 == 1 else X
-    Y, weights = rng.normal(size=(900, 2)), rng.integers(3, size=900) if seed % 3 else None
+    Y = rng.normal(size=(900, 2))
+    weights = rng.integers(3, size=900) if seed % 3 else None
     ours, theirs = (
         LinearRegression(fit_intercept=seed % 8 > 1, solver=solver).fit(
             sparse.csr_array(X) if seed % 9 == 0 else X, Y, weights
         )
         for solver in ("auto", "qr")
     )
-    error, lengths = 1e-4 if X.dtype == "f4" else 1e-10, abs(X).max(axis=0)
+    error = 1e-4 if X.dtype == "f4" else 1e-10
+    scales = abs(X).max(axis=0)
     assert ours.rank_ == theirs.rank_
-    assert_allclose(ours.coef_ * lengths, theirs.coef_ * lengths, rtol=error, atol=error)
+    assert_allclose(ours.coef_ * scales, theirs.coef_ * scales, rtol=error, atol=error)
     assert_allclose(ours.intercept_, theirs.intercept_, rtol=error, atol=error)
     assert_allclose(ours.singular_, theirs.singular_, atol=error * theirs.singular_[0])
 
@@ -145,20 +152,22 @@ def test_collinear_columns_give_what_a_qr_factor_does(seed):
 def test_ill_conditioned_float32_is_refined(rng):
     X, y = noisy(rng, n=1500, d=3)
     X[:, 1] = X[:, 0] + 1e-5 * X[:, 1]
-    X, y = X.astype("f4"), y.astype("f4")
+    X = X.astype("f4")
+    y = y.astype("f4")
     assert_allclose(terms(LinearRegression().fit(X, y)), exact(X, y), rtol=1e-6)
 
 
 def test_wide_rows_that_repeat_or_nearly_do(rng):
     for gap in 0, 1e-6:
-        X, y = rng.normal(size=(20, 200)), rng.normal(size=20)
+        X = rng.normal(size=(20, 200))
+        y = rng.normal(size=20)
         X[1] = X[0] + gap * X[1]
         expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-10)[0]
         assert_allclose(LinearRegression().fit(X, y).coef_, expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("solver", ["auto", "normal", "qr"])
-def test_singular_values_found_later_are_those_of_the_last_fit(rng, solver, tmp_path):
+def test_lazy_singular_values_are_those_of_the_last_fit(rng, solver, tmp_path):
     model = LinearRegression(solver=solver)
     for X in rng.normal(size=(2, 200, 40)) + 1:
         model.set_params(fit_intercept=True).fit(X, X[:, 0]).set_params(fit_intercept=False)
@@ -169,7 +178,7 @@ def test_singular_values_found_later_are_those_of_the_last_fit(rng, solver, tmp_
     assert not hasattr(model.set_params(positive=True).fit(X, X[:, 0]), "singular_")
 
 
-def test_tol_cuts_the_rank_of_scaled_columns(rng):
+def test_tol_sets_the_rank_threshold_on_scaled_columns(rng):
     X, y = noisy(rng, d=3)
     X[:, 1] = X[:, 0] + 1e-3 * X[:, 1]
     X[:, 2] *= 1e-9
@@ -179,7 +188,9 @@ def test_tol_cuts_the_rank_of_scaled_columns(rng):
 @pytest.mark.parametrize("shape", [(60, 5), (20, 200)])
 @pytest.mark.parametrize("alpha", [1e-9, 2.0, [0.1, 10]])
 def test_ridge_matches_scikit_learn(rng, shape, alpha):
-    X, Y, weights = rng.normal(size=shape), rng.normal(size=(shape[0], 2)), rng.random(shape[0])
+    X = rng.normal(size=shape)
+    Y = rng.normal(size=(shape[0], 2))
+    weights = rng.random(shape[0])
     ours = Ridge(alpha).fit(X, Y, weights)
     theirs = linear_model.Ridge(np.squeeze(alpha)[()], solver="svd").fit(X, Y, weights)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-9)
@@ -190,7 +201,8 @@ def test_ridge_matches_scikit_learn(rng, shape, alpha):
 @pytest.mark.parametrize("y_shape", [(30,), (30, 1), (30, 2)])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_shapes_and_dtypes_are_scikit_learns(rng, name, y_shape, dtype):
-    X, y = rng.normal(size=(30, 3)).astype(dtype), rng.normal(size=y_shape)
+    X = rng.normal(size=(30, 3)).astype(dtype)
+    y = rng.normal(size=y_shape)
     ours, theirs = (cls().fit(X, y) for cls in (globals()[name], getattr(linear_model, name)))
     for get in (lambda m: m.coef_, lambda m: m.intercept_, lambda m: m.predict(X)):
         assert (get(ours).shape, get(ours).dtype) == (get(theirs).shape, get(theirs).dtype)
@@ -201,7 +213,8 @@ def test_positive_matches_nnls(seed):
     rng = np.random.default_rng(seed)
     X, y = noisy(rng, n=[80, 9][seed % 2], d=12)
     X += 2 * X[:, :1]
-    X[:, 3], alpha = X[:, 4], [0, 0.5, 0][seed % 3]
+    X[:, 3] = X[:, 4]
+    alpha = [0, 0.5, 0][seed % 3]
     model = Ridge(alpha, positive=True).fit(X, y)
     A = np.vstack([X - X.mean(axis=0), np.sqrt(alpha) * np.eye(12)])
     b = np.append(y - y.mean(), np.zeros(12))
@@ -229,10 +242,10 @@ def test_wide_sparse_data_meets_the_optimality_conditions(rng, model):
     X = sparse.hstack([X, 1e3 * rng.normal(size=(3000, 1)) + 1e4], format="csr")
     y = rng.normal(size=3000)
     residuals = y - model.fit(X, y).predict(X)
-    slopes = X.T @ residuals - getattr(model, "alpha", 0) * model.coef_
-    slopes[(model.coef_ == 0) & (slopes < 0)] = 0
+    gradient = X.T @ residuals - getattr(model, "alpha", 0) * model.coef_
+    gradient[(model.coef_ == 0) & (gradient < 0)] = 0
     assert np.max(model.n_iter_) > 10
-    assert_allclose(slopes / np.sqrt(X.power(2).sum(axis=0) + 1), 0, atol=1e-5)
+    assert_allclose(gradient / np.sqrt(X.power(2).sum(axis=0) + 1), 0, atol=1e-5)
 
 
 def test_the_normal_equation_warns_where_it_is_inaccurate(rng):
@@ -290,7 +303,8 @@ def test_tall_data_is_not_copied(run_script):
 
 
 def test_wide_sparse_data_in_uneven_units_gets_the_same_fit(rng):
-    X, y = sparse.random_array((3000, 1200), density=0.005, rng=rng), rng.normal(size=3000)
+    X = sparse.random_array((3000, 1200), density=0.005, rng=rng)
+    y = rng.normal(size=3000)
     uneven = X * 10 ** rng.uniform(-3, 3, 1200)
     even, found = (LinearRegression().fit(A, y).predict(A) for A in (X, uneven))
     assert_allclose(found, even, atol=1e-6)
@@ -309,7 +323,8 @@ def test_units_at_the_ends_of_the_range_change_nothing_else(rng, n, of_x, of_y):
 @pytest.mark.parametrize("shape", [(60, 5), (300, 40), (5, 30)])
 @pytest.mark.parametrize("collinear", [False, True])
 def test_many_targets_are_each_fitted_as_if_alone(rng, shape, collinear):
-    X, Y = rng.normal(size=shape), rng.normal(size=(shape[0], 700))
+    X = rng.normal(size=shape)
+    Y = rng.normal(size=(shape[0], 700))
     X[:, 0] = X[:, 1] if collinear else X[:, 0]
     expected = np.linalg.lstsq(X - X.mean(axis=0), Y - Y.mean(axis=0), rcond=1e-10)[0].T
     for learn in LinearRegression().fit, LinearRegression().partial_fit:
@@ -338,8 +353,11 @@ def uneven_sparse(rng, n, d):
 
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("repeats", [0, 1])
-def test_sparse_data_that_stalls_conjugate_gradients_gets_the_shortest_fit(rng, intercept, repeats):
-    X, y = uneven_sparse(rng, 400, 1700), rng.normal(size=400)
+def test_sparse_data_that_stalls_conjugate_gradients_gets_the_minimum_norm_fit(
+    rng, intercept, repeats
+):
+    X = uneven_sparse(rng, 400, 1700)
+    y = rng.normal(size=400)
     X = X[np.arange(400) % (400 - repeats)]
     A = X.toarray() - intercept * X.mean(axis=0)
     expected = np.linalg.lstsq(A, y - intercept * y.mean(), rcond=1e-12)[0]
@@ -347,9 +365,12 @@ def test_sparse_data_that_stalls_conjugate_gradients_gets_the_shortest_fit(rng, 
     assert np.linalg.norm(found - expected) <= 1e-7 * np.linalg.norm(expected)
 
 
-def test_a_wild_target_does_not_stop_conjugate_gradients_early(rng):
-    X, y = sparse.random_array((3000, 1200), density=0.005, rng=rng).tolil(), rng.normal(size=3000)
-    X[:, 0], X[0, 0], y[0] = 0, 1, 999_999_999
+def test_an_outlying_target_does_not_stop_conjugate_gradients_early(rng):
+    X = sparse.random_array((3000, 1200), density=0.005, rng=rng).tolil()
+    y = rng.normal(size=3000)
+    X[:, 0] = 0
+    X[0, 0] = 1
+    y[0] = 999_999_999
     expected = LinearRegression().fit(X[1:], y[1:]).predict(X[1:])
     assert_allclose(LinearRegression().fit(X, y).predict(X[1:]), expected, atol=1e-4)
 

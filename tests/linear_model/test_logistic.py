@@ -14,8 +14,8 @@ def overlapping(rng, n=200, d=4, k=2):
     return X, (X @ rng.normal(size=(d, k)) / np.sqrt(d) + rng.gumbel(size=(n, k))).argmax(axis=1)
 
 
-def violation(model, X, y, weights=None):
-    """The greatest slope that the penalty does not explain, against each column's length."""
+def kkt_violation(model, X, y, weights=None):
+    """The largest gradient that the penalty does not explain, against each column's norm."""
     weights = np.ones(len(y)) if weights is None else weights
     coef = model.coef_.astype(float)
     scores = X @ coef.T + model.intercept_
@@ -25,11 +25,12 @@ def violation(model, X, y, weights=None):
         residuals = special.softmax(scores, axis=1) - np.eye(len(coef))[y]
     residuals *= weights[:, None]
     centred = X - model.fit_intercept * X.mean(axis=0)
-    l1, l2 = model.l1_ratio / model.C, (1 - model.l1_ratio) / model.C
-    slopes = residuals.T @ centred + l2 * coef
-    slopes = np.where(coef == 0, (abs(slopes) - l1).clip(0), slopes + l1 * np.sign(coef))
+    l1 = model.l1_ratio / model.C
+    l2 = (1 - model.l1_ratio) / model.C
+    gradient = residuals.T @ centred + l2 * coef
+    gradient = np.where(coef == 0, (abs(gradient) - l1).clip(0), gradient + l1 * np.sign(coef))
     of_intercept = model.fit_intercept * abs(residuals.sum(axis=0)).max() / np.sqrt(len(y))
-    return max(of_intercept, (abs(slopes) / (1 + np.linalg.norm(centred, axis=0))).max())
+    return max(of_intercept, (abs(gradient) / (1 + np.linalg.norm(centred, axis=0))).max())
 
 
 @pytest.mark.parametrize("k", [2, 3, 4])
@@ -42,7 +43,7 @@ def test_reaches_the_optimum(k, penalty, seed):
     weights = rng.integers(3, size=len(y))
     model = LogisticRegression(**{"C": 0.3, "fit_intercept": seed > 0} | penalty)
     model.fit(sparse.csr_array(X) if seed % 2 else X, y, weights)
-    assert violation(model, X, y, weights) < 2e-5
+    assert kkt_violation(model, X, y, weights) < 2e-5
 
 
 @pytest.mark.parametrize("k", [2, 3])
@@ -52,16 +53,16 @@ def test_wide_data_reaches_the_optimum(rng, k, l1_ratio, container):
     X, y = overlapping(rng, n=80, d=700, k=k)
     X[abs(X) < 1.5] = 0
     model = LogisticRegression(l1_ratio=l1_ratio, C=2, tol=1e-6).fit(container(X), y)
-    assert violation(model, X, y) < 1e-5
+    assert kkt_violation(model, X, y) < 1e-5
     assert (model.coef_ == 0).mean() > 0.5 if l1_ratio else model.coef_.all()
 
 
 @pytest.mark.parametrize("k", [2, 3])
 def test_many_correlated_columns_reach_the_optimum(rng, k):
-    """Blocks of the Hessian are dear here, and are made only after many products."""
+    """Blocks of the Hessian are costly here, and are made only after many CG steps."""
     X, y = overlapping(rng, n=700, d=300, k=k)
     X = X * np.arange(1, 301) ** -0.6 @ rng.normal(size=(300, 300))
-    assert violation(LogisticRegression(tol=1e-6).fit(X, y), X, y) < 1e-5
+    assert kkt_violation(LogisticRegression(tol=1e-6).fit(X, y), X, y) < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,8 @@ def test_many_correlated_columns_reach_the_optimum(rng, k):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_raw_columns_converge_by_default(load, dtype):
     X, y = load(return_X_y=True)
-    X, y = X[y < 3], y[y < 3]
+    X = X[y < 3]
+    y = y[y < 3]
     ours = LogisticRegression().fit(X.astype(dtype), y)
     theirs = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, y)
     assert ours.coef_.dtype == ours.predict_proba(X.astype(dtype)).dtype == dtype
@@ -100,10 +102,11 @@ def test_without_a_penalty_units_do_not_matter(rng, k, scale):
     assert_allclose(scaled.coef_ * [scale, 1], plain.coef_, atol=1e-6)
 
 
-def test_separable_classes_are_named(rng):
+def test_separable_classes_warn(rng):
     X, y = overlapping(rng)
     rare = np.column_stack([X, (np.arange(len(y)) < 9) & (y == 1)])
-    line, iris = ([[1], [2], [3], [4]], [0, 0, 1, 1]), datasets.load_iris(return_X_y=True)
+    line = ([[1], [2], [3], [4]], [0, 0, 1, 1])
+    iris = datasets.load_iris(return_X_y=True)
     for rows, labels in line, (rare, y), iris:
         with pytest.warns(ConvergenceWarning, match="separable.*no finite optimum"):
             model = LogisticRegression(penalty=None).fit(rows, labels)
@@ -122,7 +125,7 @@ def test_a_column_that_separates_its_own_rows_is_noticed(seed):
 
 @pytest.mark.parametrize("C", [1, np.inf])
 @pytest.mark.parametrize("value", [1e4, 1e9, 1e12])
-def test_one_wild_value_is_neither_separation_nor_the_end(rng, C, value):
+def test_one_outlier_causes_neither_a_separation_warning_nor_an_early_stop(rng, C, value):
     X = rng.normal(size=(200, 1))
     y = (2 * X[:, 0] + rng.logistic(size=200) > 0).astype(int)
     wild = LogisticRegression(C=C).fit(np.vstack([X, [value]]), np.append(y, 1))
@@ -134,7 +137,7 @@ def test_collinear_columns_without_a_penalty(rng, k):
     X, y = overlapping(rng, k=k)
     X = np.hstack([X, np.eye(3)[rng.integers(3, size=len(y))], X[:, :1], 0 * X[:, :1]])
     model = LogisticRegression(C=np.inf).fit(X, y)
-    assert violation(model, X, y) < 1e-5
+    assert kkt_violation(model, X, y) < 1e-5
     assert abs(model.coef_).max() < 5
 
 
@@ -164,7 +167,8 @@ def test_the_three_spellings_of_the_penalty_agree(rng):
 )
 def test_matches_scikit_learn(rng, params):
     X, y = overlapping(rng)
-    X, weights = X + 2, rng.random(len(y))
+    X = X + 2
+    weights = rng.random(len(y))
     ours = LogisticRegression(**params).fit(X, y, weights)
     theirs = linear_model.LogisticRegression(**params, tol=1e-10, max_iter=10**4).fit(X, y, weights)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
@@ -172,7 +176,7 @@ def test_matches_scikit_learn(rng, params):
 
 
 @pytest.mark.parametrize("k", [2, 3])
-def test_a_warm_start_goes_on(rng, k):
+def test_a_warm_start_continues_from_the_last_fit(rng, k):
     X, y = overlapping(rng, k=k)
     model = LogisticRegression(warm_start=True, max_iter=1)
     with pytest.warns(ConvergenceWarning, match="max_iter"):
@@ -185,11 +189,11 @@ def test_a_warm_start_goes_on(rng, k):
 
 @pytest.mark.parametrize("k", [2, 3])
 @pytest.mark.parametrize("l1_ratio", [0, 1])
-def test_gradient_descent(rng, k, l1_ratio):
+def test_gradient_descent_reaches_the_optimum_or_reports_divergence(rng, k, l1_ratio):
     X, y = overlapping(rng, k=k)
     X = X * [100, 1, 1, 1] + 50
     model = LogisticRegression(solver="gd", l1_ratio=l1_ratio, tol=1e-7, max_iter=10**5).fit(X, y)
-    assert violation(model, X, y) < 1e-4
+    assert kkt_violation(model, X, y) < 1e-4
     assert np.diff(model.loss_curve_).max() < 1e-12
     with pytest.raises(ValueError, match="diverged"):
         model.set_params(learning_rate=1e3).fit(X, y)
@@ -228,4 +232,4 @@ def test_l1_converges_on_correlated_raw_columns(params, l1_ratio):
     X, y = datasets.load_breast_cancer(return_X_y=True)
     model = LogisticRegression(l1_ratio=l1_ratio, **params).fit(X, y)
     assert model.n_iter_ < 25
-    assert model.solver == "liblinear" or violation(model, X, y) < 1e-6
+    assert model.solver == "liblinear" or kkt_violation(model, X, y) < 1e-6

@@ -26,8 +26,8 @@ def drifting(rng, n=150):
     return X * [1e3, 1, 1e-3, 1, 1, 1] + [0, 1e6, 0, 0, 5, 0], Y
 
 
-def feed(model, X, Y, weights, cuts):
-    for part in map(slice, [0, *cuts], [*cuts, None]):
+def fit_in_batches(model, X, Y, weights, boundaries):
+    for part in map(slice, [0, *boundaries], [*boundaries, None]):
         extra = [] if isinstance(model, PCA) else [Y[part], weights[part]]
         model.partial_fit(X[part], *extra)
     return model
@@ -40,26 +40,27 @@ def assert_same(found, expected):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
-@pytest.mark.parametrize("cuts", [range(1, 150), [2, 3, 70], [75], []])
+@pytest.mark.parametrize("boundaries", [range(1, 150), [2, 3, 70], [75], []])
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-def test_any_batches_equal_one_fit(rng, model, cuts, container):
-    (X, Y), weights = drifting(rng), rng.integers(3, size=150)
+def test_any_batches_equal_one_fit(rng, model, boundaries, container):
+    (X, Y) = drifting(rng)
+    weights = rng.integers(3, size=150)
     whole = clone(model).fit(*[X] if isinstance(model, PCA) else [X, Y, weights])
-    assert_same(feed(clone(model), container(X), Y, weights, cuts), whole)
+    assert_same(fit_in_batches(clone(model), container(X), Y, weights, boundaries), whole)
 
 
 @pytest.mark.parametrize("model", MODELS[:5], ids=repr)
-def test_partial_fit_goes_on_from_fit(rng, model):
+def test_partial_fit_continues_from_fit(rng, model):
     X, Y = drifting(rng)
     assert_same(
         clone(model).fit(X[:90], Y[:90]).partial_fit(X[90:], Y[90:]), clone(model).fit(X, Y)
     )
 
 
-def test_collinear_columns_stay_so_a_row_at_a_time(rng):
+def test_batches_of_one_row_keep_the_rank_of_collinear_columns(rng):
     a = rng.normal(size=400)
     X = np.column_stack([a, a + 1e6, np.eye(2)[rng.integers(2, size=400)]])
-    model = feed(LinearRegression(), X, 2 * a, np.ones(400), range(1, 400))
+    model = fit_in_batches(LinearRegression(), X, 2 * a, np.ones(400), range(1, 400))
     assert model.rank_ == 2
     assert_allclose(model.coef_, [1, 1, 0, 0], atol=1e-9)
 
@@ -72,7 +73,7 @@ def test_pca_serves_code_written_for_incremental_pca(rng):
         assert_allclose(getattr(ours, name), getattr(theirs, name))
 
 
-def test_a_bad_batch_loses_nothing(rng):
+def test_a_rejected_batch_leaves_the_model_unchanged(rng):
     X, Y = drifting(rng)
     model = LinearRegression().partial_fit(X[:90], Y[:90])
     for rows, targets, message in (np.nan * X, Y, "NaN"), (X, Y[:, 0], "number of targets"):

@@ -25,8 +25,9 @@ def assert_agrees(ours, theirs, rtol=1e-7):
 
 @pytest.mark.parametrize("n", [5, 40, 300_000])
 @pytest.mark.parametrize("intercept", [True, False])
-def test_least_squares(rng, n, intercept):
-    X, weights = rng.normal(size=(n, 3)) + 2, rng.random(n) + 0.1
+def test_least_squares_summary_matches_statsmodels(rng, n, intercept):
+    X = rng.normal(size=(n, 3)) + 2
+    weights = rng.random(n) + 0.1
     y = X @ [10 / np.sqrt(n), 0, 0] + rng.normal(size=n)
     model = LinearRegression(fit_intercept=intercept).fit(X, y, weights)
     theirs = sm.WLS(y, sm.add_constant(X) if intercept else X, weights).fit()
@@ -35,7 +36,8 @@ def test_least_squares(rng, n, intercept):
 
 def test_logistic_on_spector_and_mazzeos_grades():
     data = sm.datasets.spector.load_pandas()
-    X, y = data.exog, data.endog
+    X = data.exog
+    y = data.endog
     summary = LogisticRegression(C=np.inf).fit(X, y).summary(X, y)
     assert_agrees(summary, sm.Logit(y, sm.add_constant(X)).fit(disp=0))
     assert summary.names == ["intercept", "GPA", "TUCE", "PSI"]
@@ -43,7 +45,8 @@ def test_logistic_on_spector_and_mazzeos_grades():
 
 
 def test_classes_are_measured_against_the_first(rng):
-    X, y = rng.normal(size=(200, 2)) + 5, rng.integers(3, size=200)
+    X = rng.normal(size=(200, 2)) + 5
+    y = rng.integers(3, size=200)
     names = np.array(["a", "b", "c"])[y]
     summary = LogisticRegression(penalty=None).fit(X, names).summary(X, names)
     assert_allclose(summary.std_errors, sm.MNLogit(y, sm.add_constant(X)).fit(disp=0).bse.T.ravel())
@@ -51,14 +54,17 @@ def test_classes_are_measured_against_the_first(rng):
 
 
 def test_logistic_weights_are_counts(rng):
-    X, y, counts = rng.normal(size=(50, 2)), rng.integers(2, size=50), rng.integers(4, size=50)
+    X = rng.normal(size=(50, 2))
+    y = rng.integers(2, size=50)
+    counts = rng.integers(4, size=50)
     model = LogisticRegression(C=np.inf).fit(X, y, counts)
     repeated = model.summary(X.repeat(counts, axis=0), y.repeat(counts))
     assert_allclose(model.summary(X, y, counts).std_errors, repeated.std_errors)
 
 
 def test_each_target_has_its_own_terms(rng):
-    X, Y = pd.DataFrame(rng.normal(size=(30, 1)), columns=["größe"]), rng.normal(size=(30, 2))
+    X = pd.DataFrame(rng.normal(size=(30, 1)), columns=["größe"])
+    Y = rng.normal(size=(30, 2))
     summary = LinearRegression().fit(X, Y).summary(X, Y)
     assert summary.names == ["y0: intercept", "y0: größe", "y1: intercept", "y1: größe"]
     alone = LinearRegression().fit(X, Y[:, 1]).summary(X, Y[:, 1])
@@ -73,9 +79,11 @@ def test_an_exact_fit_has_no_error(dtype):
     assert_allclose(summary.p_values, 0, atol=1e-15)
 
 
-def test_refuses_with_the_reason(rng):
-    X, y = rng.normal(size=(40, 2)), rng.integers(2, size=40)
-    twice, free = X[:, [0, 1, 1]], LogisticRegression(C=np.inf)
+def test_an_invalid_summary_is_refused_with_the_reason(rng):
+    X = rng.normal(size=(40, 2))
+    y = rng.integers(2, size=40)
+    twice = X[:, [0, 1, 1]]
+    free = LogisticRegression(C=np.inf)
     for model, rows, labels, reason in [
         (Ridge(), X, y, "penalty"),
         (LinearRegression(positive=True), X, y, "bound"),

@@ -1,4 +1,4 @@
-"""Linear models through `to_sklearn`: the twin agrees, or the fit is refused."""
+"""Linear models through `to_sklearn`: the converted model agrees, or the fit is refused."""
 
 import mlrs
 import numpy as np
@@ -51,14 +51,14 @@ def test_several_outputs_agree(model):
     ],
     ids=str,
 )
-def test_a_logistic_twin_has_the_same_objective(params, rng):
+def test_a_converted_logistic_model_has_the_same_objective(params, rng):
     X = rng.normal(size=(200, 4))
     y = X[:, 0] + rng.normal(size=200) > 0
     model = mlrs.LogisticRegression(tol=1e-7, max_iter=5000, random_state=0, **params).fit(X, y)
     assert_allclose(clone(assert_twins(model, X)).fit(X, y).coef_, model.coef_, atol=1e-4)
 
 
-def test_singular_values_that_were_put_off_reach_the_twin(rng):
+def test_lazy_singular_values_are_converted(rng):
     X = rng.normal(size=(100, 20))
-    twin = to_sklearn(mlrs.LinearRegression().fit(X, X[:, 0]))
-    assert_allclose(twin.singular_, np.linalg.svd(X - X.mean(axis=0))[1])
+    converted = to_sklearn(mlrs.LinearRegression().fit(X, X[:, 0]))
+    assert_allclose(converted.singular_, np.linalg.svd(X - X.mean(axis=0))[1])

@@ -1,4 +1,4 @@
-"""Far rows, weights and labels, for linear machines and logistic regression alike."""
+"""Outliers, weights and labels, for linear machines and logistic regression alike."""
 
 from functools import partial
 
@@ -16,19 +16,21 @@ from tests.support import hostile, oracles
 from tests.support.margins import assert_optimal, kept
 
 #: Where a sentinel lies: in one cell, one row, some cells of a column, or several rows.
-FAR_CELLS = (np.s_[3, 0], np.s_[3, :], np.s_[::8, 0], np.s_[::8, :])
+SENTINEL_CELLS = (np.s_[3, 0], np.s_[3, :], np.s_[::8, 0], np.s_[::8, :])
 
 
-def with_far_cells(seed):
+def with_sentinels(seed):
     table = hostile.make(seed, [], 40, 1 + seed % 4)
-    table.X[FAR_CELLS[seed // 4 % 4]] = 1e12
+    table.X[SENTINEL_CELLS[seed // 4 % 4]] = 1e12
     return table
 
 
 @pytest.mark.parametrize("seed", [13, 20, 24, 32, 42])
-def test_sentinels_of_1e12(seed):
-    table = with_far_cells(seed)
-    X, signs, y = table.X, 2 * table.labels() - 1, table.labels(3)
+def test_the_optimum_is_reached_with_sentinels_of_1e12(seed):
+    table = with_sentinels(seed)
+    X = table.X
+    signs = 2 * table.labels() - 1
+    y = table.labels(3)
     ridge = np.r_[np.ones(X.shape[1]), 0]
     for model, targets, problem in [
         (LinearSVC(loss="hinge"), signs, partial(oracles.Hinge, l2=1)),
@@ -52,7 +54,7 @@ def test_sentinels_of_1e12(seed):
         (LogisticRegression(l1_ratio=0.5), 3, partial(oracles.Logistic, l1=0.5, l2=0.5)),
     ],
 )
-def test_a_whole_far_row_in_wide_data(seed, model, n_classes, problem):
+def test_the_optimum_is_reached_with_an_outlier_row_in_wide_data(seed, model, n_classes, problem):
     table = hostile.make(seed, [], 40, 700)
     y = table.labels(n_classes)
     y[3] = seed % 2
@@ -60,10 +62,10 @@ def test_a_whole_far_row_in_wide_data(seed, model, n_classes, problem):
     # The oracles are too slow here. A near row's fit gives an upper bound on the objective, and a
     # tight one, since the row is a constraint at either distance.
     table.X[3] = 10
-    rival = oracles.coefficients(clone(model).set_params(max_iter=5000).fit(table.X, y))
+    reference = oracles.coefficients(clone(model).set_params(max_iter=5000).fit(table.X, y))
     table.X[3] = 999_999_999
     value = problem(*kept(table, y)).value
-    assert value(oracles.coefficients(model.fit(table.X, y))) <= value(rival) * 1.0001 + 1e-4
+    assert value(oracles.coefficients(model.fit(table.X, y))) <= value(reference) * 1.0001 + 1e-4
 
 
 WEIGHTED = [
@@ -79,7 +81,8 @@ WEIGHTED = [
 @pytest.mark.parametrize("model", WEIGHTED, ids=str)
 def test_weights_are_repeated_rows(seed, model):
     table = hostile.make(seed, ["zero_weights"], 60, 3)
-    y, X = table.labels(3), table.X[table.kept]
+    y = table.labels(3)
+    X = table.X[table.kept]
     rows = np.repeat(np.arange(60), table.weights.astype(int))
     values = getattr(model, "decision_function", model.predict)
     model.fit(table.X[rows], y[rows])
@@ -91,7 +94,8 @@ def test_weights_are_repeated_rows(seed, model):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("cls", [SVC, LinearSVC, LogisticRegression, MLPClassifier])
 def test_balanced_evens_out_the_weighted_totals(rng, cls):
-    X, y = rng.normal(size=(6, 2)), [0, 0, 0, 0, 1, 1]
+    X = rng.normal(size=(6, 2))
+    y = [0, 0, 0, 0, 1, 1]
     weights = [1, 0, 0, 1, 2, 4]
     balanced, given = (
         cls(class_weight=class_weight, random_state=0).fit(X, y, weights)
@@ -128,11 +132,11 @@ def test_nullable_integer_labels_stay_integers(dtype):
 def test_the_same_values_give_the_same_scores_in_either_dtype(rng, cls, n_classes):
     table = hostile.plain(rng, 300, 2)
     X = (4 * table.X + [1e7, 0]).astype(np.float32)
-    single, double = (
+    in_float32, in_float64 = (
         cls().fit(Z, table.labels(n_classes)).decision_function(Z) for Z in (X, X.astype(float))
     )
-    assert single.dtype == np.float32
-    assert_allclose(single, double, atol=1e-4)
+    assert in_float32.dtype == np.float32
+    assert_allclose(in_float32, in_float64, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -140,9 +144,10 @@ def test_the_same_values_give_the_same_scores_in_either_dtype(rng, cls, n_classe
 )
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-def test_a_weightless_row_of_the_least_float_changes_nothing(model, dtype, container):
+def test_a_zero_weight_row_of_the_most_negative_float_changes_nothing(model, dtype, container):
     table = hostile.make(0, [])
-    X, y = table.X.astype(dtype), table.labels(3)
+    X = table.X.astype(dtype)
+    y = table.labels(3)
     expected = clone(model).fit(X[1:], y[1:]).coef_
     X[0] = np.finfo(dtype).min
     found = clone(model).fit(container(X), y, np.arange(len(y)) > 0).coef_

@@ -23,7 +23,7 @@ LINEAR_SVCS = {
 
 @pytest.mark.parametrize("seed", hostile.seeds(8))
 @pytest.mark.parametrize("name", LINEAR_SVCS)
-def test_linear_svc(seed, name):
+def test_linear_svc_reaches_the_optimum(seed, name):
     params, objective = LINEAR_SVCS[name]
     for table, X in cases(seed):
         y = 2 * table.labels() - 1
@@ -33,7 +33,7 @@ def test_linear_svc(seed, name):
 
 
 @pytest.mark.parametrize("seed", hostile.seeds(12))
-def test_linear_kernel(seed):
+def test_a_linear_kernel_reaches_the_optimum(seed):
     for table, X in cases(seed):
         ridge = np.r_[np.ones(X.shape[1]), 0]
         for cls, y, epsilon in (SVC, 2 * table.labels() - 1, None), (SVR, table.y, 0.1):
@@ -43,9 +43,10 @@ def test_linear_kernel(seed):
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_a_linear_kernel_on_huge_units_predicts_from_its_weights(rng, container, n_classes):
+def test_a_linear_kernel_on_huge_units_predicts_from_its_coefficients(rng, container, n_classes):
     table = hostile.plain(rng, 60, 2)
-    y, X = table.labels(n_classes), container(table.X * 1e15)
+    y = table.labels(n_classes)
+    X = container(table.X * 1e15)
     model = SVC(kernel="linear", probability=True, random_state=0, decision_function_shape="ovo")
     # Under either scale, the penalty is nothing.
     expected = clone(model).fit(1e3 * table.X, y)
@@ -70,7 +71,7 @@ def test_a_linear_kernel_on_wide_data_with_a_column_of_huge_units(rng):
 
 
 @pytest.mark.parametrize("seed", hostile.seeds(8))
-def test_crammer_and_singer(seed):
+def test_crammer_singer_reaches_the_optimum(seed):
     for table, X in cases(seed):
         y = table.labels(3 + seed % 2)
         model = LinearSVC(multi_class="crammer_singer", random_state=0).fit(X, y, table.weights)
@@ -84,7 +85,7 @@ def test_linear_svr_on_tiny_targets(rng, scale, wild):
     y = scale * table.y
     y[0] = wild or y[0]
     model = SVR(kernel="linear", epsilon=0).fit(table.X, y)
-    # Beside these targets the penalty is nothing, and the size of a wild one does not count.
+    # Beside these targets the penalty is nothing, and the size of an outlier does not count.
     problem = oracles.Hinge(*kept(table, (y / scale).clip(max=10)), l2=0, epsilon=0)
     found = problem.value(oracles.coefficients(model) / scale)
     assert found <= 1.003 * problem.value(problem.optimum())
@@ -99,7 +100,7 @@ def test_probabilities_never_run_against_the_decision_values(seed):
     assert np.diff(model.predict_proba(X)[order, 1]).min() > -1e-12
 
 
-def test_a_far_row_does_not_flatten_the_probabilities(rng):
+def test_an_outlier_does_not_flatten_the_probabilities(rng):
     X = rng.normal(size=(200, 1))
     y = 3 * X[:, 0] + rng.logistic(size=200) > 0
     model = SVC(kernel="linear", probability=True, random_state=0)
@@ -107,7 +108,7 @@ def test_a_far_row_does_not_flatten_the_probabilities(rng):
     assert_allclose(model.fit([*X, [1e9]], [*y, True]).predict_proba(X), expected, atol=0.05)
 
 
-def test_an_offset_in_another_column_does_not_hide_a_far_row():
+def test_an_offset_in_another_column_does_not_hide_an_outlier():
     table = hostile.draw(38, n_rows=(30, 60), n_cols=(1, 4))
     assert table.traits == ("offsets", "sentinels")
     y = 2 * table.labels() - 1

@@ -19,7 +19,7 @@ def classes(rng, n, d, density, k):
     return X, (X @ rng.normal(size=(d, k)) + rng.normal(size=(n, k))).argmax(axis=1)
 
 
-# The first two hold the Hessian, summed densely and sparsely; the last does not.
+# The first two shapes use the exact Hessian, summed densely and sparsely. The last does not.
 @pytest.mark.filterwarnings("ignore:Liblinear failed to converge")
 @pytest.mark.parametrize(("n", "d", "density"), [(200, 6, 1), (300, 50, 0.1), (150, 600, 0.05)])
 @pytest.mark.parametrize("k", [2, 3])
@@ -44,8 +44,9 @@ def test_reaches_liblinears_optimum(rng, objective, k, n, d, density):
 
 
 def relative_gradient(model, X, y):
-    """For the default objective: each weight's slope, over the size of the terms that make it."""
-    A, signs = np.c_[X, np.ones(len(X))], 2 * y - 1
+    """The gradient of the default objective, relative to the size of the terms that sum to it."""
+    A = np.c_[X, np.ones(len(X))]
+    signs = 2 * y - 1
     w = np.append(model.coef_, model.intercept_)
     pull = 2 * model.C * signs * np.maximum(0, 1 - signs * (A @ w))
     return np.abs(w - pull @ A) / (np.abs(w) + np.abs(pull) @ np.abs(A) + 1e-300)
@@ -66,7 +67,7 @@ def test_newton_takes_over_from_a_slow_coordinate_descent(rng):
     assert np.median(relative_gradient(model, X, y)) < 1e-5
 
 
-def test_coefficients_are_the_model():
+def test_predictions_follow_edited_coefficients():
     model = LinearSVC(fit_intercept=False).fit([[-1, 0], [1, 0]], ["a", "b"])
     assert model.intercept_ == 0
     model.coef_ = -model.coef_
@@ -90,6 +91,7 @@ def test_l1_hinge_is_refused():
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_only_one_class_has_weight(rng, params, n_classes):
     """As in a small bag of BaggingClassifier."""
-    X, y = rng.normal(size=(60, 2)), np.arange(60) % n_classes
+    X = rng.normal(size=(60, 2))
+    y = np.arange(60) % n_classes
     model = LinearSVC(**params).fit(X, y, sample_weight=1.0 * (y == 1))
     assert set(model.predict(X)) == {1}

@@ -1,4 +1,4 @@
-"""Support vector machines through `to_sklearn`: the twin agrees, or the fit is refused."""
+"""SVMs through `to_sklearn`: the converted model agrees, or the fit is refused."""
 
 import mlrs
 import numpy as np
@@ -40,7 +40,9 @@ def test_other_settings_agree(model, n_classes):
     [(mlrs.SVC(kernel="linear"), 1.7e9, np.float64)],
     ids=lambda value: type(value).__name__,
 )
-def test_a_twin_that_loses_its_digits_far_from_the_origin_is_refused(model, offset, dtype, rng):
+def test_a_conversion_that_loses_its_digits_far_from_the_origin_is_refused(
+    model, offset, dtype, rng
+):
     assert_refused_far_from_the_origin(model, offset, dtype, rng)
 
 
@@ -52,13 +54,13 @@ def test_a_class_of_no_weight_is_still_never_predicted(absent):
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_platt_probabilities_and_linear_weights_agree(n_classes, form):
+def test_platt_probabilities_and_linear_coefficients_agree(n_classes, form):
     model = mlrs.SVC(kernel="linear", probability=True, random_state=0)
     X, y, queries = data(model)
     # libsvm couples the pairs by an iteration that stops early.
-    twin = assert_twins(model.fit(form(X), y % n_classes), form(queries), 5e-3)
-    assert abs(twin.coef_ - model.coef_).max() < 1e-9
-    assert_array_equal(twin.n_support_, model.n_support_)
+    converted = assert_twins(model.fit(form(X), y % n_classes), form(queries), 5e-3)
+    assert abs(converted.coef_ - model.coef_).max() < 1e-9
+    assert_array_equal(converted.n_support_, model.n_support_)
 
 
 def test_a_precomputed_kernel_agrees():
