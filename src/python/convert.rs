@@ -242,13 +242,3 @@ impl<'py> IntoPyObject<'py> for OwnedData {
         }
     }
 }
-
-/// A dict of the values given, each under its name.
-macro_rules! fields {
-    ($py:expr, $($name:ident: $value:expr),* $(,)?) => {{
-        let dict = pyo3::types::PyDict::new($py);
-        $(dict.set_item(stringify!($name), $value)?;)*
-        pyo3::PyResult::Ok(dict)
-    }};
-}
-pub(super) use fields;
