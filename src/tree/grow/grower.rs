@@ -1,8 +1,8 @@
 //! What all the trees that are grown from one set of training data share.
 
-use super::cart;
+use super::categorical::CategoryGuard;
 use super::ranks::Ranks;
-use super::restraint::Restraints;
+use super::strategy::needs_ranks;
 use crate::tree::decision_tree::DecisionTreeBuilder;
 use crate::tree::model::Outputs;
 use crate::tree::{Params, Problem, Targets};
@@ -13,7 +13,7 @@ pub(crate) struct Grower<'a> {
     pub(super) params: &'a Params,
     pub(super) targets: Targets<'a>,
     pub(super) ranks: Ranks<'a>,
-    pub(super) restraints: Restraints,
+    pub(super) guard: CategoryGuard,
     outputs: Outputs,
 }
 
@@ -21,10 +21,10 @@ impl<'a> Grower<'a> {
     /// Checks the data and the settings, and ranks the columns.
     pub fn new(problem: Problem<'a>, params: &'a Params, ctx: Context) -> Result<Self> {
         params.check(problem)?;
-        let ranks = Ranks::new(problem.x, problem.n_levels, !cart::reads_values(params), ctx)?;
-        let restraints = Restraints::new(problem, params, &ranks, ctx)?;
+        let ranks = Ranks::new(problem.x, problem.n_levels, needs_ranks(params), ctx)?;
+        let guard = CategoryGuard::new(problem, params, &ranks, ctx)?;
         let targets = problem.targets;
-        Ok(Self { params, targets, ranks, restraints, outputs: targets.outputs()? })
+        Ok(Self { params, targets, ranks, guard, outputs: targets.outputs()? })
     }
 
     /// An empty builder for a tree of this data.

@@ -15,8 +15,8 @@ use std::collections::BinaryHeap;
 use super::candidate::{SplitCandidate, SplitKind};
 use super::grower::Grower;
 use super::node::{NodeSample, PendingNode, samples_of};
-use super::partition::partition;
-use super::stats::Stats;
+use super::partition::Partition;
+use super::stats::NodeStats;
 use super::weighting::Weighting;
 use super::workspace::Workspace;
 use super::{cart, quinlan};
@@ -72,8 +72,8 @@ impl Grower<'_> {
             depth: 0,
             seed,
             bounds: (f64::NEG_INFINITY, f64::INFINITY),
-            constant: memory::zeros(x.n_cols().div_ceil(64))?,
-            counts: None,
+            constant_features: memory::zeros(x.n_cols().div_ceil(64))?,
+            class_counts: None,
         };
         let mut growth = Growth::new(self, weighting, ctx)?;
         std::mem::swap(builder, &mut growth.builder);
@@ -107,7 +107,7 @@ struct Growth<'a> {
 
 impl<'a> Growth<'a> {
     fn new(grower: &'a Grower<'a>, weighting: Weighting, ctx: Context<'a>) -> Result<Self> {
-        let stats = Stats::new(grower.params.criterion, grower.targets, weighting.is_whole)?;
+        let stats = NodeStats::new(grower.params.criterion, grower.targets, weighting.is_whole)?;
         Ok(Self {
             grower,
             weighting,
@@ -195,8 +195,8 @@ impl<'a> Growth<'a> {
     /// Records `node` as a leaf, and returns the split that it should have instead, if any.
     fn examine(&mut self, node: &mut PendingNode) -> Result<Option<SplitCandidate>> {
         self.report_progress(node)?;
-        self.workspace.stats.open(&mut node.samples, node.counts)?;
-        node.counts = self.workspace.stats.counts();
+        self.workspace.stats.compute(&mut node.samples, node.class_counts)?;
+        node.class_counts = self.workspace.stats.class_counts();
         self.record(node)?;
 
         let weight = self.workspace.stats.weight;
@@ -236,13 +236,13 @@ impl<'a> Growth<'a> {
             return Ok(None);
         }
         let min_gain = params.min_impurity_decrease * total_weight * stats.n_outputs as f64
-            - MIN_GAIN_SLACK * stats.margin();
+            - MIN_GAIN_SLACK * stats.tie_margin();
 
         self.workspace.index_samples(&node.samples);
         let best = if is_cart {
-            cart::choose(self.grower, node, min_leaf_weight, &mut self.workspace, self.ctx)?
+            cart::best_split(self.grower, node, min_leaf_weight, &mut self.workspace, self.ctx)?
         } else {
-            quinlan::choose(self.grower, &node.samples, &mut self.workspace, self.ctx)?
+            quinlan::best_split(self.grower, &node.samples, &mut self.workspace, self.ctx)?
         };
         Ok(best.filter(|candidate| candidate.gain >= min_gain))
     }
@@ -265,11 +265,11 @@ impl<'a> Growth<'a> {
         let (low, high) = node.bounds;
         match self.grower.targets {
             Targets::Values(_) => {
-                let predictions = stats.centres.iter().map(|centre| centre.clamp(low, high));
+                let predictions = stats.centers.iter().map(|center| center.clamp(low, high));
                 builder.set_values(node.id, (0..stats.n_outputs as u32).zip(predictions))
             }
             Targets::Classes { n_classes: [2], .. } if !self.grower.params.monotonic.is_empty() => {
-                let probability = stats.level_of(|index| stats.totals[index], stats.weight);
+                let probability = stats.prediction(|slot| stats.totals[slot], stats.weight);
                 let probability = probability.clamp(low, high);
                 let class_weights = [(0, (1.0 - probability) * weight), (1, probability * weight)];
                 builder.set_values(node.id, class_weights)
@@ -288,41 +288,40 @@ impl<'a> Growth<'a> {
         candidate: SplitCandidate,
         pending: &mut Vec<PendingNode>,
     ) -> Result<()> {
-        let Grower { params, ranks, restraints, .. } = self.grower;
-        let Workspace { stats, probe, place_of, children, categories, .. } = &mut self.workspace;
+        let Grower { params, ranks, guard, .. } = self.grower;
+        let Workspace { stats, search, position_of, children, categories, .. } =
+            &mut self.workspace;
         let bounds = child_bounds(node.bounds, &candidate, &params.monotonic);
 
         let feature = candidate.feature;
-        if !matches!(candidate.rule, SplitKind::Threshold { .. }) {
-            ranks.gather_all(feature, &node.samples, place_of, &mut probe.keys)?;
+        if !matches!(candidate.kind, SplitKind::Threshold { .. }) {
+            ranks.gather_all(feature, &node.samples, position_of, &mut search.keys)?;
         }
-        restraints.pool(feature, &mut probe.keys, &mut probe.groups)?;
-        let shares_rows = !params.method.is_cart();
-        let split = partition(
+        guard.pool_singletons(feature, &mut search.keys, &mut search.guard)?;
+        let partition = Partition {
             ranks,
-            candidate,
-            node.samples,
-            &mut probe.keys,
-            shares_rows,
-            (children, categories),
-            self.ctx,
-        )?;
+            keys: &mut search.keys,
+            children,
+            shares_missing: !params.method.is_cart(),
+            ctx: self.ctx,
+        };
+        let split = partition.apply(candidate, node.samples, categories)?;
 
         if !self.grower.stores_inner_nodes() {
             self.builder.clear_values(node.id);
         }
         let ids = self.builder.split(node.id, split)?;
-        let counts = child_counts(node.counts, children, stats);
+        let counts = child_counts(node.class_counts, children, stats);
 
         // The first child is pushed last, so the nodes are grown nearly in their final order.
         memory::reserve(pending, children.len())?;
         for (child, samples) in children.drain(..).enumerate().rev() {
-            let constant = if child == 0 {
-                std::mem::take(&mut node.constant)
-            } else if samples.len() == 1 || ranks.tells_differences(samples.len()) {
+            let constant_features = if child == 0 {
+                std::mem::take(&mut node.constant_features)
+            } else if samples.len() == 1 || ranks.finds_constant_features(samples.len()) {
                 Vec::new()
             } else {
-                memory::copy(&node.constant)?
+                memory::copy(&node.constant_features)?
             };
             // Only binary splits have bounds or counts that differ between children.
             let side = child.min(1);
@@ -332,8 +331,8 @@ impl<'a> Growth<'a> {
                 depth: node.depth + 1,
                 seed: Rng::derive_seed(node.seed, usize::MAX - child),
                 bounds: bounds[side],
-                constant,
-                counts: counts[side],
+                constant_features,
+                class_counts: counts[side],
             });
         }
         Ok(())
@@ -348,11 +347,11 @@ fn child_bounds(
     monotonic: &[i8],
 ) -> [(f64, f64); 2] {
     let direction = monotonic.get(candidate.feature).copied().unwrap_or(0);
-    let SplitKind::Cut { cut, .. } = &candidate.rule else { return [bounds; 2] };
+    let SplitKind::Ranks { split, .. } = &candidate.kind else { return [bounds; 2] };
 
     let (low, high) = bounds;
-    let lower = (low, cut.middle);
-    let upper = (cut.middle, high);
+    let lower = (low, split.mid_prediction);
+    let upper = (split.mid_prediction, high);
     match direction {
         0 => [bounds; 2],
         1.. => [lower, upper],
@@ -365,11 +364,11 @@ fn child_bounds(
 fn child_counts(
     parent: Option<[f64; 2]>,
     children: &[Vec<NodeSample>],
-    stats: &Stats,
+    stats: &NodeStats,
 ) -> [Option<[f64; 2]>; 2] {
     let Some(parent) = parent else { return [None; 2] };
     let smaller = usize::from(children[1].len() < children[0].len());
-    let counted = stats.pair_of(&children[smaller]);
+    let counted = stats.sum_pairs(&children[smaller]);
 
     let mut counts = [Some([parent[0] - counted[0], parent[1] - counted[1]]); 2];
     counts[smaller] = Some(counted);

@@ -5,11 +5,10 @@ use crate::{Result, memory};
 
 /// A training row in a node.
 #[derive(Clone, Copy)]
-pub(super) struct NodeSample {
+pub(crate) struct NodeSample {
     pub row: u32,
-    /// For a classifier of one output, the index of the row's class within a bin of class weights.
-    // RENAME: class_index
-    pub place: u32,
+    /// For a classifier of one output, the slot of the row's class in a bin of class weights.
+    pub class_index: u32,
     /// The row's first target. It is copied here because a node's rows lie far apart in memory.
     pub target: f64,
     pub weight: f64,
@@ -27,7 +26,7 @@ pub(super) fn samples_of(
 
     let mut samples = memory::with_capacity(weights.len())?;
     for (weight, row) in weights.zip(0..).filter(|&(weight, _)| weight > 0.0) {
-        samples.push(NodeSample { row, place: 0, target: first_target(row), weight });
+        samples.push(NodeSample { row, class_index: 0, target: first_target(row), weight });
     }
     Ok(samples)
 }
@@ -43,9 +42,7 @@ pub(super) struct PendingNode {
     /// The lowest and the highest prediction that monotonic constraints allow it.
     pub bounds: (f64, f64),
     /// A bit for each feature that is known to be constant in it. Empty if it has no use for them.
-    // RENAME: constant_features
-    pub constant: Vec<u64>,
+    pub constant_features: Vec<u64>,
     /// For two classes with whole-number weights, the weight of each, if its parent could tell.
-    // RENAME: class_counts
-    pub counts: Option<[f64; 2]>,
+    pub class_counts: Option<[f64; 2]>,
 }

@@ -1,85 +1,128 @@
-//! What a node's rows add up to, in the form that the search for a split needs.
+//! The sufficient statistics of a node: its weight, its impurity, and the sums of its targets.
 //!
-//! A set of rows is summed into a *bin*: for classes, the weight of each that the node has; for
-//! quantities, the weight and then each output's weighted sum. That is of differences from
-//! the node's own mean, so that no offset or unit of the target costs any digits. Where
-//! [`Stats::counts_positives`], each output's number of positive targets comes last.
+//! The searches sum sets of samples into *bins*, which all have the slots of the node's own
+//! [`totals`](NodeStats::totals):
+//!
+//! - For classification, there is a slot for the weight of each class that the node has.
+//! - For regression, the first slot is the weight, and then comes each output's weighted sum. The
+//!   targets are measured from the node's own mean, so that their offset and unit cost no digits.
+//!   If [`counts_positives`](NodeStats::counts_positives), each output's number of positive targets
+//!   comes last.
 
 use std::ops::Range;
 
+use super::gain::poisson_deviance;
 use super::node::NodeSample;
 use crate::data::weighted_median;
 use crate::tree::criterion::class_impurity;
 use crate::tree::{Criterion, Targets};
 use crate::{Result, memory};
 
-/// Bins are padded to a multiple of this many values.
-pub(super) const BIN_STEP: usize = 4;
+/// Bins are padded to a multiple of this many slots, which is one vector of `f64x4`.
+pub(super) const BIN_ALIGNMENT: usize = 4;
 
-/// A sum in memory waits a dozen cycles for the last one to the same place. Where places are few,
-/// rows take turns among this many copies.
-pub(super) const COPIES: usize = 4;
-const FEW_CLASSES: usize = 16;
+/// An addition to memory waits a dozen cycles for the last one to the same address. So where the
+/// addresses are few, consecutive samples add to different ones of this many accumulators.
+pub(super) const N_ACCUMULATORS: usize = 4;
 
-pub(super) struct Stats<'a> {
+/// Classes are counted in accumulators on the stack if there are at most `MAX_STACK_CLASSES`, and
+/// the node has enough samples to repay clearing them. Both limits are heuristics.
+const MAX_STACK_CLASSES: usize = 16;
+const MIN_SAMPLES_FOR_STACK: usize = 17;
+
+/// Gains tie if they differ by less than this, relative to the terms that they are summed from. It
+/// is a heuristic of about 450 epsilons, which leaves room for the rounding of long sums.
+const RELATIVE_TIE_MARGIN: f64 = 1e-13;
+
+/// A positive target counts as lost in the rounding of a sum if it is below this fraction of it.
+/// The value is a heuristic, well above epsilon since the errors of many additions add up.
+const NEGLIGIBLE_FRACTION: f64 = 1e-10;
+
+/// See [`NodeStats::refresh_fraction`]. It is a heuristic: more is slower, and less is less exact.
+const REFRESH_FRACTION: f64 = 0.125;
+
+/// The slot of a class that the node does not have.
+const NO_SLOT: u32 = u32::MAX;
+
+pub(crate) struct NodeStats<'a> {
     pub criterion: Criterion,
     pub targets: Targets<'a>,
     pub n_outputs: usize,
-    /// Whether every weight is a whole number.
-    is_whole: bool,
-    /// Where each output's classes start among all.
-    offsets: Vec<usize>,
+    has_whole_weights: bool,
+    /// The classes of all the outputs are numbered in one sequence. Each output's start here.
+    class_offsets: Vec<usize>,
+
     pub weight: f64,
     pub impurity: f64,
     pub is_pure: bool,
-    /// The bin of all the rows.
+    /// The bin of all the samples.
     pub totals: Vec<f64>,
-    /// The class, among all outputs', at each place of a bin; and the place of each of those.
+    /// The class in each slot of a bin. Empty for regression.
     pub classes: Vec<u32>,
-    places: Vec<u32>,
-    /// Each output's mean or median.
-    pub centres: Vec<f64>,
-    /// The size, for each unit of weight, of the terms from which gains are summed.
+    /// The slot of each class, or [`NO_SLOT`].
+    slots: Vec<u32>,
+    /// Each output's mean, or for absolute error its median. Empty for classification.
+    pub centers: Vec<f64>,
+    /// The magnitude, for each unit of weight, of the terms from which gains are summed.
     gain_scale: f64,
-    /// For Poisson deviance, the least weight times target that is not zero.
-    pub least_positive: f64,
-    /// Whether that is lost in the rounding of the sums, so that only a count tells if a side has any.
+    /// For Poisson deviance, the smallest weight times target that is not zero.
+    pub min_positive: f64,
+    /// Whether `min_positive` is lost in the rounding of the sums, so that only a count can tell if
+    /// a side has a positive target.
     pub counts_positives: bool,
 }
 
-impl<'a> Stats<'a> {
-    pub fn new(criterion: Criterion, targets: Targets<'a>, is_whole: bool) -> Result<Self> {
+/// Computing the statistics of a node.
+impl<'a> NodeStats<'a> {
+    pub fn new(
+        criterion: Criterion,
+        targets: Targets<'a>,
+        has_whole_weights: bool,
+    ) -> Result<Self> {
         let widths = targets.widths();
-        let mut total = 0;
-        let offsets = widths.iter().map(|width| (total, total += width).0).collect();
+        let mut class_offsets = Vec::with_capacity(widths.len());
+        let mut total_width = 0;
+        for width in &widths {
+            class_offsets.push(total_width);
+            total_width += width;
+        }
+
         Ok(Self {
             criterion,
             targets,
             n_outputs: widths.len(),
-            is_whole,
-            offsets,
+            has_whole_weights,
+            class_offsets,
             weight: 0.0,
             impurity: 0.0,
             is_pure: true,
-            totals: memory::with_capacity(2 * total + BIN_STEP)?,
-            classes: memory::with_capacity(total)?,
-            places: memory::filled(u32::MAX, total)?,
-            centres: memory::with_capacity(widths.len())?,
+            totals: memory::with_capacity(2 * total_width + BIN_ALIGNMENT)?,
+            classes: memory::with_capacity(total_width)?,
+            slots: memory::filled(NO_SLOT, total_width)?,
+            centers: memory::with_capacity(widths.len())?,
             gain_scale: 1.0,
-            least_positive: 0.0,
+            min_positive: 0.0,
             counts_positives: false,
         })
     }
 
-    /// Takes up a node, and notes in its `samples` what they add to a bin.
-    /// With the `counts` of two classes, the samples are as they were in a node that had both.
-    pub fn open(&mut self, samples: &mut [NodeSample], counts: Option<[f64; 2]>) -> Result<()> {
+    /// Computes the statistics of the node that has `samples`, and sets their `class_index`.
+    ///
+    /// Known `class_counts` save the pass over the samples. They come from a parent that had both
+    /// of two classes, so the indices are right already.
+    pub fn compute(
+        &mut self,
+        samples: &mut [NodeSample],
+        class_counts: Option<[f64; 2]>,
+    ) -> Result<()> {
         self.totals.clear();
         match self.targets {
-            Targets::Classes { labels, .. } => self.count_classes(labels.values(), samples, counts),
+            Targets::Classes { labels, .. } => {
+                self.count_classes(labels.values(), samples, class_counts);
+            }
             Targets::Values(values) => self.sum_values(values.values(), samples)?,
         }
-        self.totals.resize(self.totals.len().next_multiple_of(BIN_STEP), 0.0);
+        self.totals.resize(self.totals.len().next_multiple_of(BIN_ALIGNMENT), 0.0);
         Ok(())
     }
 
@@ -87,69 +130,91 @@ impl<'a> Stats<'a> {
         &mut self,
         labels: &[u32],
         samples: &mut [NodeSample],
-        counts: Option<[f64; 2]>,
+        class_counts: Option<[f64; 2]>,
     ) {
-        self.classes.drain(..).for_each(|class| self.places[class as usize] = u32::MAX);
-        if self.places.len() == 2 && self.n_outputs == 1 {
-            let sums = counts.unwrap_or_else(|| {
-                samples.iter_mut().for_each(|sample| sample.place = sample.target as u32);
-                self.pair_of(samples)
-            });
-            // If only the second is here, the node is a leaf, and no place is read.
-            for class in (0..2).filter(|&class| sums[class] > 0.0) {
-                let place = self.admit(class);
-                self.totals[place] = sums[class];
-            }
-        } else if self.n_outputs == 1 && self.places.len() <= FEW_CLASSES && samples.len() > 16 {
-            let mut sums = [[0.0; FEW_CLASSES]; COPIES];
-            for (turn, sample) in samples.iter_mut().enumerate() {
-                sample.place = sample.target as u32;
-                sums[turn % COPIES][sample.place as usize % FEW_CLASSES] += sample.weight;
-            }
-            for class in 0..self.places.len() {
-                let total: f64 = sums.iter().map(|sums| sums[class]).sum();
-                if total > 0.0 {
-                    let place = self.admit(class);
-                    self.totals[place] = total;
-                }
-            }
-            if self.classes.last() != Some(&(self.classes.len() as u32 - 1)) {
-                samples
-                    .iter_mut()
-                    .for_each(|sample| sample.place = self.places[sample.place as usize]);
-            }
-        } else {
-            for output in 0..self.n_outputs {
-                for sample in &mut *samples {
-                    let label = match output {
-                        0 => sample.target as u32,
-                        _ => labels[sample.row as usize * self.n_outputs + output],
-                    };
-                    let place = self.admit(self.offsets[output] + label as usize);
-                    sample.place = place as u32;
-                    self.totals[place] += sample.weight;
-                }
-            }
+        for class in self.classes.drain(..) {
+            self.slots[class as usize] = NO_SLOT;
         }
+
+        let n_classes = self.slots.len();
+        let fits_stack = n_classes <= MAX_STACK_CLASSES && samples.len() >= MIN_SAMPLES_FOR_STACK;
+        if self.n_outputs == 1 && n_classes == 2 {
+            self.count_two_classes(samples, class_counts);
+        } else if self.n_outputs == 1 && fits_stack {
+            self.count_few_classes(samples);
+        } else {
+            self.count_any_classes(labels, samples);
+        }
+
         self.weight = self.totals.iter().sum::<f64>() / self.n_outputs as f64;
         self.is_pure = self.classes.len() == self.n_outputs;
-        self.impurity = class_impurity(
-            self.criterion,
-            self.totals.iter().copied(),
-            self.weight,
-            self.n_outputs,
-        );
+        let class_weights = self.totals.iter().copied();
+        self.impurity = class_impurity(self.criterion, class_weights, self.weight, self.n_outputs);
     }
 
-    /// The place of `class` in a bin, which it gets now if it has none.
     #[inline(always)]
-    fn admit(&mut self, class: usize) -> usize {
-        if self.places[class] == u32::MAX {
-            self.places[class] = self.classes.len() as u32;
+    fn count_two_classes(&mut self, samples: &mut [NodeSample], known: Option<[f64; 2]>) {
+        let class_weights = known.unwrap_or_else(|| {
+            samples.iter_mut().for_each(|sample| sample.class_index = sample.target as u32);
+            self.sum_pairs(samples)
+        });
+        // If only the second class is present, its slot is 0 and the indices are wrong. But then
+        // the node is a leaf, and nothing reads them.
+        for class in (0..2).filter(|&class| class_weights[class] > 0.0) {
+            let slot = self.assign_slot(class);
+            self.totals[slot] = class_weights[class];
+        }
+    }
+
+    #[inline(always)]
+    fn count_few_classes(&mut self, samples: &mut [NodeSample]) {
+        let mut accumulators = [[0.0; MAX_STACK_CLASSES]; N_ACCUMULATORS];
+        for (position, sample) in samples.iter_mut().enumerate() {
+            sample.class_index = sample.target as u32;
+            let class = sample.class_index as usize % MAX_STACK_CLASSES;
+            accumulators[position % N_ACCUMULATORS][class] += sample.weight;
+        }
+
+        for class in 0..self.slots.len() {
+            let total: f64 = accumulators.iter().map(|sums| sums[class]).sum();
+            if total > 0.0 {
+                let slot = self.assign_slot(class);
+                self.totals[slot] = total;
+            }
+        }
+
+        let slots_equal_classes = self.classes.last() == Some(&(self.classes.len() as u32 - 1));
+        if !slots_equal_classes {
+            for sample in samples {
+                sample.class_index = self.slots[sample.class_index as usize];
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn count_any_classes(&mut self, labels: &[u32], samples: &mut [NodeSample]) {
+        for output in 0..self.n_outputs {
+            for sample in &mut *samples {
+                let label = match output {
+                    0 => sample.target as u32,
+                    _ => labels[sample.row as usize * self.n_outputs + output],
+                };
+                let slot = self.assign_slot(self.class_offsets[output] + label as usize);
+                sample.class_index = slot as u32;
+                self.totals[slot] += sample.weight;
+            }
+        }
+    }
+
+    /// The slot of `class`, which gets the next free one if it has none.
+    #[inline(always)]
+    fn assign_slot(&mut self, class: usize) -> usize {
+        if self.slots[class] == NO_SLOT {
+            self.slots[class] = self.classes.len() as u32;
             self.classes.push(class as u32);
             self.totals.push(0.0);
         }
-        self.places[class] as usize
+        self.slots[class] as usize
     }
 
     fn sum_values(&mut self, values: &[f64], samples: &[NodeSample]) -> Result<()> {
@@ -161,26 +226,28 @@ impl<'a> Stats<'a> {
                 heaviest = sample;
             }
         }
+
         self.impurity = 0.0;
         self.gain_scale = 0.0;
         self.is_pure = true;
-        self.centres.clear();
+        self.centers.clear();
         self.totals.push(self.weight);
+
+        let n_outputs = self.n_outputs;
         self.sum_output(samples, heaviest, |sample| sample.target)?;
-        let width = self.n_outputs;
-        for output in 1..width {
-            self.sum_output(samples, heaviest, |sample| {
-                values[sample.row as usize * width + output]
-            })?;
+        for output in 1..n_outputs {
+            let target = |sample: &NodeSample| values[sample.row as usize * n_outputs + output];
+            self.sum_output(samples, heaviest, target)?;
         }
+
         if self.criterion == Criterion::Poisson && !self.is_pure {
-            self.survey_positives(values, samples);
+            self.find_positives(values, samples);
         }
         Ok(())
     }
 
-    /// Takes up the next output. Its mean is summed from the `target` of the `heaviest` row, which unlike
-    /// that of a light one cannot lie far from it.
+    /// Adds the next output's centre, sum and impurity. The mean is measured from the target of the
+    /// `heaviest` sample, which unlike that of a light one cannot lie far from it.
     fn sum_output(
         &mut self,
         samples: &[NodeSample],
@@ -188,154 +255,173 @@ impl<'a> Stats<'a> {
         target: impl Fn(&NodeSample) -> f64,
     ) -> Result<()> {
         let origin = target(heaviest);
+        // Half the nodes of a fully grown tree have one sample.
         if samples.len() == 1 {
-            // Half the nodes of a full tree.
-            self.centres.push(origin);
+            self.centers.push(origin);
             self.totals.push(0.0);
             return Ok(());
         }
-        let pairs = samples.iter().map(|sample| (target(sample), sample.weight));
+
+        let weighted = samples.iter().map(|sample| (target(sample), sample.weight));
         let mut sum = 0.0;
         let mut is_pure = true;
-        for (y, weight) in pairs.clone() {
+        for (y, weight) in weighted.clone() {
             sum += weight * (y - origin);
             is_pure &= y == origin;
         }
-        let centre = match self.criterion {
-            Criterion::AbsoluteError => weighted_median(&mut memory::collect(pairs.clone())?),
+        let center = match self.criterion {
+            Criterion::AbsoluteError => weighted_median(&mut memory::collect(weighted.clone())?),
             _ => origin + sum / self.weight,
         };
+
         let mut total = 0.0;
         let mut loss = 0.0;
-        for (y, weight) in pairs.clone() {
-            total += weight * (y - centre);
+        for (y, weight) in weighted.clone() {
+            total += weight * (y - center);
             loss += match self.criterion {
-                Criterion::AbsoluteError => weight * (y - centre).abs(),
-                Criterion::Poisson if centre > 0.0 => weight * deviance(y - centre, centre),
-                _ => weight * (y - centre) * (y - centre),
+                Criterion::AbsoluteError => weight * (y - center).abs(),
+                Criterion::Poisson if center > 0.0 => weight * poisson_deviance(y - center, center),
+                _ => weight * (y - center) * (y - center),
             };
         }
         if self.criterion == Criterion::SquaredError {
-            // This is what the rounding of the mean added.
+            // This takes out what the rounding of the mean added.
             loss -= total * total / self.weight;
         }
+
         let impurity = loss.max(0.0) / (self.weight * self.n_outputs as f64);
         self.is_pure &= is_pure;
         self.impurity += impurity;
         self.gain_scale += match self.criterion {
-            Criterion::AbsoluteError => impurity.min(typical_size(pairs.map(|(y, _)| y - centre))),
+            // An outlier adds to the absolute error, but not to the terms of its gains.
+            Criterion::AbsoluteError => {
+                impurity.min(typical_magnitude(weighted.map(|(y, _)| y - center)))
+            }
             _ => impurity,
         };
-        self.centres.push(centre);
+        self.centers.push(center);
         self.totals.push(total);
         Ok(())
     }
 
-    /// Finds how the search is to tell a side whose targets are all zero.
-    fn survey_positives(&mut self, values: &[f64], samples: &[NodeSample]) {
-        let width = self.n_outputs;
-        let row = |sample: &NodeSample| &values[sample.row as usize * width..][..width];
-        let least_of = |sample: &NodeSample| {
+    /// Sets `min_positive` and `counts_positives`, by which a search tells a side whose targets are
+    /// all zero.
+    fn find_positives(&mut self, values: &[f64], samples: &[NodeSample]) {
+        let n_outputs = self.n_outputs;
+        let targets = |sample: &NodeSample| &values[sample.row as usize * n_outputs..][..n_outputs];
+        let min_positive = |sample: &NodeSample| {
             let positive = |&y: &f64| if y > 0.0 { y } else { f64::INFINITY };
-            sample.weight * row(sample).iter().map(positive).fold(f64::INFINITY, f64::min)
+            sample.weight * targets(sample).iter().map(positive).fold(f64::INFINITY, f64::min)
         };
-        self.least_positive = samples.iter().map(least_of).fold(f64::INFINITY, f64::min);
-        let greatest_sum = self.weight * self.centres.iter().copied().fold(0.0, f64::max);
-        self.counts_positives = self.least_positive < 1e-10 * greatest_sum;
+        self.min_positive = samples.iter().map(min_positive).fold(f64::INFINITY, f64::min);
+
+        let max_sum = self.weight * self.centers.iter().copied().fold(0.0, f64::max);
+        self.counts_positives = self.min_positive < NEGLIGIBLE_FRACTION * max_sum;
         if self.counts_positives {
-            let count = |output| samples.iter().filter(|sample| row(sample)[output] > 0.0).count();
-            self.totals.extend((0..width).map(|output| count(output) as f64));
+            for output in 0..n_outputs {
+                let positives = samples.iter().filter(|sample| targets(sample)[output] > 0.0);
+                self.totals.push(positives.count() as f64);
+            }
         }
     }
+}
 
-    /// The places of a bin that hold weights of classes, or sums of quantities.
-    pub fn target_places(&self) -> Range<usize> {
+/// Filling and reading the bins of the current node.
+impl NodeStats<'_> {
+    /// The number of slots in a bin, padding included.
+    #[inline(always)]
+    pub fn bin_len(&self) -> usize {
+        self.totals.len()
+    }
+
+    /// The slots that hold the weights of classes, or the sums of targets.
+    pub fn target_slots(&self) -> Range<usize> {
         if self.criterion.classifies() { 0..self.classes.len() } else { 1..1 + self.n_outputs }
     }
 
-    /// The place in a bin of the class that `sample` has in an `output`.
+    /// The slot of the class that `sample` has in an `output`.
     #[inline(always)]
-    pub fn place_of_class(&self, sample: &NodeSample, output: usize) -> usize {
+    pub fn class_slot(&self, sample: &NodeSample, output: usize) -> usize {
         match self.targets {
             Targets::Classes { labels, .. } if self.n_outputs > 1 => {
                 let label = labels.row(sample.row as usize)[output];
-                self.places[self.offsets[output] + label as usize] as usize
+                self.slots[self.class_offsets[output] + label as usize] as usize
             }
-            _ => sample.place as usize,
+            _ => sample.class_index as usize,
         }
     }
 
-    /// Whether a bin is the sum of [`pair`](Self::pair)s.
+    /// Calls `add` with each slot of a bin that `sample` adds to, and the amount.
     #[inline(always)]
-    pub fn is_pair(&self) -> bool {
-        self.n_outputs == 1 && self.classes.len() <= 2 && !self.counts_positives
-    }
-
-    /// What `sample` adds to the sum of the first quantity.
-    #[inline(always)]
-    pub fn deviation(&self, sample: &NodeSample) -> f64 {
-        sample.weight * (sample.target - self.centres[0])
-    }
-
-    /// Whether a bin is a count for each class of one output, and small enough for `f32` to hold.
-    #[inline(always)]
-    pub fn counts_rows(&self) -> bool {
-        let is_small = self.weight < f64::from(1 << f32::MANTISSA_DIGITS);
-        self.is_whole && is_small && self.n_outputs == 1 && self.criterion.classifies()
-    }
-
-    /// What `sample` adds to a bin of two places: one output, of a quantity or two classes.
-    #[inline(always)]
-    pub fn pair(&self, sample: &NodeSample) -> [f64; 2] {
-        if !self.criterion.classifies() {
-            return [sample.weight, self.deviation(sample)];
-        }
-        let second = sample.weight * f64::from(sample.place);
-        [sample.weight - second, second]
-    }
-
-    /// The sum of the [`pair`](Self::pair)s of `samples`.
-    pub fn pair_of(&self, samples: &[NodeSample]) -> [f64; 2] {
-        samples
-            .iter()
-            .map(|sample| self.pair(sample))
-            .fold([0.0; 2], |a, b| [a[0] + b[0], a[1] + b[1]])
-    }
-
-    /// The weights of the only two classes, if a child's can be taken from them exactly.
-    pub fn counts(&self) -> Option<[f64; 2]> {
-        (self.counts_rows() && self.places.len() == 2).then(|| [self.totals[0], self.totals[1]])
-    }
-
-    /// Calls `add` with each place of a bin that `sample` adds to, and the amount.
-    #[inline(always)]
-    pub fn spread(&self, sample: &NodeSample, mut add: impl FnMut(usize, f64)) {
+    pub fn for_each_contribution(&self, sample: &NodeSample, mut add: impl FnMut(usize, f64)) {
         match self.targets {
             Targets::Classes { .. } if self.n_outputs == 1 => {
-                add(sample.place as usize, sample.weight)
+                add(sample.class_index as usize, sample.weight);
             }
-            Targets::Values(_) if self.is_pair() => {
+            Targets::Values(_) if self.bins_are_pairs() => {
                 add(0, sample.weight);
-                add(1, self.deviation(sample));
+                add(1, self.weighted_residual(sample));
             }
             Targets::Classes { labels, .. } => {
-                for (&label, offset) in labels.row(sample.row as usize).iter().zip(&self.offsets) {
-                    add(self.places[offset + label as usize] as usize, sample.weight);
+                let labels = labels.row(sample.row as usize);
+                for (&label, offset) in labels.iter().zip(&self.class_offsets) {
+                    add(self.slots[offset + label as usize] as usize, sample.weight);
                 }
             }
             Targets::Values(values) => {
                 add(0, sample.weight);
-                for (output, value) in values.row(sample.row as usize).iter().enumerate() {
-                    add(1 + output, sample.weight * (value - self.centres[output]));
+                for (output, &value) in values.row(sample.row as usize).iter().enumerate() {
+                    add(1 + output, sample.weight * (value - self.centers[output]));
                     if self.counts_positives {
-                        add(1 + self.n_outputs + output, f64::from(*value > 0.0));
+                        add(1 + self.n_outputs + output, f64::from(value > 0.0));
                     }
                 }
             }
         }
     }
 
-    /// The weight of the rows in `bin`.
+    /// What `sample` adds to the sum of the first output of a regression.
+    #[inline(always)]
+    pub fn weighted_residual(&self, sample: &NodeSample) -> f64 {
+        sample.weight * (sample.target - self.centers[0])
+    }
+
+    /// Whether a bin uses only two slots, as for one output with two classes or a regression.
+    #[inline(always)]
+    pub fn bins_are_pairs(&self) -> bool {
+        self.n_outputs == 1 && self.classes.len() <= 2 && !self.counts_positives
+    }
+
+    /// What `sample` adds to a bin, if [bins are pairs](Self::bins_are_pairs).
+    #[inline(always)]
+    pub fn pair(&self, sample: &NodeSample) -> [f64; 2] {
+        if !self.criterion.classifies() {
+            return [sample.weight, self.weighted_residual(sample)];
+        }
+        let second = sample.weight * f64::from(sample.class_index);
+        [sample.weight - second, second]
+    }
+
+    /// The sum of the [`pair`](Self::pair)s of `samples`.
+    pub fn sum_pairs(&self, samples: &[NodeSample]) -> [f64; 2] {
+        let pairs = samples.iter().map(|sample| self.pair(sample));
+        pairs.fold([0.0; 2], |sum, pair| [sum[0] + pair[0], sum[1] + pair[1]])
+    }
+
+    /// Whether a bin holds the class counts of one output, in whole numbers that even `f32` adds
+    /// exactly.
+    #[inline(always)]
+    pub fn has_exact_counts(&self) -> bool {
+        let fits_f32 = self.weight < f64::from(1 << f32::MANTISSA_DIGITS);
+        self.has_whole_weights && fits_f32 && self.n_outputs == 1 && self.criterion.classifies()
+    }
+
+    /// The weights of the only two classes, if a child's can be subtracted from them exactly.
+    pub fn class_counts(&self) -> Option<[f64; 2]> {
+        (self.has_exact_counts() && self.slots.len() == 2).then(|| [self.totals[0], self.totals[1]])
+    }
+
+    /// The weight of the samples in `bin`.
     pub fn weight_of(&self, bin: &[f64]) -> f64 {
         if self.criterion.classifies() {
             bin.iter().sum::<f64>() / self.n_outputs as f64
@@ -344,40 +430,60 @@ impl<'a> Stats<'a> {
         }
     }
 
-    /// For one output, what a monotonic constraint is about: the mean, or the second class's share.
-    pub fn level_of(&self, bin: impl Fn(usize) -> f64, weight: f64) -> f64 {
-        match self.places.get(1) {
-            _ if !self.criterion.classifies() => self.centres[0] + bin(1) / weight,
-            Some(&place) if place != u32::MAX => bin(place as usize) / weight,
+    /// The prediction that a monotonic constraint applies to, for a `bin` of this `weight`: the
+    /// mean, or the probability of the second class. There is one output.
+    pub fn prediction(&self, bin: impl Fn(usize) -> f64, weight: f64) -> f64 {
+        if !self.criterion.classifies() {
+            return self.centers[0] + bin(1) / weight;
+        }
+        match self.slots.get(1) {
+            Some(&slot) if slot != NO_SLOT => bin(slot as usize) / weight,
             _ => 0.0,
         }
     }
 
-    /// A sweep keeps the squared weights of the classes on its right by subtraction, whose rounding grows
-    /// beside them. So it sums them afresh whenever that side has fallen to this share of its weight.
-    /// Whole weights leave no rounding.
+    /// A sweep updates the squared class weights of its right side by subtraction, so their
+    /// relative error grows as that side shrinks. It sums them afresh whenever the side has fallen
+    /// to this fraction of its weight. Exact counts have no error, and are never refreshed.
     #[inline(always)]
-    pub fn stale_share(&self) -> f64 {
-        if self.counts_rows() { 0.0 } else { 0.125 }
+    pub fn refresh_fraction(&self) -> f64 {
+        if self.has_exact_counts() { 0.0 } else { REFRESH_FRACTION }
     }
 
-    /// Gains that differ by less than this differ by rounding, and tie.
+    /// Gains that differ by less than this may differ only by rounding, and count as equal.
     #[inline(always)]
-    pub fn margin(&self) -> f64 {
-        1e-13 * self.gain_scale * self.weight * self.n_outputs as f64
+    pub fn tie_margin(&self) -> f64 {
+        RELATIVE_TIE_MARGIN * self.gain_scale * self.weight * self.n_outputs as f64
     }
 }
 
-/// Roughly the geometric mean of the sizes that are not zero, which a few huge ones hardly move.
-fn typical_size(values: impl Iterator<Item = f64>) -> f64 {
+/// Roughly the geometric mean of the magnitudes that are not zero, which outliers hardly move.
+fn typical_magnitude(values: impl Iterator<Item = f64>) -> f64 {
     // The bits of a positive float are close to a linear function of its logarithm.
     let logs = values.filter(|&value| value != 0.0).map(|value| value.abs().to_bits() >> 32);
     let (sum, count) = logs.fold((0, 0), |(sum, count), log| (sum + log, count + 1));
     f64::from_bits((sum / count.max(1)) << 32)
 }
 
-/// Half the Poisson deviance of y = `mean + lead` from `mean`, which is y ln(y / mean) - lead.
-#[inline(always)]
-pub(super) fn deviance(lead: f64, mean: f64) -> f64 {
-    if mean + lead > 0.0 { (mean + lead) * (lead / mean).ln_1p() - lead } else { mean }
+#[cfg(test)]
+mod tests {
+    use crate::testing::assert_close;
+    use crate::tree::grow::testing::{for_each_node, naive_loss};
+
+    #[test]
+    fn impurity_and_totals_equal_their_definitions() {
+        for n_rows in [9, 70] {
+            for_each_node(n_rows, |node| {
+                let stats = node.stats;
+                let loss = stats.impurity * stats.weight * stats.n_outputs as f64;
+                assert_close(&[loss], &[naive_loss(stats, node.samples)], 1e-9);
+
+                let mut bin = vec![0.0; stats.bin_len()];
+                for sample in node.samples {
+                    stats.for_each_contribution(sample, |slot, amount| bin[slot] += amount);
+                }
+                assert_close(&bin, &stats.totals, 1e-12);
+            });
+        }
+    }
 }

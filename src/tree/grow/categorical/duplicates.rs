@@ -1,29 +1,29 @@
-//! Rows that are copies of others, as oversampling and careless joins make them.
+//! Finds rows that are duplicates of others, as oversampling and careless joins make them.
 //!
-//! Copies share every level and agree in their target, so they would pass for evidence that even an
-//! identifier matters. Rows are compared by a hash of 64 bits, at O(n d) and a sort.
+//! Duplicates share every category and agree in their target, so they would pass for evidence that
+//! even an identifier matters. Rows are compared by a hash of 64 bits, at O(n d) and a sort.
 
-use super::node::NodeSample;
 use crate::data::typed;
 use crate::rng::Rng;
+use crate::tree::grow::node::NodeSample;
 use crate::{Data, Result, memory};
 
-/// With fewer copies than one row in so many, their pairs decide nothing.
-const RARE: usize = 50;
+/// With fewer duplicates than one row in this many, their pairs decide nothing. It is a heuristic.
+const ROWS_PER_DUPLICATE: usize = 50;
 
-pub(super) struct Copies<'a> {
+pub(super) struct Duplicates<'a> {
     x: Data<'a>,
-    /// One of each set of equal rows, in order, with the sum of the hashes of its cells.
+    /// The first row of each set of equal ones, in order, with the sum of the hashes of its cells.
     originals: Vec<(u32, u64)>,
 }
 
 fn hash_of_cell(column: usize, value: f64) -> u64 {
-    // The second round spreads the high bits, in which whole numbers differ, over the rest.
+    // The second round mixes the high bits, in which whole numbers differ, into the rest.
     Rng::derive_seed(Rng::derive_seed(value.to_bits(), 0), column)
 }
 
-impl<'a> Copies<'a> {
-    /// `None` if hardly any of the `samples` is a copy, in its features and its first target.
+impl<'a> Duplicates<'a> {
+    /// `None` if hardly any of the `samples` is a duplicate, in its features and its first target.
     pub fn find(x: Data<'a>, samples: &[NodeSample]) -> Result<Option<Self>> {
         let hashed = |sample: &NodeSample| {
             let mut hash = 0u64;
@@ -32,11 +32,13 @@ impl<'a> Copies<'a> {
             (hash, sample.target.to_bits(), sample.row)
         };
         let mut rows = memory::collect(samples.iter().map(hashed))?;
+
         rows.sort_unstable();
         rows.dedup_by_key(|&mut (hash, target, _)| (hash, target));
-        if RARE * (samples.len() - rows.len()) < samples.len() {
+        if ROWS_PER_DUPLICATE * (samples.len() - rows.len()) < samples.len() {
             return Ok(None);
         }
+
         let mut originals = memory::collect(rows.into_iter().map(|(hash, _, row)| (row, hash)))?;
         originals.sort_unstable();
         Ok(Some(Self { x, originals }))
@@ -50,8 +52,8 @@ impl<'a> Copies<'a> {
         self.originals.binary_search_by_key(&(row as u32), |&(row, _)| row).is_ok()
     }
 
-    /// Whether the other columns tell most distinct rows apart without this `feature`. If they do not,
-    /// equal rows may well be separate observations of one level.
+    /// Whether the other columns tell most distinct rows apart without this `feature`. If they do
+    /// not, equal rows may well be separate observations of one category.
     pub fn are_distinct_without(&self, feature: usize) -> Result<bool> {
         let without = |&(row, hash): &(u32, u64)| {
             let value = typed!(self.x, rows => rows.row(row as usize).get(feature));

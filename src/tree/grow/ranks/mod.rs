@@ -1,0 +1,24 @@
+//! The training data, with each value replaced by its rank in its column.
+//!
+//! Ranks order the rows exactly as the values do, so nothing is lost. But they are small whole
+//! numbers, which take less cache and can be counted where values would have to be sorted. A
+//! missing value ranks last, and the rank of a category is its code. Ranking costs O(n log n) for
+//! each column, once for all the trees.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `ranking` | ranks a list of values |
+//! | `column` | one column's ranks, in the narrowest type that holds them |
+//! | `packed` | a second copy of the ranks, row by row, for small nodes |
+//! | `table` | all the columns, and the choice of the copy to read |
+//! | `keys` | the ranks of one node's samples in one column |
+
+mod column;
+mod keys;
+mod packed;
+mod ranking;
+mod table;
+
+pub(super) use keys::NodeKeys;
+pub(super) use ranking::{ordered_bits, sort_interruptibly};
+pub(super) use table::Ranks;

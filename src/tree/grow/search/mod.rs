@@ -1,0 +1,37 @@
+//! The searches for the best split of a numeric feature in a node.
+//!
+//! The [parent module](super) says which search serves which node.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `node_view` | what every search is given: the node, and the constraints on its split |
+//! | `sweep`, `absolute_error` | the sums and the gain of a split, as samples change sides |
+//! | `best` | the best split so far, and the rule for ties |
+//! | `sorted`, `histogram` | the two searches of one feature's keys |
+//! | `scalar` | the choice between those two |
+//! | `enumerated` | the best of some splits whose sums are given |
+//! | `simd_sorted` | the sorted search of eight features at once |
+//! | `fixed` | the scores of eight features that have one split each |
+//! | `two_valued`, `random` | the two kinds of such splits |
+
+mod absolute_error;
+mod best;
+mod enumerated;
+mod fixed;
+mod histogram;
+mod node_view;
+mod random;
+mod scalar;
+mod simd_sorted;
+mod sorted;
+mod sweep;
+mod two_valued;
+
+pub(super) use enumerated::EnumeratedSearch;
+pub(super) use histogram::HistogramSearch;
+pub(super) use node_view::{Constraints, NodeView};
+pub(super) use random::{RandomSearch, random_split_of_ranks};
+pub(super) use scalar::ScalarSearch;
+pub(super) use simd_sorted::SimdSortedSearch;
+pub(super) use sorted::{SortEntry, radix_sort};
+pub(super) use two_valued::TwoValuedSearch;

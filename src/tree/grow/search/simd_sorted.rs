@@ -1,0 +1,439 @@
+//! The sorted search of eight features at once, one in each lane of a vector.
+//!
+//! A sample's rank and its position make one 32-bit word. A sorting network orders the words of all
+//! the lanes together, and one sweep then scores every split of every feature. Neither step
+//! branches on the data. For m samples the cost is O(m log² m), with a small constant.
+//!
+//! It serves Gini impurity and squared error of one output, on numeric features that are dense and
+//! have no missing values.
+
+use std::hint::select_unpredictable;
+
+use fearless_simd::{f64x8, i64x8, u32x8};
+
+use super::node_view::NodeView;
+use crate::float::power_of_two_scale;
+use crate::simd::sort::{BLOCK, KeyRow, LANES, sort_lanes};
+use crate::simd::{
+    Bytes, ExtractToken, Select, Simd, SimdBase, SimdCombine, SimdFloat, SimdMask, SimdWiden,
+    vectorized,
+};
+use crate::tree::Criterion;
+use crate::tree::grow::candidate::{FeatureOutcome, KeySplit};
+use crate::tree::grow::gain::{SplitSums, gini_purity_lanes, right_weight_lanes};
+use crate::tree::grow::ranks::Ranks;
+use crate::tree::grow::stats::NodeStats;
+use crate::{Result, memory};
+
+/// What the sweep needs of a sample, in units in which the node weighs about 1.
+#[derive(Clone, Copy, Default)]
+#[repr(align(32))]
+struct ScaledSample {
+    /// Its weight, and then the second of its [pair](NodeStats::pair). With more than two classes,
+    /// that is replaced by the weight of its whole class.
+    amounts: [f64; 2],
+    class_index: usize,
+}
+
+/// The best split in each lane.
+struct LaneSplits {
+    gains: [f64; LANES],
+    /// The number of samples on the left, which is 0 if there is no valid split.
+    n_left: [i64; LANES],
+}
+
+/// One thread's buffers.
+#[derive(Default)]
+pub(crate) struct SimdSortedSearch {
+    /// In each lane, the words of one feature: a rank above, and a position in the low bits.
+    words: Vec<KeyRow>,
+    samples: Vec<ScaledSample>,
+    /// Whether `samples` are those of the current node. All its features share them.
+    has_samples: bool,
+    /// The weight of each class on the left, in each lane.
+    left: Vec<[f64; LANES]>,
+}
+
+/// The number of low bits of a word that hold a position.
+fn position_bits(n_samples: usize) -> u32 {
+    n_samples.next_power_of_two().ilog2()
+}
+
+impl SimdSortedSearch {
+    /// Whether this search serves the criterion and the outputs.
+    pub fn supports(stats: &NodeStats) -> bool {
+        stats.n_outputs == 1 && matches!(stats.criterion, Criterion::Gini | Criterion::SquaredError)
+    }
+
+    /// Whether the ranks of some `features` fit in a word beside a position, and are searched
+    /// faster together than one by one.
+    pub fn is_faster(ranks: &Ranks, node: NodeView, features: &[u32]) -> bool {
+        let n_samples = node.samples.len();
+        let bits = position_bits(n_samples);
+
+        // These costs are rough, heuristic counts of cycles. A scalar search pays for the call, for
+        // each sample, and for each distinct value. This one pays for the sweep and the network.
+        let cost_per_value = 20 + 3 * node.stats.bin_len();
+        let simd_cost = n_samples * (20 + bits.pow(2) as usize / 2);
+        let mut scalar_cost = 0;
+        let mut rank_bits = 0;
+        for &feature in features {
+            let column = &ranks.columns[feature as usize];
+            let n_values = n_samples.min(column.n_values as usize);
+            scalar_cost += 200 + 4 * n_samples + cost_per_value * n_values;
+            rank_bits |= column.max_rank;
+        }
+        rank_bits.leading_zeros() >= bits && scalar_cost > simd_cost
+    }
+
+    /// Has to be called before the first search of each node.
+    pub fn start_node(&mut self) {
+        self.has_samples = false;
+    }
+
+    /// Searches up to eight `features`. Calls `report` for each one that has no valid split, and
+    /// for the best of the others.
+    pub fn search(
+        &mut self,
+        ranks: &Ranks,
+        node: NodeView,
+        features: &[u32],
+        mut report: impl FnMut(u32, FeatureOutcome),
+    ) -> Result<()> {
+        let n_samples = node.samples.len();
+        self.reserve(n_samples, node.stats.classes.len())?;
+        let LaneSplits { gains, n_left } = self.sort_and_sweep(ranks, node, features);
+
+        let bits = position_bits(n_samples);
+        let sorted_rank = |index: usize, lane: usize| self.words[index].0[lane % LANES] >> bits;
+        let tie_margin = node.stats.tie_margin();
+        let mut best_lane = LANES;
+        let mut gain_to_beat = f64::MIN;
+        for (lane, &feature) in features.iter().enumerate().take(LANES) {
+            if n_left[lane] != 0 {
+                let is_better = gains[lane] > gain_to_beat;
+                let if_better = (lane, gains[lane] + tie_margin);
+                (best_lane, gain_to_beat) =
+                    select_unpredictable(is_better, if_better, (best_lane, gain_to_beat));
+            } else if sorted_rank(0, lane) < sorted_rank(n_samples - 1, lane) {
+                report(feature, FeatureOutcome::NoValidSplit);
+            } else {
+                report(feature, FeatureOutcome::Constant);
+            }
+        }
+
+        if best_lane < LANES {
+            let feature = features[best_lane];
+            let n_left = n_left[best_lane] as usize;
+            let last_left = sorted_rank(n_left - 1, best_lane);
+            let first_right = sorted_rank(n_left, best_lane);
+            let split = KeySplit::between(last_left, first_right, gains[best_lane]);
+            report(feature, FeatureOutcome::Split(split.on_feature(feature as usize)));
+        }
+        Ok(())
+    }
+
+    /// The samples and the classes are padded to powers of two, so that an index that has been
+    /// masked needs no bounds check.
+    #[inline(always)]
+    fn reserve(&mut self, n_samples: usize, n_classes: usize) -> Result<()> {
+        if self.words.len() < n_samples + BLOCK {
+            let n_padded = n_samples.next_power_of_two();
+            memory::resize(&mut self.words, n_samples + BLOCK, KeyRow::PADDING)?;
+            memory::resize(&mut self.samples, n_padded, ScaledSample::default())?;
+        }
+        self.left.clear();
+        memory::reserve(&mut self.left, n_classes.next_power_of_two())
+    }
+
+    fn scale_samples(&mut self, node: NodeView, scale: f64) {
+        let stats = node.stats;
+        for (scaled, sample) in self.samples.iter_mut().zip(node.samples) {
+            let class_index = sample.class_index as usize;
+            let has_many_classes = stats.classes.len() > 2;
+            let second =
+                if has_many_classes { stats.totals[class_index] } else { stats.pair(sample)[1] };
+            let amounts = [scale * sample.weight, scale * second];
+            *scaled = ScaledSample { amounts, class_index };
+        }
+    }
+
+    fn sort_and_sweep(&mut self, ranks: &Ranks, node: NodeView, features: &[u32]) -> LaneSplits {
+        let stats = node.stats;
+        let n_samples = node.samples.len();
+        let scale = power_of_two_scale(stats.weight);
+        if !self.has_samples {
+            self.scale_samples(node, scale);
+            self.has_samples = true;
+        }
+
+        self.words[n_samples..n_samples + BLOCK].fill(KeyRow::PADDING);
+        let words = &mut self.words[..n_samples];
+        vectorized!(simd => write_words(simd, ranks, node, features, words));
+        sort_lanes(&mut self.words[..n_samples.next_multiple_of(BLOCK)]);
+
+        let sorted = SortedNode {
+            node,
+            words: &self.words[..n_samples],
+            samples: &self.samples[..1 << position_bits(n_samples)],
+            scale,
+        };
+        if stats.classes.len() <= 2 {
+            return vectorized!(simd => sorted.sweep(simd, PairSweep::new(simd, stats, scale)));
+        }
+        self.left.resize(stats.classes.len().next_power_of_two(), [0.0; LANES]);
+        let left = &mut self.left[..];
+        vectorized!(simd => sorted.sweep(simd, GiniSweep::new(simd, stats, scale, left)))
+    }
+}
+
+#[inline(always)]
+fn write_words<S: Simd>(
+    simd: S,
+    ranks: &Ranks,
+    node: NodeView,
+    features: &[u32],
+    words: &mut [KeyRow],
+) {
+    let bits = position_bits(node.samples.len());
+    ranks.for_each_rank_vector(
+        simd,
+        features,
+        node.samples,
+        #[inline(always)]
+        |position, ranks| (ranks << bits | position as u32).store_array(&mut words[position].0),
+    );
+}
+
+/// A node whose words have been sorted.
+#[derive(Clone, Copy)]
+struct SortedNode<'a> {
+    node: NodeView<'a>,
+    words: &'a [KeyRow],
+    /// Their number is a power of two.
+    samples: &'a [ScaledSample],
+    /// The factor of the scaled weights.
+    scale: f64,
+}
+
+impl SortedNode<'_> {
+    /// The best split in each lane. Of splits that tie, the lowest wins.
+    #[inline(always)]
+    fn sweep<S: Simd>(self, simd: S, mut sweep: impl LaneSweep<S>) -> LaneSplits {
+        let Self { node, words, samples, scale } = self;
+        let constraints = node.constraints;
+        let bits = samples.len().ilog2();
+        let tie_margin = scale * node.stats.tie_margin();
+        let mut gain_to_beat = f64x8::splat(simd, f64::MIN);
+        let mut best_n_left = i64x8::splat(simd, 0);
+
+        let max_n_left = words.len() - constraints.min_samples;
+        for (n_left, pair) in (1..).zip(words[..=max_n_left].windows(2)) {
+            let last_left = &pair[0].0;
+            let first_right = &pair[1].0;
+            let mut positions = [0; LANES];
+            for (position, &word) in positions.iter_mut().zip(last_left) {
+                *position = word as usize & (samples.len() - 1);
+            }
+            let (smaller_weight, gain) = sweep.move_samples(samples, positions);
+
+            // Between equal ranks, the gain is set to all ones. That is a NaN, which beats nothing.
+            let changed_bits =
+                u32x8::load_array_ref(simd, last_left) ^ u32x8::load_array_ref(simd, first_right);
+            let (low, high) = (changed_bits >> bits).simd_eq(0).to_vector().widen();
+            let gain: f64x8<S> = (gain.bitcast::<i64x8<S>>() | low.combine(high)).bitcast();
+
+            let mut is_better = gain.simd_gt(gain_to_beat);
+            if constraints.min_weight > 0.0 {
+                is_better &= smaller_weight.simd_ge(scale * constraints.min_weight);
+            }
+            if n_left >= constraints.min_samples {
+                gain_to_beat = is_better.select(gain + tie_margin, gain_to_beat);
+                best_n_left = is_better.select(i64x8::splat(simd, n_left as i64), best_n_left);
+            }
+        }
+
+        let gains = (gain_to_beat - tie_margin).max(0.0) / scale;
+        LaneSplits { gains: gains.to_array(), n_left: best_n_left.to_array() }
+    }
+}
+
+/// A split in each lane, whose left side grows.
+trait LaneSweep<S: Simd> {
+    /// Moves the sample at each lane's position to the left. Returns the weight of the lighter
+    /// side, and the gain.
+    fn move_samples(
+        &mut self,
+        samples: &[ScaledSample],
+        positions: [usize; LANES],
+    ) -> (f64x8<S>, f64x8<S>);
+}
+
+/// The two amounts of the sample at each lane's position.
+#[inline(always)]
+fn gather<S: Simd>(simd: S, samples: &[ScaledSample], positions: [usize; LANES]) -> [f64x8<S>; 2] {
+    let mut first = [0.0; LANES];
+    let mut second = [0.0; LANES];
+    for (lane, &position) in positions.iter().enumerate() {
+        [first[lane], second[lane]] = samples[position].amounts;
+    }
+    [f64x8::load_array(simd, first), f64x8::load_array(simd, second)]
+}
+
+/// The sweep for squared error, and for the Gini impurity of two classes.
+struct PairSweep<S: Simd> {
+    sums: SplitSums<f64x8<S>>,
+    /// See [`SplitSums::squared_error_gain`].
+    divisor: f64,
+}
+
+impl<S: Simd> PairSweep<S> {
+    #[inline(always)]
+    fn new(simd: S, stats: &NodeStats, scale: f64) -> Self {
+        let node_weight = scale * stats.weight;
+        let sums = SplitSums {
+            node_weight,
+            node_sum: scale * stats.totals[1],
+            left_weight: f64x8::splat(simd, 0.0),
+            left_sum: f64x8::splat(simd, 0.0),
+            right_weight: f64x8::splat(simd, node_weight),
+        };
+        Self { sums, divisor: if stats.criterion.classifies() { 0.5 } else { 1.0 } }
+    }
+}
+
+impl<S: Simd> LaneSweep<S> for PairSweep<S> {
+    #[inline(always)]
+    fn move_samples(
+        &mut self,
+        samples: &[ScaledSample],
+        positions: [usize; LANES],
+    ) -> (f64x8<S>, f64x8<S>) {
+        let sums = &mut self.sums;
+        let [weight, value] = gather(sums.left_weight.token(), samples, positions);
+        sums.left_weight += weight;
+        sums.left_sum += value;
+        sums.right_weight = right_weight_lanes(sums.node_weight, sums.left_weight);
+        (sums.left_weight.min(sums.right_weight), sums.squared_error_gain(self.divisor))
+    }
+}
+
+/// The sweep for the Gini impurity of more than two classes.
+struct GiniSweep<'a, S: Simd> {
+    stats: &'a NodeStats<'a>,
+    scale: f64,
+    node_weight: f64,
+    node_purity: f64,
+    /// The weight of each class on the left. Their number is a power of two.
+    left: &'a mut [[f64; LANES]],
+    left_weight: f64x8<S>,
+    /// The sums of the squared class weights on each side.
+    left_squares: f64x8<S>,
+    right_squares: f64x8<S>,
+    /// The right side's weight below which `right_squares` is summed afresh.
+    refresh_below: f64x8<S>,
+}
+
+impl<'a, S: Simd> GiniSweep<'a, S> {
+    #[inline(always)]
+    fn new(simd: S, stats: &'a NodeStats, scale: f64, left: &'a mut [[f64; LANES]]) -> Self {
+        // This lets the compiler drop the bounds checks on masked class indices.
+        assert!(!left.is_empty());
+
+        let node_weight = scale * stats.weight;
+        let node_squares: f64 = stats.totals.iter().map(|total| (scale * total).powi(2)).sum();
+        Self {
+            stats,
+            scale,
+            node_weight,
+            node_purity: node_squares / node_weight,
+            left,
+            left_weight: f64x8::splat(simd, 0.0),
+            left_squares: f64x8::splat(simd, 0.0),
+            right_squares: f64x8::splat(simd, node_squares),
+            refresh_below: f64x8::splat(simd, node_weight * stats.refresh_fraction()),
+        }
+    }
+
+    #[inline(always)]
+    fn refresh_right_squares(&mut self, simd: S) {
+        self.right_squares = f64x8::splat(simd, 0.0);
+        for (left, total) in self.left.iter().zip(&self.stats.totals) {
+            let right = -f64x8::load_array_ref(simd, left) + self.scale * total;
+            self.right_squares = right.mul_add(right, self.right_squares);
+        }
+    }
+}
+
+impl<S: Simd> LaneSweep<S> for GiniSweep<'_, S> {
+    #[inline(always)]
+    fn move_samples(
+        &mut self,
+        samples: &[ScaledSample],
+        positions: [usize; LANES],
+    ) -> (f64x8<S>, f64x8<S>) {
+        let simd = self.left_weight.token();
+        let [weight, class_total] = gather(simd, samples, positions);
+
+        // All the loads come before the stores, whose addresses they would otherwise wait for.
+        let mut classes = [0; LANES];
+        let mut before = [0.0; LANES];
+        for (lane, &position) in positions.iter().enumerate() {
+            classes[lane] = samples[position].class_index & (self.left.len() - 1);
+            before[lane] = self.left[classes[lane]][lane];
+        }
+        let before = f64x8::load_array(simd, before);
+        let after = before + weight;
+        for (lane, &class) in classes.iter().enumerate() {
+            self.left[class][lane] = after[lane];
+        }
+
+        // A square changes by (after - before)(after + before), and likewise on the right.
+        let left_factor = before + after;
+        let right_factor = left_factor - class_total - class_total;
+        self.left_weight += weight;
+        self.left_squares = weight.mul_add(left_factor, self.left_squares);
+        self.right_squares = weight.mul_add(right_factor, self.right_squares);
+
+        let right_weight = right_weight_lanes(self.node_weight, self.left_weight);
+        if right_weight.simd_lt(self.refresh_below).any_true() {
+            self.refresh_right_squares(simd);
+            self.refresh_below = right_weight * self.stats.refresh_fraction();
+        }
+
+        let squares = [self.left_squares, self.right_squares];
+        let purity = gini_purity_lanes(squares, [self.left_weight, right_weight]);
+        (self.left_weight.min(right_weight), purity - self.node_purity)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{Hazard, table};
+    use crate::tree::grow::testing::{assert_best_of_features, for_each_node};
+    use crate::{Context, Matrix};
+
+    #[test]
+    fn finds_the_best_threshold_of_all_the_lanes() -> Result<()> {
+        let mut search = SimdSortedSearch::default();
+        for (n_rows, hazard) in [(9, Hazard::None), (43, Hazard::Ties), (27, Hazard::Duplicates)] {
+            let x = table(hazard, n_rows, 11, 0);
+            let x = Matrix::from_fn(n_rows, 11, |i, j| if j == 2 { 1.0 } else { x.row(i)[j] });
+            let ranks = Ranks::new(x.view().into(), &[], true, Context::default())?;
+
+            for_each_node(n_rows, |node| {
+                if !SimdSortedSearch::supports(node.stats) {
+                    return;
+                }
+                search.start_node();
+                for features in [&[7, 6, 5, 4, 3, 2, 1, 0][..], &[10, 8, 9]] {
+                    assert_best_of_features(&ranks, node, features, |report| {
+                        search.search(&ranks, node, features, report)
+                    });
+                }
+            });
+        }
+        Ok(())
+    }
+}
