@@ -4,9 +4,10 @@
 
 use mlrs::cluster::kmeans;
 use mlrs::decomposition::pca::{self, Components};
+use mlrs::ensemble::forest;
 use mlrs::linear::logistic;
 use mlrs::tree::{Problem, Targets};
-use mlrs::{Context, Data, Matrix, MatrixView, Result, ensemble, neighbors};
+use mlrs::{Context, Data, Matrix, MatrixView, Result, neighbors};
 
 const N_FEATURES: usize = 6;
 const N_CLASSES: usize = 3;
@@ -40,8 +41,8 @@ fn main() -> Result<()> {
     let labels = MatrixView::new(&train_labels, train_labels.len(), 1)?;
     let targets = Targets::Classes { labels, n_classes: &[N_CLASSES] };
     let problem = Problem { x: train, n_levels: &[], targets, weights: None };
-    let params = ensemble::Params { n_estimators: 30, ..Default::default() };
-    let forest = ensemble::fit(problem, &params, ctx)?;
+    let params = forest::Params { n_estimators: 30, ..Default::default() };
+    let forest = forest::fit(problem, &params, ctx)?;
     report("Random forest", forest.predict_class(test, ctx)?.values(), &test_labels);
     println!("Feature importances: {:.2?}", forest.feature_importances(ctx)?);
     Ok(())

@@ -4,7 +4,7 @@ use criterion::Criterion;
 use linfa_ensemble::EnsembleLearnerParams;
 use linfa_trees::DecisionTree;
 use linfa08::prelude::*;
-use mlrs::ensemble;
+use mlrs::ensemble::forest;
 use mlrs::tree::{self, Params, Problem, Targets};
 use mlrs::{Context, MatrixView};
 use ndarray::Array1;
@@ -47,9 +47,9 @@ pub fn bench(criterion: &mut Criterion) {
     drop(contest);
 
     let mut contest = Contest::new(criterion, "forest 4000x16", "accuracy");
-    let params = ensemble::Params { n_estimators: N_TREES.into(), ..Default::default() };
+    let params = forest::Params { n_estimators: N_TREES.into(), ..Default::default() };
     let work = || {
-        let forest = ensemble::fit(problem, &params, ctx).unwrap();
+        let forest = forest::fit(problem, &params, ctx).unwrap();
         forest.predict_class(test.mlrs(), ctx).unwrap().into_values()
     };
     contest.enter("mlrs", work, score);

@@ -6,7 +6,7 @@ use super::convert::{Array, NumpyData, NumpyVector, into_int32, optional_values}
 use super::runner::Runner;
 use super::tree::{NumpyTargets, Predictor, Tree, TreeParams, TreeProblem};
 use crate::Matrix;
-use crate::ensemble::{self, Bags, Bootstrap};
+use crate::ensemble::forest::{self, Bags, Bootstrap};
 
 /// How each tree's rows are to be drawn. See [`Bootstrap`].
 #[derive(FromPyObject)]
@@ -54,7 +54,7 @@ fn grow_trees(
         balances_classes,
     });
     let trees =
-        runner.run(py, |ctx| ensemble::grow_trees(problem, &params, bootstrap, &seeds, ctx))?;
+        runner.run(py, |ctx| forest::grow_trees(problem, &params, bootstrap, &seeds, ctx))?;
     Ok(trees.into_iter().map(Tree).collect())
 }
 
@@ -76,7 +76,7 @@ fn grew_on_bags(
     let trees: Vec<_> = trees.iter().map(|tree| tree.0.tree()).collect();
     let bags = bags.view()?;
     let x = x.data()?;
-    runner.run(py, |ctx| ensemble::grew_on_bags(&trees, bags, x, ctx))
+    runner.run(py, |ctx| forest::grew_on_bags(&trees, bags, x, ctx))
 }
 
 /// For each row, the mean prediction of the trees whose bags lack it.
@@ -90,7 +90,7 @@ fn oob_predictions(
 ) -> PyResult<Matrix<f64>> {
     let groups = bags.iter().map(BagsSpec::view).collect::<PyResult<Vec<_>>>()?;
     let x = x.data()?;
-    runner.run(py, |ctx| ensemble::oob_predictions(&forest.0, &groups, x, ctx))
+    runner.run(py, |ctx| forest::oob_predictions(&forest.0, &groups, x, ctx))
 }
 
 /// For each tree and feature, the rise in out-of-bag error when that feature is permuted.
@@ -107,9 +107,8 @@ fn oob_permutation_importances(
     let bags = bags.view()?;
     let x = x.data()?;
     let targets = targets.view()?;
-    runner.run(py, |ctx| {
-        ensemble::oob_permutation_importances(&forest.0, bags, x, targets, seed, ctx)
-    })
+    runner
+        .run(py, |ctx| forest::oob_permutation_importances(&forest.0, bags, x, targets, seed, ctx))
 }
 
 #[pymodule(submodule, name = "ensemble")]

@@ -35,15 +35,15 @@ pub struct Flat {
     /// For each threshold split, its threshold.
     pub thresholds: Vec<f64>,
     /// For each categorical split: its number of categories, and then those.
-    pub levels: Vec<u32>,
-    /// How many values each leaf has; or each node, if there are `measures`.
+    pub categories: Vec<u32>,
+    /// How many values each leaf has; or each node, if there are `weights_and_impurities`.
     pub value_counts: Vec<u32>,
     /// The column of each value, among those of all the outputs.
-    pub slots: Vec<u32>,
+    pub value_columns: Vec<u32>,
     /// Class weights, or predicted values.
     pub values: Vec<f64>,
     /// Each node's weight and impurity, or nothing if those follow from the leaves' class weights.
-    pub measures: Vec<f64>,
+    pub weights_and_impurities: Vec<f64>,
 }
 
 impl DecisionTree {
@@ -59,11 +59,11 @@ impl DecisionTree {
             n_samples: memory::collect(tree.nodes().map(|node| node.n_samples()))?,
             features: Vec::new(),
             thresholds: Vec::new(),
-            levels: Vec::new(),
+            categories: Vec::new(),
             value_counts: Vec::new(),
-            slots: memory::with_capacity(n_values)?,
+            value_columns: memory::with_capacity(n_values)?,
             values: memory::with_capacity(n_values)?,
-            measures: memory::with_capacity(2 * self.stored_impurities().len())?,
+            weights_and_impurities: memory::with_capacity(2 * self.stored_impurities().len())?,
         };
 
         for node in tree.nodes() {
@@ -71,13 +71,13 @@ impl DecisionTree {
             if node.is_leaf() || self.stores_inner_nodes() {
                 memory::push(&mut flat.value_counts, node.values().len() as u32)?;
                 for (column, value) in node.values() {
-                    flat.slots.push(column);
+                    flat.value_columns.push(column);
                     flat.values.push(value);
                 }
             }
         }
         for (node, &impurity) in tree.nodes().zip(self.stored_impurities()) {
-            flat.measures.extend([node.weight(), impurity]);
+            flat.weights_and_impurities.extend([node.weight(), impurity]);
         }
         Ok(flat)
     }
@@ -87,18 +87,19 @@ impl DecisionTree {
     /// # Errors
     /// Unless the arrays are a tree on which every prediction ends, within bounds.
     pub fn from_flat(flat: Flat) -> Result<Self> {
-        let stores_inner_nodes = !flat.measures.is_empty() || !flat.criterion.classifies();
+        let stores_inner_nodes =
+            !flat.weights_and_impurities.is_empty() || !flat.criterion.classifies();
         let outputs = flat.check_sizes(stores_inner_nodes)?;
         let mut builder = DecisionTreeBuilder::annotated(flat.n_features, outputs);
         let mut splits = SplitReader {
             n_features: flat.n_features,
             features: flat.features.into_iter(),
             thresholds: flat.thresholds.into_iter(),
-            levels: &flat.levels,
+            categories: &flat.categories,
         };
         let mut value_counts = flat.value_counts.into_iter();
-        let mut values = flat.slots.into_iter().zip(flat.values);
-        let mut measures = flat.measures.as_chunks().0.iter();
+        let mut values = flat.value_columns.into_iter().zip(flat.values);
+        let mut weights_and_impurities = flat.weights_and_impurities.as_chunks().0.iter();
 
         // The builder's numbers for the nodes that are yet to be read, with the next on top.
         let mut pending = vec![TreeBuilder::ROOT];
@@ -119,7 +120,7 @@ impl DecisionTree {
                 }
                 builder.set_values(node, values.by_ref().take(count)).map_err(blame("values"))?;
             }
-            if let Some(&[weight, impurity]) = measures.next() {
+            if let Some(&[weight, impurity]) = weights_and_impurities.next() {
                 builder.set_weight(node, weight).map_err(blame("weights"))?;
                 builder.annotate(node, impurity);
             }
@@ -148,8 +149,8 @@ impl Flat {
             Split::Multiway { .. } => MULTIWAY,
         };
         if let Split::Subset { categories, .. } | Split::Multiway { categories, .. } = split {
-            memory::push(&mut self.levels, categories.len() as u32)?;
-            memory::extend(&mut self.levels, categories.iter().copied())?;
+            memory::push(&mut self.categories, categories.len() as u32)?;
+            memory::extend(&mut self.categories, categories.iter().copied())?;
         }
         memory::push(&mut self.kinds, kind)
     }
@@ -171,11 +172,15 @@ impl Flat {
             return Err(damaged("outputs"));
         }
 
-        let n_measures = if stores_inner_nodes { 2 * n_nodes } else { 0 };
+        let n_stored = if stores_inner_nodes { 2 * n_nodes } else { 0 };
         require_size("the number of sample counts", self.n_samples.len(), n_nodes)?;
-        require_size("the number of slots", self.slots.len(), self.values.len())?;
-        require_size("the number of measures", self.measures.len(), n_measures)?;
-        if !self.measures.iter().all(|measure| measure.is_finite()) {
+        require_size("the number of value columns", self.value_columns.len(), self.values.len())?;
+        require_size(
+            "the number of weights and impurities",
+            self.weights_and_impurities.len(),
+            n_stored,
+        )?;
+        if !self.weights_and_impurities.iter().all(|value| value.is_finite()) {
             return Err(damaged("values"));
         }
         Ok(outputs)
@@ -187,7 +192,7 @@ struct SplitReader<'a> {
     n_features: usize,
     features: IntoIter<u32>,
     thresholds: IntoIter<f64>,
-    levels: &'a [u32],
+    categories: &'a [u32],
 }
 
 impl<'a> SplitReader<'a> {
@@ -222,13 +227,13 @@ impl<'a> SplitReader<'a> {
     }
 
     fn read_categories(&mut self) -> Result<&'a [u32]> {
-        let count = self.levels.split_off_first();
-        let categories = count.and_then(|&count| self.levels.split_off(..count as usize));
+        let count = self.categories.split_off_first();
+        let categories = count.and_then(|&count| self.categories.split_off(..count as usize));
         categories.ok_or_else(|| damaged("categories"))
     }
 
     fn n_unread(&self) -> usize {
-        self.features.len() + self.thresholds.len() + self.levels.len()
+        self.features.len() + self.thresholds.len() + self.categories.len()
     }
 }
 

@@ -4,7 +4,7 @@ import mlrs
 import numpy as np
 import pytest
 
-from tests.support.twins import (
+from tests.support.conversion import (
     STEPS,
     assert_agrees_on_classes,
     assert_refused,

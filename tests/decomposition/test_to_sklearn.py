@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.support.twins import (
+from tests.support.conversion import (
     STEPS,
     assert_agrees_on_classes,
+    assert_converts,
     assert_refused,
     assert_refused_far_from_the_origin,
-    assert_twins,
 )
 
 
@@ -44,5 +44,5 @@ def test_a_component_of_no_variance_is_still_whitened_to_zero(rng):
     X = rng.normal(size=(30, 2)) @ rng.normal(size=(2, 4))
     with pytest.warns(UserWarning, match="whitened to zero"):
         model = mlrs.PCA(whiten=True).fit(X)
-    converted = assert_twins(model, rng.normal(size=(5, 4)))
+    converted = assert_converts(model, rng.normal(size=(5, 4)))
     assert_allclose(converted.inverse_transform(converted.transform(X)), X, atol=1e-9)

@@ -9,14 +9,14 @@ from sklearn.base import is_regressor
 from sklearn.datasets import load_diabetes, load_iris
 from sklearn.preprocessing import StandardScaler
 
-from tests.support.registry import problem
-from tests.support.twins import (
+from tests.support.conversion import (
     STEPS,
     assert_agrees_on_several_outputs,
+    assert_converts,
     assert_refused,
-    assert_twins,
     tool,
 )
+from tests.support.registry import problem
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_missing_values_take_the_same_paths(kind, rng):
     X[rng.random(X.shape) < 0.3] = np.nan
     y = np.isnan(X[:, 0]) ^ (X[:, 1] > 0)
     model = kind(10, random_state=0).fit(X[:200], y[:200])
-    converted = assert_twins(model, X)
+    converted = assert_converts(model, X)
     assert_array_equal(converted.apply(X), model.apply(X))
     assert_allclose(converted.feature_importances_, model.feature_importances_)
 
@@ -59,7 +59,7 @@ def test_decimals_that_lie_on_a_threshold_keep_their_side(dtype, rng):
 
 def test_a_forest_agrees_on_rescaled_whole_numbers_in_float32(rng):
     X = StandardScaler().fit_transform(rng.integers(60, size=(300, 3)).astype(np.float32))
-    assert_twins(mlrs.RandomForestRegressor(10, random_state=0).fit(X, rng.normal(size=300)), X)
+    assert_converts(mlrs.RandomForestRegressor(10, random_state=0).fit(X, rng.normal(size=300)), X)
 
 
 @pytest.mark.parametrize("kind", [mlrs.RandomForestRegressor, mlrs.ExtraTreesRegressor])

@@ -21,13 +21,13 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils import get_tags
 
-from tests.support.registry import ESTIMATORS, assert_same, outputs, problem
-from tests.support.twins import (
+from tests.support.conversion import (
     THEIRS,
-    assert_twins,
+    assert_converts,
     data,
     tool,
 )
+from tests.support.registry import ESTIMATORS, assert_same, outputs, problem
 
 SHARED = [entry for entry in ESTIMATORS if entry.name in THEIRS]
 
@@ -51,7 +51,7 @@ def arrays_in(holder):
 def test_predictions_agree(entry, dtype, tolerance):
     model = entry.make()
     X, y, queries = data(model, dtype)
-    converted = assert_twins(model.fit(X, y), queries, tolerance)
+    converted = assert_converts(model.fit(X, y), queries, tolerance)
     assert type(converted) is THEIRS[entry.name]
     assert_same(
         outputs(converted, queries), outputs(pickle.loads(pickle.dumps(converted)), queries)
@@ -64,7 +64,7 @@ def test_predictions_agree(entry, dtype, tolerance):
 def test_predictions_agree_after_a_sparse_fit(entry):
     model = entry.make()
     X, y, queries = data(model)
-    assert_twins(model.fit(sparse.csr_array(X * (X > 2)), y), sparse.csr_array(queries))
+    assert_converts(model.fit(sparse.csr_array(X * (X > 2)), y), sparse.csr_array(queries))
 
 
 @pytest.mark.parametrize("entry", SHARED, ids=str)
@@ -109,7 +109,7 @@ def test_nested_pipelines_are_converted_throughout():
     columns = make_column_transformer((union, [0, 1, 2, 3]), remainder=mlrs.PCA(3))
     inner = make_pipeline(StandardScaler(), "passthrough", columns)
     model = make_pipeline(inner, make_pipeline(mlrs.SVC())).fit(X, y)
-    converted = assert_twins(model, queries)
+    converted = assert_converts(model, queries)
     assert type(model[-1][0]) is mlrs.SVC
     assert not np.may_share_memory(converted[0][0].mean_, model[0][0].mean_)
 
@@ -132,7 +132,7 @@ def test_a_step_that_cannot_be_pickled_is_no_obstacle():
 )
 def test_meta_estimators_are_converted_throughout(model):
     X, y, queries = data(model)
-    assert_twins(clone(model).fit(X, y), queries)
+    assert_converts(clone(model).fit(X, y), queries)
 
 
 def test_output_and_routing_settings_survive():
@@ -140,7 +140,7 @@ def test_output_and_routing_settings_survive():
     frame = to_sklearn(mlrs.PCA(2).set_output(transform="pandas").fit(X)).transform(X)
     assert list(frame) == ["pca0", "pca1"]
     with sklearn.config_context(enable_metadata_routing=True):
-        converted = assert_twins(mlrs.Ridge().set_fit_request(sample_weight="w").fit(X, y), X)
+        converted = assert_converts(mlrs.Ridge().set_fit_request(sample_weight="w").fit(X, y), X)
     assert converted.get_metadata_routing().fit.requests == {"sample_weight": "w"}
 
 

@@ -7,10 +7,10 @@ from mlrs import to_sklearn
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
-from tests.support.twins import (
+from tests.support.conversion import (
     assert_agrees_on_classes,
     assert_agrees_on_several_outputs,
-    assert_twins,
+    assert_converts,
 )
 
 # This is SciPy's complaint about how scikit-learn 1.6 calls it.
@@ -55,7 +55,7 @@ def test_a_converted_logistic_model_has_the_same_objective(params, rng):
     X = rng.normal(size=(200, 4))
     y = X[:, 0] + rng.normal(size=200) > 0
     model = mlrs.LogisticRegression(tol=1e-7, max_iter=5000, random_state=0, **params).fit(X, y)
-    assert_allclose(clone(assert_twins(model, X)).fit(X, y).coef_, model.coef_, atol=1e-4)
+    assert_allclose(clone(assert_converts(model, X)).fit(X, y).coef_, model.coef_, atol=1e-4)
 
 
 def test_lazy_singular_values_are_converted(rng):

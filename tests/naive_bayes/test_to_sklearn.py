@@ -4,12 +4,12 @@ import mlrs
 import numpy as np
 import pytest
 
-from tests.support.twins import (
+from tests.support.conversion import (
     COLOURS,
     STEPS,
     assert_agrees_on_classes,
+    assert_converts,
     assert_refused,
-    assert_twins,
     data,
 )
 
@@ -41,12 +41,12 @@ def test_a_fit_that_cannot_be_represented_is_refused(model, X, reason):
 @pytest.mark.parametrize("absent", range(3))
 def test_a_class_of_no_weight_is_still_never_predicted(absent):
     X, y, queries = data(mlrs.GaussianNB())
-    assert_twins(mlrs.GaussianNB(priors=[0.2, 0.3, 0.5]).fit(X, y, y != absent), queries)
+    assert_converts(mlrs.GaussianNB(priors=[0.2, 0.3, 0.5]).fit(X, y, y != absent), queries)
 
 
 def test_a_constant_feature_is_still_left_out_of_gaussian_bayes():
     X, y, queries = data(mlrs.GaussianNB())
     X[:, 3], queries[:, 3] = 7, 1e6
     model = mlrs.GaussianNB().fit(X, y)
-    assert_twins(model, queries)
+    assert_converts(model, queries)
     assert not model.var_[:, 3].any()

@@ -7,14 +7,14 @@ from mlrs import to_sklearn
 from scipy import sparse
 from sklearn.neighbors import KDTree
 
-from tests.support.registry import assert_same
-from tests.support.twins import (
+from tests.support.conversion import (
     STEPS,
     assert_agrees_on_classes,
     assert_agrees_on_several_outputs,
     assert_refused,
     assert_refused_far_from_the_origin,
 )
+from tests.support.registry import assert_same
 
 
 def city_blocks(a, b):

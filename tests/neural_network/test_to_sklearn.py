@@ -4,11 +4,11 @@ import mlrs
 import pytest
 from mlrs import to_sklearn
 
-from tests.support.twins import (
+from tests.support.conversion import (
     THEIRS,
     assert_agrees_on_classes,
     assert_agrees_on_several_outputs,
-    assert_twins,
+    assert_converts,
     data,
 )
 
@@ -37,7 +37,7 @@ def test_a_poisson_network_agrees_where_scikit_learn_has_one():
     X, y, queries = data(model)
     model.fit(X, y)
     if "loss" in THEIRS["MLPRegressor"]().get_params():
-        assert_twins(model, queries)
+        assert_converts(model, queries)
     else:
         with pytest.raises(ValueError, match="poisson"):
             to_sklearn(model)

@@ -96,7 +96,7 @@ NOT_OURS = {
     *("_metadata_request", "_parameter_constraints", "_sklearn_output_config"),
 }
 #: Objects whose private attributes may be used: `self`, and the result of a conversion.
-OWN_OBJECTS = ("self", "converted", "twin")
+OWN_OBJECTS = ("self", "converted")
 
 
 def private_uses(tree):

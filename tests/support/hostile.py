@@ -150,7 +150,7 @@ def draw(seed, among=tuple(TRAITS), n_rows=(30, 200), n_cols=(1, 10)):
     return make(seed, traits, *shape)
 
 
-def far_row(seed):
+def with_outlier(seed):
     """A plain table, exact in float32, but for one cell or one row that holds a sentinel."""
     rng = np.random.default_rng([seed, 2])
     table = plain(rng, rng.choice([6, 12, 40, 100]), rng.choice([1, 2, 4]))

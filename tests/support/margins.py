@@ -15,7 +15,7 @@ def assert_optimal(model, problem, tolerance):
 
 def cases(seed):
     """A table with an outlier and a table with other traits, each with its X in some container."""
-    with_outlier = hostile.far_row(seed)
+    with_outlier = hostile.with_outlier(seed)
     yield with_outlier, CONTAINERS[seed % 3](with_outlier.X)
     table = hostile.draw(seed, n_rows=(30, 60), n_cols=(1, 4))
     yield table, CONTAINERS[seed % 2 * 2](table.X)

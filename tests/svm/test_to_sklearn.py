@@ -6,10 +6,10 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from tests.support.twins import (
+from tests.support.conversion import (
     assert_agrees_on_classes,
+    assert_converts,
     assert_refused_far_from_the_origin,
-    assert_twins,
     data,
 )
 
@@ -49,7 +49,7 @@ def test_a_conversion_that_loses_its_digits_far_from_the_origin_is_refused(
 @pytest.mark.parametrize("absent", range(3))
 def test_a_class_of_no_weight_is_still_never_predicted(absent):
     X, y, queries = data(mlrs.SVC())
-    assert_twins(mlrs.SVC().fit(X, y, sample_weight=y != absent), queries)
+    assert_converts(mlrs.SVC().fit(X, y, sample_weight=y != absent), queries)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
@@ -58,11 +58,11 @@ def test_platt_probabilities_and_linear_coefficients_agree(n_classes, form):
     model = mlrs.SVC(kernel="linear", probability=True, random_state=0)
     X, y, queries = data(model)
     # libsvm couples the pairs by an iteration that stops early.
-    converted = assert_twins(model.fit(form(X), y % n_classes), form(queries), 5e-3)
+    converted = assert_converts(model.fit(form(X), y % n_classes), form(queries), 5e-3)
     assert abs(converted.coef_ - model.coef_).max() < 1e-9
     assert_array_equal(converted.n_support_, model.n_support_)
 
 
 def test_a_precomputed_kernel_agrees():
     X, y, queries = data(mlrs.SVC())
-    assert_twins(mlrs.SVC(kernel="precomputed").fit(dot(X, X), y), dot(queries, X))
+    assert_converts(mlrs.SVC(kernel="precomputed").fit(dot(X, X), y), dot(queries, X))

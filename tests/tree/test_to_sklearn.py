@@ -6,12 +6,12 @@ import pytest
 from mlrs import to_sklearn
 from sklearn.tree import plot_tree
 
-from tests.support.twins import (
+from tests.support.conversion import (
     COLOURS,
     STEPS,
     assert_agrees_on_classes,
+    assert_converts,
     assert_refused,
-    assert_twins,
     tool,
 )
 
@@ -63,7 +63,7 @@ def test_a_tree_with_the_midpoints_of_an_old_file_is_refused():
 
 def test_neighbouring_float32_values_stay_apart():
     X = 1 + np.arange(40, dtype=np.float32)[:, None] * np.finfo(np.float32).eps
-    assert_twins(mlrs.DecisionTreeClassifier().fit(X, np.arange(40) % 2), X)
+    assert_converts(mlrs.DecisionTreeClassifier().fit(X, np.arange(40) % 2), X)
 
 
 def test_plot_tree_draws_our_splits():

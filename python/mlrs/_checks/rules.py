@@ -20,18 +20,21 @@ class InvalidParameterError(ValueError, TypeError):
 
 @dataclass(frozen=True)
 class Rule:
-    """A constraint on a value, with `words` for error messages. Combine rules with `|`."""
+    """A constraint on a value, with `description` for error messages. Combine rules with `|`."""
 
     allows: Callable[[Any], bool]
-    words: str
+    description: str
 
     def __or__(self, other: Rule) -> Rule:
-        return Rule(lambda v: self.allows(v) or other.allows(v), f"{self.words} or {other.words}")
+        return Rule(
+            lambda v: self.allows(v) or other.allows(v),
+            f"{self.description} or {other.description}",
+        )
 
     def check(self, name: str, value: Any, owner: str) -> None:
         if not self.allows(value):
             raise InvalidParameterError(
-                f"The {name!r} parameter of {owner} must be {self.words}. Got {value!r} instead."
+                f"The {name!r} parameter of {owner} must be {self.description}. Got {value!r} instead."
             )
 
 

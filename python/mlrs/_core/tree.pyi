@@ -42,11 +42,11 @@ class FlatTree(TypedDict):
     n_samples: Array
     features: Array
     thresholds: Array
-    levels: Array
+    categories: Array
     value_counts: Array
-    slots: Array
+    value_columns: Array
     values: Array
-    measures: Array
+    weights_and_impurities: Array
 
 @type_check_only
 class TreeShape(TypedDict):

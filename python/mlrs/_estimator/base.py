@@ -77,7 +77,7 @@ class Estimator(Persistent, BaseEstimator):
         names = getattr(self, "feature_names_in_", ())
         require(all(isinstance(name, str) for name in names), "feature_names_in_")
 
-    def _try_a_row(self) -> None:
+    def _check_prediction(self) -> None:
         method = getattr(self, "predict", None) or getattr(self, "transform", None)
         width = self.n_features_in_
         if method is None or width > _MAX_TRIAL_FEATURES:

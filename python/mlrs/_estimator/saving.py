@@ -19,7 +19,7 @@ import numpy as np
 from mlrs._estimator.state import Cache, Declaration, Derived, Field, ModelCodec, Sizes, State
 from mlrs._input import aligned
 
-MOST_FEATURES = 2**26
+MAX_FEATURES = 2**26
 
 #: The keys of a pickle that are not attributes: the state, and the attributes to compute again.
 _STATE = "__mlrs_state__"
@@ -90,7 +90,7 @@ class Persistent:
         An override calls this on `super()` too.
         """
 
-    def _try_a_row(self) -> None:
+    def _check_prediction(self) -> None:
         """Predicts one row as a final check, so that the core validates the arrays it is given."""
 
 
@@ -144,12 +144,12 @@ def check(model: Persistent, saved: Saved) -> None:
     model._check_params()
     if model._has_state():
         model._check_state(_check_shapes(model, declaration(type(model))))
-        model._try_a_row()
+        model._check_prediction()
 
 
 def check_width(n_features: Any) -> None:
-    if not (isinstance(n_features, Integral) and 0 <= int(n_features) <= MOST_FEATURES):
-        raise ValueError(f"a model file holds up to {MOST_FEATURES} features, not {n_features}.")
+    if not (isinstance(n_features, Integral) and 0 <= int(n_features) <= MAX_FEATURES):
+        raise ValueError(f"a model file holds up to {MAX_FEATURES} features, not {n_features}.")
 
 
 def are_same(first: Any, second: Any) -> bool:

@@ -15,7 +15,7 @@ from mlrs._core import __version__
 from mlrs._input import Array
 
 FORMAT_VERSION = 2
-MOST_HEADER_BYTES = 2**26
+MAX_HEADER_BYTES = 2**26
 #: Numbers, strings and dates: all but objects and records.
 ARRAY_KINDS = "biufSUmM"
 
@@ -35,7 +35,7 @@ def is_readable(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bool:
 def header(model: dict[str, Any]) -> bytes:
     fields = {"format": "mlrs", "format_version": FORMAT_VERSION, "mlrs_version": __version__}
     text = json.dumps(fields | model, allow_nan=False, separators=(",", ":")).encode()
-    if len(text) > MOST_HEADER_BYTES:
+    if len(text) > MAX_HEADER_BYTES:
         raise ValueError("This model's names and categories pass 64 MiB. Save it with joblib.")
     return text
 
@@ -70,7 +70,7 @@ class Archive(ZipFile):
 
     def model(self) -> dict[str, Any]:
         member = self._take(_HEADER)
-        if member.file_size > MOST_HEADER_BYTES:
+        if member.file_size > MAX_HEADER_BYTES:
             raise ValueError("its header is over 64 MiB.")
         fields: dict[str, Any] = json.loads(self.read(member))
         version = fields["format_version"] if fields["format"] == "mlrs" else None

@@ -181,7 +181,7 @@ class Reader:
             case "datetime", str(text):
                 return datetime.fromisoformat(text)
             case "range", [int(start), int(stop), int(step)]:
-                if len(found := range(start, stop, step)) > saving.MOST_FEATURES:
+                if len(found := range(start, stop, step)) > saving.MAX_FEATURES:
                     raise ValueError("it has a range that is too long.")
                 return found
             case "timedelta", [int(days), int(seconds), int(microseconds)]:

@@ -21,7 +21,7 @@ from mlrs._input.weights import (
     class_weights,
     sample_weights,
     with_class_weights,
-    with_tame_void_rows,
+    with_unweighted_outliers_zeroed,
 )
 
 __all__ = [
@@ -42,5 +42,5 @@ __all__ = [
     "targets",
     "to_core",
     "with_class_weights",
-    "with_tame_void_rows",
+    "with_unweighted_outliers_zeroed",
 ]

@@ -38,7 +38,7 @@ def sample_weights(sample_weight: Any, n_rows: int) -> Array | None:
     return contiguous(weights)
 
 
-def with_tame_void_rows(X: Table, weights: Array | None) -> Table:
+def with_unweighted_outliers_zeroed(X: Table, weights: Array | None) -> Table:
     """X, or a copy with zeros in the rows of weight zero if they hold a huge code for "no data".
 
     A solver multiplies such a row's terms by zero, which does not remove one that has overflowed.

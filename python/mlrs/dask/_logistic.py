@@ -85,7 +85,7 @@ def _encode(part: Part, model: LogisticRegression) -> _Encoded:
     X = _table.samples(model, part.X, reset=False)
     y = _input.targets(model, part.y, X.shape[0], dtype=None)
     weights = _input.sample_weights(part.weights, X.shape[0])
-    X = _input.with_tame_void_rows(X, weights)
+    X = _input.with_unweighted_outliers_zeroed(X, weights)
     return _Encoded(X, _input.known_labels(y, model.classes_), weights)
 
 

@@ -19,9 +19,9 @@ from sklearn.utils.validation import check_is_fitted
 from mlrs import _registry, _table
 from mlrs._estimator import Estimator
 from mlrs._estimator.saving import Persistent
-from mlrs.interop._twin import (
+from mlrs.interop._conversion import (
     Counterpart,
-    make_twin,
+    convert_estimator,
     refuse,
 )
 
@@ -99,4 +99,4 @@ def _convert(model: Any) -> Any:
         return counterpart.build(model)
     if any(kind in ("date", "duration") for kind in _table.schema_of(model).kinds.values()):
         refuse(model, "it reads times as seconds, in any unit. Convert them to numbers first")
-    return make_twin(model, counterpart)
+    return convert_estimator(model, counterpart)

@@ -9,7 +9,7 @@ from sklearn import cluster
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 
 from mlrs._estimator.saving import saved_field
-from mlrs.interop._twin import (
+from mlrs.interop._conversion import (
     Counterpart,
     Params,
     are_close,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn import decomposition
 
-from mlrs.interop._twin import TOLERANCE, Counterpart, refuse, some_rows
+from mlrs.interop._conversion import TOLERANCE, Counterpart, refuse, some_rows
 
 
 def _pca_state(model: Any, converted: Any) -> None:

@@ -7,11 +7,11 @@ from typing import Any
 from sklearn import ensemble
 from sklearn.base import clone
 
-from mlrs.interop._tree import NOT_COPIED, mark_numeric, tree_params, tree_state
-from mlrs.interop._twin import (
+from mlrs.interop._conversion import (
     Counterpart,
-    make_twin,
+    convert_estimator,
 )
+from mlrs.interop._tree import NOT_COPIED, mark_numeric, tree_params, tree_state
 
 _NOT_COPIED = ("is_categorical_", "estimator_", "estimators_")
 
@@ -21,7 +21,7 @@ def _forest_state(model: Any, converted: Any) -> None:
     mark_numeric(model, converted)
     converted.estimator_ = clone(converted.estimator)
     member = Counterpart(type(converted.estimator), tree_state, tree_params, not_copied=NOT_COPIED)
-    converted.estimators_ = [make_twin(one, member) for one in model.estimators_]
+    converted.estimators_ = [convert_estimator(one, member) for one in model.estimators_]
 
 
 COUNTERPARTS = (

@@ -7,7 +7,7 @@ from typing import Any
 
 from sklearn import linear_model
 
-from mlrs.interop._twin import Counterpart, Params
+from mlrs.interop._conversion import Counterpart, Params
 
 
 def _ridge_params(model: Any, defaults: Params) -> Params:

@@ -9,7 +9,7 @@ from sklearn import (
     naive_bayes,
 )
 
-from mlrs.interop._twin import (
+from mlrs.interop._conversion import (
     Counterpart,
     refuse,
 )
@@ -18,20 +18,20 @@ from mlrs.interop._twin import (
 _FLAT_VARIANCE = 1e30
 
 
-def _gaussian_state(model: Any, twin: Any) -> None:
-    twin.var_[:, ~twin.var_.any(axis=0)] = _FLAT_VARIANCE
-    if (twin.var_ <= np.finfo(np.float64).tiny).any():
+def _gaussian_state(model: Any, converted: Any) -> None:
+    converted.var_[:, ~converted.var_.any(axis=0)] = _FLAT_VARIANCE
+    if (converted.var_ <= np.finfo(np.float64).tiny).any():
         refuse(model, "it would divide by a class's variance of zero. Raise var_smoothing")
 
 
-def _count_state(model: Any, twin: Any) -> None:
-    logs = twin.feature_log_prob_
-    is_certain = isinstance(twin, naive_bayes.BernoulliNB) and (logs == 0).any()
+def _count_state(model: Any, converted: Any) -> None:
+    logs = converted.feature_log_prob_
+    is_certain = isinstance(converted, naive_bayes.BernoulliNB) and (logs == 0).any()
     if is_certain or np.isinf(logs).any():
         refuse(model, "a probability of zero would make its predictions NaN. Raise alpha")
 
 
-def _categorical_state(model: Any, twin: Any) -> None:
+def _categorical_state(model: Any, converted: Any) -> None:
     for place, categories in enumerate(model.categories_):
         if categories.tolist() != list(range(len(categories) or 1)):
             refuse(

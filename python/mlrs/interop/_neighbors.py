@@ -12,7 +12,7 @@ from sklearn.base import is_classifier, is_regressor
 
 from mlrs._estimator.saving import saved_field
 from mlrs._tools import distance
-from mlrs.interop._twin import (
+from mlrs.interop._conversion import (
     Counterpart,
     are_close,
     refuse,

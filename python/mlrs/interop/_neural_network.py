@@ -12,25 +12,27 @@ from sklearn import (
 from sklearn.base import is_classifier
 from sklearn.preprocessing import LabelBinarizer
 
-from mlrs.interop._twin import (
+from mlrs.interop._conversion import (
     Counterpart,
     refuse,
 )
 
 
-def _perceptron_state(model: Any, twin: Any) -> None:
-    if twin.out_activation_ == "exp" and "loss" not in twin.get_params(deep=False):
+def _perceptron_state(model: Any, converted: Any) -> None:
+    if converted.out_activation_ == "exp" and "loss" not in converted.get_params(deep=False):
         refuse(model, "loss='poisson' needs version 1.7")
-    twin._no_improvement_count = 0
-    twin._best_coefs, twin._best_intercepts = deepcopy((twin.coefs_, twin.intercepts_))
+    converted._no_improvement_count = 0
+    converted._best_coefs, converted._best_intercepts = deepcopy(
+        (converted.coefs_, converted.intercepts_)
+    )
     if is_classifier(model):
         is_multilabel = model.out_activation_ == "logistic" and model.n_outputs_ > 1
-        labels = np.eye(twin.n_outputs_, dtype=int) if is_multilabel else twin.classes_
-        twin._label_binarizer = LabelBinarizer().fit(labels)
+        labels = np.eye(converted.n_outputs_, dtype=int) if is_multilabel else converted.classes_
+        converted._label_binarizer = LabelBinarizer().fit(labels)
 
 
-def _boltzmann_state(model: Any, twin: Any) -> None:
-    twin._n_features_out = len(twin.components_)
+def _boltzmann_state(model: Any, converted: Any) -> None:
+    converted._n_features_out = len(converted.components_)
 
 
 COUNTERPARTS = (

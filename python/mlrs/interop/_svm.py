@@ -11,7 +11,7 @@ from sklearn import svm
 from sklearn.base import is_classifier
 
 from mlrs._estimator.saving import saved_field
-from mlrs.interop._twin import TRIAL_ROWS, Counterpart, Params, are_close, some_rows
+from mlrs.interop._conversion import TRIAL_ROWS, Counterpart, Params, are_close, some_rows
 
 
 def _linear_svc_params(model: Any, defaults: Params) -> Params:

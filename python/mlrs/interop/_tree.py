@@ -9,7 +9,7 @@ from sklearn import tree
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from mlrs._input import Array
-from mlrs.interop._twin import (
+from mlrs.interop._conversion import (
     Counterpart,
     Params,
     refuse,

@@ -247,7 +247,7 @@ class LogisticRegression(LinearClassifier):
         self.classes_, labels = _input.encode_labels(y)
         weights = _input.sample_weights(sample_weight, X.shape[0])
         weights = _input.with_class_weights(self.class_weight, self.classes_, labels, weights)
-        X = _input.with_tame_void_rows(X, weights)
+        X = _input.with_unweighted_outliers_zeroed(X, weights)
         with self._progress() as run:
             fitted = _core.linear.fit_logistic(
                 _input.to_core(X), labels, weights, self._core_params(), run

@@ -168,5 +168,5 @@ class NeighborModel(MultiOutputMixin, Estimator):
         sizes["n_samples"] = self.n_samples_fit_
         sizes.bind("index", self._search.rows.shape, "n_samples n_features")
 
-    def _try_a_row(self) -> None:
+    def _check_prediction(self) -> None:
         """Building the index has checked the rows, and `n_neighbors` may well exceed them."""

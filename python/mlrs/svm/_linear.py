@@ -163,7 +163,7 @@ class LinearSVC(LinearClassifier):
         y = _input.targets(self, y, X.shape[0], dtype=None)
         self.classes_, labels = _input.encode_labels(y)
         weights = _input.sample_weights(sample_weight, X.shape[0])
-        X = _input.with_tame_void_rows(X, weights)
+        X = _input.with_unweighted_outliers_zeroed(X, weights)
         class_weights = _input.class_weights(self.class_weight, self.classes_, labels, weights)
         params: LinearSvcParams = {
             "objective": objective,

@@ -23,7 +23,7 @@ CLASS_WEIGHT = rules.CLASS_WEIGHT | rules.instance(list, "a list of dicts")
 def fraction(high: float = 1, ends: str = "(]") -> rules.Rule:
     """A fraction of the rows or features. A whole number would be a count."""
     real = rules.real(0, high, ends)
-    return rules.Rule(lambda v: not isinstance(v, Integral) and real.allows(v), real.words)
+    return rules.Rule(lambda v: not isinstance(v, Integral) and real.allows(v), real.description)
 
 
 RULES = {

@@ -53,7 +53,7 @@ pub fn of_logistic(
     let parametrization = Parametrization::new(n_features, n_outputs.max(2), find_origin, &params)?;
     let mut loss =
         LocalLoss::new(parametrization.design(x), labels, sample_weights, n_outputs, ctx)?;
-    let weights = parametrization.design_weights(refit.weights.view(), &refit.intercepts)?;
+    let weights = parametrization.design_weights(refit.coefficients.view(), &refit.intercepts)?;
     let log_likelihood = -loss.move_to(&weights)?;
 
     // The weights that are estimated, class by class.
@@ -66,7 +66,7 @@ pub fn of_logistic(
     let covariance = Covariance::new(&loss.full_hessian(ctx)?, &estimated, x.epsilon())?;
 
     let intercepts = fit_intercept.then_some(&refit.intercepts[..]);
-    let optimum = FittedModel { weights: refit.weights.view(), intercepts, ..model };
+    let optimum = FittedModel { coefficients: refit.coefficients.view(), intercepts, ..model };
     let test = TwoSidedTest::new(Normal::standard(), confidence);
     let mut coefficients = Vec::new();
     for (block, output) in outputs.enumerate() {
@@ -108,7 +108,7 @@ fn check_outcome(outcome: Outcome) -> Result<()> {
 /// The coefficients of one output, less those of the first class.
 fn against_baseline(model: FittedModel, output: usize) -> Vec<f64> {
     let mut coefficients = model.coefficients(output);
-    if model.weights.n_rows() > 1 {
+    if model.coefficients.n_rows() > 1 {
         for (value, baseline) in coefficients.iter_mut().zip(model.coefficients(0)) {
             *value -= baseline;
         }
@@ -167,7 +167,8 @@ mod tests {
             let weights = [log_odds_ratio];
             let weights = MatrixView::new(&weights, 1, 1).unwrap();
             let intercepts = [2f64.ln()];
-            let model = FittedModel { weights, intercepts: Some(&intercepts), epsilon: 0.0 };
+            let model =
+                FittedModel { coefficients: weights, intercepts: Some(&intercepts), epsilon: 0.0 };
             of_logistic(model, x, &[0, 1, 0, 1], Some(&counts), 0.95, Context::default())
         };
 

@@ -18,7 +18,7 @@ const QUANTILE_STEPS: usize = 100;
 #[derive(Debug, Clone, Copy)]
 pub struct FittedModel<'a> {
     /// A row for each target or class, as the model has them.
-    pub weights: MatrixView<'a, f64>,
+    pub coefficients: MatrixView<'a, f64>,
     /// One for each row of weights, if they were fitted.
     pub intercepts: Option<&'a [f64]>,
     /// The machine epsilon of the type in which the model keeps them.
@@ -55,8 +55,8 @@ impl FittedModel<'_> {
     /// Checks the shape of the model, and the `confidence`.
     pub(super) fn check(&self, n_outputs: usize, n_features: usize, confidence: f64) -> Result<()> {
         require(0.0 < confidence && confidence < 1.0, "confidence", "between 0 and 1", confidence)?;
-        require_size("the number of rows of coef_", self.weights.n_rows(), n_outputs)?;
-        require_size("the number of features of X", n_features, self.weights.n_cols())?;
+        require_size("the number of rows of coef_", self.coefficients.n_rows(), n_outputs)?;
+        require_size("the number of features of X", n_features, self.coefficients.n_cols())?;
         let n_intercepts = self.intercepts.map_or(n_outputs, <[f64]>::len);
         require_size("the length of intercept_", n_intercepts, n_outputs)
     }
@@ -64,7 +64,7 @@ impl FittedModel<'_> {
     /// The coefficients of one output, with any intercept first.
     pub(super) fn coefficients(&self, output: usize) -> Vec<f64> {
         let intercept = self.intercepts.map(|intercepts| intercepts[output]);
-        intercept.into_iter().chain(self.weights.row(output).iter().copied()).collect()
+        intercept.into_iter().chain(self.coefficients.row(output).iter().copied()).collect()
     }
 
     /// How far a few roundings to the model's type can move a coefficient of this `value`.

@@ -129,7 +129,7 @@ mod tests {
                 assert_eq!(model.outcome, Outcome::Converged);
 
                 let probabilities = model.predict_proba(x, ctx).unwrap();
-                for (output, weights) in model.weights.view().rows().enumerate() {
+                for (output, weights) in model.coefficients.view().rows().enumerate() {
                     let class = if n_classes == 2 { 1 } else { output };
                     for (j, &weight) in weights.iter().enumerate() {
                         let terms = (0..61).map(|i| {

@@ -22,7 +22,7 @@ pub enum Outcome {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Model {
     /// A row for each class. Two classes have one row, which scores the second.
-    pub weights: Matrix<f64>,
+    pub coefficients: Matrix<f64>,
     /// One for each row of weights.
     pub intercepts: Vec<f64>,
     /// The number of steps taken.
@@ -36,12 +36,12 @@ pub struct Model {
 impl Model {
     /// The scores x Wᵀ + b, with a column for each row of weights.
     pub fn decision_function(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
-        scores(x, self.weights.view(), &self.intercepts, ctx)
+        scores(x, self.coefficients.view(), &self.intercepts, ctx)
     }
 
     /// The most probable class of each row. A tie goes to the first.
     pub fn predict(&self, x: Data, ctx: Context) -> Result<Vec<u32>> {
-        predict_classes(x, self.weights.view(), &self.intercepts, ctx)
+        predict_classes(x, self.coefficients.view(), &self.intercepts, ctx)
     }
 
     /// The probabilities, with a column for each class.

@@ -100,7 +100,7 @@ impl Parametrization {
         let Some(start) = &params.warm_start else { return Ok(cold) };
 
         // A model of other data may be so sure, and so wrong, that it has no curvature to go by.
-        let warm = self.design_weights(start.weights.view(), &start.intercepts)?;
+        let warm = self.design_weights(start.coefficients.view(), &start.intercepts)?;
         let warm_objective = loss.move_to(&warm)? + self.penalty.value(&warm);
         let cold_objective = loss.move_to(&cold)? + self.penalty.value(&cold);
         Ok(if warm_objective <= cold_objective { warm } else { cold })
@@ -127,7 +127,8 @@ impl Parametrization {
         let total_weight: f64 = class_totals.iter().sum();
         loss_curve.iter_mut().for_each(|value| *value /= total_weight);
         Ok(Model {
-            weights: MatrixView::from_prefix(&weights, self.n_features(), n_outputs).transposed(),
+            coefficients: MatrixView::from_prefix(&weights, self.n_features(), n_outputs)
+                .transposed(),
             intercepts,
             n_iter: loss_curve.len(),
             outcome,

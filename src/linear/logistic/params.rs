@@ -32,7 +32,7 @@ pub enum Solver {
 #[derive(Debug, Clone, PartialEq)]
 pub struct WarmStart {
     /// A row for each class, or one row for two classes.
-    pub weights: Matrix<f64>,
+    pub coefficients: Matrix<f64>,
     /// One for each row of weights.
     pub intercepts: Vec<f64>,
 }

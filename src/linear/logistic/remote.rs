@@ -303,7 +303,7 @@ mod tests {
             let found = fit(&total.class_totals, &total.origin, &params, &ask_all, ctx).unwrap();
             let whole = logistic::fit(table.view().into(), &labels, None, &params, ctx).unwrap();
             assert_eq!(found.outcome, whole.outcome);
-            assert_close(found.weights.values(), whole.weights.values(), 1e-5);
+            assert_close(found.coefficients.values(), whole.coefficients.values(), 1e-5);
             assert_close(&found.intercepts, &whole.intercepts, 1e-5);
         }
     }

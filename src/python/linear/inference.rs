@@ -22,7 +22,7 @@ pub(super) struct FittedCoefficients<'py> {
 impl FittedCoefficients<'_> {
     fn view(&self) -> PyResult<FittedModel<'_>> {
         Ok(FittedModel {
-            weights: matrix(&self.coef)?,
+            coefficients: matrix(&self.coef)?,
             intercepts: optional_values(&self.intercept)?,
             epsilon: self.epsilon,
         })

@@ -48,9 +48,10 @@ impl LogisticParams<'_> {
             other => Err(unknown_option("solver", other))?,
         };
         let warm_start = match self.warm_start {
-            Some(WarmStart { coef, intercept }) => {
-                Some(logistic::WarmStart { weights: owned_matrix(&coef)?, intercepts: intercept.0 })
-            }
+            Some(WarmStart { coef, intercept }) => Some(logistic::WarmStart {
+                coefficients: owned_matrix(&coef)?,
+                intercepts: intercept.0,
+            }),
             None => None,
         };
         Ok(Params { l1, l2, intercept, solver, tol, max_iter, warm_start })
@@ -71,7 +72,7 @@ pub(super) struct LogisticModel {
 impl From<Model> for LogisticModel {
     fn from(model: Model) -> Self {
         Self {
-            coef: model.weights,
+            coef: model.coefficients,
             intercept: Array(model.intercepts),
             n_iter: model.n_iter,
             converged: model.outcome == Outcome::Converged,

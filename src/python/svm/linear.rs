@@ -57,7 +57,7 @@ pub(super) fn fit_linear_svc(
     let weights = optional_values(&weights)?;
     let model = runner.run(py, |ctx| linear::fit(x, labels, weights, &params, ctx))?;
     Ok(LinearSvcModel {
-        coef: model.weights,
+        coef: model.coefficients,
         intercept: Array(model.intercepts),
         n_iter: model.n_iter,
         converged: model.converged,

@@ -27,11 +27,11 @@ struct FlatTree {
     n_samples: Array<u32>,
     features: Array<u32>,
     thresholds: Array<f64>,
-    levels: Array<u32>,
+    categories: Array<u32>,
     value_counts: Array<u32>,
-    slots: Array<u32>,
+    value_columns: Array<u32>,
     values: Array<f64>,
-    measures: Array<f64>,
+    weights_and_impurities: Array<f64>,
 }
 
 /// An entry for each node. Where there is no child, feature or threshold, it is as in scikit-learn.
@@ -95,11 +95,11 @@ impl Tree {
             n_samples: arrays.n_samples.0,
             features: arrays.features.0,
             thresholds: arrays.thresholds.0,
-            levels: arrays.levels.0,
+            categories: arrays.categories.0,
             value_counts: arrays.value_counts.0,
-            slots: arrays.slots.0,
+            value_columns: arrays.value_columns.0,
             values: arrays.values.0,
-            measures: arrays.measures.0,
+            weights_and_impurities: arrays.weights_and_impurities.0,
         };
         Ok(Self(DecisionTree::from_flat(flat)?))
     }
@@ -115,11 +115,11 @@ impl Tree {
             n_samples: Array(flat.n_samples),
             features: Array(flat.features),
             thresholds: Array(flat.thresholds),
-            levels: Array(flat.levels),
+            categories: Array(flat.categories),
             value_counts: Array(flat.value_counts),
-            slots: Array(flat.slots),
+            value_columns: Array(flat.value_columns),
             values: Array(flat.values),
-            measures: Array(flat.measures),
+            weights_and_impurities: Array(flat.weights_and_impurities),
         })
     }
 

@@ -65,7 +65,7 @@ pub fn fit(
     }
     let n_iter = solutions.iter().map(|solution| solution.n_iter).max().unwrap_or(0);
     let converged = solutions.iter().all(|solution| solution.converged);
-    Ok(Model { weights, intercepts, n_iter, converged })
+    Ok(Model { coefficients: weights, intercepts, n_iter, converged })
 }
 
 struct TrainingSet<'a> {

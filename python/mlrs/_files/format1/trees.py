@@ -15,9 +15,21 @@ def _targets_and_columns(old: Named, state: State) -> None:
     }
 
 
+_NODE_ARRAYS = {
+    "levels": "categories",
+    "slots": "value_columns",
+    "measures": "weights_and_impurities",
+}
+
+
+def _nodes(old: Named) -> State:
+    return {_NODE_ARRAYS.get(name, name): array for name, array in old.items()}
+
+
 def _tree(old: Named, state: State, params: Named) -> None:
     _targets_and_columns(old, state)
-    state |= take(old, "max_features", nodes="tree_")
+    state |= take(old, "max_features")
+    state["nodes"] = _nodes(old.pop("tree_"))
 
 
 def _forest(old: Named, state: State, params: Named) -> None:
@@ -26,7 +38,7 @@ def _forest(old: Named, state: State, params: Named) -> None:
     state |= take(old, "oob_score", "oob_decision_function", "oob_prediction")
     trees, seeds, max_features = old.pop("estimators_")
     state["trees"] = [
-        {"nodes": nodes, "seed": seed, "max_features": max_features}
+        {"nodes": _nodes(nodes), "seed": seed, "max_features": max_features}
         for nodes, seed in zip(trees, seeds, strict=True)
     ]
     state["bags"] = []

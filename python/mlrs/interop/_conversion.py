@@ -58,7 +58,7 @@ def refuse(model: Any, reason: str) -> NoReturn:
     )
 
 
-def make_twin(model: Any, counterpart: Counterpart) -> Any:
+def convert_estimator(model: Any, counterpart: Counterpart) -> Any:
     """Converts an estimator. It may be unfitted, like the template inside a meta-estimator."""
     kind = counterpart.kind
     params = model.get_params(deep=False)

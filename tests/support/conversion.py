@@ -22,7 +22,7 @@ def data(model, dtype=np.float64):
     return X[:120], y[:120], X[120:]
 
 
-def assert_twins(model, X, tolerance=1e-9):
+def assert_converts(model, X, tolerance=1e-9):
     converted = to_sklearn(model)
     assert b"mlrs" not in pickle.dumps(converted)
     assert_same(outputs(model, X), outputs(converted, X), tolerance)
@@ -43,17 +43,17 @@ COLOURS = pd.DataFrame({"colour": ["red", "blue", "red", "blue"]})
 
 def assert_agrees_on_classes(model, n_classes):
     X, y, queries = data(model)
-    assert_twins(clone(model).fit(X, y % n_classes), queries)
+    assert_converts(clone(model).fit(X, y % n_classes), queries)
 
 
 def assert_agrees_on_several_outputs(model):
     X, _, queries = data(model)
-    assert_twins(clone(model).fit(X, (X[:, :2] > 3).astype(int)), queries)
+    assert_converts(clone(model).fit(X, (X[:, :2] > 3).astype(int)), queries)
 
 
 def assert_refused_far_from_the_origin(model, offset, dtype, rng):
     X = rng.normal(size=(100, 3)).astype(dtype)
-    assert_twins(clone(model).fit(X, X[:, 0] > 0), X, 1e-4)
+    assert_converts(clone(model).fit(X, X[:, 0] > 0), X, 1e-4)
     with pytest.raises(ValueError, match="loses too many digits"):
         to_sklearn(clone(model).fit(X + offset, X[:, 0] > 0))
 
