@@ -40,7 +40,7 @@ fn main() -> Result<()> {
     // A tree can predict several outputs at once, so its labels are a matrix.
     let labels = MatrixView::new(&train_labels, train_labels.len(), 1)?;
     let targets = Targets::Classes { labels, n_classes: &[N_CLASSES] };
-    let problem = Problem { x: train, n_levels: &[], targets, weights: None };
+    let problem = Problem { x: train, n_categories: &[], targets, weights: None };
     let params = forest::Params { n_estimators: 30, ..Default::default() };
     let forest = forest::fit(problem, &params, ctx)?;
     report("Random forest", forest.predict_class(test, ctx)?.values(), &test_labels);

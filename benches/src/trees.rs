@@ -26,7 +26,7 @@ pub fn bench(criterion: &mut Criterion) {
     let score = |predicted: Vec<u32>| accuracy(&truth, predicted);
     let labels = MatrixView::new(&y, y.len(), 1).unwrap();
     let targets = Targets::Classes { labels, n_classes: &[2] };
-    let problem = Problem { x: train.mlrs(), n_levels: &[], targets, weights: None };
+    let problem = Problem { x: train.mlrs(), n_categories: &[], targets, weights: None };
     let set = Dataset::new(train.linfa(), Array1::from_iter(y.iter().map(|&y| y as usize)));
     let linfa_queries = test.linfa();
     let linfa_score =

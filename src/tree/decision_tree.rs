@@ -215,7 +215,7 @@ mod tests {
         let x = MatrixView::new(&[0., 0., 0., 0., 1., 0., 1., 1.], 4, 2)?.into();
         let labels = MatrixView::new(&[0, 0, 1, 2], 4, 1)?;
         let targets = Targets::Classes { labels, n_classes: &[3] };
-        let problem = Problem { x, n_levels: &[], targets, weights: None };
+        let problem = Problem { x, n_categories: &[], targets, weights: None };
         let params = Params { criterion: Criterion::Entropy, ..Params::default() };
         let model = tree::fit(problem, &params, 0, ctx)?;
 

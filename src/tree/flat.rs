@@ -266,8 +266,8 @@ mod tests {
             (Method::Id3, Criterion::Entropy, classes),
             (Method::Best, Criterion::SquaredError, Targets::Values(values.view())),
         ] {
-            let n_levels = &[Some(6), None, None];
-            let problem = Problem { x: x.view().into(), n_levels, targets, weights: None };
+            let n_categories = &[Some(6), None, None];
+            let problem = Problem { x: x.view().into(), n_categories, targets, weights: None };
             let params = Params { method, criterion, ..Params::default() };
             let model = tree::fit(problem, &params, 0, Context::with_threads(1))?;
             assert!(model.tree().has_categorical_splits());

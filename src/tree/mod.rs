@@ -20,7 +20,7 @@
 //! let x = MatrixView::new(&[1.0, 2.0, 8.0, 9.0], 4, 1)?.into();
 //! let labels = MatrixView::new(&[0, 0, 1, 1], 4, 1)?;
 //! let targets = Targets::Classes { labels, n_classes: &[2] };
-//! let problem = Problem { x, n_levels: &[], targets, weights: None };
+//! let problem = Problem { x, n_categories: &[], targets, weights: None };
 //! let ctx = Context::default();
 //!
 //! let model = tree::fit(problem, &Params::default(), 0, ctx)?;

@@ -129,18 +129,20 @@ impl Params {
         }
     }
 
-    fn check_monotonic(&self, Problem { x, n_levels, targets, .. }: Problem) -> Result<()> {
+    fn check_monotonic(&self, Problem { x, n_categories, targets, .. }: Problem) -> Result<()> {
         if self.monotonic.is_empty() {
             return Ok(());
         }
         require_size("the length of monotonic_cst", self.monotonic.len(), x.n_cols())?;
 
-        let mut features = self.monotonic.iter().zip(n_levels);
+        let mut features = self.monotonic.iter().zip(n_categories);
         if targets.n_outputs() > 1 {
             refuse("Monotonicity constraints are not supported with multiple outputs.")
         } else if targets.widths()[0] > 2 {
             refuse("Monotonicity constraints are not supported with multiclass classification.")
-        } else if features.any(|(&direction, n_levels)| direction != 0 && n_levels.is_some()) {
+        } else if features
+            .any(|(&direction, n_categories)| direction != 0 && n_categories.is_some())
+        {
             refuse("Categorical features cannot have monotonic constraints.")
         } else if !self.method.is_cart() {
             refuse("Monotonicity constraints are not supported with ID3 and C4.5.")

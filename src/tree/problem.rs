@@ -25,7 +25,7 @@ pub struct Problem<'a> {
     /// The rows. They have to be dense if any column is categorical.
     pub x: Data<'a>,
     /// For each column, its number of categories, or `None` if it is numeric. Empty if all are.
-    pub n_levels: &'a [Option<u32>],
+    pub n_categories: &'a [Option<u32>],
     /// The rows' targets.
     pub targets: Targets<'a>,
     /// The rows' weights, which are finite, not negative and not all zero.
@@ -87,8 +87,8 @@ impl Problem<'_> {
         self.targets.check(x.n_rows())?;
         Weights::new(self.weights, x.n_rows())?;
 
-        if !self.n_levels.is_empty() {
-            require_size("the number of column kinds", self.n_levels.len(), x.n_cols())?;
+        if !self.n_categories.is_empty() {
+            require_size("the number of column kinds", self.n_categories.len(), x.n_cols())?;
             let allowed = "dense if it has categorical features";
             require(!x.is_sparse(), "X", allowed, "a sparse matrix")?;
         }

@@ -201,7 +201,12 @@ def test_codes_beyond_a_trees_levels_are_missing(rng, method, n_levels):
     settings |= {"min_impurity_decrease": 0, "ccp_alpha": 0}
 
     def grow(X, n_levels, seeds):
-        problem = {"x": X, "n_levels": [n_levels or None, 3], "targets": classes, "weights": None}
+        problem = {
+            "x": X,
+            "n_categories": [n_levels or None, 3],
+            "targets": classes,
+            "weights": None,
+        }
         bootstrap = {"n_draws": 900, "balances_classes": False}
         return _core.ensemble.grow_trees(problem, settings, bootstrap, seeds, RUN)
 

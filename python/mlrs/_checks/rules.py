@@ -34,7 +34,8 @@ class Rule:
     def check(self, name: str, value: Any, owner: str) -> None:
         if not self.allows(value):
             raise InvalidParameterError(
-                f"The {name!r} parameter of {owner} must be {self.description}. Got {value!r} instead."
+                f"The {name!r} parameter of {owner} must be {self.description}. "
+                f"Got {value!r} instead."
             )
 
 

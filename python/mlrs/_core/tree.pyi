@@ -14,7 +14,7 @@ class ClassTargets(TypedDict):
 @type_check_only
 class TreeProblem(TypedDict):
     x: CoreTable
-    n_levels: list[int | None]
+    n_categories: list[int | None]
     targets: Array | ClassTargets
     weights: Array | None
 

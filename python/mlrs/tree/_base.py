@@ -140,7 +140,7 @@ class TreeModel(MultiOutputMixin, Estimator):
         n_levels = [None if levels is None else len(levels) for levels in columns]
         return {
             "x": _input.to_core(X),
-            "n_levels": n_levels,
+            "n_categories": n_levels,
             "targets": targets,
             "weights": weights,
         }

@@ -14,7 +14,7 @@
 //! let x = MatrixView::new(&[1.0, 2.0, 3.0, 7.0, 8.0, 9.0], 6, 1)?.into();
 //! let labels = MatrixView::new(&[0, 0, 0, 1, 1, 1], 6, 1)?;
 //! let targets = Targets::Classes { labels, n_classes: &[2] };
-//! let problem = Problem { x, n_levels: &[], targets, weights: None };
+//! let problem = Problem { x, n_categories: &[], targets, weights: None };
 //! let ctx = Context::default();
 //!
 //! let forest = forest::fit(problem, &Params::default(), ctx)?;

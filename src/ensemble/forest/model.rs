@@ -155,7 +155,7 @@ mod tests {
     /// A forest that predicts the second of three features.
     fn fit_regressor<'a>(x: &'a Matrix<f64>, y: &'a Matrix<f64>) -> Result<(Forest, Problem<'a>)> {
         let targets = Targets::Values(y.view());
-        let problem = Problem { x: x.view().into(), n_levels: &[], targets, weights: None };
+        let problem = Problem { x: x.view().into(), n_categories: &[], targets, weights: None };
         let tree = tree::Params { criterion: Criterion::SquaredError, ..tree::Params::default() };
         let params = Params { n_estimators: 25, tree, ..Params::default() };
         Ok((fit(problem, &params, Context::with_threads(1))?, problem))

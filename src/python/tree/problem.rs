@@ -37,7 +37,7 @@ impl NumpyTargets<'_> {
 #[pyo3(from_item_all)]
 pub(in crate::python) struct TreeProblem<'py> {
     x: NumpyData<'py>,
-    n_levels: Vec<Option<u32>>,
+    n_categories: Vec<Option<u32>>,
     targets: NumpyTargets<'py>,
     weights: Option<NumpyVector<'py, f64>>,
 }
@@ -46,7 +46,7 @@ impl TreeProblem<'_> {
     pub fn view(&self) -> PyResult<Problem<'_>> {
         Ok(Problem {
             x: self.x.data()?,
-            n_levels: &self.n_levels,
+            n_categories: &self.n_categories,
             targets: self.targets.view()?,
             weights: optional_values(&self.weights)?,
         })

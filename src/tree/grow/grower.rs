@@ -21,7 +21,7 @@ impl<'a> Grower<'a> {
     /// Checks the data and the settings, and ranks the columns.
     pub fn new(problem: Problem<'a>, params: &'a Params, ctx: Context) -> Result<Self> {
         params.check(problem)?;
-        let ranks = Ranks::new(problem.x, problem.n_levels, needs_ranks(params), ctx)?;
+        let ranks = Ranks::new(problem.x, problem.n_categories, needs_ranks(params), ctx)?;
         let guard = CategoryGuard::new(problem, params, &ranks, ctx)?;
         let targets = problem.targets;
         Ok(Self { params, targets, ranks, guard, outputs: targets.outputs()? })

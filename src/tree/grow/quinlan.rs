@@ -332,10 +332,11 @@ mod tests {
                 return;
             }
             for method in [Method::Id3, Method::C45 { confidence: None }] {
-                for n_levels in [&[None], &[Some(4)]] {
+                for n_categories in [&[None], &[Some(4)]] {
                     let params = Params { method, criterion: stats.criterion, ..Params::default() };
                     let targets = stats.targets;
-                    let problem = Problem { x: x.view().into(), n_levels, targets, weights: None };
+                    let problem =
+                        Problem { x: x.view().into(), n_categories, targets, weights: None };
                     let grower = Grower::new(problem, &params, *node.ctx).unwrap();
                     let mut keys = NodeKeys::default();
                     grower.ranks.gather(0, node.samples, &[], &mut keys).unwrap();
@@ -344,7 +345,7 @@ mod tests {
                     let found = found.unwrap().unwrap();
                     let is_id3 = method == Method::Id3;
                     let expected =
-                        naive(stats, node.samples, x.view(), n_levels[0].is_some(), is_id3);
+                        naive(stats, node.samples, x.view(), n_categories[0].is_some(), is_id3);
                     assert_close(&[found.candidate.gain, found.split_information], &expected, 1e-9);
                 }
             }

@@ -212,7 +212,7 @@ mod tests {
             (Criterion::SquaredError, Targets::Values(values.view())),
         ] {
             let weights = Some(&weights[..]);
-            let problem = Problem { x: x.view().into(), n_levels: &[], targets, weights };
+            let problem = Problem { x: x.view().into(), n_categories: &[], targets, weights };
             let full = tree::fit(problem, &Params { criterion, ..Params::default() }, 0, ctx)?;
             let full_risks = risks(&full, ctx)?;
 

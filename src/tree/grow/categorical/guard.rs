@@ -114,7 +114,7 @@ impl CategoryGuard {
     pub fn new(problem: Problem, params: &Params, ranks: &Ranks, ctx: Context) -> Result<Self> {
         let method = params.method;
         let mut guard = Self { method, columns: Vec::new(), target_ranks: Vec::new() };
-        if !problem.n_levels.iter().any(needs_test) {
+        if !problem.n_categories.iter().any(needs_test) {
             return Ok(guard);
         }
 
@@ -134,7 +134,7 @@ impl CategoryGuard {
             let originals = samples_of(problem.targets, (0..n_rows).map(weight))?;
             let policies = guard.column_policies(problem, params, ranks, originals, ctx)?;
             for (feature, policy) in policies.into_iter().enumerate() {
-                let n_categories = problem.n_levels[feature].unwrap_or(0) as usize;
+                let n_categories = problem.n_categories[feature].unwrap_or(0) as usize;
                 if matches!(policy, Policy::WhereSignificant | Policy::Never)
                     && n_categories > SOME_CATEGORIES
                     && duplicates.n_originals() < HARMLESS_ROWS_PER_CATEGORY * n_categories
@@ -166,14 +166,14 @@ impl CategoryGuard {
         let mut stats = NodeStats::new(params.criterion, problem.targets, weighting.is_whole)?;
         stats.compute(&mut samples, None)?;
         let policy_of = |(keys, scratch): &mut (NodeKeys, GuardScratch), feature: usize| {
-            if !needs_test(&problem.n_levels[feature]) {
+            if !needs_test(&problem.n_categories[feature]) {
                 return Ok(Policy::Free);
             }
             ranks.gather_all(feature, &samples, &[], keys)?;
             self.column_policy(&samples, &stats, keys, scratch, ctx)
         };
 
-        let n_features = problem.n_levels.len();
+        let n_features = problem.n_categories.len();
         let ctx = ctx.for_work(WORK_PER_VALUE * samples.len() * n_features);
         ctx.map_with(0..n_features, Default::default, policy_of)
     }
