@@ -37,6 +37,11 @@ impl<'a> Weights<'a> {
         Ok(Self(Some(weights)))
     }
 
+    /// Weights that the crate has made from checked ones.
+    pub fn trusted(weights: &'a [f64]) -> Self {
+        Self(Some(weights))
+    }
+
     /// The weight of `row`.
     #[inline(always)]
     pub fn get(self, row: usize) -> f64 {

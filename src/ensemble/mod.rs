@@ -1,3 +1,4 @@
 //! Ensembles of trees.
 
+pub mod boosting;
 pub mod forest;

@@ -45,7 +45,7 @@ impl PartialEq for DecisionTree {
 impl DecisionTree {
     /// Takes the tree out of `builder`. If it `stores_inner_nodes`, every node has been given its
     /// values, weight and impurity; otherwise only the leaves have been given class weights.
-    pub(super) fn build(
+    pub(crate) fn build(
         builder: &mut DecisionTreeBuilder,
         criterion: Criterion,
         stores_inner_nodes: bool,
@@ -119,6 +119,13 @@ impl DecisionTree {
 
     /// Each feature's fraction of the total decrease in weighted impurity; zeros if there is none.
     pub fn feature_importances(&self, ctx: Context) -> Result<Vec<f64>> {
+        let mut importances = self.impurity_decreases(ctx)?;
+        supervised::normalise_importances(&mut importances);
+        Ok(importances)
+    }
+
+    /// For each feature, the decrease in weighted impurity at its splits.
+    pub(crate) fn impurity_decreases(&self, ctx: Context) -> Result<Vec<f64>> {
         let impurities = self.impurities(ctx)?;
         let weighted_impurity = |node: Node| node.weight() * impurities[node.index()];
 
@@ -129,8 +136,13 @@ impl DecisionTree {
                 importances[split.feature()] += (weighted_impurity(node) - after).max(0.0);
             }
         }
-        supervised::normalise_importances(&mut importances);
         Ok(importances)
+    }
+
+    /// Gives each leaf of a regression tree of one output the `value` of its index.
+    pub(crate) fn set_leaf_values(&mut self, value: impl Fn(usize) -> f64) -> Result<()> {
+        self.predictor = OnceLock::new();
+        self.tree.set_leaf_values(value)
     }
 
     /// Whether every node stores its values and impurity, rather than just the leaves their values.

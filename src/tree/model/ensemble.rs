@@ -22,6 +22,8 @@ pub struct Member<'a> {
     /// The one column that a tree of a single value feeds, as in multiclass boosting. With `None`,
     /// the tree has as many columns as the ensemble, and feeds them all.
     pub column: Option<usize>,
+    /// What the tree's predictions are multiplied by, such as a learning rate. It is finite.
+    pub scale: f64,
 }
 
 /// A base score plus a sum or a mean of trees.
@@ -43,7 +45,8 @@ impl<'a> Ensemble<'a> {
     /// # Errors
     /// Unless there is a tree, and all have the same features and outputs.
     pub fn mean_of(trees: impl IntoIterator<Item = &'a Tree>) -> Result<Self> {
-        let members = Vec::from_iter(trees.into_iter().map(|tree| Member { tree, column: None }));
+        let members =
+            Vec::from_iter(trees.into_iter().map(|tree| Member { tree, column: None, scale: 1.0 }));
         require(!members.is_empty(), "the number of trees", "at least 1", 0)?;
 
         let first = members[0].tree;
@@ -71,7 +74,8 @@ impl<'a> Ensemble<'a> {
             check_finite("base_scores", &self.base_scores)?;
         }
 
-        for Member { tree, column } in &self.members {
+        for Member { tree, column, scale } in &self.members {
+            require(scale.is_finite(), "a tree's scale", "finite", scale)?;
             require_size("a tree's number of features", tree.n_features(), n_features)?;
             let tree_width = if column.is_some() { 1 } else { width };
             require_size("a tree's number of columns", tree.outputs().width(), tree_width)?;
@@ -85,8 +89,9 @@ impl<'a> Ensemble<'a> {
     /// Whether the prediction is a plain mean of class probabilities, as in a forest of
     /// classifiers.
     pub(super) fn is_soft_vote(&self) -> bool {
-        let votes =
-            |member: &Member| member.column.is_none() && member.tree.outputs().are_classes();
+        let votes = |member: &Member| {
+            member.column.is_none() && member.scale == 1.0 && member.tree.outputs().are_classes()
+        };
         self.aggregation == Aggregation::Mean
             && self.base_scores.is_empty()
             && self.members.iter().all(votes)

@@ -25,7 +25,7 @@
 //!     outputs: Outputs::values(1)?,
 //!     base_scores: vec![10.0],
 //!     aggregation: Aggregation::Sum,
-//!     members: vec![Member { tree: &stump, column: None }; 3],
+//!     members: vec![Member { tree: &stump, column: None, scale: 1.0 }; 3],
 //! };
 //! let ctx = Context::default();
 //! let x = MatrixView::new(&[4.0, 6.0], 2, 1)?.into();

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::outputs::Outputs;
 use super::split::{Split, StoredSplit};
-use crate::error::require;
+use crate::error::{check_overflow, require};
 use crate::{Context, Result, memory};
 
 /// Nodes, values, categories and features each number fewer than this, to be indexed in 32 bits.
@@ -107,6 +107,19 @@ impl Tree {
             }
         }
         Ok(depths)
+    }
+
+    /// Gives each leaf the `value` of its index. Every leaf must have one value already.
+    pub(crate) fn set_leaf_values(&mut self, value: impl Fn(usize) -> f64) -> Result<()> {
+        let mut start = 0;
+        for (index, node) in self.nodes.iter().enumerate() {
+            let end = node.values_end as usize;
+            if node.split.is_none() {
+                self.values[start..end].copy_from_slice(&[value(index)]);
+            }
+            start = end;
+        }
+        check_overflow("A leaf's value", &self.values)
     }
 
     /// The nodes from the root down to each of `ends`.

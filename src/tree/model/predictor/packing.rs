@@ -181,7 +181,7 @@ struct PackingTask<'a> {
 
 impl PackingTask<'_> {
     fn run(self, encoder: &Encoder) -> Result<PackedTree> {
-        let Self { member: Member { tree, column }, root, nodes, details } = self;
+        let Self { member: member @ Member { tree, .. }, root, nodes, details } = self;
         let is_encoded = !encoder.columns().is_empty() && has_encodable_subset(tree);
         let mut packed = PackedTree { root, is_encoded, ..PackedTree::default() };
 
@@ -201,7 +201,7 @@ impl PackingTask<'_> {
 
             let mut missing_route = 0;
             let packed_node = match node.split() {
-                None => PackedNode::leaf(position, packed.add_leaf_values(node, column)?),
+                None => PackedNode::leaf(position, packed.add_leaf_values(node, member)?),
                 Some(split @ Split::Threshold { feature, threshold, missing }) if !is_encoded => {
                     missing_route = match missing.child() {
                         Some(child) => child as u32,
@@ -265,11 +265,12 @@ impl PackedTree {
         Ok(self.general_splits.len() as u32 - 1)
     }
 
-    /// Stores the prediction of `leaf`, moved to `only_column` if the tree feeds just that one.
-    fn add_leaf_values(&mut self, leaf: Node, only_column: Option<usize>) -> Result<LeafValues> {
+    /// Stores the prediction of `leaf`, scaled, and moved to the column that its tree feeds.
+    fn add_leaf_values(&mut self, leaf: Node, member: Member) -> Result<LeafValues> {
         let start = self.leaf_values.len();
-        let offset = only_column.unwrap_or(0) as u32;
-        let values = leaf.prediction().map(|(column, value)| (offset + column, value));
+        let offset = member.column.unwrap_or(0) as u32;
+        let values =
+            leaf.prediction().map(|(column, value)| (offset + column, member.scale * value));
         memory::extend(&mut self.leaf_values, values)?;
 
         if let [(column, 1.0)] = self.leaf_values[start..] {
@@ -306,7 +307,8 @@ mod tests {
         let wide = Split::Subset { feature: 0, categories: &[63], missing };
         let multiway = Split::Multiway { feature: 0, categories: &[0, 1] };
         let kinds = |trees: &[Tree]| -> Result<Vec<[bool; 3]>> {
-            let members = Vec::from_iter(trees.iter().map(|tree| Member { tree, column: None }));
+            let members =
+                Vec::from_iter(trees.iter().map(|tree| Member { tree, column: None, scale: 1.0 }));
             let packed = PackedTrees::new(&members, Context::with_threads(1))?;
             let kind = |t: &PackedTree| [t.is_interleaved, t.is_encoded, t.has_general_nodes];
             Ok(packed.trees.iter().map(kind).collect())

@@ -400,9 +400,12 @@ mod tests {
 
                 // The columns get unequal numbers of trees, and the last gets no narrow one.
                 let columns = (0..3).cycle().map(Some);
-                let narrow =
-                    narrow.iter().zip(columns).map(|(tree, column)| Member { tree, column });
-                let wide = wide.iter().map(|tree| Member { tree, column: None });
+                let narrow = narrow.iter().zip(columns).map(|(tree, column)| Member {
+                    tree,
+                    column,
+                    scale: 1.0,
+                });
+                let wide = wide.iter().map(|tree| Member { tree, column: None, scale: 1.0 });
                 let ensemble = Ensemble {
                     outputs: Outputs::classes(&[4])?,
                     base_scores: vec![-9.5, -10.0, -9.0, -11.0],
@@ -442,7 +445,7 @@ mod tests {
                 outputs: Outputs::values(2).unwrap(),
                 base_scores: base_scores.to_vec(),
                 aggregation: Aggregation::Sum,
-                members: vec![Member { tree, column }],
+                members: vec![Member { tree, column, scale: 1.0 }],
             };
             Predictor::new(&ensemble, Context::with_threads(1)).is_ok()
         };

@@ -1,0 +1,207 @@
+//! One stage of boosting: the gradients, a tree for each score, and the new scores.
+
+use std::sync::Mutex;
+
+use super::bag::{Bag, Subsample};
+use super::exact::ExactGrower;
+use super::gradients::{GradientPair, TreeTask};
+use super::histogram::{HistogramGrower, Workspace};
+use super::leaf_values::{ResidualRule, from_newton_step, from_residuals};
+use super::loss::Loss;
+use super::params::{Grower, Params};
+use super::problem::Problem;
+use super::quantile::Definition;
+use super::scores::Scores;
+use crate::data::Weights;
+use crate::parallel::lock;
+use crate::rng::Rng;
+use crate::tree::{self, DecisionTree};
+use crate::{Context, Result, memory};
+
+/// The rows in one item of the loop that adds a tree to the scores.
+const ROWS_PER_TASK: usize = 8192;
+
+/// A grower with its training data.
+enum PreparedGrower<'a> {
+    Histogram(HistogramGrower<'a>),
+    Exact(ExactGrower<'a>),
+}
+
+/// The buffers of one tree.
+#[derive(Default)]
+struct TreeScratch {
+    leaves: Vec<u32>,
+    histogram: Workspace,
+}
+
+pub(super) struct Booster<'a> {
+    params: &'a Params<'a>,
+    grower: PreparedGrower<'a>,
+    /// The rows of positive weight.
+    whole: Bag<'a>,
+    subsample: Option<Subsample>,
+    pub scores: Scores<'a>,
+    /// Laid out as the scores are.
+    pairs: Vec<GradientPair>,
+    /// As many as there have been trees growing at once.
+    scratch: Mutex<Vec<TreeScratch>>,
+}
+
+impl<'a> Booster<'a> {
+    /// Bins or ranks the rows. `scores` are those of the training rows, with targets multiplied
+    /// by `target_unit`.
+    pub fn new(
+        problem: Problem<'a>,
+        params: &'a Params<'a>,
+        scores: Scores<'a>,
+        target_unit: f64,
+        ctx: Context,
+    ) -> Result<Self> {
+        let x = problem.train.x;
+        let weights = Weights::new(problem.train.weights, x.n_rows())?;
+        let grower = match &params.grower {
+            Grower::Histogram(own) => {
+                let unit = hessian_unit(params.loss, &scores.y, weights);
+                let grower =
+                    HistogramGrower::new(x, problem.n_categories, weights, own, unit, ctx)?;
+                PreparedGrower::Histogram(grower)
+            }
+            Grower::Exact(own) => {
+                let own = tree::Params {
+                    min_impurity_decrease: own.min_impurity_decrease * target_unit * target_unit,
+                    ccp_alpha: own.ccp_alpha * target_unit * target_unit,
+                    ..own.clone()
+                };
+                PreparedGrower::Exact(ExactGrower::new(x, problem.n_categories, own)?)
+            }
+        };
+
+        let subsample = (params.subsample < 1.0)
+            .then(|| Subsample::new(weights, x.n_rows(), params.subsample))
+            .transpose()?;
+        let what = "The table of gradients";
+        let advice = "Use fewer rows or classes.";
+        let pairs = memory::matrix_of_zeros(params.loss.n_scores(), x.n_rows(), what, advice)?;
+        let whole = Bag::whole(weights);
+        Ok(Self { params, grower, whole, subsample, scores, pairs, scratch: Mutex::default() })
+    }
+
+    /// The cost of a pass over the rows, in the units of `Context::for_work`.
+    pub fn work(&self) -> usize {
+        match &self.grower {
+            PreparedGrower::Histogram(grower) => grower.work(),
+            PreparedGrower::Exact(grower) => grower.work(),
+        }
+    }
+
+    /// The weights of the rows in the present bag, and if that is a subsample, of those outside it.
+    pub fn bag_weights(&self) -> (Weights<'_>, Option<Weights<'_>>) {
+        match &self.subsample {
+            None => (self.whole.weights, None),
+            Some(own) => (Weights::trusted(&own.in_bag), Some(Weights::trusted(&own.out_of_bag))),
+        }
+    }
+
+    /// Gets ready for the stage numbered `stage`: draws its bag, and sets Huber's δ.
+    pub fn prepare(&mut self, stage: usize) -> Result<()> {
+        if let Some(subsample) = &mut self.subsample {
+            let seed = Rng::derive_seed(self.params.seed, stage);
+            subsample.draw(self.whole.weights, &mut Rng::new(seed));
+        }
+        self.scores.update_delta(self.whole.weights)
+    }
+
+    /// Grows the trees of the stage that was prepared, and adds them to the scores.
+    pub fn step(&mut self, stage: usize, ctx: Context) -> Result<Vec<DecisionTree>> {
+        let bag = match &self.subsample {
+            None => self.whole,
+            Some(subsample) => Bag { weights: Weights::trusted(&subsample.in_bag), ..self.whole },
+        };
+        let totals = self.scores.derivatives(bag.weights, &mut self.pairs, ctx)?;
+
+        // With enough classes each thread takes whole trees, and need not wait for the others.
+        let n_scores = totals.len();
+        let by_class = n_scores >= 2 * ctx.threads();
+        let outer = if by_class { ctx.for_work(n_scores * self.work()) } else { ctx.serial() };
+        let inner = if by_class { ctx.serial() } else { ctx };
+
+        let Scores { y, values, delta, .. } = &mut self.scores;
+        let stage_seed = Rng::derive_seed(self.params.seed, stage);
+        let fitter = TreeFitter { params: self.params, grower: &self.grower, y, delta: *delta };
+        let tasks = self.pairs.chunks_mut(y.len()).zip(values.chunks_mut(1)).enumerate();
+        outer.map(tasks, |(index, (pairs, scores))| {
+            let mut scratch = lock(&self.scratch).pop().unwrap_or_default();
+            memory::resize(&mut scratch.leaves, scores.len(), 0)?;
+            let seed = Rng::derive_seed(stage_seed, index);
+            let leaves = &mut scratch.leaves;
+            let task = TreeTask { pairs, totals: totals[index], bag, seed, leaves };
+            let tree = fitter.fit(task, scores, &mut scratch.histogram, inner)?;
+            lock(&self.scratch).push(scratch);
+            Ok(tree)
+        })
+    }
+}
+
+/// What the trees of one stage share.
+struct TreeFitter<'a> {
+    params: &'a Params<'a>,
+    grower: &'a PreparedGrower<'a>,
+    y: &'a [f64],
+    delta: f64,
+}
+
+impl TreeFitter<'_> {
+    /// Grows a tree, sets its leaves by a line search where the loss needs one, and adds it to the
+    /// `scores`.
+    fn fit(
+        &self,
+        mut task: TreeTask,
+        scores: &mut [f64],
+        workspace: &mut Workspace,
+        ctx: Context,
+    ) -> Result<DecisionTree> {
+        let (mut tree, is_exact) = match self.grower {
+            PreparedGrower::Histogram(grower) => (grower.grow(&mut task, workspace, ctx)?, false),
+            PreparedGrower::Exact(grower) => (grower.grow(&mut task, ctx)?, true),
+        };
+
+        if let Some(rule) = self.residual_rule(is_exact) {
+            from_residuals(&mut tree, &task, |row| self.y[row] - scores[row], rule, ctx)?;
+        } else if is_exact && !matches!(self.params.loss, Loss::SquaredError) {
+            // The K scores of a softmax have K - 1 degrees of freedom (Friedman, 2001).
+            let n_scores = self.params.loss.n_scores() as f64;
+            let factor = if n_scores > 1.0 { (n_scores - 1.0) / n_scores } else { 1.0 };
+            from_newton_step(&mut tree, &task, factor)?;
+        }
+
+        let rate = self.params.learning_rate;
+        let steps = tree.tree().nodes().map(|node| node.values().map(|(_, value)| value).sum());
+        let steps = memory::collect(steps.map(|value: f64| rate * value))?;
+        let tasks = scores.chunks_mut(ROWS_PER_TASK).zip(task.leaves.chunks(ROWS_PER_TASK));
+        ctx.for_work(4 * self.y.len()).for_each(tasks, |(scores, leaves)| {
+            for (score, &leaf) in scores.iter_mut().zip(leaves) {
+                *score += steps[leaf as usize];
+            }
+            Ok(())
+        })?;
+        Ok(tree)
+    }
+
+    fn residual_rule(&self, is_exact: bool) -> Option<ResidualRule> {
+        let definition = if is_exact { Definition::Lower } else { Definition::Interpolated };
+        match self.params.loss {
+            Loss::AbsoluteError => Some(ResidualRule::Quantile(0.5, definition)),
+            Loss::Quantile(level) => Some(ResidualRule::Quantile(level, definition)),
+            Loss::Huber(_) => Some(ResidualRule::Huber(self.delta)),
+            _ => None,
+        }
+    }
+}
+
+/// How far small weights, or small counts under the Poisson loss, scale a row's Hessian down from
+/// its usual size. Limits on the Hessians shrink with it, so that units decide nothing.
+fn hessian_unit(loss: Loss, y: &[f64], weights: Weights) -> f64 {
+    let rows = (0..y.len()).filter(|&row| weights.get(row) > 0.0);
+    let size = |row: usize| weights.get(row) * if let Loss::Poisson = loss { y[row] } else { 1.0 };
+    (rows.clone().map(size).sum::<f64>() / rows.count() as f64).min(1.0)
+}

@@ -1,0 +1,62 @@
+//! Weighted quantiles, by the two definitions that scikit-learn's boosting uses.
+
+use crate::data::Weights;
+use crate::{Result, memory};
+
+/// A value and its weight, which is positive.
+pub(super) type Weighted = (f64, f64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Definition {
+    /// The smallest value at which the cumulative weight reaches the level.
+    Lower,
+    /// Linear interpolation between order statistics, if all weights are equal; else `Lower`.
+    Interpolated,
+}
+
+/// `value(row)` and the weight of each of `n_rows` rows that has one.
+pub(super) fn weighted_values(
+    n_rows: usize,
+    weights: Weights,
+    value: impl Fn(usize) -> f64,
+) -> Result<Vec<Weighted>> {
+    let rows = (0..n_rows).filter(|&row| weights.get(row) > 0.0);
+    memory::collect(rows.map(|row| (value(row), weights.get(row))))
+}
+
+/// The quantile at `level` of at least one value. It leaves them in another order.
+pub(super) fn quantile(values: &mut [Weighted], level: f64, definition: Definition) -> f64 {
+    let by_value = |a: &Weighted, b: &Weighted| a.0.total_cmp(&b.0);
+    if values.iter().any(|&(_, weight)| weight != values[0].1) {
+        values.sort_unstable_by(|a, b| by_value(a, b).then(a.1.total_cmp(&b.1)));
+        return lower_of_sorted(values, level);
+    }
+
+    let position = match definition {
+        Definition::Lower => ((level * values.len() as f64).ceil() - 1.0).max(0.0),
+        Definition::Interpolated => level * (values.len() - 1) as f64,
+    };
+    let (_, &mut (lower, _), above) = values.select_nth_unstable_by(position as usize, by_value);
+    match above.iter().copied().min_by(by_value) {
+        Some((upper, _)) if position.fract() > 0.0 => lower + position.fract() * (upper - lower),
+        _ => lower,
+    }
+}
+
+fn lower_of_sorted(values: &[Weighted], level: f64) -> f64 {
+    let target = level * values.iter().map(|&(_, weight)| weight).sum::<f64>();
+    let mut cumulative = 0.0;
+    for &(value, weight) in values {
+        cumulative += weight;
+        if cumulative >= target {
+            return value;
+        }
+    }
+    values[values.len() - 1].0
+}
+
+/// The weighted mean of `f` of at least one value.
+pub(super) fn mean_of(values: &[Weighted], f: impl Fn(f64) -> f64) -> f64 {
+    let total: f64 = values.iter().map(|&(_, weight)| weight).sum();
+    values.iter().map(|&(value, weight)| weight / total * f(value)).sum()
+}

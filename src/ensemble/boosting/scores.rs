@@ -1,0 +1,224 @@
+//! The present scores of some rows, and the loss and its derivatives there.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::gradients::{GradientPair, GradientTotals};
+use super::kernels::{Kernel, load_padded, write_pairs};
+use super::loss::{CustomLoss, Loss};
+use super::problem::Dataset;
+use super::quantile::{Definition, quantile, weighted_values};
+use crate::data::Weights;
+use crate::error::{check_overflow, require};
+use crate::parallel::chunks;
+use crate::simd::{Select, Simd, SimdBase, lanes, splat, vectorized};
+use crate::{Context, Error, Matrix, Result, memory};
+
+/// The scores in one item of a parallel loop. Sums are taken item by item, so it is a constant.
+const SCORES_PER_TASK: usize = 4096;
+
+/// An item has at least this many rows, to fill its vectors.
+const MIN_TASK_ROWS: usize = 64;
+
+/// The cost of a score's loss or derivatives, in the units of `Context::for_work`.
+const WORK_PER_SCORE: usize = 8;
+
+pub(super) struct Scores<'a> {
+    pub loss: Loss<'a>,
+    /// Where Huber's loss turns from squared to absolute.
+    pub delta: f64,
+    pub y: Cow<'a, [f64]>,
+    /// A row for each score, and a column for each target.
+    pub values: Matrix<f64>,
+}
+
+impl<'a> Scores<'a> {
+    /// The dataset's initial scores, or else zeros. Those and its targets are multiplied by `unit`.
+    pub fn new(loss: Loss<'a>, rows: Dataset<'a>, unit: f64) -> Result<Self> {
+        let y = match unit {
+            1.0 => Cow::Borrowed(rows.y),
+            _ => Cow::Owned(memory::collect(rows.y.iter().map(|y| y * unit))?),
+        };
+        let advice = "Use fewer rows or classes.";
+        let values = Matrix::zeros(loss.n_scores(), y.len(), "The table of scores", advice)?;
+        let mut scores = Self { loss, delta: 0.0, y, values };
+        if let Some(initial) = rows.initial_scores {
+            scores.add(initial.rows(), unit);
+        }
+        Ok(scores)
+    }
+
+    /// Adds `factor` times the scores of each row in turn.
+    pub fn add<'b>(&mut self, rows: impl Iterator<Item = &'b [f64]>, factor: f64) {
+        let n_rows = self.y.len();
+        let values = self.values.values_mut();
+        for (row, scores) in rows.take(n_rows).enumerate() {
+            for (index, score) in scores.iter().enumerate() {
+                values[index * n_rows + row] += factor * score;
+            }
+        }
+    }
+
+    /// For Huber's loss, sets δ from the residuals of the rows that have weight.
+    pub fn update_delta(&mut self, weights: Weights) -> Result<()> {
+        if let Loss::Huber(level) = self.loss {
+            let scores = self.values.row(0);
+            let error = |row: usize| (self.y[row] - scores[row]).abs();
+            let mut errors = weighted_values(scores.len(), weights, error)?;
+            self.delta = quantile(&mut errors, level, Definition::Lower);
+        }
+        Ok(())
+    }
+
+    fn kernel(&self) -> Kernel<'_> {
+        Kernel { loss: self.loss, delta: self.delta, y: &self.y, scores: self.values.view() }
+    }
+
+    fn rows_per_task(&self) -> usize {
+        (SCORES_PER_TASK / self.values.n_rows()).max(MIN_TASK_ROWS).next_power_of_two()
+    }
+
+    fn context<'c>(&self, ctx: Context<'c>) -> Context<'c> {
+        ctx.for_work(WORK_PER_SCORE * self.values.values().len())
+    }
+
+    /// Fills `pairs`, which is laid out as the scores are, with the weighted derivatives. Returns
+    /// each score's totals.
+    pub fn derivatives(
+        &self,
+        weights: Weights,
+        pairs: &mut [GradientPair],
+        ctx: Context,
+    ) -> Result<Vec<GradientTotals>> {
+        if let Loss::Custom(custom) = self.loss {
+            return self.custom_derivatives(custom, weights, pairs);
+        }
+        let n_rows = self.y.len();
+        let n_scores = self.values.n_rows();
+        let task_rows = self.rows_per_task();
+        let mut pieces =
+            Vec::from_iter(pairs.chunks_mut(n_rows).map(|own| own.chunks_mut(task_rows)));
+        let tasks = chunks(n_rows, task_rows)
+            .map(move |rows| (rows, Vec::from_iter(pieces.iter_mut().flat_map(Iterator::next))));
+
+        let kernel = self.kernel();
+        let parts = self.context(ctx).map(tasks, |(rows, mut out)| {
+            let mut totals = vec![GradientTotals::default(); n_scores];
+            vectorized!(simd => kernel.derivatives(simd, rows, weights, &mut out, &mut totals));
+            Ok(totals)
+        })?;
+
+        let mut totals = vec![GradientTotals::default(); n_scores];
+        for part in parts {
+            for (total, own) in totals.iter_mut().zip(part) {
+                total.abs_gradient += own.abs_gradient;
+                total.hessian += own.hessian;
+            }
+        }
+        for total in &totals {
+            check_overflow("The gradient of the loss", &[total.abs_gradient, total.hessian])?;
+        }
+        Ok(totals)
+    }
+
+    fn custom_derivatives(
+        &self,
+        loss: CustomLoss,
+        weights: Weights,
+        pairs: &mut [GradientPair],
+    ) -> Result<Vec<GradientTotals>> {
+        let n_rows = self.y.len();
+        let found = loss.evaluate(&self.y, self.values.view())?;
+        let derivatives = found.gradients.chunks(n_rows).zip(found.hessians.chunks(n_rows));
+
+        memory::try_collect(pairs.chunks_mut(n_rows).zip(derivatives).map(|(out, (g, h))| {
+            let totals = vectorized!(simd => write_given_pairs(simd, weights, g, h, out));
+            let sum = totals.abs_gradient + totals.hessian;
+            require(sum.is_finite(), "each derivative that the loss returns", "finite", sum)?;
+            let lowest = out.iter().fold(0.0, |lowest, pair| pair.hessian.min(lowest));
+            require(lowest >= 0.0, "each Hessian that the loss returns", "at least 0", lowest)?;
+            Ok(totals)
+        }))
+    }
+
+    /// The mean loss under each of the `weightings`. It is NaN for weights that are all zero.
+    pub fn mean_losses(&self, weightings: &[Weights], ctx: Context) -> Result<Vec<f64>> {
+        let given = match self.loss {
+            Loss::Custom(custom) => {
+                let losses = custom.evaluate(&self.y, self.values.view())?.losses;
+                Some(losses.ok_or_else(|| Error::Input(NO_LOSSES.into()))?)
+            }
+            _ => None,
+        };
+
+        let kernel = self.kernel();
+        let task_rows = self.rows_per_task();
+        let parts = self.context(ctx).map_with(
+            chunks(self.y.len(), task_rows),
+            || vec![0.0; task_rows],
+            |losses, rows| {
+                match &given {
+                    Some(given) => losses[..rows.len()].copy_from_slice(&given[rows.clone()]),
+                    None => vectorized!(simd => kernel.losses(simd, rows.clone(), losses)),
+                }
+                let losses = &losses[..rows.len()];
+                let sum = |&own| vectorized!(simd => weighted_sum(simd, losses, own, rows.clone()));
+                Ok(Vec::from_iter(weightings.iter().map(sum)))
+            },
+        )?;
+
+        memory::try_collect((0..weightings.len()).map(|index| {
+            let total: f64 = parts.iter().map(|part| part[index].0).sum();
+            let weight: f64 = parts.iter().map(|part| part[index].1).sum();
+            check_overflow("The loss", &[total])?;
+            Ok(total / weight)
+        }))
+    }
+}
+
+const NO_LOSSES: &str =
+    "To stop early on a custom loss, its function must return each row's loss as well.";
+
+#[inline(always)]
+fn write_given_pairs<S: Simd>(
+    simd: S,
+    weights: Weights,
+    gradients: &[f64],
+    hessians: &[f64],
+    out: &mut [GradientPair],
+) -> GradientTotals {
+    write_pairs(
+        simd,
+        weights.as_slice(),
+        out,
+        #[inline(always)]
+        |at| [load_padded(simd, &gradients[at..]), load_padded(simd, &hessians[at..])],
+    )
+}
+
+/// The weighted sum of the `losses` of `rows`, and the sum of their weights.
+#[inline(always)]
+fn weighted_sum<S: Simd>(
+    simd: S,
+    losses: &[f64],
+    weights: Weights,
+    rows: Range<usize>,
+) -> (f64, f64) {
+    let zero = splat::<S, f64>(simd, 0.0);
+    let mut total = zero;
+    let mut total_weight = zero;
+    let steps = (0..losses.len()).step_by(lanes::<S, f64>());
+
+    let Some(weights) = weights.as_slice() else {
+        for at in steps {
+            total += load_padded(simd, &losses[at..]);
+        }
+        return (total.reduce_sum(), losses.len() as f64);
+    };
+    for at in steps {
+        let weight = load_padded(simd, &weights[rows.start + at..rows.end]);
+        total += weight.simd_gt(0.0).select(weight * load_padded(simd, &losses[at..]), zero);
+        total_weight += weight;
+    }
+    (total.reduce_sum(), total_weight.reduce_sum())
+}
