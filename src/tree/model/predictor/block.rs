@@ -49,16 +49,17 @@ pub(super) struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    /// Fails if one of the `rows` of `x` has an infinite value.
+    /// Fails if one of the `rows` of `x` has an infinite value, unless `allow_infinities`.
     #[inline(always)]
     pub fn new(
         packed: &'a PackedTrees,
         x: Data<'a>,
         rows: Range<usize>,
+        allow_infinities: bool,
         scratch: &'a mut BlockScratch,
     ) -> Result<Self> {
         let has_nan = !x.all_finite(rows.clone());
-        if has_nan {
+        if has_nan && !allow_infinities {
             x.check_rows_allowing_nan(rows.clone())?;
         }
 

@@ -40,8 +40,8 @@ const VOTE_TOLERANCE: f64 = 1e-6;
 /// An [`Ensemble`], packed for fast prediction. It does not borrow the trees.
 ///
 /// Rows may be dense or sparse, and NaN is a missing value. Every method fails if `x` has no rows,
-/// has the wrong number of features, or holds an infinity. Results do not depend on the number of
-/// threads.
+/// has the wrong number of features, or holds an infinity that is not
+/// [allowed](Predictor::allow_infinities). Results do not depend on the number of threads.
 #[derive(Debug, Clone)]
 pub struct Predictor {
     packed: PackedTrees,
@@ -57,6 +57,7 @@ pub struct Predictor {
     is_soft_vote: bool,
     /// Roughly the most steps that a row takes in all the trees.
     max_steps: usize,
+    allow_infinities: bool,
 }
 
 impl Predictor {
@@ -80,7 +81,15 @@ impl Predictor {
             aggregation: ensemble.aggregation,
             divisors: memory::collect(counts.iter().map(|&count| count.max(1) as f64))?,
             is_soft_vote: ensemble.is_soft_vote(),
+            allow_infinities: false,
         })
+    }
+
+    /// Sets whether infinities in `x` are ordinary values, beyond all finite ones. By default they
+    /// are refused.
+    #[must_use]
+    pub fn allow_infinities(self, allow_infinities: bool) -> Self {
+        Self { allow_infinities, ..self }
     }
 
     /// The number of trees.
@@ -289,7 +298,7 @@ impl Predictor {
         let n_rows = x.n_rows();
         let mut results = Matrix::for_results(n_rows, n_cols)?;
         let run = |scratch: &mut BlockScratch, rows: Range<usize>, out: &mut [T]| {
-            fill(&mut Block::new(&self.packed, x, rows, scratch)?, out)
+            fill(&mut Block::new(&self.packed, x, rows, self.allow_infinities, scratch)?, out)
         };
 
         // A single row skips the scheduler, for the sake of latency.
