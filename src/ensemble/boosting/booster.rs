@@ -72,7 +72,7 @@ impl<'a> Booster<'a> {
                     ccp_alpha: own.ccp_alpha * target_unit * target_unit,
                     ..own.clone()
                 };
-                PreparedGrower::Exact(ExactGrower::new(x, problem.n_categories, own)?)
+                PreparedGrower::Exact(ExactGrower::new(x, problem.n_categories, own, ctx)?)
             }
         };
 

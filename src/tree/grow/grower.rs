@@ -1,5 +1,7 @@
 //! What all the trees that are grown from one set of training data share.
 
+use std::sync::Arc;
+
 use super::categorical::CategoryGuard;
 use super::ranks::Ranks;
 use super::strategy::needs_ranks;
@@ -12,7 +14,7 @@ use crate::{Context, Result};
 pub(crate) struct Grower<'a> {
     pub(super) params: &'a Params,
     pub(super) targets: Targets<'a>,
-    pub(super) ranks: Ranks<'a>,
+    pub(super) ranks: Arc<Ranks<'a>>,
     pub(super) guard: CategoryGuard,
     outputs: Outputs,
 }
@@ -22,6 +24,16 @@ impl<'a> Grower<'a> {
     pub fn new(problem: Problem<'a>, params: &'a Params, ctx: Context) -> Result<Self> {
         params.check(problem)?;
         let ranks = Ranks::new(problem.x, problem.n_categories, needs_ranks(params), ctx)?;
+        Self::with_ranks(problem, params, Arc::new(ranks), ctx)
+    }
+
+    /// As [`new`](Self::new), for a problem that has been checked, and whose `ranks` are known.
+    pub(super) fn with_ranks(
+        problem: Problem<'a>,
+        params: &'a Params,
+        ranks: Arc<Ranks<'a>>,
+        ctx: Context,
+    ) -> Result<Self> {
         let guard = CategoryGuard::new(problem, params, &ranks, ctx)?;
         let targets = problem.targets;
         Ok(Self { params, targets, ranks, guard, outputs: targets.outputs()? })

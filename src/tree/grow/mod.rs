@@ -62,6 +62,7 @@ mod partition;
 mod quinlan;
 mod ranks;
 mod search;
+mod series;
 mod stats;
 mod strategy;
 #[cfg(test)]
@@ -71,3 +72,4 @@ mod weighting;
 mod workspace;
 
 pub(crate) use grower::Grower;
+pub(crate) use series::TreeSeries;
