@@ -7,6 +7,16 @@
 //! To compute dot products or distances between many pairs of rows, gather a few rows into a
 //! [`block`], pack the other side once, and run the kernel in [`tile`]. To keep an offset in the
 //! data from costing digits, subtract the [`origin`] on the way.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `view`, `row`, `selection` | [`Data`], one row of it, and a subset of its rows |
+//! | `matrix`, `sparse` | dense and CSR matrices, owned and borrowed |
+//! | `unsorted` | sparse input whose columns may be out of order or repeated |
+//! | `owned` | copies of rows, for a model that keeps training data |
+//! | `checks`, `weights` | validation of values, and of sample weights |
+//! | `moments`, `medians`, `origin` | statistics of columns, and the point to centre rows on |
+//! | `block`, `tile` | the operands of the register-tiled kernel, and that kernel |
 
 pub(crate) mod block;
 mod checks;

@@ -5,6 +5,9 @@
 //! or the [`active_set`] method. It then runs a [`line_search`], and checks a claimed optimum with
 //! the test in [`stationarity`].
 //!
+//! [`coordinate_hessian`] has the forms of a Hessian that coordinate descent reads, and [`softmax`]
+//! the cross-entropy loss. [`gradient_descent`] and [`lbfgs`] are the first-order solvers.
+//!
 //! Throughout, *weights* are the coefficients of a design matrix: a row for each of its columns,
 //! with one value in that row for each output. An *outlier* is a row of the data whose norm is
 //! orders of magnitude above the others', such as one that holds the sentinel 999999999.

@@ -7,6 +7,16 @@
 //! The kernel and all that its hot loop calls, closures too, must be `#[inline(always)]`. Whatever
 //! is not inlined is silently compiled for the baseline. For the same reason, a parallel loop
 //! enters `vectorized!` inside each task and not around the loop.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `dispatch` | detects the instruction set, and enters code compiled for it |
+//! | `register` | the native vector type, with its loads and stores |
+//! | `vector`, `math` | dot products, norms, sums and extrema of slices; exp and log |
+//! | `term` | what a dot product or a distance adds up for each feature |
+//! | `product`, `masked` | small matrix products; `masked` skips the zeros of one operand |
+//! | `sort` | a sorting network for eight lists at once |
+//! | `bits`, `unroll`, `cache` | loops over bit masks, unrolled loops, and prefetch and alignment |
 
 mod bits;
 mod cache;

@@ -13,6 +13,11 @@
 //! | `smo` | sequential minimal optimisation within a working set |
 //! | `cache`, `kernel_matrix` | kernel values, stored or computed |
 //! | `predict`, `one_vs_one`, `platt` | decision values, votes and probabilities |
+//! | `primal` | for a linear kernel, a primal solver that takes over where SMO is slow |
+//! | `solution`, `model` | the result of one dual problem, and all of those merged |
+//! | `params`, `kernel`, `classes` | the settings, the kernel functions, and checks of the labels |
+//!
+//! The dot products behind the kernel values are computed by the matrix product in `data/tile.rs`.
 
 mod cache;
 mod classes;

@@ -14,7 +14,7 @@ pub(super) fn coefficient_row(own: usize, other: usize) -> usize {
     if other < own { other } else { other - 1 }
 }
 
-/// The machine that the β of class `own` in `row` of the dual coefficients belong to.
+/// The machine that the β of class `own` in `row` of the dual coefficients belongs to.
 #[inline(always)]
 pub(super) fn machine_index(own: usize, row: usize, n_classes: usize) -> usize {
     let (i, j) = if row < own { (row, own) } else { (own, row + 1) };

@@ -29,6 +29,18 @@
 //! assert_eq!(model.tree().n_nodes(), 3);
 //! # Ok::<(), mlrs::Error>(())
 //! ```
+//!
+//! # Files
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `problem`, `params`, `criterion` | the training data, the settings and the impurity measures |
+//! | `grow/` | growing a tree, and the split searches |
+//! | `prune/` | cost-complexity and pessimistic pruning |
+//! | `model/` | the nodes, their builder, ensembles and the predictor |
+//! | `decision_tree` | a fitted tree with its criterion, from which impurities follow |
+//! | `supervised` | the `predict` and `predict_proba` that a tree and a forest have in common |
+//! | `flat` | a tree as flat arrays, for model files |
 
 mod criterion;
 mod decision_tree;

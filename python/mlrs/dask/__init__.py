@@ -36,8 +36,8 @@ def fit(
     """Fit an estimator to data that is partitioned over a Dask cluster.
 
     The current `dask.distributed.Client` does the work, and X never gathers on the client. Linear
-    models, PCA and naive Bayes reach the result of a fit on one machine. A forest deals the samples
-    at random into shards, and grows each tree on one shard.
+    models, PCA and naive Bayes reach the result of a fit on one machine. A forest splits the
+    samples at random into shards, and grows each tree on one shard.
 
     Parameters
     ----------

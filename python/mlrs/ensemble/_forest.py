@@ -125,7 +125,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
         Notes
         -----
         With `oob_score`, a sample may be so heavy that every bootstrap sample has it. Such samples
-        are scored by extra trees that are grown without them, which doubles the time of the fit.
+        are scored by further trees, grown without them, which doubles the time of the fit.
         """
         self._check_sampling()
         kept = list(getattr(self, "estimators_", [])) if self.warm_start else []
@@ -274,7 +274,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
         Returns
         -------
         result : Bunch
-            `importances` has the rises in error, with shape (n_features, n_trees).
+            `importances` has the increases in error, with shape (n_features, n_trees).
             `importances_mean` and `importances_std` are their mean and standard deviation over the
             trees. A tree is left out if it has fewer than two out-of-bag samples, or a warm start
             kept it from other data.
@@ -309,14 +309,14 @@ class Forest(MetaEstimatorMixin, TreeModel):
                     predictor, bags.to_core(), queries, targets, seed, run
                 )
             )
-        rises = np.vstack(by_group)
-        rises = rises[~np.isnan(rises[:, 0])].T
-        if not rises.size:
+        importances = np.vstack(by_group)
+        importances = importances[~np.isnan(importances[:, 0])].T
+        if not importances.size:
             raise ValueError("No tree has two out-of-bag rows. Lower max_samples.")
         return Bunch(
-            importances=rises,
-            importances_mean=rises.mean(axis=1),
-            importances_std=rises.std(axis=1),
+            importances=importances,
+            importances_mean=importances.mean(axis=1),
+            importances_std=importances.std(axis=1),
         )
 
     def _learn_targets_and_weights(

@@ -22,6 +22,18 @@
 //! assert!(forest.predict_proba(x, ctx)?.row(0)[0] > 0.8);
 //! # Ok::<(), mlrs::Error>(())
 //! ```
+//!
+//! # Files
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `params`, `model` | the settings, and [`fit`] with the [`Forest`] that it returns |
+//! | `bagging` | grows the trees in parallel, with the grower in `tree::grow` |
+//! | `bootstrap` | draws each tree's bootstrap sample, or *bag* |
+//! | `out_of_bag`, `permutation` | out-of-bag predictions, and permutation importance |
+//!
+//! The Python forests do not use `model`. They keep their trees in a list that users may edit, so
+//! their bindings call `bagging`, `out_of_bag` and `permutation` directly.
 
 mod bagging;
 mod bootstrap;

@@ -11,9 +11,9 @@ use crate::{CsrView, Matrix, Result, memory};
 /// One output of one row. The two values are read together, so they lie together.
 #[derive(Clone, Copy, Default)]
 struct ScoreState {
-    /// p.
+    /// The probability, p.
     probability: f64,
-    /// u.
+    /// The change in the score, u.
     change: f64,
 }
 

@@ -20,6 +20,23 @@
 //! assert!(model.predict_proba(x, ctx)?.row(3)[1] > 0.8);
 //! # Ok::<(), mlrs::Error>(())
 //! ```
+//!
+//! # Files
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `params`, `model` | the settings, and the fitted classifier |
+//! | `fit` | checks the input, and chooses the precision and the solver |
+//! | `parametrization` | converts between a model's coefficients and a solver's weights |
+//! | `loss` | the trait through which solvers get the loss, its gradient and its Hessian |
+//! | `local`, `remote` | that trait for rows in memory, and for rows in partitions, as with Dask |
+//! | `newton` | poses the problem to `optim::newton`, which has the loop |
+//! | `newton_cg` | the Newton direction by conjugate gradients |
+//! | `preconditioner`, `basis` | its preconditioners; `basis` is for nearly dependent columns |
+//! | `columns` | the Hessian as coordinate descent reads it, under an L1 penalty |
+//! | `separation` | detects separable classes, for which an unpenalised fit has no optimum |
+//!
+//! The passes over X are in `linalg::design`, and the softmax is in `optim::softmax`.
 
 mod basis;
 mod columns;

@@ -1,4 +1,8 @@
 //! Bindings for linear models.
+//!
+//! `least_squares` and `logistic` fit rows in memory, and `partitions` fits logistic regression for
+//! Dask. `statistics` summarises batches of rows, and `inference` gives standard errors. `scores`
+//! predicts for every linear model, `LinearSVC` included.
 
 mod inference;
 mod least_squares;

@@ -1,4 +1,7 @@
 //! Bindings for support vector machines.
+//!
+//! `kernel` serves `SVC` and `SVR`, even with a linear kernel, and `linear` fits `LinearSVC`. That
+//! predicts as any linear model does, through `python/linear/scores.rs`.
 
 mod kernel;
 mod linear;

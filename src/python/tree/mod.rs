@@ -1,4 +1,7 @@
 //! Bindings for single trees, and for prediction with any number of them.
+//!
+//! `problem` converts the training data and the parameters. `fitted` has the class `Tree`, which
+//! wraps a [`tree::DecisionTree`], and `predictor` the class `Predictor`.
 
 mod fitted;
 mod predictor;

@@ -3,7 +3,7 @@
 //! | objective              | first                                   | then                  |
 //! | ---------------------- | --------------------------------------- | --------------------- |
 //! | hinge                  | dual coordinate descent                 | method of multipliers |
-//! | squared hinge          | the same, if the Hessian is too large   | Newton's method       |
+//! | squared hinge          | dual descent, if the Hessian is too big | Newton's method       |
 //! | squared hinge under L1 |                                         | proximal Newton       |
 //!
 //! Dual coordinate descent is the fastest on well-scaled sparse data, and very slow on the rest. So

@@ -23,6 +23,18 @@
 //! assert_eq!(model.predict(x, ctx)?, [0, 0, 1, 1]);
 //! # Ok::<(), mlrs::Error>(())
 //! ```
+//!
+//! # Files
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `params`, `model` | the settings, and the fitted classifier |
+//! | `fit` | checks the input, and poses a problem for each class |
+//! | `binary` | one class against the rest, and the choice of its solver |
+//! | `dual`, `shrinking` | dual coordinate descent, and the order in which it visits the rows |
+//! | `newton`, `hessian` | Newton's method in the primal, for a piecewise quadratic loss |
+//! | `multipliers` | the augmented Lagrangian method for the hinge, which calls `newton` |
+//! | `crammer_singer/` | the counterparts of those solvers for the joint multiclass objective |
 
 mod binary;
 mod crammer_singer;
