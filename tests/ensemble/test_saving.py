@@ -8,12 +8,13 @@ import pytest
 from mlrs._estimator.saving import describe
 from sklearn.tree import DecisionTreeClassifier
 
+from tests.files.continued import FORESTS
 from tests.support.files import saved
-from tests.support.model_files import FOLDER, NAMES
+from tests.support.model_files import FOLDER
 from tests.support.registry import problem
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if "Forest" in name or "Trees" in name])
+@pytest.mark.parametrize("name", FORESTS)
 def test_a_forest_of_format_1_still_knows_its_bags(name):
     old = mlrs.load(FOLDER / "1" / f"{name}.mlrs")
     for model in old, mlrs.load(saved(old)):

@@ -16,17 +16,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
-from mlrs._files import archive
+from mlrs._files import archive, format1
 from scipy import sparse
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from tests.support.files import saved
-from tests.support.model_files import FOLDER, NAMES, answers, rows
+from tests.support.model_files import FOLDER, NAMES, answers, fitted, rows
 from tests.support.registry import problem
 
-#: Files are committed for a format only once it is final.
-NEWEST = max(FOLDER.iterdir(), key=lambda folder: int(folder.name))
+FORMAT_1 = FOLDER / "1"
 
 
 def members(file):
@@ -46,8 +45,16 @@ def npy(array):
     return file.getvalue()
 
 
-def test_every_class_has_a_committed_file():
-    assert sorted(path.stem for path in NEWEST.glob("*.mlrs")) == sorted(NAMES)
+def files_and_rows(name):
+    """A class's files, each with rows to predict: those committed, if any, and one of a new fit."""
+    for path in sorted(FOLDER.glob(f"*/{name}.mlrs")):
+        yield path, rows(name, json.loads(path.with_suffix(".json").read_text())["X"])
+    model, X = fitted(name)
+    yield saved(model), rows(name, X)
+
+
+def test_every_class_of_format_1_has_a_committed_file():
+    assert {path.stem for path in FORMAT_1.glob("*.mlrs")} == format1.UPGRADES.keys()
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*/*.mlrs")), ids=lambda path: path.stem)
@@ -197,13 +204,13 @@ def test_a_lack_of_memory_is_not_blamed_on_the_file(monkeypatch):
 
     monkeypatch.setattr(archive.npy, "read_array", fail)
     with pytest.raises(MemoryError):
-        mlrs.load(NEWEST / "Ridge.mlrs")
+        mlrs.load(FORMAT_1 / "Ridge.mlrs")
 
 
 @pytest.mark.parametrize("name", NAMES[:-1])
 def test_a_pipeline_goes_through_joblib_and_skops(name, tmp_path):
-    model = mlrs.load(NEWEST / f"{name}.mlrs")
-    X = rows(name, json.loads((NEWEST / f"{name}.json").read_text())["X"])
+    file, X = next(files_and_rows(name))
+    model = mlrs.load(file)
     pipeline = make_pipeline(StandardScaler(), model)
     joblib.dump(pipeline, tmp_path / "model")
     dumped = skops.io.dumps(pipeline)
@@ -214,14 +221,14 @@ def test_a_pipeline_goes_through_joblib_and_skops(name, tmp_path):
 
 
 def edited(name, **changes):
-    contents = members(NEWEST / f"{name}.mlrs")
+    contents = members(FORMAT_1 / f"{name}.mlrs")
     header = json.loads(contents["model.json"])
     header["state"] |= changes.pop("state", {})
     return contents | {"model.json": json.dumps(header | changes)}
 
 
 def test_bad_files_are_refused_with_the_reason_and_no_large_allocation():
-    good = members(NEWEST / "Ridge.mlrs")
+    good = members(FORMAT_1 / "Ridge.mlrs")
     huge = npy(np.zeros(3)).replace(b"(3,), }" + b" " * 10, b"(99999999999,), }")
     cases = [
         (io.BytesIO(b"not a zip"), "not a zip"),
@@ -302,11 +309,10 @@ def mutated(contents, rng):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", NAMES)
 def test_a_fuzzed_file_is_refused_or_predicts_without_crashing(name):
-    path = NEWEST / f"{name}.mlrs"
     rng = random.Random(name)
     refused = 0
-    X = rows(name, json.loads(path.with_suffix(".json").read_text())["X"])
-    for contents in [members(path), members(saved(mlrs.load(path)))] * 50:
+    originals = [(members(file), X) for file, X in files_and_rows(name)]
+    for contents, X in originals * 50:
         try:
             model = mlrs.load(zipped(mutated(contents, rng)))
         except ValueError:
@@ -314,12 +320,12 @@ def test_a_fuzzed_file_is_refused_or_predicts_without_crashing(name):
         else:
             with contextlib.suppress(ValueError):
                 answers(model, X)
-    assert refused > 10
+    assert refused > 5 * len(originals)
 
 
 @pytest.mark.parametrize("name", ["SVC", "RandomForestClassifier", "MLPRegressor"])
 def test_a_truncated_or_corrupted_file_never_gives_other_predictions(name):
-    path = NEWEST / f"{name}.mlrs"
+    path = FORMAT_1 / f"{name}.mlrs"
     rng = random.Random(0)
     X = rows(name, json.loads(path.with_suffix(".json").read_text())["X"])
     whole = path.read_bytes()

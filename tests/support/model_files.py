@@ -1,7 +1,7 @@
 """The model files that every later release has to open, with the answers that they gave.
 
-`python -m tests.support.model_files` adds those of new classes, or of a new format version. It
-never rewrites one.
+Run `python -m tests.support.model_files` at a release. It adds a file in the present format for
+each class that lacks one, and never rewrites one. Until then, a new class needs no file.
 """
 
 import json
@@ -48,8 +48,10 @@ def fitted(name):
 
 
 if __name__ == "__main__":
+    folder = FOLDER / str(FORMAT_VERSION)
+    folder.mkdir(exist_ok=True)
     for name in NAMES:
-        path = FOLDER / str(FORMAT_VERSION) / f"{name}.mlrs"
+        path = folder / f"{name}.mlrs"
         if not path.exists():
             model, X = fitted(name)
             mlrs.save(model, path)

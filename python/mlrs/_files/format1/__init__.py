@@ -17,7 +17,8 @@ from mlrs._files.format1.common import take
 #: The kinds of value that only format 1 has. Each is read as the list or dict that it holds.
 KINDS = ("search", "tally", "tree")
 
-_UPGRADES = {
+#: The classes that format 1 has. A newer class needs no migration, and is never added.
+UPGRADES = {
     name: function
     for family in (bayes, cluster, linear, neighbors, neural, svm, trees)
     for name, function in family.UPGRADES.items()
@@ -26,7 +27,7 @@ _UPGRADES = {
 
 def upgrade(name: str, params: dict[str, Any], attributes: dict[str, Any]) -> Saved:
     """What a file of the present format would hold for a model of the class of this name."""
-    if name not in _UPGRADES:
+    if name not in UPGRADES:
         raise ValueError(f"format 1 has no class {name!r}.")
     old = dict(attributes)
     state = take(
@@ -39,5 +40,5 @@ def upgrade(name: str, params: dict[str, Any], attributes: dict[str, Any]) -> Sa
         # Format 1 has no record of times, which its models read as counts of their own unit.
         state["schema"] = {"kinds": {}, "counts_time": True}
     if "n_features" in state or name == "KDTree":
-        _UPGRADES[name](old, state, params)
+        UPGRADES[name](old, state, params)
     return Saved(params, state, old)
