@@ -2,13 +2,14 @@
 
 import pickle
 import warnings
+from importlib import import_module
 
 import mlrs
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from mlrs import to_sklearn
+from mlrs import _registry, to_sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_regressor
@@ -44,6 +45,13 @@ def arrays_in(holder):
         return [holder]
     parts = holder if isinstance(holder, list | tuple) else getattr(holder, "__dict__", {}).values()
     return [array for part in parts for array in arrays_in(part)]
+
+
+@pytest.mark.parametrize("entry", SHARED, ids=str)
+def test_a_class_that_scikit_learn_has_too_has_a_counterpart(entry):
+    module = import_module(f"mlrs.interop._{_registry.family_of(type(entry.make()))}")
+    listed = [counterpart.kind for counterpart in module.COUNTERPARTS]
+    assert THEIRS[entry.name] in listed, f"Add it to `COUNTERPARTS` in {module.__name__}."
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-9), (np.float32, 2e-4)])

@@ -69,8 +69,10 @@ def test_takes_scikit_learns_parameters_and_defaults(entry):
     theirs = inspect.signature(counterpart(entry)).parameters
     for name, parameter in theirs.items():
         if parameter.default != "deprecated" and name not in entry.other_defaults:
-            assert (ours[name].default, ours[name].kind) == (parameter.default, parameter.kind)
-    assert set(entry.make()._rules) == set(ours)
+            assert name in ours, f"Add {name!r}, which scikit-learn's {entry.name} takes."
+            assert (ours[name].default, ours[name].kind) == (parameter.default, parameter.kind), (
+                f"Declare {name!r} as scikit-learn does, or list it in `other_defaults`."
+            )
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -81,7 +83,8 @@ def test_has_scikit_learns_methods_and_attributes(entry):
     ours.fit(X, y), theirs.fit(X, y)
     names = [n for n in dir(theirs) if n[0] != "_" and hasattr(theirs, n)]
     wanted = [n for n in names if n.endswith("_") or inspect.ismethod(getattr(theirs, n))]
-    assert [name for name in wanted if not hasattr(ours, name)] == []
+    missing = [name for name in wanted if not hasattr(ours, name)]
+    assert missing == [], f"Add these, which scikit-learn's {entry.name} has."
 
 
 def test_column_names_are_checked(entry):

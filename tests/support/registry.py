@@ -1,5 +1,6 @@
 """Every registered estimator, for the tests that hold all of them to the same promises."""
 
+import inspect
 from importlib import import_module
 
 import numpy as np
@@ -20,6 +21,20 @@ ESTIMATORS = [
     for cls in _registry.classes()
     if hasattr(cls, "fit")
 ]
+
+
+def _check_rules(cls):
+    """A parameter with no rule is never stored, which would break collection with no hint why."""
+    unmatched = inspect.signature(cls).parameters.keys() ^ cls._rules.keys()
+    if unmatched:
+        raise TypeError(
+            f"{cls.__name__}._rules must have a rule for each parameter of the constructor, and no "
+            f"others. They differ in {sorted(unmatched)}."
+        )
+
+
+for _entry in ESTIMATORS:
+    _check_rules(_registry.find(_entry.name))
 
 
 METHODS = ("predict", "predict_proba", "decision_function", "transform")
