@@ -49,20 +49,15 @@ pub(super) struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    /// Fails if one of the `rows` of `x` has an infinite value, unless `allow_infinities`.
+    /// Some `rows` of `x`, which hold no NaN unless `has_nan`.
     #[inline(always)]
     pub fn new(
         packed: &'a PackedTrees,
         x: Data<'a>,
         rows: Range<usize>,
-        allow_infinities: bool,
+        has_nan: bool,
         scratch: &'a mut BlockScratch,
     ) -> Result<Self> {
-        let has_nan = !x.all_finite(rows.clone());
-        if has_nan && !allow_infinities {
-            x.check_rows_allowing_nan(rows.clone())?;
-        }
-
         let n_encoded = packed.encoder.columns().len();
         if x.is_sparse() {
             memory::resize(&mut scratch.dense_row, x.n_cols(), 0.0)?;

@@ -35,10 +35,10 @@ pub(super) struct DenseRows<'a, T> {
 }
 
 impl<T> DenseRows<'_, T> {
-    /// Whether walks down `tree` are interleaved. Only the encoded step knows where NaN goes.
+    /// Whether walks down `tree` are interleaved. The plain step cannot share a NaN.
     #[inline(always)]
     pub fn can_interleave(&self, tree: &PackedTree) -> bool {
-        tree.is_interleaved && (tree.is_encoded || !self.has_nan)
+        tree.is_interleaved && (tree.is_encoded || !self.has_nan || !tree.can_share_rows)
     }
 }
 
@@ -125,7 +125,11 @@ impl<T: Float> Batch<'_, T> {
         }
         while !walks.is_empty() {
             for group in walks.chunks_mut(GROUP_SIZE) {
-                advance(nodes, group, inputs, n_steps);
+                if self.x.has_nan && !is_encoded {
+                    advance::<I, true>(self.packed, group, inputs, n_steps);
+                } else {
+                    advance::<I, false>(self.packed, group, inputs, n_steps);
+                }
             }
             if has_general_nodes {
                 self.pass_general_splits(walks);
@@ -162,13 +166,17 @@ impl<T: Float> Batch<'_, T> {
 }
 
 /// Takes each walk of a `group` some steps on. The walks are in trees that read `inputs`.
+///
+/// With `HAS_NAN`, a step also loads the side that NaN goes to. The trees must not share rows.
 #[inline(always)]
-fn advance<I: Input>(
-    nodes: &[PackedNode],
+fn advance<I: Input, const HAS_NAN: bool>(
+    packed: &PackedTrees,
     group: &mut [Walk],
     inputs: MatrixView<I>,
     n_steps: usize,
 ) {
+    let nodes = &packed.nodes[..];
+    let details = &packed.details[..];
     // A short group is padded with copies of its last walk.
     let walk = |lane: usize| group[lane.min(group.len() - 1)];
     let rows: [&[I]; GROUP_SIZE] =
@@ -181,12 +189,17 @@ fn advance<I: Input>(
             // SAFETY: `position` is a root, or a child of a node. By the invariants of
             // `PackedTrees::nodes`, a node that is not terminal has two children, and every input
             // is below the length of a row, which `walk_interleaved` has asserted. A terminal node
-            // is never left: it compares a value with NaN, or reads the encoded key of zero.
+            // is never left: it compares a value with NaN, or reads the encoded key of zero, and
+            // its missing route is 0.
             let (node, value) = unsafe {
                 let node = nodes.get_unchecked(*position as usize);
                 (node, row.get_unchecked(node.input as usize))
             };
-            *position = node.first_child + u32::from(value.goes_second(node.payload));
+            let mut child = u32::from(value.goes_second(node.payload));
+            if HAS_NAN {
+                child |= u32::from(value.is_missing()) & details[*position as usize].missing_route;
+            }
+            *position = node.first_child + child;
         }
     }
 

@@ -12,6 +12,7 @@
 //! | `scalar` | one walk at a time, which can handle any split and any row |
 //! | `interleaved` | many walks at a time |
 //! | `block` | takes a block of dense or sparse rows down the trees |
+//! | `scan` | for sums of small trees, a faster way than any walk: tests every split, on bytes |
 //! | `predict` | threads, and the sums, means and votes |
 
 mod block;
@@ -21,5 +22,6 @@ mod node;
 mod packing;
 mod predict;
 mod scalar;
+mod scan;
 
 pub use predict::Predictor;

@@ -93,11 +93,22 @@ impl Leaf {
 pub(super) trait Input: Copy {
     /// Whether the row goes to the second child of a node with this payload.
     fn goes_second(self, payload: u64) -> bool;
+
+    /// Whether it is a NaN, of which the payload does not say where it goes.
+    #[inline(always)]
+    fn is_missing(self) -> bool {
+        false
+    }
 }
 
 impl<T: crate::Float> Input for T {
     #[inline(always)]
     fn goes_second(self, payload: u64) -> bool {
         self.f64() > f64::from_bits(payload)
+    }
+
+    #[inline(always)]
+    fn is_missing(self) -> bool {
+        self.f64().is_nan()
     }
 }

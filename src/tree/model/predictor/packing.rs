@@ -39,7 +39,7 @@ pub(super) struct PackedTrees {
     /// children in its own tree. A node's input is below `n_features`, or in an encoded tree, below
     /// the number of the encoder's columns.
     pub nodes: Vec<PackedNode>,
-    /// For each of the `nodes`, what the interleaved walk does not need and should not have to
+    /// For each of the `nodes`, what the interleaved walk seldom needs and should not have to
     /// cache.
     pub details: Vec<NodeDetails>,
     pub encoder: Encoder,
@@ -50,7 +50,8 @@ pub(super) struct NodeDetails {
     /// The node's number in its own [`Tree`].
     pub index: u32,
     /// For a threshold split in a tree that is not encoded, where NaN goes: 0 or 1 for that child,
-    /// or [`FIRST_SHARED`] plus the index of the general split that shares it.
+    /// or [`FIRST_SHARED`] plus the index of the general split that shares it. It is 0 in any
+    /// other node, on which the interleaved walk relies for memory safety.
     pub missing_route: u32,
 }
 
@@ -67,6 +68,8 @@ pub(super) struct PackedTree {
     pub is_interleaved: bool,
     /// Whether any of its terminal nodes is a general split.
     pub has_general_nodes: bool,
+    /// Whether any of its splits may share a row among its children.
+    pub can_share_rows: bool,
     /// The mean length of the paths of its training rows.
     pub typical_depth: usize,
     /// Roughly the most steps that a row takes.
@@ -230,8 +233,9 @@ impl PackingTask<'_> {
         let mean_depth = (n_steps / u64::from(tree.root().n_samples())) as usize;
         packed.typical_depth = mean_depth.min(MAX_TYPICAL_DEPTH);
         packed.is_interleaved = n_general_steps as f64 <= MAX_GENERAL_FRACTION * n_steps as f64;
+        packed.can_share_rows = packed.has_sharing_split();
         // A row that is shared among children may reach every node.
-        packed.max_steps = if packed.can_share_rows() { tree.n_nodes() } else { mean_depth + 1 };
+        packed.max_steps = if packed.can_share_rows { tree.n_nodes() } else { mean_depth + 1 };
         Ok(packed)
     }
 }
@@ -249,7 +253,7 @@ impl PackedTree {
         split.route(value_of(split.feature())).map(|child| general.first_child + child as u32)
     }
 
-    fn can_share_rows(&self) -> bool {
+    fn has_sharing_split(&self) -> bool {
         self.general_splits.iter().any(|general| self.route(general, |_| f64::NAN).is_none())
     }
 

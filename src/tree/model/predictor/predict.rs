@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::block::{Arrival, Block, BlockScratch};
 use super::packing::PackedTrees;
 use super::scalar::SharedRows;
+use super::scan::{self, Scanner};
 use crate::data::RowSelection;
 use crate::error::{require, require_size};
 use crate::parallel::chunks;
@@ -28,6 +29,14 @@ const MAX_BLOCK_ROWS: usize = 1024;
 /// A rough cost of one walk, from which the number of threads is chosen.
 const WORK_PER_WALK: usize = 100;
 
+/// Rough costs of a step and of the rest of a walk, for comparison with those of a scan.
+const CYCLES_PER_STEP: usize = 3;
+const CYCLES_PER_WALK: usize = 10;
+
+/// Converts cycles to the multiply-adds from which the number of threads is chosen. It is a
+/// heuristic, which keeps a scan in line with [`WORK_PER_WALK`].
+const WORK_PER_CYCLE: usize = 4;
+
 /// A vote is looked at after each twelfth of the trees, once past the half, but never after fewer
 /// walks than fill two interleaved groups. Both are heuristics.
 const MAX_VOTING_ROUNDS: usize = 12;
@@ -45,6 +54,7 @@ const VOTE_TOLERANCE: f64 = 1e-6;
 #[derive(Debug, Clone)]
 pub struct Predictor {
     packed: PackedTrees,
+    scanner: Option<Scanner>,
     outputs: Outputs,
     /// `outputs.width()`.
     width: usize,
@@ -61,7 +71,7 @@ pub struct Predictor {
 }
 
 impl Predictor {
-    /// Packs an ensemble, in time and memory linear in its number of nodes.
+    /// Packs an ensemble, in time and memory about linear in its number of nodes.
     ///
     /// # Errors
     /// Unless the ensemble is as its fields describe, and has fewer than 2^31 nodes.
@@ -75,6 +85,7 @@ impl Predictor {
         Ok(Self {
             max_steps: packed.trees.iter().map(|tree| tree.max_steps).sum(),
             packed,
+            scanner: Scanner::new(ensemble)?,
             outputs: ensemble.outputs.clone(),
             width,
             base_scores: memory::copy(&ensemble.base_scores)?,
@@ -110,9 +121,21 @@ impl Predictor {
     /// For each row, the score of each column: the base score plus the sum or the mean of the
     /// trees. For a forest of classifiers, these are class probabilities.
     pub fn predict(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
-        self.map_blocks(x, self.width, ctx, |block, scores| {
-            self.score_block(block, scores);
-            Ok(())
+        self.check_shape(x)?;
+        let Some((scanner, row_cycles)) = self.faster_scanner(x) else {
+            return self.map_blocks(x, self.width, ctx, |block, scores| {
+                self.score_block(block, scores);
+                Ok(())
+            });
+        };
+
+        let ctx = ctx.for_work(x.n_rows() * (WORK_PER_CYCLE * row_cycles + x.row_cost()));
+        map_rows(x.n_rows(), self.width, scan::BLOCK_ROWS, ctx, |scratch, rows, scores| {
+            if !self.allow_infinities {
+                x.check_rows_allowing_nan(rows.clone())?;
+            }
+            self.add_base_scores(scores);
+            scanner.add_scores(x, rows, scratch, scores)
         })
     }
 
@@ -284,8 +307,16 @@ impl Predictor {
         })
     }
 
-    /// A matrix of `n_cols` results for each row of `x`. `fill` is given a block of rows, and zeros
-    /// for its results.
+    /// The scanner and the cycles that it takes for a row of `x`, if walks would take more.
+    fn faster_scanner(&self, x: Data) -> Option<(&Scanner, usize)> {
+        let scanner = self.scanner.as_ref()?;
+        let scan_cycles = scanner.cycles_per_row(x);
+        let walk_cycles = CYCLES_PER_STEP * self.max_steps + CYCLES_PER_WALK * self.n_trees();
+        (scan_cycles < walk_cycles).then_some((scanner, scan_cycles))
+    }
+
+    /// A matrix of `n_cols` results for each row of `x`. `fill` is given a block of rows to walk,
+    /// and zeros for its results.
     fn map_blocks<T: bytemuck::Zeroable + Send>(
         &self,
         x: Data,
@@ -293,28 +324,27 @@ impl Predictor {
         ctx: Context,
         fill: impl Fn(&mut Block, &mut [T]) -> Result<()> + Sync,
     ) -> Result<Matrix<T>> {
-        x.check_size()?;
-        require_size("the number of features of X", x.n_cols(), self.n_features())?;
-        let n_rows = x.n_rows();
-        let mut results = Matrix::for_results(n_rows, n_cols)?;
+        self.check_shape(x)?;
+        let ctx = ctx.for_work(x.n_rows() * (WORK_PER_WALK * self.n_trees() + x.row_cost()));
         let run = |scratch: &mut BlockScratch, rows: Range<usize>, out: &mut [T]| {
-            fill(&mut Block::new(&self.packed, x, rows, self.allow_infinities, scratch)?, out)
+            let has_nan = self.check_values(x, rows.clone())?;
+            fill(&mut Block::new(&self.packed, x, rows, has_nan, scratch)?, out)
         };
+        map_rows(x.n_rows(), n_cols, self.rows_per_block(x), ctx, run)
+    }
 
-        // A single row skips the scheduler, for the sake of latency.
-        if n_rows == 1 {
-            run(&mut BlockScratch::default(), 0..1, results.values_mut())?;
-            return Ok(results);
+    fn check_shape(&self, x: Data) -> Result<()> {
+        x.check_size()?;
+        require_size("the number of features of X", x.n_cols(), self.n_features())
+    }
+
+    /// Whether some `rows` of `x` may hold a NaN. Fails if they hold an infinity that is refused.
+    fn check_values(&self, x: Data, rows: Range<usize>) -> Result<bool> {
+        let are_finite = x.all_finite(rows.clone());
+        if !are_finite && !self.allow_infinities {
+            x.check_rows_allowing_nan(rows)?;
         }
-
-        let ctx = ctx.for_work(n_rows * (WORK_PER_WALK * self.n_trees() + x.row_cost()));
-        let block_rows = self.rows_per_block(x).min(n_rows.div_ceil(ctx.threads()));
-        ctx.for_each_with(
-            chunks(n_rows, block_rows).zip(results.chunks_mut(block_rows)),
-            BlockScratch::default,
-            |scratch, (rows, out)| run(scratch, rows, out),
-        )?;
-        Ok(results)
+        Ok(!are_finite)
     }
 
     fn rows_per_block(&self, x: Data) -> usize {
@@ -324,6 +354,32 @@ impl Predictor {
         let max_rows = MAX_BLOCK_COST.div_ceil(self.max_steps + scratch_per_row);
         cached_rows.clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS).min(max_rows)
     }
+}
+
+/// A matrix that is filled in parallel, at most `block_rows` rows at a time. `fill` is given its
+/// thread's scratch, some rows, and zeros for their results.
+fn map_rows<T: bytemuck::Zeroable + Send, Scratch: Default + Send>(
+    n_rows: usize,
+    n_cols: usize,
+    block_rows: usize,
+    ctx: Context,
+    fill: impl Fn(&mut Scratch, Range<usize>, &mut [T]) -> Result<()> + Sync,
+) -> Result<Matrix<T>> {
+    let mut results = Matrix::for_results(n_rows, n_cols)?;
+
+    // A single row skips the scheduler, for the sake of latency.
+    if n_rows == 1 {
+        fill(&mut Scratch::default(), 0..1, results.values_mut())?;
+        return Ok(results);
+    }
+
+    let block_rows = block_rows.min(n_rows.div_ceil(ctx.threads()));
+    ctx.for_each_with(
+        chunks(n_rows, block_rows).zip(results.chunks_mut(block_rows)),
+        Scratch::default,
+        |scratch, (rows, out)| fill(scratch, rows, out),
+    )?;
+    Ok(results)
 }
 
 #[cfg(test)]
@@ -440,6 +496,36 @@ mod tests {
             let alone =
                 predictor.predict(crate::MatrixView::new(row, 1, row.len())?.into(), ctx)?;
             assert_eq!(alone.values(), together.row(index));
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn scans_and_walks_give_the_same_bits_and_allow_infinities_only_if_asked() -> Result<()> {
+        let mut rng = Rng::new(4);
+        let ctx = Context::with_exactly(3);
+        let outputs = Outputs::values(1)?;
+        for n_rows in [1, 5, 1100] {
+            let mut x = random_trees::rows(Hazard::Ties, n_rows, true, &mut rng);
+            x.values_mut()[..2].copy_from_slice(&[f64::INFINITY, f64::NEG_INFINITY]);
+            let kinds = [&[Threshold][..], &[Threshold, NarrowSubset, WideSubset]];
+            let trees = (0..128).map(|i| random_trees::tree(kinds[i % 2], &outputs, &x, &mut rng));
+            let trees = memory::try_collect(trees)?;
+            let ensemble = Ensemble {
+                base_scores: vec![0.7],
+                aggregation: Aggregation::Sum,
+                ..Ensemble::mean_of(&trees)?
+            };
+
+            let x = Data::from(x.view());
+            let scanning = Predictor::new(&ensemble, ctx)?;
+            let walking = Predictor { scanner: None, ..scanning.clone() };
+            assert!(n_rows < scan::BLOCK_ROWS || scanning.faster_scanner(x).is_some());
+            let [scanned, walked] = [scanning, walking].map(|predictor| {
+                assert!(predictor.predict(x, ctx).is_err());
+                predictor.allow_infinities(true).predict(x, ctx)
+            });
+            assert_eq!(scanned?.values(), walked?.values());
         }
         Ok(())
     }
