@@ -274,7 +274,8 @@ def test_a_grid_search_runs_on_the_workers_one_thread_each(client, rng):
     with joblib.parallel_config(backend="dask"):
         remote = clone(search).fit(X, y).cv_results_["mean_test_score"]
     assert_allclose(remote, search.set_params(n_jobs=1).fit(X, y).cv_results_["mean_test_score"])
-    assert client.submit(runner, -1).result()[0] == client.submit(runner).result()[0] == 1
+    assert client.submit(runner, -1).result()["threads"] == 1
+    assert client.submit(runner).result()["threads"] == 1
 
 
 @pytest.mark.parametrize(

@@ -280,6 +280,8 @@ def test_ctrl_c_stops_a_fit_and_leaves_no_model(entry, rng):
     model = entry.make(**params)
     if entry.is_lazy:
         model.fit(X, y)
+    # A shell starts its background jobs with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # The timer can only fire if the fit has released the GIL.
     timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
     start = time.perf_counter()
