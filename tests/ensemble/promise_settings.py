@@ -19,4 +19,23 @@ ENTRIES = [
             "ExtraTreesRegressor",
         )
     ),
+    *(
+        Entry(
+            name,
+            {"max_iter": 5, "min_samples_leaf": 5, "learning_rate": 0.3, "random_state": 0},
+            slow=({"max_iter": 100_000, "early_stopping": False}, (100_000, 20)),
+            takes_infinities=True,
+            other_defaults=("categorical_features",),
+        )
+        for name in ("HistGradientBoostingClassifier", "HistGradientBoostingRegressor")
+    ),
+    *(
+        Entry(
+            name,
+            {"n_estimators": 5, "learning_rate": 0.3, "random_state": 0},
+            slow=({"n_estimators": 100_000}, (100_000, 20)),
+            threaded_rows=5000,
+        )
+        for name in ("GradientBoostingClassifier", "GradientBoostingRegressor")
+    ),
 ]

@@ -220,6 +220,8 @@ def test_arrays_and_lists_get_the_same_error(entry, value):
     model = entry.make()
     if np.isnan(value) and get_tags(model).input_tags.allow_nan:
         pytest.skip("takes missing values")
+    if np.isinf(value) and entry.takes_infinities:
+        pytest.skip("takes infinities")
     X, y = problem(model)
     X[7, 2] = value
     for form in (X, X.tolist()):
@@ -312,8 +314,9 @@ def test_a_failed_fit_keeps_the_last_model(entry):
     X, y = problem(entry.make())
     model = entry.make().fit(X, y)
     before = outputs(model, X)
+    weights = {"sample_weight": np.inf} if entry.takes_infinities else {}
     with pytest.raises(ValueError, match="infinity"):
-        model.fit(np.full((len(y), 3), np.inf), y[::-1])
+        model.fit(np.full((len(y), 3), np.inf), y[::-1], **weights)
     assert_same(outputs(model, X), before)
 
 

@@ -25,6 +25,8 @@ class Entry:
     is_lazy: bool = False
     #: Whether numbers are categories too, so that X is encoded and not borrowed.
     encodes_numbers: bool = False
+    #: Whether an infinity in X is an ordinary value.
+    takes_infinities: bool = False
     #: Rows of `problem` enough to use the thread pool.
     threaded_rows: int = 20_000
     expected_failures: dict = field(default_factory=dict)

@@ -1,5 +1,5 @@
-from collections.abc import Sequence
-from typing import TypedDict, type_check_only
+from collections.abc import Callable, Sequence
+from typing import Literal, Self, TypeAlias, TypedDict, final, type_check_only
 
 from mlrs._core import Runner
 from mlrs._core.tree import ClassTargets, Predictor, Tree, TreeParams, TreeProblem
@@ -17,6 +17,114 @@ class BagsSpec(TypedDict):
     n_draws: int
     seeds: list[int]
 
+_Link: TypeAlias = Literal["identity", "log", "logit", "half_logit"]
+_Response: TypeAlias = Literal["scores", "values", "classes", "probabilities", "log_probabilities"]
+
+@type_check_only
+class BoostedModel(TypedDict):
+    link: _Link
+    base_scores: Array
+    learning_rates: Array
+    trees: list[Tree]
+
+@type_check_only
+class BoostingDataset(TypedDict):
+    x: CoreTable
+    y: Array
+    weights: Array | None
+    initial_scores: Array | None
+
+@type_check_only
+class BoostingProblem(TypedDict):
+    train: BoostingDataset
+    n_categories: list[int | None]
+    validation: Array | BoostingDataset | None
+
+@type_check_only
+class LossEvaluation(TypedDict):
+    gradients: Array
+    hessians: Array
+    losses: Array | None
+
+@type_check_only
+class LossSpec(TypedDict):
+    name: str
+    link: _Link
+    n_scores: int
+    quantile: float
+    function: Callable[[Array, Array], LossEvaluation] | None
+
+@type_check_only
+class HistogramSpec(TypedDict):
+    max_leaf_nodes: int | None
+    max_depth: int | None
+    min_samples_leaf: int
+    l2_regularization: float
+    max_features: float
+    max_bins: int
+    monotonic: list[int]
+    interactions: int | list[list[int]] | None
+
+@type_check_only
+class BoostingParams(TypedDict):
+    grower: HistogramSpec | TreeParams
+    learning_rate: float
+    max_iter: int
+    subsample: float
+    n_iter_no_change: int | None
+    tol: float
+    records_losses: bool
+    seed: int
+
+@type_check_only
+class WarmStart(TypedDict):
+    model: BoostedModel
+    watched: Array
+
+@type_check_only
+class NewStages(TypedDict):
+    base_scores: Array
+    learning_rates: Array
+    trees: list[Tree]
+    train_losses: Array
+    out_of_bag_losses: Array
+    validation_losses: Array
+
+@type_check_only
+class StageReport(TypedDict):
+    stages: NewStages
+    train_scores: Array
+    validation_scores: Array | None
+
+@type_check_only
+class VerdictSpec(TypedDict):
+    stop: bool
+    watch: float | None
+
+@type_check_only
+class ObserverSpec(TypedDict):
+    function: Callable[[StageReport], VerdictSpec]
+    rows: Array
+    wants_validation_scores: bool
+
+@final
+class BoostedPredictor:
+    def __new__(cls, model: BoostedModel, allow_infinities: bool, runner: Runner) -> Self: ...
+    def predict(
+        self, x: CoreTable, response: _Response, make_runner: Callable[[], Runner]
+    ) -> Array: ...
+    def apply(self, x: CoreTable, runner: Runner) -> Array: ...
+
+def boost(
+    problem: BoostingProblem,
+    loss: LossSpec,
+    params: BoostingParams,
+    start: WarmStart | None,
+    observer: ObserverSpec | None,
+    runner: Runner,
+) -> NewStages: ...
+def transform_scores(scores: Array, link: _Link, response: _Response, runner: Runner) -> Array: ...
+def gain_importances(trees: Sequence[Tree], runner: Runner) -> Array: ...
 def grow_trees(
     problem: TreeProblem,
     params: TreeParams,

@@ -222,6 +222,8 @@ def _checked(estimator: Any, X: Table, labels: list[str] | None) -> Table:
     is_refused = (
         np.isinf(X) if estimator.__sklearn_tags__().input_tags.allow_nan else ~np.isfinite(X)
     )
+    if getattr(estimator, "_allows_infinities", False):
+        is_refused &= schema_of(estimator).is_categorical(X.shape[1])
     if not is_refused.any():
         return X
     row, column = divmod(int(is_refused.argmax()), X.shape[1])

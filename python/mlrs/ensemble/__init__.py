@@ -1,11 +1,23 @@
-"""Forests."""
+"""Forests and gradient boosting."""
 
+from mlrs.ensemble._boosting.exact_estimators import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+)
+from mlrs.ensemble._boosting.histogram_estimators import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
 from mlrs.ensemble._classifiers import ExtraTreesClassifier, RandomForestClassifier
 from mlrs.ensemble._regressors import ExtraTreesRegressor, RandomForestRegressor
 
 __all__ = [
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
 ]

@@ -4,7 +4,7 @@ use super::baseline::base_scores;
 use super::booster::Booster;
 use super::loss::Loss;
 use super::model::{History, Model, ensemble_of};
-use super::params::Params;
+use super::params::{Grower, Params};
 use super::problem::{Dataset, Problem, Validation};
 use super::scores::Scores;
 use super::stopping::Stopper;
@@ -52,7 +52,8 @@ pub(crate) struct Progress<'a> {
 pub(crate) enum Verdict {
     Continue,
     Stop,
-    /// Early stopping is to watch this number in place of the loss. Lower is better.
+    /// Early stopping is to watch this number in place of the loss. Lower is better, and the
+    /// tolerance is taken as it is.
     Watch(f64),
 }
 
@@ -121,6 +122,7 @@ impl<'a> Run<'a> {
             }
         };
         model.history = History::default();
+        model.allows_infinities = matches!(params.grower, Grower::Histogram(_));
         require_size("the model's number of scores", model.base_scores.len(), loss.n_scores())?;
         let name = "the loss of a warm start";
         require(model.link == loss.link(), name, "one with the same link", "another")?;
@@ -157,7 +159,7 @@ impl<'a> Run<'a> {
 
         // Losses are compared as they are computed, since in the user's units they may overflow.
         let (first, tol_unit) = match verdict {
-            Verdict::Watch(value) => (value, value.abs().min(1.0)),
+            Verdict::Watch(value) => (value, 1.0),
             _ => {
                 watched.iter_mut().for_each(|loss| *loss = self.rescale_loss(*loss, self.unit));
                 (loss, self.tolerance_unit(*watched.first().unwrap_or(&loss)))
@@ -205,7 +207,9 @@ impl<'a> Run<'a> {
         if let Some(ValidationRows { x, scores, .. }) = &mut self.validation {
             let zeros = memory::zeros(trees.len())?;
             let stage = ensemble_of(&zeros, trees.iter(), &[self.params.learning_rate])?;
-            scores.add(Predictor::new(&stage, ctx)?.predict(*x, ctx)?.view().rows(), 1.0);
+            let predictor =
+                Predictor::new(&stage, ctx)?.allow_infinities(self.model.allows_infinities);
+            scores.add(predictor.predict(*x, ctx)?.view().rows(), 1.0);
         }
         Ok(())
     }

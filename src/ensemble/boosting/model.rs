@@ -26,7 +26,8 @@ pub struct History {
 /// Base scores plus a sum of trees.
 ///
 /// The methods that predict take dense or sparse rows, in which NaN is a missing value. They fail
-/// if `x` has no rows or the wrong number of features.
+/// if `x` has no rows or the wrong number of features. Infinities are ordinary values to a model
+/// that was fitted with histogram trees, and any other refuses them.
 #[derive(Debug, Clone)]
 pub struct Model {
     pub(super) link: Link,
@@ -34,6 +35,7 @@ pub struct Model {
     pub(super) trees: Vec<DecisionTree>,
     pub(super) learning_rates: Vec<f64>,
     pub(super) history: History,
+    pub(super) allows_infinities: bool,
     predictor: OnceLock<Predictor>,
 }
 
@@ -52,8 +54,15 @@ impl Model {
         let is_valid = n_scores == 1 || n_scores > 1 && link == Link::Logit;
         require(is_valid, "the number of scores", "1, or more with the logit link", n_scores)?;
         require_size("the number of trees", trees.len(), n_scores * learning_rates.len())?;
-        let history = History::default();
-        Ok(Self { link, base_scores, trees, learning_rates, history, predictor: OnceLock::new() })
+        Ok(Self {
+            link,
+            base_scores,
+            trees,
+            learning_rates,
+            history: History::default(),
+            allows_infinities: false,
+            predictor: OnceLock::new(),
+        })
     }
 
     /// What the scores mean.
@@ -90,7 +99,7 @@ impl Model {
     pub fn decision_function(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
         if self.predictor.get().is_none() {
             let predictor = Predictor::new(&self.ensemble()?, ctx)?;
-            self.predictor.get_or_init(|| predictor);
+            self.predictor.get_or_init(|| predictor.allow_infinities(self.allows_infinities));
         }
         self.predictor.wait().predict(x, ctx)
     }
@@ -111,8 +120,8 @@ impl Model {
     }
 
     /// Each feature's fraction of the gain of all the splits; zeros if there is none.
-    pub fn feature_importances(&self) -> Result<Vec<f64>> {
-        feature_importances(self.trees.iter())
+    pub fn feature_importances(&self, ctx: Context) -> Result<Vec<f64>> {
+        feature_importances(self.trees.iter(), ctx)
     }
 
     /// Adds a stage.
@@ -149,10 +158,12 @@ pub(crate) fn ensemble_of<'a>(
 /// Each feature's fraction of the gain of all the splits of `trees`.
 pub(crate) fn feature_importances<'a>(
     trees: impl Iterator<Item = &'a DecisionTree>,
+    ctx: Context,
 ) -> Result<Vec<f64>> {
     let mut totals: Vec<f64> = Vec::new();
     for tree in trees {
-        let gains = tree.impurity_decreases(Context::with_threads(1))?;
+        ctx.check_interrupt()?;
+        let gains = tree.impurity_decreases(ctx)?;
         let n_features = gains.len().max(totals.len());
         memory::resize(&mut totals, n_features, 0.0)?;
         totals.iter_mut().zip(gains).for_each(|(total, gain)| *total += gain);

@@ -2,16 +2,16 @@
 
 use pyo3::prelude::*;
 
-use super::convert::{Array, NumpyData, NumpyVector, into_int32, optional_values};
-use super::runner::Runner;
-use super::tree::{NumpyTargets, Predictor, Tree, TreeParams, TreeProblem};
 use crate::Matrix;
 use crate::ensemble::forest::{self, Bags, Bootstrap};
+use crate::python::convert::{Array, NumpyData, NumpyVector, into_int32, optional_values};
+use crate::python::runner::Runner;
+use crate::python::tree::{NumpyTargets, Predictor, Tree, TreeParams, TreeProblem};
 
 /// How each tree's rows are to be drawn. See [`Bootstrap`].
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct BootstrapSpec {
+pub(super) struct BootstrapSpec {
     n_draws: usize,
     balances_classes: bool,
 }
@@ -19,7 +19,7 @@ struct BootstrapSpec {
 /// How the rows of some trees were drawn. See [`Bags`].
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct BagsSpec<'py> {
+pub(super) struct BagsSpec<'py> {
     n_rows: usize,
     weights: Option<NumpyVector<'py, f64>>,
     n_draws: usize,
@@ -39,7 +39,7 @@ impl BagsSpec<'_> {
 
 /// Grows a tree for each seed. With no `bootstrap`, each tree has every row.
 #[pyfunction]
-fn grow_trees(
+pub(super) fn grow_trees(
     py: Python,
     problem: TreeProblem,
     params: TreeParams,
@@ -60,13 +60,13 @@ fn grow_trees(
 
 /// The rows that were drawn for each tree, with repeats.
 #[pyfunction]
-fn bag_rows(bags: BagsSpec) -> PyResult<Vec<Array<i32>>> {
+pub(super) fn bag_rows(bags: BagsSpec) -> PyResult<Vec<Array<i32>>> {
     Ok(bags.view()?.rows()?.into_iter().map(into_int32).collect())
 }
 
 /// For each tree, whether it grew on its bag of the rows of `x`.
 #[pyfunction]
-fn grew_on_bags(
+pub(super) fn grew_on_bags(
     py: Python,
     trees: Vec<PyRef<Tree>>,
     bags: BagsSpec,
@@ -81,7 +81,7 @@ fn grew_on_bags(
 
 /// For each row, the mean prediction of the trees whose bags lack it.
 #[pyfunction]
-fn oob_predictions(
+pub(super) fn oob_predictions(
     py: Python,
     forest: &Predictor,
     bags: Vec<BagsSpec>,
@@ -95,7 +95,7 @@ fn oob_predictions(
 
 /// For each tree and feature, the rise in out-of-bag error when that feature is permuted.
 #[pyfunction]
-fn oob_permutation_importances(
+pub(super) fn oob_permutation_importances(
     py: Python,
     forest: &Predictor,
     bags: BagsSpec,
@@ -109,10 +109,4 @@ fn oob_permutation_importances(
     let targets = targets.view()?;
     runner
         .run(py, |ctx| forest::oob_permutation_importances(&forest.0, bags, x, targets, seed, ctx))
-}
-
-#[pymodule(submodule, name = "ensemble")]
-pub(super) mod module {
-    #[pymodule_export]
-    use super::{bag_rows, grew_on_bags, grow_trees, oob_permutation_importances, oob_predictions};
 }

@@ -1,0 +1,21 @@
+//! Bindings for forests and gradient boosting.
+
+mod boosted_model;
+mod boosting;
+mod boosting_params;
+mod callbacks;
+mod forest;
+
+use pyo3::prelude::*;
+
+#[pymodule(submodule, name = "ensemble")]
+pub(super) mod module {
+    #[pymodule_export]
+    use super::boosted_model::{BoostedPredictor, gain_importances, transform_scores};
+    #[pymodule_export]
+    use super::boosting::boost;
+    #[pymodule_export]
+    use super::forest::{
+        bag_rows, grew_on_bags, grow_trees, oob_permutation_importances, oob_predictions,
+    };
+}
