@@ -102,6 +102,11 @@ impl<T: Float> Batch<'_, T> {
         let n_rows = self.rows.len();
 
         walks.clear();
+        // Growing these by doubling would be much of the time of a call for one row.
+        walks.reserve(ends.len());
+        unfinished.clear();
+        unfinished.reserve(ends.len());
+
         let mut n_steps = 0;
         let mut has_general_nodes = false;
         for (index, tree) in self.trees.iter().enumerate() {

@@ -6,13 +6,14 @@ use super::block::{Arrival, Block, BlockScratch};
 use super::packing::PackedTrees;
 use super::scalar::SharedRows;
 use super::scan::{self, Scanner};
-use crate::data::RowSelection;
+use crate::data::{RowSelection, typed};
 use crate::error::{require, require_size};
 use crate::parallel::chunks;
 use crate::simd::vector::argmax;
+use crate::simd::vectorized;
 use crate::tree::model::ensemble::{Aggregation, Ensemble};
 use crate::tree::model::outputs::Outputs;
-use crate::{Context, Data, Matrix, Result, memory};
+use crate::{Context, Data, Float, Matrix, Result, memory};
 
 /// The most steps and sums in a block of rows. Cancellation is seen between blocks, and this is
 /// some 50 ms, or 32 MiB.
@@ -131,9 +132,7 @@ impl Predictor {
 
         let ctx = ctx.for_work(x.n_rows() * (WORK_PER_CYCLE * row_cycles + x.row_cost()));
         map_rows(x.n_rows(), self.width, scan::BLOCK_ROWS, ctx, |scratch, rows, scores| {
-            if !self.allow_infinities {
-                x.check_rows_allowing_nan(rows.clone())?;
-            }
+            self.check_infinities(x, rows.clone())?;
             self.add_base_scores(scores);
             scanner.add_scores(x, rows, scratch, scores)
         })
@@ -341,10 +340,20 @@ impl Predictor {
     /// Whether some `rows` of `x` may hold a NaN. Fails if they hold an infinity that is refused.
     fn check_values(&self, x: Data, rows: Range<usize>) -> Result<bool> {
         let are_finite = x.all_finite(rows.clone());
-        if !are_finite && !self.allow_infinities {
-            x.check_rows_allowing_nan(rows)?;
+        if !are_finite {
+            self.check_infinities(x, rows)?;
         }
         Ok(!are_finite)
+    }
+
+    /// Fails if some `rows` of `x` hold an infinity that is refused.
+    fn check_infinities(&self, x: Data, rows: Range<usize>) -> Result<()> {
+        if self.allow_infinities {
+            return Ok(());
+        }
+        // The check that names the value is too slow to run on every block that has a gap.
+        let is_refused = typed!(x, x => vectorized!(_simd => any_infinite(x.values(rows.clone()))));
+        if is_refused { x.check_rows_allowing_nan(rows) } else { Ok(()) }
     }
 
     fn rows_per_block(&self, x: Data) -> usize {
@@ -354,6 +363,11 @@ impl Predictor {
         let max_rows = MAX_BLOCK_COST.div_ceil(self.max_steps + scratch_per_row);
         cached_rows.clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS).min(max_rows)
     }
+}
+
+#[inline(always)]
+fn any_infinite<T: Float>(values: &[T]) -> bool {
+    values.iter().fold(false, |any, value| any | value.is_infinite())
 }
 
 /// A matrix that is filled in parallel, at most `block_rows` rows at a time. `fill` is given its

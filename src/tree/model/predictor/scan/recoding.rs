@@ -14,6 +14,7 @@ use std::ops::Range;
 
 use bytemuck::Zeroable;
 
+use crate::parallel::chunks;
 use crate::tree::model::split::{Missing, Split, category_of};
 use crate::{Float, Result, Rows, memory};
 
@@ -31,6 +32,10 @@ const MAX_TABLE_BYTES: usize = 1 << 22;
 /// as fit in the registers.
 const SEARCHES_PER_GROUP: usize = 8;
 
+/// Dense rows are recoded this many at a time, so that a cache line of each is still there for the
+/// next feature. They fill one line of a column.
+const ROWS_PER_TILE: usize = 64;
+
 /// A row goes to the second child if `(row[column] & mask) > threshold`.
 #[derive(Debug, Clone, Copy, Zeroable)]
 pub(super) struct ByteTest {
@@ -46,6 +51,7 @@ pub(super) struct Recoding {
     recoders: Vec<Recoder>,
     /// The bytes of a row of zeros.
     zero_row: Vec<i8>,
+    n_probes: usize,
 }
 
 /// Makes some consecutive columns from one feature.
@@ -132,6 +138,11 @@ impl Recoding {
                 memory::extend(&mut self.zero_row, subsets.bytes(0.0).iter().copied())?;
             }
         }
+        let n_keys = match &method {
+            Method::Ranks(ranks) => ranks.thresholds.len(),
+            Method::Subsets(subsets) => subsets.categories.len(),
+        };
+        self.n_probes += 1 + n_keys.ilog2() as usize;
         memory::push(&mut self.recoders, Recoder { feature, first_column, method })
     }
 
@@ -140,12 +151,13 @@ impl Recoding {
         self.zero_row.len()
     }
 
-    /// The number of binary searches that a dense row takes.
-    pub fn n_searches(&self) -> usize {
-        self.recoders.len()
+    /// The loads of all the binary searches that a dense row takes.
+    pub fn n_probes(&self) -> usize {
+        self.n_probes
     }
 
     /// Recodes some `rows` of `x` into `out`, in which a column starts every `STRIDE` bytes.
+    /// There are at most that many rows.
     pub fn recode<T: Float, const STRIDE: usize>(
         &self,
         x: Rows<T>,
@@ -154,9 +166,12 @@ impl Recoding {
     ) {
         if let Rows::Dense(matrix) = x {
             let values = x.values(rows.clone());
-            for recoder in &self.recoders {
-                let value_of = |row: usize| values[row * matrix.n_cols() + recoder.feature].f64();
-                recoder.recode::<STRIDE>(0..rows.len(), value_of, out);
+            let n_cols = matrix.n_cols();
+            for tile in chunks(rows.len(), ROWS_PER_TILE) {
+                for recoder in &self.recoders {
+                    let value_of = |row: usize| values[row * n_cols + recoder.feature].f64();
+                    recoder.recode::<STRIDE>(tile.clone(), value_of, out);
+                }
             }
             return;
         }
@@ -313,19 +328,23 @@ fn family_of(split: Split) -> (usize, u8) {
     let kind = match split {
         Split::Threshold { missing: Missing::First, .. } => 0,
         Split::Threshold { missing: Missing::Second, .. } => 1,
-        Split::Threshold { missing: Missing::Shared, .. } | Split::Multiway { .. } => 2,
+        Split::Threshold { missing: Missing::Shared, .. } => 2,
         Split::Subset { .. } => 3,
+        Split::Multiway { .. } => 4,
     };
     (split.feature(), kind)
 }
 
 /// Orders splits by family, and then so that thresholds increase and equal splits are adjacent.
 fn compare(a: Split, b: Split) -> Ordering {
-    let key = |split| match split {
-        Split::Threshold { threshold, .. } => (threshold, &[][..], None),
-        Split::Subset { categories, missing, .. } => (0.0, categories, missing.child()),
-        Split::Multiway { categories, .. } => (0.0, categories, None),
-    };
-    let within_family = || key(a).partial_cmp(&key(b)).expect("no threshold is NaN");
-    family_of(a).cmp(&family_of(b)).then_with(within_family)
+    family_of(a).cmp(&family_of(b)).then_with(|| match (a, b) {
+        (Split::Threshold { threshold: a, .. }, Split::Threshold { threshold: b, .. }) => {
+            a.total_cmp(&b)
+        }
+        (
+            Split::Subset { categories: a, missing: a_missing, .. },
+            Split::Subset { categories: b, missing: b_missing, .. },
+        ) => (a, a_missing.child()).cmp(&(b, b_missing.child())),
+        _ => Ordering::Equal,
+    })
 }

@@ -15,16 +15,25 @@ use crate::{Data, Result};
 /// heuristic, which spares the predictor of each single stage of boosting.
 const MIN_TREES: usize = 8;
 
-/// Rough costs, from counts of instructions: a binary search among others that overlap it and one
-/// by itself, a leaf's value added, and a shuffle.
-const GROUPED_SEARCH_CYCLES: usize = 16;
-const LONE_SEARCH_CYCLES: usize = 32;
-const ADDITION_CYCLES: usize = 2;
-const SHUFFLE_CYCLES: usize = 2;
+// The costs are rough. They were checked against timings of boosted trees of 31 leaves, on 8 to 784
+// features, on one processor with AVX-512 and with AVX2.
 
-/// Rough costs of a vector's step, where it overlaps with others and where it waits on the last.
+/// A probe of a binary search, where it overlaps with others and where it waits on the last.
+const GROUPED_PROBE_CYCLES: usize = 2;
+const LONE_PROBE_CYCLES: usize = 5;
+
+/// A vector's step, likewise.
 const GROUPED_STEP_CYCLES: usize = 2;
 const LONE_STEP_CYCLES: usize = 5;
+
+/// A stored value of a sparse row, which takes a search for its feature and one for its bytes.
+const SPARSE_VALUE_CYCLES: usize = 96;
+
+/// The addition of a leaf's value, where it waits on the last.
+const ADDITION_CYCLES: usize = 2;
+
+/// The lookup of a vector's bytes in one vector of a recoded row.
+const SHUFFLE_CYCLES: usize = 2;
 
 /// A sum of small trees, laid out to be scanned.
 #[derive(Debug, Clone)]
@@ -88,23 +97,22 @@ impl Scanner {
         let n_vectors = VECTORS_PER_STRIPE * n_rows.div_ceil(self.stripe_rows);
         let steps = GROUPED_STEP_CYCLES * n_vectors * self.small.n_steps() / n_rows;
         let recoding =
-            self.search_cycles(x, GROUPED_SEARCH_CYCLES) + self.small.recoding.n_columns();
+            self.search_cycles(x, GROUPED_PROBE_CYCLES) + self.small.recoding.n_columns();
         recoding + steps + self.small.trees.len()
     }
 
     /// The cycles for a row with the trees in the lanes, if they can be.
     fn cycles_alone(&self, x: Data) -> Option<usize> {
         let (_, cycles) = self.tree_lanes.as_ref()?;
-        Some(cycles + self.search_cycles(x, LONE_SEARCH_CYCLES))
+        Some(cycles + self.search_cycles(x, LONE_PROBE_CYCLES))
     }
 
-    /// The cycles of the searches that recode a row, given those of one search in a dense row.
-    fn search_cycles(&self, x: Data, dense_cycles: usize) -> usize {
+    /// The cycles of the searches that recode a row, given those of one probe for a dense row.
+    fn search_cycles(&self, x: Data, probe_cycles: usize) -> usize {
         if x.is_sparse() {
-            // A stored value takes one search for its feature, and one for its bytes.
-            return 2 * LONE_SEARCH_CYCLES * x.row_cost();
+            return SPARSE_VALUE_CYCLES * x.row_cost();
         }
-        dense_cycles * self.small.recoding.n_searches()
+        probe_cycles * self.small.recoding.n_probes()
     }
 }
 
