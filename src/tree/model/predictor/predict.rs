@@ -34,6 +34,9 @@ const WORK_PER_WALK: usize = 100;
 const CYCLES_PER_STEP: usize = 3;
 const CYCLES_PER_WALK: usize = 10;
 
+/// A row that is walked by itself, as a sparse one is, was measured to take about twice as long.
+const LONE_ROW_SLOWDOWN: usize = 2;
+
 /// Converts cycles to the multiply-adds from which the number of threads is chosen. It is a
 /// heuristic, which keeps a scan in line with [`WORK_PER_WALK`].
 const WORK_PER_CYCLE: usize = 4;
@@ -310,7 +313,10 @@ impl Predictor {
     fn faster_scanner(&self, x: Data) -> Option<(&Scanner, usize)> {
         let scanner = self.scanner.as_ref()?;
         let scan_cycles = scanner.cycles_per_row(x);
-        let walk_cycles = CYCLES_PER_STEP * self.max_steps + CYCLES_PER_WALK * self.n_trees();
+        let mut walk_cycles = CYCLES_PER_STEP * self.max_steps + CYCLES_PER_WALK * self.n_trees();
+        if x.is_sparse() || x.n_rows() == 1 {
+            walk_cycles *= LONE_ROW_SLOWDOWN;
+        }
         (scan_cycles < walk_cycles).then_some((scanner, scan_cycles))
     }
 
