@@ -1,15 +1,19 @@
-//! Sums rows into the histogram of one block. Most of the time of a fit is spent here.
+//! Sums rows into the histogram of one bundle. Most of the time of a fit is spent here.
 
 use std::ops::Range;
 
-use super::binned::BlockBins;
 use super::binning::MAX_BYTE_BINS;
+use super::bundle::RowBins;
 use super::fixed_point::Sums;
 use super::layout::{BinRow, LANES};
 use crate::simd::{load_then_store, prefetch_line};
 
 /// How many rows ahead a gather asks for memory.
 const LOOK_AHEAD: usize = 32;
+
+/// With fewer rows than this, their bins and sums stay in the second-level cache, and asking ahead
+/// only takes time.
+const MIN_PREFETCHED_ROWS: usize = 40_000;
 
 /// The rows to sum.
 #[derive(Clone)]
@@ -19,15 +23,10 @@ pub(super) enum NodeRows<'a> {
 }
 
 /// Adds the `sums` of each of the `rows` to its bin of each feature. `histogram` must have at least
-/// [`MAX_BYTE_BINS`] entries, so that no bin needs a bounds check; only the block's own change.
-pub(super) fn accumulate(
-    bins: &BlockBins,
-    sums: &[Sums],
-    rows: NodeRows,
-    histogram: &mut [BinRow],
-) {
+/// [`MAX_BYTE_BINS`] entries, so that no bin needs a bounds check; only the bundle's own change.
+pub(super) fn accumulate(bins: &RowBins, sums: &[Sums], rows: NodeRows, histogram: &mut [BinRow]) {
     match bins {
-        BlockBins::Bytes { rows: bins, n_lanes } => {
+        RowBins::Bytes { rows: bins, n_lanes } => {
             let histogram = histogram.first_chunk_mut().expect("there is room for any byte");
             let add = match n_lanes {
                 1 => add_bytes::<1>,
@@ -41,7 +40,7 @@ pub(super) fn accumulate(
             };
             add(bins, sums, rows, histogram);
         }
-        BlockBins::Wide(bins) => {
+        RowBins::Wide(bins) => {
             let histogram: &mut [Sums] = bytemuck::cast_slice_mut(histogram);
             for_each_row(bins, sums, rows, |bin, sums| histogram[bin as usize] += sums);
         }
@@ -82,6 +81,11 @@ fn for_each_row<B: Copy>(bins: &[B], sums: &[Sums], rows: NodeRows, mut add: imp
                 |(bins, sums)| add(bins, sums),
             );
         }
+        NodeRows::List(list) if bins.len() < MIN_PREFETCHED_ROWS => {
+            for &row in list {
+                add(bins[row as usize], sums[row as usize]);
+            }
+        }
         NodeRows::List(list) => {
             let load = |index: usize| {
                 if let Some(&ahead) = list.get(index + LOOK_AHEAD) {
@@ -113,4 +117,14 @@ pub(super) fn add(histogram: &mut [BinRow], other: &[BinRow]) {
 pub(super) fn subtract(histogram: &mut [BinRow], other: &[BinRow]) {
     let words: &mut [i64] = bytemuck::cast_slice_mut(histogram);
     words.iter_mut().zip(bytemuck::cast_slice::<_, i64>(other)).for_each(|(a, b)| *a -= b);
+}
+
+/// The sum of `rows`, lane by lane.
+#[inline(always)]
+pub(super) fn total(rows: &[BinRow]) -> BinRow {
+    let mut total = BinRow::default();
+    for row in rows {
+        total.0.iter_mut().zip(&row.0).for_each(|(total, &sums)| *total += sums);
+    }
+    total
 }

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::binning::{Bins, DistinctValues, MAX_BYTE_BINS, MISSING_BIN};
+use super::binning::{Bins, DistinctValues, MISSING_BIN};
+use super::bundle::{Bundle, RowBins};
 use super::layout::{Block, BlockKind, Feature, LANES, Layout};
 use super::params::HistogramParams;
 use crate::data::{Weights, typed};
@@ -19,16 +20,10 @@ const ROWS_PER_TASK: usize = 1024;
 /// Rough costs of sorting a value and of finding its bin, from which threads are chosen.
 const WORK_PER_CELL: usize = 50;
 
-/// Every row's bins in the features of one block.
-pub(super) enum BlockBins {
-    Bytes { rows: Vec<[u8; LANES]>, n_lanes: usize },
-    Wide(Vec<u32>),
-}
-
 pub(super) struct BinnedData {
     pub layout: Layout,
-    /// For each block of the layout.
-    pub blocks: Vec<BlockBins>,
+    /// The blocks of the layout, in order.
+    pub bundles: Vec<Bundle>,
     /// For each column, whether a training row is in its missing bin.
     pub has_missing: Vec<bool>,
     pub n_rows: usize,
@@ -47,6 +42,16 @@ impl BinnedData {
         let ctx = ctx.for_work(WORK_PER_CELL * x.n_rows() * x.row_cost());
         let binner = Binner { n_categories, weights, params };
         typed!(x, rows => binner.run(rows, ctx))
+    }
+
+    /// The index of the bundle that has `block`.
+    pub fn bundle_of(&self, block: usize) -> usize {
+        self.bundles.partition_point(|bundle| bundle.blocks.end <= block)
+    }
+
+    /// The length of the joint histograms of all the bundles.
+    pub fn joint_len(&self) -> usize {
+        self.bundles.iter().map(|bundle| bundle.joint_len).sum()
     }
 }
 
@@ -67,6 +72,7 @@ impl Binner<'_> {
             Rows::Sparse(x) => {
                 let columns = x.transposed();
                 let layout = self.sparse_layout(columns.view(), ctx)?;
+                ensure_room_for_bins(&layout, x.n_rows())?;
                 let bin = |block| bin_sparse(columns.view(), block);
                 let blocks = ctx.map(layout.blocks.iter(), bin)?;
                 (layout, blocks, x.n_rows())
@@ -80,7 +86,8 @@ impl Binner<'_> {
                 has_missing[feature.column] = found;
             }
         }
-        Ok(BinnedData { layout, blocks, has_missing, n_rows })
+        let bundles = Bundle::all_of(&layout.blocks, blocks)?;
+        Ok(BinnedData { layout, bundles, has_missing, n_rows })
     }
 
     fn dense_layout<T: Float>(&self, x: MatrixView<T>, ctx: Context) -> Result<Layout> {
@@ -234,13 +241,13 @@ impl Lookup {
     }
 }
 
-/// Some consecutive rows of a [`BlockBins`].
+/// Some consecutive rows of a [`RowBins`].
 enum BinsMut<'a> {
     Bytes(&'a mut [[u8; LANES]]),
     Wide(&'a mut [u32]),
 }
 
-impl BlockBins {
+impl RowBins {
     fn zeros(block: &Block, n_rows: usize) -> Result<Self> {
         let what = "The binned rows";
         let advice = "Use fewer rows or features.";
@@ -261,10 +268,10 @@ impl BlockBins {
     }
 }
 
-fn bin_dense<T: Float>(x: MatrixView<T>, layout: &Layout, ctx: Context) -> Result<Vec<BlockBins>> {
+fn bin_dense<T: Float>(x: MatrixView<T>, layout: &Layout, ctx: Context) -> Result<Vec<RowBins>> {
     ensure_room_for_bins(layout, x.n_rows())?;
     let lookups = memory::try_collect(layout.features().map(|own| Lookup::new(&own.bins)))?;
-    let blocks = layout.blocks.iter().map(|block| BlockBins::zeros(block, x.n_rows()));
+    let blocks = layout.blocks.iter().map(|block| RowBins::zeros(block, x.n_rows()));
     let mut blocks = memory::try_collect(blocks)?;
 
     let mut pieces = Vec::from_iter(blocks.iter_mut().map(|bins| bins.chunks_mut(ROWS_PER_TASK)));
@@ -296,8 +303,7 @@ fn ensure_room_for_bins(layout: &Layout, n_rows: usize) -> Result<()> {
 }
 
 /// The bins of one numeric block. `columns` is the transpose of X.
-fn bin_sparse<T: Float>(columns: CsrView<T>, block: &Block) -> Result<BlockBins> {
-    const { assert!(MAX_BYTE_BINS == u8::MAX as usize + 1) };
+fn bin_sparse<T: Float>(columns: CsrView<T>, block: &Block) -> Result<RowBins> {
     let lookups = memory::try_collect(block.features.iter().map(|own| Lookup::new(&own.bins)))?;
     let mut bins_of_zero = [0; LANES];
     for (bin, lookup) in bins_of_zero.iter_mut().zip(&lookups) {
@@ -310,21 +316,21 @@ fn bin_sparse<T: Float>(columns: CsrView<T>, block: &Block) -> Result<BlockBins>
         let store = |i: usize, bin| out[rows[i] as usize][lane] = bin as u8;
         lookup.for_each(rows.len(), |i| values[i].f64(), store);
     }
-    Ok(BlockBins::Bytes { rows: out, n_lanes: block.features.len() })
+    Ok(RowBins::Bytes { rows: out, n_lanes: block.features.len() })
 }
 
 /// For each lane, whether a row of positive weight is in its missing bin.
-fn lanes_with_missing(bins: &BlockBins, weights: Weights) -> [bool; LANES] {
+fn lanes_with_missing(bins: &RowBins, weights: Weights) -> [bool; LANES] {
     let mut found = [false; LANES];
     match bins {
-        BlockBins::Bytes { rows, .. } => {
+        RowBins::Bytes { rows, .. } => {
             for (_, bins) in rows.iter().enumerate().filter(|(row, _)| weights.get(*row) > 0.0) {
                 for (found, &bin) in found.iter_mut().zip(bins) {
                     *found |= usize::from(bin) == MISSING_BIN;
                 }
             }
         }
-        BlockBins::Wide(rows) => {
+        RowBins::Wide(rows) => {
             let is_missing = |row: usize| rows[row] as usize == MISSING_BIN;
             found[0] = (0..rows.len()).any(|row| is_missing(row) && weights.get(row) > 0.0);
         }

@@ -71,7 +71,7 @@ impl<'a> HistogramGrower<'a> {
 
     /// The cost of a pass over the rows, in the units of `Context::for_work`.
     pub fn work(&self) -> usize {
-        16 * self.data.n_rows * self.data.blocks.len().max(1)
+        16 * self.data.n_rows * self.data.bundles.len().max(1)
     }
 
     /// Σ g² / Σ h in the units of `scales`, if any feature has many categories.
@@ -188,8 +188,9 @@ impl Growth<'_> {
         let split = self.nodes[node].split.as_mut().expect("a node of the frontier has a split");
         output::settle_missing(split, data, smaller != first);
         output::route_bins(split, &data.layout, &mut self.workspace.sides)?;
-        let routing =
-            Routing { block: split.block, lane: split.lane, sides: &self.workspace.sides };
+        let bundle = data.bundle_of(split.block);
+        data.bundles[bundle].route(split.block, &mut self.workspace.sides);
+        let routing = Routing { bundle, lane: split.lane, sides: &self.workspace.sides };
         self.workspace.shards.split(data, self.sums, parent, &routing, child, ctx)?;
 
         if let Some(histogram) = parent_histogram {
@@ -265,8 +266,8 @@ impl Growth<'_> {
     }
 
     fn is_worth_keeping(&self, node: usize) -> bool {
-        let layout = &self.grower.data.layout;
-        self.n_rows(node) * layout.blocks.len() >= MIN_KEPT_ROWS_PER_BIN * layout.n_bin_rows()
+        let data = &self.grower.data;
+        self.n_rows(node) * data.bundles.len() >= MIN_KEPT_ROWS_PER_BIN * data.layout.n_bin_rows()
     }
 
     /// Puts a node that has been searched on the frontier, if it has a split.

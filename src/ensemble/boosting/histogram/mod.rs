@@ -14,6 +14,7 @@
 //! | `binning` | the bins of each feature |
 //! | `layout` | where each feature's bins lie in a histogram |
 //! | `binned` | the rows, at a byte a cell |
+//! | `bundle` | features of few bins, several to a byte |
 //! | `fixed_point` | gradients and Hessians as whole numbers |
 //! | `accumulate` | sums rows into a histogram |
 //! | `partition`, `shards` | which rows each node has |
@@ -25,6 +26,7 @@
 mod accumulate;
 mod binned;
 mod binning;
+mod bundle;
 mod categorical;
 mod constraints;
 mod fixed_point;

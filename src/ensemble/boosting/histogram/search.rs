@@ -1,12 +1,14 @@
-//! Finds the best splits of one node or of two siblings, a block at a time.
+//! Finds the best splits of one node or of two siblings, a bundle at a time.
 //!
-//! A block's histogram is summed, subtracted and searched while it is in the first-level cache.
+//! A bundle's histogram is summed, subtracted and searched while it is in the first-level cache.
 
+use std::ops::Range;
 use std::sync::Mutex;
 
 use super::accumulate;
 use super::binned::BinnedData;
 use super::binning::MAX_BYTE_BINS;
+use super::bundle::Bundle;
 use super::categorical::{self, CategoryScratch};
 use super::fixed_point::Sums;
 use super::gain::Scorer;
@@ -50,7 +52,8 @@ pub(super) struct Subtracted<'a> {
 /// One thread's buffers.
 #[derive(Default)]
 pub(super) struct SearchScratch {
-    histogram: Vec<BinRow>,
+    joint: Vec<BinRow>,
+    margins: Vec<BinRow>,
     categories: CategoryScratch,
 }
 
@@ -63,9 +66,11 @@ pub(super) struct Search<'a> {
     pub scratch: &'a Mutex<Vec<SearchScratch>>,
 }
 
-/// One block's part of a search.
+/// One bundle's part of a search.
 struct Task<'a> {
-    block: usize,
+    bundle: &'a Bundle,
+    /// The bundle's range among the joint histograms.
+    joint_rows: Range<usize>,
     node: usize,
     summed: Option<&'a Query<'a>>,
     kept: Option<&'a mut [BinRow]>,
@@ -84,11 +89,15 @@ impl Search<'_> {
         let Summed { node, n_rows, query, histogram: mut kept } = summed;
         let (sibling_query, mut parent) = sibling.map(|own| (own.query, own.histogram)).unzip();
 
-        let tasks = layout.blocks.iter().enumerate().map(|(index, block)| {
-            let own = ..block.bin_rows.len();
+        let mut joint_rows = 0..0;
+        let tasks = self.data.bundles.iter().map(|bundle| {
+            joint_rows = joint_rows.end..joint_rows.end + bundle.joint_len;
+            let blocks = &layout.blocks[bundle.blocks.clone()];
+            let own = ..blocks.iter().map(|block| block.bin_rows.len()).sum();
             let parent = parent.as_mut().and_then(|rest| rest.split_off_mut(own));
             Task {
-                block: index,
+                bundle,
+                joint_rows: joint_rows.clone(),
                 node,
                 summed: query.as_ref(),
                 kept: kept.as_mut().and_then(|rest| rest.split_off_mut(own)),
@@ -97,46 +106,49 @@ impl Search<'_> {
         });
 
         let n_rows = if self.shards.is_prepared(node) { 0 } else { n_rows };
-        let work = WORK_PER_ROW * n_rows * layout.blocks.len()
+        let work = WORK_PER_ROW * n_rows * self.data.bundles.len()
             + 2 * WORK_PER_BIN_ROW * layout.n_bin_rows();
         let found = ctx.for_work(work).map_with(
             tasks,
             || Lease::new(self.scratch),
-            |lease, task| self.search_block(task, &mut lease.scratch),
+            |lease, task| self.search_bundle(task, &mut lease.scratch),
         )?;
 
         let mut best = [None, None];
         for pair in found {
             for (best, found) in best.iter_mut().zip(pair) {
-                if found.as_ref().is_some_and(|own| beats(own.gain, own.column, best)) {
-                    *best = found;
-                }
+                keep_better(best, found);
             }
         }
         Ok(best)
     }
 
-    fn search_block(
+    fn search_bundle(
         &self,
         task: Task,
         scratch: &mut SearchScratch,
     ) -> Result<[Option<SplitCandidate>; 2]> {
-        let len = self.data.layout.blocks[task.block].bin_rows.len().max(MAX_BYTE_BINS);
-        if scratch.histogram.len() < len {
-            scratch.histogram = memory::zeros(len)?;
+        let len = task.bundle.joint_len.max(MAX_BYTE_BINS);
+        if scratch.joint.len() < len {
+            scratch.joint = memory::zeros(len)?;
         }
-        Ok(vectorized!(simd => self.search_block_with(simd, task, scratch)))
+        let n_blocks = task.bundle.blocks.len();
+        if n_blocks > 1 && scratch.margins.len() < len + 2 * n_blocks {
+            // The radices add up to at most their product, but for those of 1.
+            scratch.margins = memory::zeros(len + 2 * n_blocks)?;
+        }
+        Ok(vectorized!(simd => self.search_bundle_with(simd, task, scratch)))
     }
 
     #[inline(always)]
-    fn search_block_with<S: Simd>(
+    fn search_bundle_with<S: Simd>(
         &self,
         simd: S,
-        Task { block, node, summed, kept, subtracted }: Task,
-        SearchScratch { histogram, categories }: &mut SearchScratch,
+        Task { bundle, joint_rows, node, summed, kept, subtracted }: Task,
+        SearchScratch { joint, margins, categories }: &mut SearchScratch,
     ) -> [Option<SplitCandidate>; 2] {
-        self.shards.histogram(self.data, self.sums, node, block, histogram);
-        let histogram = &histogram[..self.data.layout.blocks[block].bin_rows.len()];
+        self.shards.histogram(&bundle.bins, self.sums, node, joint_rows, joint);
+        let histogram = bundle.margins(joint, margins);
         if let Some(kept) = kept {
             kept.copy_from_slice(histogram);
         }
@@ -148,13 +160,16 @@ impl Search<'_> {
             None => None,
         };
 
-        let mut found = [None, None];
-        for (found, search) in found.iter_mut().zip([summed.zip(Some(histogram)), subtracted]) {
-            if let Some((query, histogram)) = search {
-                *found = self.best_split(simd, query, block, histogram, categories);
+        let mut best = [None, None];
+        for (best, search) in best.iter_mut().zip([summed.zip(Some(histogram)), subtracted]) {
+            let Some((query, mut rest)) = search else { continue };
+            for block in bundle.blocks.clone() {
+                let (own, others) = rest.split_at(self.data.layout.blocks[block].bin_rows.len());
+                keep_better(best, self.best_split(simd, query, block, own, categories));
+                rest = others;
             }
         }
-        found
+        best
     }
 
     #[inline(always)]
@@ -179,6 +194,13 @@ impl Search<'_> {
         } else {
             categorical::best_split(simd, scorer, (index, block), histogram, lanes, scratch)
         }
+    }
+}
+
+#[inline(always)]
+fn keep_better(best: &mut Option<SplitCandidate>, found: Option<SplitCandidate>) {
+    if found.as_ref().is_some_and(|own| beats(own.gain, own.column, best)) {
+        *best = found;
     }
 }
 

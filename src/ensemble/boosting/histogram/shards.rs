@@ -6,8 +6,9 @@
 use std::ops::Range;
 
 use super::accumulate::{self, NodeRows, accumulate};
-use super::binned::{BinnedData, BlockBins};
+use super::binned::BinnedData;
 use super::binning::MAX_BYTE_BINS;
+use super::bundle::RowBins;
 use super::fixed_point::{Scales, Sums};
 use super::layout::BinRow;
 use super::partition::Partition;
@@ -24,17 +25,17 @@ const MIN_SHARD_ROWS: usize = 4096;
 /// clearing and merging their histograms would cost about as much as the rows do.
 const MIN_SEPARATE_ROWS: usize = 1024;
 
-/// Rows are summed into every block in tiles of this many, whose gradients stay in cache.
+/// Rows are summed into every bundle in tiles of this many, whose gradients stay in cache.
 const ROWS_PER_TILE: usize = 4096;
 
 /// A node with this many rows in each shard is split by all shards at once.
 const MIN_PARALLEL_ROWS: usize = 2048;
 
-/// Which child each bin of one feature goes to.
+/// Which child each value in one lane of a bundle goes to.
 pub(super) struct Routing<'a> {
-    pub block: usize,
+    pub bundle: usize,
     pub lane: usize,
-    /// 0 for the first child and 1 for the second, for at least [`MAX_BYTE_BINS`] bins.
+    /// 0 for the first child and 1 for the second, for at least [`MAX_BYTE_BINS`] values.
     pub sides: &'a [u8],
 }
 
@@ -52,7 +53,7 @@ struct Shard {
     in_bag: Partition,
     /// The other rows, which only follow its splits.
     out_of_bag: Partition,
-    /// A histogram of this shard's rows of one node, with room to spare for [`accumulate`].
+    /// The joint histograms of this shard's rows of one node, with room to spare for [`accumulate`].
     histogram: Vec<BinRow>,
 }
 
@@ -124,31 +125,30 @@ impl Shards {
     }
 
     fn sums_separately(&self, data: &BinnedData, n_rows: usize) -> bool {
-        // With many blocks, threads do better to take a block each, unless the rows outgrow the cache.
-        let has_few_blocks = data.blocks.len() < 8 * self.shards.len();
-        let min_rows = if has_few_blocks { MIN_SEPARATE_ROWS } else { 8 * ROWS_PER_TILE };
+        // With many bundles, threads do better to take one each, unless the rows outgrow the cache.
+        let has_few_bundles = data.bundles.len() < 8 * self.shards.len();
+        let min_rows = if has_few_bundles { MIN_SEPARATE_ROWS } else { 8 * ROWS_PER_TILE };
         n_rows >= min_rows * self.shards.len()
     }
 
-    /// Writes one block of the histogram of `node` to the front of `out`, which has at least
-    /// [`MAX_BYTE_BINS`] entries.
+    /// Writes the joint histogram of `node` in one bundle to the front of `out`, which has at least
+    /// [`MAX_BYTE_BINS`] entries. `joint_rows` is its range among those of all the bundles.
     #[inline(always)]
     pub fn histogram(
         &self,
-        data: &BinnedData,
+        bins: &RowBins,
         sums: &[Sums],
         node: usize,
-        block: usize,
+        joint_rows: Range<usize>,
         out: &mut [BinRow],
     ) {
-        let bin_rows = data.layout.blocks[block].bin_rows.clone();
-        bytemuck::fill_zeroes(&mut out[..bin_rows.len()]);
+        bytemuck::fill_zeroes(&mut out[..joint_rows.len()]);
         for shard in &self.shards {
             if self.is_prepared(node) {
-                accumulate::add(out, &shard.histogram[bin_rows.clone()]);
+                accumulate::add(out, &shard.histogram[joint_rows.clone()]);
             } else {
                 let rows = shard.rows(node, 0..shard.in_bag.rows(node).len());
-                accumulate(&data.blocks[block], sums, rows, out);
+                accumulate(bins, sums, rows, out);
             }
         }
     }
@@ -200,14 +200,14 @@ impl Shard {
 
     fn split(&mut self, data: &BinnedData, node: usize, routing: &Routing) -> Result<()> {
         for partition in [&mut self.in_bag, &mut self.out_of_bag] {
-            match &data.blocks[routing.block] {
-                BlockBins::Bytes { rows, .. } => {
+            match &data.bundles[routing.bundle].bins {
+                RowBins::Bytes { rows, .. } => {
                     let sides: &[u8; MAX_BYTE_BINS] =
                         routing.sides.first_chunk().expect("there is a side for any byte");
                     let lane = routing.lane % rows[0].len();
                     partition.split(node, |row| sides[usize::from(rows[row][lane])])?;
                 }
-                BlockBins::Wide(rows) => {
+                RowBins::Wide(rows) => {
                     partition.split(node, |row| routing.sides[rows[row] as usize])?;
                 }
             }
@@ -232,16 +232,18 @@ impl Shard {
         node: usize,
         ctx: Context,
     ) -> Result<()> {
-        let len = data.layout.n_bin_rows();
+        let len = data.joint_len();
         let mut histogram = std::mem::take(&mut self.histogram);
         memory::resize(&mut histogram, len + MAX_BYTE_BINS, BinRow::default())?;
         bytemuck::fill_zeroes(&mut histogram[..len]);
 
         for tile in chunks(self.in_bag.rows(node).len(), ROWS_PER_TILE) {
             ctx.check_interrupt()?;
-            for (block, bins) in data.layout.blocks.iter().zip(&data.blocks) {
-                let out = &mut histogram[block.bin_rows.start..];
-                accumulate(bins, sums, self.rows(node, tile.clone()), out);
+            let mut start = 0;
+            for bundle in &data.bundles {
+                let rows = self.rows(node, tile.clone());
+                accumulate(&bundle.bins, sums, rows, &mut histogram[start..]);
+                start += bundle.joint_len;
             }
         }
         self.histogram = histogram;
