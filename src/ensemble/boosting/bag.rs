@@ -57,3 +57,28 @@ impl Subsample {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_row_of_positive_weight_is_drawn_equally_often() -> Result<()> {
+        let weights = Weights::trusted(&[1.0, 0.0, 9.0, 2.0, 0.0, 1.0, 3.0]);
+        let mut subsample = Subsample::new(weights, 7, 0.5)?;
+        let mut rng = Rng::new(0);
+        let mut counts = [0.0; 7];
+        for _ in 0..4000 {
+            subsample.draw(weights, &mut rng);
+            assert_eq!(subsample.in_bag.iter().filter(|&&weight| weight > 0.0).count(), 2);
+            for (row, count) in counts.iter_mut().enumerate() {
+                assert_eq!(subsample.in_bag[row] + subsample.out_of_bag[row], weights.get(row));
+                *count += f64::from(subsample.in_bag[row] > 0.0);
+            }
+        }
+        for (row, count) in counts.iter().enumerate() {
+            assert!((count / 4000.0 - 0.4 * f64::from(weights.get(row) > 0.0)).abs() < 0.03);
+        }
+        Ok(())
+    }
+}

@@ -6,7 +6,7 @@ use super::bag::{Bag, Subsample};
 use super::exact::ExactGrower;
 use super::gradients::{GradientPair, TreeTask};
 use super::histogram::{HistogramGrower, Workspace};
-use super::leaf_values::{ResidualRule, from_newton_step, from_residuals};
+use super::leaf_values::{ResidualRule, from_newton_step, from_residuals, restore_monotonicity};
 use super::loss::Loss;
 use super::params::{Grower, Params};
 use super::problem::Problem;
@@ -167,6 +167,9 @@ impl TreeFitter<'_> {
 
         if let Some(rule) = self.residual_rule(is_exact) {
             from_residuals(&mut tree, &task, |row| self.y[row] - scores[row], rule, ctx)?;
+            if let Grower::Histogram(own) = &self.params.grower {
+                restore_monotonicity(&mut tree, &own.monotonic)?;
+            }
         } else if is_exact && !matches!(self.params.loss, Loss::SquaredError) {
             // The K scores of a softmax have K - 1 degrees of freedom (Friedman, 2001).
             let n_scores = self.params.loss.n_scores() as f64;

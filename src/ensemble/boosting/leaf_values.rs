@@ -4,6 +4,7 @@ use super::gradients::TreeTask;
 use super::quantile::{Definition, Weighted, mean_of, quantile};
 use crate::parallel::chunks;
 use crate::tree::DecisionTree;
+use crate::tree::model::{Node, Tree};
 use crate::{Context, Result, memory};
 
 /// A leaf whose mean Hessian is below this takes no Newton step, as in scikit-learn.
@@ -45,6 +46,76 @@ pub(super) fn from_residuals(
         }))
     })?;
     tree.set_leaf_values(|leaf| values[leaf].unwrap_or(0.0))
+}
+
+/// The lowest, the mean and the highest value of the leaves under a node.
+#[derive(Clone, Copy, Default)]
+struct LeafRange {
+    min: f64,
+    mean: f64,
+    max: f64,
+}
+
+/// Clamps the leaves of `tree` so that it is monotonic in each feature that has a direction.
+///
+/// A tree is grown within its constraints, but a line search ignores them. Each split on such a
+/// feature now gets a bound between its two sides, as near to the node's mean as can be while it
+/// moves no leaf needlessly. A tree whose sides do not overlap is left as it is.
+pub(super) fn restore_monotonicity(tree: &mut DecisionTree, directions: &[i8]) -> Result<()> {
+    if directions.iter().all(|&direction| direction == 0) {
+        return Ok(());
+    }
+    let ranges = leaf_ranges(tree.tree())?;
+    let unbounded = [f64::NEG_INFINITY, f64::INFINITY];
+    let mut bounds = memory::collect(std::iter::repeat_n(unbounded, ranges.len()))?;
+
+    for node in tree.tree().nodes() {
+        let (Some(split), Some([first, second])) = (node.split(), children_of(node)) else {
+            continue;
+        };
+        let [lower, upper] = bounds[node.index()];
+        bounds[first] = [lower, upper];
+        bounds[second] = [lower, upper];
+        let [low_side, high_side] = match directions[split.feature()] {
+            0 => continue,
+            1.. => [first, second],
+            _ => [second, first],
+        };
+        let ends = [ranges[low_side].max, ranges[high_side].min];
+        let between = ranges[node.index()].mean.clamp(ends[0].min(ends[1]), ends[0].max(ends[1]));
+        bounds[low_side][1] = between.clamp(lower, upper);
+        bounds[high_side][0] = between.clamp(lower, upper);
+    }
+    tree.set_leaf_values(|leaf| ranges[leaf].mean.clamp(bounds[leaf][0], bounds[leaf][1]))
+}
+
+/// The range of each node of a tree of binary splits.
+fn leaf_ranges(tree: &Tree) -> Result<Vec<LeafRange>> {
+    let mut ranges = memory::collect(tree.nodes().map(|_| LeafRange::default()))?;
+    for node in tree.nodes().rev() {
+        ranges[node.index()] = match children_of(node) {
+            None => {
+                let value = node.values().map(|(_, value)| value).sum();
+                LeafRange { min: value, mean: value, max: value }
+            }
+            Some([first, second]) => {
+                let part =
+                    |child: Node| child.weight() / node.weight() * ranges[child.index()].mean;
+                LeafRange {
+                    min: ranges[first].min.min(ranges[second].min),
+                    mean: node.children().map(part).sum(),
+                    max: ranges[first].max.max(ranges[second].max),
+                }
+            }
+        };
+    }
+    Ok(ranges)
+}
+
+/// The indices of the two children of a node, unless it is a leaf.
+fn children_of(node: Node) -> Option<[usize; 2]> {
+    let mut children = node.children().map(Node::index);
+    Some([children.next()?, children.next()?])
 }
 
 /// Sets each leaf of `tree` to `factor` times its Newton step, -G / H.

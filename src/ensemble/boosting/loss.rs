@@ -55,8 +55,11 @@ pub struct CustomLoss<'a> {
     pub link: Link,
     /// Evaluates the loss, without weights, on targets and a matrix with a row for each score and
     /// a column for each target. It is called on the thread that fits.
-    pub function: &'a (dyn Fn(&[f64], MatrixView<f64>) -> Result<Evaluation> + Sync),
+    pub function: &'a LossFunction<'a>,
 }
+
+/// The function of a [`CustomLoss`].
+pub type LossFunction<'a> = dyn Fn(&[f64], MatrixView<f64>) -> Result<Evaluation> + Sync + 'a;
 
 /// What a [`CustomLoss`] returns.
 #[derive(Debug, Clone, PartialEq)]

@@ -43,7 +43,7 @@ mod stopping;
 pub use fit::fit;
 pub(crate) use fit::{Progress, Start, Verdict, fit_observed};
 pub use histogram::{HistogramParams, Interactions};
-pub use loss::{CustomLoss, Evaluation, Link, Loss};
+pub use loss::{CustomLoss, Evaluation, Link, Loss, LossFunction};
 pub use model::{History, Model};
 pub(crate) use model::{ensemble_of, feature_importances};
 pub use params::{EarlyStopping, Grower, Params};

@@ -60,3 +60,34 @@ pub(super) fn mean_of(values: &[Weighted], f: impl Fn(f64) -> f64) -> f64 {
     let total: f64 = values.iter().map(|&(_, weight)| weight).sum();
     values.iter().map(|&(value, weight)| weight / total * f(value)).sum()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rng::Rng;
+
+    #[test]
+    fn a_whole_weight_counts_as_repeats() {
+        let mut rng = Rng::new(0);
+        for n_values in 1..30 {
+            let draws = (0..n_values).map(|_| (rng.below(8) as f64, 1.0 + rng.below(3) as f64));
+            let mut weighted = Vec::from_iter(draws);
+            let copies = |&(value, weight): &Weighted| vec![(value, 1.0); weight as usize];
+            let mut repeated = Vec::from_iter(weighted.iter().flat_map(copies));
+            for level in [0.01, 0.25, 0.5, 0.75, 0.99] {
+                let rank = |value: f64| repeated.iter().filter(|own| own.0 <= value).count() as f64;
+                let target = level * repeated.len() as f64;
+                let expected = (0..8).map(f64::from).find(|&value| rank(value) >= target);
+                assert_eq!(Some(quantile(&mut weighted, level, Definition::Lower)), expected);
+                assert_eq!(Some(quantile(&mut repeated, level, Definition::Lower)), expected);
+            }
+        }
+    }
+
+    #[test]
+    fn equal_weights_are_interpolated() {
+        let mut values = [9.0, 1.0, 5.0, 3.0].map(|value| (value, 0.1));
+        let found = [0.25, 0.5, 0.75].map(|at| quantile(&mut values, at, Definition::Interpolated));
+        assert_eq!(found, [2.5, 4.0, 6.0]);
+    }
+}

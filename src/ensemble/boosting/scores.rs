@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Mutex;
 
 use super::gradients::{GradientPair, GradientTotals};
 use super::kernels::{Kernel, load_padded, write_pairs};
-use super::loss::{CustomLoss, Loss};
+use super::loss::{CustomLoss, Evaluation, Loss};
 use super::problem::Dataset;
 use super::quantile::{Definition, quantile, weighted_values};
 use crate::data::Weights;
 use crate::error::{check_overflow, require};
-use crate::parallel::chunks;
+use crate::parallel::{chunks, lock};
 use crate::simd::{Select, Simd, SimdBase, lanes, splat, vectorized};
 use crate::{Context, Error, Matrix, Result, memory};
 
@@ -30,6 +31,9 @@ pub(super) struct Scores<'a> {
     pub y: Cow<'a, [f64]>,
     /// A row for each score, and a column for each target.
     pub values: Matrix<f64>,
+    /// What a custom loss gave along with its latest values. The next stage starts from the same
+    /// scores, and takes its derivatives from here.
+    evaluation: Mutex<Option<Evaluation>>,
 }
 
 impl<'a> Scores<'a> {
@@ -41,7 +45,7 @@ impl<'a> Scores<'a> {
         };
         let advice = "Use fewer rows or classes.";
         let values = Matrix::zeros(loss.n_scores(), y.len(), "The table of scores", advice)?;
-        let mut scores = Self { loss, delta: 0.0, y, values };
+        let mut scores = Self { loss, delta: 0.0, y, values, evaluation: Mutex::default() };
         if let Some(initial) = rows.initial_scores {
             scores.add(initial.rows(), unit);
         }
@@ -128,7 +132,8 @@ impl<'a> Scores<'a> {
         pairs: &mut [GradientPair],
     ) -> Result<Vec<GradientTotals>> {
         let n_rows = self.y.len();
-        let found = loss.evaluate(&self.y, self.values.view())?;
+        let latest = lock(&self.evaluation).take();
+        let found = latest.map_or_else(|| loss.evaluate(&self.y, self.values.view()), Ok)?;
         let derivatives = found.gradients.chunks(n_rows).zip(found.hessians.chunks(n_rows));
 
         memory::try_collect(pairs.chunks_mut(n_rows).zip(derivatives).map(|(out, (g, h))| {
@@ -145,7 +150,9 @@ impl<'a> Scores<'a> {
     pub fn mean_losses(&self, weightings: &[Weights], ctx: Context) -> Result<Vec<f64>> {
         let given = match self.loss {
             Loss::Custom(custom) => {
-                let losses = custom.evaluate(&self.y, self.values.view())?.losses;
+                let mut found = custom.evaluate(&self.y, self.values.view())?;
+                let losses = found.losses.take();
+                *lock(&self.evaluation) = Some(found);
                 Some(losses.ok_or_else(|| Error::Input(NO_LOSSES.into()))?)
             }
             _ => None,
@@ -221,4 +228,127 @@ fn weighted_sum<S: Simd>(
         total_weight += weight;
     }
     (total.reduce_sum(), total_weight.reduce_sum())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::MatrixView;
+    use crate::rng::Rng;
+    use crate::testing::{self, assert_close};
+
+    /// It is no multiple of the lanes of any vector.
+    const N_ROWS: usize = 37;
+    const DELTA: f64 = 0.8;
+
+    const LOSSES: [Loss<'static>; 9] = [
+        Loss::SquaredError,
+        Loss::AbsoluteError,
+        Loss::Quantile(0.3),
+        Loss::Huber(0.9),
+        Loss::Poisson,
+        Loss::Gamma,
+        Loss::LogLoss { n_classes: 2 },
+        Loss::LogLoss { n_classes: 5 },
+        Loss::Exponential,
+    ];
+
+    fn naive_loss(loss: Loss, y: f64, scores: &[f64]) -> f64 {
+        let score = scores[0];
+        let residual = y - score;
+        match loss {
+            Loss::SquaredError => residual * residual / 2.0,
+            Loss::AbsoluteError => residual.abs(),
+            Loss::Quantile(level) => residual * (level - f64::from(residual < 0.0)),
+            Loss::Huber(_) if residual.abs() <= DELTA => residual * residual / 2.0,
+            Loss::Huber(_) => DELTA * (residual.abs() - DELTA / 2.0),
+            Loss::Poisson => score.exp() - y * score,
+            Loss::Gamma => score + y / score.exp(),
+            Loss::LogLoss { n_classes: 2 } => score.exp().ln_1p() - y * score,
+            Loss::LogLoss { .. } => {
+                scores.iter().map(|score| score.exp()).sum::<f64>().ln() - scores[y as usize]
+            }
+            Loss::Exponential => ((1.0 - 2.0 * y) * score).exp(),
+            Loss::Custom(_) => unreachable!(),
+        }
+    }
+
+    fn scores_at<'a>(loss: Loss<'a>, y: &'a [f64], initial: &'a Matrix<f64>) -> Result<Scores<'a>> {
+        let x = MatrixView::new(y, y.len(), 1)?.into();
+        let rows = Dataset { initial_scores: Some(initial.view()), ..Dataset::new(x, y) };
+        Ok(Scores { delta: DELTA, ..Scores::new(loss, rows, 1.0)? })
+    }
+
+    fn random_problem(loss: Loss) -> (Vec<f64>, Matrix<f64>) {
+        let mut rng = Rng::new(3);
+        let y = Vec::from_iter((0..N_ROWS).map(|_| match loss {
+            Loss::LogLoss { n_classes } => rng.below(n_classes) as f64,
+            Loss::Exponential => rng.below(2) as f64,
+            _ => rng.normal().exp(),
+        }));
+        let values = Vec::from_iter((0..N_ROWS * loss.n_scores()).map(|_| 2.0 * rng.normal()));
+        (y, Matrix::new(values, N_ROWS, loss.n_scores()).unwrap())
+    }
+
+    #[test]
+    fn mean_losses_match_the_formulas() -> Result<()> {
+        let weights = testing::weights(N_ROWS, 1);
+        for loss in LOSSES {
+            let (y, initial) = random_problem(loss);
+            let weightings = [Weights::new(None, N_ROWS)?, Weights::trusted(&weights)];
+            let expected = weightings.map(|own| {
+                let term = |row: usize| own.get(row) * naive_loss(loss, y[row], initial.row(row));
+                (0..N_ROWS).map(term).sum::<f64>() / own.total(N_ROWS)
+            });
+            let found =
+                scores_at(loss, &y, &initial)?.mean_losses(&weightings, Context::default())?;
+            assert_close(&found, &expected, 1e-12);
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn derivatives_match_finite_differences() -> Result<()> {
+        const STEP: f64 = 1e-4;
+        let weights = testing::weights(N_ROWS, 1);
+        for loss in LOSSES {
+            let (y, initial) = random_problem(loss);
+            let mut pairs = vec![GradientPair::default(); initial.values().len()];
+            let scores = scores_at(loss, &y, &initial)?;
+            scores.derivatives(Weights::trusted(&weights), &mut pairs, Context::default())?;
+
+            for (index, pair) in pairs.iter().enumerate() {
+                let row = index % N_ROWS;
+                let [below, at, above] = [-STEP, 0.0, STEP].map(|step| {
+                    let mut moved = initial.row(row).to_vec();
+                    moved[index / N_ROWS] += step;
+                    weights[row] * naive_loss(loss, y[row], &moved)
+                });
+                let gradient = (above - below) / (2.0 * STEP);
+                let hessian = match loss {
+                    Loss::AbsoluteError | Loss::Quantile(_) | Loss::Huber(_) => weights[row],
+                    _ => (above - 2.0 * at + below) / (STEP * STEP),
+                };
+                let tolerance = 1e-6 * (1.0 + at.abs() + hessian);
+                assert!((pair.gradient - gradient).abs() < tolerance, "{loss:?}, row {row}");
+                assert!((pair.hessian - hessian).abs() < tolerance, "{loss:?}, row {row}");
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn the_log_loss_keeps_its_digits_in_the_tails() -> Result<()> {
+        let initial = Matrix::new(vec![50.0, -5000.0], 2, 1)?;
+        let scores = scores_at(Loss::LogLoss { n_classes: 2 }, &[1.0, 1.0], &initial)?;
+        let each_row = [Weights::trusted(&[1.0, 0.0]), Weights::trusted(&[0.0, 1.0])];
+        let losses = scores.mean_losses(&each_row, Context::default())?;
+        let mut pairs = [GradientPair::default(); 2];
+        scores.derivatives(Weights::new(None, 2)?, &mut pairs, Context::default())?;
+
+        let tiny = (-50f64).exp();
+        let found = [losses[0] / tiny, losses[1], pairs[0].gradient / tiny, pairs[1].gradient];
+        assert_close(&found, &[1.0, 5000.0, -1.0, -1.0], 1e-12);
+        Ok(())
+    }
 }
