@@ -25,6 +25,10 @@ ENTRIES = [
             {"max_iter": 5, "min_samples_leaf": 5, "learning_rate": 0.3, "random_state": 0},
             slow=({"max_iter": 100_000, "early_stopping": False}, (100_000, 20)),
             takes_infinities=True,
+            expected_failures=dict.fromkeys(
+                WEIGHTS_ARE_NOT_COPIES,
+                "As in scikit-learn, min_samples_leaf counts rows, whatever their weights.",
+            ),
             other_defaults=("categorical_features",),
         )
         for name in ("HistGradientBoostingClassifier", "HistGradientBoostingRegressor")

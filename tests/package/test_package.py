@@ -18,6 +18,7 @@ PROTOCOL = (
     "sklearn.exceptions",
     "sklearn.get_config",
     "sklearn.metrics.r2_score",
+    "sklearn.metrics.check_scoring",
     "sklearn.utils",
     "scipy.sparse",
 )

@@ -135,8 +135,8 @@ class HistGradientBoostingClassifier(BoostingClassifier, HistogramBoosting):
     Examples
     --------
     >>> from mlrs.ensemble import HistGradientBoostingClassifier
-    >>> X = [["red", 1], ["red", 2], ["blue", 1], ["blue", 2]]
-    >>> model = HistGradientBoostingClassifier(min_samples_leaf=1).fit(X, [0, 0, 1, 1])
+    >>> X = [["red", 1], ["red", 2], ["blue", 1], ["blue", 2]] * 20
+    >>> model = HistGradientBoostingClassifier().fit(X, [0, 0, 1, 1] * 20)
     >>> model.predict([["blue", 2]])
     array([1])
     """
@@ -318,8 +318,8 @@ class HistGradientBoostingRegressor(BoostingRegressor, HistogramBoosting):
     Examples
     --------
     >>> from mlrs.ensemble import HistGradientBoostingRegressor
-    >>> X = [["red", 1], ["red", 2], ["blue", 1], ["blue", 2]]
-    >>> model = HistGradientBoostingRegressor(min_samples_leaf=1).fit(X, [1, 2, 5, 6])
+    >>> X = [["red", 1], ["red", 2], ["blue", 1], ["blue", 2]] * 20
+    >>> model = HistGradientBoostingRegressor().fit(X, [1, 2, 5, 6] * 20)
     >>> model.predict([["blue", 2]]).round(2)
     array([6.])
     """

@@ -10,7 +10,9 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
+from mlrs import _input, _table
 from mlrs._input import Array, Table
+from mlrs._runtime import runner
 from mlrs.ensemble._boosting.dataset import Dataset, draw
 from mlrs.ensemble._boosting.ensemble import Ensemble
 
@@ -93,19 +95,20 @@ class ScorerJudge:
         """Calls the scorer with a model that knows its answers for these rows."""
         model = copy(self._model)
         model._ensemble = ensemble
-        stand_in = copy(model)
 
-        def predict(X: Table, response: _Response) -> Any:
+        def predict(X: Table, response: _Response) -> Array:
             if X is rows.X:
                 return ensemble.transform(scores, response)
+            # If the fit was on a frame, a bare array comes from the numbers that the scorer got.
+            is_encoded = isinstance(X, np.ndarray) and hasattr(model, "feature_names_in_")
+            X = _table.table(X) if is_encoded else _table.read(model, X)
             if ensemble.n_stages:
-                return model._predict(X, response)
-            n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
-            return ensemble.transform(np.tile(ensemble.base_scores, (n_rows, 1)), response)
+                return ensemble.predictor.predict(_input.to_core(X), response, runner)
+            return ensemble.transform(np.tile(ensemble.base_scores, (X.shape[0], 1)), response)
 
-        stand_in._predict = predict
+        model._predict = predict
         weights = {} if rows.weights is None else {"sample_weight": rows.weights}
-        score = float(self._scorer(stand_in, rows.X, rows.y, **weights))
+        score = float(self._scorer(model, rows.X, rows.y, **weights))
         if math.isnan(score):
             # A correlation, for one, is not defined for the constant from which boosting starts.
             return -math.inf
