@@ -3,17 +3,13 @@
 use std::ops::Range;
 
 use super::binning::MAX_BYTE_BINS;
-use super::bundle::RowBins;
 use super::fixed_point::Sums;
 use super::layout::{BinRow, LANES};
-use crate::simd::{load_then_store, prefetch_line};
+use super::storage::{BinsView, MIN_UNCACHED_ROWS, Word};
+use crate::simd::prefetch_line;
 
 /// How many rows ahead a gather asks for memory.
 const LOOK_AHEAD: usize = 32;
-
-/// With fewer rows than this, their bins and sums stay in the second-level cache, and asking ahead
-/// only takes time.
-const MIN_PREFETCHED_ROWS: usize = 40_000;
 
 /// The rows to sum.
 #[derive(Clone)]
@@ -24,9 +20,9 @@ pub(super) enum NodeRows<'a> {
 
 /// Adds the `sums` of each of the `rows` to its bin of each feature. `histogram` must have at least
 /// [`MAX_BYTE_BINS`] entries, so that no bin needs a bounds check; only the bundle's own change.
-pub(super) fn accumulate(bins: &RowBins, sums: &[Sums], rows: NodeRows, histogram: &mut [BinRow]) {
+pub(super) fn accumulate(bins: BinsView, sums: &[Sums], rows: NodeRows, histogram: &mut [BinRow]) {
     match bins {
-        RowBins::Bytes { rows: bins, n_lanes } => {
+        BinsView::Bytes { words, stride, n_lanes } => {
             let histogram = histogram.first_chunk_mut().expect("there is room for any byte");
             let add = match n_lanes {
                 1 => add_bytes::<1>,
@@ -38,28 +34,30 @@ pub(super) fn accumulate(bins: &RowBins, sums: &[Sums], rows: NodeRows, histogra
                 7 => add_bytes::<7>,
                 _ => add_bytes::<LANES>,
             };
-            add(bins, sums, rows, histogram);
+            add(words, stride, sums, rows, histogram);
         }
-        RowBins::Wide(bins) => {
+        BinsView::Wide(bins) => {
             let histogram: &mut [Sums] = bytemuck::cast_slice_mut(histogram);
-            for_each_row(bins, sums, rows, |bin, sums| histogram[bin as usize] += sums);
+            for_each_row(bins, 1, sums, rows, |bin, sums| histogram[bin as usize] += sums);
         }
     }
 }
 
 fn add_bytes<const N: usize>(
-    bins: &[[u8; LANES]],
+    words: &[Word],
+    stride: usize,
     sums: &[Sums],
     rows: NodeRows,
     histogram: &mut [BinRow; MAX_BYTE_BINS],
 ) {
     for_each_row(
-        bins,
+        words,
+        stride,
         sums,
         rows,
         #[inline(always)]
-        |bins, sums| {
-            let word = u64::from_le_bytes(bins);
+        |word, sums| {
+            let word = u64::from_le_bytes(word);
             for lane in 0..N {
                 histogram[(word >> (8 * lane)) as u8 as usize].0[lane] += sums;
             }
@@ -67,40 +65,33 @@ fn add_bytes<const N: usize>(
     );
 }
 
+/// Calls `add` with the bins and the sums of each of the `rows`.
 #[inline(always)]
-fn for_each_row<B: Copy>(bins: &[B], sums: &[Sums], rows: NodeRows, mut add: impl FnMut(B, Sums)) {
-    let sums = &sums[..bins.len()];
+fn for_each_row<B: Copy>(
+    bins: &[B],
+    stride: usize,
+    sums: &[Sums],
+    rows: NodeRows,
+    mut add: impl FnMut(B, Sums),
+) {
     match rows {
         NodeRows::Range(range) => {
-            let bins = &bins[range.clone()];
-            let sums = &sums[range];
-            load_then_store(
-                bins.len(),
-                |row| (bins[row], sums[row]),
-                #[inline(always)]
-                |(bins, sums)| add(bins, sums),
-            );
-        }
-        NodeRows::List(list) if bins.len() < MIN_PREFETCHED_ROWS => {
-            for &row in list {
-                add(bins[row as usize], sums[row as usize]);
+            for (row, &sums) in range.clone().zip(&sums[range]) {
+                add(bins[row * stride], sums);
             }
         }
-        NodeRows::List(list) => {
-            let load = |index: usize| {
-                if let Some(&ahead) = list.get(index + LOOK_AHEAD) {
-                    prefetch_line(&bins[ahead as usize]);
+        NodeRows::List(mut list) => {
+            if sums.len() >= MIN_UNCACHED_ROWS && list.len() > LOOK_AHEAD {
+                for (&row, &ahead) in list.iter().zip(&list[LOOK_AHEAD..]) {
+                    prefetch_line(&bins[ahead as usize * stride]);
                     prefetch_line(&sums[ahead as usize]);
+                    add(bins[row as usize * stride], sums[row as usize]);
                 }
-                let row = list[index] as usize;
-                (bins[row], sums[row])
-            };
-            load_then_store(
-                list.len(),
-                load,
-                #[inline(always)]
-                |(bins, sums)| add(bins, sums),
-            );
+                list = &list[list.len() - LOOK_AHEAD..];
+            }
+            for &row in list {
+                add(bins[row as usize * stride], sums[row as usize]);
+            }
         }
     }
 }

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::binning::{Bins, DistinctValues, MISSING_BIN};
-use super::bundle::{Bundle, RowBins};
+use super::bundle::Bundle;
 use super::layout::{Block, BlockKind, Feature, LANES, Layout};
 use super::params::HistogramParams;
+use super::storage::{RowBins, Storage};
 use crate::data::{Weights, typed};
 use crate::error::require;
 use crate::parallel::chunks;
@@ -24,6 +25,7 @@ pub(super) struct BinnedData {
     pub layout: Layout,
     /// The blocks of the layout, in order.
     pub bundles: Vec<Bundle>,
+    pub storage: Storage,
     /// For each column, whether a training row is in its missing bin.
     pub has_missing: Vec<bool>,
     pub n_rows: usize,
@@ -86,8 +88,9 @@ impl Binner<'_> {
                 has_missing[feature.column] = found;
             }
         }
-        let bundles = Bundle::all_of(&layout.blocks, blocks)?;
-        Ok(BinnedData { layout, bundles, has_missing, n_rows })
+        let (bundles, bins) = Bundle::all_of(&layout.blocks, blocks)?;
+        let storage = Storage::new(bins, n_rows)?;
+        Ok(BinnedData { layout, bundles, storage, has_missing, n_rows })
     }
 
     fn dense_layout<T: Float>(&self, x: MatrixView<T>, ctx: Context) -> Result<Layout> {

@@ -9,17 +9,12 @@ use std::ops::Range;
 use super::accumulate;
 use super::binning::{MAX_BYTE_BINS, MISSING_BIN};
 use super::layout::{BinRow, Block, LANES};
+use super::storage::RowBins;
 use crate::{Result, memory};
 
 /// A joint histogram has at most one entry for this many rows of the data, since it is cleared and
 /// summed for every node, however small. It is a heuristic.
 const MIN_ROWS_PER_JOINT_BIN: usize = 32;
-
-/// Every row's bins in the features of a block or a bundle.
-pub(super) enum RowBins {
-    Bytes { rows: Vec<[u8; LANES]>, n_lanes: usize },
-    Wide(Vec<u32>),
-}
 
 /// How one block's bins are written in a bundle's bytes.
 #[derive(Debug, Clone, Copy)]
@@ -35,42 +30,43 @@ pub(super) struct Bundle {
     /// One for each block, the least significant first. Empty for a block that is by itself, whose
     /// bytes are its bins.
     digits: Vec<Digit>,
-    pub bins: RowBins,
     /// The length of its joint histogram.
     pub joint_len: usize,
 }
 
 impl Bundle {
-    /// Bundles neighbouring blocks, given the bins of each.
-    pub fn all_of(blocks: &[Block], bins: Vec<RowBins>) -> Result<Vec<Self>> {
+    /// Bundles neighbouring blocks, given the bins of each. Returns the bundles and their bins.
+    pub fn all_of(blocks: &[Block], block_bins: Vec<RowBins>) -> Result<(Vec<Self>, Vec<RowBins>)> {
         let mut bundles: Vec<Self> = Vec::new();
-        for (index, (block, bins)) in blocks.iter().zip(bins).enumerate() {
-            let len = block.bin_rows.len();
-            let single =
-                Self { blocks: index..index + 1, digits: Vec::new(), bins, joint_len: len };
-            let is_absorbed = bundles.last_mut().is_some_and(|last| last.absorb(&single, blocks));
-            if !is_absorbed {
+        let mut bundle_bins: Vec<RowBins> = Vec::new();
+        for (index, (block, bins)) in blocks.iter().zip(block_bins).enumerate() {
+            let last = bundles.last_mut().zip(bundle_bins.last_mut());
+            if !last.is_some_and(|(last, own_bins)| last.absorb(own_bins, &bins, blocks)) {
+                let joint_len = block.bin_rows.len();
+                let single = Self { blocks: index..index + 1, digits: Vec::new(), joint_len };
                 memory::push(&mut bundles, single)?;
+                memory::push(&mut bundle_bins, bins)?;
             }
         }
-        Ok(bundles)
+        Ok((bundles, bundle_bins))
     }
 
-    /// Takes in `next`, which is a single block, if there is room for it in a byte.
-    fn absorb(&mut self, next: &Self, blocks: &[Block]) -> bool {
-        let RowBins::Bytes { rows, n_lanes } = &mut self.bins else { return false };
-        let RowBins::Bytes { rows: next_rows, n_lanes: next_lanes } = &next.bins else {
+    /// Takes in the next of the `blocks`, if there is room for it in a byte.
+    fn absorb(&mut self, bins: &mut RowBins, next_bins: &RowBins, blocks: &[Block]) -> bool {
+        let RowBins::Bytes { rows, n_lanes } = bins else { return false };
+        let RowBins::Bytes { rows: next_rows, n_lanes: next_lanes } = next_bins else {
             return false;
         };
+        let next_block = &blocks[self.blocks.end];
         let max_len = MAX_BYTE_BINS.min(rows.len() / MIN_ROWS_PER_JOINT_BIN);
-        if (self.joint_len - 1) * (next.joint_len - 1) > max_len {
+        if (self.joint_len - 1) * (next_block.bin_rows.len() - 1) > max_len {
             return false;
         }
 
         let own_block = &blocks[self.blocks.start];
         let own = self.digits.is_empty().then(|| Digit::of(own_block, rows));
         let stride = own.map_or(self.joint_len, |digit| digit.radix);
-        let digit = Digit::of(&blocks[next.blocks.start], next_rows);
+        let digit = Digit::of(next_block, next_rows);
         if stride * digit.radix > max_len {
             return false;
         }

@@ -190,7 +190,8 @@ impl Growth<'_> {
         output::route_bins(split, &data.layout, &mut self.workspace.sides)?;
         let bundle = data.bundle_of(split.block);
         data.bundles[bundle].route(split.block, &mut self.workspace.sides);
-        let routing = Routing { bundle, lane: split.lane, sides: &self.workspace.sides };
+        let column = data.storage.column(bundle, split.lane, data.n_rows);
+        let routing = Routing { column, sides: &self.workspace.sides };
         self.workspace.shards.split(data, self.sums, parent, &routing, child, ctx)?;
 
         if let Some(histogram) = parent_histogram {

@@ -15,6 +15,7 @@
 //! | `layout` | where each feature's bins lie in a histogram |
 //! | `binned` | the rows, at a byte a cell |
 //! | `bundle` | features of few bins, several to a byte |
+//! | `storage` | how those bytes lie in memory |
 //! | `fixed_point` | gradients and Hessians as whole numbers |
 //! | `accumulate` | sums rows into a histogram |
 //! | `partition`, `shards` | which rows each node has |
@@ -40,6 +41,7 @@ mod params;
 mod partition;
 mod search;
 mod shards;
+mod storage;
 
 pub(super) use grower::{HistogramGrower, Workspace};
 pub use params::{HistogramParams, Interactions};

@@ -16,6 +16,7 @@ use super::layout::{BinRow, BlockKind, LANES};
 use super::node::{SplitCandidate, beats};
 use super::numeric;
 use super::shards::Shards;
+use super::storage::BinsView;
 use crate::parallel::lock;
 use crate::simd::{Simd, vectorized};
 use crate::{Context, Result, memory};
@@ -69,6 +70,7 @@ pub(super) struct Search<'a> {
 /// One bundle's part of a search.
 struct Task<'a> {
     bundle: &'a Bundle,
+    bins: BinsView<'a>,
     /// The bundle's range among the joint histograms.
     joint_rows: Range<usize>,
     node: usize,
@@ -90,13 +92,14 @@ impl Search<'_> {
         let (sibling_query, mut parent) = sibling.map(|own| (own.query, own.histogram)).unzip();
 
         let mut joint_rows = 0..0;
-        let tasks = self.data.bundles.iter().map(|bundle| {
+        let tasks = self.data.bundles.iter().enumerate().map(|(index, bundle)| {
             joint_rows = joint_rows.end..joint_rows.end + bundle.joint_len;
             let blocks = &layout.blocks[bundle.blocks.clone()];
             let own = ..blocks.iter().map(|block| block.bin_rows.len()).sum();
             let parent = parent.as_mut().and_then(|rest| rest.split_off_mut(own));
             Task {
                 bundle,
+                bins: self.data.storage.bundle(index),
                 joint_rows: joint_rows.clone(),
                 node,
                 summed: query.as_ref(),
@@ -144,10 +147,10 @@ impl Search<'_> {
     fn search_bundle_with<S: Simd>(
         &self,
         simd: S,
-        Task { bundle, joint_rows, node, summed, kept, subtracted }: Task,
+        Task { bundle, bins, joint_rows, node, summed, kept, subtracted }: Task,
         SearchScratch { joint, margins, categories }: &mut SearchScratch,
     ) -> [Option<SplitCandidate>; 2] {
-        self.shards.histogram(&bundle.bins, self.sums, node, joint_rows, joint);
+        self.shards.histogram(bins, self.sums, node, joint_rows, joint);
         let histogram = bundle.margins(joint, margins);
         if let Some(kept) = kept {
             kept.copy_from_slice(histogram);

@@ -8,14 +8,13 @@ use std::ops::Range;
 use super::accumulate::{self, NodeRows, accumulate};
 use super::binned::BinnedData;
 use super::binning::MAX_BYTE_BINS;
-use super::bundle::RowBins;
 use super::fixed_point::{Scales, Sums};
 use super::layout::BinRow;
 use super::partition::Partition;
+use super::storage::{BinsView, ColumnView};
 use crate::data::Weights;
 use crate::ensemble::boosting::gradients::GradientPair;
 use crate::parallel::chunks;
-use crate::simd::load_then_store;
 use crate::{Context, Result, memory};
 
 /// A shard has at least this many rows.
@@ -28,13 +27,15 @@ const MIN_SEPARATE_ROWS: usize = 1024;
 /// Rows are summed into every bundle in tiles of this many, whose gradients stay in cache.
 const ROWS_PER_TILE: usize = 4096;
 
+/// The labels of this many rows fill a quarter of a small second-level cache.
+const ROWS_PER_STRETCH: usize = 32_768;
+
 /// A node with this many rows in each shard is split by all shards at once.
 const MIN_PARALLEL_ROWS: usize = 2048;
 
 /// Which child each value in one lane of a bundle goes to.
 pub(super) struct Routing<'a> {
-    pub bundle: usize,
-    pub lane: usize,
+    pub column: ColumnView<'a>,
     /// 0 for the first child and 1 for the second, for at least [`MAX_BYTE_BINS`] values.
     pub sides: &'a [u8],
 }
@@ -99,7 +100,7 @@ impl Shards {
 
         self.summed_node = summed_node;
         ctx.for_each(self.shards.iter_mut(), |shard| {
-            shard.split(data, node, routing)?;
+            shard.split(node, routing)?;
             summed_node.map_or(Ok(()), |child| shard.sum_histogram(data, sums, child, ctx))
         })
     }
@@ -136,7 +137,7 @@ impl Shards {
     #[inline(always)]
     pub fn histogram(
         &self,
-        bins: &RowBins,
+        bins: BinsView,
         sums: &[Sums],
         node: usize,
         joint_rows: Range<usize>,
@@ -156,15 +157,8 @@ impl Shards {
     /// Writes to `out`, for every row, the label of its leaf. `leaves` are `(node, label)` pairs.
     pub fn label_rows(&self, leaves: &[(usize, u32)], out: &mut [u32], ctx: Context) -> Result<()> {
         let shard_len = self.shards[0].range.len();
-        ctx.for_each(self.shards.iter().zip(out.chunks_mut(shard_len)), |(shard, out)| {
-            for &(node, label) in leaves {
-                for rows in [shard.in_bag.rows(node), shard.out_of_bag.rows(node)] {
-                    let offset = |index: usize| rows[index] as usize - shard.range.start;
-                    load_then_store(rows.len(), offset, |offset| out[offset] = label);
-                }
-            }
-            Ok(())
-        })
+        let tasks = self.shards.iter().zip(out.chunks_mut(shard_len));
+        ctx.for_each(tasks, |(shard, out)| shard.label_rows(leaves, out))
     }
 }
 
@@ -198,18 +192,36 @@ impl Shard {
         Ok(left_out.fold(total, |total, &row| total - sums[row as usize - self.range.start]))
     }
 
-    fn split(&mut self, data: &BinnedData, node: usize, routing: &Routing) -> Result<()> {
+    fn split(&mut self, node: usize, routing: &Routing) -> Result<()> {
         for partition in [&mut self.in_bag, &mut self.out_of_bag] {
-            match &data.bundles[routing.bundle].bins {
-                RowBins::Bytes { rows, .. } => {
+            match routing.column {
+                ColumnView::Bytes { bytes, stride } => {
                     let sides: &[u8; MAX_BYTE_BINS] =
                         routing.sides.first_chunk().expect("there is a side for any byte");
-                    let lane = routing.lane % rows[0].len();
-                    partition.split(node, |row| sides[usize::from(rows[row][lane])])?;
+                    partition.split(node, |row| sides[usize::from(bytes[row * stride])])?;
                 }
-                RowBins::Wide(rows) => {
-                    partition.split(node, |row| routing.sides[rows[row] as usize])?;
+                ColumnView::Wide(bins) => {
+                    partition.split(node, |row| routing.sides[bins[row] as usize])?;
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the label of each row's leaf to `out`, which has this shard's rows. All the leaves
+    /// fill one stretch of it before any goes on, so that the stretch stays in cache.
+    fn label_rows(&self, leaves: &[(usize, u32)], out: &mut [u32]) -> Result<()> {
+        let lists = leaves.iter().flat_map(|&(node, label)| {
+            [&self.in_bag, &self.out_of_bag].map(|partition| (partition.rows(node), label))
+        });
+        let mut lists = memory::collect(lists.filter(|(rows, _)| !rows.is_empty()))?;
+
+        for stretch in chunks(out.len(), ROWS_PER_STRETCH) {
+            let end = (self.range.start + stretch.end) as u32;
+            for (rows, label) in &mut lists {
+                let (own, rest) = rows.split_at(rows.partition_point(|&row| row < end));
+                own.iter().for_each(|&row| out[row as usize - self.range.start] = *label);
+                *rows = rest;
             }
         }
         Ok(())
@@ -240,9 +252,9 @@ impl Shard {
         for tile in chunks(self.in_bag.rows(node).len(), ROWS_PER_TILE) {
             ctx.check_interrupt()?;
             let mut start = 0;
-            for bundle in &data.bundles {
+            for (index, bundle) in data.bundles.iter().enumerate() {
                 let rows = self.rows(node, tile.clone());
-                accumulate(&bundle.bins, sums, rows, &mut histogram[start..]);
+                accumulate(data.storage.bundle(index), sums, rows, &mut histogram[start..]);
                 start += bundle.joint_len;
             }
         }
