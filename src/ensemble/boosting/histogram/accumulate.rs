@@ -5,17 +5,26 @@ use std::ops::Range;
 use super::binning::MAX_BYTE_BINS;
 use super::fixed_point::Sums;
 use super::layout::{BinRow, LANES};
-use super::storage::{BinsView, MIN_UNCACHED_ROWS, Word};
-use crate::simd::prefetch_line;
-
-/// How many rows ahead a gather asks for memory.
-const LOOK_AHEAD: usize = 32;
+use super::storage::{BinsView, Word};
 
 /// The rows to sum.
 #[derive(Clone)]
 pub(super) enum NodeRows<'a> {
     Range(Range<usize>),
     List(&'a [u32]),
+}
+
+impl<'a> NodeRows<'a> {
+    /// Rows that increase, as a range if they are consecutive.
+    #[inline(always)]
+    pub fn of(rows: &'a [u32]) -> Self {
+        match *rows {
+            [first, .., last] if (last - first) as usize + 1 == rows.len() => {
+                Self::Range(first as usize..last as usize + 1)
+            }
+            _ => Self::List(rows),
+        }
+    }
 }
 
 /// Adds the `sums` of each of the `rows` to its bin of each feature. `histogram` must have at least
@@ -80,15 +89,7 @@ fn for_each_row<B: Copy>(
                 add(bins[row * stride], sums);
             }
         }
-        NodeRows::List(mut list) => {
-            if sums.len() >= MIN_UNCACHED_ROWS && list.len() > LOOK_AHEAD {
-                for (&row, &ahead) in list.iter().zip(&list[LOOK_AHEAD..]) {
-                    prefetch_line(&bins[ahead as usize * stride]);
-                    prefetch_line(&sums[ahead as usize]);
-                    add(bins[row as usize * stride], sums[row as usize]);
-                }
-                list = &list[list.len() - LOOK_AHEAD..];
-            }
+        NodeRows::List(list) => {
             for &row in list {
                 add(bins[row as usize * stride], sums[row as usize]);
             }

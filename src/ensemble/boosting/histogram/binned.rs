@@ -53,7 +53,7 @@ impl BinnedData {
 
     /// The length of the joint histograms of all the bundles.
     pub fn joint_len(&self) -> usize {
-        self.bundles.iter().map(|bundle| bundle.joint_len).sum()
+        self.bundles.last().map_or(0, |bundle| bundle.joint_rows.end)
     }
 }
 
@@ -202,24 +202,25 @@ impl Lookup {
     /// The bins of `N` values. Their binary searches are interleaved, and have no branches.
     #[inline(always)]
     fn bins<const N: usize>(&self, values: [f64; N]) -> [u32; N] {
-        let mut bins = [0; N];
+        let mut bins = [0usize; N];
         match self {
             Self::Numeric(thresholds) => {
                 let mut step = thresholds.len().div_ceil(2);
                 while step > 0 {
                     for (bin, value) in bins.iter_mut().zip(values) {
-                        let is_above = value > thresholds[*bin as usize + step - 1];
-                        *bin += u32::from(is_above) * step as u32;
+                        let is_above = value > thresholds[*bin + step - 1];
+                        *bin = std::hint::select_unpredictable(is_above, *bin + step, *bin);
                     }
                     step /= 2;
                 }
                 bins.iter_mut().for_each(|bin| *bin += 1);
             }
             Self::Categorical(table) => {
-                bins = values.map(|code| table.get(code as usize).copied().unwrap_or_default());
+                bins = values
+                    .map(|code| table.get(code as usize).map_or(MISSING_BIN, |&bin| bin as usize));
             }
         }
-        std::array::from_fn(|i| if values[i].is_nan() { MISSING_BIN as u32 } else { bins[i] })
+        std::array::from_fn(|i| if values[i].is_nan() { MISSING_BIN } else { bins[i] } as u32)
     }
 
     /// Calls `store(i, bin)` with the bin of `value(i)`, for each `i` below `len`.

@@ -30,8 +30,10 @@ pub(super) struct Bundle {
     /// One for each block, the least significant first. Empty for a block that is by itself, whose
     /// bytes are its bins.
     digits: Vec<Digit>,
-    /// The length of its joint histogram.
-    pub joint_len: usize,
+    /// The most lanes that any of its blocks uses.
+    pub n_lanes: usize,
+    /// Its joint histogram's range among those of all the bundles.
+    pub joint_rows: Range<usize>,
 }
 
 impl Bundle {
@@ -42,8 +44,13 @@ impl Bundle {
         for (index, (block, bins)) in blocks.iter().zip(block_bins).enumerate() {
             let last = bundles.last_mut().zip(bundle_bins.last_mut());
             if !last.is_some_and(|(last, own_bins)| last.absorb(own_bins, &bins, blocks)) {
-                let joint_len = block.bin_rows.len();
-                let single = Self { blocks: index..index + 1, digits: Vec::new(), joint_len };
+                let start = bundles.last().map_or(0, |last| last.joint_rows.end);
+                let single = Self {
+                    blocks: index..index + 1,
+                    digits: Vec::new(),
+                    n_lanes: block.features.len(),
+                    joint_rows: start..start + block.bin_rows.len(),
+                };
                 memory::push(&mut bundles, single)?;
                 memory::push(&mut bundle_bins, bins)?;
             }
@@ -59,13 +66,13 @@ impl Bundle {
         };
         let next_block = &blocks[self.blocks.end];
         let max_len = MAX_BYTE_BINS.min(rows.len() / MIN_ROWS_PER_JOINT_BIN);
-        if (self.joint_len - 1) * (next_block.bin_rows.len() - 1) > max_len {
+        if (self.joint_rows.len() - 1) * (next_block.bin_rows.len() - 1) > max_len {
             return false;
         }
 
         let own_block = &blocks[self.blocks.start];
         let own = self.digits.is_empty().then(|| Digit::of(own_block, rows));
-        let stride = own.map_or(self.joint_len, |digit| digit.radix);
+        let stride = own.map_or(self.joint_rows.len(), |digit| digit.radix);
         let digit = Digit::of(next_block, next_rows);
         if stride * digit.radix > max_len {
             return false;
@@ -81,7 +88,8 @@ impl Bundle {
         }
         *n_lanes = (*n_lanes).max(*next_lanes);
         self.digits.extend(own.into_iter().chain([digit]));
-        self.joint_len = stride * digit.radix;
+        self.n_lanes = *n_lanes;
+        self.joint_rows.end = self.joint_rows.start + stride * digit.radix;
         self.blocks.end += 1;
         true
     }
@@ -95,7 +103,7 @@ impl Bundle {
         let mut by_bin = [0; MAX_BYTE_BINS];
         by_bin.copy_from_slice(&sides[..MAX_BYTE_BINS]);
         let by_digit = by_bin[first_bin..][..radix].iter().cycle();
-        for (run, &side) in sides[..self.joint_len].chunks_mut(stride).zip(by_digit) {
+        for (run, &side) in sides[..self.joint_rows.len()].chunks_mut(stride).zip(by_digit) {
             run.fill(side);
         }
     }
@@ -107,13 +115,13 @@ impl Bundle {
     #[inline(always)]
     pub fn margins<'a>(&self, joint: &'a mut [BinRow], out: &'a mut [BinRow]) -> &'a [BinRow] {
         if self.digits.is_empty() {
-            return &joint[..self.joint_len];
+            return &joint[..self.joint_rows.len()];
         }
         let len = self.digits.iter().map(|digit| digit.first_bin + digit.radix).sum();
         let out = &mut out[..len];
         bytemuck::fill_zeroes(out);
 
-        let mut joint = &mut joint[..self.joint_len];
+        let mut joint = &mut joint[..self.joint_rows.len()];
         let mut end = len;
         for &Digit { first_bin, radix } in self.digits.iter().rev() {
             let stride = joint.len() / radix;

@@ -139,8 +139,6 @@ struct Growth<'a> {
 impl Growth<'_> {
     fn run(&mut self, ctx: Context) -> Result<()> {
         if self.can_split(&self.nodes[0]) {
-            let root = (0, self.n_rows(0));
-            self.workspace.shards.prepare(&self.grower.data, self.sums, root, ctx)?;
             self.search(0, None, ctx)?;
         }
         while !self.is_full()
@@ -181,10 +179,6 @@ impl Growth<'_> {
         if !searches_larger {
             self.workspace.pool.give_back(parent_histogram.take());
         }
-        let sums_smaller = searches_smaller || parent_histogram.is_some();
-
-        let parent = (node, self.n_rows(node));
-        let child = sums_smaller.then(|| (smaller, self.n_rows(smaller)));
         let split = self.nodes[node].split.as_mut().expect("a node of the frontier has a split");
         output::settle_missing(split, data, smaller != first);
         output::route_bins(split, &data.layout, &mut self.workspace.sides)?;
@@ -192,7 +186,7 @@ impl Growth<'_> {
         data.bundles[bundle].route(split.block, &mut self.workspace.sides);
         let column = data.storage.column(bundle, split.lane, data.n_rows);
         let routing = Routing { column, sides: &self.workspace.sides };
-        self.workspace.shards.split(data, self.sums, parent, &routing, child, ctx)?;
+        self.workspace.shards.split(node, &routing, ctx)?;
 
         if let Some(histogram) = parent_histogram {
             return self.search(smaller, Some((larger, histogram)), ctx);
@@ -201,8 +195,6 @@ impl Growth<'_> {
             self.search(smaller, None, ctx)?;
         }
         if searches_larger {
-            let child = (larger, self.n_rows(larger));
-            self.workspace.shards.prepare(data, self.sums, child, ctx)?;
             self.search(larger, None, ctx)?;
         }
         Ok(())
@@ -246,7 +238,7 @@ impl Growth<'_> {
             histogram = self.workspace.pool.take(data.layout.n_bin_rows())?;
         }
 
-        let n_rows = self.n_rows(node);
+        let n_rows = self.workspace.shards.prepare(data, self.sums, node, ctx)?;
         let summed = Summed { node, n_rows, query, histogram: histogram.as_deref_mut() };
         let subtracted = match &mut sibling {
             Some((other, histogram)) => Some(Subtracted { query: self.query(*other)?, histogram }),

@@ -17,7 +17,7 @@
 //! | `bundle` | features of few bins, several to a byte |
 //! | `storage` | how those bytes lie in memory |
 //! | `fixed_point` | gradients and Hessians as whole numbers |
-//! | `accumulate` | sums rows into a histogram |
+//! | `accumulate`, `partial` | sum rows into a histogram |
 //! | `partition`, `shards` | which rows each node has |
 //! | `gain`, `numeric`, `categorical` | the best split of a histogram |
 //! | `constraints` | which features a node may use, and the bounds on its value |
@@ -38,6 +38,7 @@ mod node;
 mod numeric;
 mod output;
 mod params;
+mod partial;
 mod partition;
 mod search;
 mod shards;

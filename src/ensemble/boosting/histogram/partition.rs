@@ -37,6 +37,15 @@ impl Partition {
         Ok(())
     }
 
+    /// Takes the rows for which `side` is 1 out of the root, and starts `other` with those.
+    pub fn move_out(&mut self, other: &mut Self, side: impl Fn(usize) -> u8) -> Result<()> {
+        self.split(0, side)?;
+        other.reset(self.rows(2).iter().copied())?;
+        self.ranges.swap(0, 1);
+        self.ranges.truncate(1);
+        Ok(())
+    }
+
     pub fn rows(&self, node: usize) -> &[u32] {
         &self.rows[self.ranges[node].clone()]
     }
@@ -47,7 +56,10 @@ impl Partition {
         let range = self.ranges[node].clone();
         let rows = &mut self.rows[range.clone()];
         let second = &mut self.second[..rows.len()];
-        let n_first = vectorized!(simd => stable_partition(simd, rows, second, &side));
+        let n_first = match rows {
+            [] => 0,
+            _ => vectorized!(simd => stable_partition(simd, rows, second, &side)),
+        };
 
         let middle = range.start + n_first;
         memory::extend(&mut self.ranges, [range.start..middle, middle..range.end])

@@ -2,13 +2,11 @@
 //!
 //! A bundle's histogram is summed, subtracted and searched while it is in the first-level cache.
 
-use std::ops::Range;
 use std::sync::Mutex;
 
 use super::accumulate;
 use super::binned::BinnedData;
 use super::binning::MAX_BYTE_BINS;
-use super::bundle::Bundle;
 use super::categorical::{self, CategoryScratch};
 use super::fixed_point::Sums;
 use super::gain::Scorer;
@@ -16,7 +14,6 @@ use super::layout::{BinRow, BlockKind, LANES};
 use super::node::{SplitCandidate, beats};
 use super::numeric;
 use super::shards::Shards;
-use super::storage::BinsView;
 use crate::parallel::lock;
 use crate::simd::{Simd, vectorized};
 use crate::{Context, Result, memory};
@@ -36,6 +33,7 @@ pub(super) struct Query<'a> {
 /// A node whose histogram is summed from its rows.
 pub(super) struct Summed<'a> {
     pub node: usize,
+    /// The number of its rows that preparing it has left to sum.
     pub n_rows: usize,
     /// `None` if the node is a leaf, and is summed only for the sake of its sibling.
     pub query: Option<Query<'a>>,
@@ -69,10 +67,7 @@ pub(super) struct Search<'a> {
 
 /// One bundle's part of a search.
 struct Task<'a> {
-    bundle: &'a Bundle,
-    bins: BinsView<'a>,
-    /// The bundle's range among the joint histograms.
-    joint_rows: Range<usize>,
+    bundle: usize,
     node: usize,
     summed: Option<&'a Query<'a>>,
     kept: Option<&'a mut [BinRow]>,
@@ -91,16 +86,12 @@ impl Search<'_> {
         let Summed { node, n_rows, query, histogram: mut kept } = summed;
         let (sibling_query, mut parent) = sibling.map(|own| (own.query, own.histogram)).unzip();
 
-        let mut joint_rows = 0..0;
         let tasks = self.data.bundles.iter().enumerate().map(|(index, bundle)| {
-            joint_rows = joint_rows.end..joint_rows.end + bundle.joint_len;
             let blocks = &layout.blocks[bundle.blocks.clone()];
             let own = ..blocks.iter().map(|block| block.bin_rows.len()).sum();
             let parent = parent.as_mut().and_then(|rest| rest.split_off_mut(own));
             Task {
-                bundle,
-                bins: self.data.storage.bundle(index),
-                joint_rows: joint_rows.clone(),
+                bundle: index,
                 node,
                 summed: query.as_ref(),
                 kept: kept.as_mut().and_then(|rest| rest.split_off_mut(own)),
@@ -108,7 +99,6 @@ impl Search<'_> {
             }
         });
 
-        let n_rows = if self.shards.is_prepared(node) { 0 } else { n_rows };
         let work = WORK_PER_ROW * n_rows * self.data.bundles.len()
             + 2 * WORK_PER_BIN_ROW * layout.n_bin_rows();
         let found = ctx.for_work(work).map_with(
@@ -131,11 +121,12 @@ impl Search<'_> {
         task: Task,
         scratch: &mut SearchScratch,
     ) -> Result<[Option<SplitCandidate>; 2]> {
-        let len = task.bundle.joint_len.max(MAX_BYTE_BINS);
+        let bundle = &self.data.bundles[task.bundle];
+        let len = bundle.joint_rows.len().max(MAX_BYTE_BINS);
         if scratch.joint.len() < len {
             scratch.joint = memory::zeros(len)?;
         }
-        let n_blocks = task.bundle.blocks.len();
+        let n_blocks = bundle.blocks.len();
         if n_blocks > 1 && scratch.margins.len() < len + 2 * n_blocks {
             // The radices add up to at most their product, but for those of 1.
             scratch.margins = memory::zeros(len + 2 * n_blocks)?;
@@ -147,10 +138,11 @@ impl Search<'_> {
     fn search_bundle_with<S: Simd>(
         &self,
         simd: S,
-        Task { bundle, bins, joint_rows, node, summed, kept, subtracted }: Task,
+        Task { bundle, node, summed, kept, subtracted }: Task,
         SearchScratch { joint, margins, categories }: &mut SearchScratch,
     ) -> [Option<SplitCandidate>; 2] {
-        self.shards.histogram(bins, self.sums, node, joint_rows, joint);
+        self.shards.histogram(self.data, self.sums, node, bundle, joint);
+        let bundle = &self.data.bundles[bundle];
         let histogram = bundle.margins(joint, margins);
         if let Some(kept) = kept {
             kept.copy_from_slice(histogram);

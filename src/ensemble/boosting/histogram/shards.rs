@@ -1,7 +1,7 @@
 //! The training rows of one tree, in consecutive shards that threads work on side by side.
 //!
-//! Each shard partitions its own rows and sums its own histogram. Since sums are exact, the number
-//! of shards changes nothing but the speed.
+//! Each shard partitions its own rows, and a large node's histogram is the sum of the shards' own.
+//! Since sums are exact, the number of shards changes nothing but the speed.
 
 use std::ops::Range;
 
@@ -10,28 +10,33 @@ use super::binned::BinnedData;
 use super::binning::MAX_BYTE_BINS;
 use super::fixed_point::{Scales, Sums};
 use super::layout::BinRow;
+use super::partial::Partial;
 use super::partition::Partition;
-use super::storage::{BinsView, ColumnView};
+use super::storage::{ColumnView, MIN_UNCACHED_ROWS};
 use crate::data::Weights;
 use crate::ensemble::boosting::gradients::GradientPair;
 use crate::parallel::chunks;
 use crate::{Context, Result, memory};
 
-/// A shard has at least this many rows.
+/// A shard has at least this many rows. It is a heuristic.
 const MIN_SHARD_ROWS: usize = 4096;
 
-/// The shards sum a node's histogram separately if it has this many rows in each. With fewer,
-/// clearing and merging their histograms would cost about as much as the rows do.
-const MIN_SEPARATE_ROWS: usize = 1024;
+/// A partial histogram sums at least this many rows. With fewer, clearing and merging its 256 bins
+/// would cost about as much as the rows do.
+const MIN_PARTIAL_ROWS: usize = 1024;
 
-/// Rows are summed into every bundle in tiles of this many, whose gradients stay in cache.
-const ROWS_PER_TILE: usize = 4096;
+/// With this many bundles for each thread, and data that stays in cache, threads take whole
+/// bundles and need no partial histograms. It is a heuristic.
+const MIN_BUNDLES_PER_THREAD: usize = 4;
+
+/// A node is partitioned on one more thread for this many rows, which take about a microsecond.
+const PARTITIONED_ROWS_PER_THREAD: usize = 2048;
+
+/// Gradients are quantised and summed in runs of this many, which stay in the first-level cache.
+const ROWS_PER_RUN: usize = 1024;
 
 /// The labels of this many rows fill a quarter of a small second-level cache.
 const ROWS_PER_STRETCH: usize = 32_768;
-
-/// A node with this many rows in each shard is split by all shards at once.
-const MIN_PARALLEL_ROWS: usize = 2048;
 
 /// Which child each value in one lane of a bundle goes to.
 pub(super) struct Routing<'a> {
@@ -43,8 +48,10 @@ pub(super) struct Routing<'a> {
 #[derive(Default)]
 pub(super) struct Shards {
     shards: Vec<Shard>,
-    /// The node whose histogram is the sum of the shards' own.
-    summed_node: Option<usize>,
+    partials: Vec<Partial>,
+    /// How many of the `partials` add up to the histogram of the node that was last prepared. If it
+    /// is zero, that node is summed from its rows.
+    n_partials: usize,
 }
 
 #[derive(Default)]
@@ -54,8 +61,6 @@ struct Shard {
     in_bag: Partition,
     /// The other rows, which only follow its splits.
     out_of_bag: Partition,
-    /// The joint histograms of this shard's rows of one node, with room to spare for [`accumulate`].
-    histogram: Vec<BinRow>,
 }
 
 impl Shards {
@@ -72,7 +77,7 @@ impl Shards {
         let shard_len = pairs.len().div_ceil(n_shards);
         let ranges = chunks(pairs.len(), shard_len);
         self.shards.resize_with(ranges.len(), Shard::default);
-        self.summed_node = None;
+        self.partials.resize_with(ranges.len(), Partial::default);
 
         let tasks = self.shards.iter_mut().zip(ranges).zip(pairs.chunks_mut(shard_len));
         let totals = ctx.map(tasks, |((shard, range), pairs)| {
@@ -82,74 +87,72 @@ impl Shards {
         Ok(totals.into_iter().fold(Sums::default(), |total, sums| total + sums))
     }
 
-    /// Divides the `n_rows` rows of `node` between two new nodes. If it is given one of those and
-    /// its number of rows, it also [prepares](Self::prepare) that child.
-    pub fn split(
-        &mut self,
-        data: &BinnedData,
-        sums: &[Sums],
-        (node, n_rows): (usize, usize),
-        routing: &Routing,
-        child: Option<(usize, usize)>,
-        ctx: Context,
-    ) -> Result<()> {
-        let is_large = n_rows >= MIN_PARALLEL_ROWS * self.shards.len();
-        let ctx = if is_large { ctx } else { ctx.serial() };
-        let summed_node = child.filter(|&(_, n_rows)| self.sums_separately(data, n_rows));
-        let summed_node = summed_node.map(|(child, _)| child);
+    fn n_rows(&self, node: usize) -> usize {
+        self.shards.iter().map(|shard| shard.in_bag.rows(node).len()).sum()
+    }
 
-        self.summed_node = summed_node;
-        ctx.for_each(self.shards.iter_mut(), |shard| {
-            shard.split(node, routing)?;
-            summed_node.map_or(Ok(()), |child| shard.sum_histogram(data, sums, child, ctx))
+    /// Divides the rows of `node` between two new nodes, which take the next two numbers.
+    pub fn split(&mut self, node: usize, routing: &Routing, ctx: Context) -> Result<()> {
+        let n_tasks = (self.n_rows(node) / PARTITIONED_ROWS_PER_THREAD).max(1);
+        let shards_per_task = self.shards.len().div_ceil(n_tasks);
+        ctx.for_each(self.shards.chunks_mut(shards_per_task), |shards| {
+            shards.iter_mut().try_for_each(|shard| shard.split(node, routing))
         })
     }
 
-    /// Does, on all shards at once, most of the work of the histogram of a `node` of many rows.
+    /// Gets ready for calls of [`histogram`](Self::histogram) on `node`. If it has many rows, they
+    /// are summed here, on several threads. Returns the number of rows that are left to sum.
     pub fn prepare(
         &mut self,
         data: &BinnedData,
         sums: &[Sums],
-        (node, n_rows): (usize, usize),
+        node: usize,
         ctx: Context,
-    ) -> Result<()> {
-        if self.sums_separately(data, n_rows) {
-            self.summed_node = Some(node);
-            ctx.for_each(self.shards.iter_mut(), |own| own.sum_histogram(data, sums, node, ctx))?;
+    ) -> Result<usize> {
+        let n_rows = self.n_rows(node);
+        let n_tasks = (n_rows / MIN_PARTIAL_ROWS).min(self.shards.len());
+        let is_wide = data.bundles.len() >= MIN_BUNDLES_PER_THREAD * ctx.threads();
+        let sums_now = if data.n_rows >= MIN_UNCACHED_ROWS {
+            n_tasks >= if is_wide { self.shards.len() } else { 1 }
+        } else {
+            n_tasks >= 2 && !is_wide
+        };
+        self.n_partials = 0;
+        if !sums_now {
+            return Ok(n_rows);
         }
-        Ok(())
+
+        let groups = self.shards.chunks(self.shards.len().div_ceil(n_tasks));
+        self.n_partials = groups.len();
+        ctx.for_each(groups.zip(&mut self.partials), |(shards, partial)| {
+            partial.clear(data)?;
+            shards
+                .iter()
+                .try_for_each(|shard| partial.add(data, sums, shard.in_bag.rows(node), ctx))
+        })?;
+        Ok(0)
     }
 
-    /// Whether the histogram of `node` needs only merging.
-    pub fn is_prepared(&self, node: usize) -> bool {
-        self.summed_node == Some(node)
-    }
-
-    fn sums_separately(&self, data: &BinnedData, n_rows: usize) -> bool {
-        // With many bundles, threads do better to take one each, unless the rows outgrow the cache.
-        let has_few_bundles = data.bundles.len() < 8 * self.shards.len();
-        let min_rows = if has_few_bundles { MIN_SEPARATE_ROWS } else { 8 * ROWS_PER_TILE };
-        n_rows >= min_rows * self.shards.len()
-    }
-
-    /// Writes the joint histogram of `node` in one bundle to the front of `out`, which has at least
-    /// [`MAX_BYTE_BINS`] entries. `joint_rows` is its range among those of all the bundles.
+    /// Writes one bundle's joint histogram of `node`, which has been [prepared](Self::prepare), to
+    /// the front of `out`. That has at least [`MAX_BYTE_BINS`] entries.
     #[inline(always)]
     pub fn histogram(
         &self,
-        bins: BinsView,
+        data: &BinnedData,
         sums: &[Sums],
         node: usize,
-        joint_rows: Range<usize>,
+        bundle: usize,
         out: &mut [BinRow],
     ) {
+        let joint_rows = &data.bundles[bundle].joint_rows;
         bytemuck::fill_zeroes(&mut out[..joint_rows.len()]);
-        for shard in &self.shards {
-            if self.is_prepared(node) {
-                accumulate::add(out, &shard.histogram[joint_rows.clone()]);
-            } else {
-                let rows = shard.rows(node, 0..shard.in_bag.rows(node).len());
-                accumulate(bins, sums, rows, out);
+        for partial in &self.partials[..self.n_partials] {
+            accumulate::add(out, &partial.histogram[joint_rows.clone()]);
+        }
+        if self.n_partials == 0 {
+            for shard in &self.shards {
+                let rows = NodeRows::of(shard.in_bag.rows(node));
+                accumulate(data.storage.bundle(bundle), sums, rows, out);
             }
         }
     }
@@ -169,21 +172,16 @@ impl Shard {
         weights: Weights,
         scales: Scales,
     ) -> Result<Sums> {
-        let rows = self.range.start as u32..self.range.end as u32;
+        self.in_bag.reset(self.range.start as u32..self.range.end as u32)?;
         match weights.as_slice() {
-            None => {
-                self.in_bag.reset(rows)?;
-                self.out_of_bag.reset(0..0)?;
-            }
+            None => self.out_of_bag.reset(0..0)?,
             Some(weights) => {
-                let is_in_bag = |&row: &u32| weights[row as usize] > 0.0;
-                self.in_bag.reset(rows.clone().filter(is_in_bag))?;
-                self.out_of_bag.reset(rows.filter(|row| !is_in_bag(row)))?;
+                self.in_bag.move_out(&mut self.out_of_bag, |row| u8::from(weights[row] == 0.0))?;
             }
         }
 
         let mut total = Sums::default();
-        for pairs in pairs.chunks_mut(ROWS_PER_TILE / 4) {
+        for pairs in pairs.chunks_mut(ROWS_PER_RUN) {
             scales.quantize(pairs);
             total = bytemuck::cast_slice(pairs).iter().fold(total, |total, &sums| total + sums);
         }
@@ -216,49 +214,15 @@ impl Shard {
         });
         let mut lists = memory::collect(lists.filter(|(rows, _)| !rows.is_empty()))?;
 
+        let first_row = self.range.start;
         for stretch in chunks(out.len(), ROWS_PER_STRETCH) {
-            let end = (self.range.start + stretch.end) as u32;
-            for (rows, label) in &mut lists {
+            let end = (first_row + stretch.end) as u32;
+            for &mut (ref mut rows, label) in &mut lists {
                 let (own, rest) = rows.split_at(rows.partition_point(|&row| row < end));
-                own.iter().for_each(|&row| out[row as usize - self.range.start] = *label);
+                own.iter().for_each(|&row| out[row as usize - first_row] = label);
                 *rows = rest;
             }
         }
-        Ok(())
-    }
-
-    /// The rows at `positions` among those that this shard has in `node`.
-    fn rows(&self, node: usize, positions: Range<usize>) -> NodeRows<'_> {
-        let rows = self.in_bag.rows(node);
-        if rows.len() == self.range.len() {
-            NodeRows::Range(self.range.start + positions.start..self.range.start + positions.end)
-        } else {
-            NodeRows::List(&rows[positions])
-        }
-    }
-
-    fn sum_histogram(
-        &mut self,
-        data: &BinnedData,
-        sums: &[Sums],
-        node: usize,
-        ctx: Context,
-    ) -> Result<()> {
-        let len = data.joint_len();
-        let mut histogram = std::mem::take(&mut self.histogram);
-        memory::resize(&mut histogram, len + MAX_BYTE_BINS, BinRow::default())?;
-        bytemuck::fill_zeroes(&mut histogram[..len]);
-
-        for tile in chunks(self.in_bag.rows(node).len(), ROWS_PER_TILE) {
-            ctx.check_interrupt()?;
-            let mut start = 0;
-            for (index, bundle) in data.bundles.iter().enumerate() {
-                let rows = self.rows(node, tile.clone());
-                accumulate(data.storage.bundle(index), sums, rows, &mut histogram[start..]);
-                start += bundle.joint_len;
-            }
-        }
-        self.histogram = histogram;
         Ok(())
     }
 }

@@ -9,13 +9,14 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::layout::LANES;
+use crate::simd::prefetch_line;
 use crate::{Result, memory};
 
 /// From this many rows on, a bundle's words and the gradients outgrow a second-level cache.
 pub(super) const MIN_UNCACHED_ROWS: usize = 50_000;
 
 /// The most bundles whose words are interleaved. Four words are half a cache line.
-const MAX_INTERLEAVED: usize = 4;
+pub(super) const MAX_INTERLEAVED: usize = 4;
 
 /// The most columns that are copied out, which bounds their memory by the number of rows.
 const MAX_COPIED_COLUMNS: usize = 32;
@@ -41,6 +42,17 @@ pub(super) enum BinsView<'a> {
         n_lanes: usize,
     },
     Wide(&'a [u32]),
+}
+
+impl BinsView<'_> {
+    /// Asks for the memory of a row's bins.
+    #[inline(always)]
+    pub fn prefetch(self, row: usize) {
+        match self {
+            Self::Bytes { words, stride, .. } => prefetch_line(&words[row * stride]),
+            Self::Wide(bins) => prefetch_line(&bins[row]),
+        }
+    }
 }
 
 /// One lane of a bundle, borrowed.

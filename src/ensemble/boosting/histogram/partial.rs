@@ -1,0 +1,135 @@
+//! One thread's part of a node's histogram, summed a tile of rows at a time.
+//!
+//! If the data does not fit in cache, a tile's scattered rows are first gathered, and the memory of
+//! the rows that come next is asked for while these are summed. On a million rows that takes about
+//! 10 ns for a row of 28 features, against 14 ns without the gather and 45 ns with neither.
+
+use super::accumulate::{NodeRows, accumulate};
+use super::binned::BinnedData;
+use super::binning::MAX_BYTE_BINS;
+use super::fixed_point::Sums;
+use super::layout::BinRow;
+use super::storage::{BinsView, MAX_INTERLEAVED, MIN_UNCACHED_ROWS, Word};
+use crate::parallel::chunks;
+use crate::simd::prefetch_line;
+use crate::{Context, Result, memory};
+
+/// The rows in a tile. It was the fastest of 512, 2,048 and 8,192 on a million rows.
+const ROWS_PER_TILE: usize = 2048;
+
+/// A tile is summed in runs of this many rows, between which memory is asked for.
+const ROWS_PER_RUN: usize = 32;
+
+#[derive(Default)]
+pub(super) struct Partial {
+    /// The joint histogram of each bundle in turn, with room to spare for [`accumulate`].
+    pub histogram: Vec<BinRow>,
+    /// The sums of a tile's rows.
+    sums: Vec<Sums>,
+    /// For each of some interleaved bundles, the words of a tile's rows.
+    words: Vec<Word>,
+}
+
+impl Partial {
+    pub fn clear(&mut self, data: &BinnedData) -> Result<()> {
+        let len = data.joint_len();
+        memory::resize(&mut self.histogram, len + MAX_BYTE_BINS, BinRow::default())?;
+        bytemuck::fill_zeroes(&mut self.histogram[..len]);
+        Ok(())
+    }
+
+    /// Adds some of a node's `rows`.
+    pub fn add(
+        &mut self,
+        data: &BinnedData,
+        sums: &[Sums],
+        rows: &[u32],
+        ctx: Context,
+    ) -> Result<()> {
+        for tile in chunks(rows.len(), ROWS_PER_TILE) {
+            ctx.check_interrupt()?;
+            if data.n_rows >= MIN_UNCACHED_ROWS {
+                let next_tile = &rows[tile.end..rows.len().min(tile.end + ROWS_PER_TILE)];
+                self.add_uncached(data, sums, &rows[tile], next_tile)?;
+                continue;
+            }
+            for (index, bundle) in data.bundles.iter().enumerate() {
+                let out = &mut self.histogram[bundle.joint_rows.start..];
+                accumulate(
+                    data.storage.bundle(index),
+                    sums,
+                    NodeRows::of(&rows[tile.clone()]),
+                    out,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn add_uncached(
+        &mut self,
+        data: &BinnedData,
+        sums: &[Sums],
+        tile: &[u32],
+        next_tile: &[u32],
+    ) -> Result<()> {
+        self.sums.clear();
+        memory::extend(&mut self.sums, tile.iter().map(|&row| sums[row as usize]))?;
+        memory::resize(&mut self.words, MAX_INTERLEAVED * ROWS_PER_TILE, Word::default())?;
+
+        let mut first = 0;
+        while first < data.bundles.len() {
+            let BinsView::Bytes { words, stride, .. } = data.storage.bundle(first) else {
+                let out = &mut self.histogram[data.bundles[first].joint_rows.start..];
+                accumulate(data.storage.bundle(first), sums, NodeRows::List(tile), out);
+                first += 1;
+                continue;
+            };
+            self.gather(words, stride, tile);
+
+            // Next come the following bundles of this tile, or else the first ones of the next tile.
+            let end = first + stride;
+            let is_last = end == data.bundles.len();
+            let upcoming_bins = data.storage.bundle(if is_last { 0 } else { end });
+            let upcoming = if is_last { next_tile } else { tile };
+            let n_runs = stride * tile.len().div_ceil(ROWS_PER_RUN);
+            let mut upcoming = upcoming.chunks(upcoming.len().div_ceil(n_runs).max(1));
+
+            for (bundle, words) in
+                data.bundles[first..end].iter().zip(self.words.chunks(ROWS_PER_TILE))
+            {
+                let bins = BinsView::Bytes { words, stride: 1, n_lanes: bundle.n_lanes };
+                for run in chunks(tile.len(), ROWS_PER_RUN) {
+                    for &row in upcoming.next().unwrap_or_default() {
+                        upcoming_bins.prefetch(row as usize);
+                        prefetch_line(&sums[row as usize]);
+                    }
+                    let out = &mut self.histogram[bundle.joint_rows.start..];
+                    accumulate(bins, &self.sums, NodeRows::Range(run), out);
+                }
+            }
+            first = end;
+        }
+        Ok(())
+    }
+
+    /// Copies the words of the `rows` in `stride` interleaved bundles.
+    fn gather(&mut self, words: &[Word], stride: usize, rows: &[u32]) {
+        match stride {
+            1 => self.gather_words::<1>(words, rows),
+            2 => self.gather_words::<2>(words, rows),
+            3 => self.gather_words::<3>(words, rows),
+            _ => self.gather_words::<MAX_INTERLEAVED>(words, rows),
+        }
+    }
+
+    fn gather_words<const N: usize>(&mut self, words: &[Word], rows: &[u32]) {
+        let by_row = words.as_chunks::<N>().0;
+        let out = &mut self.words.as_chunks_mut::<ROWS_PER_TILE>().0[..N];
+        for (index, &row) in (0..ROWS_PER_TILE).zip(rows) {
+            for (out, word) in out.iter_mut().zip(by_row[row as usize]) {
+                out[index] = word;
+            }
+        }
+    }
+}
