@@ -72,7 +72,9 @@ def test_predictions_agree(entry, dtype, tolerance):
 def test_predictions_agree_after_a_sparse_fit(entry):
     model = entry.make()
     X, y, queries = data(model)
-    assert_converts(model.fit(sparse.csr_array(X * (X > 2)), y), sparse.csr_array(queries))
+    if get_tags(THEIRS[entry.name]()).input_tags.sparse:
+        queries = sparse.csr_array(queries)
+    assert_converts(model.fit(sparse.csr_array(X * (X > 2)), y), queries)
 
 
 @pytest.mark.parametrize("entry", SHARED, ids=str)

@@ -1,4 +1,4 @@
-"""Forests as scikit-learn's."""
+"""Forests as scikit-learn's, and the list of all the family's counterparts."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 from sklearn import ensemble
 from sklearn.base import clone
 
+from mlrs.interop import _exact_boosting, _histogram_boosting
 from mlrs.interop._conversion import (
     Counterpart,
     convert_estimator,
@@ -31,4 +32,6 @@ COUNTERPARTS = (
         ensemble.RandomForestClassifier, _forest_state, tree_params, not_copied=_NOT_COPIED
     ),
     Counterpart(ensemble.RandomForestRegressor, _forest_state, tree_params, not_copied=_NOT_COPIED),
+    *_exact_boosting.COUNTERPARTS,
+    *_histogram_boosting.COUNTERPARTS,
 )
