@@ -37,6 +37,10 @@ MODELS = [
     ("ensemble.RandomForestClassifier", {"n_jobs": -1, "random_state": 0}, "digits"),
     ("ensemble.RandomForestRegressor", {"n_jobs": -1, "random_state": 0}, "diabetes"),
     ("ensemble.ExtraTreesClassifier", {"n_jobs": -1, "random_state": 0}, "breast cancer"),
+    ("ensemble.HistGradientBoostingClassifier", {}, "breast cancer"),
+    ("ensemble.HistGradientBoostingRegressor", {"max_depth": 3}, "diabetes"),
+    ("ensemble.GradientBoostingClassifier", {"random_state": 0}, "breast cancer"),
+    ("ensemble.GradientBoostingRegressor", {"random_state": 0}, "diabetes"),
     ("linear_model.LinearRegression", {}, "diabetes"),
     ("linear_model.Ridge", {}, "diabetes"),
     ("linear_model.LogisticRegression", {}, "digits"),
@@ -73,8 +77,8 @@ def evaluate(model, X, y):
 def main():
     mlrs.show_versions()
     data = load()
-    print(f"\n{'':41}{'score':^19}{'milliseconds':^19}")
-    print(f"{'model':26}{'data':15}{'mlrs':>8}{'sklearn':>9}{'mlrs':>10}{'sklearn':>9}{'lead':>8}")
+    print(f"\n{'':47}{'score':^19}{'milliseconds':^19}")
+    print(f"{'model':32}{'data':15}{'mlrs':>8}{'sklearn':>9}{'mlrs':>10}{'sklearn':>9}{'lead':>8}")
     for path, params, name in MODELS:
         module, estimator = path.split(".")
         results = []
@@ -83,7 +87,7 @@ def main():
             results.append(min(evaluate(model, *data[name]) for _ in range(5)))
         (ours, our_score), (theirs, their_score) = results
         print(
-            f"{estimator:26}{name:15}{our_score:8.3f}{their_score:9.3f}"
+            f"{estimator:32}{name:15}{our_score:8.3f}{their_score:9.3f}"
             f"{1000 * ours:10.1f}{1000 * theirs:9.1f}{theirs / ours:7.1f}x"
         )
     print_generated_digits(data["digits"][0])

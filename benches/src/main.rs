@@ -3,6 +3,7 @@
 //! Each library runs as its users would run it, on as many threads as it will use. Its quality is
 //! printed before its time, since a fast wrong answer is no result.
 
+mod boosting;
 mod data;
 mod hierarchy;
 mod kmeans;
@@ -50,6 +51,7 @@ criterion_group!(
     neighbors::bench,
     hierarchy::bench,
     trees::bench,
+    boosting::bench,
     linear::bench,
     neural::bench
 );

@@ -32,9 +32,12 @@ class Case:
 
 SKLEARN = ("scikit-learn",)
 BOTH = ("scikit-learn", "intelex")
+BOOSTERS = ("scikit-learn", "LightGBM", "XGBoost")
 svc = partial(jobs.fit_predict, "svm.SVC")
 tree = partial(jobs.fit, "tree.DecisionTreeClassifier", random_state=0)
 forest = partial(jobs.fit, "ensemble.RandomForestClassifier", random_state=0)
+boosted_classes = partial(jobs.boosting, kind="Classifier")
+boosted_values = partial(jobs.boosting, kind="Regressor")
 
 # fmt: off
 CASES = {case.name: case for case in [
@@ -80,6 +83,20 @@ CASES = {case.name: case for case in [
     Case("forest/predict-row", "Letter, 1,000 calls of one row", sets.letter,
          partial(jobs.serving, rows_per_call=1, calls=1_000), accuracy, 0.012,
          (*SKLEARN, "ONNX Runtime")),
+    Case("boost/adult", "32,561 x 14, with categories", sets.adult_table,
+         boosted_classes, accuracy, 3e-3, BOOSTERS),
+    Case("boost/letter", "16,000 x 16, 26 classes", sets.letter,
+         boosted_classes, accuracy, 0.01, BOOSTERS),
+    Case("boost/california", "16,512 x 8", sets.california, boosted_values, r2, 0.01, BOOSTERS),
+    Case("boost/friedman", "1,000,000 x 20", sets.friedman, boosted_values, r2, 2e-3, BOOSTERS),
+    Case("boost/exact-adult", "32,561 x 105, depth 3", sets.adult,
+         partial(jobs.exact_boosting, kind="Classifier"), accuracy, 5e-3, (*SKLEARN, "XGBoost")),
+    Case("boost/exact-california", "16,512 x 8, depth 3", sets.california,
+         partial(jobs.exact_boosting, kind="Regressor"), r2, 0.01, (*SKLEARN, "XGBoost")),
+    Case("boost/predict-batch", "California, one call of 500,000 rows", sets.california,
+         partial(jobs.boosted_serving, rows_per_call=500_000, calls=1), r2, 0.015, BOOSTERS),
+    Case("boost/predict-row", "California, 4,000 calls of one row", sets.california,
+         partial(jobs.boosted_serving, rows_per_call=1, calls=4_000), r2, 0.015, BOOSTERS),
     Case("pca/fashion", "60,000 x 784 to 50, and transform", sets.fashion,
          jobs.projection, variance, 1e-5, BOTH),
     Case("linear/tall", "1,000,000 x 100", sets.plane,

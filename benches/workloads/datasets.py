@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.datasets import fetch_openml
+from sklearn.datasets import fetch_openml, make_friedman1
 from sklearn.feature_extraction.text import CountVectorizer
 
 #: For each public set: its files in a folder, and its number on OpenML if it is there.
@@ -90,6 +90,13 @@ def adult(source: Source) -> Data:
     return split(np.hstack([(numbers - numbers.mean()) / numbers.std(), one_hot]), y, 32_561)
 
 
+def adult_table(source: Source) -> Data:
+    """Six numbers and eight categorical columns with gaps, in a frame."""
+    rows, y = source.labelled("adult")
+    rows = rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), "category"))
+    return Data(rows[:32_561], y[:32_561], rows[32_561:], y[32_561:])
+
+
 def california(source: Source) -> Data:
     X, y = source.read("california")
     order = np.random.default_rng(0).permutation(len(y))
@@ -118,6 +125,11 @@ def blobs(_: Source) -> Data:
 def cube(_: Source) -> Data:
     rng = np.random.default_rng(0)
     return Data(rng.random((1_000_000, 3)), X_test=rng.random((200_000, 3)))
+
+
+def friedman(_: Source) -> Data:
+    """Friedman's first function, of five columns among 20."""
+    return split(*make_friedman1(1_050_000, 20, noise=1, random_state=0), 1_000_000)
 
 
 def plane(_: Source) -> Data:

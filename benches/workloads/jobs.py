@@ -31,8 +31,10 @@ def maker(library: str, path: str, **params: Any) -> Callable[[], Any]:
 
 
 def fit(path: str, library: str, d: Data, **params: Any) -> Work:
-    new = maker(library, path, **params)
+    return fit_new(maker(library, path, **params), d)
 
+
+def fit_new(new: Callable[[], Any], d: Data) -> Work:
     def work() -> Any:
         model = new().fit(d.X, d.y)
         model.predict(d.X_test[:1])  # Some libraries defer work to the first prediction.
@@ -136,12 +138,17 @@ def perceptron(library: str, d: Data, hidden: int, epochs: int) -> Work:
 
 
 def serving(library: str, d: Data, rows_per_call: int, calls: int) -> Work:
-    """A fitted forest's predictions, for the test rows over and over with a little noise."""
+    """A fitted forest's predictions."""
     trainer = "scikit-learn" if library == "ONNX Runtime" else library
     model = maker(trainer, "ensemble.RandomForestClassifier", random_state=0)().fit(d.X, d.y)
     if library == "scikit-learn" and rows_per_call == 1:
         model.set_params(n_jobs=1)  # One thread is faster for a single row.
     predict = onnx_predictor(model, d) if library == "ONNX Runtime" else model.predict
+    return repeated_calls(predict, d, rows_per_call, calls)
+
+
+def repeated_calls(predict: Callable[..., Any], d: Data, rows_per_call: int, calls: int) -> Work:
+    """Predicts the test rows over and over, with a little noise."""
     rows = np.resize(d.X_test, (rows_per_call * calls, d.X.shape[1]))
     batches = np.split(rows + np.random.default_rng(0).normal(0, 0.01, rows.shape), calls)
     return lambda: np.concatenate([predict(batch) for batch in batches])
@@ -154,6 +161,44 @@ def onnx_predictor(model: Any, d: Data) -> Callable[[np.ndarray], np.ndarray]:
     graph = to_onnx(model, d.X[:1].astype(np.float32), options={"zipmap": False})
     runtime = InferenceSession(graph.SerializeToString())
     return lambda rows: runtime.run(["label"], {"X": rows.astype(np.float32)})[0]
+
+
+def booster_maker(library: str, kind: str) -> Callable[[], Any]:
+    """100 stages of 31 leaves on 255 bins, at a rate of 0.1. `kind` is Classifier or Regressor."""
+    if library == "LightGBM":
+        return partial(getattr(import_module("lightgbm"), f"LGBM{kind}"), n_jobs=-1, verbose=-1)
+    if library == "XGBoost":
+        growth = {"grow_policy": "lossguide", "max_leaves": 31, "max_depth": 0, "max_bin": 255}
+        return xgboost_maker(kind, tree_method="hist", enable_categorical=True, **growth)
+    path = f"ensemble.HistGradientBoosting{kind}"
+    return maker(library, path, early_stopping=False, random_state=0)
+
+
+def xgboost_maker(kind: str, **params: Any) -> Callable[[], Any]:
+    cls = getattr(import_module("xgboost"), f"XGB{kind}")
+    return partial(cls, n_estimators=100, learning_rate=0.1, **params)
+
+
+def boosting(library: str, d: Data, kind: str) -> Work:
+    return fit_new(booster_maker(library, kind), d)
+
+
+def exact_boosting(library: str, d: Data, kind: str) -> Work:
+    """100 stages of depth 3, with every threshold tried. LightGBM has no such method."""
+    if library == "XGBoost":
+        return fit_new(xgboost_maker(kind, tree_method="exact", max_depth=3), d)
+    return fit(f"ensemble.GradientBoosting{kind}", library, d, random_state=0)
+
+
+def boosted_serving(library: str, d: Data, rows_per_call: int, calls: int) -> Work:
+    """A fitted booster's predictions, by each library's fastest method for an array."""
+    model = booster_maker(library, "Regressor")().fit(d.X, d.y)
+    predict = model.predict
+    if library == "LightGBM":
+        predict = model.booster_.predict
+    elif library == "XGBoost":
+        predict = model.get_booster().inplace_predict
+    return repeated_calls(predict, d, rows_per_call, calls)
 
 
 def predictions(d: Data, output: Any) -> np.ndarray:
@@ -169,7 +214,8 @@ def accuracy(d: Data, output: Any) -> float:
 
 
 def r2(d: Data, output: Any) -> float:
-    return r2_score(d.y_test, predictions(d, output))
+    predicted = predictions(d, output)
+    return r2_score(np.resize(d.y_test, len(predicted)), predicted)
 
 
 def inertia(d: Data, centres: np.ndarray) -> float:
