@@ -24,6 +24,7 @@ nav:
       - hierarchy.md
       - trees.md
       - categories.md
+      - boosting.md
       - linear.md
       - pca.md
       - bayes.md

@@ -62,6 +62,16 @@ def forests(figure):
     plot.feature_importances(model, feature_names=wine.feature_names, ax=figure.subplots())
 
 
+def boosting(figure):
+    X, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
+    model = mlrs.HistGradientBoostingRegressor(
+        early_stopping=True, validation_fraction=0.3, n_iter_no_change=40, random_state=0
+    ).fit(X, y)
+    left, right = figure.subplots(1, 2)
+    plot.loss_curve(model, ax=left)
+    plot.feature_importances(model, ax=right)
+
+
 def linear(figure):
     X, y, names = two_of_iris(2, 3)
     left, right = figure.subplots(1, 2)
@@ -100,7 +110,7 @@ def neural(figure):
     plot.samples(network, 20, columns=4, ax=right).set_title("and its samples")
 
 
-PICTURES = svm, kmeans, neighbors, hierarchy, trees, forests, linear, pca, bayes, neural
+PICTURES = svm, kmeans, neighbors, hierarchy, trees, forests, boosting, linear, pca, bayes, neural
 
 
 def main(folder):
