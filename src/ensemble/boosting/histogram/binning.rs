@@ -136,3 +136,34 @@ fn quantiles(runs: &[Run], n_bins: usize) -> Vec<f64> {
     }
     thresholds
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn thresholds(values: DistinctValues, max_bins: usize) -> Vec<f64> {
+        match Bins::numeric(&values, max_bins) {
+            Bins::Numeric { thresholds } => thresholds,
+            Bins::Categorical { .. } => unreachable!(),
+        }
+    }
+
+    #[test]
+    fn a_threshold_parts_any_two_distinct_values() {
+        let next = 1f64.next_up();
+        let mut values = [f64::INFINITY, next.next_up(), f64::NAN, -0.0, next, 0.0, -f64::MAX];
+        let found = thresholds(DistinctValues::of(&mut values).unwrap(), 255);
+        assert_eq!(found, [-f64::MAX / 2.0, next / 2.0, next, next.next_up()]);
+    }
+
+    #[test]
+    fn a_weight_moves_the_quantiles_as_copies_of_its_row_do() {
+        let mut pairs = Vec::from_iter((0..40).map(|i| (f64::from(i * i), f64::from(1 + i % 4))));
+        let copies = pairs.iter().flat_map(|&(value, weight)| vec![value; weight as usize]);
+        let mut copies = Vec::from_iter(copies);
+        let found = thresholds(DistinctValues::of_weighted(&mut pairs).unwrap(), 10);
+        let expected = Vec::from_iter((1..10).map(|k| copies[10 * k - 1].midpoint(copies[10 * k])));
+        assert_eq!(found, expected);
+        assert_eq!(thresholds(DistinctValues::of(&mut copies).unwrap(), 10), expected);
+    }
+}

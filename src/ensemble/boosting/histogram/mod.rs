@@ -43,6 +43,8 @@ mod partition;
 mod search;
 mod shards;
 mod storage;
+#[cfg(test)]
+mod tests;
 
 pub(super) use grower::{HistogramGrower, Workspace};
 pub use params::{HistogramParams, Interactions};

@@ -108,3 +108,27 @@ fn stable_partition<S: Simd>(
     rows[n_first..].copy_from_slice(&second[..n_second]);
     n_first
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rng::Rng;
+
+    #[test]
+    fn a_split_keeps_each_side_in_order() {
+        let mut rng = Rng::new(0);
+        for len in [0, 1, 15, 16, 17, 100, ROWS_PER_TILE, 2 * ROWS_PER_TILE + 19] {
+            for fraction in [0.0, 0.1, 0.5, 1.0] {
+                let sides = Vec::from_iter((0..len).map(|_| u8::from(rng.uniform() < fraction)));
+                let mut partition = Partition::default();
+                partition.reset(0..len as u32).unwrap();
+                partition.split(0, |row| sides[row]).unwrap();
+
+                let (first, second): (Vec<u32>, Vec<u32>) =
+                    (0..len as u32).partition(|&row| sides[row as usize] == 0);
+                assert_eq!(partition.rows(1), first);
+                assert_eq!(partition.rows(2), second);
+            }
+        }
+    }
+}
