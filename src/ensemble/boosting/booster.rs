@@ -32,6 +32,8 @@ enum PreparedGrower<'a> {
 struct TreeScratch {
     leaves: Vec<u32>,
     histogram: Workspace,
+    /// The targets of an exact tree.
+    targets: Vec<f64>,
 }
 
 pub(super) struct Booster<'a> {
@@ -135,7 +137,8 @@ impl<'a> Booster<'a> {
             let seed = Rng::derive_seed(stage_seed, index);
             let leaves = &mut scratch.leaves;
             let task = TreeTask { pairs, totals: totals[index], bag, seed, leaves };
-            let tree = fitter.fit(task, scores, &mut scratch.histogram, inner)?;
+            let tree =
+                fitter.fit(task, scores, &mut scratch.histogram, &mut scratch.targets, inner)?;
             lock(&self.scratch).push(scratch);
             Ok(tree)
         })
@@ -158,11 +161,12 @@ impl TreeFitter<'_> {
         mut task: TreeTask,
         scores: &mut [f64],
         workspace: &mut Workspace,
+        targets: &mut Vec<f64>,
         ctx: Context,
     ) -> Result<DecisionTree> {
         let (mut tree, is_exact) = match self.grower {
             PreparedGrower::Histogram(grower) => (grower.grow(&mut task, workspace, ctx)?, false),
-            PreparedGrower::Exact(grower) => (grower.grow(&mut task, ctx)?, true),
+            PreparedGrower::Exact(grower) => (grower.grow(&mut task, targets, ctx)?, true),
         };
 
         if let Some(rule) = self.residual_rule(is_exact) {

@@ -5,8 +5,8 @@ use crate::tree::grow::TreeSeries;
 use crate::tree::{self, DecisionTree};
 use crate::{Context, Data, Result, memory};
 
+/// The training rows, ranked once for all the stages.
 pub(super) struct ExactGrower<'a> {
-    x: Data<'a>,
     series: TreeSeries<'a>,
 }
 
@@ -17,24 +17,28 @@ impl<'a> ExactGrower<'a> {
         params: tree::Params,
         ctx: Context,
     ) -> Result<Self> {
-        Ok(Self { x, series: TreeSeries::new(x, n_categories, params, ctx.subtask(0.0))? })
+        Ok(Self { series: TreeSeries::new(x, n_categories, params, ctx.subtask(0.0))? })
     }
 
     /// The cost of a pass over the rows, in the units of `Context::for_work`.
     pub fn work(&self) -> usize {
-        8 * self.x.n_rows() * self.x.row_cost()
+        self.series.work()
     }
 
-    /// Grows a tree, and writes each row's leaf.
-    pub fn grow(&self, task: &mut TreeTask, ctx: Context) -> Result<DecisionTree> {
+    /// Grows a tree, and writes each row's leaf. `targets` is a buffer.
+    pub fn grow(
+        &self,
+        task: &mut TreeTask,
+        targets: &mut Vec<f64>,
+        ctx: Context,
+    ) -> Result<DecisionTree> {
         let weights = task.bag.weights;
-        let targets = memory::collect(task.pairs.iter().enumerate().map(|(row, pair)| {
-            if weights.get(row) > 0.0 { -pair.gradient / weights.get(row) } else { 0.0 }
-        }))?;
-        let tree = self.series.grow(&targets, weights, task.seed, ctx.subtask(0.0))?;
-        for (out, leaf) in task.leaves.iter_mut().zip(tree.clone().apply(self.x, ctx)?) {
-            *out = leaf as u32;
+        targets.clear();
+        memory::extend(targets, task.pairs.iter().map(|pair| -pair.gradient))?;
+        // The gradients have been multiplied by the weights. Where those are zero, so are they.
+        for (target, &weight) in targets.iter_mut().zip(weights.as_slice().unwrap_or_default()) {
+            *target /= if weight > 0.0 { weight } else { 1.0 };
         }
-        Ok(tree)
+        self.series.grow(targets, weights, task.seed, task.leaves, ctx.subtask(0.0))
     }
 }

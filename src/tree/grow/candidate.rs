@@ -69,7 +69,7 @@ impl SubsetSplit {
 pub(crate) enum FeatureOutcome {
     /// All the samples have the same value.
     Constant,
-    /// The feature varies, but no split satisfies the constraints.
+    /// The feature varies, but no split satisfies the constraints, or none that could be the best.
     NoValidSplit,
     /// The feature's categories have no significant effect, so it does not count towards
     /// `max_features`. It has a split only if the guard on categories tolerates one.

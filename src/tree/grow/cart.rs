@@ -7,6 +7,7 @@
 
 use std::ops::Range;
 
+use super::binned::Screen;
 use super::candidate::{FeatureOutcome, SplitCandidate};
 use super::categorical::{Permission, SmallHistogram, best_subset};
 use super::feature_sampler::FeatureSampler;
@@ -63,7 +64,12 @@ pub(super) fn best_split(
     let mut max_draws = params.max_features.min(n_features);
     let ctx = ctx.for_work(WORK_PER_VALUE * samples.len() * max_draws);
     let is_parallel = ctx.threads() > 1 && samples.len() > MAX_TINY_SAMPLES;
-    let batch_size = if is_parallel { n_features } else { searcher.serial_batch_size() };
+    let bins = grower.bins.filter(|bins| bins.suits(samples.len()));
+    let screen = bins
+        .map(|bins| Screen::new(bins, ranks, node, position_of, &mut pending.histogram))
+        .transpose()?;
+    let draws_all = is_parallel || screen.is_some();
+    let batch_size = if draws_all { n_features } else { searcher.serial_batch_size() };
 
     let mut best = BestCandidate::new(node, &mut pending.constant_features);
     while !best.is_perfect() {
@@ -88,14 +94,26 @@ pub(super) fn best_split(
             None => sampler.draw_batch(size, limit, |feature| best.is_known_constant(feature)),
         }
 
-        if is_parallel {
-            searcher.search_in_parallel(sampler, &mut best, ctx)?;
-        } else {
-            let mut report = |feature, outcome| best.update(feature, outcome, sampler);
-            plan(params, ranks, node, sampler.batch(), |strategy, features| {
-                searcher.search(strategy, features, scratch, &mut report)
-            })?;
+        let mut undecided;
+        let mut features = sampler.batch();
+        let mut is_parallel = is_parallel;
+        if let Some(screen) = &screen {
+            let report = |feature, outcome| best.update(feature, outcome, sampler);
+            undecided = screen.search(features, report)?;
+            undecided.sort_unstable_by_key(|&feature| sampler.draw_order(feature as usize));
+            features = &undecided;
+            is_parallel =
+                ctx.for_work(WORK_PER_VALUE * samples.len() * features.len()).threads() > 1;
         }
+        if is_parallel {
+            searcher.search_in_parallel(features, sampler, &mut best, ctx)?;
+        } else {
+            searcher.search_serially(features, sampler, &mut best, scratch)?;
+        }
+    }
+
+    if bins.is_some_and(|bins| !bins.is_worth_keeping(samples.len())) {
+        pending.histogram = None;
     }
     Ok(best.candidate)
 }
@@ -190,9 +208,32 @@ impl FeatureSearcher<'_> {
         }
     }
 
-    /// Searches the sampler's batch on all the threads, with the result that one thread would have.
+    /// Searches the `drawn` features a batch at a time, until a split is perfect.
+    #[inline(always)]
+    fn search_serially(
+        self,
+        drawn: &[u32],
+        sampler: &FeatureSampler,
+        best: &mut BestCandidate,
+        scratch: &mut SearchScratch,
+    ) -> Result<()> {
+        let Grower { params, ranks, .. } = self.grower;
+        for batch in drawn.chunks(MAX_BATCH) {
+            let mut report = |feature, outcome| best.update(feature, outcome, sampler);
+            plan(params, ranks, self.node, batch, |strategy, features| {
+                self.search(strategy, features, scratch, &mut report)
+            })?;
+            if best.is_perfect() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Searches the `drawn` features on all the threads, with the result that one thread would have.
     fn search_in_parallel(
         self,
+        drawn: &[u32],
         sampler: &FeatureSampler,
         best: &mut BestCandidate,
         ctx: Context,
@@ -200,7 +241,7 @@ impl FeatureSearcher<'_> {
         let Grower { params, ranks, .. } = self.grower;
         let mut groups = Vec::new();
         let mut features = Vec::new();
-        for (batch, drawn) in sampler.batch().chunks(MAX_BATCH).enumerate() {
+        for (batch, drawn) in drawn.chunks(MAX_BATCH).enumerate() {
             plan(params, ranks, self.node, drawn, |strategy, group| {
                 let indices = features.len()..features.len() + group.len();
                 memory::push(&mut groups, FeatureGroup { batch, strategy, indices })?;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::categorical::CategoryGuard;
+use super::binned::BinnedTable;
+use super::categorical::{CategoryGuard, RowHashes};
 use super::ranks::Ranks;
 use super::strategy::needs_ranks;
 use crate::tree::decision_tree::DecisionTreeBuilder;
@@ -16,6 +17,10 @@ pub(crate) struct Grower<'a> {
     pub(super) targets: Targets<'a>,
     pub(super) ranks: Arc<Ranks<'a>>,
     pub(super) guard: CategoryGuard,
+    /// The binned columns, which only a series of trees has.
+    pub(super) bins: Option<&'a BinnedTable>,
+    /// Whether the rows of each leaf are wanted beside the tree.
+    pub(super) lists_leaf_rows: bool,
     outputs: Outputs,
 }
 
@@ -24,19 +29,22 @@ impl<'a> Grower<'a> {
     pub fn new(problem: Problem<'a>, params: &'a Params, ctx: Context) -> Result<Self> {
         params.check(problem)?;
         let ranks = Ranks::new(problem.x, problem.n_categories, needs_ranks(params), ctx)?;
-        Self::with_ranks(problem, params, Arc::new(ranks), ctx)
+        let hashes = CategoryGuard::hash_rows(problem.x, problem.n_categories)?;
+        Self::with_ranks(problem, params, Arc::new(ranks), &hashes, ctx)
     }
 
-    /// As [`new`](Self::new), for a problem that has been checked, and whose `ranks` are known.
+    /// As [`new`](Self::new), for a problem whose rows have been checked, ranked and hashed.
     pub(super) fn with_ranks(
         problem: Problem<'a>,
         params: &'a Params,
         ranks: Arc<Ranks<'a>>,
+        hashes: &RowHashes,
         ctx: Context,
     ) -> Result<Self> {
-        let guard = CategoryGuard::new(problem, params, &ranks, ctx)?;
+        let guard = CategoryGuard::new(problem, params, &ranks, hashes, ctx)?;
         let targets = problem.targets;
-        Ok(Self { params, targets, ranks, guard, outputs: targets.outputs()? })
+        let outputs = targets.outputs()?;
+        Ok(Self { params, targets, ranks, guard, bins: None, lists_leaf_rows: false, outputs })
     }
 
     /// An empty builder for a tree of this data.

@@ -14,6 +14,7 @@ use std::collections::BinaryHeap;
 
 use super::candidate::{SplitCandidate, SplitKind};
 use super::grower::Grower;
+use super::leaves::LeafRows;
 use super::node::{NodeSample, PendingNode, samples_of};
 use super::partition::Partition;
 use super::stats::NodeStats;
@@ -59,6 +60,17 @@ impl Grower<'_> {
         seed: u64,
         ctx: Context,
     ) -> Result<DecisionTree> {
+        self.grow_with_leaf_rows(builder, weights, seed, ctx).map(|(tree, _)| tree)
+    }
+
+    /// As [`grow`](Self::grow), with the rows of each leaf before pruning, if the grower lists them.
+    pub(super) fn grow_with_leaf_rows(
+        &self,
+        builder: &mut DecisionTreeBuilder,
+        weights: impl ExactSizeIterator<Item = f64>,
+        seed: u64,
+        ctx: Context,
+    ) -> Result<(DecisionTree, LeafRows)> {
         let params = self.params;
         let x = self.ranks.x;
         let mut samples = samples_of(self.targets, weights)?;
@@ -74,6 +86,7 @@ impl Grower<'_> {
             bounds: (f64::NEG_INFINITY, f64::INFINITY),
             constant_features: memory::zeros(x.n_cols().div_ceil(64))?,
             class_counts: None,
+            histogram: None,
         };
         let mut growth = Growth::new(self, weighting, ctx)?;
         std::mem::swap(builder, &mut growth.builder);
@@ -85,12 +98,13 @@ impl Grower<'_> {
             DecisionTree::build(&mut growth.builder, params.criterion, self.stores_inner_nodes())?;
         *builder = growth.builder;
 
-        match params.method {
+        let pruned = match params.method {
             Method::C45 { confidence: Some(confidence) } => {
                 prune_by_pessimistic_error(tree, confidence, weighting.unit, ctx)
             }
             _ => prune_by_cost_complexity(tree, params.ccp_alpha, ctx),
-        }
+        };
+        Ok((pruned?, growth.leaf_rows))
     }
 }
 
@@ -100,6 +114,7 @@ struct Growth<'a> {
     weighting: Weighting,
     workspace: Workspace<'a>,
     builder: DecisionTreeBuilder,
+    leaf_rows: LeafRows,
     /// The fraction of the weight that has reached leaves since progress was last reported.
     unreported_progress: f64,
     ctx: Context<'a>,
@@ -111,8 +126,9 @@ impl<'a> Growth<'a> {
         Ok(Self {
             grower,
             weighting,
-            workspace: Workspace::new(grower.ranks.x, stats)?,
+            workspace: Workspace::new(grower.ranks.x, grower.bins.is_some(), stats)?,
             builder: grower.builder(),
+            leaf_rows: LeafRows::default(),
             unreported_progress: 0.0,
             ctx,
         })
@@ -136,23 +152,29 @@ impl<'a> Growth<'a> {
                 let growth = growth.as_mut().map_err(|error| error.clone())?;
                 let id = node.id;
                 growth.grow_depth_first(PendingNode { id: TreeBuilder::ROOT, ..node }, 0)?;
-                Ok((id, std::mem::replace(&mut growth.builder, grower.builder())))
+                let subtree = std::mem::replace(&mut growth.builder, grower.builder());
+                Ok((id, subtree, std::mem::take(&mut growth.leaf_rows)))
             },
         )?;
-        subtrees.into_iter().try_for_each(|(id, subtree)| self.builder.graft(id, subtree))
+        for (id, subtree, leaf_rows) in subtrees {
+            self.builder.graft(id, subtree)?;
+            self.leaf_rows.append(leaf_rows)?;
+        }
+        Ok(())
     }
 
-    /// Grows from `root`, but leaves the nodes of at most `max_deferred_samples`, and returns
-    /// those.
+    /// Grows from `root`, but leaves the nodes of at most `max_deferred_samples` that are above the
+    /// last level, and returns those.
     fn grow_depth_first(
         &mut self,
         root: PendingNode,
         max_deferred_samples: usize,
     ) -> Result<Vec<PendingNode>> {
+        let max_depth = self.grower.params.max_depth;
         let mut pending = vec![root];
         let mut deferred = Vec::new();
         while let Some(mut node) = pending.pop() {
-            if node.samples.len() <= max_deferred_samples {
+            if node.samples.len() <= max_deferred_samples && node.depth < max_depth {
                 memory::push(&mut deferred, node)?;
             } else if let Some(candidate) = self.examine(&mut node)? {
                 self.split(node, candidate, &mut pending)?;
@@ -181,7 +203,7 @@ impl<'a> Growth<'a> {
                 }
             }
             if n_leaves >= max_leaf_nodes {
-                return Ok(());
+                return splittable.iter().flatten().try_for_each(|(node, _)| self.list_leaf(node));
             }
 
             let best = queue.pop().and_then(|(_, Reverse(index))| splittable[index].take());
@@ -203,8 +225,13 @@ impl<'a> Growth<'a> {
         let candidate = self.find_split(node)?;
         if candidate.is_none() {
             self.unreported_progress += weight / self.weighting.total;
+            self.list_leaf(node)?;
         }
         Ok(candidate)
+    }
+
+    fn list_leaf(&mut self, node: &PendingNode) -> Result<()> {
+        if self.grower.lists_leaf_rows { self.leaf_rows.push(&node.samples) } else { Ok(()) }
     }
 
     fn report_progress(&mut self, node: &PendingNode) -> Result<()> {
@@ -288,7 +315,7 @@ impl<'a> Growth<'a> {
         candidate: SplitCandidate,
         pending: &mut Vec<PendingNode>,
     ) -> Result<()> {
-        let Grower { params, ranks, guard, .. } = self.grower;
+        let Grower { params, ranks, guard, bins, .. } = self.grower;
         let Workspace { stats, search, position_of, children, categories, .. } =
             &mut self.workspace;
         let bounds = child_bounds(node.bounds, &candidate, &params.monotonic);
@@ -312,6 +339,12 @@ impl<'a> Growth<'a> {
         }
         let ids = self.builder.split(node.id, split)?;
         let counts = child_counts(node.class_counts, children, stats);
+        let mut histograms = match (bins, node.histogram) {
+            (Some(bins), Some(parent)) if node.depth + 1 < params.max_depth => {
+                bins.child_histograms(*parent, children, self.ctx)?
+            }
+            _ => [None, None],
+        };
 
         // The first child is pushed last, so the nodes are grown nearly in their final order.
         memory::reserve(pending, children.len())?;
@@ -323,7 +356,7 @@ impl<'a> Growth<'a> {
             } else {
                 memory::copy(&node.constant_features)?
             };
-            // Only binary splits have bounds or counts that differ between children.
+            // Only binary splits have bounds, counts or histograms that differ between children.
             let side = child.min(1);
             pending.push(PendingNode {
                 id: ids.start + child,
@@ -333,6 +366,7 @@ impl<'a> Growth<'a> {
                 bounds: bounds[side],
                 constant_features,
                 class_counts: counts[side],
+                histogram: histograms[side].take(),
             });
         }
         Ok(())

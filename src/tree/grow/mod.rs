@@ -38,6 +38,10 @@
 //!   error. A set of categories is then one word, and a small node costs little.
 //! - `categorical/subsets` serves every other categorical feature.
 //!
+//! A [`TreeSeries`] grows many regression trees on the same rows, as boosting does. Its large nodes
+//! first go through `binned/`, which nearly always finds the best numeric split by itself, and
+//! `leaves` gives it each row's leaf.
+//!
 //! The searches of eight features at once need dense data and no monotonic constraint, and only
 //! random thresholds allow missing values. ID3 and C4.5 have their own search, in `quinlan`.
 //!
@@ -50,6 +54,7 @@
 //! - A *sweep* moves samples or bins from the right side of a split to the left, in order of key.
 //! - The *gain* of a split is the decrease in weight times impurity, summed over the outputs.
 
+mod binned;
 mod candidate;
 mod cart;
 mod categorical;
@@ -57,6 +62,9 @@ mod feature_sampler;
 mod gain;
 mod grower;
 mod growth;
+mod leaves;
+mod mask;
+mod moments;
 mod node;
 mod partition;
 mod quinlan;

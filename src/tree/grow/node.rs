@@ -1,5 +1,6 @@
 //! A node that is being grown, and the samples in it.
 
+use super::moments::MomentHistogram;
 use crate::tree::Targets;
 use crate::{Result, memory};
 
@@ -45,4 +46,6 @@ pub(super) struct PendingNode {
     pub constant_features: Vec<u64>,
     /// For two classes with whole-number weights, the weight of each, if its parent could tell.
     pub class_counts: Option<[f64; 2]>,
+    /// If the columns are binned, its histogram, once it has summed or inherited one.
+    pub histogram: Option<Box<MomentHistogram>>,
 }

@@ -2,14 +2,13 @@
 //!
 //! For m samples, a binary partition costs O(m).
 
-use fearless_simd::u8x64;
-
 use super::candidate::{KeySplit, SplitCandidate, SplitKind, SubsetSplit};
+use super::mask::bit_mask;
 use super::node::NodeSample;
 use super::ranks::{NodeKeys, Ranks};
 use super::threshold::{midpoint, snap_to_f32_boundary};
 use crate::data::typed;
-use crate::simd::{Simd, SimdBase, SimdMask, set_bits, vectorized};
+use crate::simd::{Simd, set_bits, vectorized};
 use crate::tree::model::{Missing, Split};
 use crate::{Context, Float, Result, Rows, memory};
 
@@ -228,17 +227,6 @@ fn bisect_kernel<S: Simd>(
         samples.truncate(n_kept);
     }
     Ok(if left_stays { [samples, moved] } else { [moved, samples] })
-}
-
-/// A bit for each of up to 64 `keys` that passes a `test`.
-#[inline(always)]
-fn bit_mask<S: Simd>(simd: S, keys: &[u32], test: impl Fn(u32) -> bool) -> u64 {
-    let Some(keys) = keys.first_chunk::<64>() else {
-        return keys.iter().rfold(0, |mask, &key| 2 * mask + u64::from(test(key)));
-    };
-    let mut flags = [0; 64];
-    flags.iter_mut().zip(keys).for_each(|(flag, &key)| *flag = test(key).into());
-    u8x64::load_array(simd, flags).simd_ne(0).to_bitmask()
 }
 
 /// Divides `samples` among any number of children. A sample whose key has no child goes to each, in

@@ -44,6 +44,13 @@ pub(super) fn needs_ranks(params: &Params) -> bool {
     params.method != Method::Random || !allows_lanes(params)
 }
 
+/// Whether the settings allow large nodes to be searched by [bins](super::binned).
+pub(super) fn allows_bins(params: &Params) -> bool {
+    params.method == Method::Best
+        && params.criterion == Criterion::SquaredError
+        && params.monotonic.is_empty()
+}
+
 /// Divides a `batch` of up to [`MAX_BATCH`] features into groups, and calls `each` with every group
 /// and its strategy.
 #[inline(always)]

@@ -32,23 +32,24 @@ pub(super) struct Workspace<'a> {
     pub children: Vec<Vec<NodeSample>>,
     /// The categories of the split that is being made.
     pub categories: Vec<u32>,
-    /// For sparse data, each row's position among the samples of the current node. Otherwise empty.
+    /// For sparse or binned data, each row's position among the samples of the current node.
+    /// Otherwise empty.
     pub position_of: Vec<u32>,
 }
 
 impl<'a> Workspace<'a> {
-    pub fn new(x: Data, stats: NodeStats<'a>) -> Result<Self> {
+    pub fn new(x: Data, is_binned: bool, stats: NodeStats<'a>) -> Result<Self> {
         Ok(Self {
             stats,
             search: SearchScratch::default(),
             feature_sampler: FeatureSampler::new(x.n_cols())?,
             children: Vec::new(),
             categories: Vec::new(),
-            position_of: memory::zeros(if x.is_sparse() { x.n_rows() } else { 0 })?,
+            position_of: memory::zeros(if x.is_sparse() || is_binned { x.n_rows() } else { 0 })?,
         })
     }
 
-    /// Records where each row stands among `samples`, if the data is sparse.
+    /// Records where each row stands among `samples`, if the data is sparse or binned.
     pub fn index_samples(&mut self, samples: &[NodeSample]) {
         if !self.position_of.is_empty() {
             for (sample, position) in samples.iter().zip(0..) {

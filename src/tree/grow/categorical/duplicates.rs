@@ -22,20 +22,47 @@ fn hash_of_cell(column: usize, value: f64) -> u64 {
     Rng::derive_seed(Rng::derive_seed(value.to_bits(), 0), column)
 }
 
-impl<'a> Duplicates<'a> {
-    /// `None` if hardly any of the `samples` is a duplicate, in its features and its first target.
-    pub fn find(x: Data<'a>, samples: &[NodeSample]) -> Result<Option<Self>> {
-        let hashed = |sample: &NodeSample| {
+/// What can be known of duplicates without the targets, and so serves a whole series of trees.
+#[derive(Default)]
+pub(crate) struct RowHashes {
+    /// For each row, the sum of the hashes of its cells.
+    hashes: Vec<u64>,
+    /// The number of rows that have the hash of an earlier one.
+    n_repeats: usize,
+}
+
+impl RowHashes {
+    pub(super) fn new(x: Data) -> Result<Self> {
+        let hash_of_row = |row: usize| {
             let mut hash = 0u64;
             let add = |column, value| hash = hash.wrapping_add(hash_of_cell(column, value));
-            typed!(x, rows => rows.row(sample.row as usize).for_each(add));
-            (hash, sample.target.to_bits(), sample.row)
+            typed!(x, rows => rows.row(row).for_each(add));
+            hash
+        };
+        let hashes = memory::collect((0..x.n_rows()).map(hash_of_row))?;
+
+        let mut distinct = memory::copy(&hashes)?;
+        distinct.sort_unstable();
+        distinct.dedup();
+        Ok(Self { n_repeats: hashes.len() - distinct.len(), hashes })
+    }
+}
+
+impl<'a> Duplicates<'a> {
+    /// `None` if hardly any of the `samples` is a duplicate, in its features and its first target.
+    pub fn find(x: Data<'a>, hashes: &RowHashes, samples: &[NodeSample]) -> Result<Option<Self>> {
+        let are_few = |n_duplicates: usize| ROWS_PER_DUPLICATE * n_duplicates < samples.len();
+        if are_few(hashes.n_repeats) {
+            return Ok(None);
+        }
+        let hashed = |sample: &NodeSample| {
+            (hashes.hashes[sample.row as usize], sample.target.to_bits(), sample.row)
         };
         let mut rows = memory::collect(samples.iter().map(hashed))?;
 
         rows.sort_unstable();
         rows.dedup_by_key(|&mut (hash, target, _)| (hash, target));
-        if ROWS_PER_DUPLICATE * (samples.len() - rows.len()) < samples.len() {
+        if are_few(samples.len() - rows.len()) {
             return Ok(None);
         }
 

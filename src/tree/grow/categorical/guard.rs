@@ -6,7 +6,7 @@
 //! the noise in their means. Which columns are guarded is decided once for all the trees.
 //! docs/categories.md has the measurements behind each constant.
 
-use super::duplicates::Duplicates;
+use super::duplicates::{Duplicates, RowHashes};
 use super::groups::CategoryGroups;
 use super::significance::{self, ClassSums};
 use crate::data::Weights;
@@ -15,7 +15,7 @@ use crate::tree::grow::ranks::{NodeKeys, Ranks};
 use crate::tree::grow::stats::NodeStats;
 use crate::tree::grow::weighting::Weighting;
 use crate::tree::{Method, Params, Problem, Targets};
-use crate::{Context, Result, memory};
+use crate::{Context, Data, Result, memory};
 
 /// A column of at most this many categories is never guarded. Its best split is about as lucky as a
 /// numeric one's.
@@ -110,8 +110,23 @@ fn needs_test(n_categories: &Option<u32>) -> bool {
 }
 
 impl CategoryGuard {
+    /// The hashes that [`new`](Self::new) needs, which are none unless it will test a column.
+    pub fn hash_rows(x: Data, n_categories: &[Option<u32>]) -> Result<RowHashes> {
+        if n_categories.iter().any(needs_test) {
+            RowHashes::new(x)
+        } else {
+            Ok(RowHashes::default())
+        }
+    }
+
     /// Chooses the policy of each column from all the rows that have weight.
-    pub fn new(problem: Problem, params: &Params, ranks: &Ranks, ctx: Context) -> Result<Self> {
+    pub fn new(
+        problem: Problem,
+        params: &Params,
+        ranks: &Ranks,
+        hashes: &RowHashes,
+        ctx: Context,
+    ) -> Result<Self> {
         let method = params.method;
         let mut guard = Self { method, columns: Vec::new(), target_ranks: Vec::new() };
         if !problem.n_categories.iter().any(needs_test) {
@@ -124,7 +139,7 @@ impl CategoryGuard {
             guard.target_ranks = significance::rank_targets(values, weights, ctx)?;
         }
         let samples = samples_of(problem.targets, (0..n_rows).map(|row| weights.get(row)))?;
-        let duplicates = Duplicates::find(problem.x, &samples)?;
+        let duplicates = Duplicates::find(problem.x, hashes, &samples)?;
         guard.columns = guard.column_policies(problem, params, ranks, samples, ctx)?;
 
         // A column that is not significant among the distinct rows would be made so, in some node,

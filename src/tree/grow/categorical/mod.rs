@@ -17,6 +17,7 @@ mod significance;
 mod small_histogram;
 mod subsets;
 
+pub(super) use duplicates::RowHashes;
 pub(super) use guard::{CategoryGuard, GuardScratch, Permission};
 pub(super) use small_histogram::SmallHistogram;
 pub(super) use subsets::{SubsetScratch, best_subset};

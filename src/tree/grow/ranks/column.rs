@@ -5,6 +5,7 @@ use fearless_simd::u8x64;
 use super::keys::NodeKeys;
 use super::ranking::Ranking;
 use crate::simd::{Simd, SimdBase, SimdMask, for_each_bit, for_each_where, vectorized};
+use crate::tree::grow::mask::bit_mask;
 use crate::tree::grow::node::NodeSample;
 use crate::{Context, Error, Float, Result, memory};
 
@@ -39,7 +40,7 @@ pub(crate) struct RankedColumn {
     /// The value of each rank. Empty if there is no room for them.
     pub(super) values: Vec<f64>,
     /// The rank of zero in a sparse column, or one that most rows have in a column of bytes.
-    pub(super) dominant_rank: Option<u32>,
+    pub dominant_rank: Option<u32>,
 }
 
 impl RankedColumn {
@@ -121,6 +122,41 @@ impl RankedColumn {
             Storage::U16(ranks) => visit(ranks, rows, &mut each),
             Storage::U32(ranks) => visit(ranks, rows, &mut each),
             Storage::Sparse { .. } => unreachable!("sparse columns are gathered"),
+        }
+    }
+
+    /// Calls `each` with every row whose rank is not the dominant one, in order, and that rank.
+    #[inline(always)]
+    pub fn for_each_listed(&self, mut each: impl FnMut(usize, u32)) {
+        match (&self.storage, self.dominant_rank) {
+            (Storage::Sparse { rows, ranks }, dominant) => {
+                let listed = rows.iter().zip(ranks).filter(|&(_, &rank)| Some(rank) != dominant);
+                listed.for_each(|(&row, &rank)| each(row as usize, rank));
+            }
+            (Storage::U8(ranks), Some(dominant)) => {
+                let is_listed = |rank: u8| rank != dominant as u8;
+                for (first, block) in (0..).step_by(64).zip(ranks.chunks(64)) {
+                    let mask = vectorized!(simd => bit_mask(simd, block, is_listed));
+                    for_each_bit(mask, |bit| each(first + bit, block[bit].into()));
+                }
+            }
+            (Storage::U8(ranks), None) => self.for_each_rank(0..ranks.len(), each),
+            (Storage::U16(ranks), _) => self.for_each_rank(0..ranks.len(), each),
+            (Storage::U32(ranks), _) => self.for_each_rank(0..ranks.len(), each),
+        }
+    }
+
+    /// The rank of one `row`.
+    #[inline(always)]
+    pub fn rank_of(&self, row: u32) -> u32 {
+        match &self.storage {
+            Storage::U8(ranks) => ranks[row as usize].into(),
+            Storage::U16(ranks) => ranks[row as usize].into(),
+            Storage::U32(ranks) => ranks[row as usize],
+            Storage::Sparse { rows, ranks } => {
+                let stored = rows.binary_search(&row).ok().map(|entry| ranks[entry]);
+                stored.or(self.dominant_rank).expect("zero has a rank in a sparse column")
+            }
         }
     }
 

@@ -19,6 +19,7 @@ mod packed;
 mod ranking;
 mod table;
 
+pub(super) use column::RankedColumn;
 pub(super) use keys::NodeKeys;
 pub(super) use ranking::{ordered_bits, sort_interruptibly};
 pub(super) use table::Ranks;
