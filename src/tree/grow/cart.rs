@@ -230,7 +230,7 @@ impl FeatureSearcher<'_> {
         Ok(())
     }
 
-    /// Searches the `drawn` features on all the threads, with the result that one thread would have.
+    /// Searches the `drawn` features on all the threads, with the result of a single one.
     fn search_in_parallel(
         self,
         drawn: &[u32],

@@ -63,7 +63,7 @@ impl Grower<'_> {
         self.grow_with_leaf_rows(builder, weights, seed, ctx).map(|(tree, _)| tree)
     }
 
-    /// As [`grow`](Self::grow), with the rows of each leaf before pruning, if the grower lists them.
+    /// As [`grow`](Self::grow), with the rows of each unpruned leaf, if the grower lists them.
     pub(super) fn grow_with_leaf_rows(
         &self,
         builder: &mut DecisionTreeBuilder,

@@ -214,6 +214,26 @@ mod tests {
     }
 
     #[test]
+    fn light_rows_with_wild_targets_do_not_stop_the_growth() -> Result<()> {
+        let x = rows(Hazard::None, 0);
+        let series = binned(x.view().into(), &[], regression())?;
+        for seed in 0..20 {
+            let mut y = targets(&x, Hazard::None, seed);
+            let mut weights = weights(N_ROWS, seed);
+            for row in (seed as usize..N_ROWS).step_by(20) {
+                y[row] *= 1e8;
+                weights[row] *= 1e-12;
+            }
+            let ctx = Context::with_threads(1);
+            let tree = series.grow(&y, Weights::trusted(&weights), 0, &mut [0; N_ROWS], ctx)?;
+            let depths = tree.tree().depths()?;
+            let mut leaves = tree.tree().nodes().filter(|node| node.is_leaf());
+            assert!(leaves.all(|leaf| leaf.n_samples() == 1 || depths[leaf.index()] == 4));
+        }
+        Ok(())
+    }
+
+    #[test]
     fn the_guard_on_categories_follows_the_targets_of_each_tree() -> Result<()> {
         let numbers = rows(Hazard::None, 0);
         // The first column has 50 categories, and many rows with a category of their own.

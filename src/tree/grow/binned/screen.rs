@@ -41,7 +41,7 @@ const RELATIVE_TOLERANCE: f64 = 1e-11;
 const MIN_FRACTION_OF_SCALE: f64 = 1e-4;
 
 /// A rough cost of scoring one bin, from which the threads are chosen.
-const WORK_PER_BIN: usize = 8;
+const WORK_PER_BIN: usize = 64;
 
 /// The features are cut into this many tasks for each thread, to balance them. It is a heuristic.
 const TASKS_PER_THREAD: usize = 4;
@@ -142,6 +142,8 @@ impl<'a> Screen<'a> {
             [Contender { feature, split, runner_up }] if !is_close(runner_up) => {
                 report(feature, FeatureOutcome::Split(split.on_feature(feature as usize)));
             }
+            // The floor was an artefact of rounding, as very uneven weights can make it.
+            [] if floor > f64::NEG_INFINITY => return Ok(features),
             _ => memory::extend(&mut undecided, contenders.iter().map(|own| own.feature))?,
         }
         Ok(undecided)
@@ -335,7 +337,7 @@ impl<'a> Screen<'a> {
         scaled_squares * node_weight / (weight * node_weight + sides)
     }
 
-    /// Whether the constraints allow a left side of `left`, and a right side of all but `not_right`.
+    /// Whether the constraints allow a side of `left`, and another of all but `not_right`.
     #[inline(always)]
     fn allows(&self, left: Moments, not_right: Moments) -> bool {
         let constraints = self.node.constraints;

@@ -2,7 +2,7 @@
 //!
 //! Features are stored in groups, row by row, so that a sample is read once for a whole group. A
 //! thread sums a group at a time, in the order of the samples. So no sum depends on the grouping or
-//! on the number of threads. A dominant bin is skipped, and gets what the others leave of the total.
+//! on the number of threads. A dominant bin is skipped, and gets the rest of the total.
 
 use fearless_simd::f64x4;
 
@@ -20,7 +20,7 @@ const SPARSE_WIDTH: usize = 4;
 
 /// Rough costs of binning a value, and of summing it, from which the threads are chosen.
 const WORK_TO_BIN: usize = 16;
-const WORK_TO_SUM: usize = 2;
+const WORK_TO_SUM: usize = 4;
 
 /// Columns are binned in this many tasks for each thread, to balance them. It is a heuristic.
 const TASKS_PER_THREAD: usize = 16;
