@@ -35,10 +35,6 @@ impl<'a> ExactGrower<'a> {
         let weights = task.bag.weights;
         targets.clear();
         memory::extend(targets, task.pairs.iter().map(|pair| -pair.gradient))?;
-        // The gradients have been multiplied by the weights. Where those are zero, so are they.
-        for (target, &weight) in targets.iter_mut().zip(weights.as_slice().unwrap_or_default()) {
-            *target /= if weight > 0.0 { weight } else { 1.0 };
-        }
         self.series.grow(targets, weights, task.seed, task.leaves, ctx.subtask(0.0))
     }
 }

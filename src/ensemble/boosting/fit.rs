@@ -109,6 +109,7 @@ impl<'a> Run<'a> {
         let weights = Weights::new(train.weights, train.y.len())?;
         let unit = target_unit(loss, train.y, weights);
         let mut scores = Scores::new(loss, train, unit)?;
+        scores.applies_weights = matches!(params.grower, Grower::Histogram(_));
 
         let mut model = match earlier {
             Some(model) => model,

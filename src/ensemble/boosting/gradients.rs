@@ -4,7 +4,9 @@ use bytemuck::{Pod, Zeroable};
 
 use super::bag::Bag;
 
-/// A row's first and second derivatives of the loss in one score, times the row's weight.
+/// A row's first and second derivatives of the loss in one score. They are zero for a row of no
+/// weight. For a histogram tree they are multiplied by the weight. An exact tree applies weights
+/// itself, and equal gradients have to stay equal for it to see that a node is pure.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Pod, Zeroable)]
 #[repr(C, align(16))]
 pub(super) struct GradientPair {

@@ -20,13 +20,15 @@ pub(super) struct Kernel<'a> {
     pub loss: Loss<'a>,
     /// Where Huber's loss turns from squared to absolute.
     pub delta: f64,
+    /// Whether derivatives are multiplied by their rows' weights.
+    pub applies_weights: bool,
     pub y: &'a [f64],
     /// A row for each score, and a column for each target.
     pub scores: MatrixView<'a, f64>,
 }
 
 impl Kernel<'_> {
-    /// Writes the weighted derivatives at `rows` to `out`, which has a slice for each score, and
+    /// Writes the derivatives at `rows` to `out`, which has a slice for each score, and
     /// adds them to that score's `totals`.
     #[inline(always)]
     pub fn derivatives<S: Simd>(
@@ -43,6 +45,7 @@ impl Kernel<'_> {
             totals[0] = write_pairs(
                 simd,
                 weights.as_slice().map(|weights| &weights[rows]),
+                self.applies_weights,
                 out,
                 #[inline(always)]
                 |at| {
@@ -144,6 +147,7 @@ impl Kernel<'_> {
             totals[class] = write_pairs(
                 simd,
                 weights,
+                self.applies_weights,
                 out[class],
                 #[inline(always)]
                 |at| {
@@ -196,12 +200,13 @@ impl Kernel<'_> {
     }
 }
 
-/// Fills `out` with weighted gradients and Hessians, and returns their totals. `derivatives(at)`
+/// Fills `out` with gradients and Hessians, and returns their totals. `derivatives(at)`
 /// gives the unweighted ones for the vector of rows that starts at `at`.
 #[inline(always)]
 pub(super) fn write_pairs<S: Simd>(
     simd: S,
     weights: Option<&[f64]>,
+    applies_weights: bool,
     out: &mut [GradientPair],
     derivatives: impl Fn(usize) -> [F64s<S>; 2],
 ) -> GradientTotals {
@@ -218,8 +223,9 @@ pub(super) fn write_pairs<S: Simd>(
 
         // A row of no weight may have any target, and so a derivative that is not finite.
         let has_weight = weight.simd_gt(0.0);
-        let gradient = has_weight.select(weight * gradient, zero);
-        let hessian = has_weight.select(weight * hessian, zero);
+        let factor = if applies_weights { weight } else { splat::<S, f64>(simd, 1.0) };
+        let gradient = has_weight.select(factor * gradient, zero);
+        let hessian = has_weight.select(factor * hessian, zero);
         abs_gradients += gradient.abs();
         hessians += hessian;
 

@@ -118,7 +118,7 @@ fn children_of(node: Node) -> Option<[usize; 2]> {
     Some([children.next()?, children.next()?])
 }
 
-/// Sets each leaf of `tree` to `factor` times its Newton step, -G / H.
+/// Sets each leaf of an exact `tree` to `factor` times its Newton step, -G / H.
 pub(super) fn from_newton_step(
     tree: &mut DecisionTree,
     task: &TreeTask,
@@ -130,8 +130,9 @@ pub(super) fn from_newton_step(
     for rows in chunks(task.leaves.len(), N_COPIES) {
         for (copy, row) in rows.enumerate() {
             let [gradient, hessian] = &mut sums[task.leaves[row] as usize][copy];
-            *gradient += task.pairs[row].gradient;
-            *hessian += task.pairs[row].hessian;
+            let weight = task.bag.weights.get(row);
+            *gradient += weight * task.pairs[row].gradient;
+            *hessian += weight * task.pairs[row].hessian;
         }
     }
 

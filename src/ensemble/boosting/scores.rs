@@ -28,6 +28,8 @@ pub(super) struct Scores<'a> {
     pub loss: Loss<'a>,
     /// Where Huber's loss turns from squared to absolute.
     pub delta: f64,
+    /// Whether the derivatives of a built-in loss are multiplied by their rows' weights.
+    pub applies_weights: bool,
     pub y: Cow<'a, [f64]>,
     /// A row for each score, and a column for each target.
     pub values: Matrix<f64>,
@@ -45,7 +47,14 @@ impl<'a> Scores<'a> {
         };
         let advice = "Use fewer rows or classes.";
         let values = Matrix::zeros(loss.n_scores(), y.len(), "The table of scores", advice)?;
-        let mut scores = Self { loss, delta: 0.0, y, values, evaluation: Mutex::default() };
+        let mut scores = Self {
+            loss,
+            delta: 0.0,
+            applies_weights: true,
+            y,
+            values,
+            evaluation: Mutex::default(),
+        };
         if let Some(initial) = rows.initial_scores {
             scores.add(initial.rows(), unit);
         }
@@ -75,7 +84,8 @@ impl<'a> Scores<'a> {
     }
 
     fn kernel(&self) -> Kernel<'_> {
-        Kernel { loss: self.loss, delta: self.delta, y: &self.y, scores: self.values.view() }
+        let &Self { loss, delta, applies_weights, .. } = self;
+        Kernel { loss, delta, applies_weights, y: &self.y, scores: self.values.view() }
     }
 
     fn rows_per_task(&self) -> usize {
@@ -86,8 +96,8 @@ impl<'a> Scores<'a> {
         ctx.for_work(WORK_PER_SCORE * self.values.values().len())
     }
 
-    /// Fills `pairs`, which is laid out as the scores are, with the weighted derivatives. Returns
-    /// each score's totals.
+    /// Fills `pairs`, which is laid out as the scores are, with the derivatives. Returns each
+    /// score's totals.
     pub fn derivatives(
         &self,
         weights: Weights,
@@ -197,6 +207,7 @@ fn write_given_pairs<S: Simd>(
     write_pairs(
         simd,
         weights.as_slice(),
+        true,
         out,
         #[inline(always)]
         |at| [load_padded(simd, &gradients[at..]), load_padded(simd, &hessians[at..])],
