@@ -38,7 +38,7 @@ lint: build docs $(ACTIONLINT)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	echo mlrs._core.__all__ | $(BIN)/stubtest mlrs._core --allowlist /dev/stdin --mypy-config-file pyproject.toml
+	echo 'mlrs._core.*__all__' | $(BIN)/stubtest mlrs._core --allowlist /dev/stdin --mypy-config-file pyproject.toml
 	$(ACTIONLINT)
 
 docs: $(VENV)/.ready

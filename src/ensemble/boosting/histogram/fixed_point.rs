@@ -2,7 +2,7 @@
 //!
 //! For each tree, the gradients are scaled by the power of two that brings the sum of their
 //! magnitudes just under 2^50, and rounded. That is as fine as the rounding of a sum in `f64`. The
-//! Hessians share their word with the count of rows, so with n rows they have 62 - log₂ n bits,
+//! Hessians share their word with the count of rows, so with n rows they have 60 - log₂ n bits,
 //! and at most 50. No Hessian rounds to zero, so a Newton step is never lengthened by much.
 
 use std::ops::{Add, AddAssign, Sub};
