@@ -128,13 +128,12 @@ impl<'a> Booster<'a> {
         let inner = if by_class { ctx.serial() } else { ctx };
 
         let Scores { y, values, delta, .. } = &mut self.scores;
-        let stage_seed = Rng::derive_seed(self.params.seed, stage);
         let fitter = TreeFitter { params: self.params, grower: &self.grower, y, delta: *delta };
         let tasks = self.pairs.chunks_mut(y.len()).zip(values.chunks_mut(1)).enumerate();
         outer.map(tasks, |(index, (pairs, scores))| {
             let mut scratch = lock(&self.scratch).pop().unwrap_or_default();
             memory::resize(&mut scratch.leaves, scores.len(), 0)?;
-            let seed = Rng::derive_seed(stage_seed, index);
+            let seed = tree_seed(self.params.seed, stage, index);
             let leaves = &mut scratch.leaves;
             let task = TreeTask { pairs, totals: totals[index], bag, seed, leaves };
             let tree =
@@ -205,9 +204,14 @@ impl TreeFitter<'_> {
     }
 }
 
+/// The seed of the tree of one `score` in a `stage`, given that of the fit.
+pub(super) fn tree_seed(seed: u64, stage: usize, score: usize) -> u64 {
+    Rng::derive_seed(Rng::derive_seed(seed, stage), score)
+}
+
 /// How far small weights, or small counts under the Poisson loss, scale a row's Hessian down from
 /// its usual size. Limits on the Hessians shrink with it, so that units decide nothing.
-fn hessian_unit(loss: Loss, y: &[f64], weights: Weights) -> f64 {
+pub(super) fn hessian_unit(loss: Loss, y: &[f64], weights: Weights) -> f64 {
     let rows = (0..y.len()).filter(|&row| weights.get(row) > 0.0);
     let size = |row: usize| weights.get(row) * if let Loss::Poisson = loss { y[row] } else { 1.0 };
     (rows.clone().map(size).sum::<f64>() / rows.count() as f64).min(1.0)

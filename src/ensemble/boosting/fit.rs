@@ -73,7 +73,7 @@ pub(crate) fn fit_observed(
     let mut run = Run::new(problem, params, earlier_model, ctx)?;
 
     // A stage is many loops of some microseconds each.
-    ctx.for_short_loops(run.booster.work(), |ctx| {
+    ctx.for_short_loops(run.stages.booster.work(), |ctx| {
         run.boost(watched.unwrap_or_default(), observe, ctx)
     })?;
     Ok(run.model)
@@ -86,18 +86,82 @@ struct ValidationRows<'a> {
     scores: Scores<'a>,
 }
 
-/// A fit in progress.
-struct Run<'a> {
+/// The mean losses in the bag, out of the bag and on the validation rows, where there are such rows.
+pub(super) type Losses = [Option<f64>; 3];
+
+/// What the loop needs of the rows, which may be in this process or in others.
+pub(super) trait Stages {
+    /// Gets ready for the stage numbered `stage`.
+    fn prepare(&mut self, stage: usize) -> Result<()>;
+
+    /// Grows the trees of that stage, and adds them to the scores.
+    fn step(&mut self, stage: usize, ctx: Context) -> Result<Vec<DecisionTree>>;
+
+    /// The losses at the present scores.
+    fn losses(&mut self, ctx: Context) -> Result<Losses>;
+
+    /// The scores of the training rows and of the validation rows that are in this process.
+    fn scores(&self) -> (MatrixView<'_, f64>, Option<MatrixView<'_, f64>>);
+}
+
+/// Stages on rows that are all in this process.
+struct LocalStages<'a> {
     params: &'a Params<'a>,
-    /// What the targets and the scores are multiplied by. It is a power of two.
-    unit: f64,
-    model: Model,
     booster: Booster<'a>,
     held_out: Option<Weights<'a>>,
     validation: Option<ValidationRows<'a>>,
 }
 
-impl<'a> Run<'a> {
+impl Stages for LocalStages<'_> {
+    fn prepare(&mut self, stage: usize) -> Result<()> {
+        self.booster.prepare(stage)
+    }
+
+    fn step(&mut self, stage: usize, ctx: Context) -> Result<Vec<DecisionTree>> {
+        let trees = self.booster.step(stage, ctx)?;
+        if let Some(ValidationRows { x, scores, .. }) = &mut self.validation {
+            let zeros = memory::zeros(trees.len())?;
+            let stage = ensemble_of(&zeros, trees.iter(), &[self.params.learning_rate])?;
+            let allows_infinities = matches!(self.params.grower, Grower::Histogram(_));
+            let predictor = Predictor::new(&stage, ctx)?.allow_infinities(allows_infinities);
+            scores.add(predictor.predict(*x, ctx)?.view().rows(), 1.0);
+        }
+        Ok(trees)
+    }
+
+    fn losses(&mut self, ctx: Context) -> Result<Losses> {
+        let (in_bag, out_of_bag) = self.booster.bag_weights();
+        let weightings =
+            Vec::from_iter([Some(in_bag), out_of_bag, self.held_out].into_iter().flatten());
+        let mut losses = self.booster.scores.mean_losses(&weightings, ctx)?.into_iter();
+        let train = losses.next();
+        let out_of_bag = out_of_bag.and_then(|_| losses.next());
+        let validation = match &mut self.validation {
+            Some(ValidationRows { weights, scores, .. }) => {
+                scores.delta = self.booster.scores.delta;
+                scores.mean_losses(&[*weights], ctx)?.pop()
+            }
+            None => losses.next(),
+        };
+        Ok([train, out_of_bag, validation])
+    }
+
+    fn scores(&self) -> (MatrixView<'_, f64>, Option<MatrixView<'_, f64>>) {
+        let validation = self.validation.as_ref().map(|rows| rows.scores.values.view());
+        (self.booster.scores.values.view(), validation)
+    }
+}
+
+/// A fit in progress.
+pub(super) struct Run<'a, S> {
+    pub params: &'a Params<'a>,
+    /// What the targets and the scores are multiplied by. It is a power of two.
+    pub unit: f64,
+    pub model: Model,
+    pub stages: S,
+}
+
+impl<'a> Run<'a, LocalStages<'a>> {
     fn new(
         problem: Problem<'a>,
         params: &'a Params<'a>,
@@ -143,10 +207,14 @@ impl<'a> Run<'a> {
         }
 
         let booster = Booster::new(problem, params, scores, unit, ctx)?;
-        Ok(Self { params, unit, model, booster, held_out, validation: validation_rows })
+        let stages = LocalStages { params, booster, held_out, validation: validation_rows };
+        Ok(Self { params, unit, model, stages })
     }
+}
 
-    fn boost(
+impl<S: Stages> Run<'_, S> {
+    /// Runs the stages that the model lacks. `watched` is as in a [`Start`].
+    pub fn boost(
         &mut self,
         mut watched: Vec<f64>,
         observe: &mut dyn FnMut(Progress) -> Result<Verdict>,
@@ -154,7 +222,7 @@ impl<'a> Run<'a> {
     ) -> Result<()> {
         let params = self.params;
         let stages = self.model.learning_rates.len()..params.max_iter;
-        self.booster.prepare(stages.start)?;
+        self.stages.prepare(stages.start)?;
         let loss = self.record_losses(ctx)?;
         let verdict = observe(self.progress())?;
 
@@ -175,10 +243,9 @@ impl<'a> Run<'a> {
 
         for stage in stages.clone() {
             if stage > stages.start {
-                self.booster.prepare(stage)?;
+                self.stages.prepare(stage)?;
             }
-            let trees = self.booster.step(stage, ctx)?;
-            self.add_to_validation(&trees, ctx)?;
+            let trees = self.stages.step(stage, ctx)?;
             self.model.extend(trees, params.learning_rate / self.unit)?;
             ctx.report_progress(1.0 / stages.len() as f64);
 
@@ -196,23 +263,8 @@ impl<'a> Run<'a> {
     }
 
     fn progress(&self) -> Progress<'_> {
-        Progress {
-            model: &self.model,
-            train_scores: self.booster.scores.values.view(),
-            validation_scores: self.validation.as_ref().map(|rows| rows.scores.values.view()),
-            unit: self.unit,
-        }
-    }
-
-    fn add_to_validation(&mut self, trees: &[DecisionTree], ctx: Context) -> Result<()> {
-        if let Some(ValidationRows { x, scores, .. }) = &mut self.validation {
-            let zeros = memory::zeros(trees.len())?;
-            let stage = ensemble_of(&zeros, trees.iter(), &[self.params.learning_rate])?;
-            let predictor =
-                Predictor::new(&stage, ctx)?.allow_infinities(self.model.allows_infinities);
-            scores.add(predictor.predict(*x, ctx)?.view().rows(), 1.0);
-        }
-        Ok(())
+        let (train_scores, validation_scores) = self.stages.scores();
+        Progress { model: &self.model, train_scores, validation_scores, unit: self.unit }
     }
 
     /// Adds the present losses to the history, if they are wanted. Returns the one to watch.
@@ -220,20 +272,7 @@ impl<'a> Run<'a> {
         if !self.params.records_losses {
             return Ok(f64::NAN);
         }
-        let (in_bag, out_of_bag) = self.booster.bag_weights();
-        let weightings =
-            Vec::from_iter([Some(in_bag), out_of_bag, self.held_out].into_iter().flatten());
-        let mut losses = self.booster.scores.mean_losses(&weightings, ctx)?.into_iter();
-        let train = losses.next();
-        let out_of_bag = out_of_bag.and_then(|_| losses.next());
-        let validation = match &mut self.validation {
-            Some(ValidationRows { weights, scores, .. }) => {
-                scores.delta = self.booster.scores.delta;
-                scores.mean_losses(&[*weights], ctx)?.pop()
-            }
-            None => losses.next(),
-        };
-
+        let [train, out_of_bag, validation] = self.stages.losses(ctx)?;
         let [in_user_units, out_of_bag_in_user_units, validation_in_user_units] =
             [train, out_of_bag, validation]
                 .map(|loss| Some(self.rescale_loss(loss?, self.unit.recip())));
@@ -262,7 +301,7 @@ impl<'a> Run<'a> {
 }
 
 /// The power of two that the targets are multiplied by, to keep their squares in range.
-fn target_unit(loss: Loss, y: &[f64], weights: Weights) -> f64 {
+pub(super) fn target_unit(loss: Loss, y: &[f64], weights: Weights) -> f64 {
     let rows = (0..y.len()).filter(|&row| weights.get(row) > 0.0);
     let largest = rows.fold(0.0, |largest, row| y[row].abs().max(largest));
     let is_plain = (MAX_PLAIN_TARGET.recip()..=MAX_PLAIN_TARGET).contains(&largest);

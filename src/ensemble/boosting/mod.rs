@@ -35,8 +35,10 @@ mod leaf_values;
 mod loss;
 mod model;
 mod params;
+pub(crate) mod partitioned;
 mod problem;
 mod quantile;
+mod query;
 mod scores;
 mod stopping;
 

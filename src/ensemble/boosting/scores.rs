@@ -45,20 +45,25 @@ impl<'a> Scores<'a> {
             1.0 => Cow::Borrowed(rows.y),
             _ => Cow::Owned(memory::collect(rows.y.iter().map(|y| y * unit))?),
         };
+        let mut scores = Self::zeros(loss, y)?;
+        if let Some(initial) = rows.initial_scores {
+            scores.add(initial.rows(), unit);
+        }
+        Ok(scores)
+    }
+
+    /// Scores of zero for the targets `y`.
+    pub fn zeros(loss: Loss<'a>, y: Cow<'a, [f64]>) -> Result<Self> {
         let advice = "Use fewer rows or classes.";
         let values = Matrix::zeros(loss.n_scores(), y.len(), "The table of scores", advice)?;
-        let mut scores = Self {
+        Ok(Self {
             loss,
             delta: 0.0,
             applies_weights: true,
             y,
             values,
             evaluation: Mutex::default(),
-        };
-        if let Some(initial) = rows.initial_scores {
-            scores.add(initial.rows(), unit);
-        }
-        Ok(scores)
+        })
     }
 
     /// Adds `factor` times the scores of each row in turn.

@@ -43,6 +43,14 @@ pub(super) struct NewStages {
 }
 
 impl NewStages {
+    /// The stages of a finished `model` after the first `n_earlier`.
+    pub(super) fn after(model: Model, n_earlier: usize) -> Result<Self> {
+        let stages = Self::new(&model, n_earlier, Vec::new())?;
+        let n_known_trees = n_earlier * model.base_scores().len();
+        let trees = model.into_trees().into_iter().skip(n_known_trees);
+        Ok(Self { trees: memory::collect(trees.map(Tree))?, ..stages })
+    }
+
     /// The stages of `model` after the first `n_known`, whose trees are `trees`.
     fn new(model: &Model, n_known: usize, trees: Vec<Tree>) -> Result<Self> {
         let copy = |values: &[f64]| memory::copy(values).map(Array);
@@ -107,20 +115,26 @@ pub(super) fn boost(
     };
 
     let n_earlier = start.as_ref().map_or(0, |start| start.model.learning_rates().len());
-    let mut n_reported = n_earlier;
-    let mut observe = |progress: Progress| {
-        let Some(observer) = &observer else { return Ok(Verdict::Continue) };
-        let report = observer.report(&progress, n_reported)?;
-        n_reported = progress.model.learning_rates().len();
-        callbacks.attach(|py| observer.call(py, report))
-    };
+    let mut observe = observe_with(observer.as_ref(), n_earlier, &callbacks);
     let result =
         runner.run(py, |ctx| boosting::fit_observed(problem, &params, start, &mut observe, ctx));
 
-    let model = callbacks.finish(py, result)?;
-    let stages = NewStages::new(&model, n_earlier, Vec::new())?;
-    let trees = model.into_trees().into_iter().skip(n_earlier * params.loss.n_scores());
-    Ok(NewStages { trees: memory::collect(trees.map(Tree))?, ..stages })
+    Ok(NewStages::after(callbacks.finish(py, result)?, n_earlier)?)
+}
+
+/// The core's observer for a fit that starts with `n_earlier` stages.
+pub(super) fn observe_with(
+    observer: Option<&ObserverSpec>,
+    n_earlier: usize,
+    callbacks: &Callbacks,
+) -> impl FnMut(Progress) -> Result<Verdict> {
+    let mut n_reported = n_earlier;
+    move |progress: Progress| {
+        let Some(observer) = observer else { return Ok(Verdict::Continue) };
+        let report = observer.report(&progress, n_reported)?;
+        n_reported = progress.model.learning_rates().len();
+        callbacks.attach(|py| observer.call(py, report))
+    }
 }
 
 /// Calls a custom loss. It gets copies, which it may keep or change.

@@ -5,6 +5,7 @@ mod boosting;
 mod boosting_params;
 mod callbacks;
 mod forest;
+mod partitioned;
 
 use pyo3::prelude::*;
 
@@ -18,4 +19,6 @@ pub(super) mod module {
     use super::forest::{
         bag_rows, grew_on_bags, grow_trees, oob_permutation_importances, oob_predictions,
     };
+    #[pymodule_export]
+    use super::partitioned::{BoostingPartition, bin_thresholds, boost_partitions, quantile_ranks};
 }

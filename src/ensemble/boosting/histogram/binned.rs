@@ -13,7 +13,7 @@ use crate::parallel::chunks;
 use crate::{Context, CsrView, Data, Float, MatrixView, Result, Rows, memory};
 
 /// The quantiles of a dense column come from at most this many rows, as in scikit-learn.
-const MAX_QUANTILE_ROWS: usize = 200_000;
+pub(super) const MAX_QUANTILE_ROWS: usize = 200_000;
 
 /// The rows in one item of the loop that bins them: few enough to stay in cache for every block.
 const ROWS_PER_TASK: usize = 1024;
@@ -46,6 +46,63 @@ impl BinnedData {
         typed!(x, rows => binner.run(rows, ctx))
     }
 
+    /// Bins the rows by a `layout` that was chosen elsewhere.
+    pub fn with_layout(x: Data, layout: Layout, weights: Weights, ctx: Context) -> Result<Self> {
+        let ctx = ctx.for_work(WORK_PER_CELL * x.n_rows() * x.row_cost());
+        typed!(x, rows => match rows {
+            Rows::Dense(x) => Self::of_dense(x, layout, weights, ctx),
+            Rows::Sparse(x) => Self::of_sparse(x.transposed().view(), layout, weights, ctx),
+        })
+    }
+
+    /// What a search needs to know of rows that are elsewhere.
+    pub fn without_rows(layout: Layout, has_missing: Vec<bool>) -> Result<Self> {
+        let blocks = memory::try_collect(layout.blocks.iter().map(|own| RowBins::zeros(own, 0)))?;
+        let empty = Self::of_blocks(layout, blocks, 0, Weights::UNIT, Context::with_threads(1))?;
+        Ok(Self { has_missing, ..empty })
+    }
+
+    fn of_dense<T: Float>(
+        x: MatrixView<T>,
+        layout: Layout,
+        weights: Weights,
+        ctx: Context,
+    ) -> Result<Self> {
+        let blocks = bin_dense(x, &layout, ctx)?;
+        Self::of_blocks(layout, blocks, x.n_rows(), weights, ctx)
+    }
+
+    /// `columns` is the transpose of X.
+    fn of_sparse<T: Float>(
+        columns: CsrView<T>,
+        layout: Layout,
+        weights: Weights,
+        ctx: Context,
+    ) -> Result<Self> {
+        ensure_room_for_bins(&layout, columns.n_cols())?;
+        let blocks = ctx.map(layout.blocks.iter(), |block| bin_sparse(columns, block))?;
+        Self::of_blocks(layout, blocks, columns.n_cols(), weights, ctx)
+    }
+
+    fn of_blocks(
+        layout: Layout,
+        blocks: Vec<RowBins>,
+        n_rows: usize,
+        weights: Weights,
+        ctx: Context,
+    ) -> Result<Self> {
+        let mut has_missing = memory::zeros(layout.n_columns)?;
+        let lanes = ctx.map(blocks.iter(), |bins| Ok(lanes_with_missing(bins, weights)))?;
+        for (block, lanes) in layout.blocks.iter().zip(lanes) {
+            for (feature, found) in block.features.iter().zip(lanes) {
+                has_missing[feature.column] = found;
+            }
+        }
+        let (bundles, bins) = Bundle::all_of(&layout.blocks, blocks)?;
+        let storage = Storage::new(bins, n_rows)?;
+        Ok(Self { layout, bundles, storage, has_missing, n_rows })
+    }
+
     /// The index of the bundle that has `block`.
     pub fn bundle_of(&self, block: usize) -> usize {
         self.bundles.partition_point(|bundle| bundle.blocks.end <= block)
@@ -57,6 +114,21 @@ impl BinnedData {
     }
 }
 
+/// The layout that [`BinnedData::new`] would choose for these numeric columns.
+pub(super) fn choose_layout(
+    x: Data,
+    weights: Weights,
+    params: &HistogramParams,
+    ctx: Context,
+) -> Result<Layout> {
+    let ctx = ctx.for_work(WORK_PER_CELL * x.n_rows() * x.row_cost());
+    let binner = Binner { n_categories: &[], weights, params };
+    typed!(x, rows => match rows {
+        Rows::Dense(x) => binner.dense_layout(x, ctx),
+        Rows::Sparse(x) => binner.sparse_layout(x.transposed().view(), ctx),
+    })
+}
+
 struct Binner<'a> {
     n_categories: &'a [Option<u32>],
     weights: Weights<'a>,
@@ -65,32 +137,16 @@ struct Binner<'a> {
 
 impl Binner<'_> {
     fn run<T: Float>(&self, x: Rows<T>, ctx: Context) -> Result<BinnedData> {
-        let (layout, blocks, n_rows) = match x {
+        match x {
             Rows::Dense(x) => {
-                let layout = self.dense_layout(x, ctx)?;
-                let blocks = bin_dense(x, &layout, ctx)?;
-                (layout, blocks, x.n_rows())
+                BinnedData::of_dense(x, self.dense_layout(x, ctx)?, self.weights, ctx)
             }
             Rows::Sparse(x) => {
                 let columns = x.transposed();
                 let layout = self.sparse_layout(columns.view(), ctx)?;
-                ensure_room_for_bins(&layout, x.n_rows())?;
-                let bin = |block| bin_sparse(columns.view(), block);
-                let blocks = ctx.map(layout.blocks.iter(), bin)?;
-                (layout, blocks, x.n_rows())
-            }
-        };
-
-        let mut has_missing = memory::zeros(layout.n_columns)?;
-        let lanes = ctx.map(blocks.iter(), |bins| Ok(lanes_with_missing(bins, self.weights)))?;
-        for (block, lanes) in layout.blocks.iter().zip(lanes) {
-            for (feature, found) in block.features.iter().zip(lanes) {
-                has_missing[feature.column] = found;
+                BinnedData::of_sparse(columns.view(), layout, self.weights, ctx)
             }
         }
-        let (bundles, bins) = Bundle::all_of(&layout.blocks, blocks)?;
-        let storage = Storage::new(bins, n_rows)?;
-        Ok(BinnedData { layout, bundles, storage, has_missing, n_rows })
     }
 
     fn dense_layout<T: Float>(&self, x: MatrixView<T>, ctx: Context) -> Result<Layout> {

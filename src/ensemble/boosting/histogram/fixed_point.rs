@@ -119,6 +119,11 @@ impl Scales {
         (sums.hessian_and_count >> self.count_bits) as f64
     }
 
+    /// The sum of the squares of the gradients, as scaled.
+    pub fn squared_gradients(self, pairs: &[GradientPair]) -> f64 {
+        pairs.iter().map(|pair| (pair.gradient * self.gradient).powi(2)).sum()
+    }
+
     /// Turns each row's gradient and Hessian into its [`Sums`], in place.
     pub fn quantize(self, pairs: &mut [GradientPair]) {
         vectorized!(_simd => self.quantize_each(pairs));

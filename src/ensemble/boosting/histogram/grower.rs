@@ -13,10 +13,11 @@ use super::layout::BinRow;
 use super::node::Node;
 use super::output;
 use super::params::HistogramParams;
+use super::rows::{LocalRows, RowSplit, TreeRows};
 use super::search::{Query, Search, SearchScratch, Subtracted, Summed};
-use super::shards::{Routing, Shards};
+use super::shards::Shards;
 use crate::data::Weights;
-use crate::ensemble::boosting::gradients::TreeTask;
+use crate::ensemble::boosting::gradients::{GradientTotals, TreeTask};
 use crate::rng::Rng;
 use crate::tree::DecisionTree;
 use crate::{Context, Data, Result, memory};
@@ -29,14 +30,10 @@ const MIN_LEAF_HESSIAN: f64 = 1e-3;
 /// of a node that has none are both summed from their rows.
 const MAX_POOL_BYTES: usize = 32 << 20;
 
-/// A node keeps its histogram if it has at least this many rows for each bin of a typical block.
-/// With fewer, summing a child's rows is faster than storing the histogram and fetching it again.
-const MIN_KEPT_ROWS_PER_BIN: usize = 2;
-
 /// Binned training data, from which any number of trees can be grown.
 pub(crate) struct HistogramGrower<'a> {
     params: &'a HistogramParams,
-    data: BinnedData,
+    pub(super) data: BinnedData,
     /// The least sum of Hessians in a leaf.
     min_hessian: f64,
     has_many_categories: bool,
@@ -64,9 +61,17 @@ impl<'a> HistogramGrower<'a> {
     ) -> Result<Self> {
         params.check(x.n_cols(), n_categories)?;
         let data = BinnedData::new(x, n_categories, weights, params, ctx)?;
+        Ok(Self::with_data(data, params, hessian_unit))
+    }
+
+    pub(super) fn with_data(
+        data: BinnedData,
+        params: &'a HistogramParams,
+        hessian_unit: f64,
+    ) -> Self {
         let has_many = |bins: &Bins| matches!(bins, Bins::Categorical { has_many: true, .. });
         let has_many_categories = data.layout.features().any(|feature| has_many(&feature.bins));
-        Ok(Self { params, data, min_hessian: MIN_LEAF_HESSIAN * hessian_unit, has_many_categories })
+        Self { params, data, min_hessian: MIN_LEAF_HESSIAN * hessian_unit, has_many_categories }
     }
 
     /// The cost of a pass over the rows, in the units of `Context::for_work`.
@@ -74,13 +79,27 @@ impl<'a> HistogramGrower<'a> {
         16 * self.data.n_rows * self.data.bundles.len().max(1)
     }
 
-    /// Σ g² / Σ h in the units of `scales`, if any feature has many categories.
-    fn dispersion(&self, task: &TreeTask, scales: Scales) -> f64 {
-        if !self.has_many_categories {
-            return 0.0;
+    /// The objective of one tree. `squares` gives Σ g² in the units of `scales`, and is called only
+    /// if a feature has many categories.
+    pub(super) fn objective(
+        &self,
+        scales: Scales,
+        totals: GradientTotals,
+        squares: impl FnOnce() -> f64,
+    ) -> Objective {
+        let dispersion = if self.has_many_categories {
+            squares() / (totals.hessian * scales.hessian)
+        } else {
+            0.0
+        };
+        Objective {
+            scales,
+            l2: (self.params.l2_regularization * scales.hessian).min(1e100),
+            min_hessian: (self.min_hessian * scales.hessian).max(1.0),
+            min_samples_leaf: self.params.min_samples_leaf,
+            is_monotonic: self.params.is_monotonic(),
+            dispersion,
         }
-        let squares = task.pairs.iter().map(|pair| (pair.gradient * scales.gradient).powi(2));
-        squares.sum::<f64>() / (task.totals.hessian * scales.hessian)
     }
 
     /// Grows a tree, and writes each row's leaf. The task's gradients are overwritten.
@@ -91,21 +110,36 @@ impl<'a> HistogramGrower<'a> {
         ctx: Context,
     ) -> Result<DecisionTree> {
         let scales = Scales::new(task.totals, self.data.n_rows);
-        let objective = Objective {
-            scales,
-            l2: (self.params.l2_regularization * scales.hessian).min(1e100),
-            min_hessian: (self.min_hessian * scales.hessian).max(1.0),
-            min_samples_leaf: self.params.min_samples_leaf,
-            is_monotonic: self.params.is_monotonic(),
-            dispersion: self.dispersion(task, scales),
-        };
+        let objective =
+            self.objective(scales, task.totals, || scales.squared_gradients(task.pairs));
         let total = workspace.shards.reset(task.pairs, task.bag.weights, scales, ctx)?;
 
+        let mut rows = LocalRows { data: &self.data, sums: bytemuck::cast_slice(task.pairs) };
+        let nodes = self.grow_nodes(&mut rows, &objective, total, task.seed, workspace, ctx)?;
+
+        let order = output::preorder(&nodes)?;
+        let leaves = order.iter().zip(0..).filter(|&(&node, _)| nodes[node].first_child.is_none());
+        let leaves = memory::collect(leaves.map(|(&node, position)| (node, position)))?;
+        workspace.shards.label_rows(&leaves, task.leaves, ctx)?;
+        let weights = output::leaf_weights(&objective, &nodes, &order, task)?;
+        output::build_tree(&self.data.layout, &objective, &nodes, weights)
+    }
+
+    /// The nodes of a tree on `rows`, whose sums are `total`.
+    pub(super) fn grow_nodes(
+        &self,
+        rows: &mut impl TreeRows,
+        objective: &Objective,
+        total: Sums,
+        seed: u64,
+        workspace: &mut Workspace,
+        ctx: Context,
+    ) -> Result<Vec<Node>> {
         let mut growth = Growth {
             grower: self,
-            objective: &objective,
-            sums: bytemuck::cast_slice(task.pairs),
-            seed: task.seed,
+            objective,
+            rows,
+            seed,
             workspace,
             nodes: vec![Node::new(total, 0, Bounds::NONE, Vec::new())],
             frontier: BinaryHeap::new(),
@@ -113,21 +147,15 @@ impl<'a> HistogramGrower<'a> {
         growth.run(ctx)?;
         let Growth { mut nodes, workspace, .. } = growth;
         nodes.iter_mut().for_each(|node| workspace.pool.give_back(node.histogram.take()));
-
-        let order = output::preorder(&nodes)?;
-        let leaves = order.iter().zip(0..).filter(|&(&node, _)| nodes[node].first_child.is_none());
-        let leaves = memory::collect(leaves.map(|(&node, position)| (node, position)))?;
-        workspace.shards.label_rows(&leaves, task.leaves, ctx)?;
-        output::build_tree(&self.data.layout, &objective, &nodes, &order, task)
+        Ok(nodes)
     }
 }
 
 /// A tree that is being grown.
-struct Growth<'a> {
+struct Growth<'a, R> {
     grower: &'a HistogramGrower<'a>,
     objective: &'a Objective,
-    /// Each row's gradient and Hessian.
-    sums: &'a [Sums],
+    rows: &'a mut R,
     seed: u64,
     workspace: &'a mut Workspace,
     nodes: Vec<Node>,
@@ -136,7 +164,7 @@ struct Growth<'a> {
     frontier: BinaryHeap<(u64, Reverse<usize>)>,
 }
 
-impl Growth<'_> {
+impl<R: TreeRows> Growth<'_, R> {
     fn run(&mut self, ctx: Context) -> Result<()> {
         if self.can_split(&self.nodes[0]) {
             self.search(0, None, ctx)?;
@@ -182,14 +210,15 @@ impl Growth<'_> {
         let split = self.nodes[node].split.as_mut().expect("a node of the frontier has a split");
         output::settle_missing(split, data, smaller != first);
         output::route_bins(split, &data.layout, &mut self.workspace.sides)?;
-        let bundle = data.bundle_of(split.block);
-        data.bundles[bundle].route(split.block, &mut self.workspace.sides);
-        let column = data.storage.column(bundle, split.lane, data.n_rows);
-        let routing = Routing { column, sides: &self.workspace.sides };
-        self.workspace.shards.split(node, &routing, ctx)?;
+        let Workspace { shards, sides, .. } = &mut *self.workspace;
+        let split = RowSplit { node, block: split.block, lane: split.lane, sides };
+        self.rows.split(split, shards, ctx)?;
 
         if let Some(histogram) = parent_histogram {
             return self.search(smaller, Some((larger, histogram)), ctx);
+        }
+        if searches_smaller && searches_larger {
+            self.rows.expect_both([smaller, larger])?;
         }
         if searches_smaller {
             self.search(smaller, None, ctx)?;
@@ -238,7 +267,7 @@ impl Growth<'_> {
             histogram = self.workspace.pool.take(data.layout.n_bin_rows())?;
         }
 
-        let n_rows = self.workspace.shards.prepare(data, self.sums, node, ctx)?;
+        let n_rows = self.rows.prepare(node, &mut self.workspace.shards, ctx)?;
         let summed = Summed { node, n_rows, query, histogram: histogram.as_deref_mut() };
         let subtracted = match &mut sibling {
             Some((other, histogram)) => Some(Subtracted { query: self.query(*other)?, histogram }),
@@ -246,7 +275,7 @@ impl Growth<'_> {
         };
         let Workspace { shards, scratch, .. } = &*self.workspace;
         let search =
-            Search { data, shards, sums: self.sums, monotonic: &params.monotonic, scratch };
+            Search { data, shards, sums: self.rows.sums(), monotonic: &params.monotonic, scratch };
         let [split, sibling_split] = search.run(summed, subtracted, ctx)?;
 
         self.nodes[node].split = split;
@@ -259,8 +288,7 @@ impl Growth<'_> {
     }
 
     fn is_worth_keeping(&self, node: usize) -> bool {
-        let data = &self.grower.data;
-        self.n_rows(node) * data.bundles.len() >= MIN_KEPT_ROWS_PER_BIN * data.layout.n_bin_rows()
+        self.rows.is_worth_keeping(self.n_rows(node))
     }
 
     /// Puts a node that has been searched on the frontier, if it has a split.
@@ -275,7 +303,7 @@ impl Growth<'_> {
     }
 }
 
-impl<'a> Growth<'a> {
+impl<'a, R> Growth<'a, R> {
     fn query(&self, index: usize) -> Result<Query<'a>> {
         let HistogramGrower { data, params, .. } = self.grower;
         let node = &self.nodes[index];

@@ -23,6 +23,9 @@
 //! | `constraints` | which features a node may use, and the bounds on its value |
 //! | `search` | builds or subtracts the histograms of two children, and searches them |
 //! | `grower`, `output` | best-first growth, and the finished tree |
+//! | `rows` | how that growth reaches its rows |
+//! | `shared_bins` | the bins of a table that is in partitions |
+//! | `remote`, `follower` | growth on such a table: the driver's side, and a partition's |
 
 mod accumulate;
 mod binned;
@@ -31,6 +34,7 @@ mod bundle;
 mod categorical;
 mod constraints;
 mod fixed_point;
+mod follower;
 mod gain;
 mod grower;
 mod layout;
@@ -40,11 +44,17 @@ mod output;
 mod params;
 mod partial;
 mod partition;
+mod remote;
+mod rows;
 mod search;
 mod shards;
+mod shared_bins;
 mod storage;
 #[cfg(test)]
 mod tests;
 
+pub(super) use follower::Follower;
 pub(super) use grower::{HistogramGrower, Workspace};
 pub use params::{HistogramParams, Interactions};
+pub(super) use remote::RemoteGrower;
+pub(crate) use shared_bins::{ColumnBins, quantile_ranks, thresholds};

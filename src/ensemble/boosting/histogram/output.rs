@@ -55,7 +55,7 @@ pub(super) fn preorder(nodes: &[Node]) -> Result<Vec<usize>> {
     Ok(order)
 }
 
-/// The finished tree, given the [`preorder`] of the nodes, and each row's leaf in `task`.
+/// The finished tree, given the [`leaf_weights`]. Its nodes are in [`preorder`].
 ///
 /// A Newton tree is a least-squares fit of -g / h with weights h. Histograms do not give its whole
 /// squared error, so a node's impurity is the part that the splits under it remove. Decreases in
@@ -64,12 +64,10 @@ pub(super) fn build_tree(
     layout: &Layout,
     objective: &Objective,
     nodes: &[Node],
-    order: &[usize],
-    task: &TreeTask,
+    mut weights: Vec<f64>,
 ) -> Result<DecisionTree> {
     let scales = objective.scales;
     let value_unit = scales.hessian / scales.gradient;
-    let mut weights = leaf_weights(objective, nodes, order, task)?;
     let mut gains: Vec<f64> = memory::zeros(nodes.len())?;
     for (index, node) in nodes.iter().enumerate().rev() {
         if let Some((first, split)) = node.first_child.zip(node.split.as_ref()) {
@@ -107,21 +105,30 @@ pub(super) fn build_tree(
 }
 
 /// For each node that is a leaf, the sample weight of its rows.
-fn leaf_weights(
+pub(super) fn leaf_weights(
     objective: &Objective,
     nodes: &[Node],
     order: &[usize],
     task: &TreeTask,
 ) -> Result<Vec<f64>> {
     if let Some(weight) = task.bag.common_weight {
-        let count = |node: &Node| objective.scales.count(node.sums) as f64;
-        return memory::collect(nodes.iter().map(|node| weight * count(node)));
+        return weights_from_counts(objective, nodes, weight);
     }
     let mut weights = memory::zeros(nodes.len())?;
     for (row, &leaf) in task.leaves.iter().enumerate() {
         weights[order[leaf as usize]] += task.bag.weights.get(row);
     }
     Ok(weights)
+}
+
+/// The sample weight of each node, if every row has this `weight`.
+pub(super) fn weights_from_counts(
+    objective: &Objective,
+    nodes: &[Node],
+    weight: f64,
+) -> Result<Vec<f64>> {
+    let count = |node: &Node| objective.scales.count(node.sums) as f64;
+    memory::collect(nodes.iter().map(|node| weight * count(node)))
 }
 
 /// The split on values that sends each bin to its entry in `sides`. `listed` is scratch.

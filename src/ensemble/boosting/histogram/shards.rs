@@ -133,6 +133,17 @@ impl Shards {
         Ok(0)
     }
 
+    /// In place of [`prepare`](Self::prepare), takes a node's histogram that was summed elsewhere.
+    /// `data` has no rows, so each of its bundles is one block.
+    pub fn receive(&mut self, data: &BinnedData, words: &[i64]) -> Result<()> {
+        self.n_partials = 1;
+        self.partials.resize_with(1, Partial::default);
+        self.partials[0].clear(data)?;
+        let histogram = &mut self.partials[0].histogram[..data.joint_len()];
+        bytemuck::cast_slice_mut(histogram).copy_from_slice(words);
+        Ok(())
+    }
+
     /// Writes one bundle's joint histogram of `node`, which has been [prepared](Self::prepare), to
     /// the front of `out`. That has at least [`MAX_BYTE_BINS`] entries.
     #[inline(always)]
