@@ -12,7 +12,7 @@ import mlrs
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, WorkerPlugin
+from distributed import Client, WorkerPlugin
 from mlrs._runtime import runner
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -40,24 +40,6 @@ MODELS = [
 FAMILIES = [MODELS[i] for i in (0, 3, 4, 5)] + [mlrs.GaussianNB()]
 
 pytestmark = pytest.mark.xdist_group("dask")
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    # By default, a worker that is still down 15 s after it was first killed is never restarted.
-    patient = {"distributed.deploy.lost-worker-timeout": "1 hour"}
-    with (
-        dask.config.set(patient),
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            **options,
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
 
 
 def data(model, rng):

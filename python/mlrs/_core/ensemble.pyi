@@ -115,6 +115,48 @@ class BoostedPredictor:
     ) -> Array: ...
     def apply(self, x: CoreTable, runner: Runner) -> Array: ...
 
+_Message: TypeAlias = tuple[str, list[int], list[float], bytes]
+
+@type_check_only
+class ColumnBinsSpec(TypedDict):
+    thresholds: Array | None
+    counts: Array | None
+
+@type_check_only
+class BoostingSurvey(TypedDict):
+    n_rows: int
+    n_weighted: int
+    targets: Array
+    weights: Array
+    largest_target: float
+    common_weight: float | None
+
+@final
+class BoostingPartition:
+    def __new__(
+        cls,
+        problem: BoostingProblem,
+        loss: LossSpec,
+        columns: Sequence[ColumnBinsSpec],
+        runner: Runner,
+    ) -> Self: ...
+    def answer(
+        self, steps: Sequence[_Message], question: _Message, runner: Runner
+    ) -> tuple[Array, Array]: ...
+
+def quantile_ranks(n_rows: int) -> Array: ...
+def bin_thresholds(
+    sample: CoreTable, weights: Array | None, max_bins: int, min_samples_leaf: int, runner: Runner
+) -> list[Array | None]: ...
+def boost_partitions(
+    survey: BoostingSurvey,
+    columns: Sequence[ColumnBinsSpec],
+    loss: LossSpec,
+    params: BoostingParams,
+    ask: Callable[[list[_Message], _Message], tuple[Array, ...]],
+    observer: ObserverSpec | None,
+    runner: Runner,
+) -> NewStages: ...
 def boost(
     problem: BoostingProblem,
     loss: LossSpec,

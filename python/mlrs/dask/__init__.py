@@ -19,6 +19,7 @@ from mlrs._checks import rules
 from mlrs._estimator import Estimator, fitting
 from mlrs._estimator.partitioned import partitioned_fit
 from mlrs.dask._lazy import predict, predict_proba, transform
+from mlrs.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
 __all__ = ["fit", "predict", "predict_proba", "transform"]
 
@@ -36,14 +37,16 @@ def fit(
     """Fit an estimator to data that is partitioned over a Dask cluster.
 
     The current `dask.distributed.Client` does the work, and X never gathers on the client. Linear
-    models, PCA and naive Bayes reach the result of a fit on one machine. A forest splits the
-    samples at random into shards, and grows each tree on one shard.
+    models, PCA, naive Bayes and histogram boosting reach the result of a fit on one machine, though
+    early stopping holds out other samples. A forest splits the samples at random into shards, and
+    grows each tree on one shard.
 
     Parameters
     ----------
     estimator : estimator
-        A `LinearRegression`, `Ridge`, `LogisticRegression`, `PCA`, Euclidean `KMeans`, forest, or
-        any class of `mlrs.naive_bayes`. It is fitted in place.
+        A `LinearRegression`, `Ridge`, `LogisticRegression`, `PCA`, Euclidean `KMeans`, forest,
+        `HistGradientBoostingClassifier`, `HistGradientBoostingRegressor`, or any class of
+        `mlrs.naive_bayes`. It is fitted in place.
     X : Dask array or Dask data frame of shape (n_samples, n_features)
         The training samples, which stay in the workers' memory during the fit.
     y : Dask or local array or series of length n_samples, default=None
@@ -65,9 +68,16 @@ def fit(
     TypeError
         If the estimator is of a class that cannot be fitted to partitions.
     ValueError
-        If a parameter needs all the samples on one machine, as ``solver="gd"`` and a forest's
-        `oob_score` and `warm_start` do, or if `sample_weight` is given with `PCA`.
+        If a parameter needs all the samples on one machine, as ``solver="gd"``, a forest's
+        `oob_score` and `warm_start`, and boosting's quantile losses and scorers do, or if
+        `sample_weight` is given with `PCA`.
     """
+    if isinstance(estimator, GradientBoostingClassifier | GradientBoostingRegressor):
+        name = type(estimator).__name__
+        raise TypeError(
+            f"mlrs.dask.fit cannot fit a {name}, whose exact trees need all the rows sorted on one "
+            f"machine. Use Hist{name}."
+        )
     steps_class = partitioned_fit(type(estimator))
     if steps_class is None:
         *names, last = (cls.__name__ for cls in _registry.classes() if partitioned_fit(cls))

@@ -18,6 +18,7 @@ from mlrs._input import Array, Table
 from mlrs.ensemble._boosting import losses
 from mlrs.ensemble._boosting.base import Boosting
 from mlrs.ensemble._boosting.dataset import Dataset, hold_out
+from mlrs.ensemble._boosting.partitioned import HistogramFit
 from mlrs.ensemble._boosting.scoring import ScorerJudge
 from mlrs.tree import _params
 
@@ -53,6 +54,7 @@ class HistogramBoosting(Boosting):
         "n_iter_no_change": rules.integer(1),
     }
     _allows_infinities = True
+    _partitioned_fit = HistogramFit
 
     train_score_: Array
     validation_score_: Array
@@ -124,10 +126,7 @@ class HistogramBoosting(Boosting):
         given = self._read_validation(X_val, y_val, sample_weight_val)
         loss = self._loss_spec()
         if earlier is None:
-            # This is scikit-learn's draw, so that the same rows are held out.
-            rng = check_random_state(self.random_state)
-            self._seed = int(rng.randint(2**32 - 1, dtype=np.uint64))
-            self.train_score_ = self.validation_score_ = np.empty(0)
+            self._start_afresh()
 
         self.do_early_stopping_ = self._stops_early(data, loss, has_validation=given is not None)
         train = data
@@ -166,6 +165,12 @@ class HistogramBoosting(Boosting):
             routing.fit.add_auto_request("X_val", "y_val", "sample_weight_val")
         return routing
 
+    def _start_afresh(self) -> None:
+        # This is scikit-learn's draw, so that the same rows are held out.
+        rng = check_random_state(self.random_state)
+        self._seed = int(rng.randint(2**32 - 1, dtype=np.uint64))
+        self.train_score_ = self.validation_score_ = np.empty(0)
+
     def _apply_class_weight(self, data: Dataset) -> Dataset:
         return data
 
@@ -190,10 +195,15 @@ class HistogramBoosting(Boosting):
         y = self._encode_targets(y, X.shape[0], reset=False)
         return Dataset(X, y, _input.sample_weights(sample_weight, X.shape[0]))
 
+    def _wants_early_stopping(self, n_weighted: int) -> bool:
+        if isinstance(self.early_stopping, str):
+            return n_weighted > _MAX_ROWS_WITHOUT_STOPPING
+        return bool(self.early_stopping)
+
     def _stops_early(self, data: Dataset, loss: LossSpec, *, has_validation: bool) -> bool:
         is_auto = isinstance(self.early_stopping, str)
-        is_large = _params.n_weighted(len(data.y), data.weights) > _MAX_ROWS_WITHOUT_STOPPING
-        if not (is_large or has_validation if is_auto else self.early_stopping):
+        n_weighted = _params.n_weighted(len(data.y), data.weights)
+        if not (self._wants_early_stopping(n_weighted) or (is_auto and has_validation)):
             return False
         if self.scoring != "loss" or losses.has_values(loss, data.y):
             return True
