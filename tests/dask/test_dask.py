@@ -262,7 +262,7 @@ def test_a_grid_search_runs_on_the_workers_one_thread_each(client, rng):
 
 @pytest.mark.parametrize(
     ("model", "task"),
-    [(MODELS[0], "statistics"), (MODELS[3], "answer"), (MODELS[4], "step"), (MODELS[5], "grow")],
+    [(MODELS[0], "statistics"), (MODELS[3], "answer"), (MODELS[4], "answer"), (MODELS[5], "grow")],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_worker_killed_in_mid_fit_changes_nothing(client, rng, tmp_path, model, task):
