@@ -6,13 +6,16 @@ use super::bag::{Bag, Subsample};
 use super::exact::ExactGrower;
 use super::gradients::{GradientPair, TreeTask};
 use super::histogram::{HistogramGrower, Workspace};
-use super::leaf_values::{ResidualRule, from_newton_step, from_residuals, restore_monotonicity};
-use super::loss::Loss;
+use super::leaf_values::{
+    ResidualRule, from_newton_step, from_residuals, limit_steps, restore_monotonicity,
+};
+use super::loss::{Link, Loss};
 use super::params::{Grower, Params};
 use super::problem::Problem;
 use super::quantile::Definition;
 use super::scores::Scores;
 use crate::data::Weights;
+use crate::error::require;
 use crate::parallel::lock;
 use crate::rng::Rng;
 use crate::tree::{self, DecisionTree};
@@ -63,7 +66,10 @@ impl<'a> Booster<'a> {
         let weights = Weights::new(problem.train.weights, x.n_rows())?;
         let grower = match &params.grower {
             Grower::Histogram(own) => {
-                let unit = hessian_unit(params.loss, &scores.y, weights);
+                let unit = match params.loss {
+                    Loss::Custom(_) => custom_hessian_unit(&scores, weights, ctx)?,
+                    loss => hessian_unit(loss, &scores.y, weights),
+                };
                 let grower =
                     HistogramGrower::new(x, problem.n_categories, weights, own, unit, ctx)?;
                 PreparedGrower::Histogram(grower)
@@ -181,6 +187,7 @@ impl TreeFitter<'_> {
         }
 
         let rate = self.params.learning_rate;
+        limit_steps(&mut tree, self.params.loss, rate)?;
         let steps = tree.tree().nodes().map(|node| node.values().map(|(_, value)| value).sum());
         let steps = memory::collect(steps.map(|value: f64| rate * value))?;
         let tasks = scores.chunks_mut(ROWS_PER_TASK).zip(task.leaves.chunks(ROWS_PER_TASK));
@@ -207,6 +214,20 @@ impl TreeFitter<'_> {
 /// The seed of the tree of one `score` in a `stage`, given that of the fit.
 pub(super) fn tree_seed(seed: u64, stage: usize, score: usize) -> u64 {
     Rng::derive_seed(Rng::derive_seed(seed, stage), score)
+}
+
+/// As [`hessian_unit`], from the Hessians that a custom loss has at the first `scores`.
+fn custom_hessian_unit(scores: &Scores, weights: Weights, ctx: Context) -> Result<f64> {
+    let mut pairs = memory::zeros(scores.values.values().len())?;
+    let totals = scores.derivatives(weights, &mut pairs, ctx)?;
+    let total: f64 = totals.iter().map(|own| own.hessian).sum();
+    let allowed = "positive; where the true Hessian is zero, return ones";
+    require(total > 0.0, "the sum of the Hessians that the loss returns", allowed, total)?;
+
+    // The log loss has the unit 1, and Hessians of about a tenth of that.
+    let usual = if scores.loss.link() == Link::Identity { 1.0 } else { 0.1 };
+    let n_rows = weights.positive_rows(scores.y.len()).len();
+    Ok((total / n_rows as f64 / usual).min(1.0))
 }
 
 /// How far small weights, or small counts under the Poisson loss, scale a row's Hessian down from

@@ -1,6 +1,7 @@
 //! The line search: each leaf's value is set to what minimises the loss over the leaf's rows.
 
 use super::gradients::TreeTask;
+use super::loss::{Link, Loss};
 use super::quantile::{Definition, Weighted, mean_of, quantile};
 use crate::parallel::chunks;
 use crate::tree::DecisionTree;
@@ -10,12 +11,32 @@ use crate::{Context, Result, memory};
 /// A leaf whose mean Hessian is below this takes no Newton step, as in scikit-learn.
 const MIN_MEAN_HESSIAN: f64 = 1e-150;
 
+/// The most that one tree may move a score that is a logarithm, after shrinkage.
+///
+/// A leaf in which a class of probability p has the fraction f takes a Newton step of about f / p,
+/// where ln(f / p) is best. For a rare class that overshoots without limit, and boosting diverges.
+/// At a learning rate of 0.1, a step of at most s overshoots f by a factor of at most 0.1 eˢ / s,
+/// which for this limit is 3. Ordinary steps are far below it.
+const MAX_LOG_STEP: f64 = 5.0;
+
 /// How a leaf's value follows from the residuals y - s of its rows.
 #[derive(Clone, Copy)]
 pub(super) enum ResidualRule {
     Quantile(f64, Definition),
     /// One step of Huber's estimate of location from the median, with this δ (Friedman, 2001).
     Huber(f64),
+}
+
+/// Where scores are logarithms, clips each leaf's value so that its step is at most
+/// [`MAX_LOG_STEP`]. The order of the leaves is kept, and with it any monotonic constraint.
+pub(super) fn limit_steps(tree: &mut DecisionTree, loss: Loss, learning_rate: f64) -> Result<()> {
+    if loss.link() == Link::Identity {
+        return Ok(());
+    }
+    let limit = MAX_LOG_STEP / learning_rate;
+    let values = tree.tree().nodes().map(|node| node.values().map(|(_, value)| value).sum());
+    let values: Vec<f64> = memory::collect(values)?;
+    tree.set_leaf_values(|leaf| values[leaf].clamp(-limit, limit))
 }
 
 /// Sets each leaf of `tree` from the residuals of its rows in the bag.

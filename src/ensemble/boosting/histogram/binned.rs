@@ -174,15 +174,16 @@ impl Binner<'_> {
 
     fn numeric_bins(
         &self,
-        rows: impl Iterator<Item = usize>,
+        rows: impl Iterator<Item = usize> + Clone,
         value: impl Fn(usize) -> f64,
     ) -> Result<Bins> {
-        let values = match self.weights.as_slice() {
-            None => DistinctValues::of(&mut memory::collect(rows.map(value))?)?,
-            Some(weights) => {
-                let mut pairs = memory::collect(rows.map(|row| (value(row), weights[row])))?;
-                DistinctValues::of_weighted(&mut pairs)?
-            }
+        let weight = |row: usize| self.weights.get(row);
+        let first_weight = rows.clone().next().map(weight);
+        let values = if rows.clone().all(|row| Some(weight(row)) == first_weight) {
+            DistinctValues::of(&mut memory::collect(rows.map(value))?)?
+        } else {
+            let mut pairs = memory::collect(rows.map(|row| (value(row), weight(row))))?;
+            DistinctValues::of_weighted(&mut pairs)?
         };
         Ok(Bins::numeric(&values, self.params.max_bins))
     }

@@ -11,9 +11,9 @@ pub(super) const MISSING_BIN: usize = 0;
 /// The most bins, the missing one included, that a byte can number.
 pub(super) const MAX_BYTE_BINS: usize = 256;
 
-/// A category needs about this many rows in a node to be placed by its own gradients, as in
-/// LightGBM and scikit-learn.
-pub(super) const MIN_CATEGORY_SUPPORT: f64 = 10.0;
+/// Among more categories than a byte can number, one with fewer training rows than this counts as
+/// missing. An identifier stays out of the trees even if its rows were copied a few times.
+const MIN_ROWS_AMONG_MANY: u32 = 4;
 
 /// How the values of one feature map to bins.
 #[derive(Debug, Clone, PartialEq)]
@@ -52,7 +52,7 @@ impl Bins {
     /// The bins of a categorical feature, given each category's number of training rows.
     pub fn categorical(counts: &[u32]) -> Result<Self> {
         let has_many = counts.iter().filter(|&&count| count > 0).count() >= MAX_BYTE_BINS;
-        let min_count = if has_many { MIN_CATEGORY_SUPPORT as u32 } else { 1 };
+        let min_count = if has_many { MIN_ROWS_AMONG_MANY } else { 1 };
         let kept = (0..counts.len() as u32).filter(|&code| counts[code as usize] >= min_count);
         Ok(Self::Categorical { categories: memory::collect(kept)?, has_many })
     }

@@ -6,7 +6,7 @@
 
 use fearless_simd::f64x8;
 
-use super::binning::{Bins, MIN_CATEGORY_SUPPORT};
+use super::binning::Bins;
 use super::fixed_point::{LaneSums, Sums};
 use super::gain::{NO_SPLIT, Scorer};
 use super::layout::{BinRow, Block, LANES};
@@ -17,8 +17,12 @@ use crate::simd::{Simd, SimdBase};
 /// What is added to H in the ratio that categories are sorted by, in the units of the loss.
 const SMOOTHING: f64 = 10.0;
 
-/// The margin over the mean gain of noise, in standard deviations of that gain.
-const NOISE_MARGIN: f64 = 3.0;
+/// A category needs about this many rows in a node to be placed by its own gradients, as in
+/// LightGBM and scikit-learn.
+const MIN_SUPPORT: f64 = 10.0;
+
+/// The same for a feature of very many categories, which `Evidence` guards in other ways.
+const MIN_ROWS_AMONG_MANY: usize = 2;
 
 /// One thread's buffers.
 #[derive(Default)]
@@ -40,9 +44,16 @@ pub(super) fn best_split<S: Simd>(
     scratch: &mut CategoryScratch,
 ) -> Option<SplitCandidate> {
     let mut best = None;
-    for (lane, feature) in block.features.iter().enumerate().filter(|&(lane, _)| allowed[lane]) {
+    for (lane, feature) in block.features.iter().enumerate() {
         let sums_of = |bin: usize| block.sums(histogram, lane, bin);
-        sort_categories(scorer, feature.bins.len(), sums_of, &mut scratch.sorted);
+        let has_many = matches!(feature.bins, Bins::Categorical { has_many: true, .. });
+        let evidence = scorer.objective.evidence.as_ref().filter(|_| has_many);
+        let scales = scorer.objective.scales;
+        // The root tests even a feature that it did not draw, for the nodes below it.
+        if evidence.is_some_and(|own| !own.admits(feature, scales, sums_of)) || !allowed[lane] {
+            continue;
+        }
+        sort_categories(scorer, feature.bins.len(), has_many, sums_of, &mut scratch.sorted);
         let CategoryScratch { sorted, candidates } = scratch;
         if sorted.len() < 2 {
             continue;
@@ -60,10 +71,8 @@ pub(super) fn best_split<S: Simd>(
         candidates.extend(sorted.iter().rev().take(n_low - 1).scan(Sums::default(), running));
 
         let (score, position) = best_candidate(simd, scorer, candidates);
-        let Some(mut gain) = scorer.gain(score) else { continue };
-        if let Bins::Categorical { has_many: true, .. } = feature.bins {
-            gain -= scorer.objective.dispersion * noise_gain(sorted.len());
-        }
+        let Some(gain) = scorer.gain(score) else { continue };
+        let gain = gain - evidence.map_or(0.0, |own| own.charge(sorted.len()));
         if gain > 0.0 && beats(gain, feature.column, &best) {
             let run = match position.checked_sub(n_low) {
                 None => &sorted[..=position],
@@ -84,12 +93,13 @@ pub(super) fn best_split<S: Simd>(
 fn sort_categories(
     scorer: &Scorer,
     n_bins: usize,
+    has_many: bool,
     sums_of: impl Fn(usize) -> Sums,
     sorted: &mut Vec<(f64, u32)>,
 ) {
     let scales = scorer.objective.scales;
     let mean_hessian = scales.scaled_hessian(scorer.sums) / scales.count(scorer.sums) as f64;
-    let min_hessian = MIN_CATEGORY_SUPPORT * mean_hessian;
+    let min_hessian = MIN_SUPPORT * mean_hessian;
     let smoothing = (SMOOTHING * scales.hessian).min(f64::MAX.sqrt());
 
     sorted.clear();
@@ -97,7 +107,12 @@ fn sort_categories(
     for bin in 0..n_bins {
         let sums = sums_of(bin);
         let hessian = scales.scaled_hessian(sums);
-        if hessian >= min_hessian {
+        let has_support = if has_many {
+            scales.count(sums) >= MIN_ROWS_AMONG_MANY
+        } else {
+            hessian >= min_hessian
+        };
+        if has_support {
             sorted.push((sums.gradient as f64 / (hessian + smoothing), bin as u32));
         }
     }
@@ -126,14 +141,4 @@ fn best_candidate<S: Simd>(simd: S, scorer: &Scorer, candidates: &mut Vec<Sums>)
         }
     }
     best
-}
-
-/// A gain that the best subset of this many categories of pure noise seldom reaches, in units of
-/// the dispersion.
-///
-/// Splitting m standard normal means by sign gains (Σ |z|)² / m. That has a mean of about 2 m / π,
-/// and a standard deviation of about √m.
-fn noise_gain(n_categories: usize) -> f64 {
-    let count = n_categories as f64;
-    std::f64::consts::FRAC_2_PI * count + NOISE_MARGIN * count.sqrt()
 }

@@ -6,6 +6,7 @@
 
 use fearless_simd::{f64x8, i64x8};
 
+use super::evidence::Evidence;
 use super::fixed_point::{LaneSums, Scales, Sums, to_f64};
 use crate::simd::{Select, Simd, SimdBase};
 
@@ -24,7 +25,7 @@ impl Bounds {
 }
 
 /// What one tree's values and gains depend on.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug)]
 pub(super) struct Objective {
     pub scales: Scales,
     /// λ.
@@ -34,8 +35,8 @@ pub(super) struct Objective {
     pub min_samples_leaf: usize,
     /// Whether any feature has a monotonic constraint.
     pub is_monotonic: bool,
-    /// The variance of a sum of gradients for each unit of its H, if the gradients are noise.
-    pub dispersion: f64,
+    /// `None` unless a feature has very many categories.
+    pub evidence: Option<Evidence>,
 }
 
 impl Objective {

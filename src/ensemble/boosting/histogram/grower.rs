@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use super::binned::BinnedData;
 use super::binning::Bins;
 use super::constraints::{allowed_columns, child_bounds};
+use super::evidence::Evidence;
 use super::fixed_point::{Scales, Sums};
 use super::gain::{Bounds, Objective, Scorer};
 use super::layout::BinRow;
@@ -86,20 +87,19 @@ impl<'a> HistogramGrower<'a> {
         scales: Scales,
         totals: GradientTotals,
         squares: impl FnOnce() -> f64,
-    ) -> Objective {
-        let dispersion = if self.has_many_categories {
-            squares() / (totals.hessian * scales.hessian)
-        } else {
-            0.0
-        };
-        Objective {
+    ) -> Result<Objective> {
+        let evidence = self.has_many_categories.then(|| {
+            let dispersion = squares() / (totals.hessian * scales.hessian);
+            Evidence::new(dispersion, self.data.layout.n_columns)
+        });
+        Ok(Objective {
             scales,
             l2: (self.params.l2_regularization * scales.hessian).min(1e100),
             min_hessian: (self.min_hessian * scales.hessian).max(1.0),
             min_samples_leaf: self.params.min_samples_leaf,
             is_monotonic: self.params.is_monotonic(),
-            dispersion,
-        }
+            evidence: evidence.transpose()?,
+        })
     }
 
     /// Grows a tree, and writes each row's leaf. The task's gradients are overwritten.
@@ -111,7 +111,7 @@ impl<'a> HistogramGrower<'a> {
     ) -> Result<DecisionTree> {
         let scales = Scales::new(task.totals, self.data.n_rows);
         let objective =
-            self.objective(scales, task.totals, || scales.squared_gradients(task.pairs));
+            self.objective(scales, task.totals, || scales.squared_gradients(task.pairs))?;
         let total = workspace.shards.reset(task.pairs, task.bag.weights, scales, ctx)?;
 
         let mut rows = LocalRows { data: &self.data, sums: bytemuck::cast_slice(task.pairs) };

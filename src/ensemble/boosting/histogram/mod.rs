@@ -20,6 +20,7 @@
 //! | `accumulate`, `partial` | sum rows into a histogram |
 //! | `partition`, `shards` | which rows each node has |
 //! | `gain`, `numeric`, `categorical` | the best split of a histogram |
+//! | `evidence` | whether a feature of very many categories is more than noise |
 //! | `constraints` | which features a node may use, and the bounds on its value |
 //! | `search` | builds or subtracts the histograms of two children, and searches them |
 //! | `grower`, `output` | best-first growth, and the finished tree |
@@ -33,6 +34,7 @@ mod binning;
 mod bundle;
 mod categorical;
 mod constraints;
+mod evidence;
 mod fixed_point;
 mod follower;
 mod gain;

@@ -11,6 +11,8 @@ use super::rows::{RowSplit, TreeRows};
 use super::shards::Shards;
 use super::shared_bins::{ColumnBins, layout_of};
 use crate::ensemble::boosting::gradients::GradientTotals;
+use crate::ensemble::boosting::leaf_values::limit_steps;
+use crate::ensemble::boosting::loss::Loss;
 use crate::ensemble::boosting::query::{Answer, Channel, Question, Step};
 use crate::tree::DecisionTree;
 use crate::{Context, Result, memory};
@@ -63,20 +65,20 @@ impl<'a> RemoteGrower<'a> {
         let Answer { mut integers, floats } = ask_histograms(channel, data, &[0])?;
         let root = integers.split_off(n_words(data));
         Ok(Root {
-            objective: self.grower.objective(Scales::new(totals, n_rows), totals, || floats[0]),
+            objective: self.grower.objective(Scales::new(totals, n_rows), totals, || floats[0])?,
             sums: Sums { gradient: root[0], hessian_and_count: root[1] },
             histogram: integers,
         })
     }
 
-    /// Grows the tree, and adds `learning_rate` times it to the partitions' scores.
+    /// Grows the tree, and adds it, times the learning rate, to the partitions' scores.
     /// `common_weight` is the weight of every training row, if they are all the same.
     pub fn grow(
         &mut self,
         Root { objective, sums, histogram }: Root,
         seed: u64,
         common_weight: Option<f64>,
-        learning_rate: f64,
+        (loss, learning_rate): (Loss, f64),
         channel: &mut Channel,
         ctx: Context,
     ) -> Result<DecisionTree> {
@@ -97,7 +99,8 @@ impl<'a> RemoteGrower<'a> {
                 weights
             }
         };
-        let tree = output::build_tree(&grower.data.layout, &objective, &nodes, weights)?;
+        let mut tree = output::build_tree(&grower.data.layout, &objective, &nodes, weights)?;
+        limit_steps(&mut tree, loss, learning_rate)?;
 
         let built = tree.tree().nodes().zip(&order).filter(|(_, node)| is_leaf(node));
         let values = built.map(|(leaf, _)| leaf.values().map(|(_, value)| value).sum());

@@ -182,12 +182,12 @@ impl Search<'_> {
             *lane = allowed.as_ref().is_none_or(|allowed| allowed[feature.column]);
         }
 
-        if !lanes.contains(&true) {
-            None
-        } else if block.kind == BlockKind::Numeric {
+        if block.kind != BlockKind::Numeric {
+            categorical::best_split(simd, scorer, (index, block), histogram, lanes, scratch)
+        } else if lanes.contains(&true) {
             numeric::best_split(simd, scorer, (index, block), histogram, lanes, self.monotonic)
         } else {
-            categorical::best_split(simd, scorer, (index, block), histogram, lanes, scratch)
+            None
         }
     }
 }

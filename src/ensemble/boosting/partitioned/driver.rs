@@ -116,7 +116,14 @@ impl Stages for RemoteStages<'_> {
             let totals = GradientTotals { abs_gradient: own[0], hessian: own[1] };
             let root = grower.start(score, totals, survey.n_rows, channel)?;
             let seed = tree_seed(params.seed, stage, score);
-            grower.grow(root, seed, survey.common_weight, params.learning_rate, channel, ctx)
+            grower.grow(
+                root,
+                seed,
+                survey.common_weight,
+                (params.loss, params.learning_rate),
+                channel,
+                ctx,
+            )
         }))
     }
 
