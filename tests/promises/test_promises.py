@@ -307,7 +307,7 @@ def test_a_single_long_query_can_be_stopped(algorithm, rng):
     X = rng.normal(size=(100_000, 24))
     index = mlrs.NearestNeighbors(algorithm=algorithm, p=2.5).fit(X)._search.index
     with pytest.raises(InterruptedError):
-        index.nearest(X, X[:16], 5, (1, stop))
+        index.nearest(X, X[:16], 5, {"threads": 1, "progress": stop})
 
 
 def test_a_failed_fit_keeps_the_last_model(entry):

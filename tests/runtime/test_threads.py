@@ -119,7 +119,7 @@ def test_threadpoolctl_lowers_the_count_in_every_python_thread(set_cores):
     with threadpool_limits(3), ThreadPoolExecutor(1) as pool:
         ours = [entry for entry in threadpool_info() if entry["user_api"] == "mlrs"]
         assert [entry["num_threads"] for entry in ours] == [3]
-        assert pool.submit(runner).result()[0] == 3
+        assert pool.submit(runner).result()["threads"] == 3
         with threadpool_limits(2, user_api="mlrs"):
             assert runner()["threads"] == 2
         assert runner()["threads"] == 3

@@ -19,6 +19,10 @@ use crate::{Context, Data, MatrixView, Result, memory};
 /// could leave the range of `f64`, and they are rescaled.
 const MAX_PLAIN_TARGET: f64 = 1e100;
 
+/// However many rows there are, most loops of a stage are over a small node's. So the work of a
+/// typical loop is taken to be at most this, at which workers still spin.
+const MAX_TYPICAL_LOOP_WORK: usize = 3_000_000;
+
 /// Fits a boosted model.
 ///
 /// # Errors
@@ -73,7 +77,7 @@ pub(crate) fn fit_observed(
     let mut run = Run::new(problem, params, earlier_model, ctx)?;
 
     // A stage is many loops of some microseconds each.
-    ctx.for_short_loops(run.stages.booster.work(), |ctx| {
+    ctx.for_short_loops(run.stages.booster.work().min(MAX_TYPICAL_LOOP_WORK), |ctx| {
         run.boost(watched.unwrap_or_default(), observe, ctx)
     })?;
     Ok(run.model)
