@@ -99,7 +99,7 @@ impl BinnedData {
             }
         }
         let (bundles, bins) = Bundle::all_of(&layout.blocks, blocks)?;
-        let storage = Storage::new(bins, n_rows)?;
+        let storage = Storage::new(bins, n_rows, ctx)?;
         Ok(Self { layout, bundles, storage, has_missing, n_rows })
     }
 

@@ -73,8 +73,16 @@ impl Partial {
         tile: &[u32],
         next_tile: &[u32],
     ) -> Result<()> {
-        self.sums.clear();
-        memory::extend(&mut self.sums, tile.iter().map(|&row| sums[row as usize]))?;
+        // The sums of consecutive rows, as the root has, need no gathering.
+        let mut gathered = std::mem::take(&mut self.sums);
+        let tile_sums = match NodeRows::of(tile) {
+            NodeRows::Range(range) => &sums[range],
+            NodeRows::List(_) => {
+                gathered.clear();
+                memory::extend(&mut gathered, tile.iter().map(|&row| sums[row as usize]))?;
+                &gathered[..]
+            }
+        };
         memory::resize(&mut self.words, MAX_INTERLEAVED * ROWS_PER_TILE, Word::default())?;
 
         let mut first = 0;
@@ -105,11 +113,12 @@ impl Partial {
                         prefetch_line(&sums[row as usize]);
                     }
                     let out = &mut self.histogram[bundle.joint_rows.start..];
-                    accumulate(bins, &self.sums, NodeRows::Range(run), out);
+                    accumulate(bins, tile_sums, NodeRows::Range(run), out);
                 }
             }
             first = end;
         }
+        self.sums = gathered;
         Ok(())
     }
 

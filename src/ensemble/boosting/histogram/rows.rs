@@ -54,7 +54,7 @@ impl TreeRows for LocalRows<'_> {
         let data = self.data;
         let bundle = data.bundle_of(block);
         data.bundles[bundle].route(block, sides);
-        let column = data.storage.column(bundle, lane, data.n_rows);
+        let column = data.storage.column(bundle, lane, data.n_rows, ctx);
         shards.split(node, &Routing { column, sides }, ctx)
     }
 

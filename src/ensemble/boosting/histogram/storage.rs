@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::layout::LANES;
 use crate::simd::prefetch_line;
-use crate::{Result, memory};
+use crate::{Context, Result, memory};
 
 /// From this many rows on, a bundle's words and the gradients outgrow a second-level cache.
 pub(super) const MIN_UNCACHED_ROWS: usize = 50_000;
@@ -20,6 +20,9 @@ pub(super) const MAX_INTERLEAVED: usize = 4;
 
 /// The most columns that are copied out, which bounds their memory by the number of rows.
 const MAX_COPIED_COLUMNS: usize = 32;
+
+/// The rows in one item of a loop that copies them.
+const ROWS_PER_TASK: usize = 16_384;
 
 const WORDS_PER_LINE: usize = 8;
 
@@ -88,7 +91,7 @@ pub(super) struct Storage {
 
 impl Storage {
     /// Stores the bins of each bundle in turn. Wide ones must come last.
-    pub fn new(bundles: Vec<RowBins>, n_rows: usize) -> Result<Self> {
+    pub fn new(bundles: Vec<RowBins>, n_rows: usize, ctx: Context) -> Result<Self> {
         let mut storage = Self {
             tables: Vec::new(),
             locations: memory::with_capacity(bundles.len())?,
@@ -102,27 +105,27 @@ impl Storage {
             match bins {
                 RowBins::Bytes { rows, n_lanes } => group.push((rows, n_lanes)),
                 RowBins::Wide(rows) => {
-                    storage.add_table(std::mem::take(&mut group))?;
+                    storage.add_table(std::mem::take(&mut group), ctx)?;
                     storage.locations.push(Location::Wide(rows));
                 }
             }
             if group.len() == group_len {
-                storage.add_table(std::mem::take(&mut group))?;
+                storage.add_table(std::mem::take(&mut group), ctx)?;
             }
         }
-        storage.add_table(group)?;
+        storage.add_table(group, ctx)?;
         Ok(storage)
     }
 
     /// Interleaves the words of some bundles, each given with its number of lanes.
-    fn add_table(&mut self, mut group: Vec<(Vec<Word>, usize)>) -> Result<()> {
+    fn add_table(&mut self, mut group: Vec<(Vec<Word>, usize)>, ctx: Context) -> Result<()> {
         let table = self.tables.len();
         let stride = group.len();
         let lane_counts = Vec::from_iter(group.iter().map(|&(_, n_lanes)| n_lanes));
         let (words, first) = match stride {
             0 => return Ok(()),
             1 => (group.remove(0).0, 0),
-            _ => interleave(&group)?,
+            _ => interleave(&group, ctx)?,
         };
         for (start, n_lanes) in (first..).zip(lane_counts) {
             self.locations.push(Location::Table { table, start, stride, n_lanes });
@@ -140,7 +143,13 @@ impl Storage {
     }
 
     /// One lane of a bundle of `n_rows` rows. Whether it is a copy changes only the speed.
-    pub fn column(&self, bundle: usize, lane: usize, n_rows: usize) -> ColumnView<'_> {
+    pub fn column(
+        &self,
+        bundle: usize,
+        lane: usize,
+        n_rows: usize,
+        ctx: Context,
+    ) -> ColumnView<'_> {
         let (bytes, stride) = match self.bundle(bundle) {
             BinsView::Bytes { words, stride, .. } => {
                 (&words.as_flattened()[lane..], stride * LANES)
@@ -150,8 +159,8 @@ impl Storage {
         let copy = self.copies[bundle * LANES + lane].get_or_init(|| {
             let is_wanted = n_rows >= MIN_UNCACHED_ROWS
                 && self.n_copies.fetch_add(1, Relaxed) < MAX_COPIED_COLUMNS;
-            let column = (0..n_rows).map(|row| bytes[row * stride]);
-            is_wanted.then(|| memory::collect(column).ok()).flatten()
+            // If the copy fails, the caller's next loop meets the same shortage or interruption.
+            is_wanted.then(|| copy_column(bytes, stride, n_rows, ctx).ok()).flatten()
         });
         match copy {
             Some(bytes) => ColumnView::Bytes { bytes, stride: 1 },
@@ -161,14 +170,30 @@ impl Storage {
 }
 
 /// The words of the bundles, row by row, and the index of the first, which starts a cache line.
-fn interleave(group: &[(Vec<Word>, usize)]) -> Result<(Vec<Word>, usize)> {
+fn interleave(group: &[(Vec<Word>, usize)], ctx: Context) -> Result<(Vec<Word>, usize)> {
     let len = group.len() * group[0].0.len();
     let mut words: Vec<Word> = memory::zeros(len + WORDS_PER_LINE)?;
     let first = (words.as_ptr().addr() / LANES).wrapping_neg() % WORDS_PER_LINE;
-    for (row, out) in words[first..][..len].chunks_exact_mut(group.len()).enumerate() {
-        for (out, (rows, _)) in out.iter_mut().zip(group) {
-            *out = rows[row];
+    let tasks = words[first..][..len].chunks_mut(ROWS_PER_TASK * group.len()).enumerate();
+    ctx.for_each(tasks, |(task, out)| {
+        for (row, out) in (task * ROWS_PER_TASK..).zip(out.chunks_exact_mut(group.len())) {
+            for (out, (rows, _)) in out.iter_mut().zip(group) {
+                *out = rows[row];
+            }
         }
-    }
+        Ok(())
+    })?;
     Ok((words, first))
+}
+
+/// Every `stride`-th of the `bytes`.
+fn copy_column(bytes: &[u8], stride: usize, n_rows: usize, ctx: Context) -> Result<Vec<u8>> {
+    let mut column = memory::zeros(n_rows)?;
+    ctx.for_each(column.chunks_mut(ROWS_PER_TASK).enumerate(), |(task, out)| {
+        for (row, out) in (task * ROWS_PER_TASK..).zip(out) {
+            *out = bytes[row * stride];
+        }
+        Ok(())
+    })?;
+    Ok(column)
 }
