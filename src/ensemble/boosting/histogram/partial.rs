@@ -4,7 +4,7 @@
 //! the rows that come next is asked for while these are summed. On a million rows that takes about
 //! 10 ns for a row of 28 features, against 14 ns without the gather and 45 ns with neither.
 
-use super::accumulate::{NodeRows, accumulate};
+use super::accumulate::{NodeRows, ROWS_PER_RUN, accumulate, accumulate_gathered};
 use super::binned::BinnedData;
 use super::binning::MAX_BYTE_BINS;
 use super::fixed_point::Sums;
@@ -14,11 +14,8 @@ use crate::parallel::chunks;
 use crate::simd::prefetch_line;
 use crate::{Context, Result, memory};
 
-/// The rows in a tile. It was the fastest of 512, 2,048 and 8,192 on a million rows.
-const ROWS_PER_TILE: usize = 2048;
-
-/// A tile is summed in runs of this many rows, between which memory is asked for.
-const ROWS_PER_RUN: usize = 32;
+/// The rows in a tile. On a million rows, 1,024 and 2,048 were level, and 512 and 8,192 slower.
+const ROWS_PER_TILE: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Partial {
@@ -106,15 +103,14 @@ impl Partial {
             for (bundle, words) in
                 data.bundles[first..end].iter().zip(self.words.chunks(ROWS_PER_TILE))
             {
-                let bins = BinsView::Bytes { words, stride: 1, n_lanes: bundle.n_lanes };
-                for run in chunks(tile.len(), ROWS_PER_RUN) {
+                let prefetch = || {
                     for &row in upcoming.next().unwrap_or_default() {
                         upcoming_bins.prefetch(row as usize);
                         prefetch_line(&sums[row as usize]);
                     }
-                    let out = &mut self.histogram[bundle.joint_rows.start..];
-                    accumulate(bins, tile_sums, NodeRows::Range(run), out);
-                }
+                };
+                let out = &mut self.histogram[bundle.joint_rows.start..];
+                accumulate_gathered(words, bundle.n_lanes, tile_sums, out, prefetch);
             }
             first = end;
         }
