@@ -55,7 +55,7 @@ impl Partition<'_> {
             SplitKind::Multiway(keys) => {
                 let child_of = |key| keys.binary_search(&key).ok();
                 *self.children =
-                    share(&samples, &self.keys.listed, keys.len(), self.ctx, child_of)?;
+                    divide_among(&samples, &self.keys.listed, keys.len(), self.ctx, child_of)?;
 
                 let missing = self.keys.missing;
                 let category = |&key: &u32| if key == missing { Split::MISSING } else { key };
@@ -109,7 +109,7 @@ impl Partition<'_> {
 
         if self.shares_missing {
             let child_of = |key| (key != missing).then_some(usize::from(key > last_left));
-            *self.children = share(&samples, keys, 2, self.ctx, child_of)?;
+            *self.children = divide_among(&samples, keys, 2, self.ctx, child_of)?;
             return Ok(Split::Threshold { feature, threshold, missing: Missing::Shared });
         }
         let also_left = if missing_left == Some(true) { missing } else { last_left };
@@ -231,7 +231,7 @@ fn bisect_kernel<S: Simd>(
 
 /// Divides `samples` among any number of children. A sample whose key has no child goes to each, in
 /// proportion to the weight of the other samples there.
-fn share(
+fn divide_among(
     samples: &[NodeSample],
     keys: &[u32],
     n_children: usize,
@@ -286,7 +286,7 @@ mod tests {
     fn a_sample_without_a_child_is_shared_by_weight() -> Result<()> {
         let child_of = |key: u32| (key < 2).then_some(key as usize);
         let children =
-            share(&unit_samples(0..5), &[1, 2, 0, 1, 1], 2, Context::default(), child_of)?;
+            divide_among(&unit_samples(0..5), &[1, 2, 0, 1, 1], 2, Context::default(), child_of)?;
         let contents = |child: usize| children[child].iter().map(|s| (s.row, s.weight));
         assert!(contents(0).eq([(2, 1.0), (1, 0.25)]));
         assert!(contents(1).eq([(0, 1.0), (3, 1.0), (4, 1.0), (1, 0.75)]));
