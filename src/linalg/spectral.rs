@@ -17,8 +17,8 @@ use crate::{Context, Error, Matrix, MatrixView, Result, memory};
 /// workspace, and our copies of the vectors.
 const MEMORY_IN_COPIES: f64 = 12.0;
 
-/// The power iterations of [`approximate_principal_axes`]. More would align the axes better, at two passes over
-/// the rows each. A heuristic.
+/// The power iterations of [`approximate_principal_axes`]. More would align the axes better, at two
+/// passes over the rows each. A heuristic.
 const SUBSPACE_ITERATIONS: usize = 3;
 
 /// Eigenvalues or singular values in descending order, and a row of `vectors` for each.

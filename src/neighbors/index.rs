@@ -6,8 +6,8 @@ use crate::{Context, Data, Matrix, Result, WeightedMetric};
 
 /// An index of the rows of a matrix, for exact neighbour searches. It borrows the matrix.
 ///
-/// If a search has `None` for its `queries`, they are the indexed rows, and no row counts as its own
-/// neighbour. Neighbours are in order of distance, and then of row.
+/// If a search has `None` for its `queries`, they are the indexed rows, and no row counts as its
+/// own neighbour. Neighbours are in order of distance, and then of row.
 ///
 /// ```
 /// use mlrs::neighbors::{Algorithm, Index};
@@ -44,9 +44,9 @@ impl<'a> Index<'a> {
         Ok(Self { x, searcher: Searcher::new(x, metric, algorithm, ctx)? })
     }
 
-    /// An index of rows that are known only by the `distances` among them. Its queries are distances
-    /// too, with a column for each indexed row. In a sparse table of distances, only the stored
-    /// entries are candidates.
+    /// An index of rows that are known only by the `distances` among them. Its queries are
+    /// distances too, with a column for each indexed row. In a sparse table of distances, only the
+    /// stored entries are candidates.
     ///
     /// # Errors
     ///

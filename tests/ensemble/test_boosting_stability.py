@@ -71,3 +71,26 @@ def test_a_custom_loss_in_small_units_learns_the_same(rng):
     assert_allclose(fit(2.0**-40), fit(1.0), atol=1e-9)
     with pytest.raises(ValueError, match="return ones"):
         fit(0.0)
+
+
+@pytest.mark.parametrize("special", [0, np.nan])
+def test_one_level_among_many_is_learnt(special, rng):
+    level = rng.integers(1, 1000, size=20_000).astype(float)
+    level[:200] = special
+    y = 0.5 * (np.arange(20_000) < 200) + 0.5 * rng.normal(size=20_000)
+    model = mlrs.HistGradientBoostingRegressor(categorical_features=[0], early_stopping=False)
+    own, other = model.fit(level[:, None], y).predict([[special], [1]])
+    assert own > 0.2
+    assert abs(other) < 0.05
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "quantile"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_targets_that_are_mostly_tied_are_learnt(loss, sign, rng):
+    X = rng.integers(10, size=(500, 1))
+    y = sign * np.where(X[:, 0] > 6, 10.0, 0.0)
+    for model in (
+        mlrs.HistGradientBoostingRegressor(loss, quantile=0.5),
+        mlrs.GradientBoostingRegressor(loss=loss, alpha=0.5),
+    ):
+        assert_allclose(model.fit(X, y).predict(X), y, atol=0.01)

@@ -7,7 +7,7 @@ use super::exact::ExactGrower;
 use super::gradients::{GradientPair, TreeTask};
 use super::histogram::{HistogramGrower, Workspace};
 use super::leaf_values::{
-    ResidualRule, from_newton_step, from_residuals, limit_steps, restore_monotonicity,
+    ResidualRule, from_newton_step, from_residuals, limit_steps, restore_monotonicity, value_of,
 };
 use super::loss::{Link, Loss};
 use super::params::{Grower, Params};
@@ -58,12 +58,13 @@ impl<'a> Booster<'a> {
     pub fn new(
         problem: Problem<'a>,
         params: &'a Params<'a>,
-        scores: Scores<'a>,
+        mut scores: Scores<'a>,
         target_unit: f64,
         ctx: Context,
     ) -> Result<Self> {
         let x = problem.train.x;
         let weights = Weights::new(problem.train.weights, x.n_rows())?;
+        scores.look_for_ties(weights)?;
         let grower = match &params.grower {
             Grower::Histogram(own) => {
                 let unit = match params.loss {
@@ -188,8 +189,7 @@ impl TreeFitter<'_> {
 
         let rate = self.params.learning_rate;
         limit_steps(&mut tree, self.params.loss, rate)?;
-        let steps = tree.tree().nodes().map(|node| node.values().map(|(_, value)| value).sum());
-        let steps = memory::collect(steps.map(|value: f64| rate * value))?;
+        let steps = memory::collect(tree.tree().nodes().map(|node| rate * value_of(node)))?;
         let tasks = scores.chunks_mut(ROWS_PER_TASK).zip(task.leaves.chunks(ROWS_PER_TASK));
         ctx.for_work(4 * self.y.len()).for_each(tasks, |(scores, leaves)| {
             for (score, &leaf) in scores.iter_mut().zip(leaves) {

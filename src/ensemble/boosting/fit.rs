@@ -90,7 +90,8 @@ struct ValidationRows<'a> {
     scores: Scores<'a>,
 }
 
-/// The mean losses in the bag, out of the bag and on the validation rows, where there are such rows.
+/// The mean losses in the bag, out of the bag and on the validation rows, where there are such
+/// rows.
 pub(super) type Losses = [Option<f64>; 3];
 
 /// What the loop needs of the rows, which may be in this process or in others.

@@ -20,6 +20,10 @@ pub(super) struct Kernel<'a> {
     pub loss: Loss<'a>,
     /// Where Huber's loss turns from squared to absolute.
     pub delta: f64,
+    /// Whether the absolute and quantile losses have the subgradient 0 where a score equals its
+    /// target. Otherwise such a row counts as lying above its score, and if most targets are tied
+    /// at their minimum, every row has the same gradient and no tree can split.
+    pub has_ties: bool,
     /// Whether derivatives are multiplied by their rows' weights.
     pub applies_weights: bool,
     pub y: &'a [f64],
@@ -63,9 +67,16 @@ impl Kernel<'_> {
     #[inline(always)]
     fn pointwise_derivatives<S: Simd>(&self, simd: S, y: F64s<S>, score: F64s<S>) -> [F64s<S>; 2] {
         let one = splat::<S, f64>(simd, 1.0);
+        let zero = splat::<S, f64>(simd, 0.0);
         match self.loss {
-            Loss::AbsoluteError => [score.simd_gt(y).select(one, -one), one],
-            Loss::Quantile(level) => [score.simd_gt(y).select(one - level, -one * level), one],
+            Loss::AbsoluteError | Loss::Quantile(_) => {
+                let (above, below) = match self.loss {
+                    Loss::Quantile(level) => (one - level, -one * level),
+                    _ => (one, -one),
+                };
+                let tied = if self.has_ties { zero } else { below };
+                [score.simd_eq(y).select(tied, score.simd_gt(y).select(above, below)), one]
+            }
             Loss::Huber(_) => [(score - y).max(-self.delta).min(self.delta), one],
             Loss::Poisson => {
                 let mean = exp_of_any(simd, score);

@@ -27,6 +27,11 @@ pub(super) enum ResidualRule {
     Huber(f64),
 }
 
+/// The one value of a node of a boosted tree.
+pub(super) fn value_of(node: Node) -> f64 {
+    node.values().map(|(_, value)| value).sum()
+}
+
 /// Where scores are logarithms, clips each leaf's value so that its step is at most
 /// [`MAX_LOG_STEP`]. The order of the leaves is kept, and with it any monotonic constraint.
 pub(super) fn limit_steps(tree: &mut DecisionTree, loss: Loss, learning_rate: f64) -> Result<()> {
@@ -34,8 +39,7 @@ pub(super) fn limit_steps(tree: &mut DecisionTree, loss: Loss, learning_rate: f6
         return Ok(());
     }
     let limit = MAX_LOG_STEP / learning_rate;
-    let values = tree.tree().nodes().map(|node| node.values().map(|(_, value)| value).sum());
-    let values: Vec<f64> = memory::collect(values)?;
+    let values = memory::collect(tree.tree().nodes().map(value_of))?;
     tree.set_leaf_values(|leaf| values[leaf].clamp(-limit, limit))
 }
 
@@ -116,7 +120,7 @@ fn leaf_ranges(tree: &Tree) -> Result<Vec<LeafRange>> {
     for node in tree.nodes().rev() {
         ranges[node.index()] = match children_of(node) {
             None => {
-                let value = node.values().map(|(_, value)| value).sum();
+                let value = value_of(node);
                 LeafRange { min: value, mean: value, max: value }
             }
             Some([first, second]) => {

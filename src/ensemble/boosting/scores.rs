@@ -24,10 +24,16 @@ const MIN_TASK_ROWS: usize = 64;
 /// The cost of a score's loss or derivatives, in the units of `Context::for_work`.
 const WORK_PER_SCORE: usize = 8;
 
+/// With a smaller fraction of the targets tied at the best constant, they keep scikit-learn's
+/// subgradient, so that the trees equal its own. So few rows hold back little of the fit.
+const MIN_TIED_FRACTION: f64 = 0.01;
+
 pub(super) struct Scores<'a> {
     pub loss: Loss<'a>,
     /// Where Huber's loss turns from squared to absolute.
     pub delta: f64,
+    /// As in [`Kernel`].
+    has_ties: bool,
     /// Whether the derivatives of a built-in loss are multiplied by their rows' weights.
     pub applies_weights: bool,
     pub y: Cow<'a, [f64]>,
@@ -59,6 +65,7 @@ impl<'a> Scores<'a> {
         Ok(Self {
             loss,
             delta: 0.0,
+            has_ties: false,
             applies_weights: true,
             y,
             values,
@@ -77,6 +84,20 @@ impl<'a> Scores<'a> {
         }
     }
 
+    /// For the absolute and quantile losses, notes whether many targets equal the best constant.
+    pub fn look_for_ties(&mut self, weights: Weights) -> Result<()> {
+        let level = match self.loss {
+            Loss::AbsoluteError => 0.5,
+            Loss::Quantile(level) => level,
+            _ => return Ok(()),
+        };
+        let mut targets = weighted_values(self.y.len(), weights, |row| self.y[row])?;
+        let constant = quantile(&mut targets, level, Definition::Lower);
+        let n_tied = targets.iter().filter(|&&(target, _)| target == constant).count();
+        self.has_ties = n_tied > 1 && n_tied as f64 >= MIN_TIED_FRACTION * targets.len() as f64;
+        Ok(())
+    }
+
     /// For Huber's loss, sets δ from the residuals of the rows that have weight.
     pub fn update_delta(&mut self, weights: Weights) -> Result<()> {
         if let Loss::Huber(level) = self.loss {
@@ -89,8 +110,8 @@ impl<'a> Scores<'a> {
     }
 
     fn kernel(&self) -> Kernel<'_> {
-        let &Self { loss, delta, applies_weights, .. } = self;
-        Kernel { loss, delta, applies_weights, y: &self.y, scores: self.values.view() }
+        let &Self { loss, delta, has_ties, applies_weights, .. } = self;
+        Kernel { loss, delta, has_ties, applies_weights, y: &self.y, scores: self.values.view() }
     }
 
     fn rows_per_task(&self) -> usize {

@@ -9,8 +9,8 @@
 //!
 //! let x = Data::from(MatrixView::new(&[0.0, 1.0, 2.0, 3.0], 4, 1)?);
 //! let y = MatrixView::new(&[0.0, 2.0, 1.0, 3.0], 4, 1)?;
-//! let weights = MatrixView::new(&[0.8], 1, 1)?;
-//! let model = FittedModel { weights, intercepts: Some(&[0.3]), epsilon: f64::EPSILON };
+//! let coefficients = MatrixView::new(&[0.8], 1, 1)?;
+//! let model = FittedModel { coefficients, intercepts: Some(&[0.3]), epsilon: f64::EPSILON };
 //!
 //! let summary = inference::of_least_squares(model, x, y, None, 0.95, Context::default())?;
 //! assert!((summary.coefficients[1].p_value - 0.2).abs() < 1e-9);

@@ -1,7 +1,7 @@
 //! Linear support vector classification.
 //!
-//! [`fit()`] trains one machine for each class against the rest, or one in all for two classes. Each
-//! minimises
+//! [`fit()`] trains one machine for each class against the rest, or one in all for two classes.
+//! Each minimises
 //!
 //! ```text
 //! penalty(w) + C Σ sample_weight loss(1 - y w·a)

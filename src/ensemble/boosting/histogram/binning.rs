@@ -103,7 +103,8 @@ fn flip_if_negative(bits: i64) -> i64 {
     bits ^ ((bits >> 63) as u64 >> 1) as i64
 }
 
-/// A threshold that `lower` does not exceed and `upper` does: their midpoint, unless that rounds up.
+/// A threshold that `lower` does not exceed and `upper` does: their midpoint, unless that rounds
+/// up.
 fn between(lower: f64, upper: f64) -> f64 {
     let midpoint = lower.midpoint(upper);
     if midpoint < upper { midpoint } else { lower }

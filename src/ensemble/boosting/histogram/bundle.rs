@@ -94,7 +94,8 @@ impl Bundle {
         true
     }
 
-    /// Given the side of each bin of `block`, sets `sides` to the side of each of the bundle's bytes.
+    /// Given the side of each bin of `block`, sets `sides` to the side of each of the bundle's
+    /// bytes.
     pub fn route(&self, block: usize, sides: &mut [u8]) {
         let position = block - self.blocks.start;
         let Some(&Digit { first_bin, radix }) = self.digits.get(position) else { return };

@@ -59,7 +59,8 @@ fn mask_of<'a>(columns: impl IntoIterator<Item = &'a usize>, len: usize) -> Resu
 }
 
 /// The bounds of the two children of a split on a feature with this monotonic `direction`. No leaf
-/// of one child may pass the midpoint of the children's `values`, so none passes a leaf of the other.
+/// of one child may pass the midpoint of the children's `values`, so none passes a leaf of the
+/// other.
 pub(super) fn child_bounds(parent: Bounds, direction: i8, values: [f64; 2]) -> [Bounds; 2] {
     let midpoint = values[0].midpoint(values[1]);
     let below = Bounds { upper: midpoint, ..parent };

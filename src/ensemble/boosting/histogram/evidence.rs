@@ -1,13 +1,12 @@
 //! Keeps a feature of very many categories from fitting noise.
 //!
-//! Among thousands of categories, some subset always seems to part the gradients well. Two things
-//! guard against that. A tree uses such a feature only if, over all its rows, the categories' sums
-//! of gradients vary more than noise would make them. And each split on it is charged the gain
-//! that noise would have.
+//! Among thousands of categories, some subset always seems to part the gradients well. So each tree
+//! first tests the feature on all its rows. If the categories' sums of gradients vary more than
+//! noise would make them, any subset may be split off, and is charged the gain that noise would
+//! have. A category that stands out by itself may be split off in any case.
 
 use std::sync::OnceLock;
 
-use super::binning::MISSING_BIN;
 use super::fixed_point::{Scales, Sums};
 use super::layout::Feature;
 use crate::{Result, memory};
@@ -19,57 +18,75 @@ const CRITICAL_Z: f64 = 4.0;
 /// The margin of a split's charge over the mean gain of noise, in standard deviations of that gain.
 const CHARGE_MARGIN: f64 = 3.0;
 
+/// The largest z² of m standard normals is about 2 ln m. A category stands out if its own is this
+/// much more, which normal noise reaches in under one tree in 10,000.
+const OUTSTANDING_MARGIN: f64 = 20.0;
+
+/// A category needs this many rows to stand out, so that its sum is roughly normal.
+const MIN_OUTSTANDING_ROWS: usize = 30;
+
 /// What one tree knows of the features of many categories.
 #[derive(Debug)]
 pub(super) struct Evidence {
     /// The variance of a sum of gradients for each unit of its H, if the gradients are noise.
     dispersion: f64,
-    /// For each column, whether it passed the test on the root's histogram.
-    is_significant: Vec<OnceLock<bool>>,
+    /// For each column.
+    findings: Vec<OnceLock<Finding>>,
+}
+
+/// What the root's histogram shows of one feature. The missing bin counts as a category.
+#[derive(Debug)]
+pub(super) struct Finding {
+    /// Whether the categories together vary more than noise would.
+    pub is_significant: bool,
+    /// The bins that differ from the rest beyond doubt.
+    pub outstanding: Vec<usize>,
 }
 
 impl Evidence {
     pub fn new(dispersion: f64, n_columns: usize) -> Result<Self> {
-        let is_significant = memory::collect((0..n_columns).map(|_| OnceLock::new()))?;
-        Ok(Self { dispersion, is_significant })
+        let findings = memory::collect((0..n_columns).map(|_| OnceLock::new()))?;
+        Ok(Self { dispersion, findings })
     }
 
-    /// Whether the tree may split on `feature`, whose bins have the sums `sums_of`. The first call
-    /// decides it, and must be for the root.
-    pub fn admits(
+    /// The finding on `feature`, whose bins have the sums `sums_of`. The first call makes it, and
+    /// must be for the root.
+    pub fn on(
         &self,
         feature: &Feature,
         scales: Scales,
         sums_of: impl Fn(usize) -> Sums,
-    ) -> bool {
-        let categories = (MISSING_BIN + 1..feature.bins.len()).map(&sums_of);
-        let test =
-            || self.varies_beyond_noise(categories.filter(|&own| scales.count(own) > 0), scales);
-        *self.is_significant[feature.column].get_or_init(test)
+    ) -> &Finding {
+        self.findings[feature.column].get_or_init(|| self.test(feature.bins.len(), scales, sums_of))
     }
 
     /// A score test of one-way analysis of variance. Each category's squared deviation is divided
     /// by its H plus the mean H, so that a category of tiny Hessians cannot decide it alone.
-    fn varies_beyond_noise(
-        &self,
-        categories: impl Iterator<Item = Sums> + Clone,
-        scales: Scales,
-    ) -> bool {
-        let total = categories.clone().fold(Sums::default(), |total, sums| total + sums);
+    fn test(&self, n_bins: usize, scales: Scales, sums_of: impl Fn(usize) -> Sums) -> Finding {
+        let bins = (0..n_bins).filter(|&bin| scales.count(sums_of(bin)) > 0);
+        let n_categories = bins.clone().count() as f64;
+        let total = bins.clone().fold(Sums::default(), |total, bin| total + sums_of(bin));
         let total_hessian = scales.scaled_hessian(total);
         let mean_ratio = total.gradient as f64 / total_hessian;
-        let mean_hessian = total_hessian / categories.clone().count() as f64;
+        let mean_hessian = total_hessian / n_categories;
+        let critical = self.dispersion * (2.0 * n_categories.ln() + OUTSTANDING_MARGIN);
 
         let mut excess = 0.0;
         let mut variance = 0.0;
-        for sums in categories {
+        let mut outstanding = Vec::new();
+        for bin in bins {
+            let sums = sums_of(bin);
             let hessian = scales.scaled_hessian(sums);
             let deviation = sums.gradient as f64 - mean_ratio * hessian;
+            let statistic = deviation * deviation / (hessian + mean_hessian);
             let expected = self.dispersion * hessian / (hessian + mean_hessian);
-            excess += deviation * deviation / (hessian + mean_hessian) - expected;
+            excess += statistic - expected;
             variance += 2.0 * expected * expected;
+            if statistic > critical && scales.count(sums) >= MIN_OUTSTANDING_ROWS {
+                memory::or_unwind(memory::push(&mut outstanding, bin));
+            }
         }
-        excess > CRITICAL_Z * variance.sqrt()
+        Finding { is_significant: excess > CRITICAL_Z * variance.sqrt(), outstanding }
     }
 
     /// A gain that the best subset of this many categories of pure noise seldom reaches.

@@ -325,7 +325,7 @@ struct HistogramPool {
 impl HistogramPool {
     /// A histogram of `len` entries that holds leftovers, or `None` if the pool is used up.
     fn take(&mut self, len: usize) -> Result<Option<Vec<BinRow>>> {
-        let is_used_up = self.n_made * len * size_of::<BinRow>() >= MAX_POOL_BYTES;
+        let is_used_up = self.n_made >= (MAX_POOL_BYTES / size_of::<BinRow>() / len.max(1)).max(1);
         if self.free.is_empty() && !is_used_up {
             self.free.push(memory::zeros(len)?);
             self.n_made += 1;

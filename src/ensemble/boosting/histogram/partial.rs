@@ -92,7 +92,8 @@ impl Partial {
             };
             self.gather(words, stride, tile);
 
-            // Next come the following bundles of this tile, or else the first ones of the next tile.
+            // Next come the following bundles of this tile, or else the first ones of the next
+            // tile.
             let end = first + stride;
             let is_last = end == data.bundles.len();
             let upcoming_bins = data.storage.bundle(if is_last { 0 } else { end });

@@ -11,7 +11,7 @@ use super::rows::{RowSplit, TreeRows};
 use super::shards::Shards;
 use super::shared_bins::{ColumnBins, layout_of};
 use crate::ensemble::boosting::gradients::GradientTotals;
-use crate::ensemble::boosting::leaf_values::limit_steps;
+use crate::ensemble::boosting::leaf_values::{limit_steps, value_of};
 use crate::ensemble::boosting::loss::Loss;
 use crate::ensemble::boosting::query::{Answer, Channel, Question, Step};
 use crate::tree::DecisionTree;
@@ -103,8 +103,8 @@ impl<'a> RemoteGrower<'a> {
         limit_steps(&mut tree, loss, learning_rate)?;
 
         let built = tree.tree().nodes().zip(&order).filter(|(_, node)| is_leaf(node));
-        let values = built.map(|(leaf, _)| leaf.values().map(|(_, value)| value).sum());
-        let values = memory::collect(values.map(|value: f64| learning_rate * value))?;
+        let values = built.map(|(leaf, _)| learning_rate * value_of(leaf));
+        let values = memory::collect(values)?;
         channel.tell(Step::Leaves { nodes: leaves, values })?;
         Ok(tree)
     }

@@ -96,8 +96,8 @@ impl Case {
         best
     }
 
-    /// Checks the sums, values and routes under `node`, and with `searches`, that no threshold beats
-    /// a split.
+    /// Checks the sums, values and routes under `node`, and with `searches`, that no threshold
+    /// beats a split.
     fn check(&self, node: Node, rows: &[usize], leaves: &[u32], searches: bool) {
         let [gradient, denominator, count] = self.sums(rows);
         assert_eq!(f64::from(node.n_samples()), count);
@@ -132,7 +132,8 @@ impl Case {
     }
 }
 
-/// A table whose column `j` has the whole numbers below `n_values(j)`, and NaN in columns 0, 3 and 6.
+/// A table whose column `j` has the whole numbers below `n_values(j)`, and NaN in columns 0, 3 and
+/// 6.
 fn coded_table(n_rows: usize, n_cols: usize, n_values: impl Fn(usize) -> usize) -> Matrix<f64> {
     let mut rng = Rng::new(0);
     Matrix::from_fn(n_rows, n_cols, |_, j| {
