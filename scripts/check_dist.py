@@ -21,7 +21,7 @@ from importlib.resources import files
 import mlrs
 from mlrs import *
 
-for name in "py.typed", "_core.pyi":
+for name in "py.typed", "_core/__init__.pyi":
     assert (files(mlrs) / name).is_file(), f"{name} was not installed"
 assert mlrs.SVC().fit([[0], [1]], ["no", "yes"]).predict([[0.9]]) == ["yes"]
 mlrs.show_versions()
