@@ -24,6 +24,10 @@ use crate::{Context, Result, memory};
 /// The rows in one item of the loop that adds a tree to the scores.
 const ROWS_PER_TASK: usize = 8192;
 
+/// An exact tree is grown on one thread if a pass over its rows is less work than this. On 16,000
+/// rows of 8 features a second thread saved a tenth of the time at best, and often added half.
+const MIN_PARALLEL_EXACT_WORK: usize = 4_000_000;
+
 /// A grower with its training data.
 enum PreparedGrower<'a> {
     Histogram(HistogramGrower<'a>),
@@ -126,13 +130,16 @@ impl<'a> Booster<'a> {
             None => self.whole,
             Some(subsample) => Bag { weights: Weights::trusted(&subsample.in_bag), ..self.whole },
         };
-        let totals = self.scores.derivatives(bag.weights, &mut self.pairs, ctx)?;
 
         // With enough classes each thread takes whole trees, and need not wait for the others.
-        let n_scores = totals.len();
-        let by_class = n_scores >= 2 * ctx.threads();
+        let n_scores = self.params.loss.n_scores();
+        let is_exact = matches!(self.grower, PreparedGrower::Exact(_));
+        let is_small = is_exact && self.work() < MIN_PARALLEL_EXACT_WORK;
+        let by_class = is_small || n_scores >= 2 * ctx.threads();
         let outer = if by_class { ctx.for_work(n_scores * self.work()) } else { ctx.serial() };
         let inner = if by_class { ctx.serial() } else { ctx };
+        let for_gradients = if n_scores > 1 { ctx } else { inner };
+        let totals = self.scores.derivatives(bag.weights, &mut self.pairs, for_gradients)?;
 
         let Scores { y, values, delta, .. } = &mut self.scores;
         let fitter = TreeFitter { params: self.params, grower: &self.grower, y, delta: *delta };
