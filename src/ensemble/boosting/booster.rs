@@ -26,7 +26,7 @@ const ROWS_PER_TASK: usize = 8192;
 
 /// An exact tree is grown on one thread if a pass over its rows is less work than this. On 16,000
 /// rows of 8 features a second thread saved a tenth of the time at best, and often added half.
-const MIN_PARALLEL_EXACT_WORK: usize = 4_000_000;
+const MIN_PARALLEL_EXACT_WORK: usize = 500_000;
 
 /// A grower with its training data.
 enum PreparedGrower<'a> {
