@@ -56,6 +56,7 @@ pub use criterion::Criterion;
 pub use decision_tree::DecisionTree;
 pub use flat::Flat;
 pub use params::{Method, Params};
+pub(crate) use problem::check_column_kinds;
 pub use problem::{Problem, Targets};
 pub use prune::{PruningPath, pruning_path};
 

@@ -86,12 +86,15 @@ impl Problem<'_> {
         x.check_size()?;
         self.targets.check(x.n_rows())?;
         Weights::new(self.weights, x.n_rows())?;
-
-        if !self.n_categories.is_empty() {
-            require_size("the number of column kinds", self.n_categories.len(), x.n_cols())?;
-            let allowed = "dense if it has categorical features";
-            require(!x.is_sparse(), "X", allowed, "a sparse matrix")?;
-        }
-        Ok(())
+        check_column_kinds(x, self.n_categories)
     }
+}
+
+/// Fails unless `n_categories` is empty, or has an entry for each column of a dense `x`.
+pub(crate) fn check_column_kinds(x: Data, n_categories: &[Option<u32>]) -> Result<()> {
+    if n_categories.is_empty() {
+        return Ok(());
+    }
+    require_size("the number of column kinds", n_categories.len(), x.n_cols())?;
+    require(!x.is_sparse(), "X", "dense if it has categorical features", "a sparse matrix")
 }

@@ -3,6 +3,7 @@
 use super::loss::Loss;
 use crate::data::Weights;
 use crate::error::{check_finite, require, require_size};
+use crate::tree::check_column_kinds;
 use crate::{Data, MatrixView, Result};
 
 /// Rows and their targets.
@@ -70,11 +71,7 @@ impl<'a> Problem<'a> {
     pub(super) fn check(&self, loss: Loss) -> Result<()> {
         let Dataset { x, y, initial_scores, .. } = self.train;
         self.train.check(loss)?;
-        if !self.n_categories.is_empty() {
-            require_size("the number of column kinds", self.n_categories.len(), x.n_cols())?;
-            let allowed = "dense if it has categorical features";
-            require(!x.is_sparse(), "X", allowed, "a sparse matrix")?;
-        }
+        check_column_kinds(x, self.n_categories)?;
 
         match self.validation {
             None => Ok(()),
