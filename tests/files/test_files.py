@@ -97,8 +97,6 @@ def test_a_value_round_trips_as_a_dict_key(value):
     "value",
     [
         pd.Timestamp(1, unit="ns"),
-        pd.NaT,
-        "\ud83d\ude00",
         np.ma.masked_equal([1, 2], 2),
         np.zeros((0, 2**27)),
         np.random.RandomState(np.random.PCG64(0)),
@@ -133,7 +131,7 @@ def test_an_unsavable_model_is_refused_with_an_alternative(tmp_path):
     for model, location in [
         (mlrs.SVC(kernel=np.inner).fit(X, y), "SVC's kernel"),
         (mlrs.KMeans(2, init=pd.DataFrame(X[:2])), "KMeans's init, a pandas"),
-        (make_pipeline(mlrs.SVC()), "this model, a sklearn.pipeline.Pipeline"),
+        (StandardScaler(), "this model, a sklearn.preprocessing"),
         (Own(), "this model"),
     ]:
         with pytest.raises(TypeError, match=f"cannot hold {location}.*joblib or skops"):

@@ -124,7 +124,7 @@ def rebuild(cls: type[Persistent], saved: Saved) -> Any:
     """The checked model that data from a file describes."""
     if unknown := saved.state.keys() - _fields(cls).keys():
         raise ValueError(f"{min(unknown)!r} is not in the state of {cls.__name__}.")
-    _check_names(cls, saved.attributes)
+    check_names(cls, saved.attributes)
     model = cls._from_params(saved.params)
     vars(model).update(saved.attributes)
     _set_fields(model, saved.state)
@@ -140,7 +140,7 @@ def rebuild(cls: type[Persistent], saved: Saved) -> Any:
 
 def check(model: Persistent, saved: Saved) -> None:
     """Raises an error unless a model is valid in a file. `saved` is its result from `describe`."""
-    _check_names(type(model), saved.attributes)
+    check_names(type(model), saved.attributes)
     model._check_params()
     if model._has_state():
         model._check_state(_check_shapes(model, declaration(type(model))))
@@ -153,7 +153,7 @@ def check_width(n_features: Any) -> None:
 
 
 def are_same(first: Any, second: Any) -> bool:
-    """Whether either value could stand for the other: equal, and of one type throughout."""
+    """Whether either value could stand for the other: equal or NaN, and of one type throughout."""
     if first is second:
         return True
     if type(first) is not type(second):
@@ -165,7 +165,13 @@ def are_same(first: Any, second: Any) -> bool:
     if isinstance(first, Persistent):
         return are_same(vars(first), vars(second))
     if isinstance(first, np.ndarray):
-        return first.dtype == second.dtype and np.array_equal(first, second)
+        if first.dtype != second.dtype or first.shape != second.shape:
+            return False
+        if first.dtype.kind == "O":
+            return all(map(are_same, first.flat, second.flat))
+        return np.array_equal(first, second, equal_nan=first.dtype.kind in "fmM")
+    if isinstance(first, float | np.floating) and np.isnan(first):
+        return bool(np.isnan(second))
     verdict = first == second
     return verdict is True or verdict is np.True_
 
@@ -233,7 +239,7 @@ def _complete(model: Persistent, state: State, computed: Collection[str]) -> Non
             vars(model)[field.attribute] = field.codec.decode(state[name], model)
 
 
-def _check_names(cls: type, names: Iterable[str]) -> None:
+def check_names(cls: type, names: Iterable[str]) -> None:
     """Refuses an extra attribute that would shadow a parameter, a method, a field or a cache."""
     taken = {entry.attribute for entry in declaration(cls) if not isinstance(entry, Derived)}
     for name in names:

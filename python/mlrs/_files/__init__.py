@@ -21,8 +21,9 @@ def save(model: Any, file: str | os.PathLike[str] | IO[bytes]) -> None:
 
     Parameters
     ----------
-    model : estimator or KDTree
-        An instance of an mlrs class, fitted or not. For a `Pipeline`, use skops or joblib.
+    model : estimator, Pipeline or KDTree
+        An instance of an mlrs class, fitted or not, or a scikit-learn `Pipeline` of them. Pipelines
+        and mlrs's `ColumnTransformer` may be nested to any depth.
     file : str, path-like or binary file
         Where to write the model.
 
@@ -30,9 +31,10 @@ def save(model: Any, file: str | os.PathLike[str] | IO[bytes]) -> None:
     ------
     TypeError
         If the model is of your own subclass, or holds something that `load` could not give back,
-        such as a function or another library's object. Nothing is written.
+        such as a function or another library's object. The message names the step at fault, and any
+        mlrs class to use in its place. Nothing is written.
     ValueError
-        If the model has over 2**26 features, or over 64 MiB of names and categories.
+        If the model has over 2**26 features, or a header of over 64 MiB.
 
     See Also
     --------
@@ -66,7 +68,7 @@ def load(file: str | os.PathLike[str] | IO[bytes]) -> Any:
 
     Returns
     -------
-    model : estimator or KDTree
+    model : estimator, Pipeline or KDTree
         A model that predicts exactly as the saved one did.
 
     Raises

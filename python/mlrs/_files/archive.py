@@ -36,7 +36,7 @@ def header(model: dict[str, Any]) -> bytes:
     fields = {"format": "mlrs", "format_version": FORMAT_VERSION, "mlrs_version": __version__}
     text = json.dumps(fields | model, allow_nan=False, separators=(",", ":")).encode()
     if len(text) > MAX_HEADER_BYTES:
-        raise ValueError("This model's names and categories pass 64 MiB. Save it with joblib.")
+        raise ValueError("This model's header would be over 64 MiB. Save it with joblib.")
     return text
 
 

@@ -7,6 +7,7 @@ reads when it predicts.
 
 from __future__ import annotations
 
+import inspect
 import math
 import warnings
 from collections.abc import Callable
@@ -58,17 +59,22 @@ def refuse(model: Any, reason: str) -> NoReturn:
     )
 
 
-def convert_estimator(model: Any, counterpart: Counterpart) -> Any:
-    """Converts an estimator. It may be unfitted, like the template inside a meta-estimator."""
+def convert_estimator(
+    model: Any, counterpart: Counterpart, copy: Callable[[Any], Any] = deepcopy
+) -> Any:
+    """Converts an estimator. It may be unfitted, like the template inside a meta-estimator.
+
+    Its parameters and fitted attributes go through `copy`, which may convert the models in them.
+    """
     kind = counterpart.kind
     params = model.get_params(deep=False)
     params |= counterpart.params(model, _defaults(kind))
-    converted = kind(**deepcopy(_accepted(model, kind, params)))
+    converted = kind(**copy(_accepted(model, kind, params)))
     _copy_settings(model, converted)
     fitted = [name for name in vars(model) if name.endswith("_") and not name.startswith("_")]
     for name in fitted:
         if name not in counterpart.not_copied and not hasattr(kind, name):
-            setattr(converted, name, deepcopy(getattr(model, name)))
+            setattr(converted, name, copy(getattr(model, name)))
     if fitted:
         counterpart.state(model, converted)
         with warnings.catch_warnings(action="ignore"):
@@ -84,8 +90,7 @@ def convert_estimator(model: Any, counterpart: Counterpart) -> Any:
 
 @cache
 def _defaults(kind: Any) -> Params:
-    defaults: Params = kind().get_params(deep=False)
-    return defaults
+    return {name: one.default for name, one in inspect.signature(kind).parameters.items()}
 
 
 def _accepted(model: Any, kind: Any, params: Params) -> Params:

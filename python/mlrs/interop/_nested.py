@@ -13,6 +13,9 @@ from mlrs import _registry, _table
 from mlrs._estimator.saving import Persistent
 from mlrs.interop._conversion import Counterpart, convert_estimator, refuse
 
+#: These hold no model, and a vocabulary has millions of them.
+_ATOMS = (str, int, float)
+
 
 def converted_copy(holder: Any) -> Any:
     """A deep copy in which each of our models, fitted or not, is scikit-learn's."""
@@ -31,7 +34,8 @@ def _mlrs_models_in(holder: Any, seen: set[int]) -> Iterator[Any]:
         holder = holder if isinstance(holder, dict) else getattr(holder, "__dict__", ())
     if isinstance(holder, dict | list | tuple):
         for part in holder.values() if isinstance(holder, dict) else holder:
-            yield from _mlrs_models_in(part, seen)
+            if not isinstance(part, _ATOMS):
+                yield from _mlrs_models_in(part, seen)
 
 
 def _counterpart(cls: type) -> Counterpart | None:
@@ -50,4 +54,4 @@ def _convert(model: Any) -> Any:
         return counterpart.build(model)
     if any(kind in ("date", "duration") for kind in _table.schema_of(model).kinds.values()):
         refuse(model, "it reads times as seconds, in any unit. Convert them to numbers first")
-    return convert_estimator(model, counterpart)
+    return convert_estimator(model, counterpart, converted_copy)
