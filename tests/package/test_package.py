@@ -15,10 +15,12 @@ from sklearn.utils import check_array
 
 PROTOCOL = (
     "sklearn.base",
+    "sklearn.compose.make_column_selector",
     "sklearn.exceptions",
     "sklearn.get_config",
     "sklearn.metrics.r2_score",
     "sklearn.metrics.check_scoring",
+    "sklearn.pipeline.Pipeline",
     "sklearn.utils",
     "scipy.sparse",
 )

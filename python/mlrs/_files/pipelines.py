@@ -67,7 +67,7 @@ def _steps(model: Any) -> list[tuple[Any, Any]]:
         entries = list(model.steps)
     elif isinstance(model, Persistent) and hasattr(model, "transformers"):
         fitted = getattr(model, "transformers_", ())
-        entries = [*model.transformers, ("remainder", model.remainder), *fitted]
+        entries = [*model.transformers, ("remainder", vars(model)["remainder"]), *fitted]
     else:
         return []
     return [(e[0], e[1]) for e in entries if isinstance(e, list | tuple) and len(e) > 1]
