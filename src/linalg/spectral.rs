@@ -22,6 +22,7 @@ const MEMORY_IN_COPIES: f64 = 12.0;
 const SUBSPACE_ITERATIONS: usize = 3;
 
 /// Eigenvalues or singular values in descending order, and a row of `vectors` for each.
+#[derive(Clone)]
 pub(crate) struct Spectrum {
     pub values: Vec<f64>,
     pub vectors: Matrix<f64>,

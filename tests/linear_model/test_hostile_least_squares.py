@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from mlrs import PCA, LinearRegression, Ridge
 from numpy.testing import assert_allclose
-from scipy import optimize, sparse
+from scipy import linalg, optimize, sparse
 from sklearn.base import clone
 
 from tests.support import hostile
@@ -97,6 +97,35 @@ def test_ridge_ignores_the_rounding_between_huge_duplicate_columns(alpha):
     table = hostile.draw(606, **SHAPES["tall"])
     assert table.traits == ("units", "duplicated_columns", "sentinels")
     assert_no_worse_than_an_svd(table, Ridge(alpha).fit(table.X, table.y))
+
+
+@pytest.mark.parametrize("sentinel", [1e11 - 1, 1e12 - 1, 1e13 - 1])
+@pytest.mark.parametrize("shape", [(14, 67), (39, 11)], ids=["wide", "tall"])
+def test_a_row_of_sentinels_hides_no_direction_from_ridge(shape, sentinel):
+    """The other rows have singular values near the penalty, and tiny beside that row."""
+    n_rows, n_cols = shape
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        left, _, right = np.linalg.svd(rng.normal(size=shape), full_matrices=False)
+        X = left * np.logspace(2, -2 - seed, min(shape)) @ right
+        y = rng.normal(size=n_rows)
+
+        # The sentinels force the coefficients to sum to zero, and then their row fits exactly.
+        summing_to_zero = linalg.null_space(np.ones((1, n_cols)))
+        A = (X[1:] - X[1:].mean(axis=0)) @ summing_to_zero
+        b = y[1:] - y[1:].mean()
+        beta = np.linalg.solve(A.T @ A + np.eye(n_cols - 1), A.T @ b)
+        least = np.sum((b - A @ beta) ** 2) + beta @ beta
+
+        X[0] = sentinel
+        batched = Ridge().partial_fit(X[:4], y[:4]).partial_fit(X[4:], y[4:])
+        rounding = np.finfo(float).eps * sentinel
+        # Without the rows, a direction under the resolution of all the columns is left out.
+        resolution = 4 * max(shape) ** 0.5 * rounding * n_cols**0.5
+        for model, slack in (Ridge().fit(X, y), 4 * rounding), (batched, resolution / 2):
+            residuals = y - X.astype(np.longdouble) @ model.coef_ - model.intercept_
+            objective = residuals @ residuals + model.coef_ @ model.coef_
+            assert objective <= least * (1 + 1e-6 + slack**2)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

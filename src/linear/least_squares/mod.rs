@@ -36,8 +36,9 @@
 //! | conjugate gradients | sparse data too large for the above | twice the nonzeros, each step |
 
 // `strategy` chooses among the methods. The direct ones (`normal_equation`, `dual`, `svd` and
-// `nonnegative`) each solve a `problem`, with help from `refine` and `min_norm`. The others are
-// `interpolate` and those under `iterative`.
+// `nonnegative`) each solve a `problem`, with help from `refine`, `min_norm` and `doubtful`. The
+// others are `interpolate` and those under `iterative`.
+mod doubtful;
 mod dual;
 mod interpolate;
 mod iterative;

@@ -3,6 +3,7 @@
 //! A function here that returns `None` has found its method too costly or too inaccurate for the
 //! data, and its caller goes on to the next.
 
+use super::doubtful::Truncations;
 use super::dual::DualEquation;
 use super::interpolate::interpolate;
 use super::iterative::{self, Preconditioning};
@@ -11,7 +12,6 @@ use super::nonnegative::Nonnegative;
 use super::normal_equation::{CollinearEquation, is_accurate};
 use super::params::{Params, Solver};
 use super::problem::Problem;
-use super::svd::ScaledSvd;
 use crate::linalg::statistics::{
     Collinearity, GramFactor, Precision, SufficientStatistics, WeightedRows,
 };
@@ -232,7 +232,7 @@ fn solve_from_r_factor(problem: &Problem, ctx: Context) -> Result<Model> {
     let model = if params.positive {
         problem.solve_each_target(|alpha| Ok(Some(Nonnegative { alpha })), ctx)?
     } else {
-        let svd = ScaledSvd::new(problem, ctx)?;
+        let svd = Truncations::new(problem, ctx)?;
         problem.solve_each_target(|alpha| svd.with_ridge(alpha, ctx).map(Some), ctx)?
     };
     Ok(model.expect("these two methods never reject their answer"))

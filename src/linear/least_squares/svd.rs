@@ -7,7 +7,7 @@
 //!
 //! The ridge solution is the first part of the minimum norm solution of Σ Vᵀ β + √α γ = Uᵀ y. So
 //! the rank is settled before α enters, and rounding error in large collinear columns is never
-//! weighed against the penalty.
+//! weighed against the penalty. `doubtful` gives a second hearing to what that leaves out.
 
 use super::dual::{DualFactor, RESIDUAL_ROUNDING};
 use super::min_norm::NullSpace;
@@ -21,13 +21,14 @@ use crate::{Context, Matrix, Result, memory};
 
 /// The remainder of a dependent column holds the rounding error of every term in its combination,
 /// so it may be this many times the cutoff of the singular values.
-const COMBINED_ROUNDING: f64 = 4.0;
+pub(super) const COMBINED_ROUNDING: f64 = 4.0;
 
 /// The steps of refinement of a ridge solution. Each gains as many digits as the weakest direction
 /// has, which is at least one.
 const MAX_RIDGE_STEPS: usize = 4;
 
 /// The truncated SVD of a problem's scaled R factor.
+#[derive(Clone)]
 pub(crate) struct ScaledSvd {
     /// The feature in each column. Features of norm zero have no column.
     features: Vec<usize>,
@@ -66,8 +67,16 @@ enum MinNormSolver {
 }
 
 impl ScaledSvd {
-    /// The statistics of the `problem` must hold an R factor.
+    /// The directions that are certainly not rounding error. The statistics of the `problem` must
+    /// hold an R factor.
     pub fn new(problem: &Problem, ctx: Context) -> Result<Self> {
+        let svd = Self::untruncated(problem, ctx)?;
+        let cutoff = svd.worst_rounding();
+        Ok(svd.truncated(cutoff, problem.params.rank_tol))
+    }
+
+    /// Every direction, which is of no use until it is [`truncated`](Self::truncated).
+    pub(super) fn untruncated(problem: &Problem, ctx: Context) -> Result<Self> {
         let n_features = problem.n_features();
         let features = memory::collect((0..n_features).filter(|&j| problem.norms[j] > 0.0))?;
         let resolution = |&j: &usize| problem.statistics.resolution(j, problem.norms[j]);
@@ -75,24 +84,37 @@ impl ScaledSvd {
 
         let entry = |i: usize, column: usize| problem.r_entry(i, features[column]) / scales[column];
         let svd = linalg::svd(tabulate(problem.n_r_rows(), features.len(), entry)?.view(), ctx)?;
-        let mut spectrum = svd.spectrum;
-
-        // The rounding error of each column is ε, and that of the SVD grows with the largest value.
-        let error_growth = error_growth(problem.statistics.n_samples, n_features);
-        let rounding_cutoff = f64::EPSILON * (error_growth * spectrum.max_value()).max(1.0);
-        let cutoff = rounding_cutoff.max(problem.params.rank_tol * spectrum.max_value());
-        let rank = spectrum.values.partition_point(|&value| value > cutoff);
-        spectrum.truncate(rank);
-
         Ok(Self {
             features,
             scales,
             left_vectors: svd.left_vectors,
-            spectrum,
-            rounding_cutoff,
-            error_growth,
+            spectrum: svd.spectrum,
+            rounding_cutoff: 0.0,
+            error_growth: error_growth(problem.statistics.n_samples, n_features),
             n_features,
         })
+    }
+
+    /// The largest singular value that may be rounding error. That of each column is ε, and that of
+    /// the SVD grows with the largest value.
+    pub(super) fn worst_rounding(&self) -> f64 {
+        f64::EPSILON * (self.error_growth * self.spectrum.max_value()).max(1.0)
+    }
+
+    /// Without the values up to `rounding_cutoff`, or up to `rank_tol` times the largest.
+    pub(super) fn truncated(mut self, rounding_cutoff: f64, rank_tol: f64) -> Self {
+        let cutoff = rounding_cutoff.max(rank_tol * self.spectrum.max_value());
+        let rank = self.spectrum.values.partition_point(|&value| value > cutoff);
+        self.spectrum.truncate(rank);
+        Self { rounding_cutoff, ..self }
+    }
+
+    /// A bound on the singular values, in the user's units, of whatever a truncation at the
+    /// [worst rounding](Self::worst_rounding) takes for rounding error.
+    pub(super) fn largest_doubtful_value(&self) -> f64 {
+        // The remainder of every column may be dropped, and their norms add in squares.
+        let of_column = COMBINED_ROUNDING * self.worst_rounding();
+        of_column * l2_norm(&self.scales)
     }
 
     pub fn rank(&self) -> usize {
@@ -344,7 +366,12 @@ impl SvdSolver<'_> {
     }
 
     /// The square root of the objective on the R factor, including the rounding error of X β.
-    fn misfit(&self, problem: &Problem, target: usize, coefficients: &[f64]) -> Result<f64> {
+    pub(super) fn misfit(
+        &self,
+        problem: &Problem,
+        target: usize,
+        coefficients: &[f64],
+    ) -> Result<f64> {
         let mut residual = problem.r_target(target);
         add_scaled(&mut residual, -1.0, &problem.r_times(coefficients));
         let penalty = self.sqrt_alpha * l2_norm(coefficients);
