@@ -113,8 +113,45 @@ pub(super) struct Factorized<'py> {
 /// Encodes cells as `pandas.factorize` does.
 #[pyfunction]
 pub(super) fn factorize<'py>(py: Python<'py>, cells: Cells<'py>) -> PyResult<Factorized<'py>> {
-    let cells = cells.as_array();
     let known_codes = PyDict::new(py);
+    let codes = encode(py, cells, |cell| {
+        let is_missing =
+            !cell.is_exact_instance_of::<PyString>() && read_number(cell).0 == Content::Missing;
+        if is_missing { Ok(MISSING_CODE) } else { code_of(cell, &known_codes).map(i64::from) }
+    })?;
+    Ok(Factorized { codes: Array(codes), uniques: known_codes.keys() })
+}
+
+/// A dictionary encoding in which missing values are values too.
+#[derive(IntoPyObject)]
+pub(super) struct DistinctCells<'py> {
+    /// Each cell's index in `values`.
+    codes: Array<u32>,
+    /// The distinct cells, in order of first appearance.
+    values: Bound<'py, PyList>,
+}
+
+/// Encodes cells by Python's equality, except that every float that is NaN becomes `nan`.
+#[pyfunction]
+pub(super) fn distinct_cells<'py>(
+    cells: Cells<'py>,
+    nan: Bound<'py, PyAny>,
+) -> PyResult<DistinctCells<'py>> {
+    let known_codes = PyDict::new(nan.py());
+    let codes = encode(nan.py(), cells, |cell| {
+        let is_nan = cell.cast::<PyFloat>().is_ok_and(|float| float.value().is_nan());
+        code_of(if is_nan { &nan } else { cell }, &known_codes)
+    })?;
+    Ok(DistinctCells { codes: Array(codes), values: known_codes.keys() })
+}
+
+/// The code of each cell. An object that was met recently is not passed to `new_code` again.
+fn encode<'py, Code: Copy + Default>(
+    py: Python<'py>,
+    cells: Cells<'py>,
+    new_code: impl Fn(&Bound<'py, PyAny>) -> PyResult<Code>,
+) -> PyResult<Vec<Code>> {
+    let cells = cells.as_array();
     let mut codes = memory::with_capacity(cells.len())?;
     let mut cache =
         vec![CachedCode::default(); MAX_CACHE_SLOTS.min(cells.len().next_power_of_two())];
@@ -129,30 +166,27 @@ pub(super) fn factorize<'py>(py: Python<'py>, cells: Cells<'py>) -> PyResult<Fac
         let address = cell.as_ptr().addr();
         let slot = &mut cache[((address >> 4) ^ (address >> 18)) & mask];
         if slot.address != address {
-            let code = code_of(cell.bind(py).clone(), &known_codes)?;
+            let code = new_code(&cell.bind(py).clone())?;
             *slot = CachedCode { address, code };
         }
         codes.push(slot.code);
     }
-    Ok(Factorized { codes: Array(codes), uniques: known_codes.keys() })
+    Ok(codes)
 }
 
 /// The code of the object at an address. An empty slot has the address 0.
 #[derive(Clone, Copy, Default)]
-struct CachedCode {
+struct CachedCode<Code> {
     address: usize,
-    code: i64,
+    code: Code,
 }
 
 /// The code of `cell` in `known_codes`, to which it is added if it is new.
-fn code_of(cell: Bound<PyAny>, known_codes: &Bound<PyDict>) -> PyResult<i64> {
-    if !cell.is_exact_instance_of::<PyString>() && read_number(&cell).0 == Content::Missing {
-        return Ok(MISSING_CODE);
-    }
-    if let Some(code) = known_codes.get_item(&cell)? {
+fn code_of(cell: &Bound<PyAny>, known_codes: &Bound<PyDict>) -> PyResult<u32> {
+    if let Some(code) = known_codes.get_item(cell)? {
         return code.extract();
     }
-    let code = known_codes.len() as i64;
+    let code = u32::try_from(known_codes.len())?;
     known_codes.set_item(cell, code)?;
     Ok(code)
 }
@@ -184,5 +218,5 @@ pub(super) fn parse(cells: Bound<PyList>) -> PyResult<ParsedCells> {
 #[pymodule(submodule, name = "table")]
 pub(super) mod module {
     #[pymodule_export]
-    use super::{as_numbers, factorize, parse};
+    use super::{as_numbers, distinct_cells, factorize, parse};
 }

@@ -14,10 +14,16 @@ class Factorized(TypedDict):
     uniques: list[object]
 
 @type_check_only
+class DistinctCells(TypedDict):
+    codes: Array
+    values: list[object]
+
+@type_check_only
 class ParsedCells(TypedDict):
     contents: Array
     numbers: Array
 
 def as_numbers(cells: Array) -> NumericCells | None: ...
+def distinct_cells(cells: Array, nan: float) -> DistinctCells: ...
 def factorize(cells: Array) -> Factorized: ...
 def parse(cells: list[object]) -> ParsedCells: ...

@@ -1,0 +1,245 @@
+//! Some adjacent columns of a result, as a recipe that yields any of their rows on demand.
+//!
+//! Imputing, scaling and encoding each act on a column by itself. So a chain of them needs no
+//! table between its steps: numbers pass through all their operations while a tile of them is in
+//! the cache, and categories are looked up by their codes. The cost is linear in the cells read.
+
+use std::ops::Range;
+
+use super::grid::Grid;
+use crate::data::typed;
+use crate::error::require_size;
+use crate::parallel::chunks;
+use crate::simd::vectorized;
+use crate::{Data, Error, Result, memory};
+
+/// The values in a tile, which then fits the L1 cache.
+const TILE_VALUES: usize = 2048;
+
+/// The fewest rows in a tile, so that a table stored by columns is read in whole cache lines.
+const MIN_TILE_ROWS: usize = 8;
+
+/// What is done to each number of a block. An operand has a value for each column.
+#[derive(Clone, Copy)]
+pub(crate) enum Operation<'a> {
+    /// Makes NaN of a value that equals the operand.
+    Mark(&'a [f64]),
+    /// Replaces NaN.
+    Fill(&'a [f64]),
+    Subtract(&'a [f64]),
+    Divide(&'a [f64]),
+    Multiply(&'a [f64]),
+    Add(&'a [f64]),
+    /// Raises a smaller value to the operand, and keeps NaN.
+    AtLeast(&'a [f64]),
+    /// Lowers a larger value to the operand, and keeps NaN.
+    AtMost(&'a [f64]),
+    /// Gives 1 for NaN, and 0 for any other value.
+    IsNan,
+    /// Rounds to the nearest `f32`.
+    Round,
+}
+
+impl Operation<'_> {
+    fn operand(&self) -> Option<&[f64]> {
+        match *self {
+            Self::Mark(operand)
+            | Self::Fill(operand)
+            | Self::Subtract(operand)
+            | Self::Divide(operand)
+            | Self::Multiply(operand)
+            | Self::Add(operand)
+            | Self::AtLeast(operand)
+            | Self::AtMost(operand) => Some(operand),
+            Self::IsNan | Self::Round => None,
+        }
+    }
+
+    #[inline(always)]
+    fn apply(self, tile: &mut [f64]) {
+        match self {
+            Self::Mark(by) => combine(tile, by, |x, a| if x == a { f64::NAN } else { x }),
+            Self::Fill(by) => combine(tile, by, |x, a| if x.is_nan() { a } else { x }),
+            Self::Subtract(by) => combine(tile, by, |x, a| x - a),
+            Self::Divide(by) => combine(tile, by, |x, a| x / a),
+            Self::Multiply(by) => combine(tile, by, |x, a| x * a),
+            Self::Add(by) => combine(tile, by, |x, a| x + a),
+            Self::AtLeast(by) => combine(tile, by, |x, a| if x < a { a } else { x }),
+            Self::AtMost(by) => combine(tile, by, |x, a| if x > a { a } else { x }),
+            Self::IsNan => tile.iter_mut().for_each(|x| *x = x.is_nan().into()),
+            Self::Round => tile.iter_mut().for_each(|x| *x = f64::from(*x as f32)),
+        }
+    }
+}
+
+/// Replaces each value of a tile by `f` of it and of its column's operand.
+#[inline(always)]
+fn combine(tile: &mut [f64], operands: &[f64], f: impl Fn(f64, f64) -> f64) {
+    for row in tile.chunks_exact_mut(operands.len()) {
+        for (value, &operand) in row.iter_mut().zip(operands) {
+            *value = f(*value, operand);
+        }
+    }
+}
+
+/// A table of numbers, and the operations that they go through in turn.
+pub(crate) struct Numbers<'a> {
+    pub grid: Grid<'a>,
+    pub operations: Vec<Operation<'a>>,
+    /// Whether the table may hold NaN.
+    pub allows_nan: bool,
+    /// Whether the table may hold an infinity.
+    pub allows_infinity: bool,
+}
+
+impl Numbers<'_> {
+    /// Computes some rows into `tile`, or fails if they have a value that is not allowed.
+    #[inline(always)]
+    fn compute(&self, rows: Range<usize>, tile: &mut [f64]) -> Result<()> {
+        self.grid.read_rows(rows.clone(), tile);
+        // The first search has no early exit, so that it is vectorised.
+        if tile.iter().fold(false, |any, &value| any | self.refuses(value))
+            && let Some(index) = tile.iter().position(|&value| self.refuses(value))
+        {
+            let row = rows.start + index / self.grid.n_cols;
+            let column = index % self.grid.n_cols;
+            return Err(Error::NotFinite { name: "X", value: tile[index], row, column });
+        }
+        for operation in &self.operations {
+            operation.apply(tile);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn refuses(&self, value: f64) -> bool {
+        (value.is_nan() & !self.allows_nan) | (value.is_infinite() & !self.allows_infinity)
+    }
+}
+
+/// Some adjacent columns of a result.
+pub(crate) enum Block<'a> {
+    Numbers(Numbers<'a>),
+    /// One column, in which row `i` is `table[codes[i]]`.
+    Lookup { codes: &'a [u32], table: &'a [f64] },
+    /// Columns of zeros, but for a 1 in column `positions[codes[i]]` of row `i`, unless that is
+    /// negative.
+    Indicators { codes: &'a [u32], positions: &'a [i64], width: usize },
+    /// A matrix that is already computed.
+    Sparse(Data<'a>),
+}
+
+/// Receives the values of a block. Within a row they come from left to right, and a value that
+/// does not come is zero.
+pub(crate) trait Sink {
+    /// Takes some values of one row, of which the first is in `column`.
+    fn put(&mut self, row: usize, column: usize, values: &[f64]);
+}
+
+impl Block<'_> {
+    /// The number of columns.
+    pub fn width(&self) -> usize {
+        match self {
+            Self::Numbers(numbers) => numbers.grid.n_cols,
+            Self::Lookup { .. } => 1,
+            Self::Indicators { width, .. } => *width,
+            Self::Sparse(matrix) => matrix.n_cols(),
+        }
+    }
+
+    /// The number of values that a row yields, on average.
+    pub fn row_cost(&self) -> usize {
+        match self {
+            Self::Numbers(numbers) => numbers.grid.n_cols,
+            Self::Lookup { .. } | Self::Indicators { .. } => 1,
+            Self::Sparse(matrix) => matrix.row_cost(),
+        }
+    }
+
+    /// Fails unless the block has `n_rows`, and its parts agree with its width.
+    pub fn check(&self, n_rows: usize) -> Result<()> {
+        let found = match self {
+            Self::Numbers(Numbers { grid, operations, .. }) => {
+                for operand in operations.iter().filter_map(Operation::operand) {
+                    require_size("the length of an operand", operand.len(), grid.n_cols)?;
+                }
+                grid.n_rows
+            }
+            Self::Lookup { codes, .. } => codes.len(),
+            Self::Indicators { codes, positions, width } => {
+                if positions.iter().any(|&position| position >= *width as i64) {
+                    return Err(Error::Input("an indicator lies outside its block".into()));
+                }
+                codes.len()
+            }
+            Self::Sparse(matrix) => matrix.n_rows(),
+        };
+        require_size("the number of rows of a block", found, n_rows)
+    }
+
+    /// Gives `sink` the values of some rows, with the block's columns numbered from `first`.
+    /// `tile` is scratch.
+    pub fn emit(
+        &self,
+        rows: Range<usize>,
+        first: usize,
+        tile: &mut Vec<f64>,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        match self {
+            Self::Numbers(numbers) => emit_numbers(numbers, rows, first, tile, sink)?,
+            Self::Lookup { codes, table } => {
+                for row in rows {
+                    sink.put(row, first, &[look_up(table, codes[row])?]);
+                }
+            }
+            Self::Indicators { codes, positions, .. } => {
+                for row in rows {
+                    if let Ok(position) = usize::try_from(look_up(positions, codes[row])?) {
+                        sink.put(row, first + position, &[1.0]);
+                    }
+                }
+            }
+            Self::Sparse(matrix) => {
+                for row in rows {
+                    let put = |column, value| sink.put(row, first + column, &[value]);
+                    typed!(matrix, matrix => matrix.row(row).for_each(put));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn look_up<T: Copy>(table: &[T], code: u32) -> Result<T> {
+    let entry = table.get(code as usize).copied();
+    entry.ok_or_else(|| Error::Input("a code lies outside its table".into()))
+}
+
+fn emit_numbers(
+    numbers: &Numbers,
+    rows: Range<usize>,
+    first: usize,
+    tile: &mut Vec<f64>,
+    sink: &mut impl Sink,
+) -> Result<()> {
+    let width = numbers.grid.n_cols;
+    if width == 0 {
+        return Ok(());
+    }
+    for offsets in chunks(rows.len(), (TILE_VALUES / width).max(MIN_TILE_ROWS)) {
+        let tile_rows = rows.start + offsets.start..rows.start + offsets.end;
+        memory::resize(tile, tile_rows.len() * width, 0.0)?;
+        compute_tile(numbers, tile_rows.clone(), tile)?;
+        for (row, values) in tile_rows.zip(tile.chunks_exact(width)) {
+            sink.put(row, first, values);
+        }
+    }
+    Ok(())
+}
+
+/// Enters the vector code, which is thus compiled once for all sinks.
+fn compute_tile(numbers: &Numbers, rows: Range<usize>, tile: &mut [f64]) -> Result<()> {
+    vectorized!(simd => numbers.compute(rows, tile))
+}

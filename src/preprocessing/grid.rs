@@ -1,0 +1,64 @@
+//! A dense table in either order. Arrays are usually stored by rows, and data frames by columns.
+
+use std::ops::Range;
+
+use crate::data::typed;
+use crate::{Data, Error, Float, Result, Rows};
+
+/// A borrowed dense table of `f32` or `f64`.
+#[derive(Clone, Copy)]
+pub(crate) struct Grid<'a> {
+    /// The table, or its transpose if it `is_by_column`.
+    stored: Data<'a>,
+    is_by_column: bool,
+    pub n_rows: usize,
+    pub n_cols: usize,
+}
+
+impl<'a> Grid<'a> {
+    /// The table whose rows, or whose columns if it `is_by_column`, are the rows of `stored`.
+    pub fn new(stored: Data<'a>, is_by_column: bool) -> Result<Self> {
+        if stored.is_sparse() {
+            return Err(Error::Input("expected a dense table".into()));
+        }
+        let shape = (stored.n_rows(), stored.n_cols());
+        let (n_rows, n_cols) = if is_by_column { (shape.1, shape.0) } else { shape };
+        Ok(Self { stored, is_by_column, n_rows, n_cols })
+    }
+
+    /// Copies some whole rows into `tile`, one after another.
+    #[inline(always)]
+    pub fn read_rows(&self, rows: Range<usize>, tile: &mut [f64]) {
+        if self.is_by_column {
+            typed!(self.stored, stored => read_across(stored, rows, tile));
+        } else {
+            typed!(self.stored, stored => read_along(stored, rows, tile));
+        }
+    }
+
+    /// Copies some whole columns into `tile`, one after another.
+    #[inline(always)]
+    pub fn read_columns(&self, columns: Range<usize>, tile: &mut [f64]) {
+        Self { is_by_column: !self.is_by_column, ..*self }.read_rows(columns, tile);
+    }
+}
+
+/// Copies some rows of a dense matrix.
+#[inline(always)]
+fn read_along<T: Float>(stored: Rows<T>, rows: Range<usize>, tile: &mut [f64]) {
+    for (out, value) in tile.iter_mut().zip(stored.values(rows)) {
+        *out = value.f64();
+    }
+}
+
+/// Copies some columns of a dense matrix, each into a row of `tile`.
+#[inline(always)]
+fn read_across<T: Float>(stored: Rows<T>, columns: Range<usize>, tile: &mut [f64]) {
+    let length = tile.len() / columns.len();
+    for i in 0..length {
+        let values = &stored.row(i).values()[columns.clone()];
+        for (j, value) in values.iter().enumerate() {
+            tile[j * length + i] = value.f64();
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Bindings for the steps that prepare a table.
+
+mod imputation;
+mod writer;
+
+#[pyo3::pymodule(submodule, name = "preprocessing")]
+pub(super) mod module {
+    #[pymodule_export]
+    use super::imputation::summarize_columns;
+    #[pymodule_export]
+    use super::writer::write_blocks;
+}
