@@ -64,6 +64,7 @@ pub mod neighbors;
 pub mod neural;
 mod optim;
 mod parallel;
+pub mod preprocessing;
 #[cfg(feature = "python")]
 mod python;
 mod rng;

@@ -139,6 +139,16 @@ pub struct Csr<T> {
 }
 
 impl<T: Copy + Default> Csr<T> {
+    /// The inverse of [`into_parts`](Self::into_parts). The parts are trusted to be well formed.
+    pub(crate) fn from_parts(
+        starts: Vec<usize>,
+        columns: Vec<u32>,
+        values: Vec<T>,
+        n_cols: usize,
+    ) -> Self {
+        Self { starts, columns, values, n_cols }
+    }
+
     /// A matrix with no rows yet.
     pub(crate) fn empty(n_cols: usize) -> Self {
         Self { starts: vec![0], columns: Vec::new(), values: Vec::new(), n_cols }

@@ -25,6 +25,7 @@ mod ensemble;
 mod linear;
 mod neighbors;
 mod neural;
+mod preprocessing;
 mod svm;
 mod table;
 mod tree;
@@ -47,6 +48,8 @@ mod _core {
     use super::neighbors::module as neighbors;
     #[pymodule_export]
     use super::neural::module as neural;
+    #[pymodule_export]
+    use super::preprocessing::module as preprocessing;
     #[pymodule_export]
     use super::runtime::{all_finite, check_rows, simd_level, threads_under, transposed};
     #[pymodule_export]

@@ -8,6 +8,7 @@ from mlrs._core import ensemble as ensemble
 from mlrs._core import linear as linear
 from mlrs._core import neighbors as neighbors
 from mlrs._core import neural as neural
+from mlrs._core import preprocessing as preprocessing
 from mlrs._core import svm as svm
 from mlrs._core import table as table
 from mlrs._core import tree as tree

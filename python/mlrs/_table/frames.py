@@ -17,7 +17,7 @@ def column(series: nw.Series[Any]) -> Column:
     if isinstance(getattr(native, "dtype", None), np.dtype):
         return columns.of_array(native.to_numpy())
     if dtype in (nw.String, nw.Categorical, nw.Enum):
-        return Dictionary(*_dictionary_encode(series), is_categorical=dtype != nw.String)
+        return Dictionary(*dictionary_encode(series), is_categorical=dtype != nw.String)
     if dtype in (nw.Int128, nw.UInt128, nw.Decimal):
         return columns.of_cells(series.to_list())
     if dtype.is_numeric() or dtype == nw.Boolean:
@@ -32,7 +32,7 @@ def column(series: nw.Series[Any]) -> Column:
     return columns.of_cells(series.to_list())
 
 
-def _dictionary_encode(series: nw.Series[Any]) -> tuple[Any, list[Any]]:
+def dictionary_encode(series: nw.Series[Any]) -> tuple[Any, list[Any]]:
     """Codes into the values that occur, by the frame's own library, as narwhals gives no codes."""
     native = series.to_native()
     if series.implementation.is_polars():

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from mlrs._checks import warn
-from mlrs._table.sources import Source
+from mlrs._table.sources import Header
 
 _MAX_LISTED = 5
 
 
-def of(source: Source) -> list[str] | None:
+def of(source: Header) -> list[str] | None:
     """The labels of the columns, if they are all text."""
     if source.labels is None:
         return None
@@ -36,7 +36,7 @@ def fitted(estimator: Any) -> list[str] | None:
     return None if names is None else names.tolist()
 
 
-def record(estimator: Any, source: Source) -> None:
+def record(estimator: Any, source: Header) -> None:
     names = of(source)
     estimator.n_features_in_ = source.shape[1]
     if names is None:
@@ -45,7 +45,7 @@ def record(estimator: Any, source: Source) -> None:
         estimator.feature_names_in_ = np.array(names, dtype=object)
 
 
-def check(estimator: Any, source: Source, expected: list[str] | None) -> None:
+def check(estimator: Any, source: Header, expected: list[str] | None) -> None:
     """Fails unless the columns are those of the fit, whose names are `expected`."""
     model = type(estimator).__name__
     if source.labels != expected:

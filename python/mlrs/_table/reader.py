@@ -28,8 +28,6 @@ _CSR = (sparse.csr_array, sparse.csr_matrix)
 
 #: With fewer values, NumPy has transposed a table before the core is called.
 _MIN_SIZE_FOR_CORE_TRANSPOSE = 20_000
-#: Up to this many rows, reading the cells takes less time than opening the columns.
-_MAX_ROWS_READ_BY_CELL = 16
 
 
 def schema_of(estimator: Any) -> Schema:
@@ -191,7 +189,7 @@ def _encode(
     refuses_unseen: bool = False,
     name: str = "X",
 ) -> Array:
-    is_short = source.shape[0] <= _MAX_ROWS_READ_BY_CELL and not schema.is_numeric
+    is_short = source.shape[0] <= sources.MAX_ROWS_READ_BY_CELL and not schema.is_numeric
     if is_short and (rows := source.rows()) is not None:
         try:
             return np.array(

@@ -19,15 +19,22 @@ from mlrs._input import Array, Table
 from mlrs._table import columns, frames
 from mlrs._table.columns import Column
 
+#: Up to this many rows, reading the cells takes less time than opening the columns.
+MAX_ROWS_READ_BY_CELL = 16
 
-class Source:
-    """A table. What is not needed is never looked at, since one row has to be read quickly."""
+
+class Header:
+    """What is known of a table without reading a cell."""
 
     #: The labels of the columns, of any type, if they have any.
     labels: list[Any] | None = None
     shape: tuple[int, int]
     #: Whether the columns came from dicts, so that only their labels tell them apart.
     is_unordered = False
+
+
+class Source(Header):
+    """A table. What is not needed is never looked at, since one row has to be read quickly."""
 
     @cached_property
     def numbers(self) -> Table | None:
@@ -71,7 +78,7 @@ class Source:
         raise NotImplementedError
 
 
-class _Sparse(Source):
+class SparseSource(Source):
     def __init__(self, matrix: Table) -> None:
         self.matrix = matrix
         self.shape = matrix.shape
@@ -87,7 +94,7 @@ class _Sparse(Source):
         return False
 
 
-class _Array(Source):
+class ArraySource(Source):
     def __init__(self, array: Array, labels: list[Any] | None = None) -> None:
         self.array = array
         self.labels = labels
@@ -113,7 +120,7 @@ class _Array(Source):
         return self.array.dtype.kind == "b"
 
 
-class _Vectors(Source):
+class VectorSource(Source):
     """A vector for each label: a dict of columns, or an array of records."""
 
     def __init__(self, vectors: dict[Any, Any]) -> None:
@@ -128,7 +135,7 @@ class _Vectors(Source):
         return map(column_of, self.vectors)
 
 
-class _Frame(Source):
+class FrameSource(Source):
     def __init__(self, frame: nw.DataFrame[Any]) -> None:
         self.frame = frame
         self.labels = frame.columns
@@ -147,7 +154,7 @@ class _Frame(Source):
         return map(frames.column, map(self.frame.get_column, self.frame.columns))
 
 
-class _Pandas(Source):
+class PandasSource(Source):
     """pandas keeps columns in blocks, and a series of each takes longer than a prediction."""
 
     def __init__(self, frame: Any) -> None:
@@ -206,12 +213,12 @@ def _open(X: Table, names: list[str] | None) -> Source:
     if isinstance(X, Source):
         return X
     if is_pandas_dataframe(X):
-        return _Pandas(X)
+        return PandasSource(X)
     if sparse.issparse(X):
-        return _Sparse(X if X.ndim == 2 else check_array(X, accept_sparse=True))
+        return SparseSource(X if X.ndim == 2 else check_array(X, accept_sparse=True))
     if isinstance(X, Mapping):
         if X and all(_is_vector(value) for value in X.values()):
-            return _unordered(_Vectors({label: X[label] for label in _in_order(list(X), names)}))
+            return _unordered(VectorSource({label: X[label] for label in _in_order(list(X), names)}))
         return _of_records([X], names)
     if isinstance(X, list | tuple):
         if names is not None and X and is_pandas_series(X[0]) and set(X[0].index) == set(names):
@@ -224,7 +231,7 @@ def _open(X: Table, names: list[str] | None) -> Source:
     if frame is X and hasattr(X, "column_names") and hasattr(X, "__arrow_c_stream__"):
         frame = nw.from_arrow(X, backend="pyarrow")
     if isinstance(frame, nw.DataFrame | nw.LazyFrame):
-        return _Frame(frame.collect() if isinstance(frame, nw.LazyFrame) else frame)
+        return FrameSource(frame.collect() if isinstance(frame, nw.LazyFrame) else frame)
     return _of_array(np.asarray(X))
 
 
@@ -234,11 +241,11 @@ def _is_vector(value: Any) -> bool:
 
 def _of_array(array: Array) -> Source:
     if array.dtype.names and array.ndim == 1:
-        return _Vectors({name: array[name] for name in array.dtype.names})
+        return VectorSource({name: array[name] for name in array.dtype.names})
     if array.ndim != 2 or isinstance(array, np.matrix):
         # scikit-learn words these errors as its users know them.
         check_array(array, dtype=None, ensure_all_finite=False)
-    return _Array(array)
+    return ArraySource(array)
 
 
 def _rows_as_array(rows: Sequence[Any]) -> Array:
@@ -261,7 +268,7 @@ def _of_records(records: Sequence[Any], names: list[str] | None) -> Source:
     labels = _in_order(list(dict.fromkeys(chain.from_iterable(records))), names)
     cells = (map(record.get, labels) for record in records)
     array = np.fromiter(chain.from_iterable(cells), object, len(records) * len(labels))
-    return _unordered(_Array(array.reshape(len(records), len(labels)), labels))
+    return _unordered(ArraySource(array.reshape(len(records), len(labels)), labels))
 
 
 def _unordered(source: Source) -> Source:

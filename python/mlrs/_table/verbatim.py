@@ -1,0 +1,348 @@
+"""The cells of a table exactly as they are, for the steps that impute, scale and encode.
+
+A model reads a table by a schema, which merges spellings and chooses a kind for each column. These
+steps must not. They see each column as NumPy would hold it, and read only the columns that they
+are asked for. A few rows of a frame are read as objects, since opening a column takes longer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from mlrs._input import Array, Table
+from mlrs._table import distinct, frames, sources, times
+from mlrs._table.distinct import Distinct
+from mlrs._table.sources import MAX_ROWS_READ_BY_CELL, Source
+
+DType: TypeAlias = np.dtype[Any]
+#: The numbers of some columns. A `range` has a step of 1.
+Indices: TypeAlias = list[int] | range
+
+OBJECT = np.dtype(object)
+FLOAT64 = np.dtype(np.float64)
+
+_TEXT = (nw.String, nw.Categorical, nw.Enum)
+_NUMPY_DTYPES: dict[Any, DType] = dict.fromkeys(_TEXT, OBJECT) | {
+    nw.Float64: FLOAT64,
+    nw.Float32: np.dtype(np.float32),
+    nw.Int64: np.dtype(np.int64),
+    nw.Int32: np.dtype(np.int32),
+    nw.Boolean: np.dtype(bool),
+}
+
+
+class Cells:
+    """The cells of a `source`."""
+
+    #: Whether None is the table's own way to say that a value is missing, as in Arrow or JSON.
+    none_is_null = False
+    #: The whole table, if it is sparse.
+    sparse: Table | None = None
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    def vector(self, index: int) -> Array:
+        """One column."""
+        raise NotImplementedError
+
+    def dtypes(self, indices: Indices) -> list[DType]:
+        return [self.vector(index).dtype for index in indices]
+
+    def distinct(self, indices: Indices) -> list[Distinct]:
+        found = []
+        for index in indices:
+            try:
+                found.append(self._distinct(index))
+            except TypeError as error:
+                message = f"Each cell of the argument must be a string or a number: {error}"
+                raise self.source.located(TypeError(message), index) from None
+        return found
+
+    def _distinct(self, index: int) -> Distinct:
+        return distinct.of_vector(self.vector(index))
+
+    def matrix(self, indices: Indices, dtype: DType) -> Array:
+        """Some columns as one array, which may be borrowed. As floats, a missing value is NaN."""
+        result = np.empty((self.source.shape[0], len(indices)), dtype, order="F")
+        for position, index in enumerate(indices):
+            try:
+                vector = self.vector(index)
+                result[:, position] = _as_floats(vector) if dtype.kind == "f" else vector
+            except (TypeError, ValueError) as error:
+                raise self.source.located(error, index) from None
+        return result
+
+
+class ArrayCells(Cells):
+    """An array. If it holds the cells of a frame as objects, `dtypes` are those of the frame."""
+
+    def __init__(self, source: Source, array: Array, dtypes: list[DType] | None = None) -> None:
+        if array.dtype.kind == "c":
+            raise ValueError("Complex data not supported")
+        self.source = source
+        self.array = array if type(array) is np.ndarray else _unmasked(array)
+        self._dtypes = dtypes
+
+    def vector(self, index: int) -> Array:
+        return self.array[:, index]
+
+    def dtypes(self, indices: Indices) -> list[DType]:
+        if self._dtypes is None:
+            return [self.array.dtype] * len(indices)
+        return [self._dtypes[index] for index in indices]
+
+    def distinct(self, indices: Indices) -> list[Distinct]:
+        if len(self.array) > 1 or self.array.dtype.kind in "Mm":
+            return super().distinct(indices)
+        codes = np.zeros(1, np.uint32)
+        return [(codes, [cell]) for cell in distinct.canonical(self._take(indices)[0].tolist())]
+
+    def matrix(self, indices: Indices, dtype: DType) -> Array:
+        if self.array.dtype.kind not in "Mm":
+            try:
+                return self._take(indices).astype(dtype, copy=False)
+            except (TypeError, ValueError):
+                # The columns know more kinds of missing value, and give an error with their name.
+                pass
+        return super().matrix(indices, dtype)
+
+    def _take(self, indices: Indices) -> Array:
+        if isinstance(indices, range):
+            return self.array[:, indices.start : indices.stop]
+        # `take` would first copy the whole of any other array into C order.
+        is_by_row = self.array.flags.c_contiguous
+        return self.array.take(indices, axis=1) if is_by_row else self.array[:, indices]
+
+
+class RecordCells(ArrayCells):
+    """Dicts, in which a column has the dtype that its cells suggest."""
+
+    none_is_null = True
+
+    def dtypes(self, indices: Indices) -> list[DType]:
+        return [_dtype_of(set(map(type, cells))) for cells in self._take(indices).T.tolist()]
+
+
+class SparseCells(Cells):
+    def __init__(self, source: Source, matrix: Table) -> None:
+        if matrix.dtype.kind == "c":
+            raise ValueError("Complex data not supported")
+        self.source = source
+        self.sparse = matrix
+
+    def dtypes(self, indices: Indices) -> list[DType]:
+        assert self.sparse is not None
+        return [self.sparse.dtype] * len(indices)
+
+
+class VectorCells(Cells):
+    """A dict of columns, or an array of records."""
+
+    none_is_null = True
+    source: sources.VectorSource
+
+    def vector(self, index: int) -> Array:
+        return self._vectors[index]
+
+    @cached_property
+    def _vectors(self) -> list[Array]:
+        return [
+            _unmasked(np.asanyarray(cells)) if hasattr(cells, "__array__") else _typed(list(cells))
+            for cells in self.source.vectors
+        ]
+
+
+class FrameCells(Cells):
+    """A frame of any library but pandas."""
+
+    none_is_null = True
+    source: sources.FrameSource
+
+    @cached_property
+    def _series(self) -> list[nw.Series[Any]]:
+        return list(self.source.frame.iter_columns())
+
+    def vector(self, index: int) -> Array:
+        series = self._series[index]
+        if series.dtype in _TEXT:
+            codes, values = self._distinct(index)
+            return objects(values).take(codes)
+        return series.to_numpy()
+
+    def dtypes(self, indices: Indices) -> list[DType]:
+        return [OBJECT if self._series[i].dtype in _TEXT else self.vector(i).dtype for i in indices]
+
+    def _distinct(self, index: int) -> Distinct:
+        series = self._series[index]
+        if series.dtype in _TEXT:
+            return distinct.of_codes(*frames.dictionary_encode(series), None)
+        return super()._distinct(index)
+
+
+class PandasCells(Cells):
+    def __init__(self, source: sources.PandasSource, native_dtypes: list[Any]) -> None:
+        self.source = source
+        self.frame = source.frame
+        self._native_dtypes = native_dtypes
+
+    def vector(self, index: int) -> Array:
+        series = self.frame.iloc[:, index]
+        if _is_nullable(series.dtype):
+            return np.asarray(series.to_numpy(np.float64, na_value=np.nan))
+        return np.asarray(series)
+
+    def dtypes(self, indices: Indices) -> list[DType]:
+        known = (_plain_dtype(self._native_dtypes[index]) for index in indices)
+        return [
+            self.vector(index).dtype if dtype is None else dtype
+            for index, dtype in zip(indices, known, strict=True)
+        ]
+
+    def _distinct(self, index: int) -> Distinct:
+        dtype = self._native_dtypes[index]
+        is_text = getattr(dtype, "storage", None) == "pyarrow" and dtype.kind in "OU"
+        if is_text or (hasattr(dtype, "categories") and _plain_dtype(dtype) is not None):
+            codes, values = self.frame.iloc[:, index].factorize()
+            return distinct.of_codes(codes, values.tolist(), dtype.na_value)
+        return super()._distinct(index)
+
+    def matrix(self, indices: Indices, dtype: DType) -> Array:
+        natives = {self._native_dtypes[index] for index in indices}
+        if not all(isinstance(native, np.dtype) and native.kind in "biuf" for native in natives):
+            return super().matrix(indices, dtype)
+        if indices == range(self.source.shape[1]):
+            return np.asarray(self.frame.to_numpy(dtype))
+        key = slice(indices.start, indices.stop) if isinstance(indices, range) else indices
+        return np.asarray(self.frame.iloc[:, key].to_numpy(dtype))
+
+
+def open_cells(X: Table, names: list[str] | None = None) -> Cells:
+    """The cells of X. Dicts are read in the order of any `names`."""
+    source = sources.open_table(X, names)
+    if isinstance(source, sources.PandasSource):
+        return _of_pandas(source)
+    if isinstance(source, sources.FrameSource):
+        return _of_frame(source)
+    if isinstance(source, sources.SparseSource):
+        return SparseCells(source, source.matrix)
+    if not isinstance(source, sources.ArraySource):
+        return VectorCells(source)
+    if source.is_unordered:
+        return RecordCells(source, source.array)
+    if isinstance(X, list | tuple) and source.array.dtype == OBJECT:
+        kinds = set(map(type, source.array.flat))
+        if all(issubclass(kind, Real | np.bool_) for kind in kinds):
+            return ArrayCells(source, np.array(source.array.tolist()))
+    return ArrayCells(source, source.array)
+
+
+def of_array(array: Array) -> Cells:
+    """The cells of a matrix, which may have no columns."""
+    return ArrayCells(sources.ArraySource(array), array)
+
+
+def objects(cells: Sequence[Any]) -> Array:
+    """A vector of objects, even if they are sequences themselves."""
+    return np.fromiter(cells, object, len(cells))
+
+
+def common_dtype(dtypes: list[DType]) -> DType:
+    """The dtype of an array that has columns of all these dtypes."""
+    different = set(dtypes)
+    if len(different) == 1:
+        return dtypes[0]
+    if different and all(dtype.kind in "biuf" for dtype in different):
+        return np.result_type(*different)
+    return OBJECT if different else FLOAT64
+
+
+def _of_pandas(source: sources.PandasSource) -> Cells:
+    natives = source.frame.dtypes.tolist()
+    if source.shape[0] <= MAX_ROWS_READ_BY_CELL:
+        dtypes = [dtype for dtype in map(_plain_dtype, natives) if dtype is not None]
+        if len(dtypes) == len(natives) and OBJECT in dtypes and (rows := source.rows()):
+            return ArrayCells(source, _object_matrix(rows), dtypes)
+    if all(getattr(dtype, "fill_value", None) == 0 for dtype in natives):
+        return SparseCells(source, source.numbers)
+    return PandasCells(source, natives)
+
+
+def _of_frame(source: sources.FrameSource) -> Cells:
+    if source.shape[0] <= MAX_ROWS_READ_BY_CELL:
+        kinds = [type(dtype) for dtype in source.frame.schema.values()]
+        if _NUMPY_DTYPES.keys() >= set(kinds):
+            rows = source.frame.rows()
+            dtypes = [_NUMPY_DTYPES[kind] for kind in kinds]
+            # A null would change the dtype of a column of numbers.
+            pairs = chain.from_iterable(zip(row, dtypes, strict=True) for row in rows)
+            if not any(cell is None and dtype is not OBJECT for cell, dtype in pairs):
+                cells = ArrayCells(source, _object_matrix(rows), dtypes)
+                cells.none_is_null = True
+                return cells
+    return FrameCells(source)
+
+
+def _object_matrix(rows: Sequence[Sequence[Any]]) -> Array:
+    return np.fromiter(chain.from_iterable(rows), object).reshape(len(rows), -1)
+
+
+def _is_nullable(dtype: Any) -> bool:
+    """Whether this is one of pandas' own dtypes for numbers."""
+    return not isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _plain_dtype(dtype: Any) -> DType | None:
+    """NumPy's dtype for a pandas column of plain numbers, text or objects, and else None."""
+    if isinstance(dtype, np.dtype):
+        return dtype if dtype.kind in "biufO" else None
+    values = getattr(dtype, "categories", None)
+    return OBJECT if (dtype if values is None else values.dtype).kind in "OU" else None
+
+
+def _dtype_of(kinds: set[type]) -> DType:
+    """The dtype for cells of these types. Beside numbers, None is NaN."""
+    if kinds <= {bool, np.bool_}:
+        return np.dtype(bool)
+    if str in kinds or not all(issubclass(kind, Real | None) for kind in kinds):
+        return OBJECT
+    return np.dtype(np.int64) if all(issubclass(kind, Integral) for kind in kinds) else FLOAT64
+
+
+def _typed(cells: list[Any]) -> Array:
+    dtype = _dtype_of(set(map(type, cells)))
+    # A column that is only None may be of any kind.
+    is_blank = all(cell is None for cell in cells)
+    return objects(cells) if dtype == OBJECT or is_blank else np.array(cells, dtype)
+
+
+def _unmasked(array: Array) -> Array:
+    """A plain array, with NaN for any masked cell."""
+    if not np.ma.is_masked(array):
+        return np.asarray(array)
+    kind = array.dtype.kind
+    dtype = array.dtype if kind == "f" else FLOAT64 if kind in "biu" else OBJECT
+    return np.asarray(np.ma.filled(array.astype(dtype), np.nan))
+
+
+def _as_floats(vector: Array) -> Array:
+    """A column as numbers, with times in seconds."""
+    if vector.dtype.kind == "c":
+        raise ValueError("Complex data not supported")
+    if vector.dtype.kind in "Mm":
+        return times.seconds(vector)
+    if vector.dtype.kind != "O":
+        return vector
+    return np.where(np.frompyfunc(is_na, 1, 1)(vector).astype(bool), np.nan, vector)
+
+
+def is_na(value: Any) -> bool:
+    """Whether a value is pandas' NA, which is known by its name since pandas may be absent."""
+    return type(value).__name__ == "NAType"

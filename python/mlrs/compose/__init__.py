@@ -1,0 +1,3 @@
+"""Applying different transformers to different columns."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The classes of `mlrs.compose` as scikit-learn's."""
+
+COUNTERPARTS = ()

@@ -1,0 +1,3 @@
+"""The classes of `mlrs.impute` as scikit-learn's."""
+
+COUNTERPARTS = ()

@@ -1,0 +1,3 @@
+"""The classes of `mlrs.preprocessing` as scikit-learn's."""
+
+COUNTERPARTS = ()

@@ -1,0 +1,3 @@
+"""Scaling numbers, and encoding categories as numbers."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""How the promise suite runs the estimators of `mlrs.compose`."""
+
+ENTRIES = []
