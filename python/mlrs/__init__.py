@@ -17,13 +17,16 @@ if TYPE_CHECKING:
     from mlrs._files import load as load
     from mlrs._files import save as save
     from mlrs.cluster import *  # noqa: F403
+    from mlrs.compose import *  # noqa: F403
     from mlrs.decomposition import *  # noqa: F403
     from mlrs.ensemble import *  # noqa: F403
+    from mlrs.impute import *  # noqa: F403
     from mlrs.interop import to_sklearn as to_sklearn
     from mlrs.linear_model import *  # noqa: F403
     from mlrs.naive_bayes import *  # noqa: F403
     from mlrs.neighbors import *  # noqa: F403
     from mlrs.neural_network import *  # noqa: F403
+    from mlrs.preprocessing import *  # noqa: F403
     from mlrs.svm import *  # noqa: F403
     from mlrs.tree import *  # noqa: F403
 

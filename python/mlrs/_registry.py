@@ -21,6 +21,9 @@ FAMILIES = (
     "neighbors",
     "naive_bayes",
     "neural_network",
+    "preprocessing",
+    "impute",
+    "compose",
     "tree",
     "ensemble",
 )

@@ -121,10 +121,17 @@ impl Numbers<'_> {
 pub(crate) enum Block<'a> {
     Numbers(Numbers<'a>),
     /// One column, in which row `i` is `table[codes[i]]`.
-    Lookup { codes: &'a [u32], table: &'a [f64] },
+    Lookup {
+        codes: &'a [u32],
+        table: &'a [f64],
+    },
     /// Columns of zeros, but for a 1 in column `positions[codes[i]]` of row `i`, unless that is
     /// negative.
-    Indicators { codes: &'a [u32], positions: &'a [i64], width: usize },
+    Indicators {
+        codes: &'a [u32],
+        positions: &'a [i64],
+        width: usize,
+    },
     /// A matrix that is already computed.
     Sparse(Data<'a>),
 }

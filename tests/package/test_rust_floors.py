@@ -20,7 +20,17 @@ FLOORS = [
     ["optim"],
     ["spatial"],
     ["tree"],
-    ["bayes", "cluster", "decomposition", "ensemble", "linear", "neighbors", "neural", "svm"],
+    [
+        "bayes",
+        "cluster",
+        "decomposition",
+        "ensemble",
+        "linear",
+        "neighbors",
+        "neural",
+        "preprocessing",
+        "svm",
+    ],
     ["python"],
 ]
 FLOOR_OF = {module: height for height, row in enumerate(FLOORS) for module in row}

@@ -218,7 +218,9 @@ def _open(X: Table, names: list[str] | None) -> Source:
         return SparseSource(X if X.ndim == 2 else check_array(X, accept_sparse=True))
     if isinstance(X, Mapping):
         if X and all(_is_vector(value) for value in X.values()):
-            return _unordered(VectorSource({label: X[label] for label in _in_order(list(X), names)}))
+            return _unordered(
+                VectorSource({label: X[label] for label in _in_order(list(X), names)})
+            )
         return _of_records([X], names)
     if isinstance(X, list | tuple):
         if names is not None and X and is_pandas_series(X[0]) and set(X[0].index) == set(names):
