@@ -6,8 +6,12 @@
 //! | `block` | some columns of a result, described but not yet computed |
 //! | `writer` | computes blocks into their places in one dense or sparse matrix |
 //! | `imputation` | the mean, median or mode of each column's observed values |
+//! | `factorize` | the distinct cells of columns of numbers or padded text |
+//! | `one_hot` | decodes one-hot rows |
 
 pub(crate) mod block;
+pub(crate) mod factorize;
 pub(crate) mod grid;
 pub(crate) mod imputation;
+pub(crate) mod one_hot;
 pub(crate) mod writer;

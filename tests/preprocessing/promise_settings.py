@@ -1,3 +1,16 @@
 """How the promise suite runs the estimators of `mlrs.preprocessing`."""
 
-ENTRIES = []
+from tests.support.entry import Entry
+
+ENTRIES = [
+    Entry(
+        "OneHotEncoder",
+        {"sparse_output": False, "handle_unknown": "ignore"},
+        encodes_numbers=True,
+    ),
+    Entry(
+        "OrdinalEncoder",
+        {"handle_unknown": "use_encoded_value", "unknown_value": -1},
+        encodes_numbers=True,
+    ),
+]

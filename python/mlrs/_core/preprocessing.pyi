@@ -49,3 +49,11 @@ def summarize_columns(
     *,
     is_by_column: bool,
 ) -> ColumnSummaries: ...
+
+@type_check_only
+class Factorization(TypedDict):
+    codes: Array
+    first_rows: Array
+
+def factorize(columns: list[Array], runner: Runner) -> list[Factorization]: ...
+def hot_columns(x: Array | CsrArrays, widths: list[int], runner: Runner) -> Array: ...

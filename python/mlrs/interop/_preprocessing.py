@@ -1,3 +1,5 @@
 """The classes of `mlrs.preprocessing` as scikit-learn's."""
 
-COUNTERPARTS = ()
+from mlrs.interop import _encoders
+
+COUNTERPARTS = (*_encoders.COUNTERPARTS,)

@@ -1,3 +1,6 @@
 """Scaling numbers, and encoding categories as numbers."""
 
-__all__: list[str] = []
+from mlrs.preprocessing._one_hot import OneHotEncoder
+from mlrs.preprocessing._ordinal import OrdinalEncoder
+
+__all__ = ["OneHotEncoder", "OrdinalEncoder"]

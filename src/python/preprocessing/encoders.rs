@@ -1,0 +1,63 @@
+//! Bindings for the encoders of categories.
+
+use numpy::ndarray::ArrayView2;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::Matrix;
+use crate::preprocessing::factorize::{self as encoding, FixedCells};
+use crate::preprocessing::one_hot;
+use crate::python::convert::{Array, NumpyData, NumpyMatrix};
+use crate::python::runner::Runner;
+
+/// A vector of any fixed dtype and any stride, with a row of adjacent bytes for each cell.
+struct Bytes<'a>(ArrayView2<'a, u8>);
+
+impl FixedCells for Bytes<'_> {
+    #[inline(always)]
+    fn cell(&self, row: usize) -> &[u8] {
+        self.0.row(row).to_slice().unwrap_or_default()
+    }
+}
+
+/// An [`encoding::Factorization`] on its way to Python.
+#[derive(IntoPyObject)]
+pub(super) struct Factorization {
+    codes: Array<u32>,
+    first_rows: Array<usize>,
+}
+
+/// The dictionary encoding of each of some vectors of one length, which are viewed as bytes.
+#[pyfunction]
+pub(super) fn factorize(
+    py: Python,
+    columns: Vec<NumpyMatrix<u8>>,
+    runner: Runner,
+) -> PyResult<Vec<Factorization>> {
+    let columns: Vec<_> = columns.iter().map(|column| Bytes(column.as_array())).collect();
+    let n_rows = columns.first().map_or(0, |column| column.0.nrows());
+    let is_valid = |Bytes(bytes): &Bytes| {
+        bytes.nrows() == n_rows && (bytes.ncols() <= 1 || bytes.strides()[1] == 1)
+    };
+    if !columns.iter().all(is_valid) {
+        return Err(PyValueError::new_err("expected equally many cells of adjacent bytes"));
+    }
+    let encoded = runner.run(py, |ctx| encoding::factorize(&columns, n_rows, ctx))?;
+    let to_python = |column: encoding::Factorization| Factorization {
+        codes: Array(column.codes),
+        first_rows: Array(column.first_rows),
+    };
+    Ok(encoded.into_iter().map(to_python).collect())
+}
+
+/// For each row of `x` and each feature, which of the feature's columns is hot, or -1.
+#[pyfunction]
+pub(super) fn hot_columns(
+    py: Python,
+    x: NumpyData,
+    widths: Vec<usize>,
+    runner: Runner,
+) -> PyResult<Matrix<i64>> {
+    let x = x.data()?;
+    runner.run(py, |ctx| one_hot::hot_columns(x, &widths, ctx))
+}
