@@ -152,9 +152,13 @@ def assert_same(ours, theirs):
         assert ours == theirs
 
 
+def has_groups(encoder):
+    return any(group is not None for group in getattr(encoder, "infrequent_categories_", []))
+
+
 def can_decode(theirs):
     """Whether scikit-learn's `inverse_transform` is right. test_encoders.py has the other cases."""
-    groups = any(group is not None for group in getattr(theirs, "infrequent_categories_", []))
+    groups = has_groups(theirs)
     kinds = {values.dtype.kind for values in theirs.categories_}
     if "M" in kinds or len(kinds) > 1:
         return False
@@ -178,7 +182,9 @@ def compare(name, container, seed):
     for attribute in "categories_", "infrequent_categories_", "drop_idx_":
         assert hasattr(ours, attribute) == hasattr(theirs, attribute)
         assert_same(getattr(ours, attribute, None), getattr(theirs, attribute, None))
-    assert_same(ours.get_feature_names_out(), theirs.get_feature_names_out())
+    # Beside an infrequent group, scikit-learn names a date by its count of nanoseconds.
+    if not (has_groups(theirs) and any(v.dtype.kind == "M" for v in theirs.categories_)):
+        assert_same(ours.get_feature_names_out(), theirs.get_feature_names_out())
     converted = mlrs.to_sklearn(ours)
     assert_same(converted.get_feature_names_out(), theirs.get_feature_names_out())
     for rows in others:

@@ -57,14 +57,21 @@ class Cells:
         return [self.vector(index).dtype for index in indices]
 
     def distinct(self, indices: Indices) -> list[Distinct]:
+        fixed = {i: vector for i in indices if (vector := self._fixed_vector(i)) is not None}
+        encoded = dict(zip(fixed, distinct.of_fixed_vectors(list(fixed.values())), strict=True))
         found = []
         for index in indices:
             try:
-                found.append(self._distinct(index))
+                found.append(encoded.get(index) or self._distinct(index))
             except TypeError as error:
                 message = f"Each cell of the argument must be a string or a number: {error}"
                 raise self.source.located(TypeError(message), index) from None
         return found
+
+    def _fixed_vector(self, index: int) -> Array | None:
+        """One column, if it can be encoded by its bytes."""
+        vector = self.vector(index)
+        return vector if distinct.has_fixed_cells(vector.dtype) else None
 
     def _distinct(self, index: int) -> Distinct:
         return distinct.of_vector(self.vector(index))
@@ -180,10 +187,20 @@ class FrameCells(Cells):
     def dtypes(self, indices: Indices) -> list[DType]:
         return [OBJECT if self._series[i].dtype in _TEXT else self.vector(i).dtype for i in indices]
 
+    def _fixed_vector(self, index: int) -> Array | None:
+        series = self._series[index]
+        is_coded = series.dtype in _TEXT or _has_null_integers(series)
+        return None if is_coded else super()._fixed_vector(index)
+
     def _distinct(self, index: int) -> Distinct:
         series = self._series[index]
         if series.dtype in _TEXT:
             return distinct.of_codes(*frames.dictionary_encode(series), None)
+        if _has_null_integers(series):
+            codes = np.full(len(series), -1)
+            is_present = ~series.is_null().to_numpy()
+            codes[is_present], values = distinct.of_vector(series.drop_nulls().to_numpy())
+            return distinct.of_codes(codes, values, np.nan)
         return super()._distinct(index)
 
 
@@ -206,8 +223,16 @@ class PandasCells(Cells):
             for index, dtype in zip(indices, known, strict=True)
         ]
 
+    def _fixed_vector(self, index: int) -> Array | None:
+        dtype = self._native_dtypes[index]
+        is_objects = _plain_dtype(dtype) is OBJECT
+        return None if is_objects or _has_own_integers(dtype) else super()._fixed_vector(index)
+
     def _distinct(self, index: int) -> Distinct:
         dtype = self._native_dtypes[index]
+        if _has_own_integers(dtype):
+            codes, values = self.frame.iloc[:, index].factorize()
+            return distinct.of_codes(codes, values.tolist(), np.nan)
         is_text = getattr(dtype, "storage", None) == "pyarrow" and dtype.kind in "OU"
         if is_text or (hasattr(dtype, "categories") and _plain_dtype(dtype) is not None):
             codes, values = self.frame.iloc[:, index].factorize()
@@ -240,7 +265,10 @@ def open_cells(X: Table, names: list[str] | None = None) -> Cells:
     if isinstance(X, list | tuple) and source.array.dtype == OBJECT:
         kinds = set(map(type, source.array.flat))
         if all(issubclass(kind, Real | np.bool_) for kind in kinds):
-            return ArrayCells(source, np.array(source.array.tolist()))
+            numbers = np.array(source.array.tolist())
+            if not distinct.may_have_rounded(source.array.flat, numbers):
+                return ArrayCells(source, numbers)
+            return ArrayCells(source, source.array, [FLOAT64] * source.shape[1])
     return ArrayCells(source, source.array)
 
 
@@ -299,6 +327,18 @@ def _is_nullable(dtype: Any) -> bool:
     return not isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
+def _has_own_integers(dtype: Any) -> bool:
+    """Whether a pandas dtype is of nullable or categorical integers, which floats may round."""
+    values = getattr(dtype, "categories", None)
+    kind = (dtype if values is None else values.dtype).kind
+    return not isinstance(dtype, np.dtype) and kind in "iu"
+
+
+def _has_null_integers(series: nw.Series[Any]) -> bool:
+    """Whether a series is of integers that NumPy would hold as floats, which may round them."""
+    return series.dtype.is_integer() and series.null_count() > 0
+
+
 def _plain_dtype(dtype: Any) -> DType | None:
     """NumPy's dtype for a pandas column of plain numbers, text or objects, and else None."""
     if isinstance(dtype, np.dtype):
@@ -320,7 +360,8 @@ def _typed(cells: list[Any]) -> Array:
     dtype = _dtype_of(set(map(type, cells)))
     # A column that is only None may be of any kind.
     is_blank = all(cell is None for cell in cells)
-    return objects(cells) if dtype == OBJECT or is_blank else np.array(cells, dtype)
+    vector = None if dtype == OBJECT or is_blank else distinct.exactly_as(cells, dtype)
+    return objects(cells) if vector is None else vector
 
 
 def _unmasked(array: Array) -> Array:

@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 
 from mlrs._input import Array
-from mlrs._table import times
+from mlrs._table import times, verbatim
+from mlrs._table.distinct import exactly_as
 
 #: Stands for the code of a category that has none.
 NO_CODE = -1
@@ -61,8 +62,7 @@ def _as_list(values: Array) -> list[Any]:
 
 def as_objects(values: Any) -> Array:
     """A vector of objects, in which a tuple is one item and a time stays a time."""
-    items = _as_list(values) if isinstance(values, np.ndarray) else list(values)
-    return np.fromiter(items, object, len(items))
+    return verbatim.objects(_as_list(values) if isinstance(values, np.ndarray) else list(values))
 
 
 def joined(first: Array, second: Array) -> Array:
@@ -73,8 +73,10 @@ def joined(first: Array, second: Array) -> Array:
 
 def learn(items: list[Any], dtype: np.dtype[Any]) -> Array:
     """The categories of a column that has these values, in ascending order."""
-    if dtype.kind != "O":
-        return np.unique(np.array(items, dtype))
+    if dtype.kind != "O" and (typed := exactly_as(items, dtype)) is not None:
+        return _ascending(typed)
+    if dtype.kind == "f":
+        items = [np.nan if item is None else item for item in items]
     types = set(map(type, items))
     last: list[Any] = [None] if type(None) in types else []
     if not types <= _PLAIN_TYPES:
@@ -90,6 +92,13 @@ def learn(items: list[Any], dtype: np.dtype[Any]) -> Array:
             "Encoders require their input argument must be uniformly strings or numbers. "
             f"Got {sorted(kind.__qualname__ for kind in types)}"
         ) from None
+
+
+def _ascending(values: Array) -> Array:
+    """As `np.unique`, which would first hash values that are already almost all distinct."""
+    values = np.sort(values)
+    is_repeat = (values[1:] == values[:-1]) | (values[:-1] != values[:-1])
+    return values[np.append(True, ~is_repeat)]
 
 
 def given(listed: Any, values: list[Any], dtype: np.dtype[Any], index: int) -> Array:
@@ -131,7 +140,8 @@ def _in_dtype(listed: Any, dtype: np.dtype[Any]) -> Array:
     if dtype.kind == "S":
         return objects.astype("S")
     if dtype.kind not in "biu" or isinstance(objects[0], str):
-        return np.array(listed, dtype)
+        typed = exactly_as(list(objects), dtype)
+        return objects if typed is None else typed
     for candidate in dtype, np.int64, np.float64:
         with suppress(OverflowError, TypeError, ValueError):
             cast = objects.astype(candidate)

@@ -221,12 +221,10 @@ class OneHotEncoder(Encoder):
     def _warn_of_unknown(self, indices: list[int]) -> None:
         """With `drop`, the zeros of an unknown value look like a category, which merits a word."""
         if self.handle_unknown == "warn" or self.drop is not None:
-            encoding = (
-                "all zeros" if self.handle_unknown == "ignore" else "the infrequent category."
-            )
+            outcome = "all zeros" if self.handle_unknown == "ignore" else "the infrequent category."
             warn(
                 f"Found unknown categories in columns {indices} during transform. These unknown "
-                f"categories will be encoded as {encoding}",
+                f"categories will be encoded as {outcome}",
                 UserWarning,
             )
 

@@ -11,6 +11,7 @@ from sklearn.base import OneToOneFeatureMixin
 
 from mlrs._checks import rules
 from mlrs._input import Array, Table
+from mlrs._table.distinct import is_large_integer
 from mlrs._tools.columnwise import Coded, Columns, Lookup
 from mlrs.preprocessing._categories import (
     NO_CODE,
@@ -156,9 +157,7 @@ class OrdinalEncoder(OneToOneFeatureMixin, Encoder):
             if with_unknown or coding.uncoded is not None:
                 tables[index] = list(map(special.get, tables[index], tables[index]))
         dtype = np.dtype(self.dtype)
-        if dtype.kind in "iu" and any(
-            abs(int(c)) > 2**53 for c in special.values() if isinstance(c, Integral)
-        ):
+        if dtype.kind in "iu" and any(map(is_large_integer, special.values())):
             # A lookup table holds floats, which would round such a code.
             return Coded(coded.codes, tables, [dtype] * len(tables), coded.shape[0])
         return Lookup(coded.codes, tables, dtype)
