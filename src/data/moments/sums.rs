@@ -1,0 +1,175 @@
+//! The moments of columns in one pass, from sums of differences from a shift.
+//!
+//! Each column is shifted by its first value, so an offset costs no digits and a constant column
+//! has a variance of exactly zero. That fails only if the first value is wild, which the sums
+//! reveal. The pass is then repeated with the mean as the shift.
+
+use super::column::ColumnMoments;
+use crate::data::Weights;
+use crate::float::two_sum;
+use crate::simd::vectorized;
+use crate::{CsrView, Float, MatrixView, Result, memory};
+
+/// A pass is repeated if the sum of squares is this many times the squared deviations, which would
+/// lose ten of their bits. The shift is then over 32 standard deviations from the mean.
+const MAX_CANCELLATION: f64 = 1024.0;
+
+/// Each pass brings the shift some twelve digits nearer to the mean, so this many span the range
+/// in which squares are finite. Only a wild value of vanishing weight needs more than two.
+const MAX_PASSES: usize = 32;
+
+/// The rows that are added together, so that the sums are loaded and stored once for them all.
+const GROUP_ROWS: usize = 4;
+
+/// For each column, weighted sums of the differences from its shift, and of their squares.
+///
+/// If it `SKIPS_NAN`, a NaN is a missing value. Otherwise it makes the column's moments NaN.
+pub(crate) struct ShiftedSums<const SKIPS_NAN: bool> {
+    /// NaN until a column has a value.
+    shifts: Vec<f64>,
+    weights: Vec<f64>,
+    sums: Vec<f64>,
+    squares: Vec<f64>,
+}
+
+impl<const SKIPS_NAN: bool> ShiftedSums<SKIPS_NAN> {
+    /// The moments of the rows that `pass` adds. It may be called again, to add the same rows.
+    pub fn moments(
+        n_cols: usize,
+        mut pass: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<Vec<ColumnMoments>> {
+        let mut sums = Self::about(memory::filled(f64::NAN, n_cols)?)?;
+        pass(&mut sums)?;
+        for _ in 1..MAX_PASSES {
+            if !sums.recenter() {
+                break;
+            }
+            sums = Self::about(sums.shifts)?;
+            pass(&mut sums)?;
+        }
+        memory::collect((0..n_cols).map(|column| sums.of_column(column)))
+    }
+
+    /// The moments of a sparse matrix, with the zeros that it does not store.
+    pub fn sparse_moments<T: Float>(x: CsrView<T>, weights: Weights) -> Result<Vec<ColumnMoments>> {
+        let rows = || (0..x.n_rows()).filter(|&i| weights.get(i) > 0.0);
+        let mut moments = Self::moments(x.n_cols(), |sums| {
+            rows().for_each(|i| sums.add_sparse_row(x.row(i), weights.get(i)));
+            Ok(())
+        })?;
+
+        // The weights are added in the order of their total, so a full column is left no zeros.
+        let mut stored_weights = memory::zeros::<f64>(x.n_cols())?;
+        for i in rows() {
+            x.row(i).0.iter().for_each(|&j| stored_weights[j as usize] += weights.get(i));
+        }
+        let total_weight = weights.total(x.n_rows());
+        for (moments, stored_weight) in moments.iter_mut().zip(stored_weights) {
+            let zeros = ColumnMoments { weight: total_weight - stored_weight, ..Default::default() };
+            *moments = moments.merged(zeros);
+        }
+        Ok(moments)
+    }
+
+    /// Adds some `rows` of `x`, each given as its index and its weight.
+    pub fn add_rows<T: Float>(&mut self, x: MatrixView<T>, rows: impl Iterator<Item = (usize, f64)>) {
+        vectorized!(_simd => self.add_in_groups(x, rows));
+    }
+
+    fn about(shifts: Vec<f64>) -> Result<Self> {
+        let zeros = || memory::zeros(shifts.len());
+        Ok(Self { weights: zeros()?, sums: zeros()?, squares: zeros()?, shifts })
+    }
+
+    #[inline(always)]
+    fn add_in_groups<T: Float>(
+        &mut self,
+        x: MatrixView<T>,
+        rows: impl Iterator<Item = (usize, f64)>,
+    ) {
+        let Self { shifts, weights, sums, squares } = self;
+        let mut group: [(&[T], f64); GROUP_ROWS] = [(&[], 0.0); GROUP_ROWS];
+        let mut len = 0;
+        for (i, weight) in rows {
+            group[len] = (x.row(i), weight);
+            len += usize::from(weight > 0.0);
+            if len == GROUP_ROWS {
+                Self::add_group(group, shifts, weights, sums, squares);
+                len = 0;
+            }
+        }
+        for &row in &group[..len] {
+            Self::add_group([row], shifts, weights, sums, squares);
+        }
+    }
+
+    /// The sums are separate arguments, so that the compiler knows that they do not overlap.
+    #[inline(always)]
+    fn add_group<T: Float, const N: usize>(
+        rows: [(&[T], f64); N],
+        shifts: &mut [f64],
+        weights: &mut [f64],
+        sums: &mut [f64],
+        squares: &mut [f64],
+    ) {
+        let n_cols = shifts.len();
+        assert!(weights.len() == n_cols && sums.len() == n_cols && squares.len() == n_cols);
+        for (row, _) in rows {
+            assert!(row.len() == n_cols);
+        }
+        for j in 0..n_cols {
+            let mut column = [shifts[j], weights[j], sums[j], squares[j]];
+            for (row, weight) in rows {
+                column = Self::with_value(column, row[j].f64(), weight);
+            }
+            [shifts[j], weights[j], sums[j], squares[j]] = column;
+        }
+    }
+
+    fn add_sparse_row<T: Float>(&mut self, (columns, values): (&[u32], &[T]), weight: f64) {
+        let Self { shifts, weights, sums, squares } = self;
+        for (&j, value) in columns.iter().zip(values) {
+            let j = j as usize;
+            let column = [shifts[j], weights[j], sums[j], squares[j]];
+            [shifts[j], weights[j], sums[j], squares[j]] =
+                Self::with_value(column, value.f64(), weight);
+        }
+    }
+
+    /// A column's shift, weight, sum and sum of squares after one more value. It has no branches.
+    #[inline(always)]
+    fn with_value([shift, total, sum, squares]: [f64; 4], value: f64, weight: f64) -> [f64; 4] {
+        let shift = if shift.is_nan() { value } else { shift };
+        let is_missing = SKIPS_NAN && value.is_nan();
+        let weight = if is_missing { 0.0 } else { weight };
+        let difference = if is_missing { 0.0 } else { value - shift };
+        let term = weight * difference;
+        [shift, total + weight, sum + term, squares + term * difference]
+    }
+
+    /// Moves each shift that has cost too many digits to the mean. Returns whether any has moved.
+    fn recenter(&mut self) -> bool {
+        let mut has_moved = false;
+        for column in 0..self.shifts.len() {
+            let ColumnMoments { mean, squared_deviations, .. } = self.of_column(column);
+            let has_cancelled = self.squares[column] > MAX_CANCELLATION * squared_deviations;
+            if has_cancelled && mean != self.shifts[column] {
+                self.shifts[column] = mean;
+                has_moved = true;
+            }
+        }
+        has_moved
+    }
+
+    fn of_column(&self, column: usize) -> ColumnMoments {
+        let weight = self.weights[column];
+        if weight == 0.0 {
+            return ColumnMoments::default();
+        }
+        let mean_difference = self.sums[column] / weight;
+        let (mean, mean_error) = two_sum(self.shifts[column], mean_difference);
+        // Rounding can leave this just below zero. Unlike `max`, `abs` keeps a NaN.
+        let squared_deviations = (self.squares[column] - self.sums[column] * mean_difference).abs();
+        ColumnMoments { weight, mean, mean_error, squared_deviations }
+    }
+}
