@@ -1,0 +1,147 @@
+//! Standardisation: each column less its mean, over its standard deviation.
+//!
+//! The moments of chunks of rows are found in one pass and merged (Chan, Golub and LeVeque, 1983).
+//! Batches and partitions merge in the same way. The cost is linear in the stored values.
+
+use super::apply;
+use crate::data::{ColumnMoments, ShiftedSums, Weights, moment_chunks, typed};
+use crate::error::check_overflow;
+use crate::preprocessing::block::{Numbers, Operation};
+use crate::{Context, Data, Float, Matrix, MatrixView, Result, Rows, memory};
+
+/// A column is constant if its standard deviation is at most this fraction of its mean. Values that
+/// differ only by a few roundings, as 0.1 + 0.2 and 0.3 do, would otherwise be blown up to noise.
+const MAX_CONSTANT_SPREAD: f64 = 4.0 * f64::EPSILON;
+
+/// The settings of a standardisation.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Params {
+    /// Whether to subtract the mean. The default is true.
+    pub with_mean: bool,
+    /// Whether to divide by the standard deviation. The default is true.
+    pub with_std: bool,
+}
+
+impl Default for Params {
+    fn default() -> Self {
+        Self { with_mean: true, with_std: true }
+    }
+}
+
+/// The statistics of each column. Those of a column that has no value are NaN.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Model {
+    /// The settings of the fit.
+    pub params: Params,
+    /// The weighted means.
+    pub mean: Vec<f64>,
+    /// The weighted variances, with the total weight as the divisor.
+    pub variance: Vec<f64>,
+    /// The standard deviations, with 1 for a constant column.
+    pub scale: Vec<f64>,
+}
+
+impl Model {
+    /// Fails if a statistic that `params` asks for has overflowed.
+    pub(crate) fn of(moments: &[ColumnMoments], params: &Params) -> Result<Self> {
+        let mut mean = memory::filled(f64::NAN, moments.len())?;
+        let mut variance = memory::copy(&mean)?;
+        let mut scale = memory::copy(&mean)?;
+        for (j, column) in moments.iter().enumerate().filter(|(_, column)| column.weight > 0.0) {
+            mean[j] = column.mean;
+            variance[j] = column.squared_deviations / column.weight;
+            if params.with_std {
+                check_overflow("The variance of X", &[mean[j], variance[j]])?;
+            } else if params.with_mean {
+                check_overflow("The mean of X", &[mean[j]])?;
+            }
+            let deviation = variance[j].sqrt();
+            let is_constant = deviation <= MAX_CONSTANT_SPREAD * mean[j].abs();
+            scale[j] = if is_constant { 1.0 } else { deviation };
+        }
+        Ok(Self { params: *params, mean, variance, scale })
+    }
+
+    /// The standardised rows.
+    ///
+    /// Fails if `x` is sparse, or has an infinity or the wrong number of features.
+    pub fn transform<T: Float>(&self, x: Data, ctx: Context) -> Result<Matrix<T>> {
+        let center = self.params.with_mean.then_some(Operation::Subtract(&self.mean));
+        let divide = self.params.with_std.then_some(Operation::Divide(&self.scale));
+        apply::dense(x, center.into_iter().chain(divide).collect(), ctx)
+    }
+}
+
+/// Finds the mean and the standard deviation of each column of `x`, ignoring NaN.
+///
+/// Fails if `x` has an infinity, a variance overflows, or a weight is negative or all are zero.
+pub fn fit(x: Data, sample_weight: Option<&[f64]>, params: &Params, ctx: Context) -> Result<Model> {
+    let weights = Weights::new(sample_weight, x.n_rows())?;
+    Model::of(&moments(x, weights, ctx)?, params)
+}
+
+/// The moments of the values of each column that are not NaN.
+pub(crate) fn moments(x: Data, weights: Weights, ctx: Context) -> Result<Vec<ColumnMoments>> {
+    typed!(x, rows => match rows {
+        Rows::Dense(_) => dense_moments(&apply::numbers(x, Vec::new())?, weights, ctx),
+        Rows::Sparse(matrix) => {
+            x.check_allowing_nan(ctx)?;
+            ShiftedSums::<true>::sparse_moments(matrix, weights)
+        }
+    })
+}
+
+/// As [`moments`], for a table that is computed a tile at a time.
+pub(crate) fn dense_moments(
+    x: &Numbers,
+    weights: Weights,
+    ctx: Context,
+) -> Result<Vec<ColumnMoments>> {
+    let n_cols = x.grid.n_cols;
+    let tasks = moment_chunks(x.grid.n_rows, n_cols);
+    let partials = ctx.for_work(x.grid.n_rows * n_cols).map_with(tasks, Vec::new, |tile, chunk| {
+        ShiftedSums::<true>::moments(n_cols, |sums| {
+            x.for_each_tile(chunk.clone(), tile, |rows, values| {
+                let values = MatrixView::from_prefix(values, rows.len(), n_cols);
+                sums.add_rows(values, rows.map(|row| weights.get(row)).enumerate());
+            })
+        })
+    })?;
+    let mut total = memory::zeros(n_cols)?;
+    for partial in &partials {
+        ColumnMoments::merge_all(&mut total, partial);
+    }
+    Ok(total)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{self, Hazard, assert_close, layouts, table};
+
+    #[test]
+    fn the_statistics_agree_with_two_plain_passes_over_the_observed_values() {
+        // The second shape has more than one chunk.
+        for (n_rows, n_cols) in [(23, 11), (8300, 2)] {
+            let weights = testing::weights(n_rows, 0);
+            for hazard in Hazard::ALL {
+                let mut x = table(hazard, n_rows, n_cols, 0);
+                x.values_mut().iter_mut().step_by(7).for_each(|value| *value = f64::NAN);
+                let fit = |x: Data| fit(x, Some(&weights), &Params::default(), Context::default());
+                let models = layouts(&x).map(|x| fit(x.view()).unwrap());
+                for j in 0..n_cols {
+                    let pairs = x.view().column(j).into_iter().zip(&weights);
+                    let observed = pairs.filter(|(value, _)| !value.is_nan());
+                    let total: f64 = observed.clone().map(|(_, w)| w).sum();
+                    let mean = observed.clone().map(|(value, w)| w * value).sum::<f64>() / total;
+                    let squares: f64 = observed.map(|(value, w)| w * (value - mean).powi(2)).sum();
+                    for model in &models {
+                        assert_close(&[model.mean[j]], &[mean], 1e-9);
+                        assert_close(&[model.variance[j]], &[squares / total], 1e-9);
+                    }
+                }
+            }
+        }
+    }
+}
