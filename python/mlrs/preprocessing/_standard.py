@@ -1,0 +1,254 @@
+"""Standardisation to zero mean and unit variance."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.utils import Tags
+
+from mlrs import _core, _input, _table
+from mlrs._checks import rules
+from mlrs._estimator import fitting
+from mlrs._estimator.partitioned import StatisticsFit
+from mlrs._estimator.state import Declaration, Field
+from mlrs._input import Array, Table
+from mlrs._input.weights import NO_WEIGHT
+from mlrs._runtime import runner
+from mlrs._tools.columnwise import Columns, Sparse
+from mlrs._tools.columnwise.columns import Operation
+from mlrs.preprocessing._scaler import Scaler, naming_refusals
+
+
+class _Batch(NamedTuple):
+    """What a fit needs of some rows."""
+
+    #: For each column: its total weight, its mean in two parts, and its squared deviations.
+    moments: Array
+    is_weighted: bool
+
+    def merged(self, other: _Batch) -> _Batch:
+        moments = _core.preprocessing.merge_moments(self.moments, other.moments)
+        return _Batch(moments, self.is_weighted or other.is_weighted)
+
+
+class _StandardFit(StatisticsFit["StandardScaler"]):
+    """Each partition gives the moments of its columns."""
+
+    def statistics(self, X: Table, y: Any, sample_weight: Any) -> _Batch | None:
+        return self.model._summarize(X, sample_weight, reset=False)
+
+    def merge(self, first: _Batch, second: _Batch) -> _Batch:
+        return first.merged(second)
+
+    def finish(self, statistics: _Batch) -> None:
+        self.model._adopt(statistics)
+
+
+class StandardScaler(Scaler):
+    """Scale each feature to a mean of zero and a standard deviation of one.
+
+    NaN is a missing value, which a fit ignores and a transform keeps. The arithmetic is in float64
+    and about the data's own values, so a large offset costs no digits, in float32 data either.
+
+    Parameters
+    ----------
+    copy : bool, default=True
+        If False, a writable array or CSR matrix of float32 or float64 is scaled in place. Any other
+        input, and any input within a `ColumnTransformer`, is left as it is.
+    with_mean : bool, default=True
+        Whether to subtract the mean. It must be False for sparse input, which would become dense.
+    with_std : bool, default=True
+        Whether to divide by the standard deviation.
+
+    Attributes
+    ----------
+    scale_ : ndarray of shape (n_features,) or None
+        The standard deviation of each feature, or None without `with_std`. It is 1 for a feature
+        that is constant, or whose values differ only by rounding in float64.
+    mean_ : ndarray of shape (n_features,) or None
+        The mean of each feature, or None if `with_mean` and `with_std` are both False. It is NaN
+        for a feature that has had no value, as are `scale_` and `var_`.
+    var_ : ndarray of shape (n_features,) or None
+        The variance of each feature, with `n_samples_seen_` as the divisor, or None without
+        `with_std`.
+    n_samples_seen_ : int, float or ndarray of shape (n_features,)
+        The number of values of each feature that were not missing, or their total weight. It is one
+        number if it is the same for all features.
+    n_features_in_ : int
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those features. It is present only if all the columns of X had string names.
+
+    See Also
+    --------
+    MinMaxScaler : Scale each feature to a given range.
+
+    References
+    ----------
+    - Chan, Golub and LeVeque (1983). Algorithms for computing the sample variance: analysis and
+      recommendations.
+
+    Examples
+    --------
+    >>> from mlrs.preprocessing import StandardScaler
+    >>> scaler = StandardScaler().fit([[1, 10], [3, 50]])
+    >>> scaler.mean_, scaler.scale_
+    (array([ 2., 30.]), array([ 1., 20.]))
+    >>> scaler.transform([[4, 20]])
+    array([[ 2. , -0.5]])
+    """
+
+    _rules: ClassVar = {"copy": rules.BOOL, "with_mean": rules.BOOL, "with_std": rules.BOOL}
+    _saved: ClassVar[Declaration] = (
+        Field("mean"),
+        Field("variance", source="var_"),
+        Field("scale"),
+        Field("n_samples_seen"),
+        Field("moments", "n_features 4", source="_moments", optional=True),
+    )
+    _partitioned_fit = _StandardFit
+
+    def __init__(self, *, copy: bool = True, with_mean: bool = True, with_std: bool = True) -> None:
+        self._store(locals())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = not self.with_mean
+        return tags
+
+    @fitting
+    def fit(self, X: Table, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the mean and the standard deviation of each feature.
+
+        Parameters
+        ----------
+        X : {table, sparse matrix} of shape (n_samples, n_features)
+            The training samples, in which NaN is a missing value.
+        y : object, default=None
+            It is ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1.
+
+        Returns
+        -------
+        self : StandardScaler
+            The fitted scaler.
+        """
+        batch = self._summarize(X, sample_weight, reset=True)
+        if batch is None:
+            raise ValueError(NO_WEIGHT)
+        return self._adopt(batch)
+
+    @fitting
+    def partial_fit(self, X: Table, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch. The result is that of `fit` on all the batches together.
+
+        Parameters
+        ----------
+        X : {table, sparse matrix} of shape (n_samples, n_features)
+            The batch, in which NaN is a missing value.
+        y : object, default=None
+            It is ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A finite, non-negative weight for each sample. None gives each a weight of 1.
+
+        Returns
+        -------
+        self : StandardScaler
+            The updated scaler.
+        """
+        if not hasattr(self, "_moments"):
+            return StandardScaler.fit(self, X, y, sample_weight)  # type: ignore[return-value]
+        batch = self._summarize(X, sample_weight, reset=False)
+        was_weighted = np.asarray(self.n_samples_seen_).dtype.kind == "f"
+        earlier = _Batch(_input.contiguous(self._moments, np.float64), was_weighted)
+        return self._adopt(earlier if batch is None else earlier.merged(batch))
+
+    def transform(self, X: Table, copy: bool | None = None) -> Table:
+        """Subtract the mean of each feature, and divide by its standard deviation.
+
+        Parameters
+        ----------
+        X : {table, sparse matrix} of shape (n_samples, n_features)
+            An array, a data frame, a dict or a list of dicts, with the columns of the fit.
+        copy : bool or None, default=None
+            Replaces the scaler's own `copy`, unless it is None.
+
+        Returns
+        -------
+        X_new : {ndarray, sparse matrix} of shape (n_samples, n_features)
+            The scaled samples, which are float32 if X is, and else float64.
+        """
+        return self._transform(X, self.copy if copy is None else copy)
+
+    def inverse_transform(self, X: Table, copy: bool | None = None) -> Table:
+        """Bring scaled samples back to their original units.
+
+        Parameters
+        ----------
+        X : {table, sparse matrix} of shape (n_samples, n_features)
+            The scaled samples.
+        copy : bool or None, default=None
+            Replaces the scaler's own `copy`, unless it is None.
+
+        Returns
+        -------
+        X_original : {ndarray, sparse matrix} of shape (n_samples, n_features)
+            The samples in their original units.
+        """
+        return self._inverse_transform(X, self.copy if copy is None else copy)
+
+    def _summarize(self, X: Table, sample_weight: Any, *, reset: bool) -> _Batch | None:
+        """The statistics of some rows, or None if they have no weight."""
+        columns = self._read(X, reset=reset)
+        weights = _input.sample_weights(sample_weight, columns.shape[0])
+        if columns.is_sparse:
+            rows = _input.to_core(self._csr(columns.matrix, "center"))
+            moments = _core.preprocessing.sparse_moments(rows, weights, runner())
+        else:
+            with naming_refusals(columns.numbers()) as block:
+                moments = _core.preprocessing.dense_moments(block, weights, runner())
+        return _Batch(moments, weights is not None) if weights is None or weights.any() else None
+
+    def _adopt(self, batch: _Batch) -> Self:
+        found = _core.preprocessing.standardization(
+            batch.moments, bool(self.with_mean), bool(self.with_std)
+        )
+        seen = found["weight"] if batch.is_weighted else found["weight"].astype(np.int64)
+        self.n_samples_seen_ = seen[0] if (seen == seen[0]).all() else seen
+        self.mean_ = found["mean"] if self.with_mean or self.with_std else None
+        self.var_ = found["variance"] if self.with_std else None
+        self.scale_ = found["scale"] if self.with_std else None
+        self._moments = batch.moments
+        return self
+
+    def _operations(self) -> list[Operation]:
+        operations: list[Operation] = []
+        if self.with_mean:
+            operations.append(("subtract", self._operand("mean_")))
+        if self.with_std:
+            operations.append(("divide", self._operand("scale_")))
+        return operations
+
+    def _inverse_operations(self) -> list[Operation]:
+        inverses = {"subtract": "add", "divide": "multiply"}
+        return [(inverses[name], operand) for name, operand in reversed(self._operations())]
+
+    def _map_sparse(self, matrix: Table, *, is_inverse: bool, copy: bool) -> Columns:
+        matrix = self._csr(matrix, "uncenter" if is_inverse else "center")
+        rows: Any = _input.to_core(matrix)
+        scales = self._operand("scale_") if self.with_std else np.ones(matrix.shape[1])
+        scaled = _core.preprocessing.scale_sparse(rows, scales, runner(), is_inverse=is_inverse)
+        if not copy and matrix.has_canonical_format and matrix.data.flags.writeable:
+            matrix.data[: len(scaled)] = scaled
+            return Sparse(matrix)
+        rows |= {"data": scaled, "indices": rows["indices"].copy()}
+        return Sparse(_input.from_core(rows, matrix))
+
+    def _csr(self, matrix: Table, verb: str) -> Table:
+        if self.with_mean:
+            raise ValueError(
+                f"Cannot {verb} sparse matrices: pass `with_mean=False` instead, or use X.toarray()."
+            )
+        return _table.table(matrix)
