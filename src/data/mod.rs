@@ -35,7 +35,7 @@ mod weights;
 
 pub use matrix::{Matrix, MatrixView};
 pub(crate) use medians::{median, weighted_median};
-pub(crate) use moments::{Moments, Pooling};
+pub(crate) use moments::{ColumnMoments, Moments, Pooling, ShiftedSums, moment_chunks};
 pub use owned::OwnedData;
 pub(crate) use row::Row;
 pub(crate) use selection::{RowSelection, values_at};

@@ -16,7 +16,7 @@ use crate::simd::{
 use crate::{CsrView, Float, MatrixView};
 
 /// The most lanes that a vector has: `f32` under AVX-512.
-const MAX_LANES: usize = 16;
+pub(crate) const MAX_LANES: usize = 16;
 
 /// The panels that a sparse row meets at once. Four give eight independent sums, which hide the
 /// latency of a multiply-add.
@@ -116,7 +116,7 @@ fn pack_panels<S: Simd, T: Float>(simd: S, rows: MatrixView<T>, out: &mut [T]) {
 
 /// Transposes as many of the first vectors of `square` as each has lanes, by perfect shuffles.
 #[inline(always)]
-fn transpose_square<S: Simd, T: Float>(square: &mut [Vector<S, T>; MAX_LANES]) {
+pub(crate) fn transpose_square<S: Simd, T: Float>(square: &mut [Vector<S, T>; MAX_LANES]) {
     let n_lanes = lanes::<S, T>();
     for _ in 0..n_lanes.ilog2() {
         let before = *square;

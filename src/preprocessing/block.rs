@@ -10,7 +10,7 @@ use super::grid::Grid;
 use crate::data::typed;
 use crate::error::require_size;
 use crate::parallel::chunks;
-use crate::simd::vectorized;
+use crate::simd::{Simd, vectorized};
 use crate::{Data, Error, Result, memory};
 
 /// The values in a tile, which then fits the L1 cache.
@@ -93,10 +93,40 @@ pub(crate) struct Numbers<'a> {
 }
 
 impl Numbers<'_> {
+    /// Fails unless each operand has a value for each column.
+    pub fn check(&self) -> Result<()> {
+        let mut operands = self.operations.iter().filter_map(Operation::operand);
+        operands.try_for_each(|operand| {
+            require_size("the length of an operand", operand.len(), self.grid.n_cols)
+        })
+    }
+
+    /// Computes `rows` a few at a time, and gives `visit` the indices and the values of each few.
+    /// `tile` is scratch.
+    pub fn for_each_tile(
+        &self,
+        rows: Range<usize>,
+        tile: &mut Vec<f64>,
+        mut visit: impl FnMut(Range<usize>, &[f64]),
+    ) -> Result<()> {
+        let width = self.grid.n_cols;
+        if width == 0 {
+            return Ok(());
+        }
+        let height = (TILE_VALUES / width).max(1).next_multiple_of(MIN_TILE_ROWS);
+        for offsets in chunks(rows.len(), height) {
+            let tile_rows = rows.start + offsets.start..rows.start + offsets.end;
+            memory::resize(tile, tile_rows.len() * width, 0.0)?;
+            compute_tile(self, tile_rows.clone(), tile)?;
+            visit(tile_rows, tile);
+        }
+        Ok(())
+    }
+
     /// Computes some rows into `tile`, or fails if they have a value that is not allowed.
     #[inline(always)]
-    fn compute(&self, rows: Range<usize>, tile: &mut [f64]) -> Result<()> {
-        self.grid.read_rows(rows.clone(), tile);
+    fn compute<S: Simd>(&self, simd: S, rows: Range<usize>, tile: &mut [f64]) -> Result<()> {
+        self.grid.read_rows(simd, rows.clone(), tile);
         // The first search has no early exit, so that it is vectorised.
         if tile.iter().fold(false, |any, &value| any | self.refuses(value))
             && let Some(index) = tile.iter().position(|&value| self.refuses(value))
@@ -166,11 +196,9 @@ impl Block<'_> {
     /// Fails unless the block has `n_rows`, and its parts agree with its width.
     pub fn check(&self, n_rows: usize) -> Result<()> {
         let found = match self {
-            Self::Numbers(Numbers { grid, operations, .. }) => {
-                for operand in operations.iter().filter_map(Operation::operand) {
-                    require_size("the length of an operand", operand.len(), grid.n_cols)?;
-                }
-                grid.n_rows
+            Self::Numbers(numbers) => {
+                numbers.check()?;
+                numbers.grid.n_rows
             }
             Self::Lookup { codes, .. } => codes.len(),
             Self::Indicators { codes, positions, width } => {
@@ -194,7 +222,11 @@ impl Block<'_> {
         sink: &mut impl Sink,
     ) -> Result<()> {
         match self {
-            Self::Numbers(numbers) => emit_numbers(numbers, rows, first, tile, sink)?,
+            Self::Numbers(numbers) => numbers.for_each_tile(rows, tile, |rows, values| {
+                for (row, values) in rows.zip(values.chunks_exact(numbers.grid.n_cols)) {
+                    sink.put(row, first, values);
+                }
+            })?,
             Self::Lookup { codes, table } => {
                 for row in rows {
                     sink.put(row, first, &[look_up(table, codes[row])?]);
@@ -224,29 +256,7 @@ fn look_up<T: Copy>(table: &[T], code: u32) -> Result<T> {
     entry.ok_or_else(|| Error::Input("a code lies outside its table".into()))
 }
 
-fn emit_numbers(
-    numbers: &Numbers,
-    rows: Range<usize>,
-    first: usize,
-    tile: &mut Vec<f64>,
-    sink: &mut impl Sink,
-) -> Result<()> {
-    let width = numbers.grid.n_cols;
-    if width == 0 {
-        return Ok(());
-    }
-    for offsets in chunks(rows.len(), (TILE_VALUES / width).max(MIN_TILE_ROWS)) {
-        let tile_rows = rows.start + offsets.start..rows.start + offsets.end;
-        memory::resize(tile, tile_rows.len() * width, 0.0)?;
-        compute_tile(numbers, tile_rows.clone(), tile)?;
-        for (row, values) in tile_rows.zip(tile.chunks_exact(width)) {
-            sink.put(row, first, values);
-        }
-    }
-    Ok(())
-}
-
 /// Enters the vector code, which is thus compiled once for all sinks.
 fn compute_tile(numbers: &Numbers, rows: Range<usize>, tile: &mut [f64]) -> Result<()> {
-    vectorized!(simd => numbers.compute(rows, tile))
+    vectorized!(simd => numbers.compute(simd, rows, tile))
 }

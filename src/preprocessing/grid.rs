@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
+use crate::data::tile::{MAX_LANES, transpose_square};
 use crate::data::typed;
+use crate::simd::{Simd, lanes, load_f64, prefetch_line, splat, store, vectorized};
 use crate::{Data, Error, Float, Result, Rows};
 
 /// A borrowed dense table of `f32` or `f64`.
@@ -28,18 +30,18 @@ impl<'a> Grid<'a> {
 
     /// Copies some whole rows into `tile`, one after another.
     #[inline(always)]
-    pub fn read_rows(&self, rows: Range<usize>, tile: &mut [f64]) {
+    pub fn read_rows<S: Simd>(&self, simd: S, rows: Range<usize>, tile: &mut [f64]) {
         if self.is_by_column {
-            typed!(self.stored, stored => read_across(stored, rows, tile));
+            typed!(self.stored, stored => read_across(simd, stored, rows, tile));
         } else {
             typed!(self.stored, stored => read_along(stored, rows, tile));
         }
     }
 
     /// Copies some whole columns into `tile`, one after another.
-    #[inline(always)]
     pub fn read_columns(&self, columns: Range<usize>, tile: &mut [f64]) {
-        Self { is_by_column: !self.is_by_column, ..*self }.read_rows(columns, tile);
+        let transpose = Self { is_by_column: !self.is_by_column, ..*self };
+        vectorized!(simd => transpose.read_rows(simd, columns, tile));
     }
 }
 
@@ -53,12 +55,43 @@ fn read_along<T: Float>(stored: Rows<T>, rows: Range<usize>, tile: &mut [f64]) {
 
 /// Copies some columns of a dense matrix, each into a row of `tile`.
 #[inline(always)]
-fn read_across<T: Float>(stored: Rows<T>, columns: Range<usize>, tile: &mut [f64]) {
-    let length = tile.len() / columns.len();
-    for i in 0..length {
-        let values = &stored.row(i).values()[columns.clone()];
-        for (j, value) in values.iter().enumerate() {
-            tile[j * length + i] = value.f64();
+fn read_across<S: Simd, T: Float>(
+    simd: S,
+    stored: Rows<T>,
+    columns: Range<usize>,
+    tile: &mut [f64],
+) {
+    let n_lanes = lanes::<S, f64>();
+    let n_rows = tile.len() / columns.len();
+    if n_rows.min(columns.len()) < n_lanes {
+        for i in 0..n_rows {
+            for (j, value) in stored.values(i..i + 1)[columns.clone()].iter().enumerate() {
+                tile[j * n_rows + i] = value.f64();
+            }
+        }
+        return;
+    }
+
+    // Squares are transposed in registers. The last in each direction overlaps the one before it.
+    let values = stored.values(0..n_rows);
+    let stride = values.len() / n_rows;
+    for top in (0..n_rows).step_by(n_lanes) {
+        let top = top.min(n_rows - n_lanes);
+        for left in (0..columns.len()).step_by(n_lanes) {
+            let left = left.min(columns.len() - n_lanes);
+            let mut square = [splat(simd, 0f64); MAX_LANES];
+            for (i, vector) in square[..n_lanes].iter_mut().enumerate() {
+                let start = (top + i) * stride + columns.start + left;
+                *vector = load_f64(simd, &values[start..]);
+                // The next tile lies in more rows than the processor follows by itself.
+                if let Some(next) = values.get(start + columns.len() + n_lanes - 1) {
+                    prefetch_line(next);
+                }
+            }
+            transpose_square::<S, f64>(&mut square);
+            for (j, &vector) in square[..n_lanes].iter().enumerate() {
+                store(vector, &mut tile[(left + j) * n_rows + top..]);
+            }
         }
     }
 }

@@ -5,6 +5,7 @@
 //! | `grid` | a borrowed dense table that is stored by rows or by columns |
 //! | `block` | some columns of a result, described but not yet computed |
 //! | `writer` | computes blocks into their places in one dense or sparse matrix |
+//! | [`scaling`] | standardisation, and scaling to a range |
 //! | `imputation` | the mean, median or mode of each column's observed values |
 //! | `factorize` | the distinct cells of columns of numbers or padded text |
 //! | `one_hot` | decodes one-hot rows |
@@ -14,4 +15,5 @@ pub(crate) mod factorize;
 pub(crate) mod grid;
 pub(crate) mod imputation;
 pub(crate) mod one_hot;
+pub mod scaling;
 pub(crate) mod writer;

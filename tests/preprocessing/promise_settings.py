@@ -3,6 +3,8 @@
 from tests.support.entry import Entry
 
 ENTRIES = [
+    Entry("MinMaxScaler", threaded_rows=200_000),
+    Entry("StandardScaler", threaded_rows=200_000),
     Entry(
         "OneHotEncoder",
         {"sparse_output": False, "handle_unknown": "ignore"},

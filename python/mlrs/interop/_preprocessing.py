@@ -1,5 +1,5 @@
 """The classes of `mlrs.preprocessing` as scikit-learn's."""
 
-from mlrs.interop import _encoders
+from mlrs.interop import _encoders, _scalers
 
-COUNTERPARTS = (*_encoders.COUNTERPARTS,)
+COUNTERPARTS = (*_encoders.COUNTERPARTS, *_scalers.COUNTERPARTS)

@@ -1,6 +1,8 @@
 """Scaling numbers, and encoding categories as numbers."""
 
+from mlrs.preprocessing._min_max import MinMaxScaler
 from mlrs.preprocessing._one_hot import OneHotEncoder
 from mlrs.preprocessing._ordinal import OrdinalEncoder
+from mlrs.preprocessing._standard import StandardScaler
 
-__all__ = ["OneHotEncoder", "OrdinalEncoder"]
+__all__ = ["MinMaxScaler", "OneHotEncoder", "OrdinalEncoder", "StandardScaler"]

@@ -43,7 +43,7 @@ class Scaler(ColumnStep):
 
         Returns
         -------
-        X_new : {ndarray, sparse matrix} of shape (n_samples, n_features)
+        X_new : ndarray or sparse matrix of shape (n_samples, n_features)
             The scaled samples, which are float32 if X is, and else float64.
         """
         if self.copy:

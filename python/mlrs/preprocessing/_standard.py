@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from mlrs import _core, _input, _table
-from mlrs._checks import rules
+from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
 from mlrs._estimator.partitioned import StatisticsFit
 from mlrs._estimator.state import Declaration, Field
@@ -123,7 +123,7 @@ class StandardScaler(Scaler):
 
         Parameters
         ----------
-        X : {table, sparse matrix} of shape (n_samples, n_features)
+        X : table or sparse matrix of shape (n_samples, n_features)
             The training samples, in which NaN is a missing value.
         y : object, default=None
             It is ignored.
@@ -146,7 +146,7 @@ class StandardScaler(Scaler):
 
         Parameters
         ----------
-        X : {table, sparse matrix} of shape (n_samples, n_features)
+        X : table or sparse matrix of shape (n_samples, n_features)
             The batch, in which NaN is a missing value.
         y : object, default=None
             It is ignored.
@@ -170,14 +170,14 @@ class StandardScaler(Scaler):
 
         Parameters
         ----------
-        X : {table, sparse matrix} of shape (n_samples, n_features)
+        X : table or sparse matrix of shape (n_samples, n_features)
             An array, a data frame, a dict or a list of dicts, with the columns of the fit.
         copy : bool or None, default=None
             Replaces the scaler's own `copy`, unless it is None.
 
         Returns
         -------
-        X_new : {ndarray, sparse matrix} of shape (n_samples, n_features)
+        X_new : ndarray or sparse matrix of shape (n_samples, n_features)
             The scaled samples, which are float32 if X is, and else float64.
         """
         return self._transform(X, self.copy if copy is None else copy)
@@ -187,17 +187,34 @@ class StandardScaler(Scaler):
 
         Parameters
         ----------
-        X : {table, sparse matrix} of shape (n_samples, n_features)
+        X : table or sparse matrix of shape (n_samples, n_features)
             The scaled samples.
         copy : bool or None, default=None
             Replaces the scaler's own `copy`, unless it is None.
 
         Returns
         -------
-        X_original : {ndarray, sparse matrix} of shape (n_samples, n_features)
+        X_original : ndarray or sparse matrix of shape (n_samples, n_features)
             The samples in their original units.
         """
         return self._inverse_transform(X, self.copy if copy is None else copy)
+
+    def set_callbacks(self, *callbacks: Any) -> Self:
+        """Accept scikit-learn's callbacks, and warn that they will not be called.
+
+        Parameters
+        ----------
+        *callbacks : object
+            Have no effect. Passing any gives a `UserWarning`.
+
+        Returns
+        -------
+        self : StandardScaler
+            This scaler, unchanged.
+        """
+        if callbacks:
+            warn("Callbacks will be ignored.", UserWarning)
+        return self
 
     def _summarize(self, X: Table, sample_weight: Any, *, reset: bool) -> _Batch | None:
         """The statistics of some rows, or None if they have no weight."""

@@ -65,14 +65,19 @@ impl<const SKIPS_NAN: bool> ShiftedSums<SKIPS_NAN> {
         }
         let total_weight = weights.total(x.n_rows());
         for (moments, stored_weight) in moments.iter_mut().zip(stored_weights) {
-            let zeros = ColumnMoments { weight: total_weight - stored_weight, ..Default::default() };
+            let zeros =
+                ColumnMoments { weight: total_weight - stored_weight, ..Default::default() };
             *moments = moments.merged(zeros);
         }
         Ok(moments)
     }
 
     /// Adds some `rows` of `x`, each given as its index and its weight.
-    pub fn add_rows<T: Float>(&mut self, x: MatrixView<T>, rows: impl Iterator<Item = (usize, f64)>) {
+    pub fn add_rows<T: Float>(
+        &mut self,
+        x: MatrixView<T>,
+        rows: impl Iterator<Item = (usize, f64)>,
+    ) {
         vectorized!(_simd => self.add_in_groups(x, rows));
     }
 
@@ -106,20 +111,23 @@ impl<const SKIPS_NAN: bool> ShiftedSums<SKIPS_NAN> {
     /// The sums are separate arguments, so that the compiler knows that they do not overlap.
     #[inline(always)]
     fn add_group<T: Float, const N: usize>(
-        rows: [(&[T], f64); N],
+        mut rows: [(&[T], f64); N],
         shifts: &mut [f64],
         weights: &mut [f64],
         sums: &mut [f64],
         squares: &mut [f64],
     ) {
         let n_cols = shifts.len();
-        assert!(weights.len() == n_cols && sums.len() == n_cols && squares.len() == n_cols);
-        for (row, _) in rows {
-            assert!(row.len() == n_cols);
+        // With every slice cut to one length, the loop has no bounds checks and is vectorised.
+        let weights = &mut weights[..n_cols];
+        let sums = &mut sums[..n_cols];
+        let squares = &mut squares[..n_cols];
+        for (row, _) in &mut rows {
+            *row = &row[..n_cols];
         }
         for j in 0..n_cols {
             let mut column = [shifts[j], weights[j], sums[j], squares[j]];
-            for (row, weight) in rows {
+            for &(row, weight) in &rows {
                 column = Self::with_value(column, row[j].f64(), weight);
             }
             [shifts[j], weights[j], sums[j], squares[j]] = column;

@@ -43,6 +43,7 @@ pub struct Extrema {
 impl Extrema {
     /// The extrema of a table that is computed a tile at a time.
     pub(crate) fn of(x: &Numbers, ctx: Context) -> Result<Self> {
+        x.check()?;
         let n_cols = x.grid.n_cols;
         let tasks = moment_chunks(x.grid.n_rows, n_cols);
         let ctx = ctx.for_work(x.grid.n_rows * n_cols);

@@ -98,16 +98,18 @@ pub(crate) fn dense_moments(
     weights: Weights,
     ctx: Context,
 ) -> Result<Vec<ColumnMoments>> {
+    x.check()?;
     let n_cols = x.grid.n_cols;
     let tasks = moment_chunks(x.grid.n_rows, n_cols);
-    let partials = ctx.for_work(x.grid.n_rows * n_cols).map_with(tasks, Vec::new, |tile, chunk| {
-        ShiftedSums::<true>::moments(n_cols, |sums| {
-            x.for_each_tile(chunk.clone(), tile, |rows, values| {
-                let values = MatrixView::from_prefix(values, rows.len(), n_cols);
-                sums.add_rows(values, rows.map(|row| weights.get(row)).enumerate());
+    let partials =
+        ctx.for_work(x.grid.n_rows * n_cols).map_with(tasks, Vec::new, |tile, chunk| {
+            ShiftedSums::<true>::moments(n_cols, |sums| {
+                x.for_each_tile(chunk.clone(), tile, |rows, values| {
+                    let values = MatrixView::from_prefix(values, rows.len(), n_cols);
+                    sums.add_rows(values, rows.map(|row| weights.get(row)).enumerate());
+                })
             })
-        })
-    })?;
+        })?;
     let mut total = memory::zeros(n_cols)?;
     for partial in &partials {
         ColumnMoments::merge_all(&mut total, partial);

@@ -2,6 +2,7 @@
 
 mod encoders;
 mod imputation;
+mod scaling;
 mod writer;
 
 #[pyo3::pymodule(submodule, name = "preprocessing")]
@@ -10,6 +11,11 @@ pub(super) mod module {
     use super::encoders::{factorize, hot_columns};
     #[pymodule_export]
     use super::imputation::summarize_columns;
+    #[pymodule_export]
+    use super::scaling::{
+        column_extrema, dense_moments, merge_moments, range_factors, scale_sparse, sparse_moments,
+        standardization,
+    };
     #[pymodule_export]
     use super::writer::write_blocks;
 }

@@ -96,7 +96,7 @@ impl AnyBlock<'_> {
 }
 
 impl NumbersBlock<'_> {
-    fn view(&self) -> PyResult<Numbers<'_>> {
+    pub(super) fn view(&self) -> PyResult<Numbers<'_>> {
         let operations = (self.operations.iter())
             .map(|(name, operand)| named_operation(name, optional_values(operand)?));
         Ok(Numbers {
