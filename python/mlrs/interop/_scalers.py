@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from sklearn import preprocessing
 
-from mlrs.interop._conversion import TOLERANCE, Counterpart
+from mlrs.interop._conversion import TOLERANCE, TRIAL_ROWS, Counterpart
 
 
 def _min_max_agrees(model: Any, converted: Any) -> bool:
-    """Compares the ends of each column. scikit-learn multiplies before it removes the offset."""
-    ends = np.array([model.data_min_, model.data_max_])
-    errors = abs(np.asarray(model.transform(ends.copy())) - np.asarray(converted.transform(ends)))
+    """Compares rows across the range. scikit-learn multiplies before it removes the offset."""
+    rows = np.linspace(model.data_min_, model.data_max_, TRIAL_ROWS)
+    errors = abs(np.asarray(model.transform(rows.copy())) - np.asarray(converted.transform(rows)))
     low, high = model.feature_range
     return not (errors > TOLERANCE * (high - low)).any()
 

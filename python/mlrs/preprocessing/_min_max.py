@@ -223,7 +223,7 @@ class MinMaxScaler(Scaler):
         return self
 
     def _coefficients(self) -> tuple[Array, Array, Array]:
-        """The map ``X * scale_ + min_`` as ``(X - origin) * scale + offset``, which loses no digits.
+        """The map ``X * scale_ + min_`` as ``(X - origin) * scale + offset``, to lose no digits.
 
         The offset is exactly the low end of the range, unless `min_`, `scale_` or the range has
         been changed by hand since the fit.

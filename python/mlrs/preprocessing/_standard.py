@@ -266,6 +266,6 @@ class StandardScaler(Scaler):
     def _csr(self, matrix: Table, verb: str) -> Table:
         if self.with_mean:
             raise ValueError(
-                f"Cannot {verb} sparse matrices: pass `with_mean=False` instead, or use X.toarray()."
+                f"Cannot {verb} sparse matrices: pass `with_mean=False` instead, or dense data."
             )
         return _table.table(matrix)
