@@ -44,6 +44,22 @@ def test_equal_floats_with_other_bits_are_one_category(repeats):
     assert encoder.infrequent_categories_[0].tolist() == [1]
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64, np.float32, np.float64])
+@pytest.mark.parametrize("fit_has_nan", [False, True])
+def test_many_numbers_are_found_as_objects_are(dtype, fit_has_nan, rng):
+    seen, later = rng.integers(4000, size=(2, 5000, 1)).astype(dtype)
+    later[:2, 0] = 0, 5000
+    if seen.dtype.kind == "f":
+        later[2] = np.nan
+        seen[: int(fit_has_nan)] = np.nan
+    else:
+        seen += 2**60
+        later += 2**60
+    encoder = OrdinalEncoder(min_frequency=2, encoded_missing_value=-5, **IGNORING)
+    expected = codes(encoder.fit(seen.astype(object)), later.astype(object))
+    assert codes(encoder.fit(seen), later) == expected
+
+
 def test_an_integer_is_not_the_float_nearest_to_it():
     encoder = OrdinalEncoder(**IGNORING).fit(column([2**53, 2**53 + 1, 2**53 + 3], np.int64))
     assert codes(encoder, column([2**53, 2**53 + 4], float)) == [0, -1]
@@ -163,6 +179,13 @@ def test_settings_and_categories_that_change_after_the_fit_are_followed():
     assert codes(encoder, [["b"]]) == [1]
     encoder.set_params(**IGNORING).categories_[0] = np.array(["b", "c"], object)
     assert codes(encoder, [["a"], ["b"]]) == [-1, 0]
+
+
+def test_warn_counts_unknown_values_as_infrequent():
+    encoder = OneHotEncoder(handle_unknown="warn", min_frequency=2, sparse_output=False)
+    encoder.fit([["a", 1], ["a", 1], ["b", 1]])
+    with pytest.warns(UserWarning, match=r"unknown categories in columns \[0, 1\]"):
+        assert codes(encoder, [["z", 2]]) == [0, 1, 0]
 
 
 def test_names_and_frames():

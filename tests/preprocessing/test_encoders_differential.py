@@ -8,8 +8,12 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import sklearn
 from scipy import sparse
 from sklearn import preprocessing
+
+#: An older scikit-learn takes "warn" to mean that unknown values are zeros, and never infrequent.
+WARN = "warn" if tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 9) else "ignore"
 
 WORDS = ["b", "a", "A", " a", "", "1", "1.0", "nan", "é", "a long word, past eight bytes", "猫"]
 SMALL = [3, -1, 0, 7, 100, -128, 1, 2]
@@ -109,7 +113,7 @@ def random_settings(rng, name, X, other):
         listed = [pick(rng, values) for values in found]
         return settings | {
             "drop": pick(rng, [None, None, "first", "if_binary", listed]),
-            "handle_unknown": pick(rng, ["error", "ignore", "infrequent_if_exist", "warn"]),
+            "handle_unknown": pick(rng, ["error", "ignore", "infrequent_if_exist", WARN]),
             "sparse_output": pick(rng, [True, False]),
         }
     if rng.random() < 0.7:
@@ -182,13 +186,19 @@ def compare(name, container, seed):
     for attribute in "categories_", "infrequent_categories_", "drop_idx_":
         assert hasattr(ours, attribute) == hasattr(theirs, attribute)
         assert_same(getattr(ours, attribute, None), getattr(theirs, attribute, None))
+    features = [f"c{j}" for j in range(ours.n_features_in_)]
+    names = theirs.get_feature_names_out(features)
     # Beside an infrequent group, scikit-learn names a date by its count of nanoseconds.
     if not (has_groups(theirs) and any(v.dtype.kind == "M" for v in theirs.categories_)):
-        assert_same(ours.get_feature_names_out(), theirs.get_feature_names_out())
+        assert_same(ours.get_feature_names_out(features), names)
     converted = mlrs.to_sklearn(ours)
-    assert_same(converted.get_feature_names_out(), theirs.get_feature_names_out())
+    assert_same(converted.get_feature_names_out(features), names)
     for rows in others:
         expected = outcome(theirs.transform, rows)
+        if isinstance(expected[0], TypeError):
+            # scikit-learn cannot look for an array of numbers among objects.
+            assert "isnan" in str(expected[0])
+            continue
         assert_same(outcome(ours.transform, rows), expected)
         assert_same(outcome(converted.transform, rows), expected)
         encoded = expected[0]

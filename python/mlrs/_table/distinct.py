@@ -76,18 +76,19 @@ def of_fixed_vectors(vectors: list[Array]) -> list[Distinct]:
         as_bytes = [vector[:, None].view(np.uint8) for vector in batch]
         encodings = _core.preprocessing.factorize(as_bytes, runner())
         for vector, encoding in zip(batch, encodings, strict=True):
-            found.append((encoding["codes"], _listed(vector[encoding["first_rows"]])))
+            found.append((encoding["codes"], listed(vector[encoding["first_rows"]])))
     return found
 
 
-def _listed(values: Array) -> list[Any]:
+def listed(values: Array) -> list[Any]:
+    """A vector as objects. Times stay NumPy's, since `tolist` makes integers of nanoseconds."""
     if values.dtype.kind in "Mm":
         return list(values)
-    listed: list[Any] = values.tolist()
+    items: list[Any] = values.tolist()
     if values.dtype.kind == "f":
         for index in np.flatnonzero(np.isnan(values)):
-            listed[index] = np.nan
-    return listed
+            items[index] = np.nan
+    return items
 
 
 def of_codes(codes: Array, values: list[Any], null: Any) -> Distinct:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from copy import deepcopy
 from typing import Any
 
@@ -10,14 +11,15 @@ from sklearn import preprocessing
 
 from mlrs._estimator.saving import saved_field
 from mlrs._input import Array
-from mlrs.interop._conversion import Counterpart
+from mlrs.interop._conversion import Counterpart, refuse
 
 
 def _groups(n_categories: int, infrequent: Array | None) -> Array:
     """The group of each category. The infrequent ones are the last group."""
     is_frequent = np.ones(n_categories, bool)
     is_frequent[[] if infrequent is None else infrequent] = False
-    return np.where(is_frequent, is_frequent.cumsum() - 1, is_frequent.sum())
+    groups: Array = np.where(is_frequent, is_frequent.cumsum() - 1, is_frequent.sum())
+    return groups
 
 
 def _add_groups(model: Any, converted: Any, sizes: list[int]) -> list[Array]:
@@ -34,7 +36,17 @@ def _add_groups(model: Any, converted: Any, sizes: list[int]) -> list[Array]:
     return groups
 
 
+def _warn_means_infrequent() -> bool:
+    """Whether scikit-learn's "warn" does as it is documented to. In 1.6 it gives zeros."""
+    encoder = preprocessing.OneHotEncoder(handle_unknown="warn", max_categories=1)
+    with warnings.catch_warnings(action="ignore"):
+        return bool(encoder.set_output(transform="default").fit([[0]]).transform([[1]]).nnz)
+
+
 def _one_hot_state(model: Any, converted: Any) -> None:
+    has_groups = any(group is not None for group in getattr(model, "infrequent_categories_", []))
+    if model.handle_unknown == "warn" and has_groups and not _warn_means_infrequent():
+        refuse(model, "its handle_unknown='warn' does not count unknown values as infrequent")
     groups = _add_groups(model, converted, list(map(len, model.categories_)))
     indices = [None] * len(groups) if model.drop_idx_ is None else model.drop_idx_
     dropped = [None if i is None else group[i] for group, i in zip(groups, indices, strict=True)]

@@ -18,7 +18,7 @@ import numpy as np
 
 from mlrs._input import Array
 from mlrs._table import times, verbatim
-from mlrs._table.distinct import exactly_as
+from mlrs._table.distinct import exactly_as, listed
 
 #: Stands for the code of a category that has none.
 NO_CODE = -1
@@ -28,6 +28,10 @@ UNKNOWN = -2
 #: What stands for the infrequent categories in names and in decoded rows, and for unknown values.
 _INFREQUENT_LABEL = np.array(["infrequent_sklearn"], object)
 UNKNOWN_LABEL = np.array([None], object)
+
+#: From this many distinct numbers, NumPy looks them up and not a dict. It is a heuristic: NumPy has
+#: a fixed cost, and a large dict is slow to build and misses the cache at each value.
+_MIN_VALUES_TO_SEARCH = 1000
 
 #: Values of these types are never NaN, and are their own keys.
 _PLAIN_TYPES = frozenset([str, int, bool, bytes, type(None)])
@@ -55,14 +59,9 @@ def _keys(values: list[Any]) -> list[Any]:
     return values if set(map(type, values)) <= _PLAIN_TYPES else list(map(_key, values))
 
 
-def _as_list(values: Array) -> list[Any]:
-    """`tolist` alone would turn times in nanoseconds into integers."""
-    return list(values) if values.dtype.kind in "Mm" else values.tolist()
-
-
 def as_objects(values: Any) -> Array:
     """A vector of objects, in which a tuple is one item and a time stays a time."""
-    return verbatim.objects(_as_list(values) if isinstance(values, np.ndarray) else list(values))
+    return verbatim.objects(listed(values) if isinstance(values, np.ndarray) else list(values))
 
 
 def joined(first: Array, second: Array) -> Array:
@@ -98,29 +97,29 @@ def _ascending(values: Array) -> Array:
     """As `np.unique`, which would first hash values that are already almost all distinct."""
     values = np.sort(values)
     is_repeat = (values[1:] == values[:-1]) | (values[:-1] != values[:-1])
-    return values[np.append(True, ~is_repeat)]
+    return np.concatenate([values[:1], values[1:][~is_repeat]], dtype=values.dtype)
 
 
-def given(listed: Any, values: list[Any], dtype: np.dtype[Any], index: int) -> Array:
-    """The categories that the user has `listed` for the column of that `index` and those values."""
-    if np.isscalar(listed) or not hasattr(listed, "__len__") or not len(listed):
+def given(stated: Any, values: list[Any], dtype: np.dtype[Any], index: int) -> Array:
+    """The categories that the user has `stated` for the column of that `index` and those values."""
+    if np.isscalar(stated) or not hasattr(stated, "__len__") or not len(stated):
         raise ValueError(
             f"In column {index}, the predefined categories must be a list of at least one value. "
-            f"Got {listed!r} instead."
+            f"Got {stated!r} instead."
         )
-    categories = _in_dtype(listed, dtype)
+    categories = _in_dtype(stated, dtype)
     if isinstance(categories[0], bytes) and not any(isinstance(v, bytes) for v in values):
         kind = type(values[0]) if dtype.kind == "O" else dtype.type
         raise ValueError(
             f"In column {index}, the predefined categories have type 'bytes' which is "
             f"incompatible with values of type {kind.__name__!r}."
         )
-    if any(map(is_nan, _as_list(categories[:-1]))):
+    if any(map(is_nan, listed(categories[:-1]))):
         raise ValueError(
             "Nan should be the last element in user provided categories, see categories "
             f"{categories} in column #{index}"
         )
-    ascending = learn(_as_list(categories), categories.dtype)
+    ascending = learn(listed(categories), categories.dtype)
     if len(ascending) < len(categories):
         raise ValueError(
             f"In column {index}, the predefined categories contain duplicate elements."
@@ -132,9 +131,9 @@ def given(listed: Any, values: list[Any], dtype: np.dtype[Any], index: int) -> A
     return categories
 
 
-def _in_dtype(listed: Any, dtype: np.dtype[Any]) -> Array:
+def _in_dtype(stated: Any, dtype: np.dtype[Any]) -> Array:
     """Categories in the dtype of their column, unless that would cut one short."""
-    objects = as_objects(listed)
+    objects = as_objects(stated)
     if dtype.kind in "OU":
         return objects
     if dtype.kind == "S":
@@ -187,7 +186,7 @@ class Categories:
 
     def index_of(self, value: Any) -> int:
         """The index of the category that a value is, or `UNKNOWN`."""
-        return Coding(Categories(self.values)).look_up([value])[0]
+        return Coding(Categories(self.values)).look_up([value], verbatim.OBJECT, False)[0]
 
 
 class Coding:
@@ -213,26 +212,49 @@ class Coding:
         return indices if self.uncoded is None else indices[indices != self.uncoded]
 
     @cached_property
-    def _codes_by_key(self) -> dict[Any, int]:
+    def _codes(self) -> Array:
+        """The code of each category."""
         indices = self._coded_frequent()
         codes = np.full(len(self.categories.values), self.infrequent_code)
         codes[indices] = np.arange(len(indices))
         if self.uncoded is not None:
             codes[self.uncoded] = NO_CODE
-        return dict(zip(_keys(_as_list(self.categories.values)), codes.tolist(), strict=True))
+        return codes
 
-    def look_up(self, values: list[Any], none_is_null: bool = False) -> list[int]:
-        """The code of each value, or `NO_CODE`, or `UNKNOWN`.
+    @cached_property
+    def _codes_by_key(self) -> dict[Any, int]:
+        values = self.categories.values
+        keys = listed(values) if values.dtype.kind in "biufSU" else _keys(listed(values))
+        return dict(zip(keys, self._codes.tolist(), strict=True))
+
+    def look_up(self, values: list[Any], dtype: np.dtype[Any], none_is_null: bool) -> list[int]:
+        """The code of each of the `values` of a column, or `NO_CODE`, or `UNKNOWN`.
 
         If `none_is_null`, None is only how a container spells a missing value, so it may be NaN.
         """
+        if len(values) >= _MIN_VALUES_TO_SEARCH and dtype.kind in "iuf":
+            is_alike = dtype.kind == self.categories.values.dtype.kind
+            if is_alike and (numbers := exactly_as(values, dtype)) is not None:
+                return self._search(numbers)
         known = self._codes_by_key
-        with suppress(KeyError):
+        try:
             return list(map(known.__getitem__, values))
-        keys = _keys(values)
+        except KeyError:
+            keys = _keys(values)
         if none_is_null and None not in known:
             keys = [np.nan if key is None else key for key in keys]
         return list(map(known.get, keys, repeat(UNKNOWN)))
+
+    def _search(self, numbers: Array) -> list[int]:
+        """Looks up numbers by binary search, in ascending order so as to stay in the cache."""
+        known = self.categories.values
+        order = np.argsort(numbers)
+        indices = np.empty_like(order)
+        indices[order] = np.searchsorted(known[:-1], numbers[order])
+        nearest = known[indices]
+        is_found = (nearest == numbers) | (np.isnan(nearest) & np.isnan(numbers))
+        codes: list[int] = np.where(is_found, self._codes[indices], UNKNOWN).tolist()
+        return codes
 
     def labels(self) -> Array:
         """What each code stands for."""
@@ -243,4 +265,4 @@ class Coding:
         """What the group that has no code stands for, as an array of one item."""
         if self.categories.infrequent is not None and self.infrequent_code == NO_CODE:
             return _INFREQUENT_LABEL
-        return self.categories.values[[self.uncoded]]
+        return self.categories.values[self.uncoded :][:1]

@@ -13,7 +13,7 @@ from sklearn.utils import Tags, check_array
 
 from mlrs._checks import rules
 from mlrs._estimator import fitting
-from mlrs._estimator.state import Cache, Field, Sizes, require
+from mlrs._estimator.state import Cache, Declaration, Field, Sizes, require
 from mlrs._input import Array, Table
 from mlrs._tools.columnwise import Coded, Columns, ColumnStep
 from mlrs.preprocessing import _categories
@@ -40,7 +40,7 @@ class Encoder(ColumnStep):
         "min_frequency": rules.integer(1) | rules.real(0, 1) | rules.NONE,
         "max_categories": rules.integer(1) | rules.NONE,
     }
-    _saved = (
+    _saved: ClassVar[Declaration] = (
         Field("categories"),
         Field("infrequent_indices", source="_infrequent_indices"),
         Cache("_cached_codings", list),
@@ -140,7 +140,7 @@ class Encoder(ColumnStep):
         if not (refuses_unknown or self._groups()):
             return found
 
-        indices = np.array(Coding(found).look_up(values, coded.none_is_null))
+        indices = np.array(Coding(found).look_up(values, dtype, coded.none_is_null))
         is_known = indices != UNKNOWN
         if refuses_unknown and not is_known.all():
             raise self._unknown_error(list(compress(values, ~is_known)), index, "fit")
@@ -175,7 +175,7 @@ class Encoder(ColumnStep):
         tables = []
         with_unknown = []
         for index, (coding, values) in enumerate(zip(codings, coded.values, strict=True)):
-            tables.append(codes := coding.look_up(values, coded.none_is_null))
+            tables.append(codes := coding.look_up(values, coded.dtypes[index], coded.none_is_null))
             if UNKNOWN in codes:
                 _refuse_infinity(coded, index)
                 if self.handle_unknown == "error":
@@ -221,7 +221,7 @@ class Encoder(ColumnStep):
     def _check_prediction(self) -> None:
         """A row of ones may be unknown, so this only makes the tables that a row would need."""
         for coding in self._codings():
-            coding.look_up([])
+            coding.look_up([], coding.categories.values.dtype, False)
 
 
 def _refuse_infinity(coded: Coded, index: int) -> None:
