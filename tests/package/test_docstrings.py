@@ -3,7 +3,6 @@
 They are parsed by griffe, which also reads them for the API page.
 """
 
-import ast
 import inspect
 import re
 from functools import cached_property
@@ -11,6 +10,7 @@ from importlib import import_module
 
 import griffe
 import mlrs
+import numpy as np
 import pytest
 from mlrs import _registry
 from mlrs.linear_model import Summary
@@ -120,7 +120,7 @@ def test_parameters_are_those_of_the_signature(subject):
 def test_defaults_are_those_of_the_signature(subject):
     # Values are compared by `repr`, since 1 and 1.0 can mean a count and a fraction.
     documented = {
-        entry.name: repr(ast.literal_eval(entry.value))
+        entry.name: repr(eval(entry.value, {"np": np}))
         for entry in section(subject, "parameters")
         if entry.value is not None
     }
