@@ -60,6 +60,13 @@ def test_many_numbers_are_found_as_objects_are(dtype, fit_has_nan, rng):
     assert codes(encoder.fit(seen), later) == expected
 
 
+@pytest.mark.skipif(np.__version__.startswith("1."), reason="NumPy has no StringDType")
+def test_text_of_variable_width_is_as_objects():
+    X = column(["a text too long to be stored in its cell", "", "b"] * 2, "T")
+    encoder = OrdinalEncoder().fit(X)
+    assert (encoder.categories_[0].dtype, codes(encoder, X)) == (object, [1, 0, 2] * 2)
+
+
 def test_an_integer_is_not_the_float_nearest_to_it():
     encoder = OrdinalEncoder(**IGNORING).fit(column([2**53, 2**53 + 1, 2**53 + 3], np.int64))
     assert codes(encoder, column([2**53, 2**53 + 4], float)) == [0, -1]
@@ -205,6 +212,7 @@ def test_names_and_frames():
         ({}, column(["a", 1]), TypeError, "uniformly strings or numbers"),
         ({"categories": [[1], [2]]}, [[1]], ValueError, "Shape mismatch"),
         ({"categories": ["ab"]}, [["a"]], ValueError, "must be a list"),
+        ({"categories": [{"a", "b"}]}, [["a"]], ValueError, "must be a list"),
         ({"categories": [[]]}, [["a"]], ValueError, "at least one value"),
         ({"categories": [[2, 1]]}, [[1]], ValueError, "Unsorted categories"),
         ({"categories": [["a", "a"]]}, [["a"]], ValueError, "duplicate elements"),

@@ -102,7 +102,8 @@ def _ascending(values: Array) -> Array:
 
 def given(stated: Any, values: list[Any], dtype: np.dtype[Any], index: int) -> Array:
     """The categories that the user has `stated` for the column of that `index` and those values."""
-    if np.isscalar(stated) or not hasattr(stated, "__len__") or not len(stated):
+    # A set has no order to number its members by.
+    if np.isscalar(stated) or not hasattr(stated, "__getitem__") or not len(stated):
         raise ValueError(
             f"In column {index}, the predefined categories must be a list of at least one value. "
             f"Got {stated!r} instead."

@@ -129,7 +129,8 @@ class Encoder(ColumnStep):
 
     def _learn(self, coded: Coded, index: int) -> Categories:
         values = coded.values[index]
-        dtype = coded.dtypes[index]
+        # NumPy's text of variable width is kept as objects, which a model file can hold.
+        dtype = np.dtype(object) if coded.dtypes[index].kind == "T" else coded.dtypes[index]
         _refuse_infinity(coded, index)
         is_given = self.categories != "auto"
         if is_given:
