@@ -1,3 +1,6 @@
 """Applying different transformers to different columns."""
 
-__all__: list[str] = []
+from mlrs.compose._column_transformer import ColumnTransformer
+from mlrs.compose._construction import make_column_transformer
+
+__all__ = ["ColumnTransformer", "make_column_transformer"]

@@ -1,3 +1,5 @@
 """Filling in missing values."""
 
-__all__: list[str] = []
+from mlrs.impute._simple import SimpleImputer
+
+__all__ = ["SimpleImputer"]
