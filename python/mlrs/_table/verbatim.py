@@ -174,7 +174,7 @@ class FrameCells(Cells):
     source: sources.FrameSource
 
     @cached_property
-    def _series(self) -> list[nw.Series[Any]]:
+    def _series(self) -> list[Any]:
         return list(self.source.frame.iter_columns())
 
     def vector(self, index: int) -> Array:
@@ -182,7 +182,7 @@ class FrameCells(Cells):
         if series.dtype in _TEXT:
             codes, values = self._distinct(index)
             return objects(values).take(codes)
-        return series.to_numpy()
+        return np.asarray(series.to_numpy())
 
     def dtypes(self, indices: Indices) -> list[DType]:
         return [OBJECT if self._series[i].dtype in _TEXT else self.vector(i).dtype for i in indices]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import get_config
@@ -21,11 +21,8 @@ from mlrs._table import names, verbatim
 from mlrs._table.verbatim import Cells
 from mlrs._tools.columnwise import Columns, Selection, input_names
 from mlrs.compose import _parts, _selectors, _stacking
-from mlrs.compose._composite import Composite, is_transformer
+from mlrs.compose._composite import Composite, Part, is_transformer
 from mlrs.compose._parts import Fit, Passthrough, is_named
-
-#: A name, a transformer, and the selection of its columns.
-Part: TypeAlias = tuple[str, Any, Any]
 
 
 def _encode_parts(parts: list[Part], model: ColumnTransformer) -> list[Part]:
@@ -95,7 +92,10 @@ class ColumnTransformer(Composite):
     ['fill__age', 'remainder__visits']
     """
 
-    _rules = {
+    transformers_: list[Part]
+    _input_indices: dict[str, list[int]]
+
+    _rules: ClassVar = {
         "transformers": rules.instance((list, tuple), "a list"),
         "remainder": rules.Rule(is_transformer, "'drop', 'passthrough' or a transformer"),
         "sparse_threshold": rules.real(0, 1, "[]"),
@@ -343,7 +343,9 @@ class ColumnTransformer(Composite):
             outputs[name] = output
         for name, weight in (self.transformer_weights or {}).items():
             if (output := outputs.get(name)) is not None and weight is not None:
-                outputs[name] = weight * (output.output() if isinstance(output, Columns) else output)
+                outputs[name] = weight * (
+                    output.output() if isinstance(output, Columns) else output
+                )
         return called, outputs
 
     def _record_outputs(self, outputs: dict[str, Table], library: str) -> None:

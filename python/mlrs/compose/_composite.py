@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from sklearn import get_config
 from sklearn.base import TransformerMixin
@@ -11,6 +12,9 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from mlrs._estimator import Estimator
+
+#: A name, a transformer, and the selection of its columns.
+Part: TypeAlias = tuple[str, Any, Any]
 
 
 def is_transformer(part: Any) -> bool:
@@ -22,6 +26,8 @@ def is_transformer(part: Any) -> bool:
 
 class Composite(TransformerMixin, Estimator):
     """A transformer whose `transformers` and `remainder` can be reached by their names."""
+
+    transformers: Sequence[Part]
 
     def _named_parts(self) -> list[tuple[str, Any]]:
         """Each part with its name, or nothing if the parameter is malformed, as `fit` will say."""

@@ -117,11 +117,10 @@ def library_of(cells: Cells) -> str | None:
 def native(cells: Cells, indices: list[int], is_vector: bool, library: str | None) -> Table:
     """Some columns in the input's own container. Those of dicts go in a frame of any `library`."""
     source = cells.source
-    key = indices[0] if is_vector else indices
     if isinstance(source, sources.PandasSource):
-        return source.frame.iloc[:, key]
+        return source.frame.iloc[:, indices[0] if is_vector else indices]
     if isinstance(source, sources.FrameSource):
-        return source.frame[:, key].to_native()
+        return (source.frame[:, indices[0]] if is_vector else source.frame[:, indices]).to_native()
     if cells.sparse is not None:
         return Selection(cells, indices).matrix
     if source.labels is None or library is None:
@@ -129,5 +128,5 @@ def native(cells: Cells, indices: list[int], is_vector: bool, library: str | Non
         return array[:, 0] if is_vector else array
     vectors = {source.labels[i]: Selection(cells, [i]).dense()[:, 0] for i in indices}
     plain = {name: v.tolist() if v.dtype == OBJECT else v for name, v in vectors.items()}
-    frame = nw.from_dict(plain, backend=nw.Implementation.from_string(library))
+    frame = nw.from_dict(plain, backend=nw.Implementation(library).to_native_namespace())
     return (frame[:, 0] if is_vector else frame).to_native()

@@ -87,7 +87,7 @@ class MissingIndicator:
 
     def transform(self, X: Table) -> Table:
         """Those columns of a mask that says which values are missing."""
-        if getattr(X, "dtype", None) != bool:
+        if getattr(X, "dtype", None) != np.dtype(bool):
             raise ValueError("The indicator of an imputer takes a mask of booleans.")
         return X[:, self.features_]
 

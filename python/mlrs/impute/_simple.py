@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -74,7 +74,7 @@ class SimpleImputer(ColumnStep):
     array([[ 2., 20.]])
     """
 
-    _rules = {
+    _rules: ClassVar = {
         "missing_values": _MARKER,
         "strategy": rules.one_of("mean", "median", "most_frequent", "constant") | rules.CALLABLE,
         "fill_value": rules.Rule(lambda _: True, "anything"),

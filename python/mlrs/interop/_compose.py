@@ -34,8 +34,9 @@ def _identity(model: Any, indices: list[int]) -> Any:
     identity.n_features_in_ = len(indices)
     if hasattr(model, "feature_names_in_"):
         identity.feature_names_in_ = model.feature_names_in_[indices]
-    config = getattr(model, "_sklearn_output_config", {})
-    return identity.set_output(transform=config.get("transform"))
+    if hasattr(model, "_sklearn_output_config"):
+        identity.set_output(**model._sklearn_output_config)
+    return identity
 
 
 COUNTERPARTS = (Counterpart(compose.ColumnTransformer, _column_transformer_state),)
