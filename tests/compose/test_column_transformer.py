@@ -113,7 +113,8 @@ def test_selectors_and_the_remainder(key, remainder):
     theirs = compose.make_column_transformer((impute.SimpleImputer(), key), remainder=remainder)
     assert_same(ours.fit_transform(X), theirs.fit_transform(X))
     assert_array_equal(ours.get_feature_names_out(), theirs.get_feature_names_out())
-    assert ours.output_indices_ == theirs.output_indices_
+    # scikit-learn lacks the attribute if there is no output.
+    assert getattr(theirs, "output_indices_", None) in (ours.output_indices_, None)
     assert_same(mlrs.to_sklearn(ours).transform(X), ours.transform(X))
 
 
@@ -137,6 +138,13 @@ def test_passthrough_keeps_objects_and_large_integers():
     assert columns.fit_transform(X).tolist() == [[2**60 + 1, 1], [3, 2]]
     columns.set_params(n="drop", remainder="passthrough")
     assert columns.fit_transform(X).tolist() == [[2**60 + 1, "a"], [3, "b"]]
+
+
+def test_passthrough_keeps_dates_beside_numbers():
+    X = pd.DataFrame({"n": [1], "day": np.array(["2024-03-01"], "M8[ns]")})
+    for parts in [], [("n", "passthrough", ["n"])]:
+        result = ColumnTransformer(parts, remainder="passthrough").fit_transform(X)
+        assert str(result[0, 1]).startswith("2024-03-01")
 
 
 def test_sparse_input_stays_sparse():

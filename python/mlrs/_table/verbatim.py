@@ -82,7 +82,9 @@ class Cells:
         for position, index in enumerate(indices):
             try:
                 vector = self.vector(index)
-                result[:, position] = _as_floats(vector) if dtype.kind == "f" else vector
+                result[:, position] = (
+                    _as_floats(vector) if dtype.kind == "f" else converted(vector, dtype)
+                )
             except (TypeError, ValueError) as error:
                 raise self.source.located(error, index) from None
         return result
@@ -280,6 +282,13 @@ def of_array(array: Array) -> Cells:
 def objects(cells: Sequence[Any]) -> Array:
     """A vector of objects, even if they are sequences themselves."""
     return np.fromiter(cells, object, len(cells))
+
+
+def converted(array: Array, dtype: DType) -> Array:
+    """An array in another dtype. As objects, times stay times, where NumPy might give integers."""
+    if dtype == OBJECT and array.dtype.kind in "Mm":
+        return np.fromiter(array.flat, object).reshape(array.shape)
+    return array.astype(dtype, copy=False)
 
 
 def common_dtype(dtypes: list[DType]) -> DType:

@@ -380,7 +380,7 @@ class Stack(Columns):
         if self.dtype in _FLOATS:
             return super().dense()
         # The writer computes in floats, which do not hold objects or every integer.
-        return np.hstack([part.dense() for part in self.parts], dtype=self.dtype)
+        return np.hstack([verbatim.converted(part.dense(), self.dtype) for part in self.parts])
 
     def blocks(self) -> list[_Block]:
         return [block for part in self.parts for block in part.blocks()]
