@@ -12,6 +12,7 @@ nav:
       - migrating.md
       - using.md
       - tables.md
+      - preprocessing.md
       - scaling.md
       - files.md
       - export.md

@@ -8,7 +8,14 @@ from sklearn import datasets
 from sklearn.base import is_clusterer
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import train_test_split
-from sklearn.preprocessing import scale
+from sklearn.pipeline import make_pipeline
+
+
+def scale(X):
+    """Fills any gaps in the columns, and standardises them."""
+    steps = make_pipeline(mlrs.SimpleImputer(), mlrs.StandardScaler())
+    columns = mlrs.make_column_transformer((steps, slice(None)))
+    return columns.fit_transform(X.reshape(len(X), -1)).reshape(X.shape)
 
 
 def load():

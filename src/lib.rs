@@ -35,6 +35,7 @@
 //! | [`neural`] | [multi-layer perceptrons](neural::mlp), [restricted Boltzmann machines](neural::rbm), [deep belief networks](neural::belief) |
 //! | [`cluster`] | [K-means](cluster::kmeans), [agglomerative clustering](cluster::hierarchy), [silhouettes](cluster::silhouettes) |
 //! | [`decomposition`] | [principal component analysis](decomposition::pca) |
+//! | [`preprocessing`] | [standard and min-max scaling](preprocessing::scaling) |
 //!
 //! # Conventions
 //!
