@@ -74,6 +74,7 @@ mod spatial;
 pub mod svm;
 #[cfg(test)]
 mod testing;
+pub mod text;
 pub mod tree;
 
 pub use data::{Csr, CsrView, Data, Matrix, MatrixView, OwnedData, Rows};

@@ -28,6 +28,7 @@ mod neural;
 mod preprocessing;
 mod svm;
 mod table;
+mod text;
 mod tree;
 
 #[pyo3::pymodule]
@@ -56,6 +57,8 @@ mod _core {
     use super::svm::module as svm;
     #[pymodule_export]
     use super::table::module as table;
+    #[pymodule_export]
+    use super::text::module as text;
     #[pymodule_export]
     use super::tree::module as tree;
 
