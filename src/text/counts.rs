@@ -109,7 +109,7 @@ impl Counts {
     pub fn into_weights<T: Float>(
         self,
         binary: bool,
-        weighting: &Weighting,
+        weighting: &Weighting<T>,
         ctx: Context,
     ) -> Result<TermMatrix<T>> {
         weighting.check(self.n_cols)?;

@@ -40,7 +40,7 @@ pub fn fit(x: Data, smooth: bool, ctx: Context) -> Result<Vec<f64>> {
 }
 
 /// The weights of the nonzeros in a matrix of counts.
-pub fn transform<T: Float>(x: Data, weighting: &Weighting, ctx: Context) -> Result<TermMatrix<T>> {
+pub fn transform<T: Float>(x: Data, weighting: &Weighting<T>, ctx: Context) -> Result<TermMatrix<T>> {
     weighting.check(x.n_cols())?;
     x.check_finite("X", ctx)?;
     typed!(x, rows => weigh(x, &rows, weighting, ctx))
@@ -50,7 +50,7 @@ pub fn transform<T: Float>(x: Data, weighting: &Weighting, ctx: Context) -> Resu
 fn weigh<S: Float, T: Float>(
     x: Data,
     typed_rows: &Rows<S>,
-    weighting: &Weighting,
+    weighting: &Weighting<T>,
     ctx: Context,
 ) -> Result<TermMatrix<T>> {
     let ctx = ctx.for_work(x.n_rows() * x.row_cost() * WORK_PER_ENTRY);

@@ -25,25 +25,25 @@ impl Norm {
     }
 }
 
-/// How counts become weights. The default leaves them as they are.
+/// How counts become weights of type `T`. The default leaves them as they are.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Weighting<'a> {
+pub struct Weighting<'a, T> {
     /// Whether a count `c` is first replaced by `1 + ln c`.
     pub sublinear: bool,
     /// The factor of each column.
-    pub idf: Option<&'a [f64]>,
+    pub idf: Option<&'a [T]>,
     /// The norm of each row that is not all zeros.
     pub norm: Option<Norm>,
 }
 
-impl Weighting<'_> {
+impl<T: Float> Weighting<'_, T> {
     pub(super) fn check(&self, n_cols: usize) -> Result<()> {
         self.idf.map_or(Ok(()), |idf| require_size("the length of idf_", idf.len(), n_cols))
     }
 
     /// Writes the weights of a `row` of counts to the start of `out`, and overwrites the row.
     #[inline]
-    pub(super) fn apply<T: Float>(
+    pub(super) fn apply(
         &self,
         columns: &[u32],
         row: &mut [f64],
@@ -54,7 +54,7 @@ impl Weighting<'_> {
             row.iter_mut().filter(|count| **count != 1.0).for_each(|c| *c = c.ln() + 1.0);
         }
         if let Some(idf) = self.idf {
-            row.iter_mut().zip(columns).for_each(|(value, &column)| *value *= idf[column as usize]);
+            row.iter_mut().zip(columns).for_each(|(value, &column)| *value *= idf[column as usize].f64());
         }
         let length = self.norm.map_or(1.0, |norm| divisor(norm, row));
         let mut is_finite = true;
@@ -67,7 +67,7 @@ impl Weighting<'_> {
 
     #[cold]
     fn failure(&self, columns: &[u32]) -> Error {
-        let is_unseen = |&&c: &&u32| self.idf.is_some_and(|idf| !idf[c as usize].is_finite());
+        let is_unseen = |&&c: &&u32| self.idf.is_some_and(|idf| !idf[c as usize].f64().is_finite());
         match columns.iter().find(is_unseen) {
             Some(column) => Error::Input(format!(
                 "The idf of column {column} is infinity or NaN, as it is for a term that was in no \

@@ -28,17 +28,17 @@ fn to_python<T: Element>(py: Python, matrix: TermMatrix<T>) -> PyResult<TermArra
     Ok(TermArrays { data, indices: Array(columns), indptr: Array(starts), n_cols })
 }
 
-/// A [`Weighting`] whose array is NumPy's.
+/// A [`Weighting`] whose array is NumPy's, in the type of the weights.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub(super) struct WeightingParams<'py> {
+pub(super) struct WeightingParams<'py, T: Element> {
     sublinear: bool,
-    idf: Option<NumpyVector<'py, f64>>,
+    idf: Option<NumpyVector<'py, T>>,
     norm: Option<String>,
 }
 
-impl WeightingParams<'_> {
-    fn view(&self) -> PyResult<Weighting<'_>> {
+impl<T: Element> WeightingParams<'_, T> {
+    fn view(&self) -> PyResult<Weighting<'_, T>> {
         let norm = match self.norm.as_deref() {
             None => None,
             Some("l1") => Some(Norm::L1),
@@ -89,16 +89,19 @@ impl Counts {
         &mut self,
         py: Python,
         binary: bool,
-        weighting: WeightingParams,
+        weighting: &Bound<PyAny>,
         is_f32: bool,
         runner: Runner,
     ) -> PyResult<TermArrays> {
-        let weighting = weighting.view()?;
         let (counts, is_brief) = self.take();
         if is_f32 {
+let weighting: WeightingParams<f32> = weighting.extract()?;
+let weighting = weighting.view()?;
             let job = |ctx: crate::Context| counts.into_weights::<f32>(binary, &weighting, ctx);
             to_python(py, runner.run_unless_brief(py, is_brief, job)?)
         } else {
+let weighting: WeightingParams<f64> = weighting.extract()?;
+let weighting = weighting.view()?;
             let job = |ctx: crate::Context| counts.into_weights::<f64>(binary, &weighting, ctx);
             to_python(py, runner.run_unless_brief(py, is_brief, job)?)
         }
@@ -122,14 +125,17 @@ pub(super) fn fit_idf(
 pub(super) fn weigh(
     py: Python,
     x: NumpyData,
-    weighting: WeightingParams,
+    weighting: &Bound<PyAny>,
     runner: Runner,
 ) -> PyResult<TermArrays> {
-    let weighting = weighting.view()?;
     let x = x.data()?;
     if x.is_f32() {
+let weighting: WeightingParams<f32> = weighting.extract()?;
+let weighting = weighting.view()?;
         to_python(py, runner.run(py, |ctx| tfidf::transform::<f32>(x, &weighting, ctx))?)
     } else {
+let weighting: WeightingParams<f64> = weighting.extract()?;
+let weighting = weighting.view()?;
         to_python(py, runner.run(py, |ctx| tfidf::transform::<f64>(x, &weighting, ctx))?)
     }
 }
