@@ -40,7 +40,11 @@ pub fn fit(x: Data, smooth: bool, ctx: Context) -> Result<Vec<f64>> {
 }
 
 /// The weights of the nonzeros in a matrix of counts.
-pub fn transform<T: Float>(x: Data, weighting: &Weighting<T>, ctx: Context) -> Result<TermMatrix<T>> {
+pub fn transform<T: Float>(
+    x: Data,
+    weighting: &Weighting<T>,
+    ctx: Context,
+) -> Result<TermMatrix<T>> {
     weighting.check(x.n_cols())?;
     x.check_finite("X", ctx)?;
     typed!(x, rows => weigh(x, &rows, weighting, ctx))

@@ -43,18 +43,15 @@ impl<T: Float> Weighting<'_, T> {
 
     /// Writes the weights of a `row` of counts to the start of `out`, and overwrites the row.
     #[inline]
-    pub(super) fn apply(
-        &self,
-        columns: &[u32],
-        row: &mut [f64],
-        out: &mut [T],
-    ) -> Result<()> {
+    pub(super) fn apply(&self, columns: &[u32], row: &mut [f64], out: &mut [T]) -> Result<()> {
         if self.sublinear {
             // Most counts are 1, which stays as it is.
             row.iter_mut().filter(|count| **count != 1.0).for_each(|c| *c = c.ln() + 1.0);
         }
         if let Some(idf) = self.idf {
-            row.iter_mut().zip(columns).for_each(|(value, &column)| *value *= idf[column as usize].f64());
+            row.iter_mut()
+                .zip(columns)
+                .for_each(|(value, &column)| *value *= idf[column as usize].f64());
         }
         let length = self.norm.map_or(1.0, |norm| divisor(norm, row));
         let mut is_finite = true;

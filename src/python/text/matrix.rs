@@ -95,13 +95,13 @@ impl Counts {
     ) -> PyResult<TermArrays> {
         let (counts, is_brief) = self.take();
         if is_f32 {
-let weighting: WeightingParams<f32> = weighting.extract()?;
-let weighting = weighting.view()?;
+            let weighting: WeightingParams<f32> = weighting.extract()?;
+            let weighting = weighting.view()?;
             let job = |ctx: crate::Context| counts.into_weights::<f32>(binary, &weighting, ctx);
             to_python(py, runner.run_unless_brief(py, is_brief, job)?)
         } else {
-let weighting: WeightingParams<f64> = weighting.extract()?;
-let weighting = weighting.view()?;
+            let weighting: WeightingParams<f64> = weighting.extract()?;
+            let weighting = weighting.view()?;
             let job = |ctx: crate::Context| counts.into_weights::<f64>(binary, &weighting, ctx);
             to_python(py, runner.run_unless_brief(py, is_brief, job)?)
         }
@@ -130,12 +130,12 @@ pub(super) fn weigh(
 ) -> PyResult<TermArrays> {
     let x = x.data()?;
     if x.is_f32() {
-let weighting: WeightingParams<f32> = weighting.extract()?;
-let weighting = weighting.view()?;
+        let weighting: WeightingParams<f32> = weighting.extract()?;
+        let weighting = weighting.view()?;
         to_python(py, runner.run(py, |ctx| tfidf::transform::<f32>(x, &weighting, ctx))?)
     } else {
-let weighting: WeightingParams<f64> = weighting.extract()?;
-let weighting = weighting.view()?;
+        let weighting: WeightingParams<f64> = weighting.extract()?;
+        let weighting = weighting.view()?;
         to_python(py, runner.run(py, |ctx| tfidf::transform::<f64>(x, &weighting, ctx))?)
     }
 }
