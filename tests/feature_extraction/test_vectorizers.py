@@ -36,7 +36,7 @@ def pairs(document):
         {"stop_words": "english", "ngram_range": (1, 2)},
         {"stop_words": ["aa", "é"], "token_pattern": r"\S+", "ngram_range": (2, 2)},
         {"vocabulary": ["to", "in it", "absent"], "ngram_range": (1, 2)},
-        {"vocabulary": {"to": 1, "aa": 0, 5: 2}},
+        {"vocabulary": {"to": 1, "aa": 0, ("a", "n"): 2}},
         {"vocabulary": {"to", "an"}, "min_df": 1000},
         {"dtype": np.float32},
         {"dtype": np.int16},
