@@ -30,6 +30,7 @@ nav:
       - pca.md
       - bayes.md
       - neural.md
+      - text.md
   - Reference:
       - api.md
       - performance.md

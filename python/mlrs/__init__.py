@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from mlrs.compose import *  # noqa: F403
     from mlrs.decomposition import *  # noqa: F403
     from mlrs.ensemble import *  # noqa: F403
+    from mlrs.feature_extraction.text import *  # noqa: F403
     from mlrs.impute import *  # noqa: F403
     from mlrs.interop import to_sklearn as to_sklearn
     from mlrs.linear_model import *  # noqa: F403

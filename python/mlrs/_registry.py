@@ -24,15 +24,24 @@ FAMILIES = (
     "preprocessing",
     "impute",
     "compose",
+    "feature_extraction",
     "tree",
     "ensemble",
 )
+
+#: The families whose estimators are in a submodule, as scikit-learn's are.
+_SUBMODULES = {"feature_extraction": "feature_extraction.text"}
+
+
+def public_module(family: str) -> str:
+    """The path, within mlrs and scikit-learn alike, of the module that exports a family."""
+    return _SUBMODULES.get(family, family)
 
 
 def classes() -> Iterator[type[Any]]:
     """Every estimator and `KDTree`. Each family is imported when it is reached."""
     for family in FAMILIES:
-        package = import_module(f"mlrs.{family}")
+        package = import_module(f"mlrs.{public_module(family)}")
         for name in package.__all__:
             # A family also exports functions and types of results, which declare no saved state.
             if hasattr(found := getattr(package, name), "_saved"):
@@ -50,5 +59,5 @@ def is_registered(cls: type) -> bool:
 
 
 def family_of(cls: type) -> str:
-    """The name of the package that exports a registered class."""
+    """The name of the family that a registered class is in."""
     return cls.__module__.split(".")[1]

@@ -53,7 +53,12 @@ def test_settings_agree_with_scikit_learn(kind, params):
 
 @pytest.mark.parametrize(
     "params",
-    [{}, {"norm": "l1", "smooth_idf": False}, {"norm": None, "sublinear_tf": True}, {"use_idf": False}],
+    [
+        {},
+        {"norm": "l1", "smooth_idf": False},
+        {"norm": None, "sublinear_tf": True},
+        {"use_idf": False},
+    ],
 )
 def test_weights_agree_with_scikit_learn(params):
     assert_agrees(DOCUMENTS, QUERIES, "TfidfVectorizer", analyzer="char", **params)

@@ -16,11 +16,12 @@ from mlrs import _registry
 from mlrs.linear_model import Summary
 from mlrs.tree._structure import Tree
 
-from tests.support.registry import ESTIMATORS, problem
+from tests.support.registry import ALL_ESTIMATORS, problem, reads_text
 
 MODULES = [
     mlrs,
-    *(import_module(f"mlrs.{name}") for name in (*_registry.FAMILIES, "dask", "metrics", "plot")),
+    *(import_module(f"mlrs.{_registry.public_module(name)}") for name in _registry.FAMILIES),
+    *(import_module(f"mlrs.{name}") for name in ("dask", "metrics", "plot")),
 ]
 EXPORTED = [getattr(module, name) for module in MODULES for name in module.__all__]
 CLASSES = list(dict.fromkeys([*filter(inspect.isclass, EXPORTED), Tree]))
@@ -147,12 +148,12 @@ def test_every_class_has_an_example(cls):
     assert any(">>>" in text for _, text in section(cls, "examples"))
 
 
-@pytest.mark.parametrize("entry", ESTIMATORS, ids=str)
+@pytest.mark.parametrize("entry", ALL_ESTIMATORS, ids=str)
 def test_attributes_are_those_of_a_fitted_model(entry):
     model = entry.make()
     X, y = problem(model)
     # A Boltzmann machine takes values from 0 to 1.
-    assert_attributes_are_documented(model.fit(X / X.max(), y))
+    assert_attributes_are_documented(model.fit(X if reads_text(model) else X / X.max(), y))
 
 
 def test_attributes_are_those_of_the_classes_that_are_not_estimators():

@@ -17,6 +17,7 @@ PROTOCOL = (
     "sklearn.base",
     "sklearn.compose.make_column_selector",
     "sklearn.exceptions",
+    "sklearn.feature_extraction.text.ENGLISH_STOP_WORDS",
     "sklearn.get_config",
     "sklearn.metrics.r2_score",
     "sklearn.metrics.check_scoring",

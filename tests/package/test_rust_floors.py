@@ -30,6 +30,7 @@ FLOORS = [
         "neural",
         "preprocessing",
         "svm",
+        "text",
     ],
     ["python"],
 ]

@@ -145,14 +145,15 @@ def test_every_finished_class_is_registered():
     leaves = {cls for cls in ours if ours.isdisjoint(cls.__subclasses__())}
     assert leaves - registered == set(), "Add these to the `__all__` of their family."
     for cls in registered:
-        family = import_module(f"mlrs.{_registry.family_of(cls)}")
+        family = import_module(f"mlrs.{_registry.public_module(_registry.family_of(cls))}")
         assert getattr(mlrs, cls.__name__) is getattr(family, cls.__name__) is cls
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_family_is_known_to_what_cannot_read_the_registry(family):
-    star = f"from mlrs.{family} import *"
+    module = _registry.public_module(family)
+    star = f"from mlrs.{module} import *"
     assert star in ast.unparse(MODULES["mlrs"]), f"For type checkers, add `{star}` to mlrs."
-    block = f"::: mlrs.{family}\n"
+    block = f"::: mlrs.{module}\n"
     assert block in API_PAGE.read_text(encoding="utf-8"), f"Add `{block}` to docs/api.md."
     assert f"mlrs.interop._{family}" in MODULES, "Add its `COUNTERPARTS`, for `to_sklearn`."

@@ -15,6 +15,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
+from mlrs import _registry
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
@@ -25,11 +26,11 @@ from sklearn.utils import estimator_checks, get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from tests.support.memory import linux_only, resident
-from tests.support.registry import ESTIMATORS, assert_same, outputs, problem
+from tests.support.registry import ALL_ESTIMATORS, ESTIMATORS, assert_same, outputs, problem
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has values outside")
 
-BY_NAME = {entry.name: entry for entry in ESTIMATORS}
+BY_NAME = {entry.name: entry for entry in ALL_ESTIMATORS}
 
 
 @pytest.fixture(params=ESTIMATORS, ids=str)
@@ -42,7 +43,7 @@ def fit_and_answer(model, X, y):
 
 
 def counterpart(entry):
-    module = type(entry.make()).__module__.split(".")[1]
+    module = _registry.public_module(_registry.family_of(type(entry.make())))
     found = getattr(import_module(f"sklearn.{module}"), entry.name, None)
     return found or pytest.skip("scikit-learn has no such class")
 
@@ -115,6 +116,8 @@ def test_set_output(entry):
     model = entry.make()
     if not hasattr(model, "transform"):
         pytest.skip("not a transformer")
+    if entry.name == "TfidfTransformer":
+        pytest.skip("its output is always sparse")
     X, y = problem(model)
     frame = model.set_output(transform="pandas").fit_transform(X, y)
     assert list(frame.columns) == list(model.get_feature_names_out())

@@ -9,7 +9,6 @@ from itertools import repeat
 
 import mlrs
 import pytest
-import sklearn
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline

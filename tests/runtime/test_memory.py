@@ -11,7 +11,7 @@ from mlrs._runtime import threads
 from scipy import sparse
 
 from tests.support.memory import limit_address_space, linux_only
-from tests.support.registry import ESTIMATORS, outputs, problem
+from tests.support.registry import ALL_ESTIMATORS, outputs, problem
 
 pytestmark = linux_only
 
@@ -34,7 +34,7 @@ def family_of(entry):
 
 
 def fits_and_predictions(family):
-    for entry in (entry for entry in ESTIMATORS if family_of(entry) == family):
+    for entry in (entry for entry in ALL_ESTIMATORS if family_of(entry) == family):
         X, y = problem(entry.make(), n=ROWS, d=3)
         yield f"{entry.name}.fit", partial(entry.make().fit, X, y)
         yield f"{entry.name} answering", partial(outputs, entry.make().fit(X[:200], y[:200]), X)
@@ -112,7 +112,7 @@ def sweep(family):
     assert REFUSED in codes.values()
 
 
-@pytest.mark.parametrize("family", sorted({family_of(entry) for entry in ESTIMATORS}))
+@pytest.mark.parametrize("family", sorted({family_of(entry) for entry in ALL_ESTIMATORS}))
 def test_no_call_aborts(family, run_script):
     settings = {
         # glibc then gives each large block back when it is freed, and keeps no heaps in reserve.

@@ -12,7 +12,7 @@ from mlrs._runtime import runner
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from tests.support.memory import linux_only
-from tests.support.registry import ESTIMATORS, assert_same, blurred, outputs, problem
+from tests.support.registry import ALL_ESTIMATORS, assert_same, blurred, outputs, problem
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has values outside")
 
@@ -30,7 +30,7 @@ def threaded_problem(entry):
     return blurred(entry.make(), X), y
 
 
-@pytest.mark.parametrize("entry", ESTIMATORS, ids=str)
+@pytest.mark.parametrize("entry", ALL_ESTIMATORS, ids=str)
 def test_same_bits_at_any_thread_count_alone_or_beside_other_fits(entry, set_cores):
     X, y = threaded_problem(entry)
     set_cores(1)
@@ -43,7 +43,7 @@ def test_same_bits_at_any_thread_count_alone_or_beside_other_fits(entry, set_cor
                 assert_same(fit.result(), expected)
 
 
-@pytest.mark.parametrize("entry", ESTIMATORS, ids=str)
+@pytest.mark.parametrize("entry", ALL_ESTIMATORS, ids=str)
 def test_one_model_predicts_from_many_threads(entry, set_cores):
     set_cores(4)
     X, y = threaded_problem(entry)
@@ -86,10 +86,10 @@ def test_fit_after_fork(run_script):
     run_script("""
         import os, signal
         from mlrs._runtime import threads
-        from tests.support.registry import ESTIMATORS, assert_same, outputs, problem
+        from tests.support.registry import ALL_ESTIMATORS, assert_same, outputs, problem
 
         threads.default_threads = lambda: 4
-        for entry in ESTIMATORS:
+        for entry in ALL_ESTIMATORS:
             X, y = problem(entry.make(), n=entry.threaded_rows)
             expected = outputs(entry.make().fit(X, y), X)
             if (child := os.fork()) == 0:

@@ -5,6 +5,7 @@ from importlib import import_module
 
 import numpy as np
 from mlrs import _registry
+from scipy import sparse
 from sklearn.base import is_regressor
 from sklearn.utils import get_tags
 
@@ -16,7 +17,7 @@ _SETTINGS = {
     for entry in import_module(f"tests.{family}.promise_settings").ENTRIES
 }
 #: An estimator that its family's `promise_settings.py` does not mention runs with its defaults.
-ESTIMATORS = [
+ALL_ESTIMATORS = [
     _SETTINGS.get(cls.__name__, Entry(cls.__name__))
     for cls in _registry.classes()
     if hasattr(cls, "fit")
@@ -33,23 +34,41 @@ def _check_rules(cls):
         )
 
 
-for _entry in ESTIMATORS:
+for _entry in ALL_ESTIMATORS:
     _check_rules(_registry.find(_entry.name))
+
+
+def reads_text(model):
+    """Whether a model's X is a list of documents, and not a table."""
+    return not get_tags(model).input_tags.two_d_array
+
+
+TEXT_ESTIMATORS = [entry for entry in ALL_ESTIMATORS if reads_text(entry.make())]
+#: Those that read tables.
+ESTIMATORS = [entry for entry in ALL_ESTIMATORS if entry not in TEXT_ESTIMATORS]
 
 
 METHODS = ("predict", "predict_proba", "decision_function", "transform")
 
 
 def problem(model, n=120, d=10, dtype=np.float64):
-    """Three overlapping clusters of small whole numbers, which every dtype holds exactly."""
+    """Three overlapping clusters of small whole numbers, which every dtype holds exactly.
+
+    For a model that reads text, each row is a document, with a word for each number.
+    """
     rng = np.random.default_rng(0)
     y = rng.integers(3, size=n)
     X = rng.integers(5, size=(n, d)) + 2 * rng.integers(2, size=(3, d))[y]
+    if reads_text(model):
+        words = np.array(["a", "to", "Zoë", "кот", "猫猫", "ΟΔΟΣ", "incomprehensible"], object)
+        return list(map(" ".join, words[X].tolist())), y
     return X.astype(dtype), (y + X[:, 0] / 4 if is_regressor(model) else y)
 
 
 def blurred(model, X):
     """Data with noise that exposes rounding differences, if the model accepts such values."""
+    if reads_text(model):
+        return X
     tags = get_tags(model).input_tags
     noisy = X + np.random.default_rng(0).normal(size=X.shape)
     noisy = noisy.round() if tags.categorical else noisy
@@ -60,6 +79,7 @@ def outputs(model, X):
     """The output of each of a fitted model's prediction methods on X."""
     found = [getattr(model, method)(X) for method in METHODS if hasattr(model, method)]
     found += model.kneighbors(X) if hasattr(model, "kneighbors") else []
+    found = [output.toarray() if sparse.issparse(output) else output for output in found]
     return [np.asarray(output) for output in found or [model.labels_, model.distances_]]
 
 

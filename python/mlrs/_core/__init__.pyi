@@ -11,6 +11,7 @@ from mlrs._core import neural as neural
 from mlrs._core import preprocessing as preprocessing
 from mlrs._core import svm as svm
 from mlrs._core import table as table
+from mlrs._core import text as text
 from mlrs._core import tree as tree
 from numpy.typing import NDArray
 

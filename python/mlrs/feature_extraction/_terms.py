@@ -46,7 +46,9 @@ def _in_order(columns: Mapping[Any, int]) -> list[Any]:
     try:
         return list(map(terms.__getitem__, range(len(terms))))
     except KeyError as error:
-        raise ValueError(f"Vocabulary of size {len(terms)} doesn't contain index {error}.") from None
+        raise ValueError(
+            f"Vocabulary of size {len(terms)} doesn't contain index {error}."
+        ) from None
 
 
 class Terms:

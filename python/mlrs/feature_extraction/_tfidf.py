@@ -144,7 +144,9 @@ class TfidfVectorizer(CountVectorizer):
             raise ValueError("`idf_` cannot be set when `use_idf=False`.")
         has_terms = self.vocabulary is not None or "_terms" in vars(self)
         if has_terms and len(idf) != (n_terms := len(self._known_terms())):
-            raise ValueError(f"idf length = {len(idf)} must be equal to vocabulary size = {n_terms}")
+            raise ValueError(
+                f"idf length = {len(idf)} must be equal to vocabulary size = {n_terms}"
+            )
         self._idf = np.asarray(idf)
 
     def _float_type(self) -> type[np.floating[Any]]:
