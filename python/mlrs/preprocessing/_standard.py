@@ -159,7 +159,7 @@ class StandardScaler(Scaler):
             The updated scaler.
         """
         if not hasattr(self, "_moments"):
-            return StandardScaler.fit(self, X, y, sample_weight)  # type: ignore[return-value]
+            return StandardScaler.fit(self, X, y, sample_weight)
         batch = self._summarize(X, sample_weight, reset=False)
         was_weighted = np.asarray(self.n_samples_seen_).dtype.kind == "f"
         earlier = _Batch(_input.contiguous(self._moments, np.float64), was_weighted)
