@@ -45,8 +45,8 @@ def fit(
     ----------
     estimator : estimator
         A `LinearRegression`, `Ridge`, `LogisticRegression`, `PCA`, Euclidean `KMeans`, forest,
-        `HistGradientBoostingClassifier`, `HistGradientBoostingRegressor`, or any class of
-        `mlrs.naive_bayes`. It is fitted in place.
+        `HistGradientBoostingClassifier`, `HistGradientBoostingRegressor`, `StandardScaler`,
+        `MinMaxScaler`, or any class of `mlrs.naive_bayes`. It is fitted in place.
     X : Dask array or Dask data frame of shape (n_samples, n_features)
         The training samples, which stay in the workers' memory during the fit.
     y : Dask or local array or series of length n_samples, default=None
@@ -54,7 +54,7 @@ def fit(
         be partitioned as X is.
     sample_weight : Dask or local array or series of shape (n_samples,), default=None
         A finite, non-negative weight for each sample, paired with X by position. None gives each a
-        weight of 1. `PCA` takes no weights.
+        weight of 1. `PCA` and `MinMaxScaler` take no weights.
     shard_rows : int or None, default=None
         For a forest, about how many samples a shard has. None makes shards of about 256 MiB.
 
@@ -70,7 +70,7 @@ def fit(
     ValueError
         If a parameter needs all the samples on one machine, as ``solver="gd"``, a forest's
         `oob_score` and `warm_start`, and boosting's quantile losses and scorers do, or if
-        `sample_weight` is given with `PCA`.
+        `sample_weight` is given with `PCA` or `MinMaxScaler`.
     """
     if isinstance(estimator, GradientBoostingClassifier | GradientBoostingRegressor):
         name = type(estimator).__name__
