@@ -9,7 +9,8 @@ from sklearn.feature_extraction import text
 
 #: Characters that tokenising, lower case or normalisation treats in some special way.
 AWKWARD = (
-    "aabbAB_19'-.#  \t\n\0\x1c\x1f\x85\xa0\u2003\u200b\u0301\u0307\u0345ΣΣςΑİıẞßéÉ²½٣Ⅷǅﬁﷺ㎒한猫कि😀𐐀"
+    "aabbAB_19'-.#  \t\n\0\x1c\x1f\x85\xa0\u2003\u200b\u0301\u0307\u0345"
+    "ΣΣςΔİ\u0131ẞßéÉ²½٣Ⅷǅﬁﷺ㎒한猫कि😀𐐀"
     "\udc80\ud800\ue000\U0001e4d0"
 )
 

@@ -65,36 +65,8 @@ def test_a_pattern_is_read_as_python_reads_it(pattern, is_native):
 
 
 def test_random_patterns():
-    parts = [
-        r"a",
-        r"b",
-        r"1",
-        r"-",
-        r".",
-        r"\w",
-        r"\W",
-        r"\d",
-        r"\s",
-        r"\S",
-        r"\b",
-        r"[ab]",
-        r"[^a]",
-        r"[",
-        r"]",
-        r"(",
-        r"(?:",
-        r")",
-        r")",
-        r"|",
-        r"|",
-        r"+",
-        r"*",
-        r"?",
-        r"{2}",
-        r"{1,2}",
-        r"\.",
-        r"_",
-    ]
+    atoms = r"a b 1 - . _ \. \w \W \d \s \S \b [ab] [^a]"
+    parts = (atoms + " [ ] ( (?: ) ) | | + * ? {2} {1,2}").split()
     documents = noise(40, "aaabb1 -._é٣\u0301\x1c\xa0\n")
     rng = np.random.default_rng(0)
     n_compared = 0

@@ -1,6 +1,6 @@
 """The promises, for the estimators that read documents and not tables.
 
-Those that do not depend on the kind of input are the tests of `test_promises`, with another `entry`.
+Those that hold for any input are the tests of `test_promises`, with another `entry`.
 """
 
 import signal
