@@ -98,6 +98,17 @@ def main():
             f"{1000 * ours:10.1f}{1000 * theirs:9.1f}{theirs / ours:7.1f}x"
         )
     print_generated_digits(data["digits"][0])
+    print_keywords()
+
+
+def print_keywords():
+    """Prints the words that set the description of each data set apart from the others."""
+    loaders = datasets.load_digits, datasets.load_breast_cancer, datasets.load_diabetes
+    vectorizer = mlrs.TfidfVectorizer(stop_words="english", token_pattern="[a-z]{4,}", max_df=1)
+    weights = vectorizer.fit_transform(loader().DESCR for loader in loaders).toarray()
+    print("\nKeywords by a TfidfVectorizer:")
+    for row in weights:
+        print(*vectorizer.get_feature_names_out()[(-row).argsort()[:5]])
 
 
 def print_generated_digits(digits):
