@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, Self, TypeAlias
 
 from sklearn import get_config
 from sklearn.base import TransformerMixin
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
@@ -22,6 +23,22 @@ def is_transformer(part: Any) -> bool:
     if isinstance(part, str):
         return part in ("drop", "passthrough")
     return hasattr(part, "transform") and (hasattr(part, "fit") or hasattr(part, "fit_transform"))
+
+
+def _takes_sparse(parts: Iterable[Any]) -> bool:
+    """Whether all the parts do.
+
+    A `Pipeline` asks for our tags twice in each prediction, and the tags of an inner one take as
+    long as transforming a row. So its steps are asked directly, from the last, which is the most
+    likely to refuse.
+    """
+    for part in parts:
+        if type(part) is Pipeline:
+            if not _takes_sparse(step for _, step in reversed(part.steps)):
+                return False
+        elif not (part is None or isinstance(part, str) or get_tags(part).input_tags.sparse):
+            return False
+    return True
 
 
 class Composite(TransformerMixin, Estimator):
@@ -73,9 +90,8 @@ class Composite(TransformerMixin, Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         # A part need not have tags.
-        with suppress(AttributeError, TypeError):
-            parts = self._estimators()
-            tags.input_tags.sparse = all(get_tags(part).input_tags.sparse for _, part in parts)
+        with suppress(AttributeError, TypeError, ValueError):
+            tags.input_tags.sparse = _takes_sparse(part for _, part, _ in self.transformers)
         return tags
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
