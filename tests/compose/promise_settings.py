@@ -4,6 +4,9 @@ from mlrs.impute import SimpleImputer
 
 from tests.support.entry import Entry
 
+#: The column transformer does not claim to take NaN, so its part has another marker.
+PARTS = [("fill", SimpleImputer(missing_values=-1), slice(0, None))]
+
 ENTRIES = [
-    Entry("ColumnTransformer", {"transformers": [("fill", SimpleImputer(), slice(None))]}),
+    Entry("ColumnTransformer", {"transformers": PARTS}, has_parts=True),
 ]

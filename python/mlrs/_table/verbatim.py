@@ -8,6 +8,7 @@ are asked for. A few rows of a frame are read as objects, since opening a column
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from itertools import chain
 from numbers import Integral, Real
@@ -144,6 +145,12 @@ class SparseCells(Cells):
     def __init__(self, source: Source, matrix: Table) -> None:
         if matrix.dtype.kind == "c":
             raise ValueError("Complex data not supported")
+        if matrix.format in ("csr", "csc"):
+            try:
+                # SciPy's conversions trust the indices. Its check may replace a matrix's arrays.
+                copy(matrix).check_format()
+            except ValueError as error:
+                raise ValueError(f"Malformed {matrix.format.upper()} matrix: {error}.") from None
         self.source = source
         self.sparse = matrix
 

@@ -184,7 +184,7 @@ class ColumnTransformer(Composite):
 
         Returns
         -------
-        X_new : {ndarray, sparse matrix} of shape (n_samples, n_features_out)
+        X_new : ndarray or sparse matrix of shape (n_samples, n_features_out)
             The outputs, in the order of the parts. It is CSR if `sparse_output_`.
         """
         return self._fit(X, y, self._routed("fit_transform", params), is_computed=True)
@@ -202,7 +202,7 @@ class ColumnTransformer(Composite):
 
         Returns
         -------
-        X_new : {ndarray, sparse matrix} of shape (n_samples, n_features_out)
+        X_new : ndarray or sparse matrix of shape (n_samples, n_features_out)
             The outputs, in the order of the parts. It is CSR if `sparse_output_`.
         """
         self._check_fitted("transformers_")

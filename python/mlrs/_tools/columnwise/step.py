@@ -48,7 +48,7 @@ class ColumnStep(TransformerMixin, Estimator):
 
         Returns
         -------
-        X_new : {ndarray, sparse matrix} of shape (n_samples, n_features_out)
+        X_new : ndarray or sparse matrix of shape (n_samples, n_features_out)
             The transformed table, whose columns `get_feature_names_out` names.
         """
         return lazy_transform(self, X).output()
@@ -67,7 +67,7 @@ class ColumnStep(TransformerMixin, Estimator):
 
         Returns
         -------
-        X_new : {ndarray, sparse matrix} of shape (n_samples, n_features_out)
+        X_new : ndarray or sparse matrix of shape (n_samples, n_features_out)
             The transformed table, whose columns `get_feature_names_out` names.
         """
         # X is read once for both calls, unless they may be a subclass's, which expects X itself.
