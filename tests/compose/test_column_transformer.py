@@ -169,6 +169,12 @@ def test_set_output_keeps_names_dtypes_and_the_index(library):
         assert ColumnTransformer(**ours.get_params(deep=False)).fit_transform(X).equals(result)
 
 
+def test_set_output_after_a_fit_on_dicts():
+    columns = make_column_transformer((SimpleImputer(), ["a"])).set_output(transform="pandas")
+    result = columns.fit_transform([{"a": 1, "b": 2}, {"a": None, "b": 3}])
+    assert result.to_dict("list") == {"simpleimputer__a": [1, 1]}
+
+
 def test_a_subclass_of_a_step_is_not_bypassed():
     class Negating(SimpleImputer):
         def transform(self, X):

@@ -89,6 +89,8 @@ def test_has_scikit_learns_methods_and_attributes(entry):
 
 
 def test_column_names_are_checked(entry):
+    if entry.has_parts:
+        pytest.skip("takes its columns in any order")
     estimator_checks.check_dataframe_column_names_consistency(entry.name, entry.make())
 
 
@@ -325,7 +327,8 @@ def test_a_failed_fit_keeps_the_last_model(entry):
 
 def test_a_bad_parameter_is_named(entry):
     X, y = problem(entry.make())
-    for name in entry.make().get_params():
+    # An imputer may fill with any object.
+    for name in entry.make().get_params(deep=False).keys() - {"fill_value"}:
         with pytest.raises(
             (ValueError, TypeError), match=f"The '{name}' parameter of {entry.name}"
         ):
@@ -371,7 +374,10 @@ def test_verbose_shows_progress(entry, capsys):
     if "verbose" not in entry.make().get_params():
         pytest.skip("has no verbose")
     entry.make(verbose=1).fit(*problem(entry.make()))
-    assert f"{entry.name}: 100%" in capsys.readouterr().err
+    if entry.has_parts:
+        assert "(1 of 1) Processing" in capsys.readouterr().out
+    else:
+        assert f"{entry.name}: 100%" in capsys.readouterr().err
 
 
 @linux_only
@@ -406,7 +412,10 @@ def test_round_trips_through_a_model_file(entry, form, tmp_path):
     model = entry.make().fit(X, y)
     mlrs.save(model, tmp_path / "model")
     copy = mlrs.load(tmp_path / "model")
-    assert (vars(copy).keys(), copy.get_params()) == (vars(model).keys(), model.get_params())
+    assert vars(copy).keys() == vars(model).keys()
+    # Estimators are equal only to themselves, so parts are compared as text.
+    shown = repr if entry.has_parts else dict
+    assert shown(copy.get_params()) == shown(model.get_params())
     assert_same(outputs(copy, X), outputs(model, X))
     if hasattr(model, "partial_fit"):
         assert_same(outputs(copy.partial_fit(X, y), X), outputs(model.partial_fit(X, y), X))

@@ -1,5 +1,6 @@
 """How the promise suite is to run one estimator."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 import mlrs
@@ -27,6 +28,8 @@ class Entry:
     encodes_numbers: bool = False
     #: Whether an infinity in X is an ordinary value.
     takes_infinities: bool = False
+    #: Whether it hands columns to other estimators, finds them by name, and reports each part.
+    has_parts: bool = False
     #: Rows of `problem` enough to use the thread pool.
     threaded_rows: int = 20_000
     expected_failures: dict = field(default_factory=dict)
@@ -34,7 +37,7 @@ class Entry:
     other_defaults: tuple = ()
 
     def make(self, **params):
-        return getattr(mlrs, self.name)(**self.params | params)
+        return getattr(mlrs, self.name)(**deepcopy(self.params) | params)
 
     def __str__(self):
         return self.name

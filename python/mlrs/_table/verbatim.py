@@ -320,8 +320,10 @@ def _of_pandas(source: sources.PandasSource) -> Cells:
 
 
 def _of_frame(source: sources.FrameSource) -> Cells:
+    kinds = [type(dtype) for dtype in source.frame.schema.values()]
+    if set(kinds) in ({nw.Float64}, {nw.Float32}):
+        return ArrayCells(source, source.frame.to_numpy())
     if source.shape[0] <= MAX_ROWS_READ_BY_CELL:
-        kinds = [type(dtype) for dtype in source.frame.schema.values()]
         if _NUMPY_DTYPES.keys() >= set(kinds):
             rows = source.frame.rows()
             dtypes = [_NUMPY_DTYPES[kind] for kind in kinds]

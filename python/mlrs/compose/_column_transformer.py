@@ -109,7 +109,7 @@ class ColumnTransformer(Composite):
         Field("sparse_output"),
         Field("output_indices"),
         Field("input_indices", source="_input_indices"),
-        # The library of the frame in the fit, in which other libraries' parts are given dicts.
+        # The library in whose frames a part that is called is given the columns of dicts.
         Field("frame_library", source="_frame_library"),
         # The columns of the frame that each part gave, for parts that cannot name them.
         Field("frame_columns", source="_frame_columns"),
@@ -250,18 +250,21 @@ class ColumnTransformer(Composite):
         self._check_parts()
         cells = verbatim.open_cells(X)
         names.record(self, cells.source)
-        self._frame_library = _selectors.library_of(cells)
+        default_output = get_config()["transform_output"]
+        output = _parts.output_of(self, default_output)
+        self._frame_library = _selectors.library_of(cells) or (
+            None if output == "default" else output
+        )
         self._select(np.array(X, dtype=object) if _is_rows(X, cells) else X, cells)
         active = [name for name, _, _ in self._active()]
         fits = {
             name: Fit(y, f"({i} of {len(active)}) Processing {name}" if self.verbose else None)
             for i, name in enumerate(active, 1)
         }
-        default_output = get_config()["transform_output"]
         with self._threads():
             fitted, outputs = self._run(cells, self._input_indices, fits, routed, default_output)
             self.transformers_ = [(n, fitted.get(n, p), key) for n, p, key in self.transformers_]
-            self._record_outputs(outputs, _parts.output_of(self, default_output))
+            self._record_outputs(outputs, output)
             return self._stack(outputs, cells, default_output) if is_computed else None
 
     def _select(self, X: Table, cells: Cells) -> None:
