@@ -2,6 +2,7 @@
 
 import io
 import json
+import pickle
 import zipfile
 
 import mlrs
@@ -9,8 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import decomposition
+from sklearn import compose, decomposition, preprocessing
 from sklearn.base import clone
+from sklearn.compose import make_column_selector
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -45,6 +47,58 @@ def test_an_unfitted_pipeline_round_trips():
     assert repr(mlrs.load(saved(pipeline))) == repr(pipeline)
 
 
+RAW = X.assign(
+    b=X["b"].where(X["c"] > -1),
+    color=np.array(["red", "blue", None, np.nan] * 10, object),
+    size=pd.Categorical(["S", "M", "L", "M", None] * 8),
+    band=pd.cut(X["c"], 3),
+)
+
+
+def raw_pipeline(scaler=None, columns=None, **settings):
+    numbers = make_pipeline(mlrs.SimpleImputer(add_indicator=True), scaler or mlrs.StandardScaler())
+    inner = mlrs.ColumnTransformer([("codes", mlrs.OrdinalEncoder(dtype=np.float32), [0])])
+    parts = [
+        ("numbers", numbers, columns or make_column_selector("^[ab]$", dtype_include=np.number)),
+        ("words", mlrs.OneHotEncoder(sparse_output=False), slice("color", "size")),
+        ("nested", inner, RAW.columns[-1:]),
+        ("kept", "passthrough", ["a"]),
+    ]
+    table = mlrs.ColumnTransformer(parts, **{"remainder": mlrs.MinMaxScaler()} | settings)
+    return Pipeline([("table", table), ("model", mlrs.LogisticRegression())])
+
+
+def test_a_pipeline_on_a_raw_table_is_saved_and_converted():
+    pipeline = raw_pipeline().fit(RAW, y)
+    expected = pipeline.predict_proba(RAW)
+    loaded = mlrs.load(saved(pipeline))
+    assert_array_equal(loaded.predict_proba(RAW), expected)
+    assert_array_equal(loaded.predict_proba(RAW.to_dict("records")), expected)
+    assert_allclose(loaded.predict_proba(RAW.iloc[1].to_dict()), expected[1:2])
+    assert_array_equal(loaded[0].get_feature_names_out(), pipeline[0].get_feature_names_out())
+    assert_array_equal(clone(loaded).fit(RAW, y).predict_proba(RAW), expected)
+
+    converted = mlrs.to_sklearn(loaded)
+    assert b"mlrs" not in pickle.dumps(converted)
+    assert_allclose(converted.predict_proba(RAW), expected)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (
+            {"scaler": preprocessing.StandardScaler()},
+            "step 'table__numbers__standardscaler'.*Use mlrs.StandardScaler",
+        ),
+        ({"remainder": FunctionTransformer()}, "step 'table__remainder'"),
+        ({"columns": lambda X: ["a", "b"]}, "ColumnTransformer's transformers in step 'table'"),
+    ],
+)
+def test_a_part_of_a_column_transformer_is_named(settings, message):
+    with pytest.raises(TypeError, match=f"cannot hold {message}"):
+        saved(raw_pipeline(**settings).fit(RAW, y))
+
+
 class OwnPCA(mlrs.PCA):
     pass
 
@@ -60,6 +114,7 @@ class OwnPipeline(Pipeline):
         (OwnPCA(), "step 'prepare__reduce', a .*OwnPCA.*Use mlrs.PCA in its place"),
         (FunctionTransformer(), "step 'prepare__reduce', a .*Use an mlrs estimator"),
         (OwnPipeline([("pca", mlrs.PCA())]), "step 'prepare__reduce', a .*OwnPipeline"),
+        (compose.ColumnTransformer([]), "step 'prepare__reduce'.*Use mlrs.ColumnTransformer"),
         (object(), "step 'prepare__reduce', a builtins.object"),
         (mlrs.KMeans(init=print), "KMeans's init in step 'prepare__reduce', a builtins"),
         (make_pipeline(mlrs.PCA(), memory="cache"), "the memory of step 'prepare__reduce'"),
