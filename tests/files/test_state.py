@@ -10,7 +10,7 @@ from datetime import date
 import mlrs
 import numpy as np
 import pytest
-from mlrs._estimator.saving import are_same, describe
+from mlrs._estimator.saving import Persistent, are_same, describe
 from scipy import sparse
 from sklearn.base import clone
 
@@ -32,7 +32,7 @@ def assert_plain(value):
     if type(value) is list:
         for item in value:
             assert_plain(item)
-    elif not (value is None or sparse.issparse(value)):
+    elif not (value is None or sparse.issparse(value) or isinstance(value, Persistent | slice)):
         assert isinstance(value, int | float | str | date | np.generic | np.ndarray)
 
 

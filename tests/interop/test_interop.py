@@ -72,7 +72,7 @@ def test_predictions_agree(entry, dtype, tolerance):
 def test_predictions_agree_after_a_sparse_fit(entry):
     model = entry.make()
     X, y, queries = data(model)
-    if get_tags(THEIRS[entry.name]()).input_tags.sparse:
+    if get_tags(to_sklearn(entry.make().fit(X, y))).input_tags.sparse:
         queries = sparse.csr_array(queries)
     assert_converts(model.fit(sparse.csr_array(X * (X > 2)), y), queries)
 
@@ -107,7 +107,8 @@ def test_a_converted_model_refits_without_parameter_warnings(entry):
     model = entry.make()
     X, y, _ = data(model)
     converted = to_sklearn(model.fit(X, y))
-    assert entry.params.items() <= converted.get_params().items()
+    # Parts are converted too, so they are not the objects that were given.
+    assert entry.has_parts or entry.params.items() <= converted.get_params().items()
     clone(converted).fit(X, y)
     if hasattr(converted, "partial_fit"):
         converted.partial_fit(X, y)

@@ -27,8 +27,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.support.registry import ESTIMATORS, assert_same, outputs, problem
 
-TAKE_CATEGORIES = [entry for entry in ESTIMATORS if "handle_unknown" in entry.make().get_params()]
-TAKE_NUMBERS = [entry for entry in ESTIMATORS if entry not in TAKE_CATEGORIES]
+#: The encoders read cells as they are, with no schema, and have tests of their own.
+READERS = [entry for entry in ESTIMATORS if not entry.name.endswith("Encoder")]
+TAKE_CATEGORIES = [entry for entry in READERS if "handle_unknown" in entry.make().get_params()]
+TAKE_NUMBERS = [entry for entry in READERS if entry not in TAKE_CATEGORIES]
 
 
 def records(cells):

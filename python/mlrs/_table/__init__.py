@@ -9,7 +9,7 @@
 | `schema` | read a column by its kind |
 | `names` | record and check the columns' names |
 | `reader` | do those in turn for an estimator |
-| `verbatim`, `distinct` | read cells as they are, with no schema, for the preprocessing steps |
+| `verbatim`, `casts`, `distinct` | read cells as they are, for the preprocessing steps |
 """
 
 from mlrs._table.inference import CHOICE, EVERY, UNKNOWN, Policy, infer

@@ -11,23 +11,21 @@ from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
 from itertools import chain
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from mlrs._input import Array, Table
-from mlrs._table import distinct, frames, sources, times
+from mlrs._table import casts, distinct, frames, sources
+from mlrs._table.casts import FLOAT64, OBJECT, DType
 from mlrs._table.distinct import Distinct
 from mlrs._table.sources import MAX_ROWS_READ_BY_CELL, Source
 
-DType: TypeAlias = np.dtype[Any]
 #: The numbers of some columns. A `range` has a step of 1.
 Indices: TypeAlias = list[int] | range
 
-OBJECT = np.dtype(object)
-FLOAT64 = np.dtype(np.float64)
 
 _TEXT = (nw.String, nw.Categorical, nw.Enum)
 _NUMPY_DTYPES: dict[Any, DType] = dict.fromkeys(_TEXT, OBJECT) | {
@@ -36,6 +34,9 @@ _NUMPY_DTYPES: dict[Any, DType] = dict.fromkeys(_TEXT, OBJECT) | {
     nw.Int64: np.dtype(np.int64),
     nw.Int32: np.dtype(np.int32),
     nw.Boolean: np.dtype(bool),
+}
+_CELL_DTYPES: dict[type, DType] = {str: OBJECT} | {
+    kind: np.dtype(kind) for kind in (np.float64, np.int64, np.int32, np.bool_)
 }
 
 
@@ -84,7 +85,7 @@ class Cells:
             try:
                 vector = self.vector(index)
                 result[:, position] = (
-                    _as_floats(vector) if dtype.kind == "f" else converted(vector, dtype)
+                    casts.as_floats(vector) if dtype.kind == "f" else casts.converted(vector, dtype)
                 )
             except (TypeError, ValueError) as error:
                 raise self.source.located(error, index) from None
@@ -98,7 +99,7 @@ class ArrayCells(Cells):
         if array.dtype.kind == "c":
             raise ValueError("Complex data not supported")
         self.source = source
-        self.array = array if type(array) is np.ndarray else _unmasked(array)
+        self.array = array if type(array) is np.ndarray else casts.unmasked(array)
         self._dtypes = dtypes
 
     def vector(self, index: int) -> Array:
@@ -138,7 +139,7 @@ class RecordCells(ArrayCells):
     none_is_null = True
 
     def dtypes(self, indices: Indices) -> list[DType]:
-        return [_dtype_of(set(map(type, cells))) for cells in self._take(indices).T.tolist()]
+        return [casts.dtype_of(set(map(type, cells))) for cells in self._take(indices).T.tolist()]
 
 
 class SparseCells(Cells):
@@ -171,7 +172,9 @@ class VectorCells(Cells):
     @cached_property
     def _vectors(self) -> list[Array]:
         return [
-            _unmasked(np.asanyarray(cells)) if hasattr(cells, "__array__") else _typed(list(cells))
+            casts.unmasked(np.asanyarray(cells))
+            if hasattr(cells, "__array__")
+            else casts.typed(list(cells))
             for cells in self.source.vectors
         ]
 
@@ -190,7 +193,7 @@ class FrameCells(Cells):
         series = self._series[index]
         if series.dtype in _TEXT:
             codes, values = self._distinct(index)
-            return objects(values).take(codes)
+            return casts.objects(values).take(codes)
         return np.asarray(series.to_numpy())
 
     def dtypes(self, indices: Indices) -> list[DType]:
@@ -198,14 +201,14 @@ class FrameCells(Cells):
 
     def _fixed_vector(self, index: int) -> Array | None:
         series = self._series[index]
-        is_coded = series.dtype in _TEXT or _has_null_integers(series)
+        is_coded = series.dtype in _TEXT or casts.has_null_integers(series)
         return None if is_coded else super()._fixed_vector(index)
 
     def _distinct(self, index: int) -> Distinct:
         series = self._series[index]
         if series.dtype in _TEXT:
             return distinct.of_codes(*frames.dictionary_encode(series), None)
-        if _has_null_integers(series):
+        if casts.has_null_integers(series):
             codes = np.full(len(series), -1)
             is_present = ~series.is_null().to_numpy()
             codes[is_present], values = distinct.of_vector(series.drop_nulls().to_numpy())
@@ -221,12 +224,12 @@ class PandasCells(Cells):
 
     def vector(self, index: int) -> Array:
         series = self.frame.iloc[:, index]
-        if _is_nullable(series.dtype):
+        if casts.is_nullable(series.dtype):
             return np.asarray(series.to_numpy(np.float64, na_value=np.nan))
         return np.asarray(series)
 
     def dtypes(self, indices: Indices) -> list[DType]:
-        known = (_plain_dtype(self._native_dtypes[index]) for index in indices)
+        known = (casts.plain_dtype(self._native_dtypes[index]) for index in indices)
         return [
             self.vector(index).dtype if dtype is None else dtype
             for index, dtype in zip(indices, known, strict=True)
@@ -234,16 +237,16 @@ class PandasCells(Cells):
 
     def _fixed_vector(self, index: int) -> Array | None:
         dtype = self._native_dtypes[index]
-        is_objects = _plain_dtype(dtype) is OBJECT
-        return None if is_objects or _has_own_integers(dtype) else super()._fixed_vector(index)
+        is_objects = casts.plain_dtype(dtype) is OBJECT
+        return None if is_objects or casts.has_own_integers(dtype) else super()._fixed_vector(index)
 
     def _distinct(self, index: int) -> Distinct:
         dtype = self._native_dtypes[index]
-        if _has_own_integers(dtype):
+        if casts.has_own_integers(dtype):
             codes, values = self.frame.iloc[:, index].factorize()
             return distinct.of_codes(codes, values.tolist(), np.nan)
         is_text = getattr(dtype, "storage", None) == "pyarrow" and dtype.kind in "OU"
-        if is_text or (hasattr(dtype, "categories") and _plain_dtype(dtype) is not None):
+        if is_text or (hasattr(dtype, "categories") and casts.plain_dtype(dtype) is not None):
             codes, values = self.frame.iloc[:, index].factorize()
             return distinct.of_codes(codes, values.tolist(), dtype.na_value)
         return super()._distinct(index)
@@ -262,7 +265,8 @@ def open_cells(X: Table, names: list[str] | None = None) -> Cells:
     """The cells of X. Dicts are read in the order of any `names`."""
     source = sources.open_table(X, names)
     if isinstance(source, sources.PandasSource):
-        return _of_pandas(source)
+        is_served_row = names is not None and source.shape[0] == 1
+        return (_of_one_row(source) if is_served_row else None) or _of_pandas(source)
     if isinstance(source, sources.FrameSource):
         return _of_frame(source)
     if isinstance(source, sources.SparseSource):
@@ -286,32 +290,10 @@ def of_array(array: Array) -> Cells:
     return ArrayCells(sources.ArraySource(array), array)
 
 
-def objects(cells: Sequence[Any]) -> Array:
-    """A vector of objects, even if they are sequences themselves."""
-    return np.fromiter(cells, object, len(cells))
-
-
-def converted(array: Array, dtype: DType) -> Array:
-    """An array in another dtype. As objects, times stay times, where NumPy might give integers."""
-    if dtype == OBJECT and array.dtype.kind in "Mm":
-        return np.fromiter(array.flat, object).reshape(array.shape)
-    return array.astype(dtype, copy=False)
-
-
-def common_dtype(dtypes: list[DType]) -> DType:
-    """The dtype of an array that has columns of all these dtypes."""
-    different = set(dtypes)
-    if len(different) == 1:
-        return dtypes[0]
-    if different and all(dtype.kind in "biuf" for dtype in different):
-        return np.result_type(*different)
-    return OBJECT if different else FLOAT64
-
-
 def _of_pandas(source: sources.PandasSource) -> Cells:
     natives = source.frame.dtypes.tolist()
     if source.shape[0] <= MAX_ROWS_READ_BY_CELL:
-        dtypes = [dtype for dtype in map(_plain_dtype, natives) if dtype is not None]
+        dtypes = [dtype for dtype in map(casts.plain_dtype, natives) if dtype is not None]
         if len(dtypes) == len(natives) and OBJECT in dtypes and (rows := source.rows()):
             return ArrayCells(source, _object_matrix(rows), dtypes)
     if all(getattr(dtype, "fill_value", None) == 0 for dtype in natives):
@@ -319,89 +301,38 @@ def _of_pandas(source: sources.PandasSource) -> Cells:
     return PandasCells(source, natives)
 
 
+def _of_one_row(source: sources.PandasSource) -> Cells | None:
+    """A row of text and plain numbers, whose types give the dtypes sooner than pandas does.
+
+    A nullable column then has the dtype of its value and not float64, so this is not for a fit.
+    """
+    try:
+        row = source.frame.iloc[0].values
+    except NotImplementedError:
+        return None
+    if type(row) is not np.ndarray or row.dtype != OBJECT:
+        return None
+    kinds = list(map(type, row.tolist()))
+    if not _CELL_DTYPES.keys() >= set(kinds):
+        return None
+    return ArrayCells(source, row[np.newaxis], [_CELL_DTYPES[kind] for kind in kinds])
+
+
 def _of_frame(source: sources.FrameSource) -> Cells:
     kinds = [type(dtype) for dtype in source.frame.schema.values()]
     if set(kinds) in ({nw.Float64}, {nw.Float32}):
         return ArrayCells(source, source.frame.to_numpy())
-    if source.shape[0] <= MAX_ROWS_READ_BY_CELL:
-        if _NUMPY_DTYPES.keys() >= set(kinds):
-            rows = source.frame.rows()
-            dtypes = [_NUMPY_DTYPES[kind] for kind in kinds]
-            # A null would change the dtype of a column of numbers.
-            pairs = chain.from_iterable(zip(row, dtypes, strict=True) for row in rows)
-            if not any(cell is None and dtype is not OBJECT for cell, dtype in pairs):
-                cells = ArrayCells(source, _object_matrix(rows), dtypes)
-                cells.none_is_null = True
-                return cells
+    if source.shape[0] <= MAX_ROWS_READ_BY_CELL and _NUMPY_DTYPES.keys() >= set(kinds):
+        rows = source.frame.rows()
+        dtypes = [_NUMPY_DTYPES[kind] for kind in kinds]
+        # A null would change the dtype of a column of numbers.
+        pairs = chain.from_iterable(zip(row, dtypes, strict=True) for row in rows)
+        if not any(cell is None and dtype is not OBJECT for cell, dtype in pairs):
+            cells = ArrayCells(source, _object_matrix(rows), dtypes)
+            cells.none_is_null = True
+            return cells
     return FrameCells(source)
 
 
 def _object_matrix(rows: Sequence[Sequence[Any]]) -> Array:
     return np.fromiter(chain.from_iterable(rows), object).reshape(len(rows), -1)
-
-
-def _is_nullable(dtype: Any) -> bool:
-    """Whether this is one of pandas' own dtypes for numbers."""
-    return not isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-
-
-def _has_own_integers(dtype: Any) -> bool:
-    """Whether a pandas dtype is of nullable or categorical integers, which floats may round."""
-    values = getattr(dtype, "categories", None)
-    kind = (dtype if values is None else values.dtype).kind
-    return not isinstance(dtype, np.dtype) and kind in "iu"
-
-
-def _has_null_integers(series: nw.Series[Any]) -> bool:
-    """Whether a series is of integers that NumPy would hold as floats, which may round them."""
-    return series.dtype.is_integer() and series.null_count() > 0
-
-
-def _plain_dtype(dtype: Any) -> DType | None:
-    """NumPy's dtype for a pandas column of plain numbers, text or objects, and else None."""
-    if isinstance(dtype, np.dtype):
-        return dtype if dtype.kind in "biufO" else None
-    values = getattr(dtype, "categories", None)
-    return OBJECT if (dtype if values is None else values.dtype).kind in "OU" else None
-
-
-def _dtype_of(kinds: set[type]) -> DType:
-    """The dtype for cells of these types. Beside numbers, None is NaN."""
-    if kinds <= {bool, np.bool_}:
-        return np.dtype(bool)
-    if str in kinds or not all(issubclass(kind, Real | None) for kind in kinds):
-        return OBJECT
-    return np.dtype(np.int64) if all(issubclass(kind, Integral) for kind in kinds) else FLOAT64
-
-
-def _typed(cells: list[Any]) -> Array:
-    dtype = _dtype_of(set(map(type, cells)))
-    # A column that is only None may be of any kind.
-    is_blank = all(cell is None for cell in cells)
-    vector = None if dtype == OBJECT or is_blank else distinct.exactly_as(cells, dtype)
-    return objects(cells) if vector is None else vector
-
-
-def _unmasked(array: Array) -> Array:
-    """A plain array, with NaN for any masked cell."""
-    if not np.ma.is_masked(array):
-        return np.asarray(array)
-    kind = array.dtype.kind
-    dtype = array.dtype if kind == "f" else FLOAT64 if kind in "biu" else OBJECT
-    return np.asarray(np.ma.filled(array.astype(dtype), np.nan))
-
-
-def _as_floats(vector: Array) -> Array:
-    """A column as numbers, with times in seconds."""
-    if vector.dtype.kind == "c":
-        raise ValueError("Complex data not supported")
-    if vector.dtype.kind in "Mm":
-        return times.seconds(vector)
-    if vector.dtype.kind != "O":
-        return vector
-    return np.where(np.frompyfunc(is_na, 1, 1)(vector).astype(bool), np.nan, vector)
-
-
-def is_na(value: Any) -> bool:
-    """Whether a value is pandas' NA, which is known by its name since pandas may be absent."""
-    return type(value).__name__ == "NAType"

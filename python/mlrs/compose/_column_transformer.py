@@ -25,11 +25,11 @@ from mlrs.compose._composite import Composite, Part, is_transformer
 from mlrs.compose._parts import Fit, Passthrough, is_named
 
 
-def _encode_parts(parts: list[Part], model: ColumnTransformer) -> list[Part]:
-    return [(n, "passthrough" if type(p) is Passthrough else p, key) for n, p, key in parts]
+def _encode_parts(parts: list[Part], model: ColumnTransformer) -> list[list[Any]]:
+    return [[n, "passthrough" if type(p) is Passthrough else p, key] for n, p, key in parts]
 
 
-def _decode_parts(parts: list[Part], model: ColumnTransformer) -> list[Part]:
+def _decode_parts(parts: list[list[Any]], model: ColumnTransformer) -> list[Part]:
     return [(name, model._made_callable(name, part), key) for name, part, key in parts]
 
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from mlrs._input import Table
 from mlrs._table import sources
+from mlrs._table.casts import OBJECT
 from mlrs._table.sources import Header
-from mlrs._table.verbatim import OBJECT, Cells, Indices
+from mlrs._table.verbatim import Cells, Indices
 from mlrs._tools.columnwise import Selection
 
 Kind: TypeAlias = Literal["index", "name", "mask"]

@@ -12,7 +12,7 @@ from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_pol
 from scipy import sparse
 
 from mlrs._input import Array, Table
-from mlrs._table import verbatim
+from mlrs._table import casts, verbatim
 from mlrs._tools.columnwise import Columns, Selection, Sparse, Stack
 
 _IS_FRAME_OF = {"pandas": is_pandas_dataframe, "polars": is_polars_dataframe}
@@ -89,13 +89,13 @@ def names_out(names: dict[str, Any], style: bool | str | Callable[[str, str], st
     """The names of all output columns, from each part's, by `verbose_feature_names_out`."""
     pairs = [(part, column) for part, columns in names.items() for column in columns]
     if callable(style):
-        return verbatim.objects([style(part, column) for part, column in pairs])
+        return casts.objects([style(part, column) for part, column in pairs])
     if isinstance(style, str):
-        return verbatim.objects(
+        return casts.objects(
             [style.format(transformer_name=part, feature_name=column) for part, column in pairs]
         )
     if style:
-        return verbatim.objects([f"{part}__{column}" for part, column in pairs])
+        return casts.objects([f"{part}__{column}" for part, column in pairs])
     plain = [column for _, column in pairs]
     if repeated := sorted(name for name, count in Counter(plain).items() if count > 1):
         listing = str(repeated) if len(repeated) <= 5 else f"{str(repeated[:5])[:-1]}, ...]"
@@ -103,4 +103,4 @@ def names_out(names: dict[str, Any], style: bool | str | Callable[[str, str], st
             f"Output feature names: {listing} are not unique. Set verbose_feature_names_out=True "
             "to begin each with the name of its transformer."
         )
-    return verbatim.objects(plain)
+    return casts.objects(plain)

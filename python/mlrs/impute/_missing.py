@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mlrs._input import Array, Table
-from mlrs._table.verbatim import is_na
+from mlrs._table.casts import is_na
 from mlrs._tools.columnwise import Coded, Columns, Numbers
 
 

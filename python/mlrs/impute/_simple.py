@@ -13,7 +13,7 @@ from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
 from mlrs._estimator.state import Codec, Field, Sizes, require
 from mlrs._input import Array, Table
-from mlrs._table.verbatim import FLOAT64, OBJECT, DType, is_na
+from mlrs._table.casts import FLOAT64, OBJECT, DType, is_na
 from mlrs._tools.columnwise import Coded, Columns, ColumnStep, Sparse, Stack
 from mlrs.impute import _missing, _statistics
 from mlrs.impute._missing import MissingIndicator
@@ -85,7 +85,7 @@ class SimpleImputer(ColumnStep):
     _saved = (
         Field("statistics", "n_features"),
         Field("indicator", codec=_INDICATOR),
-        Field("input_dtype", source="_input_dtype"),
+        Field("input_dtype", source="_input_dtype", codec=Codec(lambda dtype: dtype.str, np.dtype)),
     )
 
     def __init__(

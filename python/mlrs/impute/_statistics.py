@@ -15,7 +15,7 @@ import numpy as np
 from mlrs import _core, _input
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
-from mlrs._table.verbatim import objects
+from mlrs._table.casts import objects
 from mlrs._tools.columnwise import Coded, Numbers
 
 Strategy: TypeAlias = (

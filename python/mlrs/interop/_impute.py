@@ -12,7 +12,7 @@ from mlrs.interop._conversion import Counterpart
 
 
 def _imputer_state(model: Any, converted: Any) -> None:
-    converted._fit_dtype = converted._fill_dtype = saved_field(model, "input_dtype")
+    converted._fit_dtype = converted._fill_dtype = np.dtype(saved_field(model, "input_dtype"))
     converted.indicator_ = None
     if model.indicator_ is not None:
         _set_indicator(model, converted)

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from mlrs._input import Array
-from mlrs._table import times, verbatim
+from mlrs._table import casts, times
 from mlrs._table.distinct import exactly_as, listed
 
 #: Stands for the code of a category that has none.
@@ -61,7 +61,7 @@ def _keys(values: list[Any]) -> list[Any]:
 
 def as_objects(values: Any) -> Array:
     """A vector of objects, in which a tuple is one item and a time stays a time."""
-    return verbatim.objects(listed(values) if isinstance(values, np.ndarray) else list(values))
+    return casts.objects(listed(values) if isinstance(values, np.ndarray) else list(values))
 
 
 def joined(first: Array, second: Array) -> Array:
@@ -187,7 +187,7 @@ class Categories:
 
     def index_of(self, value: Any) -> int:
         """The index of the category that a value is, or `UNKNOWN`."""
-        return Coding(Categories(self.values)).look_up([value], verbatim.OBJECT, False)[0]
+        return Coding(Categories(self.values)).look_up([value], casts.OBJECT, False)[0]
 
 
 class Coding:

@@ -11,9 +11,10 @@ from numpy.typing import DTypeLike
 from mlrs import _core, _input
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
-from mlrs._table import verbatim
+from mlrs._table import casts, verbatim
+from mlrs._table.casts import FLOAT64, DType
 from mlrs._table.sources import Header
-from mlrs._table.verbatim import FLOAT64, Cells, DType, Indices
+from mlrs._table.verbatim import Cells, Indices
 
 if TYPE_CHECKING:
     from mlrs._core.preprocessing import _Block
@@ -110,7 +111,7 @@ class Selection(Columns):
         if labels is not None and indices is not None:
             self.labels = [labels[index] for index in indices]
         self.dtypes = cells.dtypes(self.indices)
-        self.dtype = verbatim.common_dtype(self.dtypes)
+        self.dtype = casts.common_dtype(self.dtypes)
         # A fit and the transform after it share these, so that the cells are read once.
         self._numbers: Numbers | None = None
         self._coded: Coded | None = None
@@ -256,7 +257,7 @@ class Coded(Columns):
         self.dtypes = dtypes
         self.none_is_null = none_is_null
         self.shape = n_rows, len(codes)
-        self.dtype = verbatim.common_dtype(dtypes)
+        self.dtype = casts.common_dtype(dtypes)
 
     def counts(self, index: int) -> Array:
         """For each of the `values` of a column, the number of rows that have its code."""
@@ -268,7 +269,7 @@ class Coded(Columns):
     def dense(self) -> Array:
         result = np.empty(self.shape, self.dtype, order="F")
         for column, codes, values in zip(result.T, self.codes, self.values, strict=True):
-            table = verbatim.objects(values).astype(self.dtype, copy=False)
+            table = casts.objects(values).astype(self.dtype, copy=False)
             column[:] = table.take(codes)
         return result
 
@@ -362,7 +363,7 @@ class Stack(Columns):
         self.parts = parts
         self.is_sparse = is_sparse
         self.shape = parts[0].shape[0], sum([part.shape[1] for part in parts])
-        self.dtype = verbatim.common_dtype([part.dtype for part in parts])
+        self.dtype = casts.common_dtype([part.dtype for part in parts])
         if is_sparse and self.dtype.kind not in "biuf":
             self.dtype = FLOAT64
 
@@ -380,7 +381,7 @@ class Stack(Columns):
         if self.dtype in _FLOATS:
             return super().dense()
         # The writer computes in floats, which do not hold objects or every integer.
-        return np.hstack([verbatim.converted(part.dense(), self.dtype) for part in self.parts])
+        return np.hstack([casts.converted(part.dense(), self.dtype) for part in self.parts])
 
     def blocks(self) -> list[_Block]:
         return [block for part in self.parts for block in part.blocks()]
