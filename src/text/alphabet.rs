@@ -63,6 +63,18 @@ impl Folded {
         memory::reserve(&mut self.flags, additional)
     }
 
+    fn resize(&mut self, len: usize) -> Result<()> {
+        memory::resize(&mut self.bytes, len, 0)?;
+        memory::resize(&mut self.flags, len, 0)
+    }
+
+    /// Overwrites `len` bytes from `at` with those of `source` from `start`.
+    #[inline(always)]
+    fn copy_from(&mut self, at: usize, source: &Self, start: usize, len: usize) {
+        self.bytes[at..at + len].copy_from_slice(&source.bytes[start..start + len]);
+        self.flags[at..at + len].copy_from_slice(&source.flags[start..start + len]);
+    }
+
     fn push(&mut self, code_point: u32, class: CharClass) {
         let (len, lead) = match code_point {
             ..0x80 => (1, 0),
@@ -123,12 +135,17 @@ impl Alphabet {
         documents: &Texts,
         mut describe: impl FnMut(u32) -> std::result::Result<Vec<(u32, CharClass)>, E>,
     ) -> std::result::Result<(), E> {
-        for mut text in (0..documents.len()).map(|i| documents.get(i)).filter(|t| !t.is_ascii()) {
-            while !text.is_empty() {
-                let (code_point, len) = first_code_point(text);
-                let number = code_point / PAGE_LEN;
-                self.pages[number].get_or_try_init(|| Page::new(number, &mut describe))?;
-                text = &text[len..];
+        // Most bytes need no decoding: those that continue a character, and those that start one of
+        // up to two bytes, and so settle its page, once they have been seen.
+        let mut is_settled: [bool; 256] = std::array::from_fn(|byte| (0x80..0xc0).contains(&byte));
+        for text in (0..documents.len()).map(|i| documents.get(i)).filter(|t| !t.is_ascii()) {
+            for (i, &byte) in text.iter().enumerate() {
+                if !is_settled[usize::from(byte)] {
+                    let (code_point, len) = first_code_point(&text[i..]);
+                    let number = code_point / PAGE_LEN;
+                    self.pages[number].get_or_try_init(|| Page::new(number, &mut describe))?;
+                    is_settled[usize::from(byte)] = len <= 2;
+                }
             }
         }
         Ok(())
@@ -147,16 +164,27 @@ impl Alphabet {
             }
             return Ok(());
         }
+        let mut end = 0;
         while !text.is_empty() {
             let (code_point, len) = first_code_point(text);
             let Some(page) = self.pages[code_point / PAGE_LEN].get() else {
                 let message = format!("The alphabet has not learned U+{code_point:04X}.");
                 return Err(Error::Input(message));
             };
-            page.append(code_point % PAGE_LEN, out)?;
+            let start = page.offsets[code_point % PAGE_LEN];
+            let folded_len = page.offsets[code_point % PAGE_LEN + 1] - start;
+            if end + folded_len + SHORT_COPY > out.bytes.len() {
+                out.resize(end + folded_len + SHORT_COPY + text.len())?;
+            }
+            if folded_len <= SHORT_COPY {
+                out.copy_from(end, &page.folded, start, SHORT_COPY);
+            } else {
+                out.copy_from(end, &page.folded, start, folded_len);
+            }
+            end += folded_len;
             text = &text[len..];
         }
-        Ok(())
+        out.resize(end)
     }
 }
 
@@ -177,25 +205,5 @@ impl Page {
         folded.bytes.extend([0; SHORT_COPY]);
         folded.flags.extend([0; SHORT_COPY]);
         Ok(Box::new(Self { folded, offsets }))
-    }
-
-    /// Appends what the page's code point `i` is folded to.
-    #[inline(always)]
-    fn append(&self, i: usize, out: &mut Folded) -> Result<()> {
-        let start = self.offsets[i];
-        let len = self.offsets[i + 1] - start;
-        out.reserve(len + SHORT_COPY)?;
-        for (from, to) in
-            [(&self.folded.bytes, &mut out.bytes), (&self.folded.flags, &mut out.flags)]
-        {
-            if len <= SHORT_COPY {
-                let end = to.len() + len;
-                to.extend_from_slice(&from[start..start + SHORT_COPY]);
-                to.truncate(end);
-            } else {
-                to.extend_from_slice(&from[start..start + len]);
-            }
-        }
-        Ok(())
     }
 }

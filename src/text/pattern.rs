@@ -33,9 +33,12 @@ impl Pattern {
     pub fn from_python(pattern: &str) -> Option<Self> {
         let translated = translate(pattern)?;
         let tree = regex_syntax::parse(&translated).ok()?;
+        // The crate drops a group that is repeated no times, where Python still captures it.
+        let n_groups = translated.matches('(').count() - translated.matches("(?:").count();
         let is_plain = !can_be_empty(&tree)
             && has_plain_repeats(&tree)
-            && tree.properties().explicit_captures_len() <= 1;
+            && tree.properties().explicit_captures_len() == n_groups
+            && n_groups <= 1;
         is_plain.then(|| Regex::new(&translated).ok().map(Self))?
     }
 

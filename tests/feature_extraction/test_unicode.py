@@ -57,6 +57,7 @@ def test_awkward_characters_in_any_order(analyzer, lengths, folding):
         *((p, True) for p in [r"[^\s\d]+", r"\b[^\d\W]+\b", r"[]a]", r".\s?", r"\w+?1", r"[a&b~]"]),
         *((p, False) for p in [r"\w*", r"\w++a?", r"(?i)ß", r"[é-猫]+", r"a$", r"(?<=a)\w"]),
         *((p, False) for p in [r"(a|b)+", r"a{,2}b", r"(?a)\w+", r"\Ba", r"(a)\1", r"(?:a?)+b"]),
+        (r"a(b){0}", False),
     ],
 )
 def test_a_pattern_is_read_as_python_reads_it(pattern, is_native):

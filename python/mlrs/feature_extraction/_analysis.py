@@ -71,13 +71,16 @@ def _compile(
     packed = _core.text.pack(stop_words)
     if min_n < 1 or packed is None:
         return None
-    if unit == "word" and not (_word_finder(pattern) and _core.text.reads_pattern(pattern)):
-        return None
+    if unit == "word":
+        # The core is asked only about patterns that Python accepts.
+        _word_finder(pattern)
+        if not _core.text.reads_pattern(pattern):
+            return None
     return _core.text.Analyzer(
         {
             "alphabet": alphabet(*folding),
             "unit": unit,
-            "pattern": pattern or "",
+            "pattern": pattern,
             "stop_words": packed if stop_words else None,
             "min_n": min_n,
             "max_n": max_n,

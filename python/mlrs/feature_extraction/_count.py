@@ -188,7 +188,7 @@ class CountVectorizer(TextAnalysis, Estimator):
     @vocabulary_.setter
     def vocabulary_(self, vocabulary: dict[Any, int]) -> None:
         self._terms = Terms.of(vocabulary)
-        vars(self).setdefault("fixed_vocabulary_", self.vocabulary is not None)
+        self.__dict__.setdefault("fixed_vocabulary_", self.vocabulary is not None)
 
     def fit(self, raw_documents: Iterable[Any], y: Any = None) -> Self:
         """Learn the terms of some documents.
@@ -205,7 +205,7 @@ class CountVectorizer(TextAnalysis, Estimator):
         self : object
             The fitted vectoriser.
         """
-        vars(self).update(self._learn(raw_documents)[0])
+        self.__dict__.update(self._learn(raw_documents)[0])
         return self
 
     def fit_transform(self, raw_documents: Iterable[Any], y: Any = None) -> Table:
@@ -225,7 +225,7 @@ class CountVectorizer(TextAnalysis, Estimator):
         """
         fitted, counts = self._learn(raw_documents)
         matrix = self._matrix(counts, fitted)
-        vars(self).update(fitted)
+        self.__dict__.update(fitted)
         return matrix
 
     def transform(self, raw_documents: Iterable[Any]) -> Table:
@@ -242,7 +242,7 @@ class CountVectorizer(TextAnalysis, Estimator):
             A row for each document, in CSR form.
         """
         items = open_documents(raw_documents)
-        return self._matrix(self._count(items, self._known_terms()), vars(self))
+        return self._matrix(self._count(items, self._known_terms()), self.__dict__)
 
     def inverse_transform(self, X: Table) -> list[Array]:
         """List the terms that each row holds.
@@ -293,7 +293,7 @@ class CountVectorizer(TextAnalysis, Estimator):
             if self.vocabulary is None:
                 raise NotFittedError("Vocabulary not fitted or provided")
             self._check_params()
-            vars(self).update(_terms=self._given_terms(), fixed_vocabulary_=True)
+            self.__dict__.update(_terms=self._given_terms(), fixed_vocabulary_=True)
         if not self._terms:
             raise ValueError("Vocabulary is empty")
         return self._terms
@@ -342,7 +342,7 @@ class CountVectorizer(TextAnalysis, Estimator):
     def _matrix(self, counts: Counts, fitted: dict[str, Any]) -> Table:
         """The result for some counts, given the `fitted` attributes."""
         arrays = counts.take_matrix(bool(self.binary), runner())
-        dtype = np.dtype(self.dtype)
+        dtype: np.dtype[Any] = np.dtype(self.dtype)
         if dtype != np.int64:
             largest = arrays["data"].max(initial=0)
             if dtype.kind in "iu" and largest > np.iinfo(dtype).max:

@@ -31,7 +31,8 @@ def open_documents(documents: Any) -> Iterable[Any]:
             rows = getattr(documents, "iloc", documents)
             slices = (rows[i : i + _SLICE_ROWS] for i in range(0, len(documents), _SLICE_ROWS))
             return chain.from_iterable(getattr(part, method)() for part in slices)
-    return iter(documents)
+    items: Iterable[Any] = iter(documents)
+    return items
 
 
 def require_text(document: Any, index: int) -> str:
