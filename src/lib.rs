@@ -36,6 +36,7 @@
 //! | [`cluster`] | [K-means](cluster::kmeans), [agglomerative clustering](cluster::hierarchy), [silhouettes](cluster::silhouettes) |
 //! | [`decomposition`] | [principal component analysis](decomposition::pca) |
 //! | [`preprocessing`] | [standard and min-max scaling](preprocessing::scaling) |
+//! | [`text`] | counts of n-grams in documents, and [TF-IDF](text::tfidf) |
 //!
 //! # Conventions
 //!

@@ -26,7 +26,14 @@ from sklearn.utils import estimator_checks, get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from tests.support.memory import linux_only, resident
-from tests.support.registry import ALL_ESTIMATORS, ESTIMATORS, assert_same, outputs, problem
+from tests.support.registry import (
+    ALL_ESTIMATORS,
+    ESTIMATORS,
+    assert_same,
+    outputs,
+    problem,
+    raw_outputs,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has values outside")
 
@@ -214,7 +221,7 @@ def test_a_mapped_file_is_not_copied_by_python(entry, dtype, tmp_path):
     np.save(tmp_path / "X.npy", X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
     tracemalloc.start()
-    fit_and_answer(entry.make(), mapped, y)
+    raw_outputs(entry.make().fit(mapped, y), mapped)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 2

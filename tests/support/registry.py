@@ -75,12 +75,17 @@ def blurred(model, X):
     return (abs(noisy) if tags.positive_only else noisy).astype(X.dtype)
 
 
-def outputs(model, X):
+def raw_outputs(model, X):
     """The output of each of a fitted model's prediction methods on X."""
     found = [getattr(model, method)(X) for method in METHODS if hasattr(model, method)]
     found += model.kneighbors(X) if hasattr(model, "kneighbors") else []
-    found = [output.toarray() if sparse.issparse(output) else output for output in found]
-    return [np.asarray(output) for output in found or [model.labels_, model.distances_]]
+    return found or [model.labels_, model.distances_]
+
+
+def outputs(model, X):
+    """The `raw_outputs` as dense arrays."""
+    found = raw_outputs(model, X)
+    return [output.toarray() if sparse.issparse(output) else np.asarray(output) for output in found]
 
 
 def assert_same(ours, theirs, tolerance=0):
