@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 def scale(X):
     """Fills any gaps in the columns, and standardises them."""
     steps = make_pipeline(mlrs.SimpleImputer(), mlrs.StandardScaler())
-    columns = mlrs.make_column_transformer((steps, slice(None)))
+    columns = mlrs.ColumnTransformer([("all", steps, slice(None))])
     return columns.fit_transform(X.reshape(len(X), -1)).reshape(X.shape)
 
 
