@@ -138,7 +138,8 @@ impl Counts {
         let mut matrix = TermMatrix::zeros(starts, self.n_cols)?;
         let ends = self.blocks.iter().map(|block| block.first_row + block.row_ends.len());
         let parts = matrix.split_at_rows(ends)?;
-        let tasks = self.blocks.into_iter().zip(parts);
+        // An allocator gives memory back from the top of its heap, so the newest blocks go first.
+        let tasks = self.blocks.into_iter().zip(parts).rev();
 
         let ctx = ctx.for_work(len * WORK_PER_ENTRY);
         ctx.for_each_with(tasks, Vec::new, |scratch, (block, (columns, values))| {
