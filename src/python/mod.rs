@@ -5,13 +5,15 @@
 //! Each family has a submodule here, and a stub of the same name in `python/mlrs/_core/`.
 //!
 //! The other files serve several families. `convert` borrows and returns arrays, `runner` releases
-//! the GIL, and `error` makes exceptions. `runtime` binds the thread count and checks of input,
-//! `table` reads columns of Python objects, and `statistics` converts sufficient statistics.
+//! the GIL, `callbacks` takes it back, and `error` makes exceptions. `runtime` binds the thread
+//! count and checks of input, `table` reads columns of Python objects, and `statistics` converts
+//! sufficient statistics.
 //!
 //! Whatever has several parts crosses the boundary in one way. It is a struct that derives
 //! `FromPyObject` (with `from_item_all`) or `IntoPyObject`, and a `TypedDict` with the same name
 //! and fields in the stub. Only what owns Rust memory, such as a tree, is a class.
 
+mod callbacks;
 mod convert;
 mod error;
 mod runner;

@@ -4,9 +4,9 @@ use pyo3::prelude::*;
 
 use super::boosted_model::BoostedModel;
 use super::boosting_params::{BoostingParams, BoostingProblem, LossSpec};
-use super::callbacks::Callbacks;
 use crate::ensemble::boosting::{self, CustomLoss, Evaluation, Model, Progress, Start, Verdict};
 use crate::error::require;
+use crate::python::callbacks::Callbacks;
 use crate::python::convert::{Array, NumpyVector, optional_values, values};
 use crate::python::runner::Runner;
 use crate::python::tree::Tree;

@@ -3,7 +3,6 @@
 mod boosted_model;
 mod boosting;
 mod boosting_params;
-mod callbacks;
 mod forest;
 mod partitioned;
 

@@ -4,11 +4,11 @@ use pyo3::prelude::*;
 
 use super::boosting::{NewStages, ObserverSpec, observe_with};
 use super::boosting_params::{BoostingParams, BoostingProblem, LossSpec};
-use super::callbacks::Callbacks;
 use crate::ensemble::boosting::partitioned::{
     self, Answer, ColumnBins, Partition, Question, Step, Survey,
 };
 use crate::ensemble::boosting::{CustomLoss, Evaluation, HistogramParams, Loss, Validation};
+use crate::python::callbacks::Callbacks;
 use crate::python::convert::{Array, NumpyData, NumpyVector, optional_values};
 use crate::python::error::unknown_option;
 use crate::python::runner::Runner;
