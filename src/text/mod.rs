@@ -56,7 +56,7 @@ pub use learner::Learner;
 pub use matrix::TermMatrix;
 pub use pattern::Pattern;
 pub(crate) use selection::Shard;
-pub use selection::{Frequency, Selection};
+pub use selection::{Frequency, Ranking, Selection};
 pub use texts::Texts;
 pub use tokenizer::Tokenizer;
 pub use vocabulary::Vocabulary;

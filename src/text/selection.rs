@@ -24,24 +24,40 @@ impl Frequency {
     }
 }
 
+/// Given how often each term occurs, the indices of the terms from the commonest down.
+pub type Ranking<'a> = &'a (dyn Fn(Vec<u64>) -> Result<Vec<u32>> + Sync);
+
 /// Which terms to keep. The default is all.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Selection {
+#[derive(Clone)]
+pub struct Selection<'a> {
     /// A term must be in at least so many documents.
     pub min_df: Frequency,
     /// A term must be in at most so many documents.
     pub max_df: Frequency,
-    /// Of those terms, only so many of the commonest are kept. A tie goes to the earlier term.
+    /// Of those terms, only so many of the commonest are kept.
     pub max_features: Option<usize>,
+    /// It decides among equally common terms. By default a tie goes to the earlier term.
+    pub ranking: Ranking<'a>,
     /// Whether a term counts once in a document towards being the commonest.
     pub binary: bool,
 }
 
-impl Default for Selection {
+impl Default for Selection<'_> {
     fn default() -> Self {
-        let min_df = Frequency::Count(1);
-        Self { min_df, max_df: Frequency::Fraction(1.0), max_features: None, binary: false }
+        Self {
+            min_df: Frequency::Count(1),
+            max_df: Frequency::Fraction(1.0),
+            max_features: None,
+            ranking: &commonest_then_earliest,
+            binary: false,
+        }
     }
+}
+
+fn commonest_then_earliest(counts: Vec<u64>) -> Result<Vec<u32>> {
+    let mut order = memory::collect(0..counts.len() as u32)?;
+    order.sort_unstable_by_key(|&term| (Reverse(counts[term as usize]), term));
+    Ok(order)
 }
 
 /// Some documents whose terms are numbered in one way.
@@ -51,7 +67,7 @@ pub(crate) struct Shard {
     pub ranks: Vec<u32>,
 }
 
-impl Selection {
+impl Selection<'_> {
     /// The ranks of the terms that are kept of `n_terms`, in ascending order, and their counts.
     pub(crate) fn apply(
         &self,
@@ -106,8 +122,9 @@ impl Selection {
         let mut kept = memory::collect((0..frequencies.len() as u32).filter(is_allowed))?;
         if let Some(limit) = self.max_features.filter(|&limit| limit < kept.len()) {
             let counts = totals(shards, frequencies.len(), self.binary, ctx)?;
-            kept.select_nth_unstable_by_key(limit, |&rank| (Reverse(counts[rank as usize]), rank));
-            kept.truncate(limit);
+            let order =
+                (self.ranking)(memory::collect(kept.iter().map(|&rank| counts[rank as usize]))?)?;
+            kept = memory::collect(order.iter().take(limit).map(|&index| kept[index as usize]))?;
             kept.sort_unstable();
         }
         if kept.is_empty() {

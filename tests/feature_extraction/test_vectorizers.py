@@ -33,6 +33,9 @@ def pairs(document):
     [
         {"min_df": 3, "max_df": 0.05},
         {"min_df": 0.01, "max_df": 20, "binary": True},
+        {"max_features": 100},
+        {"max_features": 30, "min_df": 2, "binary": True, "dtype": np.float32},
+        {"max_features": 300, "analyzer": str.split, "dtype": np.uint16},
         {"stop_words": "english", "ngram_range": (1, 2)},
         {"stop_words": ["aa", "é"], "token_pattern": r"\S+", "ngram_range": (2, 2)},
         {"vocabulary": ["to", "in it", "absent"], "ngram_range": (1, 2)},
@@ -78,9 +81,9 @@ def test_many_terms_in_several_batches_on_several_threads(set_cores):
 
 @pytest.mark.parametrize("analyzer", ["word", str.split])
 @pytest.mark.parametrize(("binary", "kept"), [(False, ["bb", "zz"]), (True, ["bb", "cc"])])
-def test_max_features_keeps_the_commonest_and_then_the_first(analyzer, binary, kept):
+def test_max_features_keeps_the_commonest(analyzer, binary, kept):
     model = CountVectorizer(analyzer=analyzer, max_features=2, binary=binary)
-    model.fit(["zz zz zz dd cc bb aa", "dd cc bb"])
+    model.fit(["zz zz zz cc bb aa", "cc bb bb"])
     assert list(model.vocabulary_) == kept
 
 

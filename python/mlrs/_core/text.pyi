@@ -28,6 +28,7 @@ class SelectionParams(TypedDict):
     min_df: int | float
     max_df: int | float
     max_features: int | None
+    ranking: Callable[[Array], Array]
     binary: bool
 
 @type_check_only

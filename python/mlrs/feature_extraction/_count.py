@@ -82,7 +82,7 @@ class CountVectorizer(TextAnalysis, Estimator):
     min_df : int or float, default=1
         A term in fewer documents than this is dropped. A float is a fraction of the documents.
     max_features : int or None, default=None
-        Keeps only this many of the commonest terms. A tie goes to the term that sorts first.
+        Keeps only this many of the commonest terms. Ties fall as they do in scikit-learn.
     vocabulary : mapping, iterable or None, default=None
         The terms to count, in order or mapped to their columns. Then none is learned or dropped.
     binary : bool, default=False
@@ -330,8 +330,18 @@ class CountVectorizer(TextAnalysis, Estimator):
             "min_df": min_df,
             "max_df": max_df,
             "max_features": self.max_features,
+            "ranking": self._rank_terms,
             "binary": bool(self.binary),
         }
+
+    def _rank_terms(self, counts: Array) -> Array:
+        """The indices of some terms, from the commonest down.
+
+        The limit of `max_features` almost always falls among ties, whose order in `argsort` depends
+        on the processor and the dtype. Only the same sort gives scikit-learn's vocabulary.
+        """
+        dtype = self.dtype if np.dtype(self.dtype).kind == "f" else np.int64
+        return np.argsort(-counts.astype(dtype)).astype(np.uint32)
 
     def _count(self, items: Iterable[Any], terms: Terms) -> Counts:
         if (for_core := self._for_core(items)) and (table := terms.table()):

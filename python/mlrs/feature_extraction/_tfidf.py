@@ -57,7 +57,7 @@ class TfidfVectorizer(CountVectorizer):
     min_df : int or float, default=1
         A term in fewer documents than this is dropped. A float is a fraction of the documents.
     max_features : int or None, default=None
-        Keeps only this many of the commonest terms. A tie goes to the term that sorts first.
+        Keeps only this many of the commonest terms. Ties fall as they do in scikit-learn.
     vocabulary : mapping, iterable or None, default=None
         The terms to count, in order or mapped to their columns. Then none is learned or dropped.
     binary : bool, default=False

@@ -7,9 +7,11 @@ use super::analyzer::{Analyzer, Documents};
 use super::matrix::Counts;
 use super::strings::PackedTerms;
 use crate::error::require;
-use crate::memory;
+use crate::python::callbacks::Callbacks;
+use crate::python::convert::Array;
 use crate::python::runner::Runner;
 use crate::text::{self, Block, Frequency, Learner, RowCounter, Selection, Shard};
+use crate::{Context, Result, memory};
 
 /// The entries in a block of objects' counts. It is a heuristic, as for the blocks of text.
 const BLOCK_SIZE: usize = 1 << 14;
@@ -46,12 +48,28 @@ pub(super) struct SelectionParams {
     min_df: Frequency,
     max_df: Frequency,
     max_features: Option<usize>,
+    /// A callable that does the work of a [`text::Ranking`] on arrays.
+    ranking: Py<PyAny>,
     binary: bool,
 }
 
-impl From<SelectionParams> for Selection {
-    fn from(SelectionParams { min_df, max_df, max_features, binary }: SelectionParams) -> Self {
-        Self { min_df, max_df, max_features, binary }
+impl SelectionParams {
+    /// Runs a `job` that selects terms, without the GIL.
+    fn run<R: Send>(
+        self,
+        py: Python,
+        runner: Runner,
+        job: impl FnOnce(&Selection, Context) -> Result<R> + Send,
+    ) -> PyResult<R> {
+        let Self { min_df, max_df, max_features, ranking, binary } = self;
+        let callbacks = Callbacks::default();
+        let ranking = &|counts| {
+            callbacks.attach(|py| {
+                Ok(ranking.bind(py).call1((Array(counts),))?.extract::<Array<u32>>()?.0)
+            })
+        };
+        let selection = Selection { min_df, max_df, max_features, ranking, binary };
+        callbacks.finish(py, runner.run(py, |ctx| job(&selection, ctx)))
     }
 }
 
@@ -67,8 +85,8 @@ pub(super) fn learn_terms(
     analyzer.for_each_batch(&documents, runner, |analyzer, batch, ctx| {
         learner.add(analyzer, batch, ctx)
     })?;
-    let finish = |ctx: crate::Context| learner.finish(&selection.into(), ctx);
-    let (terms, counts) = runner.extract::<Runner>()?.run(runner.py(), finish)?;
+    let (terms, counts) = selection
+        .run(runner.py(), runner.extract()?, |selection, ctx| learner.finish(selection, ctx))?;
     Ok((terms.into(), counts.into()))
 }
 
@@ -118,7 +136,7 @@ pub(super) fn learn_objects<'py>(
     let n_terms = ranks.len();
     let shards = vec![Shard { blocks, ranks }];
     let (kept, counts) =
-        runner.run(py, |ctx| Selection::from(selection).apply(shards, n_terms, ctx))?;
+        selection.run(py, runner, |selection, ctx| selection.apply(shards, n_terms, ctx))?;
     let terms = PyList::empty(py);
     kept.into_iter().try_for_each(|rank| terms.append(sorted.get_item(rank as usize)?))?;
     Ok((terms, counts.into()))
