@@ -2,3 +2,4 @@
 
 pub mod boosting;
 pub mod forest;
+pub mod isolation;

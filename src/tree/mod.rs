@@ -54,6 +54,7 @@ pub(crate) mod supervised;
 
 pub use criterion::Criterion;
 pub use decision_tree::DecisionTree;
+pub(crate) use decision_tree::DecisionTreeBuilder;
 pub use flat::Flat;
 pub use params::{Method, Params};
 pub(crate) use problem::check_column_kinds;

@@ -3,6 +3,12 @@
 from tests.support.entry import WEIGHTS_ARE_NOT_COPIES, Entry
 
 ENTRIES = [
+    Entry(
+        "IsolationForest",
+        {"n_estimators": 10, "random_state": 0},
+        slow=({"n_estimators": 2000, "max_samples": 1.0}, (100_000, 20)),
+        expected_failures=WEIGHTS_ARE_NOT_COPIES,
+    ),
     *(
         Entry(
             name,
@@ -15,6 +21,7 @@ ENTRIES = [
         for name in (
             "RandomForestClassifier",
             "RandomForestRegressor",
+            "RandomForestQuantileRegressor",
             "ExtraTreesClassifier",
             "ExtraTreesRegressor",
         )

@@ -17,6 +17,32 @@ class BagsSpec(TypedDict):
     n_draws: int
     seeds: list[int]
 
+@type_check_only
+class SubsamplesSpec(TypedDict):
+    n_rows: int
+    n_features: int
+    weights: Array | None
+    n_draws: int
+    n_drawn_features: int
+    bootstrap: bool
+    seeds: list[int]
+
+@type_check_only
+class LeafRows(TypedDict):
+    first_nodes: Array
+    indptr: Array
+    rows: Array
+
+@type_check_only
+class LeafTargetsSpec(LeafRows):
+    targets: Array
+    weights: Array | None
+
+@final
+class IsolationScorer:
+    def __new__(cls, trees: Sequence[Tree], runner: Runner) -> Self: ...
+    def score_samples(self, x: CoreTable, runner: Runner) -> Array: ...
+
 _Link: TypeAlias = Literal["identity", "log", "logit", "half_logit"]
 _Response: TypeAlias = Literal["scores", "values", "classes", "probabilities", "log_probabilities"]
 
@@ -187,5 +213,20 @@ def oob_permutation_importances(
     x: CoreTable,
     targets: Array | ClassTargets,
     seed: int,
+    runner: Runner,
+) -> Array: ...
+def grow_isolation_trees(
+    x: CoreTable, n_categories: Sequence[int | None], subsamples: SubsamplesSpec, runner: Runner
+) -> list[Tree]: ...
+def subsample_rows(subsamples: SubsamplesSpec, runner: Runner) -> list[Array]: ...
+def subsample_features(subsamples: SubsamplesSpec, runner: Runner) -> list[Array]: ...
+def leaf_rows(
+    trees: Sequence[Tree], forest: Predictor, x: CoreTable, weights: Array | None, runner: Runner
+) -> LeafRows: ...
+def predict_quantiles(
+    forest: Predictor,
+    leaves: LeafTargetsSpec,
+    x: CoreTable,
+    levels: Sequence[float],
     runner: Runner,
 ) -> Array: ...

@@ -9,6 +9,8 @@ from mlrs.ensemble._boosting.histogram_estimators import (
     HistGradientBoostingRegressor,
 )
 from mlrs.ensemble._classifiers import ExtraTreesClassifier, RandomForestClassifier
+from mlrs.ensemble._isolation import IsolationForest
+from mlrs.ensemble._quantile import RandomForestQuantileRegressor
 from mlrs.ensemble._regressors import ExtraTreesRegressor, RandomForestRegressor
 
 __all__ = [
@@ -18,6 +20,8 @@ __all__ = [
     "GradientBoostingRegressor",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
+    "IsolationForest",
     "RandomForestClassifier",
+    "RandomForestQuantileRegressor",
     "RandomForestRegressor",
 ]

@@ -1,4 +1,4 @@
-"""What every forest shares: growing, its bags, and its trees as estimators."""
+"""What supervised forests share: growing, their bags, and out-of-bag scores."""
 
 from __future__ import annotations
 
@@ -10,29 +10,20 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Bunch, check_random_state, column_or_1d
 
-from mlrs import _core, _input, _table
+from mlrs import _core, _input
 from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
-from mlrs._estimator.state import (
-    Declaration,
-    Derived,
-    Field,
-    Sizes,
-    each,
-    record,
-    require,
-)
+from mlrs._estimator.partitioned import PartitionedFit
+from mlrs._estimator.state import Declaration, Field, Sizes, each, record, require
 from mlrs._input import Array, CoreTable, Table
 from mlrs._runtime import runner
-from mlrs.ensemble import _members
 from mlrs.ensemble._bags import Bags
+from mlrs.ensemble._base import BaseForest
 from mlrs.ensemble._partitioned import ForestFit
 from mlrs.tree import _params
-from mlrs.tree._base import Targets, TreeModel
-from mlrs.tree._cart import Cart
+from mlrs.tree._base import Targets
 
 if TYPE_CHECKING:
     from mlrs._core.ensemble import BootstrapSpec
@@ -49,26 +40,20 @@ _HEAVY_DRAWS = 3
 _FOLDS = 5
 
 
-class Forest(MetaEstimatorMixin, TreeModel):
+class Forest(BaseForest):
     """The mean of many trees."""
 
-    _rules: ClassVar = _params.RULES | {
-        "n_estimators": rules.integer(1),
-        "bootstrap": rules.BOOL,
+    _rules: ClassVar = {
+        **BaseForest._rules,
+        **_params.RULES,
         "oob_score": rules.BOOL | rules.CALLABLE,
-        "n_jobs": rules.N_JOBS,
-        "verbose": rules.VERBOSE,
-        "warm_start": rules.BOOL,
         "max_samples": rules.integer(1) | _params.fraction(math.inf, "()") | rules.NONE,
     }
-    _tree_class: ClassVar[type[Cart]]
     _splitter: ClassVar[Literal["best", "random"]]
 
-    estimators_: list[Any]
     #: How the trees' rows were drawn. A warm start that draws them otherwise adds an entry.
     _bags: list[Bags]
     _saved: ClassVar[Declaration] = (
-        _members.SAVED_TREES,
         Field(
             "bags",
             source="_bags",
@@ -77,18 +62,8 @@ class Forest(MetaEstimatorMixin, TreeModel):
         Field("oob_score"),
         Field("oob_decision_function"),
         Field("oob_prediction"),
-        Derived("estimator_", _members.template),
     )
-    _partitioned_fit = ForestFit
-
-    def __len__(self) -> int:
-        return len(self.estimators_)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
+    _partitioned_fit: ClassVar[type[PartitionedFit[Any]] | None] = ForestFit
 
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
@@ -128,17 +103,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
         are scored by further trees, grown without them, which doubles the time of the fit.
         """
         self._check_sampling()
-        kept = list(getattr(self, "estimators_", [])) if self.warm_start else []
-        if self.n_estimators < len(kept):
-            raise ValueError(
-                f"n_estimators={self.n_estimators} must be larger or equal to "
-                f"len(estimators_)={len(kept)} when warm_start==True"
-            )
-        if self.n_estimators == len(kept):
-            warn(
-                "Warm-start fitting without increasing n_estimators does not fit new trees.",
-                UserWarning,
-            )
+        kept = self._kept_trees()
         X = self._learn_rows(X, is_warm=bool(kept))
         targets, weights = self._learn_targets_and_weights(
             y, sample_weight, X.shape[0], is_warm=bool(kept)
@@ -149,6 +114,7 @@ class Forest(MetaEstimatorMixin, TreeModel):
         rust_trees, max_features = self._grow(X, targets, bags, balances_classes)
         self._bags = bags.appended_to(self._bags if kept else [])
         self.estimators_ = kept + self._as_estimators(rust_trees, seeds, max_features)
+        self._fill_leaves(X, targets, weights)
         for name in _OUT_OF_BAG:
             self.__dict__.pop(name, None)
         if self.oob_score:
@@ -339,6 +305,9 @@ class Forest(MetaEstimatorMixin, TreeModel):
         """The weights times the classes', and whether each bag's classes are to be balanced."""
         return weights, False
 
+    def _fill_leaves(self, X: Table, targets: Targets, weights: Array | None) -> None:
+        """Records the training rows in the trees' leaves, if predictions need them."""
+
     def _known_targets(self, y: Any, n_rows: int) -> Targets:
         """The training targets as the core takes them, with no change to the estimator."""
         blank = object.__new__(type(self))
@@ -452,27 +421,10 @@ class Forest(MetaEstimatorMixin, TreeModel):
             )
         return n_draws
 
-    def _seeds(self) -> list[int]:
-        """A seed for each tree. More trees keep the first ones, so a warm start equals one fit."""
-        rng = check_random_state(self.random_state)
-        seeds: list[int] = rng.randint(2**31 - 1, size=self.n_estimators).tolist()
-        return seeds
-
-    def _as_estimators(
-        self, rust_trees: list[_core.tree.Tree], seeds: list[int], max_features: int
-    ) -> list[Any]:
-        self.estimator_ = _members.template(self)
-        return _members.as_estimators(self, rust_trees, seeds, max_features)
+    def _member_params(self) -> dict[str, Any]:
+        params = {name: getattr(self, name) for name in (*_params.RULES, "criterion")}
+        return params | {"splitter": self._splitter}
 
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)
         require(isinstance(self._bags, list), "bags")
-
-    def _tree_holders(self) -> list[Any]:
-        return self.estimators_
-
-    def _rust_trees(self) -> list[_core.tree.Tree]:
-        schemas = {id(schema): schema for schema in map(_table.schema_of, self.estimators_)}
-        if not all(map(_table.schema_of(self).extends, schemas.values())):
-            raise ValueError("A tree in estimators_ has other categories than its forest.")
-        return [tree.tree_._rust_tree for tree in self.estimators_]

@@ -14,7 +14,6 @@ import numpy as np
 from mlrs import _core, _table
 from mlrs._estimator.saving import are_same
 from mlrs._estimator.state import Field, ModelCodec, State, count_classes, record
-from mlrs.tree import _params
 from mlrs.tree._base import empty_predictor_cache
 from mlrs.tree._structure import Tree
 
@@ -25,8 +24,7 @@ _SHORT = record("nodes", "seed", "max_features")
 
 def template(forest: Any) -> Any:
     """An unfitted tree with the parameters of a forest."""
-    params = {name: getattr(forest, name) for name in (*_params.RULES, "criterion")}
-    return forest._tree_class(**params | {"splitter": forest._splitter, "random_state": None})
+    return forest._tree_class(**forest._member_params() | {"random_state": None})
 
 
 def as_estimators(

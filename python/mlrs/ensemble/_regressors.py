@@ -14,7 +14,9 @@ from mlrs.tree import DecisionTreeRegressor, _params
 from mlrs.tree._base import Targets, TreeRegressor
 
 
-class _ForestRegressor(TreeRegressor, Forest):
+class ForestRegressor(TreeRegressor, Forest):
+    """A forest of regression trees."""
+
     _rules: ClassVar = Forest._rules | {"criterion": _params.VALUE_CRITERIA}
     _tree_class = DecisionTreeRegressor
 
@@ -28,7 +30,7 @@ class _ForestRegressor(TreeRegressor, Forest):
         self.oob_score_ = score(targets[scored], predicted[scored]) if scored.any() else np.nan
 
 
-class RandomForestRegressor(_ForestRegressor):
+class RandomForestRegressor(ForestRegressor):
     """A random forest, which averages the predictions of many regression trees.
 
     Each tree grows on its own bootstrap sample, and takes the best split among `max_features`
@@ -176,7 +178,7 @@ class RandomForestRegressor(_ForestRegressor):
         self._store(locals())
 
 
-class ExtraTreesRegressor(_ForestRegressor):
+class ExtraTreesRegressor(ForestRegressor):
     """Extremely randomised trees: a forest of regression trees with random splits.
 
     Each node draws one random split for each of `max_features` candidate features, and keeps the

@@ -36,7 +36,8 @@ def mark_numeric(model: Any, converted: Any) -> None:
         converted._categorical_encoder = converted._preprocessor = None
 
 
-def tree_state(model: Any, converted: Any) -> None:
+def tree_state(model: Any, converted: Any, features: Array | None = None) -> None:
+    """With `features`, which are in increasing order, the converted tree takes only those."""
     mark_numeric(model, converted)
     ours = model.tree_
     nodes = np.zeros(ours.node_count, NODE_DTYPE)
@@ -46,11 +47,16 @@ def tree_state(model: Any, converted: Any) -> None:
         nodes[name] = getattr(ours, name)
     nodes["missing_go_to_left"] = ours.missing_go_to_left
     nodes["threshold"] = _for_rounded_input(model)
-    shape = [ours.n_features, ours.n_classes.astype(np.intp), ours.n_outputs]
+    n_features = ours.n_features
+    if features is not None:
+        is_split = ours.children_left >= 0
+        nodes["feature"][is_split] = np.searchsorted(features, ours.feature[is_split])
+        n_features = converted.n_features_in_ = len(features)
+    shape = [n_features, ours.n_classes.astype(np.intp), ours.n_outputs]
     if "split_kind" in NODE_DTYPE.names:
         # From 1.10, -1 marks a leaf and a numeric feature, and 0 a numeric split.
         nodes["split_kind"][ours.children_left < 0] = -1
-        shape.append(np.full(ours.n_features, -1, np.intp))
+        shape.append(np.full(n_features, -1, np.intp))
     converted.tree_ = Tree(*shape)
     sizes = {"max_depth": ours.max_depth, "node_count": ours.node_count}
     converted.tree_.__setstate__(sizes | {"nodes": nodes, "values": ours.value.copy()})

@@ -97,9 +97,16 @@ class TreeModel(MultiOutputMixin, Estimator):
     def _rust_trees(self) -> list[_core.tree.Tree]:
         raise NotImplementedError
 
+    def _pack(self, rust_trees: list[_core.tree.Tree]) -> Any:
+        """The core's object that predicts with these trees."""
+        return _core.tree.Predictor(rust_trees, runner(self.__dict__.get("n_jobs")))
+
     def _predictor(self) -> _core.tree.Predictor:
+        predictor: _core.tree.Predictor = self._packed_trees()
+        return predictor
+
+    def _packed_trees(self) -> Any:
         """The trees packed for prediction. They are packed again if the user has changed them."""
-        predictor: _core.tree.Predictor
         sources, predictor = self.__dict__.get("_predictor_cache", (None, None))
         change = _last_change[0]
         if (
@@ -109,9 +116,7 @@ class TreeModel(MultiOutputMixin, Estimator):
         ):
             now = _Sources(change, list(self._tree_holders()), self._rust_trees())
             if sources is None or sources.rust_trees != now.rust_trees:
-                predictor = _core.tree.Predictor(
-                    now.rust_trees, runner(self.__dict__.get("n_jobs"))
-                )
+                predictor = self._pack(now.rust_trees)
             # The list is filled in place, since predicting must not seem to change the estimator.
             self.__dict__.setdefault("_predictor_cache", [])[:] = now, predictor
         return predictor
@@ -133,14 +138,17 @@ class TreeModel(MultiOutputMixin, Estimator):
         """y as the core takes it. Records its outputs and classes."""
         raise NotImplementedError
 
+    def _count_categories(self) -> list[int | None]:
+        """Each feature's number of categories, or None if it is numeric. Empty if all are."""
+        schema = _table.schema_of(self)
+        columns = map(schema.levels, range(self.n_features_in_ if schema.has_categories else 0))
+        return [None if levels is None else len(levels) for levels in columns]
+
     def _problem(self, X: Table, targets: Targets, weights: Array | None) -> TreeProblem:
         self._predictor_cache = empty_predictor_cache()
-        schema = _table.schema_of(self)
-        columns = map(schema.levels, range(X.shape[1] if schema.has_categories else 0))
-        n_levels = [None if levels is None else len(levels) for levels in columns]
         return {
             "x": _input.to_core(X),
-            "n_categories": n_levels,
+            "n_categories": self._count_categories(),
             "targets": targets,
             "weights": weights,
         }

@@ -50,7 +50,7 @@ def n_weighted(n_rows: int, weights: Array | None) -> int:
     return n_rows if weights is None else max(1, int(np.count_nonzero(weights)))
 
 
-def _max_features(value: float | str | None, n_features: int) -> int:
+def n_drawn_features(value: float | str | None, n_features: int) -> int:
     """The number of features that `max_features` stands for."""
     if value is None:
         return n_features
@@ -100,7 +100,7 @@ def tree_params(
         "min_samples_split": rows(model.min_samples_split),
         "min_samples_leaf": rows(model.min_samples_leaf),
         "min_weight_fraction_leaf": model.min_weight_fraction_leaf,
-        "max_features": _max_features(model.max_features, n_features),
+        "max_features": n_drawn_features(model.max_features, n_features),
         "max_leaf_nodes": model.max_leaf_nodes,
         "min_impurity_decrease": model.min_impurity_decrease,
         "ccp_alpha": model.ccp_alpha,

@@ -31,6 +31,7 @@
 //! | `bagging` | grows the trees in parallel, with the grower in `tree::grow` |
 //! | `bootstrap` | draws each tree's bootstrap sample, or *bag* |
 //! | `out_of_bag`, `permutation` | out-of-bag predictions, and permutation importance |
+//! | `quantile` | conditional quantiles, from the training rows in each leaf |
 //!
 //! The Python forests do not use `model`. They keep their trees in a list that users may edit, so
 //! their bindings call `bagging`, `out_of_bag` and `permutation` directly.
@@ -41,6 +42,7 @@ mod model;
 mod out_of_bag;
 mod params;
 mod permutation;
+mod quantile;
 
 pub(crate) use bagging::grow_trees;
 pub(crate) use bootstrap::Bags;
@@ -48,3 +50,5 @@ pub use model::{Forest, fit};
 pub(crate) use out_of_bag::{grew_on_bags, oob_predictions};
 pub use params::{Bootstrap, Params};
 pub(crate) use permutation::oob_permutation_importances;
+pub use quantile::QuantileForest;
+pub(crate) use quantile::{LeafRows, LeafTargets};

@@ -4,7 +4,9 @@ mod boosted_model;
 mod boosting;
 mod boosting_params;
 mod forest;
+mod isolation;
 mod partitioned;
+mod quantile;
 
 use pyo3::prelude::*;
 
@@ -19,5 +21,11 @@ pub(super) mod module {
         bag_rows, grew_on_bags, grow_trees, oob_permutation_importances, oob_predictions,
     };
     #[pymodule_export]
+    use super::isolation::{
+        IsolationScorer, grow_isolation_trees, subsample_features, subsample_rows,
+    };
+    #[pymodule_export]
     use super::partitioned::{BoostingPartition, bin_thresholds, boost_partitions, quantile_ranks};
+    #[pymodule_export]
+    use super::quantile::{leaf_rows, predict_quantiles};
 }

@@ -10,7 +10,7 @@ mod problem;
 use pyo3::prelude::*;
 
 pub(super) use self::fitted::Tree;
-pub(super) use self::predictor::Predictor;
+pub(super) use self::predictor::{Predictor, is_brief};
 pub(super) use self::problem::{NumpyTargets, TreeParams, TreeProblem};
 use super::runner::Runner;
 use crate::tree;

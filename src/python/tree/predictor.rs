@@ -27,14 +27,15 @@ impl Predictor {
     /// For each row, the mean of the values of the leaves that it reaches.
     fn predict(&self, py: Python, x: NumpyData, runner: Runner) -> PyResult<Matrix<f64>> {
         let x = x.data()?;
-        runner.run_unless_brief(py, self.is_brief(x), |ctx| self.0.predict(x, ctx))
+        runner.run_unless_brief(py, is_brief(x, self.0.n_trees()), |ctx| self.0.predict(x, ctx))
     }
 
     /// The predicted classes, in one list: each row's outputs in turn.
     fn predict_classes(&self, py: Python, x: NumpyData, runner: Runner) -> PyResult<Array<i64>> {
         let x = x.data()?;
-        let classes =
-            runner.run_unless_brief(py, self.is_brief(x), |ctx| self.0.predict_class(x, ctx))?;
+        let classes = runner.run_unless_brief(py, is_brief(x, self.0.n_trees()), |ctx| {
+            self.0.predict_class(x, ctx)
+        })?;
         Ok(Array(memory::collect(classes.values().iter().map(|&class| class.into()))?))
     }
 
@@ -45,8 +46,7 @@ impl Predictor {
     }
 }
 
-impl Predictor {
-    fn is_brief(&self, x: Data) -> bool {
-        x.n_rows() * self.0.n_trees() <= MAX_BRIEF_TRAVERSALS
-    }
+/// Whether taking `x` down `n_trees` trees is too brief to release the GIL for.
+pub(in crate::python) fn is_brief(x: Data, n_trees: usize) -> bool {
+    x.n_rows() * n_trees <= MAX_BRIEF_TRAVERSALS
 }

@@ -14,7 +14,7 @@ pub(super) fn midpoint(low: f64, high: f64) -> f64 {
 /// Moves `threshold` to the next boundary, or else to the previous one, but only within
 /// `low..high`. It has to be in that range, and stays as it is if neither boundary is.
 #[inline]
-pub(super) fn snap_to_f32_boundary(threshold: f64, low: f64, high: f64) -> f64 {
+pub(crate) fn snap_to_f32_boundary(threshold: f64, low: f64, high: f64) -> f64 {
     let rounded = threshold as f32;
     let next = largest_rounding_to(rounded);
     let boundary = if next < high { next } else { largest_rounding_to(rounded.next_down()) };

@@ -172,14 +172,35 @@ impl Predictor {
     /// For each row and tree, the index of the leaf that the row reaches. A row that is shared
     /// among children follows the heaviest.
     pub fn apply(&self, x: Data, ctx: Context) -> Result<Matrix<i64>> {
-        let n_trees = self.n_trees();
-        let details = &self.packed.details;
-        self.map_blocks(x, n_trees, ctx, |block, leaves: &mut [i64]| {
-            let record = |Arrival { row, tree, leaf, .. }| {
-                leaves[row * n_trees + tree] = details[leaf.position as usize].index.into();
-            };
-            block.traverse(&block.all_rows(), 0..n_trees, SharedRows::FollowHeaviest, record);
+        self.apply_trees(x, 0..self.n_trees(), ctx)
+    }
+
+    /// As [`apply`](Self::apply), for some of the trees.
+    pub(crate) fn apply_trees(
+        &self,
+        x: Data,
+        trees: Range<usize>,
+        ctx: Context,
+    ) -> Result<Matrix<i64>> {
+        self.map_blocks(x, trees.len(), ctx, |block, leaves| {
+            self.find_leaves(block, trees.clone(), leaves);
             Ok(())
+        })
+    }
+
+    /// A matrix of `n_cols` results for each row of `x`. `fill` is given what [`apply`](Self::apply)
+    /// gives for a block of rows, and zeros for their results.
+    pub(crate) fn map_leaves(
+        &self,
+        x: Data,
+        n_cols: usize,
+        ctx: Context,
+        fill: impl Fn(&[i64], &mut [f64]) -> Result<()> + Sync,
+    ) -> Result<Matrix<f64>> {
+        self.map_blocks(x, n_cols, ctx, |block, out| {
+            let mut leaves = memory::zeros(block.rows.len() * self.n_trees())?;
+            self.find_leaves(block, 0..self.n_trees(), &mut leaves);
+            fill(&leaves, out)
         })
     }
 
@@ -228,6 +249,18 @@ impl Predictor {
     /// For each output, the first class with the largest of a row's `scores`.
     pub(crate) fn classes_of<'a>(&'a self, scores: &'a [f64]) -> impl Iterator<Item = usize> {
         self.outputs.split_row(scores).map(argmax)
+    }
+
+    /// Writes the index of the leaf that each row of `block` reaches in each of `trees`.
+    fn find_leaves(&self, block: &mut Block, trees: Range<usize>, leaves: &mut [i64]) {
+        let details = &self.packed.details;
+        let first_tree = trees.start;
+        let n_trees = trees.len();
+        let record = |Arrival { row, tree, leaf, .. }| {
+            leaves[row * n_trees + tree - first_tree] =
+                details[leaf.position as usize].index.into();
+        };
+        block.traverse(&block.all_rows(), trees, SharedRows::FollowHeaviest, record);
     }
 
     /// Fills `scores`, which are zeros, for every row of `block`.
