@@ -422,7 +422,8 @@ class Forest(BaseForest):
         return n_draws
 
     def _member_params(self) -> dict[str, Any]:
-        params = {name: getattr(self, name) for name in (*_params.RULES, "criterion")}
+        names = (*_params.RULES, "criterion")
+        params = {name: getattr(self, name) for name in names if name in self._rules}
         return params | {"splitter": self._splitter}
 
     def _check_state(self, sizes: Sizes) -> None:

@@ -147,12 +147,11 @@ class RandomForestQuantileRegressor(ForestRegressor):
     array([[101., 110., 119.]])
     """
 
+    # A monotonic constraint on the leaves' means would not bind their quantiles.
     _rules: ClassVar = {
         name: rule for name, rule in ForestRegressor._rules.items() if name != "monotonic_cst"
     } | {"default_quantiles": _QUANTILES}
     _splitter = "best"
-    # A constraint on the leaves' means would not bind their quantiles.
-    monotonic_cst = None
     # Every tree needs all the rows, which no partition has.
     _partitioned_fit = None
 

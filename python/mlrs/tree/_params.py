@@ -104,5 +104,5 @@ def tree_params(
         "max_leaf_nodes": model.max_leaf_nodes,
         "min_impurity_decrease": model.min_impurity_decrease,
         "ccp_alpha": model.ccp_alpha,
-        "monotonic": _monotonic_signs(model.monotonic_cst, n_features),
+        "monotonic": _monotonic_signs(getattr(model, "monotonic_cst", None), n_features),
     }

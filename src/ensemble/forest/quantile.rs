@@ -236,6 +236,23 @@ fn quantile(cdf: &[(f64, f64)], level: f64, n_trees: usize) -> f64 {
 }
 
 /// Regression trees with the training rows in their leaves, which predict quantiles.
+///
+/// ```
+/// use mlrs::ensemble::forest::QuantileForest;
+/// use mlrs::tree::{self, Criterion, Params, Problem, Targets};
+/// use mlrs::{Context, MatrixView};
+///
+/// let x = MatrixView::new(&[0.0, 0.0, 0.0, 1.0, 1.0, 1.0], 6, 1)?.into();
+/// let y = MatrixView::new(&[1.0, 2.0, 3.0, 10.0, 20.0, 90.0], 6, 1)?;
+/// let problem = Problem { x, n_categories: &[], targets: Targets::Values(y), weights: None };
+/// let params = Params { criterion: Criterion::SquaredError, ..Params::default() };
+/// let ctx = Context::default();
+///
+/// let fitted = tree::fit(problem, &params, 0, ctx)?;
+/// let model = QuantileForest::new(&[fitted.tree()], x, y, None, ctx)?;
+/// assert_eq!(model.predict(x, &[0.5, 0.9], ctx)?.row(3), [20.0, 90.0]);
+/// # Ok::<(), mlrs::Error>(())
+/// ```
 #[derive(Debug, Clone)]
 pub struct QuantileForest {
     predictor: Predictor,
