@@ -29,7 +29,7 @@
 //! | [`linear`] | [least squares and ridge](linear::least_squares), [logistic regression](linear::logistic), [standard errors and tests](linear::inference) |
 //! | [`svm`] | kernel [classification](svm::svc) and [regression](svm::svr), [linear machines](svm::linear) |
 //! | [`tree`] | CART, ID3 and C4.5, and the [fitted tree](tree::model) that ensembles are made of |
-//! | [`ensemble`] | [random forests and extremely randomised trees](ensemble::forest), [gradient boosting](ensemble::boosting) |
+//! | [`ensemble`] | [random forests and extremely randomised trees](ensemble::forest), [isolation forests](ensemble::isolation), [gradient boosting](ensemble::boosting) |
 //! | [`neighbors`] | nearest-neighbour [search](neighbors::Index), [classification](neighbors::classifier) and [regression](neighbors::regressor) |
 //! | [`bayes`] | Gaussian, multinomial, complement, Bernoulli and categorical naive Bayes, and AODE |
 //! | [`neural`] | [multi-layer perceptrons](neural::mlp), [restricted Boltzmann machines](neural::rbm), [deep belief networks](neural::belief) |

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from mlrs.tree import DecisionTreeClassifier
 from scipy import sparse
+from sklearn.base import is_outlier_detector
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
 
 from tests.support.registry import ESTIMATORS, assert_same, outputs
@@ -47,7 +48,7 @@ def test_every_form_of_a_table_gives_the_same_model(entry, table):
     rows = [list(row) for row in zip(*cells.values(), strict=True)]
     model = entry.make().fit(rows, y)
     assert model.categories_[0] == ["Oslo", "Львів", "東京"]
-    assert model.score(rows, y) > 0.85
+    assert is_outlier_detector(model) or model.score(rows, y) > 0.85
     for form in FORMS.values():
         assert_same(outputs(entry.make().fit(form(cells), y), form(cells)), outputs(model, rows))
 
