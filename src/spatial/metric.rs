@@ -196,6 +196,26 @@ impl Metric {
         reduced * (1.0 + ROUND_TRIP_ERROR)
     }
 
+    /// The largest reduced distance of a pair that is within `distance`, by bisection. Past the
+    /// greatest haversine distance it goes on growing, so that it keeps any distances in order.
+    pub(crate) fn largest_reduced_within(self, distance: f64, n_features: usize) -> f64 {
+        if self == Self::Haversine && distance >= PI {
+            return self.reduced_limit(PI, n_features) * (distance / PI);
+        }
+        // Floats that are not negative order as their bits do.
+        let mut within = 0;
+        let mut beyond = f64::INFINITY.to_bits();
+        while beyond - within > 1 {
+            let middle = within.midpoint(beyond);
+            if self.distance_from_reduced(f64::from_bits(middle), n_features) <= distance {
+                within = middle;
+            } else {
+                beyond = middle;
+            }
+        }
+        f64::from_bits(within)
+    }
+
     /// Whether the norm behind [`Metric::squared_norm`] obeys the triangle inequality.
     pub(crate) fn has_triangle_inequality(self) -> bool {
         !matches!(self, Self::Minkowski(p) if p < 1.0)

@@ -8,9 +8,13 @@
 //! | [`distances`] | the distances within one set of rows, computed or precomputed |
 //! | [`kd_tree`] | the KD-tree, and its branch-and-bound traversal |
 //! | [`nearest`] | exact k-nearest and radius searches, by the tree or by brute force |
+//! | [`cells`] | the rows in small groups, for searches among the rows themselves |
+//! | [`core_distances`] | the distance from each row to its k-th nearest |
 //! | [`spanning_tree`] | minimum spanning trees |
 //! | [`union_find`] | disjoint sets |
 
+pub(crate) mod cells;
+pub(crate) mod core_distances;
 pub(crate) mod distances;
 pub(crate) mod kd_tree;
 pub(crate) mod metric;

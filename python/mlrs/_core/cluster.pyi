@@ -146,3 +146,66 @@ def linkage_fit(
     runner: Runner,
 ) -> FittedHierarchy: ...
 def silhouettes(source: Array | DistanceSource, labels: Array, runner: Runner) -> Array: ...
+
+@type_check_only
+class FittedDbscan(TypedDict):
+    labels: Array
+    core_rows: Array
+
+def dbscan_fit(
+    source: DistanceSource,
+    weights: Array | None,
+    eps: float,
+    min_samples: int,
+    algorithm: str,
+    runner: Runner,
+) -> FittedDbscan: ...
+
+@type_check_only
+class HdbscanParams(TypedDict):
+    min_cluster_size: int
+    min_samples: int
+    alpha: float
+    selects_leaves: bool
+    selection_epsilon: float
+    max_cluster_size: int | None
+    allow_single_cluster: bool
+    max_distance: float | None
+    algorithm: str
+    stores_centroids: bool
+    stores_medoids: bool
+
+@type_check_only
+class FittedHdbscan(TypedDict):
+    labels: Array
+    probabilities: Array
+    core_distances: Array
+    linkage_matrix: Array
+    condensed_tree: Array
+    cluster_nodes: Array
+    reaches: Array
+    deaths: Array
+    centroids: Array | None
+    medoids: Array | None
+
+@type_check_only
+class HdbscanPredictor(TypedDict):
+    labels: Array
+    probabilities: Array
+    core_distances: Array
+    reaches: Array
+    deaths: Array
+    alpha: float
+
+@type_check_only
+class Memberships(TypedDict):
+    labels: Array
+    probabilities: Array
+
+def hdbscan_cut(tree: Array, distance: float, min_cluster_size: int) -> Array: ...
+def hdbscan_fit(
+    source: DistanceSource, rows: CoreTable, params: HdbscanParams, runner: Runner
+) -> FittedHdbscan: ...
+def hdbscan_predict(
+    model: HdbscanPredictor, distances: Array, indices: Array, runner: Runner
+) -> Memberships: ...

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import cluster
+from sklearn.cluster._hdbscan._tree import HIERARCHY_dtype
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 
 from mlrs._estimator.saving import saved_field
@@ -50,7 +51,25 @@ def _minibatch_state(model: Any, converted: Any) -> None:
     converted._n_since_last_reassign = saved_field(model, "samples_since_reassignment")
 
 
+def _hdbscan_state(model: Any, converted: Any) -> None:
+    """Writes the tree that `dbscan_clustering` cuts. Rows that are not finite join it last."""
+    merges = saved_field(model, "linkage_matrix")
+    n = len(model.labels_)
+    finite = np.flatnonzero(model.labels_ >= -1)
+    nodes = np.r_[finite, n : 2 * n - 1]
+    late = np.arange(len(merges), n - 1)
+
+    tree = np.empty(n - 1, HIERARCHY_dtype)
+    tree["left_node"] = np.r_[nodes[merges[:, 0].astype(np.intp)], np.setdiff1d(range(n), finite)]
+    tree["right_node"] = np.r_[nodes[merges[:, 1].astype(np.intp)], n + late - 1]
+    tree["value"] = np.r_[merges[:, 2], np.full(len(late), np.inf)]
+    tree["cluster_size"] = np.r_[merges[:, 3], late + 2]
+    converted._single_linkage_tree_ = tree
+
+
 COUNTERPARTS = (
+    Counterpart(cluster.DBSCAN),
+    Counterpart(cluster.HDBSCAN, _hdbscan_state, not_copied=("condensed_tree_", "cluster_nodes_")),
     Counterpart(cluster.AgglomerativeClustering, not_copied=("linkage_matrix_",)),
     Counterpart(cluster.KMeans, _kmeans_state, _kmeans_params, _kmeans_agrees),
     Counterpart(cluster.MiniBatchKMeans, _minibatch_state, agrees=_kmeans_agrees),

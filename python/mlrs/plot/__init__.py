@@ -16,11 +16,13 @@ Examples
 from mlrs.plot._boundary import decision_boundary
 from mlrs.plot._charts import explained_variance, feature_importances, loss_curve
 from mlrs.plot._clusters import clusters, dendrogram
+from mlrs.plot._condensed_tree import condensed_tree
 from mlrs.plot._images import filters, samples
 from mlrs.plot._tree import tree
 
 __all__ = [
     "clusters",
+    "condensed_tree",
     "decision_boundary",
     "dendrogram",
     "explained_variance",

@@ -19,6 +19,11 @@ from mlrs.plot._canvas import INK, PLAIN
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# A grey that is paler than the one in matplotlib's cycle of colours.
+_NOISE = (0.78, 0.78, 0.78)
+# Crosses shrink once they would cover more square points than this, and hide the samples.
+_AREA_OF_CROSSES = 2200
+
 
 def clusters(
     model: Any, X: Table, *, feature_names: Sequence[str] | None = None, ax: Axes | None = None
@@ -26,15 +31,16 @@ def clusters(
     """Draw samples coloured by their cluster, with a cross at each centre.
 
     More than two features are projected on the first two principal components of X. A single
-    feature is drawn against the index of the cluster.
+    feature is drawn against the index of the cluster. Noise is grey, and samples that `HDBSCAN`
+    found not finite are left out.
 
     Parameters
     ----------
     model : estimator
-        A fitted `KMeans`, `MiniBatchKMeans` or `AgglomerativeClustering`. The last has no centres,
-        so the mean of each cluster is marked.
+        A fitted `KMeans`, `MiniBatchKMeans`, `AgglomerativeClustering`, `DBSCAN` or `HDBSCAN`. The
+        last three have no centres, so the mean of each cluster is marked.
     X : array-like or sparse matrix of shape (n_samples, n_features)
-        The samples to draw. For `AgglomerativeClustering`, they must be the training samples.
+        The samples to draw. For a model with no centres, they must be the training samples.
     feature_names : sequence of str or None, default=None
         A name for each feature. None uses the names from the fit, or else the column names of X, or
         else x0, x1 and so on.
@@ -53,7 +59,9 @@ def clusters(
         labels = model.predict(X)
         centres = model.cluster_centers_
     elif rows.shape == (len(model.labels_), model.n_features_in_):
-        labels = model.labels_
+        is_finite = model.labels_ >= -1
+        rows = rows[is_finite]
+        labels = model.labels_[is_finite]
         centres = None
     else:
         raise ValueError(
@@ -67,7 +75,7 @@ def clusters(
         names = ["first principal component", "second principal component"]
     points = rows.toarray() if sparse.issparse(rows) else rows
     if centres is None:
-        centres = np.array([points[labels == k].mean(axis=0) for k in range(labels.max() + 1)])
+        centres = _means(points[labels >= 0], labels[labels >= 0])
     numbers = np.arange(len(centres))
 
     colours = _canvas.palette(len(centres))
@@ -77,13 +85,27 @@ def clusters(
         centres = np.column_stack([centres, numbers])
         names.append("cluster")
         ax.locator_params(axis="y", integer=True)
-    _canvas.scatter(ax, points, colours[labels])
-    crosses = ax.scatter(centres[:, 0], centres[:, 1], 110, INK, marker="X", edgecolors="white")
+    # Noise comes first, so that it lies under the clusters. Its label picks the last colour.
+    order = np.argsort(labels >= 0, kind="stable")
+    _canvas.scatter(ax, points[order], np.vstack([colours, _NOISE])[labels[order]])
+    size = min(110, _AREA_OF_CROSSES / max(len(centres), 1))
+    crosses = ax.scatter(
+        *centres.T, size, INK, marker="X", edgecolors="white", linewidths=size / 110
+    )
     crosses.set_label("centre" if found == "cluster_centers_" else "mean")
-    _canvas.key(ax, colours, [f"cluster {k}" for k in numbers], [crosses])
+    marks: list[Any] = [crosses]
+    if (labels < 0).any():
+        line = _canvas.matplotlib("lines").Line2D
+        marks.insert(0, line([], [], color=_NOISE, marker="o", linestyle="", label="noise"))
+    _canvas.key(ax, colours, [f"cluster {k}" for k in numbers], marks)
     ax.set_xlabel(names[0], **PLAIN)
     ax.set_ylabel(names[1], **PLAIN)
     return ax
+
+
+def _means(points: Array, labels: Array) -> Array:
+    sums = np.column_stack([np.bincount(labels, column) for column in points.T])
+    return np.asarray(sums / np.bincount(labels)[:, None])
 
 
 def dendrogram(

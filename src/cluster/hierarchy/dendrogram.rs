@@ -7,6 +7,7 @@ use super::linkage::Linkage;
 use super::merge::Merge;
 use crate::error::{require, require_size};
 use crate::spatial::distances::DISTANCE_OVERFLOW;
+use crate::spatial::spanning_tree::Edge;
 use crate::spatial::union_find::UnionFind;
 use crate::{Error, Matrix, MatrixView, Result, memory};
 
@@ -46,6 +47,11 @@ impl Dendrogram {
             out.copy_from_slice(&[a.min(b).into(), a.max(b).into(), height, size.into()]);
         }
         Ok(Self { matrix })
+    }
+
+    /// The single-linkage tree of a minimum spanning tree, whose `edges` are in order of length.
+    pub(crate) fn from_sorted_edges(edges: &[Edge]) -> Result<Self> {
+        Self::from_merges(&memory::collect(edges.iter().map(|&edge| edge.into()))?, Linkage::Single)
     }
 
     /// The dendrogram of a matrix in the format of [`Dendrogram::linkage_matrix`].

@@ -15,8 +15,8 @@ use crate::{Matrix, memory};
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub(super) struct DistanceSource<'py> {
-    x: NumpyData<'py>,
-    metric: Option<OwnedMetric>,
+    pub x: NumpyData<'py>,
+    pub metric: Option<OwnedMetric>,
 }
 
 /// [`Distances`] as Python passes them.

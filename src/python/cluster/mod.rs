@@ -1,5 +1,6 @@
 //! Bindings for clustering.
 
+mod density;
 mod hierarchy;
 mod kmeans;
 mod minibatch;
@@ -7,6 +8,8 @@ mod partitioned;
 
 #[pyo3::pymodule(submodule, name = "cluster")]
 pub(super) mod module {
+    #[pymodule_export]
+    use super::density::{dbscan_fit, hdbscan_cut, hdbscan_fit, hdbscan_predict};
     #[pymodule_export]
     use super::hierarchy::{linkage_cut, linkage_cut_at_height, linkage_fit, silhouettes};
     #[pymodule_export]

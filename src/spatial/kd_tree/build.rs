@@ -123,6 +123,13 @@ impl KdTree {
         tree.fit_all_boxes(ctx)?;
         Ok(tree)
     }
+
+    /// The rows of `x` in the order that their tree would have, in which near rows are mostly near.
+    pub fn leaf_order<T: Float>(x: MatrixView<T>, ctx: Context) -> Result<Vec<u32>> {
+        let mut rows = memory::collect(0..x.n_rows() as u32)?;
+        build_nodes(x, &mut rows, ctx)?;
+        Ok(rows)
+    }
 }
 
 /// The nodes, breadth first. `rows` is left in the order of the leaves.

@@ -10,6 +10,7 @@
 mod boxes;
 mod build;
 mod layout;
+mod leaf_pairs;
 mod search;
 
 pub(crate) use build::MAX_TREE_DIMS;

@@ -289,7 +289,7 @@ impl KdTree {
 /// Eight reduced distances, from their `differences` in each dimension. The steps are those of
 /// [`pairwise`](crate::spatial::pairwise), so that the tree and brute force give the same bits.
 #[inline(always)]
-fn reduced_distances<S: Simd>(
+pub(super) fn reduced_distances<S: Simd>(
     simd: S,
     weighted: WeightedMetric,
     n_dims: usize,

@@ -12,6 +12,7 @@
 //! Rows are skipped only by true lower bounds, so all strategies give the same neighbours and the
 //! same bits, ordered by distance and then by row.
 
+mod cell_screen;
 mod collector;
 mod rerank;
 mod rescaling;
@@ -22,7 +23,8 @@ mod sketch;
 mod strategy;
 mod tree;
 
+pub(crate) use cell_screen::{CellScreen, CellScreenScratch};
 pub(crate) use collector::Collector;
 pub(crate) use searcher::Searcher;
 pub use strategy::Algorithm;
-pub(crate) use strategy::tree_if_faster;
+pub(crate) use strategy::{can_screen, chosen_tree, tree_if_faster};

@@ -44,6 +44,14 @@ impl Reranker<'_> {
         typed!(self.x, x => vectorized!(simd => self.offer_rows(simd, x, candidates, collectors)));
     }
 
+    /// The reduced distance from a query to one training row.
+    #[inline]
+    pub fn reduced(&self, row: usize, query: usize) -> f64 {
+        typed!(self.x, x => {
+            vectorized!(simd => self.reduced_distance(simd, x.row(row).values(), row, query))
+        })
+    }
+
     #[inline(always)]
     fn offer_rows<S: Simd, T: Float>(
         &self,

@@ -219,7 +219,7 @@ fn growing_blocks(n_rows: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// Turns a query's limit into a threshold that allows for all rounding in the tiles.
-struct ErrorBound<'a> {
+pub(super) struct ErrorBound<'a> {
     rescaling: &'a Rescaling,
     /// The error of a squared distance, relative to (|x| + |q|)².
     dot_product_error: f64,
@@ -228,7 +228,7 @@ struct ErrorBound<'a> {
 }
 
 impl<'a> ErrorBound<'a> {
-    fn new(rescaling: &'a Rescaling, n_terms: usize, sketch: Option<&Sketch>) -> Self {
+    pub fn new(rescaling: &'a Rescaling, n_terms: usize, sketch: Option<&Sketch>) -> Self {
         let n_roundings = (n_terms + EXTRA_ROUNDINGS) as f64;
         Self {
             rescaling,
@@ -240,7 +240,13 @@ impl<'a> ErrorBound<'a> {
     /// A value that the computed x·q - |x|²/2 reaches for every row x within the reduced distance
     /// `limit` of a query q, which has this `squared_norm` after rescaling.
     #[inline]
-    fn threshold(&self, squared_norm: f64, limit: f64) -> f32 {
+    pub fn threshold(&self, squared_norm: f64, limit: f64) -> f32 {
+        ((0.5 * (squared_norm - self.squared_radius(squared_norm, limit))) as f32).next_down()
+    }
+
+    /// A bound on the computed squared distance from that query to any such row, after rescaling.
+    #[inline]
+    pub fn squared_radius(&self, squared_norm: f64, limit: f64) -> f64 {
         let is_cosine = self.rescaling.metric == Metric::Cosine;
         let squared_limit = if is_cosine { 2.0 * limit } else { limit };
         let radius = squared_limit.sqrt() * self.rescaling.scale;
@@ -251,11 +257,7 @@ impl<'a> ErrorBound<'a> {
             + self.dot_product_error * norms * norms
             + UNDERFLOW_ALLOWANCE;
 
-        if norms < MAX_SAFE_NORM {
-            ((0.5 * (squared_norm - squared_radius)) as f32).next_down()
-        } else {
-            f32::NEG_INFINITY
-        }
+        if norms < MAX_SAFE_NORM { squared_radius } else { f64::INFINITY }
     }
 }
 

@@ -54,23 +54,36 @@ impl Strategy {
         algorithm: Algorithm,
         ctx: Context,
     ) -> Result<Self> {
-        let metric = weighted.metric;
-        let can_screen = Screen::supports(x, metric);
-
-        if algorithm != Algorithm::Brute
-            && let Some(tree) = KdTree::for_metric(x, metric, ctx)?
-        {
-            let rows_per_visit =
-                if can_screen { SCREENED_ROWS_PER_VISIT } else { SCANNED_ROWS_PER_VISIT };
-            if algorithm == Algorithm::KdTree
-                || x.n_cols() <= MAX_DIMS_WITHOUT_TRIAL
-                || wins_trial(&tree, x, weighted, rows_per_visit, ctx)
-            {
-                return Ok(Self::Tree(tree));
-            }
-        }
-        Ok(if can_screen { Self::Screen(Screen::new(x, metric)?) } else { Self::Scan })
+        Ok(match chosen_tree(x, weighted, algorithm, ctx)? {
+            Some(tree) => Self::Tree(tree),
+            None if can_screen(x, weighted) => Self::Screen(Screen::new(x, weighted.metric)?),
+            None => Self::Scan,
+        })
     }
+}
+
+/// Whether brute force on the rows of `x` can run behind the `f32` screen.
+pub(crate) fn can_screen(x: Data, weighted: WeightedMetric) -> bool {
+    Screen::supports(x, weighted.metric)
+}
+
+/// The KD-tree of `x`, if `algorithm` asks for one or finds it faster than the best brute force.
+pub(crate) fn chosen_tree(
+    x: Data,
+    weighted: WeightedMetric,
+    algorithm: Algorithm,
+    ctx: Context,
+) -> Result<Option<KdTree>> {
+    if algorithm == Algorithm::Brute {
+        return Ok(None);
+    }
+    let rows_per_visit =
+        if can_screen(x, weighted) { SCREENED_ROWS_PER_VISIT } else { SCANNED_ROWS_PER_VISIT };
+    Ok(KdTree::for_metric(x, weighted.metric, ctx)?.filter(|tree| {
+        algorithm == Algorithm::KdTree
+            || x.n_cols() <= MAX_DIMS_WITHOUT_TRIAL
+            || wins_trial(tree, x, weighted, rows_per_visit, ctx)
+    }))
 }
 
 /// The KD-tree of `x`, if searching it is faster than computing every distance in `f64`. It is for

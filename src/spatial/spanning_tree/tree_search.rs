@@ -31,17 +31,48 @@ pub(super) fn spanning_tree(
     ctx: Context,
 ) -> Result<Vec<Edge>> {
     let rows = tree.rows();
-    let leaves = tree.leaves()?;
-    let mut edges = boruvka(rows.len(), ctx, |forest, links| {
-        update_links(tree, &leaves, weighted, forest, links, ctx)
-    })?;
-
+    let mut edges = edges_between_positions(tree, weighted, None, ctx)?;
     for edge in &mut edges {
         edge.a = rows[edge.a as usize];
         edge.b = rows[edge.b as usize];
         edge.distance = weighted.metric.distance_from_reduced(edge.distance, n_features);
     }
     Ok(edges)
+}
+
+/// The edges of a minimum spanning tree, with positions for ends and reduced distances. Given the
+/// reduced `core_distances` by position, no edge is shorter than those of its ends.
+pub(super) fn edges_between_positions(
+    tree: &KdTree,
+    weighted: WeightedMetric,
+    core_distances: Option<&[f64]>,
+    ctx: Context,
+) -> Result<Vec<Edge>> {
+    let leaves = tree.leaves()?;
+    let cores = core_distances.map(|distances| CoreDistances::new(tree, distances)).transpose()?;
+    boruvka(tree.rows().len(), ctx, |forest, links| {
+        update_links(tree, &leaves, weighted, cores.as_ref(), forest, links, ctx)
+    })
+}
+
+/// The reduced core distances, as a search reads them.
+struct CoreDistances {
+    /// That of each point, followed by a vector of padding.
+    of_points: Vec<f64>,
+    /// The least in each child of each node.
+    of_children: Vec<[f64; WIDTH]>,
+}
+
+impl CoreDistances {
+    fn new(tree: &KdTree, distances: &[f64]) -> Result<Self> {
+        let least = |positions: Range<usize>| {
+            distances[positions].iter().copied().fold(f64::INFINITY, f64::min)
+        };
+        Ok(Self {
+            of_points: memory::collect(distances.iter().copied().chain([0.0; WIDTH]))?,
+            of_children: tree.summarise(least, f64::min)?,
+        })
+    }
 }
 
 /// Looks for the nearest point outside a component.
@@ -51,7 +82,10 @@ struct OutsideVisitor<'a> {
     components: &'a [u32],
     /// The component of each child of each node, or [`NONE`] if it holds several.
     child_components: &'a [[u32; WIDTH]],
+    cores: Option<&'a CoreDistances>,
     own_component: u32,
+    /// With core distances, no edge from the query is shorter than this.
+    floor: f64,
     nearest: Link,
     /// Whether to stop at the leaves, and find only a lower bound on the distance.
     bounds_only: bool,
@@ -60,11 +94,15 @@ struct OutsideVisitor<'a> {
 impl Visitor for OutsideVisitor<'_> {
     #[inline(always)]
     fn limit(&self) -> f64 {
-        self.nearest.distance
+        if self.nearest.distance > self.floor { self.nearest.distance } else { 0.0 }
     }
 
     #[inline(always)]
     fn prunes(&mut self, child: Child, bound: f64) -> bool {
+        let bound = match self.cores {
+            Some(cores) => bound.max(self.floor).max(cores.of_children[child.node][child.lane]),
+            None => bound,
+        };
         if bound >= self.nearest.distance || self.component_of(child) == self.own_component {
             return true;
         }
@@ -86,6 +124,13 @@ impl Visitor for OutsideVisitor<'_> {
             return;
         }
 
+        let reduced = match self.cores {
+            Some(cores) => {
+                let theirs = f64x8::from_slice(simd, &cores.of_points[first..][..WIDTH]);
+                reduced.max(theirs).max(self.floor)
+            }
+            None => reduced,
+        };
         let infinity = f64x8::splat(simd, f64::INFINITY);
         let reduced = mask64x8::from_bitmask(simd, candidates).select(reduced, infinity);
         let distance = reduced.reduce_min();
@@ -122,6 +167,7 @@ fn update_links(
     tree: &KdTree,
     leaves: &[Child],
     weighted: WeightedMetric,
+    cores: Option<&CoreDistances>,
     forest: &Forest,
     mut links: &mut [Link],
     ctx: Context,
@@ -147,7 +193,9 @@ fn update_links(
             tree,
             components: &components,
             child_components: &child_components,
+            cores,
             own_component: NONE,
+            floor: 0.0,
             nearest: Link::unknown(0.0),
             bounds_only: false,
         };
@@ -169,7 +217,7 @@ fn update_links(
 }
 
 /// The one value of all `components`, or [`NONE`] if they differ.
-fn common_component(components: &[u32]) -> u32 {
+pub(super) fn common_component(components: &[u32]) -> u32 {
     let first = components[0];
     let is_uniform = components.iter().fold(true, |all, &other| all & (other == first));
     if is_uniform { first } else { NONE }
@@ -206,17 +254,24 @@ fn update_leaf<S: Simd>(
     for (position, link) in tree.positions(leaf).zip(links) {
         visitor.own_component = visitor.components[position];
         let shortest = &mut shortest[visitor.own_component as usize];
+        if let Some(cores) = visitor.cores {
+            link.distance = link.distance.max(cores.of_points[position]);
+        }
         if !link.needs_search(*shortest) {
             continue;
         }
 
         if leaf_bound.is_none() {
+            visitor.floor = 0.0;
             visitor.restart(*shortest, true);
             tree.read_box(leaf, low, high);
             tree.search(simd, weighted, QueryBox { low, high }, stack, visitor);
             leaf_bound = Some(visitor.nearest.distance);
         }
 
+        if visitor.cores.is_some() {
+            visitor.floor = link.distance;
+        }
         visitor.restart(*shortest, false);
         if leaf_bound < Some(*shortest) {
             if path.is_empty() {

@@ -1,0 +1,80 @@
+//! The minimum spanning tree under *mutual reachability* (Campello, Moulavi and Sander, 2013).
+//!
+//! The mutual reachability of two rows is the largest of their two core distances and their own
+//! distance over `alpha`. The searches compare reduced distances, so they multiply the core
+//! distances by `alpha` instead, which orders the edges in the same way.
+
+use super::boruvka::Edge;
+use super::{cell_search, stored, tree_search};
+use crate::error::check_overflow;
+use crate::spatial::cells::Cells;
+use crate::spatial::core_distances::core_distances;
+use crate::{Context, Data, Result, memory};
+
+/// The settings of the mutual reachability distance.
+#[derive(Clone, Copy)]
+pub(crate) struct Reachability {
+    /// The rank of the neighbour that sets a row's core distance, from 1 to the number of rows.
+    pub min_samples: usize,
+    pub alpha: f64,
+}
+
+/// The n - 1 edges of the tree, in no particular order, and the core distance of each row.
+pub(crate) struct ReachabilityTree {
+    pub edges: Vec<Edge>,
+    pub core_distances: Vec<f64>,
+}
+
+impl Reachability {
+    /// The tree of the rows in `cells`, which have `n_features`.
+    pub fn tree_of_cells(
+        self,
+        cells: &Cells,
+        n_features: usize,
+        ctx: Context,
+    ) -> Result<ReachabilityTree> {
+        let weighted = cells.weighted();
+        let expand =
+            |reduced: f64| weighted.metric.distance_from_reduced(reduced, n_features).abs();
+        let rows = cells.rows();
+
+        let mut floors = core_distances(cells, self.min_samples, ctx)?;
+        let mut cores = memory::zeros(rows.len())?;
+        for (floor, &row) in floors.iter_mut().zip(rows) {
+            let core = expand(*floor);
+            cores[row as usize] = core;
+            if self.alpha != 1.0 {
+                *floor = weighted.metric.largest_reduced_within(self.alpha * core, n_features);
+            }
+        }
+
+        let mut edges = match cells.tree() {
+            Some(tree) => tree_search::edges_between_positions(tree, weighted, Some(&floors), ctx)?,
+            None => cell_search::edges_between_positions(cells, &floors, ctx)?,
+        };
+        for edge in &mut edges {
+            let floor = floors[edge.a as usize].max(floors[edge.b as usize]);
+            let scaled =
+                if edge.distance > floor { expand(edge.distance) / self.alpha } else { 0.0 };
+            edge.a = rows[edge.a as usize];
+            edge.b = rows[edge.b as usize];
+            edge.distance = scaled.max(cores[edge.a as usize]).max(cores[edge.b as usize]);
+            check_overflow("A distance", &[edge.distance])?;
+        }
+        Ok(ReachabilityTree { edges, core_distances: cores })
+    }
+
+    /// The tree of a square `table` of distances, which it checks. `max_distance` is the core
+    /// distance of a sparse row that stores too few.
+    pub fn tree_of_table(
+        self,
+        table: Data,
+        max_distance: Option<f64>,
+        ctx: Context,
+    ) -> Result<ReachabilityTree> {
+        stored::check(table, ctx)?;
+        let core_distances = stored::core_distances(table, self.min_samples, max_distance, ctx)?;
+        let edges = stored::edges(table, &core_distances, self.alpha, ctx)?;
+        Ok(ReachabilityTree { edges, core_distances })
+    }
+}
