@@ -84,6 +84,11 @@ def test_weights(algorithm, choices):
     assert_same(mlrs.DBSCAN(eps, metric="precomputed").fit(D, sample_weight=weights), expected)
 
 
+def test_a_distance_that_overflows_is_not_taken_to_be_beyond_a_huge_eps():
+    with pytest.raises(ValueError, match="rescaled"):
+        mlrs.DBSCAN(1e300, min_samples=2).fit([[0], [1e200]])
+
+
 def test_a_row_of_weight_zero_is_no_bridge():
     X = [[0], [0], [1], [2], [2]]
     labels = mlrs.DBSCAN(1, min_samples=2).fit_predict(X, sample_weight=[1, 1, 0, 1, 1])

@@ -66,7 +66,7 @@ class HDBSCAN(ClusterMixin, Estimator):
         which are smaller and more alike in size.
     allow_single_cluster : bool, default=False
         Whether the root of the tree may be chosen, as the only cluster.
-    store_centers : {"centroid", "medoid", "both"} or None, default=None
+    store_centers : None or {"centroid", "medoid", "both"}, default=None
         Which of `centroids_` and `medoids_` to compute. A medoid takes time quadratic in the size
         of its cluster.
     copy : bool, default=True

@@ -2,11 +2,12 @@
 
 use super::{expansion, passes};
 use crate::cluster::density::Samples;
-use crate::error::{check_finite, require, require_size};
+use crate::data::typed;
+use crate::error::{check_finite, check_overflow, require, require_size};
 use crate::spatial::cells::Cells;
 use crate::spatial::distances::zero_tolerance;
 use crate::spatial::nearest::Algorithm;
-use crate::{Context, Error, Result, memory};
+use crate::{Context, Data, Error, Result, memory};
 
 /// The parameters of [`fit`].
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -65,6 +66,9 @@ pub fn fit(
         Samples::Rows(x, weighted) => {
             let cells = Cells::new(x, weighted, algorithm, ctx)?;
             let limit = weighted.metric.largest_reduced_within(eps, x.n_cols());
+            if limit == f64::MAX {
+                check_squares_are_finite(x)?;
+            }
             passes::cluster(&cells, limit, weights, min_weight, ctx)?
         }
         Samples::Precomputed(table) => {
@@ -74,6 +78,16 @@ pub fn fit(
     };
     let core_rows = memory::collect((0..n as i64).filter(|&row| is_core[row as usize]))?;
     Ok(Model { labels, core_rows })
+}
+
+/// Fails if a sum of squared differences could overflow. That only matters if the square of `eps`
+/// overflows too, since otherwise such a pair is rightly taken to be beyond it.
+fn check_squares_are_finite(x: Data) -> Result<()> {
+    let mut widest = 0f64;
+    for row in 0..x.n_rows() {
+        typed!(x, x => x.row(row).for_each(|_, value| widest = widest.max(2.0 * value.abs())));
+    }
+    check_overflow("A distance", &[widest * widest * x.n_cols() as f64])
 }
 
 #[cfg(test)]

@@ -61,7 +61,7 @@ pub fn fit(samples: Samples, params: &Params, ctx: Context) -> Result<Model> {
     let n = samples.checked_len()?;
     let min_samples = params.min_samples.unwrap_or(params.min_cluster_size);
     if n < 2 {
-        let why = format!("n_samples={n} while HDBSCAN requires more than one sample");
+        let why = format!("HDBSCAN requires more than one sample, but X has {n} sample(s).");
         return Err(Error::Input(why));
     }
     if min_samples > n {
