@@ -23,6 +23,7 @@ nav:
       - kmeans.md
       - neighbors.md
       - hierarchy.md
+      - density.md
       - trees.md
       - categories.md
       - boosting.md

@@ -37,6 +37,8 @@ MODELS = [
     ("cluster.KMeans", {"n_clusters": 10, "n_init": 10, "random_state": 0}, "digits"),
     ("cluster.MiniBatchKMeans", {"n_clusters": 10, "random_state": 0}, "digits"),
     ("cluster.AgglomerativeClustering", {"n_clusters": 10}, "digits"),
+    ("cluster.DBSCAN", {"eps": 1.3}, "digits"),
+    ("cluster.HDBSCAN", {"min_cluster_size": 15, "min_samples": 3}, "digits"),
     ("neighbors.KNeighborsClassifier", {}, "digits"),
     ("neighbors.KNeighborsRegressor", {}, "diabetes"),
     ("tree.DecisionTreeClassifier", {"random_state": 0}, "digits"),

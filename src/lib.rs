@@ -33,7 +33,7 @@
 //! | [`neighbors`] | nearest-neighbour [search](neighbors::Index), [classification](neighbors::classifier) and [regression](neighbors::regressor) |
 //! | [`bayes`] | Gaussian, multinomial, complement, Bernoulli and categorical naive Bayes, and AODE |
 //! | [`neural`] | [multi-layer perceptrons](neural::mlp), [restricted Boltzmann machines](neural::rbm), [deep belief networks](neural::belief) |
-//! | [`cluster`] | [K-means](cluster::kmeans), [agglomerative clustering](cluster::hierarchy), [silhouettes](cluster::silhouettes) |
+//! | [`cluster`] | [K-means](cluster::kmeans), [agglomerative clustering](cluster::hierarchy), [DBSCAN](cluster::dbscan), [HDBSCAN](cluster::hdbscan), [silhouettes](cluster::silhouettes) |
 //! | [`decomposition`] | [principal component analysis](decomposition::pca) |
 //! | [`preprocessing`] | [standard and min-max scaling](preprocessing::scaling) |
 //! | [`text`] | counts of n-grams in documents, and [TF-IDF](text::tfidf) |

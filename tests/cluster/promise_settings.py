@@ -18,7 +18,7 @@ ENTRIES = [
         expected_failures=WEIGHTS_ARE_NOT_COPIES,
     ),
     Entry("AgglomerativeClustering", slow=({}, (100_000, 40)), threaded_rows=4000),
-    Entry("DBSCAN", {"eps": 4.5}, slow=({"eps": 4}, (300_000, 40))),
+    Entry("DBSCAN", {"eps": 0.05, "metric": "cosine"}, slow=({"eps": 0.3}, (300_000, 40))),
     Entry(
         "HDBSCAN",
         slow=({}, (200_000, 40)),

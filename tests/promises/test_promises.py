@@ -326,7 +326,8 @@ def test_a_failed_fit_keeps_the_last_model(entry):
     X, y = problem(entry.make())
     model = entry.make().fit(X, y)
     before = outputs(model, X)
-    weights = {"sample_weight": np.inf} if entry.takes_infinities else {}
+    needs_weights = entry.takes_infinities and has_fit_parameter(model, "sample_weight")
+    weights = {"sample_weight": np.inf} if needs_weights else {}
     with pytest.raises(ValueError, match="infinity"):
         model.fit(np.full((len(y), 3), np.inf), y[::-1], **weights)
     assert_same(outputs(model, X), before)
@@ -356,6 +357,7 @@ def fair_refusals(model, n, scale):
     if n == 1:
         phrases += ["1 class", "one class", "1 sample"]
     phrases += [name for name in ("n_clusters", "n_neighbors") if n < params.get(name, 0)]
+    phrases += ["min_samples"] * (n < params.get("min_cluster_size", 0))
     if scale > 1e150 or 0 < scale < 1e-140:  # Squares overflow or vanish.
         phrases += ["rescale", "diverged"]
     return phrases

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from mlrs import to_sklearn
-from sklearn.base import clone
+from sklearn.base import clone, is_clusterer
 from sklearn.utils import all_estimators, get_tags
 
-from tests.support.registry import assert_same, blurred, outputs, problem
+from tests.support.registry import assert_same, blurred, clustering, outputs, problem
 
 THEIRS = dict(all_estimators())
 
@@ -25,7 +25,10 @@ def data(model, dtype=np.float64):
 def assert_converts(model, X, tolerance=1e-9):
     converted = to_sklearn(model)
     assert b"mlrs" not in pickle.dumps(converted)
-    assert_same(outputs(model, X), outputs(converted, X), tolerance)
+    # HDBSCAN predicts only in mlrs.
+    keeps_only_labels = is_clusterer(model) and not hasattr(converted, "predict")
+    expected = clustering(model) if keeps_only_labels else outputs(model, X)
+    assert_same(expected, outputs(converted, X), tolerance)
     return converted
 
 

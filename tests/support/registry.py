@@ -75,11 +75,17 @@ def blurred(model, X):
     return (abs(noisy) if tags.positive_only else noisy).astype(X.dtype)
 
 
+def clustering(model):
+    """What stands for the outputs of a clustering that cannot predict."""
+    names = "labels_", "distances_", "core_sample_indices_"
+    return [getattr(model, name) for name in names if hasattr(model, name)]
+
+
 def raw_outputs(model, X):
     """The output of each of a fitted model's prediction methods on X."""
     found = [getattr(model, method)(X) for method in METHODS if hasattr(model, method)]
     found += model.kneighbors(X) if hasattr(model, "kneighbors") else []
-    return found or [model.labels_, model.distances_]
+    return found or clustering(model)
 
 
 def outputs(model, X):
