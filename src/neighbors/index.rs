@@ -1,6 +1,8 @@
 //! The public index for neighbour searches. The searches themselves are in `spatial::nearest`.
 
+use super::params::Weighting;
 use super::radius::{self, RadiusGraph};
+use super::radius_vote::{self, RadiusPrediction, Targets};
 use crate::spatial::nearest::{Algorithm, Searcher};
 use crate::{Context, Data, Matrix, Result, WeightedMetric};
 
@@ -105,6 +107,23 @@ impl<'a> Index<'a> {
         ctx: Context,
     ) -> Result<Vec<i64>> {
         radius::counts(&self.searcher, self.x, queries, radii, ctx)
+    }
+
+    /// For each query, the weighted mean of the `targets` of the rows within `radius`. Only a batch
+    /// of neighbourhoods for each thread is in memory at a time.
+    ///
+    /// # Errors
+    ///
+    /// Fails on the same radii and queries as [`Index::within`], or if some row has no target.
+    pub fn predict_within(
+        &self,
+        queries: Option<Data>,
+        radius: f64,
+        weighting: Weighting,
+        targets: Targets,
+        ctx: Context,
+    ) -> Result<RadiusPrediction> {
+        radius_vote::search(&self.searcher, self.x, queries, radius, weighting, targets, ctx)
     }
 }
 

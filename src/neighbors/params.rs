@@ -13,6 +13,15 @@ pub enum Weighting {
     InverseDistance,
 }
 
+impl Weighting {
+    /// The weight of a neighbour at `distance`, relative to that of the `nearest`, so that it cannot
+    /// overflow.
+    #[inline(always)]
+    pub(super) fn weight(self, distance: f64, nearest: f64) -> f64 {
+        if self == Self::Uniform || distance == nearest { 1.0 } else { nearest / distance }
+    }
+}
+
 /// The parameters of [`classifier::fit`](super::classifier::fit) and
 /// [`regressor::fit`](super::regressor::fit).
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -22,14 +22,53 @@ pub(crate) struct Votes<'a> {
 }
 
 /// The votes for one query.
-struct QueryVotes<'a> {
+pub(super) struct QueryVotes<'a> {
     /// The neighbours, which have been checked to be training rows.
     indices: &'a [i64],
     weights: &'a [f64],
     total_weight: f64,
 }
 
-impl QueryVotes<'_> {
+impl<'a> QueryVotes<'a> {
+    /// The votes of the neighbours of `query`. Fails unless they are training rows with some weight.
+    #[inline(always)]
+    pub fn new(
+        query: usize,
+        indices: &'a [i64],
+        weights: &'a [f64],
+        n_training_rows: usize,
+    ) -> Result<Self> {
+        for &row in indices {
+            require((row as usize) < n_training_rows, "a neighbour", "a row of y", row)?;
+        }
+        let total_weight: f64 = weights.iter().sum();
+        if total_weight == 0.0 {
+            return Err(Error::Input(format!(
+                "All neighbors of some sample is getting zero weights: row {query}."
+            )));
+        }
+        Ok(Self { indices, weights, total_weight })
+    }
+
+    /// Turns zeros into the fraction of the weight that each class has.
+    #[inline(always)]
+    pub fn class_probabilities(&self, labels: &[u32], probabilities: &mut [f64]) -> Result<()> {
+        self.add_by_class(labels, probabilities)?;
+        self.normalise(probabilities);
+        Ok(())
+    }
+
+    /// Turns zeros into the weighted mean of the neighbours' rows of `targets`.
+    #[inline(always)]
+    pub fn means(&self, targets: MatrixView<f64>, means: &mut [f64]) {
+        for (row, weight) in self.iter() {
+            for (sum, target) in means.iter_mut().zip(targets.row(row)) {
+                *sum += weight * target;
+            }
+        }
+        self.normalise(means);
+    }
+
     /// Each neighbour's row and weight.
     #[inline(always)]
     fn iter(&self) -> impl Iterator<Item = (usize, f64)> {
@@ -79,9 +118,7 @@ impl<'a> Votes<'a> {
         ctx: Context,
     ) -> Result<Matrix<f64>> {
         self.map_queries(labels.len(), n_classes, ctx, |(), votes, probabilities| {
-            votes.add_by_class(labels, probabilities)?;
-            votes.normalise(probabilities);
-            Ok(())
+            votes.class_probabilities(labels, probabilities)
         })
     }
 
@@ -112,12 +149,7 @@ impl<'a> Votes<'a> {
     /// For each query, the weighted mean of its neighbours' rows of `targets`.
     pub fn means(&self, targets: MatrixView<f64>, ctx: Context) -> Result<Matrix<f64>> {
         self.map_queries(targets.n_rows(), targets.n_cols(), ctx, |(), votes, means| {
-            for (row, weight) in votes.iter() {
-                for (sum, target) in means.iter_mut().zip(targets.row(row)) {
-                    *sum += weight * target;
-                }
-            }
-            votes.normalise(means);
+            votes.means(targets, means);
             Ok(())
         })
     }
@@ -153,7 +185,7 @@ impl<'a> Votes<'a> {
         Ok(results)
     }
 
-    /// The checked votes for `query`. The buffer `weights` must have started as all ones.
+    /// The checked votes for `query`. `weights` is a buffer with room for each neighbour.
     #[inline(always)]
     fn of_query<'w>(
         &'w self,
@@ -161,30 +193,16 @@ impl<'a> Votes<'a> {
         n_training_rows: usize,
         weights: &'w mut [f64],
     ) -> Result<QueryVotes<'w>> {
-        let indices = self.indices.row(query);
-        for &row in indices {
-            require((row as usize) < n_training_rows, "a neighbour", "a row of y", row)?;
-        }
-
         let values = self.values.row(query);
         match self.weighting {
             None => weights.copy_from_slice(values),
-            Some(Weighting::Uniform) => {}
-            Some(Weighting::InverseDistance) => {
-                // Weights are relative to that of the nearest neighbour, so that none overflows.
+            Some(weighting) => {
                 for (weight, &distance) in weights.iter_mut().zip(values) {
-                    *weight = if distance == values[0] { 1.0 } else { values[0] / distance };
+                    *weight = weighting.weight(distance, values[0]);
                 }
             }
         }
-
-        let total_weight: f64 = weights.iter().sum();
-        if total_weight == 0.0 {
-            return Err(Error::Input(format!(
-                "All neighbors of some sample is getting zero weights: row {query}."
-            )));
-        }
-        Ok(QueryVotes { indices, weights, total_weight })
+        QueryVotes::new(query, self.indices.row(query), weights, n_training_rows)
     }
 }
 

@@ -5,8 +5,9 @@ use pyo3::prelude::*;
 use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, OwnedMetric, matrix, values};
 use super::error::unknown_option;
 use super::runner::Runner;
+use crate::neighbors::outlier_factor::Neighborhoods;
 use crate::neighbors::vote::Votes;
-use crate::neighbors::{Algorithm, Weighting, radius};
+use crate::neighbors::{Algorithm, Targets, Weighting, radius, radius_vote};
 use crate::spatial::nearest::Searcher;
 use crate::{Data, Matrix};
 
@@ -23,6 +24,54 @@ struct RadiusGraph {
     distances: Array<f64>,
     indices: Array<i64>,
     indptr: Array<i64>,
+}
+
+/// [`Targets`] whose arrays are NumPy's: labels and their number of classes, or values.
+#[derive(FromPyObject)]
+enum NumpyTargets<'py> {
+    Classes {
+        #[pyo3(item)]
+        labels: NumpyVector<'py, u32>,
+        #[pyo3(item)]
+        n_classes: usize,
+    },
+    Values(NumpyMatrix<'py, f64>),
+}
+
+impl NumpyTargets<'_> {
+    fn view(&self) -> PyResult<Targets<'_>> {
+        Ok(match self {
+            Self::Classes { labels, n_classes } => {
+                Targets::Classes { labels: values(labels)?, n_classes: *n_classes }
+            }
+            Self::Values(targets) => Targets::Values(matrix(targets)?),
+        })
+    }
+}
+
+/// Which neighbours vote, and how much each counts.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct RadiusRule {
+    radius: f64,
+    by_distance: bool,
+}
+
+fn weighting(by_distance: bool) -> Weighting {
+    if by_distance { Weighting::InverseDistance } else { Weighting::Uniform }
+}
+
+/// A [`radius_vote::RadiusPrediction`].
+#[derive(IntoPyObject)]
+struct RadiusPrediction {
+    means: Matrix<f64>,
+    isolated: Array<i64>,
+}
+
+impl From<radius_vote::RadiusPrediction> for RadiusPrediction {
+    fn from(prediction: radius_vote::RadiusPrediction) -> Self {
+        Self { means: prediction.means, isolated: Array(prediction.isolated) }
+    }
 }
 
 /// An index of the training rows. Python owns those, and passes them to each search as `x`.
@@ -112,6 +161,25 @@ impl NeighborIndex {
         let radii = values(&radii)?;
         runner.run(py, |ctx| radius::counts(&self.0, x, queries, radii, ctx)).map(Array)
     }
+
+    fn predict_within(
+        &self,
+        py: Python,
+        x: NumpyData,
+        queries: Option<NumpyData>,
+        rule: RadiusRule,
+        targets: NumpyTargets,
+        runner: Runner,
+    ) -> PyResult<RadiusPrediction> {
+        let x = x.data()?;
+        let queries = optional_data(&queries)?;
+        let weighting = weighting(rule.by_distance);
+        let targets = targets.view()?;
+        let prediction = runner.run(py, |ctx| {
+            radius_vote::search(&self.0, x, queries, rule.radius, weighting, targets, ctx)
+        })?;
+        Ok(prediction.into())
+    }
 }
 
 /// The neighbours of some queries, and how much each counts.
@@ -131,9 +199,7 @@ impl NeighborVotes<'_> {
         if let Some(weights) = &self.weights {
             return Ok(Votes::from_weights(indices, matrix(weights)?));
         }
-        let weighting =
-            if self.by_distance { Weighting::InverseDistance } else { Weighting::Uniform };
-        Ok(Votes::from_distances(indices, matrix(&self.distances)?, weighting))
+        Ok(Votes::from_distances(indices, matrix(&self.distances)?, weighting(self.by_distance)))
     }
 }
 
@@ -178,8 +244,78 @@ fn predict_means(
     runner.run(py, |ctx| votes.means(targets, ctx))
 }
 
+/// Predicts from a radius graph whose entries have the `weights` that a user's function gave.
+#[pyfunction]
+fn predict_from_graph(
+    py: Python,
+    indptr: NumpyVector<i64>,
+    indices: NumpyVector<i64>,
+    weights: NumpyVector<f64>,
+    targets: NumpyTargets,
+    runner: Runner,
+) -> PyResult<RadiusPrediction> {
+    let indptr = values(&indptr)?;
+    let indices = values(&indices)?;
+    let weights = values(&weights)?;
+    let targets = targets.view()?;
+    runner
+        .run(py, |ctx| radius_vote::from_graph(indptr, indices, weights, targets, ctx))
+        .map(Into::into)
+}
+
+/// A [`Detector`](crate::neighbors::outlier_factor::Detector) on its way to Python.
+#[derive(IntoPyObject)]
+struct LocalDensities {
+    k_distances: Array<f64>,
+    reachabilities: Array<f64>,
+    factors: Array<f64>,
+}
+
+/// The densities and outlier factors of the training rows, from their nearest neighbours.
+#[pyfunction]
+fn fit_outlier_factors(
+    py: Python,
+    distances: NumpyMatrix<f64>,
+    indices: NumpyMatrix<i64>,
+    runner: Runner,
+) -> PyResult<LocalDensities> {
+    let distances = matrix(&distances)?;
+    let indices = matrix(&indices)?;
+    let detector =
+        runner.run(py, |ctx| Neighborhoods::new(distances, indices, indices.n_rows())?.fit(ctx))?;
+    Ok(LocalDensities {
+        k_distances: Array(detector.k_distances),
+        reachabilities: Array(detector.reachabilities),
+        factors: Array(detector.factors),
+    })
+}
+
+/// The outlier factors of new rows, from their nearest training rows.
+#[pyfunction]
+fn outlier_factors(
+    py: Python,
+    distances: NumpyMatrix<f64>,
+    indices: NumpyMatrix<i64>,
+    k_distances: NumpyVector<f64>,
+    reachabilities: NumpyVector<f64>,
+    runner: Runner,
+) -> PyResult<Array<f64>> {
+    let distances = matrix(&distances)?;
+    let indices = matrix(&indices)?;
+    let k_distances = values(&k_distances)?;
+    let reachabilities = values(&reachabilities)?;
+    let factors = runner.run(py, |ctx| {
+        let neighborhoods = Neighborhoods::new(distances, indices, k_distances.len())?;
+        neighborhoods.factors(k_distances, reachabilities, ctx)
+    })?;
+    Ok(Array(factors))
+}
+
 #[pymodule(submodule, name = "neighbors")]
 pub(super) mod module {
     #[pymodule_export]
-    use super::{NeighborIndex, class_probabilities, predict_classes, predict_means};
+    use super::{
+        NeighborIndex, class_probabilities, fit_outlier_factors, outlier_factors, predict_classes,
+        predict_from_graph, predict_means,
+    };
 }

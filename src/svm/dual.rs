@@ -16,6 +16,10 @@
 //! residual of each variable in I_up, and at most that of each in I_low, give or take ε. So β is
 //! optimal when the largest of the lower bounds on b does not exceed the smallest of the upper
 //! bounds. Their difference is the *gap* (Keerthi and others, 2001).
+//!
+//! A step keeps Σ β at whatever it began with, and the [ν-machines](super::nu) use that to pose
+//! other sums. They may also hold the sums of the positive and of the negative variables apart.
+//! Each of those two *groups* then has KKT bounds of its own, and a step stays within one.
 
 use crate::data::values_at;
 use crate::{Result, memory};
@@ -23,6 +27,8 @@ use crate::{Result, memory};
 /// A dual problem, or a subproblem in which the other variables are held fixed.
 pub(super) struct Dual {
     pub epsilon: f64,
+    /// Whether the variables that cannot be positive form a second group.
+    pub has_two_groups: bool,
     /// The row of the data that each variable belongs to.
     pub rows: Vec<u32>,
     pub beta: Vec<f64>,
@@ -58,12 +64,24 @@ impl KktBounds {
     }
 }
 
+/// The [`KktBounds`] of each group of variables. Those of an empty group are infinite.
+#[derive(Clone, Copy)]
+pub(super) struct GroupBounds(pub [KktBounds; 2]);
+
+impl GroupBounds {
+    /// The largest violation of the KKT conditions in any group.
+    pub fn gap(self) -> f64 {
+        self.0[0].gap().max(self.0[1].gap())
+    }
+}
+
 impl Dual {
     /// The problem at β = 0, with the `variable` of each of the `rows`.
     pub fn new(rows: Vec<u32>, epsilon: f64, variable: impl Fn(usize) -> Variable) -> Result<Self> {
         let variables = rows.iter().map(|&row| variable(row as usize));
         Ok(Self {
             epsilon,
+            has_two_groups: false,
             beta: memory::zeros(rows.len())?,
             residual: memory::collect(variables.clone().map(|variable| variable.target))?,
             low: memory::collect(variables.clone().map(|variable| variable.low))?,
@@ -77,10 +95,27 @@ impl Dual {
         self.rows.len()
     }
 
+    pub fn n_groups(&self) -> usize {
+        1 + usize::from(self.has_two_groups)
+    }
+
+    /// The group of variable `i`.
+    #[inline(always)]
+    pub fn group(&self, i: usize) -> usize {
+        usize::from(self.has_two_groups && self.high[i] == 0.0)
+    }
+
+    /// The variables in a `group`.
+    pub fn members(&self, group: usize) -> impl Iterator<Item = usize> + Clone {
+        let end = if group < self.n_groups() { self.len() } else { 0 };
+        (0..end).filter(move |&i| self.group(i) == group)
+    }
+
     /// The subproblem in some `variables`, as a copy.
     pub fn subproblem(&self, variables: &[u32]) -> Self {
         Self {
             epsilon: self.epsilon,
+            has_two_groups: self.has_two_groups,
             rows: values_at(&self.rows, variables),
             beta: values_at(&self.beta, variables),
             residual: values_at(&self.residual, variables),
@@ -112,11 +147,15 @@ impl Dual {
         }
     }
 
-    /// The tightest bounds that any variables put on b.
-    pub fn kkt_bounds(&self) -> KktBounds {
+    /// The tightest bounds that any variables put on b, for each group.
+    pub fn kkt_bounds(&self) -> GroupBounds {
+        GroupBounds([0, 1].map(|group| self.kkt_bounds_in(group)))
+    }
+
+    fn kkt_bounds_in(&self, group: usize) -> KktBounds {
         let mut lower = f64::NEG_INFINITY;
         let mut upper = f64::INFINITY;
-        for own in (0..self.len()).map(|i| self.kkt_bounds_of(i)) {
+        for own in self.members(group).map(|i| self.kkt_bounds_of(i)) {
             lower = if own.lower > lower { own.lower } else { lower };
             upper = if own.upper < upper { own.upper } else { upper };
         }
@@ -132,21 +171,28 @@ impl Dual {
     /// Whether variable `i` could be part of a violating pair, given the `bounds` of the whole
     /// problem. Such variables make up the active set, and the free ones are always among them.
     #[inline(always)]
-    pub fn is_active(&self, i: usize, bounds: KktBounds) -> bool {
+    pub fn is_active(&self, i: usize, bounds: &GroupBounds) -> bool {
+        let bounds = bounds.0[self.group(i)];
         let own = self.kkt_bounds_of(i);
         (own.lower >= bounds.upper) | (own.upper <= bounds.lower)
     }
 
-    /// The intercept b. Each free variable fixes it, so it is their mean. If no variable is free,
-    /// it is the middle of the range that the KKT conditions allow.
+    /// The intercept b. With two groups, it is midway between the values that they give it.
     pub fn intercept(&self) -> f64 {
-        let free = (0..self.len()).filter(|&i| self.is_free(i));
+        let first = self.intercept_of(0);
+        if self.has_two_groups { first.midpoint(self.intercept_of(1)) } else { first }
+    }
+
+    /// The value that a `group` gives b. Each free variable fixes it, so it is their mean. If no
+    /// variable is free, it is the middle of the range that the KKT conditions allow.
+    pub fn intercept_of(&self, group: usize) -> f64 {
+        let free = self.members(group).filter(|&i| self.is_free(i));
         let n_free = free.clone().count();
         if n_free > 0 {
             return free.map(|i| self.kkt_bounds_of(i).lower).sum::<f64>() / n_free as f64;
         }
 
-        let KktBounds { lower, upper } = self.kkt_bounds();
+        let KktBounds { lower, upper } = self.kkt_bounds_in(group);
         match (lower.is_finite(), upper.is_finite()) {
             (true, true) => lower.midpoint(upper),
             (true, false) => lower,

@@ -420,7 +420,7 @@ impl<'a> KernelMatrix<'a> {
     }
 
     /// The weights on the features of a linear machine: `Σ coefficients[j] (x[rows[j]] - origin)`.
-    /// The origin cancels, since dual coefficients add up to zero.
+    /// The origin cancels if the coefficients add up to zero.
     pub fn primal_weights(&self, rows: &[u32], coefficients: &[f64]) -> Vec<f64> {
         let mut weights = memory::or_unwind(memory::zeros(self.x.n_cols()));
         let mut block = Block::<f64>::default();
@@ -433,7 +433,7 @@ impl<'a> KernelMatrix<'a> {
     }
 
     /// `residuals[i] -= (x[rows[i]] - origin) · weights`.
-    fn subtract_linear(
+    pub fn subtract_linear(
         &self,
         rows: &[u32],
         weights: &[f64],
@@ -449,6 +449,11 @@ impl<'a> KernelMatrix<'a> {
             vectorized!(simd => subtract_dots(simd, block, weights, residuals));
             Ok(())
         })
+    }
+
+    /// The point that rows are centred on. It is empty if they are not centred.
+    pub fn origin(&self) -> &[f64] {
+        &self.origin
     }
 
     /// `origin · weights`: the amount by which centring shifts the intercept of a linear machine.

@@ -1,13 +1,15 @@
 //! Support vector machines.
 //!
-//! [`svc`] and [`svr`] pose the same form of dual problem to one solver, and store the result as a
-//! [`Model`] in libsvm's layout. [`linear`] has its own solvers for machines without a kernel.
+//! [`svc`], [`svr`] and [`one_class`] pose the same form of dual problem to one solver, and store
+//! the result as a [`Model`] in libsvm's layout. [`linear`] has its own solvers for machines
+//! without a kernel.
 //!
 //! To read the code, follow a fit downwards:
 //!
 //! | file | job |
 //! | --- | --- |
-//! | `svc`, `svr` | pose the dual problem, and assemble the model |
+//! | `svc`, `svr`, `one_class` | pose the dual problem, and assemble the model |
+//! | `nu` | the start and the tolerance of a problem whose sums are fixed by ν |
 //! | `dual` | the problem and its KKT conditions |
 //! | `solver`, `working_set` | decomposition and shrinking |
 //! | `smo` | sequential minimal optimisation within a working set |
@@ -26,6 +28,8 @@ mod kernel;
 mod kernel_matrix;
 pub mod linear;
 mod model;
+mod nu;
+pub mod one_class;
 mod one_vs_one;
 mod params;
 mod platt;

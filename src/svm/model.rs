@@ -10,8 +10,8 @@ use crate::{Csr, Data, Error, Matrix, MatrixView, OwnedData, Result};
 /// [`Regressor`](super::svr::Regressor).
 ///
 /// A classifier has a binary *machine* for each pair of classes i < j, in the order (0, 1),
-/// (0, 2), …, whose decision value is positive for class i. A regressor is a single machine, with
-/// all its support vectors in one class.
+/// (0, 2), …, whose decision value is positive for class i. A regressor or a one-class detector is
+/// a single machine, with all its support vectors in one class.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Model {
     /// The kernel.
@@ -70,6 +70,14 @@ impl Model {
             n_iter: solutions.iter().map(|solution| solution.n_iter).collect(),
             converged: solutions.iter().all(|solution| solution.converged),
         })
+    }
+
+    /// The model of a single machine.
+    pub(super) fn single(kernel: Kernel, x: Data, mut solution: Solution) -> Result<Self> {
+        let support = std::mem::take(&mut solution.support);
+        let n_support = vec![support.len()];
+        let dual_coef = Matrix::new(std::mem::take(&mut solution.beta), 1, support.len())?;
+        Self::new(kernel, x, &[solution], support, n_support, dual_coef)
     }
 
     pub(super) fn view(&self) -> ModelView<'_> {

@@ -96,7 +96,9 @@ impl ModelView<'_> {
         let coef = self.coef.map(dense_coef).transpose()?;
         let vectors = self.support_vectors;
         let sensitivity = vector::max_abs(self.dual_coef.values()) / DECISION_TOL;
-        let allow_f32 = x.is_f32() && vectors.is_f32();
+        // A one-class machine's decision values have no unit, and may be far below that tolerance.
+        let is_one_class = self.dual_coef.values().iter().all(|&beta| beta > 0.0);
+        let allow_f32 = x.is_f32() && vectors.is_f32() && !is_one_class;
         let matrix = KernelMatrix::new(self.kernel, vectors, Weights::UNIT, sensitivity, allow_f32);
 
         let work_per_query = match coef {

@@ -3,7 +3,8 @@
 //! Each step selects the variable `i` in I_up that violates the KKT conditions most, and pairs it
 //! with the `j` in I_low that promises the largest decrease in the objective (second-order
 //! selection: Fan, Chen and Lin, 2005). It then increases β_i and decreases β_j by the same amount,
-//! which keeps Σ β at zero. A step costs two vector passes over the variables.
+//! which keeps Σ β as it is. A step costs two vector passes over the variables. With two groups of
+//! variables it costs three, and is taken in the group whose gap is the larger.
 
 use super::dual::{Dual, KktBounds};
 use crate::MatrixView;
@@ -26,13 +27,23 @@ pub(super) fn optimise<S: Simd>(
     max_steps: u64,
 ) -> u64 {
     let mut smo = Smo::new(dual, kernel);
-    let mut last_step = Step { i: 0, j: 0, size: 0.0 };
+    let mut last_step = Step::NONE;
     for n_steps in 0..max_steps {
-        let (i, bounds) = smo.update_residuals_and_select_i(simd, last_step);
+        let (mut i, mut bounds) = smo.update_residuals_and_select_i(simd, last_step, 0);
+        if smo.dual.has_two_groups {
+            let (other_i, other_bounds) = smo.update_residuals_and_select_i(simd, Step::NONE, 1);
+            if other_bounds.gap() > bounds.gap() {
+                (i, bounds) = (other_i, other_bounds);
+            }
+        }
         if bounds.gap() <= tol {
             return n_steps;
         }
 
+        // Only an overflow selects the padding.
+        if i >= smo.dual.len() {
+            return n_steps;
+        }
         let j = smo.select_j(simd, i, bounds.lower);
         match smo.update_pair(i, j) {
             Some(size) => last_step = Step { i, j, size },
@@ -50,6 +61,19 @@ struct Step {
     size: f64,
 }
 
+impl Step {
+    const NONE: Self = Self { i: 0, j: 0, size: 0.0 };
+}
+
+/// I_up and I_low within one group. The variables of another group are in neither.
+#[derive(Default)]
+struct Offsets {
+    /// [`Dual::up_offset`] for each variable.
+    up: Vec<f64>,
+    /// [`Dual::low_offset`] for each variable.
+    low: Vec<f64>,
+}
+
 /// The state of one run. Its lists are padded to the width of the kernel with variables that are
 /// in neither I_up nor I_low.
 struct Smo<'a> {
@@ -57,10 +81,8 @@ struct Smo<'a> {
     kernel: MatrixView<'a, f64>,
     diagonal: Vec<f64>,
     residual: Vec<f64>,
-    /// [`Dual::up_offset`] for each variable.
-    up_offsets: Vec<f64>,
-    /// [`Dual::low_offset`] for each variable.
-    low_offsets: Vec<f64>,
+    /// One for each group.
+    offsets: [Offsets; 2],
     /// The smallest τ, which is for rows whose kernel values are zero.
     min_tau: f64,
 }
@@ -73,29 +95,40 @@ impl<'a> Smo<'a> {
         let diagonal = padded(&|i| kernel.row(i)[i], 0.0);
         let magnitudes = diagonal.iter().map(|value| value.abs()).filter(|&value| value > 0.0);
         let min_magnitude = magnitudes.reduce(f64::min).unwrap_or(1.0);
+
+        let mut offsets: [Offsets; 2] = Default::default();
+        for (group, Offsets { up, low }) in offsets.iter_mut().enumerate().take(dual.n_groups()) {
+            up.resize(kernel.n_cols(), f64::NEG_INFINITY);
+            low.resize(kernel.n_cols(), f64::INFINITY);
+            for i in dual.members(group) {
+                up[i] = dual.up_offset(i);
+                low[i] = dual.low_offset(i);
+            }
+        }
         Self {
             min_tau: (TAU * min_magnitude).max(f64::MIN_POSITIVE),
             diagonal,
             residual: padded(&|i| dual.residual[i], 0.0),
-            up_offsets: padded(&|i| dual.up_offset(i), f64::NEG_INFINITY),
-            low_offsets: padded(&|i| dual.low_offset(i), f64::INFINITY),
+            offsets,
             kernel,
             dual,
         }
     }
 
-    /// Applies the last `step` to the residuals. The same pass finds the KKT bounds, and the
-    /// variable in I_up that sets the lower one.
+    /// Applies the last `step` to the residuals. The same pass finds the KKT bounds of a `group`,
+    /// and the variable in I_up that sets the lower one.
     #[inline(always)]
     fn update_residuals_and_select_i<S: Simd>(
         &mut self,
         simd: S,
         step: Step,
+        group: usize,
     ) -> (usize, KktBounds) {
         let width = lanes::<S, f64>();
         let row_i = self.kernel.row(step.i).chunks_exact(width);
         let row_j = self.kernel.row(step.j).chunks_exact(width);
-        let offsets = self.up_offsets.chunks_exact(width).zip(self.low_offsets.chunks_exact(width));
+        let Offsets { up, low } = &self.offsets[group];
+        let offsets = up.chunks_exact(width).zip(low.chunks_exact(width));
         let operands = row_i.zip(row_j).zip(offsets);
 
         let mut lower = ArgMax::new(simd);
@@ -125,7 +158,8 @@ impl<'a> Smo<'a> {
         let width = lanes::<S, f64>();
         let tau = self.tau(i);
         let kernel = self.kernel.row(i).chunks_exact(width).zip(self.diagonal.chunks_exact(width));
-        let bounds = self.residual.chunks_exact(width).zip(self.low_offsets.chunks_exact(width));
+        let low_offsets = &self.offsets[self.dual.group(i)].low;
+        let bounds = self.residual.chunks_exact(width).zip(low_offsets.chunks_exact(width));
 
         let mut best = ArgMax::new(simd);
         for ((k_i, diagonal), (residual, low)) in kernel.zip(bounds) {
@@ -146,8 +180,8 @@ impl<'a> Smo<'a> {
     fn update_pair(&mut self, i: usize, j: usize) -> Option<f64> {
         let tau = self.tau(i);
         let dual = &mut *self.dual;
-        let violation =
-            (self.residual[i] + self.up_offsets[i]) - (self.residual[j] + self.low_offsets[j]);
+        let Offsets { up, low } = &mut self.offsets[dual.group(i)];
+        let violation = (self.residual[i] + up[i]) - (self.residual[j] + low[j]);
         let eta = self.diagonal[i] + self.diagonal[j] - 2.0 * self.kernel.row(i)[j];
         let unclipped = violation / if eta > 0.0 { eta } else { tau };
 
@@ -168,8 +202,8 @@ impl<'a> Smo<'a> {
 
         for (variable, beta) in [(i, new_i), (j, new_j)] {
             dual.beta[variable] = beta;
-            self.up_offsets[variable] = dual.up_offset(variable);
-            self.low_offsets[variable] = dual.low_offset(variable);
+            up[variable] = dual.up_offset(variable);
+            low[variable] = dual.low_offset(variable);
         }
         Some(size)
     }

@@ -19,6 +19,19 @@ pub(super) struct Solution {
 }
 
 impl Solution {
+    /// Divides the machine's decision values by `unit`.
+    pub fn divide_by(&mut self, unit: f64) {
+        self.beta.iter_mut().for_each(|beta| *beta /= unit);
+        self.intercept /= unit;
+        if self.weights.view().n_rows() > 0 {
+            let (columns, values) = self.weights.view().row(0);
+            let mut weights = Csr::empty(self.weights.view().n_cols());
+            weights.push_all(columns, values.iter().map(|weight| weight / unit));
+            weights.end_row();
+            self.weights = weights;
+        }
+    }
+
     /// The decision values of some `rows` of the training data.
     pub fn decision_values(
         &self,

@@ -60,40 +60,15 @@ pub(super) fn solve(
     n_concurrent: usize,
     ctx: Context,
 ) -> Result<Solution> {
-    let max_steps = params.max_steps(dual.len());
-    let mut solver = Solver {
-        matrix,
-        params,
-        cache_bytes: params.cache_bytes / n_concurrent,
-        ctx,
-        steps_left: max_steps,
-        is_stalled: false,
-        initial_gap: dual.kkt_bounds().gap(),
-        progress: 0.0,
-        working_kernel: Aligned::default(),
-    };
-
-    let mut weights = Csr::empty(0);
-    let (intercept, converged) = if let Some(x) = matrix.linear_data() {
-        let plane = solver.solve_linear(x, &mut dual)?;
-        weights = sparse_row(&plane.weights);
-        (plane.intercept, plane.converged)
+    let mut solver = Solver::new(matrix, &dual, params, n_concurrent, ctx);
+    let plane = if let Some(x) = matrix.linear_data() {
+        solver.solve_linear(x, &mut dual)?
     } else {
         solver.optimise(&mut dual, params.tol)?;
-        (dual.intercept(), dual.kkt_bounds().gap() <= params.tol)
+        let converged = dual.kkt_bounds().gap() <= params.tol;
+        Hyperplane { weights: Vec::new(), intercept: dual.intercept(), converged }
     };
-    ctx.report_progress(1.0 - solver.progress);
-
-    let is_support = |&i: &u32| dual.beta[i as usize] != 0.0;
-    let support = memory::collect((0..dual.len() as u32).filter(is_support))?;
-    Ok(Solution {
-        support: values_at(&dual.rows, &support),
-        beta: values_at(&dual.beta, &support),
-        weights,
-        intercept,
-        n_iter: max_steps - solver.steps_left,
-        converged,
-    })
+    solver.finish(&dual, &plane)
 }
 
 /// A matrix of one row, with the nonzeros of `values`.
@@ -108,15 +83,17 @@ fn sparse_row(values: &[f64]) -> Csr<f64> {
     row
 }
 
-struct Solver<'a> {
+/// The state of one solve.
+pub(super) struct Solver<'a> {
     matrix: &'a KernelMatrix<'a>,
     params: &'a Params,
     /// This solver's part of the kernel cache.
     cache_bytes: usize,
     ctx: Context<'a>,
-    steps_left: u64,
+    pub steps_left: u64,
+    pub steps_taken: u64,
     /// Whether rounding has left no step to take.
-    is_stalled: bool,
+    pub is_stalled: bool,
     initial_gap: f64,
     /// The fraction of the work that has been reported as done.
     progress: f64,
@@ -131,7 +108,45 @@ struct Strategy {
     uses_shrinking: bool,
 }
 
-impl Solver<'_> {
+impl<'a> Solver<'a> {
+    /// A solver for `dual`, whose residuals must be up to date. The arguments are those of [`solve`].
+    pub fn new(
+        matrix: &'a KernelMatrix<'a>,
+        dual: &Dual,
+        params: &'a Params,
+        n_concurrent: usize,
+        ctx: Context<'a>,
+    ) -> Self {
+        Self {
+            matrix,
+            params,
+            cache_bytes: params.cache_bytes / n_concurrent,
+            ctx,
+            steps_left: params.max_steps(dual.len()),
+            steps_taken: 0,
+            is_stalled: false,
+            initial_gap: dual.kkt_bounds().gap(),
+            progress: 0.0,
+            working_kernel: Aligned::default(),
+        }
+    }
+
+    /// The solution that `dual` has reached. Only a linear kernel uses the weights of the `plane`.
+    pub fn finish(self, dual: &Dual, plane: &Hyperplane) -> Result<Solution> {
+        self.ctx.report_progress(1.0 - self.progress);
+        let is_linear = self.matrix.linear_data().is_some();
+        let is_support = |&i: &u32| dual.beta[i as usize] != 0.0;
+        let support = memory::collect((0..dual.len() as u32).filter(is_support))?;
+        Ok(Solution {
+            support: values_at(&dual.rows, &support),
+            beta: values_at(&dual.beta, &support),
+            weights: if is_linear { sparse_row(&plane.weights) } else { Csr::empty(0) },
+            intercept: plane.intercept,
+            n_iter: self.steps_taken,
+            converged: plane.converged,
+        })
+    }
+
     /// Solves the `dual` of a linear kernel on rows of `x`.
     fn solve_linear(&mut self, x: Data, dual: &mut Dual) -> Result<Hyperplane> {
         let targets = memory::copy(&dual.residual)?;
@@ -190,7 +205,7 @@ impl Solver<'_> {
     }
 
     /// Optimises `dual` until its gap is at most `tol`, or no step is left to take.
-    fn optimise(&mut self, dual: &mut Dual, tol: f64) -> Result<()> {
+    pub fn optimise(&mut self, dual: &mut Dual, tol: f64) -> Result<()> {
         let n_variables = dual.len();
         let strategy = self.strategy(n_variables);
         let mut cache = None;
@@ -206,7 +221,7 @@ impl Solver<'_> {
             self.report_progress(gap);
 
             let variables = || 0..n_variables as u32;
-            let is_active = |&i: &u32| dual.is_active(i as usize, bounds);
+            let is_active = |&i: &u32| dual.is_active(i as usize, &bounds);
             let n_active = || variables().filter(is_active).count() as f64;
             if strategy.uses_shrinking && n_active() < MAX_ACTIVE_FRACTION * n_variables as f64 {
                 let active = memory::collect(variables().filter(is_active))?;
@@ -276,8 +291,10 @@ impl Solver<'_> {
         check_overflow("A kernel value", kernel.values())?;
 
         let max_steps = self.steps_left.min(MAX_STEPS_PER_VARIABLE * size as u64);
-        self.steps_left -=
+        let n_steps =
             vectorized!(simd => smo::optimise(simd, &mut subproblem, kernel, tol, max_steps));
+        self.steps_left -= n_steps;
+        self.steps_taken += n_steps;
         let Changes { moved, deltas } = copy_back(dual, working_set, &subproblem)?;
         self.is_stalled = moved.is_empty();
 
@@ -340,6 +357,7 @@ impl Solver<'_> {
     /// The gap falls about geometrically, so progress is measured by its logarithm.
     fn report_progress(&mut self, gap: f64) {
         let done = (self.initial_gap / gap).ln() / (self.initial_gap / self.params.tol).ln();
+        let done = done.clamp(0.0, 1.0);
         if done > self.progress {
             self.ctx.report_progress(done - self.progress);
             self.progress = done;

@@ -8,6 +8,7 @@
 //!
 //! where φ is the feature map of the kernel. With more classes, there is one such machine for each
 //! pair of them (one-vs-one). The time grows at least as the rows times the support vectors.
+//! [`fit_nu`] finds the same machines, but chooses each pair's C by a fraction ν of margin errors.
 //!
 //! ```
 //! use mlrs::svm::{Params, svc};
@@ -24,6 +25,7 @@ use super::classes::rows_by_class;
 use super::dual::{Dual, Variable};
 use super::kernel_matrix::KernelMatrix;
 use super::model::Model;
+use super::nu::{self, KernelScale, NuProblem};
 use super::one_vs_one::{coefficient_row, pairs};
 use super::params::Params;
 use super::platt::{HeldOut, Sigmoid};
@@ -101,6 +103,40 @@ pub fn fit(
     calibration: Option<Calibration>,
     ctx: Context,
 ) -> Result<Classifier> {
+    fit_pairs(x, labels, weights, params, None, calibration, ctx)
+}
+
+/// Fits a ν-machine for each pair of classes. At most a fraction `nu` of the pair's weight violates
+/// its margin, and at least `nu` is in support vectors. `params.c` is unused.
+///
+/// # Errors
+///
+/// Fails where [`fit`] does, if `nu` is not in (0, 1], or if it is infeasible: more than twice the
+/// lighter class's fraction of some pair's weight. If `nu` is so small that no margin is left, the
+/// model has not [converged](Model::converged).
+pub fn fit_nu(
+    x: Data,
+    labels: &[u32],
+    weights: Option<&[f64]>,
+    params: &Params,
+    nu: f64,
+    calibration: Option<Calibration>,
+    ctx: Context,
+) -> Result<Classifier> {
+    nu::check(nu)?;
+    fit_pairs(x, labels, weights, params, Some(nu), calibration, ctx)
+}
+
+/// Fits ν-machines if there is a `nu`, and otherwise C-machines.
+fn fit_pairs(
+    x: Data,
+    labels: &[u32],
+    weights: Option<&[f64]>,
+    params: &Params,
+    nu: Option<f64>,
+    calibration: Option<Calibration>,
+    ctx: Context,
+) -> Result<Classifier> {
     params.check(x, labels.len(), ctx)?;
     let weights = Weights::new(weights, x.n_rows())?;
     let frequencies = calibration.and_then(|calibration| calibration.frequencies);
@@ -108,7 +144,13 @@ pub fn fit(
     let classes = rows_by_class(labels, weights)?;
     ensure_room_for_machines(classes.len(), labels.len())?;
 
-    let matrix = KernelMatrix::for_training(x, weights, params);
+    let (margin, matrix) = if let Some(nu) = nu {
+        check_feasible(nu, &classes, weights)?;
+        let (scale, matrix) = KernelScale::with_matrix(params.kernel, x, weights);
+        (SoftMargin::Fraction { nu, scale }, matrix)
+    } else {
+        (SoftMargin::Cost, KernelMatrix::for_training(x, weights, params))
+    };
     let class_pairs: Vec<(usize, usize)> = pairs(classes.len()).collect();
     let pair_cost = |&(i, j): &(usize, usize)| (classes[i].len() + classes[j].len()).pow(2);
     let costs: Vec<usize> = class_pairs.iter().map(pair_cost).collect();
@@ -122,6 +164,7 @@ pub fn fit(
             labels,
             weights,
             params,
+            margin,
             first_class: first as u32,
             n_concurrent,
             ctx: ctx.subtask(1.0 / fits_per_pair as f64),
@@ -138,6 +181,22 @@ pub fn fit(
         model: merge_solutions(x, labels, &classes, &solutions, params)?,
         sigmoids: sigmoids.into_iter().flatten().collect(),
     })
+}
+
+/// Fails unless the lightest class can bear half of `nu` of the weight, beside the heaviest.
+fn check_feasible(nu: f64, classes: &[Vec<u32>], weights: Weights) -> Result<()> {
+    let total = |rows: &Vec<u32>| rows.iter().map(|&row| weights.get(row as usize)).sum::<f64>();
+    let totals = classes.iter().map(total).filter(|&total| total > 0.0);
+    let lightest = totals.clone().fold(f64::INFINITY, f64::min);
+    let max_nu = 2.0 * lightest / (lightest + totals.fold(0.0, f64::max));
+    // Balanced classes have totals that differ by rounding.
+    if nu <= max_nu * (1.0 + f64::EPSILON.sqrt()) {
+        return Ok(());
+    }
+    Err(Error::Input(format!(
+        "specified nu is infeasible: it is {nu}, and the sizes of the classes allow at most \
+         {max_nu}. Lower nu, or balance the class weights."
+    )))
 }
 
 /// Fails early if the machines cannot fit in memory, as when `y` is a quantity and not a class.
@@ -217,12 +276,22 @@ fn schedule<R: Send>(
     Ok(results.into_iter().flatten().collect())
 }
 
+/// What limits the violations of the margin.
+#[derive(Clone, Copy)]
+enum SoftMargin {
+    /// Each costs C.
+    Cost,
+    /// They are at most a fraction `nu` of the weight.
+    Fraction { nu: f64, scale: KernelScale },
+}
+
 /// Fits the machine and the sigmoid for one pair of classes.
 struct PairTrainer<'a> {
     matrix: &'a KernelMatrix<'a>,
     labels: &'a [u32],
     weights: Weights<'a>,
     params: &'a Params,
+    margin: SoftMargin,
     /// The class whose y is +1.
     first_class: u32,
     /// The number of pairs that are fitted at once, and so divide the kernel cache.
@@ -237,15 +306,36 @@ impl PairTrainer<'_> {
 
     /// The machine that separates the first class from the rest of `rows`.
     fn fit_machine(&self, rows: Vec<u32>) -> Result<Solution> {
-        let dual = Dual::new(rows, 0.0, |row| {
-            let sample_c = self.params.c * self.weights.get(row);
+        let Self { matrix, params, n_concurrent, ctx, .. } = *self;
+        let SoftMargin::Fraction { nu, scale } = self.margin else {
+            return solve(matrix, self.pose(rows, params.c)?, params, n_concurrent, ctx);
+        };
+
+        let mut dual = self.pose(rows, 1.0)?;
+        let first_weight: f64 = dual.high.iter().sum();
+        let second_weight = -dual.low.iter().sum::<f64>();
+        // A fold of the calibration may allow a little less than the whole pair.
+        let total =
+            (nu * first_weight.midpoint(second_weight)).min(first_weight).min(second_weight);
+        if total == 0.0 {
+            // Only one class is present, and it wins everywhere.
+            return solve(matrix, dual, params, n_concurrent, ctx);
+        }
+        dual.has_two_groups = true;
+        dual.residual.fill(0.0);
+        NuProblem { matrix, dual, total, params, n_concurrent }.solve_for_margin(scale, ctx)
+    }
+
+    /// The dual of the C-machine on `rows`.
+    fn pose(&self, rows: Vec<u32>, c: f64) -> Result<Dual> {
+        Dual::new(rows, 0.0, |row| {
+            let sample_c = c * self.weights.get(row);
             if self.is_first_class(row) {
                 Variable { target: 1.0, low: 0.0, high: sample_c }
             } else {
                 Variable { target: -1.0, low: -sample_c, high: 0.0 }
             }
-        })?;
-        solve(self.matrix, dual, self.params, self.n_concurrent, self.ctx)
+        })
     }
 
     /// That machine's sigmoid, fitted to decision values from stratified cross-validation.

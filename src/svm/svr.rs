@@ -7,7 +7,7 @@
 //! ```
 //!
 //! where φ is the feature map of the kernel. The time grows at least as the rows times the support
-//! vectors.
+//! vectors. [`fit_nu`] minimises over ε too, at a cost of C ν Σ s for each unit of it.
 //!
 //! ```
 //! use mlrs::svm::{Kernel, Params, svr};
@@ -24,11 +24,13 @@
 use super::dual::{Dual, Variable};
 use super::kernel_matrix::KernelMatrix;
 use super::model::Model;
+use super::nu::{self, NuProblem};
 use super::params::Params;
+use super::solution::Solution;
 use super::solver::solve;
 use crate::data::{Weights, median};
 use crate::error::{check_finite, require, require_size};
-use crate::{Context, Data, Matrix, Result, memory};
+use crate::{Context, Data, Result, memory};
 
 /// The range of the targets counts as at most this many median absolute deviations, so that one
 /// outlier cannot pass for the range of the others. The value is a heuristic.
@@ -68,8 +70,39 @@ pub fn fit(
     epsilon: f64,
     ctx: Context,
 ) -> Result<Regressor> {
-    params.check(x, y.len(), ctx)?;
     require(epsilon >= 0.0 && epsilon.is_finite(), "epsilon", "finite and at least 0", epsilon)?;
+    fit_centered(x, y, weights, params, ctx, &|problem| problem.with_tube(epsilon, ctx))
+}
+
+/// Fits a ν-regressor, which chooses its own ε: at most a fraction `nu` of the weight has a larger
+/// error, and at least `nu` is in support vectors. The rest is as in [`fit`].
+///
+/// # Errors
+///
+/// Fails where [`fit`] does, if `nu` is not in (0, 1], or if C is infinite.
+pub fn fit_nu(
+    x: Data,
+    y: &[f64],
+    weights: Option<&[f64]>,
+    params: &Params,
+    nu: f64,
+    ctx: Context,
+) -> Result<Regressor> {
+    nu::check(nu)?;
+    require(params.c.is_finite(), "C", "finite", params.c)?;
+    fit_centered(x, y, weights, params, ctx, &|problem| problem.with_fraction(nu, ctx))
+}
+
+/// Checks the input, and makes a regressor of what `solve` finds for the centred targets.
+fn fit_centered(
+    x: Data,
+    y: &[f64],
+    weights: Option<&[f64]>,
+    params: &Params,
+    ctx: Context,
+    solve: &dyn Fn(Regression) -> Result<Solution>,
+) -> Result<Regressor> {
+    params.check(x, y.len(), ctx)?;
     check_finite("y", y)?;
     let weights = Weights::new(weights, x.n_rows())?;
 
@@ -77,21 +110,53 @@ pub fn fit(
     let targets = memory::collect(rows.iter().map(|&i| y[i as usize]))?;
     // Subtracting the median keeps an offset in y from using up the precision of the residuals.
     let center = median(memory::copy(&targets)?);
-    let params = Params { tol: scaled_tolerance(params.tol, &targets, center)?, ..params.clone() };
+    let params = &Params { tol: scaled_tolerance(params.tol, &targets, center)?, ..params.clone() };
 
-    let matrix = KernelMatrix::for_training(x, weights, &params);
-    let dual = Dual::new(rows, epsilon, |row| {
+    let matrix = &KernelMatrix::for_training(x, weights, params);
+    let variable = &|row: usize| {
         let sample_c = params.c * weights.get(row);
         Variable { target: y[row] - center, low: -sample_c, high: sample_c }
-    })?;
-    let mut solution = solve(&matrix, dual, &params, 1, ctx)?;
+    };
+    let mut solution = solve(Regression { matrix, rows, variable, params })?;
     solution.intercept += center;
+    Ok(Regressor { model: Model::single(params.kernel, x, solution)? })
+}
 
-    let support = std::mem::take(&mut solution.support);
-    let n_support = vec![support.len()];
-    let dual_coef = Matrix::new(std::mem::take(&mut solution.beta), 1, support.len())?;
-    let model = Model::new(params.kernel, x, &[solution], support, n_support, dual_coef)?;
-    Ok(Regressor { model })
+/// A regression whose tube is yet to be chosen.
+struct Regression<'a> {
+    matrix: &'a KernelMatrix<'a>,
+    /// The rows of positive weight, in order.
+    rows: Vec<u32>,
+    variable: &'a dyn Fn(usize) -> Variable,
+    params: &'a Params,
+}
+
+impl Regression<'_> {
+    fn with_tube(self, epsilon: f64, ctx: Context) -> Result<Solution> {
+        solve(self.matrix, Dual::new(self.rows, epsilon, self.variable)?, self.params, 1, ctx)
+    }
+
+    /// Each row has two variables side by side, α and -α*, and each kind has a sum of its own.
+    fn with_fraction(self, nu: f64, ctx: Context) -> Result<Solution> {
+        let Self { matrix, params, .. } = self;
+        let rows = memory::collect(self.rows.iter().flat_map(|&row| [row, row]))?;
+        let mut dual = Dual { has_two_groups: true, ..Dual::new(rows, 0.0, self.variable)? };
+        for i in (0..dual.len()).step_by(2) {
+            dual.low[i] = 0.0;
+            dual.high[i + 1] = 0.0;
+        }
+        let total = nu * dual.high.iter().sum::<f64>() / 2.0;
+        let solution = NuProblem { matrix, dual, total, params, n_concurrent: 1 }.solve(ctx)?;
+
+        let terms = memory::collect(solution.support.iter().zip(&solution.beta))?;
+        let merged = terms
+            .chunk_by(|a, b| a.0 == b.0)
+            .map(|terms| (*terms[0].0, terms.iter().map(|term| term.1).sum::<f64>()))
+            .filter(|&(_, beta)| beta != 0.0);
+        let support = memory::collect(merged.clone().map(|(row, _)| row))?;
+        let beta = memory::collect(merged.map(|(_, beta)| beta))?;
+        Ok(Solution { support, beta, ..solution })
+    }
 }
 
 /// The tolerance for `targets` whose median is `center`, as [`fit`] describes it.

@@ -4,7 +4,7 @@
 //! (Joachims, 1999). Up to half of the set is carried over from the round before, which stops the
 //! rounds from undoing each other's work. A selection costs O(n).
 
-use super::dual::{Dual, KktBounds};
+use super::dual::{Dual, GroupBounds};
 use crate::{Result, memory};
 
 // These sizes are heuristics. They trade the cost of the kernel within the set, which grows as its
@@ -35,7 +35,7 @@ struct Violator {
 /// Selects up to `size` variables: the new ones first, and then those kept from the `previous` set.
 pub(super) fn select_working_set(
     dual: &Dual,
-    bounds: KktBounds,
+    bounds: GroupBounds,
     previous: &[u32],
     size: usize,
 ) -> Result<Vec<u32>> {
@@ -51,21 +51,27 @@ pub(super) fn select_working_set(
         is_selected[i as usize] = true;
     }
 
-    let mut in_up = Vec::new();
-    let mut in_low = Vec::new();
-    for i in 0..dual.len() {
-        let own = dual.kkt_bounds_of(i);
-        if own.lower > bounds.upper {
-            memory::push(&mut in_up, Violator { key: -own.lower, variable: i as u32 })?;
+    // Each group has a list for I_up, and one for I_low.
+    let mut lists = Vec::new();
+    for (group, bounds) in bounds.0.iter().enumerate().take(dual.n_groups()) {
+        let mut in_up = Vec::new();
+        let mut in_low = Vec::new();
+        for i in dual.members(group) {
+            let own = dual.kkt_bounds_of(i);
+            if own.lower > bounds.upper {
+                memory::push(&mut in_up, Violator { key: -own.lower, variable: i as u32 })?;
+            }
+            if own.upper < bounds.lower {
+                memory::push(&mut in_low, Violator { key: own.upper, variable: i as u32 })?;
+            }
         }
-        if own.upper < bounds.lower {
-            memory::push(&mut in_low, Violator { key: own.upper, variable: i as u32 })?;
-        }
+        keep_worst(&mut in_up, size);
+        keep_worst(&mut in_low, size);
+        lists.extend([in_up, in_low]);
     }
-    keep_worst(&mut in_up, size);
-    keep_worst(&mut in_low, size);
 
-    let alternating = (0..size).flat_map(|rank| [in_up.get(rank), in_low.get(rank)]).flatten();
+    let alternating =
+        (0..size).flat_map(|rank| lists.iter().filter_map(move |list| list.get(rank)));
     let new = alternating
         .map(|violator| violator.variable)
         .filter(|&i| !std::mem::replace(&mut is_selected[i as usize], true));

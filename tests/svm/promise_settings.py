@@ -9,6 +9,20 @@ ENTRIES = [
     Entry(
         "SVR", slow=({}, (80_000, 20)), threaded_rows=2000, expected_failures=WEIGHTS_ARE_NOT_COPIES
     ),
+    *(
+        Entry(
+            name,
+            slow=({}, (80_000, 20)),
+            threaded_rows=2000,
+            expected_failures=WEIGHTS_ARE_NOT_COPIES,
+        )
+        for name in ("NuSVC", "NuSVR", "OneClassSVM")
+    ),
+    Entry(
+        "LinearSVR",
+        {"random_state": 0},
+        slow=({"C": 1e4, "tol": 1e-12, "max_iter": 10**6}, (100_000, 100)),
+    ),
     Entry(
         "LinearSVC",
         {"random_state": 0},

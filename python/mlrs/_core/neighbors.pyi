@@ -21,6 +21,27 @@ class NeighborVotes(TypedDict):
     by_distance: bool
     weights: Array | None
 
+@type_check_only
+class ClassTargets(TypedDict):
+    labels: Array
+    n_classes: int
+
+@type_check_only
+class RadiusRule(TypedDict):
+    radius: float
+    by_distance: bool
+
+@type_check_only
+class RadiusPrediction(TypedDict):
+    means: Array
+    isolated: Array
+
+@type_check_only
+class LocalDensities(TypedDict):
+    k_distances: Array
+    reachabilities: Array
+    factors: Array
+
 @final
 class NeighborIndex:
     def __new__(
@@ -40,6 +61,14 @@ class NeighborIndex:
     def count_within(
         self, x: CoreTable, queries: CoreTable | None, radii: Array, runner: Runner
     ) -> Array: ...
+    def predict_within(
+        self,
+        x: CoreTable,
+        queries: CoreTable | None,
+        rule: RadiusRule,
+        targets: ClassTargets | Array,
+        runner: Runner,
+    ) -> RadiusPrediction: ...
 
 def predict_means(votes: NeighborVotes, targets: Array, runner: Runner) -> Array: ...
 def class_probabilities(
@@ -47,4 +76,11 @@ def class_probabilities(
 ) -> Array: ...
 def predict_classes(
     votes: NeighborVotes, labels: Array, n_classes: int, runner: Runner
+) -> Array: ...
+def predict_from_graph(
+    indptr: Array, indices: Array, weights: Array, targets: ClassTargets | Array, runner: Runner
+) -> RadiusPrediction: ...
+def fit_outlier_factors(distances: Array, indices: Array, runner: Runner) -> LocalDensities: ...
+def outlier_factors(
+    distances: Array, indices: Array, k_distances: Array, reachabilities: Array, runner: Runner
 ) -> Array: ...

@@ -65,6 +65,21 @@ def fit_svc(
 def fit_svr(
     x: CoreTable, y: Array, weights: Array | None, params: SvmParams, epsilon: float, runner: Runner
 ) -> SvmModel: ...
+def fit_nu_svc(
+    x: CoreTable,
+    labels: Array,
+    weights: Array | None,
+    params: SvmParams,
+    nu: float,
+    calibration: Calibration | None,
+    runner: Runner,
+) -> SvmModel: ...
+def fit_nu_svr(
+    x: CoreTable, y: Array, weights: Array | None, params: SvmParams, nu: float, runner: Runner
+) -> SvmModel: ...
+def fit_one_class(
+    x: CoreTable, weights: Array | None, params: SvmParams, nu: float, runner: Runner
+) -> SvmModel: ...
 def predict_classes(model: SvmModelView, x: CoreTable, runner: Runner) -> Array: ...
 def decision_values(model: SvmModelView, x: CoreTable, runner: Runner) -> Array: ...
 def class_scores(model: SvmModelView, x: CoreTable, runner: Runner) -> Array: ...
@@ -94,3 +109,26 @@ class LinearSvcModel(TypedDict):
 def fit_linear_svc(
     x: CoreTable, labels: Array, weights: Array | None, params: LinearSvcParams, runner: Runner
 ) -> LinearSvcModel: ...
+
+# LinearSVR
+
+@type_check_only
+class LinearSvrParams(TypedDict):
+    loss: Literal["epsilon_insensitive", "squared_epsilon_insensitive"]
+    epsilon: float
+    c: float
+    intercept_scaling: float
+    tol: float
+    max_iter: int
+    seed: int
+
+@type_check_only
+class LinearSvrModel(TypedDict):
+    coef: Array
+    intercept: float
+    n_iter: int
+    converged: bool
+
+def fit_linear_svr(
+    x: CoreTable, y: Array, weights: Array | None, params: LinearSvrParams, runner: Runner
+) -> LinearSvrModel: ...

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from copy import deepcopy
 from typing import Any
 
@@ -13,11 +14,15 @@ from sklearn.base import is_classifier, is_regressor
 from mlrs._estimator.saving import saved_field
 from mlrs._tools import distance
 from mlrs.interop._conversion import (
+    TOLERANCE,
     Counterpart,
     are_close,
     refuse,
     some_rows,
 )
+
+#: What scikit-learn adds to a mean reachability distance, in case it is zero.
+_ADDED_DISTANCE = 1e-10
 
 
 def _neighbor_state(model: Any, converted: Any) -> None:
@@ -43,7 +48,11 @@ def _neighbor_state(model: Any, converted: Any) -> None:
     # We search by brute force where a tree cannot serve the metric, and scikit-learn raises.
     for algorithm in model.algorithm, "brute":
         try:
-            converted.set_params(algorithm=algorithm).fit(rows, y).kneighbors(rows[:1], 1)
+            converted.set_params(algorithm=algorithm).fit(rows, y)
+            if hasattr(converted, "kneighbors"):
+                converted.kneighbors(rows[:1], 1)
+            else:
+                converted.radius_neighbors(rows[:1], 0)
             break
         except (TypeError, ValueError) as error:
             if algorithm == "brute":
@@ -52,11 +61,40 @@ def _neighbor_state(model: Any, converted: Any) -> None:
         setattr(converted, name, deepcopy(getattr(model, name)))
 
 
+def _radius_classifier_state(model: Any, converted: Any) -> None:
+    # That fit sees the indices of the classes, among which the outliers' label has no meaning.
+    converted.outlier_label = None
+    _neighbor_state(model, converted)
+    converted.outlier_label = deepcopy(model.outlier_label)
+    converted.outlier_label_ = deepcopy(model.outlier_label_)
+
+
+def _outlier_factor_state(model: Any, converted: Any) -> None:
+    """Replaces scikit-learn's densities with ours, which differ beside duplicates."""
+    reachabilities = saved_field(model, "reachabilities")
+    if model.novelty and reachabilities.min() * TOLERANCE < _ADDED_DISTANCE:
+        refuse(
+            model, f"it adds {_ADDED_DISTANCE} to distances, and some here are too small for that"
+        )
+    with warnings.catch_warnings(action="ignore"):
+        _neighbor_state(model, converted)
+    converted.n_neighbors_ = model.n_neighbors_
+    converted.negative_outlier_factor_ = model.negative_outlier_factor_.copy()
+    converted.offset_ = model.offset_
+    # Only the last column is read.
+    k_distances = saved_field(model, "k_distances")
+    converted._distances_fit_X_ = np.repeat(k_distances[:, None], model.n_neighbors_, axis=1)
+    converted._lrd = 1 / (reachabilities + _ADDED_DISTANCE)
+
+
 def _neighbors_agree(model: Any, converted: Any) -> bool:
     """scikit-learn's brute force takes Euclidean distances from dot products."""
     if converted.effective_metric_ not in ("euclidean", "l2", "sqeuclidean"):
         return True
     rows = some_rows(saved_field(model, "index")["rows"])
+    if not hasattr(model, "kneighbors"):
+        graphs = (one.radius_neighbors_graph(rows, mode="distance") for one in (model, converted))
+        return are_close(*(np.asarray(graph.sum(axis=1)).ravel() for graph in graphs))
     k = min(model.n_samples_fit_, 8)
     return are_close(model.kneighbors(rows, k)[0], converted.kneighbors(rows, k)[0])
 
@@ -77,5 +115,10 @@ COUNTERPARTS = (
     Counterpart(neighbors.KNeighborsClassifier, _neighbor_state, agrees=_neighbors_agree),
     Counterpart(neighbors.KNeighborsRegressor, _neighbor_state, agrees=_neighbors_agree),
     Counterpart(neighbors.NearestNeighbors, _neighbor_state, agrees=_neighbors_agree),
+    Counterpart(neighbors.LocalOutlierFactor, _outlier_factor_state, agrees=_neighbors_agree),
+    Counterpart(
+        neighbors.RadiusNeighborsClassifier, _radius_classifier_state, agrees=_neighbors_agree
+    ),
+    Counterpart(neighbors.RadiusNeighborsRegressor, _neighbor_state, agrees=_neighbors_agree),
     Counterpart(neighbors.KDTree, build=_kd_tree),
 )

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn import svm
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 
 from mlrs._estimator.saving import saved_field
 from mlrs.interop._conversion import TRIAL_ROWS, Counterpart, Params, are_close, some_rows
 
 
-def _linear_svc_params(model: Any, defaults: Params) -> Params:
+def _linear_params(model: Any, defaults: Params) -> Params:
     return {"dual": "auto"}
 
 
@@ -49,7 +49,7 @@ def _kernel_state(model: Any, converted: Any) -> None:
         for name in "indices", "indptr":
             indices = getattr(converted.support_vectors_, name)
             setattr(converted.support_vectors_, name, indices.astype(np.int32))
-    # libsvm counts a regressor's support vectors twice.
+    # libsvm counts the support vectors twice where there are no classes.
     converted._n_support = np.tile(model.n_support_, 1 if is_classifier(model) else 2).astype(
         np.int32
     )
@@ -68,7 +68,7 @@ def _kernel_agrees(model: Any, converted: Any) -> bool:
     # What the dual has lost shows most in the rows of largest norm.
     by_norm = np.asarray(abs(vectors).sum(axis=1)).ravel().argsort()
     rows = vectors[np.union1d(some_rows(by_norm), by_norm[-TRIAL_ROWS:])]
-    method = "decision_function" if is_classifier(model) else "predict"
+    method = "predict" if is_regressor(model) else "decision_function"
     answers = []
     for machine in map(copy, (model, converted)):
         # The scores of classes against the rest count votes, which jump at a tie.
@@ -78,7 +78,10 @@ def _kernel_agrees(model: Any, converted: Any) -> bool:
 
 
 COUNTERPARTS = (
-    Counterpart(svm.LinearSVC, params=_linear_svc_params),
-    Counterpart(svm.SVC, _kernel_state, _kernel_params, _kernel_agrees),
-    Counterpart(svm.SVR, _kernel_state, _kernel_params, _kernel_agrees),
+    Counterpart(svm.LinearSVC, params=_linear_params),
+    Counterpart(svm.LinearSVR, params=_linear_params),
+    *(
+        Counterpart(kind, _kernel_state, _kernel_params, _kernel_agrees)
+        for kind in (svm.SVC, svm.SVR, svm.NuSVC, svm.NuSVR, svm.OneClassSVM)
+    ),
 )

@@ -1,7 +1,17 @@
 """Exact nearest neighbours."""
 
 from mlrs.neighbors._kd_tree import KDTree
+from mlrs.neighbors._outlier_factor import LocalOutlierFactor
 from mlrs.neighbors._predictors import KNeighborsClassifier, KNeighborsRegressor
+from mlrs.neighbors._radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
 from mlrs.neighbors._unsupervised import NearestNeighbors
 
-__all__ = ["KDTree", "KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors"]
+__all__ = [
+    "KDTree",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "LocalOutlierFactor",
+    "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+]

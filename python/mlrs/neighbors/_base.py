@@ -1,4 +1,4 @@
-"""What the neighbour estimators share: the index, and queries for the k nearest."""
+"""What the neighbour estimators share: the index, and the two kinds of query."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from mlrs._estimator.state import (
 )
 from mlrs._input import Table
 from mlrs._tools import distance
-from mlrs.neighbors._search import SAVED_SEARCH, Search
+from mlrs.neighbors._search import SAVED_SEARCH, Search, ragged
 
 if TYPE_CHECKING:
     from mlrs._core.neighbors import RadiusGraph
@@ -31,7 +31,6 @@ class NeighborModel(MultiOutputMixin, Estimator):
     """An estimator that keeps its training rows, and finds the nearest of them."""
 
     _rules: ClassVar[dict[str, rules.Rule]] = {
-        "n_neighbors": rules.integer(1) | rules.NONE,
         "algorithm": rules.one_of("auto", "kd_tree", "ball_tree", "brute"),
         "leaf_size": rules.integer(1),
         "metric": distance.METRIC,
@@ -51,6 +50,67 @@ class NeighborModel(MultiOutputMixin, Estimator):
         tags.input_tags.pairwise = self.metric == "precomputed"
         tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
+
+    def _as_csr(self, graph: RadiusGraph, mode: str) -> Table:
+        indices = graph["indices"]
+        indptr = graph["indptr"]
+        values = graph["distances"] if mode == "distance" else np.ones(len(indices))
+        return _input.csr((values, indices, indptr), (len(indptr) - 1, self.n_samples_fit_))
+
+    def _index(self, X: Table) -> None:
+        """Checks the training rows, and prepares to search them."""
+        X = self._check_rows(X, reset=True)
+        if self.metric == "precomputed" and X.shape[0] != X.shape[1]:
+            raise ValueError(
+                f"Precomputed matrix must be square. Input is a {X.shape[0]}x{X.shape[1]} matrix."
+            )
+        params = dict(self.metric_params or {})
+        if self.metric in ("minkowski", "p") and self.p is not None:
+            if "p" in params:
+                warn(
+                    "Parameter p is found in metric_params. "
+                    "The corresponding parameter from __init__ is ignored.",
+                    SyntaxWarning,
+                )
+            params.setdefault("p", self.p)
+        self._search = Search(X, self.metric, params, self.algorithm, self.n_jobs)
+        self.n_samples_fit_ = X.shape[0]
+        self.effective_metric_ = self.metric
+        self.effective_metric_params_ = params
+        spec = self._search.metric_spec
+        if self.metric == "minkowski" and spec is not None:
+            # As in scikit-learn, a special case of the Minkowski metric goes by its own name.
+            self.effective_metric_ = spec["name"]
+            is_general = spec["name"] == "minkowski"
+            self.effective_metric_params_ = (
+                {"p": spec["p"], "w": spec["weights"]} if is_general else {}
+            )
+
+    def _check_rows(self, X: Table, *, reset: bool) -> Table:
+        if self.metric == "precomputed" and getattr(X, "format", "") in ("bsr", "dia", "dok"):
+            raise TypeError(
+                f"Sparse matrix in {X.format!r} format is not supported "
+                "due to its handling of explicit zeros"
+            )
+        return _table.samples(self, X, reset=reset)
+
+    def _queries(self, X: Table) -> Table:
+        self._check_fitted("n_samples_fit_")
+        return None if X is None else self._check_rows(X, reset=False)
+
+    def _check_state(self, sizes: Sizes) -> None:
+        super()._check_state(sizes)
+        sizes["n_samples"] = self.n_samples_fit_
+        sizes.bind("index", self._search.rows.shape, "n_samples n_features")
+
+    def _check_prediction(self) -> None:
+        """Building the index has checked the rows, and `n_neighbors` may well exceed them."""
+
+
+class KNeighborsModel(NeighborModel):
+    """A model that can be asked for the k nearest training rows."""
+
+    _rules: ClassVar = NeighborModel._rules | {"n_neighbors": rules.integer(1) | rules.NONE}
 
     def kneighbors(
         self, X: Table = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -116,57 +176,78 @@ class NeighborModel(MultiOutputMixin, Estimator):
         }
         return self._as_csr(graph, mode)
 
-    def _as_csr(self, graph: RadiusGraph, mode: str) -> Table:
-        indices = graph["indices"]
-        indptr = graph["indptr"]
-        values = graph["distances"] if mode == "distance" else np.ones(len(indices))
-        return _input.csr((values, indices, indptr), (len(indptr) - 1, self.n_samples_fit_))
 
-    def _index(self, X: Table) -> None:
-        """Checks the training rows, and prepares to search them."""
-        X = self._check_rows(X, reset=True)
-        if self.metric == "precomputed" and X.shape[0] != X.shape[1]:
-            raise ValueError(
-                f"Precomputed matrix must be square. Input is a {X.shape[0]}x{X.shape[1]} matrix."
-            )
-        params = dict(self.metric_params or {})
-        if self.metric in ("minkowski", "p") and self.p is not None:
-            if "p" in params:
-                warn(
-                    "Parameter p is found in metric_params. "
-                    "The corresponding parameter from __init__ is ignored.",
-                    SyntaxWarning,
-                )
-            params.setdefault("p", self.p)
-        self._search = Search(X, self.metric, params, self.algorithm, self.n_jobs)
-        self.n_samples_fit_ = X.shape[0]
-        self.effective_metric_ = self.metric
-        self.effective_metric_params_ = params
-        spec = self._search.metric_spec
-        if self.metric == "minkowski" and spec is not None:
-            # As in scikit-learn, a special case of the Minkowski metric goes by its own name.
-            self.effective_metric_ = spec["name"]
-            is_general = spec["name"] == "minkowski"
-            self.effective_metric_params_ = (
-                {"p": spec["p"], "w": spec["weights"]} if is_general else {}
-            )
+class RadiusNeighborsModel(NeighborModel):
+    """A model that can be asked for the training rows within a radius."""
 
-    def _check_rows(self, X: Table, *, reset: bool) -> Table:
-        if self.metric == "precomputed" and getattr(X, "format", "") in ("bsr", "dia", "dok"):
-            raise TypeError(
-                f"Sparse matrix in {X.format!r} format is not supported "
-                "due to its handling of explicit zeros"
-            )
-        return _table.samples(self, X, reset=reset)
+    _rules: ClassVar = NeighborModel._rules | {"radius": rules.real(0, ends="[]") | rules.NONE}
 
-    def _queries(self, X: Table) -> Table:
-        self._check_fitted("n_samples_fit_")
-        return None if X is None else self._check_rows(X, reset=False)
+    def radius_neighbors(
+        self,
+        X: Table = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """Find all the training samples within a radius of each query.
 
-    def _check_state(self, sizes: Sizes) -> None:
-        super()._check_state(sizes)
-        sizes["n_samples"] = self.n_samples_fit_
-        sizes.bind("index", self._search.rows.shape, "n_samples n_features")
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None, default=None
+            The queries, or with a precomputed metric their distances to the training samples. With
+            None, each training sample is a query, and is not its own neighbour.
+        radius : float, array-like of shape (n_queries,) or None, default=None
+            The greatest distance of a neighbour, inclusive, for all queries or for each. None uses
+            the estimator's `radius`.
+        return_distance : bool, default=True
+            Whether to return ``(distances, indices)``, or only the indices.
+        sort_results : bool, default=False
+            Has no effect, because neighbours are always ordered by distance, and then by index.
 
-    def _check_prediction(self) -> None:
-        """Building the index has checked the rows, and `n_neighbors` may well exceed them."""
+        Returns
+        -------
+        distances : ndarray of shape (n_queries,)
+            An object array with the array of distances for each query. Returned only with
+            `return_distance`.
+        indices : ndarray of shape (n_queries,)
+            An object array with the array of indices into the training X for each query.
+        """
+        graph = self._within(X, radius)
+        indices = ragged(graph["indices"], graph["indptr"])
+        return (
+            (ragged(graph["distances"], graph["indptr"]), indices) if return_distance else indices
+        )
+
+    def radius_neighbors_graph(
+        self,
+        X: Table = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Table:
+        """Build the sparse graph that links each query to the training samples within a radius.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None, default=None
+            The queries, or with a precomputed metric their distances to the training samples. With
+            None, each training sample is a query, and is not its own neighbour.
+        radius : float, array-like of shape (n_queries,) or None, default=None
+            The greatest distance of a neighbour, inclusive, for all queries or for each. None uses
+            the estimator's `radius`.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether the entry for a neighbour is 1, or its distance.
+        sort_results : bool, default=False
+            Has no effect, because neighbours are always ordered by distance, and then by index.
+
+        Returns
+        -------
+        graph : sparse matrix of shape (n_queries, n_samples_fit)
+            A CSR matrix with an entry for each neighbour of each query, nearest first.
+        """
+        MODE.check("mode", mode, "radius_neighbors_graph")
+        return self._as_csr(self._within(X, radius), mode)
+
+    def _within(self, X: Table, radius: Any) -> RadiusGraph:
+        queries = self._queries(X)
+        return self._search.within(queries, self.radius if radius is None else radius, self.n_jobs)

@@ -3,37 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, column_or_1d
 
 from mlrs import _core, _input
-from mlrs._checks import rules
-from mlrs._estimator import fitting
-from mlrs._estimator.state import (
-    SEQUENCE,
-    Declaration,
-    Derived,
-    Field,
-    Sizes,
-    count_classes,
-    require,
-)
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs._tools.distance import MetricChoice
-from mlrs.neighbors._base import NeighborModel
+from mlrs.neighbors._base import KNeighborsModel
+from mlrs.neighbors._targets import WEIGHTS, NeighborClassifier, NeighborRegressor
 
 if TYPE_CHECKING:
     from mlrs._core.neighbors import NeighborVotes
 
 
-class _Predictor(NeighborModel):
-    _rules: ClassVar = NeighborModel._rules | {
-        "weights": rules.one_of("uniform", "distance") | rules.CALLABLE | rules.NONE
-    }
+class _Predictor(KNeighborsModel):
+    _rules: ClassVar = KNeighborsModel._rules | {"weights": WEIGHTS}
 
     def __init__(
         self,
@@ -67,7 +53,7 @@ class _Predictor(NeighborModel):
         }
 
 
-class KNeighborsClassifier(ClassifierMixin, _Predictor):
+class KNeighborsClassifier(NeighborClassifier, _Predictor):
     """Classification by a vote among the k nearest training samples.
 
     The search is exact. Distances are computed in float64 from differences, so a large offset in X
@@ -137,43 +123,6 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
     (['low'], [[0.5, 0.5]])
     """
 
-    _saved: ClassVar[Declaration] = (
-        Field("classes"),
-        # For each output, the index of each training row's class.
-        Field("labels", source="_labels", codec=SEQUENCE),
-        Derived("outputs_2d_", lambda model: isinstance(model.classes_, list)),
-    )
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
-
-    @fitting
-    def fit(self, X: Table, y: Any) -> Self:
-        """Build the index of the training samples, and keep their classes.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training samples, or with a precomputed metric their square matrix of distances. It
-            is kept without a copy where possible, so do not change it afterwards.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The class of each sample, as numbers or strings. It must be dense.
-
-        Returns
-        -------
-        self : object
-            This estimator, fitted.
-        """
-        self._index(X)
-        y = _input.targets(self, y, self.n_samples_fit_, dtype=None, multi_output=True)
-        self.outputs_2d_ = y.ndim == 2 and y.shape[1] > 1
-        columns = y.T if self.outputs_2d_ else [y if y.ndim == 1 else column_or_1d(y, warn=True)]
-        classes, self._labels = zip(*map(_input.encode_labels, columns), strict=True)
-        self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
-        return self
-
     def predict(self, X: Table) -> Array:
         """Predict the class that has the most weight among each query's neighbours.
 
@@ -219,19 +168,8 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
         ]
         return probabilities if self.outputs_2d_ else probabilities[0]
 
-    def _outputs(self) -> list[tuple[Array, Array]]:
-        classes = self.classes_ if self.outputs_2d_ else [self.classes_]
-        return list(zip(classes, map(_input.contiguous, self._labels), strict=True))
 
-    def _check_state(self, sizes: Sizes) -> None:
-        super()._check_state(sizes)
-        require(self.outputs_2d_ is isinstance(self.classes_, list), "outputs_2d_")
-        for labels, n_classes in zip(self._labels, count_classes(self), strict=True):
-            sizes.bind("labels", labels.shape, "n_samples")
-            require(labels.dtype == np.uint32 and labels.max() < n_classes, "labels")
-
-
-class KNeighborsRegressor(RegressorMixin, _Predictor):
+class KNeighborsRegressor(NeighborRegressor, _Predictor):
     """Regression by the weighted mean target of the k nearest training samples.
 
     The search is exact. Distances are computed in float64 from differences, so a large offset in X
@@ -296,29 +234,6 @@ class KNeighborsRegressor(RegressorMixin, _Predictor):
     array([2.])
     """
 
-    _saved: ClassVar[Declaration] = (Field("targets", source="_y"),)
-
-    @fitting
-    def fit(self, X: Table, y: Any) -> Self:
-        """Build the index of the training samples, and keep their targets.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training samples, or with a precomputed metric their square matrix of distances. It
-            is kept without a copy where possible, so do not change it afterwards.
-        y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            The target values.
-
-        Returns
-        -------
-        self : object
-            This estimator, fitted.
-        """
-        self._index(X)
-        self._y = _input.targets(self, y, self.n_samples_fit_, dtype=np.float64, multi_output=True)
-        return self
-
     def predict(self, X: Table) -> Array:
         """Predict the weighted mean of the targets of each query's neighbours.
 
@@ -334,10 +249,5 @@ class KNeighborsRegressor(RegressorMixin, _Predictor):
             The predicted values, with as many axes as y had.
         """
         votes = self._votes(X)
-        targets = _input.contiguous(self._y).reshape(len(self._y), -1)
-        means = _core.neighbors.predict_means(votes, targets, runner(self.n_jobs))
+        means = _core.neighbors.predict_means(votes, self._target_columns(), runner(self.n_jobs))
         return means[:, 0] if self._y.ndim == 1 else means
-
-    def _check_state(self, sizes: Sizes) -> None:
-        super()._check_state(sizes)
-        sizes.bind("targets", self._y.shape[:1], "n_samples")

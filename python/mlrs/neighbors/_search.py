@@ -23,7 +23,13 @@ from mlrs._tools.distance import MetricChoice
 
 if TYPE_CHECKING:
     from mlrs._core import MetricSpec
-    from mlrs._core.neighbors import Neighbors, RadiusGraph
+    from mlrs._core.neighbors import (
+        ClassTargets,
+        Neighbors,
+        RadiusGraph,
+        RadiusPrediction,
+        RadiusRule,
+    )
 
 
 class Search:
@@ -68,6 +74,11 @@ class Search:
 
     def count_within(self, queries: Table, radius: Any) -> Array:
         return self.index.count_within(*self._operands(queries), _radii(radius), runner())
+
+    def predict_within(
+        self, queries: Table, rule: RadiusRule, targets: ClassTargets | Array, n_jobs: int | None
+    ) -> RadiusPrediction:
+        return self.index.predict_within(*self._operands(queries), rule, targets, runner(n_jobs))
 
     def _operands(self, queries: Table) -> tuple[CoreTable, CoreTable | None]:
         """The training rows and the queries for the core. A callable metric is evaluated here."""

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
-from mlrs._checks import rules
 from mlrs._estimator import fitting
 from mlrs._input import Table
 from mlrs._tools.distance import MetricChoice
-from mlrs.neighbors._base import MODE, NeighborModel
-from mlrs.neighbors._search import ragged
-
-if TYPE_CHECKING:
-    from mlrs._core.neighbors import RadiusGraph
+from mlrs.neighbors._base import KNeighborsModel, RadiusNeighborsModel
 
 
-class NearestNeighbors(NeighborModel):
+class NearestNeighbors(KNeighborsModel, RadiusNeighborsModel):
     """A search for the k nearest training samples, or for all those within a radius.
 
     The search is exact. Distances are computed in float64 from differences, so a large offset in X
@@ -78,7 +73,7 @@ class NearestNeighbors(NeighborModel):
     (array([[1., 3.]]), array([[2, 1]]))
     """
 
-    _rules: ClassVar = NeighborModel._rules | {"radius": rules.real(0, ends="[]") | rules.NONE}
+    _rules: ClassVar = KNeighborsModel._rules | RadiusNeighborsModel._rules
 
     def __init__(
         self,
@@ -113,73 +108,3 @@ class NearestNeighbors(NeighborModel):
         """
         self._index(X)
         return self
-
-    def radius_neighbors(
-        self,
-        X: Table = None,
-        radius: Any = None,
-        return_distance: bool = True,
-        sort_results: bool = False,
-    ) -> Any:
-        """Find all the training samples within a radius of each query.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_queries, n_features), or None, default=None
-            The queries, or with a precomputed metric their distances to the training samples. With
-            None, each training sample is a query, and is not its own neighbour.
-        radius : float, array-like of shape (n_queries,) or None, default=None
-            The greatest distance of a neighbour, inclusive, for all queries or for each. None uses
-            the estimator's `radius`.
-        return_distance : bool, default=True
-            Whether to return ``(distances, indices)``, or only the indices.
-        sort_results : bool, default=False
-            Has no effect, because neighbours are always ordered by distance, and then by index.
-
-        Returns
-        -------
-        distances : ndarray of shape (n_queries,)
-            An object array with the array of distances for each query. Returned only with
-            `return_distance`.
-        indices : ndarray of shape (n_queries,)
-            An object array with the array of indices into the training X for each query.
-        """
-        graph = self._within(X, radius)
-        indices = ragged(graph["indices"], graph["indptr"])
-        return (
-            (ragged(graph["distances"], graph["indptr"]), indices) if return_distance else indices
-        )
-
-    def radius_neighbors_graph(
-        self,
-        X: Table = None,
-        radius: Any = None,
-        mode: str = "connectivity",
-        sort_results: bool = False,
-    ) -> Table:
-        """Build the sparse graph that links each query to the training samples within a radius.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_queries, n_features), or None, default=None
-            The queries, or with a precomputed metric their distances to the training samples. With
-            None, each training sample is a query, and is not its own neighbour.
-        radius : float, array-like of shape (n_queries,) or None, default=None
-            The greatest distance of a neighbour, inclusive, for all queries or for each. None uses
-            the estimator's `radius`.
-        mode : {"connectivity", "distance"}, default="connectivity"
-            Whether the entry for a neighbour is 1, or its distance.
-        sort_results : bool, default=False
-            Has no effect, because neighbours are always ordered by distance, and then by index.
-
-        Returns
-        -------
-        graph : sparse matrix of shape (n_queries, n_samples_fit)
-            A CSR matrix with an entry for each neighbour of each query, nearest first.
-        """
-        MODE.check("mode", mode, "radius_neighbors_graph")
-        return self._as_csr(self._within(X, radius), mode)
-
-    def _within(self, X: Table, radius: Any) -> RadiusGraph:
-        queries = self._queries(X)
-        return self._search.within(queries, self.radius if radius is None else radius, self.n_jobs)

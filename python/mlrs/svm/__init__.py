@@ -2,5 +2,8 @@
 
 from mlrs.svm._kernel import SVC, SVR
 from mlrs.svm._linear import LinearSVC
+from mlrs.svm._linear_regression import LinearSVR
+from mlrs.svm._nu import NuSVC, NuSVR
+from mlrs.svm._one_class import OneClassSVM
 
-__all__ = ["SVC", "SVR", "LinearSVC"]
+__all__ = ["SVC", "SVR", "LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM"]

@@ -1,4 +1,4 @@
-"""What the kernel classifier and regressor share: the kernel, and the fitted model."""
+"""What the kernel machines share: the kernel, and the fitted model."""
 
 from __future__ import annotations
 
@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 
 KernelChoice: TypeAlias = str | Callable[[Any, Any], Any]
 
+#: The rules for `C`, which is infinite for a hard margin, and for `nu`.
+COST = rules.real(0, ends="(]")
+FRACTION = rules.real(0, 1, ends="(]")
+
 
 class _CallableKernel(TypedDict):
     """A kernel that the user wrote, and the training rows that it is called on."""
@@ -33,7 +37,6 @@ class KernelMachine(Estimator):
     """A model that predicts with a weighted sum of kernels, centred on its support vectors."""
 
     _rules: ClassVar[dict[str, rules.Rule]] = {
-        "C": rules.real(0, ends="(]"),
         "kernel": rules.one_of("linear", "poly", "rbf", "sigmoid", "precomputed") | rules.CALLABLE,
         "degree": rules.integer(0, 2**31 - 1),
         "gamma": rules.one_of("scale", "auto") | rules.NON_NEGATIVE,
@@ -44,6 +47,11 @@ class KernelMachine(Estimator):
         "verbose": rules.VERBOSE,
         "max_iter": rules.integer(-1),
     }
+
+    #: What the warning suggests when a fit does not converge.
+    _advice: ClassVar[str] = (
+        "Consider pre-processing your data with StandardScaler or MinMaxScaler."
+    )
 
     #: The kernel of the fit. To the core, a callable one is "precomputed".
     _kernel: KernelSpec
@@ -82,7 +90,7 @@ class KernelMachine(Estimator):
         Returns
         -------
         coef : ndarray or sparse matrix of shape (n_machines, n_features)
-            A copy, with a row for each pair of classes, or one row for regression.
+            A copy, with a row for each pair of classes, or one row if there are no classes.
 
         Raises
         ------
@@ -140,10 +148,10 @@ class KernelMachine(Estimator):
             raise TypeError("Sparse precomputed kernels are not supported.")
         return _table.samples(self, X, reset=reset)
 
-    def _core_params(self) -> SvmParams:
+    def _core_params(self, c: float = 1.0) -> SvmParams:
         return {
             "kernel": self._kernel,
-            "c": self.C,
+            "c": c,
             "tol": self.tol,
             "shrinking": bool(self.shrinking),
             "cache_bytes": int(min(float(self.cache_size) * 2**20, 2**62)),
@@ -165,8 +173,7 @@ class KernelMachine(Estimator):
         if not fitted["converged"]:
             warn(
                 f"Solver terminated early (max_iter={self.max_iter}), after "
-                f"{fitted['n_iter'].max()} steps. Consider pre-processing your data with "
-                "StandardScaler or MinMaxScaler."
+                f"{fitted['n_iter'].max()} steps. {self._advice}"
             )
 
     def _model_view(self) -> SvmModelView:

@@ -7,7 +7,7 @@ use crate::python::convert::{
 };
 use crate::python::error::unknown_option;
 use crate::python::runner::Runner;
-use crate::svm::{self, Kernel, Model, ModelView, Params, Sigmoid, svc, svr};
+use crate::svm::{self, Kernel, Model, ModelView, Params, Sigmoid, one_class, svc, svr};
 use crate::{Matrix, OwnedData};
 
 /// A [`Kernel`] by name. It has every parameter, whether or not that kernel uses it.
@@ -184,6 +184,65 @@ pub(super) fn fit_svr(
     let params = params.into_params()?;
     let regressor = runner.run(py, |ctx| svr::fit(x, y, weights, &params, epsilon, ctx))?;
     Ok(SvmModel::new(regressor.model, &[]))
+}
+
+/// As [`fit_svc`], with at most a fraction `nu` of margin errors in place of a C.
+#[pyfunction]
+#[allow(clippy::too_many_arguments, reason = "they are those of `fit_svc`, and `nu`")]
+pub(super) fn fit_nu_svc(
+    py: Python,
+    x: NumpyData,
+    labels: NumpyVector<u32>,
+    weights: Option<NumpyVector<f64>>,
+    params: SvmParams,
+    nu: f64,
+    calibration: Option<Calibration>,
+    runner: Runner,
+) -> PyResult<SvmModel> {
+    let x = x.data()?;
+    let labels = values(&labels)?;
+    let weights = optional_values(&weights)?;
+    let params = params.into_params()?;
+    let calibration = calibration.as_ref().map(Calibration::view).transpose()?;
+    let classifier =
+        runner.run(py, |ctx| svc::fit_nu(x, labels, weights, &params, nu, calibration, ctx))?;
+    Ok(SvmModel::new(classifier.model, &classifier.sigmoids))
+}
+
+/// Fits a machine whose tube leaves out at most a fraction `nu` of the rows.
+#[pyfunction]
+pub(super) fn fit_nu_svr(
+    py: Python,
+    x: NumpyData,
+    y: NumpyVector<f64>,
+    weights: Option<NumpyVector<f64>>,
+    params: SvmParams,
+    nu: f64,
+    runner: Runner,
+) -> PyResult<SvmModel> {
+    let x = x.data()?;
+    let y = values(&y)?;
+    let weights = optional_values(&weights)?;
+    let params = params.into_params()?;
+    let regressor = runner.run(py, |ctx| svr::fit_nu(x, y, weights, &params, nu, ctx))?;
+    Ok(SvmModel::new(regressor.model, &[]))
+}
+
+/// Fits a boundary that leaves out at most a fraction `nu` of the rows.
+#[pyfunction]
+pub(super) fn fit_one_class(
+    py: Python,
+    x: NumpyData,
+    weights: Option<NumpyVector<f64>>,
+    params: SvmParams,
+    nu: f64,
+    runner: Runner,
+) -> PyResult<SvmModel> {
+    let x = x.data()?;
+    let weights = optional_values(&weights)?;
+    let params = params.into_params()?;
+    let detector = runner.run(py, |ctx| one_class::fit(x, weights, &params, nu, ctx))?;
+    Ok(SvmModel::new(detector.model, &[]))
 }
 
 /// The index of the class that wins the most votes for each row.

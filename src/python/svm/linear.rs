@@ -1,4 +1,4 @@
-//! Bindings for linear support vector classification.
+//! Bindings for linear support vector machines.
 
 use pyo3::prelude::*;
 
@@ -6,6 +6,7 @@ use crate::Matrix;
 use crate::python::convert::{Array, NumpyData, NumpyVector, optional_values, values};
 use crate::python::error::unknown_option;
 use crate::python::runner::Runner;
+use crate::svm::linear::regression::{self, Loss};
 use crate::svm::linear::{self, Objective};
 
 /// [`linear::Params`] with the objective by name.
@@ -59,6 +60,58 @@ pub(super) fn fit_linear_svc(
     Ok(LinearSvcModel {
         coef: model.coefficients,
         intercept: Array(model.intercepts),
+        n_iter: model.n_iter,
+        converged: model.converged,
+    })
+}
+
+/// [`regression::Params`] with the loss by name.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(super) struct LinearSvrParams {
+    loss: String,
+    epsilon: f64,
+    c: f64,
+    intercept_scaling: f64,
+    tol: f64,
+    max_iter: usize,
+    seed: u64,
+}
+
+/// A [`regression::Regressor`] on its way to Python.
+#[derive(IntoPyObject)]
+pub(super) struct LinearSvrModel {
+    coef: Array<f64>,
+    intercept: f64,
+    n_iter: usize,
+    converged: bool,
+}
+
+/// Fits the targets `y`.
+#[pyfunction]
+pub(super) fn fit_linear_svr(
+    py: Python,
+    x: NumpyData,
+    y: NumpyVector<f64>,
+    weights: Option<NumpyVector<f64>>,
+    params: LinearSvrParams,
+    runner: Runner,
+) -> PyResult<LinearSvrModel> {
+    let LinearSvrParams { loss, epsilon, c, intercept_scaling, tol, max_iter, seed } = params;
+    let loss = match loss.as_str() {
+        "epsilon_insensitive" => Loss::EpsilonInsensitive,
+        "squared_epsilon_insensitive" => Loss::SquaredEpsilonInsensitive,
+        other => Err(unknown_option("loss", other))?,
+    };
+    let params = regression::Params { loss, epsilon, c, intercept_scaling, tol, max_iter, seed };
+
+    let x = x.data()?;
+    let y = values(&y)?;
+    let weights = optional_values(&weights)?;
+    let model = runner.run(py, |ctx| regression::fit(x, y, weights, &params, ctx))?;
+    Ok(LinearSvrModel {
+        coef: Array(model.coefficients),
+        intercept: model.intercept,
         n_iter: model.n_iter,
         converged: model.converged,
     })

@@ -1,7 +1,7 @@
 //! Bindings for support vector machines.
 //!
-//! `kernel` serves `SVC` and `SVR`, even with a linear kernel, and `linear` fits `LinearSVC`. That
-//! predicts as any linear model does, through `python/linear/scores.rs`.
+//! `kernel` serves the kernel machines, even with a linear kernel. `linear` fits `LinearSVC` and
+//! `LinearSVR`, which predict as any linear model does, through `python/linear/scores.rs`.
 
 mod kernel;
 mod linear;
@@ -10,9 +10,9 @@ mod linear;
 pub(super) mod module {
     #[pymodule_export]
     use super::kernel::{
-        class_scores, decision_values, fit_svc, fit_svr, predict_classes, probabilities,
-        scaled_gamma,
+        class_scores, decision_values, fit_nu_svc, fit_nu_svr, fit_one_class, fit_svc, fit_svr,
+        predict_classes, probabilities, scaled_gamma,
     };
     #[pymodule_export]
-    use super::linear::fit_linear_svc;
+    use super::linear::{fit_linear_svc, fit_linear_svr};
 }

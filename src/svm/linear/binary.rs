@@ -21,10 +21,10 @@ use crate::{Context, Result, memory};
 
 /// The passes of dual coordinate descent on a squared hinge. It solves well-scaled sparse data in
 /// half as many.
-const SQUARED_HINGE_PASSES: usize = 80;
+pub(super) const SQUARED_HINGE_PASSES: usize = 80;
 
 /// The same for the hinge, which needs several times as many Newton steps.
-const HINGE_PASSES: usize = 300;
+pub(super) const HINGE_PASSES: usize = 300;
 
 pub(super) struct BinaryProblem<'a> {
     pub design: Design<'a>,
@@ -62,7 +62,7 @@ impl BinaryProblem<'_> {
                 return Ok(Solution { weights, n_iter: 0, converged: false });
             }
         };
-        let dual = DualProblem { design, signs, costs, kind };
+        let dual = DualProblem { design, targets: signs, tube: None, costs, kind };
         dual.solve(params.tol, passes.min(params.max_iter), rng, ctx)
     }
 
@@ -153,7 +153,8 @@ mod tests {
                 let linear = problem.hinge(1e-7, 500, ctx).unwrap();
 
                 for (kind, primal) in [(HingeKind::Squared, squared), (HingeKind::Linear, linear)] {
-                    let dual = DualProblem { design, signs: &signs, costs: &costs, kind };
+                    let dual =
+                        DualProblem { design, targets: &signs, tube: None, costs: &costs, kind };
                     let dual = dual.solve(1e-7, 10_000, rng, ctx).unwrap();
                     assert!(primal.converged && dual.converged);
                     assert_close(&dual.weights, &primal.weights, 1e-4);

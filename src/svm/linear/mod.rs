@@ -1,4 +1,4 @@
-//! Linear support vector classification.
+//! Linear support vector classification, and [`regression`] by the same solvers.
 //!
 //! [`fit()`] trains one machine for each class against the rest, or one in all for two classes.
 //! Each minimises
@@ -31,6 +31,7 @@
 //! | `params`, `model` | the settings, and the fitted classifier |
 //! | `fit` | checks the input, and poses a problem for each class |
 //! | `binary` | one class against the rest, and the choice of its solver |
+//! | `regression` | the same for a tube around a numeric target |
 //! | `dual`, `shrinking` | dual coordinate descent, and the order in which it visits the rows |
 //! | `newton`, `hessian` | Newton's method in the primal, for a piecewise quadratic loss |
 //! | `multipliers` | the augmented Lagrangian method for the hinge, which calls `newton` |
@@ -45,6 +46,7 @@ mod model;
 pub(super) mod multipliers;
 mod newton;
 mod params;
+pub mod regression;
 mod shrinking;
 
 pub use fit::fit;

@@ -1,0 +1,65 @@
+"""`LinearSVR`, held to the optimum of its objective."""
+
+import numpy as np
+import pytest
+from mlrs import LinearSVR
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse
+from sklearn import svm
+
+LOSSES = {"epsilon_insensitive": 1, "squared_epsilon_insensitive": 2}
+
+
+def weights_of(model):
+    return np.append(model.coef_, model.intercept_)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("epsilon", [0, 0.3])
+@pytest.mark.parametrize("hazard", ["ties", "mixed units", "offset", "wild row", "wild target"])
+def test_no_direction_descends(loss, epsilon, hazard):
+    """Some subgradient is zero, which for a convex objective proves the optimum."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 3)).round(0 if hazard == "ties" else 9)
+    y = (X @ [1, -2, 0.5] + rng.normal(size=80)).round(0 if hazard == "ties" else 9)
+    weights = np.append(1, rng.integers(3, size=79))
+    X *= [1e-3, 1, 1e6] if hazard == "mixed units" else 1
+    X += 1e3 * (hazard == "offset")
+    X[0] *= 1e5 if hazard == "wild row" else 1
+    y[0] *= 1e9 if hazard == "wild target" else 1
+    model = LinearSVR(loss=loss, epsilon=epsilon, tol=1e-7).fit(X, y, weights)
+
+    residuals = y - model.predict(X)
+    if LOSSES[loss] == 2:
+        beta = 2 * weights * (residuals - residuals.clip(-epsilon, epsilon))
+        low, high = beta - 1e-6 * (1 + abs(beta)), beta + 1e-6 * (1 + abs(beta))
+    else:
+        low, high = (
+            weights * np.sign(r) * (abs(r) > epsilon) for r in (residuals - 1e-5, residuals + 1e-5)
+        )
+    design = np.column_stack([X, np.ones(80)])
+    scales = np.median(abs(design), axis=0)
+    best = optimize.lsq_linear(
+        (design / scales).T, weights_of(model) / scales, (low, high + 1e-12), method="bvls"
+    )
+    assert abs(best.fun).max() < 1e-4
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("epsilon", [0, 0.3])
+def test_wide_sparse_data_reaches_liblinear_s_optimum(loss, epsilon):
+    rng = np.random.default_rng(0)
+    X = sparse.random(150, 5000, 0.002, "csr", random_state=0)
+    y = rng.normal(size=150)
+    params = {"loss": loss, "epsilon": epsilon, "C": 0.3, "tol": 1e-8, "random_state": 0}
+    ours, theirs = (cls(**params).fit(X, y) for cls in (LinearSVR, svm.LinearSVR))
+    assert_allclose(weights_of(ours), weights_of(theirs), atol=1e-5)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_the_tolerance_follows_the_unit_of_y(unit):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 3))
+    y = X.sum(axis=1) + rng.normal(size=60)
+    expected = LinearSVR().fit(X, y).coef_
+    assert_allclose(LinearSVR(C=unit).fit(X, y * unit).coef_ / unit, expected, atol=1e-3)
