@@ -195,7 +195,7 @@ fn check_feasible(nu: f64, classes: &[Vec<u32>], weights: Weights) -> Result<()>
     }
     Err(Error::Input(format!(
         "specified nu is infeasible: it is {nu}, and the sizes of the classes allow at most \
-         {max_nu}. Lower nu, or balance the class weights."
+         {max_nu:.3e}. Lower nu, or balance the class weights."
     )))
 }
 

@@ -10,12 +10,17 @@ ENTRIES = [
     *(
         Entry(
             name,
-            {"radius": 5.0},
+            {"radius": 12.0, "weights": "distance"},
             slow=({"radius": 9.0}, (300_000, 40)),
             is_lazy=True,
             threaded_rows=2000,
         )
         for name in ("RadiusNeighborsClassifier", "RadiusNeighborsRegressor")
     ),
-    Entry("LocalOutlierFactor", {"novelty": True}, slow=({}, (300_000, 40)), threaded_rows=4000),
+    Entry(
+        "LocalOutlierFactor",
+        {"novelty": True, "n_neighbors": 5},
+        slow=({}, (300_000, 40)),
+        threaded_rows=4000,
+    ),
 ]

@@ -16,7 +16,16 @@ ENTRIES = [
             threaded_rows=2000,
             expected_failures=WEIGHTS_ARE_NOT_COPIES,
         )
-        for name in ("NuSVC", "NuSVR", "OneClassSVM")
+        for name in ("NuSVR", "OneClassSVM")
+    ),
+    Entry(
+        "NuSVC",
+        slow=({}, (80_000, 20)),
+        threaded_rows=2000,
+        expected_failures=WEIGHTS_ARE_NOT_COPIES
+        | {
+            "check_class_weight_classifiers": "As in scikit-learn. Such weights make nu infeasible."
+        },
     ),
     Entry(
         "LinearSVR",

@@ -39,8 +39,10 @@ def test_no_direction_descends(loss, epsilon, hazard):
         )
     design = np.column_stack([X, np.ones(80)])
     scales = np.median(abs(design), axis=0)
+    is_free = low < high
+    rest = weights_of(model) - low[~is_free] @ design[~is_free]
     best = optimize.lsq_linear(
-        (design / scales).T, weights_of(model) / scales, (low, high + 1e-12), method="bvls"
+        (design[is_free] / scales).T, rest / scales, (low[is_free], high[is_free]), method="bvls"
     )
     assert abs(best.fun).max() < 1e-4
 

@@ -52,14 +52,14 @@ def solve(cls, kernel, X, y, weights):
     return beta, values, 2 * TOL + rounding
 
 
-def assert_optimal(alpha, slack, weights, tol):
+def assert_optimal(alpha, slack, weights, tol, nu=NU):
     """A row with room to spare has no coefficient, and one in violation has all that it may."""
     assert ((alpha >= 0) & (alpha <= weights * (1 + 1e-9))).all()
     assert (slack <= tol)[alpha > 0].all()
     assert (slack >= -tol)[alpha < weights * (1 - 1e-9)].all()
-    assert_allclose(alpha.sum(), NU * weights.sum())
-    assert weights[slack < -tol].sum() <= NU * weights.sum() + 1e-9
-    assert weights[alpha > 0].sum() >= NU * weights.sum() - 1e-9
+    assert_allclose(alpha.sum(), nu * weights.sum())
+    assert weights[slack < -tol].sum() <= nu * weights.sum() + 1e-9
+    assert weights[alpha > 0].sum() >= nu * weights.sum() - 1e-9
 
 
 every_kernel = pytest.mark.parametrize("kernel", [*KERNELS, "precomputed"])
@@ -98,7 +98,9 @@ def test_regressor_is_optimal(kernel, hazard):
     errors = y - values
     assert (np.sign(beta) * errors >= -tol).all()
     epsilon = abs(errors)[beta != 0].min()
-    assert_optimal(abs(beta), epsilon - abs(errors), weights, tol)
+    # A tube that has shrunk to nothing may need less than its share of support vectors.
+    nu = NU if epsilon > 2 * TOL else min(NU, abs(beta).sum() / weights.sum())
+    assert_optimal(abs(beta), epsilon - abs(errors), weights, tol, nu)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
