@@ -24,6 +24,7 @@ nav:
       - neighbors.md
       - hierarchy.md
       - density.md
+      - outliers.md
       - trees.md
       - categories.md
       - boosting.md

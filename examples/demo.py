@@ -33,6 +33,7 @@ MODELS = [
     ("svm.SVC", {"C": 10}, "digits"),
     ("svm.SVC", {}, "breast cancer"),
     ("svm.SVR", {}, "diabetes"),
+    ("svm.NuSVR", {}, "diabetes"),
     ("svm.LinearSVC", {}, "digits"),
     ("cluster.KMeans", {"n_clusters": 10, "n_init": 10, "random_state": 0}, "digits"),
     ("cluster.MiniBatchKMeans", {"n_clusters": 10, "random_state": 0}, "digits"),
