@@ -8,14 +8,14 @@
 //! columns, in O(rows × outputs) for each of them.
 
 use super::coordinate_hessian::column_entries;
-use super::penalty::Penalty;
+use super::penalty::{Penalty, Signs};
 use crate::linalg::design::Design;
 use crate::linalg::gram_schmidt::UpdatableQr;
 use crate::simd::vector::{add_scaled, dot_product};
 use crate::{Context, CsrView, Result, memory};
 
 /// The most scores over all rows, and the most free weights. Q then stays under a gigabyte.
-const MAX_SCORES: usize = 1 << 14;
+pub(crate) const MAX_SCORES: usize = 1 << 14;
 const MAX_FREE: usize = 1 << 12;
 
 /// So many weights may enter for each pass over all the columns. It is a heuristic: more need fewer
@@ -88,6 +88,7 @@ struct FeatureSignSearch<'a> {
     gradient: &'a [f64],
     weights: &'a [f64],
     penalty: Penalty,
+    signs: Signs,
     /// Kept apart from the weights, since an outlier feels changes that they would round away.
     step: Vec<f64>,
     /// B δ.
@@ -103,6 +104,7 @@ pub(crate) fn solve(
     gradient: &[f64],
     weights: &[f64],
     penalty: Penalty,
+    signs: Signs,
     ctx: Context,
 ) -> Result<Vec<f64>> {
     let mut search = FeatureSignSearch {
@@ -110,6 +112,7 @@ pub(crate) fn solve(
         gradient,
         weights,
         penalty,
+        signs,
         step: memory::zeros(weights.len())?,
         root_product: memory::zeros(root.n_rows())?,
         free: Vec::new(),
@@ -155,7 +158,7 @@ impl FeatureSignSearch<'_> {
 
     /// Whether weight `j`, which is at zero with this `derivative`, would gain by moving.
     fn may_enter(&self, j: usize, derivative: f64) -> bool {
-        derivative.abs() > self.penalty.l1_at(j) * (1.0 + MIN_VIOLATION)
+        self.signs.clamp(-derivative).abs() > self.penalty.l1_at(j) * (1.0 + MIN_VIOLATION)
     }
 
     /// The weights at zero whose derivatives exceed the penalty by most.
@@ -166,8 +169,9 @@ impl FeatureSignSearch<'_> {
         }
 
         let at_zero = (0..is_free.len()).filter(|&j| !is_free[j]);
-        let magnitudes = at_zero.map(|j| (j, self.derivative(j).abs()));
-        let mut violators = memory::collect(magnitudes.filter(|&(j, m)| self.may_enter(j, m)))?;
+        let derivatives = at_zero.map(|j| (j, self.derivative(j)));
+        let entering = derivatives.filter(|&(j, derivative)| self.may_enter(j, derivative));
+        let mut violators = memory::collect(entering.map(|(j, derivative)| (j, derivative.abs())))?;
         violators.sort_unstable_by(|(i, a), (j, b)| b.total_cmp(a).then(i.cmp(j)));
         Ok(violators.iter().take(MAX_CANDIDATES).map(|&(j, _)| j).collect())
     }
@@ -206,7 +210,9 @@ impl FeatureSignSearch<'_> {
         let mut leaving = None;
         for (position, (free, change)) in self.free.iter().zip(&changes).enumerate() {
             let breakpoint = (-self.weight(free.index) / change).max(0.0);
-            let nears_zero = penalty.l1_at(free.index) > 0.0 && free.sign * change < 0.0;
+            let is_bounded = self.signs == Signs::NonNegative && free.index < penalty.n_penalized;
+            let stops_at_zero = is_bounded || penalty.l1_at(free.index) > 0.0;
+            let nears_zero = stops_at_zero && free.sign * change < 0.0;
             if nears_zero && breakpoint <= fraction {
                 fraction = breakpoint;
                 leaving = Some(position);
@@ -252,7 +258,7 @@ mod tests {
         let penalty = Penalty { l1: 1.0, l2: 0.0, n_penalized: 45 };
         let start = [0.0; 45];
         let found =
-            solve(&root, &gradient_at(&start), &start, penalty, Context::default()).unwrap();
+            solve(&root, &gradient_at(&start), &start, penalty, Signs::Any, Context::default()).unwrap();
         assert!(found.iter().any(|&weight| weight != 0.0));
         for (&weight, derivative) in found.iter().zip(gradient_at(&found)) {
             let violation = if weight == 0.0 {

@@ -1,29 +1,47 @@
-//! The proximal Newton direction by coordinate descent (Yuan, Ho and Lin, 2012): the δ that
-//! minimises gradient·δ + ½ δᵀ (H + l2) δ + l1 |weights + δ|₁.
+//! Coordinate descent on a quadratic with an L1 penalty: the δ that minimises
+//! gradient·δ + ½ δᵀ (H + l2) δ + l1 |weights + δ|₁. That is the lasso itself (Friedman, Hastie and
+//! Tibshirani, 2010), and the proximal Newton direction of any other loss (Yuan, Ho and Lin, 2012).
 //!
 //! A *sweep* minimises over each weight in turn, in random order, by soft thresholding. It costs
 //! O(weights²) on a dense Hessian, and one pass over the nonzeros on columns.
 //!
-//! Sweeps converge slowly along correlated columns. So now and then a *subspace step* moves all the
-//! nonzero weights together, towards their optimum under their present signs (Lee, Battle, Raina
-//! and Ng, 2007). If the Hessian is ill-conditioned, subspace steps do all the work, and sweeps
-//! only choose the signs.
+//! Sweeps converge slowly along correlated columns. So once the signs settle, a *subspace step*
+//! moves all the nonzero weights together, towards their optimum under those signs (Lee, Battle,
+//! Raina and Ng, 2007). If the Hessian is ill-conditioned, subspace steps do all the work, and
+//! sweeps only choose the signs.
 
-use super::coordinate_hessian::{CoordinateHessian, MAX_ILL_CONDITIONED_SWEEPS};
-use super::penalty::{Penalty, soft_threshold};
+use super::coordinate_hessian::{CoordinateHessian, Schedule};
+use super::penalty::{Penalty, Signs, soft_threshold};
 use crate::rng::Rng;
-use crate::simd::vector::dot_product;
+use crate::simd::vector::{add_scaled, dot_product, scale};
 use crate::{Context, Result, memory};
 
-/// The most consecutive subspace steps on a well-conditioned Hessian. It is a heuristic: each costs
-/// a factorisation, and sets one more weight to zero.
-const MAX_SUBSPACE_STEPS: usize = 8;
+/// The most sweeps where each one reads the data. Like the other limits on sweeps it is a
+/// heuristic, which trades the accuracy of one solve against the number of solves.
+pub(crate) const MAX_COLUMN_SWEEPS: usize = 100;
 
-/// A factorisation costs about as much as one sweep for each so many weights.
-const WEIGHTS_PER_SWEEP: usize = 20;
+/// Sweeps on columns end when the total gain is this many times that of the last one.
+const COLUMN_GAIN_RATIO: f64 = 1e4;
 
-/// The fewest sweeps from one factorisation to the next, so that easy problems need none.
-const MIN_SUBSPACE_PERIOD: usize = 5;
+/// The most sweeps on a dense Hessian.
+const MAX_DENSE_SWEEPS: usize = 2000;
+
+/// On a dense Hessian, a gain that is this many times below the total is put down to rounding.
+const DENSE_GAIN_RATIO: f64 = 1e20;
+
+/// The signs have settled when a sweep changes no more than this many. It is a heuristic: putting
+/// one sign right by a subspace step costs about as much as a sweep.
+const SETTLED_SIGN_CHANGES: usize = 8;
+
+/// The most sweeps that wait for the signs to settle, or that stand in for a failed subspace step.
+const MAX_SETTLING_SWEEPS: usize = 20;
+
+/// The most sweeps on an ill-conditioned Hessian, where each has factorisations of its own.
+const MAX_ILL_CONDITIONED_SWEEPS: usize = 20;
+
+/// A weight leaves zero if its derivative exceeds the L1 penalty by this fraction. A copy of a
+/// column that is in use exceeds it only by rounding, and stays out.
+const MIN_VIOLATION: f64 = 1e-10;
 
 /// On an ill-conditioned Hessian, the method ends when the total gain is this many times that of
 /// the last subspace steps.
@@ -37,54 +55,91 @@ struct Coordinate {
     curvature: f64,
 }
 
+/// What a sweep did.
+#[derive(Default)]
+struct Progress {
+    /// Twice the decrease of the objective.
+    gain: f64,
+    /// The weights that left zero, reached it or crossed it.
+    n_sign_changes: usize,
+}
+
 /// The problem, and a step δ on the way to its minimum.
 struct Subproblem<'a, H> {
-    hessian: H,
+    hessian: &'a mut H,
     gradient: &'a [f64],
     weights: &'a [f64],
     penalty: Penalty,
+    signs: Signs,
     /// Kept apart from the weights, since an outlier feels changes that they would round away.
     step: Vec<f64>,
     /// Twice the decrease that the step achieves.
     gain: f64,
 }
 
-/// Returns δ. The `gradient` includes the L2 penalty's.
+/// Returns δ. The `gradient` includes the L2 penalty's, and the `weights` have allowed `signs`.
 pub(crate) fn solve<H: CoordinateHessian>(
-    hessian: H,
+    hessian: &mut H,
     gradient: &[f64],
     weights: &[f64],
     penalty: Penalty,
+    signs: Signs,
     rng: &mut Rng,
     ctx: Context,
 ) -> Result<Vec<f64>> {
     let step = memory::zeros(weights.len())?;
-    let mut problem = Subproblem { hessian, gradient, weights, penalty, step, gain: 0.0 };
-    if problem.hessian.is_ill_conditioned() {
-        problem.solve_by_subspace_steps(rng, ctx)?;
-    } else {
-        problem.solve_by_sweeps(rng, ctx)?;
+    let mut problem = Subproblem { hessian, gradient, weights, penalty, signs, step, gain: 0.0 };
+    match problem.hessian.schedule() {
+        Schedule::Sweeps => problem.solve_by_sweeps(rng, ctx)?,
+        Schedule::Mixed => problem.solve_by_both(rng, ctx)?,
+        Schedule::IllConditioned => problem.solve_by_subspace_steps(rng, ctx)?,
     }
     Ok(problem.step)
 }
 
 impl<H: CoordinateHessian> Subproblem<'_, H> {
-    /// Only the weights that are not zero, or that the gradient would move, take part.
+    /// Only the weights that are not zero, or that the gradient would move, take part. One that a
+    /// sweep leaves at zero is set aside until the others have converged, which is *shrinking*.
     fn solve_by_sweeps(&mut self, rng: &mut Rng, ctx: Context) -> Result<()> {
         let can_move =
             |j: usize| self.weights[j] != 0.0 || self.gradient[j].abs() > self.penalty.l1_at(j);
-        let mut working_set = self.coordinates_where(can_move)?;
-        let period = MIN_SUBSPACE_PERIOD + working_set.len() / WEIGHTS_PER_SWEEP;
+        let working_set = self.coordinates_where(can_move)?;
+        let mut active = memory::copy(&working_set)?;
 
-        for sweep in 1..=H::MAX_SWEEPS {
+        for _ in 0..MAX_COLUMN_SWEEPS {
             ctx.check_interrupt()?;
-            if sweep % period == 0 {
-                self.subspace_steps(&working_set, MAX_SUBSPACE_STEPS, ctx)?;
-            }
-            // The cheaper a sweep is, the smaller the gain that justifies another.
-            let gain = self.sweep(&mut working_set, rng);
-            if gain * (H::MAX_SWEEPS as f64).powi(2) <= self.gain {
+            let gain = self.sweep(&mut active, rng).gain;
+            if gain * COLUMN_GAIN_RATIO > self.gain {
+                active.retain(|coordinate| self.weight(coordinate.index) != 0.0);
+            } else if active.len() < working_set.len() {
+                active.clone_from(&working_set);
+            } else {
                 break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends at the exact minimum: where the nonzero weights are optimal, and no other would move.
+    fn solve_by_both(&mut self, rng: &mut Rng, ctx: Context) -> Result<()> {
+        let mut working_set = self.coordinates_where(|_| true)?;
+        let mut n_sweeps = 0;
+        while n_sweeps < MAX_DENSE_SWEEPS {
+            let is_solved = self.subspace_steps(&working_set, ctx)?;
+            let may_move = |c: &Coordinate| !is_solved || self.weight(c.index) == 0.0;
+            let mut movable = memory::collect(working_set.iter().copied().filter(may_move))?;
+            let mut progress = self.sweep(&mut movable, rng);
+            n_sweeps += 1;
+            if progress.gain * DENSE_GAIN_RATIO <= self.gain {
+                break;
+            }
+            for _ in 0..MAX_SETTLING_SWEEPS {
+                if is_solved && progress.n_sign_changes <= SETTLED_SIGN_CHANGES {
+                    break;
+                }
+                ctx.check_interrupt()?;
+                progress = self.sweep(&mut working_set, rng);
+                n_sweeps += 1;
             }
         }
         Ok(())
@@ -95,7 +150,7 @@ impl<H: CoordinateHessian> Subproblem<'_, H> {
         for sweep in 1..=MAX_ILL_CONDITIONED_SWEEPS {
             ctx.check_interrupt()?;
             let gain_before = self.gain;
-            self.subspace_steps(&working_set, working_set.len(), ctx)?;
+            self.subspace_steps(&working_set, ctx)?;
             if sweep > 1 && (self.gain - gain_before) * ILL_CONDITIONED_GAIN_RATIO <= self.gain {
                 break;
             }
@@ -132,12 +187,18 @@ impl<H: CoordinateHessian> Subproblem<'_, H> {
         self.step[j] = -self.weights[j];
     }
 
-    /// Minimises over each coordinate once, and returns twice the gain.
-    fn sweep(&mut self, working_set: &mut [Coordinate], rng: &mut Rng) -> f64 {
+    /// Minimises over each coordinate once.
+    fn sweep(&mut self, working_set: &mut [Coordinate], rng: &mut Rng) -> Progress {
         rng.shuffle(working_set);
-        let gain = working_set.iter().map(|&coordinate| self.minimize_over(coordinate)).sum();
-        self.gain += gain;
-        gain
+        let mut progress = Progress::default();
+        for &coordinate in working_set.iter() {
+            let sign_before = self.weight(coordinate.index).partial_cmp(&0.0);
+            progress.gain += self.minimize_over(coordinate);
+            let sign = self.weight(coordinate.index).partial_cmp(&0.0);
+            progress.n_sign_changes += usize::from(sign != sign_before);
+        }
+        self.gain += progress.gain;
+        progress
     }
 
     /// Minimises over one weight, and returns twice the gain.
@@ -147,7 +208,8 @@ impl<H: CoordinateHessian> Subproblem<'_, H> {
         let derivative = self.derivative(j);
         // This is the curvature times the best weight. Only its sign is used, since a change that
         // is worked out from the derivative has more digits.
-        let thresholded = soft_threshold(curvature * weight - derivative, l1);
+        let threshold = if weight == 0.0 { l1 * (1.0 + MIN_VIOLATION) } else { l1 };
+        let thresholded = soft_threshold(self.signs.clamp(curvature * weight - derivative), threshold);
 
         let mut change = 0.0;
         if curvature > 0.0 && thresholded != 0.0 {
@@ -160,52 +222,80 @@ impl<H: CoordinateHessian> Subproblem<'_, H> {
         curvature * change * change
     }
 
-    /// Takes subspace steps until one is not cut short, or `max_steps` of them.
-    fn subspace_steps(
-        &mut self,
-        working_set: &[Coordinate],
-        max_steps: usize,
-        ctx: Context,
-    ) -> Result<()> {
-        for _ in 0..max_steps {
-            ctx.check_interrupt()?;
+    /// Takes subspace steps until one is not cut short by a weight that reaches zero. Returns
+    /// whether that happened, so that the nonzero weights are at their optimum.
+    fn subspace_steps(&mut self, working_set: &[Coordinate], ctx: Context) -> Result<bool> {
+        loop {
             let indices = working_set.iter().map(|coordinate| coordinate.index);
             let free = memory::collect(indices.filter(|&j| self.weight(j) != 0.0))?;
-            if !self.subspace_step(&free)? {
-                break;
+            let descent =
+                |&j: &usize| -self.derivative(j) - self.penalty.l1_at(j).copysign(self.weight(j));
+            let negative_gradient = memory::collect(free.iter().map(descent))?;
+            let moves = memory::zeros(free.len())?;
+            let mut subspace = Subspace { free, negative_gradient, moves };
+
+            // The gradient after a step is known without a product with H, but an ill-conditioned
+            // H needs that product to take out the error of the step.
+            let mut outcome = self.subspace_step(&mut subspace, ctx)?;
+            while outcome == Outcome::CutShort && self.hessian.schedule() == Schedule::Mixed {
+                outcome = self.subspace_step(&mut subspace, ctx)?;
+            }
+            for (&j, &change) in subspace.free.iter().zip(&subspace.moves) {
+                self.move_by(j, change);
+            }
+            if outcome != Outcome::CutShort {
+                return Ok(outcome == Outcome::Whole);
             }
         }
-        Ok(())
     }
 
-    /// Moves the `free` weights towards their optimum under their present signs. Returns whether
-    /// one of them reached zero first, and so cut the step short.
-    fn subspace_step(&mut self, free: &[usize]) -> Result<bool> {
+    /// Moves the weights of a `subspace` towards their optimum under their present signs. Those
+    /// that reach zero first stop the step, and leave the subspace.
+    fn subspace_step(&mut self, subspace: &mut Subspace, ctx: Context) -> Result<Outcome> {
+        ctx.check_interrupt()?;
+        let Subspace { free, negative_gradient, moves } = subspace;
         let penalty = self.penalty;
-        let descent = |&j: &usize| -self.derivative(j) - penalty.l1_at(j).copysign(self.weight(j));
-        let negative_gradient = memory::collect(free.iter().map(descent))?;
-        let Some(changes) = self.hessian.solve_subspace(free, penalty, &negative_gradient)? else {
-            return Ok(false);
+        let Some(changes) = self.hessian.solve_subspace(free, penalty, negative_gradient)? else {
+            return Ok(Outcome::Failed);
         };
 
         // A breakpoint is the fraction of the step at which a weight reaches zero.
-        let breakpoint = |(&j, &change): (&usize, &f64)| {
-            let nears_zero = penalty.l1_at(j) > 0.0 && change * self.weight(j) < 0.0;
-            if nears_zero { -self.weight(j) / change } else { f64::INFINITY }
+        let breakpoint = |position: usize| {
+            let j = free[position];
+            let weight = self.weight(j) + moves[position];
+            let stops_at_zero = penalty.l1_at(j) > 0.0 || self.signs == Signs::NonNegative;
+            let nears_zero = stops_at_zero && changes[position] * self.weight(j).signum() < 0.0;
+            if nears_zero { (-weight / changes[position]).max(0.0) } else { f64::INFINITY }
         };
-        let breakpoints = memory::collect(free.iter().zip(&changes).map(breakpoint))?;
+        let breakpoints = memory::collect((0..free.len()).map(breakpoint))?;
         let fraction = breakpoints.iter().copied().fold(1.0, f64::min);
-        self.gain += fraction * (2.0 - fraction) * dot_product(&negative_gradient, &changes);
+        self.gain += fraction * (2.0 - fraction) * dot_product(negative_gradient, &changes);
+        add_scaled(moves, fraction, &changes);
+        scale(1.0 - fraction, negative_gradient);
 
-        for ((&j, change), breakpoint) in free.iter().zip(changes).zip(breakpoints) {
-            if breakpoint == fraction {
-                self.move_to_zero(j);
-            } else {
-                self.move_by(j, fraction * change);
-            }
+        for position in (0..free.len()).rev().filter(|&p| breakpoints[p] == fraction) {
+            self.move_to_zero(free.remove(position));
+            negative_gradient.remove(position);
+            moves.remove(position);
         }
-        Ok(fraction < 1.0)
+        Ok(if fraction < 1.0 { Outcome::CutShort } else { Outcome::Whole })
     }
+}
+
+/// The weights that subspace steps move together.
+struct Subspace {
+    free: Vec<usize>,
+    negative_gradient: Vec<f64>,
+    /// How far each has moved. The Hessian is told only when the steps end.
+    moves: Vec<f64>,
+}
+
+/// How a subspace step ended.
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Whole,
+    CutShort,
+    Failed,
 }
 
 #[cfg(test)]
@@ -220,12 +310,12 @@ mod tests {
     const WEIGHTS: [f64; 9] = [0.5, -0.5, 0.1, -0.1, 0.2, 1.0, -2.0, 0.3, 0.4];
 
     /// Asserts that the step meets the optimality conditions, with H written out as a `matrix`.
-    fn assert_optimal(hessian: impl CoordinateHessian, matrix: &Matrix<f64>, tolerance: f64) {
+    fn assert_optimal(mut hessian: impl CoordinateHessian, matrix: &Matrix<f64>, tolerance: f64) {
         let mut gradient: Vec<f64> =
             matrix.view().rows().map(|row| dot_product(row, &WEIGHTS)).collect();
         gradient.iter_mut().enumerate().for_each(|(j, value)| *value += 4.0 * j as f64 - 12.0);
         let rng = &mut Rng::new(0);
-        let step = solve(hessian, &gradient, &WEIGHTS, PENALTY, rng, Context::default()).unwrap();
+        let step = solve(&mut hessian, &gradient, &WEIGHTS, PENALTY, Signs::Any, rng, Context::default()).unwrap();
 
         assert!((0..9).any(|j| WEIGHTS[j] + step[j] == 0.0));
         for j in 0..9 {
@@ -248,7 +338,7 @@ mod tests {
             let table = testing::table(hazard, 90, 9, 4);
             let columns = table.view().transposed();
             let matrix = Matrix::from_fn(9, 9, |i, j| dot_product(columns.row(i), columns.row(j)));
-            assert_optimal(DenseHessian::new(&matrix, false).unwrap(), &matrix, 0.05);
+            assert_optimal(DenseHessian::new(&matrix, false).unwrap(), &matrix, 1e-8);
             assert_optimal(DenseHessian::new(&matrix, true).unwrap(), &matrix, 1e-8);
 
             let mut factor = RFactor::new(9).unwrap();

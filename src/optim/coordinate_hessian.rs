@@ -7,26 +7,30 @@
 //! | [`ColumnHessian`]   | its column's nonzeros  | many weights, as in sparse data |
 
 use super::penalty::Penalty;
-use crate::linalg::Cholesky;
+use crate::linalg::{Cholesky, UpdatableCholesky, tabulate};
 use crate::linalg::givens::RFactor;
 use crate::simd::vector::{add_scaled, dot_product};
 use crate::{Context, CsrView, Matrix, Result, memory};
 
-/// The most sweeps where each one reads the data. Like the other limits on sweeps it is a
-/// heuristic, which trades the accuracy of a direction against the number of Newton steps.
-pub(crate) const MAX_COLUMN_SWEEPS: usize = 100;
+/// Updating a factor costs more than a new one once more than one weight in this many has entered
+/// or left. It is a heuristic: a factorisation has a sixth of the operations, and runs faster.
+const MAX_CHANGED_ONE_IN: usize = 8;
 
-/// The most sweeps on an ill-conditioned Hessian, where each has factorisations of its own.
-pub(super) const MAX_ILL_CONDITIONED_SWEEPS: usize = 20;
+/// How coordinate descent divides its work between sweeps and subspace steps.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Schedule {
+    /// Sweeps alone, for a form that cannot solve a system.
+    Sweeps,
+    /// Sweeps until the signs settle, and then subspace steps.
+    Mixed,
+    /// Subspace steps above all, since H may be so ill-conditioned that no weight can move alone.
+    IllConditioned,
+}
 
 /// H, together with its product with the step δ so far, which starts at zero.
 pub(crate) trait CoordinateHessian {
-    /// The most sweeps over the coordinates. More are worth while where they are cheap.
-    const MAX_SWEEPS: usize;
-
-    /// Whether H may be so ill-conditioned that no weight can move alone.
-    fn is_ill_conditioned(&self) -> bool {
-        false
+    fn schedule(&self) -> Schedule {
+        Schedule::Sweeps
     }
 
     /// H_jj.
@@ -40,7 +44,7 @@ pub(crate) trait CoordinateHessian {
 
     /// Solves (H + l2) x = `b` in the rows and columns `free` alone, if this form is able to.
     fn solve_subspace(
-        &self,
+        &mut self,
         _free: &[usize],
         _penalty: Penalty,
         _b: &[f64],
@@ -49,37 +53,109 @@ pub(crate) trait CoordinateHessian {
     }
 }
 
-/// H as a symmetric matrix.
+/// H as a symmetric matrix, which may grow and change between solves.
+#[derive(Default)]
 pub(crate) struct DenseHessian {
-    matrix: Matrix<f64>,
+    rows: Vec<Vec<f64>>,
     /// H δ.
     product: Vec<f64>,
     is_ill_conditioned: bool,
+    /// The factor of H + l2 from the last subspace step, which the next one updates.
+    factor: UpdatableCholesky,
+    /// The weights that it covers, in its order.
+    factored: Vec<usize>,
+    factored_l2: f64,
 }
 
 impl DenseHessian {
     /// From the upper triangle of H.
     pub fn new(upper: &Matrix<f64>, is_ill_conditioned: bool) -> Result<Self> {
         let side = upper.n_rows();
-        let mut matrix = Matrix::new(memory::copy(upper.values())?, side, side)?;
-        for i in 0..side {
-            for j in 0..i {
-                matrix.row_mut(i)[j] = upper.row(j)[i];
+        let row = |i: usize| memory::collect((0..side).map(|j| upper.row(i.min(j))[i.max(j)]));
+        let rows = memory::try_collect((0..side).map(row))?;
+        Ok(Self { rows, product: memory::zeros(side)?, is_ill_conditioned, ..Self::default() })
+    }
+
+    /// Sets δ back to zero, and replaces the rows and columns at `indices` with the rows of
+    /// `values`. H grows to the width of those.
+    pub fn restart(&mut self, indices: &[usize], values: &Matrix<f64>) -> Result<()> {
+        let side = values.n_cols();
+        self.product = memory::zeros(side)?;
+        self.retain_factored(|j| !indices.contains(&j));
+        memory::resize(&mut self.rows, side, Vec::new())?;
+        for (i, row) in self.rows.iter_mut().enumerate() {
+            memory::resize(row, side, 0.0)?;
+            for (position, &j) in indices.iter().enumerate() {
+                row[j] = values.row(position)[i];
             }
         }
-        Ok(Self { matrix, product: vec![0.0; side], is_ill_conditioned })
+        for (position, &j) in indices.iter().enumerate() {
+            self.rows[j].copy_from_slice(values.row(position));
+        }
+        Ok(())
+    }
+
+    fn retain_factored(&mut self, keep: impl Fn(usize) -> bool) {
+        for position in (0..self.factored.len()).rev() {
+            if !keep(self.factored[position]) {
+                self.factored.remove(position);
+                self.factor.remove(position);
+            }
+        }
+    }
+
+    /// Inflating the diagonal by a little more than its rounding makes collinear columns solvable.
+    /// The step along them is long, and ends where a weight reaches zero.
+    fn inflated_diagonal(&self, j: usize, penalty: Penalty) -> f64 {
+        let inflation = if self.is_ill_conditioned { 1e-14 } else { 1e-12 };
+        self.rows[j][j] * (1.0 + inflation) + penalty.l2_at(j)
+    }
+
+    /// Brings the factor to the `free` weights by updates, unless that is dear or fails.
+    fn update_factor(&mut self, free: &[usize], penalty: Penalty) -> Result<bool> {
+        let mut is_free = memory::filled(false, self.rows.len())?;
+        free.iter().for_each(|&j| is_free[j] = true);
+        let n_kept = self.factored.iter().filter(|&&j| is_free[j]).count();
+        let n_changes = self.factored.len() + free.len() - 2 * n_kept;
+        let is_dear = n_changes * MAX_CHANGED_ONE_IN > free.len();
+        if is_dear || self.is_ill_conditioned || self.factored_l2 != penalty.l2 {
+            return Ok(false);
+        }
+
+        self.retain_factored(|j| is_free[j]);
+        let mut is_missing = is_free;
+        self.factored.iter().for_each(|&j| is_missing[j] = false);
+        for &j in free.iter().filter(|&&j| is_missing[j]) {
+            let column = memory::collect(self.factored.iter().map(|&i| self.rows[j][i]))?;
+            if !self.factor.push(column, self.inflated_diagonal(j, penalty))? {
+                return Ok(false);
+            }
+            memory::push(&mut self.factored, j)?;
+        }
+        Ok(true)
+    }
+
+    /// Factorises afresh. Returns false if the system is not positive definite.
+    fn factorize(&mut self, free: &[usize], penalty: Penalty) -> Result<bool> {
+        let mut system = tabulate(free.len(), free.len(), |a, b| self.rows[free[a]][free[b]])?;
+        for (position, &j) in free.iter().enumerate() {
+            system.row_mut(position)[position] = self.inflated_diagonal(j, penalty);
+        }
+        let Some(factor) = Cholesky::new(system) else { return Ok(false) };
+        self.factor = UpdatableCholesky::new(&factor)?;
+        self.factored = memory::copy(free)?;
+        self.factored_l2 = penalty.l2;
+        Ok(true)
     }
 }
 
 impl CoordinateHessian for DenseHessian {
-    const MAX_SWEEPS: usize = 2000;
-
-    fn is_ill_conditioned(&self) -> bool {
-        self.is_ill_conditioned
+    fn schedule(&self) -> Schedule {
+        if self.is_ill_conditioned { Schedule::IllConditioned } else { Schedule::Mixed }
     }
 
     fn diagonal(&self, j: usize) -> f64 {
-        self.matrix.row(j)[j]
+        self.rows[j][j]
     }
 
     fn product(&self, j: usize) -> f64 {
@@ -87,34 +163,25 @@ impl CoordinateHessian for DenseHessian {
     }
 
     fn update(&mut self, j: usize, change: f64) {
-        for (sum, value) in self.product.iter_mut().zip(self.matrix.row(j)) {
-            *sum += change * value;
-        }
+        add_scaled(&mut self.product, change, &self.rows[j]);
     }
 
     fn solve_subspace(
-        &self,
+        &mut self,
         free: &[usize],
         penalty: Penalty,
         b: &[f64],
     ) -> Result<Option<Vec<f64>>> {
-        // Inflating the diagonal by a little more than its rounding makes collinear columns
-        // solvable. The step along them is long, and ends where a weight reaches zero.
-        let inflation = if self.is_ill_conditioned { 1e-14 } else { 1e-12 };
-        let side = free.len();
-        let mut system = Matrix::zeros(side, side, "The Hessian", "Use fewer features.")?;
-        for (position, &j) in free.iter().enumerate() {
-            let row = system.row_mut(position);
-            for (out, &other) in row.iter_mut().zip(free) {
-                *out = self.matrix.row(j)[other];
-            }
-            row[position] = row[position] * (1.0 + inflation) + penalty.l2_at(j);
+        if !self.update_factor(free, penalty)? && !self.factorize(free, penalty)? {
+            return Ok(None);
         }
-
-        let Some(factor) = Cholesky::new(system) else { return Ok(None) };
-        let mut x = b.to_vec();
-        factor.solve(&mut x);
-        Ok(Some(x))
+        // The factor has the weights in another order than `free`.
+        let mut by_index: Vec<f64> = memory::zeros(self.rows.len())?;
+        free.iter().zip(b).for_each(|(&j, &value)| by_index[j] = value);
+        let mut x = memory::collect(self.factored.iter().map(|&j| by_index[j]))?;
+        self.factor.solve(&mut x);
+        self.factored.iter().zip(x).for_each(|(&j, value)| by_index[j] = value);
+        memory::collect(free.iter().map(|&j| by_index[j])).map(Some)
     }
 }
 
@@ -134,10 +201,8 @@ impl FactoredHessian {
 }
 
 impl CoordinateHessian for FactoredHessian {
-    const MAX_SWEEPS: usize = MAX_ILL_CONDITIONED_SWEEPS;
-
-    fn is_ill_conditioned(&self) -> bool {
-        true
+    fn schedule(&self) -> Schedule {
+        Schedule::IllConditioned
     }
 
     fn diagonal(&self, j: usize) -> f64 {
@@ -153,7 +218,7 @@ impl CoordinateHessian for FactoredHessian {
     }
 
     fn solve_subspace(
-        &self,
+        &mut self,
         free: &[usize],
         penalty: Penalty,
         b: &[f64],
@@ -210,8 +275,6 @@ pub(crate) fn column_entries<'a>(
 }
 
 impl CoordinateHessian for ColumnHessian<'_> {
-    const MAX_SWEEPS: usize = MAX_COLUMN_SWEEPS;
-
     fn diagonal(&self, j: usize) -> f64 {
         column_entries(self.columns, j).map(|(i, x)| self.rows[i].curvature * x * x).sum()
     }

@@ -5,6 +5,9 @@
 //! or the [`active_set`] method. It then runs a [`line_search`], and checks a claimed optimum with
 //! the test in [`stationarity`].
 //!
+//! The lasso runs the same coordinate descent on a [`working_set`], and stops on the
+//! [`duality_gap`].
+//!
 //! [`coordinate_hessian`] has the forms of a Hessian that coordinate descent reads, and [`softmax`]
 //! the cross-entropy loss. [`gradient_descent`] and [`lbfgs`] are the first-order solvers.
 //!
@@ -16,6 +19,7 @@ pub(crate) mod active_set;
 pub(crate) mod conjugate_gradient;
 pub(crate) mod coordinate_descent;
 pub(crate) mod coordinate_hessian;
+pub(crate) mod duality_gap;
 pub(crate) mod gradient_descent;
 pub(crate) mod lbfgs;
 pub(crate) mod line_search;
@@ -23,3 +27,4 @@ pub(crate) mod newton;
 pub(crate) mod penalty;
 pub(crate) mod softmax;
 pub(crate) mod stationarity;
+pub(crate) mod working_set;

@@ -66,6 +66,21 @@ impl Penalty {
     }
 }
 
+/// The signs that penalised weights may have.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Signs {
+    Any,
+    NonNegative,
+}
+
+impl Signs {
+    /// The nearest allowed value.
+    #[inline(always)]
+    pub fn clamp(self, value: f64) -> f64 {
+        if self == Self::NonNegative { value.max(0.0) } else { value }
+    }
+}
+
 /// `value` moved towards zero by `threshold`, and no further: the proximal map of the L1 norm.
 #[inline(always)]
 pub(crate) fn soft_threshold(value: f64, threshold: f64) -> f64 {

@@ -5,7 +5,7 @@
 //! p_c (u_c - p·u). So it is enough to keep u and p·u for each row.
 
 use crate::data::Weights;
-use crate::optim::coordinate_hessian::{CoordinateHessian, MAX_COLUMN_SWEEPS, column_entries};
+use crate::optim::coordinate_hessian::{CoordinateHessian, column_entries};
 use crate::{CsrView, Matrix, Result, memory};
 
 /// One output of one row. The two values are read together, so they lie together.
@@ -53,8 +53,6 @@ impl<'a> SoftmaxColumnHessian<'a> {
 }
 
 impl CoordinateHessian for SoftmaxColumnHessian<'_> {
-    const MAX_SWEEPS: usize = MAX_COLUMN_SWEEPS;
-
     fn diagonal(&self, j: usize) -> f64 {
         let (output, entries) = self.locate(j);
         let states = self.states.row(output);

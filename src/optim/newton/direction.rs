@@ -20,7 +20,7 @@ use crate::linalg::givens::RFactor;
 use crate::optim::active_set::{self, HessianRoot};
 use crate::optim::coordinate_descent;
 use crate::optim::coordinate_hessian::{CoordinateHessian, DenseHessian, FactoredHessian};
-use crate::optim::penalty::Penalty;
+use crate::optim::penalty::{Penalty, Signs};
 use crate::rng::Rng;
 use crate::{Context, Matrix, Result, memory};
 
@@ -146,23 +146,23 @@ fn proximal_direction(
     if (is_ill_conditioned || !is_small)
         && let Some(root) = hessian.square_root()?
     {
-        return active_set::solve(&root, gradient, weights, penalty, ctx).map(Direction::accurate);
+        return active_set::solve(&root, gradient, weights, penalty, Signs::Any, ctx).map(Direction::accurate);
     }
 
-    if !is_small && let Some(columns) = hessian.columns()? {
-        let values = coordinate_descent::solve(columns, gradient, weights, penalty, rng, ctx)?;
+    if !is_small && let Some(mut columns) = hessian.columns()? {
+        let values = coordinate_descent::solve(&mut columns, gradient, weights, penalty, Signs::Any, rng, ctx)?;
         return Ok(Direction::accurate(values));
     }
 
     if is_ill_conditioned && let Some(factor) = hessian.r_factor()? {
-        let factored = FactoredHessian::new(&factor, ctx)?;
-        let values = coordinate_descent::solve(factored, gradient, weights, penalty, rng, ctx)?;
+        let mut factored = FactoredHessian::new(&factor, ctx)?;
+        let values = coordinate_descent::solve(&mut factored, gradient, weights, penalty, Signs::Any, rng, ctx)?;
         return Ok(Direction::accurate(values));
     }
 
     let upper = hessian.dense()?.expect("a loss under an L1 penalty offers a matrix or columns");
-    let dense = DenseHessian::new(&upper, is_ill_conditioned && is_small)?;
-    let values = coordinate_descent::solve(dense, gradient, weights, penalty, rng, ctx)?;
+    let mut dense = DenseHessian::new(&upper, is_ill_conditioned && is_small)?;
+    let values = coordinate_descent::solve(&mut dense, gradient, weights, penalty, Signs::Any, rng, ctx)?;
     // Coordinate descent cannot tell that the matrix has lost its digits, but its factor can.
     let is_accurate = hessian.cholesky()?.is_none_or(|factor| factor.is_accurate);
     Ok(Direction { values, is_accurate })
