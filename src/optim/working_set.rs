@@ -49,7 +49,7 @@ pub(crate) trait SquaredLoss {
     }
 
     /// Xᵀ X in terms of the columns of these `features`.
-    fn columns(&mut self, _features: &[usize]) -> Result<Option<impl CoordinateHessian>> {
+    fn columns<'s>(&'s mut self, _features: &'s [usize]) -> Result<Option<impl CoordinateHessian>> {
         Ok(None::<DenseHessian>)
     }
 }

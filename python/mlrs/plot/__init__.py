@@ -18,17 +18,20 @@ from mlrs.plot._charts import explained_variance, feature_importances, loss_curv
 from mlrs.plot._clusters import clusters, dendrogram
 from mlrs.plot._condensed_tree import condensed_tree
 from mlrs.plot._images import filters, samples
+from mlrs.plot._paths import cv_curve, regularization_path
 from mlrs.plot._tree import tree
 
 __all__ = [
     "clusters",
     "condensed_tree",
+    "cv_curve",
     "decision_boundary",
     "dendrogram",
     "explained_variance",
     "feature_importances",
     "filters",
     "loss_curve",
+    "regularization_path",
     "samples",
     "tree",
 ]

@@ -181,7 +181,7 @@ impl SquaredLoss for ColumnLoss<'_> {
         })
     }
 
-    fn columns(&mut self, features: &[usize]) -> Result<Option<impl CoordinateHessian>> {
+    fn columns<'s>(&'s mut self, features: &'s [usize]) -> Result<Option<impl CoordinateHessian>> {
         self.load(features)?;
         Ok(Some(CenteredHessian {
             columns: &self.columns,
