@@ -8,6 +8,7 @@
 //! | summarise rows for least squares or PCA, in mergeable parts | [`statistics`] |
 //! | multiply two dense matrices | [`dense`] |
 //! | solve a positive definite system | [`cholesky`] |
+//! | update its factor as unknowns enter and leave | [`updatable_cholesky`] |
 //! | factorise a whole matrix as Q R | [`householder`] |
 //! | update an R factor as rows arrive | [`givens`] |
 //! | update a QR factorisation as columns enter and leave | [`gram_schmidt`] |
@@ -32,10 +33,13 @@ pub(crate) mod lanczos;
 pub(crate) mod scores;
 mod spectral;
 pub(crate) mod statistics;
+mod updatable_cholesky;
 
 pub(crate) use cholesky::{Cholesky, independent_columns};
 pub(crate) use dense::{matmul, row_gram_matrix, tabulate};
 pub(crate) use graded_qr::GradedQr;
+pub(crate) use gram::ExtraColumns;
 pub(crate) use spectral::{
     Spectrum, approximate_principal_axes, singular_values, svd, symmetric_eigen,
 };
+pub(crate) use updatable_cholesky::UpdatableCholesky;

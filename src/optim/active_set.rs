@@ -258,7 +258,8 @@ mod tests {
         let penalty = Penalty { l1: 1.0, l2: 0.0, n_penalized: 45 };
         let start = [0.0; 45];
         let found =
-            solve(&root, &gradient_at(&start), &start, penalty, Signs::Any, Context::default()).unwrap();
+            solve(&root, &gradient_at(&start), &start, penalty, Signs::Any, Context::default())
+                .unwrap();
         assert!(found.iter().any(|&weight| weight != 0.0));
         for (&weight, derivative) in found.iter().zip(gradient_at(&found)) {
             let violation = if weight == 0.0 {

@@ -209,7 +209,8 @@ impl<H: CoordinateHessian> Subproblem<'_, H> {
         // This is the curvature times the best weight. Only its sign is used, since a change that
         // is worked out from the derivative has more digits.
         let threshold = if weight == 0.0 { l1 * (1.0 + MIN_VIOLATION) } else { l1 };
-        let thresholded = soft_threshold(self.signs.clamp(curvature * weight - derivative), threshold);
+        let thresholded =
+            soft_threshold(self.signs.clamp(curvature * weight - derivative), threshold);
 
         let mut change = 0.0;
         if curvature > 0.0 && thresholded != 0.0 {
@@ -315,7 +316,9 @@ mod tests {
             matrix.view().rows().map(|row| dot_product(row, &WEIGHTS)).collect();
         gradient.iter_mut().enumerate().for_each(|(j, value)| *value += 4.0 * j as f64 - 12.0);
         let rng = &mut Rng::new(0);
-        let step = solve(&mut hessian, &gradient, &WEIGHTS, PENALTY, Signs::Any, rng, Context::default()).unwrap();
+        let step =
+            solve(&mut hessian, &gradient, &WEIGHTS, PENALTY, Signs::Any, rng, Context::default())
+                .unwrap();
 
         assert!((0..9).any(|j| WEIGHTS[j] + step[j] == 0.0));
         for j in 0..9 {

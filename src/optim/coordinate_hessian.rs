@@ -7,8 +7,8 @@
 //! | [`ColumnHessian`]   | its column's nonzeros  | many weights, as in sparse data |
 
 use super::penalty::Penalty;
-use crate::linalg::{Cholesky, UpdatableCholesky, tabulate};
 use crate::linalg::givens::RFactor;
+use crate::linalg::{Cholesky, UpdatableCholesky, tabulate};
 use crate::simd::vector::{add_scaled, dot_product};
 use crate::{Context, CsrView, Matrix, Result, memory};
 

@@ -50,7 +50,8 @@ impl Certificate {
         for (j, &weight) in weights.iter().enumerate() {
             // The excess is how much harder than l1 the smooth part pulls a weight from zero.
             let pull = residual.correlations[j] - l2 * weight;
-            let outward = if weight == 0.0 { signs.clamp(pull).abs() } else { pull * weight.signum() };
+            let outward =
+                if weight == 0.0 { signs.clamp(pull).abs() } else { pull * weight.signum() };
             if weight == 0.0 && outward + residual.errors[j] <= l1 {
                 continue;
             }
@@ -103,7 +104,12 @@ mod tests {
                 let correlations: Vec<f64> = y.iter().zip(weights).map(|(y, w)| y - w).collect();
                 let squared_norm = correlations.iter().map(|r| r * r).sum();
                 let residual = Residual { correlations, errors: vec![0.0; 3], squared_norm };
-                Certificate::new(&residual, &weights, Penalty { l1, l2, n_penalized: 3 }, Signs::Any)
+                Certificate::new(
+                    &residual,
+                    &weights,
+                    Penalty { l1, l2, n_penalized: 3 },
+                    Signs::Any,
+                )
             };
             let best = certify(y.map(|y| soft_threshold(y, l1) / (1.0 + l2)));
             assert!(best.is_within(0.0));

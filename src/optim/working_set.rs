@@ -168,17 +168,30 @@ impl<L: SquaredLoss> WorkingSetSolver<L> {
         let (gradient, weights) = self.restricted(features, penalty)?;
         let Self { loss, signs, rng, .. } = self;
         let Some(mut columns) = loss.columns(features)? else { return Ok(false) };
-        let step =
-            coordinate_descent::solve(&mut columns, &gradient, &weights, penalty, *signs, rng, ctx)?;
+        let step = coordinate_descent::solve(
+            &mut columns,
+            &gradient,
+            &weights,
+            penalty,
+            *signs,
+            rng,
+            ctx,
+        )?;
         take_step(&mut self.weights, features, &step, self.signs);
         Ok(true)
     }
 
-    fn descend_on_gram(&mut self, features: &[usize], penalty: Penalty, ctx: Context) -> Result<()> {
+    fn descend_on_gram(
+        &mut self,
+        features: &[usize],
+        penalty: Penalty,
+        ctx: Context,
+    ) -> Result<()> {
         self.assign_slots(features, ctx)?;
         let (gradient, weights) = self.restricted(&self.slots, penalty)?;
         let Self { hessian, signs, rng, .. } = self;
-        let step = coordinate_descent::solve(hessian, &gradient, &weights, penalty, *signs, rng, ctx)?;
+        let step =
+            coordinate_descent::solve(hessian, &gradient, &weights, penalty, *signs, rng, ctx)?;
         take_step(&mut self.weights, &self.slots, &step, self.signs);
         Ok(())
     }
@@ -208,7 +221,11 @@ fn take_step(weights: &mut [f64], features: &[usize], step: &[f64], signs: Signs
     }
 }
 
-fn checked_residual(loss: &mut impl SquaredLoss, weights: &[f64], ctx: Context) -> Result<Residual> {
+fn checked_residual(
+    loss: &mut impl SquaredLoss,
+    weights: &[f64],
+    ctx: Context,
+) -> Result<Residual> {
     let residual = loss.residual(weights, ctx)?;
     check_overflow("The gradient", &residual.correlations)?;
     check_overflow("The gradient", &residual.errors)?;

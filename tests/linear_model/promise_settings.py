@@ -3,6 +3,10 @@
 from tests.support.entry import Entry
 
 ENTRIES = [
+    Entry("Lasso", {"alpha": 0.01}),
+    Entry("ElasticNet", {"alpha": 0.01}),
+    Entry("LassoCV", {"alphas": 10, "cv": 3}, slow=({"alphas": 10**6}, (400, 3000))),
+    Entry("ElasticNetCV", {"alphas": 10, "cv": 3}),
     Entry(
         "LinearRegression",
         slow=({"solver": "gd", "tol": 0, "max_iter": 10**8, "learning_rate": 1e-9}, (50_000, 20)),

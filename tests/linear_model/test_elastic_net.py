@@ -5,14 +5,13 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import sklearn
+from mlrs.linear_model import ElasticNet, ElasticNetCV, Lasso, LassoCV, enet_path, lasso_path
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.preprocessing import PolynomialFeatures
-
-from mlrs.linear_model import ElasticNet, ElasticNetCV, Lasso, LassoCV, enet_path, lasso_path
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -208,7 +207,9 @@ def test_each_error_is_that_of_a_separate_fit(cv, hazard, shape):
         train, test = splits[k]
         model = ElasticNet([1, 0.1][j], l1_ratio=[0.5, 0.9][i])
         model.fit(X[train], y[train], weights[train])
-        expected[i, j, k] = np.average((model.predict(X[test]) - y[test]) ** 2, weights=weights[test])
+        expected[i, j, k] = np.average(
+            (model.predict(X[test]) - y[test]) ** 2, weights=weights[test]
+        )
     assert_allclose(search.mse_path_, expected.squeeze(), rtol=1e-5)
     best = ElasticNet(search.alpha_, l1_ratio=search.l1_ratio_).fit(X, y, weights)
     assert_allclose(search.coef_, best.coef_, rtol=1e-5)

@@ -5,11 +5,10 @@ import warnings
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import linear_model
-
 from mlrs import plot
 from mlrs.linear_model import ElasticNetCV, Lasso, LassoCV, lasso_path
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import linear_model
 
 Figure = pytest.importorskip("matplotlib.figure").Figure
 

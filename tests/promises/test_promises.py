@@ -355,7 +355,7 @@ def fair_refusals(model, n, scale):
     params = model.get_params()
     phrases = []
     if n == 1:
-        phrases += ["1 class", "one class", "1 sample"]
+        phrases += ["1 class", "one class", "1 sample", "n_samples=1"]
     phrases += [name for name in ("n_clusters", "n_neighbors") if n < params.get(name, 0)]
     phrases += ["min_samples"] * (n < params.get("min_cluster_size", 0))
     if scale > 1e150 or 0 < scale < 1e-140:  # Squares overflow or vanish.

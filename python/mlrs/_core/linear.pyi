@@ -172,3 +172,69 @@ def logistic_summary(
     confidence: float,
     runner: Runner,
 ) -> SummaryColumns: ...
+
+# The elastic net
+
+@type_check_only
+class ElasticNetParams(TypedDict):
+    l1_ratio: float
+    fit_intercept: bool
+    positive: bool
+    tol: float
+    max_iter: int
+
+@type_check_only
+class PathAlphas(TypedDict):
+    given: list[float] | None
+    count: int
+    eps: float
+
+@type_check_only
+class ElasticNetModel(TypedDict):
+    coef: Array
+    intercept: Array
+    dual_gap: Array
+    n_iter: list[int]
+    converged: bool
+
+@type_check_only
+class ElasticNetPath(TypedDict):
+    alphas: Array
+    model: ElasticNetModel
+
+@type_check_only
+class ElasticNetSearch(TypedDict):
+    alphas: Array
+    errors: Array
+    l1_ratio: float
+    alpha: float
+    model: ElasticNetModel
+
+def fit_elastic_net(
+    x: CoreTable,
+    y: Array,
+    weights: Array | None,
+    alpha: float,
+    start: Array | None,
+    params: ElasticNetParams,
+    runner: Runner,
+) -> ElasticNetModel: ...
+def elastic_net_path(
+    x: CoreTable,
+    y: Array,
+    weights: Array | None,
+    alphas: PathAlphas,
+    start: Array | None,
+    params: ElasticNetParams,
+    runner: Runner,
+) -> ElasticNetPath: ...
+def cross_validate_elastic_net(
+    x: CoreTable,
+    y: Array,
+    weights: Array | None,
+    folds: list[tuple[Array, Array]],
+    l1_ratios: list[float],
+    alphas: PathAlphas,
+    params: ElasticNetParams,
+    runner: Runner,
+) -> ElasticNetSearch: ...

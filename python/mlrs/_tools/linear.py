@@ -46,6 +46,23 @@ def rounding_keeps_scores(X: Table, coef: Array, intercept: Array) -> bool:
     return bool((np.abs(errors) <= allowed).all())
 
 
+def rounding_keeps_predictions(X: Table, coef: Array, intercept: Array) -> bool:
+    """Whether a regressor's coefficients, rounded to the dtype of X, still give its predictions."""
+    rounded_coef, rounded_intercept = narrowed(X.dtype, coef, intercept)
+    if rounded_coef.dtype == np.float64:
+        return False
+    rows = to_core(X)
+    errors = _core.linear.compute_scores(
+        rows, coef - rounded_coef, intercept - rounded_intercept, runner()
+    )
+    sample = _core.linear.compute_scores(
+        to_core(X[:: 1 + X.shape[0] // 64]), coef, intercept, runner()
+    )
+    spread = np.median(np.abs(sample - np.median(sample, axis=0)), axis=0)
+    is_kept = np.abs(errors).max(axis=0) <= _SCORE_ERROR * spread
+    return bool((is_kept | ~coef.any(axis=1)).all())
+
+
 def _float32_resolves(predictions: Array) -> bool:
     """Whether float32 resolves the differences between typical predictions, in every column."""
     sample = predictions[:: 1 + len(predictions) // 64]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from numbers import Integral
 from typing import Any
 
 from sklearn import linear_model
@@ -54,7 +55,18 @@ def _linear_state(model: Any, converted: Any) -> None:
         converted.solver_ = converted.solver
 
 
+def _path_params(model: Any, defaults: Params) -> Params:
+    """Before version 1.7, a number of penalties was called `n_alphas`."""
+    if defaults["alphas"] is None and isinstance(model.alphas, Integral):
+        return {"alphas": None, "n_alphas": model.alphas}
+    return {}
+
+
 COUNTERPARTS = (
+    Counterpart(linear_model.ElasticNet),
+    Counterpart(linear_model.ElasticNetCV, params=_path_params),
+    Counterpart(linear_model.Lasso),
+    Counterpart(linear_model.LassoCV, params=_path_params),
     Counterpart(linear_model.LinearRegression, _linear_state),
     Counterpart(linear_model.LogisticRegression, _linear_state, _logistic_params),
     Counterpart(linear_model.Ridge, _linear_state, _ridge_params),

@@ -1,7 +1,21 @@
-"""Least squares, ridge regression and logistic regression."""
+"""Least squares, ridge regression, the lasso and logistic regression."""
 
+from mlrs.linear_model._elastic_net import ElasticNet, Lasso
+from mlrs.linear_model._elastic_net_cv import ElasticNetCV, LassoCV
 from mlrs.linear_model._least_squares import LinearRegression, Ridge
 from mlrs.linear_model._logistic import LogisticRegression
+from mlrs.linear_model._path import enet_path, lasso_path
 from mlrs.linear_model._summary import Summary
 
-__all__ = ["LinearRegression", "LogisticRegression", "Ridge", "Summary"]
+__all__ = [
+    "ElasticNet",
+    "ElasticNetCV",
+    "Lasso",
+    "LassoCV",
+    "LinearRegression",
+    "LogisticRegression",
+    "Ridge",
+    "Summary",
+    "enet_path",
+    "lasso_path",
+]

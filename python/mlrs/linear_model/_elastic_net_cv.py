@@ -35,7 +35,7 @@ class _PenaltySearch(_descent.DescentRegressor):
     _saved: ClassVar[Declaration] = (Field("alpha"), Field("alphas"), Field("mse_path"))
 
     @fitting
-    def fit(self, X: Table, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+    def fit(self, /, X: Table, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Measure the error of each penalty on each fold, and fit the best to all the samples.
 
         Parameters
@@ -174,7 +174,23 @@ class LassoCV(_PenaltySearch):
     _rules: ClassVar = _RULES
     path = staticmethod(lasso_path)
 
-    def __init__(self, *, eps: float = 1e-3, alphas: Any = 100, fit_intercept: bool = True, precompute: Any = "auto", max_iter: int = 1000, tol: float = 1e-4, copy_X: bool = True, cv: Any = None, verbose: int = False, n_jobs: int | None = None, positive: bool = False, random_state: Any = None, selection: str = "cyclic",) -> None:
+    def __init__(
+        self,
+        *,
+        eps: float = 1e-3,
+        alphas: Any = 100,
+        fit_intercept: bool = True,
+        precompute: Any = "auto",
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        copy_X: bool = True,
+        cv: Any = None,
+        verbose: int = False,
+        n_jobs: int | None = None,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+    ) -> None:
         self._store(locals())
 
 
@@ -259,5 +275,22 @@ class ElasticNetCV(_PenaltySearch):
     _saved: ClassVar[Declaration] = (Field("l1_ratio"),)
     path = staticmethod(enet_path)
 
-    def __init__(self, *, l1_ratio: Any = 0.5, eps: float = 1e-3, alphas: Any = 100, fit_intercept: bool = True, precompute: Any = "auto", max_iter: int = 1000, tol: float = 1e-4, cv: Any = None, copy_X: bool = True, verbose: int = 0, n_jobs: int | None = None, positive: bool = False, random_state: Any = None, selection: str = "cyclic",) -> None:
+    def __init__(
+        self,
+        *,
+        l1_ratio: Any = 0.5,
+        eps: float = 1e-3,
+        alphas: Any = 100,
+        fit_intercept: bool = True,
+        precompute: Any = "auto",
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        cv: Any = None,
+        copy_X: bool = True,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+    ) -> None:
         self._store(locals())

@@ -38,8 +38,8 @@ def _indices(rows: Any, n_rows: int, role: str) -> Array:
         raise ValueError(f"The {role} samples of a split must be a vector of indices, or a mask.")
     if rows.min() < -n_rows or rows.max() >= n_rows:
         raise ValueError(f"A split of cv has a {role} index out of bounds for {n_rows} samples.")
-    rows = np.ascontiguousarray(rows, dtype=np.int64)
-    return rows % n_rows if rows.min() < 0 else rows
+    indices: Array = np.ascontiguousarray(rows, dtype=np.int64)
+    return indices % n_rows if indices.min() < 0 else indices
 
 
 def splitter_router(estimator: Any) -> MetadataRouter:

@@ -34,7 +34,24 @@ class Path(Estimator):
     """Stands for a path where the readers of X and y need an estimator."""
 
 
-def enet_path(X: Table, y: Any, *, l1_ratio: float = 0.5, eps: float = 1e-3, n_alphas: int | None = None, alphas: Any = 100, precompute: Any = "auto", Xy: Any = None, copy_X: bool = True, coef_init: Any = None, verbose: int = False, return_n_iter: bool = False, positive: bool = False, check_input: bool = True, **params: Any,) -> tuple[Any, ...]:
+def enet_path(
+    X: Table,
+    y: Any,
+    *,
+    l1_ratio: float = 0.5,
+    eps: float = 1e-3,
+    n_alphas: int | None = None,
+    alphas: Any = 100,
+    precompute: Any = "auto",
+    Xy: Any = None,
+    copy_X: bool = True,
+    coef_init: Any = None,
+    verbose: int = False,
+    return_n_iter: bool = False,
+    positive: bool = False,
+    check_input: bool = True,
+    **params: Any,
+) -> tuple[Any, ...]:
     """Fit the elastic net at each of a sequence of penalties.
 
     Each fit starts from the last, so the whole path costs little more than its smallest penalty.
@@ -95,7 +112,22 @@ def enet_path(X: Table, y: Any, *, l1_ratio: float = 0.5, eps: float = 1e-3, n_a
     return _path("enet_path", **locals())
 
 
-def lasso_path(X: Table, y: Any, *, eps: float = 1e-3, n_alphas: int | None = None, alphas: Any = 100, precompute: Any = "auto", Xy: Any = None, copy_X: bool = True, coef_init: Any = None, verbose: int = False, return_n_iter: bool = False, positive: bool = False, **params: Any,) -> tuple[Any, ...]:
+def lasso_path(
+    X: Table,
+    y: Any,
+    *,
+    eps: float = 1e-3,
+    n_alphas: int | None = None,
+    alphas: Any = 100,
+    precompute: Any = "auto",
+    Xy: Any = None,
+    copy_X: bool = True,
+    coef_init: Any = None,
+    verbose: int = False,
+    return_n_iter: bool = False,
+    positive: bool = False,
+    **params: Any,
+) -> tuple[Any, ...]:
     """Fit the lasso at each of a sequence of penalties.
 
     Each fit starts from the last, so the whole path costs little more than its smallest penalty.

@@ -106,7 +106,9 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
         error = values[order].std(axis=1) / np.sqrt(max(1, values.shape[1] - 1))
         lines += ax.plot(grid[order], mean, color=colour, marker="." if len(grid) < 30 else "")
         ax.fill_between(grid[order], mean - error, mean + error, color=colour, alpha=0.2, lw=0)
-    marks = [ax.axvline(x, color=INK, linestyle="--", linewidth=1) for x in np.unique(search.chosen)]
+    marks = [
+        ax.axvline(x, color=INK, linestyle="--", linewidth=1) for x in np.unique(search.chosen)
+    ]
     ax.set(xlabel=search.parameter, ylabel=search.measure, xscale=_scale(grids))
     labels = [f"l1_ratio {ratio:g}" for ratio in search.ratios] if len(lines) > 1 else ["mean"]
     _canvas.legend(ax, [*lines, marks[0]], [*labels, f"chosen {search.parameter}"])

@@ -38,7 +38,9 @@ impl Columns {
     fn add_to(&self, j: usize, factor: f64, out: &mut [f64]) {
         match self {
             Self::Dense(columns) => add_scaled(out, factor, &columns[j]),
-            Self::Sparse(csr) => column_entries(csr.view(), j).for_each(|(i, x)| out[i] += factor * x),
+            Self::Sparse(csr) => {
+                column_entries(csr.view(), j).for_each(|(i, x)| out[i] += factor * x)
+            }
         }
     }
 }
@@ -58,7 +60,8 @@ impl<'a> ColumnLoss<'a> {
         let data = sample.data;
         let design = data.design();
         let d = data.n_features();
-        let moments = design.column_moments(&sample.selection(), 1, &|i, _| sample.weights[i], ctx)?;
+        let moments =
+            design.column_moments(&sample.selection(), 1, &|i, _| sample.weights[i], ctx)?;
         let power_sum = |power: i32| {
             sample.indices().map(|i| sample.weights[i] * data.target(i, target).powi(power)).sum()
         };

@@ -150,7 +150,8 @@ fn fold_errors(
     };
     let test_products = parts.map(|parts| &parts[index]).or(own_test_products.as_ref());
 
-    let mut solver = PathSolver::new(&train, train_products.as_ref(), 0, None, candidate.params, ctx)?;
+    let mut solver =
+        PathSolver::new(&train, train_products.as_ref(), 0, None, candidate.params, ctx)?;
     let mut errors = memory::with_capacity(candidate.alphas.len())?;
     let mut converged = true;
     for &alpha in &candidate.alphas {

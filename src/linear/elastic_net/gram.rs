@@ -108,7 +108,8 @@ impl SquaredLoss for GramLoss<'_> {
         let mut correlations = memory::collect((0..=d).map(|j| matrix.row(j)[target_column]))?;
         let mut squared_norm = self.products.target_squares[self.target];
 
-        let nonzeros = || weights.iter().chain([&intercept]).enumerate().filter(|(_, w)| **w != 0.0);
+        let nonzeros =
+            || weights.iter().chain([&intercept]).enumerate().filter(|(_, w)| **w != 0.0);
         for (j, &weight) in nonzeros() {
             add_scaled(&mut correlations, -weight, &matrix.row(j)[..=d]);
         }

@@ -53,7 +53,12 @@ impl Model {
         })
     }
 
-    pub(super) fn record(&mut self, index: usize, solution: &Solution, intercept: f64) -> Result<()> {
+    pub(super) fn record(
+        &mut self,
+        index: usize,
+        solution: &Solution,
+        intercept: f64,
+    ) -> Result<()> {
         check_overflow("A coefficient", &solution.coefficients)?;
         check_overflow("An intercept", &[intercept])?;
         self.coefficients.row_mut(index).copy_from_slice(&solution.coefficients);

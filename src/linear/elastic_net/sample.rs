@@ -123,7 +123,8 @@ impl Sample<'_> {
         let coefficients = &solution.coefficients;
         let support = memory::collect((0..coefficients.len()).filter(|&j| coefficients[j] != 0.0))?;
         let term = |i: usize| {
-            let score = typed!(data.x, x => score(x.row(i), &data.x_origin, coefficients, &support));
+            let score =
+                typed!(data.x, x => score(x.row(i), &data.x_origin, coefficients, &support));
             self.weights[i] * (data.target(i, 0) - solution.shifted_intercept - score).powi(2)
         };
         Ok(self.indices().map(term).sum::<f64>() / self.total_weight)

@@ -116,7 +116,12 @@ impl<'a> PathSolver<'a> {
         })
     }
 
-    fn solution(&self, certificate: Certificate, n_iter: usize, converged: bool) -> Result<Solution> {
+    fn solution(
+        &self,
+        certificate: Certificate,
+        n_iter: usize,
+        converged: bool,
+    ) -> Result<Solution> {
         let d = self.sample.data.n_features();
         Ok(Solution {
             coefficients: memory::copy(&self.weights[..d])?,

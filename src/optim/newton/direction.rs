@@ -146,23 +146,41 @@ fn proximal_direction(
     if (is_ill_conditioned || !is_small)
         && let Some(root) = hessian.square_root()?
     {
-        return active_set::solve(&root, gradient, weights, penalty, Signs::Any, ctx).map(Direction::accurate);
+        return active_set::solve(&root, gradient, weights, penalty, Signs::Any, ctx)
+            .map(Direction::accurate);
     }
 
     if !is_small && let Some(mut columns) = hessian.columns()? {
-        let values = coordinate_descent::solve(&mut columns, gradient, weights, penalty, Signs::Any, rng, ctx)?;
+        let values = coordinate_descent::solve(
+            &mut columns,
+            gradient,
+            weights,
+            penalty,
+            Signs::Any,
+            rng,
+            ctx,
+        )?;
         return Ok(Direction::accurate(values));
     }
 
     if is_ill_conditioned && let Some(factor) = hessian.r_factor()? {
         let mut factored = FactoredHessian::new(&factor, ctx)?;
-        let values = coordinate_descent::solve(&mut factored, gradient, weights, penalty, Signs::Any, rng, ctx)?;
+        let values = coordinate_descent::solve(
+            &mut factored,
+            gradient,
+            weights,
+            penalty,
+            Signs::Any,
+            rng,
+            ctx,
+        )?;
         return Ok(Direction::accurate(values));
     }
 
     let upper = hessian.dense()?.expect("a loss under an L1 penalty offers a matrix or columns");
     let mut dense = DenseHessian::new(&upper, is_ill_conditioned && is_small)?;
-    let values = coordinate_descent::solve(&mut dense, gradient, weights, penalty, Signs::Any, rng, ctx)?;
+    let values =
+        coordinate_descent::solve(&mut dense, gradient, weights, penalty, Signs::Any, rng, ctx)?;
     // Coordinate descent cannot tell that the matrix has lost its digits, but its factor can.
     let is_accurate = hessian.cholesky()?.is_none_or(|factor| factor.is_accurate);
     Ok(Direction { values, is_accurate })

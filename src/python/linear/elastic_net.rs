@@ -100,7 +100,9 @@ pub(super) fn fit_elastic_net(
     let weights = optional_values(&weights)?;
     let start = start.as_ref().map(matrix).transpose()?;
     let params = params.into();
-    runner.run(py, |ctx| elastic_net::fit(x, y, weights, alpha, start, &params, ctx)).map(Into::into)
+    runner
+        .run(py, |ctx| elastic_net::fit(x, y, weights, alpha, start, &params, ctx))
+        .map(Into::into)
 }
 
 /// Fits `y` at each penalty.
@@ -121,8 +123,8 @@ pub(super) fn elastic_net_path(
     let weights = optional_values(&weights)?;
     let start = optional_values(&start)?;
     let params = params.into();
-    let (alphas, model) =
-        runner.run(py, |ctx| elastic_net::path(x, y, weights, alphas.view(), start, &params, ctx))?;
+    let (alphas, model) = runner
+        .run(py, |ctx| elastic_net::path(x, y, weights, alphas.view(), start, &params, ctx))?;
     Ok(ElasticNetPath { alphas: Array(alphas), model: model.into() })
 }
 
@@ -143,7 +145,8 @@ pub(super) fn cross_validate_elastic_net(
     let x = x.data()?;
     let y = values(&y)?;
     let weights = optional_values(&weights)?;
-    let folds = folds.iter().map(|(train, test)| Ok(Fold { train: values(train)?, test: values(test)? }));
+    let folds =
+        folds.iter().map(|(train, test)| Ok(Fold { train: values(train)?, test: values(test)? }));
     let folds: Vec<Fold> = folds.collect::<PyResult<_>>()?;
     let params = params.into();
     let found = runner.run(py, |ctx| {

@@ -4,6 +4,7 @@
 //! Dask. `statistics` summarises batches of rows, and `inference` gives standard errors. `scores`
 //! predicts for every linear model, `LinearSVC` included.
 
+mod elastic_net;
 mod inference;
 mod least_squares;
 mod logistic;
@@ -13,6 +14,8 @@ mod statistics;
 
 #[pyo3::pymodule(submodule, name = "linear")]
 pub(super) mod module {
+    #[pymodule_export]
+    use super::elastic_net::{cross_validate_elastic_net, elastic_net_path, fit_elastic_net};
     #[pymodule_export]
     use super::inference::{least_squares_summary, logistic_summary};
     #[pymodule_export]
