@@ -87,7 +87,7 @@ impl HouseholderQr {
 }
 
 /// The [R factor](HouseholderQr::r_factor) of the first `n_factored` columns of a `matrix`.
-pub(super) fn r_factor(
+pub(crate) fn r_factor(
     matrix: MatrixView<f64>,
     n_factored: usize,
     ctx: Context,

@@ -39,6 +39,7 @@ pub(crate) use cholesky::{Cholesky, independent_columns};
 pub(crate) use dense::{matmul, row_gram_matrix, tabulate};
 pub(crate) use graded_qr::GradedQr;
 pub(crate) use gram::ExtraColumns;
+pub(crate) use householder::r_factor;
 pub(crate) use spectral::{
     Spectrum, approximate_principal_axes, singular_values, svd, symmetric_eigen,
 };

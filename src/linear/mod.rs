@@ -10,6 +10,8 @@ pub mod elastic_net;
 pub mod inference;
 pub mod least_squares;
 pub mod logistic;
+mod split;
 
 pub(crate) use crate::linalg::scores::{predict_classes, scores};
 pub use crate::linalg::statistics::SufficientStatistics;
+pub use split::Split;

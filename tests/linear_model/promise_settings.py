@@ -13,6 +13,14 @@ ENTRIES = [
         other_defaults=("tol",),
     ),
     Entry("Ridge"),
+    Entry("RidgeCV"),
+    Entry("RidgeClassifier"),
+    Entry(
+        "LogisticRegressionCV",
+        {"Cs": [0.1, 1.0], "cv": 2, "tol": 1e-6},
+        slow=({"Cs": 5000}, (50_000, 20)),
+        other_defaults=("l1_ratios", "penalty", "scoring", "use_legacy_attributes"),
+    ),
     Entry(
         "LogisticRegression",
         slow=({"solver": "gd", "tol": 0, "max_iter": 10**8, "learning_rate": 1e-9}, (50_000, 20)),

@@ -97,6 +97,50 @@ def fit_logistic(
     x: CoreTable, labels: Array, weights: Array | None, params: LogisticParams, runner: Runner
 ) -> LogisticModel: ...
 
+# Cross-validation of ridge and logistic regression
+
+@type_check_only
+class RidgeGrid(TypedDict):
+    alphas: list[float]
+    fit_intercept: bool
+
+@type_check_only
+class LabeledRows(TypedDict):
+    x: CoreTable
+    labels: Array
+    training_weights: Array | None
+    test_weights: Array | None
+
+@type_check_only
+class FoldPath(TypedDict):
+    models: list[LogisticModel]
+    accuracies: list[float]
+    log_losses: list[float]
+
+def ridge_leave_one_out(
+    x: CoreTable,
+    y: Array,
+    weights: Array | None,
+    grid: RidgeGrid,
+    keeps_residuals: bool,
+    runner: Runner,
+) -> tuple[Array, Array | None]: ...
+def fit_ridge_folds(
+    x: CoreTable,
+    y: Array,
+    weights: Array | None,
+    splits: list[tuple[Array, Array]],
+    grid: RidgeGrid,
+    runner: Runner,
+) -> list[list[LeastSquaresModel]]: ...
+def cross_validate_logistic(
+    rows: LabeledRows,
+    splits: list[tuple[Array, Array]],
+    strengths: list[float],
+    params: LogisticParams,
+    runner: Runner,
+) -> list[FoldPath]: ...
+
 # Logistic regression on partitions
 
 @type_check_only

@@ -6,8 +6,11 @@ import math
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 from sklearn import linear_model
+from sklearn.preprocessing import LabelBinarizer
 
+from mlrs._estimator.saving import saved_field
 from mlrs.interop._conversion import Counterpart, Params
 
 
@@ -62,6 +65,32 @@ def _path_params(model: Any, defaults: Params) -> Params:
     return {}
 
 
+def _logistic_cv_params(model: Any, defaults: Params) -> Params:
+    """The penalty as the installed version spells it, and a solver that can fit it."""
+    ratios = [ratio or 0.0 for ratio in model.l1_ratios] if np.ndim(model.l1_ratios) else [0.0]
+    ratios = {"l1": [1.0], "l2": [0.0]}.get(model.penalty, ratios)
+    params = {
+        "penalty": defaults.get("penalty"),
+        "l1_ratios": ratios,
+        "dual": False,
+        "scoring": None if model.scoring == "warn" else model.scoring,
+        "use_legacy_attributes": bool(model.use_legacy_attributes),
+    }
+    if params["penalty"] == "l2":
+        penalty = "l2" if ratios == [0.0] else "l1" if ratios == [1.0] else "elasticnet"
+        params |= {"penalty": penalty, "l1_ratios": ratios if penalty == "elasticnet" else None}
+    if any(ratios) and not (model.solver == "liblinear" and ratios == [1.0]):
+        params["solver"] = "saga"
+    return params
+
+
+def _ridge_classifier_state(model: Any, converted: Any) -> None:
+    _linear_state(model, converted)
+    is_multilabel = saved_field(model, "is_multilabel")
+    example = np.eye(len(model.classes_), dtype=int) if is_multilabel else model.classes_
+    converted._label_binarizer = LabelBinarizer(neg_label=-1).fit(example)
+
+
 COUNTERPARTS = (
     Counterpart(linear_model.ElasticNet),
     Counterpart(linear_model.ElasticNetCV, params=_path_params),
@@ -69,5 +98,8 @@ COUNTERPARTS = (
     Counterpart(linear_model.LassoCV, params=_path_params),
     Counterpart(linear_model.LinearRegression, _linear_state),
     Counterpart(linear_model.LogisticRegression, _linear_state, _logistic_params),
+    Counterpart(linear_model.LogisticRegressionCV, params=_logistic_cv_params),
     Counterpart(linear_model.Ridge, _linear_state, _ridge_params),
+    Counterpart(linear_model.RidgeCV),
+    Counterpart(linear_model.RidgeClassifier, _ridge_classifier_state, _ridge_params),
 )

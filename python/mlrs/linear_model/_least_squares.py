@@ -31,7 +31,34 @@ if TYPE_CHECKING:
 _DEFAULT_MAX_ITER = 10_000
 
 
-class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
+class _LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
+    """A linear model whose rows of `coef_` predict its targets."""
+
+    def _read(
+        self, X: Table, y: Any, sample_weight: Any, *, reset: bool
+    ) -> tuple[Table, Array, Array | None]:
+        X = _table.samples(self, X, reset=reset)
+        y = _input.targets(self, y, X.shape[0], dtype=np.float64, multi_output=True)
+        return X, y, _input.sample_weights(sample_weight, X.shape[0])
+
+    def predict(self, X: Table) -> Array:
+        """Predict the targets, ``X @ coef_.T + intercept_``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on.
+
+        Returns
+        -------
+        predictions : ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The predicted values, in the dtype of X unless float32 would lose their differences.
+        """
+        scores, dtype = self._scores(X)
+        return (scores[:, 0] if np.ndim(self.coef_) == 1 else scores).astype(dtype, copy=False)
+
+
+class _LeastSquares(_LinearRegressor):
     """What `LinearRegression` and `Ridge` share, which is all but their parameters."""
 
     _statistics: SufficientStatistics | None
@@ -49,13 +76,6 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)
         check_saved_statistics(self)
-
-    def _read(
-        self, X: Table, y: Any, sample_weight: Any, *, reset: bool
-    ) -> tuple[Table, Array, Array | None]:
-        X = _table.samples(self, X, reset=reset)
-        y = _input.targets(self, y, X.shape[0], dtype=np.float64, multi_output=True)
-        return X, y, _input.sample_weights(sample_weight, X.shape[0])
 
     @fitting
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
@@ -160,22 +180,6 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
             name = type(self).__name__
             warn(f"{name} failed to converge in {fitted['n_iter']} steps: increase max_iter.")
         return self
-
-    def predict(self, X: Table) -> Array:
-        """Predict the targets, ``X @ coef_.T + intercept_``.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The samples, with the features that the model was fitted on.
-
-        Returns
-        -------
-        predictions : ndarray of shape (n_samples,) or (n_samples, n_targets)
-            The predicted values, in the dtype of X unless float32 would lose their differences.
-        """
-        scores, dtype = self._scores(X)
-        return (scores[:, 0] if np.ndim(self.coef_) == 1 else scores).astype(dtype, copy=False)
 
     def summary(
         self, X: Table, y: Any, sample_weight: Any = None, *, confidence: float = 0.95
@@ -406,6 +410,7 @@ class Ridge(_LeastSquares):
     See Also
     --------
     LinearRegression : Least squares with no penalty.
+    RidgeCV : The same model, with the penalty chosen by cross-validation.
 
     Examples
     --------

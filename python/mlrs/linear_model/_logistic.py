@@ -21,9 +21,7 @@ from mlrs.linear_model._summary import Summary
 if TYPE_CHECKING:
     from mlrs._core.linear import LogisticModel, LogisticParams, WarmStart
 
-_SOLVERS = (
-    "auto",
-    "gd",
+SCIKIT_LEARN_SOLVERS = (
     "lbfgs",
     "liblinear",
     "newton-cg",
@@ -35,7 +33,64 @@ _SOLVERS = (
 )
 
 
-class LogisticRegression(LinearClassifier):
+class _Logistic(LinearClassifier):
+    """A linear classifier whose scores are log odds."""
+
+    def set_callbacks(self, *callbacks: Any) -> Self:
+        """Accept scikit-learn's callbacks, and warn that they will not be called.
+
+        For a progress bar, set `verbose`.
+
+        Parameters
+        ----------
+        *callbacks : object
+            Have no effect. Passing any gives a `UserWarning`.
+
+        Returns
+        -------
+        self : object
+            This estimator, unchanged.
+        """
+        if callbacks:
+            warn("Callbacks will be ignored. For progress, set verbose=1.", UserWarning)
+        return self
+
+    def predict_proba(self, X: Table) -> Array:
+        """Compute the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            A column for each class, in the order of `classes_`. Each row sums to 1.
+        """
+        scores, dtype = self._scores(X)
+        return _core.linear.probabilities(scores, runner()).astype(dtype, copy=False)
+
+    def predict_log_proba(self, X: Table) -> Array:
+        """Compute the log probability of each class.
+
+        It is computed from the scores, so it stays finite where `predict_proba` rounds to zero.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on.
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+            The natural logarithm of each probability, in the order of `classes_`.
+        """
+        scores, dtype = self._scores(X)
+        return _core.linear.log_probabilities(scores, runner()).astype(dtype, copy=False)
+
+
+class LogisticRegression(_Logistic):
     """Logistic regression, binary or multinomial, with an L2, L1 or elastic net penalty.
 
     It minimises ``-sum(log p(y | x)) + (r * |w|_1 + (1 - r) * |w|**2 / 2) / C``, where r is
@@ -113,6 +168,7 @@ class LogisticRegression(LinearClassifier):
 
     See Also
     --------
+    LogisticRegressionCV : The same model, with the penalty chosen by cross-validation.
     mlrs.svm.LinearSVC : A linear classifier with a hinge loss.
 
     Examples
@@ -135,7 +191,7 @@ class LogisticRegression(LinearClassifier):
         "intercept_scaling": rules.POSITIVE,
         "class_weight": rules.CLASS_WEIGHT,
         "random_state": rules.RANDOM_STATE,
-        "solver": rules.one_of(*_SOLVERS),
+        "solver": rules.one_of("auto", "gd", *SCIKIT_LEARN_SOLVERS),
         "max_iter": rules.integer(0),
         "verbose": rules.VERBOSE,
         "warm_start": rules.BOOL,
@@ -272,59 +328,6 @@ class LogisticRegression(LinearClassifier):
                 advice = "rounding hides the way down, so use a stronger penalty"
             warn(f"LogisticRegression failed to converge in {fitted['n_iter']} steps: {advice}.")
         return self
-
-    def set_callbacks(self, *callbacks: Any) -> Self:
-        """Accept scikit-learn's callbacks, and warn that they will not be called.
-
-        For a progress bar, set `verbose`.
-
-        Parameters
-        ----------
-        *callbacks : object
-            Have no effect. Passing any gives a `UserWarning`.
-
-        Returns
-        -------
-        self : object
-            This estimator, unchanged.
-        """
-        if callbacks:
-            warn("Callbacks will be ignored. For progress, set verbose=1.", UserWarning)
-        return self
-
-    def predict_proba(self, X: Table) -> Array:
-        """Compute the probability of each class.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The samples, with the features that the model was fitted on.
-
-        Returns
-        -------
-        probabilities : ndarray of shape (n_samples, n_classes)
-            A column for each class, in the order of `classes_`. Each row sums to 1.
-        """
-        scores, dtype = self._scores(X)
-        return _core.linear.probabilities(scores, runner()).astype(dtype, copy=False)
-
-    def predict_log_proba(self, X: Table) -> Array:
-        """Compute the log probability of each class.
-
-        It is computed from the scores, so it stays finite where `predict_proba` rounds to zero.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The samples, with the features that the model was fitted on.
-
-        Returns
-        -------
-        log_probabilities : ndarray of shape (n_samples, n_classes)
-            The natural logarithm of each probability, in the order of `classes_`.
-        """
-        scores, dtype = self._scores(X)
-        return _core.linear.log_probabilities(scores, runner()).astype(dtype, copy=False)
 
     def summary(
         self, X: Table, y: Any, sample_weight: Any = None, *, confidence: float = 0.95

@@ -34,6 +34,8 @@
 //! | the SVD of an R factor | ill conditioned data | 2 n d² |
 //! | Lawson and Hanson's active set method | β ≥ 0 | an R factor, and O(d²) a step |
 //! | conjugate gradients | sparse data too large for the above | twice the nonzeros, each step |
+//!
+//! To choose α, use [`leave_one_out`] or [`fit_folds`].
 
 // `strategy` chooses among the methods. The direct ones (`normal_equation`, `dual`, `svd` and
 // `nonnegative`) each solve a `problem`, with help from `refine`, `min_norm` and `doubtful`. The
@@ -50,6 +52,7 @@ mod params;
 mod problem;
 mod refine;
 mod residuals;
+mod ridge_cv;
 mod strategy;
 mod svd;
 
@@ -58,5 +61,6 @@ pub use params::{Params, Solver};
 pub use problem::singular_values;
 pub(super) use problem::{DirectSolver, Problem};
 pub(super) use residuals::ResidualSums;
+pub use ridge_cv::{LeaveOneOut, fit_folds, leave_one_out};
 pub use strategy::{fit, fit_statistics};
 pub(super) use svd::ScaledSvd;

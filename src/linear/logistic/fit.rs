@@ -41,10 +41,7 @@ pub fn fit(
         Parametrization::new(x.n_cols(), class_totals.len(), find_origin, params)?;
     let Parametrization { penalty, n_outputs, .. } = parametrization;
 
-    // Rounding in `f32` makes the weights wander unless the columns are centred and penalised.
-    let is_well_posed = params.l2 > 0.0 && params.intercept == Intercept::Free;
-    let uses_f32 = x.is_f32() && is_well_posed && params.tol >= MIN_F32_TOL;
-    let design = Design { use_f32: uses_f32, ..parametrization.design(x) };
+    let design = Design { use_f32: can_use_f32(x, params), ..parametrization.design(x) };
 
     let solution = ctx.for_short_loops(design.pass_work(n_outputs), |ctx| {
         let mut loss = LocalLoss::new(design, labels, sample_weights, n_outputs, ctx)?;
@@ -67,6 +64,13 @@ pub fn fit(
         descend(&descent, &mut loss, start, params, ctx)
     })?;
     parametrization.model(solution, &class_totals)
+}
+
+/// Whether products may be in `f32`. Its rounding makes the weights wander unless the columns are
+/// centred and penalised.
+pub(super) fn can_use_f32(x: Data, params: &Params) -> bool {
+    let is_well_posed = params.l2 > 0.0 && params.intercept == Intercept::Free;
+    x.is_f32() && is_well_posed && params.tol >= MIN_F32_TOL
 }
 
 /// Runs gradient descent, and finishes with Newton's method if that stops short of the optimum.

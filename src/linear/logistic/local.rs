@@ -30,6 +30,8 @@ pub(crate) struct LocalLoss<'a> {
     design: Design<'a>,
     labels: &'a [u32],
     sample_weights: Weights<'a>,
+    /// The rows of positive weight, if some have none.
+    active_rows: Option<Vec<u32>>,
     n_outputs: usize,
     /// The scores at the start of the line.
     scores: Vec<f64>,
@@ -68,10 +70,12 @@ impl<'a> LocalLoss<'a> {
         let advice = "Use fewer rows or classes.";
         let table =
             || memory::matrix_of_zeros(labels.len(), n_outputs, "A table of scores", advice);
+        let has_zeros = sample_weights.as_slice().is_some_and(|weights| weights.contains(&0.0));
         Ok(Self {
             design,
             labels,
             sample_weights,
+            active_rows: has_zeros.then(|| sample_weights.positive_rows(labels.len())),
             n_outputs,
             scores: table()?,
             score_changes: table()?,
@@ -93,8 +97,11 @@ impl<'a> LocalLoss<'a> {
         self.labels.len()
     }
 
-    fn all_rows(&self) -> RowSelection<'static> {
-        RowSelection::Range(0..self.n_rows())
+    /// The rows that add anything to a sum.
+    fn summed_rows(&self) -> RowSelection<'_> {
+        self.active_rows
+            .as_deref()
+            .map_or(RowSelection::Range(0..self.n_rows()), RowSelection::List)
     }
 
     fn weighted_rows(&self) -> impl Iterator<Item = usize> {
@@ -373,7 +380,7 @@ impl LogisticLoss for LocalLoss<'_> {
                 |k| self.write_weighted_residuals(rows, k, out),
             )
         };
-        self.design.transpose_matvec(&self.all_rows(), k, None, &factors, self.ctx)
+        self.design.transpose_matvec(&self.summed_rows(), k, None, &factors, self.ctx)
     }
 
     fn absolute_moments(&self, class: Option<usize>) -> Result<Vec<f64>> {
@@ -382,7 +389,7 @@ impl LogisticLoss for LocalLoss<'_> {
             let output = if k == 1 { 0 } else { class.unwrap_or(self.labels[i] as usize) };
             self.sample_weights.get(i) * self.residuals[i * k + output].abs()
         };
-        self.design.absolute_moments(&self.all_rows(), &factor, self.ctx)
+        self.design.absolute_moments(&self.summed_rows(), &factor, self.ctx)
     }
 
     fn moments(&self, sampling: Sampling) -> Result<Vec<f64>> {
@@ -406,7 +413,7 @@ impl LogisticLoss for LocalLoss<'_> {
             )
         };
         self.design.transpose_matvec(
-            &self.all_rows(),
+            &self.summed_rows(),
             self.n_outputs,
             Some(vector),
             &factors,

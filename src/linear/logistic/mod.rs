@@ -27,6 +27,7 @@
 //! | --- | --- |
 //! | `params`, `model` | the settings, and the fitted classifier |
 //! | `fit` | checks the input, and chooses the precision and the solver |
+//! | `path`, `cross_validation` | the fits under many penalties, and their scores in each fold |
 //! | `parametrization` | converts between a model's coefficients and a solver's weights |
 //! | `loss` | the trait through which solvers get the loss, its gradient and its Hessian |
 //! | `local`, `remote` | that trait for rows in memory, and for rows in partitions, as with Dask |
@@ -40,6 +41,7 @@
 
 mod basis;
 mod columns;
+mod cross_validation;
 mod fit;
 mod local;
 mod loss;
@@ -48,10 +50,12 @@ mod newton;
 mod newton_cg;
 mod parametrization;
 mod params;
+mod path;
 mod preconditioner;
 pub(crate) mod remote;
 mod separation;
 
+pub use cross_validation::{FoldPath, LabeledRows, cross_validate};
 pub use fit::fit;
 pub(super) use local::LocalLoss;
 pub(super) use loss::LogisticLoss;

@@ -2,8 +2,10 @@
 //!
 //! `least_squares` and `logistic` fit rows in memory, and `partitions` fits logistic regression for
 //! Dask. `statistics` summarises batches of rows, and `inference` gives standard errors. `scores`
-//! predicts for every linear model, `LinearSVC` included.
+//! predicts for every linear model, `LinearSVC` included. `cross_validation` compares the
+//! penalties of ridge and logistic regression.
 
+mod cross_validation;
 mod elastic_net;
 mod inference;
 mod least_squares;
@@ -14,6 +16,8 @@ mod statistics;
 
 #[pyo3::pymodule(submodule, name = "linear")]
 pub(super) mod module {
+    #[pymodule_export]
+    use super::cross_validation::{cross_validate_logistic, fit_ridge_folds, ridge_leave_one_out};
     #[pymodule_export]
     use super::elastic_net::{cross_validate_elastic_net, elastic_net_path, fit_elastic_net};
     #[pymodule_export]

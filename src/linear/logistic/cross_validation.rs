@@ -1,0 +1,147 @@
+//! The regularisation path of each fold, and its scores on the rows that the fold holds out.
+//!
+//! Folds share X: a row that is held out has a weight of zero. The first fold is fitted alone, and
+//! guides the [paths](super::path) of the others, which run in parallel.
+
+use super::model::Model;
+use super::params::Params;
+use super::path::PathProblem;
+use crate::data::{Weights, typed};
+use crate::linalg::scores::scores;
+use crate::linear::split::Split;
+use crate::optim::softmax::probabilities;
+use crate::simd::vector::argmax;
+use crate::{Context, Csr, Data, Matrix, MatrixView, Result, memory};
+
+/// Below this fraction of nonzeros, a sparse copy takes under a third of the memory of dense `f64`
+/// rows, and the many passes of the paths repay it.
+const MAX_COPIED_DENSITY: f64 = 0.2;
+
+/// The test rows that are gathered and scored together. A heuristic.
+const BATCH_ROWS: usize = 512;
+
+/// The fits to one fold, with an entry for each strength of the penalty.
+#[derive(Debug, Clone, PartialEq)]
+pub struct FoldPath {
+    /// The models of the training rows.
+    pub models: Vec<Model>,
+    /// The weighted fraction of the test rows that are classified correctly. It is NaN if they have
+    /// no weight.
+    pub accuracies: Vec<f64>,
+    /// Their weighted mean of -ln p, where p is at least ε, as in scikit-learn's `log_loss`.
+    pub log_losses: Vec<f64>,
+}
+
+/// The rows of a classification problem.
+#[derive(Clone, Copy)]
+pub struct LabeledRows<'a> {
+    /// The features.
+    pub x: Data<'a>,
+    /// The class of each row, numbered from zero.
+    pub labels: &'a [u32],
+    /// The weight of each row in a fit.
+    pub training_weights: Option<&'a [f64]>,
+    /// The weight of each row in a score.
+    pub test_weights: Option<&'a [f64]>,
+}
+
+/// Fits and scores each of the `splits`, with the penalties of the `params` multiplied by each of
+/// the `strengths`. The solver is always Newton's method.
+///
+/// # Errors
+///
+/// Fails if an index is out of range, or where [`fit`](super::fit()) would fail on a fold.
+pub fn cross_validate(
+    rows: LabeledRows,
+    splits: &[Split],
+    strengths: &[f64],
+    params: &Params,
+    ctx: Context,
+) -> Result<Vec<FoldPath>> {
+    let LabeledRows { x, labels, .. } = rows;
+    let n_rows = x.n_rows();
+    x.check_finite("X", ctx)?;
+    x.check_underflow()?;
+    let training_weights = Weights::new(rows.training_weights, n_rows)?;
+    let test_weights = Weights::new(rows.test_weights, n_rows)?;
+    splits.iter().try_for_each(|split| split.check(n_rows))?;
+    let Some((first, others)) = splits.split_first() else { return Ok(Vec::new()) };
+
+    let is_mostly_zeros = !x.is_sparse() && x.density() < MAX_COPIED_DENSITY;
+    let nonzeros = is_mostly_zeros.then(|| sparse_copy(x, ctx)).transpose()?;
+    let x = nonzeros.as_ref().map_or(x, |copy| copy.view().into());
+
+    let problem = PathProblem::new(x, labels, training_weights, strengths, params)?;
+    let fit_fold = |split: &Split, guide: Option<&[Vec<f64>]>, ctx: Context| {
+        let weights = split.training_weights(training_weights, n_rows)?;
+        let fold_ctx = ctx.subtask(1.0 / splits.len() as f64);
+        problem.fit(Weights::new(Some(&weights), n_rows)?, guide, fold_ctx)
+    };
+    let score = |models, split: &Split| score(models, x, labels, test_weights, split.test, ctx);
+
+    let guide = ctx.for_short_loops(problem.pass_work(), |ctx| fit_fold(first, None, ctx))?;
+    let mut paths = ctx.for_work(problem.work()).map(others.iter(), |split| {
+        score(fit_fold(split, Some(&guide.weights), ctx)?.models, split)
+    })?;
+    paths.insert(0, score(guide.models, first)?);
+    Ok(paths)
+}
+
+fn sparse_copy(x: Data, ctx: Context) -> Result<Csr<f64>> {
+    let mut copy = Csr::empty(x.n_cols());
+    for i in 0..x.n_rows() {
+        if i.is_multiple_of(BATCH_ROWS) {
+            ctx.check_interrupt()?;
+        }
+        let push = |j, value: f64| {
+            if value != 0.0 {
+                copy.push(j, value);
+            }
+        };
+        typed!(x, rows => rows.row(i).for_each(push));
+        copy.end_row();
+    }
+    Ok(copy)
+}
+
+/// Scores all the `models` in one pass over the `test` rows.
+fn score(
+    models: Vec<Model>,
+    x: Data,
+    labels: &[u32],
+    weights: Weights,
+    test: &[u32],
+    ctx: Context,
+) -> Result<FoldPath> {
+    let n_models = models.len();
+    let mut coefficients = Matrix::new(Vec::new(), 0, x.n_cols())?;
+    let mut intercepts = Vec::new();
+    for model in &models {
+        coefficients.extend(model.coefficients.values());
+        intercepts.extend(&model.intercepts);
+    }
+
+    let total_weight: f64 = test.iter().map(|&i| weights.get(i as usize)).sum();
+    let test = memory::collect(test.iter().copied().filter(|&i| weights.get(i as usize) > 0.0))?;
+    let mut accuracies = vec![0.0; n_models];
+    let mut log_losses = vec![0.0; n_models];
+    // Each batch packs all the coefficients, which for wide sparse rows would cost more than they.
+    let batch_rows = if x.is_sparse() { BATCH_ROWS.max(x.n_cols()) } else { BATCH_ROWS };
+    for batch in test.chunks(batch_rows).filter(|_| n_models > 0) {
+        ctx.check_interrupt()?;
+        let table = scores(x.copy_rows(batch)?.view(), coefficients.view(), &intercepts, ctx)?;
+        let table =
+            MatrixView::new(table.values(), batch.len() * n_models, intercepts.len() / n_models)?;
+        let logs = probabilities(table, true, ctx)?;
+        for (index, (scores, logs)) in table.rows().zip(logs.view().rows()).enumerate() {
+            let row = batch[index / n_models] as usize;
+            let label = labels[row] as usize;
+            let predicted =
+                if let [score] = scores { usize::from(*score > 0.0) } else { argmax(scores) };
+            accuracies[index % n_models] += weights.get(row) * f64::from(predicted == label);
+            log_losses[index % n_models] -= weights.get(row) * logs[label].max(f64::EPSILON.ln());
+        }
+    }
+    accuracies.iter_mut().chain(&mut log_losses).for_each(|sum| *sum /= total_weight);
+    Ok(FoldPath { models, accuracies, log_losses })
+}

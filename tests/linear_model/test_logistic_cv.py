@@ -1,0 +1,105 @@
+"""`LogisticRegressionCV` against a cold fit to a copy of each fold."""
+
+import mlrs
+import numpy as np
+import pytest
+import sklearn
+from mlrs.linear_model import LogisticRegression, LogisticRegressionCV
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GroupKFold, StratifiedKFold
+
+
+def problem(n_classes, hazard="ties", n_rows=90):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 4)).round()
+    y = (X[:, :n_classes] + rng.gumbel(size=(n_rows, n_classes))).argmax(axis=1)
+    X[:, 3] = X[:, 0]
+    if hazard == "units":
+        X = X * [1e4, 1, 1e-3, 1] + [0, 1e5, 0, 0]
+    elif hazard == "wild":
+        X[7] = [1e8, -2e8, 3e7, 1e8]
+    elif hazard == "zeros":
+        X = np.column_stack([X, np.eye(30)[rng.integers(30, size=n_rows)]])
+    return X, y, rng.integers(3, size=n_rows).astype(float)
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_log_loss", "balanced_accuracy"])
+@pytest.mark.parametrize("hazard", ["ties", "units", "wild", "zeros"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_each_score_is_that_of_a_separate_fit(n_classes, hazard, scoring):
+    X, y, weights = problem(n_classes, hazard)
+    Cs, ratios = [1.0, 0.03, 20.0], [0.0, 0.5]
+    shared = {"tol": 1e-7, "class_weight": {0: 1.7}}
+    model = LogisticRegressionCV(
+        Cs=Cs, l1_ratios=ratios, cv=3, scoring=scoring, use_legacy_attributes=False, **shared
+    ).fit(X, y, weights)
+
+    scorer = get_scorer(scoring or "accuracy")
+    expected = np.empty((3, 2, 3))
+    for fold, (train, test) in enumerate(StratifiedKFold(3).split(X, y)):
+        for r, c in np.ndindex(2, 3):
+            one = LogisticRegression(C=Cs[c], l1_ratio=ratios[r], **shared)
+            one.fit(X[train], y[train], weights[train])
+            expected[fold, r, c] = scorer(one, X[test], y[test], sample_weight=weights[test])
+    assert_allclose(model.scores_, expected, atol=1e-5)
+
+    totals = expected.sum(axis=0)
+    assert_allclose(totals[ratios.index(model.l1_ratio_), Cs.index(model.C_)], totals.max(), 1e-5)
+    best = LogisticRegression(C=model.C_, l1_ratio=model.l1_ratio_, **shared).fit(X, y, weights)
+    assert_allclose(model.predict_proba(X), best.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.skipif(not sklearn.__version__.startswith("1.9."), reason="the shapes are 1.9's")
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("legacy", [True, False])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "params", [{}, {"l1_ratios": (0.0,)}, {"refit": False}, {"fit_intercept": False}], ids=str
+)
+def test_attributes_are_scikit_learns(tmp_path, params, n_classes, legacy):
+    X, y, _ = problem(n_classes)
+    y = np.array(["a", "b", "c"])[y]
+    params = params | {"Cs": [0.01, 0.5, 9], "cv": 2, "tol": 1e-10, "solver": "newton-cg"}
+    params |= {"scoring": "neg_log_loss", "use_legacy_attributes": legacy}
+    mlrs.save(LogisticRegressionCV(**params).fit(X, y), tmp_path / "model")
+    ours = mlrs.load(tmp_path / "model")
+    theirs = linear_model.LogisticRegressionCV(**params).fit(X, y)
+
+    assert ours.n_iter_.shape == theirs.n_iter_.shape
+    for name in "l1_ratio_", "l1_ratios_", "C_", "Cs_":
+        assert_array_equal(getattr(ours, name), getattr(theirs, name), strict=True)
+    for name in "scores_", "coefs_paths_", "coef_", "intercept_":
+        found, expected = getattr(ours, name), getattr(theirs, name)
+        if isinstance(expected, dict):
+            assert list(found) == list(expected)
+            found, expected = list(found.values()), list(expected.values())
+        assert_allclose(found, expected, atol=1e-5, strict=True)
+    assert_allclose(ours.score(X, y), theirs.score(X, y), atol=1e-6)
+    assert_allclose(mlrs.to_sklearn(ours).predict_proba(X), ours.predict_proba(X))
+
+
+def test_groups_are_routed_to_the_splitter():
+    X, y, _ = problem(2)
+    groups = np.arange(len(y)) % 5
+    listed = LogisticRegressionCV(cv=list(GroupKFold(3).split(X, y, groups))).fit(X, y)
+    model = LogisticRegressionCV(cv=GroupKFold(3))
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        model.fit(X, y, groups=groups)
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert_array_equal(model.fit(X, y, groups=groups).scores_[1], listed.scores_[1])
+
+
+def test_a_class_may_be_missing_from_a_fold():
+    X, y, _ = problem(2)
+    y[0] = 2
+    splits = [(np.arange(45), np.arange(45, 90)), (np.arange(45, 90), np.arange(45))]
+    model = LogisticRegressionCV(Cs=3, cv=splits, scoring="neg_log_loss").fit(X, y)
+    assert np.isfinite(model.scores_[2]).all()
+
+
+def test_a_fold_that_does_not_converge_is_a_warning():
+    with pytest.warns(ConvergenceWarning, match="fits of LogisticRegressionCV"):
+        LogisticRegressionCV(max_iter=1, refit=False).fit(*problem(2))
