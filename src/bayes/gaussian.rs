@@ -7,14 +7,12 @@
 use std::f64::consts::TAU;
 use std::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
-
 use super::Prior;
 use super::labels::Labels;
 use super::prediction::{impl_predictions, joint_from_likelihoods};
 use super::smoothing::require_non_negative;
 use crate::data::block::{Block, LoadMode};
-use crate::data::{Moments, Pooling, RowSelection, Weights, typed};
+use crate::data::{ColumnMoments, RowSelection, ShiftedSums, typed};
 use crate::error::{check_finite, check_overflow, require_size};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::product::round_up_to_lanes;
@@ -113,40 +111,15 @@ impl Model {
 
 impl_predictions!(Model);
 
-/// The sufficient statistics of one feature in one class, over the rows where it is not missing.
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct FeatureMoments {
-    weight: f64,
-    mean: f64,
-    squared_deviations: f64,
-}
-
-impl FeatureMoments {
-    /// Adds the values that `other` summarises.
-    fn add(&mut self, other: Self) {
-        let pooling = Pooling::new(self.weight, other.weight);
-        let delta = other.mean - self.mean;
-        self.weight += other.weight;
-        self.mean += pooling.fraction * delta;
-        self.squared_deviations += other.squared_deviations;
-        self.squared_deviations += pooling.cross_weight * delta * delta;
-    }
-
-    fn variance(self) -> f64 {
-        if self.weight > 0.0 { self.squared_deviations / self.weight } else { 0.0 }
-    }
-}
-
 /// Adds the statistics of `other` rows to `total`, element by element.
-pub(crate) fn merge(total: &mut [FeatureMoments], other: &[FeatureMoments]) -> Result<()> {
+pub(crate) fn merge(total: &mut [ColumnMoments], other: &[ColumnMoments]) -> Result<()> {
     require_size("the number of classes times features", other.len(), total.len())?;
-    total.iter_mut().zip(other).for_each(|(total, &other)| total.add(other));
+    ColumnMoments::merge_all(total, other);
     Ok(())
 }
 
-/// The moments of each feature, in a row for each class.
-pub(crate) fn statistics(x: Data, labels: &Labels, ctx: Context) -> Result<Matrix<FeatureMoments>> {
+/// The moments of each feature where it is not missing, in a row for each class.
+pub(crate) fn statistics(x: Data, labels: &Labels, ctx: Context) -> Result<Matrix<ColumnMoments>> {
     let n_rows = x.n_rows();
     let n_features = x.n_cols();
     let n_classes = labels.n_classes();
@@ -174,13 +147,12 @@ pub(crate) fn statistics(x: Data, labels: &Labels, ctx: Context) -> Result<Matri
     Ok(total)
 }
 
-/// Writes the statistics of `rows` to `out`. Returns whether the sums over all their values,
-/// missing or not, were finite.
+/// Writes the statistics of `rows` to `out`. Returns whether they are finite.
 fn summarize_rows<T: Float>(
     x: Rows<T>,
     labels: &Labels,
     rows: Range<usize>,
-    out: &mut Matrix<FeatureMoments>,
+    out: &mut Matrix<ColumnMoments>,
 ) -> Result<bool> {
     let Rows::Dense(x) = x else {
         return Err(Error::Input("Gaussian naive Bayes needs dense data.".into()));
@@ -193,39 +165,14 @@ fn summarize_rows<T: Float>(
         if rows.is_empty() {
             continue;
         }
-        let moments = Moments::of_dense(x, rows.iter().copied(), labels.weights);
-        for (j, out) in out.iter_mut().enumerate() {
-            let squared_deviations = moments.squared_deviations[j];
-            *out = if squared_deviations.is_finite() {
-                FeatureMoments { weight: moments.weight, mean: moments.mean[j], squared_deviations }
-            } else {
-                is_finite = false;
-                moments_skipping_nan(x, rows, j, labels.weights)
-            };
-        }
+        let moments = ShiftedSums::<true>::moments(x.n_cols(), |sums| {
+            sums.add_rows(x, rows.iter().map(|&i| (i, labels.weights.get(i))));
+            Ok(())
+        })?;
+        is_finite &= moments.iter().all(|column| column.squared_deviations.is_finite());
+        out.copy_from_slice(&moments);
     }
     Ok(is_finite)
-}
-
-/// The slow path for a feature with missing values, which adds the other values one by one.
-fn moments_skipping_nan<T: Float>(
-    x: MatrixView<T>,
-    rows: &[usize],
-    feature: usize,
-    weights: Weights,
-) -> FeatureMoments {
-    let mut total = FeatureMoments::default();
-    for &i in rows {
-        let value = x.row(i)[feature].f64();
-        if !value.is_nan() {
-            total.add(FeatureMoments {
-                weight: weights.get(i),
-                mean: value,
-                squared_deviations: 0.0,
-            });
-        }
-    }
-    total
 }
 
 /// A normal distribution for each class and feature, as [`Model`] describes them.
@@ -238,13 +185,13 @@ pub(crate) struct Normals {
 }
 
 /// The distributions that follow from the [`statistics`].
-pub(crate) fn normals(moments: MatrixView<FeatureMoments>, var_smoothing: f64) -> Normals {
+pub(crate) fn normals(moments: MatrixView<ColumnMoments>, var_smoothing: f64) -> Normals {
     let n_classes = moments.n_rows();
     let n_features = moments.n_cols();
 
-    let mut pooled = memory::or_unwind(memory::filled(FeatureMoments::default(), n_features));
+    let mut pooled = memory::or_unwind(memory::filled(ColumnMoments::default(), n_features));
     for class_moments in moments.rows() {
-        pooled.iter_mut().zip(class_moments).for_each(|(pooled, &own)| pooled.add(own));
+        ColumnMoments::merge_all(&mut pooled, class_moments);
     }
     let max_variance = pooled.iter().map(|feature| feature.variance()).fold(0.0, f64::max);
 

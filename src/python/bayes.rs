@@ -9,17 +9,18 @@ use super::error::unknown_option;
 use super::runner::Runner;
 use crate::bayes::categories::Categories;
 use crate::bayes::counts::{self, Event};
-use crate::bayes::gaussian::{self, FeatureMoments};
+use crate::bayes::gaussian;
 use crate::bayes::labels::Labels;
 use crate::bayes::{aode, bernoulli, categorical, complement, prediction, smoothing};
+use crate::data::ColumnMoments;
 use crate::data::{UnsortedData, Weights};
 use crate::{Context, Matrix, MatrixView, memory};
 
 /// Fewer posteriors than this take microseconds, and are computed without releasing the GIL.
 const MIN_POSTERIORS_TO_DETACH: usize = 1000;
 
-/// Python holds a [`FeatureMoments`] as this many adjacent values of a row.
-const VALUES_PER_MOMENTS: usize = size_of::<FeatureMoments>() / size_of::<f64>();
+/// Python holds a [`ColumnMoments`] as this many adjacent values of a row.
+const VALUES_PER_MOMENTS: usize = size_of::<ColumnMoments>() / size_of::<f64>();
 
 /// Training rows, with the index of each one's class.
 #[derive(FromPyObject)]
@@ -125,15 +126,15 @@ pub(super) fn predict_classes(
     Ok(Array(prediction::predicted_classes(matrix(&joint)?, &log_priors)?))
 }
 
-fn borrow_moments<'a>(array: &'a NumpyMatrix<f64>) -> PyResult<MatrixView<'a, FeatureMoments>> {
+fn borrow_moments<'a>(array: &'a NumpyMatrix<f64>) -> PyResult<MatrixView<'a, ColumnMoments>> {
     let flat = matrix(array)?;
     let Ok(moments) = bytemuck::try_cast_slice(flat.values()) else {
-        return Err(PyValueError::new_err("expected three values for each feature"));
+        return Err(PyValueError::new_err("expected four values for each feature"));
     };
     Ok(MatrixView::new(moments, flat.n_rows(), flat.n_cols() / VALUES_PER_MOMENTS)?)
 }
 
-fn flatten_moments(moments: Matrix<FeatureMoments>) -> crate::Result<Matrix<f64>> {
+fn flatten_moments(moments: Matrix<ColumnMoments>) -> crate::Result<Matrix<f64>> {
     let n_rows = moments.n_rows();
     let n_cols = VALUES_PER_MOMENTS * moments.n_cols();
     Matrix::new(bytemuck::cast_vec(moments.into_values()), n_rows, n_cols)

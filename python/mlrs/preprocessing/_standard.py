@@ -23,7 +23,8 @@ from mlrs.preprocessing._scaler import Scaler, naming_refusals
 class _Batch(NamedTuple):
     """What a fit needs of some rows."""
 
-    #: For each column: its total weight, its mean in two parts, and its squared deviations.
+    #: For each column: its total weight, its mean in two parts, its squared deviations, and a
+    #: factor by which its values were multiplied first, which is 1 unless they are all tiny.
     moments: Array
     is_weighted: bool
 
@@ -105,7 +106,7 @@ class StandardScaler(Scaler):
         Field("variance", source="var_"),
         Field("scale"),
         Field("n_samples_seen"),
-        Field("moments", "n_features 4", source="_moments", optional=True),
+        Field("moments", "n_features 5", source="_moments", optional=True),
     )
     _partitioned_fit = _StandardFit
 

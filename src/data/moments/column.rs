@@ -38,6 +38,11 @@ pub(crate) struct ColumnMoments {
 }
 
 impl ColumnMoments {
+    /// The variance, with the total weight as the divisor. It is zero if there are no values.
+    pub fn variance(self) -> f64 {
+        if self.weight > 0.0 { self.squared_deviations / self.weight } else { 0.0 }
+    }
+
     /// The moments of the values of both.
     pub fn merged(self, other: Self) -> Self {
         // A step from the heavier mean is the shorter one, and so is rounded less.

@@ -79,8 +79,8 @@ impl Moments {
         let x = match x {
             Rows::Dense(x) => x,
             Rows::Sparse(x) => {
-                let columns = ShiftedSums::<false>::sparse_moments(x, weights)?;
-                return Self::of_columns(weights.total(x.n_rows()), &columns);
+                let columns = ShiftedSums::<false>::sparse_moments(x, 1.0, weights)?;
+                return Self::of_columns(weights.total(x.n_rows()), columns);
             }
         };
         let tasks = moment_chunks(x.n_rows(), x.n_cols());
@@ -90,30 +90,22 @@ impl Moments {
         for partial in &partials {
             ColumnMoments::merge_all(&mut columns, partial);
         }
-        Self::of_columns(columns[0].weight, &columns)
+        Self::of_columns(columns[0].weight, columns)
     }
 
-    /// The moments of some `rows` of `x`, computed on the calling thread and without any check.
-    pub fn of_dense<T: Float>(
-        x: MatrixView<T>,
-        rows: impl Iterator<Item = usize> + Clone,
-        weights: Weights,
-    ) -> Self {
-        let columns = memory::or_unwind(dense_columns(x, rows, weights));
-        let weight = columns.first().map_or(0.0, |column| column.weight);
-        memory::or_unwind(Self::of_columns(weight, &columns))
-    }
-
-    fn of_columns(weight: f64, columns: &[ColumnMoments]) -> Result<Self> {
+    fn of_columns(weight: f64, columns: Vec<ColumnMoments>) -> Result<Self> {
         let mean = memory::collect(columns.iter().map(|column| column.mean))?;
-        let squares = memory::collect(columns.iter().map(|column| column.squared_deviations))?;
+        // This is collected in place, so that a wide matrix needs no third vector.
+        let mut squares: Vec<_> =
+            columns.into_iter().map(|column| column.squared_deviations).collect();
+        squares.shrink_to_fit();
         Ok(Self { weight, mean, squared_deviations: squares })
     }
 }
 
 fn dense_columns<T: Float>(
     x: MatrixView<T>,
-    rows: impl Iterator<Item = usize> + Clone,
+    rows: Range<usize>,
     weights: Weights,
 ) -> Result<Vec<ColumnMoments>> {
     ShiftedSums::<false>::moments(x.n_cols(), |sums| {

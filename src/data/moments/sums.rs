@@ -21,6 +21,9 @@ const MAX_PASSES: usize = 32;
 /// The rows that are added together, so that the sums are loaded and stored once for them all.
 const GROUP_ROWS: usize = 4;
 
+/// A column's shift, weight, sum and sum of squares.
+type Sums = [f64; 4];
+
 /// For each column, weighted sums of the differences from its shift, and of their squares.
 ///
 /// If it `SKIPS_NAN`, a NaN is a missing value. Otherwise it makes the column's moments NaN.
@@ -47,16 +50,37 @@ impl<const SKIPS_NAN: bool> ShiftedSums<SKIPS_NAN> {
             sums = Self::about(sums.shifts)?;
             pass(&mut sums)?;
         }
-        memory::collect((0..n_cols).map(|column| sums.of_column(column)))
+        memory::collect((0..n_cols).map(|j| moments_of(sums.column(j))))
     }
 
-    /// The moments of a sparse matrix, with the zeros that it does not store.
-    pub fn sparse_moments<T: Float>(x: CsrView<T>, weights: Weights) -> Result<Vec<ColumnMoments>> {
+    /// The moments of a sparse matrix times a `factor`, with the zeros that it does not store.
+    ///
+    /// Its columns are met in no order, so the sums of each lie together, in one cache line. The
+    /// moments then take their place, since a wide matrix may have more columns than values.
+    pub fn sparse_moments<T: Float>(
+        x: CsrView<T>,
+        factor: f64,
+        weights: Weights,
+    ) -> Result<Vec<ColumnMoments>> {
         let rows = || (0..x.n_rows()).filter(|&i| weights.get(i) > 0.0);
-        let mut moments = Self::moments(x.n_cols(), |sums| {
-            rows().for_each(|i| sums.add_sparse_row(x.row(i), weights.get(i)));
-            Ok(())
-        })?;
+        let mut columns = memory::filled([f64::NAN, 0.0, 0.0, 0.0], x.n_cols())?;
+        for pass in 1..=MAX_PASSES {
+            for i in rows() {
+                let (indices, values) = x.row(i);
+                for (&j, value) in indices.iter().zip(values) {
+                    let column = &mut columns[j as usize];
+                    *column = Self::with_value(*column, factor * value.f64(), weights.get(i));
+                }
+            }
+            if pass == MAX_PASSES || columns.iter().all(|&column| better_shift(column).is_none()) {
+                break;
+            }
+            for column in &mut columns {
+                *column = [better_shift(*column).unwrap_or(column[0]), 0.0, 0.0, 0.0];
+            }
+        }
+        columns.iter_mut().for_each(|column| *column = bytemuck::cast(moments_of(*column)));
+        let mut moments: Vec<ColumnMoments> = bytemuck::cast_vec(columns);
 
         // The weights are added in the order of their total, so a full column is left no zeros.
         let mut stored_weights = memory::zeros::<f64>(x.n_cols())?;
@@ -134,19 +158,9 @@ impl<const SKIPS_NAN: bool> ShiftedSums<SKIPS_NAN> {
         }
     }
 
-    fn add_sparse_row<T: Float>(&mut self, (columns, values): (&[u32], &[T]), weight: f64) {
-        let Self { shifts, weights, sums, squares } = self;
-        for (&j, value) in columns.iter().zip(values) {
-            let j = j as usize;
-            let column = [shifts[j], weights[j], sums[j], squares[j]];
-            [shifts[j], weights[j], sums[j], squares[j]] =
-                Self::with_value(column, value.f64(), weight);
-        }
-    }
-
-    /// A column's shift, weight, sum and sum of squares after one more value. It has no branches.
+    /// A column's sums after one more value. It has no branches.
     #[inline(always)]
-    fn with_value([shift, total, sum, squares]: [f64; 4], value: f64, weight: f64) -> [f64; 4] {
+    fn with_value([shift, total, sum, squares]: Sums, value: f64, weight: f64) -> Sums {
         let shift = if shift.is_nan() { value } else { shift };
         let is_missing = SKIPS_NAN && value.is_nan();
         let weight = if is_missing { 0.0 } else { weight };
@@ -158,26 +172,34 @@ impl<const SKIPS_NAN: bool> ShiftedSums<SKIPS_NAN> {
     /// Moves each shift that has cost too many digits to the mean. Returns whether any has moved.
     fn recenter(&mut self) -> bool {
         let mut has_moved = false;
-        for column in 0..self.shifts.len() {
-            let ColumnMoments { mean, squared_deviations, .. } = self.of_column(column);
-            let has_cancelled = self.squares[column] > MAX_CANCELLATION * squared_deviations;
-            if has_cancelled && mean != self.shifts[column] {
-                self.shifts[column] = mean;
+        for j in 0..self.shifts.len() {
+            if let Some(shift) = better_shift(self.column(j)) {
+                self.shifts[j] = shift;
                 has_moved = true;
             }
         }
         has_moved
     }
 
-    fn of_column(&self, column: usize) -> ColumnMoments {
-        let weight = self.weights[column];
-        if weight == 0.0 {
-            return ColumnMoments::default();
-        }
-        let mean_difference = self.sums[column] / weight;
-        let (mean, mean_error) = two_sum(self.shifts[column], mean_difference);
-        // Rounding can leave this just below zero. Unlike `max`, `abs` keeps a NaN.
-        let squared_deviations = (self.squares[column] - self.sums[column] * mean_difference).abs();
-        ColumnMoments { weight, mean, mean_error, squared_deviations }
+    fn column(&self, j: usize) -> Sums {
+        [self.shifts[j], self.weights[j], self.sums[j], self.squares[j]]
     }
+}
+
+/// The mean of a column, if its shift has cost too many digits.
+fn better_shift(column @ [shift, _, _, squares]: Sums) -> Option<f64> {
+    let ColumnMoments { mean, squared_deviations, .. } = moments_of(column);
+    let has_cancelled = squares > MAX_CANCELLATION * squared_deviations;
+    (has_cancelled && mean != shift).then_some(mean)
+}
+
+fn moments_of([shift, weight, sum, squares]: Sums) -> ColumnMoments {
+    if weight == 0.0 {
+        return ColumnMoments::default();
+    }
+    let mean_difference = sum / weight;
+    let (mean, mean_error) = two_sum(shift, mean_difference);
+    // Rounding can leave this just below zero. Unlike `max`, `abs` keeps a NaN.
+    let squared_deviations = (squares - sum * mean_difference).abs();
+    ColumnMoments { weight, mean, mean_error, squared_deviations }
 }

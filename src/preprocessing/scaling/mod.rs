@@ -20,4 +20,5 @@
 
 pub(crate) mod apply;
 pub mod min_max;
+pub(crate) mod spread;
 pub mod standard;

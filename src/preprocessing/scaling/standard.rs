@@ -4,9 +4,11 @@
 //! Batches and partitions merge in the same way. The cost is linear in the stored values.
 
 use super::apply;
+use super::spread::{MAGNIFICATION, Spread, has_tiny};
 use crate::data::{ColumnMoments, ShiftedSums, Weights, moment_chunks, typed};
 use crate::error::check_overflow;
 use crate::preprocessing::block::{Numbers, Operation};
+use crate::simd::vectorized;
 use crate::{Context, Data, Float, Matrix, MatrixView, Result, Rows, memory};
 
 /// A column is constant if its standard deviation is at most this fraction of its mean. Values that
@@ -44,19 +46,23 @@ pub struct Model {
 
 impl Model {
     /// Fails if a statistic that `params` asks for has overflowed.
-    pub(crate) fn of(moments: &[ColumnMoments], params: &Params) -> Result<Self> {
-        let mut mean = memory::filled(f64::NAN, moments.len())?;
+    pub(crate) fn of(spreads: &[Spread], params: &Params) -> Result<Self> {
+        let mut mean = memory::filled(f64::NAN, spreads.len())?;
         let mut variance = memory::copy(&mean)?;
         let mut scale = memory::copy(&mean)?;
-        for (j, column) in moments.iter().enumerate().filter(|(_, column)| column.weight > 0.0) {
+        for (j, spread) in spreads.iter().enumerate() {
+            let column = spread.moments_at(1.0);
+            if column.weight == 0.0 {
+                continue;
+            }
             mean[j] = column.mean;
-            variance[j] = column.squared_deviations / column.weight;
+            variance[j] = column.variance();
             if params.with_std {
                 check_overflow("The variance of X", &[mean[j], variance[j]])?;
             } else if params.with_mean {
                 check_overflow("The mean of X", &[mean[j]])?;
             }
-            let deviation = variance[j].sqrt();
+            let deviation = spread.moments.variance().sqrt() / spread.factor;
             let is_constant = deviation <= MAX_CONSTANT_SPREAD * mean[j].abs();
             scale[j] = if is_constant { 1.0 } else { deviation };
         }
@@ -82,39 +88,67 @@ pub fn fit(x: Data, sample_weight: Option<&[f64]>, params: &Params, ctx: Context
 }
 
 /// The moments of the values of each column that are not NaN.
-pub(crate) fn moments(x: Data, weights: Weights, ctx: Context) -> Result<Vec<ColumnMoments>> {
+pub(crate) fn moments(x: Data, weights: Weights, ctx: Context) -> Result<Vec<Spread>> {
     typed!(x, rows => match rows {
         Rows::Dense(_) => dense_moments(&apply::numbers(x, Vec::new())?, weights, ctx),
         Rows::Sparse(matrix) => {
             x.check_allowing_nan(ctx)?;
-            ShiftedSums::<true>::sparse_moments(matrix, weights)
+            let times = |factor| ShiftedSums::<true>::sparse_moments(matrix, factor, weights);
+            spreads(&times(1.0)?, has_tiny(matrix.values()), || times(MAGNIFICATION))
         }
     })
 }
 
 /// As [`moments`], for a table that is computed a tile at a time.
-pub(crate) fn dense_moments(
-    x: &Numbers,
-    weights: Weights,
-    ctx: Context,
-) -> Result<Vec<ColumnMoments>> {
+pub(crate) fn dense_moments(x: &Numbers, weights: Weights, ctx: Context) -> Result<Vec<Spread>> {
     x.check()?;
+    let (plain, has_tiny_value) = dense_pass(x, weights, ctx)?;
+    spreads(&plain, has_tiny_value, || {
+        let factors = memory::filled(MAGNIFICATION, x.grid.n_cols)?;
+        let operations = [&x.operations[..], &[Operation::Multiply(&factors)]].concat();
+        Ok(dense_pass(&Numbers { operations, ..*x }, weights, ctx)?.0)
+    })
+}
+
+/// The `plain` moments of each column, but for the tiny columns, whose moments are taken again.
+fn spreads(
+    plain: &[ColumnMoments],
+    has_tiny_value: bool,
+    magnified: impl FnOnce() -> Result<Vec<ColumnMoments>>,
+) -> Result<Vec<Spread>> {
+    let mut spreads = memory::collect(plain.iter().copied().map(Spread::plain))?;
+    // A column of zeros is tiny too, but is common and needs no second pass.
+    if has_tiny_value && spreads.iter().any(|spread| spread.is_tiny()) {
+        for (spread, moments) in spreads.iter_mut().zip(magnified()?) {
+            if spread.is_tiny() {
+                *spread = Spread { moments, factor: MAGNIFICATION };
+            }
+        }
+    }
+    Ok(spreads)
+}
+
+/// The moments of each column, and whether any value is tiny.
+fn dense_pass(x: &Numbers, weights: Weights, ctx: Context) -> Result<(Vec<ColumnMoments>, bool)> {
     let n_cols = x.grid.n_cols;
     let tasks = moment_chunks(x.grid.n_rows, n_cols);
     let partials =
         ctx.for_work(x.grid.n_rows * n_cols).map_with(tasks, Vec::new, |tile, chunk| {
-            ShiftedSums::<true>::moments(n_cols, |sums| {
+            let mut has_tiny_value = false;
+            let moments = ShiftedSums::<true>::moments(n_cols, |sums| {
                 x.for_each_tile(chunk.clone(), tile, |rows, values| {
+                    has_tiny_value |= vectorized!(_simd => has_tiny(values));
                     let values = MatrixView::from_prefix(values, rows.len(), n_cols);
                     sums.add_rows(values, rows.map(|row| weights.get(row)).enumerate());
                 })
-            })
+            })?;
+            Ok((moments, has_tiny_value))
         })?;
     let mut total = memory::zeros(n_cols)?;
-    for partial in &partials {
-        ColumnMoments::merge_all(&mut total, partial);
+    for (moments, _) in &partials {
+        ColumnMoments::merge_all(&mut total, moments);
     }
-    Ok(total)
+    Ok((total, partials.iter().any(|&(_, has_tiny_value)| has_tiny_value)))
 }
 
 #[cfg(test)]

@@ -1,15 +1,16 @@
 //! The statistics that scalers learn, and the scaling of a sparse matrix.
 //!
-//! Python holds the moments of the columns as a matrix, with a [`ColumnMoments`] in each row.
+//! Python holds the moments of the columns as a matrix, with a [`Spread`] in each row.
 
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::writer::NumbersBlock;
-use crate::data::{ColumnMoments, Weights, typed};
+use crate::data::{Weights, typed};
 use crate::error::require_size;
 use crate::preprocessing::scaling::min_max::{self, Extrema};
+use crate::preprocessing::scaling::spread::Spread;
 use crate::preprocessing::scaling::{apply, standard};
 use crate::python::convert::{
     Array, NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values, values,
@@ -17,15 +18,15 @@ use crate::python::convert::{
 use crate::python::runner::Runner;
 use crate::{Matrix, Result, Rows, memory};
 
-const VALUES_PER_MOMENTS: usize = size_of::<ColumnMoments>() / size_of::<f64>();
+const VALUES_PER_MOMENTS: usize = size_of::<Spread>() / size_of::<f64>();
 
-fn borrow_moments<'a>(array: &'a NumpyMatrix<f64>) -> PyResult<&'a [ColumnMoments]> {
+fn borrow_moments<'a>(array: &'a NumpyMatrix<f64>) -> PyResult<&'a [Spread]> {
     let flat = matrix(array)?;
     require_size("the number of moments of a column", flat.n_cols(), VALUES_PER_MOMENTS)?;
     Ok(bytemuck::cast_slice(flat.values()))
 }
 
-fn flatten_moments(moments: Vec<ColumnMoments>) -> Result<Matrix<f64>> {
+fn flatten_moments(moments: Vec<Spread>) -> Result<Matrix<f64>> {
     let n_cols = moments.len();
     Matrix::new(bytemuck::cast_vec(moments), n_cols, VALUES_PER_MOMENTS)
 }
@@ -65,7 +66,7 @@ pub(super) fn merge_moments(
     let mut total = memory::copy(borrow_moments(&first)?)?;
     let second = borrow_moments(&second)?;
     require_size("the number of features", second.len(), total.len())?;
-    ColumnMoments::merge_all(&mut total, second);
+    total.iter_mut().zip(second).for_each(|(total, &other)| *total = total.merged(other));
     Ok(flatten_moments(total)?)
 }
 
@@ -88,7 +89,7 @@ pub(super) fn standardization(
     let moments = borrow_moments(&moments)?;
     let model = standard::Model::of(moments, &standard::Params { with_mean, with_std })?;
     Ok(Standardization {
-        weight: Array(memory::collect(moments.iter().map(|column| column.weight))?),
+        weight: Array(memory::collect(moments.iter().map(|column| column.moments.weight))?),
         mean: Array(model.mean),
         variance: Array(model.variance),
         scale: Array(model.scale),

@@ -6,6 +6,7 @@ import numpy as np
 
 from mlrs._estimator.state import State
 from mlrs._files.format1.common import Named, Upgrade, named, take
+from mlrs._input import Array
 
 
 def _shared(old: Named, state: State) -> None:
@@ -16,6 +17,16 @@ def _shared(old: Named, state: State) -> None:
 def _numeric(old: Named, state: State, params: Named) -> None:
     _shared(old, state)
     state |= take(old, statistics="_statistics")
+
+
+def _gaussian(old: Named, state: State, params: Named) -> None:
+    _numeric(old, state, params)
+    state["statistics"] = _with_mean_errors(state["statistics"])
+
+
+def _with_mean_errors(moments: Array) -> Array:
+    """Format 1 has a weight, a mean and squared deviations, but not the mean's rounding error."""
+    return np.insert(moments, np.arange(2, moments.shape[1], 3), 0, axis=1)
 
 
 def _categories(old: Named, state: State) -> None:
@@ -41,6 +52,7 @@ def _mixed(old: Named, state: State, params: Named) -> None:
     _shared(old, state)
     _categories(old, state)
     moments, (categories, counts) = old.pop("_statistics")
+    moments = _with_mean_errors(moments)
     state["statistics"] = {"moments": moments, "categories": categories, "counts": counts}
 
 
@@ -49,7 +61,7 @@ UPGRADES: dict[str, Upgrade] = {
     "BernoulliNB": _numeric,
     "CategoricalNB": _categorical,
     "ComplementNB": _numeric,
-    "GaussianNB": _numeric,
+    "GaussianNB": _gaussian,
     "MixedNB": _mixed,
     "MultinomialNB": _numeric,
 }
