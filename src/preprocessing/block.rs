@@ -75,6 +75,10 @@ impl Operation<'_> {
 /// Replaces each value of a tile by `f` of it and of its column's operand.
 #[inline(always)]
 fn combine(tile: &mut [f64], operands: &[f64], f: impl Fn(f64, f64) -> f64) {
+    // A single column is vectorised down its rows.
+    if let [operand] = *operands {
+        return tile.iter_mut().for_each(|value| *value = f(*value, operand));
+    }
     for row in tile.chunks_exact_mut(operands.len()) {
         for (value, &operand) in row.iter_mut().zip(operands) {
             *value = f(*value, operand);
@@ -171,6 +175,13 @@ pub(crate) enum Block<'a> {
 pub(crate) trait Sink {
     /// Takes some values of one row, of which the first is in `column`.
     fn put(&mut self, row: usize, column: usize, values: &[f64]);
+
+    /// Takes `width` values of each of some rows, from `column` on.
+    fn put_tile(&mut self, rows: Range<usize>, column: usize, width: usize, values: &[f64]) {
+        for (row, values) in rows.zip(values.chunks_exact(width)) {
+            self.put(row, column, values);
+        }
+    }
 }
 
 impl Block<'_> {
@@ -223,9 +234,7 @@ impl Block<'_> {
     ) -> Result<()> {
         match self {
             Self::Numbers(numbers) => numbers.for_each_tile(rows, tile, |rows, values| {
-                for (row, values) in rows.zip(values.chunks_exact(numbers.grid.n_cols)) {
-                    sink.put(row, first, values);
-                }
+                sink.put_tile(rows, first, numbers.grid.n_cols, values);
             })?,
             Self::Lookup { codes, table } => {
                 for row in rows {

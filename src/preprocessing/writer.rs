@@ -109,6 +109,14 @@ impl<T: Float> Sink for DenseRows<'_, T> {
             *out = T::of(value);
         }
     }
+
+    fn put_tile(&mut self, rows: Range<usize>, column: usize, width: usize, values: &[f64]) {
+        // Whole rows lie end to end, and are written as one.
+        let run = if width == self.n_cols { values.len() } else { width };
+        for (row, values) in rows.zip(values.chunks_exact(run)) {
+            self.put(row, column, values);
+        }
+    }
 }
 
 /// The number of nonzeros in each of some rows.
@@ -143,6 +151,73 @@ impl<T: Float> Sink for SparseRows<'_, T> {
                 self.values[*next] = T::of(value);
                 *next += 1;
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::preprocessing::block::{Numbers, Operation};
+    use crate::preprocessing::grid::Grid;
+    use crate::testing::{Hazard, csr, table};
+
+    #[test]
+    fn each_kind_of_block_is_written_in_its_place() {
+        // The second shape has several tasks and tiles, and is transposed in registers.
+        for (n_rows, width) in [(3, 2), (3001, 11)] {
+            let mut x = table(Hazard::Ties, n_rows, width, 0);
+            x.values_mut().iter_mut().step_by(7).for_each(|value| *value = f64::NAN);
+            let by_column = x.view().transposed();
+            let computed = table(Hazard::Ties, n_rows, 3, 1);
+            let computed_csr = csr::<f32>(&computed);
+            let operands: Vec<f64> = (0..width).map(|j| j as f64).collect();
+            let codes: Vec<u32> = (0..n_rows as u32).map(|i| i % 3).collect();
+            let table = [0.0, 5.0, -2.0];
+            let positions = [1, -1, 0];
+
+            let mut expected = Vec::new();
+            for (i, &code) in codes.iter().enumerate() {
+                let cells = x.row(i).iter().zip(&operands);
+                expected.extend(cells.map(|(x, a)| if x.is_nan() { 0.0 } else { x - a }));
+                expected.push(table[code as usize]);
+                expected.extend([0, 1].map(|j| f64::from(positions[code as usize] == j)));
+                expected.extend(computed.row(i));
+            }
+            let expected = Matrix::new(expected, n_rows, width + 6).unwrap();
+
+            for (stored, is_by_column) in [(&x, false), (&by_column, true)] {
+                let blocks = [
+                    Block::Numbers(Numbers {
+                        grid: Grid::new(stored.view().into(), is_by_column).unwrap(),
+                        operations: vec![
+                            Operation::Fill(&operands),
+                            Operation::Subtract(&operands),
+                        ],
+                        allows_nan: true,
+                        allows_infinity: false,
+                    }),
+                    Block::Lookup { codes: &codes, table: &table },
+                    Block::Indicators { codes: &codes, positions: &positions, width: 2 },
+                    Block::Sparse(computed_csr.view().into()),
+                ];
+                let ctx = Context::default();
+                assert_eq!(dense::<f64>(&blocks, n_rows, ctx).unwrap(), expected);
+                assert_eq!(sparse::<f64>(&blocks, n_rows, ctx).unwrap(), csr(&expected));
+            }
+        }
+    }
+
+    #[test]
+    fn a_block_that_would_write_outside_its_place_is_refused() {
+        for block in [
+            Block::Lookup { codes: &[0], table: &[1.0] },
+            Block::Lookup { codes: &[0, 1], table: &[1.0] },
+            Block::Indicators { codes: &[0, 0], positions: &[2], width: 2 },
+        ] {
+            let blocks = [block];
+            assert!(dense::<f64>(&blocks, 2, Context::default()).is_err());
+            assert!(sparse::<f64>(&blocks, 2, Context::default()).is_err());
         }
     }
 }
