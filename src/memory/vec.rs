@@ -149,6 +149,28 @@ fn prefer_huge_pages<T>(values: &mut [T]) {
 #[cfg(not(target_os = "linux"))]
 fn prefer_huge_pages<T>(_values: &mut [T]) {}
 
+/// Frees a vector, and gives its pages back to the system at once.
+///
+/// An allocator keeps small blocks for later requests, and cannot use them for a large one. So
+/// copying many of them into one array would otherwise take the memory of both.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+pub(crate) fn release<T: Copy>(mut values: Vec<T>) {
+    // SAFETY: this only reads a setting.
+    let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    let bytes = size_of_val(&values[..]);
+    let start = values.as_mut_ptr().cast::<libc::c_void>();
+    let skipped = start.addr().wrapping_neg() % page_bytes;
+    let whole_bytes = bytes.saturating_sub(skipped) / page_bytes * page_bytes;
+    if whole_bytes > 0 {
+        // SAFETY: these whole pages lie inside `values`, whose items are never read again.
+        unsafe { libc::madvise(start.byte_add(skipped), whole_bytes, libc::MADV_DONTNEED) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn release<T: Copy>(_values: Vec<T>) {}
+
 #[cfg(test)]
 mod tests {
     use super::*;

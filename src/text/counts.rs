@@ -14,6 +14,10 @@ use crate::{Context, Float, Result, memory};
 /// The work on one entry, in the units of `Context::for_work`. It is a rough estimate.
 pub(super) const WORK_PER_ENTRY: usize = 16;
 
+/// From this many entries, the blocks' pages are given back as the matrix is written. It is a
+/// heuristic: fewer take under 32 MiB, which is not worth a system call for each block.
+const MIN_ENTRIES_TO_RELEASE: usize = 1 << 22;
+
 /// How often each term occurs in each document.
 pub struct Counts {
     /// In the order of the documents, and arranged by column.
@@ -151,6 +155,9 @@ impl Counts {
                 let entries = &block.entries[start..end];
                 fill(scratch, entries, &columns[start..end], &mut values[start..end])?;
                 start = end;
+            }
+            if len >= MIN_ENTRIES_TO_RELEASE {
+                memory::release(block.entries);
             }
             Ok(())
         })?;
