@@ -19,6 +19,8 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import make_pipeline
 
+from tests.support.files import saved
+
 NUMBERS = ["age", "income", "ratio"]
 WORDS = ["city", "plan"]
 
@@ -262,3 +264,29 @@ def test_no_array_stands_between_the_steps():
     # The result is the core's, whose memory is not traced.
     assert peak < X.nbytes / 20
     assert_array_equal(result, model["all"].transform(X))
+
+
+@pytest.mark.parametrize(
+    ("gap", "output"), [(np.nan, "default"), (np.nan, "pandas"), (None, "default")]
+)
+@pytest.mark.parametrize("route", ["ours", "theirs", "passthrough"])
+def test_none_in_a_dict_is_the_gap_that_the_frame_of_the_fit_had(gap, output, route):
+    X = pd.DataFrame({"city": ["Oslo", "Oslo", "Lima", gap]}, dtype=object)
+    imputer = (impute if route == "theirs" else mlrs.impute).SimpleImputer(strategy="most_frequent")
+    part = "passthrough" if route == "passthrough" else imputer
+    encoder = mlrs.OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    model = make_pipeline(ColumnTransformer([("part", part, ["city"])]), encoder)
+    expected = np.asarray(model.set_output(transform=output).fit_transform(X))
+    if route != "theirs":
+        model = mlrs.load(saved(model))
+    assert_array_equal(model.transform([{"city": "Lima"}, {"city": None}]), expected[2:])
+    assert_array_equal(model.transform({"city": ["Lima", None]}), expected[2:])
+    assert_array_equal(model.transform({"city": None}), expected[3:])
+
+
+def test_the_diagram_shows_the_parts():
+    columns = table_steps(ours=True, remainder="passthrough")
+    for model in columns, make_pipeline(clone(columns)).fit(frame().drop(columns="note")):
+        html = sklearn.utils.estimator_html_repr(model)
+        assert html.count('class="sk-parallel-item"') == (3 if model is columns else 2)
+        assert "<div>OneHotEncoder</div>" in html

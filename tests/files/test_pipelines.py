@@ -144,3 +144,22 @@ def test_a_bad_pipeline_is_refused_with_the_reason(group, entries, reason):
         out.writestr("model.json", json.dumps(header))
     with pytest.raises(ValueError, match=f"Cannot load.*{reason}"):
         mlrs.load(file)
+
+
+@pytest.mark.parametrize("settings", [{}, {"analyzer": "char_wb", "strip_accents": "unicode"}])
+def test_a_pipeline_with_text_is_saved_and_converted(settings):
+    notes = ["Free café", "東京 タワー", "free prize", "Быть или не быть"]
+    X = pd.DataFrame({"note": notes, "size": [1.0, 2, 5, 9]})
+    counts = make_pipeline(mlrs.CountVectorizer(**settings), mlrs.TfidfTransformer())
+    parts = [
+        ("counts", counts, "note"),
+        ("weights", mlrs.TfidfVectorizer(ngram_range=(1, 2), **settings), "note"),
+        ("size", mlrs.MinMaxScaler(), ["size"]),
+    ]
+    pipeline = make_pipeline(mlrs.ColumnTransformer(parts), mlrs.MultinomialNB())
+    expected = pipeline.fit(X, [1, 0, 1, 0]).predict_proba(X)
+    loaded = mlrs.load(saved(pipeline))
+    for table in X, X.to_dict("records"), X.to_dict("list"):
+        assert_array_equal(loaded.predict_proba(table), expected)
+    assert_allclose(loaded.predict_proba(X.iloc[1].to_dict()), expected[1:2])
+    assert_allclose(mlrs.to_sklearn(loaded).predict_proba(X), expected)

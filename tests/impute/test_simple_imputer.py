@@ -128,3 +128,10 @@ def test_integers_lose_no_digit_and_fill_values_no_fraction():
 def test_errors_name_their_cause(params, X, message):
     with pytest.raises(ValueError, match=message):
         SimpleImputer(**params).fit(X)
+
+
+def test_integers_with_nothing_to_fill_come_back_as_a_copy():
+    X = pd.DataFrame({"a": [2**62 + 1, 3]})
+    result = SimpleImputer(strategy="constant").fit_transform(X)
+    assert result.tolist() == [[2**62 + 1], [3]]
+    assert not np.shares_memory(result, X["a"].to_numpy())

@@ -261,3 +261,14 @@ def test_an_inconsistent_model_is_not_saved(damage, tmp_path):
     vars(encoder).update(damage)
     with pytest.raises(ValueError, match="does not agree"):
         mlrs.save(encoder, tmp_path / "model")
+
+
+@pytest.mark.parametrize("dtype", [bool, int, float])
+@pytest.mark.parametrize("encoder", [OneHotEncoder(sparse_output=False), OrdinalEncoder()])
+def test_a_frame_of_sparse_columns_is_encoded_as_a_dense_one(encoder, dtype):
+    dense = pd.DataFrame({"a": [0, 1, 0], "b": [2, 0, 3]}).astype(dtype)
+    expected = encoder.fit_transform(dense)
+    names = encoder.get_feature_names_out()
+    X = dense.astype(pd.SparseDtype(dtype, dtype(0)))
+    np.testing.assert_array_equal(encoder.fit_transform(X), expected)
+    np.testing.assert_array_equal(encoder.get_feature_names_out(), names)

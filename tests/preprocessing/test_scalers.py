@@ -222,3 +222,28 @@ def test_bad_settings_are_refused():
         StandardScaler(with_std=False).fit([[0]]).set_params(with_std=True).transform([[0]])
     with pytest.raises(ValueError, match="loses too many digits"):
         mlrs.to_sklearn(MinMaxScaler().fit([[1e15], [1e15 + 1.375]]))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("unit", [2.0**-440, 2.0**-530, 2.0**-1000])
+def test_a_column_whose_squares_vanish_is_scaled(container, unit):
+    X = np.array([[0, 0, 0, 1], [0, 0, 0, 2], [1, -1, 0, 3], [7, 1, 0, 5]], float)
+    units = [unit, unit, 1, 1]
+    expected = np.where(X.any(axis=0), X.std(axis=0) * units, 1)
+    whole = StandardScaler(with_mean=False).fit(container(X * units))
+    batches = StandardScaler(with_mean=False)
+    for row in X * units:
+        batches = mlrs.load(saved(batches.partial_fit(container(row[None]))))
+    for scaler in whole, batches:
+        assert_allclose(scaler.scale_, expected)
+        assert_allclose(scaler.mean_, X.mean(axis=0) * units, atol=unit * 1e-15)
+    assert_allclose(whole.partial_fit(container([[5.0, 5, 5, 5]])).scale_[:3], 2)
+
+
+@SCALERS
+def test_times_are_seconds_in_any_zone_and_container(scaler):
+    X = pd.DataFrame({"at": pd.to_datetime(["2024-01-01", None, "2024-03-09"])})
+    expected = scaler().fit_transform(X)
+    zoned = X.assign(at=X["at"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"))
+    for table in zoned, zoned.to_dict("records"), X.to_dict("list"):
+        assert_array_equal(scaler().fit(X).transform(table), expected)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import date, timedelta
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -41,8 +42,9 @@ def common_dtype(dtypes: list[DType]) -> DType:
 
 
 def is_nullable(dtype: Any) -> bool:
-    """Whether this is one of pandas' own dtypes for numbers."""
-    return not isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+    """Whether this is one of pandas' own dtypes for numbers, other than a sparse one."""
+    is_own = not isinstance(dtype, np.dtype) and not hasattr(dtype, "fill_value")
+    return is_own and dtype.kind in "biuf"
 
 
 def has_own_integers(dtype: Any) -> bool:
@@ -99,7 +101,17 @@ def as_floats(vector: Array) -> Array:
         return times.seconds(vector)
     if vector.dtype.kind != "O":
         return vector
-    return np.where(np.frompyfunc(is_na, 1, 1)(vector).astype(bool), np.nan, vector)
+    try:
+        return vector.astype(FLOAT64)
+    except TypeError:
+        return objects(list(map(_as_number, vector)))
+
+
+def _as_number(cell: Any) -> Any:
+    """A cell as `float` takes it, if it is missing or a time."""
+    if isinstance(cell, date | timedelta):
+        return times.seconds(np.array([times.as_numpy(cell)]))[0] if cell == cell else np.nan
+    return np.nan if is_na(cell) else cell
 
 
 def is_na(value: Any) -> bool:

@@ -55,6 +55,13 @@ class Cells:
         """One column."""
         raise NotImplementedError
 
+    def by_column(self) -> Cells:
+        """The cells in a form that has `vector`, which a sparse matrix does not."""
+        return self
+
+    def _floats(self, index: int) -> Array:
+        return casts.as_floats(self.vector(index))
+
     def dtypes(self, indices: Indices) -> list[DType]:
         return [self.vector(index).dtype for index in indices]
 
@@ -83,10 +90,10 @@ class Cells:
         result = np.empty((self.source.shape[0], len(indices)), dtype, order="F")
         for position, index in enumerate(indices):
             try:
-                vector = self.vector(index)
-                result[:, position] = (
-                    casts.as_floats(vector) if dtype.kind == "f" else casts.converted(vector, dtype)
-                )
+                if dtype.kind == "f":
+                    result[:, position] = self._floats(index)
+                else:
+                    result[:, position] = casts.converted(self.vector(index), dtype)
             except (TypeError, ValueError) as error:
                 raise self.source.located(error, index) from None
         return result
@@ -159,6 +166,11 @@ class SparseCells(Cells):
         assert self.sparse is not None
         return [self.sparse.dtype] * len(indices)
 
+    def by_column(self) -> Cells:
+        if isinstance(self.source, sources.PandasSource):
+            return PandasCells(self.source, self.source.frame.dtypes.tolist())
+        return self
+
 
 class VectorCells(Cells):
     """A dict of columns, or an array of records."""
@@ -228,12 +240,18 @@ class PandasCells(Cells):
             return np.asarray(series.to_numpy(np.float64, na_value=np.nan))
         return np.asarray(series)
 
+    def _floats(self, index: int) -> Array:
+        if getattr(self._native_dtypes[index], "tz", None) is None:
+            return super()._floats(index)
+        return casts.as_floats(np.asarray(self.frame.iloc[:, index].dt.tz_convert(None)))
+
     def dtypes(self, indices: Indices) -> list[DType]:
-        known = (casts.plain_dtype(self._native_dtypes[index]) for index in indices)
-        return [
-            self.vector(index).dtype if dtype is None else dtype
-            for index, dtype in zip(indices, known, strict=True)
-        ]
+        return list(map(self._dtype, indices))
+
+    def _dtype(self, index: int) -> DType:
+        native = self._native_dtypes[index]
+        dtype = FLOAT64 if casts.is_nullable(native) else casts.plain_dtype(native)
+        return self.vector(index).dtype if dtype is None else dtype
 
     def _fixed_vector(self, index: int) -> Array | None:
         dtype = self._native_dtypes[index]

@@ -111,6 +111,9 @@ class ColumnTransformer(Composite):
         Field("input_indices", source="_input_indices"),
         # The library in whose frames a part that is called is given the columns of dicts.
         Field("frame_library", source="_frame_library"),
+        # After a fit on pandas, for each part that is called or passed through, the positions of
+        # the columns that held None. In the others, the None of a dict stands for pandas' NaN.
+        Field("none_positions", source="_none_positions"),
         # The columns of the frame that each part gave, for parts that cannot name them.
         Field("frame_columns", source="_frame_columns"),
     )
@@ -256,6 +259,7 @@ class ColumnTransformer(Composite):
             None if output == "default" else output
         )
         self._select(np.array(X, dtype=object) if _is_rows(X, cells) else X, cells)
+        self._record_none_positions(cells, default_output)
         active = [name for name, _, _ in self._active()]
         fits = {
             name: Fit(y, f"({i} of {len(active)}) Processing {name}" if self.verbose else None)
@@ -282,6 +286,14 @@ class ColumnTransformer(Composite):
             is_fitted_later = self._input_indices[name] and not isinstance(part, str)
             own = clone(part) if is_fitted_later else self._made_callable(name, part)
             self.transformers_.append((name, own, key))
+
+    def _record_none_positions(self, cells: Cells, default_output: str) -> None:
+        self._none_positions: dict[str, list[int]] = {}
+        if _selectors.library_of(cells) != "pandas":
+            return
+        for name, part, _ in self._active():
+            if not _parts.lazy_steps(part, default_output):
+                self._none_positions[name] = _selectors.with_none(cells, self._input_indices[name])
 
     def _made_callable(self, name: str, part: Any) -> Any:
         """A part, with a transformer in place of a "passthrough" that has columns."""
@@ -324,17 +336,18 @@ class ColumnTransformer(Composite):
         """The parts that were called, which may be copies, and every part's output by its name."""
         outputs: dict[str, Table] = {}
         calls = {}
+        library = self._frame_library
         for name, part, key in self._active():
             params = routed.get(name, {})
             is_vector = _selectors.is_scalar(key)
             steps = _parts.lazy_steps(part, default_output)
+            none_at = self._none_positions.get(name) if cells.none_is_null else None
             if steps is not None and not is_vector and not any(params.values()):
                 columns = Selection(cells, _selectors.as_range(indices[name]))
-                outputs[name] = _parts.chain(steps, columns, fits.get(name))
+                start = columns if steps else _parts.passed_through(columns, none_at)
+                outputs[name] = _parts.chain(steps, start, fits.get(name))
             else:
-                # Our vectorisers take a plain vector, so serving them needs no library of frames.
-                library = None if is_vector and _parts.is_ours(part) else self._frame_library
-                X = _selectors.native(cells, indices[name], is_vector, library)
+                X = _parts.input_of(part, cells, indices[name], is_vector, library, none_at)
                 calls[name] = delayed(_parts.call)(part, X, fits.get(name), params)
                 # This holds its place in the order.
                 outputs[name] = None
@@ -379,11 +392,14 @@ class ColumnTransformer(Composite):
         require(isinstance(self.sparse_output_, bool), "sparse_output_")
         require(isinstance(self._frame_columns, dict), "frame_columns")
         require(isinstance(self._frame_library, str | None), "frame_library")
+        require(isinstance(self._none_positions, dict), "none_positions")
         columns = range(self.n_features_in_)
         for name, part, _ in self.transformers_:
             require(is_transformer(part), "transformers_")
             indices = self._input_indices[name]
             require(all(type(i) is int and i in columns for i in indices), "input_indices")
+            positions = self._none_positions.get(name, [])
+            require(set(positions) <= set(range(len(indices))), "none_positions")
 
     def _check_prediction(self) -> None:
         """Tries no row, since each part is checked by itself, and no one row suits them all."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any, Self, TypeAlias
 
 from sklearn import get_config
@@ -13,6 +14,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from mlrs._estimator import Estimator
+from mlrs.compose._parts import Passthrough
 
 #: A name, a transformer, and the selection of its columns.
 Part: TypeAlias = tuple[str, Any, Any]
@@ -93,6 +95,22 @@ class Composite(TransformerMixin, Estimator):
         with suppress(AttributeError, TypeError, ValueError):
             tags.input_tags.sparse = _takes_sparse(part for _, part, _ in self.transformers)
         return tags
+
+    def _sk_visual_block_(self) -> SimpleNamespace:
+        """The parts side by side, for a notebook. scikit-learn draws a plain box if this fails."""
+        parts = getattr(self, "transformers_", None)
+        if parts is None:
+            parts = [*self.transformers, ("remainder", self.remainder, [])]
+        shown = [part for part in parts if part[:2] != ("remainder", "drop")]
+        names, estimators, keys = zip(*shown, strict=True)
+        estimators = tuple("passthrough" if type(e) is Passthrough else e for e in estimators)
+        return SimpleNamespace(
+            kind="parallel",
+            estimators=estimators,
+            names=names,
+            name_details=keys,
+            dash_wrapped=True,
+        )
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters.

@@ -15,7 +15,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline
 
 from mlrs._input import Array, Table
-from mlrs._tools.columnwise import Columns, ColumnStep, lazy_transform
+from mlrs._table import casts, verbatim
+from mlrs._table.casts import OBJECT
+from mlrs._table.verbatim import Cells
+from mlrs._tools.columnwise import Columns, ColumnStep, Selection, lazy_transform
+from mlrs.compose import _selectors
 
 #: The width of a line of progress, as in a `Pipeline`'s.
 _REPORT_WIDTH = 70
@@ -96,6 +100,32 @@ def chain(steps: list[ColumnStep], columns: Columns, fit: Fit | None) -> Columns
         columns = lazy_transform(step, columns)
     _report(fit, start)
     return columns
+
+
+def passed_through(columns: Selection, none_at: list[int] | None) -> Columns:
+    """Some columns as they are, but for nulls, which become what a fit on pandas saw."""
+    if none_at is None or not (none_at or columns.dtype == OBJECT):
+        return columns
+    vectors = _selectors.as_in_pandas(columns.cells, list(columns.indices), none_at)
+    objects = [casts.converted(vector, OBJECT) for vector in vectors]
+    return Selection(verbatim.of_array(np.column_stack(objects)))
+
+
+def input_of(
+    part: Any,
+    cells: Cells,
+    indices: list[int],
+    is_vector: bool,
+    library: str | None,
+    none_at: list[int] | None,
+) -> Table:
+    """The columns for a part that is called. Ours are served dicts with no frame in between."""
+    if is_ours(part) and type(part) is not Passthrough:
+        if is_vector:
+            library = None
+        elif cells.source.is_unordered and hasattr(part, "feature_names_in_"):
+            return _selectors.as_dict(cells, indices)
+    return _selectors.native(cells, indices, is_vector, library, none_at)
 
 
 def call(part: Any, X: Table, fit: Fit | None, params: Mapping[str, Any]) -> tuple[Any, Table]:

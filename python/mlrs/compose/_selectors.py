@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import repeat
 from numbers import Integral
+from operator import is_
 from typing import Any, Literal, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from mlrs._input import Table
-from mlrs._table import sources
+from mlrs._input import Array, Table
+from mlrs._table import casts, sources
 from mlrs._table.casts import OBJECT
 from mlrs._table.sources import Header
 from mlrs._table.verbatim import Cells, Indices
@@ -115,8 +117,49 @@ def library_of(cells: Cells) -> str | None:
     return "pandas" if isinstance(source, sources.PandasSource) else None
 
 
-def native(cells: Cells, indices: list[int], is_vector: bool, library: str | None) -> Table:
-    """Some columns in the input's own container. Those of dicts go in a frame of any `library`."""
+def with_none(cells: Cells, indices: list[int]) -> list[int]:
+    """The positions, among some columns of a pandas frame, of those that hold None."""
+    assert isinstance(cells.source, sources.PandasSource)
+    dtypes = cells.source.frame.dtypes.tolist()
+    return [
+        position
+        for position, index in enumerate(indices)
+        if dtypes[index] == OBJECT and type(None) in set(map(type, cells.vector(index)))
+    ]
+
+
+def as_in_pandas(cells: Cells, indices: list[int], none_at: list[int]) -> list[Array]:
+    """Some columns whose nulls are None, with NaN for those but at the positions `none_at`."""
+    vectors = []
+    for position, index in enumerate(indices):
+        if position in none_at:
+            vector = casts.converted(cells.vector(index), OBJECT)
+        else:
+            vector = Selection(cells, [index]).dense()[:, 0]
+            if vector.dtype == OBJECT:
+                vector[np.fromiter(map(is_, vector, repeat(None)), bool, len(vector))] = np.nan
+        vectors.append(vector)
+    return vectors
+
+
+def as_dict(cells: Cells, indices: list[int]) -> dict[Any, Any]:
+    """Some columns of dicts, as a dict of columns."""
+    labels = cells.source.labels
+    assert labels is not None
+    return {labels[index]: _plain(cells.vector(index)) for index in indices}
+
+
+def native(
+    cells: Cells,
+    indices: list[int],
+    is_vector: bool,
+    library: str | None,
+    none_at: list[int] | None,
+) -> Table:
+    """Some columns in the input's own container.
+
+    Those of dicts go in a frame of any `library`, and are `as_in_pandas` if the fit gave `none_at`.
+    """
     source = cells.source
     if isinstance(source, sources.PandasSource):
         return source.frame.iloc[:, indices[0] if is_vector else indices]
@@ -127,7 +170,20 @@ def native(cells: Cells, indices: list[int], is_vector: bool, library: str | Non
     if source.labels is None or library is None:
         array = Selection(cells, indices).dense()
         return array[:, 0] if is_vector else array
-    vectors = {source.labels[i]: Selection(cells, [i]).dense()[:, 0] for i in indices}
-    plain = {name: v.tolist() if v.dtype == OBJECT else v for name, v in vectors.items()}
-    frame = nw.from_dict(plain, backend=nw.Implementation(library).to_native_namespace())
+    backend = nw.Implementation(library).to_native_namespace()
+    labels = [source.labels[index] for index in indices]
+    if none_at is not None:
+        columns = as_in_pandas(cells, indices, none_at)
+        frame = backend.DataFrame(dict(zip(labels, map(_plain, columns), strict=True)))
+        for position in none_at:
+            # pandas makes NaN of None when it infers text.
+            frame[labels[position]] = backend.Series(columns[position], dtype=OBJECT)
+        return frame.iloc[:, 0] if is_vector else frame
+    vectors = (_plain(Selection(cells, [index]).dense()[:, 0]) for index in indices)
+    frame = nw.from_dict(dict(zip(labels, vectors, strict=True)), backend=backend)
     return (frame[:, 0] if is_vector else frame).to_native()
+
+
+def _plain(vector: Array) -> Any:
+    """A vector, with objects in a list so that their dtype is inferred."""
+    return vector.tolist() if vector.dtype == OBJECT else vector

@@ -86,6 +86,8 @@ class SimpleImputer(ColumnStep):
         Field("statistics", "n_features"),
         Field("indicator", codec=_INDICATOR),
         Field("input_dtype", source="_input_dtype", codec=Codec(lambda dtype: dtype.str, np.dtype)),
+        # The columns in which the fit took None for a value, so that None in a dict is one too.
+        Field("columns_with_none", source="_columns_with_none"),
     )
 
     def __init__(
@@ -128,6 +130,7 @@ class SimpleImputer(ColumnStep):
                 f"SimpleImputer does not support data with dtype {dtype}. Convert X to numbers, "
                 "or to the dtype object."
             )
+        self._columns_with_none: list[int] = []
         statistics, n_missing = self._learn(columns)
         if self.strategy == "constant":
             statistics = np.empty(len(statistics), float if columns.is_sparse else object)
@@ -154,9 +157,14 @@ class SimpleImputer(ColumnStep):
         marker = self.missing_values
         if columns.is_sparse:
             return _statistics.of_sparse(_missing.in_sparse(columns.matrix, marker), self.strategy)
+        if self.strategy == "constant" and self._has_no_gaps(columns):
+            return Learnt(np.zeros(columns.shape[1]), np.zeros(columns.shape[1], np.int64))
         if self._input_dtype == OBJECT or _has_large_integers(columns, self._input_dtype):
             coded = columns.coded()
-            return _statistics.of_values(coded, _missing.among_values(coded, marker))
+            missing = _missing.among_values(coded, marker)
+            if None not in missing:
+                self._columns_with_none = [j for j, some in enumerate(coded.values) if None in some]
+            return _statistics.of_values(coded, missing)
         try:
             return _statistics.of_numbers(_missing.in_numbers(columns, marker), self.strategy)
         except ValueError as error:
@@ -164,6 +172,10 @@ class SimpleImputer(ColumnStep):
                 raise
             message = f"Cannot use {self.strategy} strategy with non-numeric data:\n{error}"
             raise ValueError(message) from None
+
+    def _has_no_gaps(self, columns: Columns) -> bool:
+        """Whether the dtype of some columns rules out a missing value."""
+        return columns.dtype.kind in "iu" and _missing.marks_nan(self.missing_values)
 
     def _constant(self) -> Any:
         dtype = self._input_dtype
@@ -201,6 +213,9 @@ class SimpleImputer(ColumnStep):
         dtype = self._output_dtype(columns, kept)
         if columns.is_sparse:
             return self._fill_sparse(columns.matrix, kept, dtype)
+        is_unchanged = dtype == columns.dtype and kept is None and self.indicator_ is None
+        if is_unchanged and self._has_no_gaps(columns):
+            return columns.unlabelled()
         if _has_large_integers(columns, dtype):
             return self._fill_values(columns.coded(), kept, dtype)
         return self._fill_numbers(columns, kept, dtype)
@@ -226,10 +241,15 @@ class SimpleImputer(ColumnStep):
         return Stack([filled, flags])
 
     def _fill_values(self, coded: Coded, kept: Array | None, dtype: DType) -> Columns:
-        missing = _missing.among_values(coded, self.missing_values)
+        markers = _missing.among_values(coded, self.missing_values)
+        missing = [markers] * coded.shape[1]
+        for index in self._columns_with_none:
+            missing[index] = markers - {None}
         values = [
-            old if missing.isdisjoint(old) else [fill if v in missing else v for v in old]
-            for old, fill in zip(coded.values, self.statistics_.tolist(), strict=True)
+            old if gaps.isdisjoint(old) else [fill if v in gaps else v for v in old]
+            for old, gaps, fill in zip(
+                coded.values, missing, self.statistics_.tolist(), strict=True
+            )
         ]
         codes = coded.codes
         if kept is not None:
@@ -238,7 +258,7 @@ class SimpleImputer(ColumnStep):
         if self.indicator_ is not None:
             features = self.indicator_.features_
             codes = codes + [coded.codes[index] for index in features]
-            values += [[value in missing for value in coded.values[index]] for index in features]
+            values += [[value in missing[j] for value in coded.values[j]] for j in features]
         return Coded(codes, values, [dtype] * len(codes), coded.shape[0], coded.none_is_null)
 
     def _fill_sparse(self, matrix: Table, kept: Array | None, dtype: DType) -> Columns:
@@ -317,6 +337,9 @@ class SimpleImputer(ColumnStep):
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)
         require(isinstance(self._input_dtype, np.dtype), "input_dtype")
+        columns = range(self.n_features_in_)
+        is_valid = all(type(j) is int and j in columns for j in self._columns_with_none)
+        require(is_valid, "columns_with_none")
         require(self.statistics_.dtype.kind in "fO", "statistics_")
         if self.indicator_ is not None:
             features = self.indicator_.features_

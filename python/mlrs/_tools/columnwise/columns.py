@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -48,6 +49,13 @@ class Columns(Header):
     def coded(self) -> Coded:
         """The table as codes into the distinct values of each column."""
         return self._reopened().coded()
+
+    def unlabelled(self) -> Columns:
+        """The same table as a step passes it on, which is without the names of its columns."""
+        result = copy(self)
+        result.labels = None
+        result.is_unordered = False
+        return result
 
     def output(self) -> Table:
         """The table, computed. It shares no memory with the input."""
@@ -126,20 +134,21 @@ class Selection(Columns):
     def numbers(self) -> Numbers:
         if self._numbers is None:
             dtype = FLOAT32 if self.dtype.char == "f" else FLOAT64
-            self._numbers = Numbers(self._dense_cells().matrix(self.indices, dtype), self.labels)
+            self._require_dense()
+            self._numbers = Numbers(self.cells.matrix(self.indices, dtype), self.labels)
         return self._numbers
 
     def coded(self) -> Coded:
         if self._coded is None:
-            found = self._dense_cells().distinct(self.indices)
+            cells = self.cells.by_column()
+            if cells.sparse is not None:
+                self._require_dense()
+            found = cells.distinct(self.indices)
             codes = [codes for codes, _ in found]
             values = [values for _, values in found]
-            self._coded = Coded(codes, values, self.dtypes, self.shape[0], self.cells.none_is_null)
+            dtypes = cells.dtypes(self.indices) if self.is_sparse else self.dtypes
+            self._coded = Coded(codes, values, dtypes, self.shape[0], cells.none_is_null)
         return self._coded
-
-    def _dense_cells(self) -> Cells:
-        self._require_dense()
-        return self.cells
 
     def dense(self) -> Array:
         if self.is_sparse:
@@ -310,6 +319,12 @@ class Indicators(Columns):
         self.shape = len(codes[0]), sum(widths)
         self.dtype = np.dtype(dtype)
         self.is_sparse = is_sparse
+
+    def dense(self) -> Array:
+        if self.dtype.kind == "f":
+            return super().dense()
+        # The writer computes in floats, of which only the ones need be converted.
+        return np.asarray(self._csr().toarray())
 
     def count_stored(self) -> int:
         if not self.is_sparse:
