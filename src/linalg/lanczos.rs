@@ -7,15 +7,14 @@
 //! A block of b vectors finds up to b copies of a repeated eigenvalue. If it finds that many there
 //! may be more, and the search starts again with a wider block.
 
-use super::dense::{matmul, tabulate};
-use super::spectral::{Spectrum, symmetric_eigen};
-use crate::rng::Rng;
-use crate::simd::vector::{add_scaled, dot_product, l2_norm, scale};
-use crate::{Context, Matrix, MatrixView, Result, memory};
+use std::slice;
 
-/// The vectors in a block: enough for the operator to use tiled products. A wider block would need
-/// more matrix-vector products in all.
-const BLOCK_SIZE: usize = 8;
+use super::panel::{Coefficients, Panel, WIDTH, add_combinations, to_rows};
+use super::spectral::{Spectrum, symmetric_eigen};
+use crate::float::power_of_two_scale;
+use crate::rng::Rng;
+use crate::simd::vector::{dot_product, l2_norm, max_abs, scale};
+use crate::{Context, Matrix, MatrixView, Result, memory};
 
 /// A pair has converged when the norm of its residual is this fraction of its eigenvalue, plus
 /// [`ROUNDING`] of the largest. It matches the nine digits that PCA promises of a variance.
@@ -27,32 +26,51 @@ const ROUNDING: f64 = 1e-14;
 /// Eigenvalues within this relative distance count as copies: a hundred times the [`TOLERANCE`].
 const MULTIPLICITY_TOLERANCE: f64 = 1e-7;
 
+/// The Gram matrix of a panel cannot resolve an eigenvalue below this fraction of its largest.
+const GRAM_RESOLUTION: f64 = 1e-15;
+
+/// The norm of the noise that is added to an unresolved direction once it has been magnified. Before
+/// magnification that is about ε of the panel, and so no more than its rounding error.
+const NOISE_NORM: f64 = 1e-8;
+
+const MEMORY_ADVICE: &str = "Ask for fewer components.";
+
+/// Multiplies each vector of a panel by a symmetric positive semi-definite matrix.
+pub(crate) type Operator<'a> = dyn Fn(&Panel) -> Result<Panel> + 'a;
+
 /// The outcome of [`leading_eigenpairs`].
 pub(crate) struct Eigenpairs {
-    pub spectrum: Spectrum,
+    /// In descending order.
+    pub values: Vec<f64>,
+    /// A vector for each value, and then some more to fill the last panel.
+    pub vectors: Vec<Panel>,
     pub converged: bool,
 }
 
-/// The `k` leading eigenpairs of an operator on vectors of `dimension` entries, which must be well
-/// above `k`.
-///
-/// `operator` maps each row of its argument. The search gives up at the first restart after
-/// `max_matvecs` such rows.
+impl Eigenpairs {
+    pub fn into_spectrum(self, ctx: Context) -> Result<Spectrum> {
+        let vectors = to_rows(&self.vectors, self.values.len(), ctx)?;
+        Ok(Spectrum { values: self.values, vectors })
+    }
+}
+
+/// The `k` leading eigenpairs of an operator on vectors of `dimension` entries, which must be at
+/// least 4 `k` + 64. The search gives up soon after `max_matvecs` vectors.
 pub(crate) fn leading_eigenpairs(
     dimension: usize,
     k: usize,
     max_matvecs: usize,
-    operator: impl Fn(MatrixView<f64>) -> Result<Matrix<f64>>,
+    operator: &Operator,
     ctx: Context,
 ) -> Result<Eigenpairs> {
-    let mut block_size = BLOCK_SIZE.min(k.max(1));
+    let mut block_panels = 1;
     loop {
-        let pairs = block_lanczos(dimension, k, block_size, max_matvecs, &operator, ctx)?;
-        let values = &pairs.spectrum.values;
-        if !pairs.converged || block_size >= k || !may_hide_copies(values, block_size) {
+        let pairs = block_lanczos(dimension, k, block_panels, max_matvecs, operator, ctx)?;
+        let block_size = block_panels * WIDTH;
+        if !pairs.converged || block_size >= k || !may_hide_copies(&pairs.values, block_size) {
             return Ok(pairs);
         }
-        block_size = (4 * block_size).min(k);
+        block_panels = (4 * block_panels).min(k.div_ceil(WIDTH));
     }
 }
 
@@ -65,123 +83,219 @@ fn may_hide_copies(values: &[f64], block_size: usize) -> bool {
     values.windows(block_size).any(|run| fills_a_block(run) && !are_equal(run[0], last))
 }
 
-/// [`leading_eigenpairs`] with one block size.
+/// [`leading_eigenpairs`] with a block of this many panels. Sizes here are counted in panels.
 fn block_lanczos(
     dimension: usize,
     k: usize,
-    block_size: usize,
+    block_panels: usize,
     max_matvecs: usize,
-    operator: &impl Fn(MatrixView<f64>) -> Result<Matrix<f64>>,
+    operator: &Operator,
     ctx: Context,
 ) -> Result<Eigenpairs> {
     // A restart keeps some Ritz vectors beyond the k wanted, which speeds up the last of those. A
     // larger basis needs fewer restarts, but more memory and orthogonalisation. Both are
     // heuristics.
-    let n_kept = k + (k / 4).max(block_size);
-    let max_basis = (n_kept + k.max(6 * block_size).max(24)).min(dimension - block_size);
-    ensure_room_for_vectors(5 * max_basis, dimension)?;
+    let n_wanted = k.div_ceil(WIDTH).max(1);
+    let n_kept = n_wanted + (n_wanted / 3).max(1);
+    let max_size = n_kept + (3 * n_wanted / 2).max(6 * block_panels).max(8);
+    let max_size = max_size.min(dimension / WIDTH - block_panels);
+    ensure_room_for_vectors((max_size + n_kept + block_panels + 2) * WIDTH, dimension)?;
 
-    let mut rng = Rng::new(0);
+    let mut krylov = Krylov::new(dimension, block_panels, max_size, ctx)?;
     let mut n_matvecs = 0;
-    let mut basis = Matrix::from_fn(0, dimension, |_, _| 0.0);
-    // The operator times each vector of the basis.
-    let mut matvecs = basis.clone();
-    let mut next_block = random_orthonormal(block_size, &basis, &mut rng, ctx)?;
     loop {
-        // Extend the Krylov basis until it is full.
-        while basis.n_rows() + block_size <= max_basis {
-            let block_matvecs = operator(next_block.view())?;
-            basis.extend(next_block.values());
-            matvecs.extend(block_matvecs.values());
-            next_block = orthonormalize(block_matvecs, &basis, &mut rng, ctx)?;
-            n_matvecs += block_size;
+        // Convergence is tested whenever the basis has grown by an eighth.
+        let size = (krylov.size + 1 + krylov.size / 8).max(n_kept + 1).min(max_size);
+        while krylov.size < size {
+            krylov.expand(operator, ctx)?;
+            n_matvecs += WIDTH;
         }
 
-        // Rayleigh-Ritz: the best eigenpairs within the basis, with which it restarts.
-        let projected = matmul(basis.view().strided(), matvecs.view().strided().transposed(), ctx)?;
-        let Spectrum { values, vectors: mut coordinates } = symmetric_eigen(projected.view())?;
-        coordinates.truncate(n_kept.min(max_basis - block_size));
-        basis = matmul(coordinates.view().strided(), basis.view().strided(), ctx)?;
-        matvecs = matmul(coordinates.view().strided(), matvecs.view().strided(), ctx)?;
-
+        let ritz = krylov.rayleigh_ritz()?;
         let converged = (0..k).all(|i| {
-            let mut residual = matvecs.row(i).to_vec();
-            add_scaled(&mut residual, -values[i], basis.row(i));
-            l2_norm(&residual) <= TOLERANCE * values[i] + ROUNDING * values[0]
+            let residual = l2_norm(&krylov.residual(ritz.vectors.row(i)));
+            residual <= TOLERANCE * ritz.values[i] + ROUNDING * ritz.values[0]
         });
         if converged || n_matvecs >= max_matvecs {
-            let mut spectrum = Spectrum { values, vectors: basis };
-            spectrum.truncate(k);
-            return Ok(Eigenpairs { spectrum, converged });
+            let vectors = krylov.ritz_vectors(&ritz, n_wanted, ctx)?;
+            return Ok(Eigenpairs { values: ritz.values[..k].to_vec(), vectors, converged });
+        }
+        if size == max_size {
+            krylov.restart(&ritz, n_kept, ctx)?;
         }
     }
 }
 
-/// Truncates or extends an orthonormal `basis` to `count` rows, which is at most its dimension.
-pub(crate) fn resize_basis(basis: &mut Matrix<f64>, count: usize, ctx: Context) -> Result<()> {
-    basis.truncate(count);
-    if basis.n_rows() < count {
-        ensure_room_for_vectors(4 * count, basis.n_cols())?;
-        let added = random_orthonormal(count - basis.n_rows(), basis, &mut Rng::new(0), ctx)?;
-        basis.extend(added.values());
+/// An orthonormal basis Q of a Krylov space, and the operator A within it. A block is expanded a
+/// panel at a time (Ruhe, 1979).
+struct Krylov {
+    /// The `size` panels to which A has been applied, and then the block that awaits it.
+    basis: Vec<Panel>,
+    size: usize,
+    /// The leading panels that hold Ritz vectors from the last restart.
+    n_restarted: usize,
+    /// The upper triangle of Qᵀ A Q, in the rows of the first `size` panels.
+    projected: Matrix<f64>,
+    rng: Rng,
+}
+
+impl Krylov {
+    fn new(dimension: usize, block_panels: usize, max_size: usize, ctx: Context) -> Result<Self> {
+        let mut rng = Rng::new(0);
+        let mut basis = Vec::new();
+        append_random_panels(&mut basis, block_panels, dimension, &mut rng, ctx)?;
+        let side = (max_size + block_panels) * WIDTH;
+        let projected = Matrix::zeros(side, side, "A Lanczos basis", MEMORY_ADVICE)?;
+        Ok(Self { basis, size: 0, n_restarted: 0, projected, rng })
+    }
+
+    /// Applies the operator to the next panel, and appends what is new in the product.
+    fn expand(&mut self, operator: &Operator, ctx: Context) -> Result<()> {
+        let current = self.size;
+        let block_panels = self.basis.len() - current;
+        let mut product = operator(&self.basis[current])?;
+
+        // But for rounding, the product is orthogonal to all but the nearest blocks and, just after
+        // a restart, the Ritz vectors. This is the three-term recurrence.
+        let follows_restart = current < self.n_restarted + block_panels;
+        let first = if follows_restart { 0 } else { current - block_panels };
+        let mut blocks = product.project_out(&self.basis[first..], ctx)?;
+        let fresh = orthonormalize(&mut product, &self.basis, &mut self.rng, ctx)?;
+        blocks.push(fresh.coefficients);
+        self.basis.push(fresh.panel);
+
+        for (panel, block) in (first..).zip(&blocks).skip(current - first) {
+            for (a, row) in block.iter().enumerate() {
+                for (b, &value) in row.iter().enumerate() {
+                    self.projected.row_mut(current * WIDTH + b)[panel * WIDTH + a] = value;
+                }
+            }
+        }
+        self.size += 1;
+        Ok(())
+    }
+
+    /// The best eigenpairs within the expanded panels. The vectors are coordinates in the basis.
+    fn rayleigh_ritz(&self) -> Result<Spectrum> {
+        let side = self.size * WIDTH;
+        symmetric_eigen(Matrix::from_fn(side, side, |i, j| self.projected.row(i)[j]).view())
+    }
+
+    /// The residual of the Ritz vector with these `coordinates`, as coordinates in the last block.
+    fn residual(&self, coordinates: &[f64]) -> Vec<f64> {
+        let couplings = |j| self.projected.view().column(j);
+        let block = self.size * WIDTH..self.basis.len() * WIDTH;
+        block.map(|j| dot_product(&couplings(j)[..coordinates.len()], coordinates)).collect()
+    }
+
+    /// The leading `count` panels of Ritz vectors.
+    fn ritz_vectors(&self, ritz: &Spectrum, count: usize, ctx: Context) -> Result<Vec<Panel>> {
+        let expanded = &self.basis[..self.size];
+        let blocks = (0..count * self.size).map(|index| {
+            let output = index / self.size;
+            let input = index % self.size;
+            block_of(|a, b| ritz.vectors.row(output * WIDTH + b)[input * WIDTH + a])
+        });
+        let dimension = expanded[0].dimension();
+        let mut vectors = memory::try_collect((0..count).map(|_| Panel::zeros(dimension)))?;
+        add_combinations(&mut vectors, expanded, &memory::collect(blocks)?, ctx)?;
+        Ok(vectors)
+    }
+
+    /// Replaces the expanded panels with the leading `count` panels of Ritz vectors.
+    fn restart(&mut self, ritz: &Spectrum, count: usize, ctx: Context) -> Result<()> {
+        let side = count * WIDTH;
+        let residuals: Vec<_> = (0..side).map(|i| self.residual(ritz.vectors.row(i))).collect();
+        self.projected.values_mut().fill(0.0);
+        for (i, residual) in residuals.iter().enumerate() {
+            let row = self.projected.row_mut(i);
+            row[i] = ritz.values[i];
+            row[side..][..residual.len()].copy_from_slice(residual);
+        }
+
+        let vectors = self.ritz_vectors(ritz, count, ctx)?;
+        self.basis.splice(..self.size, vectors);
+        self.size = count;
+        self.n_restarted = count;
+        Ok(())
+    }
+}
+
+fn block_of(entry: impl Fn(usize, usize) -> f64) -> Coefficients {
+    std::array::from_fn(|a| std::array::from_fn(|b| entry(a, b)))
+}
+
+/// An orthonormal panel, and the coefficients in it of the vectors from which it was made.
+struct Orthonormalized {
+    panel: Panel,
+    coefficients: Coefficients,
+}
+
+/// Orthonormal vectors that are orthogonal to the `basis`, and with it span the given `vectors`,
+/// which are left rescaled. Random directions make up for any that lie in the span of the rest.
+fn orthonormalize(
+    vectors: &mut Panel,
+    basis: &[Panel],
+    rng: &mut Rng,
+    ctx: Context,
+) -> Result<Orthonormalized> {
+    // This keeps the Gram matrix within the range of `f64`.
+    let factor = power_of_two_scale(max_abs(vectors.columns().values()));
+    scale(factor, vectors.values_mut());
+
+    let mut panel = whiten(vectors, rng, ctx)?.0;
+    loop {
+        panel.project_out(basis, ctx)?;
+        let (whitened, least_square) = whiten(&panel, rng, ctx)?;
+        panel = whitened;
+        // Cancellation magnifies rounding, so a direction that lost half its norm needs another
+        // round.
+        if least_square > 0.25 {
+            let scaled = vectors.coefficients(slice::from_ref(&panel), ctx)?[0];
+            return Ok(Orthonormalized { panel, coefficients: block_of(|a, b| scaled[a][b] / factor) });
+        }
+    }
+}
+
+/// The principal directions of a panel, each scaled towards unit norm (SVQB: Stathopoulos and Wu,
+/// 2002). Also returns the least squared norm that any had.
+fn whiten(panel: &Panel, rng: &mut Rng, ctx: Context) -> Result<(Panel, f64)> {
+    let panels = slice::from_ref(panel);
+    let gram = panel.coefficients(panels, ctx)?[0];
+    let eigen = symmetric_eigen(MatrixView::from_prefix(gram.as_flattened(), WIDTH, WIDTH))?;
+    let floor = (GRAM_RESOLUTION * eigen.max_value()).max(f64::MIN_POSITIVE);
+    let block = block_of(|a, b| eigen.vectors.row(b)[a] / eigen.values[b].max(floor).sqrt());
+    let mut whitened = Panel::zeros(panel.dimension())?;
+    add_combinations(slice::from_mut(&mut whitened), panels, &[block], ctx)?;
+
+    let amplitude = NOISE_NORM / (panel.dimension() as f64).sqrt();
+    for column in (0..WIDTH).filter(|&column| eigen.values[column] < floor) {
+        let values = whitened.values_mut()[column..].iter_mut().step_by(WIDTH);
+        values.for_each(|value| *value += amplitude * rng.normal());
+    }
+    Ok((whitened, eigen.values[WIDTH - 1]))
+}
+
+/// Extends an orthonormal `basis` with `count` random panels.
+fn append_random_panels(
+    basis: &mut Vec<Panel>,
+    count: usize,
+    dimension: usize,
+    rng: &mut Rng,
+    ctx: Context,
+) -> Result<()> {
+    for _ in 0..count {
+        let mut random = Panel::zeros(dimension)?;
+        random.values_mut().fill_with(|| rng.uniform() - 0.5);
+        let panel = orthonormalize(&mut random, basis, rng, ctx)?.panel;
+        basis.push(panel);
     }
     Ok(())
 }
 
 fn ensure_room_for_vectors(count: usize, dimension: usize) -> Result<()> {
     let bytes = 8.0 * count as f64 * dimension as f64;
-    memory::ensure_room(bytes, "A basis for PCA", "Ask for fewer components.")
-}
-
-/// `count` random orthonormal rows that are orthogonal to `basis`.
-fn random_orthonormal(
-    count: usize,
-    basis: &Matrix<f64>,
-    rng: &mut Rng,
-    ctx: Context,
-) -> Result<Matrix<f64>> {
-    let zeros = tabulate(count, basis.n_cols(), |_, _| 0.0)?;
-    orthonormalize(zeros, basis, rng, ctx)
-}
-
-/// Makes `rows` orthonormal, and orthogonal to `basis`, by repeated Gram-Schmidt. A row that lies
-/// in the span of the others is replaced by a random one.
-fn orthonormalize(
-    mut rows: Matrix<f64>,
-    basis: &Matrix<f64>,
-    rng: &mut Rng,
-    ctx: Context,
-) -> Result<Matrix<f64>> {
-    let basis = basis.view().strided();
-    let dimension = rows.n_cols();
-    loop {
-        let norms_before: Vec<f64> = rows.view().rows().map(l2_norm).collect();
-        let coordinates = matmul(rows.view().strided(), basis.transposed(), ctx)?;
-        let projections = matmul(coordinates.view().strided(), basis, ctx)?;
-        add_scaled(rows.values_mut(), -1.0, projections.values());
-
-        let mut is_orthogonal = true;
-        for (i, norm_before) in norms_before.into_iter().enumerate() {
-            let (earlier, rest) = rows.values_mut().split_at_mut(i * dimension);
-            let row = &mut rest[..dimension];
-            for other in earlier.chunks_exact(dimension) {
-                add_scaled(row, -dot_product(row, other), other);
-            }
-
-            let norm_after = l2_norm(row);
-            let is_independent = norm_after.is_normal() && norm_after > ROUNDING * norm_before;
-            if !is_independent {
-                row.fill_with(|| rng.uniform() - 0.5);
-            }
-            // Cancellation magnifies rounding, so a row that lost half its norm needs another
-            // round.
-            is_orthogonal &= norm_after > 0.5 * norm_before;
-            scale(l2_norm(row).recip(), row);
-        }
-        if is_orthogonal {
-            return Ok(rows);
-        }
-    }
+    memory::ensure_room(bytes, "A Lanczos basis", MEMORY_ADVICE)
 }
 
 #[cfg(test)]
@@ -189,29 +303,40 @@ mod tests {
     use super::*;
     use crate::testing::assert_close;
 
-    #[test]
-    fn an_eigenvalue_repeated_more_often_than_the_block_size_is_found_each_time() {
-        let dimension = 40;
-        let k = BLOCK_SIZE + 3;
-        let eigenvalue = |j: usize| if j <= BLOCK_SIZE { 5.0 } else { 0.5f64.powi(j as i32 / 10) };
-        let diagonal = |rows: MatrixView<f64>| {
-            tabulate(rows.n_rows(), dimension, |i, j| eigenvalue(j) * rows.row(i)[j])
+    /// Asserts that the `k` leading eigenpairs of a diagonal matrix are found.
+    fn check(dimension: usize, k: usize, eigenvalue: impl Fn(usize) -> f64) {
+        let ctx = Context::default();
+        let diagonal = |panel: &Panel| {
+            let entry = |j: usize, c: usize| eigenvalue(j) * panel.columns().row(j)[c];
+            Panel::from_columns(Matrix::from_fn(dimension, WIDTH, entry).view())
         };
-
-        let pairs = leading_eigenpairs(dimension, k, 2000, diagonal, Context::default()).unwrap();
+        let pairs = leading_eigenpairs(dimension, k, 4000, &diagonal, ctx).unwrap();
         assert!(pairs.converged);
-        assert_close(&pairs.spectrum.values, &(0..k).map(eigenvalue).collect::<Vec<_>>(), 1e-9);
+
+        let Spectrum { values, vectors } = pairs.into_spectrum(ctx).unwrap();
+        assert_close(&values, &(0..k).map(&eigenvalue).collect::<Vec<_>>(), 1e-9);
+        for (vector, value) in vectors.view().rows().zip(values) {
+            let residual: Vec<f64> = (0..dimension).map(|j| (eigenvalue(j) - value) * vector[j]).collect();
+            assert!(l2_norm(&residual) <= 1e-9 * value + 1e-13 * eigenvalue(0));
+            assert!((l2_norm(vector) - 1.0).abs() < 1e-12);
+        }
     }
 
     #[test]
-    fn an_extended_basis_is_orthonormal_and_keeps_its_rows() {
-        let first = [0.6, 0.0, 0.8, 0.0];
-        let mut basis = Matrix::new(first.to_vec(), 1, 4).unwrap();
-        resize_basis(&mut basis, 4, Context::default()).unwrap();
+    fn an_eigenvalue_repeated_more_often_than_the_block_size_is_found_each_time() {
+        check(110, WIDTH + 3, |j| if j <= WIDTH { 5.0 } else { 0.5f64.powi(j as i32 / 10) });
+    }
 
-        let gram = Matrix::from_fn(4, 4, |i, j| dot_product(basis.row(i), basis.row(j)));
-        let identity = Matrix::from_fn(4, 4, |i, j| f64::from(i == j));
-        assert_close(gram.values(), identity.values(), 1e-14);
-        assert_eq!(basis.row(0), first);
+    #[test]
+    fn restarts_converge_on_a_flat_spectrum_at_any_scale() {
+        for scale in [1e-200, 1e200] {
+            check(130, 3, |j| scale * (200 - j) as f64);
+        }
+    }
+
+    #[test]
+    fn an_operator_of_low_rank_or_none_ends() {
+        check(90, 5, |j| 3usize.saturating_sub(j) as f64);
+        check(90, 5, |_| 0.0);
     }
 }

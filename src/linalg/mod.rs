@@ -14,7 +14,7 @@
 //! | update a QR factorisation as columns enter and leave | [`gram_schmidt`] |
 //! | factorise columns whose scales differ by many orders of magnitude | [`graded_qr`] |
 //! | find all eigenvalues or singular values | [`spectral`] |
-//! | find the leading eigenpairs of an operator | [`lanczos`] |
+//! | find the leading eigenpairs of an operator | [`lanczos`], on the vectors of [`panel`] |
 //!
 //! Matrices are row-major, as in the rest of the crate, so our upper triangle is faer's lower one,
 //! and a set of vectors is a matrix with one vector in each row. faer is built without its threads,
@@ -30,6 +30,7 @@ mod gram;
 pub(crate) mod gram_schmidt;
 mod householder;
 pub(crate) mod lanczos;
+pub(crate) mod panel;
 pub(crate) mod scores;
 mod spectral;
 pub(crate) mod statistics;

@@ -1,4 +1,4 @@
-//! Bindings for PCA.
+//! Bindings for PCA and the truncated SVD.
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -8,6 +8,7 @@ use super::runner::Runner;
 use super::statistics::SufficientStatistics;
 use crate::Matrix;
 use crate::decomposition::pca::{self, Components, Model, Params, Projection};
+use crate::decomposition::truncated_svd;
 
 /// `None`, a count, a fraction of the variance, or `"mle"`.
 impl FromPyObject<'_, '_> for Components {
@@ -134,6 +135,40 @@ fn fit_pca_to_statistics_so_far(
     runner.run(py, |ctx| pca::fit_statistics_so_far(statistics, &params, ctx)).map(PcaModel::from)
 }
 
+/// A [`truncated_svd::Model`] on its way to Python, with the coordinates of the training rows.
+#[derive(IntoPyObject)]
+struct SvdModel {
+    components: Matrix<f64>,
+    singular_values: Array<f64>,
+    explained_variance: Array<f64>,
+    explained_variance_ratio: Array<f64>,
+    components_suit_float32: bool,
+    converged: bool,
+    coordinates: Matrix<f64>,
+}
+
+/// Finds the leading singular vectors of `x`.
+#[pyfunction]
+fn fit_truncated_svd(
+    py: Python,
+    x: NumpyData,
+    n_components: usize,
+    runner: Runner,
+) -> PyResult<SvdModel> {
+    let x = x.data()?;
+    let params = truncated_svd::Params { n_components };
+    let (model, coordinates) = runner.run(py, |ctx| truncated_svd::fit_transform(x, &params, ctx))?;
+    Ok(SvdModel {
+        components: model.components,
+        singular_values: Array(model.singular_values),
+        explained_variance: Array(model.explained_variance),
+        explained_variance_ratio: Array(model.explained_variance_ratio),
+        components_suit_float32: model.components_suit_f32,
+        converged: model.converged,
+        coordinates,
+    })
+}
+
 /// The coordinates of the rows of `x`, in the type of `x`.
 #[pyfunction]
 fn transform(
@@ -200,6 +235,6 @@ pub(super) mod module {
     #[pymodule_export]
     use super::{
         covariance, fit_pca, fit_pca_to_statistics, fit_pca_to_statistics_so_far,
-        inverse_transform, precision, score_samples, transform,
+        fit_truncated_svd, inverse_transform, precision, score_samples, transform,
     };
 }

@@ -9,4 +9,6 @@ ENTRIES = [
         slow=({"svd_solver": "full"}, (100_000, 1000)),
         threaded_rows=60_000,
     ),
+    Entry("IncrementalPCA", {"n_components": 1}, threaded_rows=60_000),
+    Entry("TruncatedSVD", {"n_components": 1}, threaded_rows=60_000),
 ]

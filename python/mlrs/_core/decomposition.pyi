@@ -32,6 +32,16 @@ class PcaProjection(TypedDict):
     noise_variance: float
     whiten: bool
 
+@type_check_only
+class SvdModel(TypedDict):
+    components: Array
+    singular_values: Array
+    explained_variance: Array
+    explained_variance_ratio: Array
+    components_suit_float32: bool
+    converged: bool
+    coordinates: Array
+
 def fit_pca(x: CoreTable, params: PcaParams, runner: Runner) -> PcaModel: ...
 def fit_pca_to_statistics(
     statistics: SufficientStatistics, params: PcaParams, runner: Runner
@@ -39,6 +49,7 @@ def fit_pca_to_statistics(
 def fit_pca_to_statistics_so_far(
     statistics: SufficientStatistics, params: PcaParams, runner: Runner
 ) -> PcaModel: ...
+def fit_truncated_svd(x: CoreTable, n_components: int, runner: Runner) -> SvdModel: ...
 def transform(model: PcaProjection, x: CoreTable, runner: Runner) -> Array: ...
 def inverse_transform(model: PcaProjection, x: CoreTable, runner: Runner) -> Array: ...
 def covariance(model: PcaProjection, runner: Runner) -> Array: ...

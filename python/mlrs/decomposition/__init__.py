@@ -1,5 +1,7 @@
-"""Principal component analysis."""
+"""Principal component analysis, and the truncated singular value decomposition."""
 
+from mlrs.decomposition._incremental import IncrementalPCA
 from mlrs.decomposition._pca import PCA
+from mlrs.decomposition._truncated_svd import TruncatedSVD
 
-__all__ = ["PCA"]
+__all__ = ["PCA", "IncrementalPCA", "TruncatedSVD"]

@@ -35,8 +35,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     solver. The method is the fastest that is accurate on the data: an eigendecomposition of the
     covariance or Gram matrix, block Lanczos iteration, or an SVD.
 
-    Unlike in scikit-learn, no method is randomised. `partial_fit` is exact, so this class also
-    serves code that was written for `IncrementalPCA`.
+    Unlike in scikit-learn, no method is randomised, and there is a `partial_fit`, which is exact.
 
     Parameters
     ----------
@@ -206,9 +205,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """Add a batch to the samples seen so far, and solve again.
 
         Batches of any size give the result of one `fit` on them all, up to rounding. The model
-        keeps sufficient statistics of about ``n_features**2`` numbers, and each call costs about
-        ``n_features**3`` operations. Until there are `n_components` samples, the model has one
-        component for each sample.
+        keeps sufficient statistics of about ``m * n_features`` numbers, where m is the lesser of
+        `n_features` and the samples seen, and each call costs about ``m**2 * n_features``
+        operations. Until there are `n_components` samples, the model has one component for each.
 
         Parameters
         ----------
@@ -227,7 +226,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         Raises
         ------
         ValueError
-            If an earlier `fit` kept no statistics, as happens beyond about 1,000 features. Then
+            If an earlier `fit` kept no statistics, as happens with thousands of features. Then
             call `partial_fit` from the first batch on.
         """
         before = statistics_so_far(self)
@@ -281,7 +280,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         if not fitted["converged"]:
             warn(
                 "PCA could not resolve the least of the variances asked for. Scale the columns, "
-                "ask for fewer components, or use svd_solver='full'."
+                "ask for fewer components, or use PCA(svd_solver='full')."
             )
         return self
 

@@ -1,4 +1,4 @@
-"""PCA as scikit-learn's."""
+"""PCA and the truncated SVD as scikit-learn's."""
 
 from __future__ import annotations
 
@@ -12,6 +12,16 @@ from mlrs.interop._conversion import TOLERANCE, Counterpart, refuse, some_rows
 
 def _pca_state(model: Any, converted: Any) -> None:
     del converted.var_
+    _prepare_whitening(model, converted)
+
+
+def _incremental_state(model: Any, converted: Any) -> None:
+    # scikit-learn transforms sparse rows in batches, whose size only its `fit` sets.
+    vars(converted).setdefault("batch_size_", model.batch_size or 5 * model.n_features_in_)
+    _prepare_whitening(model, converted)
+
+
+def _prepare_whitening(model: Any, converted: Any) -> None:
     if converted.whiten:
         # scikit-learn divides by no less than epsilon, so only a zero row gives zero.
         spreads = np.sqrt(converted.explained_variance_)
@@ -33,4 +43,11 @@ def _pca_agrees(model: Any, converted: Any) -> bool:
 
 COUNTERPARTS = (
     Counterpart(decomposition.PCA, _pca_state, agrees=_pca_agrees, not_copied=("n_samples_seen_",)),
+    Counterpart(
+        decomposition.IncrementalPCA,
+        _incremental_state,
+        agrees=_pca_agrees,
+        not_copied=("n_samples_",),
+    ),
+    Counterpart(decomposition.TruncatedSVD),
 )

@@ -32,8 +32,10 @@
 //! positive.
 
 // `strategy` chooses among the `solvers`. Each gives `axes`, which `dimension` helps to cut down to
-// a `model`. `projection` and `gaussian` apply the model.
+// a `model`. `projection` and `gaussian` apply the model. `uncentered` lets the same solvers
+// serve the truncated SVD.
 mod axes;
+mod basis;
 mod dimension;
 mod gaussian;
 mod model;
@@ -41,9 +43,11 @@ mod params;
 mod projection;
 mod solvers;
 mod strategy;
+mod uncentered;
 
 pub use model::Model;
 pub use params::{Components, Params};
 pub(crate) use projection::Projection;
 pub(crate) use strategy::fit_statistics_so_far;
+pub(super) use strategy::fit_about;
 pub use strategy::{fit, fit_statistics};

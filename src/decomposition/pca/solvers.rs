@@ -5,15 +5,17 @@
 //! SVD does not.
 
 use super::axes::{EIGENVALUE_ERROR, F32_TOLERANCE, PrincipalAxes};
+use super::basis::resize_basis;
 use super::params::Components;
 use crate::data::{Moments, Weights, origin};
 use crate::linalg::design::Design;
-use crate::linalg::lanczos::{self, Eigenpairs};
+use crate::linalg::lanczos::{self, Eigenpairs, Operator};
+use crate::linalg::panel::Panel;
 use crate::linalg::statistics::{Centering, SufficientStatistics, error_growth};
 use crate::linalg::{self, GradedQr, Spectrum, matmul, tabulate};
 use crate::simd::product::Strided;
 use crate::simd::vector::{l2_norm, max_abs, scale};
-use crate::{Context, Data, MatrixView, Result, memory};
+use crate::{Context, CsrView, Data, Float, MatrixView, Result, Rows, memory};
 
 /// A plain SVD is accurate to ε times the largest norm of a column. That leaves nine digits of a
 /// column whose norm is this many times smaller.
@@ -76,7 +78,7 @@ pub(super) fn by_row_gram_matrix(
     vectors.truncate(n_nonzero);
     *vectors = matmul(vectors.view().strided(), r, ctx)?;
     vectors.chunks_mut(1).for_each(|vector| scale(l2_norm(vector).recip(), vector));
-    lanczos::resize_basis(vectors, count, ctx)?;
+    resize_basis(vectors, count, ctx)?;
     Ok(Some(axes))
 }
 
@@ -105,41 +107,90 @@ pub(super) fn by_svd(statistics: &SufficientStatistics, ctx: Context) -> Result<
     let columns = tabulate(d, r.n_rows(), |j, i| r.row(i)[j] / scales[j])?;
     let mut spectrum = GradedQr::new(columns, scales, f64::EPSILON, ctx)?.spectrum(ctx)?;
     spectrum.values.resize(max_components, 0.0);
-    lanczos::resize_basis(&mut spectrum.vectors, max_components, ctx)?;
+    resize_basis(&mut spectrum.vectors, max_components, ctx)?;
     axes_from(statistics, spectrum, vec![0.0; max_components])
 }
 
 /// The leading `k` axes, by the Lanczos method on the scatter matrix, which is never formed.
-pub(super) fn by_lanczos(x: Data, k: usize, ctx: Context) -> Result<PrincipalAxes> {
-    let moments = Moments::of(x, Weights::UNIT, ctx)?;
-    let mean = moments.mean;
+pub(super) fn by_lanczos(
+    x: Data,
+    k: usize,
+    centering: Centering,
+    ctx: Context,
+) -> Result<PrincipalAxes> {
+    let Moments { mut mean, squared_deviations: mut squares, .. } =
+        Moments::of(x, Weights::UNIT, ctx)?;
+    if centering == Centering::AboutZero {
+        for (squares, mean) in squares.iter_mut().zip(&mut mean) {
+            *squares += x.n_rows() as f64 * std::mem::take(mean).powi(2);
+        }
+    }
 
-    // Dense rows are centred outright. Sparse ones move only as far as keeps them sparse, and the
-    // rest of the way is a shift that the product applies.
-    let origin = if x.is_sparse() { origin::of(x, Weights::UNIT) } else { memory::copy(&mean)? };
-    let shifts = memory::collect(origin.iter().zip(&mean).map(|(origin, mean)| origin - mean))?;
-    let design = Design::centered_on(x, &origin);
-    let scatter_times =
-        |vectors: MatrixView<f64>| design.scatter_matvecs(vectors, &shifts, Weights::UNIT, ctx);
-
-    // This is at least twenty times the usual number, which is some 10 k + 400.
-    let max_matvecs = 200 * k + 20_000;
-    let Eigenpairs { spectrum, converged } =
-        lanczos::leading_eigenpairs(x.n_cols(), k, max_matvecs, scatter_times, ctx)?;
+    let (spectrum, converged) = match (x, centering) {
+        (Data::F32(Rows::Sparse(x)), Centering::AboutZero) => sparse_eigenpairs(x, k, ctx)?,
+        (Data::F64(Rows::Sparse(x)), Centering::AboutZero) => sparse_eigenpairs(x, k, ctx)?,
+        _ => scatter_eigenpairs(x, &mean, k, ctx)?,
+    };
     let error = EIGENVALUE_ERROR * spectrum.max_value();
     let has_four_digits = spectrum.values.iter().all(|value| error <= F32_TOLERANCE * value);
 
     Ok(PrincipalAxes {
         n_samples: x.n_rows(),
         mean,
-        feature_norms: memory::collect(
-            moments.squared_deviations.iter().map(|squares| squares.sqrt()),
-        )?,
+        feature_norms: memory::collect(squares.iter().map(|squares| squares.sqrt()))?,
         input_epsilon: x.epsilon(),
         spectrum: into_singular_values(spectrum),
         eigenvalue_errors: vec![error; k],
         converged: converged && has_four_digits,
     })
+}
+
+/// The leading eigenpairs of the scatter of `x` about a `center`, and whether they converged.
+fn scatter_eigenpairs(x: Data, center: &[f64], k: usize, ctx: Context) -> Result<(Spectrum, bool)> {
+    // Dense rows are centred outright. Sparse ones move only as far as keeps them sparse, and the
+    // rest of the way is a shift that the product applies.
+    let origin = if x.is_sparse() { origin::of(x, Weights::UNIT) } else { memory::copy(center)? };
+    let shifts = memory::collect(origin.iter().zip(center).map(|(origin, center)| origin - center))?;
+    let design = Design::centered_on(x, &origin);
+    let scatter_times = |panel: &Panel| {
+        let vectors = panel.columns().transposed();
+        let products = design.scatter_matvecs(vectors.view(), &shifts, Weights::UNIT, ctx)?;
+        Panel::from_columns(products.view().transposed().view())
+    };
+    let pairs = run_lanczos(x.n_cols(), k, &scatter_times, ctx)?;
+    let converged = pairs.converged;
+    Ok((pairs.into_spectrum(ctx)?, converged))
+}
+
+/// The leading eigenpairs of Xᵀ X, and whether they converged. With a sparse X the cost is mostly in
+/// the length of the Lanczos vectors, so a wide one is solved through X Xᵀ.
+fn sparse_eigenpairs<T: Float>(x: CsrView<T>, k: usize, ctx: Context) -> Result<(Spectrum, bool)> {
+    let transposed = x.transposed();
+    let is_wide = x.n_cols() > x.n_rows();
+    let (tall, wide) = if is_wide { (transposed.view(), x) } else { (x, transposed.view()) };
+    let gram_times = |panel: &Panel| panel.premultiplied(tall, ctx)?.premultiplied(wide, ctx);
+    let mut pairs = run_lanczos(tall.n_cols(), k, &gram_times, ctx)?;
+    let converged = pairs.converged;
+    if !is_wide {
+        return Ok((pairs.into_spectrum(ctx)?, converged));
+    }
+
+    // Each right singular vector is Xᵀ u, normalised, unless its value is lost in rounding.
+    for panel in &mut pairs.vectors {
+        *panel = panel.premultiplied(tall, ctx)?;
+    }
+    let mut spectrum = pairs.into_spectrum(ctx)?;
+    let error = EIGENVALUE_ERROR * spectrum.max_value();
+    spectrum.vectors.truncate(spectrum.values.partition_point(|&value| value > error));
+    spectrum.vectors.chunks_mut(1).for_each(|vector| scale(l2_norm(vector).recip(), vector));
+    resize_basis(&mut spectrum.vectors, k, ctx)?;
+    Ok((spectrum, converged))
+}
+
+fn run_lanczos(dimension: usize, k: usize, operator: &Operator, ctx: Context) -> Result<Eigenpairs> {
+    // This is at least twenty times the usual number, which is some 10 k + 400.
+    let max_matvecs = 200 * k + 20_000;
+    lanczos::leading_eigenpairs(dimension, k, max_matvecs, operator, ctx)
 }
 
 /// At least the leading `count` eigenpairs of a symmetric matrix, or without a count, all of them.
@@ -151,14 +202,13 @@ fn leading_eigenpairs(
     // As a heuristic, Lanczos is the faster for a small part of a large spectrum.
     let n = matrix.n_rows();
     if let Some(k) = count.filter(|&k| n > 8 * k + 128) {
-        let matrix_times = |vectors: MatrixView<f64>| {
-            let products = matmul(matrix.strided(), vectors.transposed().view().strided(), ctx)?;
-            Ok(products.view().transposed())
+        let matrix_times = |panel: &Panel| {
+            Panel::from_columns(matmul(matrix.strided(), panel.columns().strided(), ctx)?.view())
         };
         // Where the spectrum is flat it converges slowly, and the full decomposition is the faster.
-        let pairs = lanczos::leading_eigenpairs(n, k, n / 2, matrix_times, ctx)?;
+        let pairs = lanczos::leading_eigenpairs(n, k, n / 2, &matrix_times, ctx)?;
         if pairs.converged {
-            return Ok(pairs.spectrum);
+            return pairs.into_spectrum(ctx);
         }
     }
     linalg::symmetric_eigen(matrix)
@@ -241,7 +291,10 @@ mod tests {
                 &values,
             );
             check(by_svd(&r_factor, ctx).unwrap(), &values);
-            check(by_lanczos(x.view(), K, ctx).unwrap(), &values);
+
+            let values = table(hazard, 11, 4 * K + 64, 0);
+            let x = &layouts(&values)[layout];
+            check(by_lanczos(x.view(), K, Centering::AboutMean, ctx).unwrap(), &values);
         }
     }
 }

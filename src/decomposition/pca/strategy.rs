@@ -4,6 +4,7 @@ use super::axes::variance_tolerance;
 use super::model::Model;
 use super::params::{Components, Params};
 use super::solvers;
+use super::uncentered::recentered;
 use crate::error::check_overflow;
 use crate::linalg::statistics::{
     Centering, Collinearity, GramFactor, Precision, SufficientStatistics, WeightedRows,
@@ -21,21 +22,32 @@ const MAX_DENSE_WORK: f64 = 2e11;
 /// Fails if `n_components` is out of range, `x` is empty or holds a value that is not finite, its
 /// variances overflow or underflow, or memory is short.
 pub fn fit(x: Data, params: &Params, ctx: Context) -> Result<Model> {
+    fit_about(x, params, Centering::AboutMean, ctx)
+}
+
+/// As [`fit`], with a choice of centre. About zero, only the model's components, singular values,
+/// `converged` and `suits_f32` have a meaning.
+pub(in crate::decomposition) fn fit_about(
+    x: Data,
+    params: &Params,
+    centering: Centering,
+    ctx: Context,
+) -> Result<Model> {
     let data = WeightedRows::new(x, None, None, ctx)?;
     params.n_components.check(x.n_rows(), x.n_cols())?;
     x.check_underflow()?;
 
     if !params.full_svd {
-        if let Some(model) = fit_by_lanczos(x, params, ctx)? {
+        if let Some(model) = fit_by_lanczos(x, params, centering, ctx)? {
             return Ok(model);
         }
         if x.n_rows() >= x.n_cols()
-            && let Some(model) = fit_by_covariance(data, params, ctx)?
+            && let Some(model) = fit_by_covariance(data, params, centering, ctx)?
         {
             return Ok(model);
         }
     }
-    let statistics = data.r_factor_statistics(ctx)?;
+    let statistics = recentered(data.r_factor_statistics(ctx)?, centering)?;
     let model = fit_r_factor(&statistics, params, ctx)?;
     Ok(Model { statistics: statistics.keep_if_small(), ..model })
 }
@@ -85,10 +97,10 @@ pub(crate) fn fit_statistics_so_far(
 
 /// `None` unless the Lanczos method is the cheapest, and is either accurate or the only one
 /// affordable.
-fn fit_by_lanczos(x: Data, params: &Params, ctx: Context) -> Result<Option<Model>> {
+fn fit_by_lanczos(x: Data, params: &Params, centering: Centering, ctx: Context) -> Result<Option<Model>> {
     let count = params.n_components.fixed_count();
     let Some(k) = count.filter(|&k| lanczos_is_faster(x, k)) else { return Ok(None) };
-    let axes = solvers::by_lanczos(x, k, ctx)?;
+    let axes = solvers::by_lanczos(x, k, centering, ctx)?;
 
     let n = x.n_rows() as f64;
     let d = x.n_cols() as f64;
@@ -111,7 +123,7 @@ fn lanczos_is_faster(x: Data, k: usize) -> bool {
 
 /// From the Gram matrix of the features, in the first precision that is accurate. `None` if neither
 /// is.
-fn fit_by_covariance(data: WeightedRows, params: &Params, ctx: Context) -> Result<Option<Model>> {
+fn fit_by_covariance(data: WeightedRows, params: &Params, centering: Centering, ctx: Context) -> Result<Option<Model>> {
     let x = data.x;
     let n_components = params.n_components;
     let tolerance = variance_tolerance(x.epsilon());
@@ -123,6 +135,7 @@ fn fit_by_covariance(data: WeightedRows, params: &Params, ctx: Context) -> Resul
 
     for &precision in precisions {
         let Some(gram) = data.gram_statistics(precision, ctx)? else { continue };
+        let gram = recentered(gram, centering)?;
         if n_components != Components::All || may_resolve_every_variance(&gram, tolerance)? {
             let axes = solvers::by_covariance(&gram, n_components.fixed_count(), ctx)?;
             if axes.is_accurate_for(n_components) {
@@ -135,6 +148,7 @@ fn fit_by_covariance(data: WeightedRows, params: &Params, ctx: Context) -> Resul
         // factor, which gives an R factor with no QR factorisation of the rows.
         let is_accurate = |factor: &GramFactor| factor.error <= tolerance;
         if precision == Precision::F64
+            && centering == Centering::AboutMean
             && let Some(collinearity) = Collinearity::find(&gram, data, is_accurate, ctx)?
         {
             let statistics = collinearity.to_r_factor(gram)?;

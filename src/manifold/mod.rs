@@ -1,0 +1,3 @@
+//! Non-linear maps of data to a few dimensions.
+
+pub mod tsne;

@@ -1,0 +1,50 @@
+"""PCA in batches against one SVD of all the rows."""
+
+import mlrs
+import numpy as np
+import pytest
+from mlrs.decomposition import IncrementalPCA, _incremental
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+
+def assert_is_the_pca(model, X):
+    _, values, vectors = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    k = model.n_components_
+    assert model.n_samples_seen_ == len(X)
+    assert_allclose(model.singular_values_, values[:k], rtol=1e-9)
+    assert_allclose(abs(model.components_ @ vectors[:k].T), np.eye(k), atol=1e-7)
+    assert_allclose(model.var_, X.var(axis=0), atol=1e-9)
+
+
+# The scatter matrix of the wide table would take 20 GB.
+@pytest.mark.parametrize("shape", [(300, 12), (24, 50_000)])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_batches_give_the_pca_of_all_rows(shape, form, rng):
+    X = rng.poisson(0.3, size=shape).astype(float)
+    X[::4] = X[0]
+    model = IncrementalPCA(3).fit(form(X[:5]))
+    for batch in np.split(X[5:], [1, 9]):
+        model.partial_fit(form(batch))
+    assert_is_the_pca(model, X)
+
+
+def test_the_first_batch_fixes_the_number_of_components(rng):
+    X = rng.normal(size=(40, 10))
+    model = IncrementalPCA().partial_fit(X[:4]).partial_fit(X[4:])
+    assert model.n_components_ == 4
+    assert_is_the_pca(model, X)
+    assert mlrs.to_sklearn(model).transform(sparse.csr_array(X)).shape == (40, 4)
+    assert (model.fit(X).n_components_, model.batch_size_) == (10, 50)
+    assert IncrementalPCA(batch_size=6).fit(X).n_components_ == 6
+    with pytest.raises(ValueError, match="n_components=11 invalid for n_features=10"):
+        IncrementalPCA(11).partial_fit(X)
+
+
+def test_a_large_fit_forms_no_statistics(monkeypatch, rng):
+    monkeypatch.setattr(_incremental, "_MAX_KEPT_VALUES", 1000)
+    X = rng.poisson(0.1, size=(100, 300)).astype(float)
+    model = IncrementalPCA(2).fit(sparse.csr_array(X))
+    assert_is_the_pca(model, X)
+    with pytest.raises(ValueError, match="Call partial_fit from the first batch"):
+        model.partial_fit(X)

@@ -1,0 +1,13 @@
+"""How the promise suite runs the estimators of `mlrs.manifold`."""
+
+from tests.support.entry import Entry
+
+ENTRIES = [
+    # A principal start differs in its last digits between instruction sets, which descent magnifies.
+    Entry(
+        "TSNE",
+        {"perplexity": 2, "max_iter": 250, "init": "random", "random_state": 0},
+        slow=({"max_iter": 100_000, "n_iter_without_progress": 100_000}, (5000, 5)),
+        threaded_rows=600,
+    ),
+]
