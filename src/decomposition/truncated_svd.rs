@@ -91,7 +91,11 @@ impl Model {
     }
 
     /// The points in the span of the components that have these `coordinates`.
-    pub fn inverse_transform<O: Float>(&self, coordinates: Data, ctx: Context) -> Result<Matrix<O>> {
+    pub fn inverse_transform<O: Float>(
+        &self,
+        coordinates: Data,
+        ctx: Context,
+    ) -> Result<Matrix<O>> {
         self.with_projection(|projection| projection.inverse_transform(coordinates, ctx))
     }
 

@@ -2,14 +2,14 @@
 //! full reorthogonalisation and thick restarts (Golub and Underwood, 1977; Wu and Simon, 2000).
 //!
 //! Each vector costs one application of the operator, and O(m d) to orthogonalise against a basis
-//! of m vectors in d dimensions.
+//! of m vectors in d dimensions. The recurrence gives the residuals with no further products.
 //!
 //! A block of b vectors finds up to b copies of a repeated eigenvalue. If it finds that many there
 //! may be more, and the search starts again with a wider block.
 
 use std::slice;
 
-use super::panel::{Coefficients, Panel, WIDTH, add_combinations, to_rows};
+use super::panel::{Coefficients, Panel, WIDTH, into_rows, recombine};
 use super::spectral::{Spectrum, symmetric_eigen};
 use crate::float::power_of_two_scale;
 use crate::rng::Rng;
@@ -29,8 +29,8 @@ const MULTIPLICITY_TOLERANCE: f64 = 1e-7;
 /// The Gram matrix of a panel cannot resolve an eigenvalue below this fraction of its largest.
 const GRAM_RESOLUTION: f64 = 1e-15;
 
-/// The norm of the noise that is added to an unresolved direction once it has been magnified. Before
-/// magnification that is about ε of the panel, and so no more than its rounding error.
+/// The norm of the noise that is added to an unresolved direction once it has been magnified.
+/// Before magnification that is about ε of the panel, and so no more than its rounding error.
 const NOISE_NORM: f64 = 1e-8;
 
 const MEMORY_ADVICE: &str = "Ask for fewer components.";
@@ -49,7 +49,7 @@ pub(crate) struct Eigenpairs {
 
 impl Eigenpairs {
     pub fn into_spectrum(self, ctx: Context) -> Result<Spectrum> {
-        let vectors = to_rows(&self.vectors, self.values.len(), ctx)?;
+        let vectors = into_rows(self.vectors, self.values.len(), ctx)?;
         Ok(Spectrum { values: self.values, vectors })
     }
 }
@@ -99,7 +99,7 @@ fn block_lanczos(
     let n_kept = n_wanted + (n_wanted / 3).max(1);
     let max_size = n_kept + (3 * n_wanted / 2).max(6 * block_panels).max(8);
     let max_size = max_size.min(dimension / WIDTH - block_panels);
-    ensure_room_for_vectors((max_size + n_kept + block_panels + 2) * WIDTH, dimension)?;
+    ensure_room_for_vectors((max_size + block_panels + 1) * WIDTH, dimension)?;
 
     let mut krylov = Krylov::new(dimension, block_panels, max_size, ctx)?;
     let mut n_matvecs = 0;
@@ -117,7 +117,9 @@ fn block_lanczos(
             residual <= TOLERANCE * ritz.values[i] + ROUNDING * ritz.values[0]
         });
         if converged || n_matvecs >= max_matvecs {
-            let vectors = krylov.ritz_vectors(&ritz, n_wanted, ctx)?;
+            krylov.restart(&ritz, n_wanted, ctx)?;
+            let mut vectors = krylov.basis;
+            vectors.truncate(n_wanted);
             return Ok(Eigenpairs { values: ritz.values[..k].to_vec(), vectors, converged });
         }
         if size == max_size {
@@ -160,9 +162,8 @@ impl Krylov {
         let follows_restart = current < self.n_restarted + block_panels;
         let first = if follows_restart { 0 } else { current - block_panels };
         let mut blocks = product.project_out(&self.basis[first..], ctx)?;
-        let fresh = orthonormalize(&mut product, &self.basis, &mut self.rng, ctx)?;
-        blocks.push(fresh.coefficients);
-        self.basis.push(fresh.panel);
+        blocks.push(orthonormalize(&mut product, &self.basis, &mut self.rng, ctx)?);
+        self.basis.push(product);
 
         for (panel, block) in (first..).zip(&blocks).skip(current - first) {
             for (a, row) in block.iter().enumerate() {
@@ -188,20 +189,6 @@ impl Krylov {
         block.map(|j| dot_product(&couplings(j)[..coordinates.len()], coordinates)).collect()
     }
 
-    /// The leading `count` panels of Ritz vectors.
-    fn ritz_vectors(&self, ritz: &Spectrum, count: usize, ctx: Context) -> Result<Vec<Panel>> {
-        let expanded = &self.basis[..self.size];
-        let blocks = (0..count * self.size).map(|index| {
-            let output = index / self.size;
-            let input = index % self.size;
-            block_of(|a, b| ritz.vectors.row(output * WIDTH + b)[input * WIDTH + a])
-        });
-        let dimension = expanded[0].dimension();
-        let mut vectors = memory::try_collect((0..count).map(|_| Panel::zeros(dimension)))?;
-        add_combinations(&mut vectors, expanded, &memory::collect(blocks)?, ctx)?;
-        Ok(vectors)
-    }
-
     /// Replaces the expanded panels with the leading `count` panels of Ritz vectors.
     fn restart(&mut self, ritz: &Spectrum, count: usize, ctx: Context) -> Result<()> {
         let side = count * WIDTH;
@@ -213,8 +200,13 @@ impl Krylov {
             row[side..][..residual.len()].copy_from_slice(residual);
         }
 
-        let vectors = self.ritz_vectors(ritz, count, ctx)?;
-        self.basis.splice(..self.size, vectors);
+        let blocks = memory::collect((0..count * self.size).map(|index| {
+            let result = index / self.size;
+            let source = index % self.size;
+            block_of(|a, b| ritz.vectors.row(result * WIDTH + b)[source * WIDTH + a])
+        }))?;
+        recombine(&mut self.basis[..self.size], &blocks, ctx)?;
+        self.basis.drain(count..self.size);
         self.size = count;
         self.n_restarted = count;
         Ok(())
@@ -225,55 +217,50 @@ fn block_of(entry: impl Fn(usize, usize) -> f64) -> Coefficients {
     std::array::from_fn(|a| std::array::from_fn(|b| entry(a, b)))
 }
 
-/// An orthonormal panel, and the coefficients in it of the vectors from which it was made.
-struct Orthonormalized {
-    panel: Panel,
-    coefficients: Coefficients,
-}
-
-/// Orthonormal vectors that are orthogonal to the `basis`, and with it span the given `vectors`,
-/// which are left rescaled. Random directions make up for any that lie in the span of the rest.
+/// Makes a `panel` orthonormal, and orthogonal to the `basis`. Random directions make up for any
+/// that lie in the span of the rest. Returns the coefficients of the old vectors in the new ones.
 fn orthonormalize(
-    vectors: &mut Panel,
+    panel: &mut Panel,
     basis: &[Panel],
     rng: &mut Rng,
     ctx: Context,
-) -> Result<Orthonormalized> {
+) -> Result<Coefficients> {
     // This keeps the Gram matrix within the range of `f64`.
-    let factor = power_of_two_scale(max_abs(vectors.columns().values()));
-    scale(factor, vectors.values_mut());
+    let factor = power_of_two_scale(max_abs(panel.columns().values()));
+    scale(factor, panel.values_mut());
+    let first = whiten(panel, rng, ctx)?;
+    let mut coefficients = block_of(|a, b| first[a][b] / factor);
 
-    let mut panel = whiten(vectors, rng, ctx)?.0;
     loop {
         panel.project_out(basis, ctx)?;
-        let (whitened, least_square) = whiten(&panel, rng, ctx)?;
-        panel = whitened;
+        let round = whiten(panel, rng, ctx)?;
+        coefficients = block_of(|a, b| (0..WIDTH).map(|c| round[a][c] * coefficients[c][b]).sum());
         // Cancellation magnifies rounding, so a direction that lost half its norm needs another
         // round.
-        if least_square > 0.25 {
-            let scaled = vectors.coefficients(slice::from_ref(&panel), ctx)?[0];
-            return Ok(Orthonormalized { panel, coefficients: block_of(|a, b| scaled[a][b] / factor) });
+        if l2_norm(&round[WIDTH - 1]) > 0.5 {
+            return Ok(coefficients);
         }
     }
 }
 
-/// The principal directions of a panel, each scaled towards unit norm (SVQB: Stathopoulos and Wu,
-/// 2002). Also returns the least squared norm that any had.
-fn whiten(panel: &Panel, rng: &mut Rng, ctx: Context) -> Result<(Panel, f64)> {
-    let panels = slice::from_ref(panel);
-    let gram = panel.coefficients(panels, ctx)?[0];
+/// Replaces a `panel` with its principal directions, longest first, each scaled towards unit norm
+/// (SVQB: Stathopoulos and Wu, 2002). Returns the coefficients of the old vectors in the new ones.
+fn whiten(panel: &mut Panel, rng: &mut Rng, ctx: Context) -> Result<Coefficients> {
+    let gram = panel.coefficients(slice::from_ref(panel), ctx)?[0];
     let eigen = symmetric_eigen(MatrixView::from_prefix(gram.as_flattened(), WIDTH, WIDTH))?;
     let floor = (GRAM_RESOLUTION * eigen.max_value()).max(f64::MIN_POSITIVE);
-    let block = block_of(|a, b| eigen.vectors.row(b)[a] / eigen.values[b].max(floor).sqrt());
-    let mut whitened = Panel::zeros(panel.dimension())?;
-    add_combinations(slice::from_mut(&mut whitened), panels, &[block], ctx)?;
+    let norm = |direction: usize| eigen.values[direction].max(floor).sqrt();
+    let whitening = block_of(|a, b| eigen.vectors.row(b)[a] / norm(b));
+    recombine(slice::from_mut(panel), &[whitening], ctx)?;
 
     let amplitude = NOISE_NORM / (panel.dimension() as f64).sqrt();
     for column in (0..WIDTH).filter(|&column| eigen.values[column] < floor) {
-        let values = whitened.values_mut()[column..].iter_mut().step_by(WIDTH);
+        let values = panel.values_mut()[column..].iter_mut().step_by(WIDTH);
         values.for_each(|value| *value += amplitude * rng.normal());
     }
-    Ok((whitened, eigen.values[WIDTH - 1]))
+    // A panel of zeros has no part in the noise that has replaced it.
+    let is_zero = eigen.max_value() <= 0.0;
+    Ok(block_of(|a, b| if is_zero { 0.0 } else { norm(a) * eigen.vectors.row(a)[b] }))
 }
 
 /// Extends an orthonormal `basis` with `count` random panels.
@@ -287,8 +274,8 @@ fn append_random_panels(
     for _ in 0..count {
         let mut random = Panel::zeros(dimension)?;
         random.values_mut().fill_with(|| rng.uniform() - 0.5);
-        let panel = orthonormalize(&mut random, basis, rng, ctx)?.panel;
-        basis.push(panel);
+        orthonormalize(&mut random, basis, rng, ctx)?;
+        basis.push(random);
     }
     Ok(())
 }
@@ -316,7 +303,8 @@ mod tests {
         let Spectrum { values, vectors } = pairs.into_spectrum(ctx).unwrap();
         assert_close(&values, &(0..k).map(&eigenvalue).collect::<Vec<_>>(), 1e-9);
         for (vector, value) in vectors.view().rows().zip(values) {
-            let residual: Vec<f64> = (0..dimension).map(|j| (eigenvalue(j) - value) * vector[j]).collect();
+            let residual: Vec<f64> =
+                (0..dimension).map(|j| (eigenvalue(j) - value) * vector[j]).collect();
             assert!(l2_norm(&residual) <= 1e-9 * value + 1e-13 * eigenvalue(0));
             assert!((l2_norm(vector) - 1.0).abs() < 1e-12);
         }

@@ -10,7 +10,7 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::f64x8;
 
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::{Simd, SimdBase, SimdFloat, store, vectorized};
+use crate::simd::{Simd, SimdBase, SimdFloat, prefetch_line, store, vectorized};
 use crate::{Context, CsrView, Float, Matrix, MatrixView, Result, memory};
 
 /// The vectors in a panel.
@@ -73,8 +73,8 @@ impl Panel {
     pub(super) fn coefficients(&self, basis: &[Self], ctx: Context) -> Result<Vec<Coefficients>> {
         let add = |(): &mut (), lines: Range<usize>, sums: &mut [f64]| {
             let own = &self.0[lines.clone()];
-            for (panel, sums) in basis.iter().zip(bytemuck::cast_slice_mut(sums)) {
-                vectorized!(simd => add_inner_products(simd, &panel.0[lines.clone()], own, sums));
+            for (piece, sums) in pieces(basis, lines).zip(bytemuck::cast_slice_mut(sums)) {
+                vectorized!(simd => add_inner_products(simd, piece, own, sums));
             }
             Ok(())
         };
@@ -86,46 +86,82 @@ impl Panel {
     }
 
     /// Subtracts the projection on an orthonormal `basis`, and returns its coefficients.
-    pub(super) fn project_out(&mut self, basis: &[Self], ctx: Context) -> Result<Vec<Coefficients>> {
+    pub(super) fn project_out(
+        &mut self,
+        basis: &[Self],
+        ctx: Context,
+    ) -> Result<Vec<Coefficients>> {
         if basis.is_empty() {
             return Ok(Vec::new());
         }
         let coefficients = self.coefficients(basis, ctx)?;
         let negated = coefficients.iter().map(|block| block.map(|row| row.map(|value| -value)));
-        add_combinations(std::slice::from_mut(self), basis, &memory::collect(negated)?, ctx)?;
+        let negated = memory::collect(negated)?;
+
+        let ctx = ctx.for_work(self.dimension() * basis.len() * LINE_WORK);
+        let tasks = chunks(self.dimension(), TASK_LINES).zip(self.0.chunks_mut(TASK_LINES));
+        ctx.for_each(tasks, |(lines, out)| {
+            for (piece, block) in pieces(basis, lines).zip(&negated) {
+                vectorized!(simd => add_product(simd, piece, block, out));
+            }
+            Ok(())
+        })?;
         Ok(coefficients)
     }
 }
 
-/// Adds to each of the `outputs` a combination of the `basis`. The `coefficients` have a block for
-/// each panel of the basis, for one output after another.
-pub(super) fn add_combinations(
-    outputs: &mut [Panel],
-    basis: &[Panel],
+/// Some coordinates of a panel, and as many that will be read next. Products are bound by memory,
+/// and the processor cannot foresee a jump to another panel.
+#[derive(Clone, Copy)]
+struct Piece<'a> {
+    lines: &'a [Line],
+    upcoming: &'a [Line],
+}
+
+/// The same `lines` of each of the `panels`.
+fn pieces(panels: &[Panel], lines: Range<usize>) -> impl Iterator<Item = Piece<'_>> {
+    let of = move |i: usize| &panels[i.min(panels.len() - 1)].0[lines.clone()];
+    (0..panels.len()).map(move |i| Piece { lines: of(i), upcoming: of(i + 1) })
+}
+
+/// Overwrites the leading `panels` with combinations of them all. The `coefficients` have a block
+/// for each panel, for one result after another.
+pub(super) fn recombine(
+    panels: &mut [Panel],
     coefficients: &[Coefficients],
     ctx: Context,
 ) -> Result<()> {
-    // A task takes the same coordinates of every output, so that the basis is read only once.
-    let dimension = basis[0].dimension();
-    let mut outputs: Vec<_> = outputs.iter_mut().map(|out| out.0.chunks_mut(TASK_LINES)).collect();
-    let tasks = chunks(dimension, TASK_LINES).map(move |lines| {
-        (lines, outputs.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>())
-    });
-    ctx.for_work(dimension * coefficients.len() * LINE_WORK).for_each(tasks, |(lines, outputs)| {
-        for (out, blocks) in outputs.into_iter().zip(coefficients.chunks(basis.len())) {
-            for (panel, block) in basis.iter().zip(blocks) {
-                vectorized!(simd => add_product(simd, &panel.0[lines.clone()], block, out));
+    let n_results = coefficients.len() / panels.len();
+    let dimension = panels[0].dimension();
+
+    // A task takes the same coordinates of every panel, so that it needs no other task's.
+    let mut pieces: Vec<_> =
+        panels.iter_mut().map(|panel| panel.0.chunks_mut(TASK_LINES)).collect();
+    let tasks = chunks(dimension, TASK_LINES)
+        .map(move |_| pieces.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>());
+    let ctx = ctx.for_work(dimension * coefficients.len() * LINE_WORK);
+    ctx.for_each_with(tasks, Vec::new, |results, pieces| {
+        let len = pieces[0].len();
+        results.clear();
+        memory::resize(results, n_results * len, Line::zeroed())?;
+        for (out, blocks) in results.chunks_mut(len).zip(coefficients.chunks(pieces.len())) {
+            for (i, block) in blocks.iter().enumerate() {
+                let piece = Piece { lines: pieces[i], upcoming: pieces[(i + 1) % pieces.len()] };
+                vectorized!(simd => add_product(simd, piece, block, out));
             }
+        }
+        for (piece, result) in pieces.into_iter().zip(results.chunks(len)) {
+            piece.copy_from_slice(result);
         }
         Ok(())
     })
 }
 
 /// The first `count` vectors of some `panels`, one in each row.
-pub(crate) fn to_rows(panels: &[Panel], count: usize, ctx: Context) -> Result<Matrix<f64>> {
+pub(super) fn into_rows(panels: Vec<Panel>, count: usize, ctx: Context) -> Result<Matrix<f64>> {
     let dimension = panels[0].dimension();
     let mut rows = Matrix::for_results(count, dimension)?;
-    let tasks = panels.iter().zip(rows.chunks_mut(WIDTH));
+    let tasks = panels.into_iter().zip(rows.chunks_mut(WIDTH));
     ctx.for_work(count * dimension).for_each(tasks, |(panel, rows)| {
         for lines in chunks(dimension, TASK_LINES) {
             for (column, row) in rows.chunks_exact_mut(dimension).enumerate() {
@@ -159,9 +195,10 @@ fn sparse_product<S: Simd, T: Float>(
 
 /// `out += leftᵀ right`.
 #[inline(always)]
-fn add_inner_products<S: Simd>(simd: S, left: &[Line], right: &[Line], out: &mut Coefficients) {
+fn add_inner_products<S: Simd>(simd: S, left: Piece, right: &[Line], out: &mut Coefficients) {
     let mut sums = [f64x8::splat(simd, 0.0); WIDTH];
-    for (left, right) in left.iter().zip(right) {
+    for ((left, upcoming), right) in left.lines.iter().zip(left.upcoming).zip(right) {
+        prefetch_line(upcoming);
         let right = f64x8::from_slice(simd, &right.0);
         for (sum, &value) in sums.iter_mut().zip(&left.0) {
             *sum = f64x8::splat(simd, value).mul_add(right, *sum);
@@ -174,12 +211,13 @@ fn add_inner_products<S: Simd>(simd: S, left: &[Line], right: &[Line], out: &mut
 
 /// `out += left right`.
 #[inline(always)]
-fn add_product<S: Simd>(simd: S, left: &[Line], right: &Coefficients, out: &mut [Line]) {
+fn add_product<S: Simd>(simd: S, left: Piece, right: &Coefficients, out: &mut [Line]) {
     let mut rows = [f64x8::splat(simd, 0.0); WIDTH];
     for (row, values) in rows.iter_mut().zip(right) {
         *row = f64x8::from_slice(simd, values);
     }
-    for (left, out) in left.iter().zip(out) {
+    for ((left, upcoming), out) in left.lines.iter().zip(left.upcoming).zip(out) {
+        prefetch_line(upcoming);
         let mut sum = f64x8::from_slice(simd, &out.0);
         for (&row, &value) in rows.iter().zip(&left.0) {
             sum = f64x8::splat(simd, value).mul_add(row, sum);

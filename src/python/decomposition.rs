@@ -157,7 +157,8 @@ fn fit_truncated_svd(
 ) -> PyResult<SvdModel> {
     let x = x.data()?;
     let params = truncated_svd::Params { n_components };
-    let (model, coordinates) = runner.run(py, |ctx| truncated_svd::fit_transform(x, &params, ctx))?;
+    let (model, coordinates) =
+        runner.run(py, |ctx| truncated_svd::fit_transform(x, &params, ctx))?;
     Ok(SvdModel {
         components: model.components,
         singular_values: Array(model.singular_values),

@@ -3,7 +3,7 @@
 from tests.support.entry import Entry
 
 ENTRIES = [
-    # A principal start differs in its last digits between instruction sets, which descent magnifies.
+    # A principal start is rounded differently by each instruction set, which descent magnifies.
     Entry(
         "TSNE",
         {"perplexity": 2, "max_iter": 250, "init": "random", "random_state": 0},

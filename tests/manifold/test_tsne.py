@@ -80,7 +80,9 @@ def test_units_do_not_matter(scale):
 def test_one_wild_row_leaves_the_rest_alone(method, wild, dtype):
     X, labels = blobs()
     X = np.vstack([X, np.full(5, wild)]).astype(dtype)
-    assert_separates(TSNE(perplexity=10, method=method, random_state=0).fit_transform(X)[:-1], labels)
+    assert_separates(
+        TSNE(perplexity=10, method=method, random_state=0).fit_transform(X)[:-1], labels
+    )
 
 
 def test_rows_that_are_mostly_copies():

@@ -1,6 +1,7 @@
 //! Completing a set of components, where the data has too few directions of its own.
 //!
-//! Random vectors are orthogonalised against the rest, at O(m d) each for m vectors in d dimensions.
+//! Random vectors are orthogonalised against the rest, at O(m d) each for m vectors in d
+//! dimensions.
 
 use crate::linalg::{matmul, tabulate};
 use crate::rng::Rng;

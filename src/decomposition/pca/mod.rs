@@ -48,6 +48,6 @@ mod uncentered;
 pub use model::Model;
 pub use params::{Components, Params};
 pub(crate) use projection::Projection;
-pub(crate) use strategy::fit_statistics_so_far;
 pub(super) use strategy::fit_about;
+pub(crate) use strategy::fit_statistics_so_far;
 pub use strategy::{fit, fit_statistics};

@@ -150,7 +150,8 @@ fn scatter_eigenpairs(x: Data, center: &[f64], k: usize, ctx: Context) -> Result
     // Dense rows are centred outright. Sparse ones move only as far as keeps them sparse, and the
     // rest of the way is a shift that the product applies.
     let origin = if x.is_sparse() { origin::of(x, Weights::UNIT) } else { memory::copy(center)? };
-    let shifts = memory::collect(origin.iter().zip(center).map(|(origin, center)| origin - center))?;
+    let shifts =
+        memory::collect(origin.iter().zip(center).map(|(origin, center)| origin - center))?;
     let design = Design::centered_on(x, &origin);
     let scatter_times = |panel: &Panel| {
         let vectors = panel.columns().transposed();
@@ -162,8 +163,8 @@ fn scatter_eigenpairs(x: Data, center: &[f64], k: usize, ctx: Context) -> Result
     Ok((pairs.into_spectrum(ctx)?, converged))
 }
 
-/// The leading eigenpairs of Xᵀ X, and whether they converged. With a sparse X the cost is mostly in
-/// the length of the Lanczos vectors, so a wide one is solved through X Xᵀ.
+/// The leading eigenpairs of Xᵀ X, and whether they converged. With a sparse X the cost is mostly
+/// in the length of the Lanczos vectors, so a wide one is solved through X Xᵀ.
 fn sparse_eigenpairs<T: Float>(x: CsrView<T>, k: usize, ctx: Context) -> Result<(Spectrum, bool)> {
     let transposed = x.transposed();
     let is_wide = x.n_cols() > x.n_rows();
@@ -187,7 +188,12 @@ fn sparse_eigenpairs<T: Float>(x: CsrView<T>, k: usize, ctx: Context) -> Result<
     Ok((spectrum, converged))
 }
 
-fn run_lanczos(dimension: usize, k: usize, operator: &Operator, ctx: Context) -> Result<Eigenpairs> {
+fn run_lanczos(
+    dimension: usize,
+    k: usize,
+    operator: &Operator,
+    ctx: Context,
+) -> Result<Eigenpairs> {
     // This is at least twenty times the usual number, which is some 10 k + 400.
     let max_matvecs = 200 * k + 20_000;
     lanczos::leading_eigenpairs(dimension, k, max_matvecs, operator, ctx)

@@ -97,7 +97,12 @@ pub(crate) fn fit_statistics_so_far(
 
 /// `None` unless the Lanczos method is the cheapest, and is either accurate or the only one
 /// affordable.
-fn fit_by_lanczos(x: Data, params: &Params, centering: Centering, ctx: Context) -> Result<Option<Model>> {
+fn fit_by_lanczos(
+    x: Data,
+    params: &Params,
+    centering: Centering,
+    ctx: Context,
+) -> Result<Option<Model>> {
     let count = params.n_components.fixed_count();
     let Some(k) = count.filter(|&k| lanczos_is_faster(x, k)) else { return Ok(None) };
     let axes = solvers::by_lanczos(x, k, centering, ctx)?;
@@ -123,7 +128,12 @@ fn lanczos_is_faster(x: Data, k: usize) -> bool {
 
 /// From the Gram matrix of the features, in the first precision that is accurate. `None` if neither
 /// is.
-fn fit_by_covariance(data: WeightedRows, params: &Params, centering: Centering, ctx: Context) -> Result<Option<Model>> {
+fn fit_by_covariance(
+    data: WeightedRows,
+    params: &Params,
+    centering: Centering,
+    ctx: Context,
+) -> Result<Option<Model>> {
     let x = data.x;
     let n_components = params.n_components;
     let tolerance = variance_tolerance(x.epsilon());

@@ -1,4 +1,5 @@
-//! The affinities p(j | i): a Gaussian about each row, as wide as gives it the perplexity asked for.
+//! The affinities p(j | i): a Gaussian about each row, as wide as gives it the perplexity asked
+//! for.
 //!
 //! The width is found by Newton's method within a bracket, in a few passes over the neighbours. It
 //! is measured in a unit taken from that row's own distances, so the scale of X does not matter.

@@ -10,11 +10,14 @@ use super::kernel::{LANES, Lanes, Student, squared_distance, squared_norms, sum_
 use super::orthant_tree::OrthantTree;
 use super::repulsion::{POINT_WORK, Repulsion, repel};
 use crate::parallel::chunks;
-use crate::simd::{Simd, SimdBase, vectorized};
+use crate::simd::{Simd, SimdBase, prefetch_all, vectorized};
 use crate::{Context, Csr, MatrixView, Result, memory};
 
 /// The rows in one task: some tens of microseconds at the default perplexity.
 const TASK_ROWS: usize = 256;
+
+/// The affinities seldom fit in cache, so they are fetched this many rows ahead. A heuristic.
+const PREFETCH_ROWS: usize = 4;
 
 /// A smaller joint affinity is dropped. It could not change an `f32` sum, and its products might be
 /// subnormal, which is slow.
@@ -62,8 +65,11 @@ impl<const D: usize> BarnesHut<D> {
         gathered: &mut Vec<[f32; D]>,
         out: &mut [[f32; D]],
     ) {
-        let zeros = [Lanes::splat(simd, 0.0); D];
         for (i, out) in rows.zip(out) {
+            let upcoming = self.affinities.view().row((i + PREFETCH_ROWS).min(points.len() - 1));
+            prefetch_all(upcoming.0);
+            prefetch_all(upcoming.1);
+
             // Copying whole points is faster than a gather instruction for each axis.
             let (neighbors, affinities) = self.affinities.view().row(i);
             if gathered.len() < neighbors.len() {
@@ -76,16 +82,11 @@ impl<const D: usize> BarnesHut<D> {
                 }
             }
 
-            let mut forces = zeros;
+            let mut forces = [Lanes::splat(simd, 0.0); D];
             for (others, affinities) in copies.iter().zip(affinities.chunks_exact(LANES)) {
-                let mut offsets = zeros;
-                for (axis, offset) in offsets.iter_mut().enumerate() {
-                    let others = Lanes::from_fn(
-                        simd,
-                        #[inline(always)]
-                        |lane| others[lane][axis],
-                    );
-                    *offset = Lanes::splat(simd, points[i][axis]) - others;
+                let mut offsets = by_axis(simd, others);
+                for (offset, own) in offsets.iter_mut().zip(points[i]) {
+                    *offset = Lanes::splat(simd, own) - *offset;
                 }
                 let decays = Student::new(D).decays(simd, squared_norms(&offsets));
                 let strengths = Lanes::from_slice(simd, affinities) * decays;
@@ -125,10 +126,14 @@ impl<const D: usize> Objective for BarnesHut<D> {
         let points = embedding.values().as_chunks::<D>().0;
         let gradient = gradient.as_chunks_mut::<D>().0;
         let tasks = chunks(points.len(), TASK_ROWS).zip(gradient.chunks_mut(TASK_ROWS));
-        ctx.for_work(self.step_work()).for_each_with(tasks, Vec::new, |gathered, (rows, out)| {
-            vectorized!(simd => self.attract(simd, points, rows, gathered, out));
-            Ok(())
-        })?;
+        ctx.for_work(self.step_work()).for_each_with(
+            tasks,
+            Vec::new,
+            |gathered, (rows, out)| {
+                vectorized!(simd => self.attract(simd, points, rows, gathered, out));
+                Ok(())
+            },
+        )?;
         let total_similarity = self.update_repulsions(points, ctx)?;
 
         let factor = Student::new(D).gradient_factor();
@@ -151,6 +156,28 @@ impl<const D: usize> Objective for BarnesHut<D> {
         let mean_log_similarity = Student::new(D).exponent() * sums.iter().sum::<f64>();
         Ok((self.negative_entropy - mean_log_similarity + total_similarity.ln()).max(0.0))
     }
+}
+
+/// A vector of the `points` for each axis.
+#[inline(always)]
+fn by_axis<S: Simd, const D: usize>(simd: S, points: &[[f32; D]; LANES]) -> [Lanes<S>; D] {
+    let values = points.as_flattened();
+    let mut axes = [Lanes::from_slice(simd, &values[..LANES]); D];
+    if let [x, y] = axes.as_mut_slice() {
+        // The compiler does not find these two shuffles by itself.
+        let second = Lanes::from_slice(simd, &values[LANES..]);
+        *y = simd.unzip_high_f32x16(*x, second);
+        *x = simd.unzip_low_f32x16(*x, second);
+    } else {
+        for (axis, lanes) in axes.iter_mut().enumerate() {
+            *lanes = Lanes::from_fn(
+                simd,
+                #[inline(always)]
+                |lane| points[lane][axis],
+            );
+        }
+    }
+    axes
 }
 
 /// The joint affinities (p(j | i) + p(i | j)) / 2 n, with each row padded to whole vectors.

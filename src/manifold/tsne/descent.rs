@@ -142,7 +142,9 @@ impl Motion {
     fn advance(&mut self, coordinates: &mut [f32], gradient: &mut [f32]) -> bool {
         let mut is_in_range = true;
         let history = self.velocities.iter_mut().zip(&mut self.gains);
-        for ((coordinate, slope), (velocity, gain)) in coordinates.iter_mut().zip(gradient).zip(history) {
+        for ((coordinate, slope), (velocity, gain)) in
+            coordinates.iter_mut().zip(gradient).zip(history)
+        {
             let is_downhill = *velocity * *slope < 0.0;
             *gain = if is_downhill { *gain + GAIN_INCREMENT } else { *gain * GAIN_DECAY };
             *gain = gain.max(MIN_GAIN);

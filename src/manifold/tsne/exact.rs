@@ -125,7 +125,9 @@ impl Pairs {
         squared_distances.fill(0.0);
         for (axis, offsets) in axes.rows().zip(self.offsets.chunks_mut(1)) {
             let own = f64::from(axis[i]);
-            for ((offset, square), &other) in offsets.iter_mut().zip(&mut *squared_distances).zip(axis) {
+            for ((offset, square), &other) in
+                offsets.iter_mut().zip(&mut *squared_distances).zip(axis)
+            {
                 *offset = own - f64::from(other);
                 *square += *offset * *offset;
             }

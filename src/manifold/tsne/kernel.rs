@@ -1,8 +1,8 @@
 //! The Student t kernel, which turns a squared distance s in the embedding into a similarity.
 //!
-//! With ν degrees of freedom, the *decay* is w = ν / (ν + s), and the *similarity* is w to the power
-//! (ν + 1) / 2. Q is the similarity of a pair, over the sum Z of those of all pairs. The gradient at
-//! a point y is 2 (ν + 1) / ν times Σ (p - q) w (y - y'), over the other points y'.
+//! With ν degrees of freedom, the *decay* is w = ν / (ν + s), and the *similarity* is w to the
+//! power (ν + 1) / 2. Q is the similarity of a pair, over the sum Z of those of all pairs. The
+//! gradient at a point y is 2 (ν + 1) / ν times Σ (p - q) w (y - y'), over the other points y'.
 
 use fearless_simd::f32x16;
 

@@ -18,8 +18,8 @@
 //! # Method
 //!
 //! Distances between rows give *affinities* P. Distances in the embedding give Q, through a Student
-//! t kernel. Gradient descent minimises the Kullback-Leibler divergence of Q from P. The gradient is
-//! an attraction between rows that have affinity, less a repulsion between all rows.
+//! t kernel. Gradient descent minimises the Kullback-Leibler divergence of Q from P. The gradient
+//! is an attraction between rows that have affinity, less a repulsion between all rows.
 //!
 //! | method | affinities | repulsion | cost of a step |
 //! | --- | --- | --- | --- |

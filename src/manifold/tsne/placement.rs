@@ -13,8 +13,8 @@ use crate::error::{require, require_size};
 use crate::parallel::chunks;
 use crate::{Context, Data, Matrix, MatrixView, Result, WeightedMetric};
 
-/// A new row has at most this perplexity, which is openTSNE's default. It needs only its place among
-/// its closest neighbours, since the layout is settled.
+/// A new row has at most this perplexity, which is openTSNE's default. It needs only its place
+/// among its closest neighbours, since the layout is settled.
 const MAX_PERPLEXITY: f64 = 5.0;
 
 /// Descent stops after this many trials, or at a step this short. The kernel's width is 1.

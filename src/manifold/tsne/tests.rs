@@ -41,7 +41,8 @@ fn naive(conditional: &Conditional, y: &Matrix<f32>) -> (f64, Vec<f64>) {
     (divergence, gradient)
 }
 
-/// Asserts that a method is within a relative `tolerance` of [`naive`], on hostile rows and layouts.
+/// Asserts that a method is within a relative `tolerance` of [`naive`], on hostile rows and
+/// layouts.
 fn check(method: Method, n_components: usize, tolerance: f64) {
     let ctx = Context::default();
     let params = Params { method, n_components, perplexity: PERPLEXITY, ..Params::default() };
