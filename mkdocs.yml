@@ -30,6 +30,7 @@ nav:
       - boosting.md
       - linear.md
       - pca.md
+      - tsne.md
       - bayes.md
       - neural.md
       - text.md

@@ -58,6 +58,9 @@ MODELS = [
     ("linear_model.LogisticRegression", {}, "digits"),
     ("linear_model.LogisticRegressionCV", {"Cs": 3, "cv": 3}, "digits"),
     ("decomposition.PCA", {"n_components": 10}, "digits"),
+    ("decomposition.TruncatedSVD", {"n_components": 10}, "digits"),
+    ("decomposition.IncrementalPCA", {"n_components": 10}, "digits"),
+    ("manifold.TSNE", {}, "diabetes"),
     ("naive_bayes.GaussianNB", {}, "breast cancer"),
     ("naive_bayes.MultinomialNB", {}, "digits"),
     ("neural_network.MLPClassifier", {"learning_rate_init": 0.01, "random_state": 0}, "digits"),
@@ -69,12 +72,14 @@ def evaluate(model, X, y):
     """Returns the seconds that a model takes, and its score.
 
     The score is accuracy or R² on held-out rows, the adjusted Rand index of a clustering, the
-    fraction of variance that PCA keeps, or an RBM's pseudo-likelihood.
+    fraction of variance that PCA keeps, t-SNE's divergence, or an RBM's pseudo-likelihood.
     """
     if hasattr(model, "n_components"):
         start = time.perf_counter()
         model.fit_transform(X)
         seconds = time.perf_counter() - start
+        if hasattr(model, "kl_divergence_"):
+            return seconds, model.kl_divergence_
         ratios = getattr(model, "explained_variance_ratio_", None)
         return seconds, model.score_samples(X).mean() if ratios is None else ratios.sum()
     if is_clusterer(model):

@@ -34,7 +34,8 @@
 //! | [`bayes`] | Gaussian, multinomial, complement, Bernoulli and categorical naive Bayes, and AODE |
 //! | [`neural`] | [multi-layer perceptrons](neural::mlp), [restricted Boltzmann machines](neural::rbm), [deep belief networks](neural::belief) |
 //! | [`cluster`] | [K-means](cluster::kmeans), [agglomerative clustering](cluster::hierarchy), [DBSCAN](cluster::dbscan), [HDBSCAN](cluster::hdbscan), [silhouettes](cluster::silhouettes) |
-//! | [`decomposition`] | [principal component analysis](decomposition::pca) |
+//! | [`decomposition`] | [principal component analysis](decomposition::pca), [the truncated SVD](decomposition::truncated_svd) |
+//! | [`manifold`] | [t-SNE](manifold::tsne) |
 //! | [`preprocessing`] | [standard and min-max scaling](preprocessing::scaling) |
 //! | [`text`] | counts of n-grams in documents, and [TF-IDF](text::tfidf) |
 //!
@@ -61,6 +62,7 @@ mod error;
 mod float;
 mod linalg;
 pub mod linear;
+pub mod manifold;
 mod memory;
 pub mod neighbors;
 pub mod neural;

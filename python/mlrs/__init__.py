@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from mlrs.impute import *  # noqa: F403
     from mlrs.interop import to_sklearn as to_sklearn
     from mlrs.linear_model import *  # noqa: F403
+    from mlrs.manifold import *  # noqa: F403
     from mlrs.naive_bayes import *  # noqa: F403
     from mlrs.neighbors import *  # noqa: F403
     from mlrs.neural_network import *  # noqa: F403

@@ -19,6 +19,7 @@ FAMILIES = (
     "decomposition",
     "cluster",
     "neighbors",
+    "manifold",
     "naive_bayes",
     "neural_network",
     "preprocessing",

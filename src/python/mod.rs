@@ -25,6 +25,7 @@ mod cluster;
 mod decomposition;
 mod ensemble;
 mod linear;
+mod manifold;
 mod neighbors;
 mod neural;
 mod preprocessing;
@@ -47,6 +48,8 @@ mod _core {
     use super::ensemble::module as ensemble;
     #[pymodule_export]
     use super::linear::module as linear;
+    #[pymodule_export]
+    use super::manifold::module as manifold;
     #[pymodule_export]
     use super::neighbors::module as neighbors;
     #[pymodule_export]

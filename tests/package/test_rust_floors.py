@@ -26,6 +26,7 @@ FLOORS = [
         "decomposition",
         "ensemble",
         "linear",
+        "manifold",
         "neighbors",
         "neural",
         "preprocessing",

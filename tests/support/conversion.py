@@ -25,9 +25,10 @@ def data(model, dtype=np.float64):
 def assert_converts(model, X, tolerance=1e-9):
     converted = to_sklearn(model)
     assert b"mlrs" not in pickle.dumps(converted)
-    # HDBSCAN predicts only in mlrs.
-    keeps_only_labels = is_clusterer(model) and not hasattr(converted, "predict")
-    expected = clustering(model) if keeps_only_labels else outputs(model, X)
+    # HDBSCAN and t-SNE take new rows only in mlrs.
+    takes_no_rows = is_clusterer(model) and not hasattr(converted, "predict")
+    takes_no_rows |= hasattr(model, "embedding_")
+    expected = clustering(model) if takes_no_rows else outputs(model, X)
     assert_same(expected, outputs(converted, X), tolerance)
     return converted
 

@@ -76,8 +76,8 @@ def blurred(model, X):
 
 
 def clustering(model):
-    """What stands for the outputs of a clustering that cannot predict."""
-    names = "labels_", "distances_", "core_sample_indices_"
+    """What stands for the outputs of a clustering or an embedding that cannot take new rows."""
+    names = "labels_", "distances_", "core_sample_indices_", "embedding_"
     return [getattr(model, name) for name in names if hasattr(model, name)]
 
 

@@ -6,6 +6,7 @@ from mlrs._core import cluster as cluster
 from mlrs._core import decomposition as decomposition
 from mlrs._core import ensemble as ensemble
 from mlrs._core import linear as linear
+from mlrs._core import manifold as manifold
 from mlrs._core import neighbors as neighbors
 from mlrs._core import neural as neural
 from mlrs._core import preprocessing as preprocessing

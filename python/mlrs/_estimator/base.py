@@ -123,18 +123,19 @@ class Estimator(Persistent, BaseEstimator):
 
 Fitted = TypeVar("Fitted", bound=Estimator)
 Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 def fitting(
-    method: Callable[Concatenate[Fitted, Arguments], Fitted],
-) -> Callable[Concatenate[Fitted, Arguments], Fitted]:
+    method: Callable[Concatenate[Fitted, Arguments], Result],
+) -> Callable[Concatenate[Fitted, Arguments], Result]:
     """Checks the parameters first, and leaves the estimator as it was if the fit fails.
 
     The backup is a shallow copy, so a fit must replace attributes and never modify them in place.
     """
 
     @wraps(method)
-    def guarded(self: Fitted, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Fitted:
+    def guarded(self: Fitted, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         self._check_params()
         before: dict[str, Any] = self.__dict__.copy()
         try:
