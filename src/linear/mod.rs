@@ -7,11 +7,11 @@
 //! - [`SufficientStatistics`]: a summary of rows, for fitting least squares or PCA in batches.
 
 pub mod elastic_net;
+mod fold;
 pub mod inference;
 pub mod least_squares;
 pub mod logistic;
-mod split;
 
 pub(crate) use crate::linalg::scores::{predict_classes, scores};
 pub use crate::linalg::statistics::SufficientStatistics;
-pub use split::Split;
+pub use fold::Fold;

@@ -103,3 +103,20 @@ def test_a_class_may_be_missing_from_a_fold():
 def test_a_fold_that_does_not_converge_is_a_warning():
     with pytest.warns(ConvergenceWarning, match="fits of LogisticRegressionCV"):
         LogisticRegressionCV(max_iter=1, refit=False).fit(*problem(2))
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc"])
+def test_a_test_set_of_no_weight_has_no_vote(scoring):
+    X, y, weights = problem(2)
+    splits = list(StratifiedKFold(3).split(X, y))
+    weights[splits[0][1]] = 0
+    found = LogisticRegressionCV(cv=splits, scoring=scoring).fit(X, y, weights)
+    expected = LogisticRegressionCV(cv=splits[1:], scoring=scoring).fit(X, y, weights)
+    assert np.isnan(found.scores_[1][0]).all()
+    assert found.C_ == expected.C_
+
+
+def test_folds_give_the_same_bits_on_any_number_of_threads():
+    X, y, weights = problem(3, n_rows=5000)
+    one, many = (LogisticRegressionCV(Cs=3, n_jobs=n).fit(X, y, weights) for n in (1, -1))
+    assert_array_equal(one.coefs_paths_[0], many.coefs_paths_[0])

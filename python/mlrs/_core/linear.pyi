@@ -129,13 +129,13 @@ def fit_ridge_folds(
     x: CoreTable,
     y: Array,
     weights: Array | None,
-    splits: list[tuple[Array, Array]],
+    folds: list[tuple[Array, Array]],
     grid: RidgeGrid,
     runner: Runner,
 ) -> list[list[LeastSquaresModel]]: ...
 def cross_validate_logistic(
     rows: LabeledRows,
-    splits: list[tuple[Array, Array]],
+    folds: list[tuple[Array, Array]],
     strengths: list[float],
     params: LogisticParams,
     runner: Runner,

@@ -324,8 +324,12 @@ class LogisticRegressionCV(_Logistic):
             one.classes_ = classes
             return one
 
+        weights = metadata.get("sample_weight", 1)
         scores = []
         for fold, (_, test) in enumerate(splits):
+            if np.ndim(weights) and not np.take(weights, test).any():
+                scores.append([np.nan] * len(ratios) * len(self.Cs_))
+                continue
             models = (model(fold, *cell) for cell in np.ndindex(terms.shape[1:3]))
             scores.append(_scoring.held_out_scores(self.scoring, models, X, y, metadata, test))
         return np.reshape(scores, terms.shape[:3])

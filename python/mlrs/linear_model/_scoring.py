@@ -61,7 +61,7 @@ def _takes_weights(scorer: Any) -> bool:
 
 def core_splits(splits: list[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
     """The `splits` as the core takes them."""
-    return [(train.astype(np.uint32), test.astype(np.uint32)) for train, test in splits]
+    return [(train.view(np.uintp), test.view(np.uintp)) for train, test in splits]
 
 
 def held_out_scores(

@@ -8,7 +8,7 @@ use super::params::Params;
 use super::path::PathProblem;
 use crate::data::{Weights, typed};
 use crate::linalg::scores::scores;
-use crate::linear::split::Split;
+use crate::linear::fold::Fold;
 use crate::optim::softmax::probabilities;
 use crate::simd::vector::argmax;
 use crate::{Context, Csr, Data, Matrix, MatrixView, Result, memory};
@@ -45,7 +45,7 @@ pub struct LabeledRows<'a> {
     pub test_weights: Option<&'a [f64]>,
 }
 
-/// Fits and scores each of the `splits`, with the penalties of the `params` multiplied by each of
+/// Fits and scores each of the `folds`, with the penalties of the `params` multiplied by each of
 /// the `strengths`. The solver is always Newton's method.
 ///
 /// # Errors
@@ -53,7 +53,7 @@ pub struct LabeledRows<'a> {
 /// Fails if an index is out of range, or where [`fit`](super::fit()) would fail on a fold.
 pub fn cross_validate(
     rows: LabeledRows,
-    splits: &[Split],
+    folds: &[Fold],
     strengths: &[f64],
     params: &Params,
     ctx: Context,
@@ -64,24 +64,24 @@ pub fn cross_validate(
     x.check_underflow()?;
     let training_weights = Weights::new(rows.training_weights, n_rows)?;
     let test_weights = Weights::new(rows.test_weights, n_rows)?;
-    splits.iter().try_for_each(|split| split.check(n_rows))?;
-    let Some((first, others)) = splits.split_first() else { return Ok(Vec::new()) };
+    folds.iter().try_for_each(|fold| fold.check(n_rows))?;
+    let Some((first, others)) = folds.split_first() else { return Ok(Vec::new()) };
 
     let is_mostly_zeros = !x.is_sparse() && x.density() < MAX_COPIED_DENSITY;
     let nonzeros = is_mostly_zeros.then(|| sparse_copy(x, ctx)).transpose()?;
     let x = nonzeros.as_ref().map_or(x, |copy| copy.view().into());
 
     let problem = PathProblem::new(x, labels, training_weights, strengths, params)?;
-    let fit_fold = |split: &Split, guide: Option<&[Vec<f64>]>, ctx: Context| {
-        let weights = split.training_weights(training_weights, n_rows)?;
-        let fold_ctx = ctx.subtask(1.0 / splits.len() as f64);
+    let fit_fold = |fold: &Fold, guide: Option<&[Vec<f64>]>, ctx: Context| {
+        let weights = fold.training_weights(training_weights, n_rows)?;
+        let fold_ctx = ctx.subtask(1.0 / folds.len() as f64);
         problem.fit(Weights::new(Some(&weights), n_rows)?, guide, fold_ctx)
     };
-    let score = |models, split: &Split| score(models, x, labels, test_weights, split.test, ctx);
+    let score = |models, fold: &Fold| score(models, x, labels, test_weights, fold.test, ctx);
 
     let guide = ctx.for_short_loops(problem.pass_work(), |ctx| fit_fold(first, None, ctx))?;
-    let mut paths = ctx.for_work(problem.work()).map(others.iter(), |split| {
-        score(fit_fold(split, Some(&guide.weights), ctx)?.models, split)
+    let mut paths = ctx.for_work(problem.work()).map(others.iter(), |fold| {
+        score(fit_fold(fold, Some(&guide.weights), ctx)?.models, fold)
     })?;
     paths.insert(0, score(guide.models, first)?);
     Ok(paths)
@@ -110,7 +110,7 @@ fn score(
     x: Data,
     labels: &[u32],
     weights: Weights,
-    test: &[u32],
+    test: &[usize],
     ctx: Context,
 ) -> Result<FoldPath> {
     let n_models = models.len();
@@ -121,8 +121,8 @@ fn score(
         intercepts.extend(&model.intercepts);
     }
 
-    let total_weight: f64 = test.iter().map(|&i| weights.get(i as usize)).sum();
-    let test = memory::collect(test.iter().copied().filter(|&i| weights.get(i as usize) > 0.0))?;
+    let total_weight: f64 = test.iter().map(|&i| weights.get(i)).sum();
+    let test = memory::collect(test.iter().filter(|&&i| weights.get(i) > 0.0).map(|&i| i as u32))?;
     let mut accuracies = vec![0.0; n_models];
     let mut log_losses = vec![0.0; n_models];
     // Each batch packs all the coefficients, which for wide sparse rows would cost more than they.

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use super::least_squares::LeastSquaresModel;
 use super::logistic::{LogisticModel, LogisticParams};
 use crate::Matrix;
-use crate::linear::Split;
+use crate::linear::Fold;
 use crate::linear::least_squares::{fit_folds, leave_one_out};
 use crate::linear::logistic::{self, LabeledRows};
 use crate::python::convert::{
@@ -14,12 +14,12 @@ use crate::python::convert::{
 use crate::python::runner::Runner;
 
 /// The training rows and the test rows.
-type NumpySplit<'py> = (NumpyVector<'py, u32>, NumpyVector<'py, u32>);
+type NumpyFold<'py> = (NumpyVector<'py, usize>, NumpyVector<'py, usize>);
 
-fn borrowed<'a>(splits: &'a [NumpySplit]) -> PyResult<Vec<Split<'a>>> {
-    splits
+fn borrowed<'a>(folds: &'a [NumpyFold]) -> PyResult<Vec<Fold<'a>>> {
+    folds
         .iter()
-        .map(|(train, test)| Ok(Split { train: values(train)?, test: values(test)? }))
+        .map(|(train, test)| Ok(Fold { train: values(train)?, test: values(test)? }))
         .collect()
 }
 
@@ -51,23 +51,23 @@ pub(super) fn ridge_leave_one_out(
     Ok((found.mean_squares, found.residuals))
 }
 
-/// For each split, a model for each penalty.
+/// For each fold, a model for each penalty.
 #[pyfunction]
 pub(super) fn fit_ridge_folds(
     py: Python,
     x: NumpyData,
     y: NumpyMatrix<f64>,
     weights: Option<NumpyVector<f64>>,
-    splits: Vec<NumpySplit>,
+    folds: Vec<NumpyFold>,
     grid: RidgeGrid,
     runner: Runner,
 ) -> PyResult<Vec<Vec<LeastSquaresModel>>> {
     let x = x.data()?;
     let y = matrix(&y)?;
     let weights = optional_values(&weights)?;
-    let splits = borrowed(&splits)?;
+    let folds = borrowed(&folds)?;
     let folds = runner
-        .run(py, |ctx| fit_folds(x, y, weights, &splits, &grid.alphas, grid.fit_intercept, ctx))?;
+        .run(py, |ctx| fit_folds(x, y, weights, &folds, &grid.alphas, grid.fit_intercept, ctx))?;
     Ok(folds.into_iter().map(|models| models.into_iter().map(Into::into).collect()).collect())
 }
 
@@ -89,12 +89,12 @@ pub(super) struct FoldPath {
     log_losses: Vec<f64>,
 }
 
-/// For each split, a model and its scores for each multiple of the penalties in `strengths`.
+/// For each fold, a model and its scores for each multiple of the penalties in `strengths`.
 #[pyfunction]
 pub(super) fn cross_validate_logistic(
     py: Python,
     rows: NumpyLabeledRows,
-    splits: Vec<NumpySplit>,
+    folds: Vec<NumpyFold>,
     strengths: Vec<f64>,
     params: LogisticParams,
     runner: Runner,
@@ -105,10 +105,10 @@ pub(super) fn cross_validate_logistic(
         training_weights: optional_values(&rows.training_weights)?,
         test_weights: optional_values(&rows.test_weights)?,
     };
-    let splits = borrowed(&splits)?;
+    let folds = borrowed(&folds)?;
     let params = params.into_params()?;
     let paths =
-        runner.run(py, |ctx| logistic::cross_validate(rows, &splits, &strengths, &params, ctx))?;
+        runner.run(py, |ctx| logistic::cross_validate(rows, &folds, &strengths, &params, ctx))?;
     let convert = |path: logistic::FoldPath| FoldPath {
         models: path.models.into_iter().map(Into::into).collect(),
         accuracies: path.accuracies,

@@ -11,14 +11,14 @@ use super::spectrum::{RidgeSpectrum, bands};
 use crate::linalg::design::MAX_HESSIAN_WIDTH;
 use crate::linalg::matmul;
 use crate::linalg::statistics::{SufficientStatistics, WeightedRows};
+use crate::linear::fold::{Fold, is_partition};
 use crate::linear::least_squares::model::Model;
 use crate::linear::least_squares::params::Params;
 use crate::linear::least_squares::strategy::{fit, fit_statistics};
-use crate::linear::split::Split;
 use crate::simd::vector::dot_product;
 use crate::{Context, Data, MatrixView, Result, memory};
 
-/// For each of the `splits`, a model of its training rows for each of the `alphas`. Only their
+/// For each of the `folds`, a model of its training rows for each of the `alphas`. Only their
 /// coefficients, intercepts and `converged` are filled in.
 ///
 /// # Errors
@@ -28,7 +28,7 @@ pub fn fit_folds(
     x: Data,
     y: MatrixView<f64>,
     weights: Option<&[f64]>,
-    splits: &[Split],
+    folds: &[Fold],
     alphas: &[f64],
     fit_intercept: bool,
     ctx: Context,
@@ -37,21 +37,23 @@ pub fn fit_folds(
     let n_rows = x.n_rows();
     let path = Path { alphas, fit_intercept };
     alphas.iter().try_for_each(|&alpha| path.params(alpha).check(y.n_cols()))?;
-    splits.iter().try_for_each(|split| split.check(n_rows))?;
+    folds.iter().try_for_each(|fold| fold.check(n_rows))?;
 
     let suits_statistics =
         n_rows > x.n_cols() && !(x.is_sparse() && x.n_cols() > MAX_HESSIAN_WIDTH);
-    if suits_statistics && is_partition(splits, data)? {
-        let parts = ctx.map(splits.iter(), |split| {
-            let held_out = Split { train: split.test, test: &[] };
+    let has_weight = |fold: &Fold| fold.test.iter().any(|&i| data.weights.get(i) > 0.0);
+    let can_share = folds.len() > 1 && folds.iter().all(has_weight) && is_partition(folds, n_rows)?;
+    if suits_statistics && can_share {
+        let parts = ctx.map(folds.iter(), |fold| {
+            let held_out = Fold { train: fold.test, test: &[] };
             let weights = held_out.training_weights(data.weights, n_rows)?;
             SufficientStatistics::from_data(x, Some(y), Some(&weights), ctx)?.into_r_factor()
         })?;
         return path.fit_without_each(&parts, None, ctx);
     }
 
-    ctx.map(splits.iter(), |split| {
-        let weights = split.training_weights(data.weights, n_rows)?;
+    ctx.map(folds.iter(), |fold| {
+        let weights = fold.training_weights(data.weights, n_rows)?;
         if suits_statistics {
             return path
                 .fit(SufficientStatistics::from_data(x, Some(y), Some(&weights), ctx)?, ctx);
@@ -59,24 +61,6 @@ pub fn fit_folds(
         let fit_one = |&alpha| fit(x, y, Some(&weights), &path.params(alpha), ctx).map(stripped);
         alphas.iter().map(fit_one).collect()
     })
-}
-
-/// Whether the test sets partition the rows, each has some weight, and each training set is the
-/// rest.
-fn is_partition(splits: &[Split], data: WeightedRows) -> Result<bool> {
-    let n_rows = data.x.n_rows();
-    let mut times_tested = memory::filled(0usize, n_rows)?;
-    let mut last_listed_by = memory::filled(usize::MAX, n_rows)?;
-    for (fold, split) in splits.iter().enumerate() {
-        let is_new = |&i: &u32| std::mem::replace(&mut last_listed_by[i as usize], fold) != fold;
-        let lists_each_once = split.train.len() + split.test.len() == n_rows
-            && split.train.iter().chain(split.test).all(is_new);
-        if !lists_each_once || split.test.iter().all(|&i| data.weights.get(i as usize) == 0.0) {
-            return Ok(false);
-        }
-        split.test.iter().for_each(|&i| times_tested[i as usize] += 1);
-    }
-    Ok(splits.len() > 1 && times_tested.iter().all(|&count| count == 1))
 }
 
 /// The `model` without its statistics, which are large.
