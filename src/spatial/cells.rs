@@ -18,10 +18,10 @@ use fearless_simd::f64x8;
 use super::kd_tree::{Child, KdTree, MAX_TREE_DIMS, QueryBox, SearchStack, Visitor, WIDTH};
 use super::nearest::{Algorithm, CellScreen, CellScreenScratch, can_screen, chosen_tree};
 use super::pairwise::{PairwiseScratch, ReferenceSet};
-use crate::data::RowSelection;
+use crate::data::{Row, RowSelection, typed};
 use crate::parallel::chunks;
 use crate::simd::{Simd, vectorized};
-use crate::{Context, Data, Result, WeightedMetric, memory};
+use crate::{Context, Data, Float, Result, Rows, WeightedMetric, memory};
 
 /// The most rows in a cell.
 pub(crate) const LANES: usize = u64::BITS as usize;
@@ -167,6 +167,16 @@ impl<'a> Cells<'a> {
         }
     }
 
+    /// For each cell, by its index, the mask of the rows that are copies of the row before them.
+    pub fn repeated_rows(&self) -> Result<Vec<u64>> {
+        let mask = |positions: Range<usize>| {
+            let pairs = self.rows()[positions].windows(2);
+            let is_copy = |pair: &[u32]| typed!(self.x, x => are_equal(x, pair[0], pair[1]));
+            pairs.rfold(0, |mask, pair| (mask | u64::from(is_copy(pair))) << 1)
+        };
+        self.summarise(mask, |_, _| 0)
+    }
+
     /// Calls `task` in parallel, with a probe whose home is each cell, and with that cell's part of
     /// `outputs`, which has an entry for each position. The probe's limits all start at `limit`.
     pub fn for_each_home<T: Send>(
@@ -238,6 +248,13 @@ impl<'a> Cells<'a> {
             }
         }
         status
+    }
+}
+
+fn are_equal<T: Float>(x: Rows<T>, a: u32, b: u32) -> bool {
+    match (x.row(a as usize), x.row(b as usize)) {
+        (Row::Sparse(a_columns, a), Row::Sparse(b_columns, b)) => a_columns == b_columns && a == b,
+        (a, b) => a.values() == b.values(),
     }
 }
 

@@ -12,6 +12,10 @@ use crate::error::check_overflow;
 use crate::simd::{ExtractToken, Simd, SimdBase, for_each_bit, vectorized};
 use crate::{Context, Result, WeightedMetric, memory};
 
+/// Up to this many distances are kept in order. It is a heuristic: an insertion rewrites them all,
+/// and selection has less predictable branches.
+const MAX_SORTED: usize = 64;
+
 /// The reduced core distance at each position of `cells`. There must be at least `k` rows.
 pub(crate) fn core_distances(cells: &Cells, k: usize, ctx: Context) -> Result<Vec<f64>> {
     let mut distances = memory::zeros(cells.rows().len())?;
@@ -30,50 +34,84 @@ pub(crate) fn core_distances(cells: &Cells, k: usize, ctx: Context) -> Result<Ve
 }
 
 /// The k smallest of the values that were inserted.
+///
+/// A few are kept in order. Many are gathered unordered, and thinned out by selection each time
+/// that they are half as many again as k, which is O(1) for each.
 struct Smallest {
     k: usize,
-    /// A zero, and then the values in order, padded with infinities to whole vectors.
-    sorted: Vec<f64>,
+    /// If k is small, a zero and then the values in order, padded with infinities to whole vectors.
+    values: Vec<f64>,
+    /// An upper bound on the k-th smallest value.
+    cutoff: f64,
 }
 
 impl Smallest {
     fn new(k: usize) -> Result<Self> {
-        let mut sorted = memory::filled(f64::INFINITY, 1 + k.next_multiple_of(WIDTH))?;
-        sorted[0] = 0.0;
-        Ok(Self { k, sorted })
+        let values = memory::with_capacity(2 * k + WIDTH)?;
+        let mut smallest = Self { k, values, cutoff: f64::INFINITY };
+        smallest.clear();
+        Ok(smallest)
     }
 
     #[inline(always)]
     fn clear(&mut self) {
-        self.sorted[1..].fill(f64::INFINITY);
+        self.cutoff = f64::INFINITY;
+        self.values.clear();
+        if self.k <= MAX_SORTED {
+            self.values.resize(1 + self.k.next_multiple_of(WIDTH), f64::INFINITY);
+            self.values[0] = 0.0;
+        }
     }
 
     #[inline(always)]
-    fn kth(&self) -> f64 {
-        self.sorted[self.k]
+    fn insert<S: Simd>(&mut self, simd: S, value: f64) {
+        if self.k <= MAX_SORTED {
+            return self.insert_sorted(simd, value);
+        }
+        self.values.push(value);
+        if self.values.len() > self.k + self.k / 2 {
+            self.thin_out();
+        }
     }
 
     /// Each entry becomes the median of itself, the one before it and `value`, with no branches.
     #[inline(always)]
-    fn insert<S: Simd>(&mut self, simd: S, value: f64) {
-        for vector in (0..self.sorted.len() / WIDTH).rev() {
-            let window = &mut self.sorted[vector * WIDTH..][..WIDTH + 1];
+    fn insert_sorted<S: Simd>(&mut self, simd: S, value: f64) {
+        for vector in (0..self.values.len() / WIDTH).rev() {
+            let window = &mut self.values[vector * WIDTH..][..WIDTH + 1];
             let before = f64x8::from_slice(simd, &window[..WIDTH]);
             let entries = f64x8::from_slice(simd, &window[1..]);
             window[1..].copy_from_slice(&entries.min(value).max(before).to_array());
         }
+        self.cutoff = self.values[self.k];
+    }
+
+    fn thin_out(&mut self) {
+        // Distances are not negative, so they order as their bits do.
+        let key = |value: &f64| value.abs().to_bits();
+        self.cutoff = *self.values.select_nth_unstable_by_key(self.k - 1, key).1;
+        self.values.truncate(self.k);
+    }
+
+    /// The k-th smallest value, or infinity if there were too few.
+    #[inline(always)]
+    fn kth(&mut self) -> f64 {
+        if self.k > MAX_SORTED && self.values.len() >= self.k {
+            self.thin_out();
+        }
+        self.cutoff
     }
 }
 
 impl Visitor for Smallest {
     #[inline(always)]
     fn limit(&self) -> f64 {
-        self.kth()
+        self.cutoff
     }
 
     #[inline(always)]
     fn prunes(&mut self, _child: Child, bound: f64) -> bool {
-        bound >= self.kth()
+        bound >= self.cutoff
     }
 
     #[inline(always)]
@@ -130,15 +168,17 @@ fn search_cells(
             let smallest = &mut lists[query];
             for lane in lanes_of(probe.candidates(query) & !(u64::from(is_home) << query)) {
                 let reduced = probe.reduced(query, lane);
-                if reduced < smallest.kth() {
+                if reduced < smallest.cutoff {
                     vectorized!(simd => smallest.insert(simd, reduced));
                 }
             }
-            probe.limits[query] = smallest.kth();
+            probe.limits[query] = smallest.cutoff;
         }
         pending &= !lanes_where(near, |query| probe.limits[query] == 0.0);
         if pending == 0 { Step::Stop } else { Step::Continue }
     })?;
-    out.copy_from_slice(&probe.limits[..out.len()]);
+    for (out, smallest) in out.iter_mut().zip(&mut lists) {
+        *out = smallest.kth();
+    }
     Ok(())
 }

@@ -89,6 +89,16 @@ def test_neither_the_order_of_rows_nor_the_algorithm_matters(hazard):
     assert_array_equal(second.probabilities_, first.probabilities_[order])
 
 
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+def test_many_neighbours_and_many_copies(algorithm):
+    X = table("plain", 400, 3)
+    for rows, min_samples in (X, 70), (X[np.arange(400) % 23], 5), (X[np.arange(400) % 23], 70):
+        model = mlrs.HDBSCAN(5, min_samples, algorithm=algorithm).fit(rows)
+        assert_clusters(model, *naive(distances(rows), 5, min_samples))
+        table_fit = mlrs.HDBSCAN(5, min_samples, metric="precomputed").fit(distances(rows))
+        assert_allclose(*(np.sort(fit.condensed_tree_[:, 2]) for fit in (model, table_fit)))
+
+
 def test_a_row_that_is_as_near_to_two_clusters_is_in_neither():
     X = np.array([[0], [1], [2], [6], [10], [11], [12]])
     assert mlrs.HDBSCAN(3, 1).fit_predict(X).tolist() == [0, 0, 0, -1, 1, 1, 1]

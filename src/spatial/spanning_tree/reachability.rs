@@ -26,6 +26,9 @@ pub(crate) struct ReachabilityTree {
 }
 
 impl Reachability {
+    /// Every core distance is zero, which leaves the distance itself.
+    pub const DISTANCE: Self = Self { min_samples: 1, alpha: 1.0 };
+
     /// The tree of the rows in `cells`, which have `n_features`.
     pub fn tree_of_cells(
         self,
@@ -49,7 +52,10 @@ impl Reachability {
         }
 
         let mut edges = match cells.tree() {
-            Some(tree) => tree_search::edges_between_positions(tree, weighted, Some(&floors), ctx)?,
+            Some(tree) => {
+                let floors = (self.min_samples > 1).then_some(&floors[..]);
+                tree_search::edges_between_positions(tree, weighted, floors, ctx)?
+            }
             None => cell_search::edges_between_positions(cells, &floors, ctx)?,
         };
         for edge in &mut edges {
@@ -76,5 +82,46 @@ impl Reachability {
         let core_distances = stored::core_distances(table, self.min_samples, max_distance, ctx)?;
         let edges = stored::edges(table, &core_distances, self.alpha, ctx)?;
         Ok(ReachabilityTree { edges, core_distances })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Metric;
+    use crate::spatial::nearest::Algorithm;
+    use crate::spatial::spanning_tree::boruvka::assert_matches_prim;
+    use crate::testing::{self, Hazard};
+
+    fn edges(x: Data, metric: Metric, algorithm: Algorithm) -> Vec<Edge> {
+        let ctx = Context::default();
+        let cells = Cells::new(x, metric.into(), algorithm, ctx).unwrap();
+        Reachability::DISTANCE.tree_of_cells(&cells, x.n_cols(), ctx).unwrap().edges
+    }
+
+    #[test]
+    fn the_search_of_a_tree_matches_prim() {
+        for (hazard, metric, n) in [
+            (Hazard::None, Metric::Euclidean, 451),
+            (Hazard::None, Metric::Haversine, 101),
+            (Hazard::Ties, Metric::Chebyshev, 203),
+            (Hazard::Duplicates, Metric::Minkowski(3.0), 101),
+            (Hazard::MixedUnits, Metric::Manhattan, 203),
+            (Hazard::WildRow, Metric::Euclidean, 203),
+        ] {
+            let x = testing::table(hazard, n, 2, 0);
+            assert_matches_prim(&edges(x.view().into(), metric, Algorithm::KdTree), metric, &x);
+        }
+    }
+
+    #[test]
+    fn the_search_of_cells_matches_prim() {
+        let metrics = [Metric::Cosine, Metric::Euclidean, Metric::Manhattan, Metric::Euclidean];
+        for hazard in Hazard::ALL {
+            let values = testing::table(hazard, 145, 5, 0);
+            for (x, metric) in testing::layouts(&values).iter().zip(metrics) {
+                assert_matches_prim(&edges(x.view(), metric, Algorithm::Brute), metric, &values);
+            }
+        }
     }
 }

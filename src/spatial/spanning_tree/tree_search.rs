@@ -2,7 +2,7 @@
 //!
 //! A search prunes every subtree that lies wholly in the point's own component, and everything
 //! beyond the shortest edge out of that component so far. Points are numbered by their positions in
-//! the tree and distances are reduced, until the edges are returned.
+//! the tree and distances are reduced.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -22,23 +22,6 @@ const LEAVES_PER_TASK: usize = 128;
 
 /// The rough cost of a round for each point, in multiply-adds, for choosing a number of threads.
 const COST_PER_POINT: usize = 500;
-
-/// The edges of a minimum spanning tree of the rows in `tree`, which had `n_features`.
-pub(super) fn spanning_tree(
-    tree: &KdTree,
-    weighted: WeightedMetric,
-    n_features: usize,
-    ctx: Context,
-) -> Result<Vec<Edge>> {
-    let rows = tree.rows();
-    let mut edges = edges_between_positions(tree, weighted, None, ctx)?;
-    for edge in &mut edges {
-        edge.a = rows[edge.a as usize];
-        edge.b = rows[edge.b as usize];
-        edge.distance = weighted.metric.distance_from_reduced(edge.distance, n_features);
-    }
-    Ok(edges)
-}
 
 /// The edges of a minimum spanning tree, with positions for ends and reduced distances. Given the
 /// reduced `core_distances` by position, no edge is shorter than those of its ends.
@@ -283,30 +266,5 @@ fn update_leaf<S: Simd>(
         }
         *link = visitor.nearest;
         *shortest = visitor.nearest.distance;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::Metric;
-    use crate::spatial::spanning_tree::boruvka::assert_matches_prim;
-    use crate::testing::{self, Hazard};
-
-    #[test]
-    fn the_spanning_tree_matches_prim() {
-        let ctx = Context::default();
-        for (hazard, metric, n) in [
-            (Hazard::None, Metric::Euclidean, 451),
-            (Hazard::None, Metric::Haversine, 101),
-            (Hazard::Ties, Metric::Chebyshev, 203),
-            (Hazard::Duplicates, Metric::Minkowski(3.0), 101),
-            (Hazard::MixedUnits, Metric::Manhattan, 203),
-            (Hazard::WildRow, Metric::Euclidean, 203),
-        ] {
-            let x = testing::table(hazard, n, 2, 0);
-            let tree = KdTree::for_metric(x.view().into(), metric, ctx).unwrap().unwrap();
-            assert_matches_prim(&spanning_tree(&tree, metric.into(), 2, ctx).unwrap(), metric, &x);
-        }
     }
 }
