@@ -89,9 +89,8 @@ def clusters(
     order = np.argsort(labels >= 0, kind="stable")
     _canvas.scatter(ax, points[order], np.vstack([colours, _NOISE])[labels[order]])
     size = min(110, _AREA_OF_CROSSES / max(len(centres), 1))
-    crosses = ax.scatter(
-        *centres.T, size, INK, marker="X", edgecolors="white", linewidths=size / 110
-    )
+    x, y = centres.T
+    crosses = ax.scatter(x, y, size, INK, marker="X", edgecolors="white", linewidths=size / 110)
     crosses.set_label("centre" if found == "cluster_centers_" else "mean")
     marks: list[Any] = [crosses]
     if (labels < 0).any():

@@ -106,4 +106,5 @@ def _outline(middle: float, birth: float, densities: Array, sizes: Array) -> Arr
     kept = np.unique(np.linspace(0, len(sizes) - 1, _MAX_STEPS).astype(np.intp))
     half_widths = before[kept].repeat(2) / 2
     depths = np.r_[birth, densities[kept].repeat(2)[:-1]]
-    return np.c_[middle + np.r_[-half_widths, half_widths[::-1]], np.r_[depths, depths[::-1]]]
+    offsets = np.r_[-half_widths, half_widths[::-1]]
+    return np.column_stack([middle + offsets, np.r_[depths, depths[::-1]]])
