@@ -10,6 +10,7 @@
 //! | --- | --- |
 //! | `svc`, `svr`, `one_class` | pose the dual problem, and assemble the model |
 //! | `nu` | the start and the tolerance of a problem whose sums are fixed by ν |
+//! | `nu_search` | for a linear kernel, the C or ε that gives a ν, where SMO is slow |
 //! | `dual` | the problem and its KKT conditions |
 //! | `solver`, `working_set` | decomposition and shrinking |
 //! | `smo` | sequential minimal optimisation within a working set |
@@ -29,6 +30,7 @@ mod kernel_matrix;
 pub mod linear;
 mod model;
 mod nu;
+mod nu_search;
 pub mod one_class;
 mod one_vs_one;
 mod params;

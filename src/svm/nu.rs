@@ -84,6 +84,11 @@ impl KernelScale {
         (scale, matrix)
     }
 
+    /// The C at which the penalty and the loss are of about the same size.
+    pub fn natural_cost(self) -> f64 {
+        if self.variation > 0.0 { self.variation.recip() } else { 1.0 }
+    }
+
     /// The rounding error of a residual, if |β| adds up to `total`.
     pub fn rounding(self, total: f64) -> f64 {
         ROUNDING * total * self.magnitude

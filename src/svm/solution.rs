@@ -1,7 +1,9 @@
 //! The solution of one dual problem: a single binary classifier or regressor.
 
+use super::dual::Dual;
 use super::kernel_matrix::KernelMatrix;
-use crate::data::typed;
+use super::primal::Hyperplane;
+use crate::data::{typed, values_at};
 use crate::simd::{Simd, vectorized};
 use crate::{Context, Csr, Data, Float, Result, Rows, memory};
 
@@ -19,6 +21,20 @@ pub(super) struct Solution {
 }
 
 impl Solution {
+    /// The solution that `dual` has reached. The weights of the `plane` count if it `is_linear`.
+    pub fn new(dual: &Dual, plane: &Hyperplane, is_linear: bool, n_iter: u64) -> Result<Self> {
+        let is_support = |&i: &u32| dual.beta[i as usize] != 0.0;
+        let support = memory::collect((0..dual.len() as u32).filter(is_support))?;
+        Ok(Self {
+            support: values_at(&dual.rows, &support),
+            beta: values_at(&dual.beta, &support),
+            weights: if is_linear { sparse_row(&plane.weights) } else { Csr::empty(0) },
+            intercept: plane.intercept,
+            n_iter,
+            converged: plane.converged,
+        })
+    }
+
     /// Divides the machine's decision values by `unit`.
     pub fn divide_by(&mut self, unit: f64) {
         self.beta.iter_mut().for_each(|beta| *beta /= unit);
@@ -51,6 +67,18 @@ impl Solution {
         typed!(x, x => vectorized!(simd => add_dots(simd, x, rows, &weights, &mut values)));
         Ok(values)
     }
+}
+
+/// A matrix of one row, with the nonzeros of `values`.
+fn sparse_row(values: &[f64]) -> Csr<f64> {
+    let mut row = Csr::empty(values.len());
+    for (column, &value) in values.iter().enumerate() {
+        if value != 0.0 {
+            row.push(column, value);
+        }
+    }
+    row.end_row();
+    row
 }
 
 /// `sums[i] += x[rows[i]] · weights`.

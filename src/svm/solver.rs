@@ -25,7 +25,7 @@ use crate::data::tile::panel_width;
 use crate::data::{RowSelection, values_at};
 use crate::error::check_overflow;
 use crate::simd::{Aligned, vectorized};
-use crate::{Context, Csr, Data, MatrixView, Result, memory};
+use crate::{Context, Data, MatrixView, Result, memory};
 
 // The next five constants were chosen on four problems of 1,000 to 30,000 rows and 8 to 784
 // features. Halving or doubling any of them made no difference beyond the noise, or a small loss.
@@ -69,18 +69,6 @@ pub(super) fn solve(
         Hyperplane { weights: Vec::new(), intercept: dual.intercept(), converged }
     };
     solver.finish(&dual, &plane)
-}
-
-/// A matrix of one row, with the nonzeros of `values`.
-fn sparse_row(values: &[f64]) -> Csr<f64> {
-    let mut row = Csr::empty(values.len());
-    for (column, &value) in values.iter().enumerate() {
-        if value != 0.0 {
-            row.push(column, value);
-        }
-    }
-    row.end_row();
-    row
 }
 
 /// The state of one solve.
@@ -135,16 +123,7 @@ impl<'a> Solver<'a> {
     pub fn finish(self, dual: &Dual, plane: &Hyperplane) -> Result<Solution> {
         self.ctx.report_progress(1.0 - self.progress);
         let is_linear = self.matrix.linear_data().is_some();
-        let is_support = |&i: &u32| dual.beta[i as usize] != 0.0;
-        let support = memory::collect((0..dual.len() as u32).filter(is_support))?;
-        Ok(Solution {
-            support: values_at(&dual.rows, &support),
-            beta: values_at(&dual.beta, &support),
-            weights: if is_linear { sparse_row(&plane.weights) } else { Csr::empty(0) },
-            intercept: plane.intercept,
-            n_iter: self.steps_taken,
-            converged: plane.converged,
-        })
+        Solution::new(dual, plane, is_linear, self.steps_taken)
     }
 
     /// Solves the `dual` of a linear kernel on rows of `x`.

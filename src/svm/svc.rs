@@ -26,6 +26,7 @@ use super::dual::{Dual, Variable};
 use super::kernel_matrix::KernelMatrix;
 use super::model::Model;
 use super::nu::{self, KernelScale, NuProblem};
+use super::nu_search::NuSearch;
 use super::one_vs_one::{coefficient_row, pairs};
 use super::params::Params;
 use super::platt::{HeldOut, Sigmoid};
@@ -311,7 +312,7 @@ impl PairTrainer<'_> {
             return solve(matrix, self.pose(rows, params.c)?, params, n_concurrent, ctx);
         };
 
-        let mut dual = self.pose(rows, 1.0)?;
+        let mut dual = self.pose(memory::copy(&rows)?, 1.0)?;
         let first_weight: f64 = dual.high.iter().sum();
         let second_weight = -dual.low.iter().sum::<f64>();
         // A fold of the calibration may allow a little less than the whole pair.
@@ -323,7 +324,20 @@ impl PairTrainer<'_> {
         }
         dual.has_two_groups = true;
         dual.residual.fill(0.0);
-        NuProblem { matrix, dual, total, params, n_concurrent }.solve_for_margin(scale, ctx)
+        let smo = |params: &Params| {
+            NuProblem { matrix, dual, total, params, n_concurrent }.solve_for_margin(scale, ctx)
+        };
+
+        // The setting is the logarithm of C, and five steps reach a factor of 10²⁷ either way.
+        let search = NuSearch {
+            nu: 2.0 * total / (first_weight + second_weight),
+            pose: &|log_c| self.pose(memory::copy(&rows)?, log_c.exp()),
+            start: scale.natural_cost().ln(),
+            step: 2.0,
+            max_steps: 5,
+            min: f64::NEG_INFINITY,
+        };
+        search.after(smo, matrix, params, ctx)
     }
 
     /// The dual of the C-machine on `rows`.

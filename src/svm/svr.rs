@@ -25,6 +25,7 @@ use super::dual::{Dual, Variable};
 use super::kernel_matrix::KernelMatrix;
 use super::model::Model;
 use super::nu::{self, NuProblem};
+use super::nu_search::NuSearch;
 use super::params::Params;
 use super::solution::Solution;
 use super::solver::solve;
@@ -136,9 +137,22 @@ impl Regression<'_> {
         solve(self.matrix, Dual::new(self.rows, epsilon, self.variable)?, self.params, 1, ctx)
     }
 
-    /// Each row has two variables side by side, α and -α*, and each kind has a sum of its own.
     fn with_fraction(self, nu: f64, ctx: Context) -> Result<Solution> {
-        let Self { matrix, params, .. } = self;
+        let deviations = self.rows.iter().map(|&row| (self.variable)(row as usize).target.abs());
+        let search = NuSearch {
+            nu,
+            pose: &|epsilon| Dual::new(memory::copy(&self.rows)?, epsilon, self.variable),
+            start: 0.0,
+            step: median(memory::collect(deviations)?).max(self.params.tol),
+            max_steps: f64::MANTISSA_DIGITS,
+            min: 0.0,
+        };
+        search.after(|params| self.solve_nu_dual(nu, params, ctx), self.matrix, self.params, ctx)
+    }
+
+    /// Each row has two variables side by side, α and -α*, and each kind has a sum of its own.
+    fn solve_nu_dual(&self, nu: f64, params: &Params, ctx: Context) -> Result<Solution> {
+        let matrix = self.matrix;
         let rows = memory::collect(self.rows.iter().flat_map(|&row| [row, row]))?;
         let mut dual = Dual { has_two_groups: true, ..Dual::new(rows, 0.0, self.variable)? };
         for i in (0..dual.len()).step_by(2) {

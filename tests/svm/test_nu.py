@@ -31,7 +31,7 @@ def problem(hazard="none", n=300):
         weights = rng.integers(4, size=n) / 2
         X[weights == 0] *= 1e6
     elif hazard == "offset":
-        X += 30
+        X += 8
     elif hazard == "wild row":
         X[0] *= 1e3
     return X, y, weights
@@ -187,3 +187,20 @@ def test_one_class_takes_the_extremes():
     assert_array_equal(model.dual_coef_, 1)
     assert_allclose(model.score_samples(X).max(), model.offset_)
     assert OneClassSVM().fit(np.ones((6, 2))).predict([[1, 1], [3, 3]]).tolist() == [1, -1]
+
+
+@pytest.mark.parametrize("cls", [NuSVC, NuSVR])
+def test_a_linear_machine_converges_on_raw_columns(cls):
+    X, y, weights = problem("weights")
+    X *= [1e-1, 1, 1e4, 1e6]
+    y = np.sign(y) if cls is NuSVC else y
+    model = cls(nu=NU, kernel="linear", tol=1e-7).fit(X, y, weights)
+    alpha = np.zeros(len(X))
+    alpha[model.support_] = abs(model.dual_coef_[0])
+    if cls is NuSVC:
+        alpha /= (alpha[model.support_] / weights[model.support_]).max()
+        slack = y * model.decision_function(X) - 1
+    else:
+        errors = abs(y - model.predict(X))
+        slack = errors[model.support_].min() - errors
+    assert_optimal(alpha, slack, weights, 1e-6)

@@ -110,9 +110,9 @@ class RadiusNeighborsClassifier(NeighborClassifier, _Predictor):
     Examples
     --------
     >>> from mlrs.neighbors import RadiusNeighborsClassifier
-    >>> model = RadiusNeighborsClassifier(1.5, outlier_label=-1).fit([[0], [1], [5]], [0, 0, 1])
+    >>> model = RadiusNeighborsClassifier(1.5, outlier_label=0).fit([[0], [1], [5]], [0, 0, 1])
     >>> model.predict([[0.4], [4], [20]]).tolist()
-    [0, 1, -1]
+    [0, 1, 0]
     """
 
     _rules: ClassVar = _Predictor._rules | {

@@ -5,7 +5,7 @@
 //! ```
 //!
 //! where a is a row with a constant feature, so the intercept is penalised too, as in liblinear.
-//! The solvers are the classifier's. Where the Hessian is too big to hold, dual coordinate descent
+//! The solvers are the classifier's. On wide data, dual coordinate descent
 //! goes first. Then comes the method of multipliers, or Newton's method for the squared loss.
 //!
 //! ```
@@ -31,6 +31,10 @@ use crate::linalg::scores::scores;
 use crate::optim::penalty::{Penalty, soft_threshold};
 use crate::rng::Rng;
 use crate::{Context, Data, MatrixView, Result, memory};
+
+/// The method of multipliers takes more Newton steps as the features grow, and each costs more. On
+/// wider data, dual coordinate descent is cheap beside it, and goes first. It is a heuristic.
+const MAX_WIDTH_FOR_MULTIPLIERS_ALONE: usize = 100;
 
 /// The loss of an error that exceeds ε by v.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -168,7 +172,9 @@ impl Regression<'_> {
             Loss::SquaredEpsilonInsensitive => (HingeKind::Squared, SQUARED_HINGE_PASSES),
         };
 
-        let start = if design.suits_dense_hessian() {
+        let has_cheap_steps =
+            matches!(kind, HingeKind::Squared) || design.width() <= MAX_WIDTH_FOR_MULTIPLIERS_ALONE;
+        let start = if design.suits_dense_hessian() && has_cheap_steps {
             Solution { weights: memory::zeros(design.width())?, n_iter: 0, converged: false }
         } else {
             let dual = DualProblem { design, targets, tube: Some(params.epsilon), costs, kind };
