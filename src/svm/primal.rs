@@ -65,6 +65,7 @@ pub(super) fn solve(
         upper: &dual.high,
         epsilon: dual.epsilon,
         target_scale: if magnitudes.is_empty() { 1.0 } else { median(magnitudes) },
+        insists_on_hessian: false,
     };
 
     // SMO's `tol` bounds the sum of two violations, and rounding needs some room too.

@@ -76,6 +76,7 @@ impl BinaryProblem<'_> {
             upper: &memory::collect(bounds.map(|bound| bound.max(0.0)))?,
             epsilon: 0.0,
             target_scale: 1.0,
+            insists_on_hessian: false,
         };
         let (solution, _) = problem.solve(tol, max_iter, ctx)?;
         Ok(solution)

@@ -37,6 +37,8 @@ pub(in crate::svm) struct BoxProblem<'a> {
     pub epsilon: f64,
     /// The magnitude of an ordinary target.
     pub target_scale: f64,
+    /// Whether to keep the Hessian as a matrix, even where the design suggests otherwise.
+    pub insists_on_hessian: bool,
 }
 
 impl BoxProblem<'_> {
@@ -48,6 +50,7 @@ impl BoxProblem<'_> {
             Penalty { l1: 0.0, l2: 1.0, n_penalized: width - usize::from(self.has_free_intercept) };
         let start = memory::zeros(width)?;
         let mut solver = PrimalSolver::new(self.design, penalty, self.targets, start, ctx)?;
+        solver.keeps_hessian |= self.insists_on_hessian;
 
         // One huge target may be most of the objective, and must not loosen the tolerance.
         let costs = self.lower.iter().zip(self.upper).map(|(lower, upper)| upper.max(-lower));
@@ -161,6 +164,7 @@ mod tests {
                 upper: &[2.0; 45],
                 epsilon: 0.1,
                 target_scale: 1.0,
+                insists_on_hessian: false,
             };
             let (solution, betas) = problem.solve(1e-6, 1000, Context::default()).unwrap();
             assert!(solution.converged);

@@ -89,6 +89,8 @@ pub(super) struct PrimalSolver<'a> {
     /// tiny, as it is on the margin.
     pub residuals: Vec<f64>,
     pub n_iter: usize,
+    /// Whether the Hessian is kept as a matrix. At first that is as the design suggests.
+    pub keeps_hessian: bool,
     /// Whether an outlier or an offset has been seen to mislead the Hessian.
     is_ill_conditioned: bool,
 }
@@ -106,7 +108,16 @@ impl<'a> PrimalSolver<'a> {
             design.matvec(&weights, &mut residuals, ctx)?;
         }
         residuals.iter_mut().zip(targets).for_each(|(score, target)| *score = target - *score);
-        Ok(Self { design, penalty, weights, residuals, n_iter: 0, is_ill_conditioned: false })
+        let keeps_hessian = design.suits_dense_hessian();
+        Ok(Self {
+            design,
+            penalty,
+            weights,
+            residuals,
+            n_iter: 0,
+            keeps_hessian,
+            is_ill_conditioned: false,
+        })
     }
 
     /// Minimises the penalty plus a `loss`, and returns whether it converged.
@@ -123,7 +134,7 @@ impl<'a> PrimalSolver<'a> {
             penalty,
             loss,
             rule,
-            form: HessianForm::choose(design, penalty, loss.curvatures())?,
+            form: HessianForm::choose(design, penalty, loss.curvatures(), self.keeps_hessian)?,
             score_changes: memory::zeros(self.residuals.len())?,
             residuals: &mut self.residuals,
             support: Vec::new(),
@@ -155,8 +166,13 @@ enum HessianForm<'a> {
 }
 
 impl<'a> HessianForm<'a> {
-    fn choose(design: Design<'a>, penalty: Penalty, curvatures: &'a [f64]) -> Result<Self> {
-        if design.suits_dense_hessian() {
+    fn choose(
+        design: Design<'a>,
+        penalty: Penalty,
+        curvatures: &'a [f64],
+        keeps_hessian: bool,
+    ) -> Result<Self> {
+        if keeps_hessian {
             IncrementalHessian::new(design, curvatures).map(Self::Matrix)
         } else if penalty.l1 == 0.0 {
             Ok(Self::Implicit)

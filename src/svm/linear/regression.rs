@@ -26,7 +26,7 @@ use super::multipliers::BoxProblem;
 use super::newton::{PrimalSolver, RowLoss, StoppingRule};
 use crate::data::{Weights, median};
 use crate::error::{check_finite, check_overflow, require, require_size};
-use crate::linalg::design::Design;
+use crate::linalg::design::{Design, MAX_HESSIAN_WIDTH};
 use crate::linalg::scores::scores;
 use crate::optim::penalty::{Penalty, soft_threshold};
 use crate::rng::Rng;
@@ -35,6 +35,11 @@ use crate::{Context, Data, MatrixView, Result, memory};
 /// The method of multipliers takes more Newton steps as the features grow, and each costs more. On
 /// wider data, dual coordinate descent is cheap beside it, and goes first. It is a heuristic.
 const MAX_WIDTH_FOR_MULTIPLIERS_ALONE: usize = 100;
+
+/// About as many rows as features end on the edge of the tube, so the Hessian is badly conditioned,
+/// and a Newton step by conjugate gradients takes hundreds of passes. A factorisation is preferred
+/// while the cube of the width is at most the cost of this many, which is a heuristic.
+const MAX_PASSES_PER_FACTORIZATION: usize = 2000;
 
 /// The loss of an error that exceeds ε by v.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -193,6 +198,8 @@ impl Regression<'_> {
     }
 
     fn by_multipliers(&self, tol: f64, max_iter: usize, ctx: Context) -> Result<Solution> {
+        let width = self.design.width();
+        let pass_cost = self.design.x.n_rows() * self.design.x.row_cost();
         let problem = BoxProblem {
             design: self.design,
             has_free_intercept: false,
@@ -201,6 +208,8 @@ impl Regression<'_> {
             upper: self.costs,
             epsilon: self.params.epsilon,
             target_scale: self.magnitude,
+            insists_on_hessian: width <= MAX_HESSIAN_WIDTH
+                && width.pow(3) <= MAX_PASSES_PER_FACTORIZATION * pass_cost,
         };
         let (solution, _) = problem.solve(tol, max_iter, ctx)?;
         Ok(solution)
