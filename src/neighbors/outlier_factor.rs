@@ -11,7 +11,7 @@
 //! A *pile* of m > k equal rows has a k-distance of zero, and an infinite density. Here its rows
 //! count as spread evenly over the distance δ to the nearest other row that has them as neighbours,
 //! which makes the k-distance δ k / m. That is finite, has the units of the data, and joins the
-//! plain definition at m = k. A pile that is no other row's neighbour has no δ. Its own factor is 1,
+//! plain definition at m = k. A pile that is no other row's neighbour has no δ. Its factor is 1,
 //! and to a new row apart from it, it counts as n / k times as dense.
 //!
 //! ```

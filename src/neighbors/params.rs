@@ -14,7 +14,7 @@ pub enum Weighting {
 }
 
 impl Weighting {
-    /// The weight of a neighbour at `distance`, relative to that of the `nearest`, so that it cannot
+    /// The weight of a neighbour at `distance`, relative to that of the `nearest`, so as not to
     /// overflow.
     #[inline(always)]
     pub(super) fn weight(self, distance: f64, nearest: f64) -> f64 {

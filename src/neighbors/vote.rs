@@ -30,7 +30,7 @@ pub(super) struct QueryVotes<'a> {
 }
 
 impl<'a> QueryVotes<'a> {
-    /// The votes of the neighbours of `query`. Fails unless they are training rows with some weight.
+    /// The votes of the neighbours of `query`. Fails unless they are training rows with weight.
     #[inline(always)]
     pub fn new(
         query: usize,

@@ -152,7 +152,7 @@ impl NuProblem<'_> {
         Ok(solution)
     }
 
-    /// Runs passes until the gap is at most the `goal`, which is a function of the dual and its gap.
+    /// Runs passes until the gap is at most the `goal`, a function of the dual and its gap.
     fn solve_to(&mut self, goal: &dyn Fn(&Dual, f64) -> f64, ctx: Context) -> Result<Solution> {
         let Self { matrix, params, .. } = *self;
         let origin_term = self.origin_term()?;
@@ -216,7 +216,7 @@ impl NuProblem<'_> {
             let pull = |i: usize| sign * dual.residual[i];
             members.sort_unstable_by(|&i, &j| pull(j).total_cmp(&pull(i)).then(i.cmp(&j)));
 
-            // What rounding leaves over must not make a free variable, which would fix the intercept.
+            // A rounding error must not make a free variable, which would fix the intercept.
             let slack = members.len() as f64 * f64::EPSILON * self.total;
             let mut left = self.total;
             for i in members {

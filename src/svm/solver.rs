@@ -97,7 +97,7 @@ struct Strategy {
 }
 
 impl<'a> Solver<'a> {
-    /// A solver for `dual`, whose residuals must be up to date. The arguments are those of [`solve`].
+    /// A solver for `dual`, whose residuals must be up to date. The rest is as in [`solve`].
     pub fn new(
         matrix: &'a KernelMatrix<'a>,
         dual: &Dual,
