@@ -17,4 +17,7 @@ def test_mismatched_arguments_do_not_panic(core_calls):
         index = mlrs.NearestNeighbors(algorithm=algorithm).fit(X)._search.index
         core_calls.append((index.nearest, (X, X[:5], 2, runner())))
         core_calls.append((index.within, (X, X[:5], weights[:5], runner())))
+    mlrs.RadiusNeighborsRegressor(9, weights=lambda distances: distances + 1).fit(
+        X, weights
+    ).predict(X)
     replay(core_calls)

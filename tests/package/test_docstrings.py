@@ -96,7 +96,12 @@ def assert_attributes_are_documented(instance):
 
 def test_the_search_finds_wrapped_and_inherited_methods():
     found = {function.__qualname__ for function in FUNCTIONS}
-    assert {"KernelClassifier.predict_proba", "Forest.fit", "PCA.transform", "KernelMachine.coef_"} <= found
+    assert {
+        "KernelClassifier.predict_proba",
+        "Forest.fit",
+        "PCA.transform",
+        "KernelMachine.coef_",
+    } <= found
     assert {"LinearRegression.singular_", "Tree.branches", "thread_limit", "dendrogram"} <= found
 
 
