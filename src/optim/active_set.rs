@@ -33,10 +33,11 @@ const REFINEMENTS: usize = 3;
 /// The ridge on a penalised column, as a fraction of its squared norm: just above the square of
 /// its rounding. Along dependent columns this leaves a long step, which ends where a weight
 /// reaches zero.
-const DAMPING: f64 = 1e-28;
+pub(crate) const DAMPING: f64 = 1e-28;
 
-/// The same for an intercept, which has no stop at zero and so needs more.
-const INTERCEPT_DAMPING: f64 = 1e-12;
+/// The same for intercepts that may depend on one another, as those of a softmax do. They have no
+/// stop at zero, and so need more.
+pub(crate) const INTERCEPT_DAMPING: f64 = 1e-12;
 
 /// Keeps a column of zeros from making the factor singular.
 const MIN_RIDGE: f64 = 1e-100;
@@ -89,6 +90,7 @@ struct FeatureSignSearch<'a> {
     weights: &'a [f64],
     penalty: Penalty,
     signs: Signs,
+    intercept_damping: f64,
     /// Kept apart from the weights, since an outlier feels changes that they would round away.
     step: Vec<f64>,
     /// B δ.
@@ -105,6 +107,7 @@ pub(crate) fn solve(
     weights: &[f64],
     penalty: Penalty,
     signs: Signs,
+    intercept_damping: f64,
     ctx: Context,
 ) -> Result<Vec<f64>> {
     let mut search = FeatureSignSearch {
@@ -113,6 +116,7 @@ pub(crate) fn solve(
         weights,
         penalty,
         signs,
+        intercept_damping,
         step: memory::zeros(weights.len())?,
         root_product: memory::zeros(root.n_rows())?,
         free: Vec::new(),
@@ -180,7 +184,7 @@ impl FeatureSignSearch<'_> {
         let mut column = memory::zeros(self.root.n_rows())?;
         self.root.for_each_in_column(j, |i, value| column[i] = value);
 
-        let damping = if j < self.penalty.n_penalized { DAMPING } else { INTERCEPT_DAMPING };
+        let damping = if j < self.penalty.n_penalized { DAMPING } else { self.intercept_damping };
         let ridge = self.penalty.l2_at(j) + damping * dot_product(&column, &column);
         self.qr.push(column, ridge.max(MIN_RIDGE))?;
         self.free.push(FreeWeight { index: j, sign });
@@ -257,9 +261,16 @@ mod tests {
 
         let penalty = Penalty { l1: 1.0, l2: 0.0, n_penalized: 45 };
         let start = [0.0; 45];
-        let found =
-            solve(&root, &gradient_at(&start), &start, penalty, Signs::Any, Context::default())
-                .unwrap();
+        let found = solve(
+            &root,
+            &gradient_at(&start),
+            &start,
+            penalty,
+            Signs::Any,
+            DAMPING,
+            Context::default(),
+        )
+        .unwrap();
         assert!(found.iter().any(|&weight| weight != 0.0));
         for (&weight, derivative) in found.iter().zip(gradient_at(&found)) {
             let violation = if weight == 0.0 {

@@ -23,6 +23,19 @@ pub(crate) const MAX_COLUMN_SWEEPS: usize = 100;
 /// Sweeps on columns end when the total gain is this many times that of the last one.
 const COLUMN_GAIN_RATIO: f64 = 1e4;
 
+/// While a step still changes the signs of more than one weight in this many, another solve will
+/// follow and replace it. So sweeps on columns end at the smaller ratio. These two values and the
+/// next did well on logistic regression and SVMs of text, and others near them did about as well.
+const UNSETTLED_ONE_IN: usize = 16;
+const ROUGH_GAIN_RATIO: f64 = 20.0;
+
+/// So many sweeps on columns get their chance before a dense block of the Hessian is formed.
+const SWEEPS_BEFORE_BLOCK: usize = 4;
+
+/// In sweeps on columns, as many weights may leave zero as are nonzero already, or this many. It is
+/// a heuristic: far from the optimum nearly every weight would, and most would have to come back.
+const MIN_ENTERING: usize = 1024;
+
 /// The most sweeps on a dense Hessian.
 const MAX_DENSE_SWEEPS: usize = 2000;
 
@@ -98,26 +111,80 @@ pub(crate) fn solve<H: CoordinateHessian>(
 }
 
 impl<H: CoordinateHessian> Subproblem<'_, H> {
-    /// Only the weights that are not zero, or that the gradient would move, take part. One that a
-    /// sweep leaves at zero is set aside until the others have converged, which is *shrinking*.
+    /// The weights that are not zero or not penalised, and those that the gradient pulls hardest.
+    fn choose_working_set(&self, n_nonzeros: usize) -> Result<Vec<Coordinate>> {
+        let excess = |j: usize| self.signs.clamp(-self.gradient[j]).abs() - self.penalty.l1_at(j);
+        let at_zero = (0..self.weights.len()).filter(|&j| self.weights[j] == 0.0);
+        let mut excesses = memory::collect(at_zero.map(excess).filter(|&excess| excess > 0.0))?;
+        let max_entering = n_nonzeros.max(MIN_ENTERING);
+        let mut least = f64::MIN_POSITIVE;
+        if excesses.len() > max_entering {
+            least = *excesses.select_nth_unstable_by(max_entering, |a, b| b.total_cmp(a)).1;
+        }
+        let is_free = |j: usize| self.weights[j] != 0.0 || j >= self.penalty.n_penalized;
+        self.coordinates_where(|j| is_free(j) || excess(j) >= least)
+    }
+
+    /// A weight that a sweep leaves at zero is set aside until the others have converged, which is
+    /// called *shrinking*.
     fn solve_by_sweeps(&mut self, rng: &mut Rng, ctx: Context) -> Result<()> {
-        let can_move =
-            |j: usize| self.weights[j] != 0.0 || self.gradient[j].abs() > self.penalty.l1_at(j);
-        let working_set = self.coordinates_where(can_move)?;
+        let n_nonzeros = self.weights.iter().filter(|&&weight| weight != 0.0).count();
+        let working_set = self.choose_working_set(n_nonzeros)?;
         let mut active = memory::copy(&working_set)?;
 
-        for _ in 0..MAX_COLUMN_SWEEPS {
+        for sweep in 1..=MAX_COLUMN_SWEEPS {
             ctx.check_interrupt()?;
             let gain = self.sweep(&mut active, rng).gain;
-            if gain * COLUMN_GAIN_RATIO > self.gain {
-                active.retain(|coordinate| self.weight(coordinate.index) != 0.0);
-            } else if active.len() < working_set.len() {
+            let is_whole = active.len() == working_set.len();
+            let has_new_sign = |c: &&Coordinate| self.has_new_sign(c.index);
+            let is_settled =
+                working_set.iter().filter(has_new_sign).count() * UNSETTLED_ONE_IN <= n_nonzeros;
+            let ratio = if is_settled { COLUMN_GAIN_RATIO } else { ROUGH_GAIN_RATIO };
+            if gain * ratio <= self.gain {
+                if is_whole {
+                    break;
+                }
                 active.clone_from(&working_set);
-            } else {
+                continue;
+            }
+            let wants_block = is_settled && sweep % SWEEPS_BEFORE_BLOCK == 0;
+            if wants_block && self.solve_block(&working_set, rng, ctx)? {
                 break;
             }
+            active.retain(|coordinate| self.weight(coordinate.index) != 0.0);
         }
         Ok(())
+    }
+
+    /// Finishes on a dense block of H over the `working_set`. Returns false if that is too dear.
+    fn solve_block(
+        &mut self,
+        working_set: &[Coordinate],
+        rng: &mut Rng,
+        ctx: Context,
+    ) -> Result<bool> {
+        let indices = memory::collect(working_set.iter().map(|coordinate| coordinate.index))?;
+        let Some(mut block) = self.hessian.dense_block(&indices, MAX_COLUMN_SWEEPS)? else {
+            return Ok(false);
+        };
+        let gradient = memory::collect(indices.iter().map(|&j| self.derivative(j)))?;
+        let weights = memory::collect(indices.iter().map(|&j| self.weight(j)))?;
+        let n_penalized = indices.partition_point(|&j| j < self.penalty.n_penalized);
+        let penalty = Penalty { n_penalized, ..self.penalty };
+        let step = solve(&mut block, &gradient, &weights, penalty, self.signs, rng, ctx)?;
+        for ((&j, weight), change) in indices.iter().zip(weights).zip(step) {
+            if weight + change == 0.0 {
+                self.move_to_zero(j);
+            } else {
+                self.move_by(j, change);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether the step takes weight `j` from zero, to it or across it.
+    fn has_new_sign(&self, j: usize) -> bool {
+        self.weight(j).partial_cmp(&0.0) != self.weights[j].partial_cmp(&0.0)
     }
 
     /// Ends at the exact minimum: where the nonzero weights are optimal, and no other would move.
@@ -353,6 +420,11 @@ mod tests {
             let rows: Vec<u32> = (0..90).collect();
             let by_columns = ColumnHessian::new(sparse.view(), &rows, &[1.0; 90]).unwrap();
             assert_optimal(by_columns, &matrix, 1.0);
+
+            let by_columns = ColumnHessian::new(sparse.view(), &rows, &[1.0; 90]).unwrap();
+            let all: Vec<usize> = (0..9).collect();
+            assert!(by_columns.dense_block(&all, 0).unwrap().is_none());
+            assert_optimal(by_columns.dense_block(&all, 100).unwrap().unwrap(), &matrix, 1e-8);
         }
     }
 }

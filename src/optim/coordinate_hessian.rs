@@ -7,19 +7,24 @@
 //! | [`ColumnHessian`]   | its column's nonzeros  | many weights, as in sparse data |
 
 use super::penalty::Penalty;
+use crate::linalg::design::MAX_HESSIAN_WIDTH;
 use crate::linalg::givens::RFactor;
 use crate::linalg::{Cholesky, UpdatableCholesky, tabulate};
 use crate::simd::vector::{add_scaled, dot_product};
-use crate::{Context, CsrView, Matrix, Result, memory};
+use crate::{Context, Csr, CsrView, Matrix, Result, memory};
 
 /// Updating a factor costs more than a new one once more than one weight in this many has entered
 /// or left. It is a heuristic: a factorisation has a sixth of the operations, and runs faster.
 const MAX_CHANGED_ONE_IN: usize = 8;
 
+/// Factorising a block of k weights costs about as much as k³ over this many steps of a sweep along
+/// a column. It is a heuristic, from the operations of a factorisation and their greater speed.
+const FACTORIZATION_DIVISOR: usize = 100;
+
 /// How coordinate descent divides its work between sweeps and subspace steps.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Schedule {
-    /// Sweeps alone, for a form that cannot solve a system.
+    /// Sweeps, for a form that cannot solve a system. They may end on a dense block of it.
     Sweeps,
     /// Sweeps until the signs settle, and then subspace steps.
     Mixed,
@@ -49,6 +54,12 @@ pub(crate) trait CoordinateHessian {
         _penalty: Penalty,
         _b: &[f64],
     ) -> Result<Option<Vec<f64>>> {
+        Ok(None)
+    }
+
+    /// The part of H in the rows and columns `indices`, with a δ of zero. It is `None` unless this
+    /// form can make and factorise it for the cost of `max_sweeps` over those weights.
+    fn dense_block(&self, _indices: &[usize], _max_sweeps: usize) -> Result<Option<DenseHessian>> {
         Ok(None)
     }
 }
@@ -262,6 +273,12 @@ impl<'a> ColumnHessian<'a> {
         }
         Ok(Self { columns, rows })
     }
+
+    /// D holds the `curvature` of every row.
+    pub fn from_fn(columns: CsrView<'a, f64>, curvature: impl Fn(usize) -> f64) -> Result<Self> {
+        let state = |i: usize| RowState { curvature: curvature(i), product: 0.0 };
+        Ok(Self { columns, rows: memory::collect((0..columns.n_cols()).map(state))? })
+    }
 }
 
 /// The row and the value of each nonzero in column `j`.
@@ -280,7 +297,18 @@ impl CoordinateHessian for ColumnHessian<'_> {
     }
 
     fn product(&self, j: usize) -> f64 {
-        column_entries(self.columns, j).map(|(i, x)| self.rows[i].product * x).sum()
+        // With one sum, each addition would wait for the last.
+        let (rows, values) = self.columns.row(j);
+        let term = |(&i, x): (&u32, &f64)| self.rows[i as usize].product * x;
+        let (row_groups, last_rows) = rows.as_chunks::<4>();
+        let (value_groups, last_values) = values.as_chunks::<4>();
+        let mut sums = [0.0; 4];
+        for (rows, values) in row_groups.iter().zip(value_groups) {
+            for (sum, entry) in sums.iter_mut().zip(rows.iter().zip(values)) {
+                *sum += term(entry);
+            }
+        }
+        sums.into_iter().chain(last_rows.iter().zip(last_values).map(term)).sum()
     }
 
     fn update(&mut self, j: usize, change: f64) {
@@ -288,5 +316,35 @@ impl CoordinateHessian for ColumnHessian<'_> {
             let row = &mut self.rows[i];
             row.product += row.curvature * x * change;
         }
+    }
+
+    fn dense_block(&self, indices: &[usize], max_sweeps: usize) -> Result<Option<DenseHessian>> {
+        let side = indices.len();
+        let n_entries: usize = indices.iter().map(|&j| self.columns.row(j).0.len()).sum();
+        let n_pairs = n_entries.saturating_pow(2) / self.rows.len();
+        let cost = n_pairs.saturating_add(side.saturating_pow(3) / FACTORIZATION_DIVISOR);
+        if side > MAX_HESSIAN_WIDTH || cost > 2 * n_entries * max_sweeps {
+            return Ok(None);
+        }
+
+        let mut chosen = Csr::empty(self.rows.len());
+        for &j in indices {
+            let entries = column_entries(self.columns, j);
+            entries
+                .filter(|&(i, _)| self.rows[i].curvature > 0.0)
+                .for_each(|(i, x)| chosen.push(i, x));
+            chosen.end_row();
+        }
+        let by_rows = chosen.view().transposed();
+        let block_row = |position: usize| {
+            let mut sums: Vec<f64> = memory::zeros(side)?;
+            for (i, x) in column_entries(chosen.view(), position) {
+                let factor = self.rows[i].curvature * x;
+                column_entries(by_rows.view(), i).for_each(|(other, z)| sums[other] += factor * z);
+            }
+            Ok(sums)
+        };
+        let rows = memory::try_collect((0..side).map(block_row))?;
+        Ok(Some(DenseHessian { rows, product: memory::zeros(side)?, ..DenseHessian::default() }))
     }
 }

@@ -20,8 +20,8 @@ const CANDIDATE_FRACTION: f64 = 0.92;
 /// A round takes as many candidates as there are nonzero weights, or this many. A heuristic.
 const MIN_CANDIDATES: usize = 64;
 
-/// The largest working set whose Gram matrix is formed. It takes 128 MiB.
-const MAX_GRAM_SIDE: usize = 4096;
+/// The largest working set whose Gram matrix is formed. It takes 72 MiB.
+const MAX_GRAM_SIDE: usize = 3072;
 
 /// Solving for k weights exactly costs about as much as reading k³ over this many values of the
 /// columns. It is a heuristic, from the operations of a factorisation and their greater speed.

@@ -260,3 +260,13 @@ def test_groups_are_routed_to_the_splitter():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(*problem(60, 8))
+
+
+@SHAPES
+@pytest.mark.parametrize("heavy", [1e6, 1e12, 1e15])
+def test_one_heavy_row_does_not_hide_the_others(shape, heavy):
+    X, y = problem(*shape)
+    weights = np.ones(len(y))
+    weights[5] = heavy
+    model = Lasso(2 / heavy).fit(X, y, weights)
+    assert_allclose(model.coef_, exact_optimum(model, X, y, weights), rtol=1e-4)

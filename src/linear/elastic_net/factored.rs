@@ -11,7 +11,7 @@ use super::sample::{ROUNDING, Sample};
 use crate::data::typed;
 use crate::linalg::design::MAX_HESSIAN_WIDTH;
 use crate::linalg::givens::RFactor;
-use crate::optim::active_set::{self, HessianRoot, MAX_SCORES};
+use crate::optim::active_set::{self, DAMPING, HessianRoot, MAX_SCORES};
 use crate::optim::coordinate_hessian::column_entries;
 use crate::optim::duality_gap::{Certificate, Residual};
 use crate::optim::penalty::{Penalty, Signs};
@@ -93,7 +93,7 @@ impl FactoredLoss {
             self.subtract_scores(weights, &mut residual);
             let mut gradient = self.correlations(&residual, |x| -x)?;
             penalty.add_l2_gradient(weights, &mut gradient);
-            let step = active_set::solve(&root, &gradient, weights, penalty, signs, ctx)?;
+            let step = active_set::solve(&root, &gradient, weights, penalty, signs, DAMPING, ctx)?;
             add_scaled(weights, 1.0, &step);
             weights[..d].iter_mut().for_each(|weight| *weight = signs.clamp(*weight));
 

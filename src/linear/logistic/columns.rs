@@ -5,8 +5,66 @@
 //! p_c (u_c - p·u). So it is enough to keep u and p·u for each row.
 
 use crate::data::Weights;
-use crate::optim::coordinate_hessian::{CoordinateHessian, column_entries};
+use crate::optim::coordinate_hessian::{
+    ColumnHessian, CoordinateHessian, DenseHessian, column_entries,
+};
 use crate::{CsrView, Matrix, Result, memory};
+
+/// With two classes there is one score, and H is the Aᵀ D A that other losses have too.
+pub(crate) enum SoftmaxColumnHessian<'a> {
+    Binary(ColumnHessian<'a>),
+    Multinomial(MultinomialHessian<'a>),
+}
+
+impl<'a> SoftmaxColumnHessian<'a> {
+    /// From the `columns` of the design, and the `probability(row, output)`.
+    pub fn new(
+        columns: CsrView<'a, f64>,
+        sample_weights: Weights<'a>,
+        n_outputs: usize,
+        probability: impl Fn(usize, usize) -> f64,
+    ) -> Result<Self> {
+        if n_outputs > 1 {
+            let hessian = MultinomialHessian::new(columns, sample_weights, n_outputs, probability);
+            return hessian.map(Self::Multinomial);
+        }
+        let curvature = |i: usize| {
+            let p = probability(i, 0);
+            sample_weights.get(i) * p * (1.0 - p)
+        };
+        ColumnHessian::from_fn(columns, curvature).map(Self::Binary)
+    }
+}
+
+impl CoordinateHessian for SoftmaxColumnHessian<'_> {
+    fn diagonal(&self, j: usize) -> f64 {
+        match self {
+            Self::Binary(hessian) => hessian.diagonal(j),
+            Self::Multinomial(hessian) => hessian.diagonal(j),
+        }
+    }
+
+    fn product(&self, j: usize) -> f64 {
+        match self {
+            Self::Binary(hessian) => hessian.product(j),
+            Self::Multinomial(hessian) => hessian.product(j),
+        }
+    }
+
+    fn update(&mut self, j: usize, change: f64) {
+        match self {
+            Self::Binary(hessian) => hessian.update(j, change),
+            Self::Multinomial(hessian) => hessian.update(j, change),
+        }
+    }
+
+    fn dense_block(&self, indices: &[usize], max_sweeps: usize) -> Result<Option<DenseHessian>> {
+        match self {
+            Self::Binary(hessian) => hessian.dense_block(indices, max_sweeps),
+            Self::Multinomial(_) => Ok(None),
+        }
+    }
+}
 
 /// One output of one row. The two values are read together, so they lie together.
 #[derive(Clone, Copy, Default)]
@@ -17,7 +75,7 @@ struct ScoreState {
     change: f64,
 }
 
-pub(crate) struct SoftmaxColumnHessian<'a> {
+pub(crate) struct MultinomialHessian<'a> {
     columns: CsrView<'a, f64>,
     sample_weights: Weights<'a>,
     /// A row for each output, and a column for each sample.
@@ -26,9 +84,8 @@ pub(crate) struct SoftmaxColumnHessian<'a> {
     mean_changes: Vec<f64>,
 }
 
-impl<'a> SoftmaxColumnHessian<'a> {
-    /// From the `columns` of the design, and the `probability(row, output)`.
-    pub fn new(
+impl<'a> MultinomialHessian<'a> {
+    fn new(
         columns: CsrView<'a, f64>,
         sample_weights: Weights<'a>,
         n_outputs: usize,
@@ -52,7 +109,7 @@ impl<'a> SoftmaxColumnHessian<'a> {
     }
 }
 
-impl CoordinateHessian for SoftmaxColumnHessian<'_> {
+impl CoordinateHessian for MultinomialHessian<'_> {
     fn diagonal(&self, j: usize) -> f64 {
         let (output, entries) = self.locate(j);
         let states = self.states.row(output);

@@ -17,7 +17,7 @@ use std::borrow::Cow;
 
 use super::cholesky::Factorization;
 use crate::linalg::givens::RFactor;
-use crate::optim::active_set::{self, HessianRoot};
+use crate::optim::active_set::{self, HessianRoot, INTERCEPT_DAMPING};
 use crate::optim::coordinate_descent;
 use crate::optim::coordinate_hessian::{CoordinateHessian, DenseHessian, FactoredHessian};
 use crate::optim::penalty::{Penalty, Signs};
@@ -146,8 +146,16 @@ fn proximal_direction(
     if (is_ill_conditioned || !is_small)
         && let Some(root) = hessian.square_root()?
     {
-        return active_set::solve(&root, gradient, weights, penalty, Signs::Any, ctx)
-            .map(Direction::accurate);
+        return active_set::solve(
+            &root,
+            gradient,
+            weights,
+            penalty,
+            Signs::Any,
+            INTERCEPT_DAMPING,
+            ctx,
+        )
+        .map(Direction::accurate);
     }
 
     if !is_small && let Some(mut columns) = hessian.columns()? {
