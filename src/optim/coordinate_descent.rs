@@ -377,28 +377,35 @@ mod tests {
     const PENALTY: Penalty = Penalty { l1: 6.0, l2: 0.5, n_penalized: 8 };
     const WEIGHTS: [f64; 9] = [0.5, -0.5, 0.1, -0.1, 0.2, 1.0, -2.0, 0.3, 0.4];
 
-    /// Asserts that the step meets the optimality conditions, with H written out as a `matrix`.
-    fn assert_optimal(mut hessian: impl CoordinateHessian, matrix: &Matrix<f64>, tolerance: f64) {
-        let mut gradient: Vec<f64> =
-            matrix.view().rows().map(|row| dot_product(row, &WEIGHTS)).collect();
-        gradient.iter_mut().enumerate().for_each(|(j, value)| *value += 4.0 * j as f64 - 12.0);
+    /// Asserts that `n_solves`, each from the end of the last, meet the optimality conditions. H is
+    /// also written out as a `matrix`.
+    fn assert_optimal<H: CoordinateHessian>(
+        hessian: impl Fn() -> H,
+        matrix: &Matrix<f64>,
+        n_solves: usize,
+    ) {
+        let gradient_at = |weights: &[f64]| -> Vec<f64> {
+            let linear = |j: usize| 4.0 * j as f64 - 12.0 + PENALTY.l2_at(j) * weights[j];
+            (0..9).map(|j| dot_product(matrix.row(j), weights) + linear(j)).collect()
+        };
         let rng = &mut Rng::new(0);
-        let step =
-            solve(&mut hessian, &gradient, &WEIGHTS, PENALTY, Signs::Any, rng, Context::default())
-                .unwrap();
+        let ctx = Context::default();
+        let mut weights = WEIGHTS;
+        for _ in 0..n_solves {
+            let gradient = gradient_at(&weights);
+            let step = solve(&mut hessian(), &gradient, &weights, PENALTY, Signs::Any, rng, ctx);
+            add_scaled(&mut weights, 1.0, &step.unwrap());
+        }
 
-        assert!((0..9).any(|j| WEIGHTS[j] + step[j] == 0.0));
-        for j in 0..9 {
-            let weight = WEIGHTS[j] + step[j];
-            let smooth =
-                gradient[j] + dot_product(matrix.row(j), &step) + PENALTY.l2_at(j) * step[j];
+        assert!(weights.contains(&0.0));
+        for (j, smooth) in gradient_at(&weights).into_iter().enumerate() {
             let l1 = PENALTY.l1_at(j);
-            let violation = if weight == 0.0 {
+            let violation = if weights[j] == 0.0 {
                 soft_threshold(smooth, l1)
             } else {
-                smooth + l1.copysign(weight)
+                smooth + l1.copysign(weights[j])
             };
-            assert!(violation.abs() <= tolerance, "weight {j} is off by {violation}");
+            assert!(violation.abs() <= 1e-8, "weight {j} is off by {violation}");
         }
     }
 
@@ -408,23 +415,25 @@ mod tests {
             let table = testing::table(hazard, 90, 9, 4);
             let columns = table.view().transposed();
             let matrix = Matrix::from_fn(9, 9, |i, j| dot_product(columns.row(i), columns.row(j)));
-            assert_optimal(DenseHessian::new(&matrix, false).unwrap(), &matrix, 1e-8);
-            assert_optimal(DenseHessian::new(&matrix, true).unwrap(), &matrix, 1e-8);
+            assert_optimal(|| DenseHessian::new(&matrix, false).unwrap(), &matrix, 1);
+            assert_optimal(|| DenseHessian::new(&matrix, true).unwrap(), &matrix, 1);
 
             let mut factor = RFactor::new(9).unwrap();
             table.view().rows().for_each(|row| factor.add_row(&mut row.to_vec()));
-            let factored = FactoredHessian::new(&factor, Context::default()).unwrap();
-            assert_optimal(factored, &matrix, 1e-8);
+            assert_optimal(
+                || FactoredHessian::new(&factor, Context::default()).unwrap(),
+                &matrix,
+                1,
+            );
 
+            // Sweeps on columns end early, and count on further solves.
             let sparse = testing::csr::<f64>(&columns);
-            let rows: Vec<u32> = (0..90).collect();
-            let by_columns = ColumnHessian::new(sparse.view(), &rows, &[1.0; 90]).unwrap();
-            assert_optimal(by_columns, &matrix, 1.0);
+            let by_columns = || ColumnHessian::from_fn(sparse.view(), |_| 1.0).unwrap();
+            assert_optimal(by_columns, &matrix, 10);
 
-            let by_columns = ColumnHessian::new(sparse.view(), &rows, &[1.0; 90]).unwrap();
             let all: Vec<usize> = (0..9).collect();
-            assert!(by_columns.dense_block(&all, 0).unwrap().is_none());
-            assert_optimal(by_columns.dense_block(&all, 100).unwrap().unwrap(), &matrix, 1e-8);
+            assert!(by_columns().dense_block(&all, 0).unwrap().is_none());
+            assert_optimal(|| by_columns().dense_block(&all, 100).unwrap().unwrap(), &matrix, 1);
         }
     }
 }
