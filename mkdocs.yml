@@ -29,6 +29,7 @@ nav:
       - categories.md
       - boosting.md
       - linear.md
+      - lasso.md
       - pca.md
       - tsne.md
       - bayes.md

@@ -26,7 +26,7 @@
 //!
 //! | module | algorithms |
 //! | --- | --- |
-//! | [`linear`] | [least squares and ridge](linear::least_squares), [logistic regression](linear::logistic), their cross-validation, [standard errors and tests](linear::inference) |
+//! | [`linear`] | [least squares and ridge](linear::least_squares), [the lasso](linear::elastic_net), [logistic regression](linear::logistic), their cross-validation, [standard errors and tests](linear::inference) |
 //! | [`svm`] | kernel [classification](svm::svc) and [regression](svm::svr), [linear machines](svm::linear) |
 //! | [`tree`] | CART, ID3 and C4.5, and the [fitted tree](tree::model) that ensembles are made of |
 //! | [`ensemble`] | [random forests and extremely randomised trees](ensemble::forest), [isolation forests](ensemble::isolation), [gradient boosting](ensemble::boosting) |
