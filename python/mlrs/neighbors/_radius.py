@@ -234,7 +234,7 @@ class RadiusNeighborsClassifier(NeighborClassifier, _Predictor):
             )
         for (classes, _), label in zip(outputs, chosen, strict=True):
             if not np.isscalar(label):
-                raise TypeError(f"Each outlier_label is supposed to be a scalar, got {label}.")
+                raise TypeError(f"Each outlier_label is supposed to be a scalar, got {label!r}.")
             if np.append(classes, label).dtype != classes.dtype:
                 raise TypeError(
                     f"The dtype of outlier_label {label!r} is inconsistent with classes {classes}."
