@@ -27,10 +27,10 @@
 //! | module | algorithms |
 //! | --- | --- |
 //! | [`linear`] | [least squares and ridge](linear::least_squares), [the lasso](linear::elastic_net), [logistic regression](linear::logistic), their cross-validation, [standard errors and tests](linear::inference) |
-//! | [`svm`] | kernel [classification](svm::svc) and [regression](svm::svr), [linear machines](svm::linear) |
+//! | [`svm`] | kernel [classification](svm::svc), [regression](svm::svr) and [outlier detection](svm::one_class), [linear machines](svm::linear) |
 //! | [`tree`] | CART, ID3 and C4.5, and the [fitted tree](tree::model) that ensembles are made of |
 //! | [`ensemble`] | [random forests and extremely randomised trees](ensemble::forest), [isolation forests](ensemble::isolation), [gradient boosting](ensemble::boosting) |
-//! | [`neighbors`] | nearest-neighbour [search](neighbors::Index), [classification](neighbors::classifier) and [regression](neighbors::regressor) |
+//! | [`neighbors`] | nearest-neighbour [search](neighbors::Index), [classification](neighbors::classifier), [regression](neighbors::regressor) and [outlier factors](neighbors::outlier_factor) |
 //! | [`bayes`] | Gaussian, multinomial, complement, Bernoulli and categorical naive Bayes, and AODE |
 //! | [`neural`] | [multi-layer perceptrons](neural::mlp), [restricted Boltzmann machines](neural::rbm), [deep belief networks](neural::belief) |
 //! | [`cluster`] | [K-means](cluster::kmeans), [agglomerative clustering](cluster::hierarchy), [DBSCAN](cluster::dbscan), [HDBSCAN](cluster::hdbscan), [silhouettes](cluster::silhouettes) |
