@@ -2,6 +2,7 @@
 //!
 //! A gradient costs one pass over the affinities, and one tree built and traversed.
 
+use std::iter::once;
 use std::ops::Range;
 
 use super::affinities::Conditional;
@@ -11,7 +12,7 @@ use super::orthant_tree::OrthantTree;
 use super::repulsion::{POINT_WORK, Repulsion, repel};
 use crate::parallel::chunks;
 use crate::simd::{Simd, SimdBase, prefetch_all, vectorized};
-use crate::{Context, Csr, MatrixView, Result, memory};
+use crate::{Context, Csr, CsrView, MatrixView, Result, memory};
 
 /// The rows in one task: some tens of microseconds at the default perplexity.
 const TASK_ROWS: usize = 256;
@@ -34,6 +35,12 @@ pub(super) struct BarnesHut<const D: usize> {
     repulsions: Vec<Repulsion<D>>,
 }
 
+/// An item of the first loop of a gradient. One thread builds the tree while the others attract.
+enum Task<'a, const D: usize> {
+    Build(&'a mut OrthantTree<D>),
+    Attract(Range<usize>, &'a mut [[f32; D]]),
+}
+
 impl<const D: usize> BarnesHut<D> {
     pub fn new(conditional: Conditional, angle: f64, ctx: Context) -> Result<Self> {
         let n = conditional.neighbors.n_rows();
@@ -48,56 +55,10 @@ impl<const D: usize> BarnesHut<D> {
         })
     }
 
-    /// Finds the repulsions, and returns Z.
-    fn update_repulsions(&mut self, points: &[[f32; D]], ctx: Context) -> Result<f64> {
-        self.tree.rebuild(points, self.angle)?;
-        repel(&self.tree, &mut self.repulsions, ctx.for_work(points.len() * POINT_WORK))?;
+    /// Finds the repulsions of the points in the tree, and returns Z.
+    fn update_repulsions(&mut self, ctx: Context) -> Result<f64> {
+        repel(&self.tree, &mut self.repulsions, ctx)?;
         Ok(self.repulsions.iter().map(|repulsion| f64::from(repulsion.similarity)).sum())
-    }
-
-    /// Sets `out` to Σ p × decay × offset for some `rows`. `gathered` is scratch.
-    #[inline(always)]
-    fn attract<S: Simd>(
-        &self,
-        simd: S,
-        points: &[[f32; D]],
-        rows: Range<usize>,
-        gathered: &mut Vec<[f32; D]>,
-        out: &mut [[f32; D]],
-    ) {
-        for (i, out) in rows.zip(out) {
-            let upcoming = self.affinities.view().row((i + PREFETCH_ROWS).min(points.len() - 1));
-            prefetch_all(upcoming.0);
-            prefetch_all(upcoming.1);
-
-            // Copying whole points is faster than a gather instruction for each axis.
-            let (neighbors, affinities) = self.affinities.view().row(i);
-            if gathered.len() < neighbors.len() {
-                memory::or_unwind(memory::resize(gathered, neighbors.len(), [0.0; D]));
-            }
-            let copies = gathered.as_chunks_mut::<LANES>().0;
-            for (copies, neighbors) in copies.iter_mut().zip(neighbors.as_chunks::<LANES>().0) {
-                for (copy, &j) in copies.iter_mut().zip(neighbors) {
-                    *copy = points[j as usize];
-                }
-            }
-
-            let mut forces = [Lanes::splat(simd, 0.0); D];
-            for (others, affinities) in copies.iter().zip(affinities.chunks_exact(LANES)) {
-                let mut offsets = by_axis(simd, others);
-                for (offset, own) in offsets.iter_mut().zip(points[i]) {
-                    *offset = Lanes::splat(simd, own) - *offset;
-                }
-                let decays = Student::new(D).decays(simd, squared_norms(&offsets));
-                let strengths = Lanes::from_slice(simd, affinities) * decays;
-                for (force, offset) in forces.iter_mut().zip(offsets) {
-                    *force += strengths * offset;
-                }
-            }
-            for (out, force) in out.iter_mut().zip(forces) {
-                *out = sum_lanes(simd, force);
-            }
-        }
     }
 
     /// Σ p log decay over row `i`.
@@ -125,16 +86,21 @@ impl<const D: usize> Objective for BarnesHut<D> {
     ) -> Result<()> {
         let points = embedding.values().as_chunks::<D>().0;
         let gradient = gradient.as_chunks_mut::<D>().0;
-        let tasks = chunks(points.len(), TASK_ROWS).zip(gradient.chunks_mut(TASK_ROWS));
-        ctx.for_work(self.step_work()).for_each_with(
-            tasks,
-            Vec::new,
-            |gathered, (rows, out)| {
-                vectorized!(simd => self.attract(simd, points, rows, gathered, out));
+        let ctx = ctx.for_work(self.step_work());
+        let joint = self.affinities.view();
+        let angle = self.angle;
+
+        let batches = chunks(points.len(), TASK_ROWS).zip(gradient.chunks_mut(TASK_ROWS));
+        let attractions = batches.map(|(rows, out)| Task::Attract(rows, out));
+        let tasks = once(Task::Build(&mut self.tree)).chain(attractions);
+        ctx.for_each_with(tasks, Vec::new, |gathered, task| match task {
+            Task::Build(tree) => tree.rebuild(points, angle),
+            Task::Attract(rows, out) => {
+                vectorized!(simd => attract(simd, joint, points, rows, gathered, out));
                 Ok(())
-            },
-        )?;
-        let total_similarity = self.update_repulsions(points, ctx)?;
+            }
+        })?;
+        let total_similarity = self.update_repulsions(ctx)?;
 
         let factor = Student::new(D).gradient_factor();
         let pull = (factor * exaggeration) as f32;
@@ -149,12 +115,59 @@ impl<const D: usize> Objective for BarnesHut<D> {
 
     fn divergence(&mut self, embedding: MatrixView<f32>, ctx: Context) -> Result<f64> {
         let points = embedding.values().as_chunks::<D>().0;
-        let total_similarity = self.update_repulsions(points, ctx)?;
-        let sums = ctx.for_work(self.step_work()).map(chunks(points.len(), TASK_ROWS), |rows| {
+        let ctx = ctx.for_work(self.step_work());
+        self.tree.rebuild(points, self.angle)?;
+        let total_similarity = self.update_repulsions(ctx)?;
+        let sums = ctx.map(chunks(points.len(), TASK_ROWS), |rows| {
             Ok(rows.map(|i| self.mean_log_decay(points, i)).sum::<f64>())
         })?;
         let mean_log_similarity = Student::new(D).exponent() * sums.iter().sum::<f64>();
         Ok((self.negative_entropy - mean_log_similarity + total_similarity.ln()).max(0.0))
+    }
+}
+
+/// Sets `out` to Σ p × decay × offset for some `rows`. `gathered` is scratch.
+#[inline(always)]
+fn attract<S: Simd, const D: usize>(
+    simd: S,
+    joint: CsrView<f32>,
+    points: &[[f32; D]],
+    rows: Range<usize>,
+    gathered: &mut Vec<[f32; D]>,
+    out: &mut [[f32; D]],
+) {
+    for (i, out) in rows.zip(out) {
+        let upcoming = joint.row((i + PREFETCH_ROWS).min(points.len() - 1));
+        prefetch_all(upcoming.0);
+        prefetch_all(upcoming.1);
+
+        // Copying whole points is faster than a gather instruction for each axis.
+        let (neighbors, affinities) = joint.row(i);
+        if gathered.len() < neighbors.len() {
+            memory::or_unwind(memory::resize(gathered, neighbors.len(), [0.0; D]));
+        }
+        let copies = gathered.as_chunks_mut::<LANES>().0;
+        for (copies, neighbors) in copies.iter_mut().zip(neighbors.as_chunks::<LANES>().0) {
+            for (copy, &j) in copies.iter_mut().zip(neighbors) {
+                *copy = points[j as usize];
+            }
+        }
+
+        let mut forces = [Lanes::splat(simd, 0.0); D];
+        for (others, affinities) in copies.iter().zip(affinities.chunks_exact(LANES)) {
+            let mut offsets = by_axis(simd, others);
+            for (offset, own) in offsets.iter_mut().zip(points[i]) {
+                *offset = Lanes::splat(simd, own) - *offset;
+            }
+            let decays = Student::new(D).decays(simd, squared_norms(&offsets));
+            let strengths = Lanes::from_slice(simd, affinities) * decays;
+            for (force, offset) in forces.iter_mut().zip(offsets) {
+                *force += strengths * offset;
+            }
+        }
+        for (out, force) in out.iter_mut().zip(forces) {
+            *out = sum_lanes(simd, force);
+        }
     }
 }
 
