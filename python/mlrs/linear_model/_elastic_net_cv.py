@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,17 +13,13 @@ from mlrs._estimator.state import Declaration, Field
 from mlrs._input import Table
 from mlrs.linear_model import _descent, _folds
 from mlrs.linear_model._path import enet_path, lasso_path
-
-_SPLITS = rules.Rule(
-    lambda v: not isinstance(v, str) and (hasattr(v, "split") or isinstance(v, Iterable)),
-    "a splitter, an iterable of splits",
-)
+from mlrs.linear_model._scoring import SPLITS
 
 _RULES = {
     **_descent.SOLVER_RULES,
     **_descent.PATH_RULES,
     "fit_intercept": rules.BOOL,
-    "cv": rules.integer(2) | _SPLITS | rules.NONE,
+    "cv": SPLITS,
     "n_jobs": rules.N_JOBS,
 }
 

@@ -10,19 +10,11 @@ use super::params::{Alphas, Params};
 use super::sample::Dataset;
 use super::solver::PathSolver;
 use crate::error::{check_overflow, require};
+use crate::linear::fold::{Fold, is_partition};
 use crate::{Context, Data, Matrix, MatrixView, Result, memory};
 
 /// The most values in the Gram matrices of all the test sets together. They take 256 MiB.
 const MAX_SHARED_VALUES: usize = 1 << 25;
-
-/// The rows of one split. A row may be in both lists, in neither, or repeated.
-#[derive(Debug, Clone, Copy)]
-pub struct Fold<'a> {
-    /// The rows to fit.
-    pub train: &'a [usize],
-    /// The rows to measure the error on.
-    pub test: &'a [usize],
-}
 
 /// The errors of every penalty, and the fit of the best to all the rows.
 #[derive(Debug)]
@@ -114,18 +106,6 @@ fn shared_products(data: &Dataset, folds: &[Fold], ctx: Context) -> Result<Optio
     }
     let products = |fold: &Fold| Products::of(&data.sample(fold.test.iter().copied())?, ctx);
     ctx.map(folds.iter(), products).map(Some)
-}
-
-/// Whether each row is in one test set, and once in the training set of every other fold.
-fn is_partition(folds: &[Fold], n_rows: usize) -> Result<bool> {
-    let mut is_seen = memory::filled(false, n_rows)?;
-    let mut covers_once = |lists: &mut dyn Iterator<Item = &[usize]>| {
-        is_seen.fill(false);
-        let is_new = |&i: &usize| i < n_rows && !std::mem::replace(&mut is_seen[i], true);
-        lists.flatten().all(is_new) && !is_seen.contains(&false)
-    };
-    Ok(covers_once(&mut folds.iter().map(|fold| fold.test))
-        && folds.iter().all(|fold| covers_once(&mut [fold.train, fold.test].into_iter())))
 }
 
 /// The test error of one fold at each penalty, and whether every fit converged.

@@ -34,7 +34,7 @@ mod params;
 mod sample;
 mod solver;
 
-pub use cross_validation::{CrossValidation, Fold, cross_validate};
+pub use cross_validation::{CrossValidation, cross_validate};
 pub use fit::{fit, path};
 pub use model::Model;
 pub use params::{Alphas, Params};

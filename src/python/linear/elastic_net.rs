@@ -3,7 +3,8 @@
 use pyo3::prelude::*;
 
 use crate::Matrix;
-use crate::linear::elastic_net::{self, Alphas, Fold, Model, Params};
+use crate::linear::Fold;
+use crate::linear::elastic_net::{self, Alphas, Model, Params};
 use crate::python::convert::{
     Array, NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values, values,
 };
