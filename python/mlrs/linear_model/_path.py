@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from mlrs import _core, _input, _table
 from mlrs._checks import rules
-from mlrs._estimator import Estimator
 from mlrs._input import Table
 from mlrs._runtime import progress
 from mlrs.linear_model import _descent
@@ -30,7 +30,7 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-class Path(Estimator):
+class _Path(BaseEstimator):
     """Stands for a path where the readers of X and y need an estimator."""
 
 
@@ -193,7 +193,7 @@ def _path(name: str, X: Table, y: Any, params: dict[str, Any], **named: Any) -> 
     for parameter, rule in _RULES.items():
         rule.check(parameter, settings[parameter], name)
 
-    reader = Path()
+    reader = _Path()
     X = _table.samples(reader, X, reset=True)
     y = _input.targets(reader, y, X.shape[0], dtype=np.float64, multi_output=True)
     if y.size != len(y):
