@@ -21,6 +21,7 @@ PROTOCOL = (
     "sklearn.get_config",
     "sklearn.metrics.r2_score",
     "sklearn.metrics.check_scoring",
+    "sklearn.metrics.get_scorer",
     "sklearn.model_selection.check_cv",
     "sklearn.pipeline.Pipeline",
     "sklearn.utils",
