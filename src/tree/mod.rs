@@ -41,11 +41,13 @@
 //! | `decision_tree` | a fitted tree with its criterion, from which impurities follow |
 //! | `supervised` | the `predict` and `predict_proba` that a tree and a forest have in common |
 //! | `flat` | a tree as flat arrays, for model files |
+//! | `linked` | a tree that another library has grown |
 
 mod criterion;
 mod decision_tree;
 mod flat;
 pub(crate) mod grow;
+mod linked;
 pub mod model;
 mod params;
 mod problem;
@@ -56,6 +58,7 @@ pub use criterion::Criterion;
 pub use decision_tree::DecisionTree;
 pub(crate) use decision_tree::DecisionTreeBuilder;
 pub use flat::Flat;
+pub use linked::Linked;
 pub use params::{Method, Params};
 pub(crate) use problem::check_column_kinds;
 pub use problem::{Problem, Targets};

@@ -49,6 +49,24 @@ class FlatTree(TypedDict):
     weights_and_impurities: Array
 
 @type_check_only
+class LinkedTree(TypedDict):
+    n_features: int
+    widths: list[int]
+    criterion: _Criterion
+    rounds_to_f32: bool
+    children_left: Array
+    children_right: Array
+    features: Array
+    thresholds: Array
+    missing_go_to_left: Array
+    categories: Array | None
+    category_starts: Array | None
+    n_samples: Array
+    weights: Array
+    impurities: Array
+    values: Array
+
+@type_check_only
 class TreeShape(TypedDict):
     n_nodes: int
     n_features: int
@@ -83,7 +101,7 @@ class DecisionPaths(TypedDict):
 
 @final
 class Tree:
-    def __new__(cls, arrays: FlatTree) -> Self: ...
+    def __new__(cls, arrays: FlatTree | Tree) -> Self: ...
     def to_flat(self) -> FlatTree: ...
     def shape(self) -> TreeShape: ...
     def node_arrays(self, runner: Runner) -> NodeArrays: ...
@@ -100,4 +118,5 @@ class Predictor:
     def predict_classes(self, x: CoreTable, runner: Runner) -> Array: ...
     def apply(self, x: CoreTable, runner: Runner) -> Array: ...
 
+def from_linked(trees: Sequence[LinkedTree], runner: Runner) -> list[Tree]: ...
 def fit(problem: TreeProblem, params: TreeParams, seed: int, runner: Runner) -> Tree: ...

@@ -1,8 +1,8 @@
-"""Fitted models as scikit-learn's own objects, for tools that check for its exact classes.
+"""Fitted models as scikit-learn's own objects, and its fitted models as ours.
 
 This is the only package that builds scikit-learn's estimators, or uses its private names. The
 classes of `mlrs.svm` have their `COUNTERPARTS` in `_svm`, and so for each family. They read our
-models through public attributes and the declared state.
+models through public attributes and the declared state, and build them from that state.
 """
 
 from __future__ import annotations
@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlrs._estimator import Estimator
 from mlrs._estimator.saving import Persistent
-from mlrs.interop._nested import converted_copy
+from mlrs.interop._nested import HOLDERS, converted_copy, counterpart_of_theirs, imported_copy
 
-__all__ = ["to_sklearn"]
+__all__ = ["from_sklearn", "to_sklearn"]
 
 
 def to_sklearn(model: Any) -> Any:
@@ -58,3 +58,47 @@ def to_sklearn(model: Any) -> Any:
     if isinstance(model, Estimator | Pipeline):
         check_is_fitted(model)
     return converted_copy(model)
+
+
+def from_sklearn(model: Any) -> Any:
+    """Convert a fitted scikit-learn model to the mlrs model that makes the same predictions.
+
+    The fitted state is copied, with no new training. The result can be saved with `mlrs.save`,
+    explained, and converted back with `mlrs.to_sklearn`.
+
+    Parameters
+    ----------
+    model : estimator or KDTree
+        A fitted model of a class that mlrs has too, or a `Pipeline`, a `FeatureUnion` or a search
+        such as `GridSearchCV`. Of their parts, those of other classes are copied as they are. It is
+        not changed.
+
+    Returns
+    -------
+    converted : estimator or KDTree
+        A model that shares no data with `model`.
+
+    Raises
+    ------
+    TypeError
+        If mlrs has no such class, or the model is of your own subclass.
+    ValueError
+        If the model is not fitted, or mlrs could not predict as it does. The message gives the
+        reason.
+
+    Examples
+    --------
+    >>> import mlrs
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> converted = mlrs.from_sklearn(DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"]))
+    >>> type(converted) is mlrs.DecisionTreeClassifier, converted.predict([[0.9]]).tolist()
+    (True, ['yes'])
+    """
+    if isinstance(model, type):
+        raise TypeError(f"from_sklearn takes a fitted estimator or a KDTree. Got {model!r}.")
+    if not isinstance(model, HOLDERS) and counterpart_of_theirs(type(model)) is None:
+        kind = f"{type(model).__module__}.{type(model).__name__}"
+        raise TypeError(f"{kind} is not a class of scikit-learn that has a counterpart in mlrs.")
+    if isinstance(model, BaseEstimator):
+        check_is_fitted(model)
+    return imported_copy(model)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ from sklearn.base import is_classifier
 
 from mlrs import _core
 from mlrs._estimator.saving import saved_field
+from mlrs._estimator.state import State
 from mlrs._input import Array
 from mlrs._runtime import runner
 from mlrs.interop._conversion import TRIAL_ROWS, are_close, refuse
+from mlrs.interop._importing import refuse_import
 
 #: The classes of scikit-learn's links, by the names that a model saves.
 _LINKS = {
@@ -39,6 +42,24 @@ def set_loss(model: Any, converted: Any, ensemble: dict[str, Any]) -> None:
     converted._loss = loss if isinstance(loss, BaseLoss) else converted._get_loss(None)
     if not isinstance(converted._loss.link, _LINKS[ensemble["link"]]):
         refuse(model, f"it was fitted with another link than that of loss={loss!r}")
+
+
+def our_fields(
+    original: Any, base_scores: Array, learning_rate: float, trees: list[_core.tree.Tree]
+) -> State:
+    """The fields that both kinds of boosting have."""
+    link_class = type(original._loss.link)
+    name = next((name for name, classes in _LINKS.items() if link_class in classes), None)
+    if name is None or name.endswith("logit") != is_classifier(original):
+        refuse_import(original, f"its class here has no {link_class.__name__}")
+    ensemble = {
+        "link": name,
+        "base_scores": np.array(base_scores, np.float64).ravel(),
+        "learning_rates": np.full(len(trees) // base_scores.size, float(learning_rate)),
+        "trees": trees,
+    }
+    seed = original.random_state
+    return {"ensemble": ensemble, "seed": int(seed) if isinstance(seed, Integral) else 0}
 
 
 def agrees(model: Any, converted: Any, *, with_missing: bool) -> bool:

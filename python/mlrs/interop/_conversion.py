@@ -20,13 +20,14 @@ import sklearn
 from sklearn.utils._metadata_requests import SIMPLE_METHODS
 from sklearn.utils._param_validation import make_constraint
 
+from mlrs._estimator.state import State
 from mlrs._input import Array
 
 Params: TypeAlias = dict[str, Any]
 
 
-#: Parameters that do not affect prediction. If scikit-learn rejects a value, its default is used.
-_FIT_ONLY_PARAMS = ("solver", "tol", "max_iter", "max_samples", "verbose", "n_jobs")
+#: Parameters that do not affect prediction. If a library rejects a value, its default is used.
+FIT_ONLY_PARAMS = ("solver", "tol", "max_iter", "max_samples", "verbose", "n_jobs")
 
 
 #: The number of rows on which a converted model is compared with the original.
@@ -37,7 +38,7 @@ TOLERANCE = 1e-3
 
 
 class Counterpart(NamedTuple):
-    """How one of our classes becomes the class of scikit-learn that is `kind`."""
+    """How one of our classes becomes the class of scikit-learn that is `kind`, and the reverse."""
 
     kind: Any
     #: Adds private state to a converted model that has the public fitted attributes, or refuses.
@@ -50,6 +51,16 @@ class Counterpart(NamedTuple):
     not_copied: tuple[str, ...] = ()
     #: Does the whole conversion, instead of all the above, for a class that is not an estimator.
     build: Callable[[Any], Any] | None = None
+
+    #: The fields of our state that are not the original's attributes as they stand, or refuses.
+    #: They share no data with the original.
+    our_state: Callable[[Any], State] = lambda original: {}
+    #: The parameters that we spell differently, and those that we lack and `our_state` allows for.
+    our_params: Callable[[Any], Params] = lambda original: {}
+    #: Whether our model is checked by predicting a row. Trees are checked as they are built.
+    is_tried: bool = True
+    #: The reverse of `build`.
+    build_ours: Callable[[Any], Any] | None = None
 
 
 def refuse(model: Any, reason: str) -> NoReturn:
@@ -68,9 +79,11 @@ def convert_estimator(
     """
     kind = counterpart.kind
     params = model.get_params(deep=False)
-    params |= counterpart.params(model, _defaults(kind))
+    params |= counterpart.params(model, defaults_of(kind))
     converted = kind(**copy(_accepted(model, kind, params)))
-    _copy_settings(model, converted)
+    if hasattr(model, "_sklearn_output_config"):
+        converted._sklearn_output_config = dict(model._sklearn_output_config)
+    copy_requests(model, converted)
     fitted = [name for name in vars(model) if name.endswith("_") and not name.startswith("_")]
     for name in fitted:
         if name not in counterpart.not_copied and not hasattr(kind, name):
@@ -89,30 +102,28 @@ def convert_estimator(
 
 
 @cache
-def _defaults(kind: Any) -> Params:
+def defaults_of(kind: Any) -> Params:
     return {name: one.default for name, one in inspect.signature(kind).parameters.items()}
 
 
 def _accepted(model: Any, kind: Any, params: Params) -> Params:
     accepted = {}
-    for name in params.keys() & _defaults(kind):
+    for name in params.keys() & defaults_of(kind):
         value = params[name]
         allowed = kind._parameter_constraints.get(name, "no_validation")
         if (
-            value is _defaults(kind)[name]
+            value is defaults_of(kind)[name]
             or allowed == "no_validation"
             or any(make_constraint(rule).is_satisfied_by(value) for rule in allowed)
         ):
             accepted[name] = value
-        elif name not in _FIT_ONLY_PARAMS:
+        elif name not in FIT_ONLY_PARAMS:
             refuse(model, f"its class there does not take {name}={value!r}")
     return accepted
 
 
-def _copy_settings(model: Any, converted: Any) -> None:
-    """Copies the settings that `set_output` and the `set_*_request` methods recorded."""
-    if hasattr(model, "_sklearn_output_config"):
-        converted._sklearn_output_config = dict(model._sklearn_output_config)
+def copy_requests(model: Any, converted: Any) -> None:
+    """Copies the settings that the `set_*_request` methods recorded."""
     if hasattr(model, "_metadata_request"):
         # Not a plain copy, since a request refers to its owner.
         converted._metadata_request = converted._get_metadata_request()

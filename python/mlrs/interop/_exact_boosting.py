@@ -1,4 +1,4 @@
-"""Exact boosting as scikit-learn's: an initial estimator, and an array of regression trees."""
+"""Exact boosting as scikit-learn's, which is an initial estimator and trees, and the reverse."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from mlrs._estimator.saving import saved_field
-from mlrs.interop import _boosting
+from mlrs._estimator.state import State
+from mlrs.interop import _boosting, _nodes
 from mlrs.interop._conversion import Counterpart, Params, convert_estimator, refuse
-from mlrs.interop._nested import converted_copy
+from mlrs.interop._nested import converted_copy, imported_copy
 from mlrs.interop._tree import NOT_COPIED, mark_numeric, tree_params, tree_state
 
 _MEMBER = Counterpart(DecisionTreeRegressor, tree_state, tree_params, not_copied=NOT_COPIED)
@@ -61,6 +62,18 @@ def _initial_estimator(model: Any) -> Any:
     return DummyClassifier().fit(np.zeros((len(prior), 1)), np.arange(len(prior)), prior)
 
 
+def _our_state(original: Any) -> State:
+    trees = _nodes.built(_nodes.linked(original, member) for member in original.estimators_.flat)
+    if original.init is None:
+        init = None
+        base_scores = original._raw_predict_init(np.zeros((1, original.n_features_in_), np.float32))
+    else:
+        init = imported_copy(original.init_)
+        base_scores = np.zeros(original.estimators_.shape[1])
+    fields = _boosting.our_fields(original, base_scores, original.learning_rate, trees)
+    return fields | {"init": init}
+
+
 COUNTERPARTS = tuple(
     Counterpart(
         kind,
@@ -68,6 +81,8 @@ COUNTERPARTS = tuple(
         _params,
         agrees=partial(_boosting.agrees, with_missing=False),
         not_copied=("is_categorical_",),
+        our_state=_our_state,
+        is_tried=False,
     )
     for kind in (ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor)
 )

@@ -1,14 +1,14 @@
 """Histogram boosting as scikit-learn's: an encoder of categories, and arrays of nodes.
 
 scikit-learn moves the categorical columns to the front, and numbers their levels in its own order.
-So the features and the categories of each split are renumbered.
+So the features and the categories of each split are renumbered, in either direction.
 """
 
 from __future__ import annotations
 
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn import ensemble
@@ -19,10 +19,15 @@ from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 
 from mlrs import _core
 from mlrs._estimator.saving import saved_field
+from mlrs._estimator.state import State
 from mlrs._input import Array
 from mlrs._runtime import runner
-from mlrs.interop import _boosting
+from mlrs._table import NUMBERS
+from mlrs.interop import _boosting, _nodes
 from mlrs.interop._conversion import Counterpart, Params, refuse
+
+if TYPE_CHECKING:
+    from mlrs._core.tree import LinkedTree
 
 #: scikit-learn numbers the levels of a feature by a byte, and keeps one number for missing values.
 _MAX_LEVELS = 255
@@ -158,7 +163,61 @@ def _predictor(
     return TreePredictor(nodes, bitsets, bitsets.copy())
 
 
+def _our_state(original: Any) -> State:
+    schema = NUMBERS
+    if original._preprocessor is not None:
+        encoder = original._preprocessor.named_transformers_["encoder"]
+        schema = _nodes.schema_of_encoder(original, encoder)
+    features = np.argsort(~schema.is_categorical(original.n_features_in_), kind="stable")
+    n_levels = np.array([len(levels) for levels in schema.kinds.values()], np.intp)
+
+    trees = _nodes.built(
+        _linked(predictor, original.learning_rate, features, n_levels)
+        for stage in original._predictors
+        for predictor in stage
+    )
+    # The leaves have been multiplied by the learning rate.
+    fields = _boosting.our_fields(original, original._baseline_prediction, 1, trees)
+    return fields if schema is NUMBERS else fields | {"schema": schema.to_plain()}
+
+
+def _linked(predictor: Any, learning_rate: float, features: Array, n_levels: Array) -> LinkedTree:
+    """`features` and `n_levels` have an entry for each column in scikit-learn's order."""
+    nodes = predictor.nodes
+    is_leaf = nodes["is_leaf"].astype(bool)
+    arrays: LinkedTree = {
+        "n_features": len(features),
+        "widths": [1],
+        "criterion": "squared_error",
+        "rounds_to_f32": False,
+        "children_left": np.where(is_leaf, -1, nodes["left"].astype(np.int64)),
+        "children_right": nodes["right"].astype(np.int64),
+        "features": features[nodes["feature_idx"]].astype(np.int64),
+        "thresholds": nodes["num_threshold"].copy(),
+        "missing_go_to_left": nodes["missing_go_to_left"].copy(),
+        "categories": None,
+        "category_starts": None,
+        "n_samples": nodes["count"].astype(np.int64),
+        "weights": nodes["count"].astype(np.float64),
+        "impurities": _gains_below(nodes, is_leaf) / nodes["count"],
+        "values": (nodes["value"] * np.where(is_leaf, 1.0, learning_rate))[:, None],
+    }
+    if (splits := np.flatnonzero(nodes["is_categorical"] & ~is_leaf)).size:
+        goes_left = _nodes.unpacked(predictor.raw_left_cat_bitsets[nodes["bitset_idx"][splits]])
+        _nodes.list_categories(arrays, splits, n_levels[nodes["feature_idx"][splits]], goes_left)
+    return arrays
+
+
+def _gains_below(nodes: Array, is_leaf: Array) -> Array:
+    """The total gain of each subtree, which our trees hold as the weighted impurity of its root."""
+    gains = np.where(is_leaf, 0.0, nodes["gain"])
+    for depth in reversed(range(nodes["depth"].max())):
+        splits = np.flatnonzero((nodes["depth"] == depth) & ~is_leaf)
+        gains[splits] += gains[nodes["left"][splits]] + gains[nodes["right"][splits]]
+    return gains
+
+
 COUNTERPARTS = tuple(
-    Counterpart(kind, _state, _params, agrees=partial(_boosting.agrees, with_missing=True))
+    Counterpart(kind, _state, _params, agrees=partial(_boosting.agrees, with_missing=True), our_state=_our_state, is_tried=False)
     for kind in (ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor)
 )

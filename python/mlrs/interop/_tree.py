@@ -1,4 +1,4 @@
-"""Trees as scikit-learn's."""
+"""Trees as scikit-learn's, and the reverse."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ import numpy as np
 from sklearn import tree
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
+from mlrs._estimator.state import State
 from mlrs._input import Array
+from mlrs.interop import _nodes
 from mlrs.interop._conversion import (
     Counterpart,
     Params,
@@ -85,7 +87,20 @@ def _for_rounded_input(model: Any) -> Array:
     return thresholds
 
 
-COUNTERPARTS = (
-    Counterpart(tree.DecisionTreeClassifier, tree_state, tree_params, not_copied=NOT_COPIED),
-    Counterpart(tree.DecisionTreeRegressor, tree_state, tree_params, not_copied=NOT_COPIED),
+def our_schema(original: Any) -> State:
+    """The field "schema" of a tree or a forest. They have categories from version 1.10."""
+    if getattr(original, "is_categorical_", None) is None:
+        return {}
+    return {"schema": _nodes.schema_of_encoder(original, original._categorical_encoder).to_plain()}
+
+
+def _our_state(original: Any) -> State:
+    return our_schema(original) | {"nodes": _nodes.built([_nodes.linked(original, original)])[0]}
+
+
+COUNTERPARTS = tuple(
+    Counterpart(
+        kind, tree_state, tree_params, not_copied=NOT_COPIED, our_state=_our_state, is_tried=False
+    )
+    for kind in (tree.DecisionTreeClassifier, tree.DecisionTreeRegressor)
 )

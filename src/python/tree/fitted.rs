@@ -85,8 +85,14 @@ pub(in crate::python) struct Tree(pub DecisionTree);
 
 #[pymethods]
 impl Tree {
+    /// The tree of a [`FlatTree`]. A tree never changes, so one that is given is returned as it is.
     #[new]
-    fn new(arrays: FlatTree) -> PyResult<Self> {
+    fn new(arrays: &Bound<PyAny>) -> PyResult<Py<Self>> {
+        if let Ok(tree) = arrays.cast::<Self>() {
+            return Ok(tree.clone().unbind());
+        }
+        let py = arrays.py();
+        let arrays: FlatTree = arrays.extract()?;
         let flat = Flat {
             n_features: arrays.n_features,
             widths: arrays.widths,
@@ -101,7 +107,7 @@ impl Tree {
             values: arrays.values.0,
             weights_and_impurities: arrays.weights_and_impurities.0,
         };
-        Ok(Self(DecisionTree::from_flat(flat)?))
+        Py::new(py, Self(DecisionTree::from_flat(flat)?))
     }
 
     /// The arrays from which the constructor builds this tree again.

@@ -1,9 +1,11 @@
 //! Bindings for single trees, and for prediction with any number of them.
 //!
 //! `problem` converts the training data and the parameters. `fitted` has the class `Tree`, which
-//! wraps a [`tree::DecisionTree`], and `predictor` the class `Predictor`.
+//! wraps a [`tree::DecisionTree`], and `predictor` the class `Predictor`. `linked` reads the trees
+//! of other libraries.
 
 mod fitted;
+mod linked;
 mod predictor;
 mod problem;
 
@@ -31,6 +33,8 @@ fn fit(
 
 #[pymodule(submodule, name = "tree")]
 pub(super) mod module {
+    #[pymodule_export]
+    use super::linked::from_linked;
     #[pymodule_export]
     use super::{Predictor, Tree, fit};
 }

@@ -81,4 +81,4 @@ mod workspace;
 
 pub(crate) use grower::Grower;
 pub(crate) use series::TreeSeries;
-pub(crate) use threshold::snap_to_f32_boundary;
+pub(crate) use threshold::{snap_to_f32_boundary, threshold_before_rounding};

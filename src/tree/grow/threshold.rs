@@ -21,6 +21,13 @@ pub(crate) fn snap_to_f32_boundary(threshold: f64, low: f64, high: f64) -> f64 {
     if rounded.is_finite() && low <= boundary && boundary < high { boundary } else { threshold }
 }
 
+/// The boundary that sends each value where `threshold` sends that value rounded to `f32`.
+#[inline]
+pub(crate) fn threshold_before_rounding(threshold: f64) -> f64 {
+    let nearest = threshold as f32;
+    largest_rounding_to(if f64::from(nearest) > threshold { nearest.next_down() } else { nearest })
+}
+
 /// The largest `f64` that rounds to `value`.
 #[inline]
 fn largest_rounding_to(value: f32) -> f64 {
