@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from mlrs.ensemble import *  # noqa: F403
     from mlrs.feature_extraction.text import *  # noqa: F403
     from mlrs.impute import *  # noqa: F403
+    from mlrs.interop import from_sklearn as from_sklearn
     from mlrs.interop import to_sklearn as to_sklearn
     from mlrs.linear_model import *  # noqa: F403
     from mlrs.manifold import *  # noqa: F403
@@ -33,7 +34,12 @@ if TYPE_CHECKING:
     from mlrs.tree import *  # noqa: F403
 
 # All else is imported at first use, because it brings in scikit-learn, which takes a second.
-_FUNCTIONS = {"load": "_files", "save": "_files", "to_sklearn": "interop"}
+_FUNCTIONS = {
+    "load": "_files",
+    "save": "_files",
+    "to_sklearn": "interop",
+    "from_sklearn": "interop",
+}
 _MODULES = (*_registry.FAMILIES, "interop", "metrics", "plot")
 #: `dir` lists these only once they are imported, since `help` reads every name that it lists.
 _MODULES_OF_EXTRAS = ("dask",)

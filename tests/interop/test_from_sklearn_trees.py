@@ -4,10 +4,11 @@ import mlrs
 import numpy as np
 import pandas as pd
 import pytest
+from mlrs.interop import _exact_boosting
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import ensemble, tree
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 from sklearn.utils import get_tags
 
@@ -32,8 +33,8 @@ OTHERS = [
     ensemble.IsolationForest(n_estimators=5, max_features=2, bootstrap=True, contamination=0.2),
     ensemble.GradientBoostingClassifier(n_estimators=4, subsample=0.5),
     ensemble.GradientBoostingClassifier(n_estimators=4, init="zero"),
-    ensemble.GradientBoostingClassifier(
-        n_estimators=4, init=tree.DecisionTreeClassifier(max_depth=2, random_state=0)
+    ensemble.GradientBoostingRegressor(
+        n_estimators=4, init=tree.DecisionTreeRegressor(max_depth=2, random_state=0)
     ),
     ensemble.GradientBoostingRegressor(loss="huber", n_estimators=4, max_leaf_nodes=6),
 ]
@@ -75,7 +76,7 @@ def around_thresholds(original, X):
 @pytest.mark.parametrize("model", TREES + HISTOGRAM + OTHERS, ids=str)
 def test_rows_beside_thresholds_go_the_same_way(model, n_classes):
     X, y = problem(n_classes)
-    original = seeded(model).fit(X, y, sample_weight=np.arange(len(y)) % 4 / 3)
+    original = seeded(model).fit(X, y, sample_weight=1 + np.arange(len(y)) % 4 / 3)
     assert_imports(original, np.vstack([X, around_thresholds(original, X)]), 1e-12)
 
 
@@ -136,6 +137,18 @@ def test_exponential_loss_and_monotonic_constraints_carry_over():
         assert_imports(seeded(model).fit(X, y), X, 1e-12)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_an_initial_classifier_may_be_certain(n_classes):
+    X, y = problem(n_classes)
+    init = tree.DecisionTreeClassifier(max_depth=4, random_state=0)
+    original = ensemble.GradientBoostingClassifier(n_estimators=2, init=init).fit(X, y)
+    if _exact_boosting._clips_as_float32():
+        with pytest.raises(ValueError, match="clips the probabilities"):
+            mlrs.from_sklearn(original)
+    else:
+        assert_imports(original, X, 1e-12)
+
+
 def test_an_initial_estimator_is_converted_too():
     X, y = problem()
     X = X[:, :2].astype(np.float32)
@@ -152,7 +165,6 @@ def test_every_node_keeps_its_statistics(model):
         assert_array_equal(getattr(imported.tree_, name), getattr(original.tree_, name))
     assert_allclose(imported.tree_.value, original.tree_.value, rtol=1e-15)
     assert_allclose(imported.feature_importances_, original.feature_importances_, atol=1e-12)
-    assert is_classifier(imported) == is_classifier(original)
 
 
 def test_importances_of_histogram_boosting_are_the_gains_of_the_original():

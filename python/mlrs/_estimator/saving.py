@@ -120,8 +120,8 @@ def describe(model: Persistent) -> Saved:
     return Saved(params, state, others)
 
 
-def rebuild(cls: type[Persistent], saved: Saved) -> Any:
-    """The checked model that data from a file describes."""
+def rebuild(cls: type[Persistent], saved: Saved, *, is_tried: bool = True) -> Any:
+    """The checked model that data from a file describes. If it `is_tried`, it predicts a row."""
     if unknown := saved.state.keys() - _fields(cls).keys():
         raise ValueError(f"{min(unknown)!r} is not in the state of {cls.__name__}.")
     check_names(cls, saved.attributes)
@@ -134,17 +134,18 @@ def rebuild(cls: type[Persistent], saved: Saved) -> Any:
         _check_shapes(model, _fields(cls).values())
         computed = [e.attribute for e in declaration(cls) if not isinstance(e, Field)]
     _complete(model, saved.state, set(computed) - saved.attributes.keys())
-    check(model, saved)
+    check(model, saved, is_tried=is_tried)
     return model
 
 
-def check(model: Persistent, saved: Saved) -> None:
+def check(model: Persistent, saved: Saved, *, is_tried: bool = True) -> None:
     """Raises an error unless a model is valid in a file. `saved` is its result from `describe`."""
     check_names(type(model), saved.attributes)
     model._check_params()
     if model._has_state():
         model._check_state(_check_shapes(model, declaration(type(model))))
-        model._check_prediction()
+        if is_tried:
+            model._check_prediction()
 
 
 def check_width(n_features: Any) -> None:

@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 from sklearn import ensemble
+from sklearn._loss.loss import HalfBinomialLoss
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble._gb import _init_raw_predictions
 from sklearn.tree import DecisionTreeRegressor
 
 from mlrs._estimator.saving import saved_field
 from mlrs._estimator.state import State
 from mlrs.interop import _boosting, _nodes
 from mlrs.interop._conversion import Counterpart, Params, convert_estimator, refuse
+from mlrs.interop._importing import refuse_import
 from mlrs.interop._nested import converted_copy, imported_copy
 from mlrs.interop._tree import NOT_COPIED, mark_numeric, tree_params, tree_state
 
@@ -62,6 +65,14 @@ def _initial_estimator(model: Any) -> Any:
     return DummyClassifier().fit(np.zeros((len(prior), 1)), np.arange(len(prior)), prior)
 
 
+def _clips_as_float32() -> bool:
+    """Whether scikit-learn keeps initial probabilities 1e-7 from 0 and 1, as version 1.6 does."""
+    X = np.zeros((2, 1))
+    certain = DummyClassifier(strategy="most_frequent").fit(X, [0, 1])
+    log_odds = _init_raw_predictions(X, certain, HalfBinomialLoss(), True)
+    return bool(np.exp(log_odds[0, 0]) > 1e-10)
+
+
 def _our_state(original: Any) -> State:
     trees = _nodes.built(_nodes.linked(original, member) for member in original.estimators_.flat)
     if original.init is None:
@@ -69,6 +80,12 @@ def _our_state(original: Any) -> State:
         base_scores = original._raw_predict_init(np.zeros((1, original.n_features_in_), np.float32))
     else:
         init = imported_copy(original.init_)
+        if is_classifier(original) and not isinstance(init, str) and _clips_as_float32():
+            refuse_import(
+                original,
+                "this version of scikit-learn clips the probabilities of `init` otherwise than "
+                "mlrs does. Fit it with a later one",
+            )
         base_scores = np.zeros(original.estimators_.shape[1])
     fields = _boosting.our_fields(original, base_scores, original.learning_rate, trees)
     return fields | {"init": init}

@@ -218,6 +218,13 @@ def _gains_below(nodes: Array, is_leaf: Array) -> Array:
 
 
 COUNTERPARTS = tuple(
-    Counterpart(kind, _state, _params, agrees=partial(_boosting.agrees, with_missing=True), our_state=_our_state, is_tried=False)
+    Counterpart(
+        kind,
+        _state,
+        _params,
+        agrees=partial(_boosting.agrees, with_missing=True),
+        our_state=_our_state,
+        is_tried=False,
+    )
     for kind in (ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor)
 )

@@ -57,7 +57,7 @@ def import_estimator(
 
 def _accepted(original: Any, cls: Any, respelt: Params) -> Params:
     """The parameters that `cls` takes. One that it lacks must be at its default, or `respelt`."""
-    their_defaults = defaults_of(type(original))
+    their_defaults = defaults_of(original.__class__)
     accepted = {}
     for name, value in (original.get_params(deep=False) | respelt).items():
         rule = cls._rules.get(name)

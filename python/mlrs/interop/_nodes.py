@@ -10,7 +10,6 @@ from sklearn.base import is_classifier
 from sklearn.tree import BaseDecisionTree
 
 from mlrs import _core
-from mlrs._estimator.state import State
 from mlrs._input import Array, contiguous
 from mlrs._runtime import runner
 from mlrs._table import Levels, Schema
@@ -32,7 +31,7 @@ def built(trees: Iterable[LinkedTree]) -> list[_core.tree.Tree]:
 
 def schema_of_encoder(original: Any, encoder: Any) -> Schema:
     """The categorical features of a model, whose levels have the codes that `encoder` gives."""
-    kinds: State = {}
+    kinds: dict[int, Any] = {}
     features = np.flatnonzero(original.is_categorical_).tolist()
     for feature, categories in zip(features, encoder.categories_, strict=True):
         has_nan = isinstance(categories[-1], float | np.floating) and np.isnan(categories[-1])
@@ -78,7 +77,10 @@ def linked(original: Any, member: Any) -> LinkedTree:
         "impurities": nodes["impurity"].copy(),
         "values": contiguous(values.reshape(len(nodes), -1)),
     }
-    if "split_kind" in nodes.dtype.names and (splits := np.flatnonzero(nodes["split_kind"] > 0)).size:
+    if (
+        "split_kind" in nodes.dtype.names
+        and (splits := np.flatnonzero(nodes["split_kind"] > 0)).size
+    ):
         n_levels = tree._n_categories[nodes["feature"][splits]]
         list_categories(arrays, splits, n_levels, _goes_left(nodes[splits], n_levels.max()))
     return arrays
@@ -115,4 +117,4 @@ def _lowbias32(words: Array) -> Array:
     """Chris Wellons's hash of 32-bit integers."""
     words = (words ^ (words >> 16)) * np.uint32(0x7FEB352D)
     words = (words ^ (words >> 15)) * np.uint32(0x846CA68B)
-    return words ^ (words >> 16)
+    return np.asarray(words ^ (words >> 16))
