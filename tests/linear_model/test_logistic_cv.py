@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GroupKFold, StratifiedKFold
+from sklearn.model_selection import GroupKFold, ShuffleSplit, StratifiedKFold
 
 
 def problem(n_classes, hazard="ties", n_rows=90):
@@ -50,6 +50,21 @@ def test_each_score_is_that_of_a_separate_fit(n_classes, hazard, scoring):
     assert_allclose(totals[ratios.index(model.l1_ratio_), Cs.index(model.C_)], totals.max(), 1e-5)
     best = LogisticRegression(C=model.C_, l1_ratio=model.l1_ratio_, **shared).fit(X, y, weights)
     assert_allclose(model.predict_proba(X), best.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("cv", [StratifiedKFold(9), ShuffleSplit(3, test_size=0.4, random_state=0)])
+@pytest.mark.parametrize("hazard", ["ties", "units", "wild", "zeros"])
+def test_binary_paths_reach_the_optimum_at_the_default_tolerance(hazard, cv):
+    X, y, weights = problem(2, hazard)
+    model = LogisticRegressionCV(Cs=6, cv=cv, use_legacy_attributes=False).fit(X, y, weights)
+    for path, (train, _) in zip(model.coefs_paths_[:, 0, :, 0], cv.split(X, y), strict=True):
+        for terms, C in zip(path, model.Cs_, strict=True):
+            one = LogisticRegression(C=C, tol=1e-8).fit(X[train], y[train], weights[train])
+            both = np.column_stack([terms, np.append(one.coef_, one.intercept_)])
+            margins = (2 * y[train, None] - 1) * (X[train] @ both[:-1] + both[-1])
+            losses = weights[train] @ np.logaddexp(0, -margins)
+            found, best = losses + (both[:-1] ** 2).sum(axis=0) / (2 * C)
+            assert found <= best * (1 + 1e-8)
 
 
 @pytest.mark.skipif(not sklearn.__version__.startswith("1.9."), reason="the shapes are 1.9's")
@@ -116,7 +131,8 @@ def test_a_test_set_of_no_weight_has_no_vote(scoring):
     assert found.C_ == expected.C_
 
 
-def test_folds_give_the_same_bits_on_any_number_of_threads():
-    X, y, weights = problem(3, n_rows=5000)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_folds_give_the_same_bits_on_any_number_of_threads(n_classes):
+    X, y, weights = problem(n_classes, n_rows=20_000)
     one, many = (LogisticRegressionCV(Cs=3, n_jobs=n).fit(X, y, weights) for n in (1, -1))
-    assert_array_equal(one.coefs_paths_[0], many.coefs_paths_[0])
+    assert_array_equal(one.coefs_paths_[1], many.coefs_paths_[1])

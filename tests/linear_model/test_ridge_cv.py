@@ -116,6 +116,17 @@ def test_each_fold_is_a_fit_to_its_training_rows(hazard, shape, cv, fit_intercep
     assert_allclose(predictions, expected, rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("hazard", HAZARDS)
+def test_the_model_of_wide_data_is_that_of_ridge(hazard, fit_intercept):
+    X, y, weights = problem(hazard, 30, 50)
+    y = np.column_stack([y, X[:, 3]])
+    model = RidgeCV([10.0, 1e-3], fit_intercept=fit_intercept).fit(X, y, weights)
+    expected = Ridge(model.alpha_, fit_intercept=fit_intercept).fit(X, y, weights)
+    assert_allclose(model.coef_, expected.coef_, rtol=1e-7, atol=1e-9, strict=True)
+    assert_allclose(model.intercept_, expected.intercept_, rtol=1e-7, atol=1e-9, strict=True)
+
+
 def test_groups_and_weights_are_routed():
     X, y, weights = problem("ties", 60, 5)
     metadata = {"groups": np.arange(60) % 7, "sample_weight": weights}

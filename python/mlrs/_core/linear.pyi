@@ -124,7 +124,7 @@ def ridge_leave_one_out(
     grid: RidgeGrid,
     keeps_residuals: bool,
     runner: Runner,
-) -> tuple[Array, Array | None]: ...
+) -> tuple[Array, Array | None, list[LeastSquaresModel | None]]: ...
 def fit_ridge_folds(
     x: CoreTable,
     y: Array,

@@ -135,16 +135,23 @@ class RidgeCV(_LinearRegressor):
         X, y, weights = self._read(X, y, sample_weight, reset=True)
         for_splitter, for_scorer = _scoring.fit_metadata(self, self.scoring, weights, params)
         if self.cv is None:
-            scores = self._leave_one_out(X, y, weights, grid, for_scorer)
+            scores, fits = self._leave_one_out(X, y, weights, grid, for_scorer)
         else:
             splits = folds(self.cv, X, y, **for_splitter)
             scores = self._score_folds(X, y, weights, grid, splits, for_scorer)
+            fits = [None] * len(grid["alphas"])
 
-        alphas = np.take(grid["alphas"], _scoring.best_index(scores, axis=1))
+        indices = _scoring.best_index(scores, axis=1)
+        alphas = np.take(grid["alphas"], indices)
         best_scores = np.fmax.reduce(scores, axis=1)
         self.alpha_ = alphas if len(scores) > 1 else float(alphas[0])
         self.best_score_ = best_scores if len(scores) > 1 else float(best_scores[0])
-        best = Ridge(self.alpha_, fit_intercept=self.fit_intercept).fit(X, y, weights)
+        best = Ridge(self.alpha_, fit_intercept=self.fit_intercept)
+        # Only a fit of its own can tell whether coefficients survive rounding to float32.
+        if len(indices) == 1 and X.dtype == np.float64 and (fitted := fits[indices[0]]):
+            best._adopt(fitted, X.dtype, y.ndim)
+        else:
+            best.fit(X, y, weights)
         self.coef_ = best.coef_
         self.intercept_ = best.intercept_
         return self
@@ -164,12 +171,15 @@ class RidgeCV(_LinearRegressor):
 
     def _leave_one_out(
         self, X: Table, y: Array, weights: Array | None, grid: RidgeGrid, metadata: Metadata
-    ) -> Array:
-        """A column of scores for each penalty, with a row for each choice that is to be made."""
+    ) -> tuple[Array, list[LeastSquaresModel | None]]:
+        """A column of scores for each penalty, with a row for each choice that is to be made.
+
+        With them come the fits to all the samples, for the penalties at which the core has those.
+        """
         keeps_residuals = self.store_cv_results or self.scoring is not None
         columns = y.reshape(len(y), -1)
         with self._progress() as run:
-            errors, results = _core.linear.ridge_leave_one_out(
+            errors, results, fits = _core.linear.ridge_leave_one_out(
                 _input.to_core(X), columns, weights, grid, keeps_residuals, run
             )
         scores = -errors if self.alpha_per_target else -errors.mean(axis=0, keepdims=True)
@@ -185,7 +195,7 @@ class RidgeCV(_LinearRegressor):
                 np.subtract(y[..., None], results, out=results)
                 scores = self._score_predictions(results, y, metadata)
         self._set_present(cv_results_=results if self.store_cv_results else None)
-        return scores
+        return scores, fits
 
     def _score_predictions(self, predictions: Array, y: Array, metadata: Metadata) -> Array:
         scorer = get_scorer(self.scoring)

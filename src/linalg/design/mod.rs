@@ -20,3 +20,4 @@ mod tile_kernel;
 
 pub(crate) use matrix::{Design, MAX_HESSIAN_WIDTH};
 pub(super) use products::MapScores;
+pub(crate) use row_kernel::VECTOR_OUTPUTS;

@@ -22,6 +22,9 @@ const MAX_BATCH_ROWS: usize = 256;
 /// The columns of a group that are summed between one prefetch and the next. A heuristic.
 const PREFETCH_INTERVAL: usize = 16;
 
+/// The number of outputs that fill a vector. Rows are faster with it than with a few less.
+pub(crate) const VECTOR_OUTPUTS: usize = 8;
+
 type Group<'a, T> = [&'a [T]; GROUP_SIZE];
 
 pub(super) struct RowKernel<'a> {
@@ -65,6 +68,9 @@ impl<'a> RowKernel<'a> {
         scores: &mut [f64],
     ) {
         let design = self.design;
+        if self.n_outputs == VECTOR_OUTPUTS {
+            return score_vectors(design, x, rows, weights.as_chunks().0, scores.as_chunks_mut().0);
+        }
         let intercepts = &weights[weights.len() - self.n_outputs..];
 
         let n_grouped = self.for_each_group(
@@ -110,6 +116,10 @@ impl<'a> RowKernel<'a> {
         sums: &mut [f64],
     ) {
         let design = self.design;
+        if self.n_outputs == VECTOR_OUTPUTS {
+            let multipliers = multipliers.as_chunks().0;
+            return accumulate_vectors(design, x, rows, multipliers, sums.as_chunks_mut().0);
+        }
 
         let n_grouped = self.for_each_group(
             x,
@@ -165,6 +175,48 @@ impl<'a> RowKernel<'a> {
         }
         n_groups * GROUP_SIZE
     }
+}
+
+/// The scores of some `rows`, each of which stays in registers while it is summed.
+#[inline(always)]
+fn score_vectors<T: Float>(
+    design: Design,
+    x: Rows<T>,
+    rows: &RowSelection,
+    weights: &[[f64; VECTOR_OUTPUTS]],
+    scores: &mut [[f64; VECTOR_OUTPUTS]],
+) {
+    let intercepts = weights[weights.len() - 1].map(|weight| design.constant * weight);
+    for (position, out) in scores.iter_mut().enumerate() {
+        let mut sums = intercepts;
+        design.for_each_feature(
+            x.row(rows.get(position)),
+            #[inline(always)]
+            |j, value| axpy(&mut sums, value, &weights[j]),
+        );
+        *out = sums;
+    }
+}
+
+/// Adds some `rows` to the `sums`, each times its vector of `multipliers`.
+#[inline(always)]
+fn accumulate_vectors<T: Float>(
+    design: Design,
+    x: Rows<T>,
+    rows: &RowSelection,
+    multipliers: &[[f64; VECTOR_OUTPUTS]],
+    sums: &mut [[f64; VECTOR_OUTPUTS]],
+) {
+    let mut totals = [0.0; VECTOR_OUTPUTS];
+    for (position, &multipliers) in multipliers.iter().enumerate() {
+        design.for_each_feature(
+            x.row(rows.get(position)),
+            #[inline(always)]
+            |j, value| axpy(&mut sums[j], value, &multipliers),
+        );
+        axpy(&mut totals, 1.0, &multipliers);
+    }
+    axpy(&mut sums[design.width() - 1], design.constant, &totals);
 }
 
 /// Adds a group of rows of the design to `sums`, each times its multiplier. Memory would stand idle

@@ -1,9 +1,11 @@
 //! The regularisation path of each fold, and its scores on the rows that the fold holds out.
 //!
-//! Folds share X: a row that is held out has a weight of zero. The first fold is fitted alone, and
+//! Folds share X: a row that is held out has a weight of zero. Where they can, they advance
+//! in [lockstep](super::lockstep). For whatever that leaves, the first fold is fitted alone, and
 //! guides the [paths](super::path) of the others, which run in parallel.
 
-use super::model::Model;
+use super::fold_losses::LANES;
+use super::model::{Model, Solution};
 use super::params::Params;
 use super::path::PathProblem;
 use crate::data::{Weights, typed};
@@ -72,19 +74,50 @@ pub fn cross_validate(
     let x = nonzeros.as_ref().map_or(x, |copy| copy.view().into());
 
     let problem = PathProblem::new(x, labels, training_weights, strengths, params)?;
-    let fit_fold = |fold: &Fold, guide: Option<&[Vec<f64>]>, ctx: Context| {
+    let mut known = solve_in_lockstep(&problem, folds, training_weights, n_rows, ctx)?;
+    let fit_fold = |fold: &Fold, known, guide: Option<&[Vec<f64>]>, ctx: Context| {
         let weights = fold.training_weights(training_weights, n_rows)?;
         let fold_ctx = ctx.subtask(1.0 / folds.len() as f64);
-        problem.fit(Weights::new(Some(&weights), n_rows)?, guide, fold_ctx)
+        problem.fit(Weights::new(Some(&weights), n_rows)?, known, guide, fold_ctx)
     };
     let score = |models, fold: &Fold| score(models, x, labels, test_weights, fold.test, ctx);
 
-    let guide = ctx.for_short_loops(problem.pass_work(), |ctx| fit_fold(first, None, ctx))?;
-    let mut paths = ctx.for_work(problem.work()).map(others.iter(), |fold| {
-        score(fit_fold(fold, Some(&guide.weights), ctx)?.models, fold)
-    })?;
+    let known_of_first = known.remove(0);
+    let guide =
+        ctx.for_short_loops(problem.pass_work(), |ctx| fit_fold(first, known_of_first, None, ctx))?;
+    let mut paths =
+        ctx.for_work(problem.work()).map(others.iter().zip(known), |(fold, known)| {
+            score(fit_fold(fold, known, Some(&guide.weights), ctx)?.models, fold)
+        })?;
     paths.insert(0, score(guide.models, first)?);
     Ok(paths)
+}
+
+/// For each fold, as many solutions as the lockstep method finds, which may be none.
+fn solve_in_lockstep(
+    problem: &PathProblem,
+    folds: &[Fold],
+    weights: Weights,
+    n_rows: usize,
+    ctx: Context,
+) -> Result<Vec<Vec<Solution>>> {
+    if !problem.suits_lockstep() {
+        return memory::collect(folds.iter().map(|_| Vec::new()));
+    }
+    let group_size = folds.len().div_ceil(folds.len().div_ceil(LANES));
+    let mut known = Vec::new();
+    for group in folds.chunks(group_size) {
+        let tables =
+            memory::try_collect(group.iter().map(|fold| fold.training_weights(weights, n_rows)))?;
+        let group_weights =
+            memory::try_collect(tables.iter().map(|table| Weights::new(Some(table), n_rows)))?;
+        let solutions = ctx.for_short_loops(problem.pass_work(), |ctx| {
+            let group_ctx = ctx.subtask(group.len() as f64 / folds.len() as f64);
+            problem.fit_in_lockstep(&group_weights, group_ctx)
+        })?;
+        memory::extend(&mut known, solutions)?;
+    }
+    Ok(known)
 }
 
 fn sparse_copy(x: Data, ctx: Context) -> Result<Csr<f64>> {

@@ -28,6 +28,7 @@
 //! | `params`, `model` | the settings, and the fitted classifier |
 //! | `fit` | checks the input, and chooses the precision and the solver |
 //! | `path`, `cross_validation` | the fits under many penalties, and their scores in each fold |
+//! | `lockstep`, `fold_losses` | the paths of several folds at once, and their shared passes |
 //! | `parametrization` | converts between a model's coefficients and a solver's weights |
 //! | `loss` | the trait through which solvers get the loss, its gradient and its Hessian |
 //! | `local`, `remote` | that trait for rows in memory, and for rows in partitions, as with Dask |
@@ -43,7 +44,9 @@ mod basis;
 mod columns;
 mod cross_validation;
 mod fit;
+mod fold_losses;
 mod local;
+mod lockstep;
 mod loss;
 mod model;
 mod newton;

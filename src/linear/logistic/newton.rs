@@ -30,7 +30,7 @@ use crate::{Context, Matrix, Result};
 
 /// The fraction of the objective that rounding hides: some hundreds of epsilons, since every term
 /// has been through an exponential and a logarithm.
-const NOISE: f64 = 1e-13;
+pub(super) const NOISE: f64 = 1e-13;
 
 /// Once the decrement is this fraction of the first objective, a fit that has an optimum changes no
 /// probability by much. One that still does may be separable.

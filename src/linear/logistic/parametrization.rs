@@ -80,14 +80,8 @@ impl Parametrization {
         Ok(weights)
     }
 
-    /// The best weights that ignore X, unless the warm start is better. `class_totals` holds the
-    /// sample weight of each class.
-    pub(super) fn initial_weights(
-        &self,
-        loss: &mut impl LogisticLoss,
-        class_totals: &[f64],
-        params: &Params,
-    ) -> Result<Vec<f64>> {
+    /// The best weights that ignore X. `class_totals` holds the sample weight of each class.
+    pub(super) fn null_weights(&self, class_totals: &[f64], params: &Params) -> Result<Vec<f64>> {
         let advice = "Use fewer classes or features.";
         let mut cold = Matrix::zeros(self.n_features() + 1, self.n_outputs, "coef_", advice)?;
         if params.intercept == Intercept::Free {
@@ -96,7 +90,17 @@ impl Parametrization {
             let intercepts = if self.n_outputs == 1 { vec![logs[1] - logs[0]] } else { logs };
             cold.row_mut(self.n_features()).copy_from_slice(&intercepts);
         }
-        let cold = cold.into_values();
+        Ok(cold.into_values())
+    }
+
+    /// The [`null_weights`](Self::null_weights), unless the warm start is better.
+    pub(super) fn initial_weights(
+        &self,
+        loss: &mut impl LogisticLoss,
+        class_totals: &[f64],
+        params: &Params,
+    ) -> Result<Vec<f64>> {
+        let cold = self.null_weights(class_totals, params)?;
         let Some(start) = &params.warm_start else { return Ok(cold) };
 
         // A model of other data may be so sure, and so wrong, that it has no curvature to go by.

@@ -6,12 +6,15 @@
 //! each fit, by its usual test, and the cost is a few of its steps.
 
 use super::fit::can_use_f32;
+use super::fold_losses::FoldLosses;
 use super::local::LocalLoss;
+use super::lockstep;
 use super::loss::LogisticLoss;
-use super::model::Model;
+use super::model::{Model, Solution};
 use super::newton;
 use super::parametrization::{Parametrization, check_classes};
 use super::params::Params;
+use super::preconditioner::MAX_DENSE_WEIGHTS;
 use crate::data::{Weights, origin};
 use crate::linalg::design::Design;
 use crate::optim::penalty::Penalty;
@@ -75,10 +78,40 @@ impl<'a> PathProblem<'a> {
         self.pass_work().saturating_mul(PASSES_PER_FIT * self.steps.len())
     }
 
-    /// The path under these `sample_weights`. The `guide` is the weights of another path.
+    fn penalty(&self, params: &Params) -> Penalty {
+        Penalty { l1: params.l1, l2: params.l2, ..self.parametrization.penalty }
+    }
+
+    /// Whether paths can be fitted in [`lockstep`].
+    pub fn suits_lockstep(&self) -> bool {
+        let design = self.parametrization.design(self.x);
+        self.parametrization.n_outputs == 1
+            && design.suits_dense_hessian()
+            && design.width() <= MAX_DENSE_WEIGHTS
+            && !self.steps.is_empty()
+            && self.steps.iter().all(|(_, params)| params.l1 == 0.0 && params.l2 > 0.0)
+    }
+
+    /// The first solutions, and usually all, of the path under the sample weights of each fold.
+    pub fn fit_in_lockstep(&self, folds: &[Weights], ctx: Context) -> Result<Vec<Vec<Solution>>> {
+        let Self { x, labels, parametrization, steps } = self;
+        let params = &steps[0].1;
+        let starts = memory::try_collect(folds.iter().map(|weights| {
+            let class_totals = weights.class_totals(labels, x.n_rows(), None)?;
+            check_classes(&class_totals)?;
+            parametrization.null_weights(&class_totals, params)
+        }))?;
+        let penalties = memory::collect(steps.iter().map(|(_, params)| self.penalty(params)))?;
+        let mut losses = FoldLosses::new(parametrization.design(*x), labels, folds, ctx)?;
+        lockstep::solve_paths(&mut losses, starts, &penalties, params, ctx)
+    }
+
+    /// The path under these `sample_weights`, whose first solutions may be `known`. The `guide` is
+    /// the weights of another path.
     pub fn fit(
         &self,
         sample_weights: Weights,
+        known: Vec<Solution>,
         guide: Option<&[Vec<f64>]>,
         ctx: Context,
     ) -> Result<Path> {
@@ -94,8 +127,12 @@ impl<'a> PathProblem<'a> {
         let mut models = Vec::new();
         let mut weights: Vec<Vec<f64>> = Vec::new();
         let mut last_loss = None;
-        for (step, (index, params)) in steps.iter().enumerate() {
-            let penalty = Penalty { l1: params.l1, l2: params.l2, ..parametrization.penalty };
+        for (solution, (index, _)) in known.into_iter().zip(steps) {
+            memory::push(&mut weights, memory::copy(&solution.weights)?)?;
+            memory::push(&mut models, (index, parametrization.model(solution, &class_totals)?))?;
+        }
+        for (step, (index, params)) in steps.iter().enumerate().skip(weights.len()) {
+            let penalty = self.penalty(params);
             let mut start = match weights.last() {
                 Some(last) => memory::copy(last)?,
                 None => parametrization.initial_weights(&mut loss, &class_totals, params)?,

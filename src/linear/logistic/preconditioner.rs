@@ -160,7 +160,11 @@ fn solve_blocks(blocks: &[Cholesky], residual: &[f64], ctx: Context) -> Result<V
 
 /// The Cholesky factor of a Hessian plus the `ridge` on each weight, where `epsilon` is the
 /// Hessian's relative rounding. A preconditioner need not be exact, so it is always inflated.
-fn factorize(upper: &Matrix<f64>, ridge: impl Fn(usize) -> f64, epsilon: f64) -> Result<Cholesky> {
+pub(super) fn factorize(
+    upper: &Matrix<f64>,
+    ridge: impl Fn(usize) -> f64,
+    epsilon: f64,
+) -> Result<Cholesky> {
     /// Multiples of `epsilon`: from the rounding of a long sum, to more than the diagonal itself.
     const INFLATIONS: [f64; 4] = [64.0, 1e4, 1e8, 1e16];
 
@@ -173,7 +177,7 @@ fn factorize(upper: &Matrix<f64>, ridge: impl Fn(usize) -> f64, epsilon: f64) ->
     found.map(|(_, factor)| factor).ok_or(Error::Overflow { what: "The Hessian" })
 }
 
-fn has_small_pivot(cholesky: &Cholesky) -> bool {
+pub(super) fn has_small_pivot(cholesky: &Cholesky) -> bool {
     // The diagonal of Rᵀ R, of which element j is complete after row j.
     let mut diagonal = vec![0.0; cholesky.factor().n_rows()];
     cholesky.factor().rows().enumerate().any(|(j, row)| {

@@ -31,7 +31,11 @@ pub(super) struct RidgeGrid {
     fit_intercept: bool,
 }
 
-/// The mean squared leave-one-out errors, and each row's residuals if `keeps_residuals`.
+/// The fields of [`LeaveOneOut`](crate::linear::least_squares::LeaveOneOut).
+type LeaveOneOutFields = (Matrix<f64>, Option<Matrix<f64>>, Vec<Option<LeastSquaresModel>>);
+
+/// The mean squared leave-one-out errors, each row's residuals if `keeps_residuals`, and any fits
+/// to all the rows that came with them.
 #[pyfunction]
 pub(super) fn ridge_leave_one_out(
     py: Python,
@@ -41,14 +45,15 @@ pub(super) fn ridge_leave_one_out(
     grid: RidgeGrid,
     keeps_residuals: bool,
     runner: Runner,
-) -> PyResult<(Matrix<f64>, Option<Matrix<f64>>)> {
+) -> PyResult<LeaveOneOutFields> {
     let x = x.data()?;
     let y = matrix(&y)?;
     let weights = optional_values(&weights)?;
     let found = runner.run(py, |ctx| {
         leave_one_out(x, y, weights, &grid.alphas, grid.fit_intercept, keeps_residuals, ctx)
     })?;
-    Ok((found.mean_squares, found.residuals))
+    let models = found.models.into_iter().map(|model| model.map(Into::into)).collect();
+    Ok((found.mean_squares, found.residuals, models))
 }
 
 /// For each fold, a model for each penalty.

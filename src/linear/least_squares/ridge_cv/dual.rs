@@ -64,10 +64,7 @@ pub(super) fn record(
         }
     }
 
-    if found.residuals.is_some() && n < data.x.n_rows() {
-        record_unweighted_rows(data, params, band, found, ctx)?;
-    }
-    Ok(())
+    record_unweighted_rows(data, params, band, found, ctx)
 }
 
 /// The transpose of some `rows` of the design, each times its value in `roots`.
@@ -133,13 +130,17 @@ fn remove_intercept(factor: &mut Matrix<f64>, ones: &[f64]) -> Result<()> {
 }
 
 /// A row of no weight is left out already, so its residual is that of an ordinary fit.
-fn record_unweighted_rows(
+pub(super) fn record_unweighted_rows(
     data: WeightedRows,
     params: &Params,
     band: &Band,
     found: &mut LeaveOneOut,
     ctx: Context,
 ) -> Result<()> {
+    let has_zeros = data.weights.as_slice().is_some_and(|weights| weights.contains(&0.0));
+    if found.residuals.is_none() || !has_zeros {
+        return Ok(());
+    }
     for (&alpha, &index) in band.alphas.iter().zip(&band.indices) {
         let params = Params { alphas: vec![alpha], ..*params };
         let model = fit(data.x, data.y, data.weights.as_slice(), &params, ctx)?;

@@ -5,8 +5,10 @@
 //! Nothing is subtracted, so a wild row leaves no trace in the fold that holds it out. Other schemes
 //! take a pass for each fold. Either way, one [`RidgeSpectrum`] of a fold serves all its α.
 //!
-//! Statistics save nothing on wide data, which gets an ordinary fit for each fold and α.
+//! Statistics save nothing on wide data. There each fold has its [`RowGramFits`], and an ordinary
+//! fit for any α that those cannot serve.
 
+use super::row_gram::RowGramFits;
 use super::spectrum::{RidgeSpectrum, bands};
 use crate::linalg::design::MAX_HESSIAN_WIDTH;
 use crate::linalg::matmul;
@@ -58,8 +60,15 @@ pub fn fit_folds(
             return path
                 .fit(SufficientStatistics::from_data(x, Some(y), Some(&weights), ctx)?, ctx);
         }
-        let fit_one = |&alpha| fit(x, y, Some(&weights), &path.params(alpha), ctx).map(stripped);
-        alphas.iter().map(fit_one).collect()
+        let training = WeightedRows::new(x, Some(y), Some(&weights), ctx)?;
+        let mut models = memory::filled(None, alphas.len())?;
+        if let Some(fits) = RowGramFits::new(training, alphas, fit_intercept, ctx)? {
+            fits.fill_models(&mut models, ctx)?;
+        }
+        let refit = |alpha| fit(x, y, Some(&weights), &path.params(alpha), ctx).map(stripped);
+        let finish =
+            |(model, &alpha): (Option<Model>, &f64)| model.map_or_else(|| refit(alpha), Ok);
+        models.into_iter().zip(alphas).map(finish).collect()
     })
 }
 

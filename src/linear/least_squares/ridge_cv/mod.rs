@@ -8,7 +8,8 @@
 //! | `spectrum` | one factorisation that inverts Aᵀ A + α for many α |
 //! | `primal` | leave-one-out residuals of tall data, from the leverages |
 //! | `influential` | the same for rows whose leverage is nearly 1 |
-//! | `dual` | the same for wide data, from the Gram matrix of the rows |
+//! | `row_gram` | residuals and fits of wide data that is dense and well conditioned |
+//! | `dual` | leave-one-out residuals of any other wide data |
 //! | `folds` | the fits of each fold, from shared sufficient statistics |
 
 mod dual;
@@ -16,15 +17,17 @@ mod folds;
 mod influential;
 mod primal;
 mod residuals;
+mod row_gram;
 mod spectrum;
 
 pub use folds::fit_folds;
 pub use residuals::LeaveOneOut;
 
+use self::row_gram::RowGramFits;
 use super::params::Params;
 use crate::error::{check_overflow, require};
 use crate::linalg::statistics::WeightedRows;
-use crate::{Context, Data, Error, MatrixView, Result};
+use crate::{Context, Data, Error, MatrixView, Result, memory};
 
 /// The leave-one-out errors of ridge regression, for each of the `alphas` and each column of `y`.
 /// Each row's residuals are kept only if `keeps_residuals`.
@@ -56,7 +59,18 @@ pub fn leave_one_out(
 
     let mut found = LeaveOneOut::zeros(data, alphas.len(), keeps_residuals)?;
     let is_tall = n_active > x.n_cols() + 1;
-    for band in spectrum::bands(alphas) {
+    let mut remaining = memory::copy(alphas)?;
+    if !is_tall && let Some(fits) = RowGramFits::new(data, alphas, fit_intercept, ctx)? {
+        fits.record(data, &mut found, ctx)?;
+        dual::record_unweighted_rows(data, &params, &fits.band, &mut found, ctx)?;
+        // The models are worth having while they are far smaller than X.
+        if 4 * alphas.len() * y.n_cols() <= n_active {
+            fits.fill_models(&mut found.models, ctx)?;
+        }
+        // Zeros are in no band.
+        fits.band.indices.iter().for_each(|&index| remaining[index] = 0.0);
+    }
+    for band in spectrum::bands(&remaining) {
         if !(is_tall && primal::record(data, params.centering(), &band, &mut found, ctx)?) {
             dual::record(data, &params, &band, &mut found, ctx)?;
         }

@@ -1,7 +1,8 @@
 //! The result of leave-one-out cross-validation.
 
 use crate::linalg::statistics::WeightedRows;
-use crate::{Matrix, Result};
+use crate::linear::least_squares::model::Model;
+use crate::{Matrix, Result, memory};
 
 /// The result of [`leave_one_out`](super::leave_one_out).
 #[derive(Debug, Clone, PartialEq)]
@@ -12,6 +13,9 @@ pub struct LeaveOneOut {
     /// For each row, its target less the prediction of a fit without it. The columns are in the
     /// order of the values of `mean_squares`.
     pub residuals: Option<Matrix<f64>>,
+    /// For each α, the fit to all the rows, where it came at little further cost. Only its
+    /// coefficients and intercepts are filled in.
+    pub models: Vec<Option<Model>>,
 }
 
 impl LeaveOneOut {
@@ -24,7 +28,11 @@ impl LeaveOneOut {
         let table = |n_rows, n_cols| Matrix::zeros(n_rows, n_cols, "A table of errors", advice);
         let n_targets = data.y.n_cols();
         let residuals = keeps_residuals.then(|| table(data.x.n_rows(), n_targets * n_alphas));
-        Ok(Self { mean_squares: table(n_targets, n_alphas)?, residuals: residuals.transpose()? })
+        Ok(Self {
+            mean_squares: table(n_targets, n_alphas)?,
+            residuals: residuals.transpose()?,
+            models: memory::filled(None, n_alphas)?,
+        })
     }
 
     /// Records one residual of a `row` of this `weight`. `alpha` is an index.

@@ -22,7 +22,7 @@ const MAX_RATIO: f64 = 1e12;
 const MAX_EIGEN_RATIO: f64 = 1e4;
 
 /// The largest bound on the relative error of a Gram matrix's factor. It leaves nine digits.
-const MAX_GRAM_ERROR: f64 = 1e-9;
+pub(super) const MAX_GRAM_ERROR: f64 = 1e-9;
 
 /// Penalties that share a factorisation, in ascending order.
 pub(super) struct Band {
