@@ -12,6 +12,7 @@ use crate::data::{Weights, typed};
 use crate::linalg::scores::scores;
 use crate::linear::fold::Fold;
 use crate::optim::softmax::probabilities;
+use crate::parallel::chunks;
 use crate::simd::vector::argmax;
 use crate::{Context, Csr, Data, Matrix, MatrixView, Result, memory};
 
@@ -19,7 +20,7 @@ use crate::{Context, Csr, Data, Matrix, MatrixView, Result, memory};
 /// rows, and the many passes of the paths repay it.
 const MAX_COPIED_DENSITY: f64 = 0.2;
 
-/// The test rows that are gathered and scored together. A heuristic.
+/// The rows that are copied together, or gathered and scored together. A heuristic.
 const BATCH_ROWS: usize = 512;
 
 /// The fits to one fold, with an entry for each strength of the penalty.
@@ -67,7 +68,7 @@ pub fn cross_validate(
     let training_weights = Weights::new(rows.training_weights, n_rows)?;
     let test_weights = Weights::new(rows.test_weights, n_rows)?;
     folds.iter().try_for_each(|fold| fold.check(n_rows))?;
-    let Some((first, others)) = folds.split_first() else { return Ok(Vec::new()) };
+    let Some(first) = folds.first() else { return Ok(Vec::new()) };
 
     let is_mostly_zeros = !x.is_sparse() && x.density() < MAX_COPIED_DENSITY;
     let nonzeros = is_mostly_zeros.then(|| sparse_copy(x, ctx)).transpose()?;
@@ -80,17 +81,20 @@ pub fn cross_validate(
         let fold_ctx = ctx.subtask(1.0 / folds.len() as f64);
         problem.fit(Weights::new(Some(&weights), n_rows)?, known, guide, fold_ctx)
     };
-    let score = |models, fold: &Fold| score(models, x, labels, test_weights, fold.test, ctx);
 
-    let known_of_first = known.remove(0);
+    let known_of_first = std::mem::take(&mut known[0]);
     let guide =
         ctx.for_short_loops(problem.pass_work(), |ctx| fit_fold(first, known_of_first, None, ctx))?;
-    let mut paths =
-        ctx.for_work(problem.work()).map(others.iter().zip(known), |(fold, known)| {
-            score(fit_fold(fold, known, Some(&guide.weights), ctx)?.models, fold)
-        })?;
-    paths.insert(0, score(guide.models, first)?);
-    Ok(paths)
+    ctx.for_work(problem.work()).map(
+        folds.iter().zip(known).enumerate(),
+        |(index, (fold, known))| {
+            let models = match index {
+                0 => guide.models.clone(),
+                _ => fit_fold(fold, known, Some(&guide.weights), ctx)?.models,
+            };
+            score(models, x, labels, test_weights, fold.test, ctx)
+        },
+    )
 }
 
 /// For each fold, as many solutions as the lockstep method finds, which may be none.
@@ -101,7 +105,7 @@ fn solve_in_lockstep(
     n_rows: usize,
     ctx: Context,
 ) -> Result<Vec<Vec<Solution>>> {
-    if !problem.suits_lockstep() {
+    if !problem.suits_lockstep(folds.len()) {
         return memory::collect(folds.iter().map(|_| Vec::new()));
     }
     let group_size = folds.len().div_ceil(folds.len().div_ceil(LANES));
@@ -121,18 +125,29 @@ fn solve_in_lockstep(
 }
 
 fn sparse_copy(x: Data, ctx: Context) -> Result<Csr<f64>> {
-    let mut copy = Csr::empty(x.n_cols());
-    for i in 0..x.n_rows() {
-        if i.is_multiple_of(BATCH_ROWS) {
-            ctx.check_interrupt()?;
+    let batches = chunks(x.n_rows(), BATCH_ROWS);
+    let parts = ctx.for_work(x.n_rows() * x.n_cols()).map(batches, |rows| {
+        let mut part = Csr::empty(x.n_cols());
+        for i in rows {
+            let push = |j, value: f64| {
+                if value != 0.0 {
+                    part.push(j, value);
+                }
+            };
+            typed!(x, rows => rows.row(i).for_each(push));
+            part.end_row();
         }
-        let push = |j, value: f64| {
-            if value != 0.0 {
-                copy.push(j, value);
-            }
-        };
-        typed!(x, rows => rows.row(i).for_each(push));
-        copy.end_row();
+        Ok(part)
+    })?;
+
+    let mut copy = Csr::empty(x.n_cols());
+    for part in parts {
+        ctx.check_interrupt()?;
+        let part = part.view();
+        for (columns, values) in (0..part.n_rows()).map(|i| part.row(i)) {
+            copy.push_all(columns, values.iter().copied());
+            copy.end_row();
+        }
     }
     Ok(copy)
 }

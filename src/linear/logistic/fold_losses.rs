@@ -30,6 +30,20 @@ pub(super) struct Evaluation {
     pub gradient: Vec<f64>,
 }
 
+/// How the folds share one row's term of their Hessians.
+#[derive(Clone, Copy)]
+struct Sharing {
+    /// The fold that holds the row out, or the number of folds if none does.
+    group: usize,
+    /// What stands for the row's curvature in all the other folds.
+    curvature: f64,
+}
+
+impl Sharing {
+    /// Each fold adds its own term.
+    const NONE: Self = Self { group: 0, curvature: 0.0 };
+}
+
 pub(super) struct FoldLosses<'a> {
     design: Design<'a>,
     n_folds: usize,
@@ -101,11 +115,15 @@ impl<'a> FoldLosses<'a> {
         }))
     }
 
-    /// The diagonal for a `fold`'s test of stationarity.
-    pub fn robust_diagonal(&self, fold: usize, objective: f64) -> Result<RobustDiagonal> {
-        let factor = |i: usize| self.signed_weights[i][fold].abs() * self.probabilities[i][fold];
-        let moments = self.design.absolute_moments(&self.all_rows(), &factor, self.ctx)?;
-        RobustDiagonal::new(&moments, objective)
+    /// The diagonal for each fold's test of stationarity, given its entry of `objectives`.
+    pub fn robust_diagonals(&self, objectives: &[f64]) -> Result<Vec<RobustDiagonal>> {
+        let ctx = self.ctx.for_work(self.design.pass_work(LANES));
+        ctx.map(objectives.iter().enumerate(), |(fold, &objective)| {
+            let factor =
+                |i: usize| self.signed_weights[i][fold].abs() * self.probabilities[i][fold];
+            let moments = self.design.absolute_moments(&self.all_rows(), &factor, self.ctx)?;
+            RobustDiagonal::new(&moments, objective)
+        })
     }
 
     #[inline(always)]
@@ -115,48 +133,53 @@ impl<'a> FoldLosses<'a> {
         std::array::from_fn(|fold| weights[fold].abs() * variance(probabilities[fold]))
     }
 
+    fn sharing(&self, row: usize) -> Sharing {
+        let curvatures = &self.curvatures(row)[..self.n_folds];
+        let group = curvatures.iter().position(|&c| c == 0.0).unwrap_or(self.n_folds);
+        let others = || curvatures.iter().enumerate().filter(|&(fold, _)| fold != group);
+        let min = others().fold(f64::INFINITY, |min, (_, &c)| min.min(c));
+        let max = others().fold(0.0, |max: f64, (_, &c)| max.max(c));
+        if max > 0.0 && max <= MAX_SHARED_RATIO * min {
+            Sharing { group, curvature: min.midpoint(max) }
+        } else {
+            Sharing::NONE
+        }
+    }
+
+    /// The upper triangle of Σ `curvature(i)` a aᵀ, over the rows a where that is positive.
+    fn gram_matrix(&self, curvature: impl Fn(usize) -> f64 + Sync) -> Result<Matrix<f64>> {
+        let rows = (0..self.probabilities.len()).filter(|&i| curvature(i) > 0.0);
+        let rows = memory::collect(rows.map(|i| i as u32))?;
+        self.design.gram_matrix(&RowSelection::List(&rows), None, &curvature, self.ctx)
+    }
+
     /// The upper triangle of each fold's Hessian, to within [`MAX_SHARED_RATIO`] in any direction.
     pub fn hessians(&mut self) -> Result<Vec<Matrix<f64>>> {
         self.hessian_probabilities.copy_from_slice(&self.probabilities);
         let n_rows = self.probabilities.len();
-        let width = self.design.width();
+        let ctx = self.ctx.for_work(self.design.pass_work(LANES));
 
-        // Rows are grouped by the fold that holds them out. The last group is of those with none.
-        let mut groups = vec![Vec::new(); self.n_folds + 1];
-        let mut unshared = Vec::new();
-        let mut shared_curvatures = memory::zeros(n_rows)?;
-        for (i, shared) in shared_curvatures.iter_mut().enumerate() {
-            let curvatures = &self.curvatures(i)[..self.n_folds];
-            let group = curvatures.iter().position(|&c| c == 0.0).unwrap_or(self.n_folds);
-            let others = || curvatures.iter().enumerate().filter(|&(fold, _)| fold != group);
-            let min = others().fold(f64::INFINITY, |min, (_, &c)| min.min(c));
-            let max = others().fold(0.0, |max: f64, (_, &c)| max.max(c));
-            if max > MAX_SHARED_RATIO * min {
-                memory::push(&mut unshared, i as u32)?;
-            } else if max > 0.0 {
-                *shared = min.midpoint(max);
-                memory::push(&mut groups[group], i as u32)?;
-            }
-        }
+        let mut sharings = memory::filled(Sharing::NONE, n_rows)?;
+        let batches = chunks(n_rows, BATCH_ROWS).zip(sharings.chunks_mut(BATCH_ROWS));
+        ctx.for_each(batches, |(rows, sharings)| {
+            rows.zip(sharings).for_each(|(i, sharing)| *sharing = self.sharing(i));
+            Ok(())
+        })?;
 
-        let gram_matrix = |rows: &[u32], curvature: &(dyn Fn(usize) -> f64 + Sync)| {
-            if rows.is_empty() {
-                return tabulate(width, width, |_, _| 0.0);
-            }
-            self.design.gram_matrix(&RowSelection::List(rows), None, curvature, self.ctx)
-        };
-        let mut hessians = memory::try_collect((0..self.n_folds).map(|fold| {
-            let curvature = |i: usize| self.curvatures(i)[fold];
-            let rows = unshared.iter().copied().filter(|&i| curvature(i as usize) > 0.0);
-            gram_matrix(&memory::collect(rows)?, &curvature)
-        }))?;
-        for (group, rows) in groups.iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
-            let part = gram_matrix(rows, &|i| shared_curvatures[i])?;
-            for (_, hessian) in hessians.iter_mut().enumerate().filter(|&(fold, _)| fold != group) {
+        let shared_parts = ctx.map(0..self.n_folds + 1, |group| {
+            self.gram_matrix(
+                |i| if sharings[i].group == group { sharings[i].curvature } else { 0.0 },
+            )
+        })?;
+        ctx.map(0..self.n_folds, |fold| {
+            let is_shared = |i: usize| sharings[i].curvature > 0.0;
+            let mut hessian =
+                self.gram_matrix(|i| if is_shared(i) { 0.0 } else { self.curvatures(i)[fold] })?;
+            for (_, part) in shared_parts.iter().enumerate().filter(|&(group, _)| group != fold) {
                 add_scaled(hessian.values_mut(), 1.0, part.values());
             }
-        }
-        Ok(hessians)
+            Ok(hessian)
+        })
     }
 
     /// Whether some row's curvature has fallen by more than a `factor` since the last Hessians.

@@ -128,14 +128,11 @@ fn are_stationary(
     penalty: Penalty,
     fraction: f64,
 ) -> Result<bool> {
-    for (fold, fit) in fits.iter().enumerate() {
+    let objectives = memory::collect(fits.iter().map(|fit| fit.objective))?;
+    Ok(fits.iter().zip(losses.robust_diagonals(&objectives)?).all(|(fit, diagonal)| {
         let tolerance = Tolerance { fraction, scale: fit.objective };
-        let diagonal = losses.robust_diagonal(fold, fit.objective)?;
-        if !diagonal.is_stationary(&fit.gradient, &fit.weights, None, penalty, tolerance) {
-            return Ok(false);
-        }
-    }
-    Ok(true)
+        diagonal.is_stationary(&fit.gradient, &fit.weights, None, penalty, tolerance)
+    }))
 }
 
 /// The change in the weights from the end of a `path` to the optimum under the `next` penalty.

@@ -14,7 +14,6 @@ use super::model::{Model, Solution};
 use super::newton;
 use super::parametrization::{Parametrization, check_classes};
 use super::params::Params;
-use super::preconditioner::MAX_DENSE_WEIGHTS;
 use crate::data::{Weights, origin};
 use crate::linalg::design::Design;
 use crate::optim::penalty::Penalty;
@@ -23,6 +22,12 @@ use crate::{Context, Data, Result, memory};
 
 /// About how many passes over X a fit takes: three Newton steps of five.
 const PASSES_PER_FIT: usize = 15;
+
+/// Lockstep was twice as fast as separate fits at 300 dense columns, and about as fast at 1,000.
+const MAX_LOCKSTEP_WIDTH: usize = 512;
+
+/// Two folds leave so many lanes idle that separate fits were faster.
+const MIN_LOCKSTEP_FOLDS: usize = 3;
 
 /// What the paths of all folds have in common.
 pub(super) struct PathProblem<'a> {
@@ -82,12 +87,13 @@ impl<'a> PathProblem<'a> {
         Penalty { l1: params.l1, l2: params.l2, ..self.parametrization.penalty }
     }
 
-    /// Whether paths can be fitted in [`lockstep`].
-    pub fn suits_lockstep(&self) -> bool {
+    /// Whether the paths of `n_folds` are best fitted in [`lockstep`].
+    pub fn suits_lockstep(&self, n_folds: usize) -> bool {
         let design = self.parametrization.design(self.x);
         self.parametrization.n_outputs == 1
+            && n_folds >= MIN_LOCKSTEP_FOLDS
             && design.suits_dense_hessian()
-            && design.width() <= MAX_DENSE_WEIGHTS
+            && design.width() <= MAX_LOCKSTEP_WIDTH
             && !self.steps.is_empty()
             && self.steps.iter().all(|(_, params)| params.l1 == 0.0 && params.l2 > 0.0)
     }
