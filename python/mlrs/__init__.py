@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mlrs.feature_extraction.text import *  # noqa: F403
     from mlrs.impute import *  # noqa: F403
     from mlrs.interop import from_sklearn as from_sklearn
+    from mlrs.interop import to_onnx as to_onnx
     from mlrs.interop import to_sklearn as to_sklearn
     from mlrs.linear_model import *  # noqa: F403
     from mlrs.manifold import *  # noqa: F403
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 _FUNCTIONS = {
     "load": "_files",
     "save": "_files",
+    "to_onnx": "interop",
     "to_sklearn": "interop",
     "from_sklearn": "interop",
 }

@@ -16,8 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 from mlrs._estimator import Estimator
 from mlrs._estimator.saving import Persistent
 from mlrs.interop._nested import HOLDERS, converted_copy, counterpart_of_theirs, imported_copy
+from mlrs.interop._onnx import to_onnx
 
-__all__ = ["from_sklearn", "to_sklearn"]
+__all__ = ["from_sklearn", "to_onnx", "to_sklearn"]
 
 
 def to_sklearn(model: Any) -> Any:

@@ -165,10 +165,26 @@ def _sum_of_shared_leaves(graph: Graph, matrix: str, tree: Nodes) -> str:
         fractions.append(factors)
 
     position = np.argsort(np.concatenate(levels)) - 1
-    arrivals = graph.take(graph.op("Concat", *fractions, axis=1), position[tree.is_leaf])
+    order = np.argsort(_visiting_order(levels)[tree.is_leaf])
+    arrivals = graph.take(graph.op("Concat", *fractions, axis=1), position[tree.is_leaf][order])
     graph.row_size = max(graph.row_size, len(position) * tree.values.shape[1])
-    terms = graph.op("Mul", graph.op("Unsqueeze", arrivals, [2]), tree.values)
+    terms = graph.op("Mul", graph.op("Unsqueeze", arrivals, [2]), tree.values[order])
     return _ordered_sum(graph, terms)
+
+
+def _visiting_order(levels: list[Array]) -> Array:
+    """When the model's walk reaches each node. It takes a first child, and then the rest backward."""
+    n_nodes = sum(map(len, levels))
+    times = np.zeros(n_nodes, np.int64)
+    # A node's subtree is the nodes from itself up to its end.
+    ends = np.full(n_nodes, n_nodes)
+    for above, level in pairwise(levels):
+        parents = above[np.searchsorted(above, level) - 1]
+        ends[level] = np.minimum(np.append(level[1:], n_nodes), ends[parents])
+        first = parents + 1
+        earlier = (ends[first] - first) + (ends[parents] - ends[level])
+        times[level] = times[parents] + 1 + np.where(level == first, 0, earlier)
+    return times
 
 
 def _branch_fractions(graph: Graph, matrix: str, tree: Nodes, nodes: Array, parents: Array) -> str:
@@ -190,9 +206,8 @@ def _branch_fractions(graph: Graph, matrix: str, tree: Nodes, nodes: Array, pare
     high[is_multiway] = category
     takes_missing[is_multiway] = category == _MISSING_CATEGORY
 
-    weights = tree.weight[nodes]
     is_shared = np.bincount(family, takes_missing)[family] == 0
-    if_unmatched = np.where(is_shared, weights / np.bincount(family, weights)[family], takes_missing)
+    if_unmatched = np.where(is_shared, tree.weight[nodes] / tree.weight[parents], takes_missing)
 
     values = graph.take(matrix, tree.feature[parents])
     is_inside = graph.op(
