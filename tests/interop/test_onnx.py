@@ -1,5 +1,6 @@
 """Exported graphs against their models, on rows that the export has not seen."""
 
+import mlrs
 import numpy as np
 import pytest
 import sklearn.compose
@@ -11,7 +12,6 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
-import mlrs
 from tests.support.conversion import tool
 
 pd = tool("pandas")
@@ -156,7 +156,11 @@ def test_float32_is_rounded_between_steps_as_in_the_model():
 @pytest.mark.parametrize(
     ("levels", "matched", "rejected"),
     [
-        (["Pro", "é", "a.b"], ["PRO", " Pro", "É", "axb", "17", "東京"], ["pRo", "e\u0301", "Ｐro"]),
+        (
+            ["Pro", "é", "a.b"],
+            ["PRO", " Pro", "É", "axb", "17", "東京"],
+            ["pRo", "e\u0301", "Ｐro"],
+        ),
         (["01", "2", "x"], ["1", "3", "X", "b7"], ["1.0", "+2", "true"]),
         (["2024-01-05", "2024-02-01", "x"], ["never"], ["5 Jan 2024", "2024/02/01"]),
     ],
