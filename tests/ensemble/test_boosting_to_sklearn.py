@@ -130,7 +130,7 @@ def test_missing_values_infinities_and_close_values_take_the_same_paths(model, r
 
 
 def raw_table(rng):
-    """Categories of each type between numbers, with gaps, and levels that only later rows have."""
+    """Categories of each type between numbers, with gaps."""
     codes = rng.integers(40, size=(1500, 4))
     table = pd.DataFrame(
         {
@@ -145,7 +145,6 @@ def raw_table(rng):
     y = rng.normal(size=40)[codes[:, :2]].sum(1) + codes[:, 2] % 5 % 2 + codes[:, 3] % 2
     y += table["size"] - table["age"]
     table = table.mask(rng.random(table.shape) < [0.1, 0.1, 0, 0.1, 0, 0])
-    table.loc[1400:1450, "town"] = "unseen"
     return table, y.to_numpy()
 
 
@@ -166,7 +165,14 @@ def test_255_levels_in_an_array_agree(dtype, rng):
     levels = codes if dtype == np.int64 else codes / 10
     X = np.column_stack([rng.integers(9, size=len(codes)), levels]).astype(dtype)
     model = clone(BINNED[1]).set_params(categorical_features=[1])
-    assert_converts(model.fit(X, rng.normal(size=255)[codes]), np.vstack([X, X + 100]))
+    assert_converts(model.fit(X, rng.normal(size=255)[codes]), X)
+
+
+@pytest.mark.parametrize("colour", ["RED", " red", "green"])
+def test_a_level_that_is_not_spelt_as_in_the_fit_is_an_error(colour):
+    converted = assert_converts(clone(BINNED[1]).fit(COLOURS, range(4)), COLOURS)
+    with pytest.raises(ValueError, match="unknown categories"):
+        converted.predict(pd.DataFrame({"colour": [colour]}))
 
 
 def test_a_polars_frame_agrees():
@@ -190,7 +196,6 @@ def squared_error(y, raw_prediction):
         (EXACT[0], COLOURS, r"\['colour'\] are categorical"),
         (EXACT[1], 1 + 1e-9 * STEPS, "float32"),
         (HistGradientBoostingRegressor(squared_error), STEPS, "custom loss"),
-        (HistGradientBoostingRegressor(handle_unknown="error"), COLOURS, "unseen category"),
         (BINNED[1], pd.DataFrame({"code": pd.Categorical(["a", 1, "a", 1])}), "neither all text"),
         (BINNED[1], pd.DataFrame({"day": pd.date_range("2020", periods=4)}), "times as seconds"),
     ],

@@ -222,6 +222,9 @@ def test_bad_settings_are_refused():
         StandardScaler(with_std=False).fit([[0]]).set_params(with_std=True).transform([[0]])
     with pytest.raises(ValueError, match="loses too many digits"):
         mlrs.to_sklearn(MinMaxScaler().fit([[1e15], [1e15 + 1.375]]))
+    for scaler in MinMaxScaler(), StandardScaler():
+        with pytest.raises(ValueError, match="loses too many digits"):
+            mlrs.to_sklearn(scaler.fit(np.float32([[1e6], [1e6 + 1], [1e6 + 3]])))
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])

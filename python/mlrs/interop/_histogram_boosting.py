@@ -6,6 +6,7 @@ So the features and the categories of each split are renumbered, in either direc
 
 from __future__ import annotations
 
+from copy import copy
 from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -80,8 +81,6 @@ def _set_encoder(model: Any, converted: Any) -> dict[int, Array]:
     if model.is_categorical_ is None:
         converted._preprocessor = converted._is_categorical_remapped = None
         return {}
-    if model.handle_unknown == "error":
-        refuse(model, "it takes an unseen category as missing, where handle_unknown='error' fails")
     levels = {
         index: _checked_levels(model, index, own)
         for index, own in enumerate(model.categories_)
@@ -97,7 +96,10 @@ def _set_encoder(model: Any, converted: Any) -> dict[int, Array]:
 
     # The rows above are objects without names, but those to come are as the training data was.
     encoder = converted._preprocessor.named_transformers_["encoder"]
-    encoder.categories_ = [np.sort(own) for own in levels.values()]
+    encoder.categories_ = [_with_gaps(np.sort(own)) for own in levels.values()]
+    encoder._missing_indices = {i: len(own) - 1 for i, own in enumerate(encoder.categories_)}
+    # It cannot tell an unseen level from a known one in another spelling, so it refuses both.
+    encoder.set_params(handle_unknown="error", unknown_value=None)
     if hasattr(model, "feature_names_in_"):
         converted._preprocessor.feature_names_in_ = model.feature_names_in_.copy()
         encoder.feature_names_in_ = model.feature_names_in_[model.is_categorical_]
@@ -105,6 +107,11 @@ def _set_encoder(model: Any, converted: Any) -> dict[int, Array]:
         index: encoded[: len(own), position].astype(np.intp)
         for position, (index, own) in enumerate(levels.items())
     }
+
+
+def _with_gaps(levels: Array) -> Array:
+    """The levels, and after them the missing values. The trees take the code of None as missing."""
+    return np.append(levels, [None, np.nan] if levels.dtype == object else np.nan)
 
 
 def _checked_levels(model: Any, index: int, levels: list[Any]) -> Array:
@@ -123,6 +130,8 @@ def _checked_levels(model: Any, index: int, levels: list[Any]) -> Array:
         return np.array(levels, dtype=object)
     if not all(isinstance(level, Real) for level in levels):
         refuse(model, f"the levels of feature {name!r} are neither all text nor all numbers")
+    if max(map(abs, levels)) >= 2**53:
+        refuse(model, f"the levels of feature {name!r} are too large for float64. Make them text")
     return np.array(levels)
 
 
@@ -166,7 +175,10 @@ def _predictor(
 def _our_state(original: Any) -> State:
     schema = NUMBERS
     if original._preprocessor is not None:
-        encoder = original._preprocessor.named_transformers_["encoder"]
+        encoder = copy(original._preprocessor.named_transformers_["encoder"])
+        # The encoder of a converted model also lists None, which the trees have no bin for.
+        bins = zip(encoder.categories_, original._bin_mapper.bin_thresholds_, strict=False)
+        encoder.categories_ = [own[: len(known) or 1] for own, known in bins]
         schema = _nodes.schema_of_encoder(original, encoder)
     features = np.argsort(~schema.is_categorical(original.n_features_in_), kind="stable")
     n_levels = np.array([len(levels) for levels in schema.kinds.values()], np.intp)

@@ -19,7 +19,10 @@ _FLAT_VARIANCE = 1e30
 
 
 def _gaussian_state(model: Any, converted: Any) -> None:
-    converted.var_[:, ~converted.var_.any(axis=0)] = _FLAT_VARIANCE
+    if (is_constant := ~converted.var_.any(axis=0)).any():
+        converted.var_[:, is_constant] = _FLAT_VARIANCE
+        # The wide variance would shift what this method returns, so a call of it is to fail.
+        converted.predict_joint_log_proba = None
     if (converted.var_ <= np.finfo(np.float64).tiny).any():
         refuse(model, "it would divide by a class's variance of zero. Raise var_smoothing")
 

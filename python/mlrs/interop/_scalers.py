@@ -7,18 +7,35 @@ from typing import Any
 import numpy as np
 from sklearn import preprocessing
 
+from mlrs._input import Array
 from mlrs.interop._conversion import TOLERANCE, TRIAL_ROWS, Counterpart
 
 
+def _agrees_across(model: Any, converted: Any, low: Array, high: Array) -> bool:
+    """Compares rows across a range, in both types. scikit-learn scales float32 in float32."""
+    rows = np.linspace(low, high, TRIAL_ROWS)
+    allowed = TOLERANCE * np.ptp(np.asarray(model.transform(rows.copy())), axis=0)
+    fits_f32 = (abs(rows) <= np.finfo(np.float32).max).all()
+    for dtype in (np.float64, np.float32) if fits_f32 else (np.float64,):
+        ours, theirs = (np.asarray(one.transform(rows.astype(dtype))) for one in (model, converted))
+        if (abs(ours - theirs) > np.maximum(allowed, TOLERANCE)).any():
+            return False
+    return True
+
+
 def _min_max_agrees(model: Any, converted: Any) -> bool:
-    """Compares rows across the range. scikit-learn multiplies before it removes the offset."""
-    rows = np.linspace(model.data_min_, model.data_max_, TRIAL_ROWS)
-    errors = abs(np.asarray(model.transform(rows.copy())) - np.asarray(converted.transform(rows)))
-    low, high = model.feature_range
-    return not (errors > TOLERANCE * (high - low)).any()
+    """scikit-learn multiplies before it removes the offset."""
+    return _agrees_across(model, converted, model.data_min_, model.data_max_)
+
+
+def _standard_agrees(model: Any, converted: Any) -> bool:
+    if not model.with_mean or model.mean_ is None:
+        return True
+    spread = 0 if model.var_ is None else np.sqrt(model.var_)
+    return _agrees_across(model, converted, model.mean_ - spread, model.mean_ + spread)
 
 
 COUNTERPARTS = (
     Counterpart(preprocessing.MinMaxScaler, agrees=_min_max_agrees),
-    Counterpart(preprocessing.StandardScaler),
+    Counterpart(preprocessing.StandardScaler, agrees=_standard_agrees),
 )

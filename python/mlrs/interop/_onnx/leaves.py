@@ -173,7 +173,7 @@ def _sum_of_shared_leaves(graph: Graph, matrix: str, tree: Nodes) -> str:
 
 
 def _visiting_order(levels: list[Array]) -> Array:
-    """When the model's walk reaches each node. It takes a first child, and then the rest backward."""
+    """When the model's walk reaches each node. It takes a first child, then the rest backward."""
     n_nodes = sum(map(len, levels))
     times = np.zeros(n_nodes, np.int64)
     # A node's subtree is the nodes from itself up to its end.

@@ -97,7 +97,7 @@ def _booster(graph: Graph, model: Any, columns: Columns) -> Outputs:
     if not is_classifier(model):
         values = graph.op("Exp", scores) if saved["link"] == "log" else scores
         return {"prediction": Output(graph.take(values, 0), np.float64)}
-    if n_scores == 1:
+    if n_scores == 1 and len(model.classes_) > 1:
         # The log-odds are the score of the second class, where the first has zero.
         scores = graph.op("Mul", scores, [0.0, 2.0 if saved["link"] == "half_logit" else 1.0])
     return _classes(graph, model, scores, graph.op("Softmax", scores, axis=1))
