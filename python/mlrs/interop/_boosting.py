@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from mlrs._estimator.state import State
 from mlrs._input import Array
 from mlrs._runtime import runner
 from mlrs.interop._conversion import TRIAL_ROWS, are_close, refuse
-from mlrs.interop._importing import refuse_import
+from mlrs.interop._importing import our_seed, refuse_import
 
 #: The classes of scikit-learn's links, by the names that a model saves.
 _LINKS = {
@@ -58,8 +57,7 @@ def our_fields(
         "learning_rates": np.full(len(trees) // base_scores.size, float(learning_rate)),
         "trees": trees,
     }
-    seed = original.random_state
-    return {"ensemble": ensemble, "seed": int(seed) if isinstance(seed, Integral) else 0}
+    return {"ensemble": ensemble, "seed": our_seed(original)}
 
 
 def agrees(model: Any, converted: Any, *, with_missing: bool) -> bool:

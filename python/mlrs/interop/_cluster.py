@@ -1,4 +1,4 @@
-"""Clusterings as scikit-learn's."""
+"""Clusterings as scikit-learn's, and the reverse."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from sklearn.cluster._hdbscan._tree import HIERARCHY_dtype
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 
 from mlrs._estimator.saving import saved_field
+from mlrs._estimator.state import State
 from mlrs.interop._conversion import (
     Counterpart,
     Params,
@@ -17,6 +18,7 @@ from mlrs.interop._conversion import (
     refuse,
     some_rows,
 )
+from mlrs.interop._importing import our_seed, refuse_import
 
 
 def _kmeans_params(model: Any, defaults: Params) -> Params:
@@ -67,10 +69,50 @@ def _hdbscan_state(model: Any, converted: Any) -> None:
     converted._single_linkage_tree_ = tree
 
 
+def _our_minibatch(original: Any) -> State:
+    return {
+        "running_means": original.cluster_centers_.astype(np.float64),
+        "cluster_weights": original._counts.astype(np.float64),
+        "samples_since_reassignment": int(original._n_since_last_reassign),
+        "seed": our_seed(original),
+    }
+
+
+def _our_hdbscan(original: Any) -> State:
+    """Reads the tree that `dbscan_clustering` cuts, less the rows that are not finite."""
+    is_finite = original.labels_ >= -1
+    n_finite = np.count_nonzero(is_finite)
+    tree = original._single_linkage_tree_[: n_finite - 1]
+    nodes = np.r_[is_finite.cumsum() - 1, n_finite : 2 * n_finite - 1]
+    children = nodes[tree["left_node"]], nodes[tree["right_node"]]
+    return {"linkage_matrix": np.column_stack([*children, tree["value"], tree["cluster_size"]])}
+
+
+def _our_hierarchy(original: Any) -> State:
+    children = original.children_
+    n_leaves = original.n_leaves_
+    if len(children) != n_leaves - 1:
+        refuse_import(original, "its tree stops early. Fit it with compute_full_tree=True")
+    sizes = [1] * n_leaves
+    for first, second in children.tolist():
+        sizes.append(sizes[first] + sizes[second])
+    heights = getattr(original, "distances_", np.full(len(children), np.nan))
+    return {"linkage_matrix": np.column_stack([children, heights, sizes[n_leaves:]])}
+
+
 COUNTERPARTS = (
     Counterpart(cluster.DBSCAN),
-    Counterpart(cluster.HDBSCAN, _hdbscan_state, not_copied=("condensed_tree_", "cluster_nodes_")),
-    Counterpart(cluster.AgglomerativeClustering, not_copied=("linkage_matrix_",)),
+    Counterpart(
+        cluster.HDBSCAN,
+        _hdbscan_state,
+        not_copied=("condensed_tree_", "cluster_nodes_"),
+        our_state=_our_hdbscan,
+    ),
+    Counterpart(
+        cluster.AgglomerativeClustering, not_copied=("linkage_matrix_",), our_state=_our_hierarchy
+    ),
     Counterpart(cluster.KMeans, _kmeans_state, _kmeans_params, _kmeans_agrees),
-    Counterpart(cluster.MiniBatchKMeans, _minibatch_state, agrees=_kmeans_agrees),
+    Counterpart(
+        cluster.MiniBatchKMeans, _minibatch_state, agrees=_kmeans_agrees, our_state=_our_minibatch
+    ),
 )

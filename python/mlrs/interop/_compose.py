@@ -1,7 +1,8 @@
-"""The column transformer as scikit-learn's."""
+"""The column transformer as scikit-learn's, and the reverse."""
 
 from __future__ import annotations
 
+from collections import UserList
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ from sklearn import compose
 from sklearn.preprocessing import FunctionTransformer
 
 from mlrs._estimator.saving import saved_field
+from mlrs._estimator.state import State
 from mlrs.interop._conversion import Counterpart
+from mlrs.interop._nested import imported_copy
 
 
 def _column_transformer_state(model: Any, converted: Any) -> None:
@@ -39,4 +42,30 @@ def _identity(model: Any, indices: list[int]) -> Any:
     return identity
 
 
-COUNTERPARTS = (Counterpart(compose.ColumnTransformer, _column_transformer_state),)
+def _our_column_transformer(original: Any) -> State:
+    given = {name: part for name, part, _ in original.transformers}
+    given["remainder"] = original.remainder
+    parts = []
+    for name, part, key in original.transformers_:
+        # In version 1.6, the remainder's columns are in a list that warns when it is read.
+        columns = key.data if isinstance(key, UserList) else key
+        parts.append([name, given[name] if isinstance(given[name], str) else part, columns])
+    indices = original._transformer_to_input_indices
+    return {
+        "transformers": imported_copy(parts),
+        "sparse_output": bool(original.sparse_output_),
+        "input_indices": {name: list(map(int, some)) for name, some in indices.items()},
+        "frame_library": "pandas" if hasattr(original, "feature_names_in_") else None,
+        "none_positions": {},
+        "frame_columns": {},
+    }
+
+
+COUNTERPARTS = (
+    Counterpart(
+        compose.ColumnTransformer,
+        _column_transformer_state,
+        our_state=_our_column_transformer,
+        our_params=lambda original: {"force_int_remainder_cols": None},
+    ),
+)

@@ -1,4 +1,4 @@
-"""PCA and the truncated SVD as scikit-learn's."""
+"""PCA and the truncated SVD as scikit-learn's, and the reverse."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from sklearn import decomposition
 
+from mlrs._estimator.state import State
 from mlrs.interop._conversion import TOLERANCE, Counterpart, refuse, some_rows
+from mlrs.interop._importing import refuse_import
 
 
 def _pca_state(model: Any, converted: Any) -> None:
-    del converted.var_
+    vars(converted).pop("var_", None)
     _prepare_whitening(model, converted)
 
 
@@ -41,13 +43,35 @@ def _pca_agrees(model: Any, converted: Any) -> bool:
     return bool(abs(ours - theirs).max() <= TOLERANCE * abs(ours).max())
 
 
+def _our_pca(original: Any) -> State:
+    spreads = np.sqrt(original.explained_variance_)
+    if original.whiten and (spreads < np.finfo(spreads.dtype).eps).any():
+        refuse_import(
+            original,
+            "it whitens a component that has no variance, and so magnifies rounding errors. Fit "
+            "fewer components",
+        )
+    return {"statistics": None}
+
+
+def _our_incremental(original: Any) -> State:
+    return _our_pca(original) | {"n_samples": int(original.n_samples_seen_)}
+
+
 COUNTERPARTS = (
-    Counterpart(decomposition.PCA, _pca_state, agrees=_pca_agrees, not_copied=("n_samples_seen_",)),
+    Counterpart(
+        decomposition.PCA,
+        _pca_state,
+        agrees=_pca_agrees,
+        not_copied=("n_samples_seen_",),
+        our_state=_our_pca,
+    ),
     Counterpart(
         decomposition.IncrementalPCA,
         _incremental_state,
         agrees=_pca_agrees,
         not_copied=("n_samples_",),
+        our_state=_our_incremental,
     ),
     Counterpart(decomposition.TruncatedSVD),
 )

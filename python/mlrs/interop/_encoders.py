@@ -1,4 +1,4 @@
-"""The encoders of categories as scikit-learn's."""
+"""The encoders of categories as scikit-learn's, and the reverse."""
 
 from __future__ import annotations
 
@@ -10,8 +10,12 @@ import numpy as np
 from sklearn import preprocessing
 
 from mlrs._estimator.saving import saved_field
+from mlrs._estimator.state import State
 from mlrs._input import Array
 from mlrs.interop._conversion import Counterpart, refuse
+from mlrs.interop._importing import refuse_import
+
+_WARN_DIFFERS = "its handle_unknown='warn' does not count unknown values as infrequent"
 
 
 def _groups(n_categories: int, infrequent: Array | None) -> Array:
@@ -43,10 +47,15 @@ def _warn_means_infrequent() -> bool:
         return bool(encoder.set_output(transform="default").fit([[0]]).transform([[1]]).nnz)
 
 
-def _one_hot_state(model: Any, converted: Any) -> None:
+def _warn_differs(model: Any) -> bool:
+    """Whether the two libraries would encode an unknown value differently with this model."""
     has_groups = any(group is not None for group in getattr(model, "infrequent_categories_", []))
-    if model.handle_unknown == "warn" and has_groups and not _warn_means_infrequent():
-        refuse(model, "its handle_unknown='warn' does not count unknown values as infrequent")
+    return model.handle_unknown == "warn" and has_groups and not _warn_means_infrequent()
+
+
+def _one_hot_state(model: Any, converted: Any) -> None:
+    if _warn_differs(model):
+        refuse(model, _WARN_DIFFERS)
     groups = _add_groups(model, converted, list(map(len, model.categories_)))
     indices = [None] * len(groups) if model.drop_idx_ is None else model.drop_idx_
     dropped = [None if i is None else group[i] for group, i in zip(groups, indices, strict=True)]
@@ -65,7 +74,18 @@ def _ordinal_state(model: Any, converted: Any) -> None:
     }
 
 
+def _our_encoder(original: Any) -> State:
+    infrequent = deepcopy(original._infrequent_indices) if original._infrequent_enabled else None
+    return {"infrequent_indices": infrequent}
+
+
+def _our_one_hot(original: Any) -> State:
+    if _warn_differs(original):
+        refuse_import(original, _WARN_DIFFERS)
+    return _our_encoder(original)
+
+
 COUNTERPARTS = (
-    Counterpart(preprocessing.OneHotEncoder, _one_hot_state),
-    Counterpart(preprocessing.OrdinalEncoder, _ordinal_state),
+    Counterpart(preprocessing.OneHotEncoder, _one_hot_state, our_state=_our_one_hot),
+    Counterpart(preprocessing.OrdinalEncoder, _ordinal_state, our_state=_our_encoder),
 )

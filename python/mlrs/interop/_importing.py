@@ -7,6 +7,7 @@ original's attribute of the same name, unless the class's `Counterpart` gives it
 from __future__ import annotations
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any, NoReturn
 
 from mlrs._estimator.saving import Saved, declaration, rebuild
@@ -19,9 +20,6 @@ from mlrs.interop._conversion import (
     defaults_of,
 )
 
-#: A counterpart gives this for a field that the model is not to have.
-ABSENT: Any = object()
-
 
 class ImportRefusedError(ValueError):
     """No model of ours could predict as the original does."""
@@ -31,6 +29,11 @@ def refuse_import(original: Any, reason: str) -> NoReturn:
     raise ImportRefusedError(
         f"This {type(original).__name__} cannot be converted to mlrs: {reason}."
     ) from None
+
+
+def our_seed(original: Any) -> int:
+    """The seed with which training goes on. NumPy's generator has no equivalent in the core."""
+    return int(original.random_state) if isinstance(original.random_state, Integral) else 0
 
 
 def import_estimator(
@@ -44,8 +47,7 @@ def import_estimator(
     try:
         is_fitted = any(name.endswith("_") and not name.startswith("_") for name in vars(original))
         given = counterpart.our_state(original) if is_fitted else {}
-        state = copy(_same_attributes(original, cls, given))
-        state |= {name: value for name, value in given.items() if value is not ABSENT}
+        state = copy(_same_attributes(original, cls, given)) | given
         model = rebuild(cls, Saved(params, state, {}), is_tried=counterpart.is_tried)
     except ImportRefusedError:
         raise

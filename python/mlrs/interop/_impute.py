@@ -1,4 +1,4 @@
-"""The imputer as scikit-learn's."""
+"""The imputer as scikit-learn's, and the reverse."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 from sklearn import impute
 
 from mlrs._estimator.saving import saved_field
+from mlrs._estimator.state import State
 from mlrs.interop._conversion import Counterpart
 
 
@@ -25,4 +26,29 @@ def _set_indicator(model: Any, converted: Any) -> None:
     converted._fit_indicator(mask)
 
 
-COUNTERPARTS = (Counterpart(impute.SimpleImputer, _imputer_state, not_copied=("indicator_",)),)
+def _our_imputer(original: Any) -> State:
+    statistics = original.statistics_
+    dtype = original._fit_dtype
+    indicator = None
+    if original.indicator_ is not None:
+        indicator = {
+            "features": original.indicator_.features_.copy(),
+            "n_features": len(statistics),
+        }
+    # scikit-learn fills None only where that is the marker.
+    keeps_none = dtype.kind == "O" and original.missing_values is not None
+    return {
+        "statistics": statistics.astype(
+            statistics.dtype if statistics.dtype.kind == "f" else object
+        ),
+        "input_dtype": dtype.str,
+        "indicator": indicator,
+        "columns_with_none": list(range(len(statistics))) if keeps_none else [],
+    }
+
+
+COUNTERPARTS = (
+    Counterpart(
+        impute.SimpleImputer, _imputer_state, not_copied=("indicator_",), our_state=_our_imputer
+    ),
+)

@@ -1,9 +1,9 @@
-"""Linear models as scikit-learn's."""
+"""Linear models as scikit-learn's, and the reverse."""
 
 from __future__ import annotations
 
 import math
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,9 @@ from sklearn import linear_model
 from sklearn.preprocessing import LabelBinarizer
 
 from mlrs._estimator.saving import saved_field
+from mlrs._estimator.state import State
 from mlrs.interop._conversion import Counterpart, Params
+from mlrs.interop._importing import refuse_import
 
 
 def _ridge_params(model: Any, defaults: Params) -> Params:
@@ -91,15 +93,64 @@ def _ridge_classifier_state(model: Any, converted: Any) -> None:
     converted._label_binarizer = LabelBinarizer(neg_label=-1).fit(example)
 
 
+def _our_least_squares(original: Any) -> State:
+    return {"statistics": None}
+
+
+def _our_ridge_classifier(original: Any) -> State:
+    is_multilabel = original._label_binarizer.y_type_.startswith("multilabel")
+    return {"classes": original.classes_.copy(), "is_multilabel": is_multilabel}
+
+
+def _our_path_params(original: Any) -> Params:
+    n_alphas = getattr(original, "n_alphas", None)
+    if isinstance(n_alphas, Integral) and isinstance(original.alphas, str | None):
+        return {"alphas": n_alphas, "n_alphas": None}
+    return {"n_alphas": None}
+
+
+def _our_logistic_params(original: Any) -> Params:
+    """In version 1.10, a `C` that is given overrides the default `alpha`."""
+    has_both = hasattr(original, "alpha") and isinstance(getattr(original, "C", None), Real)
+    return {"multi_class": None} | ({"alpha": None} if has_both else {})
+
+
+def _our_logistic(original: Any) -> State:
+    """Refuses the two ways of giving probabilities that scikit-learn had up to version 1.7."""
+    scheme = getattr(original, "multi_class", None)
+    if len(original.classes_) == 2:
+        if scheme == "multinomial":
+            refuse_import(original, "multi_class='multinomial' doubles the log-odds of two classes")
+    elif scheme == "ovr" or original.solver == "liblinear":
+        refuse_import(original, "it sets each class against the rest, and ours is multinomial")
+    return {}
+
+
 COUNTERPARTS = (
     Counterpart(linear_model.ElasticNet),
-    Counterpart(linear_model.ElasticNetCV, params=_path_params),
+    Counterpart(linear_model.ElasticNetCV, params=_path_params, our_params=_our_path_params),
     Counterpart(linear_model.Lasso),
-    Counterpart(linear_model.LassoCV, params=_path_params),
-    Counterpart(linear_model.LinearRegression, _linear_state),
-    Counterpart(linear_model.LogisticRegression, _linear_state, _logistic_params),
-    Counterpart(linear_model.LogisticRegressionCV, params=_logistic_cv_params),
-    Counterpart(linear_model.Ridge, _linear_state, _ridge_params),
+    Counterpart(linear_model.LassoCV, params=_path_params, our_params=_our_path_params),
+    Counterpart(linear_model.LinearRegression, _linear_state, our_state=_our_least_squares),
+    Counterpart(
+        linear_model.LogisticRegression,
+        _linear_state,
+        _logistic_params,
+        our_state=_our_logistic,
+        our_params=_our_logistic_params,
+    ),
+    Counterpart(
+        linear_model.LogisticRegressionCV,
+        params=_logistic_cv_params,
+        our_state=_our_logistic,
+        our_params=_our_logistic_params,
+    ),
+    Counterpart(linear_model.Ridge, _linear_state, _ridge_params, our_state=_our_least_squares),
     Counterpart(linear_model.RidgeCV),
-    Counterpart(linear_model.RidgeClassifier, _ridge_classifier_state, _ridge_params),
+    Counterpart(
+        linear_model.RidgeClassifier,
+        _ridge_classifier_state,
+        _ridge_params,
+        our_state=_our_ridge_classifier,
+    ),
 )

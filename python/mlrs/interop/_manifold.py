@@ -1,4 +1,4 @@
-"""t-SNE as scikit-learn's, which holds the embedding and cannot place new rows."""
+"""t-SNE as scikit-learn's, and the reverse. Only the embedding carries over, and not the rows."""
 
 from __future__ import annotations
 
@@ -6,4 +6,4 @@ from sklearn import manifold
 
 from mlrs.interop._conversion import Counterpart
 
-COUNTERPARTS = (Counterpart(manifold.TSNE),)
+COUNTERPARTS = (Counterpart(manifold.TSNE, our_state=lambda original: {"reference": None}),)

@@ -1,4 +1,4 @@
-"""Naive Bayes as scikit-learn's."""
+"""Naive Bayes as scikit-learn's, and the reverse."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from sklearn import (
     naive_bayes,
 )
 
+from mlrs._estimator.state import State
+from mlrs._table import Levels, Schema
 from mlrs.interop._conversion import (
     Counterpart,
     refuse,
@@ -44,10 +46,45 @@ def _categorical_state(model: Any, converted: Any) -> None:
             )
 
 
+def _our_gaussian(original: Any) -> State:
+    """The statistics of a class and a feature are its weight, mean, mean's error and scatter."""
+    means = original.theta_.astype(np.float64)
+    variances = original.var_.astype(np.float64)
+    counts = original.class_count_.astype(np.float64)
+    weights = np.broadcast_to(counts[:, None], means.shape)
+    scatters = weights * (variances - original.epsilon_).clip(0)
+    moments = np.stack([weights, means, np.zeros_like(means), scatters], axis=-1)
+    statistics = np.ascontiguousarray(moments.reshape(len(means), -1))
+    return {"means": means, "variances": variances, "class_count": counts, "statistics": statistics}
+
+
+def _our_counts(original: Any) -> State:
+    return {"statistics": np.array(original.feature_count_, np.float64, order="C")}
+
+
+def _our_bernoulli(original: Any) -> State:
+    """Below the counts of the features come those of the missing values, of which it had none."""
+    counts = _our_counts(original)["statistics"]
+    return {"statistics": np.vstack([counts, np.zeros_like(counts)])}
+
+
+def _our_categorical(original: Any) -> State:
+    categories = [list(range(counts.shape[1])) for counts in original.category_count_]
+    return {
+        "schema": Schema(dict(enumerate(map(Levels, categories)))).to_plain(),
+        "statistics": {"categories": categories, "counts": np.hstack(original.category_count_)},
+    }
+
+
 COUNTERPARTS = (
-    Counterpart(naive_bayes.BernoulliNB, _count_state),
-    Counterpart(naive_bayes.CategoricalNB, _categorical_state, not_copied=("categories_",)),
-    Counterpart(naive_bayes.ComplementNB, _count_state),
-    Counterpart(naive_bayes.GaussianNB, _gaussian_state),
-    Counterpart(naive_bayes.MultinomialNB, _count_state),
+    Counterpart(naive_bayes.BernoulliNB, _count_state, our_state=_our_bernoulli),
+    Counterpart(
+        naive_bayes.CategoricalNB,
+        _categorical_state,
+        not_copied=("categories_",),
+        our_state=_our_categorical,
+    ),
+    Counterpart(naive_bayes.ComplementNB, _count_state, our_state=_our_counts),
+    Counterpart(naive_bayes.GaussianNB, _gaussian_state, our_state=_our_gaussian),
+    Counterpart(naive_bayes.MultinomialNB, _count_state, our_state=_our_counts),
 )

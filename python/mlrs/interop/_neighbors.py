@@ -1,17 +1,22 @@
-"""Neighbour searches as scikit-learn's."""
+"""Neighbour searches as scikit-learn's, and the reverse."""
 
 from __future__ import annotations
 
 import math
 import warnings
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn import neighbors
 from sklearn.base import is_classifier, is_regressor
+from sklearn.metrics import DistanceMetric
 
+from mlrs import _table
 from mlrs._estimator.saving import saved_field
+from mlrs._estimator.state import State
 from mlrs._tools import distance
 from mlrs.interop._conversion import (
     TOLERANCE,
@@ -20,6 +25,8 @@ from mlrs.interop._conversion import (
     refuse,
     some_rows,
 )
+from mlrs.interop._importing import refuse_import
+from mlrs.neighbors import KDTree
 
 #: What scikit-learn adds to a mean reachability distance, in case it is zero.
 _ADDED_DISTANCE = 1e-10
@@ -111,14 +118,54 @@ def _kd_tree(model: Any) -> Any:
     return neighbors.KDTree(np.array(model.data, np.float64), metric=name, **order)
 
 
+def _our_neighbors(original: Any) -> State:
+    metric = deepcopy(original.effective_metric_)
+    params = deepcopy(original.effective_metric_params_)
+    if isinstance(metric, str) and metric != "precomputed":
+        try:
+            distance.metric_spec(metric, params)
+        except TypeError as error:
+            refuse_import(original, str(error).rstrip("."))
+    rows = original._fit_X
+    rows = _table.table(rows.copy() if sparse.issparse(rows) else np.array(rows))
+    index = {"rows": rows, "metric": metric, "metric_params": params}
+    state: State = {"index": index | {"algorithm": original.algorithm}}
+    if is_regressor(original):
+        state["targets"] = np.array(original._y, np.float64, order="C")
+    elif is_classifier(original):
+        columns = original._y.reshape(rows.shape[0], -1).T
+        state["labels"] = [column.astype(np.uint32) for column in columns]
+    return state
+
+
+def _our_outlier_factor(original: Any) -> State:
+    reachabilities = (1 / original._lrd.astype(np.float64) - _ADDED_DISTANCE).clip(0)
+    if original.novelty and reachabilities.min() * TOLERANCE < _ADDED_DISTANCE:
+        refuse_import(
+            original,
+            f"it adds {_ADDED_DISTANCE} to distances, and some of its own are so small that this "
+            "changes its scores. Fit mlrs's class on the same rows",
+        )
+    k_distances = original._distances_fit_X_[:, original.n_neighbors_ - 1].astype(np.float64)
+    return _our_neighbors(original) | {"k_distances": k_distances, "reachabilities": reachabilities}
+
+
+def _our_kd_tree(original: Any) -> KDTree:
+    metric = next(part for part in original.__getstate__() if isinstance(part, DistanceMetric))
+    p, weights = metric.__getstate__()[:2]
+    is_weighted = type(metric).__name__.startswith("Minkowski") and len(weights)
+    params = {"w": np.array(weights)} if is_weighted else {}
+    return KDTree(np.array(original.data), p=p, **params)
+
+
+_searching = partial(Counterpart, agrees=_neighbors_agree, our_state=_our_neighbors)
+
 COUNTERPARTS = (
-    Counterpart(neighbors.KNeighborsClassifier, _neighbor_state, agrees=_neighbors_agree),
-    Counterpart(neighbors.KNeighborsRegressor, _neighbor_state, agrees=_neighbors_agree),
-    Counterpart(neighbors.NearestNeighbors, _neighbor_state, agrees=_neighbors_agree),
-    Counterpart(neighbors.LocalOutlierFactor, _outlier_factor_state, agrees=_neighbors_agree),
-    Counterpart(
-        neighbors.RadiusNeighborsClassifier, _radius_classifier_state, agrees=_neighbors_agree
-    ),
-    Counterpart(neighbors.RadiusNeighborsRegressor, _neighbor_state, agrees=_neighbors_agree),
-    Counterpart(neighbors.KDTree, build=_kd_tree),
+    _searching(neighbors.KNeighborsClassifier, _neighbor_state),
+    _searching(neighbors.KNeighborsRegressor, _neighbor_state),
+    _searching(neighbors.NearestNeighbors, _neighbor_state),
+    _searching(neighbors.LocalOutlierFactor, _outlier_factor_state, our_state=_our_outlier_factor),
+    _searching(neighbors.RadiusNeighborsClassifier, _radius_classifier_state),
+    _searching(neighbors.RadiusNeighborsRegressor, _neighbor_state),
+    Counterpart(neighbors.KDTree, build=_kd_tree, build_ours=_our_kd_tree),
 )

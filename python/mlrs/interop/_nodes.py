@@ -43,7 +43,7 @@ def schema_of_encoder(original: Any, encoder: Any) -> Schema:
                 "it with NaN or with a word, and fit again",
             )
         kinds[feature] = Levels(levels)
-    return Schema(kinds)
+    return Schema(kinds, is_literal=True)
 
 
 def linked(original: Any, member: Any) -> LinkedTree:

@@ -1,4 +1,4 @@
-"""The classes of `mlrs.preprocessing` as scikit-learn's."""
+"""The classes of `mlrs.preprocessing` as scikit-learn's, and the reverse."""
 
 from mlrs.interop import _encoders, _scalers
 

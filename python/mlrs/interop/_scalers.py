@@ -1,4 +1,4 @@
-"""The scalers as scikit-learn's, which need only the public attributes."""
+"""The scalers as scikit-learn's, which need only the public attributes, and the reverse."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 from sklearn import preprocessing
 
 from mlrs._input import Array
+from mlrs._estimator.state import State
 from mlrs.interop._conversion import TOLERANCE, TRIAL_ROWS, Counterpart
 
 
@@ -35,7 +36,19 @@ def _standard_agrees(model: Any, converted: Any) -> bool:
     return _agrees_across(model, converted, model.mean_ - spread, model.mean_ + spread)
 
 
+def _our_standard(original: Any) -> State:
+    """The moments, for `partial_fit`: a column's weight, mean, mean's error, scatter and unit."""
+    moments = np.zeros((original.n_features_in_, 5))
+    moments[:, 0] = original.n_samples_seen_
+    if original.mean_ is not None:
+        moments[:, 1] = np.nan_to_num(original.mean_)
+    if original.var_ is not None:
+        moments[:, 3] = np.nan_to_num(original.var_) * moments[:, 0]
+    moments[:, 4] = 1
+    return {"moments": moments}
+
+
 COUNTERPARTS = (
     Counterpart(preprocessing.MinMaxScaler, agrees=_min_max_agrees),
-    Counterpart(preprocessing.StandardScaler, agrees=_standard_agrees),
+    Counterpart(preprocessing.StandardScaler, agrees=_standard_agrees, our_state=_our_standard),
 )

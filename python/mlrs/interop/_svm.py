@@ -1,7 +1,8 @@
-"""Support vector machines as scikit-learn's."""
+"""Support vector machines as scikit-learn's, and the reverse."""
 
 from __future__ import annotations
 
+import math
 from copy import copy, deepcopy
 from typing import Any
 
@@ -11,7 +12,9 @@ from sklearn import svm
 from sklearn.base import is_classifier, is_regressor
 
 from mlrs._estimator.saving import saved_field
+from mlrs._estimator.state import State
 from mlrs.interop._conversion import TRIAL_ROWS, Counterpart, Params, are_close, some_rows
+from mlrs.interop._importing import refuse_import
 
 
 def _linear_params(model: Any, defaults: Params) -> Params:
@@ -77,11 +80,39 @@ def _kernel_agrees(model: Any, converted: Any) -> bool:
     return are_close(*answers)
 
 
+def _our_kernel_state(original: Any) -> State:
+    state: State = {
+        "kernel": {
+            "name": "precomputed" if callable(original.kernel) else original.kernel,
+            "gamma": float(original._gamma),
+            "coef0": float(original.coef0),
+            "degree": int(original.degree),
+        },
+        "callable_kernel": None,
+        "n_support": original.n_support_.copy(),
+        "coef": original.coef_.copy() if original.kernel == "linear" else None,
+    }
+    if callable(original.kernel):
+        rows = deepcopy(original._BaseLibSVM__Xfit)
+        if len(getattr(rows, "shape", ())) != 2:
+            refuse_import(original, "its kernel function was fitted on something else than a table")
+        state["callable_kernel"] = {"function": deepcopy(original.kernel), "rows": rows}
+        state["n_features"] = rows.shape[1]
+    if is_classifier(original):
+        if len(original.intercept_) != math.comb(len(original.classes_), 2):
+            refuse_import(original, "a class had no weight, so it mistakes one class for another")
+        state["platt_slope"] = np.array(getattr(original, "_probA", ()))
+        state["platt_intercept"] = np.array(getattr(original, "_probB", ()))
+    return state
+
+
 COUNTERPARTS = (
     Counterpart(svm.LinearSVC, params=_linear_params),
     Counterpart(svm.LinearSVR, params=_linear_params),
     *(
-        Counterpart(kind, _kernel_state, _kernel_params, _kernel_agrees)
+        Counterpart(
+            kind, _kernel_state, _kernel_params, _kernel_agrees, our_state=_our_kernel_state
+        )
         for kind in (svm.SVC, svm.SVR, svm.NuSVC, svm.NuSVR, svm.OneClassSVM)
     ),
 )
