@@ -103,6 +103,8 @@ def test_several_outputs_may_have_different_numbers_of_classes(model):
     assert_imports(seeded(model).fit(X[::2], np.c_[y % 2, y][::2]), X, 1e-12)
 
 
+# Forests of scikit-learn 1.10 warn so about the rows that they have themselves encoded.
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names:UserWarning:sklearn")
 @pytest.mark.parametrize("n_levels", [7, 40])
 @pytest.mark.parametrize("model", [TREES[1], *TREES[-2:], *HISTOGRAM], ids=str)
 def test_categories_and_unseen_levels_go_the_same_way(model, n_levels):
@@ -116,7 +118,8 @@ def test_categories_and_unseen_levels_go_the_same_way(model, n_levels):
     original.fit(frame, (codes.sum(axis=0) + y // 2) % 3)
 
     unseen = frame.assign(word=words.mask(y == 0, "new"), code=frame["code"].mask(y == 1, 5))
-    queries = pd.concat([frame, unseen])
+    respelt = frame.assign(word=words.str.upper())
+    queries = pd.concat([frame, unseen, respelt])
     imported = assert_imports(original, queries, 1e-12, converts_back=model in HISTOGRAM)
     assert imported.is_categorical_.tolist() == [False, True, False, True]
 

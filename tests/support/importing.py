@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import warnings
 
 import mlrs
 import numpy as np
@@ -18,6 +19,12 @@ METHODS = (
 )
 
 
+def fitted(model, X, y):
+    """Fits in spite of warnings, which depend on scikit-learn's version."""
+    with warnings.catch_warnings(action="ignore"):
+        return model.fit(X, y)
+
+
 def assert_agree(ours, theirs, tolerance):
     if isinstance(theirs, list | tuple):
         for pair in zip(ours, theirs, strict=True):
@@ -32,7 +39,7 @@ def assert_agree(ours, theirs, tolerance):
         assert_array_equal(ours, theirs)
 
 
-def assert_imports(original, X, tolerance=1e-9, *, converts_back=True, methods=METHODS):
+def assert_imports(original, X, tolerance=1e-9, *, converts_back=True):
     """The imported model answers as the original does, also from a file and converted back."""
     before = pickle.dumps(original)
     imported = mlrs.from_sklearn(original)
@@ -43,7 +50,7 @@ def assert_imports(original, X, tolerance=1e-9, *, converts_back=True, methods=M
     file.seek(0)
     loaded = mlrs.load(file)
     returned = mlrs.to_sklearn(imported) if converts_back else original
-    for method in methods:
+    for method in METHODS:
         if hasattr(original, method):
             expected = getattr(original, method)(X)
             found = getattr(imported, method)(X)
