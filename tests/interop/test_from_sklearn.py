@@ -61,11 +61,13 @@ def test_every_class_that_both_have_is_imported(entry, dtype, tolerance):
 def test_a_sparse_fit_is_imported(entry):
     original = original_of(entry)
     X, y, queries = data(entry)
-    if not get_tags(original).input_tags.sparse or entry.name in ("HDBSCAN", "PCA"):
-        pytest.skip("The original takes no such sparse rows.")
+    if not get_tags(original).input_tags.sparse:
+        pytest.skip("The original takes no sparse rows.")
     assert_imports(fitted(original, sparse.csr_array(X * (X > 1)), y), sparse.csr_array(queries))
 
 
+# scikit-learn's outlier factor warns so about the rows that it has itself converted.
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names, but LocalOutlierFactor")
 @pytest.mark.parametrize("entry", TABULAR, ids=str)
 def test_names_survive_and_the_model_can_be_fitted_again(entry):
     X, y, _ = data(entry)

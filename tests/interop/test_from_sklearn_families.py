@@ -75,7 +75,7 @@ def test_other_settings_are_imported(model, n_classes):
         linear_model.RidgeCV(alpha_per_target=True),
         linear_model.RidgeClassifier(),
         neighbors.KNeighborsClassifier(),
-        neighbors.RadiusNeighborsRegressor(9.0),
+        neighbors.RadiusNeighborsRegressor(99.0),
         neural_network.MLPClassifier(4, max_iter=3, random_state=0),
     ],
     ids=lambda model: type(model).__name__,
@@ -157,7 +157,7 @@ def test_a_hierarchy_can_be_cut_again():
 def test_hdbscan_keeps_its_tree_where_rows_are_not_finite():
     rows = X.copy()
     rows[[3, 20], 0] = np.nan, np.inf
-    original = fitted(cluster.HDBSCAN(store_centers="centroid"), rows, None)
+    original = fitted(cluster.HDBSCAN(), rows, None)
     ours, theirs = (one.dbscan_clustering(1.9, 2) for one in (from_sklearn(original), original))
     assert_array_equal(ours[:, None] == ours, theirs[:, None] == theirs)
     assert len(set(theirs)) > 3

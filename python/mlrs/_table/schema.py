@@ -44,6 +44,8 @@ class Schema:
     #: Whether a time in a column of numbers is the count of its own unit, as it was to the models
     #: of file format 1.
     counts_time: bool = False
+    #: Whether a level in another spelling is unseen, as it is to a model from scikit-learn.
+    is_literal: bool = False
 
     def kind(self, index: int) -> Kind:
         return self.kinds.get(index, "number")
@@ -63,7 +65,8 @@ class Schema:
             index: kind.values if isinstance(kind, Levels) else kind
             for index, kind in self.kinds.items()
         }
-        return {"kinds": kinds, "counts_time": self.counts_time}
+        plain = {"kinds": kinds, "counts_time": self.counts_time}
+        return plain | {"is_literal": True} if self.is_literal else plain
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Schema:
@@ -71,11 +74,11 @@ class Schema:
             index: Levels(kind) if isinstance(kind, list) else kind
             for index, kind in plain["kinds"].items()
         }
-        return cls(kinds, plain["counts_time"])
+        return cls(kinds, plain["counts_time"], plain.get("is_literal", False))
 
     def check(self, width: int) -> None:
         """Raises `ValueError` unless this could be the schema of a table of that width."""
-        is_valid = type(self.counts_time) is bool
+        is_valid = type(self.counts_time) is type(self.is_literal) is bool
         for index, kind in self.kinds.items():
             is_valid &= type(index) is int and 0 <= index < width
             if not isinstance(kind, Levels):
@@ -114,7 +117,7 @@ class Schema:
         """A number for each row of a column."""
         kind = self.kind(index)
         if isinstance(kind, Levels):
-            return _codes(column.dictionary(), kind, refuses_unseen)
+            return _codes(column.dictionary(), kind, refuses_unseen, self.is_literal)
         if kind == "empty":
             return np.full(len(column), np.nan)
         if isinstance(column, Typed):
@@ -157,7 +160,7 @@ def listing(values: Sequence[Any]) -> str:
     return ", ".join(shown) + (f" and {more:,} more" if more else "")
 
 
-def _codes(column: Dictionary, known: Levels, refuses_unseen: bool) -> Array:
+def _codes(column: Dictionary, known: Levels, refuses_unseen: bool, is_literal: bool) -> Array:
     """Each row's code among the `known` levels, or NaN if it is missing or unseen."""
     codes = np.fromiter(map(known.codes.get, column.values, repeat(UNSEEN)), np.float64)
     is_new = codes == UNSEEN
@@ -166,8 +169,13 @@ def _codes(column: Dictionary, known: Levels, refuses_unseen: bool) -> Array:
     parsed_levels, contents, numbers = column.parsed
     codes[is_new & (contents == Content.MISSING)] = np.nan
     for index in np.flatnonzero(codes == UNSEEN).tolist():
-        is_infinite = type(parsed_levels[index]) is float and math.isinf(numbers[index])
-        codes[index] = math.inf if is_infinite else known.match(parsed_levels[index])
+        level = parsed_levels[index]
+        if is_literal:
+            codes[index] = known.codes.get(level, UNSEEN)
+        elif type(level) is float and math.isinf(numbers[index]):
+            codes[index] = math.inf
+        else:
+            codes[index] = known.match(level)
 
     # A stray of another type is unseen, but a column that has nothing else has changed its type.
     is_unread = codes == AMBIGUOUS if (codes >= UNSEEN).any() else codes < UNSEEN

@@ -128,8 +128,8 @@ class HDBSCAN(ClusterMixin, Estimator):
     _saved: ClassVar[Declaration] = (
         Field("labels", "n_samples"),
         Field("probabilities", "n_samples"),
-        Field("condensed_tree", "n_branches 4"),
-        Field("cluster_nodes", "n_clusters"),
+        Field("condensed_tree", "n_branches 4", optional=True),
+        Field("cluster_nodes", "n_clusters", optional=True),
         Field("centroids", "n_clusters n_features", optional=True),
         Field("medoids", "n_clusters n_features", optional=True),
         Field("linkage_matrix", "n_merges 4", source="_linkage_matrix"),
@@ -251,6 +251,8 @@ class HDBSCAN(ClusterMixin, Estimator):
             How firmly each belongs to it. Returned only with `return_probability`.
         """
         self._check_fitted("labels_")
+        if self._search is None:
+            raise ValueError("An HDBSCAN from scikit-learn lacks its training rows. Fit it again.")
         X = _table.samples(self, X, reset=False)
         X, gaps = (X, None) if self._search["rows"] is None else _gaps.set_aside(X)
         labels = np.empty(0, np.int64)
@@ -288,6 +290,10 @@ class HDBSCAN(ClusterMixin, Estimator):
         tree = _input.contiguous(self._linkage_matrix, np.float64)
         labels = _core.cluster.hdbscan_cut(tree, cut_distance, min_cluster_size)
         return _gaps.spread_labels(labels, self.labels_)
+
+    def _check_prediction(self) -> None:
+        if self._search is not None:
+            super()._check_prediction()
 
     def _core_params(self, max_distance: float | None) -> HdbscanParams:
         return {

@@ -328,6 +328,8 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
             return _core.cluster.linkage_cut(tree, n_clusters)
         if height is not None and n_clusters is None:
             rules.real(0, ends="[]").check("height", height, "cut")
+            if np.isnan(tree[:, 2]).any():
+                raise ValueError("This tree from scikit-learn has no heights. Give n_clusters.")
             return _core.cluster.linkage_cut_at_height(tree, height)
         raise ValueError("Exactly one of n_clusters and height has to be set.")
 

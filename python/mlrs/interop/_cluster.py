@@ -85,7 +85,8 @@ def _our_hdbscan(original: Any) -> State:
     tree = original._single_linkage_tree_[: n_finite - 1]
     nodes = np.r_[is_finite.cumsum() - 1, n_finite : 2 * n_finite - 1]
     children = nodes[tree["left_node"]], nodes[tree["right_node"]]
-    return {"linkage_matrix": np.column_stack([*children, tree["value"], tree["cluster_size"]])}
+    merges = np.column_stack([*children, tree["value"], tree["cluster_size"]])
+    return {"linkage_matrix": merges, "search": None}
 
 
 def _our_hierarchy(original: Any) -> State:

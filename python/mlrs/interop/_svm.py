@@ -95,9 +95,13 @@ def _our_kernel_state(original: Any) -> State:
     if callable(original.kernel):
         rows = deepcopy(original._BaseLibSVM__Xfit)
         if len(getattr(rows, "shape", ())) != 2:
-            refuse_import(original, "its kernel function was fitted on something else than a table")
+            refuse_import(
+                original, "its kernel function was fitted on something other than a table"
+            )
         state["callable_kernel"] = {"function": deepcopy(original.kernel), "rows": rows}
         state["n_features"] = rows.shape[1]
+    if state["kernel"]["name"] == "precomputed":
+        state["support_vectors"] = np.empty((0, original.shape_fit_[0]))
     if is_classifier(original):
         if len(original.intercept_) != math.comb(len(original.classes_), 2):
             refuse_import(original, "a class had no weight, so it mistakes one class for another")

@@ -128,6 +128,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         "angle": rules.real(0, 1, ends="[]"),
         "n_jobs": rules.N_JOBS,
     }
+    _reference: Reference | None
     _saved: ClassVar[Declaration] = (
         Field("embedding", "n_samples n_components"),
         Field("kl_divergence"),
@@ -170,10 +171,13 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)
-        reference = vars(self).get("_reference")
-        require(reference is not None, "reference")
-        if self._reference.metric != "precomputed":
+        require("_reference" in vars(self), "reference")
+        if self._reference is not None and self._reference.metric != "precomputed":
             sizes.bind("reference", np.shape(self._reference.rows), "n_samples n_features")
+
+    def _check_prediction(self) -> None:
+        if self._reference is not None:
+            super()._check_prediction()
 
     @property
     def _n_features_out(self) -> int:
@@ -282,6 +286,8 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             The position of each sample, as float32.
         """
         self._check_fitted("embedding_")
+        if self._reference is None:
+            raise ValueError("A TSNE from scikit-learn lacks its training rows. Fit it again.")
         X = _table.samples(self, X, reset=False)
         rows, metric, metric_params, perplexity, angle = self._reference
         spec = None
