@@ -63,7 +63,9 @@ def test_a_sparse_fit_is_imported(entry):
     X, y, queries = data(entry)
     if not get_tags(original).input_tags.sparse:
         pytest.skip("The original takes no sparse rows.")
-    assert_imports(fitted(original, sparse.csr_array(X * (X > 1)), y), sparse.csr_array(queries))
+    # PCA scores only dense rows.
+    queries = queries if entry.name == "PCA" else sparse.csr_array(queries)
+    assert_imports(fitted(original, sparse.csr_array(X * (X > 1)), y), queries)
 
 
 # scikit-learn's outlier factor warns so about the rows that it has itself converted.

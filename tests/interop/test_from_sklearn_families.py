@@ -75,13 +75,13 @@ def test_other_settings_are_imported(model, n_classes):
         linear_model.RidgeCV(alpha_per_target=True),
         linear_model.RidgeClassifier(),
         neighbors.KNeighborsClassifier(),
-        neighbors.RadiusNeighborsRegressor(99.0),
+        neighbors.RadiusNeighborsRegressor(9.0),
         neural_network.MLPClassifier(4, max_iter=3, random_state=0),
     ],
     ids=lambda model: type(model).__name__,
 )
 def test_several_outputs_are_imported(model):
-    assert_imports(fitted(clone(model), X, INDICATORS), QUERIES)
+    assert_imports(fitted(clone(model), X, INDICATORS * 1.0), QUERIES)
 
 
 @pytest.mark.parametrize(
@@ -218,6 +218,6 @@ def test_what_ours_would_answer_otherwise_is_refused():
 
 def test_the_probabilities_of_earlier_logistic_regressions_are_refused():
     for scheme, y, reason in ("ovr", Y, "against the rest"), ("multinomial", Y % 2, "doubles"):
-        original = linear_model.LogisticRegression().fit(X, y)
+        original = fitted(linear_model.LogisticRegression(), X, y)
         original.multi_class = scheme
         assert_refused(original, reason)

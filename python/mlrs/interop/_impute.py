@@ -28,6 +28,8 @@ def _set_indicator(model: Any, converted: Any) -> None:
 
 def _our_imputer(original: Any) -> State:
     statistics = original.statistics_
+    if statistics.dtype.kind not in "fO":
+        statistics = statistics.astype(np.float64)
     dtype = original._fit_dtype
     indicator = None
     if original.indicator_ is not None:
@@ -38,9 +40,7 @@ def _our_imputer(original: Any) -> State:
     # scikit-learn fills None only where that is the marker.
     keeps_none = dtype.kind == "O" and original.missing_values is not None
     return {
-        "statistics": statistics.astype(
-            statistics.dtype if statistics.dtype.kind == "f" else object
-        ),
+        "statistics": statistics.copy(),
         "input_dtype": dtype.str,
         "indicator": indicator,
         "columns_with_none": list(range(len(statistics))) if keeps_none else [],

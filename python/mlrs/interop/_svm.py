@@ -96,7 +96,7 @@ def _our_kernel_state(original: Any) -> State:
         rows = deepcopy(original._BaseLibSVM__Xfit)
         if len(getattr(rows, "shape", ())) != 2:
             refuse_import(
-                original, "its kernel function was fitted on something other than a table"
+                original, "the samples of its kernel function are not a table"
             )
         state["callable_kernel"] = {"function": deepcopy(original.kernel), "rows": rows}
         state["n_features"] = rows.shape[1]
