@@ -23,7 +23,7 @@ from mlrs._estimator.saving import saved_field
 from mlrs._estimator.state import State
 from mlrs._input import Array
 from mlrs._runtime import runner
-from mlrs._table import NUMBERS
+from mlrs._table import NUMBERS, schema_of
 from mlrs.interop import _boosting, _nodes
 from mlrs.interop._conversion import Counterpart, Params, refuse
 
@@ -98,8 +98,9 @@ def _set_encoder(model: Any, converted: Any) -> dict[int, Array]:
     encoder = converted._preprocessor.named_transformers_["encoder"]
     encoder.categories_ = [_with_gaps(np.sort(own)) for own in levels.values()]
     encoder._missing_indices = {i: len(own) - 1 for i, own in enumerate(encoder.categories_)}
-    # It cannot tell an unseen level from a known one in another spelling, so it refuses both.
-    encoder.set_params(handle_unknown="error", unknown_value=None)
+    if model.handle_unknown == "error" or not schema_of(model).is_literal:
+        # It cannot tell an unseen level from a known one in another spelling, so it refuses both.
+        encoder.set_params(handle_unknown="error", unknown_value=None)
     if hasattr(model, "feature_names_in_"):
         converted._preprocessor.feature_names_in_ = model.feature_names_in_.copy()
         encoder.feature_names_in_ = model.feature_names_in_[model.is_categorical_]

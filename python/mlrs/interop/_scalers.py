@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn import preprocessing
 
-from mlrs._input import Array
 from mlrs._estimator.state import State
+from mlrs._input import Array
 from mlrs.interop._conversion import TOLERANCE, TRIAL_ROWS, Counterpart
 
 

@@ -95,9 +95,7 @@ def _our_kernel_state(original: Any) -> State:
     if callable(original.kernel):
         rows = deepcopy(original._BaseLibSVM__Xfit)
         if len(getattr(rows, "shape", ())) != 2:
-            refuse_import(
-                original, "the samples of its kernel function are not a table"
-            )
+            refuse_import(original, "the samples of its kernel function are not a table")
         state["callable_kernel"] = {"function": deepcopy(original.kernel), "rows": rows}
         state["n_features"] = rows.shape[1]
     if state["kernel"]["name"] == "precomputed":
