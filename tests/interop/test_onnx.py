@@ -4,6 +4,7 @@ import mlrs
 import numpy as np
 import pytest
 import sklearn.compose
+import sklearn.ensemble
 import sklearn.impute
 import sklearn.preprocessing
 from numpy.testing import assert_allclose, assert_array_equal
@@ -147,6 +148,21 @@ def test_models_of_numbers(model, tolerance):
     assert_exports(clone(model).fit(X, (X[:, 0] > 0) + 5.0), X, queries, tolerance)
 
 
+def test_a_passthrough_takes_text_to_a_forest():
+    X, y = raw(0)
+    columns = mlrs.ColumnTransformer(
+        [("a", mlrs.MinMaxScaler(), ["spend"])], remainder="passthrough"
+    )
+    model = make_pipeline(columns, mlrs.RandomForestClassifier(3, random_state=0))
+    assert_exports(model.fit(X, y), X, raw(1)[0])
+
+
+def test_a_forest_of_scikit_learn_keeps_its_rounding():
+    X, queries = np.random.default_rng(0).normal(size=(2, 60, 3))
+    model = sklearn.ensemble.RandomForestRegressor(3, random_state=0).fit(X, X[:, 0])
+    assert_exports(model, X, queries)
+
+
 def test_float32_is_rounded_between_steps_as_in_the_model():
     X, queries = np.random.default_rng(0).normal(100, size=(2, 200, 3)).astype(np.float32)
     scaler = mlrs.StandardScaler().fit(X)
@@ -205,6 +221,7 @@ def test_the_graph_fails_where_the_model_does():
     ("model", "X", "reason"),
     [
         (make_pipeline(mlrs.TfidfVectorizer(), mlrs.Ridge()), ["aa", "bb"], "split and fold text"),
+        (sklearn.ensemble.BaggingRegressor(n_estimators=2), [[0.0], [1.0]], "round the thresholds"),
         (mlrs.MixedNB(), [[0.0], [1.0]], "no counterpart"),
         (mlrs.ID3Classifier(), [[2**60], [2**60 + 1]], "float64 cannot stand"),
         (mlrs.OneHotEncoder(), np.array([[""], [None]], object), "cannot tell them apart"),

@@ -89,6 +89,11 @@ def _finite(graph: Graph, model: Any, columns: Columns) -> str:
 def _splice(graph: Graph, model: Any, columns: Columns) -> list[tuple[str, Array]]:
     """Adds the model's graph. Returns each output, and its value for one row."""
     dtype, part, examples = _convert(model, len(columns))
+    if any(node.op_type.startswith("TreeEnsemble") for node in part.graph.node):
+        raise RefusalError(
+            f"skl2onnx would round the thresholds of the trees in {type(model).__name__}. Export "
+            "each of its models by itself"
+        )
     if dtype == np.float32 or hasattr(model, "support_") or all(c.is_f32 for c in columns):
         # The runtime's kernel machines compute in float32, whatever their input.
         graph.tolerance = FLOAT32_TOLERANCE
@@ -100,6 +105,7 @@ def _splice(graph: Graph, model: Any, columns: Columns) -> list[tuple[str, Array
     graph.nodes.append(onnx.helper.make_node("Identity", [matrix], [inner.input[0].name]))
     graph.nodes.extend(inner.node)
     graph.constants.extend(inner.initializer)
+    graph.functions.extend(one for one in part.functions if one not in graph.functions)
     for opset in part.opset_import:
         graph.opsets.setdefault(opset.domain, opset.version)
     return [(output.name, value) for output, value in zip(inner.output, examples, strict=True)]

@@ -86,6 +86,7 @@ class Graph:
         self.inputs: list[onnx.ValueInfoProto] = []
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
+        self.functions: list[onnx.FunctionProto] = []
         self.opsets = dict(OPSETS)
         self.tolerance = FLOAT64_TOLERANCE
         #: The thresholds that trees compare each column of X with.
@@ -184,6 +185,7 @@ class Graph:
         return helper.make_model(
             helper.make_graph(nodes, title, inputs, declared, constants),
             opset_imports=[helper.make_opsetid(*pair) for pair in self.opsets.items()],
+            functions=self.functions,
             ir_version=_IR_VERSION,
             producer_name="mlrs",
             producer_version=__version__,

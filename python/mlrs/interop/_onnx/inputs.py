@@ -134,7 +134,7 @@ class Sample:
         if self.is_frame and not _frame(self.X).implementation.is_pandas():
             return None
         cells = self.X.iloc[:, index] if self.is_frame else self.X[:, index]
-        return None if cells.dtype == object and np.equal(np.asarray(cells), None).any() else np.nan
+        return None if type(None) in set(map(type, cells.tolist())) else np.nan
 
 
 def dense(table: Table) -> Array:

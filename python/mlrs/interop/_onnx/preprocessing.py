@@ -168,8 +168,8 @@ def _one_hot_encoder(graph: Graph, model: Any, columns: Columns) -> Columns:
         kept = np.arange(groups.max() + 1)
         if model.drop_idx_ is not None and model.drop_idx_[feature] is not None:
             kept = np.delete(kept, groups[model.drop_idx_[feature]])
-        is_grouped = infrequent is not None and model.handle_unknown != "ignore"
-        table = np.append(groups, infrequent if is_grouped else -1)
+        unknown = -1 if infrequent is None or model.handle_unknown == "ignore" else infrequent
+        table = np.append(groups, unknown)
         group = graph.op("Gather", table, _category_indices(graph, model, feature, column))
         indicators = graph.cast(graph.op("Equal", group, kept))
         encoded += columns_of(indicators, len(kept), is_f32=np.dtype(model.dtype) == np.float32)

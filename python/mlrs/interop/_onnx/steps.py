@@ -12,10 +12,15 @@ from sklearn.preprocessing import FunctionTransformer
 
 from mlrs import compose
 from mlrs._estimator.saving import saved_field
+from mlrs.compose._parts import Passthrough
+from mlrs.interop._nested import imported_copy
 from mlrs.interop._onnx import delegated, reading
 from mlrs.interop._onnx.graph import Columns, Graph, Output, Outputs, RefusalError, columns_of
 from mlrs.interop._onnx.preprocessing import TRANSFORMERS
 from mlrs.interop._onnx.trees import PREDICTORS
+
+#: scikit-learn's models of these names are imported first, which keeps their rounding to float32.
+_TREE_MODELS = {kind.__name__ for kind in PREDICTORS}
 
 
 def check_exportable(model: Any) -> None:
@@ -44,20 +49,23 @@ def outputs(graph: Graph, model: Any, columns: Columns) -> Outputs:
         return outputs(graph, model.steps[-1][1], columns)
     if is_classifier(model) and isinstance(model.classes_, list):
         raise RefusalError("it is a classifier of several outputs. Fit one model for each")
+    if type(model).__module__.startswith("sklearn.") and type(model).__name__ in _TREE_MODELS:
+        model = imported_copy(model)
     return PREDICTORS.get(type(model), delegated.predictions)(graph, model, columns)
 
 
 def _transformed(graph: Graph, step: Any, columns: Columns) -> Columns:
     if step == "drop" or not columns:
         return []
-    if step in (None, "passthrough") or (type(step) is FunctionTransformer and step.func is None):
+    is_identity = type(step) is FunctionTransformer and step.func is None
+    if step in (None, "passthrough") or type(step) is Passthrough or is_identity:
         return columns
     if type(step) is Pipeline:
         for _, inner in step.steps:
             columns = _transformed(graph, inner, columns)
         return columns
     if type(step) is FeatureUnion:
-        return _joined(graph, step, [(*part, columns) for part in step.transformer_list])
+        return _joined(graph, step, [(name, part, columns) for name, part in step.transformer_list])
     if type(step) in (compose.ColumnTransformer, sklearn.compose.ColumnTransformer):
         is_ours = type(step) is compose.ColumnTransformer
         indices = (

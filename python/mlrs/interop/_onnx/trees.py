@@ -45,9 +45,11 @@ def _members(model: Any) -> list[Nodes]:
 
 
 def _classes(graph: Graph, model: Any, scores: str, probabilities: str) -> Outputs:
+    # A booster that has seen one class still has two columns.
+    width = max(len(model.classes_), 2 if PREDICTORS[type(model)] is _booster else 1)
     return {
         "label": graph.labels(model.classes_, graph.op("ArgMax", scores, axis=1, keepdims=0)),
-        "probabilities": Output(probabilities, np.float64, (len(model.classes_),)),
+        "probabilities": Output(probabilities, np.float64, (width,)),
     }
 
 
@@ -97,7 +99,7 @@ def _booster(graph: Graph, model: Any, columns: Columns) -> Outputs:
     if not is_classifier(model):
         values = graph.op("Exp", scores) if saved["link"] == "log" else scores
         return {"prediction": Output(graph.take(values, 0), np.float64)}
-    if n_scores == 1 and len(model.classes_) > 1:
+    if n_scores == 1:
         # The log-odds are the score of the second class, where the first has zero.
         scores = graph.op("Mul", scores, [0.0, 2.0 if saved["link"] == "half_logit" else 1.0])
     return _classes(graph, model, scores, graph.op("Softmax", scores, axis=1))
