@@ -112,7 +112,7 @@ def _set_encoder(model: Any, converted: Any) -> dict[int, Array]:
 
 def _with_gaps(levels: Array) -> Array:
     """The levels, and after them the missing values. The trees take the code of None as missing."""
-    return np.append(levels, [None, np.nan] if levels.dtype == object else np.nan)
+    return np.append(levels, np.array([None, np.nan] if levels.dtype == object else [np.nan]))
 
 
 def _checked_levels(model: Any, index: int, levels: list[Any]) -> Array:
