@@ -163,6 +163,12 @@ def test_a_forest_of_scikit_learn_keeps_its_rounding():
     assert_exports(model, X, queries)
 
 
+def test_a_booster_of_scikit_learn_takes_a_respelt_level_as_unseen():
+    X = pd.DataFrame({"c": ["Pro", "basic", "basic"] * 30})
+    model = sklearn.ensemble.HistGradientBoostingRegressor(max_iter=2, categorical_features=["c"])
+    assert_exports(model.fit(X, X["c"] == "Pro"), X, pd.DataFrame({"c": ["Pro", "PRO", "pRo"]}))
+
+
 def test_float32_is_rounded_between_steps_as_in_the_model():
     X, queries = np.random.default_rng(0).normal(100, size=(2, 200, 3)).astype(np.float32)
     scaler = mlrs.StandardScaler().fit(X)

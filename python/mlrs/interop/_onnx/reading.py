@@ -45,7 +45,7 @@ def read(graph: Graph, model: Any, columns: Columns) -> str:
             shape = graph.op("Shape", graph.matrix([usable(column)]))
             encoded.append(Column(graph.op("Expand", np.nan, shape)))
         elif isinstance(kind, Levels):
-            encoded.append(_codes(graph, usable(column), kind, refuses_unseen))
+            encoded.append(_codes(graph, usable(column), kind, schema.is_literal, refuses_unseen))
         elif kind != "number" and column.kind == "text":
             raise RefusalError(f"{column.label} has {kind}s as text. Convert them to {kind}s in X")
         else:
@@ -82,13 +82,13 @@ def without_infinities(graph: Graph, matrix: str) -> str:
     return graph.rejecting(matrix, graph.op("IsInf", matrix), "infinity")
 
 
-def _codes(graph: Graph, column: Column, known: Levels, refuses_unseen: bool) -> Column:
+def _codes(
+    graph: Graph, column: Column, known: Levels, is_literal: bool, refuses_unseen: bool
+) -> Column:
     """The code of each row's level, or NaN."""
     is_text = column.kind == "text"
     candidates = _spellings(known, column) if is_text else _values(known, column)
-    table = _ask_reader(known, candidates, refuses_unseen)
-    if not is_text:
-        table = {key: code for key, code in table.items() if code == code}
+    table = _ask_reader(Schema({0: known}, is_literal=is_literal), candidates, refuses_unseen)
     tensor = graph.matrix([column])
     if not is_text:
         tensor = without_infinities(graph, tensor)
@@ -99,16 +99,15 @@ def _codes(graph: Graph, column: Column, known: Levels, refuses_unseen: bool) ->
     if refuses_unseen:
         is_bad = graph.op("And", is_unlisted, graph.op("Not", graph.is_gap(column)))
         codes = graph.rejecting(codes, is_bad, f"an unknown category in {column.label}")
-    elif is_text:
+    elif is_text and not is_literal:
         is_bad = graph.op("And", is_unlisted, _may_be_known(graph, tensor, known))
         what = f"text that may be another spelling of a known level in {column.label}"
         codes = graph.rejecting(codes, is_bad, what)
     return replace(column, tensor=codes, index=0, width=1, kind="number")
 
 
-def _ask_reader(known: Levels, candidates: list[Any], refuses_unseen: bool) -> dict[Any, float]:
+def _ask_reader(schema: Schema, candidates: list[Any], refuses_unseen: bool) -> dict[Any, float]:
     """The code that the reader gives to each of the candidates that it accepts."""
-    schema = Schema({0: known})
 
     def codes(values: list[Any]) -> Array:
         column = Dictionary(np.arange(len(values)), values)

@@ -67,10 +67,7 @@ def _transformed(graph: Graph, step: Any, columns: Columns) -> Columns:
     if type(step) is FeatureUnion:
         return _joined(graph, step, [(name, part, columns) for name, part in step.transformer_list])
     if type(step) in (compose.ColumnTransformer, sklearn.compose.ColumnTransformer):
-        is_ours = type(step) is compose.ColumnTransformer
-        indices = (
-            saved_field(step, "input_indices") if is_ours else step._transformer_to_input_indices
-        )
+        indices = _input_indices(step)
         parts = [
             (name, part, [columns[index] for index in indices[name]])
             for name, part, _ in step.transformers_
@@ -79,6 +76,13 @@ def _transformed(graph: Graph, step: Any, columns: Columns) -> Columns:
     if not hasattr(step, "transform"):
         raise RefusalError(f"{type(step).__name__} has neither predict nor transform for new rows")
     return TRANSFORMERS.get(type(step), delegated.transformed)(graph, step, columns)
+
+
+def _input_indices(original: Any) -> Any:
+    """The indices of the columns of each part of a column transformer, by the part's name."""
+    if type(original) is compose.ColumnTransformer:
+        return saved_field(original, "input_indices")
+    return original._transformer_to_input_indices
 
 
 def _joined(graph: Graph, holder: Any, parts: list[tuple[str, Any, Columns]]) -> Columns:
