@@ -31,7 +31,7 @@ PROTOCOL = (
 
 def imported_names():
     for path in Path(mlrs.__file__).parent.rglob("*.py"):
-        if path.parent.name in ("interop", "plot"):
+        if path.relative_to(Path(mlrs.__file__).parent).parts[0] in ("interop", "plot"):
             continue  # They build a peer's objects, or draw with its displays.
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom):
@@ -58,7 +58,7 @@ def test_help_works_without_the_extras(run_script):
 
         class NoExtras:
             def find_spec(self, name, path, target=None):
-                if name in ("dask", "distributed", "matplotlib"):
+                if name in ("dask", "distributed", "matplotlib", "onnx", "onnxruntime", "skl2onnx"):
                     raise ModuleNotFoundError(name=name)
 
         sys.meta_path.insert(0, NoExtras())
