@@ -154,7 +154,7 @@ def _our_kd_tree(original: Any) -> KDTree:
     metric = next(part for part in original.__getstate__() if isinstance(part, DistanceMetric))
     p, weights = metric.__getstate__()[:2]
     is_weighted = type(metric).__name__.startswith("Minkowski") and len(weights)
-    params = {"w": np.array(weights)} if is_weighted else {}
+    params: dict[str, Any] = {"w": np.array(weights)} if is_weighted else {}
     return KDTree(np.array(original.data), p=p, **params)
 
 
