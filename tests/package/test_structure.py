@@ -95,8 +95,8 @@ NOT_OURS = {
     *("_asdict", "_make", "_replace", "_meta"),
     *("_metadata_request", "_parameter_constraints", "_sklearn_output_config"),
 }
-#: Objects whose private attributes may be used: `self`, and the result of a conversion.
-OWN_OBJECTS = ("self", "converted")
+#: Objects whose private attributes may be used: `self`, and scikit-learn's side of a conversion.
+OWN_OBJECTS = ("self", "converted", "original")
 
 
 def private_uses(tree):

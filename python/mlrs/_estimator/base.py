@@ -121,6 +121,11 @@ class Estimator(Persistent, BaseEstimator):
         return int(check_random_state(self.random_state).randint(2**32, dtype=np.int64))
 
 
+def rule_of(cls: type[Estimator], name: str) -> Rule | None:
+    """What a parameter may be, or None if the class has no such parameter."""
+    return cls._rules.get(name)
+
+
 Fitted = TypeVar("Fitted", bound=Estimator)
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Any, NoReturn
 
+from mlrs._estimator.base import rule_of
 from mlrs._estimator.saving import Saved, declaration, rebuild
 from mlrs._estimator.state import Field, State
 from mlrs.interop._conversion import (
@@ -62,7 +63,7 @@ def _accepted(original: Any, cls: Any, respelt: Params) -> Params:
     their_defaults = defaults_of(original.__class__)
     accepted = {}
     for name, value in (original.get_params(deep=False) | respelt).items():
-        rule = cls._rules.get(name)
+        rule = rule_of(cls, name)
         if rule is not None and rule.allows(value):
             accepted[name] = value
             continue

@@ -81,7 +81,7 @@ def linked(original: Any, member: Any) -> LinkedTree:
         "split_kind" in nodes.dtype.names
         and (splits := np.flatnonzero(nodes["split_kind"] > 0)).size
     ):
-        n_levels = tree._n_categories[nodes["feature"][splits]]
+        n_levels = original._categorical_counts[nodes["feature"][splits]]
         list_categories(arrays, splits, n_levels, _goes_left(nodes[splits], n_levels.max()))
     return arrays
 
