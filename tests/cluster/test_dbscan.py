@@ -3,6 +3,7 @@
 import mlrs
 import numpy as np
 import pytest
+from mlrs.cluster import dbscan
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn import cluster
@@ -118,3 +119,11 @@ def test_neighbourhoods_that_would_fill_memory(n_features):
 def test_bad_distances(D, message):
     with pytest.raises(ValueError, match=message):
         mlrs.DBSCAN(metric="precomputed").fit(D)
+
+
+@pytest.mark.parametrize("params", [{}, {"p": 1, "min_samples": 9}, {"metric": "chebyshev"}])
+def test_the_function_is_scikit_learns(params):
+    X = table("duplicates", 300, 2)
+    params = {"eps": 0.35, "sample_weight": 1 + np.arange(300) % 3} | params
+    for ours, theirs in zip(dbscan(X, **params), cluster.dbscan(X, **params), strict=True):
+        assert_array_equal(ours, theirs)

@@ -170,3 +170,67 @@ class DBSCAN(ClusterMixin, Estimator):
             The cluster of each sample, or -1 for noise.
         """
         return self.fit(X, sample_weight=sample_weight).labels_
+
+
+def dbscan(
+    X: Table,
+    eps: float = 0.5,
+    *,
+    min_samples: int = 5,
+    metric: MetricChoice = "minkowski",
+    metric_params: dict[str, Any] | None = None,
+    algorithm: Literal["auto", "ball_tree", "kd_tree", "brute"] = "auto",
+    leaf_size: int = 30,
+    p: float | None = 2,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+) -> tuple[_input.Array, _input.Array]:
+    """Cluster by density, as `DBSCAN` does, and return the result without a model.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The samples, or with a precomputed metric their square matrix of distances.
+    eps : float, default=0.5
+        The largest distance between two neighbours.
+    min_samples : int, default=5
+        The number of neighbours, or their total weight, that makes a core sample.
+    metric : str or callable, default="minkowski"
+        The distance between two samples, which is any that `DBSCAN` takes.
+    metric_params : dict or None, default=None
+        The arguments of the metric.
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
+        How neighbours are found, which changes only the time.
+    leaf_size : int, default=30
+        Has no effect, because the leaves are sized for vector instructions.
+    p : float or None, default=2
+        The order of the "minkowski" metric, unless `metric_params` has one.
+    sample_weight : array-like of shape (n_samples,) or None, default=None
+        How many samples each one counts as, as in `DBSCAN.fit`.
+    n_jobs : int or None, default=None
+        The most threads to use. None uses every core.
+
+    Returns
+    -------
+    core_samples : ndarray of shape (n_core_samples,)
+        The indices of the core samples, in order.
+    labels : ndarray of shape (n_samples,)
+        The cluster of each sample, or -1 for noise.
+
+    Examples
+    --------
+    >>> from mlrs.cluster import dbscan
+    >>> dbscan([[0], [1], [2], [9]], eps=1, min_samples=3)
+    (array([1]), array([ 0,  0,  0, -1]))
+    """
+    model = DBSCAN(
+        eps,
+        min_samples=min_samples,
+        metric=metric,
+        metric_params=metric_params,
+        algorithm=algorithm,
+        leaf_size=leaf_size,
+        p=p,
+        n_jobs=n_jobs,
+    ).fit(X, sample_weight=sample_weight)
+    return model.core_sample_indices_, model.labels_
