@@ -96,6 +96,16 @@ def test_an_interval_covers_what_it_should():
     assert 0.88 < np.mean((low <= y[3000:]) & (y[3000:] <= high)) < 0.92
 
 
+@pytest.mark.parametrize(("n_features", "least"), [(1, 0.82), (2, 0.85), (4, 0.87)])
+def test_the_default_covers_noise_where_the_trees_are_alike(n_features, least):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(4000, n_features))
+    y = X[:, 0] * rng.normal(size=4000)
+    model = RandomForestQuantileRegressor(random_state=0).fit(X[:2000], y[:2000])
+    low, high = model.predict(X[2000:], [0.05, 0.95]).T
+    assert least < np.mean((low <= y[2000:]) & (y[2000:] <= high)) < 0.93
+
+
 @pytest.mark.parametrize("quantiles", [95, -0.1, np.nan, [], [[0.5]], [0.1, [0.2]], "median"])
 def test_bad_levels_are_refused(quantiles):
     model = RandomForestQuantileRegressor(1).fit([[0], [1]], [0, 1])

@@ -54,9 +54,10 @@ class RandomForestQuantileRegressor(ForestRegressor):
     min_samples_split : int or float, default=2
         A node with fewer samples than this is a leaf. A float is a fraction of the training samples
         whose weight is not zero, rounded up.
-    min_samples_leaf : int or float, default=1
+    min_samples_leaf : int or float, default=5
         A split must leave at least this many samples on each side. A float is a fraction of the
-        training samples whose weight is not zero, rounded up.
+        training samples whose weight is not zero, rounded up. The default is Breiman's for
+        regression. Smaller leaves can leave too few targets to show the tails of a distribution.
     min_weight_fraction_leaf : float, default=0.0
         A split must leave at least this fraction of the total sample weight on each side, from 0 to
         0.5.
@@ -172,7 +173,7 @@ class RandomForestQuantileRegressor(ForestRegressor):
         criterion: str = "squared_error",
         max_depth: int | None = None,
         min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
+        min_samples_leaf: float = 5,
         min_weight_fraction_leaf: float = 0.0,
         max_features: float | str | None = 1.0,
         max_leaf_nodes: int | None = None,
