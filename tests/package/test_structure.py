@@ -93,7 +93,7 @@ def test_every_package_has_a_layer():
 #: Private names that belong to named tuples, to Dask and to scikit-learn.
 NOT_OURS = {
     *("_asdict", "_make", "_replace", "_meta"),
-    *("_metadata_request", "_parameter_constraints", "_sklearn_output_config"),
+    *("_metadata_request", "_missing_indices", "_parameter_constraints", "_sklearn_output_config"),
 }
 #: Objects whose private attributes may be used: `self`, and scikit-learn's side of a conversion.
 OWN_OBJECTS = ("self", "converted", "original")
