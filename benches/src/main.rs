@@ -5,13 +5,17 @@
 
 mod boosting;
 mod data;
+mod dbscan;
 mod hierarchy;
 mod kmeans;
+mod lasso;
 mod linear;
 mod neighbors;
 mod neural;
+mod preprocessing;
 mod svm;
 mod trees;
+mod tsne;
 
 use std::time::Duration;
 
@@ -50,9 +54,13 @@ criterion_group!(
     svm::bench,
     neighbors::bench,
     hierarchy::bench,
+    dbscan::bench,
     trees::bench,
     boosting::bench,
     linear::bench,
+    lasso::bench,
+    tsne::bench,
+    preprocessing::bench,
     neural::bench
 );
 criterion_main!(benches);
