@@ -38,6 +38,15 @@ const MEMORY_ADVICE: &str = "Ask for fewer components.";
 /// Multiplies each vector of a panel by a symmetric positive semi-definite matrix.
 pub(crate) type Operator<'a> = dyn Fn(&Panel) -> Result<Panel> + 'a;
 
+/// Where a search stops short of the [`TOLERANCE`].
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    /// It gives up soon after this many vectors.
+    pub max_matvecs: usize,
+    /// The operator's own error, below which a residual has no meaning.
+    pub noise: f64,
+}
+
 /// The outcome of [`leading_eigenpairs`].
 pub(crate) struct Eigenpairs {
     /// In descending order.
@@ -55,17 +64,17 @@ impl Eigenpairs {
 }
 
 /// The `k` leading eigenpairs of an operator on vectors of `dimension` entries, which must be at
-/// least 4 `k` + 64. The search gives up soon after `max_matvecs` vectors.
+/// least 4 `k` + 64.
 pub(crate) fn leading_eigenpairs(
     dimension: usize,
     k: usize,
-    max_matvecs: usize,
+    limits: Limits,
     operator: &Operator,
     ctx: Context,
 ) -> Result<Eigenpairs> {
     let mut block_panels = 1;
     loop {
-        let pairs = block_lanczos(dimension, k, block_panels, max_matvecs, operator, ctx)?;
+        let pairs = block_lanczos(dimension, k, block_panels, limits, operator, ctx)?;
         let block_size = block_panels * WIDTH;
         if !pairs.converged || block_size >= k || !may_hide_copies(&pairs.values, block_size) {
             return Ok(pairs);
@@ -88,7 +97,7 @@ fn block_lanczos(
     dimension: usize,
     k: usize,
     block_panels: usize,
-    max_matvecs: usize,
+    limits: Limits,
     operator: &Operator,
     ctx: Context,
 ) -> Result<Eigenpairs> {
@@ -114,9 +123,9 @@ fn block_lanczos(
         let ritz = krylov.rayleigh_ritz()?;
         let converged = (0..k).all(|i| {
             let residual = l2_norm(&krylov.residual(ritz.vectors.row(i)));
-            residual <= TOLERANCE * ritz.values[i] + ROUNDING * ritz.values[0]
+            residual <= TOLERANCE * ritz.values[i] + ROUNDING * ritz.values[0] + limits.noise
         });
-        if converged || n_matvecs >= max_matvecs {
+        if converged || n_matvecs >= limits.max_matvecs {
             krylov.restart(&ritz, n_wanted, ctx)?;
             let mut vectors = krylov.basis;
             vectors.truncate(n_wanted);
@@ -297,7 +306,8 @@ mod tests {
             let entry = |j: usize, c: usize| eigenvalue(j) * panel.columns().row(j)[c];
             Panel::from_columns(Matrix::from_fn(dimension, WIDTH, entry).view())
         };
-        let pairs = leading_eigenpairs(dimension, k, 4000, &diagonal, ctx).unwrap();
+        let limits = Limits { max_matvecs: 4000, noise: 0.0 };
+        let pairs = leading_eigenpairs(dimension, k, limits, &diagonal, ctx).unwrap();
         assert!(pairs.converged);
 
         let Spectrum { values, vectors } = pairs.into_spectrum(ctx).unwrap();

@@ -23,7 +23,7 @@ const TASK_LINES: usize = 256;
 const LINE_WORK: usize = 16;
 
 /// A row for each vector of one panel, and a column for each vector of another.
-pub(super) type Coefficients = [[f64; WIDTH]; WIDTH];
+pub(crate) type Coefficients = [[f64; WIDTH]; WIDTH];
 
 /// One coordinate of each vector.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -86,11 +86,7 @@ impl Panel {
     }
 
     /// Subtracts the projection on an orthonormal `basis`, and returns its coefficients.
-    pub(super) fn project_out(
-        &mut self,
-        basis: &[Self],
-        ctx: Context,
-    ) -> Result<Vec<Coefficients>> {
+    pub fn project_out(&mut self, basis: &[Self], ctx: Context) -> Result<Vec<Coefficients>> {
         if basis.is_empty() {
             return Ok(Vec::new());
         }
@@ -157,8 +153,20 @@ pub(super) fn recombine(
     })
 }
 
+/// Panels that hold the `rows` as their vectors. The last is filled up with zeros.
+pub(crate) fn from_rows(rows: MatrixView<f64>) -> Result<Vec<Panel>> {
+    let panel_of = |indices: Range<usize>| {
+        let mut panel = Panel::zeros(rows.n_cols())?;
+        for (column, i) in indices.enumerate() {
+            panel.0.iter_mut().zip(rows.row(i)).for_each(|(line, &value)| line.0[column] = value);
+        }
+        Ok(panel)
+    };
+    chunks(rows.n_rows(), WIDTH).map(panel_of).collect()
+}
+
 /// The first `count` vectors of some `panels`, one in each row.
-pub(super) fn into_rows(panels: Vec<Panel>, count: usize, ctx: Context) -> Result<Matrix<f64>> {
+pub(crate) fn into_rows(panels: Vec<Panel>, count: usize, ctx: Context) -> Result<Matrix<f64>> {
     let dimension = panels[0].dimension();
     let mut rows = Matrix::for_results(count, dimension)?;
     let tasks = panels.into_iter().zip(rows.chunks_mut(WIDTH));

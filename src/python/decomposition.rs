@@ -7,7 +7,7 @@ use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, matrix, values}
 use super::runner::Runner;
 use super::statistics::SufficientStatistics;
 use crate::Matrix;
-use crate::decomposition::pca::{self, Components, Model, Params, Projection};
+use crate::decomposition::pca::{self, Components, Model, Params, Projection, Summary};
 use crate::decomposition::truncated_svd;
 
 /// `None`, a count, a fraction of the variance, or `"mle"`.
@@ -135,6 +135,37 @@ fn fit_pca_to_statistics_so_far(
     runner.run(py, |ctx| pca::fit_statistics_so_far(statistics, &params, ctx)).map(PcaModel::from)
 }
 
+/// Adds the rows of `x` to a model of `n_samples` rows that has kept no statistics.
+#[pyfunction]
+fn update_pca(
+    py: Python,
+    model: PcaProjection,
+    feature_variances: NumpyVector<f64>,
+    n_samples: usize,
+    x: NumpyData,
+    params: PcaParams,
+    runner: Runner,
+) -> PyResult<PcaModel> {
+    let feature_variances = values(&feature_variances)?;
+    let summary = Summary { projection: model.view()?, feature_variances, n_samples };
+    let x = x.data()?;
+    let params = Params::from(params);
+    runner.run(py, |ctx| summary.update(x, &params, ctx)).map(PcaModel::from)
+}
+
+/// The coordinates of the rows of `x` along its own leading components, in `f64`.
+#[pyfunction]
+fn principal_coordinates(
+    py: Python,
+    x: NumpyData,
+    n_components: usize,
+    runner: Runner,
+) -> PyResult<Matrix<f64>> {
+    let x = x.data()?;
+    let params = Params { n_components: Components::Count(n_components), ..Params::default() };
+    runner.run(py, |ctx| pca::fit(x, &params, ctx)?.transform(x, ctx))
+}
+
 /// A [`truncated_svd::Model`] on its way to Python, with the coordinates of the training rows.
 #[derive(IntoPyObject)]
 struct SvdModel {
@@ -236,6 +267,7 @@ pub(super) mod module {
     #[pymodule_export]
     use super::{
         covariance, fit_pca, fit_pca_to_statistics, fit_pca_to_statistics_so_far,
-        fit_truncated_svd, inverse_transform, precision, score_samples, transform,
+        fit_truncated_svd, inverse_transform, precision, principal_coordinates, score_samples,
+        transform, update_pca,
     };
 }

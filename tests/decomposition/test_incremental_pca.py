@@ -46,5 +46,37 @@ def test_a_large_fit_forms_no_statistics(monkeypatch, rng):
     X = rng.poisson(0.1, size=(100, 300)).astype(float)
     model = IncrementalPCA(2).fit(sparse.csr_array(X))
     assert_is_the_pca(model, X)
-    with pytest.raises(ValueError, match="Call partial_fit from the first batch"):
-        model.partial_fit(X)
+    with pytest.warns(UserWarning, match="call partial_fit from the first batch"):
+        assert model.partial_fit(sparse.csr_array(X)).n_samples_seen_ == 200
+
+
+@pytest.mark.parametrize("shape", [(60, 20), (30, 80), (400, 170)])
+def test_after_a_large_fit_the_components_stand_for_its_rows(shape, rng):
+    X = rng.normal(size=shape) + 100
+    model = IncrementalPCA(3).fit(X[:-20])
+    model._statistics = None  # As a fit of some thousands of rows and columns leaves it.
+    for end in (len(X) - 10, len(X)):
+        restored = model.inverse_transform(model.transform(X[: end - 10]))
+        with pytest.warns(UserWarning, match="this update is approximate"):
+            model.partial_fit(X[end - 10 : end])
+        variances = X[:end].var(axis=0)
+        assert_allclose(model.mean_, X[:end].mean(axis=0))
+        assert_allclose(model.var_, variances)
+        total = variances.sum() * end / (end - 1)
+        assert_allclose(model.explained_variance_ratio_, model.explained_variance_ / total)
+        left_out = total - model.explained_variance_.sum()
+        assert_allclose(model.noise_variance_, left_out / (min(end, shape[1]) - 3))
+        if end < len(X):
+            exact = mlrs.PCA(3, svd_solver="full").fit(np.r_[restored, X[end - 10 : end]])
+            assert_allclose(model.singular_values_, exact.singular_values_)
+            assert_allclose(model.components_, exact.components_, atol=1e-7)
+
+
+@pytest.mark.parametrize("wild_value", [1, 1e5])
+def test_a_few_components_of_many_features_are_exact(wild_value, rng):
+    X = rng.normal(size=(450, 160)) * 0.97 ** np.arange(160)
+    X[7] *= wild_value
+    model = IncrementalPCA(3)
+    for batch in np.split(X, [161, 300]):
+        model.partial_fit(batch)
+    assert_is_the_pca(model, X)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from mlrs.decomposition import TruncatedSVD
+from mlrs.decomposition import PCA, TruncatedSVD
 from numpy.testing import assert_allclose
 from scipy import sparse
 
@@ -54,6 +54,29 @@ def test_hostile_tables(hazard, shape, form, rng):
     else:
         X = X[np.arange(len(X)) % 3]
     assert_is_the_svd(X, form, 8)
+
+
+@pytest.mark.parametrize("estimator", [TruncatedSVD, PCA])
+@pytest.mark.parametrize("shape", [(6000, 7000), (7000, 6000)])
+@pytest.mark.parametrize("wild_values", [[1e9], [1e12, 1e6]])
+def test_wild_rows_hide_nothing_in_data_too_large_for_an_svd(estimator, shape, wild_values, rng):
+    # All but a corner is zero, so that an SVD of the first columns is the oracle.
+    columns = np.zeros((shape[0], 40))
+    columns[:100] = counts((100, 40), rng)
+    for i, value in enumerate(wild_values):
+        columns[i] = value * rng.uniform(size=40)
+    X = sparse.csr_array(columns)
+    X.resize(shape)
+    model = estimator(5).fit(X)
+
+    if estimator is PCA:
+        columns -= columns.mean(axis=0)
+    _, values, vectors = np.linalg.svd(columns, full_matrices=False)
+    rounding = 1e-15 * values[0]
+    assert_allclose(model.singular_values_, values[:5], rtol=1e-9, atol=rounding)
+    assert_allclose(abs(model.components_[:, :40] @ vectors[:5].T), np.eye(5), atol=100 * rounding)
+    norms = np.linalg.norm(model.transform(X), axis=0)
+    assert_allclose(norms, values[:5], rtol=1e-9, atol=rounding)
 
 
 def test_a_singular_value_that_repeats_is_found_each_time():

@@ -76,7 +76,9 @@ def test_units_do_not_matter(scale):
 
 
 @pytest.mark.parametrize("method", ["barnes_hut", "exact"])
-@pytest.mark.parametrize(("wild", "dtype"), [(1e9, "f4"), (1e9, "f8"), (1e100, "f8")])
+@pytest.mark.parametrize(
+    ("wild", "dtype"), [(1e9, "f4"), (-3e38, "f4"), (1e9, "f8"), (1e100, "f8")]
+)
 def test_one_wild_row_leaves_the_rest_alone(method, wild, dtype):
     X, labels = blobs()
     X = np.vstack([X, np.full(5, wild)]).astype(dtype)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
+
 from mlrs import _core, _input, _table
-from mlrs._checks import rules
+from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
 from mlrs._estimator.state import Declaration, Field
 from mlrs._input import Table
@@ -100,7 +102,7 @@ class IncrementalPCA(PCA):
     def fit(self, X: Table, y: Any = None) -> Self:
         """Find the principal components of X, and forget any earlier batches.
 
-        `partial_fit` can go on from here, unless the statistics that it needs would take over
+        `partial_fit` goes on from here exactly, unless the statistics that it needs would take over
         128 MiB. They are then not formed, so that wide and sparse data stays cheap.
 
         Parameters
@@ -127,6 +129,55 @@ class IncrementalPCA(PCA):
         else:
             self._adopt(_core.decomposition.fit_pca(x, self._core_params(), runner()), X.dtype)
         self._warn_of_zero_variance()
+        return self
+
+    @fitting
+    def partial_fit(self, X: Table, y: Any = None, check_input: bool = True) -> Self:
+        """Add a batch to the samples seen so far, and solve again.
+
+        Batches of any size give the result of one `fit` on them all, up to rounding. Each call
+        costs about ``m**2 * n_features`` operations, where m is the lesser of `n_features` and the
+        samples seen. Until there are `n_components` samples, the model has one component for each.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            One batch of training samples.
+        y : object, default=None
+            Has no effect. It is accepted so that the estimator fits in a pipeline.
+        check_input : bool, default=True
+            Has no effect, because X is always checked.
+
+        Returns
+        -------
+        self : object
+            This estimator, updated.
+
+        Warns
+        -----
+        UserWarning
+            If an earlier `fit` was too large to keep statistics, or the model is from
+            `from_sklearn`. The components then stand for the earlier samples, as they always do in
+            scikit-learn, and the result is approximate.
+        """
+        if "_statistics" not in vars(self) or self._statistics is not None:
+            return super().partial_fit(X)
+
+        X = _table.samples(self, X, reset=False)
+        fitted = _core.decomposition.update_pca(
+            self._projection(),
+            _input.contiguous(self.var_, np.float64),
+            self.n_samples_seen_,
+            _input.to_core(X),
+            self._core_params(),
+            runner(),
+        )
+        self._adopt(fitted, np.promote_types(X.dtype, self.var_.dtype))
+        warn(
+            "This IncrementalPCA has only the components of its earlier samples, so this update is "
+            "approximate. For an exact result, call partial_fit from the first batch on.",
+            UserWarning,
+        )
         return self
 
     def _core_params(self) -> PcaParams:

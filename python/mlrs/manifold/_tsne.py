@@ -19,7 +19,6 @@ from mlrs._tools import distance
 from mlrs._tools.distance import MetricChoice
 
 if TYPE_CHECKING:
-    from mlrs._core.decomposition import PcaProjection
     from mlrs._core.manifold import TsneInit, TsneParams, TsnePlacement
 
 
@@ -249,7 +248,9 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 'Pass init="random".'
             )
         n_axes = min(self.n_components, *X.shape)
-        return {"positions": _principal_coordinates(X, n_axes, self.n_jobs), "is_principal": True}
+        x = _input.to_core(X)
+        positions = _core.decomposition.principal_coordinates(x, n_axes, runner(self.n_jobs))
+        return {"positions": positions, "is_principal": True}
 
     def fit_transform(self, X: Table, y: Any = None) -> Array:
         """Embed the samples of X, and return their positions.
@@ -305,19 +306,3 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         queries = _input.to_core(X)
         training = queries if spec is None else _input.to_core(_table.table(rows))
         return _core.manifold.place(placement, training, queries, runner(self.n_jobs))
-
-
-def _principal_coordinates(X: Table, n_axes: int, n_jobs: int | None) -> Array:
-    x = _input.to_core(X)
-    pca = _core.decomposition.fit_pca(
-        x, {"n_components": n_axes, "full_svd": False}, runner(n_jobs)
-    )
-    projection: PcaProjection = {
-        "mean": pca["mean"],
-        "components": pca["components"],
-        "explained_variance": pca["explained_variance"],
-        "noise_variance": pca["noise_variance"],
-        "whiten": False,
-    }
-    coordinates = _core.decomposition.transform(projection, x, runner(n_jobs))
-    return _input.contiguous(coordinates, np.float64)

@@ -15,7 +15,7 @@ pub(super) const EIGENVALUE_ERROR: f64 = 8.0 * f64::EPSILON;
 
 /// The relative errors allowed in a variance: nine correct digits from `f64` data, and four from
 /// `f32`.
-const F64_TOLERANCE: f64 = 1e-9;
+pub(super) const F64_TOLERANCE: f64 = 1e-9;
 pub(super) const F32_TOLERANCE: f64 = 1e-4;
 
 /// The square of a smaller singular value is too near underflow to be used as a variance.

@@ -18,7 +18,15 @@ pub(super) fn resize_basis(basis: &mut Matrix<f64>, count: usize, ctx: Context) 
         let bytes = 8.0 * (4 * count) as f64 * basis.n_cols() as f64;
         memory::ensure_room(bytes, "A basis for PCA", "Ask for fewer components.")?;
         let zeros = tabulate(count - basis.n_rows(), basis.n_cols(), |_, _| 0.0)?;
-        let added = orthonormalize(zeros, basis, &mut Rng::new(0), ctx)?;
+        extend_basis(basis, zeros, ctx)?;
+    }
+    Ok(())
+}
+
+/// Appends to an orthonormal `basis` what is new in each of the `rows`, normalised.
+pub(super) fn extend_basis(basis: &mut Matrix<f64>, rows: Matrix<f64>, ctx: Context) -> Result<()> {
+    if rows.n_rows() > 0 {
+        let added = orthonormalize(rows, basis, &mut Rng::new(0), ctx)?;
         basis.extend(added.values());
     }
     Ok(())

@@ -33,9 +33,11 @@
 
 // `strategy` chooses among the `solvers`. Each gives `axes`, which `dimension` helps to cut down to
 // a `model`. `projection` and `gaussian` apply the model. `uncentered` lets the same solvers
-// serve the truncated SVD.
+// serve the truncated SVD, and `deflation` keeps the Lanczos solver accurate. `update` adds rows to
+// a model that has no statistics.
 mod axes;
 mod basis;
+mod deflation;
 mod dimension;
 mod gaussian;
 mod model;
@@ -44,6 +46,7 @@ mod projection;
 mod solvers;
 mod strategy;
 mod uncentered;
+mod update;
 
 pub use model::Model;
 pub use params::{Components, Params};
@@ -51,3 +54,4 @@ pub(crate) use projection::Projection;
 pub(super) use strategy::fit_about;
 pub(crate) use strategy::fit_statistics_so_far;
 pub use strategy::{fit, fit_statistics};
+pub(crate) use update::Summary;

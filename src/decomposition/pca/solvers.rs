@@ -4,12 +4,13 @@
 //! The three that find eigenvalues square the condition number, and so lose small variances. The
 //! SVD does not.
 
-use super::axes::{EIGENVALUE_ERROR, F32_TOLERANCE, PrincipalAxes};
+use super::axes::{EIGENVALUE_ERROR, F32_TOLERANCE, PrincipalAxes, variance_tolerance};
 use super::basis::resize_basis;
+use super::deflation::{self, BoundedSpectrum};
 use super::params::Components;
 use crate::data::{Moments, Weights, origin};
 use crate::linalg::design::Design;
-use crate::linalg::lanczos::{self, Eigenpairs, Operator};
+use crate::linalg::lanczos::{self, Limits};
 use crate::linalg::panel::Panel;
 use crate::linalg::statistics::{Centering, SufficientStatistics, error_growth};
 use crate::linalg::{self, GradedQr, Spectrum, matmul, tabulate};
@@ -45,7 +46,7 @@ pub(super) fn by_covariance(
     axes_from(statistics, into_singular_values(eigen), errors)
 }
 
-/// By the eigenvectors of R Rᵀ, for `statistics` that hold a wide R factor. `None` if that is not
+/// By the eigenvectors of R Rᵀ, for `statistics` that hold an R factor. `None` if that is not
 /// accurate enough for these components.
 pub(super) fn by_row_gram_matrix(
     statistics: &SufficientStatistics,
@@ -126,13 +127,18 @@ pub(super) fn by_lanczos(
         }
     }
 
-    let (spectrum, converged) = match (x, centering) {
-        (Data::F32(Rows::Sparse(x)), Centering::AboutZero) => sparse_eigenpairs(x, k, ctx)?,
-        (Data::F64(Rows::Sparse(x)), Centering::AboutZero) => sparse_eigenpairs(x, k, ctx)?,
-        _ => scatter_eigenpairs(x, &mean, k, ctx)?,
+    let tolerance = variance_tolerance(x.epsilon());
+    let BoundedSpectrum { spectrum, errors, converged, .. } = match (x, centering) {
+        (Data::F32(Rows::Sparse(x)), Centering::AboutZero) => {
+            sparse_eigenpairs(x, k, tolerance, ctx)?
+        }
+        (Data::F64(Rows::Sparse(x)), Centering::AboutZero) => {
+            sparse_eigenpairs(x, k, tolerance, ctx)?
+        }
+        _ => scatter_eigenpairs(x, &mean, k, tolerance, ctx)?,
     };
-    let error = EIGENVALUE_ERROR * spectrum.max_value();
-    let has_four_digits = spectrum.values.iter().all(|value| error <= F32_TOLERANCE * value);
+    let has_four_digits =
+        spectrum.values.iter().zip(&errors).all(|(value, &error)| error <= F32_TOLERANCE * value);
 
     Ok(PrincipalAxes {
         n_samples: x.n_rows(),
@@ -140,13 +146,19 @@ pub(super) fn by_lanczos(
         feature_norms: memory::collect(squares.iter().map(|squares| squares.sqrt()))?,
         input_epsilon: x.epsilon(),
         spectrum: into_singular_values(spectrum),
-        eigenvalue_errors: vec![error; k],
+        eigenvalue_errors: errors,
         converged: converged && has_four_digits,
     })
 }
 
-/// The leading eigenpairs of the scatter of `x` about a `center`, and whether they converged.
-fn scatter_eigenpairs(x: Data, center: &[f64], k: usize, ctx: Context) -> Result<(Spectrum, bool)> {
+/// The leading eigenpairs of the scatter of `x` about a `center`.
+fn scatter_eigenpairs(
+    x: Data,
+    center: &[f64],
+    k: usize,
+    tolerance: f64,
+    ctx: Context,
+) -> Result<BoundedSpectrum> {
     // Dense rows are centred outright. Sparse ones move only as far as keeps them sparse, and the
     // rest of the way is a shift that the product applies.
     let origin = if x.is_sparse() { origin::of(x, Weights::UNIT) } else { memory::copy(center)? };
@@ -158,45 +170,32 @@ fn scatter_eigenpairs(x: Data, center: &[f64], k: usize, ctx: Context) -> Result
         let products = design.scatter_matvecs(vectors.view(), &shifts, Weights::UNIT, ctx)?;
         Panel::from_columns(products.view().transposed().view())
     };
-    let pairs = run_lanczos(x.n_cols(), k, &scatter_times, ctx)?;
-    let converged = pairs.converged;
-    Ok((pairs.into_spectrum(ctx)?, converged))
+    deflation::leading_eigenpairs(x.n_cols(), k, tolerance, &scatter_times, ctx)
 }
 
-/// The leading eigenpairs of Xᵀ X, and whether they converged. With a sparse X the cost is mostly
-/// in the length of the Lanczos vectors, so a wide one is solved through X Xᵀ.
-fn sparse_eigenpairs<T: Float>(x: CsrView<T>, k: usize, ctx: Context) -> Result<(Spectrum, bool)> {
+/// The leading eigenpairs of Xᵀ X. With a sparse X the cost is mostly in the length of the Lanczos
+/// vectors, so a wide one is solved through X Xᵀ.
+fn sparse_eigenpairs<T: Float>(
+    x: CsrView<T>,
+    k: usize,
+    tolerance: f64,
+    ctx: Context,
+) -> Result<BoundedSpectrum> {
     let transposed = x.transposed();
     let is_wide = x.n_cols() > x.n_rows();
     let (tall, wide) = if is_wide { (transposed.view(), x) } else { (x, transposed.view()) };
     let gram_times = |panel: &Panel| panel.premultiplied(tall, ctx)?.premultiplied(wide, ctx);
-    let mut pairs = run_lanczos(tall.n_cols(), k, &gram_times, ctx)?;
-    let converged = pairs.converged;
+    let pairs = deflation::leading_eigenpairs(tall.n_cols(), k, tolerance, &gram_times, ctx)?;
     if !is_wide {
-        return Ok((pairs.into_spectrum(ctx)?, converged));
+        return Ok(pairs);
     }
-
-    // Each right singular vector is Xᵀ u, normalised, unless its value is lost in rounding.
-    for panel in &mut pairs.vectors {
-        *panel = panel.premultiplied(tall, ctx)?;
-    }
-    let mut spectrum = pairs.into_spectrum(ctx)?;
-    let error = EIGENVALUE_ERROR * spectrum.max_value();
-    spectrum.vectors.truncate(spectrum.values.partition_point(|&value| value > error));
-    spectrum.vectors.chunks_mut(1).for_each(|vector| scale(l2_norm(vector).recip(), vector));
-    resize_basis(&mut spectrum.vectors, k, ctx)?;
-    Ok((spectrum, converged))
+    pairs.into_right_vectors(&|panel| panel.premultiplied(tall, ctx), ctx)
 }
 
-fn run_lanczos(
-    dimension: usize,
-    k: usize,
-    operator: &Operator,
-    ctx: Context,
-) -> Result<Eigenpairs> {
-    // This is at least twenty times the usual number, which is some 10 k + 400.
-    let max_matvecs = 200 * k + 20_000;
-    lanczos::leading_eigenpairs(dimension, k, max_matvecs, operator, ctx)
+/// Whether `k` eigenpairs are so few, of a matrix of this `side`, that the Lanczos method is faster
+/// than a full decomposition. A heuristic.
+pub(super) fn is_small_part(k: usize, side: usize) -> bool {
+    side > 8 * k + 128
 }
 
 /// At least the leading `count` eigenpairs of a symmetric matrix, or without a count, all of them.
@@ -205,14 +204,14 @@ fn leading_eigenpairs(
     count: Option<usize>,
     ctx: Context,
 ) -> Result<Spectrum> {
-    // As a heuristic, Lanczos is the faster for a small part of a large spectrum.
     let n = matrix.n_rows();
-    if let Some(k) = count.filter(|&k| n > 8 * k + 128) {
+    if let Some(k) = count.filter(|&k| is_small_part(k, n)) {
         let matrix_times = |panel: &Panel| {
             Panel::from_columns(matmul(matrix.strided(), panel.columns().strided(), ctx)?.view())
         };
         // Where the spectrum is flat it converges slowly, and the full decomposition is the faster.
-        let pairs = lanczos::leading_eigenpairs(n, k, n / 2, &matrix_times, ctx)?;
+        let limits = Limits { max_matvecs: n / 2, noise: 0.0 };
+        let pairs = lanczos::leading_eigenpairs(n, k, limits, &matrix_times, ctx)?;
         if pairs.converged {
             return pairs.into_spectrum(ctx);
         }

@@ -183,8 +183,10 @@ fn fit_r_factor(statistics: &SufficientStatistics, params: &Params, ctx: Context
     check_overflow("The variance of X", &[total_squares])?;
 
     let is_wide = (2..statistics.n_features).contains(&statistics.n_samples);
+    let max_components = statistics.n_samples.min(statistics.n_features);
+    let are_few = |k: usize| k > 0 && solvers::is_small_part(k, max_components);
     if !params.full_svd
-        && is_wide
+        && (is_wide || params.n_components.fixed_count().is_some_and(are_few))
         && let Some(axes) = solvers::by_row_gram_matrix(statistics, params.n_components, ctx)?
     {
         return axes.into_model(params);
