@@ -118,9 +118,18 @@ def test_models_that_take_steps_go_on_from_where_they_were():
 
 
 def test_a_model_without_the_statistics_of_its_rows_cannot_go_on():
-    for model in linear_model.Ridge(), decomposition.IncrementalPCA(2):
+    for model in linear_model.Ridge(), decomposition.PCA(2):
         with pytest.raises(ValueError, match="cannot go on"):
             from_sklearn(model.fit(X, Y)).partial_fit(X, Y)
+
+
+def test_an_incremental_pca_goes_on_as_the_original_does():
+    original = decomposition.IncrementalPCA(2).fit(X[:30])
+    with pytest.warns(UserWarning, match="approximate"):
+        imported = from_sklearn(original).partial_fit(X[30:])
+    original.partial_fit(X[30:])
+    for name in "components_", "explained_variance_ratio_", "mean_", "var_":
+        assert_allclose(getattr(imported, name), getattr(original, name), atol=1e-9)
 
 
 def test_kernels_that_are_given_or_computed_are_imported():
