@@ -191,6 +191,20 @@ class FittedCoefficients(TypedDict):
     epsilon: float
 
 @type_check_only
+class SummaryParams(TypedDict):
+    confidence: float
+    cov_type: str
+
+@type_check_only
+class IntervalModel(TypedDict):
+    origin: Array
+    coefficients: Array
+    factors: list[Array]
+    scales: Array
+    noise: Array | None
+    critical_value: float
+
+@type_check_only
 class SummaryColumns(TypedDict):
     estimates: Array
     standard_errors: Array
@@ -199,13 +213,21 @@ class SummaryColumns(TypedDict):
     intervals: Array
     log_likelihood: float
     degrees_of_freedom: int
+    r_squared: Array
+    adjusted_r_squared: Array
+    aic: float
+    bic: float
+    interval_model: IntervalModel | None
 
+def predict_intervals(
+    model: IntervalModel, x: CoreTable, weights: Array | None, runner: Runner
+) -> Array: ...
 def least_squares_summary(
     model: FittedCoefficients,
     x: CoreTable,
     y: Array,
     weights: Array | None,
-    confidence: float,
+    params: SummaryParams,
     runner: Runner,
 ) -> SummaryColumns: ...
 def logistic_summary(
@@ -213,7 +235,7 @@ def logistic_summary(
     x: CoreTable,
     labels: Array,
     weights: Array | None,
-    confidence: float,
+    params: SummaryParams,
     runner: Runner,
 ) -> SummaryColumns: ...
 

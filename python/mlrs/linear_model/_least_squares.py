@@ -182,7 +182,13 @@ class _LeastSquares(_LinearRegressor):
         return self
 
     def summary(
-        self, X: Table, y: Any, sample_weight: Any = None, *, confidence: float = 0.95
+        self,
+        X: Table,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        confidence: float = 0.95,
+        cov_type: str = "nonrobust",
     ) -> Summary:
         """Compute standard errors, t tests and confidence intervals for the coefficients.
 
@@ -196,11 +202,15 @@ class _LeastSquares(_LinearRegressor):
             The weights of the fit. Each is taken as the inverse of its sample's variance.
         confidence : float, default=0.95
             The level of the confidence intervals, between 0 and 1.
+        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3"}, default="nonrobust"
+            How the standard errors are estimated. The last four hold even if the variance of the
+            noise differs between samples, and "HC3" is the safest with few samples.
 
         Returns
         -------
         summary : Summary
-            The statistics of each coefficient, as arrays that print as a table.
+            The statistics of each coefficient and of the fit, which print as a table. Its
+            `predict_intervals` gives intervals for new samples.
 
         Raises
         ------
@@ -208,16 +218,17 @@ class _LeastSquares(_LinearRegressor):
             If the fit has a penalty or is `positive`, the features are collinear, no degree of
             freedom is left, or the coefficients are not the optimum for this data.
         """
+        params = _summary.params(confidence, cov_type)
         coefficients = _summary.fitted_coefficients(self)
         if np.any(getattr(self, "alpha", 0)) or self.positive:
             raise _summary.refuse("a penalty or a bound biases the coefficients")
         X, y, weights = self._read(X, y, sample_weight, reset=False)
         y = y.reshape(len(y), -1)
         columns = _core.linear.least_squares_summary(
-            coefficients, _input.to_core(X), y, weights, confidence, runner()
+            coefficients, _input.to_core(X), y, weights, params, runner()
         )
         targets = [f"y{index}" for index in range(y.shape[1])]
-        return _summary.tabulate(self, columns, targets, "t", confidence)
+        return _summary.tabulate(self, columns, targets, "t", params)
 
 
 class LinearRegression(_LeastSquares):

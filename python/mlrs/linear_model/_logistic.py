@@ -330,7 +330,13 @@ class LogisticRegression(_Logistic):
         return self
 
     def summary(
-        self, X: Table, y: Any, sample_weight: Any = None, *, confidence: float = 0.95
+        self,
+        X: Table,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        confidence: float = 0.95,
+        cov_type: str = "nonrobust",
     ) -> Summary:
         """Compute standard errors, Wald tests and confidence intervals for the coefficients.
 
@@ -347,11 +353,15 @@ class LogisticRegression(_Logistic):
             The weights of the fit. Each is taken as the number of times that its sample occurred.
         confidence : float, default=0.95
             The level of the confidence intervals, between 0 and 1.
+        cov_type : {"nonrobust", "HC0"}, default="nonrobust"
+            How the standard errors are estimated. "HC0" is the sandwich estimate, which holds even
+            if the true log-odds are not linear.
 
         Returns
         -------
         summary : Summary
-            The statistics of each coefficient, as arrays that print as a table.
+            The statistics of each coefficient and of the fit, which print as a table. Its
+            `predict_intervals` gives intervals for new samples.
 
         Raises
         ------
@@ -359,6 +369,7 @@ class LogisticRegression(_Logistic):
             If the fit has a penalty or class weights, the features are collinear, the classes are
             separable, or the coefficients are not the optimum for this data.
         """
+        params = _summary.params(confidence, cov_type)
         coefficients = _summary.fitted_coefficients(self)
         if any(self._penalties()):
             raise _summary.refuse("a penalty biases the coefficients; fit with C=np.inf")
@@ -369,6 +380,6 @@ class LogisticRegression(_Logistic):
         labels = _input.known_labels(y, self.classes_)
         weights = _input.sample_weights(sample_weight, X.shape[0])
         columns = _core.linear.logistic_summary(
-            coefficients, _input.to_core(X), labels, weights, confidence, runner()
+            coefficients, _input.to_core(X), labels, weights, params, runner()
         )
-        return _summary.tabulate(self, columns, self.classes_[1:].tolist(), "z", confidence)
+        return _summary.tabulate(self, columns, self.classes_[1:].tolist(), "z", params)

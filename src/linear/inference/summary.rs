@@ -3,6 +3,7 @@
 
 use statrs::distribution::{Continuous, ContinuousCDF};
 
+use super::intervals::IntervalModel;
 use crate::error::{require, require_size};
 use crate::{Error, MatrixView, Result};
 
@@ -13,6 +14,37 @@ const MAX_DISTANCE: f64 = 0.05;
 /// Newton's method for a quantile takes this many steps. On the heaviest tail each one doubles the
 /// estimate, so that is enough for any confidence that `f64` can tell from 1.
 const QUANTILE_STEPS: usize = 100;
+
+/// How the covariance of the coefficients is estimated. All but the first are sandwich estimates,
+/// which hold even if the variance of the noise differs from row to row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Covariance {
+    /// From the model's own assumption about the noise.
+    Classical,
+    /// From the squared residuals.
+    Hc0,
+    /// HC0 times n / (n - p), for n rows and p coefficients.
+    Hc1,
+    /// From each squared residual over 1 - h, where h is the row's leverage.
+    Hc2,
+    /// From each squared residual over (1 - h)².
+    Hc3,
+}
+
+/// The settings of a summary.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Params {
+    /// The level of the intervals, between 0 and 1. The default is 0.95.
+    pub confidence: f64,
+    /// The default is [`Covariance::Classical`].
+    pub covariance: Covariance,
+}
+
+impl Default for Params {
+    fn default() -> Self {
+        Self { confidence: 0.95, covariance: Covariance::Classical }
+    }
+}
 
 /// The coefficients of a fitted linear model.
 #[derive(Debug, Clone, Copy)]
@@ -49,6 +81,26 @@ pub struct Summary {
     pub log_likelihood: f64,
     /// The number of rows that have weight, less that of the coefficients estimated from them.
     pub degrees_of_freedom: usize,
+    /// The R² of each target, or McFadden's for the whole of a logistic regression.
+    pub r_squared: Vec<f64>,
+    /// The same, adjusted for the number of coefficients.
+    pub adjusted_r_squared: Vec<f64>,
+    /// The number of rows that have weight, or their total weight where weights are counts.
+    pub n_observations: f64,
+    /// What gives intervals for new rows. There is none for more than two classes.
+    pub interval_model: Option<IntervalModel>,
+}
+
+impl Summary {
+    /// Akaike's information criterion. The variance of the noise is not counted as a parameter.
+    pub fn aic(&self) -> f64 {
+        2.0 * (self.coefficients.len() as f64 - self.log_likelihood)
+    }
+
+    /// The Bayesian information criterion, with the same count of parameters.
+    pub fn bic(&self) -> f64 {
+        self.n_observations.ln() * self.coefficients.len() as f64 - 2.0 * self.log_likelihood
+    }
 }
 
 impl FittedModel<'_> {
@@ -100,6 +152,8 @@ pub(super) struct Estimate {
     /// The value at the optimum.
     pub optimal: f64,
     pub standard_error: f64,
+    /// The classical standard error, which is the unit of the distance from the optimum.
+    pub classical_error: f64,
     /// How far apart rounding alone could put those two values.
     pub rounding: f64,
 }
@@ -108,7 +162,7 @@ pub(super) struct Estimate {
 pub(super) struct TwoSidedTest<D> {
     distribution: D,
     /// Half the width of a confidence interval, in standard errors.
-    critical_value: f64,
+    pub critical_value: f64,
 }
 
 impl<D: ContinuousCDF<f64, f64> + Continuous<f64, f64>> TwoSidedTest<D> {
@@ -125,11 +179,11 @@ impl<D: ContinuousCDF<f64, f64> + Continuous<f64, f64>> TwoSidedTest<D> {
 
     /// Fails unless the fitted value is at the optimum.
     pub fn apply(&self, estimate: Estimate) -> Result<Coefficient> {
-        let Estimate { fitted, optimal, standard_error, rounding } = estimate;
+        let Estimate { fitted, optimal, standard_error, classical_error, rounding } = estimate;
         if !standard_error.is_finite() {
             return Err(Error::Overflow { what: "A standard error" });
         }
-        if (fitted - optimal).abs() > MAX_DISTANCE * standard_error + rounding {
+        if (fitted - optimal).abs() > MAX_DISTANCE * classical_error + rounding {
             return Err(invalid(
                 "the model is not the optimum for this X, y and sample_weight; \
                 pass those that it was fitted to, and let the fit converge",

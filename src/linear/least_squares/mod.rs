@@ -60,7 +60,7 @@ pub use model::Model;
 pub use params::{Params, Solver};
 pub use problem::singular_values;
 pub(super) use problem::{DirectSolver, Problem};
-pub(super) use residuals::ResidualSums;
+pub(super) use residuals::{DoubleDouble, ResidualSums};
 pub use ridge_cv::{LeaveOneOut, fit_folds, leave_one_out};
 pub use strategy::{fit, fit_statistics};
 pub(super) use svd::ScaledSvd;

@@ -25,7 +25,7 @@ const LANES: usize = 8;
 
 /// A number in twice the working precision, as the unevaluated sum `high` + `low`.
 #[derive(Clone, Copy, Default)]
-pub(super) struct DoubleDouble {
+pub(crate) struct DoubleDouble {
     pub high: f64,
     pub low: f64,
 }

@@ -144,20 +144,11 @@ impl ScaledSvd {
         Ok(SvdSolver { svd: self, sqrt_alpha, penalty_scales, min_norm })
     }
 
-    /// The standard error of the dot product of a `vector` with the coefficients, for residuals of
-    /// unit variance.
-    pub fn standard_error(&self, vector: &[f64]) -> f64 {
-        l2_norm(&self.whiten(vector))
-    }
-
-    /// The [standard error](Self::standard_error) of each coefficient. The rank must be full.
-    pub fn standard_errors(&self) -> impl Iterator<Item = f64> {
+    /// Row `i` of Σ⁻¹ Vᵀ, in the user's units. That matrix times its transpose on the left is the
+    /// covariance of the coefficients, for residuals of unit variance. The rank must be full.
+    pub fn whitening_row(&self, i: usize) -> impl Iterator<Item = f64> {
         let Spectrum { values, vectors } = &self.spectrum;
-        self.scales.iter().enumerate().map(move |(j, scale)| {
-            let whitened: Vec<f64> =
-                (0..values.len()).map(|i| vectors.row(i)[j] / values[i]).collect();
-            l2_norm(&whitened) / scale
-        })
+        vectors.row(i).iter().zip(&self.scales).map(move |(entry, scale)| entry / values[i] / scale)
     }
 
     fn n_columns(&self) -> usize {

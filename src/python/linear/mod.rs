@@ -21,7 +21,7 @@ pub(super) mod module {
     #[pymodule_export]
     use super::elastic_net::{cross_validate_elastic_net, elastic_net_path, fit_elastic_net};
     #[pymodule_export]
-    use super::inference::{least_squares_summary, logistic_summary};
+    use super::inference::{least_squares_summary, logistic_summary, predict_intervals};
     #[pymodule_export]
     use super::least_squares::{
         fit_least_squares, fit_least_squares_to_statistics, singular_values,
