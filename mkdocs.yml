@@ -16,6 +16,7 @@ nav:
       - scaling.md
       - files.md
       - export.md
+      - tools.md
       - plots.md
       - rust.md
   - Families:

@@ -179,6 +179,12 @@ def test_a_binary_tree(ax):
     assert words(ax) == ["age\n3 rows", "≤ 1.5", "> 1.5", "5\n2 rows", "8.25\n1 row"]
 
 
+def test_a_box_lists_the_weighted_shares_of_its_largest_classes(ax):
+    model = mlrs.DecisionTreeClassifier().fit([[0], [1], [2], [3]], list("abcd"), [1, 4, 2, 1.5])
+    assert words(plot.tree(model, ax=ax))[0] == "x0\n4 rows\n47.1% b\n23.5% c\n17.6% d"
+    assert "a\n1 row\n100% a" in words(ax)
+
+
 def test_a_multiway_tree_has_each_edge_label_over_its_leaf(ax):
     sky = pd.DataFrame({"sky": ["sun", "rain", "fog", None]})
     plot.tree(mlrs.ID3Classifier().fit(sky, ["walk", "read", "sleep", "ask"]), ax=ax)

@@ -302,7 +302,7 @@ def test_a_dumped_model_serves_from_mapped_memory(module, name, params, toleranc
     assert_allclose(run(Library("mlrs")), run(Library("sklearn")), rtol=0, atol=tolerance)
 
 
-def test_recursive_partial_dependence_is_reached_through_to_sklearn():
+def test_recursive_partial_dependence_is_the_default():
     X, _, y, _ = quantities(600)
     ours, theirs = (
         Library(name).tree.DecisionTreeRegressor(min_samples_leaf=20).fit(X, y)
@@ -312,6 +312,7 @@ def test_recursive_partial_dependence_is_reached_through_to_sklearn():
     def curve(model, method="auto"):
         return partial_dependence(model, X, [0], grid_resolution=10, method=method).average
 
-    assert_allclose(curve(ours), curve(theirs, "brute"))
+    assert_allclose(curve(ours, "brute"), curve(theirs, "brute"))
     assert_allclose(curve(mlrs.to_sklearn(ours)), curve(theirs))
-    assert abs(curve(ours) - curve(theirs)).max() > 0.01
+    assert_allclose(curve(ours), curve(theirs))
+    assert abs(curve(ours, "brute") - curve(theirs)).max() > 0.01

@@ -1,12 +1,8 @@
-"""What every picture shares: checks, axes, colours and plain text.
-
-matplotlib is imported at the first drawing, so that `help(mlrs)` works without it.
-"""
+"""What every picture shares: checks, axes, colours and plain text."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,28 +11,16 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from mlrs._input import Array
+from mlrs._tools.drawing import PLAIN as PLAIN
+from mlrs._tools.drawing import matplotlib as matplotlib
 from mlrs._tools.text import one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-#: The properties that keep a user's text from being typeset.
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 INK = "0.2"
 # A longer legend would cover the picture.
 _LONGEST_LEGEND = 12
-
-
-def matplotlib(*submodule: str) -> Any:
-    """matplotlib, or a module of it."""
-    try:
-        return import_module(".".join(("matplotlib", *submodule)))
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            "mlrs.plot needs matplotlib. Install mlrs with its `plot` extra "
-            '(pip install ".[plot]" in a clone), or run pip install matplotlib.',
-            name="matplotlib",
-        ) from error
 
 
 def axes(ax: Axes | None, inches: tuple[float, float] | None = None) -> Axes:

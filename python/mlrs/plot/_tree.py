@@ -1,14 +1,9 @@
-"""A tree with any number of branches at a node. scikit-learn's `plot_tree` draws only two.
-
-Each subtree gets a band as wide as its text needs, so nothing overlaps. Lengths are in ems, and the
-font is then chosen to make the whole fit the axes.
-"""
+"""A tree in brief: a split's feature in its box, and its conditions on the branches."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,33 +12,16 @@ from mlrs._checks import rules
 from mlrs._input import Array
 from mlrs._tools.text import one_line
 from mlrs.plot import _canvas
-from mlrs.plot._canvas import PLAIN
+from mlrs.tree._diagram import POINTS, Box, Diagram
 from mlrs.tree._named import NamedTree
 from mlrs.tree._structure import Tree
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# In ems: a level's height, a box's padding with the gap to the next, and the height of a box.
-_LEVEL = 7.0
-_ROOM = 1.8
-_BOX = 3.6
-_POINTS = 10
 _MAX_INCHES = 40
 _MAX_CATEGORIES = 4
-
-
-@dataclass
-class _Box:
-    node: int
-    depth: int
-    text: str
-    #: The label of the edge from the parent, such as "≤ 2.5".
-    edge_label: str
-    children: list[_Box] = field(default_factory=list)
-    width: float = 0.0
-    left: float = 0.0
-    x: float = 0.0
+_MAX_CLASSES = 3
 
 
 def tree(
@@ -57,9 +35,10 @@ def tree(
 ) -> Axes:
     """Draw a decision tree, with a box for each node and a labelled line for each branch.
 
-    A box has the colour of its majority class, which is stronger as that class leads by more. For
-    regression, it is stronger for a greater value. A new figure is sized to fit the tree, and on
-    given axes the text shrinks to fit.
+    A classifier's box lists the shares of its three largest classes in the training weight. It has
+    the colour of the largest, which is stronger as that class leads by more. For regression, the
+    colour is stronger for a greater value. A new figure is sized to fit the tree, and on given axes
+    the text shrinks to fit.
 
     Parameters
     ----------
@@ -91,38 +70,20 @@ def tree(
         )
     reader = NamedTree(model, feature_names, class_names, "x{}")
     boxes = _boxes(model, reader, math.inf if max_depth is None else max_depth, digits)
-    _lay_out(boxes)
-    width = boxes[0].width
-    height = max(box.depth for box in boxes) * _LEVEL + _BOX
-    wide, high = (min(ems * _POINTS / 72 + 0.2, _MAX_INCHES) for ems in (width, height))
-
+    diagram = Diagram(boxes)
+    sides = diagram.width, diagram.height
+    wide, high = (min(ems * POINTS / 72 + 0.2, _MAX_INCHES) for ems in sides)
     ax = _canvas.axes(ax, (wide, high))
-    ax.set_axis_off()
-    ax.set(xlim=(0, width), ylim=(height - _BOX / 2, -_BOX / 2))
-    if (figure := ax.figure.figure).get_layout_engine():
-        figure.draw_without_rendering()  # Gives the axes their final size.
-    across, down = np.array(ax.bbox.size) * 72 / figure.dpi
-    points = min(_POINTS, across / width, down / height)
-    style = {"ha": "center", "va": "center", "fontsize": points, "in_layout": False, **PLAIN}
-    fills = _fills(reader)
-    for box in boxes:
-        y = box.depth * _LEVEL
-        frame = {"boxstyle": "round,pad=0.4", "fc": fills[box.node], "ec": "0.4", "lw": 0.7}
-        ax.text(box.x, y, box.text, bbox=frame, color="black", **style)
-        for child in box.children:
-            fork = y + 0.36 * _LEVEL
-            end = y + _LEVEL
-            ax.plot([box.x, box.x, child.x, child.x], [y, fork, fork, end], color="0.55", lw=0.8)
-            gap = {"boxstyle": "square,pad=0.1", "fc": ax.get_facecolor(), "lw": 0}
-            ax.text(child.x, y + 0.57 * _LEVEL, child.edge_label, bbox=gap, **style)
+    diagram.draw(ax)
     return ax
 
 
-def _boxes(model: Any, reader: NamedTree, max_depth: float, digits: int) -> list[_Box]:
+def _boxes(model: Any, reader: NamedTree, max_depth: float, digits: int) -> list[Box]:
     """A box for each node down to `max_depth`, in preorder."""
     nodes = reader.tree
     number = f"{{:.{digits}g}}".format
-    boxes: dict[int, _Box] = {}
+    fills = _fills(reader)
+    boxes: dict[int, Box] = {}
     edge_labels = {-1: [""]}
     for node, depth, parent, child_index in reader.walk(max_depth - 1):
         is_split = nodes.children_left[node] >= 0
@@ -138,11 +99,21 @@ def _boxes(model: Any, reader: NamedTree, max_depth: float, digits: int) -> list
             predicted = zip(model.classes_, nodes.value[node].argmax(axis=1), strict=True)
             title = ", ".join(one_line(classes[index]) for classes, index in predicted)
         more = " …" if is_split and depth >= max_depth else ""
-        text = f"{title}\n{rows:,} {'row' if rows == 1 else 'rows'}{more}"
-        boxes[node] = _Box(node, depth, text, edge_labels[parent][child_index])
+        size = f"{rows:,} {'row' if rows == 1 else 'rows'}{more}"
+        text = "\n".join([title, size, *_class_shares(reader, node)])
+        boxes[node] = Box(depth, text, edge_labels[parent][child_index], fills[node])
         if parent >= 0:
             boxes[parent].children.append(boxes[node])
     return list(boxes.values())
+
+
+def _class_shares(reader: NamedTree, node: int) -> list[str]:
+    """A line for each of a node's largest classes, if the tree has one output of classes."""
+    if not reader.classes:
+        return []
+    shares = reader.tree.value[node, 0]
+    largest = np.argsort(-shares, kind="stable")[:_MAX_CLASSES]
+    return [f"{100 * shares[k]:.3g}% {reader.classes[k]}" for k in largest if shares[k] > 0]
 
 
 def _edge_labels(reader: NamedTree, node: int, number: Any) -> list[str]:
@@ -160,28 +131,6 @@ def _edge_labels(reader: NamedTree, node: int, number: Any) -> list[str]:
             names[_MAX_CATEGORIES - 1 :] = [f"and {len(names) - _MAX_CATEGORIES + 1} more"]
         edge_labels.append(", ".join(names) if names else "any other")
     return edge_labels
-
-
-def _lay_out(boxes: list[_Box]) -> None:
-    """Gives each subtree a horizontal band, and centres each box over its children within it."""
-    font = _canvas.matplotlib("font_manager").FontProperties(size=_POINTS)
-    measure = _canvas.matplotlib("textpath").text_to_path.get_text_width_height_descent
-    text_widths = {}
-    for box in reversed(boxes):
-        lines = *box.text.split("\n"), box.edge_label
-        text_widths[box.node] = (
-            max(measure(line, font, False)[0] for line in lines) / _POINTS + _ROOM
-        )
-        box.width = max(text_widths[box.node], sum(child.width for child in box.children))
-    for box in boxes:
-        left = box.left + (box.width - sum(child.width for child in box.children)) / 2
-        for child in box.children:
-            child.left = left
-            left += child.width
-    for box in reversed(boxes):
-        middle = (box.children[0].x + box.children[-1].x) / 2 if box.children else box.left
-        half = text_widths[box.node] / 2
-        box.x = min(max(middle, box.left + half), box.left + box.width - half)
 
 
 def _fills(reader: NamedTree) -> Array:

@@ -2,6 +2,7 @@
 
 from mlrs.tree._cart import DecisionTreeClassifier, DecisionTreeRegressor
 from mlrs.tree._export import export_graphviz, export_text
+from mlrs.tree._plot import plot_tree
 from mlrs.tree._quinlan import C45Classifier, ID3Classifier
 
 __all__ = [
@@ -11,4 +12,5 @@ __all__ = [
     "ID3Classifier",
     "export_graphviz",
     "export_text",
+    "plot_tree",
 ]

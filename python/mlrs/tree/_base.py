@@ -23,7 +23,8 @@ from mlrs._estimator.state import (
 )
 from mlrs._input import Array, CoreTable, Table
 from mlrs._runtime import runner
-from mlrs.tree._structure import Tree
+from mlrs.tree._dependence import offer_recursion
+from mlrs.tree._structure import Tree, path_indicator
 
 if TYPE_CHECKING:
     from mlrs._core.tree import ClassTargets, FlatTree, TreeProblem
@@ -170,13 +171,8 @@ class TreeModel(MultiOutputMixin, Estimator):
     def _paths(self, X: Table) -> list[Table]:
         """For each tree, a matrix with a 1 for each node that a row passes."""
         leaves = self._leaves(X)
-        indicators = []
-        for rust_tree, own_leaves in zip(self._rust_trees(), leaves.T, strict=True):
-            paths = rust_tree.decision_paths(_input.contiguous(own_leaves), runner())
-            nodes = paths["indices"]
-            shape = len(leaves), rust_tree.shape()["n_nodes"]
-            indicators.append(_input.csr((np.ones_like(nodes), nodes, paths["indptr"]), shape))
-        return indicators
+        pairs = zip(self._rust_trees(), leaves.T, strict=True)
+        return [path_indicator(rust_tree, own_leaves) for rust_tree, own_leaves in pairs]
 
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)
@@ -308,6 +304,10 @@ class TreeClassifier(ClassifierMixin, TreeModel):
 
 class TreeRegressor(RegressorMixin, TreeModel):
     """Trees whose leaves hold quantities."""
+
+    def __sklearn_tags__(self) -> Tags:
+        offer_recursion()
+        return super().__sklearn_tags__()
 
     def predict(self, X: Table, check_input: bool = True) -> Array:
         """Predict the target of each sample.

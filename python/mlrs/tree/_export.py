@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import colorsys
 import html
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ import numpy as np
 from mlrs._checks import rules
 from mlrs._input import Array
 from mlrs._tools.text import one_line
+from mlrs.tree._labels import TRUNCATED_COLOUR, NodeLabels, node_colours
 from mlrs.tree._named import NamedTree
 
 
@@ -188,37 +188,22 @@ def export_graphviz(
     reader = NamedTree(decision_tree, feature_names, names, "x[{}]")
     tree = reader.tree
     deepest = math.inf if max_depth is None else max_depth
-    colours = _colours(reader, fill_colors) if filled else None
-
-    def number(value: float) -> str:
-        return str(round(float(value), precision))
+    colours = node_colours(reader, fill_colors) if filled else None
+    labels = NodeLabels(
+        reader,
+        criterion=decision_tree.criterion if impurity else None,
+        captions=label,
+        node_ids=node_ids,
+        proportion=proportion,
+        shows_class=class_names is not None and class_names is not False,
+        precision=precision,
+        less_or_equal="≤" if special_characters else "<=",
+    )
 
     def text(*rows: str) -> str:
         if special_characters:
             return "<" + "<br/>".join(_escaped(html.escape(row)) for row in rows) + ">"
         return '"' + "\\n".join(_escaped(row.replace("&", "&amp;")) for row in rows) + '"'
-
-    def label_rows(node: int) -> Iterator[tuple[str, str]]:
-        if node_ids:
-            yield "node ", f"#{node}"
-        if reader.is_multiway(node):
-            yield "", reader.features[tree.feature[node]]
-        elif tree.children_left[node] >= 0:
-            condition = reader.conditions(node, number)[0]
-            by_sign = special_characters and not math.isnan(tree.threshold[node])
-            yield "", " ≤ ".join(condition.rsplit(" <= ", 1)) if by_sign else condition
-        if impurity:
-            yield f"{decision_tree.criterion} = ", number(tree.impurity[node])
-        count = tree.n_node_samples[node]
-        yield (
-            "samples = ",
-            f"{100 * count / tree.n_node_samples[0]:.1f}%" if proportion else str(count),
-        )
-        values = reader.values(node, as_fractions=proportion).round(precision)
-        is_whole = reader.classifies and not proportion and (values % 1 == 0).all()
-        yield "value = ", str((values.astype(int) if is_whole else values).squeeze().tolist())
-        if reader.classes and class_names is not None and class_names is not False:
-            yield "class = ", reader.classes[values.argmax()]
 
     font = f'fontname="{_escaped(one_line(fontname))}"'
     styles = ", ".join(["filled"] * filled + ["rounded"] * rounded)
@@ -232,13 +217,10 @@ def export_graphviz(
     ranks: dict[float, list[str]] = defaultdict(list)
     for node, depth, parent, position in reader.walk(deepest):
         is_shown = depth <= deepest
-        is_named = label == "all" or (label == "root" and node == 0)
-        rows = ["(...)"]
-        if is_shown:
-            rows = [name + value if is_named else value for name, value in label_rows(node)]
+        rows = labels.rows(node) if is_shown else ["(...)"]
         fill = ""
         if colours:
-            colour = colours[node] if is_shown else "#C0C0C0"
+            colour = colours[node] if is_shown else TRUNCATED_COLOUR
             fill = f', fillcolor="{colour}"'
         lines.append(f"{node} [label={text(*rows)}{fill}] ;")
 
@@ -248,9 +230,8 @@ def export_graphviz(
         if parent < 0:
             continue
         edge = ""
-        if reader.is_multiway(parent):
-            (value,) = tree.branches(parent)[position][1]
-            edge = f" [label={text('missing' if value is None else one_line(value))}]"
+        if (category := labels.category(parent, position)) is not None:
+            edge = f" [label={text(category)}]"
         elif parent == 0 and deepest > 0:
             angle = 45 if position == rotate else -45
             edge = f' [labeldistance=2.5, labelangle={angle}, headlabel="{not position}"]'
@@ -270,30 +251,3 @@ def export_graphviz(
 def _escaped(text: str) -> str:
     """Graphviz reads backslashes in either kind of label."""
     return text.replace("\\", "\\\\").replace('"', '\\"')
-
-
-def _colours(reader: NamedTree, given: Sequence[str] | None) -> list[str]:
-    """The colour of each node.
-
-    A classifier's node has the hue of its predicted class, paler the closer the runner-up is.
-    A regressor's node is paler the lower its value is.
-    """
-    tree = reader.tree
-    n = len(reader.classes or [0])
-    hues = np.array([colorsys.hsv_to_rgb(0.07 + i / n, 0.75, 0.9) for i in range(n)]) * 255
-    if given is not None:
-        if len(given) != n or not all(len(c) == 7 and c[0] == "#" for c in given):
-            raise ValueError(f"fill_colors must be {n} colours, each as '#rrggbb'. Got {given!r}.")
-        hues = np.array([list(bytes.fromhex(colour[1:])) for colour in given])
-    if reader.classes:
-        # The padding is the runner-up where there is only one class.
-        probabilities = np.sort(np.pad(tree.value[:, 0], [(0, 0), (1, 0)]))
-        runner_up = probabilities[:, -2]
-        hue = hues[tree.value[:, 0].argmax(axis=1)]
-        strength = (probabilities[:, -1] - runner_up) / (1 - runner_up)
-    else:
-        values = tree.value[:, 0, 0] if tree.n_outputs == 1 else -tree.impurity
-        hue = hues
-        strength = (values - values.min()) / (np.ptp(values) or 1)
-    blended = np.rint(255 + strength[:, None] * (hue - 255)).astype(np.uint8)
-    return ["#" + colour.tobytes().hex() for colour in blended]

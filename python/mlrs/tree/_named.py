@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from mlrs._input import Array
 from mlrs._table import times
 from mlrs._tools.text import one_line
+from mlrs.tree._structure import Tree
 
 
 class NamedTree:
@@ -20,6 +21,10 @@ class NamedTree:
 
     def __init__(self, model: Any, feature_names: Any, class_names: Any, unnamed: str) -> None:
         check_is_fitted(model, "tree_")
+        if not isinstance(model.tree_, Tree):
+            raise TypeError(
+                f"This takes the trees of mlrs. Got {type(model).__name__} of another library."
+            )
         self.tree = model.tree_
         self.classifies = is_classifier(model)
         n_features = self.tree.n_features

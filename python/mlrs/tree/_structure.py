@@ -2,15 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mlrs import _core
-from mlrs._input import Array
+from mlrs import _core, _input, _table
+from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs._table import Schema
+from mlrs._table.schema import ColumnError
+from mlrs._table.sources import Source
+
+
+def encode_columns(
+    schema: Schema, source: Source, features: Sequence[int], *, refuses_unseen: bool = False
+) -> Array:
+    """A table with a column for each of `features`, as the floats that splits compare."""
+    encoded = np.empty(source.shape)
+    for position, (feature, column) in enumerate(zip(features, source.columns, strict=True)):
+        try:
+            encoded[:, position] = schema.encode(feature, column, refuses_unseen=refuses_unseen)
+        except ColumnError as error:
+            raise ValueError(f"Column {feature} of X {error}") from None
+    return encoded
+
+
+def path_indicator(rust_tree: _core.tree.Tree, leaves: Array) -> Table:
+    """A CSR matrix with a 1 for each node from the root to each of `leaves`."""
+    paths = rust_tree.decision_paths(_input.contiguous(leaves), runner())
+    nodes = paths["indices"]
+    shape = len(leaves), rust_tree.shape()["n_nodes"]
+    return _input.csr((np.ones_like(nodes), nodes, paths["indptr"]), shape)
 
 
 class _NodeArray:
@@ -145,6 +169,83 @@ class Tree:
         """
         return self._node_arrays["depth"].astype(np.int64) + 1
 
+    def apply(self, X: Table) -> Array:
+        """Find the leaf that each sample reaches.
+
+        Where ID3 or C4.5 would send a sample down several branches, it follows the heaviest.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The samples, with their columns in the order of the fit. Names are not checked.
+
+        Returns
+        -------
+        leaves : ndarray of shape (n_samples,)
+            The index of each sample's leaf.
+        """
+        source = _table.open_table(X)
+        if source.shape[1] != self.n_features:
+            raise ValueError(
+                f"X has {source.shape[1]} features, but the tree is expecting {self.n_features}."
+            )
+        if self._schema.is_numeric and source.numbers is not None:
+            rows = _table.table(source)
+        else:
+            rows = encode_columns(self._schema, source, range(self.n_features))
+        return self._predictor.apply(_input.to_core(rows), runner())[:, 0]
+
+    def predict(self, X: Table) -> Array:
+        """Look up the `value` of the leaf that each sample reaches.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The samples, with their columns in the order of the fit. Names are not checked.
+
+        Returns
+        -------
+        values : ndarray of shape (n_samples, max_n_classes)
+            Class frequencies, or for regression a single column. With several outputs, the shape
+            is (n_samples, n_outputs, max_n_classes).
+        """
+        values: Array = self.value[self.apply(X)]
+        return values[:, 0] if self.n_outputs == 1 else values
+
+    def decision_path(self, X: Table) -> Table:
+        """Find the nodes that each sample passes through.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The samples, with their columns in the order of the fit. Names are not checked.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, node_count)
+            A CSR matrix with a 1 at each node from the root to the leaf that `apply` gives.
+        """
+        return path_indicator(self._rust_tree, self.apply(X))
+
+    def compute_feature_importances(self, normalize: bool = True) -> Array:
+        """Compute the decrease in impurity that is due to each feature.
+
+        Parameters
+        ----------
+        normalize : bool, default=True
+            Whether to scale the result to a sum of 1, as in `feature_importances_`.
+
+        Returns
+        -------
+        importances : ndarray of shape (n_features,)
+            The sum over each feature's splits of the decrease in impurity, times the node's
+            fraction of the training weight.
+        """
+        if normalize:
+            return self._rust_tree.feature_importances(runner())
+        decreases = self._rust_tree.impurity_decreases(runner())
+        return decreases / float(self.weighted_n_node_samples[0])
+
     def branches(self, node: int) -> list[tuple[int, list[Any]]]:
         """List the children of a node, with the categories that lead to each.
 
@@ -171,6 +272,10 @@ class Tree:
             return [names[code] if code >= 0 else None for code in codes]
 
         return [(branch["child"], decoded(branch["categories"])) for branch in branches]
+
+    @cached_property
+    def _predictor(self) -> _core.tree.Predictor:
+        return _core.tree.Predictor([self._rust_tree], runner())
 
     @cached_property
     def _node_arrays(self) -> dict[str, Array]:

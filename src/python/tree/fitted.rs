@@ -195,6 +195,11 @@ impl Tree {
         runner.run(py, |ctx| self.0.feature_importances(ctx)).map(Array)
     }
 
+    /// For each feature, the decrease in weighted impurity at its splits.
+    fn impurity_decreases(&self, py: Python, runner: Runner) -> PyResult<Array<f64>> {
+        runner.run(py, |ctx| self.0.impurity_decreases(ctx)).map(Array)
+    }
+
     fn pruning_path(&self, py: Python, runner: Runner) -> PyResult<PruningPath> {
         let path = runner.run(py, |ctx| tree::pruning_path(&self.0, ctx))?;
         Ok(PruningPath { ccp_alphas: Array(path.ccp_alphas), impurities: Array(path.impurities) })

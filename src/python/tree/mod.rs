@@ -4,6 +4,7 @@
 //! wraps a [`tree::DecisionTree`], and `predictor` the class `Predictor`. `linked` reads the trees
 //! of other libraries.
 
+mod dependence;
 mod fitted;
 mod linked;
 mod predictor;
@@ -33,6 +34,8 @@ fn fit(
 
 #[pymodule(submodule, name = "tree")]
 pub(super) mod module {
+    #[pymodule_export]
+    use super::dependence::partial_dependence;
     #[pymodule_export]
     use super::linked::from_linked;
     #[pymodule_export]

@@ -34,6 +34,7 @@
 //! ```
 
 mod builder;
+mod dependence;
 mod ensemble;
 mod outputs;
 mod predictor;

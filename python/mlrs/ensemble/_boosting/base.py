@@ -19,6 +19,7 @@ from mlrs.ensemble._boosting.dataset import Dataset
 from mlrs.ensemble._boosting.ensemble import SAVED_ENSEMBLE, Ensemble
 from mlrs.ensemble._boosting.observer import Judge, observer
 from mlrs.tree import _base
+from mlrs.tree._dependence import offer_recursion
 
 if TYPE_CHECKING:
     from mlrs._core.ensemble import (
@@ -57,6 +58,7 @@ class Boosting(Estimator):
     )
 
     def __sklearn_tags__(self) -> Tags:
+        offer_recursion()
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
