@@ -141,7 +141,8 @@ impl<H: CoordinateHessian> Subproblem<'_, H> {
                 working_set.iter().filter(has_new_sign).count() * UNSETTLED_ONE_IN <= n_nonzeros;
             let ratio = if is_settled { COLUMN_GAIN_RATIO } else { ROUGH_GAIN_RATIO };
             if gain * ratio <= self.gain {
-                if is_whole {
+                // A rough step is not worth another look at the weights that were set aside.
+                if is_whole || !is_settled {
                     break;
                 }
                 active.clone_from(&working_set);
@@ -164,7 +165,7 @@ impl<H: CoordinateHessian> Subproblem<'_, H> {
         ctx: Context,
     ) -> Result<bool> {
         let indices = memory::collect(working_set.iter().map(|coordinate| coordinate.index))?;
-        let Some(mut block) = self.hessian.dense_block(&indices, MAX_COLUMN_SWEEPS)? else {
+        let Some(mut block) = self.hessian.dense_block(&indices, MAX_COLUMN_SWEEPS, ctx)? else {
             return Ok(false);
         };
         let gradient = memory::collect(indices.iter().map(|&j| self.derivative(j)))?;
@@ -432,8 +433,9 @@ mod tests {
             assert_optimal(by_columns, &matrix, 10);
 
             let all: Vec<usize> = (0..9).collect();
-            assert!(by_columns().dense_block(&all, 0).unwrap().is_none());
-            assert_optimal(|| by_columns().dense_block(&all, 100).unwrap().unwrap(), &matrix, 1);
+let ctx = Context::default();
+ assert!(by_columns().dense_block(&all, 0, ctx).unwrap().is_none());
+            assert_optimal(|| by_columns().dense_block(&all, 100, ctx).unwrap().unwrap(), &matrix, 1);
         }
     }
 }

@@ -59,7 +59,7 @@ pub(crate) trait CoordinateHessian {
 
     /// The part of H in the rows and columns `indices`, with a δ of zero. It is `None` unless this
     /// form can make and factorise it for the cost of `max_sweeps` over those weights.
-    fn dense_block(&self, _indices: &[usize], _max_sweeps: usize) -> Result<Option<DenseHessian>> {
+    fn dense_block(&self, _indices: &[usize], _max_sweeps: usize, _ctx: Context) -> Result<Option<DenseHessian>> {
         Ok(None)
     }
 }
@@ -279,6 +279,23 @@ impl<'a> ColumnHessian<'a> {
         let state = |i: usize| RowState { curvature: curvature(i), product: 0.0 };
         Ok(Self { columns, rows: memory::collect((0..columns.n_cols()).map(state))? })
     }
+
+    /// Sums a `term` of each nonzero in column `j` and its row.
+    #[inline(always)]
+    fn sum_over_column(&self, j: usize, term: impl Fn(RowState, f64) -> f64) -> f64 {
+        // With one sum, each addition would wait for the last.
+        let (rows, values) = self.columns.row(j);
+        let term = |(&i, &x): (&u32, &f64)| term(self.rows[i as usize], x);
+        let (row_groups, last_rows) = rows.as_chunks::<4>();
+        let (value_groups, last_values) = values.as_chunks::<4>();
+        let mut sums = [0.0; 4];
+        for (rows, values) in row_groups.iter().zip(value_groups) {
+            for (sum, entry) in sums.iter_mut().zip(rows.iter().zip(values)) {
+                *sum += term(entry);
+            }
+        }
+        sums.into_iter().chain(last_rows.iter().zip(last_values).map(term)).sum()
+    }
 }
 
 /// The row and the value of each nonzero in column `j`.
@@ -293,32 +310,22 @@ pub(crate) fn column_entries<'a>(
 
 impl CoordinateHessian for ColumnHessian<'_> {
     fn diagonal(&self, j: usize) -> f64 {
-        column_entries(self.columns, j).map(|(i, x)| self.rows[i].curvature * x * x).sum()
+        self.sum_over_column(j, |row, x| row.curvature * x * x)
     }
 
     fn product(&self, j: usize) -> f64 {
-        // With one sum, each addition would wait for the last.
-        let (rows, values) = self.columns.row(j);
-        let term = |(&i, x): (&u32, &f64)| self.rows[i as usize].product * x;
-        let (row_groups, last_rows) = rows.as_chunks::<4>();
-        let (value_groups, last_values) = values.as_chunks::<4>();
-        let mut sums = [0.0; 4];
-        for (rows, values) in row_groups.iter().zip(value_groups) {
-            for (sum, entry) in sums.iter_mut().zip(rows.iter().zip(values)) {
-                *sum += term(entry);
-            }
-        }
-        sums.into_iter().chain(last_rows.iter().zip(last_values).map(term)).sum()
+        self.sum_over_column(j, |row, x| row.product * x)
     }
 
     fn update(&mut self, j: usize, change: f64) {
+        let rows = self.rows.as_mut_slice();
         for (i, x) in column_entries(self.columns, j) {
-            let row = &mut self.rows[i];
+            let row = &mut rows[i];
             row.product += row.curvature * x * change;
         }
     }
 
-    fn dense_block(&self, indices: &[usize], max_sweeps: usize) -> Result<Option<DenseHessian>> {
+    fn dense_block(&self, indices: &[usize], max_sweeps: usize, ctx: Context) -> Result<Option<DenseHessian>> {
         let side = indices.len();
         let n_entries: usize = indices.iter().map(|&j| self.columns.row(j).0.len()).sum();
         let n_pairs = n_entries.saturating_pow(2) / self.rows.len();
@@ -336,15 +343,14 @@ impl CoordinateHessian for ColumnHessian<'_> {
             chosen.end_row();
         }
         let by_rows = chosen.view().transposed();
-        let block_row = |position: usize| {
+        let rows = ctx.for_work(n_pairs).map(0..side, |position| {
             let mut sums: Vec<f64> = memory::zeros(side)?;
             for (i, x) in column_entries(chosen.view(), position) {
                 let factor = self.rows[i].curvature * x;
                 column_entries(by_rows.view(), i).for_each(|(other, z)| sums[other] += factor * z);
             }
             Ok(sums)
-        };
-        let rows = memory::try_collect((0..side).map(block_row))?;
+        })?;
         Ok(Some(DenseHessian { rows, product: memory::zeros(side)?, ..DenseHessian::default() }))
     }
 }

@@ -51,6 +51,11 @@ impl Design<'_> {
         let half_len = self.width() * k;
         let add_batch = |row_weights: &mut Vec<f64>, batch, moments: &mut [f64]| {
             let (sums, squares) = moments.split_at_mut(half_len);
+            if k == 1 {
+                let batch = rows.slice(batch);
+                typed!(self.x, x => vectorized!(_simd => add_moments(self, x, &batch, weight, sums, squares)));
+                return Ok(());
+            }
             for i in rows.slice(batch).iter() {
                 row_weights.clear();
                 row_weights.extend((0..k).map(|output| weight(i, output)));
@@ -88,22 +93,67 @@ impl Design<'_> {
 
     /// A sparse copy of Aᵀ, whose rows are the columns of A.
     pub fn to_sparse_columns(self) -> Result<Csr<f64>> {
-        // Each entry is held twice for a time: by rows, and by columns.
-        let n_entries = self.x.n_rows() as f64 * (self.x.density() * self.width() as f64 + 1.0);
-        let bytes = 2.0 * ENTRY_BYTES * n_entries;
-        memory::ensure_room(bytes, "A copy of X by columns", "Use an L2 penalty.")?;
+        let n_rows = self.x.n_rows();
+        let n_entries = n_rows as f64 * (self.x.density() * self.width() as f64 + 1.0);
+        memory::ensure_room(ENTRY_BYTES * n_entries, "A copy of X by columns", "Use an L2 penalty.")?;
 
-        let mut by_rows = Csr::empty(self.width());
-        for i in 0..self.x.n_rows() {
-            self.for_each_entry(i, |column, value| {
+        let mut starts: Vec<usize> = memory::zeros(self.width() + 1)?;
+        for i in 0..n_rows {
+            self.for_each_entry(i, |j, value| starts[j] += usize::from(value != 0.0));
+        }
+        for j in 1..starts.len() {
+            starts[j] += starts[j - 1];
+        }
+
+        let mut rows = memory::zeros(starts[self.width()])?;
+        let mut values = memory::zeros(rows.len())?;
+        // Filling from the back turns each column's end into its start.
+        for i in (0..n_rows).rev() {
+            self.for_each_entry(i, |j, value| {
                 if value != 0.0 {
-                    by_rows.push(column, value);
+                    starts[j] -= 1;
+                    rows[starts[j]] = i as u32;
+                    values[starts[j]] = value;
                 }
             });
-            by_rows.end_row();
         }
-        Ok(by_rows.view().transposed())
+        Ok(Csr::from_parts(starts, rows, values, n_rows))
     }
+}
+
+/// Adds the [`Design::column_moments`] of some `rows` of `x`, for one output.
+#[inline(always)]
+fn add_moments<T: Float>(
+    design: &Design,
+    x: Rows<T>,
+    rows: &RowSelection,
+    weight: &(dyn Fn(usize, usize) -> f64 + Sync),
+    sums: &mut [f64],
+    squares: &mut [f64],
+) {
+    let last = design.width() - 1;
+    for i in rows.iter() {
+        let weight = weight(i, 0);
+        if let (Row::Dense(values), Some(origin)) = (x.row(i), design.origin) {
+            let columns = sums.iter_mut().zip(squares.iter_mut());
+            for ((sum, square), (value, origin)) in columns.zip(values.iter().zip(origin)) {
+                add_powers(sum, square, weight, value.f64() - origin);
+            }
+        } else {
+            design.for_each_feature(
+                x.row(i),
+                #[inline(always)]
+                |j, value| add_powers(&mut sums[j], &mut squares[j], weight, value),
+            );
+        }
+        add_powers(&mut sums[last], &mut squares[last], weight, design.constant);
+    }
+}
+
+#[inline(always)]
+fn add_powers(sum: &mut f64, square: &mut f64, weight: f64, value: f64) {
+    *sum += weight * value;
+    *square += weight * value * value;
 }
 
 /// Adds the [`Design::absolute_moments`] of some `rows` of `x` to the `sums`.

@@ -16,6 +16,9 @@ use crate::{Context, Data, Matrix, MatrixView, Result, memory};
 /// The most values in the Gram matrices of all the test sets together. They take 256 MiB.
 const MAX_SHARED_VALUES: usize = 1 << 25;
 
+/// So many penalties share a pass over the test rows. A heuristic: each holds its coefficients.
+const SCORED_TOGETHER: usize = 16;
+
 /// The errors of every penalty, and the fit of the best to all the rows.
 #[derive(Debug)]
 pub struct CrossValidation {
@@ -134,12 +137,15 @@ fn fold_errors(
         PathSolver::new(&train, train_products.as_ref(), 0, None, candidate.params, ctx)?;
     let mut errors = memory::with_capacity(candidate.alphas.len())?;
     let mut converged = true;
-    for &alpha in &candidate.alphas {
-        let solution = solver.solve(alpha, ctx)?;
-        converged &= solution.converged;
-        let error = test_products.and_then(|products| products.mean_squared_error(&solution));
-        errors.push(error.map_or_else(|| test.mean_squared_error(&solution), Ok)?);
-        ctx.report_progress(1.0 / candidate.alphas.len() as f64);
+    for alphas in candidate.alphas.chunks(SCORED_TOGETHER) {
+        let solutions = memory::try_collect(alphas.iter().map(|&alpha| solver.solve(alpha, ctx)))?;
+        converged &= solutions.iter().all(|solution| solution.converged);
+        let from_products = |solution| test_products?.mean_squared_error(solution);
+        match solutions.iter().map(from_products).collect::<Option<Vec<f64>>>() {
+            Some(found) => errors.extend(found),
+            None => errors.extend(test.mean_squared_errors(&solutions, ctx)?),
+        }
+        ctx.report_progress(alphas.len() as f64 / candidate.alphas.len() as f64);
     }
     Ok((errors, converged))
 }

@@ -8,7 +8,8 @@ use crate::data::{Row, RowSelection, Weights, origin, typed};
 use crate::error::{require, require_size};
 use crate::float::power_of_two_scale;
 use crate::linalg::design::{Design, MAX_HESSIAN_WIDTH};
-use crate::simd::vector::dot_product;
+use crate::linalg::tabulate;
+use crate::simd::vector::{add_scaled, dot_product};
 use crate::{Context, Data, Error, Float, MatrixView, Result, memory};
 
 /// A single penalty reads the data a few times, so beyond this many features a Gram matrix of them
@@ -117,29 +118,46 @@ impl Sample<'_> {
         self.rows.iter().map(|&i| i as usize)
     }
 
-    /// The weighted mean of the squared errors of a `solution` for the first target.
-    pub fn mean_squared_error(&self, solution: &Solution) -> Result<f64> {
+    /// The weighted mean of the squared errors of each of the `solutions`, for the first target.
+    /// Each row is fetched once for all of them.
+    pub fn mean_squared_errors(&self, solutions: &[Solution], ctx: Context) -> Result<Vec<f64>> {
         let data = self.data;
-        let coefficients = &solution.coefficients;
-        let support = memory::collect((0..coefficients.len()).filter(|&j| coefficients[j] != 0.0))?;
-        let term = |i: usize| {
-            let score =
-                typed!(data.x, x => score(x.row(i), &data.x_origin, coefficients, &support));
-            self.weights[i] * (data.target(i, 0) - solution.shifted_intercept - score).powi(2)
-        };
-        Ok(self.indices().map(term).sum::<f64>() / self.total_weight)
+        let is_used = |&j: &usize| solutions.iter().any(|one| one.coefficients[j] != 0.0);
+        let support = memory::collect((0..data.n_features()).filter(is_used))?;
+        let coefficients =
+            tabulate(support.len(), solutions.len(), |a, b| solutions[b].coefficients[support[a]])?;
+        let mut positions = memory::filled(None, data.n_features())?;
+        support.iter().enumerate().for_each(|(position, &j)| positions[j] = Some(position));
+
+        let mut totals: Vec<f64> = memory::zeros(solutions.len())?;
+        for i in self.indices() {
+            ctx.check_interrupt()?;
+            let centered = |one: &Solution| data.target(i, 0) - one.shifted_intercept;
+            let mut residuals = memory::collect(solutions.iter().map(centered))?;
+            let mut subtract = |position: usize, value: f64| {
+                let centered = value - data.x_origin[support[position]];
+                add_scaled(&mut residuals, -centered, coefficients.row(position));
+            };
+            typed!(data.x, x => for_each_in_support(x.row(i), &support, &positions, &mut subtract));
+            for (total, residual) in totals.iter_mut().zip(residuals) {
+                *total += self.weights[i] * residual * residual;
+            }
+        }
+        memory::collect(totals.iter().map(|total| total / self.total_weight))
     }
 }
 
-/// The dot product of a `row`, less the `origin`, with coefficients that are zero off a `support`.
-fn score<T: Float>(row: Row<T>, origin: &[f64], coefficients: &[f64], support: &[usize]) -> f64 {
-    let mut total = 0.0;
-    let mut add = |j: usize, value: f64| total += (value - origin[j]) * coefficients[j];
+/// Calls `f` with the position in a `support` and the value of each entry of a `row` that is in it.
+/// `positions` is the inverse of the support.
+fn for_each_in_support<T: Float>(row: Row<T>, support: &[usize], positions: &[Option<usize>], mut f: impl FnMut(usize, f64)) {
     match row {
-        Row::Dense(values) => support.iter().for_each(|&j| add(j, values[j].f64())),
-        Row::Sparse(..) => row.for_each(add),
+        Row::Dense(values) => support.iter().enumerate().for_each(|(position, &j)| f(position, values[j].f64())),
+        Row::Sparse(..) => row.for_each(|j, value| {
+            if let Some(position) = positions[j] {
+                f(position, value);
+            }
+        }),
     }
-    total
 }
 
 /// The weighted moments of the columns of X and of one target, about their origins.

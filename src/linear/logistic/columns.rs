@@ -8,7 +8,7 @@ use crate::data::Weights;
 use crate::optim::coordinate_hessian::{
     ColumnHessian, CoordinateHessian, DenseHessian, column_entries,
 };
-use crate::{CsrView, Matrix, Result, memory};
+use crate::{Context, CsrView, Matrix, Result, memory};
 
 /// With two classes there is one score, and H is the Aᵀ D A that other losses have too.
 pub(crate) enum SoftmaxColumnHessian<'a> {
@@ -58,9 +58,9 @@ impl CoordinateHessian for SoftmaxColumnHessian<'_> {
         }
     }
 
-    fn dense_block(&self, indices: &[usize], max_sweeps: usize) -> Result<Option<DenseHessian>> {
+    fn dense_block(&self, indices: &[usize], max_sweeps: usize, ctx: Context) -> Result<Option<DenseHessian>> {
         match self {
-            Self::Binary(hessian) => hessian.dense_block(indices, max_sweeps),
+            Self::Binary(hessian) => hessian.dense_block(indices, max_sweeps, ctx),
             Self::Multinomial(_) => Ok(None),
         }
     }
