@@ -21,7 +21,7 @@ use crate::{Context, Result, memory};
 pub(crate) const MAX_COLUMN_SWEEPS: usize = 100;
 
 /// Sweeps on columns end when the total gain is this many times that of the last one.
-const COLUMN_GAIN_RATIO: f64 = 1e4;
+pub(super) const COLUMN_GAIN_RATIO: f64 = 1e4;
 
 /// While a step still changes the signs of more than one weight in this many, another solve will
 /// follow and replace it. So sweeps on columns end at the smaller ratio. These two values and the
@@ -433,9 +433,13 @@ mod tests {
             assert_optimal(by_columns, &matrix, 10);
 
             let all: Vec<usize> = (0..9).collect();
-let ctx = Context::default();
- assert!(by_columns().dense_block(&all, 0, ctx).unwrap().is_none());
-            assert_optimal(|| by_columns().dense_block(&all, 100, ctx).unwrap().unwrap(), &matrix, 1);
+            let ctx = Context::default();
+            assert!(by_columns().dense_block(&all, 0, ctx).unwrap().is_none());
+            assert_optimal(
+                || by_columns().dense_block(&all, 100, ctx).unwrap().unwrap(),
+                &matrix,
+                1,
+            );
         }
     }
 }

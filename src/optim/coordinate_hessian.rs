@@ -59,7 +59,12 @@ pub(crate) trait CoordinateHessian {
 
     /// The part of H in the rows and columns `indices`, with a δ of zero. It is `None` unless this
     /// form can make and factorise it for the cost of `max_sweeps` over those weights.
-    fn dense_block(&self, _indices: &[usize], _max_sweeps: usize, _ctx: Context) -> Result<Option<DenseHessian>> {
+    fn dense_block(
+        &self,
+        _indices: &[usize],
+        _max_sweeps: usize,
+        _ctx: Context,
+    ) -> Result<Option<DenseHessian>> {
         Ok(None)
     }
 }
@@ -325,7 +330,12 @@ impl CoordinateHessian for ColumnHessian<'_> {
         }
     }
 
-    fn dense_block(&self, indices: &[usize], max_sweeps: usize, ctx: Context) -> Result<Option<DenseHessian>> {
+    fn dense_block(
+        &self,
+        indices: &[usize],
+        max_sweeps: usize,
+        ctx: Context,
+    ) -> Result<Option<DenseHessian>> {
         let side = indices.len();
         let n_entries: usize = indices.iter().map(|&j| self.columns.row(j).0.len()).sum();
         let n_pairs = n_entries.saturating_pow(2) / self.rows.len();

@@ -8,7 +8,7 @@
 //! beside it. So each weight's optimality condition is measured too, against the penalty alone.
 
 use super::penalty::{Penalty, Signs, soft_threshold};
-use crate::simd::vector::max_abs;
+use crate::Matrix;
 
 /// Rounding may blur an optimality condition by this fraction of the penalty's slope, and leave it
 /// worth testing. It is the default tolerance, and bounds an error that is usually far smaller.
@@ -36,39 +36,100 @@ pub(crate) struct Certificate {
     slope: f64,
 }
 
+/// The optimality condition of a weight, or of a block of them, with its rounding error forgiven.
+struct Condition {
+    magnitude: f64,
+    /// How much harder than l1 the smooth part pulls.
+    excess: f64,
+    /// The same for the part of the pull that leads straight away from zero.
+    outward_excess: f64,
+    violation: f64,
+    error: f64,
+}
+
 impl Certificate {
     /// Every one of the `weights` is penalised.
     pub fn new(residual: &Residual, weights: &[f64], penalty: Penalty, signs: Signs) -> Self {
+        let condition = |(j, &weight): (usize, &f64)| {
+            let pull = residual.correlations[j] - penalty.l2 * weight;
+            let error = residual.errors[j];
+            let outward =
+                if weight == 0.0 { signs.clamp(pull).abs() } else { pull * weight.signum() };
+            if weight == 0.0 && outward + error <= penalty.l1 {
+                return None;
+            }
+            let mut excess = soft_threshold(outward - penalty.l1, error);
+            if weight == 0.0 {
+                excess = excess.max(0.0);
+            }
+            let violation = excess.abs();
+            Some(Condition {
+                magnitude: weight.abs(),
+                excess,
+                outward_excess: excess,
+                violation,
+                error,
+            })
+        };
+        let conditions = weights.iter().enumerate().filter_map(condition);
+        Self::from_conditions(conditions, residual.squared_norm, penalty)
+    }
+
+    /// Under the multi-task penalty, with a residual and a row of `weights` for each target.
+    pub fn of_blocks(residuals: &[Residual], weights: &Matrix<f64>, penalty: Penalty) -> Self {
+        let Penalty { l1, l2, .. } = penalty;
+        let targets = || 0..residuals.len();
+        let condition = |j: usize| {
+            let weight = |t: usize| weights.row(t)[j];
+            let pull = |t: usize| residuals[t].correlations[j] - l2 * weight(t);
+            let magnitude = norm(targets().map(weight));
+            let strength = norm(targets().map(pull));
+            let error = norm(residuals.iter().map(|residual| residual.errors[j]));
+            let excess = soft_threshold(strength - l1, error);
+            if magnitude == 0.0 {
+                let violation = excess.max(0.0);
+                let condition =
+                    Condition { magnitude, excess, outward_excess: 0.0, violation, error };
+                return (strength + error > l1).then_some(condition);
+            }
+            let outward: f64 = targets().map(|t| pull(t) * (weight(t) / magnitude)).sum();
+            let outward_excess = soft_threshold(outward - l1, error);
+            let subgradient = norm(targets().map(|t| pull(t) - l1 * (weight(t) / magnitude)));
+            let violation = soft_threshold(subgradient, error);
+            Some(Condition { magnitude, excess, outward_excess, violation, error })
+        };
+        let squared_residual = residuals.iter().map(|residual| residual.squared_norm).sum();
+        let conditions = (0..weights.n_cols()).filter_map(condition);
+        Self::from_conditions(conditions, squared_residual, penalty)
+    }
+
+    /// The `conditions` may leave out weights that are sure to belong at zero.
+    fn from_conditions(
+        conditions: impl Iterator<Item = Condition>,
+        squared_residual: f64,
+        penalty: Penalty,
+    ) -> Self {
         let Penalty { l1, l2, .. } = penalty;
         let mut violation: f64 = 0.0;
         let mut error: f64 = 0.0;
         let mut max_excess: f64 = 0.0;
+        let mut max_magnitude: f64 = 0.0;
         let mut squared_violations = 0.0;
         let mut l1_norm = 0.0;
         let mut squared_norm = 0.0;
         let mut weighted_excess = 0.0;
-        for (j, &weight) in weights.iter().enumerate() {
-            // The excess is how much harder than l1 the smooth part pulls a weight from zero.
-            let pull = residual.correlations[j] - l2 * weight;
-            let outward =
-                if weight == 0.0 { signs.clamp(pull).abs() } else { pull * weight.signum() };
-            if weight == 0.0 && outward + residual.errors[j] <= l1 {
-                continue;
-            }
-            let mut excess = soft_threshold(outward - l1, residual.errors[j]);
-            if weight == 0.0 {
-                excess = excess.max(0.0);
-            }
-            error = error.max(residual.errors[j]);
-            violation = violation.max(excess.abs());
-            max_excess = max_excess.max(excess);
-            squared_violations += excess * excess;
-            l1_norm += weight.abs();
-            squared_norm += weight * weight;
-            weighted_excess += weight.abs() * excess;
+        for condition in conditions {
+            error = error.max(condition.error);
+            violation = violation.max(condition.violation);
+            max_excess = max_excess.max(condition.excess);
+            max_magnitude = max_magnitude.max(condition.magnitude);
+            squared_violations += condition.violation.powi(2);
+            l1_norm += condition.magnitude;
+            squared_norm += condition.magnitude.powi(2);
+            weighted_excess += condition.magnitude * condition.outward_excess;
         }
 
-        let smooth = 0.5 * (residual.squared_norm + l2 * squared_norm);
+        let smooth = 0.5 * (squared_residual + l2 * squared_norm);
         let shrinkage = if max_excess > 0.0 { max_excess / (l1 + max_excess) } else { 0.0 };
         let slackness = shrinkage * l1 * l1_norm - (1.0 - shrinkage) * weighted_excess;
         let mut gap = shrinkage * shrinkage * smooth + slackness.max(0.0);
@@ -76,7 +137,7 @@ impl Certificate {
             // Strong convexity gives another bound, which needs no L1 penalty.
             gap = gap.min(0.5 * squared_violations / l2);
         }
-        let slope = l1 + l2 * max_abs(weights);
+        let slope = l1 + l2 * max_magnitude;
         Self { gap, objective: smooth + l1 * l1_norm, violation, error, slope }
     }
 
@@ -89,6 +150,10 @@ impl Certificate {
     pub fn is_blurred(&self) -> bool {
         self.error > MAX_BLUR * self.slope
     }
+}
+
+fn norm(values: impl Iterator<Item = f64>) -> f64 {
+    values.map(|value| value * value).sum::<f64>().sqrt()
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@
 //! the test in [`stationarity`].
 //!
 //! The lasso runs the same coordinate descent on a [`working_set`], and stops on the
-//! [`duality_gap`].
+//! [`duality_gap`]. [`multi_task`] is its block form, for several targets.
 //!
 //! [`coordinate_hessian`] has the forms of a Hessian that coordinate descent reads, and [`softmax`]
 //! the cross-entropy loss. [`gradient_descent`] and [`lbfgs`] are the first-order solvers.
@@ -23,6 +23,7 @@ pub(crate) mod duality_gap;
 pub(crate) mod gradient_descent;
 pub(crate) mod lbfgs;
 pub(crate) mod line_search;
+pub(crate) mod multi_task;
 pub(crate) mod newton;
 pub(crate) mod penalty;
 pub(crate) mod softmax;

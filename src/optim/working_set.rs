@@ -114,7 +114,9 @@ impl<L: SquaredLoss> WorkingSetSolver<L> {
 
             // Sweeps on sparse columns are cheap. They go on until they have cost as much as an
             // exact solve would, so that neither choice can lose by much.
-            let (features, n_nonzeros) = self.choose_features(penalty)?;
+            let pull = |j: usize| self.signs.clamp(self.residual.correlations[j]).abs();
+            let (features, n_nonzeros) =
+                choose_features(self.loss.curvatures(), |j| self.weights[j] != 0.0, pull, penalty)?;
             let cost = self.loss.sweep_cost(&features).map(|cost| cost * MAX_COLUMN_SWEEPS);
             sweep_work = sweep_work.saturating_add(cost.unwrap_or(usize::MAX));
             let exact_work = n_nonzeros.saturating_pow(3) / FACTORIZATION_DIVISOR;
@@ -128,27 +130,6 @@ impl<L: SquaredLoss> WorkingSetSolver<L> {
             }
             self.residual = checked_residual(&mut self.loss, &self.weights, ctx)?;
         }
-    }
-
-    /// The features of the nonzero weights and then the candidates, and the number of the former.
-    fn choose_features(&self, penalty: Penalty) -> Result<(Vec<usize>, usize)> {
-        let curvatures = self.loss.curvatures();
-        let mut features = Vec::new();
-        let mut candidates = Vec::new();
-        for (j, &correlation) in self.residual.correlations.iter().enumerate() {
-            let pull = self.signs.clamp(correlation).abs();
-            if self.weights[j] != 0.0 {
-                memory::push(&mut features, j)?;
-            } else if pull > CANDIDATE_FRACTION * penalty.l1 && curvatures[j] > 0.0 {
-                let priority = (pull - penalty.l1) / (curvatures[j] + penalty.l2).sqrt();
-                memory::push(&mut candidates, (priority, j))?;
-            }
-        }
-        let n_nonzeros = features.len();
-        candidates.sort_unstable_by(|(a, i), (b, j)| b.total_cmp(a).then(i.cmp(j)));
-        candidates.truncate(n_nonzeros.max(MIN_CANDIDATES));
-        memory::extend(&mut features, candidates.iter().map(|&(_, j)| j))?;
-        Ok((features, n_nonzeros))
     }
 
     /// The gradient of the smooth part and the weights, at some `features`.
@@ -215,13 +196,39 @@ impl<L: SquaredLoss> WorkingSetSolver<L> {
     }
 }
 
+/// The features of the nonzero weights and then the candidates, and the number of the former.
+/// The `pull` of a feature is the size of its correlation with the residual.
+pub(super) fn choose_features(
+    curvatures: &[f64],
+    is_nonzero: impl Fn(usize) -> bool,
+    pull: impl Fn(usize) -> f64,
+    penalty: Penalty,
+) -> Result<(Vec<usize>, usize)> {
+    let mut features = Vec::new();
+    let mut candidates = Vec::new();
+    for (j, &curvature) in curvatures.iter().enumerate() {
+        let pull = pull(j);
+        if is_nonzero(j) {
+            memory::push(&mut features, j)?;
+        } else if pull > CANDIDATE_FRACTION * penalty.l1 && curvature > 0.0 {
+            let priority = (pull - penalty.l1) / (curvature + penalty.l2).sqrt();
+            memory::push(&mut candidates, (priority, j))?;
+        }
+    }
+    let n_nonzeros = features.len();
+    candidates.sort_unstable_by(|(a, i), (b, j)| b.total_cmp(a).then(i.cmp(j)));
+    candidates.truncate(n_nonzeros.max(MIN_CANDIDATES));
+    memory::extend(&mut features, candidates.iter().map(|&(_, j)| j))?;
+    Ok((features, n_nonzeros))
+}
+
 fn take_step(weights: &mut [f64], features: &[usize], step: &[f64], signs: Signs) {
     for (&j, change) in features.iter().zip(step) {
         weights[j] = signs.clamp(weights[j] + change);
     }
 }
 
-fn checked_residual(
+pub(super) fn checked_residual(
     loss: &mut impl SquaredLoss,
     weights: &[f64],
     ctx: Context,

@@ -252,7 +252,7 @@ def test_groups_are_routed_to_the_splitter():
         (lambda X, y: LassoCV(cv=[([0, 1], [60])]).fit(X, y), "out of bounds"),
         (lambda X, y: LassoCV(cv=2).fit(X, y, np.arange(60) < 30), "sum to zero"),
         (lambda X, y: Lasso().fit(X * 1e200, y), "not finite"),
-        (lambda X, y: lasso_path(X, X), "multi-task"),
+        (lambda X, y: lasso_path(X, X, positive=True), "not allowed for multi-output"),
         (lambda X, y: lasso_path(X, y, tolerance=1), "Unexpected parameters"),
         (lambda X, y: lasso_path(X, y, coef_init=[1]), "warm start"),
     ],
@@ -270,3 +270,53 @@ def test_one_heavy_row_does_not_hide_the_others(shape, heavy):
     weights[5] = heavy
     model = Lasso(2 / heavy).fit(X, y, weights)
     assert_allclose(model.coef_, exact_optimum(model, X, y, weights), rtol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(60, 8), (20, 50)])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("l1_ratio", [1, 0.4])
+def test_several_targets_meet_the_multi_task_conditions(shape, layout, l1_ratio):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape).round(1)
+    X[:, 1] = X[:, 0]
+    X[:, 2] *= 30
+    X[:, 5] = 0
+    Y = X[:, :4] @ rng.normal(size=(4, 3)) + rng.normal(size=(len(X), 3))
+    weights = rng.integers(0, 3, len(X))
+    options = {"l1_ratio": l1_ratio, "tol": 1e-12, "sample_weight": weights}
+    alphas, coefs, gaps = enet_path(layout(X), Y, alphas=5, **options)
+    assert coefs.shape == (3, shape[1], 5)
+    assert gaps.shape == (5,)
+    assert_allclose(coefs[..., 0], 0, atol=1e-12)
+    assert coefs[..., 1].any()
+
+    for alpha, W in zip(alphas, coefs.T, strict=True):
+        l1 = alpha * l1_ratio
+        pulls = (X.T * weights) @ (Y - X @ W) / weights.sum() - (alpha - l1) * W
+        norms = np.linalg.norm(W, axis=1)
+        used = norms > 0
+        assert_allclose(pulls[used], l1 * W[used] / norms[used, None], atol=1e-5 * alpha)
+        assert (np.linalg.norm(pulls[~used], axis=1) <= l1 * (1 + 1e-5)).all()
+
+    options |= {"alphas": alphas[-1:], "coef_init": coefs[..., -1], "return_n_iter": True}
+    assert_allclose(enet_path(layout(X), Y, **options)[1][..., 0], coefs[..., -1], atol=1e-9)
+
+
+def test_a_wide_ridge_problem_is_solved_at_once():
+    X, y = problem(30, 400)
+    weights = np.arange(30) % 4 * 10.0
+    model = ElasticNet(0.01, l1_ratio=0).fit(X, y, weights)
+    residuals = weights * (y - model.predict(X)) / weights.sum()
+    assert_allclose(X.T @ residuals, 0.01 * model.coef_, atol=1e-9)
+    assert model.n_iter_ == 1
+
+
+def test_a_wild_row_among_many_rows_and_features():
+    rng = np.random.default_rng(0)
+    informative = rng.normal(size=(17_000, 6))
+    y = informative @ [3, -2, 1, 0, 0, 0] + rng.normal(size=17_000)
+    informative[7] = 999_999_999
+    noise = sparse.diags_array(np.ones(2_100), shape=(17_000, 2_100))
+    model = Lasso(0.05).fit(sparse.hstack([sparse.csr_array(informative), noise], format="csr"), y)
+    assert_allclose(model.coef_[:6], Lasso(0.05).fit(informative, y).coef_, atol=1e-6)
+    assert not model.coef_[6:].any()

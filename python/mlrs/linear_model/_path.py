@@ -61,8 +61,9 @@ def enet_path(
     ----------
     X : array-like or sparse matrix of shape (n_samples, n_features)
         The samples. No intercept is fitted, so centre them first if one is needed.
-    y : array-like of shape (n_samples,) or (n_samples, 1)
-        The target values.
+    y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        The target values. Several targets get the multi-task penalty, on the norm of each
+        feature's coefficients, so that they all use the same features.
     l1_ratio : float, default=0.5
         The fraction of the penalty that is L1, from 0 for ridge regression to 1 for the lasso.
     eps : float, default=1e-3
@@ -78,14 +79,14 @@ def enet_path(
         Has no effect, because ``X.T @ y`` is computed along with the Gram matrix.
     copy_X : bool, default=True
         Has no effect, because X is never modified.
-    coef_init : array-like of shape (n_features,) or None, default=None
+    coef_init : array-like of shape (n_features,) or (n_targets, n_features) or None, default=None
         The coefficients to start from. None means zeros.
     verbose : bool or int, default=False
         Whether to show a progress bar.
     return_n_iter : bool, default=False
         Whether to return `n_iters` too.
     positive : bool, default=False
-        Whether to constrain every coefficient to be at least zero.
+        Whether to constrain every coefficient to be at least zero. It needs a single target.
     check_input : bool, default=True
         Has no effect, because the input is always checked.
     **params : dict
@@ -96,7 +97,7 @@ def enet_path(
     -------
     alphas : ndarray of shape (n_alphas,)
         The penalties, largest first.
-    coefs : ndarray of shape (n_features, n_alphas) or (1, n_features, n_alphas)
+    coefs : ndarray of shape (n_features, n_alphas) or (n_targets, n_features, n_alphas)
         The coefficients at each penalty, in float64. There are three axes if `y` has two.
     dual_gaps : ndarray of shape (n_alphas,)
         The duality gap at each penalty.
@@ -137,8 +138,9 @@ def lasso_path(
     ----------
     X : array-like or sparse matrix of shape (n_samples, n_features)
         The samples. No intercept is fitted, so centre them first if one is needed.
-    y : array-like of shape (n_samples,) or (n_samples, 1)
-        The target values.
+    y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        The target values. Several targets get the multi-task penalty, on the norm of each
+        feature's coefficients, so that they all use the same features.
     eps : float, default=1e-3
         The ratio of the smallest penalty of an automatic grid to the largest.
     n_alphas : int or None, default=None
@@ -152,14 +154,14 @@ def lasso_path(
         Has no effect, because ``X.T @ y`` is computed along with the Gram matrix.
     copy_X : bool, default=True
         Has no effect, because X is never modified.
-    coef_init : array-like of shape (n_features,) or None, default=None
+    coef_init : array-like of shape (n_features,) or (n_targets, n_features) or None, default=None
         The coefficients to start from. None means zeros.
     verbose : bool or int, default=False
         Whether to show a progress bar.
     return_n_iter : bool, default=False
         Whether to return `n_iters` too.
     positive : bool, default=False
-        Whether to constrain every coefficient to be at least zero.
+        Whether to constrain every coefficient to be at least zero. It needs a single target.
     **params : dict
         `tol` and `max_iter` as for `ElasticNet`, and `sample_weight` as for its `fit`. `selection`
         and `random_state` are accepted, and have no effect.
@@ -168,7 +170,7 @@ def lasso_path(
     -------
     alphas : ndarray of shape (n_alphas,)
         The penalties, largest first.
-    coefs : ndarray of shape (n_features, n_alphas) or (1, n_features, n_alphas)
+    coefs : ndarray of shape (n_features, n_alphas) or (n_targets, n_features, n_alphas)
         The coefficients at each penalty, in float64. There are three axes if `y` has two.
     dual_gaps : ndarray of shape (n_alphas,)
         The duality gap at each penalty.
@@ -196,16 +198,13 @@ def _path(name: str, X: Table, y: Any, params: dict[str, Any], **named: Any) -> 
     reader = _Path()
     X = _table.samples(reader, X, reset=True)
     y = _input.targets(reader, y, X.shape[0], dtype=np.float64, multi_output=True)
-    if y.size != len(y):
-        raise ValueError(
-            f"{name} takes one target. For several, scikit-learn fits the multi-task penalty, "
-            "which mlrs does not have. Lasso and ElasticNet fit several targets separately."
-        )
+    columns = y.reshape(len(y), -1)
+    n_targets = columns.shape[1]
     start = settings["coef_init"]
     with progress(name, settings["verbose"]) as run:
         path = _core.linear.elastic_net_path(
             _input.to_core(X),
-            y.ravel(),
+            columns,
             _input.sample_weights(settings["sample_weight"], len(y)),
             _descent.path_alphas(settings["alphas"], settings["eps"]),
             None if start is None else _input.contiguous(start, np.float64).ravel(),
@@ -220,9 +219,9 @@ def _path(name: str, X: Table, y: Any, params: dict[str, Any], **named: Any) -> 
         )
     fitted = path["model"]
     _descent.warn_unless_converged(fitted)
-    coefs = fitted["coef"].T
-    results = path["alphas"], coefs if y.ndim == 1 else coefs[None], fitted["dual_gap"]
-    return (*results, fitted["n_iter"]) if settings["return_n_iter"] else results
+    coefs = np.moveaxis(fitted["coef"].reshape(-1, n_targets, X.shape[1]), 0, -1)
+    results = path["alphas"], coefs[0] if y.ndim == 1 else coefs, fitted["dual_gap"][::n_targets]
+    return (*results, fitted["n_iter"][::n_targets]) if settings["return_n_iter"] else results
 
 
 def _first_given(*values: Any) -> Any:

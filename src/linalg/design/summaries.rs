@@ -95,7 +95,11 @@ impl Design<'_> {
     pub fn to_sparse_columns(self) -> Result<Csr<f64>> {
         let n_rows = self.x.n_rows();
         let n_entries = n_rows as f64 * (self.x.density() * self.width() as f64 + 1.0);
-        memory::ensure_room(ENTRY_BYTES * n_entries, "A copy of X by columns", "Use an L2 penalty.")?;
+        memory::ensure_room(
+            ENTRY_BYTES * n_entries,
+            "A copy of X by columns",
+            "Use an L2 penalty.",
+        )?;
 
         let mut starts: Vec<usize> = memory::zeros(self.width() + 1)?;
         for i in 0..n_rows {

@@ -30,14 +30,14 @@ pub(super) struct FactoredLoss {
 }
 
 impl FactoredLoss {
-    /// `None` if the sample has both too many rows and too many features.
+    /// `None` if the sample has so many rows and features that only an outlier is worth the cost.
     pub fn new(sample: &Sample, target: usize, ctx: Context) -> Result<Option<Self>> {
         let data = sample.data;
         let n_rows = sample.rows.len();
         let d = data.n_features();
         let mut loss = if n_rows > d + 2 && d <= MAX_HESSIAN_WIDTH {
             Self::reduced(sample, target, ctx)?
-        } else if n_rows <= MAX_SCORES {
+        } else if n_rows <= MAX_SCORES || data.design().has_outlier_row()? {
             let weighted = |i: usize| sample.weights[i].sqrt() * data.target(i, target);
             let targets = memory::collect(sample.indices().map(weighted))?;
             Self { columns: weighted_columns(sample)?, targets }
@@ -89,6 +89,13 @@ impl FactoredLoss {
         let mut n_solves = 0;
         loop {
             n_solves += 1;
+            let n_nonzeros = weights.iter().filter(|&&weight| weight != 0.0).count();
+            let bytes = 8.0 * self.targets.len() as f64 * n_nonzeros as f64;
+            memory::ensure_room(
+                bytes,
+                "A QR factor of the features in use",
+                "Remove the outliers.",
+            )?;
             let mut residual = memory::copy(&self.targets)?;
             self.subtract_scores(weights, &mut residual);
             let mut gradient = self.correlations(&residual, |x| -x)?;

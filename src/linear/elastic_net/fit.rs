@@ -6,7 +6,8 @@ use super::params::{Alphas, Params, check_alpha};
 use super::sample::Dataset;
 use super::solver::PathSolver;
 use crate::error::{check_finite, require_size};
-use crate::{Context, Data, MatrixView, Result};
+use crate::linear::least_squares;
+use crate::{Context, Data, Matrix, MatrixView, Result};
 
 /// Fits each column of `y` at the penalty `alpha`. A `start` has a row for each column.
 ///
@@ -31,6 +32,8 @@ pub fn fit(
         start.rows().try_for_each(|row| check_start(row, x))?;
     }
     let sample = data.all_rows()?;
+    let ridge = solve_if_ridge(&data, sample_weights, alpha, params, ctx)?;
+    let start = ridge.as_ref().map(Matrix::view).or(start);
     let products = data.suits_gram(false).then(|| Products::of(&sample, ctx)).transpose()?;
 
     let solutions = ctx.map(0..y.n_cols(), |target| {
@@ -42,6 +45,29 @@ pub fn fit(
         model.record(target, solution, data.intercept(solution, target))?;
     }
     Ok(model)
+}
+
+/// The coefficients under an L2 penalty alone, on data with no Gram matrix. Every feature is then in
+/// use, so a working set saves nothing, and coordinate descent need only check this answer.
+fn solve_if_ridge(
+    data: &Dataset,
+    sample_weights: Option<&[f64]>,
+    alpha: f64,
+    params: &Params,
+    ctx: Context,
+) -> Result<Option<Matrix<f64>>> {
+    let total_weight =
+        sample_weights.map_or(data.x.n_rows() as f64, |weights| weights.iter().sum());
+    let l2 = alpha * total_weight;
+    if params.l1_ratio > 0.0 || params.positive || !l2.is_normal() || data.suits_gram(false) {
+        return Ok(None);
+    }
+    let ridge = least_squares::Params {
+        alphas: vec![l2],
+        fit_intercept: params.fit_intercept,
+        ..Default::default()
+    };
+    Ok(Some(least_squares::fit(data.x, data.y, sample_weights, &ridge, ctx)?.coefficients))
 }
 
 /// Fits `y` at each of the `alphas`. Returns them, largest first, and a model for each.

@@ -22,7 +22,7 @@
 //! | `gram`, `columns` | the loss for coordinate descent, on tall data and on wide data |
 //! | `factored` | the solver for data whose Gram matrix has lost its digits |
 //! | `solver` | the choice among those three, for each penalty of a path |
-//! | `fit`, `cross_validation` | the entry points |
+//! | `fit`, `cross_validation`, `multi_task` | the entry points |
 
 mod columns;
 mod cross_validation;
@@ -30,6 +30,7 @@ mod factored;
 mod fit;
 mod gram;
 mod model;
+mod multi_task;
 mod params;
 mod sample;
 mod solver;
@@ -37,4 +38,5 @@ mod solver;
 pub use cross_validation::{CrossValidation, cross_validate};
 pub use fit::{fit, path};
 pub use model::Model;
+pub use multi_task::multi_task_path;
 pub use params::{Alphas, Params};

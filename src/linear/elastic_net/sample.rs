@@ -149,9 +149,16 @@ impl Sample<'_> {
 
 /// Calls `f` with the position in a `support` and the value of each entry of a `row` that is in it.
 /// `positions` is the inverse of the support.
-fn for_each_in_support<T: Float>(row: Row<T>, support: &[usize], positions: &[Option<usize>], mut f: impl FnMut(usize, f64)) {
+fn for_each_in_support<T: Float>(
+    row: Row<T>,
+    support: &[usize],
+    positions: &[Option<usize>],
+    mut f: impl FnMut(usize, f64),
+) {
     match row {
-        Row::Dense(values) => support.iter().enumerate().for_each(|(position, &j)| f(position, values[j].f64())),
+        Row::Dense(values) => {
+            support.iter().enumerate().for_each(|(position, &j)| f(position, values[j].f64()))
+        }
         Row::Sparse(..) => row.for_each(|j, value| {
             if let Some(position) = positions[j] {
                 f(position, value);

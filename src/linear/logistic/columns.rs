@@ -58,7 +58,12 @@ impl CoordinateHessian for SoftmaxColumnHessian<'_> {
         }
     }
 
-    fn dense_block(&self, indices: &[usize], max_sweeps: usize, ctx: Context) -> Result<Option<DenseHessian>> {
+    fn dense_block(
+        &self,
+        indices: &[usize],
+        max_sweeps: usize,
+        ctx: Context,
+    ) -> Result<Option<DenseHessian>> {
         match self {
             Self::Binary(hessian) => hessian.dense_block(indices, max_sweeps, ctx),
             Self::Multinomial(_) => Ok(None),

@@ -106,13 +106,13 @@ pub(super) fn fit_elastic_net(
         .map(Into::into)
 }
 
-/// Fits `y` at each penalty.
+/// Fits `y` at each penalty. Several columns are fitted under the multi-task penalty.
 #[pyfunction]
 #[allow(clippy::too_many_arguments, reason = "they are the data, the start and the settings")]
 pub(super) fn elastic_net_path(
     py: Python,
     x: NumpyData,
-    y: NumpyVector<f64>,
+    y: NumpyMatrix<f64>,
     weights: Option<NumpyVector<f64>>,
     alphas: PathAlphas,
     start: Option<NumpyVector<f64>>,
@@ -120,12 +120,14 @@ pub(super) fn elastic_net_path(
     runner: Runner,
 ) -> PyResult<ElasticNetPath> {
     let x = x.data()?;
-    let y = values(&y)?;
+    let y = matrix(&y)?;
     let weights = optional_values(&weights)?;
     let start = optional_values(&start)?;
     let params = params.into();
-    let (alphas, model) = runner
-        .run(py, |ctx| elastic_net::path(x, y, weights, alphas.view(), start, &params, ctx))?;
+    let (alphas, model) = runner.run(py, |ctx| match y.n_cols() {
+        1 => elastic_net::path(x, y.values(), weights, alphas.view(), start, &params, ctx),
+        _ => elastic_net::multi_task_path(x, y, weights, alphas.view(), start, &params, ctx),
+    })?;
     Ok(ElasticNetPath { alphas: Array(alphas), model: model.into() })
 }
 
