@@ -141,8 +141,7 @@ impl<H: CoordinateHessian> Subproblem<'_, H> {
                 working_set.iter().filter(has_new_sign).count() * UNSETTLED_ONE_IN <= n_nonzeros;
             let ratio = if is_settled { COLUMN_GAIN_RATIO } else { ROUGH_GAIN_RATIO };
             if gain * ratio <= self.gain {
-                // A rough step is not worth another look at the weights that were set aside.
-                if is_whole || !is_settled {
+                if is_whole {
                     break;
                 }
                 active.clone_from(&working_set);
