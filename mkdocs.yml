@@ -15,6 +15,7 @@ nav:
       - preprocessing.md
       - scaling.md
       - files.md
+      - explaining.md
       - export.md
       - tools.md
       - plots.md

@@ -118,7 +118,7 @@ def main():
 
 
 def print_intervals_and_outliers(X, y):
-    """Prints how often a 90% interval holds, and which samples are the most unusual."""
+    """Prints how often a 90% interval holds, the most unusual samples, and the main features."""
     X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
     forest = mlrs.RandomForestQuantileRegressor(min_samples_leaf=5, random_state=0)
     low, high = forest.fit(X_train, y_train).predict(X_test, quantiles=[0.05, 0.95]).T
@@ -126,6 +126,8 @@ def print_intervals_and_outliers(X, y):
     print(f"\nA quantile forest's 90% intervals hold for {coverage:.0%} of new patients.")
     scores = mlrs.IsolationForest(random_state=0).fit(X).score_samples(X)
     print(f"The most unusual patients, by an IsolationForest: {scores.argsort()[:3].tolist()}")
+    sizes = abs(mlrs.inspection.TreeExplainer(forest).shap_values(X_test)).mean(axis=0)
+    print(f"The forest's main features, by SHAP values: {(-sizes).argsort()[:3].tolist()}")
 
 
 def print_keywords():

@@ -28,7 +28,7 @@
 //! | --- | --- |
 //! | [`linear`] | [least squares and ridge](linear::least_squares), [the lasso](linear::elastic_net), [logistic regression](linear::logistic), their cross-validation, [standard errors and tests](linear::inference) |
 //! | [`svm`] | kernel [classification](svm::svc), [regression](svm::svr) and [outlier detection](svm::one_class), [linear machines](svm::linear) |
-//! | [`tree`] | CART, ID3 and C4.5, and the [fitted tree](tree::model) that ensembles are made of |
+//! | [`tree`] | CART, ID3 and C4.5, and the [fitted tree](tree::model) that ensembles are made of, with its [SHAP values](tree::model::Explainer) |
 //! | [`ensemble`] | [random forests and extremely randomised trees](ensemble::forest), [isolation forests](ensemble::isolation), [gradient boosting](ensemble::boosting) |
 //! | [`neighbors`] | nearest-neighbour [search](neighbors::Index), [classification](neighbors::classifier), [regression](neighbors::regressor) and [outlier factors](neighbors::outlier_factor) |
 //! | [`bayes`] | Gaussian, multinomial, complement, Bernoulli and categorical naive Bayes, and AODE |

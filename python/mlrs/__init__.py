@@ -42,7 +42,7 @@ _FUNCTIONS = {
     "to_sklearn": "interop",
     "from_sklearn": "interop",
 }
-_MODULES = (*_registry.FAMILIES, "interop", "metrics", "plot")
+_MODULES = (*_registry.FAMILIES, "inspection", "interop", "metrics", "plot")
 #: `dir` lists these only once they are imported, since `help` reads every name that it lists.
 _MODULES_OF_EXTRAS = ("dask",)
 

@@ -21,7 +21,7 @@ from tests.support.registry import ALL_ESTIMATORS, problem, reads_text
 MODULES = [
     mlrs,
     *(import_module(f"mlrs.{_registry.public_module(name)}") for name in _registry.FAMILIES),
-    *(import_module(f"mlrs.{name}") for name in ("dask", "metrics", "plot")),
+    *(import_module(f"mlrs.{name}") for name in ("dask", "inspection", "metrics", "plot")),
 ]
 EXPORTED = [getattr(module, name) for module in MODULES for name in module.__all__]
 CLASSES = list(dict.fromkeys([*filter(inspect.isclass, EXPORTED), Tree]))
@@ -167,6 +167,7 @@ def test_attributes_are_those_of_the_classes_that_are_not_estimators():
         mlrs.KDTree(X),
         mlrs.LinearRegression().fit(X, y).summary(X, y),
         mlrs.DecisionTreeRegressor().fit(X, y).tree_,
+        mlrs.inspection.TreeExplainer(mlrs.DecisionTreeRegressor().fit(X, y)),
     ]
     assert set(map(type, instances)) == {cls for cls in CLASSES if not hasattr(cls, "fit")}
     for instance in instances:

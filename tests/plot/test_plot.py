@@ -320,7 +320,8 @@ def test_without_axes_each_picture_gets_a_new_figure():
         pyplot.close("all")
 
 
-@pytest.mark.parametrize("name", plot.__all__)
+# The charts of SHAP values take an explainer, and not a model.
+@pytest.mark.parametrize("name", [name for name in plot.__all__ if not name.startswith("shap_")])
 def test_unfitted_and_unsuitable_models_are_refused_before_a_figure_opens(name):
     draw = getattr(plot, name)
     data = [X] * (name in ("clusters", "decision_boundary"))

@@ -99,6 +99,17 @@ class DecisionPaths(TypedDict):
     indices: Array
     indptr: Array
 
+@type_check_only
+class Stages(TypedDict):
+    base_scores: Array
+    learning_rates: Array
+
+@type_check_only
+class TreeEnsemble(TypedDict):
+    trees: list[Tree]
+    stages: Stages | None
+    allows_infinities: bool
+
 @final
 class Tree:
     def __new__(cls, arrays: FlatTree | Tree) -> Self: ...
@@ -118,6 +129,14 @@ class Predictor:
     def predict(self, x: CoreTable, runner: Runner) -> Array: ...
     def predict_classes(self, x: CoreTable, runner: Runner) -> Array: ...
     def apply(self, x: CoreTable, runner: Runner) -> Array: ...
+
+@final
+class Explainer:
+    def __new__(cls, model: TreeEnsemble, background: CoreTable | None, runner: Runner) -> Self: ...
+    def expected_values(self) -> Array: ...
+    def explain(
+        self, x: CoreTable, background: CoreTable | None, interactions: bool, runner: Runner
+    ) -> Array: ...
 
 def from_linked(trees: Sequence[LinkedTree], runner: Runner) -> list[Tree]: ...
 def partial_dependence(

@@ -243,7 +243,7 @@ class Forest(BaseForest):
             `importances` has the increases in error, with shape (n_features, n_trees).
             `importances_mean` and `importances_std` are their mean and standard deviation over the
             trees. A tree is left out if it has fewer than two out-of-bag samples, or a warm start
-            kept it from other data.
+            kept it from other data. `feature_names` is `feature_names_in_`, or None without that.
 
         Raises
         ------
@@ -283,6 +283,7 @@ class Forest(BaseForest):
             importances=importances,
             importances_mean=importances.mean(axis=1),
             importances_std=importances.std(axis=1),
+            feature_names=getattr(self, "feature_names_in_", None),
         )
 
     def _learn_targets_and_weights(

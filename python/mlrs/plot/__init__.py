@@ -19,6 +19,7 @@ from mlrs.plot._clusters import clusters, dendrogram
 from mlrs.plot._condensed_tree import condensed_tree
 from mlrs.plot._images import filters, samples
 from mlrs.plot._paths import cv_curve, regularization_path
+from mlrs.plot._shap import shap_breakdown, shap_importances
 from mlrs.plot._tree import tree
 
 __all__ = [
@@ -33,5 +34,7 @@ __all__ = [
     "loss_curve",
     "regularization_path",
     "samples",
+    "shap_breakdown",
+    "shap_importances",
     "tree",
 ]

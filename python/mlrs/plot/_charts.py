@@ -191,6 +191,8 @@ def feature_importances(
         values = model["importances_mean"]
         spread = model["importances_std"]
         meaning = "cost of permuting the feature"
+        if feature_names is None:
+            feature_names = model.get("feature_names")
     else:
         suitable = "a tree, a forest, a booster or the result of a permutation test"
         _canvas.require(model, "feature_importances", suitable, "feature_importances_")

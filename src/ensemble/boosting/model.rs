@@ -7,7 +7,7 @@ use crate::error::{check_overflow, require, require_size};
 use crate::optim::softmax;
 use crate::simd::vector::argmax;
 use crate::tree::DecisionTree;
-use crate::tree::model::{Aggregation, Ensemble, Member, Outputs, Predictor};
+use crate::tree::model::{Ensemble, Predictor};
 use crate::tree::supervised::normalise_importances;
 use crate::{Context, Data, Matrix, Result, memory};
 
@@ -143,16 +143,7 @@ pub(crate) fn ensemble_of<'a>(
     trees: impl ExactSizeIterator<Item = &'a DecisionTree>,
     learning_rates: &[f64],
 ) -> Result<Ensemble<'a>> {
-    let n_scores = base_scores.len();
-    let outputs = Outputs::values(n_scores)?;
-    require_size("the number of trees", trees.len(), n_scores * learning_rates.len())?;
-    let members = memory::collect(trees.enumerate().map(|(index, tree)| Member {
-        tree: tree.tree(),
-        column: Some(index % n_scores),
-        scale: learning_rates[index / n_scores],
-    }))?;
-    let base_scores = base_scores.to_vec();
-    Ok(Ensemble { outputs, base_scores, aggregation: Aggregation::Sum, members })
+    Ensemble::of_stages(base_scores, trees.map(DecisionTree::tree), learning_rates)
 }
 
 /// Each feature's fraction of the gain of all the splits of `trees`.

@@ -2,9 +2,10 @@
 //!
 //! `problem` converts the training data and the parameters. `fitted` has the class `Tree`, which
 //! wraps a [`tree::DecisionTree`], and `predictor` the class `Predictor`. `linked` reads the trees
-//! of other libraries.
+//! of other libraries, and `explainer` has the class `Explainer`, for SHAP values.
 
 mod dependence;
+mod explainer;
 mod fitted;
 mod linked;
 mod predictor;
@@ -36,6 +37,8 @@ fn fit(
 pub(super) mod module {
     #[pymodule_export]
     use super::dependence::partial_dependence;
+    #[pymodule_export]
+    use super::explainer::Explainer;
     #[pymodule_export]
     use super::linked::from_linked;
     #[pymodule_export]

@@ -2,8 +2,8 @@
 
 use super::outputs::Outputs;
 use super::tree::Tree;
-use crate::Result;
 use crate::error::{check_finite, require, require_size};
+use crate::{Result, memory};
 
 /// How the trees that feed a column are combined.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,6 +62,24 @@ impl<'a> Ensemble<'a> {
             aggregation: Aggregation::Mean,
             members,
         })
+    }
+
+    /// The scores of a booster. Each stage has a learning rate, and a tree for each score in turn.
+    pub(crate) fn of_stages(
+        base_scores: &[f64],
+        trees: impl ExactSizeIterator<Item = &'a Tree>,
+        learning_rates: &[f64],
+    ) -> Result<Self> {
+        let n_scores = base_scores.len();
+        let outputs = Outputs::values(n_scores)?;
+        require_size("the number of trees", trees.len(), n_scores * learning_rates.len())?;
+        let members = memory::collect(trees.enumerate().map(|(index, tree)| Member {
+            tree,
+            column: Some(index % n_scores),
+            scale: learning_rates[index / n_scores],
+        }))?;
+        let base_scores = base_scores.to_vec();
+        Ok(Self { outputs, base_scores, aggregation: Aggregation::Sum, members })
     }
 
     /// Fails unless the ensemble is as its fields describe.

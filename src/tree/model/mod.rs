@@ -7,6 +7,7 @@
 //! - [`Node`] is the one way to read a tree.
 //! - An [`Ensemble`] is a base score plus a sum or a mean of trees.
 //! - A [`Predictor`] is an ensemble packed for fast prediction.
+//! - An [`Explainer`] gives the Shapley values of an ensemble's predictions.
 //!
 //! ```
 //! use mlrs::tree::model::{Aggregation, Ensemble, Member, Missing, Outputs};
@@ -40,6 +41,7 @@ mod outputs;
 mod predictor;
 #[cfg(test)]
 mod random_trees;
+mod shap;
 mod split;
 mod tree;
 
@@ -47,6 +49,9 @@ pub use builder::TreeBuilder;
 pub use ensemble::{Aggregation, Ensemble, Member};
 pub use outputs::Outputs;
 pub use predictor::Predictor;
+pub use shap::Explainer;
+#[cfg(feature = "python")]
+pub(crate) use shap::Survey;
 pub use split::{Missing, Split};
 pub(crate) use tree::MAX_SIZE;
 pub use tree::{Node, Tree};
