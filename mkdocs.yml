@@ -17,6 +17,7 @@ nav:
       - files.md
       - explaining.md
       - export.md
+      - importing.md
       - tools.md
       - plots.md
       - rust.md

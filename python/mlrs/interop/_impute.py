@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,12 @@ from mlrs.interop._conversion import Counterpart
 
 def _imputer_state(model: Any, converted: Any) -> None:
     converted._fit_dtype = converted._fill_dtype = np.dtype(saved_field(model, "input_dtype"))
+    if converted.strategy == "constant" and converted._fit_dtype.kind in "iu":
+        # Up to version 1.7, it fills integers only with integers.
+        with suppress(OverflowError, ValueError), np.errstate(invalid="ignore"):
+            whole = converted.statistics_.astype(converted._fit_dtype)
+            if (whole == converted.statistics_).all():
+                converted.statistics_ = whole
     converted.indicator_ = None
     if model.indicator_ is not None:
         _set_indicator(model, converted)
