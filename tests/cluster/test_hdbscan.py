@@ -28,6 +28,7 @@ def naive(D, min_cluster_size, min_samples, alpha=1.0, method="eom"):
 
     def choose(rows, birth):
         alive, stability, children = rows, 0.0, [rows]
+        density = birth
         while len(children) == 1:
             alive = children[0]
             within = joined[np.ix_(alive, alive)]
@@ -35,7 +36,7 @@ def naive(D, min_cluster_size, min_samples, alpha=1.0, method="eom"):
             firsts = np.argmax((within < level) | np.eye(len(alive), dtype=bool), axis=1)
             large = np.flatnonzero(np.bincount(firsts) >= min_cluster_size)
             children = [alive[firsts == first] for first in large]
-            exits[alive] = density = 1 / level if level else np.inf
+            exits[alive] = density = 1 / level if level else max(density, 2 * birth)
             n_leaving = len(alive) - (len(children[0]) if len(children) == 1 else 0)
             stability += n_leaving * (density - birth)
         below = [choose(child, density) for child in children]
@@ -97,6 +98,21 @@ def test_many_neighbours_and_many_copies(algorithm):
         assert_clusters(model, *naive(distances(rows), 5, min_samples))
         table_fit = mlrs.HDBSCAN(5, min_samples, metric="precomputed").fit(distances(rows))
         assert_allclose(*(np.sort(fit.condensed_tree_[:, 2]) for fit in (model, table_fit)))
+
+
+def test_a_few_copies_do_not_break_up_their_cluster():
+    X = np.random.default_rng(0).normal(size=(1000, 2))
+    X[500:] += 12
+    X = np.r_[X, np.repeat(X[::250], 10, axis=0)]
+    model = mlrs.HDBSCAN(10).fit(X)
+    assert_array_equal(model.labels_, X[:, 0] > 6)
+    assert model.probabilities_.min() > 0
+    assert np.isfinite(model.condensed_tree_).all()
+
+
+def test_groups_of_nothing_but_copies_are_clusters():
+    X = np.repeat([[0], [1], [3], [100], [101]], 8, axis=0)
+    assert_clusters(mlrs.HDBSCAN().fit(X), np.arange(40) // 8, 1)
 
 
 def test_a_row_that_is_as_near_to_two_clusters_is_in_neither():

@@ -25,8 +25,7 @@ def condensed_tree(model: Any, *, ax: Axes | None = None) -> Axes:
 
     Each cluster hangs from its parent, and is as wide as the samples that it still has. So its area
     is its stability. The chosen clusters and their descendants have the colours that `clusters`
-    gives them, and the others are grey. Copies of a sample, whose density is infinite, reach the
-    bottom.
+    gives them, and the others are grey.
 
     Parameters
     ----------

@@ -4,6 +4,12 @@
 //! It is built upwards from the sorted edges, in all but linear time. The edges of one length are
 //! added together. Where they join several large components, those are the children of a new
 //! cluster. Otherwise the one large component goes on, and the small ones fall out of it there.
+//!
+//! Enough copies of a row never part, so their cluster would be infinitely stable, and would
+//! overrule any number of other rows. So the copies leave with the last other row of their cluster,
+//! since the data show no finer scale there. But they stay at least until half the distance of its
+//! birth, which is the region nearer to them than to its siblings. That gives a cluster of nothing
+//! but copies some stability.
 
 use crate::spatial::spanning_tree::Edge;
 use crate::spatial::union_find::UnionFind;
@@ -18,7 +24,8 @@ pub(super) struct Cluster {
     pub parent: Option<u32>,
     /// The distance at which it parts from its siblings. It is infinite at the root.
     pub birth: f64,
-    /// The distance at which it splits or vanishes.
+    /// The distance at which it splits or vanishes. It is zero only for copies of a row that no
+    /// other row is at a finite distance from.
     pub death: f64,
     /// Its rows at birth.
     pub size: u32,
@@ -77,7 +84,30 @@ impl CondensedTree {
             }
             builder.add_level(level, &mut parts)?;
         }
+        builder.tree.end_clusters_of_copies();
         Ok(builder.tree)
+    }
+
+    /// Gives a positive death to each cluster that lasts down to a distance of zero.
+    fn end_clusters_of_copies(&mut self) {
+        let end_at = |cluster: &mut Cluster, last_exit: f64| {
+            let death = last_exit.min(cluster.birth / 2.0);
+            if cluster.death == 0.0 && death.is_finite() {
+                cluster.death = death;
+            }
+        };
+        for exit in &self.exits {
+            end_at(&mut self.clusters[exit.cluster as usize], exit.distance);
+        }
+        // The clusters that are left hold nothing but copies.
+        for cluster in &mut self.clusters {
+            end_at(cluster, f64::INFINITY);
+        }
+    }
+
+    /// The distance down to which a row counts in its last cluster. A copy counts until that ends.
+    pub fn end(&self, exit: &Exit) -> f64 {
+        exit.distance.max(self.clusters[exit.cluster as usize].death)
     }
 
     pub fn root(&self) -> usize {
@@ -99,7 +129,7 @@ impl CondensedTree {
             matrix.row_mut(index).copy_from_slice(&entry);
         };
         for exit in &self.exits {
-            write(exit.row as usize, exit.row as usize, exit.cluster, exit.distance, 1);
+            write(exit.row as usize, exit.row as usize, exit.cluster, self.end(exit), 1);
         }
         for (index, cluster) in self.clusters.iter().enumerate() {
             if let Some(parent) = cluster.parent {

@@ -43,14 +43,15 @@ pub(super) fn choose(tree: &CondensedTree, params: &Params) -> Result<Vec<Option
 /// Whether each cluster may be chosen, and is as stable as any choice among its descendants.
 fn beats_descendants(tree: &CondensedTree, params: &Params) -> Result<Vec<bool>> {
     let clusters = &tree.clusters;
+    let deaths = clusters.iter().map(|cluster| cluster.death);
     // Stabilities are only compared, so their unit is free. This one keeps their sums finite.
-    let unit = tree.exits.iter().map(|exit| exit.distance).find(|&d| d > 0.0).unwrap_or(1.0);
+    let unit = deaths.filter(|&death| death > 0.0).fold(f64::MAX, f64::min);
     let lifetime = |birth: f64, end: f64| unit / end - unit / birth;
 
     let mut stabilities = memory::zeros::<f64>(clusters.len())?;
     for exit in &tree.exits {
         let cluster = exit.cluster as usize;
-        stabilities[cluster] += lifetime(clusters[cluster].birth, exit.distance);
+        stabilities[cluster] += lifetime(clusters[cluster].birth, tree.end(exit));
     }
 
     let mut best_below = memory::zeros::<f64>(clusters.len())?;
