@@ -309,6 +309,11 @@ def test_distances_that_round_below_zero(rng):
         linkage(X, "average", lambda a, b: np.inf)
 
 
+def test_single_linkage_of_one_hot_rows(rng):
+    X = np.eye(70)[rng.integers(70, size=200)]
+    assert_textbook(linkage(X, "single"), cdist(X, X), "single")
+
+
 def test_wide_rows_tie_alike_dense_and_sparse(rng):
     X = (rng.random((60, 80)) < 0.15) * 1.0
     assert_same([linkage(sparse.csr_array(X), "ward")], [linkage(X, "ward")])
