@@ -2,7 +2,8 @@
 //!
 //! A neighbourhood is reduced to its prediction as soon as it is found, so the memory needed is
 //! that of the results, plus one batch of neighbourhoods for each thread. Neighbours are summed in
-//! order of distance, and so every algorithm gives the same bits.
+//! a fixed order, and so every algorithm gives the same bits. It is that of distance, or with equal
+//! weights that of the rows, which is cheaper. Equal votes for classes are exact in any order.
 
 use super::params::Weighting;
 use super::vote::QueryVotes;
@@ -87,6 +88,13 @@ pub(crate) fn search(
 ) -> Result<RadiusPrediction> {
     let means = Matrix::for_results(queries.unwrap_or(x).n_rows(), targets.n_outputs())?;
     let predictions = searcher.map_within(x, queries, &[radius], ctx, |collector| {
+        if weighting == Weighting::Uniform {
+            let mut indices = memory::collect(collector.rows().map(i64::from))?;
+            if matches!(targets, Targets::Values(_)) {
+                indices.sort_unstable();
+            }
+            return targets.predict(0, &indices, &memory::filled(1.0, indices.len())?);
+        }
         let neighbors = collector.finish()?;
         let indices = memory::collect(neighbors.iter().map(|neighbor| i64::from(neighbor.row)))?;
         let distances = neighbors.iter().map(|neighbor| neighbor.distance);

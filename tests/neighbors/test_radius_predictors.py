@@ -42,6 +42,17 @@ def test_predictions_match_the_definition(weights, algorithm, is_self_query):
         assert_array_equal(model.predict(queries)[:, output], found.argmax(axis=1))
 
 
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+def test_every_algorithm_sums_in_one_order(weights):
+    rng = np.random.default_rng(0)
+    X, queries = rng.normal(size=(2, 400, 2))
+    model = RadiusNeighborsRegressor(2, weights=weights)
+    by_tree = model.set_params(algorithm="kd_tree").fit(X, X[:, 0]).predict(queries)
+    assert_array_equal(
+        model.set_params(algorithm="brute").fit(X, X[:, 0]).predict(queries), by_tree
+    )
+
+
 def test_a_query_with_no_neighbour(tmp_path):
     X, y, queries = [[0], [1], [5]], ["aa", "aa", "bb"], [[5], [20]]
     with pytest.raises(ValueError, match=r"No neighbors found for test samples array\(\[1\]"):

@@ -160,6 +160,11 @@ impl Collector {
         self.neighbors.len()
     }
 
+    /// The rows of the neighbours, in no particular order.
+    pub fn rows(&self) -> impl Iterator<Item = u32> {
+        self.neighbors.iter().map(|neighbor| neighbor.row)
+    }
+
     /// The neighbours in order, or an error if a distance has overflowed. Nothing more may be
     /// offered afterwards.
     pub fn finish(&mut self) -> Result<&[Neighbor]> {
