@@ -142,7 +142,8 @@ def test_kernels_that_are_given_or_computed_are_imported():
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_probabilities_of_a_machine_agree_as_far_as_libsvm_couples_them():
     original = svm.SVC(probability=True, random_state=0).fit(X, Y)
-    found = from_sklearn(original).predict_proba(QUERIES)
+    with pytest.warns(UserWarning, match="third decimal place"):
+        found = from_sklearn(original).predict_proba(QUERIES)
     assert_allclose(found, original.predict_proba(QUERIES), atol=5e-3)
 
 

@@ -161,12 +161,14 @@ def test_output_and_routing_settings_survive():
     [
         mlrs.RandomForestClassifier(9, random_state=0),
         mlrs.RandomForestRegressor(9, random_state=0),
+        mlrs.SVC(probability=True, random_state=0),
         mlrs.SVR(),
         mlrs.LogisticRegression(),
         make_pipeline(StandardScaler(), mlrs.PCA(4), mlrs.LogisticRegression()),
     ],
     ids=lambda model: type(model).__name__,
 )
+@pytest.mark.filterwarnings("ignore:This SVC changes in the conversion")
 def test_onnx_runtime_reproduces_our_prediction(model, n_classes):
     skl2onnx = tool("skl2onnx")
     runtime = tool("onnxruntime")
@@ -182,7 +184,8 @@ def test_onnx_runtime_reproduces_our_prediction(model, n_classes):
     found = session.run(None, {"X": queries})
     assert_allclose(found[0].ravel(), model.predict(queries), atol=1e-4)
     if not is_regressor(model):
-        assert_allclose(found[1], model.predict_proba(queries), atol=1e-5)
+        tolerance = 5e-3 if isinstance(model, mlrs.SVC) else 1e-5
+        assert_allclose(found[1], model.predict_proba(queries), atol=tolerance)
 
 
 @pytest.mark.parametrize("entry", OURS_ALONE, ids=str)

@@ -48,8 +48,6 @@ def test_a_constant_feature_is_still_left_out_of_gaussian_bayes():
     X, y, queries = data(mlrs.GaussianNB())
     X[:, 3], queries[:, 3] = 7, 1e6
     model = mlrs.GaussianNB().fit(X, y)
-    converted = mlrs.to_sklearn(model)
-    assert np.allclose(converted.predict_proba(queries), model.predict_proba(queries), atol=1e-12)
-    with pytest.raises(TypeError, match="not callable"):
-        converted.predict_joint_log_proba(queries)
+    with pytest.warns(UserWarning, match="shift predict_joint_log_proba"):
+        assert_converts(model, queries)
     assert not model.var_[:, 3].any()

@@ -223,7 +223,7 @@ def test_bad_settings_are_refused():
     with pytest.raises(ValueError, match="loses too many digits"):
         mlrs.to_sklearn(MinMaxScaler().fit([[1e15], [1e15 + 1.375]]))
     for scaler in MinMaxScaler(), StandardScaler():
-        with pytest.raises(ValueError, match="loses too many digits"):
+        with pytest.warns(UserWarning, match="float32 rows lose digits"):
             mlrs.to_sklearn(scaler.fit(np.float32([[1e6], [1e6 + 1], [1e6 + 3]])))
 
 

@@ -54,12 +54,12 @@ def test_a_class_of_no_weight_is_still_never_predicted(absent):
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_probabilities_are_refused_and_linear_coefficients_agree(n_classes, form):
+def test_platt_probabilities_and_linear_coefficients_agree(n_classes, form):
     model = mlrs.SVC(kernel="linear", probability=True, random_state=0)
     X, y, queries = data(model)
-    with pytest.raises(ValueError, match="other probabilities"):
-        mlrs.to_sklearn(model.fit(form(X), y % n_classes))
-    converted = assert_converts(model.set_params(probability=False), form(queries))
+    # libsvm couples the pairs by an iteration that stops early.
+    with pytest.warns(UserWarning, match="third decimal place"):
+        converted = assert_converts(model.fit(form(X), y % n_classes), form(queries), 5e-3)
     assert abs(converted.coef_ - model.coef_).max() < 1e-9
     assert_array_equal(converted.n_support_, model.n_support_)
 

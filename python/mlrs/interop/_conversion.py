@@ -20,6 +20,7 @@ import sklearn
 from sklearn.utils._metadata_requests import SIMPLE_METHODS
 from sklearn.utils._param_validation import make_constraint
 
+from mlrs._checks import warn
 from mlrs._estimator.state import State
 from mlrs._input import Array
 
@@ -70,6 +71,11 @@ def refuse(model: Any, reason: str) -> NoReturn:
     )
 
 
+def announce(model: Any, change: str) -> None:
+    """Warns of a `change` that leaves the converted model right for most uses."""
+    warn(f"This {type(model).__name__} changes in the conversion: {change}.", UserWarning)
+
+
 def convert_estimator(
     model: Any, counterpart: Counterpart, copy: Callable[[Any], Any] = deepcopy
 ) -> Any:
@@ -90,7 +96,9 @@ def convert_estimator(
             setattr(converted, name, copy(getattr(model, name)))
     if fitted:
         counterpart.state(model, converted)
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            # The trial rows are our own, so only an announcement concerns the user.
+            warnings.filterwarnings("ignore", "(?!This .* changes in the conversion)")
             agrees = counterpart.agrees(model, converted)
         if not agrees:
             refuse(

@@ -13,6 +13,7 @@ from mlrs._estimator.state import State
 from mlrs._table import Levels, Schema
 from mlrs.interop._conversion import (
     Counterpart,
+    announce,
     refuse,
 )
 
@@ -23,8 +24,7 @@ _FLAT_VARIANCE = 1e30
 def _gaussian_state(model: Any, converted: Any) -> None:
     if (is_constant := ~converted.var_.any(axis=0)).any():
         converted.var_[:, is_constant] = _FLAT_VARIANCE
-        # The wide variance would shift what this method returns, so a call of it is to fail.
-        converted.predict_joint_log_proba = None
+        announce(model, "its constant features shift predict_joint_log_proba by a constant")
     if (converted.var_ <= np.finfo(np.float64).tiny).any():
         refuse(model, "it would divide by a class's variance of zero. Raise var_smoothing")
 

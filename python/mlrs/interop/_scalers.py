@@ -9,18 +9,22 @@ from sklearn import preprocessing
 
 from mlrs._estimator.state import State
 from mlrs._input import Array
-from mlrs.interop._conversion import TOLERANCE, TRIAL_ROWS, Counterpart
+from mlrs.interop._conversion import TOLERANCE, TRIAL_ROWS, Counterpart, announce
 
 
 def _agrees_across(model: Any, converted: Any, low: Array, high: Array) -> bool:
     """Compares rows across a range, in both types. scikit-learn scales float32 in float32."""
     rows = np.linspace(low, high, TRIAL_ROWS)
     allowed = TOLERANCE * np.ptp(np.asarray(model.transform(rows.copy())), axis=0)
-    fits_f32 = (abs(rows) <= np.finfo(np.float32).max).all()
-    for dtype in (np.float64, np.float32) if fits_f32 else (np.float64,):
+
+    def agrees_in(dtype: type) -> bool:
         ours, theirs = (np.asarray(one.transform(rows.astype(dtype))) for one in (model, converted))
-        if (abs(ours - theirs) > np.maximum(allowed, TOLERANCE)).any():
-            return False
+        return not (abs(ours - theirs) > np.maximum(allowed, TOLERANCE)).any()
+
+    if not agrees_in(np.float64):
+        return False
+    if (abs(rows) <= np.finfo(np.float32).max).all() and not agrees_in(np.float32):
+        announce(model, "float32 rows lose digits to its offset there, so give it float64")
     return True
 
 

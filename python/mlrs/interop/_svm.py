@@ -13,8 +13,13 @@ from sklearn.base import is_classifier, is_regressor
 
 from mlrs._estimator.saving import saved_field
 from mlrs._estimator.state import State
-from mlrs.interop._conversion import TRIAL_ROWS, Counterpart, Params, are_close, refuse, some_rows
+from mlrs.interop._conversion import TRIAL_ROWS, Counterpart, Params, announce, are_close, some_rows
 from mlrs.interop._importing import refuse_import
+
+_OTHER_COUPLING = (
+    "predict_proba can differ in the third decimal place, since libsvm couples the pairs of "
+    "classes only approximately"
+)
 
 
 def _linear_params(model: Any, defaults: Params) -> Params:
@@ -28,12 +33,6 @@ def _kernel_params(model: Any, defaults: Params) -> Params:
 
 
 def _kernel_state(model: Any, converted: Any) -> None:
-    if hasattr(model, "predict_proba"):
-        refuse(
-            model,
-            "libsvm couples the pairs only approximately, and would give other probabilities. "
-            "Call set_params(probability=False), which changes no label",
-        )
     kernel = saved_field(model, "kernel")
     converted._gamma = kernel["gamma"]
     if (callable_kernel := saved_field(model, "callable_kernel")) is None:
@@ -63,9 +62,11 @@ def _kernel_state(model: Any, converted: Any) -> None:
         np.int32
     )
     converted._num_iter = np.array(model.n_iter_, ndmin=1)
-    converted._probA = np.empty(0)
-    converted._probB = np.empty(0)
-    converted._effective_probability = False
+    converted._probA = np.array(getattr(model, "probA_", ()))
+    converted._probB = np.array(getattr(model, "probB_", ()))
+    converted._effective_probability = bool(len(converted._probA))
+    if converted._effective_probability:
+        announce(model, _OTHER_COUPLING)
 
 
 def _kernel_agrees(model: Any, converted: Any) -> bool:
@@ -111,6 +112,8 @@ def _our_kernel_state(original: Any) -> State:
             refuse_import(original, "a class had no weight, so it mistakes one class for another")
         state["platt_slope"] = np.array(getattr(original, "_probA", ()))
         state["platt_intercept"] = np.array(getattr(original, "_probB", ()))
+        if len(state["platt_slope"]):
+            announce(original, _OTHER_COUPLING)
     return state
 
 
