@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from mlrs.tree._dependence import of_mean
 from numpy.testing import assert_allclose
 from sklearn import ensemble, tree
 from sklearn.inspection import PartialDependenceDisplay, partial_dependence
@@ -120,3 +121,11 @@ def test_the_order_of_imports_does_not_matter(run_script):
         print(abs(partial_dependence(model, X, [0]).average.mean()) < 1e-6)
     """
     assert run_script(script) == "True"
+
+
+def test_a_walk_on_every_feature_is_a_prediction_even_where_rows_are_shared(problem):
+    X, y = problem
+    X = X.astype(float)
+    X[::5, 1] = np.nan
+    model = mlrs.C45Classifier().fit(X, y)
+    assert_allclose(of_mean(model, X[:, ::-1], np.array([2, 1, 0])).T, model.predict_proba(X))

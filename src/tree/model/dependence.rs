@@ -69,9 +69,9 @@ fn add_tree(
     sums: &mut [f64],
     ctx: Context,
 ) -> Result<()> {
-    let regions = regions_of(member.tree, features)?;
+    let regions = Regions::of(member.tree, features)?;
     let width = sums.len() / grid.n_rows().max(1);
-    let mut pending = memory::with_capacity(regions.len())?;
+    let mut pending = memory::with_capacity(regions.last_exits.len())?;
     for point in 0..grid.n_rows() {
         if point.is_multiple_of(POINTS_PER_CHECK) {
             ctx.check_interrupt()?;
@@ -79,9 +79,8 @@ fn add_tree(
         let out = &mut sums[point * width + member.column.unwrap_or(0)..];
         pending.push((0, member.scale));
         while let Some((region, scale)) = pending.pop() {
-            let Region { sums, exits } = &regions[region];
-            out.iter_mut().zip(sums).for_each(|(out, sum)| *out += scale * sum);
-            for exit in exits {
+            out.iter_mut().zip(regions.sums(region)).for_each(|(out, sum)| *out += scale * sum);
+            for exit in regions.exits(region) {
                 let split = exit.node.split().expect("an exit is a split");
                 match split.route(grid.row(point)[exit.grid_column]) {
                     Some(child) => pending.push((exit.first_region + child, scale)),
@@ -96,12 +95,15 @@ fn add_tree(
     Ok(())
 }
 
-/// The nodes that are reached from the root, or from a child of a target split, without passing
-/// another target split.
-struct Region<'a> {
-    /// The sum of the predictions of its leaves, each times the fraction that the splits on other
-    /// features let through from the root.
+/// A tree cut at its target splits. A region is the nodes that are reached from the root, or from a
+/// child of a target split, without passing another target split. That of the root is the first.
+struct Regions<'a> {
+    width: usize,
+    /// A row for each region: the sum of the predictions of its leaves, each times the fraction
+    /// that the splits on other features let through from the root.
     sums: Vec<f64>,
+    /// For each region, the head of the linked list of its `exits`.
+    last_exits: Vec<Option<usize>>,
     exits: Vec<Exit<'a>>,
 }
 
@@ -111,38 +113,54 @@ struct Exit<'a> {
     grid_column: usize,
     /// The region of the first child. Those of the other children follow it.
     first_region: usize,
+    /// The exit of the same region that comes before this one.
+    previous: Option<usize>,
 }
 
-/// The regions of a tree, with that of the root first.
-fn regions_of<'a>(tree: &'a Tree, features: &[usize]) -> Result<Vec<Region<'a>>> {
-    let width = tree.outputs().width();
-    let empty = || memory::zeros(width).map(|sums| Region { sums, exits: Vec::new() });
-    let mut regions = vec![empty()?];
+impl<'a> Regions<'a> {
+    fn of(tree: &'a Tree, features: &[usize]) -> Result<Self> {
+        let width = tree.outputs().width();
+        let mut sums: Vec<f64> = memory::zeros(width)?;
+        let mut last_exits = vec![None];
+        let mut exits = Vec::new();
 
-    // Each node's region and fraction are set by its parent, which comes earlier in preorder.
-    let mut arrivals = memory::filled((0, 1.0), tree.n_nodes())?;
-    for node in tree.nodes() {
-        let (region, fraction) = arrivals[node.index()];
-        let Some(split) = node.split() else {
-            for (column, value) in node.prediction() {
-                regions[region].sums[column as usize] += fraction * value;
-            }
-            continue;
-        };
-        if let Some(grid_column) = features.iter().position(|&target| target == split.feature()) {
-            let exit = Exit { node, grid_column, first_region: regions.len() };
-            memory::push(&mut regions[region].exits, exit)?;
+        // Each node's region and fraction are set by its parent, which comes earlier in preorder.
+        let mut arrivals = memory::filled((0, 1.0), tree.n_nodes())?;
+        for node in tree.nodes() {
+            let (region, fraction) = arrivals[node.index()];
+            let Some(split) = node.split() else {
+                for (column, value) in node.prediction() {
+                    sums[region * width + column as usize] += fraction * value;
+                }
+                continue;
+            };
+            let Some(grid_column) = features.iter().position(|&j| j == split.feature()) else {
+                for (child, share) in node.children().zip(weight_fractions(node)) {
+                    arrivals[child.index()] = (region, fraction * share);
+                }
+                continue;
+            };
+
+            let first_region = last_exits.len();
+            let previous = last_exits[region].replace(exits.len());
+            memory::push(&mut exits, Exit { node, grid_column, first_region, previous })?;
             for child in node.children() {
-                arrivals[child.index()] = (regions.len(), fraction);
-                memory::push(&mut regions, empty()?)?;
-            }
-        } else {
-            for (child, share) in node.children().zip(weight_fractions(node)) {
-                arrivals[child.index()] = (region, fraction * share);
+                arrivals[child.index()] = (last_exits.len(), fraction);
+                memory::push(&mut last_exits, None)?;
+                memory::extend(&mut sums, std::iter::repeat_n(0.0, width))?;
             }
         }
+        Ok(Self { width, sums, last_exits, exits })
     }
-    Ok(regions)
+
+    fn sums(&self, region: usize) -> &[f64] {
+        &self.sums[region * self.width..][..self.width]
+    }
+
+    fn exits(&self, region: usize) -> impl Iterator<Item = &Exit<'a>> {
+        let exit = |index: Option<usize>| index.map(|index| &self.exits[index]);
+        std::iter::successors(exit(self.last_exits[region]), move |later| exit(later.previous))
+    }
 }
 
 /// Each child's fraction of the weight of all the children.
