@@ -132,7 +132,7 @@ def shap_breakdown(
     ax.use_sticky_edges = False
     bars = ax.barh(positions, steps, left=starts, color=colours)
     ax.bar_label(bars, [f"{step:+.3g}" for step in steps], padding=3, fontsize="small")
-    ax.margins(x=0.15)
+    ax.margins(x=0.25)
     ax.set_yticks(positions, labels, **PLAIN)
     ax.set_xlabel(outputs[output] if len(outputs) > 1 else "model output", **PLAIN)
 

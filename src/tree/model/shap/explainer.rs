@@ -148,7 +148,7 @@ impl<'a> Explainer<'a> {
             let layout = Layout { stride: rows.len().next_multiple_of(LANES), ..one_row };
             let totals = self.explain_block(x, rows, layout, inner)?;
             for (row, out) in out.chunks_exact_mut(row_len).enumerate() {
-                self.write_row(&totals[row.min(totals.len())..], layout, out);
+                self.write_row(&totals, layout, row, out);
             }
             Ok(())
         })?;
@@ -200,15 +200,16 @@ impl<'a> Explainer<'a> {
         })
     }
 
-    /// Writes the results of the row whose totals come first in each range of `totals`.
-    fn write_row(&self, totals: &[f64], layout: Layout, out: &mut [f64]) {
+    /// Writes the results of one `row` of a block.
+    fn write_row(&self, totals: &[f64], layout: Layout, row: usize, out: &mut [f64]) {
         let features = &self.survey.slots.features;
         let n_features = self.survey.slots.of_feature.len();
         let n_background = self.background.map_or(1, |background| background.n_rows());
 
         for (column, divisor) in self.survey.divisors.iter().enumerate() {
             let divisor = divisor * n_background as f64;
-            let total = |slot, other| totals[layout.range(column, slot, other).start] / divisor;
+            let total =
+                |slot, other| totals[layout.range(column, slot, other).start + row] / divisor;
             let mut set = |index: usize, value| out[index * layout.n_columns + column] = value;
             for (slot, &feature) in features.iter().enumerate() {
                 let mut value = total(slot, slot);

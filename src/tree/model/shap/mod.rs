@@ -38,7 +38,7 @@
 //! | `walk` | a depth-first walk without recursion, which tracks the features on the path |
 //! | `survey` | what is worked out once for an ensemble |
 //! | `block` | a block of rows, and its totals, feature by feature |
-//! | `row_lanes` | path-dependent values, with rows in the vector lanes |
+//! | `row_lanes`, `lane_edge` | path-dependent values, with rows in the vector lanes |
 //! | `pairs`, `game` | interventional values, and trees that share a row among branches |
 //! | `explainer` | checks, threads and the layout of the results |
 //!
@@ -52,6 +52,7 @@
 mod block;
 mod explainer;
 mod game;
+mod lane_edge;
 mod pairs;
 mod quadrature;
 mod row_lanes;

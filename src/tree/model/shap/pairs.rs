@@ -8,7 +8,8 @@
 //!
 //! A node has no more pairs than rows times background rows, which is what the original algorithm
 //! visits. With `d` distinct features above it and no shared rows, it also has no more than `3^d`.
-//! So a shallow tree costs O(nodes × (rows + background rows)), and not their product.
+//! So a shallow tree costs O(nodes × (rows + background rows)), and not their product. A leaf
+//! also costs its depth for each group, and `d` for each pair.
 //!
 //! Path-dependent values are those against one background row that every split shares among its
 //! children. They come this way if the tree may share the explained rows too, as C4.5 does.

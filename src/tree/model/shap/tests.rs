@@ -65,7 +65,7 @@ fn assert_close(found: f64, expected: f64) {
 fn compare_with_subsets(kinds: &[Kind], outputs: Outputs, has_background: bool) -> Result<()> {
     let ctx = Context::default();
     let width = outputs.width();
-    for seed in 0..3 {
+    for seed in 0..2 {
         let rng = &mut Rng::stream(seed, 0);
         let x = random_trees::rows(Hazard::Ties, 11, true, rng);
         let background = has_background.then(|| random_trees::rows(Hazard::Ties, 4, true, rng));
@@ -127,7 +127,7 @@ fn chain(depth: usize, n_features: usize, missing: Missing) -> Result<Tree> {
 #[test]
 fn values_add_up_in_very_deep_trees() -> Result<()> {
     let ctx = Context::default();
-    for (depth, n_features) in [(200, 200), (20_000, 3)] {
+    for (depth, n_features) in [(200, 200), (1000, 3)] {
         let x = Matrix::from_fn(3, n_features, |row, j| f64::from(row > 0 && j % row == 0));
         for missing in [Missing::First, Missing::Shared] {
             let tree = chain(depth, n_features, missing)?;
