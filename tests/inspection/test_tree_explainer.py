@@ -277,7 +277,7 @@ def test_what_cannot_be_explained_is_refused_with_the_reason():
     tree = mlrs.DecisionTreeRegressor()
     with pytest.raises(NotFittedError):
         TreeExplainer(tree)
-    for model in None, sklearn.svm.SVR().fit(X, y):
+    for model in None, sklearn.svm.SVR().fit(X, y), sklearn.ensemble.BaggingRegressor().fit(X, y):
         with pytest.raises(TypeError, match="needs a fitted tree, forest or booster"):
             TreeExplainer(model)
     with pytest.raises(TypeError, match=r"pipeline\[-1\]"):

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -199,12 +199,13 @@ def _with_trees(model: Any) -> tuple[Any, TreeEnsemble]:
         "TreeExplainer needs a fitted tree, forest or booster, of mlrs or of scikit-learn. "
         f"Got {type(model).__name__}.{hint}"
     )
-    if hint or not isinstance(model, BaseEstimator):
+    is_own = isinstance(model, Estimator)
+    if not (is_own or type(model).__module__.startswith(("sklearn.tree.", "sklearn.ensemble."))):
         raise refusal
     check_is_fitted(model)
 
     try:
-        own = model if isinstance(model, Estimator) else interop.from_sklearn(model)
+        own = model if is_own else interop.from_sklearn(model)
     except TypeError as error:
         raise refusal from error
     ensemble = trees.ensemble_of(own)
