@@ -43,6 +43,7 @@ def test_a_linear_kernel_reaches_the_optimum(seed):
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.filterwarnings("ignore:This SVC changes in the conversion")
 def test_a_linear_kernel_on_huge_units_predicts_from_its_coefficients(rng, container, n_classes):
     table = hostile.plain(rng, 60, 2)
     y = table.labels(n_classes)
