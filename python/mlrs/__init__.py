@@ -16,6 +16,8 @@ from mlrs._runtime import thread_limit as thread_limit
 if TYPE_CHECKING:
     from mlrs._files import load as load
     from mlrs._files import save as save
+    from mlrs._runner import install as install
+    from mlrs._runner import uninstall as uninstall
     from mlrs.cluster import *  # noqa: F403
     from mlrs.compose import *  # noqa: F403
     from mlrs.decomposition import *  # noqa: F403
@@ -41,7 +43,11 @@ _FUNCTIONS = {
     "to_onnx": "interop",
     "to_sklearn": "interop",
     "from_sklearn": "interop",
+    "install": "_runner",
+    "uninstall": "_runner",
 }
+#: What IPython looks for in an extension.
+_IPYTHON_HOOKS = ("load_ipython_extension", "unload_ipython_extension")
 _MODULES = (*_registry.FAMILIES, "inspection", "interop", "metrics", "plot")
 #: `dir` lists these only once they are imported, since `help` reads every name that it lists.
 _MODULES_OF_EXTRAS = ("dask",)
@@ -60,6 +66,8 @@ def __getattr__(name: str) -> Any:
         found = import_module(f"mlrs.{name}")
     elif name in _FUNCTIONS:
         found = getattr(import_module(f"mlrs.{_FUNCTIONS[name]}"), name)
+    elif name in _IPYTHON_HOOKS:
+        found = getattr(import_module("mlrs._runner"), name)
     elif name[:1].isupper():
         found = _registry.find(name)
     if found is None:
