@@ -16,9 +16,9 @@ API_PAGE = Path(__file__).parents[2] / "docs" / "api.md"
 
 #: Each of these imports only those before it.
 SHARED = ("_core", "_registry", "_runtime", "_checks", "_input", "_table", "_estimator", "_tools")
-#: These work on models of any family, and nothing else imports them, but for `inspection`, which
-#: takes scikit-learn's models through `interop`.
-CLIENTS = ("_files", "dask", "inspection", "interop", "plot")
+#: These work on models of any family, and nothing else imports them, but for `inspection` and
+#: `_runner`, which reach scikit-learn's models through `interop`.
+CLIENTS = ("__main__", "_files", "_runner", "dask", "inspection", "interop", "plot")
 
 
 def module_name(path):
@@ -62,6 +62,8 @@ def may_import(module, imported):
     own = package_of(module)
     other = package_of(imported)
     if own == other or (own, imported) == ("inspection", "mlrs.interop"):
+        return True
+    if (own, other) in (("__main__", "_runner"), ("_runner", "interop")):
         return True
     if own in SHARED:
         return other in SHARED[: SHARED.index(own)]

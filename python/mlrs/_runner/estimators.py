@@ -103,7 +103,7 @@ def timing_the_rest(base: Any) -> Iterator[None]:
     def read(self: Any, name: str) -> Any:
         found = super(base, self).__getattribute__(name)
         if name in _METHODS and _is_method_of(self, found):
-            return MethodType(_method(type(self), name, found.__func__, _time), self)
+            return MethodType(_method(self.__class__, name, found.__func__, _time), self)
         return found
 
     base.__getattribute__ = read
@@ -138,7 +138,8 @@ def _attribute(estimator: Any, name: str) -> Any:
         if not _is_method_of(estimator, found):
             return found
         serve = _fit if name in _FITS else _query
-        return MethodType(_method(type(estimator), name, found.__func__, serve), estimator)
+        kind: Any = type(estimator)
+        return MethodType(_method(kind, name, found.__func__, serve), estimator)
     if name[-1:] == "_" or name[:1] == "_":
         if twin := _own(estimator).get(_TWIN):
             return _attribute_of_twinned(estimator, twin, name)

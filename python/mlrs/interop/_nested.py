@@ -26,10 +26,10 @@ HOLDERS = (Pipeline, FeatureUnion, BaseSearchCV)
 def converted_copy(holder: Any) -> Any:
     """A deep copy in which each of our models, fitted or not, is scikit-learn's."""
     # deepcopy looks each object up in its memo first, so this substitutes the converted models.
-    return deepcopy(holder, {id(part): _convert(part) for part in _mlrs_models_in(holder, set())})
+    return deepcopy(holder, {id(part): _convert(part) for part in mlrs_models_in(holder, set())})
 
 
-def _mlrs_models_in(holder: Any, seen: set[int]) -> Iterator[Any]:
+def mlrs_models_in(holder: Any, seen: set[int]) -> Iterator[Any]:
     if id(holder) in seen:
         return
     seen.add(id(holder))
@@ -41,10 +41,10 @@ def _mlrs_models_in(holder: Any, seen: set[int]) -> Iterator[Any]:
     if isinstance(holder, dict | list | tuple):
         for part in holder.values() if isinstance(holder, dict) else holder:
             if not isinstance(part, _ATOMS):
-                yield from _mlrs_models_in(part, seen)
+                yield from mlrs_models_in(part, seen)
 
 
-def _counterpart(cls: type) -> Counterpart | None:
+def counterpart_of_ours(cls: type) -> Counterpart | None:
     """The class's counterpart, if any. A subclass has none, since it may predict differently."""
     if not _registry.is_registered(cls):
         return None
@@ -53,7 +53,7 @@ def _counterpart(cls: type) -> Counterpart | None:
 
 
 def _convert(model: Any) -> Any:
-    counterpart = _counterpart(type(model))
+    counterpart = counterpart_of_ours(type(model))
     if counterpart is None:
         raise TypeError(f"{type(model).__name__} has no counterpart in scikit-learn.")
     if counterpart.build is not None:

@@ -24,7 +24,7 @@ from sklearn.utils import check_array, get_tags
 from mlrs import _registry, _table
 from mlrs._estimator.base import rule_of
 from mlrs.interop._conversion import Params, convert_estimator, defaults_of
-from mlrs.interop._nested import _counterpart, _mlrs_models_in, counterpart_of_theirs
+from mlrs.interop._nested import counterpart_of_ours, counterpart_of_theirs, mlrs_models_in
 
 #: The families whose steps a column transformer fuses. Other parts get twins of their own.
 _FUSED = ("impute", "preprocessing")
@@ -129,7 +129,7 @@ def _has_bins(estimator: Any) -> bool:
 
 def _unfitted(original: Any) -> Any:
     """Our estimator with the parameters of `original`, which must be valid in both libraries."""
-    kind = type(original)
+    kind: Any = type(original)
     counterpart = counterpart_of_theirs(kind)
     assert counterpart is not None
     module = _registry.public_module(_registry.family_of(kind))
@@ -201,7 +201,7 @@ def _as_float32(X: Any) -> Any:
 
 def _converted(model: Any) -> Any:
     """As `to_sklearn`, but with no refusal of a model that would only predict less precisely."""
-    counterpart = _counterpart(type(model))
+    counterpart = counterpart_of_ours(type(model))
     assert counterpart is not None
     counterpart = counterpart._replace(agrees=lambda model, converted: True)
     if getattr(model, "novelty", False):
@@ -211,7 +211,7 @@ def _converted(model: Any) -> Any:
 
 
 def _with_steps_converted(holder: Any) -> Any:
-    steps = [one for one in _mlrs_models_in(holder, set()) if _is_fused(one)]
+    steps = [one for one in mlrs_models_in(holder, set()) if _is_fused(one)]
     return deepcopy(holder, {id(step): _converted(step) for step in steps})
 
 
