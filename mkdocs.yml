@@ -9,6 +9,7 @@ nav:
   - Home: index.md
   - Using mlrs:
       - install.md
+      - runner.md
       - migrating.md
       - using.md
       - tables.md
