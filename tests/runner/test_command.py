@@ -63,7 +63,8 @@ def test_a_module_that_uses_nothing_of_ours_loads_nothing_heavy(tmp_path):
 
 def test_a_missing_script_is_named():
     done = run("absent.py")
-    assert done.returncode == 2 and "'absent.py'" in done.stderr
+    assert done.returncode == 2
+    assert "'absent.py'" in done.stderr
 
 
 def test_only_loading_the_extension_patches(data):

@@ -54,8 +54,10 @@ def test_the_answer_is_that_of_mlrs():
 
 def test_classes_and_methods_look_as_they_did(data):
     model = SVC().fit(*data)
-    assert type(model) is SVC and not isinstance(model, mlrs.SVC)
-    assert not hasattr(model, "predict_proba") and not hasattr(model, "unheard_of_")
+    assert type(model) is SVC
+    assert not isinstance(model, mlrs.SVC)
+    assert not hasattr(model, "predict_proba")
+    assert not hasattr(model, "unheard_of_")
     assert (model.predict.__name__, model.predict.__self__) == ("predict", model)
     assert has_fit_parameter(model, "sample_weight")
     assert list(inspect.signature(model.predict).parameters) == ["X"]
@@ -98,7 +100,8 @@ def test_what_mlrs_refuses_goes_to_scikit_learn(data):
     tree = DecisionTreeClassifier().fit(X[:9], y[:9])
     assert has_twin(tree)
     tree.fit(X, y, sample_weight=weights)
-    assert not has_twin(tree) and tree.tree_.n_node_samples[0] == 60
+    assert not has_twin(tree)
+    assert tree.tree_.n_node_samples[0] == 60
 
 
 def test_a_refusal_does_not_use_up_an_iterator():
@@ -117,7 +120,8 @@ def test_errors_are_those_of_scikit_learn(data):
     X, y = data
     with pytest.raises(ValueError, match="'C' parameter") as caught:
         SVC(C=-1).fit(X, y)
-    assert type(caught.value).__module__.startswith("sklearn") and not caught.value.__context__
+    assert type(caught.value).__module__.startswith("sklearn")
+    assert not caught.value.__context__
 
     model = GaussianNB().fit(X, y)
     holed = np.where(X > 1, np.nan, X)
@@ -141,7 +145,8 @@ def test_an_imprecise_conversion_is_silent(data):
     model = KMeans(2, random_state=0).fit((X + 1e5).astype(np.float32))
     constant = GaussianNB().fit(np.c_[X, np.ones(60)], y)
     with warnings.catch_warnings(action="error"):
-        assert model.cluster_centers_.shape == (2, 4) and constant.var_.shape == (2, 5)
+        assert model.cluster_centers_.shape == (2, 4)
+        assert constant.var_.shape == (2, 5)
     times = 1.7e9 + 10 * np.arange(4.0)[:, None]
     assert DecisionTreeClassifier().fit(times, [0, 0, 1, 1]).tree_.node_count == 1
 
@@ -154,7 +159,8 @@ def test_changes_to_the_fitted_state_count(data):
     edited = LinearRegression().fit(X, y)
     edited.coef_[:] = 0
     assert np.ptp(edited.predict(X)) == 0
-    assert np.ptp(edited.fit(X, y).predict(X)) > 0 and has_twin(edited)
+    assert np.ptp(edited.fit(X, y).predict(X)) > 0
+    assert has_twin(edited)
     assert edited.coef_.any()
 
 
@@ -167,14 +173,16 @@ def test_a_parameter_that_is_set_after_the_fit_counts(data):
 def test_a_copy_is_independent(data):
     model = Ridge().fit(*data)
     copy.deepcopy(model).coef_[:] = 0
-    assert has_twin(model) and model.coef_.any()
+    assert has_twin(model)
+    assert model.coef_.any()
     assert b"mlrs" not in pickle.dumps(Ridge().fit(*data).predict)
 
 
 def test_partial_fit_goes_on_across_a_conversion(data):
-    X, y = data
+    X = data[0]
     model = StandardScaler().partial_fit(X[:20]).partial_fit(X[20:40])
-    assert has_twin(model) and model.n_samples_seen_ == 40
+    assert has_twin(model)
+    assert model.n_samples_seen_ == 40
     assert_allclose(model.partial_fit(X[40:]).var_, X.var(axis=0))
 
 
@@ -193,7 +201,8 @@ def test_a_column_transformer_with_frames_in_and_out(data):
     parts = (numbers, ["size"]), (OneHotEncoder(sparse_output=False), ["colour"])
     model = make_column_transformer(*parts, remainder=PCA(1)).set_output(transform="pandas")
     result = model.fit_transform(frame)
-    assert has_twin(model) and type(numbers[0]) is SimpleImputer
+    assert has_twin(model)
+    assert type(numbers[0]) is SimpleImputer
     assert b"mlrs" not in pickle.dumps(model)
     assert type(model.named_transformers_["pipeline"][0]) is SimpleImputer
     mlrs.uninstall()
@@ -203,7 +212,8 @@ def test_a_column_transformer_with_frames_in_and_out(data):
 
 def test_set_output_after_the_fit(data):
     model = StandardScaler().fit(data[0]).set_output(transform="pandas")
-    assert isinstance(model.transform(data[0]), pd.DataFrame) and has_twin(model)
+    assert isinstance(model.transform(data[0]), pd.DataFrame)
+    assert has_twin(model)
 
 
 def test_metadata_is_routed(data):
@@ -243,7 +253,8 @@ def test_cross_validation_converts_nothing(data):
     frame = pd.DataFrame({"x": X[:, 0], "kind": pd.Categorical(np.where(y, "a", "b"))})
     model = HistGradientBoostingClassifier(max_iter=2, min_samples_leaf=2)
     found = cross_validate(model, frame, y, cv=2, scoring="roc_auc", return_estimator=True)
-    assert all(map(has_twin, found["estimator"])) and found["test_score"].min() == 1
+    assert all(map(has_twin, found["estimator"]))
+    assert found["test_score"].min() == 1
 
 
 def test_the_tools_of_scikit_learn_read_the_trees(data):
