@@ -320,8 +320,11 @@ def test_without_axes_each_picture_gets_a_new_figure():
         pyplot.close("all")
 
 
-# The charts of SHAP values take an explainer, and not a model.
-@pytest.mark.parametrize("name", [name for name in plot.__all__ if not name.startswith("shap_")])
+#: These take an explainer or arrays, and not a model.
+OF_NO_MODEL = {"shap_breakdown", "shap_importances", "regularization_path"}
+
+
+@pytest.mark.parametrize("name", sorted(set(plot.__all__) - OF_NO_MODEL))
 def test_unfitted_and_unsuitable_models_are_refused_before_a_figure_opens(name):
     draw = getattr(plot, name)
     data = [X] * (name in ("clusters", "decision_boundary"))

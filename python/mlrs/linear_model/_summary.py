@@ -143,7 +143,7 @@ class Summary:
 
         Parameters
         ----------
-        backend : {"pandas", "polars", "pyarrow"} or module, default="pandas"
+        backend : module or {"pandas", "polars", "pyarrow"}, default="pandas"
             The library of the frame, which must be installed.
 
         Returns
