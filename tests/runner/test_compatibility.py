@@ -170,6 +170,13 @@ def test_a_parameter_that_is_set_after_the_fit_counts(data):
     assert_allclose(model.predict_proba(X)[:, 1], y.mean())
 
 
+def test_attributes_that_the_program_added_outlast_a_fit(data):
+    model = Ridge()
+    model.columns_ = ["age"]
+    vars(model.fit(*data))
+    assert model.fit(*data).columns_ == ["age"]
+
+
 def test_a_copy_is_independent(data):
     model = Ridge().fit(*data)
     copy.deepcopy(model).coef_[:] = 0

@@ -8,7 +8,7 @@ import mlrs
 import numpy as np
 import pytest
 from mlrs import _registry
-from mlrs._runner import names
+from mlrs._runner import estimators, names
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
@@ -83,7 +83,11 @@ def test_a_class_runs_on_mlrs_and_converts(installed, data, kind):
         for expected, found in zip(ours, outputs(converted, X), strict=True):
             np.testing.assert_allclose(found, expected, atol=1e-6)
     if hasattr(model, "partial_fit"):
-        model.partial_fit(X, y)
+        pickle.loads(pickled).partial_fit(X, y)
+
+    mlrs.install()
+    model.fit(X, y)
+    assert not any(map(estimators._is_state, estimators._own(model))), "The old fit is left."
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ is then an ordinary fitted model of scikit-learn until its next fit.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, update_wrapper
@@ -128,6 +129,21 @@ def _is_state(name: str) -> bool:
     return is_marked and not name.startswith("__") and name not in _SETTINGS
 
 
+def _names_from_a_fit(estimator: Any) -> list[str]:
+    """The attributes that an earlier fit left. A program may have added others that look alike."""
+    names = list(filter(_is_state, _own(estimator)))
+    # scikit-learn documents every public attribute that a fit sets.
+    words = _words_about(estimator.__class__) if names else set()
+    public = [name for name in names if name.endswith("_") and (name in words or not words)]
+    private = [name for name in names if name.startswith("_") and name not in public]
+    return public + private if public else []
+
+
+@cache
+def _words_about(kind: type) -> set[str]:
+    return set(re.findall(r"\w+", kind.__doc__ or ""))
+
+
 def _is_method_of(estimator: Any, found: Any) -> bool:
     return type(found) is MethodType and found.__self__ is estimator
 
@@ -236,16 +252,17 @@ def _fit(estimator: Any, name: str, theirs: Any, args: Any, kwargs: dict[str, An
     args, kwargs = _twin.Twin.repeatable(args, kwargs)
     own = _own(estimator)
     with report.Call(f"{type(estimator).__name__}.{name}") as call:
-        is_fitted = any(key.endswith("_") for key in own)
+        old_state = _names_from_a_fit(estimator)
         try:
-            twin = _twin.Twin(estimator, name, own.get(_TWIN), has_own_state=is_fitted)
+            twin = _twin.Twin(estimator, name, own.get(_TWIN), has_own_state=bool(old_state))
             result = twin.call(estimator, name, args, kwargs)
             if twin.may_not_convert():
                 _state(twin)
         except Exception as error:
             call.reason = report.reason_of(error)
         else:
-            for key in list(filter(_is_state, own)) if is_fitted else ():
+            replaced = [key for key in own.keys() & vars(twin.model) if key.endswith("_")]
+            for key in {*old_state, *replaced}:
                 del own[key]
             own[_TWIN] = twin
             _with_twins.add(estimator)
