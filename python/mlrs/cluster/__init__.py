@@ -1,5 +1,6 @@
 """Clustering."""
 
+from mlrs import _borrowed
 from mlrs.cluster._dbscan import DBSCAN, dbscan
 from mlrs.cluster._hdbscan import HDBSCAN
 from mlrs.cluster._hierarchy import AgglomerativeClustering, linkage
@@ -15,3 +16,5 @@ __all__ = [
     "dbscan",
     "linkage",
 ]
+
+__getattr__ = _borrowed.attributes(__name__)

@@ -1,5 +1,6 @@
 """Forests and gradient boosting."""
 
+from mlrs import _borrowed
 from mlrs.ensemble._boosting.exact_estimators import (
     GradientBoostingClassifier,
     GradientBoostingRegressor,
@@ -25,3 +26,5 @@ __all__ = [
     "RandomForestQuantileRegressor",
     "RandomForestRegressor",
 ]
+
+__getattr__ = _borrowed.attributes(__name__)

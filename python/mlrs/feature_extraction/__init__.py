@@ -10,6 +10,9 @@
 | `_count`, `_tfidf` | `CountVectorizer` and `TfidfVectorizer` |
 """
 
+from mlrs import _borrowed
 from mlrs.feature_extraction import text
 
 __all__ = ["text"]
+
+__getattr__ = _borrowed.attributes(__name__)

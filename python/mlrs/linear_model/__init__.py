@@ -1,5 +1,6 @@
 """Least squares, ridge regression, the lasso and logistic regression."""
 
+from mlrs import _borrowed
 from mlrs.linear_model._elastic_net import ElasticNet, Lasso
 from mlrs.linear_model._elastic_net_cv import ElasticNetCV, LassoCV
 from mlrs.linear_model._least_squares import LinearRegression, Ridge
@@ -25,3 +26,5 @@ __all__ = [
     "enet_path",
     "lasso_path",
 ]
+
+__getattr__ = _borrowed.attributes(__name__)

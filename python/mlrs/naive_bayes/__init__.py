@@ -1,5 +1,6 @@
 """Naive Bayes, and averaged one-dependence estimators."""
 
+from mlrs import _borrowed
 from mlrs.naive_bayes._categorical import AODE, CategoricalNB
 from mlrs.naive_bayes._counts import BernoulliNB, ComplementNB, MultinomialNB
 from mlrs.naive_bayes._gaussian import GaussianNB
@@ -14,3 +15,5 @@ __all__ = [
     "MixedNB",
     "MultinomialNB",
 ]
+
+__getattr__ = _borrowed.attributes(__name__)

@@ -1,5 +1,6 @@
 """Exact nearest neighbours."""
 
+from mlrs import _borrowed
 from mlrs.neighbors._kd_tree import KDTree
 from mlrs.neighbors._outlier_factor import LocalOutlierFactor
 from mlrs.neighbors._predictors import KNeighborsClassifier, KNeighborsRegressor
@@ -15,3 +16,5 @@ __all__ = [
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
 ]
+
+__getattr__ = _borrowed.attributes(__name__)

@@ -1,5 +1,6 @@
 """Decision trees."""
 
+from mlrs import _borrowed
 from mlrs.tree._cart import DecisionTreeClassifier, DecisionTreeRegressor
 from mlrs.tree._export import export_graphviz, export_text
 from mlrs.tree._plot import plot_tree
@@ -14,3 +15,5 @@ __all__ = [
     "export_text",
     "plot_tree",
 ]
+
+__getattr__ = _borrowed.attributes(__name__)

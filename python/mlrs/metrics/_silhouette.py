@@ -1,4 +1,4 @@
-"""Measures of a clustering."""
+"""Silhouettes: how much nearer each sample is to its own cluster than to the next."""
 
 from __future__ import annotations
 
@@ -13,8 +13,6 @@ from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs._tools import distance
 from mlrs._tools.distance import MetricChoice, warn_if_distances
-
-__all__ = ["silhouette_samples", "silhouette_score"]
 
 
 def silhouette_samples(
