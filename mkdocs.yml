@@ -7,41 +7,47 @@ theme:
 
 nav:
   - Home: index.md
-  - Using mlrs:
+  - Getting started:
       - install.md
       - runner.md
+      - tutorial.md
+      - choosing.md
+      - names.md
       - migrating.md
-      - using.md
+  - Data:
       - tables.md
       - preprocessing.md
+      - text.md
       - scaling.md
-      - files.md
-      - explaining.md
-      - export.md
-      - importing.md
-      - tools.md
-      - plots.md
-      - rust.md
-  - Families:
-      - svm.md
-      - kmeans.md
-      - neighbors.md
-      - hierarchy.md
-      - density.md
-      - outliers.md
+  - Prediction:
+      - linear.md
+      - lasso.md
       - trees.md
       - categories.md
       - boosting.md
-      - linear.md
-      - lasso.md
-      - pca.md
-      - tsne.md
+      - svm.md
+      - neighbors.md
       - bayes.md
       - neural.md
-      - text.md
+  - Finding structure:
+      - kmeans.md
+      - hierarchy.md
+      - density.md
+      - outliers.md
+      - pca.md
+      - tsne.md
+  - After the fit:
+      - explaining.md
+      - plots.md
+      - files.md
+      - export.md
+      - importing.md
+      - tools.md
   - Reference:
+      - using.md
       - api.md
       - performance.md
+      - rust.md
       - architecture.md
 
 validation:

@@ -1,14 +1,16 @@
 """scikit-learn's estimators on a Rust core: exact, vectorised and threaded.
 
-Modules are named as in scikit-learn, and every estimator is also importable from here.
+Modules are named as in scikit-learn, and every estimator is also importable from here. A name or
+a module that mlrs lacks is scikit-learn's own.
 """
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mlrs import _registry
+from mlrs import _borrowed, _registry
 from mlrs._core import __version__ as __version__
 from mlrs._runtime import show_versions as show_versions
 from mlrs._runtime import thread_limit as thread_limit
@@ -52,6 +54,8 @@ _MODULES = (*_registry.FAMILIES, "inspection", "interop", "metrics", "plot")
 #: `dir` lists these only once they are imported, since `help` reads every name that it lists.
 _MODULES_OF_EXTRAS = ("dask",)
 
+sys.meta_path.insert(0, _borrowed.ModuleFinder())
+
 
 def _public_names() -> list[str]:
     classes = sorted(cls.__name__ for cls in _registry.classes())
@@ -71,7 +75,7 @@ def __getattr__(name: str) -> Any:
     elif name[:1].isupper():
         found = _registry.find(name)
     if found is None:
-        raise AttributeError(f"module 'mlrs' has no attribute {name!r}")
+        return _borrowed.attribute(__name__, name)
     globals()[name] = found
     return found
 

@@ -47,7 +47,7 @@ class ModuleFinder:
         if not name.startswith("mlrs."):
             return None
         parent, _, child = name.rpartition(".")
-        parent_is_ours = sys.modules[parent].__name__ == parent
+        parent_is_ours = getattr(sys.modules.get(parent), "__name__", parent) == parent
         if parent_is_ours and (child.startswith("_") or PathFinder.find_spec(name, path)):
             return None
         if find_spec(_in_sklearn(name)) is None:

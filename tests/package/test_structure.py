@@ -15,7 +15,10 @@ PACKAGE = Path(mlrs.__file__).parent
 API_PAGE = Path(__file__).parents[2] / "docs" / "api.md"
 
 #: Each of these imports only those before it.
-SHARED = ("_core", "_registry", "_runtime", "_checks", "_input", "_table", "_estimator", "_tools")
+SHARED = (
+    *("_core", "_borrowed", "_registry", "_runtime", "_checks"),
+    *("_input", "_table", "_estimator", "_tools"),
+)
 #: These work on models of any family, and nothing else imports them, but for `inspection` and
 #: `_runner`, which reach scikit-learn's models through `interop`.
 CLIENTS = ("__main__", "_files", "_runner", "dask", "inspection", "interop", "plot")
