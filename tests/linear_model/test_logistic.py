@@ -233,3 +233,8 @@ def test_l1_converges_on_correlated_raw_columns(params, l1_ratio):
     model = LogisticRegression(l1_ratio=l1_ratio, **params).fit(X, y)
     assert model.n_iter_ < 25
     assert model.solver == "liblinear" or kkt_violation(model, X, y) < 1e-6
+
+
+def test_a_tolerance_above_one_stops_early(rng):
+    X, y = overlapping(rng, k=3)
+    assert LogisticRegression(tol=2.0).fit(X, y).n_iter_ < LogisticRegression().fit(X, y).n_iter_

@@ -63,7 +63,7 @@ pub(super) fn solve(
     let mut problem = LogisticProblem {
         loss,
         penalty,
-        relative_tolerance: params.tol.powi(2).max(NOISE),
+        relative_tolerance: params.tol.powi(2).clamp(NOISE, 1.0),
         first_objective: objective,
         newton_cg: NewtonCg::new(penalty),
         loss_curve: Vec::new(),
