@@ -116,6 +116,16 @@ def test_a_fit_that_would_not_convert_goes_to_scikit_learn():
     assert model.n_categories_.tolist() == [3]
 
 
+def test_settings_that_mean_otherwise_in_mlrs_go_to_scikit_learn(data):
+    X = data[0]
+    assert PCA(svd_solver="arpack").fit_transform(X).shape == (60, 3)
+    X[0, 0] = np.nan
+    SimpleImputer(copy=False).fit_transform(X)
+    assert np.isfinite(X).all()
+    dates = np.array([["2020-01-01"], ["2020-01-03"]], "datetime64[D]")
+    assert StandardScaler().fit(dates).scale_ == [1]
+
+
 def test_errors_are_those_of_scikit_learn(data):
     X, y = data
     with pytest.raises(ValueError, match="'C' parameter") as caught:

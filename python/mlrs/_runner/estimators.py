@@ -188,8 +188,8 @@ def _before_change(estimator: Any, name: str) -> None:
 
 def _state(twin: Twin) -> dict[str, Any]:
     if twin.state is None:
-        name = f"{type(twin.model).__name__}, converted"
-        reason = "its fitted state was read, changed or copied"
+        name = type(twin.model).__name__
+        reason = "a fit by mlrs was converted"
         with report.Call(name, reason), fallback.leaving(fallback.EVERYTHING):
             twin.state = twin.converted_state()
     return twin.state

@@ -47,5 +47,6 @@ def patch(public: Callable[..., Any], path: str) -> Iterator[None]:
 
 def _cells_holding(function: Any, wrapper: Any) -> Iterator[CellType]:
     while wrapper is not function:
-        yield from (cell for cell in wrapper.__closure__ or () if cell.cell_contents is function)
+        cells = getattr(wrapper, "__closure__", None) or ()
+        yield from (cell for cell in cells if cell.cell_contents is function)
         wrapper = wrapper.__wrapped__

@@ -21,7 +21,7 @@ from sklearn import get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, get_tags
 
-from mlrs import _registry, _table
+from mlrs import _registry
 from mlrs._estimator.base import rule_of
 from mlrs.interop._conversion import Params, convert_estimator, defaults_of
 from mlrs.interop._nested import counterpart_of_ours, counterpart_of_theirs, mlrs_models_in
@@ -86,13 +86,11 @@ class Twin:
             kwargs = kwargs | {"X": self._input(kwargs["X"], is_fit)}
         elif args:
             args = self._input(args[0], is_fit), *args[1:]
-        result = getattr(self.model, method)(*args, **kwargs)
-        kinds = _table.schema_of(self.model).kinds.values() if is_fit else ()
-        if any(kind in ("date", "duration") for kind in kinds):
-            raise DeclinedError("X has times, which mlrs reads in another unit")
-        return result
+        return getattr(self.model, method)(*args, **kwargs)
 
     def _input(self, X: Any, is_fit: bool) -> Any:
+        if is_fit and _has_times(X):
+            raise DeclinedError("X has times, which mlrs reads in another unit")
         if self._refuses_sparse and sparse.issparse(X):
             raise DeclinedError("scikit-learn takes no sparse X here")
         if self._refuses_nan:
@@ -165,6 +163,8 @@ def _adjusted(cls: Any, given: Params) -> Params:
         return {"transformers": parts, "remainder": _fused(given["remainder"])}
     if name == "SimpleImputer" and not given["copy"]:
         raise DeclinedError("copy=False asks for X to be changed in place")
+    if name == "PCA" and given["svd_solver"] == "arpack" and given["n_components"] is None:
+        raise DeclinedError("mlrs would keep one component more than arpack does")
     if name == "LinearRegression" and given.get("tol") == 1e-6:
         # scikit-learn's default drops the columns that are in small units.
         return {"tol": None}
@@ -188,6 +188,15 @@ def _fused(part: Any) -> Any:
 def _copy_output_config(original: Any, model: Any) -> None:
     if config := getattr(original, "_sklearn_output_config", None):
         model._sklearn_output_config = dict(config)
+
+
+def _has_times(X: Any) -> bool:
+    if nw.dependencies.is_pandas_dataframe(X):
+        # narwhals would look into each column of objects, and refuse repeated names.
+        return any(dtype.kind in "mM" for dtype in X.dtypes)
+    if nw.dependencies.is_into_dataframe(X):
+        return any(dtype.is_temporal() for dtype in nw.from_native(X).schema.values())
+    return isinstance(X, np.ndarray) and X.dtype.kind in "mM"
 
 
 def _as_float32(X: Any) -> Any:
