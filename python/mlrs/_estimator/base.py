@@ -23,11 +23,17 @@ from mlrs._table import Schema, schema_of
 if TYPE_CHECKING:
     from mlrs._core import Runner
 
+try:
+    # From scikit-learn 1.10, this has `sample_weight` routed to an estimator unasked.
+    from sklearn.utils.metadata_routing import AutoRequestMixin
+except ImportError:
+    AutoRequestMixin = type("AutoRequestMixin", (), {})
+
 #: A model with more features is not tried on a row when it is loaded, as the row would be large.
 _MAX_TRIAL_FEATURES = 2**20
 
 
-class Estimator(Persistent, BaseEstimator):
+class Estimator(Persistent, AutoRequestMixin, BaseEstimator):
     """An estimator whose parameters have `_rules`, and whose fit methods are marked `@fitting`."""
 
     _rules: ClassVar[dict[str, Rule]]

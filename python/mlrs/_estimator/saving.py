@@ -16,6 +16,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from mlrs._estimator.callbacks import CALLBACKS
 from mlrs._estimator.state import Cache, Declaration, Derived, Field, ModelCodec, Sizes, State
 from mlrs._input import aligned
 
@@ -116,6 +117,8 @@ def describe(model: Persistent) -> Saved:
     """A model as plain data. `rebuild` is guaranteed to restore it only if `check` passes."""
     params = model._saved_params()
     attributes = {name: value for name, value in vars(model).items() if name not in params}
+    # Callbacks watch a fit, and are no part of its result.
+    attributes.pop(CALLBACKS, None)
     state, _, others = _take_apart(model, attributes)
     return Saved(params, state, others)
 

@@ -14,6 +14,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline
 
+from mlrs._estimator.callbacks import has_callbacks
 from mlrs._input import Array, Table
 from mlrs._table import casts, verbatim
 from mlrs._table.casts import OBJECT
@@ -74,6 +75,8 @@ def output_of(estimator: Any, default: str) -> str:
 
 def lazy_steps(part: Any, default_output: str) -> list[ColumnStep] | None:
     """The steps of a part, if chaining them lazily gives just what calling the part would."""
+    if has_callbacks(part):
+        return None
     if isinstance(part, ColumnStep):
         is_plain = is_ours(part) and output_of(part, default_output) == "default"
         return [part] if is_plain else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -10,12 +11,14 @@ import numpy as np
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
+from mlrs._estimator.callbacks import CallbackSupportMixin, Task, fit_task, with_callbacks
 from mlrs._estimator.state import Declaration, Field
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs._tools.linear import LinearClassifier, rounding_keeps_scores
 from mlrs.linear_model import _summary
 from mlrs.linear_model._partitioned import LogisticFit
+from mlrs.linear_model._steps import fit_in_steps
 from mlrs.linear_model._summary import Summary
 
 if TYPE_CHECKING:
@@ -33,27 +36,8 @@ SCIKIT_LEARN_SOLVERS = (
 )
 
 
-class _Logistic(LinearClassifier):
+class _Logistic(CallbackSupportMixin, LinearClassifier):
     """A linear classifier whose scores are log odds."""
-
-    def set_callbacks(self, *callbacks: Any) -> Self:
-        """Accept scikit-learn's callbacks, and warn that they will not be called.
-
-        For a progress bar, set `verbose`.
-
-        Parameters
-        ----------
-        *callbacks : object
-            Have no effect. Passing any gives a `UserWarning`.
-
-        Returns
-        -------
-        self : object
-            This estimator, unchanged.
-        """
-        if callbacks:
-            warn("Callbacks will be ignored. For progress, set verbose=1.", UserWarning)
-        return self
 
     def predict_proba(self, X: Table) -> Array:
         """Compute the probability of each class.
@@ -268,7 +252,8 @@ class LogisticRegression(_Logistic):
         return {"coef": coef, "intercept": intercept}
 
     @fitting
-    def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
+    @with_callbacks
+    def fit(self, X: Table, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit the coefficients to samples and their classes.
 
         Parameters
@@ -280,6 +265,8 @@ class LogisticRegression(_Logistic):
         sample_weight : float or array-like of shape (n_samples,), default=None
             A finite, non-negative weight for each sample. None gives each a weight of 1. It
             multiplies the sample's loss.
+        **params : dict
+            Metadata for callbacks. It needs scikit-learn 1.10, and ``enable_metadata_routing``.
 
         Returns
         -------
@@ -298,6 +285,10 @@ class LogisticRegression(_Logistic):
             If the solver stops before it meets `tol`, or if there is no penalty and the classes are
             separable, so that no finite optimum exists.
         """
+        with fit_task(self, X, y, sample_weight, params, max_subtasks=self.max_iter) as task:
+            return self._fit(X, y, sample_weight, task)
+
+    def _fit(self, X: Table, y: Any, sample_weight: Any, task: Task | None) -> Self:
         X = _table.samples(self, X, reset=True)
         y = _input.targets(self, y, X.shape[0], dtype=None)
         self.classes_, labels = _input.encode_labels(y)
@@ -305,9 +296,11 @@ class LogisticRegression(_Logistic):
         weights = _input.with_class_weights(self.class_weight, self.classes_, labels, weights)
         X = _input.with_unweighted_outliers_zeroed(X, weights)
         with self._progress() as run:
-            fitted = _core.linear.fit_logistic(
-                _input.to_core(X), labels, weights, self._core_params(), run
-            )
+            solve = partial(_core.linear.fit_logistic, _input.to_core(X), labels, weights)
+            if task is None:
+                fitted = solve(self._core_params(), run)
+            else:
+                fitted = fit_in_steps(lambda step: solve(step, run), self._core_params(), task)
         keeps_dtype = rounding_keeps_scores(X, fitted["coef"], fitted["intercept"])
         return self._adopt(fitted, X.dtype if keeps_dtype else np.dtype(np.float64))
 

@@ -14,6 +14,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
+from mlrs._estimator.callbacks import fit_task, with_callbacks
 from mlrs._estimator.state import Declaration, Field
 from mlrs._input import Array, Table
 from mlrs._tools.linear import rounding_keeps_scores
@@ -207,6 +208,7 @@ class LogisticRegressionCV(_Logistic):
         return model
 
     @fitting
+    @with_callbacks
     def fit(self, /, X: Table, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Score each penalty on each fold, and fit the model with the best.
 
@@ -233,6 +235,11 @@ class LogisticRegressionCV(_Logistic):
         ConvergenceWarning
             If a fit stops before it meets `tol`, or has no penalty and separable classes.
         """
+        # The metadata is for the splitter and the scorer, so callbacks are given none.
+        with fit_task(self, X, y, None, {}):
+            return self._fit(X, y, sample_weight, params)
+
+    def _fit(self, X: Table, y: Any, sample_weight: Any, params: dict[str, Any]) -> Self:
         self.Cs_, ratios = self._grid()
         X = _table.samples(self, X, reset=True)
         y = _input.targets(self, y, X.shape[0], dtype=None)

@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.utils import Tags
 
 from mlrs import _core, _input, _table
-from mlrs._checks import rules, warn
+from mlrs._checks import rules
 from mlrs._estimator import fitting
+from mlrs._estimator.callbacks import CallbackSupportMixin, fit_task, with_callbacks
 from mlrs._estimator.partitioned import StatisticsFit
 from mlrs._estimator.state import Declaration, Field
 from mlrs._input import Array, Table
@@ -46,7 +47,7 @@ class _StandardFit(StatisticsFit["StandardScaler"]):
         self.model._adopt(statistics)
 
 
-class StandardScaler(Scaler):
+class StandardScaler(CallbackSupportMixin, Scaler):
     """Scale each feature to a mean of zero and a standard deviation of one.
 
     NaN is a missing value, which a fit ignores and a transform keeps. The arithmetic is in float64
@@ -119,7 +120,8 @@ class StandardScaler(Scaler):
         return tags
 
     @fitting
-    def fit(self, X: Table, y: Any = None, sample_weight: Any = None) -> Self:
+    @with_callbacks
+    def fit(self, X: Table, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
         """Learn the mean and the standard deviation of each feature.
 
         Parameters
@@ -130,19 +132,20 @@ class StandardScaler(Scaler):
             It is ignored.
         sample_weight : array-like of shape (n_samples,), default=None
             A finite, non-negative weight for each sample. None gives each a weight of 1.
+        **params : dict
+            Metadata for callbacks. It needs scikit-learn 1.10, and ``enable_metadata_routing``.
 
         Returns
         -------
         self : StandardScaler
             The fitted scaler.
         """
-        batch = self._summarize(X, sample_weight, reset=True)
-        if batch is None:
-            raise ValueError(NO_WEIGHT)
-        return self._adopt(batch)
+        with fit_task(self, X, y, sample_weight, params):
+            return self._start(X, sample_weight)
 
     @fitting
-    def partial_fit(self, X: Table, y: Any = None, sample_weight: Any = None) -> Self:
+    @with_callbacks
+    def partial_fit(self, X: Table, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
         """Learn from one more batch. The result is that of `fit` on all the batches together.
 
         Parameters
@@ -153,14 +156,26 @@ class StandardScaler(Scaler):
             It is ignored.
         sample_weight : array-like of shape (n_samples,), default=None
             A finite, non-negative weight for each sample. None gives each a weight of 1.
+        **params : dict
+            Metadata for callbacks. It needs scikit-learn 1.10, and ``enable_metadata_routing``.
 
         Returns
         -------
         self : StandardScaler
             The updated scaler.
         """
-        if not hasattr(self, "_moments"):
-            return StandardScaler.fit(self, X, y, sample_weight)
+        with fit_task(self, X, y, sample_weight, params, method="partial_fit"):
+            if hasattr(self, "_moments"):
+                return self._update(X, sample_weight)
+            return self._start(X, sample_weight)
+
+    def _start(self, X: Table, sample_weight: Any) -> Self:
+        batch = self._summarize(X, sample_weight, reset=True)
+        if batch is None:
+            raise ValueError(NO_WEIGHT)
+        return self._adopt(batch)
+
+    def _update(self, X: Table, sample_weight: Any) -> Self:
         batch = self._summarize(X, sample_weight, reset=False)
         was_weighted = np.asarray(self.n_samples_seen_).dtype.kind == "f"
         earlier = _Batch(_input.contiguous(self._moments, np.float64), was_weighted)
@@ -199,23 +214,6 @@ class StandardScaler(Scaler):
             The samples in their original units.
         """
         return self._inverse_transform(X, self.copy if copy is None else copy)
-
-    def set_callbacks(self, *callbacks: Any) -> Self:
-        """Accept scikit-learn's callbacks, and warn that they will not be called.
-
-        Parameters
-        ----------
-        *callbacks : object
-            Have no effect. Passing any gives a `UserWarning`.
-
-        Returns
-        -------
-        self : StandardScaler
-            This scaler, unchanged.
-        """
-        if callbacks:
-            warn("Callbacks will be ignored.", UserWarning)
-        return self
 
     def _summarize(self, X: Table, sample_weight: Any, *, reset: bool) -> _Batch | None:
         """The statistics of some rows, or None if they have no weight."""

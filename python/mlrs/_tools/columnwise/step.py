@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import TransformerMixin
 
 from mlrs._estimator import Estimator
+from mlrs._estimator.callbacks import has_callbacks
 from mlrs._input import Array, Table
 from mlrs._table import names, verbatim
 from mlrs._tools.columnwise.columns import Columns, Selection
@@ -70,8 +71,8 @@ class ColumnStep(TransformerMixin, Estimator):
         X_new : ndarray or sparse matrix of shape (n_samples, n_features_out)
             The transformed table, whose columns `get_feature_names_out` names.
         """
-        # X is read once for both calls, unless they may be a subclass's, which expects X itself.
-        if type(self).__module__.startswith("mlrs."):
+        # X is read once for both calls, unless a subclass or a callback expects X itself.
+        if type(self).__module__.startswith("mlrs.") and not has_callbacks(self):
             columns = Selection(verbatim.open_cells(X))
             return lazy_transform(self.fit(columns, y, **fit_params), columns).output()
         return self.fit(X, y, **fit_params).transform(X)
