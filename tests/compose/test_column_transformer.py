@@ -234,7 +234,7 @@ def test_a_model_file_holds_the_parts(tmp_path):
         ([("a", SimpleImputer(), [0, "age"])], "No valid specification"),
         ([("a", "passthrough", "age")], "'a' transformer should be 2D"),
         ([("a", "drop", [0]), ("a", "drop", [1])], "not unique"),
-        ([("a", SimpleImputer(), ["age", "note"])], "non-numeric data:\nColumn 'note'"),
+        ([("a", SimpleImputer(), ["age", "note"])], "non-numeric data:\n.*\nColumn 'note'"),
         ([("a", CountVectorizer(), "note"), ("b", "passthrough", ["note"])], "For a sparse output"),
     ],
 )

@@ -145,7 +145,7 @@ def test_groups_and_weights_are_routed():
 @pytest.mark.parametrize(
     ("params", "message"),
     [
-        ({"alphas": [1, 0]}, r"alphas\[1\] == 0.0, must be > 0.0"),
+        ({"alphas": [1, 0]}, r"alphas\[1\] == 0, must be > 0.0"),
         ({"alphas": [np.nan]}, "alpha"),
         ({"alphas": []}, "at least one"),
         ({"cv": 2, "store_cv_results": True}, "incompatible"),

@@ -153,7 +153,9 @@ def test_metadata_reaches_a_callback_that_requests_it(data):
 def test_weights_are_requested_unasked(entry):
     model = entry.make()
     with sklearn.config_context(enable_metadata_routing=True):
-        requested = metadata_routing.get_routing_for_object(model).consumes("fit", ["sample_weight"])
+        requested = metadata_routing.get_routing_for_object(model).consumes(
+            "fit", ["sample_weight"]
+        )
     assert requested or not has_fit_parameter(model, "sample_weight")
 
 

@@ -35,7 +35,7 @@ _ARE_ROUTED = hasattr(CallbackSupportMixin, "get_metadata_routing")
 
 
 def has_callbacks(estimator: Any) -> bool:
-    """Whether an estimator has callbacks of its own, or from a meta-estimator that is fitting it."""
+    """Whether an estimator has callbacks: its own, or those of a meta-estimator that fits it."""
     return bool(getattr(estimator, CALLBACKS, None))
 
 

@@ -9,7 +9,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 
 from mlrs import _core, _input, _table
-from mlrs._checks import rules
+from mlrs._checks import rules, warn
 from mlrs._estimator import Estimator, fitting
 from mlrs._estimator.state import Declaration, Field
 from mlrs._input import Table
@@ -140,6 +140,12 @@ class DBSCAN(ClusterMixin, Estimator):
         weights = _input.sample_weights(sample_weight, X.shape[0])
         params = dict(self.metric_params or {})
         if self.metric in ("minkowski", "p") and self.p is not None:
+            if "p" in params:
+                warn(
+                    "Parameter p is found in metric_params. "
+                    "The corresponding parameter from __init__ is ignored.",
+                    SyntaxWarning,
+                )
             params.setdefault("p", self.p)
         distance.warn_if_distances(X, self.metric)
         source = distance.among(X, self.metric, params)

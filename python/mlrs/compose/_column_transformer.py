@@ -209,12 +209,12 @@ class ColumnTransformer(Composite):
             The outputs, in the order of the parts. It is CSR if `sparse_output_`.
         """
         self._check_fitted("transformers_")
+        routed = self._routed("transform", params)
         expected = names.fitted(self)
         cells = verbatim.open_cells(X, expected)
         default_output = get_config()["transform_output"]
         with self._threads():
             indices = self._locate(cells, expected)
-            routed = self._routed("transform", params)
             _, outputs = self._run(cells, indices, {}, routed, default_output)
             return self._stack(outputs, cells, default_output)
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, Self, TypeAlias
 
+import numpy as np
 from sklearn import get_config
 from sklearn.base import TransformerMixin
 from sklearn.pipeline import Pipeline
@@ -71,7 +72,10 @@ class Composite(TransformerMixin, Estimator):
             raise ValueError(f"Estimator names must not contain __: got {nested!r}")
         for name, part in [*parts, ("remainder", self.remainder)]:
             if isinstance(part, type):
-                raise TypeError(f"Expected an estimator instance ({part.__name__}()), got a class.")
+                raise TypeError(
+                    f"Expected an estimator instance ({part.__name__}()), got estimator class "
+                    f"instead ({part.__name__})."
+                )
             if not is_transformer(part):
                 raise TypeError(
                     "All estimators should implement fit and transform, or be 'drop' or "
@@ -103,6 +107,10 @@ class Composite(TransformerMixin, Estimator):
             parts = [*self.transformers, ("remainder", self.remainder, [])]
         shown = [part for part in parts if part[:2] != ("remainder", "drop")]
         names, estimators, keys = zip(*shown, strict=True)
+        if names[-1] == "remainder" and hasattr(self, "feature_names_in_"):
+            rest = np.asarray(keys[-1])
+            if rest.dtype.kind in "ib":
+                keys = (*keys[:-1], self.feature_names_in_[rest].tolist())
         estimators = tuple("passthrough" if type(e) is Passthrough else e for e in estimators)
         return SimpleNamespace(
             kind="parallel",

@@ -160,6 +160,10 @@ class RandomForestClassifier(_ForestClassifier):
     estimators_ : list of DecisionTreeClassifier
         The fitted trees, which predict indices into `classes_`. Indexing the forest, or iterating
         over it, gives them too.
+    estimator : DecisionTreeClassifier
+        An unfitted tree of the kind that the forest grows.
+    estimator_params : tuple of str
+        The names of the parameters that the forest passes on to its trees.
     estimator_ : DecisionTreeClassifier
         An unfitted tree with the parameters that the trees share.
     estimators_samples_ : list of ndarray
@@ -320,6 +324,10 @@ class ExtraTreesClassifier(_ForestClassifier):
     estimators_ : list of DecisionTreeClassifier
         The fitted trees, which predict indices into `classes_`. Indexing the forest, or iterating
         over it, gives them too.
+    estimator : DecisionTreeClassifier
+        An unfitted tree of the kind that the forest grows.
+    estimator_params : tuple of str
+        The names of the parameters that the forest passes on to its trees.
     estimator_ : DecisionTreeClassifier
         An unfitted tree with the parameters that the trees share.
     estimators_samples_ : list of ndarray

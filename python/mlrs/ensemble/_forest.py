@@ -123,7 +123,10 @@ class Forest(BaseForest):
 
     def _check_sampling(self) -> None:
         if not self.bootstrap and self.max_samples is not None:
-            raise ValueError("`max_sample` cannot be set if `bootstrap=False`.")
+            raise ValueError(
+                "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
+                "`bootstrap=True` or set `max_sample=None`."
+            )
         if not self.bootstrap and self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
 
@@ -143,6 +146,28 @@ class Forest(BaseForest):
             problem = self._problem(X, targets, bags.weights)
             rust_trees = _core.ensemble.grow_trees(problem, params, bootstrap, bags.seeds, run)
         return rust_trees, params["max_features"]
+
+    @property
+    def estimator(self) -> Any:
+        """The kind of tree that the forest grows.
+
+        Returns
+        -------
+        tree : DecisionTreeClassifier or DecisionTreeRegressor
+            An unfitted tree, which lacks the forest's values of `estimator_params`.
+        """
+        return self._tree_class(splitter=self._splitter)
+
+    @property
+    def estimator_params(self) -> tuple[str, ...]:
+        """The parameters that the forest passes on to its trees.
+
+        Returns
+        -------
+        names : tuple of str
+            Their names.
+        """
+        return tuple(name for name in self._member_params() if name != "splitter")
 
     @property
     def feature_importances_(self) -> Array:
@@ -290,6 +315,8 @@ class Forest(BaseForest):
         self, y: Any, sample_weight: Any, n_rows: int, *, is_warm: bool
     ) -> tuple[Targets, Array | None]:
         """The targets and the rows' weights."""
+        if sparse.issparse(y):
+            raise ValueError("sparse multilabel-indicator for y is not supported. Use y.toarray().")
         if getattr(y, "shape", np.shape(y) if isinstance(y, list) else ())[1:] == (1,):
             y = column_or_1d(y, warn=True)
         before = getattr(self, "n_outputs_", None)

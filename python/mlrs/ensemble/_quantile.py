@@ -109,6 +109,10 @@ class RandomForestQuantileRegressor(ForestRegressor):
     ----------
     estimators_ : list of DecisionTreeRegressor
         The fitted trees. Indexing the forest, or iterating over it, gives them too.
+    estimator : DecisionTreeRegressor
+        An unfitted tree of the kind that the forest grows.
+    estimator_params : tuple of str
+        The names of the parameters that the forest passes on to its trees.
     estimator_ : DecisionTreeRegressor
         An unfitted tree with the parameters that the trees share.
     estimators_samples_ : list of ndarray

@@ -40,7 +40,7 @@ def in_sparse(matrix: Table, marker: Any) -> Table:
         if marker == 0:
             raise ValueError(
                 "Imputation not possible when missing_values == 0 and input is sparse. "
-                "Use X.toarray()."
+                "Provide a dense array, such as X.toarray()."
             )
     copy = matrix.tocsc(copy=True).astype(np.float32 if matrix.dtype == "f" else float, copy=False)
     copy.sum_duplicates()

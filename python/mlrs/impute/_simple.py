@@ -168,10 +168,13 @@ class SimpleImputer(ColumnStep):
         try:
             return _statistics.of_numbers(_missing.in_numbers(columns, marker), self.strategy)
         except ValueError as error:
-            if "could not convert" not in str(error):
+            column, phrase, value = str(error).partition("could not convert")
+            if not phrase:
                 raise
-            message = f"Cannot use {self.strategy} strategy with non-numeric data:\n{error}"
-            raise ValueError(message) from None
+            raise ValueError(
+                f"Cannot use {self.strategy} strategy with non-numeric data:\n{phrase}{value}\n"
+                + (column and f"{column.rstrip(': ')} holds that value.")
+            ) from None
 
     def _has_no_gaps(self, columns: Columns) -> bool:
         """Whether the dtype of some columns rules out a missing value."""
@@ -294,7 +297,7 @@ class SimpleImputer(ColumnStep):
         if self.indicator_ is None:
             raise ValueError(
                 "'inverse_transform' works only when 'SimpleImputer' is instantiated with "
-                "'add_indicator=True'."
+                "'add_indicator=True'. Got 'add_indicator=False' at the time of the fit."
             )
         X = X.toarray() if sparse.issparse(X) else np.asarray(X)
         kept = self._kept()

@@ -45,15 +45,16 @@ def path_alphas(alphas: Any, eps: float) -> PathAlphas:
     given = np.ravel(np.asarray(alphas, dtype=np.float64))
     if (given < 0).any():
         index = int(np.argmax(given < 0))
-        raise ValueError(f"alphas[{index}] == {given[index]}, must be >= 0.0.")
+        raise ValueError(f"alphas[{index}] == {np.ravel(alphas)[index]}, must be >= 0.0.")
     return {"given": given.tolist(), "count": 0, "eps": eps}
 
 
 def warn_unless_converged(fitted: ElasticNetModel) -> None:
     if not fitted["converged"]:
         warn(
-            "Objective did not converge. Increase max_iter or alpha, standardise the features, "
-            "or look for samples that are many orders of magnitude from the others."
+            "Objective did not converge. You might want to increase the number of iterations, "
+            "raise alpha, standardise the features, or look for samples that are many orders of "
+            "magnitude from the others."
         )
 
 

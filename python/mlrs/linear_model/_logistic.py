@@ -215,13 +215,19 @@ class LogisticRegression(_Logistic):
         if self.alpha is not None and self.C != 1:
             raise ValueError("You must set either 'alpha' or 'C', but not both.")
         if self.penalty is None:
+            if self.C not in (1, np.inf):
+                warn("Setting penalty=None will ignore the C and l1_ratio parameters.", UserWarning)
             return 0.0, 0.0
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
         ratio = {"l1": 1.0, "l2": 0.0}.get(self.penalty, self.l1_ratio or 0.0)
         if self.l1_ratio and self.l1_ratio != ratio:
-            ignored = f"penalty={self.penalty} with l1_ratio={self.l1_ratio}"
-            warn(f"Inconsistent values: {ignored}, which is ignored.", UserWarning)
+            warn(
+                f"Inconsistent values: penalty={self.penalty} with l1_ratio={self.l1_ratio}. The "
+                "l1_ratio parameter is only used when penalty is 'elasticnet'. Got "
+                f"(penalty={self.penalty}).",
+                UserWarning,
+            )
         strength = 1 / self.C if self.alpha is None else self.alpha
         return strength * ratio, strength * (1 - ratio)
 
@@ -316,10 +322,12 @@ class LogisticRegression(_Logistic):
                 "coefficients would grow without bound. Use a penalty."
             )
         elif not fitted["converged"]:
-            advice = "increase the number of iterations (max_iter)"
+            advice = "Increase the number of iterations (max_iter)"
             if fitted["n_iter"] < self.max_iter:
-                advice = "rounding hides the way down, so use a stronger penalty"
-            warn(f"LogisticRegression failed to converge in {fitted['n_iter']} steps: {advice}.")
+                advice = "Rounding hides the way down, so use a stronger penalty"
+            # Programs filter this warning by the name of the solver that they chose.
+            name = self.solver if self.solver in SCIKIT_LEARN_SOLVERS else "LogisticRegression"
+            warn(f"{name} failed to converge in {fitted['n_iter']} steps. {advice}.")
         return self
 
     def summary(

@@ -163,7 +163,7 @@ class RidgeCV(_LinearRegressor):
         alphas = np.atleast_1d(np.asarray(self.alphas, dtype=np.float64))
         if alphas.ndim != 1 or not alphas.size:
             raise ValueError(f"alphas must be a vector of at least one number. Got {self.alphas}.")
-        for index, alpha in enumerate(alphas):
+        for index, alpha in enumerate(np.ravel(self.alphas)):
             if alpha < 0 or (alpha == 0 and self.cv is None):
                 bound = "> 0.0" if self.cv is None else ">= 0.0"
                 raise ValueError(f"alphas[{index}] == {alpha}, must be {bound}.")

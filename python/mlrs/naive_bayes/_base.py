@@ -184,8 +184,11 @@ class NaiveBayes(ClassifierMixin, Estimator):
         if not (np.isfinite(alphas) & (alphas >= 0)).all():
             raise ValueError("All values in alpha must be greater than 0, or 0, and finite.")
         if alphas.min() < _MIN_ALPHA and not getattr(self, "force_alpha", True):
-            advice = "Use `force_alpha=True` to keep alpha unchanged."
-            warn(f"alpha too small, setting alpha = {_MIN_ALPHA:.1e}. {advice}", UserWarning)
+            warn(
+                f"alpha too small will result in numeric errors, setting alpha = {_MIN_ALPHA:.1e}. "
+                "Use `force_alpha=True` to keep alpha unchanged.",
+                UserWarning,
+            )
             alphas = alphas.clip(_MIN_ALPHA)
         return alphas
 

@@ -140,7 +140,7 @@ class Perceptron(Estimator):
 
     def _dataset(self, X: Table, y: Any, sample_weight: Any, *, reset: bool) -> DatasetArrays:
         X = _table.samples(self, X, reset=reset)
-        if reset:
+        if reset or "_is_f32" not in vars(self):
             self._is_f32 = _layers.all_float32(X)
         targets = self._targets(y, X.shape[0], reset=reset)
         return {
@@ -202,11 +202,13 @@ class Perceptron(Estimator):
         self, data: DatasetArrays, validation: DatasetArrays | None, max_iter: int, *, reset: bool
     ) -> bool:
         """Runs up to `max_iter` epochs, and returns whether training stopped by itself."""
-        if reset:
+        # A program may have set the weights of a network that has never been trained.
+        if reset or "_optimizer_state" not in vars(self):
             state = self._initial_state()
+            self._optimizer_state = state["optimizer"]
             self.loss_curve_: list[float] = []
             self.validation_scores_: list[float] | None = None
-        else:
+        if not reset:
             layers = _layers.to_core(self.coefs_, self.intercepts_, self._is_f32)
             state = {"layers": layers, "optimizer": self._optimizer_state}
 

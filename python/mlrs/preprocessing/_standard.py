@@ -145,7 +145,9 @@ class StandardScaler(CallbackSupportMixin, Scaler):
 
     @fitting
     @with_callbacks
-    def partial_fit(self, X: Table, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
+    def partial_fit(
+        self, X: Table, y: Any = None, sample_weight: Any = None, **params: Any
+    ) -> Self:
         """Learn from one more batch. The result is that of `fit` on all the batches together.
 
         Parameters

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from mlrs import _core, _input, _table
-from mlrs._checks import rules, warn
+from mlrs._checks import rules
 from mlrs._estimator import fitting
 from mlrs._input import Table
 from mlrs._tools.linear import LinearClassifier
+from mlrs.svm._convergence import warn_not_converged
 
 if TYPE_CHECKING:
     from mlrs._core.svm import LinearSvcParams
@@ -125,7 +126,8 @@ class LinearSVC(LinearClassifier):
         if self.loss == "hinge":
             raise ValueError(
                 "Unsupported set of arguments: "
-                "The combination of penalty='l1' and loss='hinge' is not supported."
+                "The combination of penalty='l1' and loss='hinge' is not supported, whether "
+                "dual=True or dual=False."
             )
         return "l1_squared_hinge"
 
@@ -180,8 +182,5 @@ class LinearSVC(LinearClassifier):
         self.intercept_ = fitted["intercept"] if self.fit_intercept else 0.0
         self.n_iter_ = fitted["n_iter"]
         if not fitted["converged"]:
-            warn(
-                f"LinearSVC failed to converge in {self.n_iter_} iterations: increase the number "
-                "of iterations, or scale the data."
-            )
+            warn_not_converged(self)
         return self

@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from mlrs import _core, _input, _table
-from mlrs._checks import rules, warn
+from mlrs._checks import rules
 from mlrs._estimator import fitting
 from mlrs._input import Array, Table
 from mlrs._tools.linear import LinearModel
+from mlrs.svm._convergence import warn_not_converged
 
 if TYPE_CHECKING:
     from mlrs._core.svm import LinearSvrParams
@@ -149,10 +150,7 @@ class LinearSVR(RegressorMixin, LinearModel):
         self.intercept_ = np.array([fitted["intercept"]]) if self.fit_intercept else 0.0
         self.n_iter_ = fitted["n_iter"]
         if not fitted["converged"]:
-            warn(
-                f"LinearSVR failed to converge in {self.n_iter_} iterations: increase the number "
-                "of iterations, or scale the data."
-            )
+            warn_not_converged(self)
         return self
 
     def predict(self, X: Table) -> Array:

@@ -172,8 +172,8 @@ class KernelMachine(Estimator):
         self.fit_status_ = int(not fitted["converged"])
         if not fitted["converged"]:
             warn(
-                f"Solver terminated early (max_iter={self.max_iter}), after "
-                f"{fitted['n_iter'].max()} steps. {self._advice}"
+                f"Solver terminated early (max_iter={self.max_iter}). {self._advice} "
+                f"It took {fitted['n_iter'].max()} steps."
             )
 
     def _model_view(self) -> SvmModelView:

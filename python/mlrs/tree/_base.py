@@ -289,9 +289,14 @@ class TreeClassifier(ClassifierMixin, TreeModel):
             self.n_outputs_ == 1 and isinstance(class_weight, Mapping)
         ):
             class_weight = [class_weight] * self.n_outputs_
-        if isinstance(class_weight, Mapping) or len(class_weight) != self.n_outputs_:
+        if isinstance(class_weight, Mapping):
             raise ValueError(
                 "For multi-output, class_weight should be a list of dicts, one for each output."
+            )
+        if len(class_weight) != self.n_outputs_:
+            raise ValueError(
+                "The number of elements in class_weight should match number of outputs. It has "
+                f"{len(class_weight)}, and y has {self.n_outputs_}."
             )
         assert not isinstance(targets, np.ndarray)
         labels = targets["labels"]

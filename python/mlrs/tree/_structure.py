@@ -81,6 +81,8 @@ class Tree:
         The total weight of those samples.
     node_count : int
         The number of nodes, leaves included.
+    capacity : int
+        The number of nodes that the arrays have room for, which is `node_count`.
     n_leaves : int
         The number of leaves.
     max_depth : int
@@ -119,6 +121,7 @@ class Tree:
         shape = rust_tree.shape()
         self._widths = shape["widths"]
         self.node_count = shape["n_nodes"]
+        self.capacity = self.node_count
         self.n_features = shape["n_features"]
         self.n_outputs = len(self._widths)
         self.max_n_classes = max(self._widths)

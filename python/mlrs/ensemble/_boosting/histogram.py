@@ -245,10 +245,15 @@ class HistogramBoosting(Boosting):
                     f"{type(self).__name__} was not fitted on data with feature names. Pass "
                     "monotonic_cst as an integer array instead."
                 )
-            if unknown := [name for name in signs if name not in self.feature_names_in_]:
+            if unknown := sorted(signs.keys() - set(self.feature_names_in_), key=str):
                 raise ValueError(
                     f"monotonic_cst contains {len(unknown)} unexpected feature names: {unknown}."
                 )
+            for name, sign in signs.items():
+                if sign not in (-1, 0, 1):
+                    raise ValueError(
+                        f"monotonic_cst[{name!r}] must be either -1, 0 or 1. Got {sign!r}."
+                    )
             signs = [signs.get(name, 0) for name in self.feature_names_in_]
         return _params._monotonic_signs(signs, self.n_features_in_)
 
