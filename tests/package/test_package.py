@@ -15,6 +15,7 @@ from sklearn.utils import check_array
 
 PROTOCOL = (
     "sklearn.base",
+    "sklearn.callback",
     "sklearn.compose.make_column_selector",
     "sklearn.exceptions",
     "sklearn.feature_extraction.text.ENGLISH_STOP_WORDS",
