@@ -3,13 +3,14 @@
 //! The rows are put in the order of a KD-tree on their *keys*, which are their most spread
 //! coordinates, and cut into cells. A query is compared with a cell only if its key is near enough
 //! to the box of that cell's keys. Each cell is packed once, so the screen holds two `f32` copies
-//! of the rows.
+//! of the rows, or of their [sketches](super::sketch).
 
 use fearless_simd::f32x16;
 
 use super::rerank::Reranker;
 use super::rescaling::Rescaling;
-use super::screen::ErrorBound;
+use super::screen::{ErrorBound, load_screened};
+use super::sketch::Sketch;
 use crate::data::block::Block;
 use crate::data::tile::{Panels, sweep_panel};
 use crate::data::{RowSelection, median};
@@ -21,7 +22,7 @@ use crate::spatial::points::load_points;
 use crate::{Context, Data, Float, MatrixView, Metric, Result, memory};
 
 /// The rows in a cell, which has a bit of a `u64` for each.
-const CELL_SIZE: usize = u64::BITS as usize;
+pub(super) const CELL_SIZE: usize = u64::BITS as usize;
 
 /// The coordinates in a key, which fill the widest vector.
 const KEY_WIDTH: usize = 16;
@@ -31,15 +32,19 @@ type Key = [f32; KEY_WIDTH];
 /// Dense rows, in cells that are ready to be screened against each other.
 pub(crate) struct CellScreen {
     rescaling: Rescaling,
+    /// The relative error of the sketches, or 0 if the cells hold whole rows.
+    sketch_error: f64,
     /// The row of the data at each position.
     rows: Vec<u32>,
     cells: Vec<PackedCell>,
     /// The low and the high corner of the keys of each cell.
     boxes: Vec<[Key; 2]>,
+    /// The mean of the keys of each cell.
+    centres: Vec<Key>,
 }
 
 struct PackedCell {
-    /// The rescaled rows, and their squared norms.
+    /// The rescaled or sketched rows, and their squared norms.
     points: Block<f32>,
     panels: Panels<f32>,
     half_norms: [f32; CELL_SIZE],
@@ -72,20 +77,45 @@ impl Default for CellScreenScratch {
     }
 }
 
+impl CellScreenScratch {
+    /// Makes the rows of the cell `home` the queries, for a caller that does its own re-ranking.
+    pub(super) fn set_home(&mut self, home: usize) {
+        self.home = home;
+        self.limits.fill(f64::NAN);
+    }
+}
+
 impl CellScreen {
     pub fn new(x: Data, metric: Metric, ctx: Context) -> Result<Self> {
+        Self::with_sketch(x, metric, None, ctx)
+    }
+
+    /// Cells that hold the rows of `sketch`, if there is one, in place of those of `x`.
+    pub(super) fn with_sketch(
+        x: Data,
+        metric: Metric,
+        sketch: Option<&Sketch>,
+        ctx: Context,
+    ) -> Result<Self> {
         let ctx = ctx.for_work(4 * x.n_rows() * x.n_cols());
         let rescaling = Rescaling::new(x, metric)?;
-        let key_columns = most_spread_columns(x, &rescaling);
+        let load_rows = |rows: &RowSelection, out: &mut Block<f32>| {
+            load_screened(x, &rescaling, sketch, rows, out)
+        };
+        let mut sample = Block::default();
+        load_rows(&RowSelection::List(&x.representative_rows()), &mut sample);
+        let key_columns = most_spread_columns(sample.dense());
 
         let mut keys = memory::filled([0.0; KEY_WIDTH], x.n_rows())?;
         let tasks = chunks(x.n_rows(), CELL_SIZE).zip(keys.chunks_mut(CELL_SIZE));
         ctx.for_each_with(tasks, Block::<f32>::default, |points, (rows, keys)| {
-            rescaling.load_rows(x, &RowSelection::Range(rows), points);
+            load_rows(&RowSelection::Range(rows), points);
             for (key, point) in keys.iter_mut().zip(points.dense().rows()) {
                 for (value, &column) in key.iter_mut().zip(&key_columns) {
-                    // Clamping keeps a key finite, and moves no two keys apart.
-                    *value = point[column].clamp(f32::MIN, f32::MAX);
+                    // Clamping keeps a key finite, and moves no two keys apart. A NaN is from the
+                    // sketch of a row so far out that only an infinite radius reaches it.
+                    let coordinate = if point[column].is_nan() { f32::MAX } else { point[column] };
+                    *value = coordinate.clamp(f32::MIN, f32::MAX);
                 }
             }
             Ok(())
@@ -100,7 +130,7 @@ impl CellScreen {
                 half_norms: [0.0; CELL_SIZE],
                 keys: std::array::from_fn(|lane| keys[rows[lane % rows.len()] as usize]),
             };
-            rescaling.load_rows(x, &RowSelection::List(rows), &mut cell.points);
+            load_rows(&RowSelection::List(rows), &mut cell.points);
             cell.panels.pack(cell.points.dense());
             for (half, norm) in cell.half_norms.iter_mut().zip(cell.points.squared_norms()) {
                 *half = 0.5 * norm;
@@ -108,7 +138,9 @@ impl CellScreen {
             Ok(cell)
         })?;
         let boxes = memory::collect(cells.iter().map(|cell| bounding_box(&cell.keys)))?;
-        Ok(Self { rescaling, rows, cells, boxes })
+        let centres = memory::collect(cells.iter().map(|cell| centre(&cell.keys)))?;
+        let sketch_error = sketch.map_or(0.0, Sketch::relative_error);
+        Ok(Self { rescaling, sketch_error, rows, cells, boxes, centres })
     }
 
     /// The row of the data at each position. Cell `c` has the 64 positions from `64 c`.
@@ -116,13 +148,31 @@ impl CellScreen {
         &self.rows
     }
 
+    /// The rows of the data that are in `cell`.
+    pub(super) fn rows_of(&self, cell: usize) -> &[u32] {
+        &self.rows[cell * CELL_SIZE..][..self.cells[cell].points.n_rows()]
+    }
+
+    /// All the cells, by the distance of their centres from that of `home` and then by index.
+    pub(super) fn nearest_first(&self, home: usize) -> Result<impl Iterator<Item = usize>> {
+        let home = &self.centres[home];
+        // Distances are not negative, so they order as their bits do.
+        let mut ranks = memory::zeros::<u64>(self.centres.len())?;
+        vectorized!(simd => {
+            for (cell, (rank, centre)) in ranks.iter_mut().zip(&self.centres).enumerate() {
+                let gaps = f32x16::load_array_ref(simd, centre) - f32x16::load_array_ref(simd, home);
+                *rank = u64::from((gaps * gaps).reduce_sum().to_bits()) << 32 | cell as u64;
+            }
+        });
+        ranks.sort_unstable();
+        Ok(ranks.into_iter().map(|rank| rank as u32 as usize))
+    }
+
     /// Makes the rows of the cell `home` the queries.
     pub fn start(&self, x: Data, home: usize, scratch: &mut CellScreenScratch) {
-        let rows = &self.rows[home * CELL_SIZE..][..self.cells[home].points.n_rows()];
-        let metric = self.rescaling.metric;
-        load_points(&mut scratch.queries, x, &RowSelection::List(rows), metric, false);
-        scratch.home = home;
-        scratch.limits.fill(f64::NAN);
+        let rows = RowSelection::List(self.rows_of(home));
+        load_points(&mut scratch.queries, x, &rows, self.rescaling.metric, false);
+        scratch.set_home(home);
     }
 
     /// For each of `queries`, writes a mask of the rows of `cell` that may be within its reduced
@@ -168,7 +218,8 @@ impl CellScreen {
         scratch: &mut CellScreenScratch,
     ) -> u64 {
         let home = &self.cells[scratch.home];
-        let bound = ErrorBound::new(&self.rescaling, home.points.dense().n_cols(), None);
+        let bound =
+            ErrorBound::new(&self.rescaling, home.points.dense().n_cols(), self.sketch_error);
         let low = f32x16::load_array_ref(simd, &self.boxes[cell][0]);
         let high = f32x16::load_array_ref(simd, &self.boxes[cell][1]);
         let mut near = 0;
@@ -207,6 +258,7 @@ impl CellScreen {
         let cell = &self.cells[cell];
         let whole_cell = u64::MAX >> (CELL_SIZE - cell.points.n_rows());
 
+        let needs_gathering = queries.count_ones() as usize != home.n_rows();
         let mut listed = [0; CELL_SIZE];
         let mut n_listed = 0;
         scratch.gathered.clear();
@@ -214,14 +266,17 @@ impl CellScreen {
             queries,
             #[inline(always)]
             |query| {
-                scratch.gathered.extend_from_slice(home.row(query));
+                if needs_gathering {
+                    scratch.gathered.extend_from_slice(home.row(query));
+                }
                 masks[query] = whole_cell;
                 listed[n_listed] = query;
                 n_listed += 1;
             },
         );
 
-        let gathered = MatrixView::from_prefix(&scratch.gathered, n_listed, home.n_cols());
+        let values = if needs_gathering { &scratch.gathered } else { home.values() };
+        let gathered = MatrixView::from_prefix(values, n_listed, home.n_cols());
         let n_lanes = lanes::<S, f32>();
         for (index, panel) in cell.panels.iter(simd).enumerate() {
             let first = index * 2 * n_lanes;
@@ -245,17 +300,19 @@ impl CellScreen {
     }
 }
 
-/// The columns of the keys: those in which a sample has the largest median offset from the origin.
-fn most_spread_columns(x: Data, rescaling: &Rescaling) -> Vec<usize> {
-    let mut sample = Block::<f64>::default();
-    rescaling.load_rows(x, &RowSelection::List(&x.representative_rows()), &mut sample);
-    let spread = |j: usize| median(sample.dense().rows().map(|point| point[j].abs()).collect());
-    let spreads: Vec<f64> = (0..x.n_cols()).map(spread).collect();
+/// The columns of the keys: those in which `sample` has the largest median offset from the origin.
+pub(super) fn most_spread_columns(sample: MatrixView<f32>) -> Vec<usize> {
+    let spread = |j: usize| median(sample.rows().map(|point| point[j].f64().abs()).collect());
+    let spreads: Vec<f64> = (0..sample.n_cols()).map(spread).collect();
 
-    let mut columns: Vec<usize> = (0..x.n_cols()).collect();
+    let mut columns: Vec<usize> = (0..sample.n_cols()).collect();
     columns.sort_by(|&a, &b| spreads[b].total_cmp(&spreads[a]));
     columns.truncate(KEY_WIDTH);
     columns
+}
+
+fn centre(keys: &[Key]) -> Key {
+    std::array::from_fn(|j| keys.iter().map(|key| key[j] / keys.len() as f32).sum())
 }
 
 fn bounding_box(keys: &[Key]) -> [Key; 2] {

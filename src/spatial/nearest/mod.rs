@@ -9,6 +9,9 @@
 //! | `screen` | other dense rows, Euclidean or cosine | `f32` dot products, perhaps of a `sketch` |
 //! | `scan` | anything else, and precomputed distances | nothing |
 //!
+//! When the queries are the rows themselves, `self_search` runs the screen between cells of near
+//! rows, and skips most of them.
+//!
 //! Rows are skipped only by true lower bounds, so all strategies give the same neighbours and the
 //! same bits, ordered by distance and then by row.
 
@@ -19,6 +22,7 @@ mod rescaling;
 mod scan;
 mod screen;
 mod searcher;
+mod self_search;
 mod sketch;
 mod strategy;
 mod tree;

@@ -61,7 +61,7 @@ const MAX_SAFE_NORM: f64 = 1e15;
 
 /// What screening keeps about the training rows.
 pub(super) struct Screen {
-    rescaling: Rescaling,
+    pub rescaling: Rescaling,
     n_queries_seen: AtomicUsize,
     /// Unset until enough queries have come, and then `None` if a sketch would not be faster.
     sketch: OnceLock<Option<Sketch>>,
@@ -70,10 +70,15 @@ pub(super) struct Screen {
 /// One thread's buffers for [`Screen::search`].
 #[derive(Default)]
 pub(super) struct ScreenScratch {
-    /// The queries for re-ranking.
-    queries: Block<f64>,
-    f32_queries: Block<f32>,
+    queries: QueryBuffers,
     tiles: TileOperands,
+}
+
+/// The queries for re-ranking.
+#[derive(Default)]
+pub(super) struct QueryBuffers {
+    points: Block<f64>,
+    f32_rows: Block<f32>,
 }
 
 /// Both sides of the tiles, rescaled and perhaps sketched.
@@ -111,8 +116,29 @@ impl Screen {
         Ok(())
     }
 
-    fn sketch(&self) -> Option<&Sketch> {
+    pub fn sketch(&self) -> Option<&Sketch> {
         self.sketch.get().and_then(Option::as_ref)
+    }
+
+    /// Loads the rows `selection` of `queries` into `buffers`, to re-rank their candidates.
+    pub fn reranker<'a>(
+        &'a self,
+        x: Data<'a>,
+        queries: Data,
+        selection: &RowSelection,
+        buffers: &'a mut QueryBuffers,
+    ) -> Reranker<'a> {
+        let has_long_rows = x.n_cols() > MAX_TREE_DIMS;
+        let inverse_norms = self.rescaling.inverse_norms.as_deref();
+        let rejects_in_f32 =
+            has_long_rows && x.is_f32() && queries.is_f32() && inverse_norms.is_none();
+
+        load_points(&mut buffers.points, queries, selection, self.rescaling.metric, false);
+        if rejects_in_f32 {
+            buffers.f32_rows.load(queries, selection, LoadMode::PLAIN);
+        }
+        let f32_queries = rejects_in_f32.then_some(&buffers.f32_rows);
+        Reranker { x, inverse_norms, queries: &buffers.points, f32_queries }
     }
 
     /// Fills the collectors of the rows `selection` of `queries`.
@@ -125,18 +151,8 @@ impl Screen {
         scratch: &mut ScreenScratch,
         ctx: Context,
     ) -> Result<()> {
+        let reranker = self.reranker(x, queries, selection, &mut scratch.queries);
         let has_long_rows = x.n_cols() > MAX_TREE_DIMS;
-        let inverse_norms = self.rescaling.inverse_norms.as_deref();
-        let rejects_in_f32 =
-            has_long_rows && x.is_f32() && queries.is_f32() && inverse_norms.is_none();
-
-        load_points(&mut scratch.queries, queries, selection, self.rescaling.metric, false);
-        if rejects_in_f32 {
-            scratch.f32_queries.load(queries, selection, LoadMode::PLAIN);
-        }
-        let f32_queries = rejects_in_f32.then_some(&scratch.f32_queries);
-        let reranker = Reranker { x, inverse_norms, queries: &scratch.queries, f32_queries };
-
         if has_long_rows && selection.len() < MIN_QUERIES_TO_SCREEN && self.sketch().is_none() {
             rerank_all(&reranker, collectors, ctx)
         } else {
@@ -160,7 +176,8 @@ impl Screen {
             None => self.rescaling.load_queries(reranker.queries, &mut tiles.queries),
         }
         tiles.packed_queries.pack(tiles.queries.dense());
-        let bound = ErrorBound::new(&self.rescaling, tiles.queries.dense().n_cols(), sketch);
+        let sketch_error = sketch.map_or(0.0, Sketch::relative_error);
+        let bound = ErrorBound::new(&self.rescaling, tiles.queries.dense().n_cols(), sketch_error);
 
         let n_queries = collectors.len();
         let mut thresholds = vec![f32::INFINITY; tiles.packed_queries.padded_len()];
@@ -180,10 +197,7 @@ impl Screen {
 
             let first_row = block.start;
             let rows = RowSelection::Range(block);
-            match sketch {
-                Some(sketch) => sketch.load_rows(&rows, &mut tiles.rows),
-                None => self.rescaling.load_rows(reranker.x, &rows, &mut tiles.rows),
-            }
+            load_screened(reranker.x, &self.rescaling, sketch, &rows, &mut tiles.rows);
 
             candidates.clear();
             let out = &mut candidates;
@@ -193,6 +207,20 @@ impl Screen {
             reranker.offer(&candidates, collectors);
         }
         Ok(())
+    }
+}
+
+/// Loads the `rows` of `x` as the tiles take them: sketched if there is a sketch, or else rescaled.
+pub(super) fn load_screened(
+    x: Data,
+    rescaling: &Rescaling,
+    sketch: Option<&Sketch>,
+    rows: &RowSelection,
+    out: &mut Block<f32>,
+) {
+    match sketch {
+        Some(sketch) => sketch.load_rows(rows, out),
+        None => rescaling.load_rows(x, rows, out),
     }
 }
 
@@ -228,12 +256,12 @@ pub(super) struct ErrorBound<'a> {
 }
 
 impl<'a> ErrorBound<'a> {
-    pub fn new(rescaling: &'a Rescaling, n_terms: usize, sketch: Option<&Sketch>) -> Self {
+    pub fn new(rescaling: &'a Rescaling, n_terms: usize, sketch_error: f64) -> Self {
         let n_roundings = (n_terms + EXTRA_ROUNDINGS) as f64;
         Self {
             rescaling,
             dot_product_error: n_roundings * ROUNDOFF_IN_EPSILONS * f32::EPSILON.f64(),
-            sketch_error: sketch.map_or(0.0, Sketch::relative_error),
+            sketch_error,
         }
     }
 

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use super::collector::{Collector, Request};
 use super::screen::ScreenScratch;
+use super::self_search::{SelfSearch, SelfSearchScratch};
 use super::strategy::{Algorithm, Strategy};
 use super::tree::TreeScratch;
 use super::{scan, tree};
@@ -53,6 +54,7 @@ struct SearchScratch {
     collectors: Vec<Collector>,
     tree: TreeScratch,
     screen: ScreenScratch,
+    self_search: SelfSearchScratch,
     scan: PairwiseScratch,
 }
 
@@ -64,10 +66,22 @@ struct QueryPlan<'a> {
     /// The order in which to answer the queries, if it is not their own.
     order: Option<Vec<u32>>,
     batch_size: usize,
+    /// If there is one, it answers the queries in place of the strategy, and a batch is its cell.
+    self_search: Option<SelfSearch<'a>>,
     ctx: Context<'a>,
 }
 
-impl QueryPlan<'_> {
+impl<'a> QueryPlan<'a> {
+    /// Hands the queries to `self_search`, if there is one.
+    fn answer_by_cells(&mut self, self_search: Option<SelfSearch<'a>>) -> Result<()> {
+        if let Some(search) = &self_search {
+            self.order = Some(memory::copy(search.order())?);
+            self.batch_size = SelfSearch::BATCH_SIZE;
+        }
+        self.self_search = self_search;
+        Ok(())
+    }
+
     /// The queries at the indices `batch` of the order.
     fn selection(&self, batch: Range<usize>) -> RowSelection<'_> {
         match &self.order {
@@ -143,7 +157,10 @@ impl Searcher {
         let mut distances = Matrix::for_results(n_queries, k)?;
         let mut indices = Matrix::for_results(n_queries, k)?;
 
-        let plan = self.plan(x, queries, ctx)?;
+        let mut plan = self.plan(x, queries, ctx)?;
+        if let (Strategy::Screen(screen), None) = (&self.strategy, queries) {
+            plan.answer_by_cells(SelfSearch::if_faster(screen, x, ctx)?)?;
+        }
         let outputs = distances.chunks_mut(1).zip(indices.chunks_mut(1));
         let request = |_| Request::nearest(k);
         self.run(&plan, outputs, request, |collector, (distances, indices)| {
@@ -260,7 +277,7 @@ impl Searcher {
         };
         let per_thread = n_queries.div_ceil(ctx.threads()).next_multiple_of(BATCH_SIZE_STEP);
         let batch_size = max_batch_size.min(per_thread);
-        Ok(QueryPlan { x, queries, excludes_self, order, batch_size, ctx })
+        Ok(QueryPlan { x, queries, excludes_self, order, batch_size, self_search: None, ctx })
     }
 
     /// Answers the `request` of every query, and calls `finish` with its collector and its one of
@@ -275,7 +292,7 @@ impl Searcher {
         let mut outputs = plan.reorder(outputs)?;
         let tasks = chunks(outputs.len(), plan.batch_size).zip(outputs.chunks_mut(plan.batch_size));
         plan.ctx.for_each_with(tasks, SearchScratch::default, |scratch, (batch, outputs)| {
-            let selection = plan.selection(batch);
+            let selection = plan.selection(batch.clone());
             let unused = || Collector::new(self.metric, self.n_features, Request::within(0.0));
             scratch.collectors.resize_with(selection.len(), unused);
             for (collector, query) in scratch.collectors.iter_mut().zip(selection.iter()) {
@@ -283,7 +300,12 @@ impl Searcher {
                 collector.restart(Request { excluded_row, ..request(query) });
             }
 
-            self.search_batch(plan, &selection, scratch)?;
+            if let Some(search) = &plan.self_search {
+                let SearchScratch { collectors, self_search, .. } = scratch;
+                search.search(batch, collectors, self_search, plan.ctx)?;
+            } else {
+                self.search_batch(plan, &selection, scratch)?;
+            }
 
             for (collector, output) in scratch.collectors.iter_mut().zip(outputs) {
                 if collector.count() > MAX_UNCHECKED_SORT {
@@ -325,6 +347,7 @@ impl Searcher {
 mod tests {
     use super::*;
     use crate::spatial::naive::{self, METRICS};
+    use crate::spatial::nearest::collector::Neighbor;
     use crate::testing::{self, Hazard};
 
     /// Checks the tree and brute force against the formula, and against each other bit for bit.
@@ -360,6 +383,37 @@ mod tests {
         }
         let angles = |n, seed| testing::table(Hazard::None, n, 2, seed);
         assert_algorithms_agree(Metric::Haversine, &angles(101, 0), &angles(3, 1));
+    }
+
+    /// The `k` neighbours of each row of `x` among the others, by brute force with or without cells.
+    fn search_own_rows(x: Data, metric: Metric, k: usize, by_cells: bool) -> Vec<Vec<Neighbor>> {
+        let ctx = Context::default();
+        let searcher = Searcher::new(x, metric.into(), Algorithm::Brute, ctx).unwrap();
+        let Strategy::Screen(screen) = &searcher.strategy else { panic!("no screen") };
+        let mut plan = searcher.plan(x, None, ctx).unwrap();
+        plan.answer_by_cells(by_cells.then(|| SelfSearch::new(screen, x, ctx).unwrap())).unwrap();
+
+        let mut found = vec![Vec::new(); x.n_rows()];
+        let keep = |collector: &mut Collector, out: &mut &mut Vec<Neighbor>| {
+            out.extend(collector.finish()?);
+            Ok(())
+        };
+        searcher.run(&plan, found.iter_mut(), |_| Request::nearest(k), keep).unwrap();
+        found
+    }
+
+    #[test]
+    fn cells_and_the_plain_screen_agree_among_the_rows_themselves() {
+        let shapes = [(3, 70), (2, 5), (35, 1), (5, 20), (19, 3)];
+        for (hazard, (n_features, k)) in Hazard::ALL.into_iter().zip(shapes) {
+            let layouts = testing::layouts(&testing::table(hazard, 203, n_features, 0));
+            for layout in &layouts[..2] {
+                for metric in [Metric::Euclidean, Metric::Cosine] {
+                    let search = |by_cells| search_own_rows(layout.view(), metric, k, by_cells);
+                    assert_eq!(search(true), search(false), "{hazard:?}, {metric:?}");
+                }
+            }
+        }
     }
 
     #[test]
