@@ -61,8 +61,8 @@ impl<'a> SelfSearch<'a> {
         Ok(Self { x, screen, cells })
     }
 
-    /// The search among the rows of `x`, if it is likely to beat the plain `screen`, which must have
-    /// been [prepared](Screen::prepare) for them.
+    /// The search among the rows of `x`, if it is likely to beat the plain `screen`, which must
+    /// have been [prepared](Screen::prepare) for them.
     pub fn if_faster(screen: &'a Screen, x: Data<'a>, ctx: Context) -> Result<Option<Self>> {
         let sketch = screen.sketch();
         if x.n_rows() < MIN_ROWS || (x.n_cols() > MAX_FEATURES && sketch.is_none()) {
@@ -131,8 +131,8 @@ impl<'a> SelfSearch<'a> {
     }
 }
 
-/// The fraction of `sample` that is farther from a query, in the most spread coordinates alone, than
-/// the query's nearest neighbour is in all of them.
+/// The fraction of `sample` that is farther from a query, in the most spread coordinates alone,
+/// than the query's nearest neighbour is in all of them.
 fn fraction_ruled_out(sample: MatrixView<f32>) -> f64 {
     let mut columns = most_spread_columns(sample);
     columns.truncate(NARROW_COORDINATES);
