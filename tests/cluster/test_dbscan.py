@@ -96,6 +96,7 @@ def test_a_row_of_weight_zero_is_no_bridge():
     assert labels.tolist() == [0, 0, 0, 1, 1]
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.EfficiencyWarning")  # From 1.6's DBSCAN.
 def test_sparse_graphs_need_no_diagonal_and_no_symmetry():
     X = table("duplicates", 300, 2)
     eps = radius(distances(X), 5)

@@ -101,7 +101,7 @@ def test_every_container_is_served_alike(n):
         slice(1, None, 2),
         [True, False, True, False],
         np.array([3, 1]),
-        pd.Index(["b"]),
+        pd.Index(["b"], dtype=object),
         [],
         [False] * 4,
         compose.make_column_selector("a|d"),
@@ -165,7 +165,9 @@ def test_set_output_keeps_names_dtypes_and_the_index(library):
     ours = ColumnTransformer([("fill", SimpleImputer(), ["income"])], remainder="passthrough")
     theirs = mlrs.to_sklearn(clone(ours).fit(X)).set_output(transform=library)
     result = ours.set_output(transform=library).fit_transform(X)
-    assert result.equals(theirs.transform(X))
+    # scikit-learn 1.6 knows a Polars frame by an interface that Polars 2 has dropped.
+    if library == "pandas" or not sklearn.__version__.startswith("1.6."):
+        assert result.equals(theirs.transform(X))
     assert pickle.loads(pickle.dumps(ours)).transform(X).equals(result)
     with sklearn.config_context(transform_output=library):
         assert ColumnTransformer(**ours.get_params(deep=False)).fit_transform(X).equals(result)

@@ -7,6 +7,7 @@ import mlrs
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from mlrs.preprocessing import MinMaxScaler, StandardScaler, _scaler
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -222,9 +223,14 @@ def test_bad_settings_are_refused():
         StandardScaler(with_std=False).fit([[0]]).set_params(with_std=True).transform([[0]])
     with pytest.raises(ValueError, match="loses too many digits"):
         mlrs.to_sklearn(MinMaxScaler().fit([[1e15], [1e15 + 1.375]]))
-    for scaler in MinMaxScaler(), StandardScaler():
-        with pytest.warns(UserWarning, match="float32 rows lose digits"):
-            mlrs.to_sklearn(scaler.fit(np.float32([[1e6], [1e6 + 1], [1e6 + 3]])))
+
+
+@pytest.mark.parametrize("kind", [MinMaxScaler, StandardScaler])
+def test_a_conversion_that_loses_digits_warns(kind):
+    if kind is StandardScaler and sklearn.__version__.startswith(("1.6.", "1.7.")):
+        pytest.skip("scikit-learn subtracts the mean in float64")
+    with pytest.warns(UserWarning, match="float32 rows lose digits"):
+        mlrs.to_sklearn(kind().fit(np.float32([[1e6], [1e6 + 1], [1e6 + 3]])))
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])

@@ -21,6 +21,9 @@ def _imputer_state(model: Any, converted: Any) -> None:
             whole = converted.statistics_.astype(converted._fit_dtype)
             if (whole == converted.statistics_).all():
                 converted.statistics_ = whole
+    elif converted.strategy == "constant" and converted._fit_dtype.kind == "f":
+        # Nor does it fill floats with objects.
+        converted.statistics_ = converted.statistics_.astype(np.float64)
     converted.indicator_ = None
     if model.indicator_ is not None:
         _set_indicator(model, converted)
