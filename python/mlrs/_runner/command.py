@@ -6,11 +6,17 @@ import os
 import runpy
 import sys
 from argparse import REMAINDER, ArgumentParser
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import TypeVar
 
 from mlrs._runner import install, report
+
+Function = TypeVar("Function", bound=Callable[..., None])
+
+#: These fill half a MiB and a little more. A chunk's size is a power of two, so half is left over.
+_LARGE_FRAME_SLOTS = 2**16
 
 
 def main() -> None:
@@ -35,13 +41,26 @@ def main() -> None:
     sys.argv[:] = options.program
     with _reporting() if options.report else nullcontext():
         install()
-        if options.is_module:
-            runpy.run_module(target, run_name="__main__", alter_sys=True)
-        else:
-            _run_script(Path(target))
+        _run(target, options.is_module)
 
 
-def _run_script(path: Path) -> None:
+def _with_room_for_frames(function: Function) -> Function:
+    """Gives a function a frame so large that the frames of its calls fit in the rest of its chunk.
+
+    CPython keeps frames in chunks of 16 KiB, and maps and unmaps one whenever a call crosses into
+    it. How often depends on the depth at which a program starts. At ours, importing scikit-learn
+    took 50,000 page faults in place of 35,000, and a tenth more time.
+    """
+    function.__code__ = function.__code__.replace(co_stacksize=_LARGE_FRAME_SLOTS)
+    return function
+
+
+@_with_room_for_frames
+def _run(target: str, is_module: bool) -> None:
+    if is_module:
+        runpy.run_module(target, run_name="__main__", alter_sys=True)
+        return
+    path = Path(target)
     if not sys.flags.safe_path:
         # Python put the working directory here for `-m mlrs`. A script expects its own folder.
         sys.path[0] = str(path.resolve().parent)
