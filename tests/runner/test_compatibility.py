@@ -187,6 +187,10 @@ def test_attributes_that_the_program_added_outlast_a_fit(data):
     assert model.fit(*data).columns_ == ["age"]
 
 
+def test_a_chosen_number_of_components_is_a_numpy_integer(data):
+    assert PCA("mle").fit(data[0]).n_components_.dtype == np.intp
+
+
 def test_a_copy_is_independent(data):
     model = Ridge().fit(*data)
     copy.deepcopy(model).coef_[:] = 0

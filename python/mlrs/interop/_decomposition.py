@@ -14,6 +14,9 @@ from mlrs.interop._importing import refuse_import
 
 def _pca_state(model: Any, converted: Any) -> None:
     vars(converted).pop("var_", None)
+    if isinstance(model.n_components, str | float):
+        # A count that scikit-learn chooses is NumPy's integer, and programs can tell.
+        converted.n_components_ = np.intp(model.n_components_)
     _prepare_whitening(model, converted)
 
 
