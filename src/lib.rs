@@ -84,7 +84,9 @@ pub use data::{Csr, CsrView, Data, Matrix, MatrixView, OwnedData, Rows};
 pub use error::{Error, Result};
 pub use float::Float;
 pub use parallel::{Context, Monitor, available_threads};
+pub use spatial::boolean::BooleanMetric;
 pub use spatial::metric::{Metric, WeightedMetric};
+pub use spatial::row_map::RowMap;
 
 /// Runs the examples in the guide as doctests.
 #[cfg(doctest)]

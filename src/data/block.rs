@@ -128,15 +128,27 @@ impl<C: Float> Block<C> {
     /// Scales each row to a Euclidean norm of 1. A row of zeros is left as it is.
     pub fn normalize_rows(&mut self) {
         for i in 0..self.n_rows {
-            let row = if self.is_sparse {
-                self.sparse.row_values_mut(i)
-            } else {
-                let values = self.dense.prefix_mut(self.n_rows * self.n_cols);
-                &mut values[i * self.n_cols..][..self.n_cols]
-            };
+            let row = self.row_values_mut(i);
             let inverse_norm = C::of(vector::inverse_l2_norm(row));
             row.iter_mut().for_each(|value| *value *= inverse_norm);
         }
+    }
+
+    /// Replaces each value but zero with 1.
+    pub fn binarize(&mut self) {
+        for i in 0..self.n_rows {
+            for value in self.row_values_mut(i) {
+                *value = C::of(f64::from(*value != C::zero()));
+            }
+        }
+    }
+
+    fn row_values_mut(&mut self, i: usize) -> &mut [C] {
+        if self.is_sparse {
+            return self.sparse.row_values_mut(i);
+        }
+        let values = self.dense.prefix_mut(self.n_rows * self.n_cols);
+        &mut values[i * self.n_cols..][..self.n_cols]
     }
 
     /// The squared Euclidean norm of each row, as last computed. A load does not update them.

@@ -29,6 +29,7 @@
 use super::index::Index;
 use crate::error::{require, require_size};
 use crate::parallel::{chunks, rows_per_task};
+use crate::spatial::distances::check_none_infinite;
 use crate::{Context, Data, MatrixView, Result, memory};
 
 /// The rough cost of fetching a value of one neighbour, in multiply-adds.
@@ -81,7 +82,8 @@ pub(crate) struct Neighborhoods<'a> {
 }
 
 impl<'a> Neighborhoods<'a> {
-    /// Fails unless the shapes agree, and each index is below `n_training_rows`.
+    /// Fails unless the shapes agree, each distance is finite, and each index is below
+    /// `n_training_rows`.
     pub fn new(
         distances: MatrixView<'a, f64>,
         indices: MatrixView<'a, i64>,
@@ -92,6 +94,7 @@ impl<'a> Neighborhoods<'a> {
         require_size("the number of distances in a row", distances.n_cols(), indices.n_cols())?;
         let last = indices.values().iter().map(|&row| row as usize).max().unwrap_or(0);
         require(last < n_training_rows, "a neighbour", "a training row", last)?;
+        check_none_infinite(distances.values())?;
         Ok(Self { distances, indices })
     }
 

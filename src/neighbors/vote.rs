@@ -44,7 +44,8 @@ impl<'a> QueryVotes<'a> {
         let total_weight: f64 = weights.iter().sum();
         if total_weight == 0.0 {
             return Err(Error::Input(format!(
-                "All neighbors of some sample is getting zero weights: row {query}."
+                "All neighbors of some sample is getting zero weights: row {query}. The function \
+                 passed as `weights` must give one of them some weight."
             )));
         }
         Ok(Self { indices, weights, total_weight })
@@ -167,7 +168,10 @@ impl<'a> Votes<'a> {
         let n_neighbors = self.indices.n_cols();
         require_size("the number of rows of weights", self.values.n_rows(), n_queries)?;
         require_size("the number of weights in a row", self.values.n_cols(), n_neighbors)?;
-        check_finite("weights", self.values.values())?;
+        // A distance may be infinite, and then has the least weight.
+        if self.weighting.is_none() {
+            check_finite("weights", self.values.values())?;
+        }
 
         let mut results = Matrix::for_results(n_queries, n_outputs)?;
         let query_cost = COST_PER_NEIGHBOR * n_neighbors + n_outputs;

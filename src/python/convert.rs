@@ -10,7 +10,10 @@ use pyo3::{IntoPyObjectExt, intern};
 
 use super::error::unknown_option;
 use crate::data::UnsortedData;
-use crate::{Csr, CsrView, Data, Matrix, MatrixView, Metric, OwnedData, WeightedMetric, memory};
+use crate::{
+    BooleanMetric, Csr, CsrView, Data, Matrix, MatrixView, Metric, OwnedData, WeightedMetric,
+    memory,
+};
 
 /// A borrowed one-dimensional array.
 pub(super) type NumpyVector<'py, T> = PyReadonlyArray1<'py, T>;
@@ -160,6 +163,16 @@ fn named_metric(name: &str, p: f64) -> crate::Result<Metric> {
         "cosine" => Metric::Cosine,
         "hamming" => Metric::Hamming,
         "haversine" => Metric::Haversine,
+        "canberra" => Metric::Canberra,
+        "braycurtis" => Metric::BrayCurtis,
+        "sorensen" => Metric::Sorensen,
+        "nan_euclidean" => Metric::NanEuclidean,
+        "jaccard" => Metric::Boolean(BooleanMetric::Jaccard),
+        "dice" => Metric::Boolean(BooleanMetric::Dice),
+        "rogerstanimoto" => Metric::Boolean(BooleanMetric::RogersTanimoto),
+        "russellrao" => Metric::Boolean(BooleanMetric::RussellRao),
+        "sokalsneath" => Metric::Boolean(BooleanMetric::SokalSneath),
+        "yule" => Metric::Boolean(BooleanMetric::Yule),
         _ => Err(unknown_option("metric", name))?,
     })
 }

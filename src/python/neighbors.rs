@@ -9,7 +9,8 @@ use crate::neighbors::outlier_factor::Neighborhoods;
 use crate::neighbors::vote::Votes;
 use crate::neighbors::{Algorithm, Targets, Weighting, radius, radius_vote};
 use crate::spatial::nearest::Searcher;
-use crate::{Data, Matrix};
+use crate::spatial::row_map;
+use crate::{Data, Matrix, RowMap};
 
 /// The nearest rows to some queries. Both matrices have a row for each query.
 #[derive(IntoPyObject)]
@@ -182,6 +183,50 @@ impl NeighborIndex {
     }
 }
 
+/// A [`RowMap`]. Like an index, it is never saved.
+#[pyclass(frozen, name = "RowMap", module = "mlrs._core.neighbors")]
+struct PyRowMap(RowMap);
+
+#[pymethods]
+impl PyRowMap {
+    #[staticmethod]
+    fn centering() -> Self {
+        Self(RowMap::CENTERING)
+    }
+
+    /// The `precision` matrix comes before the `covariance`, and with neither, `x` gives them.
+    #[staticmethod]
+    fn whitening(
+        py: Python,
+        x: NumpyData,
+        precision: Option<NumpyMatrix<f64>>,
+        covariance: Option<NumpyMatrix<f64>>,
+        runner: Runner,
+    ) -> PyResult<Self> {
+        let x = x.data()?;
+        let precision = precision.as_ref().map(matrix).transpose()?;
+        let covariance = covariance.as_ref().map(matrix).transpose()?;
+        let map = runner.run(py, |ctx| match (precision, covariance) {
+            (Some(precision), _) => RowMap::from_precision(x, precision, ctx),
+            (None, Some(covariance)) => RowMap::from_covariance(x, covariance, ctx),
+            (None, None) => RowMap::from_sample(x, ctx),
+        })?;
+        Ok(Self(map))
+    }
+
+    fn apply(&self, py: Python, x: NumpyData, runner: Runner) -> PyResult<Matrix<f64>> {
+        let x = x.data()?;
+        runner.run(py, |ctx| self.0.apply(x, ctx))
+    }
+}
+
+/// The sample variance of each column.
+#[pyfunction]
+fn variances(py: Python, x: NumpyData, runner: Runner) -> PyResult<Array<f64>> {
+    let x = x.data()?;
+    runner.run(py, |ctx| row_map::variances(x, ctx)).map(Array)
+}
+
 /// The neighbours of some queries, and how much each counts.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -315,7 +360,7 @@ fn outlier_factors(
 pub(super) mod module {
     #[pymodule_export]
     use super::{
-        NeighborIndex, class_probabilities, fit_outlier_factors, outlier_factors, predict_classes,
-        predict_from_graph, predict_means,
+        NeighborIndex, PyRowMap, class_probabilities, fit_outlier_factors, outlier_factors,
+        predict_classes, predict_from_graph, predict_means, variances,
     };
 }

@@ -114,9 +114,7 @@ impl<'a> Cells<'a> {
         algorithm: Algorithm,
         ctx: Context,
     ) -> Result<Self> {
-        x.check_finite("X", ctx)?;
-        x.check_underflow()?;
-        weighted.check(x)?;
+        weighted.check(x, ctx)?;
 
         if let Some(tree) = chosen_tree(x, weighted, algorithm, ctx)? {
             let leaves = tree.leaves()?.into_iter();

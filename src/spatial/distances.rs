@@ -11,6 +11,19 @@ use crate::{Context, Data, Error, Float, Metric, Result, Rows, WeightedMetric};
 /// The error for a distance that is not finite, as happens once values pass about 1e150.
 pub(crate) const DISTANCE_OVERFLOW: Error = Error::Overflow { what: "A distance" };
 
+/// Fails if one of `distances` is infinite, as [some metrics](Metric::can_be_infinite) allow. It is
+/// for algorithms that do arithmetic on distances.
+pub(crate) fn check_none_infinite(distances: &[f64]) -> Result<()> {
+    if !distances.contains(&f64::INFINITY) {
+        return Ok(());
+    }
+    Err(Error::Input(
+        "Two samples have no finite distance. Under nan_euclidean, that happens if no feature is \
+         present in both, and under braycurtis, if one is the negative of the other."
+            .into(),
+    ))
+}
+
 /// The most rows to visit between two checks for cancellation: four full strips of a table.
 pub(crate) const MAX_ROWS_PER_CHECK: usize = 960;
 
@@ -74,11 +87,7 @@ impl Distances<'_> {
     pub(crate) fn check(&self, ctx: Context) -> Result<()> {
         let n = self.n_rows();
         match *self {
-            Self::Between(x, weighted) => {
-                x.check_finite("X", ctx)?;
-                x.check_underflow()?;
-                weighted.check(x)
-            }
+            Self::Between(x, weighted) => weighted.check(x, ctx),
             Self::Square(x) if x.is_sparse() || n != x.n_cols() => Err(Error::Input(format!(
                 "Distance matrix should be square and dense, got matrix of shape ({n}, {}).",
                 x.n_cols()
@@ -139,7 +148,11 @@ fn for_each_computed_row(
     let references = ReferenceSet::new(weighted, x, columns, x);
     for part in chunks(rows.len(), references.rows_between_checks(x, MAX_ROWS_PER_CHECK)) {
         ctx.check_interrupt()?;
+        let mut status = Ok(());
         references.for_each_query(x, &rows.slice(part.clone()), scratch, |index, values| {
+            if weighted.metric.can_be_infinite() && status.is_ok() {
+                status = check_none_infinite(values);
+            }
             match weighted.metric {
                 Metric::Euclidean => vectorized!(_simd => take_square_roots(values)),
                 metric => values
@@ -148,6 +161,7 @@ fn for_each_computed_row(
             }
             each(part.start + index, values);
         });
+        status?;
     }
     Ok(())
 }

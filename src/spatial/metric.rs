@@ -6,9 +6,10 @@
 
 use std::f64::consts::PI;
 
+use super::boolean::BooleanMetric;
 use crate::error::{check_finite, require, require_size};
 use crate::simd::{Simd, vector};
-use crate::{Data, Error, Result};
+use crate::{Context, Data, Error, Result};
 
 /// Below this order, a Minkowski distance can overflow however small the differences are, because
 /// it grows as the number of features to the power 1/p. Its reduced form then takes the mean of the
@@ -23,7 +24,8 @@ const MAX_INTEGER_ORDER: f64 = 64.0;
 /// back.
 const ROUND_TRIP_ERROR: f64 = 16.0 * f64::EPSILON;
 
-/// A distance between two rows, a and b.
+/// A distance between two rows, a and b. For the Mahalanobis and correlation distances, see
+/// [`RowMap`](crate::RowMap).
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
 pub enum Metric {
     /// The square root of the sum of squared differences.
@@ -44,6 +46,17 @@ pub enum Metric {
     Hamming,
     /// The angle between two points on a sphere, each a latitude and a longitude in radians.
     Haversine,
+    /// Σ |a - b| / (|a| + |b|), over the features that are not zero in both rows.
+    Canberra,
+    /// Σ |a - b| / Σ |a + b|. It is 0 between rows of zeros, and infinite between opposite rows.
+    BrayCurtis,
+    /// Σ |a - b| / Σ (|a| + |b|), which is the Bray-Curtis distance unless some values are negative.
+    Sorensen,
+    /// The Euclidean distance over the features that are NaN in neither row, scaled up to the full
+    /// number of features. It is infinite if there are none.
+    NanEuclidean,
+    /// A distance between the rows read as truth values, where any value but zero is true.
+    Boolean(BooleanMetric),
 }
 
 /// A metric, with an optional weight w on each feature: (Σ w |a - b|^p)^(1/p).
@@ -64,8 +77,10 @@ impl From<Metric> for WeightedMetric<'_> {
 }
 
 impl WeightedMetric<'_> {
-    /// Fails unless this is a distance, of positive order, between rows like those of `x`.
-    pub(crate) fn check(self, x: Data) -> Result<()> {
+    /// Fails unless this is a distance, of positive order, that can measure the rows of `x`.
+    pub(crate) fn check(self, x: Data, ctx: Context) -> Result<()> {
+        self.metric.check_values(x, ctx)?;
+        x.check_underflow()?;
         match self.metric {
             Metric::Minkowski(p) => require(p > 0.0, "p", "above 0", p)?,
             Metric::Haversine if x.n_cols() != 2 => {
@@ -116,6 +131,30 @@ impl Metric {
         }
     }
 
+    /// Fails unless every value of `x` is finite, or is a NaN that this metric takes as missing.
+    pub(crate) fn check_values(self, x: Data, ctx: Context) -> Result<()> {
+        match self {
+            Self::NanEuclidean => x.check_allowing_nan(ctx),
+            _ => x.check_finite("X", ctx),
+        }
+    }
+
+    /// Whether some pairs are infinitely far apart by definition, and not by overflow.
+    pub(crate) fn can_be_infinite(self) -> bool {
+        matches!(self, Self::BrayCurtis | Self::NanEuclidean)
+    }
+
+    /// Whether the distance to the nearest point of a box bounds the distances to its rows, as a
+    /// KD-tree needs.
+    pub(super) fn is_bounded_by_boxes(self) -> bool {
+        match self {
+            Self::Euclidean | Self::SquaredEuclidean | Self::Haversine => true,
+            Self::Manhattan | Self::Chebyshev | Self::Minkowski(_) => true,
+            Self::Cosine | Self::Hamming | Self::Boolean(_) => false,
+            Self::Canberra | Self::BrayCurtis | Self::Sorensen | Self::NanEuclidean => false,
+        }
+    }
+
     /// Whether the reduced distance is a multiple of the sum of squared differences between
     /// [points](super::points).
     pub(crate) fn is_sum_of_squares(self) -> bool {
@@ -137,7 +176,8 @@ impl Metric {
     }
 
     /// The reduced distance between two points of `n_features`, from their `differences`. Those
-    /// that are zero may be left out, unless the order p is negative.
+    /// that are zero may be left out, unless the order p is negative. The metric must be a function
+    /// of the differences.
     ///
     /// | metric | reduced distance |
     /// | --- | --- |
@@ -163,6 +203,13 @@ impl Metric {
             Self::Cosine => 0.5 * magnitudes.map(|magnitude| magnitude * magnitude).sum::<f64>(),
             Self::Euclidean | Self::SquaredEuclidean | Self::Haversine => {
                 magnitudes.map(|magnitude| magnitude * magnitude).sum()
+            }
+            Self::Canberra
+            | Self::BrayCurtis
+            | Self::Sorensen
+            | Self::NanEuclidean
+            | Self::Boolean(_) => {
+                unreachable!("pairwise tables compute this metric from the values themselves")
             }
         }
     }

@@ -3,6 +3,8 @@
 //! | module | job |
 //! | --- | --- |
 //! | [`metric`] | the metrics, and the *reduced* distances that searches compare |
+//! | [`boolean`], [`termwise`] | the metrics that are no function of the differences alone |
+//! | [`row_map`] | maps that turn the Mahalanobis and correlation distances into others |
 //! | [`points`] | rows as the points that a metric compares |
 //! | [`pairwise`] | tables of distances between two sets of rows |
 //! | [`distances`] | the distances within one set of rows, computed or precomputed |
@@ -13,6 +15,7 @@
 //! | [`spanning_tree`] | minimum spanning trees |
 //! | [`union_find`] | disjoint sets |
 
+pub(crate) mod boolean;
 pub(crate) mod cells;
 pub(crate) mod core_distances;
 pub(crate) mod distances;
@@ -23,5 +26,7 @@ pub(crate) mod naive;
 pub(crate) mod nearest;
 pub(crate) mod pairwise;
 pub(crate) mod points;
+pub(crate) mod row_map;
 pub(crate) mod spanning_tree;
+mod termwise;
 pub(crate) mod union_find;

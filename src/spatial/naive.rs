@@ -1,9 +1,9 @@
 //! Distances by their textbook formulas, for the tests of the fast kernels.
 
-use crate::{Matrix, Metric};
+use crate::{BooleanMetric, Matrix, Metric};
 
 /// A metric of each kind that takes rows of any length.
-pub(crate) const METRICS: [Metric; 7] = [
+pub(crate) const METRICS: [Metric; 12] = [
     Metric::Euclidean,
     Metric::SquaredEuclidean,
     Metric::Manhattan,
@@ -11,6 +11,11 @@ pub(crate) const METRICS: [Metric; 7] = [
     Metric::Minkowski(3.0),
     Metric::Cosine,
     Metric::Hamming,
+    Metric::Canberra,
+    Metric::Sorensen,
+    Metric::NanEuclidean,
+    Metric::Boolean(BooleanMetric::Jaccard),
+    Metric::Boolean(BooleanMetric::Yule),
 ];
 
 /// The distance between two rows.
@@ -18,6 +23,7 @@ pub(crate) fn distance(metric: Metric, a: &[f64], b: &[f64]) -> f64 {
     let differences = a.iter().zip(b).map(|(a, b)| (a - b).abs());
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
     let haversine = |angle: f64| (angle / 2.0).sin().powi(2);
+    let pairs = || a.iter().zip(b);
     match metric {
         Metric::Euclidean => differences.map(|d| d * d).sum::<f64>().sqrt(),
         Metric::SquaredEuclidean => differences.map(|d| d * d).sum(),
@@ -33,7 +39,33 @@ pub(crate) fn distance(metric: Metric, a: &[f64], b: &[f64]) -> f64 {
             let across = a[0].cos() * b[0].cos() * haversine(a[1] - b[1]);
             2.0 * (haversine(a[0] - b[0]) + across).sqrt().asin()
         }
+        Metric::Canberra => pairs().map(|(a, b)| ratio((a - b).abs(), a.abs() + b.abs())).sum(),
+        Metric::BrayCurtis => ratio(differences.sum(), pairs().map(|(a, b)| (a + b).abs()).sum()),
+        Metric::Sorensen => ratio(differences.sum(), a.iter().chain(b).map(|v| v.abs()).sum()),
+        Metric::NanEuclidean => {
+            let squares: Vec<f64> = differences.filter(|d| !d.is_nan()).map(|d| d * d).collect();
+            (squares.iter().sum::<f64>() * a.len() as f64 / squares.len() as f64).sqrt()
+        }
+        Metric::Boolean(metric) => boolean_distance(metric, a, b),
     }
+}
+
+fn boolean_distance(metric: BooleanMetric, first: &[f64], second: &[f64]) -> f64 {
+    let truths = || first.iter().zip(second).map(|(&a, &b)| [a != 0.0, b != 0.0]);
+    let cells = [[true, true], [true, false], [false, true], [false, false]];
+    let [t, a, b, f] = cells.map(|cell| truths().filter(|&pair| pair == cell).count() as f64);
+    match metric {
+        BooleanMetric::Jaccard => ratio(a + b, a + b + t),
+        BooleanMetric::Dice => ratio(a + b, a + b + 2.0 * t),
+        BooleanMetric::RogersTanimoto => ratio(2.0 * (a + b), 2.0 * (a + b) + t + f),
+        BooleanMetric::RussellRao => ratio(a + b + f, a + b + t + f),
+        BooleanMetric::SokalSneath => ratio(2.0 * (a + b), 2.0 * (a + b) + t),
+        BooleanMetric::Yule => ratio(2.0 * a * b, a * b + t * f),
+    }
+}
+
+fn ratio(numerator: f64, denominator: f64) -> f64 {
+    if numerator == 0.0 { 0.0 } else { numerator / denominator }
 }
 
 /// The distance from each row of `a` to each row of `b`.

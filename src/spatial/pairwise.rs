@@ -6,17 +6,20 @@
 //! Distances are computed in `f64` and from differences, so an offset in the data costs no digits.
 //! Sparse rows under the Euclidean and cosine metrics are the exception, since differences would
 //! fill in their zeros. They use |a|² + |b|² - 2 a·b, and fall back on differences for the pairs
-//! where that cancels. Very sparse rows do the same under the Manhattan metric.
+//! where that cancels. Very sparse rows do the same under the Manhattan metric. The
+//! [`boolean`](super::boolean) and [`termwise`](super::termwise) metrics have formulas of their own.
 
+use super::boolean::BooleanMetric;
 use super::metric::Difference;
 use super::points::{cosine_distance, list_differences, load_points};
+use super::termwise::Termwise;
 use crate::data::block::{Block, PackedRows};
 use crate::data::tile::{Panels, pairwise_sums};
 use crate::data::{Row, RowSelection};
 use crate::parallel::chunks;
 use crate::simd::term::{AbsoluteDifference, Inequality, MaxDifference, SquaredDifference};
 use crate::simd::{Aligned, Simd, vector, vectorized};
-use crate::{Csr, CsrView, Data, Metric, Rows, WeightedMetric};
+use crate::{Csr, CsrView, Data, Matrix, Metric, Rows, WeightedMetric};
 
 /// A reduced distance below this fraction of the terms that were subtracted to get it has lost four
 /// digits, and is computed again from differences.
@@ -42,6 +45,9 @@ const WORK_PER_CHECK: usize = 1 << 28;
 /// The rough cost, in vector multiply-adds, of a scalar term that may take a power.
 const SCALAR_TERM_COST: usize = 128;
 
+/// The rough cost, in the same unit, of a vector term that may take a division.
+const DIVISION_COST: usize = 16;
+
 /// Reference rows, prepared for computing the distances from many queries to each of them.
 pub(crate) struct ReferenceSet<'a> {
     weighted: WeightedMetric<'a>,
@@ -61,6 +67,10 @@ enum Method {
         inverted_index: Csr<f64>,
         l1_norms: Vec<f64>,
     },
+    /// From the dot products of rows of zeros and ones.
+    Counts { metric: BooleanMetric, packed: PackedRows<f64>, skips_zeros: bool },
+    /// Feature by feature, across dense references, which are the columns of the matrix.
+    Terms(Termwise, Matrix<f64>),
     /// One pair at a time, over the entries that either row stores.
     PairByPair { skips_zeros: bool },
 }
@@ -87,7 +97,8 @@ impl<'a> ReferenceSet<'a> {
             queries.is_sparse() && metric.is_sum_of_squares() && metric != Metric::Haversine;
         let has_negative_order = matches!(metric, Metric::Minkowski(p) if p < 0.0);
         let skips_zeros = is_very_sparse(x) && is_very_sparse(queries) && !has_negative_order;
-        let stays_sparse = skips_zeros || (uses_dot_products && x.is_sparse());
+        let multiplies = uses_dot_products || matches!(metric, Metric::Boolean(_));
+        let stays_sparse = skips_zeros || (multiplies && x.is_sparse());
 
         let mut points = Block::default();
         load_points(&mut points, x, selection, metric, stays_sparse);
@@ -95,6 +106,9 @@ impl<'a> ReferenceSet<'a> {
         let method = if uses_dot_products {
             points.compute_squared_norms();
             Method::DotProducts(PackedRows::new(&points, is_very_sparse(x)))
+        } else if let Metric::Boolean(metric) = metric {
+            let packed = PackedRows::new(&points, is_very_sparse(x));
+            Method::Counts { metric, packed, skips_zeros: queries.is_sparse() }
         } else if let (Metric::Manhattan, Rows::Sparse(stored)) = (metric, points.rows()) {
             Method::SharedColumns {
                 inverted_index: stored.transposed(),
@@ -102,6 +116,8 @@ impl<'a> ReferenceSet<'a> {
             }
         } else if skips_zeros || matches!(metric, Metric::Minkowski(_)) {
             Method::PairByPair { skips_zeros }
+        } else if let Some(termwise) = Termwise::of(metric) {
+            Method::Terms(termwise, points.dense().transposed())
         } else {
             Method::Differences(PackedRows::new(&points, false))
         };
@@ -122,6 +138,8 @@ impl<'a> ReferenceSet<'a> {
         let pair_cost = match self.method {
             Method::Differences(_) => queries.n_cols(),
             Method::DotProducts(_) | Method::SharedColumns { .. } => queries.row_cost(),
+            Method::Counts { .. } => queries.row_cost(),
+            Method::Terms(..) => DIVISION_COST * queries.n_cols(),
             Method::PairByPair { .. } => SCALAR_TERM_COST * queries.row_cost(),
         };
         let query_cost = pair_cost * self.points.n_rows();
@@ -192,9 +210,9 @@ impl<'a> ReferenceSet<'a> {
         let n_references = self.points.n_rows();
         let stride = self.stride();
         let skips_zeros = match self.method {
-            Method::Differences(_) => false,
+            Method::Differences(_) | Method::Terms(..) => false,
             Method::DotProducts(_) | Method::SharedColumns { .. } => true,
-            Method::PairByPair { skips_zeros } => skips_zeros,
+            Method::Counts { skips_zeros, .. } | Method::PairByPair { skips_zeros } => skips_zeros,
         };
         let query_len = if skips_zeros { queries.row_cost() } else { queries.n_cols() };
         let max_height = STRIP_VALUES / stride.max(query_len);
@@ -216,7 +234,10 @@ impl<'a> ReferenceSet<'a> {
     fn stride(&self) -> usize {
         match &self.method {
             Method::Differences(packed) | Method::DotProducts(packed) => packed.stride(),
-            Method::SharedColumns { .. } | Method::PairByPair { .. } => self.points.n_rows(),
+            Method::Counts { packed, .. } => packed.stride(),
+            Method::SharedColumns { .. } | Method::Terms(..) | Method::PairByPair { .. } => {
+                self.points.n_rows()
+            }
         }
     }
 
@@ -238,6 +259,18 @@ impl<'a> ReferenceSet<'a> {
                     self.sparse_manhattan(queries.row(i), n_features, index, l1_norms, out);
                 }
             }
+            Method::Counts { metric, packed, .. } => {
+                packed.dot_products(queries, out);
+                let counts = self.points.squared_norms();
+                for (row, &count) in out.chunks_exact_mut(stride).zip(queries.squared_norms()) {
+                    metric.distances_from_dot_products(count, counts, n_features, row);
+                }
+            }
+            Method::Terms(termwise, by_feature) => {
+                for (out, query) in out.chunks_exact_mut(stride).zip(queries.dense().rows()) {
+                    termwise.fill_row(query, by_feature.view(), out);
+                }
+            }
             _ => {
                 let mut differences = Vec::new();
                 for (i, out) in out.chunks_exact_mut(stride).enumerate() {
@@ -249,7 +282,7 @@ impl<'a> ReferenceSet<'a> {
         }
     }
 
-    /// The reduced distance from `query` to one reference, from their differences.
+    /// The reduced distance from `query` to one reference, from the entries of the two.
     #[inline]
     fn exact(
         &self,
@@ -258,6 +291,9 @@ impl<'a> ReferenceSet<'a> {
         n_features: usize,
         differences: &mut Vec<Difference>,
     ) -> f64 {
+        if let Some(termwise) = Termwise::of(self.weighted.metric) {
+            return termwise.distance(query, self.points.row(reference), n_features);
+        }
         list_differences(query, self.points.row(reference), self.weighted.weights, differences);
         self.weighted.metric.reduce_differences(differences.iter().copied(), n_features)
     }
@@ -366,7 +402,6 @@ fn is_very_sparse(x: Data) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Matrix;
     use crate::spatial::naive::{self, METRICS, assert_same_distance};
     use crate::testing::{self, Hazard};
 

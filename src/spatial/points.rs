@@ -2,7 +2,7 @@
 //!
 //! For most metrics a point is the row itself. The cosine compares rows scaled to unit norm, and
 //! the haversine compares points of the unit sphere. Both are then functions of the Euclidean
-//! distance, and share its kernels.
+//! distance, and share its kernels. A boolean metric compares rows of zeros and ones.
 
 use super::metric::Difference;
 use crate::data::block::{Block, LoadMode};
@@ -29,6 +29,10 @@ pub(crate) fn load_points(
             block.compute_squared_norms();
         }
         Metric::Haversine => block.map_rows(|angles| on_unit_sphere(angles[0], angles[1])),
+        Metric::Boolean(_) => {
+            block.binarize();
+            block.compute_squared_norms();
+        }
         _ => {}
     }
 }
@@ -68,27 +72,40 @@ pub(super) fn list_differences(
         return;
     }
 
-    // Merge the two sorted lists of columns. `next` is the first entry of `a` not yet listed.
+    for_each_stored_column(a, b, |column, a, b| out.push(difference(column, a - b)));
+}
+
+/// Calls `each`, in order, with every column that either row stores and the two values there.
+#[inline(always)]
+pub(super) fn for_each_stored_column(
+    a: Row<f64>,
+    b: Row<f64>,
+    mut each: impl FnMut(usize, f64, f64),
+) {
+    // Merge the two sorted lists of columns. `next` is the first entry of `a` not yet visited.
     let a_values = a.values();
     let a_column = |entry: usize| match a {
         Row::Dense(values) => (entry < values.len()).then_some(entry),
         Row::Sparse(columns, _) => columns.get(entry).map(|&column| column as usize),
     };
     let mut next = 0;
-    b.for_each(|b_column, mut value| {
+    b.for_each(|b_column, b_value| {
+        let mut a_value = 0.0;
         while let Some(column) = a_column(next).filter(|&column| column <= b_column) {
             if column == b_column {
-                value -= a_values[next];
+                a_value = a_values[next];
             } else {
-                out.push(difference(column, a_values[next]));
+                each(column, a_values[next], 0.0);
             }
             next += 1;
         }
-        out.push(difference(b_column, value));
+        each(b_column, a_value, b_value);
     });
 
-    let remaining = next..a_values.len();
-    out.extend(remaining.filter_map(|entry| Some(difference(a_column(entry)?, a_values[entry]))));
+    while let Some(column) = a_column(next) {
+        each(column, a_values[next], 0.0);
+        next += 1;
+    }
 }
 
 #[cfg(test)]

@@ -298,7 +298,7 @@ def test_predictions_are_scikit_learns(rng, weights, shape):
     ("params", "message"),
     [
         ({"n_neighbors": 3}, "Expected n_neighbors < n_samples_fit"),
-        ({"metric": "mahalanobis"}, "a str among .*'haversine'"),
+        ({"metric": "nearest"}, "a str among .*'haversine'"),
         ({"metric": "haversine"}, "only valid in 2 dimensions"),
         ({"metric_params": {"w": [1, -1, 1]}}, "weights w must be at least 0"),
         ({"metric_params": {"w": [1]}}, "length of the weights"),

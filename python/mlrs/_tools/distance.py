@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from mlrs import _input
+from mlrs import _core, _input
 from mlrs._checks import rules, warn
-from mlrs._input import Array, Table
+from mlrs._input import Array, CoreTable, Table
+from mlrs._runtime import runner
 
 if TYPE_CHECKING:
     from mlrs._core import MetricSpec
     from mlrs._core.cluster import DistanceSource
+    from mlrs._core.neighbors import RowMap
 
 MetricChoice: TypeAlias = str | Callable[..., Any]
 
@@ -26,9 +28,17 @@ _ALIASES = {
     "cityblock": "manhattan",
     "infinity": "chebyshev",
     "p": "minkowski",
+    "matching": "hamming",
+    "sokalmichener": "rogerstanimoto",
 }
-_OTHERS = ("minkowski", "seuclidean", "sqeuclidean", "cosine", "hamming", "haversine")
-NAMES = (*_ORDERS, *_OTHERS, *_ALIASES)
+#: The metrics that are another one, after a map of the rows.
+_MAPPED = {"correlation": "cosine", "mahalanobis": "euclidean"}
+_BOOLEAN = ("jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+_OTHERS = (
+    *("minkowski", "seuclidean", "sqeuclidean", "cosine", "hamming", "haversine"),
+    *("canberra", "braycurtis", "nan_euclidean"),
+)
+NAMES = (*_ORDERS, *_OTHERS, *_MAPPED, *_BOOLEAN, *_ALIASES)
 METRIC = rules.one_of(*NAMES, "precomputed") | rules.CALLABLE
 ORDER = rules.real(0, ends="(]")
 
@@ -37,7 +47,11 @@ _ROWS_COMPARED = 32
 
 
 def metric_spec(metric: str, params: Mapping[str, Any]) -> MetricSpec:
-    """The named metric. Minkowski takes `p` and `w`, its special cases `w`, "seuclidean" `V`."""
+    """The core's metric between the points of a `Space`. It checks the names of `params`.
+
+    Minkowski takes `p` and `w`, its special cases `w`, "seuclidean" `V`, and "mahalanobis" `VI` or
+    `V`.
+    """
     name = _ALIASES.get(metric, metric)
     unused = dict(params)
     p = _ORDERS.get(name, 2.0)
@@ -51,6 +65,8 @@ def metric_spec(metric: str, params: Mapping[str, Any]) -> MetricSpec:
                 "The 'seuclidean' metric needs V, a positive variance for each feature."
             )
         weights = 1 / np.asarray(unused.pop("V"))
+    elif name == "mahalanobis":
+        unused = {key: value for key, value in params.items() if key not in ("V", "VI")}
     elif name == "minkowski" or name in _ORDERS:
         weights = unused.pop("w", None)
     if unused:
@@ -60,15 +76,66 @@ def metric_spec(metric: str, params: Mapping[str, Any]) -> MetricSpec:
         return {"name": "minkowski", "p": float(p), "weights": weights}
     if name == "minkowski":
         name = next((special for special, order in _ORDERS.items() if order == p), name)
-    return {"name": name, "p": float(p), "weights": None}
+    return {"name": _MAPPED.get(name, name), "p": float(p), "weights": None}
+
+
+class Space:
+    """Checked rows under a named metric, as the points and the metric that the core takes.
+
+    The variances or the covariance that a metric needs are those of these rows, unless given.
+
+    "braycurtis" has two formulas, which differ for negative values. As in scikit-learn, searches
+    divide by Σ (|a| + |b|), and what SciPy would compute there (`as_scipy`) by Σ |a + b|.
+    """
+
+    def __init__(
+        self, rows: Table, metric: str, params: Mapping[str, Any], *, as_scipy: bool = False
+    ) -> None:
+        x = _input.to_core(rows)
+        if metric == "seuclidean" and params.get("V") is None:
+            params = {**params, "V": _core.neighbors.variances(x, runner())}
+        #: None if the rows are precomputed distances.
+        self.metric = None if metric == "precomputed" else metric_spec(metric, params)
+        if self.metric and metric == "braycurtis" and not as_scipy:
+            self.metric["name"] = "sorensen"
+        self._map = _row_map(x, metric, params)
+        self.points = x if self._map is None else self._map.apply(x, runner())
+
+    def points_of(self, queries: Table) -> CoreTable:
+        """Other checked rows as points of this space."""
+        x = _input.to_core(queries)
+        return x if self._map is None else self._map.apply(x, runner())
+
+
+def _row_map(x: CoreTable, metric: str, params: Mapping[str, Any]) -> RowMap | None:
+    if metric == "correlation":
+        return _core.neighbors.RowMap.centering()
+    if metric == "mahalanobis":
+        precision = _matrix(params, "VI")
+        return _core.neighbors.RowMap.whitening(x, precision, _matrix(params, "V"), runner())
+    return None
+
+
+def _matrix(params: Mapping[str, Any], name: str) -> Array | None:
+    if params.get(name) is None:
+        return None
+    matrix = _input.contiguous(np.atleast_2d(params[name]), np.float64)
+    if matrix.ndim != 2:
+        raise ValueError(f"{name} must be a square matrix, and has the shape {matrix.shape}.")
+    return matrix
+
+
+def _each_row(X: Table) -> list[Any]:
+    """The rows as a user's function gets them. A sparse one is a matrix of one row."""
+    return [X[i : i + 1] for i in range(X.shape[0])] if sparse.issparse(X) else list(X)
 
 
 def pairwise_table(
     metric: Callable[..., Any], A: Table, B: Table, params: Mapping[str, Any]
 ) -> Array:
     """A user's function of two rows, for every row of A with every row of B."""
-    others = list(B)
-    values = (metric(a, b, **params) for a in A for b in others)
+    others = _each_row(B)
+    values = (metric(a, b, **params) for a in _each_row(A) for b in others)
     shape = A.shape[0], len(others)
     distances = np.fromiter(values, np.float64, math.prod(shape)).reshape(shape)
     if not np.isfinite(distances).all():
@@ -78,14 +145,16 @@ def pairwise_table(
     return distances
 
 
-def among(X: Table, metric: MetricChoice, params: Mapping[str, Any]) -> DistanceSource:
+def among(
+    X: Table, metric: MetricChoice, params: Mapping[str, Any], *, as_scipy: bool = False
+) -> DistanceSource:
     """The distances among the rows of X, a checked table, as the core takes them."""
     if callable(metric):
         square = pairwise_table(metric, X, X, params)
         np.fill_diagonal(square, 0)
         return {"x": square, "metric": None}
-    spec = None if metric == "precomputed" else metric_spec(metric, params)
-    return {"x": _input.to_core(X), "metric": spec}
+    space = Space(X, metric, params, as_scipy=as_scipy)
+    return {"x": space.points, "metric": space.metric}
 
 
 def warn_if_distances(X: Table, metric: MetricChoice) -> None:

@@ -34,13 +34,16 @@ class DBSCAN(ClusterMixin, Estimator):
         The number of neighbours, or their total weight, that makes a core sample.
     metric : str or callable, default="euclidean"
         The distance between two samples: "euclidean" (or "l2"), "manhattan" ("l1", "cityblock"),
-        "chebyshev" ("infinity"), "minkowski" ("p"), "seuclidean", "sqeuclidean", "cosine",
-        "hamming" or "haversine". With "precomputed", X holds the distances, and if it is sparse
-        only its stored pairs can be neighbours. A callable takes two samples, and its whole matrix
-        of distances is kept during the fit.
+        "chebyshev" ("infinity"), "minkowski" ("p"), "seuclidean", "sqeuclidean", "mahalanobis",
+        "cosine", "correlation", "hamming", "haversine", "canberra", "braycurtis", "nan_euclidean",
+        or one for truth values: "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath" or
+        "yule". With "precomputed", X holds the distances, and if it is sparse only its stored pairs
+        can be neighbours. A callable takes two samples, and its whole matrix of distances is kept
+        during the fit.
     metric_params : dict or None, default=None
-        The arguments of the metric: ``p`` and ``w`` for "minkowski", ``V`` for "seuclidean", or
-        keyword arguments for a callable.
+        The arguments of the metric: ``p`` and ``w`` for "minkowski", the variances ``V`` for
+        "seuclidean", the covariance ``V`` or its inverse ``VI`` for "mahalanobis", or keyword
+        arguments for a callable. Without ``V`` or ``VI``, they are estimated from X.
     algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
         How neighbours are found, which changes only the time. Both trees mean a KD-tree wherever
         one is possible, and "auto" chooses by a trial on the data.
@@ -110,6 +113,7 @@ class DBSCAN(ClusterMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.metric == "precomputed"
         tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
         return tags
 
     @fitting

@@ -44,14 +44,18 @@ class HDBSCAN(ClusterMixin, Estimator):
         merge clusters into a larger one.
     metric : str or callable, default="euclidean"
         The distance between two samples: "euclidean" (or "l2"), "manhattan" ("l1", "cityblock"),
-        "chebyshev" ("infinity"), "minkowski" ("p"), "seuclidean", "sqeuclidean", "cosine",
-        "hamming" or "haversine". With "precomputed", X holds the distances: a symmetric matrix,
-        dense and perhaps with infinities, or a sparse and connected graph. A callable takes two
-        samples, and its whole matrix of distances is kept during the fit.
+        "chebyshev" ("infinity"), "minkowski" ("p"), "seuclidean", "sqeuclidean", "mahalanobis",
+        "cosine", "correlation", "hamming", "haversine", "canberra", "braycurtis", "nan_euclidean",
+        or one for truth values: "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath" or
+        "yule". With "precomputed", X holds the distances: a symmetric matrix, dense and perhaps
+        with infinities, or a sparse and connected graph. A callable takes two samples, and its
+        whole matrix of distances is kept during the fit.
     metric_params : dict or None, default=None
-        The arguments of the metric: ``p`` and ``w`` for "minkowski", ``V`` for "seuclidean", or
-        keyword arguments for a callable. For a sparse precomputed graph, ``max_distance`` is the
-        core distance of a sample with too few stored neighbours.
+        The arguments of the metric: ``p`` and ``w`` for "minkowski", the variances ``V`` for
+        "seuclidean", the covariance ``V`` or its inverse ``VI`` for "mahalanobis", or keyword
+        arguments for a callable. Without ``V`` or ``VI``, they are estimated from X. For a sparse
+        precomputed graph, ``max_distance`` is the core distance of a sample with too few stored
+        neighbours.
     alpha : float, default=1.0
         Distances between samples, but not core distances, are divided by this.
     algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
@@ -226,7 +230,7 @@ class HDBSCAN(ClusterMixin, Estimator):
             "n_neighbors": params["min_samples"],
         }
         # The index of the samples, once a prediction has needed it.
-        self._indexes: list[_core.neighbors.NeighborIndex] = []
+        self._indexes: list[tuple[distance.Space, _core.neighbors.NeighborIndex]] = []
         return self
 
     def predict(self, X: Table, return_probability: bool = False) -> Any:
@@ -318,10 +322,11 @@ class HDBSCAN(ClusterMixin, Estimator):
         if callable(metric) or rows is None:
             # The index of a table of distances needs only its width.
             rows, metric = np.zeros((1, X.shape[1])), "precomputed"
-        source = distance.among(rows, metric, params)
         run = runner(self.n_jobs)
         if not self._indexes:
-            index = _core.neighbors.NeighborIndex(source["x"], source["metric"], "auto", run)
-            self._indexes.append(index)
+            space = distance.Space(rows, metric, params)
+            index = _core.neighbors.NeighborIndex(space.points, space.metric, "auto", run)
+            self._indexes.append((space, index))
+        space, index = self._indexes[0]
         k = self._search["n_neighbors"]
-        return self._indexes[0].nearest(source["x"], _input.to_core(X), k, run)
+        return index.nearest(space.points, space.points_of(X), k, run)

@@ -59,12 +59,15 @@ def linkage(
         The last three need the Euclidean metric, and assume that given distances are Euclidean.
     metric : str or callable, default="euclidean"
         The distance between two samples: "euclidean" (or "l2"), "manhattan" ("l1", "cityblock"),
-        "chebyshev" ("infinity"), "minkowski" ("p"), "seuclidean", "sqeuclidean", "cosine",
-        "hamming" or "haversine". With "precomputed", X holds the distances. A callable takes two
-        samples. It has no effect on condensed distances.
+        "chebyshev" ("infinity"), "minkowski" ("p"), "seuclidean", "sqeuclidean", "mahalanobis",
+        "cosine", "correlation", "hamming", "haversine", "canberra", "braycurtis", "nan_euclidean",
+        or one for truth values: "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath" or
+        "yule". With "precomputed", X holds the distances. A callable takes two samples. It has no
+        effect on condensed distances.
     **params : dict
-        The arguments of the metric: ``p`` and ``w`` for "minkowski", ``V`` for "seuclidean", or
-        keyword arguments for a callable.
+        The arguments of the metric: ``p`` and ``w`` for "minkowski", the variances ``V`` for
+        "seuclidean", the covariance ``V`` or its inverse ``VI`` for "mahalanobis", or keyword
+        arguments for a callable. Without ``V`` or ``VI``, they are estimated from X.
 
     Returns
     -------
@@ -96,7 +99,7 @@ def linkage(
         _check_geometry(method, metric, also="precomputed")
         X = _table.table(X)
         warn_if_distances(X, metric)
-        source = distance.among(X, metric, params)
+        source = distance.among(X, metric, params, as_scipy=True)
     return _core.cluster.linkage_fit(source, method, None, runner())["linkage_matrix"]
 
 
@@ -126,10 +129,12 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         The number of clusters. It must be None if `distance_threshold` is given.
     metric : str or callable, default="euclidean"
         The distance between two samples: "euclidean" (or "l2"), "manhattan" ("l1", "cityblock"),
-        "chebyshev" ("infinity"), "minkowski" ("p"), "seuclidean", "sqeuclidean", "cosine",
-        "hamming" or "haversine". With "precomputed", X holds the distances. A callable takes X and
-        returns its square matrix of distances, but with a `connectivity` it takes two samples.
-        There is no way to pass the ``V`` that "seuclidean" requires, so for that use `linkage`.
+        "chebyshev" ("infinity"), "minkowski" ("p"), "seuclidean", "sqeuclidean", "mahalanobis",
+        "cosine", "correlation", "hamming", "haversine", "canberra", "braycurtis", "nan_euclidean",
+        or one for truth values: "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath" or
+        "yule". With "precomputed", X holds the distances. A callable takes X and returns its square
+        matrix of distances, but with a `connectivity` it takes two samples. "seuclidean" and
+        "mahalanobis" use the variances and the covariance of X.
     memory : str, joblib.Memory or None, default=None
         A directory or a joblib cache in which to keep the tree between fits. To try other numbers
         of clusters, `cut` needs no cache.
@@ -238,6 +243,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.metric == "precomputed"
         tags.input_tags.sparse = self.metric != "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
         return tags
 
     @fitting
@@ -285,7 +291,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         if callable(self.metric) and edges is None:
             source = distance.among(_table.table(self.metric(X)), "precomputed", {})
         else:
-            source = distance.among(X, self.metric, {})
+            source = distance.among(X, self.metric, {}, as_scipy=True)
         build = _build_tree if self.memory is None else check_memory(self.memory).cache(_build_tree)
         fitted: FittedHierarchy = build(source, self.linkage, edges)
         self.linkage_matrix_ = fitted["linkage_matrix"]

@@ -17,6 +17,7 @@ from sklearn.metrics import DistanceMetric
 from mlrs import _table
 from mlrs._estimator.saving import saved_field
 from mlrs._estimator.state import State
+from mlrs._input import Table
 from mlrs._tools import distance
 from mlrs.interop._conversion import (
     TOLERANCE,
@@ -36,18 +37,20 @@ def _neighbor_state(model: Any, converted: Any) -> None:
     """Builds scikit-learn's index of the same rows."""
     index = saved_field(model, "index")
     metric = converted.metric = index["metric"]
-    if not callable(metric) and metric not in ("precomputed", "seuclidean"):
+    rows = index["rows"].copy()
+    if callable(metric) or metric in ("precomputed", "seuclidean", "mahalanobis"):
+        converted.metric_params = _complete_params(rows, metric, index["metric_params"]) or None
+    else:
         spec = distance.metric_spec(metric, index["metric_params"])
         name = spec["name"]
         p = spec["p"]
         w = spec["weights"]
         if w is not None and math.isinf(p):
             refuse(model, "it has no weighted Chebyshev metric")
-        if w is not None or metric in ("p", "infinity"):
+        if w is not None or metric in ("p", "infinity", "matching", "sokalmichener"):
             converted.metric = name
         converted.p = p
         converted.metric_params = None if w is None else {"w": w.copy()}
-    rows = index["rows"].copy()
     y = saved_field(model, "targets").copy() if is_regressor(model) else None
     if is_classifier(model):
         labels = saved_field(model, "labels")
@@ -66,6 +69,19 @@ def _neighbor_state(model: Any, converted: Any) -> None:
                 refuse(model, f"it cannot search these rows by this metric ({error})")
     for name in vars(model).keys() & {"classes_", "feature_names_in_"}:
         setattr(converted, name, deepcopy(getattr(model, name)))
+
+
+def _complete_params(rows: Table, metric: Any, params: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of a metric, with what we estimate or invert and scikit-learn must be given."""
+    if metric not in ("seuclidean", "mahalanobis"):
+        return deepcopy(params)
+    given = {name: np.array(one, np.float64) for name, one in params.items() if one is not None}
+    if "VI" in given:
+        return {"VI": given["VI"]}
+    if not given:
+        dense = np.asarray(rows.toarray() if sparse.issparse(rows) else rows, np.float64)
+        given["V"] = dense.var(axis=0, ddof=1) if metric == "seuclidean" else np.cov(dense.T)
+    return given if metric == "seuclidean" else {"VI": np.linalg.inv(np.atleast_2d(given["V"]))}
 
 
 def _radius_classifier_state(model: Any, converted: Any) -> None:
@@ -108,7 +124,8 @@ def _neighbors_agree(model: Any, converted: Any) -> bool:
 
 def _kd_tree(model: Any) -> Any:
     index = saved_field(model, "index")
-    spec = distance.metric_spec(index["metric"], index["metric_params"])
+    params = _complete_params(index["rows"], index["metric"], index["metric_params"])
+    spec = distance.metric_spec(index["metric"], params)
     name = spec["name"]
     p = spec["p"]
     w = spec["weights"]

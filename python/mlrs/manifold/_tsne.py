@@ -166,6 +166,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         tags.input_tags.pairwise = self.metric == "precomputed"
         tags.input_tags.positive_only = self.metric == "precomputed"
         tags.transformer_tags.preserves_dtype = ["float32"]
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
         return tags
 
     def _check_state(self, sizes: Sizes) -> None:
@@ -291,18 +292,18 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             raise ValueError("A TSNE from scikit-learn lacks its training rows. Fit it again.")
         X = _table.samples(self, X, reset=False)
         rows, metric, metric_params, perplexity, angle = self._reference
-        spec = None
         if callable(metric):
             X = distance.pairwise_table(metric, X, rows, metric_params)
-        elif metric != "precomputed":
-            spec = distance.metric_spec(metric, metric_params)
+        if callable(metric) or metric == "precomputed":
+            space = distance.Space(X, "precomputed", {})
+        else:
+            space = distance.Space(_table.table(rows), metric, metric_params)
 
         placement: TsnePlacement = {
             "embedding": _input.contiguous(self.embedding_, np.float32),
             "perplexity": perplexity,
-            "metric": spec,
+            "metric": space.metric,
             "angle": angle,
         }
-        queries = _input.to_core(X)
-        training = queries if spec is None else _input.to_core(_table.table(rows))
-        return _core.manifold.place(placement, training, queries, runner(self.n_jobs))
+        queries = space.points_of(X)
+        return _core.manifold.place(placement, space.points, queries, runner(self.n_jobs))

@@ -32,12 +32,16 @@ def silhouette_samples(
         The cluster of each sample, as numbers or strings.
     metric : str or callable, default="euclidean"
         The distance between two samples: "euclidean" (or "l2"), "manhattan" ("l1", "cityblock"),
-        "chebyshev" ("infinity"), "minkowski" ("p"), "seuclidean", "sqeuclidean", "cosine",
-        "hamming" or "haversine". With "precomputed", X holds the distances. A callable takes two
-        samples, and its values for all pairs are held in memory.
+        "chebyshev" ("infinity"), "minkowski" ("p"), "seuclidean", "sqeuclidean", "mahalanobis",
+        "cosine", "correlation", "hamming", "haversine", "canberra", "braycurtis", "nan_euclidean",
+        or one for truth values: "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath" or
+        "yule". With "precomputed", X holds the distances. A callable takes two samples, and its
+        values for all pairs are held in memory.
     **kwds : dict
-        The arguments of the metric: ``p`` and ``w`` for "minkowski", the ``V`` that "seuclidean"
-        requires, or keyword arguments for a callable. ``n_jobs`` limits the threads.
+        The arguments of the metric: ``p`` and ``w`` for "minkowski", the variances ``V`` for
+        "seuclidean", the covariance ``V`` or its inverse ``VI`` for "mahalanobis", or keyword
+        arguments for a callable. Without ``V`` or ``VI``, they are estimated from X. ``n_jobs``
+        limits the threads.
 
     Returns
     -------
@@ -67,7 +71,8 @@ def silhouette_samples(
     warn_if_distances(X, metric)
     check_consistent_length(X, labels)
     codes = np.unique(labels, return_inverse=True)[1].astype(np.uint32)
-    values = _core.cluster.silhouettes(distance.among(X, metric, kwds), codes, runner(n_jobs))
+    source = distance.among(X, metric, kwds, as_scipy=True)
+    values = _core.cluster.silhouettes(source, codes, runner(n_jobs))
     return values.astype(X.dtype, copy=False)
 
 
@@ -92,9 +97,11 @@ def silhouette_score(
         The cluster of each sample, as numbers or strings.
     metric : str or callable, default="euclidean"
         The distance between two samples: "euclidean" (or "l2"), "manhattan" ("l1", "cityblock"),
-        "chebyshev" ("infinity"), "minkowski" ("p"), "seuclidean", "sqeuclidean", "cosine",
-        "hamming" or "haversine". With "precomputed", X holds the distances. A callable takes two
-        samples, and its values for all pairs are held in memory.
+        "chebyshev" ("infinity"), "minkowski" ("p"), "seuclidean", "sqeuclidean", "mahalanobis",
+        "cosine", "correlation", "hamming", "haversine", "canberra", "braycurtis", "nan_euclidean",
+        or one for truth values: "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath" or
+        "yule". With "precomputed", X holds the distances. A callable takes two samples, and its
+        values for all pairs are held in memory.
     sample_size : int or None, default=None
         Scores a random subset of this many samples, using only the distances among them. None uses
         all the samples.
@@ -102,8 +109,10 @@ def silhouette_score(
         Seeds the choice of that subset. An int gives the same result on every run, at any number of
         threads.
     **kwds : dict
-        The arguments of the metric: ``p`` and ``w`` for "minkowski", the ``V`` that "seuclidean"
-        requires, or keyword arguments for a callable. ``n_jobs`` limits the threads.
+        The arguments of the metric: ``p`` and ``w`` for "minkowski", the variances ``V`` for
+        "seuclidean", the covariance ``V`` or its inverse ``VI`` for "mahalanobis", or keyword
+        arguments for a callable. Without ``V`` or ``VI``, they are estimated from X. ``n_jobs``
+        limits the threads.
 
     Returns
     -------

@@ -24,7 +24,21 @@ from mlrs.neighbors._search import SAVED_SEARCH, Search, ragged
 if TYPE_CHECKING:
     from mlrs._core.neighbors import RadiusGraph
 
-MODE = rules.one_of("connectivity", "distance")
+# Two metrics that agree on this many neighbours of this many rows are taken to be the same.
+_N_COMPARED = 8
+
+
+def _check_mode(mode: str) -> None:
+    if mode not in ("connectivity", "distance"):
+        raise ValueError(f"Unsupported mode {mode!r}: it must be 'connectivity' or 'distance'.")
+
+
+def _check_same_metric(search: Search, tree: Any) -> None:
+    """Raises unless one of scikit-learn's trees, which does not tell its metric, measures alike."""
+    queries = search.rows[:_N_COMPARED]
+    ours = search.nearest(queries, len(queries))["distances"]
+    if not np.allclose(ours, tree.query(queries, len(queries))[0], rtol=1e-5, atol=0):
+        raise ValueError("The tree passed as X has another metric. Give the estimator the same.")
 
 
 class NeighborModel(MultiOutputMixin, Estimator):
@@ -33,7 +47,7 @@ class NeighborModel(MultiOutputMixin, Estimator):
     _rules: ClassVar[dict[str, rules.Rule]] = {
         "algorithm": rules.one_of("auto", "kd_tree", "ball_tree", "brute"),
         "leaf_size": rules.integer(1),
-        "metric": distance.METRIC,
+        "metric": distance.METRIC | rules.one_of("pyfunc"),
         "p": distance.ORDER | rules.NONE,
         "metric_params": rules.instance(dict, "a dict") | rules.NONE,
         "n_jobs": rules.N_JOBS,
@@ -49,6 +63,7 @@ class NeighborModel(MultiOutputMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.metric == "precomputed"
         tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
         return tags
 
     def _as_csr(self, graph: RadiusGraph, mode: str) -> Table:
@@ -58,7 +73,30 @@ class NeighborModel(MultiOutputMixin, Estimator):
         return _input.csr((values, indices, indptr), (len(indptr) - 1, self.n_samples_fit_))
 
     def _index(self, X: Table) -> None:
-        """Checks the training rows, and prepares to search them."""
+        """Prepares to search the training rows, or those of a fitted tree or estimator."""
+        if isinstance(fitted := getattr(X, "_search", None), Search):
+            # A search never changes, so it can be shared.
+            self._check_rows(fitted.rows, reset=True)
+            self._search = fitted
+        elif hasattr(X, "query_radius"):
+            self._search = self._new_search(np.asarray(X.data))
+            _check_same_metric(self._search, X)
+        else:
+            self._search = self._new_search(X)
+
+        self.n_samples_fit_ = self._search.rows.shape[0]
+        self.effective_metric_ = self._search.metric
+        self.effective_metric_params_ = dict(self._search.params)
+        spec = self._search.metric_spec
+        if self._search.metric == "minkowski" and spec is not None:
+            # As in scikit-learn, a special case of the Minkowski metric goes by its own name.
+            self.effective_metric_ = spec["name"]
+            is_general = spec["name"] == "minkowski"
+            self.effective_metric_params_ = (
+                {"p": spec["p"], "w": spec["weights"]} if is_general else {}
+            )
+
+    def _new_search(self, X: Table) -> Search:
         X = self._check_rows(X, reset=True)
         if self.metric == "precomputed" and X.shape[0] != X.shape[1]:
             raise ValueError(
@@ -73,18 +111,7 @@ class NeighborModel(MultiOutputMixin, Estimator):
                     SyntaxWarning,
                 )
             params.setdefault("p", self.p)
-        self._search = Search(X, self.metric, params, self.algorithm, self.n_jobs)
-        self.n_samples_fit_ = X.shape[0]
-        self.effective_metric_ = self.metric
-        self.effective_metric_params_ = params
-        spec = self._search.metric_spec
-        if self.metric == "minkowski" and spec is not None:
-            # As in scikit-learn, a special case of the Minkowski metric goes by its own name.
-            self.effective_metric_ = spec["name"]
-            is_general = spec["name"] == "minkowski"
-            self.effective_metric_params_ = (
-                {"p": spec["p"], "w": spec["weights"]} if is_general else {}
-            )
+        return Search(X, self.metric, params, self.algorithm, self.n_jobs)
 
     def _check_rows(self, X: Table, *, reset: bool) -> Table:
         if self.metric == "precomputed" and getattr(X, "format", "") in ("bsr", "dia", "dok"):
@@ -96,7 +123,8 @@ class NeighborModel(MultiOutputMixin, Estimator):
 
     def _queries(self, X: Table) -> Table:
         self._check_fitted("n_samples_fit_")
-        return None if X is None else self._check_rows(X, reset=False)
+        is_checked = X is None or X is self._search.rows
+        return X if is_checked else self._check_rows(X, reset=False)
 
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)
@@ -166,7 +194,7 @@ class KNeighborsModel(NeighborModel):
         graph : sparse matrix of shape (n_queries, n_samples_fit)
             A CSR matrix with an entry for each neighbour of each query, nearest first.
         """
-        MODE.check("mode", mode, "kneighbors_graph")
+        _check_mode(mode)
         distances, indices = self.kneighbors(X, n_neighbors)
         indptr = np.arange(0, indices.size + 1, indices.shape[1])
         graph: RadiusGraph = {
@@ -245,7 +273,7 @@ class RadiusNeighborsModel(NeighborModel):
         graph : sparse matrix of shape (n_queries, n_samples_fit)
             A CSR matrix with an entry for each neighbour of each query, nearest first.
         """
-        MODE.check("mode", mode, "radius_neighbors_graph")
+        _check_mode(mode)
         return self._as_csr(self._within(X, radius), mode)
 
     def _within(self, X: Table, radius: Any) -> RadiusGraph:

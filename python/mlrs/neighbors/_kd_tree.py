@@ -35,8 +35,8 @@ class KDTree(Persistent):
         ("l1", "cityblock"), "chebyshev" ("infinity"), "seuclidean", "sqeuclidean" or "haversine".
     **kwargs : dict
         The arguments of the metric: the order ``p`` of "minkowski", which is 2 unless given,
-        feature weights ``w`` for it and its special cases, or the variances ``V`` that "seuclidean"
-        requires.
+        feature weights ``w`` for it and its special cases, or the variances ``V`` for "seuclidean",
+        which are otherwise those of X.
 
     Attributes
     ----------

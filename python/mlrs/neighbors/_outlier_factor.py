@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,6 +22,15 @@ from mlrs.neighbors._base import KNeighborsModel
 _AUTO_OFFSET = -1.5
 
 
+def _is_for_new_rows(method: str, model: LocalOutlierFactor) -> bool:
+    if not model.novelty:
+        raise AttributeError(
+            f"{method} is not available when novelty=False. For the training samples, use "
+            "fit_predict or negative_outlier_factor_."
+        )
+    return True
+
+
 class LocalOutlierFactor(OutlierMixin, KNeighborsModel):
     """Outlier detection by how much sparser a sample's surroundings are than its neighbours'.
 
@@ -37,22 +47,26 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsModel):
     algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
         The search method, which changes the time and never the result. "auto" builds a KD-tree and
         tries it on a few samples, to see if it beats brute force. "ball_tree" means "kd_tree".
-        Brute force is used wherever a tree cannot be: for sparse X, more than 32 features, and the
-        cosine, Hamming, precomputed and callable metrics.
+        Brute force is used wherever a tree cannot be: for sparse X, more than 32 features, and any
+        metric but the Minkowski and Euclidean families, "mahalanobis" and "haversine".
     leaf_size : int, default=30
         Has no effect, because the tree chooses its own leaf size.
     metric : str or callable, default="minkowski"
         The distance between two samples: "minkowski" (or "p"), "euclidean" ("l2"), "manhattan"
-        ("l1", "cityblock"), "chebyshev" ("infinity"), "seuclidean", "sqeuclidean", "cosine",
-        "hamming" or "haversine". With "precomputed", X holds the distances to the training samples,
-        as a dense matrix or a sparse graph. A callable takes two samples and returns their
-        distance, and is called on every pair.
+        ("l1", "cityblock"), "chebyshev" ("infinity"), "seuclidean", "sqeuclidean", "mahalanobis",
+        "cosine", "correlation", "hamming", "haversine", "canberra", "braycurtis", "nan_euclidean",
+        or one for truth values: "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath" or
+        "yule". With "precomputed", X holds the distances to the training samples, as a dense matrix
+        or a sparse graph. A callable takes two samples and returns their distance, and is called on
+        every pair.
     p : float or None, default=2
         The order of the "minkowski" metric, above 0: 1 is Manhattan, 2 or None Euclidean, and
         ``np.inf`` Chebyshev. No other metric uses it.
     metric_params : dict or None, default=None
         The arguments of the metric: feature weights ``w`` for "minkowski" and its special cases,
-        the variances ``V`` that "seuclidean" requires, or keyword arguments for a callable.
+        the variances ``V`` for "seuclidean", the covariance ``V`` or its inverse ``VI`` for
+        "mahalanobis", or keyword arguments for a callable. Without ``V`` or ``VI``, they are
+        estimated from X.
     contamination : float or "auto", default="auto"
         The fraction of the training samples that are to be outliers, above 0 and at most 0.5. With
         "auto", an outlier is a sample whose factor exceeds 1.5.
@@ -135,7 +149,8 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsModel):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The training samples, or with a precomputed metric their square matrix of distances. It
-            is kept without a copy where possible, so do not change it afterwards.
+            is kept without a copy where possible, so do not change it afterwards. A `KDTree` or a
+            fitted neighbour estimator stands for its samples, and brings its own metric.
         y : object, default=None
             Has no effect. It is accepted so that the estimator fits in a pipeline.
 
@@ -167,14 +182,6 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsModel):
             raise AttributeError("fit_predict is not available when novelty=True.")
         return True
 
-    def _is_for_new_rows(self) -> bool:
-        if not self.novelty:
-            raise AttributeError(
-                "Scoring new samples is not available when novelty=False. For the training "
-                "samples, use fit_predict or negative_outlier_factor_."
-            )
-        return True
-
     @available_if(_is_for_training_rows)
     def fit_predict(self, X: Table, y: Any = None) -> Array:
         """Fit the model, and tell which training samples are outliers.
@@ -185,7 +192,8 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsModel):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The training samples, or with a precomputed metric their square matrix of distances. It
-            is kept without a copy where possible, so do not change it afterwards.
+            is kept without a copy where possible, so do not change it afterwards. A `KDTree` or a
+            fitted neighbour estimator stands for its samples, and brings its own metric.
         y : object, default=None
             Has no effect. It is accepted so that the estimator fits in a pipeline.
 
@@ -196,7 +204,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsModel):
         """
         return self.fit(X)._labels(self.negative_outlier_factor_)
 
-    @available_if(_is_for_new_rows)
+    @available_if(partial(_is_for_new_rows, "predict"))
     def predict(self, X: Table = None) -> Array:
         """Tell which new samples are outliers.
 
@@ -216,7 +224,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsModel):
         self._check_fitted("offset_")
         return self._labels(self.negative_outlier_factor_ if X is None else self.score_samples(X))
 
-    @available_if(_is_for_new_rows)
+    @available_if(partial(_is_for_new_rows, "decision_function"))
     def decision_function(self, X: Table) -> Array:
         """Compute the score of each new sample, less `offset_`.
 
@@ -235,7 +243,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsModel):
         values: Array = self.score_samples(X) - self.offset_
         return values
 
-    @available_if(_is_for_new_rows)
+    @available_if(partial(_is_for_new_rows, "score_samples"))
     def score_samples(self, X: Table) -> Array:
         """Compute the negated outlier factor of each new sample.
 

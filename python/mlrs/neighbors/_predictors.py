@@ -72,8 +72,8 @@ class KNeighborsClassifier(NeighborClassifier, _Predictor):
     algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
         The search method, which changes the time and never the result. "auto" builds a KD-tree and
         tries it on a few samples, to see if it beats brute force. "ball_tree" means "kd_tree".
-        Brute force is used wherever a tree cannot be: for sparse X, more than 32 features, and the
-        cosine, Hamming, precomputed and callable metrics.
+        Brute force is used wherever a tree cannot be: for sparse X, more than 32 features, and any
+        metric but the Minkowski and Euclidean families, "mahalanobis" and "haversine".
     leaf_size : int, default=30
         Has no effect, because the tree chooses its own leaf size.
     p : float or None, default=2
@@ -81,13 +81,17 @@ class KNeighborsClassifier(NeighborClassifier, _Predictor):
         ``np.inf`` Chebyshev. No other metric uses it.
     metric : str or callable, default="minkowski"
         The distance between two samples: "minkowski" (or "p"), "euclidean" ("l2"), "manhattan"
-        ("l1", "cityblock"), "chebyshev" ("infinity"), "seuclidean", "sqeuclidean", "cosine",
-        "hamming" or "haversine". With "precomputed", X holds the distances to the training samples,
-        as a dense matrix or a sparse graph. A callable takes two samples and returns their
-        distance, and is called on every pair.
+        ("l1", "cityblock"), "chebyshev" ("infinity"), "seuclidean", "sqeuclidean", "mahalanobis",
+        "cosine", "correlation", "hamming", "haversine", "canberra", "braycurtis", "nan_euclidean",
+        or one for truth values: "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath" or
+        "yule". With "precomputed", X holds the distances to the training samples, as a dense matrix
+        or a sparse graph. A callable takes two samples and returns their distance, and is called on
+        every pair.
     metric_params : dict or None, default=None
         The arguments of the metric: feature weights ``w`` for "minkowski" and its special cases,
-        the variances ``V`` that "seuclidean" requires, or keyword arguments for a callable.
+        the variances ``V`` for "seuclidean", the covariance ``V`` or its inverse ``VI`` for
+        "mahalanobis", or keyword arguments for a callable. Without ``V`` or ``VI``, they are
+        estimated from X.
     n_jobs : int or None, default=None
         The maximum number of threads for building the index and for queries. None and -1 use every
         available core, and -2 all but one. In scikit-learn, None means one. The result does not
@@ -188,8 +192,8 @@ class KNeighborsRegressor(NeighborRegressor, _Predictor):
     algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
         The search method, which changes the time and never the result. "auto" builds a KD-tree and
         tries it on a few samples, to see if it beats brute force. "ball_tree" means "kd_tree".
-        Brute force is used wherever a tree cannot be: for sparse X, more than 32 features, and the
-        cosine, Hamming, precomputed and callable metrics.
+        Brute force is used wherever a tree cannot be: for sparse X, more than 32 features, and any
+        metric but the Minkowski and Euclidean families, "mahalanobis" and "haversine".
     leaf_size : int, default=30
         Has no effect, because the tree chooses its own leaf size.
     p : float or None, default=2
@@ -197,13 +201,17 @@ class KNeighborsRegressor(NeighborRegressor, _Predictor):
         ``np.inf`` Chebyshev. No other metric uses it.
     metric : str or callable, default="minkowski"
         The distance between two samples: "minkowski" (or "p"), "euclidean" ("l2"), "manhattan"
-        ("l1", "cityblock"), "chebyshev" ("infinity"), "seuclidean", "sqeuclidean", "cosine",
-        "hamming" or "haversine". With "precomputed", X holds the distances to the training samples,
-        as a dense matrix or a sparse graph. A callable takes two samples and returns their
-        distance, and is called on every pair.
+        ("l1", "cityblock"), "chebyshev" ("infinity"), "seuclidean", "sqeuclidean", "mahalanobis",
+        "cosine", "correlation", "hamming", "haversine", "canberra", "braycurtis", "nan_euclidean",
+        or one for truth values: "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath" or
+        "yule". With "precomputed", X holds the distances to the training samples, as a dense matrix
+        or a sparse graph. A callable takes two samples and returns their distance, and is called on
+        every pair.
     metric_params : dict or None, default=None
         The arguments of the metric: feature weights ``w`` for "minkowski" and its special cases,
-        the variances ``V`` that "seuclidean" requires, or keyword arguments for a callable.
+        the variances ``V`` for "seuclidean", the covariance ``V`` or its inverse ``VI`` for
+        "mahalanobis", or keyword arguments for a callable. Without ``V`` or ``VI``, they are
+        estimated from X.
     n_jobs : int or None, default=None
         The maximum number of threads for building the index and for queries. None and -1 use every
         available core, and -2 all but one. In scikit-learn, None means one. The result does not

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from mlrs import _core, _input, _table
+from mlrs._checks import rules
 from mlrs._estimator.state import (
     Codec,
     Field,
@@ -46,6 +47,10 @@ class Search:
         algorithm: Literal["auto", "kd_tree", "ball_tree", "brute"],
         n_jobs: int | None = None,
     ) -> None:
+        if metric == "pyfunc":
+            params = dict(params)
+            metric = params.pop("func", None)
+            rules.CALLABLE.check("func", metric, "the 'pyfunc' metric")
         self.rows = rows
         self.metric = metric
         self.params = params
@@ -56,9 +61,9 @@ class Search:
             # The index of a table of distances needs only its width.
             self._x: CoreTable = np.zeros((1, rows.shape[0]))
         else:
-            source = distance.among(rows, metric, params)
-            self._x = source["x"]
-            self.metric_spec = source["metric"]
+            self._space = distance.Space(rows, metric, params)
+            self._x = self._space.points
+            self.metric_spec = self._space.metric
         self.index = _core.neighbors.NeighborIndex(
             self._x, self.metric_spec, algorithm, runner(n_jobs)
         )
@@ -83,7 +88,7 @@ class Search:
     def _operands(self, queries: Table) -> tuple[CoreTable, CoreTable | None]:
         """The training rows and the queries for the core. A callable metric is evaluated here."""
         if not callable(self.metric):
-            return self._x, None if queries is None else _input.to_core(queries)
+            return self._x, None if queries is None else self._space.points_of(queries)
         query_rows = self.rows if queries is None else queries
         table = distance.pairwise_table(self.metric, query_rows, self.rows, self.params)
         return table, None if queries is None else table

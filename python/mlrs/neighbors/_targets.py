@@ -49,7 +49,8 @@ class NeighborClassifier(ClassifierMixin, NeighborModel):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The training samples, or with a precomputed metric their square matrix of distances. It
-            is kept without a copy where possible, so do not change it afterwards.
+            is kept without a copy where possible, so do not change it afterwards. A `KDTree` or a
+            fitted neighbour estimator stands for its samples, and brings its own metric.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The class of each sample, as numbers or strings. It must be dense.
 
@@ -94,7 +95,8 @@ class NeighborRegressor(RegressorMixin, NeighborModel):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The training samples, or with a precomputed metric their square matrix of distances. It
-            is kept without a copy where possible, so do not change it afterwards.
+            is kept without a copy where possible, so do not change it afterwards. A `KDTree` or a
+            fitted neighbour estimator stands for its samples, and brings its own metric.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The target values.
 

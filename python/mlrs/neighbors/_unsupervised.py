@@ -26,22 +26,26 @@ class NearestNeighbors(KNeighborsModel, RadiusNeighborsModel):
     algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
         The search method, which changes the time and never the result. "auto" builds a KD-tree and
         tries it on a few samples, to see if it beats brute force. "ball_tree" means "kd_tree".
-        Brute force is used wherever a tree cannot be: for sparse X, more than 32 features, and the
-        cosine, Hamming, precomputed and callable metrics.
+        Brute force is used wherever a tree cannot be: for sparse X, more than 32 features, and any
+        metric but the Minkowski and Euclidean families, "mahalanobis" and "haversine".
     leaf_size : int, default=30
         Has no effect, because the tree chooses its own leaf size.
     metric : str or callable, default="minkowski"
         The distance between two samples: "minkowski" (or "p"), "euclidean" ("l2"), "manhattan"
-        ("l1", "cityblock"), "chebyshev" ("infinity"), "seuclidean", "sqeuclidean", "cosine",
-        "hamming" or "haversine". With "precomputed", X holds the distances to the training samples,
-        as a dense matrix or a sparse graph. A callable takes two samples and returns their
-        distance, and is called on every pair.
+        ("l1", "cityblock"), "chebyshev" ("infinity"), "seuclidean", "sqeuclidean", "mahalanobis",
+        "cosine", "correlation", "hamming", "haversine", "canberra", "braycurtis", "nan_euclidean",
+        or one for truth values: "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath" or
+        "yule". With "precomputed", X holds the distances to the training samples, as a dense matrix
+        or a sparse graph. A callable takes two samples and returns their distance, and is called on
+        every pair.
     p : float or None, default=2
         The order of the "minkowski" metric, above 0: 1 is Manhattan, 2 or None Euclidean, and
         ``np.inf`` Chebyshev. No other metric uses it.
     metric_params : dict or None, default=None
         The arguments of the metric: feature weights ``w`` for "minkowski" and its special cases,
-        the variances ``V`` that "seuclidean" requires, or keyword arguments for a callable.
+        the variances ``V`` for "seuclidean", the covariance ``V`` or its inverse ``VI`` for
+        "mahalanobis", or keyword arguments for a callable. Without ``V`` or ``VI``, they are
+        estimated from X.
     n_jobs : int or None, default=None
         The maximum number of threads for building the index and for queries. None and -1 use every
         available core, and -2 all but one. In scikit-learn, None means one. The result does not
@@ -97,7 +101,8 @@ class NearestNeighbors(KNeighborsModel, RadiusNeighborsModel):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The training samples, or with a precomputed metric their square matrix of distances. It
-            is kept without a copy where possible, so do not change it afterwards.
+            is kept without a copy where possible, so do not change it afterwards. A `KDTree` or a
+            fitted neighbour estimator stands for its samples, and brings its own metric.
         y : object, default=None
             Has no effect. It is accepted so that the estimator fits in a pipeline.
 

@@ -108,7 +108,8 @@ impl Linkage {
             )));
         }
         if metric == Metric::Cosine {
-            x.check_no_zero_rows("X")?;
+            let hint = "For the correlation, which centres the rows, that means a constant row.";
+            x.check_no_zero_rows("X").map_err(|error| Error::Input(format!("{error} {hint}")))?;
         }
         Ok(())
     }

@@ -102,8 +102,14 @@ pub(super) fn check_metric(metric: Metric) -> Result<()> {
     if let Metric::Minkowski(p) = metric {
         require(p != 0.0 && !p.is_nan(), "p", "a non-zero number", p)?;
     }
-    let has_centers =
-        !matches!(metric, Metric::SquaredEuclidean | Metric::Hamming | Metric::Haversine);
+    let has_centers = matches!(
+        metric,
+        Metric::Euclidean
+            | Metric::Manhattan
+            | Metric::Chebyshev
+            | Metric::Minkowski(_)
+            | Metric::Cosine
+    );
     require(has_centers, "metric", "a Minkowski distance or the cosine", format!("{metric:?}"))
 }
 

@@ -5,7 +5,7 @@
 //! is measured in a unit taken from that row's own distances, so the scale of X does not matter.
 
 use crate::parallel::rows_per_task;
-use crate::spatial::distances::DISTANCE_OVERFLOW;
+use crate::spatial::distances::{DISTANCE_OVERFLOW, check_none_infinite};
 use crate::spatial::nearest::{Algorithm, Searcher};
 use crate::{Context, Data, Matrix, Result, WeightedMetric, memory};
 
@@ -63,6 +63,7 @@ impl Conditional {
         memory::ensure_room(bytes, "The table of affinities", advice)?;
         let searcher = searcher(x, x.n_rows(), metric, ctx)?;
         let (mut distances, neighbors) = searcher.k_nearest(x, None, k, ctx)?;
+        check_none_infinite(distances.values())?;
 
         let task_rows = rows_per_task(k * NEIGHBOR_WORK);
         let ctx = ctx.for_work(x.n_rows() * k * NEIGHBOR_WORK);

@@ -16,7 +16,7 @@ use crate::{Context, Data, Error, Result};
 /// Fails if a parameter is out of range, `x` holds a value that is not finite or cannot be a
 /// distance, the descent diverges, or memory is short.
 pub fn fit(x: Data, init: Init, params: &Params, ctx: Context) -> Result<Model> {
-    x.check_finite("X", ctx)?;
+    params.metric.map(|weighted| weighted.metric).unwrap_or_default().check_values(x, ctx)?;
     let n = x.n_rows();
     params.check(n)?;
     if params.metric.is_none() && x.n_cols() != n {

@@ -11,6 +11,7 @@ use super::orthant_tree::OrthantTree;
 use super::params::Method;
 use crate::error::{require, require_size};
 use crate::parallel::chunks;
+use crate::spatial::distances::check_none_infinite;
 use crate::{Context, Data, Matrix, MatrixView, Result, WeightedMetric};
 
 /// A new row has at most this perplexity, which is openTSNE's default. It needs only its place
@@ -65,6 +66,7 @@ impl Placement<'_> {
         let k = neighbors_for(perplexity).min(n);
         let searcher = searcher(x, n, metric, ctx)?;
         let (distances, neighbors) = searcher.k_nearest(x, Some(queries), k, ctx)?;
+        check_none_infinite(distances.values())?;
         let bodies = self.bodies()?;
 
         let n_queries = queries.n_rows();

@@ -92,8 +92,7 @@ impl KdTree {
     /// The tree of the [points](crate::spatial::points) of `x` under `metric`. There is none for
     /// sparse rows, for over [`MAX_TREE_DIMS`] features, or for a metric that boxes do not bound.
     pub fn for_metric(x: Data, metric: Metric, ctx: Context) -> Result<Option<Self>> {
-        let is_supported = !matches!(metric, Metric::Cosine | Metric::Hamming);
-        if x.is_sparse() || x.n_cols() > MAX_TREE_DIMS || !is_supported {
+        if x.is_sparse() || x.n_cols() > MAX_TREE_DIMS || !metric.is_bounded_by_boxes() {
             return Ok(None);
         }
 

@@ -172,7 +172,9 @@ impl Collector {
             self.neighbors.sort_unstable_by_key(|neighbor| neighbor.key());
         }
         let max_distance = self.neighbors.last().map_or(0.0, |neighbor| neighbor.distance);
-        check_overflow("A distance", &[max_distance])?;
+        if !self.metric.can_be_infinite() {
+            check_overflow("A distance", &[max_distance])?;
+        }
         Ok(&self.neighbors)
     }
 }

@@ -108,9 +108,7 @@ impl Searcher {
         algorithm: Algorithm,
         ctx: Context,
     ) -> Result<Self> {
-        x.check_finite("X", ctx)?;
-        x.check_underflow()?;
-        weighted.check(x)?;
+        weighted.check(x, ctx)?;
 
         let strategy = Strategy::choose(x, weighted, algorithm, ctx)?;
         ctx.check_interrupt()?;
@@ -238,7 +236,8 @@ impl Searcher {
         let shape = (x.n_rows(), x.n_cols(), x.is_sparse());
         let is_same = shape == (self.n_rows, self.n_features, self.is_sparse);
         require(is_same, "the training data", "that of the index", format!("{shape:?}"))?;
-        queries.check_queries(self.n_features, ctx)
+        require_size("the number of features of X", queries.n_cols(), self.n_features)?;
+        self.metric.check_values(queries, ctx)
     }
 
     fn plan<'a>(

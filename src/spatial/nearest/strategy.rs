@@ -30,8 +30,8 @@ pub enum Algorithm {
     /// A KD-tree if a trial on the data finds it faster, and otherwise brute force.
     #[default]
     Auto,
-    /// A KD-tree wherever one is possible: for dense rows of up to 32 features, under any metric
-    /// but the cosine and Hamming distances. Otherwise brute force.
+    /// A KD-tree wherever one is possible: for dense rows of up to 32 features, under a
+    /// Minkowski, squared Euclidean or haversine distance. Otherwise brute force.
     KdTree,
     /// Every pair of a query and a row, in tiles.
     Brute,
