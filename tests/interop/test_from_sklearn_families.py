@@ -19,6 +19,7 @@ from sklearn import (
 )
 from sklearn.base import clone
 from sklearn.feature_extraction import text
+from sklearn.metrics import DistanceMetric
 from sklearn.metrics.pairwise import laplacian_kernel
 
 from tests.support.importing import assert_agree, assert_imports, fitted
@@ -217,7 +218,8 @@ def test_a_vectoriser_weighs_terms_as_in_its_fit():
 
 
 def test_what_ours_would_answer_otherwise_is_refused():
-    assert_refused(neighbors.NearestNeighbors(metric="canberra").fit(X), "metric='canberra'")
+    measure = DistanceMetric.get_metric("canberra")
+    assert_refused(neighbors.KNeighborsRegressor(metric=measure).fit(X, X[:, 0]), "metric=")
     piles = neighbors.LocalOutlierFactor(2, novelty=True)
     assert_refused(fitted(piles, X[:9].repeat(4, axis=0), None), "adds 1e-10")
     assert_refused(fitted(decomposition.PCA(whiten=True), X * [1, 1, 1, 0], None), "no variance")
