@@ -40,6 +40,19 @@ def _standard_agrees(model: Any, converted: Any) -> bool:
     return _agrees_across(model, converted, model.mean_ - spread, model.mean_ + spread)
 
 
+def rounding_of(original: Any) -> str:
+    """What a scaler rounds for float32 rows. Later versions round the mean and the scale too."""
+    if isinstance(original, preprocessing.MinMaxScaler):
+        return "results"
+    probe = preprocessing.StandardScaler(with_std=False).set_output(transform="default")
+    probe.fit([[1 + 2.0**-30]])
+    return "results" if probe.transform(np.ones((1, 1), np.float32)).any() else "operands"
+
+
+def _our_min_max(original: Any) -> State:
+    return {"rounding": rounding_of(original)}
+
+
 def _our_standard(original: Any) -> State:
     """The moments, for `partial_fit`: a column's weight, mean, mean's error, scatter and unit."""
     moments = np.zeros((original.n_features_in_, 5))
@@ -49,10 +62,10 @@ def _our_standard(original: Any) -> State:
     if original.var_ is not None:
         moments[:, 3] = np.nan_to_num(original.var_) * moments[:, 0]
     moments[:, 4] = 1
-    return {"moments": moments}
+    return {"moments": moments, "rounding": rounding_of(original)}
 
 
 COUNTERPARTS = (
-    Counterpart(preprocessing.MinMaxScaler, agrees=_min_max_agrees),
+    Counterpart(preprocessing.MinMaxScaler, agrees=_min_max_agrees, our_state=_our_min_max),
     Counterpart(preprocessing.StandardScaler, agrees=_standard_agrees, our_state=_our_standard),
 )

@@ -220,6 +220,7 @@ class MinMaxScaler(Scaler):
         self.data_max_ = batch.max
         self.data_range_ = batch.max - batch.min
         self.n_samples_seen_ = batch.n_rows
+        self.__dict__.pop("_rounding", None)
         return self
 
     def _coefficients(self) -> tuple[Array, Array, Array]:
@@ -236,11 +237,17 @@ class MinMaxScaler(Scaler):
 
     def _operations(self) -> list[Operation]:
         origin, scale, offset = self._coefficients()
-        operations: list[Operation] = [("subtract", origin), ("multiply", scale), ("add", offset)]
-        if self.clip:
-            low, high = (np.full(len(scale), float(end)) for end in self.feature_range)
-            operations += [("at_least", low), ("at_most", high)]
-        return operations
+        return [("subtract", origin), ("multiply", scale), ("add", offset), *self._clipping()]
+
+    def _original_operations(self) -> list[Operation]:
+        scale = self._operand("scale_")
+        return [("multiply", scale), ("add", self._operand("min_")), *self._clipping()]
+
+    def _clipping(self) -> list[Operation]:
+        if not self.clip:
+            return []
+        low, high = (np.full(np.size(self.scale_), float(end)) for end in self.feature_range)
+        return [("at_least", low), ("at_most", high)]
 
     def _inverse_operations(self) -> list[Operation]:
         origin, scale, offset = self._coefficients()

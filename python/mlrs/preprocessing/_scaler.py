@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from mlrs._estimator.state import Declaration, Field, Sizes, require
 from mlrs._input import Array, Table
 from mlrs._table import names, verbatim
 from mlrs._tools.columnwise import Columns, ColumnStep, Numbers, Selection
@@ -22,6 +23,11 @@ _BATCH_VALUES = 2**20
 
 class Scaler(ColumnStep):
     """A step that maps each column by a shift and a factor, and keeps NaN."""
+
+    #: A scaler from scikit-learn computes as it did, since a tree after it may see the last digit.
+    #: For float32 rows it rounds the "results" of all operations, or their "operands" as well.
+    _rounding: str | None = None
+    _saved: ClassVar[Declaration] = (Field("rounding", source="_rounding"),)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -69,6 +75,26 @@ class Scaler(ColumnStep):
     def _operations(self) -> list[Operation]:
         raise NotImplementedError
 
+    def _original_operations(self) -> list[Operation]:
+        """Those of scikit-learn's class."""
+        return self._operations()
+
+    def _operations_on(self, numbers: Numbers) -> list[Operation]:
+        if self._rounding is None:
+            return self._operations()
+        if numbers.dtype != np.float32:
+            return self._original_operations()
+        operations: list[Operation] = []
+        for name, operand in self._original_operations():
+            if self._rounding == "operands" and operand is not None:
+                operand = operand.astype(np.float32).astype(np.float64)
+            operations += [(name, operand), ("round", None)]
+        return operations
+
+    def _check_state(self, sizes: Sizes) -> None:
+        super()._check_state(sizes)
+        require(self._rounding in (None, "results", "operands"), "rounding")
+
     def _inverse_operations(self) -> list[Operation]:
         raise NotImplementedError
 
@@ -78,13 +104,15 @@ class Scaler(ColumnStep):
     def _map(self, columns: Columns) -> Columns:
         if columns.is_sparse:
             return self._map_sparse(columns.matrix, is_inverse=False, copy=True)
-        return columns.numbers().then(*self._operations())
+        numbers = columns.numbers()
+        return numbers.then(*self._operations_on(numbers))
 
     def _transform(self, X: Table, copy: bool) -> Table:
         columns = self._read(X, reset=False)
         if columns.is_sparse:
             return self._map_sparse(columns.matrix, is_inverse=False, copy=copy).output()
-        return _applied(self._operations(), columns.numbers(), None if copy else X)
+        numbers = columns.numbers()
+        return _applied(self._operations_on(numbers), numbers, None if copy else X)
 
     def _inverse_transform(self, X: Table, copy: bool) -> Table:
         """As in scikit-learn, names are not checked, and a scaler of one column takes any width."""

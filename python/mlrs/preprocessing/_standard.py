@@ -239,6 +239,7 @@ class StandardScaler(CallbackSupportMixin, Scaler):
         self.var_ = found["variance"] if self.with_std else None
         self.scale_ = found["scale"] if self.with_std else None
         self._moments = batch.moments
+        self.__dict__.pop("_rounding", None)
         return self
 
     def _operations(self) -> list[Operation]:

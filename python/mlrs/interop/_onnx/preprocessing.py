@@ -28,6 +28,7 @@ from mlrs.interop._onnx.graph import (
     RefusalError,
     columns_of,
 )
+from mlrs.interop._scalers import rounding_of
 
 #: What ONNX Runtime makes of a gap that was left in an array of objects.
 _UNFILLED_GAPS = "nan|None|<NA>"
@@ -42,29 +43,46 @@ def _result(graph: Graph, matrix: str, inputs: Columns) -> Columns:
     return columns_of(matrix, len(inputs), is_f32=is_f32)
 
 
-def _scalable(graph: Graph, columns: Columns) -> str:
-    return reading.without_infinities(graph, reading.numbers(graph, columns))
+def _rounding(model: Any) -> str | None:
+    """What a scaler rounds for float32 rows if it computes as scikit-learn does, and else None."""
+    if type(model).__module__.startswith("sklearn."):
+        return rounding_of(model)
+    rounding: str | None = saved_field(model, "rounding")
+    return rounding
+
+
+def _scaled(
+    graph: Graph, columns: Columns, operations: list[tuple[str, Any]], rounding: str | None
+) -> str:
+    """The columns after some operators, each of which has an operand."""
+    matrix = reading.without_infinities(graph, reading.numbers(graph, columns))
+    rounds = rounding is not None and all(column.is_f32 for column in columns)
+    operand_type = np.float32 if rounds and rounding == "operands" else np.float64
+    for name, operand in operations:
+        matrix = graph.op(name, matrix, np.asarray(operand, operand_type).astype(np.float64))
+        if rounds:
+            matrix = graph.cast(graph.cast(matrix, np.float32))
+    return matrix
 
 
 def _standard_scaler(graph: Graph, model: Any, columns: Columns) -> Columns:
-    matrix = _scalable(graph, columns)
-    if model.with_mean:
-        matrix = graph.op("Sub", matrix, np.asarray(model.mean_, np.float64))
+    operations = [("Sub", model.mean_)] if model.with_mean else []
     if model.with_std:
-        matrix = graph.op("Div", matrix, np.asarray(model.scale_, np.float64))
-    return _result(graph, matrix, columns)
+        operations.append(("Div", model.scale_))
+    return _result(graph, _scaled(graph, columns, operations, _rounding(model)), columns)
 
 
 def _min_max_scaler(graph: Graph, model: Any, columns: Columns) -> Columns:
-    matrix = _scalable(graph, columns)
+    rounding = _rounding(model)
+    operations = []
     low, high = map(float, model.feature_range)
     scale = np.asarray(model.scale_, np.float64)
     offset = np.asarray(model.min_, np.float64)
-    if isinstance(model, preprocessing.MinMaxScaler):
+    if rounding is None:
         origin = np.asarray(model.data_min_, np.float64)
-        matrix = graph.op("Sub", matrix, origin)
+        operations.append(("Sub", origin))
         offset = low + (offset - (low - origin * scale))
-    matrix = graph.op("Add", graph.op("Mul", matrix, scale), offset)
+    matrix = _scaled(graph, columns, [*operations, ("Mul", scale), ("Add", offset)], rounding)
     if model.clip:
         # Comparisons keep NaN, which Clip need not.
         matrix = graph.op("Where", graph.op("Less", matrix, low), low, matrix)
