@@ -115,10 +115,11 @@ def main():
     print_generated_digits(data["digits"][0])
     print_keywords()
     print_intervals_and_outliers(*data["diabetes"])
+    print_explanation()
 
 
 def print_intervals_and_outliers(X, y):
-    """Prints how often a 90% interval holds, the most unusual samples, and the main features."""
+    """Prints how often a 90% interval holds, and the most unusual samples."""
     X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
     forest = mlrs.RandomForestQuantileRegressor(min_samples_leaf=5, random_state=0)
     low, high = forest.fit(X_train, y_train).predict(X_test, quantiles=[0.05, 0.95]).T
@@ -126,8 +127,19 @@ def print_intervals_and_outliers(X, y):
     print(f"\nA quantile forest's 90% intervals hold for {coverage:.0%} of new patients.")
     scores = mlrs.IsolationForest(random_state=0).fit(X).score_samples(X)
     print(f"The most unusual patients, by an IsolationForest: {scores.argsort()[:3].tolist()}")
-    sizes = abs(mlrs.inspection.TreeExplainer(forest).shap_values(X_test)).mean(axis=0)
-    print(f"The forest's main features, by SHAP values: {(-sizes).argsort()[:3].tolist()}")
+
+
+def print_explanation():
+    """Prints the measurements that do most to one patient's prediction, by their SHAP values."""
+    patients = datasets.load_diabetes(scaled=False)
+    booster = mlrs.HistGradientBoostingRegressor(max_depth=3).fit(patients.data, patients.target)
+    explainer = mlrs.inspection.TreeExplainer(booster)
+    row = patients.data[0]
+    values = explainer.shap_values(row)
+    average = explainer.expected_value
+    print(f"\nWhy a booster predicts {average + values.sum():.0f}, and not the mean {average:.0f}:")
+    for index in (-abs(values)).argsort()[:3]:
+        print(f"{values[index]:+6.1f} for {patients.feature_names[index]} = {row[index]:g}")
 
 
 def print_keywords():

@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 use super::criterion::{Criterion, class_impurity};
 use super::model::{Ensemble, Node, Predictor, Tree, TreeBuilder};
 use super::supervised;
+use crate::error::{require, require_size};
 use crate::{Context, Data, Matrix, Result, memory};
 
 /// Cancellation is checked after this many nodes, and after any node of more classes than
@@ -30,8 +31,14 @@ pub struct DecisionTree {
     criterion: Criterion,
     /// Each node's impurity, or empty if those follow from the class weights of the leaves.
     impurities: Vec<f64>,
+    /// See [`DecisionTree::node_ids`].
+    node_ids: Vec<u32>,
     /// Packed at the first prediction, which the trees of a forest never make by themselves.
     predictor: OnceLock<Box<Predictor>>,
+}
+
+fn is_identity(ids: &[u32]) -> bool {
+    ids.iter().enumerate().all(|(index, &id)| id as usize == index)
 }
 
 impl PartialEq for DecisionTree {
@@ -39,6 +46,7 @@ impl PartialEq for DecisionTree {
         self.tree == other.tree
             && self.criterion == other.criterion
             && self.impurities == other.impurities
+            && self.node_ids == other.node_ids
     }
 }
 
@@ -52,7 +60,26 @@ impl DecisionTree {
     ) -> Result<Self> {
         let (tree, impurities) = builder.build_annotated()?;
         let impurities = if stores_inner_nodes { impurities } else { Vec::new() };
-        Ok(Self { tree, criterion, impurities, predictor: OnceLock::new() })
+        Ok(Self { tree, criterion, impurities, node_ids: Vec::new(), predictor: OnceLock::new() })
+    }
+
+    /// The same tree, with these [`DecisionTree::node_ids`].
+    pub(super) fn with_node_ids(self, node_ids: Vec<u32>) -> Result<Self> {
+        if node_ids.is_empty() {
+            return Ok(self);
+        }
+        require_size("the number of node ids", node_ids.len(), self.tree.n_nodes())?;
+        let mut sorted = memory::copy(&node_ids)?;
+        sorted.sort_unstable();
+        let is_valid = node_ids[0] == 0 && is_identity(&sorted);
+        require(is_valid, "the node ids", "a permutation that keeps the root", "another list")?;
+        Ok(if is_identity(&node_ids) { self } else { Self { node_ids, ..self } })
+    }
+
+    /// For each node, its index in the library that grew the tree. It is empty if those are the
+    /// indices in preorder, which all other methods use.
+    pub fn node_ids(&self) -> &[u32] {
+        &self.node_ids
     }
 
     /// The nodes, splits and values.

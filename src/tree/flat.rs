@@ -44,6 +44,8 @@ pub struct Flat {
     pub values: Vec<f64>,
     /// Each node's weight and impurity, or nothing if those follow from the leaves' class weights.
     pub weights_and_impurities: Vec<f64>,
+    /// See [`DecisionTree::node_ids`].
+    pub node_ids: Vec<u32>,
 }
 
 impl DecisionTree {
@@ -64,6 +66,7 @@ impl DecisionTree {
             value_columns: memory::with_capacity(n_values)?,
             values: memory::with_capacity(n_values)?,
             weights_and_impurities: memory::with_capacity(2 * self.stored_impurities().len())?,
+            node_ids: memory::copy(self.node_ids())?,
         };
 
         for node in tree.nodes() {
@@ -130,7 +133,8 @@ impl DecisionTree {
         if splits.n_unread() + value_counts.len() + values.len() > 0 {
             return Err(damaged("lists"));
         }
-        Self::build(&mut builder, flat.criterion, stores_inner_nodes).map_err(blame("weights"))
+        let tree = Self::build(&mut builder, flat.criterion, stores_inner_nodes);
+        tree.map_err(blame("weights"))?.with_node_ids(flat.node_ids).map_err(blame("node ids"))
     }
 }
 

@@ -2,7 +2,7 @@
 //! indices of its children.
 //!
 //! The nodes may be in any order that has the root first, and are renumbered in preorder. Every
-//! node keeps its values, weight and impurity. The cost is linear in the size of the arrays.
+//! node keeps its values, weight and impurity, and has its former index as its id.
 
 use super::criterion::Criterion;
 use super::decision_tree::{DecisionTree, DecisionTreeBuilder};
@@ -59,6 +59,8 @@ impl DecisionTree {
         let n_nodes = linked.children_left.len();
         let mut builder = DecisionTreeBuilder::annotated(linked.n_features, outputs);
 
+        let mut node_ids = memory::with_capacity(n_nodes)?;
+
         // The nodes that are yet to be read: each one's index in `linked`, and in the builder.
         let mut pending = vec![(0, TreeBuilder::ROOT)];
         while let Some((source, node)) = pending.pop() {
@@ -66,6 +68,7 @@ impl DecisionTree {
             let is_valid = source < n_nodes && node < n_nodes;
             require(is_valid, "a child", "a node that has no other parent", source)?;
             linked.copy_statistics(source, &mut builder, node)?;
+            memory::push(&mut node_ids, source as u32)?;
 
             if let Ok(left) = usize::try_from(linked.children_left[source]) {
                 let right = linked.children_right[source] as usize;
@@ -73,7 +76,7 @@ impl DecisionTree {
                 memory::extend(&mut pending, [(right, first + 1), (left, first)])?;
             }
         }
-        Self::build(&mut builder, linked.criterion, true)
+        Self::build(&mut builder, linked.criterion, true)?.with_node_ids(node_ids)
     }
 }
 
@@ -177,6 +180,7 @@ mod tests {
         assert_eq!(model.predict(x.into(), Context::with_threads(1))?.values(), [4.0, 3.0, 1.0]);
         let weights = Vec::from_iter(model.tree().nodes().map(|node| node.weight()));
         assert_eq!(weights, [6.0, 5.0, 3.0, 2.0, 1.0]);
+        assert_eq!(model.node_ids(), [0, 2, 4, 3, 1]);
 
         let cyclic = Linked { children_left: &[2, -1, 0, -1, -1], ..linked };
         assert!(DecisionTree::from_linked(cyclic).is_err());

@@ -1,7 +1,9 @@
 """`TreeExplainer` against the sum over all subsets, against shap, and on awkward input."""
 
 import pickle
+import signal
 import sys
+import threading
 import warnings
 
 import mlrs
@@ -17,7 +19,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import make_pipeline
 
 from tests.inspection import subsets
 
@@ -280,11 +281,70 @@ def test_what_cannot_be_explained_is_refused_with_the_reason():
     for model in None, sklearn.svm.SVR().fit(X, y), sklearn.ensemble.BaggingRegressor().fit(X, y):
         with pytest.raises(TypeError, match="needs a fitted tree, forest or booster"):
             TreeExplainer(model)
-    with pytest.raises(TypeError, match=r"pipeline\[-1\]"):
-        TreeExplainer(make_pipeline(tree).fit(X, y))
+    with pytest.raises(TypeError, match=r"needs a fitted tree, forest or booster.*Got Ridge"):
+        TreeExplainer(mlrs.Ridge().fit(X, y))
+    tree.fit(X, y)
     with pytest.raises(ValueError, match="init estimator"):
         TreeExplainer(mlrs.GradientBoostingRegressor(n_estimators=1, init=tree).fit(X, y))
     with pytest.raises(ValueError, match="3 features"):
         TreeExplainer(tree).shap_values(X[:, :3])
     with pytest.raises(ValueError, match="0 sample"):
         TreeExplainer(tree, X[:0])
+
+
+def test_a_forest_whose_trees_were_taken_out_is_refused():
+    forest = mlrs.RandomForestRegressor(2).fit(*numbers(30))
+    forest.estimators_ = []
+    with pytest.raises(ValueError, match="trees"):
+        TreeExplainer(forest)
+
+
+def test_a_few_rows_get_the_values_that_they_get_among_many():
+    X, y = numbers(60, 5)
+    explainer = TreeExplainer(mlrs.RandomForestClassifier(3, random_state=0).fit(X, y > 0))
+    expected = explainer.shap_interaction_values(X[:16])
+    for n_rows in range(1, 11):
+        assert_close(explainer.shap_interaction_values(X[:n_rows]), expected[:n_rows])
+
+
+@pytest.mark.parametrize("n_background", [0, 2000])
+def test_ctrl_c_stops_an_explanation_and_leaves_the_explainer_whole(n_background):
+    X, y = numbers(2000)
+    model = mlrs.ExtraTreesRegressor(1, random_state=0).fit(X, y)
+    # The whole call would take seconds.
+    model.estimators_ *= 20 if n_background else 500
+    explainer = TreeExplainer(model, X if n_background else None)
+    # A shell starts its background jobs with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        explainer.shap_interaction_values(X)
+    assert_close(explainer.shap_values(X[0]).sum() + explainer.expected_value, y[0], 1e-9)
+
+
+def test_the_arguments_of_shaps_class_are_taken():
+    X, y = numbers(40, 3)
+    forest = mlrs.RandomForestClassifier(3, random_state=0).fit(X, y > 0)
+    explainer = TreeExplainer(forest, X, "probability", "interventional", ["a", "b", "c"])
+    assert explainer.feature_names == ["a", "b", "c"]
+    values = explainer.shap_values(X, y, approximate=True, check_additivity=False)
+    assert_array_equal(values, TreeExplainer(forest, X).shap_values(X))
+
+    with pytest.warns(UserWarning, match="data is not used"):
+        explainer = TreeExplainer(forest, X[:5], feature_perturbation="tree_path_dependent")
+    assert_array_equal(explainer.shap_values(X), TreeExplainer(forest).shap_values(X))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"model_output": "probability"}, "model_output='probability' is not that"),
+        ({"feature_perturbation": "interventional"}, "needs background samples"),
+        ({"feature_perturbation": "independent"}, "'feature_perturbation' parameter"),
+        ({"feature_names": ["a"]}, "must have 3 names"),
+    ],
+)
+def test_settings_that_cannot_be_kept_are_refused(settings, message):
+    X, y = numbers(40, 3)
+    with pytest.raises(ValueError, match=message):
+        TreeExplainer(mlrs.GradientBoostingClassifier(n_estimators=1).fit(X, y > 0), **settings)

@@ -1,5 +1,7 @@
 """`from_sklearn` on the settings that change a family's state, and on what it has to refuse."""
 
+import pickle
+
 import numpy as np
 import pytest
 from mlrs import from_sklearn
@@ -233,3 +235,27 @@ def test_the_probabilities_of_earlier_logistic_regressions_are_refused():
         original = fitted(linear_model.LogisticRegression(), X, y)
         original.multi_class = scheme
         assert_refused(original, reason)
+
+
+def test_categorical_bayes_cuts_a_fraction_to_a_code():
+    original = naive_bayes.CategoricalNB().fit([[0], [1], [2], [2]], [0, 1, 0, 0])
+    rows = [[-0.5], [0.5], [1.9], [2.0]]
+    assert_allclose(from_sklearn(original).predict_proba(rows), original.predict_proba(rows))
+
+
+def test_a_row_on_the_boundary_of_one_class_stays_an_outlier():
+    original = svm.OneClassSVM(kernel="linear").fit([[1.0], [1.0], [2.0], [4.0]])
+    rows = [[1.0], [1.5], [2.0]]
+    assert original.decision_function(rows)[1] == 0
+    assert_array_equal(from_sklearn(original).predict(rows), original.predict(rows))
+
+
+@pytest.mark.parametrize("name", ["StandardScaler", "MinMaxScaler"])
+@pytest.mark.parametrize("fitted_on", [np.float32, np.float64])
+def test_scalers_keep_the_last_digit_which_a_tree_may_split_on(name, fitted_on, rng):
+    X = (rng.normal(size=(200, 2)) - 119).round(2)
+    original = getattr(preprocessing, name)().fit(X.astype(fitted_on))
+    imported = pickle.loads(pickle.dumps(from_sklearn(original)))
+    for rows in X, X.astype(np.float32):
+        assert_array_equal(imported.transform(rows), original.transform(rows))
+    assert_array_equal(imported.fit_transform(rows), clone(imported).fit_transform(rows))

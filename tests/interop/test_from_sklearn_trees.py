@@ -176,3 +176,41 @@ def test_importances_of_histogram_boosting_are_the_gains_of_the_original():
     splits = nodes[nodes["is_leaf"] == 0]
     gains = np.bincount(splits["feature_idx"], splits["gain"])
     assert_allclose(mlrs.from_sklearn(original).feature_importances_, gains / gains.sum())
+
+
+@pytest.mark.parametrize("model", [TREES[1], TREES[5], OTHERS[-1]], ids=str)
+def test_nodes_grown_best_first_keep_their_numbers(model, tmp_path):
+    X, y = problem()
+    original = seeded(model).fit(X, y)
+    imported = mlrs.from_sklearn(original)
+    mlrs.save(imported, tmp_path / "model")
+    for other in imported, mlrs.load(tmp_path / "model"), mlrs.to_sklearn(imported):
+        assert_array_equal(other.apply(X), original.apply(X))
+
+    ours, theirs = (
+        np.array(getattr(one, "estimators_", [one]), object).flat[0] for one in (imported, original)
+    )
+    assert_array_equal(ours.decision_path(X).toarray(), theirs.decision_path(X).toarray())
+    assert_array_equal(ours.tree_.apply(X), theirs.apply(X))
+    for name in "children_left", "children_right", "feature", "n_node_samples", "value":
+        assert_allclose(getattr(ours.tree_, name), getattr(theirs.tree_, name))
+    for node in np.flatnonzero(theirs.tree_.feature >= 0):
+        children = [theirs.tree_.children_left[node], theirs.tree_.children_right[node]]
+        assert [child for child, _ in ours.tree_.branches(node)] == children
+
+
+def test_node_numbers_that_are_no_permutation_are_refused():
+    imported = mlrs.from_sklearn(seeded(TREES[1]).fit(*problem()))
+    flat = imported.tree_._rust_tree.to_flat()
+    flat["node_ids"][1] = 1000
+    with pytest.raises(ValueError, match="node ids"):
+        mlrs._core.tree.Tree(flat)
+
+
+def test_a_score_of_zero_gives_the_second_class():
+    X, y = [[0.0], [0.0], [1.0], [1.0]], ["a", "b", "a", "b"]
+    original = ensemble.GradientBoostingClassifier(n_estimators=2).fit(X, y)
+    assert original.predict(X).tolist() == ["b"] * 4
+    for model in mlrs.from_sklearn(original), mlrs.GradientBoostingClassifier().fit(X, y):
+        assert not model.decision_function(X).any()
+        assert model.predict(X).tolist() == next(model.staged_predict(X)).tolist() == ["b"] * 4

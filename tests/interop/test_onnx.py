@@ -246,3 +246,31 @@ def test_a_graph_that_differs_only_at_thresholds_is_refused(monkeypatch):
     X = np.array([[0.0], [1.0]])
     with pytest.raises(ValueError, match="values at thresholds in column 'x0'"):
         mlrs.to_onnx(mlrs.DecisionTreeRegressor().fit(X, [0, 1]), X)
+
+
+@pytest.mark.parametrize("name", ["GradientBoostingClassifier", "HistGradientBoostingClassifier"])
+def test_a_tie_goes_to_the_class_that_the_booster_gives(name):
+    X = np.array([[0.0], [0.0], [1.0], [1.0]])
+    model = getattr(mlrs, name)().fit(X, [0, 1, 0, 1])
+    assert_exports(model, X, X)
+
+
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "GradientBoostingClassifier"])
+def test_gaps_are_rejected_where_scikit_learns_trees_refuse_them(name, rng):
+    X = pd.DataFrame({"town": rng.choice(list("abcdefghijklmnop"), 60), "size": rng.random(60)})
+    columns = sklearn.compose.make_column_transformer(
+        (sklearn.preprocessing.OneHotEncoder(), ["town"]), remainder="passthrough"
+    )
+    model = make_pipeline(columns, getattr(sklearn.ensemble, name)(n_estimators=2))
+    assert_exports(model.fit(X, X["size"] > 0.5), X, X)
+    with pytest.raises(Exception, match="a gap in the input"):
+        serve(mlrs.to_onnx(model, X), X.assign(size=np.nan))
+
+
+@pytest.mark.parametrize("name", ["StandardScaler", "MinMaxScaler"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_scikit_learns_scalers_keep_their_last_digit(name, dtype, rng):
+    X = (rng.normal(size=(200, 2)) - 119).round(2).astype(dtype)
+    scaler = getattr(sklearn.preprocessing, name)().fit(X)
+    for model in scaler, mlrs.from_sklearn(scaler):
+        assert_array_equal(serve(mlrs.to_onnx(model, X), X)[0], scaler.transform(X))

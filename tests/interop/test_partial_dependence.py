@@ -129,3 +129,14 @@ def test_a_walk_on_every_feature_is_a_prediction_even_where_rows_are_shared(prob
     X[::5, 1] = np.nan
     model = mlrs.C45Classifier().fit(X, y)
     assert_allclose(of_mean(model, X[:, ::-1], np.array([2, 1, 0])).T, model.predict_proba(X))
+
+
+@pytest.mark.parametrize("model", WALKED, ids=lambda model: type(model).__name__)
+def test_other_columns_than_those_of_the_fit_are_refused(problem, model):
+    X, y = problem
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    model.fit(frame, y)
+    with pytest.raises(ValueError, match="same order"):
+        curve(model, frame[["c", "b", "a"]], ["a"])
+    with pytest.raises(ValueError, match="X has 1 features"):
+        curve(model.fit(X, y), X[:, 2:], [0])

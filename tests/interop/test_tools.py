@@ -1,6 +1,7 @@
 """treelite and MLflow, used as the manual says."""
 
 import re
+import warnings
 from pathlib import Path
 
 import mlrs
@@ -9,6 +10,7 @@ import pytest
 import treelite
 from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
+from sklearn.inspection import partial_dependence
 
 PAGE = Path(__file__).parents[2] / "docs" / "tools.md"
 FAMILIES = ("RandomForest", "ExtraTrees", "GradientBoosting", "HistGradientBoosting")
@@ -64,3 +66,19 @@ def test_the_manuals_recipe_for_mlflow(run_script, tmp_path):
         MLFLOW_ALLOW_FILE_STORE="true",
         MLFLOW_TRACKING_URI=(tmp_path / "runs").as_uri(),
     )
+
+
+def test_shap_and_treelite_refuse_our_own_classes(rng):
+    """They would read a categorical split as a threshold."""
+    with warnings.catch_warnings(action="ignore"):
+        shap = pytest.importorskip("shap")
+    X = rng.normal(size=(40, 2))
+    for family in "DecisionTree", *FAMILIES:
+        for kind in "Classifier", "Regressor":
+            model = getattr(mlrs, family + kind)(max_depth=1).fit(X, X[:, 0] > 0)
+            # This registers our classes with the bases that it looks for.
+            partial_dependence(model, X, [0], grid_resolution=2)
+            with pytest.raises(ValueError, match="not yet supported"):
+                shap.TreeExplainer(model)
+            with pytest.raises(treelite.TreeliteError, match="Not supported"):
+                treelite.sklearn.import_model(model)

@@ -1,11 +1,14 @@
 """Trees as text and as DOT."""
 
 import io
+import math
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 from mlrs import tree as ours
+from mlrs.ensemble import RandomForestRegressor
 from sklearn import datasets
 from sklearn import tree as theirs
 
@@ -78,3 +81,19 @@ def test_names_stay_text(Model):
     marked_up = ours.export_graphviz(model, class_names=True, special_characters=True)
     assert "<b>" not in marked_up
     assert "&lt;b&gt;&amp;amp;" in marked_up
+
+
+@pytest.mark.parametrize("cls", [ours.DecisionTreeClassifier, ours.ID3Classifier])
+def test_scikit_learns_function_cannot_draw_categories_as_a_threshold(cls):
+    model = cls().fit([["sun"], ["rain"], ["fog"]], [0, 1, 2])
+    with pytest.raises(ValueError, match=r"mlrs\.tree\.export_graphviz"):
+        theirs.export_graphviz(model)
+    thresholds = model.tree_.threshold
+    assert math.isnan(thresholds[0])
+    assert type(np.isnan(thresholds)) is np.ndarray
+
+
+def test_a_forest_is_refused_as_such_and_not_as_unfitted():
+    forest = RandomForestRegressor(1).fit([[0], [1]], [0, 1])
+    with pytest.raises(TypeError, match=r"one tree, such as forest\.estimators_\[0\]"):
+        ours.export_text(forest)

@@ -1,5 +1,8 @@
 """Frames with strings, categories, booleans and missing cells, for every tree and forest."""
 
+import pickle
+
+import mlrs
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -101,3 +104,13 @@ def test_ensembles_pass_on_an_object_array(Ensemble, rng):
 def test_errors_name_the_cause(X, choice, message):
     with pytest.raises((ValueError, TypeError), match=message):
         DecisionTreeClassifier(categorical_features=choice).fit(X, [0, 1])
+
+
+def test_the_methods_of_a_tree_refuse_columns_in_another_order():
+    X = pd.DataFrame({"a": [0, 1], "b": [1, 0]})
+    model = mlrs.DecisionTreeRegressor().fit(X, [0, 1])
+    member = mlrs.RandomForestRegressor(1).fit(X, [0, 1])[0]
+    for one in model, member, pickle.loads(pickle.dumps(model)):
+        assert one.tree_.apply(X).tolist() == one.tree_.apply(X.to_numpy()).tolist()
+        with pytest.raises(ValueError, match="same order"):
+            one.tree_.predict(X[["b", "a"]])

@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Literal, Self, TypeAlias, TypedDict, final, type_check_only
+from typing import Literal, NotRequired, Self, TypeAlias, TypedDict, final, type_check_only
 
 from mlrs._core import Runner
 from mlrs._input import Array, CoreTable
@@ -47,6 +47,7 @@ class FlatTree(TypedDict):
     value_columns: Array
     values: Array
     weights_and_impurities: Array
+    node_ids: NotRequired[Array | None]
 
 @type_check_only
 class LinkedTree(TypedDict):
@@ -115,6 +116,7 @@ class Tree:
     def __new__(cls, arrays: FlatTree | Tree) -> Self: ...
     def to_flat(self) -> FlatTree: ...
     def shape(self) -> TreeShape: ...
+    def node_ids(self) -> Array | None: ...
     def node_arrays(self, runner: Runner) -> NodeArrays: ...
     def node_values(self, runner: Runner) -> Array: ...
     def branches(self, node: int) -> list[Branch]: ...
@@ -132,7 +134,13 @@ class Predictor:
 
 @final
 class Explainer:
-    def __new__(cls, model: TreeEnsemble, background: CoreTable | None, runner: Runner) -> Self: ...
+    def __new__(
+        cls,
+        model: TreeEnsemble,
+        background: CoreTable | None,
+        players: tuple[Sequence[int], int] | None,
+        runner: Runner,
+    ) -> Self: ...
     def expected_values(self) -> Array: ...
     def explain(
         self, x: CoreTable, background: CoreTable | None, interactions: bool, runner: Runner

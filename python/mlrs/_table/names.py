@@ -51,7 +51,7 @@ def check(estimator: Any, source: Header, expected: list[str] | None) -> None:
     if source.labels != expected:
         names = of(source)
         if names is not None and expected is not None:
-            raise ValueError(_difference(names, expected))
+            raise ValueError(difference(names, expected))
         if names is not None and source.is_unordered:
             raise ValueError(f"X is a dict, but {model} was fitted without feature names.")
         if names is not None:
@@ -68,7 +68,9 @@ def check(estimator: Any, source: Header, expected: list[str] | None) -> None:
         )
 
 
-def _difference(names: list[str], expected: list[str]) -> str:
+def difference(names: list[str], expected: list[str]) -> str:
+    """The message for columns whose names are not those `expected`."""
+
     def listing(title: str, some: set[str]) -> str:
         shown = sorted(some)[:_MAX_LISTED] + ["..."] * (len(some) > _MAX_LISTED)
         return title + "".join(f"- {name}\n" for name in shown) if some else ""

@@ -62,7 +62,9 @@ def _member(
     tree = object.__new__(forest._tree_class)
     schema = shared.get("_schema", _table.NUMBERS)
     tree.__dict__ = shared | {
-        "tree_": Tree(rust_tree, schema, classifies="classes_" in shared),
+        "tree_": Tree(
+            rust_tree, schema, "classes_" in shared, vars(forest).get("feature_names_in_")
+        ),
         "random_state": seed,
         "max_features_": max_features,
         "_predictor_cache": empty_predictor_cache(),

@@ -17,6 +17,8 @@ from mlrs._estimator import Estimator
 from mlrs._estimator.saving import Persistent
 from mlrs.interop._nested import HOLDERS, converted_copy, counterpart_of_theirs, imported_copy
 from mlrs.interop._onnx import to_onnx
+from mlrs.interop._origins import MixingStepError as MixingStepError
+from mlrs.interop._origins import origins_after as origins_after
 
 __all__ = ["from_sklearn", "to_onnx", "to_sklearn"]
 

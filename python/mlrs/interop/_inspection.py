@@ -11,12 +11,42 @@ categorical split as a threshold.
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Callable
+from typing import Any
+
 from sklearn.ensemble._gb import BaseGradientBoosting
 from sklearn.ensemble._hist_gradient_boosting.gradient_boosting import BaseHistGradientBoosting
+from sklearn.inspection import partial_dependence
 
-from mlrs import ensemble, tree
+from mlrs import _table, ensemble, tree
+from mlrs._input import Array
+from mlrs._table import names
 from mlrs.ensemble._boosting.dependence import of_scores
 from mlrs.tree._dependence import of_mean
+
+_Walk = Callable[[Any, Array, Array], Array]
+
+_CALLER = inspect.unwrap(partial_dependence).__code__
+
+
+def _checking_columns(walk: _Walk) -> _Walk:
+    """The `walk`, after the check of X's columns that `predict` would make.
+
+    scikit-learn passes only the positions of the features in X, so with columns in another order
+    it would get the curve of another feature. X is therefore read from its frame on the stack.
+    """
+
+    def checked(model: Any, grid: Array, features: Array) -> Array:
+        frame = inspect.currentframe()
+        while frame is not None and frame.f_code is not _CALLER:
+            frame = frame.f_back
+        if frame is not None:
+            names.check(model, _table.open_table(frame.f_locals["X"]), names.fitted(model))
+        return walk(model, grid, features)
+
+    return checked
+
 
 for ours, base, method in (
     (tree.DecisionTreeRegressor, BaseHistGradientBoosting, of_mean),
@@ -28,5 +58,5 @@ for ours, base, method in (
     (ensemble.GradientBoostingRegressor, BaseGradientBoosting, of_scores),
 ):
     hook = "_compute_partial_dependence_recursion"
-    setattr(ours, hook, method)
+    setattr(ours, hook, _checking_columns(method))
     base.register(ours)

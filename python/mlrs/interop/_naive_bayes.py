@@ -71,7 +71,7 @@ def _our_bernoulli(original: Any) -> State:
 def _our_categorical(original: Any) -> State:
     categories = [list(range(counts.shape[1])) for counts in original.category_count_]
     return {
-        "schema": Schema(dict(enumerate(map(Levels, categories)))).to_plain(),
+        "schema": Schema(dict(enumerate(map(Levels, categories))), is_literal=True).to_plain(),
         "statistics": {"categories": categories, "counts": np.hstack(original.category_count_)},
     }
 

@@ -107,6 +107,9 @@ def _our_kernel_state(original: Any) -> State:
         state["n_features"] = rows.shape[1]
     if state["kernel"]["name"] == "precomputed":
         state["support_vectors"] = np.empty((0, original.shape_fit_[0]))
+    if isinstance(original, svm.OneClassSVM):
+        # There a row on the boundary is an outlier, and here it is not, so the boundary moves in.
+        state["intercept"] = np.nextafter(original.intercept_, -np.inf)
     if is_classifier(original):
         if len(original.intercept_) != math.comb(len(original.classes_), 2):
             refuse_import(original, "a class had no weight, so it mistakes one class for another")

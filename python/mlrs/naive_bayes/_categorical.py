@@ -263,6 +263,10 @@ class CategoricalNB(CategoryModel):
         self._update_from_counts(self._statistics.reindexed(filled))
 
     def _joint_log_proba(self, X: Table) -> Array:
+        if _table.schema_of(self).is_literal and self.handle_unknown == "missing":
+            # A model from scikit-learn cuts a fraction to a whole code, as the original does.
+            numbers = _table.read(self, X, schema=_table.NUMBERS, accept_sparse=False)
+            return self._categorical_joint_log_proba(np.trunc(numbers), self._category_codes())
         return self._categorical_joint_log_proba(*self._encode(X))
 
 

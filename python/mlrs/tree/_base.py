@@ -24,7 +24,7 @@ from mlrs._estimator.state import (
 from mlrs._input import Array, CoreTable, Table
 from mlrs._runtime import runner
 from mlrs.tree._dependence import offer_recursion
-from mlrs.tree._structure import Tree, path_indicator
+from mlrs.tree._structure import Tree, path_indicator, renumbered
 
 if TYPE_CHECKING:
     from mlrs._core.tree import ClassTargets, FlatTree, TreeProblem
@@ -61,7 +61,7 @@ def _n_classes(model: TreeClassifier) -> Any:
 
 
 def _load_nodes(nodes: FlatTree, model: SingleTree) -> Tree:
-    return Tree(_core.tree.Tree(nodes), _table.schema_of(model), classifies=is_classifier(model))
+    return Tree._of(_core.tree.Tree(nodes), model)
 
 
 class TreeModel(MultiOutputMixin, Estimator):
@@ -166,7 +166,8 @@ class TreeModel(MultiOutputMixin, Estimator):
     def _leaves(self, X: Table) -> Array:
         """The index of the leaf that each row reaches in each tree."""
         queries = self._queries(X)
-        return self._predictor().apply(queries, runner(self.__dict__.get("n_jobs")))
+        leaves = self._predictor().apply(queries, runner(self.__dict__.get("n_jobs")))
+        return renumbered(leaves, self._rust_trees())
 
     def _paths(self, X: Table) -> list[Table]:
         """For each tree, a matrix with a 1 for each node that a row passes."""

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any, ClassVar, Self
 
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
-from mlrs import _core, _input, _table
+from mlrs import _core, _input
 from mlrs._checks import rules
 from mlrs._estimator import fitting
 from mlrs._estimator.state import Declaration, Field
@@ -56,7 +56,7 @@ class Cart(SingleTree):
         problem = self._problem(X, targets, weights)
         rust_tree = _core.tree.fit(problem, params, self._draw_seed(), runner())
         self.max_features_ = params["max_features"]
-        self.tree_ = Tree(rust_tree, _table.schema_of(self), classifies=is_classifier(self))
+        self.tree_ = Tree._of(rust_tree, self)
         return self
 
     def cost_complexity_pruning_path(self, X: Table, y: Any, sample_weight: Any = None) -> Bunch:

@@ -9,8 +9,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mlrs._checks import rules
 from mlrs._input import Array
 from mlrs._tools.text import one_line
@@ -81,17 +79,13 @@ def export_text(
     def listed(values: Array) -> str:
         return "[" + ", ".join(map(number, values)) + "]"
 
-    depths = tree.compute_node_depths()
     for node, depth, parent, position in reader.walk(max_depth):
         if parent >= 0:
             write(depth - 1, conditions[parent][position])
         if tree.children_left[node] >= 0 and depth <= max_depth:
             conditions[node] = reader.conditions(node, number)
         elif tree.children_left[node] >= 0:
-            # In preorder, a node's descendants are the run of deeper nodes that follows it.
-            n_descendants = np.argmax(np.append(depths[node + 1 :], 0) <= depths[node])
-            deepest = depths[node : node + 1 + n_descendants].max()
-            write(depth, f"truncated branch of depth {deepest - depth}")
+            write(depth, f"truncated branch of depth {reader.count_levels(node)}")
         elif not reader.classifies:
             write(depth, f"value: {listed(tree.value[node, :, 0])}")
         else:

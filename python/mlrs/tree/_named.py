@@ -20,10 +20,15 @@ class NamedTree:
     """A fitted tree, with the names to show it by."""
 
     def __init__(self, model: Any, feature_names: Any, class_names: Any, unnamed: str) -> None:
-        check_is_fitted(model, "tree_")
+        check_is_fitted(model)
+        if not hasattr(model, "tree_"):
+            raise TypeError(
+                f"This takes one tree, such as forest.estimators_[0]. Got {type(model).__name__}."
+            )
         if not isinstance(model.tree_, Tree):
             raise TypeError(
-                f"This takes the trees of mlrs. Got {type(model).__name__} of another library."
+                f"This takes the trees of mlrs. Got {type(model).__name__} of another library. "
+                "mlrs.from_sklearn converts those of scikit-learn."
             )
         self.tree = model.tree_
         self.classifies = is_classifier(model)
@@ -63,6 +68,15 @@ class NamedTree:
                 pending += reversed(
                     [(child, depth + 1, node, position) for position, (child, _) in children]
                 )
+
+    def count_levels(self, node: int) -> int:
+        """The number of nodes on the longest path from `node` to a leaf."""
+        count = 0
+        level = [node]
+        while level:
+            count += 1
+            level = [child for parent in level for child, _ in self.tree.branches(parent)]
+        return count
 
     def threshold(self, node: int) -> float:
         """The threshold to show, such as 2.5 for the last number that float32 rounds to 2.5."""

@@ -55,7 +55,7 @@ class _Quinlan(TreeClassifier, SingleTree):
         problem = self._problem(X, targets, _input.sample_weights(sample_weight, X.shape[0]))
         # Neither method draws anything at random, so any seed will do.
         rust_tree = _core.tree.fit(problem, self._tree_params(X.shape[1]), 0, runner())
-        self.tree_ = Tree(rust_tree, _table.schema_of(self), classifies=True)
+        self.tree_ = Tree._of(rust_tree, self)
         return self
 
     def _takes_many_outputs(self) -> bool:

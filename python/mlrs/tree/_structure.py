@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from mlrs import _core, _input, _table
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
-from mlrs._table import Schema
+from mlrs._table import Schema, names
 from mlrs._table.schema import ColumnError
 from mlrs._table.sources import Source
 
@@ -29,12 +31,51 @@ def encode_columns(
     return encoded
 
 
+def renumbered(leaves: Array, rust_trees: Sequence[_core.tree.Tree]) -> Array:
+    """A column of nodes for each tree, changed in place from preorder to the indices in `tree_`."""
+    for column, rust_tree in enumerate(rust_trees):
+        if (ids := rust_tree.node_ids()) is not None:
+            leaves[:, column] = ids[leaves[:, column]]
+    return leaves
+
+
 def path_indicator(rust_tree: _core.tree.Tree, leaves: Array) -> Table:
     """A CSR matrix with a 1 for each node from the root to each of `leaves`."""
-    paths = rust_tree.decision_paths(_input.contiguous(leaves), runner())
-    nodes = paths["indices"]
+    ids = rust_tree.node_ids()
+    in_preorder = leaves if ids is None else ids.argsort()[leaves]
+    paths = rust_tree.decision_paths(_input.contiguous(in_preorder), runner())
+    nodes = paths["indices"] if ids is None else ids[paths["indices"]]
     shape = len(leaves), rust_tree.shape()["n_nodes"]
     return _input.csr((np.ones_like(nodes), nodes, paths["indptr"]), shape)
+
+
+class _NoThreshold(np.float64):
+    """The NaN of a categorical split.
+
+    `sklearn.tree.export_graphviz` checks no class, and would draw the split as "x <= nan" with its
+    first and last branch. It rounds the threshold to write it, so that is where it is stopped.
+    """
+
+    def __round__(self, ndigits: Any = None) -> NoReturn:
+        raise ValueError(
+            "A categorical split has no threshold to write. Draw this tree with "
+            "mlrs.tree.export_graphviz or mlrs.tree.plot_tree, or read tree_.branches(node)."
+        )
+
+
+class _Thresholds(np.ndarray):
+    """The thresholds of a tree that has categorical splits."""
+
+    def __getitem__(self, key: Any) -> Any:
+        found = np.asarray(self)[key]
+        is_categorical = isinstance(found, np.float64) and math.isnan(found)
+        return _NoThreshold(found) if is_categorical else found
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else np.asarray(array)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
 
 
 class _NodeArray:
@@ -56,8 +97,8 @@ class Tree:
     """The nodes of a fitted tree, which its estimator holds as `tree_`.
 
     The arrays have scikit-learn's names, but are read-only. Nodes are numbered in preorder, from
-    the root at 0. The arrays fully describe numeric splits. For a categorical split, use
-    `branches`.
+    the root at 0, but a tree from `mlrs.from_sklearn` keeps its numbering. The arrays fully
+    describe numeric splits. For a categorical split, use `branches`.
 
     Attributes
     ----------
@@ -114,10 +155,17 @@ class Tree:
     n_node_samples = _NodeArray()
     weighted_n_node_samples = _NodeArray()
 
-    def __init__(self, rust_tree: _core.tree.Tree, schema: Schema, classifies: bool) -> None:
+    def __init__(
+        self,
+        rust_tree: _core.tree.Tree,
+        schema: Schema,
+        classifies: bool,
+        feature_names: Array | None = None,
+    ) -> None:
         self._rust_tree = rust_tree
         self._schema = schema
         self._classifies = classifies
+        self._names = feature_names
         shape = rust_tree.shape()
         self._widths = shape["widths"]
         self.node_count = shape["n_nodes"]
@@ -126,8 +174,14 @@ class Tree:
         self.n_outputs = len(self._widths)
         self.max_n_classes = max(self._widths)
 
+    @classmethod
+    def _of(cls, rust_tree: _core.tree.Tree, model: Any) -> Tree:
+        """The `tree_` of a model that has recorded its columns."""
+        feature_names = vars(model).get("feature_names_in_")
+        return cls(rust_tree, _table.schema_of(model), is_classifier(model), feature_names)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._rust_tree, self._schema, self._classifies)
+        return type(self), (self._rust_tree, self._schema, self._classifies, self._names)
 
     @property
     def n_classes(self) -> Array:
@@ -180,7 +234,7 @@ class Tree:
         Parameters
         ----------
         X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
-            The samples, with their columns in the order of the fit. Names are not checked.
+            The samples, with their columns in the order of the fit.
 
         Returns
         -------
@@ -192,11 +246,15 @@ class Tree:
             raise ValueError(
                 f"X has {source.shape[1]} features, but the tree is expecting {self.n_features}."
             )
+        given = names.of(source)
+        if given is not None and self._names is not None and given != self._names.tolist():
+            raise ValueError(names.difference(given, self._names.tolist()))
         if self._schema.is_numeric and source.numbers is not None:
             rows = _table.table(source)
         else:
             rows = encode_columns(self._schema, source, range(self.n_features))
-        return self._predictor.apply(_input.to_core(rows), runner())[:, 0]
+        leaves = self._predictor.apply(_input.to_core(rows), runner())
+        return renumbered(leaves, [self._rust_tree])[:, 0]
 
     def predict(self, X: Table) -> Array:
         """Look up the `value` of the leaf that each sample reaches.
@@ -204,7 +262,7 @@ class Tree:
         Parameters
         ----------
         X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
-            The samples, with their columns in the order of the fit. Names are not checked.
+            The samples, with their columns in the order of the fit.
 
         Returns
         -------
@@ -221,7 +279,7 @@ class Tree:
         Parameters
         ----------
         X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
-            The samples, with their columns in the order of the fit. Names are not checked.
+            The samples, with their columns in the order of the fit.
 
         Returns
         -------
@@ -265,14 +323,19 @@ class Tree:
             side of a binary categorical split that takes all other values, including missing and
             unseen ones.
         """
-        branches = self._rust_tree.branches(int(node))
+        if self._ids is None or not 0 <= node < self.node_count:
+            branches = self._rust_tree.branches(int(node))
+        else:
+            branches = self._rust_tree.branches(int(self._preorder[node]))
+            for branch in branches:
+                branch["child"] = int(self._ids[branch["child"]])
         if not any(branch["categories"] for branch in branches):
             return [(branch["child"], []) for branch in branches]
         levels = self._schema.levels(int(self.feature[node]))
-        names = levels.values if levels else []
+        values = levels.values if levels else []
 
         def decoded(codes: list[int]) -> list[Any]:
-            return [names[code] if code >= 0 else None for code in codes]
+            return [values[code] if code >= 0 else None for code in codes]
 
         return [(branch["child"], decoded(branch["categories"])) for branch in branches]
 
@@ -281,18 +344,33 @@ class Tree:
         return _core.tree.Predictor([self._rust_tree], runner())
 
     @cached_property
+    def _ids(self) -> Array | None:
+        """The index of each node of the core, which has them in preorder. None if they agree."""
+        return self._rust_tree.node_ids()
+
+    @cached_property
+    def _preorder(self) -> Any:
+        """What selects the nodes, in the order of their indices, from an array of the core."""
+        return slice(None) if self._ids is None else self._ids.argsort()
+
+    @cached_property
     def _node_arrays(self) -> dict[str, Array]:
         """The read-only arrays by name, except for `value`."""
-        arrays = {}
-        for name, array in self._rust_tree.node_arrays(runner()).items():
-            arrays[name] = np.asarray(array)
-            arrays[name].flags.writeable = False
+        from_core = self._rust_tree.node_arrays(runner())
+        arrays = {name: np.asarray(array)[self._preorder] for name, array in from_core.items()}
+        if self._ids is not None:
+            for name in "children_left", "children_right":
+                arrays[name] = np.where(arrays[name] < 0, arrays[name], self._ids[arrays[name]])
+        if np.isnan(arrays["threshold"]).any():
+            arrays["threshold"] = arrays["threshold"].view(_Thresholds)
+        for array in arrays.values():
+            array.flags.writeable = False
         return arrays
 
     @cached_property
     def _values(self) -> Array:
         """`value` is built apart from the rest, since it has an entry for every node and class."""
-        values = self._rust_tree.node_values(runner())
+        values: Array = self._rust_tree.node_values(runner())[self._preorder]
         if self._classifies:
             values /= self.weighted_n_node_samples[:, None]
         shape = self.node_count, self.n_outputs, self.max_n_classes

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use super::fitted::Tree;
 use crate::python::convert::{Array, NumpyData};
 use crate::python::runner::Runner;
-use crate::tree::model::{self, Ensemble, Survey};
+use crate::tree::model::{self, Ensemble, Players, Survey};
 use crate::{Matrix, Result, memory};
 
 /// The trees of a model, and how their predictions are combined.
@@ -47,18 +47,22 @@ pub(super) struct Explainer {
 
 #[pymethods]
 impl Explainer {
+    /// `players` has the player of each feature, and their number. Without it, each feature is one.
     #[new]
     fn new(
         py: Python,
         model: TreeEnsemble,
         background: Option<NumpyData>,
+        players: Option<(Vec<usize>, usize)>,
         runner: Runner,
     ) -> PyResult<Self> {
         let background = background.as_ref().map(NumpyData::data).transpose()?;
         let ensemble = model.view()?;
         let allows_infinities = model.allows_infinities;
-        let survey =
-            runner.run(py, |ctx| Survey::new(&ensemble, background, allows_infinities, ctx))?;
+        let players =
+            players.as_ref().map(|(of_feature, count)| Players { of_feature, count: *count });
+        let survey = runner
+            .run(py, |ctx| Survey::new(&ensemble, background, players, allows_infinities, ctx))?;
         Ok(Self { model, survey })
     }
 

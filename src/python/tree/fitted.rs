@@ -32,6 +32,8 @@ struct FlatTree {
     value_columns: Array<u32>,
     values: Array<f64>,
     weights_and_impurities: Array<f64>,
+    #[pyo3(default)]
+    node_ids: Option<Array<u32>>,
 }
 
 /// An entry for each node. Where there is no child, feature or threshold, it is as in scikit-learn.
@@ -106,6 +108,7 @@ impl Tree {
             value_columns: arrays.value_columns.0,
             values: arrays.values.0,
             weights_and_impurities: arrays.weights_and_impurities.0,
+            node_ids: arrays.node_ids.map_or_else(Vec::new, |ids| ids.0),
         };
         Py::new(py, Self(DecisionTree::from_flat(flat)?))
     }
@@ -126,6 +129,7 @@ impl Tree {
             value_columns: Array(flat.value_columns),
             values: Array(flat.values),
             weights_and_impurities: Array(flat.weights_and_impurities),
+            node_ids: (!flat.node_ids.is_empty()).then_some(Array(flat.node_ids)),
         })
     }
 
@@ -140,6 +144,12 @@ impl Tree {
             n_features: tree.n_features(),
             widths: tree.outputs().widths().to_vec(),
         }
+    }
+
+    /// Each node's index in the library that grew the tree, unless those are in preorder.
+    fn node_ids(&self) -> PyResult<Option<Array<i64>>> {
+        let ids = memory::collect(self.0.node_ids().iter().map(|&id| i64::from(id)))?;
+        Ok((!ids.is_empty()).then_some(Array(ids)))
     }
 
     fn node_arrays(&self, py: Python, runner: Runner) -> PyResult<NodeArrays> {

@@ -51,7 +51,7 @@ pub use outputs::Outputs;
 pub use predictor::Predictor;
 pub use shap::Explainer;
 #[cfg(feature = "python")]
-pub(crate) use shap::Survey;
+pub(crate) use shap::{Players, Survey};
 pub use split::{Missing, Split};
 pub(crate) use tree::MAX_SIZE;
 pub use tree::{Node, Tree};

@@ -196,6 +196,40 @@ class GradientBoostingClassifier(BoostingClassifier, ExactBoosting):
         """
         return self._leaves(X)
 
+    def predict(self, X: Table) -> Array:
+        """Predict the class with the highest probability.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on. Values may be missing.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            A label from `classes_` for each sample. As in scikit-learn, a tie goes to the second of
+            two classes, and to the first of more.
+        """
+        return self._likeliest(self._predict(X, "scores"))
+
+    def staged_predict(self, X: Table) -> Iterator[Array]:
+        """Predict the class with the highest probability after each stage.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The samples, with the features that the model was fitted on. Values may be missing.
+
+        Returns
+        -------
+        labels : generator of ndarray of shape (n_samples,)
+            What `predict` gives with the first stage alone, with the first two, and so on.
+        """
+        yield from map(self._likeliest, self._predict_stages(X, "scores"))
+
+    def _likeliest(self, scores: Array) -> Array:
+        return self._labels(scores[:, 0] >= 0 if scores.shape[1] == 1 else scores.argmax(axis=1))
+
     def staged_decision_function(self, X: Table) -> Iterator[Array]:
         """Compute the scores after each stage.
 

@@ -89,6 +89,8 @@ class Graph:
         self.functions: list[onnx.FunctionProto] = []
         self.opsets = dict(OPSETS)
         self.tolerance = FLOAT64_TOLERANCE
+        #: Whether the model holds the latest columns as a sparse matrix.
+        self.is_sparse = False
         #: The thresholds that trees compare each column of X with.
         self.thresholds: dict[int, list[Array]] = defaultdict(list)
         #: About how many numbers the widest tensor has for each row.

@@ -57,6 +57,7 @@ class Sample:
 
     def declare(self, graph: Graph) -> Columns:
         """Adds the inputs to the graph."""
+        graph.is_sparse = sparse.issparse(self.X)
         if self.is_matrix:
             dtype = _float_type(self.X.dtype)
             graph.add_input("X", dtype, (self.width,))

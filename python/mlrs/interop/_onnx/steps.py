@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,16 @@ import sklearn.compose
 from sklearn.base import is_classifier
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import get_tags
 
 from mlrs import compose
-from mlrs._estimator.saving import saved_field
 from mlrs.compose._parts import Passthrough
 from mlrs.interop._nested import imported_copy
 from mlrs.interop._onnx import delegated, reading
 from mlrs.interop._onnx.graph import Columns, Graph, Output, Outputs, RefusalError, columns_of
 from mlrs.interop._onnx.preprocessing import TRANSFORMERS
 from mlrs.interop._onnx.trees import PREDICTORS
+from mlrs.interop._origins import input_indices
 
 #: scikit-learn's models of these names are imported first, which keeps their rounding to float32.
 _TREE_MODELS = {kind.__name__ for kind in PREDICTORS}
@@ -50,8 +52,21 @@ def outputs(graph: Graph, model: Any, columns: Columns) -> Outputs:
     if is_classifier(model) and isinstance(model.classes_, list):
         raise RefusalError("it is a classifier of several outputs. Fit one model for each")
     if type(model).__module__.startswith("sklearn.") and type(model).__name__ in _TREE_MODELS:
+        if graph.is_sparse or not get_tags(model).input_tags.allow_nan:
+            columns = _without_gaps(graph, model, columns)
         model = imported_copy(model)
     return PREDICTORS.get(type(model), delegated.predictions)(graph, model, columns)
+
+
+def _without_gaps(graph: Graph, model: Any, columns: Columns) -> Columns:
+    """The columns for a model of scikit-learn that refuses gaps, as all do in sparse input."""
+    matrix = reading.numbers(graph, columns)
+    cause = f"a gap in the input of {type(model).__name__}"
+    matrix = graph.rejecting(matrix, graph.op("IsNaN", matrix), cause)
+    return [
+        replace(column, tensor=matrix, index=index, width=len(columns), kind="number")
+        for index, column in enumerate(columns)
+    ]
 
 
 def _transformed(graph: Graph, step: Any, columns: Columns) -> Columns:
@@ -67,22 +82,18 @@ def _transformed(graph: Graph, step: Any, columns: Columns) -> Columns:
     if type(step) is FeatureUnion:
         return _joined(graph, step, [(name, part, columns) for name, part in step.transformer_list])
     if type(step) in (compose.ColumnTransformer, sklearn.compose.ColumnTransformer):
-        indices = _input_indices(step)
+        indices = input_indices(step)
         parts = [
             (name, part, [columns[index] for index in indices[name]])
             for name, part, _ in step.transformers_
         ]
-        return _joined(graph, step, parts)
+        joined = _joined(graph, step, parts)
+        graph.is_sparse = bool(step.sparse_output_)
+        return joined
     if not hasattr(step, "transform"):
         raise RefusalError(f"{type(step).__name__} has neither predict nor transform for new rows")
+    graph.is_sparse = bool(getattr(step, "sparse_output", graph.is_sparse))
     return TRANSFORMERS.get(type(step), delegated.transformed)(graph, step, columns)
-
-
-def _input_indices(original: Any) -> Any:
-    """The indices of the columns of each part of a column transformer, by the part's name."""
-    if type(original) is compose.ColumnTransformer:
-        return saved_field(original, "input_indices")
-    return original._transformer_to_input_indices
 
 
 def _joined(graph: Graph, holder: Any, parts: list[tuple[str, Any, Columns]]) -> Columns:

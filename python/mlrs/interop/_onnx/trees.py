@@ -47,8 +47,10 @@ def _members(model: Any) -> list[Nodes]:
 def _classes(graph: Graph, model: Any, scores: str, probabilities: str) -> Outputs:
     # A booster that has seen one class still has two columns.
     width = max(len(model.classes_), 2 if PREDICTORS[type(model)] is _booster else 1)
+    tie_goes_last = type(model) is ensemble.GradientBoostingClassifier and width == 2
+    indices = graph.op("ArgMax", scores, axis=1, keepdims=0, select_last_index=int(tie_goes_last))
     return {
-        "label": graph.labels(model.classes_, graph.op("ArgMax", scores, axis=1, keepdims=0)),
+        "label": graph.labels(model.classes_, indices),
         "probabilities": Output(probabilities, np.float64, (width,)),
     }
 

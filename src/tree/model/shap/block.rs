@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::walk::Slots;
+use super::slots::{Slots, UNUSED};
 use crate::data::{Rows, typed};
 use crate::{Data, Float, Result, memory};
 
@@ -16,7 +16,7 @@ pub const LANES: usize = 8;
 #[repr(C, align(64))]
 pub struct Lanes(pub [f64; LANES]);
 
-/// The values that some rows have in each slot, padded with rows of zeros to fill the last vector.
+/// The values that some rows have in each input, padded with rows of zeros to fill the last vector.
 pub struct Block {
     values: Vec<Lanes>,
     n_rows: usize,
@@ -25,7 +25,7 @@ pub struct Block {
 impl Block {
     pub fn read(x: Data, rows: Range<usize>, slots: &Slots) -> Result<Self> {
         let n_rows = rows.len();
-        let mut values: Vec<Lanes> = memory::zeros(slots.len() * n_rows.div_ceil(LANES))?;
+        let mut values: Vec<Lanes> = memory::zeros(slots.n_inputs * n_rows.div_ceil(LANES))?;
         typed!(x, x => transpose(x, rows, slots, bytemuck::cast_slice_mut(&mut values)));
         Ok(Self { values, n_rows })
     }
@@ -40,12 +40,12 @@ impl Block {
     }
 
     #[inline(always)]
-    pub fn vectors(&self, slot: usize) -> &[Lanes] {
-        &self.values[slot * self.n_vectors()..][..self.n_vectors()]
+    pub fn vectors(&self, input: usize) -> &[Lanes] {
+        &self.values[input * self.n_vectors()..][..self.n_vectors()]
     }
 
-    pub fn values(&self, slot: usize) -> &[f64] {
-        bytemuck::cast_slice(self.vectors(slot))
+    pub fn values(&self, input: usize) -> &[f64] {
+        bytemuck::cast_slice(self.vectors(input))
     }
 }
 
@@ -53,9 +53,9 @@ fn transpose<T: Float>(x: Rows<T>, rows: Range<usize>, slots: &Slots, out: &mut 
     let stride = rows.len().next_multiple_of(LANES);
     for (offset, row) in rows.enumerate() {
         x.row(row).for_each(|feature, value| {
-            let slot = slots.of_feature[feature] as usize;
-            if slot < slots.len() {
-                out[slot * stride + offset] = value;
+            let input = slots.inputs[feature];
+            if input != UNUSED {
+                out[input as usize * stride + offset] = value;
             }
         });
     }
@@ -71,16 +71,19 @@ pub struct Layout {
     pub n_columns: usize,
     pub n_slots: usize,
     pub has_interactions: bool,
-    /// The number of rows, with the padding.
+    /// The number of rows. They are not padded, so the last vector of one range overlaps the next
+    /// range, and must add zeros there.
     pub stride: usize,
 }
 
 impl Layout {
+    /// The length of the list, which has room for a whole vector at the last row.
     pub fn len(self) -> usize {
         let n_others = if self.has_interactions { self.n_slots } else { 1 };
         [self.n_columns, self.n_slots, n_others]
             .into_iter()
             .fold(self.stride, usize::saturating_mul)
+            .saturating_add(LANES - 1)
     }
 
     /// The range that has an entry for each row. Without interactions, `other` must be `slot`.

@@ -84,7 +84,7 @@ impl<'a> Explainer<'a> {
         background: Option<Data<'a>>,
         ctx: Context,
     ) -> Result<Self> {
-        let survey = Survey::new(ensemble, background, false, ctx)?;
+        let survey = Survey::new(ensemble, background, None, false, ctx)?;
         Ok(Self { ensemble, background, survey: Cow::Owned(survey) })
     }
 
@@ -124,6 +124,7 @@ impl<'a> Explainer<'a> {
 
     fn explain(&self, x: Data, has_interactions: bool, ctx: Context) -> Result<Matrix<f64>> {
         let n_features = self.survey.slots.of_feature.len();
+        let n_players = self.survey.slots.n_players;
         x.check_size()?;
         require_size("the number of features of X", x.n_cols(), n_features)?;
         if !self.survey.allow_infinities {
@@ -131,8 +132,8 @@ impl<'a> Explainer<'a> {
         }
 
         let n_columns = self.survey.divisors.len();
-        let n_others = if has_interactions { n_features } else { 1 };
-        let row_len = (n_features * n_others).saturating_mul(n_columns);
+        let n_others = if has_interactions { n_players } else { 1 };
+        let row_len = (n_players * n_others).saturating_mul(n_columns);
         let advice = "Explain fewer rows at a time.";
         let mut result = Matrix::zeros(x.n_rows(), row_len, "The table of SHAP values", advice)?;
 
@@ -145,7 +146,7 @@ impl<'a> Explainer<'a> {
         let inner = if fills_threads { ctx.serial() } else { ctx };
         let outputs = result.values_mut().chunks_mut(block_rows * row_len);
         ctx.for_each(blocks.zip(outputs), |(rows, out)| {
-            let layout = Layout { stride: rows.len().next_multiple_of(LANES), ..one_row };
+            let layout = Layout { stride: rows.len(), ..one_row };
             let totals = self.explain_block(x, rows, layout, inner)?;
             for (row, out) in out.chunks_exact_mut(row_len).enumerate() {
                 self.write_row(&totals, layout, row, out);
@@ -202,8 +203,8 @@ impl<'a> Explainer<'a> {
 
     /// Writes the results of one `row` of a block.
     fn write_row(&self, totals: &[f64], layout: Layout, row: usize, out: &mut [f64]) {
-        let features = &self.survey.slots.features;
-        let n_features = self.survey.slots.of_feature.len();
+        let players = &self.survey.slots.players;
+        let n_players = self.survey.slots.n_players;
         let n_background = self.background.map_or(1, |background| background.n_rows());
 
         for (column, divisor) in self.survey.divisors.iter().enumerate() {
@@ -211,18 +212,18 @@ impl<'a> Explainer<'a> {
             let total =
                 |slot, other| totals[layout.range(column, slot, other).start + row] / divisor;
             let mut set = |index: usize, value| out[index * layout.n_columns + column] = value;
-            for (slot, &feature) in features.iter().enumerate() {
+            for (slot, &player) in players.iter().enumerate() {
                 let mut value = total(slot, slot);
                 if !layout.has_interactions {
-                    set(feature, value);
+                    set(player, value);
                     continue;
                 }
-                for other in (0..features.len()).filter(|&other| other != slot) {
+                for other in (0..players.len()).filter(|&other| other != slot) {
                     let half = (total(slot, other) + total(other, slot)) / 2.0;
-                    set(feature * n_features + features[other], half);
+                    set(player * n_players + players[other], half);
                     value -= half;
                 }
-                set(feature * n_features + feature, value);
+                set(player * n_players + player, value);
             }
         }
     }
@@ -233,7 +234,8 @@ impl<'a> Explainer<'a> {
         let is_grouped = self.background.is_some() || has_shared_rows;
         let max_rows = if is_grouped { MAX_GROUPED_ROWS } else { MAX_LANE_ROWS };
         let scratch = row_lanes::bytes_per_row(self.max(|shape| shape.depth), one_row.n_columns);
-        let row_bytes = one_row.len().saturating_mul(size_of::<f64>()).saturating_add(scratch);
+        let n_values = one_row.len().saturating_add(self.survey.slots.n_inputs);
+        let row_bytes = n_values.saturating_mul(size_of::<f64>()).saturating_add(scratch);
         (BLOCK_BYTES / row_bytes).clamp(1, max_rows).next_multiple_of(LANES)
     }
 
@@ -243,7 +245,7 @@ impl<'a> Explainer<'a> {
         let n_patterns = 3usize.saturating_pow(self.max(|shape| shape.path_features) as u32);
         let by_pairs =
             if n_patterns <= pairs_per_node { usize::MAX } else { pairs_per_node / n_rows };
-        let by_values = BLOCK_BYTES / size_of::<f64>() / self.survey.slots.len().max(1);
+        let by_values = BLOCK_BYTES / size_of::<f64>() / self.survey.slots.n_inputs.max(1);
         by_pairs.min(by_values).clamp(LANES, MAX_BACKGROUND_ROWS)
     }
 

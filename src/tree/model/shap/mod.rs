@@ -35,6 +35,7 @@
 //! | file | job |
 //! | --- | --- |
 //! | `quadrature` | Gauss-Legendre rules |
+//! | `slots` | the player that each feature belongs to |
 //! | `walk` | a depth-first walk without recursion, which tracks the features on the path |
 //! | `survey` | what is worked out once for an ensemble |
 //! | `block` | a block of rows, and its totals, feature by feature |
@@ -56,6 +57,7 @@ mod lane_edge;
 mod pairs;
 mod quadrature;
 mod row_lanes;
+mod slots;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -63,4 +65,4 @@ mod walk;
 
 pub use explainer::Explainer;
 #[cfg(feature = "python")]
-pub(crate) use survey::Survey;
+pub(crate) use {slots::Players, survey::Survey};

@@ -208,10 +208,11 @@ pub fn add_tree<'a>(
     while let Some(step) = walk.step(tree.member.tree, tree.slots) {
         let Step::Down(edge) = step else { continue };
         let split = edge.split();
+        let input = tree.slots.input_of(split);
         let route = |values: &[f64], row: u32| split.route(values[row as usize]);
-        let values = block.values(edge.slot);
+        let values = block.values(input);
         scratch.explained.divide(&edge, |row| route(values, row))?;
-        let values = background.map(|background| background.values(edge.slot));
+        let values = background.map(|background| background.values(input));
         scratch.background.divide(&edge, |row| route(values?, row))?;
         scratch.pair_up(edge.depth, ctx)?;
 

@@ -55,7 +55,7 @@ pub fn add_tree<'a>(
 ) -> Result<()> {
     let width = tree.member.tree.outputs().width();
     for columns in chunks(width, MAX_COLUMNS) {
-        scratch.prepare(tree.shape.depth, columns.len(), block.n_vectors())?;
+        scratch.prepare(tree.shape.depth, columns.len(), block)?;
         for batch in tree.rule {
             walk.start(tree.shape.depth, tree.slots)?;
             let pass = Pass { tree, block, points: Points::new(*batch), columns: columns.clone() };
@@ -71,7 +71,8 @@ pub fn add_tree<'a>(
 
 impl Scratch {
     /// Makes room for a tree, and sets the root's state, in which every factor is 1.
-    fn prepare(&mut self, depth: usize, n_columns: usize, n_vectors: usize) -> Result<()> {
+    fn prepare(&mut self, depth: usize, n_columns: usize, block: &Block) -> Result<()> {
+        let n_vectors = block.n_vectors();
         grow(&mut self.coefficients, depth + 1)?;
         grow(&mut self.columns_in_use, depth + 1)?;
         grow(&mut self.cells, (depth + 1) * n_vectors)?;
@@ -81,6 +82,10 @@ impl Scratch {
         self.coefficients[0] = Coefficients::root();
         let root = Cell { one_fraction: ones, choice: ones, product: [ones; BATCH] };
         self.cells[..n_vectors].fill(root);
+
+        // The rows that pad the last vector have left every split, so they are credited nothing.
+        let n_last_rows = block.n_rows() - (n_vectors - 1) * LANES;
+        self.cells[n_vectors - 1].one_fraction.0[n_last_rows..].fill(0.0);
         Ok(())
     }
 }
@@ -149,7 +154,8 @@ impl<'a> Pass<'a, '_> {
         let (above, below) = scratch.cells.split_at_mut(edge.depth * n);
         if edge.position == 0 {
             let parent = &mut above[(edge.depth - 1) * n..];
-            route(simd, edge.split(), self.block.vectors(edge.slot), parent);
+            let split = edge.split();
+            route(simd, split, self.block.vectors(self.tree.slots.input_of(split)), parent);
         }
         if edge.child.is_leaf() {
             return;

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use super::quadrature::{Batch, gauss_legendre, n_batches};
-use super::walk::{Slots, Step, Walk};
+use super::slots::{Players, Slots};
+use super::walk::{Step, Walk};
 use crate::tree::model::ensemble::{Aggregation, Ensemble, Member};
 use crate::tree::model::predictor::Predictor;
 use crate::tree::model::tree::{Node, Tree};
@@ -50,12 +51,13 @@ impl Survey {
     pub(crate) fn new(
         ensemble: &Ensemble,
         background: Option<Data>,
+        players: Option<Players>,
         allow_infinities: bool,
         ctx: Context,
     ) -> Result<Self> {
         ensemble.check()?;
         let trees = || ensemble.members.iter().map(|member| member.tree);
-        let slots = Slots::new(trees(), ensemble.members[0].tree.n_features())?;
+        let slots = Slots::new(trees(), ensemble.members[0].tree.n_features(), players)?;
         let work = NODE_WORK * trees().map(Tree::n_nodes).sum::<usize>();
         let measured = ctx
             .for_work(work)

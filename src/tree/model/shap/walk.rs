@@ -2,6 +2,7 @@
 //!
 //! The path is kept on the heap, so no depth overflows the stack.
 
+use super::slots::Slots;
 use crate::tree::model::split::Split;
 use crate::tree::model::tree::{Node, Tree};
 use crate::{Context, Result, memory};
@@ -9,35 +10,6 @@ use crate::{Context, Result, memory};
 /// The work, in multiply-adds or the like, between two checks for cancellation. It is a heuristic,
 /// of about a millisecond.
 const WORK_PER_CHECK: usize = 1 << 20;
-
-/// The features that some tree splits on, numbered from zero. Such a number is called a *slot*.
-#[derive(Debug, Clone)]
-pub struct Slots {
-    /// The feature of each slot, in increasing order.
-    pub features: Vec<usize>,
-    /// The slot of each feature, or `u32::MAX` if it has none.
-    pub of_feature: Vec<u32>,
-}
-
-impl Slots {
-    pub fn new<'a>(trees: impl Iterator<Item = &'a Tree>, n_features: usize) -> Result<Self> {
-        let mut is_used = memory::filled(false, n_features)?;
-        for split in trees.flat_map(Tree::nodes).filter_map(Node::split) {
-            is_used[split.feature()] = true;
-        }
-
-        let features = memory::collect((0..n_features).filter(|&feature| is_used[feature]))?;
-        let mut of_feature = memory::filled(u32::MAX, n_features)?;
-        for (slot, &feature) in features.iter().enumerate() {
-            of_feature[feature] = slot as u32;
-        }
-        Ok(Self { features, of_feature })
-    }
-
-    pub fn len(&self) -> usize {
-        self.features.len()
-    }
-}
 
 /// The edge from a parent to its `child`.
 #[derive(Clone, Copy)]
