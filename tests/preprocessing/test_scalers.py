@@ -1,5 +1,6 @@
 """The scalers, against exact arithmetic and against scikit-learn."""
 
+import io
 import statistics
 from fractions import Fraction
 
@@ -256,3 +257,19 @@ def test_times_are_seconds_in_any_zone_and_container(scaler):
     zoned = X.assign(at=X["at"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"))
     for table in zoned, zoned.to_dict("records"), X.to_dict("list"):
         assert_array_equal(scaler().fit(X).transform(table), expected)
+
+
+@pytest.mark.parametrize("name", ["StandardScaler", "MinMaxScaler", "SimpleImputer"])
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_seconds_are_never_taken_for_counts_of_another_unit(name, zone):
+    X = pd.DataFrame({"n": [1.0, 2.0], "at": pd.date_range("2024", periods=2, tz=zone)})
+    file = io.BytesIO()
+    mlrs.save(getattr(mlrs, name)().fit(X), file)
+    of_times = mlrs.load(file)
+    assert_array_equal(of_times.transform(X), getattr(mlrs, name)().fit_transform(X))
+    with pytest.raises(ValueError, match="reads times as seconds"):
+        mlrs.to_sklearn(of_times)
+
+    of_counts = of_times.fit(X.assign(at=[19723, 19724]))
+    with pytest.raises(ValueError, match="Column 1 of X holds times"):
+        mlrs.from_sklearn(mlrs.to_sklearn(of_counts)).transform(X)

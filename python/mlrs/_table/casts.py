@@ -107,6 +107,18 @@ def as_floats(vector: Array) -> Array:
         return objects(list(map(_as_number, vector)))
 
 
+def holds_times(vector: Array) -> bool:
+    """Whether a column is of dates or durations. Of objects, the first value decides."""
+    if vector.dtype.kind != "O":
+        return vector.dtype.kind in "Mm"
+    for cell in vector:
+        if isinstance(cell, date | timedelta | np.datetime64 | np.timedelta64):
+            return True
+        if cell is not None and not is_na(cell) and cell == cell:
+            break
+    return False
+
+
 def _as_number(cell: Any) -> Any:
     """A cell as `float` takes it, if it is missing or a time."""
     if isinstance(cell, date | timedelta):

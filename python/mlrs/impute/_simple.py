@@ -147,9 +147,12 @@ class SimpleImputer(ColumnStep):
         self.indicator_ = indicator if self.add_indicator else None
         return self
 
+    def _reads_numbers(self) -> bool:
+        return self.strategy not in ("most_frequent", "constant")
+
     def _working_dtype(self, columns: Columns) -> DType:
         """The dtype in which the strategy sees some columns."""
-        if self.strategy in ("most_frequent", "constant"):
+        if not self._reads_numbers():
             return columns.dtype
         return np.dtype(np.float32) if columns.dtype.char == "f" else FLOAT64
 

@@ -12,7 +12,8 @@ from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from mlrs import _registry, _table
-from mlrs._estimator.saving import Persistent
+from mlrs._estimator.saving import Persistent, describe
+from mlrs._tools.columnwise import ColumnStep
 from mlrs.interop._conversion import Counterpart, convert_estimator, refuse
 from mlrs.interop._importing import import_estimator
 
@@ -58,9 +59,15 @@ def _convert(model: Any) -> Any:
         raise TypeError(f"{type(model).__name__} has no counterpart in scikit-learn.")
     if counterpart.build is not None:
         return counterpart.build(model)
-    if any(kind in ("date", "duration") for kind in _table.schema_of(model).kinds.values()):
+    if _reads_times(model):
         refuse(model, "it reads times as seconds, in any unit. Convert them to numbers first")
     return convert_estimator(model, counterpart, converted_copy)
+
+
+def _reads_times(model: Any) -> bool:
+    if isinstance(model, ColumnStep):
+        return "time_columns" in describe(model).state
+    return any(kind in ("date", "duration") for kind in _table.schema_of(model).kinds.values())
 
 
 def imported_copy(holder: Any) -> Any:

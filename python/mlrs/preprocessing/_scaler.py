@@ -72,6 +72,9 @@ class Scaler(ColumnStep):
         """
         return self._input_names(input_features)
 
+    def _reads_numbers(self) -> bool:
+        return True
+
     def _operations(self) -> list[Operation]:
         raise NotImplementedError
 

@@ -50,6 +50,10 @@ class Columns(Header):
         """The table as codes into the distinct values of each column."""
         return self._reopened().coded()
 
+    def time_columns(self) -> list[int]:
+        """The columns of dates or durations, which `numbers` gives in seconds."""
+        return self._reopened().time_columns() if self.dtype.kind in "OMm" else []
+
     def unlabelled(self) -> Columns:
         """The same table as a step passes it on, which is without the names of its columns."""
         result = copy(self)
@@ -149,6 +153,15 @@ class Selection(Columns):
             dtypes = cells.dtypes(self.indices) if self.is_sparse else self.dtypes
             self._coded = Coded(codes, values, dtypes, self.shape[0], cells.none_is_null)
         return self._coded
+
+    def time_columns(self) -> list[int]:
+        if self.dtype.kind not in "OMm":
+            return []
+        return [
+            position
+            for position, (index, dtype) in enumerate(zip(self.indices, self.dtypes, strict=True))
+            if dtype.kind in "OMm" and casts.holds_times(self.cells.vector(index))
+        ]
 
     def dense(self) -> Array:
         if self.is_sparse:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import TransformerMixin
 
 from mlrs._estimator import Estimator
 from mlrs._estimator.callbacks import has_callbacks
+from mlrs._estimator.state import Declaration, Field
 from mlrs._input import Array, Table
 from mlrs._table import names, verbatim
 from mlrs._tools.columnwise.columns import Columns, Selection
@@ -16,6 +17,12 @@ from mlrs._tools.columnwise.columns import Columns, Selection
 
 class ColumnStep(TransformerMixin, Estimator):
     """A transformer that writes `fit` and `_map`, and begins the first with `_read`."""
+
+    _saved: ClassVar[Declaration] = (Field("time_columns", source="_time_columns"),)
+
+    def _reads_numbers(self) -> bool:
+        """Whether the step computes with its cells, and so takes times in seconds."""
+        return False
 
     def _read(self, X: Table, *, reset: bool) -> Columns:
         """X as columns, whose number and names are recorded if `reset` and else checked."""
@@ -33,7 +40,21 @@ class ColumnStep(TransformerMixin, Estimator):
             names.record(self, columns)
         else:
             names.check(self, columns, expected)
+        if self._reads_numbers():
+            self._match_times(columns.time_columns(), reset=reset)
         return columns
+
+    def _match_times(self, time_columns: list[int], *, reset: bool) -> None:
+        """Records the columns of times, or refuses times where the fit had numbers."""
+        if reset:
+            self._set_present(_time_columns=time_columns or None)
+            return
+        for column in time_columns:
+            if column not in vars(self).get("_time_columns", ()):
+                raise ValueError(
+                    f"Column {column} of X holds times, but {type(self).__name__} was fitted on "
+                    "numbers there, whose unit it does not know. Convert the times to that unit."
+                )
 
     def _map(self, columns: Columns) -> Columns:
         """What the fitted step makes of some columns, whose number and names have been checked."""
