@@ -108,7 +108,9 @@ def test_a_converted_model_refits_without_parameter_warnings(entry):
     X, y, _ = data(model)
     converted = to_sklearn(model.fit(X, y))
     # Parts are converted too, so they are not the objects that were given.
-    assert entry.has_parts or entry.params.items() <= converted.get_params().items()
+    # A parameter that scikit-learn has deprecated is given under its new name.
+    kept = converted.get_params()
+    assert entry.has_parts or all(kept[n] in (entry.params[n], "deprecated") for n in entry.params)
     clone(converted).fit(X, y)
     if hasattr(converted, "partial_fit"):
         converted.partial_fit(X, y)

@@ -19,7 +19,14 @@ ENTRIES = [
         "LogisticRegressionCV",
         {"Cs": [0.1, 1.0], "cv": 2, "tol": 1e-6},
         slow=({"Cs": 5000}, (50_000, 20)),
-        other_defaults=("l1_ratios", "penalty", "scoring", "use_legacy_attributes"),
+        other_defaults=(
+            "alphas",
+            "l1_ratios",
+            "penalty",
+            "scoring",
+            "solver",
+            "use_legacy_attributes",
+        ),
     ),
     Entry(
         "LogisticRegression",

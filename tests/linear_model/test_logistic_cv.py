@@ -136,3 +136,36 @@ def test_folds_give_the_same_bits_on_any_number_of_threads(n_classes):
     X, y, weights = problem(n_classes, n_rows=20_000)
     one, many = (LogisticRegressionCV(Cs=3, n_jobs=n).fit(X, y, weights) for n in (1, -1))
     assert_array_equal(one.coefs_paths_[1], many.coefs_paths_[1])
+
+
+@pytest.mark.parametrize(("alphas", "Cs"), [(3, 3), ([50, 0.5, 0], [0.02, 2, np.inf])])
+def test_alphas_are_the_inverses_of_cs(alphas, Cs):
+    X, y, _ = problem(2)
+    shared = {"cv": 3, "scoring": "neg_log_loss"}
+    model = LogisticRegressionCV(alphas=alphas, **shared).fit(X[:, :3], y)
+    expected = LogisticRegressionCV(Cs=Cs, use_legacy_attributes=False, **shared).fit(X[:, :3], y)
+    for name in "Cs_", "alphas_", "C_", "alpha_", "scores_", "coef_":
+        assert_allclose(getattr(model, name), getattr(expected, name), err_msg=name)
+    assert_allclose(model.alphas_, 1 / model.Cs_)
+    assert model.alpha_ in model.alphas_
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [({"alphas": [1], "Cs": [1]}, "not both"), ({"alphas": [1, -1]}, "alphas must be")],
+)
+def test_bad_alphas_are_refused(params, message):
+    with pytest.raises(ValueError, match=message):
+        LogisticRegressionCV(**params).fit(*problem(2)[:2])
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:scipy.optimize")
+@pytest.mark.parametrize("grid", [{"alphas": [50, 0.5]}, {"Cs": [0.02, 2]}])
+def test_the_grid_survives_conversion_in_any_version(grid):
+    X, y, _ = problem(3)
+    theirs = mlrs.to_sklearn(LogisticRegressionCV(cv=2, **grid).fit(X, y))
+    assert_allclose(theirs.Cs_, [0.02, 2])
+    ours = mlrs.from_sklearn(theirs.fit(X, y))
+    assert_allclose(ours.alphas_, [50, 0.5])
+    assert_allclose(ours.alpha_, 1 / theirs.C_)
+    assert_allclose(ours.fit(X, y).Cs_, [0.02, 2])

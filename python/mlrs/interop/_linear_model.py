@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from copy import copy
 from numbers import Integral, Real
 from typing import Any
 
@@ -74,9 +75,9 @@ def _logistic_cv_params(model: Any, defaults: Params) -> Params:
     params = {
         "penalty": defaults.get("penalty"),
         "l1_ratios": ratios,
-        "dual": False,
+        "dual": defaults["dual"],
         "scoring": None if model.scoring == "warn" else model.scoring,
-        "use_legacy_attributes": bool(model.use_legacy_attributes),
+        **_logistic_grid_params(model, defaults),
     }
     if params["penalty"] == "l2":
         penalty = "l2" if ratios == [0.0] else "l1" if ratios == [1.0] else "elasticnet"
@@ -84,6 +85,34 @@ def _logistic_cv_params(model: Any, defaults: Params) -> Params:
     if any(ratios) and not (model.solver == "liblinear" and ratios == [1.0]):
         params["solver"] = "saga"
     return params
+
+
+def _logistic_grid_params(model: Any, defaults: Params) -> Params:
+    """Version 1.10 has `alphas` in place of `Cs`, and deprecates two other parameters."""
+    is_default = model.use_legacy_attributes == "warn"
+    if "alphas" not in defaults:
+        is_legacy = model.alphas is None if is_default else bool(model.use_legacy_attributes)
+        Cs = model.Cs if model.alphas is None else _inverse_grid(model.alphas)
+        return {"Cs": Cs, "use_legacy_attributes": is_legacy}
+    alphas = _inverse_grid(model.Cs) if model.alphas is None else model.alphas
+    params = {"alphas": alphas, "Cs": defaults.get("Cs")}
+    if is_default or not model.use_legacy_attributes:
+        params["use_legacy_attributes"] = defaults.get("use_legacy_attributes")
+    if model.intercept_scaling == 1:
+        params["intercept_scaling"] = defaults.get("intercept_scaling")
+    return params
+
+
+def _inverse_grid(grid: Any) -> Any:
+    """`alphas` for `Cs`, or the reverse. A count means the same in both."""
+    with np.errstate(divide="ignore"):
+        return grid if isinstance(grid, Integral) else np.divide(1.0, grid).tolist()
+
+
+def _logistic_cv_state(model: Any, converted: Any) -> None:
+    if hasattr(converted, "alphas"):
+        converted._Cs_ = model.Cs_.copy()
+        converted._C_ = copy(model.C_)
 
 
 def _ridge_classifier_state(model: Any, converted: Any) -> None:
@@ -126,6 +155,21 @@ def _our_logistic(original: Any) -> State:
     return {}
 
 
+def _our_logistic_cv_params(original: Any) -> Params:
+    """In version 1.10, `Cs` that are given override the default `alphas`."""
+    params = _our_logistic_params(original)
+    if hasattr(original, "alphas") and not isinstance(original.Cs, str):
+        params |= {"alphas": None, "use_legacy_attributes": original.use_legacy_attributes is True}
+    return params
+
+
+def _our_logistic_cv(original: Any) -> State:
+    state = _our_logistic(original) | {"solver": getattr(original, "solver_", original.solver)}
+    if hasattr(original, "_Cs_"):
+        state |= {"Cs": original._Cs_.copy(), "C": copy(original._C_)}
+    return state
+
+
 COUNTERPARTS = (
     Counterpart(linear_model.ElasticNet),
     Counterpart(linear_model.ElasticNetCV, params=_path_params, our_params=_our_path_params),
@@ -141,9 +185,10 @@ COUNTERPARTS = (
     ),
     Counterpart(
         linear_model.LogisticRegressionCV,
-        params=_logistic_cv_params,
-        our_state=_our_logistic,
-        our_params=_our_logistic_params,
+        _logistic_cv_state,
+        _logistic_cv_params,
+        our_state=_our_logistic_cv,
+        our_params=_our_logistic_cv_params,
     ),
     Counterpart(linear_model.Ridge, _linear_state, _ridge_params, our_state=_our_least_squares),
     Counterpart(linear_model.RidgeCV),

@@ -15,7 +15,7 @@ from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
 from mlrs._estimator.callbacks import fit_task, with_callbacks
-from mlrs._estimator.state import Declaration, Field
+from mlrs._estimator.state import Declaration, Derived, Field
 from mlrs._input import Array, Table
 from mlrs._tools.linear import rounding_keeps_scores
 from mlrs.linear_model import _scoring
@@ -33,6 +33,13 @@ _SHARED = ("fit_intercept", "dual", "solver", "tol", "max_iter", "n_jobs", "inte
 _WARN = rules.one_of("warn")
 
 
+def _inverse(values: Any) -> Any:
+    """C for alpha, or alpha for C. Zero and infinity are each other's."""
+    with np.errstate(divide="ignore"):
+        inverse = np.divide(1.0, values)
+    return inverse if np.ndim(inverse) else float(inverse)
+
+
 class LogisticRegressionCV(_Logistic):
     """Logistic regression that chooses its penalty by cross-validation.
 
@@ -44,6 +51,9 @@ class LogisticRegressionCV(_Logistic):
     Cs : int or array-like of shape (n_cs,), default=10
         The inverse strengths of the penalty to compare, each above 0. A number asks for that many,
         evenly spaced in their logarithms from 1e-4 to 1e4. Of those that tie, the first wins.
+    alphas : int, array-like of shape (n_cs,) or None, default=None
+        The strengths to compare, ``1 / Cs``, as scikit-learn 1.10 spells them. A number means what
+        it does for `Cs`. If this is given, `Cs` must keep its default.
     l1_ratios : array-like of shape (n_l1_ratios,), None or "warn", default="warn"
         The fractions of the penalty that are L1, each from 0 to 1. None and "warn" mean 0 alone,
         and leave that axis out of the legacy attributes.
@@ -81,7 +91,8 @@ class LogisticRegressionCV(_Logistic):
     random_state : int, RandomState or None, default=None
         Has no effect, because nothing in the fit is random. To shuffle, pass a splitter.
     use_legacy_attributes : bool or "warn", default="warn"
-        Whether the attributes have their older shapes, as they do with "warn".
+        Whether the attributes have their older shapes. With "warn" they do, unless `alphas` is
+        given.
 
     Attributes
     ----------
@@ -93,10 +104,14 @@ class LogisticRegressionCV(_Logistic):
         The intercept for each row of `coef_`. It is zero without `fit_intercept`.
     Cs_ : ndarray of shape (n_cs,)
         The values of C that were compared.
+    alphas_ : ndarray of shape (n_cs,)
+        The strengths that were compared, ``1 / Cs_``.
     l1_ratios_ : ndarray of shape (n_l1_ratios,)
         The fractions that were compared. It is ``[None]`` if none was given.
     C_ : float or ndarray of shape (n_scores,)
         The chosen C. The legacy form repeats it.
+    alpha_ : float or ndarray of shape (n_scores,)
+        The chosen strength, ``1 / C_``.
     l1_ratio_ : float or ndarray of shape (n_scores,)
         The chosen fraction. The legacy form repeats it.
     scores_ : ndarray of shape (n_folds, n_l1_ratios, n_cs) or dict
@@ -107,6 +122,8 @@ class LogisticRegressionCV(_Logistic):
         class to its own, with the shape (n_folds, n_cs, n_l1_ratios, n_terms).
     n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_cs)
         The steps of each fit. The legacy shape is (1, n_folds, n_cs, n_l1_ratios).
+    solver_ : str
+        The value of `solver` at the time of the fit.
     n_features_in_ : int
         The number of features in the training data.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -127,6 +144,7 @@ class LogisticRegressionCV(_Logistic):
     _rules: ClassVar = {
         **{name: LogisticRegression._rules[name] for name in _SHARED},
         "Cs": rules.integer(1) | rules.ARRAY,
+        "alphas": rules.integer(1) | rules.ARRAY | rules.NONE,
         "l1_ratios": rules.ARRAY | rules.NONE | _WARN,
         "cv": _scoring.SPLITS,
         "penalty": rules.one_of("l1", "l2", "elasticnet", "deprecated"),
@@ -145,12 +163,16 @@ class LogisticRegressionCV(_Logistic):
         Field("l1_ratio"),
         Field("scores"),
         Field("coefs_paths"),
+        Field("solver"),
+        Derived("alphas_", lambda model: _inverse(model.Cs_)),
+        Derived("alpha_", lambda model: _inverse(model.C_)),
     )
 
     def __init__(
         self,
         *,
         Cs: Any = 10,
+        alphas: Any = None,
         l1_ratios: Any = "warn",
         fit_intercept: bool = True,
         cv: Any = None,
@@ -176,13 +198,26 @@ class LogisticRegressionCV(_Logistic):
     def _has_l1_ratios(self) -> bool:
         return not (self.l1_ratios is None or isinstance(self.l1_ratios, str))
 
-    def _grid(self) -> tuple[Array, Array]:
-        """The values of C, and the L1 fractions that are fitted."""
-        is_count = isinstance(self.Cs, Integral)
-        Cs = np.logspace(-4, 4, self.Cs) if is_count else np.array(self.Cs, dtype=np.float64)
-        if Cs.ndim != 1 or not Cs.size or not (Cs > 0).all():
-            raise ValueError(f"Cs must be a vector of numbers above 0. Got {self.Cs!r}.")
+    def _strengths(self) -> tuple[Array, Array]:
+        """The values of C and of alpha that are fitted. Those that were given are kept exactly."""
+        if self.alphas is not None and not (isinstance(self.Cs, Integral) and self.Cs == 10):
+            raise ValueError("You must set either 'alphas' or 'Cs', but not both.")
+        given = self.Cs if self.alphas is None else self.alphas
+        if isinstance(given, Integral):
+            Cs = np.logspace(-4, 4, int(given))
+            return Cs, _inverse(Cs)
+        values = np.array(given, dtype=np.float64)
+        is_vector = values.ndim == 1 and values.size > 0
+        if self.alphas is None:
+            if not (is_vector and (values > 0).all()):
+                raise ValueError(f"Cs must be a vector of numbers above 0. Got {given!r}.")
+            return values, _inverse(values)
+        if not (is_vector and (np.isfinite(values) & (values >= 0)).all()):
+            raise ValueError(f"alphas must be a vector of finite numbers from 0 up. Got {given!r}.")
+        return _inverse(values), values
 
+    def _ratios(self) -> Array:
+        """The L1 fractions that are fitted."""
         default = [] if self.penalty == "elasticnet" else [0.0]
         ratios = np.array(self.l1_ratios if self._has_l1_ratios() else default, dtype=np.float64)
         if ratios.ndim != 1 or not ratios.size or not ((ratios >= 0) & (ratios <= 1)).all():
@@ -194,7 +229,7 @@ class LogisticRegressionCV(_Logistic):
             if self._has_l1_ratios():
                 warn("l1_ratios parameter is only used when penalty is 'elasticnet'.", UserWarning)
             ratios.fill(self.penalty == "l1")
-        return Cs, ratios
+        return ratios
 
     def _model(self, C: float, ratio: float, terms: Array | None = None) -> LogisticRegression:
         """A model of one penalty. `terms` are its coefficients, as in `coefs_paths_`."""
@@ -240,7 +275,8 @@ class LogisticRegressionCV(_Logistic):
             return self._fit(X, y, sample_weight, params)
 
     def _fit(self, X: Table, y: Any, sample_weight: Any, params: dict[str, Any]) -> Self:
-        self.Cs_, ratios = self._grid()
+        self.Cs_, self.alphas_ = self._strengths()
+        ratios = self._ratios()
         X = _table.samples(self, X, reset=True)
         y = _input.targets(self, y, X.shape[0], dtype=None)
         self.classes_, labels = _input.encode_labels(y)
@@ -288,7 +324,14 @@ class LogisticRegressionCV(_Logistic):
             by_C = by_C[is_scored].sum(axis=0, keepdims=True)
         best_C, best_ratio = np.divmod(_scoring.best_index(by_C, axis=1), len(ratios))
         mean_terms = terms[np.arange(len(splits)), best_ratio, best_C].mean(axis=0)
-        best = self._model(self.Cs_[best_C].mean(), ratios[best_ratio].mean(), mean_terms)
+        # Without a refit, the folds' choices are averaged in the terms in which they were given.
+        if self.alphas is None:
+            C = float(self.Cs_[best_C].mean())
+            self.alpha_: Any = _inverse(C)
+        else:
+            self.alpha_ = float(self.alphas_[best_C].mean())
+            C = _inverse(self.alpha_)
+        best = self._model(C, ratios[best_ratio].mean(), mean_terms)
         if self.refit:
             best.fit(X, labels, weights)
         elif rounding_keeps_scores(X, best.coef_, best.intercept_):
@@ -301,7 +344,7 @@ class LogisticRegressionCV(_Logistic):
     ) -> list[tuple[FoldPath, ...]]:
         """For each fold, a path for each of the `ratios`."""
         core_splits = _scoring.core_splits(splits)
-        strengths = (1 / self.Cs_).tolist()
+        strengths = self.alphas_.tolist()
         by_ratio = []
         for ratio in ratios:
             params = self._model(1.0, ratio)._core_params()
@@ -352,7 +395,10 @@ class LogisticRegressionCV(_Logistic):
         self.scores_: Any = scores
         self.coefs_paths_: Any = terms if self.fit_intercept else terms[..., :-1].copy()
         self.n_iter_ = n_iter
-        if not self.use_legacy_attributes:
+        self.solver_ = self.solver
+        # A program that gives `alphas` was written for scikit-learn 1.10, which has the new shapes.
+        is_default = self.use_legacy_attributes == "warn"
+        if not (self.alphas is None if is_default else self.use_legacy_attributes):
             return
 
         def legacy(table: Array) -> Array:
@@ -360,6 +406,7 @@ class LogisticRegressionCV(_Logistic):
 
         scored = self.classes_[-len(self.coef_) :]
         self.C_ = np.full(len(scored), self.C_)
+        self.alpha_ = np.full(len(scored), self.alpha_)
         self.l1_ratio_ = np.full(
             len(scored), self.l1_ratio_ if has_ratios or not self.refit else None
         )
