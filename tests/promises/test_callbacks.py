@@ -81,8 +81,9 @@ def test_a_callback_stops_the_fit_with_no_warning(data):
     model = mlrs.LogisticRegression().set_callbacks(recorder).fit(*data)
     assert model.n_iter_ == [2]
     np.testing.assert_array_equal(model.coef_, recorder.models[1].coef_)
-    with pytest.warns(ConvergenceWarning, match="in 2 steps"):
+    with pytest.warns(ConvergenceWarning, match="in 2 steps") as caught:
         model.set_params(max_iter=2).set_callbacks(Recorder()).fit(*data)
+    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize(

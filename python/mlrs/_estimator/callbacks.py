@@ -6,26 +6,20 @@ callbacks builds no such tree. With an earlier scikit-learn, no estimator has `s
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from sklearn import get_config
 from sklearn.utils.metadata_routing import process_routing
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 try:
     from sklearn.callback import CallbackSupportMixin, with_callbacks
 except ImportError:
     CallbackSupportMixin = type("CallbackSupportMixin", (), {})
 
-    def with_callbacks(method: Method) -> Method:
-        return method
-
-
-__all__ = ["CallbackSupportMixin", "Task", "fit_task", "has_callbacks", "with_callbacks"]
+__all__ = ["CallbackSupportMixin", "Task", "fit_task", "has_callbacks"]
 
 #: Where `set_callbacks` keeps them.
 CALLBACKS = "_skl_callbacks"
@@ -85,17 +79,25 @@ def fit_task(
 ) -> Iterator[Task | None]:
     """The task of a whole fit, or None if there are no callbacks.
 
-    `params` are the further arguments of the `method`, which must be marked `@with_callbacks`.
+    `params` are the further arguments of the `method`.
     """
-    if not (params or has_callbacks(estimator)):
+    if not has_callbacks(estimator):
+        if params:
+            # Nothing can have requested them, so this raises the error.
+            _metadata(estimator, method, sample_weight, params)
         yield None
         return
     at_begin, at_end = _metadata(estimator, method, sample_weight, params)
-    context = estimator._init_callback_context(max_subtasks=max_subtasks)
-    task = Task(context, estimator, X, y, at_begin, at_end)
-    task.begin()
-    yield task
-    task.end({})
+    try:
+        context = estimator._init_callback_context(max_subtasks=max_subtasks)
+        task = Task(context, estimator, X, y, at_begin, at_end)
+        task.begin()
+        yield task
+        task.end({})
+    finally:
+        # The decorator tears callbacks down once its method returns. It is not put on the fit
+        # itself, whose warnings would then point at the decorator and not at the user's line.
+        with_callbacks(lambda _: None)(estimator)
 
 
 def _metadata(

@@ -11,7 +11,7 @@ import numpy as np
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
-from mlrs._estimator.callbacks import CallbackSupportMixin, Task, fit_task, with_callbacks
+from mlrs._estimator.callbacks import CallbackSupportMixin, Task, fit_task
 from mlrs._estimator.state import Declaration, Field
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
@@ -258,8 +258,7 @@ class LogisticRegression(_Logistic):
         return {"coef": coef, "intercept": intercept}
 
     @fitting
-    @with_callbacks
-    def fit(self, X: Table, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+    def fit(self, /, X: Table, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit the coefficients to samples and their classes.
 
         Parameters

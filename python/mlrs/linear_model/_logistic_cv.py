@@ -14,7 +14,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 from mlrs import _core, _input, _table
 from mlrs._checks import rules, warn
 from mlrs._estimator import fitting
-from mlrs._estimator.callbacks import fit_task, with_callbacks
+from mlrs._estimator.callbacks import fit_task
 from mlrs._estimator.state import Declaration, Derived, Field
 from mlrs._input import Array, Table
 from mlrs._tools.linear import rounding_keeps_scores
@@ -243,7 +243,6 @@ class LogisticRegressionCV(_Logistic):
         return model
 
     @fitting
-    @with_callbacks
     def fit(self, /, X: Table, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Score each penalty on each fold, and fit the model with the best.
 

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from mlrs import _core, _input, _table
 from mlrs._checks import rules
 from mlrs._estimator import fitting
-from mlrs._estimator.callbacks import CallbackSupportMixin, fit_task, with_callbacks
+from mlrs._estimator.callbacks import CallbackSupportMixin, fit_task
 from mlrs._estimator.partitioned import StatisticsFit
 from mlrs._estimator.state import Declaration, Field
 from mlrs._input import Array, Table
@@ -120,8 +120,7 @@ class StandardScaler(CallbackSupportMixin, Scaler):
         return tags
 
     @fitting
-    @with_callbacks
-    def fit(self, X: Table, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
+    def fit(self, /, X: Table, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
         """Learn the mean and the standard deviation of each feature.
 
         Parameters
@@ -144,9 +143,8 @@ class StandardScaler(CallbackSupportMixin, Scaler):
             return self._start(X, sample_weight)
 
     @fitting
-    @with_callbacks
     def partial_fit(
-        self, X: Table, y: Any = None, sample_weight: Any = None, **params: Any
+        self, /, X: Table, y: Any = None, sample_weight: Any = None, **params: Any
     ) -> Self:
         """Learn from one more batch. The result is that of `fit` on all the batches together.
 
