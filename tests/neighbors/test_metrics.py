@@ -283,6 +283,9 @@ def test_a_fitted_index_stands_for_its_rows_and_its_metric():
     assert_finds(KNeighborsClassifier(p=1).fit(tree, y), X, D)
     with pytest.raises(ValueError, match="another metric"):
         KNeighborsClassifier().fit(tree, y)
+    for estimator in NearestNeighbors(), theirs.NearestNeighbors().fit(X):
+        with pytest.raises(TypeError, match="not a fitted neighbour estimator of mlrs"):
+            KNeighborsClassifier().fit(estimator, y)
 
 
 @pytest.mark.parametrize("mode", ["connectivity", "distance"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
+from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.utils import Tags
 
 from mlrs import _input, _table
@@ -81,6 +81,11 @@ class NeighborModel(MultiOutputMixin, Estimator):
         elif hasattr(X, "query_radius"):
             self._search = self._new_search(np.asarray(X.data))
             _check_same_metric(self._search, X)
+        elif isinstance(X, BaseEstimator):
+            raise TypeError(
+                "X is an estimator, but not a fitted neighbour estimator of mlrs. Fit it, convert "
+                "it with mlrs.from_sklearn, or pass its samples."
+            )
         else:
             self._search = self._new_search(X)
 
