@@ -112,14 +112,19 @@ def test_a_notebook_can_show_a_model_that_stays_on_mlrs(installed, data):
 )
 def test_a_function_that_was_imported_before_runs_on_mlrs(monkeypatch, data, path, name):
     function = getattr(import_module(f"sklearn.{path}"), name)
-    expected = function(*data)
+
+    def call():
+        result = function(data[0], 3) if path == "neighbors" else function(*data)
+        return result.toarray() if hasattr(result, "toarray") else result
+
+    expected = call()
     monkeypatch.setattr(f"mlrs.{path}.{name}", lambda *args, **kwargs: "ours")
     mlrs.install()
     try:
-        assert function(*data) == "ours"
+        assert call() == "ours"
         monkeypatch.setattr(f"mlrs.{path}.{name}", lambda *args, **kwargs: 1 / 0)
-        np.testing.assert_equal(function(*data), expected)
+        np.testing.assert_equal(call(), expected)
     finally:
         mlrs.uninstall()
     monkeypatch.setattr(f"mlrs.{path}.{name}", lambda *args, **kwargs: "ours")
-    np.testing.assert_equal(function(*data), expected)
+    np.testing.assert_equal(call(), expected)

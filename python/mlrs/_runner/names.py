@@ -37,4 +37,5 @@ CLASSES = {
 FUNCTIONS = {
     "linear_model": ("enet_path", "lasso_path"),
     "metrics": ("silhouette_samples", "silhouette_score"),
+    "neighbors": ("kneighbors_graph", "radius_neighbors_graph"),
 }
