@@ -9,6 +9,11 @@
 //! moves all the nonzero weights together, towards their optimum under those signs (Lee, Battle,
 //! Raina and Ng, 2007). If the Hessian is ill-conditioned, subspace steps do all the work, and
 //! sweeps only choose the signs.
+//!
+//! Sweeps on columns that are slow to converge move to a sparse block of the Hessian, where they
+//! are cheaper and have [`momentum`]. If that is slow too, subspace steps finish on the block.
+
+mod momentum;
 
 use super::coordinate_hessian::{CoordinateHessian, Schedule};
 use super::penalty::{Penalty, Signs, soft_threshold};
@@ -29,8 +34,8 @@ pub(super) const COLUMN_GAIN_RATIO: f64 = 1e4;
 const UNSETTLED_ONE_IN: usize = 16;
 const ROUGH_GAIN_RATIO: f64 = 20.0;
 
-/// So many sweeps on columns get their chance before a dense block of the Hessian is formed.
-const SWEEPS_BEFORE_BLOCK: usize = 4;
+/// So many sweeps on columns get their chance before a block of the Hessian is formed.
+const SWEEPS_BEFORE_BLOCK: usize = 2;
 
 /// In sweeps on columns, as many weights may leave zero as are nonzero already, or this many. It is
 /// a heuristic: far from the optimum nearly every weight would, and most would have to come back.
@@ -100,8 +105,7 @@ pub(crate) fn solve<H: CoordinateHessian>(
     rng: &mut Rng,
     ctx: Context,
 ) -> Result<Vec<f64>> {
-    let step = memory::zeros(weights.len())?;
-    let mut problem = Subproblem { hessian, gradient, weights, penalty, signs, step, gain: 0.0 };
+    let mut problem = Subproblem::new(hessian, gradient, weights, penalty, signs)?;
     match problem.hessian.schedule() {
         Schedule::Sweeps => problem.solve_by_sweeps(rng, ctx)?,
         Schedule::Mixed => problem.solve_by_both(rng, ctx)?,
@@ -110,7 +114,18 @@ pub(crate) fn solve<H: CoordinateHessian>(
     Ok(problem.step)
 }
 
-impl<H: CoordinateHessian> Subproblem<'_, H> {
+impl<'a, H: CoordinateHessian> Subproblem<'a, H> {
+    fn new(
+        hessian: &'a mut H,
+        gradient: &'a [f64],
+        weights: &'a [f64],
+        penalty: Penalty,
+        signs: Signs,
+    ) -> Result<Self> {
+        let step = memory::zeros(weights.len())?;
+        Ok(Self { hessian, gradient, weights, penalty, signs, step, gain: 0.0 })
+    }
+
     /// The weights that are not zero or not penalised, and those that the gradient pulls hardest.
     fn choose_working_set(&self, n_nonzeros: usize) -> Result<Vec<Coordinate>> {
         let excess = |j: usize| self.signs.clamp(-self.gradient[j]).abs() - self.penalty.l1_at(j);
@@ -156,7 +171,7 @@ impl<H: CoordinateHessian> Subproblem<'_, H> {
         Ok(())
     }
 
-    /// Finishes on a dense block of H over the `working_set`. Returns false if that is too dear.
+    /// Finishes on a block of H over the `working_set`. Returns false if that is too dear.
     fn solve_block(
         &mut self,
         working_set: &[Coordinate],
@@ -164,14 +179,19 @@ impl<H: CoordinateHessian> Subproblem<'_, H> {
         ctx: Context,
     ) -> Result<bool> {
         let indices = memory::collect(working_set.iter().map(|coordinate| coordinate.index))?;
-        let Some(mut block) = self.hessian.dense_block(&indices, MAX_COLUMN_SWEEPS, ctx)? else {
+        let Some(mut block) = self.hessian.block(&indices, MAX_COLUMN_SWEEPS, ctx)? else {
             return Ok(false);
         };
         let gradient = memory::collect(indices.iter().map(|&j| self.derivative(j)))?;
         let weights = memory::collect(indices.iter().map(|&j| self.weight(j)))?;
         let n_penalized = indices.partition_point(|&j| j < self.penalty.n_penalized);
         let penalty = Penalty { n_penalized, ..self.penalty };
-        let step = solve(&mut block, &gradient, &weights, penalty, self.signs, rng, ctx)?;
+        let mut problem = Subproblem::new(&mut block, &gradient, &weights, penalty, self.signs)?;
+        let step = if problem.solve_with_momentum(self.gain, rng, ctx)? {
+            problem.step
+        } else {
+            solve(&mut block.to_dense()?, &gradient, &weights, penalty, self.signs, rng, ctx)?
+        };
         for ((&j, weight), change) in indices.iter().zip(weights).zip(step) {
             if weight + change == 0.0 {
                 self.move_to_zero(j);
@@ -433,9 +453,9 @@ mod tests {
 
             let all: Vec<usize> = (0..9).collect();
             let ctx = Context::default();
-            assert!(by_columns().dense_block(&all, 0, ctx).unwrap().is_none());
+            assert!(by_columns().block(&all, 0, ctx).unwrap().is_none());
             assert_optimal(
-                || by_columns().dense_block(&all, 100, ctx).unwrap().unwrap(),
+                || by_columns().block(&all, 100, ctx).unwrap().unwrap().to_dense().unwrap(),
                 &matrix,
                 1,
             );

@@ -5,8 +5,10 @@
 //! | [`DenseHessian`]    | O(weights)             | few weights                     |
 //! | [`FactoredHessian`] | O(weights)             | few weights, and outliers       |
 //! | [`ColumnHessian`]   | its column's nonzeros  | many weights, as in sparse data |
+//! | [`SparseHessian`]   | its row's nonzeros     | a working set of sparse columns |
 
 use super::penalty::Penalty;
+use super::sparse_block::SparseHessian;
 use crate::linalg::design::MAX_HESSIAN_WIDTH;
 use crate::linalg::givens::RFactor;
 use crate::linalg::{Cholesky, UpdatableCholesky, tabulate};
@@ -19,12 +21,12 @@ const MAX_CHANGED_ONE_IN: usize = 8;
 
 /// Factorising a block of k weights costs about as much as k³ over this many steps of a sweep along
 /// a column. It is a heuristic, from the operations of a factorisation and their greater speed.
-const FACTORIZATION_DIVISOR: usize = 100;
+pub(super) const FACTORIZATION_DIVISOR: usize = 100;
 
 /// How coordinate descent divides its work between sweeps and subspace steps.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Schedule {
-    /// Sweeps, for a form that cannot solve a system. They may end on a dense block of it.
+    /// Sweeps, for a form that cannot solve a system. They may end on a block of it.
     Sweeps,
     /// Sweeps until the signs settle, and then subspace steps.
     Mixed,
@@ -59,12 +61,12 @@ pub(crate) trait CoordinateHessian {
 
     /// The part of H in the rows and columns `indices`, with a δ of zero. It is `None` unless this
     /// form can make and factorise it for the cost of `max_sweeps` over those weights.
-    fn dense_block(
+    fn block(
         &self,
         _indices: &[usize],
         _max_sweeps: usize,
         _ctx: Context,
-    ) -> Result<Option<DenseHessian>> {
+    ) -> Result<Option<SparseHessian>> {
         Ok(None)
     }
 }
@@ -89,7 +91,11 @@ impl DenseHessian {
         let side = upper.n_rows();
         let row = |i: usize| memory::collect((0..side).map(|j| upper.row(i.min(j))[i.max(j)]));
         let rows = memory::try_collect((0..side).map(row))?;
-        Ok(Self { rows, product: memory::zeros(side)?, is_ill_conditioned, ..Self::default() })
+        Ok(Self { is_ill_conditioned, ..Self::from_rows(rows)? })
+    }
+
+    pub fn from_rows(rows: Vec<Vec<f64>>) -> Result<Self> {
+        Ok(Self { product: memory::zeros(rows.len())?, rows, ..Self::default() })
     }
 
     /// Sets δ back to zero, and replaces the rows and columns at `indices` with the rows of
@@ -285,6 +291,27 @@ impl<'a> ColumnHessian<'a> {
         Ok(Self { columns, rows: memory::collect((0..columns.n_cols()).map(state))? })
     }
 
+    /// The columns at `indices` of √D A, which have at most `n_entries` in all.
+    fn root_columns(&self, indices: &[usize], n_entries: usize) -> Result<Csr<f64>> {
+        let scales = memory::collect(self.rows.iter().map(|row| row.curvature.sqrt()))?;
+        let mut starts = memory::zeros(indices.len() + 1)?;
+        let mut rows = memory::zeros(n_entries)?;
+        let mut values = memory::zeros(n_entries)?;
+        let mut end = 0;
+        for (position, &j) in indices.iter().enumerate() {
+            // The entry of a row with no curvature is overwritten, which needs no branch.
+            for (i, x) in column_entries(self.columns, j) {
+                rows[end] = i as u32;
+                values[end] = scales[i] * x;
+                end += usize::from(scales[i] > 0.0);
+            }
+            starts[position + 1] = end;
+        }
+        rows.truncate(end);
+        values.truncate(end);
+        Ok(Csr::from_parts(starts, rows, values, scales.len()))
+    }
+
     /// Sums a `term` of each nonzero in column `j` and its row.
     #[inline(always)]
     fn sum_over_column(&self, j: usize, term: impl Fn(RowState, f64) -> f64) -> f64 {
@@ -330,12 +357,12 @@ impl CoordinateHessian for ColumnHessian<'_> {
         }
     }
 
-    fn dense_block(
+    fn block(
         &self,
         indices: &[usize],
         max_sweeps: usize,
         ctx: Context,
-    ) -> Result<Option<DenseHessian>> {
+    ) -> Result<Option<SparseHessian>> {
         let side = indices.len();
         let n_entries: usize = indices.iter().map(|&j| self.columns.row(j).0.len()).sum();
         let n_pairs = n_entries.saturating_pow(2) / self.rows.len();
@@ -344,23 +371,7 @@ impl CoordinateHessian for ColumnHessian<'_> {
             return Ok(None);
         }
 
-        let mut chosen = Csr::empty(self.rows.len());
-        for &j in indices {
-            let entries = column_entries(self.columns, j);
-            entries
-                .filter(|&(i, _)| self.rows[i].curvature > 0.0)
-                .for_each(|(i, x)| chosen.push(i, x));
-            chosen.end_row();
-        }
-        let by_rows = chosen.view().transposed();
-        let rows = ctx.for_work(n_pairs).map(0..side, |position| {
-            let mut sums: Vec<f64> = memory::zeros(side)?;
-            for (i, x) in column_entries(chosen.view(), position) {
-                let factor = self.rows[i].curvature * x;
-                column_entries(by_rows.view(), i).for_each(|(other, z)| sums[other] += factor * z);
-            }
-            Ok(sums)
-        })?;
-        Ok(Some(DenseHessian { rows, product: memory::zeros(side)?, ..DenseHessian::default() }))
+        let root = self.root_columns(indices, n_entries)?;
+        SparseHessian::new(root.view(), ctx.for_work(n_pairs)).map(Some)
     }
 }

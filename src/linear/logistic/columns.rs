@@ -5,9 +5,8 @@
 //! p_c (u_c - p·u). So it is enough to keep u and p·u for each row.
 
 use crate::data::Weights;
-use crate::optim::coordinate_hessian::{
-    ColumnHessian, CoordinateHessian, DenseHessian, column_entries,
-};
+use crate::optim::coordinate_hessian::{ColumnHessian, CoordinateHessian, column_entries};
+use crate::optim::sparse_block::SparseHessian;
 use crate::{Context, CsrView, Matrix, Result, memory};
 
 /// With two classes there is one score, and H is the Aᵀ D A that other losses have too.
@@ -58,14 +57,14 @@ impl CoordinateHessian for SoftmaxColumnHessian<'_> {
         }
     }
 
-    fn dense_block(
+    fn block(
         &self,
         indices: &[usize],
         max_sweeps: usize,
         ctx: Context,
-    ) -> Result<Option<DenseHessian>> {
+    ) -> Result<Option<SparseHessian>> {
         match self {
-            Self::Binary(hessian) => hessian.dense_block(indices, max_sweeps, ctx),
+            Self::Binary(hessian) => hessian.block(indices, max_sweeps, ctx),
             Self::Multinomial(_) => Ok(None),
         }
     }
