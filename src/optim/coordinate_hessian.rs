@@ -371,7 +371,7 @@ impl CoordinateHessian for ColumnHessian<'_> {
             return Ok(None);
         }
 
-        let root = self.root_columns(indices, n_entries)?;
+        let root = self.root_columns(indices, n_entries)?.view().transposed();
         SparseHessian::new(root.view(), ctx.for_work(n_pairs)).map(Some)
     }
 }

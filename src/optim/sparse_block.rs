@@ -1,48 +1,59 @@
 //! A block of the Hessian Aᵀ D A as a sparse matrix.
 //!
 //! In tall sparse data, such as text, the columns of the working set have many more nonzeros than
-//! their block of the Hessian has. Forming the block costs the sum of the squared lengths of the
-//! rows, and a sweep then costs the nonzeros of the block alone.
+//! their block of the Hessian has. The block is a sum of outer products, one for each row of A, so
+//! it costs half the sum of the rows' squared lengths. A sweep then costs the block's nonzeros.
+
+use std::ops::Range;
 
 use super::coordinate_hessian::{CoordinateHessian, DenseHessian, column_entries};
-use crate::{Context, CsrView, Result, memory};
+use crate::parallel::chunks;
+use crate::{Context, Csr, CsrView, Result, memory};
 
-/// The nonzeros in one row of the block.
-struct SparseRow {
-    columns: Vec<u32>,
-    values: Vec<f64>,
-}
+/// The rows between two checks for cancellation.
+const CHECK_INTERVAL: usize = 1024;
 
 /// H as a sparse symmetric matrix.
 pub(crate) struct SparseHessian {
-    rows: Vec<SparseRow>,
+    /// The entries below the diagonal.
+    lower: Csr<f64>,
     diagonal: Vec<f64>,
+    /// The transpose of `lower`.
+    upper: Csr<f64>,
     /// H δ.
     product: Vec<f64>,
 }
 
 impl SparseHessian {
-    /// Bᵀ B, from the `columns` of B.
-    pub fn new(columns: CsrView<f64>, ctx: Context) -> Result<Self> {
-        let side = columns.n_rows();
-        let by_rows = columns.transposed();
-        let by_rows = by_rows.view();
-        let rows = ctx.map_with(0..side, Vec::new, |sums: &mut Vec<f64>, j| {
-            memory::resize(sums, side, 0.0)?;
-            let sums = sums.as_mut_slice();
-            for (i, x) in column_entries(columns, j) {
-                column_entries(by_rows, i).for_each(|(other, z)| sums[other] += x * z);
+    /// Bᵀ B, where B is the `root`.
+    pub fn new(root: CsrView<f64>, ctx: Context) -> Result<Self> {
+        let side = root.n_cols();
+        // Each sum is taken in the order of the rows, so the bands have no effect on the result.
+        let bands = chunks(side, side.div_ceil(ctx.threads()).max(1));
+        let bands = ctx.map(bands, |band| sum_outer_products(root, band, ctx))?;
+
+        let mut lower = Csr::empty(side);
+        let mut diagonal = memory::zeros(side)?;
+        let mut columns: Vec<u32> = memory::zeros(side)?;
+        for (j, sums) in bands.iter().flatten().enumerate() {
+            // The index of a zero is overwritten, since a branch would be unpredictable.
+            let mut len = 0;
+            for (column, &sum) in sums[..j].iter().enumerate() {
+                columns[len] = column as u32;
+                len += usize::from(sum != 0.0);
             }
-            take_nonzeros(sums)
-        })?;
-        let squared_norm = |j: usize| columns.row(j).1.iter().map(|x| x * x).sum();
-        let diagonal = memory::collect((0..side).map(squared_norm))?;
-        Ok(Self { rows, diagonal, product: memory::zeros(side)? })
+            let nonzeros = &columns[..len];
+            lower.push_all(nonzeros, nonzeros.iter().map(|&column| sums[column as usize]));
+            lower.end_row();
+            diagonal[j] = sums[j];
+        }
+        let upper = lower.view().transposed();
+        Ok(Self { lower, diagonal, upper, product: memory::zeros(side)? })
     }
 
-    /// The number of nonzeros in row `j`.
+    /// The number of entries in row `j`.
     pub fn row_len(&self, j: usize) -> usize {
-        self.rows[j].values.len()
+        self.lower.view().row(j).0.len() + 1 + self.upper.view().row(j).0.len()
     }
 
     /// H δ, for a caller that changes all of δ at once.
@@ -52,29 +63,41 @@ impl SparseHessian {
 
     /// The same H, with a δ of zero.
     pub fn to_dense(&self) -> Result<DenseHessian> {
-        let expand = |row: &SparseRow| {
-            let mut dense = memory::zeros(self.rows.len())?;
-            row.columns.iter().zip(&row.values).for_each(|(&j, &value)| dense[j as usize] = value);
-            Ok(dense)
+        let side = self.diagonal.len();
+        let dense_row = |j: usize| {
+            let mut row = memory::zeros(side)?;
+            row[j] = self.diagonal[j];
+            for triangle in [&self.lower, &self.upper] {
+                column_entries(triangle.view(), j).for_each(|(other, value)| row[other] = value);
+            }
+            Ok(row)
         };
-        DenseHessian::from_rows(memory::try_collect(self.rows.iter().map(expand))?)
+        DenseHessian::from_rows(memory::try_collect((0..side).map(dense_row))?)
     }
 }
 
-/// Moves the nonzeros out of `sums`, which is left as zeros.
-fn take_nonzeros(sums: &mut [f64]) -> Result<SparseRow> {
-    let n_nonzeros = sums.iter().filter(|&&sum| sum != 0.0).count();
-    // Every index is written, and those of zeros are overwritten, since a branch would be
-    // unpredictable.
-    let mut columns: Vec<u32> = memory::zeros(n_nonzeros + 1)?;
-    let mut end = 0;
-    for (j, &sum) in sums.iter().enumerate() {
-        columns[end] = j as u32;
-        end += usize::from(sum != 0.0);
+/// A `band` of the rows of Bᵀ B, each as far as the diagonal, where B is the `root`.
+fn sum_outer_products(
+    root: CsrView<f64>,
+    band: Range<usize>,
+    ctx: Context,
+) -> Result<Vec<Vec<f64>>> {
+    let mut rows: Vec<Vec<f64>> = memory::try_collect(band.clone().map(|j| memory::zeros(j + 1)))?;
+    for i in 0..root.n_rows() {
+        if i.is_multiple_of(CHECK_INTERVAL) {
+            ctx.check_interrupt()?;
+        }
+        let (columns, values) = root.row(i);
+        for (position, (j, x)) in column_entries(root, i).enumerate() {
+            if band.contains(&j) {
+                let sums = rows[j - band.start].as_mut_slice();
+                for (&other, z) in columns[..position + 1].iter().zip(values) {
+                    sums[other as usize] += x * z;
+                }
+            }
+        }
     }
-    columns.pop();
-    let values = memory::collect(columns.iter().map(|&j| std::mem::take(&mut sums[j as usize])))?;
-    Ok(SparseRow { columns, values })
+    Ok(rows)
 }
 
 impl CoordinateHessian for SparseHessian {
@@ -87,10 +110,39 @@ impl CoordinateHessian for SparseHessian {
     }
 
     fn update(&mut self, j: usize, change: f64) {
-        let SparseRow { columns, values } = &self.rows[j];
         let product = self.product.as_mut_slice();
-        for (&other, value) in columns.iter().zip(values) {
-            product[other as usize] += change * value;
+        product[j] += change * self.diagonal[j];
+        for triangle in [&self.lower, &self.upper] {
+            for (other, value) in column_entries(triangle.view(), j) {
+                product[other] += change * value;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simd::vector::dot_product;
+    use crate::testing::{self, Hazard};
+
+    #[test]
+    fn it_is_the_gram_matrix_on_any_number_of_threads() {
+        let mut table = testing::table(Hazard::Duplicates, 30, 11, 2);
+        table.values_mut().iter_mut().filter(|x| x.abs() < 1.0).for_each(|x| *x = 0.0);
+        let columns = table.view().transposed();
+        let root = testing::csr::<f64>(&table);
+        for j in 0..11 {
+            let [serial, parallel] = [1, 3].map(|threads| {
+                let ctx = Context::with_exactly(threads);
+                let mut block = SparseHessian::new(root.view(), ctx).unwrap();
+                block.update(j, 1.0);
+                block.product
+            });
+            let expected: Vec<f64> =
+                columns.view().rows().map(|other| dot_product(other, columns.row(j))).collect();
+            testing::assert_close(&serial, &expected, 1e-12);
+            assert_eq!(serial, parallel);
         }
     }
 }
