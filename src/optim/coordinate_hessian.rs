@@ -8,7 +8,7 @@
 //! | [`SparseHessian`]   | its row's nonzeros     | a working set of sparse columns |
 
 use super::penalty::Penalty;
-use super::sparse_block::SparseHessian;
+use super::sparse_gram::SparseGram;
 use crate::linalg::design::MAX_HESSIAN_WIDTH;
 use crate::linalg::givens::RFactor;
 use crate::linalg::{Cholesky, UpdatableCholesky, tabulate};
@@ -94,7 +94,7 @@ impl DenseHessian {
         Ok(Self { is_ill_conditioned, ..Self::from_rows(rows)? })
     }
 
-    pub fn from_rows(rows: Vec<Vec<f64>>) -> Result<Self> {
+    fn from_rows(rows: Vec<Vec<f64>>) -> Result<Self> {
         Ok(Self { product: memory::zeros(rows.len())?, rows, ..Self::default() })
     }
 
@@ -260,6 +260,40 @@ impl CoordinateHessian for FactoredHessian {
     }
 }
 
+/// H as a sparse symmetric matrix.
+pub(crate) struct SparseHessian {
+    pub(super) matrix: SparseGram,
+    /// H δ.
+    pub(super) product: Vec<f64>,
+}
+
+impl SparseHessian {
+    /// The same H, with a δ of zero.
+    pub fn to_dense(&self) -> Result<DenseHessian> {
+        let side = self.product.len();
+        let dense_row = |j: usize| {
+            let mut row = memory::zeros(side)?;
+            self.matrix.add_row(j, 1.0, &mut row);
+            Ok(row)
+        };
+        DenseHessian::from_rows(memory::try_collect((0..side).map(dense_row))?)
+    }
+}
+
+impl CoordinateHessian for SparseHessian {
+    fn diagonal(&self, j: usize) -> f64 {
+        self.matrix.diagonal()[j]
+    }
+
+    fn product(&self, j: usize) -> f64 {
+        self.product[j]
+    }
+
+    fn update(&mut self, j: usize, change: f64) {
+        self.matrix.add_row(j, change, &mut self.product);
+    }
+}
+
 /// H as Aᵀ D A, from the columns of the design A and a diagonal D.
 pub(crate) struct ColumnHessian<'a> {
     columns: CsrView<'a, f64>,
@@ -372,6 +406,7 @@ impl CoordinateHessian for ColumnHessian<'_> {
         }
 
         let root = self.root_columns(indices, n_entries)?.view().transposed();
-        SparseHessian::new(root.view(), ctx.for_work(n_pairs)).map(Some)
+        let matrix = SparseGram::new(root.view(), ctx.for_work(n_pairs))?;
+        Ok(Some(SparseHessian { matrix, product: memory::zeros(side)? }))
     }
 }

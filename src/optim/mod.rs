@@ -8,9 +8,9 @@
 //! The lasso runs the same coordinate descent on a [`working_set`], and stops on the
 //! [`duality_gap`]. [`multi_task`] is its block form, for several targets.
 //!
-//! [`coordinate_hessian`] and [`sparse_block`] have the forms of a Hessian that coordinate descent
-//! reads, and [`softmax`] the cross-entropy loss. [`gradient_descent`] and [`lbfgs`] are the
-//! first-order solvers.
+//! [`coordinate_hessian`] has the forms of a Hessian that coordinate descent reads, one of which is
+//! a [`sparse_gram`] matrix. [`softmax`] is the cross-entropy loss, and [`gradient_descent`] and
+//! [`lbfgs`] are the first-order solvers.
 //!
 //! Throughout, *weights* are the coefficients of a design matrix: a row for each of its columns,
 //! with one value in that row for each output. An *outlier* is a row of the data whose norm is
@@ -28,6 +28,6 @@ pub(crate) mod multi_task;
 pub(crate) mod newton;
 pub(crate) mod penalty;
 pub(crate) mod softmax;
-pub(crate) mod sparse_block;
+pub(crate) mod sparse_gram;
 pub(crate) mod stationarity;
 pub(crate) mod working_set;

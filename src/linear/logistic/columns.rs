@@ -5,8 +5,9 @@
 //! p_c (u_c - p·u). So it is enough to keep u and p·u for each row.
 
 use crate::data::Weights;
-use crate::optim::coordinate_hessian::{ColumnHessian, CoordinateHessian, column_entries};
-use crate::optim::sparse_block::SparseHessian;
+use crate::optim::coordinate_hessian::{
+    ColumnHessian, CoordinateHessian, SparseHessian, column_entries,
+};
 use crate::{Context, CsrView, Matrix, Result, memory};
 
 /// With two classes there is one score, and H is the Aᵀ D A that other losses have too.

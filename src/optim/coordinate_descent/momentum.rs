@@ -7,8 +7,7 @@
 //! off the moves that gain little for their cost. It then costs a fraction of the block's nonzeros.
 
 use super::{Coordinate, Subproblem};
-use crate::optim::coordinate_hessian::FACTORIZATION_DIVISOR;
-use crate::optim::sparse_block::SparseHessian;
+use crate::optim::coordinate_hessian::{FACTORIZATION_DIVISOR, SparseHessian};
 use crate::rng::Rng;
 use crate::{Context, Result, memory};
 
@@ -42,7 +41,7 @@ impl Subproblem<'_, SparseHessian> {
     ) -> Result<bool> {
         let mut working_set = self.coordinates_where(|_| true)?;
         let side = working_set.len();
-        let n_nonzeros: usize = (0..side).map(|j| self.hessian.row_len(j)).sum();
+        let n_nonzeros: usize = (0..side).map(|j| self.hessian.matrix.row_len(j)).sum();
         let mut last_step = memory::zeros(side)?;
         let mut last_product = memory::zeros(side)?;
         let mut min_gain = 0.0;
@@ -69,7 +68,7 @@ impl Subproblem<'_, SparseHessian> {
             let momentum = n_gaining_sweeps / (n_gaining_sweeps + 3.0);
             n_gaining_sweeps += 1.0;
             extrapolate(&mut self.step, &mut last_step, momentum);
-            extrapolate(self.hessian.products_mut(), &mut last_product, momentum);
+            extrapolate(&mut self.hessian.product, &mut last_product, momentum);
         }
         Ok(false)
     }
@@ -79,7 +78,7 @@ impl Subproblem<'_, SparseHessian> {
     fn sweep_selectively(&mut self, working_set: &[Coordinate], min_gain: f64) -> Sweep {
         let mut sweep = Sweep { gain: 0.0, work: VISIT_COST * working_set.len() };
         for &coordinate in working_set {
-            let cost = self.hessian.row_len(coordinate.index);
+            let cost = self.hessian.matrix.row_len(coordinate.index);
             match self.gain_under_same_sign(coordinate) {
                 Some(gain) if gain < min_gain * cost as f64 => sweep.gain += gain,
                 _ => {

@@ -1,30 +1,27 @@
-//! A block of the Hessian Aᵀ D A as a sparse matrix.
+//! The Gram matrix Bᵀ B of a sparse B, as a sparse matrix.
 //!
-//! In tall sparse data, such as text, the columns of the working set have many more nonzeros than
-//! their block of the Hessian has. The block is a sum of outer products, one for each row of A, so
-//! it costs half the sum of the rows' squared lengths. A sweep then costs the block's nonzeros.
+//! In tall sparse data, such as text, the columns of a working set have many more nonzeros than
+//! their Gram matrix has, so sweeps on it are cheaper. It is a sum of outer products, one for each
+//! row of B, and costs half the sum of the rows' squared lengths.
 
 use std::ops::Range;
 
-use super::coordinate_hessian::{CoordinateHessian, DenseHessian, column_entries};
 use crate::parallel::chunks;
 use crate::{Context, Csr, CsrView, Result, memory};
 
 /// The rows between two checks for cancellation.
 const CHECK_INTERVAL: usize = 1024;
 
-/// H as a sparse symmetric matrix.
-pub(crate) struct SparseHessian {
+/// A sparse symmetric matrix.
+pub(crate) struct SparseGram {
     /// The entries below the diagonal.
     lower: Csr<f64>,
     diagonal: Vec<f64>,
     /// The transpose of `lower`.
     upper: Csr<f64>,
-    /// H δ.
-    product: Vec<f64>,
 }
 
-impl SparseHessian {
+impl SparseGram {
     /// Bᵀ B, where B is the `root`.
     pub fn new(root: CsrView<f64>, ctx: Context) -> Result<Self> {
         let side = root.n_cols();
@@ -48,7 +45,11 @@ impl SparseHessian {
             diagonal[j] = sums[j];
         }
         let upper = lower.view().transposed();
-        Ok(Self { lower, diagonal, upper, product: memory::zeros(side)? })
+        Ok(Self { lower, diagonal, upper })
+    }
+
+    pub fn diagonal(&self) -> &[f64] {
+        &self.diagonal
     }
 
     /// The number of entries in row `j`.
@@ -56,23 +57,15 @@ impl SparseHessian {
         self.lower.view().row(j).0.len() + 1 + self.upper.view().row(j).0.len()
     }
 
-    /// H δ, for a caller that changes all of δ at once.
-    pub fn products_mut(&mut self) -> &mut [f64] {
-        &mut self.product
-    }
-
-    /// The same H, with a δ of zero.
-    pub fn to_dense(&self) -> Result<DenseHessian> {
-        let side = self.diagonal.len();
-        let dense_row = |j: usize| {
-            let mut row = memory::zeros(side)?;
-            row[j] = self.diagonal[j];
-            for triangle in [&self.lower, &self.upper] {
-                column_entries(triangle.view(), j).for_each(|(other, value)| row[other] = value);
+    /// Adds `factor` times row `j` to `out`.
+    pub fn add_row(&self, j: usize, factor: f64, out: &mut [f64]) {
+        out[j] += factor * self.diagonal[j];
+        for triangle in [&self.lower, &self.upper] {
+            let (columns, values) = triangle.view().row(j);
+            for (&column, value) in columns.iter().zip(values) {
+                out[column as usize] += factor * value;
             }
-            Ok(row)
-        };
-        DenseHessian::from_rows(memory::try_collect((0..side).map(dense_row))?)
+        }
     }
 }
 
@@ -88,7 +81,8 @@ fn sum_outer_products(
             ctx.check_interrupt()?;
         }
         let (columns, values) = root.row(i);
-        for (position, (j, x)) in column_entries(root, i).enumerate() {
+        for (position, (&j, x)) in columns.iter().zip(values).enumerate() {
+            let j = j as usize;
             if band.contains(&j) {
                 let sums = rows[j - band.start].as_mut_slice();
                 for (&other, z) in columns[..position + 1].iter().zip(values) {
@@ -98,26 +92,6 @@ fn sum_outer_products(
         }
     }
     Ok(rows)
-}
-
-impl CoordinateHessian for SparseHessian {
-    fn diagonal(&self, j: usize) -> f64 {
-        self.diagonal[j]
-    }
-
-    fn product(&self, j: usize) -> f64 {
-        self.product[j]
-    }
-
-    fn update(&mut self, j: usize, change: f64) {
-        let product = self.product.as_mut_slice();
-        product[j] += change * self.diagonal[j];
-        for triangle in [&self.lower, &self.upper] {
-            for (other, value) in column_entries(triangle.view(), j) {
-                product[other] += change * value;
-            }
-        }
-    }
 }
 
 #[cfg(test)]
@@ -135,9 +109,9 @@ mod tests {
         for j in 0..11 {
             let [serial, parallel] = [1, 3].map(|threads| {
                 let ctx = Context::with_exactly(threads);
-                let mut block = SparseHessian::new(root.view(), ctx).unwrap();
-                block.update(j, 1.0);
-                block.product
+                let mut row = [0.0; 11];
+                SparseGram::new(root.view(), ctx).unwrap().add_row(j, 1.0, &mut row);
+                row
             });
             let expected: Vec<f64> =
                 columns.view().rows().map(|other| dot_product(other, columns.row(j))).collect();
