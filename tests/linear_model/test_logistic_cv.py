@@ -6,6 +6,7 @@ import pytest
 import sklearn
 from mlrs.linear_model import LogisticRegression, LogisticRegressionCV
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse, special
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
@@ -169,3 +170,52 @@ def test_the_grid_survives_conversion_in_any_version(grid):
     assert_allclose(ours.alphas_, [50, 0.5])
     assert_allclose(ours.alpha_, 1 / theirs.C_)
     assert_allclose(ours.fit(X, y).Cs_, [0.02, 2])
+
+
+def sorted_by_class(n_classes):
+    X, y, _ = problem(n_classes)
+    order = np.argsort(y, kind="stable")
+    return X[order], y[order]
+
+
+def brier(model, X, y):
+    return -np.square(model.predict_proba(X) - (y[:, None] == model.classes_)).sum(axis=1).mean()
+
+
+@pytest.mark.parametrize("container", [np.asarray, np.float32, sparse.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_training_fold_of_one_class_predicts_it_and_changes_no_other_fold(n_classes, container):
+    X, y = sorted_by_class(n_classes)
+    rows = np.arange(len(y))
+    splits = [(rows[:10], rows[10:]), (rows[::2], rows[1::2])]
+    settings = {"Cs": 3, "tol": 1e-6, "use_legacy_attributes": False, "scoring": brier}
+    model = LogisticRegressionCV(cv=splits, **settings).fit(container(X), y)
+    alone = LogisticRegressionCV(cv=splits[1:], **settings).fit(container(X), y)
+    assert_allclose(model.scores_[0], -2 * np.mean(y[10:] != 0))
+    assert_allclose(model.scores_[1], alone.scores_[0], rtol=1e-4)
+    assert model.C_ == alone.C_
+
+
+def test_a_training_fold_of_one_class_has_an_optimum_without_an_intercept():
+    X, y = sorted_by_class(2)
+    rows = np.arange(len(y))
+    model = LogisticRegressionCV(Cs=[2.0], cv=[(rows[:10], rows[10:])], fit_intercept=False)
+    coef = model.set_params(tol=1e-8).fit(X, y).coefs_paths_[1][0, 0]
+    assert_allclose(coef, -2 * X[:10].T @ special.expit(X[:10] @ coef), atol=1e-6)
+
+
+def test_a_named_scorer_is_told_of_the_classes_that_a_test_fold_lacks():
+    X, y = sorted_by_class(3)
+    rows = np.arange(len(y))
+    model = LogisticRegressionCV(Cs=[1.0], cv=[(rows[10:], rows[:10])], scoring="top_k_accuracy")
+    last = LogisticRegression().fit(X[10:], y[10:]).predict_proba(X[:10]).argmin(axis=1)
+    assert_allclose(model.fit(X, y).scores_[0], np.mean(last != 0))
+
+
+@pytest.mark.skipif(sklearn.__version__.startswith("1.6"), reason="Its Brier score is binary.")
+def test_the_brier_score_of_a_test_fold_of_one_class():
+    X, y = sorted_by_class(3)
+    rows = np.arange(len(y))
+    model = LogisticRegressionCV(Cs=3, cv=[(rows[10:], rows[:10])], scoring=brier)
+    expected = model.fit(X, y).scores_[0]
+    assert_allclose(model.set_params(scoring="neg_brier_score").fit(X, y).scores_[0], expected)

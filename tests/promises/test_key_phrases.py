@@ -80,3 +80,36 @@ def test_a_network_is_trained_from_weights_that_were_set_by_hand():
     gradient = ROWS.T @ (ROWS.sum(axis=1) - Y) / len(Y)
     model.partial_fit(ROWS, Y)
     np.testing.assert_allclose(model.coefs_[0][:, 0], 1 - model.learning_rate_init * gradient)
+
+
+@pytest.mark.parametrize("model", [mlrs.OneHotEncoder(), mlrs.StandardScaler(), mlrs.Ridge()])
+def test_a_series_is_told_to_become_a_frame(model):
+    with pytest.raises(ValueError, match=r"Expected a 2-dimensional container.*to_frame"):
+        model.fit(X["a"], Y)
+
+
+@pytest.mark.parametrize(
+    ("listed", "table", "phrase"),
+    [
+        (["a", "z"], X, "'z' is not a valid feature name"),
+        (["a"], ROWS, "should be passed as an array of integers"),
+        ([3], X, "must be in [0, n_features - 1]"),
+    ],
+    ids=["name", "no names", "index"],
+)
+def test_an_unknown_categorical_feature_has_its_reason(listed, table, phrase):
+    with pytest.raises(ValueError, match=re.escape(phrase)):
+        mlrs.HistGradientBoostingRegressor(categorical_features=listed).fit(table, Y)
+
+
+def test_a_drawing_with_too_few_names_has_its_key_phrase():
+    with pytest.raises(ValueError, match="does not match number of features"):
+        mlrs.tree.export_graphviz(mlrs.DecisionTreeClassifier().fit(X, Y), feature_names=["a"])
+
+
+@pytest.mark.parametrize(
+    ("limit", "phrase"), [("max_fun", "max_fun=2"), ("max_iter", "iterations")]
+)
+def test_lbfgs_names_the_limit_that_stopped_it(limit, phrase):
+    with pytest.warns(ConvergenceWarning, match=f"lbfgs failed to converge.*{phrase}"):
+        mlrs.MLPRegressor(solver="lbfgs", random_state=0, **{limit: 2}).fit(X, Y)

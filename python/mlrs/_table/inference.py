@@ -129,7 +129,15 @@ def _listed(policy: Policy, contents: list[Contents], names: list[str] | None) -
     columns: Iterable[Any] = (names or []) if by_name else range(width)
     wanted = listed.ravel().tolist()
     if unknown := [item for item in wanted if item not in columns]:
-        raise ValueError(f"categorical_features lists {unknown}, which are not columns of X.")
+        if not by_name:
+            reason = f"Indices must be in [0, n_features - 1], and X has {width} features."
+        elif names is None:
+            reason = "On data without feature names, it should be passed as an array of integers."
+        else:
+            reason = f"{unknown[0]!r} is not a valid feature name."
+        raise ValueError(
+            f"categorical_features lists {unknown}, which are not columns of X. {reason}"
+        )
     return [item in wanted for item in columns] or [False] * width
 
 

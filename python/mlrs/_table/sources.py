@@ -10,7 +10,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series, is_polars_series
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -234,6 +234,11 @@ def _open(X: Table, names: list[str] | None) -> Source:
         frame = nw.from_arrow(X, backend="pyarrow")
     if isinstance(frame, nw.DataFrame | nw.LazyFrame):
         return FrameSource(frame.collect() if isinstance(frame, nw.LazyFrame) else frame)
+    if is_pandas_series(X) or is_polars_series(X):
+        raise ValueError(
+            f"Expected a 2-dimensional container but got {type(X)} instead. Select the column by "
+            "a list, such as frame[['age']], or call to_frame()."
+        )
     return _of_array(np.asarray(X))
 
 

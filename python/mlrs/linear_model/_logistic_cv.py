@@ -21,6 +21,7 @@ from mlrs._tools.linear import rounding_keeps_scores
 from mlrs.linear_model import _scoring
 from mlrs.linear_model._folds import folds
 from mlrs.linear_model._logistic import SCIKIT_LEARN_SOLVERS, LogisticRegression, _Logistic
+from mlrs.linear_model._logistic_folds import core_problem, scorer_of_classes
 from mlrs.linear_model._scoring import Metadata
 
 if TYPE_CHECKING:
@@ -292,13 +293,8 @@ class LogisticRegressionCV(_Logistic):
 
         X = _input.with_unweighted_outliers_zeroed(X, weights)
         weights = _input.with_class_weights(self.class_weight, self.classes_, labels, weights)
-        rows: LabeledRows = {
-            "x": _input.to_core(X),
-            "labels": labels,
-            "training_weights": weights,
-            "test_weights": _input.sample_weights(for_scorer.get("sample_weight"), len(y)),
-        }
-        paths = self._fit_paths(rows, splits, ratios)
+        test_weights = _input.sample_weights(for_scorer.get("sample_weight"), len(y))
+        paths = self._fit_paths(*core_problem(X, labels, weights, test_weights, splits), ratios)
         fits = [[path["models"] for path in fold] for fold in paths]
         terms = np.concatenate(
             [_table_of(fits, "coef"), _table_of(fits, "intercept")[..., None]], -1
@@ -373,6 +369,7 @@ class LogisticRegressionCV(_Logistic):
             one.classes_ = classes
             return one
 
+        scorer = scorer_of_classes(self.scoring, classes)
         weights = metadata.get("sample_weight", 1)
         scores = []
         for fold, (_, test) in enumerate(splits):
@@ -380,7 +377,7 @@ class LogisticRegressionCV(_Logistic):
                 scores.append([np.nan] * len(ratios) * len(self.Cs_))
                 continue
             models = (model(fold, *cell) for cell in np.ndindex(terms.shape[1:3]))
-            scores.append(_scoring.held_out_scores(self.scoring, models, X, y, metadata, test))
+            scores.append(_scoring.held_out_scores(scorer, models, X, y, metadata, test))
         return np.reshape(scores, terms.shape[:3])
 
     def _adopt(self, best: LogisticRegression, scores: Array, terms: Array, n_iter: Array) -> None:

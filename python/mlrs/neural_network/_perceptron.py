@@ -125,10 +125,10 @@ class Perceptron(Estimator):
             prefix = (
                 "lbfgs failed to converge" if self.solver == "lbfgs" else "Stochastic Optimizer"
             )
-            warn(
-                f"{prefix}: Maximum iterations ({self.max_iter}) reached and the optimization "
-                "hasn't converged yet."
-            )
+            limit = f"iterations ({self.max_iter})"
+            if self.solver == "lbfgs" and self.n_iter_ < self.max_iter:
+                limit = f"evaluations (max_fun={self.max_fun})"
+            warn(f"{prefix}: Maximum {limit} reached and the optimization hasn't converged yet.")
         return self
 
     def _one_epoch(self, X: Table, y: Any, sample_weight: Any) -> Self:

@@ -40,7 +40,8 @@ class NamedTree:
         self.features = [one_line(name) for name in feature_names]
         if len(self.features) != n_features:
             raise ValueError(
-                f"feature_names must contain {n_features} elements, got {len(self.features)}"
+                f"feature_names must contain {n_features} elements, got {len(self.features)}. "
+                "Length of feature_names does not match number of features."
             )
         self.classes = None
         if self.classifies and self.tree.n_outputs == 1:
