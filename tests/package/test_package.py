@@ -17,6 +17,7 @@ PROTOCOL = (
     "sklearn.base",
     "sklearn.callback",
     "sklearn.compose.make_column_selector",
+    "sklearn.config_context",
     "sklearn.exceptions",
     "sklearn.feature_extraction.text.ENGLISH_STOP_WORDS",
     "sklearn.get_config",
