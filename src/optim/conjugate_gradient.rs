@@ -15,6 +15,38 @@ pub(crate) const DIAGONAL_FRACTION: f64 = 0.01;
 /// the rounding of the subtraction.
 const MIN_CENTERED_FRACTION: f64 = 1e-12;
 
+/// A diagonal that can overstate a curvature by more than this is not trusted. On columns with a
+/// large common factor, fits began to fall short at about ten times as much.
+const MAX_TRUSTED_OVERSTATEMENT: f64 = 1e6;
+
+/// Keeps a diagonal preconditioner from hiding a gain.
+///
+/// Along a combination of large columns that cancel, the curvature may be only the L2 penalty. The
+/// diagonal overstates it by up to its largest element over that penalty, and makes the residual
+/// look so many times smaller. So where that factor is large, the first claim of an optimum is
+/// refused, and from then on the tolerance is divided by the factor.
+#[derive(Default)]
+pub(crate) struct DiagonalGuard {
+    /// That of the preconditioner of the last solve.
+    overstatement: f64,
+    is_thorough: bool,
+}
+
+impl DiagonalGuard {
+    /// What to multiply the tolerance by, for a preconditioner with this `overstatement`.
+    pub fn tightening(&mut self, overstatement: f64) -> f64 {
+        self.overstatement = overstatement;
+        if self.is_thorough { overstatement.recip() } else { 1.0 }
+    }
+
+    /// Whether an optimum that the last solve suggests must be confirmed by a thorough one.
+    pub fn objects(&mut self) -> bool {
+        let objects = !self.is_thorough && self.overstatement > MAX_TRUSTED_OVERSTATEMENT;
+        self.is_thorough |= objects;
+        objects
+    }
+}
+
 /// The state of the method, for a stopping rule to judge.
 pub(crate) struct Progress<'a> {
     pub n_steps: usize,

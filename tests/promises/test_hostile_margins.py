@@ -152,3 +152,23 @@ def test_a_zero_weight_row_of_the_most_negative_float_changes_nothing(model, dty
     X[0] = np.finfo(dtype).min
     found = clone(model).fit(container(X), y, np.arange(len(y)) > 0).coef_
     assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("size", [1e5, 1e7, 1e9])
+@pytest.mark.parametrize("shape", [(60, 400), (300, 200)], ids=["wide", "tall"])
+@pytest.mark.parametrize("kind", [LogisticRegression, LinearSVC])
+def test_a_large_factor_common_to_many_columns_hides_nothing(kind, shape, size):
+    """The L2 penalty is the same after a reflection that puts the whole factor in one column."""
+    rng = np.random.default_rng(0)
+    n_rows, n_cols = shape
+    y = rng.integers(2, size=n_rows)
+    small = rng.normal(size=shape) + 0.2 * np.outer(y, rng.normal(size=n_cols))
+    factor = size * rng.normal(size=n_rows)
+    X = small + factor[:, None]
+
+    mirror = np.full(n_cols, n_cols**-0.5) - np.eye(n_cols)[0]
+    reflected = small - 2 * np.outer(small @ mirror, mirror) / (mirror @ mirror)
+    reflected[:, 0] += factor * n_cols**0.5
+
+    found, expected = (kind().fit(A, y).decision_function(A) for A in (X, reflected))
+    assert_allclose(found, expected, atol=0.01)

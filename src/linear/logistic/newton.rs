@@ -2,9 +2,9 @@
 //!
 //! A fit starts with every shortcut: `f32` products where they are safe, scores that are updated
 //! from step to step, a preconditioner from a sample of the rows, and backtracking. If a small
-//! decrement fails the test of stationarity, or backtracking fails, the fit turns *careful* for
-//! good. It then works in `f64` from fresh scores, with a preconditioner that is exact or else
-//! robust, and with the exact line search.
+//! decrement fails the test of stationarity or comes from a diagonal that could hide a gain, or if
+//! backtracking fails, the fit turns *careful* for good. It then works in `f64` from fresh scores,
+//! with a preconditioner that is exact or else robust, and with the exact line search.
 //!
 //! With no penalty there may be no optimum, so the fit also watches for separable classes.
 
@@ -191,12 +191,16 @@ impl<L: LogisticLoss> NewtonProblem for LogisticProblem<'_, '_, L> {
             return Ok(false);
         }
 
-        let is_stationary = self.is_stationary(point, proposal.tolerance)?;
-        if !is_stationary {
+        if !self.is_stationary(point, proposal.tolerance)? {
             self.newton_cg.prefer_robust_diagonal();
             self.is_careful = true;
+            return Ok(false);
         }
-        Ok(is_stationary)
+        if self.newton_cg.guard.objects() {
+            self.is_careful = true;
+            return Ok(false);
+        }
+        Ok(true)
     }
 
     fn line_search(&self, is_optimal: bool) -> LineSearch {

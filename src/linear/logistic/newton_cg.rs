@@ -8,7 +8,7 @@ use super::loss::{LogisticLoss, Sampling};
 use super::preconditioner::{
     MAX_CHEAP_WIDTH, Preconditioner, blocks_fit_in_memory, can_afford_full,
 };
-use crate::optim::conjugate_gradient::{self, Progress};
+use crate::optim::conjugate_gradient::{self, DiagonalGuard, Progress};
 use crate::optim::penalty::Penalty;
 use crate::optim::softmax::center_rows;
 use crate::{Context, Result, memory};
@@ -100,6 +100,7 @@ pub(super) struct NewtonCg {
     wants_robust_diagonal: bool,
     /// Whether small pivots in the blocks have been looked into.
     has_checked_pivots: bool,
+    pub guard: DiagonalGuard,
 }
 
 impl NewtonCg {
@@ -112,6 +113,7 @@ impl NewtonCg {
             wants_full_hessian: false,
             wants_robust_diagonal: false,
             has_checked_pivots: false,
+            guard: DiagonalGuard::default(),
         }
     }
 
@@ -152,8 +154,10 @@ impl NewtonCg {
         }
 
         let forcing = relative_decrement.sqrt().clamp(MIN_FORCING, MAX_FORCING);
-        let truncation = Truncation { forcing, floor: ROUNDING * objective };
         let preconditioner = &chosen.preconditioner;
+        let tightening = self.guard.tightening(preconditioner.max_overstatement(self.penalty.l2));
+        let truncation =
+            Truncation { forcing: forcing * tightening, floor: ROUNDING * objective * tightening };
         let direction =
             truncated_cg(loss, preconditioner, gradient, self.penalty, truncation, ctx)?;
         let n_products = direction.n_products as f64;

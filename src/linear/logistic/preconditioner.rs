@@ -14,6 +14,7 @@ use crate::optim::conjugate_gradient::{DIAGONAL_FRACTION, JacobiPreconditioner};
 use crate::optim::newton::cholesky_with_inflation;
 use crate::optim::penalty::Penalty;
 use crate::optim::softmax::center_rows;
+use crate::simd::vector::max_abs;
 use crate::{Context, Error, Matrix, Result, memory};
 
 /// The most values in all the blocks of a preconditioner, which is 256 MB.
@@ -117,6 +118,15 @@ impl Preconditioner {
     /// Whether it stands for the whole Hessian, with the coupling of the classes.
     pub fn couples_classes(&self) -> bool {
         matches!(self, Self::Full(_) | Self::Basis(_))
+    }
+
+    /// For a diagonal under the penalty `l2`, the most by which it can overstate the curvature along
+    /// a combination of columns that cancel. Otherwise 1.
+    pub fn max_overstatement(&self, l2: f64) -> f64 {
+        match self {
+            Self::Diagonal(diagonal) if l2 > 0.0 => max_abs(&diagonal.curvatures) / l2,
+            _ => 1.0,
+        }
     }
 
     /// Whether it is made of blocks, and one of them hints at nearly dependent columns.

@@ -20,14 +20,14 @@ use crate::data::RowSelection;
 use crate::linalg::design::Design;
 use crate::linalg::givens::RFactor;
 use crate::optim::active_set::{self, HessianRoot};
-use crate::optim::conjugate_gradient::{self, DIAGONAL_FRACTION};
+use crate::optim::conjugate_gradient::{self, DIAGONAL_FRACTION, DiagonalGuard};
 use crate::optim::coordinate_hessian::{ColumnHessian, CoordinateHessian};
 use crate::optim::line_search::{LineSearch, LossAlongLine, Step};
 use crate::optim::newton::{self, Factorization, Hessian, Limits, NewtonProblem, Point, Proposal};
 use crate::optim::penalty::Penalty;
 use crate::optim::stationarity::{RobustDiagonal, Tolerance};
 use crate::rng::Rng;
-use crate::simd::vector::add_scaled;
+use crate::simd::vector::{add_scaled, max_abs};
 use crate::{Context, Csr, Matrix, Result, memory};
 
 /// The limits of Newton's method on a piecewise quadratic loss.
@@ -141,6 +141,7 @@ impl<'a> PrimalSolver<'a> {
             active: Vec::new(),
             is_ill_conditioned: self.is_ill_conditioned,
             n_inaccurate_steps: 0,
+            guard: DiagonalGuard::default(),
             ctx,
         };
         let objective = problem.loss_at(0.0)? + penalty.value(&self.weights);
@@ -206,6 +207,7 @@ struct PiecewiseQuadratic<'a, L> {
     active: Vec<u32>,
     is_ill_conditioned: bool,
     n_inaccurate_steps: usize,
+    guard: DiagonalGuard,
     ctx: Context<'a>,
 }
 
@@ -296,6 +298,9 @@ impl<L: RowLoss> NewtonProblem for PiecewiseQuadratic<'_, L> {
             diagonal.is_stationary(gradient, weights, None, self.penalty, proposal.tolerance)
         };
         let is_early = proposal.n_small_decrements <= MAX_DEPARTURES;
+        if is_stationary && self.guard.objects() {
+            return Ok(false);
+        }
         if is_stationary {
             // Only an exact direction tells which rows are about to leave.
             let is_exact = matches!(self.form, HessianForm::Matrix(_) | HessianForm::Root(_));
@@ -349,6 +354,8 @@ impl<L: RowLoss> Hessian for PiecewiseQuadratic<'_, L> {
             moments.drain(..width);
             (moments, CG_TOLERANCE)
         };
+        let overstatement = 1.0 + DIAGONAL_FRACTION * max_abs(&diagonal);
+        let tolerance = tolerance * self.guard.tightening(overstatement);
 
         let precondition = |residual: &[f64]| {
             let pairs = residual.iter().zip(&diagonal);
