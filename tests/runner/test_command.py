@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import mlrs
+import pytest
 from sklearn.svm import SVC
 
 from tests.runner.support import has_twin
@@ -34,6 +35,17 @@ print(runs_on_mlrs(), in_a_worker())
 sys.exit(3)
 """
 
+FAILING_PROGRAM = """
+import atexit, pickle, sys
+
+class Mine:
+    size: int
+
+print(sys.argv, __file__, __package__, __builtins__, Mine.__annotations__, sys.path[0])
+atexit.register(lambda: print(pickle.dumps(Mine()), sys.argv))
+raise KeyError("lost")
+"""
+
 
 def run(*words, cwd=None):
     command = [sys.executable, "-m", "mlrs", *map(str, words)]
@@ -59,6 +71,16 @@ def test_a_module_that_uses_nothing_of_ours_loads_nothing_heavy(tmp_path):
     (tmp_path / "idle.py").write_text(source)
     done = run("-m", "idle", "-h", cwd=tmp_path)
     assert (done.stdout, done.stderr) == ("['-h'] set()\n", "")
+
+
+@pytest.mark.parametrize("words", [["app/__main__.py"], ["app"], ["-m", "app"]], ids=" ".join)
+def test_a_program_starts_and_ends_as_under_python(tmp_path, words):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app" / "__main__.py").write_text(FAILING_PROGRAM)
+    command = [sys.executable, *words]
+    plain = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    done = run(*words, cwd=tmp_path)
+    assert (done.returncode, done.stdout, done.stderr) == (1, plain.stdout, plain.stderr)
 
 
 def test_a_missing_script_is_named():

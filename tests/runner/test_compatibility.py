@@ -216,6 +216,29 @@ def test_a_warm_start_keeps_the_earlier_trees(data):
     assert_array_equal(model.set_params(n_estimators=6).fit(X, y).apply(X)[:, :2], leaves)
 
 
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_a_warm_start_after_a_conversion_scores_rows_out_of_bag(rng, is_copied):
+    X, noise = rng.normal(size=(200, 4)), rng.integers(2, size=200)
+    model = RandomForestClassifier(30, warm_start=True, oob_score=True, random_state=0)
+    first = model.fit(X, noise).estimators_[0]
+    if is_copied:
+        model = copy.deepcopy(model)
+    for size in 31, 32:
+        model.set_params(n_estimators=size).fit(X, noise)
+        assert model.oob_score_ < 0.7
+        assert len(model.estimators_) == size
+    assert is_copied or model.estimators_[0] is first
+    for tree, rows in zip(model.estimators_, model.estimators_samples_, strict=True):
+        assert_array_equal(tree.predict(X[rows]), noise[rows])
+
+
+def test_a_warm_start_keeps_a_list_of_trees_that_was_changed(data):
+    model = RandomForestClassifier(3, warm_start=True).fit(*data)
+    del model.estimators_[0]
+    kept = list(model.estimators_)
+    assert model.fit(*data).estimators_[:2] == kept
+
+
 def test_a_column_transformer_with_frames_in_and_out(data):
     frame = pd.DataFrame({"size": [1, np.nan, 3, 5], "colour": list("abab"), "other": range(4)})
     numbers = make_pipeline(SimpleImputer(), StandardScaler())

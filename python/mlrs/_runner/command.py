@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import builtins
 import os
+import pkgutil
 import runpy
 import sys
 from argparse import REMAINDER, ArgumentParser
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from types import CodeType, ModuleType
 from typing import TypeVar
 
 from mlrs._runner import install, report
@@ -41,7 +44,11 @@ def main() -> None:
     sys.argv[:] = options.program
     with _reporting() if options.report else nullcontext():
         install()
-        _run(target, options.is_module)
+        try:
+            _run(target, options.is_module)
+        except Exception as error:
+            _show(error)
+            sys.exit(1)
 
 
 def _with_room_for_frames(function: Function) -> Function:
@@ -57,15 +64,42 @@ def _with_room_for_frames(function: Function) -> Function:
 
 @_with_room_for_frames
 def _run(target: str, is_module: bool) -> None:
+    # This module stays `__main__` to the end, as threads and exit handlers may pickle its classes.
+    program = sys.modules["__main__"] = ModuleType("__main__")
+    vars(program).update(__builtins__=builtins, __annotations__={})
+    # Python itself calls this for `-m`. The public functions put the old `__main__` back.
+    run_as_main = runpy._run_module_as_main  # type: ignore[attr-defined]
     if is_module:
-        runpy.run_module(target, run_name="__main__", alter_sys=True)
+        run_as_main(target)
         return
-    path = Path(target)
-    if not sys.flags.safe_path:
-        # Python put the working directory here for `-m mlrs`. A script expects its own folder.
-        sys.path[0] = str(path.resolve().parent)
+
     # As under Python, `__file__` is absolute, and so outlasts a change of directory.
-    runpy.run_path(str(path.absolute()), run_name="__main__")
+    path = Path(target).absolute()
+    # Python put the working directory first for `-m mlrs`, unless the path is to be safe.
+    first = slice(0 if sys.flags.safe_path else 1)
+    if pkgutil.get_importer(str(path)):
+        # It is a folder or a zip file, with a `__main__.py`.
+        sys.path[first] = [str(path)]
+        run_as_main("__main__", alter_argv=False)
+        return
+    if not sys.flags.safe_path:
+        sys.path[first] = [str(path.resolve().parent)]
+    vars(program).update(__file__=str(path), __cached__=None)
+    exec(_code_in(path), vars(program))
+
+
+def _code_in(path: Path) -> CodeType:
+    with path.open("rb") as file:
+        compiled = pkgutil.read_code(file) if path.suffix == ".pyc" else None
+        return compiled or compile(file.read(), str(path), "exec", dont_inherit=True)
+
+
+def _show(error: Exception) -> None:
+    """Prints an uncaught error as Python would, without the frames that started the program."""
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_globals is globals():
+        trace = trace.tb_next
+    sys.excepthook(type(error), error.with_traceback(trace), trace)
 
 
 @contextmanager

@@ -254,10 +254,17 @@ def _fit(estimator: Any, name: str, theirs: Any, args: Any, kwargs: dict[str, An
     with report.Call(f"{type(estimator).__name__}.{name}") as call:
         old_state = _names_from_a_fit(estimator)
         try:
-            twin = _twin.Twin(estimator, name, own.get(_TWIN), has_own_state=bool(old_state))
+            resumed = _twin_to_resume(estimator)
+            has_own_state = bool(old_state) and not resumed
+            twin = _twin.Twin(
+                estimator, name, resumed or own.get(_TWIN), has_own_state=has_own_state
+            )
             result = twin.call(estimator, name, args, kwargs)
             if twin.may_not_convert():
                 _state(twin)
+            if resumed:
+                # The program holds the earlier trees, and may have edited them.
+                _state(twin)["estimators_"][: len(own["estimators_"])] = own["estimators_"]
         except Exception as error:
             call.reason = report.reason_of(error)
         else:
@@ -267,11 +274,25 @@ def _fit(estimator: Any, name: str, theirs: Any, args: Any, kwargs: dict[str, An
             own[_TWIN] = twin
             _with_twins.add(estimator)
             _former_twins.pop(estimator, None)
+            if resumed:
+                _hand_over(estimator)
             return estimator if result is twin.model else result
 
         # The parts of a column transformer are estimators in their own right.
         with fallback.leaving(estimator if "transformers" in own else fallback.EVERYTHING):
             return _fit_by_theirs(estimator, theirs, args, kwargs)
+
+
+def _twin_to_resume(estimator: Any) -> Twin | None:
+    """The former twin of a warm-started forest, if the forest still has the trees that it grew."""
+    own = _own(estimator)
+    if not (own.get("warm_start") and own.get("bootstrap") and "oob_score" in own):
+        return None
+    twin = _former_twins.get(estimator)
+    if twin is None:
+        return None
+    seeds = [tree.random_state for tree in own.get("estimators_", ())]
+    return twin if seeds == [tree.random_state for tree in twin.model.estimators_] else None
 
 
 def _fit_by_theirs(estimator: Any, theirs: Any, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -48,7 +48,7 @@ class Twin:
             # scikit-learn cannot go on from a converted booster, which therefore starts afresh.
             if not has_own_state or hasattr(original, "_random_seed"):
                 raise DeclinedError("its warm starts could not go on after a conversion")
-        elif goes_on and has_own_state:
+        elif goes_on and has_own_state and not _needs_lost_samples(original):
             raise DeclinedError("it goes on from a fit that scikit-learn holds")
         if get_config()["array_api_dispatch"]:
             raise DeclinedError("array_api_dispatch is on")
@@ -123,6 +123,14 @@ class Twin:
 def _has_bins(estimator: Any) -> bool:
     """Whether it is a histogram booster. scikit-learn's other trees take X as float32."""
     return hasattr(estimator, "max_bins")
+
+
+def _needs_lost_samples(original: Any) -> bool:
+    """Whether it is a converted forest that wants an out-of-bag score, and so must start afresh.
+
+    scikit-learn would draw other rows than our trees did, and score each tree on rows that it saw.
+    """
+    return bool(getattr(original, "oob_score", False)) and not hasattr(original, "_n_samples")
 
 
 def _unfitted(original: Any) -> Any:
