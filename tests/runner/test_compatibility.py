@@ -191,6 +191,17 @@ def test_a_chosen_number_of_components_is_a_numpy_integer(data):
     assert PCA("mle").fit(data[0]).n_components_.dtype == np.intp
 
 
+@pytest.mark.parametrize("n_components", [4, 5, None])
+def test_a_singular_pca_still_ranks_rows_by_likelihood(data, n_components):
+    X = data[0]
+    repeated = np.c_[X, X[:, :2]]
+    model = PCA(n_components).fit(repeated)
+    offsets = model.score_samples(repeated) - PCA().fit(X).score_samples(X)
+    assert np.ptp(offsets) < 1e-6
+    assert np.isfinite(model.score(repeated))
+    assert model.noise_variance_ == 0
+
+
 def test_a_copy_is_independent(data):
     model = Ridge().fit(*data)
     copy.deepcopy(model).coef_[:] = 0

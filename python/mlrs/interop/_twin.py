@@ -86,7 +86,9 @@ class Twin:
             kwargs = kwargs | {"X": self._input(kwargs["X"], is_fit)}
         elif args:
             args = self._input(args[0], is_fit), *args[1:]
-        return getattr(self.model, method)(*args, **kwargs)
+        is_likelihood = self._family == "decomposition" and method.startswith("score")
+        model = _with_a_density(self.model) if is_likelihood else self.model
+        return getattr(model, method)(*args, **kwargs)
 
     def _input(self, X: Any, is_fit: bool) -> Any:
         if is_fit and _has_times(X):
@@ -131,6 +133,20 @@ def _needs_lost_samples(original: Any) -> bool:
     scikit-learn would draw other rows than our trees did, and score each tree on rows that it saw.
     """
     return bool(getattr(original, "oob_score", False)) and not hasattr(original, "_n_samples")
+
+
+def _with_a_density(pca: Any) -> Any:
+    """A PCA whose zero variances are rounding errors, as in scikit-learn, so that it can score."""
+    variances = pca.explained_variance_
+    positive = variances[variances > 0]
+    if pca.noise_variance_ > 0 or not len(positive):
+        return pca
+    floor = min(positive.max() * np.finfo(variances.dtype).eps, positive.min())
+    pca = copy(pca)
+    pca.explained_variance_ = variances.clip(floor)
+    if len(variances) < pca.n_features_in_:
+        pca.noise_variance_ = float(floor)
+    return pca
 
 
 def _unfitted(original: Any) -> Any:
