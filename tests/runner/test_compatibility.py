@@ -248,6 +248,7 @@ def test_a_warm_start_keeps_a_list_of_trees_that_was_changed(data):
     del model.estimators_[0]
     kept = list(model.estimators_)
     assert model.fit(*data).estimators_[:2] == kept
+    assert not hasattr(model, "estimators_samples_")
 
 
 def test_a_column_transformer_with_frames_in_and_out(data):

@@ -283,12 +283,14 @@ def _fit(estimator: Any, name: str, theirs: Any, args: Any, kwargs: dict[str, An
             return _fit_by_theirs(estimator, theirs, args, kwargs)
 
 
+def _adds_bagged_trees(own: dict[str, Any]) -> bool:
+    return bool("oob_score" in own and own.get("bootstrap") and own.get("warm_start"))
+
+
 def _twin_to_resume(estimator: Any) -> Twin | None:
     """The former twin of a warm-started forest, if the forest still has the trees that it grew."""
     own = _own(estimator)
-    if not (own.get("warm_start") and own.get("bootstrap") and "oob_score" in own):
-        return None
-    twin = _former_twins.get(estimator)
+    twin = _former_twins.get(estimator) if _adds_bagged_trees(own) else None
     if twin is None:
         return None
     seeds = [tree.random_state for tree in own.get("estimators_", ())]
@@ -298,7 +300,13 @@ def _twin_to_resume(estimator: Any) -> Twin | None:
 def _fit_by_theirs(estimator: Any, theirs: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     _hand_over(estimator)
     _former_twins.pop(estimator, None)
-    return theirs(estimator, *args, **kwargs)
+    own = _own(estimator)
+    keeps_our_trees = _adds_bagged_trees(own) and own.get("estimators_") and "_n_samples" not in own
+    result = theirs(estimator, *args, **kwargs)
+    if keeps_our_trees:
+        # With this, scikit-learn would claim to know the rows that our trees drew.
+        own.pop("_n_samples", None)
+    return result
 
 
 def _query(estimator: Any, name: str, theirs: Any, args: Any, kwargs: dict[str, Any]) -> Any:
