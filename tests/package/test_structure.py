@@ -96,9 +96,9 @@ def test_every_package_has_a_layer():
     assert set(map(package_of, MODULES)) <= {"", "metrics", *SHARED, *FAMILIES, *CLIENTS}
 
 
-#: Private names that belong to named tuples, to Dask and to scikit-learn.
+#: Private names that belong to Python, to Dask and to scikit-learn.
 NOT_OURS = {
-    *("_asdict", "_make", "_replace", "_meta"),
+    *("_asdict", "_make", "_replace", "_run_module_as_main", "_meta"),
     *("_metadata_request", "_missing_indices", "_parameter_constraints", "_sklearn_output_config"),
 }
 #: Objects whose private attributes may be used: `self`, and scikit-learn's side of a conversion.
