@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::context::Context;
 use super::mutex::lock;
-use super::process;
+use super::{process, projection};
 use crate::{Result, memory};
 
 impl Context<'_> {
@@ -35,7 +35,7 @@ impl Context<'_> {
         let has_failed = AtomicBool::new(false);
         let errors = Mutex::new(Vec::new());
 
-        self.run_on_threads(threads, &|| {
+        self.run_on_threads(threads, &|after_item| {
             let mut scratch = None;
             while !has_failed.load(Relaxed) {
                 let Some((index, item)) = lock(&queue).next() else { break };
@@ -44,6 +44,7 @@ impl Context<'_> {
                     has_failed.store(true, Relaxed);
                     lock(&errors).push((index, error));
                 }
+                after_item();
             }
         });
 
@@ -78,14 +79,19 @@ impl Context<'_> {
         Ok(results)
     }
 
-    /// Runs `work` on the calling thread and on up to `threads - 1` workers.
-    fn run_on_threads(self, threads: usize, work: &(dyn Fn() + Sync)) {
+    /// Runs `work` on the calling thread and on up to `threads - 1` workers. It calls its
+    /// argument after each item, which is how a projection times them.
+    fn run_on_threads(self, threads: usize, work: &(dyn Fn(&dyn Fn()) + Sync)) {
         if threads <= 1 {
-            return work();
+            return work(&|| ());
+        }
+        let request = self.request(threads);
+        if projection::projected_cores().is_some() {
+            return projection::run_loop(threads, request.spins, work);
         }
         // Only the caller can run the monitor's callback, so it polls while it waits. The result
         // can be dropped: the monitor keeps a request to stop, and the workers' checks see it.
         let poll = || drop(self.check_interrupt());
-        process::scheduler().run(self.request(threads), work, &poll);
+        process::scheduler().run(request, &|| work(&|| ()), &poll);
     }
 }

@@ -57,6 +57,7 @@ mod monitor;
 mod mutex;
 mod pool;
 mod process;
+mod projection;
 mod scheduler;
 mod sum;
 #[cfg(test)]
@@ -69,3 +70,5 @@ pub(crate) use mutex::lock;
 pub use process::available_threads;
 #[cfg(feature = "python")]
 pub(crate) use process::threads_for_environment;
+#[cfg(feature = "python")]
+pub(crate) use projection::{project, projected_cores};

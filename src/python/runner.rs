@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use pyo3::prelude::*;
 
-use crate::{Context, Monitor, Result, memory};
+use crate::{Context, Monitor, Result, memory, parallel};
 
 /// How to run one call.
 #[derive(FromPyObject)]
@@ -26,7 +26,8 @@ impl Runner<'_> {
         py: Python,
         job: impl FnOnce(Context) -> Result<R> + Send,
     ) -> PyResult<R> {
-        let ctx = self.threads.map_or_else(Context::default, Context::with_exactly);
+        let threads = parallel::projected_cores().or(self.threads);
+        let ctx = threads.map_or_else(Context::default, Context::with_exactly);
         let progress = self.progress.map(Bound::unbind);
         let exception = OnceLock::new();
         let goes_on = |done: f64| match poll_python(progress.as_ref(), done) {

@@ -1,6 +1,7 @@
 //! Bindings that serve every family: threads, the instruction set, and checks of input.
 
 use std::collections::HashMap;
+use std::num::NonZero;
 
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
@@ -21,6 +22,28 @@ pub(super) fn simd_level() -> &'static str {
 #[pyfunction]
 pub(super) fn threads_under(environment: HashMap<String, String>) -> usize {
     crate::parallel::threads_for_environment(|name| environment.get(name).cloned())
+}
+
+/// The times of a call, in seconds. `parallel::projection` defines them.
+#[derive(IntoPyObject)]
+pub(super) struct Projection {
+    measured: f64,
+    projected: f64,
+    serial: f64,
+    longest_task: f64,
+}
+
+/// Calls `job` on this thread, and projects its time on a machine of `cores` cores.
+#[pyfunction]
+pub(super) fn project(job: Bound<PyAny>, cores: NonZero<usize>) -> PyResult<Projection> {
+    let (result, times) = crate::parallel::project(cores.get(), || job.call0());
+    result?;
+    Ok(Projection {
+        measured: times.measured.as_secs_f64(),
+        projected: times.projected.as_secs_f64(),
+        serial: times.serial.as_secs_f64(),
+        longest_task: times.longest_task.as_secs_f64(),
+    })
 }
 
 /// threadpoolctl recognises a loaded library by a symbol that it exports.

@@ -34,6 +34,13 @@ class MetricSpec(TypedDict):
     weights: _Array | None
 
 @type_check_only
+class Projection(TypedDict):
+    measured: float
+    projected: float
+    serial: float
+    longest_task: float
+
+@type_check_only
 class Runner(TypedDict):
     threads: int | None
     progress: Callable[[float], None] | None
@@ -42,4 +49,5 @@ def all_finite(x: _Array | CsrArrays, runner: Runner) -> bool: ...
 def check_rows(x: _Array | CsrArrays, weights: _Array | None) -> None: ...
 def transposed(x: _Array, runner: Runner) -> _Array: ...
 def threads_under(environment: dict[str, str]) -> int: ...
+def project(job: Callable[[], object], cores: int) -> Projection: ...
 def simd_level() -> str: ...
