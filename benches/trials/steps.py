@@ -10,14 +10,16 @@ from typing import Any
 Work = Callable[[], Any]
 ONE_ROW = " of one row"
 MOST_RUNS = 25
+#: A first run may spend tens of milliseconds on imports, so one shorter than this gets a second.
+COLD_SECONDS = 0.15
 #: Below this many seconds, starting joblib's threads can cost more than they save.
 JOBLIB_SECONDS = 0.04
 
 
 def best_time(work: Work, seconds: float) -> float:
-    """The least time of the runs that fit into `seconds`, with a second try for a short one."""
+    """The least time of the runs that start within `seconds`."""
     times: list[float] = []
-    while len(times) < MOST_RUNS and sum(times) <= (5 if len(times) == 1 else 1) * seconds:
+    while len(times) < MOST_RUNS and sum(times) < seconds + COLD_SECONDS * (len(times) == 1):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
