@@ -68,7 +68,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    add_options(parser, limit=3)
+    add_options(parser, limit=5)
     parser.add_argument("--draws", type=int, default=300, help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
     parser.add_argument("--only", type=int, nargs="+", metavar="NUMBER", help="repeat these draws")

@@ -12,6 +12,7 @@ from typing import Any
 from trials.data import Shape
 
 Settings = dict[str, Any]
+UNSCALED_KINDS = ("mixed-units", "integers", "sorted")
 TIED_KINDS = ("integers", "few-valued", "one-hot")
 
 
@@ -74,7 +75,7 @@ def iterative(s: Shape, _: Settings) -> float:
 
 
 def liblinear(s: Shape, p: Settings) -> float:
-    return iterative(s, p) * (20 if s.kind in ("mixed-units", "integers", "sorted") else 4)
+    return iterative(s, p) * (20 if s.kind in UNSCALED_KINDS else 4)
 
 
 def path(s: Shape, p: Settings) -> float:
@@ -103,7 +104,7 @@ def scalar_pairs(s: Shape, _: Settings) -> float:
 
 
 def kernel_machine(s: Shape, p: Settings) -> float:
-    unscaled = p.get("kernel") == "linear" and s.kind in ("mixed-units", "integers", "sorted")
+    unscaled = p.get("kernel") == "linear" and s.kind in UNSCALED_KINDS
     return scalar_pairs(s, p) * (1000 if unscaled else 6 if s.is_sparse else 3)
 
 

@@ -6,14 +6,14 @@ import numpy as np
 from numpy.random import Generator
 
 from trials.catalogue import CATALOGUE
-from trials.costs import Settings
+from trials.costs import UNSCALED_KINDS, Settings
 from trials.data import Shape
 from trials.trial import Trial, is_classifier, is_regressor
 
 #: The most that a draw may cost by `costs`, and the most values that it may hold. They are set
 #: so that 300 draws take about four minutes on two cores.
-MOST_SECONDS = 2
-MOST_CELLS = 5_000_000
+MOST_SECONDS = 6
+MOST_CELLS = 10_000_000
 ROWS = 20, 1_000_000
 COLUMNS = 1, 250_000
 COLUMNS_OF_KIND = {
@@ -47,15 +47,17 @@ def draw_shape(rng: Generator, estimator: str, kind: str) -> Shape:
 
 
 def is_valid(estimator: str, shape: Shape, settings: Settings) -> bool:
-    """Whether scikit-learn takes these settings on this shape."""
+    """Whether these settings make sense on this shape."""
     counts = ("n_clusters", "n_neighbors", "perplexity", "min_cluster_size")
     least_rows = max(5 * shape.classes, *(2 * settings.get(key, 0) for key in counts))
     components = 2 if estimator == "TSNE" else settings.get("n_components", 0)
     needs_dense = estimator in ("PCA", "StandardScaler") and not settings
+    diverges = settings.get("solver") == "sgd" and shape.kind in UNSCALED_KINDS
     return (
         shape.rows >= least_rows
         and components < min(shape.rows, shape.columns)
         and not (needs_dense and shape.is_sparse)
+        and not diverges
     )
 
 
@@ -66,7 +68,7 @@ def methods(estimator: str, shape: Shape, settings: Settings) -> tuple[str, ...]
         left_out += ["score"]  # It is `predict`, and then a metric that both libraries share.
     if estimator == "PCA" and shape.columns > 500:
         left_out += ["score", "score_samples"]  # They invert the covariance matrix.
-    if "n_components" in settings and shape.rows * shape.columns > 4 * MOST_CELLS:
+    if "n_components" in settings and shape.rows * shape.columns > 2 * MOST_CELLS:
         left_out += ["inverse_transform", "gibbs"]  # Their output is dense.
     if "radius" not in settings:
         left_out += ["radius_neighbors", "radius_neighbors_graph"]  # All pairs may be within 1.
