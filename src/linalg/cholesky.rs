@@ -8,7 +8,7 @@ use faer::{MatMut, Par};
 use super::backend::prepare_thread;
 use crate::rng::Rng;
 use crate::simd::{Simd, vector, vectorized};
-use crate::{Matrix, MatrixView, memory};
+use crate::{Context, Matrix, MatrixView, Result};
 
 /// The steps of inverse iteration for the smallest eigenvalue. Callers need only its order of
 /// magnitude, and each step costs a solve. A heuristic.
@@ -22,21 +22,26 @@ pub(crate) struct Cholesky {
 impl Cholesky {
     /// Factorises A, given its upper triangle. `None` if A is not positive definite to working
     /// precision.
-    pub fn new(mut upper: Matrix<f64>) -> Option<Self> {
+    pub fn new(mut upper: Matrix<f64>, ctx: Context) -> Result<Option<Self>> {
         use llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
 
         let n = upper.n_rows();
-        memory::or_unwind(prepare_thread(n.pow(3)));
+        ctx.check_interrupt()?;
+        prepare_thread(n.pow(3))?;
         let layout = cholesky_in_place_scratch::<f64>(n, Par::Seq, Default::default());
         let mut workspace = MemBuffer::new(layout);
         let stack = MemStack::new(&mut workspace);
 
         let lower = MatMut::from_column_major_slice_mut(upper.values_mut(), n, n);
-        cholesky_in_place(lower, Default::default(), Par::Seq, stack, Default::default()).ok()?;
+        if cholesky_in_place(lower, Default::default(), Par::Seq, stack, Default::default())
+            .is_err()
+        {
+            return Ok(None);
+        }
         for i in 0..n {
             upper.row_mut(i)[..i].fill(0.0);
         }
-        Some(Self { r: upper })
+        Ok(Some(Self { r: upper }))
     }
 
     /// The upper triangular factor R.
@@ -90,11 +95,16 @@ fn back_substitute<S: Simd>(simd: S, r: MatrixView<f64>, b: &mut [f64]) {
 
 /// Marks a linearly independent set of columns of a positive semi-definite matrix: those that
 /// pivoted Cholesky takes, largest pivot first, until a pivot falls below `min_pivot`.
-pub(crate) fn independent_columns(mut matrix: Matrix<f64>, min_pivot: f64) -> Vec<bool> {
+pub(crate) fn independent_columns(
+    mut matrix: Matrix<f64>,
+    min_pivot: f64,
+    ctx: Context,
+) -> Result<Vec<bool>> {
     use llt_pivoting::factor::{cholesky_in_place, cholesky_in_place_scratch};
 
     let n = matrix.n_rows();
-    memory::or_unwind(prepare_thread(n.pow(3)));
+    ctx.check_interrupt()?;
+    prepare_thread(n.pow(3))?;
     let mut permutation = vec![0usize; n];
     let mut inverse_permutation = vec![0; n];
     let layout = cholesky_in_place_scratch::<usize, f64>(n, Par::Seq, Default::default());
@@ -112,7 +122,7 @@ pub(crate) fn independent_columns(mut matrix: Matrix<f64>, min_pivot: f64) -> Ve
     for step in (0..rank).take_while(|&step| matrix.row(step)[step].powi(2) >= min_pivot) {
         is_independent[permutation[step]] = true;
     }
-    is_independent
+    Ok(is_independent)
 }
 
 #[cfg(test)]
@@ -131,14 +141,17 @@ mod tests {
             let matrix = gram_of_rows(&table(Hazard::None, n, 2 * n, 0));
             let x = table(Hazard::None, 1, n, 1).into_values();
             let mut b: Vec<f64> = matrix.view().rows().map(|row| dot_product(row, &x)).collect();
-            Cholesky::new(matrix).unwrap().solve(&mut b);
+            Cholesky::new(matrix, Context::default()).unwrap().unwrap().solve(&mut b);
             assert_close(&b, &x, 1e-12);
         }
     }
 
     #[test]
     fn the_smallest_eigenvalue_is_found_unless_it_is_negative() {
-        let factorise = |b: f64| Cholesky::new(Matrix::new(vec![1.0, b, b, 1.0], 2, 2).unwrap());
+        let factorise = |b: f64| {
+            Cholesky::new(Matrix::new(vec![1.0, b, b, 1.0], 2, 2).unwrap(), Context::default())
+                .unwrap()
+        };
         assert_close(&[factorise(0.999).unwrap().min_eigenvalue()], &[0.001], 1e-6);
         assert!(factorise(1.001).is_none());
     }
@@ -147,7 +160,7 @@ mod tests {
     fn one_of_each_set_of_copies_is_independent() {
         // Rows i, i + 3 and i + 6 are equal.
         let matrix = gram_of_rows(&table(Hazard::Duplicates, 9, 20, 0));
-        let is_independent = independent_columns(matrix, 1e-10);
+        let is_independent = independent_columns(matrix, 1e-10, Context::default()).unwrap();
         for first in 0..3 {
             assert_eq!((first..9).step_by(3).filter(|&j| is_independent[j]).count(), 1);
         }

@@ -120,7 +120,7 @@ fn block_lanczos(
             n_matvecs += WIDTH;
         }
 
-        let ritz = krylov.rayleigh_ritz()?;
+        let ritz = krylov.rayleigh_ritz(ctx)?;
         let converged = (0..k).all(|i| {
             let residual = l2_norm(&krylov.residual(ritz.vectors.row(i)));
             residual <= TOLERANCE * ritz.values[i] + ROUNDING * ritz.values[0] + limits.noise
@@ -186,9 +186,9 @@ impl Krylov {
     }
 
     /// The best eigenpairs within the expanded panels. The vectors are coordinates in the basis.
-    fn rayleigh_ritz(&self) -> Result<Spectrum> {
+    fn rayleigh_ritz(&self, ctx: Context) -> Result<Spectrum> {
         let side = self.size * WIDTH;
-        symmetric_eigen(Matrix::from_fn(side, side, |i, j| self.projected.row(i)[j]).view())
+        symmetric_eigen(Matrix::from_fn(side, side, |i, j| self.projected.row(i)[j]).view(), ctx)
     }
 
     /// The residual of the Ritz vector with these `coordinates`, as coordinates in the last block.
@@ -256,7 +256,7 @@ fn orthonormalize(
 /// (SVQB: Stathopoulos and Wu, 2002). Returns the coefficients of the old vectors in the new ones.
 fn whiten(panel: &mut Panel, rng: &mut Rng, ctx: Context) -> Result<Coefficients> {
     let gram = panel.coefficients(slice::from_ref(panel), ctx)?[0];
-    let eigen = symmetric_eigen(MatrixView::from_prefix(gram.as_flattened(), WIDTH, WIDTH))?;
+    let eigen = symmetric_eigen(MatrixView::from_prefix(gram.as_flattened(), WIDTH, WIDTH), ctx)?;
     let floor = (GRAM_RESOLUTION * eigen.max_value()).max(f64::MIN_POSITIVE);
     let norm = |direction: usize| eigen.values[direction].max(floor).sqrt();
     let whitening = block_of(|a, b| eigen.vectors.row(b)[a] / norm(b));

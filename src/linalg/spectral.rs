@@ -50,7 +50,8 @@ pub(crate) struct ThinSvd {
 }
 
 /// The eigenvalues and eigenvectors of a symmetric matrix, given its upper triangle.
-pub(crate) fn symmetric_eigen(upper: MatrixView<f64>) -> Result<Spectrum> {
+pub(crate) fn symmetric_eigen(upper: MatrixView<f64>, ctx: Context) -> Result<Spectrum> {
+    ctx.check_interrupt()?;
     let (scaled, scale) = scaled_copy(upper)?;
     let eigen = scaled.transpose().self_adjoint_eigen(Side::Lower).map_err(no_convergence)?;
     Ok(Spectrum {
@@ -173,6 +174,10 @@ mod tests {
     #[test]
     fn eigenvalues_descend_and_come_from_the_upper_triangle_alone() {
         let upper = MatrixView::new(&[2e200, 1e200, 0.0, 2e200], 2, 2).unwrap();
-        assert_close(&symmetric_eigen(upper).unwrap().values, &[3e200, 1e200], 1e-15);
+        assert_close(
+            &symmetric_eigen(upper, Context::default()).unwrap().values,
+            &[3e200, 1e200],
+            1e-15,
+        );
     }
 }

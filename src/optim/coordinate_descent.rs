@@ -343,7 +343,8 @@ impl<'a, H: CoordinateHessian> Subproblem<'a, H> {
         ctx.check_interrupt()?;
         let Subspace { free, negative_gradient, moves } = subspace;
         let penalty = self.penalty;
-        let Some(changes) = self.hessian.solve_subspace(free, penalty, negative_gradient)? else {
+        let Some(changes) = self.hessian.solve_subspace(free, penalty, negative_gradient, ctx)?
+        else {
             return Ok(Outcome::Failed);
         };
 

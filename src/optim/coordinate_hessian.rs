@@ -55,6 +55,7 @@ pub(crate) trait CoordinateHessian {
         _free: &[usize],
         _penalty: Penalty,
         _b: &[f64],
+        _ctx: Context,
     ) -> Result<Option<Vec<f64>>> {
         Ok(None)
     }
@@ -158,12 +159,12 @@ impl DenseHessian {
     }
 
     /// Factorises afresh. Returns false if the system is not positive definite.
-    fn factorize(&mut self, free: &[usize], penalty: Penalty) -> Result<bool> {
+    fn factorize(&mut self, free: &[usize], penalty: Penalty, ctx: Context) -> Result<bool> {
         let mut system = tabulate(free.len(), free.len(), |a, b| self.rows[free[a]][free[b]])?;
         for (position, &j) in free.iter().enumerate() {
             system.row_mut(position)[position] = self.inflated_diagonal(j, penalty);
         }
-        let Some(factor) = Cholesky::new(system) else { return Ok(false) };
+        let Some(factor) = Cholesky::new(system, ctx)? else { return Ok(false) };
         self.factor = UpdatableCholesky::new(&factor)?;
         self.factored = memory::copy(free)?;
         self.factored_l2 = penalty.l2;
@@ -193,8 +194,9 @@ impl CoordinateHessian for DenseHessian {
         free: &[usize],
         penalty: Penalty,
         b: &[f64],
+        ctx: Context,
     ) -> Result<Option<Vec<f64>>> {
-        if !self.update_factor(free, penalty)? && !self.factorize(free, penalty)? {
+        if !self.update_factor(free, penalty)? && !self.factorize(free, penalty, ctx)? {
             return Ok(None);
         }
         // The factor has the weights in another order than `free`.
@@ -244,12 +246,14 @@ impl CoordinateHessian for FactoredHessian {
         free: &[usize],
         penalty: Penalty,
         b: &[f64],
+        ctx: Context,
     ) -> Result<Option<Vec<f64>>> {
         let mut factor = RFactor::new(free.len())?;
         for (position, &j) in free.iter().enumerate() {
             factor.add_to_diagonal(position, penalty.l2_at(j));
         }
         for i in 0..self.factor_product.len() {
+            ctx.check_interrupt()?;
             let mut row: Vec<f64> = free.iter().map(|&j| self.columns.row(j)[i]).collect();
             factor.add_row(&mut row);
         }

@@ -62,7 +62,7 @@ impl RowMap {
         // A pseudo-inverse has only rounding in the row of a constant feature. Scaling would
         // magnify that, so the matrix is also tried as it is.
         for scales in [root_diagonal(precision), vec![1.0; x.n_cols()]] {
-            let Spectrum { values, vectors } = scaled_spectrum(precision, &scales)?;
+            let Spectrum { values, vectors } = scaled_spectrum(precision, &scales, ctx)?;
             if values[values.len() - 1] >= -NEGATIVE_TOLERANCE * values[0] {
                 let entry =
                     |k: usize, j: usize| values[k].max(0.0).sqrt() * vectors.row(k)[j] * scales[j];
@@ -80,7 +80,7 @@ impl RowMap {
     pub fn from_covariance(x: Data, covariance: MatrixView<f64>, ctx: Context) -> Result<Self> {
         check_operands(x, "V", covariance, ctx)?;
         let scales = root_diagonal(covariance);
-        let Spectrum { values, vectors } = scaled_spectrum(covariance, &scales)?;
+        let Spectrum { values, vectors } = scaled_spectrum(covariance, &scales, ctx)?;
         let rounding = 8.0 * values.len() as f64 * f64::EPSILON * values[0];
         if values[values.len() - 1] <= rounding {
             return Err(Error::Input(
@@ -187,10 +187,10 @@ fn root_diagonal(matrix: MatrixView<f64>) -> Vec<f64> {
 }
 
 /// The spectrum of the symmetric part of `matrix`, with its rows and columns divided by `scales`.
-fn scaled_spectrum(matrix: MatrixView<f64>, scales: &[f64]) -> Result<Spectrum> {
+fn scaled_spectrum(matrix: MatrixView<f64>, scales: &[f64], ctx: Context) -> Result<Spectrum> {
     let entry =
         |i: usize, j: usize| matrix.row(i)[j].midpoint(matrix.row(j)[i]) / scales[i] / scales[j];
-    symmetric_eigen(tabulate(scales.len(), scales.len(), entry)?.view())
+    symmetric_eigen(tabulate(scales.len(), scales.len(), entry)?.view(), ctx)
 }
 
 /// Calls `each` with the index of every row of `x`, and its deviations from the columns' means.

@@ -8,7 +8,7 @@
 use super::one_vs_one::pairs;
 use crate::data::median;
 use crate::linalg::Cholesky;
-use crate::{Matrix, Result, memory};
+use crate::{Context, Matrix, Result, memory};
 
 /// Pairwise probabilities stay this far from 0 and 1, which keeps the coupling well posed. The
 /// value is libsvm's.
@@ -183,7 +183,8 @@ pub(super) fn couple_pairs(decisions: &[f64], sigmoids: &[Sigmoid], out: &mut [f
     }
 
     let mut solution = vec![1.0; k];
-    match Matrix::new(system, k, k).ok().and_then(Cholesky::new) {
+    let factorize = |system| Cholesky::new(system, Context::with_threads(1));
+    match memory::or_unwind(Matrix::new(system, k, k).and_then(factorize)) {
         Some(factor) => factor.solve(&mut solution),
         None => solution.fill(f64::NAN),
     }

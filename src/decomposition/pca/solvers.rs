@@ -216,7 +216,7 @@ fn leading_eigenpairs(
             return pairs.into_spectrum(ctx);
         }
     }
-    linalg::symmetric_eigen(matrix)
+    linalg::symmetric_eigen(matrix, ctx)
 }
 
 /// Replaces the eigenvalues of a Gram matrix with their square roots.
@@ -266,7 +266,8 @@ mod tests {
 
         let params = Params { n_components: Components::Count(K), ..Params::default() };
         let model = axes.into_model(&params).unwrap();
-        let eigenvalues = linalg::symmetric_eigen(covariance.view()).unwrap().values;
+        let eigenvalues =
+            linalg::symmetric_eigen(covariance.view(), Context::default()).unwrap().values;
         assert_close(&model.explained_variance, &eigenvalues[..K], 1e-9);
         for (component, eigenvalue) in model.components.view().rows().zip(&eigenvalues) {
             assert!((l2_norm(component) - 1.0).abs() < 1e-12);

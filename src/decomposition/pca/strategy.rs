@@ -85,7 +85,7 @@ pub(crate) fn fit_statistics_so_far(
     };
 
     // Variances are divided by the number of rows, so the weights have to add up to that.
-    let mut statistics = statistics.into_r_factor()?;
+    let mut statistics = statistics.into_r_factor(ctx)?;
     let n_samples = statistics.n_samples as f64;
     if statistics.total_weight != n_samples {
         let factor = n_samples.sqrt() / statistics.total_weight.sqrt();
@@ -146,7 +146,7 @@ fn fit_by_covariance(
     for &precision in precisions {
         let Some(gram) = data.gram_statistics(precision, ctx)? else { continue };
         let gram = recentered(gram, centering)?;
-        if n_components != Components::All || may_resolve_every_variance(&gram, tolerance)? {
+        if n_components != Components::All || may_resolve_every_variance(&gram, tolerance, ctx)? {
             let axes = solvers::by_covariance(&gram, n_components.fixed_count(), ctx)?;
             if axes.is_accurate_for(n_components) {
                 let statistics = gram.keep_if_small();
@@ -171,9 +171,13 @@ fn fit_by_covariance(
 
 /// False if a Cholesky factor shows that the smallest variance is out of reach, which it does far
 /// sooner than the eigenvectors would. The factor's bound is pessimistic, so it is given a margin.
-fn may_resolve_every_variance(gram: &SufficientStatistics, tolerance: f64) -> Result<bool> {
+fn may_resolve_every_variance(
+    gram: &SufficientStatistics,
+    tolerance: f64,
+    ctx: Context,
+) -> Result<bool> {
     let max_error = 4.0 * (gram.n_features as f64).sqrt() * tolerance;
-    let factor = GramFactor::new(gram, Centering::AboutMean, 0.0)?;
+    let factor = GramFactor::new(gram, Centering::AboutMean, 0.0, ctx)?;
     Ok(factor.is_some_and(|factor| factor.error <= max_error))
 }
 

@@ -39,7 +39,7 @@ impl Collinearity {
         is_accurate: impl Fn(&GramFactor) -> bool,
         ctx: Context,
     ) -> Result<Option<Self>> {
-        let Some(proposal) = Proposal::new(gram)? else { return Ok(None) };
+        let Some(proposal) = Proposal::new(gram, ctx)? else { return Ok(None) };
         if !is_accurate(&proposal.basis) || !zero_norms_are_exact(gram, data, ctx)? {
             return Ok(None);
         }
@@ -63,8 +63,8 @@ impl Collinearity {
 impl SufficientStatistics {
     /// Converts a Gram matrix to an R factor of exactly lower rank, with no check against the rows.
     /// It is for stored statistics whose rows are known to have confirmed their collinearity.
-    pub(crate) fn assume_collinear(self) -> Result<Self> {
-        let Some(proposal) = Proposal::new(&self)? else { return Ok(self) };
+    pub(crate) fn assume_collinear(self, ctx: Context) -> Result<Self> {
+        let Some(proposal) = Proposal::new(&self, ctx)? else { return Ok(self) };
         let regressions = proposal.regressions(&self)?;
         let Proposal { basis, dependent } = proposal;
         let coefficient = |a: usize, b: usize| regressions.row(a)[basis.features[b]];
@@ -81,7 +81,7 @@ struct Proposal {
 
 impl Proposal {
     /// `None` if there is no Gram matrix, no feature varies, or the matrix is too inexact to tell.
-    fn new(gram: &SufficientStatistics) -> Result<Option<Self>> {
+    fn new(gram: &SufficientStatistics, ctx: Context) -> Result<Option<Self>> {
         let Some(gram_errors) = &gram.gram_errors else { return Ok(None) };
         let norms = gram.centered_norms()?;
         let varying: Vec<usize> = (0..norms.len()).filter(|&j| norms[j] > 0.0).collect();
@@ -97,7 +97,7 @@ impl Proposal {
         let mut basis = Vec::new();
         let mut dependent = Vec::new();
         for (j, is_independent) in
-            varying.into_iter().zip(independent_columns(correlations, MIN_PIVOT))
+            varying.into_iter().zip(independent_columns(correlations, MIN_PIVOT, ctx)?)
         {
             if is_independent {
                 basis.push(j);
@@ -105,7 +105,7 @@ impl Proposal {
                 dependent.push(j);
             }
         }
-        let factor = GramFactor::of_features(gram, basis, Centering::AboutMean, |_| 0.0)?;
+        let factor = GramFactor::of_features(gram, basis, Centering::AboutMean, |_| 0.0, ctx)?;
         Ok(factor.map(|basis| Self { basis, dependent }))
     }
 

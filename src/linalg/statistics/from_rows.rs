@@ -66,7 +66,7 @@ impl SufficientStatistics {
         let data = WeightedRows::new(x, y, weights, ctx)?;
         if x.n_rows() > ROWS_PER_FEATURE * x.n_cols()
             && let Some(gram) = data.gram_statistics(Precision::F64, ctx)?
-            && let Some(factor) = GramFactor::new(&gram, Centering::AboutMean, 0.0)?
+            && let Some(factor) = GramFactor::new(&gram, Centering::AboutMean, 0.0, ctx)?
             && factor.error <= NEGLIGIBLE_ERROR
         {
             return Ok(gram);
@@ -291,7 +291,7 @@ mod tests {
 
         assert_eq!(statistics.n_samples, weights.iter().filter(|&&weight| weight > 0.0).count());
         assert_close(&(0..=d).map(|j| statistics.mean(j)).collect::<Vec<_>>(), &means, 1e-12);
-        let r = statistics.into_r_factor().unwrap().scatter;
+        let r = statistics.into_r_factor(Context::default()).unwrap().scatter;
         for a in 0..d {
             for b in a..=d {
                 let found: f64 = r.view().rows().map(|row| row[a] * row[b]).sum();

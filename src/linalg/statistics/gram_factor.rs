@@ -8,7 +8,7 @@
 use super::sufficient::{Centering, SufficientStatistics};
 use crate::linalg::cholesky::Cholesky;
 use crate::linalg::dense::tabulate;
-use crate::{Error, Matrix, Result};
+use crate::{Context, Error, Matrix, Result};
 
 /// The relative error up to which a factorisation is used as it is, with no refinement: it leaves
 /// eleven digits.
@@ -43,8 +43,15 @@ impl GramFactor {
         statistics: &SufficientStatistics,
         centering: Centering,
         ridge: f64,
+        ctx: Context,
     ) -> Result<Option<Self>> {
-        Self::of_features(statistics, (0..statistics.n_features).collect(), centering, |_| ridge)
+        Self::of_features(
+            statistics,
+            (0..statistics.n_features).collect(),
+            centering,
+            |_| ridge,
+            ctx,
+        )
     }
 
     /// As [`new`](Self::new), for some `features` in ascending order, each with its own `ridge`.
@@ -53,6 +60,7 @@ impl GramFactor {
         features: Vec<usize>,
         centering: Centering,
         ridge: impl Fn(usize) -> f64,
+        ctx: Context,
     ) -> Result<Option<Self>> {
         let Some(gram_errors) = &statistics.gram_errors else { return Ok(None) };
         let entry = |i: usize, j: usize| statistics.gram_entry(i, j, centering);
@@ -70,7 +78,7 @@ impl GramFactor {
                 f64::from(a == b)
             }
         })?;
-        let Some(cholesky) = Cholesky::new(upper) else { return Ok(None) };
+        let Some(cholesky) = Cholesky::new(upper, ctx)? else { return Ok(None) };
         let min_eigenvalue = if n == 0 { 1.0 } else { cholesky.min_eigenvalue() };
 
         // The worst relative error of an entry, and the coarsest relative resolution of a feature.
@@ -97,18 +105,22 @@ impl GramFactor {
     /// If need be, a jitter of the order of the rounding error is added to the diagonal. That acts
     /// as a slight ridge, whereas dropping the doubtful directions would lose their products with
     /// the targets.
-    fn with_jitter(statistics: &SufficientStatistics, gram_errors: &[f64]) -> Result<Self> {
+    fn with_jitter(
+        statistics: &SufficientStatistics,
+        gram_errors: &[f64],
+        ctx: Context,
+    ) -> Result<Self> {
         let centering = Centering::AboutMean;
         let varies = |&j: &usize| statistics.gram_entry(j, j, centering) > gram_errors[j];
         let features: Vec<usize> = (0..statistics.n_features).filter(varies).collect();
 
-        let exact = Self::of_features(statistics, features.clone(), centering, |_| 0.0)?;
+        let exact = Self::of_features(statistics, features.clone(), centering, |_| 0.0, ctx)?;
         if let Some(factor) = exact.filter(|factor| factor.error <= MAX_USABLE_ERROR) {
             return Ok(factor);
         }
         for attempt in 0..MAX_JITTER_ATTEMPTS {
             let jitter = |j: usize| 4f64.powi(attempt) * gram_errors[j];
-            let jittered = Self::of_features(statistics, features.clone(), centering, jitter)?;
+            let jittered = Self::of_features(statistics, features.clone(), centering, jitter, ctx)?;
             if let Some(factor) = jittered {
                 return Ok(factor);
             }
@@ -160,9 +172,9 @@ impl GramFactor {
 
 impl SufficientStatistics {
     /// The same statistics, with the scatter matrix as an R factor.
-    pub(crate) fn into_r_factor(self) -> Result<Self> {
+    pub(crate) fn into_r_factor(self, ctx: Context) -> Result<Self> {
         let Some(gram_errors) = &self.gram_errors else { return Ok(self) };
-        let scatter = GramFactor::with_jitter(&self, gram_errors)?.to_r_factor(&self)?;
+        let scatter = GramFactor::with_jitter(&self, gram_errors, ctx)?.to_r_factor(&self)?;
         Ok(Self { scatter, gram_errors: None, ..self })
     }
 }

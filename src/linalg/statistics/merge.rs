@@ -20,8 +20,8 @@ impl SufficientStatistics {
     pub fn merge(self, other: Self, ctx: Context) -> Result<Self> {
         require_size("the number of features", other.n_features, self.n_features)?;
         require_size("the number of targets", other.n_targets(), self.n_targets())?;
-        let mut total = self.into_r_factor()?;
-        let other = other.into_r_factor()?;
+        let mut total = self.into_r_factor(ctx)?;
+        let other = other.into_r_factor(ctx)?;
 
         // Move the mean, and find the row that stands for the scatter between the two means.
         let pooling = Pooling::new(total.total_weight, other.total_weight);

@@ -200,7 +200,7 @@ fn whitening_matrix(
     let scales: Vec<f64> = (0..side).map(|a| entry(a, a).sqrt().recip()).collect();
     let scaled = tabulate(side, side, |a, b| entry(a, b) * scales[a] * scales[b])?;
     let floor = MIN_EIGENVALUE.max(64.0 * epsilon.powi(2));
-    let cholesky = Cholesky::new(scaled).filter(|factor| factor.min_eigenvalue() > floor);
+    let cholesky = Cholesky::new(scaled, ctx)?.filter(|factor| factor.min_eigenvalue() > floor);
     let cholesky = cholesky.ok_or_else(collinear)?;
 
     let mut whitening = tabulate(side, side / width * (n_features + 1), |_, _| 0.0)?;

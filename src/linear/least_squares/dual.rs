@@ -43,27 +43,27 @@ pub(super) struct DualSolution {
 impl DualFactor {
     /// `None` unless the dense `rows` are independent enough, or α is large enough.
     pub fn of_rows(rows: &Matrix<f64>, alpha: f64, ctx: Context) -> Result<Option<Self>> {
-        Ok(Self::of_gram_matrix(linalg::row_gram_matrix(rows.view().strided(), ctx)?, alpha))
+        Self::of_gram_matrix(linalg::row_gram_matrix(rows.view().strided(), ctx)?, alpha, ctx)
     }
 
     /// As [`of_rows`](Self::of_rows), from the upper triangle of A Aᵀ.
     ///
     /// The matrix is not scaled to a unit diagonal: a row that is only the rounding error of a
     /// difference would then pass for an independent direction.
-    pub fn of_gram_matrix(mut gram: Matrix<f64>, alpha: f64) -> Option<Self> {
+    pub fn of_gram_matrix(mut gram: Matrix<f64>, alpha: f64, ctx: Context) -> Result<Option<Self>> {
         let n = gram.n_rows();
         for i in 0..n {
             gram.row_mut(i)[i] += alpha;
         }
         let max_diagonal = (0..n).map(|i| gram.row(i)[i]).fold(0.0, f64::max);
         if !SAFE_SQUARES.contains(&max_diagonal) {
-            return None;
+            return Ok(None);
         }
 
-        let cholesky = Cholesky::new(gram)?;
+        let Some(cholesky) = Cholesky::new(gram, ctx)? else { return Ok(None) };
         let rounding = 4.0 * f64::EPSILON * max_diagonal * (n as f64).sqrt();
         let error = rounding / cholesky.min_eigenvalue();
-        (error <= MAX_ERROR).then_some(Self { cholesky, alpha, error })
+        Ok((error <= MAX_ERROR).then_some(Self { cholesky, alpha, error }))
     }
 
     /// Solves for β by iterative refinement from zero, given the `rows` of A.

@@ -30,7 +30,7 @@ pub(super) fn interpolate(
 
     let differences = subtract_base_row(x, &rows, base)?;
     let gram = sparse_row_gram_matrix(&differences, ctx)?;
-    let Some(factor) = DualFactor::of_gram_matrix(gram, 0.0) else { return Ok(None) };
+    let Some(factor) = DualFactor::of_gram_matrix(gram, 0.0, ctx)? else { return Ok(None) };
 
     let mut moments = Moments::of(x, weights, ctx)?;
     let scales = FeatureScales::from_moments(&mut moments);

@@ -44,7 +44,12 @@ impl NullSpace {
         for i in 0..system.n_rows() {
             system.row_mut(i)[i] += 1.0;
         }
-        Ok(Cholesky::new(system).map(|cholesky| Self { basis, dependent, combinations, cholesky }))
+        Ok(Cholesky::new(system, ctx)?.map(|cholesky| Self {
+            basis,
+            dependent,
+            combinations,
+            cholesky,
+        }))
     }
 
     /// Replaces `beta` with the coefficients of minimum norm that fit alike.

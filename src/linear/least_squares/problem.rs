@@ -228,7 +228,7 @@ pub fn singular_values(
     statistics.check()?;
     let count = statistics.n_features.min(statistics.n_samples);
     let params = Params { fit_intercept: is_centered, ..Params::default() };
-    let r = Problem::new(&statistics.into_r_factor()?, None, &params)?.r_features()?;
+    let r = Problem::new(&statistics.into_r_factor(ctx)?, None, &params)?.r_features()?;
     let mut values = linalg::singular_values(r.view(), ctx)?;
     values.resize(count, 0.0);
     Ok(values)

@@ -81,7 +81,7 @@ pub fn fit_statistics(
     if let Some(model) = solve_normal_equation(&Problem::new(&statistics, None, params)?, ctx)? {
         return Ok(model);
     }
-    solve_from_r_factor(&Problem::new(&statistics.into_r_factor()?, None, params)?, ctx)
+    solve_from_r_factor(&Problem::new(&statistics.into_r_factor(ctx)?, None, params)?, ctx)
 }
 
 fn fit_sparse(data: WeightedRows, params: &Params, ctx: Context) -> Result<Model> {
@@ -211,7 +211,7 @@ fn solve_normal_equation(problem: &Problem, ctx: Context) -> Result<Option<Model
         return Ok(None);
     }
     let factorize = |alpha| {
-        let factor = GramFactor::new(statistics, params.centering(), alpha)?;
+        let factor = GramFactor::new(statistics, params.centering(), alpha, ctx)?;
         Ok(factor.filter(|factor| is_accurate(factor, params, data.is_some())))
     };
     problem.solve_each_target(factorize, ctx)

@@ -17,7 +17,7 @@ use crate::optim::penalty::Penalty;
 use crate::optim::softmax::center_rows;
 use crate::rng::Rng;
 use crate::simd::vector::{add_scaled, argmax, dot_product};
-use crate::{Error, Matrix, Result, memory};
+use crate::{Context, Error, Matrix, Result, memory};
 
 /// A column is factorised if its squared pivot is at least this fraction of its diagonal element.
 /// The factor then has some five digits.
@@ -90,7 +90,12 @@ pub(super) struct ConjugateBasis {
 
 impl ConjugateBasis {
     /// From the upper triangle of the Hessian of `loss`.
-    pub fn new(loss: &impl LogisticLoss, penalty: Penalty, upper: &Matrix<f64>) -> Result<Self> {
+    pub fn new(
+        loss: &impl LogisticLoss,
+        penalty: Penalty,
+        upper: &Matrix<f64>,
+        ctx: Context,
+    ) -> Result<Self> {
         let k = loss.n_outputs();
         let side = upper.n_rows();
         // H, plus the Hessian of the L2 penalty on the centred weights.
@@ -110,7 +115,7 @@ impl ConjugateBasis {
         };
         let scales: Vec<f64> = (0..side).map(scale).collect();
         let scaled = Matrix::from_fn(side, side, |i, j| entry(i, j) * scales[i] * scales[j]);
-        let is_independent = independent_columns(scaled, MIN_INDEPENDENT_PIVOT);
+        let is_independent = independent_columns(scaled, MIN_INDEPENDENT_PIVOT, ctx)?;
         let (independent, mut dependent): (Vec<usize>, Vec<usize>) =
             (0..side).filter(|&j| scales[j] > 0.0).partition(|&j| is_independent[j]);
         let blur = |j: usize| floors[j] / diagonal[j];
@@ -119,7 +124,8 @@ impl ConjugateBasis {
         // Factorise the independent columns.
         let rank = independent.len();
         let submatrix = Matrix::from_fn(rank, rank, |a, b| entry(independent[a], independent[b]));
-        let factor = Cholesky::new(submatrix).ok_or(Error::Overflow { what: "The Hessian" })?;
+        let factor =
+            Cholesky::new(submatrix, ctx)?.ok_or(Error::Overflow { what: "The Hessian" })?;
         let mut basis =
             Self { independent, factor, vectors: Vec::new(), diagonal, penalty, n_outputs: k };
 
@@ -234,7 +240,7 @@ mod tests {
             let mut loss = LocalLoss::new(design, &labels, Weights::UNIT, 1, ctx).unwrap();
             loss.move_to(&[0.0; 3]).unwrap();
             let upper = loss.full_hessian(ctx).unwrap();
-            let basis = ConjugateBasis::new(&loss, Penalty::ZERO, &upper).unwrap();
+            let basis = ConjugateBasis::new(&loss, Penalty::ZERO, &upper, ctx).unwrap();
             let gradient = loss.gradient().unwrap();
             (basis.vectors.len(), dot_product(&gradient, &basis.solve(&gradient)))
         };

@@ -115,7 +115,7 @@ fn accurate_factors(
     let hessians = losses.hessians()?;
     let work = hessians.iter().map(|hessian| hessian.n_rows().pow(3) / 16).sum();
     let factors = ctx.for_work(work).map(hessians.into_iter(), |hessian| {
-        let factor = factorize(&hessian, |j| penalty.l2_at(j), f64::EPSILON)?;
+        let factor = factorize(&hessian, |j| penalty.l2_at(j), f64::EPSILON, ctx)?;
         Ok((!has_small_pivot(&factor)).then_some(factor))
     })?;
     Ok(factors.into_iter().collect())

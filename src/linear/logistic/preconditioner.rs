@@ -93,9 +93,9 @@ impl Preconditioner {
     /// The whole Hessian: its Cholesky factor, or a basis if that factor misses some directions.
     pub fn full(loss: &impl LogisticLoss, penalty: Penalty, ctx: Context) -> Result<Self> {
         let hessian = loss.full_hessian(ctx)?;
-        let factor = factorize(&hessian, |j| penalty.l2_at(j), loss.epsilon())?;
+        let factor = factorize(&hessian, |j| penalty.l2_at(j), loss.epsilon(), ctx)?;
         if has_small_pivot(&factor) && misses_directions(loss, penalty, &hessian, &factor)? {
-            return ConjugateBasis::new(loss, penalty, &hessian).map(Self::Basis);
+            return ConjugateBasis::new(loss, penalty, &hessian, ctx).map(Self::Basis);
         }
         Ok(Self::Full(factor))
     }
@@ -103,14 +103,14 @@ impl Preconditioner {
     pub fn blocks(loss: &impl LogisticLoss, penalty: Penalty, ctx: Context) -> Result<Self> {
         let n_outputs = loss.n_outputs();
         let sampling = Sampling::allowed_if(penalty.l2 > 0.0);
-        // A factorisation has one thread, so large blocks are made in parallel with each other.
+        // One factorisation keeps few threads busy, so large blocks are made in parallel with each other.
         let is_parallel = loss.width() > MAX_CHEAP_WIDTH && n_outputs >= ctx.threads();
         let across_blocks = if is_parallel { ctx } else { ctx.serial() };
         let within_block = if is_parallel { ctx.serial() } else { ctx };
 
         let blocks = across_blocks.map(0..n_outputs, |output| {
             let block = loss.hessian_block(output, output, sampling, within_block)?;
-            factorize(&block, |j| penalty.l2_at(j * n_outputs), loss.epsilon())
+            factorize(&block, |j| penalty.l2_at(j * n_outputs), loss.epsilon(), within_block)
         });
         blocks.map(Self::Blocks)
     }
@@ -174,6 +174,7 @@ pub(super) fn factorize(
     upper: &Matrix<f64>,
     ridge: impl Fn(usize) -> f64,
     epsilon: f64,
+    ctx: Context,
 ) -> Result<Cholesky> {
     /// Multiples of `epsilon`: from the rounding of a long sum, to more than the diagonal itself.
     const INFLATIONS: [f64; 4] = [64.0, 1e4, 1e8, 1e16];
@@ -183,7 +184,7 @@ pub(super) fn factorize(
         let value = upper.row(j)[j] * (1.0 + inflation * epsilon) + ridge(j);
         if value.is_normal() { value } else { 1.0 }
     };
-    let found = cholesky_with_inflation(upper, &INFLATIONS, diagonal)?;
+    let found = cholesky_with_inflation(upper, &INFLATIONS, diagonal, ctx)?;
     found.map(|(_, factor)| factor).ok_or(Error::Overflow { what: "The Hessian" })
 }
 

@@ -5,7 +5,7 @@
 //! Newton's, but it is still a descent direction.
 
 use crate::linalg::Cholesky;
-use crate::{Matrix, Result, memory};
+use crate::{Context, Matrix, Result, memory};
 
 /// A squared pivot below this fraction of its diagonal element has under four digits.
 const MIN_ACCURATE_PIVOT: f64 = 1e-12;
@@ -16,6 +16,7 @@ pub(crate) fn cholesky_with_inflation(
     upper: &Matrix<f64>,
     inflations: &[f64],
     diagonal: impl Fn(usize, f64) -> f64,
+    ctx: Context,
 ) -> Result<Option<(f64, Cholesky)>> {
     let side = upper.n_rows();
     for &inflation in inflations {
@@ -23,7 +24,7 @@ pub(crate) fn cholesky_with_inflation(
         for j in 0..side {
             system.row_mut(j)[j] = diagonal(j, inflation);
         }
-        if let Some(factor) = Cholesky::new(system) {
+        if let Some(factor) = Cholesky::new(system, ctx)? {
             return Ok(Some((inflation, factor)));
         }
     }
@@ -45,13 +46,14 @@ impl Factorization {
         upper: &Matrix<f64>,
         ridge: impl Fn(usize) -> f64,
         magnitudes: &[f64],
+        ctx: Context,
     ) -> Result<Self> {
         /// From nothing, through a few roundings, to as much again as the diagonal.
         const INFLATIONS: [f64; 6] = [0.0, 1e-15, 1e-13, 1e-10, 1e-5, 1.0];
 
         let diagonal =
             |j: usize, inflation: f64| upper.row(j)[j] + (ridge(j) + inflation * magnitudes[j]);
-        let found = cholesky_with_inflation(upper, &INFLATIONS, diagonal)?;
+        let found = cholesky_with_inflation(upper, &INFLATIONS, diagonal, ctx)?;
         let Some((inflation, cholesky)) = found else {
             return Ok(Self { cholesky: None, is_accurate: false });
         };
@@ -72,7 +74,7 @@ mod tests {
         for (correlation, is_accurate) in [(0.5, true), (1.0 - 1e-14, false), (1.0 + 1e-11, false)]
         {
             let upper = Matrix::new(vec![1.0, correlation, 0.0, 1.0], 2, 2).unwrap();
-            let found = Factorization::new(&upper, |_| 0.0, &[1.0; 2]).unwrap();
+            let found = Factorization::new(&upper, |_| 0.0, &[1.0; 2], Context::default()).unwrap();
             assert!(found.cholesky.is_some());
             assert_eq!(found.is_accurate, is_accurate);
         }

@@ -45,5 +45,6 @@ pub(super) fn assume_collinear(
     statistics: SufficientStatistics,
 ) -> PyResult<SufficientStatistics> {
     let statistics = statistics.checked()?;
-    Ok(py.detach(|| memory::catch(|| statistics.assume_collinear()))?.into())
+    let convert = || statistics.assume_collinear(Context::with_threads(1));
+    Ok(py.detach(|| memory::catch(convert))?.into())
 }

@@ -106,9 +106,9 @@ impl<'a> IncrementalHessian<'a> {
     }
 
     /// The Cholesky factor of H plus the identity on the penalised weights.
-    pub fn cholesky(&self, penalty: Penalty) -> Result<Factorization> {
+    pub fn cholesky(&self, penalty: Penalty, ctx: Context) -> Result<Factorization> {
         let ridge = |j: usize| if j < penalty.n_penalized { 1.0 } else { self.intercept_ridge };
-        Factorization::new(&self.upper, ridge, &self.peaks)
+        Factorization::new(&self.upper, ridge, &self.peaks, ctx)
     }
 
     /// The R factor of H plus the L2 penalty, from the `active` rows themselves.
@@ -167,7 +167,7 @@ mod tests {
 
                 let mut by_cholesky = [1.0; 6];
                 let mut by_r_factor = [1.0; 6];
-                hessian.cholesky(penalty).unwrap().cholesky.unwrap().solve(&mut by_cholesky);
+                hessian.cholesky(penalty, ctx).unwrap().cholesky.unwrap().solve(&mut by_cholesky);
                 let active: Vec<u32> = (22..40).collect();
                 hessian.r_factor(&active, penalty, ctx).unwrap().solve(&mut by_r_factor);
                 assert_close(&by_cholesky, &by_r_factor, 1e-9);

@@ -339,7 +339,7 @@ impl<L: RowLoss> Hessian for PiecewiseQuadratic<'_, L> {
     }
 
     fn cholesky(&self) -> Result<Option<Factorization>> {
-        self.form.matrix().map(|hessian| hessian.cholesky(self.penalty)).transpose()
+        self.form.matrix().map(|hessian| hessian.cholesky(self.penalty, self.ctx)).transpose()
     }
 
     fn conjugate_gradients(&mut self, point: Point) -> Result<Option<Vec<f64>>> {

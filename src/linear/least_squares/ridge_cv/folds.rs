@@ -49,7 +49,7 @@ pub fn fit_folds(
         let parts = ctx.map(folds.iter(), |fold| {
             let held_out = Fold { train: fold.test, test: &[] };
             let weights = held_out.training_weights(data.weights, n_rows)?;
-            SufficientStatistics::from_data(x, Some(y), Some(&weights), ctx)?.into_r_factor()
+            SufficientStatistics::from_data(x, Some(y), Some(&weights), ctx)?.into_r_factor(ctx)
         })?;
         return path.fit_without_each(&parts, None, ctx);
     }
@@ -108,7 +108,7 @@ impl Path<'_> {
 
     /// A model for each α.
     fn fit(&self, statistics: SufficientStatistics, ctx: Context) -> Result<Vec<Model>> {
-        let statistics = statistics.into_r_factor()?;
+        let statistics = statistics.into_r_factor(ctx)?;
         let d = statistics.n_features;
         let n_targets = statistics.n_targets();
         let means = statistics.feature_means()?;

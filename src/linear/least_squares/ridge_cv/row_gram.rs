@@ -186,14 +186,14 @@ fn decompose(
     if !SAFE_SQUARES.contains(&mean_eigenvalue) {
         return Ok(None);
     }
-    let Some(column) = intercept_column else { return symmetric_eigen(gram.view()).map(Some) };
+    let Some(column) = intercept_column else { return symmetric_eigen(gram.view(), ctx).map(Some) };
 
     let mut unit = memory::copy(column)?;
     scale(l2_norm(column).recip(), &mut unit);
     for (row, value) in gram.chunks_mut(1).zip(&unit) {
         add_scaled(row, mean_eigenvalue * value, &unit);
     }
-    let mut spectrum = symmetric_eigen(gram.view())?;
+    let mut spectrum = symmetric_eigen(gram.view(), ctx)?;
     for vector in spectrum.vectors.chunks_mut(1) {
         let component = dot_product(vector, &unit);
         add_scaled(vector, -component, &unit);

@@ -69,7 +69,7 @@ impl RidgeSpectrum {
         band: &Band,
         ctx: Context,
     ) -> Result<Option<Self>> {
-        let factor = GramFactor::new(gram, centering, band.alphas[0])?;
+        let factor = GramFactor::new(gram, centering, band.alphas[0], ctx)?;
         let Some(factor) = factor.filter(|factor| factor.error <= MAX_GRAM_ERROR) else {
             return Ok(None);
         };
@@ -125,7 +125,10 @@ impl RidgeSpectrum {
         let sqrt_alpha = band.alphas[0].sqrt();
         let scaled = tabulate(side, side, |i, j| sqrt_alpha * inverse.row(i)[j])?;
         let squares = if ratio(band.alphas.len() - 1) <= MAX_EIGEN_RATIO {
-            symmetric_eigen(row_gram_matrix(scaled.view().strided().transposed(), ctx)?.view())?
+            symmetric_eigen(
+                row_gram_matrix(scaled.view().strided().transposed(), ctx)?.view(),
+                ctx,
+            )?
         } else {
             let mut spectrum = svd(scaled.view(), ctx)?.spectrum;
             spectrum.values.iter_mut().for_each(|value| *value *= *value);

@@ -100,7 +100,7 @@ pub(super) fn cholesky(
 
     let diagonal: Vec<f64> = (0..side).map(|j| upper.row(j)[j]).collect();
     check_overflow("The Hessian", &diagonal)?;
-    Factorization::new(&upper, |_| 1.0, &diagonal)
+    Factorization::new(&upper, |_| 1.0, &diagonal, ctx)
 }
 
 /// The R factor, from the rows themselves.
