@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::error::require_size;
 use crate::simd::{set_bits, vectorized};
-use crate::{Error, Result, memory};
+use crate::{Context, Error, Float, Result, memory};
 
 /// The rows that are validated together. The value is a heuristic: their indices should stay in
 /// cache from one scan to the next.
@@ -217,30 +217,40 @@ impl<T: Copy + Default> Csr<T> {
     }
 }
 
-impl<T: Copy + Default> CsrView<'_, T> {
-    /// The transpose, by a counting sort.
+impl<T: Float> CsrView<'_, T> {
+    /// The transpose, on the calling thread.
     pub(crate) fn transposed(&self) -> Csr<T> {
-        let mut starts = memory::or_unwind(memory::zeros::<usize>(self.n_cols + 1));
-        for &column in self.columns {
-            starts[column as usize] += 1;
-        }
-        for column in 1..starts.len() {
-            starts[column] += starts[column - 1];
-        }
+        memory::or_unwind(self.transposed_in_parallel(Context::with_exactly(1)))
+    }
 
-        let mut columns = memory::or_unwind(memory::zeros(self.values.len()));
-        let mut values = memory::or_unwind(memory::filled(T::default(), self.values.len()));
-        // Filling from the back turns each column's end into its start.
-        for i in (0..self.n_rows()).rev() {
-            let (row_columns, row_values) = self.row(i);
-            for (&column, &value) in row_columns.iter().zip(row_values) {
-                let entry = &mut starts[column as usize];
-                *entry -= 1;
-                columns[*entry] = i as u32;
-                values[*entry] = value;
-            }
-        }
-        Csr { starts, columns, values, n_cols: self.n_rows() }
+    /// The transpose.
+    pub(crate) fn transposed_in_parallel(&self, ctx: Context) -> Result<Csr<T>> {
+        self.map_transposed(ctx, |_, value| value)
+    }
+
+    /// The transpose of the matrix whose entries are `map(row, value)`, by a counting sort.
+    pub(crate) fn map_transposed<U: Float>(
+        &self,
+        ctx: Context,
+        map: impl Fn(usize, T) -> U + Sync,
+    ) -> Result<Csr<U>> {
+        let Self { starts, values, .. } = *self;
+        let map = &map;
+        let entries_from = |first: usize| {
+            let mut row = starts.partition_point(|&start| start <= first) - 1;
+            (first..).zip(&values[first..]).map(move |(entry, &value)| {
+                while starts[row + 1] <= entry {
+                    row += 1;
+                }
+                (row as u32, map(row, value))
+            })
+        };
+
+        let mut columns = memory::zeros(values.len())?;
+        let mut values = memory::zeros(values.len())?;
+        let outputs = (&mut columns[..], &mut values[..]);
+        let starts = ctx.counting_sort(self.columns, self.n_cols, entries_from, outputs)?;
+        Ok(Csr { starts, columns, values, n_cols: self.n_rows() })
     }
 }
 
@@ -273,5 +283,9 @@ mod tests {
     fn the_transpose_is_that_of_the_dense_matrix() {
         let dense = table(Hazard::Ties, 19, 7, 0);
         assert_eq!(csr::<f32>(&dense).view().transposed(), csr(&dense.view().transposed()));
+
+        let dense = table(Hazard::Ties, 50_001, 3, 0);
+        let found = csr::<f32>(&dense).view().transposed_in_parallel(Context::with_exactly(3));
+        assert_eq!(found.unwrap(), csr(&dense.view().transposed()));
     }
 }

@@ -136,18 +136,33 @@ pub(crate) fn sweep_panel<S: Simd, T: Float, K: Term>(
     epilogue: impl FnMut(usize, [Vector<S, T>; 2]),
 ) {
     if K::SUBTRACTS {
-        sweep_tiles::<S, T, K, 4>(simd, left, panel, epilogue);
+        sweep_tiles::<S, T, 4>(
+            simd,
+            left,
+            panel,
+            #[inline(always)]
+            |sum, a, b| K::add(sum, a, b),
+            epilogue,
+        );
     } else {
-        sweep_tiles::<S, T, K, 6>(simd, left, panel, epilogue);
+        sweep_tiles::<S, T, 6>(
+            simd,
+            left,
+            panel,
+            #[inline(always)]
+            |sum, a, b| K::add(sum, a, b),
+            epilogue,
+        );
     }
 }
 
-/// [`sweep_panel`], with tiles of `HEIGHT` rows.
+/// [`sweep_panel`], with tiles of `HEIGHT` rows, and `add(sum, left, right)` for the term.
 #[inline(always)]
-fn sweep_tiles<S: Simd, T: Float, K: Term, const HEIGHT: usize>(
+pub(crate) fn sweep_tiles<S: Simd, T: Float, const HEIGHT: usize>(
     simd: S,
     left: MatrixView<T>,
     panel: &[T],
+    add: impl Fn(Vector<S, T>, Vector<S, T>, Vector<S, T>) -> Vector<S, T>,
     mut epilogue: impl FnMut(usize, [Vector<S, T>; 2]),
 ) {
     let n_lanes = lanes::<S, T>();
@@ -170,7 +185,7 @@ fn sweep_tiles<S: Simd, T: Float, K: Term, const HEIGHT: usize>(
                 #[allow(unsafe_code)]
                 // SAFETY: by the assertion, `start <= values.len() - n_cols` and `column < n_cols`.
                 let value = splat(simd, unsafe { *values.get_unchecked(start + column) });
-                *sums = [K::add(sums[0], value, right[0]), K::add(sums[1], value, right[1])];
+                *sums = [add(sums[0], value, right[0]), add(sums[1], value, right[1])];
             }
         }
 

@@ -59,6 +59,7 @@ mod pool;
 mod process;
 mod projection;
 mod scheduler;
+mod sort;
 mod sum;
 #[cfg(test)]
 mod tests;

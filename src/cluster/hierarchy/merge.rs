@@ -13,6 +13,11 @@ pub(super) struct Merge {
 }
 
 impl Merge {
+    /// Orders merges by dissimilarity. One that rounding has left below zero counts as zero.
+    pub fn key(&self) -> u64 {
+        self.dissimilarity.max(0.0).abs().to_bits()
+    }
+
     /// Translates a merge whose `a` and `b` are indices into `rows`.
     pub fn renumbered(self, rows: &[u32]) -> Self {
         Self { a: rows[self.a as usize], b: rows[self.b as usize], ..self }

@@ -84,8 +84,7 @@ pub fn fit(distances: Distances, linkage: Linkage, ctx: Context) -> Result<Dendr
     // Under a reducible linkage the merges are found in any order, and no merge is lower than one
     // that it builds on. A stable sort thus gives the textbook's order.
     if linkage.is_reducible() {
-        memory::ensure_room_to_sort(&merges)?;
-        merges.sort_by(|a, b| a.dissimilarity.total_cmp(&b.dissimilarity));
+        merges = ctx.sorted_by_key(&merges, Merge::key)?;
     }
     Dendrogram::from_merges(&merges, linkage)
 }

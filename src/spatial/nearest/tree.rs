@@ -1,8 +1,6 @@
 //! Neighbours from a KD-tree: each query is one branch-and-bound search, whose limit is its
 //! collector's. In few dimensions, a query visits O(log n) nodes.
 
-use std::ops::Range;
-
 use fearless_simd::f64x8;
 
 use super::collector::Collector;
@@ -20,6 +18,9 @@ const VISITS_PER_CHECK: usize = 2048;
 
 /// Queries are grouped by subtrees of this many points, about what the first-level cache holds.
 const POINTS_PER_GROUP: usize = 1024;
+
+/// The positions that share a sort key, which are about as many as the smallest groups have.
+const POSITIONS_PER_KEY: usize = POINTS_PER_GROUP / 8;
 
 /// Queries are not sorted if they are fewer than this, or if the tree has so few coordinates that
 /// it stays in cache anyway. Both are heuristics.
@@ -121,32 +122,27 @@ pub(super) fn cache_friendly_order(
         return Ok(None);
     }
 
-    let mut keys = memory::zeros::<u64>(n_queries)?;
+    let mut keys = memory::zeros::<u32>(n_queries)?;
     let task_size = QUERIES_PER_LOCATE_TASK;
     let tasks = chunks(n_queries, task_size).zip(keys.chunks_mut(task_size));
     let ctx = ctx.for_work(LOCATE_COST * n_queries);
     ctx.for_each_with(tasks, Block::default, |points, (rows, keys)| {
-        load_points(points, queries, &RowSelection::Range(rows.clone()), metric, false);
-        vectorized!(simd => write_sort_keys(simd, tree, rows, points, keys));
+        load_points(points, queries, &RowSelection::Range(rows), metric, false);
+        vectorized!(simd => write_sort_keys(simd, tree, points, keys));
         Ok(())
     })?;
 
-    keys.sort_unstable();
-    memory::collect(keys.into_iter().map(|key| key as u32)).map(Some)
+    let mut order = memory::zeros(n_queries)?;
+    let n_groups = tree.rows().len().div_ceil(POSITIONS_PER_KEY);
+    ctx.group_by_key(&keys, n_groups, |query| query as u32, &mut order)?;
+    Ok(Some(order))
 }
 
-/// A key has the query's position in the tree in its high half, and its row in the low half.
+/// A query's key tells where in the tree its group of points starts.
 #[inline(always)]
-fn write_sort_keys<S: Simd>(
-    simd: S,
-    tree: &KdTree,
-    rows: Range<usize>,
-    points: &Block<f64>,
-    keys: &mut [u64],
-) {
-    for ((row, point), key) in rows.zip(points.dense().rows()).zip(keys) {
-        let position = tree.locate(simd, point, POINTS_PER_GROUP);
-        *key = (position as u64) << 32 | row as u64;
+fn write_sort_keys<S: Simd>(simd: S, tree: &KdTree, points: &Block<f64>, keys: &mut [u32]) {
+    for (point, key) in points.dense().rows().zip(keys) {
+        *key = (tree.locate(simd, point, POINTS_PER_GROUP) / POSITIONS_PER_KEY) as u32;
     }
 }
 
