@@ -1,106 +1,96 @@
-"""Time mlrs beside scikit-learn and the fastest known peers, and write a table and a chart.
+"""Time mlrs beside the fastest known peers, and write the results, their tables and a chart.
 
-    python benches/compare.py                         all cases, on data from OpenML
-    python benches/compare.py --data FOLDER svm knn   cases whose names start so, on your files
+    python benches/compare.py --data FOLDER                  all cases
+    python benches/compare.py svm knn                        some, on data from OpenML
+    python benches/compare.py --data FOLDER --update pca     some again, keeping the other results
+    python benches/compare.py --report                       only write the tables and the chart
 
-Each library runs in a process of its own on all cores, and its best time counts. Peak memory is
-that of the first run, above its input. A peer or a data set that is missing is reported, and left
-out. Linux only. docs/performance.md describes the folder.
+Each library runs in a process of its own on all cores, and its best time counts if its answer is
+good enough. A case that lacks its data or a peer is reported, and left out. Linux only.
 """
 
 from __future__ import annotations
 
 import argparse
-import json
-import re
-import subprocess
 import sys
-import time
-import warnings
-from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
+from processes import Failure, apart
 from workloads import report
-from workloads.cases import CASES, Case
+from workloads.cases import CASES, Case, starting_with
 from workloads.datasets import Source
-
-MOST_RUNS = 7
-
-
-def resident_mib(field: str) -> float:
-    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+from workloads.results import Result, Results, judge, load, measure, save
 
 
-def peak_during(work: Callable[[], Any]) -> tuple[Any, float]:
-    """What `work` returns, and the most MiB that it adds to this process."""
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before = resident_mib("VmRSS")
-    return work(), resident_mib("VmHWM") - before
+def measure_quietly(*arguments: Any) -> Result:
+    """Some peers print their progress, and have no setting to stop it."""
+    with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+        return measure(*arguments)
 
 
-def measure(case: Case, library: str, source: Source, seconds: float) -> report.Result:
-    warnings.simplefilter("ignore")
-    data = case.load(source)
-    work = case.job(library, data)
-    times = []
-
-    def timed() -> Any:
-        start = time.perf_counter()
-        output = work()
-        times.append(time.perf_counter() - start)
-        return output
-
-    output, mib = peak_during(timed)
-    while len(times) < MOST_RUNS and sum(times) < seconds:
-        timed()
-    return report.Result(min(times), mib, float(case.quality(data, output)))
+def run(case: Case, options: argparse.Namespace) -> dict[str, Result]:
+    """Loads the data once, and forks for each library."""
+    data = case.load(Source(options.data))
+    results = {}
+    for library in ["mlrs", *(case.peers if options.all_peers else case.fastest)]:
+        try:
+            results[library] = apart(measure_quietly, case, library, data, options.seconds)
+            print(f"  {library:30}{results[library]}", flush=True)
+        except Failure as failure:
+            print(f"  {library:30}no result: {failure}", flush=True)
+    return results
 
 
-def measure_apart(case: Case, library: str) -> report.Result | None:
-    command = [sys.executable, *sys.argv, "--worker", case.name, library]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        reason = (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1]
-        print(f"{case.name:26}{library:30}no result: {reason}", flush=True)
-        return None
-    result = report.Result(*json.loads(done.stdout.splitlines()[-1]))
-    print(f"{case.name:26}{library:30}{report.cell(result)}", flush=True)
-    return result
+def publish(results: Results, folder: Path) -> None:
+    judged = {name: judge(CASES[name], results[name]) for name in CASES if name in results}
+    rows = [row for row in judged.values() if row]
+    unjudged = [name for name, row in judged.items() if not row]
+    if not rows:
+        sys.exit("No case had results to compare.")
+    (folder / "tables.md").write_text(report.page(rows, unjudged), encoding="utf-8")
+    report.draw(rows, folder / "leads.png")
+    print(f"{report.summary(rows, unjudged)}\nThe tables and the chart are in {folder}.")
 
 
-def main() -> None:
+def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("prefixes", nargs="*", default=[""])
+    parser.add_argument("prefixes", nargs="*", default=[""], help="how the cases' names start")
     parser.add_argument("--data", type=Path, metavar="FOLDER", help="default: OpenML")
     parser.add_argument("--out", type=Path, default=Path("comparison"), metavar="FOLDER")
-    parser.add_argument("--seconds", type=float, default=4, help="a library repeats for so long")
-    parser.add_argument("--worker", nargs=2, help=argparse.SUPPRESS)
-    args = parser.parse_args()
-    if args.worker:
-        name, library = args.worker
-        print(json.dumps(measure(CASES[name], library, Source(args.data), args.seconds)))
-        return
-    chosen = [case for name, case in CASES.items() if name.startswith(tuple(args.prefixes))]
-    if not chosen:
-        parser.error(f"no such case; there are: {', '.join(CASES)}")
-    if args.data and not args.data.is_dir():
-        parser.error(f"{args.data} is not a folder")
-    args.out.mkdir(parents=True, exist_ok=True)
+    parser.add_argument("--all-peers", action="store_true", help="run the slower peers too")
+    parser.add_argument("--seconds", type=float, default=1.5, help="a library repeats for so long")
+    parser.add_argument("--update", action="store_true", help="keep the other cases' results")
+    parser.add_argument("--report", action="store_true", help="time nothing; use the saved results")
+    options = parser.parse_args()
+    if options.data and not options.data.is_dir():
+        parser.error(f"{options.data} is not a folder")
+    if (options.update or options.report) and not (options.out / "results.json").is_file():
+        parser.error(f"{options.out} has no results.json from an earlier run")
+    return options
 
-    rows = []
-    for case in chosen:
-        results = {"mlrs": measure_apart(case, "mlrs")}
-        if results["mlrs"]:
-            results |= {peer: found for peer in case.peers if (found := measure_apart(case, peer))}
-            rows += filter(None, [report.judge(case, results)])
-    if not rows:
-        sys.exit("No case had results to compare.")
-    (args.out / "table.md").write_text(report.table(rows), encoding="utf-8")
-    report.draw(rows, args.out / "leads.png")
-    print(f"{report.summary(rows)}. The table and the chart are in {args.out}.")
+
+def main() -> None:
+    options = parse()
+    cases = [] if options.report else starting_with(options.prefixes)
+    options.out.mkdir(parents=True, exist_ok=True)
+    path = options.out / "results.json"
+    results = load(path) if options.update or options.report else {}
+    for case in cases:
+        print(f"{case.name}: {case.about}", flush=True)
+        try:
+            results[case.name] = apart(run, case, options)
+        except Failure as failure:
+            results[case.name] = {}
+            print(f"  no data: {failure}", flush=True)
+        if row := judge(case, results[case.name]):
+            print(f"  lead over {row.peer}: {report.ratio(row.lead)}", flush=True)
+        save(results, path)
+    publish(results, options.out)
 
 
 if __name__ == "__main__":

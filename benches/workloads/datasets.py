@@ -1,4 +1,4 @@
-"""The data of the cases: public sets from a folder or from OpenML, and synthetic ones."""
+"""The public data of the cases, from a folder or from OpenML."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.datasets import fetch_openml, make_friedman1
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.datasets import fetch_openml
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 #: For each public set: its files in a folder, and its number on OpenML if it is there.
 SETS = {
@@ -74,6 +74,14 @@ def fashion(source: Source, n_train: int = 60_000, n_test: int = 10_000) -> Data
     return split(X[rows].astype(np.float32) / np.float32(255), y[rows], n_train)
 
 
+def fashion_components(source: Source, n: int) -> Data:
+    """The first 50 principal components, which is how images reach t-SNE or HDBSCAN."""
+    pixels = fashion(source, n).X.astype(np.float64)
+    centred = pixels - pixels.mean(0)
+    axes = np.linalg.eigh(centred.T @ centred).eigenvectors
+    return Data(centred @ axes[:, -50:])
+
+
 def letter(source: Source) -> Data:
     return standardised(*source.labelled("letter"), 16_000)
 
@@ -90,8 +98,15 @@ def adult(source: Source) -> Data:
     return split(np.hstack([(numbers - numbers.mean()) / numbers.std(), one_hot]), y, 32_561)
 
 
+def adult_strings(source: Source) -> Data:
+    """Six numbers and eight columns of strings with gaps, in a frame."""
+    rows, y = source.labelled("adult")
+    rows = rows.astype(dict.fromkeys(rows.select_dtypes("category"), object))
+    return Data(rows[:32_561], y[:32_561], rows[32_561:], y[32_561:])
+
+
 def adult_table(source: Source) -> Data:
-    """Six numbers and eight categorical columns with gaps, in a frame."""
+    """The same with categorical columns."""
     rows, y = source.labelled("adult")
     rows = rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), "category"))
     return Data(rows[:32_561], y[:32_561], rows[32_561:], y[32_561:])
@@ -115,25 +130,23 @@ def sms(source: Source) -> Data:
     return Data(sparse.vstack([X[:4500]] * 200, "csr"), np.tile(y[:4500], 200), X[4500:], y[4500:])
 
 
-def blobs(_: Source) -> Data:
-    """64 overlapping Gaussian clusters."""
-    rng = np.random.default_rng(0)
-    means = rng.normal(size=(64, 16))
-    return Data(means[rng.integers(64, size=1_000_000)] + rng.normal(size=(1_000_000, 16)))
+def sms_tfidf(source: Source, copies: int) -> Data:
+    """TF-IDF of words and pairs. Each later copy of the training rows loses 30% of its terms."""
+    rows, y = source.labelled("sms")
+    X = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(rows.iloc[:, 0])
+    repeated = sparse.vstack([X[:4500]] * copies, "csr")
+    copied = repeated.data[X[:4500].nnz :]
+    copied[np.random.default_rng(0).random(len(copied)) >= 0.7] = 0
+    repeated.eliminate_zeros()
+    return Data(repeated, np.tile(y[:4500], copies), X[4500:], y[4500:])
 
 
-def cube(_: Source) -> Data:
-    rng = np.random.default_rng(0)
-    return Data(rng.random((1_000_000, 3)), X_test=rng.random((200_000, 3)))
+def sms_texts(source: Source, copies: int = 1) -> Data:
+    rows, y = source.labelled("sms")
+    return Data(list(rows.iloc[:, 0]) * copies, np.tile(y, copies))
 
 
-def friedman(_: Source) -> Data:
-    """Friedman's first function, of five columns among 20."""
-    return split(*make_friedman1(1_050_000, 20, noise=1, random_state=0), 1_000_000)
-
-
-def plane(_: Source) -> Data:
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(1_000_000, 100))
-    y = X @ rng.normal(size=100) + rng.normal(size=len(X))
-    return Data(X, y, X[:10_000], y[:10_000])
+def unsplit(source: Source, name: str, n: int | None = None) -> Data:
+    """The first `n` rows as they come, for a script that does its own preparation."""
+    X, y = source.read(name)
+    return Data(X[:n], y[:n])
