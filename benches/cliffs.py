@@ -1,9 +1,11 @@
 """Time the shapes on which mlrs has been far slower than the job needs, so that none comes back.
 
     python benches/cliffs.py                     all of them
-    python benches/cliffs.py --threads 1 Ridge   those whose names contain a pattern
+    python benches/cliffs.py --threads 2 Ridge   those whose names contain a pattern
 
-The exit status is 1 if a step falls short of its cliff's least lead, or raises. POSIX only.
+They run on one thread by default, since some of scikit-learn's solvers are slower on more, which
+would hide a cliff. The exit status is 1 if a step falls short of its cliff's least lead, or raises.
+POSIX only.
 """
 
 from __future__ import annotations
@@ -74,7 +76,7 @@ CLIFFS = [
 
     # Searches that ties, order or a graph can defeat.
     Cliff(Trial("NearestNeighbors", Shape(100_000, 40, "identical"), {}, SEARCH, queries=500)),
-    Cliff(Trial("NearestNeighbors", Shape(20_000, 20, "sorted"), {"algorithm": "brute"}, SEARCH)),
+    Cliff(Trial("NearestNeighbors", Shape(15_000, 1, "sorted"), {"algorithm": "brute"}, SEARCH)),
     Cliff(Trial("AgglomerativeClustering", Shape(10_000, 30),
                 {"linkage": "single", "connectivity": nearest_ten})),
 
@@ -92,7 +94,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    add_options(parser, limit=10)
+    add_options(parser, limit=10, threads=1)
     options = parser.parse_args()
     cliffs = [one for one in CLIFFS if any(part in str(one.trial) for part in options.patterns)]
     if not cliffs:

@@ -41,7 +41,7 @@ class Outcome:
     steps: list[Step]
     #: What mlrs raised where a peer gave an answer.
     errors: dict[str, str]
-    #: Why no step could be compared, if none could.
+    #: Why some or all of the steps could not be compared, if that is so.
     obstacle: str
 
     @property
@@ -56,7 +56,7 @@ class Outcome:
         found = [f"{step} raised {error}" for step, error in self.errors.items()]
         if self.steps:
             found += [f"fit {self.steps[0].lead:.1f}x", f"least {self.worst}"]
-        return f"{self.trial}: {', '.join(found) or self.obstacle}"
+        return f"{self.trial}: {', '.join(filter(None, [*found, self.obstacle]))}"
 
 
 def judge(trial: Trial, ours: list[Timings], theirs: list[Timings]) -> Outcome:
@@ -67,19 +67,20 @@ def judge(trial: Trial, ours: list[Timings], theirs: list[Timings]) -> Outcome:
         return min(times, default=None)
 
     steps = []
+    obstacle = ""
     for name in dict.fromkeys(step for timings in ours for step in timings.seconds):
         if not (peer := best(theirs, name)):
             continue
         their_time, they_overran = peer
         our_time, we_overran = best(ours, name)
-        if not (we_overran and they_overran):
+        if we_overran and they_overran:
+            obstacle = f"both were cut off in {name}"
+        else:
             remark = ", mlrs cut off" if we_overran else ", the peer cut off" * they_overran
             steps.append(Step(name, our_time, their_time, remark))
     errors = {step: error for step, error in ours[0].errors.items() if best(theirs, step)}
     if not best(theirs, "fit"):
         obstacle = f"no peer takes it ({theirs[0].errors.get('fit', 'no such estimator')})"
-    else:
-        obstacle = "" if steps or errors else "both were cut off"
     return Outcome(trial, steps, errors, obstacle)
 
 
@@ -112,9 +113,9 @@ def job_of(trial: Trial) -> Job:
     return Job(*trial.prepare(), trial.methods, trial.queries, FIRST_SECONDS)
 
 
-def add_options(parser: argparse.ArgumentParser, limit: float) -> None:
+def add_options(parser: argparse.ArgumentParser, limit: float, threads: int | None = None) -> None:
     parser.add_argument("patterns", nargs="*", default=[""], help="parts of the names to run")
-    parser.add_argument("--threads", type=int, help="default: all cores")
+    parser.add_argument("--threads", type=int, default=threads, help=f"default: {threads or 'all'}")
     parser.add_argument("--intelex", action="store_true", help="a second peer; the faster counts")
     parser.add_argument(
         "--limit", type=float, default=limit, help="seconds for a step (default: %(default)s)"

@@ -46,3 +46,4 @@ def test_best_times_count_and_only_errors_that_a_peer_avoids(trials):
     assert {step.name: step.lead for step in outcome.steps} == {"fit": 2, "predict": 0.5}
     assert [step.name for step in outcome.losses] == ["predict"]
     assert outcome.errors == {"score": "ours"}
+    assert outcome.obstacle == "both were cut off in apply"
