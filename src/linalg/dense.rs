@@ -3,12 +3,15 @@
 //! A product is cut into bands of rows, and faer multiplies each band on one thread. The bands
 //! depend on the shape alone, so the result does not depend on the number of threads.
 
+use std::ops::Range;
+
 use faer::linalg::matmul::matmul as faer_matmul;
 use faer::{Accum, MatMut, Par};
 
 use super::backend::{MEMORY_ADVICE, prepare_thread, strided_as_faer};
 use crate::parallel::chunks;
 use crate::simd::product::Strided;
+use crate::simd::vector::add_scaled;
 use crate::{Context, Matrix, Result, memory};
 
 /// faer does about this many multiply-adds in one unit of [`Context::for_work`]. A heuristic.
@@ -22,6 +25,11 @@ const MAX_BAND_ROWS: usize = 192;
 /// The rows in a band of a symmetric product. A band computes its whole diagonal block, so a taller
 /// one wastes more. A heuristic.
 const SYMMETRIC_BAND_ROWS: usize = 72;
+
+/// Up to this many rows make too few bands to share out, so long ones are cut into blocks of
+/// columns instead. Heuristics.
+const MAX_DEEP_ROWS: usize = 512;
+const BLOCK_COLUMNS: usize = 1024;
 
 /// The matrix whose entry (i, j) is `value(i, j)`. Fails if there is no memory for it.
 pub(crate) fn tabulate(
@@ -64,6 +72,9 @@ pub(crate) fn matmul(left: Strided<f64>, right: Strided<f64>, ctx: Context) -> R
 /// The Gram matrix A Aᵀ of the `rows` of A. The upper triangle is computed, and then mirrored.
 pub(crate) fn row_gram_matrix(rows: Strided<f64>, ctx: Context) -> Result<Matrix<f64>> {
     let n = rows.n_rows;
+    if (1..=MAX_DEEP_ROWS).contains(&n) && rows.n_cols > 2 * BLOCK_COLUMNS {
+        return sum_of_block_grams(rows, ctx);
+    }
     let mut gram = Matrix::zeros(n, n, "A product of matrices", "Use fewer rows.")?;
 
     let bands = chunks(n, SYMMETRIC_BAND_ROWS).zip(gram.chunks_mut(SYMMETRIC_BAND_ROWS));
@@ -88,6 +99,18 @@ pub(crate) fn row_gram_matrix(rows: Strided<f64>, ctx: Context) -> Result<Matrix
     Ok(gram)
 }
 
+/// [`row_gram_matrix`] of a few long rows, as a sum over blocks of their columns.
+fn sum_of_block_grams(rows: Strided<f64>, ctx: Context) -> Result<Matrix<f64>> {
+    let n = rows.n_rows;
+    let add_block = |(): &mut (), columns: Range<usize>, sums: &mut [f64]| {
+        let block = rows.transposed().rows(columns).transposed();
+        add_scaled(sums, 1.0, row_gram_matrix(block, ctx.serial())?.values());
+        Ok(())
+    };
+    let block_work = n * n * BLOCK_COLUMNS / 2;
+    Matrix::new(ctx.sum(chunks(rows.n_cols, BLOCK_COLUMNS), block_work, n * n, add_block)?, n, n)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -96,7 +119,11 @@ mod tests {
     #[test]
     fn products_of_several_bands_match_the_definition() {
         let ctx = Context::default();
-        let a = table(Hazard::None, SYMMETRIC_BAND_ROWS + 5, 7, 0);
+        check_products(&table(Hazard::None, SYMMETRIC_BAND_ROWS + 5, 7, 0), ctx);
+        check_products(&table(Hazard::None, 3, 2 * BLOCK_COLUMNS + 1, 0), ctx);
+    }
+
+    fn check_products(a: &Matrix<f64>, ctx: Context) {
         let entry = |i: usize, j: usize| a.row(i).iter().zip(a.row(j)).map(|(u, v)| u * v).sum();
         let expected: Matrix<f64> = Matrix::from_fn(a.n_rows(), a.n_rows(), entry);
 

@@ -13,7 +13,7 @@ pub(crate) const DIAGONAL_FRACTION: f64 = 0.01;
 
 /// A centred sum of squares is kept above this fraction of the raw one, which is thousands of times
 /// the rounding of the subtraction.
-const MIN_CENTERED_FRACTION: f64 = 1e-12;
+pub(crate) const MIN_CENTERED_FRACTION: f64 = 1e-12;
 
 /// A diagonal that can overstate a curvature by more than this is not trusted. On columns with a
 /// large common factor, fits began to fall short at about ten times as much.

@@ -302,6 +302,63 @@ def test_tall_data_is_not_copied(run_script):
     assert max(map(float, peaks.split())) < 25  # of 153 MiB
 
 
+def by_scaled_svd(X, y, alpha):
+    """The ridge coefficients in float64, each times the norm of its column, and those norms."""
+    centred = X.astype(float) - X.mean(0, dtype=float)
+    norms = np.linalg.norm(centred, axis=0)
+    stacked = np.vstack([centred, np.sqrt(alpha) * np.eye(len(norms))]) / norms
+    return np.linalg.lstsq(stacked, np.append(y - y.mean(), 0 * norms))[0], norms
+
+
+@pytest.mark.parametrize("hazard", ["none", "units", "offset", "sentinels", "wild row", "twins"])
+def test_many_float32_columns_get_the_float64_answer(rng, hazard):
+    X = rng.normal(size=(1000, 200))
+    y = X @ rng.normal(size=200) + rng.normal(size=1000)
+    if hazard == "units":
+        X *= 10 ** rng.uniform(-12, 12, 200)
+    elif hazard == "offset":
+        X += 1e5
+    elif hazard == "sentinels":
+        X[::17, 3] = 999_999_999
+    elif hazard == "wild row":
+        X[5] *= 1e6
+    elif hazard == "twins":
+        X[:, 1] = X[:, 0] + 1e-4 * X[:, 1]
+    X = X.astype(np.float32)
+    expected, norms = by_scaled_svd(X, y, 1e-3)
+    atol = 1e-12 * np.linalg.norm(expected)
+    assert_allclose(Ridge(1e-3).fit(X, y).coef_ * norms, expected, rtol=1e-7, atol=atol)
+
+    continued = Ridge(1e-3).fit(X[:900], y[:900]).partial_fit(X[900:], y[900:])
+    assert_allclose(continued.coef_ * norms, expected, rtol=1e-5, atol=1e5 * atol)
+
+
+def test_repeated_wide_rows_are_fitted_to_their_mean_target(rng):
+    X = rng.normal(size=(8, 600))[[0, 1, 2, 0, 3, 4, 1, 5, 6, 7, 0]]
+    y = rng.normal(size=11)
+    weights = rng.uniform(0.5, 2, 11)
+    found = LinearRegression().fit(X, y, weights)
+    expected = linear_model.LinearRegression().fit(X, y, weights)
+    assert_allclose(terms(found), terms(expected), atol=1e-12)
+    assert found.rank_ == 7
+    assert_allclose(found.singular_, expected.singular_, atol=1e-10)
+
+
+def test_empty_sparse_columns_and_targets_in_parallel_change_nothing(rng):
+    X = sparse.random_array((1500, 1400), density=0.03, rng=rng, format="csr")
+    spread = sparse.csr_array((X.data, 50 * X.indices, X.indptr), shape=(1500, 70_000))
+    y = rng.normal(size=(1500, 3))
+    weights = rng.integers(3, size=1500)
+    found = Ridge(tol=1e-6).fit(spread, y, weights)
+    expected = Ridge().fit(X.toarray(), y, weights)
+    assert found.n_iter_[0] > 5
+    assert_allclose(found.coef_[:, ::50], expected.coef_, atol=1e-9)
+    assert_allclose(found.intercept_, expected.intercept_, atol=1e-9)
+    assert np.count_nonzero(found.coef_) == expected.coef_.size
+    with mlrs.thread_limit(1):
+        assert np.array_equal(Ridge(tol=1e-6).fit(spread, y, weights).coef_, found.coef_)
+
+
 def test_wide_sparse_data_in_uneven_units_gets_the_same_fit(rng):
     X = sparse.random_array((3000, 1200), density=0.005, rng=rng)
     y = rng.normal(size=3000)

@@ -6,16 +6,17 @@
 
 use super::gram_factor::{GramFactor, NEGLIGIBLE_ERROR};
 use super::sufficient::{Centering, MAX_KEPT_VALUES, SufficientStatistics};
-use crate::data::block::{Block, LoadMode};
-use crate::data::{RowSelection, Weights, origin};
+use crate::data::{Row, RowSelection, Weights, origin, typed};
 use crate::error::{check_overflow, require_size};
 use crate::linalg::backend::MEMORY_ADVICE;
 use crate::linalg::dense::tabulate;
 use crate::linalg::design::Design;
 use crate::linalg::gram::ExtraColumns;
+use crate::linalg::householder;
 use crate::parallel::chunks;
 use crate::simd::vector::{add_scaled, max_abs};
-use crate::{Context, Data, Matrix, MatrixView, Result, memory};
+use crate::simd::vectorized;
+use crate::{Context, Data, Float, Matrix, MatrixView, Result, memory};
 
 /// A product below this may have lost digits to underflow.
 const MIN_ACCURATE_PRODUCT: f64 = f64::MIN_POSITIVE / f64::EPSILON;
@@ -31,6 +32,10 @@ const MIN_BATCH_ROWS: usize = 512;
 /// values in all their factors. More tasks would use more threads, and need more merges.
 const MAX_TASKS: usize = 32;
 const MAX_HELD_VALUES: usize = 16 * MAX_KEPT_VALUES;
+
+/// Rows are centred in strips of this many columns, which are the tasks of wide data. A strip of a
+/// hundred rows stays in the second-level cache.
+const STRIP_COLUMNS: usize = 512;
 
 /// The type in which a Gram matrix is multiplied.
 #[derive(Clone, Copy, PartialEq)]
@@ -170,7 +175,7 @@ impl<'a> WeightedRows<'a> {
         let empty = self.empty_statistics(origin::for_dense_rows(self.x, self.weights))?;
         let n_columns = empty.n_columns();
 
-        // A batch is held three times: as it is loaded, centred, and transposed for the QR.
+        // A batch is held three times: as it is centred, stacked, and transposed for the QR.
         let batch_rows = (ROWS_PER_FEATURE * n_features).max(MIN_BATCH_ROWS);
         let bytes = 8.0 * (3 * batch_rows.min(self.x.n_rows())) as f64 * n_columns as f64;
         memory::ensure_room(bytes, "A dense factor of X", MEMORY_ADVICE)?;
@@ -180,15 +185,16 @@ impl<'a> WeightedRows<'a> {
             let n_tasks = (rows.len() / batch_rows).clamp(1, max_tasks);
             let tasks = chunks(rows.len(), rows.len().div_ceil(n_tasks));
             let work = (rows.len() * n_features).saturating_mul(n_columns) / 4;
-            ctx.for_work(work).map_with(tasks, Block::default, |block, task| {
+            ctx.for_work(work).map(tasks, |task| {
                 let rows = rows.slice(task);
-                chunks(rows.len(), batch_rows).try_fold(empty.clone(), |total, batch| {
-                    ctx.check_interrupt()?;
-                    total.merge(self.batch_statistics(&empty, &rows.slice(batch), block)?, ctx)
-                })
+                let batches = chunks(rows.len(), batch_rows);
+                merge_all(
+                    batches.map(|batch| self.batch_statistics(&empty, &rows.slice(batch), ctx)),
+                    ctx,
+                )
             })
         })?;
-        parts.into_iter().try_fold(empty, |total, part| total.merge(part, ctx))
+        merge_all(parts.into_iter().map(Ok), ctx)
     }
 
     /// The statistics of no rows, given the `origin` of the features.
@@ -214,51 +220,101 @@ impl<'a> WeightedRows<'a> {
         &self,
         empty: &SufficientStatistics,
         rows: &RowSelection,
-        block: &mut Block<f64>,
+        ctx: Context,
     ) -> Result<SufficientStatistics> {
         let n_samples = rows.len();
         let n_columns = empty.n_columns();
 
-        // Write out the features and targets, minus the origin.
-        let y_origin = &empty.origin[self.x.n_cols()..];
-        block.load(self.x, rows, LoadMode::Dense { origin: Some(&empty.origin), scale: 1.0 });
-        let mut values = memory::with_capacity(n_samples * n_columns)?;
-        for (features, i) in block.dense().rows().zip(rows.iter()) {
-            values.extend_from_slice(features);
-            values.extend(self.y.row(i).iter().zip(y_origin).map(|(y, origin)| y - origin));
-        }
-
-        let weight: f64 = rows.iter().map(|i| self.weights.get(i)).sum();
+        let weights = memory::collect(rows.iter().map(|i| self.weights.get(i)))?;
+        let total_weight: f64 = weights.iter().sum();
+        let mut scatter =
+            Matrix::zeros(n_samples, n_columns, "A dense factor of X", MEMORY_ADVICE)?;
         let mut mean_offset = memory::zeros(n_columns)?;
-        for (row, i) in values.chunks_exact(n_columns).zip(rows.iter()) {
-            add_scaled(&mut mean_offset, self.weights.get(i) / weight, row);
-        }
 
-        // Centring lowers the rank by one, so a Householder reflection can zero the last row. Its
-        // effect on the other rows is to centre them on a point between the last row and the mean.
-        // That point overwrites the last row.
-        let (others, center) = values.split_at_mut((n_samples - 1) * n_columns);
-        let sqrt_fraction = (self.weights.get(rows.get(n_samples - 1)) / weight).sqrt();
-        let toward_last = sqrt_fraction / (1.0 + sqrt_fraction);
-        for (value, mean) in center.iter_mut().zip(&mean_offset) {
-            *value = mean + toward_last * (*value - mean);
+        let n_strips = n_columns.div_ceil(STRIP_COLUMNS);
+        let mut strips =
+            memory::try_collect((0..n_strips).map(|_| memory::with_capacity(n_samples)))?;
+        for row in scatter.chunks_mut(1) {
+            strips
+                .iter_mut()
+                .zip(row.chunks_mut(STRIP_COLUMNS))
+                .for_each(|(strip, part)| strip.push(part));
         }
-        for (row, i) in others.chunks_exact_mut(n_columns).zip(rows.iter()) {
-            let sqrt_weight = self.weights.get(i).sqrt();
-            for (value, center) in row.iter_mut().zip(&*center) {
-                *value = (*value - center) * sqrt_weight;
+        let tasks =
+            chunks(n_columns, STRIP_COLUMNS).zip(strips).zip(mean_offset.chunks_mut(STRIP_COLUMNS));
+        ctx.for_work(n_samples * n_columns).for_each(tasks, |((columns, mut strip), means)| {
+            for ((out, i), weight) in strip.iter_mut().zip(rows.iter()).zip(&weights) {
+                typed!(self.x, x => copy_columns(x.row(i), self.x.n_cols(), self.y.row(i), columns.start, out));
+                add_scaled(out, -1.0, &empty.origin[columns.clone()]);
+                add_scaled(means, weight / total_weight, out);
+            }
+            vectorized!(_simd => center(&mut strip, means, &weights, total_weight));
+            strip.iter().try_for_each(|values| check_overflow("The scatter of X", values))
+        })?;
+
+        scatter.truncate(n_samples - 1);
+        Ok(SufficientStatistics { n_samples, total_weight, mean_offset, scatter, ..empty.clone() })
+    }
+}
+
+/// The statistics of all the rows of some `parts`, of which there is at least one.
+fn merge_all(
+    mut parts: impl Iterator<Item = Result<SufficientStatistics>>,
+    ctx: Context,
+) -> Result<SufficientStatistics> {
+    let mut first = parts.next().expect("some row has weight")?;
+    if first.scatter.n_rows() > first.n_features {
+        first.scatter = householder::r_factor(first.scatter.view(), first.n_features, ctx)?;
+        first.check()?;
+    }
+    parts.try_fold(first, |total, part| total.merge(part?, ctx))
+}
+
+/// Fills `out`, which holds zeros, with a row of `n_features` and then its `targets`, from the
+/// column `first` on.
+fn copy_columns<T: Float>(
+    row: Row<T>,
+    n_features: usize,
+    targets: &[f64],
+    first: usize,
+    out: &mut [f64],
+) {
+    let (features, rest) = out.split_at_mut(n_features.saturating_sub(first).min(out.len()));
+    rest.copy_from_slice(&targets[first.saturating_sub(n_features)..][..rest.len()]);
+    match row {
+        Row::Dense(values) => {
+            for (out, value) in features.iter_mut().zip(&values[first.min(n_features)..]) {
+                *out = value.f64();
             }
         }
+        Row::Sparse(columns, values) => {
+            let start = columns.partition_point(|&column| (column as usize) < first);
+            for (&column, value) in columns[start..].iter().zip(&values[start..]) {
+                let Some(out) = features.get_mut(column as usize - first) else { break };
+                *out = value.f64();
+            }
+        }
+    }
+}
 
-        values.truncate((n_samples - 1) * n_columns);
-        let scatter = Matrix::new(values, n_samples - 1, n_columns)?;
-        Ok(SufficientStatistics {
-            n_samples,
-            total_weight: weight,
-            mean_offset,
-            scatter,
-            ..empty.clone()
-        })
+/// Turns all but the last of some `rows` into an R factor of their scatter about their `means`.
+///
+/// Centring lowers the rank by one, so a Householder reflection can zero the last row. Its effect on
+/// the other rows is to centre them on a point between the last row and the mean. That point
+/// overwrites the last row.
+#[inline(always)]
+fn center(rows: &mut [&mut [f64]], means: &[f64], weights: &[f64], total_weight: f64) {
+    let Some((center, others)) = rows.split_last_mut() else { return };
+    let sqrt_fraction = (weights[others.len()] / total_weight).sqrt();
+    let toward_last = sqrt_fraction / (1.0 + sqrt_fraction);
+    for (value, mean) in center.iter_mut().zip(means) {
+        *value = mean + toward_last * (*value - mean);
+    }
+    for (row, weight) in others.iter_mut().zip(weights) {
+        let sqrt_weight = weight.sqrt();
+        for (value, center) in row.iter_mut().zip(&**center) {
+            *value = (*value - center) * sqrt_weight;
+        }
     }
 }
 

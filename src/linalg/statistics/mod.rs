@@ -24,4 +24,4 @@ pub(crate) use collinear::Collinearity;
 pub(crate) use from_rows::{Precision, WeightedRows};
 pub(crate) use gram_factor::{GramFactor, NEGLIGIBLE_ERROR};
 pub use sufficient::SufficientStatistics;
-pub(crate) use sufficient::{Centering, error_growth};
+pub(crate) use sufficient::{Centering, MAX_KEPT_VALUES, error_growth};

@@ -1,12 +1,13 @@
 //! What [`SufficientStatistics`] stores, and what can be read from it without a factorisation.
 
 use crate::error::{check_overflow, require, require_size};
-use crate::simd::vector::{SAFE_SQUARES, l2_norm};
-use crate::{Matrix, Result, memory};
+use crate::simd::vector::{SAFE_SQUARES, add_scaled, dot_product, l2_norm};
+use crate::simd::vectorized;
+use crate::{Matrix, MatrixView, Result, memory};
 
 /// The most values in a scatter matrix that a fitted model keeps, for later rows to be merged with.
 /// They take 8 MiB.
-pub(super) const MAX_KEPT_VALUES: usize = 1 << 20;
+pub(crate) const MAX_KEPT_VALUES: usize = 1 << 20;
 
 /// All that least squares and PCA need to know about some rows, in space that does not grow with
 /// their number: their total weight, their mean, and their scatter about it.
@@ -155,9 +156,7 @@ impl SufficientStatistics {
         // Each value is first a sum of squares, and then its root. A sum that has overflowed or
         // underflowed is computed again, with scaling.
         let mut norms: Vec<f64> = memory::zeros(self.n_features)?;
-        for row in scatter.rows() {
-            norms.iter_mut().zip(row).for_each(|(sum, value)| *sum += value * value);
-        }
+        vectorized!(_simd => add_squares(scatter, &mut norms));
         for (j, value) in norms.iter_mut().enumerate() {
             let is_in_range = SAFE_SQUARES.contains(value);
             *value = if is_in_range { value.sqrt() } else { l2_norm(&scatter.column(j)) };
@@ -181,6 +180,31 @@ impl SufficientStatistics {
         match centering {
             Centering::AboutMean => centered,
             Centering::AboutZero => centered + self.total_weight * self.mean(i) * self.mean(j),
+        }
+    }
+
+    /// The Gram matrix of the features times a `vector`. It must be stored as a Gram matrix.
+    pub(crate) fn gram_times(&self, vector: &[f64], centering: Centering) -> Vec<f64> {
+        let d = self.n_features;
+        let mut product = vec![0.0; d];
+        for (i, row) in self.scatter.view().rows().enumerate() {
+            product[i] += dot_product(&row[i..d], &vector[i..]);
+            add_scaled(&mut product[i + 1..], vector[i], &row[i + 1..d]);
+        }
+        if centering == Centering::AboutZero {
+            let means: Vec<f64> = (0..d).map(|j| self.mean(j)).collect();
+            add_scaled(&mut product, self.total_weight * dot_product(&means, vector), &means);
+        }
+        product
+    }
+}
+
+/// Adds the squares of the leading columns of a `matrix` to their `sums`.
+#[inline(always)]
+fn add_squares(matrix: MatrixView<f64>, sums: &mut [f64]) {
+    for row in matrix.rows() {
+        for (sum, value) in sums.iter_mut().zip(row) {
+            *sum += value * value;
         }
     }
 }

@@ -6,11 +6,12 @@
 
 use super::model::Solution;
 use super::problem::{DirectSolver, FIT_TOLERANCE, Problem};
-use crate::data::typed;
+use crate::data::{RowSelection, typed};
 use crate::linalg::design::Design;
 use crate::linalg::{self, Cholesky};
+use crate::simd::product::Strided;
 use crate::simd::vector::{SAFE_SQUARES, add_scaled, l2_norm};
-use crate::{Context, Data, Matrix, Result, memory};
+use crate::{Context, Csr, Data, Matrix, Result, memory};
 
 /// The largest relative error of a usable factor. Each step of refinement multiplies the residual
 /// by that error.
@@ -36,14 +37,16 @@ pub(super) struct DualFactor {
 /// The outcome of [`DualFactor::solve`].
 pub(super) struct DualSolution {
     pub coefficients: Vec<f64>,
+    /// γ.
+    pub duals: Vec<f64>,
     /// The norm of z - A β - α γ.
     pub residual_norm: f64,
 }
 
 impl DualFactor {
     /// `None` unless the dense `rows` are independent enough, or α is large enough.
-    pub fn of_rows(rows: &Matrix<f64>, alpha: f64, ctx: Context) -> Result<Option<Self>> {
-        Self::of_gram_matrix(linalg::row_gram_matrix(rows.view().strided(), ctx)?, alpha, ctx)
+    pub fn of_rows(rows: Strided<f64>, alpha: f64, ctx: Context) -> Result<Option<Self>> {
+        Self::of_gram_matrix(linalg::row_gram_matrix(rows, ctx)?, alpha, ctx)
     }
 
     /// As [`of_rows`](Self::of_rows), from the upper triangle of A Aᵀ.
@@ -66,10 +69,18 @@ impl DualFactor {
         Ok((error <= MAX_ERROR).then_some(Self { cholesky, alpha, error }))
     }
 
-    /// Solves for β by iterative refinement from zero, given the `rows` of A.
-    pub fn solve(&self, rows: Data, z: &[f64], ctx: Context) -> Result<DualSolution> {
+    /// Solves for β by iterative refinement from zero, where A is the first `n_features` columns of
+    /// the `rows`.
+    pub fn solve(
+        &self,
+        rows: Data,
+        n_features: usize,
+        z: &[f64],
+        ctx: Context,
+    ) -> Result<DualSolution> {
         let design = Design::uncentered(rows, 0.0);
-        // The design has a constant column of zeros, so β has a spare entry at its end.
+        let all_rows = RowSelection::Range(0..z.len());
+        // β is padded with zeros for the other columns of the design.
         let mut beta = memory::zeros(design.width())?;
         let mut gamma = vec![0.0; z.len()];
         let mut residual = z.to_vec();
@@ -79,9 +90,11 @@ impl DualFactor {
             let step = &mut residual;
             self.cholesky.solve(step);
             add_scaled(&mut gamma, 1.0, step);
-            for (i, &multiplier) in step.iter().enumerate() {
-                typed!(rows, rows => rows.row(i).add_to(&mut beta, multiplier));
-            }
+            let multipliers = |rows: &RowSelection, out: &mut [f64]| {
+                out.iter_mut().zip(rows.iter()).for_each(|(out, i)| *out = step[i]);
+            };
+            let change = design.transpose_matvec(&all_rows, 1, None, &multipliers, ctx)?;
+            add_scaled(&mut beta[..n_features], 1.0, &change[..n_features]);
 
             // The buffer takes A β first, and then the new residual.
             design.matvec(&beta, &mut residual, ctx)?;
@@ -96,12 +109,12 @@ impl DualFactor {
                 break;
             }
         }
-        beta.pop();
-        Ok(DualSolution { coefficients: beta, residual_norm })
+        beta.truncate(n_features);
+        Ok(DualSolution { coefficients: beta, duals: gamma, residual_norm })
     }
 }
 
-/// The solver for a wide R factor, whose rows are A.
+/// The solver for a wide R factor, whose features' columns are A.
 pub(super) struct DualEquation<'a> {
     rows: &'a Matrix<f64>,
     factor: DualFactor,
@@ -109,16 +122,22 @@ pub(super) struct DualEquation<'a> {
 
 impl<'a> DualEquation<'a> {
     /// `None` unless the `rows` are independent enough, or α is large enough.
-    pub fn new(rows: &'a Matrix<f64>, alpha: f64, ctx: Context) -> Result<Option<Self>> {
-        Ok(DualFactor::of_rows(rows, alpha, ctx)?.map(|factor| Self { rows, factor }))
+    pub fn new(
+        rows: &'a Matrix<f64>,
+        n_features: usize,
+        alpha: f64,
+        ctx: Context,
+    ) -> Result<Option<Self>> {
+        let features = Strided { n_cols: n_features, ..rows.view().strided() };
+        Ok(DualFactor::of_rows(features, alpha, ctx)?.map(|factor| Self { rows, factor }))
     }
 }
 
 impl DirectSolver for DualEquation<'_> {
     fn solve(&self, problem: &Problem, target: usize, ctx: Context) -> Result<Option<Solution>> {
         let z = problem.r_target(target);
-        let DualSolution { coefficients, residual_norm } =
-            self.factor.solve(self.rows.view().into(), &z, ctx)?;
+        let DualSolution { coefficients, residual_norm, .. } =
+            self.factor.solve(self.rows.view().into(), problem.n_features(), &z, ctx)?;
 
         let fitted_norm = l2_norm(&z);
         let error = residual_norm + problem.evaluation_error(&coefficients)?;
@@ -135,4 +154,21 @@ impl DirectSolver for DualEquation<'_> {
         let is_accurate = self.factor.error <= MAX_SINGULAR_VALUE_ERROR;
         is_accurate.then(|| linalg::singular_values(self.factor.cholesky.factor(), ctx))
     }
+}
+
+/// The dense Gram matrix A Aᵀ of the sparse `rows` of A.
+pub(super) fn sparse_row_gram_matrix(rows: &Csr<f64>, ctx: Context) -> Result<Matrix<f64>> {
+    let rows = rows.view();
+    let transposed = rows.transposed();
+    let columns = Data::from(transposed.view());
+    let mut gram =
+        Matrix::zeros(rows.n_rows(), rows.n_rows(), "A product of matrices", "Use fewer rows.")?;
+    ctx.for_each(gram.chunks_mut(1).enumerate(), |(i, out)| {
+        let (indices, values) = rows.row(i);
+        for (&j, &value) in indices.iter().zip(values) {
+            typed!(columns, columns => columns.row(j as usize).add_to(out, value));
+        }
+        Ok(())
+    })?;
+    Ok(gram)
 }

@@ -4,15 +4,14 @@
 //! Weights do not matter to an exact fit. The intercept drops out of it when one base row is
 //! subtracted from all the others, which keeps them sparse, as centring would not.
 
-use super::dual::{DualFactor, DualSolution};
+use super::dual::{DualFactor, DualSolution, sparse_row_gram_matrix};
 use super::model::{FeatureScales, Model, Solution};
 use super::params::Params;
 use super::problem::FIT_TOLERANCE;
 use crate::data::{Moments, typed};
 use crate::linalg::statistics::WeightedRows;
-use crate::linalg::tabulate;
 use crate::simd::vector::{dot_product, l2_norm};
-use crate::{Context, Csr, Data, Matrix, Result, memory};
+use crate::{Context, Csr, Data, Result, memory};
 
 /// `None` if the rows are not independent, or no exact fit is found.
 pub(super) fn interpolate(
@@ -43,8 +42,8 @@ pub(super) fn interpolate(
     for target in 0..y.n_cols() {
         let base_target = base.map_or(0.0, |i| y.row(i)[target]);
         let z: Vec<f64> = rows.iter().map(|&i| y.row(i)[target] - base_target).collect();
-        let DualSolution { coefficients, residual_norm } =
-            factor.solve(differences.view().into(), &z, ctx)?;
+        let DualSolution { coefficients, residual_norm, .. } =
+            factor.solve(differences.view().into(), x.n_cols(), &z, ctx)?;
         let is_exact = residual_norm <= FIT_TOLERANCE * l2_norm(&z);
         if !is_exact {
             return Ok(None);
@@ -79,20 +78,4 @@ fn subtract_base_row(x: Data, rows: &[usize], base: Option<usize>) -> Result<Csr
         differences.end_row();
     }
     Ok(differences)
-}
-
-/// The dense Gram matrix A Aᵀ of the sparse `rows` of A.
-fn sparse_row_gram_matrix(rows: &Csr<f64>, ctx: Context) -> Result<Matrix<f64>> {
-    let rows = rows.view();
-    let transposed = rows.transposed();
-    let columns = Data::from(transposed.view());
-    let mut gram = tabulate(rows.n_rows(), rows.n_rows(), |_, _| 0.0)?;
-    ctx.for_each(gram.chunks_mut(1).enumerate(), |(i, out)| {
-        let (indices, values) = rows.row(i);
-        for (&j, &value) in indices.iter().zip(values) {
-            typed!(columns, columns => columns.row(j as usize).add_to(out, value));
-        }
-        Ok(())
-    })?;
-    Ok(gram)
 }

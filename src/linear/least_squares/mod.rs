@@ -30,27 +30,32 @@
 //! | method | for | multiply-adds |
 //! | --- | --- | --- |
 //! | the normal equation, with iterative refinement | tall data | n d² / 2 |
+//! | the same in mixed precision | tall `f32` data | the same, in `f32` |
 //! | the dual normal equation | wide data | n² d / 2 |
 //! | the SVD of an R factor | ill conditioned data | 2 n d² |
-//! | Lawson and Hanson's active set method | β ≥ 0 | an R factor, and O(d²) a step |
+//! | block principal pivoting | β ≥ 0 | a few Cholesky factorisations |
+//! | Lawson and Hanson's active set method | β ≥ 0, if that fails | an R factor, and O(d²) a step |
 //! | conjugate gradients | sparse data too large for the above | twice the nonzeros, each step |
 //!
 //! To choose α, use [`leave_one_out`] or [`fit_folds`].
 
-// `strategy` chooses among the methods. The direct ones (`normal_equation`, `dual`, `svd` and
-// `nonnegative`) each solve a `problem`, with help from `refine`, `min_norm` and `doubtful`. The
-// others are `interpolate` and those under `iterative`.
+// `strategy` chooses among the methods. The direct ones (`normal_equation`, `mixed_precision`,
+// `dual`, `svd`, `pivoting` and `nonnegative`) each solve a `problem`, with help from `refine`,
+// `repeats`, `min_norm` and `doubtful`. The others are `interpolate` and those under `iterative`.
 mod doubtful;
 mod dual;
 mod interpolate;
 mod iterative;
 mod min_norm;
+mod mixed_precision;
 mod model;
 mod nonnegative;
 mod normal_equation;
 mod params;
+mod pivoting;
 mod problem;
 mod refine;
+mod repeats;
 mod residuals;
 mod ridge_cv;
 mod strategy;

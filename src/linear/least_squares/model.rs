@@ -67,7 +67,19 @@ impl Model {
 
     /// Stores the solution for one target.
     pub(super) fn record(&mut self, target: usize, solution: &Solution, scales: FeatureScales) {
-        self.coefficients.row_mut(target).copy_from_slice(&solution.coefficients);
+        self.record_features(target, 0..self.coefficients.n_cols(), solution, scales);
+    }
+
+    /// As [`record`](Self::record), where the `solution` and the `scales` cover only some `features`.
+    pub(super) fn record_features(
+        &mut self,
+        target: usize,
+        features: impl Iterator<Item = usize>,
+        solution: &Solution,
+        scales: FeatureScales,
+    ) {
+        let row = self.coefficients.row_mut(target);
+        features.zip(&solution.coefficients).for_each(|(j, &beta)| row[j] = beta);
         self.intercepts[target] = solution.intercept;
         self.suits_f32 &= solution.f32_error(scales) <= F32_TOLERANCE * solution.fitted_norm;
         self.n_iter = self.n_iter.max(1 + solution.n_refinements);

@@ -20,12 +20,12 @@ const MAX_REFINABLE_ERROR: f64 = 1e-7;
 /// Past this error, even [`Solver::NormalEquation`] falls back on an R factor, and reports it.
 const MAX_FORCED_ERROR: f64 = 1e-6;
 
-/// Whether a `factor` is accurate enough to solve with. More error is allowed if the rows are at
-/// hand to refine the answer.
-pub(super) fn is_accurate(factor: &GramFactor, params: &Params, has_rows: bool) -> bool {
+/// Whether a `factor` is accurate enough to solve with. More error is allowed if the answer
+/// `can_be_refined` on the rows.
+pub(super) fn is_accurate(factor: &GramFactor, params: &Params, can_be_refined: bool) -> bool {
     let max_error = match params.solver {
         Solver::NormalEquation => MAX_FORCED_ERROR,
-        _ if has_rows && !params.positive => MAX_REFINABLE_ERROR,
+        _ if can_be_refined => MAX_REFINABLE_ERROR,
         _ => NEGLIGIBLE_ERROR,
     };
     // The largest singular value of d scaled columns is at most √d. The smallest is an estimate, so

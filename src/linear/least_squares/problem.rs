@@ -4,6 +4,8 @@
 //! With an R factor [R, z] of the features and a target, ‖y - X β‖² is ‖z - R β‖² plus a constant.
 //! So a method works on R, which has at most d rows, in place of X.
 
+use std::borrow::Cow;
+
 use super::model::{FeatureScales, Model, Solution};
 use super::params::Params;
 use crate::linalg::statistics::{SufficientStatistics, WeightedRows};
@@ -41,6 +43,20 @@ pub(crate) trait DirectSolver {
     /// The singular values of the features, if this solver has a shortcut to them.
     fn singular_values(&self, _: Context) -> Option<Result<Vec<f64>>> {
         None
+    }
+}
+
+impl<S: DirectSolver> DirectSolver for &S {
+    fn solve(&self, problem: &Problem, target: usize, ctx: Context) -> Result<Option<Solution>> {
+        S::solve(self, problem, target, ctx)
+    }
+
+    fn rank(&self) -> Option<usize> {
+        S::rank(self)
+    }
+
+    fn singular_values(&self, ctx: Context) -> Option<Result<Vec<f64>>> {
+        S::singular_values(self, ctx)
     }
 }
 
@@ -84,6 +100,20 @@ impl<'a> Problem<'a> {
         tabulate(self.n_r_rows(), self.n_features(), |i, j| self.r_entry(i, j))
     }
 
+    /// [R, z], which is a copy only if there is no intercept.
+    pub fn r_factor(&self) -> Result<Cow<'a, Matrix<f64>>> {
+        let centered = &self.statistics.scatter;
+        if self.params.fit_intercept {
+            return Ok(Cow::Borrowed(centered));
+        }
+        let (n_rows, n_cols) = (self.n_r_rows(), centered.n_cols());
+        let mut copy = Matrix::zeros(n_rows, n_cols, "A copy of X", "Use fewer features.")?;
+        let (above, last_row) = copy.values_mut().split_at_mut(centered.values().len());
+        above.copy_from_slice(centered.values());
+        last_row.iter_mut().enumerate().for_each(|(j, out)| *out = self.r_entry(n_rows - 1, j));
+        Ok(Cow::Owned(copy))
+    }
+
     /// z: a target's column of the R factor.
     pub fn r_target(&self, target: usize) -> Vec<f64> {
         (0..self.n_r_rows()).map(|i| self.r_entry(i, self.n_features() + target)).collect()
@@ -106,9 +136,14 @@ impl<'a> Problem<'a> {
             return (0..d).map(|j| self.statistics.gram_entry(j, d + target, centering)).collect();
         }
 
-        let z = self.r_target(target);
+        self.r_transposed_times(&self.r_target(target))
+    }
+
+    /// Rᵀ `z`.
+    pub fn r_transposed_times(&self, z: &[f64]) -> Vec<f64> {
+        let d = self.n_features();
         let mut products = vec![0.0; d];
-        for (row, &value) in self.statistics.scatter.view().rows().zip(&z) {
+        for (row, &value) in self.statistics.scatter.view().rows().zip(z) {
             add_scaled(&mut products, value, &row[..d]);
         }
         if !self.params.fit_intercept {

@@ -7,13 +7,16 @@ use super::doubtful::Truncations;
 use super::dual::DualEquation;
 use super::interpolate::interpolate;
 use super::iterative::{self, Preconditioning};
+use super::mixed_precision::fit_in_mixed_precision;
 use super::model::Model;
 use super::nonnegative::Nonnegative;
 use super::normal_equation::{CollinearEquation, is_accurate};
 use super::params::{Params, Solver};
+use super::pivoting::{DualPivoting, PrimalPivoting};
 use super::problem::Problem;
+use super::repeats::with_repeats_merged;
 use crate::linalg::statistics::{
-    Collinearity, GramFactor, Precision, SufficientStatistics, WeightedRows,
+    Collinearity, GramFactor, MAX_KEPT_VALUES, Precision, SufficientStatistics, WeightedRows,
 };
 use crate::{Context, Data, MatrixView, Result};
 
@@ -21,7 +24,8 @@ use crate::{Context, Data, MatrixView, Result};
 /// stored value. That is what conjugate gradients would spend on some hundreds of passes.
 const DIRECT_WORK_PER_VALUE: f64 = 4000.0;
 
-/// A direct method of so few multiply-adds goes first, however little data there is.
+/// A direct method of so few multiply-adds goes first, however little data there is, provided
+/// that the model can keep its factor.
 const CHEAP_WORK: f64 = 1e9;
 
 /// The multiply-adds that a direct method may spend on sparse data once conjugate gradients have
@@ -52,6 +56,9 @@ pub fn fit(
     }
     if x.is_sparse() && params.solver == Solver::Auto {
         return fit_sparse(data, params, ctx);
+    }
+    if let Some(model) = fit_in_mixed_precision(data, params, ctx)? {
+        return Ok(model);
     }
     if let Some(model) = fit_by_gram_matrix(data, params, f64::INFINITY, ctx)? {
         return Ok(model);
@@ -89,7 +96,9 @@ fn fit_sparse(data: WeightedRows, params: &Params, ctx: Context) -> Result<Model
     let n_rows = x.n_rows() as f64;
 
     // A direct method goes first if it is the cheaper, and otherwise conjugate gradients do.
-    let budget = (DIRECT_WORK_PER_VALUE * n_rows * x.row_cost() as f64).max(CHEAP_WORK);
+    let n_dense_values = x.n_cols() * x.n_cols().min(x.n_rows());
+    let allowance = if n_dense_values <= MAX_KEPT_VALUES { CHEAP_WORK } else { 0.0 };
+    let budget = (DIRECT_WORK_PER_VALUE * n_rows * x.row_cost() as f64).max(allowance);
     if let Some(model) = fit_within_budget(data, params, budget, ctx)? {
         return Ok(model);
     }
@@ -104,7 +113,7 @@ fn fit_sparse(data: WeightedRows, params: &Params, ctx: Context) -> Result<Model
     if is_unpenalized
         && !params.positive
         && may_interpolate
-        && let Some(model) = interpolate(data, params, ctx)?
+        && let Some(model) = with_repeats_merged(data, |data| interpolate(data, params, ctx))?
     {
         return Ok(model);
     }
@@ -180,7 +189,7 @@ fn fit_by_basis(
     params: &Params,
     ctx: Context,
 ) -> Result<Option<Model>> {
-    let accepts = |factor: &GramFactor| is_accurate(factor, params, true);
+    let accepts = |factor: &GramFactor| is_accurate(factor, params, !params.positive);
     let Some(collinearity) = Collinearity::find(&gram, data, accepts, ctx)? else {
         return Ok(None);
     };
@@ -199,21 +208,28 @@ fn fit_by_basis(
 
 /// By a QR factorisation of the rows.
 fn fit_by_r_factor(data: WeightedRows, params: &Params, ctx: Context) -> Result<Model> {
-    let statistics = data.r_factor_statistics(ctx)?;
+    let n_samples = data.with_active_rows(|rows| Ok(rows.len()))?;
+    let statistics = if n_samples <= data.x.n_cols() {
+        let distinct = with_repeats_merged(data, |data| data.r_factor_statistics(ctx))?;
+        SufficientStatistics { n_samples, ..distinct }
+    } else {
+        data.r_factor_statistics(ctx)?
+    };
     let model = solve_from_r_factor(&Problem::new(&statistics, Some(data), params)?, ctx)?;
     Ok(Model { statistics: statistics.keep_if_small(), ..model })
 }
 
-/// `None` unless the statistics hold a Gram matrix that is accurate enough, and β is unconstrained.
+/// `None` unless the statistics hold a Gram matrix that is accurate enough.
 fn solve_normal_equation(problem: &Problem, ctx: Context) -> Result<Option<Model>> {
     let Problem { statistics, data, params, .. } = *problem;
-    if params.positive {
-        return Ok(None);
-    }
-    let factorize = |alpha| {
+    let factorize = |alpha| -> Result<_> {
         let factor = GramFactor::new(statistics, params.centering(), alpha, ctx)?;
         Ok(factor.filter(|factor| is_accurate(factor, params, data.is_some())))
     };
+    if params.positive {
+        let pivoting = |alpha| Ok(factorize(alpha)?.map(|_| PrimalPivoting { alpha }));
+        return problem.solve_each_target(pivoting, ctx);
+    }
     problem.solve_each_target(factorize, ctx)
 }
 
@@ -221,10 +237,18 @@ fn solve_normal_equation(problem: &Problem, ctx: Context) -> Result<Option<Model
 fn solve_from_r_factor(problem: &Problem, ctx: Context) -> Result<Model> {
     let params = problem.params;
     let is_wide = (1..problem.n_features()).contains(&problem.n_r_rows());
-    if is_wide && !params.positive && params.solver != Solver::Qr && params.rank_tol == 0.0 {
-        let rows = problem.r_features()?;
-        let factorize = |alpha| DualEquation::new(&rows, alpha, ctx);
-        if let Some(model) = problem.solve_each_target(factorize, ctx)? {
+    if is_wide && params.solver != Solver::Qr && params.rank_tol == 0.0 {
+        let model = if params.positive {
+            problem.solve_each_target(
+                |alpha| Ok((alpha > 0.0).then_some(DualPivoting { alpha })),
+                ctx,
+            )?
+        } else {
+            let rows = problem.r_factor()?;
+            let factorize = |alpha| DualEquation::new(&rows, problem.n_features(), alpha, ctx);
+            problem.solve_each_target(factorize, ctx)?
+        };
+        if let Some(model) = model {
             return Ok(model);
         }
     }

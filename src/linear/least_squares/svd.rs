@@ -170,7 +170,7 @@ impl ScaledSvd {
         if is_wide {
             let unscaled = |i: usize, j: usize| self.sigma_vt(i, j) * scales[j];
             let rows = tabulate(self.rank(), self.n_columns(), unscaled)?;
-            let factor = DualFactor::of_rows(&rows, alpha, ctx)?;
+            let factor = DualFactor::of_rows(rows.view().strided(), alpha, ctx)?;
             if let Some(factor) = factor.filter(|factor| factor.error <= NEGLIGIBLE_ERROR) {
                 return Ok(Some(MinNormSolver::Dual { rows, factor }));
             }
@@ -306,7 +306,7 @@ impl SvdSolver<'_> {
         let svd = self.svd;
         let mut beta = match solver {
             MinNormSolver::Dual { rows, factor } => {
-                factor.solve(rows.view().into(), projection, ctx)?.coefficients
+                factor.solve(rows.view().into(), rows.n_cols(), projection, ctx)?.coefficients
             }
             MinNormSolver::NullSpace(null_space) if self.sqrt_alpha > 0.0 => {
                 self.ridge_by_null_space(null_space, projection)?

@@ -1,17 +1,25 @@
-//! Conjugate gradients on the normal equation, with a diagonal preconditioner. A step costs one
-//! pass over the data.
+//! Conjugate gradients on the normal equation (CGLS), with a diagonal preconditioner.
+//!
+//! A step costs one pass over the [`CenteredMatrix`] A. The curvature along a direction p is
+//! ‖A p‖² + α ‖p‖² (Björck, 1996, section 7.4), which comes with that pass. So the vectors are
+//! updated in only two more loops, which run on all threads.
 //!
 //! The residual that the method updates drifts from the true gradient. So the true gradient is
 //! measured at the end, and the method restarts from it if it is too large.
 
-use super::objective::{Minimum, Objective, fit_each_target};
+use super::centered::CenteredMatrix;
+use super::objective::{Minimum, Origins, robust_norm};
+use super::sliced::add_pairs;
+use crate::data::median;
+use crate::error::check_overflow;
 use crate::linalg::statistics::WeightedRows;
-use crate::linear::least_squares::model::Model;
+use crate::linear::least_squares::model::{FeatureScales, Model, Solution};
 use crate::linear::least_squares::params::Params;
-use crate::optim::conjugate_gradient::{self, JacobiPreconditioner};
+use crate::parallel::chunks;
 use crate::rng::Rng;
-use crate::simd::vector::{add_scaled, dot_product};
-use crate::{Context, Result};
+use crate::simd::vector::{add_scaled, dot_product, l2_norm};
+use crate::simd::vectorized;
+use crate::{Context, Result, memory};
 
 /// Below this fraction of its initial norm, a gradient cannot be told from its rounding error.
 const MIN_TOLERANCE: f64 = 1e-14;
@@ -23,9 +31,19 @@ const MAX_OUTLIER_INFLATION: f64 = 100.0;
 /// The true gradient may be this many times the tolerance before the method restarts.
 const MAX_DRIFT: f64 = 10.0;
 
-/// The preconditioner counts the data's diagonal at this fraction beside the penalty. That keeps
-/// the many small eigenvalues clustered at the penalty.
-const DIAGONAL_DAMPING: f64 = 0.01;
+/// The preconditioner is the diagonal of Aᵀ A plus a shift. Wide data has many eigenvalues at α, and
+/// scaling its small columns would scatter those, so the shift is a few times the usual eigenvalue:
+/// these multiples of α, and of the [`usual_row_squares`]. It is capped at a multiple of α, so that
+/// columns in large units are always scaled. All three were chosen on text, from α = 0.03 to 30.
+const SHIFT_PER_ALPHA: f64 = 4.0;
+const SHIFT_PER_ROW_SQUARES: f64 = 8.0;
+const MAX_SHIFT_PER_ALPHA: f64 = 100.0;
+
+/// The steps of an easy problem, from which the work of a target is estimated.
+const USUAL_STEPS: usize = 16;
+
+/// The columns in a task of the updates, whose vectors then stay in cache. A heuristic.
+const TASK_COLUMNS: usize = 4096;
 
 /// The test for a unique minimiser solves to at least this tolerance, and then allows this error in
 /// weights whose scaled magnitudes are from 1 to 2. Both are heuristics.
@@ -49,109 +67,241 @@ pub(in crate::linear::least_squares) fn conjugate_gradients(
     preconditioning: Preconditioning,
     ctx: Context,
 ) -> Result<Model> {
-    let minimize = |objective: &Objective, ctx: Context| {
-        let equation = NormalEquation::new(objective, params, preconditioning, ctx)?;
-        let right_hand_side = objective.right_hand_side(ctx)?;
+    let origins = Origins::new(data, params)?;
+    let matrix = CenteredMatrix::new(origins.design(data.x, params), data.weights, ctx)?;
+    let CenteredMatrix { rows, features, root_weights, total_weight, .. } = &matrix;
+    let mean = |(&j, offset): (&u32, &f64)| origins.x[j as usize] + offset;
+    let means = memory::collect(features.iter().zip(&matrix.means).map(mean))?;
+    let norms = memory::collect(matrix.squared_norms.iter().map(|square| square.sqrt()))?;
+    let scales = FeatureScales { means: &means, norms: &norms, total_weight: *total_weight };
 
-        let initial_norm = equation.scaled_norm(&right_hand_side);
-        let reference = initial_norm.min(MAX_OUTLIER_INFLATION * objective.robust_target_norm()?);
-        let tolerance = (params.tol * reference).max(MIN_TOLERANCE * initial_norm);
-        let minimum = equation.solve(&right_hand_side, tolerance, ctx)?;
+    let n_targets = data.y.n_cols();
+    let target_ctx = if n_targets >= ctx.threads() { ctx.serial() } else { ctx };
+    let fit_target = |(target, y_origin): (usize, &f64)| {
+        let shifted = memory::collect(data.y.rows().map(|row| row[target] - y_origin))?;
+        let weighted = rows.iter().zip(root_weights).map(|(&i, root)| root * shifted[i as usize]);
+        let mut y = memory::collect(weighted)?;
+        let y_offset =
+            if params.fit_intercept { dot_product(&y, root_weights) / total_weight } else { 0.0 };
+        add_scaled(&mut y, -y_offset, root_weights);
 
-        let has_min_norm = preconditioning == Preconditioning::MinimumNorm
-            || objective.penalty.l2 > 0.0
-            || equation.has_unique_solution(params.tol, ctx)?;
-        Ok(Minimum { converged: minimum.converged && has_min_norm, ..minimum })
+        let target_norm = robust_norm(&shifted, data.weights)?;
+        let equation = NormalEquation::new(&matrix, params.alpha(target), preconditioning, params)?;
+        let minimize = |ctx: Context| equation.minimize(&y, target_norm, params.tol, ctx);
+        let Minimum { weights, n_iter, converged } =
+            target_ctx.for_short_loops(matrix.product_work(), minimize)?;
+
+        let intercept = y_origin + y_offset - dot_product(&means, &weights);
+        Ok((Solution { converged, ..Solution::new(weights, intercept, target_norm) }, n_iter))
     };
-    fit_each_target(data, params, minimize, ctx)
+    let work = USUAL_STEPS * n_targets * matrix.product_work();
+    let fits = ctx.for_work(work).map(origins.y.iter().enumerate(), fit_target)?;
+
+    let mut model = Model::zeros(n_targets, data.x.n_cols())?;
+    for (target, (solution, n_iter)) in fits.into_iter().enumerate() {
+        model.record_features(target, features.iter().map(|&j| j as usize), &solution, scales);
+        model.n_iter = model.n_iter.max(n_iter);
+    }
+    model.checked()
 }
 
-/// The linear system whose matrix is the Hessian of an objective.
+/// (Aᵀ A + α I) β = Aᵀ y.
 struct NormalEquation<'a> {
-    objective: &'a Objective<'a>,
-    /// The diagonal of the Hessian, by which gradients are scaled when they are measured.
-    diagonal: JacobiPreconditioner,
-    preconditioner: JacobiPreconditioner,
+    matrix: &'a CenteredMatrix,
+    alpha: f64,
+    /// One over the diagonal of the matrix, by which gradients are scaled when they are measured.
+    inverse_diagonal: Vec<f64>,
+    /// The diagonal of M⁻¹, where M is the preconditioner.
+    inverse_preconditioner: Vec<f64>,
+    /// Whether the method finds the minimiser of minimum norm, if there are several.
+    finds_min_norm: bool,
     max_steps: usize,
 }
 
 impl<'a> NormalEquation<'a> {
     fn new(
-        objective: &'a Objective,
-        params: &Params,
+        matrix: &'a CenteredMatrix,
+        alpha: f64,
         preconditioning: Preconditioning,
-        ctx: Context,
+        params: &Params,
     ) -> Result<Self> {
-        let alpha = objective.penalty.l2;
-        let n_features = objective.design.x.n_cols();
-        let weight = |i, _| objective.sample_weights.get(i);
-        let moments = objective.design.column_moments(&objective.all_rows(), 1, &weight, ctx)?;
-        let mut diagonal = JacobiPreconditioner::new(moments, 1, params.fit_intercept);
-
-        let mut preconditioner = diagonal.clone();
-        preconditioner.curvatures.iter_mut().for_each(|value| *value *= DIAGONAL_DAMPING);
+        let squares = &matrix.squared_norms;
         let is_uniform = alpha == 0.0 && preconditioning == Preconditioning::MinimumNorm;
-        if is_uniform {
-            let of_features = &mut preconditioner.curvatures[..n_features];
-            let largest = of_features.iter().copied().fold(0.0, f64::max);
-            of_features.fill(largest);
-        }
-        for curvatures in [&mut diagonal.curvatures, &mut preconditioner.curvatures] {
-            curvatures[..n_features].iter_mut().for_each(|value| *value += alpha);
-        }
+        let largest = squares.iter().copied().fold(0.0, f64::max);
+        let shift = SHIFT_PER_ALPHA * alpha + SHIFT_PER_ROW_SQUARES * usual_row_squares(matrix)?;
+        let shift = shift.min(MAX_SHIFT_PER_ALPHA * alpha);
+        let damped = |&square: &f64| if is_uniform { largest } else { square + shift };
 
-        let max_steps = if is_uniform { params.max_iter.div_ceil(4) } else { params.max_iter };
-        Ok(Self { objective, diagonal, preconditioner, max_steps })
+        // A weight with no curvature does not move.
+        let invert = |curvature: f64| if curvature.is_normal() { curvature.recip() } else { 0.0 };
+        Ok(Self {
+            matrix,
+            alpha,
+            inverse_diagonal: memory::collect(squares.iter().map(|square| invert(square + alpha)))?,
+            inverse_preconditioner: memory::collect(squares.iter().map(damped).map(invert))?,
+            finds_min_norm: is_uniform || alpha > 0.0,
+            max_steps: if is_uniform { params.max_iter.div_ceil(4) } else { params.max_iter },
+        })
+    }
+
+    /// Fits `y`, whose norm would be `robust_norm` but for outliers.
+    fn minimize(&self, y: &[f64], robust_norm: f64, tol: f64, ctx: Context) -> Result<Minimum> {
+        let tolerance = |initial_norm: f64| {
+            let reference = initial_norm.min(MAX_OUTLIER_INFLATION * robust_norm);
+            (tol * reference).max(MIN_TOLERANCE * initial_norm.max(l2_norm(y)))
+        };
+        let minimum = self.solve(y, tolerance, ctx)?;
+        let has_min_norm = self.finds_min_norm || self.has_unique_solution(tol, ctx)?;
+        Ok(Minimum { converged: minimum.converged && has_min_norm, ..minimum })
+    }
+
+    /// Solves until the scaled norm of the gradient is within the `tolerance` for its initial norm,
+    /// the steps run out, or a restart fails to halve it.
+    fn solve(&self, y: &[f64], tolerance: impl Fn(f64) -> f64, ctx: Context) -> Result<Minimum> {
+        let mut weights = memory::zeros(self.inverse_diagonal.len())?;
+        let mut residual = self.negative_gradient(y, &weights, ctx)?;
+        let mut norm = self.scaled_norm(&residual);
+        check_overflow("A step of conjugate gradients", &[norm])?;
+        let tolerance = tolerance(norm);
+
+        let mut n_iter = 0;
+        while norm > tolerance {
+            n_iter +=
+                self.iterate(&mut weights, residual, tolerance, self.max_steps - n_iter, ctx)?;
+            residual = self.negative_gradient(y, &weights, ctx)?;
+            let norm_before = std::mem::replace(&mut norm, self.scaled_norm(&residual));
+            if norm <= MAX_DRIFT * tolerance || n_iter >= self.max_steps || norm > 0.5 * norm_before
+            {
+                break;
+            }
+        }
+        Ok(Minimum { weights, n_iter, converged: norm <= MAX_DRIFT * tolerance })
+    }
+
+    /// Improves some `weights`, at which the negative gradient is `residual`. Returns the number of
+    /// steps taken.
+    fn iterate(
+        &self,
+        weights: &mut [f64],
+        mut residual: Vec<f64>,
+        tolerance: f64,
+        max_steps: usize,
+        ctx: Context,
+    ) -> Result<usize> {
+        let Self { matrix, alpha, .. } = *self;
+        let n_cols = weights.len();
+        let column_ctx = ctx.for_work(4 * n_cols);
+        let mut direction = memory::zeros(n_cols)?;
+        let mut products = matrix.new_products()?;
+        let mut squared_norm = weighted_squares(&residual, &self.inverse_preconditioner);
+        let mut conjugation = 0.0;
+
+        for n_steps in 0..max_steps {
+            // Make the direction conjugate to the last one.
+            let tasks = chunks(n_cols, TASK_COLUMNS).zip(direction.chunks_mut(TASK_COLUMNS));
+            let sums = column_ctx.map(tasks, |(range, direction)| {
+                let factors = &self.inverse_preconditioner[range.clone()];
+                for ((p, r), factor) in
+                    direction.iter_mut().zip(&residual[range.clone()]).zip(factors)
+                {
+                    *p = r * factor + conjugation * *p;
+                }
+                Ok([
+                    dot_product(direction, &matrix.means[range.clone()]),
+                    dot_product(direction, direction),
+                ])
+            })?;
+            let [at_mean, direction_squares] = add_pairs(&sums);
+
+            let penalty = if alpha > 0.0 { alpha * direction_squares } else { 0.0 };
+            matrix.multiply_errors(Some((&direction, at_mean)), None, &mut products, ctx)?;
+            let curvature = products.squares + penalty;
+            check_overflow("A step of conjugate gradients", &[curvature])?;
+            if curvature <= 0.0 {
+                return Ok(n_steps);
+            }
+
+            // Minimise along it.
+            let step = squared_norm / curvature;
+            let vectors = weights.chunks_mut(TASK_COLUMNS).zip(residual.chunks_mut(TASK_COLUMNS));
+            let tasks = chunks(n_cols, TASK_COLUMNS).zip(vectors);
+            let sums = column_ctx.map(tasks, |(range, (weights, residual))| {
+                add_scaled(weights, step, &direction[range.clone()]);
+                add_scaled(residual, -step * alpha, &direction[range.clone()]);
+                products.add_to(residual, -step, range.clone());
+                let metrics = [&self.inverse_preconditioner, &self.inverse_diagonal];
+                Ok(metrics.map(|metric| weighted_squares(residual, &metric[range.clone()])))
+            })?;
+            let [next_squared_norm, scaled_squares] = add_pairs(&sums);
+            if scaled_squares.sqrt() <= tolerance || next_squared_norm == 0.0 {
+                return Ok(n_steps + 1);
+            }
+            conjugation = next_squared_norm / squared_norm;
+            squared_norm = next_squared_norm;
+        }
+        Ok(max_steps)
+    }
+
+    /// Aᵀ (y - A β) - α β, where β is the `weights`.
+    fn negative_gradient(&self, y: &[f64], weights: &[f64], ctx: Context) -> Result<Vec<f64>> {
+        let matrix = self.matrix;
+        let is_zero = weights.iter().all(|&weight| weight == 0.0);
+        let vector = (!is_zero).then(|| (weights, dot_product(weights, &matrix.means)));
+        let mut products = matrix.new_products()?;
+        matrix.multiply_errors(vector, Some(y), &mut products, ctx)?;
+
+        let mut gradient = memory::collect(weights.iter().map(|weight| -self.alpha * weight))?;
+        products.add_to(&mut gradient, -1.0, 0..weights.len());
+        Ok(gradient)
     }
 
     /// The norm that a gradient would have on standardised columns.
     fn scaled_norm(&self, gradient: &[f64]) -> f64 {
-        dot_product(gradient, &self.diagonal.solve(gradient)).sqrt()
+        weighted_squares(gradient, &self.inverse_diagonal).sqrt()
     }
 
-    /// Solves until the scaled norm of the residual is within `tolerance`, the steps run out, or a
-    /// restart fails to halve the residual.
-    fn solve(&self, right_hand_side: &[f64], tolerance: f64, ctx: Context) -> Result<Minimum> {
-        let hessian_times = |vector: &[f64]| self.objective.hessian_times(vector, ctx);
-        let precondition = |residual: &[f64]| Ok(self.preconditioner.solve(residual));
-
-        let mut weights = vec![0.0; right_hand_side.len()];
-        let mut residual = right_hand_side.to_vec();
-        let mut n_iter = 0;
-        loop {
-            let steps_before = n_iter;
-            let norm_before = self.scaled_norm(&residual);
-            let is_done = |progress: &conjugate_gradient::Progress| {
-                n_iter = steps_before + progress.n_steps;
-                self.scaled_norm(progress.residual) <= tolerance || n_iter >= self.max_steps
-            };
-            let step = conjugate_gradient::solve(residual, hessian_times, precondition, is_done)?;
-            add_scaled(&mut weights, 1.0, &step);
-
-            // Measure the true residual.
-            residual = right_hand_side.to_vec();
-            add_scaled(&mut residual, -1.0, &hessian_times(&weights)?);
-            let norm_after = self.scaled_norm(&residual);
-            let converged = norm_after <= MAX_DRIFT * tolerance;
-            if converged || n_iter >= self.max_steps || norm_after > 0.5 * norm_before {
-                return Ok(Minimum { weights, n_iter, converged });
-            }
-        }
-    }
-
-    /// Whether the Hessian is positive definite: whether random weights are recovered from their
-    /// product with it.
+    /// Whether the columns are independent: whether random weights are recovered from their scores.
     fn has_unique_solution(&self, tol: f64, ctx: Context) -> Result<bool> {
         let mut rng = Rng::new(0);
-        let norms: Vec<f64> = self.diagonal.curvatures.iter().map(|value| value.sqrt()).collect();
-        let draw = |&norm: &f64| if norm > 0.0 { (1.0 + rng.uniform()) / norm } else { 0.0 };
-        let weights: Vec<f64> = norms.iter().map(draw).collect();
+        let draw = |inverse: &f64| (1.0 + rng.uniform()) * inverse.sqrt();
+        let weights = memory::collect(self.inverse_diagonal.iter().map(draw))?;
 
-        let product = self.objective.hessian_times(&weights, ctx)?;
-        let tolerance = tol.clamp(MIN_TOLERANCE, UNIQUENESS_TOLERANCE) * self.scaled_norm(&product);
-        let recovered = self.solve(&product, tolerance, ctx)?.weights;
-
-        let error = |j: usize| (recovered[j] - weights[j]).abs() * norms[j];
-        Ok((0..self.objective.design.x.n_cols()).all(|j| error(j) <= MAX_RECOVERY_ERROR))
+        let tolerance =
+            |initial_norm| tol.clamp(MIN_TOLERANCE, UNIQUENESS_TOLERANCE) * initial_norm;
+        let recovered = self.solve(&self.matrix.multiply(&weights)?, tolerance, ctx)?.weights;
+        let error =
+            |j: usize| (recovered[j] - weights[j]).abs() * self.matrix.squared_norms[j].sqrt();
+        Ok((0..weights.len()).all(|j| error(j) <= MAX_RECOVERY_ERROR))
     }
+}
+
+/// Σ weight × value².
+fn weighted_squares(values: &[f64], weights: &[f64]) -> f64 {
+    vectorized!(_simd => sum_weighted_squares(values, weights))
+}
+
+#[inline(always)]
+fn sum_weighted_squares(values: &[f64], weights: &[f64]) -> f64 {
+    const LANES: usize = 16;
+    let (value_blocks, last_values) = values.as_chunks::<LANES>();
+    let (weight_blocks, last_weights) = weights.as_chunks::<LANES>();
+    let mut sums = [0.0; LANES];
+    for (values, weights) in value_blocks.iter().zip(weight_blocks) {
+        for lane in 0..LANES {
+            sums[lane] += values[lane] * weights[lane] * values[lane];
+        }
+    }
+    let last = last_values.iter().zip(last_weights).map(|(value, weight)| value * weight * value);
+    sums.into_iter().chain(last).sum()
+}
+
+/// The squared norm that a row would have from the columns in excess of the rows, if all those were
+/// of the median norm.
+fn usual_row_squares(matrix: &CenteredMatrix) -> Result<f64> {
+    let n_rows = matrix.rows.len();
+    let excess = matrix.features.len().saturating_sub(n_rows);
+    if excess == 0 {
+        return Ok(0.0);
+    }
+    Ok(median(memory::copy(&matrix.squared_norms)?) * excess as f64 / n_rows as f64)
 }

@@ -71,13 +71,9 @@ pub(super) fn record(
 fn weighted_features(design: Design, rows: &[u32], roots: &[f64]) -> Result<OwnedData> {
     let x = design.x;
     if x.is_sparse() {
-        let mut copy = Csr::empty(x.n_cols());
-        for (&i, root) in rows.iter().zip(roots) {
-            let push = |j, value: f64| copy.push(j, root * value);
-            typed!(x, x => design.for_each_feature(x.row(i as usize), push));
-            copy.end_row();
-        }
-        return Ok(OwnedData::SparseF64(copy.view().transposed()));
+        return Ok(OwnedData::SparseF64(
+            weighted_sparse_rows(design, rows, roots).view().transposed(),
+        ));
     }
 
     let mut copy = Matrix::zeros(x.n_cols(), rows.len(), "A copy of X", "Use fewer features.")?;
@@ -86,6 +82,17 @@ fn weighted_features(design: Design, rows: &[u32], roots: &[f64]) -> Result<Owne
         typed!(x, x => design.for_each_feature(x.row(i as usize), store));
     }
     Ok(OwnedData::DenseF64(copy))
+}
+
+/// Some `rows` of a sparse design, each times its value in `roots`.
+pub(super) fn weighted_sparse_rows(design: Design, rows: &[u32], roots: &[f64]) -> Csr<f64> {
+    let mut copy = Csr::empty(design.x.n_cols());
+    for (&i, root) in rows.iter().zip(roots) {
+        let push = |j, value: f64| copy.push(j, root * value);
+        typed!(design.x, x => design.for_each_feature(x.row(i as usize), push));
+        copy.end_row();
+    }
+    copy
 }
 
 /// From the Gram matrix of the `features`, which are rows here, or else from their R factor.

@@ -5,8 +5,8 @@
 //! Nothing is subtracted, so a wild row leaves no trace in the fold that holds it out. Other schemes
 //! take a pass for each fold. Either way, one [`RidgeSpectrum`] of a fold serves all its α.
 //!
-//! Statistics save nothing on wide data. There each fold has its [`RowGramFits`], and an ordinary
-//! fit for any α that those cannot serve.
+//! Statistics save nothing on wide data. There each fold of dense rows has its [`RowGramFits`], and
+//! any other fold or α has an ordinary fit.
 
 use super::row_gram::RowGramFits;
 use super::spectrum::{RidgeSpectrum, bands};
@@ -62,7 +62,9 @@ pub fn fit_folds(
         }
         let training = WeightedRows::new(x, Some(y), Some(&weights), ctx)?;
         let mut models = memory::filled(None, alphas.len())?;
-        if let Some(fits) = RowGramFits::new(training, alphas, fit_intercept, ctx)? {
+        if !x.is_sparse()
+            && let Some(fits) = RowGramFits::new(training, alphas, fit_intercept, ctx)?
+        {
             fits.fill_models(&mut models, ctx)?;
         }
         let refit = |alpha| fit(x, y, Some(&weights), &path.params(alpha), ctx).map(stripped);

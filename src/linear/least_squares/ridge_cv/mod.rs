@@ -8,10 +8,12 @@
 //! | `spectrum` | one factorisation that inverts Aᵀ A + α for many α |
 //! | `primal` | leave-one-out residuals of tall data, from the leverages |
 //! | `influential` | the same for rows whose leverage is nearly 1 |
-//! | `row_gram` | residuals and fits of wide data that is dense and well conditioned |
+//! | `row_gram` | residuals and fits of wide data that is well conditioned |
+//! | `centered_rows` | the copy of the rows on which that works |
 //! | `dual` | leave-one-out residuals of any other wide data |
 //! | `folds` | the fits of each fold, from shared sufficient statistics |
 
+mod centered_rows;
 mod dual;
 mod folds;
 mod influential;

@@ -1,4 +1,4 @@
-//! Ridge regression of dense, wide data at many α, from one eigendecomposition.
+//! Ridge regression of wide data at many α, from one eigendecomposition.
 //!
 //! Let A hold the centred rows, each times the root of its weight. With A Aᵀ = Q Λ Qᵀ, the matrix
 //! M = (A Aᵀ + α)⁻¹ is Q (Λ + α)⁻¹ Qᵀ. The coefficients are Aᵀ M y, and the leave-one-out residual
@@ -8,57 +8,14 @@
 //! The error is ε times the condition number of A Aᵀ + α. So it serves only those α for which that
 //! is small, and leaves the others to slower methods.
 
+use super::centered_rows::CenteredRows;
 use super::residuals::LeaveOneOut;
 use super::spectrum::{Band, MAX_GRAM_ERROR};
-use crate::data::{origin, typed};
-use crate::linalg::design::Design;
 use crate::linalg::statistics::WeightedRows;
-use crate::linalg::{Spectrum, matmul, row_gram_matrix, symmetric_eigen, tabulate};
+use crate::linalg::{Spectrum, matmul, symmetric_eigen, tabulate};
 use crate::linear::least_squares::model::Model;
 use crate::simd::vector::{SAFE_SQUARES, add_scaled, dot_product, l2_norm, scale};
-use crate::{Context, Data, Matrix, Result, memory};
-
-/// The rows of a table that have weight, each centred and multiplied by the root of its weight.
-struct CenteredRows {
-    values: Matrix<f64>,
-    /// What was subtracted: the weighted means, or zeros if there is no intercept.
-    means: Vec<f64>,
-}
-
-impl CenteredRows {
-    fn new(
-        table: Data,
-        data: WeightedRows,
-        rows: &[u32],
-        fit_intercept: bool,
-        ctx: Context,
-    ) -> Result<Self> {
-        let n_cols = table.n_cols();
-        let weight = |&i: &u32| data.weights.get(i as usize);
-        let total_weight: f64 = rows.iter().map(weight).sum();
-        let mut means =
-            if fit_intercept { origin::of(table, data.weights) } else { memory::zeros(n_cols)? };
-
-        // The origin is subtracted first, so that an offset takes no digits from the mean.
-        let design = Design::centered_on(table, &means);
-        let mut values = Matrix::zeros(rows.len(), n_cols, "A copy of X", "Use fewer features.")?;
-        let mut offsets = memory::zeros(n_cols)?;
-        for (row, i) in values.chunks_mut(1).zip(rows) {
-            ctx.check_interrupt()?;
-            let store = |j: usize, value| row[j] = value;
-            typed!(table, table => design.for_each_feature(table.row(*i as usize), store));
-            if fit_intercept {
-                add_scaled(&mut offsets, weight(i) / total_weight, row);
-            }
-        }
-        for (row, i) in values.chunks_mut(1).zip(rows) {
-            add_scaled(row, -1.0, &offsets);
-            scale(weight(i).sqrt(), row);
-        }
-        add_scaled(&mut means, 1.0, &offsets);
-        Ok(Self { values, means })
-    }
-}
+use crate::{Context, Matrix, Result, memory};
 
 pub(super) struct RowGramFits {
     /// The penalties that are served.
@@ -76,23 +33,19 @@ pub(super) struct RowGramFits {
 }
 
 impl RowGramFits {
-    /// `None` if X is sparse, or none of the `alphas` can be served.
+    /// `None` if none of the `alphas` can be served.
     pub fn new(
         data: WeightedRows,
         alphas: &[f64],
         fit_intercept: bool,
         ctx: Context,
     ) -> Result<Option<Self>> {
-        if data.x.is_sparse() {
-            return Ok(None);
-        }
         data.x.check_finite("X", ctx)?;
         let rows = data.weights.positive_rows(data.x.n_rows());
         let roots = memory::collect(rows.iter().map(|&i| data.weights.get(i as usize).sqrt()))?;
-        let x = CenteredRows::new(data.x, data, &rows, fit_intercept, ctx)?;
+        let x = CenteredRows::new(data.x, data.weights, &rows, &roots, fit_intercept, ctx)?;
         let intercept_column = fit_intercept.then_some(&roots[..]);
-        let Some(Spectrum { values, vectors }) = decompose(&x.values, intercept_column, ctx)?
-        else {
+        let Some(Spectrum { values, vectors }) = decompose(&x, intercept_column, ctx)? else {
             return Ok(None);
         };
 
@@ -100,7 +53,7 @@ impl RowGramFits {
         let min_root = roots.iter().copied().fold(f64::INFINITY, f64::min);
         let rounding = 4.0 * f64::EPSILON * data.weights.max().sqrt() / min_root;
         let is_served = |&index: &usize| {
-            let largest = values[0] + alphas[index];
+            let largest = values[0] + x.uncentered_squares + alphas[index];
             let smallest = values[values.len() - 1] + alphas[index];
             alphas[index] > 0.0
                 && SAFE_SQUARES.contains(&largest)
@@ -113,11 +66,11 @@ impl RowGramFits {
         indices.sort_by(|&a, &b| alphas[a].total_cmp(&alphas[b]));
         let band = Band { alphas: memory::collect(indices.iter().map(|&i| alphas[i]))?, indices };
 
-        let y = CenteredRows::new(data.y.into(), data, &rows, fit_intercept, ctx)?;
+        let y = CenteredRows::new(data.y.into(), data.weights, &rows, &roots, fit_intercept, ctx)?;
         let filter = |a: usize, k: usize| (values[k] + band.alphas[a]).recip();
         Ok(Some(Self {
             filters: tabulate(band.alphas.len(), rows.len(), filter)?,
-            projections: matmul(vectors.view().strided(), y.values.view().strided(), ctx)?,
+            projections: y.premultiplied(&vectors, ctx)?,
             band,
             rows,
             x,
@@ -158,7 +111,7 @@ impl RowGramFits {
         let mut served = memory::try_collect(self.band.indices.iter().map(zeros))?;
         for (target, mean) in self.target_means.iter().enumerate() {
             let duals = self.duals(target, ctx)?;
-            let coefficients = matmul(duals.view().strided(), self.x.values.view().strided(), ctx)?;
+            let coefficients = self.x.premultiplied(&duals, ctx)?;
             for (model, row) in served.iter_mut().zip(coefficients.view().rows()) {
                 model.coefficients.row_mut(target).copy_from_slice(row);
                 model.intercepts[target] = mean - dot_product(row, &self.x.means);
@@ -176,20 +129,22 @@ impl RowGramFits {
 /// Centring gives the `intercept_column` an eigenvalue of zero. That is raised to the mean, so that
 /// it does not count in the condition number, and the column is then removed from the vectors.
 fn decompose(
-    rows: &Matrix<f64>,
+    rows: &CenteredRows,
     intercept_column: Option<&[f64]>,
     ctx: Context,
 ) -> Result<Option<Spectrum>> {
-    let n = rows.n_rows();
-    let mut gram = row_gram_matrix(rows.view().strided(), ctx)?;
+    let mut unit = intercept_column.map(memory::copy).transpose()?;
+    if let Some(unit) = &mut unit {
+        scale(l2_norm(unit).recip(), unit);
+    }
+    let mut gram = rows.gram_matrix(unit.as_deref(), ctx)?;
+    let n = gram.n_rows();
     let mean_eigenvalue = (0..n).map(|i| gram.row(i)[i]).sum::<f64>() / n as f64;
     if !SAFE_SQUARES.contains(&mean_eigenvalue) {
         return Ok(None);
     }
-    let Some(column) = intercept_column else { return symmetric_eigen(gram.view(), ctx).map(Some) };
+    let Some(unit) = unit else { return symmetric_eigen(gram.view(), ctx).map(Some) };
 
-    let mut unit = memory::copy(column)?;
-    scale(l2_norm(column).recip(), &mut unit);
     for (row, value) in gram.chunks_mut(1).zip(&unit) {
         add_scaled(row, mean_eigenvalue * value, &unit);
     }

@@ -12,8 +12,10 @@
 
 use crate::linalg::statistics::{Centering, GramFactor, SufficientStatistics};
 use crate::linalg::{matmul, r_factor, row_gram_matrix, svd, symmetric_eigen, tabulate};
-use crate::simd::vector::{add_scaled, l2_norm, scale};
-use crate::{Context, Matrix, MatrixView, Result};
+use crate::parallel::chunks;
+use crate::simd::vector::l2_norm;
+use crate::simd::vectorized;
+use crate::{Context, Matrix, MatrixView, Result, memory};
 
 /// The largest α / α₀ that one factorisation serves. It leaves F ten digits.
 const MAX_RATIO: f64 = 1e12;
@@ -23,6 +25,9 @@ const MAX_EIGEN_RATIO: f64 = 1e4;
 
 /// The largest bound on the relative error of a Gram matrix's factor. It leaves nine digits.
 pub(super) const MAX_GRAM_ERROR: f64 = 1e-9;
+
+/// The columns of an inverse that are found together. A row of them fits in the registers of AVX2.
+const STRIP_COLUMNS: usize = 32;
 
 /// Penalties that share a factorisation, in ascending order.
 pub(super) struct Band {
@@ -155,17 +160,61 @@ impl RidgeSpectrum {
     }
 }
 
-/// The inverse of the leading square of an upper `triangle`, by back substitution.
+/// The inverse of the leading square of an upper `triangle`, by back substitution on strips of its
+/// columns.
 pub(super) fn invert_triangle(triangle: &Matrix<f64>, ctx: Context) -> Result<Matrix<f64>> {
     let side = triangle.n_rows();
-    let mut inverse = tabulate(side, side, |i, j| f64::from(i == j))?;
-    for i in (0..side).rev() {
-        ctx.check_interrupt()?;
-        let (row, later) = inverse.values_mut()[i * side..].split_at_mut(side);
-        for (j, solved) in (i + 1..).zip(later.chunks_exact(side)) {
-            add_scaled(&mut row[j..], -triangle.row(i)[j], &solved[j..]);
+    // The last strips are the longest, and so go first.
+    let strips =
+        ctx.for_work(side.pow(3) / 24).map((0..side.div_ceil(STRIP_COLUMNS)).rev(), |strip| {
+            let first = strip * STRIP_COLUMNS;
+            let mut rows = memory::filled([0.0; STRIP_COLUMNS], side.min(first + STRIP_COLUMNS))?;
+            vectorized!(_simd => invert_strip(triangle, first, &mut rows));
+            Ok(rows)
+        })?;
+
+    let mut inverse = Matrix::zeros(side, side, "An inverse", "Use fewer features.")?;
+    for (columns, rows) in chunks(side, STRIP_COLUMNS).zip(strips.iter().rev()) {
+        for (out, row) in inverse.chunks_mut(1).zip(rows) {
+            out[columns.clone()].copy_from_slice(&row[..columns.len()]);
         }
-        scale(triangle.row(i)[i].recip(), row);
     }
     Ok(inverse)
+}
+
+/// Fills in the leading `rows` of the inverse, for a strip of its columns from the `first` on.
+#[inline(always)]
+fn invert_strip(triangle: &Matrix<f64>, first: usize, rows: &mut [[f64; STRIP_COLUMNS]]) {
+    for i in (0..rows.len()).rev() {
+        let mut row = [0.0; STRIP_COLUMNS];
+        for (entry, solved) in triangle.row(i)[i + 1..].iter().zip(&rows[i + 1..]) {
+            for column in 0..STRIP_COLUMNS {
+                row[column] -= entry * solved[column];
+            }
+        }
+        let scale = triangle.row(i)[i].recip();
+        for (out, value) in rows[i].iter_mut().zip(row) {
+            *out = value * scale;
+        }
+        if i >= first {
+            rows[i][i - first] = scale;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{Hazard, assert_close, table};
+
+    #[test]
+    fn an_inverse_of_several_strips_undoes_its_triangle() {
+        let ctx = Context::default();
+        let side = 2 * STRIP_COLUMNS + 5;
+        let triangle = r_factor(table(Hazard::None, 2 * side, side, 0).view(), side, ctx).unwrap();
+        let inverse = invert_triangle(&triangle, ctx).unwrap();
+        let product = matmul(triangle.view().strided(), inverse.view().strided(), ctx).unwrap();
+        let identity: Matrix<f64> = Matrix::from_fn(side, side, |i, j| f64::from(i == j));
+        assert_close(product.values(), identity.values(), 1e-12);
+    }
 }
