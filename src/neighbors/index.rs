@@ -58,9 +58,9 @@ impl<'a> Index<'a> {
         Ok(Self { x: distances, searcher: Searcher::precomputed(distances.n_cols()) })
     }
 
-    /// Whether searches use a KD-tree.
+    /// Whether searches use a KD-tree. If that choice was left to the first query, it is made now.
     pub fn uses_tree(&self) -> bool {
-        self.searcher.uses_tree()
+        self.searcher.build(self.x, Context::default()).is_ok() && self.searcher.uses_tree()
     }
 
     /// The distances from each query to its `n_neighbors` nearest rows, and the indices of

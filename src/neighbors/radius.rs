@@ -36,7 +36,7 @@ pub(crate) fn graph(
     ctx: Context,
 ) -> Result<RadiusGraph> {
     let n_entries = AtomicUsize::new(0);
-    let neighborhoods = searcher.map_within(x, queries, radii, ctx, |collector| {
+    let neighborhoods = searcher.map_within(x, queries, radii, true, ctx, |collector| {
         let n_before = n_entries.fetch_add(collector.count(), Ordering::Relaxed);
         check_room_to_grow(n_before, n_before + collector.count())?;
         memory::copy(collector.finish()?)
@@ -69,7 +69,7 @@ pub(crate) fn counts(
     ctx: Context,
 ) -> Result<Vec<i64>> {
     let count = |collector: &mut Collector| Ok(collector.count() as i64);
-    searcher.map_within(x, queries, radii, ctx, count)
+    searcher.map_within(x, queries, radii, false, ctx, count)
 }
 
 /// Fails if a radius graph that grows from `n_before` to `n_after` entries is outgrowing memory.

@@ -2,8 +2,8 @@
 //!
 //! A neighbourhood is reduced to its prediction as soon as it is found, so the memory needed is
 //! that of the results, plus one batch of neighbourhoods for each thread. Neighbours are summed in
-//! a fixed order, and so every algorithm gives the same bits. It is that of distance, or with equal
-//! weights that of the rows, which is cheaper. Equal votes for classes are exact in any order.
+//! the order of their rows, and so every algorithm gives the same bits. Brute force finds them in that
+//! order. Equal votes for classes are exact in any order.
 
 use super::params::Weighting;
 use super::vote::QueryVotes;
@@ -87,21 +87,25 @@ pub(crate) fn search(
     ctx: Context,
 ) -> Result<RadiusPrediction> {
     let means = Matrix::for_results(queries.unwrap_or(x).n_rows(), targets.n_outputs())?;
-    let predictions = searcher.map_within(x, queries, &[radius], ctx, |collector| {
-        if weighting == Weighting::Uniform {
-            let mut indices = memory::collect(collector.rows().map(i64::from))?;
-            if matches!(targets, Targets::Values(_)) {
-                indices.sort_unstable();
+    let needs_distances = weighting != Weighting::Uniform;
+    let predictions =
+        searcher.map_within(x, queries, &[radius], needs_distances, ctx, |collector| {
+            if !needs_distances {
+                let mut indices = memory::collect(collector.rows().map(i64::from))?;
+                if matches!(targets, Targets::Values(_)) {
+                    indices.sort_unstable();
+                }
+                return targets.predict(0, &indices, &memory::filled(1.0, indices.len())?);
             }
-            return targets.predict(0, &indices, &memory::filled(1.0, indices.len())?);
-        }
-        let neighbors = collector.finish()?;
-        let indices = memory::collect(neighbors.iter().map(|neighbor| i64::from(neighbor.row)))?;
-        let distances = neighbors.iter().map(|neighbor| neighbor.distance);
-        let weight = |distance| weighting.weight(distance, neighbors[0].distance);
-        // The query's number is only for the error of having no weight, and the nearest has 1.
-        targets.predict(0, &indices, &memory::collect(distances.map(weight))?)
-    })?;
+            let neighbors = collector.finish_by_row()?;
+            let indices =
+                memory::collect(neighbors.iter().map(|neighbor| i64::from(neighbor.row)))?;
+            let distances = neighbors.iter().map(|neighbor| neighbor.distance);
+            let nearest = distances.clone().fold(f64::INFINITY, f64::min);
+            let weight = |distance| weighting.weight(distance, nearest);
+            // The query's number is only for the error of having no weight, and the nearest has 1.
+            targets.predict(0, &indices, &memory::collect(distances.map(weight))?)
+        })?;
     Targets::gather(means, predictions.into_iter().map(Ok))
 }
 

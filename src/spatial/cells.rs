@@ -8,7 +8,9 @@
 //! | layout | cells | a probe computes |
 //! | --- | --- | --- |
 //! | tree | the leaves of a KD-tree | distances, for the queries that reach the cell's box |
-//! | screen | runs of rows in a spatial order | `f32` dot products, and distances on demand |
+//! | screen | runs of rows in a spatial order | coarse dot products, and distances on demand |
+//! | inverted | runs of very sparse rows | dot products from an index, and distances on demand |
+//! | table | runs of a few very long rows | nothing, since all distances are computed at the start |
 //! | scan | runs of rows | every distance |
 
 use std::ops::Range;
@@ -16,12 +18,15 @@ use std::ops::Range;
 use fearless_simd::f64x8;
 
 use super::kd_tree::{Child, KdTree, MAX_TREE_DIMS, QueryBox, SearchStack, Visitor, WIDTH};
-use super::nearest::{Algorithm, CellScreen, CellScreenScratch, can_screen, chosen_tree};
+use super::nearest::{
+    Algorithm, CellScreen, CellScreenScratch, InvertedIndex, InvertedProbe, WideScan, can_screen,
+    chosen_tree,
+};
 use super::pairwise::{PairwiseScratch, ReferenceSet};
 use crate::data::{Row, RowSelection, typed};
 use crate::parallel::chunks;
 use crate::simd::{Simd, vectorized};
-use crate::{Context, Data, Float, Result, Rows, WeightedMetric, memory};
+use crate::{Context, Data, Float, Matrix, Result, Rows, WeightedMetric, memory};
 
 /// The most rows in a cell.
 pub(crate) const LANES: usize = u64::BITS as usize;
@@ -47,7 +52,14 @@ enum Layout {
     Tree(KdTree),
     Screen(CellScreen),
     /// Holds the rows, in their own order.
-    Scan(Vec<u32>),
+    Runs(Vec<u32>, Source),
+}
+
+/// Where the distances between runs of rows come from.
+enum Source {
+    Inverted(InvertedIndex),
+    Table(Matrix<f64>),
+    Scan,
 }
 
 /// A cell, or a subtree of several.
@@ -124,7 +136,15 @@ impl<'a> Cells<'a> {
         let layout = if can_screen(x, weighted) {
             Layout::Screen(CellScreen::new(x, weighted.metric, ctx)?)
         } else {
-            Layout::Scan(memory::collect(0..x.n_rows() as u32)?)
+            let metric = weighted.metric;
+            let source = if InvertedIndex::supports(x, metric) {
+                Source::Inverted(InvertedIndex::new(x, metric, ctx)?)
+            } else if WideScan::supports(x, metric) {
+                Source::Table(WideScan::new(x, metric, ctx)?.table(x, ctx)?)
+            } else {
+                Source::Scan
+            };
+            Layout::Runs(memory::collect(0..x.n_rows() as u32)?, source)
         };
         let cell = |(index, Range { start, end })| Region { index, start, end, is_cell: true };
         let cells = memory::collect(chunks(x.n_rows(), LANES).enumerate().map(cell))?;
@@ -136,7 +156,7 @@ impl<'a> Cells<'a> {
         match &self.layout {
             Layout::Tree(tree) => tree.rows(),
             Layout::Screen(screen) => screen.rows(),
-            Layout::Scan(rows) => rows,
+            Layout::Runs(rows, _) => rows,
         }
     }
 
@@ -315,6 +335,7 @@ pub(crate) struct Probe<'a> {
     masks: [u64; LANES],
     stack: SearchStack,
     screen: CellScreenScratch,
+    inverted: InvertedProbe,
     scan: ScanScratch<'a>,
 }
 
@@ -337,6 +358,7 @@ impl<'a> Probe<'a> {
             masks: [0; LANES],
             stack: SearchStack::default(),
             screen: CellScreenScratch::default(),
+            inverted: InvertedProbe::default(),
             scan: ScanScratch::default(),
         }
     }
@@ -345,8 +367,13 @@ impl<'a> Probe<'a> {
         self.home = home;
         self.limits.fill(limit);
         self.scan.packed = None;
-        if let Layout::Screen(screen) = &self.cells.layout {
-            screen.start(self.cells.x, home.index, &mut self.screen);
+        let x = self.cells.x;
+        match &self.cells.layout {
+            Layout::Screen(screen) => screen.start(x, home.index, &mut self.screen),
+            Layout::Runs(_, Source::Inverted(index)) => {
+                self.inverted.start(index, x, home.positions())
+            }
+            _ => {}
         }
     }
 
@@ -374,7 +401,18 @@ impl<'a> Probe<'a> {
             Layout::Screen(screen) => {
                 screen.mask_candidates(cell.index, queries, &self.limits, &mut self.screen, masks)
             }
-            Layout::Scan(_) => {
+            Layout::Runs(_, Source::Inverted(index)) => {
+                self.inverted.mask_candidates(index, cell.positions(), queries, &self.limits, masks)
+            }
+            Layout::Runs(_, Source::Table(table)) => {
+                for query in lanes_of(queries) {
+                    let reduced = &table.row(self.home.start + query)[cell.positions()];
+                    masks[query] =
+                        lanes_where(cell.all_lanes(), |lane| reduced[lane] <= self.limits[query]);
+                }
+                queries
+            }
+            Layout::Runs(_, Source::Scan) => {
                 self.scan_cell(cell, queries);
                 queries
             }
@@ -391,7 +429,7 @@ impl<'a> Probe<'a> {
     /// Whether every candidate is within its query's limit.
     #[inline(always)]
     pub fn is_exact(&self) -> bool {
-        !matches!(self.cells.layout, Layout::Screen(_))
+        !matches!(self.cells.layout, Layout::Screen(_) | Layout::Runs(_, Source::Inverted(_)))
     }
 
     /// Whether the candidate in `lane` is within the limit of `query`.
@@ -407,6 +445,12 @@ impl<'a> Probe<'a> {
         match &self.cells.layout {
             Layout::Screen(screen) => {
                 screen.reduced(self.cells.x, query, self.other.start + lane, &self.screen)
+            }
+            Layout::Runs(_, Source::Inverted(index)) => {
+                self.inverted.reduced(index, self.cells.x, query, self.other.start + lane)
+            }
+            Layout::Runs(_, Source::Table(table)) => {
+                table.row(self.home.start + query)[self.other.start + lane]
             }
             _ => self.scan.table[query][lane],
         }
@@ -431,11 +475,18 @@ impl<'a> Probe<'a> {
         let limits = lanes.iter().map(|&query| self.limits[query]).collect();
         self.masks.fill(0);
         let rows = RowSelection::Range(cell.positions());
-        references.for_each_pair_within(x, &rows, limits, pairwise, |lane, reference, reduced| {
-            let query = lanes[reference];
-            table[query][lane] = reduced;
-            self.masks[query] |= u64::from(reduced <= self.limits[query]) << lane;
-            self.limits[query]
-        });
+        references.for_each_pair_within(
+            x,
+            &rows,
+            limits,
+            true,
+            pairwise,
+            |lane, reference, reduced| {
+                let query = lanes[reference];
+                table[query][lane] = reduced;
+                self.masks[query] |= u64::from(reduced <= self.limits[query]) << lane;
+                self.limits[query]
+            },
+        );
     }
 }

@@ -11,7 +11,7 @@
 
 use super::boolean::BooleanMetric;
 use super::metric::Difference;
-use super::points::{cosine_distance, list_differences, load_points};
+use super::points::{cosine_distance, list_differences, load_points, sparse_squared_distance};
 use super::termwise::Termwise;
 use crate::data::block::{Block, PackedRows};
 use crate::data::tile::{Panels, pairwise_sums};
@@ -23,7 +23,11 @@ use crate::{Csr, CsrView, Data, Matrix, Metric, Rows, WeightedMetric};
 
 /// A reduced distance below this fraction of the terms that were subtracted to get it has lost four
 /// digits, and is computed again from differences.
-const CANCELLATION: f64 = 1e-4;
+pub(super) const CANCELLATION: f64 = 1e-4;
+
+/// Two rows that store fewer values than this get their distance from differences, which then
+/// round as dense rows' do. In a longer sum, the order of the terms already changes the last bit.
+const MIN_STORED_FOR_DOT_PRODUCT: usize = 8;
 
 /// The values in one strip of the table, or in its queries: half of a small second-level cache.
 const STRIP_VALUES: usize = 16 * 1024;
@@ -97,15 +101,15 @@ impl<'a> ReferenceSet<'a> {
             queries.is_sparse() && metric.is_sum_of_squares() && metric != Metric::Haversine;
         let has_negative_order = matches!(metric, Metric::Minkowski(p) if p < 0.0);
         let skips_zeros = is_very_sparse(x) && is_very_sparse(queries) && !has_negative_order;
-        let multiplies = uses_dot_products || matches!(metric, Metric::Boolean(_));
-        let stays_sparse = skips_zeros || (multiplies && x.is_sparse());
+        let counts = matches!(metric, Metric::Boolean(_));
+        let stays_sparse = skips_zeros || uses_dot_products || (counts && x.is_sparse());
 
         let mut points = Block::default();
         load_points(&mut points, x, selection, metric, stays_sparse);
 
         let method = if uses_dot_products {
             points.compute_squared_norms();
-            Method::DotProducts(PackedRows::new(&points, is_very_sparse(x)))
+            Method::DotProducts(PackedRows::new(&points, skips_zeros))
         } else if let Metric::Boolean(metric) = metric {
             let packed = PackedRows::new(&points, is_very_sparse(x));
             Method::Counts { metric, packed, skips_zeros: queries.is_sparse() }
@@ -165,47 +169,63 @@ impl<'a> ReferenceSet<'a> {
         scratch: &mut PairwiseScratch,
         mut each: impl FnMut(usize, &mut [f64]),
     ) {
-        self.for_each_point(queries, selection, scratch, |query, _, reduced| each(query, reduced));
+        self.for_each_point(queries, selection, scratch, |query, _, _, reduced| {
+            each(query, reduced)
+        });
     }
 
     /// Calls `each(query, reference, reduced)` for the pairs whose reduced distance may be within
     /// the reference's entry in `limits`. The call returns the new limit of that reference.
     ///
-    /// Except under the cosine, these few distances come from differences, and the less accurate
-    /// sparse methods serve only as a filter.
+    /// Except under the cosine, the less accurate sparse methods serve only as a filter, and these
+    /// few distances come from differences. A pair is spared that if it [`keeps_digits`], or if it
+    /// is well within its limit and the caller never `needs_distances`.
     pub fn for_each_pair_within(
         &self,
         queries: Data,
         selection: &RowSelection,
         mut limits: Vec<f64>,
+        needs_distances: bool,
         scratch: &mut PairwiseScratch,
         mut each: impl FnMut(usize, usize, f64) -> f64,
     ) {
         let is_filter = self.weighted.metric != Metric::Cosine
             && matches!(self.method, Method::DotProducts(_) | Method::SharedColumns { .. });
         let slack = if is_filter { 1.0 + Self::relative_error(queries) } else { 1.0 };
+        // A search that needs no distances has a fixed radius.
+        let mut well_within = if needs_distances { Vec::new() } else { limits.clone() };
+        vector::scale(slack.powi(-2), &mut well_within);
         vector::scale(slack, &mut limits);
 
         let mut differences = Vec::new();
-        self.for_each_point(queries, selection, scratch, |query, point, reduced| {
+        self.for_each_point(queries, selection, scratch, |query, block, i, reduced| {
             vector::update_limits_reached(reduced, &mut limits, |reference| {
-                if !is_filter {
-                    return each(query, reference, reduced[reference]);
-                }
-                let exact = self.exact(point, reference, queries.n_cols(), &mut differences);
-                slack * each(query, reference, exact)
+                let estimate = reduced[reference];
+                let is_accurate = || {
+                    let norms = block.squared_norms()[i] + self.points.squared_norms()[reference];
+                    let n_stored =
+                        block.row(i).values().len() + self.points.row(reference).values().len();
+                    keeps_digits(estimate, norms, n_stored)
+                };
+                let is_final = !is_filter
+                    || well_within.get(reference).is_some_and(|&limit| estimate < limit)
+                    || (matches!(self.method, Method::DotProducts(_)) && is_accurate());
+                let mut exact =
+                    || self.exact(block.row(i), reference, queries.n_cols(), &mut differences);
+                slack * each(query, reference, if is_final { estimate } else { exact() })
             });
         });
     }
 
-    /// Calls `each` with the index of every query, its point and its row of the table.
+    /// Calls `each` with the index of every query, a block and the index there of its point, and
+    /// its row of the table.
     #[inline]
     fn for_each_point(
         &self,
         queries: Data,
         selection: &RowSelection,
         scratch: &mut PairwiseScratch,
-        mut each: impl FnMut(usize, Row<f64>, &mut [f64]),
+        mut each: impl FnMut(usize, &Block<f64>, usize, &mut [f64]),
     ) {
         let n_references = self.points.n_rows();
         let stride = self.stride();
@@ -225,7 +245,7 @@ impl<'a> ReferenceSet<'a> {
             let table = scratch.table.prefix_mut(strip.len() * stride);
             self.fill_table(&mut scratch.queries, queries.n_cols(), table);
             for (i, reduced) in table.chunks_exact_mut(stride).enumerate() {
-                each(strip.start + i, scratch.queries.row(i), &mut reduced[..n_references]);
+                each(strip.start + i, &scratch.queries, i, &mut reduced[..n_references]);
             }
         }
     }
@@ -294,6 +314,10 @@ impl<'a> ReferenceSet<'a> {
         if let Some(termwise) = Termwise::of(self.weighted.metric) {
             return termwise.distance(query, self.points.row(reference), n_features);
         }
+        if let Method::DotProducts(_) = self.method {
+            let squares = sparse_squared_distance(query, self.points.row(reference), 1.0);
+            return if self.weighted.metric == Metric::Cosine { 0.5 * squares } else { squares };
+        }
         list_differences(query, self.points.row(reference), self.weighted.weights, differences);
         self.weighted.metric.reduce_differences(differences.iter().copied(), n_features)
     }
@@ -345,21 +369,39 @@ impl<'a> ReferenceSet<'a> {
         // Under the cosine the norms are taken to be exactly 1, so that all rows with no nonzero
         // feature in common tie.
         let is_cosine = self.weighted.metric == Metric::Cosine;
-        let factor = if is_cosine { 1.0 } else { 2.0 };
+        let squared_norms = self.points.squared_norms();
 
         let mut differences = Vec::new();
         for (i, out) in out.chunks_exact_mut(self.stride()).enumerate() {
-            for (j, (out, squared_norm)) in
-                out.iter_mut().zip(self.points.squared_norms()).enumerate()
-            {
-                let norms = if is_cosine { 1.0 } else { queries.squared_norms()[i] + squared_norm };
-                *out = norms - factor * *out;
-                if *out < CANCELLATION * norms {
+            let query_norm = queries.squared_norms()[i];
+            let norms = |squared_norm: f64| if is_cosine { 1.0 } else { query_norm + squared_norm };
+            let factor = if is_cosine { 1.0 } else { 2.0 };
+            if !vectorized!(_simd => subtract_from_norms(squared_norms, norms, factor, out)) {
+                continue;
+            }
+            for (j, (out, &squared_norm)) in out.iter_mut().zip(squared_norms).enumerate() {
+                if *out < CANCELLATION * norms(squared_norm) {
                     *out = self.exact(queries.row(i), j, n_features, &mut differences);
                 }
             }
         }
     }
+}
+
+/// Subtracts `factor` times each of `dots` from its `norms`, and returns whether any cancels.
+#[inline(always)]
+fn subtract_from_norms(
+    squared_norms: &[f64],
+    norms: impl Fn(f64) -> f64,
+    factor: f64,
+    dots: &mut [f64],
+) -> bool {
+    let mut cancels = false;
+    for (out, &squared_norm) in dots.iter_mut().zip(squared_norms) {
+        *out = norms(squared_norm) - factor * *out;
+        cancels |= *out < CANCELLATION * norms(squared_norm);
+    }
+    cancels
 }
 
 /// Turns a table of squared distances between unit vectors into one of cosine distances.
@@ -390,12 +432,19 @@ fn squares_to_cosines<S: Simd>(
     }
 }
 
+/// Whether a squared distance that is `norms` less twice a dot product is as good as one from
+/// differences: nothing was subtracted, or at most one bit was lost. The rows store `n_stored` values.
+#[inline(always)]
+pub(super) fn keeps_digits(estimate: f64, norms: f64, n_stored: usize) -> bool {
+    (estimate == norms) | ((n_stored >= MIN_STORED_FOR_DOT_PRODUCT) & (estimate >= 0.5 * norms))
+}
+
 fn l1_norm(row: Row<f64>) -> f64 {
     row.values().iter().map(|value| value.abs()).sum()
 }
 
 /// Whether `x` stores so few values that its zeros are worth skipping.
-fn is_very_sparse(x: Data) -> bool {
+pub(super) fn is_very_sparse(x: Data) -> bool {
     x.is_sparse() && x.density() < PackedRows::<f64>::MAX_INVERTED_DENSITY
 }
 

@@ -7,11 +7,16 @@
 use super::metric::Difference;
 use crate::data::block::{Block, LoadMode};
 use crate::data::{Row, RowSelection};
-use crate::{Data, Metric, memory};
+use crate::parallel::{chunks, rows_per_task};
+use crate::simd::vector;
+use crate::{Context, Data, Float, Metric, Result, memory};
 
 /// Unit vectors whose squared distance is within this of 2 are taken to be nearly orthogonal. It
 /// only has to be well above the rounding error of that distance.
 const ORTHOGONAL_TOLERANCE: f64 = 1e-9;
+
+/// The values that are converted at a time for a statistic of each row, which stay in cache.
+const BLOCK_VALUES: usize = 4096;
 
 /// Loads the rows `selection` of `x` into `block`, as the points of `metric`.
 pub(crate) fn load_points(
@@ -37,6 +42,52 @@ pub(crate) fn load_points(
     }
 }
 
+/// Under the cosine, the factor that brings each row of `x` to unit norm, or 0 if it has none.
+pub(super) fn inverse_norms(x: Data, metric: Metric, ctx: Context) -> Result<Option<Vec<f64>>> {
+    (metric == Metric::Cosine).then(|| map_rows(x, ctx, vector::inverse_l2_norm)).transpose()
+}
+
+/// The same factors, for the rows `selection`.
+pub(super) fn inverse_norms_of(x: Data, selection: &RowSelection) -> Vec<f64> {
+    let mut factors = vec![0.0; selection.len()];
+    map_selection(x, selection, vector::inverse_l2_norm, &mut Block::default(), &mut factors);
+    factors
+}
+
+/// A `statistic` of the stored values of each row of `x`, which it is given in `f64`.
+pub(super) fn map_rows(x: Data, ctx: Context, statistic: fn(&[f64]) -> f64) -> Result<Vec<f64>> {
+    let mut results = memory::zeros(x.n_rows())?;
+    let row_cost = 32 + x.row_cost();
+    let task_rows = rows_per_task(row_cost);
+    let tasks = chunks(x.n_rows(), task_rows).zip(results.chunks_mut(task_rows));
+    ctx.for_work(x.n_rows() * row_cost).for_each_with(
+        tasks,
+        Block::default,
+        |block, (rows, out)| {
+            map_selection(x, &RowSelection::Range(rows), statistic, block, out);
+            Ok(())
+        },
+    )?;
+    Ok(results)
+}
+
+fn map_selection(
+    x: Data,
+    selection: &RowSelection,
+    statistic: fn(&[f64]) -> f64,
+    block: &mut Block<f64>,
+    out: &mut [f64],
+) {
+    let reading = if x.is_sparse() { LoadMode::Nonzeros { scale: 1.0 } } else { LoadMode::PLAIN };
+    let block_rows = BLOCK_VALUES.div_ceil(x.row_cost());
+    for (part, out) in chunks(selection.len(), block_rows).zip(out.chunks_mut(block_rows)) {
+        block.load(x, &selection.slice(part), reading);
+        for (i, out) in out.iter_mut().enumerate() {
+            *out = statistic(block.row(i).values());
+        }
+    }
+}
+
 fn on_unit_sphere(latitude: f64, longitude: f64) -> [f64; 3] {
     let (sin_latitude, cos_latitude) = latitude.sin_cos();
     let (sin_longitude, cos_longitude) = longitude.sin_cos();
@@ -54,6 +105,30 @@ pub(super) fn cosine_distance(squared_distance: f64, dot_product: impl FnOnce() 
     } else {
         0.5 * squared_distance
     }
+}
+
+/// |a - factor × b|² for two sparse rows, summed in column order by a merge without branches.
+#[inline]
+pub(super) fn sparse_squared_distance<T: Float>(a: Row<f64>, b: Row<T>, factor: f64) -> f64 {
+    let (Row::Sparse(a_columns, a), Row::Sparse(b_columns, b)) = (a, b) else {
+        unreachable!("both rows are sparse")
+    };
+    let a = &a[..a_columns.len()];
+    let b = &b[..b_columns.len()];
+    let kept =
+        |value: f64, keeps: bool| f64::from_bits(value.to_bits() & u64::from(keeps).wrapping_neg());
+
+    let mut sum = 0.0;
+    let (mut i, mut j) = (0, 0);
+    while i < a.len() && j < b.len() {
+        let takes_a = a_columns[i] <= b_columns[j];
+        let takes_b = b_columns[j] <= a_columns[i];
+        sum += (kept(a[i], takes_a) - kept(b[j].f64() * factor, takes_b)).powi(2);
+        i += usize::from(takes_a);
+        j += usize::from(takes_b);
+    }
+    let rest = a[i..].iter().copied().chain(b[j..].iter().map(|value| value.f64() * factor));
+    rest.fold(sum, |sum, value| sum + value * value)
 }
 
 /// Fills `out` with the difference in each column that either row stores, in column order.

@@ -151,10 +151,11 @@ def test_many_queries_come_back_in_their_own_order(rng):
 def test_auto_looks_at_the_data_and_not_at_the_column_count(rng):
     noise = rng.normal(size=(20_000, 24))
     sheet = noise[:, :2] @ rng.normal(size=(2, 24))
-    assert [NearestNeighbors().fit(X)._search.index.uses_tree() for X in (sheet, noise)] == [
-        True,
-        False,
-    ]
+    for X, suits_tree in (sheet, True), (noise, False):
+        model = NearestNeighbors().fit(X)
+        assert not model._search.index.uses_tree()
+        model.kneighbors(X[:1])
+        assert model._search.index.uses_tree() == suits_tree
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

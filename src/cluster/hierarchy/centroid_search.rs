@@ -12,14 +12,20 @@ use fearless_simd::f64x8;
 use super::centroids::{Centroids, dissimilarity};
 use super::linkage::Linkage;
 use super::merging::{Clusters, NearestCluster};
+use crate::data::block::{Block, LoadMode};
+use crate::data::tile::{MAX_LANES, Panels, sweep_panel};
 use crate::data::{RowSelection, values_at};
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::{Simd, for_each_bit, vector, vectorized};
-use crate::spatial::distances::{DISTANCE_OVERFLOW, MAX_ROWS_PER_CHECK};
-use crate::spatial::kd_tree::{Child, KdTree, QueryBox, SearchStack, Visitor};
+use crate::simd::term::SquaredDifference;
+use crate::simd::{
+    ExtractToken, Simd, SimdBase, SimdMask, for_each_bit, lanes, load, set_bits, store, vector,
+    vectorized,
+};
+use crate::spatial::distances::DISTANCE_OVERFLOW;
+use crate::spatial::kd_tree::{Child, KdTree, QueryBox, SearchStack, Visitor, WIDTH};
 use crate::spatial::nearest::tree_if_faster;
-use crate::spatial::pairwise::{PairwiseScratch, ReferenceSet};
-use crate::{Context, Data, Metric, Result, memory};
+use crate::spatial::pairwise::ReferenceSet;
+use crate::{Context, Data, MatrixView, Metric, Result, memory};
 
 /// Brute force pays for every empty slot in every search, so they are dropped once there is one for
 /// this many clusters. A tree is rebuilt only when half its slots are empty. Both are heuristics.
@@ -32,7 +38,14 @@ const TREE_SEARCH_COST: usize = 1000;
 const TREE_SEARCHES_PER_CHECK: usize = 16;
 
 /// A batch that is shrunk to give every thread one stays a multiple of this, to fill its vectors.
-const BATCH_SIZE_STEP: usize = 8;
+const BATCH_SIZE_STEP: usize = 16;
+
+/// The slots that meet a panel of queries between two updates of its limits. It is a heuristic, and
+/// a whole number of tiles.
+const STRIP_SLOTS: usize = 64;
+
+/// A filter multiplies where the dissimilarity divides, so it allows for a few roundings.
+const FILTER_SLACK: f64 = 1.0 + 8.0 * f64::EPSILON;
 
 /// Centroids that can be searched. A merge empties a slot, and the slots are compacted whenever
 /// enough of them are empty.
@@ -42,7 +55,7 @@ pub(super) struct CentroidSearch {
     cluster_in_slot: Vec<u32>,
     slot_of_cluster: Vec<u32>,
     /// The inverse weight in each slot. It is NaN if the slot is empty, which fails every
-    /// comparison.
+    /// comparison, and so is a last vector of padding.
     inverse_weights: Vec<f64>,
     /// An upper bound on those.
     max_inverse_weight: f64,
@@ -72,6 +85,12 @@ impl Query<'_> {
             self.dissimilarity = candidate;
             self.nearest = Some(self.clusters.cluster_in_slot[slot]);
         }
+    }
+
+    /// Times the sum of two inverse weights, this bounds the squared distance to a nearer cluster.
+    #[inline(always)]
+    fn limit_per_weight(&self) -> f64 {
+        if self.dissimilarity > 0.0 { 0.5 * FILTER_SLACK * self.dissimilarity } else { -1.0 }
     }
 
     /// Considers the clusters in `slots`, one at a time.
@@ -115,8 +134,12 @@ impl Visitor for Query<'_> {
 
     #[inline(always)]
     fn visit_points<S: Simd>(&mut self, first: usize, squared_distances: f64x8<S>, within: u64) {
+        let inverse_weights = &self.clusters.inverse_weights;
+        let theirs =
+            f64x8::from_slice(squared_distances.token(), &inverse_weights[first..][..WIDTH]);
+        let limits = (theirs + inverse_weights[self.slot]) * self.limit_per_weight();
         for_each_bit(
-            within,
+            within & squared_distances.simd_le(limits).to_bitmask(),
             #[inline(always)]
             |lane| self.offer(first + lane, squared_distances[lane]),
         );
@@ -142,7 +165,7 @@ impl CentroidSearch {
             centroids,
             cluster_in_slot: memory::collect(0..n as u32)?,
             slot_of_cluster: memory::collect(0..n as u32)?,
-            inverse_weights: memory::filled(1.0, n)?,
+            inverse_weights: memory::collect(std::iter::repeat_n(1.0, n).chain([f64::NAN; WIDTH]))?,
             max_inverse_weight: 1.0,
             n_active: n,
             tree,
@@ -189,7 +212,7 @@ impl CentroidSearch {
         }
 
         let inverse_weights = (0..slots.len()).map(|slot| self.centroids.inverse_weight(slot));
-        self.inverse_weights = memory::collect(inverse_weights)?;
+        self.inverse_weights = memory::collect(inverse_weights.chain([f64::NAN; WIDTH]))?;
         self.max_inverse_weight = self.inverse_weights.iter().copied().fold(0.0, f64::max);
         Ok(())
     }
@@ -234,38 +257,74 @@ impl CentroidSearch {
     fn search_batch_in_tiles(
         &self,
         batch: &[u32],
-        scratch: &mut PairwiseScratch,
+        (block, panels): &mut (Block<f64>, Panels<f64>),
         ctx: Context,
     ) -> Result<Vec<Option<NearestCluster>>> {
-        let centers = Data::from(self.centroids.centers());
+        let centers = self.centroids.centers();
         let batch_slots = values_at(&self.slot_of_cluster, batch);
-        let batch_centers = ReferenceSet::new(
-            Metric::Euclidean,
-            centers,
-            &RowSelection::List(&batch_slots),
-            centers,
-        );
+        block.load(centers.into(), &RowSelection::List(&batch_slots), LoadMode::PLAIN);
+        panels.pack(block.dense());
         let mut queries: Vec<Query> =
             batch.iter().map(|&cluster| self.query(cluster, f64::INFINITY)).collect();
-        let mut limits = vec![f64::MAX; batch.len()];
 
-        for slots in chunks(centers.n_rows(), MAX_ROWS_PER_CHECK) {
+        for slots in chunks(centers.n_rows(), STRIP_SLOTS) {
             ctx.check_interrupt()?;
-            let first_slot = slots.start;
-            batch_centers.for_each_query(
-                centers,
-                &RowSelection::Range(slots),
-                scratch,
-                |index, squares| {
-                    vector::update_limits_reached(squares, &mut limits, |query| {
-                        queries[query].offer(first_slot + index, squares[query]);
-                        // A tie is no improvement.
-                        queries[query].limit().next_down()
-                    });
-                },
-            );
+            vectorized!(simd => self.sweep_strip(simd, slots, panels, &mut queries));
         }
         Ok(queries.iter().map(Query::result).collect())
+    }
+
+    /// Offers the `queries`, whose centres are in `panels`, those of `slots` that may be nearer.
+    #[inline(always)]
+    fn sweep_strip<S: Simd>(
+        &self,
+        simd: S,
+        slots: Range<usize>,
+        panels: &Panels<f64>,
+        queries: &mut [Query],
+    ) {
+        let n_lanes = lanes::<S, f64>();
+        let centers = self.centroids.centers();
+        let values = &centers.values()[slots.start * centers.n_cols()..];
+        let strip = MatrixView::from_prefix(values, slots.len(), centers.n_cols());
+        let strip_weights = &self.inverse_weights[slots.clone()];
+
+        let mut table = [[0.0; MAX_LANES]; STRIP_SLOTS];
+        let mut masks = [0; STRIP_SLOTS];
+        for (panel, queries) in panels.iter(simd).zip(queries.chunks_mut(2 * n_lanes)) {
+            // The padding fails every comparison.
+            let mut weights = [f64::NAN; MAX_LANES];
+            let mut limits = [f64::NAN; MAX_LANES];
+            for (lane, query) in queries.iter().enumerate() {
+                weights[lane] = self.inverse_weights[query.slot];
+                limits[lane] = query.limit_per_weight();
+            }
+
+            let mut with_candidates = 0;
+            sweep_panel::<S, f64, SquaredDifference>(
+                simd,
+                strip,
+                panel,
+                #[inline(always)]
+                |i, squares| {
+                    let mut mask = 0;
+                    for (half, squares) in squares.into_iter().enumerate() {
+                        let first = half * n_lanes;
+                        let sums = load(simd, &weights[first..]) + strip_weights[i];
+                        let limits = sums * load(simd, &limits[first..]);
+                        mask |= squares.simd_le(limits).to_bitmask() << first;
+                        store(squares, &mut table[i % STRIP_SLOTS][first..]);
+                    }
+                    masks[i % STRIP_SLOTS] = mask;
+                    with_candidates |= u64::from(mask != 0) << i;
+                },
+            );
+            for i in set_bits(with_candidates) {
+                for lane in set_bits(masks[i]) {
+                    queries[lane].offer(slots.start + i, table[i][lane]);
+                }
+            }
+        }
     }
 }
 
@@ -299,16 +358,17 @@ impl Clusters for CentroidSearch {
             None => centers.values().len() / 2,
         };
         let ctx = ctx.for_work(clusters.len() * search_cost);
-        let per_thread = clusters.len().div_ceil(ctx.threads()).max(1);
-        let batch_size = ReferenceSet::batch_size(centers.into())
-            .min(per_thread.next_multiple_of(BATCH_SIZE_STEP));
+        let n_batches = clusters.len().div_ceil(ReferenceSet::batch_size(centers.into())).max(1);
+        let n_batches = n_batches.next_multiple_of(ctx.threads());
+        let batch_size =
+            clusters.len().div_ceil(n_batches).max(1).next_multiple_of(BATCH_SIZE_STEP);
 
         let batches = clusters.chunks(batch_size);
         let found = match &self.tree {
             Some(tree) => ctx.map_with(batches, SearchStack::default, |stack, batch| {
                 self.search_batch_in_tree(tree, batch, stack, ctx)
             })?,
-            None => ctx.map_with(batches, PairwiseScratch::default, |scratch, batch| {
+            None => ctx.map_with(batches, Default::default, |scratch, batch| {
                 self.search_batch_in_tiles(batch, scratch, ctx)
             })?,
         };

@@ -6,6 +6,9 @@
 //! Every merge makes a cluster with a new number. So an adjacency list stays sorted when that
 //! cluster is appended, and an edge is out of date exactly when one of its ends has been merged.
 //! Such edges are dropped lazily.
+//!
+//! Single linkage needs none of that. Its merges are a minimum spanning tree of the graph, which
+//! one sort of the edges gives (Kruskal, 1956).
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -15,10 +18,14 @@ use super::components::Components;
 use super::linkage::Linkage;
 use super::merge::Merge;
 use crate::data::RowSelection;
+use crate::data::block::Block;
 use crate::error::require;
+use crate::simd::vectorized;
 use crate::spatial::distances::{DISTANCE_OVERFLOW, Distances};
 use crate::spatial::pairwise::PairwiseScratch;
-use crate::{Context, Error, Result, memory};
+use crate::spatial::points::load_points;
+use crate::spatial::union_find::UnionFind;
+use crate::{Context, Error, Metric, Result, memory};
 
 /// The rough cost of weighing the edges of one row, in multiply-adds, for choosing a number of
 /// threads.
@@ -60,6 +67,9 @@ pub(super) fn merge_along_edges(
     }
 
     let adjacency = weigh_edges(distances, centroids.as_ref(), earlier_neighbors, ctx)?;
+    if linkage == Linkage::Single {
+        return Ok((kruskal(&adjacency, ctx)?, components.count()));
+    }
     let graph = ClusterGraph::new(adjacency, linkage, centroids, ctx)?;
     Ok((graph.merge_all(ctx)?, components.count()))
 }
@@ -73,7 +83,8 @@ fn weigh_edges(
 ) -> Result<Vec<Vec<HalfEdge>>> {
     let row_ctx = ctx.for_work(earlier_neighbors.len() * COST_PER_ROW);
     let tasks = earlier_neighbors.into_iter().enumerate();
-    row_ctx.map_with(tasks, PairwiseScratch::default, |scratch, (row, mut neighbors)| {
+    let new_scratch = <(PairwiseScratch, Block<f64>)>::default;
+    row_ctx.map_with(tasks, new_scratch, |(scratch, points), (row, mut neighbors)| {
         neighbors.sort_unstable();
         neighbors.dedup();
 
@@ -83,6 +94,25 @@ fn weigh_edges(
                 edges.push(HalfEdge {
                     to,
                     dissimilarity: centroids.dissimilarity(row, to as usize),
+                });
+            }
+        } else if let Distances::Between(x, weighted) = distances
+            && !x.is_sparse()
+            && matches!(
+                weighted.metric,
+                Metric::Euclidean | Metric::SquaredEuclidean | Metric::Manhattan
+            )
+        {
+            // A table with one column would be nearly all padding.
+            let metric = weighted.metric;
+            for &to in &neighbors {
+                load_points(points, x, &RowSelection::List(&[row as u32, to]), metric, false);
+                let ends = points.dense();
+                let reduced =
+                    vectorized!(simd => metric.reduced_distance(simd, ends.row(0), ends.row(1)));
+                edges.push(HalfEdge {
+                    to,
+                    dissimilarity: metric.distance_from_reduced(reduced, x.n_cols()),
                 });
             }
         } else {
@@ -95,6 +125,19 @@ fn weigh_edges(
         }
         Ok(edges)
     })
+}
+
+/// The merges of single linkage, from the edges of each row to earlier ones.
+fn kruskal(earlier_edges: &[Vec<HalfEdge>], ctx: Context) -> Result<Vec<Merge>> {
+    let mut edges = memory::with_capacity(earlier_edges.iter().map(Vec::len).sum())?;
+    for (half_edges, a) in earlier_edges.iter().zip(0..) {
+        let merge = |edge: &HalfEdge| Merge { a, b: edge.to, dissimilarity: edge.dissimilarity };
+        edges.extend(half_edges.iter().map(merge));
+    }
+    let mut merges = ctx.sorted_by_key(&edges, Merge::key)?;
+    let mut clusters = UnionFind::new(earlier_edges.len())?;
+    merges.retain(|merge| clusters.union(merge.a, merge.b).is_some());
+    Ok(merges)
 }
 
 /// An edge, as the adjacency list of one of its ends holds it.

@@ -52,6 +52,12 @@ pub(super) struct Node {
 }
 
 impl Node {
+    /// This node, once `offset` others have been put before it and its descendants.
+    pub fn shifted(self, offset: u32) -> Self {
+        let children = self.children.map(|child| if child == LEAF { LEAF } else { child + offset });
+        Self { children, ..self }
+    }
+
     /// The positions of the points in the child in `lane`.
     #[inline(always)]
     pub fn positions(&self, lane: usize) -> Range<usize> {
@@ -86,6 +92,12 @@ impl KdTree {
     #[inline(always)]
     pub fn rows(&self) -> &[u32] {
         &self.rows
+    }
+
+    /// The coordinate in `dim` of the point at each position.
+    #[inline(always)]
+    pub fn coordinates_in(&self, dim: usize) -> &[f64] {
+        self.coordinates.row(dim)
     }
 
     /// Copies out the point at `position`.

@@ -8,7 +8,7 @@ use std::ops::Range;
 use fearless_simd::f64x8;
 
 use super::layout::{Child, KdTree, WIDTH};
-use super::search::reduced_distances;
+use super::search::{MINKOWSKI_MARGIN, reduced_distances};
 use crate::simd::{Simd, SimdBase, SimdMask, for_each_bit};
 use crate::{Metric, WeightedMetric};
 
@@ -25,28 +25,68 @@ impl KdTree {
         leaf: Child,
         limit: f64,
     ) -> u64 {
-        // Powers need not be monotonic, so a box's bound would need a margin.
-        if matches!(weighted.metric, Metric::Minkowski(_)) {
-            return queries;
-        }
-        let intervals = self.intervals(leaf.node);
         let mut near = 0;
         for offset in (0..home.len()).step_by(WIDTH) {
-            let bounds = reduced_distances(
+            let bounds = self.bounds_to_box(
                 simd,
                 weighted,
-                intervals.len(),
+                leaf,
                 #[inline(always)]
-                |dim| {
-                    let values = self.load_coordinates(simd, dim, home.start + offset);
-                    let gap_above = values - intervals[dim].high[leaf.lane];
-                    let gap_below = f64x8::splat(simd, intervals[dim].low[leaf.lane]) - values;
-                    gap_above.max(gap_below).max(0.0)
-                },
+                |dim| self.load_coordinates(simd, dim, home.start + offset),
             );
             near |= bounds.simd_le(limit).to_bitmask() << offset;
         }
         near & queries
+    }
+
+    /// Lower bounds on the reduced distances to the box of `child`, from eight points that have these
+    /// `coordinates` in each dimension.
+    #[inline(always)]
+    pub fn bounds_to_box<S: Simd>(
+        &self,
+        simd: S,
+        weighted: WeightedMetric,
+        child: Child,
+        coordinates: impl Fn(usize) -> f64x8<S>,
+    ) -> f64x8<S> {
+        let intervals = self.intervals(child.node);
+        let lane = child.lane % WIDTH;
+        let bounds = reduced_distances(
+            simd,
+            weighted,
+            intervals.len(),
+            #[inline(always)]
+            |dim| {
+                let values = coordinates(dim);
+                let gap_above = values - intervals[dim].high[lane];
+                let gap_below = f64x8::splat(simd, intervals[dim].low[lane]) - values;
+                gap_above.max(gap_below).max(0.0)
+            },
+        );
+        // A box that is a single point needs no margin, and without one its ties can be pruned.
+        let needs_margin = matches!(weighted.metric, Metric::Minkowski(_))
+            && intervals.iter().any(|intervals| intervals.low[lane] != intervals.high[lane]);
+        if needs_margin { bounds * (1.0 - MINKOWSKI_MARGIN) } else { bounds }
+    }
+
+    /// The reduced distances to the eight points from the position `first`, from a point that has
+    /// this `coordinate` in each of the tree's `n_dims`.
+    #[inline(always)]
+    pub fn distances_from<S: Simd>(
+        &self,
+        simd: S,
+        weighted: WeightedMetric,
+        first: usize,
+        n_dims: usize,
+        coordinate: impl Fn(usize) -> f64,
+    ) -> f64x8<S> {
+        reduced_distances(
+            simd,
+            weighted,
+            n_dims,
+            #[inline(always)]
+            |dim| self.load_coordinates(simd, dim, first) - coordinate(dim),
+        )
     }
 
     /// For each bit `i` of `queries`, sets `masks[i]` to the points of `leaf` that are within the
@@ -73,15 +113,13 @@ impl KdTree {
             |query| {
                 let mut mask = 0;
                 for offset in (0..positions.len()).step_by(WIDTH) {
-                    let reduced = reduced_distances(
+                    let reduced = self.distances_from(
                         simd,
                         weighted,
+                        positions.start + offset,
                         self.n_dims(),
                         #[inline(always)]
-                        |dim| {
-                            self.load_coordinates(simd, dim, positions.start + offset)
-                                - values[dim * stride + first_query + query]
-                        },
+                        |dim| values[dim * stride + first_query + query],
                     );
                     mask |= reduced.simd_le(limit).to_bitmask() << offset;
                 }

@@ -12,7 +12,8 @@ mod build;
 mod layout;
 mod leaf_pairs;
 mod search;
+mod split;
 
-pub(crate) use build::MAX_TREE_DIMS;
+pub(crate) use build::{MAX_LEAF_SIZE, MAX_TREE_DIMS};
 pub(crate) use layout::{Child, KdTree, WIDTH};
 pub(crate) use search::{QueryBox, SearchStack, Visitor};

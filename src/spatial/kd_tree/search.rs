@@ -17,7 +17,7 @@ use crate::{Metric, WeightedMetric};
 
 /// The library's powers need not be monotonic, so a Minkowski bound is lowered by this fraction,
 /// which is far above their rounding error.
-const MINKOWSKI_MARGIN: f64 = 1e-12;
+pub(super) const MINKOWSKI_MARGIN: f64 = 1e-12;
 
 /// The purpose of a search: it decides what to prune, and receives the points that are left.
 pub(crate) trait Visitor {

@@ -1,21 +1,21 @@
-//! The `f32` [screen](super::screen), between small groups of the rows themselves.
+//! The [screen](super::screen), between small groups of the rows themselves.
 //!
 //! The rows are put in the order of a KD-tree on their *keys*, which are their most spread
 //! coordinates, and cut into cells. A query is compared with a cell only if its key is near enough
-//! to the box of that cell's keys. Each cell is packed once, so the screen holds two `f32` copies
+//! to the box of that cell's keys. Each cell is packed once, so the screen holds two coarse copies
 //! of the rows, or of their [sketches](super::sketch).
 
 use fearless_simd::f32x16;
 
+use super::operand::Operand;
 use super::rerank::Reranker;
 use super::rescaling::Rescaling;
 use super::screen::{ErrorBound, load_screened};
 use super::sketch::Sketch;
 use crate::data::block::Block;
-use crate::data::tile::{Panels, sweep_panel};
+use crate::data::tile::Panels;
 use crate::data::{RowSelection, median};
 use crate::parallel::chunks;
-use crate::simd::term::Product;
 use crate::simd::{Simd, SimdBase, SimdMask, for_each_bit, lanes, load, splat, vectorized};
 use crate::spatial::kd_tree::KdTree;
 use crate::spatial::points::load_points;
@@ -44,8 +44,8 @@ pub(crate) struct CellScreen {
 }
 
 struct PackedCell {
-    /// The rescaled or sketched rows, and their squared norms.
-    points: Block<f32>,
+    /// The rescaled or sketched rows.
+    points: Operand,
     panels: Panels<f32>,
     half_norms: [f32; CELL_SIZE],
     keys: [Key; CELL_SIZE],
@@ -98,7 +98,7 @@ impl CellScreen {
         ctx: Context,
     ) -> Result<Self> {
         let ctx = ctx.for_work(4 * x.n_rows() * x.n_cols());
-        let rescaling = Rescaling::new(x, metric)?;
+        let rescaling = Rescaling::new(x, metric, ctx)?;
         let load_rows = |rows: &RowSelection, out: &mut Block<f32>| {
             load_screened(x, &rescaling, sketch, rows, out)
         };
@@ -123,15 +123,16 @@ impl CellScreen {
         let key_matrix = MatrixView::from_prefix(keys.as_flattened(), x.n_rows(), KEY_WIDTH);
         let rows = KdTree::leaf_order(key_matrix, ctx)?;
 
-        let cells = ctx.map(rows.chunks(CELL_SIZE), |rows| {
+        let cells = ctx.map_with(rows.chunks(CELL_SIZE), Block::default, |loaded, rows| {
             let mut cell = PackedCell {
-                points: Block::default(),
+                points: Operand::default(),
                 panels: Panels::default(),
                 half_norms: [0.0; CELL_SIZE],
                 keys: std::array::from_fn(|lane| keys[rows[lane % rows.len()] as usize]),
             };
-            load_rows(&RowSelection::List(rows), &mut cell.points);
-            cell.panels.pack(cell.points.dense());
+            load_rows(&RowSelection::List(rows), loaded);
+            cell.points.take(loaded);
+            cell.panels.pack(cell.points.values());
             for (half, norm) in cell.half_norms.iter_mut().zip(cell.points.squared_norms()) {
                 *half = 0.5 * norm;
             }
@@ -218,8 +219,7 @@ impl CellScreen {
         scratch: &mut CellScreenScratch,
     ) -> u64 {
         let home = &self.cells[scratch.home];
-        let bound =
-            ErrorBound::new(&self.rescaling, home.points.dense().n_cols(), self.sketch_error);
+        let bound = ErrorBound::new(&self.rescaling, home.points.n_features(), self.sketch_error);
         let low = f32x16::load_array_ref(simd, &self.boxes[cell][0]);
         let high = f32x16::load_array_ref(simd, &self.boxes[cell][1]);
         let mut near = 0;
@@ -254,7 +254,8 @@ impl CellScreen {
         scratch: &mut CellScreenScratch,
         masks: &mut [u64; CELL_SIZE],
     ) {
-        let home = self.cells[scratch.home].points.dense();
+        let home_points = &self.cells[scratch.home].points;
+        let home = home_points.values();
         let cell = &self.cells[cell];
         let whole_cell = u64::MAX >> (CELL_SIZE - cell.points.n_rows());
 
@@ -282,10 +283,12 @@ impl CellScreen {
             let first = index * 2 * n_lanes;
             let low_norms = load(simd, &cell.half_norms[first..]);
             let high_norms = load(simd, &cell.half_norms[first + n_lanes..]);
-            sweep_panel::<S, f32, Product>(
+            cell.points.sweep(
                 simd,
+                (first, panel),
                 gathered,
-                panel,
+                #[inline(always)]
+                |i| home_points.unit(listed[i % CELL_SIZE]),
                 #[inline(always)]
                 |i, dots| {
                     // The remainders only spare bounds checks.

@@ -38,15 +38,17 @@ pub(super) struct Request {
     pub radius: f64,
     /// A row that does not count, because it is the query itself.
     pub excluded_row: Option<u32>,
+    /// Whether the distances will be read, and not only the rows.
+    pub needs_distances: bool,
 }
 
 impl Request {
     pub fn nearest(k: usize) -> Self {
-        Self { k, radius: f64::INFINITY, excluded_row: None }
+        Self { k, radius: f64::INFINITY, excluded_row: None, needs_distances: true }
     }
 
     pub fn within(radius: f64) -> Self {
-        Self { k: usize::MAX, radius, excluded_row: None }
+        Self { k: usize::MAX, radius, excluded_row: None, needs_distances: true }
     }
 }
 
@@ -92,6 +94,22 @@ impl Collector {
         self.limit
     }
 
+    /// How many of the nearest rows hold the answer, counting one that is excluded. It is
+    /// `usize::MAX` for a radius.
+    pub(super) fn n_rows_needed(&self) -> usize {
+        self.request.k.saturating_add(usize::from(self.request.excluded_row.is_some()))
+    }
+
+    pub(super) fn needs_distances(&self) -> bool {
+        self.request.needs_distances
+    }
+
+    /// Whether a row may be offered at an estimate of its reduced distance, which is at most `upper`.
+    #[inline(always)]
+    pub(super) fn accepts_estimate(&self, upper: f64) -> bool {
+        !self.request.needs_distances && upper < self.limit * (1.0 - TIE_TOLERANCE)
+    }
+
     /// Whether rows numbered `first_row` or above, at a reduced distance of `bound` or more, could
     /// at best tie with the cutoff and would lose. This keeps a search fast among many duplicates.
     #[inline(always)]
@@ -104,6 +122,15 @@ impl Collector {
     /// Considers `row`, which is at the given reduced distance from the query.
     #[inline(always)]
     pub(super) fn offer(&mut self, reduced: f64, row: u32) {
+        if self.accepts_estimate(reduced) {
+            if self.request.excluded_row != Some(row) {
+                memory::or_unwind(memory::push(
+                    &mut self.neighbors,
+                    Neighbor { distance: 0.0, row },
+                ));
+            }
+            return;
+        }
         let distance = self.metric.distance_from_reduced(reduced, self.n_features).abs();
         let candidate = Neighbor { distance, row };
         if candidate.key() >= self.cutoff.key() || self.request.excluded_row == Some(row) {
@@ -160,6 +187,12 @@ impl Collector {
         self.neighbors.len()
     }
 
+    /// The neighbours in order of row, and otherwise as [`finish`](Self::finish).
+    pub fn finish_by_row(&mut self) -> Result<&[Neighbor]> {
+        self.neighbors.sort_unstable_by_key(|neighbor| neighbor.row);
+        self.checked(self.neighbors.iter().fold(0.0, |max, neighbor| neighbor.distance.max(max)))
+    }
+
     /// The rows of the neighbours, in no particular order.
     pub fn rows(&self) -> impl Iterator<Item = u32> {
         self.neighbors.iter().map(|neighbor| neighbor.row)
@@ -171,7 +204,10 @@ impl Collector {
         if self.request.k > MAX_SORTED {
             self.neighbors.sort_unstable_by_key(|neighbor| neighbor.key());
         }
-        let max_distance = self.neighbors.last().map_or(0.0, |neighbor| neighbor.distance);
+        self.checked(self.neighbors.last().map_or(0.0, |neighbor| neighbor.distance))
+    }
+
+    fn checked(&self, max_distance: f64) -> Result<&[Neighbor]> {
         if !self.metric.can_be_infinite() {
             check_overflow("A distance", &[max_distance])?;
         }
@@ -212,7 +248,7 @@ mod tests {
 
         for k in [1, 5, MAX_SORTED, MAX_SORTED + 1, 120, usize::MAX] {
             for radius in [0.0, 7.0, f64::INFINITY] {
-                let request = Request { k, radius, excluded_row };
+                let request = Request { k, radius, excluded_row, needs_distances: true };
                 let mut collector = Collector::new(Metric::Euclidean, 1, request);
                 for neighbor in &offered {
                     collector.offer(neighbor.distance.powi(2), neighbor.row);

@@ -6,7 +6,9 @@
 //! | strategy | for | skips a row by |
 //! | --- | --- | --- |
 //! | `tree` | dense rows of few features | the bounding boxes of a KD-tree |
-//! | `screen` | other dense rows, Euclidean or cosine | `f32` dot products, perhaps of a `sketch` |
+//! | `screen` | other dense rows, Euclidean or cosine | coarse dot products, perhaps of a `sketch` |
+//! | `inverted` | very sparse rows, Euclidean or cosine | dot products from an inverted index |
+//! | `wide` | a few very long dense rows, Euclidean or cosine | nothing |
 //! | `scan` | anything else, and precomputed distances | nothing |
 //!
 //! When the queries are the rows themselves, `self_search` runs the screen between cells of near
@@ -17,6 +19,10 @@
 
 mod cell_screen;
 mod collector;
+mod copies;
+mod inverted;
+mod inverted_cells;
+mod operand;
 mod rerank;
 mod rescaling;
 mod scan;
@@ -26,9 +32,13 @@ mod self_search;
 mod sketch;
 mod strategy;
 mod tree;
+mod wide;
 
 pub(crate) use cell_screen::{CellScreen, CellScreenScratch};
 pub(crate) use collector::Collector;
+pub(crate) use inverted::InvertedIndex;
+pub(crate) use inverted_cells::InvertedProbe;
 pub(crate) use searcher::Searcher;
 pub use strategy::Algorithm;
 pub(crate) use strategy::{can_screen, chosen_tree, tree_if_faster};
+pub(crate) use wide::WideScan;

@@ -6,11 +6,10 @@
 //! are medians, which an outlier does not move.
 
 use crate::data::block::{Block, LoadMode};
-use crate::data::{RowSelection, Weights, median, origin, typed};
+use crate::data::{RowSelection, Weights, median, origin};
 use crate::float::power_of_two_scale;
-use crate::simd::vector;
-use crate::spatial::points::load_points;
-use crate::{Data, Float, Metric, Result, memory};
+use crate::spatial::points::{inverse_norms, load_points};
+use crate::{Context, Data, Float, Metric, Result};
 
 /// Maps a point p to (p - origin) × scale.
 pub(super) struct Rescaling {
@@ -23,12 +22,8 @@ pub(super) struct Rescaling {
 }
 
 impl Rescaling {
-    pub fn new(x: Data, metric: Metric) -> Result<Self> {
-        let inverse_norm = |i| typed!(x, rows => vector::inverse_l2_norm(rows.row(i).values()));
-        let inverse_norms = match metric {
-            Metric::Cosine => Some(memory::collect((0..x.n_rows()).map(inverse_norm))?),
-            _ => None,
-        };
+    pub fn new(x: Data, metric: Metric, ctx: Context) -> Result<Self> {
+        let inverse_norms = inverse_norms(x, metric, ctx)?;
 
         let mut sample = Block::default();
         load_points(&mut sample, x, &RowSelection::List(&x.representative_rows()), metric, false);

@@ -1,38 +1,39 @@
-//! Euclidean and cosine neighbours among dense rows, by brute force behind an `f32` filter.
+//! Euclidean and cosine neighbours among dense rows, by brute force behind a coarse filter.
 //!
 //! A row x is within a distance T of a query q exactly when x·q - |x|²/2 ≥ (|q|² - T²)/2. The left
-//! side comes from a tile of `f32` dot products, and the right side is a threshold for each query,
-//! lowered by the worst rounding error. So no true neighbour is lost, and only the few pairs that
-//! pass are [re-ranked](super::rerank) exactly. A query costs O(n d), at the speed of a matrix
-//! product. Where a [`Sketch`] is faster still, the tiles run on that and not on the whole rows.
+//! side comes from a tile of dot products in [`f32` or 16-bit integers](super::operand), and the
+//! right side is a threshold for each query, lowered by the worst rounding error. So no true
+//! neighbour is lost, and only the few pairs that pass are [re-ranked](super::rerank) exactly. A
+//! query costs O(n d), at the speed of a matrix product. Where a [`Sketch`] is faster still, the
+//! tiles run on that and not on the whole rows.
 
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::collector::Collector;
+use super::copies::earlier_copies;
+use super::operand::{self, Operand};
 use super::rerank::{Candidate, Reranker};
 use super::rescaling::Rescaling;
+use super::scan::blocks_to_offer;
 use super::sketch::Sketch;
+use super::wide::is_wide;
 use crate::data::RowSelection;
 use crate::data::block::{Block, LoadMode};
-use crate::data::tile::{Panels, sweep_panel};
+use crate::data::tile::Panels;
 use crate::parallel::chunks;
-use crate::simd::term::Product;
 use crate::simd::{Simd, SimdBase, SimdMask, for_each_bit, lanes, load, splat, vectorized};
 use crate::spatial::kd_tree::MAX_TREE_DIMS;
 use crate::spatial::points::load_points;
 use crate::{Context, Data, Float, Metric, Result};
 
-/// Rows must have fewer features than this, where the bound on a dot product's error nears 2%.
-const FEATURE_LIMIT: usize = 1 << 18;
-
 /// The queries that must have come, in all, before a sketch is built. It costs about as much as
 /// they do.
 const QUERIES_BEFORE_SKETCH: usize = 400;
 
-/// The rows that are screened between two updates of the thresholds. Blocks start at the height of
-/// one tile and double, since every pair passes until the limits begin to fall.
+/// The rows that are screened between two updates of the thresholds. The first block is cut into
+/// single tiles, since every pair passes until the limits begin to fall.
 const MIN_BLOCK_HEIGHT: usize = 6;
 const MAX_BLOCK_HEIGHT: usize = 96;
 
@@ -62,6 +63,8 @@ const MAX_SAFE_NORM: f64 = 1e15;
 /// What screening keeps about the training rows.
 pub(super) struct Screen {
     pub rescaling: Rescaling,
+    /// The [`earlier_copies`] of each row, if some rows are common.
+    copies: Option<Vec<u32>>,
     n_queries_seen: AtomicUsize,
     /// Unset until enough queries have come, and then `None` if a sketch would not be faster.
     sketch: OnceLock<Option<Sketch>>,
@@ -84,23 +87,23 @@ pub(super) struct QueryBuffers {
 /// Both sides of the tiles, rescaled and perhaps sketched.
 #[derive(Default)]
 struct TileOperands {
-    queries: Block<f32>,
+    queries: Operand,
     packed_queries: Panels<f32>,
-    rows: Block<f32>,
+    rows: Operand,
+    /// Either side, before it becomes an operand.
+    loaded: Block<f32>,
 }
 
 impl Screen {
     /// Whether the rows of `x` can be screened under `metric`.
     pub fn supports(x: Data, metric: Metric) -> bool {
-        metric.is_sum_of_squares()
-            && metric != Metric::Haversine
-            && !x.is_sparse()
-            && x.n_cols() < FEATURE_LIMIT
+        metric.is_sum_of_squares() && metric != Metric::Haversine && !x.is_sparse() && !is_wide(x)
     }
 
-    pub fn new(x: Data, metric: Metric) -> Result<Self> {
+    pub fn new(x: Data, metric: Metric, ctx: Context) -> Result<Self> {
         Ok(Self {
-            rescaling: Rescaling::new(x, metric)?,
+            rescaling: Rescaling::new(x, metric, ctx)?,
+            copies: earlier_copies(x, ctx)?,
             n_queries_seen: AtomicUsize::new(0),
             sketch: OnceLock::new(),
         })
@@ -160,6 +163,19 @@ impl Screen {
         }
     }
 
+    /// The rows of `block`, less those that have `n_needed` earlier copies.
+    fn without_spare_copies<'a>(
+        &self,
+        block: Range<usize>,
+        n_needed: usize,
+        kept: &'a mut Vec<u32>,
+    ) -> RowSelection<'a> {
+        let Some(copies) = &self.copies else { return RowSelection::Range(block) };
+        kept.clear();
+        kept.extend(block.filter(|&row| (copies[row] as usize) < n_needed).map(|row| row as u32));
+        RowSelection::List(kept)
+    }
+
     fn screen_and_rerank(
         &self,
         reranker: &Reranker,
@@ -171,13 +187,14 @@ impl Screen {
         let sketch = self.sketch();
         match sketch {
             Some(sketch) => {
-                sketch.load_queries(&self.rescaling, reranker.queries, &mut tiles.queries);
+                sketch.load_queries(&self.rescaling, reranker.queries, &mut tiles.loaded);
             }
-            None => self.rescaling.load_queries(reranker.queries, &mut tiles.queries),
+            None => self.rescaling.load_queries(reranker.queries, &mut tiles.loaded),
         }
-        tiles.packed_queries.pack(tiles.queries.dense());
+        tiles.queries.take(&mut tiles.loaded);
+        tiles.packed_queries.pack(tiles.queries.values());
         let sketch_error = sketch.map_or(0.0, Sketch::relative_error);
-        let bound = ErrorBound::new(&self.rescaling, tiles.queries.dense().n_cols(), sketch_error);
+        let bound = ErrorBound::new(&self.rescaling, tiles.queries.n_features(), sketch_error);
 
         let n_queries = collectors.len();
         let mut thresholds = vec![f32::INFINITY; tiles.packed_queries.padded_len()];
@@ -185,8 +202,15 @@ impl Screen {
         let mut limits = vec![f64::NAN; n_queries];
         let mut candidates = Vec::new();
 
-        for block in growing_blocks(reranker.x.n_rows()) {
+        let n_needed = collectors[0].n_rows_needed();
+        let mut kept_rows = Vec::new();
+        let blocks = blocks_to_offer(reranker.x.n_rows(), MAX_BLOCK_HEIGHT, &collectors[0]);
+        for block in split_first(blocks) {
             ctx.check_interrupt()?;
+            let rows = self.without_spare_copies(block, n_needed, &mut kept_rows);
+            if rows.len() == 0 {
+                continue;
+            }
             for (query, collector) in collectors.iter().enumerate() {
                 if collector.limit() != limits[query] {
                     limits[query] = collector.limit();
@@ -195,13 +219,12 @@ impl Screen {
                 }
             }
 
-            let first_row = block.start;
-            let rows = RowSelection::Range(block);
-            load_screened(reranker.x, &self.rescaling, sketch, &rows, &mut tiles.rows);
+            load_screened(reranker.x, &self.rescaling, sketch, &rows, &mut tiles.loaded);
+            tiles.rows.take(&mut tiles.loaded);
 
             candidates.clear();
             let out = &mut candidates;
-            vectorized!(simd => list_candidates(simd, tiles, first_row, &thresholds, out));
+            vectorized!(simd => list_candidates(simd, tiles, &rows, &thresholds, out));
             // A NaN passes even in the lanes that only pad the last panel.
             candidates.retain(|candidate| (candidate.query as usize) < n_queries);
             reranker.offer(&candidates, collectors);
@@ -237,13 +260,13 @@ fn rerank_all(reranker: &Reranker, collectors: &mut [Collector], ctx: Context) -
     Ok(())
 }
 
-/// `0..n_rows` in blocks that double in height, up to `MAX_BLOCK_HEIGHT`.
-fn growing_blocks(n_rows: usize) -> impl Iterator<Item = Range<usize>> {
-    let block_from = move |start: usize| {
-        let height = start.clamp(MIN_BLOCK_HEIGHT, MAX_BLOCK_HEIGHT);
-        (start < n_rows).then(|| start..n_rows.min(start + height))
-    };
-    std::iter::successors(block_from(0), move |previous| block_from(previous.end))
+/// `blocks`, with the first cut into single tiles.
+fn split_first(
+    mut blocks: impl Iterator<Item = Range<usize>>,
+) -> impl Iterator<Item = Range<usize>> {
+    let first = blocks.next().unwrap_or_default();
+    let tile_from = move |start: usize| start..first.end.min(start + MIN_BLOCK_HEIGHT);
+    (first.start..first.end).step_by(MIN_BLOCK_HEIGHT).map(tile_from).chain(blocks)
 }
 
 /// Turns a query's limit into a threshold that allows for all rounding in the tiles.
@@ -251,17 +274,19 @@ pub(super) struct ErrorBound<'a> {
     rescaling: &'a Rescaling,
     /// The error of a squared distance, relative to (|x| + |q|)².
     dot_product_error: f64,
-    /// The error of the distance between two sketches, relative to |x| + |q|.
-    sketch_error: f64,
+    /// What sketching and quantising can add to a distance, relative to |x| + |q|.
+    distance_error: f64,
 }
 
 impl<'a> ErrorBound<'a> {
-    pub fn new(rescaling: &'a Rescaling, n_terms: usize, sketch_error: f64) -> Self {
+    pub fn new(rescaling: &'a Rescaling, n_features: usize, sketch_error: f64) -> Self {
+        // Integers add exactly.
+        let n_terms = if operand::is_quantized(n_features) { 0 } else { n_features };
         let n_roundings = (n_terms + EXTRA_ROUNDINGS) as f64;
         Self {
             rescaling,
             dot_product_error: n_roundings * ROUNDOFF_IN_EPSILONS * f32::EPSILON.f64(),
-            sketch_error,
+            distance_error: sketch_error + operand::quantization_error(n_features),
         }
     }
 
@@ -277,11 +302,12 @@ impl<'a> ErrorBound<'a> {
     pub fn squared_radius(&self, squared_norm: f64, limit: f64) -> f64 {
         let is_cosine = self.rescaling.metric == Metric::Cosine;
         let squared_limit = if is_cosine { 2.0 * limit } else { limit };
-        let radius = squared_limit.sqrt() * self.rescaling.scale;
+        let radius =
+            squared_limit.sqrt() * self.rescaling.scale + 2.0 * operand::NEGLIGIBLE_NORM.f64();
 
         // A row within the radius has |x| ≤ |q| + radius, so this bounds |x| + |q|.
         let norms = 2.0 * squared_norm.sqrt() + radius;
-        let squared_radius = (radius + self.sketch_error * norms).powi(2)
+        let squared_radius = (radius + self.distance_error * norms).powi(2)
             + self.dot_product_error * norms * norms
             + UNDERFLOW_ALLOWANCE;
 
@@ -294,7 +320,7 @@ impl<'a> ErrorBound<'a> {
 fn list_candidates<S: Simd>(
     simd: S,
     tiles: &TileOperands,
-    first_row: usize,
+    rows: &RowSelection,
     thresholds: &[f32],
     candidates: &mut Vec<Candidate>,
 ) {
@@ -307,10 +333,12 @@ fn list_candidates<S: Simd>(
     let mut masks = [0; MAX_BLOCK_HEIGHT];
     let panels = tiles.packed_queries.iter(simd).zip(thresholds.chunks_exact(panel_width));
     for (panel_index, (panel, thresholds)) in panels.enumerate() {
-        sweep_panel::<S, f32, Product>(
+        tiles.queries.sweep(
             simd,
-            tiles.rows.dense(),
-            panel,
+            (panel_index * panel_width, panel),
+            tiles.rows.values(),
+            #[inline(always)]
+            |i| tiles.rows.unit(i),
             #[inline(always)]
             |i, dots| {
                 let half_norm = splat(simd, 0.5 * squared_norms[i]);
@@ -321,19 +349,24 @@ fn list_candidates<S: Simd>(
             },
         );
         let masks = &masks[..tiles.rows.n_rows()];
-        push_candidates(masks, first_row, panel_index * panel_width, candidates);
+        push_candidates(masks, rows, panel_index * panel_width, candidates);
     }
 }
 
 /// Adds a candidate for each set bit of `masks`, which has a mask for each row.
 #[inline(always)]
-fn push_candidates(masks: &[u64], first_row: usize, first_query: usize, out: &mut Vec<Candidate>) {
+fn push_candidates(
+    masks: &[u64],
+    rows: &RowSelection,
+    first_query: usize,
+    out: &mut Vec<Candidate>,
+) {
     for (group, masks) in masks.chunks(MASKS_PER_TEST).enumerate() {
         if masks.iter().fold(0, |any, mask| any | mask) == 0 {
             continue;
         }
         for (i, &mask) in masks.iter().enumerate() {
-            let row = (first_row + MASKS_PER_TEST * group + i) as u32;
+            let row = rows.get(MASKS_PER_TEST * group + i) as u32;
             for_each_bit(
                 mask,
                 #[inline(always)]
@@ -373,7 +406,7 @@ mod tests {
             let values = testing::table(hazard, 53, 37, 0);
             for layout in &testing::layouts(&values)[..2] {
                 for metric in [Metric::Euclidean, Metric::Cosine] {
-                    let screen = Screen::new(layout.view(), metric).unwrap();
+                    let screen = Screen::new(layout.view(), metric, Context::default()).unwrap();
                     assert_finds_nearest(&screen, layout.view(), &values, &[0, 26, 52]);
                     assert_finds_nearest(&screen, layout.view(), &values, &[7]);
                 }
@@ -388,7 +421,7 @@ mod tests {
             // Two tight clusters, so that no origin is near both.
             let values = Matrix::from_fn(120, 5, |i, j| noise.row(i)[j] + offset * (i % 2) as f64);
             let x = values.view().into();
-            let screen = Screen::new(x, Metric::Euclidean).unwrap();
+            let screen = Screen::new(x, Metric::Euclidean, Context::default()).unwrap();
             assert_finds_nearest(&screen, x, &values, &(0..35).collect::<Vec<_>>());
         }
     }
@@ -398,7 +431,7 @@ mod tests {
         let factors = testing::table(Hazard::Duplicates, 4099, 3, 2);
         let values = Matrix::from_fn(4099, 49, |i, j| factors.row(i)[j % 3] * (1 + j) as f64);
         let x = values.view().into();
-        let screen = Screen::new(x, Metric::Euclidean).unwrap();
+        let screen = Screen::new(x, Metric::Euclidean, Context::default()).unwrap();
         screen.prepare(x, QUERIES_BEFORE_SKETCH, Context::default()).unwrap();
         assert!(screen.sketch().is_some());
         assert_finds_nearest(&screen, x, &values, &[0, 2000, 4098]);

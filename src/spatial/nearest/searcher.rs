@@ -5,17 +5,20 @@
 //! reduces each to a small result needs O(n) memory.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::collector::{Collector, Request};
+use super::inverted::InvertedScratch;
 use super::screen::ScreenScratch;
 use super::self_search::{SelfSearch, SelfSearchScratch};
 use super::strategy::{Algorithm, Strategy};
 use super::tree::TreeScratch;
-use super::{scan, tree};
+use super::{scan, tree, wide};
 use crate::data::RowSelection;
 use crate::error::{require, require_size};
 use crate::parallel::chunks;
 use crate::spatial::distances::DISTANCE_OVERFLOW;
+use crate::spatial::kd_tree::MAX_TREE_DIMS;
 use crate::spatial::pairwise::{PairwiseScratch, ReferenceSet};
 use crate::{Context, Data, Error, Matrix, Metric, Result, WeightedMetric, memory};
 
@@ -27,10 +30,16 @@ const SCREEN_SPEEDUP: usize = 4;
 
 /// The queries in one batch, for the strategies that answer them one at a time.
 const TREE_BATCH_SIZE: usize = 64;
-const PRECOMPUTED_BATCH_SIZE: usize = 16;
+const LIST_BATCH_SIZE: usize = 16;
+
+/// The most queries in a screened batch, which shares one conversion of the rows, and the most
+/// values, which keep it in the second-level cache. Both are heuristics.
+const SCREEN_BATCH_SIZE: usize = 512;
+const SCREEN_BATCH_VALUES: usize = 1 << 18;
 
 /// A batch that is shrunk to give every thread one stays a multiple of this, to fill its tiles.
 const BATCH_SIZE_STEP: usize = 16;
+const SCREEN_BATCH_SIZE_STEP: usize = 32;
 
 /// Sorting more neighbours than this takes long enough to check for cancellation first.
 const MAX_UNCHECKED_SORT: usize = 4096;
@@ -45,7 +54,9 @@ pub(crate) struct Searcher {
     n_rows: usize,
     n_features: usize,
     is_sparse: bool,
-    strategy: Strategy,
+    algorithm: Algorithm,
+    /// Unless it is [built early](Strategy::is_built_early), it is unset until the first query.
+    strategy: OnceLock<Strategy>,
 }
 
 /// One thread's buffers.
@@ -55,11 +66,13 @@ struct SearchScratch {
     tree: TreeScratch,
     screen: ScreenScratch,
     self_search: SelfSearchScratch,
+    inverted: InvertedScratch,
     scan: PairwiseScratch,
 }
 
 /// Checked queries, and the batches in which they are answered.
 struct QueryPlan<'a> {
+    strategy: &'a Strategy,
     x: Data<'a>,
     queries: Data<'a>,
     excludes_self: bool,
@@ -110,7 +123,10 @@ impl Searcher {
     ) -> Result<Self> {
         weighted.check(x, ctx)?;
 
-        let strategy = Strategy::choose(x, weighted, algorithm, ctx)?;
+        let strategy = OnceLock::new();
+        if Strategy::is_built_early(x, algorithm) {
+            let _ = strategy.set(Strategy::choose(x, weighted, algorithm, ctx)?);
+        }
         ctx.check_interrupt()?;
         Ok(Self {
             metric: weighted.metric,
@@ -118,6 +134,7 @@ impl Searcher {
             n_rows: x.n_rows(),
             n_features: x.n_cols(),
             is_sparse: x.is_sparse(),
+            algorithm,
             strategy,
         })
     }
@@ -131,12 +148,42 @@ impl Searcher {
             n_rows,
             n_features: n_rows,
             is_sparse: false,
-            strategy: Strategy::Precomputed,
+            algorithm: Algorithm::Brute,
+            strategy: Strategy::Precomputed.into(),
         }
     }
 
+    fn weighted(&self) -> WeightedMetric<'_> {
+        WeightedMetric { metric: self.metric, weights: self.weights.as_deref() }
+    }
+
+    fn is_precomputed(&self) -> bool {
+        matches!(self.strategy.get(), Some(Strategy::Precomputed))
+    }
+
+    /// The strategy, which is built now if it has not been.
+    fn strategy(&self, x: Data, ctx: Context) -> Result<&Strategy> {
+        if let Some(strategy) = self.strategy.get() {
+            return Ok(strategy);
+        }
+        // A tree needs finite rows, and the caller may have written to them since their check.
+        if x.n_cols() <= MAX_TREE_DIMS {
+            self.metric.check_values(x, ctx)?;
+        }
+        // Another thread may get there first with the same strategy, and none waits for another.
+        let strategy = Strategy::choose(x, self.weighted(), self.algorithm, ctx)?;
+        ctx.check_interrupt()?;
+        Ok(self.strategy.get_or_init(|| strategy))
+    }
+
+    /// Builds now whatever the first query would.
+    pub fn build(&self, x: Data, ctx: Context) -> Result<()> {
+        self.strategy(x, ctx).map(drop)
+    }
+
+    /// Whether a KD-tree has been built for the searches.
     pub fn uses_tree(&self) -> bool {
-        matches!(self.strategy, Strategy::Tree(_))
+        matches!(self.strategy.get(), Some(Strategy::Tree(_)))
     }
 
     /// The distances from each query to its `k` nearest rows, and the indices of those rows.
@@ -156,7 +203,7 @@ impl Searcher {
         let mut indices = Matrix::for_results(n_queries, k)?;
 
         let mut plan = self.plan(x, queries, ctx)?;
-        if let (Strategy::Screen(screen), None) = (&self.strategy, queries) {
+        if let (Strategy::Screen(screen), None) = (plan.strategy, queries) {
             plan.answer_by_cells(SelfSearch::if_faster(screen, x, ctx)?)?;
         }
         let outputs = distances.chunks_mut(1).zip(indices.chunks_mut(1));
@@ -176,12 +223,13 @@ impl Searcher {
     }
 
     /// For each query, what `summarise` makes of the rows within its radius. `radii` has one radius
-    /// for each query, or one for all.
+    /// for each query, or one for all. Unless it `needs_distances`, it may read only the rows.
     pub fn map_within<R: Default + Clone + Send>(
         &self,
         x: Data,
         queries: Option<Data>,
         radii: &[f64],
+        needs_distances: bool,
         ctx: Context,
         summarise: impl Fn(&mut Collector) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
@@ -195,7 +243,10 @@ impl Searcher {
 
         let plan = self.plan(x, queries, ctx)?;
         let mut results = memory::filled(R::default(), n_queries)?;
-        let request = |query: usize| Request::within(radii[query % radii.len()]);
+        let request = |query: usize| Request {
+            needs_distances,
+            ..Request::within(radii[query % radii.len()])
+        };
         self.run(&plan, results.iter_mut(), request, |collector, result| {
             **result = summarise(collector)?;
             Ok(())
@@ -218,8 +269,8 @@ impl Searcher {
 
     /// Why a query found fewer than `k` neighbours, although there are enough rows.
     fn too_few_neighbors(&self, k: usize, n_found: usize) -> Error {
-        match self.strategy {
-            Strategy::Precomputed => Error::Input(format!(
+        match self.strategy.get() {
+            Some(Strategy::Precomputed) => Error::Input(format!(
                 "{k} neighbors per samples are required, but some samples have only {n_found} \
                  neighbors in precomputed graph matrix."
             )),
@@ -229,7 +280,7 @@ impl Searcher {
     }
 
     fn check_queries(&self, x: Data, queries: Data, ctx: Context) -> Result<()> {
-        if matches!(self.strategy, Strategy::Precomputed) {
+        if self.is_precomputed() {
             require_size("the number of columns of the distances", queries.n_cols(), self.n_rows)?;
             return queries.check_distances(0.0, ctx);
         }
@@ -241,7 +292,7 @@ impl Searcher {
     }
 
     fn plan<'a>(
-        &self,
+        &'a self,
         x: Data<'a>,
         queries: Option<Data<'a>>,
         ctx: Context<'a>,
@@ -251,32 +302,41 @@ impl Searcher {
         let n_queries = queries.n_rows();
         self.check_queries(x, queries, ctx)?;
 
+        let strategy = self.strategy(x, ctx)?;
         let mut order = None;
-        match &self.strategy {
+        match strategy {
             Strategy::Tree(tree) => {
                 order = tree::cache_friendly_order(tree, self.metric, queries, ctx)?;
             }
             Strategy::Screen(screen) => screen.prepare(x, n_queries, ctx)?,
-            Strategy::Scan | Strategy::Precomputed => {}
+            _ => {}
         }
 
-        let query_cost = match self.strategy {
+        let query_cost = match strategy {
             Strategy::Tree(_) => TREE_QUERY_COST,
             Strategy::Screen(_) => self.n_rows * x.row_cost() / SCREEN_SPEEDUP,
-            Strategy::Scan => self.n_rows * x.row_cost(),
+            Strategy::Inverted(_) => 4 * self.n_rows,
+            Strategy::Wide(_) | Strategy::Scan => self.n_rows * x.row_cost(),
             Strategy::Precomputed => queries.row_cost(),
         };
         let ctx = ctx.for_work(n_queries.saturating_mul(query_cost));
 
-        let max_batch_size = match self.strategy {
-            Strategy::Tree(_) => TREE_BATCH_SIZE,
-            Strategy::Screen(_) => ReferenceSet::batch_size(x),
-            Strategy::Scan => ReferenceSet::batch_size(queries),
-            Strategy::Precomputed => PRECOMPUTED_BATCH_SIZE,
+        let (max_batch_size, step) = match strategy {
+            Strategy::Tree(_) => (TREE_BATCH_SIZE, 1),
+            Strategy::Screen(_) => (
+                (SCREEN_BATCH_VALUES / self.n_features).clamp(1, SCREEN_BATCH_SIZE),
+                SCREEN_BATCH_SIZE_STEP,
+            ),
+            Strategy::Wide(_) => (wide::BATCH_SIZE, wide::TILE_QUERIES),
+            Strategy::Scan => (ReferenceSet::batch_size(queries), BATCH_SIZE_STEP),
+            Strategy::Inverted(_) | Strategy::Precomputed => (LIST_BATCH_SIZE, 1),
         };
-        let per_thread = n_queries.div_ceil(ctx.threads()).next_multiple_of(BATCH_SIZE_STEP);
-        let batch_size = max_batch_size.min(per_thread);
-        Ok(QueryPlan { x, queries, excludes_self, order, batch_size, self_search: None, ctx })
+        // The batches are about equal, and every thread has as many.
+        let n_batches = n_queries.div_ceil(max_batch_size.next_multiple_of(step)).max(1);
+        let n_batches = n_batches.next_multiple_of(ctx.threads());
+        let batch_size = n_queries.div_ceil(n_batches).max(1).next_multiple_of(step);
+        let self_search = None;
+        Ok(QueryPlan { strategy, x, queries, excludes_self, order, batch_size, self_search, ctx })
     }
 
     /// Answers the `request` of every query, and calls `finish` with its collector and its one of
@@ -324,15 +384,19 @@ impl Searcher {
         scratch: &mut SearchScratch,
     ) -> Result<()> {
         let QueryPlan { x, queries, ctx, .. } = *plan;
-        let weighted = WeightedMetric { metric: self.metric, weights: self.weights.as_deref() };
+        let weighted = self.weighted();
         let collectors = &mut scratch.collectors;
-        match &self.strategy {
+        match plan.strategy {
             Strategy::Tree(tree) => {
                 tree::search(tree, weighted, queries, batch, collectors, &mut scratch.tree, ctx)?;
             }
             Strategy::Screen(screen) => {
                 screen.search(x, queries, batch, collectors, &mut scratch.screen, ctx)?;
             }
+            Strategy::Inverted(index) => {
+                index.search(x, queries, batch, collectors, &mut scratch.inverted, ctx)?;
+            }
+            Strategy::Wide(scan) => scan.search(x, queries, batch, collectors, ctx)?,
             Strategy::Scan => {
                 scan::search(x, weighted, queries, batch, collectors, &mut scratch.scan, ctx)?;
             }
@@ -384,11 +448,45 @@ mod tests {
         assert_algorithms_agree(Metric::Haversine, &angles(101, 0), &angles(3, 1));
     }
 
+    /// Three of 200 columns are stored in most rows, and some rows are empty.
+    fn very_sparse(hazard: Hazard, n: usize, seed: u64) -> Matrix<f64> {
+        let values = testing::table(hazard, n, 3, seed);
+        Matrix::from_fn(n, 200, |i, j| {
+            let stored = [i % 3, 3 + i % 11, 14 + i % 150].iter().position(|&column| column == j);
+            stored.filter(|_| i % 29 != 1).map_or(0.0, |slot| values.row(i)[slot])
+        })
+    }
+
+    #[test]
+    fn very_sparse_rows_and_wide_rows_keep_their_neighbours() {
+        for hazard in Hazard::ALL {
+            for metric in [Metric::Euclidean, Metric::Cosine] {
+                let values = very_sparse(hazard, 131, 0);
+                assert_algorithms_agree(metric, &values, &very_sparse(hazard, 4, 0));
+                assert_algorithms_agree(metric, &values, &very_sparse(hazard, 3, 1));
+            }
+        }
+        for (hazard, metric) in
+            [(Hazard::WildRow, Metric::Euclidean), (Hazard::Ties, Metric::Cosine)]
+        {
+            let wide = |n, seed| testing::table(hazard, n, 1100, seed);
+            assert_algorithms_agree(metric, &wide(66, 0), &wide(5, 1));
+        }
+    }
+
+    #[test]
+    fn the_first_copies_of_a_common_row_are_its_neighbours() {
+        let values = Matrix::from_fn(700, 40, |i, j| f64::from(j == i % 2));
+        let found = search_own_rows(values.view().into(), Metric::Euclidean, 3, false);
+        let rows = |query: usize| found[query].iter().map(|n| n.row).collect::<Vec<_>>();
+        assert_eq!([rows(2), rows(699)], [[0, 4, 6], [1, 3, 5]]);
+    }
+
     /// The `k` neighbours of each row of `x` among the others, by brute force with or without cells.
     fn search_own_rows(x: Data, metric: Metric, k: usize, by_cells: bool) -> Vec<Vec<Neighbor>> {
         let ctx = Context::default();
         let searcher = Searcher::new(x, metric.into(), Algorithm::Brute, ctx).unwrap();
-        let Strategy::Screen(screen) = &searcher.strategy else { panic!("no screen") };
+        let Ok(Strategy::Screen(screen)) = searcher.strategy(x, ctx) else { panic!("no screen") };
         let mut plan = searcher.plan(x, None, ctx).unwrap();
         plan.answer_by_cells(by_cells.then(|| SelfSearch::new(screen, x, ctx).unwrap())).unwrap();
 
@@ -426,7 +524,8 @@ mod tests {
 
         let ctx = Context::default();
         let assert_counts = |searcher: Searcher, x: Data| {
-            let counts = searcher.map_within(x, None, &radii, ctx, |found| Ok(found.count()));
+            let counts =
+                searcher.map_within(x, None, &radii, false, ctx, |found| Ok(found.count()));
             assert_eq!(counts.unwrap(), expected);
         };
         assert_counts(Searcher::precomputed(n), table.view().into());

@@ -163,7 +163,7 @@ mod tests {
         let plane = Matrix::from_fn(MIN_ROWS, 24, |i, j| cloud.row(i)[j] * f64::from(j < 2));
         let has_cells = |values: &Matrix<f64>| {
             let x = values.view().into();
-            let screen = Screen::new(x, Metric::Euclidean).unwrap();
+            let screen = Screen::new(x, Metric::Euclidean, Context::default()).unwrap();
             SelfSearch::if_faster(&screen, x, Context::default()).unwrap().is_some()
         };
         assert!(has_cells(&plane));

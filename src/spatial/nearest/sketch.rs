@@ -212,7 +212,7 @@ mod tests {
             let values = testing::table(hazard, n, 19, 0);
             let x = values.view().into();
             let mut rows = Block::default();
-            let rescaling = Rescaling::new(x, Metric::Euclidean).unwrap();
+            let rescaling = Rescaling::new(x, Metric::Euclidean, Context::default()).unwrap();
             rescaling.load_rows(x, &RowSelection::Range(0..n), &mut rows);
 
             let sketches = Projection::fit(&rows, width, &mut Rng::new(0)).unwrap().sketches(&rows);

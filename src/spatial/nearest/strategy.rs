@@ -5,14 +5,20 @@
 //! count, unlike a timing, makes the same choice on every run.
 
 use super::collector::{Collector, Request};
+use super::inverted::InvertedIndex;
 use super::screen::Screen;
 use super::tree::{self, TreeScratch};
+use super::wide::WideScan;
 use crate::data::RowSelection;
 use crate::spatial::kd_tree::KdTree;
 use crate::{Context, Data, Result, WeightedMetric};
 
 /// Up to this many features, a tree is always faster and there is no trial.
 const MAX_DIMS_WITHOUT_TRIAL: usize = 4;
+
+/// Up to this many features, a tree is likely enough to win that it is built before any query. It
+/// is also where scikit-learn stops building one.
+const MAX_DIMS_BUILT_EARLY: usize = 15;
 
 /// The rows that brute force gets through in the time that a tree search takes to visit one child:
 /// in `f64`, and behind the `f32` screen. Both were measured in 5 to 32 dimensions.
@@ -41,12 +47,23 @@ pub enum Algorithm {
 pub(super) enum Strategy {
     Tree(KdTree),
     Screen(Screen),
+    Inverted(InvertedIndex),
+    Wide(WideScan),
     Scan,
     /// The queries are rows of distances.
     Precomputed,
 }
 
 impl Strategy {
+    /// Whether to choose and build at once. Otherwise the first query does, and a fit only checks.
+    pub fn is_built_early(x: Data, algorithm: Algorithm) -> bool {
+        match algorithm {
+            Algorithm::Auto => x.n_cols() <= MAX_DIMS_BUILT_EARLY,
+            Algorithm::KdTree => true,
+            Algorithm::Brute => false,
+        }
+    }
+
     /// The strategy for the rows of `x`.
     pub fn choose(
         x: Data,
@@ -54,9 +71,14 @@ impl Strategy {
         algorithm: Algorithm,
         ctx: Context,
     ) -> Result<Self> {
+        let metric = weighted.metric;
         Ok(match chosen_tree(x, weighted, algorithm, ctx)? {
             Some(tree) => Self::Tree(tree),
-            None if can_screen(x, weighted) => Self::Screen(Screen::new(x, weighted.metric)?),
+            None if can_screen(x, weighted) => Self::Screen(Screen::new(x, metric, ctx)?),
+            None if InvertedIndex::supports(x, metric) => {
+                Self::Inverted(InvertedIndex::new(x, metric, ctx)?)
+            }
+            None if WideScan::supports(x, metric) => Self::Wide(WideScan::new(x, metric, ctx)?),
             None => Self::Scan,
         })
     }

@@ -43,7 +43,7 @@ impl Link {
     /// Whether a search from this point could find an edge shorter than `shortest`.
     #[inline(always)]
     pub fn needs_search(self, shortest: f64) -> bool {
-        !self.is_known() && self.distance < shortest
+        !self.is_known() & (self.distance < shortest)
     }
 }
 

@@ -23,7 +23,7 @@ pub(crate) use reachability::{Reachability, ReachabilityTree};
 
 use super::cells::Cells;
 use super::distances::Distances;
-use super::nearest::{Algorithm, can_screen};
+use super::nearest::{Algorithm, WideScan, can_screen};
 use super::pairwise::PairwiseScratch;
 use crate::data::RowSelection;
 use crate::{Context, Data, Result, WeightedMetric};
@@ -38,8 +38,12 @@ pub(crate) fn minimum_spanning_tree(
     weighted: WeightedMetric,
     ctx: Context,
 ) -> Result<Vec<Edge>> {
+    if x.is_sparse() {
+        return brute_force::spanning_tree(x, weighted, ctx);
+    }
     let cells = Cells::new(x, weighted, Algorithm::Auto, ctx)?;
-    if cells.tree().is_none() && (!can_screen(x, weighted) || has_many_ties(x, weighted, ctx)?) {
+    let may_batch = cells.tree().is_none() && !WideScan::supports(x, weighted.metric);
+    if may_batch && (!can_screen(x, weighted) || has_many_ties(x, weighted, ctx)?) {
         return brute_force::spanning_tree(x, weighted, ctx);
     }
     Ok(Reachability::DISTANCE.tree_of_cells(&cells, x.n_cols(), ctx)?.edges)

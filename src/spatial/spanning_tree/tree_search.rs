@@ -1,8 +1,9 @@
 //! Borůvka's searches on a KD-tree, after March, Ram and Gray (2010).
 //!
-//! A search prunes every subtree that lies wholly in the point's own component, and everything
-//! beyond the shortest edge out of that component so far. Points are numbered by their positions in
-//! the tree and distances are reduced.
+//! The points of a leaf search together, as a *packet*, which shares one walk of the tree and its
+//! unpredictable branches. The walk enters a child only for the points that are of another component
+//! and could find there a shorter edge out of theirs. Points are numbered by their positions in the
+//! tree and distances are reduced.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -10,9 +11,11 @@ use std::ops::Range;
 use fearless_simd::{f64x8, mask64x8, u32x8};
 
 use super::boruvka::{Edge, Forest, Link, NONE, boruvka};
-use crate::simd::{ExtractToken, Select, Simd, SimdBase, SimdMask, vectorized};
+use crate::simd::{
+    Select, Simd, SimdBase, SimdMask, for_each_bit, specialize_short_len, vectorized,
+};
 use crate::spatial::kd_tree::{
-    Child, KdTree, MAX_TREE_DIMS, QueryBox, SearchStack, Visitor, WIDTH,
+    Child, KdTree, MAX_LEAF_SIZE, MAX_TREE_DIMS, QueryBox, SearchStack, Visitor, WIDTH,
 };
 use crate::{Context, Result, WeightedMetric, memory};
 
@@ -58,92 +61,202 @@ impl CoreDistances {
     }
 }
 
-/// Looks for the nearest point outside a component.
-struct OutsideVisitor<'a> {
+/// What all the searches of one round read.
+struct Round<'a> {
     tree: &'a KdTree,
+    weighted: WeightedMetric<'a>,
     /// The component of each point, followed by a vector of padding.
     components: &'a [u32],
     /// The component of each child of each node, or [`NONE`] if it holds several.
     child_components: &'a [[u32; WIDTH]],
     cores: Option<&'a CoreDistances>,
-    own_component: u32,
-    /// With core distances, no edge from the query is shorter than this.
-    floor: f64,
-    nearest: Link,
-    /// Whether to stop at the leaves, and find only a lower bound on the distance.
-    bounds_only: bool,
 }
 
-impl Visitor for OutsideVisitor<'_> {
-    #[inline(always)]
-    fn limit(&self) -> f64 {
-        if self.nearest.distance > self.floor { self.nearest.distance } else { 0.0 }
-    }
-
-    #[inline(always)]
-    fn prunes(&mut self, child: Child, bound: f64) -> bool {
-        let bound = match self.cores {
-            Some(cores) => bound.max(self.floor).max(cores.of_children[child.node][child.lane]),
-            None => bound,
-        };
-        if bound >= self.nearest.distance || self.component_of(child) == self.own_component {
-            return true;
-        }
-        let stops = self.bounds_only && self.tree.is_leaf(child);
-        if stops {
-            self.nearest.distance = bound;
-        }
-        stops
-    }
-
-    #[inline(always)]
-    fn visit_points<S: Simd>(&mut self, first: usize, reduced: f64x8<S>, within: u64) {
-        let simd = reduced.token();
-        let components = u32x8::from_slice(simd, &self.components[first..][..WIDTH]);
-        let candidates = within & components.simd_ne(self.own_component).to_bitmask();
-        // Most near points are in the same component, so this branch is predictable. Which of the
-        // others is nearest is not, so the rest has no branches.
-        if candidates == 0 {
-            return;
-        }
-
-        let reduced = match self.cores {
-            Some(cores) => {
-                let theirs = f64x8::from_slice(simd, &cores.of_points[first..][..WIDTH]);
-                reduced.max(theirs).max(self.floor)
-            }
-            None => reduced,
-        };
-        let infinity = f64x8::splat(simd, f64::INFINITY);
-        let reduced = mask64x8::from_bitmask(simd, candidates).select(reduced, infinity);
-        let distance = reduced.reduce_min();
-        let to = first as u32 + reduced.simd_eq(distance).to_bitmask().trailing_zeros();
-        let is_nearer = distance < self.nearest.distance;
-        self.nearest = select_unpredictable(is_nearer, Link { distance, to }, self.nearest);
-    }
-}
-
-impl OutsideVisitor<'_> {
-    #[inline(always)]
-    fn component_of(&self, child: Child) -> u32 {
-        self.child_components[child.node][child.lane]
-    }
-
-    /// Begins a search for something strictly nearer than `limit`.
-    #[inline(always)]
-    fn restart(&mut self, limit: f64, bounds_only: bool) {
-        self.nearest = Link::unknown(limit);
-        self.bounds_only = bounds_only;
-    }
+/// The points of one leaf that need a search, which are its *queries*.
+struct Packet {
+    len: usize,
+    positions: [u32; MAX_LEAF_SIZE],
+    coordinates: [[f64; MAX_LEAF_SIZE]; MAX_TREE_DIMS],
+    components: [u32; MAX_LEAF_SIZE],
+    /// No edge from a query is shorter than its floor.
+    floors: [f64; MAX_LEAF_SIZE],
+    /// The shortest edge out of each query's component, when last read.
+    limits: [f64; MAX_LEAF_SIZE],
+    nearest: [Link; MAX_LEAF_SIZE],
 }
 
 /// One thread's buffers.
-#[derive(Default)]
 struct LeafScratch {
     /// The shortest edge out of each component that the current task knows of.
     shortest: Vec<f64>,
     stack: SearchStack,
-    path: Vec<Child>,
+    packet: Packet,
+}
+
+impl Default for LeafScratch {
+    fn default() -> Self {
+        let packet = Packet {
+            len: 0,
+            positions: [0; MAX_LEAF_SIZE],
+            coordinates: [[0.0; MAX_LEAF_SIZE]; MAX_TREE_DIMS],
+            components: [NONE; MAX_LEAF_SIZE],
+            floors: [0.0; MAX_LEAF_SIZE],
+            limits: [0.0; MAX_LEAF_SIZE],
+            nearest: [Link::unknown(0.0); MAX_LEAF_SIZE],
+        };
+        Self { shortest: Vec::new(), stack: SearchStack::default(), packet }
+    }
+}
+
+/// The walk of one packet. It scans leaves itself, and lets the tree's search scan none.
+struct PacketSearch<'a, S> {
+    simd: S,
+    round: &'a Round<'a>,
+    home: Child,
+    packet: &'a mut Packet,
+    shortest: &'a mut [f64],
+    /// The largest limit of a query that is above its floor.
+    max_limit: f64,
+}
+
+impl<S: Simd> Visitor for PacketSearch<'_, S> {
+    #[inline(always)]
+    fn limit(&self) -> f64 {
+        self.max_limit
+    }
+
+    #[inline(always)]
+    fn prunes(&mut self, child: Child, _bound: f64) -> bool {
+        let component = self.round.component_of(child);
+        if child == self.home
+            || (component != NONE && component == self.round.component_of(self.home))
+        {
+            return true;
+        }
+        let queries = self.queries_reaching(child);
+        let is_leaf = self.round.tree.is_leaf(child);
+        if is_leaf && queries != 0 {
+            self.scan(child, queries);
+        }
+        is_leaf || queries == 0
+    }
+
+    #[inline(always)]
+    fn visit_points<T: Simd>(&mut self, _first: usize, _reduced: f64x8<T>, _within: u64) {}
+}
+
+impl Round<'_> {
+    #[inline(always)]
+    fn component_of(&self, child: Child) -> u32 {
+        self.child_components[child.node][child.lane]
+    }
+}
+
+impl<S: Simd> PacketSearch<'_, S> {
+    /// A bit for each query that may find a shorter edge in `child`.
+    #[inline(always)]
+    fn queries_reaching(&self, child: Child) -> u64 {
+        let Self { simd, round, ref packet, .. } = *self;
+        let least_core = round.cores.map_or(0.0, |cores| cores.of_children[child.node][child.lane]);
+        let mut reaching = 0;
+        for first in (0..packet.len).step_by(WIDTH) {
+            let bounds = round.tree.bounds_to_box(
+                simd,
+                round.weighted,
+                child,
+                #[inline(always)]
+                |dim| load_eight(simd, &packet.coordinates[dim], first),
+            );
+            let bounds = bounds.max(load_eight(simd, &packet.floors, first)).max(least_core);
+            let is_near = bounds.simd_lt(load_eight(simd, &packet.limits, first)).to_bitmask();
+            let components = u32x8::from_slice(simd, &packet.components[first..][..WIDTH]);
+            reaching |=
+                (is_near & components.simd_ne(round.component_of(child)).to_bitmask()) << first;
+        }
+        reaching & ((1 << packet.len) - 1)
+    }
+
+    /// Offers each of `queries` its nearest point in `leaf` that is of another component.
+    #[inline(always)]
+    fn scan(&mut self, leaf: Child, queries: u64) {
+        let positions = self.round.tree.positions(leaf);
+        let mut has_improved = false;
+        specialize_short_len(
+            self.round.tree.n_dims(),
+            #[inline(always)]
+            |n_dims| {
+                for_each_bit(
+                    queries,
+                    #[inline(always)]
+                    |query| {
+                        let link = self.nearest_outside(query, positions.clone(), n_dims);
+                        let shortest = &mut self.shortest[self.packet.components[query] as usize];
+                        let nearest = &mut self.packet.nearest[query];
+                        let is_shorter = link.distance < *shortest;
+                        *nearest = select_unpredictable(is_shorter, link, *nearest);
+                        *shortest = select_unpredictable(is_shorter, link.distance, *shortest);
+                        has_improved |= is_shorter;
+                    },
+                );
+            },
+        );
+        if has_improved {
+            self.refresh_limits();
+        }
+    }
+
+    /// The shortest edge from `query` to a point at `positions` that is of another component.
+    #[inline(always)]
+    fn nearest_outside(&self, query: usize, positions: Range<usize>, n_dims: usize) -> Link {
+        let Self { simd, round, ref packet, .. } = *self;
+        let mut minima = f64x8::splat(simd, f64::INFINITY);
+        // The first position of the vector in which each lane had its minimum.
+        let mut firsts = f64x8::splat(simd, 0.0);
+        for first in positions.clone().step_by(WIDTH) {
+            let mut reduced = round.tree.distances_from(
+                simd,
+                round.weighted,
+                first,
+                n_dims,
+                #[inline(always)]
+                |dim| packet.coordinates[dim][query],
+            );
+            if let Some(cores) = round.cores {
+                reduced = reduced.max(load_eight(simd, &cores.of_points, first));
+            }
+            let components = u32x8::from_slice(simd, &round.components[first..][..WIDTH]);
+            let is_outside = components.simd_ne(packet.components[query]).to_bitmask();
+            let in_leaf = (1 << WIDTH.min(positions.end - first)) - 1;
+            let is_less =
+                mask64x8::from_bitmask(simd, is_outside & in_leaf) & reduced.simd_lt(minima);
+            minima = is_less.select(reduced, minima);
+            firsts = is_less.select(f64x8::splat(simd, f64::from(first as u32)), firsts);
+        }
+        let minimum = minima.reduce_min();
+        let lane = minima.simd_eq(minimum).to_bitmask().trailing_zeros() as usize % WIDTH;
+        let to = (firsts[lane] as i64 as usize + lane) as u32;
+        Link { distance: minimum.max(packet.floors[query]), to }
+    }
+
+    #[inline(always)]
+    fn refresh_limits(&mut self) {
+        let Packet { len, components, floors, limits, .. } = &mut *self.packet;
+        // Limits are not negative, so they order as their bits do.
+        let mut max_bits = 0;
+        for ((limit, &component), floor) in
+            limits[..*len].iter_mut().zip(&*components).zip(&*floors)
+        {
+            *limit = self.shortest[component as usize];
+            max_bits = max_bits.max(select_unpredictable(*limit > *floor, limit.to_bits(), 0));
+        }
+        // A tie is no improvement.
+        self.max_limit = f64::from_bits(max_bits).next_down();
+    }
+}
+
+#[inline(always)]
+fn load_eight<S: Simd>(simd: S, values: &[f64], first: usize) -> f64x8<S> {
+    f64x8::from_slice(simd, &values[first..][..WIDTH])
 }
 
 fn update_links(
@@ -161,6 +274,14 @@ fn update_links(
         |a, b| if a == b { a } else { NONE },
     )?;
 
+    let round = Round {
+        tree,
+        weighted,
+        components: &components,
+        child_components: &child_components,
+        cores,
+    };
+
     let ctx = ctx.for_work(COST_PER_POINT * links.len());
     let tasks = leaves.chunks(LEAVES_PER_TASK).map(|leaves| {
         let n_points = positions_of(tree, leaves).len();
@@ -172,23 +293,13 @@ fn update_links(
         if scratch.shortest.is_empty() {
             scratch.shortest = memory::copy(&forest.shortest)?;
         }
-        let mut visitor = OutsideVisitor {
-            tree,
-            components: &components,
-            child_components: &child_components,
-            cores,
-            own_component: NONE,
-            floor: 0.0,
-            nearest: Link::unknown(0.0),
-            bounds_only: false,
-        };
 
         let task_positions = positions_of(tree, leaves);
         for &leaf in leaves {
             ctx.check_interrupt()?;
             let positions = tree.positions(leaf);
             let links = &mut links[positions.start - task_positions.start..][..positions.len()];
-            vectorized!(simd => update_leaf(simd, &mut visitor, weighted, leaf, links, scratch));
+            vectorized!(simd => update_leaf(simd, &round, leaf, links, scratch));
         }
 
         // Forget what this task found, so that the next does not depend on the thread that runs it.
@@ -215,56 +326,54 @@ fn positions_of(tree: &KdTree, leaves: &[Child]) -> Range<usize> {
 #[inline(always)]
 fn update_leaf<S: Simd>(
     simd: S,
-    visitor: &mut OutsideVisitor,
-    weighted: WeightedMetric,
+    round: &Round,
     leaf: Child,
     links: &mut [Link],
     scratch: &mut LeafScratch,
 ) {
-    let LeafScratch { shortest, stack, path } = scratch;
-    let tree = visitor.tree;
-    let mut buffers = [[0.0; MAX_TREE_DIMS]; 2];
-    let [low, high] = &mut buffers;
-    let low = &mut low[..tree.n_dims()];
-    let high = &mut high[..tree.n_dims()];
+    let LeafScratch { shortest, stack, packet } = scratch;
+    let tree = round.tree;
+    let positions = tree.positions(leaf);
 
-    // A lower bound on the links of all the leaf's points. If they are in one component, a single
-    // search from the leaf's box finds it when first needed, and often rules them all out.
-    let is_mixed = visitor.component_of(leaf) == NONE;
-    let mut leaf_bound = is_mixed.then_some(0.0);
-    path.clear();
-
-    for (position, link) in tree.positions(leaf).zip(links) {
-        visitor.own_component = visitor.components[position];
-        let shortest = &mut shortest[visitor.own_component as usize];
-        if let Some(cores) = visitor.cores {
+    // Every point is written to the next entry of the packet, and stays only if it needs a search.
+    let mut len = 0;
+    for (position, link) in positions.clone().zip(&mut *links) {
+        if let Some(cores) = round.cores {
             link.distance = link.distance.max(cores.of_points[position]);
         }
-        if !link.needs_search(*shortest) {
-            continue;
+        let component = round.components[position];
+        packet.positions[len] = position as u32;
+        packet.components[len] = component;
+        packet.floors[len] = link.distance;
+        len += usize::from(link.needs_search(shortest[component as usize]));
+    }
+    if len == 0 {
+        return;
+    }
+    packet.len = len;
+    packet.nearest[..len].fill(Link::unknown(f64::INFINITY));
+    for (dim, out) in packet.coordinates[..tree.n_dims()].iter_mut().enumerate() {
+        let values = tree.coordinates_in(dim);
+        for (out, &position) in out.iter_mut().zip(&packet.positions[..len]) {
+            *out = values[position as usize];
         }
+    }
 
-        if leaf_bound.is_none() {
-            visitor.floor = 0.0;
-            visitor.restart(*shortest, true);
-            tree.read_box(leaf, low, high);
-            tree.search(simd, weighted, QueryBox { low, high }, stack, visitor);
-            leaf_bound = Some(visitor.nearest.distance);
-        }
+    let mut search = PacketSearch { simd, round, home: leaf, packet, shortest, max_limit: 0.0 };
+    search.refresh_limits();
+    if round.component_of(leaf) == NONE {
+        search.scan(leaf, (1 << len) - 1);
+    }
+    let [low, high] = &mut [[0.0; MAX_TREE_DIMS]; 2];
+    tree.read_box(leaf, low, high);
+    tree.search(simd, round.weighted, QueryBox { low, high }, stack, &mut search);
 
-        if visitor.cores.is_some() {
-            visitor.floor = link.distance;
-        }
-        visitor.restart(*shortest, false);
-        if leaf_bound < Some(*shortest) {
-            if path.is_empty() {
-                tree.write_path(position, path);
-            }
-            let point = &mut *low;
-            tree.read_point(position, point);
-            tree.search_from_leaf(simd, weighted, path, point, stack, visitor);
-        }
-        *link = visitor.nearest;
-        *shortest = visitor.nearest.distance;
+    // A link is known if nothing that was pruned could be shorter.
+    for query in 0..len {
+        let limit = packet.limits[query];
+        let nearest = packet.nearest[query];
+        let unknown = Link::unknown(limit.max(packet.floors[query]));
+        links[packet.positions[query] as usize - positions.start] =
+            select_unpredictable(nearest.distance <= limit, nearest, unknown);
     }
 }

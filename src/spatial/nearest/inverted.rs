@@ -1,0 +1,253 @@
+//! Euclidean and cosine neighbours among very sparse rows, from an inverted index.
+//!
+//! The index lists, for each column, the rows that store it. A query adds up its dot products a
+//! column at a time (Turtle and Flood, 1995), and so meets only the values in its own columns. Two
+//! vector passes over the sums follow. The first bounds the k-th distance, and the second offers the
+//! few rows within that bound. A distance is that of a [pairwise table](crate::spatial::pairwise).
+
+use std::cmp::Ordering::Greater;
+use std::ops::Range;
+
+use super::collector::Collector;
+use crate::data::block::Block;
+use crate::data::{Row, RowSelection, typed};
+use crate::simd::{
+    Aligned, Simd, SimdBase, SimdMask, for_each_bit, lanes, load, vector, vectorized,
+};
+use crate::spatial::pairwise::{CANCELLATION, is_very_sparse, keeps_digits};
+use crate::spatial::points::{inverse_norms, load_points, map_rows, sparse_squared_distance};
+use crate::{Context, Csr, Data, Float, Metric, Result, Rows, memory};
+
+/// The rows that one branch can skip. The sums are padded to a multiple of it.
+pub(super) const ROWS_PER_TEST: usize = u64::BITS as usize;
+
+/// The k-th distance is bounded by the k-th least of the minima of this many groups of rows for
+/// each neighbour. With 4, about 1.15 k rows in a random order are within the bound.
+const GROUPS_PER_NEIGHBOR: usize = 4;
+
+/// The training rows, by column.
+pub(crate) struct InvertedIndex {
+    metric: Metric,
+    /// The points, with a row for each feature.
+    postings: Csr<f64>,
+    /// Under the cosine, the factor that brings each training row to unit norm.
+    inverse_norms: Option<Vec<f64>>,
+    /// What each row adds to a distance from which the dot product is taken: its squared norm, or 0
+    /// under the cosine. The padding is infinite.
+    offsets: Vec<f64>,
+    /// The rounding error of such a distance, relative to the two offsets.
+    relative_error: f64,
+}
+
+/// A query's point, and what it adds to a distance: its squared norm, or 1 under the cosine.
+#[derive(Clone, Copy)]
+pub(super) struct Query<'a> {
+    point: Row<'a, f64>,
+    offset: f64,
+}
+
+/// One thread's buffers for [`InvertedIndex::search`].
+#[derive(Default)]
+pub(super) struct InvertedScratch {
+    queries: Block<f64>,
+    /// A sum for each row. They are all zero between queries.
+    sums: Aligned<f64>,
+    minima: Vec<f64>,
+    /// The rows within the bound, and their sums.
+    candidates: Vec<(u32, f64)>,
+}
+
+impl InvertedIndex {
+    /// Whether the rows of `x` are to be searched by an index under `metric`.
+    pub fn supports(x: Data, metric: Metric) -> bool {
+        is_very_sparse(x) && metric.is_sum_of_squares() && metric != Metric::Haversine
+    }
+
+    pub fn new(x: Data, metric: Metric, ctx: Context) -> Result<Self> {
+        let inverse_norms = inverse_norms(x, metric, ctx)?;
+        let factor = |row: usize| inverse_norms.as_ref().map_or(1.0, |factors| factors[row]);
+        let postings = typed!(x, rows => match rows {
+            Rows::Sparse(rows) => {
+                rows.map_transposed(ctx, |row, value| value.f64() * factor(row))?
+            }
+            Rows::Dense(_) => unreachable!("only sparse rows are indexed"),
+        });
+
+        let mut offsets = match metric {
+            Metric::Cosine => memory::zeros(x.n_rows())?,
+            _ => map_rows(x, ctx, |values| vector::dot_product(values, values))?,
+        };
+        memory::resize(&mut offsets, x.n_rows().next_multiple_of(ROWS_PER_TEST), f64::INFINITY)?;
+        let relative_error = 2.0 * (x.n_cols() + 8) as f64 * f64::EPSILON;
+        Ok(Self { metric, postings, inverse_norms, offsets, relative_error })
+    }
+
+    /// Fills the collectors of the rows `selection` of `queries`.
+    pub(super) fn search(
+        &self,
+        x: Data,
+        queries: Data,
+        selection: &RowSelection,
+        collectors: &mut [Collector],
+        scratch: &mut InvertedScratch,
+        ctx: Context,
+    ) -> Result<()> {
+        let InvertedScratch { queries: points, sums, minima, candidates } = scratch;
+        self.load_queries(queries, selection, points);
+        let sums = sums.prefix_mut(self.offsets.len());
+        memory::reserve(candidates, self.offsets.len().saturating_sub(candidates.len()))?;
+
+        for (index, collector) in collectors.iter_mut().enumerate() {
+            ctx.check_interrupt()?;
+            let query = self.query(points, index);
+            self.accumulate(query, 0..sums.len(), sums);
+
+            let k = collector.n_rows_needed();
+            vectorized!(simd => {
+                let limit = collector.limit().min(self.bound_kth(simd, query.offset, sums, k, minima));
+                self.take_candidates(simd, query, limit, sums, candidates);
+            });
+            for &(row, sum) in candidates.iter().filter(|(row, _)| (*row as usize) < x.n_rows()) {
+                let offsets = query.offset + self.offsets[row as usize];
+                let error = self.relative_error * offsets;
+                if collector.accepts_estimate(offsets - sum + error) {
+                    collector.offer(offsets - sum, row);
+                } else if !matches!(
+                    (offsets - sum - error).partial_cmp(&collector.limit()),
+                    Some(Greater)
+                ) {
+                    collector.offer(self.reduced(x, query, row as usize, sum), row);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Loads the rows `selection` of `queries` as `points`.
+    pub(super) fn load_queries(
+        &self,
+        queries: Data,
+        selection: &RowSelection,
+        points: &mut Block<f64>,
+    ) {
+        load_points(points, queries, selection, self.metric, true);
+        points.compute_squared_norms();
+    }
+
+    /// One of the `points` that were loaded.
+    #[inline(always)]
+    pub(super) fn query<'a>(&self, points: &'a Block<f64>, index: usize) -> Query<'a> {
+        let offset =
+            if self.metric == Metric::Cosine { 1.0 } else { points.squared_norms()[index] };
+        Query { point: points.row(index), offset }
+    }
+
+    /// Adds to `sums` what each of `rows` takes from its distance to `query`: their dot product
+    /// under the cosine, and otherwise twice that.
+    pub(super) fn accumulate(&self, query: Query, rows: Range<usize>, sums: &mut [f64]) {
+        let factor = if self.metric == Metric::Cosine { 1.0 } else { 2.0 };
+        let postings = self.postings.view();
+        let has_all_rows = rows.start == 0 && rows.end >= postings.n_cols();
+        query.point.for_each(|column, value| {
+            let value = factor * value;
+            let (listed, values) = postings.row(column);
+            let entry_of = |row: usize| listed.partition_point(|&other| (other as usize) < row);
+            let entries = if has_all_rows {
+                0..listed.len()
+            } else {
+                entry_of(rows.start)..entry_of(rows.end)
+            };
+            for (&row, other) in listed[entries.clone()].iter().zip(&values[entries]) {
+                sums[row as usize - rows.start] += value * other;
+            }
+        });
+    }
+
+    /// An upper bound on the `k`-th reduced distance. Each group has every so-manyth row.
+    #[inline(always)]
+    fn bound_kth<S: Simd>(
+        &self,
+        _: S,
+        offset: f64,
+        sums: &[f64],
+        k: usize,
+        minima: &mut Vec<f64>,
+    ) -> f64 {
+        if k > sums.len() / (2 * GROUPS_PER_NEIGHBOR) {
+            return f64::INFINITY;
+        }
+        let n_groups = (GROUPS_PER_NEIGHBOR * k).next_multiple_of(ROWS_PER_TEST);
+        minima.clear();
+        memory::or_unwind(memory::resize(minima, n_groups, f64::INFINITY));
+
+        let widening = 1.0 + self.relative_error;
+        for (sums, offsets) in sums.chunks(n_groups).zip(self.offsets.chunks(n_groups)) {
+            for ((min, sum), row_offset) in minima.iter_mut().zip(sums).zip(offsets) {
+                let upper = (offset + row_offset) * widening - sum;
+                *min = if upper < *min { upper } else { *min };
+            }
+        }
+        *minima.select_nth_unstable_by(k - 1, f64::total_cmp).1
+    }
+
+    /// Lists the rows that may be within `limit`, and clears `sums`.
+    #[inline(always)]
+    fn take_candidates<S: Simd>(
+        &self,
+        simd: S,
+        query: Query,
+        limit: f64,
+        sums: &mut [f64],
+        candidates: &mut Vec<(u32, f64)>,
+    ) {
+        candidates.clear();
+        for (run, sums) in sums.as_chunks_mut::<ROWS_PER_TEST>().0.iter_mut().enumerate() {
+            let first_row = run * ROWS_PER_TEST;
+            for_each_bit(
+                self.mask_candidates(simd, query, limit, first_row, sums),
+                #[inline(always)]
+                |lane| candidates.push(((first_row + lane) as u32, sums[lane])),
+            );
+            *sums = [0.0; ROWS_PER_TEST];
+        }
+    }
+
+    /// A bit for each of the rows from `first_row` that may be within `limit`, given their `sums`. A
+    /// NaN passes, and so may the padding.
+    #[inline(always)]
+    pub(super) fn mask_candidates<S: Simd>(
+        &self,
+        simd: S,
+        query: Query,
+        limit: f64,
+        first_row: usize,
+        sums: &[f64],
+    ) -> u64 {
+        let narrowing = 1.0 - self.relative_error;
+        let offsets = &self.offsets[first_row..][..ROWS_PER_TEST];
+        let sums = &sums[..ROWS_PER_TEST];
+        let mut rejected = 0;
+        for first in (0..ROWS_PER_TEST).step_by(lanes::<S, f64>()) {
+            let offsets = load(simd, &offsets[first..]) + query.offset;
+            let lower = offsets * narrowing - load(simd, &sums[first..]);
+            rejected |= lower.simd_gt(limit).to_bitmask() << first;
+        }
+        !rejected
+    }
+
+    /// The reduced distance from `query` to `row`, whose entry of the sums is `sum`.
+    #[inline(always)]
+    pub(super) fn reduced(&self, x: Data, query: Query, row: usize, sum: f64) -> f64 {
+        let offsets = query.offset + self.offsets[row];
+        let estimate = offsets - sum;
+        let from_differences =
+            |factor: f64| typed!(x, x => sparse_squared_distance(query.point, x.row(row), factor));
+        let n_stored = || query.point.values().len() + typed!(x, x => x.row(row).values().len());
+        match &self.inverse_norms {
+            Some(_) if estimate >= CANCELLATION => estimate,
+            Some(factors) => 0.5 * from_differences(factors[row]),
+            None if keeps_digits(estimate, offsets, n_stored()) => estimate,
+            None => from_differences(1.0),
+        }
+    }
+}
