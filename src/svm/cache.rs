@@ -6,7 +6,7 @@
 //! result.
 
 use super::kernel_matrix::{KernelMatrix, MAX_COLUMNS, StripScratch};
-use crate::data::{RowSelection, values_at};
+use super::strips::{Strips, copy_columns};
 use crate::parallel::chunks;
 use crate::simd::vectorized;
 use crate::{Context, Float, Result, memory};
@@ -93,7 +93,7 @@ impl<'a> KernelCache<'a> {
     /// ones.
     pub fn prefetch(
         &mut self,
-        rows: &[u32],
+        rows: &Strips,
         needed: &[u32],
         likely: &[u32],
         ctx: Context,
@@ -113,7 +113,7 @@ impl<'a> KernelCache<'a> {
     /// Subtracts from `residuals` the row of each of the `variables`, times its coefficient.
     pub fn subtract_product(
         &mut self,
-        rows: &[u32],
+        rows: &Strips,
         variables: &[u32],
         coefficients: &[f64],
         residuals: &mut [f64],
@@ -162,7 +162,7 @@ impl<'a> KernelCache<'a> {
     }
 
     /// Brings the rows of the `variables` into the cache. They must not outnumber its capacity.
-    fn fetch(&mut self, rows: &[u32], variables: &[u32], ctx: Context) -> Result<()> {
+    fn fetch(&mut self, rows: &Strips, variables: &[u32], ctx: Context) -> Result<()> {
         self.clock += 1;
         let mut missing = Vec::new();
         for &variable in variables {
@@ -179,7 +179,9 @@ impl<'a> KernelCache<'a> {
         let mut buffers: Vec<Vec<f64>> =
             slots.iter().map(|&slot| std::mem::take(&mut self.slots[slot].values)).collect();
         let compute = if self.matrix.is_f32() { compute_rows::<f32> } else { compute_rows::<f64> };
-        compute(self.matrix, rows, &values_at(rows, &missing), &mut buffers, ctx)?;
+        let row_of = |&variable: &u32| rows.selection.get(variable as usize) as u32;
+        let missing_rows: Vec<u32> = missing.iter().map(row_of).collect();
+        compute(self.matrix, rows, &missing_rows, &mut buffers, ctx)?;
         for (slot, values) in slots.into_iter().zip(buffers) {
             self.slots[slot].values = values;
         }
@@ -242,7 +244,7 @@ fn subtract_rows<C: Float, const N: usize>(
 /// all of `rows`.
 fn compute_rows<C: Float>(
     matrix: &KernelMatrix,
-    rows: &[u32],
+    rows: &Strips,
     missing: &[u32],
     buffers: &mut [Vec<f64>],
     ctx: Context,
@@ -258,14 +260,10 @@ fn compute_rows<C: Float>(
 
     let columns = matrix.pack_own_columns(missing, &mut StripScratch::default());
     let tasks = rows.chunks(SEGMENT_LEN).zip(segments);
-    let ctx = ctx.for_work(matrix.work(rows.len() * missing.len()));
+    let ctx = ctx.for_work(matrix.work(rows.selection.len() * missing.len()));
     ctx.for_each_with(tasks, StripScratch::default, |scratch, (rows, mut segments)| {
-        matrix.for_each_strip(&RowSelection::List(rows), &columns, scratch, &mut |first, strip| {
-            for (j, segment) in segments.iter_mut().enumerate() {
-                for (out, row) in segment[first..].iter_mut().zip(strip.rows()) {
-                    *out = C::of(row[j]);
-                }
-            }
+        matrix.for_each_strip(&rows, &columns, scratch, &mut |first, strip| {
+            copy_columns(strip, &mut segments, first);
         });
         Ok(())
     })
@@ -284,6 +282,7 @@ mod tests {
         let kernel = Kernel::Gaussian { gamma: 0.3 };
         let table = testing::table(Hazard::WildRow, N, 3, 1);
         let rows: Vec<u32> = (0..N as u32).collect();
+        let rows = Strips::of(&rows);
         let requests: [&[u32]; 2] = [&[5, 99, 198, 0, 42], &[42, 7, 5]];
         let coefficients = [0.5, -1.0, 2.0, 0.25, -1.5];
 

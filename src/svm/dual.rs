@@ -22,7 +22,11 @@
 //! Each of those two *groups* then has KKT bounds of its own, and a step stays within one.
 
 use crate::data::values_at;
+use crate::simd::vectorized;
 use crate::{Result, memory};
+
+/// The variables that a scan takes at once. They fill a few vectors of any instruction set.
+pub(super) const BLOCK: usize = 32;
 
 /// A dual problem, or a subproblem in which the other variables are held fixed.
 pub(super) struct Dual {
@@ -62,6 +66,16 @@ impl KktBounds {
     pub fn gap(self) -> f64 {
         self.lower - self.upper
     }
+}
+
+/// The [`KktBounds`] of each variable in a block.
+pub(super) struct BlockBounds {
+    pub lower: [f64; BLOCK],
+    pub upper: [f64; BLOCK],
+}
+
+impl BlockBounds {
+    const NONE: Self = Self { lower: [f64::NEG_INFINITY; BLOCK], upper: [f64::INFINITY; BLOCK] };
 }
 
 /// The [`KktBounds`] of each group of variables. Those of an empty group are infinite.
@@ -127,15 +141,13 @@ impl Dual {
     /// Variable `i`'s lower bound on b, less its residual: ±ε, or -∞ if it is not in I_up.
     #[inline(always)]
     pub fn up_offset(&self, i: usize) -> f64 {
-        let offset = if self.beta[i] < 0.0 { self.epsilon } else { -self.epsilon };
-        if self.beta[i] < self.high[i] { offset } else { f64::NEG_INFINITY }
+        up_offset(self.beta[i], self.high[i], self.epsilon)
     }
 
     /// Variable `i`'s upper bound on b, less its residual: ±ε, or +∞ if it is not in I_low.
     #[inline(always)]
     pub fn low_offset(&self, i: usize) -> f64 {
-        let offset = if self.beta[i] > 0.0 { -self.epsilon } else { self.epsilon };
-        if self.beta[i] > self.low[i] { offset } else { f64::INFINITY }
+        low_offset(self.beta[i], self.low[i], self.epsilon)
     }
 
     /// The bounds that variable `i` alone puts on b.
@@ -153,13 +165,50 @@ impl Dual {
     }
 
     fn kkt_bounds_in(&self, group: usize) -> KktBounds {
-        let mut lower = f64::NEG_INFINITY;
-        let mut upper = f64::INFINITY;
-        for own in self.members(group).map(|i| self.kkt_bounds_of(i)) {
-            lower = if own.lower > lower { own.lower } else { lower };
-            upper = if own.upper < upper { own.upper } else { upper };
+        if group >= self.n_groups() {
+            return KktBounds { lower: f64::NEG_INFINITY, upper: f64::INFINITY };
         }
-        KktBounds { lower, upper }
+        let BlockBounds { lower, upper } = vectorized!(_simd => self.tightest_by_lane(group));
+        KktBounds {
+            lower: lower.into_iter().fold(f64::NEG_INFINITY, f64::max),
+            upper: upper.into_iter().fold(f64::INFINITY, f64::min),
+        }
+    }
+
+    #[inline(always)]
+    fn tightest_by_lane(&self, group: usize) -> BlockBounds {
+        let mut tightest = BlockBounds::NONE;
+        for start in (0..self.len()).step_by(BLOCK) {
+            let own = self.block_bounds(group, start);
+            for (lower, &own) in tightest.lower.iter_mut().zip(&own.lower) {
+                *lower = if own > *lower { own } else { *lower };
+            }
+            for (upper, &own) in tightest.upper.iter_mut().zip(&own.upper) {
+                *upper = if own < *upper { own } else { *upper };
+            }
+        }
+        tightest
+    }
+
+    /// The bounds of the variables from `start` on. They are infinite outside the `group`, and past
+    /// the last variable.
+    #[inline(always)]
+    pub fn block_bounds(&self, group: usize, start: usize) -> BlockBounds {
+        let len = BLOCK.min(self.len() - start);
+        let beta = &self.beta[start..][..len];
+        let residual = &self.residual[start..][..len];
+        let low = &self.low[start..][..len];
+        let high = &self.high[start..][..len];
+
+        let mut bounds = BlockBounds::NONE;
+        for i in 0..len {
+            let is_member = (self.has_two_groups & (high[i] == 0.0)) == (group == 1);
+            let lower = residual[i] + up_offset(beta[i], high[i], self.epsilon);
+            let upper = residual[i] + low_offset(beta[i], low[i], self.epsilon);
+            bounds.lower[i] = if is_member { lower } else { f64::NEG_INFINITY };
+            bounds.upper[i] = if is_member { upper } else { f64::INFINITY };
+        }
+        bounds
     }
 
     /// Whether variable `i` is a free support vector: its β is neither zero nor at a bound.
@@ -168,13 +217,28 @@ impl Dual {
         self.beta[i] != 0.0 && self.low[i] < self.beta[i] && self.beta[i] < self.high[i]
     }
 
-    /// Whether variable `i` could be part of a violating pair, given the `bounds` of the whole
-    /// problem. Such variables make up the active set, and the free ones are always among them.
+    /// For each variable, whether it could be part of a violating pair, given the `bounds` of the
+    /// whole problem. Such variables make up the active set, and the free ones are always in it.
+    pub fn active_flags(&self, bounds: GroupBounds) -> Result<Vec<bool>> {
+        let mut flags = memory::zeros(self.len())?;
+        for (group, &bounds) in bounds.0.iter().enumerate().take(self.n_groups()) {
+            // The bounds of a group that is solved may be infinite, and would take in every variable.
+            if bounds.gap() <= 0.0 {
+                continue;
+            }
+            vectorized!(_simd => self.flag_active(group, bounds, &mut flags));
+        }
+        Ok(flags)
+    }
+
     #[inline(always)]
-    pub fn is_active(&self, i: usize, bounds: &GroupBounds) -> bool {
-        let bounds = bounds.0[self.group(i)];
-        let own = self.kkt_bounds_of(i);
-        (own.lower >= bounds.upper) | (own.upper <= bounds.lower)
+    fn flag_active(&self, group: usize, bounds: KktBounds, flags: &mut [bool]) {
+        for (block, flags) in flags.chunks_mut(BLOCK).enumerate() {
+            let own = self.block_bounds(group, block * BLOCK);
+            for (flag, (&lower, &upper)) in flags.iter_mut().zip(own.lower.iter().zip(&own.upper)) {
+                *flag |= (lower >= bounds.upper) | (upper <= bounds.lower);
+            }
+        }
     }
 
     /// The intercept b. With two groups, it is midway between the values that they give it.
@@ -200,4 +264,16 @@ impl Dual {
             (false, false) => 0.0,
         }
     }
+}
+
+#[inline(always)]
+fn up_offset(beta: f64, high: f64, epsilon: f64) -> f64 {
+    let offset = if beta < 0.0 { epsilon } else { -epsilon };
+    if beta < high { offset } else { f64::NEG_INFINITY }
+}
+
+#[inline(always)]
+fn low_offset(beta: f64, low: f64, epsilon: f64) -> f64 {
+    let offset = if beta > 0.0 { -epsilon } else { epsilon };
+    if beta > low { offset } else { f64::INFINITY }
 }

@@ -3,6 +3,7 @@
 use crate::data::{Moments, Weights};
 use crate::error::require;
 use crate::simd::math::exp2_in_place;
+use crate::simd::vector::{dot, squared_distance};
 use crate::simd::{Simd, SimdBase, SimdFloat, lanes, load, splat, store};
 use crate::{Context, Data, Error, Float, Result};
 
@@ -40,6 +41,19 @@ impl Kernel {
 
     pub(super) fn is_gaussian(self) -> bool {
         matches!(self, Self::Gaussian { .. })
+    }
+
+    /// K(a, b) for one pair of rows. A precomputed kernel has no formula, and gives a·b.
+    #[inline(always)]
+    pub(super) fn value<S: Simd>(self, simd: S, a: &[f64], b: &[f64]) -> f64 {
+        match self {
+            Self::Linear | Self::Precomputed => dot(simd, a, b),
+            Self::Polynomial { gamma, coef0, degree } => {
+                (gamma * dot(simd, a, b) + coef0).powf(degree.into())
+            }
+            Self::Gaussian { gamma } => (-gamma * squared_distance(simd, a, b)).exp(),
+            Self::Sigmoid { gamma, coef0 } => (gamma * dot(simd, a, b) + coef0).tanh(),
+        }
     }
 
     /// K(a, b) straight from its formula, for tests to compare with.

@@ -2,7 +2,7 @@
 //!
 //! A few hundred rows are packed to serve as the columns of the matrix ([`PackedColumns`]). The
 //! data is then streamed past them through the tiled matrix product, a *strip* of rows at a time,
-//! so it is never copied whole. A value costs O(d). Where most of the data is zero, the zeros are
+//! so it need not be copied whole. A value costs O(d). Where most of the data is zero, the zeros are
 //! skipped, in dense one-hot data as well as in sparse data.
 //!
 //! # Accuracy of the Gaussian kernel
@@ -16,14 +16,15 @@ use std::f64::consts::LOG2_E;
 
 use super::kernel::{Kernel, gaussian_from_dots, polynomial_from_dots};
 use super::params::Params;
+use super::strips::{LoadedRows, STRIP_HEIGHT, Strips};
 use crate::data::block::{Block, LoadMode, PackedRows};
 use crate::data::tile::panel_width;
 use crate::data::{RowSelection, Weights, origin, typed};
-use crate::parallel::{chunks, rows_per_task};
+use crate::parallel::chunks;
 use crate::simd::math::exp2_in_place;
-use crate::simd::{Aligned, Simd, vector, vectorized};
+use crate::simd::{Aligned, vectorized};
 use crate::spatial::pairwise::{self, ReferenceSet};
-use crate::{Context, Data, Float, MatrixView, Metric, Result, Rows, memory};
+use crate::{Context, Data, Float, MatrixView, Metric, Result, Rows};
 
 /// Zeros are skipped if the fraction of nonzeros is below this. A tile that skips them loads an
 /// operand for every multiply-add, and so runs at under half the speed of a dense tile.
@@ -47,9 +48,6 @@ const ROWS_PER_OUTLIER: usize = 32;
 
 /// The most columns that are packed at once, so that they and a strip stay in the L2 cache.
 pub(super) const MAX_COLUMNS: usize = 256;
-
-/// The number of rows in a strip, which is a multiple of both tile heights.
-const STRIP_HEIGHT: usize = 24;
 
 /// The kernel between the rows of `x` and any others.
 pub(super) struct KernelMatrix<'a> {
@@ -95,8 +93,7 @@ struct Outliers {
 /// One thread's buffers for [`KernelMatrix::for_each_strip`].
 #[derive(Default)]
 pub(super) struct StripScratch {
-    block_f32: Block<f32>,
-    block_f64: Block<f64>,
+    rows: LoadedRows,
     strip_f32: Aligned<f32>,
     strip: Aligned<f64>,
     distances: pairwise::PairwiseScratch,
@@ -171,6 +168,10 @@ impl<'a> KernelMatrix<'a> {
         squared_norms.get(rows.len() / ROWS_PER_OUTLIER).copied().unwrap_or(0.0)
     }
 
+    pub fn data(&self) -> Data<'a> {
+        self.x
+    }
+
     /// The data, if the kernel is linear.
     pub fn linear_data(&self) -> Option<Data<'a>> {
         (self.kernel == Kernel::Linear).then_some(self.x)
@@ -205,14 +206,14 @@ impl<'a> KernelMatrix<'a> {
         n_values.saturating_mul(self.cost()) / 4
     }
 
-    /// Whether [`Self::subtract_product`] is faster than summing rows from a cache would be.
+    /// Whether a [product](super::kernel_product) is faster than summing rows from a cache would be.
     pub fn has_fast_product(&self) -> bool {
         matches!(self.kernel, Kernel::Linear | Kernel::Precomputed)
     }
 
     /// Loads `rows` of `x` into `block`, centred. For the Gaussian kernel they are also scaled, so
     /// that K = 2^(-|a - b|²/2), and their squared norms are computed.
-    fn read<C: Float>(&self, x: Data, rows: &RowSelection, block: &mut Block<C>) {
+    pub fn read<C: Float>(&self, x: Data, rows: &RowSelection, block: &mut Block<C>) {
         let scale = match self.kernel {
             Kernel::Gaussian { gamma } => (2.0 * LOG2_E * gamma).sqrt(),
             _ => 1.0,
@@ -226,6 +227,35 @@ impl<'a> KernelMatrix<'a> {
         if self.kernel.is_gaussian() {
             block.compute_squared_norms();
         }
+    }
+
+    /// Loads some of the matrix's own `rows` in its precision.
+    fn load(&self, rows: &RowSelection, out: &mut LoadedRows) {
+        if self.is_f32 {
+            self.read(self.x, rows, &mut out.in_f32);
+        } else {
+            self.read(self.x, rows, &mut out.in_f64);
+        }
+    }
+
+    /// About the memory that [`Self::load_strips`] takes for each row.
+    pub fn loaded_row_bytes(&self) -> usize {
+        let value_bytes = if self.is_f32 { size_of::<f32>() } else { size_of::<f64>() };
+        let n_features = self.x.n_cols();
+        let overhead = size_of::<LoadedRows>() / STRIP_HEIGHT + 2 * size_of::<f64>();
+        // A sparse block grows as it is filled, and may end with twice the room that it needs.
+        let n_entries = |density: f64| (2.0 * density * n_features as f64) as usize;
+        let sparse_bytes = |density| n_entries(density) * (value_bytes + size_of::<u32>());
+        overhead + self.density.map_or(n_features * value_bytes, sparse_bytes)
+    }
+
+    /// Loads every strip of some of the matrix's own `rows`.
+    pub fn load_strips(&self, rows: &[u32], ctx: Context) -> Result<Vec<LoadedRows>> {
+        ctx.for_work(rows.len() * self.x.row_cost()).map(rows.chunks(STRIP_HEIGHT), |rows| {
+            let mut strip = LoadedRows::default();
+            self.load(&RowSelection::List(rows), &mut strip);
+            Ok(strip)
+        })
     }
 
     /// Packs some of the matrix's own `rows` as columns.
@@ -252,9 +282,9 @@ impl<'a> KernelMatrix<'a> {
 
         let mut indices = Vec::new();
         let values = if self.is_f32 {
-            ColumnValues::F32(self.pack_panels(x, &rows, &mut scratch.block_f32, &mut indices))
+            ColumnValues::F32(self.pack_panels(x, &rows, &mut scratch.rows.in_f32, &mut indices))
         } else {
-            ColumnValues::F64(self.pack_panels(x, &rows, &mut scratch.block_f64, &mut indices))
+            ColumnValues::F64(self.pack_panels(x, &rows, &mut scratch.rows.in_f64, &mut indices))
         };
 
         let outliers = (!indices.is_empty()).then(|| {
@@ -288,11 +318,11 @@ impl<'a> KernelMatrix<'a> {
         Panels { packed, half_squared_norms }
     }
 
-    /// Calls `visit` with consecutive strips of the kernel between `rows` and `columns`, each with
-    /// the index in `rows` of its first row. The rows of a strip end in meaningless padding.
+    /// Calls `visit` with consecutive strips of the kernel between some rows and `columns`, each
+    /// with the position of its first row. The rows of a strip end in meaningless padding.
     pub fn for_each_strip(
         &self,
-        rows: &RowSelection,
+        strips: &Strips,
         columns: &PackedColumns,
         scratch: &mut StripScratch,
         visit: &mut dyn FnMut(usize, MatrixView<f64>),
@@ -303,19 +333,24 @@ impl<'a> KernelMatrix<'a> {
         };
         let outliers = columns.outliers.as_ref();
         let all_outliers = outliers.is_some_and(|outliers| outliers.indices.len() == columns.len);
+        let is_multiplied = self.kernel != Kernel::Precomputed && !all_outliers;
 
-        for range in chunks(rows.len(), STRIP_HEIGHT) {
-            let rows = rows.slice(range.clone());
+        for (index, range) in chunks(strips.selection.len(), STRIP_HEIGHT).enumerate() {
+            let rows = strips.selection.slice(range.clone());
+            if is_multiplied && strips.loaded.is_empty() {
+                self.load(&rows, &mut scratch.rows);
+            }
+            let loaded = strips.loaded.get(index).unwrap_or(&scratch.rows);
             let strip = scratch.strip.prefix_mut(rows.len() * stride);
             match &columns.values {
                 _ if all_outliers => {}
                 ColumnValues::F32(panels) => {
                     let strip_f32 = scratch.strip_f32.prefix_mut(strip.len());
-                    self.compute_from_dots(&rows, panels, &mut scratch.block_f32, strip_f32);
+                    self.compute_from_dots(&loaded.in_f32, panels, strip_f32);
                     vectorized!(_simd => widen(strip_f32, strip));
                 }
                 ColumnValues::F64(panels) => {
-                    self.compute_from_dots(&rows, panels, &mut scratch.block_f64, strip);
+                    self.compute_from_dots(&loaded.in_f64, panels, strip);
                 }
                 ColumnValues::Precomputed(table, columns) => {
                     typed!(table, table => copy_transposed(table, columns, &rows, strip, stride));
@@ -328,15 +363,8 @@ impl<'a> KernelMatrix<'a> {
         }
     }
 
-    /// Fills `strip` with the kernel between `rows` and `columns`.
-    fn compute_from_dots<C: Float>(
-        &self,
-        rows: &RowSelection,
-        columns: &Panels<C>,
-        block: &mut Block<C>,
-        strip: &mut [C],
-    ) {
-        self.read(self.x, rows, block);
+    /// Fills `strip` with the kernel between the rows of a `block` and `columns`.
+    fn compute_from_dots<C: Float>(&self, block: &Block<C>, columns: &Panels<C>, strip: &mut [C]) {
         columns.packed.dot_products(block, strip);
         match self.kernel {
             Kernel::Linear | Kernel::Precomputed => {}
@@ -382,75 +410,6 @@ impl<'a> KernelMatrix<'a> {
         });
     }
 
-    /// `residuals[i] -= Σ K(rows[i], columns[j]) coefficients[j]`, for the matrix's own rows.
-    ///
-    /// A linear kernel is that of the centred rows: see [`Self::dot_with_origin`].
-    pub fn subtract_product(
-        &self,
-        rows: &[u32],
-        columns: &[u32],
-        coefficients: &[f64],
-        residuals: &mut [f64],
-        ctx: Context,
-    ) -> Result<()> {
-        if self.kernel == Kernel::Linear {
-            let weights = self.primal_weights(columns, coefficients);
-            return self.subtract_linear(rows, &weights, residuals, ctx);
-        }
-
-        let mut scratch = StripScratch::default();
-        let batches = columns.chunks(MAX_COLUMNS).zip(coefficients.chunks(MAX_COLUMNS));
-        for (columns, coefficients) in batches {
-            let packed = self.pack_own_columns(columns, &mut scratch);
-            let work_per_row = self.work(columns.len());
-            let task_size = rows_per_task(work_per_row).next_multiple_of(STRIP_HEIGHT);
-            let tasks = rows.chunks(task_size).zip(residuals.chunks_mut(task_size));
-
-            let ctx = ctx.for_work(rows.len() * work_per_row);
-            ctx.for_each_with(tasks, StripScratch::default, |scratch, (rows, residuals)| {
-                let rows = RowSelection::List(rows);
-                self.for_each_strip(&rows, &packed, scratch, &mut |first, strip| {
-                    let residuals = &mut residuals[first..];
-                    vectorized!(simd => subtract_strip(simd, strip, coefficients, residuals));
-                });
-                Ok(())
-            })?;
-        }
-        Ok(())
-    }
-
-    /// The weights on the features of a linear machine: `Σ coefficients[j] (x[rows[j]] - origin)`.
-    /// The origin cancels if the coefficients add up to zero.
-    pub fn primal_weights(&self, rows: &[u32], coefficients: &[f64]) -> Vec<f64> {
-        let mut weights = memory::or_unwind(memory::zeros(self.x.n_cols()));
-        let mut block = Block::<f64>::default();
-        for (rows, coefficients) in rows.chunks(STRIP_HEIGHT).zip(coefficients.chunks(STRIP_HEIGHT))
-        {
-            self.read(self.x, &RowSelection::List(rows), &mut block);
-            vectorized!(_simd => add_scaled_rows(&block, coefficients, &mut weights));
-        }
-        weights
-    }
-
-    /// `residuals[i] -= (x[rows[i]] - origin) · weights`.
-    pub fn subtract_linear(
-        &self,
-        rows: &[u32],
-        weights: &[f64],
-        residuals: &mut [f64],
-        ctx: Context,
-    ) -> Result<()> {
-        // Counting each value 16 times keeps a task's block of rows small.
-        let task_size = rows_per_task(16 * self.x.row_cost());
-        let tasks = rows.chunks(task_size).zip(residuals.chunks_mut(task_size));
-        let ctx = ctx.for_work(rows.len() * self.cost());
-        ctx.for_each_with(tasks, Block::<f64>::default, |block, (rows, residuals)| {
-            self.read(self.x, &RowSelection::List(rows), block);
-            vectorized!(simd => subtract_dots(simd, block, weights, residuals));
-            Ok(())
-        })
-    }
-
     /// The point that rows are centred on. It is empty if they are not centred.
     pub fn origin(&self) -> &[f64] {
         &self.origin
@@ -486,32 +445,6 @@ fn copy_transposed<T: Float>(
     }
 }
 
-#[inline(always)]
-fn subtract_strip<S: Simd>(
-    simd: S,
-    strip: MatrixView<f64>,
-    coefficients: &[f64],
-    residuals: &mut [f64],
-) {
-    for (residual, row) in residuals.iter_mut().zip(strip.rows()) {
-        *residual -= vector::dot(simd, coefficients, row);
-    }
-}
-
-#[inline(always)]
-fn add_scaled_rows(block: &Block<f64>, coefficients: &[f64], sum: &mut [f64]) {
-    for (i, &coefficient) in coefficients.iter().enumerate() {
-        block.row(i).add_to(sum, coefficient);
-    }
-}
-
-#[inline(always)]
-fn subtract_dots<S: Simd>(simd: S, block: &Block<f64>, weights: &[f64], residuals: &mut [f64]) {
-    for (i, residual) in residuals.iter_mut().enumerate() {
-        *residual -= block.row(i).dot(simd, weights);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -535,7 +468,9 @@ mod tests {
         let rows: Vec<u32> = (0..N_ROWS as u32).collect();
         let mut negated = vec![0.0; N_ROWS];
         let ctx = Context::with_threads(1);
-        matrix.subtract_product(&rows, &COLUMNS, &COEFFICIENTS, &mut negated, ctx).unwrap();
+        matrix
+            .subtract_product(&Strips::of(&rows), &COLUMNS, &COEFFICIENTS, &mut negated, ctx)
+            .unwrap();
         negated.iter().map(|value| -value).collect()
     }
 

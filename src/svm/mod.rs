@@ -13,8 +13,9 @@
 //! | `nu_search` | for a linear kernel, the C or ε that gives a ν, where SMO is slow |
 //! | `dual` | the problem and its KKT conditions |
 //! | `solver`, `working_set` | decomposition and shrinking |
-//! | `smo` | sequential minimal optimisation within a working set |
-//! | `cache`, `kernel_matrix` | kernel values, stored or computed |
+//! | `smo`, `working_kernel` | sequential minimal optimisation within a working set, and its kernel |
+//! | `cache`, `kernel_product` | the update of the residuals, from kernel values stored or computed |
+//! | `kernel_matrix`, `strips` | kernel values, and the rows that they are computed from |
 //! | `predict`, `one_vs_one`, `platt` | decision values, votes and probabilities |
 //! | `primal` | for a linear kernel, a primal solver that takes over where SMO is slow |
 //! | `solution`, `model` | the result of one dual problem, and all of those merged |
@@ -27,6 +28,7 @@ mod classes;
 mod dual;
 mod kernel;
 mod kernel_matrix;
+mod kernel_product;
 pub mod linear;
 mod model;
 mod nu;
@@ -40,8 +42,10 @@ mod primal;
 mod smo;
 mod solution;
 mod solver;
+mod strips;
 pub mod svc;
 pub mod svr;
+mod working_kernel;
 mod working_set;
 
 pub use kernel::{Kernel, scaled_gamma};

@@ -15,6 +15,7 @@ use super::params::Params;
 use super::primal::Hyperplane;
 use super::solution::Solution;
 use super::solver::Solver;
+use super::strips::Strips;
 use crate::data::{RowSelection, Weights, median, values_at};
 use crate::error::{check_overflow, require};
 use crate::simd::vector::add_scaled;
@@ -67,7 +68,7 @@ impl KernelScale {
         let mut table: Vec<Vec<f64>> = Vec::new();
         let scratch = &mut StripScratch::default();
         let columns = matrix.pack_own_columns(&rows, scratch);
-        matrix.for_each_strip(&RowSelection::List(&rows), &columns, scratch, &mut |_, strip| {
+        matrix.for_each_strip(&Strips::of(&rows), &columns, scratch, &mut |_, strip| {
             table.extend(strip.rows().map(<[f64]>::to_vec));
         });
 
@@ -157,7 +158,8 @@ impl NuProblem<'_> {
         let Self { matrix, params, .. } = *self;
         let origin_term = self.origin_term()?;
         if !origin_term.is_empty() {
-            matrix.subtract_linear(&self.dual.rows, &origin_term, &mut self.dual.residual, ctx)?;
+            let rows = RowSelection::List(&self.dual.rows);
+            matrix.subtract_linear(&rows, &origin_term, &mut self.dual.residual, ctx)?;
         }
         let targets = memory::copy(&self.dual.residual)?;
         let rounding = ROUNDING * typical(memory::copy(&targets)?);
@@ -237,7 +239,8 @@ impl NuProblem<'_> {
         let support = memory::collect((0..rows.len() as u32).filter(|&i| beta[i as usize] != 0.0))?;
         let columns = values_at(rows, &support);
         residual.copy_from_slice(targets);
-        self.matrix.subtract_product(rows, &columns, &values_at(beta, &support), residual, ctx)?;
+        let coefficients = values_at(beta, &support);
+        self.matrix.subtract_product(&Strips::of(rows), &columns, &coefficients, residual, ctx)?;
         check_overflow("A sum of kernel values", residual)
     }
 }

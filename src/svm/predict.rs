@@ -11,6 +11,7 @@ use super::kernel_matrix::{KernelMatrix, MAX_COLUMNS, PackedColumns, StripScratc
 use super::model::{ModelView, dense_coef};
 use super::one_vs_one::{machine_index, one_vs_rest_scores, vote};
 use super::platt::{Sigmoid, couple_pairs};
+use super::strips::Strips;
 use crate::data::{RowSelection, Weights, typed};
 use crate::error::{check_overflow, require, require_size};
 use crate::parallel::chunks;
@@ -24,10 +25,14 @@ const DECISION_TOL: f64 = 1e-3;
 /// So few queries do not fill a SIMD vector, and the threads divide the support vectors instead.
 const FEW_QUERIES: usize = 4;
 
+/// For few queries of at least this many features, preparing the support vectors for the tiled
+/// product takes several times as long as computing each kernel value by its formula.
+const MIN_FEATURES_FOR_FORMULA: usize = 256;
+
 // The sizes below are heuristics, and none of them affects the result.
 
-/// The support vectors in one task when there are few queries: ten strips.
-const VECTORS_PER_TASK: usize = 240;
+/// The support vectors in one task when there are few queries: four strips.
+const VECTORS_PER_TASK: usize = 96;
 
 /// The support vectors between two checks for Ctrl-C: forty strips.
 const VECTORS_PER_CHECK: usize = 960;
@@ -37,6 +42,18 @@ const MAX_SUMS_PER_TASK: usize = 1 << 20;
 
 /// A task takes a multiple of this many queries, which fills whole SIMD vectors.
 const QUERY_ALIGNMENT: usize = 16;
+
+/// How the decision values are computed.
+enum Method<'a> {
+    /// From a linear machine's weights on the features.
+    Weights(MatrixView<'a, f64>),
+    /// From kernel values that are computed one by one. They differ from the tiles' by rounding.
+    Formula {
+        vectors: MatrixView<'a, f64>,
+        queries: MatrixView<'a, f64>,
+    },
+    Tiles(KernelMatrix<'a>),
+}
 
 impl ModelView<'_> {
     /// For each row, the class with the most votes, and of those that tie, the first.
@@ -94,16 +111,15 @@ impl ModelView<'_> {
         let n_queries = x.n_rows();
         let n_machines = self.n_machines();
         let coef = self.coef.map(dense_coef).transpose()?;
-        let vectors = self.support_vectors;
-        let sensitivity = vector::max_abs(self.dual_coef.values()) / DECISION_TOL;
-        // A one-class machine's decision values have no unit, and may be far below that tolerance.
-        let is_one_class = self.dual_coef.values().iter().all(|&beta| beta > 0.0);
-        let allow_f32 = x.is_f32() && vectors.is_f32() && !is_one_class;
-        let matrix = KernelMatrix::new(self.kernel, vectors, Weights::UNIT, sensitivity, allow_f32);
+        let method = match &coef {
+            Some(coef) => Method::Weights(coef.view()),
+            None => self.kernel_method(x),
+        };
 
-        let work_per_query = match coef {
-            Some(_) => n_machines * x.row_cost(),
-            None => matrix.work(self.support.len()),
+        let work_per_query = match &method {
+            Method::Weights(_) => n_machines * x.row_cost(),
+            Method::Formula { vectors, .. } => vectors.values().len() / FEW_QUERIES,
+            Method::Tiles(matrix) => matrix.work(self.support.len()),
         };
         let ctx = ctx.for_work(n_queries.max(FEW_QUERIES) * (work_per_query + 4 * n_machines));
         let task_size = n_queries
@@ -118,9 +134,14 @@ impl ModelView<'_> {
             // A row for each machine, and a column for each query.
             let what = "The table of class pairs";
             let mut sums = Matrix::zeros(n_machines, queries.len(), what, "Use fewer classes.")?;
-            match &coef {
-                Some(coef) => add_linear_terms(coef.view(), x, queries, &mut sums),
-                None => self.add_kernel_terms(&matrix, x, queries, &mut sums, scratch, ctx)?,
+            match &method {
+                Method::Weights(coef) => add_linear_terms(*coef, x, queries, &mut sums),
+                Method::Formula { vectors, queries } => {
+                    self.add_terms_by_formula(*vectors, *queries, &mut sums, ctx)?;
+                }
+                Method::Tiles(matrix) => {
+                    self.add_kernel_terms(matrix, x, queries, &mut sums, scratch, ctx)?;
+                }
             }
 
             let mut decisions = vec![0.0; n_machines];
@@ -135,6 +156,29 @@ impl ModelView<'_> {
             Ok(())
         })?;
         Ok(results)
+    }
+
+    fn kernel_method<'a>(&'a self, x: Data<'a>) -> Method<'a> {
+        let vectors = self.support_vectors;
+        if let (Data::F64(Rows::Dense(vectors)), Data::F64(Rows::Dense(queries))) = (vectors, x)
+            && self.kernel != Kernel::Precomputed
+            && queries.n_rows() <= FEW_QUERIES
+            && queries.n_cols() >= MIN_FEATURES_FOR_FORMULA
+        {
+            return Method::Formula { vectors, queries };
+        }
+
+        let sensitivity = vector::max_abs(self.dual_coef.values()) / DECISION_TOL;
+        // A one-class machine's decision values have no unit, and may be far below that tolerance.
+        let is_one_class = self.dual_coef.values().iter().all(|&beta| beta > 0.0);
+        let allow_f32 = x.is_f32() && vectors.is_f32() && !is_one_class;
+        Method::Tiles(KernelMatrix::new(
+            self.kernel,
+            vectors,
+            Weights::UNIT,
+            sensitivity,
+            allow_f32,
+        ))
     }
 
     /// The support vectors, as rows of the kernel matrix.
@@ -165,7 +209,7 @@ impl ModelView<'_> {
         let vectors = self.kernel_rows();
         for range in chunks(vectors.len(), VECTORS_PER_CHECK) {
             ctx.check_interrupt()?;
-            let rows = vectors.slice(range.clone());
+            let rows = Strips::unloaded(vectors.slice(range.clone()));
             matrix.for_each_strip(&rows, &columns, scratch, &mut |offset, strip| {
                 vectorized!(_simd => self.add_strip(range.start + offset, strip, sums));
             });
@@ -204,7 +248,8 @@ impl ModelView<'_> {
         let outputs = kernel.chunks_mut(VECTORS_PER_TASK * n_queries);
         let tasks = chunks(vectors.len(), VECTORS_PER_TASK).zip(outputs);
         ctx.for_each_with(tasks, StripScratch::default, |scratch, (range, out)| {
-            matrix.for_each_strip(&vectors.slice(range), queries, scratch, &mut |offset, strip| {
+            let rows = Strips::unloaded(vectors.slice(range));
+            matrix.for_each_strip(&rows, queries, scratch, &mut |offset, strip| {
                 let out_rows = out[offset * n_queries..].chunks_exact_mut(n_queries);
                 for (out, row) in out_rows.zip(strip.rows()) {
                     out.iter_mut().zip(row).for_each(|(out, value)| *out = *value);
@@ -212,17 +257,45 @@ impl ModelView<'_> {
             });
             Ok(())
         })?;
+        self.add_table(&kernel, sums);
+        Ok(())
+    }
 
-        // The terms are added in the same order as in `add_strip`, so that a query gets the same
-        // bits alone as among others.
-        self.for_each_run(0..vectors.len(), |machine, vectors, betas| {
+    /// As [`Self::add_kernel_terms_for_few`], but with no tiles.
+    fn add_terms_by_formula(
+        &self,
+        vectors: MatrixView<f64>,
+        queries: MatrixView<f64>,
+        sums: &mut Matrix<f64>,
+        ctx: Context,
+    ) -> Result<()> {
+        let mut kernel = memory::zeros(vectors.n_rows() * queries.n_rows())?;
+        let outputs = kernel.chunks_mut(VECTORS_PER_TASK * queries.n_rows());
+        ctx.for_each(chunks(vectors.n_rows(), VECTORS_PER_TASK).zip(outputs), |(range, out)| {
+            for (vector, out) in range.zip(out.chunks_exact_mut(queries.n_rows())) {
+                for (out, query) in out.iter_mut().zip(queries.rows()) {
+                    *out = vectorized!(simd => self.kernel.value(simd, vectors.row(vector), query));
+                }
+            }
+            Ok(())
+        })?;
+        self.add_table(&kernel, sums);
+        Ok(())
+    }
+
+    /// Adds the terms of a table of `kernel` values, which has a row for each support vector.
+    ///
+    /// They are added in the same order as in `add_strip`, so that the same kernel values give a
+    /// query the same bits alone as among others.
+    fn add_table(&self, kernel: &[f64], sums: &mut Matrix<f64>) {
+        let n_queries = sums.n_cols();
+        self.for_each_run(0..self.support.len(), |machine, vectors, betas| {
             for (query, sum) in sums.row_mut(machine).iter_mut().enumerate() {
                 let rows = kernel[vectors.start * n_queries..].chunks_exact(n_queries);
                 *sum =
                     betas.iter().zip(rows).fold(*sum, |sum, (beta, row)| sum + beta * row[query]);
             }
         });
-        Ok(())
     }
 
     /// Splits a range of support `vectors` into runs of one class. For each run and each machine

@@ -9,7 +9,7 @@
 //! terms of that sum are s² times the weight, so β has no digits left for it once s is 10⁸.
 
 use super::dual::Dual;
-use super::linear::multipliers::BoxProblem;
+use super::linear::multipliers::{BoxProblem, keeps_hessian};
 use crate::data::{Weights, median, origin};
 use crate::linalg::design::Design;
 use crate::simd::vector::dot_product;
@@ -34,7 +34,7 @@ pub(super) fn smo_budget(x: Data, dual: &Dual) -> Option<u64> {
 
     // These are heuristics. An easy problem gets some steps for each row in any case.
     let easy_steps = 2000 + 20 * n;
-    let cost_of_primal = if Design::uncentered(x, 1.0).suits_dense_hessian() {
+    let cost_of_primal = if keeps_hessian(Design::uncentered(x, 1.0)) {
         // An SMO step costs a few thousand multiply-adds, and there are some hundred Newton steps.
         d * d * (n + d) / 1000
     } else {
@@ -65,7 +65,6 @@ pub(super) fn solve(
         upper: &dual.high,
         epsilon: dual.epsilon,
         target_scale: if magnitudes.is_empty() { 1.0 } else { median(magnitudes) },
-        insists_on_hessian: false,
     };
 
     // SMO's `tol` bounds the sum of two violations, and rounding needs some room too.

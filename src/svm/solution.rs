@@ -3,6 +3,7 @@
 use super::dual::Dual;
 use super::kernel_matrix::KernelMatrix;
 use super::primal::Hyperplane;
+use super::strips::Strips;
 use crate::data::{typed, values_at};
 use crate::simd::{Simd, vectorized};
 use crate::{Context, Csr, Data, Float, Result, Rows, memory};
@@ -57,6 +58,7 @@ impl Solution {
     ) -> Result<Vec<f64>> {
         let Some(x) = matrix.linear_data() else {
             let mut negated_sums = memory::zeros(rows.len())?;
+            let rows = &Strips::of(rows);
             matrix.subtract_product(rows, &self.support, &self.beta, &mut negated_sums, ctx)?;
             return memory::collect(negated_sums.iter().map(|negated| self.intercept - negated));
         };

@@ -11,15 +11,18 @@
 //!
 //! With a linear kernel, SMO has a budget of steps, after which the [`primal`] method takes over.
 //!
-//! The memory needed is O(n), plus the kernel within the working set and the kernel cache.
+//! The memory needed is O(n), plus the kernel within the working set and the kernel cache, which
+//! includes any [strips](super::strips) of rows that are kept loaded.
 
 use super::cache::KernelCache;
-use super::dual::Dual;
-use super::kernel_matrix::{KernelMatrix, StripScratch};
+use super::dual::{Dual, GroupBounds};
+use super::kernel_matrix::KernelMatrix;
 use super::params::Params;
 use super::primal::{self, Hyperplane};
 use super::smo;
 use super::solution::Solution;
+use super::strips::{LoadedRows, Strips};
+use super::working_kernel;
 use super::working_set::{select_working_set, working_set_size};
 use crate::data::tile::panel_width;
 use crate::data::{RowSelection, values_at};
@@ -87,6 +90,13 @@ pub(super) struct Solver<'a> {
     progress: f64,
     /// The kernel within the working set.
     working_kernel: Aligned<f64>,
+}
+
+/// What one problem keeps from round to round, within the solver's part of the kernel cache.
+struct Memo<'a> {
+    /// The strips of its rows, or none if they would take too much room.
+    loaded: Vec<LoadedRows>,
+    cache: Option<KernelCache<'a>>,
 }
 
 /// How one problem is to be solved.
@@ -159,7 +169,7 @@ impl<'a> Solver<'a> {
 
         let Dual { rows, beta, residual, .. } = dual;
         residual.copy_from_slice(targets);
-        self.matrix.subtract_product(rows, rows, beta, residual, self.ctx)?;
+        self.matrix.subtract_product(&Strips::of(rows), rows, beta, residual, self.ctx)?;
         Ok(dual.kkt_bounds().gap() <= self.params.tol)
     }
 
@@ -187,7 +197,7 @@ impl<'a> Solver<'a> {
     pub fn optimise(&mut self, dual: &mut Dual, tol: f64) -> Result<()> {
         let n_variables = dual.len();
         let strategy = self.strategy(n_variables);
-        let mut cache = None;
+        let mut memo = None;
         let mut working_set = Vec::new();
         loop {
             self.ctx.check_interrupt()?;
@@ -199,28 +209,40 @@ impl<'a> Solver<'a> {
             }
             self.report_progress(gap);
 
-            let variables = || 0..n_variables as u32;
-            let is_active = |&i: &u32| dual.is_active(i as usize, &bounds);
-            let n_active = || variables().filter(is_active).count() as f64;
-            if strategy.uses_shrinking && n_active() < MAX_ACTIVE_FRACTION * n_variables as f64 {
-                let active = memory::collect(variables().filter(is_active))?;
-                let inactive = memory::collect(variables().filter(|i| !is_active(i)))?;
-                cache = None;
+            if strategy.uses_shrinking
+                && let Some((active, inactive)) = split_if_shrunk(dual, bounds)?
+            {
+                memo = None;
                 working_set = Vec::new();
                 let shrunk_tol = tol.max(SHRUNK_GAP_FRACTION * gap);
                 self.optimise_active_set(dual, &active, &inactive, shrunk_tol)?;
                 continue;
             }
 
-            if strategy.uses_cache && cache.is_none() {
-                cache = Some(KernelCache::new(self.matrix, n_variables, self.cache_bytes));
-            }
+            let memo = match &mut memo {
+                Some(memo) => memo,
+                None => memo.insert(self.new_memo(&dual.rows, &strategy)?),
+            };
             let size = strategy.working_set_size;
             working_set = select_working_set(dual, bounds, &working_set, size)?;
             let is_whole_problem = size == n_variables;
             let round_tol = if is_whole_problem { tol } else { tol.max(ROUND_GAP_FRACTION * gap) };
-            self.optimise_working_set(dual, &working_set, round_tol, cache.as_mut())?;
+            self.optimise_working_set(dual, &working_set, round_tol, memo)?;
         }
+    }
+
+    /// The memo of a problem on these `rows`. Loaded strips may take up to half of its room.
+    fn new_memo(&self, rows: &[u32], strategy: &Strategy) -> Result<Memo<'a>> {
+        let matrix = self.matrix;
+        let bytes = rows.len() * matrix.loaded_row_bytes();
+        let keeps_strips = strategy.working_set_size < rows.len()
+            && !matrix.has_fast_product()
+            && bytes <= self.cache_bytes / 2;
+        let loaded = if keeps_strips { matrix.load_strips(rows, self.ctx)? } else { Vec::new() };
+
+        let cache_bytes = self.cache_bytes - if keeps_strips { bytes } else { 0 };
+        let cache = strategy.uses_cache.then(|| KernelCache::new(matrix, rows.len(), cache_bytes));
+        Ok(Memo { loaded, cache })
     }
 
     /// Solves for the `active` variables alone, and then updates the `inactive` ones' residuals.
@@ -239,7 +261,7 @@ impl<'a> Solver<'a> {
         let rows = values_at(&dual.rows, inactive);
         let columns = values_at(&dual.rows, &moved);
         self.matrix.subtract_product(
-            &rows,
+            &Strips::of(&rows),
             &columns,
             &deltas,
             &mut inactive_residuals,
@@ -260,14 +282,15 @@ impl<'a> Solver<'a> {
         dual: &mut Dual,
         working_set: &[u32],
         tol: f64,
-        cache: Option<&mut KernelCache>,
+        Memo { loaded, cache }: &mut Memo,
     ) -> Result<()> {
         let size = working_set.len();
         let mut subproblem = dual.subproblem(working_set);
         let stride = size.next_multiple_of(panel_width::<f64>());
-        self.fill_working_kernel(working_set, &subproblem.rows, stride, cache.as_deref())?;
-        let kernel = MatrixView::from_prefix(self.working_kernel.values(), size, stride);
-        check_overflow("A kernel value", kernel.values())?;
+        let kernel = self.working_kernel.prefix_mut(size * stride);
+        let rows = &subproblem.rows;
+        working_kernel::fill(self.matrix, working_set, rows, cache.as_ref(), kernel, self.ctx)?;
+        let kernel = MatrixView::from_prefix(kernel, size, stride);
 
         let max_steps = self.steps_left.min(MAX_STEPS_PER_VARIABLE * size as u64);
         let n_steps =
@@ -278,58 +301,14 @@ impl<'a> Solver<'a> {
         self.is_stalled = moved.is_empty();
 
         let Dual { rows, residual, .. } = dual;
-        let Some(cache) = cache else {
-            let columns = values_at(rows, &moved);
-            return self.matrix.subtract_product(rows, &columns, &deltas, residual, self.ctx);
-        };
-        cache.prefetch(rows, &moved, working_set, self.ctx)?;
-        cache.subtract_product(rows, &moved, &deltas, residual, self.ctx)
-    }
-
-    /// Computes the kernel within the `working_set`, whose variables belong to `rows` of the data.
-    ///
-    /// A row that is not cached is computed as a column of the strips, just as the cache computes
-    /// it. So it has the same bits either way.
-    fn fill_working_kernel(
-        &mut self,
-        working_set: &[u32],
-        rows: &[u32],
-        stride: usize,
-        cache: Option<&KernelCache>,
-    ) -> Result<()> {
-        let matrix = self.matrix;
-        let size = working_set.len();
-        let mut cached = Vec::new();
-        let mut missing = Vec::new();
-        let kernel_rows = self.working_kernel.prefix_mut(size * stride).chunks_exact_mut(stride);
-        for ((out, &variable), &row) in kernel_rows.zip(working_set).zip(rows) {
-            out[size..].fill(0.0);
-            if cache.is_some_and(|cache| cache.contains(variable)) {
-                cached.push((variable, out));
-            } else {
-                missing.push((row, out));
-            }
-        }
-
-        if let Some(cache) = cache {
-            cache.gather(&mut cached, working_set, self.ctx)?;
-        }
-
-        let ctx = self.ctx.for_work(matrix.work(missing.len() * size));
-        let rows_per_thread = missing.len().div_ceil(ctx.threads()).max(1);
-        let tasks = missing.chunks_mut(rows_per_thread.next_multiple_of(matrix.panel_width()));
-        let rows = RowSelection::List(rows);
-        ctx.for_each_with(tasks, StripScratch::default, |scratch, missing| {
-            let missing_rows: Vec<u32> = missing.iter().map(|(row, _)| *row).collect();
-            let columns = matrix.pack_own_columns(&missing_rows, scratch);
-            matrix.for_each_strip(&rows, &columns, scratch, &mut |first, strip| {
-                for (column, (_, out)) in missing.iter_mut().enumerate() {
-                    for (out, row) in out[first..].iter_mut().zip(strip.rows()) {
-                        *out = row[column];
-                    }
-                }
-            });
-            Ok(())
+        let strips = &Strips { selection: RowSelection::List(rows), loaded };
+        self.ctx.for_short_loops(self.matrix.work(rows.len() * moved.len()), |ctx| {
+            let Some(cache) = cache else {
+                let columns = values_at(rows, &moved);
+                return self.matrix.subtract_product(strips, &columns, &deltas, residual, ctx);
+            };
+            cache.prefetch(strips, &moved, working_set, ctx)?;
+            cache.subtract_product(strips, &moved, &deltas, residual, ctx)
         })
     }
 
@@ -342,6 +321,19 @@ impl<'a> Solver<'a> {
             self.progress = done;
         }
     }
+}
+
+/// The active and the inactive variables, if few enough are active for shrinking to pay.
+fn split_if_shrunk(dual: &Dual, bounds: GroupBounds) -> Result<Option<(Vec<u32>, Vec<u32>)>> {
+    let is_active = dual.active_flags(bounds)?;
+    let n_active = is_active.iter().map(|&flag| u32::from(flag)).sum::<u32>();
+    if f64::from(n_active) >= MAX_ACTIVE_FRACTION * dual.len() as f64 {
+        return Ok(None);
+    }
+    let those_with = |flag: bool| {
+        memory::collect((0..dual.len() as u32).filter(|&i| is_active[i as usize] == flag))
+    };
+    Ok(Some((those_with(true)?, those_with(false)?)))
 }
 
 /// The variables that a subproblem has moved, and the change in the β of each.

@@ -247,8 +247,9 @@ fn merge_solutions(
 /// Runs a `job` for each of the `costs`, which count kernel values, and returns the results in
 /// order. A job is given its index, the number of jobs that run at once, and its context.
 ///
-/// Jobs run side by side on a thread each, the longest first, which leaves the least idle time. A
-/// job that would go on long after the others instead runs alone, on all the threads.
+/// Jobs run side by side on a thread each, the longest first, which leaves the least idle time.
+/// Threads that find no job left help with those that are running. A job that would go on long
+/// after the others instead runs alone, on all the threads.
 fn schedule<R: Send>(
     costs: &[usize],
     matrix: &KernelMatrix,
@@ -264,16 +265,16 @@ fn schedule<R: Send>(
     let (long_jobs, short_jobs): (Vec<_>, Vec<_>) =
         jobs.into_iter().partition(|(index, _)| costs[*index] > total_cost / ctx.threads());
 
-    let run = |jobs: Vec<(usize, &mut Option<R>)>, among_jobs: Context, within_job: Context| {
+    let run = |jobs: Vec<(usize, &mut Option<R>)>, among_jobs: Context| {
         let n_concurrent = among_jobs.threads().min(jobs.len());
         among_jobs.for_each(jobs.into_iter(), |(index, result)| {
-            let ctx = within_job.subtask(costs[index] as f64 / total_cost as f64);
+            let ctx = ctx.subtask(costs[index] as f64 / total_cost as f64);
             *result = Some(job(index, n_concurrent, ctx)?);
             Ok(())
         })
     };
-    run(long_jobs, ctx.serial(), ctx)?;
-    run(short_jobs, ctx, ctx.serial())?;
+    run(long_jobs, ctx.serial())?;
+    run(short_jobs, ctx)?;
     Ok(results.into_iter().flatten().collect())
 }
 

@@ -2,9 +2,12 @@
 //!
 //! The new variables are the worst violators of the KKT conditions, from I_up and I_low in turn
 //! (Joachims, 1999). Up to half of the set is carried over from the round before, which stops the
-//! rounds from undoing each other's work. A selection costs O(n).
+//! rounds from undoing each other's work. A selection is one vector pass over the variables.
 
-use super::dual::{Dual, GroupBounds};
+use std::cmp::Ordering;
+
+use super::dual::{BLOCK, BlockBounds, Dual, GroupBounds, KktBounds};
+use crate::simd::{set_bits, vectorized};
 use crate::{Result, memory};
 
 // These sizes are heuristics. They trade the cost of the kernel within the set, which grows as its
@@ -27,8 +30,8 @@ pub(super) fn working_set_size(n_variables: usize) -> usize {
 
 /// A variable that is part of a violating pair.
 struct Violator {
-    /// The lower this is, the worse the violation.
-    key: f64,
+    /// The higher this is, the worse the violation.
+    priority: f64,
     variable: u32,
 }
 
@@ -53,21 +56,9 @@ pub(super) fn select_working_set(
 
     // Each group has a list for I_up, and one for I_low.
     let mut lists = Vec::new();
-    for (group, bounds) in bounds.0.iter().enumerate().take(dual.n_groups()) {
-        let mut in_up = Vec::new();
-        let mut in_low = Vec::new();
-        for i in dual.members(group) {
-            let own = dual.kkt_bounds_of(i);
-            if own.lower > bounds.upper {
-                memory::push(&mut in_up, Violator { key: -own.lower, variable: i as u32 })?;
-            }
-            if own.upper < bounds.lower {
-                memory::push(&mut in_low, Violator { key: own.upper, variable: i as u32 })?;
-            }
-        }
-        keep_worst(&mut in_up, size);
-        keep_worst(&mut in_low, size);
-        lists.extend([in_up, in_low]);
+    for (group, &bounds) in bounds.0.iter().enumerate().take(dual.n_groups()) {
+        let shortlists = vectorized!(_simd => shortlist(dual, group, bounds, size));
+        lists.extend(shortlists.map(Shortlist::into_sorted));
     }
 
     let alternating =
@@ -78,13 +69,89 @@ pub(super) fn select_working_set(
     Ok(new.take(size - kept.len()).chain(kept).collect())
 }
 
-/// Keeps the worst `count` violators, the worst first. Ties go to the lower index.
-fn keep_worst(violators: &mut Vec<Violator>, count: usize) {
-    let worst_first =
-        |a: &Violator, b: &Violator| a.key.total_cmp(&b.key).then(a.variable.cmp(&b.variable));
-    if violators.len() > count {
-        violators.select_nth_unstable_by(count, worst_first);
-        violators.truncate(count);
+/// The worst `size` violators in a `group`: those of I_up, and those of I_low.
+#[inline(always)]
+fn shortlist(dual: &Dual, group: usize, bounds: KktBounds, size: usize) -> [Shortlist; 2] {
+    let mut in_up = Shortlist::new(size, bounds.upper);
+    let mut in_low = Shortlist::new(size, -bounds.lower);
+    for start in (0..dual.len()).step_by(BLOCK) {
+        let BlockBounds { lower, mut upper } = dual.block_bounds(group, start);
+        for bound in &mut upper {
+            *bound = -*bound;
+        }
+        in_up.offer(start, &lower);
+        in_low.offer(start, &upper);
     }
-    violators.sort_unstable_by(worst_first);
+    [in_up, in_low]
+}
+
+/// The `size` violators of highest priority so far, among up to as many others.
+struct Shortlist {
+    violators: Vec<Violator>,
+    size: usize,
+    /// A variable must exceed this to be listed. It rises as the list is pruned.
+    threshold: f64,
+}
+
+impl Shortlist {
+    fn new(size: usize, threshold: f64) -> Self {
+        let violators = Vec::with_capacity(2 * size + BLOCK);
+        Self { violators, size, threshold }
+    }
+
+    /// Considers the variables from `start` on, which have these `priorities`.
+    #[inline(always)]
+    fn offer(&mut self, start: usize, priorities: &[f64; BLOCK]) {
+        let mut mask = 0u64;
+        for (lane, &priority) in priorities.iter().enumerate() {
+            mask |= u64::from(priority > self.threshold) << lane;
+        }
+        for lane in set_bits(mask) {
+            let variable = (start + lane) as u32;
+            self.violators.push(Violator { priority: priorities[lane], variable });
+        }
+        if self.violators.len() >= 2 * self.size {
+            self.prune();
+        }
+    }
+
+    fn prune(&mut self) {
+        if self.violators.len() > self.size {
+            self.threshold =
+                self.violators.select_nth_unstable_by(self.size, highest_first).1.priority;
+            self.violators.truncate(self.size);
+        }
+    }
+
+    fn into_sorted(mut self) -> Vec<Violator> {
+        self.prune();
+        self.violators.sort_unstable_by(highest_first);
+        self.violators
+    }
+}
+
+/// Ties go to the lower index.
+fn highest_first(a: &Violator, b: &Violator) -> Ordering {
+    b.priority.total_cmp(&a.priority).then(a.variable.cmp(&b.variable))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::svm::dual::Variable;
+
+    #[test]
+    fn the_worst_violators_of_each_side_come_in_turn() {
+        const N: u32 = 333;
+        let target = |row: u32| f64::from(row * 37 % 50);
+        let variable = |row| Variable { target: target(row as u32), low: -1.0, high: 1.0 };
+        let dual = Dual::new((0..N).collect(), 0.0, variable).unwrap();
+
+        let mut highest: Vec<u32> = (0..N).collect();
+        let mut lowest = highest.clone();
+        highest.sort_by(|&a, &b| target(b).total_cmp(&target(a)));
+        lowest.sort_by(|&a, &b| target(a).total_cmp(&target(b)));
+        let expected: Vec<u32> = (0..8).flat_map(|rank| [highest[rank], lowest[rank]]).collect();
+        assert_eq!(select_working_set(&dual, dual.kkt_bounds(), &[], 16).unwrap(), expected);
+    }
 }

@@ -63,7 +63,7 @@ def test_newton_takes_over_from_a_slow_coordinate_descent(rng):
     X, y = classes(rng, 400, 3000, 0.01, 2)
     X[:, 0] = 100 + rng.normal(size=400)
     model = LinearSVC(tol=1e-7).fit(sparse.csr_array(X), y)
-    assert 80 < model.n_iter_ < 200
+    assert model.n_iter_ < 120
     assert np.median(relative_gradient(model, X, y)) < 1e-5
 
 

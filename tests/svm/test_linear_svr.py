@@ -65,3 +65,27 @@ def test_the_tolerance_follows_the_unit_of_y(unit):
     y = X.sum(axis=1) + rng.normal(size=60)
     expected = LinearSVR().fit(X, y).coef_
     assert_allclose(LinearSVR(C=unit).fit(X, y * unit).coef_ / unit, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.1])
+def test_short_documents_that_nearly_repeat_reach_the_optimum(epsilon):
+    """Plain coordinate descent crawls on these. The dual, solved by SciPy, bounds the objective."""
+    rng = np.random.default_rng(0)
+    words = np.tile(sparse.random(40, 3000, density=0.002, random_state=0).toarray(), (5, 1))
+    X = sparse.csr_matrix(words * (rng.random(words.shape) < 0.7))
+    y = np.tile(rng.normal(size=40), 5)
+    model = LinearSVR(C=10, epsilon=epsilon, tol=1e-7, random_state=0).fit(X, y)
+    losses = np.maximum(abs(y - model.predict(X)) - epsilon, 0)
+    objective = weights_of(model) @ weights_of(model) / 2 + 10 * losses.sum()
+
+    gram = (X @ X.T).toarray() + 1
+
+    def dual(parts):
+        beta = parts[:200] - parts[200:]
+        gradient = gram @ beta - y
+        value = beta @ (gradient - y) / 2 + epsilon * parts.sum()
+        return value, np.append(gradient, -gradient) + epsilon
+
+    bounds, options = [(0, 10)] * 400, {"ftol": 1e-14, "gtol": 1e-9}
+    best = optimize.minimize(dual, np.zeros(400), jac=True, bounds=bounds, options=options)
+    assert objective == pytest.approx(-best.fun, rel=1e-5)

@@ -368,3 +368,25 @@ def test_format_1_gets_the_coefficients_that_its_dual_gives(
     model = as_format_1(model, _kernel=tuple(model._kernel.values()), _callable_on=None)
     assert type(model.coef_) is type(coef)
     assert_same([dense(model.coef_), model.predict(X)], [dense(coef), predictions], 1e-6)
+
+
+@pytest.mark.parametrize("kernel", ["poly", "rbf", "sigmoid"])
+def test_a_few_long_rows_are_predicted_as_they_are_among_many(kernel):
+    X, y, _ = noisy(np.random.default_rng(0), 130, 300, classes=3)
+    model = SVC(kernel=kernel, coef0=0.5, decision_function_shape="ovo").fit(X, y)
+    X[1] *= 1e6
+    expected = model.decision_function(X)
+    for n_rows in (1, 3):
+        found = model.decision_function(X[:n_rows])
+        np.testing.assert_allclose(found, expected[:n_rows], rtol=1e-9, atol=1e-11)
+
+
+def test_a_huge_c_on_separable_rows_gives_the_hard_margin():
+    """SMO alone finds the hard margin. Under a finite C, the method of multipliers takes over."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 30))
+    y = np.sign(X @ rng.normal(size=30))
+    hard = SVC(kernel="linear", C=np.inf, tol=1e-6).fit(X, y)
+    huge = SVC(kernel="linear", C=1e12, tol=1e-6).fit(X, y)
+    assert huge.n_iter_ < hard.n_iter_
+    np.testing.assert_allclose(huge.coef_, hard.coef_, atol=1e-3)

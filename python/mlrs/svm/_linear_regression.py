@@ -51,7 +51,7 @@ class LinearSVR(RegressorMixin, LinearModel):
         Seeds the order in which coordinate descent visits samples. An int gives the
         same result on every run, at any number of threads.
     max_iter : int, default=1000
-        The maximum number of Newton steps, or of passes of coordinate descent.
+        The maximum number of iterations: Newton steps, plus rounds of coordinate descent.
 
     Attributes
     ----------

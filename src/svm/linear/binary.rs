@@ -2,7 +2,7 @@
 //!
 //! | objective              | first                                   | then                  |
 //! | ---------------------- | --------------------------------------- | --------------------- |
-//! | hinge                  | dual coordinate descent                 | method of multipliers |
+//! | hinge                  | dual descent, unless the rows are short | method of multipliers |
 //! | squared hinge          | dual descent, if the Hessian is too big | Newton's method       |
 //! | squared hinge under L1 |                                         | proximal Newton       |
 //!
@@ -10,21 +10,15 @@
 //! it gets a limited number of passes before a second-order method takes over.
 
 use super::dual::{DualProblem, HingeKind};
+use super::loss::Loss;
 use super::model::Solution;
 use super::multipliers::BoxProblem;
-use super::newton::{PrimalSolver, RowLoss, StoppingRule};
+use super::newton::{PrimalSolver, StoppingRule};
 use super::params::{Objective, Params};
 use crate::linalg::design::Design;
 use crate::optim::penalty::Penalty;
 use crate::rng::Rng;
 use crate::{Context, Result, memory};
-
-/// The passes of dual coordinate descent on a squared hinge. It solves well-scaled sparse data in
-/// half as many.
-pub(super) const SQUARED_HINGE_PASSES: usize = 80;
-
-/// The same for the hinge, which needs several times as many Newton steps.
-pub(super) const HINGE_PASSES: usize = 300;
 
 pub(super) struct BinaryProblem<'a> {
     pub design: Design<'a>,
@@ -52,18 +46,13 @@ impl BinaryProblem<'_> {
     /// What dual coordinate descent reaches in its passes, or zeros if it is not worth trying.
     fn try_dual(&self, params: &Params, rng: &mut Rng, ctx: Context) -> Result<Solution> {
         let Self { design, signs, costs } = *self;
-        let (kind, passes) = match params.objective {
-            Objective::Hinge => (HingeKind::Linear, HINGE_PASSES),
-            Objective::SquaredHinge if !design.suits_dense_hessian() => {
-                (HingeKind::Squared, SQUARED_HINGE_PASSES)
-            }
-            _ => {
-                let weights = memory::zeros(design.width())?;
-                return Ok(Solution { weights, n_iter: 0, converged: false });
-            }
+        let kind = match params.objective {
+            Objective::Hinge => HingeKind::Linear,
+            Objective::SquaredHinge => HingeKind::Squared,
+            _ => return Solution::zeros(design.width()),
         };
         let dual = DualProblem { design, targets: signs, tube: None, costs, kind };
-        dual.solve(params.tol, passes.min(params.max_iter), rng, ctx)
+        dual.solve(params.tol, dual.budget(params.max_iter), rng, ctx)
     }
 
     fn hinge(&self, tol: f64, max_iter: usize, ctx: Context) -> Result<Solution> {
@@ -76,7 +65,6 @@ impl BinaryProblem<'_> {
             upper: &memory::collect(bounds.map(|bound| bound.max(0.0)))?,
             epsilon: 0.0,
             target_scale: 1.0,
-            insists_on_hessian: false,
         };
         let (solution, _) = problem.solve(tol, max_iter, ctx)?;
         Ok(solution)
@@ -92,8 +80,7 @@ impl BinaryProblem<'_> {
     ) -> Result<Solution> {
         let l1 = f64::from(params.objective == Objective::L1SquaredHinge);
         let penalty = Penalty { l1, l2: 1.0 - l1, n_penalized: self.design.width() };
-        let curvatures = memory::collect(self.costs.iter().map(|cost| 2.0 * cost))?;
-        let loss = SquaredHinge { signs: self.signs, curvatures };
+        let loss = Loss::squared(self.signs, None, self.costs)?;
 
         let mut solver = PrimalSolver::new(self.design, penalty, self.signs, start, ctx)?;
         let rule =
@@ -103,38 +90,10 @@ impl BinaryProblem<'_> {
     }
 }
 
-/// C max(0, 1 - y score)². With the sign y as the target, 1 - y score is y times the residual.
-struct SquaredHinge<'a> {
-    signs: &'a [f64],
-    /// 2 C for each row.
-    curvatures: Vec<f64>,
-}
-
-impl RowLoss for SquaredHinge<'_> {
-    #[inline(always)]
-    fn value(&self, row: usize, residual: f64) -> f64 {
-        0.5 * self.derivative(row, residual) * residual
-    }
-
-    #[inline(always)]
-    fn derivative(&self, row: usize, residual: f64) -> f64 {
-        let sign = self.signs[row];
-        self.curvatures[row] * sign * (sign * residual).max(0.0)
-    }
-
-    #[inline(always)]
-    fn is_active(&self, row: usize, residual: f64) -> bool {
-        self.derivative(row, residual) != 0.0
-    }
-
-    fn curvatures(&self) -> &[f64] {
-        &self.curvatures
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::svm::linear::dual::Budget;
     use crate::testing::{self, Hazard, assert_close};
 
     /// The two share no code, and the optimum is unique.
@@ -151,12 +110,13 @@ mod tests {
                 let rng = &mut Rng::new(0);
                 let params = Params { tol: 1e-7, ..Params::default() };
                 let squared = problem.squared_hinge(vec![0.0; 10], &params, 100, rng, ctx).unwrap();
+                let budget = Budget { rounds: 1000, passes: 10_000, passes_near_optimum: 10_000 };
                 let linear = problem.hinge(1e-7, 500, ctx).unwrap();
 
                 for (kind, primal) in [(HingeKind::Squared, squared), (HingeKind::Linear, linear)] {
                     let dual =
                         DualProblem { design, targets: &signs, tube: None, costs: &costs, kind };
-                    let dual = dual.solve(1e-7, 10_000, rng, ctx).unwrap();
+                    let dual = dual.solve(1e-7, budget, rng, ctx).unwrap();
                     assert!(primal.converged && dual.converged);
                     assert_close(&dual.weights, &primal.weights, 1e-4);
                 }

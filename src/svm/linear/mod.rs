@@ -32,22 +32,23 @@
 //! | `fit` | checks the input, and poses a problem for each class |
 //! | `binary` | one class against the rest, and the choice of its solver |
 //! | `regression` | the same for a tube around a numeric target |
-//! | `dual`, `shrinking` | dual coordinate descent, and the order in which it visits the rows |
-//! | `newton`, `hessian` | Newton's method in the primal, for a piecewise quadratic loss |
+//! | `dual`, `descent` | dual coordinate descent: its rounds, and its plain and accelerated passes |
+//! | `newton`, `loss`, `hessian` | Newton's method in the primal, for a piecewise quadratic loss |
 //! | `multipliers` | the augmented Lagrangian method for the hinge, which calls `newton` |
 //! | `crammer_singer/` | the counterparts of those solvers for the joint multiclass objective |
 
 mod binary;
 mod crammer_singer;
+mod descent;
 mod dual;
 mod fit;
 mod hessian;
+mod loss;
 mod model;
 pub(super) mod multipliers;
 mod newton;
 mod params;
 pub mod regression;
-mod shrinking;
 
 pub use fit::fit;
 pub use model::Model;

@@ -1,7 +1,7 @@
 //! A fitted linear support vector classifier, and its predictions.
 
 use crate::linalg::scores::{predict_classes, scores};
-use crate::{Context, Data, Matrix, Result};
+use crate::{Context, Data, Matrix, Result, memory};
 
 /// The result of [`fit`](super::fit()).
 ///
@@ -36,4 +36,11 @@ pub(in crate::svm) struct Solution {
     pub weights: Vec<f64>,
     pub n_iter: usize,
     pub converged: bool,
+}
+
+impl Solution {
+    /// The start of a solver, with `width` weights.
+    pub fn zeros(width: usize) -> Result<Self> {
+        Ok(Self { weights: memory::zeros(width)?, n_iter: 0, converged: false })
+    }
 }

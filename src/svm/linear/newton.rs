@@ -16,6 +16,7 @@
 use std::borrow::Cow;
 
 use super::hessian::{IncrementalHessian, intercept_ridge};
+use super::loss::{Loss, Residuals, RowLoss};
 use crate::data::RowSelection;
 use crate::linalg::design::Design;
 use crate::linalg::givens::RFactor;
@@ -54,21 +55,6 @@ const CG_TOLERANCE: f64 = 1e-3;
 
 /// The same under the robust diagonal, where an outlier may be nearly all of that norm.
 const ROBUST_CG_TOLERANCE: f64 = 1e-8;
-
-/// A convex, piecewise quadratic loss of each row's residual, which is its target less its score.
-pub(super) trait RowLoss: Sync {
-    fn value(&self, row: usize, residual: f64) -> f64;
-
-    /// The derivative in the residual. It is also the row's dual variable: at the optimum under an
-    /// L2 penalty, the weights are the sum of the rows times these.
-    fn derivative(&self, row: usize, residual: f64) -> f64;
-
-    /// Whether the row is on a curved piece.
-    fn is_active(&self, row: usize, residual: f64) -> bool;
-
-    /// Each row's second derivative while it is active.
-    fn curvatures(&self) -> &[f64];
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct StoppingRule {
@@ -123,7 +109,7 @@ impl<'a> PrimalSolver<'a> {
     /// Minimises the penalty plus a `loss`, and returns whether it converged.
     pub fn minimize(
         &mut self,
-        loss: &impl RowLoss,
+        loss: &Loss,
         rule: StoppingRule,
         rng: &mut Rng,
         ctx: Context,
@@ -134,7 +120,12 @@ impl<'a> PrimalSolver<'a> {
             penalty,
             loss,
             rule,
-            form: HessianForm::choose(design, penalty, loss.curvatures(), self.keeps_hessian)?,
+            form: HessianForm::choose(
+                design,
+                penalty,
+                loss.curvatures.as_slice(),
+                self.keeps_hessian,
+            )?,
             score_changes: memory::zeros(self.residuals.len())?,
             residuals: &mut self.residuals,
             support: Vec::new(),
@@ -193,10 +184,10 @@ impl<'a> HessianForm<'a> {
 }
 
 /// One run of Newton's method.
-struct PiecewiseQuadratic<'a, L> {
+struct PiecewiseQuadratic<'a> {
     design: Design<'a>,
     penalty: Penalty,
-    loss: &'a L,
+    loss: &'a Loss,
     rule: StoppingRule,
     form: HessianForm<'a>,
     residuals: &'a mut [f64],
@@ -211,10 +202,14 @@ struct PiecewiseQuadratic<'a, L> {
     ctx: Context<'a>,
 }
 
-impl<L: RowLoss> PiecewiseQuadratic<'_, L> {
+impl PiecewiseQuadratic<'_> {
     #[inline(always)]
     fn derivative(&self, row: usize) -> f64 {
-        self.loss.derivative(row, self.residuals[row])
+        self.loss.of_row(row).derivative(self.residuals[row])
+    }
+
+    fn residuals_at(&self, step: f64) -> Residuals<'_> {
+        Residuals { at_start: self.residuals, score_changes: &self.score_changes, step }
     }
 
     fn robust_diagonal(&self, point: Point) -> Result<RobustDiagonal> {
@@ -226,13 +221,14 @@ impl<L: RowLoss> PiecewiseQuadratic<'_, L> {
 
     /// Whether every active row is still active after a whole step.
     fn keeps_active_rows(&self) -> bool {
-        let stays = |i: usize| self.loss.is_active(i, self.residuals[i] - self.score_changes[i]);
+        let stays =
+            |i: usize| self.loss.of_row(i).is_active(self.residuals[i] - self.score_changes[i]);
         self.active.iter().all(|&i| stays(i as usize))
     }
 
     /// (H + l2) `vector`, by a pass over the active rows.
     fn penalized_product(&self, vector: &[f64], intercept_ridge: f64) -> Result<Vec<f64>> {
-        let curvatures = self.loss.curvatures();
+        let curvatures = self.loss.curvatures.as_slice();
         let weigh = |rows: &RowSelection, scores: &mut [f64]| {
             scores.iter_mut().zip(rows.iter()).for_each(|(score, i)| *score *= curvatures[i]);
         };
@@ -247,7 +243,7 @@ impl<L: RowLoss> PiecewiseQuadratic<'_, L> {
     }
 }
 
-impl<L: RowLoss> NewtonProblem for PiecewiseQuadratic<'_, L> {
+impl NewtonProblem for PiecewiseQuadratic<'_> {
     const LIMITS: Limits = PIECEWISE_LIMITS;
 
     fn penalty(&self) -> Penalty {
@@ -255,9 +251,12 @@ impl<L: RowLoss> NewtonProblem for PiecewiseQuadratic<'_, L> {
     }
 
     fn gradient(&mut self) -> Result<Vec<f64>> {
-        let n_rows = self.residuals.len();
-        self.support = rows_where(n_rows, |i| self.derivative(i) != 0.0)?;
-        self.active = rows_where(n_rows, |i| self.loss.is_active(i, self.residuals[i]))?;
+        self.support = self.loss.rows_where(
+            self.residuals,
+            #[inline(always)]
+            |loss, residual| loss.derivative(residual) != 0.0,
+        )?;
+        self.active = self.loss.rows_where(self.residuals, RowLoss::is_active)?;
         if let HessianForm::Matrix(hessian) = &mut self.form {
             hessian.update(&self.active, self.ctx)?;
         }
@@ -324,7 +323,7 @@ impl<L: RowLoss> NewtonProblem for PiecewiseQuadratic<'_, L> {
     }
 }
 
-impl<L: RowLoss> Hessian for PiecewiseQuadratic<'_, L> {
+impl Hessian for PiecewiseQuadratic<'_> {
     fn is_small(&self) -> bool {
         self.form.matrix().is_some()
     }
@@ -344,7 +343,7 @@ impl<L: RowLoss> Hessian for PiecewiseQuadratic<'_, L> {
 
     fn conjugate_gradients(&mut self, point: Point) -> Result<Option<Vec<f64>>> {
         let width = self.design.width();
-        let curvatures = self.loss.curvatures();
+        let curvatures = self.loss.curvatures.as_slice();
         let (diagonal, tolerance) = if self.is_ill_conditioned {
             (self.robust_diagonal(point)?.curvatures, ROBUST_CG_TOLERANCE)
         } else {
@@ -376,14 +375,14 @@ impl<L: RowLoss> Hessian for PiecewiseQuadratic<'_, L> {
         let HessianForm::Root(columns) = &self.form else { return Ok(None) };
         let mut blocks = memory::zeros(self.residuals.len())?;
         for i in self.active.iter().map(|&i| i as usize) {
-            blocks[i] = self.loss.curvatures()[i].sqrt();
+            blocks[i] = self.loss.curvatures[i].sqrt();
         }
         Ok(Some(HessianRoot { columns: columns.view(), n_outputs: 1, blocks }))
     }
 
     fn columns(&mut self) -> Result<Option<impl CoordinateHessian>> {
         let HessianForm::Columns(columns) = &self.form else { return Ok(None) };
-        ColumnHessian::new(columns.view(), &self.active, self.loss.curvatures()).map(Some)
+        ColumnHessian::new(columns.view(), &self.active, self.loss.curvatures.as_slice()).map(Some)
     }
 
     fn dense(&self) -> Result<Option<Cow<'_, Matrix<f64>>>> {
@@ -391,31 +390,22 @@ impl<L: RowLoss> Hessian for PiecewiseQuadratic<'_, L> {
     }
 }
 
-impl<L: RowLoss> LossAlongLine for PiecewiseQuadratic<'_, L> {
+impl LossAlongLine for PiecewiseQuadratic<'_> {
     fn loss_at(&mut self, step: f64) -> Result<f64> {
-        let rows = self.residuals.iter().zip(&self.score_changes).enumerate();
-        Ok(rows.map(|(i, (residual, change))| self.loss.value(i, residual - step * change)).sum())
+        self.loss.sum(
+            self.residuals_at(step),
+            #[inline(always)]
+            |loss, residual, _| loss.value(residual),
+            self.ctx,
+        )
     }
 
     fn derivative_at(&mut self, step: f64) -> Result<f64> {
-        self.ctx.check_interrupt()?;
-        let rows = self.residuals.iter().zip(&self.score_changes).enumerate();
-        let rates_of_gain = rows.map(|(i, (residual, change))| {
-            self.loss.derivative(i, residual - step * change) * change
-        });
-        Ok(-rates_of_gain.sum::<f64>())
+        self.loss.sum(
+            self.residuals_at(step),
+            #[inline(always)]
+            |loss, residual, change| -loss.derivative(residual) * change,
+            self.ctx,
+        )
     }
-}
-
-/// The rows, of `n_rows`, that pass a test. It does not branch on the result, which is
-/// unpredictable.
-fn rows_where(n_rows: usize, passes: impl Fn(usize) -> bool) -> Result<Vec<u32>> {
-    let mut rows = memory::zeros(n_rows)?;
-    let mut len = 0;
-    for i in 0..n_rows {
-        rows[len] = i as u32;
-        len += usize::from(passes(i));
-    }
-    rows.truncate(len);
-    Ok(rows)
 }

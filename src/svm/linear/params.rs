@@ -32,7 +32,8 @@ pub struct Params {
     /// methods when no optimality condition is violated by more than `tol`. It is above 0, and the
     /// default is 10⁻⁴.
     pub tol: f64,
-    /// The most iterations: Newton steps, plus passes over the rows. The default is 1,000.
+    /// The most iterations: Newton steps, plus rounds of coordinate descent. A round is one pass
+    /// over the rows for Crammer and Singer's objective, and otherwise several. The default is 1,000.
     pub max_iter: usize,
     /// Seeds the order in which coordinates are visited. The default is 0.
     pub seed: u64,

@@ -19,27 +19,18 @@
 //! # Ok::<(), mlrs::Error>(())
 //! ```
 
-use super::binary::{HINGE_PASSES, SQUARED_HINGE_PASSES};
 use super::dual::{DualProblem, HingeKind};
+use super::loss;
 use super::model::Solution;
 use super::multipliers::BoxProblem;
-use super::newton::{PrimalSolver, RowLoss, StoppingRule};
+use super::newton::{PrimalSolver, StoppingRule};
 use crate::data::{Weights, median};
 use crate::error::{check_finite, check_overflow, require, require_size};
-use crate::linalg::design::{Design, MAX_HESSIAN_WIDTH};
+use crate::linalg::design::Design;
 use crate::linalg::scores::scores;
-use crate::optim::penalty::{Penalty, soft_threshold};
+use crate::optim::penalty::Penalty;
 use crate::rng::Rng;
 use crate::{Context, Data, MatrixView, Result, memory};
-
-/// The method of multipliers takes more Newton steps as the features grow, and each costs more. On
-/// wider data, dual coordinate descent is cheap beside it, and goes first. It is a heuristic.
-const MAX_WIDTH_FOR_MULTIPLIERS_ALONE: usize = 100;
-
-/// About as many rows as features end on the edge of the tube, so the Hessian is badly conditioned,
-/// and a Newton step by conjugate gradients takes hundreds of passes. A factorisation is preferred
-/// while the cube of the width is at most the cost of this many, which is a heuristic.
-const MAX_PASSES_PER_FACTORIZATION: usize = 2000;
 
 /// The loss of an error that exceeds ε by v.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,7 +56,7 @@ pub struct Params {
     /// methods when no optimality condition is violated by more than `tol` times the median
     /// absolute deviation of y. It is above 0, and the default is 10⁻⁴.
     pub tol: f64,
-    /// The most iterations: Newton steps, plus passes over the rows. The default is 1,000.
+    /// The most iterations: Newton steps, plus rounds of coordinate descent. The default is 1,000.
     pub max_iter: usize,
     /// Seeds the order in which rows are visited. The default is 0.
     pub seed: u64,
@@ -172,19 +163,13 @@ impl Regression<'_> {
         let Self { design, targets, costs, params, .. } = *self;
         let rng = &mut Rng::new(params.seed);
         let tol = (params.tol * self.spread).max(4.0 * f64::EPSILON * self.magnitude);
-        let (kind, passes) = match params.loss {
-            Loss::EpsilonInsensitive => (HingeKind::Linear, HINGE_PASSES),
-            Loss::SquaredEpsilonInsensitive => (HingeKind::Squared, SQUARED_HINGE_PASSES),
+        let kind = match params.loss {
+            Loss::EpsilonInsensitive => HingeKind::Linear,
+            Loss::SquaredEpsilonInsensitive => HingeKind::Squared,
         };
 
-        let has_cheap_steps =
-            matches!(kind, HingeKind::Squared) || design.width() <= MAX_WIDTH_FOR_MULTIPLIERS_ALONE;
-        let start = if design.suits_dense_hessian() && has_cheap_steps {
-            Solution { weights: memory::zeros(design.width())?, n_iter: 0, converged: false }
-        } else {
-            let dual = DualProblem { design, targets, tube: Some(params.epsilon), costs, kind };
-            dual.solve(tol, passes.min(params.max_iter), rng, ctx)?
-        };
+        let dual = DualProblem { design, targets, tube: Some(params.epsilon), costs, kind };
+        let start = dual.solve(tol, dual.budget(params.max_iter), rng, ctx)?;
         if start.converged || start.n_iter >= params.max_iter {
             return Ok(start);
         }
@@ -198,8 +183,6 @@ impl Regression<'_> {
     }
 
     fn by_multipliers(&self, tol: f64, max_iter: usize, ctx: Context) -> Result<Solution> {
-        let width = self.design.width();
-        let pass_cost = self.design.x.n_rows() * self.design.x.row_cost();
         let problem = BoxProblem {
             design: self.design,
             has_free_intercept: false,
@@ -208,8 +191,6 @@ impl Regression<'_> {
             upper: self.costs,
             epsilon: self.params.epsilon,
             target_scale: self.magnitude,
-            insists_on_hessian: width <= MAX_HESSIAN_WIDTH
-                && width.pow(3) <= MAX_PASSES_PER_FACTORIZATION * pass_cost,
         };
         let (solution, _) = problem.solve(tol, max_iter, ctx)?;
         Ok(solution)
@@ -223,8 +204,7 @@ impl Regression<'_> {
         ctx: Context,
     ) -> Result<Solution> {
         let penalty = Penalty { l1: 0.0, l2: 1.0, n_penalized: self.design.width() };
-        let curvatures = memory::collect(self.costs.iter().map(|cost| 2.0 * cost))?;
-        let loss = SquaredTube { epsilon: self.params.epsilon, curvatures };
+        let loss = loss::Loss::squared(self.targets, Some(self.params.epsilon), self.costs)?;
         // An offset or one huge target may be most of the objective, and must not loosen the rule.
         let max_scale = self.spread.powi(2) * self.costs.iter().sum::<f64>();
         let rule = StoppingRule { fraction: self.params.tol.powi(2), max_scale, max_iter };
@@ -232,33 +212,5 @@ impl Regression<'_> {
         let mut solver = PrimalSolver::new(self.design, penalty, self.targets, start, ctx)?;
         let converged = solver.minimize(&loss, rule, rng, ctx)?;
         Ok(Solution { weights: solver.weights, n_iter: solver.n_iter, converged })
-    }
-}
-
-/// C max(0, |residual| - ε)².
-struct SquaredTube {
-    epsilon: f64,
-    /// 2 C for each row.
-    curvatures: Vec<f64>,
-}
-
-impl RowLoss for SquaredTube {
-    #[inline(always)]
-    fn value(&self, row: usize, residual: f64) -> f64 {
-        0.5 * self.derivative(row, residual) * soft_threshold(residual, self.epsilon)
-    }
-
-    #[inline(always)]
-    fn derivative(&self, row: usize, residual: f64) -> f64 {
-        self.curvatures[row] * soft_threshold(residual, self.epsilon)
-    }
-
-    #[inline(always)]
-    fn is_active(&self, row: usize, residual: f64) -> bool {
-        self.curvatures[row] > 0.0 && residual.abs() >= self.epsilon
-    }
-
-    fn curvatures(&self) -> &[f64] {
-        &self.curvatures
     }
 }

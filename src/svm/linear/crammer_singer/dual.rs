@@ -4,6 +4,7 @@
 //! A row's variables add up to zero. That of its own class is at most C, and the others at most 0.
 
 use super::problem::MulticlassProblem;
+use super::shrinking::{Schedule, Verdict, Visit};
 use super::simplex::{mean_with_larger, simplex_threshold};
 use crate::data::{Row, typed};
 use crate::linalg::design::Design;
@@ -11,7 +12,6 @@ use crate::rng::Rng;
 use crate::simd::{Simd, vectorized};
 use crate::svm::linear::model::Solution;
 use crate::svm::linear::params::Params;
-use crate::svm::linear::shrinking::{Schedule, Verdict, Visit};
 use crate::{Context, Float, Matrix, Result, memory};
 
 /// The weights of each class, after at most `max_passes`.
@@ -55,7 +55,7 @@ struct DualState<'a> {
 }
 
 impl DualState<'_> {
-    fn visit(&mut self, Visit { row: i, shrink_threshold, .. }: Visit) -> Verdict {
+    fn visit(&mut self, Visit { row: i, shrink_threshold }: Visit) -> Verdict {
         let MulticlassProblem { design, labels, n_classes, costs } = self.problem;
         let Self { weights, gradient, offsets, .. } = self;
         let own = labels[i] as usize;

@@ -13,6 +13,7 @@ mod hessian;
 mod multipliers;
 mod newton;
 mod problem;
+mod shrinking;
 mod simplex;
 
 pub(super) use problem::MulticlassProblem;

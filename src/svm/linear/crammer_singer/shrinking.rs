@@ -1,4 +1,4 @@
-//! The order in which a dual coordinate method visits the rows, with shrinking (Hsieh and others,
+//! The order in which the [dual](super::dual) method visits the rows, with shrinking (Hsieh and others,
 //! 2008).
 //!
 //! Each pass visits the active rows in a new random order. A row whose variables sit firmly at a
@@ -21,9 +21,6 @@ const MEDIAN_SAMPLE_ROWS: usize = 64;
 /// full pass. Polishing a few rows further is wasted if the active set is wrong.
 const UNSHRINK_FRACTION: f64 = 0.05;
 
-/// How many visits ahead a row is announced, so that it can be prefetched.
-const PREFETCH_DISTANCE: usize = 4;
-
 /// The visits between checks for cancellation.
 const CHECK_PERIOD: usize = 1024;
 
@@ -31,8 +28,6 @@ const CHECK_PERIOD: usize = 1024;
 #[derive(Clone, Copy)]
 pub(super) struct Visit {
     pub row: usize,
-    /// A row that is soon to be visited.
-    pub upcoming: usize,
     /// The slack by which the row must satisfy its optimality condition in order to be shrunk. It
     /// is the largest violation of the last pass.
     pub shrink_threshold: f64,
@@ -80,7 +75,6 @@ impl Schedule {
 
     /// Runs until a pass over all rows finds no violation above `tol`. Returns whether that came
     /// within `max_passes`.
-    #[inline(always)]
     pub fn run(
         &mut self,
         tol: f64,
@@ -114,7 +108,6 @@ impl Schedule {
     }
 
     /// Visits each active row, and returns the largest violation.
-    #[inline(always)]
     fn pass(
         &mut self,
         shrink_threshold: f64,
@@ -132,8 +125,7 @@ impl Schedule {
             self.n_visits += 1;
 
             let row = self.rows[position] as usize;
-            let ahead = (position + PREFETCH_DISTANCE).min(self.rows.len() - 1);
-            match optimize(Visit { row, upcoming: self.rows[ahead] as usize, shrink_threshold }) {
+            match optimize(Visit { row, shrink_threshold }) {
                 Verdict::Shrink => {
                     self.n_active -= 1;
                     self.rows.swap(position, self.n_active);
@@ -148,11 +140,10 @@ impl Schedule {
     }
 
     /// Visits each outlier once more, and returns the largest violation.
-    #[inline(always)]
     fn revisit_outliers(&self, optimize: &mut impl FnMut(Visit) -> Verdict) -> f64 {
         let mut max_violation = 0f64;
         for row in self.outliers.iter().map(|&row| row as usize) {
-            let visit = Visit { row, upcoming: row, shrink_threshold: f64::INFINITY };
+            let visit = Visit { row, shrink_threshold: f64::INFINITY };
             if let Verdict::Violation(violation) = optimize(visit) {
                 max_violation = max_violation.max(violation);
             }

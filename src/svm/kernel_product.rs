@@ -1,0 +1,108 @@
+//! Products of the kernel matrix with a vector, by which the solver updates its residuals.
+//!
+//! They cost a kernel value for each row and column. A linear kernel goes by way of the weights on
+//! the features instead, and reads each row and each column once.
+
+use super::kernel_matrix::{KernelMatrix, MAX_COLUMNS, StripScratch};
+use super::strips::{STRIP_HEIGHT, Strips};
+use crate::data::RowSelection;
+use crate::data::block::Block;
+use crate::parallel::{chunks, rows_per_task};
+use crate::simd::{Simd, vector, vectorized};
+use crate::{Context, MatrixView, Result, memory};
+
+impl KernelMatrix<'_> {
+    /// `residuals[i] -= Σ K(rows[i], columns[j]) coefficients[j]`, for the matrix's own rows.
+    ///
+    /// A linear kernel is that of the centred rows: see [`Self::dot_with_origin`].
+    pub fn subtract_product(
+        &self,
+        rows: &Strips,
+        columns: &[u32],
+        coefficients: &[f64],
+        residuals: &mut [f64],
+        ctx: Context,
+    ) -> Result<()> {
+        if self.linear_data().is_some() {
+            let weights = self.primal_weights(columns, coefficients);
+            return self.subtract_linear(&rows.selection, &weights, residuals, ctx);
+        }
+
+        let mut scratch = StripScratch::default();
+        let batches = columns.chunks(MAX_COLUMNS).zip(coefficients.chunks(MAX_COLUMNS));
+        for (columns, coefficients) in batches {
+            let packed = self.pack_own_columns(columns, &mut scratch);
+            let work_per_row = self.work(columns.len());
+            let task_size = rows_per_task(work_per_row).next_multiple_of(STRIP_HEIGHT);
+            let tasks = rows.chunks(task_size).zip(residuals.chunks_mut(task_size));
+
+            let ctx = ctx.for_work(rows.selection.len() * work_per_row);
+            ctx.for_each_with(tasks, StripScratch::default, |scratch, (rows, residuals)| {
+                self.for_each_strip(&rows, &packed, scratch, &mut |first, strip| {
+                    let residuals = &mut residuals[first..];
+                    vectorized!(simd => subtract_strip(simd, strip, coefficients, residuals));
+                });
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The weights on the features of a linear machine: `Σ coefficients[j] (x[rows[j]] - origin)`.
+    /// The origin cancels if the coefficients add up to zero.
+    pub fn primal_weights(&self, rows: &[u32], coefficients: &[f64]) -> Vec<f64> {
+        let mut weights = memory::or_unwind(memory::zeros(self.data().n_cols()));
+        let mut block = Block::<f64>::default();
+        for (rows, coefficients) in rows.chunks(STRIP_HEIGHT).zip(coefficients.chunks(STRIP_HEIGHT))
+        {
+            self.read(self.data(), &RowSelection::List(rows), &mut block);
+            vectorized!(_simd => add_scaled_rows(&block, coefficients, &mut weights));
+        }
+        weights
+    }
+
+    /// `residuals[i] -= (x[rows[i]] - origin) · weights`.
+    pub fn subtract_linear(
+        &self,
+        rows: &RowSelection,
+        weights: &[f64],
+        residuals: &mut [f64],
+        ctx: Context,
+    ) -> Result<()> {
+        // Counting each value 16 times keeps a task's block of rows small.
+        let task_size = rows_per_task(16 * self.data().row_cost());
+        let tasks = chunks(rows.len(), task_size).zip(residuals.chunks_mut(task_size));
+        let ctx = ctx.for_work(rows.len() * self.cost());
+        ctx.for_each_with(tasks, Block::<f64>::default, |block, (range, residuals)| {
+            self.read(self.data(), &rows.slice(range), block);
+            vectorized!(simd => subtract_dots(simd, block, weights, residuals));
+            Ok(())
+        })
+    }
+}
+
+#[inline(always)]
+fn subtract_strip<S: Simd>(
+    simd: S,
+    strip: MatrixView<f64>,
+    coefficients: &[f64],
+    residuals: &mut [f64],
+) {
+    for (residual, row) in residuals.iter_mut().zip(strip.rows()) {
+        *residual -= vector::dot(simd, coefficients, row);
+    }
+}
+
+#[inline(always)]
+fn add_scaled_rows(block: &Block<f64>, coefficients: &[f64], sum: &mut [f64]) {
+    for (i, &coefficient) in coefficients.iter().enumerate() {
+        block.row(i).add_to(sum, coefficient);
+    }
+}
+
+#[inline(always)]
+fn subtract_dots<S: Simd>(simd: S, block: &Block<f64>, weights: &[f64], residuals: &mut [f64]) {
+    for (i, residual) in residuals.iter_mut().enumerate() {
+        *residual -= block.row(i).dot(simd, weights);
+    }
+}

@@ -1,0 +1,54 @@
+//! The kernel within a working set, as the dense table that [`smo`](super::smo) reads. It costs a
+//! kernel value, or a read from the cache, for each pair of variables.
+
+use super::cache::KernelCache;
+use super::kernel_matrix::{KernelMatrix, StripScratch};
+use super::strips::{Strips, copy_columns};
+use crate::error::check_overflow;
+use crate::{Context, Result};
+
+/// Fills a padded row of `kernel` for each variable of the `working_set`. They belong to `rows` of
+/// the data.
+///
+/// A row that is not cached is computed as a column of the strips, just as the cache computes
+/// it. So it has the same bits either way.
+pub(super) fn fill(
+    matrix: &KernelMatrix,
+    working_set: &[u32],
+    rows: &[u32],
+    cache: Option<&KernelCache>,
+    kernel: &mut [f64],
+    ctx: Context,
+) -> Result<()> {
+    let size = working_set.len();
+    let mut cached = Vec::new();
+    let mut missing_rows = Vec::new();
+    let mut missing = Vec::new();
+    let kernel_rows = kernel.chunks_exact_mut(kernel.len() / size);
+    for ((out, &variable), &row) in kernel_rows.zip(working_set).zip(rows) {
+        out[size..].fill(0.0);
+        if cache.is_some_and(|cache| cache.contains(variable)) {
+            cached.push((variable, out));
+        } else {
+            missing_rows.push(row);
+            missing.push(out);
+        }
+    }
+
+    if let Some(cache) = cache {
+        cache.gather(&mut cached, working_set, ctx)?;
+    }
+
+    let ctx = ctx.for_work(matrix.work(missing.len() * size));
+    let rows_per_thread = missing.len().div_ceil(ctx.threads()).max(1);
+    let task_size = rows_per_thread.next_multiple_of(matrix.panel_width());
+    let tasks = missing_rows.chunks(task_size).zip(missing.chunks_mut(task_size));
+    let rows = Strips::of(rows);
+    ctx.for_each_with(tasks, StripScratch::default, |scratch, (missing_rows, outs)| {
+        let columns = matrix.pack_own_columns(missing_rows, scratch);
+        matrix.for_each_strip(&rows, &columns, scratch, &mut |first, strip| {
+            copy_columns(strip, outs, first);
+        });
+        outs.iter().try_for_each(|out| check_overflow("A kernel value", out))
+    })
+}
