@@ -6,16 +6,13 @@
 use std::ops::Range;
 
 use faer::linalg::matmul::matmul as faer_matmul;
-use faer::{Accum, MatMut, Par};
+use faer::{Accum, MatMut, MatRef, Par};
 
-use super::backend::{MEMORY_ADVICE, prepare_thread, strided_as_faer};
+use super::backend::{MEMORY_ADVICE, column_bands, for_products, prepare_thread, strided_as_faer};
 use crate::parallel::chunks;
 use crate::simd::product::Strided;
 use crate::simd::vector::add_scaled;
 use crate::{Context, Matrix, Result, memory};
-
-/// faer does about this many multiply-adds in one unit of [`Context::for_work`]. A heuristic.
-const MULTIPLY_ADDS_PER_WORK: usize = 8;
 
 /// The bounds on the rows in a band of a product. Taller bands pack the right operand less often,
 /// and shorter ones balance the threads better. Heuristics.
@@ -30,6 +27,18 @@ const SYMMETRIC_BAND_ROWS: usize = 72;
 /// columns instead. Heuristics.
 const MAX_DEEP_ROWS: usize = 512;
 const BLOCK_COLUMNS: usize = 1024;
+
+/// The columns in a band of the update that follows a panel of a factorisation. It is a whole number
+/// of cache lines, and otherwise a heuristic.
+const UPDATE_BAND_COLUMNS: usize = 48;
+
+/// The part of a matrix that an update must reach.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Part {
+    Whole,
+    /// faer's lower triangle, and the whole of each band's block on the diagonal.
+    Triangle,
+}
 
 /// The matrix whose entry (i, j) is `value(i, j)`. Fails if there is no memory for it.
 pub(crate) fn tabulate(
@@ -58,7 +67,7 @@ pub(crate) fn matmul(left: Strided<f64>, right: Strided<f64>, ctx: Context) -> R
     let right = strided_as_faer(right);
     let band_rows = n_rows.div_ceil(2).clamp(MIN_BAND_ROWS, MAX_BAND_ROWS);
     let bands = chunks(n_rows, band_rows).zip(product.chunks_mut(band_rows));
-    let ctx = ctx.for_work(n_rows * n_cols * depth / MULTIPLY_ADDS_PER_WORK);
+    let ctx = for_products(ctx, n_rows * n_cols * depth);
     ctx.for_each(bands, |(band, out)| {
         prepare_thread(out.len().saturating_mul(depth))?;
         let out = MatMut::from_row_major_slice_mut(out, band.len(), n_cols);
@@ -78,7 +87,7 @@ pub(crate) fn row_gram_matrix(rows: Strided<f64>, ctx: Context) -> Result<Matrix
     let mut gram = Matrix::zeros(n, n, "A product of matrices", "Use fewer rows.")?;
 
     let bands = chunks(n, SYMMETRIC_BAND_ROWS).zip(gram.chunks_mut(SYMMETRIC_BAND_ROWS));
-    let ctx = ctx.for_work(n.pow(2) * rows.n_cols / (2 * MULTIPLY_ADDS_PER_WORK));
+    let ctx = for_products(ctx, n.pow(2) * rows.n_cols / 2);
     ctx.for_each(bands, |(band, out)| {
         prepare_thread(n.saturating_mul(n * rows.n_cols))?;
         let n_remaining = n - band.start;
@@ -109,6 +118,26 @@ fn sum_of_block_grams(rows: Strided<f64>, ctx: Context) -> Result<Matrix<f64>> {
     };
     let block_work = n * n * BLOCK_COLUMNS / 2;
     Matrix::new(ctx.sum(chunks(rows.n_cols, BLOCK_COLUMNS), block_work, n * n, add_block)?, n, n)
+}
+
+/// Subtracts `left` times the transpose of `right` from a `part` of `target`.
+pub(super) fn subtract_product(
+    target: MatMut<f64>,
+    left: MatRef<f64>,
+    right: MatRef<f64>,
+    part: Part,
+    ctx: Context,
+) -> Result<()> {
+    let work = target.nrows() * target.ncols() * left.ncols();
+    let bands = column_bands(target, UPDATE_BAND_COLUMNS);
+    for_products(ctx, work).for_each(bands, |(columns, band)| {
+        prepare_thread(work)?;
+        let first = if part == Part::Triangle { columns.start } else { 0 };
+        let right = right.get(columns, ..).transpose();
+        let left = left.get(first.., ..);
+        faer_matmul(band.get_mut(first.., ..), Accum::Add, left, right, -1.0, Par::Seq);
+        Ok(())
+    })
 }
 
 #[cfg(test)]

@@ -12,10 +12,14 @@ use super::givens::Rotation;
 use super::spectral::Spectrum;
 use crate::parallel::rows_per_task;
 use crate::simd::vector::{add_scaled, dot_product, l2_norm, scale};
+use crate::simd::vectorized;
 use crate::{Context, Matrix, Result, memory};
 
 /// Jacobi's method converges quadratically, and after a pivoted QR takes under ten sweeps.
 const MAX_SWEEPS: usize = 30;
+
+/// The rows in a block of a sweep. Two blocks make a task, and stay in cache. A heuristic.
+const BLOCK_ROWS: usize = 16;
 
 /// The column-pivoted QR factorisation of a matrix A whose column j is `scales[j]` times a column
 /// whose norm is about 1.
@@ -148,21 +152,47 @@ impl Reflection {
 }
 
 /// Makes each pair of rows orthogonal in turn. Returns whether any pair needed a rotation.
+///
+/// Pairs of blocks of rows whose indices have the same sum share no row. Taking those together, by
+/// ascending sum, gives each row the same rotations as taking the pairs row by row.
 fn jacobi_sweep(rows: &mut Matrix<f64>, ctx: Context) -> Result<bool> {
     let n_cols = rows.n_cols();
+    let mut blocks = memory::collect(rows.chunks_mut(BLOCK_ROWS))?;
+    let n_blocks = blocks.len();
     let mut has_rotated = false;
-    for i in 1..rows.n_rows() {
-        ctx.check_interrupt()?;
-        let (earlier, rest) = rows.values_mut().split_at_mut(i * n_cols);
-        let lower = &mut rest[..n_cols];
-        for upper in earlier.chunks_exact_mut(n_cols) {
-            if let Some(rotation) = jacobi_rotation(upper, lower) {
-                rotation.apply(upper, lower);
-                has_rotated = true;
+    for sum in 0..(2 * n_blocks).saturating_sub(1) {
+        let first = sum.saturating_sub(n_blocks - 1);
+        let involved = &mut blocks[first..=sum - first];
+        let work = involved.len() * BLOCK_ROWS.pow(2) * n_cols;
+        let (uppers, lowers) = involved.split_at_mut(involved.len() / 2);
+
+        // If the sum is even, the block in the middle is paired with itself.
+        let uppers = (0..lowers.len()).scan(uppers.iter_mut(), |uppers, _| Some(uppers.next()));
+        let pairs = memory::collect(uppers.zip(lowers.iter_mut().rev()))?;
+        let outcomes = ctx.for_work(work).map(pairs.into_iter(), |(mut uppers, lowers)| {
+            let mut has_rotated = false;
+            for start in (0..lowers.len()).step_by(n_cols) {
+                let (earlier, rest) = lowers.split_at_mut(start);
+                let uppers = uppers.as_mut().map_or(earlier, |uppers| &mut uppers[..]);
+                has_rotated |= orthogonalize(uppers, &mut rest[..n_cols]);
             }
-        }
+            Ok(has_rotated)
+        })?;
+        has_rotated |= outcomes.contains(&true);
     }
     Ok(has_rotated)
+}
+
+/// Rotates a `lower` row with each of the `uppers`. Returns whether any needed it.
+fn orthogonalize(uppers: &mut [f64], lower: &mut [f64]) -> bool {
+    let mut has_rotated = false;
+    for upper in uppers.chunks_exact_mut(lower.len()) {
+        if let Some(rotation) = jacobi_rotation(upper, lower) {
+            rotation.apply(upper, lower);
+            has_rotated = true;
+        }
+    }
+    has_rotated
 }
 
 /// The rotation that makes two vectors orthogonal. `None` if they are so to within rounding.
@@ -175,7 +205,7 @@ fn jacobi_rotation(a: &[f64], b: &[f64]) -> Option<Rotation> {
     // magnitudes of its terms. So a cosine far below ε still counts if its terms are as small: it
     // is how much of the large columns a small row holds.
     let tolerance = 2.0 * f64::EPSILON * (a.len() as f64).sqrt();
-    let term_magnitudes = || a.iter().zip(b).map(|(a, b)| (a * b).abs()).sum::<f64>();
+    let term_magnitudes = || vectorized!(_simd => sum_of_magnitudes(a, b));
     let needs_rotation = cosine.abs() > tolerance
         || cosine.abs() > tolerance * (term_magnitudes() / norm_a / norm_b);
     if !needs_rotation {
@@ -189,9 +219,28 @@ fn jacobi_rotation(a: &[f64], b: &[f64]) -> Option<Rotation> {
     Some(Rotation { cos, sin: -cos * tangent })
 }
 
+/// The sum of the magnitudes of the terms of a dot product.
+#[inline(always)]
+fn sum_of_magnitudes(a: &[f64], b: &[f64]) -> f64 {
+    const LANES: usize = 16;
+    let (a_blocks, a_rest) = a.as_chunks::<LANES>();
+    let (b_blocks, b_rest) = b.as_chunks::<LANES>();
+    let mut sums = [0.0; LANES];
+    for (a, b) in a_blocks.iter().zip(b_blocks) {
+        for lane in 0..LANES {
+            sums[lane] += (a[lane] * b[lane]).abs();
+        }
+    }
+    let rest = a_rest.iter().zip(b_rest).map(|(a, b)| (a * b).abs());
+    sums.into_iter().chain(rest).sum()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::linalg::backend::on_any_threads;
+    use crate::linalg::singular_values;
+    use crate::testing::{Hazard, assert_close, table};
 
     /// Three orthogonal directions, as the columns a, b, a, c with scales 1e20, 1, 2e20, 1e-20.
     fn graded() -> GradedQr {
@@ -208,6 +257,16 @@ mod tests {
         assert_eq!(qr.pivots, [2, 1, 3]);
         assert!((coefficients[0] - 0.5).abs() < 1e-15);
         assert_eq!(coefficients[1..], [0.0, 0.0]);
+    }
+
+    #[test]
+    fn sweeps_of_several_blocks_are_right_repeatable_and_can_be_interrupted() {
+        let ctx = Context::default();
+        let columns = table(Hazard::None, 500, 70, 0);
+        let expected = singular_values(columns.view(), ctx).unwrap();
+        let qr = GradedQr::new(columns, vec![1.0; 500], 1e-14, ctx).unwrap();
+        let (values, _) = on_any_threads(|ctx| qr.spectrum(ctx).map(|s| (s.values, s.vectors)));
+        assert_close(&values, &expected, 1e-13);
     }
 
     #[test]

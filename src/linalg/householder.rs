@@ -4,11 +4,12 @@
 //! faer's own QR skips any column whose remainder is under 16 m ε of its norm, which loses
 //! directions that the data resolves. So faer's reflections are applied here, to every column, in
 //! the recursive order of Elmroth and Gustavson (2000).
+//!
+//! Threads divide the columns that a panel reflects. The one that has the next panel goes on to
+//! factorise it meanwhile, so that the others do not wait for that.
 
-use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::dyn_stack::MemStack;
 use faer::linalg::householder::{
-    apply_block_householder_sequence_on_the_left_in_place_with_conj as apply_all_panels,
-    apply_block_householder_transpose_on_the_left_in_place_scratch as apply_panel_scratch,
     apply_block_householder_transpose_on_the_left_in_place_with_conj as apply_panel_transposed,
     make_householder_in_place,
 };
@@ -17,21 +18,25 @@ use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, Conj, Mat, MatMut, Par};
 
-use super::backend::{MEMORY_ADVICE, as_faer, prepare_thread};
+use super::backend::{as_faer, column_bands, for_products};
 use super::dense::tabulate;
+use super::reflectors::{Reflectors, workspace};
 use crate::{Context, Matrix, MatrixView, Result, memory};
 
 /// The columns in a panel, whose reflections are applied to the later columns together. Matrix
 /// products gain no more speed past this width.
 const PANEL_WIDTH: usize = 32;
 
+/// The columns that a task reflects. More would pack the panel less often. A heuristic.
+const TASK_COLUMNS: usize = 64;
+
 /// A = Q R for the first columns of a matrix, with Qᵀ applied to the other columns too.
 pub(super) struct HouseholderQr {
     /// One column in each row: Qᵀ times the matrix on and above the diagonal, and the Householder
     /// vectors V below it.
     columns: Matrix<f64>,
-    /// For each panel, side by side, the triangular T of its block reflector I - V T⁻¹ Vᵀ.
-    t_factors: Mat<f64>,
+    /// The τ of each reflection I - v vᵀ / τ.
+    taus: Vec<f64>,
 }
 
 impl HouseholderQr {
@@ -41,48 +46,57 @@ impl HouseholderQr {
         let n_cols = columns.n_rows();
         let n_reflections = n_factored.min(n_rows);
         let mut matrix = MatMut::from_column_major_slice_mut(columns.values_mut(), n_rows, n_cols);
-        let mut buffer = workspace(n_rows, n_cols)?;
-        let stack = MemStack::new(&mut buffer);
+        let mut taus = memory::with_capacity(n_reflections)?;
 
-        let mut t_factors = Mat::zeros(PANEL_WIDTH.min(n_reflections), n_reflections);
-        for start in (0..n_reflections).step_by(PANEL_WIDTH) {
-            ctx.check_interrupt()?;
-            let width = PANEL_WIDTH.min(n_reflections - start);
-            let unfactored = matrix.rb_mut().get_mut(start.., start..);
-            let (mut panel, trailing) = unfactored.split_at_col_mut(width);
-            let mut t = t_factors.get_mut(..width, start..start + width);
-            factor_panel(panel.rb_mut(), t.rb_mut(), stack);
-            apply_panel_transposed(panel.rb(), t.rb(), Conj::No, trailing, Par::Seq, stack);
+        // A round reflects the columns from `end` on by the panel before, and factorises the next.
+        let mut t = Mat::zeros(0, 0);
+        loop {
+            let end = taus.len();
+            let start = end - t.ncols();
+            let width = PANEL_WIDTH.min(n_reflections - end);
+            let (factored, unfactored) = matrix.rb_mut().get_mut(start.., ..).split_at_col_mut(end);
+            let panel = factored.rb().get(.., start..);
+            let (next_panel, others) = unfactored.split_at_col_mut(width);
+            let mut next_t = Mat::zeros(width, width);
+
+            let others = column_bands(others, TASK_COLUMNS).map(|(_, band)| (band, None));
+            let tasks = std::iter::once((next_panel, Some(&mut next_t))).chain(others);
+            let work = 2 * panel.nrows() * panel.ncols() * (n_cols - end);
+            for_products(ctx, work).for_each(tasks, |(mut band, next_t)| {
+                if band.ncols() == 0 {
+                    return Ok(());
+                }
+                let mut buffer = workspace(n_rows, PANEL_WIDTH.min(n_cols), band.ncols())?;
+                let stack = MemStack::new(&mut buffer);
+                if start < end {
+                    let band = band.rb_mut();
+                    apply_panel_transposed(panel, t.as_ref(), Conj::No, band, Par::Seq, stack);
+                }
+                if let Some(next_t) = next_t {
+                    factor_panel(band.get_mut(end - start.., ..), next_t.as_mut(), stack);
+                }
+                Ok(())
+            })?;
+
+            if width == 0 {
+                return Ok(Self { columns, taus });
+            }
+            t = next_t;
+            taus.extend((0..width).map(|j| t[(j, j)]));
         }
-        Ok(Self { columns, t_factors })
     }
 
     /// R, with Qᵀ times the other columns to its right. It has a row for each factorised column, or
     /// for each row of the matrix if those are fewer.
     pub fn r_factor(&self) -> Result<Matrix<f64>> {
         let entry = |i: usize, j: usize| if j >= i { self.columns.row(j)[i] } else { 0.0 };
-        tabulate(self.n_reflections(), self.columns.n_rows(), entry)
+        tabulate(self.taus.len(), self.columns.n_rows(), entry)
     }
 
     /// Q times each row of `vectors`, which has an entry for each row of R.
-    pub fn apply_q(&self, vectors: MatrixView<f64>) -> Result<Matrix<f64>> {
-        let n_rows = self.columns.n_cols();
-        let n_vectors = vectors.n_rows();
-        let zero_padded = |i: usize, j: usize| vectors.row(i).get(j).copied().unwrap_or(0.0);
-        let mut products = tabulate(n_vectors, n_rows, zero_padded)?;
-        apply_all_panels(
-            as_faer(self.columns.view()).transpose().get(.., ..self.n_reflections()),
-            self.t_factors.as_ref(),
-            Conj::No,
-            MatMut::from_column_major_slice_mut(products.values_mut(), n_rows, n_vectors),
-            Par::Seq,
-            MemStack::new(&mut workspace(n_rows, n_vectors)?),
-        );
-        Ok(products)
-    }
-
-    fn n_reflections(&self) -> usize {
-        self.t_factors.ncols()
+    pub fn apply_q(&self, vectors: MatrixView<f64>, ctx: Context) -> Result<Matrix<f64>> {
+        let reflectors = as_faer(self.columns.view()).transpose().get(.., ..self.taus.len());
+        Reflectors { vectors: reflectors, taus: &self.taus }.apply_thin(vectors, ctx)
     }
 }
 
@@ -92,16 +106,8 @@ pub(crate) fn r_factor(
     n_factored: usize,
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    let columns = matrix.par_transposed(ctx.serial())?;
+    let columns = matrix.par_transposed(ctx)?;
     HouseholderQr::new(columns, n_factored, ctx)?.r_factor()
-}
-
-/// The memory that faer needs to apply a panel's reflections to a matrix of this shape.
-fn workspace(n_rows: usize, n_cols: usize) -> Result<MemBuffer> {
-    prepare_thread(n_rows * n_cols * PANEL_WIDTH.min(n_cols))?;
-    let layout = apply_panel_scratch::<f64>(n_rows, PANEL_WIDTH, n_cols);
-    memory::ensure_room(layout.size_bytes() as f64, "A QR factorisation", MEMORY_ADVICE)?;
-    Ok(MemBuffer::new(layout))
 }
 
 /// Leaves R on and above the diagonal of `panel`, and the Householder vectors V below it. The upper

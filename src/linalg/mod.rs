@@ -10,6 +10,7 @@
 //! | solve a positive definite system | [`cholesky`] |
 //! | update its factor as unknowns enter and leave | [`updatable_cholesky`] |
 //! | factorise a whole matrix as Q R | [`householder`] |
+//! | multiply by a Q of Householder vectors | [`reflectors`] |
 //! | update an R factor as rows arrive | [`givens`] |
 //! | update a QR factorisation as columns enter and leave | [`gram_schmidt`] |
 //! | factorise columns whose scales differ by many orders of magnitude | [`graded_qr`] |
@@ -17,8 +18,9 @@
 //! | find the leading eigenpairs of an operator | [`lanczos`], on the vectors of [`panel`] |
 //!
 //! Matrices are row-major, as in the rest of the crate, so our upper triangle is faer's lower one,
-//! and a set of vectors is a matrix with one vector in each row. faer is built without its threads,
-//! so a factorisation runs on the calling thread. [`backend`] holds what is needed to call it.
+//! and a set of vectors is a matrix with one vector in each row. faer is built without its threads.
+//! A factorisation is cut into parts that depend on its size alone, and each part is a serial call
+//! into faer from one of our loops. [`backend`] holds what is needed to make such a call.
 
 mod backend;
 mod cholesky;
@@ -31,6 +33,7 @@ pub(crate) mod gram_schmidt;
 mod householder;
 pub(crate) mod lanczos;
 pub(crate) mod panel;
+mod reflectors;
 pub(crate) mod scores;
 mod spectral;
 pub(crate) mod statistics;
@@ -42,6 +45,7 @@ pub(crate) use graded_qr::GradedQr;
 pub(crate) use gram::ExtraColumns;
 pub(crate) use householder::r_factor;
 pub(crate) use spectral::{
-    Spectrum, approximate_principal_axes, singular_values, svd, symmetric_eigen,
+    Spectrum, approximate_principal_axes, partial_svd, partial_symmetric_eigen, singular_values,
+    svd, symmetric_eigen,
 };
 pub(crate) use updatable_cholesky::UpdatableCholesky;

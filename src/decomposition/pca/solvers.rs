@@ -97,7 +97,8 @@ pub(super) fn by_svd(statistics: &SufficientStatistics, ctx: Context) -> Result<
         // A factor of low rank is padded with rows of zeros, so that the SVD gives every vector.
         let padded = |i: usize, j: usize| if i < r.n_rows() { r.row(i)[j] } else { 0.0 };
         let n_rows = r.n_rows().max(max_components);
-        let spectrum = linalg::svd(tabulate(n_rows, d, padded)?.view(), ctx)?.spectrum;
+        let padded = tabulate(n_rows, d, padded)?;
+        let spectrum = linalg::partial_svd(padded.view(), 0, usize::MAX, ctx)?.spectrum;
         let error = f64::EPSILON * error_growth(statistics.n_samples, d) * spectrum.max_value();
         return axes_from(statistics, spectrum, vec![error.powi(2); max_components]);
     }
@@ -216,7 +217,7 @@ fn leading_eigenpairs(
             return pairs.into_spectrum(ctx);
         }
     }
-    linalg::symmetric_eigen(matrix, ctx)
+    linalg::partial_symmetric_eigen(matrix, count.unwrap_or(n), ctx)
 }
 
 /// Replaces the eigenvalues of a Gram matrix with their square roots.
