@@ -18,9 +18,10 @@ use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, Conj, Mat, MatMut, Par};
 
-use super::backend::{as_faer, column_bands, for_products};
+use super::backend::{MEMORY_ADVICE, as_faer, column_bands, for_products};
 use super::dense::tabulate;
 use super::reflectors::{Reflectors, workspace};
+use crate::parallel::chunks;
 use crate::{Context, Matrix, MatrixView, Result, memory};
 
 /// The columns in a panel, whose reflections are applied to the later columns together. Matrix
@@ -29,6 +30,9 @@ const PANEL_WIDTH: usize = 32;
 
 /// The columns that a task reflects. More would pack the panel less often. A heuristic.
 const TASK_COLUMNS: usize = 64;
+
+/// The rows that are transposed together, which stay in the first-level cache.
+const TRANSPOSED_ROWS: usize = 32;
 
 /// A = Q R for the first columns of a matrix, with Qᵀ applied to the other columns too.
 pub(super) struct HouseholderQr {
@@ -50,12 +54,22 @@ impl HouseholderQr {
 
         // A round reflects the columns from `end` on by the panel before, and factorises the next.
         let mut t = Mat::zeros(0, 0);
+        // From this row down, the columns that have been factorised are zero.
+        let mut height = 0;
         loop {
             let end = taus.len();
             let start = end - t.ncols();
             let width = PANEL_WIDTH.min(n_reflections - end);
-            let (factored, unfactored) = matrix.rb_mut().get_mut(start.., ..).split_at_col_mut(end);
-            let panel = factored.rb().get(.., start..);
+            let panel_height = height - start;
+            for j in end..end + width {
+                let is_nonzero = |&i: &usize| matrix[(i, j)] != 0.0;
+                height = (height..n_rows).rfind(is_nonzero).map_or(height, |last| last + 1);
+            }
+            height = height.max(end + width);
+
+            let rows = matrix.rb_mut().get_mut(start..height, ..);
+            let (factored, unfactored) = rows.split_at_col_mut(end);
+            let panel = factored.rb().get(..panel_height, start..);
             let (next_panel, others) = unfactored.split_at_col_mut(width);
             let mut next_t = Mat::zeros(width, width);
 
@@ -69,7 +83,7 @@ impl HouseholderQr {
                 let mut buffer = workspace(n_rows, PANEL_WIDTH.min(n_cols), band.ncols())?;
                 let stack = MemStack::new(&mut buffer);
                 if start < end {
-                    let band = band.rb_mut();
+                    let band = band.rb_mut().get_mut(..panel_height, ..);
                     apply_panel_transposed(panel, t.as_ref(), Conj::No, band, Par::Seq, stack);
                 }
                 if let Some(next_t) = next_t {
@@ -106,7 +120,26 @@ pub(crate) fn r_factor(
     n_factored: usize,
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    let columns = matrix.par_transposed(ctx)?;
+    // The order of the rows does not matter to R. In this one, a panel's reflections end above the
+    // rows that start in later panels, so a triangular factor among the rows costs almost nothing.
+    let first_panel =
+        |row: &[f64]| row.iter().take_while(|&&value| value == 0.0).count() / PANEL_WIDTH;
+    let mut rows = memory::collect(matrix.rows().map(|row| (first_panel(row), row)))?;
+    memory::ensure_room_to_sort(&rows)?;
+    rows.sort_by_key(|&(panel, _)| panel);
+
+    let n_rows = matrix.n_rows();
+    let mut columns = Matrix::zeros(matrix.n_cols(), n_rows, "A QR factorisation", MEMORY_ADVICE)?;
+    let tasks = chunks(matrix.n_cols(), PANEL_WIDTH).zip(columns.chunks_mut(PANEL_WIDTH));
+    ctx.for_work(2 * matrix.values().len()).for_each(tasks, |(strip, out)| {
+        for (group, rows) in rows.chunks(TRANSPOSED_ROWS).enumerate() {
+            for (j, column) in strip.clone().zip(out.chunks_exact_mut(n_rows)) {
+                let column = &mut column[group * TRANSPOSED_ROWS..];
+                column.iter_mut().zip(rows).for_each(|(value, (_, row))| *value = row[j]);
+            }
+        }
+        Ok(())
+    })?;
     HouseholderQr::new(columns, n_factored, ctx)?.r_factor()
 }
 
@@ -149,7 +182,10 @@ fn factor_panel(mut panel: MatMut<f64>, mut t: MatMut<f64>, stack: &mut MemStack
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::linalg::backend::on_any_threads;
+    use crate::linalg::row_gram_matrix;
     use crate::rng::Rng;
+    use crate::testing::{Hazard, assert_close, table};
 
     fn column_dot(matrix: &Matrix<f64>, i: usize, j: usize) -> f64 {
         matrix.view().rows().map(|row| row[i] * row[j]).sum()
@@ -173,6 +209,18 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn a_triangle_stacked_on_other_rows_is_right_repeatable_and_can_be_interrupted() {
+        let ctx = Context::default();
+        let normal = table(Hazard::None, 450, 300, 0);
+        let entry =
+            |i: usize, j: usize| if (j + 1..300).contains(&i) { 0.0 } else { normal.row(i)[j] };
+        let matrix = Matrix::from_fn(450, 300, entry);
+        let r = on_any_threads(|ctx| r_factor(matrix.view(), 300, ctx));
+        let gram = |a: &Matrix<f64>| row_gram_matrix(a.view().strided().transposed(), ctx).unwrap();
+        assert_close(gram(&r).values(), gram(&matrix).values(), 1e-14);
     }
 
     #[test]

@@ -10,10 +10,10 @@
 use std::slice;
 
 use super::panel::{Coefficients, Panel, WIDTH, into_rows, recombine};
-use super::spectral::{Spectrum, symmetric_eigen};
+use super::spectral::{Spectrum, partial_symmetric_eigen, symmetric_eigen};
 use crate::float::power_of_two_scale;
 use crate::rng::Rng;
-use crate::simd::vector::{dot_product, l2_norm, max_abs, scale};
+use crate::simd::vector::{SAFE_SQUARES, l2_norm, max_abs, scale};
 use crate::{Context, Matrix, MatrixView, Result, memory};
 
 /// A pair has converged when the norm of its residual is this fraction of its eigenvalue, plus
@@ -63,8 +63,13 @@ impl Eigenpairs {
     }
 }
 
+/// The least dimension in which a basis for `k` eigenpairs has room.
+pub(crate) fn min_dimension(k: usize) -> usize {
+    4 * k + 64
+}
+
 /// The `k` leading eigenpairs of an operator on vectors of `dimension` entries, which must be at
-/// least 4 `k` + 64.
+/// least [`min_dimension`].
 pub(crate) fn leading_eigenpairs(
     dimension: usize,
     k: usize,
@@ -120,7 +125,7 @@ fn block_lanczos(
             n_matvecs += WIDTH;
         }
 
-        let ritz = krylov.rayleigh_ritz(ctx)?;
+        let ritz = krylov.rayleigh_ritz(n_kept * WIDTH, ctx)?;
         let converged = (0..k).all(|i| {
             let residual = l2_norm(&krylov.residual(ritz.vectors.row(i)));
             residual <= TOLERANCE * ritz.values[i] + ROUNDING * ritz.values[0] + limits.noise
@@ -185,17 +190,23 @@ impl Krylov {
         Ok(())
     }
 
-    /// The best eigenpairs within the expanded panels. The vectors are coordinates in the basis.
-    fn rayleigh_ritz(&self, ctx: Context) -> Result<Spectrum> {
+    /// The best eigenpairs within the expanded panels, with `count` vectors. Those are coordinates
+    /// in the basis.
+    fn rayleigh_ritz(&self, count: usize, ctx: Context) -> Result<Spectrum> {
         let side = self.size * WIDTH;
-        symmetric_eigen(Matrix::from_fn(side, side, |i, j| self.projected.row(i)[j]).view(), ctx)
+        let projected = Matrix::from_fn(side, side, |i, j| self.projected.row(i)[j]);
+        partial_symmetric_eigen(projected.view(), count, ctx)
     }
 
     /// The residual of the Ritz vector with these `coordinates`, as coordinates in the last block.
     fn residual(&self, coordinates: &[f64]) -> Vec<f64> {
-        let couplings = |j| self.projected.view().column(j);
         let block = self.size * WIDTH..self.basis.len() * WIDTH;
-        block.map(|j| dot_product(&couplings(j)[..coordinates.len()], coordinates)).collect()
+        let mut residual = vec![0.0; block.len()];
+        for (row, coordinate) in self.projected.view().rows().zip(coordinates) {
+            let couplings = residual.iter_mut().zip(&row[block.clone()]);
+            couplings.for_each(|(sum, coupling)| *sum += coordinate * coupling);
+        }
+        residual
     }
 
     /// Replaces the expanded panels with the leading `count` panels of Ritz vectors.
@@ -234,14 +245,10 @@ fn orthonormalize(
     rng: &mut Rng,
     ctx: Context,
 ) -> Result<Coefficients> {
-    // This keeps the Gram matrix within the range of `f64`.
-    let factor = power_of_two_scale(max_abs(panel.columns().values()));
-    scale(factor, panel.values_mut());
-    let first = whiten(panel, rng, ctx)?;
-    let mut coefficients = block_of(|a, b| first[a][b] / factor);
-
+    let mut coefficients = whiten(panel, rng, ctx)?;
     loop {
-        panel.project_out(basis, ctx)?;
+        // Orthogonality is lost along converged Ritz vectors, so most of the basis needs no work.
+        panel.project_out_above(ROUNDING, basis, ctx)?;
         let round = whiten(panel, rng, ctx)?;
         coefficients = block_of(|a, b| (0..WIDTH).map(|c| round[a][c] * coefficients[c][b]).sum());
         // Cancellation magnifies rounding, so a direction that lost half its norm needs another
@@ -255,7 +262,13 @@ fn orthonormalize(
 /// Replaces a `panel` with its principal directions, longest first, each scaled towards unit norm
 /// (SVQB: Stathopoulos and Wu, 2002). Returns the coefficients of the old vectors in the new ones.
 fn whiten(panel: &mut Panel, rng: &mut Rng, ctx: Context) -> Result<Coefficients> {
-    let gram = panel.coefficients(slice::from_ref(panel), ctx)?[0];
+    let mut gram = panel.coefficients(slice::from_ref(panel), ctx)?[0];
+    let mut factor = 1.0;
+    if !SAFE_SQUARES.contains(&(0..WIDTH).map(|j| gram[j][j]).sum()) {
+        factor = power_of_two_scale(max_abs(panel.columns().values()));
+        scale(factor, panel.values_mut());
+        gram = panel.coefficients(slice::from_ref(panel), ctx)?[0];
+    }
     let eigen = symmetric_eigen(MatrixView::from_prefix(gram.as_flattened(), WIDTH, WIDTH), ctx)?;
     let floor = (GRAM_RESOLUTION * eigen.max_value()).max(f64::MIN_POSITIVE);
     let norm = |direction: usize| eigen.values[direction].max(floor).sqrt();
@@ -269,7 +282,7 @@ fn whiten(panel: &mut Panel, rng: &mut Rng, ctx: Context) -> Result<Coefficients
     }
     // A panel of zeros has no part in the noise that has replaced it.
     let is_zero = eigen.max_value() <= 0.0;
-    Ok(block_of(|a, b| if is_zero { 0.0 } else { norm(a) * eigen.vectors.row(a)[b] }))
+    Ok(block_of(|a, b| if is_zero { 0.0 } else { norm(a) * eigen.vectors.row(a)[b] / factor }))
 }
 
 /// Extends an orthonormal `basis` with `count` random panels.

@@ -5,17 +5,22 @@
 
 use bytemuck::Zeroable;
 
+use super::backend::MEMORY_ADVICE;
 use super::design::{Design, MapScores};
 use crate::data::typed;
 use crate::error::{require, require_size};
-use crate::simd::vector::argmax;
+use crate::parallel::chunks;
+use crate::simd::vector::{add_scaled, argmax};
 use crate::simd::{Simd, specialize_short_len, vectorized};
-use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows};
+use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows, memory};
 
 /// The values of this many dense rows are scored in less time than it takes to lay out the weights
 /// for a kernel. Sparse rows count by their stored values, up to [`MAX_DIRECT_ROWS`] of them.
 const FEW_DENSE_ROWS: usize = 8;
 const MAX_DIRECT_ROWS: usize = 1024;
+
+/// The weights that one task transposes, which stay in the second-level cache. A heuristic.
+const TRANSPOSED_VALUES: usize = 1 << 14;
 
 /// `x` times the transpose of `coefficients`, plus `intercepts`: a column for each output.
 pub(crate) fn scores(
@@ -64,11 +69,42 @@ impl Design<'_> {
         intercepts: &[f64],
         ctx: Context,
     ) -> Result<Matrix<O>> {
-        let round = |scores: &[f64], out: &mut [O]| {
-            vectorized!(_simd => convert(scores, out));
-            check_finite(out)
-        };
         self.map_model_scores(coefficients, intercepts, intercepts.len(), &round, ctx)
+    }
+
+    /// As [`affine_map`](Self::affine_map), given `weights` with a row for each column of X.
+    pub fn combine_rows<O: Float>(
+        &self,
+        weights: MatrixView<f64>,
+        intercepts: &[f64],
+        ctx: Context,
+    ) -> Result<Matrix<O>> {
+        let x = self.x;
+        x.check_size()?;
+        x.check_finite("X", ctx)?;
+        let mut out = Matrix::for_results(x.n_rows(), intercepts.len())?;
+        if x.n_rows() > FEW_DENSE_ROWS {
+            let mut stacked = memory::with_capacity(weights.values().len() + intercepts.len())?;
+            stacked.extend_from_slice(weights.values());
+            stacked.extend_from_slice(intercepts);
+            self.map_scores(&stacked, out.values_mut(), &round, ctx)?;
+            return Ok(out);
+        }
+
+        let mut row = memory::zeros(x.n_cols())?;
+        for (i, out) in out.chunks_mut(1).enumerate() {
+            let mut scores = memory::copy(intercepts)?;
+            x.read_row(i, &mut row);
+            for (j, (value, weights)) in row.iter().zip(weights.rows()).enumerate() {
+                add_scaled(
+                    &mut scores,
+                    value - self.origin.map_or(0.0, |origin| origin[j]),
+                    weights,
+                );
+            }
+            round(&scores, out)?;
+        }
+        Ok(out)
     }
 
     /// The `out_width` results for each row that `map` makes of its scores. `map` must fail with
@@ -94,8 +130,7 @@ impl Design<'_> {
             let scores = typed!(x, x => vectorized!(simd => self.score_directly(simd, x, model)));
             map(&scores, out.values_mut())
         } else {
-            let mut weights = coefficients.transposed();
-            weights.extend(intercepts);
+            let weights = stacked_weights(coefficients, intercepts, ctx)?;
             self.map_scores(weights.values(), out.values_mut(), map, ctx)
         };
 
@@ -124,6 +159,29 @@ impl Design<'_> {
     }
 }
 
+/// The transpose of the `coefficients`, with the `intercepts` as a last row.
+fn stacked_weights(
+    coefficients: MatrixView<f64>,
+    intercepts: &[f64],
+    ctx: Context,
+) -> Result<Matrix<f64>> {
+    let n_features = coefficients.n_cols();
+    let k = intercepts.len();
+    let mut weights = Matrix::zeros(n_features + 1, k, "A copy of the weights", MEMORY_ADVICE)?;
+    weights.row_mut(n_features).copy_from_slice(intercepts);
+
+    let task_features = (TRANSPOSED_VALUES / k).next_multiple_of(8).max(8);
+    let tasks = chunks(n_features, task_features).zip(weights.chunks_mut(task_features));
+    ctx.for_work(2 * coefficients.values().len()).for_each(tasks, |(features, out)| {
+        for (output, row) in coefficients.rows().enumerate() {
+            let slots = out.chunks_exact_mut(k).zip(&row[features.clone()]);
+            slots.for_each(|(weights, &value)| weights[output] = value);
+        }
+        Ok(())
+    })?;
+    Ok(weights)
+}
+
 fn check_shapes(x: Data, coefficients: MatrixView<f64>, intercepts: &[f64]) -> Result<()> {
     require_size("the length of intercept_", intercepts.len(), coefficients.n_rows())?;
     require_size("the number of features of X", x.n_cols(), coefficients.n_cols())?;
@@ -133,6 +191,12 @@ fn check_shapes(x: Data, coefficients: MatrixView<f64>, intercepts: &[f64]) -> R
 /// The error that names a coefficient which is not finite, if there is one, and otherwise `error`.
 fn root_cause(error: Error, coefficients: MatrixView<f64>, ctx: Context) -> Error {
     Data::from(coefficients).check_finite("coef_", ctx).err().unwrap_or(error)
+}
+
+/// Rounds `scores` to the type of `out`. Fails unless they are then finite.
+fn round<O: Float>(scores: &[f64], out: &mut [O]) -> Result<()> {
+    vectorized!(_simd => convert(scores, out));
+    check_finite(out)
 }
 
 fn check_finite<T: Float>(scores: &[T]) -> Result<()> {

@@ -7,8 +7,9 @@ use super::params::{Components, Params};
 use crate::error::require;
 use crate::linalg::Spectrum;
 use crate::linalg::statistics::error_growth;
-use crate::simd::vector::{l2_norm, scale};
-use crate::{Matrix, Result, memory};
+use crate::parallel::chunks;
+use crate::simd::vector::{dot_product, l2_norm, max_abs, scale};
+use crate::{Context, Matrix, MatrixView, Result, memory};
 
 /// The error allowed for a computed eigenvalue, as a fraction of the largest: a few roundings.
 pub(super) const EIGENVALUE_ERROR: f64 = 8.0 * f64::EPSILON;
@@ -23,6 +24,9 @@ const MIN_SINGULAR_VALUE: f64 = 1e-140;
 
 /// Entries of a component whose magnitudes are within this fraction tie in deciding its sign.
 const SIGN_TIE_TOLERANCE: f64 = 1e-12;
+
+/// The entries of the axes in one task of a pass over them. A heuristic.
+const TASK_VALUES: usize = 1 << 15;
 
 /// The relative error allowed in a variance, for input of this machine epsilon.
 pub(super) fn variance_tolerance(input_epsilon: f64) -> f64 {
@@ -69,18 +73,24 @@ impl PrincipalAxes {
         found.len() == n_needed && found.all(|(value, &error)| error <= tolerance * value * value)
     }
 
-    pub fn into_model(mut self, params: &Params) -> Result<Model> {
-        self.zero_rounding_error()?;
+    pub fn into_model(mut self, params: &Params, ctx: Context) -> Result<Model> {
+        self.zero_rounding_error(ctx)?;
         let k = self.count(params.n_components);
         let mut ratios = self.variance_ratios();
         let noise_variance = self.noise_variance(&ratios, k);
 
         ratios.truncate(k);
         self.spectrum.truncate(k);
-        let suits_f32 = self.suits_f32();
+        let suits_f32 = self.suits_f32(ctx)?;
         let divisor = self.degrees_of_freedom();
         let Spectrum { values: singular_values, vectors: mut components } = self.spectrum;
-        components.chunks_mut(1).for_each(fix_sign);
+        ctx.for_work(components.values().len()).for_each(
+            components.chunks_mut(1),
+            |component| {
+                fix_sign(component);
+                Ok(())
+            },
+        )?;
         check_no_underflow(&singular_values)?;
 
         let n = self.n_samples as f64;
@@ -138,7 +148,7 @@ impl PrincipalAxes {
 
     /// Sets to zero each singular value that could be the solver's rounding error, or that of
     /// holding the data in `f64`, and moves those to the end. The type of X makes no difference.
-    fn zero_rounding_error(&mut self) -> Result<()> {
+    fn zero_rounding_error(&mut self, ctx: Context) -> Result<()> {
         let growth = error_growth(self.n_samples, self.mean.len());
         let sqrt_n = (self.n_samples as f64).sqrt();
         let resolution = |(spread, mean): (&f64, &f64)| growth * spread + sqrt_n * mean.abs();
@@ -146,17 +156,19 @@ impl PrincipalAxes {
             memory::collect(self.feature_norms.iter().zip(&self.mean).map(resolution))?;
 
         let Spectrum { values, vectors } = &mut self.spectrum;
-        let mut feature_errors = memory::zeros(resolutions.len())?;
-        let mut n_nonzero = 0;
-        for i in 0..vectors.n_rows().min(values.len()) {
-            let entries = vectors.row(i).iter().zip(&resolutions);
-            for (error, (entry, resolution)) in feature_errors.iter_mut().zip(entries) {
+        let data_errors = map_rows(vectors.view(), ctx, |_, vector, errors| {
+            for ((error, entry), resolution) in errors.iter_mut().zip(vector).zip(&resolutions) {
                 *error = f64::EPSILON * entry * resolution;
             }
+            l2_norm(errors)
+        })?;
+
+        let mut n_nonzero = 0;
+        for (i, data_error) in data_errors.into_iter().enumerate().take(values.len()) {
             let solver_error = self.eigenvalue_errors.get(i).map_or(0.0, |error| error.sqrt());
 
             let value = std::mem::take(&mut values[i]);
-            if value > l2_norm(&feature_errors).max(solver_error) {
+            if value > data_error.max(solver_error) {
                 values[n_nonzero] = value;
                 swap_rows(vectors, n_nonzero, i);
                 n_nonzero += 1;
@@ -167,35 +179,56 @@ impl PrincipalAxes {
 
     /// Whether the coordinates along every axis keep their digits when the mean is rounded to
     /// `f32`, and when the axes are.
-    fn suits_f32(&self) -> SuitsF32 {
+    fn suits_f32(&self, ctx: Context) -> Result<SuitsF32> {
         let is_f32 = self.input_epsilon > f64::EPSILON;
         if !is_f32 {
-            return SuitsF32::default();
+            return Ok(SuitsF32::default());
         }
 
         let rounding = |value: f64| f64::from(value as f32) - value;
-        let mut suits = SuitsF32 { mean: true, components: true };
-        let axes = self.spectrum.vectors.view().rows().zip(&self.spectrum.values);
-        for (axis, &singular_value) in axes.filter(|&(_, &value)| value > 0.0) {
-            let allowed = F32_TOLERANCE * singular_value;
+        let mean_errors = memory::collect(self.mean.iter().copied().map(rounding))?;
+        let suits = map_rows(self.spectrum.vectors.view(), ctx, |i, axis, errors| {
+            let singular_value = self.spectrum.values[i];
+            let is_allowed =
+                |error: f64| singular_value == 0.0 || error <= F32_TOLERANCE * singular_value;
 
             // Rounding the mean shifts every coordinate alike.
-            let shift: f64 = axis.iter().zip(&self.mean).map(|(v, &mean)| v * rounding(mean)).sum();
-            suits.mean &= shift.abs() * (self.n_samples as f64).sqrt() <= allowed;
+            let shift = dot_product(axis, &mean_errors).abs() * (self.n_samples as f64).sqrt();
 
             // Rounding the axis mixes a little of each feature into the coordinates.
-            let errors =
-                axis.iter().zip(&self.feature_norms).map(|(&v, spread)| rounding(v) * spread);
-            suits.components &= errors.map(|error| error * error).sum::<f64>().sqrt() <= allowed;
-        }
-        suits
+            for ((error, &v), spread) in errors.iter_mut().zip(axis).zip(&self.feature_norms) {
+                *error = rounding(v) * spread;
+            }
+            let mixed = dot_product(errors, errors).sqrt();
+            SuitsF32 { mean: is_allowed(shift), components: is_allowed(mixed) }
+        })?;
+        Ok(SuitsF32 {
+            mean: suits.iter().all(|axis| axis.mean),
+            components: suits.iter().all(|axis| axis.components),
+        })
     }
+}
+
+/// The result of `task(i, row, scratch)` for each row, where `scratch` is as long as the row.
+pub(super) fn map_rows<R: Send + Copy>(
+    rows: MatrixView<f64>,
+    ctx: Context,
+    task: impl Fn(usize, &[f64], &mut [f64]) -> R + Sync,
+) -> Result<Vec<R>> {
+    let task_rows = (TASK_VALUES / rows.n_cols()).max(1);
+    let tasks = chunks(rows.n_rows(), task_rows);
+    let parts =
+        ctx.for_work(rows.values().len()).map_with(tasks, Vec::new, |scratch, indices| {
+            memory::resize(scratch, rows.n_cols(), 0.0)?;
+            memory::collect(indices.map(|i| task(i, rows.row(i), scratch)))
+        })?;
+    memory::concat(&parts)
 }
 
 /// Flips a component if its entry of largest magnitude is negative. Of entries that tie but for
 /// rounding, the first decides.
 fn fix_sign(component: &mut [f64]) {
-    let largest = component.iter().fold(0.0, |largest, value| value.abs().max(largest));
+    let largest = max_abs(component);
     let threshold = (1.0 - SIGN_TIE_TOLERANCE) * largest;
     let deciding = component.iter().find(|value| value.abs() >= threshold);
     if deciding.is_some_and(|&value| value < 0.0) {

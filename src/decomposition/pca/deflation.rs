@@ -7,11 +7,11 @@
 //! of a locked eigenvalue is about ε² times it, as in an SVD. Most data needs only the first run.
 
 use super::axes::{EIGENVALUE_ERROR, F64_TOLERANCE};
-use super::basis::{extend_basis, resize_basis};
+use super::basis::{extend_basis, normalize_rows, resize_basis};
 use crate::linalg::lanczos::{self, Limits, Operator};
 use crate::linalg::panel::{self, Panel};
 use crate::linalg::{Spectrum, tabulate};
-use crate::simd::vector::{l2_norm, scale};
+use crate::simd::vector::l2_norm;
 use crate::{Context, Result};
 
 /// The outcome of [`leading_eigenpairs`].
@@ -54,7 +54,7 @@ pub(super) fn leading_eigenpairs(
         n_undeflated = n_undeflated.min(n_locked);
         spectrum.truncate(n_locked);
 
-        let locked = panel::from_rows(spectrum.vectors.view())?;
+        let locked = panel::from_rows(spectrum.vectors.view(), ctx)?;
         let noise = deflation_error(&locked, &spectrum.values, operator, ctx)?;
         let deflated = |panel: &Panel| {
             let cleaned = deflate(Panel::from_columns(panel.columns())?, &locked, ctx)?;
@@ -81,7 +81,7 @@ impl BoundedSpectrum {
     pub fn into_right_vectors(mut self, transpose_times: &Operator, ctx: Context) -> Result<Self> {
         let Spectrum { values, vectors } = &mut self.spectrum;
         let n_nonzero = values.iter().zip(&self.errors).take_while(|(v, error)| v > error).count();
-        let left = panel::from_rows(vectors.view())?;
+        let left = panel::from_rows(vectors.view(), ctx)?;
         let right = left.iter().map(transpose_times).collect::<Result<_>>()?;
         *vectors = panel::into_rows(right, values.len(), ctx)?;
         vectors.truncate(n_nonzero);
@@ -91,7 +91,7 @@ impl BoundedSpectrum {
         let later =
             tabulate(n_nonzero - n_clean, vectors.n_cols(), |i, j| vectors.row(n_clean + i)[j])?;
         vectors.truncate(n_clean);
-        vectors.chunks_mut(1).for_each(|vector| scale(l2_norm(vector).recip(), vector));
+        normalize_rows(vectors, ctx)?;
         extend_basis(vectors, later, ctx)?;
         resize_basis(vectors, values.len(), ctx)?;
         Ok(self)

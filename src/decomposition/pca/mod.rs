@@ -33,8 +33,8 @@
 
 // `strategy` chooses among the `solvers`. Each gives `axes`, which `dimension` helps to cut down to
 // a `model`. `projection` and `gaussian` apply the model. `uncentered` lets the same solvers
-// serve the truncated SVD, and `deflation` keeps the Lanczos solver accurate. `update` adds rows to
-// a model that has no statistics.
+// serve the truncated SVD, `deflation` keeps the Lanczos solver accurate, and `sparse` keeps it
+// cheap. `update` adds rows to a model that has no statistics.
 mod axes;
 mod basis;
 mod deflation;
@@ -44,6 +44,7 @@ mod model;
 mod params;
 mod projection;
 mod solvers;
+mod sparse;
 mod strategy;
 mod uncentered;
 mod update;

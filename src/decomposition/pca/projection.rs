@@ -1,15 +1,22 @@
 //! The map from rows to their coordinates along the components, and back. Either way costs n d k
 //! multiply-adds for k components.
 
+use super::axes::map_rows;
 use crate::error::{check_finite, require_size};
 use crate::linalg::design::Design;
 use crate::linalg::tabulate;
 use crate::simd::vector::dot_product;
-use crate::{Context, Data, Float, Matrix, MatrixView, Result};
+use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, memory};
 
-/// Rounding error in `f32` is relative to the largest coordinate. So `f32` is used only if every
-/// variance is above this fraction of the largest, which leaves each coordinate four digits.
+/// Rounding error in `f32` is relative to the partial sums of a coordinate. So `f32` is used only if
+/// each variance is above this fraction of theirs, which leaves the coordinate four digits.
 const MIN_F32_VARIANCE_RATIO: f64 = 1e-6;
+
+/// With a variance below this fraction of the largest, the weights span too much of `f32`'s range.
+const MIN_F32_VARIANCE_RANGE: f64 = 1e-20;
+
+/// With fewer rows, bounding each component's partial sums costs more than `f32` saves. A heuristic.
+const MIN_ROWS_TO_BOUND: usize = 128;
 
 /// The parts of a [`Model`](super::Model) that apply it to rows, borrowed. They may come from
 /// anywhere, so each method checks them.
@@ -38,15 +45,11 @@ impl Projection<'_> {
             }
             Design::uncentered(x, 1.0)
         } else {
-            let use_f32 = x.is_f32() && self.variances_suit_f32();
+            let use_f32 = x.is_f32() && self.variances_suit_f32(x.n_rows(), ctx)?;
             Design { use_f32, ..Design::centered_on(x, self.mean) }
         };
 
-        // If the components are to blame for a failure, say so.
-        design.affine_map(coefficients, &intercepts, ctx).or_else(|error| {
-            self.check()?;
-            Err(error)
-        })
+        design.affine_map(coefficients, &intercepts, ctx).map_err(|error| self.root_cause(error))
     }
 
     /// The points that have these `coordinates`, and differ from the mean only along the
@@ -56,13 +59,20 @@ impl Projection<'_> {
         coordinates: Data,
         ctx: Context,
     ) -> Result<Matrix<O>> {
-        self.check()?;
+        self.check_all_but_components()?;
         require_size("the number of components of X", coordinates.n_cols(), self.n_components())?;
 
-        let entry = |j: usize, c: usize| self.components.row(c)[j] * self.coordinate_unit(c);
-        let coefficients = tabulate(self.n_features(), self.n_components(), entry)?;
+        let entry = |c: usize, j: usize| self.components.row(c)[j] * self.coordinate_unit(c);
+        let scaled = self.whiten.then(|| tabulate(self.n_components(), self.n_features(), entry));
+        let scaled = scaled.transpose()?;
+        let weights = scaled.as_ref().map_or(self.components, Matrix::view);
         let design = Design { use_f32: O::IS_F32, ..Design::uncentered(coordinates, 1.0) };
-        design.affine_map(coefficients.view(), self.mean, ctx)
+        design.combine_rows(weights, self.mean, ctx).map_err(|error| self.root_cause(error))
+    }
+
+    /// The error that names the components if they are to blame, and otherwise `error`.
+    fn root_cause(&self, error: Error) -> Error {
+        self.check().err().unwrap_or(error)
     }
 
     pub(super) fn n_features(&self) -> usize {
@@ -105,9 +115,39 @@ impl Projection<'_> {
         tabulate(scales.len(), self.n_features(), |c, j| self.components.row(c)[j] * scales[c])
     }
 
-    fn variances_suit_f32(&self) -> bool {
+    /// Whether to compute the coordinates of this many rows in `f32`.
+    fn variances_suit_f32(&self, n_rows: usize, ctx: Context) -> Result<bool> {
         let variances = self.explained_variance;
+        let Some(&largest) = variances.first() else { return Ok(false) };
         let smallest = variances.iter().copied().rfind(|&variance| variance > 0.0).unwrap_or(0.0);
-        variances.first().is_some_and(|largest| smallest > MIN_F32_VARIANCE_RATIO * largest)
+        // No partial sum varies more than the first coordinate.
+        if smallest > MIN_F32_VARIANCE_RATIO * largest {
+            return Ok(true);
+        }
+        if n_rows < MIN_ROWS_TO_BOUND || smallest <= MIN_F32_VARIANCE_RANGE * largest {
+            return Ok(false);
+        }
+
+        // Nor does one spread more than its terms together, so a small variance is safe if it lies
+        // along features of small spread.
+        let spreads = self.feature_spread_bounds()?;
+        let are_safe = map_rows(self.components, ctx, |c, component, magnitudes| {
+            magnitudes.iter_mut().zip(component).for_each(|(out, entry)| *out = entry.abs());
+            let of_partial_sums = dot_product(magnitudes, &spreads).powi(2).min(largest);
+            variances[c] <= 0.0 || variances[c] > MIN_F32_VARIANCE_RATIO * of_partial_sums
+        })?;
+        Ok(!are_safe.contains(&false))
+    }
+
+    /// For each feature, a bound on its standard deviation in the training rows.
+    fn feature_spread_bounds(&self) -> Result<Vec<f64>> {
+        // No direction that was left out varies more than the last one kept.
+        let left_out = self.explained_variance.last().copied().unwrap_or(0.0);
+        let mut bounds = memory::filled(left_out, self.n_features())?;
+        for (component, variance) in self.components.rows().zip(self.explained_variance) {
+            bounds.iter_mut().zip(component).for_each(|(bound, v)| *bound += variance * v * v);
+        }
+        bounds.iter_mut().for_each(|bound| *bound = bound.sqrt());
+        Ok(bounds)
     }
 }

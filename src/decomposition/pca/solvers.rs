@@ -4,19 +4,20 @@
 //! The three that find eigenvalues square the condition number, and so lose small variances. The
 //! SVD does not.
 
-use super::axes::{EIGENVALUE_ERROR, F32_TOLERANCE, PrincipalAxes, variance_tolerance};
-use super::basis::resize_basis;
+use super::axes::{EIGENVALUE_ERROR, F32_TOLERANCE, PrincipalAxes, map_rows, variance_tolerance};
+use super::basis::{normalize_rows, resize_basis};
 use super::deflation::{self, BoundedSpectrum};
 use super::params::Components;
-use crate::data::{Moments, Weights, origin};
+use super::sparse;
+use crate::data::{Moments, Weights, origin, typed};
 use crate::linalg::design::Design;
 use crate::linalg::lanczos::{self, Limits};
 use crate::linalg::panel::Panel;
 use crate::linalg::statistics::{Centering, SufficientStatistics, error_growth};
 use crate::linalg::{self, GradedQr, Spectrum, matmul, tabulate};
 use crate::simd::product::Strided;
-use crate::simd::vector::{l2_norm, max_abs, scale};
-use crate::{Context, CsrView, Data, Float, MatrixView, Result, Rows, memory};
+use crate::simd::vector::{dot_product, max_abs};
+use crate::{Context, Data, MatrixView, Result, Rows, memory};
 
 /// A plain SVD is accurate to ε times the largest norm of a column. That leaves nine digits of a
 /// column whose norm is this many times smaller.
@@ -25,24 +26,22 @@ const MAX_NORM_RATIO: f64 = 1e7;
 /// An eigenvalue below this may have lost digits to underflow.
 const UNDERFLOW_ERROR: f64 = f64::MIN_POSITIVE / f64::EPSILON;
 
-/// By the eigenvectors of the d × d scatter matrix, which the `statistics` hold as a Gram matrix.
-/// With a `count`, only that many may be found.
+/// By the eigenvectors of the d × d scatter matrix, which the `statistics` hold as a Gram matrix
+/// with no targets. With a `count`, only that many are found.
 pub(super) fn by_covariance(
     statistics: &SufficientStatistics,
     count: Option<usize>,
     ctx: Context,
 ) -> Result<PrincipalAxes> {
-    let d = statistics.n_features;
-    let scatter = tabulate(d, d, |i, j| statistics.gram_entry(i, j, Centering::AboutMean))?;
-    let eigen = leading_eigenpairs(scatter.view(), count, ctx)?;
+    let eigen = leading_eigenpairs(statistics.scatter.view(), count, ctx)?;
 
     // An eigenvalue has the error of the eigensolver, and that of the matrix along its vector.
     let solver_error = EIGENVALUE_ERROR * eigen.max_value();
     let gram_errors = statistics.gram_errors.as_deref().unwrap_or_default();
-    let error_along = |vector: &[f64]| {
-        solver_error + vector.iter().zip(gram_errors).map(|(v, error)| v * v * error).sum::<f64>()
-    };
-    let errors = eigen.vectors.view().rows().map(error_along).collect();
+    let errors = map_rows(eigen.vectors.view(), ctx, |_, vector, scratch| {
+        scratch.iter_mut().zip(vector).for_each(|(square, v)| *square = v * v);
+        solver_error + dot_product(scratch, gram_errors)
+    })?;
     axes_from(statistics, into_singular_values(eigen), errors)
 }
 
@@ -78,7 +77,7 @@ pub(super) fn by_row_gram_matrix(
     let vectors = &mut axes.spectrum.vectors;
     vectors.truncate(n_nonzero);
     *vectors = matmul(vectors.view().strided(), r, ctx)?;
-    vectors.chunks_mut(1).for_each(|vector| scale(l2_norm(vector).recip(), vector));
+    normalize_rows(vectors, ctx)?;
     resize_basis(vectors, count, ctx)?;
     Ok(Some(axes))
 }
@@ -129,15 +128,16 @@ pub(super) fn by_lanczos(
     }
 
     let tolerance = variance_tolerance(x.epsilon());
-    let BoundedSpectrum { spectrum, errors, converged, .. } = match (x, centering) {
-        (Data::F32(Rows::Sparse(x)), Centering::AboutZero) => {
-            sparse_eigenpairs(x, k, tolerance, ctx)?
-        }
-        (Data::F64(Rows::Sparse(x)), Centering::AboutZero) => {
-            sparse_eigenpairs(x, k, tolerance, ctx)?
-        }
-        _ => scatter_eigenpairs(x, &mean, k, tolerance, ctx)?,
+    let sparse_origin = || match centering {
+        Centering::AboutMean => Ok(origin::of(x, Weights::UNIT)),
+        Centering::AboutZero => memory::zeros(x.n_cols()),
     };
+    let BoundedSpectrum { spectrum, errors, converged, .. } = typed!(x, rows => match rows {
+        Rows::Sparse(rows) => {
+            sparse::leading_eigenpairs(rows, &sparse_origin()?, centering, k, tolerance, ctx)
+        }
+        Rows::Dense(_) => dense_eigenpairs(x, &mean, k, tolerance, ctx),
+    })?;
     let has_four_digits =
         spectrum.values.iter().zip(&errors).all(|(value, &error)| error <= F32_TOLERANCE * value);
 
@@ -152,20 +152,16 @@ pub(super) fn by_lanczos(
     })
 }
 
-/// The leading eigenpairs of the scatter of `x` about a `center`.
-fn scatter_eigenpairs(
+/// The leading eigenpairs of the scatter of a dense `x` about a `center`.
+fn dense_eigenpairs(
     x: Data,
     center: &[f64],
     k: usize,
     tolerance: f64,
     ctx: Context,
 ) -> Result<BoundedSpectrum> {
-    // Dense rows are centred outright. Sparse ones move only as far as keeps them sparse, and the
-    // rest of the way is a shift that the product applies.
-    let origin = if x.is_sparse() { origin::of(x, Weights::UNIT) } else { memory::copy(center)? };
-    let shifts =
-        memory::collect(origin.iter().zip(center).map(|(origin, center)| origin - center))?;
-    let design = Design::centered_on(x, &origin);
+    let design = Design::centered_on(x, center);
+    let shifts = memory::zeros(center.len())?;
     let scatter_times = |panel: &Panel| {
         let vectors = panel.columns().transposed();
         let products = design.scatter_matvecs(vectors.view(), &shifts, Weights::UNIT, ctx)?;
@@ -174,39 +170,27 @@ fn scatter_eigenpairs(
     deflation::leading_eigenpairs(x.n_cols(), k, tolerance, &scatter_times, ctx)
 }
 
-/// The leading eigenpairs of Xᵀ X. With a sparse X the cost is mostly in the length of the Lanczos
-/// vectors, so a wide one is solved through X Xᵀ.
-fn sparse_eigenpairs<T: Float>(
-    x: CsrView<T>,
-    k: usize,
-    tolerance: f64,
-    ctx: Context,
-) -> Result<BoundedSpectrum> {
-    let transposed = x.transposed();
-    let is_wide = x.n_cols() > x.n_rows();
-    let (tall, wide) = if is_wide { (transposed.view(), x) } else { (x, transposed.view()) };
-    let gram_times = |panel: &Panel| panel.premultiplied(tall, ctx)?.premultiplied(wide, ctx);
-    let pairs = deflation::leading_eigenpairs(tall.n_cols(), k, tolerance, &gram_times, ctx)?;
-    if !is_wide {
-        return Ok(pairs);
-    }
-    pairs.into_right_vectors(&|panel| panel.premultiplied(tall, ctx), ctx)
-}
-
 /// Whether `k` eigenpairs are so few, of a matrix of this `side`, that the Lanczos method is faster
-/// than a full decomposition. A heuristic.
-pub(super) fn is_small_part(k: usize, side: usize) -> bool {
-    side > 8 * k + 128
+/// than a reduction to tridiagonal form. It was so at a side of 784 for 50 pairs, and not at 300
+/// for two.
+fn is_small_part(k: usize, side: usize) -> bool {
+    side > 8 * k + 320
 }
 
 /// At least the leading `count` eigenpairs of a symmetric matrix, or without a count, all of them.
+/// Only its `upper` triangle is read.
 fn leading_eigenpairs(
-    matrix: MatrixView<f64>,
+    upper: MatrixView<f64>,
     count: Option<usize>,
     ctx: Context,
 ) -> Result<Spectrum> {
-    let n = matrix.n_rows();
+    let n = upper.n_rows();
     if let Some(k) = count.filter(|&k| is_small_part(k, n)) {
+        let mut matrix = upper.par_transposed(ctx)?;
+        for (i, row) in matrix.chunks_mut(1).enumerate() {
+            row[i..].copy_from_slice(&upper.row(i)[i..]);
+        }
+        let matrix = matrix.view();
         let matrix_times = |panel: &Panel| {
             Panel::from_columns(matmul(matrix.strided(), panel.columns().strided(), ctx)?.view())
         };
@@ -217,7 +201,7 @@ fn leading_eigenpairs(
             return pairs.into_spectrum(ctx);
         }
     }
-    linalg::partial_symmetric_eigen(matrix, count.unwrap_or(n), ctx)
+    linalg::partial_symmetric_eigen(upper, count.unwrap_or(n), ctx)
 }
 
 /// Replaces the eigenvalues of a Gram matrix with their square roots.
@@ -248,7 +232,7 @@ mod tests {
     use crate::Matrix;
     use crate::decomposition::pca::params::Params;
     use crate::linalg::statistics::{Precision, WeightedRows};
-    use crate::simd::vector::dot_product;
+    use crate::simd::vector::l2_norm;
     use crate::testing::{Hazard, assert_close, layouts, table};
 
     const K: usize = 2;
@@ -266,7 +250,7 @@ mod tests {
         let covariance = Matrix::from_fn(x.n_cols(), x.n_cols(), entry);
 
         let params = Params { n_components: Components::Count(K), ..Params::default() };
-        let model = axes.into_model(&params).unwrap();
+        let model = axes.into_model(&params, Context::default()).unwrap();
         let eigenvalues =
             linalg::symmetric_eigen(covariance.view(), Context::default()).unwrap().values;
         assert_close(&model.explained_variance, &eigenvalues[..K], 1e-9);

@@ -1,11 +1,13 @@
 //! The choice of a solver: the cheapest whose error bounds are within the tolerance.
 
-use super::axes::variance_tolerance;
+use super::axes::{EIGENVALUE_ERROR, variance_tolerance};
 use super::model::Model;
 use super::params::{Components, Params};
 use super::solvers;
 use super::uncentered::recentered;
 use crate::error::check_overflow;
+use crate::linalg::Cholesky;
+use crate::linalg::lanczos::min_dimension;
 use crate::linalg::statistics::{
     Centering, Collinearity, GramFactor, Precision, SufficientStatistics, WeightedRows,
 };
@@ -14,6 +16,15 @@ use crate::{Context, Data, Result};
 /// Up to this n d min(n, d), a dense solver takes over when the Lanczos method is not accurate
 /// enough. Past it, the answer of the Lanczos method is returned. A heuristic limit on the wait.
 const MAX_DENSE_WORK: f64 = 2e11;
+
+/// A Gram matrix in `f32` often misses the smallest variance of all. With fewer rows than this for
+/// each feature it is not worth trying, as it would save less than the eigenvectors cost. A
+/// heuristic.
+const MIN_F32_ROWS_PER_FEATURE: usize = 16;
+
+/// The SVD of an R factor of about this side is too quick to be worth trying anything else first. A
+/// heuristic.
+const MAX_CHEAP_SVD_SIDE: usize = 128;
 
 /// Finds the principal components of `x`.
 ///
@@ -111,7 +122,7 @@ fn fit_by_lanczos(
     let d = x.n_cols() as f64;
     let is_accepted =
         axes.is_accurate_for(params.n_components) || n * d * n.min(d) > MAX_DENSE_WORK;
-    is_accepted.then(|| axes.into_model(params)).transpose()
+    is_accepted.then(|| axes.into_model(params, ctx)).transpose()
 }
 
 /// Whether products with X are cheaper than forming and decomposing a square matrix. The Lanczos
@@ -119,7 +130,7 @@ fn fit_by_lanczos(
 fn lanczos_is_faster(x: Data, k: usize) -> bool {
     let is_wide = x.n_cols() > x.n_rows();
     let threshold = match (x.is_sparse(), is_wide) {
-        (true, true) => 4 * k + 64,
+        (true, true) => min_dimension(k),
         (true, false) => 4 * k + 512,
         (false, _) => 40 * k + 1600,
     };
@@ -137,7 +148,9 @@ fn fit_by_covariance(
     let x = data.x;
     let n_components = params.n_components;
     let tolerance = variance_tolerance(x.epsilon());
-    let precisions: &[Precision] = if x.is_f32() && !x.is_sparse() {
+    let is_gram_cheap =
+        n_components == Components::All && x.n_rows() < MIN_F32_ROWS_PER_FEATURE * x.n_cols();
+    let precisions: &[Precision] = if x.is_f32() && !x.is_sparse() && !is_gram_cheap {
         &[Precision::F32, Precision::F64]
     } else {
         &[Precision::F64]
@@ -150,7 +163,7 @@ fn fit_by_covariance(
             let axes = solvers::by_covariance(&gram, n_components.fixed_count(), ctx)?;
             if axes.is_accurate_for(n_components) {
                 let statistics = gram.keep_if_small();
-                return Ok(Some(Model { statistics, ..axes.into_model(params)? }));
+                return Ok(Some(Model { statistics, ..axes.into_model(params, ctx)? }));
             }
         }
 
@@ -169,16 +182,20 @@ fn fit_by_covariance(
     Ok(None)
 }
 
-/// False if a Cholesky factor shows that the smallest variance is out of reach, which it does far
-/// sooner than the eigenvectors would. The factor's bound is pessimistic, so it is given a margin.
+/// False if the smallest variance is out of reach, which a Cholesky factorisation shows far sooner
+/// than the eigenvectors would. Every variance exceeds its error over the `tolerance` if the matrix
+/// stays positive definite when those are subtracted. Half of them are, to leave a margin.
 fn may_resolve_every_variance(
     gram: &SufficientStatistics,
     tolerance: f64,
     ctx: Context,
 ) -> Result<bool> {
-    let max_error = 4.0 * (gram.n_features as f64).sqrt() * tolerance;
-    let factor = GramFactor::new(gram, Centering::AboutMean, 0.0, ctx)?;
-    Ok(factor.is_some_and(|factor| factor.error <= max_error))
+    let mut upper = gram.scatter.clone();
+    let max_diagonal = (0..gram.n_features).map(|j| upper.row(j)[j]).fold(0.0, f64::max);
+    for (j, error) in gram.gram_errors.iter().flatten().enumerate() {
+        upper.row_mut(j)[j] -= 0.5 * (error + EIGENVALUE_ERROR * max_diagonal) / tolerance;
+    }
+    Ok(Cholesky::new(upper, ctx)?.is_some())
 }
 
 /// Fits `statistics` that hold an R factor.
@@ -188,14 +205,14 @@ fn fit_r_factor(statistics: &SufficientStatistics, params: &Params, ctx: Context
 
     let is_wide = (2..statistics.n_features).contains(&statistics.n_samples);
     let max_components = statistics.n_samples.min(statistics.n_features);
-    let are_few = |k: usize| k > 0 && solvers::is_small_part(k, max_components);
+    let are_few = |k: usize| k > 0 && max_components > 2 * k + MAX_CHEAP_SVD_SIDE;
     if !params.full_svd
         && (is_wide || params.n_components.fixed_count().is_some_and(are_few))
         && let Some(axes) = solvers::by_row_gram_matrix(statistics, params.n_components, ctx)?
     {
-        return axes.into_model(params);
+        return axes.into_model(params, ctx);
     }
-    solvers::by_svd(statistics, ctx)?.into_model(params)
+    solvers::by_svd(statistics, ctx)?.into_model(params, ctx)
 }
 
 #[cfg(test)]

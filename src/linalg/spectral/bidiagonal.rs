@@ -12,8 +12,8 @@ use fearless_simd::f64x8;
 
 use super::aligned::{AlignedMatrix, LINE};
 use super::reduction::{
-    Deferred, ENTRIES_PER_WORK, GROUP, MAX_TASKS, PANEL_STEPS, add_up, load, reflect, task_count,
-    unpack_reflector,
+    Deferred, ENTRIES_PER_WORK, GROUP, MAX_TASKS, PANEL_STEPS, add_up, load, reflect, run_pass,
+    task_count, unpack_reflector,
 };
 use crate::linalg::dense::Part;
 use crate::linalg::reflectors::Reflectors;
@@ -142,6 +142,9 @@ impl Bidiagonal {
     }
 }
 
+/// The columns of a task, their entries of y and of row k, and the task's own sums.
+type Task<'a> = (Range<usize>, &'a mut [f64], &'a mut [f64], &'a mut [f64]);
+
 /// The pass over the stored matrix at step `k`.
 #[derive(Clone, Copy)]
 struct Pass<'a> {
@@ -169,15 +172,14 @@ impl Pass<'_> {
 
         let outputs = y[start..].chunks_mut(task_width).zip(row[start..].chunks_mut(task_width));
         let sums = partial_sums.values_mut().chunks_mut(height);
-        ctx.for_each(
-            chunks(width, task_width).zip(outputs).zip(sums),
-            |((task, (y, row)), sums)| {
-                sums[start..].fill(0.0);
-                let columns = start + task.start..start + task.end;
-                vectorized!(simd => self.add_columns(simd, columns, y, row, sums));
-                Ok(())
-            },
-        )?;
+        let tasks = chunks(width, task_width).zip(outputs).zip(sums);
+        let tasks = tasks.map(|((task, (y, row)), sums)| (task, y, row, sums));
+        let add_task = |(task, y, row, sums): &mut Task| {
+            sums[start..].fill(0.0);
+            let columns = start + task.start..start + task.end;
+            vectorized!(simd => self.add_columns(simd, columns, y, row, sums));
+        };
+        run_pass(self.k, tasks, add_task, ctx)?;
         Ok(add_up(partial_sums, width.div_ceil(task_width), start..height))
     }
 

@@ -13,7 +13,7 @@ use super::aligned::{AlignedMatrix, LINE};
 use crate::linalg::dense::{Part, subtract_product};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vector::{add_scaled, dot_product};
-use crate::{Context, Result};
+use crate::{Context, Result, memory};
 
 /// The steps in a panel. More make the matrix product faster, but each step corrects for those
 /// before it on one thread. A heuristic, and a multiple of [`LINE`].
@@ -22,8 +22,8 @@ pub(super) const PANEL_STEPS: usize = 2 * LINE;
 /// The rows that a kernel reads together. Their sums fit the sixteen registers of AVX2.
 pub(super) const GROUP: usize = 4;
 
-/// The fewest entries in a task of a pass, which take some microseconds. A heuristic.
-const MIN_TASK_ENTRIES: usize = 1 << 15;
+/// The fewest entries in a task of a pass, which take a microsecond or two. A heuristic.
+const MIN_TASK_ENTRIES: usize = 1 << 14;
 
 /// The most tasks in a pass. Each has a vector of sums, and one thread adds those up.
 pub(super) const MAX_TASKS: usize = 16;
@@ -33,7 +33,28 @@ pub(super) const ENTRIES_PER_WORK: usize = 2;
 
 /// The number of tasks for a pass over this many entries.
 pub(super) fn task_count(n_entries: usize) -> usize {
-    (n_entries / MIN_TASK_ENTRIES).clamp(1, MAX_TASKS)
+    1 << (n_entries / MIN_TASK_ENTRIES).clamp(1, MAX_TASKS).ilog2()
+}
+
+/// Runs the `tasks` of the pass at this `step`, which are independent.
+///
+/// A pass is bound by the cache. So each thread takes one run of the tasks, which is likely to be
+/// the run that it had at the last step, and starts it at the end where it then finished.
+pub(super) fn run_pass<T: Send>(
+    step: usize,
+    tasks: impl Iterator<Item = T>,
+    run: impl Fn(&mut T) + Sync,
+    ctx: Context,
+) -> Result<()> {
+    let mut tasks = memory::collect(tasks)?;
+    let run_len = tasks.len().div_ceil(ctx.threads());
+    ctx.for_each(tasks.chunks_mut(run_len), |tasks| {
+        if step % 2 == 1 {
+            tasks.reverse();
+        }
+        tasks.iter_mut().for_each(&run);
+        Ok(())
+    })
 }
 
 /// The matrix whose row i is written by `fill(i, row)`.

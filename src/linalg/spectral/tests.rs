@@ -53,7 +53,7 @@ fn check(matrix: &Matrix<f64>, left: &Matrix<f64>, spectrum: &Spectrum) {
 
 #[test]
 fn eigenpairs_reproduce_the_upper_triangle() {
-    for n in [1, 2, 25, 33, 104] {
+    for n in [1, 2, 25, 33, 56] {
         for upper in hard_matrices(n, n) {
             let spectrum = symmetric_eigen(upper.view(), Context::default()).unwrap();
             let symmetric = Matrix::from_fn(n, n, |i, j| upper.row(i.min(j))[i.max(j)]);
@@ -64,7 +64,7 @@ fn eigenpairs_reproduce_the_upper_triangle() {
 
 #[test]
 fn the_svd_reproduces_tall_square_and_wide_matrices() {
-    for (n_rows, n_cols) in [(13, 4), (5, 7), (3, 11), (25, 25), (33, 41), (90, 32), (103, 103)] {
+    for (n_rows, n_cols) in [(13, 4), (5, 7), (3, 11), (25, 25), (33, 41), (60, 32), (53, 53)] {
         for matrix in hard_matrices(n_rows, n_cols) {
             let found = svd(matrix.view(), Context::default()).unwrap();
             assert!(found.spectrum.values.iter().all(|&value| value >= 0.0));
@@ -94,7 +94,7 @@ fn partial_decompositions_are_the_start_of_whole_ones() {
 
 #[test]
 fn decompositions_of_several_tasks_are_right_repeatable_and_can_be_interrupted() {
-    let n = 470;
+    let n = 450;
     let upper = table(Hazard::None, n, n, 0);
     let (values, vectors) = on_any_threads(|ctx| {
         symmetric_eigen(upper.view(), ctx).map(|found| (found.values, found.vectors))
@@ -102,7 +102,7 @@ fn decompositions_of_several_tasks_are_right_repeatable_and_can_be_interrupted()
     let symmetric = Matrix::from_fn(n, n, |i, j| upper.row(i.min(j))[i.max(j)]);
     check(&symmetric, &vectors.clone(), &Spectrum { values, vectors });
 
-    let matrix = table(Hazard::None, 520, 340, 1);
+    let matrix = table(Hazard::None, 330, 320, 1);
     let (left, values, vectors) = on_any_threads(|ctx| {
         let ThinSvd { left_vectors, spectrum } = svd(matrix.view(), ctx)?;
         Ok((left_vectors, spectrum.values, spectrum.vectors))

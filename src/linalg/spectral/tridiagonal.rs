@@ -11,8 +11,8 @@ use fearless_simd::f64x8;
 
 use super::aligned::{AlignedMatrix, LINE};
 use super::reduction::{
-    Deferred, ENTRIES_PER_WORK, GROUP, MAX_TASKS, PANEL_STEPS, add_up, load, reflect, task_count,
-    unpack_reflector,
+    Deferred, ENTRIES_PER_WORK, GROUP, MAX_TASKS, PANEL_STEPS, add_up, load, reflect, run_pass,
+    task_count, unpack_reflector,
 };
 use crate::linalg::dense::Part;
 use crate::linalg::reflectors::Reflectors;
@@ -103,12 +103,12 @@ fn multiply<'a>(
         side - LINE * (n_lines as f64 * area_below.sqrt()).round() as usize
     };
     let tasks = (0..n_tasks).zip(partial_sums.values_mut().chunks_mut(side));
-    ctx.for_each(tasks, |(task, sums)| {
+    let multiply_rows = |(task, sums): &mut (usize, &mut [f64])| {
         sums[start..].fill(0.0);
-        let rows = bound(task)..bound(task + 1);
+        let rows = bound(*task)..bound(*task + 1);
         vectorized!(simd => add_symmetric_product(simd, matrix.view(), rows, v, sums));
-        Ok(())
-    })?;
+    };
+    run_pass(first, tasks, multiply_rows, ctx)?;
     Ok(add_up(partial_sums, n_tasks, start..side))
 }
 
