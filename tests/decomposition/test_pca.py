@@ -180,3 +180,42 @@ def test_components_that_span_the_data_leave_no_noise(seed, n, d, rank):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, rank)) @ rng.normal(size=(rank, d))
     assert PCA(rank).fit(X).noise_variance_ == 0
+
+
+@pytest.mark.parametrize("n_used", [2, 40, 400])
+@pytest.mark.parametrize("wild", [1, 1e6])
+def test_empty_columns_of_sparse_data_change_nothing(rng, n_used, wild):
+    used = rng.normal(size=(120, n_used)) * (rng.random((120, n_used)) < 0.2)
+    used[5] = 0
+    used[7] = wild * rng.normal(size=n_used)
+    X = np.zeros((120, 900))
+    X[:, rng.choice(900, n_used, replace=False)] = used
+    model = PCA(4).fit(sparse.csr_array(X))
+
+    rank = min(4, n_used)
+    variances, vectors = pca_by_svd(X, rank)
+    assert_allclose(model.explained_variance_, np.pad(variances, (0, 4 - rank)), rtol=1e-8)
+    assert_allclose(model.components_[:rank], vectors, atol=1e-6)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(4), atol=1e-12)
+
+
+@pytest.mark.parametrize("is_rotated", [False, True])
+@pytest.mark.parametrize("whiten", [False, True])
+def test_every_float32_coordinate_has_four_digits(rng, is_rotated, whiten):
+    scales = np.logspace(0, -5, 40)
+    X = rotated(rng, 500, scales) if is_rotated else (rng.normal(size=(500, 40)) + 30) * scales
+    X = X.astype(np.float32)
+    model = PCA(whiten=whiten).fit(X)
+    expected = (X.astype(float) - model.mean_) @ model.components_.T.astype(float)
+    if whiten:
+        expected /= np.sqrt(model.explained_variance_)
+    assert (abs(model.transform(X) - expected) < 1e-4 * expected.std(axis=0)).all()
+    assert_allclose(model.explained_variance_, pca_by_svd(X, 40)[0], rtol=1e-4)
+
+
+@pytest.mark.parametrize("whiten", [False, True])
+@pytest.mark.parametrize("n_rows", [1, 30])
+def test_few_or_many_rows_are_restored(rng, whiten, n_rows):
+    X = rng.normal(size=(30, 11)) + 5
+    model = PCA(whiten=whiten).fit(X)
+    assert_allclose(model.inverse_transform(model.transform(X[:n_rows])), X[:n_rows])
