@@ -3,7 +3,7 @@ VENV := $(CURDIR)/.venv
 BIN := $(VENV)/bin
 ACTIONLINT := $(or $(shell command -v actionlint),$(VENV)/actionlint/bin/actionlint)
 
-.PHONY: build demo test lint docs wheel bench
+.PHONY: build demo test lint docs wheel cross bench
 
 # Dependency groups need pip 25.1.
 $(VENV)/.ready: pyproject.toml
@@ -51,6 +51,11 @@ wheel: $(VENV)/.ready
 	$(BIN)/maturin build --release --locked --compatibility pypi --out dist
 	$(BIN)/python scripts/check_dist.py dist/*.whl
 	CARGO_TARGET_DIR=$(CURDIR)/target $(BIN)/python scripts/check_dist.py dist/*.tar.gz --examples-only
+
+# The other platforms and vector widths, from x86-64 Linux. Each script says what it needs.
+cross:
+	$(PYTHON) scripts/wide_lanes.py
+	scripts/cross.sh
 
 bench:
 	cargo bench --locked

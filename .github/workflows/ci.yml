@@ -51,6 +51,8 @@ jobs:
         run: |
           cargo test --locked --package mlrs
           MLRS_SIMD=baseline cargo test --locked --package mlrs --lib
+      - name: Test the kernels with AVX-512's lane counts
+        run: python scripts/wide_lanes.py
       # On Linux this builds in a container with an old glibc. Elsewhere `manylinux` has no effect.
       - uses: PyO3/maturin-action@v1
         with:

@@ -52,3 +52,24 @@ pub(crate) fn load_f64<S: Simd, T: Float>(simd: S, values: &[T]) -> Vector<S, f6
 pub(crate) fn store<S: Simd, V: SimdBase<S>>(vector: V, out: &mut [V::Element]) {
     vector.store_slice(&mut out[..V::LEN]);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simd::level_name;
+
+    /// A script that is meant to test vectors of some width says so, and fails if it does not.
+    #[test]
+    fn vectors_have_the_expected_width() {
+        let of_level = match level_name() {
+            "avx512" => 512,
+            "avx2" => 256,
+            _ => 128,
+        };
+        let stated = std::env::var("MLRS_EXPECTED_VECTOR_BITS");
+        let bits = stated.map_or(of_level, |bits| bits.parse().unwrap());
+
+        assert_eq!(32 * native_lanes::<f32>(), bits);
+        assert_eq!(64 * native_lanes::<f64>(), bits);
+    }
+}
