@@ -14,8 +14,8 @@ use crate::parallel::chunks;
 use crate::simd::{Simd, SimdBase, prefetch_all, vectorized};
 use crate::{Context, Csr, CsrView, MatrixView, Result, memory};
 
-/// The rows in one task: some tens of microseconds at the default perplexity.
-const TASK_ROWS: usize = 256;
+/// The rows in one task: some ten microseconds at the default perplexity.
+const TASK_ROWS: usize = 128;
 
 /// The affinities seldom fit in cache, so they are fetched this many rows ahead. A heuristic.
 const PREFETCH_ROWS: usize = 4;
@@ -35,7 +35,7 @@ pub(super) struct BarnesHut<const D: usize> {
     repulsions: Vec<Repulsion<D>>,
 }
 
-/// An item of the first loop of a gradient. One thread builds the tree while the others attract.
+/// An item of the first loop of a gradient. The tree is built while other threads attract.
 enum Task<'a, const D: usize> {
     Build(&'a mut OrthantTree<D>),
     Attract(Range<usize>, &'a mut [[f32; D]]),
@@ -53,12 +53,6 @@ impl<const D: usize> BarnesHut<D> {
             tree: OrthantTree::default(),
             repulsions: memory::filled(Repulsion { force: [0.0; D], similarity: 0.0 }, n)?,
         })
-    }
-
-    /// Finds the repulsions of the points in the tree, and returns Z.
-    fn update_repulsions(&mut self, ctx: Context) -> Result<f64> {
-        repel(&self.tree, &mut self.repulsions, ctx)?;
-        Ok(self.repulsions.iter().map(|repulsion| f64::from(repulsion.similarity)).sum())
     }
 
     /// Σ p log decay over row `i`.
@@ -94,13 +88,13 @@ impl<const D: usize> Objective for BarnesHut<D> {
         let attractions = batches.map(|(rows, out)| Task::Attract(rows, out));
         let tasks = once(Task::Build(&mut self.tree)).chain(attractions);
         ctx.for_each_with(tasks, Vec::new, |gathered, task| match task {
-            Task::Build(tree) => tree.rebuild(points, angle),
+            Task::Build(tree) => tree.rebuild(points, angle, ctx),
             Task::Attract(rows, out) => {
                 vectorized!(simd => attract(simd, joint, points, rows, gathered, out));
                 Ok(())
             }
         })?;
-        let total_similarity = self.update_repulsions(ctx)?;
+        let total_similarity = repel(&self.tree, &mut self.repulsions, ctx)?;
 
         let factor = Student::new(D).gradient_factor();
         let pull = (factor * exaggeration) as f32;
@@ -116,8 +110,8 @@ impl<const D: usize> Objective for BarnesHut<D> {
     fn divergence(&mut self, embedding: MatrixView<f32>, ctx: Context) -> Result<f64> {
         let points = embedding.values().as_chunks::<D>().0;
         let ctx = ctx.for_work(self.step_work());
-        self.tree.rebuild(points, self.angle)?;
-        let total_similarity = self.update_repulsions(ctx)?;
+        self.tree.rebuild(points, self.angle, ctx)?;
+        let total_similarity = repel(&self.tree, &mut self.repulsions, ctx)?;
         let sums = ctx.map(chunks(points.len(), TASK_ROWS), |rows| {
             Ok(rows.map(|i| self.mean_log_decay(points, i)).sum::<f64>())
         })?;

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::init::INITIAL_SPREAD;
+use super::kernel::LANES;
 use super::params::Params;
 use crate::simd::vectorized;
 use crate::{Context, Error, Matrix, MatrixView, Result, memory};
@@ -104,7 +105,7 @@ impl Phase {
                 let advice = "Lower learning_rate or early_exaggeration, or shrink init.".into();
                 return Err(Error::Diverged { unit: "step", count: step + 1, advice });
             }
-            center(embedding);
+            vectorized!(_simd => center(embedding));
             ctx.report_progress(1.0 / params.max_iter as f64);
             if !(step + 1).is_multiple_of(CHECK_INTERVAL) {
                 continue;
@@ -158,11 +159,19 @@ impl Motion {
 }
 
 /// Moves the mean to zero, where points that draw together keep their digits.
+#[inline(always)]
 fn center(embedding: &mut Matrix<f32>) {
-    for axis in 0..embedding.n_cols() {
-        let sum: f64 = embedding.view().rows().map(|point| f64::from(point[axis])).sum();
-        let mean = (sum / embedding.n_rows() as f64) as f32;
-        embedding.chunks_mut(1).for_each(|point| point[axis] -= mean);
+    // Groups of points make long rows, on which the loops are vectorised.
+    let n_axes = embedding.n_cols();
+    let mut sums = vec![0.0; LANES * n_axes];
+    for group in embedding.values().chunks(sums.len()) {
+        sums.iter_mut().zip(group).for_each(|(sum, &value)| *sum += f64::from(value));
+    }
+    let total = |axis: usize| sums[axis..].iter().step_by(n_axes).sum::<f64>();
+    let mean = (0..n_axes).map(|axis| (total(axis) / embedding.n_rows() as f64) as f32);
+    let means = mean.collect::<Vec<_>>().repeat(LANES);
+    for group in embedding.values_mut().chunks_mut(means.len()) {
+        group.iter_mut().zip(&means).for_each(|(value, mean)| *value -= mean);
     }
 }
 

@@ -67,7 +67,7 @@ impl Placement<'_> {
         let searcher = searcher(x, n, metric, ctx)?;
         let (distances, neighbors) = searcher.k_nearest(x, Some(queries), k, ctx)?;
         check_none_infinite(distances.values())?;
-        let bodies = self.bodies()?;
+        let bodies = self.bodies(ctx)?;
 
         let n_queries = queries.n_rows();
         let mut positions = Matrix::for_results(n_queries, dimension)?;
@@ -92,29 +92,28 @@ impl Placement<'_> {
         Ok(positions)
     }
 
-    fn bodies(&self) -> Result<Box<Bodies<'_>>> {
+    fn bodies(&self, ctx: Context) -> Result<Box<Bodies<'_>>> {
         match (self.method, self.embedding.n_cols()) {
-            (Method::BarnesHut { angle }, 1) => self.bodies_of_tree::<1>(angle),
-            (Method::BarnesHut { angle }, 2) => self.bodies_of_tree::<2>(angle),
-            (Method::BarnesHut { angle }, _) => self.bodies_of_tree::<3>(angle),
+            (Method::BarnesHut { angle }, 1) => self.bodies_of_tree::<1>(angle, ctx),
+            (Method::BarnesHut { angle }, 2) => self.bodies_of_tree::<2>(angle, ctx),
+            (Method::BarnesHut { angle }, _) => self.bodies_of_tree::<3>(angle, ctx),
             (Method::Exact, _) => {
                 Ok(Box::new(|_, visit| self.embedding.rows().for_each(|point| visit(point, 1.0))))
             }
         }
     }
 
-    fn bodies_of_tree<const D: usize>(&self, angle: f64) -> Result<Box<Bodies<'_>>> {
+    fn bodies_of_tree<const D: usize>(&self, angle: f64, ctx: Context) -> Result<Box<Bodies<'_>>> {
         let mut tree = OrthantTree::<D>::default();
-        tree.rebuild(self.embedding.values().as_chunks().0, angle)?;
+        tree.rebuild(self.embedding.values().as_chunks().0, angle, ctx.serial())?;
         Ok(Box::new(move |position, visit| {
             let mut index = 0;
             while let Some(cell) = tree.cells.get(index) {
-                let next = cell.next as usize;
                 index += 1;
                 if squared_distance(position, &cell.center_of_mass) >= cell.far_squared.into() {
                     visit(&cell.center_of_mass, cell.range().len() as f64);
-                    index = next;
-                } else if index == next {
+                    index += cell.n_descendants as usize;
+                } else if cell.n_descendants == 0 {
                     tree.points[cell.range()].iter().for_each(|point| visit(point, 1.0));
                 }
             }

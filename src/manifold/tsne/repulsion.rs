@@ -16,8 +16,8 @@ use crate::{Context, Result};
 const GROUP_VECTORS: usize = 2;
 const GROUP_SIZE: usize = GROUP_VECTORS * LANES;
 
-/// The points in one task: some tens of microseconds at the default angle.
-const TASK_SIZE: usize = 8 * GROUP_SIZE;
+/// The points in one task: some ten microseconds at the default angle.
+const TASK_SIZE: usize = 4 * GROUP_SIZE;
 
 /// The rough cost of one point, in multiply-adds.
 pub(super) const POINT_WORK: usize = 500;
@@ -31,19 +31,20 @@ pub(super) struct Repulsion<const D: usize> {
     pub similarity: f32,
 }
 
-/// Sets `out` to the repulsion of each point, in the order of the tree.
+/// Sets `out` to the repulsion of each point, in the order of the tree. Returns Z.
 pub(super) fn repel<const D: usize>(
     tree: &OrthantTree<D>,
     out: &mut [Repulsion<D>],
     ctx: Context,
-) -> Result<()> {
+) -> Result<f64> {
     let tasks = chunks(out.len(), TASK_SIZE).zip(out.chunks_mut(TASK_SIZE));
-    ctx.for_each(tasks, |(points, out)| {
+    let similarities = ctx.map(tasks, |(points, out)| {
         for (first, out) in points.step_by(GROUP_SIZE).zip(out.chunks_mut(GROUP_SIZE)) {
             vectorized!(simd => repel_group(simd, tree, first, out));
         }
-        Ok(())
-    })
+        Ok(out.iter().map(|repulsion| f64::from(repulsion.similarity)).sum::<f64>())
+    })?;
+    Ok(similarities.iter().sum())
 }
 
 /// The repulsions of the points from the `first` on.
@@ -57,15 +58,13 @@ fn repel_group<S: Simd, const D: usize>(
     let mut group = Group::new(simd, &tree.points[first..][..out.len()], first);
     let mut index = 0;
     while let Some(cell) = tree.cells.get(index) {
-        let next = cell.next as usize;
+        index += 1;
         if group.is_beyond(cell.center_of_mass, cell.far_squared) {
             group.add_body(cell.center_of_mass, cell.range());
-            index = next;
+            index += cell.n_descendants as usize;
             continue;
         }
-        index += 1;
-        let is_leaf = next == index;
-        if is_leaf {
+        if cell.n_descendants == 0 {
             for (i, &point) in cell.range().zip(&tree.points[cell.range()]) {
                 group.add_body(point, i..i + 1);
             }
