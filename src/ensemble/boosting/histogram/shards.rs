@@ -16,6 +16,7 @@ use super::storage::{ColumnView, MIN_UNCACHED_ROWS};
 use crate::data::Weights;
 use crate::ensemble::boosting::gradients::GradientPair;
 use crate::parallel::chunks;
+use crate::simd::vectorized;
 use crate::{Context, Result, memory};
 
 /// A shard has at least this many rows. It is a heuristic.
@@ -24,6 +25,11 @@ const MIN_SHARD_ROWS: usize = 4096;
 /// A partial histogram sums at least this many rows. With fewer, clearing and merging its 256 bins
 /// would cost about as much as the rows do.
 const MIN_PARTIAL_ROWS: usize = 1024;
+
+/// The search adds up this many partial histograms as it goes. It has only a thread for each
+/// bundle, so more are merged in a loop of their own. Both values are heuristics.
+const MAX_UNMERGED_PARTIALS: usize = 3;
+const MERGED_BINS_PER_TASK: usize = 64;
 
 /// With this many bundles for each thread, and data that stays in cache, threads take whole
 /// bundles and need no partial histograms. It is a heuristic.
@@ -130,7 +136,24 @@ impl Shards {
                 .iter()
                 .try_for_each(|shard| partial.add(data, sums, shard.in_bag.rows(node), ctx))
         })?;
+        if self.n_partials > MAX_UNMERGED_PARTIALS {
+            self.merge_partials(data.joint_len(), ctx)?;
+        }
         Ok(0)
+    }
+
+    /// Adds all the partial histograms, of `len` entries, to the first. Each thread takes some bins.
+    fn merge_partials(&mut self, len: usize, ctx: Context) -> Result<()> {
+        let (first, others) = self.partials[..self.n_partials].split_at_mut(1);
+        let totals = first[0].histogram[..len].chunks_mut(MERGED_BINS_PER_TASK);
+        ctx.for_each(chunks(len, MERGED_BINS_PER_TASK).zip(totals), |(bins, total)| {
+            for other in others.iter() {
+                vectorized!(_simd => accumulate::add(total, &other.histogram[bins.clone()]));
+            }
+            Ok(())
+        })?;
+        self.n_partials = 1;
+        Ok(())
     }
 
     /// In place of [`prepare`](Self::prepare), takes a node's histogram that was summed elsewhere.
