@@ -56,6 +56,9 @@ def steps(
     yield "fit", "fit", None
     for method in methods:
         if hasattr(estimator, method):
-            yield method, method, queries
+            # A Boltzmann machine takes one step for a batch in both libraries. On more rows,
+            # scikit-learn still takes one, and mlrs one for each batch.
+            is_one_step = method == "partial_fit" and hasattr(estimator, "gibbs")
+            yield method, method, estimator.batch_size if is_one_step else queries
             if method != "fit_transform":
                 yield method + ONE_ROW, method, 1

@@ -128,7 +128,9 @@ impl<T: Float> PaddedMatrix<T> {
 
     /// A copy of the first `n_rows` rows.
     pub fn to_matrix(&self, n_rows: usize) -> Matrix<T> {
-        Matrix::from_fn(n_rows, self.n_cols, |i, j| self.row(i)[j])
+        let mut values = memory::or_unwind(memory::with_capacity(n_rows * self.n_cols));
+        (0..n_rows).for_each(|i| values.extend_from_slice(self.row(i)));
+        Matrix::new(values, n_rows, self.n_cols).expect("the values fill the rows")
     }
 
     /// Sets the matrix to the `rows` of `x`, with `range` mapped to [0, 1].

@@ -37,6 +37,11 @@ const LARGE_SHARD_ROWS: usize = 256;
 /// Below this fraction of nonzeros in X, skipping the zeros is faster than multiplying whole tiles.
 const MAX_DENSITY_TO_SKIP_ZEROS: f64 = 0.55;
 
+/// Threads pass all the weights and deltas between their caches at every step, so each needs this
+/// many times the usual work. A second thread slowed batches of a million multiply-adds by a fifth,
+/// and sped up those of five million by as much.
+const SHARING_PENALTY: usize = 8;
+
 /// A network in training.
 pub(super) struct Network<T> {
     /// The packed layers. After writing to them, call [`Self::update_transposes`].
@@ -193,7 +198,7 @@ impl<T: Float> Network<T> {
         // As a heuristic, updating a weight costs as much as this many rows.
         const UPDATE_COST_IN_ROWS: usize = 16;
         let work = (batch_size + UPDATE_COST_IN_ROWS).saturating_mul(self.padded_len());
-        let ctx = ctx.for_work(work * size_of::<T>() / size_of::<f64>());
+        let ctx = ctx.for_work(work * size_of::<T>() / size_of::<f64>() / SHARING_PENALTY);
 
         let layer_sizes = self.layers.iter().map(|layer| layer.n_cols);
         PaddedMatrix::<T>::ensure_room(batch_size, layer_sizes.clone().sum())?;
