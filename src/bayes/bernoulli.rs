@@ -158,15 +158,16 @@ pub(crate) fn log_probabilities(
     let n_classes = class_totals.len();
     require_size("the number of rows of counts", sums.n_rows(), 2 * n_classes)?;
     let alpha = smoothing::alpha_by_column(alphas, sums.n_cols())?;
-    Ok(Matrix::from_fn(n_classes, sums.n_cols(), |class, j| {
+    let mut out = Matrix::from_fn(n_classes, sums.n_cols(), |class, j| {
         let alpha = alpha(j);
         let present = sums.row(class)[j];
         let observed = class_totals[class] - sums.row(n_classes + class)[j];
         let ratio = (present + alpha) / (observed + 2.0 * alpha);
         // With no observation and no smoothing, the ratio is 0 / 0.
-        let probability = if ratio.is_nan() { 0.5 } else { ratio.clamp(0.0, 1.0) };
-        probability.ln()
-    }))
+        if ratio.is_nan() { 0.5 } else { ratio.clamp(0.0, 1.0) }
+    });
+    smoothing::map_runs(out.values_mut(), f64::ln);
+    Ok(out)
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ use super::{Prior, smoothing};
 use crate::error::require_size;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vectorized;
-use crate::{Context, Data, Matrix, MatrixView, Result};
+use crate::{Context, Data, Matrix, MatrixView, Result, memory};
 
 /// Roughly what it costs to find the index of a category, in multiply-adds.
 const LOOKUP_WORK: usize = 4;
@@ -43,8 +43,8 @@ impl Default for Params {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Model {
     categories: Categories,
-    /// ln P(category | class), in a row for each class.
-    log_probs: Matrix<f64>,
+    /// For each feature, ln P(category | class), in a row for each class.
+    log_probs: Vec<Matrix<f64>>,
     log_priors: Vec<f64>,
 }
 
@@ -76,7 +76,7 @@ pub fn fit(
     let log_priors = params.prior.log_probabilities(&labels.class_totals)?;
     let categories = Categories::find(x, labels.weights, ctx)?;
     let counts = statistics(x, &labels, &categories, ctx)?;
-    let log_probs = log_probabilities(counts, &categories, params.alpha)?;
+    let log_probs = log_probabilities(&counts, &categories, params.alpha)?;
     Ok(Model { categories, log_probs, log_priors })
 }
 
@@ -90,7 +90,8 @@ impl Model {
     ///
     /// Fails if `x` is sparse, or has the wrong number of features or an infinite value.
     pub fn predict_joint_log_proba(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
-        joint_log_proba(x, &self.categories, self.log_probs.view(), &self.log_priors, ctx)
+        let log_probs = memory::collect(self.log_probs.iter().map(Matrix::view))?;
+        joint_log_proba(x, &self.categories, &log_probs, &self.log_priors, ctx)
     }
 }
 
@@ -122,67 +123,90 @@ pub(crate) fn statistics(
     Matrix::new(sums, n_classes, n_categories)
 }
 
-/// Turns the [`statistics`] into ln P(category | class), one feature at a time.
+/// Turns the [`statistics`] into ln P(category | class), in a matrix for each feature.
 fn log_probabilities(
-    mut counts: Matrix<f64>,
+    counts: &Matrix<f64>,
     categories: &Categories,
     alpha: f64,
-) -> Result<Matrix<f64>> {
-    for class_counts in counts.chunks_mut(1) {
-        for feature in 0..categories.n_features() {
-            let counts = &mut class_counts[categories.indices(feature)];
-            let row = MatrixView::new(counts, 1, counts.len())?;
-            let log_probs = smoothing::log_probabilities(row, &[alpha])?;
-            counts.copy_from_slice(log_probs.values());
-        }
-    }
-    Ok(counts)
+) -> Result<Vec<Matrix<f64>>> {
+    memory::try_collect((0..categories.n_features()).map(|feature| {
+        let indices = categories.indices(feature);
+        let count = |class: usize, j: usize| counts.row(class)[indices.start + j];
+        let own = Matrix::from_fn(counts.n_rows(), indices.len(), count);
+        smoothing::log_probabilities(own.view(), &[alpha])
+    }))
 }
 
-/// ln P(class, row), from ln P(category | class) in a row for each class.
+/// ln P(class, row), from each feature's ln P(category | class) in a row for each class.
 pub(crate) fn joint_log_proba(
     x: Data,
     categories: &Categories,
-    log_probs: MatrixView<f64>,
+    log_probs: &[MatrixView<f64>],
     log_priors: &[f64],
     ctx: Context,
 ) -> Result<Matrix<f64>> {
     let n_classes = log_priors.len();
-    let n_categories = categories.len();
+    let n_features = categories.n_features();
     require_dense(x)?;
-    require_size("the number of rows of feature_log_prob_", log_probs.n_rows(), n_classes)?;
-    require_size(
-        "the number of categories of feature_log_prob_",
-        log_probs.n_cols(),
-        n_categories,
-    )?;
+    require_size("the length of feature_log_prob_", log_probs.len(), n_features)?;
+    for (feature, table) in log_probs.iter().enumerate() {
+        let n_categories = categories.indices(feature).len();
+        require_size("the number of rows of feature_log_prob_", table.n_rows(), n_classes)?;
+        require_size("the number of columns of feature_log_prob_", table.n_cols(), n_categories)?;
+    }
 
-    let by_category = log_probs.transposed();
-    let add = |(): &mut (), rows: Range<usize>, out: &mut [f64]| {
-        vectorized!(_simd => add_log_likelihoods(x, rows, categories, &by_category, out));
+    // With more values than categories, it pays to put the classes of each category side by side.
+    let has_many_values = x.n_rows() * n_features >= categories.len();
+    let transposed = has_many_values.then(|| by_category(log_probs, n_classes)).transpose()?;
+    let add = |(): &mut (), rows: Range<usize>, out: &mut [f64]| match &transposed {
+        Some(table) => vectorized!(_simd => add_rows_of_table(x, rows, categories, table, out)),
+        None => add_columns_of_tables(x, rows, categories, log_probs, out),
     };
     let row_work = x.n_cols() * (LOOKUP_WORK + n_classes);
-    joint_from_likelihoods(x, categories.n_features(), log_priors, row_work, add, ctx)
+    joint_from_likelihoods(x, n_features, log_priors, row_work, add, ctx)
+}
+
+/// The `log_probs` of all features, in a row for each category.
+fn by_category(log_probs: &[MatrixView<f64>], n_classes: usize) -> Result<Matrix<f64>> {
+    let mut table = Matrix::for_results(0, n_classes)?;
+    log_probs.iter().for_each(|own| table.extend(own.transposed().values()));
+    Ok(table)
 }
 
 /// Adds ln P(row | class) to `out`, from ln P(category | class) in a row for each category.
 #[inline(always)]
-fn add_log_likelihoods(
+fn add_rows_of_table(
     x: Data,
     rows: Range<usize>,
     categories: &Categories,
-    by_category: &Matrix<f64>,
+    table: &Matrix<f64>,
     out: &mut [f64],
 ) {
-    for (i, out) in rows.zip(out.chunks_exact_mut(by_category.n_cols())) {
+    for (i, out) in rows.zip(out.chunks_exact_mut(table.n_cols())) {
         categories.for_each_in_row(
             x,
             i,
             #[inline(always)]
-            |category| {
-                out.iter_mut().zip(by_category.row(category)).for_each(|(sum, log)| *sum += log);
-            },
+            |category| out.iter_mut().zip(table.row(category)).for_each(|(sum, log)| *sum += log),
         );
+    }
+}
+
+/// The same, from each feature's own table, which has a column for each category.
+fn add_columns_of_tables(
+    x: Data,
+    rows: Range<usize>,
+    categories: &Categories,
+    log_probs: &[MatrixView<f64>],
+    out: &mut [f64],
+) {
+    let n_classes = out.len() / rows.len();
+    for (i, out) in rows.zip(out.chunks_exact_mut(n_classes)) {
+        categories.for_each_in_row(x, i, |category| {
+            let (feature, position) = categories.locate(category);
+            let classes = out.iter_mut().zip(log_probs[feature].rows());
+            classes.for_each(|(sum, logs)| *sum += logs[position]);
+        });
     }
 }
 
@@ -205,6 +229,19 @@ mod tests {
                 model.predict_joint_log_proba(x, ctx)
             });
         }
+    }
+
+    #[test]
+    fn one_row_gets_the_bits_that_it_gets_among_many() -> Result<()> {
+        let ctx = Context::default();
+        let x = Matrix::from_fn(40, 3, |i, j| if j == 1 { f64::NAN } else { (i % (j + 4)) as f64 });
+        let labels: Vec<u32> = (0..40).map(|i| i % 3).collect();
+        let model = fit(x.view().into(), &labels, None, &Params::default(), ctx)?;
+
+        let all = model.predict_joint_log_proba(x.view().into(), ctx)?;
+        let one = model.predict_joint_log_proba(MatrixView::new(x.row(7), 1, 3)?.into(), ctx)?;
+        assert_eq!(one.values(), all.row(7));
+        Ok(())
     }
 
     #[test]

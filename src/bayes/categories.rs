@@ -19,20 +19,24 @@ pub(crate) struct Categories {
     values: Vec<f64>,
     /// The index of each feature's first category, and then the total.
     starts: Vec<usize>,
+    /// Whether `values` is instead one list of codes, of which each feature has the first few.
+    are_codes: bool,
 }
 
 impl Categories {
     /// From the list of all categories, and the number that each feature has.
     pub fn new(values: Vec<f64>, counts: &[usize]) -> Result<Self> {
-        let mut starts = memory::with_capacity(counts.len() + 1)?;
-        let mut total = 0usize;
-        starts.push(total);
-        for &count in counts {
-            total = total.saturating_add(count);
-            starts.push(total);
-        }
-        require_size("the number of categories", values.len(), total)?;
-        Ok(Self { values, starts })
+        let starts = starts_of(counts)?;
+        require_size("the number of categories", values.len(), starts[counts.len()])?;
+        Ok(Self { values, starts, are_codes: false })
+    }
+
+    /// The categories 0, 1, 2 and so on, from the number that each feature has.
+    #[cfg(feature = "python")]
+    pub fn of_codes(counts: &[usize]) -> Result<Self> {
+        let most = counts.iter().copied().max().unwrap_or(0);
+        let values = memory::collect((0..most).map(|code| code as f64))?;
+        Ok(Self { values, starts: starts_of(counts)?, are_codes: true })
     }
 
     /// The values that occur in the rows of `x` of positive weight.
@@ -65,7 +69,8 @@ impl Categories {
 
     /// The categories of one feature.
     pub fn of_feature(&self, feature: usize) -> &[f64] {
-        &self.values[self.indices(feature)]
+        let indices = self.indices(feature);
+        if self.are_codes { &self.values[..indices.len()] } else { &self.values[indices] }
     }
 
     pub fn n_features(&self) -> usize {
@@ -74,12 +79,18 @@ impl Categories {
 
     /// The number of categories of all features together.
     pub(super) fn len(&self) -> usize {
-        self.values.len()
+        self.starts[self.n_features()]
     }
 
     /// The indices of the categories of one feature.
     pub(super) fn indices(&self, feature: usize) -> Range<usize> {
         self.starts[feature]..self.starts[feature + 1]
+    }
+
+    /// The feature of the category with this `index`, and its position among that feature's.
+    pub(super) fn locate(&self, index: usize) -> (usize, usize) {
+        let feature = self.starts.partition_point(|&start| start <= index) - 1;
+        (feature, index - self.starts[feature])
     }
 
     /// Calls `visit` with the index of each category in row `i` of `x`, in ascending order. A value
@@ -108,6 +119,18 @@ impl Categories {
             },
         );
     }
+}
+
+/// The index of each feature's first category and then the total, from the number that each has.
+fn starts_of(counts: &[usize]) -> Result<Vec<usize>> {
+    let mut starts = memory::with_capacity(counts.len() + 1)?;
+    let mut total = 0usize;
+    starts.push(total);
+    for &count in counts {
+        total = total.saturating_add(count);
+        starts.push(total);
+    }
+    Ok(starts)
 }
 
 /// Fails if `x` is sparse, where the zeros that are not stored would be taken as missing.

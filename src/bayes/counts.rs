@@ -19,6 +19,13 @@ use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows, memor
 /// digits as p nears 1. Below it, the vector exponential nears its floor, and never gives p = 0.
 const VECTOR_LOG_RANGE: Range<f64> = -500.0..-0.1;
 
+/// The features whose terms one task computes. Their rows of the table should stay in cache while
+/// one class after another fills its column. The value is a heuristic.
+const TASK_FEATURES: usize = 1024;
+
+/// Roughly what the term of one class and feature costs, in multiply-adds.
+const TERM_WORK: usize = 16;
+
 /// What a value of X says about its feature: the *event model* of McCallum and Nigam (1998).
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Event {
@@ -38,6 +45,19 @@ impl Event {
             Self::Above(threshold) if !value.is_nan() => f64::from(u8::from(value > threshold)),
             _ => value,
         }
+    }
+
+    /// The term of each feature if it does not occur, from the `logs` of its probability.
+    fn logs_of_absence(self, logs: &[f64]) -> Result<Vec<f64>> {
+        if self == Self::Count { memory::zeros(logs.len()) } else { log_complements(logs) }
+    }
+
+    /// Whether any of these log probabilities makes some row impossible.
+    #[inline(always)]
+    fn has_certainty(self, logs: &[f64]) -> bool {
+        let absence_counts = self != Self::Count;
+        let is_certain = |log: f64| (log == f64::NEG_INFINITY) | (absence_counts & (log == 0.0));
+        logs.iter().fold(false, |any, &log| any | is_certain(log))
     }
 
     fn valid_values(self) -> RangeInclusive<f64> {
@@ -114,7 +134,7 @@ pub(crate) fn joint_log_proba(
         event.check(x.into(), 0..x.n_rows())?;
     }
 
-    let terms = LinearTerms::new(event, log_probs)?;
+    let terms = LinearTerms::new(event, log_probs, ctx)?;
     let add = |sums: &mut Vec<f64>, rows: Range<usize>, out: &mut [f64]| {
         typed!(x, x => vectorized!(_simd => terms.add_to(x, rows, sums, out)));
     };
@@ -126,48 +146,45 @@ pub(crate) fn joint_log_proba(
 ///
 /// A term of -∞ could not be subtracted again. So if there is any, each class has a second column,
 /// which counts such terms, and its first column sums only the others.
-struct LinearTerms {
+struct LinearTerms<'a> {
     event: Event,
-    n_classes: usize,
-    /// The term of a feature that does not occur. It is taken back if the feature is missing.
-    absent: Matrix<f64>,
-    /// What each occurrence of a feature adds to that.
+    log_probs: MatrixView<'a, f64>,
+    /// What each occurrence of a feature adds to the term that it has if it does not occur.
     per_occurrence: Matrix<f64>,
-    /// The sum of `absent` over the features.
+    /// The sum over the features of the terms that they have if they do not occur.
     of_zero_row: Vec<f64>,
 }
 
-impl LinearTerms {
-    fn new(event: Event, log_probs: MatrixView<f64>) -> Result<Self> {
+impl<'a> LinearTerms<'a> {
+    fn new(event: Event, log_probs: MatrixView<'a, f64>, ctx: Context) -> Result<Self> {
         let n_classes = log_probs.n_rows();
         let n_features = log_probs.n_cols();
-        let log_present = log_probs.values();
-        let log_absent = match event {
-            Event::Count => memory::zeros(log_present.len())?,
-            Event::Above(_) | Event::Binary => log_complements(log_present)?,
-        };
+        let has_infinity = vectorized!(_simd => event.has_certainty(log_probs.values()));
+        let width = if has_infinity { 2 * n_classes } else { n_classes };
 
-        let is_certain =
-            |&log: &f64| log == f64::NEG_INFINITY || (event != Event::Count && log == 0.0);
-        let width = if log_present.iter().any(is_certain) { 2 * n_classes } else { n_classes };
-        let term = |logs: &[f64], feature: usize, column: usize| {
-            let counts_infinities = column >= n_classes;
-            let class = if counts_infinities { column - n_classes } else { column };
-            let log = logs[class * n_features + feature];
-            match (counts_infinities, log == f64::NEG_INFINITY) {
-                (false, false) => log,
-                (true, true) => 1.0,
-                _ => 0.0,
+        let mut per_occurrence = Matrix::for_results(n_features, width)?;
+        let tasks = chunks(n_features, TASK_FEATURES).zip(per_occurrence.chunks_mut(TASK_FEATURES));
+        let ctx = ctx.for_work(TERM_WORK * log_probs.values().len());
+        let partial_sums = ctx.map(tasks, |(features, out)| {
+            let mut sums = memory::zeros::<f64>(width)?;
+            for (class, logs) in log_probs.rows().enumerate() {
+                let present = &logs[features.clone()];
+                let absent = event.logs_of_absence(present)?;
+                for column in (class..width).step_by(n_classes) {
+                    let term = |log: f64| term_in_column(log, column >= n_classes);
+                    let slots = out[column..].iter_mut().step_by(width);
+                    for (slot, (&present, &absent)) in slots.zip(present.iter().zip(&absent)) {
+                        *slot = term(present) - term(absent);
+                    }
+                    sums[column] = absent.iter().copied().map(term).sum();
+                }
             }
-        };
+            Ok(sums)
+        })?;
 
-        let absent = Matrix::from_fn(n_features, width, |j, column| term(&log_absent, j, column));
-        let per_occurrence = Matrix::from_fn(n_features, width, |j, column| {
-            term(log_present, j, column) - absent.row(j)[column]
-        });
-        let column_sum = |column: usize| absent.view().rows().map(|row| row[column]).sum();
-        let of_zero_row = (0..width).map(column_sum).collect();
-        Ok(Self { event, n_classes, absent, per_occurrence, of_zero_row })
+        let column_sum = |column: usize| partial_sums.iter().map(|sums| sums[column]).sum();
+        let of_zero_row = memory::collect((0..width).map(column_sum))?;
+        Ok(Self { event, log_probs, per_occurrence, of_zero_row })
     }
 
     /// Adds ln P(row | class) for `rows` to `out`. `sums` is scratch.
@@ -180,7 +197,8 @@ impl LinearTerms {
         out: &mut [f64],
     ) {
         let event = self.event;
-        for (i, out) in rows.zip(out.chunks_exact_mut(self.n_classes)) {
+        let n_classes = self.log_probs.n_rows();
+        for (i, out) in rows.zip(out.chunks_exact_mut(n_classes)) {
             sums.clone_from(&self.of_zero_row);
             match x.row(i) {
                 Row::Dense(values) => {
@@ -192,7 +210,7 @@ impl LinearTerms {
             }
 
             for (class, out) in out.iter_mut().enumerate() {
-                let is_impossible = sums.get(self.n_classes + class).is_some_and(|&n| n > 0.0);
+                let is_impossible = sums.get(n_classes + class).is_some_and(|&n| n > 0.0);
                 *out += if is_impossible { f64::NEG_INFINITY } else { sums[class] };
             }
         }
@@ -200,12 +218,32 @@ impl LinearTerms {
 
     #[inline(always)]
     fn add_feature(&self, feature: usize, occurrences: f64, sums: &mut [f64]) {
-        let (factor, terms) = if occurrences.is_nan() {
-            (-1.0, self.absent.row(feature))
-        } else {
-            (occurrences, self.per_occurrence.row(feature))
-        };
-        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
+        if occurrences.is_nan() {
+            return self.leave_out(feature, sums);
+        }
+        let terms = self.per_occurrence.row(feature);
+        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += occurrences * term);
+    }
+
+    /// Takes back what a missing `feature` added to the row of zeros. With a its term if it is
+    /// absent and b its term if it occurs, that is a = b - (b - a).
+    fn leave_out(&self, feature: usize, sums: &mut [f64]) {
+        let n_classes = self.log_probs.n_rows();
+        let differences = self.per_occurrence.row(feature);
+        for (column, (sum, difference)) in sums.iter_mut().zip(differences).enumerate() {
+            let log = self.log_probs.row(column % n_classes)[feature];
+            *sum -= term_in_column(log, column >= n_classes) - difference;
+        }
+    }
+}
+
+/// What a log probability adds to one of the two columns of its class.
+#[inline(always)]
+fn term_in_column(log: f64, counts_infinities: bool) -> f64 {
+    match (counts_infinities, log == f64::NEG_INFINITY) {
+        (false, false) => log,
+        (true, true) => 1.0,
+        _ => 0.0,
     }
 }
 

@@ -4,8 +4,9 @@
 //! little so that none is zero. For n rows, d features and k classes, a fit costs O(n d), and the
 //! prediction of a row O(k d).
 
-use std::f64::consts::TAU;
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, PI};
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::Prior;
 use super::labels::Labels;
@@ -31,6 +32,9 @@ const MAX_TASKS: usize = 256;
 
 /// The rows that are scored against one class after another, and so should stay in the L1 cache.
 const BLOCK_ROWS: usize = 8;
+
+/// The rows that share each load of a class's means and scales.
+const GROUP_ROWS: usize = 4;
 
 /// The parameters of [`fit`].
 #[derive(Debug, Clone, PartialEq)]
@@ -246,24 +250,28 @@ struct LogDensities<'a> {
     means: MatrixView<'a, f64>,
     /// 1 / √(2 variance), or 0 for a feature that is left out.
     scales: Matrix<f64>,
-    /// -ln(2π variance) / 2, or 0 for a feature that is left out.
-    log_peaks: Matrix<f64>,
+    /// The log density at the mean, or 0 for a feature that is left out. Only rows with missing
+    /// values need these, and their logarithms take longer than the prediction of a few rows.
+    log_peaks: OnceLock<Matrix<f64>>,
     /// For each class, the sum of its `log_peaks`.
     total_log_peaks: Vec<f64>,
 }
 
 impl<'a> LogDensities<'a> {
     fn new(means: MatrixView<'a, f64>, variances: &[f64]) -> Self {
-        let map_variances = |f: fn(f64) -> f64| {
-            Matrix::from_fn(means.n_rows(), means.n_cols(), |class, j| {
-                let variance = variances[class * means.n_cols() + j];
-                if variance > 0.0 { f(variance) } else { 0.0 }
-            })
-        };
-        let scales = map_variances(|variance| (2.0 * variance).sqrt().recip());
-        let log_peaks = map_variances(|variance| -0.5 * (TAU * variance).ln());
-        let total_log_peaks = log_peaks.view().rows().map(|row| row.iter().sum()).collect();
-        Self { means, scales, log_peaks, total_log_peaks }
+        let mut scales = Matrix::from_fn(means.n_rows(), means.n_cols(), |class, j| {
+            variances[class * means.n_cols() + j]
+        });
+        vectorized!(_simd => variances_to_scales(scales.values_mut()));
+        let total_log_peaks = scales.view().rows().map(total_log_peak).collect();
+        Self { means, scales, log_peaks: OnceLock::new(), total_log_peaks }
+    }
+
+    fn log_peaks(&self) -> &Matrix<f64> {
+        let log_peak = |class: usize, j: usize| total_log_peak(&self.scales.row(class)[j..=j]);
+        let n_classes = self.scales.n_rows();
+        let n_features = self.scales.n_cols();
+        self.log_peaks.get_or_init(|| Matrix::from_fn(n_classes, n_features, log_peak))
     }
 
     /// Adds ln P(row | class) to `out`, which has a column for each class.
@@ -273,10 +281,19 @@ impl<'a> LogDensities<'a> {
         for class in 0..n_classes {
             let means = self.means.row(class);
             let scales = self.scales.row(class);
-            for (row, out) in rows.rows().zip(out[class..].iter_mut().step_by(n_classes)) {
-                let squares = scaled_squared_distance(simd, row, means, scales);
-                let total = self.total_log_peaks[class] - squares;
-                *out += if total.is_nan() { self.sum_skipping_nan(row, class) } else { total };
+            for group in chunks(rows.n_rows(), GROUP_ROWS) {
+                // A short group repeats its last row.
+                let members =
+                    std::array::from_fn(|i| rows.row((group.start + i).min(group.end - 1)));
+                let distances = scaled_squared_distances(simd, members, means, scales);
+                for (i, distance) in group.zip(distances) {
+                    let total = self.total_log_peaks[class] - distance;
+                    out[i * n_classes + class] += if total.is_nan() {
+                        self.sum_skipping_nan(rows.row(i), class)
+                    } else {
+                        total
+                    };
+                }
             }
         }
     }
@@ -286,35 +303,72 @@ impl<'a> LogDensities<'a> {
     fn sum_skipping_nan(&self, row: &[f64], class: usize) -> f64 {
         let means = self.means.row(class);
         let scales = self.scales.row(class);
-        let log_peaks = self.log_peaks.row(class);
+        let log_peaks = self.log_peaks().row(class);
         let log_density = |j: usize| log_peaks[j] - ((row[j] - means[j]) * scales[j]).powi(2);
         (0..row.len()).map(log_density).filter(|term| !term.is_nan()).sum()
     }
 }
 
-/// Σ ((value - mean) × scale)².
 #[inline(always)]
-fn scaled_squared_distance<S: Simd>(simd: S, values: &[f64], means: &[f64], scales: &[f64]) -> f64 {
-    let n_lanes = lanes::<S, f64>();
-    let step = 2 * n_lanes;
+fn variances_to_scales(values: &mut [f64]) {
+    for value in values {
+        *value = if *value > 0.0 { FRAC_1_SQRT_2 / value.sqrt() } else { 0.0 };
+    }
+}
 
-    let mut sums = [splat(simd, 0.0); 2];
-    let parameters = means.chunks_exact(step).zip(scales.chunks_exact(step));
-    for (values, (means, scales)) in values.chunks_exact(step).zip(parameters) {
-        for (sum, offset) in sums.iter_mut().zip([0, n_lanes]) {
-            let deviation = load(simd, &values[offset..]) - load(simd, &means[offset..]);
-            let scaled = deviation * load(simd, &scales[offset..]);
+/// Σ ln(scale / √π), over the `scales` that are not zero.
+///
+/// It takes one logarithm for many values: their exponents are added, and their mantissas, which
+/// are below 2, multiplied. A scale comes from a square root, and so is never subnormal.
+fn total_log_peak(scales: &[f64]) -> f64 {
+    const MAX_FACTORS: usize = 512;
+    let mut total = 0.0;
+    for run in scales.chunks(MAX_FACTORS) {
+        let mut product = 1.0;
+        let mut exponent = 0;
+        let mut count = 0u32;
+        for bits in run.iter().filter(|&&scale| scale > 0.0).map(|scale| scale.to_bits()) {
+            product *= f64::from_bits(bits & ((1 << 52) - 1) | 1f64.to_bits());
+            exponent += (bits >> 52) as i32 - 1023;
+            count += 1;
+        }
+        total += product.ln() + f64::from(exponent) * LN_2 - 0.5 * f64::from(count) * PI.ln();
+    }
+    total
+}
+
+/// Σ ((value - mean) × scale)² for each of the `rows`.
+#[inline(always)]
+fn scaled_squared_distances<S: Simd>(
+    simd: S,
+    rows: [&[f64]; GROUP_ROWS],
+    means: &[f64],
+    scales: &[f64],
+) -> [f64; GROUP_ROWS] {
+    let n_lanes = lanes::<S, f64>();
+    let n_whole = means.len() / n_lanes * n_lanes;
+    let mut sums = [splat(simd, 0.0); GROUP_ROWS];
+    for start in (0..n_whole).step_by(n_lanes) {
+        let mean = load(simd, &means[start..]);
+        let scale = load(simd, &scales[start..]);
+        for (sum, row) in sums.iter_mut().zip(rows) {
+            let scaled = (load(simd, &row[start..]) - mean) * scale;
             *sum = scaled.mul_add(scaled, *sum);
         }
     }
 
-    let rest = values.len() / step * step..values.len();
-    let rest_sum: f64 = rest.map(|j| ((values[j] - means[j]) * scales[j]).powi(2)).sum();
-    (sums[0] + sums[1]).reduce_sum() + rest_sum
+    let mut distances = [0.0; GROUP_ROWS];
+    for (distance, (sum, row)) in distances.iter_mut().zip(sums.into_iter().zip(rows)) {
+        let rest = (n_whole..means.len()).map(|j| ((row[j] - means[j]) * scales[j]).powi(2));
+        *distance = sum.reduce_sum() + rest.sum::<f64>();
+    }
+    distances
 }
 
 #[cfg(test)]
 mod tests {
+    use std::f64::consts::TAU;
+
     use super::*;
     use crate::bayes::tests::{Case, N_CLASSES};
     use crate::testing::Hazard;

@@ -13,7 +13,7 @@ pub(super) fn alpha_by_column(alphas: &[f64], n_cols: usize) -> Result<impl Fn(u
     if alphas.len() != 1 {
         require_size("the length of alpha", alphas.len(), n_cols)?;
     }
-    Ok(|column: usize| alphas[column % alphas.len()])
+    Ok(|column: usize| alphas[column.min(alphas.len() - 1)])
 }
 
 /// The logarithm of each count's fraction of its row, after `alphas` are added to the counts.
@@ -31,7 +31,15 @@ pub(crate) fn log_probabilities(counts: MatrixView<f64>, alphas: &[f64]) -> Resu
         if !log_total.is_finite() {
             return Err(Error::Overflow { what: "The sum of the counts" });
         }
-        row.iter_mut().for_each(|count| *count = count.ln() - log_total);
+        map_runs(row, |count| count.ln() - log_total);
     }
     Ok(out)
+}
+
+/// Applies `f` in place, once for each run of equal values. Wide data has long runs of features
+/// that never occurred.
+pub(super) fn map_runs(values: &mut [f64], f: impl Fn(f64) -> f64) {
+    for run in values.chunk_by_mut(|a, b| a == b) {
+        run.fill(f(run[0]));
+    }
 }

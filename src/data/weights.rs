@@ -2,7 +2,12 @@
 
 use crate::error::{check_finite, check_overflow, require, require_size};
 use crate::rng::Rng;
+use crate::simd::vectorized;
 use crate::{Error, Result, memory};
+
+/// Up to this many classes, a vector scan of the labels for each is faster than one scalar pass, in
+/// which each sum waits for the last. The value is a heuristic.
+const MAX_SCANNED_CLASSES: usize = 8;
 
 /// A finite, non-negative weight for each row. Without a slice, every weight is 1.
 #[derive(Clone, Copy)]
@@ -74,15 +79,21 @@ impl<'a> Weights<'a> {
         n_classes: Option<usize>,
     ) -> Result<Vec<f64>> {
         require_size("the length of y", labels.len(), n_rows)?;
-        let n_used = labels.iter().copied().fold(0, u32::max) as usize + 1;
+        let n_used = vectorized!(_simd => labels.iter().copied().fold(0, u32::max)) as usize + 1;
         let max_classes = n_classes.unwrap_or(n_rows);
         let allowed = "at most that of the classes given, or else of the rows";
         require(n_used <= max_classes, "the number of classes in y", allowed, n_used)?;
 
         let mut totals =
             memory::matrix_of_zeros(1, n_classes.unwrap_or(n_used), "A list of classes", "")?;
-        for (row, &label) in labels.iter().enumerate() {
-            totals[label as usize] += self.get(row);
+        if self.as_slice().is_none() && n_used <= MAX_SCANNED_CLASSES {
+            for (class, total) in (0..n_used as u32).zip(&mut totals) {
+                *total = vectorized!(_simd => count_equal(labels, class)) as f64;
+            }
+        } else {
+            for (row, &label) in labels.iter().enumerate() {
+                totals[label as usize] += self.get(row);
+            }
         }
         Ok(totals)
     }
@@ -156,6 +167,11 @@ impl RowSampler {
     pub fn draw_many(&self, count: usize, rng: &mut Rng) -> Vec<u32> {
         memory::or_unwind(memory::collect((0..count).map(|_| self.draw(rng))))
     }
+}
+
+#[inline(always)]
+fn count_equal(labels: &[u32], class: u32) -> usize {
+    labels.iter().filter(|&&label| label == class).count()
 }
 
 #[cfg(test)]

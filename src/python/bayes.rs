@@ -83,13 +83,17 @@ impl EventModel {
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub(super) struct CategoryArrays<'py> {
-    values: NumpyVector<'py, f64>,
+    /// `None` if each feature's are the codes 0, 1, 2 and so on.
+    values: Option<NumpyVector<'py, f64>>,
     n_categories: Vec<usize>,
 }
 
 impl CategoryArrays<'_> {
     fn to_core(&self) -> PyResult<Categories> {
-        Ok(Categories::new(memory::copy(values(&self.values)?)?, &self.n_categories)?)
+        Ok(match optional_values(&self.values)? {
+            Some(values) => Categories::new(memory::copy(values)?, &self.n_categories)?,
+            None => Categories::of_codes(&self.n_categories)?,
+        })
     }
 }
 
@@ -303,14 +307,14 @@ pub(super) fn categorical_joint_log_proba(
     py: Python,
     x: NumpyData,
     categories: CategoryArrays,
-    log_probs: NumpyMatrix<f64>,
+    log_probs: Vec<NumpyMatrix<f64>>,
     log_priors: Vec<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
     let x = x.data()?;
-    let log_probs = matrix(&log_probs)?;
+    let log_probs = log_probs.iter().map(matrix).collect::<PyResult<Vec<_>>>()?;
     let categories = categories.to_core()?;
-    runner.run(py, |ctx| categorical::joint_log_proba(x, &categories, log_probs, &log_priors, ctx))
+    runner.run(py, |ctx| categorical::joint_log_proba(x, &categories, &log_probs, &log_priors, ctx))
 }
 
 /// AODE's conditional log probabilities, and which categories are frequent enough to be parents.

@@ -22,7 +22,7 @@ class EventModel(TypedDict):
 
 @type_check_only
 class CategoryArrays(TypedDict):
-    values: Array
+    values: Array | None
     n_categories: list[int]
 
 @type_check_only
@@ -56,7 +56,7 @@ def categorical_statistics(
     batch: BatchArrays, categories: CategoryArrays, runner: Runner
 ) -> BatchStatistics: ...
 def categorical_joint_log_proba(
-    x: Array, categories: CategoryArrays, log_probs: Array, log_priors: Array, runner: Runner
+    x: Array, categories: CategoryArrays, log_probs: list[Array], log_priors: Array, runner: Runner
 ) -> Array: ...
 def aode_statistics(
     batch: BatchArrays, categories: CategoryArrays, runner: Runner

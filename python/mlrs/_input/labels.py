@@ -74,16 +74,25 @@ def _plain_integers(y: Any) -> Any:
 
 def encode_labels(y: Array) -> tuple[Array, NDArray[np.uint32]]:
     """The sorted classes of a column of `targets`, and each row's index among them."""
-    if y.dtype.kind in "iu" and y.min() >= 0 and y.max() <= len(y):
-        is_used = np.bincount(y.astype(np.intp, copy=False)) > 0
-        code_of = is_used.cumsum(dtype=np.uint32) - 1
-        return np.flatnonzero(is_used).astype(y.dtype), code_of[y]
+    if y.dtype.kind in "iu" and y.min() >= 0 and (largest := int(y.max())) <= len(y):
+        return _encode_small_integers(y, largest)
     if y.dtype.kind == "O":
         return _encode_objects(y)
     classes, codes = np.unique(y, return_inverse=True)
     if y.dtype.kind not in "biuUS":
         _check_discrete(classes)
     return classes, codes.astype(np.uint32)
+
+
+def _encode_small_integers(y: Array, largest: int) -> tuple[Array, NDArray[np.uint32]]:
+    """Encodes labels from 0 to `largest` without a sort. Most often they are their own codes."""
+    is_used = np.zeros(largest + 1, dtype=bool)
+    is_used[y] = True
+    classes = np.flatnonzero(is_used).astype(y.dtype)
+    if is_used.all():
+        return classes, y.astype(np.uint32)
+    code_of = is_used.cumsum(dtype=np.uint32) - 1
+    return classes, code_of[y]
 
 
 def _encode_objects(y: Array) -> tuple[Array, NDArray[np.uint32]]:

@@ -302,3 +302,23 @@ class Levels:
     def _families(self) -> tuple[set[Family], set[Family]]:
         """The families of the levels themselves, and the families of their meanings."""
         return set(map(family, self.values)), set(map(family, self._meanings))
+
+
+class Codes(Levels):
+    """The levels 0, 1, 2 and so on. They may be millions, and are listed only on demand."""
+
+    are_floats = True
+    are_whole = True
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    @cached_property
+    def values(self) -> list[Any]:  # type: ignore[override]
+        return list(range(self._count))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._count,)
+
+    def __len__(self) -> int:
+        return self._count

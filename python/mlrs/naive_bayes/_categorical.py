@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -21,6 +22,7 @@ from mlrs._estimator.state import (
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
 from mlrs._table import names
+from mlrs._table.levels import Codes
 from mlrs.naive_bayes import _category_counts
 from mlrs.naive_bayes._base import PRIOR_RULES, Batch, NaiveBayes
 from mlrs.naive_bayes._category_counts import Categories, CategoryCounts, EncodedTable
@@ -33,24 +35,28 @@ if TYPE_CHECKING:
 _MAX_CODE = 2**20
 
 
-def _categories(model: CategoryModel) -> list[Array]:
+def _levels(model: CategoryModel) -> list[_table.Levels]:
     """The levels of each categorical column, from the schema."""
     schema = _table.schema_of(model)
     columns = map(schema.levels, sorted(schema.kinds))
-    return [np.fromiter(levels, object, len(levels)) for levels in columns if levels is not None]
+    return [levels for levels in columns if levels is not None]
 
 
 def _n_categories(model: CategoryModel) -> Array:
-    return np.array([len(column) for column in model.categories_], dtype=np.int64)
+    return np.array(list(map(len, _levels(model))), dtype=np.int64)
+
+
+def _as_levels(categories: Sequence[Any]) -> _table.Levels:
+    return Codes(len(categories)) if isinstance(categories, range) else _table.Levels(categories)
 
 
 def category_counts(model: CategoryModel, counts: CategoryCounts) -> list[Array]:
     """`category_count_` from saved counts, which need not have every one of the categories."""
     # This comes first, so that a small file cannot ask for a large table of zeros.
-    shapes = [(len(counts.counts), len(column)) for column in model.categories_]
+    shapes = [(len(counts.counts), len(levels)) for levels in _levels(model)]
     is_sized = [log_probs.shape for log_probs in model.feature_log_prob_] == shapes
     require(is_sized and counts.counts.ndim == 2, "feature_log_prob_")
-    return counts.reindexed([column.tolist() for column in model.categories_]).by_column()
+    return counts.by_column([levels.values for levels in _levels(model)])
 
 
 class CategoryModel(NaiveBayes):
@@ -63,7 +69,6 @@ class CategoryModel(NaiveBayes):
             codec=record("categories", "counts", build=CategoryCounts._make),
         ),
         Field("class_log_prior", "n_classes"),
-        Derived("categories_", _categories),
         Derived("n_categories_", _n_categories, "n_categorical"),
     )
     _partitioned_fit = CategoryFit
@@ -72,6 +77,18 @@ class CategoryModel(NaiveBayes):
         tags = super().__sklearn_tags__()
         tags.input_tags.categorical = tags.input_tags.string = True
         return tags
+
+    @property
+    def categories_(self) -> list[Array]:
+        """The categories of each categorical feature.
+
+        Returns
+        -------
+        categories : list of ndarray
+            For each such feature, its categories in order.
+        """
+        self._check_fitted("n_categories_")
+        return [np.fromiter(levels, object, len(levels)) for levels in _levels(self)]
 
     def _policy(self) -> _table.Policy:
         return _table.Policy(_table.EVERY)
@@ -104,17 +121,16 @@ class CategoryModel(NaiveBayes):
         return _category_counts.merged(first, second)
 
     def _set_categories(self, categories: Categories) -> None:
-        levels = map(_table.Levels, categories)
+        levels = map(_as_levels, categories)
         schema = _table.schema_of(self)
         kinds = schema.kinds | dict(zip(self._categorical_columns(), levels, strict=True))
         _table.set_schema(self, replace(schema, kinds=kinds))
-        self.categories_ = [np.fromiter(column, object, len(column)) for column in categories]
         self.n_categories_ = np.array([len(column) for column in categories], dtype=np.int64)
         self._update_log_priors()
 
-    def _update_from_counts(self, counts: CategoryCounts) -> None:
-        self._set_categories(counts.categories)
-        self.category_count_ = counts.by_column()
+    def _update_from_counts(self, counts: CategoryCounts, categories: Categories) -> None:
+        self._set_categories(categories)
+        self.category_count_ = counts.by_column(categories)
         alphas = self._alphas()
         self.feature_log_prob_ = [
             _core.bayes.log_probabilities(column, alphas) for column in self.category_count_
@@ -128,7 +144,7 @@ class CategoryModel(NaiveBayes):
 
     def _category_codes(self) -> CategoryArrays:
         """The categories as their codes."""
-        return _category_counts.to_core([np.arange(size) for size in self.n_categories_])
+        return {"values": None, "n_categories": self.n_categories_.tolist()}
 
     def _encode(self, X: Table) -> tuple[Array, CategoryArrays]:
         """X as numbers, and the numbers that its categories are."""
@@ -136,13 +152,13 @@ class CategoryModel(NaiveBayes):
         if not is_plain or self.handle_unknown == "error":
             return _table.read(self, X, accept_sparse=False), self._category_codes()
         table = _table.read(self, X, schema=_table.NUMBERS, accept_sparse=False)
-        known = map(_table.schema_of(self).levels, range(table.shape[1]))
-        return table, _category_counts.to_core(
-            [levels.as_floats for levels in known if levels is not None]
-        )
+        known = _levels(self)
+        if all(isinstance(levels, Codes) for levels in known):
+            return table, self._category_codes()
+        return table, _category_counts.to_core([levels.as_floats for levels in known])
 
     def _categorical_joint_log_proba(self, table: Array, levels: CategoryArrays) -> Array:
-        log_probs = _input.contiguous(np.hstack(self.feature_log_prob_), np.float64)
+        log_probs = [_input.contiguous(table, np.float64) for table in self.feature_log_prob_]
         return _core.bayes.categorical_joint_log_proba(
             table, levels, log_probs, self._log_priors(), runner()
         )
@@ -150,8 +166,8 @@ class CategoryModel(NaiveBayes):
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)
         levels = map(_table.schema_of(self).levels, self._categorical_columns())
-        require(list(levels) == list(map(_table.Levels, self.categories_)), "categories_")
-        require(self.n_categories_.tolist() == list(map(len, self.categories_)), "n_categories_")
+        require(list(levels) == _levels(self), "categories_")
+        require(self.n_categories_.tolist() == list(map(len, _levels(self))), "n_categories_")
 
 
 class CategoricalNB(CategoryModel):
@@ -256,11 +272,11 @@ class CategoricalNB(CategoryModel):
 
     def _update_parameters(self) -> None:
         columns = zip(self._statistics.categories, self._min_categories(), strict=True)
-        filled = [
-            list(range(max(int(column[-1]) + 1, minimum))) if _are_codes(column) else column
+        filled: Categories = [
+            range(max(int(column[-1]) + 1, minimum)) if _are_codes(column) else column
             for column, minimum in columns
         ]
-        self._update_from_counts(self._statistics.reindexed(filled))
+        self._update_from_counts(self._statistics, filled)
 
     def _joint_log_proba(self, X: Table) -> Array:
         if _table.schema_of(self).is_literal and self.handle_unknown == "missing":
@@ -270,7 +286,7 @@ class CategoricalNB(CategoryModel):
         return self._categorical_joint_log_proba(*self._encode(X))
 
 
-def _are_codes(column: list[Any]) -> bool:
+def _are_codes(column: Sequence[Any]) -> bool:
     is_numeric = bool(column) and _table.Levels(column).are_floats
     return is_numeric and all(0 <= value <= _MAX_CODE and value % 1 == 0 for value in column)
 

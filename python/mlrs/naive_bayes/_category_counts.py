@@ -5,7 +5,7 @@ The core sees a category as a number: its own value in a table of numbers, and o
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,8 +20,8 @@ from mlrs.naive_bayes._partitioned import Summary
 if TYPE_CHECKING:
     from mlrs._core.bayes import CategoryArrays
 
-#: For each column, its categories in order.
-Categories: TypeAlias = list[list[Any]]
+#: For each column, its categories in order. All the codes up to some number may be a `range`.
+Categories: TypeAlias = list[Sequence[Any]]
 
 
 class EncodedTable(NamedTuple):
@@ -45,11 +45,10 @@ class CategoryCounts(NamedTuple):
         """The same counts, with zeros for those of `categories` that are new."""
         if categories == self.categories:
             return self
-        indices = []
+        indices: list[int] = []
         start = 0
         for current, wanted in zip(self.categories, categories, strict=True):
-            codes = {category: start + code for code, category in enumerate(wanted)}
-            indices += [codes[category] for category in current]
+            indices += [start + position for position in _positions(current, wanted)]
             start += len(wanted)
         positions = np.array(indices, dtype=np.intp)
         if self.counts.ndim == 2:
@@ -60,10 +59,24 @@ class CategoryCounts(NamedTuple):
             counts[np.ix_(positions, positions)] = self.counts
         return CategoryCounts(categories, counts)
 
-    def by_column(self) -> list[Array]:
-        """The counts of each column, of shape (n_classes, n_categories)."""
+    def by_column(self, categories: Categories) -> list[Array]:
+        """The counts of each column's `categories`, which include its own, for each class."""
         ends = np.cumsum([len(column) for column in self.categories], dtype=np.intp)
-        return [part.copy() for part in np.split(self.counts, ends, axis=1)[:-1]]
+        parts = np.split(self.counts, ends, axis=1)[:-1]
+        tables = []
+        for part, current, wanted in zip(parts, self.categories, categories, strict=True):
+            table = np.zeros((len(part), len(wanted)))
+            table[:, _positions(current, wanted)] = part
+            tables.append(table)
+        return tables
+
+
+def _positions(some: Sequence[Any], categories: Sequence[Any]) -> list[int]:
+    """The position of each of `some` among the `categories`."""
+    if isinstance(categories, range):
+        return list(map(int, some))
+    position_of = {category: position for position, category in enumerate(categories)}
+    return [position_of[category] for category in some]
 
 
 def count(batch: Batch) -> Summary:

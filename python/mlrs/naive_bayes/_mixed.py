@@ -210,7 +210,7 @@ class MixedNB(CategoryModel):
         self.theta_ = normals["means"]
         self.var_ = normals["variances"]
         self.epsilon_ = normals["epsilon"]
-        self._update_from_counts(counts)
+        self._update_from_counts(counts, counts.categories)
 
     def _categorical_columns(self) -> list[int]:
         return np.flatnonzero(self.is_categorical_).tolist()

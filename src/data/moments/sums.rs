@@ -7,7 +7,7 @@
 use super::column::ColumnMoments;
 use crate::data::Weights;
 use crate::float::two_sum;
-use crate::simd::vectorized;
+use crate::simd::{prefetch_all, vectorized};
 use crate::{CsrView, Float, MatrixView, Result, memory};
 
 /// A pass is repeated if the sum of squares is this many times the squared deviations, which would
@@ -20,6 +20,10 @@ const MAX_PASSES: usize = 32;
 
 /// The rows that are added together, so that the sums are loaded and stored once for them all.
 const GROUP_ROWS: usize = 4;
+
+/// The columns between two requests for memory. The value is a heuristic: enough for a few turns of
+/// the vector loop, and few enough that the requests do not stall it.
+const STRIP_COLUMNS: usize = 128;
 
 /// A column's shift, weight, sum and sum of squares.
 type Sums = [f64; 4];
@@ -116,19 +120,38 @@ impl<const SKIPS_NAN: bool> ShiftedSums<SKIPS_NAN> {
         x: MatrixView<T>,
         rows: impl Iterator<Item = (usize, f64)>,
     ) {
-        let Self { shifts, weights, sums, squares } = self;
-        let mut group: [(&[T], f64); GROUP_ROWS] = [(&[], 0.0); GROUP_ROWS];
-        let mut len = 0;
-        for (i, weight) in rows {
-            group[len] = (x.row(i), weight);
-            len += usize::from(weight > 0.0);
-            if len == GROUP_ROWS {
-                Self::add_group(group, shifts, weights, sums, squares);
-                len = 0;
-            }
+        let weighted = rows.filter(|&(_, weight)| weight > 0.0);
+        let mut rows = weighted.map(|(i, weight)| (x.row(i), weight)).fuse();
+        let mut take_group = || -> [_; GROUP_ROWS] { std::array::from_fn(|_| rows.next()) };
+
+        let mut group = take_group();
+        while group[GROUP_ROWS - 1].is_some() {
+            let upcoming = take_group();
+            self.add_prefetching(group.map(Option::unwrap_or_default), &upcoming);
+            group = upcoming;
         }
-        for &row in &group[..len] {
-            Self::add_group([row], shifts, weights, sums, squares);
+        for row in group.into_iter().flatten() {
+            self.add_prefetching([row], &[]);
+        }
+    }
+
+    /// Adds `rows` a strip at a time, and meanwhile asks for the same strip of the `upcoming` ones.
+    #[inline(always)]
+    fn add_prefetching<T: Float, const N: usize>(
+        &mut self,
+        rows: [(&[T], f64); N],
+        upcoming: &[Option<(&[T], f64)>],
+    ) {
+        let Self { shifts, weights, sums, squares } = self;
+        for start in (0..shifts.len()).step_by(STRIP_COLUMNS) {
+            let strip = start..shifts.len().min(start + STRIP_COLUMNS);
+            for (row, _) in upcoming.iter().flatten() {
+                prefetch_all(&row[strip.clone()]);
+            }
+            let mut parts = rows;
+            parts.iter_mut().for_each(|(row, _)| *row = &row[start..]);
+            let [weights, sums] = [&mut weights[start..], &mut sums[start..]];
+            Self::add_group(parts, &mut shifts[strip], weights, sums, &mut squares[start..]);
         }
     }
 
