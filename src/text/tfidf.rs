@@ -22,7 +22,12 @@ pub fn inverse_frequencies(
 ) -> Result<Vec<f64>> {
     let extra = f64::from(u8::from(smooth));
     let n = n_documents as f64 + extra;
-    memory::collect(frequencies.iter().map(|&df| (n / (df as f64 + extra)).ln() + 1.0))
+    let inverse = |df: u64| (n / (df as f64 + extra)).ln() + 1.0;
+
+    // Most terms are rare, and share a few logarithms.
+    let of_rare: [f64; 16] = std::array::from_fn(|df| inverse(df as u64));
+    let look_up = |&df: &u64| of_rare.get(df as usize).copied().unwrap_or_else(|| inverse(df));
+    memory::collect(frequencies.iter().map(look_up))
 }
 
 /// The [`inverse_frequencies`] of the columns of a matrix of counts. A stored zero is no count.

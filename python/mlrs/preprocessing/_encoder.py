@@ -256,6 +256,8 @@ def _common_dtype(vectors: Sequence[Array]) -> np.dtype[Any]:
     if len(kinds) > 1 and not kinds <= set("biuf"):
         return np.dtype(object)
     common = np.result_type(*dtypes)
-    integers = [vector for vector in vectors if vector.dtype.kind in "iu"]
+    integers = [
+        vector for vector in vectors if vector.dtype.kind in "iu" and vector.dtype != common
+    ]
     is_exact = all(vector.astype(common).tolist() == vector.tolist() for vector in integers)
     return common if is_exact else np.dtype(object)

@@ -232,8 +232,12 @@ class MinMaxScaler(Scaler):
         scale = self._operand("scale_")
         origin = self._operand("data_min_") if hasattr(self, "data_min_") else np.zeros_like(scale)
         low = float(self.feature_range[0])
-        change = self._operand("min_") - (low - origin * scale)
-        return origin, scale, low + change
+        # This is low + (min_ - (low - origin * scale)), in one array.
+        offset = origin * scale
+        offset -= low
+        offset += self._operand("min_")
+        offset += low
+        return origin, scale, offset
 
     def _operations(self) -> list[Operation]:
         origin, scale, offset = self._coefficients()

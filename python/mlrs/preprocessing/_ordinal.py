@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, ClassVar, Literal
 
@@ -119,36 +120,35 @@ class OrdinalEncoder(OneToOneFeatureMixin, Encoder):
         """
         codings = self._codings()
         X = self._read_encoded(X, len(codings), accept_sparse=False)
-        indices = np.empty(X.shape, np.int64, order="F")
-        labels = []
-        for column, coding in enumerate(codings):
-            found, indices[:, column] = self._decode(column, coding, X[:, column])
-            labels.append(found)
+        labels = [coding.labels() for coding in codings]
+        sizes = np.array(list(map(len, labels)))
+        is_valid = (X > -1) & (sizes > X)
+        indices = np.where(is_valid, X, 0).astype(np.int64, order="F")
+
+        # The infrequent, missing and unknown values may share a code. It decodes as the first.
+        is_taken = is_valid & (indices == [coding.infrequent_code for coding in codings])
+        for code, special_labels in self._special_codes(codings):
+            is_code = (np.isnan(X) if is_nan(code) else code == X) & ~is_taken
+            is_code &= [label is not None for label in special_labels]
+            is_taken |= is_code
+            np.copyto(indices, list(map(len, labels)), where=is_code)
+            pairs = zip(labels, special_labels, strict=True)
+            labels = [known if label is None else joined(known, label) for known, label in pairs]
+
+        if not (is_valid := is_valid | is_taken).all():
+            column, row = np.argwhere(~is_valid.T)[0]
+            raise ValueError(
+                f"Column {column} of X has the code {X[row, column]}, which stands for no category."
+            )
         return decoded(labels, indices)
 
-    def _decode(self, column: int, coding: Coding, codes: Array) -> tuple[Array, Array]:
-        """What the codes of a feature can stand for, and which of those each of the `codes` is."""
-        labels = coding.labels()
-        is_valid = (codes > -1) & (codes < len(labels))
-        indices = np.where(is_valid, codes, 0).astype(np.int64)
-        special = []
-        if coding.uncoded is not None:
-            special.append((self.encoded_missing_value, coding.uncoded_label()))
+    def _special_codes(self, codings: list[Coding]) -> Iterator[tuple[Any, list[Array | None]]]:
+        """Each code that is no category's index, and what it stands for in each feature."""
+        if any(coding.uncoded is not None for coding in codings):
+            labels = [None if own.uncoded is None else own.uncoded_label() for own in codings]
+            yield self.encoded_missing_value, labels
         if self.handle_unknown == "use_encoded_value":
-            special.append((self.unknown_value, UNKNOWN_LABEL))
-        # The infrequent, missing and unknown values may share a code. It decodes as the first.
-        is_taken = is_valid & (indices == coding.infrequent_code)
-        for code, label in special:
-            is_code = (np.isnan(codes) if is_nan(code) else codes == code) & ~is_taken
-            is_taken |= is_code
-            indices[is_code] = len(labels)
-            labels = joined(labels, label)
-        if not (is_valid := is_valid | is_taken).all():
-            raise ValueError(
-                f"Column {column} of X has the code {codes[is_valid.argmin()]}, which stands for "
-                "no category."
-            )
-        return labels, indices
+            yield self.unknown_value, [UNKNOWN_LABEL] * len(codings)
 
     def _encode(self, coded: Coded, codings: list[Coding]) -> Columns:
         tables, with_unknown = self._look_up(coded, codings)
