@@ -1,13 +1,15 @@
 //! A tree together with the criterion that it was grown by, and what follows from the two.
 //!
-//! A plain classifier stores only the class weights of its leaves. The values and impurities of its
-//! inner nodes follow from those, and are computed when they are asked for; stored, they would be a
-//! table of nodes by classes. That is not so for a regressor, or under monotonic constraints, and
-//! such a tree stores values and an impurity for every node.
+//! A plain classifier stores only the class weights of its leaves, and a squared-error regressor
+//! only their means, weights and impurities. Those of the inner nodes follow, and are computed when
+//! they are asked for. That is not so under other criteria, under monotonic constraints, for
+//! targets that are very far from zero, or in boosting, which changes the leaves. Such a tree
+//! stores values and an impurity for every node.
 
 use std::sync::OnceLock;
 
 use super::criterion::{Criterion, class_impurity};
+use super::means::for_each_mean;
 use super::model::{Ensemble, Node, Predictor, Tree, TreeBuilder};
 use super::supervised;
 use crate::error::{require, require_size};
@@ -17,6 +19,9 @@ use crate::{Context, Data, Matrix, Result, memory};
 /// `MANY_CLASSES`. Both are heuristics.
 const NODES_PER_CHECK: usize = 4096;
 const MANY_CLASSES: usize = 256;
+
+/// A rough cost of one node's impurity, from which the number of threads is chosen.
+const WORK_PER_NODE: usize = 64;
 
 /// A builder whose nodes are annotated with their impurities.
 pub(crate) type DecisionTreeBuilder = TreeBuilder<f64>;
@@ -29,7 +34,10 @@ pub(crate) type DecisionTreeBuilder = TreeBuilder<f64>;
 pub struct DecisionTree {
     tree: Tree,
     criterion: Criterion,
-    /// Each node's impurity, or empty if those follow from the class weights of the leaves.
+    /// Whether every node stores its values, weight and impurity, rather than just the leaves.
+    stores_inner_nodes: bool,
+    /// The impurity of each node or each leaf, in preorder. It is empty if all are zero, or follow
+    /// from class weights.
     impurities: Vec<f64>,
     /// See [`DecisionTree::node_ids`].
     node_ids: Vec<u32>,
@@ -45,6 +53,7 @@ impl PartialEq for DecisionTree {
     fn eq(&self, other: &Self) -> bool {
         self.tree == other.tree
             && self.criterion == other.criterion
+            && self.stores_inner_nodes == other.stores_inner_nodes
             && self.impurities == other.impurities
             && self.node_ids == other.node_ids
     }
@@ -52,15 +61,21 @@ impl PartialEq for DecisionTree {
 
 impl DecisionTree {
     /// Takes the tree out of `builder`. If it `stores_inner_nodes`, every node has been given its
-    /// values, weight and impurity; otherwise only the leaves have been given class weights.
+    /// values, weight and impurity; otherwise only the leaves have, or for classes just their values.
     pub(crate) fn build(
         builder: &mut DecisionTreeBuilder,
         criterion: Criterion,
         stores_inner_nodes: bool,
     ) -> Result<Self> {
-        let (tree, impurities) = builder.build_annotated()?;
-        let impurities = if stores_inner_nodes { impurities } else { Vec::new() };
-        Ok(Self { tree, criterion, impurities, node_ids: Vec::new(), predictor: OnceLock::new() })
+        let (tree, mut impurities) = builder.build_annotated()?;
+        if !stores_inner_nodes {
+            let of_leaves = impurities.into_iter().zip(tree.nodes()).filter(|(_, n)| n.is_leaf());
+            impurities = memory::collect(of_leaves.map(|(impurity, _)| impurity))?;
+            impurities.shrink_to_fit();
+        }
+        let node_ids = Vec::new();
+        let predictor = OnceLock::new();
+        Ok(Self { tree, criterion, stores_inner_nodes, impurities, node_ids, predictor })
     }
 
     /// The same tree, with these [`DecisionTree::node_ids`].
@@ -115,11 +130,17 @@ impl DecisionTree {
 
     /// The impurity of each node.
     pub fn impurities(&self, ctx: Context) -> Result<Vec<f64>> {
-        if self.stores_inner_nodes() {
-            return memory::copy(&self.impurities);
+        if self.stores_inner_nodes {
+            return memory::collect(self.stored_impurities().take(self.tree.n_nodes()));
         }
         let n_outputs = self.tree.outputs().n_outputs();
         let mut impurities = memory::zeros(self.tree.n_nodes())?;
+        if self.derives_means() {
+            for_each_mean(&self.tree, &self.impurities, ctx, |node, _, impurity| {
+                impurities[node.index()] = impurity;
+            })?;
+            return Ok(impurities);
+        }
         self.for_each_node_values(ctx, |node, values| {
             let class_weights = values.iter().map(|&(_, weight)| weight);
             impurities[node.index()] =
@@ -168,33 +189,44 @@ impl DecisionTree {
 
     /// Gives each leaf of a regression tree of one output the `value` of its index.
     pub(crate) fn set_leaf_values(&mut self, value: impl Fn(usize) -> f64) -> Result<()> {
+        assert!(self.stores_inner_nodes, "inner nodes would change with the leaves");
         self.predictor = OnceLock::new();
         self.tree.set_leaf_values(value)
     }
 
-    /// Whether every node stores its values and impurity, rather than just the leaves their values.
+    /// Whether every node stores its values and impurity, rather than just the leaves.
     pub(super) fn stores_inner_nodes(&self) -> bool {
-        !self.impurities.is_empty()
+        self.stores_inner_nodes
     }
 
-    /// Each node's impurity if the tree [stores them](Self::stores_inner_nodes), and else nothing.
-    pub(super) fn stored_impurities(&self) -> &[f64] {
-        &self.impurities
+    /// Whether this is a regressor whose inner nodes follow from its leaves.
+    pub(super) fn derives_means(&self) -> bool {
+        !self.stores_inner_nodes && !self.criterion.classifies()
+    }
+
+    /// The impurity of each node if the tree [stores them all](Self::stores_inner_nodes), or of
+    /// each leaf if it [derives means](Self::derives_means). Zeros follow without end.
+    pub(super) fn stored_impurities(&self) -> impl Iterator<Item = f64> {
+        self.impurities.iter().copied().chain(std::iter::repeat(0.0))
     }
 
     /// Calls `visit` with every node, children before parents, and its `(column, value)` pairs,
-    /// whether those are stored or are the sum of its leaves'.
+    /// whether those are stored or follow from its leaves'.
     pub(super) fn for_each_node_values(
         &self,
         ctx: Context,
         mut visit: impl FnMut(Node, &[(u32, f64)]),
     ) -> Result<()> {
+        if self.derives_means() {
+            return for_each_mean(&self.tree, &[], ctx, |node, means, _| visit(node, means));
+        }
+
         // The values of the subtrees whose parents are yet to come, and where each subtree's start.
         let mut stack = Vec::new();
         let mut starts: Vec<usize> = Vec::new();
 
         for node in self.tree.nodes().rev() {
-            if self.stores_inner_nodes() {
+            if self.stores_inner_nodes {
                 stack.clear();
                 memory::extend(&mut stack, node.values())?;
                 visit(node, &stack);
@@ -224,6 +256,20 @@ impl DecisionTree {
         let predictor = Predictor::new(&Ensemble::mean_of([&self.tree])?, ctx)?;
         Ok(self.predictor.get_or_init(|| Box::new(predictor)))
     }
+}
+
+/// The mean of the importances of some `trees`, scaled to sum to 1 unless all are zero.
+pub(crate) fn mean_importances(trees: &[&DecisionTree], ctx: Context) -> Result<Vec<f64>> {
+    let n_features = trees.iter().map(|tree| tree.tree.n_features()).fold(0, usize::max);
+    let n_nodes: usize = trees.iter().map(|tree| tree.tree.n_nodes()).sum();
+    let ctx = ctx.for_work(WORK_PER_NODE * n_nodes);
+
+    let mut importances: Vec<f64> = memory::zeros(n_features)?;
+    for own in ctx.map(trees.iter(), |tree| tree.feature_importances(ctx))? {
+        importances.iter_mut().zip(own).for_each(|(sum, importance)| *sum += importance);
+    }
+    supervised::normalise_importances(&mut importances);
+    Ok(importances)
 }
 
 /// Sorts the `(column, value)` pairs from `start` on, and adds up those of each column.

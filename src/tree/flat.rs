@@ -4,7 +4,8 @@ use std::vec::IntoIter;
 
 use super::criterion::Criterion;
 use super::decision_tree::{DecisionTree, DecisionTreeBuilder};
-use super::model::{MAX_SIZE, Missing, Outputs, Split, TreeBuilder};
+use super::grow::threshold_before_rounding;
+use super::model::{MAX_SIZE, Missing, Node, Outputs, Split, TreeBuilder};
 use crate::error::{require, require_size};
 use crate::{Error, Result, memory};
 
@@ -16,6 +17,8 @@ const MULTIWAY: u8 = 6;
 const MISSING_CODES: [Missing; 3] = [Missing::First, Missing::Second, Missing::Shared];
 
 /// A [`DecisionTree`] as arrays. Each is in the preorder of the nodes that it has entries for.
+///
+/// Whatever follows from the rest is left out, so that a file of many trees is small.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Flat {
     /// The number of features.
@@ -28,22 +31,31 @@ pub struct Flat {
     /// first child, go to the second, or are shared; 4 and 5 a subset split, likewise; 6 a multiway
     /// split.
     pub kinds: Vec<u8>,
-    /// For each node, its number of training rows.
+    /// The number of training rows of each node; or of each leaf, if the others are sums of those.
     pub n_samples: Vec<u32>,
     /// For each split, its feature.
     pub features: Vec<u32>,
-    /// For each threshold split, its threshold.
+    /// For each threshold split, an `f32` such that the threshold is the largest `f64` that rounds
+    /// to it, or NaN if there is none. It may be empty, which stands for all NaN.
+    pub rounded_thresholds: Vec<f32>,
+    /// The threshold of each threshold split that has no rounded one.
     pub thresholds: Vec<f64>,
     /// For each categorical split: its number of categories, and then those.
     pub categories: Vec<u32>,
-    /// How many values each leaf has; or each node, if there are `weights_and_impurities`.
+    /// How many values each leaf has; or each node, if there are `weights_and_impurities`. It is
+    /// empty if each has one.
     pub value_counts: Vec<u32>,
-    /// The column of each value, among those of all the outputs.
+    /// The column of each value, among those of all the outputs. It is empty if all are 0.
     pub value_columns: Vec<u32>,
     /// Class weights, or predicted values.
     pub values: Vec<f64>,
-    /// Each node's weight and impurity, or nothing if those follow from the leaves' class weights.
+    /// Each node's weight and impurity, or nothing if those follow from the leaves.
     pub weights_and_impurities: Vec<f64>,
+    /// For a regressor without `weights_and_impurities`, each leaf's weight. It is empty if those
+    /// are their numbers of rows.
+    pub leaf_weights: Vec<f64>,
+    /// For such a regressor, each leaf's impurity. It is empty if all are zero.
+    pub leaf_impurities: Vec<f64>,
     /// See [`DecisionTree::node_ids`].
     pub node_ids: Vec<u32>,
 }
@@ -52,36 +64,48 @@ impl DecisionTree {
     /// The tree as flat arrays.
     pub fn to_flat(&self) -> Result<Flat> {
         let tree = self.tree();
-        let n_values = tree.nodes().map(|node| node.values().len()).sum();
         let mut flat = Flat {
             n_features: tree.n_features(),
             widths: memory::copy(tree.outputs().widths())?,
             criterion: self.criterion(),
             kinds: memory::with_capacity(tree.n_nodes())?,
-            n_samples: memory::collect(tree.nodes().map(|node| node.n_samples()))?,
+            n_samples: Vec::new(),
             features: Vec::new(),
+            rounded_thresholds: Vec::new(),
             thresholds: Vec::new(),
             categories: Vec::new(),
             value_counts: Vec::new(),
-            value_columns: memory::with_capacity(n_values)?,
-            values: memory::with_capacity(n_values)?,
-            weights_and_impurities: memory::with_capacity(2 * self.stored_impurities().len())?,
+            value_columns: Vec::new(),
+            values: Vec::new(),
+            weights_and_impurities: Vec::new(),
+            leaf_weights: Vec::new(),
+            leaf_impurities: Vec::new(),
             node_ids: memory::copy(self.node_ids())?,
         };
 
+        let counts_add_up = tree.nodes().all(counts_its_children);
+        let mut impurities = self.stored_impurities();
         for node in tree.nodes() {
             flat.push_split(node.split())?;
-            if node.is_leaf() || self.stores_inner_nodes() {
-                memory::push(&mut flat.value_counts, node.values().len() as u32)?;
-                for (column, value) in node.values() {
-                    flat.value_columns.push(column);
-                    flat.values.push(value);
-                }
+            if node.is_leaf() || !counts_add_up {
+                memory::push(&mut flat.n_samples, node.n_samples())?;
+            }
+            if !(node.is_leaf() || self.stores_inner_nodes()) {
+                continue;
+            }
+
+            memory::push(&mut flat.value_counts, node.values().len() as u32)?;
+            memory::extend(&mut flat.value_columns, node.values().map(|(column, _)| column))?;
+            memory::extend(&mut flat.values, node.values().map(|(_, value)| value))?;
+            let impurity = impurities.next().unwrap_or_default();
+            if self.stores_inner_nodes() {
+                memory::extend(&mut flat.weights_and_impurities, [node.weight(), impurity])?;
+            } else if self.derives_means() {
+                memory::push(&mut flat.leaf_weights, node.weight())?;
+                memory::push(&mut flat.leaf_impurities, impurity)?;
             }
         }
-        for (node, &impurity) in tree.nodes().zip(self.stored_impurities()) {
-            flat.weights_and_impurities.extend([node.weight(), impurity]);
-        }
+        flat.drop_defaults();
         Ok(flat)
     }
 
@@ -90,26 +114,34 @@ impl DecisionTree {
     /// # Errors
     /// Unless the arrays are a tree on which every prediction ends, within bounds.
     pub fn from_flat(flat: Flat) -> Result<Self> {
-        let stores_inner_nodes =
-            !flat.weights_and_impurities.is_empty() || !flat.criterion.classifies();
-        let outputs = flat.check_sizes(stores_inner_nodes)?;
+        let stores_inner_nodes = !flat.weights_and_impurities.is_empty();
+        let outputs = flat.check_sizes()?;
+        let counts_every_node = flat.n_samples.len() == flat.kinds.len();
+        let counts_values = !flat.value_counts.is_empty();
         let mut builder = DecisionTreeBuilder::annotated(flat.n_features, outputs);
         let mut splits = SplitReader {
             n_features: flat.n_features,
             features: flat.features.into_iter(),
+            rounded_thresholds: flat.rounded_thresholds.into_iter(),
             thresholds: flat.thresholds.into_iter(),
             categories: &flat.categories,
         };
         let mut value_counts = flat.value_counts.into_iter();
-        let mut values = flat.value_columns.into_iter().zip(flat.values);
+        let mut columns = flat.value_columns.into_iter();
+        let mut values = flat.values.into_iter().map(|value| (columns.next().unwrap_or(0), value));
+        let mut n_samples = flat.n_samples.into_iter();
+        let mut leaf_weights = flat.leaf_weights.into_iter();
+        let mut leaf_impurities = flat.leaf_impurities.into_iter();
         let mut weights_and_impurities = flat.weights_and_impurities.as_chunks().0.iter();
 
         // The builder's numbers for the nodes that are yet to be read, with the next on top.
         let mut pending = vec![TreeBuilder::ROOT];
-        for (kind, n_samples) in flat.kinds.into_iter().zip(flat.n_samples) {
+        for kind in flat.kinds {
             require(!pending.is_empty(), "the number of roots", "1", "more")?;
             let node = pending.pop().unwrap_or_default();
-            builder.set_n_samples(node, n_samples)?;
+            if kind == LEAF || counts_every_node {
+                builder.set_n_samples(node, n_samples.next().unwrap_or_default())?;
+            }
 
             if kind != LEAF {
                 let children =
@@ -117,7 +149,8 @@ impl DecisionTree {
                 memory::extend(&mut pending, children.rev())?;
             }
             if kind == LEAF || stores_inner_nodes {
-                let count = value_counts.next().ok_or_else(|| damaged("values"))? as usize;
+                let count = if counts_values { value_counts.next() } else { Some(1) };
+                let count = count.ok_or_else(|| damaged("values"))? as usize;
                 if count > values.len() {
                     return Err(damaged("lists"));
                 }
@@ -126,6 +159,11 @@ impl DecisionTree {
             if let Some(&[weight, impurity]) = weights_and_impurities.next() {
                 builder.set_weight(node, weight).map_err(blame("weights"))?;
                 builder.annotate(node, impurity);
+            } else if kind == LEAF {
+                if let Some(weight) = leaf_weights.next() {
+                    builder.set_weight(node, weight).map_err(blame("weights"))?;
+                }
+                builder.annotate(node, leaf_impurities.next().unwrap_or_default());
             }
         }
 
@@ -138,7 +176,30 @@ impl DecisionTree {
     }
 }
 
+/// Whether a node is a leaf, or has as many rows as its children.
+fn counts_its_children(node: Node) -> bool {
+    let sum: u64 = node.children().map(|child| u64::from(child.n_samples())).sum();
+    node.is_leaf() || sum == u64::from(node.n_samples())
+}
+
+/// Empties an array if all its entries are the default, for which an empty one stands.
+fn drop_if_all<T>(entries: &mut Vec<T>, is_default: impl FnMut(&T) -> bool) {
+    if entries.iter().all(is_default) {
+        *entries = Vec::new();
+    }
+}
+
 impl Flat {
+    fn drop_defaults(&mut self) {
+        drop_if_all(&mut self.rounded_thresholds, |rounded| rounded.is_nan());
+        drop_if_all(&mut self.value_counts, |&count| count == 1);
+        drop_if_all(&mut self.value_columns, |&column| column == 0);
+        drop_if_all(&mut self.leaf_impurities, |&impurity| impurity == 0.0);
+        if self.leaf_weights.iter().copied().eq(self.n_samples.iter().map(|&n| f64::from(n))) {
+            self.leaf_weights = Vec::new();
+        }
+    }
+
     /// Appends a node's split, or `None` for a leaf.
     fn push_split(&mut self, split: Option<Split>) -> Result<()> {
         let Some(split) = split else { return memory::push(&mut self.kinds, LEAF) };
@@ -146,7 +207,12 @@ impl Flat {
 
         let kind = match split {
             Split::Threshold { threshold, missing, .. } => {
-                memory::push(&mut self.thresholds, threshold)?;
+                let mut rounded = threshold as f32;
+                if threshold_before_rounding(rounded.into()).to_bits() != threshold.to_bits() {
+                    rounded = f32::NAN;
+                    memory::push(&mut self.thresholds, threshold)?;
+                }
+                memory::push(&mut self.rounded_thresholds, rounded)?;
                 THRESHOLD + missing as u8
             }
             Split::Subset { missing, .. } => SUBSET + missing as u8,
@@ -160,7 +226,7 @@ impl Flat {
     }
 
     /// Checks what can be checked without reading the nodes, and returns the tree's outputs.
-    fn check_sizes(&self, stores_inner_nodes: bool) -> Result<Outputs> {
+    fn check_sizes(&self) -> Result<Outputs> {
         let n_nodes = self.kinds.len();
         let size = n_nodes.max(self.values.len()).max(self.n_features);
         let is_in_range = size < MAX_SIZE && self.n_features > 0;
@@ -176,15 +242,28 @@ impl Flat {
             return Err(damaged("outputs"));
         }
 
-        let n_stored = if stores_inner_nodes { 2 * n_nodes } else { 0 };
-        require_size("the number of sample counts", self.n_samples.len(), n_nodes)?;
-        require_size("the number of value columns", self.value_columns.len(), self.values.len())?;
-        require_size(
-            "the number of weights and impurities",
-            self.weights_and_impurities.len(),
-            n_stored,
-        )?;
-        if !self.weights_and_impurities.iter().all(|value| value.is_finite()) {
+        let n_leaves = self.kinds.iter().filter(|&&kind| kind == LEAF).count();
+        let has_only_leaves = self.weights_and_impurities.is_empty();
+        let derives_means = has_only_leaves && self.criterion == Criterion::SquaredError;
+        let n_leaf_entries = if derives_means { n_leaves } else { 0 };
+        if !(has_only_leaves && (derives_means || self.criterion.classifies())) {
+            let found = self.weights_and_impurities.len();
+            require_size("the number of weights and impurities", found, 2 * n_nodes)?;
+        }
+        if self.n_samples.len() != n_leaves {
+            require_size("the number of sample counts", self.n_samples.len(), n_nodes)?;
+        }
+        for (what, found, expected) in [
+            ("the number of value columns", self.value_columns.len(), self.values.len()),
+            ("the number of leaf weights", self.leaf_weights.len(), n_leaf_entries),
+            ("the number of leaf impurities", self.leaf_impurities.len(), n_leaf_entries),
+        ] {
+            if found > 0 {
+                require_size(what, found, expected)?;
+            }
+        }
+        let mut measures = self.weights_and_impurities.iter().chain(&self.leaf_impurities);
+        if !measures.all(|value| value.is_finite()) {
             return Err(damaged("values"));
         }
         Ok(outputs)
@@ -195,6 +274,7 @@ impl Flat {
 struct SplitReader<'a> {
     n_features: usize,
     features: IntoIter<u32>,
+    rounded_thresholds: IntoIter<f32>,
     thresholds: IntoIter<f64>,
     categories: &'a [u32],
 }
@@ -226,7 +306,10 @@ impl<'a> SplitReader<'a> {
     }
 
     fn read_threshold(&mut self) -> Result<f64> {
-        let threshold = self.thresholds.next();
+        let threshold = match self.rounded_thresholds.next() {
+            Some(rounded) if !rounded.is_nan() => Some(threshold_before_rounding(rounded.into())),
+            _ => self.thresholds.next(),
+        };
         threshold.filter(|threshold| !threshold.is_nan()).ok_or_else(|| damaged("thresholds"))
     }
 
@@ -237,7 +320,8 @@ impl<'a> SplitReader<'a> {
     }
 
     fn n_unread(&self) -> usize {
-        self.features.len() + self.thresholds.len() + self.categories.len()
+        let n_thresholds = self.rounded_thresholds.len() + self.thresholds.len();
+        self.features.len() + n_thresholds + self.categories.len()
     }
 }
 

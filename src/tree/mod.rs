@@ -39,6 +39,7 @@
 //! | `prune/` | cost-complexity and pessimistic pruning |
 //! | `model/` | the nodes, their builder, ensembles and the predictor |
 //! | `decision_tree` | a fitted tree with its criterion, from which impurities follow |
+//! | `means` | the inner nodes of a regression tree, from its leaves |
 //! | `supervised` | the `predict` and `predict_proba` that a tree and a forest have in common |
 //! | `flat` | a tree as flat arrays, for model files |
 //! | `linked` | a tree that another library has grown |
@@ -48,6 +49,7 @@ mod decision_tree;
 mod flat;
 pub(crate) mod grow;
 mod linked;
+mod means;
 pub mod model;
 mod params;
 mod problem;
@@ -56,7 +58,7 @@ pub(crate) mod supervised;
 
 pub use criterion::Criterion;
 pub use decision_tree::DecisionTree;
-pub(crate) use decision_tree::DecisionTreeBuilder;
+pub(crate) use decision_tree::{DecisionTreeBuilder, mean_importances};
 pub use flat::Flat;
 pub use linked::Linked;
 pub use params::{Method, Params};

@@ -53,3 +53,17 @@ def test_a_member_of_another_library_pickles_and_is_refused_by_files():
     assert list(map(type, pickle.loads(pickle.dumps(model)))) == list(map(type, model))
     with pytest.raises(TypeError, match="cannot hold RandomForestClassifier's trees, a sklearn"):
         saved(model)
+
+
+@pytest.mark.parametrize("name", ["RandomForestRegressor", "ExtraTreesClassifier"])
+def test_a_file_holds_little_more_than_the_leaves(tmp_path, rng, name):
+    X = rng.normal(size=(4000, 3))
+    y = rng.normal(size=4000)
+    y = y if name.endswith("Regressor") else y > 0
+    forest = getattr(mlrs, name)(n_estimators=3, random_state=0).fit(X, y)
+    mlrs.save(forest, tmp_path / "forest")
+    loaded = mlrs.load(tmp_path / "forest")
+
+    assert (tmp_path / "forest").stat().st_size < 10 * sum(tree.tree_.node_count for tree in forest)
+    for array in "threshold", "value", "impurity", "n_node_samples", "weighted_n_node_samples":
+        assert np.array_equal(getattr(loaded[0].tree_, array), getattr(forest[0].tree_, array))

@@ -54,7 +54,8 @@ def test_a_lone_split_of_timestamps_is_exact_or_refused():
 def test_a_tree_with_the_midpoints_of_an_old_file_is_refused():
     model = mlrs.DecisionTreeClassifier().fit([[2], [3]], [0, 1])
     rust_tree = model.tree_._rust_tree
-    old = type(rust_tree)(rust_tree.to_flat() | {"thresholds": np.array([2.5])})
+    midpoints = {"rounded_thresholds": None, "thresholds": np.array([2.5])}
+    old = type(rust_tree)(rust_tree.to_flat() | midpoints)
     model.tree_ = type(model.tree_)(old, None, True)
     assert model.predict([[2.5], [2.5 + 1e-9]]).tolist() == [0, 1]
     with pytest.raises(ValueError, match="fitted again"):

@@ -41,12 +41,15 @@ class FlatTree(TypedDict):
     kinds: Array
     n_samples: Array
     features: Array
+    rounded_thresholds: NotRequired[Array | None]
     thresholds: Array
     categories: Array
     value_counts: Array
     value_columns: Array
     values: Array
     weights_and_impurities: Array
+    leaf_weights: NotRequired[Array | None]
+    leaf_impurities: NotRequired[Array | None]
     node_ids: NotRequired[Array | None]
 
 @type_check_only
@@ -151,3 +154,4 @@ def partial_dependence(
     trees: Sequence[Tree], scales: Array, features: Sequence[int], grid: Array, runner: Runner
 ) -> Array: ...
 def fit(problem: TreeProblem, params: TreeParams, seed: int, runner: Runner) -> Tree: ...
+def mean_importances(trees: Sequence[Tree], runner: Runner) -> Array: ...

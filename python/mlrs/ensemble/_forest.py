@@ -182,10 +182,7 @@ class Forest(BaseForest):
             They sum to 1, or are all zero if there is no decrease.
         """
         self._check_fitted("estimators_")
-        total: Array = np.sum(
-            [rust_tree.feature_importances(runner()) for rust_tree in self._rust_trees()], axis=0
-        )
-        return _input.contiguous(total / (total.sum() or 1))
+        return _core.tree.mean_importances(self._rust_trees(), runner(self.n_jobs))
 
     @property
     def estimators_samples_(self) -> list[Array]:

@@ -28,20 +28,16 @@ pub(crate) fn grow_trees(
     let n_draws = bootstrap.map_or(n_rows, |bootstrap| bootstrap.n_draws(problem));
     let sampler = Bags { n_rows, weights: problem.weights, n_draws, seeds }.sampler()?;
 
-    // The threads take a tree each, unless there are too few trees, which then get all the threads.
-    let has_few_trees = seeds.len() < ctx.threads();
-    let forest_ctx = if has_few_trees {
-        ctx.serial()
-    } else {
-        ctx.for_work(WORK_PER_ROW * n_rows * seeds.len())
-    };
-    let tree_ctx = if has_few_trees { ctx } else { ctx.serial() };
-    let tree_ctx = tree_ctx.subtask((1.0 - RANKING_FRACTION) / seeds.len() as f64);
+    // The threads take a tree each. The last trees may be too few for that, so they are grown in
+    // parallel themselves, and the threads that have finished join them.
+    let ctx = ctx.subtask((1.0 - RANKING_FRACTION) / seeds.len() as f64);
+    let n_serial_trees = seeds.len() - seeds.len() % ctx.threads();
 
-    forest_ctx.map_with(
-        seeds.iter(),
+    ctx.for_work(WORK_PER_ROW * n_rows * seeds.len()).map_with(
+        seeds.iter().enumerate(),
         || grower.builder(),
-        |builder, &seed| {
+        |builder, (index, &seed)| {
+            let tree_ctx = if index < n_serial_trees { ctx.serial() } else { ctx };
             let Some(bootstrap) = bootstrap else {
                 return grower.grow(
                     builder,

@@ -80,14 +80,7 @@ impl Forest {
 
     /// The mean of the trees' importances by impurity, scaled to sum to 1 unless all are zero.
     pub fn feature_importances(&self, ctx: Context) -> Result<Vec<f64>> {
-        let mut importances: Vec<f64> = memory::zeros(self.predictor.n_features())?;
-        for tree in &self.trees {
-            for (sum, importance) in importances.iter_mut().zip(tree.feature_importances(ctx)?) {
-                *sum += importance;
-            }
-        }
-        supervised::normalise_importances(&mut importances);
-        Ok(importances)
+        tree::mean_importances(&memory::collect(&self.trees)?, ctx)
     }
 
     /// For each training row, the class probabilities or the values predicted by the trees whose

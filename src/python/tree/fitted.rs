@@ -3,6 +3,7 @@
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
+use super::compact::Compact;
 use super::problem::{criterion_name, named_criterion};
 use crate::python::convert::{Array, NumpyVector, values};
 use crate::python::runner::Runner;
@@ -24,14 +25,20 @@ struct FlatTree {
     widths: Vec<usize>,
     criterion: String,
     kinds: Array<u8>,
-    n_samples: Array<u32>,
-    features: Array<u32>,
+    n_samples: Compact<u32>,
+    features: Compact<u32>,
+    #[pyo3(default)]
+    rounded_thresholds: Option<Array<f32>>,
     thresholds: Array<f64>,
-    categories: Array<u32>,
-    value_counts: Array<u32>,
-    value_columns: Array<u32>,
-    values: Array<f64>,
+    categories: Compact<u32>,
+    value_counts: Compact<u32>,
+    value_columns: Compact<u32>,
+    values: Compact<f64>,
     weights_and_impurities: Array<f64>,
+    #[pyo3(default)]
+    leaf_weights: Option<Compact<f64>>,
+    #[pyo3(default)]
+    leaf_impurities: Option<Array<f64>>,
     #[pyo3(default)]
     node_ids: Option<Array<u32>>,
 }
@@ -102,12 +109,15 @@ impl Tree {
             kinds: arrays.kinds.0,
             n_samples: arrays.n_samples.0,
             features: arrays.features.0,
+            rounded_thresholds: arrays.rounded_thresholds.map_or_else(Vec::new, |array| array.0),
             thresholds: arrays.thresholds.0,
             categories: arrays.categories.0,
             value_counts: arrays.value_counts.0,
             value_columns: arrays.value_columns.0,
             values: arrays.values.0,
             weights_and_impurities: arrays.weights_and_impurities.0,
+            leaf_weights: arrays.leaf_weights.map_or_else(Vec::new, |array| array.0),
+            leaf_impurities: arrays.leaf_impurities.map_or_else(Vec::new, |array| array.0),
             node_ids: arrays.node_ids.map_or_else(Vec::new, |ids| ids.0),
         };
         Py::new(py, Self(DecisionTree::from_flat(flat)?))
@@ -121,15 +131,18 @@ impl Tree {
             widths: flat.widths,
             criterion: criterion_name(flat.criterion).into(),
             kinds: Array(flat.kinds),
-            n_samples: Array(flat.n_samples),
-            features: Array(flat.features),
+            n_samples: Compact(flat.n_samples),
+            features: Compact(flat.features),
+            rounded_thresholds: unless_empty(flat.rounded_thresholds).map(Array),
             thresholds: Array(flat.thresholds),
-            categories: Array(flat.categories),
-            value_counts: Array(flat.value_counts),
-            value_columns: Array(flat.value_columns),
-            values: Array(flat.values),
+            categories: Compact(flat.categories),
+            value_counts: Compact(flat.value_counts),
+            value_columns: Compact(flat.value_columns),
+            values: Compact(flat.values),
             weights_and_impurities: Array(flat.weights_and_impurities),
-            node_ids: (!flat.node_ids.is_empty()).then_some(Array(flat.node_ids)),
+            leaf_weights: unless_empty(flat.leaf_weights).map(Compact),
+            leaf_impurities: unless_empty(flat.leaf_impurities).map(Array),
+            node_ids: unless_empty(flat.node_ids).map(Array),
         })
     }
 
@@ -149,7 +162,7 @@ impl Tree {
     /// Each node's index in the library that grew the tree, unless those are in preorder.
     fn node_ids(&self) -> PyResult<Option<Array<i64>>> {
         let ids = memory::collect(self.0.node_ids().iter().map(|&id| i64::from(id)))?;
-        Ok((!ids.is_empty()).then_some(Array(ids)))
+        Ok(unless_empty(ids).map(Array))
     }
 
     fn node_arrays(&self, py: Python, runner: Runner) -> PyResult<NodeArrays> {
@@ -232,4 +245,19 @@ impl Tree {
     fn map_nodes<T>(&self, entry: impl Fn(Node) -> T) -> PyResult<Array<T>> {
         Ok(Array(memory::collect(self.0.tree().nodes().map(entry))?))
     }
+}
+
+/// The mean of the importances of some trees, scaled to sum to 1 unless all are zero.
+#[pyfunction]
+pub(super) fn mean_importances(
+    py: Python,
+    trees: Vec<PyRef<Tree>>,
+    runner: Runner,
+) -> PyResult<Array<f64>> {
+    let trees: Vec<_> = trees.iter().map(|tree| &tree.0).collect();
+    runner.run(py, |ctx| tree::mean_importances(&trees, ctx)).map(Array)
+}
+
+fn unless_empty<T>(entries: Vec<T>) -> Option<Vec<T>> {
+    (!entries.is_empty()).then_some(entries)
 }

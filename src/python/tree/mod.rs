@@ -4,6 +4,7 @@
 //! wraps a [`tree::DecisionTree`], and `predictor` the class `Predictor`. `linked` reads the trees
 //! of other libraries, and `explainer` has the class `Explainer`, for SHAP values.
 
+mod compact;
 mod dependence;
 mod explainer;
 mod fitted;
@@ -39,6 +40,8 @@ pub(super) mod module {
     use super::dependence::partial_dependence;
     #[pymodule_export]
     use super::explainer::Explainer;
+    #[pymodule_export]
+    use super::fitted::mean_importances;
     #[pymodule_export]
     use super::linked::from_linked;
     #[pymodule_export]

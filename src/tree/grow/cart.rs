@@ -12,11 +12,10 @@ use super::candidate::{FeatureOutcome, SplitCandidate};
 use super::categorical::{Permission, SmallHistogram, best_subset};
 use super::feature_sampler::FeatureSampler;
 use super::grower::Grower;
-use super::node::PendingNode;
+use super::node::{PendingNode, feature_rng};
 use super::search::{Constraints, HistogramSearch, NodeView, random_split_of_ranks};
 use super::strategy::{MAX_BATCH, MAX_TINY_SAMPLES, Strategy, plan};
 use super::workspace::{SearchScratch, Workspace};
-use crate::rng::Rng;
 use crate::simd::sort::LANES;
 use crate::tree::Method;
 use crate::{Context, Result, memory};
@@ -48,10 +47,9 @@ pub(super) fn best_split(
     let n_features = ranks.x.n_cols();
     let samples = &pending.samples[..];
     let constraints = Constraints {
-        min_samples: params.min_samples_leaf.max(1),
         min_weight: min_leaf_weight,
-        monotonic: 0,
         bounds: pending.bounds,
+        ..Constraints::of_size(params.min_samples_leaf)
     };
     let node = NodeView { stats, samples, constraints, ctx: &ctx };
     let searcher = FeatureSearcher { grower, node, position_of, seed: pending.seed };
@@ -59,6 +57,7 @@ pub(super) fn best_split(
     ranks.mark_unstored_features(samples, &mut pending.constant_features)?;
     let all_constant_features = ranks.constant_features(samples);
     scratch.simd_sorted.start_node();
+    scratch.scalar.bucketed.start_node();
     sampler.reset(pending.seed);
 
     let mut max_draws = params.max_features.min(n_features);
@@ -91,6 +90,9 @@ pub(super) fn best_split(
         let (size, limit) = if has_draws_left { (batch_size, max_draws) } else { (1, n_features) };
         match &all_constant_features {
             Some(constant) => sampler.draw_batch(size, limit, |feature| constant.contains(feature)),
+            None if sampler.is_scrambled() => {
+                sampler.draw_scrambled(size, best.constant_features, |_| false);
+            }
             None => sampler.draw_batch(size, limit, |feature| best.is_known_constant(feature)),
         }
 
@@ -126,21 +128,19 @@ struct BestCandidate<'a> {
     /// A bit for each feature that is known to be constant.
     constant_features: &'a mut [u64],
     tie_margin: f64,
-    /// A split of this gain leaves no impurity, so no later one can beat it.
     perfect_gain: f64,
 }
 
 impl<'a> BestCandidate<'a> {
     #[inline(always)]
     fn new(NodeView { stats, .. }: NodeView, constant_features: &'a mut [u64]) -> Self {
-        let tie_margin = stats.tie_margin();
         Self {
             candidate: None,
             any_feature_varies: false,
             n_not_significant: 0,
             constant_features,
-            tie_margin,
-            perfect_gain: stats.impurity * stats.weight * stats.n_outputs as f64 - 0.5 * tie_margin,
+            tie_margin: stats.tie_margin(),
+            perfect_gain: stats.perfect_gain(),
         }
     }
 
@@ -290,7 +290,7 @@ impl FeatureSearcher<'_> {
             Strategy::SimdSorted => scratch.simd_sorted.search(ranks, node, features, report)?,
             Strategy::TwoValued => scratch.two_valued.search(ranks, node, features, report)?,
             Strategy::Random => {
-                let rng = |feature: u32| self.rng(feature as usize);
+                let rng = |feature: u32| feature_rng(self.seed, feature as usize);
                 scratch.random.search(ranks.x, node, features, rng, report)?;
             }
             Strategy::Categorical => {
@@ -301,12 +301,6 @@ impl FeatureSearcher<'_> {
             }
         }
         Ok(())
-    }
-
-    /// The source of a feature's random split in this node.
-    #[inline(always)]
-    fn rng(&self, feature: usize) -> Rng {
-        Rng::new(Rng::derive_seed(self.seed, feature))
     }
 
     /// The best split of a numeric feature, or for extra trees a random one.
@@ -330,9 +324,16 @@ impl FeatureSearcher<'_> {
             return Ok(FeatureOutcome::Constant);
         }
         let best = if params.method == Method::Random {
-            random_split_of_ranks(ranks, node, feature, keys, self.rng(feature), scalar)?
+            random_split_of_ranks(
+                ranks,
+                node,
+                feature,
+                keys,
+                feature_rng(self.seed, feature),
+                scalar,
+            )?
         } else {
-            scalar.best_split(node, keys)?.map(|split| split.on_feature(feature))
+            scalar.best_contender(node, column, keys)?.map(|split| split.on_feature(feature))
         };
         Ok(FeatureOutcome::of(best))
     }
@@ -347,7 +348,7 @@ impl FeatureSearcher<'_> {
         let SearchScratch { keys, small_histogram, subsets, .. } = scratch;
         let node = self.node;
         let samples = node.samples;
-        let rng = (params.method == Method::Random).then(|| self.rng(feature));
+        let rng = (params.method == Method::Random).then(|| feature_rng(self.seed, feature));
         let n_categories = ranks.columns[feature].n_values;
         let is_small = rng.is_none() && SmallHistogram::supports(node, n_categories);
 

@@ -5,11 +5,16 @@ use std::sync::Arc;
 use super::binned::BinnedTable;
 use super::categorical::{CategoryGuard, RowHashes};
 use super::ranks::Ranks;
+use super::stats::NodeStats;
 use super::strategy::needs_ranks;
 use crate::tree::decision_tree::DecisionTreeBuilder;
 use crate::tree::model::Outputs;
-use crate::tree::{Params, Problem, Targets};
-use crate::{Context, Result};
+use crate::tree::{Criterion, Params, Problem, Targets};
+use crate::{Context, MatrixView, Result};
+
+/// Impurities are derived from the leaves' means only if the targets lie within this many of their
+/// ranges from zero. The rounding of a mean is then below 1e-11 of that range.
+const MAX_OFFSET_IN_RANGES: f64 = 1e5;
 
 /// Ranked training data, from which [`Grower::grow`] can grow any number of trees.
 pub(crate) struct Grower<'a> {
@@ -21,6 +26,8 @@ pub(crate) struct Grower<'a> {
     pub(super) bins: Option<&'a BinnedTable>,
     /// Whether the rows of each leaf are wanted beside the tree.
     pub(super) lists_leaf_rows: bool,
+    /// Whether some output is so far from zero that the rounding of its means would show.
+    has_far_targets: bool,
     outputs: Outputs,
 }
 
@@ -44,7 +51,17 @@ impl<'a> Grower<'a> {
         let guard = CategoryGuard::new(problem, params, &ranks, hashes, ctx)?;
         let targets = problem.targets;
         let outputs = targets.outputs()?;
-        Ok(Self { params, targets, ranks, guard, bins: None, lists_leaf_rows: false, outputs })
+        let has_far_targets = matches!(targets, Targets::Values(values) if are_far(values));
+        Ok(Self {
+            params,
+            targets,
+            ranks,
+            guard,
+            bins: None,
+            lists_leaf_rows: false,
+            has_far_targets,
+            outputs,
+        })
     }
 
     /// An empty builder for a tree of this data.
@@ -53,8 +70,45 @@ impl<'a> Grower<'a> {
     }
 
     /// Whether inner nodes store their values and impurities, since those do not follow from the
-    /// class weights of the leaves.
+    /// leaves. A series of trees has its leaves changed afterwards.
+    #[inline]
     pub(super) fn stores_inner_nodes(&self) -> bool {
-        !self.params.criterion.classifies() || !self.params.monotonic.is_empty()
+        matches!(self.params.criterion, Criterion::AbsoluteError | Criterion::Poisson)
+            || !self.params.monotonic.is_empty()
+            || self.lists_leaf_rows
+            || self.has_far_targets
     }
+
+    /// Gives the `builder` a `leaf` of `n_samples` that has these `stats`, and is under no
+    /// monotonic constraint. A weight of 1 there is a given weight of `unit`.
+    #[inline]
+    pub(super) fn record_leaf(
+        &self,
+        builder: &mut DecisionTreeBuilder,
+        leaf: usize,
+        n_samples: usize,
+        stats: &NodeStats,
+        unit: f64,
+    ) -> Result<()> {
+        builder.set_n_samples(leaf, n_samples as u32)?;
+        if self.params.criterion.classifies() {
+            let class_weights = stats.totals.iter().map(|total| total * unit);
+            builder
+                .set_weight(leaf, class_weights.clone().sum::<f64>() / stats.n_outputs as f64)?;
+            return builder.set_values(leaf, stats.classes.iter().copied().zip(class_weights));
+        }
+        builder.set_weight(leaf, stats.weight * unit)?;
+        builder.annotate(leaf, stats.impurity);
+        builder.set_values(leaf, (0..stats.n_outputs as u32).zip(stats.centers.iter().copied()))
+    }
+}
+
+/// Whether all the targets of some output that varies are far from zero, for their range.
+fn are_far(targets: MatrixView<f64>) -> bool {
+    (0..targets.n_cols()).any(|output| {
+        let first = targets.row(0)[output];
+        let distances = || targets.rows().map(|row| (row[output] - first).abs());
+        distances().all(|distance| MAX_OFFSET_IN_RANGES * distance < first.abs())
+            && distances().any(|distance| distance > 0.0)
+    })
 }

@@ -15,14 +15,14 @@ use std::collections::BinaryHeap;
 use super::candidate::{SplitCandidate, SplitKind};
 use super::grower::Grower;
 use super::leaves::LeafRows;
-use super::node::{NodeSample, PendingNode, samples_of};
+use super::node::{NodeSample, PendingNode, child_seed, samples_of};
 use super::partition::Partition;
+use super::small::{ConstantFeatures, SmallSplitter, SmallSubtree, max_small_samples};
 use super::stats::NodeStats;
 use super::weighting::Weighting;
 use super::workspace::Workspace;
 use super::{cart, quinlan};
 use crate::error::check_overflow;
-use crate::rng::Rng;
 use crate::tree::decision_tree::{DecisionTree, DecisionTreeBuilder};
 use crate::tree::model::TreeBuilder;
 use crate::tree::prune::{prune_by_cost_complexity, prune_by_pessimistic_error};
@@ -35,6 +35,10 @@ const WORK_PER_VALUE: usize = 64;
 /// A subtree is one thread's task once it has at most this fraction of a thread's even part of the
 /// samples. It is a heuristic: smaller subtrees balance better, and leave more to the serial phase.
 const SUBTREES_PER_THREAD: usize = 8;
+
+/// With at least this many threads, the nodes of at most this fraction of the samples are split in
+/// parallel with one another. It is a heuristic.
+const MIDDLE_BRANCHES: usize = 4;
 
 /// Progress and cancellation are seen to at one node in `NODES_PER_CHECK`, and at every node that
 /// takes long: one of many samples, or of many features times outputs. All three are heuristics.
@@ -113,6 +117,7 @@ struct Growth<'a> {
     grower: &'a Grower<'a>,
     weighting: Weighting,
     workspace: Workspace<'a>,
+    small_subtree: SmallSubtree,
     builder: DecisionTreeBuilder,
     leaf_rows: LeafRows,
     /// The fraction of the weight that has reached leaves since progress was last reported.
@@ -126,7 +131,13 @@ impl<'a> Growth<'a> {
         Ok(Self {
             grower,
             weighting,
-            workspace: Workspace::new(grower.ranks.x, grower.bins.is_some(), stats)?,
+            workspace: Workspace::new(
+                grower.ranks.x,
+                grower.params.max_features,
+                grower.bins.is_some(),
+                stats,
+            )?,
+            small_subtree: SmallSubtree::default(),
             builder: grower.builder(),
             leaf_rows: LeafRows::default(),
             unreported_progress: 0.0,
@@ -136,31 +147,56 @@ impl<'a> Growth<'a> {
 
     /// Grows the top of the tree here, and the subtrees below it on all the threads.
     fn grow_in_parallel(&mut self, root: PendingNode) -> Result<()> {
-        let Self { grower, weighting, ctx, .. } = *self;
+        let ctx = self.ctx;
+        let n_samples = root.samples.len();
         let max_subtree_samples = match ctx.threads() {
             1 => 0,
-            n_threads => root.samples.len() / (SUBTREES_PER_THREAD * n_threads),
+            n_threads => n_samples / (SUBTREES_PER_THREAD * n_threads),
         };
-        let mut subtree_roots = self.grow_depth_first(root, max_subtree_samples)?;
 
+        // Summing and partitioning a node are serial, so many threads also share the middle levels.
+        let subtree_roots = if ctx.threads() >= MIDDLE_BRANCHES && self.grower.bins.is_none() {
+            let branches = self.grow_depth_first(root, n_samples / MIDDLE_BRANCHES)?;
+            self.grow_each(branches, max_subtree_samples, ctx)?
+        } else {
+            self.grow_depth_first(root, max_subtree_samples)?
+        };
+        self.grow_each(subtree_roots, 0, ctx.serial()).map(drop)
+    }
+
+    /// As [`grow_depth_first`](Self::grow_depth_first), from each of `roots` in parallel. The growth
+    /// from one of them has `inner_ctx`.
+    fn grow_each(
+        &mut self,
+        mut roots: Vec<PendingNode>,
+        max_deferred_samples: usize,
+        inner_ctx: Context<'a>,
+    ) -> Result<Vec<PendingNode>> {
+        let Self { grower, weighting, ctx, .. } = *self;
         // The largest go first, so that the threads finish together.
-        subtree_roots.sort_unstable_by_key(|node| Reverse(node.samples.len()));
+        roots.sort_unstable_by_key(|node| Reverse(node.samples.len()));
         let subtrees = ctx.map_with(
-            subtree_roots.into_iter(),
-            || Growth::new(grower, weighting, ctx.serial()),
+            roots.into_iter(),
+            || Growth::new(grower, weighting, inner_ctx),
             |growth, node| {
                 let growth = growth.as_mut().map_err(|error| error.clone())?;
                 let id = node.id;
-                growth.grow_depth_first(PendingNode { id: TreeBuilder::ROOT, ..node }, 0)?;
+                let root = PendingNode { id: TreeBuilder::ROOT, ..node };
+                let deferred = growth.grow_depth_first(root, max_deferred_samples)?;
                 let subtree = std::mem::replace(&mut growth.builder, grower.builder());
-                Ok((id, subtree, std::mem::take(&mut growth.leaf_rows)))
+                Ok((id, subtree, std::mem::take(&mut growth.leaf_rows), deferred))
             },
         )?;
-        for (id, subtree, leaf_rows) in subtrees {
-            self.builder.graft(id, subtree)?;
+
+        let mut all_deferred = Vec::new();
+        for (id, subtree, leaf_rows, deferred) in subtrees {
+            let new_id = self.builder.graft(id, subtree)?;
             self.leaf_rows.append(leaf_rows)?;
+            let moved =
+                deferred.into_iter().map(|node| PendingNode { id: new_id(node.id), ..node });
+            memory::extend(&mut all_deferred, moved)?;
         }
-        Ok(())
+        Ok(all_deferred)
     }
 
     /// Grows from `root`, but leaves the nodes of at most `max_deferred_samples` that are above the
@@ -171,16 +207,33 @@ impl<'a> Growth<'a> {
         max_deferred_samples: usize,
     ) -> Result<Vec<PendingNode>> {
         let max_depth = self.grower.params.max_depth;
+        let max_small_samples = max_small_samples(self.grower, &self.workspace.stats);
         let mut pending = vec![root];
         let mut deferred = Vec::new();
         while let Some(mut node) = pending.pop() {
             if node.samples.len() <= max_deferred_samples && node.depth < max_depth {
                 memory::push(&mut deferred, node)?;
+            } else if node.samples.len() <= max_small_samples && node.depth > 0 {
+                self.grow_small_subtree(node)?;
             } else if let Some(candidate) = self.examine(&mut node)? {
                 self.split(node, candidate, &mut pending)?;
             }
         }
         Ok(deferred)
+    }
+
+    /// Grows all that lies below a small `node`. Its parent has been examined, so no sum overflows.
+    fn grow_small_subtree(&mut self, mut node: PendingNode) -> Result<()> {
+        self.report_progress(&node)?;
+        let weight: f64 = node.samples.iter().map(|sample| sample.weight).sum();
+        self.unreported_progress += weight / self.weighting.total;
+
+        let Workspace { stats, search, feature_sampler: sampler, .. } = &mut self.workspace;
+        let mut constant_bits = std::mem::take(&mut node.constant_features);
+        let constant_features = ConstantFeatures::new(&mut constant_bits);
+        let Self { grower, ctx, .. } = *self;
+        let splitter = SmallSplitter { grower, stats, search, sampler, constant_features, ctx };
+        self.small_subtree.grow(&node, self.weighting.unit, splitter, &mut self.builder)
     }
 
     /// Splits the leaf of the largest gain, and of equals the oldest, until there are enough
@@ -282,12 +335,13 @@ impl<'a> Growth<'a> {
         check_overflow("The impurity of a node", &[stats.impurity * stats.weight.powi(3)])?;
 
         let unit = self.weighting.unit;
+        if !self.grower.stores_inner_nodes() {
+            return self.grower.record_leaf(builder, node.id, node.samples.len(), stats, unit);
+        }
         let weight = stats.weight * unit;
         builder.set_n_samples(node.id, node.samples.len() as u32)?;
-        if self.grower.stores_inner_nodes() {
-            builder.set_weight(node.id, weight)?;
-            builder.annotate(node.id, stats.impurity);
-        }
+        builder.set_weight(node.id, weight)?;
+        builder.annotate(node.id, stats.impurity);
 
         let (low, high) = node.bounds;
         match self.grower.targets {
@@ -332,10 +386,12 @@ impl<'a> Growth<'a> {
             shares_missing: !params.method.is_cart(),
             ctx: self.ctx,
         };
+        let n_samples = node.samples.len() as u32;
         let split = partition.apply(candidate, node.samples, categories)?;
 
         if !self.grower.stores_inner_nodes() {
-            self.builder.clear_values(node.id);
+            self.builder.clear_leaf(node.id);
+            self.builder.set_n_samples(node.id, n_samples)?;
         }
         let ids = self.builder.split(node.id, split)?;
         let counts = child_counts(node.class_counts, children, stats);
@@ -362,7 +418,7 @@ impl<'a> Growth<'a> {
                 id: ids.start + child,
                 samples,
                 depth: node.depth + 1,
-                seed: Rng::derive_seed(node.seed, usize::MAX - child),
+                seed: child_seed(node.seed, child),
                 bounds: bounds[side],
                 constant_features,
                 class_counts: counts[side],

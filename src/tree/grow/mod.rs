@@ -18,6 +18,8 @@
 //! | Choose among the features | `cart` or `quinlan`, `candidate` |
 //! | Set the threshold, and partition the samples among the children | `threshold`, `partition` |
 //!
+//! The subtree of a small node takes the same steps in one loop of its own, in `small/`.
+//!
 //! Pruning follows, in `tree/prune`. Each thread keeps its buffers in a `workspace`.
 //!
 //! # Which split search serves a node
@@ -29,6 +31,8 @@
 //!   the samples scores eight features.
 //! - `search/simd_sorted` serves Gini impurity and squared error where a node has few samples for
 //!   each distinct value, as most small nodes do. It sorts and sweeps eight features at once.
+//! - `search/bucketed` serves squared error and two classes in large nodes of many values. It
+//!   bounds the gains in ranges of values, and sorts only those that may hold the best split.
 //! - `search/histogram` serves a feature that has few distinct values for the size of the node, as
 //!   near the root. Summing the samples of each value replaces the sort.
 //! - `search/sorted` is the textbook's search. It serves every other numeric feature, and absolute
@@ -71,6 +75,7 @@ mod quinlan;
 mod ranks;
 mod search;
 mod series;
+mod small;
 mod stats;
 mod strategy;
 #[cfg(test)]

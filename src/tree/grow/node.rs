@@ -1,6 +1,8 @@
 //! A node that is being grown, and the samples in it.
 
 use super::moments::MomentHistogram;
+use crate::rng::Rng;
+use crate::simd::set_bits;
 use crate::tree::Targets;
 use crate::{Result, memory};
 
@@ -18,16 +20,27 @@ pub(crate) struct NodeSample {
 /// The samples of a root: the rows whose `weights` are not zero.
 pub(super) fn samples_of(
     targets: Targets,
-    weights: impl ExactSizeIterator<Item = f64>,
+    mut weights: impl ExactSizeIterator<Item = f64>,
 ) -> Result<Vec<NodeSample>> {
     let first_target = |row: u32| match targets {
         Targets::Classes { labels, .. } => labels.row(row as usize)[0].into(),
         Targets::Values(values) => values.row(row as usize)[0],
     };
 
-    let mut samples = memory::with_capacity(weights.len())?;
-    for (weight, row) in weights.zip(0..).filter(|&(weight, _)| weight > 0.0) {
-        samples.push(NodeSample { row, class_index: 0, target: first_target(row), weight });
+    // Whether a row is in a bag is unpredictable, so a block's rows are first marked in a mask.
+    let n_rows = weights.len();
+    let mut samples = memory::with_capacity(n_rows)?;
+    let mut block = [0.0; u64::BITS as usize];
+    for first in (0..n_rows).step_by(block.len()) {
+        let mut mask = 0;
+        for (bit, (slot, weight)) in block.iter_mut().zip(weights.by_ref()).enumerate() {
+            *slot = weight;
+            mask |= u64::from(weight > 0.0) << bit;
+        }
+        samples.extend(set_bits(mask).map(|bit| {
+            let row = (first + bit) as u32;
+            NodeSample { row, class_index: 0, target: first_target(row), weight: block[bit] }
+        }));
     }
     Ok(samples)
 }
@@ -48,4 +61,16 @@ pub(super) struct PendingNode {
     pub class_counts: Option<[f64; 2]>,
     /// If the columns are binned, its histogram, once it has summed or inherited one.
     pub histogram: Option<Box<MomentHistogram>>,
+}
+
+/// The seed of the child at this `position` under a node of this `seed`.
+#[inline(always)]
+pub(super) fn child_seed(seed: u64, position: usize) -> u64 {
+    Rng::derive_seed(seed, usize::MAX - position)
+}
+
+/// The source of a `feature`'s random split in a node of this `seed`.
+#[inline(always)]
+pub(super) fn feature_rng(seed: u64, feature: usize) -> Rng {
+    Rng::new(Rng::derive_seed(seed, feature))
 }

@@ -74,8 +74,7 @@ impl Partition<'_> {
         samples: Vec<NodeSample>,
     ) -> Result<Split<'static>> {
         let sides = &mut self.keys.listed;
-        sides.clear();
-        memory::reserve(sides, samples.len())?;
+        memory::resize(sides, samples.len(), 0)?;
         let missing_right = missing_left == Some(false);
         let threshold = typed!(self.ranks.x, x => {
             list_sides(x, feature, &samples, drawn, missing_right, sides)
@@ -163,15 +162,17 @@ fn list_sides<T: Float>(
     samples: &[NodeSample],
     drawn: f64,
     missing_right: bool,
-    sides: &mut Vec<u32>,
+    sides: &mut [u32],
 ) -> f64 {
     let snapped = snap_to_f32_boundary(drawn, f64::NEG_INFINITY, f64::INFINITY);
-    let values = samples.iter().map(|sample| x.row(sample.row as usize).get(feature));
+    let Rows::Dense(x) = x else { unreachable!("only dense data is read by value") };
+    let column = &x.values()[feature..];
+    let values = samples.iter().map(|sample| column[sample.row as usize * x.n_cols()].f64());
     let mut changes_a_side = false;
-    sides.extend(values.clone().map(|value| {
+    for (side, value) in sides.iter_mut().zip(values.clone()) {
         changes_a_side |= (value > drawn) != (value > snapped);
-        u32::from((value > drawn) | (value.is_nan() & missing_right))
-    }));
+        *side = u32::from((value > drawn) | (value.is_nan() & missing_right));
+    }
     if !changes_a_side {
         return snapped;
     }

@@ -175,7 +175,14 @@ mod tests {
         let mut leaves = vec![0; y.len()];
         let weights = Weights::new(weights, y.len())?;
         let found = series.grow(y, weights, seed, &mut leaves, Context::with_exactly(3))?;
-        assert_eq!(found, expected, "{params:?}");
+        let shape = expected.tree().nodes().map(|node| (node.split(), node.n_samples()));
+        assert!(shape.eq(found.tree().nodes().map(|n| (n.split(), n.n_samples()))), "{params:?}");
+
+        // A lone tree derives its inner nodes, so those are rounded differently.
+        let means = [found.node_values(ctx)?, expected.node_values(ctx)?];
+        let margin = 1e-12 * y.iter().fold(0.0, |largest, y| y.abs().max(largest));
+        let mut pairs = means[0].values().iter().zip(means[1].values());
+        assert!(pairs.all(|(a, b)| (a - b).abs() <= margin), "{params:?}");
         assert!(leaves.into_iter().map(i64::from).eq(expected_leaves), "{params:?}");
         Ok(())
     }

@@ -122,7 +122,10 @@ impl<'a> NodeStats<'a> {
             }
             Targets::Values(values) => self.sum_values(values.values(), samples)?,
         }
-        self.totals.resize(self.totals.len().next_multiple_of(BIN_ALIGNMENT), 0.0);
+        // Padding by a fixed amount and cutting back needs no call and no unpredictable branch.
+        let bin_len = self.totals.len().next_multiple_of(BIN_ALIGNMENT);
+        self.totals.extend([0.0; BIN_ALIGNMENT - 1]);
+        self.totals.truncate(bin_len);
         Ok(())
     }
 
@@ -218,12 +221,13 @@ impl<'a> NodeStats<'a> {
     }
 
     fn sum_values(&mut self, values: &[f64], samples: &[NodeSample]) -> Result<()> {
+        // Whole weights are at least 1, so no sample is light.
         let mut heaviest = &samples[0];
-        self.weight = 0.0;
-        for sample in samples {
-            self.weight += sample.weight;
-            if sample.weight > heaviest.weight {
-                heaviest = sample;
+        if !self.has_whole_weights {
+            for sample in samples {
+                if sample.weight > heaviest.weight {
+                    heaviest = sample;
+                }
             }
         }
 
@@ -231,7 +235,7 @@ impl<'a> NodeStats<'a> {
         self.gain_scale = 0.0;
         self.is_pure = true;
         self.centers.clear();
-        self.totals.push(self.weight);
+        self.totals.push(0.0);
 
         let n_outputs = self.n_outputs;
         self.sum_output(samples, heaviest, |sample| sample.target)?;
@@ -239,6 +243,7 @@ impl<'a> NodeStats<'a> {
             let target = |sample: &NodeSample| values[sample.row as usize * n_outputs + output];
             self.sum_output(samples, heaviest, target)?;
         }
+        self.totals[0] = self.weight;
 
         if self.criterion == Criterion::Poisson && !self.is_pure {
             self.find_positives(values, samples);
@@ -246,8 +251,9 @@ impl<'a> NodeStats<'a> {
         Ok(())
     }
 
-    /// Adds the next output's centre, sum and impurity. The mean is measured from the target of the
-    /// `heaviest` sample, which unlike that of a light one cannot lie far from it.
+    /// Sets the weight, and adds the next output's centre, sum and impurity. The mean is measured
+    /// from the target of the `heaviest` sample, which unlike a light one's cannot lie far from it.
+    #[inline(always)]
     fn sum_output(
         &mut self,
         samples: &[NodeSample],
@@ -257,33 +263,35 @@ impl<'a> NodeStats<'a> {
         let origin = target(heaviest);
         // Half the nodes of a fully grown tree have one sample.
         if samples.len() == 1 {
+            self.weight = heaviest.weight;
             self.centers.push(origin);
             self.totals.push(0.0);
             return Ok(());
         }
 
         let weighted = samples.iter().map(|sample| (target(sample), sample.weight));
+        let mut node_weight = 0.0;
         let mut sum = 0.0;
         let mut is_pure = true;
         for (y, weight) in weighted.clone() {
+            node_weight += weight;
             sum += weight * (y - origin);
             is_pure &= y == origin;
         }
+        self.weight = node_weight;
         let center = match self.criterion {
             Criterion::AbsoluteError => weighted_median(&mut memory::collect(weighted.clone())?),
             _ => origin + sum / self.weight,
         };
 
-        let mut total = 0.0;
-        let mut loss = 0.0;
-        for (y, weight) in weighted.clone() {
-            total += weight * (y - center);
-            loss += match self.criterion {
-                Criterion::AbsoluteError => weight * (y - center).abs(),
-                Criterion::Poisson if center > 0.0 => weight * poisson_deviance(y - center, center),
-                _ => weight * (y - center) * (y - center),
-            };
-        }
+        let residuals = weighted.clone().map(|(y, weight)| (y - center, weight));
+        let (total, mut loss) = match self.criterion {
+            Criterion::AbsoluteError => sum_with_loss(residuals, f64::abs),
+            Criterion::Poisson if center > 0.0 => {
+                sum_with_loss(residuals, |residual| poisson_deviance(residual, center))
+            }
+            _ => sum_with_loss(residuals, |residual| residual * residual),
+        };
         if self.criterion == Criterion::SquaredError {
             // This takes out what the rounding of the mean added.
             loss -= total * total / self.weight;
@@ -455,6 +463,23 @@ impl NodeStats<'_> {
     pub fn tie_margin(&self) -> f64 {
         RELATIVE_TIE_MARGIN * self.gain_scale * self.weight * self.n_outputs as f64
     }
+
+    /// A split of this gain leaves no impurity, so no later one can beat it.
+    #[inline(always)]
+    pub fn perfect_gain(&self) -> f64 {
+        self.impurity * self.weight * self.n_outputs as f64 - 0.5 * self.tie_margin()
+    }
+}
+
+/// The weighted sums of some `residuals`, and of their `loss`.
+#[inline(always)]
+fn sum_with_loss(
+    residuals: impl Iterator<Item = (f64, f64)>,
+    loss: impl Fn(f64) -> f64,
+) -> (f64, f64) {
+    residuals.fold((0.0, 0.0), |(sum, losses), (residual, weight)| {
+        (sum + weight * residual, losses + weight * loss(residual))
+    })
 }
 
 /// Roughly the geometric mean of the magnitudes that are not zero, which outliers hardly move.

@@ -6,6 +6,7 @@
 //! changes it by less than one step of `f32`.
 
 /// A threshold t with `low <= t < high`: their midpoint, unless that rounds up to `high`.
+#[inline]
 pub(super) fn midpoint(low: f64, high: f64) -> f64 {
     let middle = low.midpoint(high);
     if middle < high { middle } else { low }

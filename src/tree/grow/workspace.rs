@@ -38,11 +38,16 @@ pub(super) struct Workspace<'a> {
 }
 
 impl<'a> Workspace<'a> {
-    pub fn new(x: Data, is_binned: bool, stats: NodeStats<'a>) -> Result<Self> {
+    pub fn new(
+        x: Data,
+        max_features: usize,
+        is_binned: bool,
+        stats: NodeStats<'a>,
+    ) -> Result<Self> {
         Ok(Self {
             stats,
             search: SearchScratch::default(),
-            feature_sampler: FeatureSampler::new(x.n_cols())?,
+            feature_sampler: FeatureSampler::new(x.n_cols(), max_features)?,
             children: Vec::new(),
             categories: Vec::new(),
             position_of: memory::zeros(if x.is_sparse() || is_binned { x.n_rows() } else { 0 })?,

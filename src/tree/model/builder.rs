@@ -2,9 +2,12 @@
 
 use std::ops::Range;
 
+use bytemuck::Zeroable;
+
+use super::layout::{Parent, UnorderedNode, UnorderedTree, check_weight};
 use super::outputs::Outputs;
-use super::split::{Split, StoredSplit};
-use super::tree::{MAX_SIZE, Node, StoredNode, Tree};
+use super::split::{Split, StoredNode};
+use super::tree::{MAX_SIZE, Node, Tree};
 use crate::error::require;
 use crate::{Result, memory};
 
@@ -21,26 +24,9 @@ const PROBABILITY_TOLERANCE: f64 = 1e-9;
 /// which the grower gets back beside the tree.
 #[derive(Debug, Clone)]
 pub struct TreeBuilder<A = ()> {
-    n_features: usize,
-    outputs: Outputs,
-    /// `outputs.width()`.
+    tree: UnorderedTree<A>,
+    /// The number of columns of the outputs.
     width: usize,
-    nodes: Vec<BuilderNode<A>>,
-    categories: Vec<u32>,
-    values: Vec<(u32, f64)>,
-}
-
-#[derive(Debug, Clone, Default)]
-struct BuilderNode<A> {
-    split: Option<StoredSplit>,
-    /// A node's children are consecutive.
-    first_child: u32,
-    /// Zero until it is set.
-    n_samples: u32,
-    /// Zero until it is set.
-    weight: f64,
-    values: Range<u32>,
-    annotation: A,
 }
 
 impl TreeBuilder {
@@ -69,31 +55,44 @@ impl TreeBuilder {
     }
 }
 
-impl<A: Copy + Default> TreeBuilder<A> {
+impl<A: Copy + Zeroable + PartialEq> TreeBuilder<A> {
     pub(crate) fn annotated(n_features: usize, outputs: Outputs) -> Self {
-        Self {
+        let width = outputs.width();
+        let nodes = vec![UnorderedNode::zeroed()];
+        let tree = UnorderedTree {
             n_features,
-            width: outputs.width(),
             outputs,
-            nodes: vec![BuilderNode::default()],
+            nodes,
+            parents: Vec::new(),
             categories: Vec::new(),
             values: Vec::new(),
-        }
+        };
+        Self { tree, width }
     }
 
     /// Splits the leaf `node`, and returns the numbers of its children, which are new leaves.
     ///
     /// # Errors
     /// If `node` is not a leaf, or `split` is not as the fields of [`Split`] describe.
+    #[inline(always)]
     pub fn split(&mut self, node: usize, split: Split) -> Result<Range<usize>> {
-        require(self.node_mut(node)?.split.is_none(), "the node to split", "a leaf", node)?;
-        split.check(self.n_features)?;
+        let leaf = self.node_mut(node)?.stored;
+        require(leaf.kind.is_leaf(), "the node to split", "a leaf", node)?;
+        split.check(self.tree.n_features)?;
 
-        let children = self.nodes.len()..self.nodes.len() + split.n_children();
-        memory::reserve(&mut self.nodes, children.len())?;
-        self.nodes[node].split = Some(StoredSplit::new(split, &mut self.categories)?);
-        self.nodes[node].first_child = children.start as u32;
-        self.nodes.resize_with(children.end, BuilderNode::default);
+        let UnorderedTree { nodes, parents, categories, values, .. } = &mut self.tree;
+        let children = nodes.len()..nodes.len() + split.n_children();
+        memory::reserve(nodes, children.len())?;
+        memory::reserve(parents, 1)?;
+        let stored = StoredNode::of_split(split, categories)?;
+        if let Some(value) = leaf.inline_value() {
+            memory::push(values, value)?;
+            nodes[node].first_value = values.len() as u32 - 1;
+            nodes[node].n_values = 1;
+        }
+        nodes[node].stored = stored;
+        parents.push(Parent { node: node as u32, n_children: children.len() as u32 });
+        nodes.extend(children.clone().map(|_| UnorderedNode::zeroed()));
         Ok(children)
     }
 
@@ -108,14 +107,39 @@ impl<A: Copy + Default> TreeBuilder<A> {
         node: usize,
         values: impl IntoIterator<Item = (u32, f64)>,
     ) -> Result<()> {
-        self.node_mut(node)?;
-        let start = self.values.len();
-        memory::extend(&mut self.values, values)
-            .and_then(|()| check_values(&self.values[start..], self.width))
-            .inspect_err(|_| self.values.truncate(start))?;
+        let is_leaf = self.node_mut(node)?.stored.kind.is_leaf();
+        let listed = &mut self.tree.values;
+        let start = listed.len();
+        memory::extend(listed, values)
+            .and_then(|()| check_values(&listed[start..], self.width))
+            .inspect_err(|_| listed.truncate(start))?;
 
-        self.nodes[node].values = start as u32..self.values.len() as u32;
+        let node = &mut self.tree.nodes[node];
+        if is_leaf {
+            let only = if listed.len() == start + 1 { listed.pop() } else { None };
+            node.stored = only.map_or_else(StoredNode::zeroed, |(column, value)| {
+                StoredNode::of_value(column, value)
+            });
+        }
+        node.first_value = start as u32;
+        node.n_values = (listed.len() - start) as u32;
         Ok(())
+    }
+
+    /// Gives a `leaf`, of which nothing is set yet, one training row of this `weight`, and one
+    /// `value`. Nothing is checked.
+    #[inline(always)]
+    pub(crate) fn set_single_row(&mut self, leaf: usize, weight: f64, (column, value): (u32, f64)) {
+        let leaf = &mut self.tree.nodes[leaf];
+        leaf.stored = StoredNode::of_value(column, value);
+        leaf.n_samples = 1;
+        leaf.weight = weight;
+    }
+
+    /// Moves the threshold of a `node` that has a threshold split. Nothing is checked.
+    #[inline(always)]
+    pub(crate) fn set_threshold(&mut self, node: usize, threshold: f64) {
+        self.tree.nodes[node].stored.payload = threshold.to_bits();
     }
 
     /// Sets the number of training rows that reached `node`. If it is not set, or is zero, it is 1
@@ -140,145 +164,68 @@ impl<A: Copy + Default> TreeBuilder<A> {
     }
 
     pub(crate) fn annotate(&mut self, node: usize, annotation: A) {
-        self.nodes[node].annotation = annotation;
+        self.tree.nodes[node].annotation = annotation;
     }
 
-    /// Removes the values of `node`, and frees their memory if they were the last to be set.
-    pub(crate) fn clear_values(&mut self, node: usize) {
-        let values = std::mem::take(&mut self.nodes[node].values);
-        if values.end as usize == self.values.len() {
-            self.values.truncate(values.start as usize);
+    /// Unsets all that was set of a `leaf`, and frees its values if they were the last to be set.
+    pub(crate) fn clear_leaf(&mut self, leaf: usize) {
+        let values =
+            std::mem::replace(&mut self.tree.nodes[leaf], UnorderedNode::zeroed()).value_range();
+        if values.end == self.tree.values.len() {
+            self.tree.values.truncate(values.start);
         }
     }
 
     /// Replaces the leaf `node` with the whole of `subtree`, which has the same features and
-    /// outputs.
-    pub(crate) fn graft(&mut self, node: usize, subtree: Self) -> Result<()> {
-        assert_eq!(subtree.n_features, self.n_features);
-        let node_offset = self.nodes.len();
-        let value_offset = self.values.len() as u32;
-        memory::extend(&mut self.values, subtree.values)?;
+    /// outputs. Returns the new number of each of its nodes.
+    pub(crate) fn graft(
+        &mut self,
+        node: usize,
+        subtree: Self,
+    ) -> Result<impl Fn(usize) -> usize + use<A>> {
+        let subtree = subtree.tree;
+        let UnorderedTree { n_features, nodes, parents, categories, values, .. } = &mut self.tree;
+        assert_eq!(subtree.n_features, *n_features);
+        // The subtree's root takes the place of the leaf, and the other nodes are appended.
+        let node_offset = nodes.len() - 1;
+        let new_number = move |index| if index == 0 { node } else { index + node_offset };
+        let value_offset = values.len() as u32;
+        memory::extend(values, subtree.values)?;
+        let moved = |old: Parent| Parent { node: new_number(old.node as usize) as u32, ..old };
+        memory::extend(parents, subtree.parents.into_iter().map(moved))?;
 
-        memory::reserve(&mut self.nodes, subtree.nodes.len())?;
-        for mut moved in subtree.nodes {
-            moved.split = move_split(moved.split, &subtree.categories, &mut self.categories)?;
-            moved.first_child += node_offset as u32;
-            moved.values = moved.values.start + value_offset..moved.values.end + value_offset;
-            self.nodes.push(moved);
+        memory::reserve(nodes, subtree.nodes.len())?;
+        for (index, mut moved) in subtree.nodes.into_iter().enumerate() {
+            moved.stored = moved.stored.moved(&subtree.categories, categories)?;
+            moved.first_value += value_offset;
+            if index == 0 { nodes[node] = moved } else { nodes.push(moved) }
         }
-
-        // The replaced leaf stays in the list, but no node leads to it.
-        self.nodes.swap(node, node_offset);
-        Ok(())
+        Ok(new_number)
     }
 
-    /// Returns the tree and its nodes' annotations in preorder. The builder is left as a single
-    /// leaf, and keeps its memory for the next tree.
+    /// Returns the tree and its nodes' annotations in preorder, or none if they are all zero. The
+    /// builder is left as a single leaf, and keeps its memory for the next tree.
     pub(crate) fn build_annotated(&mut self) -> Result<(Tree, Vec<A>)> {
-        let size = self.nodes.len().max(self.values.len()).max(self.categories.len());
+        let tree = &mut self.tree;
+        let size = tree.nodes.len().max(tree.values.len()).max(tree.categories.len());
         require(size < MAX_SIZE, "the size of a tree", "below 2^31", size)?;
-        let has_features = (1..MAX_SIZE).contains(&self.n_features);
-        require(has_features, "the number of features", "from 1 to 2^31 - 1", self.n_features)?;
+        let has_features = (1..MAX_SIZE).contains(&tree.n_features);
+        require(has_features, "the number of features", "from 1 to 2^31 - 1", tree.n_features)?;
 
-        let (mut tree, annotations) = self.copy_in_preorder()?;
-        self.nodes.clear();
-        self.nodes.push(BuilderNode::default());
-        self.categories.clear();
-        self.values.clear();
-
-        for index in (0..tree.n_nodes()).rev() {
-            complete_node(&mut tree, index)?;
-        }
-        Ok((tree, annotations))
+        let built = tree.lay_out();
+        tree.nodes.clear();
+        tree.nodes.push(UnorderedNode::zeroed());
+        tree.parents.clear();
+        tree.categories.clear();
+        tree.values.clear();
+        built
     }
 
-    /// The tree, still without what [`complete_node`] fills in.
-    fn copy_in_preorder(&self) -> Result<(Tree, Vec<A>)> {
-        let n_values = self.nodes.iter().map(|node| node.values.len()).sum();
-        let mut annotations = memory::with_capacity(self.nodes.len())?;
-        let mut tree = Tree {
-            n_features: self.n_features,
-            outputs: self.outputs.clone(),
-            nodes: memory::with_capacity(self.nodes.len())?,
-            categories: memory::with_capacity(self.categories.len())?,
-            columns: memory::with_capacity(n_values)?,
-            values: memory::with_capacity(n_values)?,
-        };
-
-        let mut pending = vec![TreeBuilder::ROOT];
-        while let Some(index) = pending.pop() {
-            let node = &self.nodes[index];
-            if let Some(split) = node.split {
-                let first_child = node.first_child as usize;
-                let n_children = split.view(&self.categories).n_children();
-                memory::extend(&mut pending, (first_child..first_child + n_children).rev())?;
-            }
-
-            let values = node.values.start as usize..node.values.end as usize;
-            for &(column, value) in &self.values[values] {
-                tree.columns.push(column);
-                tree.values.push(value);
-            }
-            tree.nodes.push(StoredNode {
-                split: move_split(node.split, &self.categories, &mut tree.categories)?,
-                weight: node.weight,
-                n_samples: node.n_samples,
-                subtree_end: 0,
-                values_end: tree.values.len() as u32,
-            });
-            annotations.push(node.annotation);
-        }
-        Ok((tree, annotations))
+    #[inline(always)]
+    fn node_mut(&mut self, node: usize) -> Result<&mut UnorderedNode<A>> {
+        require(node < self.tree.nodes.len(), "a node", "one that the builder has made", node)?;
+        Ok(&mut self.tree.nodes[node])
     }
-
-    #[inline]
-    fn node_mut(&mut self, node: usize) -> Result<&mut BuilderNode<A>> {
-        require(node < self.nodes.len(), "a node", "one that the builder has made", node)?;
-        Ok(&mut self.nodes[node])
-    }
-}
-
-/// Copies the categories of `split` from one tree's list to another's.
-#[inline]
-fn move_split(
-    split: Option<StoredSplit>,
-    from: &[u32],
-    to: &mut Vec<u32>,
-) -> Result<Option<StoredSplit>> {
-    split.map(|split| StoredSplit::new(split.view(from), to)).transpose()
-}
-
-/// Fills in where a node's subtree ends, and its number of rows and weight unless they were set.
-/// Its children must be complete.
-fn complete_node(tree: &mut Tree, index: usize) -> Result<()> {
-    let node = tree.node(index).expect("the index is below the number of nodes");
-    let subtree_len = 1 + node.children().map(|child| child.subtree().len()).sum::<usize>();
-
-    let n_samples = match node.n_samples() {
-        0 => node.children().map(Node::n_samples).fold(0, u32::saturating_add).max(1),
-        given => given,
-    };
-    let weight = if node.weight() > 0.0 {
-        node.weight()
-    } else if !node.is_leaf() {
-        node.children().map(Node::weight).sum()
-    } else if tree.outputs.are_classes() {
-        node.values().map(|(_, weight)| weight).sum::<f64>() / tree.outputs.n_outputs() as f64
-    } else {
-        n_samples.into()
-    };
-    check_weight(weight)?;
-
-    let stored = &mut tree.nodes[index];
-    stored.subtree_end = (index + subtree_len) as u32;
-    stored.n_samples = n_samples;
-    stored.weight = weight;
-    Ok(())
-}
-
-#[inline]
-fn check_weight(weight: f64) -> Result<()> {
-    require(weight > 0.0 && weight.is_finite(), "a node's weight", "positive and finite", weight)
 }
 
 #[inline]
@@ -341,7 +288,7 @@ mod tests {
 
         grow(&mut whole, 2, 4)?;
         grow(&mut subtree, ROOT, 4)?;
-        grafted.graft(2, subtree)?;
+        assert_eq!(grafted.graft(2, subtree)?(1), 3);
         assert_eq!(grafted.build()?, whole.build()?);
         Ok(())
     }

@@ -37,6 +37,8 @@
 mod builder;
 mod dependence;
 mod ensemble;
+mod layout;
+mod narrow;
 mod outputs;
 mod predictor;
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! How a node sends a row to its children.
 
+use bytemuck::Zeroable;
+
 use crate::error::require;
 use crate::{Result, memory};
 
@@ -98,6 +100,7 @@ impl Split<'_> {
     }
 
     /// Fails unless the split is as its fields describe, on one of `n_features` features.
+    #[inline(always)]
     pub(super) fn check(self, n_features: usize) -> Result<()> {
         let feature = self.feature();
         require(
@@ -138,50 +141,115 @@ fn position_of(value: f64, categories: &[u32]) -> Option<usize> {
     categories.binary_search(&category_of(value)?).ok()
 }
 
-/// A [`Split`] in 16 bytes. Its categories are `start..end` of a list that a whole tree shares.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum StoredSplit {
-    Threshold { feature: u32, threshold: f64, missing: Missing },
-    Subset { feature: u32, start: u32, end: u32, missing: Missing },
-    Multiway { feature: u32, start: u32, end: u32 },
+/// What a node is, in a byte that is 0 for a leaf of listed values. The two low bits of a binary split's are its [`Missing`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Zeroable)]
+pub(super) struct Kind(u8);
+
+impl Kind {
+    /// A leaf of exactly one value, as most are. That value is *inline*: the node itself holds it.
+    const INLINE_LEAF: u8 = 1;
+    const THRESHOLD: u8 = 4;
+    const SUBSET: u8 = 8;
+    const MULTIWAY: u8 = 12;
+
+    #[inline(always)]
+    pub fn is_leaf(self) -> bool {
+        self.0 < Self::THRESHOLD
+    }
+
+    #[inline(always)]
+    pub fn has_inline_value(self) -> bool {
+        self.0 == Self::INLINE_LEAF
+    }
+
+    #[inline(always)]
+    fn missing(self) -> Missing {
+        match self.0 % 4 {
+            0 => Missing::First,
+            1 => Missing::Second,
+            _ => Missing::Shared,
+        }
+    }
 }
 
-impl StoredSplit {
-    /// Stores `split`, and appends its categories to `all_categories`.
-    #[inline]
-    pub fn new(split: Split, all_categories: &mut Vec<u32>) -> Result<Self> {
-        let feature = split.feature() as u32;
-        let start = all_categories.len() as u32;
-        if let Split::Subset { categories, .. } | Split::Multiway { categories, .. } = split {
-            memory::extend(all_categories, categories.iter().copied())?;
-        }
-        let end = all_categories.len() as u32;
+/// A split or a leaf. As zeros, it is a leaf that has no inline value.
+#[derive(Debug, Clone, Copy, PartialEq, Zeroable)]
+pub(super) struct StoredNode {
+    pub kind: Kind,
+    /// The feature of a split, or the column of an inline value.
+    pub feature: u32,
+    /// The bits of a threshold or of an inline value. For a categorical split, where its categories
+    /// start in a list that the whole tree shares, and in the low half their number.
+    pub payload: u64,
+}
 
-        Ok(match split {
+impl StoredNode {
+    /// Stores `split`, and appends its categories to `all_categories`.
+    #[inline(always)]
+    pub fn of_split(split: Split, all_categories: &mut Vec<u32>) -> Result<Self> {
+        let mut list = |categories: &[u32]| {
+            let payload = (all_categories.len() as u64) << 32 | categories.len() as u64;
+            memory::extend(all_categories, categories.iter().copied()).map(|()| payload)
+        };
+        let (kind, payload) = match split {
             Split::Threshold { threshold, missing, .. } => {
-                Self::Threshold { feature, threshold, missing }
+                (Kind::THRESHOLD + missing as u8, threshold.to_bits())
             }
-            Split::Subset { missing, .. } => Self::Subset { feature, start, end, missing },
-            Split::Multiway { .. } => Self::Multiway { feature, start, end },
+            Split::Subset { categories, missing, .. } => {
+                (Kind::SUBSET + missing as u8, list(categories)?)
+            }
+            Split::Multiway { categories, .. } => (Kind::MULTIWAY, list(categories)?),
+        };
+        Ok(Self { kind: Kind(kind), feature: split.feature() as u32, payload })
+    }
+
+    /// A leaf whose one `value` is in this `column`.
+    #[inline(always)]
+    pub fn of_value(column: u32, value: f64) -> Self {
+        Self { kind: Kind(Kind::INLINE_LEAF), feature: column, payload: value.to_bits() }
+    }
+
+    /// The node's split, given the list that [`StoredNode::of_split`] appended to.
+    #[inline(always)]
+    pub fn split(self, all_categories: &[u32]) -> Option<Split<'_>> {
+        let feature = self.feature as usize;
+        let missing = self.kind.missing();
+        let categories =
+            || &all_categories[(self.payload >> 32) as usize..][..self.payload as u32 as usize];
+        Some(match self.kind.0 {
+            ..Kind::THRESHOLD => return None,
+            Kind::THRESHOLD..Kind::SUBSET => {
+                Split::Threshold { feature, threshold: f64::from_bits(self.payload), missing }
+            }
+            Kind::SUBSET..Kind::MULTIWAY => {
+                Split::Subset { feature, categories: categories(), missing }
+            }
+            _ => Split::Multiway { feature, categories: categories() },
         })
     }
 
-    /// The split, given the list that [`StoredSplit::new`] appended to.
-    #[inline]
-    pub fn view(self, all_categories: &[u32]) -> Split<'_> {
-        match self {
-            Self::Threshold { feature, threshold, missing } => {
-                Split::Threshold { feature: feature as usize, threshold, missing }
-            }
-            Self::Subset { feature, start, end, missing } => {
-                let categories = &all_categories[start as usize..end as usize];
-                Split::Subset { feature: feature as usize, categories, missing }
-            }
-            Self::Multiway { feature, start, end } => {
-                let categories = &all_categories[start as usize..end as usize];
-                Split::Multiway { feature: feature as usize, categories }
-            }
+    /// The column and the value of a leaf that holds its one value itself.
+    #[inline(always)]
+    pub fn inline_value(self) -> Option<(u32, f64)> {
+        self.kind.has_inline_value().then_some((self.feature, f64::from_bits(self.payload)))
+    }
+
+    #[inline(always)]
+    pub fn n_children(self) -> usize {
+        match self.kind.0 {
+            ..Kind::THRESHOLD => 0,
+            Kind::THRESHOLD..Kind::MULTIWAY => 2,
+            _ => self.payload as u32 as usize,
         }
+    }
+
+    /// The same node, with its categories copied from one tree's list to another's.
+    #[inline(always)]
+    pub fn moved(self, from: &[u32], to: &mut Vec<u32>) -> Result<Self> {
+        if self.kind.0 < Kind::SUBSET {
+            return Ok(self);
+        }
+        self.split(from).map_or(Ok(self), |split| Self::of_split(split, to))
     }
 }
 

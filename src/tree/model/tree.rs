@@ -3,11 +3,16 @@
 //! Nodes are numbered in preorder, so a node's first child comes right after it, and its subtree is
 //! a range of numbers. A node's values are a sparse list over the columns of the [`Outputs`], so a
 //! tree of many classes costs only the classes that each leaf has.
+//!
+//! Nodes are most of the memory of a forest. So each of their fields is an array of the narrowest
+//! type that holds it, and an array that would tell nothing is left out. A node of a fully grown
+//! tree takes from 14 to 22 bytes.
 
-use std::ops::Range;
+use std::sync::Arc;
 
+use super::narrow::Narrow;
 use super::outputs::Outputs;
-use super::split::{Split, StoredSplit};
+use super::split::{Kind, Split, StoredNode};
 use crate::error::{check_overflow, require};
 use crate::{Context, Result, memory};
 
@@ -22,28 +27,32 @@ const PATHS_PER_CHECK: usize = 256;
 pub struct Tree {
     pub(super) n_features: usize,
     pub(super) outputs: Outputs,
-    pub(super) nodes: Vec<StoredNode>,
+    /// These three are the fields of each node's [`StoredNode`].
+    pub(super) kinds: Vec<Kind>,
+    pub(super) features: Narrow,
+    /// A predictor shares them, for the values of the leaves.
+    pub(super) payloads: Arc<Vec<u64>>,
+    /// The number of nodes in each node's subtree.
+    pub(super) subtree_sizes: Narrow,
+    pub(super) n_samples: Narrow,
+    pub(super) weights: NodeWeights,
     /// The categories of all the categorical splits.
     pub(super) categories: Vec<u32>,
+    /// Where each node's `values` start, and then their number, unless there are none.
+    pub(super) value_starts: Option<Narrow>,
     /// The column of each of the `values`.
     pub(super) columns: Vec<u32>,
-    /// The values of each node in turn.
+    /// The values of each node in turn, except those that are inline.
     pub(super) values: Vec<f64>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct StoredNode {
-    pub split: Option<StoredSplit>,
-    pub weight: f64,
-    pub n_samples: u32,
-    /// The first node after this one's subtree.
-    pub subtree_end: u32,
-    /// Where this node's values end. They start where those of the node before it end.
-    pub values_end: u32,
+pub(super) enum NodeWeights {
+    /// Each node's weight is its number of rows.
+    Counts,
+    Whole(Narrow),
+    Fractional(Vec<f64>),
 }
-
-// Nodes are most of the memory of a forest.
-const _: () = assert!(size_of::<StoredNode>() <= 40);
 
 /// The paths of some rows, as the index arrays of a CSR matrix of rows by nodes.
 pub(crate) struct DecisionPaths {
@@ -63,8 +72,9 @@ impl Tree {
     }
 
     /// The number of nodes, leaves included.
+    #[inline]
     pub fn n_nodes(&self) -> usize {
-        self.nodes.len()
+        self.kinds.len()
     }
 
     /// Whether any split is on a categorical feature.
@@ -73,11 +83,13 @@ impl Tree {
     }
 
     /// The root, which is node 0.
+    #[inline]
     pub fn root(&self) -> Node<'_> {
         Node { tree: self, index: 0 }
     }
 
     /// The node numbered `index`, if there is one.
+    #[inline]
     pub fn node(&self, index: usize) -> Option<Node<'_>> {
         (index < self.n_nodes()).then_some(Node { tree: self, index })
     }
@@ -111,21 +123,22 @@ impl Tree {
 
     /// Gives each leaf the `value` of its index. Every leaf must have one value already.
     pub(crate) fn set_leaf_values(&mut self, value: impl Fn(usize) -> f64) -> Result<()> {
-        let mut start = 0;
-        for (index, node) in self.nodes.iter().enumerate() {
-            let end = node.values_end as usize;
-            if node.split.is_none() {
-                self.values[start..end].copy_from_slice(&[value(index)]);
-            }
-            start = end;
+        let nodes = self.kinds.iter().zip(Arc::make_mut(&mut self.payloads)).enumerate();
+        for (index, (kind, payload)) in nodes.filter(|(_, (kind, _))| kind.is_leaf()) {
+            assert!(kind.has_inline_value());
+            let value = value(index);
+            check_overflow("A leaf's value", &[value])?;
+            *payload = value.to_bits();
         }
-        check_overflow("A leaf's value", &self.values)
+        Ok(())
     }
 
     /// The nodes from the root down to each of `ends`.
     pub(crate) fn decision_paths(&self, ends: &[i64], ctx: Context) -> Result<DecisionPaths> {
         let mut indices = Vec::new();
-        let mut indptr = memory::with_capacity(ends.len() + 1)?;
+        // For each node, one more than the first row whose path ends there, or 0.
+        let mut first_rows: Vec<usize> = memory::zeros(self.n_nodes())?;
+        let mut indptr: Vec<i64> = memory::with_capacity(ends.len() + 1)?;
         indptr.push(0);
 
         for (row, &end) in ends.iter().enumerate() {
@@ -134,11 +147,18 @@ impl Tree {
             }
             require((0..self.n_nodes() as i64).contains(&end), "the end of a path", "a node", end)?;
 
-            // In preorder, `end` lies under the last child whose number does not exceed it.
-            let path = std::iter::successors(Some(self.root()), |node| {
-                node.children().take_while(|child| child.index as i64 <= end).last()
-            });
-            memory::extend(&mut indices, path.map(|node| node.index as i64))?;
+            if let Some(first_row) = first_rows[end as usize].checked_sub(1) {
+                let path = indptr[first_row] as usize..indptr[first_row + 1] as usize;
+                memory::reserve(&mut indices, path.len())?;
+                indices.extend_from_within(path);
+            } else {
+                first_rows[end as usize] = row + 1;
+                // In preorder, `end` lies under the last child whose number does not exceed it.
+                let path = std::iter::successors(Some(self.root()), |node| {
+                    node.children().take_while(|child| child.index as i64 <= end).last()
+                });
+                memory::extend(&mut indices, path.map(|node| node.index as i64))?;
+            }
             indptr.push(indices.len() as i64);
         }
         Ok(DecisionPaths { indices, indptr })
@@ -154,78 +174,92 @@ pub struct Node<'a> {
 
 impl<'a> Node<'a> {
     /// The node's number in preorder.
-    #[inline]
+    #[inline(always)]
     pub fn index(self) -> usize {
         self.index
     }
 
     /// The node's split, or `None` for a leaf.
-    #[inline]
+    #[inline(always)]
     pub fn split(self) -> Option<Split<'a>> {
-        self.stored().split.map(|split| split.view(&self.tree.categories))
+        self.stored().split(&self.tree.categories)
     }
 
     /// Whether the node has no split.
-    #[inline]
+    #[inline(always)]
     pub fn is_leaf(self) -> bool {
-        self.stored().split.is_none()
+        self.tree.kinds[self.index].is_leaf()
     }
 
     /// The children, in the order in which [`Split::route`] numbers them.
-    #[inline]
+    #[inline(always)]
     pub fn children(self) -> impl ExactSizeIterator<Item = Node<'a>> + Clone {
         let mut next = self.index + 1;
-        (0..self.split().map_or(0, Split::n_children)).map(move |_| {
+        (0..self.stored().n_children()).map(move |_| {
             let child = Node { index: next, ..self };
-            next = child.stored().subtree_end as usize;
+            next = child.subtree_end();
             child
         })
     }
 
     /// The node and all its descendants, in preorder.
     pub fn subtree(self) -> impl ExactSizeIterator<Item = Node<'a>> + Clone {
-        (self.index..self.stored().subtree_end as usize).map(move |index| Node { index, ..self })
+        (self.index..self.subtree_end()).map(move |index| Node { index, ..self })
     }
 
     /// The number of training rows that reached the node, in whole or in part.
-    #[inline]
+    #[inline(always)]
     pub fn n_samples(self) -> u32 {
-        self.stored().n_samples
+        self.tree.n_samples.get(self.index)
     }
 
     /// The training weight that reached the node, also called its cover. It is positive and finite.
-    #[inline]
+    #[inline(always)]
     pub fn weight(self) -> f64 {
-        self.stored().weight
+        match &self.tree.weights {
+            NodeWeights::Counts => self.n_samples().into(),
+            NodeWeights::Whole(weights) => weights.get(self.index).into(),
+            NodeWeights::Fractional(weights) => weights[self.index],
+        }
     }
 
     /// The node's values as `(column, value)` pairs; a column that is not listed is zero. Where the
     /// outputs are classes, these are class weights. An inner node need not have any values.
-    #[inline]
+    #[inline(always)]
     pub fn values(self) -> impl ExactSizeIterator<Item = (u32, f64)> + Clone {
-        let columns = &self.tree.columns[self.value_range()];
-        let values = &self.tree.values[self.value_range()];
-        columns.iter().copied().zip(values.iter().copied())
+        let Self { tree, index } = self;
+        let inline = self.stored().inline_value();
+        let entries = match (inline, &tree.value_starts) {
+            (Some(_), _) => 0..1,
+            (None, Some(starts)) => starts.get(index) as usize..starts.get(index + 1) as usize,
+            (None, None) => 0..0,
+        };
+        entries
+            .map(move |entry| inline.unwrap_or_else(|| (tree.columns[entry], tree.values[entry])))
     }
 
     /// What a row that ends here is predicted to be, as `(column, value)` pairs. This is
     /// [`Node::values`], with class weights turned into probabilities.
-    #[inline]
+    #[inline(always)]
     pub fn prediction(self) -> impl ExactSizeIterator<Item = (u32, f64)> + Clone {
         let divisor = if self.tree.outputs.are_classes() { self.weight() } else { 1.0 };
         self.values().map(move |(column, value)| (column, value / divisor))
     }
 
-    #[inline]
-    fn stored(self) -> &'a StoredNode {
-        &self.tree.nodes[self.index]
+    #[inline(always)]
+    pub(super) fn stored(self) -> StoredNode {
+        let Self { tree, index } = self;
+        StoredNode {
+            kind: tree.kinds[index],
+            feature: tree.features.get(index),
+            payload: tree.payloads[index],
+        }
     }
 
-    #[inline]
-    fn value_range(self) -> Range<usize> {
-        let previous = self.index.checked_sub(1);
-        let start = previous.map_or(0, |previous| self.tree.nodes[previous].values_end);
-        start as usize..self.stored().values_end as usize
+    /// The first node after this one's subtree.
+    #[inline(always)]
+    pub(super) fn subtree_end(self) -> usize {
+        self.index + self.tree.subtree_sizes.get(self.index) as usize
     }
 }
 

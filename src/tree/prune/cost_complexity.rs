@@ -56,7 +56,7 @@ pub(in crate::tree) fn prune_by_cost_complexity(
         is_collapsed[link.node] = true;
     }
     drop(links);
-    collapse(&model, &is_collapsed)
+    collapse(&model, &is_collapsed, ctx)
 }
 
 /// A node that has been collapsed, and its effective α at the time.

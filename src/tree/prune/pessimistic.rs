@@ -37,7 +37,7 @@ pub(in crate::tree) fn prune_by_pessimistic_error(
         is_collapsed[node.index()] = becomes_leaf;
         estimated_errors[node.index()] = if becomes_leaf { as_leaf } else { as_subtree };
     })?;
-    collapse(&model, &is_collapsed)
+    collapse(&model, &is_collapsed, ctx)
 }
 
 /// The error rate under which `errors` or fewer in `n` cases has the probability `confidence`,

@@ -44,23 +44,20 @@ pub(crate) struct RankedColumn {
 }
 
 impl RankedColumn {
-    /// Ranks the `values` of a dense `feature`, which is categorical if it has `n_categories`.
-    pub(super) fn dense<T: Float>(
+    /// A dense column of categories, whose `values` are their codes. It is this `feature`.
+    pub(super) fn categorical<T: Float>(
         values: &[T],
-        n_categories: Option<u32>,
+        n_categories: u32,
         feature: usize,
-        max_bytes: usize,
-        ctx: Context,
     ) -> Result<Self> {
-        let Ranking { ranks, n_distinct, distinct } = match n_categories {
-            None => Ranking::new(values, max_bytes, ctx)?,
-            Some(n_categories) => {
-                let code = |value: &T| category_code(value.f64(), n_categories, feature);
-                let ranks = memory::try_collect(values.iter().map(code))?;
-                Ranking { ranks, n_distinct: n_categories, distinct: Vec::new() }
-            }
-        };
+        let code = |value: &T| category_code(value.f64(), n_categories, feature);
+        let ranks = memory::try_collect(values.iter().map(code))?;
+        let ranking = Ranking { ranks, n_distinct: n_categories, distinct: Vec::new() };
+        Ok(Self { is_categorical: true, ..Self::dense(ranking)? })
+    }
 
+    /// A dense column of numbers.
+    pub(super) fn dense(Ranking { ranks, n_distinct, distinct }: Ranking) -> Result<Self> {
         let max_rank = ranks.iter().copied().fold(0, u32::max);
         let mut dominant_rank = None;
         let storage = if max_rank <= u8::MAX.into() {
@@ -76,7 +73,7 @@ impl RankedColumn {
             storage,
             n_values: n_distinct,
             max_rank,
-            is_categorical: n_categories.is_some(),
+            is_categorical: false,
             values: distinct,
             dominant_rank,
         })
@@ -84,10 +81,14 @@ impl RankedColumn {
 
     /// Ranks a column that has `values` in some `rows`, and zero in the others.
     pub(super) fn sparse<T: Float>(rows: &[u32], values: &[T], ctx: Context) -> Result<Self> {
-        let with_zero = memory::collect(values.iter().copied().chain([T::zero()]))?;
-        let Ranking { mut ranks, n_distinct, distinct } =
-            Ranking::new(&with_zero, size_of_val(values), ctx)?;
-        let rank_of_zero = ranks.pop();
+        // Most columns of a hashed table are empty, and those allocate nothing.
+        let Ranking { mut ranks, n_distinct, distinct } = if values.is_empty() {
+            Ranking { ranks: Vec::new(), n_distinct: 1, distinct: Vec::new() }
+        } else {
+            let with_zero = memory::collect(values.iter().copied().chain([T::zero()]))?;
+            Ranking::new(&with_zero, size_of_val(values), ctx)?
+        };
+        let rank_of_zero = Some(ranks.pop().unwrap_or(0));
 
         Ok(Self {
             storage: Storage::Sparse { rows: memory::copy(rows)?, ranks },
@@ -194,12 +195,12 @@ fn category_code(value: f64, n_categories: u32, feature: usize) -> Result<u32> {
 
 /// A rank that over three quarters of a sample of the rows have. The `ranks` are below 256.
 fn find_dominant_rank(ranks: &[u32]) -> Option<u32> {
-    let mut counts = [0; 256];
-    for &rank in ranks.iter().step_by(ranks.len().div_ceil(ROWS_SAMPLED)) {
-        counts[rank as usize] += 1;
-    }
-    let total: usize = counts.iter().sum();
-    counts.iter().position(|&count| 4 * count > 3 * total).map(|rank| rank as u32)
+    let sampled = ranks.iter().step_by(ranks.len().div_ceil(ROWS_SAMPLED));
+    let mut counts = [0u16; 256];
+    sampled.clone().for_each(|&rank| counts[rank as usize] += 1);
+    let most = counts.iter().copied().fold(0, u16::max);
+    let is_dominant = 4 * usize::from(most) > 3 * sampled.len();
+    is_dominant.then(|| counts.iter().position(|&count| count == most))?.map(|rank| rank as u32)
 }
 
 /// Adds to `out` the `samples` whose rank in a column of bytes is not the `dominant` one.

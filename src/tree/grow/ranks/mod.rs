@@ -8,6 +8,7 @@
 //! | file | job |
 //! | --- | --- |
 //! | `ranking` | ranks a list of values |
+//! | `short` | ranks eight short lists at once |
 //! | `column` | one column's ranks, in the narrowest type that holds them |
 //! | `packed` | a second copy of the ranks, row by row, for small nodes |
 //! | `table` | all the columns, and the choice of the copy to read |
@@ -17,6 +18,7 @@ mod column;
 mod keys;
 mod packed;
 mod ranking;
+mod short;
 mod table;
 
 pub(super) use column::RankedColumn;

@@ -38,19 +38,38 @@ const MAX_BYTES_PER_FEATURE: usize = 8;
 const ROWS_PER_TASK: usize = 128;
 const PREFETCH_DISTANCE: usize = 24;
 
-/// Where a column's rank lies in a row: within the word that starts at `byte`.
+/// A field's first byte has to be below this.
+const MAX_ROW_BYTES: usize = 1 << 24;
+
+/// Where a column's rank lies in a row. From the top: 24 bits for the byte at which a word starts,
+/// 3 for the rank's shift in that word, and 5 for its width.
 #[derive(Clone, Copy)]
-struct BitField {
-    byte: usize,
-    shift: u32,
-    mask: u32,
-}
+struct BitField(u32);
 
 impl BitField {
+    fn new(first_bit: usize, width: usize) -> Self {
+        Self((first_bit << 5 | width) as u32)
+    }
+
+    #[inline(always)]
+    fn byte(self) -> usize {
+        self.0 as usize >> 8
+    }
+
+    #[inline(always)]
+    fn shift(self) -> u32 {
+        self.0 >> 5 & 7
+    }
+
     /// The field of the row that starts at `row_start` in `bytes`.
     #[inline(always)]
     fn read(self, bytes: &[u8], row_start: usize) -> u32 {
-        read_word(bytes, row_start + self.byte) >> self.shift & self.mask
+        self.extract(read_word(bytes, row_start + self.byte()))
+    }
+
+    #[inline(always)]
+    fn extract(self, word: u32) -> u32 {
+        word >> self.shift() & ((1 << (self.0 & 31)) - 1)
     }
 }
 
@@ -94,11 +113,11 @@ impl PackedRows {
             let fits_word = n_bits % 8 + width <= u32::BITS as usize;
             let start = if fits_word { n_bits } else { n_bits.next_multiple_of(8) };
             n_bits = start + width;
-            BitField { byte: start / 8, shift: start as u32 % 8, mask: (1 << width) - 1 }
+            BitField::new(start, width)
         };
         let fields = memory::collect(columns.iter().map(next_field))?;
         let row_bytes = n_bits.div_ceil(8).max(1);
-        if row_bytes > max_row_bytes {
+        if row_bytes > max_row_bytes || row_bytes >= MAX_ROW_BYTES {
             return Ok(None);
         }
 
@@ -114,8 +133,8 @@ impl PackedRows {
 
             for (column, field) in columns.iter().zip(&fields) {
                 column.for_each_rank(rows.clone(), |position, rank| {
-                    let start = position * row_bytes + field.byte;
-                    let word = read_word(buffer, start) | rank << field.shift;
+                    let start = position * row_bytes + field.byte();
+                    let word = read_word(buffer, start) | rank << field.shift();
                     buffer[start..start + WORD_BYTES].copy_from_slice(&word.to_le_bytes());
                 });
             }
@@ -162,21 +181,31 @@ impl PackedRows {
         }
     }
 
-    /// Calls `each` with the position of every one of `samples`, and its rank in a `feature`.
     #[inline(always)]
-    pub fn for_each_rank(
-        &self,
-        feature: usize,
-        samples: &[NodeSample],
-        mut each: impl FnMut(usize, u32),
-    ) {
-        let field = self.fields[feature];
-        for (position, sample) in samples.iter().enumerate() {
-            each(position, field.read(&self.bytes, sample.row as usize * self.row_bytes));
-        }
+    pub fn rank_of(&self, feature: usize, row: u32) -> u32 {
+        self.fields[feature].read(&self.bytes, row as usize * self.row_bytes)
     }
 
-    /// As [`for_each_rank`](Self::for_each_rank), with a lane for each of up to eight `features`.
+    /// Writes the rank of each of `samples` in a `feature` to `ranks`.
+    #[inline(always)]
+    pub fn gather(&self, feature: usize, samples: &[NodeSample], ranks: &mut [u32]) {
+        let field = self.fields[feature];
+        let bytes = &self.bytes[field.byte()..];
+        let row_bytes = self.short_row_bytes();
+        for (rank, sample) in ranks.iter_mut().zip(samples) {
+            *rank = read_word(bytes, sample.row as usize * row_bytes);
+        }
+        ranks.iter_mut().for_each(|word| *word = field.extract(*word));
+    }
+
+    /// The bytes in a row, in a form that tells the compiler that no offset overflows.
+    #[inline(always)]
+    fn short_row_bytes(&self) -> usize {
+        self.row_bytes % MAX_ROW_BYTES
+    }
+
+    /// Calls `each` with the position of every one of `samples`, and its ranks in up to eight
+    /// `features`, one in each lane.
     #[inline(always)]
     pub fn for_each_rank_vector<S: Simd>(
         &self,
@@ -190,22 +219,24 @@ impl PackedRows {
         for (lane, field) in fields.iter_mut().enumerate() {
             *field = self.fields[features[lane.min(features.len() - 1)] as usize];
         }
-        let shifts = u32x8::from_fn(simd, |lane| fields[lane].shift);
-        let masks = u32x8::from_fn(simd, |lane| fields[lane].mask);
-        let row_bytes = self.row_bytes;
+        let lanes = u32x8::from_fn(simd, |lane| fields[lane].0);
+        let shifts = lanes >> 5 & 7;
+        let masks = (u32x8::splat(simd, 1) << (lanes & 31)) - 1;
+        let row_bytes = self.short_row_bytes();
         let bytes = &self.bytes[..];
 
         if row_bytes <= VECTOR_BYTES {
             // The four bytes of each lane are the indices start, start + 1, start + 2, start + 3.
-            let starts = u32x8::from_fn(simd, |lane| fields[lane].byte as u32);
-            let indices = (starts * 0x0101_0101 + 0x0302_0100).bitcast::<u8x32<S>>();
+            let indices = ((lanes >> 8) * 0x0101_0101 + 0x0302_0100).bitcast::<u8x32<S>>();
             let indices = indices & (VECTOR_BYTES as u8 - 1);
 
+            let prefetched = if bytes.len() > MAX_CACHED_BYTES { samples } else { &[] };
             for (position, sample) in samples.iter().enumerate() {
-                if let Some(ahead) = samples.get(position + PREFETCH_DISTANCE) {
+                if let Some(ahead) = prefetched.get(position + PREFETCH_DISTANCE) {
                     prefetch_line(&bytes[ahead.row as usize * row_bytes + VECTOR_BYTES / 2]);
                 }
-                let row = &bytes[sample.row as usize * row_bytes..][..VECTOR_BYTES];
+                let start = sample.row as usize * row_bytes;
+                let row = &bytes[start..start + VECTOR_BYTES];
                 let words = u8x32::from_slice(simd, row).swizzle_dyn(indices);
                 each(position, words.bitcast::<u32x8<S>>() >> shifts & masks);
             }
@@ -213,13 +244,13 @@ impl PackedRows {
         }
 
         // This lets the compiler drop the bounds checks from the loop.
-        assert!(fields.iter().all(|field| field.byte <= row_bytes));
+        assert!(fields.iter().all(|field| field.byte() <= row_bytes));
         for (position, sample) in samples.iter().enumerate() {
             let row = &bytes[sample.row as usize * row_bytes..][..row_bytes + WORD_BYTES];
             let words = u32x8::from_fn(
                 simd,
                 #[inline(always)]
-                |lane| read_word(row, fields[lane].byte),
+                |lane| read_word(row, fields[lane].byte()),
             );
             each(position, words >> shifts & masks);
         }
@@ -245,7 +276,7 @@ mod tests {
             for &width in widths {
                 let column: Vec<u32> = (0..n_rows).map(|_| rng.below(1 << width) as u32).collect();
                 let values: Vec<f64> = column.iter().map(|&code| code.into()).collect();
-                columns.push(RankedColumn::dense(&values, Some(1 << width), 0, 0, ctx)?);
+                columns.push(RankedColumn::categorical(&values, 1 << width, 0)?);
                 codes.push(column);
             }
             assert!(PackedRows::new(&columns, n_rows, 4, ctx)?.is_none());
@@ -258,7 +289,7 @@ mod tests {
                 for (feature, codes) in codes.iter().enumerate() {
                     let expected: Vec<u32> = rows.iter().map(|&row| codes[row]).collect();
                     let mut found = vec![u32::MAX; rows.len()];
-                    packed.for_each_rank(feature, &samples, |i, rank| found[i] = rank);
+                    packed.gather(feature, &samples, &mut found);
                     assert_eq!(found, expected);
 
                     let is_constant = expected.iter().all(|&code| code == expected[0]);

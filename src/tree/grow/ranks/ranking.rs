@@ -8,6 +8,9 @@ use crate::{Context, Float, Result, memory};
 /// The most values that are sorted between two checks for cancellation: about a tenth of a second.
 const MAX_UNINTERRUPTED_SORT: usize = 1 << 22;
 
+/// A list of at most this many values is not worth halving for threads. It is a heuristic.
+const MIN_PARALLEL_SORT: usize = 1 << 15;
+
 /// Values are hashed only if there are more than this many, and only until this many have been
 /// found distinct. It is a heuristic that keeps the hash table small enough to stay in cache.
 const MAX_HASHED_VALUES: usize = 1024;
@@ -50,7 +53,7 @@ impl Ranking {
         let mut sorted = memory::collect(entries)?;
         sort_interruptibly(&mut sorted, ctx)?;
 
-        let max_kept = max_kept_values(values.len(), max_bytes);
+        let max_kept = max_fitting_values(values.len(), max_bytes).max(MIN_KEPT_VALUES);
         let mut ranks = memory::zeros(rows.len())?;
         let mut distinct = Vec::new();
         let mut n_distinct = 0;
@@ -77,11 +80,11 @@ impl Ranking {
 }
 
 /// The number of distinct values that fit in `max_bytes` beside the ranks of `n_rows`.
-fn max_kept_values(n_rows: usize, max_bytes: usize) -> usize {
+pub(super) fn max_fitting_values(n_rows: usize, max_bytes: usize) -> usize {
     // A rank is stored twice: in up to 2 or 4 bytes by column, and in about 2 or 3 by row.
     let bytes_per_rank = if n_rows > usize::from(u16::MAX) { 7 } else { 4 };
     let spare_bytes = max_bytes.saturating_sub(n_rows * bytes_per_rank);
-    (spare_bytes / size_of::<f64>()).max(MIN_KEPT_VALUES)
+    spare_bytes / size_of::<f64>()
 }
 
 /// The distinct values of a list, numbered in order of first appearance.
@@ -142,18 +145,27 @@ pub(crate) fn ordered_bits(value: f64) -> u64 {
 }
 
 /// Sorts `entries` by their first members. A long list is first partitioned about its median, so
-/// that cancellation can be checked between the halves.
+/// that the halves can go to different threads, and cancellation can be checked between them.
 pub(crate) fn sort_interruptibly(entries: &mut [(u64, u32)], ctx: Context) -> Result<()> {
-    if entries.len() <= MAX_UNINTERRUPTED_SORT {
-        entries.sort_unstable_by_key(|&(key, _)| key);
+    let task_len = entries.len().div_ceil(ctx.threads());
+    let task_len = task_len.clamp(MIN_PARALLEL_SORT, MAX_UNINTERRUPTED_SORT);
+    let mut parts = vec![entries];
+    while parts[0].len() > task_len {
+        let halves = ctx.map(parts.into_iter(), |part| {
+            let (low, _, high) = part.select_nth_unstable_by_key(part.len() / 2, |&(key, _)| key);
+            Ok([low, high])
+        })?;
+        parts = halves.into_flattened();
+    }
+
+    if let [part] = &mut parts[..] {
+        part.sort_unstable_by_key(|&(key, _)| key);
         return Ok(());
     }
-    let (low, _, high) = entries.select_nth_unstable_by_key(entries.len() / 2, |&(key, _)| key);
-    for half in [low, high] {
-        ctx.check_interrupt()?;
-        sort_interruptibly(half, ctx)?;
-    }
-    Ok(())
+    ctx.for_each(parts.into_iter(), |part| {
+        part.sort_unstable_by_key(|&(key, _)| key);
+        Ok(())
+    })
 }
 
 #[cfg(test)]

@@ -2,11 +2,15 @@
 //!
 //! The ranks take no more memory than the data, unless that is small.
 
+use std::ops::Range;
+
 use fearless_simd::u32x8;
 
 use super::column::{RankedColumn, Storage, list_byte_ranks, list_sparse_ranks};
 use super::keys::NodeKeys;
 use super::packed::{ConstantFeatures, PackedRows, VECTOR_BYTES};
+use super::ranking::Ranking;
+use super::short::{MAX_SHORT_ROWS, SortedColumns};
 use crate::data::{Row, typed};
 use crate::parallel::chunks;
 use crate::simd::sort::LANES;
@@ -20,18 +24,23 @@ const MIN_MEMORY_BUDGET: usize = 48 << 20;
 /// A rough cost of ranking one value, from which the threads are chosen.
 const WORK_PER_VALUE: usize = 16;
 
-/// The dense columns that are copied out in one pass over the rows: a cache line of `f64`.
-const DENSE_COLUMNS_PER_TASK: usize = 8;
+/// The bytes of each row that are copied out in one pass over the rows. It is a heuristic: a pass
+/// shares a cache line at each end with its neighbours, and holds this much for every row.
+const BYTES_PER_PASS: usize = 128;
 
 /// Heuristic sizes of the steps of ranking: the sparse columns in a task, the rows that are
 /// transposed together, and the rows between two checks for cancellation.
 const SPARSE_COLUMNS_PER_TASK: usize = 256;
-const ROWS_PER_TRANSPOSE: usize = 256;
+const ROWS_PER_TRANSPOSE: usize = 128;
 const ROWS_PER_CHECK: usize = 1 << 16;
 
 /// The samples whose ranks are read from eight columns before they are used. They are few enough
 /// for the vectors to stay in cache while their lanes are filled.
 const SAMPLES_PER_BLOCK: usize = 128;
+
+/// A table of more columns than this for each row is not packed, since a node finds its rows closer
+/// together in the columns. It is a heuristic.
+const MAX_COLUMNS_PER_ROW: usize = 8;
 
 /// Some dozen columns of this many bytes stay in the second-level cache.
 const MAX_CACHED_COLUMN_BYTES: usize = 1 << 16;
@@ -54,7 +63,7 @@ pub(crate) struct Ranks<'a> {
     /// A bit for each column that has at most two ranks.
     two_valued: Vec<u64>,
     /// Whether most columns have few ranks, or are categorical.
-    is_mostly_discrete: bool,
+    pub is_mostly_discrete: bool,
     packed: Option<PackedRows>,
 }
 
@@ -91,7 +100,7 @@ impl<'a> Ranks<'a> {
         let mut columns = memory::with_capacity(x.n_cols())?;
         parts.into_iter().for_each(|part| columns.extend(part));
 
-        let packed = if x.is_sparse() {
+        let packed = if x.is_sparse() || x.n_cols() > MAX_COLUMNS_PER_ROW * n_rows {
             None
         } else {
             let used: usize = columns.iter().map(RankedColumn::n_bytes).sum();
@@ -134,6 +143,7 @@ impl<'a> Ranks<'a> {
 
     /// The features that are constant among `samples`, if a node of their number
     /// [finds them](Self::finds_constant_features).
+    #[inline(always)]
     pub fn constant_features(&self, samples: &[NodeSample]) -> Option<ConstantFeatures<'_>> {
         let packed =
             self.packed.as_ref().filter(|_| self.finds_constant_features(samples.len()))?;
@@ -207,10 +217,12 @@ impl<'a> Ranks<'a> {
         memory::resize(&mut out.listed, samples.len(), 0)?;
 
         let keys = &mut out.listed[..samples.len()];
-        let store = |position: usize, rank: u32| keys[position] = rank;
         match self.packed_for(samples, 1) {
-            Some(packed) => packed.for_each_rank(feature, samples, store),
-            None => self.columns[feature].for_each_rank(rows_of(samples), store),
+            Some(packed) => packed.gather(feature, samples, keys),
+            None => {
+                let store = |position: usize, rank: u32| keys[position] = rank;
+                self.columns[feature].for_each_rank(rows_of(samples), store);
+            }
         }
         Ok(())
     }
@@ -258,8 +270,17 @@ impl<'a> Ranks<'a> {
         self.packed.as_ref().filter(|packed| packed.are_faster(samples.len(), n_features))
     }
 
+    /// The rank of a `row` in a dense `feature`, for a small node.
+    #[inline(always)]
+    pub fn rank_of(&self, feature: usize, row: u32) -> u32 {
+        match &self.packed {
+            Some(packed) => packed.rank_of(feature, row),
+            None => self.columns[feature].rank_of(row),
+        }
+    }
+
     /// The value of a `feature` in a `row` whose rank there is `rank`.
-    #[inline]
+    #[inline(always)]
     pub fn value(&self, feature: usize, rank: u32, row: u32) -> f64 {
         match self.columns[feature].values.get(rank as usize) {
             Some(&value) => value,
@@ -278,11 +299,16 @@ impl<'a> Ranks<'a> {
         if let Some(&value) = self.columns[feature].values.get(rank as usize) {
             return value;
         }
-        match keys.listed.iter().position(|&key| key == rank) {
-            Some(entry) => self.value(feature, rank, samples[keys.position(entry)].row),
-            // A column of bytes keeps its values, so this is the implicit key of a sparse column.
-            None => 0.0,
-        }
+        let row = match keys.listed.iter().position(|&key| key == rank) {
+            Some(entry) => samples[keys.position(entry)].row,
+            None if self.x.is_sparse() => return 0.0,
+            None => {
+                let mut rows = samples.iter().map(|sample| sample.row);
+                let has_rank = |&row: &u32| self.columns[feature].rank_of(row) == rank;
+                rows.find(has_rank).expect("some sample has the implicit key")
+            }
+        };
+        self.value(feature, rank, row)
     }
 }
 
@@ -330,28 +356,56 @@ fn rank_dense_columns<T: Float>(
 ) -> Result<Vec<Vec<RankedColumn>>> {
     let n_rows = x.n_rows();
     let n_cols = x.n_cols();
-    let columns_per_task = DENSE_COLUMNS_PER_TASK.min(n_cols.div_ceil(ctx.threads()));
+    let n_passes = n_cols.div_ceil(BYTES_PER_PASS / size_of::<T>()).next_multiple_of(ctx.threads());
+    let column_ctx = if n_cols < ctx.threads() { ctx } else { ctx.serial() };
+    let max_bytes = budget / n_cols;
 
-    ctx.map(chunks(n_cols, columns_per_task), |features| {
-        let empty_columns = features.clone().map(|_| memory::with_capacity(n_rows));
-        let mut columns: Vec<Vec<T>> = memory::try_collect(empty_columns)?;
-        for rows in chunks(n_rows, ROWS_PER_TRANSPOSE) {
-            if rows.end.is_multiple_of(ROWS_PER_CHECK) {
-                ctx.check_interrupt()?;
-            }
-            for (feature, column) in features.clone().zip(&mut columns) {
-                column.extend(rows.clone().map(|row| x.values()[row * n_cols + feature]));
-            }
-        }
+    ctx.map_with(chunks(n_cols, n_cols.div_ceil(n_passes)), Vec::new, |copies, features| {
+        copy_columns(x, features.clone(), copies, ctx)?;
         ctx.report_progress(features.len() as f64 / n_cols as f64);
 
-        let rank = |(feature, values): (usize, Vec<T>)| {
-            ctx.check_interrupt()?;
-            let n_categories = n_categories.get(feature).copied().flatten();
-            RankedColumn::dense(&values, n_categories, feature, budget / n_cols, ctx)
-        };
-        features.zip(columns).map(rank).collect()
+        let mut columns = memory::with_capacity(features.len())?;
+        for group in copies.chunks(LANES) {
+            let is_short = n_rows <= MAX_SHORT_ROWS;
+            let sorted = is_short.then(|| SortedColumns::new(group, n_rows)).transpose()?;
+            for (lane, values) in group.iter().enumerate() {
+                let feature = features.start + columns.len();
+                columns.push(if let Some(&Some(n_categories)) = n_categories.get(feature) {
+                    RankedColumn::categorical(values, n_categories, feature)?
+                } else if let Some(sorted) = &sorted {
+                    RankedColumn::dense(sorted.ranking(lane, values, max_bytes)?)?
+                } else {
+                    ctx.check_interrupt()?;
+                    RankedColumn::dense(Ranking::new(values, max_bytes, column_ctx)?)?
+                });
+            }
+        }
+        Ok(columns)
     })
+}
+
+/// Makes `copies` the columns of some `features` of `x`.
+fn copy_columns<T: Float>(
+    x: MatrixView<T>,
+    features: Range<usize>,
+    copies: &mut Vec<Vec<T>>,
+    ctx: Context,
+) -> Result<()> {
+    copies.resize_with(features.len(), Vec::new);
+    for copy in &mut *copies {
+        copy.clear();
+        memory::reserve(copy, x.n_rows())?;
+    }
+    for rows in chunks(x.n_rows(), ROWS_PER_TRANSPOSE) {
+        if rows.end.is_multiple_of(ROWS_PER_CHECK) {
+            ctx.check_interrupt()?;
+        }
+        let block = &x.values()[rows.start * x.n_cols()..rows.end * x.n_cols()];
+        for (feature, copy) in features.clone().zip(&mut *copies) {
+            copy.extend(block.chunks_exact(x.n_cols()).map(|row| row[feature]));
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -27,6 +27,13 @@ pub(crate) struct Constraints {
 }
 
 impl Constraints {
+    /// Only that each side has `min_samples`, or at least one.
+    #[inline(always)]
+    pub fn of_size(min_samples: usize) -> Self {
+        let bounds = (f64::NEG_INFINITY, f64::INFINITY);
+        Self { min_samples: min_samples.max(1), min_weight: 0.0, monotonic: 0, bounds }
+    }
+
     /// Whether a side that is not empty can be too small.
     pub fn limit_leaf_size(&self) -> bool {
         self.min_samples > 1 || self.min_weight > 0.0

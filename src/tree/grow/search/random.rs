@@ -20,14 +20,18 @@ use crate::tree::grow::candidate::{FeatureOutcome, KeySplit, SplitCandidate, Spl
 use crate::tree::grow::node::NodeSample;
 use crate::tree::grow::ranks::{NodeKeys, Ranks};
 use crate::tree::grow::threshold::snap_to_f32_boundary;
-use crate::{Data, Float, Result, Rows, memory};
+use crate::{Data, Float, MatrixView, Result, Rows, memory};
 
-/// The long rows of a large node are out of cache, and too far apart for the hardware to foresee.
-/// So rows are prefetched, some samples ahead, if the node has more values than `MAX_CACHED_VALUES`
-/// and a row more than `MAX_SHORT_ROW`. All three are heuristics.
-const MAX_CACHED_VALUES: usize = 1 << 14;
+/// The rows of a large node are out of cache, and too far apart for the hardware to foresee. So rows
+/// are prefetched, some samples ahead, if the node has more values than `MAX_CACHED_VALUES`. A row of
+/// at most `MAX_SHORT_ROW` is prefetched whole. All three are heuristics.
+const MAX_CACHED_VALUES: usize = 1 << 10;
 const MAX_SHORT_ROW: usize = 8;
-const PREFETCH_DISTANCE: usize = 8;
+const PREFETCH_DISTANCE: usize = 16;
+
+/// A node of more samples than this reads short rows twice. Keeping their values in between would
+/// take more room than the second-level cache has, and more than the rows themselves.
+const MAX_KEPT_SHORT_ROWS: usize = 1 << 12;
 
 #[derive(Clone, Copy)]
 struct RandomSplit {
@@ -52,6 +56,12 @@ impl RandomSplit {
     }
 }
 
+/// The threshold that `rng` draws for a feature whose values run from `min` to `max`.
+#[inline(always)]
+pub(crate) fn random_threshold(min: f64, max: f64, rng: Rng) -> f64 {
+    RandomSplit::draw(min, max, || rng).threshold
+}
+
 /// The split that was drawn in each lane.
 struct LaneDraws {
     thresholds: [f64; LANES],
@@ -71,6 +81,7 @@ pub(crate) struct RandomSearch {
 impl RandomSearch {
     /// Draws a split of each of up to eight `features` of dense data, from that feature's `rng`.
     /// Calls `report` for each one that is constant, and for the best of the others.
+    #[inline]
     pub fn search(
         &mut self,
         x: Data,
@@ -80,7 +91,7 @@ impl RandomSearch {
         report: impl FnMut(u32, FeatureOutcome),
     ) -> Result<()> {
         memory::resize(&mut self.fixed.left_sums, node.stats.bin_len(), [0.0; LANES])?;
-        if self.values.len() < node.samples.len() {
+        if keeps_values(node, x.n_cols()) && self.values.len() < node.samples.len() {
             memory::resize(&mut self.values, node.samples.len(), [0.0; LANES])?;
         }
 
@@ -103,7 +114,9 @@ impl RandomSearch {
         rng: &impl Fn(u32) -> Rng,
     ) -> LaneDraws {
         // Gather the values, and find their ranges.
-        let gathered = &mut self.values[..node.samples.len()];
+        let Rows::Dense(x) = x else { unreachable!("only dense data is read by value") };
+        let n_kept = if keeps_values(node, x.n_cols()) { node.samples.len() } else { 0 };
+        let kept = &mut self.values[..n_kept];
         let mut min = f64x8::splat(simd, f64::MAX);
         let mut max = f64x8::splat(simd, f64::MIN);
         let mut has_missing = mask64x8::splat(simd, false);
@@ -114,7 +127,9 @@ impl RandomSearch {
             node.samples,
             #[inline(always)]
             |position, values| {
-                values.store_array(&mut gathered[position]);
+                if let Some(kept) = kept.get_mut(position) {
+                    values.store_array(kept);
+                }
                 min = values.min_precise(min);
                 max = values.max_precise(max);
                 has_missing |= values.is_nan();
@@ -136,13 +151,28 @@ impl RandomSearch {
         let threshold_lanes = f64x8::load_array(simd, thresholds);
         let missing_left_lanes = mask64x8::from_bitmask(simd, missing_left_bits);
         let mut sides = LeftSides::new(simd, node.stats, &mut self.fixed.left_sums);
-        for (sample, values) in node.samples.iter().zip(&*gathered) {
-            let values = f64x8::load_array_ref(simd, values);
-            let is_left = values.simd_le(threshold_lanes) | (values.is_nan() & missing_left_lanes);
-            sides.add(sample, is_left.to_vector());
+        let mut add = {
+            #[inline(always)]
+            |position: usize, values: f64x8<S>| {
+                let is_left =
+                    values.simd_le(threshold_lanes) | (values.is_nan() & missing_left_lanes);
+                sides.add(&node.samples[position], is_left.to_vector());
+            }
+        };
+        if kept.is_empty() {
+            for_each_value_vector(simd, x, features, node.samples, add);
+        } else {
+            for (position, values) in kept.iter().enumerate() {
+                add(position, f64x8::load_array_ref(simd, values));
+            }
         }
         LaneDraws { thresholds, missing_left, n_left: sides.finish() }
     }
+}
+
+#[inline(always)]
+fn keeps_values(node: NodeView, n_cols: usize) -> bool {
+    n_cols > MAX_SHORT_ROW || node.samples.len() <= MAX_KEPT_SHORT_ROWS
 }
 
 /// Calls `each` with the position of every one of `samples`, and its values of up to eight
@@ -150,13 +180,11 @@ impl RandomSearch {
 #[inline(always)]
 fn for_each_value_vector<S: Simd, T: Float>(
     simd: S,
-    x: Rows<T>,
+    x: MatrixView<T>,
     features: &[u32],
     samples: &[NodeSample],
     mut each: impl FnMut(usize, f64x8<S>),
 ) {
-    let Rows::Dense(x) = x else { unreachable!("only dense data is read by value") };
-
     // Spare lanes repeat the last feature. The assertion lets the compiler drop the bounds checks.
     let mut columns = [0; LANES];
     for (lane, column) in columns.iter_mut().enumerate() {
@@ -164,11 +192,16 @@ fn for_each_value_vector<S: Simd, T: Float>(
     }
     assert!(columns.iter().all(|&column| column < x.n_cols()));
 
-    let prefetches = samples.len() * x.n_cols() > MAX_CACHED_VALUES && x.n_cols() > MAX_SHORT_ROW;
+    let prefetches = samples.len() * x.n_cols() > MAX_CACHED_VALUES;
     for (position, sample) in samples.iter().enumerate() {
         if let Some(ahead) = samples.get(position + PREFETCH_DISTANCE).filter(|_| prefetches) {
             let row = x.row(ahead.row as usize);
-            columns.iter().for_each(|&column| prefetch_line(&row[column]));
+            if row.len() <= MAX_SHORT_ROW {
+                prefetch_line(&row[0]);
+                prefetch_line(&row[row.len() - 1]);
+            } else {
+                columns.iter().for_each(|&column| prefetch_line(&row[column]));
+            }
         }
         let row = x.row(sample.row as usize);
         let values = f64x8::from_fn(

@@ -7,20 +7,20 @@
 //! It serves Gini impurity and squared error of one output, on numeric features that are dense and
 //! have no missing values.
 
-use std::hint::select_unpredictable;
+use fearless_simd::{f64x2, f64x8, i64x8, u32x8};
 
-use fearless_simd::{f64x8, i64x8, u32x8};
-
+use super::bucketed::BucketedSearch;
 use super::node_view::NodeView;
 use crate::float::power_of_two_scale;
 use crate::simd::sort::{BLOCK, KeyRow, LANES, sort_lanes};
 use crate::simd::{
     Bytes, ExtractToken, Select, Simd, SimdBase, SimdCombine, SimdFloat, SimdMask, SimdWiden,
-    vectorized,
+    set_bits, vectorized,
 };
 use crate::tree::Criterion;
 use crate::tree::grow::candidate::{FeatureOutcome, KeySplit};
 use crate::tree::grow::gain::{SplitSums, gini_purity_lanes, right_weight_lanes};
+use crate::tree::grow::node::NodeSample;
 use crate::tree::grow::ranks::Ranks;
 use crate::tree::grow::stats::NodeStats;
 use crate::{Result, memory};
@@ -35,11 +35,31 @@ struct ScaledSample {
     class_index: usize,
 }
 
-/// The best split in each lane.
-struct LaneSplits {
-    gains: [f64; LANES],
-    /// The number of samples on the left, which is 0 if there is no valid split.
-    n_left: [i64; LANES],
+/// The best split of the features in some lanes.
+#[derive(Clone, Copy)]
+pub(crate) struct LaneSplit {
+    pub lane: usize,
+    pub feature: usize,
+    pub gain: f64,
+    /// The number of samples on the left.
+    pub n_left: usize,
+    /// The largest rank on the left, and the smallest on the right.
+    pub ranks: [u32; 2],
+}
+
+/// What the search of some lanes found.
+pub(crate) struct LaneOutcome {
+    pub best: Option<LaneSplit>,
+    /// A bit for each lane whose feature is not constant.
+    varying_lanes: u64,
+}
+
+impl LaneOutcome {
+    /// The lanes of those of the searched `features` that are constant.
+    #[inline(always)]
+    pub fn constant_lanes(&self, features: &[u32]) -> impl Iterator<Item = usize> + use<> {
+        set_bits(!self.varying_lanes & ((1 << features.len()) - 1))
+    }
 }
 
 /// One thread's buffers.
@@ -55,6 +75,7 @@ pub(crate) struct SimdSortedSearch {
 }
 
 /// The number of low bits of a word that hold a position.
+#[inline(always)]
 fn position_bits(n_samples: usize) -> u32 {
     n_samples.next_power_of_two().ilog2()
 }
@@ -72,7 +93,7 @@ impl SimdSortedSearch {
         let bits = position_bits(n_samples);
 
         // These costs are rough, heuristic counts of cycles. A scalar search pays for the call, for
-        // each sample, and for each distinct value. This one pays for the sweep and the network.
+        // each sample, and unless it has buckets, for each distinct value. This one pays for the sweep and the network.
         let cost_per_value = 20 + 3 * node.stats.bin_len();
         let simd_cost = n_samples * (20 + bits.pow(2) as usize / 2);
         let mut scalar_cost = 0;
@@ -80,19 +101,24 @@ impl SimdSortedSearch {
         for &feature in features {
             let column = &ranks.columns[feature as usize];
             let n_values = n_samples.min(column.n_values as usize);
-            scalar_cost += 200 + 4 * n_samples + cost_per_value * n_values;
+            scalar_cost += if BucketedSearch::is_faster(node, column) {
+                600 + 6 * n_samples
+            } else {
+                200 + 4 * n_samples + cost_per_value * n_values
+            };
             rank_bits |= column.max_rank;
         }
         rank_bits.leading_zeros() >= bits && scalar_cost > simd_cost
     }
 
     /// Has to be called before the first search of each node.
+    #[inline]
     pub fn start_node(&mut self) {
         self.has_samples = false;
     }
 
-    /// Searches up to eight `features`. Calls `report` for each one that has no valid split, and
-    /// for the best of the others.
+    /// Searches up to eight `features`. Calls `report` for each one that is constant, and for the
+    /// best of the others.
     pub fn search(
         &mut self,
         ranks: &Ranks,
@@ -100,37 +126,39 @@ impl SimdSortedSearch {
         features: &[u32],
         mut report: impl FnMut(u32, FeatureOutcome),
     ) -> Result<()> {
-        let n_samples = node.samples.len();
-        self.reserve(n_samples, node.stats.classes.len())?;
-        let LaneSplits { gains, n_left } = self.sort_and_sweep(ranks, node, features);
-
-        let bits = position_bits(n_samples);
-        let sorted_rank = |index: usize, lane: usize| self.words[index].0[lane % LANES] >> bits;
-        let tie_margin = node.stats.tie_margin();
-        let mut best_lane = LANES;
-        let mut gain_to_beat = f64::MIN;
-        for (lane, &feature) in features.iter().enumerate().take(LANES) {
-            if n_left[lane] != 0 {
-                let is_better = gains[lane] > gain_to_beat;
-                let if_better = (lane, gains[lane] + tie_margin);
-                (best_lane, gain_to_beat) =
-                    select_unpredictable(is_better, if_better, (best_lane, gain_to_beat));
-            } else if sorted_rank(0, lane) < sorted_rank(n_samples - 1, lane) {
-                report(feature, FeatureOutcome::NoValidSplit);
-            } else {
-                report(feature, FeatureOutcome::Constant);
-            }
+        let outcome @ LaneOutcome { best, varying_lanes } =
+            self.search_lanes(ranks, node, features)?;
+        for lane in outcome.constant_lanes(features) {
+            report(features[lane], FeatureOutcome::Constant);
         }
-
-        if best_lane < LANES {
-            let feature = features[best_lane];
-            let n_left = n_left[best_lane] as usize;
-            let last_left = sorted_rank(n_left - 1, best_lane);
-            let first_right = sorted_rank(n_left, best_lane);
-            let split = KeySplit::between(last_left, first_right, gains[best_lane]);
-            report(feature, FeatureOutcome::Split(split.on_feature(feature as usize)));
+        if let Some(LaneSplit { lane, feature, gain, ranks: [last_left, first_right], .. }) = best {
+            let split = KeySplit::between(last_left, first_right, gain);
+            report(features[lane], FeatureOutcome::Split(split.on_feature(feature)));
+        } else if varying_lanes != 0 {
+            report(features[varying_lanes.trailing_zeros() as usize], FeatureOutcome::NoValidSplit);
         }
         Ok(())
+    }
+
+    /// Searches up to eight `features`. Of splits that tie, that of the first wins.
+    #[inline(always)]
+    pub fn search_lanes(
+        &mut self,
+        ranks: &Ranks,
+        node: NodeView,
+        features: &[u32],
+    ) -> Result<LaneOutcome> {
+        self.reserve(node.samples.len(), node.stats.classes.len())?;
+        Ok(self.dispatch(ranks, node, features))
+    }
+
+    /// Copies the `samples` that were last searched to `sorted`, in their order in a `lane`.
+    #[inline(always)]
+    pub fn copy_in_order(&self, lane: usize, samples: &[NodeSample], sorted: &mut [NodeSample]) {
+        let mask = (1 << position_bits(samples.len())) - 1;
+        for (sample, words) in sorted.iter_mut().zip(&self.words) {
+            *sample = samples[words.0[lane % LANES] as usize & mask];
+        }
     }
 
     /// The samples and the classes are padded to powers of two, so that an index that has been
@@ -146,6 +174,7 @@ impl SimdSortedSearch {
         memory::reserve(&mut self.left, n_classes.next_power_of_two())
     }
 
+    #[inline(always)]
     fn scale_samples(&mut self, node: NodeView, scale: f64) {
         let stats = node.stats;
         for (scaled, sample) in self.samples.iter_mut().zip(node.samples) {
@@ -158,7 +187,18 @@ impl SimdSortedSearch {
         }
     }
 
-    fn sort_and_sweep(&mut self, ranks: &Ranks, node: NodeView, features: &[u32]) -> LaneSplits {
+    fn dispatch(&mut self, ranks: &Ranks, node: NodeView, features: &[u32]) -> LaneOutcome {
+        vectorized!(simd => self.sort_and_sweep(simd, ranks, node, features))
+    }
+
+    #[inline(always)]
+    fn sort_and_sweep<S: Simd>(
+        &mut self,
+        simd: S,
+        ranks: &Ranks,
+        node: NodeView,
+        features: &[u32],
+    ) -> LaneOutcome {
         let stats = node.stats;
         let n_samples = node.samples.len();
         let scale = power_of_two_scale(stats.weight);
@@ -169,21 +209,22 @@ impl SimdSortedSearch {
 
         self.words[n_samples..n_samples + BLOCK].fill(KeyRow::PADDING);
         let words = &mut self.words[..n_samples];
-        vectorized!(simd => write_words(simd, ranks, node, features, words));
+        write_words(simd, ranks, node, features, words);
         sort_lanes(&mut self.words[..n_samples.next_multiple_of(BLOCK)]);
 
         let sorted = SortedNode {
             node,
+            features,
             words: &self.words[..n_samples],
             samples: &self.samples[..1 << position_bits(n_samples)],
             scale,
         };
         if stats.classes.len() <= 2 {
-            return vectorized!(simd => sorted.sweep(simd, PairSweep::new(simd, stats, scale)));
+            return sorted.sweep(simd, PairSweep::new(simd, stats, scale));
         }
         self.left.resize(stats.classes.len().next_power_of_two(), [0.0; LANES]);
         let left = &mut self.left[..];
-        vectorized!(simd => sorted.sweep(simd, GiniSweep::new(simd, stats, scale, left)))
+        sorted.sweep(simd, GiniSweep::new(simd, stats, scale, left))
     }
 }
 
@@ -209,6 +250,7 @@ fn write_words<S: Simd>(
 #[derive(Clone, Copy)]
 struct SortedNode<'a> {
     node: NodeView<'a>,
+    features: &'a [u32],
     words: &'a [KeyRow],
     /// Their number is a power of two.
     samples: &'a [ScaledSample],
@@ -217,10 +259,10 @@ struct SortedNode<'a> {
 }
 
 impl SortedNode<'_> {
-    /// The best split in each lane. Of splits that tie, the lowest wins.
+    /// Scores every split of every lane. Of splits that tie in a lane, the lowest wins.
     #[inline(always)]
-    fn sweep<S: Simd>(self, simd: S, mut sweep: impl LaneSweep<S>) -> LaneSplits {
-        let Self { node, words, samples, scale } = self;
+    fn sweep<S: Simd>(self, simd: S, mut sweep: impl LaneSweep<S>) -> LaneOutcome {
+        let Self { node, words, samples, scale, .. } = self;
         let constraints = node.constraints;
         let bits = samples.len().ilog2();
         let tie_margin = scale * node.stats.tie_margin();
@@ -253,8 +295,39 @@ impl SortedNode<'_> {
             }
         }
 
-        let gains = (gain_to_beat - tie_margin).max(0.0) / scale;
-        LaneSplits { gains: gains.to_array(), n_left: best_n_left.to_array() }
+        self.best_of_lanes(gain_to_beat - tie_margin, best_n_left)
+    }
+
+    /// The outcome, given each lane's best scaled gain, and its number of samples on the left,
+    /// which is 0 if the lane has no valid split.
+    #[inline(always)]
+    fn best_of_lanes<S: Simd>(self, gains: f64x8<S>, n_left: i64x8<S>) -> LaneOutcome {
+        let Self { node, features, words, samples, scale } = self;
+        let simd = gains.token();
+        let bits = samples.len().ilog2();
+        let used_lanes = (1 << features.len()) - 1;
+        let lowest = u32x8::load_array_ref(simd, &words[0].0);
+        let highest = u32x8::load_array_ref(simd, &words[words.len() - 1].0);
+        let varying_lanes = ((lowest ^ highest) >> bits).simd_ne(0).to_bitmask() & used_lanes;
+
+        // A spare lane is constant, or repeats an earlier one.
+        let gains = gains.max(0.0);
+        let is_best = gains.simd_ge(gains.reduce_max() - scale * node.stats.tie_margin());
+        let best_lanes = is_best.to_bitmask() & n_left.simd_ne(0).to_bitmask();
+        if best_lanes == 0 {
+            return LaneOutcome { best: None, varying_lanes };
+        }
+
+        let lane = best_lanes.trailing_zeros() as usize % LANES;
+        let n_left = n_left[lane] as usize;
+        let best = LaneSplit {
+            lane,
+            feature: features[lane] as usize,
+            gain: gains[lane] / scale,
+            n_left,
+            ranks: [words[n_left - 1].0[lane] >> bits, words[n_left].0[lane] >> bits],
+        };
+        LaneOutcome { best: Some(best), varying_lanes }
     }
 }
 
@@ -272,12 +345,19 @@ trait LaneSweep<S: Simd> {
 /// The two amounts of the sample at each lane's position.
 #[inline(always)]
 fn gather<S: Simd>(simd: S, samples: &[ScaledSample], positions: [usize; LANES]) -> [f64x8<S>; 2] {
-    let mut first = [0.0; LANES];
-    let mut second = [0.0; LANES];
-    for (lane, &position) in positions.iter().enumerate() {
-        [first[lane], second[lane]] = samples[position].amounts;
-    }
-    [f64x8::load_array(simd, first), f64x8::load_array(simd, second)]
+    let low = gather_four(simd, samples, [positions[0], positions[1], positions[2], positions[3]]);
+    let high = gather_four(simd, samples, [positions[4], positions[5], positions[6], positions[7]]);
+    [low.unzip_low(high), low.unzip_high(high)]
+}
+
+/// The amounts of four samples in turn. A sample's two are one load.
+#[inline(always)]
+fn gather_four<S: Simd>(simd: S, samples: &[ScaledSample], [a, b, c, d]: [usize; 4]) -> f64x8<S> {
+    let low = f64x2::load_array_ref(simd, &samples[a].amounts)
+        .combine(f64x2::load_array_ref(simd, &samples[b].amounts));
+    let high = f64x2::load_array_ref(simd, &samples[c].amounts)
+        .combine(f64x2::load_array_ref(simd, &samples[d].amounts));
+    low.combine(high)
 }
 
 /// The sweep for squared error, and for the Gini impurity of two classes.

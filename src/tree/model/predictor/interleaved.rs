@@ -181,7 +181,7 @@ fn advance<I: Input, const HAS_NAN: bool>(
     n_steps: usize,
 ) {
     let nodes = &packed.nodes[..];
-    let details = &packed.details[..];
+    let missing_routes = &packed.missing_routes[..];
     // A short group is padded with copies of its last walk.
     let walk = |lane: usize| group[lane.min(group.len() - 1)];
     let rows: [&[I]; GROUP_SIZE] =
@@ -202,7 +202,8 @@ fn advance<I: Input, const HAS_NAN: bool>(
             };
             let mut child = u32::from(value.goes_second(node.payload));
             if HAS_NAN {
-                child |= u32::from(value.is_missing()) & details[*position as usize].missing_route;
+                child |=
+                    u32::from(u8::from(value.is_missing()) & missing_routes[*position as usize]);
             }
             *position = node.first_child + child;
         }

@@ -12,11 +12,14 @@ use crate::tree::model::outputs::MAX_WIDTH;
 /// which has to be routed by ordinary code. It is its own first child, and its payload is a NaN,
 /// which no value exceeds. The NaN's spare bits say which it is:
 ///
-/// | node | sign | bit 50 | bits 49 to 0 |
-/// | --- | --- | --- | --- |
-/// | leaf | 0 | 0 | where its values start (31 bits), and their number (19 bits) |
-/// | pure leaf, whose one value is 1 | 0 | 1 | the column of that value |
-/// | general split | 1 | 0 | its index among its tree's general splits |
+/// | node | sign | bit 50 | bits 49 to 19 | bits 18 to 0 |
+/// | --- | --- | --- | --- | --- |
+/// | pure leaf, whose one value is 1 | 0 | 1 | its index in its tree | the column of that value |
+/// | leaf of one inline value | 0 | 0 | its index in its tree | 0 |
+/// | any other leaf | 0 | 0 | where its values start | their number |
+/// | general split | 1 | 0 | | |
+///
+/// The low 32 bits of a general split are its index among its tree's general splits.
 #[derive(Debug, Clone, Copy, Zeroable)]
 pub(super) struct PackedNode {
     /// The bits of the threshold; in an encoded tree, a sort key or a bit mask.
@@ -33,9 +36,11 @@ const COUNT_BITS: u32 = MAX_WIDTH.ilog2() + 1;
 
 /// What a leaf predicts.
 pub(super) enum LeafValues {
-    /// 1 in this column, and 0 in the others, as in most leaves of a fully grown classifier.
-    Pure(usize),
-    /// This range of its tree's leaf values.
+    /// 1 in a column, and 0 in the others, as in most leaves of a fully grown classifier.
+    Pure { index: usize, column: usize },
+    /// The inline value of the leaf of this index, which is read from the tree itself.
+    Inline { index: usize },
+    /// This range of its tree's leaf values, which is not empty.
     Listed(Range<usize>),
 }
 
@@ -43,7 +48,10 @@ impl PackedNode {
     /// A leaf, to be stored at `position`.
     pub fn leaf(position: u32, values: LeafValues) -> Self {
         let bits = match values {
-            LeafValues::Pure(column) => IS_PURE | column as u64,
+            LeafValues::Pure { index, column } => {
+                IS_PURE | (index as u64) << COUNT_BITS | column as u64
+            }
+            LeafValues::Inline { index } => (index as u64) << COUNT_BITS,
             LeafValues::Listed(range) => (range.start as u64) << COUNT_BITS | range.len() as u64,
         };
         Self { payload: QUIET_NAN | bits, input: 0, first_child: position }
@@ -71,21 +79,21 @@ impl PackedNode {
 /// The leaf at which a walk ended.
 #[derive(Clone, Copy)]
 pub(super) struct Leaf {
-    /// Its position among the packed nodes.
-    pub position: u32,
     pub payload: u64,
 }
 
 impl Leaf {
     #[inline(always)]
     pub fn values(self) -> LeafValues {
+        let high = ((self.payload & (IS_PURE - 1)) >> COUNT_BITS) as usize;
+        let low = self.payload as usize & ((1 << COUNT_BITS) - 1);
         if self.payload & IS_PURE != 0 {
-            return LeafValues::Pure(self.payload as u32 as usize);
+            LeafValues::Pure { index: high, column: low }
+        } else if low == 0 {
+            LeafValues::Inline { index: high }
+        } else {
+            LeafValues::Listed(high..high + low)
         }
-        let bits = self.payload ^ QUIET_NAN;
-        let start = (bits >> COUNT_BITS) as usize;
-        let count = bits as usize & ((1 << COUNT_BITS) - 1);
-        LeafValues::Listed(start..start + count)
     }
 }
 

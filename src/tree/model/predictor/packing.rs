@@ -3,13 +3,13 @@
 //! The choice is made tree by tree, so a categorical split in one tree does not slow another. It
 //! affects only speed: every way of walking a tree reaches the same leaves.
 
-use bytemuck::Zeroable;
+use std::sync::Arc;
 
 use super::encoding::{EncodedFeature, Encoder};
 use super::node::{Leaf, LeafValues, PackedNode};
 use crate::error::require;
 use crate::tree::model::ensemble::Member;
-use crate::tree::model::split::{Split, StoredSplit};
+use crate::tree::model::split::{Missing, Split, StoredNode};
 use crate::tree::model::tree::{MAX_SIZE, Node, Tree};
 use crate::{Context, Result, memory};
 
@@ -39,23 +39,15 @@ pub(super) struct PackedTrees {
     /// children in its own tree. A node's input is below `n_features`, or in an encoded tree, below
     /// the number of the encoder's columns.
     pub nodes: Vec<PackedNode>,
-    /// For each of the `nodes`, what the interleaved walk seldom needs and should not have to
-    /// cache.
-    pub details: Vec<NodeDetails>,
+    /// For each of the `nodes` that is a threshold split in a tree that is not encoded, where NaN
+    /// goes: 0 or 1 for that child, or [`SHARED`]. It is 0 in any other node, on which the
+    /// interleaved walk relies for memory safety.
+    pub missing_routes: Vec<u8>,
     pub encoder: Encoder,
 }
 
-#[derive(Debug, Clone, Zeroable)]
-pub(super) struct NodeDetails {
-    /// The node's number in its own [`Tree`].
-    pub index: u32,
-    /// For a threshold split in a tree that is not encoded, where NaN goes: 0 or 1 for that child,
-    /// or [`FIRST_SHARED`] plus the index of the general split that shares it. It is 0 in any
-    /// other node, on which the interleaved walk relies for memory safety.
-    pub missing_route: u32,
-}
-
-pub(super) const FIRST_SHARED: u32 = 2;
+/// The missing route of a split that shares NaN among its children. It has a general split too.
+pub(super) const SHARED: u8 = Missing::Shared as u8;
 
 /// What belongs to one packed tree alone.
 #[derive(Debug, Clone, Default)]
@@ -77,14 +69,27 @@ pub(super) struct PackedTree {
     pub general_splits: Vec<GeneralSplit>,
     /// The categories of the `general_splits`.
     categories: Vec<u32>,
-    /// The `(column, value)` pairs of the leaves that are not pure.
-    leaf_values: Vec<(u32, f64)>,
+    /// The tree's own payloads, which hold the inline values of its leaves.
+    payloads: Arc<Vec<u64>>,
+    /// The column that an inline value is added to, and what it is multiplied by.
+    column: usize,
+    scale: f64,
+    /// The values of the leaves that are neither pure nor inline.
+    leaf_values: Vec<LeafValue>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct LeafValue {
+    /// The index of its leaf in the tree.
+    leaf: u32,
+    column: u32,
+    value: f64,
 }
 
 /// A split that needs more than the branch-free step.
 #[derive(Debug, Clone)]
 pub(super) struct GeneralSplit {
-    split: StoredSplit,
+    split: StoredNode,
     pub first_child: u32,
     /// Each child's fraction of the node's weight, by which a row is shared among them.
     pub fractions: Box<[f64]>,
@@ -101,38 +106,52 @@ impl PackedTrees {
         let what = "The layout of the trees";
         let advice = "Grow fewer or smaller trees.";
         let mut nodes = memory::matrix_of_zeros(n_nodes, 1, what, advice)?;
-        let mut details = memory::matrix_of_zeros(n_nodes, 1, what, advice)?;
+        let mut missing_routes = memory::matrix_of_zeros(n_nodes, 1, what, advice)?;
 
         let mut free_nodes = &mut nodes[..];
-        let mut free_details = &mut details[..];
+        let mut free_routes = &mut missing_routes[..];
         let tasks = members.iter().map(|&member| {
             let root = (n_nodes - free_nodes.len()) as u32;
             let own = ..member.tree.n_nodes();
-            let room = free_nodes.split_off_mut(own).zip(free_details.split_off_mut(own));
-            let (nodes, details) = room.expect("there is room for every node");
-            PackingTask { member, root, nodes, details }
+            let room = free_nodes.split_off_mut(own).zip(free_routes.split_off_mut(own));
+            let (nodes, missing_routes) = room.expect("there is room for every node");
+            PackingTask { member, root, nodes, missing_routes }
         });
         let trees = ctx.map(tasks, |task| task.run(&encoder))?;
 
-        Ok(Self { n_features: members[0].tree.n_features(), trees, nodes, details, encoder })
+        let n_features = members[0].tree.n_features();
+        Ok(Self { n_features, trees, nodes, missing_routes, encoder })
     }
 
     /// The leaf at `position`.
     #[inline(always)]
     pub fn leaf(&self, position: u32) -> Leaf {
-        Leaf { position, payload: self.nodes[position as usize].payload }
+        Leaf { payload: self.nodes[position as usize].payload }
     }
 
     /// Adds `fraction` of the prediction of a leaf of `tree` to `sums`.
     #[inline(always)]
     pub fn add_leaf(&self, tree: usize, leaf: Leaf, fraction: f64, sums: &mut [f64]) {
         match leaf.values() {
-            LeafValues::Pure(column) => sums[column] += fraction,
+            LeafValues::Pure { column, .. } => sums[column] += fraction,
+            LeafValues::Inline { index } => {
+                let PackedTree { payloads, column, scale, .. } = &self.trees[tree];
+                sums[*column] += fraction * (scale * f64::from_bits(payloads[index]));
+            }
             LeafValues::Listed(range) => {
-                for &(column, value) in &self.trees[tree].leaf_values[range] {
+                for &LeafValue { column, value, .. } in &self.trees[tree].leaf_values[range] {
                     sums[column as usize] += fraction * value;
                 }
             }
+        }
+    }
+
+    /// The index that a leaf has in its own `tree`.
+    #[inline(always)]
+    pub fn leaf_index(&self, tree: usize, leaf: Leaf) -> usize {
+        match leaf.values() {
+            LeafValues::Pure { index, .. } | LeafValues::Inline { index } => index,
+            LeafValues::Listed(range) => self.trees[tree].leaf_values[range.start].leaf as usize,
         }
     }
 }
@@ -179,39 +198,43 @@ struct PackingTask<'a> {
     member: Member<'a>,
     root: u32,
     nodes: &'a mut [PackedNode],
-    details: &'a mut [NodeDetails],
+    missing_routes: &'a mut [u8],
 }
 
 impl PackingTask<'_> {
     fn run(self, encoder: &Encoder) -> Result<PackedTree> {
-        let Self { member: member @ Member { tree, .. }, root, nodes, details } = self;
+        let Self { member: member @ Member { tree, .. }, root, nodes, missing_routes } = self;
         let is_encoded = !encoder.columns().is_empty() && has_encodable_subset(tree);
-        let mut packed = PackedTree { root, is_encoded, ..PackedTree::default() };
+        let mut packed = PackedTree {
+            root,
+            is_encoded,
+            payloads: tree.payloads.clone(),
+            column: member.column.unwrap_or(0),
+            scale: member.scale,
+            ..PackedTree::default()
+        };
 
-        // Positions are given out to a node's children when the node is packed.
-        let mut positions: Vec<u32> = memory::filled(root, tree.n_nodes())?;
+        // Positions are given out to a node's children when the node is packed. Until its own turn,
+        // a node's position waits here, where the next node's is on top.
+        let mut pending = vec![root];
         let mut next_position = root + 1;
         let mut n_steps = 0;
         let mut n_general_steps = 0;
         for node in tree.nodes() {
-            let position = positions[node.index()];
+            let position = pending.pop().expect("a node follows its parent");
             let first_child = next_position;
-            for child in node.children() {
-                positions[child.index()] = next_position;
-                next_position += 1;
-                n_steps += u64::from(child.n_samples());
+            if position != root {
+                n_steps += u64::from(node.n_samples());
             }
 
             let mut missing_route = 0;
             let packed_node = match node.split() {
-                None => PackedNode::leaf(position, packed.add_leaf_values(node, member)?),
+                None => PackedNode::leaf(position, packed.add_leaf_values(node, tree)?),
                 Some(split @ Split::Threshold { feature, threshold, missing }) if !is_encoded => {
-                    missing_route = match missing.child() {
-                        Some(child) => child as u32,
-                        None => {
-                            FIRST_SHARED + packed.add_general_split(node, split, first_child)?
-                        }
-                    };
+                    missing_route = missing as u8;
+                    if missing == Missing::Shared {
+                        packed.add_general_split(node, split, first_child)?;
+                    }
                     PackedNode { payload: threshold.to_bits(), input: feature as u32, first_child }
                 }
                 Some(split) => match encoder.pack(split).filter(|_| is_encoded) {
@@ -225,9 +248,12 @@ impl PackingTask<'_> {
                 },
             };
 
+            next_position += node.children().len() as u32;
+            memory::extend(&mut pending, (first_child..next_position).rev())?;
+
             let offset = (position - root) as usize;
             nodes[offset] = packed_node;
-            details[offset] = NodeDetails { index: node.index() as u32, missing_route };
+            missing_routes[offset] = missing_route;
         }
 
         let mean_depth = (n_steps / u64::from(tree.root().n_samples())) as usize;
@@ -249,8 +275,13 @@ impl PackedTree {
         general: &GeneralSplit,
         value_of: impl FnOnce(usize) -> f64,
     ) -> Option<u32> {
-        let split = general.split.view(&self.categories);
+        let split = general.split.split(&self.categories).expect("a leaf is not general");
         split.route(value_of(split.feature())).map(|child| general.first_child + child as u32)
+    }
+
+    /// The index of the general split whose first child is at this position.
+    pub fn general_split_above(&self, first_child: u32) -> usize {
+        self.general_splits.partition_point(|general| general.first_child < first_child)
     }
 
     fn has_sharing_split(&self) -> bool {
@@ -261,7 +292,7 @@ impl PackedTree {
     fn add_general_split(&mut self, node: Node, split: Split, first_child: u32) -> Result<u32> {
         let fractions = node.children().map(|child| child.weight() / node.weight());
         let general = GeneralSplit {
-            split: StoredSplit::new(split, &mut self.categories)?,
+            split: StoredNode::of_split(split, &mut self.categories)?,
             first_child,
             fractions: memory::collect(fractions)?.into(),
         };
@@ -269,17 +300,29 @@ impl PackedTree {
         Ok(self.general_splits.len() as u32 - 1)
     }
 
-    /// Stores the prediction of `leaf`, scaled, and moved to the column that its tree feeds.
-    fn add_leaf_values(&mut self, leaf: Node, member: Member) -> Result<LeafValues> {
-        let start = self.leaf_values.len();
-        let offset = member.column.unwrap_or(0) as u32;
-        let values =
-            leaf.prediction().map(|(column, value)| (offset + column, member.scale * value));
-        memory::extend(&mut self.leaf_values, values)?;
+    /// The prediction of a `leaf` of `tree`. It is stored only if it is neither pure nor inline,
+    /// and is then scaled, and moved to the column that the tree feeds.
+    #[inline(always)]
+    fn add_leaf_values(&mut self, leaf: Node, tree: &Tree) -> Result<LeafValues> {
+        let index = leaf.index();
+        match (leaf.stored().inline_value(), tree.outputs().are_classes()) {
+            (Some((0, _)), false) => return Ok(LeafValues::Inline { index }),
+            (Some((class, weight)), true) if weight == leaf.weight() && self.scale == 1.0 => {
+                return Ok(LeafValues::Pure { index, column: self.column + class as usize });
+            }
+            _ => {}
+        }
 
-        if let [(column, 1.0)] = self.leaf_values[start..] {
-            self.leaf_values.pop();
-            return Ok(LeafValues::Pure(column as usize));
+        let start = self.leaf_values.len();
+        let listed = |(column, value): (u32, f64)| LeafValue {
+            leaf: index as u32,
+            column: self.column as u32 + column,
+            value: self.scale * value,
+        };
+        memory::extend(&mut self.leaf_values, leaf.prediction().map(listed))?;
+        // A leaf of no values lists a zero, by which its index is known.
+        if self.leaf_values.len() == start {
+            memory::push(&mut self.leaf_values, listed((0, 0.0)))?;
         }
         Ok(LeafValues::Listed(start..self.leaf_values.len()))
     }
@@ -290,7 +333,6 @@ mod tests {
     use super::*;
     use crate::tree::model::builder::TreeBuilder;
     use crate::tree::model::outputs::Outputs;
-    use crate::tree::model::split::Missing;
 
     /// A tree with the given root, and `n_thresholds` threshold splits below it on other features.
     fn chain(root: Split, n_thresholds: usize) -> Result<Tree> {

@@ -253,12 +253,10 @@ impl Predictor {
 
     /// Writes the index of the leaf that each row of `block` reaches in each of `trees`.
     fn find_leaves(&self, block: &mut Block, trees: Range<usize>, leaves: &mut [i64]) {
-        let details = &self.packed.details;
         let first_tree = trees.start;
         let n_trees = trees.len();
         let record = |Arrival { row, tree, leaf, .. }| {
-            leaves[row * n_trees + tree - first_tree] =
-                details[leaf.position as usize].index.into();
+            leaves[row * n_trees + tree - first_tree] = self.packed.leaf_index(tree, leaf) as i64;
         };
         block.traverse(&block.all_rows(), trees, SharedRows::FollowHeaviest, record);
     }

@@ -1,7 +1,7 @@
 //! One row's walk down one packed tree. It handles every kind of split, and missing values.
 
 use super::node::{Input, Leaf};
-use super::packing::{FIRST_SHARED, PackedTrees};
+use super::packing::{PackedTree, PackedTrees, SHARED};
 use crate::simd::vector::argmax;
 
 /// What becomes of a row that a split shares among its children.
@@ -42,7 +42,7 @@ impl PackedTrees {
         let mut pending = Vec::new();
 
         loop {
-            match self.step(position, tree.is_encoded, &mut value_of) {
+            match self.step(tree, position, &mut value_of) {
                 Step::Child(child) => position = child,
                 Step::Leaf => {
                     on_leaf(self.leaf(position), fraction);
@@ -67,13 +67,13 @@ impl PackedTrees {
     }
 
     #[inline(always)]
-    fn step(&self, position: u32, is_encoded: bool, value_of: impl FnOnce(usize) -> f64) -> Step {
+    fn step(&self, tree: &PackedTree, position: u32, value_of: impl FnOnce(usize) -> f64) -> Step {
         let node = self.nodes[position as usize];
         if node.is_terminal(position) {
             return node.general_index(position).map_or(Step::Leaf, Step::General);
         }
 
-        if is_encoded {
+        if tree.is_encoded {
             let column = self.encoder.columns()[node.input as usize];
             let value = column.encode(value_of(column.feature as usize));
             return Step::Child(node.first_child + u32::from(value.goes_second(node.payload)));
@@ -83,9 +83,9 @@ impl PackedTrees {
         if !value.is_nan() {
             return Step::Child(node.first_child + u32::from(value.goes_second(node.payload)));
         }
-        match self.details[position as usize].missing_route {
-            child @ ..FIRST_SHARED => Step::Child(node.first_child + child),
-            shared => Step::General((shared - FIRST_SHARED) as usize),
+        match self.missing_routes[position as usize] {
+            SHARED => Step::General(tree.general_split_above(node.first_child)),
+            child => Step::Child(node.first_child + u32::from(child)),
         }
     }
 }

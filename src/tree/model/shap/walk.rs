@@ -76,14 +76,14 @@ impl<'a> Walk<'a> {
     #[inline(always)]
     pub fn step(&mut self, tree: &'a Tree, slots: &Slots) -> Option<Step<'a>> {
         let node = self.path.last().map_or(tree.root(), |edge| edge.child);
-        if self.next == subtree_end(node) {
+        if self.next == node.subtree_end() {
             let edge = self.path.pop()?;
             self.latest[edge.slot] = edge.previous;
             self.position = edge.position + 1;
             return Some(Step::Up(edge));
         }
 
-        let slot = slots.of_feature[node.split()?.feature()] as usize;
+        let slot = slots.of_feature[node.stored().feature as usize] as usize;
         let edge = Edge {
             parent: node,
             child: tree.node(self.next)?,
@@ -101,7 +101,7 @@ impl<'a> Walk<'a> {
 
     /// Passes over all that is below the current node, so that the next step is up.
     pub fn skip_subtree(&mut self) {
-        self.next = self.path.last().map_or(self.next, |edge| subtree_end(edge.child));
+        self.next = self.path.last().map_or(self.next, |edge| edge.child.subtree_end());
     }
 
     /// The edges from the root to the current node.
@@ -114,11 +114,6 @@ impl<'a> Walk<'a> {
     pub fn last_edges(&self) -> impl Iterator<Item = &Edge<'a>> {
         self.path.iter().filter(|edge| self.latest[edge.slot] == edge.depth)
     }
-}
-
-#[inline(always)]
-fn subtree_end(node: Node) -> usize {
-    node.index() + node.subtree().len()
 }
 
 /// Checks for cancellation each time that a walk has done enough work.
