@@ -233,6 +233,36 @@ def test_errors_name_the_cause(params, weights, message):
         KMeans(**{"n_clusters": 2} | params).fit([[0, 0], [1, 0], [0, 1]], sample_weight=weights)
 
 
+@may_not_converge
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_wide_sparse_rows_take_the_steps_of_dense_ones(rng, metric, dtype):
+    X = (rng.random((200, 700)) < 3 / np.arange(3, 703)) * rng.uniform(1, 2, (200, 700))
+    X = np.vstack([X, X[:20]]).astype(dtype)
+    weights = rng.integers(0, 3, len(X))
+    # The repeated centre starts with an empty cluster.
+    start = X[[*range(18), 0]] + (rng.random((1, 700)) < 0.01)
+    model = KMeans(19, init=start, metric=metric, tol=0)
+    dense = model.fit(X, sample_weight=weights)
+    expected = [dense.labels_, dense.cluster_centers_, dense.inertia_, dense.n_iter_]
+    rows = sparse.csr_array(X)
+    model.fit(rows, sample_weight=weights)
+    assert_same(
+        [model.labels_, model.cluster_centers_, model.inertia_, model.n_iter_], expected, 1e-6
+    )
+    assert [model.predict(rows[[i]])[0] for i in range(30)] == model.labels_[:30].tolist()
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(1, 5), (1, 300), (200, 5), (200, 300)])
+@pytest.mark.parametrize("method", ["predict", "transform", "score"])
+def test_centres_that_are_not_finite_are_refused(container, shape, method):
+    model = KMeans(2, random_state=0).fit(np.eye(shape[1]))
+    model.cluster_centers_[:, 3] = 0, np.nan
+    with pytest.raises(ValueError, match="centers contains NaN"):
+        getattr(model, method)(container(np.eye(*shape)))
+
+
 def test_a_table_too_large_is_refused_at_once():
     model = KMeans(1).fit([[0.0]])
     model.cluster_centers_ = X = np.zeros((3_000_000, 1))

@@ -153,7 +153,9 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         return {"name": "euclidean", "p": 2.0, "weights": None}
 
     def _centers_and_metric(self) -> tuple[Array, MetricSpec]:
-        return contiguous(self.cluster_centers_, np.float64), self._metric()
+        centers = self.cluster_centers_
+        is_f32 = getattr(centers, "dtype", None) == np.float32
+        return contiguous(centers, np.float32 if is_f32 else np.float64), self._metric()
 
     def _queries(self, X: Table) -> CoreTable:
         self._check_fitted("cluster_centers_")

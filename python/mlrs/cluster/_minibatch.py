@@ -234,8 +234,10 @@ class MiniBatchKMeans(CenterModel):
         has changed `cluster_centers_`, that is used instead.
         """
         shown = np.asarray(self.cluster_centers_)
+        if shown.dtype == np.float64:
+            return _input.contiguous(shown)
         is_edited = not np.array_equal(self._means.astype(shown.dtype), shown)
-        return self._centers_and_metric()[0] if is_edited else self._means
+        return _input.contiguous(shown, np.float64) if is_edited else self._means
 
     def _minibatch_params(self, X: Table, *, is_first: bool) -> MiniBatchParams:
         init_size = self.init_size or 3 * min(self.batch_size, X.shape[0])
@@ -266,7 +268,7 @@ class MiniBatchKMeans(CenterModel):
         self._cluster_weights = state["weights"]
         self.n_steps_ = state["n_steps"]
         self._since_reassignment = state["since_reassignment"]
-        self.cluster_centers_ = self._means.astype(X.dtype)
+        self.cluster_centers_ = self._means.astype(X.dtype, copy=False)
         if self.compute_labels:
             assignment = self._assign(X, weights)
             self.labels_ = assignment["labels"]

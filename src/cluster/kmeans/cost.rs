@@ -1,36 +1,70 @@
 //! Distances from rows to their own centres, and what follows from them: the inertia and the
 //! farthest rows. Also the distance that a centre moves.
 
-use super::problem::Problem;
+use std::ops::Range;
+
+use super::problem::{Problem, round_centers};
 use super::ranking::{RankedRow, keep_top};
-use crate::data::RowSelection;
+use super::search::direct;
+use super::sparse::search::SparseSearch;
 use crate::data::block::Block;
+use crate::data::{RowSelection, typed};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::{Simd, vector, vectorized};
 use crate::spatial::metric::minkowski_divisor;
 use crate::spatial::pairwise::{self, ReferenceSet};
 use crate::spatial::points::load_points;
-use crate::{Context, MatrixView, Metric, Result, memory};
+use crate::{Context, Data, Float, MatrixView, Metric, Result, Rows, memory};
+
+/// Some centres, in either of the forms that a fit keeps them in.
+#[derive(Clone, Copy)]
+pub(super) enum Centers<'a> {
+    Dense(Data<'a>),
+    /// Prepared for the rows of the problem.
+    Prepared(&'a SparseSearch<'a>),
+}
 
 /// Calls `summarize` for each chunk of rows, and returns its results in order. It is given the
 /// index of the chunk's first row, and the reduced distance from each row to its labelled centre.
 pub(super) fn map_own_distances<R: Send>(
     problem: Problem,
-    centers: MatrixView<f64>,
+    centers: Centers,
     labels: &[u32],
     ctx: Context,
     summarize: impl Fn(usize, &[f64]) -> R + Sync,
 ) -> Result<Vec<R>> {
     let Problem { x, metric, .. } = problem;
     let n = x.n_rows();
-    let all_centers = RowSelection::Range(0..centers.n_rows());
-    let ctx = ctx.for_work(n * x.row_cost());
-    // Tasks are a sixteenth of the usual size, since each copies its rows and reads the copy.
+    // Tasks are a sixteenth of the usual size, since some copy their rows and read the copy.
     let tasks = chunks(n, rows_per_task(16 * x.row_cost()));
+    let centers = match centers {
+        Centers::Dense(centers) if SparseSearch::supports(x, metric) => {
+            let search = SparseSearch::unpacked(x, centers, metric, ctx)?;
+            return map_own_distances(problem, Centers::Prepared(&search), labels, ctx, summarize);
+        }
+        Centers::Dense(centers) => centers,
+        Centers::Prepared(search) => {
+            return ctx.for_work(16 * n * x.row_cost()).map(tasks, |rows| {
+                let distance = |row: usize| search.reduced_distance(row, labels[row] as usize);
+                Ok(summarize(rows.start, &memory::collect(rows.clone().map(distance))?))
+            });
+        }
+    };
 
+    let ctx = ctx.for_work(n * x.row_cost());
+    if metric == Metric::Euclidean {
+        return ctx.map(tasks, |rows| {
+            let distances = typed!(x, x => typed!(centers, centers => {
+                vectorized!(simd => own_squared_distances(simd, x, rows.clone(), centers, labels))
+            }));
+            Ok(summarize(rows.start, &distances))
+        });
+    }
+
+    let all_centers = RowSelection::Range(0..centers.n_rows());
     if x.is_sparse() {
         // All k distances from the stored values are cheaper than one from every column.
-        let prepared = ReferenceSet::new(metric, centers.into(), &all_centers, x);
+        let prepared = ReferenceSet::new(metric, centers, &all_centers, x);
         return ctx.map_with(tasks, pairwise::PairwiseScratch::default, |scratch, rows| {
             let first_row = rows.start;
             let mut distances = Vec::new();
@@ -42,7 +76,7 @@ pub(super) fn map_own_distances<R: Send>(
     }
 
     let mut center_block = Block::default();
-    load_points(&mut center_block, centers.into(), &all_centers, metric, false);
+    load_points(&mut center_block, centers, &all_centers, metric, false);
     let centers = center_block.dense();
     ctx.map_with(tasks, Block::default, |block, rows| {
         load_points(block, x, &RowSelection::Range(rows.clone()), metric, false);
@@ -51,6 +85,22 @@ pub(super) fn map_own_distances<R: Send>(
             vectorized!(simd => own_distances(simd, metric, block.dense(), centers, labels));
         Ok(summarize(rows.start, &distances))
     })
+}
+
+#[inline(always)]
+fn own_squared_distances<S: Simd, T: Float, C: Float>(
+    simd: S,
+    x: Rows<T>,
+    rows: Range<usize>,
+    centers: Rows<C>,
+    labels: &[u32],
+) -> Vec<f64> {
+    let mut distances = Vec::with_capacity(rows.len());
+    for row in rows {
+        let center = centers.row(labels[row] as usize).values();
+        distances.push(direct::squared_distance(simd, x.row(row).values(), center));
+    }
+    distances
 }
 
 #[inline(always)]
@@ -71,7 +121,7 @@ fn own_distances<S: Simd>(
 /// The weighted sum of the rows' costs at their labelled centres.
 pub(super) fn inertia(
     problem: Problem,
-    centers: MatrixView<f64>,
+    centers: Centers,
     labels: &[u32],
     ctx: Context,
 ) -> Result<f64> {
@@ -95,7 +145,7 @@ pub(super) fn inertia(
 /// first, keyed by their reduced distances. A row that lies on its centre is left out.
 pub(super) fn farthest_rows(
     problem: Problem,
-    centers: MatrixView<f64>,
+    centers: Centers,
     labels: &[u32],
     count: usize,
     ctx: Context,
@@ -119,10 +169,37 @@ pub(super) fn farthest_rows(
     Ok(farthest)
 }
 
-/// An upper bound on how far a centre has moved, as the root of [`Metric::squared_norm`].
-pub(super) fn drift(metric: Metric, from: &[f64], to: &[f64]) -> f64 {
-    // One rounding for each term of the sum, and eight to cover the steps around it.
-    let relative_error = (from.len() + 8) as f64 * f64::EPSILON;
+/// How far one centre has moved.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Step {
+    /// The squared Euclidean distance.
+    pub squared_shift: f64,
+    /// An upper bound on the distance, as the root of [`Metric::squared_norm`].
+    pub drift: f64,
+}
+
+impl Step {
+    /// Rounds `next` to the precision of the data, and moves `center` there.
+    pub fn take(problem: Problem, center: &mut [f64], next: &mut [f64]) -> Self {
+        vectorized!(_simd => round_centers(next, problem.x.is_f32()));
+        let squared_shift = vectorized!(simd => vector::squared_distance(simd, center, next));
+        let drift = match problem.metric {
+            Metric::Euclidean => squared_shift.sqrt() * (1.0 + relative_rounding(center.len())),
+            metric => drift(metric, center, next),
+        };
+        center.copy_from_slice(next);
+        Self { squared_shift, drift }
+    }
+}
+
+/// A bound on the relative error of a distance over `d` features: one rounding for each term of
+/// the sum, and eight to cover the steps around it.
+pub(super) fn relative_rounding(d: usize) -> f64 {
+    (d + 8) as f64 * f64::EPSILON
+}
+
+fn drift(metric: Metric, from: &[f64], to: &[f64]) -> f64 {
+    let relative_error = relative_rounding(from.len());
     let distance = |a: &[f64], b: &[f64]| {
         let reduced = vectorized!(simd => metric.reduced_distance(simd, a, b));
         metric.squared_norm(reduced).sqrt()
@@ -163,10 +240,13 @@ mod tests {
                 let ctx = Context::default();
                 let weights = Weights::new(Some(&weights), n).unwrap();
                 let problem = Problem::euclidean(data.view(), weights);
-                let found = inertia(problem, centers.view(), &labels, ctx).unwrap();
+                let found =
+                    inertia(problem, Centers::Dense(centers.view().into()), &labels, ctx).unwrap();
                 assert_close(&[found], &[expected_inertia], 1e-12);
 
-                let farthest = farthest_rows(problem, centers.view(), &labels, 7, ctx).unwrap();
+                let farthest =
+                    farthest_rows(problem, Centers::Dense(centers.view().into()), &labels, 7, ctx)
+                        .unwrap();
                 let rows: Vec<usize> = farthest.iter().map(|ranked| ranked.row).collect();
                 assert_eq!(rows, expected_rows[..7]);
             }

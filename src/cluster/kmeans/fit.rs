@@ -7,6 +7,10 @@ use super::model::Model;
 use super::params::Params;
 use super::problem::Problem;
 use super::seeding;
+use super::sparse::columns::CenterColumns;
+use super::sparse::means::WeightedColumns;
+use super::sparse::search::SparseSearch;
+use super::wide::WideClustering;
 use crate::data::{Moments, Weights};
 use crate::parallel::chunks;
 use crate::rng::Rng;
@@ -25,6 +29,12 @@ const TYPICAL_ITERATIONS: usize = 20;
 
 /// The fraction of a run that the progress report attributes to seeding.
 const SEEDING_FRACTION: f64 = 0.25;
+
+/// How the runs of a fit take their steps, and what they share for that.
+enum Method {
+    Local(Strategy),
+    Wide(WeightedColumns),
+}
 
 /// Clusters the rows of `x`. A row of weight zero gets a label, and has no other effect.
 ///
@@ -45,7 +55,11 @@ pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> R
         moments.mean_variance()
     };
     let stopping = StoppingRule::new(params, variance);
-    let strategy = Strategy::choose(problem, params, moments.mean, ctx)?;
+    drop(moments);
+    let method = match WideClustering::suits(problem, params.n_clusters) {
+        true => Method::Wide(WeightedColumns::new(problem, ctx)?),
+        false => Method::Local(Strategy::choose(problem, params.n_clusters, ctx)?),
+    };
 
     let n_init = params.init.n_init();
     let n_values = x.n_rows() * x.row_cost();
@@ -54,7 +68,7 @@ pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> R
     for batch in chunks(n_init, parallel_runs) {
         let inner = if batch.len() > 1 { ctx.serial() } else { ctx }.subtask(1.0 / n_init as f64);
         let outer = ctx.for_work(TYPICAL_ITERATIONS * batch.len() * n_values * params.n_clusters);
-        let run = |run_index| single_run(problem, params, &strategy, stopping, run_index, inner);
+        let run = |run_index| single_run(problem, params, &method, stopping, run_index, inner);
         for model in outer.map(batch, run)? {
             if best.as_ref().is_none_or(|best| model.inertia < best.inertia) {
                 best = Some(model);
@@ -68,27 +82,40 @@ pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> R
 fn single_run(
     problem: Problem,
     params: &Params,
-    strategy: &Strategy,
+    method: &Method,
     stopping: StoppingRule,
     run_index: usize,
     ctx: Context,
 ) -> Result<Model> {
+    let Problem { x, metric, .. } = problem;
+    let k = params.n_clusters;
+    let strategy = if let Method::Local(strategy) = method { Some(strategy) } else { None };
     let mut rng = Rng::stream(params.seed, run_index);
     ctx.for_short_loops(problem.pass_work(), |ctx| {
-        let start = seeding::initial_centers(
-            problem,
-            strategy.quantized(),
-            params,
-            run_index,
-            &mut rng,
-            ctx.subtask(SEEDING_FRACTION),
-        )?;
+        let for_seeding = ctx.subtask(SEEDING_FRACTION);
+        let mut centers =
+            seeding::initial_centers(problem, strategy, params, run_index, &mut rng, for_seeding)?;
 
-        let mut clustering = LocalClustering::new(problem, strategy, start.view())?;
-        let Run { centers, inertia, n_iter, converged } =
-            lloyd::run(&mut clustering, start, stopping, ctx.subtask(1.0 - SEEDING_FRACTION))?;
-        let labels = clustering.into_labels();
-        Ok(Model { centers, metric: problem.metric, labels, inertia, n_iter, converged })
+        let ctx = ctx.subtask(1.0 - SEEDING_FRACTION);
+        match method {
+            Method::Local(strategy) => {
+                let mut clustering = LocalClustering::new(problem, strategy, k)?;
+                let Run { centers, inertia, n_iter, converged } =
+                    lloyd::run(&mut clustering, centers, stopping, ctx)?;
+                let labels = clustering.into_labels();
+                Ok(Model { centers, metric, labels, inertia, n_iter, converged })
+            }
+            Method::Wide(columns) => {
+                let start = CenterColumns::new(centers.view().into(), ctx)?;
+                let start = SparseSearch::of_columns(x, start, metric)?;
+                let mut clustering = WideClustering::new(problem, columns, k)?;
+                let Run { centers: last, inertia, n_iter, converged } =
+                    lloyd::run(&mut clustering, start, stopping, ctx)?;
+                last.columns().write_dense(&mut centers, ctx)?;
+                let labels = clustering.into_labels();
+                Ok(Model { centers, metric, labels, inertia, n_iter, converged })
+            }
+        }
     })
 }
 
@@ -96,14 +123,15 @@ fn single_run(
 mod tests {
     use super::*;
     use crate::cluster::kmeans::params::Init;
-    use crate::cluster::kmeans::testing::{first_rows, naive_lloyd};
+    use crate::cluster::kmeans::testing::{first_rows, naive_lloyd, sparse_table};
     use crate::testing::{Hazard, assert_close, layouts, table, weights};
 
     #[test]
     fn takes_the_steps_of_a_naive_lloyd() {
-        // The widths choose the f32 filter alone, and the i16 filter before it.
-        for d in [3, 11] {
-            let x = table(Hazard::None, 90, d, 1);
+        // These choose the f32 filter alone, the i16 filter before it, and then Elkan's method or
+        // sparse centres.
+        let narrow = |d| table(Hazard::None, 90, d, 1);
+        for x in [narrow(3), narrow(11), sparse_table(Hazard::None, 90, 600)] {
             let weights = weights(90, 2);
             let start = first_rows(&x, 4);
             let (centers, labels) = naive_lloyd(&x, &weights, start.clone());

@@ -9,15 +9,18 @@ use std::collections::HashSet;
 use super::assign::assigner::Move;
 use super::params::Params;
 use crate::rng::Rng;
-use crate::simd::{vector, vectorized};
-use crate::{Context, Matrix, MatrixView, Result};
+use crate::{Context, Matrix, Result};
 
 /// Some rows and their current clusters. The *members* of a cluster are its rows of positive
 /// weight.
 pub(super) trait Clustering {
+    /// How the centres are stored.
+    type Centers;
+
     /// Gives each row its nearest centre, and returns whether any member changed cluster. That is
-    /// true of the first call. The `centers` of a later call are the last [`Self::next_centers`].
-    fn assign(&mut self, centers: MatrixView<f64>, ctx: Context) -> Result<bool>;
+    /// true of the first call. The `centers` of a later call are as [`Self::move_centers`]
+    /// left them.
+    fn assign(&mut self, centers: &Self::Centers, ctx: Context) -> Result<bool>;
 
     /// The number of members of each cluster.
     fn sizes(&self) -> &[usize];
@@ -26,7 +29,7 @@ pub(super) trait Clustering {
     /// row order. A member that lies on its centre is left out.
     fn farthest_members(
         &mut self,
-        centers: MatrixView<f64>,
+        centers: &Self::Centers,
         count: usize,
         ctx: Context,
     ) -> Result<Vec<Member>>;
@@ -34,15 +37,16 @@ pub(super) trait Clustering {
     /// Moves some of the last [`Self::farthest_members`] to other clusters.
     fn relocate(&mut self, moves: &[Move], ctx: Context) -> Result<()>;
 
-    /// The centres of the current clusters, in the precision of the data. An empty cluster keeps
-    /// its entry in `centers`.
-    fn next_centers(&mut self, centers: &Matrix<f64>, ctx: Context) -> Result<Matrix<f64>>;
+    /// Moves the `centers` to those of the current clusters, in the precision of the data, and
+    /// returns the sum of the squared Euclidean distances that they moved. That of an empty cluster
+    /// stays.
+    fn move_centers(&mut self, centers: &mut Self::Centers, ctx: Context) -> Result<f64>;
 
     /// A hash of the current assignment, if the cost can rise and so the run can cycle.
     fn cycle_fingerprint(&self) -> Option<u64>;
 
     /// The weighted sum of the rows' costs at the `centers` of the last [`Self::assign`].
-    fn inertia(&self, centers: MatrixView<f64>, ctx: Context) -> Result<f64>;
+    fn inertia(&self, centers: &Self::Centers, ctx: Context) -> Result<f64>;
 }
 
 /// A row and its cluster.
@@ -69,8 +73,8 @@ impl StoppingRule {
 }
 
 /// The outcome of one run.
-pub(crate) struct Run {
-    pub centers: Matrix<f64>,
+pub(crate) struct Run<C = Matrix<f64>> {
+    pub centers: C,
     pub inertia: f64,
     pub n_iter: usize,
     /// False if the run reached `max_iter`, or began to cycle.
@@ -78,45 +82,43 @@ pub(crate) struct Run {
 }
 
 /// Runs Lloyd's algorithm from `centers`, and leaves each row at the nearest of the final centres.
-pub(super) fn run(
-    clustering: &mut impl Clustering,
-    mut centers: Matrix<f64>,
+pub(super) fn run<C: Clustering>(
+    clustering: &mut C,
+    mut centers: C::Centers,
     stopping: StoppingRule,
     ctx: Context,
-) -> Result<Run> {
+) -> Result<Run<C::Centers>> {
     let mut seen_assignments = HashSet::new();
     let mut n_iter = 0;
-    let mut labels_changed = clustering.assign(centers.view(), ctx)?;
+    let mut labels_changed = clustering.assign(&centers, ctx)?;
     let converged = loop {
         n_iter += 1;
-        let refilled = refill_empty_clusters(clustering, centers.view(), ctx)?;
+        let refilled = refill_empty_clusters(clustering, &centers, ctx)?;
         if !labels_changed && !refilled {
             break true;
         }
         let has_cycled =
             clustering.cycle_fingerprint().is_some_and(|hash| !seen_assignments.insert(hash));
 
-        let next = clustering.next_centers(&centers, ctx)?;
-        let is_within_tolerance = squared_shift(&centers, &next) <= stopping.tolerance;
-        centers = next;
+        let is_within_tolerance = clustering.move_centers(&mut centers, ctx)? <= stopping.tolerance;
         ctx.report_progress(1.0 / stopping.max_iter as f64);
 
-        labels_changed = clustering.assign(centers.view(), ctx)?;
+        labels_changed = clustering.assign(&centers, ctx)?;
         if is_within_tolerance || has_cycled || n_iter == stopping.max_iter {
             break is_within_tolerance || !labels_changed;
         }
     };
     ctx.report_progress(1.0 - n_iter as f64 / stopping.max_iter as f64);
 
-    let inertia = clustering.inertia(centers.view(), ctx)?;
+    let inertia = clustering.inertia(&centers, ctx)?;
     Ok(Run { centers, inertia, n_iter, converged })
 }
 
 /// Gives each empty cluster, in order, the farthest row that is not the last member of its own.
 /// Returns whether any row moved.
-fn refill_empty_clusters(
-    clustering: &mut impl Clustering,
-    centers: MatrixView<f64>,
+fn refill_empty_clusters<C: Clustering>(
+    clustering: &mut C,
+    centers: &C::Centers,
     ctx: Context,
 ) -> Result<bool> {
     if !clustering.sizes().contains(&0) {
@@ -140,15 +142,6 @@ fn refill_empty_clusters(
     }
     clustering.relocate(&moves, ctx)?;
     Ok(true)
-}
-
-/// The sum over the centres of the squared Euclidean distance that each has moved.
-fn squared_shift(before: &Matrix<f64>, after: &Matrix<f64>) -> f64 {
-    let mut total = 0.0;
-    for (before, after) in before.view().rows().zip(after.view().rows()) {
-        total += vectorized!(simd => vector::squared_distance(simd, before, after));
-    }
-    total
 }
 
 /// One member's term in the fingerprint of an assignment, which is the XOR of all of them. So a

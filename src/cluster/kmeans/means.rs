@@ -8,6 +8,7 @@
 use std::ops::Range;
 
 use super::assign::assigner::Move;
+use super::cost::Step;
 use super::problem::{Problem, ROW_OVERHEAD, zero_centers};
 use crate::data::{Row, typed};
 use crate::float::two_sum;
@@ -66,7 +67,8 @@ impl ClusterSums {
         SumsSlice { clusters, sums, errors }.apply(problem, moves, ctx)
     }
 
-    /// Applies `moves`, and sets each centre that `is_stale` to its cluster's mean.
+    /// Applies `moves`, moves each centre that `is_stale` to its cluster's mean, and returns how
+    /// far each centre moved.
     ///
     /// A task owns some clusters and takes their moves in order, so the sums are the same however
     /// the clusters are divided among threads.
@@ -77,7 +79,7 @@ impl ClusterSums {
         is_stale: &[bool],
         centers: &mut Matrix<f64>,
         ctx: Context,
-    ) -> Result<()> {
+    ) -> Result<Vec<Step>> {
         let k = centers.n_rows();
         let d = centers.n_cols();
         let additions = moves.len() * (problem.x.row_cost() + ROW_OVERHEAD) + k * d;
@@ -88,11 +90,12 @@ impl ClusterSums {
             .zip(self.sums.chunks_mut(task_clusters))
             .zip(self.errors.chunks_mut(task_clusters))
             .map(|((clusters, sums), errors)| SumsSlice { clusters, sums, errors });
-        ctx.for_each(slices.zip(centers.chunks_mut(task_clusters)), |(mut slice, centers)| {
+        let tasks = slices.zip(centers.chunks_mut(task_clusters));
+        let steps = ctx.map(tasks, |(mut slice, centers)| {
             slice.apply(problem, moves, ctx)?;
-            slice.write_centers(problem.metric, d, is_stale, centers);
-            Ok(())
-        })
+            slice.move_centers(problem, is_stale, centers)
+        })?;
+        memory::concat(&steps)
     }
 }
 
@@ -147,17 +150,28 @@ impl SumsSlice<'_> {
         updates
     }
 
-    /// Sets those of this slice's `centers` that are stale. `is_stale` covers all clusters.
-    fn write_centers(&self, metric: Metric, d: usize, is_stale: &[bool], centers: &mut [f64]) {
+    /// Moves those of this slice's `centers` that are stale. `is_stale` covers all clusters.
+    fn move_centers(
+        &self,
+        problem: Problem,
+        is_stale: &[bool],
+        centers: &mut [f64],
+    ) -> Result<Vec<Step>> {
+        let d = problem.x.n_cols();
+        let mut next = memory::zeros(d)?;
         let totals = self.sums.chunks_exact(d + 1).zip(self.errors.chunks_exact(d + 1));
         let centers = centers.chunks_exact_mut(d).zip(&is_stale[self.clusters.clone()]);
-        for ((sums, errors), (center, &is_stale)) in totals.zip(centers) {
-            match metric {
-                _ if !is_stale => {}
-                Metric::Cosine => write_direction(sums, errors, center),
-                _ => write_mean(sums, errors, center),
+        memory::collect(totals.zip(centers).map(|((sums, errors), (center, &is_stale))| {
+            match problem.metric {
+                _ if !is_stale => return Step::default(),
+                Metric::Cosine => {
+                    next.copy_from_slice(center);
+                    write_direction(sums, errors, &mut next);
+                }
+                _ => write_mean(sums, errors, &mut next),
             }
-        }
+            Step::take(problem, center, &mut next)
+        }))
     }
 }
 
@@ -221,16 +235,26 @@ fn write_mean(sums: &[f64], errors: &[f64], center: &mut [f64]) {
     vectorized!(_simd => divide_by_weight(sums, errors, center));
 }
 
-/// Each quotient is corrected by its residual, so that the mean of equal rows is exactly that row.
 #[inline(always)]
 fn divide_by_weight(sums: &[f64], errors: &[f64], center: &mut [f64]) {
-    let (weight, weight_error) = two_sum(sums[center.len()], errors[center.len()]);
+    let weight = two_sum(sums[center.len()], errors[center.len()]);
     for ((center, &sum), &error) in center.iter_mut().zip(sums).zip(errors) {
-        let (sum, error) = two_sum(sum, error);
-        let mean = sum / weight;
-        let residual = mean.mul_add(-weight, sum) + error - mean * weight_error;
-        *center = mean + residual / weight;
+        *center = compensated_quotient(sum, error, weight);
     }
+}
+
+/// A compensated sum over a weight, which is given as its rounded value and the error of that.
+/// The quotient is corrected by its residual, so that the mean of equal rows is exactly that row.
+#[inline(always)]
+pub(super) fn compensated_quotient(
+    sum: f64,
+    error: f64,
+    (weight, weight_error): (f64, f64),
+) -> f64 {
+    let (sum, error) = two_sum(sum, error);
+    let mean = sum / weight;
+    let residual = mean.mul_add(-weight, sum) + error - mean * weight_error;
+    mean + residual / weight
 }
 
 /// Writes one cluster's sum, scaled to unit norm. Where the rows cancel, every direction costs the
@@ -276,7 +300,10 @@ mod tests {
                 sums.apply(problem, &arrivals, ctx).unwrap();
                 sums.update(problem, &moves, &[true; 3], &mut centers, ctx).unwrap();
                 for j in 0..3 {
-                    assert_close(centers.row(j), expected.row(j), 1e-13);
+                    let mut mean = vec![0.0; d];
+                    sums.write_mean(j, &mut mean);
+                    assert_close(&mean, expected.row(j), 1e-13);
+                    assert_close(centers.row(j), &mean, 1e-7);
                 }
             }
         }

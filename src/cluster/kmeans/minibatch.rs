@@ -16,16 +16,18 @@
 //! # Ok::<(), mlrs::Error>(())
 //! ```
 
-use super::problem::{Problem, round_centers, zero_centers};
-use super::{cost, params, predict, search, seeding};
-use crate::data::{Moments, RowSampler, Weights, typed};
+use super::batch_step::{Counters, step};
+use super::problem::{Problem, round_centers};
+use super::running_means::{RunningMeans, SparseMeans};
+use super::{params, predict, seeding};
+use crate::data::{Moments, RowSampler, Weights};
 use crate::error::{require, require_size};
 use crate::rng::Rng;
-use crate::simd::{vector, vectorized};
-use crate::{Context, Data, Float, Matrix, Metric, OwnedData, Result, Rows};
+use crate::{Context, Data, Float, Matrix, Metric, OwnedData, Result};
 
-/// Light centres are reassigned whenever this many rows for each cluster have been seen.
-const ROWS_PER_CLUSTER_BETWEEN_REASSIGNMENTS: usize = 10;
+/// Sparse batches get sparse centres once dense ones would have this many times their values. It is
+/// a heuristic.
+const WIDE_CENTERS: usize = 16;
 
 /// The parameters of [`fit`] and [`State`].
 #[derive(Debug, Clone, PartialEq)]
@@ -130,38 +132,60 @@ pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> R
         tol => Some(tol * Moments::of(x, weights, ctx)?.mean_variance()),
     };
     let batch_size = params.batch_size.min(n);
-    let max_steps = params.kmeans.max_iter.saturating_mul(n) / batch_size;
+    let k = params.kmeans.n_clusters;
+    let State { centers, weights: center_weights, n_steps, since_reassignment } = &mut state;
+    let counters = Counters { weights: center_weights, n_steps, since_reassignment };
+    let problem = Problem::euclidean(x, weights);
 
-    let sampler = RowSampler::new(n, weights);
-    let mut rng = Rng::stream(params.kmeans.seed, 0);
-    let mut smoothed = SmoothedCost::new(batch_size, n);
-    let mut converged = false;
-    while state.n_steps < max_steps && !converged {
-        let batch = x.copy_rows(&sampler.draw_many(batch_size, &mut rng))?;
-        let previous_centers = tolerance.map(|_| state.centers.clone());
-        let batch_inertia = state.step(unweighted(&batch), params, &mut rng, ctx)?;
-        smoothed.record(batch_inertia / batch_size as f64, state.n_steps);
-        ctx.report_progress(1.0 / max_steps as f64);
-
-        if state.n_steps > 1 {
-            let is_within_tolerance =
-                previous_centers.zip(tolerance).is_some_and(|(previous, tolerance)| {
-                    squared_distance(previous.values(), state.centers.values()) <= tolerance
-                });
-            let has_stalled =
-                params.max_no_improvement.is_some_and(|max| smoothed.steps_since_min >= max);
-            converged = is_within_tolerance || has_stalled;
+    let batch_values = batch_size * x.row_cost();
+    let is_wide = x.is_sparse() && k * x.n_cols() > WIDE_CENTERS * batch_values;
+    let (mean_cost, converged) = ctx.for_short_loops(batch_values * k, |ctx| {
+        if !is_wide {
+            return run(problem, params, tolerance, centers, counters, ctx);
         }
-    }
+        let mut means = SparseMeans::new(centers, ctx)?;
+        let outcome = run(problem, params, tolerance, &mut means, counters, ctx)?;
+        means.current.write_dense(centers, ctx)?;
+        Ok(outcome)
+    })?;
 
     round_centers(state.centers.values_mut(), x.is_f32());
-    let inertia = smoothed.average * weights.total(n);
+    let inertia = mean_cost * weights.total(n);
     let n_iter = (state.n_steps * batch_size).div_ceil(n);
     Ok(Model { state, inertia, n_iter, converged })
 }
 
-fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
-    vectorized!(simd => vector::squared_distance(simd, a, b))
+/// Takes steps until a stopping rule or `max_iter` ends them. Returns the smoothed mean cost of a
+/// row, and whether it was a stopping rule.
+fn run(
+    problem: Problem,
+    params: &Params,
+    tolerance: Option<f64>,
+    means: &mut dyn RunningMeans,
+    mut counters: Counters,
+    ctx: Context,
+) -> Result<(f64, bool)> {
+    let n = problem.x.n_rows();
+    let batch_size = params.batch_size.min(n);
+    let max_steps = params.kmeans.max_iter.saturating_mul(n) / batch_size;
+    let sampler = RowSampler::new(n, problem.weights);
+    let mut rng = Rng::stream(params.kmeans.seed, 0);
+    let mut smoothed = SmoothedCost::new(batch_size, n);
+    while *counters.n_steps < max_steps {
+        let batch = problem.x.copy_rows(&sampler.draw_many(batch_size, &mut rng))?;
+        let ratio = params.reassignment_ratio;
+        let outcome = step(means, &mut counters, unweighted(&batch), ratio, &mut rng, ctx)?;
+        smoothed.record(outcome.inertia / batch_size as f64, *counters.n_steps);
+        ctx.report_progress(1.0 / max_steps as f64);
+
+        let is_within_tolerance = tolerance.is_some_and(|limit| outcome.squared_shift <= limit);
+        let has_stalled =
+            params.max_no_improvement.is_some_and(|max| smoothed.steps_since_min >= max);
+        if *counters.n_steps > 1 && (is_within_tolerance || has_stalled) {
+            return Ok((smoothed.average, true));
+        }
+    }
+    Ok((smoothed.average, false))
 }
 
 /// Rows that were drawn by weight count equally.
@@ -223,9 +247,9 @@ impl State {
         let validation = validation_sample.as_ref().map_or(all_rows, unweighted);
 
         let k = params.kmeans.n_clusters;
-        let mut best_centers = zero_centers(k, x.n_cols())?;
-        let mut best_inertia = f64::INFINITY;
-        for run_index in 0..params.kmeans.init.n_init() {
+        let n_init = params.kmeans.init.n_init();
+        let mut best: Option<(Matrix<f64>, f64)> = None;
+        for run_index in 0..n_init {
             let sample = draw_sample(&mut rng)?;
             let problem = sample.as_ref().map_or(all_rows, unweighted);
             let centers = seeding::initial_centers(
@@ -237,14 +261,18 @@ impl State {
                 ctx.subtask(0.0),
             )?;
 
-            let labels = search::labels(validation.x, centers.view(), validation.metric, ctx)?;
-            let inertia = cost::inertia(validation, centers.view(), &labels, ctx)?;
-            if run_index == 0 || inertia < best_inertia {
-                best_centers = centers;
-                best_inertia = inertia;
+            // A single start has no rival to be compared with.
+            let inertia = if n_init > 1 {
+                predict::assign(validation, centers.view().into(), ctx)?.1
+            } else {
+                0.0
+            };
+            if best.as_ref().is_none_or(|&(_, best_inertia)| inertia < best_inertia) {
+                best = Some((centers, inertia));
             }
         }
-        Ok(Self { centers: best_centers, weights: vec![0.0; k], n_steps: 0, since_reassignment: 0 })
+        let (centers, _) = best.expect("there is at least one start");
+        Ok(Self { centers, weights: vec![0.0; k], n_steps: 0, since_reassignment: 0 })
     }
 
     /// Takes one step, with all of `x` as the batch.
@@ -264,104 +292,25 @@ impl State {
             let is_valid = weight.is_finite() && weight >= 0.0;
             require(is_valid, "the weight of a centre", "finite and at least 0", weight)?;
         }
-        predict::check_queries(x, self.centers.view(), Metric::Euclidean, ctx)?;
+        predict::check_queries(x, self.centers.view().into(), Metric::Euclidean)?;
 
         let batch = Problem::euclidean(x, Weights::new(weights, x.n_rows())?);
         let mut rng = Rng::stream(params.kmeans.seed, self.n_steps);
-        self.step(batch, params, &mut rng, ctx)?;
+        let Self { centers, weights, n_steps, since_reassignment } = self;
+        let mut counters = Counters { weights, n_steps, since_reassignment };
+        step(centers, &mut counters, batch, params.reassignment_ratio, &mut rng, ctx)?;
         Ok(())
     }
 
     /// The index of each row's nearest centre, and on a tie the lowest. Fails if `x` is empty, is
     /// not finite or has the wrong number of columns.
     pub fn predict(&self, x: Data, ctx: Context) -> Result<Vec<u32>> {
-        predict::labels(x, self.centers.view(), Metric::Euclidean, ctx)
+        predict::labels(x, self.centers.view().into(), Metric::Euclidean, ctx)
     }
 
     /// The distance from each row to each centre. It fails as [`State::predict`] does.
     pub fn transform<T: Float>(&self, x: Data, ctx: Context) -> Result<Matrix<T>> {
-        predict::distances(x, self.centers.view(), Metric::Euclidean, ctx)
-    }
-
-    /// Moves the centres towards a batch, and returns the batch's inertia before the move.
-    fn step(
-        &mut self,
-        batch: Problem,
-        params: &Params,
-        rng: &mut Rng,
-        ctx: Context,
-    ) -> Result<f64> {
-        let k = self.centers.n_rows();
-        let labels = search::labels(batch.x, self.centers.view(), batch.metric, ctx)?;
-        let inertia = cost::inertia(batch, self.centers.view(), &labels, ctx)?;
-
-        self.n_steps = self.n_steps.saturating_add(1);
-        self.since_reassignment = self.since_reassignment.saturating_add(labels.len());
-        let is_reassignment_due = self.weights.contains(&0.0)
-            || self.since_reassignment >= ROWS_PER_CLUSTER_BETWEEN_REASSIGNMENTS * k;
-
-        self.update_running_means(batch, &labels)?;
-        if is_reassignment_due {
-            self.since_reassignment = 0;
-            self.reassign_light_centers(batch, params.reassignment_ratio, rng);
-        }
-        Ok(inertia)
-    }
-
-    fn update_running_means(&mut self, batch: Problem, labels: &[u32]) -> Result<()> {
-        let k = self.centers.n_rows();
-        let mut totals =
-            BatchTotals { sums: zero_centers(k, self.centers.n_cols())?, weights: vec![0.0; k] };
-        typed!(batch.x, rows => vectorized!(_simd => totals.add_rows(rows, batch.weights, labels)));
-
-        for j in (0..k).filter(|&j| totals.weights[j] > 0.0) {
-            let batch_weight = totals.weights[j];
-            self.weights[j] += batch_weight;
-            for (center, sum) in self.centers.row_mut(j).iter_mut().zip(totals.sums.row(j)) {
-                *center += (sum - batch_weight * *center) / self.weights[j];
-            }
-        }
-        Ok(())
-    }
-
-    /// Moves the centres whose weight is below `ratio` times the largest to random rows of the
-    /// batch: the lightest first, and no more than half a batch of them.
-    fn reassign_light_centers(&mut self, batch: Problem, ratio: f64, rng: &mut Rng) {
-        let k = self.weights.len();
-        let mut by_weight: Vec<usize> = (0..k).collect();
-        by_weight.sort_by(|&a, &b| self.weights[a].total_cmp(&self.weights[b]));
-        let threshold = ratio * self.weights[by_weight[k - 1]];
-        let n_light = by_weight.partition_point(|&j| self.weights[j] < threshold).min(k - 1);
-        if n_light == 0 {
-            return;
-        }
-
-        let mut rows = batch.weights.positive_rows(batch.x.n_rows());
-        rng.shuffle(&mut rows);
-        let n_moved = n_light.min(rows.len() / 2);
-
-        // They take the weight of the lightest centre that stays, so as not to move again at once.
-        let new_weight = self.weights[by_weight[n_moved]];
-        for (&j, &row) in by_weight[..n_moved].iter().zip(&rows) {
-            batch.x.read_row(row as usize, self.centers.row_mut(j));
-            self.weights[j] = new_weight;
-        }
-    }
-}
-
-/// For each cluster, the weighted sum of its rows in one batch, and the sum of their weights.
-struct BatchTotals {
-    sums: Matrix<f64>,
-    weights: Vec<f64>,
-}
-
-impl BatchTotals {
-    #[inline(always)]
-    fn add_rows<T: Float>(&mut self, rows: Rows<T>, weights: Weights, labels: &[u32]) {
-        for (i, &label) in labels.iter().enumerate() {
-            rows.row(i).add_to(self.sums.row_mut(label as usize), weights.get(i));
-            self.weights[label as usize] += weights.get(i);
-        }
+        predict::distances(x, self.centers.view().into(), Metric::Euclidean, ctx)
     }
 }
 

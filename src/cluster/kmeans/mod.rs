@@ -30,29 +30,36 @@
 //! ```
 
 // To read the code, start at `fit`, which runs `seeding` and then `lloyd` for each restart.
-// `lloyd` is written over a trait, which `local` implements for rows in this process's memory and
-// `partitioned` for rows that are held elsewhere. `assign` decides which rows need a search,
-// `search` finds their nearest centres, and `means` and `minimizers` move the centres.
+// `lloyd` is written over a trait, which `local` implements for rows in this process's memory,
+// `wide` for sparse ones with many columns, and `partitioned` for rows that are held elsewhere.
+// `assign` decides which rows need a search, `search` finds their nearest centres, and `means` and
+// `minimizers` move the centres. `sparse` has the search and the means that skip zeros.
 
 mod assign;
+mod batch_step;
 mod cost;
 mod fit;
 mod lloyd;
 mod local;
 mod means;
+mod membership;
 pub mod minibatch;
 mod minimizers;
 mod model;
 mod params;
 pub(crate) mod partitioned;
 mod plus_plus;
+mod points;
 pub(crate) mod predict;
 mod problem;
 mod ranking;
+mod running_means;
 mod search;
 mod seeding;
+mod sparse;
 #[cfg(test)]
 mod testing;
+mod wide;
 
 pub use fit::fit;
 pub use model::Model;

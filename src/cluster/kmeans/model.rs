@@ -26,18 +26,18 @@ pub struct Model {
 impl Model {
     /// The index of each row's nearest centre, and on a tie the lowest.
     pub fn predict(&self, x: Data, ctx: Context) -> Result<Vec<u32>> {
-        predict::labels(x, self.centers.view(), self.metric, ctx)
+        predict::labels(x, self.centers.view().into(), self.metric, ctx)
     }
 
     /// The distance from each row to each centre.
     pub fn transform<T: Float>(&self, x: Data, ctx: Context) -> Result<Matrix<T>> {
-        predict::distances(x, self.centers.view(), self.metric, ctx)
+        predict::distances(x, self.centers.view().into(), self.metric, ctx)
     }
 
     /// Minus the inertia of `x`, so that higher is better.
     pub fn score(&self, x: Data, weights: Option<&[f64]>, ctx: Context) -> Result<f64> {
         let (_, inertia) =
-            predict::labels_and_inertia(x, weights, self.centers.view(), self.metric, ctx)?;
+            predict::labels_and_inertia(x, weights, self.centers.view().into(), self.metric, ctx)?;
         Ok(-inertia)
     }
 }

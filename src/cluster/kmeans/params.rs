@@ -1,7 +1,7 @@
 //! The parameters of K-means, and their checks.
 
 use crate::error::{require, require_size};
-use crate::{Context, Data, Error, Matrix, MatrixView, Metric, Result};
+use crate::{Context, Data, Error, Matrix, Metric, Result};
 
 /// How to choose the initial centres, and how many runs to make.
 #[derive(Debug, Clone, PartialEq)]
@@ -84,7 +84,7 @@ impl Params {
                     start.n_cols(),
                     n_cols,
                 )?;
-                check_centers(start.view(), self.metric, Context::with_threads(1))?;
+                check_centers(start.view().into(), self.metric, Context::with_threads(1))?;
             }
         }
         check_metric(self.metric)
@@ -114,8 +114,7 @@ pub(super) fn check_metric(metric: Metric) -> Result<()> {
 }
 
 /// Fails unless the centres are finite and, under the cosine metric, not zero.
-pub(super) fn check_centers(centers: MatrixView<f64>, metric: Metric, ctx: Context) -> Result<()> {
-    let centers = Data::from(centers);
+fn check_centers(centers: Data, metric: Metric, ctx: Context) -> Result<()> {
     centers.check_finite("centers", ctx)?;
     if metric == Metric::Cosine {
         centers.check_no_zero_rows("the centers")?;

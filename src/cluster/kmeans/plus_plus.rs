@@ -10,6 +10,7 @@
 
 use std::ops::Range;
 
+use super::points::Points;
 use super::problem::{Problem, check_distance, rows_as_centers};
 use super::search::i16_filter::{I16Filter, I16Scratch};
 use super::search::quantized::QuantizedRows;
@@ -17,7 +18,7 @@ use crate::data::RowSelection;
 use crate::parallel::{chunks, rows_per_task};
 use crate::rng::Rng;
 use crate::simd::{for_each_where, vector};
-use crate::spatial::pairwise::{self, ReferenceSet};
+use crate::spatial::pairwise;
 use crate::{Context, Result, memory};
 
 /// A candidate is a bit of a `u32`. With k below 2³¹, there are at most 23.
@@ -46,7 +47,7 @@ pub(super) fn choose_rows(
 
     // The first centre is drawn by weight alone, and takes every row.
     let mut chosen = vec![draw_row(problem, &state, total_potential(&state), rng)];
-    let first = prepare(problem, &chosen);
+    let first = Points::new(problem, &chosen)?;
     ctx.for_each_with(state.iter_mut(), pairwise::PairwiseScratch::default, |scratch, chunk| {
         chunk.assign(problem, &RowSelection::Range(chunk.rows.clone()), &first, 0, scratch);
         Ok(())
@@ -70,7 +71,7 @@ pub(super) fn choose_rows(
         })?;
         let best = best_candidate(&gains, n_candidates);
 
-        let center = prepare(problem, &drawn[best..=best]);
+        let center = Points::new(problem, &drawn[best..=best])?;
         ctx.for_each_with(
             state.iter_mut(),
             pairwise::PairwiseScratch::default,
@@ -84,11 +85,6 @@ pub(super) fn choose_rows(
         ctx.report_progress(1.0 / k as f64);
     }
     Ok(chosen)
-}
-
-/// Prepares some of the problem's `rows` to have the others measured against them.
-fn prepare(problem: Problem, rows: &[u32]) -> ReferenceSet<'static> {
-    ReferenceSet::new(problem.metric, problem.x, &RowSelection::List(rows), problem.x)
 }
 
 fn total_potential(state: &[Chunk]) -> f64 {
@@ -135,7 +131,7 @@ fn best_candidate(gains: &[[f64; MAX_CANDIDATES]], n_candidates: usize) -> usize
 
 /// The candidates for the next centre, with what rules rows out cheaply.
 struct Candidates<'a> {
-    prepared: ReferenceSet<'static>,
+    prepared: Points<'a>,
     /// For each centre so far, the squared distance within which no candidate can take its rows.
     safe_squared_radii: Vec<f64>,
     filter: Option<I16Filter<'a>>,
@@ -144,14 +140,14 @@ struct Candidates<'a> {
 impl<'a> Candidates<'a> {
     /// `drawn` are the candidates' rows, and `chosen` those of the centres so far.
     fn new(
-        problem: Problem,
+        problem: Problem<'a>,
         quantized: Option<&'a QuantizedRows>,
         drawn: &[u32],
         chosen: &[u32],
         scratch: &mut pairwise::PairwiseScratch,
     ) -> Result<Self> {
         let Problem { x, metric, .. } = problem;
-        let prepared = prepare(problem, drawn);
+        let prepared = Points::new(problem, drawn)?;
 
         // The safe radius is half of the distance to the nearest candidate.
         let mut safe_squared_radii = vec![0.0; chosen.len()];
@@ -165,7 +161,7 @@ impl<'a> Candidates<'a> {
         // With m centres, each candidate takes about one row in m. So the filter has many rows to
         // rule out only when the centres outnumber the candidates.
         let filter = match quantized.filter(|_| chosen.len() > drawn.len()) {
-            Some(quantized) => I16Filter::new(quantized, rows_as_centers(x, drawn)?.view()),
+            Some(quantized) => I16Filter::new(quantized, rows_as_centers(x, drawn)?.view().into()),
             None => None,
         };
         Ok(Self { prepared, safe_squared_radii, filter })
@@ -267,7 +263,7 @@ impl Chunk {
 
             let weight = problem.weights.get(row as usize);
             let mut claimants = 0;
-            for (candidate, (total, &reduced)) in gains.iter_mut().zip(&*reduced).enumerate() {
+            for (candidate, (total, &reduced)) in gains.iter_mut().zip(reduced).enumerate() {
                 let gain = current - squared(reduced);
                 *total += if gain > 0.0 { weight * gain } else { 0.0 };
                 claimants |= u32::from(gain > 0.0) << candidate;
@@ -287,7 +283,7 @@ impl Chunk {
         &mut self,
         problem: Problem,
         rows: &RowSelection,
-        center: &ReferenceSet,
+        center: &Points,
         label: usize,
         scratch: &mut pairwise::PairwiseScratch,
     ) {
@@ -344,7 +340,7 @@ mod tests {
         let n = 83;
         let k = 9;
         let weights = weights(n, 1);
-        for (hazard, d) in [(Hazard::None, 2), (Hazard::Duplicates, 9), (Hazard::MixedUnits, 9)] {
+        for (hazard, d) in [(Hazard::None, 2), (Hazard::Duplicates, 9), (Hazard::MixedUnits, 70)] {
             let x = table(hazard, n, d, 2);
             let expected = naive_choose_rows(&x, &weights, k, &mut Rng::new(3));
             let quantized = quantize(x.view().into());

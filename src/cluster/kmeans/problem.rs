@@ -35,6 +35,7 @@ impl<'a> Problem<'a> {
 
 /// Rounds the values of centres to `f32` if the data `is_f32`. The caller keeps the centres in the
 /// precision of the data, and the training labels must be those that the kept centres predict.
+#[inline(always)]
 pub(super) fn round_centers(values: &mut [f64], is_f32: bool) {
     if is_f32 {
         for value in values {

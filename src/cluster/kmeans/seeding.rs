@@ -1,18 +1,18 @@
 //! The initial centres of a run.
 
+use super::assign::Strategy;
 use super::params::{Init, Params};
 use super::plus_plus;
-use super::problem::{Problem, round_centers, rows_as_centers};
+use super::problem::{Problem, round_centers, rows_as_centers, zero_centers};
 use super::ranking::{RankedRow, keep_top, sampling_key};
-use super::search::quantized::QuantizedRows;
 use crate::rng::Rng;
 use crate::{Context, Matrix, Result, memory};
 
 /// The centres from which run number `run_index` starts, in the precision of the data.
-/// `quantized`, if given, is a copy of the problem's rows.
+/// The `strategy`, if given, is that of this problem.
 pub(super) fn initial_centers(
     problem: Problem,
-    quantized: Option<&QuantizedRows>,
+    strategy: Option<&Strategy>,
     params: &Params,
     run_index: usize,
     rng: &mut Rng,
@@ -21,11 +21,20 @@ pub(super) fn initial_centers(
     let k = params.n_clusters;
     let mut centers = match &params.init {
         Init::KMeansPlusPlus(_) => {
-            let rows = plus_plus::choose_rows(problem, quantized, k, rng, ctx)?;
+            let rows = match strategy {
+                Some(strategy) => strategy.with_quantized(problem.x, ctx, |quantized| {
+                    plus_plus::choose_rows(problem, quantized, k, rng, ctx)
+                }),
+                None => plus_plus::choose_rows(problem, None, k, rng, ctx),
+            }?;
             rows_as_centers(problem.x, &rows)?
         }
         Init::Random(_) => rows_as_centers(problem.x, &random_rows(problem, k, rng)?)?,
-        Init::Given(starts) => starts[run_index].clone(),
+        Init::Given(starts) => {
+            let mut centers = zero_centers(k, problem.x.n_cols())?;
+            centers.values_mut().copy_from_slice(starts[run_index].values());
+            centers
+        }
     };
     round_centers(centers.values_mut(), problem.x.is_f32());
     Ok(centers)

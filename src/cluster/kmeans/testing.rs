@@ -3,9 +3,10 @@
 use super::assign::assigner::Assigner;
 use super::problem::Problem;
 use super::search::nearest::Nearest;
-use super::search::quantized::QuantizedRows;
-use crate::data::{Moments, Weights};
+use super::search::quantized::{QuantizedRows, Quantizer};
+use crate::data::Weights;
 use crate::rng::Rng;
+use crate::testing::{Hazard, table};
 use crate::{Context, Data, Matrix, MatrixView};
 
 pub(super) fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
@@ -16,10 +17,15 @@ pub(super) fn first_rows(x: &Matrix<f64>, count: usize) -> Matrix<f64> {
     Matrix::from_fn(count, x.n_cols(), |i, j| x.row(i)[j])
 }
 
-/// The rows of `x`, quantised about their mean.
 pub(super) fn quantize(x: Data) -> QuantizedRows {
-    let ctx = Context::default();
-    QuantizedRows::new(x, Moments::of(x, Weights::UNIT, ctx).unwrap().mean, ctx).unwrap()
+    QuantizedRows::new(x, &Quantizer::new(x).unwrap(), Context::default()).unwrap()
+}
+
+/// A table that is mostly zeros, whose columns are the rarer the farther right, as words are.
+pub(super) fn sparse_table(hazard: Hazard, n: usize, d: usize) -> Matrix<f64> {
+    let values = table(hazard, n, d, 1);
+    let mut rng = Rng::new(2);
+    Matrix::from_fn(n, d, |i, j| if rng.below(1 + j / 3) == 0 { values.row(i)[j] } else { 0.0 })
 }
 
 /// The nearest centre of each row, and on a tie the first.
@@ -92,9 +98,9 @@ pub(super) fn assert_matches_naive_search(
     let ctx = Context::default();
     let mut rng = Rng::new(7);
     for case in 0..24 {
-        let n = 40 + rng.below(100);
+        let k = 1 + rng.below([20, 20, 20, 20, 20, 20, 90][case % 7]);
+        let n = 2 * k + rng.below(100);
         let d = 1 + rng.below(20);
-        let k = 1 + rng.below(20);
         let offset = [0.0, 1e5][case % 2];
         let mut x = Matrix::from_fn(n, d, |_, _| offset + rng.below(6) as f64);
         // An outlier, which may be out of the quantised range, and at times is a centre.
@@ -103,7 +109,9 @@ pub(super) fn assert_matches_naive_search(
         let data = Data::from(MatrixView::from_prefix(&values, n, d));
 
         let origin = vec![offset + [2.5, 2.5, 0.0][case % 3]; d];
-        let quantized = QuantizedRows::new(data, origin, ctx).unwrap();
+        // In the coarsest of these units, most rows have several contenders.
+        let quantizer = Quantizer::about(origin, [1500.0, 400.0, 90.0, 3.0, 1e4][case % 5], true);
+        let quantized = QuantizedRows::new(data, &quantizer.unwrap(), ctx).unwrap();
         let mut centers = first_rows(&x, k);
         let mut assigner = new_assigner(&AssignerCase {
             problem: Problem::euclidean(data, Weights::UNIT),

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use crate::cluster::kmeans::{self, Init, predict};
 use crate::python::convert::{
-    Array, NumpyData, NumpyMatrix, NumpyVector, into_int32, matrix, optional_values, owned_matrix,
+    Array, NumpyData, NumpyMatrix, NumpyVector, into_int32, matrix, optional_values,
 };
 use crate::python::error::unknown_option;
 use crate::python::runner::Runner;
@@ -33,9 +33,9 @@ impl KMeansParams<'_> {
         let init = match self.init.as_str() {
             "k-means++" => Init::KMeansPlusPlus(self.n_init),
             "random" => Init::Random(self.n_init),
-            "given" => {
-                Init::Given(self.initial_centers.iter().map(owned_matrix).collect::<PyResult<_>>()?)
-            }
+            "given" => Init::Given(
+                self.initial_centers.iter().map(owned_centers).collect::<PyResult<_>>()?,
+            ),
             other => Err(unknown_option("init", other))?,
         };
         Ok(kmeans::Params { n_clusters, init, metric, max_iter, tol, seed })
@@ -72,12 +72,12 @@ pub(super) fn kmeans_fit(
 pub(super) fn kmeans_predict(
     py: Python,
     x: NumpyData,
-    centers: NumpyMatrix<f64>,
+    centers: NumpyData,
     metric: Metric,
     runner: Runner,
 ) -> PyResult<Array<i32>> {
     let x = x.data()?;
-    let centers = matrix(&centers)?;
+    let centers = centers.data()?;
     runner.run(py, |ctx| predict::labels(x, centers, metric, ctx)).map(into_int32)
 }
 
@@ -93,13 +93,13 @@ pub(super) fn kmeans_score(
     py: Python,
     x: NumpyData,
     weights: Option<NumpyVector<f64>>,
-    centers: NumpyMatrix<f64>,
+    centers: NumpyData,
     metric: Metric,
     runner: Runner,
 ) -> PyResult<Assignment> {
     let x = x.data()?;
     let weights = optional_values(&weights)?;
-    let centers = matrix(&centers)?;
+    let centers = centers.data()?;
     let (labels, inertia) =
         runner.run(py, |ctx| predict::labels_and_inertia(x, weights, centers, metric, ctx))?;
     Ok(Assignment { labels: into_int32(labels), inertia })
@@ -110,12 +110,12 @@ pub(super) fn kmeans_score(
 pub(super) fn kmeans_transform(
     py: Python,
     x: NumpyData,
-    centers: NumpyMatrix<f64>,
+    centers: NumpyData,
     metric: Metric,
     runner: Runner,
 ) -> PyResult<Py<PyAny>> {
     let x = x.data()?;
-    let centers = matrix(&centers)?;
+    let centers = centers.data()?;
     if x.is_f32() {
         runner.run(py, |ctx| predict::distances::<f32>(x, centers, metric, ctx))?.into_py_any(py)
     } else {
@@ -125,5 +125,18 @@ pub(super) fn kmeans_transform(
 
 /// Extracts a field of a struct that also goes back to Python, and so owns its matrix.
 pub(super) fn copy_matrix(array: &Bound<PyAny>) -> PyResult<Matrix<f64>> {
-    owned_matrix(&array.extract::<NumpyMatrix<f64>>()?)
+    owned_centers(&array.extract()?)
+}
+
+/// A copy of some centres. They can be many megabytes, and a matrix of zeros gets huge pages.
+fn owned_centers(array: &NumpyMatrix<f64>) -> PyResult<Matrix<f64>> {
+    let centers = matrix(array)?;
+    let mut copy = Matrix::zeros(
+        centers.n_rows(),
+        centers.n_cols(),
+        "A copy of the centres",
+        "Use fewer clusters or features.",
+    )?;
+    copy.values_mut().copy_from_slice(centers.values());
+    Ok(copy)
 }

@@ -1,6 +1,6 @@
 //! The interface of the assignment step.
 
-use crate::{Context, MatrixView, Result, memory};
+use crate::{Context, Data, MatrixView, Result, memory};
 
 /// Keeps each row at its nearest centre as the centres move, and searches as few rows as it can.
 pub(crate) trait Assigner {
@@ -44,7 +44,9 @@ impl Move {
 pub(super) const ROUND_UP_F64: f64 = 1.0 + 8.0 * f64::EPSILON;
 
 /// The rows in one task of an assignment. Most rows are skipped, so it takes many to fill a block
-/// of the search; and each thread gets about eight tasks, for balance. The limits are heuristics.
-pub(super) fn rows_per_assignment_task(n_rows: usize, ctx: Context) -> usize {
-    n_rows.div_ceil(8 * ctx.threads()).clamp(256, 16_384)
+/// of the search, unless they are very long; and each thread gets about eight tasks, for balance.
+/// The limits are heuristics.
+pub(super) fn rows_per_assignment_task(x: Data, ctx: Context) -> usize {
+    let min_rows = ((1 << 18) / x.row_cost()).clamp(16, 256);
+    x.n_rows().div_ceil(8 * ctx.threads()).clamp(min_rows, 16_384)
 }

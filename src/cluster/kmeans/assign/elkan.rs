@@ -5,124 +5,65 @@
 //! than a bound. A group is one centre, unless the table of bounds would then exceed its memory
 //! budget. An iteration costs O(groups) for each row, and O(d) for each distance.
 //!
-//! A row whose bounds rule out too little has them all refreshed by one tiled pass of the `f32`
-//! filter. A row that rounding leaves ambiguous is searched again in `f64`.
+//! Distances are [measured in 16 bits](super::quantized_centers), and the few *contenders* that this
+//! cannot tell apart are measured again in `f64`. A row whose bounds rule out too little has them
+//! all refreshed by one tiled pass. A row that is still in doubt gets a search of all the centres.
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::assigner::{Assigner, Move, rows_per_assignment_task};
-use super::elkan_bounds::{CumulativeDrift, RowBounds, RowOutcome};
-use crate::cluster::kmeans::problem::Problem;
-use crate::cluster::kmeans::search::f32_filter::{F32Filter, F32Scratch};
-use crate::cluster::kmeans::search::{CenterSearch, SearchScratch};
-use crate::data::block::PackedRows;
+use super::elkan_bounds::{Drift, RowBounds};
+use super::quantized_centers::QuantizedCenters;
+use crate::cluster::kmeans::search::nearest::TopTwo;
+use crate::cluster::kmeans::search::quantized::{QuantizedRows, Quantizer, is_in_range};
+use crate::cluster::kmeans::search::{Cascade, Search, SearchScratch, direct};
 use crate::data::{RowSelection, typed};
 use crate::parallel::chunks;
-use crate::simd::{Aligned, Simd, prefetch, vectorized};
+use crate::simd::{Aligned, Simd, prefetch_all, vectorized};
+use crate::spatial::pairwise::ReferenceSet;
 use crate::{Context, Data, Float, Matrix, MatrixView, Metric, Result, Rows, memory};
-
-/// With fewer features, a whole tiled search costs about as much as a few single distances.
-const MIN_FEATURES: usize = 48;
-
-/// With fewer groups than this, the bounds are no better than Hamerly's.
-const MIN_GROUPS: usize = 8;
-
-/// The most groups for each feature, so that reading a row's bounds costs about as much as reading
-/// the row, at worst.
-const MAX_GROUPS_PER_FEATURE: usize = 2;
 
 /// A single distance costs about this many of a tile's. So if more than one centre in this many
 /// is a candidate, it is faster to refresh all of the row's bounds.
 const SINGLE_DISTANCE_COST: usize = 5;
 
-/// A row may always take this many single distances more, which matters where centres are few.
-const EXTRA_SINGLE_DISTANCES: usize = 2;
+/// A row may always take this many single distances more, since a tile is padded to a whole panel.
+const EXTRA_SINGLE_DISTANCES: usize = 8;
 
-/// The rows that are searched together, so that those to be refreshed are still in cache.
+/// The rows that are refreshed together, and that are searched between checks for cancellation.
 const BATCH_ROWS: usize = 48;
 
 /// The most rows in a task. Rows are long and vary in cost, so short tasks balance the threads.
-const MAX_TASK_ROWS: usize = 1024;
+const MAX_TASK_ROWS: usize = 512;
 
 pub(super) struct Elkan<'a> {
     x: Data<'a>,
-    drift: CumulativeDrift,
+    quantizer: &'a Quantizer,
+    /// Without this copy, a row is quantised each time that it is searched.
+    quantized: Option<&'a QuantizedRows>,
+    drift: Drift,
     /// [`RowBounds::upper`] of each row.
-    upper: Vec<f64>,
+    upper: Vec<u16>,
     /// [`RowBounds::lower`] of each row.
-    lower: Matrix<f32>,
+    lower: Matrix<u16>,
 }
 
 impl<'a> Elkan<'a> {
-    /// The number of centres in a group, if this method suits the problem and its bounds fit in
-    /// `budget` bytes.
-    pub fn group_size(problem: Problem, k: usize, budget: usize) -> Option<usize> {
-        let d = problem.x.n_cols();
-        let affordable_groups = budget / (size_of::<f32>() * problem.x.n_rows());
-        let n_groups = k.min(affordable_groups).min(MAX_GROUPS_PER_FEATURE * d);
-        let is_suitable = F32Filter::supports(problem.x, problem.metric)
-            && d >= MIN_FEATURES
-            && n_groups >= k.min(MIN_GROUPS);
-        is_suitable.then(|| k.div_ceil(n_groups))
-    }
-
-    /// The bounds start at infinity and zero, which rule nothing out. Their units are those of the
-    /// `f32` filter for the initial `centers`.
-    pub fn new(x: Data<'a>, centers: MatrixView<f64>, group_size: usize) -> Result<Self> {
+    /// The bounds start by ruling nothing out. `quantized`, if given, is `x` under `quantizer`.
+    pub fn new(
+        x: Data<'a>,
+        quantizer: &'a Quantizer,
+        quantized: Option<&'a QuantizedRows>,
+        k: usize,
+        n_groups: usize,
+    ) -> Result<Self> {
         let n = x.n_rows();
-        let scale = F32Filter::new(centers).scale();
-        let drift = CumulativeDrift::new(centers.n_rows(), group_size, scale);
-        let upper = memory::filled(f64::INFINITY, n)?;
-        let lower = Matrix::zeros(n, drift.n_groups(), "The table of bounds", "Use fewer rows.")?;
-        Ok(Self { x, drift, upper, lower })
-    }
-
-    fn assign_rows<T: Float>(
-        &mut self,
-        rows: Rows<T>,
-        centers: MatrixView<f64>,
-        labels: &mut [u32],
-        ctx: Context,
-    ) -> Result<Vec<Vec<Move>>> {
-        let Rows::Dense(x) = rows else { unreachable!("`group_size` refuses sparse data") };
-        let n = x.n_rows();
-        let n_groups = self.drift.n_groups();
-
-        // The centres are already rounded to the precision of the data, so this copy is exact.
-        let mut buffer = Aligned::default();
-        for (out, &value) in
-            buffer.prefix_mut(centers.values().len()).iter_mut().zip(centers.values())
-        {
-            *out = T::of(value);
-        }
-        let iteration = Iteration {
-            data: self.x,
-            x,
-            centers,
-            typed_centers: MatrixView::from_prefix(
-                buffer.values(),
-                centers.n_rows(),
-                centers.n_cols(),
-            ),
-            drift: &self.drift,
-            filter: OnceLock::new(),
-            exact: OnceLock::new(),
-        };
-
-        let ctx = ctx.for_work(n * (n_groups + x.n_cols() / 2));
-        let task_rows = rows_per_assignment_task(n, ctx).min(MAX_TASK_ROWS);
-        let bounds = self.upper.chunks_mut(task_rows).zip(self.lower.chunks_mut(task_rows));
-        let tasks = chunks(n, task_rows).zip(labels.chunks_mut(task_rows)).zip(bounds);
-        ctx.map_with(tasks, ElkanScratch::default, |scratch, ((rows, labels), (upper, lower))| {
-            let old_labels = labels.to_vec();
-            let mut chunk = Chunk { rows: rows.clone(), n_groups, labels, upper, lower };
-            iteration.assign(&mut chunk, scratch, ctx)?;
-
-            let transitions = rows.zip(old_labels).zip(&*labels);
-            let moves = transitions.map(|((row, from), &to)| Move { row: row as u32, from, to });
-            Ok(moves.filter(|change| change.from != change.to).collect())
-        })
+        let drift = Drift::new(k, n_groups)?;
+        let upper = memory::filled(u16::MAX, n)?;
+        let width = Drift::padded_len(n_groups);
+        let lower = Matrix::zeros(n, width, "The table of bounds", "Use fewer rows.")?;
+        Ok(Self { x, quantizer, quantized, drift, upper, lower })
     }
 }
 
@@ -134,8 +75,34 @@ impl Assigner for Elkan<'_> {
         labels: &mut [u32],
         ctx: Context,
     ) -> Result<Vec<Vec<Move>>> {
-        self.drift.accumulate(drifts);
-        typed!(self.x, rows => self.assign_rows(rows, centers, labels, ctx))
+        let Self { x, quantizer, quantized, .. } = *self;
+        self.drift.accumulate(drifts, quantizer.scale());
+        let iteration = Iteration {
+            x,
+            quantizer,
+            quantized,
+            centers,
+            quantized_centers: QuantizedCenters::new(quantizer, centers, ctx)?,
+            max_distances: centers.n_rows() / SINGLE_DISTANCE_COST + EXTRA_SINGLE_DISTANCES,
+            drift: &self.drift,
+            full_search: OnceLock::new(),
+        };
+
+        let n = x.n_rows();
+        let width = self.lower.n_cols();
+        let ctx = ctx.for_work(n * (width + x.n_cols() / 2));
+        let task_rows = rows_per_assignment_task(x, ctx).min(MAX_TASK_ROWS);
+        let bounds = self.upper.chunks_mut(task_rows).zip(self.lower.chunks_mut(task_rows));
+        let tasks = chunks(n, task_rows).zip(labels.chunks_mut(task_rows)).zip(bounds);
+        ctx.map_with(tasks, ElkanScratch::default, |scratch, ((rows, labels), (upper, lower))| {
+            let old_labels = labels.to_vec();
+            let mut chunk = Chunk { rows: rows.clone(), width, labels, upper, lower };
+            iteration.assign(&mut chunk, scratch, ctx)?;
+
+            let transitions = rows.zip(old_labels).zip(&*labels);
+            let moves = transitions.map(|((row, from), &to)| Move { row: row as u32, from, to });
+            Ok(moves.filter(|change| change.from != change.to).collect())
+        })
     }
 
     fn reset_bounds(&mut self, row: usize, old_label: u32) {
@@ -146,17 +113,32 @@ impl Assigner for Elkan<'_> {
 /// One thread's buffers.
 #[derive(Default)]
 struct ElkanScratch {
-    filter: F32Scratch,
-    exact: SearchScratch,
+    /// The quantised values of the rows that wait for a refresh, and then of the row in hand.
+    pairs: Aligned<f32>,
+    table: Aligned<f32>,
+    candidates: Candidates,
+    full_search: SearchScratch,
+}
+
+/// The centres that one row is measured against.
+#[derive(Default)]
+struct Candidates {
+    centers: Vec<u32>,
+    /// The rough distance to each.
+    distances: Vec<i32>,
+    /// Those that may be the nearest, and their squared distances in `f64`.
+    contenders: Vec<u32>,
+    squared_distances: Vec<f64>,
 }
 
 /// The labels and bounds of some consecutive rows.
 struct Chunk<'a> {
     rows: Range<usize>,
-    n_groups: usize,
+    /// The length of a row of `lower`.
+    width: usize,
     labels: &'a mut [u32],
-    upper: &'a mut [f64],
-    lower: &'a mut [f32],
+    upper: &'a mut [u16],
+    lower: &'a mut [u16],
 }
 
 impl Chunk<'_> {
@@ -167,134 +149,265 @@ impl Chunk<'_> {
         RowBounds {
             label: &mut self.labels[i],
             upper: &mut self.upper[i],
-            lower: &mut self.lower[i * self.n_groups..][..self.n_groups],
+            lower: &mut self.lower[i * self.width..][..self.width],
         }
     }
 }
 
-/// The rows that a search by single distances could not finish.
+/// How the search of a row by single distances ended.
+#[derive(PartialEq)]
+enum Outcome {
+    Certain,
+    /// Its bounds left too many candidates.
+    Loose,
+    /// It is out of range, or two of its contenders tie.
+    Ambiguous,
+}
+
+/// The rows whose search did not end as [`Outcome::Certain`].
 #[derive(Default)]
 struct Unfinished {
-    /// Their bounds left too many candidates.
     loose: Vec<u32>,
-    /// Rounding left their label ambiguous.
     ambiguous: Vec<u32>,
 }
 
 /// What the tasks of one assignment share.
-struct Iteration<'a, T> {
-    data: Data<'a>,
-    /// The same rows as `data`, in their own type.
-    x: MatrixView<'a, T>,
+struct Iteration<'a> {
+    x: Data<'a>,
+    quantizer: &'a Quantizer,
+    quantized: Option<&'a QuantizedRows>,
     centers: MatrixView<'a, f64>,
-    /// The same centres, in the type of the rows.
-    typed_centers: MatrixView<'a, T>,
-    drift: &'a CumulativeDrift,
-    /// The filter and its packed centres, prepared when a row first needs a refresh.
-    filter: OnceLock<(F32Filter, PackedRows<f32>)>,
+    quantized_centers: QuantizedCenters,
+    /// The most single distances that a row may take.
+    max_distances: usize,
+    drift: &'a Drift,
     /// Prepared when a row is first ambiguous.
-    exact: OnceLock<CenterSearch<'a>>,
+    full_search: OnceLock<Cascade<'a>>,
 }
 
-impl<T: Float> Iteration<'_, T> {
+impl Iteration<'_> {
     fn assign(&self, chunk: &mut Chunk, scratch: &mut ElkanScratch, ctx: Context) -> Result<()> {
-        let max_distances = self.centers.n_rows() / SINGLE_DISTANCE_COST + EXTRA_SINGLE_DISTANCES;
         let to_search = vectorized!(simd => self.rows_to_search(simd, chunk));
-
         let mut unfinished = Unfinished::default();
-        for batch in to_search.chunks(BATCH_ROWS) {
+        let mut remaining = &to_search[..];
+        while !remaining.is_empty() {
             ctx.check_interrupt()?;
-            self.search(chunk, batch, max_distances, &mut unfinished);
-            let loose = std::mem::take(&mut unfinished.loose);
-            if !loose.is_empty() {
-                self.refresh_bounds(chunk, &loose, &mut scratch.filter);
-                self.search(chunk, &loose, usize::MAX, &mut unfinished);
+            let (batch, rest) =
+                remaining.split_at(remaining.len().min(BATCH_ROWS - unfinished.loose.len()));
+            remaining = rest;
+            typed!(self.x, x => {
+                vectorized!(simd => self.search_rows(simd, x, chunk, batch, scratch, &mut unfinished))
+            });
+            if remaining.is_empty() || 2 * unfinished.loose.len() >= BATCH_ROWS {
+                self.refresh(chunk, scratch, &mut unfinished);
             }
         }
-
-        if !unfinished.ambiguous.is_empty() {
-            self.search_exactly(chunk, &unfinished.ambiguous, &mut scratch.exact, ctx)?;
-        }
-        Ok(())
+        self.search_all_centers(chunk, &unfinished.ambiguous, &mut scratch.full_search, ctx)
     }
 
-    /// The rows whose stored bounds do not prove their labels.
+    /// Loosens the bounds of every row, and returns the rows whose labels they no longer prove.
     #[inline(always)]
     fn rows_to_search<S: Simd>(&self, simd: S, chunk: &mut Chunk) -> Vec<u32> {
         let mut rows = Vec::new();
         for row in chunk.rows.start as u32..chunk.rows.end as u32 {
-            if self.drift.needs_search(simd, &chunk.bounds(row)) {
+            let mut bounds = chunk.bounds(row);
+            self.drift.loosen(&mut bounds);
+            if self.drift.has_candidate(simd, &bounds) {
                 rows.push(row);
             }
         }
         rows
     }
 
-    /// Labels `rows` by up to `max_distances` single distances each, or lists them in `unfinished`.
-    fn search(
-        &self,
-        chunk: &mut Chunk,
-        rows: &[u32],
-        max_distances: usize,
-        unfinished: &mut Unfinished,
-    ) {
-        vectorized!(simd => self.search_kernel(simd, chunk, rows, max_distances, unfinished));
-    }
-
+    /// Labels `rows` by single distances, or lists them in `unfinished`.
     #[inline(always)]
-    fn search_kernel<S: Simd>(
+    fn search_rows<S: Simd, T: Float>(
         &self,
         simd: S,
+        x: Rows<T>,
         chunk: &mut Chunk,
         rows: &[u32],
-        max_distances: usize,
+        scratch: &mut ElkanScratch,
         unfinished: &mut Unfinished,
     ) {
+        let width = self.quantizer.width();
+        let slots = scratch.pairs.prefix_mut(BATCH_ROWS * width);
         for (position, &row) in rows.iter().enumerate() {
-            if let Some(&next) = rows.get(position + 1) {
-                prefetch(self.x.row(next as usize));
+            let slot = &mut slots[unfinished.loose.len() * width..][..width];
+            let upcoming = rows[(position + 1).min(rows.len() - 1)];
+            if let Some(quantized) = self.quantized {
+                prefetch_all(quantized.pairs().row(upcoming as usize));
+                slot.copy_from_slice(quantized.pairs().row(row as usize));
+            } else {
+                self.quantizer.quantize(simd, x.row(row as usize).values(), slot);
+                prefetch_all(x.row(upcoming as usize).values());
             }
-            let values = self.x.row(row as usize);
-            let bounds = chunk.bounds(row);
-            match self.drift.search_row(simd, values, self.typed_centers, bounds, max_distances) {
-                RowOutcome::Certain => {}
-                RowOutcome::Ambiguous => unfinished.ambiguous.push(row),
-                RowOutcome::TooManyCandidates => unfinished.loose.push(row),
+            prefetch_all(chunk.bounds(upcoming).lower);
+
+            match self.search_row(simd, row, slot, chunk.bounds(row), &mut scratch.candidates) {
+                Outcome::Certain => {}
+                Outcome::Loose => unfinished.loose.push(row),
+                Outcome::Ambiguous => unfinished.ambiguous.push(row),
             }
         }
     }
 
-    /// Replaces the lower bounds of `rows` by one tiled pass, and guesses their labels.
-    fn refresh_bounds(&self, chunk: &mut Chunk, rows: &[u32], scratch: &mut F32Scratch) {
-        let (filter, packed_centers) = self.filter.get_or_init(|| {
-            let filter = F32Filter::new(self.centers);
-            let packed_centers = filter.pack_centers();
-            (filter, packed_centers)
-        });
-        let selection = RowSelection::List(rows);
-        filter.lower_bounds(packed_centers, self.data, &selection, scratch, |i, center_bounds| {
-            self.drift.replace_lower_bounds(chunk.bounds(rows[i]), center_bounds, filter.scale());
-        });
+    /// Measures the candidates of a `row` that is quantised as `pairs`, and updates its label and
+    /// bounds. Whatever the outcome, the bounds stay true.
+    #[inline(always)]
+    fn search_row<S: Simd>(
+        &self,
+        simd: S,
+        row: u32,
+        pairs: &[f32],
+        mut bounds: RowBounds,
+        candidates: &mut Candidates,
+    ) -> Outcome {
+        if !is_in_range(pairs) {
+            return Outcome::Ambiguous;
+        }
+        let quantized = &self.quantized_centers;
+        let Candidates { centers, distances, contenders, squared_distances } = candidates;
+        let own = *bounds.label;
+        let (own_distance, row_norm) = quantized.measure_one(simd, pairs, own);
+        *bounds.upper = quantized.upper_bound(own, own_distance).min(*bounds.upper);
+        if !self.drift.take_candidates(simd, &mut bounds, self.max_distances, centers) {
+            return Outcome::Loose;
+        }
+        if centers.is_empty() {
+            return Outcome::Certain;
+        }
+        quantized.measure_some(simd, (pairs, row_norm), centers, distances);
+        centers.push(own);
+        distances.push(own_distance);
+
+        let mut upper = *bounds.upper;
+        for (&center, &distance) in centers.iter().zip(&*distances) {
+            upper = upper.min(quantized.upper_bound(center, distance));
+        }
+        contenders.clear();
+        for (&center, &distance) in centers.iter().zip(&*distances) {
+            match quantized.lower_bound(distance) {
+                lower if lower > upper => self.drift.include(bounds.lower, center, lower),
+                _ => contenders.push(center),
+            }
+        }
+
+        if let [nearest] = contenders[..] {
+            *bounds.label = nearest;
+            *bounds.upper = upper;
+            return Outcome::Certain;
+        }
+        self.rerank(row, contenders, squared_distances, bounds)
     }
 
-    /// Labels `rows` by a search of all centres in `f64`.
-    fn search_exactly(
+    /// Chooses among the `contenders` of a `row` in `f64`, and includes the others in its bounds.
+    fn rerank(
+        &self,
+        row: u32,
+        contenders: &[u32],
+        squared_distances: &mut Vec<f64>,
+        bounds: RowBounds,
+    ) -> Outcome {
+        squared_distances.clear();
+        squared_distances.extend(contenders.iter().map(|&center| {
+            let center = self.centers.row(center as usize);
+            typed!(self.x, x => {
+                let row = x.row(row as usize).values();
+                vectorized!(simd => direct::squared_distance(simd, row, center))
+            })
+        }));
+        let top = TopTwo::of(squared_distances);
+
+        let error = ReferenceSet::relative_error(self.x);
+        *bounds.label = contenders[top.label as usize];
+        *bounds.upper = self.units_above(top.best.sqrt() * (1.0 + error));
+        for (&center, squared) in contenders.iter().zip(&*squared_distances) {
+            if center != *bounds.label {
+                let lower = self.units_below(squared.min(f64::MAX).sqrt() * (1.0 - error));
+                self.drift.include(bounds.lower, center, lower);
+            }
+        }
+        match top.to_nearest(Metric::Euclidean, error).is_certain() {
+            true => Outcome::Certain,
+            false => Outcome::Ambiguous,
+        }
+    }
+
+    fn units_above(&self, distance: f64) -> u16 {
+        (distance * self.quantizer.scale() + 1.0) as u16
+    }
+
+    fn units_below(&self, distance: f64) -> u16 {
+        (distance * self.quantizer.scale()) as u16
+    }
+
+    /// Replaces the bounds of the loose rows by one tiled pass, and searches those rows again.
+    fn refresh(&self, chunk: &mut Chunk, scratch: &mut ElkanScratch, unfinished: &mut Unfinished) {
+        let Unfinished { loose, ambiguous } = unfinished;
+        if loose.is_empty() {
+            return;
+        }
+        let ElkanScratch { pairs, table, candidates, .. } = scratch;
+        let pairs = MatrixView::from_prefix(pairs.values(), loose.len(), self.quantizer.width());
+        self.quantized_centers.measure_all(pairs, table, |i, distances| {
+            let row = loose[i];
+            let outcome = vectorized!(simd => {
+                self.replace_bounds(chunk.bounds(row), distances);
+                self.search_row(simd, row, pairs.row(i), chunk.bounds(row), candidates)
+            });
+            if outcome != Outcome::Certain {
+                ambiguous.push(row);
+            }
+        });
+        loose.clear();
+    }
+
+    /// Guesses a row's label from its rough `distances` to all centres, and sets its bounds.
+    #[inline(always)]
+    fn replace_bounds(&self, bounds: RowBounds, distances: &mut [i32]) {
+        // A distance has 16 bits, so one minimum finds the lowest and its position in a run.
+        const RUN: usize = 1 << 15;
+        let mut best = (i32::MAX, 0);
+        for (run, distances) in distances.chunks(RUN).enumerate() {
+            let keys = distances.iter().zip(0..).map(|(distance, j)| distance * RUN as i32 + j);
+            let key = keys.fold(i32::MAX, i32::min);
+            best = best.min((key / RUN as i32, run * RUN + key as usize % RUN));
+        }
+        let (distance, guess) = best;
+
+        *bounds.label = guess as u32;
+        *bounds.upper = self.quantized_centers.upper_bound(guess as u32, distance);
+        distances[guess] = u16::MAX.into();
+        self.drift.replace(
+            bounds.lower,
+            distances,
+            #[inline(always)]
+            |distance| self.quantized_centers.lower_bound(distance),
+        );
+    }
+
+    /// Labels `rows` by a search of all the centres.
+    fn search_all_centers(
         &self,
         chunk: &mut Chunk,
         rows: &[u32],
         scratch: &mut SearchScratch,
         ctx: Context,
     ) -> Result<()> {
-        let exact = self
-            .exact
-            .get_or_init(|| CenterSearch::unfiltered(self.data, self.centers, Metric::Euclidean));
-        let found = exact.find(&RowSelection::List(rows), scratch, ctx)?;
-        for (&row, found) in rows.iter().zip(found) {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let search = (self.full_search)
+            .get_or_init(|| Cascade::new(self.x, None, self.centers.into(), Metric::Euclidean));
+        for (&row, found) in
+            rows.iter().zip(search.find(&RowSelection::List(rows), scratch, ctx)?)
+        {
             let RowBounds { label, upper, lower } = chunk.bounds(row);
-            if *label != found.label {
-                self.drift.reset(*label, upper, lower);
-                *label = found.label;
-            }
+            self.drift.reset(*label, upper, lower);
+            self.drift.raise(lower, self.units_below(found.lower));
+            *label = found.label;
+            *upper = self.units_above(found.upper);
         }
         Ok(())
     }
@@ -308,7 +421,11 @@ mod tests {
     #[test]
     fn matches_a_naive_search_with_groups_of_any_size() {
         assert_matches_naive_search(|case| {
-            Box::new(Elkan::new(case.problem.x, case.centers.view(), case.group_size).unwrap())
+            let k = case.centers.n_rows();
+            let copy = (k % 2 == 0).then_some(case.quantized);
+            let n_groups = k.div_ceil(case.group_size);
+            let quantizer = case.quantized.quantizer();
+            Box::new(Elkan::new(case.problem.x, quantizer, copy, k, n_groups).unwrap())
         });
     }
 }

@@ -1,252 +1,185 @@
-//! The bounds of Elkan's method, and the search of one row that they prune.
+//! The bounds of Elkan's method.
 //!
 //! A row has an upper bound on the distance to its own centre, and for each group of centres a
 //! lower bound on the distances to the group's other centres. A group is a *candidate* if its
-//! lower bound does not exceed the upper bound, and only candidates are measured.
+//! lower bound does not exceed the upper bound, and only candidates are measured. With g groups,
+//! centre j is in group j mod g.
 //!
-//! Bounds are stored relative to the cumulative drift of the centres, so they loosen as the centres
-//! move without being written. All distances are multiplied by one scale, to suit `f32`.
+//! A bound is a `u16`, in the units of the quantised rows. Sums saturate, which only loosens them,
+//! and so the largest upper bound rules nothing out. A lower bound is stored with the cumulative
+//! drift of its group added, so it loosens as the centres move without being written.
 
-use std::ops::Range;
+use crate::simd::{Simd, SimdBase, SimdInt, SimdMask, for_each_bit};
+use crate::{Result, memory};
 
-use super::assigner::ROUND_UP_F64;
-use crate::simd::{Simd, SimdBase, SimdMask, lanes, load, vector};
-use crate::{Float, MatrixView};
+/// The groups that are tested together. A row's lower bounds are padded to a multiple of this.
+const MASK_BITS: usize = u64::BITS as usize;
 
-/// Factors that keep a bound on its safe side, through the few roundings that compute it.
-const ROUND_UP: f32 = 1.0 + 4.0 * f32::EPSILON;
-const ROUND_DOWN: f32 = 1.0 - 4.0 * f32::EPSILON;
-
-/// Lower bounds from another scale are multiplied by no more than this, so that they stay finite.
-/// A smaller factor only loosens them.
-const MAX_RESCALING: f64 = 1e15;
+/// A larger cumulative drift would leave too little of a `u16` for the distance, and is subtracted
+/// from all the stored bounds instead.
+const MAX_CUMULATIVE_DRIFT: u16 = 1 << 14;
 
 /// The label and the stored bounds of one row.
 pub(super) struct RowBounds<'a> {
     pub label: &'a mut u32,
-    /// The upper bound, less the cumulative drift of the row's centre.
-    pub upper: &'a mut f64,
+    pub upper: &'a mut u16,
     /// For each group, the lower bound plus the group's cumulative drift.
-    pub lower: &'a mut [f32],
+    pub lower: &'a mut [u16],
 }
 
-/// How the search of a row ended.
-pub(super) enum RowOutcome {
-    /// Its label is certain.
-    Certain,
-    /// Rounding leaves another centre possibly as near as that of its label.
-    Ambiguous,
-    /// Its bounds left too many candidates, so nothing was changed.
-    TooManyCandidates,
-}
-
-/// Bounds on how far the centres have moved since the run began.
-pub(super) struct CumulativeDrift {
-    /// The factor from distances in the data to those of the bounds.
-    scale: f64,
-    group_size: usize,
-    /// For each centre, the sum of its drifts.
-    by_center: Vec<f64>,
+/// Bounds on how far the centres have moved.
+pub(super) struct Drift {
+    n_groups: usize,
+    /// For each centre, its drift in the last iteration.
+    latest: Vec<u16>,
     /// For each group, the sum over the iterations of its largest drift.
-    by_group: Vec<f32>,
+    cumulative: Vec<u16>,
+    /// What was taken out of `cumulative` in the last iteration, if anything was.
+    overflow: Option<Vec<u16>>,
 }
 
-impl CumulativeDrift {
-    pub fn new(k: usize, group_size: usize, scale: f64) -> Self {
-        let by_group = vec![0.0; k.div_ceil(group_size)];
-        Self { scale, group_size, by_center: vec![0.0; k], by_group }
+impl Drift {
+    pub fn new(k: usize, n_groups: usize) -> Result<Self> {
+        let cumulative = memory::zeros(Self::padded_len(n_groups))?;
+        Ok(Self { n_groups, latest: memory::zeros(k)?, cumulative, overflow: None })
     }
 
-    #[inline(always)]
-    pub fn n_groups(&self) -> usize {
-        self.by_group.len()
+    /// The number of values that hold the lower bounds of a row.
+    pub fn padded_len(n_groups: usize) -> usize {
+        n_groups.next_multiple_of(MASK_BITS)
     }
 
-    /// Adds the drift of each centre in one iteration.
-    pub fn accumulate(&mut self, drifts: &[f64]) {
-        for (total, drift) in self.by_center.iter_mut().zip(drifts) {
-            *total = (*total + drift * self.scale) * ROUND_UP_F64;
+    /// Adds the `drifts` of one iteration, which `scale` takes to the units of the bounds. Every
+    /// row must then be brought up to date by [`Self::loosen`].
+    pub fn accumulate(&mut self, drifts: &[f64], scale: f64) {
+        for (latest, drift) in self.latest.iter_mut().zip(drifts) {
+            *latest = (drift * scale).ceil().min(u16::MAX.into()) as u16;
         }
-        for (total, drifts) in self.by_group.iter_mut().zip(drifts.chunks(self.group_size)) {
-            let largest = drifts.iter().copied().fold(0.0, f64::max);
-            if largest > 0.0 {
-                *total = ((*total + (largest * self.scale) as f32) * ROUND_UP).next_up();
+        for (group, total) in self.cumulative[..self.n_groups].iter_mut().enumerate() {
+            let members = self.latest[group..].iter().step_by(self.n_groups);
+            *total = total.saturating_add(members.copied().fold(0, u16::max));
+        }
+
+        let is_too_large = self.cumulative.iter().any(|&total| total > MAX_CUMULATIVE_DRIFT);
+        self.overflow = is_too_large.then(|| {
+            let zeros = vec![0; self.cumulative.len()];
+            std::mem::replace(&mut self.cumulative, zeros)
+        });
+    }
+
+    /// Allows for the last iteration in the bounds of a row.
+    #[inline(always)]
+    pub fn loosen(&self, bounds: &mut RowBounds) {
+        *bounds.upper = bounds.upper.saturating_add(self.latest[*bounds.label as usize]);
+        if let Some(overflow) = &self.overflow {
+            for (lower, &drift) in bounds.lower.iter_mut().zip(overflow) {
+                *lower = lower.saturating_sub(drift);
             }
         }
     }
 
     /// Drops the bounds that a change of a row's label from `old_label` makes false: the upper one,
     /// and that of the old centre's group, which left the old centre out.
-    pub fn reset(&self, old_label: u32, upper: &mut f64, lower: &mut [f32]) {
-        *upper = f64::INFINITY;
-        lower[old_label as usize / self.group_size] = 0.0;
+    pub fn reset(&self, old_label: u32, upper: &mut u16, lower: &mut [u16]) {
+        *upper = u16::MAX;
+        lower[self.group_of(old_label)] = 0;
     }
 
-    /// Whether the stored bounds of a row fail to prove its label.
     #[inline(always)]
-    pub fn needs_search<S: Simd>(&self, simd: S, bounds: &RowBounds) -> bool {
-        let upper = *bounds.upper + self.by_center[*bounds.label as usize];
-        self.next_candidate(simd, bounds.lower, 0, upper).is_some()
+    fn group_of(&self, center: u32) -> usize {
+        let center = center as usize;
+        // Most often each centre is a group, and this saves a division.
+        if center < self.n_groups { center } else { center % self.n_groups }
     }
 
-    /// Measures the candidate groups of a `row`, and updates its label and bounds. It gives up if
-    /// they hold more than `max_distances` centres.
+    /// Whether the bounds of a row fail to prove its label.
     #[inline(always)]
-    pub fn search_row<S: Simd, T: Float>(
+    pub fn has_candidate<S: Simd>(&self, simd: S, bounds: &RowBounds) -> bool {
+        for first in (0..self.n_groups).step_by(MASK_BITS) {
+            if self.candidate_mask(simd, bounds, first) != 0 {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Replaces `centers` with those of the candidate groups, but for the row's own, and clears
+    /// the bounds of those groups for [`Self::include`]. If there would be more than
+    /// `max_centers`, it changes no bound and returns false.
+    #[inline(always)]
+    pub fn take_candidates<S: Simd>(
         &self,
         simd: S,
-        row: &[T],
-        centers: MatrixView<T>,
-        bounds: RowBounds,
-        max_distances: usize,
-    ) -> RowOutcome {
-        let RowBounds { label, upper, lower } = bounds;
-        let error = DistanceError::new::<T>(row.len());
-        let mut nearest = *label as usize;
-        let mut nearest_distance = distance(simd, row, centers.row(nearest));
-        let mut upper_bound = error.above(nearest_distance) * self.scale;
-        if self.count_candidates(lower, upper_bound as f32) * self.group_size > max_distances {
-            return RowOutcome::TooManyCandidates;
-        }
-
-        let mut next_group = 0;
-        while let Some(group) = self.next_candidate(simd, lower, next_group, upper_bound) {
-            next_group = group + 1;
-            lower[group] = f32::INFINITY;
-            for center in self.centers_of(group) {
-                if center == nearest {
-                    continue;
-                }
-                // The farther of this centre and the nearest so far goes into its group's bound.
-                let mut farther_distance = distance(simd, row, centers.row(center));
-                let mut farther_group = group;
-                if farther_distance < nearest_distance {
-                    farther_group = nearest / self.group_size;
-                    nearest = center;
-                    std::mem::swap(&mut farther_distance, &mut nearest_distance);
-                }
-                let bound = self.to_stored(error.below(farther_distance), farther_group);
-                lower[farther_group] = lower[farther_group].min(bound);
+        bounds: &mut RowBounds,
+        max_centers: usize,
+        centers: &mut Vec<u32>,
+    ) -> bool {
+        let k = self.latest.len();
+        let max_groups = max_centers / k.div_ceil(self.n_groups);
+        centers.clear();
+        for first in (0..self.n_groups).step_by(MASK_BITS) {
+            for_each_bit(
+                self.candidate_mask(simd, bounds, first),
+                #[inline(always)]
+                |bit| centers.push((first + bit) as u32),
+            );
+            if centers.len() > max_groups {
+                return false;
             }
-            upper_bound = error.above(nearest_distance) * self.scale;
         }
 
-        *label = nearest as u32;
-        *upper = upper_bound - self.by_center[nearest];
-        match self.next_candidate(simd, lower, 0, upper_bound) {
-            Some(_) => RowOutcome::Ambiguous,
-            None => RowOutcome::Certain,
-        }
-    }
-
-    /// Replaces a row's lower bounds from `center_bounds`, which has one for each centre in the
-    /// units of `bounds_scale`. The label becomes a guess, so the row must be searched next.
-    pub fn replace_lower_bounds(
-        &self,
-        bounds: RowBounds,
-        center_bounds: &mut [f32],
-        bounds_scale: f64,
-    ) {
-        let smallest = min_non_negative(center_bounds).to_bits();
-        let guess = center_bounds.iter().position(|bound| bound.to_bits() == smallest).unwrap_or(0);
-        *bounds.label = guess as u32;
-        center_bounds[guess] = f32::INFINITY;
-
-        let rescaling = (self.scale / bounds_scale).min(MAX_RESCALING) as f32;
-        let groups = center_bounds.chunks(self.group_size);
-        for ((lower, drift), group) in bounds.lower.iter_mut().zip(&self.by_group).zip(groups) {
-            *lower = (min_non_negative(group) * rescaling + drift) * ROUND_DOWN;
-        }
-    }
-
-    #[inline(always)]
-    fn centers_of(&self, group: usize) -> Range<usize> {
-        group * self.group_size..self.by_center.len().min((group + 1) * self.group_size)
-    }
-
-    /// What to store for a group whose centres are at least `distance` away, in the data's units.
-    #[inline(always)]
-    fn to_stored(&self, distance: f64, group: usize) -> f32 {
-        let stored = ((distance * self.scale) as f32 + self.by_group[group]) * ROUND_DOWN;
-        if stored.is_finite() { stored } else { 0.0 }
-    }
-
-    /// The number of groups that the stored `lower` bounds do not put beyond `upper`.
-    #[inline(always)]
-    fn count_candidates(&self, lower: &[f32], upper: f32) -> usize {
-        let groups = lower.iter().zip(&self.by_group);
-        groups.map(|(lower, drift)| u32::from(lower - drift <= upper)).sum::<u32>() as usize
-    }
-
-    /// The first group, from `start`, that the stored `lower` bounds do not put beyond `upper`.
-    #[inline(always)]
-    fn next_candidate<S: Simd>(
-        &self,
-        simd: S,
-        lower: &[f32],
-        start: usize,
-        upper: f64,
-    ) -> Option<usize> {
-        let n_lanes = lanes::<S, f32>();
-        let upper = upper as f32 * ROUND_UP;
-        let drifts = &self.by_group[..lower.len()];
-        if lower.len() < n_lanes {
-            let is_beyond = |group: usize| lower[group] - drifts[group] > upper;
-            return (start..lower.len()).find(|&group| !is_beyond(group));
-        }
-
-        let mut next = start;
-        while next < lower.len() {
-            // The last vector overlaps groups that are done, and shifts them out of the mask.
-            let first = next.min(lower.len() - n_lanes);
-            let bounds = load(simd, &lower[first..]) - load(simd, &drifts[first..]);
-            let candidates = (!bounds.simd_gt(upper)).to_bitmask() >> (next - first);
-            if candidates != 0 {
-                return Some(next + candidates.trailing_zeros() as usize);
+        // So far the list has each group's first centre, whose index is the group's.
+        for position in 0..centers.len() {
+            let group = centers[position] as usize;
+            bounds.lower[group] = u16::MAX;
+            let mut center = group + self.n_groups;
+            while center < k {
+                centers.push(center as u32);
+                center += self.n_groups;
             }
-            next += n_lanes;
         }
-        None
+        if let Some(own) = centers.iter().position(|center| center == bounds.label) {
+            centers.swap_remove(own);
+        }
+        true
     }
-}
 
-/// The Euclidean distance, summed in the precision of the data.
-#[inline(always)]
-fn distance<S: Simd, T: Float>(simd: S, a: &[T], b: &[T]) -> f64 {
-    vector::squared_distance(simd, a, b).f64().sqrt()
-}
-
-/// Bounds on the error of [`distance`].
-struct DistanceError {
-    relative: f64,
-    underflow: f64,
-}
-
-impl DistanceError {
+    /// A bit for each candidate among the groups from `first` on.
     #[inline(always)]
-    fn new<T: Float>(d: usize) -> Self {
-        // The sum runs in at least eight chains, each of which rounds once for each of its terms.
-        // Thirty-two more roundings cover the remainder, and adding the chains together.
-        let relative = (d / 8 + 32) as f64 * T::epsilon().f64();
-        // Each of the d squares can lose up to the smallest normal number.
-        let underflow = (d as f64 * T::min_positive_value().f64()).sqrt();
-        Self { relative, underflow }
+    fn candidate_mask<S: Simd>(&self, simd: S, bounds: &RowBounds, first: usize) -> u64 {
+        let n_lanes = <S::u16s as SimdBase<S>>::LEN;
+        let lower = bounds.lower[first..first + MASK_BITS].chunks_exact(n_lanes);
+        let drifts = self.cumulative[first..first + MASK_BITS].chunks_exact(n_lanes);
+        let mut mask = 0;
+        for (v, (lower, drifts)) in lower.zip(drifts).enumerate() {
+            let limits = S::u16s::from_slice(simd, drifts).saturating_add(*bounds.upper);
+            mask |= S::u16s::from_slice(simd, lower).simd_le(limits).to_bitmask() << (v * n_lanes);
+        }
+        mask & u64::MAX >> (first + MASK_BITS).saturating_sub(self.n_groups)
     }
 
+    /// Makes the stored `lower` bounds hold for one more `center`, which is at least `bound` away.
     #[inline(always)]
-    fn above(&self, distance: f64) -> f64 {
-        distance * (1.0 + self.relative) + self.underflow
+    pub fn include(&self, lower: &mut [u16], center: u32, bound: u16) {
+        let group = self.group_of(center);
+        lower[group] = lower[group].min(bound.saturating_add(self.cumulative[group]));
     }
 
+    /// Replaces the stored `lower` bounds. `bound` gives a bound from each centre's value.
     #[inline(always)]
-    fn below(&self, distance: f64) -> f64 {
-        distance * (1.0 - self.relative) - self.underflow
+    pub fn replace(&self, lower: &mut [u16], by_center: &[i32], bound: impl Fn(i32) -> u16) {
+        lower.fill(u16::MAX);
+        for values in by_center.chunks(self.n_groups) {
+            for ((lower, &drift), &value) in lower.iter_mut().zip(&self.cumulative).zip(values) {
+                *lower = bound(value).saturating_add(drift).min(*lower);
+            }
+        }
     }
-}
 
-/// Numbers that are not negative are in the order of their bits, whose minimum vectorises.
-#[inline(always)]
-fn min_non_negative(values: &[f32]) -> f32 {
-    let bits = values.iter().fold(f32::INFINITY.to_bits(), |min, value| min.min(value.to_bits()));
-    f32::from_bits(bits)
+    /// Raises the stored `lower` bounds, given that every other centre is at least `bound` away.
+    pub fn raise(&self, lower: &mut [u16], bound: u16) {
+        for (lower, &drift) in lower.iter_mut().zip(&self.cumulative) {
+            *lower = bound.saturating_add(drift).max(*lower);
+        }
+    }
 }

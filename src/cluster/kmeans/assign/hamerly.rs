@@ -11,13 +11,13 @@
 use super::assigner::{Assigner, Move, ROUND_UP_F64, rows_per_assignment_task};
 use crate::cluster::kmeans::problem::{Problem, ROW_OVERHEAD};
 use crate::cluster::kmeans::search::quantized::QuantizedRows;
-use crate::cluster::kmeans::search::{CenterSearch, SearchScratch};
+use crate::cluster::kmeans::search::{self, Search, SearchScratch};
 use crate::data::RowSelection;
 use crate::parallel::chunks;
 use crate::simd::for_each_where;
 use crate::{Context, MatrixView, Result, memory};
 
-pub(super) struct Hamerly<'a> {
+pub(crate) struct Hamerly<'a> {
     problem: Problem<'a>,
     quantized: Option<&'a QuantizedRows>,
     /// For each cluster, a bound on how much its rows' margins have narrowed since the run began.
@@ -48,32 +48,10 @@ impl<'a> Hamerly<'a> {
         })
     }
 
-    fn accumulate_drifts(&mut self, drifts: &[f64]) {
-        let mut largest = 0.0;
-        let mut second_largest = 0.0;
-        for &drift in drifts {
-            second_largest = drift.min(largest).max(second_largest);
-            largest = drift.max(largest);
-        }
-
-        for (cumulative, &own) in self.cumulative_drifts.iter_mut().zip(drifts) {
-            let largest_other = if own == largest { second_largest } else { largest };
-            *cumulative = (*cumulative + own + largest_other) * ROUND_UP_F64;
-        }
-    }
-}
-
-/// A guess at the multiply-adds of an assignment, used only to choose a number of threads. Every
-/// row has its bound tested, and its search is discounted for skipping and for low precision.
-fn assignment_work(problem: Problem, k: usize) -> usize {
-    let search_work = (ROW_OVERHEAD + k) * problem.x.row_cost();
-    problem.x.n_rows() * (ROW_OVERHEAD + search_work / 16)
-}
-
-impl Assigner for Hamerly<'_> {
-    fn assign(
+    /// As [`Assigner::assign`], for centres that are prepared as a `search`.
+    pub fn assign_by(
         &mut self,
-        centers: MatrixView<f64>,
+        search: &dyn Search,
         drifts: &[f64],
         labels: &mut [u32],
         ctx: Context,
@@ -81,12 +59,11 @@ impl Assigner for Hamerly<'_> {
         let Problem { x, metric, .. } = self.problem;
         self.accumulate_drifts(drifts);
         let cumulative_drifts = &self.cumulative_drifts[..];
-        let search = CenterSearch::new(x, self.quantized, centers, metric);
         // Without the triangle inequality no margin is safe, and every bound stays expired.
         let keeps_bounds = metric.has_triangle_inequality();
 
-        let ctx = ctx.for_work(assignment_work(self.problem, centers.n_rows()));
-        let task_rows = rows_per_assignment_task(x.n_rows(), ctx);
+        let ctx = ctx.for_work(assignment_work(self.problem, drifts.len()));
+        let task_rows = rows_per_assignment_task(x, ctx);
         let tasks = chunks(x.n_rows(), task_rows)
             .zip(labels.chunks_mut(task_rows))
             .zip(self.expiries.chunks_mut(task_rows));
@@ -115,6 +92,43 @@ impl Assigner for Hamerly<'_> {
             }
             Ok(moves)
         })
+    }
+
+    fn accumulate_drifts(&mut self, drifts: &[f64]) {
+        let mut largest = 0.0;
+        let mut second_largest = 0.0;
+        for &drift in drifts {
+            second_largest = drift.min(largest).max(second_largest);
+            largest = drift.max(largest);
+        }
+
+        for (cumulative, &own) in self.cumulative_drifts.iter_mut().zip(drifts) {
+            let largest_other = if own == largest { second_largest } else { largest };
+            *cumulative = (*cumulative + own + largest_other) * ROUND_UP_F64;
+        }
+    }
+}
+
+/// A guess at the multiply-adds of an assignment, used only to choose a number of threads. Every
+/// row has its bound tested, and its search is discounted for skipping, and if it is dense for low
+/// precision.
+fn assignment_work(problem: Problem, k: usize) -> usize {
+    let search_work = (ROW_OVERHEAD + k) * problem.x.row_cost();
+    let discount = if problem.x.is_sparse() { 2 } else { 16 };
+    problem.x.n_rows() * (ROW_OVERHEAD + search_work / discount)
+}
+
+impl Assigner for Hamerly<'_> {
+    fn assign(
+        &mut self,
+        centers: MatrixView<f64>,
+        drifts: &[f64],
+        labels: &mut [u32],
+        ctx: Context,
+    ) -> Result<Vec<Vec<Move>>> {
+        let Problem { x, metric, .. } = self.problem;
+        let search = search::prepare(x, self.quantized, centers.into(), metric, ctx)?;
+        self.assign_by(&*search, drifts, labels, ctx)
     }
 
     fn reset_bounds(&mut self, row: usize, _: u32) {

@@ -11,7 +11,8 @@ use crate::cluster::kmeans::lloyd::{Clustering, Member, membership_hash};
 use crate::cluster::kmeans::means::ClusterSums;
 use crate::cluster::kmeans::problem::{Problem, round_centers};
 use crate::data::Weights;
-use crate::{Context, Matrix, MatrixView, Result, memory};
+use crate::simd::{vector, vectorized};
+use crate::{Context, Matrix, Result, memory};
 
 /// The state of one run.
 pub(super) struct PartitionedClustering<'a> {
@@ -33,8 +34,10 @@ impl<'a> PartitionedClustering<'a> {
 }
 
 impl Clustering for PartitionedClustering<'_> {
-    fn assign(&mut self, centers: MatrixView<f64>, _: Context) -> Result<bool> {
-        let summary = self.rows.summary(centers)?;
+    type Centers = Matrix<f64>;
+
+    fn assign(&mut self, centers: &Matrix<f64>, _: Context) -> Result<bool> {
+        let summary = self.rows.summary(centers.view())?;
         let has_changed = !self.is_assigned || summary.fingerprint != self.summary.fingerprint;
         self.summary = summary;
         self.is_assigned = true;
@@ -47,12 +50,12 @@ impl Clustering for PartitionedClustering<'_> {
 
     fn farthest_members(
         &mut self,
-        centers: MatrixView<f64>,
+        centers: &Matrix<f64>,
         count: usize,
         _: Context,
     ) -> Result<Vec<Member>> {
         let farthest =
-            self.farthest.insert(self.rows.top_rows(centers, count, Ranking::Farthest)?);
+            self.farthest.insert(self.rows.top_rows(centers.view(), count, Ranking::Farthest)?);
         memory::collect((0..).zip(&farthest.labels).map(|(row, &label)| Member { row, label }))
     }
 
@@ -71,13 +74,17 @@ impl Clustering for PartitionedClustering<'_> {
         Ok(())
     }
 
-    fn next_centers(&mut self, centers: &Matrix<f64>, _: Context) -> Result<Matrix<f64>> {
-        let mut next = centers.clone();
+    fn move_centers(&mut self, centers: &mut Matrix<f64>, _: Context) -> Result<f64> {
+        let mut next = memory::zeros(centers.n_cols())?;
+        let mut squared_shift = 0.0;
         for j in (0..centers.n_rows()).filter(|&j| self.summary.sizes[j] > 0) {
-            self.summary.sums.write_mean(j, next.row_mut(j));
+            self.summary.sums.write_mean(j, &mut next);
+            round_centers(&mut next, self.rows.is_f32);
+            squared_shift +=
+                vectorized!(simd => vector::squared_distance(simd, centers.row(j), &next));
+            centers.row_mut(j).copy_from_slice(&next);
         }
-        round_centers(next.values_mut(), self.rows.is_f32);
-        Ok(next)
+        Ok(squared_shift)
     }
 
     /// The mean minimises the Euclidean cost, so a run cannot cycle.
@@ -85,7 +92,7 @@ impl Clustering for PartitionedClustering<'_> {
         None
     }
 
-    fn inertia(&self, _: MatrixView<f64>, _: Context) -> Result<f64> {
+    fn inertia(&self, _: &Matrix<f64>, _: Context) -> Result<f64> {
         Ok(self.summary.inertia)
     }
 }

@@ -2,14 +2,15 @@
 
 use super::query::{Answer, Query, Ranking, Summary, TopRows};
 use crate::cluster::kmeans::assign::assigner::Move;
+use crate::cluster::kmeans::cost::{self, Centers};
 use crate::cluster::kmeans::lloyd::membership_hash;
 use crate::cluster::kmeans::means::ClusterSums;
+use crate::cluster::kmeans::predict;
 use crate::cluster::kmeans::problem::{Problem, rows_as_centers};
 use crate::cluster::kmeans::ranking::{RankedRow, keep_top, sampling_key};
-use crate::cluster::kmeans::{cost, predict};
 use crate::data::Weights;
 use crate::rng::Rng;
-use crate::{Context, Data, MatrixView, Result, memory};
+use crate::{Context, Data, Result, memory};
 
 /// Some consecutive rows.
 #[derive(Clone, Copy)]
@@ -26,9 +27,9 @@ pub(crate) fn answer(partition: Partition, query: &Query, ctx: Context) -> Resul
     let Partition { x, weights, first_row } = partition;
     let problem = Problem::euclidean(x, Weights::allowing_all_zero(weights, x.n_rows())?);
     let (Query::Summary { centers } | Query::TopRows { centers, .. }) = query;
-    let labels = predict::labels(x, centers.view(), problem.metric, ctx)?;
+    let labels = predict::labels(x, centers.view().into(), problem.metric, ctx)?;
 
-    let assigned = AssignedRows { problem, first_row, centers: centers.view(), labels };
+    let assigned = AssignedRows { problem, first_row, centers: centers.view().into(), labels };
     match *query {
         Query::Summary { .. } => assigned.summary(ctx).map(Answer::Summary),
         Query::TopRows { count, ranking, .. } => {
@@ -41,7 +42,7 @@ pub(crate) fn answer(partition: Partition, query: &Query, ctx: Context) -> Resul
 struct AssignedRows<'a> {
     problem: Problem<'a>,
     first_row: usize,
-    centers: MatrixView<'a, f64>,
+    centers: Data<'a>,
     labels: Vec<u32>,
 }
 
@@ -61,12 +62,13 @@ impl AssignedRows<'_> {
             fingerprint ^= membership_hash(self.first_row + member.row as usize, member.to);
         }
 
-        let inertia = cost::inertia(self.problem, self.centers, &self.labels, ctx)?;
+        let inertia = cost::inertia(self.problem, Centers::Dense(self.centers), &self.labels, ctx)?;
         Ok(Summary { sums, sizes, inertia, fingerprint })
     }
 
     fn top_rows(&self, count: usize, ranking: Ranking, ctx: Context) -> Result<TopRows> {
         let Self { problem, centers, ref labels, .. } = *self;
+        let centers = Centers::Dense(centers);
         let top = match ranking {
             Ranking::Farthest => cost::farthest_rows(problem, centers, labels, count, ctx)?,
             Ranking::SampleByWeight { seed } => self.sample(count, seed, |_| 1.0)?,

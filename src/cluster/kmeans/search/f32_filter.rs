@@ -8,16 +8,17 @@
 //! Centres are ranked by a *score*. With few features it is the sum of squared differences. With
 //! more it is half of that, in the faster form |x|² / 2 + |c|² / 2 - x·c.
 
+use super::direct;
 use super::nearest::Nearest;
-use crate::data::block::{Block, LoadMode, PackedRows};
+use crate::data::block::{Block, LoadMode};
 use crate::data::tile::{Panels, sweep_panel};
 use crate::data::{RowSelection, Weights, origin};
 use crate::float::power_of_two_scale;
 use crate::parallel::chunks;
 use crate::simd::term::{Product, SquaredDifference, Term};
 use crate::simd::{
-    Aligned, Bytes, Select, Simd, SimdBase, SimdFloat, SimdMask, Vector, for_each_bit, lanes, load,
-    splat, vector, vectorized,
+    Bytes, Select, Simd, SimdBase, SimdFloat, SimdMask, Vector, for_each_bit, lanes, load, splat,
+    vectorized,
 };
 use crate::{Data, MatrixView, Metric};
 
@@ -53,7 +54,6 @@ pub(crate) struct F32Filter {
 pub(crate) struct F32Scratch {
     rows: Block<f32>,
     panels: Panels<f32>,
-    products: Aligned<f32>,
 }
 
 /// For each of the two vectors of rows in a panel, the bits of the two lowest scores.
@@ -70,16 +70,18 @@ impl F32Filter {
         metric == Metric::Euclidean && !x.is_sparse() && x.n_cols() < FEATURE_LIMIT
     }
 
-    pub fn new(centers: MatrixView<f64>) -> Self {
-        let origin = origin::of(centers.into(), Weights::UNIT);
-        let squared_norm =
-            |center: &[f64]| vectorized!(simd => vector::squared_distance(simd, center, &origin));
-        let radius = centers.rows().map(squared_norm).fold(0.0, f64::max).sqrt();
-        let scale = power_of_two_scale(radius);
+    pub fn new(centers: Data) -> Self {
+        let origin = origin::of(centers, Weights::UNIT);
+        let all_centers = RowSelection::Range(0..centers.n_rows());
+        let mut squared_radius = 0f64;
+        let point = MatrixView::from_prefix(&origin, 1, origin.len());
+        direct::for_each_row(centers, &all_centers, point.into(), |_, squared| {
+            squared_radius = squared_radius.max(squared[0]);
+        });
+        let scale = power_of_two_scale(squared_radius.sqrt());
 
         let mut block = Block::default();
-        let all_centers = RowSelection::Range(0..centers.n_rows());
-        block.load(centers.into(), &all_centers, LoadMode::Dense { origin: Some(&origin), scale });
+        block.load(centers, &all_centers, LoadMode::Dense { origin: Some(&origin), scale });
         block.compute_squared_norms();
         let half_squared_norms =
             block.squared_norms().iter().map(|squared| 0.5 * squared).collect();
@@ -88,11 +90,6 @@ impl F32Filter {
         // There is one for each feature, and twelve cover the inputs and the steps around the sum.
         let relative_error = (centers.n_cols() + 12) as f32 * 0.55 * f32::EPSILON;
         Self { origin, scale, centers: block, half_squared_norms, relative_error }
-    }
-
-    /// The factor from distances in the data to those inside the filter.
-    pub fn scale(&self) -> f64 {
-        self.scale
     }
 
     /// Shifts, scales and rounds the selected rows as the centres were.
@@ -282,56 +279,6 @@ impl F32Filter {
         let zero = splat(simd, 0f32);
         (bound.simd_gt(zero) & bound.is_finite()).select(bound, zero).sqrt()
     }
-
-    /// The centres, packed for [`F32Filter::lower_bounds`].
-    pub fn pack_centers(&self) -> PackedRows<f32> {
-        PackedRows::new(&self.centers, false)
-    }
-
-    /// Calls `each` with the position of every selected row, and lower bounds on its distances to
-    /// all centres. They are in the filter's units: see [`F32Filter::scale`].
-    pub fn lower_bounds(
-        &self,
-        packed_centers: &PackedRows<f32>,
-        x: Data,
-        selection: &RowSelection,
-        scratch: &mut F32Scratch,
-        mut each: impl FnMut(usize, &mut [f32]),
-    ) {
-        let rows = &mut scratch.rows;
-        self.load_rows(x, selection, rows);
-        rows.compute_squared_norms();
-
-        let stride = packed_centers.stride();
-        let products = scratch.products.prefix_mut(selection.len() * stride);
-        packed_centers.dot_products(rows, products);
-
-        let mut center_terms = self.centers.squared_norms().to_vec();
-        center_terms.resize(stride, 0.0);
-        for (position, values) in products.chunks_exact_mut(stride).enumerate() {
-            let row_term = rows.squared_norms()[position];
-            vectorized!(simd => self.products_to_bounds(simd, values, &center_terms, row_term));
-            each(position, &mut values[..self.centers.n_rows()]);
-        }
-    }
-
-    /// Replaces each of one row's products x·c in `values` by a lower bound on the distance.
-    #[inline(always)]
-    fn products_to_bounds<S: Simd>(
-        &self,
-        simd: S,
-        values: &mut [f32],
-        center_squared_norms: &[f32],
-        row_squared_norm: f32,
-    ) {
-        let n_lanes = lanes::<S, f32>();
-        let row_term = splat(simd, row_squared_norm);
-        let center_terms = center_squared_norms.chunks_exact(n_lanes);
-        for (values, center_terms) in values.chunks_exact_mut(n_lanes).zip(center_terms) {
-            let squared = load(simd, values).mul_add(-2.0, load(simd, center_terms)) + row_term;
-            self.product_lower_bound(simd, squared, row_term).store_slice(values);
-        }
-    }
 }
 
 /// |x|² for each of the two vectors of rows in a panel.
@@ -351,7 +298,7 @@ fn panel_squared_norms<S: Simd>(simd: S, panel: &[f32]) -> [Vector<S, f32>; 2] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::kmeans::testing::{assert_bounds_hold, squared_distance};
+    use crate::cluster::kmeans::testing::assert_bounds_hold;
     use crate::testing::{Hazard, table};
 
     /// Both kinds of score, a single centre, and more centres than one batch holds.
@@ -365,7 +312,7 @@ mod tests {
                 let x = table(hazard, n, d, 1);
                 let centers = table(hazard, k, d, 2);
                 let mut found = vec![Nearest::default(); n];
-                let ambiguous = F32Filter::new(centers.view()).nearest(
+                let ambiguous = F32Filter::new(centers.view().into()).nearest(
                     x.view().into(),
                     &RowSelection::Range(0..n),
                     &mut F32Scratch::default(),
@@ -378,27 +325,6 @@ mod tests {
                     assert_bounds_hold(found[i], x.row(i), &centers);
                 }
             }
-        }
-    }
-
-    #[test]
-    fn lower_bounds_hold_and_are_tight() {
-        let n = 11;
-        for hazard in Hazard::ALL {
-            let x = table(hazard, n, 19, 1);
-            let centers = table(hazard, 13, 19, 2);
-            let filter = F32Filter::new(centers.view());
-            let check_row = |i: usize, bounds: &mut [f32]| {
-                for (&bound, center) in bounds.iter().zip(centers.view().rows()) {
-                    let distance = squared_distance(x.row(i), center).sqrt() * filter.scale();
-                    assert!(f64::from(bound) <= distance);
-                    assert!(hazard != Hazard::None || f64::from(bound) > 0.999 * distance);
-                }
-            };
-            let all_rows = RowSelection::Range(0..n);
-            let packed = filter.pack_centers();
-            let mut scratch = F32Scratch::default();
-            filter.lower_bounds(&packed, x.view().into(), &all_rows, &mut scratch, check_row);
         }
     }
 }

@@ -11,15 +11,15 @@
 use std::ops::Range;
 
 use super::nearest::Nearest;
-use super::quantized::{OUT_OF_RANGE, QuantizedRows};
-use crate::data::RowSelection;
+use super::quantized::{OUT_OF_RANGE, QuantizedRows, is_in_range};
 use crate::data::tile::Panels;
+use crate::data::{RowSelection, typed};
 use crate::parallel::chunks;
 use crate::simd::{
     Bytes, Simd, SimdBase, SimdFloat, SimdInt, SimdIntWiden, SimdMask, for_each_bit, lanes, load,
     prefetch_line, vectorized,
 };
-use crate::{MatrixView, memory};
+use crate::{Data, MatrixView, memory};
 
 /// The centres that are scored together. With two vectors of rows, their sums stay in registers.
 const TILE_CENTERS: usize = 4;
@@ -66,7 +66,7 @@ struct TopTwo<S: Simd> {
 
 impl<'a> I16Filter<'a> {
     /// `None` if there are too many centres, or one is out of the range of the quantised `rows`.
-    pub fn new(rows: &'a QuantizedRows, centers: MatrixView<f64>) -> Option<Self> {
+    pub fn new(rows: &'a QuantizedRows, centers: Data) -> Option<Self> {
         if centers.n_rows() > MAX_CENTERS {
             return None;
         }
@@ -74,18 +74,25 @@ impl<'a> I16Filter<'a> {
         let n_pairs = d.div_ceil(2);
         let n_tiles = centers.n_rows().div_ceil(TILE_CENTERS);
 
-        let mut point = memory::or_unwind(memory::zeros::<i16>(2 * n_pairs));
+        let mut point = memory::or_unwind(memory::zeros::<f32>(n_pairs));
         let mut negated_pairs =
             memory::or_unwind(memory::filled([0; TILE_CENTERS], n_tiles * n_pairs));
         // The padding of the last tile gets the worst possible score.
         let mut half_squared_norms = vec![[i32::MAX; TILE_CENTERS]; n_tiles];
-        for (j, center) in centers.rows().enumerate() {
+        for j in 0..centers.n_rows() {
             let tile = j / TILE_CENTERS;
             let slot = j % TILE_CENTERS;
-            let squared_norm = rows.quantize_point(center, &mut point[..d])?;
-            half_squared_norms[tile][slot] = (squared_norm / 2) as i32;
+            typed!(centers, centers => {
+                let center = centers.row(j).values();
+                vectorized!(simd => rows.quantizer().quantize(simd, center, &mut point))
+            });
+            if !is_in_range(&point) {
+                return None;
+            }
+            let pairs: &[[i16; 2]] = bytemuck::cast_slice(&point);
+            let squares = pairs.as_flattened().iter().map(|&value| i32::from(value).pow(2));
+            half_squared_norms[tile][slot] = squares.sum::<i32>() / 2;
 
-            let (pairs, _) = point.as_chunks::<2>();
             for (out, pair) in negated_pairs[tile * n_pairs..].iter_mut().zip(pairs) {
                 out[slot] = bytemuck::cast([-pair[0], -pair[1]]);
             }
@@ -134,8 +141,9 @@ impl<'a> I16Filter<'a> {
         }
 
         // An upper bound is at most this far above the true distance, so it gives a lower bound.
-        let excess = 2.0 * self.distance_error() + (2.0 * self.squared_error()).sqrt();
-        let excess = f64::from(excess) / self.rows.scale();
+        let excess =
+            2.0 * self.rows.quantizer().distance_error() + (2.0 * self.squared_error()).sqrt();
+        let excess = f64::from(excess) / self.rows.quantizer().scale();
         let mut lower_bounds = found.iter().map(|nearest| (nearest.upper - excess).max(0.0));
         rows.retain(|&row| lower_bounds.next().is_none_or(|lower| lower * lower <= limit(row)));
         scratch.found = found;
@@ -152,13 +160,6 @@ impl<'a> I16Filter<'a> {
     #[inline(always)]
     fn squared_error(&self) -> f32 {
         2.0 * self.label_mask() as f32 + SQUARED_ROUNDING_ERROR
-    }
-
-    /// A bound on what quantising a row and a centre changes of their distance: √d / 2 for each,
-    /// with a margin for the rounding of the scaling and of the square root.
-    #[inline(always)]
-    fn distance_error(&self) -> f32 {
-        1.001 * (self.rows.n_features() as f32).sqrt() + 0.1
     }
 
     /// Searches one packed block, whose first row is at `first_position` in its selection.
@@ -234,8 +235,8 @@ impl<'a> I16Filter<'a> {
     ) -> u64 {
         let n_lanes = lanes::<S, f32>();
         let squared_error = self.squared_error();
-        let distance_error = self.distance_error();
-        let unit = self.rows.scale().recip();
+        let distance_error = self.rows.quantizer().distance_error();
+        let unit = self.rows.quantizer().scale().recip();
 
         let mut is_ambiguous = 0;
         for (half, out) in out.chunks_mut(n_lanes).enumerate() {
@@ -293,9 +294,9 @@ fn gather_rows<S: Simd>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::kmeans::testing::{assert_bounds_hold, squared_distance};
+    use crate::Matrix;
+    use crate::cluster::kmeans::testing::{assert_bounds_hold, quantize, squared_distance};
     use crate::rng::Rng;
-    use crate::{Context, Matrix};
 
     #[test]
     fn bounds_hold_and_are_tight_enough_to_be_useful() {
@@ -307,9 +308,8 @@ mod tests {
             let unit = 10f64.powi(rng.below(40) as i32 - 20);
             let x = Matrix::from_fn(n, d, |_, _| unit * (1e3 + rng.normal()));
             let centers = Matrix::from_fn(k, d, |j, column| x.row(j)[column] + 0.01 * unit);
-            let origin = vec![1e3 * unit; d];
-            let rows = QuantizedRows::new(x.view().into(), origin, Context::default()).unwrap();
-            let filter = I16Filter::new(&rows, centers.view()).unwrap();
+            let rows = quantize(x.view().into());
+            let filter = I16Filter::new(&rows, centers.view().into()).unwrap();
             let mut scratch = I16Scratch::default();
 
             let mut found = vec![Nearest::default(); n];

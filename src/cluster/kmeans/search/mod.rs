@@ -1,10 +1,12 @@
-//! The nearest centre of each row, by a cascade of up to three brute-force searches.
+//! The nearest centre of each row, by brute force, at O(k d) for a row.
 //!
-//! The first is in 16-bit integers, the second in `f32` and the last in `f64`. The first two are
-//! filters, for dense rows under the Euclidean metric: they bound their own error, and pass on the
-//! rows whose nearest centre that leaves *ambiguous*. So the answer is always that of the last.
-//! Each stage costs O(k d) for a row.
+//! Sparse rows under the Euclidean and cosine metrics have [a search of their own](SparseSearch).
+//! Others go through a cascade of up to three. The first is in 16-bit integers, the second in `f32`
+//! or [`direct`], and the last in `f64`. The first two are filters, for dense rows under the
+//! Euclidean metric: they bound their own error, and pass on the rows whose nearest centre that
+//! leaves *ambiguous*. So the answer is always that of the last.
 
+pub(super) mod direct;
 pub(super) mod f32_filter;
 pub(super) mod i16_filter;
 pub(super) mod nearest;
@@ -14,16 +16,27 @@ use std::sync::OnceLock;
 
 use self::f32_filter::{F32Filter, F32Scratch};
 use self::i16_filter::{I16Filter, I16Scratch};
-use self::nearest::Nearest;
+use self::nearest::{Nearest, TopTwo};
 use self::quantized::QuantizedRows;
 use super::problem::check_distance;
+use super::sparse::search::SparseSearch;
 use crate::data::RowSelection;
 use crate::parallel::{chunks, rows_per_task};
 use crate::spatial::pairwise::{self, ReferenceSet};
-use crate::{Context, Data, MatrixView, Metric, Result, memory};
+use crate::{Context, Data, Metric, Result, memory};
 
 /// With fewer rows, setting up the `f32` filter takes longer than it saves.
 const MIN_ROWS_TO_FILTER: usize = 32;
+
+/// The direct filter needs no setting up and no copy of the rows. So it is the faster for fewer
+/// rows or centres than these, and for more features, where the error of `f32` nears 1%. They are
+/// heuristics.
+const MAX_DIRECT_ROWS: usize = 128;
+const MAX_DIRECT_CENTERS: usize = 12;
+const MAX_F32_FEATURES: usize = 1 << 14;
+
+/// The rows that a sparse search takes between checks for cancellation, times the centres.
+const SPARSE_PAIRS_PER_CHECK: usize = 1 << 18;
 
 /// Rows are searched in blocks of about this many values, which stay in the first-level cache.
 const BLOCK_VALUES: usize = 2048;
@@ -33,17 +46,78 @@ const MIN_BLOCK_ROWS: usize = 32;
 const MAX_BLOCK_ROWS: usize = 512;
 
 /// Centres, prepared to be searched for the rows of one matrix.
-pub(super) struct CenterSearch<'a> {
+pub(super) trait Search: Sync {
+    /// The nearest centre of each of the selected rows.
+    fn find<'s>(
+        &self,
+        selection: &RowSelection,
+        scratch: &'s mut SearchScratch,
+        ctx: Context,
+    ) -> Result<&'s [Nearest]>;
+}
+
+/// The fastest search of the dense `centers`. It or its use fails unless they are finite.
+/// `quantized`, if given, is a copy of `x`.
+pub(super) fn prepare<'a>(
     x: Data<'a>,
-    centers: MatrixView<'a, f64>,
+    quantized: Option<&'a QuantizedRows>,
+    centers: Data<'a>,
+    metric: Metric,
+    ctx: Context,
+) -> Result<Box<dyn Search + 'a>> {
+    if SparseSearch::supports(x, metric) {
+        return Ok(Box::new(SparseSearch::new(x, centers, metric, ctx)?));
+    }
+    if !uses_direct_filter(x, centers, metric) {
+        centers.check_finite("centers", ctx)?;
+    }
+    Ok(Box::new(Cascade::new(x, quantized, centers, metric)))
+}
+
+fn uses_direct_filter(x: Data, centers: Data, metric: Metric) -> bool {
+    let is_faster = x.n_rows() <= MAX_DIRECT_ROWS
+        || centers.n_rows() <= MAX_DIRECT_CENTERS
+        || x.n_cols() > MAX_F32_FEATURES;
+    direct::supports(x, metric) && is_faster
+}
+
+impl Search for SparseSearch<'_> {
+    fn find<'s>(
+        &self,
+        selection: &RowSelection,
+        scratch: &'s mut SearchScratch,
+        ctx: Context,
+    ) -> Result<&'s [Nearest]> {
+        scratch.found.resize(selection.len(), Nearest::default());
+        let block_rows = SPARSE_PAIRS_PER_CHECK.div_ceil(self.n_centers());
+        for block in chunks(selection.len(), block_rows) {
+            ctx.check_interrupt()?;
+            self.nearest(&selection.slice(block.clone()), &mut scratch.found[block]);
+        }
+        scratch.found.iter().try_for_each(|found| check_distance(found.upper))?;
+        Ok(&scratch.found)
+    }
+}
+
+/// The search in up to three stages.
+pub(super) struct Cascade<'a> {
+    x: Data<'a>,
+    centers: Data<'a>,
     metric: Metric,
     i16_filter: Option<I16Filter<'a>>,
-    f32_filter: Option<F32Filter>,
+    float_filter: FloatFilter,
     /// Prepared when a row first needs it, which under a filter may be never.
     exact: OnceLock<ReferenceSet<'static>>,
 }
 
-/// One thread's buffers for [`CenterSearch::find`].
+/// The second stage.
+enum FloatFilter {
+    None,
+    Direct,
+    F32(Box<F32Filter>),
+}
+
+/// One thread's buffers for [`Search::find`].
 #[derive(Default)]
 pub(super) struct SearchScratch {
     i16_filter: I16Scratch,
@@ -60,29 +134,8 @@ struct FloatScratch {
     exact: pairwise::PairwiseScratch,
 }
 
-impl<'a> CenterSearch<'a> {
-    /// A search with every filter that applies. `quantized`, if given, is a copy of `x`.
-    pub fn new(
-        x: Data<'a>,
-        quantized: Option<&'a QuantizedRows>,
-        centers: MatrixView<'a, f64>,
-        metric: Metric,
-    ) -> Self {
-        let uses_f32_filter = F32Filter::supports(x, metric) && x.n_rows() >= MIN_ROWS_TO_FILTER;
-        Self {
-            i16_filter: quantized.and_then(|quantized| I16Filter::new(quantized, centers)),
-            f32_filter: uses_f32_filter.then(|| F32Filter::new(centers)),
-            ..Self::unfiltered(x, centers, metric)
-        }
-    }
-
-    /// A search in `f64` alone, for rows that some other filter has left ambiguous.
-    pub fn unfiltered(x: Data<'a>, centers: MatrixView<'a, f64>, metric: Metric) -> Self {
-        Self { x, centers, metric, i16_filter: None, f32_filter: None, exact: OnceLock::new() }
-    }
-
-    /// The nearest centre of each of the selected rows.
-    pub fn find<'s>(
+impl Search for Cascade<'_> {
+    fn find<'s>(
         &self,
         selection: &RowSelection,
         scratch: &'s mut SearchScratch,
@@ -105,6 +158,26 @@ impl<'a> CenterSearch<'a> {
         }
         Ok(found)
     }
+}
+
+impl<'a> Cascade<'a> {
+    /// A search with every filter that applies. `quantized`, if given, is a copy of `x`.
+    pub fn new(
+        x: Data<'a>,
+        quantized: Option<&'a QuantizedRows>,
+        centers: Data<'a>,
+        metric: Metric,
+    ) -> Self {
+        let i16_filter = quantized.and_then(|quantized| I16Filter::new(quantized, centers));
+        let float_filter = if uses_direct_filter(x, centers, metric) {
+            FloatFilter::Direct
+        } else if F32Filter::supports(x, metric) && x.n_rows() >= MIN_ROWS_TO_FILTER {
+            FloatFilter::F32(Box::new(F32Filter::new(centers)))
+        } else {
+            FloatFilter::None
+        };
+        Self { x, centers, metric, i16_filter, float_filter, exact: OnceLock::new() }
+    }
 
     /// The last two stages.
     fn find_in_floats(
@@ -120,15 +193,39 @@ impl<'a> CenterSearch<'a> {
         {
             ctx.check_interrupt()?;
             let block = selection.slice(block);
-            let ambiguous = match &self.f32_filter {
-                Some(filter) => filter.nearest(self.x, &block, &mut scratch.f32_filter, found),
-                None => (0..block.len()).collect(),
+            let ambiguous = match &self.float_filter {
+                FloatFilter::None => (0..block.len()).collect(),
+                FloatFilter::Direct => self.filter_directly(&block, found, ctx)?,
+                FloatFilter::F32(filter) => {
+                    filter.nearest(self.x, &block, &mut scratch.f32_filter, found)
+                }
             };
             if !ambiguous.is_empty() {
                 self.find_exactly(&block, &ambiguous, &mut scratch.exact, found, ctx)?;
             }
         }
         Ok(())
+    }
+
+    /// Fills in `found`, and returns the positions in the `selection` at which it is ambiguous.
+    fn filter_directly(
+        &self,
+        selection: &RowSelection,
+        found: &mut [Nearest],
+        ctx: Context,
+    ) -> Result<Vec<usize>> {
+        let mut first_total = 0.0;
+        direct::for_each_row(self.x, selection, self.centers, |position, squared| {
+            found[position] = self.nearest_of(squared);
+            if position == 0 {
+                first_total = squared.iter().sum();
+            }
+        });
+        // Finite distances from one row prove that the centres are finite, which saves a pass.
+        if !first_total.is_finite() {
+            self.centers.check_finite("centers", ctx)?;
+        }
+        Ok((0..found.len()).filter(|&position| !found[position].is_certain()).collect())
     }
 
     /// The last stage: fills in `found` at some `positions` of the `selection`.
@@ -142,7 +239,7 @@ impl<'a> CenterSearch<'a> {
     ) -> Result<()> {
         let exact = self.exact.get_or_init(|| {
             let all_centers = RowSelection::Range(0..self.centers.n_rows());
-            ReferenceSet::new(self.metric, self.centers.into(), &all_centers, self.x)
+            ReferenceSet::new(self.metric, self.centers, &all_centers, self.x)
         });
         let rows = rows_at(selection, positions);
         let batch_rows = exact.rows_between_checks(self.x, rows.len());
@@ -157,31 +254,7 @@ impl<'a> CenterSearch<'a> {
 
     /// A row's nearest centre, from its `reduced` distances to all of them.
     fn nearest_of(&self, reduced: &[f64]) -> Nearest {
-        let mut label = 0;
-        let mut best = f64::INFINITY;
-        let mut second = f64::INFINITY;
-        for (j, &value) in reduced.iter().enumerate() {
-            if value < second {
-                if value < best {
-                    label = j;
-                    second = best;
-                    best = value;
-                } else {
-                    second = value;
-                }
-            }
-        }
-
-        let distance = |reduced| self.metric.squared_norm(reduced).min(f64::MAX).sqrt();
-        let relative_error = ReferenceSet::relative_error(self.x);
-        // Scaling rows to unit norm moves them by an absolute amount.
-        let absolute_error = if self.metric == Metric::Cosine { relative_error } else { 0.0 };
-        let upper = match best.is_finite() {
-            true => distance(best) * (1.0 + relative_error) + absolute_error,
-            false => best,
-        };
-        let lower = distance(second) * (1.0 - relative_error) - absolute_error;
-        Nearest { label: label as u32, upper, lower }
+        TopTwo::of(reduced).to_nearest(self.metric, ReferenceSet::relative_error(self.x))
     }
 }
 
@@ -190,25 +263,24 @@ fn rows_at(selection: &RowSelection, positions: &[usize]) -> Vec<u32> {
     positions.iter().map(|&position| selection.get(position) as u32).collect()
 }
 
-/// The nearest centre of every row of `x`. The input has been checked.
-pub(super) fn labels(
-    x: Data,
-    centers: MatrixView<f64>,
-    metric: Metric,
-    ctx: Context,
-) -> Result<Vec<u32>> {
+/// The nearest of the `k` centres of a `search` to every row of `x`. Fails unless `x` is finite.
+pub(super) fn labels(x: Data, search: &dyn Search, k: usize, ctx: Context) -> Result<Vec<u32>> {
     /// Roughly how much faster a tiled search does its multiply-adds than a plain loop.
     const TILE_SPEEDUP: usize = 4;
 
     let n = x.n_rows();
-    let row_work = centers.n_rows() * x.row_cost();
-    let search = CenterSearch::new(x, None, centers, metric);
+    let row_work = x.row_cost() + k * x.row_cost() / TILE_SPEEDUP;
+    let ctx_for_tasks = ctx.for_work(n * row_work);
+    let rows_per_thread = n.div_ceil(ctx_for_tasks.threads()).next_multiple_of(MIN_BLOCK_ROWS);
+    let task_rows = rows_per_task(row_work).min(rows_per_thread);
 
     let mut labels = memory::zeros(n)?;
-    let task_rows = rows_per_task(row_work / TILE_SPEEDUP);
     let tasks = chunks(n, task_rows).zip(labels.chunks_mut(task_rows));
-    let ctx_for_tasks = ctx.for_work(n * row_work / TILE_SPEEDUP);
     ctx_for_tasks.for_each_with(tasks, SearchScratch::default, |scratch, (rows, labels)| {
+        // Checked here, the rows are read from memory once and not twice.
+        if !x.all_finite(rows.clone()) {
+            x.check_finite("X", ctx.serial())?;
+        }
         let found = search.find(&RowSelection::Range(rows), scratch, ctx)?;
         for (label, found) in labels.iter_mut().zip(found) {
             *label = found.label;
@@ -227,18 +299,20 @@ mod tests {
     #[test]
     fn the_cascade_matches_a_naive_search() {
         let n = 71;
-        for hazard in Hazard::ALL {
-            let x = table(hazard, n, 9, 1);
+        // The longer rows take the direct filter.
+        for (hazard, d) in Hazard::ALL.into_iter().flat_map(|hazard| [(hazard, 9), (hazard, 67)]) {
+            let x = table(hazard, n, d, 1);
             let centers = first_rows(&x, 7);
             let expected = naive_labels(&x, &centers);
 
             for data in layouts(&x) {
                 let data = data.view();
                 let quantized = (!data.is_sparse()).then(|| quantize(data));
-                let search =
-                    CenterSearch::new(data, quantized.as_ref(), centers.view(), Metric::Euclidean);
-                let mut scratch = SearchScratch::default();
                 let ctx = Context::default();
+                let points = centers.view().into();
+                let search =
+                    prepare(data, quantized.as_ref(), points, Metric::Euclidean, ctx).unwrap();
+                let mut scratch = SearchScratch::default();
                 let found = search.find(&RowSelection::Range(0..n), &mut scratch, ctx).unwrap();
                 for (i, &found) in found.iter().enumerate() {
                     assert_eq!(found.label, expected[i], "{hazard:?}, row {i}");

@@ -1,0 +1,451 @@
+//! Distances from sparse rows to the centres, as |x|² + |c|² - 2 x·c or as 1 - x·c / (|x| |c|).
+//!
+//! A row costs O(k) for each value that it stores, at most. Where the formula cancels, the distance
+//! is computed again from differences. Each dot product adds its terms in column order, so its bits
+//! do not depend on how the centres are stored, and so not on how many rows are searched together.
+
+use fearless_simd::f64x8;
+
+use super::columns::{BLOCK_CENTERS, Block, CenterColumns, Size, Totals};
+use crate::cluster::kmeans::search::nearest::{Nearest, TopTwo};
+use crate::data::{Row, RowSelection, typed};
+use crate::simd::{Select, Simd, SimdBase, SimdMask, lanes, vector, vectorized};
+use crate::spatial::pairwise::ReferenceSet;
+use crate::{Context, Data, Float, Metric, Result, Rows, memory};
+
+/// A reduced distance below this fraction of the terms that were subtracted to get it has lost four
+/// digits. [`ReferenceSet::relative_error`] allows for as much.
+const CANCELLATION: f64 = 1e-4;
+
+/// Storing the centres by column pays once the rows have a value for every so many columns. It is
+/// a heuristic.
+const COLUMNS_PER_VALUE_TO_PACK: usize = 32;
+
+/// Centres, prepared to be measured against the rows of one sparse matrix.
+pub(crate) struct SparseSearch<'a> {
+    x: Data<'a>,
+    metric: Metric,
+    layout: Layout<'a>,
+    sizes: Vec<Size>,
+    /// What the metric multiplies each centre by: the inverse of its norm under the cosine, or 1.
+    scales: Vec<f64>,
+    /// A reduced distance is the row's term, plus the centre's, less the factor times x·c.
+    center_terms: Vec<Block>,
+    factors: Vec<Block>,
+}
+
+enum Layout<'a> {
+    /// Dense centres, read where they lie.
+    Rows(Data<'a>),
+    Columns(CenterColumns),
+}
+
+impl<'a> SparseSearch<'a> {
+    /// Whether this method applies to the rows of `x` under `metric`.
+    pub fn supports(x: Data, metric: Metric) -> bool {
+        x.is_sparse() && matches!(metric, Metric::Euclidean | Metric::Cosine)
+    }
+
+    /// For measuring every row against all the dense `centers`. Fails unless those are finite.
+    pub fn new(x: Data<'a>, centers: Data<'a>, metric: Metric, ctx: Context) -> Result<Self> {
+        if COLUMNS_PER_VALUE_TO_PACK * x.n_rows() * x.row_cost() < x.n_cols() {
+            return Self::unpacked(x, centers, metric, ctx);
+        }
+        let search = Self::of_columns(x, CenterColumns::new(centers, ctx)?, metric)?;
+        search.checked(centers, ctx)
+    }
+
+    /// As [`Self::new`], for so few distances that the centres are best left as they are.
+    pub fn unpacked(x: Data<'a>, centers: Data<'a>, metric: Metric, ctx: Context) -> Result<Self> {
+        let k = centers.n_rows();
+        let sizes = ctx.for_work(k * centers.n_cols()).map(0..k, |j| {
+            Ok(typed!(centers, rows => vectorized!(simd => dense_size(simd, rows.row(j).values()))))
+        })?;
+        Self::with_sizes(x, Layout::Rows(centers), sizes, metric)?.checked(centers, ctx)
+    }
+
+    pub fn of_columns(x: Data<'a>, centers: CenterColumns, metric: Metric) -> Result<Self> {
+        let sizes = centers.sizes()?;
+        Self::with_sizes(x, Layout::Columns(centers), sizes, metric)
+    }
+
+    fn with_sizes(
+        x: Data<'a>,
+        layout: Layout<'a>,
+        sizes: Vec<Size>,
+        metric: Metric,
+    ) -> Result<Self> {
+        // The padding of the last block is infinitely far from every row.
+        let n_blocks = sizes.len().div_ceil(BLOCK_CENTERS);
+        let mut center_terms = memory::filled(Block([f64::INFINITY; BLOCK_CENTERS]), n_blocks)?;
+        let mut factors = memory::filled(Block::default(), n_blocks)?;
+        let mut scales = memory::filled(1.0, sizes.len())?;
+        for (j, size) in sizes.iter().enumerate() {
+            // Under the cosine the norms are taken to be exactly 1, so that all rows with no
+            // nonzero feature in common tie.
+            let (term, factor) = match metric {
+                Metric::Cosine => {
+                    scales[j] = layout.inverse_norm(j, size.squared_norm, x.n_cols())?;
+                    (0.5, scales[j])
+                }
+                _ => (size.squared_norm, 2.0),
+            };
+            center_terms[j / BLOCK_CENTERS].0[j % BLOCK_CENTERS] = term;
+            factors[j / BLOCK_CENTERS].0[j % BLOCK_CENTERS] = factor;
+        }
+        Ok(Self { x, metric, layout, sizes, scales, center_terms, factors })
+    }
+
+    /// Finite norms prove that the `centers` are finite, which saves a pass.
+    fn checked(self, centers: Data, ctx: Context) -> Result<Self> {
+        if !self.sizes.iter().all(|size| size.squared_norm.is_finite()) {
+            centers.check_finite("centers", ctx)?;
+        }
+        Ok(self)
+    }
+
+    /// The centres of a search that was made by [`Self::of_columns`].
+    pub fn columns(&self) -> &CenterColumns {
+        let Layout::Columns(columns) = &self.layout else { unreachable!("not stored by column") };
+        columns
+    }
+
+    /// As [`Self::columns`], giving up the search.
+    pub fn into_columns(self) -> CenterColumns {
+        let Layout::Columns(columns) = self.layout else { unreachable!("not stored by column") };
+        columns
+    }
+
+    pub fn n_centers(&self) -> usize {
+        self.sizes.len()
+    }
+
+    /// The norm of a centre.
+    pub fn norm(&self, center: usize) -> f64 {
+        self.sizes[center].squared_norm.sqrt()
+    }
+
+    /// Fills `out` with the nearest centre of each selected row.
+    pub fn nearest(&self, selection: &RowSelection, out: &mut [Nearest]) {
+        let relative_error = ReferenceSet::relative_error(self.x);
+        self.for_each_row(selection, &mut |position, _, top| {
+            out[position] = top.to_nearest(self.metric, relative_error);
+        });
+    }
+
+    /// Calls `each`, for the selected rows in order, with the row's position in the selection and
+    /// its reduced distances to all the centres.
+    pub fn for_each_query(&self, selection: &RowSelection, mut each: impl FnMut(usize, &[f64])) {
+        self.for_each_row(selection, &mut |position, blocks, _| {
+            each(position, &bytemuck::cast_slice(blocks)[..self.sizes.len()]);
+        });
+    }
+
+    fn for_each_row(
+        &self,
+        selection: &RowSelection,
+        each: &mut dyn FnMut(usize, &[Block], TopTwo),
+    ) {
+        let mut blocks = memory::or_unwind(memory::filled(Block::default(), self.factors.len()));
+        typed!(self.x, x => vectorized!(simd => self.measure_rows(simd, x, selection, &mut blocks, each)));
+    }
+
+    #[inline(always)]
+    fn measure_rows<S: Simd, T: Float>(
+        &self,
+        simd: S,
+        x: Rows<T>,
+        selection: &RowSelection,
+        blocks: &mut [Block],
+        each: &mut dyn FnMut(usize, &[Block], TopTwo),
+    ) {
+        for position in 0..selection.len() {
+            if let Layout::Columns(centers) = &self.layout
+                && blocks.len() > 1
+                && position + 1 < selection.len()
+            {
+                x.row(selection.get(position + 1)).for_each(
+                    #[inline(always)]
+                    |column, _| centers.column(column).prefetch(),
+                );
+            }
+            let query = Query::new(x.row(selection.get(position)), self.metric);
+            self.dot_products(simd, &query, blocks);
+            if self.products_to_distances(simd, query.term, blocks) {
+                for j in 0..self.sizes.len() {
+                    let reduced = &mut blocks[j / BLOCK_CENTERS].0[j % BLOCK_CENTERS];
+                    *reduced = self.unless_cancelled(*reduced, &query, j);
+                }
+            }
+            each(position, blocks, top_two(simd, blocks));
+        }
+    }
+
+    /// The reduced distance from one `row` to one `center`.
+    pub fn reduced_distance(&self, row: usize, center: usize) -> f64 {
+        typed!(self.x, x => self.distance_from(&Query::new(x.row(row), self.metric), center))
+    }
+
+    fn distance_from<T: Float>(&self, query: &Query<T>, center: usize) -> f64 {
+        let index = center / BLOCK_CENTERS;
+        let lane = center % BLOCK_CENTERS;
+        let terms = query.term + self.center_terms[index].0[lane];
+        let reduced = terms - self.factors[index].0[lane] * self.dot_product(query, center);
+        self.unless_cancelled(reduced, query, center)
+    }
+
+    #[inline(always)]
+    fn dot_product<T: Float>(&self, query: &Query<T>, center: usize) -> f64 {
+        let mut sum = 0.0;
+        for (column, value) in query.entries() {
+            sum += value * self.layout.get(center, column);
+        }
+        sum
+    }
+
+    #[inline(always)]
+    fn dot_products<S: Simd, T: Float>(&self, simd: S, query: &Query<T>, out: &mut [Block]) {
+        let Layout::Columns(centers) = &self.layout else {
+            out.fill(Block::default());
+            for j in 0..self.sizes.len() {
+                out[j / BLOCK_CENTERS].0[j % BLOCK_CENTERS] = self.dot_product(query, j);
+            }
+            return;
+        };
+
+        // One pass over the row keeps its sums in registers: eight blocks in the widest vectors,
+        // and otherwise four.
+        let pass_blocks = lanes::<S, f64>().max(4);
+        for (pass, out) in out.chunks_mut(pass_blocks).enumerate() {
+            let first = pass * pass_blocks;
+            match out.len().min(pass_blocks) {
+                1 => write_products::<S, T, 1>(simd, query, centers, first, out),
+                2 => write_products::<S, T, 2>(simd, query, centers, first, out),
+                3 => write_products::<S, T, 3>(simd, query, centers, first, out),
+                4 => write_products::<S, T, 4>(simd, query, centers, first, out),
+                5 => write_products::<S, T, 5>(simd, query, centers, first, out),
+                6 => write_products::<S, T, 6>(simd, query, centers, first, out),
+                7 => write_products::<S, T, 7>(simd, query, centers, first, out),
+                8 => write_products::<S, T, 8>(simd, query, centers, first, out),
+                _ => unreachable!("no vector has more than eight lanes of f64"),
+            }
+        }
+    }
+
+    /// Turns a row's dot products into reduced distances, and returns whether any has cancelled.
+    #[inline(always)]
+    fn products_to_distances<S: Simd>(&self, simd: S, row_term: f64, blocks: &mut [Block]) -> bool {
+        let mut has_cancelled = false;
+        for ((block, term), factor) in blocks.iter_mut().zip(&self.center_terms).zip(&self.factors)
+        {
+            let terms = term.load(simd) + row_term;
+            let reduced = terms - factor.load(simd) * block.load(simd);
+            has_cancelled |= reduced.simd_lt(terms * CANCELLATION).any_true();
+            *block = Block(reduced.to_array());
+        }
+        has_cancelled
+    }
+
+    /// A `reduced` distance from dot products, or if that has cancelled, one from differences.
+    fn unless_cancelled<T: Float>(&self, reduced: f64, query: &Query<T>, center: usize) -> f64 {
+        let center_term = self.center_terms[center / BLOCK_CENTERS].0[center % BLOCK_CENTERS];
+        if reduced < CANCELLATION * (query.term + center_term) {
+            self.distance_from_differences(query, center)
+        } else {
+            reduced
+        }
+    }
+
+    fn distance_from_differences<T: Float>(&self, query: &Query<T>, center: usize) -> f64 {
+        let scale = self.scales[center];
+        let mut squared = 0.0;
+        let mut n_unseen = self.sizes[center].n_nonzeros;
+        for (column, value) in query.entries() {
+            let other = self.layout.get(center, column);
+            squared += (value - other * scale).powi(2);
+            n_unseen -= usize::from(other != 0.0);
+        }
+
+        // A centre this near is most often a copy of the row, and has no other values to find.
+        let mut stored = query.columns.iter().peekable();
+        let others = (0..self.x.n_cols())
+            .filter(|&column| stored.next_if(|&&next| next as usize == column).is_none())
+            .map(|column| self.layout.get(center, column));
+        for other in others.filter(|&other| other != 0.0).take(n_unseen) {
+            squared += (other * scale).powi(2);
+        }
+        if self.metric == Metric::Cosine { 0.5 * squared } else { squared }
+    }
+}
+
+impl Layout<'_> {
+    #[inline(always)]
+    fn get(&self, center: usize, column: usize) -> f64 {
+        match self {
+            Self::Rows(centers) => typed!(centers, rows => rows.row(center).get(column)),
+            Self::Columns(centers) => centers.get(center, column),
+        }
+    }
+
+    /// One over the norm of a centre of `d` values, even if its `squared_norm` is out of range.
+    fn inverse_norm(&self, center: usize, squared_norm: f64, d: usize) -> Result<f64> {
+        if vector::SAFE_SQUARES.contains(&squared_norm) {
+            return Ok(squared_norm.sqrt().recip());
+        }
+        let values = memory::collect((0..d).map(|column| self.get(center, column)))?;
+        Ok(vector::inverse_l2_norm(&values))
+    }
+}
+
+/// A row, as the metric sees it.
+struct Query<'a, T> {
+    columns: &'a [u32],
+    values: &'a [T],
+    /// What the metric multiplies the values by.
+    scale: f64,
+    /// The row's term of a reduced distance.
+    term: f64,
+}
+
+impl<'a, T: Float> Query<'a, T> {
+    #[inline(always)]
+    fn new(row: Row<'a, T>, metric: Metric) -> Self {
+        let Row::Sparse(columns, values) = row else { unreachable!("`supports` refuses it") };
+        if metric == Metric::Cosine {
+            return Self { columns, values, scale: vector::inverse_l2_norm(values), term: 0.5 };
+        }
+        let term = values.iter().map(|value| value.f64().powi(2)).sum();
+        Self { columns, values, scale: 1.0, term }
+    }
+
+    #[inline(always)]
+    fn entries(&self) -> impl Iterator<Item = (usize, f64)> {
+        let entries = self.columns.iter().zip(self.values);
+        entries.map(|(&column, value)| (column as usize, value.f64() * self.scale))
+    }
+}
+
+/// Writes the dot products of a `query` with `N` blocks of `centers`, from the index `first` on.
+#[inline(always)]
+fn write_products<S: Simd, T: Float, const N: usize>(
+    simd: S,
+    query: &Query<T>,
+    centers: &CenterColumns,
+    first: usize,
+    out: &mut [Block],
+) {
+    let mut sums = [f64x8::splat(simd, 0.0); N];
+    for (column, value) in query.entries() {
+        for (sum, block) in sums.iter_mut().zip(centers.column(column).blocks::<N>(first)) {
+            *sum += block.load(simd) * value;
+        }
+    }
+    for (out, sum) in out.iter_mut().zip(sums) {
+        *out = Block(sum.to_array());
+    }
+}
+
+#[inline(always)]
+fn dense_size<S: Simd, T: Float>(simd: S, center: &[T]) -> Size {
+    let (blocks, rest) = center.as_chunks::<BLOCK_CENTERS>();
+    let mut padded_rest = [T::zero(); BLOCK_CENTERS];
+    padded_rest[..rest.len()].copy_from_slice(rest);
+
+    let mut totals = Totals::default();
+    for values in blocks {
+        totals.add(simd, widen(simd, values));
+    }
+    totals.add(simd, widen(simd, &padded_rest));
+    Size::of((0..BLOCK_CENTERS).map(|lane| (&totals, lane)))
+}
+
+#[inline(always)]
+fn widen<S: Simd, T: Float>(simd: S, values: &[T; BLOCK_CENTERS]) -> f64x8<S> {
+    f64x8::from_fn(
+        simd,
+        #[inline(always)]
+        |lane| values[lane].f64(),
+    )
+}
+
+/// [`TopTwo::of`] without a branch.
+#[inline(always)]
+fn top_two<S: Simd>(simd: S, reduced: &[Block]) -> TopTwo {
+    let infinity = f64x8::splat(simd, f64::INFINITY);
+    let mut labels = f64x8::from_fn(simd, |lane| lane as f64);
+    let mut best_labels = labels;
+    let mut best = infinity;
+    let mut second = infinity;
+    for block in reduced {
+        let values = block.load(simd);
+        let is_best = values.simd_lt(best);
+        second = is_best.select(best, values.simd_lt(second).select(values, second));
+        best = is_best.select(values, best);
+        best_labels = is_best.select(labels, best_labels);
+        labels += BLOCK_CENTERS as f64;
+    }
+
+    let lowest = best.reduce_min();
+    let label = best.simd_eq(lowest).select(best_labels, infinity).reduce_min();
+    let second = best_labels.simd_eq(label).select(second, best).reduce_min();
+    TopTwo { label: label as u32, best: lowest, second }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Matrix;
+    use crate::cluster::kmeans::testing::{sparse_table, squared_distance};
+    use crate::testing::{Hazard, assert_close, csr};
+
+    fn unit(row: &[f64]) -> Vec<f64> {
+        let norm = vector::l2_norm(row);
+        row.iter().map(|value| value / norm).collect()
+    }
+
+    #[test]
+    fn both_layouts_give_the_same_bits_and_match_a_plain_loop() {
+        let n = 22;
+        let ctx = Context::default();
+        for (hazard, k) in Hazard::ALL.into_iter().zip([20, 8, 3, 9, 70]) {
+            let x = sparse_table(hazard, n, 600);
+            // Even centres are copies of rows, and odd ones differ from a row by a trace.
+            let trace = |j: usize| if j % 2 == 1 { 1e-6 } else { 0.0 };
+            let centers =
+                Matrix::from_fn(k, 600, |j, c| x.row(j % n)[c] + trace(j) * x.row((j + 1) % n)[c]);
+            let rows = csr::<f64>(&x);
+            let data = Data::from(rows.view());
+            let listed: Vec<u32> = (0..k as u32).collect();
+
+            for metric in [Metric::Euclidean, Metric::Cosine] {
+                let naive = |row: &[f64], center: &[f64]| match metric {
+                    Metric::Cosine => 0.5 * squared_distance(&unit(row), &unit(center)),
+                    _ => squared_distance(row, center),
+                };
+                let columns = match k % 2 {
+                    0 => CenterColumns::new(centers.view().into(), ctx),
+                    _ => CenterColumns::of_rows(csr::<f64>(&centers).view().into(), &listed),
+                };
+                let columns = columns.unwrap();
+                let packed = SparseSearch::of_columns(data, columns, metric).unwrap();
+                let unpacked = SparseSearch::unpacked(data, centers.view().into(), metric, ctx);
+                let unpacked = unpacked.unwrap();
+
+                packed.for_each_row(&RowSelection::Range(0..n), &mut |i, blocks, top| {
+                    let found = &bytemuck::cast_slice(blocks)[..k];
+                    let expected = TopTwo::of(found);
+                    assert_eq!((top.label, top.second), (expected.label, expected.second));
+                    for (j, &found) in found.iter().enumerate() {
+                        assert_eq!(found, unpacked.reduced_distance(i, j));
+                        let expected = naive(x.row(i), centers.row(j));
+                        if metric == Metric::Cosine {
+                            assert!((found.sqrt() - expected.sqrt()).abs() < 1e-12);
+                        } else {
+                            assert_close(&[found], &[expected], 1e-10);
+                        }
+                    }
+                });
+            }
+        }
+    }
+}
