@@ -59,9 +59,15 @@ impl Cholesky {
             })?;
             subtract_product(rest, below.rb(), below.rb(), Part::Triangle, ctx)?;
         }
-        for i in 0..n {
-            upper.row_mut(i)[..i].fill(0.0);
-        }
+
+        ctx.for_work(n * n / 2).for_each(
+            upper.chunks_mut(PANEL_ROWS).enumerate(),
+            |(panel, rows)| {
+                let rows = (panel * PANEL_ROWS..).zip(rows.chunks_exact_mut(n));
+                rows.for_each(|(i, row)| row[..i].fill(0.0));
+                Ok(())
+            },
+        )?;
         Ok(Some(Self { r: upper }))
     }
 

@@ -12,7 +12,7 @@ use super::backend::{MEMORY_ADVICE, column_bands, for_products, prepare_thread, 
 use crate::parallel::chunks;
 use crate::simd::product::Strided;
 use crate::simd::vector::add_scaled;
-use crate::{Context, Matrix, Result, memory};
+use crate::{Context, Matrix, MatrixView, Result, memory};
 
 /// The bounds on the rows in a band of a product. Taller bands pack the right operand less often,
 /// and shorter ones balance the threads better. Heuristics.
@@ -31,6 +31,9 @@ const BLOCK_COLUMNS: usize = 1024;
 /// The columns in a band of the update that follows a panel of a factorisation. It is a whole number
 /// of cache lines, and otherwise a heuristic.
 const UPDATE_BAND_COLUMNS: usize = 48;
+
+/// The values that one task copies, which fill a huge page.
+const COPIED_VALUES: usize = 1 << 18;
 
 /// The part of a matrix that an update must reach.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,6 +54,19 @@ pub(crate) fn tabulate(
         values.extend((0..n_cols).map(|j| value(i, j)));
     }
     Matrix::new(values, n_rows, n_cols)
+}
+
+/// A copy of a `matrix`. Most of the cost is in touching fresh memory, which threads share.
+pub(crate) fn copy(matrix: MatrixView<f64>, ctx: Context) -> Result<Matrix<f64>> {
+    let mut out =
+        Matrix::zeros(matrix.n_rows(), matrix.n_cols(), "A factorisation", MEMORY_ADVICE)?;
+    let tasks =
+        out.values_mut().chunks_mut(COPIED_VALUES).zip(matrix.values().chunks(COPIED_VALUES));
+    ctx.for_work(matrix.values().len()).for_each(tasks, |(out, values)| {
+        out.copy_from_slice(values);
+        Ok(())
+    })?;
+    Ok(out)
 }
 
 /// The product `left` × `right`. Either may be [transposed](Strided::transposed).

@@ -5,6 +5,7 @@
 //! | multiply by the data, shifted and with an intercept column | [`design`] |
 //! | form Aᵀ D A of a design matrix | [`gram`] |
 //! | apply a fitted linear model | [`scores`] |
+//! | restore rows from their coordinates in a basis | [`combinations`] |
 //! | summarise rows for least squares or PCA, in mergeable parts | [`statistics`] |
 //! | multiply two dense matrices | [`dense`] |
 //! | solve a positive definite system | [`cholesky`] |
@@ -24,6 +25,7 @@
 
 mod backend;
 mod cholesky;
+mod combinations;
 mod dense;
 pub(crate) mod design;
 pub(crate) mod givens;
@@ -40,7 +42,8 @@ pub(crate) mod statistics;
 mod updatable_cholesky;
 
 pub(crate) use cholesky::{Cholesky, independent_columns};
-pub(crate) use dense::{matmul, row_gram_matrix, tabulate};
+pub(crate) use combinations::combine_rows;
+pub(crate) use dense::{copy, matmul, row_gram_matrix, tabulate};
 pub(crate) use graded_qr::GradedQr;
 pub(crate) use gram::ExtraColumns;
 pub(crate) use householder::r_factor;

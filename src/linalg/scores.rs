@@ -10,9 +10,9 @@ use super::design::{Design, MapScores};
 use crate::data::typed;
 use crate::error::{require, require_size};
 use crate::parallel::chunks;
-use crate::simd::vector::{add_scaled, argmax};
+use crate::simd::vector::argmax;
 use crate::simd::{Simd, specialize_short_len, vectorized};
-use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows, memory};
+use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows};
 
 /// The values of this many dense rows are scored in less time than it takes to lay out the weights
 /// for a kernel. Sparse rows count by their stored values, up to [`MAX_DIRECT_ROWS`] of them.
@@ -70,41 +70,6 @@ impl Design<'_> {
         ctx: Context,
     ) -> Result<Matrix<O>> {
         self.map_model_scores(coefficients, intercepts, intercepts.len(), &round, ctx)
-    }
-
-    /// As [`affine_map`](Self::affine_map), given `weights` with a row for each column of X.
-    pub fn combine_rows<O: Float>(
-        &self,
-        weights: MatrixView<f64>,
-        intercepts: &[f64],
-        ctx: Context,
-    ) -> Result<Matrix<O>> {
-        let x = self.x;
-        x.check_size()?;
-        x.check_finite("X", ctx)?;
-        let mut out = Matrix::for_results(x.n_rows(), intercepts.len())?;
-        if x.n_rows() > FEW_DENSE_ROWS {
-            let mut stacked = memory::with_capacity(weights.values().len() + intercepts.len())?;
-            stacked.extend_from_slice(weights.values());
-            stacked.extend_from_slice(intercepts);
-            self.map_scores(&stacked, out.values_mut(), &round, ctx)?;
-            return Ok(out);
-        }
-
-        let mut row = memory::zeros(x.n_cols())?;
-        for (i, out) in out.chunks_mut(1).enumerate() {
-            let mut scores = memory::copy(intercepts)?;
-            x.read_row(i, &mut row);
-            for (j, (value, weights)) in row.iter().zip(weights.rows()).enumerate() {
-                add_scaled(
-                    &mut scores,
-                    value - self.origin.map_or(0.0, |origin| origin[j]),
-                    weights,
-                );
-            }
-            round(&scores, out)?;
-        }
-        Ok(out)
     }
 
     /// The `out_width` results for each row that `map` makes of its scores. `map` must fail with
@@ -194,7 +159,7 @@ fn root_cause(error: Error, coefficients: MatrixView<f64>, ctx: Context) -> Erro
 }
 
 /// Rounds `scores` to the type of `out`. Fails unless they are then finite.
-fn round<O: Float>(scores: &[f64], out: &mut [O]) -> Result<()> {
+pub(super) fn round<O: Float>(scores: &[f64], out: &mut [O]) -> Result<()> {
     vectorized!(_simd => convert(scores, out));
     check_finite(out)
 }

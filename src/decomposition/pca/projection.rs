@@ -4,7 +4,7 @@
 use super::axes::map_rows;
 use crate::error::{check_finite, require_size};
 use crate::linalg::design::Design;
-use crate::linalg::tabulate;
+use crate::linalg::{combine_rows, tabulate};
 use crate::simd::vector::dot_product;
 use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, memory};
 
@@ -66,8 +66,7 @@ impl Projection<'_> {
         let scaled = self.whiten.then(|| tabulate(self.n_components(), self.n_features(), entry));
         let scaled = scaled.transpose()?;
         let weights = scaled.as_ref().map_or(self.components, Matrix::view);
-        let design = Design { use_f32: O::IS_F32, ..Design::uncentered(coordinates, 1.0) };
-        design.combine_rows(weights, self.mean, ctx).map_err(|error| self.root_cause(error))
+        combine_rows(coordinates, weights, self.mean, ctx).map_err(|error| self.root_cause(error))
     }
 
     /// The error that names the components if they are to blame, and otherwise `error`.

@@ -23,11 +23,11 @@ pub(super) fn leading_eigenpairs<T: Float>(
     ctx: Context,
 ) -> Result<BoundedSpectrum> {
     let (by_rows, _) = longest_first(x, x.n_rows(), |_| 0.0)?;
-    let transposed = by_rows.view().transposed();
+    let transposed = by_rows.view().transposed_in_parallel(ctx)?;
     drop(by_rows);
     let (by_columns, columns) = longest_first(transposed.view(), min_dimension(k), |j| origin[j])?;
     drop(transposed);
-    let by_rows = by_columns.view().transposed();
+    let by_rows = by_columns.view().transposed_in_parallel(ctx)?;
 
     // Centring the columns of X is projecting the constant vector out of its products.
     let constant = memory::filled((x.n_rows() as f64).sqrt().recip(), x.n_rows())?;

@@ -6,11 +6,11 @@ use super::params::{Components, Params};
 use super::solvers;
 use super::uncentered::recentered;
 use crate::error::check_overflow;
-use crate::linalg::Cholesky;
 use crate::linalg::lanczos::min_dimension;
 use crate::linalg::statistics::{
     Centering, Collinearity, GramFactor, Precision, SufficientStatistics, WeightedRows,
 };
+use crate::linalg::{self, Cholesky};
 use crate::{Context, Data, Result};
 
 /// Up to this n d min(n, d), a dense solver takes over when the Lanczos method is not accurate
@@ -190,7 +190,7 @@ fn may_resolve_every_variance(
     tolerance: f64,
     ctx: Context,
 ) -> Result<bool> {
-    let mut upper = gram.scatter.clone();
+    let mut upper = linalg::copy(gram.scatter.view(), ctx)?;
     let max_diagonal = (0..gram.n_features).map(|j| upper.row(j)[j]).fold(0.0, f64::max);
     for (j, error) in gram.gram_errors.iter().flatten().enumerate() {
         upper.row_mut(j)[j] -= 0.5 * (error + EIGENVALUE_ERROR * max_diagonal) / tolerance;

@@ -28,6 +28,7 @@ pub(crate) use spectrum::{Spectrum, ThinSvd};
 use tridiagonal::Tridiagonal;
 
 use super::backend::{as_faer, from_faer, prepare_thread};
+use super::dense::copy;
 use super::householder::HouseholderQr;
 use crate::error::check_overflow;
 use crate::float::power_of_two_scale;
@@ -38,6 +39,9 @@ use crate::{Context, Matrix, MatrixView, Result, memory};
 /// The power iterations of [`approximate_principal_axes`]. More would align the axes better, at two
 /// passes over the rows each. A heuristic.
 const SUBSPACE_ITERATIONS: usize = 3;
+
+/// The values that one task scans, which stay in the second-level cache.
+const TASK_VALUES: usize = 1 << 15;
 
 /// The eigenvalues and eigenvectors of a symmetric matrix, given its upper triangle.
 pub(crate) fn symmetric_eigen(upper: MatrixView<f64>, ctx: Context) -> Result<Spectrum> {
@@ -50,7 +54,7 @@ pub(crate) fn partial_symmetric_eigen(
     count: usize,
     ctx: Context,
 ) -> Result<Spectrum> {
-    let scale = power_of_two_scale(largest_magnitude(upper)?);
+    let scale = power_of_two_scale(largest_magnitude(upper, ctx)?);
     let count = count.min(upper.n_rows());
     if upper.n_rows() <= direct::MAX_SIDE {
         let mut spectrum = direct::symmetric_eigen(upper)?;
@@ -88,8 +92,7 @@ pub(crate) fn partial_svd(
     if n_rows > n_cols {
         return svd_of_columns(matrix.par_transposed(ctx)?, n_left, n_right, ctx);
     }
-    let rows = Matrix::new(memory::copy(matrix.values())?, n_rows, n_cols)?;
-    Ok(svd_of_columns(rows, n_right, n_left, ctx)?.transposed())
+    Ok(svd_of_columns(copy(matrix, ctx)?, n_right, n_left, ctx)?.transposed())
 }
 
 /// [`partial_svd`] of a tall or square matrix, given its `columns`, one in each row.
@@ -99,7 +102,7 @@ fn svd_of_columns(
     n_right: usize,
     ctx: Context,
 ) -> Result<ThinSvd> {
-    let magnitude = largest_magnitude(columns.view())?;
+    let magnitude = largest_magnitude(columns.view(), ctx)?;
     let n = columns.n_rows();
 
     // A QR factorisation first saves work once the sides are as 3 to 2 (Chan, 1982). It also keeps
@@ -148,7 +151,11 @@ pub(crate) fn approximate_principal_axes(
 }
 
 /// Fails if a value is not finite.
-fn largest_magnitude(matrix: MatrixView<f64>) -> Result<f64> {
-    check_overflow("A matrix to factorise", matrix.values())?;
-    Ok(max_abs(matrix.values()))
+fn largest_magnitude(matrix: MatrixView<f64>, ctx: Context) -> Result<f64> {
+    let tasks = matrix.values().chunks(TASK_VALUES);
+    let largest = ctx.for_work(matrix.values().len()).map(tasks, |values| {
+        check_overflow("A matrix to factorise", values)?;
+        Ok(max_abs(values))
+    })?;
+    Ok(max_abs(&largest))
 }
