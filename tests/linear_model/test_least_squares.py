@@ -344,6 +344,14 @@ def test_repeated_wide_rows_are_fitted_to_their_mean_target(rng):
     assert_allclose(found.singular_, expected.singular_, atol=1e-10)
 
 
+@pytest.mark.parametrize("smallest", [0.1, 1e-7])
+def test_singular_values_of_data_too_wide_to_keep(rng, smallest):
+    expected = np.geomspace(1, smallest, 20)
+    left, right = (np.linalg.qr(rng.normal(size=(n, 20)))[0] for n in (20, 60_000))
+    model = LinearRegression(fit_intercept=False).fit(left * expected @ right.T, left[0])
+    assert_allclose(model.singular_, expected, rtol=1e-7)
+
+
 def test_empty_sparse_columns_and_targets_in_parallel_change_nothing(rng):
     X = sparse.random_array((1500, 1400), density=0.03, rng=rng, format="csr")
     spread = sparse.csr_array((X.data, 50 * X.indices, X.indptr), shape=(1500, 70_000))

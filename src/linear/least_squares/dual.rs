@@ -23,9 +23,6 @@ const MAX_STEPS: usize = 6;
 /// A residual this small, relative to the right-hand side, is only the rounding of its own sums.
 pub(super) const RESIDUAL_ROUNDING: f64 = 16.0 * f64::EPSILON;
 
-/// Singular values are taken from the factor if it leaves them seven digits.
-const MAX_SINGULAR_VALUE_ERROR: f64 = 1e-7;
-
 /// The Cholesky factor of A Aᵀ + α I.
 pub(super) struct DualFactor {
     cholesky: Cholesky,
@@ -147,12 +144,6 @@ impl DirectSolver for DualEquation<'_> {
 
     fn rank(&self) -> Option<usize> {
         Some(self.rows.n_rows())
-    }
-
-    /// Where α is zero, the Cholesky factor has the singular values of A, and is smaller.
-    fn singular_values(&self, ctx: Context) -> Option<Result<Vec<f64>>> {
-        let is_accurate = self.factor.error <= MAX_SINGULAR_VALUE_ERROR;
-        is_accurate.then(|| linalg::singular_values(self.factor.cholesky.factor(), ctx))
     }
 }
 

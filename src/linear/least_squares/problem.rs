@@ -10,11 +10,15 @@ use super::model::{FeatureScales, Model, Solution};
 use super::params::Params;
 use crate::linalg::statistics::{SufficientStatistics, WeightedRows};
 use crate::linalg::{self, tabulate};
-use crate::simd::vector::{add_scaled, dot_product, l2_norm};
+use crate::simd::product::Strided;
+use crate::simd::vector::{SAFE_SQUARES, add_scaled, dot_product, l2_norm, max_abs};
 use crate::{Context, Matrix, Result, memory};
 
 /// Up to this many features, the singular values cost little beside a fit, and are found with it.
 const MAX_EAGER_FEATURES: usize = 16;
+
+/// Many singular values are taken from a Gram matrix if that leaves the smallest seven digits.
+const MAX_SINGULAR_VALUE_ERROR: f64 = 1e-7;
 
 /// How far the fitted values may move, as a fraction of their norm, for the sake of a smaller β. An
 /// exact fit then keeps an R² within 1e-14 of 1.
@@ -39,11 +43,6 @@ pub(crate) trait DirectSolver {
 
     /// The rank of the features, if this solver finds it. It has a meaning only where α is zero.
     fn rank(&self) -> Option<usize>;
-
-    /// The singular values of the features, if this solver has a shortcut to them.
-    fn singular_values(&self, _: Context) -> Option<Result<Vec<f64>>> {
-        None
-    }
 }
 
 impl<S: DirectSolver> DirectSolver for &S {
@@ -53,10 +52,6 @@ impl<S: DirectSolver> DirectSolver for &S {
 
     fn rank(&self) -> Option<usize> {
         S::rank(self)
-    }
-
-    fn singular_values(&self, ctx: Context) -> Option<Result<Vec<f64>>> {
-        S::singular_values(self, ctx)
     }
 }
 
@@ -224,27 +219,52 @@ impl<'a> Problem<'a> {
             && let Some(rank) = solver.rank()
         {
             model.rank = Some(rank);
-            model.singular_values = self.eager_singular_values(&solver, ctx)?;
+            model.singular_values = self.eager_singular_values(rank, ctx)?;
         }
         model.checked().map(Some)
     }
 
     /// The singular values, unless they are costly and the model keeps the statistics from which
     /// they can be found on request.
-    fn eager_singular_values(
-        &self,
-        solver: &impl DirectSolver,
-        ctx: Context,
-    ) -> Result<Option<Vec<f64>>> {
-        if self.n_features() > MAX_EAGER_FEATURES && self.statistics.is_small() {
+    fn eager_singular_values(&self, rank: usize, ctx: Context) -> Result<Option<Vec<f64>>> {
+        let are_cheap = self.n_features() <= MAX_EAGER_FEATURES;
+        if !are_cheap && self.statistics.is_small() {
             return Ok(None);
         }
-        let mut values = match solver.singular_values(ctx) {
-            Some(values) => values?,
+        let from_gram = if are_cheap { None } else { self.roots_of_eigenvalues(rank, ctx)? };
+        let mut values = match from_gram {
+            Some(values) => values,
             None => singular_values(self.statistics.clone(), self.params.fit_intercept, ctx)?,
         };
         values.resize(self.n_features().min(self.statistics.n_samples), 0.0);
         Ok(Some(values))
+    }
+
+    /// The singular values from the eigenvalues of the smaller Gram matrix, which take half the work.
+    /// `None` unless the `rank` is full, and they have enough digits.
+    fn roots_of_eigenvalues(&self, rank: usize, ctx: Context) -> Result<Option<Vec<f64>>> {
+        let d = self.n_features();
+        let gram = if self.statistics.is_gram() {
+            tabulate(d, d, |i, j| self.statistics.gram_entry(i, j, self.params.centering()))?
+        } else if rank == self.n_r_rows() && rank > 0 {
+            let r = self.r_factor()?;
+            linalg::row_gram_matrix(Strided { n_cols: d, ..r.view().strided() }, ctx)?
+        } else {
+            return Ok(None);
+        };
+
+        // The diagonal lies between the extreme eigenvalues, so it can rule them out beforehand.
+        let has_digits = |squares: &[f64]| {
+            let largest = max_abs(squares);
+            let is_resolved =
+                |&square: &f64| f64::EPSILON * largest <= MAX_SINGULAR_VALUE_ERROR * square;
+            SAFE_SQUARES.contains(&largest) && squares.iter().all(is_resolved)
+        };
+        if !has_digits(&memory::collect((0..gram.n_rows()).map(|i| gram.row(i)[i]))?) {
+            return Ok(None);
+        }
+        let squares = linalg::partial_symmetric_eigen(gram.view(), 0, ctx)?.values;
+        Ok(has_digits(&squares).then(|| squares.iter().map(|square| square.sqrt()).collect()))
     }
 
     fn sqrt_total_weight(&self) -> f64 {
