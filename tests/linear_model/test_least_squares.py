@@ -305,7 +305,7 @@ def test_tall_data_is_not_copied(run_script):
 def by_scaled_svd(X, y, alpha):
     """The ridge coefficients in float64, each times the norm of its column, and those norms."""
     centred = X.astype(float) - X.mean(0, dtype=float)
-    norms = np.linalg.norm(centred, axis=0)
+    norms = np.hypot(np.linalg.norm(centred, axis=0), np.sqrt(alpha))
     stacked = np.vstack([centred, np.sqrt(alpha) * np.eye(len(norms))]) / norms
     return np.linalg.lstsq(stacked, np.append(y - y.mean(), 0 * norms))[0], norms
 
