@@ -21,12 +21,22 @@
 //! other sums. They may also hold the sums of the positive and of the negative variables apart.
 //! Each of those two *groups* then has KKT bounds of its own, and a step stays within one.
 
+use std::ops::Range;
+
 use crate::data::values_at;
+use crate::parallel::chunks;
 use crate::simd::vectorized;
-use crate::{Result, memory};
+use crate::{Context, Result, memory};
 
 /// The variables that a scan takes at once. They fill a few vectors of any instruction set.
 pub(super) const BLOCK: usize = 32;
+
+/// The variables in one task of a scan, which is a multiple of [`BLOCK`] and takes microseconds.
+pub(super) const VARIABLES_PER_TASK: usize = 2048;
+
+/// The work that a scan counts for a variable. It is several times the true cost, since the workers
+/// spin between a solver's loops, and need no waking.
+pub(super) const SCAN_WORK: usize = 48;
 
 /// A dual problem, or a subproblem in which the other variables are held fixed.
 pub(super) struct Dual {
@@ -61,10 +71,17 @@ pub(super) struct KktBounds {
 }
 
 impl KktBounds {
+    const NONE: Self = Self { lower: f64::NEG_INFINITY, upper: f64::INFINITY };
+
     /// The violation of the KKT conditions. They hold if it is not positive.
     #[inline(always)]
     pub fn gap(self) -> f64 {
         self.lower - self.upper
+    }
+
+    /// The tighter of each bound.
+    fn intersect(self, other: Self) -> Self {
+        Self { lower: self.lower.max(other.lower), upper: self.upper.min(other.upper) }
     }
 }
 
@@ -161,14 +178,27 @@ impl Dual {
 
     /// The tightest bounds that any variables put on b, for each group.
     pub fn kkt_bounds(&self) -> GroupBounds {
-        GroupBounds([0, 1].map(|group| self.kkt_bounds_in(group)))
+        GroupBounds([0, 1].map(|group| self.kkt_bounds_in(group, 0..self.len())))
     }
 
-    fn kkt_bounds_in(&self, group: usize) -> KktBounds {
+    /// [`Self::kkt_bounds`], on several threads.
+    pub fn kkt_bounds_in_parallel(&self, ctx: Context) -> Result<GroupBounds> {
+        let tasks = chunks(self.len(), VARIABLES_PER_TASK);
+        let parts = ctx.for_work(SCAN_WORK * self.len()).map(tasks, |variables| {
+            Ok([0, 1].map(|group| self.kkt_bounds_in(group, variables.clone())))
+        })?;
+        Ok(GroupBounds([0, 1].map(|group| {
+            parts.iter().map(|part| part[group]).fold(KktBounds::NONE, KktBounds::intersect)
+        })))
+    }
+
+    /// The bounds of a `group` from some `variables`, which are whole blocks.
+    fn kkt_bounds_in(&self, group: usize, variables: Range<usize>) -> KktBounds {
         if group >= self.n_groups() {
-            return KktBounds { lower: f64::NEG_INFINITY, upper: f64::INFINITY };
+            return KktBounds::NONE;
         }
-        let BlockBounds { lower, upper } = vectorized!(_simd => self.tightest_by_lane(group));
+        let BlockBounds { lower, upper } =
+            vectorized!(_simd => self.tightest_by_lane(group, variables));
         KktBounds {
             lower: lower.into_iter().fold(f64::NEG_INFINITY, f64::max),
             upper: upper.into_iter().fold(f64::INFINITY, f64::min),
@@ -176,9 +206,9 @@ impl Dual {
     }
 
     #[inline(always)]
-    fn tightest_by_lane(&self, group: usize) -> BlockBounds {
+    fn tightest_by_lane(&self, group: usize, variables: Range<usize>) -> BlockBounds {
         let mut tightest = BlockBounds::NONE;
-        for start in (0..self.len()).step_by(BLOCK) {
+        for start in variables.step_by(BLOCK) {
             let own = self.block_bounds(group, start);
             for (lower, &own) in tightest.lower.iter_mut().zip(&own.lower) {
                 *lower = if own > *lower { own } else { *lower };
@@ -218,23 +248,25 @@ impl Dual {
     }
 
     /// For each variable, whether it could be part of a violating pair, given the `bounds` of the
-    /// whole problem. Such variables make up the active set, and the free ones are always in it.
-    pub fn active_flags(&self, bounds: GroupBounds) -> Result<Vec<bool>> {
+    /// whole problem. Such variables make up the active set.
+    pub fn active_flags(&self, bounds: GroupBounds, ctx: Context) -> Result<Vec<bool>> {
+        let ctx = ctx.for_work(SCAN_WORK * self.len());
         let mut flags = memory::zeros(self.len())?;
-        for (group, &bounds) in bounds.0.iter().enumerate().take(self.n_groups()) {
-            // The bounds of a group that is solved may be infinite, and would take in every variable.
-            if bounds.gap() <= 0.0 {
-                continue;
-            }
-            vectorized!(_simd => self.flag_active(group, bounds, &mut flags));
+        // A group with no gap has no violating pair, and its bounds may be infinite.
+        for (group, &bounds) in bounds.0.iter().enumerate().filter(|(_, own)| own.gap() > 0.0) {
+            ctx.for_each(flags.chunks_mut(VARIABLES_PER_TASK).enumerate(), |(task, flags)| {
+                let first = task * VARIABLES_PER_TASK;
+                vectorized!(_simd => self.flag_active(group, bounds, first, flags));
+                Ok(())
+            })?;
         }
         Ok(flags)
     }
 
     #[inline(always)]
-    fn flag_active(&self, group: usize, bounds: KktBounds, flags: &mut [bool]) {
+    fn flag_active(&self, group: usize, bounds: KktBounds, first: usize, flags: &mut [bool]) {
         for (block, flags) in flags.chunks_mut(BLOCK).enumerate() {
-            let own = self.block_bounds(group, block * BLOCK);
+            let own = self.block_bounds(group, first + block * BLOCK);
             for (flag, (&lower, &upper)) in flags.iter_mut().zip(own.lower.iter().zip(&own.upper)) {
                 *flag |= (lower >= bounds.upper) | (upper <= bounds.lower);
             }
@@ -256,7 +288,7 @@ impl Dual {
             return free.map(|i| self.kkt_bounds_of(i).lower).sum::<f64>() / n_free as f64;
         }
 
-        let KktBounds { lower, upper } = self.kkt_bounds_in(group);
+        let KktBounds { lower, upper } = self.kkt_bounds_in(group, 0..self.len());
         match (lower.is_finite(), upper.is_finite()) {
             (true, true) => lower.midpoint(upper),
             (true, false) => lower,

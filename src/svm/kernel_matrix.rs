@@ -251,7 +251,11 @@ impl<'a> KernelMatrix<'a> {
 
     /// Loads every strip of some of the matrix's own `rows`.
     pub fn load_strips(&self, rows: &[u32], ctx: Context) -> Result<Vec<LoadedRows>> {
-        ctx.for_work(rows.len() * self.x.row_cost()).map(rows.chunks(STRIP_HEIGHT), |rows| {
+        // A value that is gathered from memory counts as many multiply-adds.
+        const WORK_PER_VALUE: usize = 32;
+
+        let ctx = ctx.for_work(WORK_PER_VALUE * rows.len() * self.x.row_cost());
+        ctx.map(rows.chunks(STRIP_HEIGHT), |rows| {
             let mut strip = LoadedRows::default();
             self.load(&RowSelection::List(rows), &mut strip);
             Ok(strip)

@@ -11,6 +11,10 @@ use crate::parallel::{chunks, rows_per_task};
 use crate::simd::{Simd, vector, vectorized};
 use crate::{Context, MatrixView, Result, memory};
 
+/// A product is cut into at least this many tasks for each thread, so that they end together. The
+/// value is a heuristic. A row's sum does not depend on its task.
+const TASKS_PER_THREAD: usize = 8;
+
 impl KernelMatrix<'_> {
     /// `residuals[i] -= Σ K(rows[i], columns[j]) coefficients[j]`, for the matrix's own rows.
     ///
@@ -33,7 +37,9 @@ impl KernelMatrix<'_> {
         for (columns, coefficients) in batches {
             let packed = self.pack_own_columns(columns, &mut scratch);
             let work_per_row = self.work(columns.len());
-            let task_size = rows_per_task(work_per_row).next_multiple_of(STRIP_HEIGHT);
+            let even_size = rows.selection.len().div_ceil(TASKS_PER_THREAD * ctx.threads());
+            let task_size = rows_per_task(work_per_row).min(even_size.max(1));
+            let task_size = task_size.next_multiple_of(STRIP_HEIGHT);
             let tasks = rows.chunks(task_size).zip(residuals.chunks_mut(task_size));
 
             let ctx = ctx.for_work(rows.selection.len() * work_per_row);

@@ -119,7 +119,8 @@ impl<'a> Solver<'a> {
             matrix,
             params,
             cache_bytes: params.cache_bytes / n_concurrent,
-            ctx,
+            // A round is several short loops. Solvers that run side by side keep the workers busy.
+            ctx: if n_concurrent == 1 { ctx.spinning() } else { ctx },
             steps_left: params.max_steps(dual.len()),
             steps_taken: 0,
             is_stalled: false,
@@ -202,7 +203,7 @@ impl<'a> Solver<'a> {
         loop {
             self.ctx.check_interrupt()?;
             check_overflow("A sum of kernel values", &dual.residual)?;
-            let bounds = dual.kkt_bounds();
+            let bounds = dual.kkt_bounds_in_parallel(self.ctx)?;
             let gap = bounds.gap();
             if gap <= tol || self.steps_left == 0 || self.is_stalled {
                 return Ok(());
@@ -210,7 +211,7 @@ impl<'a> Solver<'a> {
             self.report_progress(gap);
 
             if strategy.uses_shrinking
-                && let Some((active, inactive)) = split_if_shrunk(dual, bounds)?
+                && let Some((active, inactive)) = split_if_shrunk(dual, bounds, self.ctx)?
             {
                 memo = None;
                 working_set = Vec::new();
@@ -224,7 +225,7 @@ impl<'a> Solver<'a> {
                 None => memo.insert(self.new_memo(&dual.rows, &strategy)?),
             };
             let size = strategy.working_set_size;
-            working_set = select_working_set(dual, bounds, &working_set, size)?;
+            working_set = select_working_set(dual, bounds, &working_set, size, self.ctx)?;
             let is_whole_problem = size == n_variables;
             let round_tol = if is_whole_problem { tol } else { tol.max(ROUND_GAP_FRACTION * gap) };
             self.optimise_working_set(dual, &working_set, round_tol, memo)?;
@@ -324,8 +325,12 @@ impl<'a> Solver<'a> {
 }
 
 /// The active and the inactive variables, if few enough are active for shrinking to pay.
-fn split_if_shrunk(dual: &Dual, bounds: GroupBounds) -> Result<Option<(Vec<u32>, Vec<u32>)>> {
-    let is_active = dual.active_flags(bounds)?;
+fn split_if_shrunk(
+    dual: &Dual,
+    bounds: GroupBounds,
+    ctx: Context,
+) -> Result<Option<(Vec<u32>, Vec<u32>)>> {
+    let is_active = dual.active_flags(bounds, ctx)?;
     let n_active = is_active.iter().map(|&flag| u32::from(flag)).sum::<u32>();
     if f64::from(n_active) >= MAX_ACTIVE_FRACTION * dual.len() as f64 {
         return Ok(None);

@@ -4,8 +4,12 @@
 use super::cache::KernelCache;
 use super::kernel_matrix::{KernelMatrix, StripScratch};
 use super::strips::{Strips, copy_columns};
+use crate::data::RowSelection;
 use crate::error::check_overflow;
 use crate::{Context, Result};
+
+/// So few tasks load the rows as they go, which needs no second loop and no memory to keep them in.
+const MAX_TASKS_THAT_LOAD: usize = 2;
 
 /// Fills a padded row of `kernel` for each variable of the `working_set`. They belong to `rows` of
 /// the data.
@@ -43,7 +47,11 @@ pub(super) fn fill(
     let rows_per_thread = missing.len().div_ceil(ctx.threads()).max(1);
     let task_size = rows_per_thread.next_multiple_of(matrix.panel_width());
     let tasks = missing_rows.chunks(task_size).zip(missing.chunks_mut(task_size));
-    let rows = Strips::of(rows);
+
+    // Every task reads all the rows, so several share one load of them.
+    let shares_rows = tasks.len() > MAX_TASKS_THAT_LOAD && !matrix.has_fast_product();
+    let loaded = if shares_rows { matrix.load_strips(rows, ctx)? } else { Vec::new() };
+    let rows = Strips { selection: RowSelection::List(rows), loaded: &loaded };
     ctx.for_each_with(tasks, StripScratch::default, |scratch, (missing_rows, outs)| {
         let columns = matrix.pack_own_columns(missing_rows, scratch);
         matrix.for_each_strip(&rows, &columns, scratch, &mut |first, strip| {

@@ -3,12 +3,17 @@
 //! The new variables are the worst violators of the KKT conditions, from I_up and I_low in turn
 //! (Joachims, 1999). Up to half of the set is carried over from the round before, which stops the
 //! rounds from undoing each other's work. A selection is one vector pass over the variables.
+//!
+//! A large problem is cut into interleaved *strata*, which are searched in parallel. Each gives an
+//! equal number of candidates, so the worst violators are always found, and the rest nearly.
 
 use std::cmp::Ordering;
 
-use super::dual::{BLOCK, BlockBounds, Dual, GroupBounds, KktBounds};
+use super::dual::{
+    BLOCK, BlockBounds, Dual, GroupBounds, KktBounds, SCAN_WORK, VARIABLES_PER_TASK,
+};
 use crate::simd::{set_bits, vectorized};
-use crate::{Result, memory};
+use crate::{Context, Result, memory};
 
 // These sizes are heuristics. They trade the cost of the kernel within the set, which grows as its
 // square, against the number of rounds.
@@ -18,6 +23,9 @@ const MAX_UNDIVIDED_SIZE: usize = 256;
 
 /// The largest working set.
 const MAX_SIZE: usize = 512;
+
+/// The most strata, which leaves each of them 32 candidates for the largest set.
+const MAX_STRATA: usize = 16;
 
 /// The size of a working set for a problem of `n_variables`. At 5 √n, the kernel within the set
 /// costs as much as 25 whole kernel rows. It is rounded down to a multiple of 16.
@@ -29,6 +37,7 @@ pub(super) fn working_set_size(n_variables: usize) -> usize {
 }
 
 /// A variable that is part of a violating pair.
+#[derive(Clone, Copy)]
 struct Violator {
     /// The higher this is, the worse the violation.
     priority: f64,
@@ -41,6 +50,7 @@ pub(super) fn select_working_set(
     bounds: GroupBounds,
     previous: &[u32],
     size: usize,
+    ctx: Context,
 ) -> Result<Vec<u32>> {
     if size == dual.len() {
         return Ok((0..size as u32).collect());
@@ -56,9 +66,18 @@ pub(super) fn select_working_set(
 
     // Each group has a list for I_up, and one for I_low.
     let mut lists = Vec::new();
+    let n_strata = (dual.len() / VARIABLES_PER_TASK).clamp(1, MAX_STRATA);
     for (group, &bounds) in bounds.0.iter().enumerate().take(dual.n_groups()) {
-        let shortlists = vectorized!(_simd => shortlist(dual, group, bounds, size));
-        lists.extend(shortlists.map(Shortlist::into_sorted));
+        let strata = ctx.for_work(SCAN_WORK * dual.len()).map(0..n_strata, |stratum| {
+            let starts = (stratum * BLOCK..dual.len()).step_by(n_strata * BLOCK);
+            Ok(vectorized!(_simd => shortlist(dual, group, bounds, starts, size / n_strata)))
+        })?;
+        for side in 0..2 {
+            let mut list: Vec<Violator> =
+                strata.iter().flat_map(|sides| &sides[side].violators).copied().collect();
+            list.sort_unstable_by(highest_first);
+            lists.push(list);
+        }
     }
 
     let alternating =
@@ -69,12 +88,18 @@ pub(super) fn select_working_set(
     Ok(new.take(size - kept.len()).chain(kept).collect())
 }
 
-/// The worst `size` violators in a `group`: those of I_up, and those of I_low.
+/// The worst `size` violators of a `group` in the blocks at `starts`: those of I_up, and of I_low.
 #[inline(always)]
-fn shortlist(dual: &Dual, group: usize, bounds: KktBounds, size: usize) -> [Shortlist; 2] {
+fn shortlist(
+    dual: &Dual,
+    group: usize,
+    bounds: KktBounds,
+    starts: impl Iterator<Item = usize>,
+    size: usize,
+) -> [Shortlist; 2] {
     let mut in_up = Shortlist::new(size, bounds.upper);
     let mut in_low = Shortlist::new(size, -bounds.lower);
-    for start in (0..dual.len()).step_by(BLOCK) {
+    for start in starts {
         let BlockBounds { lower, mut upper } = dual.block_bounds(group, start);
         for bound in &mut upper {
             *bound = -*bound;
@@ -82,6 +107,8 @@ fn shortlist(dual: &Dual, group: usize, bounds: KktBounds, size: usize) -> [Shor
         in_up.offer(start, &lower);
         in_low.offer(start, &upper);
     }
+    in_up.prune();
+    in_low.prune();
     [in_up, in_low]
 }
 
@@ -122,12 +149,6 @@ impl Shortlist {
             self.violators.truncate(self.size);
         }
     }
-
-    fn into_sorted(mut self) -> Vec<Violator> {
-        self.prune();
-        self.violators.sort_unstable_by(highest_first);
-        self.violators
-    }
 }
 
 /// Ties go to the lower index.
@@ -152,6 +173,24 @@ mod tests {
         highest.sort_by(|&a, &b| target(b).total_cmp(&target(a)));
         lowest.sort_by(|&a, &b| target(a).total_cmp(&target(b)));
         let expected: Vec<u32> = (0..8).flat_map(|rank| [highest[rank], lowest[rank]]).collect();
-        assert_eq!(select_working_set(&dual, dual.kkt_bounds(), &[], 16).unwrap(), expected);
+        let found = select_working_set(&dual, dual.kkt_bounds(), &[], 16, Context::default());
+        assert_eq!(found.unwrap(), expected);
+    }
+
+    #[test]
+    fn the_worst_pair_is_found_in_any_stratum() {
+        const N: u32 = 3 * VARIABLES_PER_TASK as u32 + 5;
+        for (highest, lowest) in [(0, N - 1), (N - 1, 40), (4000, 4001)] {
+            let variable = |row| Variable { target: (row as f64).sin(), low: -1.0, high: 1.0 };
+            let mut dual = Dual::new((0..N).collect(), 0.0, variable).unwrap();
+            dual.residual[highest as usize] = 2.0;
+            dual.residual[lowest as usize] = -3.0;
+
+            let ctx = Context::default();
+            let bounds = dual.kkt_bounds_in_parallel(ctx).unwrap();
+            assert_eq!(bounds.gap(), 5.0);
+            let found = select_working_set(&dual, bounds, &[], 64, ctx).unwrap();
+            assert_eq!((found.len(), found[0], found[1]), (64, highest, lowest));
+        }
     }
 }
