@@ -100,7 +100,7 @@ def count_pairs(batch: Batch, check_memory: Callable[[Categories], None]) -> Sum
 def _find_categories(batch: Batch) -> tuple[CategoryArrays, Categories]:
     """The categories that occur in a batch, as the core's numbers and as the user's values."""
     columns = _core.bayes.find_categories(batch.X.table, batch.weights, runner())
-    categories = [
+    categories: Categories = [
         _decoded(values, levels) for values, levels in zip(columns, batch.X.levels, strict=True)
     ]
     return to_core(columns), categories
