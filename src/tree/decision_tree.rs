@@ -61,7 +61,8 @@ impl PartialEq for DecisionTree {
 
 impl DecisionTree {
     /// Takes the tree out of `builder`. If it `stores_inner_nodes`, every node has been given its
-    /// values, weight and impurity; otherwise only the leaves have, or for classes just their values.
+    /// values, weight and impurity; otherwise only the leaves have, or for classes just their
+    /// values.
     pub(crate) fn build(
         builder: &mut DecisionTreeBuilder,
         criterion: Criterion,

@@ -274,3 +274,17 @@ def test_a_change_to_a_member_reaches_the_forest():
     forest[0].fit([["a"], ["b"]], [0, 1])
     with pytest.raises(ValueError, match="other categories"):
         forest.predict(X)
+
+
+@pytest.mark.parametrize("name", ["RandomForestRegressor", "ExtraTreesClassifier"])
+def test_trees_that_share_many_cores_are_those_of_one(rng, name):
+    X = rng.normal(size=(40_000, 4))
+    y = X[:, 0] + rng.normal(size=len(X))
+    y = y if name.endswith("Regressor") else y > 0
+    alone = getattr(mlrs, name)(n_estimators=2, n_jobs=1, random_state=0).fit(X, y)
+    shared = getattr(mlrs, name)(n_estimators=2, random_state=0)
+    mlrs._core.project(lambda: shared.fit(X, y), 16)
+
+    for ours, expected in zip(shared, alone, strict=True):
+        assert np.array_equal(ours.tree_.threshold, expected.tree_.threshold)
+        assert np.array_equal(ours.tree_.value, expected.tree_.value)

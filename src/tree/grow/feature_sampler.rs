@@ -4,9 +4,9 @@
 //! the next node. So a node costs O(features drawn), however many there are.
 //!
 //! If a node draws every feature of a very wide table, most are known to be constant, and the order
-//! of the rest only breaks ties. That order is then *scrambled*: it is that of the features' indices
-//! XOR a random mask, in which each of any two is as likely to come first. Constant features can so
-//! be passed over 64 at a time.
+//! of the rest only breaks ties. That order is then *scrambled*: it is that of the features'
+//! indices XOR a random mask, in which each of any two is as likely to come first. Constant
+//! features can so be passed over 64 at a time.
 
 use crate::rng::Rng;
 use crate::{Result, memory};

@@ -164,8 +164,8 @@ impl<'a> Growth<'a> {
         self.grow_each(subtree_roots, 0, ctx.serial()).map(drop)
     }
 
-    /// As [`grow_depth_first`](Self::grow_depth_first), from each of `roots` in parallel. The growth
-    /// from one of them has `inner_ctx`.
+    /// As [`grow_depth_first`](Self::grow_depth_first), from each of `roots` in parallel. The
+    /// growth from one of them has `inner_ctx`.
     fn grow_each(
         &mut self,
         mut roots: Vec<PendingNode>,

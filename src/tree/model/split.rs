@@ -141,7 +141,8 @@ fn position_of(value: f64, categories: &[u32]) -> Option<usize> {
     categories.binary_search(&category_of(value)?).ok()
 }
 
-/// What a node is, in a byte that is 0 for a leaf of listed values. The two low bits of a binary split's are its [`Missing`].
+/// What a node is, in a byte that is 0 for a leaf of listed values. The two low bits of a binary
+/// split's are its [`Missing`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Zeroable)]
 pub(super) struct Kind(u8);
 

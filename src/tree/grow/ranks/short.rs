@@ -1,7 +1,7 @@
 //! Ranks eight short columns at once, for tables that are much wider than they are long.
 //!
-//! A value is rounded, and makes one 32-bit word with its row. A sorting network orders the words of
-//! all the columns together. Rounding keeps the order, so only values that have become equal are
+//! A value is rounded, and makes one 32-bit word with its row. A sorting network orders the words
+//! of all the columns together. Rounding keeps the order, so only values that have become equal are
 //! then sorted exactly.
 
 use super::ranking::{Ranking, max_fitting_values, ordered_bits};

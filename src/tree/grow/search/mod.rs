@@ -11,7 +11,7 @@
 //! | `bucketed` | a search that sorts only the keys near the best split |
 //! | `scalar` | the choice among those three |
 //! | `enumerated` | the best of some splits whose sums are given |
-//! | `simd_sorted` | the sorted search of eight features at once |
+//! | `simd_sorted`, `lane_sweep` | the sorted search of eight features at once, and its sums |
 //! | `fixed` | the scores of eight features that have one split each |
 //! | `two_valued`, `random` | the two kinds of such splits |
 
@@ -21,6 +21,7 @@ mod bucketed;
 mod enumerated;
 mod fixed;
 mod histogram;
+mod lane_sweep;
 mod node_view;
 mod random;
 mod scalar;

@@ -22,9 +22,9 @@ use crate::tree::grow::ranks::{NodeKeys, Ranks};
 use crate::tree::grow::threshold::snap_to_f32_boundary;
 use crate::{Data, Float, MatrixView, Result, Rows, memory};
 
-/// The rows of a large node are out of cache, and too far apart for the hardware to foresee. So rows
-/// are prefetched, some samples ahead, if the node has more values than `MAX_CACHED_VALUES`. A row of
-/// at most `MAX_SHORT_ROW` is prefetched whole. All three are heuristics.
+/// The rows of a large node are out of cache, and too far apart for the hardware to foresee. So
+/// rows are prefetched, some samples ahead, if the node has more values than `MAX_CACHED_VALUES`. A
+/// row of at most `MAX_SHORT_ROW` is prefetched whole. All three are heuristics.
 const MAX_CACHED_VALUES: usize = 1 << 10;
 const MAX_SHORT_ROW: usize = 8;
 const PREFETCH_DISTANCE: usize = 16;
