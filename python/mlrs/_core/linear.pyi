@@ -28,7 +28,7 @@ def compute_statistics(
     x: CoreTable, y: Array | None, weights: Array | None, runner: Runner
 ) -> SufficientStatistics: ...
 def merge_statistics(
-    first: SufficientStatistics, second: SufficientStatistics
+    first: SufficientStatistics, second: SufficientStatistics, runner: Runner
 ) -> SufficientStatistics: ...
 def assume_collinear(statistics: SufficientStatistics) -> SufficientStatistics: ...
 
@@ -63,7 +63,9 @@ def fit_least_squares(
 def fit_least_squares_to_statistics(
     statistics: SufficientStatistics, params: LeastSquaresParams, runner: Runner
 ) -> LeastSquaresModel: ...
-def singular_values(statistics: SufficientStatistics, is_centred: bool) -> Array: ...
+def singular_values(
+    statistics: SufficientStatistics, is_centred: bool, runner: Runner
+) -> Array: ...
 
 # Logistic regression
 

@@ -13,6 +13,7 @@ from mlrs import _core
 from mlrs._estimator import Estimator
 from mlrs._estimator.partitioned import Model, StatisticsFit
 from mlrs._estimator.state import Field
+from mlrs._runtime import runner
 
 if TYPE_CHECKING:
     from mlrs._core.linear import SufficientStatistics
@@ -56,7 +57,7 @@ def merged(
     first: SufficientStatistics | None, second: SufficientStatistics
 ) -> SufficientStatistics:
     """The statistics of the rows of both. None stands for no rows."""
-    return second if first is None else _core.linear.merge_statistics(first, second)
+    return second if first is None else _core.linear.merge_statistics(first, second, runner())
 
 
 class Batch(NamedTuple):

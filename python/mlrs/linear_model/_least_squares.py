@@ -368,7 +368,7 @@ class LinearRegression(_LeastSquares):
         """
         if "_is_centred" not in vars(self) or self._statistics is None:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute 'singular_'")
-        return _core.linear.singular_values(self._statistics, self._is_centred)
+        return _core.linear.singular_values(self._statistics, self._is_centred, runner())
 
 
 class Ridge(_LeastSquares):

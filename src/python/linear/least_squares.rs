@@ -2,12 +2,12 @@
 
 use pyo3::prelude::*;
 
+use crate::Matrix;
 use crate::linear::least_squares::{self, Model, Params, Solver};
 use crate::python::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values};
 use crate::python::error::unknown_option;
 use crate::python::runner::Runner;
 use crate::python::statistics::SufficientStatistics;
-use crate::{Context, Matrix, memory};
 
 /// [`Params`] with the solver by name.
 #[derive(FromPyObject)]
@@ -110,9 +110,8 @@ pub(super) fn singular_values(
     py: Python,
     statistics: SufficientStatistics,
     is_centred: bool,
+    runner: Runner,
 ) -> PyResult<Array<f64>> {
     let statistics = statistics.checked()?;
-    let serial = Context::with_threads(1);
-    let compute = || least_squares::singular_values(statistics, is_centred, serial);
-    Ok(Array(py.detach(|| memory::catch(compute))?))
+    runner.run(py, |ctx| least_squares::singular_values(statistics, is_centred, ctx)).map(Array)
 }

@@ -30,11 +30,11 @@ pub(super) fn merge_statistics(
     py: Python,
     first: SufficientStatistics,
     second: SufficientStatistics,
+    runner: Runner,
 ) -> PyResult<SufficientStatistics> {
     let first = first.checked()?;
     let second = second.checked()?;
-    let merge = || first.merge(second, Context::with_threads(1));
-    Ok(py.detach(|| memory::catch(merge))?.into())
+    runner.run(py, |ctx| first.merge(second, ctx)).map(Into::into)
 }
 
 /// Converts the Gram matrix of collinear features, as format 1 of a model file stores it, to an R
