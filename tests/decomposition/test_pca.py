@@ -21,7 +21,7 @@ def rotated(rng, n, scales):
 
 
 @pytest.mark.parametrize(
-    ("n", "d", "k"), [(50, 7, 7), (7, 50, 6), (700, 300, 5), (300, 700, 5), (1700, 1690, 2)]
+    ("n", "d", "k"), [(50, 7, 7), (7, 50, 6), (700, 400, 5), (400, 700, 5), (1700, 1690, 2)]
 )
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_every_method_matches_the_svd(rng, n, d, k, container):
