@@ -88,6 +88,9 @@ impl Search for SparseSearch<'_> {
         scratch: &'s mut SearchScratch,
         ctx: Context,
     ) -> Result<&'s [Nearest]> {
+        if !std::mem::replace(&mut scratch.has_searched, true) {
+            self.warm_cache(selection.len());
+        }
         scratch.found.resize(selection.len(), Nearest::default());
         let block_rows = SPARSE_PAIRS_PER_CHECK.div_ceil(self.n_centers());
         for block in chunks(selection.len(), block_rows) {
@@ -125,6 +128,8 @@ pub(super) struct SearchScratch {
     found: Vec<Nearest>,
     /// The answers for the rows that the first stage left ambiguous.
     resolved: Vec<Nearest>,
+    /// Whether this thread has been through a sparse search with these buffers.
+    has_searched: bool,
 }
 
 /// The buffers of the two stages in floating point.
@@ -141,7 +146,7 @@ impl Search for Cascade<'_> {
         scratch: &'s mut SearchScratch,
         ctx: Context,
     ) -> Result<&'s [Nearest]> {
-        let SearchScratch { i16_filter, float, found, resolved } = scratch;
+        let SearchScratch { i16_filter, float, found, resolved, .. } = scratch;
         found.resize(selection.len().max(found.len()), Nearest::default());
         let found = &mut found[..selection.len()];
         let Some(filter) = &self.i16_filter else {

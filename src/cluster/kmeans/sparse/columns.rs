@@ -6,6 +6,7 @@
 //! missing ones lead to a shared block of zeros. So reading takes no branch, and stays in cache.
 //! The columns are divided into *strips*, which threads build independently.
 
+use std::hint::black_box;
 use std::ops::Range;
 
 use fearless_simd::f64x8;
@@ -304,6 +305,23 @@ impl CenterColumns {
     #[inline(always)]
     pub(super) fn get(&self, center: usize, column: usize) -> f64 {
         self.column(column).block(center / BLOCK_CENTERS).0[center % BLOCK_CENTERS]
+    }
+
+    /// Reads the centres in order, if they have at most `max_blocks`, to bring them into cache.
+    ///
+    /// Other cores wrote most of them. Met one at a time by a search, each such block would cost
+    /// the whole latency of a transfer between caches.
+    pub(super) fn warm_cache(&self, max_blocks: usize) {
+        const SLOTS_PER_LINE: usize = size_of::<Block>() / size_of::<u32>();
+        if self.strips.iter().map(|strip| strip.blocks.len()).sum::<usize>() > max_blocks {
+            return;
+        }
+        for Strip { starts, slots, blocks, .. } in &self.strips {
+            let indices = starts.iter().step_by(SLOTS_PER_LINE);
+            let indices = indices.chain(slots.iter().step_by(SLOTS_PER_LINE));
+            black_box(indices.fold(0, |all, index| all | index));
+            black_box(blocks.iter().fold(0, |all, block| all | block.0[0].to_bits()));
+        }
     }
 
     /// The size of each centre.

@@ -5,5 +5,6 @@
 //! the columns of the data. None of those costs anything for a zero.
 
 pub(super) mod columns;
+mod kernels;
 pub(super) mod means;
 pub(super) mod search;

@@ -4,12 +4,11 @@
 //! is computed again from differences. Each dot product adds its terms in column order, so its bits
 //! do not depend on how the centres are stored, and so not on how many rows are searched together.
 
-use fearless_simd::f64x8;
-
-use super::columns::{BLOCK_CENTERS, Block, CenterColumns, Size, Totals};
+use super::columns::{BLOCK_CENTERS, Block, CenterColumns, Size};
+use super::kernels::{Query, dense_size, top_two, write_products};
 use crate::cluster::kmeans::search::nearest::{Nearest, TopTwo};
-use crate::data::{Row, RowSelection, typed};
-use crate::simd::{Select, Simd, SimdBase, SimdMask, lanes, vector, vectorized};
+use crate::data::{RowSelection, typed};
+use crate::simd::{Simd, SimdBase, SimdMask, lanes, vector, vectorized};
 use crate::spatial::pairwise::ReferenceSet;
 use crate::{Context, Data, Float, Metric, Result, Rows, memory};
 
@@ -20,6 +19,10 @@ const CANCELLATION: f64 = 1e-4;
 /// Storing the centres by column pays once the rows have a value for every so many columns. It is
 /// a heuristic.
 const COLUMNS_PER_VALUE_TO_PACK: usize = 32;
+
+/// A thread reads all the blocks first if there are at most this many for each value of its first
+/// task. It is a heuristic: a thread has about as many tasks.
+const WARMED_BLOCKS_PER_VALUE: usize = 8;
 
 /// Centres, prepared to be measured against the rows of one sparse matrix.
 pub(crate) struct SparseSearch<'a> {
@@ -123,6 +126,13 @@ impl<'a> SparseSearch<'a> {
     /// The norm of a centre.
     pub fn norm(&self, center: usize) -> f64 {
         self.sizes[center].squared_norm.sqrt()
+    }
+
+    /// Brings the centres into this thread's cache, if a search of `n_rows` makes that worthwhile.
+    pub fn warm_cache(&self, n_rows: usize) {
+        if let Layout::Columns(centers) = &self.layout {
+            centers.warm_cache(WARMED_BLOCKS_PER_VALUE * n_rows * self.x.row_cost());
+        }
     }
 
     /// Fills `out` with the nearest centre of each selected row.
@@ -295,100 +305,6 @@ impl Layout<'_> {
         let values = memory::collect((0..d).map(|column| self.get(center, column)))?;
         Ok(vector::inverse_l2_norm(&values))
     }
-}
-
-/// A row, as the metric sees it.
-struct Query<'a, T> {
-    columns: &'a [u32],
-    values: &'a [T],
-    /// What the metric multiplies the values by.
-    scale: f64,
-    /// The row's term of a reduced distance.
-    term: f64,
-}
-
-impl<'a, T: Float> Query<'a, T> {
-    #[inline(always)]
-    fn new(row: Row<'a, T>, metric: Metric) -> Self {
-        let Row::Sparse(columns, values) = row else { unreachable!("`supports` refuses it") };
-        if metric == Metric::Cosine {
-            return Self { columns, values, scale: vector::inverse_l2_norm(values), term: 0.5 };
-        }
-        let term = values.iter().map(|value| value.f64().powi(2)).sum();
-        Self { columns, values, scale: 1.0, term }
-    }
-
-    #[inline(always)]
-    fn entries(&self) -> impl Iterator<Item = (usize, f64)> {
-        let entries = self.columns.iter().zip(self.values);
-        entries.map(|(&column, value)| (column as usize, value.f64() * self.scale))
-    }
-}
-
-/// Writes the dot products of a `query` with `N` blocks of `centers`, from the index `first` on.
-#[inline(always)]
-fn write_products<S: Simd, T: Float, const N: usize>(
-    simd: S,
-    query: &Query<T>,
-    centers: &CenterColumns,
-    first: usize,
-    out: &mut [Block],
-) {
-    let mut sums = [f64x8::splat(simd, 0.0); N];
-    for (column, value) in query.entries() {
-        for (sum, block) in sums.iter_mut().zip(centers.column(column).blocks::<N>(first)) {
-            *sum += block.load(simd) * value;
-        }
-    }
-    for (out, sum) in out.iter_mut().zip(sums) {
-        *out = Block(sum.to_array());
-    }
-}
-
-#[inline(always)]
-fn dense_size<S: Simd, T: Float>(simd: S, center: &[T]) -> Size {
-    let (blocks, rest) = center.as_chunks::<BLOCK_CENTERS>();
-    let mut padded_rest = [T::zero(); BLOCK_CENTERS];
-    padded_rest[..rest.len()].copy_from_slice(rest);
-
-    let mut totals = Totals::default();
-    for values in blocks {
-        totals.add(simd, widen(simd, values));
-    }
-    totals.add(simd, widen(simd, &padded_rest));
-    Size::of((0..BLOCK_CENTERS).map(|lane| (&totals, lane)))
-}
-
-#[inline(always)]
-fn widen<S: Simd, T: Float>(simd: S, values: &[T; BLOCK_CENTERS]) -> f64x8<S> {
-    f64x8::from_fn(
-        simd,
-        #[inline(always)]
-        |lane| values[lane].f64(),
-    )
-}
-
-/// [`TopTwo::of`] without a branch.
-#[inline(always)]
-fn top_two<S: Simd>(simd: S, reduced: &[Block]) -> TopTwo {
-    let infinity = f64x8::splat(simd, f64::INFINITY);
-    let mut labels = f64x8::from_fn(simd, |lane| lane as f64);
-    let mut best_labels = labels;
-    let mut best = infinity;
-    let mut second = infinity;
-    for block in reduced {
-        let values = block.load(simd);
-        let is_best = values.simd_lt(best);
-        second = is_best.select(best, values.simd_lt(second).select(values, second));
-        best = is_best.select(values, best);
-        best_labels = is_best.select(labels, best_labels);
-        labels += BLOCK_CENTERS as f64;
-    }
-
-    let lowest = best.reduce_min();
-    let label = best.simd_eq(lowest).select(best_labels, infinity).reduce_min();
-    let second = best_labels.simd_eq(label).select(second, best).reduce_min();
-    TopTwo { label: label as u32, best: lowest, second }
 }
 
 #[cfg(test)]
