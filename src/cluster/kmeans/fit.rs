@@ -16,9 +16,10 @@ use crate::parallel::chunks;
 use crate::rng::Rng;
 use crate::{Context, Data, Metric, Result};
 
-/// With fewer stored values than this, an iteration is too short to divide among threads, and the
-/// restarts run in parallel instead. It is a heuristic.
-const SMALL_DATA: usize = 1 << 19;
+/// With fewer values than this in the data and the centres, an iteration is too short to divide
+/// well among threads, and the restarts run in parallel. Threads that have no restart left then
+/// help with the iterations of the others. It is a heuristic, which also bounds the memory of a run.
+const SMALL_DATA: usize = 1 << 22;
 
 /// How many parallel restarts are queued for each thread. More balance the threads better, and
 /// keep more sets of labels in memory.
@@ -63,10 +64,11 @@ pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> R
 
     let n_init = params.init.n_init();
     let n_values = x.n_rows() * x.row_cost();
-    let parallel_runs = if n_values < SMALL_DATA { RUNS_PER_THREAD * ctx.threads() } else { 1 };
+    let is_small = n_values + params.n_clusters * x.n_cols() < SMALL_DATA;
+    let parallel_runs = if is_small { RUNS_PER_THREAD * ctx.threads() } else { 1 };
     let mut best: Option<Model> = None;
     for batch in chunks(n_init, parallel_runs) {
-        let inner = if batch.len() > 1 { ctx.serial() } else { ctx }.subtask(1.0 / n_init as f64);
+        let inner = ctx.subtask(1.0 / n_init as f64);
         let outer = ctx.for_work(TYPICAL_ITERATIONS * batch.len() * n_values * params.n_clusters);
         let run = |run_index| single_run(problem, params, &method, stopping, run_index, inner);
         for model in outer.map(batch, run)? {
