@@ -11,7 +11,8 @@
 
 use crate::simd::term::Term;
 use crate::simd::{
-    Aligned, Simd, SimdBase, SimdFloat, Vector, lanes, load, native_lanes, splat, store, vectorized,
+    Aligned, Bytes, Simd, SimdBase, SimdFloat, SimdIntWiden, Vector, lanes, load, native_lanes,
+    splat, store, vectorized,
 };
 use crate::{CsrView, Float, MatrixView};
 
@@ -154,6 +155,28 @@ pub(crate) fn sweep_panel<S: Simd, T: Float, K: Term>(
             epilogue,
         );
     }
+}
+
+/// [`sweep_panel`] of dot products, where each value holds the bits of two `i16`, and each sum those
+/// of an `i32`.
+#[inline(always)]
+pub(crate) fn sweep_integer_panel<S: Simd>(
+    simd: S,
+    left: MatrixView<f32>,
+    panel: &[f32],
+    epilogue: impl FnMut(usize, [Vector<S, f32>; 2]),
+) {
+    sweep_tiles::<S, f32, 6>(
+        simd,
+        left,
+        panel,
+        #[inline(always)]
+        |sum, a, b| {
+            let products = a.bitcast::<S::i16s>().pairwise_dot_product(b.bitcast::<S::i16s>());
+            (sum.bitcast::<S::i32s>() + products).bitcast()
+        },
+        epilogue,
+    );
 }
 
 /// [`sweep_panel`], with tiles of `HEIGHT` rows, and `add(sum, left, right)` for the term.

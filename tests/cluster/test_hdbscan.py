@@ -249,3 +249,13 @@ def test_the_condensed_tree_accounts_for_every_row():
     totals = np.bincount(parents.astype(int), sizes)
     assert_array_equal(totals[400:], np.r_[400, sizes[400:]])
     assert_array_equal(totals[model.cluster_nodes_], np.bincount(model.labels_ + 1)[1:])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_very_sparse_rows_have_the_hierarchy_of_their_dense_form(metric):
+    """The rows are more than one window of the inverted index holds."""
+    rng = np.random.default_rng(0)
+    X = np.zeros((4300, 200))
+    np.put_along_axis(X, rng.integers(200, size=(len(X), 5)), rng.random((len(X), 5)), axis=1)
+    dense, stored = (mlrs.HDBSCAN(metric=metric).fit(f(X)) for f in (np.array, sparse.csr_array))
+    assert_allclose(stored._linkage_matrix[:, 2], dense._linkage_matrix[:, 2], rtol=1e-12)

@@ -337,3 +337,18 @@ def test_a_weight_function_may_broadcast_or_be_infinite():
     inverse = KNeighborsRegressor(2, weights=np.reciprocal).fit(X, y)
     with np.errstate(divide="ignore"):
         assert inverse.predict([[1], [2]]).tolist() == [20, 30]
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_very_sparse_rows_have_the_neighbours_of_their_dense_form(rng, metric):
+    X = rng.random((300, 600)) * (rng.random((300, 600)) < 0.02)
+    X[:, 0] = 0.5
+    X[7] = X[3]
+    dense, stored = (
+        NearestNeighbors(metric=metric).fit(f(X)) for f in (np.array, sparse.csr_array)
+    )
+    np.testing.assert_array_equal(stored.kneighbors()[1], dense.kneighbors()[1])
+    radius = np.median(dense.kneighbors(n_neighbors=100)[0][:, -1]) * (1 + 1e-9)
+    found, expected = (m.radius_neighbors_graph(None, radius, "distance") for m in (stored, dense))
+    assert found.nnz == expected.nnz
+    assert abs(found - expected).max() < 1e-14

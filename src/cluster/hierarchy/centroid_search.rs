@@ -3,11 +3,13 @@
 //!
 //! No inverse weight exceeds a known maximum, so a limit on the dissimilarity gives a limit on the
 //! Euclidean distance between centres. Searches prune by that: on a KD-tree whose points move as
-//! clusters merge if a tree is faster, and otherwise by brute force at O(n d) each.
+//! clusters merge, for as long as a tree is faster, and otherwise by brute force at O(n d) each.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use fearless_simd::f64x8;
+use fearless_simd::{f64x8, mask64x8};
 
 use super::centroids::{Centroids, dissimilarity};
 use super::linkage::Linkage;
@@ -18,7 +20,7 @@ use crate::data::{RowSelection, values_at};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::term::SquaredDifference;
 use crate::simd::{
-    ExtractToken, Simd, SimdBase, SimdMask, for_each_bit, lanes, load, set_bits, store, vector,
+    ExtractToken, Select, Simd, SimdBase, SimdMask, lanes, load, set_bits, store, vector,
     vectorized,
 };
 use crate::spatial::distances::DISTANCE_OVERFLOW;
@@ -31,8 +33,13 @@ use crate::{Context, Data, MatrixView, Metric, Result, memory};
 /// this many clusters. A tree is rebuilt only when half its slots are empty. Both are heuristics.
 const CLUSTERS_PER_EMPTY_SLOT: usize = 16;
 
-/// The rough cost of one search of the tree, in multiply-adds, for choosing a number of threads.
-const TREE_SEARCH_COST: usize = 1000;
+/// The rough cost of one search of the tree for each feature, in multiply-adds, for choosing a number
+/// of threads.
+const TREE_SEARCH_COST: usize = 2000;
+
+/// The slots that the tiles get through while a search of the tree visits one child. In 16
+/// dimensions 128 was faster than 32 or 64, and in 2 dimensions all three were alike.
+const SLOTS_PER_VISIT: usize = 128;
 
 /// The searches of the tree between two checks for cancellation.
 const TREE_SEARCHES_PER_CHECK: usize = 16;
@@ -59,6 +66,8 @@ pub(super) struct CentroidSearch {
     inverse_weights: Vec<f64>,
     /// An upper bound on those.
     max_inverse_weight: f64,
+    /// With a tree, an upper bound on those in each child. They only fall as clusters merge.
+    child_inverse_weights: Vec<[f64; WIDTH]>,
     n_active: usize,
     /// A tree of the centres, whose positions are the slots.
     tree: Option<KdTree>,
@@ -71,7 +80,10 @@ struct Query<'a> {
     slot: usize,
     /// The dissimilarity to `nearest`, or the limit of the search while there is none.
     dissimilarity: f64,
+    /// The slot of the nearest cluster.
     nearest: Option<u32>,
+    /// The children of the tree that it has visited.
+    n_visits: usize,
 }
 
 impl Query<'_> {
@@ -83,7 +95,7 @@ impl Query<'_> {
         let candidate = dissimilarity(squared_distance, sum);
         if candidate < self.dissimilarity && slot != self.slot {
             self.dissimilarity = candidate;
-            self.nearest = Some(self.clusters.cluster_in_slot[slot]);
+            self.nearest = Some(slot as u32);
         }
     }
 
@@ -108,14 +120,15 @@ impl Query<'_> {
         }
     }
 
-    fn search_tree(mut self, tree: &KdTree, stack: &mut SearchStack) -> Option<NearestCluster> {
+    fn search_tree(&mut self, tree: &KdTree, stack: &mut SearchStack) -> Option<NearestCluster> {
         let center = QueryBox::point(self.clusters.centroids.centers().row(self.slot));
-        vectorized!(simd => tree.search(simd, Metric::Euclidean.into(), center, stack, &mut self));
+        vectorized!(simd => tree.search(simd, Metric::Euclidean.into(), center, stack, self));
         self.result()
     }
 
     fn result(&self) -> Option<NearestCluster> {
-        self.nearest.map(|cluster| NearestCluster { cluster, dissimilarity: self.dissimilarity })
+        let cluster = self.clusters.cluster_in_slot[self.nearest? as usize];
+        Some(NearestCluster { cluster, dissimilarity: self.dissimilarity })
     }
 }
 
@@ -128,21 +141,33 @@ impl Visitor for Query<'_> {
     }
 
     #[inline(always)]
-    fn prunes(&mut self, _: Child, bound: f64) -> bool {
-        bound >= self.limit()
+    fn prunes(&mut self, child: Child, bound: f64) -> bool {
+        let theirs = self.clusters.child_inverse_weights[child.node][child.lane];
+        let max_sum = self.clusters.inverse_weights[self.slot] + theirs;
+        let prunes = bound >= 0.5 * self.dissimilarity * max_sum;
+        self.n_visits += usize::from(!prunes);
+        prunes
     }
 
     #[inline(always)]
     fn visit_points<S: Simd>(&mut self, first: usize, squared_distances: f64x8<S>, within: u64) {
+        if within == 0 {
+            return;
+        }
+        // Which lane is nearest cannot be predicted, so the rest has no branches.
+        let simd = squared_distances.token();
         let inverse_weights = &self.clusters.inverse_weights;
-        let theirs =
-            f64x8::from_slice(squared_distances.token(), &inverse_weights[first..][..WIDTH]);
-        let limits = (theirs + inverse_weights[self.slot]) * self.limit_per_weight();
-        for_each_bit(
-            within & squared_distances.simd_le(limits).to_bitmask(),
-            #[inline(always)]
-            |lane| self.offer(first + lane, squared_distances[lane]),
-        );
+        let sums = f64x8::from_slice(simd, &inverse_weights[first..][..WIDTH])
+            + inverse_weights[self.slot];
+        let own_lane = 1 << self.slot.wrapping_sub(first).min(WIDTH);
+        let candidates = mask64x8::from_bitmask(simd, within & !own_lane)
+            .select(squared_distances * 2.0 / sums, f64x8::splat(simd, f64::INFINITY));
+
+        let least = candidates.reduce_min();
+        let slot = first + candidates.simd_eq(least).to_bitmask().trailing_zeros() as usize;
+        let is_nearer = least < self.dissimilarity;
+        self.nearest = select_unpredictable(is_nearer, Some(slot as u32), self.nearest);
+        self.dissimilarity = select_unpredictable(is_nearer, least, self.dissimilarity);
     }
 }
 
@@ -161,16 +186,18 @@ impl CentroidSearch {
             None => memory::collect(0..n as u32)?,
         };
 
-        let clusters = Self {
+        let mut clusters = Self {
             centroids,
             cluster_in_slot: memory::collect(0..n as u32)?,
             slot_of_cluster: memory::collect(0..n as u32)?,
             inverse_weights: memory::collect(std::iter::repeat_n(1.0, n).chain([f64::NAN; WIDTH]))?,
             max_inverse_weight: 1.0,
+            child_inverse_weights: Vec::new(),
             n_active: n,
             tree,
             stack: SearchStack::default(),
         };
+        clusters.bound_child_weights()?;
         Ok((clusters, rows))
     }
 
@@ -199,6 +226,14 @@ impl CentroidSearch {
         let tree = KdTree::new(self.centroids.centers(), ctx)?;
         self.select_slots(tree.rows())?;
         self.tree = Some(tree);
+        self.bound_child_weights()
+    }
+
+    fn bound_child_weights(&mut self) -> Result<()> {
+        let Some(tree) = &self.tree else { return Ok(()) };
+        let max =
+            |slots: Range<usize>| self.inverse_weights[slots].iter().copied().fold(0.0, f64::max);
+        self.child_inverse_weights = tree.summarise(max, f64::max)?;
         Ok(())
     }
 
@@ -220,7 +255,7 @@ impl CentroidSearch {
     /// A search for the nearest cluster to `cluster`, strictly below `limit`.
     fn query(&self, cluster: u32, limit: f64) -> Query<'_> {
         let slot = self.slot_of_cluster[cluster as usize] as usize;
-        Query { clusters: self, slot, dissimilarity: limit, nearest: None }
+        Query { clusters: self, slot, dissimilarity: limit, nearest: None, n_visits: 0 }
     }
 
     /// One search by brute force, with the slots shared among the threads.
@@ -236,20 +271,26 @@ impl CentroidSearch {
         Ok(found.into_iter().flatten().min_by(|a, b| a.dissimilarity.total_cmp(&b.dissimilarity)))
     }
 
+    /// Searches the tree for each of `batch`, and adds the children visited to `n_visits`.
     fn search_batch_in_tree(
         &self,
         tree: &KdTree,
         batch: &[u32],
         stack: &mut SearchStack,
+        n_visits: &AtomicUsize,
         ctx: Context,
     ) -> Result<Vec<Option<NearestCluster>>> {
         let mut found = Vec::with_capacity(batch.len());
+        let mut n_batch_visits = 0;
         for clusters in batch.chunks(TREE_SEARCHES_PER_CHECK) {
             ctx.check_interrupt()?;
             for &cluster in clusters {
-                found.push(self.query(cluster, f64::INFINITY).search_tree(tree, stack));
+                let mut query = self.query(cluster, f64::INFINITY);
+                found.push(query.search_tree(tree, stack));
+                n_batch_visits += query.n_visits;
             }
         }
+        n_visits.fetch_add(n_batch_visits, Ordering::Relaxed);
         Ok(found)
     }
 
@@ -354,7 +395,7 @@ impl Clusters for CentroidSearch {
         self.compact_if_needed(ctx)?;
         let centers = self.centroids.centers();
         let search_cost = match self.tree {
-            Some(_) => TREE_SEARCH_COST,
+            Some(_) => TREE_SEARCH_COST * centers.n_cols(),
             None => centers.values().len() / 2,
         };
         let ctx = ctx.for_work(clusters.len() * search_cost);
@@ -364,14 +405,19 @@ impl Clusters for CentroidSearch {
             clusters.len().div_ceil(n_batches).max(1).next_multiple_of(BATCH_SIZE_STEP);
 
         let batches = clusters.chunks(batch_size);
+        let n_visits = AtomicUsize::new(0);
         let found = match &self.tree {
             Some(tree) => ctx.map_with(batches, SearchStack::default, |stack, batch| {
-                self.search_batch_in_tree(tree, batch, stack, ctx)
+                self.search_batch_in_tree(tree, batch, stack, &n_visits, ctx)
             })?,
             None => ctx.map_with(batches, Default::default, |scratch, batch| {
                 self.search_batch_in_tiles(batch, scratch, ctx)
             })?,
         };
+        // Searches reach farther as clusters grow, and in the end the tiles are faster.
+        if n_visits.into_inner() * SLOTS_PER_VISIT > clusters.len() * self.n_active {
+            self.tree = None;
+        }
         memory::try_collect(found.into_iter().flatten().map(|found| found.ok_or(DISTANCE_OVERFLOW)))
     }
 
@@ -429,6 +475,10 @@ mod tests {
                 let others = active.iter().filter(|&&other| other != a);
                 let min = others.map(|&other| to(other)).fold(f64::INFINITY, f64::min);
 
+                if has_tree && clusters.tree.is_none() {
+                    clusters.select_slots(&values_at(&clusters.slot_of_cluster, &active)).unwrap();
+                    clusters.build_tree(ctx).unwrap();
+                }
                 let alone = clusters.nearest_of_all(a, ctx).unwrap();
                 let in_batch = clusters.nearest_to_each(&[active[0], a], ctx).unwrap()[1];
                 for found in [alone, in_batch] {

@@ -1,15 +1,12 @@
 //! Building a KD-tree: its top a level at a time, and then each subtree that fits in cache as one
 //! task, from a copy of its own points.
 
-use super::layout::{Child, Intervals, KdTree, Node, WIDTH};
+use super::layout::{Child, Intervals, KdTree, MAX_TREE_DIMS, Node, WIDTH};
 use super::split::{SplitScratch, split_node};
 use crate::data::RowSelection;
 use crate::data::block::{Block, LoadMode};
 use crate::spatial::points::load_points;
 use crate::{Context, Data, Float, Matrix, MatrixView, Metric, Result, Rows, memory};
-
-/// Beyond this many features no tree is built, because a search would look at nearly every row.
-pub(crate) const MAX_TREE_DIMS: usize = 32;
 
 /// A larger child is split further. Leaves of 24 to 64 searched equally fast in 2 to 9 dimensions.
 pub(crate) const MAX_LEAF_SIZE: usize = 48;

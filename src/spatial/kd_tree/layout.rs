@@ -7,6 +7,9 @@ use crate::{Matrix, Result, memory};
 /// The most children of a node, and the number of points scanned at once.
 pub(crate) const WIDTH: usize = 8;
 
+/// Beyond this many features no tree is built, because a search would look at nearly every row.
+pub(crate) const MAX_TREE_DIMS: usize = 32;
+
 /// The index of the root node.
 pub(super) const ROOT: usize = 0;
 

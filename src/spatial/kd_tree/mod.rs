@@ -14,6 +14,6 @@ mod leaf_pairs;
 mod search;
 mod split;
 
-pub(crate) use build::{MAX_LEAF_SIZE, MAX_TREE_DIMS};
-pub(crate) use layout::{Child, KdTree, WIDTH};
+pub(crate) use build::MAX_LEAF_SIZE;
+pub(crate) use layout::{Child, KdTree, MAX_TREE_DIMS, WIDTH};
 pub(crate) use search::{QueryBox, SearchStack, Visitor};

@@ -7,9 +7,9 @@
 
 use std::hint::select_unpredictable;
 
-use super::layout::{Node, WIDTH};
+use super::layout::{MAX_TREE_DIMS, Node, WIDTH};
 use crate::rng::Rng;
-use crate::simd::for_each_equal;
+use crate::simd::{for_each_equal, vector};
 use crate::{Context, Float, MatrixView, Result, memory};
 
 /// Splits are chosen on one row in `SAMPLING_INTERVAL`, within these limits. All are heuristics,
@@ -198,18 +198,15 @@ fn choose_splits<T: Float>(
 /// outlier sways their sum less than it would the range.
 fn most_spread_dimension<T: Float>(x: MatrixView<T>, sample: &[SampledRow]) -> usize {
     let step = sample.len().div_ceil(MAX_SPREAD_SAMPLE);
-    let mut best_dim = 0;
-    let mut max_spread = -1.0;
-    for dim in 0..x.n_cols() {
-        let rows = sample.iter().step_by(step);
-        let values = rows.map(|sampled| x.row(sampled.row as usize)[dim].f64());
-        let spread: f64 = values.clone().zip(values.skip(1)).map(|(a, b)| (a - b).abs()).sum();
-        if spread > max_spread {
-            best_dim = dim;
-            max_spread = spread;
+    let mut spreads = [0.0; MAX_TREE_DIMS];
+    let spreads = &mut spreads[..x.n_cols()];
+    let rows = sample.iter().step_by(step).map(|sampled| x.row(sampled.row as usize));
+    for (a, b) in rows.clone().zip(rows.skip(1)) {
+        for ((spread, a), b) in spreads.iter_mut().zip(a).zip(b) {
+            *spread += (a.f64() - b.f64()).abs();
         }
     }
-    best_dim
+    vector::argmax(spreads)
 }
 
 /// Takes each row down `splits`, from the first slot to that of its child.

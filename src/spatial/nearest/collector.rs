@@ -82,8 +82,9 @@ impl Collector {
         self.set_cutoff(Neighbor { distance: request.radius.abs(), row: u32::MAX });
     }
 
+    /// Only a caller that keeps the neighbours itself needs this, and then hands them to `push`.
     #[inline(always)]
-    fn set_cutoff(&mut self, cutoff: Neighbor) {
+    pub(super) fn set_cutoff(&mut self, cutoff: Neighbor) {
         self.cutoff = cutoff;
         self.limit = self.metric.reduced_limit(cutoff.distance, self.n_features);
     }
@@ -131,9 +132,8 @@ impl Collector {
             }
             return;
         }
-        let distance = self.metric.distance_from_reduced(reduced, self.n_features).abs();
-        let candidate = Neighbor { distance, row };
-        if candidate.key() >= self.cutoff.key() || self.request.excluded_row == Some(row) {
+        let Some(candidate) = self.candidate(reduced, row) else { return };
+        if candidate.key() >= self.cutoff.key() {
             return;
         }
 
@@ -142,6 +142,25 @@ impl Collector {
         } else {
             self.insert_in_heap(candidate);
         }
+    }
+
+    /// `row` as a neighbour at the given reduced distance, unless it is excluded.
+    #[inline(always)]
+    pub(super) fn candidate(&self, reduced: f64, row: u32) -> Option<Neighbor> {
+        let distance = self.metric.distance_from_reduced(reduced, self.n_features).abs();
+        (self.request.excluded_row != Some(row)).then_some(Neighbor { distance, row })
+    }
+
+    /// Adds a neighbour that is farther than all so far, and among the k nearest.
+    #[inline(always)]
+    pub(super) fn push(&mut self, neighbor: Neighbor) {
+        self.neighbors.push(neighbor);
+    }
+
+    /// The number of neighbours asked for, which is `usize::MAX` for a radius.
+    #[inline(always)]
+    pub(super) fn k(&self) -> usize {
+        self.request.k
     }
 
     /// One step of insertion sort, which drops the last neighbour if there are k already.

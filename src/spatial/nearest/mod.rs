@@ -8,7 +8,7 @@
 //! | `tree` | dense rows of few features | the bounding boxes of a KD-tree |
 //! | `screen` | other dense rows, Euclidean or cosine | coarse dot products, perhaps of a `sketch` |
 //! | `inverted` | very sparse rows, Euclidean or cosine | dot products from an inverted index |
-//! | `wide` | a few very long dense rows, Euclidean or cosine | nothing |
+//! | `wide` | a few very long dense rows, also Manhattan | nothing |
 //! | `scan` | anything else, and precomputed distances | nothing |
 //!
 //! When the queries are the rows themselves, `self_search` runs the screen between cells of near
@@ -29,6 +29,7 @@ mod scan;
 mod screen;
 mod searcher;
 mod self_search;
+mod short_list;
 mod sketch;
 mod strategy;
 mod tree;

@@ -6,11 +6,9 @@
 //! compares the moved points, and widens its radius by that fraction.
 
 use crate::data::block::Block;
-use crate::data::tile::{MAX_LANES, sweep_panel, sweep_tiles};
+use crate::data::tile::{MAX_LANES, sweep_integer_panel, sweep_panel};
 use crate::simd::term::Product;
-use crate::simd::{
-    Aligned, Bytes, Simd, SimdInt, SimdIntWiden, Vector, lanes, load, splat, vectorized,
-};
+use crate::simd::{Aligned, Bytes, Simd, SimdInt, Vector, lanes, load, splat, vectorized};
 use crate::{MatrixView, memory};
 
 /// Shorter rows stay in `f32`. It is a heuristic: scaling their sums costs what integers save.
@@ -141,15 +139,10 @@ impl Operand {
         }
         let low_units = load(simd, &self.units[first..]);
         let high_units = load(simd, &self.units[first + lanes::<S, f32>()..]);
-        sweep_tiles::<S, f32, 6>(
+        sweep_integer_panel(
             simd,
             left,
             panel,
-            #[inline(always)]
-            |sum, a, b| {
-                let products = a.bitcast::<S::i16s>().pairwise_dot_product(b.bitcast::<S::i16s>());
-                (sum.bitcast::<S::i32s>() + products).bitcast()
-            },
             #[inline(always)]
             |i, [low, high]| {
                 let unit = splat(simd, left_unit(i));

@@ -466,9 +466,11 @@ mod tests {
                 assert_algorithms_agree(metric, &values, &very_sparse(hazard, 3, 1));
             }
         }
-        for (hazard, metric) in
-            [(Hazard::WildRow, Metric::Euclidean), (Hazard::Ties, Metric::Cosine)]
-        {
+        for (hazard, metric) in [
+            (Hazard::WildRow, Metric::Euclidean),
+            (Hazard::Ties, Metric::Cosine),
+            (Hazard::None, Metric::Manhattan),
+        ] {
             let wide = |n, seed| testing::table(hazard, n, 1100, seed);
             assert_algorithms_agree(metric, &wide(66, 0), &wide(5, 1));
         }

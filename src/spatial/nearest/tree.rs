@@ -4,6 +4,7 @@
 use fearless_simd::f64x8;
 
 use super::collector::Collector;
+use super::short_list::{self, ShortList};
 use crate::data::RowSelection;
 use crate::data::block::Block;
 use crate::parallel::chunks;
@@ -38,8 +39,10 @@ pub(super) struct TreeScratch {
     stack: SearchStack,
 }
 
-/// Offers a collector the points that the tree cannot rule out.
-struct CollectingVisitor<'a> {
+/// Collects the points that the tree cannot rule out: in a list of `N` vectors, or if that is 0, in
+/// the collector itself.
+struct CollectingVisitor<'a, S: Simd, const N: usize> {
+    list: ShortList<S, N>,
     tree: &'a KdTree,
     collector: &'a mut Collector,
     /// The children visited so far, by this query and the earlier ones of its batch.
@@ -49,7 +52,7 @@ struct CollectingVisitor<'a> {
     status: Result<()>,
 }
 
-impl Visitor for CollectingVisitor<'_> {
+impl<S: Simd, const N: usize> Visitor for CollectingVisitor<'_, S, N> {
     #[inline(always)]
     fn limit(&self) -> f64 {
         self.collector.limit()
@@ -65,12 +68,25 @@ impl Visitor for CollectingVisitor<'_> {
     }
 
     #[inline(always)]
-    fn visit_points<S: Simd>(&mut self, first: usize, reduced: f64x8<S>, within: u64) {
+    fn visit_points<T: Simd>(&mut self, first: usize, reduced: f64x8<T>, within: u64) {
+        if within == 0 {
+            return;
+        }
         for_each_bit(
             within,
             #[inline(always)]
-            |lane| self.collector.offer(reduced[lane], self.tree.rows()[first + lane]),
+            |lane| {
+                let row = self.tree.rows()[first + lane];
+                if N == 0 {
+                    self.collector.offer(reduced[lane], row);
+                } else if let Some(candidate) = self.collector.candidate(reduced[lane], row) {
+                    self.list.insert(candidate);
+                }
+            },
         );
+        if N > 0 {
+            self.collector.set_cutoff(self.list.get(self.collector.k() - 1));
+        }
     }
 }
 
@@ -86,11 +102,24 @@ pub(super) fn search(
     ctx: Context,
 ) -> Result<usize> {
     load_points(&mut scratch.queries, queries, selection, weighted.metric, false);
-    vectorized!(simd => search_loaded(simd, tree, weighted, collectors, scratch, ctx))
+    match collectors.first().map_or(0, Collector::k).div_ceil(short_list::LANES) {
+        1 => {
+            vectorized!(simd => search_loaded::<_, 1>(simd, tree, weighted, collectors, scratch, ctx))
+        }
+        2 => {
+            vectorized!(simd => search_loaded::<_, 2>(simd, tree, weighted, collectors, scratch, ctx))
+        }
+        3 | 4 => {
+            vectorized!(simd => search_loaded::<_, 4>(simd, tree, weighted, collectors, scratch, ctx))
+        }
+        _ => {
+            vectorized!(simd => search_loaded::<_, 0>(simd, tree, weighted, collectors, scratch, ctx))
+        }
+    }
 }
 
 #[inline(always)]
-fn search_loaded<S: Simd>(
+fn search_loaded<S: Simd, const N: usize>(
     simd: S,
     tree: &KdTree,
     weighted: WeightedMetric,
@@ -100,10 +129,19 @@ fn search_loaded<S: Simd>(
 ) -> Result<usize> {
     let mut n_visits = 0;
     for (point, collector) in scratch.queries.dense().rows().zip(collectors) {
-        let mut visitor = CollectingVisitor { tree, collector, n_visits, ctx, status: Ok(()) };
+        let list = ShortList::<S, N>::new(simd);
+        let mut visitor =
+            CollectingVisitor { list, tree, collector, n_visits, ctx, status: Ok(()) };
         tree.search(simd, weighted, QueryBox::point(point), &mut scratch.stack, &mut visitor);
         visitor.status?;
         n_visits = visitor.n_visits;
+        if N > 0 {
+            visitor.list.for_each(
+                visitor.collector.k(),
+                #[inline(always)]
+                |neighbor| visitor.collector.push(neighbor),
+            );
+        }
     }
     Ok(n_visits)
 }

@@ -1,4 +1,4 @@
-//! Euclidean and cosine neighbours among dense rows that are far longer than they are many.
+//! Euclidean, cosine and Manhattan neighbours among dense rows that are far longer than they are many.
 //!
 //! A screen does not pay there: its error grows with the length, and most of so few rows pass it
 //! anyway. So every distance is computed in `f64` from differences, at O(n d) for a query. Whole
@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::collector::Collector;
 use crate::data::{Row, RowSelection, typed};
 use crate::parallel::chunks;
-use crate::simd::term::{SquaredDifference, Term};
+use crate::simd::term::{AbsoluteDifference, SquaredDifference, Term};
 use crate::simd::{Aligned, Simd, SimdBase, lanes, load, splat, vectorized};
 use crate::spatial::points::{cosine_distance, inverse_norms, inverse_norms_of};
 use crate::{Context, Data, Float, Matrix, Metric, Result};
@@ -106,7 +106,7 @@ fn scale_columns<T: Float>(row: Row<T>, first: usize, factor: f64, out: &mut [f6
 impl WideScan {
     /// Whether the rows of `x` are to be scanned in slices under `metric`.
     pub fn supports(x: Data, metric: Metric) -> bool {
-        is_wide(x) && metric.is_sum_of_squares()
+        is_wide(x) && (metric.is_sum_of_squares() || metric == Metric::Manhattan)
     }
 
     pub fn new(x: Data, metric: Metric, ctx: Context) -> Result<Self> {
@@ -165,16 +165,16 @@ impl WideScan {
 
         for start in (first_row..x.n_rows()).step_by(BLOCK_ROWS) {
             let block = start..x.n_rows().min(start + BLOCK_ROWS);
-            let table = squared_distances(&queries, &rows, block.clone(), ctx)?;
-            for (query, squares) in table.into_iter().enumerate() {
+            let table = sums_of_differences(self.metric, &queries, &rows, block.clone(), ctx)?;
+            for (query, sums) in table.into_iter().enumerate() {
                 ctx.check_interrupt()?;
-                for (row, square) in block.clone().zip(squares) {
+                for (row, sum) in block.clone().zip(sums) {
                     let reduced = if !is_cosine {
-                        square
+                        sum
                     } else if queries.factor(query) == 0.0 || rows.factor(row) == 0.0 {
                         1.0
                     } else {
-                        cosine_distance(square, || queries.dot(query, &rows, row))
+                        cosine_distance(sum, || queries.dot(query, &rows, row))
                     };
                     each(query, row, reduced);
                 }
@@ -184,8 +184,9 @@ impl WideScan {
     }
 }
 
-/// For each of `queries`, its squared distances to a `block` of the `rows`.
-fn squared_distances(
+/// For each of `queries`, its Manhattan or else squared distances to a `block` of the `rows`.
+fn sums_of_differences(
+    metric: Metric,
     queries: &Points,
     rows: &Points,
     block: Range<usize>,
@@ -201,16 +202,25 @@ fn squared_distances(
         rows.load_slices(block.clone(), columns.clone(), row_slices);
         for (tile, sums) in chunks(table.len(), TILE_QUERIES).zip(table.chunks_mut(TILE_QUERIES)) {
             queries.load_slices(tile, columns.clone(), query_slices);
-            vectorized!(simd => add_tile(simd, query_slices, row_slices, sums));
+            if metric == Metric::Manhattan {
+                vectorized!(simd => add_tile::<_, AbsoluteDifference>(simd, query_slices, row_slices, sums));
+            } else {
+                vectorized!(simd => add_tile::<_, SquaredDifference>(simd, query_slices, row_slices, sums));
+            }
         }
     }
     Ok(table)
 }
 
-/// Adds the squared distances between the slices of a tile of queries and those of some rows. A
+/// Adds the sums of the terms `K` between the slices of a tile of queries and those of some rows. A
 /// short tile has stale slices, whose sums are dropped.
 #[inline(always)]
-fn add_tile<S: Simd>(simd: S, queries: &[f64], rows: &[f64], table: &mut [[f64; BLOCK_ROWS]]) {
+fn add_tile<S: Simd, K: Term>(
+    simd: S,
+    queries: &[f64],
+    rows: &[f64],
+    table: &mut [[f64; BLOCK_ROWS]],
+) {
     let queries = &queries[..TILE_QUERIES * SLICE_COLUMNS];
     let n_lanes = lanes::<S, f64>();
     for (index, row) in rows.as_chunks::<SLICE_COLUMNS>().0.iter().enumerate() {
@@ -221,7 +231,7 @@ fn add_tile<S: Simd>(simd: S, queries: &[f64], rows: &[f64], table: &mut [[f64; 
                 let values = load(simd, &row[first..]);
                 for (query, sums) in sums.iter_mut().enumerate() {
                     let query = load(simd, &queries[query * SLICE_COLUMNS + first..]);
-                    sums[half] = SquaredDifference::add(sums[half], values, query);
+                    sums[half] = K::add(sums[half], values, query);
                 }
             }
         }

@@ -5,12 +5,18 @@
 //! until both its ends are in one component, and its distance is a lower bound ever after. So most
 //! points need no search in most rounds.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::parallel::rows_per_task;
 use crate::spatial::distances::DISTANCE_OVERFLOW;
 use crate::spatial::union_find::UnionFind;
 use crate::{Context, Result, memory};
 
 /// Stands for no point, or no component.
 pub(super) const NONE: u32 = u32::MAX;
+
+/// The rough cost of one pass of bookkeeping over a point, in multiply-adds.
+const COST_PER_POINT: usize = 16;
 
 /// An edge between two rows.
 #[derive(Debug, Clone, Copy)]
@@ -82,8 +88,8 @@ pub(super) fn boruvka(
         search(&forest, &mut links)?;
 
         let joined = forest.add_shortest_edges(&links, largest, &mut edges)?;
-        forest.contract(joined)?;
-        forest.expire_links(&mut links)?;
+        forest.contract(joined, ctx)?;
+        forest.expire_links(&mut links, ctx)?;
 
         let shrinkage = n_before as f64 / forest.n_components() as f64;
         ctx.report_progress(shrinkage.ln() / (n as f64).ln());
@@ -130,7 +136,7 @@ impl Forest {
     }
 
     /// Makes one component of each set in `joined`, numbered in order of first appearance.
-    fn contract(&mut self, mut joined: UnionFind) -> Result<()> {
+    fn contract(&mut self, mut joined: UnionFind, ctx: Context) -> Result<()> {
         let mut new_numbers = memory::filled(NONE, self.n_components())?;
         let old_sizes = std::mem::take(&mut self.sizes);
         for (component, size) in old_sizes.into_iter().enumerate() {
@@ -143,27 +149,46 @@ impl Forest {
             self.sizes[new_numbers[root] as usize] += size;
         }
 
-        for component in &mut self.components {
-            *component = new_numbers[*component as usize];
-        }
-        Ok(())
+        let ctx = ctx.for_work(COST_PER_POINT * self.components.len());
+        ctx.for_each(self.components.chunks_mut(rows_per_task(COST_PER_POINT)), |components| {
+            components
+                .iter_mut()
+                .for_each(|component| *component = new_numbers[*component as usize]);
+            Ok(())
+        })
     }
 
     /// Turns the links that lie within a component into lower bounds, and finds the shortest of the
     /// rest for each component.
-    fn expire_links(&mut self, links: &mut [Link]) -> Result<()> {
-        self.shortest = memory::filled(f64::INFINITY, self.n_components())?;
-        for (link, &component) in links.iter_mut().zip(&self.components) {
-            if !link.is_known() {
-                continue;
-            }
-            if self.components[link.to as usize] == component {
-                *link = Link::unknown(link.distance);
-            } else {
-                let shortest = &mut self.shortest[component as usize];
-                *shortest = shortest.min(link.distance);
-            }
-        }
+    fn expire_links(&mut self, links: &mut [Link], ctx: Context) -> Result<()> {
+        // Distances are not negative, so they order as their bits do.
+        let no_link = |_| AtomicU64::new(f64::INFINITY.to_bits());
+        let shortest = memory::collect((0..self.n_components()).map(no_link))?;
+
+        let task_size = rows_per_task(COST_PER_POINT);
+        let ctx = ctx.for_work(COST_PER_POINT * links.len());
+        ctx.for_each(
+            links.chunks_mut(task_size).zip(self.components.chunks(task_size)),
+            |(links, components)| {
+                for (link, &component) in
+                    links.iter_mut().zip(components).filter(|(link, _)| link.is_known())
+                {
+                    if self.components[link.to as usize] == component {
+                        *link = Link::unknown(link.distance);
+                    } else {
+                        let shortest = &shortest[component as usize];
+                        let bits = link.distance.abs().to_bits();
+                        // Most links are not the shortest, and a read is cheaper than an exchange.
+                        if bits < shortest.load(Relaxed) {
+                            shortest.fetch_min(bits, Relaxed);
+                        }
+                    }
+                }
+                Ok(())
+            },
+        )?;
+        self.shortest =
+            memory::collect(shortest.into_iter().map(|bits| f64::from_bits(bits.into_inner())))?;
         Ok(())
     }
 }

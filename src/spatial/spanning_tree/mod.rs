@@ -7,7 +7,7 @@
 //! | search | for | time |
 //! | --- | --- | --- |
 //! | `tree_search` | rows for which a KD-tree is faster | about O(n log n) |
-//! | `cell_search` | other rows, if core distances or the screen can prune | at most O(n² d) a round |
+//! | `cell_search` | other rows, if core distances, a screen or a table serve | at most O(n² d) a round |
 //! | `brute_force` | the rest, whose distances are fastest in large batches | O(n² d) a round |
 //! | `stored` | precomputed distances | O(n²) a round |
 

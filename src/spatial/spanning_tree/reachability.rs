@@ -7,9 +7,13 @@
 use super::boruvka::Edge;
 use super::{cell_search, stored, tree_search};
 use crate::error::check_overflow;
+use crate::parallel::rows_per_task;
 use crate::spatial::cells::Cells;
 use crate::spatial::core_distances::core_distances;
 use crate::{Context, Data, Result, memory};
+
+/// The rough cost of naming an edge's rows and finding its length, in multiply-adds.
+const COST_PER_EDGE: usize = 64;
 
 /// The settings of the mutual reachability distance.
 #[derive(Clone, Copy)]
@@ -58,15 +62,18 @@ impl Reachability {
             }
             None => cell_search::edges_between_positions(cells, &floors, ctx)?,
         };
-        for edge in &mut edges {
+        let finish = |edge: &mut Edge| {
             let floor = floors[edge.a as usize].max(floors[edge.b as usize]);
             let scaled =
                 if edge.distance > floor { expand(edge.distance) / self.alpha } else { 0.0 };
             edge.a = rows[edge.a as usize];
             edge.b = rows[edge.b as usize];
             edge.distance = scaled.max(cores[edge.a as usize]).max(cores[edge.b as usize]);
-            check_overflow("A distance", &[edge.distance])?;
-        }
+            check_overflow("A distance", &[edge.distance])
+        };
+        let tasks = edges.chunks_mut(rows_per_task(COST_PER_EDGE));
+        ctx.for_work(COST_PER_EDGE * rows.len())
+            .for_each(tasks, |edges| edges.iter_mut().try_for_each(finish))?;
         Ok(ReachabilityTree { edges, core_distances: cores })
     }
 
@@ -111,6 +118,16 @@ mod tests {
         ] {
             let x = testing::table(hazard, n, 2, 0);
             assert_matches_prim(&edges(x.view().into(), metric, Algorithm::KdTree), metric, &x);
+        }
+    }
+
+    #[test]
+    fn a_table_of_wide_rows_gives_the_tree_of_prim() {
+        for (hazard, metric) in
+            [(Hazard::Duplicates, Metric::Euclidean), (Hazard::Ties, Metric::Cosine)]
+        {
+            let x = testing::table(hazard, 35, 1030, 0);
+            assert_matches_prim(&edges(x.view().into(), metric, Algorithm::Brute), metric, &x);
         }
     }
 

@@ -26,6 +26,10 @@ const LEAVES_PER_TASK: usize = 128;
 /// The rough cost of a round for each point, in multiply-adds, for choosing a number of threads.
 const COST_PER_POINT: usize = 500;
 
+/// The children visited between two checks for cancellation, which come between leaves. A leaf can
+/// take less time than a check.
+const VISITS_PER_CHECK: usize = 256;
+
 /// The edges of a minimum spanning tree, with positions for ends and reduced distances. Given the
 /// reduced `core_distances` by position, no edge is shorter than those of its ends.
 pub(super) fn edges_between_positions(
@@ -117,6 +121,7 @@ struct PacketSearch<'a, S> {
     shortest: &'a mut [f64],
     /// The largest limit of a query that is above its floor.
     max_limit: f64,
+    n_visits: usize,
 }
 
 impl<S: Simd> Visitor for PacketSearch<'_, S> {
@@ -133,6 +138,7 @@ impl<S: Simd> Visitor for PacketSearch<'_, S> {
         {
             return true;
         }
+        self.n_visits += 1;
         let queries = self.queries_reaching(child);
         let is_leaf = self.round.tree.is_leaf(child);
         if is_leaf && queries != 0 {
@@ -295,11 +301,15 @@ fn update_links(
         }
 
         let task_positions = positions_of(tree, leaves);
+        let mut n_visits = 0;
         for &leaf in leaves {
-            ctx.check_interrupt()?;
             let positions = tree.positions(leaf);
             let links = &mut links[positions.start - task_positions.start..][..positions.len()];
-            vectorized!(simd => update_leaf(simd, &round, leaf, links, scratch));
+            n_visits += vectorized!(simd => update_leaf(simd, &round, leaf, links, scratch));
+            if n_visits >= VISITS_PER_CHECK {
+                ctx.check_interrupt()?;
+                n_visits = 0;
+            }
         }
 
         // Forget what this task found, so that the next does not depend on the thread that runs it.
@@ -322,7 +332,7 @@ fn positions_of(tree: &KdTree, leaves: &[Child]) -> Range<usize> {
     tree.positions(leaves[0]).start..tree.positions(leaves[leaves.len() - 1]).end
 }
 
-/// Updates the `links` of the points in `leaf`.
+/// Updates the `links` of the points in `leaf`, and returns the number of children visited.
 #[inline(always)]
 fn update_leaf<S: Simd>(
     simd: S,
@@ -330,7 +340,7 @@ fn update_leaf<S: Simd>(
     leaf: Child,
     links: &mut [Link],
     scratch: &mut LeafScratch,
-) {
+) -> usize {
     let LeafScratch { shortest, stack, packet } = scratch;
     let tree = round.tree;
     let positions = tree.positions(leaf);
@@ -348,7 +358,7 @@ fn update_leaf<S: Simd>(
         len += usize::from(link.needs_search(shortest[component as usize]));
     }
     if len == 0 {
-        return;
+        return 0;
     }
     packet.len = len;
     packet.nearest[..len].fill(Link::unknown(f64::INFINITY));
@@ -359,7 +369,8 @@ fn update_leaf<S: Simd>(
         }
     }
 
-    let mut search = PacketSearch { simd, round, home: leaf, packet, shortest, max_limit: 0.0 };
+    let mut search =
+        PacketSearch { simd, round, home: leaf, packet, shortest, max_limit: 0.0, n_visits: 0 };
     search.refresh_limits();
     if round.component_of(leaf) == NONE {
         search.scan(leaf, (1 << len) - 1);
@@ -367,6 +378,7 @@ fn update_leaf<S: Simd>(
     let [low, high] = &mut [[0.0; MAX_TREE_DIMS]; 2];
     tree.read_box(leaf, low, high);
     tree.search(simd, round.weighted, QueryBox { low, high }, stack, &mut search);
+    let n_visits = search.n_visits;
 
     // A link is known if nothing that was pruned could be shorter.
     for query in 0..len {
@@ -376,4 +388,5 @@ fn update_leaf<S: Simd>(
         links[packet.positions[query] as usize - positions.start] =
             select_unpredictable(nearest.distance <= limit, nearest, unknown);
     }
+    n_visits
 }
