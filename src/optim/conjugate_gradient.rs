@@ -48,11 +48,9 @@ impl DiagonalGuard {
 }
 
 /// The state of the method, for a stopping rule to judge.
-pub(crate) struct Progress<'a> {
+pub(crate) struct Progress {
     pub n_steps: usize,
-    /// b - H x.
-    pub residual: &'a [f64],
-    /// residualᵀ M⁻¹ residual, which estimates what is still to gain if M is near H.
+    /// rᵀ M⁻¹ r for the residual r = b - H x. If M is near H, it estimates what is still to gain.
     pub squared_norm: f64,
     /// Twice the decrease of ½ xᵀ H x - bᵀ x in the last step.
     pub last_gain: f64,
@@ -76,8 +74,7 @@ pub(crate) fn solve(
     let mut total_gain = 0.0;
 
     for steps in 0.. {
-        let progress =
-            Progress { n_steps: steps, residual: &residual, squared_norm, last_gain, total_gain };
+        let progress = Progress { n_steps: steps, squared_norm, last_gain, total_gain };
         let continues = !is_done(&progress) && squared_norm > 0.0;
         if !continues {
             break;

@@ -142,7 +142,9 @@ impl GramBuilder<'_> {
             let next_batch = rows.slice(batch.end..rows.len().min(batch.end + BATCH_ROWS));
             let batch = rows.slice(batch);
             let panels = scratch.panels.prefix_mut(panels_len);
-            typed!(x, x => vectorized!(simd => self.pack(simd, x, origin, &batch, capacity, panels)));
+            typed!(x, x => {
+                vectorized!(simd => self.pack(simd, x, origin, &batch, capacity, panels))
+            });
 
             let lists = &mut scratch.nonzero_rows;
             memory::resize(lists, n_lists, RowList::EMPTY)?;

@@ -57,7 +57,8 @@ impl Layout {
         (panel * self.capacity + position) * self.panel_width + column % self.panel_width
     }
 
-    /// Writes (`values` - `origin`) × `scale` to the row at a `position`, from the column `first` on.
+    /// Writes (`values` - `origin`) × `scale` to the row at a `position`, from the column `first`
+    /// on.
     #[inline(always)]
     pub fn write<T: Float, C: Float>(
         self,

@@ -223,6 +223,7 @@ impl<'a> WeightedRows<'a> {
         ctx: Context,
     ) -> Result<SufficientStatistics> {
         let n_samples = rows.len();
+        let d = self.x.n_cols();
         let n_columns = empty.n_columns();
 
         let weights = memory::collect(rows.iter().map(|i| self.weights.get(i)))?;
@@ -244,7 +245,8 @@ impl<'a> WeightedRows<'a> {
             chunks(n_columns, STRIP_COLUMNS).zip(strips).zip(mean_offset.chunks_mut(STRIP_COLUMNS));
         ctx.for_work(n_samples * n_columns).for_each(tasks, |((columns, mut strip), means)| {
             for ((out, i), weight) in strip.iter_mut().zip(rows.iter()).zip(&weights) {
-                typed!(self.x, x => copy_columns(x.row(i), self.x.n_cols(), self.y.row(i), columns.start, out));
+                let targets = self.y.row(i);
+                typed!(self.x, x => copy_columns(x.row(i), d, targets, columns.start, out));
                 add_scaled(out, -1.0, &empty.origin[columns.clone()]);
                 add_scaled(means, weight / total_weight, out);
             }
@@ -299,8 +301,8 @@ fn copy_columns<T: Float>(
 
 /// Turns all but the last of some `rows` into an R factor of their scatter about their `means`.
 ///
-/// Centring lowers the rank by one, so a Householder reflection can zero the last row. Its effect on
-/// the other rows is to centre them on a point between the last row and the mean. That point
+/// Centring lowers the rank by one, so a Householder reflection can zero the last row. Its effect
+/// on the other rows is to centre them on a point between the last row and the mean. That point
 /// overwrites the last row.
 #[inline(always)]
 fn center(rows: &mut [&mut [f64]], means: &[f64], weights: &[f64], total_weight: f64) {

@@ -70,7 +70,8 @@ impl Model {
         self.record_features(target, 0..self.coefficients.n_cols(), solution, scales);
     }
 
-    /// As [`record`](Self::record), where the `solution` and the `scales` cover only some `features`.
+    /// As [`record`](Self::record), where the `solution` and the `scales` cover only some
+    /// `features`.
     pub(super) fn record_features(
         &mut self,
         target: usize,

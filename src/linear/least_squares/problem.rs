@@ -240,8 +240,8 @@ impl<'a> Problem<'a> {
         Ok(Some(values))
     }
 
-    /// The singular values from the eigenvalues of the smaller Gram matrix, which take half the work.
-    /// `None` unless the `rank` is full, and they have enough digits.
+    /// The singular values from the eigenvalues of the smaller Gram matrix, which take half the
+    /// work. `None` unless the `rank` is full, and they have enough digits.
     fn roots_of_eigenvalues(&self, rank: usize, ctx: Context) -> Result<Option<Vec<f64>>> {
         let d = self.n_features();
         let gram = if self.statistics.is_gram() {

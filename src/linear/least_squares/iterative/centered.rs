@@ -106,8 +106,8 @@ impl CenteredMatrix {
         Ok(ErrorProducts { means: &self.means, sums, total: 0.0, squares: 0.0 })
     }
 
-    /// Sets `out` to the products of the errors e = A v - y. A `vector` v comes with its dot product
-    /// with the means. Either it or `y` may be left out, and then counts as zero.
+    /// Sets `out` to the products of the errors e = A v - y. A `vector` v comes with its dot
+    /// product with the means. Either it or `y` may be left out, and then counts as zero.
     pub fn multiply_errors(
         &self,
         vector: Option<(&[f64], f64)>,

@@ -31,10 +31,11 @@ const MAX_OUTLIER_INFLATION: f64 = 100.0;
 /// The true gradient may be this many times the tolerance before the method restarts.
 const MAX_DRIFT: f64 = 10.0;
 
-/// The preconditioner is the diagonal of Aᵀ A plus a shift. Wide data has many eigenvalues at α, and
-/// scaling its small columns would scatter those, so the shift is a few times the usual eigenvalue:
-/// these multiples of α, and of the [`usual_row_squares`]. It is capped at a multiple of α, so that
-/// columns in large units are always scaled. All three were chosen on text, from α = 0.03 to 30.
+/// The preconditioner is the diagonal of Aᵀ A plus a shift. Wide data has many eigenvalues at α,
+/// and scaling its small columns would scatter those, so the shift is a few times the usual
+/// eigenvalue: these multiples of α, and of the [`usual_row_squares`]. It is capped at a multiple
+/// of α, so that columns in large units are always scaled. All three were chosen on text, from α =
+/// 0.03 to 30.
 const SHIFT_PER_ALPHA: f64 = 4.0;
 const SHIFT_PER_ROW_SQUARES: f64 = 8.0;
 const MAX_SHIFT_PER_ALPHA: f64 = 100.0;

@@ -2,8 +2,8 @@
 //!
 //! A loop over short rows of random lengths spends most of its time on mispredicted branches. So
 //! the owner puts the rows in order of length, and eight at a time are padded to one length and
-//! interleaved, as in the sliced ELLPACK format of Kreutzer and others (2014). A long row is a slice
-//! by itself. Both products are made while a slice is in cache, so they read the matrix once.
+//! interleaved, as in the sliced ELLPACK format of Kreutzer and others (2014). A long row is a
+//! slice by itself. Both products are made while a slice is in cache, so they read the matrix once.
 
 use std::ops::Range;
 

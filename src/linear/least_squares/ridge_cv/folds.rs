@@ -2,8 +2,8 @@
 //!
 //! In k-fold schemes each training set is the union of the other test sets. One pass then gives the
 //! sufficient statistics of each test set, and k log k merges give those of each training set.
-//! Nothing is subtracted, so a wild row leaves no trace in the fold that holds it out. Other schemes
-//! take a pass for each fold. Either way, one [`RidgeSpectrum`] of a fold serves all its α.
+//! Nothing is subtracted, so a wild row leaves no trace in the fold that holds it out. Other
+//! schemes take a pass for each fold. Either way, one [`RidgeSpectrum`] of a fold serves all its α.
 //!
 //! Statistics save nothing on wide data. There each fold of dense rows has its [`RowGramFits`], and
 //! any other fold or α has an ordinary fit.
