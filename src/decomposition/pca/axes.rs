@@ -4,12 +4,12 @@
 use super::dimension;
 use super::model::{Model, SuitsF32};
 use super::params::{Components, Params};
+use super::passes::map_rows;
 use crate::error::require;
 use crate::linalg::Spectrum;
 use crate::linalg::statistics::error_growth;
-use crate::parallel::chunks;
 use crate::simd::vector::{dot_product, l2_norm, max_abs, scale};
-use crate::{Context, Matrix, MatrixView, Result, memory};
+use crate::{Context, Matrix, Result, memory};
 
 /// The error allowed for a computed eigenvalue, as a fraction of the largest: a few roundings.
 pub(super) const EIGENVALUE_ERROR: f64 = 8.0 * f64::EPSILON;
@@ -24,9 +24,6 @@ const MIN_SINGULAR_VALUE: f64 = 1e-140;
 
 /// Entries of a component whose magnitudes are within this fraction tie in deciding its sign.
 const SIGN_TIE_TOLERANCE: f64 = 1e-12;
-
-/// The entries of the axes in one task of a pass over them. A heuristic.
-const TASK_VALUES: usize = 1 << 15;
 
 /// The relative error allowed in a variance, for input of this machine epsilon.
 pub(super) fn variance_tolerance(input_epsilon: f64) -> f64 {
@@ -207,22 +204,6 @@ impl PrincipalAxes {
             components: suits.iter().all(|axis| axis.components),
         })
     }
-}
-
-/// The result of `task(i, row, scratch)` for each row, where `scratch` is as long as the row.
-pub(super) fn map_rows<R: Send + Copy>(
-    rows: MatrixView<f64>,
-    ctx: Context,
-    task: impl Fn(usize, &[f64], &mut [f64]) -> R + Sync,
-) -> Result<Vec<R>> {
-    let task_rows = (TASK_VALUES / rows.n_cols()).max(1);
-    let tasks = chunks(rows.n_rows(), task_rows);
-    let parts =
-        ctx.for_work(rows.values().len()).map_with(tasks, Vec::new, |scratch, indices| {
-            memory::resize(scratch, rows.n_cols(), 0.0)?;
-            memory::collect(indices.map(|i| task(i, rows.row(i), scratch)))
-        })?;
-    memory::concat(&parts)
 }
 
 /// Flips a component if its entry of largest magnitude is negative. Of entries that tie but for

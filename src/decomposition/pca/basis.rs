@@ -11,14 +11,6 @@ use crate::{Context, Matrix, Result, memory};
 /// A vector that keeps less than this fraction of its norm is only rounding: some fifty times ε.
 const ROUNDING: f64 = 1e-14;
 
-/// Scales each row to a norm of 1.
-pub(super) fn normalize_rows(rows: &mut Matrix<f64>, ctx: Context) -> Result<()> {
-    ctx.for_work(rows.values().len()).for_each(rows.chunks_mut(1), |row| {
-        scale(l2_norm(row).recip(), row);
-        Ok(())
-    })
-}
-
 /// Truncates or extends an orthonormal `basis` to `count` rows, which is at most its dimension.
 pub(super) fn resize_basis(basis: &mut Matrix<f64>, count: usize, ctx: Context) -> Result<()> {
     basis.truncate(count);

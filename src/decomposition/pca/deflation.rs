@@ -7,7 +7,8 @@
 //! of a locked eigenvalue is about ε² times it, as in an SVD. Most data needs only the first run.
 
 use super::axes::{EIGENVALUE_ERROR, F64_TOLERANCE};
-use super::basis::{extend_basis, normalize_rows, resize_basis};
+use super::basis::{extend_basis, resize_basis};
+use super::passes::normalize_rows;
 use crate::linalg::lanczos::{self, Limits, Operator};
 use crate::linalg::panel::{self, Panel};
 use crate::linalg::{Spectrum, tabulate};

@@ -42,6 +42,7 @@ mod dimension;
 mod gaussian;
 mod model;
 mod params;
+mod passes;
 mod projection;
 mod solvers;
 mod sparse;

@@ -1,7 +1,7 @@
 //! The map from rows to their coordinates along the components, and back. Either way costs n d k
 //! multiply-adds for k components.
 
-use super::axes::map_rows;
+use super::passes::map_rows;
 use crate::error::{check_finite, require_size};
 use crate::linalg::design::Design;
 use crate::linalg::{combine_rows, tabulate};

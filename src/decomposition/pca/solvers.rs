@@ -4,10 +4,11 @@
 //! The three that find eigenvalues square the condition number, and so lose small variances. The
 //! SVD does not.
 
-use super::axes::{EIGENVALUE_ERROR, F32_TOLERANCE, PrincipalAxes, map_rows, variance_tolerance};
-use super::basis::{normalize_rows, resize_basis};
+use super::axes::{EIGENVALUE_ERROR, F32_TOLERANCE, PrincipalAxes, variance_tolerance};
+use super::basis::resize_basis;
 use super::deflation::{self, BoundedSpectrum};
 use super::params::Components;
+use super::passes::{map_rows, normalize_rows};
 use super::sparse;
 use crate::data::{Moments, Weights, origin, typed};
 use crate::linalg::design::Design;
