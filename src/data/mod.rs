@@ -26,6 +26,7 @@ mod moments;
 pub(crate) mod origin;
 mod owned;
 mod row;
+mod row_sort;
 mod selection;
 mod sparse;
 pub(crate) mod tile;

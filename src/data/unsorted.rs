@@ -7,12 +7,14 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use super::owned::OwnedData;
+use super::row_sort;
 use super::sparse::CsrView;
 use super::view::{Data, Rows, typed};
 use crate::simd::vectorized;
-use crate::{Float, Result};
+use crate::{Context, Float, Result};
 
-/// A matrix of samples that can only be checked and summed. Any [`Data`] converts into one.
+/// A matrix of samples that can only be checked, summed and sorted. Any [`Data`] converts into one.
 #[derive(Clone, Copy)]
 pub(crate) struct UnsortedData<'a>(Data<'a>);
 
@@ -42,6 +44,15 @@ impl<'a> UnsortedData<'a> {
 
     pub fn n_cols(self) -> usize {
         self.0.n_cols()
+    }
+
+    /// A copy of sparse rows whose columns strictly ascend, or `None` if the rows are dense.
+    pub fn sorted(self, ctx: Context) -> Result<Option<OwnedData>> {
+        Ok(match self.0 {
+            Data::F32(Rows::Sparse(x)) => Some(OwnedData::SparseF32(row_sort::sorted(x, ctx)?)),
+            Data::F64(Rows::Sparse(x)) => Some(OwnedData::SparseF64(row_sort::sorted(x, ctx)?)),
+            _ => None,
+        })
     }
 
     /// As [`Data::row_cost`].

@@ -11,9 +11,11 @@
 //! sweeps only choose the signs.
 //!
 //! Sweeps on columns that are slow to converge move to a sparse block of the Hessian, where they
-//! are cheaper and have [`momentum`]. If that is slow too, subspace steps finish on the block.
+//! are cheaper and have [`momentum`] and steps along [`pairs`] of columns. If that is slow too,
+//! subspace steps finish on the block.
 
 mod momentum;
+mod pairs;
 
 use super::coordinate_hessian::{CoordinateHessian, Schedule};
 use super::penalty::{Penalty, Signs, soft_threshold};
@@ -29,17 +31,21 @@ pub(crate) const MAX_COLUMN_SWEEPS: usize = 100;
 pub(super) const COLUMN_GAIN_RATIO: f64 = 1e4;
 
 /// While a step still changes the signs of more than one weight in this many, another solve will
-/// follow and replace it. So sweeps on columns end at the smaller ratio. These two values and the
-/// next did well on logistic regression and SVMs of text, and others near them did about as well.
-const UNSETTLED_ONE_IN: usize = 16;
-const ROUGH_GAIN_RATIO: f64 = 20.0;
+/// follow and replace it. So sweeps on columns end at the smaller ratio. These two values
+/// did well on logistic regression and SVMs of text, and others near them did about as well.
+const UNSETTLED_ONE_IN: usize = 8;
+const ROUGH_GAIN_RATIO: f64 = 10.0;
 
-/// So many sweeps on columns get their chance before a block of the Hessian is formed.
+/// What is left to gain after a sweep is taken to be this many times what it gained. A heuristic.
+const REMAINING_SWEEPS: f64 = 100.0;
+
+/// Unless the signs are settled from the start, a block of the Hessian is considered after every so
+/// many sweeps on columns.
 const SWEEPS_BEFORE_BLOCK: usize = 2;
 
 /// In sweeps on columns, as many weights may leave zero as are nonzero already, or this many. It is
 /// a heuristic: far from the optimum nearly every weight would, and most would have to come back.
-const MIN_ENTERING: usize = 1024;
+const MIN_ENTERING: usize = 2048;
 
 /// The most sweeps on a dense Hessian.
 const MAX_DENSE_SWEEPS: usize = 2000;
@@ -82,6 +88,26 @@ struct Progress {
     n_sign_changes: usize,
 }
 
+/// What a solve is given, besides H.
+#[derive(Clone, Copy)]
+pub(crate) struct Quadratic<'a> {
+    /// It includes the L2 penalty's.
+    pub gradient: &'a [f64],
+    /// They have the allowed `signs`.
+    pub weights: &'a [f64],
+    pub penalty: Penalty,
+    pub signs: Signs,
+    /// A gain, counted twice, that the caller has no use for. Exact methods ignore it.
+    pub negligible_gain: f64,
+}
+
+impl<'a> Quadratic<'a> {
+    /// A problem in which no gain is negligible.
+    pub fn exact(gradient: &'a [f64], weights: &'a [f64], penalty: Penalty, signs: Signs) -> Self {
+        Self { gradient, weights, penalty, signs, negligible_gain: 0.0 }
+    }
+}
+
 /// The problem, and a step δ on the way to its minimum.
 struct Subproblem<'a, H> {
     hessian: &'a mut H,
@@ -89,23 +115,21 @@ struct Subproblem<'a, H> {
     weights: &'a [f64],
     penalty: Penalty,
     signs: Signs,
+    negligible_gain: f64,
     /// Kept apart from the weights, since an outlier feels changes that they would round away.
     step: Vec<f64>,
     /// Twice the decrease that the step achieves.
     gain: f64,
 }
 
-/// Returns δ. The `gradient` includes the L2 penalty's, and the `weights` have allowed `signs`.
+/// Returns δ.
 pub(crate) fn solve<H: CoordinateHessian>(
     hessian: &mut H,
-    gradient: &[f64],
-    weights: &[f64],
-    penalty: Penalty,
-    signs: Signs,
+    quadratic: Quadratic,
     rng: &mut Rng,
     ctx: Context,
 ) -> Result<Vec<f64>> {
-    let mut problem = Subproblem::new(hessian, gradient, weights, penalty, signs)?;
+    let mut problem = Subproblem::new(hessian, quadratic)?;
     match problem.hessian.schedule() {
         Schedule::Sweeps => problem.solve_by_sweeps(rng, ctx)?,
         Schedule::Mixed => problem.solve_by_both(rng, ctx)?,
@@ -115,55 +139,59 @@ pub(crate) fn solve<H: CoordinateHessian>(
 }
 
 impl<'a, H: CoordinateHessian> Subproblem<'a, H> {
-    fn new(
-        hessian: &'a mut H,
-        gradient: &'a [f64],
-        weights: &'a [f64],
-        penalty: Penalty,
-        signs: Signs,
-    ) -> Result<Self> {
+    fn new(hessian: &'a mut H, quadratic: Quadratic<'a>) -> Result<Self> {
+        let Quadratic { gradient, weights, penalty, signs, negligible_gain } = quadratic;
         let step = memory::zeros(weights.len())?;
-        Ok(Self { hessian, gradient, weights, penalty, signs, step, gain: 0.0 })
+        Ok(Self { hessian, gradient, weights, penalty, signs, negligible_gain, step, gain: 0.0 })
     }
 
     /// The weights that are not zero or not penalised, and those that the gradient pulls hardest.
-    fn choose_working_set(&self, n_nonzeros: usize) -> Result<Vec<Coordinate>> {
+    fn choose_working_set(&self, n_nonzeros: usize) -> Result<Vec<usize>> {
         let excess = |j: usize| self.signs.clamp(-self.gradient[j]).abs() - self.penalty.l1_at(j);
-        let at_zero = (0..self.weights.len()).filter(|&j| self.weights[j] == 0.0);
-        let mut excesses = memory::collect(at_zero.map(excess).filter(|&excess| excess > 0.0))?;
+        let is_free = |j: usize| (self.weights[j] != 0.0) | (j >= self.penalty.n_penalized);
+        let may_move = |&j: &usize| is_free(j) | (excess(j) > 0.0);
+        let mut indices = memory::collect((0..self.weights.len()).filter(may_move))?;
+
+        let mut excesses =
+            memory::collect(indices.iter().filter(|&&j| !is_free(j)).map(|&j| excess(j)))?;
         let max_entering = n_nonzeros.max(MIN_ENTERING);
-        let mut least = f64::MIN_POSITIVE;
         if excesses.len() > max_entering {
-            least = *excesses.select_nth_unstable_by(max_entering, |a, b| b.total_cmp(a)).1;
+            let least = *excesses.select_nth_unstable_by(max_entering, |a, b| b.total_cmp(a)).1;
+            indices.retain(|&j| is_free(j) || excess(j) >= least);
         }
-        let is_free = |j: usize| self.weights[j] != 0.0 || j >= self.penalty.n_penalized;
-        self.coordinates_where(|j| is_free(j) || excess(j) >= least)
+        Ok(indices)
     }
 
     /// A weight that a sweep leaves at zero is set aside until the others have converged, which is
     /// called *shrinking*.
     fn solve_by_sweeps(&mut self, rng: &mut Rng, ctx: Context) -> Result<()> {
         let n_nonzeros = self.weights.iter().filter(|&&weight| weight != 0.0).count();
-        let working_set = self.choose_working_set(n_nonzeros)?;
-        let mut active = memory::copy(&working_set)?;
+        let indices = self.choose_working_set(n_nonzeros)?;
+        let is_few = |count: usize| count * UNSETTLED_ONE_IN <= n_nonzeros;
+        if n_nonzeros > 0
+            && is_few(indices.len() - n_nonzeros)
+            && self.solve_block(&indices, rng, ctx)?
+        {
+            return Ok(());
+        }
 
+        let working_set = self.coordinates(indices.iter().copied())?;
+        let mut active = memory::copy(&working_set)?;
         for sweep in 1..=MAX_COLUMN_SWEEPS {
             ctx.check_interrupt()?;
-            let gain = self.sweep(&mut active, rng).gain;
             let is_whole = active.len() == working_set.len();
-            let has_new_sign = |c: &&Coordinate| self.has_new_sign(c.index);
-            let is_settled =
-                working_set.iter().filter(has_new_sign).count() * UNSETTLED_ONE_IN <= n_nonzeros;
+            let gain = self.sweep(&mut active, rng).gain;
+            let is_settled = is_few(indices.iter().filter(|&&j| self.has_new_sign(j)).count());
             let ratio = if is_settled { COLUMN_GAIN_RATIO } else { ROUGH_GAIN_RATIO };
-            if gain * ratio <= self.gain {
-                if is_whole {
+            if gain * ratio <= self.gain || gain < self.negligible_sweep_gain() {
+                if is_whole || !is_settled {
                     break;
                 }
                 active.clone_from(&working_set);
                 continue;
             }
             let wants_block = is_settled && sweep % SWEEPS_BEFORE_BLOCK == 0;
-            if wants_block && self.solve_block(&working_set, rng, ctx)? {
+            if wants_block && self.solve_block(&indices, rng, ctx)? {
                 break;
             }
             active.retain(|coordinate| self.weight(coordinate.index) != 0.0);
@@ -171,33 +199,40 @@ impl<'a, H: CoordinateHessian> Subproblem<'a, H> {
         Ok(())
     }
 
-    /// Finishes on a block of H over the `working_set`. Returns false if that is too dear.
-    fn solve_block(
-        &mut self,
-        working_set: &[Coordinate],
-        rng: &mut Rng,
-        ctx: Context,
-    ) -> Result<bool> {
-        let indices = memory::collect(working_set.iter().map(|coordinate| coordinate.index))?;
-        let Some(mut block) = self.hessian.block(&indices, MAX_COLUMN_SWEEPS, ctx)? else {
+    /// The gain of a sweep after which all the later ones would be negligible.
+    fn negligible_sweep_gain(&self) -> f64 {
+        self.negligible_gain / REMAINING_SWEEPS
+    }
+
+    /// Finishes on a block of H over the weights at `indices`. Returns false if that is too dear.
+    /// Otherwise the step is final, and H is not told of it.
+    fn solve_block(&mut self, indices: &[usize], rng: &mut Rng, ctx: Context) -> Result<bool> {
+        let Some(mut block) = self.hessian.block(indices, MAX_COLUMN_SWEEPS, ctx)? else {
             return Ok(false);
         };
-        let gradient = memory::collect(indices.iter().map(|&j| self.derivative(j)))?;
+        let has_moved = indices.iter().any(|&j| self.step[j] != 0.0);
+        let derivative = |&j: &usize| if has_moved { self.derivative(j) } else { self.gradient[j] };
+        let gradient = memory::collect(indices.iter().map(derivative))?;
         let weights = memory::collect(indices.iter().map(|&j| self.weight(j)))?;
         let n_penalized = indices.partition_point(|&j| j < self.penalty.n_penalized);
-        let penalty = Penalty { n_penalized, ..self.penalty };
-        let mut problem = Subproblem::new(&mut block, &gradient, &weights, penalty, self.signs)?;
-        let step = if problem.solve_with_momentum(self.gain, rng, ctx)? {
+        let quadratic = Quadratic {
+            gradient: &gradient,
+            weights: &weights,
+            penalty: Penalty { n_penalized, ..self.penalty },
+            signs: self.signs,
+            negligible_gain: self.negligible_gain,
+        };
+
+        let mut problem = Subproblem::new(&mut block, quadratic)?;
+        let has_converged = problem.solve_with_momentum(self.gain, rng, ctx)?;
+        let step = if has_converged || !problem.hessian.can_factorize() {
             problem.step
         } else {
-            solve(&mut block.to_dense()?, &gradient, &weights, penalty, self.signs, rng, ctx)?
+            solve(&mut block.to_dense()?, quadratic, rng, ctx)?
         };
         for ((&j, weight), change) in indices.iter().zip(weights).zip(step) {
-            if weight + change == 0.0 {
-                self.move_to_zero(j);
-            } else {
-                self.move_by(j, change);
-            }
+            let is_zero = weight + change == 0.0;
+            self.step[j] = if is_zero { -self.weights[j] } else { self.step[j] + change };
         }
         Ok(true)
     }
@@ -209,7 +244,7 @@ impl<'a, H: CoordinateHessian> Subproblem<'a, H> {
 
     /// Ends at the exact minimum: where the nonzero weights are optimal, and no other would move.
     fn solve_by_both(&mut self, rng: &mut Rng, ctx: Context) -> Result<()> {
-        let mut working_set = self.coordinates_where(|_| true)?;
+        let mut working_set = self.coordinates(0..self.weights.len())?;
         let mut n_sweeps = 0;
         while n_sweeps < MAX_DENSE_SWEEPS {
             let is_solved = self.subspace_steps(&working_set, ctx)?;
@@ -233,7 +268,7 @@ impl<'a, H: CoordinateHessian> Subproblem<'a, H> {
     }
 
     fn solve_by_subspace_steps(&mut self, rng: &mut Rng, ctx: Context) -> Result<()> {
-        let mut working_set = self.coordinates_where(|_| true)?;
+        let mut working_set = self.coordinates(0..self.weights.len())?;
         for sweep in 1..=MAX_ILL_CONDITIONED_SWEEPS {
             ctx.check_interrupt()?;
             let gain_before = self.gain;
@@ -246,12 +281,12 @@ impl<'a, H: CoordinateHessian> Subproblem<'a, H> {
         Ok(())
     }
 
-    fn coordinates_where(&self, takes_part: impl Fn(usize) -> bool) -> Result<Vec<Coordinate>> {
+    fn coordinates(&self, indices: impl Iterator<Item = usize>) -> Result<Vec<Coordinate>> {
         let coordinate = |index: usize| {
             let curvature = self.hessian.diagonal(index) + self.penalty.l2_at(index);
             Coordinate { index, curvature }
         };
-        memory::collect((0..self.weights.len()).filter(|&j| takes_part(j)).map(coordinate))
+        memory::collect(indices.map(coordinate))
     }
 
     /// Weight `j` after the step.
@@ -414,7 +449,8 @@ mod tests {
         let mut weights = WEIGHTS;
         for _ in 0..n_solves {
             let gradient = gradient_at(&weights);
-            let step = solve(&mut hessian(), &gradient, &weights, PENALTY, Signs::Any, rng, ctx);
+            let quadratic = Quadratic::exact(&gradient, &weights, PENALTY, Signs::Any);
+            let step = solve(&mut hessian(), quadratic, rng, ctx);
             add_scaled(&mut weights, 1.0, &step.unwrap());
         }
 

@@ -8,12 +8,12 @@
 //! | [`SparseHessian`]   | its row's nonzeros     | a working set of sparse columns |
 
 use super::penalty::Penalty;
-use super::sparse_gram::SparseGram;
+use super::sparse_gram::{GramCache, SparseGram};
 use crate::linalg::design::MAX_HESSIAN_WIDTH;
 use crate::linalg::givens::RFactor;
 use crate::linalg::{Cholesky, UpdatableCholesky, tabulate};
 use crate::simd::vector::{add_scaled, dot_product};
-use crate::{Context, Csr, CsrView, Matrix, Result, memory};
+use crate::{Context, CsrView, Matrix, Result, memory};
 
 /// Updating a factor costs more than a new one once more than one weight in this many has entered
 /// or left. It is a heuristic: a factorisation has a sixth of the operations, and runs faster.
@@ -21,7 +21,10 @@ const MAX_CHANGED_ONE_IN: usize = 8;
 
 /// Factorising a block of k weights costs about as much as k³ over this many steps of a sweep along
 /// a column. It is a heuristic, from the operations of a factorisation and their greater speed.
-pub(super) const FACTORIZATION_DIVISOR: usize = 100;
+const FACTORIZATION_DIVISOR: usize = 100;
+
+/// The side of the largest sparse block. Its sums are a dense triangle, which takes 64 MiB.
+const MAX_BLOCK_SIDE: usize = 4096;
 
 /// How coordinate descent divides its work between sweeps and subspace steps.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,9 +64,9 @@ pub(crate) trait CoordinateHessian {
     }
 
     /// The part of H in the rows and columns `indices`, with a δ of zero. It is `None` unless this
-    /// form can make and factorise it for the cost of `max_sweeps` over those weights.
+    /// form can make it for the cost of `max_sweeps` over those weights.
     fn block(
-        &self,
+        &mut self,
         _indices: &[usize],
         _max_sweeps: usize,
         _ctx: Context,
@@ -269,9 +272,25 @@ pub(crate) struct SparseHessian {
     pub(super) matrix: SparseGram,
     /// H δ.
     pub(super) product: Vec<f64>,
+    /// The cost of the sweeps on columns that it replaces, in nonzeros.
+    budget: usize,
 }
 
 impl SparseHessian {
+    fn factorization_cost(&self) -> usize {
+        self.product.len().pow(3) / FACTORIZATION_DIVISOR
+    }
+
+    /// The most that sweeps should cost, in nonzeros.
+    pub(super) fn max_sweep_work(&self) -> usize {
+        self.factorization_cost().min(self.budget)
+    }
+
+    /// Whether a factorisation should finish what sweeps could not.
+    pub(super) fn can_factorize(&self) -> bool {
+        self.product.len() <= MAX_HESSIAN_WIDTH && self.factorization_cost() <= self.budget
+    }
+
     /// The same H, with a δ of zero.
     pub fn to_dense(&self) -> Result<DenseHessian> {
         let side = self.product.len();
@@ -302,6 +321,7 @@ impl CoordinateHessian for SparseHessian {
 pub(crate) struct ColumnHessian<'a> {
     columns: CsrView<'a, f64>,
     rows: Vec<RowState>,
+    cache: Option<&'a mut GramCache>,
 }
 
 /// The two values of a row are read together, so they lie together.
@@ -320,34 +340,19 @@ impl<'a> ColumnHessian<'a> {
         for &i in active {
             rows[i as usize].curvature = curvatures[i as usize];
         }
-        Ok(Self { columns, rows })
+        Ok(Self { columns, rows, cache: None })
     }
 
     /// D holds the `curvature` of every row.
     pub fn from_fn(columns: CsrView<'a, f64>, curvature: impl Fn(usize) -> f64) -> Result<Self> {
         let state = |i: usize| RowState { curvature: curvature(i), product: 0.0 };
-        Ok(Self { columns, rows: memory::collect((0..columns.n_cols()).map(state))? })
+        let rows = memory::collect((0..columns.n_cols()).map(state))?;
+        Ok(Self { columns, rows, cache: None })
     }
 
-    /// The columns at `indices` of √D A, which have at most `n_entries` in all.
-    fn root_columns(&self, indices: &[usize], n_entries: usize) -> Result<Csr<f64>> {
-        let scales = memory::collect(self.rows.iter().map(|row| row.curvature.sqrt()))?;
-        let mut starts = memory::zeros(indices.len() + 1)?;
-        let mut rows = memory::zeros(n_entries)?;
-        let mut values = memory::zeros(n_entries)?;
-        let mut end = 0;
-        for (position, &j) in indices.iter().enumerate() {
-            // The entry of a row with no curvature is overwritten, which needs no branch.
-            for (i, x) in column_entries(self.columns, j) {
-                rows[end] = i as u32;
-                values[end] = scales[i] * x;
-                end += usize::from(scales[i] > 0.0);
-            }
-            starts[position + 1] = end;
-        }
-        rows.truncate(end);
-        values.truncate(end);
-        Ok(Csr::from_parts(starts, rows, values, scales.len()))
+    /// Makes its blocks by updating a `cache`, which must have seen no other columns.
+    pub fn with_cache(self, cache: &'a mut GramCache) -> Self {
+        Self { cache: Some(cache), ..self }
     }
 
     /// Sums a `term` of each nonzero in column `j` and its row.
@@ -396,7 +401,7 @@ impl CoordinateHessian for ColumnHessian<'_> {
     }
 
     fn block(
-        &self,
+        &mut self,
         indices: &[usize],
         max_sweeps: usize,
         ctx: Context,
@@ -404,13 +409,14 @@ impl CoordinateHessian for ColumnHessian<'_> {
         let side = indices.len();
         let n_entries: usize = indices.iter().map(|&j| self.columns.row(j).0.len()).sum();
         let n_pairs = n_entries.saturating_pow(2) / self.rows.len();
-        let cost = n_pairs.saturating_add(side.saturating_pow(3) / FACTORIZATION_DIVISOR);
-        if side > MAX_HESSIAN_WIDTH || cost > 2 * n_entries * max_sweeps {
+        let budget = 2 * n_entries * max_sweeps;
+        if side > MAX_BLOCK_SIDE || n_pairs.saturating_add(side * side) > budget {
             return Ok(None);
         }
 
-        let root = self.root_columns(indices, n_entries)?.view().transposed();
-        let matrix = SparseGram::new(root.view(), ctx.for_work(n_pairs))?;
-        Ok(Some(SparseHessian { matrix, product: memory::zeros(side)? }))
+        let mut empty = GramCache::default();
+        let cache = self.cache.as_deref_mut().unwrap_or(&mut empty);
+        let matrix = cache.gram_matrix(self.columns, indices, |i| self.rows[i].curvature, ctx)?;
+        Ok(Some(SparseHessian { matrix, product: memory::zeros(side)?, budget }))
     }
 }

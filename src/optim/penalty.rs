@@ -34,8 +34,10 @@ impl Penalty {
 
     /// The value at `weights` + `step` × `direction`.
     pub fn value_along(self, weights: &[f64], direction: &[f64], step: f64) -> f64 {
-        let moved = weights[..self.n_penalized].iter().zip(direction).map(|(w, d)| w + step * d);
-        moved.map(|w| self.l1 * w.abs() + 0.5 * self.l2 * w * w).sum()
+        sum_pairs(&weights[..self.n_penalized], direction, |w, d| {
+            let moved = w + step * d;
+            self.l1 * moved.abs() + 0.5 * self.l2 * moved * moved
+        })
     }
 
     /// The right-hand derivative of [`value_along`](Self::value_along) with respect to `step`.
@@ -53,8 +55,7 @@ impl Penalty {
         if self.l1 == 0.0 {
             return 0.0;
         }
-        let pairs = weights[..self.n_penalized].iter().zip(direction);
-        self.l1 * pairs.map(|(w, d)| (w + d).abs() - w.abs()).sum::<f64>()
+        self.l1 * sum_pairs(&weights[..self.n_penalized], direction, |w, d| (w + d).abs() - w.abs())
     }
 
     /// Adds the gradient of the L2 part at `weights` to `out`. That is also the product of its
@@ -64,6 +65,22 @@ impl Penalty {
             *out += self.l2 * weight;
         }
     }
+}
+
+/// The sum of a `term` of each of the `weights` and its element of the `direction`.
+#[inline(always)]
+fn sum_pairs(weights: &[f64], direction: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    /// The independent sums, which the compiler can keep in vectors.
+    const N_SUMS: usize = 8;
+
+    let (weight_groups, last_weights) = weights.as_chunks::<N_SUMS>();
+    let (change_groups, last_changes) = direction[..weights.len()].as_chunks::<N_SUMS>();
+    let mut sums = [0.0; N_SUMS];
+    for (weights, changes) in weight_groups.iter().zip(change_groups) {
+        sums = std::array::from_fn(|lane| sums[lane] + term(weights[lane], changes[lane]));
+    }
+    let last_terms = last_weights.iter().zip(last_changes).map(|(&w, &d)| term(w, d));
+    sums.into_iter().chain(last_terms).sum()
 }
 
 /// The signs that penalised weights may have.

@@ -5,7 +5,7 @@
 //! Along a path of penalties the weights, the gradient, the set's Gram matrix and its factor all
 //! carry over, so that most penalties take one round.
 
-use super::coordinate_descent::{self, MAX_COLUMN_SWEEPS};
+use super::coordinate_descent::{self, MAX_COLUMN_SWEEPS, Quadratic};
 use super::coordinate_hessian::{CoordinateHessian, DenseHessian};
 use super::duality_gap::{Certificate, Residual};
 use super::penalty::{Penalty, Signs};
@@ -149,15 +149,8 @@ impl<L: SquaredLoss> WorkingSetSolver<L> {
         let (gradient, weights) = self.restricted(features, penalty)?;
         let Self { loss, signs, rng, .. } = self;
         let Some(mut columns) = loss.columns(features)? else { return Ok(false) };
-        let step = coordinate_descent::solve(
-            &mut columns,
-            &gradient,
-            &weights,
-            penalty,
-            *signs,
-            rng,
-            ctx,
-        )?;
+        let quadratic = Quadratic::exact(&gradient, &weights, penalty, *signs);
+        let step = coordinate_descent::solve(&mut columns, quadratic, rng, ctx)?;
         take_step(&mut self.weights, features, &step, self.signs);
         Ok(true)
     }
@@ -171,8 +164,8 @@ impl<L: SquaredLoss> WorkingSetSolver<L> {
         self.assign_slots(features, ctx)?;
         let (gradient, weights) = self.restricted(&self.slots, penalty)?;
         let Self { hessian, signs, rng, .. } = self;
-        let step =
-            coordinate_descent::solve(hessian, &gradient, &weights, penalty, *signs, rng, ctx)?;
+        let quadratic = Quadratic::exact(&gradient, &weights, penalty, *signs);
+        let step = coordinate_descent::solve(hessian, quadratic, rng, ctx)?;
         take_step(&mut self.weights, &self.slots, &step, self.signs);
         Ok(())
     }

@@ -57,7 +57,9 @@ mod _core {
     #[pymodule_export]
     use super::preprocessing::module as preprocessing;
     #[pymodule_export]
-    use super::runtime::{all_finite, check_rows, project, simd_level, threads_under, transposed};
+    use super::runtime::{
+        all_finite, check_rows, project, simd_level, sorted_rows, threads_under, transposed,
+    };
     #[pymodule_export]
     use super::svm::module as svm;
     #[pymodule_export]

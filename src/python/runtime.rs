@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use super::convert::{NumpyData, NumpyVector, optional_values};
 use super::runner::Runner;
 use crate::data::Weights;
-use crate::{Context, Data, Error, Rows};
+use crate::{Context, Data, Error, OwnedData, Rows};
 
 /// The instruction set in use.
 #[pyfunction]
@@ -68,6 +68,15 @@ pub(super) fn transposed<'py>(
         }
         _ => Err(PyTypeError::new_err("expected a dense array")),
     }
+}
+
+/// A copy of a CSR matrix with each row's columns in ascending order, and repeats added up.
+#[pyfunction]
+pub(super) fn sorted_rows(py: Python, x: NumpyData, runner: Runner) -> PyResult<OwnedData> {
+    let x = x.unsorted_data()?;
+    let is_brief = x.n_rows() * x.row_cost() < 10_000;
+    let sorted = runner.run_unless_brief(py, is_brief, |ctx| x.sorted(ctx))?;
+    sorted.ok_or_else(|| PyTypeError::new_err("expected a sparse matrix"))
 }
 
 /// Whether no value is NaN or infinite.

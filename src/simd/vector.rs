@@ -79,9 +79,21 @@ pub(crate) fn dense_dots<S: Simd, T: Float, const N: usize>(
     origin: Option<&[f64]>,
     weights: &[f64],
 ) -> [f64; N] {
+    dense_dots_with(simd, rows, origin, weights, |_| ())
+}
+
+/// [`dense_dots`], which calls `meanwhile` with each run of columns that it takes in vectors.
+#[inline(always)]
+pub(crate) fn dense_dots_with<S: Simd, T: Float, const N: usize>(
+    simd: S,
+    rows: [&[T]; N],
+    origin: Option<&[f64]>,
+    weights: &[f64],
+    meanwhile: impl Fn(Range<usize>),
+) -> [f64; N] {
     match origin {
-        Some(origin) => dense_dots_kernel::<S, T, N, true>(simd, rows, origin, weights),
-        None => dense_dots_kernel::<S, T, N, false>(simd, rows, weights, weights),
+        Some(origin) => dense_dots_kernel::<S, T, N, true>(simd, rows, origin, weights, meanwhile),
+        None => dense_dots_kernel::<S, T, N, false>(simd, rows, weights, weights, meanwhile),
     }
 }
 
@@ -92,6 +104,7 @@ fn dense_dots_kernel<S: Simd, T: Float, const N: usize, const HAS_ORIGIN: bool>(
     rows: [&[T]; N],
     origin: &[f64],
     weights: &[f64],
+    meanwhile: impl Fn(Range<usize>),
 ) -> [f64; N] {
     let n_lanes = lanes::<S, f64>();
     let step = 2 * n_lanes;
@@ -105,6 +118,7 @@ fn dense_dots_kernel<S: Simd, T: Float, const N: usize, const HAS_ORIGIN: bool>(
     if vector_len > 0 {
         let mut sums = [[splat(simd, 0.0); 2]; N];
         for first in (0..vector_len).step_by(step) {
+            meanwhile(first..first + step);
             let origin = &origin[first..][..step];
             let weights = &weights[first..][..step];
             for (sums, row) in sums.iter_mut().zip(&rows) {

@@ -9,6 +9,7 @@ import pytest
 from distributed import Client
 from mlrs.linear_model import LogisticRegression
 from numpy.testing import assert_allclose
+from scipy import linalg, sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from tests.support import hostile, oracles
@@ -103,3 +104,66 @@ def test_dask_fit_with_an_outlier_alone_in_the_first_partition():
     with Client(processes=False, dashboard_address=None, scheduler_kwargs=no_dashboard, **here):
         mlrs.dask.fit(model, da.from_array(table.X, (chunks, 2)), da.from_array(y, (chunks,)))
     assert_optimal(model, oracles.Logistic(*kept(table, y), 0, 1), 1e-5)
+
+
+def assert_no_gain_is_left(model, X, y, weights):
+    """The exact Newton decrement of each class's own weights is negligible, under L2."""
+    A = np.c_[X, np.ones(len(X))]
+    l2 = np.r_[np.full(X.shape[1], 1 / model.C), 0]
+    probabilities = model.predict_proba(X)
+    for label, coef in zip(model.classes_[-len(model.coef_) :], model.coef_, strict=True):
+        p = probabilities[:, label]
+        wrong = np.delete(probabilities, label, axis=1).sum(axis=1)
+        gradient = A.T @ (weights * np.where(y == label, -wrong, p)) + l2 * np.r_[coef, 0]
+        root = np.vstack([np.sqrt(weights * p * wrong)[:, None] * A, np.diag(np.sqrt(l2))])
+        whitened = linalg.solve_triangular(np.linalg.qr(root, mode="r"), gradient, trans="T")
+        assert whitened @ whitened <= 1e-7 * model.loss_curve_[-1] * weights.sum()
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("hazard", ["none", "duplicates", "mixed units", "wild row"])
+def test_wide_rows_reach_the_optimum(rng, hazard, n_classes):
+    X = rng.normal(size=(30, 200))
+    y = np.arange(30) % n_classes
+    if hazard == "duplicates":
+        X[15:] = X[1:16]
+    elif hazard == "mixed units":
+        X[:, :3] *= 1e7
+    elif hazard == "wild row":
+        X[4] *= 1e6
+    weights = rng.integers(1, 4, 30).astype(float)
+    model = LogisticRegression().fit(X, y, weights)
+    assert_no_gain_is_left(model, X, y, weights)
+    assert len(model.loss_curve_) == model.n_iter_[0]
+
+
+@pytest.mark.parametrize("n_cols", [200, 400])
+def test_a_large_common_factor_takes_few_steps(rng, n_cols):
+    Z = rng.normal(size=(600, n_cols))
+    y = (Z[:, 0] - Z[:, 1] + rng.normal(size=600) > 0).astype(int)
+    X = Z + 1e5 * rng.normal(size=(600, 1))
+    model = LogisticRegression().fit(X, y)
+    assert model.n_iter_[0] <= 30
+    assert_no_gain_is_left(model, X, y, np.ones(600))
+
+
+def test_a_weak_penalty_reaches_the_optimum_unless_tol_is_loosened(rng):
+    X = rng.normal(size=(400, 150))
+    y = (X.sum(axis=1) > 0).astype(int)
+    exact = LogisticRegression(C=1e4).fit(X, y)
+    assert_no_gain_is_left(exact, X, y, np.ones(400))
+
+    loose = LogisticRegression(C=1e4, tol=1e-2).fit(X, y)
+    assert loose.n_iter_[0] < 0.7 * exact.n_iter_[0]
+    assert loose.loss_curve_[-1] - exact.loss_curve_[-1] <= 1e-4 * np.log(2)
+
+
+@pytest.mark.parametrize("estimator", [LogisticRegression, mlrs.LogisticRegressionCV])
+def test_empty_sparse_columns_have_no_weight(rng, estimator):
+    narrow = rng.normal(size=(60, 8))
+    y = np.arange(60) % 3
+    X = np.zeros((60, 400))
+    X[:, 7::50] = narrow
+    model = estimator().fit(sparse.csr_array(X), y)
+    assert_allclose(model.coef_[:, 7::50], estimator().fit(narrow, y).coef_, atol=1e-5)
+    assert np.count_nonzero(model.coef_) == 3 * 8

@@ -11,6 +11,9 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 from sklearn import get_config
 
+from mlrs import _core
+from mlrs._runtime import runner
+
 if TYPE_CHECKING:
     from mlrs._core import CsrArrays
 
@@ -64,18 +67,18 @@ def to_core(X: Table, *, ordered: bool = True) -> CoreTable:
         or indptr[-1] > n_stored
     ):
         raise ValueError("Malformed CSR matrix: indptr must rise from 0 to the number of values.")
-    if ordered and not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
     indices = X.indices[: X.indptr[-1]]
     if indices.itemsize > 4:
         indices = indices.clip(-1, 2**31).astype(np.int32)
-    return {
+    rows: CsrArrays = {
         "data": contiguous(X.data[: X.indptr[-1]]),
         "indices": contiguous(indices).view(np.uint32),
         "indptr": X.indptr.astype(np.uintp),
         "n_cols": X.shape[1],
     }
+    if ordered and not X.has_canonical_format:
+        return _core.sorted_rows(rows, runner())
+    return rows
 
 
 def from_core(rows: CoreTable, like: Table) -> Table:

@@ -100,8 +100,9 @@ class LogisticRegression(_Logistic):
         Has no effect, because the primal problem is always the one solved.
     tol : float, default=1e-4
         Newton's method stops when a step would lower the objective by less than ``tol**2`` of its
-        value, where scikit-learn tests the raw gradient. "gd" stops when a step has shrunk to `tol`
-        times the longest so far.
+        value, where scikit-learn tests the raw gradient. The part of `tol` above the default is
+        measured against the objective at the start, which ends a weakly penalised fit much sooner.
+        "gd" stops when a step has shrunk to `tol` times the longest so far.
     fit_intercept : bool, default=True
         Whether to fit an intercept. It is not penalised, except with "liblinear".
     intercept_scaling : float, default=1

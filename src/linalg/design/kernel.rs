@@ -3,6 +3,9 @@
 
 use crate::data::RowSelection;
 
+/// What one prefetch brings in.
+pub(super) const CACHE_LINE_BYTES: usize = 64;
+
 /// The products A W and Aᵀ F for a batch of rows of A. A kernel is made for a fixed number of
 /// outputs, and for fixed weights W if there are any.
 pub(super) trait Kernel: Sync {

@@ -4,9 +4,11 @@
 //! gradient is Aᵀ F with the derivatives of the loss in F. A Hessian-vector product is Aᵀ D (A v),
 //! and also takes one pass, since F may be computed from the scores of the batch in hand.
 
+use std::ops::Range;
+
 use super::kernel::Kernel;
 use super::matrix::Design;
-use super::row_kernel::RowKernel;
+use super::row_kernel::{RowKernel, accumulate_band};
 use super::tile_kernel::TileKernel;
 use crate::data::{RowSelection, Weights};
 use crate::float::two_sum;
@@ -21,6 +23,17 @@ const FEW_COLUMNS: usize = 8;
 /// The fewest rows in a task of A W: one whole batch of tiles.
 const MIN_TASK_ROWS: usize = 96;
 
+/// Up to this many dense rows are too few to share among many threads, so their columns are shared
+/// instead, in bands. A band is wide enough for the prefetcher, and its sums stay in cache.
+const MAX_BANDED_ROWS: usize = 1024;
+const BAND_COLUMNS: usize = 512;
+const MAX_BAND_COLUMNS: usize = 8 * BAND_COLUMNS;
+
+/// A sum over sparse rows counts its work this many times when it chooses its number of tasks. Each
+/// task then has a few nonzeros for each column. On text, that cost no time on two threads, and four
+/// times as many tasks cost a tenth more.
+const SPARSE_COST: usize = 64;
+
 /// The entries of a compensated product between two checks for cancellation.
 const CHECK_INTERVAL: usize = 256;
 
@@ -31,10 +44,11 @@ type ToMultipliers<'a> = dyn Fn(&RowSelection, &mut [f64]) + Sync + 'a;
 pub(in crate::linalg) type MapScores<'a, O> = dyn Fn(&[f64], &mut [O]) -> Result<()> + Sync + 'a;
 
 /// Evaluates an expression with the [`Kernel`] that suits a design and its number of outputs.
+/// `$sums` tells whether the pass goes on from the scores to Aᵀ F.
 macro_rules! with_kernel {
-    ($design:expr, $weights:expr, $n_outputs:expr, $kernel:ident => $body:expr) => {
+    ($design:expr, $weights:expr, $n_outputs:expr, $sums:expr, $kernel:ident => $body:expr) => {
         if !$design.suits_tiles($n_outputs) {
-            let $kernel = RowKernel::new(*$design, $weights, $n_outputs);
+            let $kernel = RowKernel::new(*$design, $weights, $n_outputs, $sums);
             $body
         } else if $design.use_f32 {
             let $kernel = TileKernel::<f32>::new(*$design, $weights, $n_outputs);
@@ -94,7 +108,7 @@ impl Design<'_> {
         ctx: Context,
     ) -> Result<()> {
         let k = weights.len() / self.width();
-        with_kernel!(self, Some(weights), k, kernel => self.score_pass(&kernel, k, out, map, ctx))
+        with_kernel!(self, Some(weights), k, false, kernel => self.score_pass(&kernel, k, out, map, ctx))
     }
 
     /// Aᵀ F over some `rows`, where F has `k` columns.
@@ -109,7 +123,37 @@ impl Design<'_> {
         to_f: &ToMultipliers,
         ctx: Context,
     ) -> Result<Vec<f64>> {
-        with_kernel!(self, weights, k, kernel => self.transpose_pass(&kernel, rows, k, to_f, ctx))
+        let is_wide =
+            (1..=MAX_BANDED_ROWS).contains(&rows.len()) && self.width() > 2 * BAND_COLUMNS;
+        if is_wide && k == 1 && weights.is_none() && !self.x.is_sparse() {
+            return self.sum_in_bands(rows, to_f, ctx);
+        }
+        with_kernel!(self, weights, k, true, kernel => self.transpose_pass(&kernel, rows, k, to_f, ctx))
+    }
+
+    /// Aᵀ f for dense `rows`, with a task for each band of columns.
+    fn sum_in_bands(
+        &self,
+        rows: &RowSelection,
+        to_f: &ToMultipliers,
+        ctx: Context,
+    ) -> Result<Vec<f64>> {
+        let mut f = memory::zeros(rows.len())?;
+        to_f(rows, &mut f);
+
+        let n_features = self.x.n_cols();
+        let mut sums = memory::zeros(self.width())?;
+        sums[n_features] = self.constant * f.iter().sum::<f64>();
+
+        // Bands of any multiple of the least width give the same bits.
+        let ctx = ctx.for_work(rows.len() * n_features);
+        let band_len =
+            n_features.div_ceil(ctx.threads()).next_multiple_of(BAND_COLUMNS).min(MAX_BAND_COLUMNS);
+        ctx.for_each(sums[..n_features].chunks_mut(band_len).enumerate(), |(band, sums)| {
+            accumulate_band(*self, rows, &f, band * band_len, sums);
+            Ok(())
+        })?;
+        Ok(sums)
     }
 
     /// Aᵀ F by compensated summation, in twice the working precision (Ogita, Rump and Oishi, 2005),
@@ -230,9 +274,29 @@ impl Design<'_> {
                 kernel.accumulate(scratch, &batch, scores, sums);
                 Ok(())
             };
-        let batch_size = kernel.batch_size();
-        let batch_work = batch_size * self.row_work(k);
-        ctx.sum(chunks(rows.len(), batch_size), batch_work, self.width() * k, add_batch)
+        let len = self.width() * k;
+        self.sum_batches(rows, kernel.batch_size(), self.row_work(k), len, add_batch, ctx)
+    }
+
+    /// A [`Context::sum`] of `len` values over batches of some `rows`, each of which costs
+    /// `row_work`. A batch is given to `add` as a range of positions in the `rows`.
+    pub(super) fn sum_batches<S: Default>(
+        &self,
+        rows: &RowSelection,
+        batch_size: usize,
+        row_work: usize,
+        len: usize,
+        add: impl Fn(&mut S, Range<usize>, &mut [f64]) -> Result<()> + Sync,
+        ctx: Context,
+    ) -> Result<Vec<f64>> {
+        let value_cost = if self.x.is_sparse() { SPARSE_COST } else { 1 };
+        let batch_work = batch_size * row_work * value_cost;
+        ctx.for_work(rows.len() * row_work).sum(
+            chunks(rows.len(), batch_size),
+            batch_work,
+            len,
+            add,
+        )
     }
 }
 
@@ -264,6 +328,19 @@ mod tests {
                 assert_close(found.values(), &expected, 1e-11);
             });
         }
+    }
+
+    #[test]
+    fn a_product_with_wide_rows_matches_the_definition() {
+        let f = random_values(7, 1);
+        let to_f = |rows: &RowSelection, out: &mut [f64]| {
+            out.iter_mut().zip(rows.iter()).for_each(|(out, i)| *out = f[i]);
+        };
+        for_each_design(7, 2 * BAND_COLUMNS + 5, |design, explicit| {
+            let rows = RowSelection::Range(0..7);
+            let found = design.transpose_matvec(&rows, 1, None, &to_f, Context::default());
+            assert_close(&found.unwrap(), &naive_product(explicit.transposed().view(), &f), 1e-12);
+        });
     }
 
     #[test]

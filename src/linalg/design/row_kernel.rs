@@ -1,12 +1,17 @@
 //! The kernel that reads each row where it lies, with no packing. It serves sparse data, one
 //! output, and few outputs of few columns, where tiles would be mostly zeros or padding.
 
-use super::kernel::{Kernel, axpy};
+use std::ops::Range;
+
+use super::kernel::{CACHE_LINE_BYTES, Kernel, axpy};
 use super::matrix::Design;
 use crate::data::RowSelection;
 use crate::data::typed;
-use crate::simd::vector::dense_dots;
-use crate::simd::{Simd, prefetch_all, specialize_short_len, vectorized};
+use crate::simd::vector::dense_dots_with;
+use crate::simd::{
+    Simd, SimdFloat, lanes, load, load_f64, prefetch, prefetch_line, specialize_short_len, splat,
+    store, vectorized,
+};
 use crate::{Float, Rows};
 
 /// Dense rows with one output are taken in groups of this many, which share the loads of the
@@ -19,8 +24,9 @@ const BATCH_VALUES: usize = 2048;
 /// The most rows in a batch, which bounds the buffer of scores.
 const MAX_BATCH_ROWS: usize = 256;
 
-/// The columns of a group that are summed between one prefetch and the next. A heuristic.
-const PREFETCH_INTERVAL: usize = 16;
+/// The columns of a group that are summed between one prefetch and the next. They are whole
+/// vectors on every instruction set.
+const RUN_COLUMNS: usize = 16;
 
 /// The number of outputs that fill a vector. Rows are faster with it than with a few less.
 pub(crate) const VECTOR_OUTPUTS: usize = 8;
@@ -31,6 +37,8 @@ pub(super) struct RowKernel<'a> {
     design: Design<'a>,
     weights: Option<&'a [f64]>,
     n_outputs: usize,
+    /// Whether each batch is summed after it is scored.
+    sums: bool,
 }
 
 impl Kernel for RowKernel<'_> {
@@ -49,13 +57,38 @@ impl Kernel for RowKernel<'_> {
 
     fn accumulate(&self, (): &mut (), rows: &RowSelection, multipliers: &[f64], sums: &mut [f64]) {
         let x = self.design.x;
-        typed!(x, x => vectorized!(_simd => self.accumulate_rows(x, rows, multipliers, sums)));
+        typed!(x, x => vectorized!(simd => self.accumulate_rows(simd, x, rows, multipliers, sums)));
     }
 }
 
 impl<'a> RowKernel<'a> {
-    pub fn new(design: Design<'a>, weights: Option<&'a [f64]>, n_outputs: usize) -> Self {
-        Self { design, weights, n_outputs }
+    pub fn new(
+        design: Design<'a>,
+        weights: Option<&'a [f64]>,
+        n_outputs: usize,
+        sums: bool,
+    ) -> Self {
+        Self { design, weights, n_outputs, sums }
+    }
+
+    /// The values that are likely to follow the group at position `first` of a batch of `rows`.
+    /// Memory would stand idle during arithmetic, so they are prefetched: the first part while the
+    /// group is scored, and the second while it is summed.
+    #[inline(always)]
+    fn upcoming<'x, T: Float>(
+        &self,
+        x: Rows<'x, T>,
+        rows: &RowSelection,
+        first: usize,
+    ) -> (&'x [T], &'x [T]) {
+        let n_rows = self.design.x.n_rows();
+        let next = (rows.get(first) + rows.len()).min(n_rows);
+        let values = x.values(next..(next + GROUP_SIZE).min(n_rows));
+        values.split_at(match (self.weights, self.sums) {
+            (None, _) => 0,
+            (Some(_), true) => values.len() / 2,
+            (Some(_), false) => values.len(),
+        })
     }
 
     #[inline(always)]
@@ -78,7 +111,16 @@ impl<'a> RowKernel<'a> {
             rows,
             #[inline(always)]
             |first, group| {
-                let dots = dense_dots(simd, group, design.origin, weights);
+                let (upcoming, _) = self.upcoming(x, rows, first);
+                let per_column = upcoming.len() / group[0].len();
+                let dots = dense_dots_with(
+                    simd,
+                    group,
+                    design.origin,
+                    weights,
+                    #[inline(always)]
+                    |columns| prefetch_share(upcoming, per_column, columns),
+                );
                 for (score, dot) in scores[first..][..GROUP_SIZE].iter_mut().zip(dots) {
                     *score = dot + design.constant * intercepts[0];
                 }
@@ -108,8 +150,9 @@ impl<'a> RowKernel<'a> {
     }
 
     #[inline(always)]
-    fn accumulate_rows<T: Float>(
+    fn accumulate_rows<S: Simd, T: Float>(
         &self,
+        simd: S,
         x: Rows<T>,
         rows: &RowSelection,
         multipliers: &[f64],
@@ -126,11 +169,11 @@ impl<'a> RowKernel<'a> {
             rows,
             #[inline(always)]
             |first, group| {
-                // These rows are likely to take the group's position in the next batch.
-                let n_rows = design.x.n_rows();
-                let next = (rows.get(first) + rows.len()).min(n_rows);
-                let upcoming = x.values(next..(next + GROUP_SIZE).min(n_rows));
-                add_group(design, group, &multipliers[first..][..GROUP_SIZE], sums, upcoming);
+                let (_, upcoming) = self.upcoming(x, rows, first);
+                let multipliers = std::array::from_fn(|offset| multipliers[first + offset]);
+                let (sums, intercept_sum) = sums.split_at_mut(group[0].len());
+                add_group(simd, group, design.origin, multipliers, sums, upcoming);
+                intercept_sum[0] += design.constant * multipliers.iter().sum::<f64>();
             },
         );
 
@@ -177,6 +220,43 @@ impl<'a> RowKernel<'a> {
     }
 }
 
+/// Adds some dense `rows`, each times its multiplier, to the `sums` of the columns from the `first`.
+pub(super) fn accumulate_band(
+    design: Design,
+    rows: &RowSelection,
+    multipliers: &[f64],
+    first: usize,
+    sums: &mut [f64],
+) {
+    typed!(design.x, x => vectorized!(simd => add_band(simd, design, x, rows, multipliers, first, sums)));
+}
+
+#[inline(always)]
+fn add_band<S: Simd, T: Float>(
+    simd: S,
+    design: Design,
+    x: Rows<T>,
+    rows: &RowSelection,
+    multipliers: &[f64],
+    first: usize,
+    sums: &mut [f64],
+) {
+    let origin = design.origin.map(|origin| &origin[first..]);
+    for (index, given) in multipliers.chunks(GROUP_SIZE).enumerate() {
+        // A short group repeats its last row, with a multiplier of zero.
+        let mut group: Group<T> = [&[]; GROUP_SIZE];
+        let mut multipliers = [0.0; GROUP_SIZE];
+        multipliers[..given.len()].copy_from_slice(given);
+        for (offset, row) in group.iter_mut().enumerate() {
+            let position = index * GROUP_SIZE + offset.min(given.len() - 1);
+            *row = &x.row(rows.get(position)).values()[first..];
+            let next = rows.get((position + GROUP_SIZE).min(rows.len() - 1));
+            prefetch(&x.row(next).values()[first..]);
+        }
+        add_group(simd, group, origin, multipliers, sums, &[]);
+    }
+}
+
 /// The scores of some `rows`, each of which stays in registers while it is summed.
 #[inline(always)]
 fn score_vectors<T: Float>(
@@ -219,57 +299,57 @@ fn accumulate_vectors<T: Float>(
     axpy(&mut sums[design.width() - 1], design.constant, &totals);
 }
 
-/// Adds a group of rows of the design to `sums`, each times its multiplier. Memory would stand idle
-/// meanwhile, so the `upcoming` values are prefetched a piece at a time.
+/// Prefetches the part of the `upcoming` values that falls to some `columns`, at `per_column` each.
 #[inline(always)]
-fn add_group<T: Float>(
-    design: Design,
+fn prefetch_share<T>(upcoming: &[T], per_column: usize, columns: Range<usize>) {
+    let share = &upcoming[columns.start * per_column..][..columns.len() * per_column];
+    // The count of lines is bounded by a constant, so that the loop is unrolled.
+    let line_len = CACHE_LINE_BYTES / size_of::<T>();
+    for line in 0..(columns.len() * GROUP_SIZE).div_ceil(line_len) {
+        if let Some(value) = share.get(line * line_len) {
+            prefetch_line(value);
+        }
+    }
+}
+
+/// Adds a group of rows, less the `origin` and each times its multiplier, to the `sums` of as many
+/// of their first columns. Meanwhile it prefetches the `upcoming` values.
+#[inline(always)]
+fn add_group<S: Simd, T: Float>(
+    simd: S,
     group: Group<T>,
-    multipliers: &[f64],
+    origin: Option<&[f64]>,
+    multipliers: [f64; GROUP_SIZE],
     sums: &mut [f64],
     upcoming: &[T],
 ) {
-    let multipliers = [multipliers[0], multipliers[1], multipliers[2], multipliers[3]];
-    let n_features = group[0].len();
+    let n_lanes = lanes::<S, f64>();
+    let per_column = upcoming.len() / sums.len();
+    let n_in_runs = sums.len() / RUN_COLUMNS * RUN_COLUMNS;
+    let (runs, rest) = sums.as_chunks_mut::<RUN_COLUMNS>();
 
-    let mut first = 0;
-    for piece in upcoming.chunks_exact(GROUP_SIZE * PREFETCH_INTERVAL) {
-        prefetch_all(piece);
-        add_group_columns(design, group, multipliers, sums, first, PREFETCH_INTERVAL);
-        first += PREFETCH_INTERVAL;
+    for (index, sums) in runs.iter_mut().enumerate() {
+        let first = index * RUN_COLUMNS;
+        prefetch_share(upcoming, per_column, first..first + RUN_COLUMNS);
+        let origin =
+            origin.map_or(&[0.0; RUN_COLUMNS][..], |origin| &origin[first..][..RUN_COLUMNS]);
+        let run = |row: usize| &group[row][first..][..RUN_COLUMNS];
+        let rows = [run(0), run(1), run(2), run(3)];
+        for offset in (0..RUN_COLUMNS / n_lanes).map(|vector| vector * n_lanes) {
+            let origin = load(simd, &origin[offset..]);
+            let mut sum = load(simd, &sums[offset..]);
+            for (row, multiplier) in rows.iter().zip(multipliers) {
+                sum =
+                    (load_f64(simd, &row[offset..]) - origin).mul_add(splat(simd, multiplier), sum);
+            }
+            store(sum, &mut sums[offset..]);
+        }
     }
-    add_group_columns(design, group, multipliers, sums, first, n_features - first);
 
-    sums[n_features] += design.constant * multipliers.iter().sum::<f64>();
-}
-
-/// The part of [`add_group`] for `len` columns from the `first`.
-#[inline(always)]
-fn add_group_columns<T: Float>(
-    design: Design,
-    group: Group<T>,
-    multipliers: [f64; GROUP_SIZE],
-    sums: &mut [f64],
-    first: usize,
-    len: usize,
-) {
-    let values = |row: usize| group[row][first..][..len].iter();
-    let columns = values(0).zip(values(1)).zip(values(2).zip(values(3)));
-    let sums_and_columns = sums[first..][..len].iter_mut().zip(columns);
-    let column_total = |((a, b), (c, d)): ((&T, &T), (&T, &T)), origin: f64| {
-        let term = |row: usize, value: &T| multipliers[row] * (value.f64() - origin);
-        (term(0, a) + term(1, b)) + (term(2, c) + term(3, d))
-    };
-
-    match design.origin {
-        Some(origin) => sums_and_columns.zip(&origin[first..][..len]).for_each(
-            #[inline(always)]
-            |((sum, column), &origin)| *sum += column_total(column, origin),
-        ),
-        None => sums_and_columns.for_each(
-            #[inline(always)]
-            |(sum, column)| *sum += column_total(column, 0.0),
-        ),
+    for (j, sum) in (n_in_runs..).zip(rest) {
+        let origin = origin.map_or(0.0, |origin| origin[j]);
+        let term = |row: usize| multipliers[row] * (group[row][j].f64() - origin);
+        *sum += (term(0) + term(1)) + (term(2) + term(3));
     }
 }
 
@@ -283,7 +363,7 @@ mod tests {
         for (n_features, n_outputs) in [(1, 1), (37, 1), (5, 3), (9, 6)] {
             let weights = random_values(n_features + 1, n_outputs);
             for_each_design(17, n_features, |design, explicit| {
-                let kernel = RowKernel::new(design, Some(&weights), n_outputs);
+                let kernel = RowKernel::new(design, Some(&weights), n_outputs, true);
                 check_kernel(kernel, explicit, &weights, 1e-12);
             });
         }

@@ -1,11 +1,16 @@
-//! What solvers ask about a design matrix besides its products: the norms of its rows, the moments
-//! of its columns, and a copy that can be read by columns. Each takes one pass over the data.
+//! What solvers ask about a design matrix besides its products: the norms and the Gram matrix of its
+//! rows, and the moments of its columns.
+//! Each takes one pass over the data.
+
+use std::ops::Range;
 
 use super::matrix::Design;
 use crate::data::{Row, RowSelection, median, typed};
+use crate::linalg::dense::row_gram_matrix;
 use crate::parallel::chunks;
-use crate::simd::vectorized;
-use crate::{Context, Csr, Float, Result, Rows, memory};
+use crate::simd::vector::add_scaled;
+use crate::simd::{prefetch_all, vectorized};
+use crate::{Context, Float, Matrix, MatrixView, Result, Rows, memory};
 
 /// A row is an outlier if its squared norm is this many times the median. At a hundredth of this,
 /// an L1 fit by coordinate descent already takes hundreds of Newton steps.
@@ -14,8 +19,13 @@ const OUTLIER_RATIO: f64 = 1e5;
 /// The rows in a batch of moments: enough to hide the cost of starting one.
 const BATCH_ROWS: usize = 256;
 
-/// The bytes of one entry of a sparse matrix: an `f64` and a `u32` index.
-const ENTRY_BYTES: f64 = 12.0;
+/// Dense rows are prefetched this far ahead, up to a length at which the processor does it well by
+/// itself. Heuristics.
+const PREFETCH_ROWS: usize = 2;
+const MAX_PREFETCHED_VALUES: usize = 1024;
+
+/// The columns in a band of the rows' Gram matrix: enough to hide the cost of adding its sums.
+const BAND_COLUMNS: usize = 512;
 
 impl Design<'_> {
     /// The squared norm of each row.
@@ -26,6 +36,21 @@ impl Design<'_> {
             sum
         };
         memory::collect((0..self.x.n_rows()).map(squared_norm))
+    }
+
+    /// The Gram matrix of the rows of a dense X, minus the origin. The constant column is left out.
+    pub fn row_gram_matrix(&self, ctx: Context) -> Result<Matrix<f64>> {
+        let n_rows = self.x.n_rows();
+        let add_band = |block: &mut Vec<f64>, band: Range<usize>, sums: &mut [f64]| {
+            memory::resize(block, n_rows * band.len(), 0.0)?;
+            typed!(self.x, x => vectorized!(_simd => copy_band(self, x, band.clone(), block)));
+            let block = MatrixView::from_prefix(block, n_rows, band.len());
+            add_scaled(sums, 1.0, row_gram_matrix(block.strided(), ctx)?.values());
+            Ok(())
+        };
+        let bands = chunks(self.x.n_cols(), BAND_COLUMNS);
+        let len = n_rows * n_rows;
+        Matrix::new(ctx.sum(bands, len * BAND_COLUMNS / 8, len, add_band)?, n_rows, n_rows)
     }
 
     /// Whether the norm of some row is far above the median. Rows at the origin are not counted.
@@ -69,8 +94,7 @@ impl Design<'_> {
             }
             Ok(())
         };
-        let batch_work = BATCH_ROWS * self.x.row_cost() * k;
-        ctx.sum(chunks(rows.len(), BATCH_ROWS), batch_work, 2 * half_len, add_batch)
+        self.sum_batches(rows, BATCH_ROWS, 2 * self.x.row_cost() * k, 2 * half_len, add_batch, ctx)
     }
 
     /// Sums over some `rows`, each with a `factor` f that is not negative: Σ f |a| for each column
@@ -87,41 +111,27 @@ impl Design<'_> {
             typed!(self.x, x => vectorized!(_simd => add_absolute_moments(self, x, &batch, factor, sums)));
             Ok(())
         };
-        let batch_work = BATCH_ROWS * self.x.row_cost();
-        ctx.sum(chunks(rows.len(), BATCH_ROWS), batch_work, 2 * self.width() + 1, add_batch)
+        self.sum_batches(
+            rows,
+            BATCH_ROWS,
+            2 * self.x.row_cost(),
+            2 * self.width() + 1,
+            add_batch,
+            ctx,
+        )
     }
+}
 
-    /// A sparse copy of Aᵀ, whose rows are the columns of A.
-    pub fn to_sparse_columns(self) -> Result<Csr<f64>> {
-        let n_rows = self.x.n_rows();
-        let n_entries = n_rows as f64 * (self.x.density() * self.width() as f64 + 1.0);
-        memory::ensure_room(
-            ENTRY_BYTES * n_entries,
-            "A copy of X by columns",
-            "Use an L2 penalty.",
-        )?;
-
-        let mut starts: Vec<usize> = memory::zeros(self.width() + 1)?;
-        for i in 0..n_rows {
-            self.for_each_entry(i, |j, value| starts[j] += usize::from(value != 0.0));
+/// Writes a `band` of the columns of dense rows to `block`, row by row.
+#[inline(always)]
+fn copy_band<T: Float>(design: &Design, x: Rows<T>, band: Range<usize>, block: &mut [f64]) {
+    let zeros = [0.0; BAND_COLUMNS];
+    let origin = design.origin.map_or(&zeros[..], |origin| &origin[band.clone()]);
+    for (i, out) in block.chunks_exact_mut(band.len()).enumerate() {
+        let values = &x.row(i).values()[band.clone()];
+        for (out, (value, origin)) in out.iter_mut().zip(values.iter().zip(origin)) {
+            *out = value.f64() - origin;
         }
-        for j in 1..starts.len() {
-            starts[j] += starts[j - 1];
-        }
-
-        let mut rows = memory::zeros(starts[self.width()])?;
-        let mut values = memory::zeros(rows.len())?;
-        // Filling from the back turns each column's end into its start.
-        for i in (0..n_rows).rev() {
-            self.for_each_entry(i, |j, value| {
-                if value != 0.0 {
-                    starts[j] -= 1;
-                    rows[starts[j]] = i as u32;
-                    values[starts[j]] = value;
-                }
-            });
-        }
-        Ok(Csr::from_parts(starts, rows, values, n_rows))
     }
 }
 
@@ -175,6 +185,10 @@ fn add_absolute_moments<T: Float>(
     for i in rows.iter() {
         let factor = factor(i);
         total += factor;
+        if !design.x.is_sparse() && i + PREFETCH_ROWS < design.x.n_rows() {
+            let upcoming = x.row(i + PREFETCH_ROWS).values();
+            prefetch_all(&upcoming[..upcoming.len().min(MAX_PREFETCHED_VALUES)]);
+        }
         let columns = magnitudes.iter_mut().zip(masses.iter_mut());
         match (x.row(i), design.origin) {
             (Row::Dense(values), None) => {
@@ -210,17 +224,15 @@ fn add_value(magnitude: &mut f64, mass: &mut f64, factor: f64, value: f64) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Data;
     use crate::linalg::design::fixtures::{for_each_design, naive_product, random_values};
-    use crate::testing::{self, Hazard, assert_close, csr, table};
-    use crate::{Data, Matrix};
+    use crate::testing::{self, Hazard, assert_close, table};
 
     #[test]
-    fn moments_and_the_copy_by_columns_match_the_definition() {
+    fn moments_match_the_definition() {
         let weights = random_values(9, 2);
         for_each_design(9, 4, |design, explicit| {
             let columns = explicit.transposed();
-            assert_eq!(design.to_sparse_columns().unwrap(), csr(&columns));
-
             let squares = Matrix::from_fn(5, 9, |j, i| columns.row(j)[i].powi(2));
             let weight = |i: usize, output: usize| weights[2 * i + output];
             let rows = RowSelection::Range(0..9);
@@ -256,6 +268,19 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn the_gram_matrix_of_the_rows_matches_the_definition() {
+        let n_features = BAND_COLUMNS + 3;
+        for_each_design(5, n_features, |design, explicit| {
+            if !design.x.is_sparse() {
+                let rows = Matrix::from_fn(5, n_features, |i, j| explicit.row(i)[j]);
+                let expected = naive_product(rows.view(), rows.view().transposed().values());
+                let found = design.row_gram_matrix(Context::default()).unwrap();
+                assert_close(found.values(), &expected, 1e-12);
+            }
+        });
     }
 
     #[test]

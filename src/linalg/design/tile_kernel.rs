@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::kernel::{Kernel, axpy};
+use super::kernel::{CACHE_LINE_BYTES, Kernel, axpy};
 use super::matrix::Design;
 use crate::data::block::{Block, LoadMode};
 use crate::data::{RowSelection, typed};
@@ -21,7 +21,6 @@ const WIDE_ROW_BYTES: usize = 2048;
 
 /// The bytes of the next batch that are prefetched each time a vector of products is stored.
 const PREFETCH_BYTES: usize = 4 * CACHE_LINE_BYTES;
-const CACHE_LINE_BYTES: usize = 64;
 
 /// In `f32`, an entry below this fraction of the largest is flushed to zero. It is negligible, and
 /// its products could be subnormal numbers, which are slow.

@@ -8,6 +8,7 @@ use crate::data::Weights;
 use crate::optim::coordinate_hessian::{
     ColumnHessian, CoordinateHessian, SparseHessian, column_entries,
 };
+use crate::optim::sparse_gram::GramCache;
 use crate::{Context, CsrView, Matrix, Result, memory};
 
 /// With two classes there is one score, and H is the Aᵀ D A that other losses have too.
@@ -17,12 +18,14 @@ pub(crate) enum SoftmaxColumnHessian<'a> {
 }
 
 impl<'a> SoftmaxColumnHessian<'a> {
-    /// From the `columns` of the design, and the `probability(row, output)`.
+    /// From the `columns` of the design, and the `probability(row, output)`. The `cache` lasts
+    /// from one Hessian of these columns to the next.
     pub fn new(
         columns: CsrView<'a, f64>,
         sample_weights: Weights<'a>,
         n_outputs: usize,
         probability: impl Fn(usize, usize) -> f64,
+        cache: &'a mut GramCache,
     ) -> Result<Self> {
         if n_outputs > 1 {
             let hessian = MultinomialHessian::new(columns, sample_weights, n_outputs, probability);
@@ -32,7 +35,7 @@ impl<'a> SoftmaxColumnHessian<'a> {
             let p = probability(i, 0);
             sample_weights.get(i) * p * (1.0 - p)
         };
-        ColumnHessian::from_fn(columns, curvature).map(Self::Binary)
+        Ok(Self::Binary(ColumnHessian::from_fn(columns, curvature)?.with_cache(cache)))
     }
 }
 
@@ -59,7 +62,7 @@ impl CoordinateHessian for SoftmaxColumnHessian<'_> {
     }
 
     fn block(
-        &self,
+        &mut self,
         indices: &[usize],
         max_sweeps: usize,
         ctx: Context,

@@ -9,6 +9,7 @@ use super::model::{Model, Solution};
 use super::params::Params;
 use super::path::PathProblem;
 use crate::data::{Weights, typed};
+use crate::linalg::design::UsedColumns;
 use crate::linalg::scores::scores;
 use crate::linear::fold::Fold;
 use crate::optim::softmax::probabilities;
@@ -74,6 +75,10 @@ pub fn cross_validate(
     let nonzeros = is_mostly_zeros.then(|| sparse_copy(x, ctx)).transpose()?;
     let x = nonzeros.as_ref().map_or(x, |copy| copy.view().into());
 
+    let n_features = x.n_cols();
+    let used = if params.warm_start.is_none() { UsedColumns::of(x)? } else { None };
+    let x = used.as_ref().map_or(Ok(x), |used| used.select(x))?;
+
     let problem = PathProblem::new(x, labels, training_weights, strengths, params)?;
     let mut known = solve_in_lockstep(&problem, folds, training_weights, n_rows, ctx)?;
     let fit_fold = |fold: &Fold, known, guide: Option<&[Vec<f64>]>, ctx: Context| {
@@ -92,7 +97,10 @@ pub fn cross_validate(
                 0 => guide.models.clone(),
                 _ => fit_fold(fold, known, Some(&guide.weights), ctx)?.models,
             };
-            score(models, x, labels, test_weights, fold.test, ctx)
+            let path = score(models, x, labels, test_weights, fold.test, ctx)?;
+            let Some(used) = &used else { return Ok(path) };
+            let models = path.models.into_iter().map(|model| model.widened(used, n_features));
+            Ok(FoldPath { models: memory::try_collect(models)?, ..path })
         },
     )
 }

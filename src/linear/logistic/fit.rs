@@ -6,9 +6,11 @@ use super::model::{Model, Outcome, Solution};
 use super::newton;
 use super::parametrization::{Parametrization, check_classes};
 use super::params::{Intercept, Params, Solver};
+use super::row_span;
 use crate::data::{Weights, origin};
-use crate::linalg::design::Design;
+use crate::linalg::design::{Design, UsedColumns};
 use crate::optim::gradient_descent::GradientDescent;
+use crate::optim::penalty::Penalty;
 use crate::optim::stationarity::Tolerance;
 use crate::{Context, Data, Result};
 
@@ -32,6 +34,22 @@ pub fn fit(
 ) -> Result<Model> {
     x.check_finite("X", ctx)?;
     x.check_underflow()?;
+
+    // The weight of an empty column never moves, so from a cold start it stays at zero.
+    let used = if params.warm_start.is_none() { UsedColumns::of(x)? } else { None };
+    let Some(used) = used else { return fit_finite(x, labels, sample_weights, params, ctx) };
+    let narrow = fit_finite(used.select(x)?, labels, sample_weights, params, ctx)?;
+    narrow.widened(&used, x.n_cols())
+}
+
+/// [`fit`], once `x` has been checked.
+fn fit_finite(
+    x: Data,
+    labels: &[u32],
+    sample_weights: Option<&[f64]>,
+    params: &Params,
+    ctx: Context,
+) -> Result<Model> {
     let sample_weights = Weights::new(sample_weights, x.n_rows())?;
     let class_totals = sample_weights.class_totals(labels, x.n_rows(), None)?;
     check_classes(&class_totals)?;
@@ -47,7 +65,20 @@ pub fn fit(
         let mut loss = LocalLoss::new(design, labels, sample_weights, n_outputs, ctx)?;
         let start = parametrization.initial_weights(&mut loss, &class_totals, params)?;
         let Solver::GradientDescent { learning_rate } = params.solver else {
-            return newton::solve(&mut loss, start, penalty, params, ctx);
+            let mut head_start = None;
+            if row_span::is_suitable(design, n_outputs, params) {
+                let intercepts = &start[start.len() - n_outputs..];
+                head_start = row_span::solve(
+                    design,
+                    labels,
+                    sample_weights,
+                    intercepts,
+                    penalty,
+                    params,
+                    ctx,
+                )?;
+            }
+            return resume(&mut loss, start, head_start, penalty, params, ctx);
         };
         let descent = GradientDescent {
             design,
@@ -71,6 +102,28 @@ pub fn fit(
 pub(super) fn can_use_f32(x: Data, params: &Params) -> bool {
     let is_well_posed = params.l2 > 0.0 && params.intercept == Intercept::Free;
     x.is_f32() && is_well_posed && params.tol >= MIN_F32_TOL
+}
+
+/// Runs Newton's method from the `start`, or from the end of a `head_start` if that is better.
+fn resume(
+    loss: &mut LocalLoss,
+    start: Vec<f64>,
+    head_start: Option<Solution>,
+    penalty: Penalty,
+    params: &Params,
+    ctx: Context,
+) -> Result<Solution> {
+    if let Some(Solution { weights, loss_curve, .. }) = head_start {
+        let mut objective = |at: &[f64]| loss.move_to(at).map(|loss| loss + penalty.value(at));
+        if objective(&weights)? < objective(&start)? {
+            let max_iter = params.max_iter - loss_curve.len();
+            let params = Params { max_iter, warm_start: None, ..*params };
+            let mut solution = newton::solve(loss, weights, penalty, &params, ctx)?;
+            solution.loss_curve.splice(..0, loss_curve);
+            return Ok(solution);
+        }
+    }
+    newton::solve(loss, start, penalty, params, ctx)
 }
 
 /// Runs gradient descent, and finishes with Newton's method if that stops short of the optimum.

@@ -10,9 +10,10 @@ use crate::linalg::design::Design;
 use crate::optim::active_set::{self, HessianRoot};
 use crate::optim::line_search::LossAlongLine;
 use crate::optim::softmax::SoftmaxWorkspace;
+use crate::optim::sparse_gram::GramCache;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::specialize_short_len;
-use crate::simd::vector::add_scaled;
+use crate::simd::vector::{self, add_scaled};
 use crate::{Context, Csr, Matrix, Result, memory};
 
 /// A probability below this is negligible: it stands for one that may be on its way to zero. It is
@@ -22,6 +23,13 @@ const NEGLIGIBLE: f64 = 1e-9;
 /// A change in a log-probability above this is large: it is a factor of √e. On an exponential tail,
 /// a Newton step changes one by about 1.
 const LARGE_CHANGE: f64 = 0.5;
+
+/// A row is flat if its curvature is under this fraction of the mean. Ten times as much did about
+/// as well on weakly penalised fits.
+const FLAT_FRACTION: f64 = 1e-3;
+
+/// Flat rows are skipped if they are one in so many. Fewer would not repay the gaps in the reading.
+const MIN_FLAT_ONE_IN: usize = 5;
 
 /// The rows that estimate the Hessian's diagonal for a preconditioner. It is a heuristic.
 const DIAGONAL_SAMPLE_ROWS: usize = 512;
@@ -43,6 +51,8 @@ pub(crate) struct LocalLoss<'a> {
     residuals: Vec<f64>,
     /// A copy of the design by columns, made when first needed.
     columns: Option<Csr<f64>>,
+    /// The last block of the Hessian that coordinate descent made of those.
+    gram_cache: GramCache,
     /// Found when first needed.
     suits_active_set: Option<bool>,
     /// Whether scores are relative to that of the row's own class, and the gradient is summed in
@@ -82,6 +92,7 @@ impl<'a> LocalLoss<'a> {
             step: 0.0,
             residuals: table()?,
             columns: None,
+            gram_cache: GramCache::default(),
             suits_active_set: None,
             guards_outliers: None,
             ctx,
@@ -113,10 +124,21 @@ impl<'a> LocalLoss<'a> {
         &self.residuals[row * self.n_outputs..][..self.n_outputs]
     }
 
+    /// The residual of a row in its own class, or its only one.
+    #[inline(always)]
+    fn own_residual(&self, row: usize) -> f64 {
+        self.row_residuals(row)[if self.n_outputs == 1 { 0 } else { self.labels[row] as usize }]
+    }
+
     /// Fills the `table` with the scores that `weights` give, and returns it.
     fn fill_scores(&self, weights: &[f64], mut table: Vec<f64>) -> Result<Vec<f64>> {
+        let (coefficients, intercepts) = weights.split_at(weights.len() - self.n_outputs);
         if self.guards_outliers == Some(true) {
             self.design.matvec_relative_to_label(weights, self.labels, &mut table, self.ctx)?;
+        } else if coefficients.iter().all(|&weight| weight == 0.0) {
+            for (score, intercept) in table.iter_mut().zip(intercepts.iter().cycle()) {
+                *score = self.design.constant * intercept;
+            }
         } else {
             self.design.matvec(weights, &mut table, self.ctx)?;
         }
@@ -125,20 +147,15 @@ impl<'a> LocalLoss<'a> {
 
     fn copy_columns_once(&mut self) -> Result<()> {
         if self.columns.is_none() {
-            self.columns = Some(self.design.to_sparse_columns()?);
+            self.columns = Some(self.design.copy_by_columns(self.ctx)?);
         }
         Ok(())
     }
 
-    /// The probability of a class. Of two classes, it is that of the wrong one.
     #[inline(always)]
     fn probability(&self, row: usize, class: usize) -> f64 {
-        let residual = self.residuals[row * self.n_outputs + class];
-        if self.n_outputs == 1 {
-            residual.abs()
-        } else {
-            residual + f64::from(self.labels[row] as usize == class)
-        }
+        let k = self.n_outputs;
+        probability(self.residuals[row * k + class], self.labels[row], class, k)
     }
 
     /// The magnitude of the second derivative of a row's weighted loss in its scores `a` and `b`.
@@ -208,6 +225,18 @@ impl<'a> LocalLoss<'a> {
         }
     }
 
+    /// The part of the Hessian that some `rows` make, times `vector`.
+    fn multiply_by_hessian(&self, rows: &RowSelection, vector: &[f64]) -> Result<Vec<f64>> {
+        let factors = |rows: &RowSelection, changes: &mut [f64]| {
+            specialize_short_len(
+                self.n_outputs,
+                #[inline(always)]
+                |k| self.apply_row_hessians(rows, k, changes),
+            )
+        };
+        self.design.transpose_matvec(rows, self.n_outputs, Some(vector), &factors, self.ctx)
+    }
+
     /// An entry of the square root of a row's Hessian in its scores. That Hessian is
     /// Σ p (e - p) (e - p)ᵀ, over the indicator vectors e of the classes.
     fn root_entry(&self, row: usize, output: usize, class: usize) -> f64 {
@@ -236,6 +265,12 @@ impl<'a> LocalLoss<'a> {
         // A block needs some rows for each column.
         affordable.min(useful).max(4 * width)
     }
+}
+
+/// The probability of a `class`, from its `residual`. Of two classes, it is that of the wrong one.
+#[inline(always)]
+fn probability(residual: f64, label: u32, class: usize, n_outputs: usize) -> f64 {
+    if n_outputs == 1 { residual.abs() } else { residual + f64::from(label as usize == class) }
 }
 
 /// Draws about `count` rows by systematic sampling, with probabilities in proportion to their
@@ -405,20 +440,22 @@ impl LogisticLoss for LocalLoss<'_> {
     }
 
     fn hessian_product(&self, vector: &[f64]) -> Result<Vec<f64>> {
-        let factors = |rows: &RowSelection, changes: &mut [f64]| {
-            specialize_short_len(
-                self.n_outputs,
-                #[inline(always)]
-                |k| self.apply_row_hessians(rows, k, changes),
-            )
-        };
-        self.design.transpose_matvec(
-            &self.summed_rows(),
-            self.n_outputs,
-            Some(vector),
-            &factors,
-            self.ctx,
-        )
+        self.multiply_by_hessian(&self.summed_rows(), vector)
+    }
+
+    fn curved_rows(&self) -> Result<Option<Vec<u32>>> {
+        // The probability of all the wrong classes bounds a row's curvature, but for a factor of 2.
+        let bound = |i: usize| self.sample_weights.get(i) * self.own_residual(i).abs();
+        let bounds = memory::collect((0..self.n_rows()).map(bound))?;
+        let n_summed = self.summed_rows().len();
+        let least = FLAT_FRACTION * vector::sum(&bounds) / n_summed as f64;
+        let n_flat = n_summed - bounds.iter().filter(|&&bound| bound > least).count();
+        let rows = (0..self.n_rows() as u32).filter(|&i| bounds[i as usize] > least);
+        (n_flat * MIN_FLAT_ONE_IN >= n_summed).then(|| memory::collect(rows)).transpose()
+    }
+
+    fn product_over(&self, rows: &[u32], vector: &[f64]) -> Result<Vec<f64>> {
+        self.multiply_by_hessian(&RowSelection::List(rows), vector)
     }
 
     fn hessian_block(
@@ -438,9 +475,12 @@ impl LogisticLoss for LocalLoss<'_> {
 
     fn column_hessian(&mut self) -> Result<Option<SoftmaxColumnHessian<'_>>> {
         self.copy_columns_once()?;
-        let Some(columns) = &self.columns else { return Ok(None) };
-        let probability = |row, output| self.probability(row, output);
-        SoftmaxColumnHessian::new(columns.view(), self.sample_weights, self.n_outputs, probability)
+        let Self { labels, sample_weights, n_outputs: k, residuals, columns, gram_cache, .. } =
+            self;
+        let Some(columns) = columns else { return Ok(None) };
+        let probability =
+            |row: usize, class| probability(residuals[row * *k + class], labels[row], class, *k);
+        SoftmaxColumnHessian::new(columns.view(), *sample_weights, *k, probability, gram_cache)
             .map(Some)
     }
 

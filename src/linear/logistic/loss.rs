@@ -97,7 +97,17 @@ pub(crate) trait LogisticLoss: LossAlongLine + Sync {
     /// The Hessian times `vector`.
     fn hessian_product(&self, vector: &[f64]) -> Result<Vec<f64>>;
 
-    /// The same, with the Hessian of the L2 `penalty` added.
+    /// The rows that have all but a negligible part of the curvature, if many others are left.
+    fn curved_rows(&self) -> Result<Option<Vec<u32>>> {
+        Ok(None)
+    }
+
+    /// The part of the Hessian that those `rows` make, times `vector`.
+    fn product_over(&self, _rows: &[u32], vector: &[f64]) -> Result<Vec<f64>> {
+        self.hessian_product(vector)
+    }
+
+    /// The Hessian times `vector`, with that of the L2 `penalty` added.
     fn penalized_product(&self, vector: &[f64], penalty: Penalty) -> Result<Vec<f64>> {
         let mut product = self.hessian_product(vector)?;
         penalty.add_l2_gradient(vector, &mut product);

@@ -36,6 +36,7 @@
 //! | `newton_cg` | the Newton direction by conjugate gradients |
 //! | `preconditioner`, `basis` | its preconditioners; `basis` is for nearly dependent columns |
 //! | `columns` | the Hessian as coordinate descent reads it, under an L1 penalty |
+//! | `row_span` | a start for wide dense data, from a fit in the span of its rows |
 //! | `separation` | detects separable classes, for which an unpenalised fit has no optimum |
 //!
 //! The passes over X are in `linalg::design`, and the softmax is in `optim::softmax`.
@@ -56,6 +57,7 @@ mod params;
 mod path;
 mod preconditioner;
 pub(crate) mod remote;
+mod row_span;
 mod separation;
 
 pub use cross_validation::{FoldPath, LabeledRows, cross_validate};

@@ -1,5 +1,6 @@
 //! A fitted logistic regression, and its predictions.
 
+use crate::linalg::design::UsedColumns;
 use crate::linalg::scores::{predict_classes, scores};
 use crate::optim::softmax;
 use crate::{Context, Data, Matrix, Result};
@@ -34,6 +35,16 @@ pub struct Model {
 }
 
 impl Model {
+    /// The model of all `n_features`, from this one of the `used` columns alone.
+    pub(super) fn widened(self, used: &UsedColumns, n_features: usize) -> Result<Self> {
+        let advice = "Use fewer classes or features.";
+        let mut coefficients = Matrix::zeros(self.intercepts.len(), n_features, "coef_", advice)?;
+        for (narrow, wide) in self.coefficients.view().rows().zip(coefficients.chunks_mut(1)) {
+            used.scatter(narrow, wide);
+        }
+        Ok(Self { coefficients, ..self })
+    }
+
     /// The scores x Wᵀ + b, with a column for each row of weights.
     pub fn decision_function(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
         scores(x, self.coefficients.view(), &self.intercepts, ctx)

@@ -12,7 +12,7 @@ use std::borrow::Cow;
 
 use super::loss::LogisticLoss;
 use super::model::{Outcome, Solution};
-use super::newton_cg::NewtonCg;
+use super::newton_cg::{NewtonCg, Stage};
 use super::params::Params;
 use super::preconditioner::MAX_DENSE_WEIGHTS;
 use super::separation::is_separable;
@@ -44,6 +44,10 @@ const MAX_SCORE_ROUNDING: f64 = 1e-5;
 /// the tolerance is kept above this fraction of the first objective.
 const MIN_UNPENALIZED_SCALE: f64 = 1e-3;
 
+/// The fraction of the tolerance that a direction may leave unfound. The last step of a fit would
+/// otherwise be its dearest, and for digits that nobody asked for.
+const NEGLIGIBLE: f64 = 1e-3;
+
 /// Ordinary fits take half as many steps. One in `f32` that has not ended by then is lost in the
 /// rounding of an outlier's scores.
 const MAX_F32_STEPS: usize = 30;
@@ -65,6 +69,7 @@ pub(super) fn solve(
         penalty,
         relative_tolerance: params.tol.powi(2).clamp(NOISE, 1.0),
         first_objective: objective,
+        min_scale: looseness(params.tol) * objective,
         newton_cg: NewtonCg::new(penalty),
         loss_curve: Vec::new(),
         relative_decrement: 1.0,
@@ -88,12 +93,24 @@ pub(super) fn solve(
     Ok(Solution { weights, loss_curve: problem.loss_curve, outcome })
 }
 
+/// How far a `tol` is above the default, from 0 to 1.
+///
+/// Under a weak penalty the objective may fall a thousandfold, and to follow it down takes most of
+/// the steps at any tolerance. Whoever loosens `tol` wants to be spared those. So the part of it
+/// that is above the default is measured against the first objective.
+fn looseness(tol: f64) -> f64 {
+    let default = Params::default().tol;
+    if tol > default { (1.0 - default / tol).powi(2) } else { 0.0 }
+}
+
 struct LogisticProblem<'a, 'c, L> {
     loss: &'a mut L,
     penalty: Penalty,
     /// The fraction of the objective that is too small a gain to pursue.
     relative_tolerance: f64,
     first_objective: f64,
+    /// The least that the tolerance is a fraction of, however far the objective falls.
+    min_scale: f64,
     newton_cg: NewtonCg,
     loss_curve: Vec<f64>,
     /// The last Newton decrement, as a fraction of the objective.
@@ -172,6 +189,7 @@ impl<L: LogisticLoss> NewtonProblem for LogisticProblem<'_, '_, L> {
         } else {
             point.objective
         };
+        let scale = scale.max(self.min_scale);
         let rounding = (self.newton_cg.rounding(point.weights) / scale).min(MAX_SCORE_ROUNDING);
         Tolerance { fraction: self.relative_tolerance.max(rounding), scale }
     }
@@ -243,16 +261,21 @@ impl<L: LogisticLoss> Hessian for LogisticProblem<'_, '_, L> {
         self.is_careful
     }
 
+    fn negligible_gain(&self, point: Point) -> f64 {
+        let scale = point.objective.max(self.min_scale);
+        if self.is_careful { 0.0 } else { NEGLIGIBLE * self.relative_tolerance * scale }
+    }
+
     fn conjugate_gradients(&mut self, point: Point) -> Result<Option<Vec<f64>>> {
-        let direction = self.newton_cg.direction(
-            self.loss,
-            point.gradient,
-            point.objective,
-            self.relative_decrement,
-            self.is_on_tail,
-            self.ctx,
-        );
-        direction.map(Some)
+        let Tolerance { fraction, scale } = self.tolerance(point);
+        let stage = Stage {
+            objective: point.objective,
+            relative_decrement: self.relative_decrement,
+            small_decrement: fraction * scale,
+            negligible_gain: self.negligible_gain(point),
+            is_on_tail: self.is_on_tail,
+        };
+        self.newton_cg.direction(self.loss, point.gradient, stage, self.ctx).map(Some)
     }
 
     fn square_root(&mut self) -> Result<Option<HessianRoot<'_>>> {

@@ -1,14 +1,14 @@
 //! The Newton direction under a smooth penalty, by truncated conjugate gradients.
 //!
-//! Products are with the exact Hessian, and each costs one pass over the data. This file decides
+//! Each product with the Hessian costs a pass over the rows that have curvature. This file decides
 //! how many of them to spend, and which [`Preconditioner`] to make or keep. The accuracy rises as
-//! the optimum nears, which keeps Newton's method superlinear.
+//! the optimum nears, which keeps Newton's method superlinear, but never far past the tolerance.
 
 use super::loss::{LogisticLoss, Sampling};
 use super::preconditioner::{
     MAX_CHEAP_WIDTH, Preconditioner, blocks_fit_in_memory, can_afford_full,
 };
-use crate::optim::conjugate_gradient::{self, DiagonalGuard, Progress};
+use crate::optim::conjugate_gradient::{self, DIAGONAL_FRACTION, DiagonalGuard, Progress};
 use crate::optim::penalty::Penalty;
 use crate::optim::softmax::center_rows;
 use crate::{Context, Result, memory};
@@ -24,6 +24,10 @@ const STALE: f64 = 0.2;
 /// heuristic, which trades products against the cost of blocks.
 const EASY_PRODUCTS: f64 = 4.0;
 
+/// Nor is it easy if the diagonal can overstate a curvature by more than this, which is where the
+/// [`DiagonalGuard`] stops trusting it.
+const MAX_EASY_OVERSTATEMENT: f64 = 1e6;
+
 /// The bounds on the forcing term, which is the fraction of a step's gain that may be left unfound.
 const MIN_FORCING: f64 = 1e-4;
 const MAX_FORCING: f64 = 0.1;
@@ -32,15 +36,39 @@ const MAX_FORCING: f64 = 0.1;
 const EARLY_FORCING_FACTOR: f64 = 1e-3;
 
 /// The most products for one direction. The next Newton step takes up what is left.
-const MAX_PRODUCTS: usize = 2000;
+pub(super) const MAX_PRODUCTS: usize = 2000;
+
+/// Ordinary fits take no more steps than this. In a longer one, a diagonal that could hide a gain
+/// is no longer trusted.
+const MAX_ORDINARY_STEPS: usize = 15;
 
 /// When conjugate gradients stop.
 #[derive(Clone, Copy)]
 pub(super) struct Truncation {
     /// The fraction of the gain that may be left.
     pub forcing: f64,
+    /// A gain that may be left too, if it is no more than [`MAX_FORCING`] of the whole.
+    pub negligible: f64,
     /// A gain that is too small to pursue in any case.
     pub floor: f64,
+    /// A gain above this shows that the step is not the last, so a rougher one will do.
+    pub large_gain: f64,
+    /// They give up after so many products.
+    pub max_products: usize,
+}
+
+/// How far Newton's method has come.
+#[derive(Clone, Copy)]
+pub(super) struct Stage {
+    pub objective: f64,
+    /// The last Newton decrement, over the objective.
+    pub relative_decrement: f64,
+    /// The largest decrement that suggests an optimum.
+    pub small_decrement: f64,
+    /// How much of the decrement may be left unfound.
+    pub negligible_gain: f64,
+    /// Whether the Hessian is changing, though the objective hardly does.
+    pub is_on_tail: bool,
 }
 
 pub(super) struct Direction {
@@ -48,9 +76,10 @@ pub(super) struct Direction {
     pub n_products: usize,
 }
 
-/// Solves (H + l2) direction = -`gradient`.
+/// Solves (H + l2) direction = -`gradient`. If `rows` are given, H is theirs alone.
 pub(super) fn truncated_cg(
     loss: &impl LogisticLoss,
+    rows: Option<&[u32]>,
     preconditioner: &Preconditioner,
     gradient: &[f64],
     penalty: Penalty,
@@ -65,19 +94,33 @@ pub(super) fn truncated_cg(
     }
 
     // Without rounding, one product for each weight would be enough.
-    let max_products = (2 * gradient.len() + 10).min(MAX_PRODUCTS);
+    let max_products = (2 * gradient.len() + 10).min(truncation.max_products);
     let mut n_products = 0;
+    let mut last_squared_norm = f64::INFINITY;
+    let mut longest_step: f64 = DIAGONAL_FRACTION;
     let is_done = |now: &Progress| {
         n_products = now.n_steps;
+        // A diagonal is scaled down, and so overstates what is left. The steps show by how much.
+        longest_step = longest_step.max(now.last_gain / last_squared_norm);
+        last_squared_norm = now.squared_norm;
+        let is_rough = now.total_gain > truncation.large_gain;
+        let left = now.squared_norm * if is_rough { longest_step.min(1.0) } else { 1.0 };
+
         // The residual tells what is left only as well as the preconditioner knows the Hessian, so
         // the gains must have tailed off as well (Nash and Sofer, 1990).
         let has_slowed = now.n_steps as f64 * now.last_gain <= 0.5 * now.total_gain;
         let caution = if has_slowed { 1.0 } else { EARLY_FORCING_FACTOR };
-        now.squared_norm <= truncation.forcing * now.total_gain * caution
+        let negligible = truncation.negligible.min(MAX_FORCING * now.total_gain);
+        left <= negligible.max(truncation.forcing * now.total_gain) * caution
             || (now.n_steps > 0 && now.squared_norm <= truncation.floor)
             || now.n_steps >= max_products
     };
-    let product = |direction: &[f64]| loss.penalized_product(direction, penalty);
+    let product = |direction: &[f64]| {
+        let Some(rows) = rows else { return loss.penalized_product(direction, penalty) };
+        let mut product = loss.product_over(rows, direction)?;
+        penalty.add_l2_gradient(direction, &mut product);
+        Ok(product)
+    };
     let precondition = |residual: &[f64]| preconditioner.solve(residual, n_outputs, ctx);
     let values = conjugate_gradient::solve(negative_gradient, product, precondition, is_done)?;
     Ok(Direction { values, n_products })
@@ -95,6 +138,7 @@ pub(super) struct NewtonCg {
     cached: Option<Cached>,
     /// Whether few products have been enough so far.
     is_easy: bool,
+    n_directions: usize,
     products_since_blocks: f64,
     wants_full_hessian: bool,
     wants_robust_diagonal: bool,
@@ -109,6 +153,7 @@ impl NewtonCg {
             penalty,
             cached: None,
             is_easy: true,
+            n_directions: 0,
             products_since_blocks: 0.0,
             wants_full_hessian: false,
             wants_robust_diagonal: false,
@@ -137,17 +182,14 @@ impl NewtonCg {
         }
     }
 
-    /// `relative_decrement` is the last Newton decrement over the objective. `is_on_tail` says that
-    /// the Hessian is changing, though the objective hardly does.
     pub fn direction(
         &mut self,
         loss: &impl LogisticLoss,
         gradient: &[f64],
-        objective: f64,
-        relative_decrement: f64,
-        is_on_tail: bool,
+        stage: Stage,
         ctx: Context,
     ) -> Result<Vec<f64>> {
+        let Stage { objective, relative_decrement, is_on_tail, .. } = stage;
         let mut chosen = self.choose_preconditioner(loss, objective, is_on_tail, ctx)?;
         if let Some(preconditioner) = self.basis_if_needed(loss, &chosen.preconditioner, ctx)? {
             chosen = Cached { preconditioner, objective };
@@ -155,17 +197,51 @@ impl NewtonCg {
 
         let forcing = relative_decrement.sqrt().clamp(MIN_FORCING, MAX_FORCING);
         let preconditioner = &chosen.preconditioner;
-        let tightening = self.guard.tightening(preconditioner.max_overstatement(self.penalty.l2));
-        let truncation =
-            Truncation { forcing: forcing * tightening, floor: ROUNDING * objective * tightening };
-        let direction =
-            truncated_cg(loss, preconditioner, gradient, self.penalty, truncation, ctx)?;
+        let overstatement = preconditioner.max_overstatement(self.penalty.l2);
+        self.n_directions += 1;
+        if self.n_directions > MAX_ORDINARY_STEPS {
+            self.guard.objects();
+        }
+        let tightening = self.guard.tightening(overstatement);
+
+        // A diagonal that proves slow is not run to the end if blocks can take its place.
+        let easy_products = -EASY_PRODUCTS * forcing.log10();
+        let is_on_trial = self.is_easy
+            && matches!(preconditioner, Preconditioner::Diagonal(_))
+            && !self.wants_robust_diagonal
+            && loss.has_cheap_blocks()
+            && blocks_fit_in_memory(loss);
+        let truncation = Truncation {
+            forcing: forcing * tightening,
+            negligible: stage.negligible_gain * tightening,
+            floor: ROUNDING * objective * tightening,
+            large_gain: if self.wants_full_hessian { f64::INFINITY } else { stage.small_decrement },
+            max_products: if is_on_trial { easy_products as usize + 1 } else { MAX_PRODUCTS },
+        };
+
+        // To leave rows out can only overstate the decrement, so it never hides a gain.
+        let skips_flat_rows = self.penalty.l2 > 0.0 && !self.wants_full_hessian;
+        let rows = if skips_flat_rows { loss.curved_rows()? } else { None };
+        let direction = truncated_cg(
+            loss,
+            rows.as_deref(),
+            preconditioner,
+            gradient,
+            self.penalty,
+            truncation,
+            ctx,
+        )?;
+        if is_on_trial && direction.n_products == truncation.max_products {
+            self.is_easy = false;
+            return self.direction(loss, gradient, stage, ctx);
+        }
         let n_products = direction.n_products as f64;
         self.products_since_blocks += n_products;
 
         // When the problem first proves hard, the next step gets a better preconditioner.
-        let was_slow = n_products > -EASY_PRODUCTS * forcing.log10();
-        if self.is_easy && was_slow && !matches!(preconditioner, Preconditioner::Basis(_)) {
+        // A diagonal may also end early, blind to what a common factor of the columns hides.
+        let is_hard = n_products > easy_products || overstatement > MAX_EASY_OVERSTATEMENT;
+        if self.is_easy && is_hard && !matches!(preconditioner, Preconditioner::Basis(_)) {
             self.is_easy = false;
         } else {
             self.cached = Some(chosen);

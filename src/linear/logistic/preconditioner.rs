@@ -103,15 +103,12 @@ impl Preconditioner {
     pub fn blocks(loss: &impl LogisticLoss, penalty: Penalty, ctx: Context) -> Result<Self> {
         let n_outputs = loss.n_outputs();
         let sampling = Sampling::allowed_if(penalty.l2 > 0.0);
-        // One factorisation keeps few threads busy, so large blocks are made in parallel with each other.
-        let is_parallel = loss.width() > MAX_CHEAP_WIDTH && n_outputs >= ctx.threads();
-        let across_blocks = if is_parallel { ctx } else { ctx.serial() };
-        let within_block = if is_parallel { ctx.serial() } else { ctx };
-
-        let blocks = across_blocks.map(0..n_outputs, |output| {
-            let block = loss.hessian_block(output, output, sampling, within_block)?;
-            factorize(&block, |j| penalty.l2_at(j * n_outputs), loss.epsilon(), within_block)
-        });
+        // One factorisation keeps few threads busy, so blocks are also made in parallel.
+        let blocks =
+            ctx.for_work(loss.n_weights() * loss.width().pow(2)).map(0..n_outputs, |output| {
+                let block = loss.hessian_block(output, output, sampling, ctx)?;
+                factorize(&block, |j| penalty.l2_at(j * n_outputs), loss.epsilon(), ctx)
+            });
         blocks.map(Self::Blocks)
     }
 

@@ -8,7 +8,7 @@
 //! them. It costs about three Newton steps.
 
 use super::loss::{LogisticLoss, Sampling};
-use super::newton_cg::{Truncation, truncated_cg};
+use super::newton_cg::{MAX_PRODUCTS, Truncation, truncated_cg};
 use super::preconditioner::{Preconditioner, blocks_fit_in_memory, can_afford_full};
 use crate::optim::penalty::Penalty;
 use crate::simd::vector::{add_scaled, dot_product};
@@ -60,8 +60,14 @@ fn project_on_null_space(
         let gradient = loss.hessian_product(&vector)?;
         let floor =
             *first_floor.get_or_insert(PROJECTION_ROUNDING * dot_product(&gradient, &vector));
-        let truncation = Truncation { forcing: PROJECTION_FORCING, floor };
-        let step = truncated_cg(loss, &preconditioner, &gradient, penalty, truncation, ctx)?;
+        let truncation = Truncation {
+            forcing: PROJECTION_FORCING,
+            negligible: 0.0,
+            floor,
+            large_gain: f64::INFINITY,
+            max_products: MAX_PRODUCTS,
+        };
+        let step = truncated_cg(loss, None, &preconditioner, &gradient, penalty, truncation, ctx)?;
         add_scaled(&mut vector, 1.0, &step.values);
     }
     Ok(vector)

@@ -7,13 +7,18 @@
 //! off the moves that gain little for their cost. It then costs a fraction of the block's nonzeros.
 
 use super::{Coordinate, Subproblem};
-use crate::optim::coordinate_hessian::{FACTORIZATION_DIVISOR, SparseHessian};
+use crate::optim::coordinate_hessian::SparseHessian;
 use crate::rng::Rng;
 use crate::{Context, Result, memory};
 
 /// The sweeps have converged when the total gain is this many times that of the last one. They are
 /// cheap, so it is a hundred times what sweeps on columns are held to.
 const GAIN_RATIO: f64 = 1e6;
+
+/// A step that gains this many times what is negligible is not the last, and so ends at the smaller
+/// ratio. On logistic regression of text, a fifth of that ratio cost more Newton steps.
+const FAR_RATIO: f64 = 1e4;
+const ROUGH_GAIN_RATIO: f64 = 1e3;
 
 /// A move is put off if its gain for each nonzero is under this fraction of the last sweep's mean.
 /// On logistic regression of text, values from 0.3 to 1 cut the work about fourfold.
@@ -31,7 +36,7 @@ struct Sweep {
 }
 
 impl Subproblem<'_, SparseHessian> {
-    /// Sweeps until that has cost as much as a factorisation would, and returns whether the sweeps
+    /// Sweeps until that has cost as much as another method would, and returns whether the sweeps
     /// converged. The `earlier_gain` is that of the step which this one continues.
     pub(super) fn solve_with_momentum(
         &mut self,
@@ -39,27 +44,42 @@ impl Subproblem<'_, SparseHessian> {
         rng: &mut Rng,
         ctx: Context,
     ) -> Result<bool> {
-        let mut working_set = self.coordinates_where(|_| true)?;
+        let mut working_set = self.coordinates(0..self.weights.len())?;
         let side = working_set.len();
         let n_nonzeros: usize = (0..side).map(|j| self.hessian.matrix.row_len(j)).sum();
+        let valleys = self.find_valleys()?;
         let mut last_step = memory::zeros(side)?;
         let mut last_product = memory::zeros(side)?;
         let mut min_gain = 0.0;
         let mut n_gaining_sweeps = 0.0;
         let mut work = 0;
 
-        while work < side.pow(3) / FACTORIZATION_DIVISOR {
+        loop {
             ctx.check_interrupt()?;
             rng.shuffle(&mut working_set);
-            let sweep = self.sweep_selectively(&working_set, min_gain);
+            let mut sweep = self.sweep_selectively(&working_set, min_gain);
+            for valley in &valleys {
+                sweep.gain += self.descend_valley(valley, min_gain);
+            }
             work += sweep.work;
             min_gain = MIN_RELATIVE_GAIN * sweep.gain / n_nonzeros as f64;
 
             let gain = self.gain_of_step();
             let increase = gain - self.gain;
             self.gain = gain;
-            if increase >= 0.0 && sweep.gain.max(increase) * GAIN_RATIO <= earlier_gain + gain {
+            let total = earlier_gain + gain;
+            let is_far = self.negligible_gain > 0.0 && total > FAR_RATIO * self.negligible_gain;
+            let enough = self
+                .negligible_sweep_gain()
+                .max(total / if is_far { ROUGH_GAIN_RATIO } else { GAIN_RATIO });
+            if increase >= 0.0 && sweep.gain.max(increase) <= enough {
                 return Ok(true);
+            }
+
+            // The last sweep must not be one that momentum has spoilt, unless that goes on.
+            let max_work = self.hessian.max_sweep_work();
+            if work >= max_work && (increase >= 0.0 || work >= 2 * max_work) {
+                return Ok(false);
             }
 
             if increase < 0.0 {
@@ -70,7 +90,6 @@ impl Subproblem<'_, SparseHessian> {
             extrapolate(&mut self.step, &mut last_step, momentum);
             extrapolate(&mut self.hessian.product, &mut last_product, momentum);
         }
-        Ok(false)
     }
 
     /// Minimises over each coordinate that changes its sign, or offers `min_gain` for each nonzero
@@ -118,7 +137,7 @@ fn extrapolate(values: &mut [f64], last: &mut [f64], momentum: f64) {
 
 #[cfg(test)]
 mod tests {
-    use super::super::solve;
+    use super::super::{Quadratic, solve};
     use super::*;
     use crate::optim::coordinate_hessian::{ColumnHessian, CoordinateHessian};
     use crate::optim::penalty::{Penalty, Signs};
@@ -144,7 +163,7 @@ mod tests {
             columns.row_mut(SIDE - 100 + j).copy_from_slice(&original);
         }
         let sparse = testing::csr::<f64>(&columns);
-        let hessian = ColumnHessian::from_fn(sparse.view(), |i| (i % 5) as f64).unwrap();
+        let mut hessian = ColumnHessian::from_fn(sparse.view(), |i| (i % 5) as f64).unwrap();
         let residuals: Vec<f64> = (0..N_ROWS).map(|i| (i % 5) as f64 * (i as f64).sin()).collect();
         let gradient: Vec<f64> =
             columns.view().rows().map(|column| dot_product(column, &residuals)).collect();
@@ -155,13 +174,13 @@ mod tests {
         for signs in [Signs::Any, Signs::NonNegative] {
             let mut block = hessian.block(&all, 10_000, ctx).unwrap().unwrap();
             let mut dense = block.to_dense().unwrap();
-            let exact = solve(&mut dense, &gradient, &weights, penalty, signs, rng, ctx).unwrap();
+            let quadratic = Quadratic::exact(&gradient, &weights, penalty, signs);
+            let exact = solve(&mut dense, quadratic, rng, ctx).unwrap();
             let smooth: f64 =
                 (0..SIDE).map(|j| exact[j] * (2.0 * gradient[j] + dense.product(j))).sum();
             let expected = -smooth - 2.0 * penalty.l1_change(&weights, &exact);
 
-            let mut problem =
-                Subproblem::new(&mut block, &gradient, &weights, penalty, signs).unwrap();
+            let mut problem = Subproblem::new(&mut block, quadratic).unwrap();
             assert!(problem.solve_with_momentum(0.0, rng, ctx).unwrap());
             assert!((problem.gain - expected).abs() <= 1e-4 * expected);
             assert!((0..SIDE).all(|j| signs.clamp(problem.weight(j)) == problem.weight(j)));

@@ -18,7 +18,7 @@ use std::borrow::Cow;
 use super::cholesky::Factorization;
 use crate::linalg::givens::RFactor;
 use crate::optim::active_set::{self, HessianRoot, INTERCEPT_DAMPING};
-use crate::optim::coordinate_descent;
+use crate::optim::coordinate_descent::{self, Quadratic};
 use crate::optim::coordinate_hessian::{CoordinateHessian, DenseHessian, FactoredHessian};
 use crate::optim::penalty::{Penalty, Signs};
 use crate::rng::Rng;
@@ -50,6 +50,11 @@ pub(crate) trait Hessian {
 
     /// Whether the fit has shown that outliers or offsets leave H with too few digits.
     fn is_ill_conditioned(&self) -> bool;
+
+    /// How much of the Newton decrement an iterative solver may leave unfound.
+    fn negligible_gain(&self, _point: Point) -> f64 {
+        0.0
+    }
 
     /// The R with Rᵀ R = H + l2, from a QR factorisation of the rows. Unlike H, it does not square
     /// their condition number.
@@ -142,6 +147,7 @@ fn proximal_direction(
     let Point { weights, gradient, .. } = point;
     let is_small = hessian.is_small();
     let is_ill_conditioned = hessian.is_ill_conditioned();
+    let negligible_gain = hessian.negligible_gain(point);
 
     if (is_ill_conditioned || !is_small)
         && let Some(root) = hessian.square_root()?
@@ -158,37 +164,21 @@ fn proximal_direction(
         .map(Direction::accurate);
     }
 
+    let quadratic = Quadratic { gradient, weights, penalty, signs: Signs::Any, negligible_gain };
     if !is_small && let Some(mut columns) = hessian.columns()? {
-        let values = coordinate_descent::solve(
-            &mut columns,
-            gradient,
-            weights,
-            penalty,
-            Signs::Any,
-            rng,
-            ctx,
-        )?;
+        let values = coordinate_descent::solve(&mut columns, quadratic, rng, ctx)?;
         return Ok(Direction::accurate(values));
     }
 
     if is_ill_conditioned && let Some(factor) = hessian.r_factor()? {
         let mut factored = FactoredHessian::new(&factor, ctx)?;
-        let values = coordinate_descent::solve(
-            &mut factored,
-            gradient,
-            weights,
-            penalty,
-            Signs::Any,
-            rng,
-            ctx,
-        )?;
+        let values = coordinate_descent::solve(&mut factored, quadratic, rng, ctx)?;
         return Ok(Direction::accurate(values));
     }
 
     let upper = hessian.dense()?.expect("a loss under an L1 penalty offers a matrix or columns");
     let mut dense = DenseHessian::new(&upper, is_ill_conditioned && is_small)?;
-    let values =
-        coordinate_descent::solve(&mut dense, gradient, weights, penalty, Signs::Any, rng, ctx)?;
+    let values = coordinate_descent::solve(&mut dense, quadratic, rng, ctx)?;
     // Coordinate descent cannot tell that the matrix has lost its digits, but its factor can.
     let is_accurate = hessian.cholesky()?.is_none_or(|factor| factor.is_accurate);
     Ok(Direction { values, is_accurate })
