@@ -38,9 +38,9 @@ const EARLY_FORCING_FACTOR: f64 = 1e-3;
 /// The most products for one direction. The next Newton step takes up what is left.
 pub(super) const MAX_PRODUCTS: usize = 2000;
 
-/// Ordinary fits take no more steps than this. In a longer one, a diagonal that could hide a gain
-/// is no longer trusted.
-const MAX_ORDINARY_STEPS: usize = 15;
+/// A fit whose directions come easily needs no more than this many. In a longer one, a diagonal that
+/// could hide a gain is no longer trusted. A heuristic.
+const MAX_EASY_DIRECTIONS: usize = 8;
 
 /// When conjugate gradients stop.
 #[derive(Clone, Copy)]
@@ -138,7 +138,7 @@ pub(super) struct NewtonCg {
     cached: Option<Cached>,
     /// Whether few products have been enough so far.
     is_easy: bool,
-    n_directions: usize,
+    n_easy_directions: usize,
     products_since_blocks: f64,
     wants_full_hessian: bool,
     wants_robust_diagonal: bool,
@@ -153,7 +153,7 @@ impl NewtonCg {
             penalty,
             cached: None,
             is_easy: true,
-            n_directions: 0,
+            n_easy_directions: 0,
             products_since_blocks: 0.0,
             wants_full_hessian: false,
             wants_robust_diagonal: false,
@@ -198,8 +198,7 @@ impl NewtonCg {
         let forcing = relative_decrement.sqrt().clamp(MIN_FORCING, MAX_FORCING);
         let preconditioner = &chosen.preconditioner;
         let overstatement = preconditioner.max_overstatement(self.penalty.l2);
-        self.n_directions += 1;
-        if self.n_directions > MAX_ORDINARY_STEPS {
+        if self.n_easy_directions > MAX_EASY_DIRECTIONS {
             self.guard.objects();
         }
         let tightening = self.guard.tightening(overstatement);
@@ -211,16 +210,19 @@ impl NewtonCg {
             && !self.wants_robust_diagonal
             && loss.has_cheap_blocks()
             && blocks_fit_in_memory(loss);
+
+        // Shortcuts cost steps and digits where the Hessian is, or may be, ill-conditioned.
+        let is_benign = !self.wants_full_hessian && overstatement <= MAX_EASY_OVERSTATEMENT;
         let truncation = Truncation {
             forcing: forcing * tightening,
-            negligible: stage.negligible_gain * tightening,
+            negligible: if is_benign { stage.negligible_gain } else { 0.0 },
             floor: ROUNDING * objective * tightening,
-            large_gain: if self.wants_full_hessian { f64::INFINITY } else { stage.small_decrement },
+            large_gain: if is_benign { stage.small_decrement } else { f64::INFINITY },
             max_products: if is_on_trial { easy_products as usize + 1 } else { MAX_PRODUCTS },
         };
 
         // To leave rows out can only overstate the decrement, so it never hides a gain.
-        let skips_flat_rows = self.penalty.l2 > 0.0 && !self.wants_full_hessian;
+        let skips_flat_rows = self.penalty.l2 > 0.0 && is_benign;
         let rows = if skips_flat_rows { loss.curved_rows()? } else { None };
         let direction = truncated_cg(
             loss,
@@ -237,6 +239,7 @@ impl NewtonCg {
         }
         let n_products = direction.n_products as f64;
         self.products_since_blocks += n_products;
+        self.n_easy_directions += usize::from(n_products <= easy_products);
 
         // When the problem first proves hard, the next step gets a better preconditioner.
         // A diagonal may also end early, blind to what a common factor of the columns hides.
