@@ -67,11 +67,6 @@ impl Design<'_> {
         Ok(Csr::from_parts(starts, rows, values, n_rows))
     }
 
-    /// [`copy_by_columns`](Self::copy_by_columns) on one thread.
-    pub fn to_sparse_columns(self) -> Result<Csr<f64>> {
-        self.copy_by_columns(Context::with_threads(1))
-    }
-
     /// Calls `f(row, column, value)` for each nonzero of some `rows` of A.
     #[inline(always)]
     fn for_each_nonzero(

@@ -30,8 +30,8 @@ const BAND_COLUMNS: usize = 512;
 const MAX_BAND_COLUMNS: usize = 8 * BAND_COLUMNS;
 
 /// A sum over sparse rows counts its work this many times when it chooses its number of tasks. Each
-/// task then has a few nonzeros for each column. On text, that cost no time on two threads, and four
-/// times as many tasks cost a tenth more.
+/// task then has a few nonzeros for each column. On text, that cost no time on two threads, and
+/// four times as many tasks cost a tenth more.
 const SPARSE_COST: usize = 64;
 
 /// The entries of a compensated product between two checks for cancellation.
@@ -108,7 +108,9 @@ impl Design<'_> {
         ctx: Context,
     ) -> Result<()> {
         let k = weights.len() / self.width();
-        with_kernel!(self, Some(weights), k, false, kernel => self.score_pass(&kernel, k, out, map, ctx))
+        with_kernel!(self, Some(weights), k, false, kernel => {
+            self.score_pass(&kernel, k, out, map, ctx)
+        })
     }
 
     /// Aᵀ F over some `rows`, where F has `k` columns.
@@ -128,7 +130,9 @@ impl Design<'_> {
         if is_wide && k == 1 && weights.is_none() && !self.x.is_sparse() {
             return self.sum_in_bands(rows, to_f, ctx);
         }
-        with_kernel!(self, weights, k, true, kernel => self.transpose_pass(&kernel, rows, k, to_f, ctx))
+        with_kernel!(self, weights, k, true, kernel => {
+            self.transpose_pass(&kernel, rows, k, to_f, ctx)
+        })
     }
 
     /// Aᵀ f for dense `rows`, with a task for each band of columns.

@@ -220,7 +220,8 @@ impl<'a> RowKernel<'a> {
     }
 }
 
-/// Adds some dense `rows`, each times its multiplier, to the `sums` of the columns from the `first`.
+/// Adds some dense `rows`, each times its multiplier, to the `sums` of the columns from the
+/// `first`.
 pub(super) fn accumulate_band(
     design: Design,
     rows: &RowSelection,
@@ -228,7 +229,9 @@ pub(super) fn accumulate_band(
     first: usize,
     sums: &mut [f64],
 ) {
-    typed!(design.x, x => vectorized!(simd => add_band(simd, design, x, rows, multipliers, first, sums)));
+    typed!(design.x, x => {
+        vectorized!(simd => add_band(simd, design, x, rows, multipliers, first, sums))
+    });
 }
 
 #[inline(always)]

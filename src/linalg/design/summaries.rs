@@ -1,6 +1,5 @@
-//! What solvers ask about a design matrix besides its products: the norms and the Gram matrix of its
-//! rows, and the moments of its columns.
-//! Each takes one pass over the data.
+//! What solvers ask about a design matrix besides its products: the norms and the Gram matrix of
+//! its rows, and the moments of its columns. Each takes one pass over the data.
 
 use std::ops::Range;
 

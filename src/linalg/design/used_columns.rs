@@ -1,8 +1,8 @@
 //! Sparse rows without their empty columns.
 //!
-//! Hashed text has a million columns, and may use a few in a hundred. A solver's vectors are as wide
-//! as its data, so it would spend most of its time on weights that stay at zero. The narrow rows
-//! share the values of the wide ones, and cost an index for each.
+//! Hashed text has a million columns, and may use a few in a hundred. A solver's vectors are as
+//! wide as its data, so it would spend most of its time on weights that stay at zero. The narrow
+//! rows share the values of the wide ones, and cost an index for each.
 
 use crate::{CsrView, Data, Float, Result, Rows, memory};
 

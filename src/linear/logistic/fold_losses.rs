@@ -205,7 +205,8 @@ fn variance(probability: f64) -> f64 {
     probability * (1.0 - probability)
 }
 
-/// Replaces a batch of `scores` with the probabilities of the wrong class. Returns each fold's loss.
+/// Replaces a batch of `scores` with the probabilities of the wrong class. Returns each fold's
+/// loss.
 #[inline(always)]
 fn cross_entropy<S: Simd>(simd: S, scores: &mut [Lanes], signed_weights: &[Lanes]) -> Lanes {
     let scores = scores.as_flattened_mut();

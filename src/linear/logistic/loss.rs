@@ -81,8 +81,8 @@ pub(crate) trait LogisticLoss: LossAlongLine + Sync {
 
     fn gradient(&self) -> Result<Vec<f64>>;
 
-    /// The [`absolute_moments`](crate::linalg::design::Design::absolute_moments) of the design, under
-    /// the magnitude of each row's weighted residual in one `class`, or else in its own.
+    /// The [`absolute_moments`](crate::linalg::design::Design::absolute_moments) of the design,
+    /// under the magnitude of each row's weighted residual in one `class`, or else in its own.
     fn absolute_moments(&self, class: Option<usize>) -> Result<Vec<f64>>;
 
     /// The diagonal that those give, for the test of stationarity.

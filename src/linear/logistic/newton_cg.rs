@@ -38,8 +38,8 @@ const EARLY_FORCING_FACTOR: f64 = 1e-3;
 /// The most products for one direction. The next Newton step takes up what is left.
 pub(super) const MAX_PRODUCTS: usize = 2000;
 
-/// A fit whose directions come easily needs no more than this many. In a longer one, a diagonal that
-/// could hide a gain is no longer trusted. A heuristic.
+/// A fit whose directions come easily needs no more than this many. In a longer one, a diagonal
+/// that could hide a gain is no longer trusted. A heuristic.
 const MAX_EASY_DIRECTIONS: usize = 8;
 
 /// When conjugate gradients stop.

@@ -19,7 +19,8 @@ pub enum Intercept {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Solver {
     /// Newton's method. It stops when a step would gain less than `tol`² of the objective, or
-    /// for a `tol` above the default, less than the square of that excess times the first objective.
+    /// for a `tol` above the default, less than the square of that excess times the first
+    /// objective.
     Newton,
     /// Batch gradient descent on standardised columns. It stops when the norm of a step is `tol`
     /// times the largest so far.

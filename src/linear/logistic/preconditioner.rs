@@ -117,8 +117,8 @@ impl Preconditioner {
         matches!(self, Self::Full(_) | Self::Basis(_))
     }
 
-    /// For a diagonal under the penalty `l2`, the most by which it can overstate the curvature along
-    /// a combination of columns that cancel. Otherwise 1.
+    /// For a diagonal under the penalty `l2`, the most by which it can overstate the curvature
+    /// along a combination of columns that cancel. Otherwise 1.
     pub fn max_overstatement(&self, l2: f64) -> f64 {
         match self {
             Self::Diagonal(diagonal) if l2 > 0.0 => max_abs(&diagonal.curvatures) / l2,

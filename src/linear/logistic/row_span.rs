@@ -1,8 +1,9 @@
 //! A start for wide dense data under an L2 penalty, from a problem with as many columns as rows.
 //!
-//! The optimal coefficients lie in the span of the rows (Kimeldorf and Wahba, 1971). If X Xᵀ = Rᵀ R,
-//! the columns of R are the rows of X in an orthonormal basis of that span, so a fit to them has the
-//! same scores and the same penalty. It costs n² d / 2 multiply-adds, and one pass to map it back.
+//! The optimal coefficients lie in the span of the rows (Kimeldorf and Wahba, 1971). If X Xᵀ = Rᵀ
+//! R, the columns of R are the rows of X in an orthonormal basis of that span, so a fit to them has
+//! the same scores and the same penalty. It costs n² d / 2 multiply-adds, and one pass to map it
+//! back.
 //!
 //! X Xᵀ loses the small columns among very mixed units. So the result is only a start, from which
 //! Newton's method on X itself usually needs one step, to confirm it.

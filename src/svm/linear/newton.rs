@@ -125,6 +125,7 @@ impl<'a> PrimalSolver<'a> {
                 penalty,
                 loss.curvatures.as_slice(),
                 self.keeps_hessian,
+                ctx,
             )?,
             score_changes: memory::zeros(self.residuals.len())?,
             residuals: &mut self.residuals,
@@ -163,15 +164,16 @@ impl<'a> HessianForm<'a> {
         penalty: Penalty,
         curvatures: &'a [f64],
         keeps_hessian: bool,
+        ctx: Context,
     ) -> Result<Self> {
         if keeps_hessian {
             IncrementalHessian::new(design, curvatures).map(Self::Matrix)
         } else if penalty.l1 == 0.0 {
             Ok(Self::Implicit)
         } else if active_set::is_suitable(design, 1)? {
-            design.to_sparse_columns().map(Self::Root)
+            design.copy_by_columns(ctx).map(Self::Root)
         } else {
-            design.to_sparse_columns().map(Self::Columns)
+            design.copy_by_columns(ctx).map(Self::Columns)
         }
     }
 
