@@ -208,3 +208,39 @@ def test_a_column_in_huge_units_does_not_hide_the_variance_of_the_rest(seed, sha
     model = PCA(rank, whiten=True).fit(X)
     assert_allclose(model.components_ @ model.components_.T, np.eye(rank), atol=1e-12)
     assert_allclose(np.cov(model.transform(X).T), np.eye(rank), atol=1e-9)
+
+
+def documents(rng):
+    """Rows like those of short texts, too many and too wide for a direct method to go first."""
+    frequencies = 1 / np.arange(10, 6010)
+    words = rng.choice(6000, size=(300, 12), p=frequencies / frequencies.sum())
+    X = np.zeros((300, 6000))
+    np.put_along_axis(X, words, rng.uniform(0.1, 0.5, words.shape), axis=1)
+    return X, rng.normal(size=300)
+
+
+def assert_sparse_fit_is_the_dense_one(model, X, y):
+    used = X.any(axis=0)
+    expected = clone(model).fit(X[:, used], y).coef_
+    found = model.fit(sparse.csr_array(X), y).coef_[used]
+    assert np.linalg.norm(found - expected) <= 1e-3 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("alpha", [1e-3, 1e-5, 1e-7, 1e-10])
+def test_a_weak_penalty_still_decides_among_the_exact_fits_of_sparse_rows(alpha, rng):
+    assert_sparse_fit_is_the_dense_one(Ridge(alpha), *documents(rng))
+
+
+@pytest.mark.parametrize("alpha", [0.01, 1])
+@pytest.mark.parametrize("size", [1e6, 1e9])
+def test_a_wild_sparse_row_does_not_hide_its_columns(size, alpha, rng):
+    X, y = documents(rng)
+    X[5] *= size
+    assert_sparse_fit_is_the_dense_one(Ridge(alpha), X, y)
+
+
+@pytest.mark.parametrize("size", [1e8, 1e10])
+def test_sparse_ridge_finds_the_difference_of_two_large_columns(size, rng):
+    X, y = documents(rng)
+    start = size * rng.random(len(y))
+    assert_sparse_fit_is_the_dense_one(Ridge(), np.c_[X, start, start + y], y)

@@ -6,6 +6,10 @@
 //!
 //! The residual that the method updates drifts from the true gradient. So the true gradient is
 //! measured at the end, and the method restarts from it if it is too large.
+//!
+//! A gradient g that is small on standardised columns can still hide a gain: in the difference of
+//! two large columns, beside a wild row, or under a weak penalty. The gain is at most ‖g‖² / α, so
+//! the method also goes on until that is within the tolerance of the objective.
 
 use super::centered::CenteredMatrix;
 use super::objective::{Minimum, Origins, robust_norm};
@@ -40,6 +44,12 @@ const SHIFT_PER_ALPHA: f64 = 4.0;
 const SHIFT_PER_ROW_SQUARES: f64 = 8.0;
 const MAX_SHIFT_PER_ALPHA: f64 = 100.0;
 
+/// A penalty is *faint* below these fractions of the [`usual_row_squares`], or of the median
+/// column's squares. It is then too weak to pull β back into the span of the rows, which a
+/// preconditioner makes it leave. The first was chosen on text, and the second is a heuristic.
+const FAINT_PER_ROW_SQUARES: f64 = 1e-3;
+const FAINT_PER_COLUMN_SQUARES: f64 = 1e-5;
+
 /// The steps of an easy problem, from which the work of a target is estimated.
 const USUAL_STEPS: usize = 16;
 
@@ -51,11 +61,11 @@ const TASK_COLUMNS: usize = 4096;
 const UNIQUENESS_TOLERANCE: f64 = 1e-10;
 const MAX_RECOVERY_ERROR: f64 = 1e-3;
 
-/// How the features are preconditioned where there is no penalty.
+/// How the features are preconditioned where there is no penalty, or a faint one.
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::linear::least_squares) enum Preconditioning {
     /// All alike, so that β stays in the span of the rows and has the minimum norm. Very uneven
-    /// scales may stall this, so it gets only a quarter of the steps.
+    /// scales may stall this, so it must be halfway, in digits, after a quarter of the steps.
     MinimumNorm,
     /// Each by its norm. That reaches the best fit, but the minimum norm only if β is unique.
     Standardized,
@@ -87,8 +97,17 @@ pub(in crate::linear::least_squares) fn conjugate_gradients(
         add_scaled(&mut y, -y_offset, root_weights);
 
         let target_norm = robust_norm(&shifted, data.weights)?;
-        let equation = NormalEquation::new(&matrix, params.alpha(target), preconditioning, params)?;
-        let minimize = |ctx: Context| equation.minimize(&y, target_norm, params.tol, ctx);
+        let alpha = params.alpha(target);
+        let minimize =
+            |ctx: Context| {
+                let equation = NormalEquation::new(&matrix, alpha, preconditioning, params)?;
+                let minimum = equation.minimize(&y, target_norm, ctx)?;
+                if minimum.converged || alpha == 0.0 || !equation.is_uniform {
+                    return Ok(minimum);
+                }
+                NormalEquation::new(&matrix, alpha, Preconditioning::Standardized, params)?
+                    .minimize(&y, target_norm, ctx)
+            };
         let Minimum { weights, n_iter, converged } =
             target_ctx.for_short_loops(matrix.product_work(), minimize)?;
 
@@ -106,6 +125,14 @@ pub(in crate::linear::least_squares) fn conjugate_gradients(
     model.checked()
 }
 
+/// A run of steps is to bring the norm of the gradient in a diagonal `metric` within a `tolerance`.
+#[derive(Clone, Copy)]
+struct Goal<'a> {
+    metric: &'a [f64],
+    tolerance: f64,
+    max_steps: usize,
+}
+
 /// (Aᵀ A + α I) β = Aᵀ y.
 struct NormalEquation<'a> {
     matrix: &'a CenteredMatrix,
@@ -114,8 +141,11 @@ struct NormalEquation<'a> {
     inverse_diagonal: Vec<f64>,
     /// The diagonal of M⁻¹, where M is the preconditioner.
     inverse_preconditioner: Vec<f64>,
-    /// Whether the method finds the minimiser of minimum norm, if there are several.
-    finds_min_norm: bool,
+    /// Whether M scales all columns alike.
+    is_uniform: bool,
+    /// The squared norm of the median column.
+    usual_squares: f64,
+    tol: f64,
     max_steps: usize,
 }
 
@@ -127,11 +157,15 @@ impl<'a> NormalEquation<'a> {
         params: &Params,
     ) -> Result<Self> {
         let squares = &matrix.squared_norms;
-        let is_uniform = alpha == 0.0 && preconditioning == Preconditioning::MinimumNorm;
+        let usual_squares = median(memory::copy(squares)?);
+        let row_squares = usual_row_squares(matrix, usual_squares);
+        let faint =
+            (FAINT_PER_ROW_SQUARES * row_squares).max(FAINT_PER_COLUMN_SQUARES * usual_squares);
+        let is_uniform = alpha <= faint && preconditioning == Preconditioning::MinimumNorm;
         let largest = squares.iter().copied().fold(0.0, f64::max);
-        let shift = SHIFT_PER_ALPHA * alpha + SHIFT_PER_ROW_SQUARES * usual_row_squares(matrix)?;
+        let shift = SHIFT_PER_ALPHA * alpha + SHIFT_PER_ROW_SQUARES * row_squares;
         let shift = shift.min(MAX_SHIFT_PER_ALPHA * alpha);
-        let damped = |&square: &f64| if is_uniform { largest } else { square + shift };
+        let damped = |&square: &f64| if is_uniform { largest + alpha } else { square + shift };
 
         // A weight with no curvature does not move.
         let invert = |curvature: f64| if curvature.is_normal() { curvature.recip() } else { 0.0 };
@@ -140,38 +174,61 @@ impl<'a> NormalEquation<'a> {
             alpha,
             inverse_diagonal: memory::collect(squares.iter().map(|square| invert(square + alpha)))?,
             inverse_preconditioner: memory::collect(squares.iter().map(damped).map(invert))?,
-            finds_min_norm: is_uniform || alpha > 0.0,
-            max_steps: if is_uniform { params.max_iter.div_ceil(4) } else { params.max_iter },
+            is_uniform,
+            usual_squares,
+            tol: params.tol,
+            max_steps: params.max_iter,
         })
     }
 
     /// Fits `y`, whose norm would be `robust_norm` but for outliers.
-    fn minimize(&self, y: &[f64], robust_norm: f64, tol: f64, ctx: Context) -> Result<Minimum> {
-        let tolerance = |initial_norm: f64| {
-            let reference = initial_norm.min(MAX_OUTLIER_INFLATION * robust_norm);
-            (tol * reference).max(MIN_TOLERANCE * initial_norm.max(l2_norm(y)))
-        };
-        let minimum = self.solve(y, tolerance, ctx)?;
-        let has_min_norm = self.finds_min_norm || self.has_unique_solution(tol, ctx)?;
+    fn minimize(&self, y: &[f64], robust_norm: f64, ctx: Context) -> Result<Minimum> {
+        let minimum = self.solve(y, self.tol, MAX_OUTLIER_INFLATION * robust_norm, ctx)?;
+        let has_min_norm = self.is_uniform || self.alpha > 0.0 || self.has_unique_solution(ctx)?;
         Ok(Minimum { converged: minimum.converged && has_min_norm, ..minimum })
     }
 
-    /// Solves until the scaled norm of the gradient is within the `tolerance` for its initial norm,
-    /// the steps run out, or a restart fails to halve it.
-    fn solve(&self, y: &[f64], tolerance: impl Fn(f64) -> f64, ctx: Context) -> Result<Minimum> {
+    /// Solves until the gradient has fallen to `tol` of its initial norm, which counts as at most
+    /// `max_norm`. Gives up if the steps run out, or a restart fails to halve it.
+    fn solve(&self, y: &[f64], tol: f64, max_norm: f64, ctx: Context) -> Result<Minimum> {
         let mut weights = memory::zeros(self.inverse_diagonal.len())?;
-        let mut residual = self.negative_gradient(y, &weights, ctx)?;
-        let mut norm = self.scaled_norm(&residual);
-        check_overflow("A step of conjugate gradients", &[norm])?;
-        let tolerance = tolerance(norm);
+        let (mut residual, initial_objective) = self.evaluate(y, &weights, ctx)?;
+        let initial_norm = norm_in(&self.inverse_diagonal, &residual);
+        check_overflow("A step of conjugate gradients", &[initial_norm])?;
+        let min_tolerance = MIN_TOLERANCE * initial_norm.max(l2_norm(y));
+        let tolerance = (tol * initial_norm.min(max_norm)).max(min_tolerance);
 
+        let curvature = if self.has_gain_bound() { self.alpha } else { self.usual_squares };
+
+        // The metric counts a column for more where it could hide a gain, as far as rounding allows.
+        let metric_at = |weights: &[f64], objective: f64| {
+            let rounding = MIN_TOLERANCE * norm_in(&self.matrix.squared_norms, weights);
+            let max_tightening = (tolerance / rounding.max(min_tolerance)).powi(2).max(1.0);
+            let allowed_gain = tol * objective.min(max_norm * max_norm);
+            let for_gain = tolerance.powi(2) / (allowed_gain * curvature);
+            let entry = |&inverse: &f64| for_gain.min(max_tightening * inverse).max(inverse);
+            memory::collect(self.inverse_diagonal.iter().map(entry))
+        };
+
+        let mut metric = metric_at(&weights, initial_objective)?;
+        let mut norm = norm_in(&metric, &residual);
         let mut n_iter = 0;
         while norm > tolerance {
-            n_iter +=
-                self.iterate(&mut weights, residual, tolerance, self.max_steps - n_iter, ctx)?;
-            residual = self.negative_gradient(y, &weights, ctx)?;
-            let norm_before = std::mem::replace(&mut norm, self.scaled_norm(&residual));
-            if norm <= MAX_DRIFT * tolerance || n_iter >= self.max_steps || norm > 0.5 * norm_before
+            let goal = Goal { metric: &metric, tolerance, max_steps: self.max_steps - n_iter };
+            let (n_steps, has_given_up) = self.iterate(&mut weights, residual, goal, ctx)?;
+            n_iter += n_steps;
+            let objective;
+            (residual, objective) = self.evaluate(y, &weights, ctx)?;
+            let has_stalled = norm_in(&metric, &residual) > 0.5 * norm;
+
+            // With little or no penalty the objective may fall to nothing, and is no measure.
+            let scale = if self.has_gain_bound() { objective } else { initial_objective };
+            metric = metric_at(&weights, scale)?;
+            norm = norm_in(&metric, &residual);
+            if norm <= MAX_DRIFT * tolerance
+                || n_iter >= self.max_steps
+                || has_given_up
+                || has_stalled
             {
                 break;
             }
@@ -179,16 +236,22 @@ impl<'a> NormalEquation<'a> {
         Ok(Minimum { weights, n_iter, converged: norm <= MAX_DRIFT * tolerance })
     }
 
+    /// Whether α is strong enough to bound the gain that a gradient leaves. If not, the curvature
+    /// of the usual column stands in for it.
+    fn has_gain_bound(&self) -> bool {
+        self.alpha > 0.0 && !self.is_uniform
+    }
+
     /// Improves some `weights`, at which the negative gradient is `residual`. Returns the number of
-    /// steps taken.
+    /// steps taken, and whether it gave up short of the `goal`.
     fn iterate(
         &self,
         weights: &mut [f64],
         mut residual: Vec<f64>,
-        tolerance: f64,
-        max_steps: usize,
+        goal: Goal,
         ctx: Context,
-    ) -> Result<usize> {
+    ) -> Result<(usize, bool)> {
+        let Goal { metric, tolerance, max_steps } = goal;
         let Self { matrix, alpha, .. } = *self;
         let n_cols = weights.len();
         let column_ctx = ctx.for_work(4 * n_cols);
@@ -196,6 +259,8 @@ impl<'a> NormalEquation<'a> {
         let mut products = matrix.new_products()?;
         let mut squared_norm = weighted_squares(&residual, &self.inverse_preconditioner);
         let mut conjugation = 0.0;
+        let halfway = (norm_in(metric, &residual) * tolerance).sqrt();
+        let mut is_on_course = !self.is_uniform;
 
         for n_steps in 0..max_steps {
             // Make the direction conjugate to the last one.
@@ -219,7 +284,7 @@ impl<'a> NormalEquation<'a> {
             let curvature = products.squares + penalty;
             check_overflow("A step of conjugate gradients", &[curvature])?;
             if curvature <= 0.0 {
-                return Ok(n_steps);
+                return Ok((n_steps, false));
             }
 
             // Minimise along it.
@@ -230,21 +295,26 @@ impl<'a> NormalEquation<'a> {
                 add_scaled(weights, step, &direction[range.clone()]);
                 add_scaled(residual, -step * alpha, &direction[range.clone()]);
                 products.add_to(residual, -step, range.clone());
-                let metrics = [&self.inverse_preconditioner, &self.inverse_diagonal];
+                let metrics = [&self.inverse_preconditioner[..], metric];
                 Ok(metrics.map(|metric| weighted_squares(residual, &metric[range.clone()])))
             })?;
             let [next_squared_norm, scaled_squares] = add_pairs(&sums);
             if scaled_squares.sqrt() <= tolerance || next_squared_norm == 0.0 {
-                return Ok(n_steps + 1);
+                return Ok((n_steps + 1, false));
+            }
+            is_on_course |= scaled_squares.sqrt() <= halfway;
+            if !is_on_course && n_steps + 1 >= self.max_steps.div_ceil(4) {
+                return Ok((n_steps + 1, true));
             }
             conjugation = next_squared_norm / squared_norm;
             squared_norm = next_squared_norm;
         }
-        Ok(max_steps)
+        Ok((max_steps, true))
     }
 
-    /// Aᵀ (y - A β) - α β, where β is the `weights`.
-    fn negative_gradient(&self, y: &[f64], weights: &[f64], ctx: Context) -> Result<Vec<f64>> {
+    /// The negative gradient Aᵀ (y - A β) - α β, and the objective ‖y - A β‖² + α ‖β‖², where β is
+    /// the `weights`.
+    fn evaluate(&self, y: &[f64], weights: &[f64], ctx: Context) -> Result<(Vec<f64>, f64)> {
         let matrix = self.matrix;
         let is_zero = weights.iter().all(|&weight| weight == 0.0);
         let vector = (!is_zero).then(|| (weights, dot_product(weights, &matrix.means)));
@@ -253,27 +323,27 @@ impl<'a> NormalEquation<'a> {
 
         let mut gradient = memory::collect(weights.iter().map(|weight| -self.alpha * weight))?;
         products.add_to(&mut gradient, -1.0, 0..weights.len());
-        Ok(gradient)
-    }
-
-    /// The norm that a gradient would have on standardised columns.
-    fn scaled_norm(&self, gradient: &[f64]) -> f64 {
-        weighted_squares(gradient, &self.inverse_diagonal).sqrt()
+        Ok((gradient, products.squares + self.alpha * dot_product(weights, weights)))
     }
 
     /// Whether the columns are independent: whether random weights are recovered from their scores.
-    fn has_unique_solution(&self, tol: f64, ctx: Context) -> Result<bool> {
+    fn has_unique_solution(&self, ctx: Context) -> Result<bool> {
         let mut rng = Rng::new(0);
         let draw = |inverse: &f64| (1.0 + rng.uniform()) * inverse.sqrt();
         let weights = memory::collect(self.inverse_diagonal.iter().map(draw))?;
 
-        let tolerance =
-            |initial_norm| tol.clamp(MIN_TOLERANCE, UNIQUENESS_TOLERANCE) * initial_norm;
-        let recovered = self.solve(&self.matrix.multiply(&weights)?, tolerance, ctx)?.weights;
+        let tol = self.tol.min(UNIQUENESS_TOLERANCE);
+        let recovered =
+            self.solve(&self.matrix.multiply(&weights)?, tol, f64::INFINITY, ctx)?.weights;
         let error =
             |j: usize| (recovered[j] - weights[j]).abs() * self.matrix.squared_norms[j].sqrt();
         Ok((0..weights.len()).all(|j| error(j) <= MAX_RECOVERY_ERROR))
     }
+}
+
+/// The norm of a `vector` under a diagonal `metric`.
+fn norm_in(metric: &[f64], vector: &[f64]) -> f64 {
+    weighted_squares(vector, metric).sqrt()
 }
 
 /// Σ weight × value².
@@ -296,13 +366,9 @@ fn sum_weighted_squares(values: &[f64], weights: &[f64]) -> f64 {
     sums.into_iter().chain(last).sum()
 }
 
-/// The squared norm that a row would have from the columns in excess of the rows, if all those were
-/// of the median norm.
-fn usual_row_squares(matrix: &CenteredMatrix) -> Result<f64> {
+/// The squared norm that a row would have from the columns in excess of the rows, if each of those
+/// had the `usual_squares`.
+fn usual_row_squares(matrix: &CenteredMatrix, usual_squares: f64) -> f64 {
     let n_rows = matrix.rows.len();
-    let excess = matrix.features.len().saturating_sub(n_rows);
-    if excess == 0 {
-        return Ok(0.0);
-    }
-    Ok(median(memory::copy(&matrix.squared_norms)?) * excess as f64 / n_rows as f64)
+    usual_squares * matrix.features.len().saturating_sub(n_rows) as f64 / n_rows as f64
 }
