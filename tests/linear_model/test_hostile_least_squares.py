@@ -244,3 +244,10 @@ def test_sparse_ridge_finds_the_difference_of_two_large_columns(size, rng):
     X, y = documents(rng)
     start = size * rng.random(len(y))
     assert_sparse_fit_is_the_dense_one(Ridge(), np.c_[X, start, start + y], y)
+
+
+def test_conjugate_gradients_that_are_on_course_may_use_all_their_steps(rng):
+    X, y = documents(rng)
+    X = sparse.csr_array(X)
+    n_steps = LinearRegression().fit(X, y).n_iter_
+    assert LinearRegression(max_iter=3 * n_steps).fit(X, y).n_iter_ == n_steps > 1
