@@ -200,7 +200,7 @@ impl<'a> NormalEquation<'a> {
 
         let curvature = if self.has_gain_bound() { self.alpha } else { self.usual_squares };
 
-        // The metric counts a column for more where it could hide a gain, as far as rounding allows.
+        // A column counts for more where it could hide a gain, as far as rounding allows.
         let metric_at = |weights: &[f64], objective: f64| {
             let rounding = MIN_TOLERANCE * norm_in(&self.matrix.squared_norms, weights);
             let max_tightening = (tolerance / rounding.max(min_tolerance)).powi(2).max(1.0);
