@@ -139,8 +139,11 @@ impl<'a> Neighborhoods<'a> {
 
     /// The mean reachability distance from `row` to its neighbours.
     fn reachability(self, row: usize, k_distances: &[f64]) -> f64 {
-        let reach = self.of(row).map(|(neighbor, distance)| distance.max(k_distances[neighbor]));
-        reach.sum::<f64>() / self.k() as f64
+        let k = self.k() as f64;
+        let reach = || self.of(row).map(|(neighbor, distance)| distance.max(k_distances[neighbor]));
+        let mean = reach().sum::<f64>() / k;
+        // Near the largest float, the sum overflows although the mean does not.
+        if mean.is_finite() { mean } else { reach().map(|one| one / k).sum::<f64>().min(f64::MAX) }
     }
 
     /// The k-distance of each training row, with piles spread as the module describes.

@@ -95,3 +95,10 @@ def test_conversion_keeps_the_densities_of_duplicates():
 def test_too_many_neighbours_are_cut_down():
     with pytest.warns(UserWarning, match="n_neighbors will be set to"):
         assert LocalOutlierFactor().fit(rows("none", 5)).n_neighbors_ == 4
+
+
+def test_distances_near_the_largest_float_give_the_same_factors():
+    X = rows("none", 20)
+    model = LocalOutlierFactor(19, metric="chebyshev")
+    expected = model.fit(X).negative_outlier_factor_
+    assert_allclose(model.fit(X * 1e307).negative_outlier_factor_, expected)

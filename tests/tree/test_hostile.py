@@ -262,3 +262,16 @@ def test_an_export_takes_the_same_paths_or_is_refused():
                 queries = np.r_[queries, np.nan_to_num(case.X)]
                 assert_array_equal(converted.apply(queries), model.apply(queries))
     assert 40 < exported < 80
+
+
+@pytest.mark.parametrize("family", ["DecisionTree", "RandomForest", "ExtraTrees"])
+def test_targets_of_any_scale_give_the_right_tree_or_are_refused(family):
+    X = np.random.default_rng(0).integers(2, size=(200, 4))
+    weights = np.arange(200) > 0
+    model = getattr(mlrs, f"{family}Regressor")(random_state=0)
+    for scale in 0, 1e-149, 1e140:
+        model.fit(X, scale * (X[:, 2] + 0.1))
+        assert_allclose(model.feature_importances_, [0, 0, scale > 0, 0], atol=1e-12)
+    for scale in 1e-300, 1e-170, 1e160, 1e200, 1e300, 1.5e308:
+        with pytest.raises(ValueError, match="rescale"):
+            model.fit(X, np.where(weights, scale * (X[:, 2] + 0.1), 1), weights)

@@ -7,6 +7,7 @@ use super::categorical::{CategoryGuard, RowHashes};
 use super::ranks::Ranks;
 use super::stats::NodeStats;
 use super::strategy::needs_ranks;
+use crate::error::require;
 use crate::tree::decision_tree::DecisionTreeBuilder;
 use crate::tree::model::Outputs;
 use crate::tree::{Criterion, Params, Problem, Targets};
@@ -15,6 +16,9 @@ use crate::{Context, MatrixView, Result};
 /// Impurities are derived from the leaves' means only if the targets lie within this many of their
 /// ranges from zero. The rounding of a mean is then below 1e-11 of that range.
 const MAX_OFFSET_IN_RANGES: f64 = 1e5;
+
+/// The squares of smaller targets are near the underflow at 2e-308, where all splits seem to tie.
+const MIN_TARGET_MAGNITUDE: f64 = 1e-150;
 
 /// Ranked training data, from which [`Grower::grow`] can grow any number of trees.
 pub(crate) struct Grower<'a> {
@@ -35,6 +39,9 @@ impl<'a> Grower<'a> {
     /// Checks the data and the settings, and ranks the columns.
     pub fn new(problem: Problem<'a>, params: &'a Params, ctx: Context) -> Result<Self> {
         params.check(problem)?;
+        if let (Targets::Values(y), Criterion::SquaredError) = (problem.targets, params.criterion) {
+            check_squares_survive(y, problem.weights)?;
+        }
         let ranks = Ranks::new(problem.x, problem.n_categories, needs_ranks(params), ctx)?;
         let hashes = CategoryGuard::hash_rows(problem.x, problem.n_categories)?;
         Self::with_ranks(problem, params, Arc::new(ranks), &hashes, ctx)
@@ -101,6 +108,15 @@ impl<'a> Grower<'a> {
         builder.annotate(leaf, stats.impurity);
         builder.set_values(leaf, (0..stats.n_outputs as u32).zip(stats.centers.iter().copied()))
     }
+}
+
+/// Fails if the `targets` of all the rows of positive weight are too small to square.
+fn check_squares_survive(targets: MatrixView<f64>, weights: Option<&[f64]>) -> Result<()> {
+    let rows = (0..targets.n_rows()).filter(|&row| weights.is_none_or(|all| all[row] > 0.0));
+    let max = rows.flat_map(|row| targets.row(row)).fold(0f64, |max, y| max.max(y.abs()));
+    let is_valid = max == 0.0 || max >= MIN_TARGET_MAGNITUDE;
+    let allowed = "0 or at least 1e-150, or their squares vanish; rescale the targets";
+    require(is_valid, "the largest value of y", allowed, format_args!("{max:e}"))
 }
 
 /// Whether all the targets of some output that varies are far from zero, for their range.

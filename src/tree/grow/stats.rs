@@ -297,7 +297,9 @@ impl<'a> NodeStats<'a> {
             loss -= total * total / self.weight;
         }
 
-        let impurity = loss.max(0.0) / (self.weight * self.n_outputs as f64);
+        // An overflow can leave NaN or -∞, which must not pass for a loss of zero.
+        let loss = if loss.is_finite() { loss.max(0.0) } else { f64::INFINITY };
+        let impurity = loss / (self.weight * self.n_outputs as f64);
         self.is_pure &= is_pure;
         self.impurity += impurity;
         self.gain_scale += match self.criterion {
