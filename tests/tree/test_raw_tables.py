@@ -14,7 +14,11 @@ from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
 
 from tests.support.registry import ESTIMATORS, assert_same, outputs
 
-TREES = [entry for entry in ESTIMATORS if hasattr(type(entry.make()), "categories_")]
+TREES = [
+    entry
+    for entry in ESTIMATORS
+    if hasattr(type(entry.make()), "categories_") and entry.name not in mlrs.naive_bayes.__all__
+]
 
 
 @pytest.fixture
