@@ -56,7 +56,6 @@ CLIFFS = [
 
     # Far more dense columns than rows.
     Cliff(Trial("Ridge", VERY_WIDE)),
-    Cliff(Trial("LogisticRegression", VERY_WIDE)),
     Cliff(Trial("KMeans", VERY_WIDE, {"n_clusters": 8})),
     Cliff(Trial("RandomForestClassifier", VERY_WIDE, {"n_estimators": 20})),
     Cliff(Trial("KNeighborsClassifier", VERY_WIDE, {}, PREDICT)),
@@ -65,9 +64,14 @@ CLIFFS = [
     Cliff(Trial("Ridge", Shape(3_000, 30, "many-targets", targets=3_000))),
     Cliff(Trial("Ridge", Shape(5_000, 1_000), {"positive": True})),
     Cliff(Trial("LinearRegression", Shape(1_500, 1_500))),
-    Cliff(Trial("LogisticRegression", Shape(3_000, 1_000, classes=2), {"C": 1e4})),
-    Cliff(Trial("LogisticRegression", Shape(3_000, 1_000, classes=2), {"C": 1e4, "tol": 1e-2})),
-    # Here scikit-learn gives up early, far from the optimum, so mlrs may take longer.
+
+    # Here scikit-learn stops far from the optimum, so mlrs may take longer. Its logistic fits end
+    # at 17, 31 and 7,000 times the least objective.
+    Cliff(Trial("LogisticRegression", VERY_WIDE), least_lead=1 / 4),
+    Cliff(Trial("LogisticRegression", Shape(3_000, 1_000, classes=2), {"C": 1e4}),
+          least_lead=1 / 12),
+    Cliff(Trial("LogisticRegression", Shape(3_000, 1_000, classes=2), {"C": 1e4, "tol": 1e-2}),
+          least_lead=1 / 12),
     Cliff(Trial("LinearSVC", Shape(350, 70, "timestamps", classes=2),
                 {"penalty": "l1", "C": 1e-3, "max_iter": 100}), least_lead=1 / 12),
 

@@ -302,6 +302,8 @@ def test_ctrl_c_stops_a_fit_and_leaves_no_model(entry, rng):
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         outputs(model, X) if entry.is_lazy else model.fit(X, y)
+        # If the fit has ended too soon, the signal must not reach a later test.
+        timer.cancel()
     # Far more than the promised half second, for a busy machine; far less than the fit.
     assert time.perf_counter() - start < 3
     if not entry.is_lazy:

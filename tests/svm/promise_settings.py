@@ -35,6 +35,6 @@ ENTRIES = [
     Entry(
         "LinearSVC",
         {"random_state": 0},
-        slow=({"loss": "hinge", "C": 1e4, "max_iter": 10**6}, (50_000, 20)),
+        slow=({"loss": "hinge", "C": 1e4, "tol": 1e-12, "max_iter": 10**6}, (50_000, 200)),
     ),
 ]

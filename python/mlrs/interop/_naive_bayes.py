@@ -78,12 +78,7 @@ def _our_categorical(original: Any) -> State:
 
 COUNTERPARTS = (
     Counterpart(naive_bayes.BernoulliNB, _count_state, our_state=_our_bernoulli),
-    Counterpart(
-        naive_bayes.CategoricalNB,
-        _categorical_state,
-        not_copied=("categories_",),
-        our_state=_our_categorical,
-    ),
+    Counterpart(naive_bayes.CategoricalNB, _categorical_state, our_state=_our_categorical),
     Counterpart(naive_bayes.ComplementNB, _count_state, our_state=_our_counts),
     Counterpart(naive_bayes.GaussianNB, _gaussian_state, our_state=_our_gaussian),
     Counterpart(naive_bayes.MultinomialNB, _count_state, our_state=_our_counts),

@@ -34,7 +34,8 @@ def _categories(old: Named, state: State) -> None:
     codebook = old.pop("_codebook", None) or []
     del old["_levels"]
     columns = np.flatnonzero(old.get("is_categorical_", [True] * len(codebook))).tolist()
-    state["schema"]["kinds"] = dict(zip(columns, map(list, old["categories_"]), strict=True))
+    levels = map(list, old.pop("categories_"))
+    state["schema"]["kinds"] = dict(zip(columns, levels, strict=True))
 
 
 def _categorical(old: Named, state: State, params: Named) -> None:
