@@ -285,7 +285,7 @@ def test_every_instruction_set_agrees(run_script, level, tmp_path):
 # Interrupts, errors and progress
 
 
-def test_ctrl_c_stops_a_fit_and_leaves_no_model(entry, rng):
+def test_ctrl_c_stops_a_fit_and_leaves_no_model(entry, rng, request):
     if entry.slow is None:
         pytest.skip("has no slow fit")
     params, shape = entry.slow
@@ -298,12 +298,12 @@ def test_ctrl_c_stops_a_fit_and_leaves_no_model(entry, rng):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # The timer can only fire if the fit has released the GIL.
     timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
+    # If the fit ends too soon, the signal must not reach a later test.
+    request.addfinalizer(timer.cancel)
     start = time.perf_counter()
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         outputs(model, X) if entry.is_lazy else model.fit(X, y)
-        # If the fit has ended too soon, the signal must not reach a later test.
-        timer.cancel()
     # Far more than the promised half second, for a busy machine; far less than the fit.
     assert time.perf_counter() - start < 3
     if not entry.is_lazy:
