@@ -78,6 +78,13 @@ impl<'a> Context<'a> {
         Self { threads: (work / self.work_per_thread).clamp(1, self.threads), ..self }
     }
 
+    /// The context for each of `n_items` items that run side by side and have loops of their own.
+    ///
+    /// Together they ask for twice the threads, so that those which end early leave none idle.
+    pub(crate) fn shared_by(self, n_items: usize) -> Self {
+        Self { threads: (2 * self.threads).div_ceil(n_items.max(2)), ..self }
+    }
+
     /// A context whose workers spin between loops, for loops too short to wake them for.
     ///
     /// It is used where it saves over a tenth of the time: in gradient descent, and in L-BFGS on
@@ -86,14 +93,19 @@ impl<'a> Context<'a> {
         Self { spins: true, ..self }
     }
 
+    /// A [spinning](Self::spinning) context that also uses threads for smaller loops.
+    pub(crate) fn eager(self) -> Self {
+        Self { work_per_thread: WORK_PER_SPINNING_THREAD, ..self.spinning() }
+    }
+
     /// Calls `run`, which runs many loops of about `loop_work` multiply-adds each.
     ///
-    /// If waking workers would be much of the time of such a loop, `run` gets a spinning context,
-    /// which also uses threads for smaller loops. Otherwise it gets this one.
+    /// If waking workers would be much of the time of such a loop, `run` gets an
+    /// [eager](Self::eager) context. Otherwise it gets this one.
     pub(crate) fn for_short_loops<R>(self, loop_work: usize, run: impl FnOnce(Context) -> R) -> R {
-        let eager = Self { work_per_thread: WORK_PER_SPINNING_THREAD, ..self }.for_work(loop_work);
+        let eager = self.eager().for_work(loop_work);
         let is_short = loop_work < LONG_LOOP_WORK_PER_THREAD * self.threads;
-        run(if is_short && eager.threads > 1 { eager.spinning() } else { self })
+        run(if is_short && eager.threads > 1 { eager } else { self })
     }
 
     /// The context for a step that is `fraction` of this context's work.

@@ -31,7 +31,8 @@
 //!
 //! **Nesting.** An item may start a loop of its own. All the loops inside an outermost one share
 //! its thread limit, and free workers join the oldest loop first. Pass [`Context::serial`] inward
-//! where the outer loop has items enough for every thread.
+//! where the outer loop has items enough for every thread, or [`Context::shared_by`] where it may
+//! have too few.
 //!
 //! **Waiting.** A loop may get no workers at all, so an item must never wait for another item. A
 //! caller waits only for items of its own loop that are already running, never for the work of

@@ -28,6 +28,11 @@ const ROWS_PER_TASK: usize = 8192;
 /// rows of 8 features a second thread saved a tenth of the time at best, and often added half.
 const MIN_PARALLEL_EXACT_WORK: usize = 500_000;
 
+/// From this many threads on, the histogram trees of a stage grow side by side however few they
+/// are, so that their serial steps overlap. The caller may idle while the last tree ends, which is
+/// too great a part of fewer threads. It is a heuristic.
+const MIN_THREADS_FOR_FEW_TREES: usize = 8;
+
 /// A grower with its training data.
 enum PreparedGrower<'a> {
     Histogram(HistogramGrower<'a>),
@@ -135,9 +140,14 @@ impl<'a> Booster<'a> {
         let n_scores = self.params.loss.n_scores();
         let is_exact = matches!(self.grower, PreparedGrower::Exact(_));
         let is_small = is_exact && self.work() < MIN_PARALLEL_EXACT_WORK;
-        let by_class = is_small || n_scores >= 2 * ctx.threads();
+        let shares_threads = !is_exact && ctx.threads() >= MIN_THREADS_FOR_FEW_TREES;
+        let by_class = is_small || shares_threads || n_scores >= 2 * ctx.threads();
         let outer = if by_class { ctx.for_work(n_scores * self.work()) } else { ctx.serial() };
-        let inner = if by_class { ctx.serial() } else { ctx };
+        let inner = match by_class {
+            true if is_small => ctx.serial(),
+            true => ctx.shared_by(n_scores),
+            false => ctx,
+        };
         let for_gradients = if n_scores > 1 { ctx } else { inner };
         let totals = self.scores.derivatives(bag.weights, &mut self.pairs, for_gradients)?;
 

@@ -307,10 +307,13 @@ impl<S: Stages> Run<'_, S> {
 
 /// The power of two that the targets are multiplied by, to keep their squares in range.
 pub(super) fn target_unit(loss: Loss, y: &[f64], weights: Weights) -> f64 {
+    if loss.degree().is_none() {
+        return 1.0;
+    }
     let rows = (0..y.len()).filter(|&row| weights.get(row) > 0.0);
     let largest = rows.fold(0.0, |largest, row| y[row].abs().max(largest));
     let is_plain = (MAX_PLAIN_TARGET.recip()..=MAX_PLAIN_TARGET).contains(&largest);
-    if is_plain || loss.degree().is_none() { 1.0 } else { power_of_two_scale(largest) }
+    if is_plain { 1.0 } else { power_of_two_scale(largest) }
 }
 
 /// Adds `unit` times the model's scores for the rows `x`.

@@ -21,7 +21,9 @@ pub(super) fn weighted_values(
     value: impl Fn(usize) -> f64,
 ) -> Result<Vec<Weighted>> {
     let rows = (0..n_rows).filter(|&row| weights.get(row) > 0.0);
-    memory::collect(rows.map(|row| (value(row), weights.get(row))))
+    let mut values = memory::with_capacity(rows.clone().count())?;
+    values.extend(rows.map(|row| (value(row), weights.get(row))));
+    Ok(values)
 }
 
 /// The quantile at `level` of at least one value. It leaves them in another order.

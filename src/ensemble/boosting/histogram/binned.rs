@@ -332,8 +332,7 @@ impl RowBins {
 fn bin_dense<T: Float>(x: MatrixView<T>, layout: &Layout, ctx: Context) -> Result<Vec<RowBins>> {
     ensure_room_for_bins(layout, x.n_rows())?;
     let lookups = memory::try_collect(layout.features().map(|own| Lookup::new(&own.bins)))?;
-    let blocks = layout.blocks.iter().map(|block| RowBins::zeros(block, x.n_rows()));
-    let mut blocks = memory::try_collect(blocks)?;
+    let mut blocks = ctx.map(layout.blocks.iter(), |block| RowBins::zeros(block, x.n_rows()))?;
 
     let mut pieces = Vec::from_iter(blocks.iter_mut().map(|bins| bins.chunks_mut(ROWS_PER_TASK)));
     let tasks = chunks(x.n_rows(), ROWS_PER_TASK)

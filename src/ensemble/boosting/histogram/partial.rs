@@ -10,7 +10,6 @@ use super::binning::MAX_BYTE_BINS;
 use super::fixed_point::Sums;
 use super::layout::BinRow;
 use super::storage::{BinsView, MAX_INTERLEAVED, MIN_UNCACHED_ROWS, Word};
-use crate::parallel::chunks;
 use crate::simd::prefetch_line;
 use crate::{Context, Result, memory};
 
@@ -35,29 +34,24 @@ impl Partial {
         Ok(())
     }
 
-    /// Adds some of a node's `rows`.
-    pub fn add(
+    /// Adds some of a node's rows, which come in several `lists`.
+    pub fn add<'a>(
         &mut self,
         data: &BinnedData,
         sums: &[Sums],
-        rows: &[u32],
+        lists: impl Iterator<Item = &'a [u32]>,
         ctx: Context,
     ) -> Result<()> {
-        for tile in chunks(rows.len(), ROWS_PER_TILE) {
+        let mut tiles = lists.flat_map(|rows| rows.chunks(ROWS_PER_TILE)).peekable();
+        while let Some(tile) = tiles.next() {
             ctx.check_interrupt()?;
             if data.n_rows >= MIN_UNCACHED_ROWS {
-                let next_tile = &rows[tile.end..rows.len().min(tile.end + ROWS_PER_TILE)];
-                self.add_uncached(data, sums, &rows[tile], next_tile)?;
+                self.add_uncached(data, sums, tile, tiles.peek().copied().unwrap_or_default())?;
                 continue;
             }
             for (index, bundle) in data.bundles.iter().enumerate() {
                 let out = &mut self.histogram[bundle.joint_rows.start..];
-                accumulate(
-                    data.storage.bundle(index),
-                    sums,
-                    NodeRows::of(&rows[tile.clone()]),
-                    out,
-                );
+                accumulate(data.storage.bundle(index), sums, NodeRows::of(tile), out);
             }
         }
         Ok(())

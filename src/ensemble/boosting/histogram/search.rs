@@ -14,6 +14,7 @@ use super::layout::{BinRow, BlockKind, LANES};
 use super::node::{SplitCandidate, beats};
 use super::numeric;
 use super::shards::Shards;
+use super::storage::MIN_UNCACHED_ROWS;
 use crate::parallel::lock;
 use crate::simd::{Simd, vectorized};
 use crate::{Context, Result, memory};
@@ -22,6 +23,9 @@ use crate::{Context, Result, memory};
 /// `Context::for_work`. Each takes a few nanoseconds.
 const WORK_PER_ROW: usize = 16;
 const WORK_PER_BIN_ROW: usize = 16;
+
+/// The cost of a bin where the rows drive the histograms out of cache. It takes about 10 ns.
+const WORK_PER_UNCACHED_BIN_ROW: usize = 56;
 
 /// What a node's search needs besides its histogram.
 pub(super) struct Query<'a> {
@@ -99,8 +103,10 @@ impl Search<'_> {
             }
         });
 
-        let work = WORK_PER_ROW * n_rows * self.data.bundles.len()
-            + 2 * WORK_PER_BIN_ROW * layout.n_bin_rows();
+        let is_uncached = self.data.n_rows >= MIN_UNCACHED_ROWS;
+        let bin_work = if is_uncached { WORK_PER_UNCACHED_BIN_ROW } else { WORK_PER_BIN_ROW };
+        let work =
+            WORK_PER_ROW * n_rows * self.data.bundles.len() + 2 * bin_work * layout.n_bin_rows();
         let found = ctx.for_work(work).map_with(
             tasks,
             || Lease::new(self.scratch),

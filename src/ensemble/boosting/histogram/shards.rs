@@ -1,7 +1,7 @@
 //! The training rows of one tree, in consecutive shards that threads work on side by side.
 //!
-//! Each shard partitions its own rows, and a large node's histogram is the sum of the shards' own.
-//! Since sums are exact, the number of shards changes nothing but the speed.
+//! Each shard partitions its own rows, and a large node's histogram is the sum of partial ones,
+//! over equal numbers of its rows. Since sums are exact, these cuts change nothing but the speed.
 
 use std::ops::Range;
 
@@ -26,6 +26,9 @@ const MIN_SHARD_ROWS: usize = 4096;
 /// would cost about as much as the rows do.
 const MIN_PARTIAL_ROWS: usize = 1024;
 
+/// The same where the data does not fit in cache, so that a small node's rows cost more.
+const MIN_UNCACHED_PARTIAL_ROWS: usize = MIN_PARTIAL_ROWS / 2;
+
 /// The search adds up this many partial histograms as it goes. It has only a thread for each
 /// bundle, so more are merged in a loop of their own. Both values are heuristics.
 const MAX_UNMERGED_PARTIALS: usize = 3;
@@ -35,8 +38,9 @@ const MERGED_BINS_PER_TASK: usize = 64;
 /// bundles and need no partial histograms. It is a heuristic.
 const MIN_BUNDLES_PER_THREAD: usize = 4;
 
-/// A node is partitioned on one more thread for this many rows, which take about a microsecond.
-const PARTITIONED_ROWS_PER_THREAD: usize = 2048;
+/// The cost of partitioning a row, in the units of `Context::for_work`. It gives a spinning thread
+/// some 1,500 rows, which take about a microsecond.
+const WORK_PER_PARTITIONED_ROW: usize = 16;
 
 /// Gradients are quantised and summed in runs of this many, which stay in the first-level cache.
 const ROWS_PER_RUN: usize = 1024;
@@ -99,11 +103,8 @@ impl Shards {
 
     /// Divides the rows of `node` between two new nodes, which take the next two numbers.
     pub fn split(&mut self, node: usize, routing: &Routing, ctx: Context) -> Result<()> {
-        let n_tasks = (self.n_rows(node) / PARTITIONED_ROWS_PER_THREAD).max(1);
-        let shards_per_task = self.shards.len().div_ceil(n_tasks);
-        ctx.for_each(self.shards.chunks_mut(shards_per_task), |shards| {
-            shards.iter_mut().try_for_each(|shard| shard.split(node, routing))
-        })
+        let ctx = ctx.for_work(WORK_PER_PARTITIONED_ROW * self.n_rows(node));
+        ctx.for_each(self.shards.iter_mut(), |shard| shard.split(node, routing))
     }
 
     /// Gets ready for calls of [`histogram`](Self::histogram) on `node`. If it has many rows, they
@@ -116,10 +117,12 @@ impl Shards {
         ctx: Context,
     ) -> Result<usize> {
         let n_rows = self.n_rows(node);
-        let n_tasks = (n_rows / MIN_PARTIAL_ROWS).min(self.shards.len());
+        let is_uncached = data.n_rows >= MIN_UNCACHED_ROWS;
+        let min_rows = if is_uncached { MIN_UNCACHED_PARTIAL_ROWS } else { MIN_PARTIAL_ROWS };
+        let n_tasks = (n_rows / min_rows).min(self.shards.len());
         let is_wide = data.bundles.len() >= MIN_BUNDLES_PER_THREAD * ctx.threads();
-        let sums_now = if data.n_rows >= MIN_UNCACHED_ROWS {
-            n_tasks >= if is_wide { self.shards.len() } else { 1 }
+        let sums_now = if is_uncached {
+            n_rows >= MIN_PARTIAL_ROWS * if is_wide { self.shards.len() } else { 1 }
         } else {
             n_tasks >= 2 && !is_wide
         };
@@ -128,13 +131,12 @@ impl Shards {
             return Ok(n_rows);
         }
 
-        let groups = self.shards.chunks(self.shards.len().div_ceil(n_tasks));
-        self.n_partials = groups.len();
-        ctx.for_each(groups.zip(&mut self.partials), |(shards, partial)| {
+        // The shards may hold very different numbers of a node's rows, as they do in sorted data.
+        let parts = chunks(n_rows, n_rows.div_ceil(n_tasks));
+        self.n_partials = parts.len();
+        ctx.for_each(parts.zip(&mut self.partials), |(part, partial)| {
             partial.clear(data)?;
-            shards
-                .iter()
-                .try_for_each(|shard| partial.add(data, sums, shard.in_bag.rows(node), ctx))
+            partial.add(data, sums, rows_in_part(&self.shards, node, part), ctx)
         })?;
         if self.n_partials > MAX_UNMERGED_PARTIALS {
             self.merge_partials(data.joint_len(), ctx)?;
@@ -197,6 +199,18 @@ impl Shards {
         let tasks = self.shards.iter().zip(out.chunks_mut(shard_len));
         ctx.for_each(tasks, |(shard, out)| shard.label_rows(leaves, out))
     }
+}
+
+/// The rows of `node` at the positions `part`, counted through all the shards, as a list for each.
+fn rows_in_part(shards: &[Shard], node: usize, part: Range<usize>) -> impl Iterator<Item = &[u32]> {
+    let mut n_passed = 0;
+    shards.iter().map(move |shard| {
+        let rows = shard.in_bag.rows(node);
+        let start = part.start.saturating_sub(n_passed).min(rows.len());
+        let end = part.end.saturating_sub(n_passed).min(rows.len());
+        n_passed += rows.len();
+        &rows[start..end]
+    })
 }
 
 impl Shard {

@@ -172,7 +172,10 @@ impl Storage {
 /// The words of the bundles, row by row, and the index of the first, which starts a cache line.
 fn interleave(group: &[(Vec<Word>, usize)], ctx: Context) -> Result<(Vec<Word>, usize)> {
     let len = group.len() * group[0].0.len();
-    let mut words: Vec<Word> = memory::zeros(len + WORDS_PER_LINE)?;
+    // A table has huge pages, without which each scattered row also misses the page table's cache.
+    let advice = "Use fewer rows or features.";
+    let mut words: Vec<Word> =
+        memory::matrix_of_zeros(len + WORDS_PER_LINE, 1, "The binned rows", advice)?;
     let first = (words.as_ptr().addr() / LANES).wrapping_neg() % WORDS_PER_LINE;
     let tasks = words[first..][..len].chunks_mut(ROWS_PER_TASK * group.len()).enumerate();
     ctx.for_each(tasks, |(task, out)| {
