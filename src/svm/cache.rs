@@ -178,6 +178,7 @@ impl<'a> KernelCache<'a> {
         let slots = self.assign_slots(&missing);
         let mut buffers: Vec<Vec<f64>> =
             slots.iter().map(|&slot| std::mem::take(&mut self.slots[slot].values)).collect();
+        self.allocate_new(&mut buffers, ctx)?;
         let compute = if self.matrix.is_f32() { compute_rows::<f32> } else { compute_rows::<f64> };
         let row_of = |&variable: &u32| rows.selection.get(variable as usize) as u32;
         let missing_rows: Vec<u32> = missing.iter().map(row_of).collect();
@@ -186,6 +187,17 @@ impl<'a> KernelCache<'a> {
             self.slots[slot].values = values;
         }
         Ok(())
+    }
+
+    /// Gives their memory to the `buffers` of new slots, which the allocator may have to clear.
+    fn allocate_new(&self, buffers: &mut [Vec<f64>], ctx: Context) -> Result<()> {
+        let n_variables = self.slot_of.len();
+        let len = if self.matrix.is_f32() { n_variables.div_ceil(2) } else { n_variables };
+        let new = Vec::from_iter(buffers.iter_mut().filter(|buffer| buffer.is_empty()));
+        ctx.for_work(new.len() * len).for_each(new.into_iter(), |buffer| {
+            *buffer = memory::zeros(len)?;
+            Ok(())
+        })
     }
 
     /// Gives each of the `variables` a slot: a new one while there is room, and after that the
@@ -204,12 +216,9 @@ impl<'a> KernelCache<'a> {
             }
         }
 
-        let n_variables = self.slot_of.len();
-        let slot_len = if self.matrix.is_f32() { n_variables.div_ceil(2) } else { n_variables };
         for _ in 0..n_new {
             slots.push(self.slots.len());
-            let values = memory::or_unwind(memory::zeros(slot_len));
-            self.slots.push(Slot { variable: 0, last_used: 0, values });
+            self.slots.push(Slot { variable: 0, last_used: 0, values: Vec::new() });
         }
 
         for (&slot, &variable) in slots.iter().zip(variables) {

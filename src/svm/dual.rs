@@ -24,6 +24,7 @@
 use std::ops::Range;
 
 use crate::data::values_at;
+use crate::error::check_overflow;
 use crate::parallel::chunks;
 use crate::simd::vectorized;
 use crate::{Context, Result, memory};
@@ -34,9 +35,8 @@ pub(super) const BLOCK: usize = 32;
 /// The variables in one task of a scan, which is a multiple of [`BLOCK`] and takes microseconds.
 pub(super) const VARIABLES_PER_TASK: usize = 2048;
 
-/// The work that a scan counts for a variable. It is several times the true cost, since the workers
-/// spin between a solver's loops, and need no waking.
-pub(super) const SCAN_WORK: usize = 48;
+/// The cost of scanning a variable, about a nanosecond, in the units of `Context::for_work`.
+const SCAN_WORK: usize = 8;
 
 /// A dual problem, or a subproblem in which the other variables are held fixed.
 pub(super) struct Dual {
@@ -181,10 +181,11 @@ impl Dual {
         GroupBounds([0, 1].map(|group| self.kkt_bounds_in(group, 0..self.len())))
     }
 
-    /// [`Self::kkt_bounds`], on several threads.
+    /// [`Self::kkt_bounds`], on several threads. It fails if a residual has overflowed.
     pub fn kkt_bounds_in_parallel(&self, ctx: Context) -> Result<GroupBounds> {
         let tasks = chunks(self.len(), VARIABLES_PER_TASK);
         let parts = ctx.for_work(SCAN_WORK * self.len()).map(tasks, |variables| {
+            check_overflow("A sum of kernel values", &self.residual[variables.clone()])?;
             Ok([0, 1].map(|group| self.kkt_bounds_in(group, variables.clone())))
         })?;
         Ok(GroupBounds([0, 1].map(|group| {

@@ -26,7 +26,6 @@ use super::working_kernel;
 use super::working_set::{select_working_set, working_set_size};
 use crate::data::tile::panel_width;
 use crate::data::{RowSelection, values_at};
-use crate::error::check_overflow;
 use crate::simd::{Aligned, vectorized};
 use crate::{Context, Data, MatrixView, Result, memory};
 
@@ -53,6 +52,10 @@ const MAX_VARIABLES_FOR_CHEAP_CACHE: usize = 4096;
 /// A round takes at most this many SMO steps for each variable of its working set. The limit is a
 /// heuristic, and also bounds the time between checks for Ctrl-C.
 const MAX_STEPS_PER_VARIABLE: u64 = 100;
+
+/// From this size on, even the shortest loops of a round are shared among threads. On two threads,
+/// that made a problem of 2,000 variables 15% slower, and one of 7,000 no faster.
+const MIN_VARIABLES_FOR_EAGER_THREADS: usize = 8192;
 
 /// Solves `dual` to a gap of `params.tol`. `n_concurrent` solvers, this one among them, run at the
 /// same time and divide `params.cache_bytes` equally.
@@ -120,7 +123,11 @@ impl<'a> Solver<'a> {
             params,
             cache_bytes: params.cache_bytes / n_concurrent,
             // A round is several short loops. Solvers that run side by side keep the workers busy.
-            ctx: if n_concurrent == 1 { ctx.spinning() } else { ctx },
+            ctx: match n_concurrent {
+                1 if dual.len() >= MIN_VARIABLES_FOR_EAGER_THREADS => ctx.eager(),
+                1 => ctx.spinning(),
+                _ => ctx,
+            },
             steps_left: params.max_steps(dual.len()),
             steps_taken: 0,
             is_stalled: false,
@@ -202,7 +209,6 @@ impl<'a> Solver<'a> {
         let mut working_set = Vec::new();
         loop {
             self.ctx.check_interrupt()?;
-            check_overflow("A sum of kernel values", &dual.residual)?;
             let bounds = dual.kkt_bounds_in_parallel(self.ctx)?;
             let gap = bounds.gap();
             if gap <= tol || self.steps_left == 0 || self.is_stalled {

@@ -9,9 +9,7 @@
 
 use std::cmp::Ordering;
 
-use super::dual::{
-    BLOCK, BlockBounds, Dual, GroupBounds, KktBounds, SCAN_WORK, VARIABLES_PER_TASK,
-};
+use super::dual::{BLOCK, BlockBounds, Dual, GroupBounds, KktBounds, VARIABLES_PER_TASK};
 use crate::simd::{set_bits, vectorized};
 use crate::{Context, Result, memory};
 
@@ -26,6 +24,11 @@ const MAX_SIZE: usize = 512;
 
 /// The most strata, which leaves each of them 32 candidates for the largest set.
 const MAX_STRATA: usize = 16;
+
+/// The cost of offering a variable to the shortlists, and of sorting a candidate, in the units of
+/// `Context::for_work`. They take about 4 ns and 20 ns.
+const WORK_PER_VARIABLE: usize = 32;
+const WORK_PER_CANDIDATE: usize = 120;
 
 /// The size of a working set for a problem of `n_variables`. At 5 √n, the kernel within the set
 /// costs as much as 25 whole kernel rows. It is rounded down to a multiple of 16.
@@ -68,16 +71,16 @@ pub(super) fn select_working_set(
     let mut lists = Vec::new();
     let n_strata = (dual.len() / VARIABLES_PER_TASK).clamp(1, MAX_STRATA);
     for (group, &bounds) in bounds.0.iter().enumerate().take(dual.n_groups()) {
-        let strata = ctx.for_work(SCAN_WORK * dual.len()).map(0..n_strata, |stratum| {
+        let strata = ctx.for_work(WORK_PER_VARIABLE * dual.len()).map(0..n_strata, |stratum| {
             let starts = (stratum * BLOCK..dual.len()).step_by(n_strata * BLOCK);
             Ok(vectorized!(_simd => shortlist(dual, group, bounds, starts, size / n_strata)))
         })?;
-        for side in 0..2 {
+        lists.extend(ctx.for_work(WORK_PER_CANDIDATE * 2 * size).map(0..2, |side| {
             let mut list: Vec<Violator> =
                 strata.iter().flat_map(|sides| &sides[side].violators).copied().collect();
             list.sort_unstable_by(highest_first);
-            lists.push(list);
-        }
+            Ok(list)
+        })?);
     }
 
     let alternating =
