@@ -5,12 +5,14 @@
 //! pair of reciprocal nearest neighbours, closes up the columns, and finds the new minima on the
 //! way. It costs O(m²) for m clusters, so sweeps stop once they find too few pairs.
 
+use std::sync::Mutex;
+
 use super::linkage::Linkage;
 use super::matrix::DistanceMatrix;
 use super::merge::Merge;
 use super::merging::NearestCluster;
 use crate::data::values_at;
-use crate::parallel::chunks;
+use crate::parallel::{chunks, lock};
 use crate::simd::{vector, vectorized};
 use crate::{Context, Result, memory};
 
@@ -20,6 +22,10 @@ const MAX_CLUSTERS_PER_MERGE: usize = 48;
 
 /// The pairs whose rows are merged at once. Each needs a buffer as long as a row.
 const PAIRS_PER_BATCH: usize = 64;
+
+/// The cost of merging one value of a pair's rows, in the units of `Context::for_work`. It is high
+/// because many of them are read down a column.
+const WORK_PER_MERGED_VALUE: usize = 8;
 
 /// The rows are cut into this many tasks for each thread, to balance the load.
 const TASKS_PER_THREAD: usize = 16;
@@ -54,7 +60,8 @@ pub(super) fn merge_in_sweeps(matrix: &mut DistanceMatrix, ctx: Context) -> Resu
     let mut pairs = Vec::new();
     while matrix.n_clusters() > 1 {
         let ctx = ctx.for_work(matrix.n_clusters().pow(2));
-        merge_rows(matrix, &pairs, ctx)?;
+        let batch_work = WORK_PER_MERGED_VALUE * PAIRS_PER_BATCH * matrix.n_clusters();
+        ctx.for_short_loops(batch_work, |ctx| merge_rows(matrix, &pairs, ctx))?;
         let minima = merge_columns(matrix, &pairs, ctx)?;
 
         pairs = reciprocal_pairs(matrix, &minima);
@@ -144,7 +151,9 @@ fn merge_columns(matrix: &mut DistanceMatrix, pairs: &[Pair], ctx: Context) -> R
         vec![NearestCluster { cluster: 0, dissimilarity: f64::INFINITY }; n_kept];
     let outputs = rows.chunks_mut(task_size).zip(nearest_later.chunks_mut(task_size));
     let tasks = chunks(n_kept, task_size).zip(outputs);
-    let minima_by_task = ctx.map(tasks, |(clusters, (rows, nearest_later))| {
+    let all_column_minima = Mutex::new(memory::filled(f64::INFINITY, n_kept)?);
+    ctx.for_each(tasks, |(clusters, (rows, nearest_later))| {
+        let columns = clusters.start + 1..n_kept;
         let mut column_minima = memory::filled(f64::INFINITY, n_kept)?;
         for ((cluster, row), nearest) in clusters.zip(rows).zip(nearest_later) {
             ctx.check_interrupt()?;
@@ -155,21 +164,26 @@ fn merge_columns(matrix: &mut DistanceMatrix, pairs: &[Pair], ctx: Context) -> R
                 *nearest = NearestCluster { cluster: (cluster + 1 + index) as u32, dissimilarity };
             }
         }
-        Ok(column_minima)
+        lower_to(&mut lock(&all_column_minima)[columns.clone()], &column_minima[columns]);
+        Ok(())
     })?;
 
     let mut overall: Vec<f64> = nearest_later.iter().map(|nearest| nearest.dissimilarity).collect();
-    for column_minima in minima_by_task {
-        for (min, value) in overall.iter_mut().zip(column_minima) {
-            *min = min.min(value);
-        }
-    }
+    lower_to(&mut overall, &lock(&all_column_minima));
 
     matrix.row_starts = values_at(&matrix.row_starts, &kept);
     matrix.members = values_at(&matrix.members, &kept);
     matrix.sizes = values_at(&matrix.sizes, &kept);
     matrix.formed_at = values_at(&matrix.formed_at, &kept);
     Ok(Minima { nearest_later, overall })
+}
+
+/// Lowers each of the `minima` to the matching one of `values`, where that is smaller.
+#[inline(always)]
+fn lower_to(minima: &mut [f64], values: &[f64]) {
+    for (min, &value) in minima.iter_mut().zip(values) {
+        *min = if value < *min { value } else { *min };
+    }
 }
 
 /// What [`merge_columns`] does to every row.
@@ -199,9 +213,7 @@ impl ColumnSweep<'_> {
             }
         }
 
-        for (min, &value) in column_minima[cluster + 1..].iter_mut().zip(&*row) {
-            *min = if value < *min { value } else { *min };
-        }
+        lower_to(&mut column_minima[cluster + 1..], row);
     }
 }
 
