@@ -43,6 +43,19 @@ def test_same_bits_at_any_thread_count_alone_or_beside_other_fits(entry, set_cor
                 assert_same(fit.result(), expected)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_boosting_has_the_same_bits_on_sixteen_threads(n_classes, set_cores, rng):
+    """So many threads grow a stage's trees side by side, and merge histograms in a loop."""
+    X = rng.normal(size=(70_000, 6))
+    y = np.digitize(X[:, 0] * X[:, 1] + rng.normal(size=len(X)), [-0.5, 0.5]) % n_classes
+    scores = []
+    for cores in 1, 16:
+        set_cores(cores)
+        model = mlrs.HistGradientBoostingClassifier(max_iter=3, random_state=0).fit(X, y)
+        scores.append(model.decision_function(X[:2000]))
+    np.testing.assert_array_equal(*scores)
+
+
 @pytest.mark.parametrize("entry", ALL_ESTIMATORS, ids=str)
 def test_one_model_predicts_from_many_threads(entry, set_cores):
     set_cores(4)
