@@ -135,6 +135,12 @@ fn fit_pca_to_statistics_so_far(
     runner.run(py, |ctx| pca::fit_statistics_so_far(statistics, &params, ctx)).map(PcaModel::from)
 }
 
+/// Whether a solve for these statistics and others like them can wait, because it will not fail.
+#[pyfunction]
+fn is_in_safe_range(statistics: SufficientStatistics, params: PcaParams) -> PyResult<bool> {
+    Ok(pca::is_in_safe_range(&statistics.checked()?, &params.into())?)
+}
+
 /// Adds the rows of `x` to a model of `n_samples` rows that has kept no statistics.
 #[pyfunction]
 fn update_pca(
@@ -267,7 +273,7 @@ pub(super) mod module {
     #[pymodule_export]
     use super::{
         covariance, fit_pca, fit_pca_to_statistics, fit_pca_to_statistics_so_far,
-        fit_truncated_svd, inverse_transform, precision, principal_coordinates, score_samples,
-        transform, update_pca,
+        fit_truncated_svd, inverse_transform, is_in_safe_range, precision, principal_coordinates,
+        score_samples, transform, update_pca,
     };
 }

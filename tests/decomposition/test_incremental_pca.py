@@ -1,5 +1,7 @@
 """PCA in batches against one SVD of all the rows."""
 
+import copy
+
 import mlrs
 import numpy as np
 import pytest
@@ -80,3 +82,38 @@ def test_a_few_components_of_many_features_are_exact(wild_value, rng):
     for batch in np.split(X, [161, 300]):
         model.partial_fit(batch)
     assert_is_the_pca(model, X)
+
+
+def streamed(X, n_components=3):
+    model = IncrementalPCA(n_components).partial_fit(X[:5])
+    for row in X[5:]:
+        model.partial_fit(row[None])
+    return model
+
+
+@pytest.mark.parametrize("n_features", [4, 70])
+def test_single_rows_are_solved_for_once_and_with_the_settings_of_their_time(n_features, rng):
+    X = rng.normal(size=(40, n_features))
+    model = streamed(X)
+    assert "components_" not in vars(model)
+    model.set_params(n_components=1)
+    assert model.transform(X).shape == (40, 3)
+    assert_is_the_pca(model, X)
+
+
+def test_copies_of_an_unsolved_model_are_whole(rng, tmp_path):
+    X = rng.normal(size=(40, 70))
+    mlrs.save(streamed(X), tmp_path / "model.mlrs")
+    assert_is_the_pca(mlrs.load(tmp_path / "model.mlrs"), X)
+    for duplicate in copy.copy, copy.deepcopy, mlrs.to_sklearn:
+        assert_is_the_pca(duplicate(streamed(X)), X)
+
+
+def test_a_bad_batch_fails_at_once_and_leaves_the_pending_ones(rng):
+    X = rng.normal(size=(40, 70))
+    model = streamed(X)
+    for value in np.nan, 1e200:
+        with pytest.raises(ValueError, match=r"NaN|not finite"):
+            model.partial_fit(np.full((1, 70), value))
+    assert_is_the_pca(model, X)
+    assert_is_the_pca(streamed(X).fit(X[:20]), X[:20])

@@ -49,6 +49,7 @@ def fit_pca_to_statistics(
 def fit_pca_to_statistics_so_far(
     statistics: SufficientStatistics, params: PcaParams, runner: Runner
 ) -> PcaModel: ...
+def is_in_safe_range(statistics: SufficientStatistics, params: PcaParams) -> bool: ...
 def update_pca(
     model: PcaProjection,
     feature_variances: Array,

@@ -42,6 +42,7 @@ class Persistent:
     _saved: ClassVar[Declaration] = ()
 
     def __getstate__(self) -> dict[str, Any]:
+        self._settle()
         attributes: Any = super().__getstate__() or {}
         state, computed, others = _take_apart(self, attributes)
         return others | {_STATE: state, _COMPUTED: computed}
@@ -77,6 +78,9 @@ class Persistent:
 
     def _check_params(self) -> None:
         """Raises an error that names a parameter which is not allowed."""
+
+    def _settle(self) -> None:
+        """Sets any attributes that a fit has left until they are needed."""
 
     def _has_state(self) -> bool:
         return True
@@ -115,6 +119,7 @@ def saved_field(model: Persistent, name: str) -> Any:
 
 def describe(model: Persistent) -> Saved:
     """A model as plain data. `rebuild` is guaranteed to restore it only if `check` passes."""
+    model._settle()
     params = model._saved_params()
     attributes = {name: value for name, value in vars(model).items() if name not in params}
     # Callbacks watch a fit, and are no part of its result.

@@ -125,7 +125,7 @@ class IncrementalPCA(PCA):
         x = _input.to_core(X)
         if min(n_samples, n_features) * n_features <= _MAX_KEPT_VALUES:
             statistics = _core.linear.compute_statistics(x, None, None, runner())
-            self._solve(statistics, X.dtype, is_final=True)
+            self._solve(statistics, X.dtype)
         else:
             self._adopt(_core.decomposition.fit_pca(x, self._core_params(), runner()), X.dtype)
         self._warn_of_zero_variance()
@@ -133,11 +133,12 @@ class IncrementalPCA(PCA):
 
     @fitting
     def partial_fit(self, X: Table, y: Any = None, check_input: bool = True) -> Self:
-        """Add a batch to the samples seen so far, and solve again.
+        """Add a batch to the samples seen so far.
 
-        Batches of any size give the result of one `fit` on them all, up to rounding. Each call
+        Batches of any size give the result of one `fit` on them all, up to rounding. A solve
         costs about ``m**2 * n_features`` operations, where m is the lesser of `n_features` and the
-        samples seen. Until there are `n_components` samples, the model has one component for each.
+        samples seen. After the first batch, it waits until an attribute or a method needs it.
+        Until there are `n_components` samples, the model has one component for each.
 
         Parameters
         ----------

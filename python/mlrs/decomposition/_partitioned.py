@@ -26,5 +26,5 @@ class PcaFit(BatchFit["PCA"]):
         return Batch(statistics, X.dtype)
 
     def finish(self, batch: Batch) -> None:
-        self.model._solve(batch.statistics, batch.dtype, is_final=True)
+        self.model._solve(batch.statistics, batch.dtype)
         self.model._warn_of_zero_variance()

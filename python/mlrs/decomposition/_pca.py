@@ -18,10 +18,10 @@ from mlrs._runtime import runner
 from mlrs._tools.statistics import (
     SAVED_STATISTICS,
     check_saved_statistics,
-    merged,
     statistics_so_far,
 )
 from mlrs.decomposition._partitioned import PcaFit
+from mlrs.decomposition._pending import SOLVED, Pending, fitted_attributes
 
 if TYPE_CHECKING:
     from mlrs._core.decomposition import PcaModel, PcaParams, PcaProjection
@@ -134,6 +134,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     )
     _partitioned_fit = PcaFit
 
+    mean_: Array
+    var_: Array
+    components_: Array
+    singular_values_: Array
+    explained_variance_: Array
+    explained_variance_ratio_: Array
+    noise_variance_: float
+    n_components_: int
+    n_samples_: int
+    n_samples_seen_: int
+    _statistics: SufficientStatistics | None
+
     def __init__(
         self,
         n_components: float | str | None = None,
@@ -202,12 +214,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @fitting
     def partial_fit(self, X: Table, y: Any = None, check_input: bool = True) -> Self:
-        """Add a batch to the samples seen so far, and solve again.
+        """Add a batch to the samples seen so far.
 
         Batches of any size give the result of one `fit` on them all, up to rounding. The model
         keeps sufficient statistics of about ``m * n_features`` numbers, where m is the lesser of
-        `n_features` and the samples seen, and each call costs about ``m**2 * n_features``
-        operations. Until there are `n_components` samples, the model has one component for each.
+        `n_features` and the samples seen, and a solve costs about ``m**2 * n_features``
+        operations. After the first batch, the solve waits until an attribute or a method needs it.
+        Until there are `n_components` samples, the model has one component for each.
 
         Parameters
         ----------
@@ -229,11 +242,44 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             If an earlier `fit` kept no statistics, as happens with thousands of features. Then
             call `partial_fit` from the first batch on.
         """
-        before = statistics_so_far(self)
+        pending = self.__dict__.pop("_pending", None)
+        before = pending.earlier if pending else statistics_so_far(self)
         X = _table.samples(self, X, reset=before is None)
         batch = _core.linear.compute_statistics(_input.to_core(X), None, None, runner())
-        dtype = X.dtype if before is None else np.promote_types(X.dtype, self.var_.dtype)
-        return self._solve(merged(before, batch), dtype, is_final=False)
+        params = self._core_params()
+        if before is None:
+            return self._adopt(Pending(batch, None, params, X.dtype).solve(), X.dtype)
+
+        # A solve that could fail cannot wait, since the batch would then have to be taken back.
+        unchecked = [batch] if pending else [before, batch]
+        can_wait = all(_core.decomposition.is_in_safe_range(part, params) for part in unchecked)
+        dtype = np.promote_types(X.dtype, pending.dtype if pending else self.var_.dtype)
+        recent = pending.recent if pending else None
+        pending = Pending(before, recent, params, dtype).with_batch(batch)
+        if not can_wait:
+            return self._adopt(pending.solve(), dtype)
+
+        for name in SOLVED:
+            self.__dict__.pop(name, None)
+        self._pending = pending
+        self.n_samples_ = self.n_samples_seen_ = self.n_samples_ + batch["n_samples"]
+        if isinstance(count := params["n_components"], int):
+            self.n_components_ = min(count, self.n_samples_)
+        return self
+
+    def _settle(self) -> None:
+        if (pending := vars(self).get("_pending")) is not None:
+            # Threads may get here together, and the user may have set an attribute meanwhile.
+            for name, value in fitted_attributes(pending.solve(), pending.dtype).items():
+                self.__dict__.setdefault(name, value)
+            self.__dict__.pop("_pending", None)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name in SOLVED:
+                self._settle()
+            return object.__getattribute__(self, name)
 
     def _core_params(self) -> PcaParams:
         is_count = isinstance(self.n_components, Integral)
@@ -242,41 +288,17 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             "full_svd": self.svd_solver == "full",
         }
 
-    def _solve(
-        self, statistics: SufficientStatistics, dtype: np.dtype[Any], *, is_final: bool
-    ) -> Self:
-        """Becomes the model of the rows that `statistics` stands for.
-
-        Unless `is_final`, more rows may follow, so having fewer than `n_components` is no error.
-        """
+    def _solve(self, statistics: SufficientStatistics, dtype: np.dtype[Any]) -> Self:
+        """Becomes the model of the rows that `statistics` stands for, which are all the rows."""
         params = self._core_params()
-        if is_final:
-            fitted = _core.decomposition.fit_pca_to_statistics(statistics, params, runner())
-        else:
-            fitted = _core.decomposition.fit_pca_to_statistics_so_far(statistics, params, runner())
+        fitted = _core.decomposition.fit_pca_to_statistics(statistics, params, runner())
         fitted["statistics"] = statistics
         return self._adopt(fitted, dtype)
 
     def _adopt(self, fitted: PcaModel, dtype: np.dtype[Any]) -> Self:
         """Sets the fitted attributes from what the core returned."""
-        arrays = {
-            "mean_": fitted["mean"],
-            "var_": fitted["feature_variances"],
-            "components_": fitted["components"],
-            "singular_values_": fitted["singular_values"],
-            "explained_variance_": fitted["explained_variance"],
-            "explained_variance_ratio_": fitted["explained_variance_ratio"],
-        }
-        # The arrays are narrowed together, so all stay float64 if one is beyond float32's range.
-        self.__dict__.update(zip(arrays, _input.narrowed(dtype, *arrays.values()), strict=True))
-        if not fitted["mean_suits_float32"]:
-            self.mean_ = fitted["mean"]
-        if not fitted["components_suit_float32"]:
-            self.components_ = fitted["components"]
-        self.noise_variance_ = fitted["noise_variance"]
-        self.n_samples_ = self.n_samples_seen_ = fitted["n_samples"]
-        self.n_components_ = len(self.components_)
-        self._statistics = fitted["statistics"]
+        self.__dict__.pop("_pending", None)
+        self.__dict__.update(fitted_attributes(fitted, dtype))
         if not fitted["converged"]:
             warn(
                 "PCA could not resolve the least of the variances asked for. Scale the columns, "
@@ -286,6 +308,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _projection(self) -> PcaProjection:
         """The fitted model as the core takes it."""
+        self._settle()
         self._check_fitted("components_")
         return {
             "mean": _input.contiguous(self.mean_, np.float64),
