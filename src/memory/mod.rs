@@ -24,6 +24,6 @@ mod vec;
 pub(crate) use checks::{can_allocate, check_headroom, ensure_room, ensure_room_to_sort};
 pub(crate) use unwind::{catch, or_unwind};
 pub(crate) use vec::{
-    collect, concat, copy, extend, filled, matrix_of_zeros, push, release, reserve, resize,
-    try_collect, with_capacity, zeros,
+    collect, concat, copy, extend, filled, matrix_of_zeros, prefer_huge_pages, push, release,
+    reserve, resize, try_collect, with_capacity, zeros,
 };

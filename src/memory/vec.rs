@@ -131,7 +131,7 @@ pub(crate) fn matrix_of_zeros<T: Zeroable>(
 /// Asks Linux to back a large array with huge pages, as NumPy does. Without them, writing the array
 /// for the first time is mostly page faults.
 #[cfg(target_os = "linux")]
-fn prefer_huge_pages<T>(values: &mut [T]) {
+pub(crate) fn prefer_huge_pages<T>(values: &mut [T]) {
     const HUGE_PAGE_BYTES: usize = 2 << 20;
     let bytes = size_of_val(values);
     // At this size the array holds a whole huge page, wherever it starts.
@@ -147,7 +147,7 @@ fn prefer_huge_pages<T>(values: &mut [T]) {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn prefer_huge_pages<T>(_values: &mut [T]) {}
+pub(crate) fn prefer_huge_pages<T>(_values: &mut [T]) {}
 
 /// Frees a vector, and gives its pages back to the system at once.
 ///

@@ -37,6 +37,13 @@ impl<T: Float> Layer<T> {
         }
     }
 
+    /// As [`Self::unpack`], with no copy of the weights.
+    pub(super) fn from_packed(packed: PaddedMatrix<T>) -> Self {
+        let biases = memory::or_unwind(memory::copy(packed.biases()));
+        let n_inputs = packed.n_inputs();
+        Self { weights: packed.into_matrix(n_inputs), biases }
+    }
+
     /// Converts a layer that takes raw inputs to one that takes them with `range` mapped to [0, 1].
     pub(super) fn adapt_to_scaled_inputs(&mut self, range: InputRange) {
         self.absorb_affine_map(range.width, range.low);

@@ -133,6 +133,21 @@ impl<T: Float> PaddedMatrix<T> {
         Matrix::new(values, n_rows, self.n_cols).expect("the values fill the rows")
     }
 
+    /// The first `n_rows` rows, closed up in the same memory.
+    pub fn into_matrix(self, n_rows: usize) -> Matrix<T> {
+        let (mut values, start) = self.values.into_parts();
+        for i in 0..n_rows {
+            let first = start + i * self.stride;
+            values.copy_within(first..first + self.n_cols, i * self.n_cols);
+        }
+        values.truncate(n_rows * self.n_cols);
+        // Giving back a little would only make the allocator map the next such matrix afresh.
+        if values.capacity() > values.len() + values.len() / 8 {
+            values.shrink_to_fit();
+        }
+        Matrix::new(values, n_rows, self.n_cols).expect("the values fill the rows")
+    }
+
     /// Sets the matrix to the `rows` of `x`, with `range` mapped to [0, 1].
     pub fn load(&mut self, x: Data, rows: &RowSelection, range: InputRange) {
         self.reshape(rows.len(), x.n_cols());

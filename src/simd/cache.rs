@@ -54,10 +54,16 @@ impl<T: Float> Aligned<T> {
         if self.values.len() < self.start + len {
             let padding = CACHE_LINE_BYTES / size_of::<T>();
             self.values = memory::or_unwind(memory::zeros(len + padding));
+            memory::prefer_huge_pages(&mut self.values);
             let skipped_bytes = self.values.as_ptr().addr().wrapping_neg() % CACHE_LINE_BYTES;
             self.start = skipped_bytes / size_of::<T>();
         }
         &mut self.values[self.start..][..len]
+    }
+
+    /// The memory, and the index in it of the first value.
+    pub fn into_parts(self) -> (Vec<T>, usize) {
+        (self.values, self.start)
     }
 
     /// The whole buffer, which may be longer than was asked for.

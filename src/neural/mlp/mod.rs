@@ -39,6 +39,6 @@ pub use model::{Model, fit, fit_pretrained, resume};
 pub use optimiser::{Optimiser, Schedule};
 pub use params::{Params, Solver, Stochastic};
 pub use state::Report;
-pub(crate) use state::{Progress, TrainingState};
+pub(crate) use state::{Progress, StateView, TrainingState};
 pub(crate) use train::train;
 pub use validation::Validation;

@@ -102,7 +102,7 @@ pub fn resume<T: Float>(
 
     let params = Params { activation: model.activation, ..params.clone() };
     let data = Dataset { x, targets, weights };
-    let (state, report) = train(model.state, data, model.input_range, &params, ctx)?;
+    let (state, report) = train(model.state.view(), data, model.input_range, &params, ctx)?;
     Ok(Model { state, report, ..model })
 }
 

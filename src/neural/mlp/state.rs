@@ -3,7 +3,7 @@
 use crate::error::{require, require_size};
 use crate::neural::activation::Activation;
 use crate::neural::input_range::InputRange;
-use crate::neural::layer::{Layer, check_shapes};
+use crate::neural::layer::{Layer, LayerView, check_shapes};
 use crate::neural::padded::PaddedMatrix;
 use crate::rng::Rng;
 use crate::{Float, Result};
@@ -29,6 +29,13 @@ pub(crate) struct TrainingState<T> {
     pub layers: Vec<Layer<T>>,
     /// The optimiser's moments, each shaped like the layers. It is empty before the first step.
     pub moments: Vec<Vec<Layer<T>>>,
+    pub progress: Progress,
+}
+
+/// A borrowed [`TrainingState`].
+pub(crate) struct StateView<'a, T> {
+    pub layers: Vec<LayerView<'a, T>>,
+    pub moments: Vec<Vec<LayerView<'a, T>>>,
     pub progress: Progress,
 }
 
@@ -74,6 +81,14 @@ impl Progress {
 }
 
 impl<T: Float> TrainingState<T> {
+    pub fn view(&self) -> StateView<'_, T> {
+        StateView {
+            layers: self.layers.iter().map(Layer::view).collect(),
+            moments: self.moments.iter().map(|m| m.iter().map(Layer::view).collect()).collect(),
+            progress: self.progress,
+        }
+    }
+
     /// An untrained network with `sizes` units, from the inputs to the outputs. Its first layers
     /// are the `pretrained` ones, and the rest are random. They are all taken to work on inputs
     /// whose `input_range` has been mapped to [0, 1].
@@ -115,5 +130,5 @@ fn glorot_uniform<T: Float>(
     let factor = if activation == Activation::Logistic { 2.0 } else { 6.0 };
     let bound = (factor / (fan_in as f64 + fan_out as f64)).sqrt();
     let draw = |_, _| T::of(bound * (2.0 * rng.uniform() - 1.0));
-    Ok(Layer::unpack(&PaddedMatrix::from_fn(fan_in.saturating_add(1), fan_out, draw)?))
+    Ok(Layer::from_packed(PaddedMatrix::from_fn(fan_in.saturating_add(1), fan_out, draw)?))
 }

@@ -8,7 +8,7 @@ use super::state::{Progress, Report};
 use super::validation::{Scorer, ValidationSet};
 use crate::data::RowSelection;
 use crate::error::{require, require_size};
-use crate::neural::layer::{Layer, check_shapes, unpack_all};
+use crate::neural::layer::{Layer, LayerView, check_shapes};
 use crate::neural::padded::PaddedMatrix;
 use crate::neural::sampling::Dropout;
 use crate::rng::Rng;
@@ -27,6 +27,8 @@ const MIN_ADAPTIVE_RATE: f64 = 1e-6;
 
 /// What earlier runs of training have left, apart from the weights. A run brings it up to date.
 pub(super) struct History<'a, T> {
+    pub saved_moments: &'a [Vec<LayerView<'a, T>>],
+    /// Receives the moments at the end of the run.
     pub moments: &'a mut Vec<Vec<Layer<T>>>,
     pub progress: &'a mut Progress,
 }
@@ -55,7 +57,7 @@ pub(super) fn train<T: Float>(
     let batch_size = settings.batch_size.min(rows.len());
     let ctx = network.prepare(batch_size, ctx)?;
     let n_moments = settings.optimiser.n_moments();
-    let moments = pack_moments(network, std::mem::take(history.moments), n_moments, progress)?;
+    let moments = pack_moments(network, history.saved_moments, n_moments, progress)?;
     let stops_early = settings.early_stopping && validation.is_some();
     let mut trainer = Trainer {
         best_weights: stops_early.then(|| copy_weights(network)).transpose()?,
@@ -98,7 +100,8 @@ pub(super) fn train<T: Float>(
     }
 
     trainer.restore_best_weights();
-    *history.moments = trainer.moments[..n_moments].iter().map(|m| unpack_all(m)).collect();
+    let unpack = |moment: Vec<_>| moment.into_iter().map(Layer::from_packed).collect();
+    *history.moments = trainer.moments.into_iter().take(n_moments).map(unpack).collect();
     Ok(report)
 }
 
@@ -117,25 +120,28 @@ fn loss_scale(targets: Targets) -> f64 {
 /// They start from zero if the `saved` ones are missing, or belong to another kind of optimiser.
 fn pack_moments<T: Float>(
     network: &Network<T>,
-    mut saved: Vec<Vec<Layer<T>>>,
+    saved: &[Vec<LayerView<T>>],
     n_moments: usize,
     progress: &mut Progress,
 ) -> Result<[Vec<PaddedMatrix<T>>; 2]> {
-    if saved.len() != n_moments {
-        saved = vec![Vec::new(); n_moments];
+    let no_moments = vec![Vec::new(); n_moments];
+    let saved = if saved.len() == n_moments {
+        saved
+    } else {
         progress.n_steps = 0;
-    }
+        &no_moments
+    };
 
     let mut moments = [Vec::new(), Vec::new()];
-    for (packed, saved) in moments.iter_mut().zip(&saved) {
+    for (packed, saved) in moments.iter_mut().zip(saved) {
         for (index, layer) in network.layers.iter().enumerate() {
             let Some(moment) = saved.get(index) else {
                 packed.push(PaddedMatrix::zeros(layer.n_rows, layer.n_cols)?);
                 continue;
             };
-            let n_units = check_shapes(layer.n_inputs(), [moment.view()])?;
+            let n_units = check_shapes(layer.n_inputs(), [*moment])?;
             require_size("the width of the optimiser's state", n_units, layer.n_cols)?;
-            packed.push(moment.view().pack()?);
+            packed.push(moment.pack()?);
         }
     }
     Ok(moments)

@@ -56,13 +56,13 @@ impl From<InputScale> for InputRange {
 /// A borrowed layer, whose weights have a row for each input.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct LayerArrays<'py, T: Element> {
+pub(super) struct LayerArrays<'py, T: Element> {
     weights: NumpyMatrix<'py, T>,
     biases: NumpyVector<'py, T>,
 }
 
 impl<T: Number> LayerArrays<'_, T> {
-    fn view(&self) -> PyResult<LayerView<'_, T>> {
+    pub(super) fn view(&self) -> PyResult<LayerView<'_, T>> {
         Ok(LayerView { weights: matrix(&self.weights)?, biases: values(&self.biases)? })
     }
 }

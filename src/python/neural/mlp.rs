@@ -4,11 +4,11 @@ use numpy::Element;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
-use super::layers::{InputScale, Number, Object, OwnedLayerArrays, convert_layers};
+use super::layers::{InputScale, LayerArrays, Number, Object, OwnedLayerArrays, convert_layers};
 use super::mlp_params::{DatasetArrays, MlpParams};
 use crate::memory;
 use crate::neural::Activation;
-use crate::neural::mlp::{self, Progress, TrainingState};
+use crate::neural::mlp::{self, Progress, StateView, TrainingState};
 use crate::python::runner::Runner;
 
 /// The loss and the squared norm of the weights at the first step of training.
@@ -22,7 +22,7 @@ struct FirstStep {
 /// All that training needs to continue, apart from the layers. Model files use the same names.
 #[derive(FromPyObject, IntoPyObject)]
 #[pyo3(from_item_all)]
-struct OptimizerState<T: Element + Copy> {
+struct OptimizerState<L> {
     seed: u64,
     n_epochs: usize,
     n_steps: usize,
@@ -32,20 +32,21 @@ struct OptimizerState<T: Element + Copy> {
     best_loss: f64,
     best_score: f64,
     /// Each moment has a value for every weight and bias of every layer.
-    moments: Vec<Vec<OwnedLayerArrays<T>>>,
+    moments: Vec<Vec<L>>,
     first_step: FirstStep,
 }
 
-/// A [`TrainingState`] as Python holds it.
+/// A [`TrainingState`] as Python holds it. Its layers `L` are borrowed on the way in.
 #[derive(FromPyObject, IntoPyObject)]
 #[pyo3(from_item_all)]
-struct MlpState<T: Element + Copy> {
-    layers: Vec<OwnedLayerArrays<T>>,
-    optimizer: OptimizerState<T>,
+struct MlpState<L> {
+    layers: Vec<L>,
+    optimizer: OptimizerState<L>,
 }
 
-impl<T: Number> From<MlpState<T>> for TrainingState<T> {
-    fn from(MlpState { layers, optimizer }: MlpState<T>) -> Self {
+impl<T: Number> MlpState<LayerArrays<'_, T>> {
+    fn view(&self) -> PyResult<StateView<'_, T>> {
+        let optimizer = &self.optimizer;
         let progress = Progress {
             seed: optimizer.seed,
             n_epochs: optimizer.n_epochs,
@@ -58,12 +59,13 @@ impl<T: Number> From<MlpState<T>> for TrainingState<T> {
             initial_loss: optimizer.first_step.loss,
             initial_squared_norm: optimizer.first_step.squared_norm,
         };
-        let moments = optimizer.moments.into_iter().map(convert_layers).collect();
-        Self { layers: convert_layers(layers), moments, progress }
+        let layers = self.layers.iter().map(LayerArrays::view).collect::<PyResult<_>>()?;
+        let moments = optimizer.moments.iter().map(|m| m.iter().map(LayerArrays::view).collect());
+        Ok(StateView { layers, moments: moments.collect::<PyResult<_>>()?, progress })
     }
 }
 
-impl<T: Number> From<TrainingState<T>> for MlpState<T> {
+impl<T: Number> From<TrainingState<T>> for MlpState<OwnedLayerArrays<T>> {
     fn from(TrainingState { layers, moments, progress }: TrainingState<T>) -> Self {
         let optimizer = OptimizerState {
             seed: progress.seed,
@@ -115,7 +117,7 @@ pub(super) fn mlp_initialize(init: Object<'_>, is_f32: bool) -> PyResult<Object<
 /// The state after one call of training, and the [`mlp::Report`] of that call.
 #[derive(IntoPyObject)]
 struct MlpFit<T: Element + Copy> {
-    state: MlpState<T>,
+    state: MlpState<OwnedLayerArrays<T>>,
     losses: Vec<f64>,
     validation_scores: Vec<f64>,
     n_iter: usize,
@@ -142,7 +144,8 @@ pub(super) fn mlp_train<'py>(
         let data = data.dataset()?;
         let input_range = params.input_scale.into();
         let params = params.to_core()?;
-        let state = TrainingState::from(state.extract::<MlpState<T>>()?);
+        let state: MlpState<LayerArrays<T>> = state.extract()?;
+        let state = state.view()?;
         let (state, report) =
             runner.run(py, |ctx| mlp::train(state, data, input_range, &params, ctx))?;
         let mlp::Report { losses, validation_scores, n_iter, converged } = report;
