@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use bytemuck::Zeroable;
 
+use super::transpose::{Prefetch, Strip};
 use crate::error::require_size;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::product::Strided;
+use crate::simd::vectorized;
 use crate::{Context, Float, Result, memory};
 
 /// The columns that are transposed together. The value is a heuristic: the lines that are being
@@ -86,12 +88,11 @@ impl<T: Copy> MatrixView<'_, T> {
     pub(crate) fn column(&self, j: usize) -> Vec<T> {
         memory::or_unwind(memory::collect(self.rows().map(|row| row[j])))
     }
+}
 
+impl<T: Float> MatrixView<'_, T> {
     /// The transpose, computed on the calling thread.
-    pub(crate) fn transposed(&self) -> Matrix<T>
-    where
-        T: Zeroable,
-    {
+    pub(crate) fn transposed(&self) -> Matrix<T> {
         let mut values = memory::or_unwind(memory::zeros(self.values.len()));
         let strips = values.chunks_mut(STRIP_COLUMNS * self.n_rows.max(1));
         for (columns, out) in chunks(self.n_cols, STRIP_COLUMNS).zip(strips) {
@@ -100,13 +101,10 @@ impl<T: Copy> MatrixView<'_, T> {
         Matrix { values, n_rows: self.n_cols, n_cols: self.n_rows }
     }
 
-    /// The transpose, computed in parallel. It turns column-major data into rows.
+    /// The transpose, computed in parallel.
     ///
     /// Fails if the copy does not fit in memory.
-    pub(crate) fn par_transposed(&self, ctx: Context) -> Result<Matrix<T>>
-    where
-        T: Zeroable + Send + Sync,
-    {
+    pub(crate) fn par_transposed(&self, ctx: Context) -> Result<Matrix<T>> {
         let mut out =
             Matrix::zeros(self.n_cols, self.n_rows, "A copy in C order", "Pass X in C order.")?;
         // The factor is a heuristic, which keeps a task's strip narrow.
@@ -121,21 +119,9 @@ impl<T: Copy> MatrixView<'_, T> {
 
     /// Writes each of `columns` as a row of `out`.
     fn transpose_strip(&self, columns: Range<usize>, out: &mut [T]) {
-        /// The rows that are read together, so that each write fills a cache line of `f64`.
-        const HEIGHT: usize = 8;
-
-        let strip_row = |i: usize| &self.row(i)[columns.clone()];
-        let n_grouped = self.n_rows / HEIGHT * HEIGHT;
-        for top in (0..n_grouped).step_by(HEIGHT) {
-            let rows: [&[T]; HEIGHT] = std::array::from_fn(|i| strip_row(top + i));
-            for (j, out) in (0..columns.len()).zip(out.chunks_exact_mut(self.n_rows)) {
-                out[top..top + HEIGHT].copy_from_slice(&rows.map(|row| row[j]));
-            }
-        }
-        for i in n_grouped..self.n_rows {
-            for (out, &value) in out.chunks_exact_mut(self.n_rows).zip(strip_row(i)) {
-                out[i] = value;
-            }
+        if !out.is_empty() {
+            let strip = Strip { values: self.values, n_rows: self.n_rows, columns };
+            vectorized!(simd => strip.transpose(simd, |value| value, Prefetch::NextRows, out));
         }
     }
 }
@@ -270,8 +256,8 @@ mod tests {
     #[test]
     fn a_transpose_swaps_every_index() {
         for (n, d) in [(0, 3), (3, 0), (1, 1), (7, 130), (8, 64), (700, 333)] {
-            let matrix = Matrix::from_fn(n, d, |i, j| [i, j]);
-            let expected = Matrix::from_fn(d, n, |j, i| [i, j]);
+            let matrix = Matrix::from_fn(n, d, |i, j| (1000 * i + j) as f64);
+            let expected = Matrix::from_fn(d, n, |j, i| (1000 * i + j) as f64);
             assert_eq!(matrix.view().transposed(), expected);
             assert_eq!(matrix.view().par_transposed(Context::default()), Ok(expected));
         }

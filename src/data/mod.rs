@@ -12,6 +12,7 @@
 //! | --- | --- |
 //! | `view`, `row`, `selection` | [`Data`], one row of it, and a subset of its rows |
 //! | `matrix`, `sparse` | dense and CSR matrices, owned and borrowed |
+//! | `transpose`, `unconverted` | turning columns into rows, and tables of another order or type |
 //! | `unsorted` | sparse input whose columns may be out of order or repeated |
 //! | `owned` | copies of rows, for a model that keeps training data |
 //! | `checks`, `weights` | validation of values, and of sample weights |
@@ -30,6 +31,8 @@ mod row_sort;
 mod selection;
 mod sparse;
 pub(crate) mod tile;
+pub(crate) mod transpose;
+mod unconverted;
 mod unsorted;
 mod view;
 mod weights;
@@ -41,6 +44,7 @@ pub use owned::OwnedData;
 pub(crate) use row::Row;
 pub(crate) use selection::{RowSelection, values_at};
 pub use sparse::{Csr, CsrView};
+pub(crate) use unconverted::{Number, Unconverted};
 pub(crate) use unsorted::UnsortedData;
 pub(crate) use view::typed;
 pub use view::{Data, Rows};

@@ -9,15 +9,13 @@
 //! Each sum runs over the features in order, in a lane of its own. So its bits depend on the two
 //! rows alone: not on their positions in a tile, on which was the left, or on zeros being skipped.
 
+pub(crate) use super::transpose::{MAX_LANES, transpose_square};
 use crate::simd::term::Term;
 use crate::simd::{
-    Aligned, Bytes, Simd, SimdBase, SimdFloat, SimdIntWiden, Vector, lanes, load, native_lanes,
-    splat, store, vectorized,
+    Aligned, Bytes, Simd, SimdFloat, SimdIntWiden, Vector, lanes, load, native_lanes, splat, store,
+    vectorized,
 };
 use crate::{CsrView, Float, MatrixView};
-
-/// The most lanes that a vector has: `f32` under AVX-512.
-pub(crate) const MAX_LANES: usize = 16;
 
 /// The panels that a sparse row meets at once. Four give eight independent sums, which hide the
 /// latency of a multiply-add.
@@ -115,18 +113,6 @@ fn pack_panels<S: Simd, T: Float>(simd: S, rows: MatrixView<T>, out: &mut [T]) {
     }
 }
 
-/// Transposes as many of the first vectors of `square` as each has lanes, by perfect shuffles.
-#[inline(always)]
-pub(crate) fn transpose_square<S: Simd, T: Float>(square: &mut [Vector<S, T>; MAX_LANES]) {
-    let n_lanes = lanes::<S, T>();
-    for _ in 0..n_lanes.ilog2() {
-        let before = *square;
-        for i in 0..n_lanes / 2 {
-            (square[2 * i], square[2 * i + 1]) = before[i].interleave(before[i + n_lanes / 2]);
-        }
-    }
-}
-
 /// Calls `epilogue(i, sums)` for each row `i` of `left` in order, where `sums` has a lane for each
 /// row of the `panel`.
 #[inline(always)]
@@ -158,15 +144,15 @@ pub(crate) fn sweep_panel<S: Simd, T: Float, K: Term>(
 }
 
 /// [`sweep_panel`] of dot products, where each value holds the bits of two `i16`, and each sum those
-/// of an `i32`.
+/// of an `i32`. A tile has `HEIGHT` rows.
 #[inline(always)]
-pub(crate) fn sweep_integer_panel<S: Simd>(
+pub(crate) fn sweep_integer_panel<S: Simd, const HEIGHT: usize>(
     simd: S,
     left: MatrixView<f32>,
     panel: &[f32],
     epilogue: impl FnMut(usize, [Vector<S, f32>; 2]),
 ) {
-    sweep_tiles::<S, f32, 6>(
+    sweep_tiles::<S, f32, HEIGHT>(
         simd,
         left,
         panel,

@@ -7,17 +7,24 @@ use bytemuck::Zeroable;
 
 use super::backend::MEMORY_ADVICE;
 use super::design::{Design, MapScores};
-use crate::data::typed;
+use crate::data::{Number, Row, Unconverted, typed};
 use crate::error::{require, require_size};
 use crate::parallel::chunks;
 use crate::simd::vector::argmax;
 use crate::simd::{Simd, specialize_short_len, vectorized};
-use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows};
+use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, memory};
 
 /// The values of this many dense rows are scored in less time than it takes to lay out the weights
 /// for a kernel. Sparse rows count by their stored values, up to [`MAX_DIRECT_ROWS`] of them.
 const FEW_DENSE_ROWS: usize = 8;
 const MAX_DIRECT_ROWS: usize = 1024;
+
+/// A kernel of several outputs pads them, and its rows, to whole tiles. So this many dense scores
+/// are found sooner one at a time. A heuristic.
+const FEW_DENSE_SCORES: usize = 128;
+
+/// With this many rows for each score, a block outweighs the laying out of the weights. A heuristic.
+const BLOCK_ROWS_PER_SCORE: usize = 16;
 
 /// The weights that one task transposes, which stay in the second-level cache. A heuristic.
 const TRANSPOSED_VALUES: usize = 1 << 14;
@@ -60,6 +67,32 @@ pub(crate) fn predict_classes(
     classes.map(Matrix::into_values).map_err(|error| root_cause(error, coefficients, ctx))
 }
 
+/// The `out_width` results that `predict` makes of each row of a table, which is converted a block
+/// at a time. `predict` is [`scores`] or [`predict_classes`], for a model of `n_scores`.
+pub(crate) fn predict_in_blocks<I: Number, O: Copy + Zeroable + Send>(
+    x: Unconverted<I>,
+    n_scores: usize,
+    out_width: usize,
+    predict: &(dyn Fn(Data) -> Result<Vec<O>> + Sync),
+    ctx: Context,
+) -> Result<Matrix<O>> {
+    // Each block lays out the weights again. None is so short that it would be scored directly, so
+    // the bits are those of the whole table.
+    let min_rows = (max_direct_dense_rows(n_scores) + 1).max(BLOCK_ROWS_PER_SCORE * n_scores);
+    match x.map_blocks(min_rows, out_width, predict, ctx) {
+        // The error is to name a row of the table, and not one of a block.
+        Err(error @ (Error::NotFinite { .. } | Error::Overflow { .. })) => {
+            Data::from(x.converted(ctx)?.view()).check_finite("X", ctx).and(Err(error))
+        }
+        outcome => outcome,
+    }
+}
+
+/// The most dense rows that are scored with no kernel.
+fn max_direct_dense_rows(n_scores: usize) -> usize {
+    if n_scores > 1 { FEW_DENSE_ROWS.max(FEW_DENSE_SCORES / n_scores) } else { FEW_DENSE_ROWS }
+}
+
 impl Design<'_> {
     /// (X - origin) times the transpose of `coefficients`, plus `intercepts`, rounded to `O`. The
     /// constant column must be 1.
@@ -86,13 +119,22 @@ impl Design<'_> {
         x.check_size()?;
         let mut out = Matrix::for_results(x.n_rows(), out_width)?;
 
-        let has_few_rows =
-            self.n_stored() <= FEW_DENSE_ROWS * x.n_cols() && x.n_rows() <= MAX_DIRECT_ROWS;
+        let k = intercepts.len();
+        let has_few_rows = if x.is_sparse() {
+            self.n_stored() <= FEW_DENSE_ROWS * x.n_cols() && x.n_rows() <= MAX_DIRECT_ROWS
+        } else {
+            x.n_rows() <= max_direct_dense_rows(k)
+        };
         let outcome = if intercepts.is_empty() {
             x.check_finite("X", ctx)
         } else if has_few_rows {
             let model = (coefficients, intercepts);
-            let scores = typed!(x, x => vectorized!(simd => self.score_directly(simd, x, model)));
+            let mut scores = memory::zeros(x.n_rows() * k)?;
+            let tasks = scores.chunks_mut(k).enumerate();
+            ctx.for_work(self.n_stored() * k).for_each(tasks, |(i, scores)| {
+                typed!(x, x => vectorized!(simd => self.score_directly(simd, x.row(i), model, scores)));
+                Ok(())
+            })?;
             map(&scores, out.values_mut())
         } else {
             let weights = stacked_weights(coefficients, intercepts, ctx)?;
@@ -105,22 +147,19 @@ impl Design<'_> {
         outcome.map(|()| out)
     }
 
-    /// All scores by one dot product each, with the coefficients as the model stores them.
+    /// A row's scores by one dot product each, with the coefficients as the model stores them.
     #[inline(always)]
     fn score_directly<S: Simd, T: Float>(
         &self,
         simd: S,
-        x: Rows<T>,
+        row: Row<T>,
         (coefficients, intercepts): (MatrixView<f64>, &[f64]),
-    ) -> Vec<f64> {
-        let mut scores = vec![0.0; self.x.n_rows() * intercepts.len()];
-        for (i, row_scores) in scores.chunks_mut(intercepts.len()).enumerate() {
-            let outputs = coefficients.rows().zip(intercepts);
-            for (score, (coefficients, intercept)) in row_scores.iter_mut().zip(outputs) {
-                *score = self.feature_dot(simd, x.row(i), coefficients) + intercept;
-            }
+        scores: &mut [f64],
+    ) {
+        let outputs = coefficients.rows().zip(intercepts);
+        for (score, (coefficients, intercept)) in scores.iter_mut().zip(outputs) {
+            *score = self.feature_dot(simd, row, coefficients) + intercept;
         }
-        scores
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::data::tile::{MAX_LANES, transpose_square};
+use crate::data::transpose::{Prefetch, Strip};
 use crate::data::typed;
-use crate::simd::{Simd, lanes, load_f64, prefetch_line, splat, store, vectorized};
+use crate::simd::{Simd, vectorized};
 use crate::{Data, Error, Float, Result, Rows};
 
 /// A borrowed dense table of `f32` or `f64`.
@@ -61,37 +61,10 @@ fn read_across<S: Simd, T: Float>(
     columns: Range<usize>,
     tile: &mut [f64],
 ) {
-    let n_lanes = lanes::<S, f64>();
-    let n_rows = tile.len() / columns.len();
-    if n_rows.min(columns.len()) < n_lanes {
-        for i in 0..n_rows {
-            for (j, value) in stored.values(i..i + 1)[columns.clone()].iter().enumerate() {
-                tile[j * n_rows + i] = value.f64();
-            }
-        }
+    if tile.is_empty() {
         return;
     }
-
-    // Squares are transposed in registers. The last in each direction overlaps the one before it.
-    let values = stored.values(0..n_rows);
-    let stride = values.len() / n_rows;
-    for top in (0..n_rows).step_by(n_lanes) {
-        let top = top.min(n_rows - n_lanes);
-        for left in (0..columns.len()).step_by(n_lanes) {
-            let left = left.min(columns.len() - n_lanes);
-            let mut square = [splat(simd, 0f64); MAX_LANES];
-            for (i, vector) in square[..n_lanes].iter_mut().enumerate() {
-                let start = (top + i) * stride + columns.start + left;
-                *vector = load_f64(simd, &values[start..]);
-                // The next tile lies in more rows than the processor follows by itself.
-                if let Some(next) = values.get(start + columns.len() + n_lanes - 1) {
-                    prefetch_line(next);
-                }
-            }
-            transpose_square::<S, f64>(&mut square);
-            for (j, &vector) in square[..n_lanes].iter().enumerate() {
-                store(vector, &mut tile[(left + j) * n_rows + top..]);
-            }
-        }
-    }
+    let n_rows = tile.len() / columns.len();
+    let strip = Strip { values: stored.values(0..n_rows), n_rows, columns };
+    strip.transpose(simd, T::f64, Prefetch::NextStrip, tile);
 }

@@ -19,6 +19,7 @@ mod error;
 mod runner;
 mod runtime;
 mod statistics;
+mod unconverted;
 
 mod bayes;
 mod cluster;
@@ -57,9 +58,7 @@ mod _core {
     #[pymodule_export]
     use super::preprocessing::module as preprocessing;
     #[pymodule_export]
-    use super::runtime::{
-        all_finite, check_rows, project, simd_level, sorted_rows, threads_under, transposed,
-    };
+    use super::runtime::{all_finite, check_rows, project, simd_level, sorted_rows, threads_under};
     #[pymodule_export]
     use super::svm::module as svm;
     #[pymodule_export]
@@ -68,6 +67,8 @@ mod _core {
     use super::text::module as text;
     #[pymodule_export]
     use super::tree::module as tree;
+    #[pymodule_export]
+    use super::unconverted::converted;
 
     #[pymodule_export]
     #[allow(non_upper_case_globals)]

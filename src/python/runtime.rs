@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 use std::num::NonZero;
 
-use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
 use super::convert::{NumpyData, NumpyVector, optional_values};
 use super::runner::Runner;
 use crate::data::Weights;
-use crate::{Context, Data, Error, OwnedData, Rows};
+use crate::{Context, Error, OwnedData};
 
 /// The instruction set in use.
 #[pyfunction]
@@ -51,24 +50,6 @@ pub(super) fn project(job: Bound<PyAny>, cores: NonZero<usize>) -> PyResult<Proj
 // SAFETY: no other library has a symbol of this name.
 #[unsafe(no_mangle)]
 extern "C" fn mlrs_threadpoolctl_marker() {}
-
-/// A copy of the transpose. That of an array in Fortran order has the array's rows in C order.
-#[pyfunction]
-pub(super) fn transposed<'py>(
-    py: Python<'py>,
-    x: NumpyData,
-    runner: Runner,
-) -> PyResult<Bound<'py, PyAny>> {
-    match x.data()? {
-        Data::F32(Rows::Dense(x)) => {
-            runner.run(py, |ctx| x.par_transposed(ctx))?.into_bound_py_any(py)
-        }
-        Data::F64(Rows::Dense(x)) => {
-            runner.run(py, |ctx| x.par_transposed(ctx))?.into_bound_py_any(py)
-        }
-        _ => Err(PyTypeError::new_err("expected a dense array")),
-    }
-}
 
 /// A copy of a CSR matrix with each row's columns in ascending order, and repeats added up.
 #[pyfunction]

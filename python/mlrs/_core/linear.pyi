@@ -1,13 +1,17 @@
 from collections.abc import Callable
 from typing import Literal, TypedDict, type_check_only
 
-from mlrs._core import Runner
+from mlrs._core import Runner, UnconvertedArray
 from mlrs._input import Array, CoreTable
 
 # Predictions
 
-def compute_scores(x: CoreTable, coef: Array, intercept: Array, runner: Runner) -> Array: ...
-def predict_classes(x: CoreTable, coef: Array, intercept: Array, runner: Runner) -> Array: ...
+def compute_scores(
+    x: CoreTable | UnconvertedArray, coef: Array, intercept: Array, runner: Runner
+) -> Array: ...
+def predict_classes(
+    x: CoreTable | UnconvertedArray, coef: Array, intercept: Array, runner: Runner
+) -> Array: ...
 def probabilities(scores: Array, runner: Runner) -> Array: ...
 def log_probabilities(scores: Array, runner: Runner) -> Array: ...
 

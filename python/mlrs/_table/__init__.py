@@ -17,6 +17,7 @@ from mlrs._table.levels import Levels
 from mlrs._table.reader import (
     LocalSurvey,
     copy_columns,
+    float_type,
     learn,
     open_for,
     read,
@@ -24,6 +25,7 @@ from mlrs._table.reader import (
     schema_of,
     set_schema,
     table,
+    unconverted,
 )
 from mlrs._table.schema import NUMBERS, Schema
 from mlrs._table.sources import open_table
@@ -38,6 +40,7 @@ __all__ = [
     "Policy",
     "Schema",
     "copy_columns",
+    "float_type",
     "infer",
     "learn",
     "open_for",
@@ -47,4 +50,5 @@ __all__ = [
     "schema_of",
     "set_schema",
     "table",
+    "unconverted",
 ]

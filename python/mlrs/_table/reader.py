@@ -8,7 +8,7 @@ values.
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -23,11 +23,15 @@ from mlrs._table.inference import Policy, infer
 from mlrs._table.schema import NUMBERS, ColumnError, Schema
 from mlrs._table.sources import Source, open_table
 
+if TYPE_CHECKING:
+    from mlrs._core import UnconvertedArray
+
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _CSR = (sparse.csr_array, sparse.csr_matrix)
 
-#: With fewer values, NumPy has transposed a table before the core is called.
-_MIN_SIZE_FOR_CORE_TRANSPOSE = 20_000
+#: The core converts arrays of these types. With fewer values, NumPy has done it before the call.
+_CORE_NUMBERS = (*_FLOATS, np.dtype(np.int64), np.dtype(np.int32), np.dtype(np.uint8))
+_MIN_SIZE_FOR_CORE = 20_000
 
 
 def schema_of(estimator: Any) -> Schema:
@@ -59,7 +63,7 @@ def samples(estimator: Any, X: Table, *, reset: bool, accept_sparse: bool = True
     estimator.n_features_in_ = X.shape[1]
     for name in "feature_names_in_", "_schema":
         estimator.__dict__.pop(name, None)
-    return _c_ordered(X) if isinstance(X, np.ndarray) else X
+    return _c_floats(X) if isinstance(X, np.ndarray) else X
 
 
 def _is_borrowable(X: Table, accept_sparse: bool) -> bool:
@@ -103,9 +107,17 @@ def learn(
 
 
 def read(
-    estimator: Any, X: Table, *, schema: Schema | None = None, accept_sparse: bool = True
+    estimator: Any,
+    X: Table,
+    *,
+    schema: Schema | None = None,
+    accept_sparse: bool = True,
+    convert: bool = True,
 ) -> Table:
-    """Other data as floats, by the `schema` given or else the estimator's."""
+    """Other data as floats, by the `schema` given or else the estimator's.
+
+    Without `convert`, an array that is `unconverted` is left so.
+    """
     state = estimator.__dict__
     schema = schema or state.get("_schema", NUMBERS)
     if (
@@ -114,12 +126,14 @@ def read(
         and "feature_names_in_" not in state
         and schema.is_numeric
     ):
-        return _c_ordered(X) if isinstance(X, np.ndarray) else X
+        return _c_floats(X) if convert and isinstance(X, np.ndarray) else X
     source, labels = open_for(estimator, X, reset=False)
     # A bare array of floats may be the model's own, such as its centres. Its times are seconds.
     is_encoded = _is_borrowable(X, accept_sparse) and not schema.has_categories
     if (schema.is_numeric or is_encoded) and (numbers := source.numbers) is not None:
-        return _checked(estimator, _as_floats(numbers, accept_sparse), labels)
+        if convert or unconverted(numbers) is None:
+            numbers = _as_floats(numbers, accept_sparse)
+        return _checked(estimator, numbers, labels)
     refuses_unseen = state.get("handle_unknown") == "error"
     return _checked(estimator, _encode(source, schema, labels, refuses_unseen), labels)
 
@@ -157,21 +171,40 @@ class LocalSurvey:
 
 def _as_floats(numbers: Table, accept_sparse: bool) -> Table:
     """A table of plain numbers as floats, in C order or as CSR."""
-    dtype = np.float32 if numbers.dtype.char == "f" else np.float64
     if isinstance(numbers, np.ndarray) and numbers.dtype.kind != "c":
-        return _c_ordered(np.asarray(numbers, dtype))
+        return _c_floats(numbers)
     if accept_sparse and type(numbers) in _CSR and numbers.dtype in _FLOATS:
         return numbers
     formats = "csr" if accept_sparse else False
-    return check_array(numbers, accept_sparse=formats, dtype=dtype, ensure_all_finite=False)
+    return check_array(
+        numbers, accept_sparse=formats, dtype=float_type(numbers), ensure_all_finite=False
+    )
 
 
-def _c_ordered(X: Array) -> Array:
-    """Floats in C order. The core transposes a large array faster than NumPy."""
+def float_type(X: Table) -> np.dtype[Any]:
+    """The type of float that a table of numbers is read as."""
+    return np.dtype(np.float32 if X.dtype.char == "f" else np.float64)
+
+
+def unconverted(X: Table) -> UnconvertedArray | None:
+    """X as the core takes it, if it is a large array that the core is to make floats in C order."""
+    if not isinstance(X, np.ndarray) or X.size < _MIN_SIZE_FOR_CORE:
+        return None
     flags = X.flags
-    if flags.fnc and flags.aligned and X.size >= _MIN_SIZE_FOR_CORE_TRANSPOSE:
-        return _core.transposed(X.T, runner())
-    return _input.contiguous(X)
+    needs_copy = flags.fnc or (flags.c_contiguous and X.dtype not in _FLOATS)
+    if needs_copy and flags.aligned and X.ndim == 2 and X.dtype in _CORE_NUMBERS:
+        return {"stored": X.T if flags.fnc else X, "is_by_column": flags.fnc}
+    return None
+
+
+def _c_floats(X: Array) -> Array:
+    """Floats in C order."""
+    if X.dtype not in _CORE_NUMBERS:
+        # This keeps the order, which the core changes faster than NumPy.
+        X = np.asarray(X, float_type(X))
+    if (table := unconverted(X)) is not None:
+        return _core.converted(table, runner())
+    return _input.contiguous(X, float_type(X))
 
 
 def _with_empty_columns(X: Table, known: Schema | None) -> Schema:
@@ -210,12 +243,14 @@ def _encode(
             raise ValueError(f"Column {label!r} of {name} {error}") from None
         except (TypeError, ValueError) as error:
             raise source.located(error, index) from None
-    return _c_ordered(X)
+    return _c_floats(X)
 
 
 def _checked(estimator: Any, X: Table, labels: list[str] | None) -> Table:
     """X, unless it has a value that the core would refuse: here the error can name the column."""
-    if labels is None or not isinstance(X, np.ndarray) or _core.all_finite(X, runner()):
+    if labels is None or not isinstance(X, np.ndarray) or X.dtype.kind != "f":
+        return X
+    if _core.all_finite(X.T if X.flags.fnc else X, runner()):
         return X
     is_refused = (
         np.isinf(X) if estimator.__sklearn_tags__().input_tags.allow_nan else ~np.isfinite(X)

@@ -13,7 +13,7 @@ from mlrs._estimator import Estimator
 from mlrs._estimator.state import CLASSES, Declaration, Field, Sizes, require
 from mlrs._input import Array, Table, contiguous, narrowed, to_core
 from mlrs._runtime import runner
-from mlrs._table import samples
+from mlrs._table import float_type, read, unconverted
 
 #: The error that rounding to float32 may put in a score, as a fraction of the scale of the scores.
 _SCORE_ERROR = 1e-4
@@ -96,14 +96,17 @@ class LinearModel(Estimator):
         That is the dtype of X, unless float32 would lose them.
         """
         coef, intercept = self._coefficients()
-        X = samples(self, X, reset=False)
-        scores = _core.linear.compute_scores(to_core(X), coef, intercept, runner())
-        if X.dtype == np.float64 or getattr(self.coef_, "dtype", None) == X.dtype:
-            return scores, X.dtype
-        is_in_range = max(scores.max(), -scores.min()) <= float(np.finfo(X.dtype).max)
+        X = read(self, X, convert=False)
+        dtype = float_type(X)
+        scores = _core.linear.compute_scores(
+            unconverted(X) or to_core(X), coef, intercept, runner()
+        )
+        if dtype == np.float64 or getattr(self.coef_, "dtype", None) == dtype:
+            return scores, dtype
+        is_in_range = max(scores.max(), -scores.min()) <= float(np.finfo(dtype).max)
         # A classifier's scores count by their distance from zero, which rounding keeps.
         is_kept = is_in_range and (isinstance(self, ClassifierMixin) or _float32_resolves(scores))
-        return scores, (X.dtype if is_kept else scores.dtype)
+        return scores, (dtype if is_kept else scores.dtype)
 
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)
@@ -150,8 +153,9 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             A label from `classes_` for each sample. A tie goes to the class that comes first.
         """
         coef, intercept = self._coefficients()
-        X = to_core(samples(self, X, reset=False))
-        return self.classes_.take(_core.linear.predict_classes(X, coef, intercept, runner()))
+        X = read(self, X, convert=False)
+        x = unconverted(X) or to_core(X)
+        return self.classes_.take(_core.linear.predict_classes(x, coef, intercept, runner()))
 
     def densify(self) -> Self:
         """Store `coef_` as a NumPy array, which undoes `sparsify`.

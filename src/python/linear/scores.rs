@@ -1,43 +1,81 @@
 //! Bindings for the predictions of linear models.
 
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
+use crate::linalg::scores::predict_in_blocks;
 use crate::optim::softmax;
 use crate::python::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, matrix, values};
 use crate::python::runner::Runner;
-use crate::{Matrix, linear};
+use crate::python::unconverted::{UnconvertedArray, with_table};
+use crate::{Data, Matrix, linear};
 
 /// A softmax of fewer scores than this is too brief to be worth releasing the GIL. A heuristic.
 const FEW_SCORES: usize = 1000;
+
+/// A table that is converted as it is scored, or one that needs no conversion.
+pub(super) enum Queries<'py> {
+    Ready(NumpyData<'py>),
+    Unconverted(UnconvertedArray<'py>),
+}
+
+impl<'py> FromPyObject<'_, 'py> for Queries<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if object.is_instance_of::<PyDict>() && object.contains("stored")? {
+            object.extract().map(Self::Unconverted)
+        } else {
+            object.extract().map(Self::Ready)
+        }
+    }
+}
 
 /// X times the transpose of `coef`, plus `intercept`.
 #[pyfunction]
 pub(super) fn compute_scores(
     py: Python,
-    x: NumpyData,
+    x: Queries,
     coef: NumpyMatrix<f64>,
     intercept: NumpyVector<f64>,
     runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    let x = x.data()?;
     let coef = matrix(&coef)?;
     let intercept = values(&intercept)?;
-    runner.run(py, |ctx| linear::scores(x, coef, intercept, ctx))
+    match x {
+        Queries::Ready(x) => {
+            let x = x.data()?;
+            runner.run(py, |ctx| linear::scores(x, coef, intercept, ctx))
+        }
+        Queries::Unconverted(x) => with_table!(x, x => runner.run(py, |ctx| {
+            let score = |x: Data| Ok(linear::scores(x, coef, intercept, ctx)?.into_values());
+            predict_in_blocks(x, intercept.len(), intercept.len(), &score, ctx)
+        })),
+    }
 }
 
 /// The index of the predicted class of each row.
 #[pyfunction]
 pub(super) fn predict_classes(
     py: Python,
-    x: NumpyData,
+    x: Queries,
     coef: NumpyMatrix<f64>,
     intercept: NumpyVector<f64>,
     runner: Runner,
 ) -> PyResult<Array<u32>> {
-    let x = x.data()?;
     let coef = matrix(&coef)?;
     let intercept = values(&intercept)?;
-    runner.run(py, |ctx| linear::predict_classes(x, coef, intercept, ctx)).map(Array)
+    let classes = match x {
+        Queries::Ready(x) => {
+            let x = x.data()?;
+            runner.run(py, |ctx| linear::predict_classes(x, coef, intercept, ctx))
+        }
+        Queries::Unconverted(x) => with_table!(x, x => runner.run(py, |ctx| {
+            let classify = |x: Data| linear::predict_classes(x, coef, intercept, ctx);
+            predict_in_blocks(x, intercept.len(), 1, &classify, ctx).map(Matrix::into_values)
+        })),
+    };
+    classes.map(Array)
 }
 
 /// The class probabilities that each row of `scores` gives. One column stands for two classes.

@@ -139,7 +139,7 @@ impl Operand {
         }
         let low_units = load(simd, &self.units[first..]);
         let high_units = load(simd, &self.units[first + lanes::<S, f32>()..]);
-        sweep_integer_panel(
+        sweep_integer_panel::<S, 6>(
             simd,
             left,
             panel,

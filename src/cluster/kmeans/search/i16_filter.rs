@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use super::nearest::Nearest;
 use super::quantized::{OUT_OF_RANGE, QuantizedRows, is_in_range};
-use crate::data::tile::Panels;
+use crate::data::tile::{Panels, sweep_integer_panel};
 use crate::data::{RowSelection, typed};
 use crate::parallel::chunks;
 use crate::simd::{
@@ -44,10 +44,10 @@ const SQUARED_ROUNDING_ERROR: f32 = 1024.0;
 /// Centres, quantised in the same way as some rows.
 pub(crate) struct I16Filter<'a> {
     rows: &'a QuantizedRows,
-    /// For each tile of centres and each pair of features, the negated pairs of the centres.
-    negated_pairs: Vec<[i32; TILE_CENTERS]>,
-    /// For each tile, |c|² / 2 of its centres.
-    half_squared_norms: Vec<[i32; TILE_CENTERS]>,
+    /// For each centre, its negated values, with the bits of a pair in each `f32`.
+    negated_pairs: Vec<f32>,
+    /// |c|² / 2 of each centre.
+    half_squared_norms: Vec<i32>,
 }
 
 /// One thread's buffers for an [`I16Filter`].
@@ -72,30 +72,22 @@ impl<'a> I16Filter<'a> {
         }
         let d = centers.n_cols();
         let n_pairs = d.div_ceil(2);
-        let n_tiles = centers.n_rows().div_ceil(TILE_CENTERS);
+        let k = centers.n_rows();
 
-        let mut point = memory::or_unwind(memory::zeros::<f32>(n_pairs));
-        let mut negated_pairs =
-            memory::or_unwind(memory::filled([0; TILE_CENTERS], n_tiles * n_pairs));
-        // The padding of the last tile gets the worst possible score.
-        let mut half_squared_norms = vec![[i32::MAX; TILE_CENTERS]; n_tiles];
-        for j in 0..centers.n_rows() {
-            let tile = j / TILE_CENTERS;
-            let slot = j % TILE_CENTERS;
+        let mut negated_pairs = memory::or_unwind(memory::zeros::<f32>(k * n_pairs));
+        let mut half_squared_norms = Vec::with_capacity(k);
+        for (j, point) in negated_pairs.chunks_exact_mut(n_pairs).enumerate() {
             typed!(centers, centers => {
                 let center = centers.row(j).values();
-                vectorized!(simd => rows.quantizer().quantize(simd, center, &mut point))
+                vectorized!(simd => rows.quantizer().quantize(simd, center, point))
             });
-            if !is_in_range(&point) {
+            if !is_in_range(point) {
                 return None;
             }
-            let pairs: &[[i16; 2]] = bytemuck::cast_slice(&point);
-            let squares = pairs.as_flattened().iter().map(|&value| i32::from(value).pow(2));
-            half_squared_norms[tile][slot] = squares.sum::<i32>() / 2;
-
-            for (out, pair) in negated_pairs[tile * n_pairs..].iter_mut().zip(pairs) {
-                out[slot] = bytemuck::cast([-pair[0], -pair[1]]);
-            }
+            let values: &mut [i16] = bytemuck::cast_slice_mut(point);
+            let squares = values.iter().map(|&value| i32::from(value).pow(2));
+            half_squared_norms.push(squares.sum::<i32>() / 2);
+            values.iter_mut().for_each(|value| *value = -*value);
         }
         Some(Self { rows, negated_pairs, half_squared_norms })
     }
@@ -152,7 +144,7 @@ impl<'a> I16Filter<'a> {
     /// The bits of a score that hold its centre's label.
     #[inline(always)]
     fn label_mask(&self) -> i32 {
-        (TILE_CENTERS * self.half_squared_norms.len()).next_power_of_two() as i32 - 1
+        self.half_squared_norms.len().next_power_of_two() as i32 - 1
     }
 
     /// A bound on the error of a squared distance between quantised points. The label changes a
@@ -189,38 +181,26 @@ impl<'a> I16Filter<'a> {
     /// Scores every centre for a panel, which holds two vectors of rows for each pair of features.
     #[inline(always)]
     fn lowest_scores<S: Simd>(&self, simd: S, panel: &[f32], n_pairs: usize) -> TopTwo<S> {
-        let n_lanes = lanes::<S, f32>();
         let label_mask = self.label_mask();
         let mut best = [S::i32s::splat(simd, i32::MAX); 2];
         let mut second = best;
-        let mut label = S::i32s::splat(simd, 0);
 
-        let tiles = self.half_squared_norms.iter().zip(self.negated_pairs.chunks_exact(n_pairs));
-        for (half_squared_norms, negated_pairs) in tiles {
-            let mut scores = [[S::i32s::splat(simd, 0); 2]; TILE_CENTERS];
-            for (scores, &half_squared_norm) in scores.iter_mut().zip(half_squared_norms) {
-                *scores = [S::i32s::splat(simd, half_squared_norm); 2];
-            }
-
-            for (rows, pairs) in panel.chunks_exact(2 * n_lanes).zip(negated_pairs) {
-                let rows: [S::i16s; 2] =
-                    [load(simd, rows).bitcast(), load(simd, &rows[n_lanes..]).bitcast()];
-                for (scores, &pair) in scores.iter_mut().zip(pairs) {
-                    let pair: S::i16s = S::i32s::splat(simd, pair).bitcast();
-                    scores[0] += rows[0].pairwise_dot_product(pair);
-                    scores[1] += rows[1].pairwise_dot_product(pair);
-                }
-            }
-
-            for scores in &scores {
+        let k = self.half_squared_norms.len();
+        sweep_integer_panel::<S, TILE_CENTERS>(
+            simd,
+            MatrixView::from_prefix(&self.negated_pairs, k, n_pairs),
+            panel,
+            #[inline(always)]
+            |label, products| {
                 for half in 0..2 {
-                    let score = scores[half] & !label_mask | label;
+                    let score =
+                        products[half].bitcast::<S::i32s>() + self.half_squared_norms[label];
+                    let score = score & !label_mask | label as i32;
                     second[half] = second[half].min(score.max(best[half]));
                     best[half] = best[half].min(score);
                 }
-                label += 1;
-            }
-        }
+            },
+        );
         TopTwo { best, second }
     }
 
