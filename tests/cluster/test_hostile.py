@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from mlrs.cluster import KMeans, linkage
+from mlrs.cluster import KMeans, MiniBatchKMeans, linkage
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.spatial.distance import cdist
@@ -64,3 +64,9 @@ def test_every_merge_is_the_cheapest(seed, method):
         rounding = (method == "ward") * 1e-14 * reach.max()
         assert_allclose([height, merged], costs.min(), rtol=1e-9, atol=rounding)
         clusters[new] = clusters.pop(a) + clusters.pop(b)
+
+
+def test_a_mini_batch_whose_sum_overflows_is_an_error():
+    model = MiniBatchKMeans(1, init=[[1.7e308]], n_init=1)
+    with pytest.raises(ValueError, match="not finite"):
+        model.partial_fit(np.full((2, 1), 1.7e308), sample_weight=[4, 4])

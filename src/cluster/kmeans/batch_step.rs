@@ -2,6 +2,7 @@
 
 use super::problem::Problem;
 use super::running_means::RunningMeans;
+use crate::error::check_overflow;
 use crate::rng::Rng;
 use crate::{Context, Result};
 
@@ -43,6 +44,7 @@ pub(super) fn step(
         || **since_reassignment >= ROWS_PER_CLUSTER_BETWEEN_REASSIGNMENTS * weights.len();
 
     let mut squared_shift = means.update(batch, &labels, weights, ctx)?;
+    check_overflow("A cluster center", &[squared_shift])?;
     if is_reassignment_due {
         **since_reassignment = 0;
         squared_shift += reassign_light_centers(means, weights, batch, ratio, rng, ctx)?;

@@ -272,9 +272,12 @@ fn rows_at(selection: &RowSelection, positions: &[usize]) -> Vec<u32> {
 pub(super) fn labels(x: Data, search: &dyn Search, k: usize, ctx: Context) -> Result<Vec<u32>> {
     /// Roughly how much faster a tiled search does its multiply-adds than a plain loop.
     const TILE_SPEEDUP: usize = 4;
+    /// Roughly what it costs to look up the column of a sparse value, in multiply-adds.
+    const SPARSE_VALUE_WORK: usize = 16;
 
     let n = x.n_rows();
-    let row_work = x.row_cost() + k * x.row_cost() / TILE_SPEEDUP;
+    let value_work = if x.is_sparse() { SPARSE_VALUE_WORK } else { 1 };
+    let row_work = value_work * x.row_cost() + k * x.row_cost() / TILE_SPEEDUP;
     let ctx_for_tasks = ctx.for_work(n * row_work);
     let rows_per_thread = n.div_ceil(ctx_for_tasks.threads()).next_multiple_of(MIN_BLOCK_ROWS);
     let task_rows = rows_per_task(row_work).min(rows_per_thread);

@@ -252,7 +252,7 @@ impl CenterColumns {
         // A strip's slots are counted in 32 bits.
         let n_slots = k.div_ceil(BLOCK_CENTERS) * (d.min(STRIP_COLUMNS) + 1);
         require(n_slots < u32::MAX as usize, "n_clusters", "smaller for so many features", k)?;
-        let strips = ctx.for_work(k * d).map(chunks(d, STRIP_COLUMNS), |columns| {
+        let strips = ctx.for_work(8 * k * d).map(chunks(d, STRIP_COLUMNS), |columns| {
             let mut strip = Strip::default();
             strip.clear(k)?;
             let mut masks = memory::zeros(k.div_ceil(BLOCK_CENTERS))?;
