@@ -30,7 +30,7 @@ impl<'py> FromPyObject<'_, 'py> for Numbers<'py> {
         let array = array.or_else(|_| object.extract().map(Self::F32));
         let array = array.or_else(|_| object.extract().map(Self::I64));
         let array = array.or_else(|_| object.extract().map(Self::I32));
-        Ok(array.or_else(|_| object.extract().map(Self::U8))?)
+        array.or_else(|_| object.extract().map(Self::U8))
     }
 }
 
