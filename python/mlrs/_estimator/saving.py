@@ -111,6 +111,13 @@ def declaration(cls: type) -> Declaration:
     return tuple(entries.values())
 
 
+def fitted_names(model: Any) -> list[str]:
+    """The public attributes that a fit has set, with any that it had left until they are needed."""
+    if isinstance(model, Persistent):
+        model._settle()
+    return [name for name in vars(model) if name.endswith("_") and not name.startswith("_")]
+
+
 def saved_field(model: Persistent, name: str) -> Any:
     """One field of a model's state, as plain data that it may share with the model."""
     field = _fields(type(model))[name]

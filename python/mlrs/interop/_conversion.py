@@ -21,7 +21,7 @@ from sklearn.utils._metadata_requests import SIMPLE_METHODS
 from sklearn.utils._param_validation import make_constraint
 
 from mlrs._checks import warn
-from mlrs._estimator import Estimator
+from mlrs._estimator.saving import fitted_names
 from mlrs._estimator.state import State
 from mlrs._input import Array
 
@@ -91,9 +91,7 @@ def convert_estimator(
     if hasattr(model, "_sklearn_output_config"):
         converted._sklearn_output_config = dict(model._sklearn_output_config)
     copy_requests(model, converted)
-    if isinstance(model, Estimator):
-        model._settle()
-    fitted = [name for name in vars(model) if name.endswith("_") and not name.startswith("_")]
+    fitted = fitted_names(model)
     for name in fitted:
         if name not in counterpart.not_copied and not hasattr(kind, name):
             setattr(converted, name, copy(getattr(model, name)))
