@@ -41,7 +41,7 @@ class Row(NamedTuple):
 
 
 def measure(case: Case, library: str, data: Data, seconds: float) -> Result:
-    """Repeats for `seconds`. A first run, which is cold, stands alone only if twice that long."""
+    """Repeats for `seconds`. The first two runs may be cold, and get twice that long."""
     warnings.simplefilter("ignore")
     work = case.job(library, data)
     times = []
@@ -53,7 +53,7 @@ def measure(case: Case, library: str, data: Data, seconds: float) -> Result:
         return output
 
     output, mib = peak_during(timed)
-    while len(times) < MOST_RUNS and sum(times) < (2 if len(times) == 1 else 1) * seconds:
+    while len(times) < MOST_RUNS and sum(times) < (2 if len(times) <= 2 else 1) * seconds:
         timed()
     return Result(min(times), mib, case.quality(data, output))
 

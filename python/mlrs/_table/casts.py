@@ -33,9 +33,10 @@ def converted(array: Array, dtype: DType) -> Array:
 
 def common_dtype(dtypes: list[DType]) -> DType:
     """The dtype of an array that has columns of all these dtypes."""
-    different = set(dtypes)
-    if len(different) == 1:
+    # Counting compares identities first, and so is far faster than hashing a wide table's dtypes.
+    if dtypes and dtypes.count(dtypes[0]) == len(dtypes):
         return dtypes[0]
+    different = set(dtypes)
     if different and all(dtype.kind in "biuf" for dtype in different):
         return np.result_type(*different)
     return OBJECT if different else FLOAT64

@@ -123,19 +123,23 @@ class OrdinalEncoder(OneToOneFeatureMixin, Encoder):
         labels = [coding.labels() for coding in codings]
         sizes = np.array(list(map(len, labels)))
         is_valid = (X > -1) & (sizes > X)
-        indices = np.where(is_valid, X, 0).astype(np.int64, order="F")
+        # The index of an invalid code is replaced below, or the code is refused.
+        with np.errstate(invalid="ignore"):
+            indices = X.astype(np.int64)
 
         # The infrequent, missing and unknown values may share a code. It decodes as the first.
-        is_taken = is_valid & (indices == [coding.infrequent_code for coding in codings])
-        for code, special_labels in self._special_codes(codings):
+        if special := list(self._special_codes(codings)):
+            is_taken = is_valid & (indices == [coding.infrequent_code for coding in codings])
+        for code, special_labels in special:
             is_code = (np.isnan(X) if is_nan(code) else code == X) & ~is_taken
             is_code &= [label is not None for label in special_labels]
             is_taken |= is_code
+            is_valid |= is_code
             np.copyto(indices, list(map(len, labels)), where=is_code)
             pairs = zip(labels, special_labels, strict=True)
             labels = [known if label is None else joined(known, label) for known, label in pairs]
 
-        if not (is_valid := is_valid | is_taken).all():
+        if not is_valid.all():
             column, row = np.argwhere(~is_valid.T)[0]
             raise ValueError(
                 f"Column {column} of X has the code {X[row, column]}, which stands for no category."

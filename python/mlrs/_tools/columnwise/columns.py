@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import copy
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -122,11 +123,16 @@ class Selection(Columns):
         self.labels = labels = source.labels
         if labels is not None and indices is not None:
             self.labels = [labels[index] for index in indices]
-        self.dtypes = cells.dtypes(self.indices)
-        self.dtype = casts.common_dtype(self.dtypes)
+        # A sparse matrix may have millions of columns, and they have one dtype.
+        dtypes = cells.dtypes(self.indices[:1]) if self.is_sparse else self.dtypes
+        self.dtype = casts.common_dtype(dtypes)
         # A fit and the transform after it share these, so that the cells are read once.
         self._numbers: Numbers | None = None
         self._coded: Coded | None = None
+
+    @cached_property
+    def dtypes(self) -> list[DType]:
+        return self.cells.dtypes(self.indices)
 
     @property
     def matrix(self) -> Table | None:
