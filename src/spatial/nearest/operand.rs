@@ -181,7 +181,7 @@ mod tests {
                 let panel = (0, panels.iter(simd).next().unwrap());
                 operand.sweep(simd, panel, operand.values(), |i| operand.unit(i), |i, [low, high]| {
                     store(low, &mut dots[i]);
-                    store(high, &mut dots[i][low.len()..]);
+                    store(high, &mut dots[i][crate::simd::native_lanes::<f32>()..]);
                 });
             });
 
