@@ -5,6 +5,7 @@ import pytest
 from mlrs.cluster import KMeans, MiniBatchKMeans
 from scipy import optimize, sparse
 from sklearn import cluster, datasets
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from tests.support.memory import linux_only
@@ -251,6 +252,49 @@ def test_wide_sparse_rows_take_the_steps_of_dense_ones(rng, metric, dtype):
         [model.labels_, model.cluster_centers_, model.inertia_, model.n_iter_], expected, 1e-6
     )
     assert [model.predict(rows[[i]])[0] for i in range(30)] == model.labels_[:30].tolist()
+
+
+@may_not_converge
+@pytest.mark.parametrize("init", ["k-means++", "given"])
+@pytest.mark.parametrize(
+    "model",
+    [KMeans(5, tol=0), KMeans(5, tol=100), MiniBatchKMeans(5, batch_size=50, tol=10)],
+    ids=repr,
+)
+def test_empty_columns_are_fitted_as_dense_ones_are(rng, model, init):
+    X = np.zeros((200, 3000))
+    X[:, rng.choice(2999, 6, replace=False)] = rng.normal(size=(200, 6))
+    if init == "given":
+        init = X[:5].copy()
+        init[0, -1] = 1
+    expected = clone(model).set_params(init=init, random_state=0).fit(X)
+    found = clone(expected).fit(sparse.csr_array(X))
+    assert found.n_iter_ == expected.n_iter_
+    np.testing.assert_array_equal(found.labels_, expected.labels_)
+    np.testing.assert_allclose(found.cluster_centers_, expected.cluster_centers_, atol=1e-12)
+
+
+@pytest.mark.parametrize("k", [1, 3, 6, 40])
+def test_sparse_predictions_follow_centres_that_are_edited_in_place(rng, k):
+    X = sparse.random_array((90, 700), density=0.02, format="csr", random_state=rng)
+    model = KMeans(k, random_state=0).fit(X)
+    model.predict(X)
+    model.cluster_centers_[0] += rng.normal(size=700) / 100
+    expected = distances(X.toarray(), model.cluster_centers_)
+    np.testing.assert_allclose(model.transform(X), expected, rtol=1e-10)
+    np.testing.assert_array_equal(model.predict(X), expected.argmin(axis=1))
+    assert model.score(X) == pytest.approx(-np.sum(expected.min(axis=1) ** 2), rel=1e-10)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("method", ["fit", "predict", "score"])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_a_sparse_value_that_is_not_finite_is_named(metric, method, value):
+    X = sparse.csr_array(np.eye(4, 500, 300))
+    model = KMeans(2, metric=metric, random_state=0).fit(X)
+    X.data[2] = value
+    with pytest.raises(ValueError, match="column 302"):
+        getattr(model, method)(X)
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])

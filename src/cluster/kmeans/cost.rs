@@ -24,6 +24,12 @@ pub(super) enum Centers<'a> {
     Prepared(&'a SparseSearch<'a>),
 }
 
+/// The rows whose costs are summed together. They are a sixteenth of the usual task, since some
+/// metrics copy the rows and read the copy.
+fn row_chunks(x: Data) -> impl ExactSizeIterator<Item = Range<usize>> + Send + use<> {
+    chunks(x.n_rows(), rows_per_task(16 * x.row_cost()))
+}
+
 /// Calls `summarize` for each chunk of rows, and returns its results in order. It is given the
 /// index of the chunk's first row, and the reduced distance from each row to its labelled centre.
 pub(super) fn map_own_distances<R: Send>(
@@ -35,8 +41,7 @@ pub(super) fn map_own_distances<R: Send>(
 ) -> Result<Vec<R>> {
     let Problem { x, metric, .. } = problem;
     let n = x.n_rows();
-    // Tasks are a sixteenth of the usual size, since some copy their rows and read the copy.
-    let tasks = chunks(n, rows_per_task(16 * x.row_cost()));
+    let tasks = row_chunks(x);
     let centers = match centers {
         Centers::Dense(centers) if SparseSearch::supports(x, metric) => {
             let search = SparseSearch::unpacked(x, centers, metric, ctx)?;
@@ -125,6 +130,17 @@ pub(super) fn inertia(
     labels: &[u32],
     ctx: Context,
 ) -> Result<f64> {
+    let sum = |first_row, reduced: &[f64]| chunk_inertia(problem, first_row, reduced);
+    Ok(map_own_distances(problem, centers, labels, ctx, sum)?.iter().sum())
+}
+
+/// [`inertia`], to the bit, from the `reduced` distance of each row to its centre.
+pub(super) fn inertia_of_distances(problem: Problem, reduced: &[f64]) -> f64 {
+    row_chunks(problem.x).map(|rows| chunk_inertia(problem, rows.start, &reduced[rows])).sum()
+}
+
+/// The inertia of consecutive rows, which are at these `reduced` distances from their centres.
+fn chunk_inertia(problem: Problem, first_row: usize, reduced: &[f64]) -> f64 {
     let d = problem.x.n_cols();
     let cost = |reduced: f64| match problem.metric {
         Metric::Minkowski(p) if p > 0.0 && p.is_finite() => {
@@ -133,12 +149,9 @@ pub(super) fn inertia(
         Metric::Minkowski(_) => problem.metric.distance_from_reduced(reduced, d),
         _ => reduced,
     };
-    let chunk_sums = map_own_distances(problem, centers, labels, ctx, |first_row, reduced| {
-        let weights = (first_row..).map(|row| problem.weights.get(row));
-        let members = weights.zip(reduced).filter(|(weight, _)| *weight > 0.0);
-        members.map(|(weight, &reduced)| weight * cost(reduced)).sum::<f64>()
-    })?;
-    Ok(chunk_sums.iter().sum())
+    let weights = (first_row..).map(|row| problem.weights.get(row));
+    let members = weights.zip(reduced).filter(|(weight, _)| *weight > 0.0);
+    members.map(|(weight, &reduced)| weight * cost(reduced)).sum()
 }
 
 /// The `count` rows of positive weight that are farthest from their labelled centres, farthest

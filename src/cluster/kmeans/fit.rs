@@ -4,6 +4,7 @@ use super::assign::Strategy;
 use super::lloyd::{self, Run, StoppingRule};
 use super::local::LocalClustering;
 use super::model::Model;
+use super::narrowed::Narrowed;
 use super::params::Params;
 use super::problem::Problem;
 use super::seeding;
@@ -47,6 +48,15 @@ enum Method {
 /// no error: see [`Model::converged`].
 pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> Result<Model> {
     params.check(x.n_rows(), x.n_cols())?;
+    let Some(narrowed) = Narrowed::new(x, params, ctx)? else {
+        return best_run(x, weights, params, ctx);
+    };
+    let model = best_run(narrowed.x.view(), weights, &narrowed.params, ctx)?;
+    Ok(Model { centers: narrowed.widen(&model.centers, ctx)?, ..model })
+}
+
+/// Makes every restart, and returns the first of lowest inertia.
+fn best_run(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> Result<Model> {
     let problem = Problem { x, weights: Weights::new(weights, x.n_rows())?, metric: params.metric };
     let moments = Moments::of(x, problem.weights, ctx)?;
     let variance = if params.metric == Metric::Cosine {

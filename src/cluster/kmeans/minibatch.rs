@@ -17,6 +17,7 @@
 //! ```
 
 use super::batch_step::{Counters, step};
+use super::narrowed::Narrowed;
 use super::problem::{Problem, round_centers};
 use super::running_means::{RunningMeans, SparseMeans};
 use super::{params, predict, seeding};
@@ -124,6 +125,23 @@ impl Model {
 /// large or small that its squares overflow or vanish; or if the weights are negative, not finite
 /// or all zero.
 pub fn fit(x: Data, weights: Option<&[f64]>, params: &Params, ctx: Context) -> Result<Model> {
+    params.check()?;
+    params.kmeans.check(x.n_rows(), x.n_cols())?;
+    let Some(narrowed) = Narrowed::new(x, &params.kmeans, ctx)? else {
+        return fit_all_columns(x, weights, params, ctx);
+    };
+    let params = Params { kmeans: narrowed.params.clone(), ..*params };
+    let mut model = fit_all_columns(narrowed.x.view(), weights, &params, ctx)?;
+    model.state.centers = narrowed.widen(&model.state.centers, ctx)?;
+    Ok(model)
+}
+
+fn fit_all_columns(
+    x: Data,
+    weights: Option<&[f64]>,
+    params: &Params,
+    ctx: Context,
+) -> Result<Model> {
     let mut state = State::new(x, weights, params, ctx)?;
     let n = x.n_rows();
     let weights = Weights::new(weights, n)?;

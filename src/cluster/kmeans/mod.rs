@@ -33,7 +33,8 @@
 // `lloyd` is written over a trait, which `local` implements for rows in this process's memory,
 // `wide` for sparse ones with many columns, and `partitioned` for rows that are held elsewhere.
 // `assign` decides which rows need a search, `search` finds their nearest centres, and `means` and
-// `minimizers` move the centres. `sparse` has the search and the means that skip zeros.
+// `minimizers` move the centres. `sparse` has the search and the means that skip zeros, and
+// `narrowed` drops empty columns before a fit.
 
 mod assign;
 mod batch_step;
@@ -46,6 +47,7 @@ mod membership;
 pub mod minibatch;
 mod minimizers;
 mod model;
+mod narrowed;
 mod params;
 pub(crate) mod partitioned;
 mod plus_plus;

@@ -10,6 +10,7 @@ use super::sparse::search::SparseSearch;
 use crate::data::{RowSelection, Weights};
 use crate::error::require_size;
 use crate::parallel::{chunks, rows_per_task};
+use crate::simd::vectorized;
 use crate::spatial::pairwise::{PairwiseScratch, ReferenceSet};
 use crate::{Context, Data, Error, Float, Matrix, Metric, Result};
 
@@ -20,6 +21,10 @@ const MIN_DIRECT_FEATURES: usize = 256;
 /// The index of each row's nearest centre.
 pub(crate) fn labels(x: Data, centers: Data, metric: Metric, ctx: Context) -> Result<Vec<u32>> {
     check_queries(x, centers, metric)?;
+    if SparseSearch::supports(x, metric) {
+        let (labels, _) = SparseSearch::new(x, centers, metric, ctx)?.assign(ctx)?;
+        return Ok(labels);
+    }
     search::labels(x, &*search::prepare(x, None, centers, metric, ctx)?, centers.n_rows(), ctx)
 }
 
@@ -53,9 +58,8 @@ pub(super) fn assign_sparse(
     search: &SparseSearch,
     ctx: Context,
 ) -> Result<(Vec<u32>, f64)> {
-    let labels = search::labels(problem.x, search, search.n_centers(), ctx)?;
-    let inertia = cost::inertia(problem, Centers::Prepared(search), &labels, ctx)?;
-    Ok((labels, inertia))
+    let (labels, reduced) = search.assign(ctx)?;
+    Ok((labels, cost::inertia_of_distances(problem, &reduced)))
 }
 
 /// The distance from each row to each centre.
@@ -105,13 +109,24 @@ fn fill_distances<T: Float>(
     let ctx = ctx.for_work(n * k * x.row_cost());
     ctx.for_each_with(tasks, PairwiseScratch::default, |scratch, (rows, out)| {
         measure(&RowSelection::Range(rows), scratch, &mut |i, reduced| {
-            for (out, &reduced) in out[i * k..].iter_mut().zip(reduced) {
+            let out = &mut out[i * k..][..k];
+            if metric == Metric::Euclidean {
+                return vectorized!(_simd => write_roots(reduced, out));
+            }
+            for (out, &reduced) in out.iter_mut().zip(reduced) {
                 *out = T::of(metric.distance_from_reduced(reduced, d));
             }
         });
         Ok(())
     })?;
     Ok(distances)
+}
+
+#[inline(always)]
+fn write_roots<T: Float>(squares: &[f64], out: &mut [T]) {
+    for (out, squared) in out.iter_mut().zip(squares) {
+        *out = T::of(squared.sqrt());
+    }
 }
 
 /// Fails unless the distances from the rows of `x` to the `centers` are defined, if both are finite.

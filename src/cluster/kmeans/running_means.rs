@@ -15,6 +15,9 @@ use crate::data::{Weights, typed};
 use crate::simd::{Simd, vector, vectorized};
 use crate::{Context, Data, Float, Matrix, Result, Rows, memory};
 
+/// The columns of a dense centre that are moved at once, which stay in the first-level cache.
+const STRIP_COLUMNS: usize = 1024;
+
 /// The centres, however they are stored.
 pub(super) trait RunningMeans {
     /// The nearest centre of each row of a `batch`, and the batch's inertia.
@@ -48,20 +51,22 @@ impl RunningMeans for Matrix<f64> {
     ) -> Result<f64> {
         let k = self.n_rows();
         let d = self.n_cols();
-        let (starts, rows) = group_rows(labels, k)?;
+        let mut rows = memory::zeros(labels.len())?;
+        let starts = ctx.group_by_key(labels, k, |row| row as u32, &mut rows)?;
 
         let ctx = ctx.for_work(batch.pass_work() + k.min(labels.len()) * d);
-        let new_sums = || memory::or_unwind(memory::zeros(d));
         let task_clusters = k.div_ceil(ctx.threads());
         let tasks = self.chunks_mut(task_clusters).zip(weights.chunks_mut(task_clusters));
-        let shifts = ctx.map_with(tasks.enumerate(), new_sums, |sums, (task, (centers, weights))| {
+        let shifts = ctx.map_with(tasks.enumerate(), Vec::new, |sums, (task, (centers, weights))| {
             let ranges = starts[task * task_clusters..].windows(2);
             let clusters = centers.chunks_exact_mut(d).zip(weights).zip(ranges);
-            memory::collect(clusters.map(|((center, weight), range)| {
+            let clusters = clusters.filter(|(_, range)| range[0] < range[1]);
+            memory::try_collect(clusters.map(|((center, weight), range)| {
                 let members = &rows[range[0]..range[1]];
-                typed!(batch.x, x => {
+                memory::resize(sums, d, 0.0)?;
+                Ok(typed!(batch.x, x => {
                     vectorized!(simd => add_rows(simd, x, batch.weights, members, center, weight, sums))
-                })
+                }))
             }))
         })?;
         Ok(shifts.iter().flatten().sum())
@@ -127,23 +132,6 @@ impl RunningMeans for SparseMeans {
     }
 }
 
-/// Where each of `k` clusters starts, and the last ends, in a list of the rows by label.
-fn group_rows(labels: &[u32], k: usize) -> Result<(Vec<usize>, Vec<u32>)> {
-    let mut starts = memory::zeros::<usize>(k + 1)?;
-    for &label in labels {
-        starts[label as usize] += 1;
-    }
-    for j in 1..=k {
-        starts[j] += starts[j - 1];
-    }
-    let mut rows = memory::zeros(labels.len())?;
-    for (row, &label) in labels.iter().enumerate().rev() {
-        starts[label as usize] -= 1;
-        rows[starts[label as usize]] = row as u32;
-    }
-    Ok((starts, rows))
-}
-
 /// Takes some `members` into one `center` and its `total_weight`, and returns the squared distance
 /// that it moved. `sums` is all zeros before and after.
 #[inline(always)]
@@ -168,13 +156,15 @@ fn add_rows<S: Simd, T: Float>(
 
     *total_weight += batch_weight;
     let total_weight = *total_weight;
-    let steps = sums;
-    for (center, step) in center.iter_mut().zip(&mut *steps) {
-        *step = (*step - batch_weight * *center) / total_weight;
-        *center += *step;
+    let mut squared_shift = 0.0;
+    for (center, steps) in center.chunks_mut(STRIP_COLUMNS).zip(sums.chunks_mut(STRIP_COLUMNS)) {
+        for (center, step) in center.iter_mut().zip(&mut *steps) {
+            *step = (*step - batch_weight * *center) / total_weight;
+            *center += *step;
+        }
+        squared_shift += vector::dot(simd, steps, steps);
+        steps.fill(0.0);
     }
-    let squared_shift = vector::dot(simd, steps, steps);
-    steps.fill(0.0);
     squared_shift
 }
 

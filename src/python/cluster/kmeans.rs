@@ -9,7 +9,7 @@ use crate::python::convert::{
 };
 use crate::python::error::unknown_option;
 use crate::python::runner::Runner;
-use crate::{Matrix, Metric};
+use crate::{Matrix, Metric, memory};
 
 /// [`kmeans::Params`], with the method of initialisation by name.
 #[derive(FromPyObject)]
@@ -128,15 +128,11 @@ pub(super) fn copy_matrix(array: &Bound<PyAny>) -> PyResult<Matrix<f64>> {
     owned_centers(&array.extract()?)
 }
 
-/// A copy of some centres. They can be many megabytes, and a matrix of zeros gets huge pages.
+/// A copy of some centres, which can be many megabytes.
 fn owned_centers(array: &NumpyMatrix<f64>) -> PyResult<Matrix<f64>> {
     let centers = matrix(array)?;
-    let mut copy = Matrix::zeros(
-        centers.n_rows(),
-        centers.n_cols(),
-        "A copy of the centres",
-        "Use fewer clusters or features.",
-    )?;
-    copy.values_mut().copy_from_slice(centers.values());
-    Ok(copy)
+    let mut values = memory::with_capacity(centers.values().len())?;
+    memory::prefer_huge_pages(values.spare_capacity_mut());
+    values.extend_from_slice(centers.values());
+    Ok(Matrix::new(values, centers.n_rows(), centers.n_cols())?)
 }

@@ -5,8 +5,11 @@ use fearless_simd::f64x8;
 use super::columns::{BLOCK_CENTERS, Block, CenterColumns, Size, Totals};
 use crate::cluster::kmeans::search::nearest::TopTwo;
 use crate::data::Row;
-use crate::simd::{Select, Simd, SimdBase, vector};
-use crate::{Float, Metric};
+use crate::simd::{Select, Simd, SimdBase, lanes, vector};
+use crate::{Float, Metric, Rows};
+
+/// The dense centres that one pass over a row is multiplied by.
+const GATHERED_CENTERS: usize = 4;
 
 /// A row, as the metric sees it.
 pub(super) struct Query<'a, T> {
@@ -14,19 +17,14 @@ pub(super) struct Query<'a, T> {
     values: &'a [T],
     /// What the metric multiplies the values by.
     scale: f64,
-    /// The row's term of a reduced distance.
-    pub term: f64,
 }
 
 impl<'a, T: Float> Query<'a, T> {
     #[inline(always)]
     pub fn new(row: Row<'a, T>, metric: Metric) -> Self {
         let Row::Sparse(columns, values) = row else { unreachable!("`supports` refuses it") };
-        if metric == Metric::Cosine {
-            return Self { columns, values, scale: vector::inverse_l2_norm(values), term: 0.5 };
-        }
-        let term = values.iter().map(|value| value.f64().powi(2)).sum();
-        Self { columns, values, scale: 1.0, term }
+        let scale = if metric == Metric::Cosine { vector::inverse_l2_norm(values) } else { 1.0 };
+        Self { columns, values, scale }
     }
 
     #[inline(always)]
@@ -36,17 +34,69 @@ impl<'a, T: Float> Query<'a, T> {
     }
 }
 
-/// Writes the dot products of a `query` with `N` blocks of `centers`, from the index `first` on.
+/// Writes the dot products of a `query` with all the `centers`. Returns the query's squared norm,
+/// which costs next to nothing in the same loop.
 #[inline(always)]
-pub(super) fn write_products<S: Simd, T: Float, const N: usize>(
+pub(super) fn products_by_column<S: Simd, T: Float>(
+    simd: S,
+    query: &Query<T>,
+    centers: &CenterColumns,
+    out: &mut [Block],
+) -> f64 {
+    // One pass over the row keeps its sums in registers: eight blocks in the widest vectors, and
+    // otherwise four.
+    let pass_blocks = lanes::<S, f64>().max(4);
+    let mut squared_norm = 0.0;
+    for (pass, out) in out.chunks_mut(pass_blocks).enumerate() {
+        let first = pass * pass_blocks;
+        squared_norm = match out.len().min(pass_blocks) {
+            1 => write_products::<S, T, 1>(simd, query, centers, first, out),
+            2 => write_products::<S, T, 2>(simd, query, centers, first, out),
+            3 => write_products::<S, T, 3>(simd, query, centers, first, out),
+            4 => write_products::<S, T, 4>(simd, query, centers, first, out),
+            5 => write_products::<S, T, 5>(simd, query, centers, first, out),
+            6 => write_products::<S, T, 6>(simd, query, centers, first, out),
+            7 => write_products::<S, T, 7>(simd, query, centers, first, out),
+            8 => write_products::<S, T, 8>(simd, query, centers, first, out),
+            _ => unreachable!("no vector has more than eight lanes of f64"),
+        };
+    }
+    squared_norm
+}
+
+/// As [`products_by_column`], for dense `centers`.
+#[inline(always)]
+pub(super) fn products_by_row<T: Float, C: Float>(
+    query: &Query<T>,
+    centers: Rows<C>,
+    out: &mut [f64],
+) -> f64 {
+    let mut squared_norm = 0.0;
+    for (pass, out) in out.chunks_mut(GATHERED_CENTERS).enumerate() {
+        let first = pass * GATHERED_CENTERS;
+        squared_norm = match out.len() {
+            1 => gather_products::<T, C, 1>(query, centers, first, out),
+            2 => gather_products::<T, C, 2>(query, centers, first, out),
+            3 => gather_products::<T, C, 3>(query, centers, first, out),
+            _ => gather_products::<T, C, GATHERED_CENTERS>(query, centers, first, out),
+        };
+    }
+    squared_norm
+}
+
+/// One pass of [`products_by_column`], for `N` blocks from the index `first` on.
+#[inline(always)]
+fn write_products<S: Simd, T: Float, const N: usize>(
     simd: S,
     query: &Query<T>,
     centers: &CenterColumns,
     first: usize,
     out: &mut [Block],
-) {
+) -> f64 {
+    let mut squared_norm = 0.0;
     let mut sums = [f64x8::splat(simd, 0.0); N];
     for (column, value) in query.entries() {
+        squared_norm += value * value;
         for (sum, block) in sums.iter_mut().zip(centers.column(column).blocks::<N>(first)) {
             *sum += block.load(simd) * value;
         }
@@ -55,6 +105,33 @@ pub(super) fn write_products<S: Simd, T: Float, const N: usize>(
     for i in 0..N {
         sums[i].store_array(&mut out[i].0);
     }
+    squared_norm
+}
+
+/// One pass of [`products_by_row`], for `N` centres from the index `first` on.
+#[inline(always)]
+fn gather_products<T: Float, C: Float, const N: usize>(
+    query: &Query<T>,
+    centers: Rows<C>,
+    first: usize,
+    out: &mut [f64],
+) -> f64 {
+    let Rows::Dense(centers) = centers else { unreachable!("the centres are checked to be dense") };
+    let mut rows: [&[C]; N] = [&[]; N];
+    for (j, row) in rows.iter_mut().enumerate() {
+        *row = centers.row(first + j);
+    }
+
+    let mut squared_norm = 0.0;
+    let mut sums = [0.0; N];
+    for (column, value) in query.entries() {
+        squared_norm += value * value;
+        for (sum, center) in sums.iter_mut().zip(rows) {
+            *sum += center[column].f64() * value;
+        }
+    }
+    out.copy_from_slice(&sums);
+    squared_norm
 }
 
 /// The size of a dense centre.

@@ -6,5 +6,6 @@
 
 pub(super) mod columns;
 mod kernels;
+mod layout;
 pub(super) mod means;
 pub(super) mod search;

@@ -5,10 +5,13 @@
 //! do not depend on how the centres are stored, and so not on how many rows are searched together.
 
 use super::columns::{BLOCK_CENTERS, Block, CenterColumns, Size};
-use super::kernels::{Query, dense_size, top_two, write_products};
+use super::kernels::{Query, dense_size, top_two};
+use super::layout::Layout;
+use crate::cluster::kmeans::problem::check_distance;
 use crate::cluster::kmeans::search::nearest::{Nearest, TopTwo};
 use crate::data::{RowSelection, typed};
-use crate::simd::{Simd, SimdBase, SimdMask, lanes, vector, vectorized};
+use crate::parallel::{chunks, rows_per_task};
+use crate::simd::{Simd, SimdBase, SimdMask, vectorized};
 use crate::spatial::pairwise::ReferenceSet;
 use crate::{Context, Data, Float, Metric, Result, Rows, memory};
 
@@ -16,9 +19,20 @@ use crate::{Context, Data, Float, Metric, Result, Rows, memory};
 /// digits. [`ReferenceSet::relative_error`] allows for as much.
 const CANCELLATION: f64 = 1e-4;
 
-/// Storing the centres by column pays once the rows have a value for every so many columns. It is
-/// a heuristic.
-const COLUMNS_PER_VALUE_TO_PACK: usize = 32;
+/// Storing the centres by column pays once the rows have this over k² values for each column. It
+/// was fitted to the sizes at which both layouts were as fast on text, with 4 to 100 centres.
+const VALUES_PER_COLUMN_TO_PACK: f64 = 400.0;
+
+/// However many the centres, it takes at least this many. It is a heuristic.
+const MIN_VALUES_PER_COLUMN_TO_PACK: f64 = 1.0 / 32.0;
+
+/// The products of several rows, up to this many blocks, are computed before any is turned into
+/// distances. That lets the long chains of dependent steps at the rows' ends overlap.
+const BLOCKS_PER_BATCH: usize = 32;
+
+/// What a stored value of a row costs apart from its products, in multiply-adds. It is used only to
+/// choose a number of threads.
+const VALUE_WORK: usize = 8;
 
 /// A thread reads all the blocks first if there are at most this many for each value of its first
 /// task. It is a heuristic: a thread has about as many tasks.
@@ -37,12 +51,6 @@ pub(crate) struct SparseSearch<'a> {
     factors: Vec<Block>,
 }
 
-enum Layout<'a> {
-    /// Dense centres, read where they lie.
-    Rows(Data<'a>),
-    Columns(CenterColumns),
-}
-
 impl<'a> SparseSearch<'a> {
     /// Whether this method applies to the rows of `x` under `metric`.
     pub fn supports(x: Data, metric: Metric) -> bool {
@@ -51,14 +59,16 @@ impl<'a> SparseSearch<'a> {
 
     /// For measuring every row against all the dense `centers`. Fails unless those are finite.
     pub fn new(x: Data<'a>, centers: Data<'a>, metric: Metric, ctx: Context) -> Result<Self> {
-        if COLUMNS_PER_VALUE_TO_PACK * x.n_rows() * x.row_cost() < x.n_cols() {
+        let values_per_column = (x.n_rows() * x.row_cost()) as f64 / x.n_cols() as f64;
+        let break_even = VALUES_PER_COLUMN_TO_PACK / (centers.n_rows() as f64).powi(2);
+        if values_per_column < break_even.max(MIN_VALUES_PER_COLUMN_TO_PACK) {
             return Self::unpacked(x, centers, metric, ctx);
         }
         let search = Self::of_columns(x, CenterColumns::new(centers, ctx)?, metric)?;
         search.checked(centers, ctx)
     }
 
-    /// As [`Self::new`], for so few distances that the centres are best left as they are.
+    /// As [`Self::new`], for so few rows or centres that those are best left as they are.
     pub fn unpacked(x: Data<'a>, centers: Data<'a>, metric: Metric, ctx: Context) -> Result<Self> {
         let k = centers.n_rows();
         let sizes = ctx.for_work(k * centers.n_cols()).map(0..k, |j| {
@@ -135,6 +145,32 @@ impl<'a> SparseSearch<'a> {
         }
     }
 
+    /// The nearest centre of every row, and the reduced distance to it. Fails unless the rows are
+    /// finite.
+    pub fn assign(&self, ctx: Context) -> Result<(Vec<u32>, Vec<f64>)> {
+        let n = self.x.n_rows();
+        let row_work = (VALUE_WORK + self.n_centers()) * self.x.row_cost();
+        let task_rows = rows_per_task(4 * row_work);
+        let mut labels = memory::zeros(n)?;
+        let mut distances = memory::zeros(n)?;
+        let outputs = labels.chunks_mut(task_rows).zip(distances.chunks_mut(task_rows));
+        let tasks = chunks(n, task_rows).zip(outputs);
+        ctx.for_work(n * row_work).for_each(tasks, |(rows, (labels, distances))| {
+            self.for_each_row(&RowSelection::Range(rows), &mut |position, _, top| {
+                labels[position] = top.label;
+                distances[position] = top.best;
+            });
+            Ok(())
+        })?;
+
+        // Finite distances prove that the rows are finite, which saves a pass.
+        if let Some(&distance) = distances.iter().find(|distance| !distance.is_finite()) {
+            self.x.check_finite("X", ctx)?;
+            check_distance(distance)?;
+        }
+        Ok((labels, distances))
+    }
+
     /// Fills `out` with the nearest centre of each selected row.
     pub fn nearest(&self, selection: &RowSelection, out: &mut [Nearest]) {
         let relative_error = ReferenceSet::relative_error(self.x);
@@ -156,8 +192,10 @@ impl<'a> SparseSearch<'a> {
         selection: &RowSelection,
         each: &mut dyn FnMut(usize, &[Block], TopTwo),
     ) {
-        let mut blocks = memory::or_unwind(memory::filled(Block::default(), self.factors.len()));
-        typed!(self.x, x => vectorized!(simd => self.measure_rows(simd, x, selection, &mut blocks, each)));
+        let n_blocks = self.factors.len();
+        let batch_rows = (BLOCKS_PER_BATCH / n_blocks).min(selection.len()).max(1);
+        let mut table = memory::or_unwind(memory::filled(Block::default(), batch_rows * n_blocks));
+        typed!(self.x, x => vectorized!(simd => self.measure_rows(simd, x, selection, &mut table, each)));
     }
 
     #[inline(always)]
@@ -166,28 +204,32 @@ impl<'a> SparseSearch<'a> {
         simd: S,
         x: Rows<T>,
         selection: &RowSelection,
-        blocks: &mut [Block],
+        table: &mut [Block],
         each: &mut dyn FnMut(usize, &[Block], TopTwo),
     ) {
-        for position in 0..selection.len() {
-            if let Layout::Columns(centers) = &self.layout
-                && blocks.len() > 1
-                && position + 1 < selection.len()
-            {
-                x.row(selection.get(position + 1)).for_each(
-                    #[inline(always)]
-                    |column, _| centers.column(column).prefetch(),
-                );
-            }
-            let query = Query::new(x.row(selection.get(position)), self.metric);
-            self.dot_products(simd, &query, blocks);
-            if self.products_to_distances(simd, query.term, blocks) {
-                for j in 0..self.sizes.len() {
-                    let reduced = &mut blocks[j / BLOCK_CENTERS].0[j % BLOCK_CENTERS];
-                    *reduced = self.unless_cancelled(*reduced, &query, j);
+        let n_blocks = self.factors.len();
+        let mut row_terms = [0.0; BLOCKS_PER_BATCH];
+        for batch in chunks(selection.len(), table.len() / n_blocks) {
+            let outputs = table.chunks_exact_mut(n_blocks).zip(&mut row_terms);
+            for (position, (blocks, row_term)) in batch.clone().zip(outputs) {
+                if position + 1 < selection.len() {
+                    self.layout.prefetch(x.row(selection.get(position + 1)));
                 }
+                let query = Query::new(x.row(selection.get(position)), self.metric);
+                *row_term = self.row_term(self.layout.dot_products(simd, &query, blocks));
             }
-            each(position, blocks, top_two(simd, blocks));
+
+            let products = table.chunks_exact_mut(n_blocks).zip(&row_terms);
+            for (position, (blocks, &row_term)) in batch.zip(products) {
+                if self.products_to_distances(simd, row_term, blocks) {
+                    let query = Query::new(x.row(selection.get(position)), self.metric);
+                    for j in 0..self.sizes.len() {
+                        let reduced = &mut blocks[j / BLOCK_CENTERS].0[j % BLOCK_CENTERS];
+                        *reduced = self.unless_cancelled(*reduced, &query, row_term, j);
+                    }
+                }
+                each(position, blocks, top_two(simd, blocks));
+            }
         }
     }
 
@@ -197,49 +239,25 @@ impl<'a> SparseSearch<'a> {
     }
 
     fn distance_from<T: Float>(&self, query: &Query<T>, center: usize) -> f64 {
+        let mut squared_norm = 0.0;
+        let mut product = 0.0;
+        for (column, value) in query.entries() {
+            squared_norm += value * value;
+            product += value * self.layout.get(center, column);
+        }
+
         let index = center / BLOCK_CENTERS;
         let lane = center % BLOCK_CENTERS;
-        let terms = query.term + self.center_terms[index].0[lane];
-        let reduced = terms - self.factors[index].0[lane] * self.dot_product(query, center);
-        self.unless_cancelled(reduced, query, center)
+        let row_term = self.row_term(squared_norm);
+        let terms = row_term + self.center_terms[index].0[lane];
+        let reduced = terms - self.factors[index].0[lane] * product;
+        self.unless_cancelled(reduced, query, row_term, center)
     }
 
+    /// The term of a reduced distance for a row with this `squared_norm`.
     #[inline(always)]
-    fn dot_product<T: Float>(&self, query: &Query<T>, center: usize) -> f64 {
-        let mut sum = 0.0;
-        for (column, value) in query.entries() {
-            sum += value * self.layout.get(center, column);
-        }
-        sum
-    }
-
-    #[inline(always)]
-    fn dot_products<S: Simd, T: Float>(&self, simd: S, query: &Query<T>, out: &mut [Block]) {
-        let Layout::Columns(centers) = &self.layout else {
-            out.fill(Block::default());
-            for j in 0..self.sizes.len() {
-                out[j / BLOCK_CENTERS].0[j % BLOCK_CENTERS] = self.dot_product(query, j);
-            }
-            return;
-        };
-
-        // One pass over the row keeps its sums in registers: eight blocks in the widest vectors,
-        // and otherwise four.
-        let pass_blocks = lanes::<S, f64>().max(4);
-        for (pass, out) in out.chunks_mut(pass_blocks).enumerate() {
-            let first = pass * pass_blocks;
-            match out.len().min(pass_blocks) {
-                1 => write_products::<S, T, 1>(simd, query, centers, first, out),
-                2 => write_products::<S, T, 2>(simd, query, centers, first, out),
-                3 => write_products::<S, T, 3>(simd, query, centers, first, out),
-                4 => write_products::<S, T, 4>(simd, query, centers, first, out),
-                5 => write_products::<S, T, 5>(simd, query, centers, first, out),
-                6 => write_products::<S, T, 6>(simd, query, centers, first, out),
-                7 => write_products::<S, T, 7>(simd, query, centers, first, out),
-                8 => write_products::<S, T, 8>(simd, query, centers, first, out),
-                _ => unreachable!("no vector has more than eight lanes of f64"),
-            }
-        }
+    fn row_term(&self, squared_norm: f64) -> f64 {
+        if self.metric == Metric::Cosine { 0.5 } else { squared_norm }
     }
 
     /// Turns a row's dot products into reduced distances, and returns whether any has cancelled.
@@ -257,9 +275,15 @@ impl<'a> SparseSearch<'a> {
     }
 
     /// A `reduced` distance from dot products, or if that has cancelled, one from differences.
-    fn unless_cancelled<T: Float>(&self, reduced: f64, query: &Query<T>, center: usize) -> f64 {
+    fn unless_cancelled<T: Float>(
+        &self,
+        reduced: f64,
+        query: &Query<T>,
+        row_term: f64,
+        center: usize,
+    ) -> f64 {
         let center_term = self.center_terms[center / BLOCK_CENTERS].0[center % BLOCK_CENTERS];
-        if reduced < CANCELLATION * (query.term + center_term) {
+        if reduced < CANCELLATION * (row_term + center_term) {
             self.distance_from_differences(query, center)
         } else {
             reduced
@@ -288,30 +312,12 @@ impl<'a> SparseSearch<'a> {
     }
 }
 
-impl Layout<'_> {
-    #[inline(always)]
-    fn get(&self, center: usize, column: usize) -> f64 {
-        match self {
-            Self::Rows(centers) => typed!(centers, rows => rows.row(center).get(column)),
-            Self::Columns(centers) => centers.get(center, column),
-        }
-    }
-
-    /// One over the norm of a centre of `d` values, even if its `squared_norm` is out of range.
-    fn inverse_norm(&self, center: usize, squared_norm: f64, d: usize) -> Result<f64> {
-        if vector::SAFE_SQUARES.contains(&squared_norm) {
-            return Ok(squared_norm.sqrt().recip());
-        }
-        let values = memory::collect((0..d).map(|column| self.get(center, column)))?;
-        Ok(vector::inverse_l2_norm(&values))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::Matrix;
     use crate::cluster::kmeans::testing::{sparse_table, squared_distance};
+    use crate::simd::vector;
     use crate::testing::{Hazard, assert_close, csr};
 
     fn unit(row: &[f64]) -> Vec<f64> {
@@ -347,6 +353,7 @@ mod tests {
                 let unpacked = SparseSearch::unpacked(data, centers.view().into(), metric, ctx);
                 let unpacked = unpacked.unwrap();
 
+                assert_eq!(packed.assign(ctx).unwrap(), unpacked.assign(ctx).unwrap());
                 packed.for_each_row(&RowSelection::Range(0..n), &mut |i, blocks, top| {
                     let found = &bytemuck::cast_slice(blocks)[..k];
                     let expected = TopTwo::of(found);
