@@ -1,6 +1,6 @@
 //! The exponential and the logarithm on vectors, by range reduction and a polynomial.
 
-use super::{Simd, SimdBase, SimdFloat, Vector, lanes, load, splat, store};
+use super::{Select, Simd, SimdBase, SimdFloat, Vector, lanes, load, splat, store, vectorized};
 use crate::Float;
 
 /// A Chebyshev fit of (2^r - 1) / r on |r| <= 1/2, highest power first. It has the lowest degree
@@ -123,12 +123,46 @@ pub(crate) fn exp<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T> {
 /// ln(1 + x) for finite x >= 0, to within four ulps however small x is.
 #[inline(always)]
 pub(crate) fn ln_1p<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T> {
+    ln_of_sum::<S, T>(simd, T::one(), x)
+}
+
+/// ln x for finite x >= 0, to within four ulps. Any other x gives a value with no meaning.
+#[inline(always)]
+fn ln<S: Simd>(simd: S, x: Vector<S, f64>) -> Vector<S, f64> {
+    // A power of two brings the subnormal values and the very largest into range.
+    const SHIFT: f64 = (1u64 << 60) as f64;
+    let is_tiny = x.simd_lt(f64::MIN_POSITIVE);
+    let is_huge = x.simd_gt(f64::MAX / 4.0);
+    let scaled = is_tiny.select(x * SHIFT, is_huge.select(x * (1.0 / SHIFT), x));
+    let log = ln_of_sum::<S, f64>(simd, 0.0, scaled);
+    let log_shift = 60.0 * std::f64::consts::LN_2;
+    let log = is_tiny.select(log - log_shift, is_huge.select(log + log_shift, log));
+    x.simd_eq(0.0).select(splat::<S, f64>(simd, f64::NEG_INFINITY), log)
+}
+
+/// Replaces each of `values`, which are finite and not negative, with its logarithm.
+pub(crate) fn ln_in_place(values: &mut [f64]) {
+    #[inline(always)]
+    fn kernel<S: Simd>(simd: S, values: &mut [f64]) {
+        map_in_place(
+            simd,
+            values,
+            #[inline(always)]
+            |x| ln(simd, x),
+        );
+    }
+    vectorized!(simd => kernel(simd, values));
+}
+
+/// ln(offset + x), for an `offset` of 0 or 1, and a sum that is normal and far from overflow.
+#[inline(always)]
+fn ln_of_sum<S: Simd, T: Float>(simd: S, offset: T, x: Vector<S, T>) -> Vector<S, T> {
     // With |s| < 0.172, so many terms of the series below reach the precision of the type.
     let n_terms = if T::IS_F32 { 5 } else { 11 };
     let mantissa_bits = mantissa_bits::<T>();
 
-    // Write 1 + x as 2^n m, with m within a factor of √2 of 1.
-    let sum = x + T::one();
+    // Write the sum as 2^n m, with m within a factor of √2 of 1.
+    let sum = x + offset;
     let exponent_field = (sum * T::of(std::f64::consts::SQRT_2)).to_bits() >> mantissa_bits;
     let two_to_n = Vector::<S, T>::from_bits(exponent_field << mantissa_bits);
     // The last bit of this float is worth 1, so an integer put in its low bits is added to it.
@@ -137,7 +171,7 @@ pub(crate) fn ln_1p<S: Simd, T: Float>(simd: S, x: Vector<S, T>) -> Vector<S, T>
     let n = biased_n - T::of(exponent_bias::<T>());
 
     // ln m = 2 atanh s, for s = (m - 1) / (m + 1). The numerator avoids `sum`, which has rounded x.
-    let s = (x - (two_to_n - T::one())) / (sum + two_to_n);
+    let s = (x - (two_to_n - offset)) / (sum + two_to_n);
     let mut series = splat(simd, T::zero());
     for term in (0..n_terms).rev() {
         series = series.mul_add(s * s, T::of(2.0 / f64::from(2 * term + 1)));
@@ -167,7 +201,6 @@ pub(crate) fn map_in_place<S: Simd, T: Float>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::simd::vectorized;
 
     fn scalar<T: Float>(x: T) -> f64 {
         vectorized!(simd => exp2::<_, T>(simd, splat(simd, x))[0].f64())
@@ -191,6 +224,18 @@ mod tests {
         }
         for x in (-10_000..10_000).map(|i| (f64::from(i) * 0.005_37).exp()) {
             assert!(error(x) <= 4.0 && error(x as f32) <= 4.0, "{x}");
+        }
+    }
+
+    #[test]
+    fn ln_is_within_four_ulps_over_all_floats() {
+        let spread = (-7440..7097).map(|i| (f64::from(i) * 0.1).exp());
+        let near_one = (-500..500).map(|i| 1.0 + f64::from(i).powi(5) * 1e-14);
+        let values: Vec<f64> = spread.chain(near_one).chain([0.0, 5e-324, f64::MAX]).collect();
+        let mut logs = values.clone();
+        ln_in_place(&mut logs);
+        for (x, log) in values.iter().zip(logs) {
+            assert!(log == x.ln() || (log / x.ln() - 1.0).abs() <= 4.0 * f64::EPSILON, "{x}");
         }
     }
 

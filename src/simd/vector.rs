@@ -7,7 +7,9 @@
 use std::ops::Range;
 
 use super::term::{Product, SquaredDifference, Term};
-use super::{Simd, SimdBase, SimdFloat, SimdMask, lanes, load, load_f64, splat, vectorized};
+use super::{
+    Select, Simd, SimdBase, SimdFloat, SimdMask, Vector, lanes, load, load_f64, splat, vectorized,
+};
 use crate::Float;
 use crate::float::power_of_two_scale;
 
@@ -217,9 +219,13 @@ pub(crate) fn max_abs(values: &[f64]) -> f64 {
     f64::from_bits(vectorized!(_simd => bits.fold(0, i64::max)) as u64)
 }
 
-/// The first index of the largest of a few `values`, found without a branch on them.
+/// The first index of the largest of `values`, found without a branch on them. NaN is skipped.
 #[inline(always)]
 pub(crate) fn argmax(values: &[f64]) -> usize {
+    // Fewer values than two of the widest vectors do not repay the reduction across lanes.
+    if values.len() >= 16 {
+        return argmax_of_many(values);
+    }
     let mut max = f64::NEG_INFINITY;
     let mut best = 0;
     for (index, &value) in values.iter().enumerate() {
@@ -227,6 +233,29 @@ pub(crate) fn argmax(values: &[f64]) -> usize {
         max = if value > max { value } else { max };
     }
     best
+}
+
+fn argmax_of_many(values: &[f64]) -> usize {
+    vectorized!(simd => argmax_kernel(simd, values))
+}
+
+/// Each lane keeps its largest value, and the start of the vector that held it.
+#[inline(always)]
+fn argmax_kernel<S: Simd>(simd: S, values: &[f64]) -> usize {
+    let n_lanes = lanes::<S, f64>();
+    let mut maxima = splat::<S, f64>(simd, f64::NEG_INFINITY);
+    let mut starts = splat::<S, f64>(simd, 0.0);
+    for start in (0..values.len()).step_by(n_lanes) {
+        // The last vector overlaps the one before it.
+        let start = start.min(values.len() - n_lanes);
+        let vector = load::<S, f64>(simd, &values[start..]);
+        let is_larger = vector.simd_gt(maxima);
+        maxima = is_larger.select(vector, maxima);
+        starts = is_larger.select(splat::<S, f64>(simd, f64::from(start as u32)), starts);
+    }
+    let indices = starts + Vector::<S, f64>::from_fn(simd, |lane| lane as f64);
+    let is_largest = maxima.simd_eq(maxima.reduce_max());
+    is_largest.select(indices, splat::<S, f64>(simd, f64::INFINITY)).reduce_min() as usize
 }
 
 /// The smallest of `values` and its first index, or `None` if all are NaN.

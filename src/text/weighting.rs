@@ -1,6 +1,7 @@
 //! From the counts of one document to its TF-IDF weights.
 
 use crate::error::require_size;
+use crate::simd::math::ln_in_place;
 use crate::{Error, Float, Result};
 
 /// A sum of squares above this has lost nothing that matters to underflow.
@@ -45,8 +46,8 @@ impl<T: Float> Weighting<'_, T> {
     #[inline]
     pub(super) fn apply(&self, columns: &[u32], row: &mut [f64], out: &mut [T]) -> Result<()> {
         if self.sublinear {
-            // Most counts are 1, which stays as it is.
-            row.iter_mut().filter(|count| **count != 1.0).for_each(|c| *c = c.ln() + 1.0);
+            ln_in_place(row);
+            row.iter_mut().for_each(|log| *log += 1.0);
         }
         if let Some(idf) = self.idf {
             row.iter_mut()
