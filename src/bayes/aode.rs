@@ -191,7 +191,7 @@ pub(crate) fn conditionals(
                 let child = children.start + offset;
                 count(if is_own_feature { child } else { parent }, child, class)
             });
-            let by_class = smoothing::log_probabilities(counts.view(), &[alpha])?;
+            let by_class = smoothing::log_probabilities(counts.view(), &[alpha], ctx.serial())?;
             let out = &mut out[children.start * n_classes..children.end * n_classes];
             out.copy_from_slice(by_class.view().transposed().values());
         }

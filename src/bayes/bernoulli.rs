@@ -10,15 +10,18 @@
 //! the feature is not missing. A fit is one pass over the stored values.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::Prior;
 use super::counts::{self, Event};
 use super::labels::Labels;
 use super::prediction::impl_predictions;
-use super::{Prior, smoothing};
+use super::smoothing::{self, Alphas};
 use crate::data::{Row, typed};
 use crate::error::require_size;
-use crate::simd::vectorized;
-use crate::{Context, Data, Float, Matrix, MatrixView, Result, Rows};
+use crate::simd::math::ln_in_place;
+use crate::simd::{vector, vectorized};
+use crate::{Context, Data, Float, Matrix, MatrixView, Result};
 
 /// The parameters of [`fit`].
 #[derive(Debug, Clone, PartialEq)]
@@ -77,7 +80,8 @@ pub fn fit(
     let log_priors = params.prior.log_probabilities(&labels.class_totals)?;
 
     let sums = statistics(x, &labels, event, ctx)?;
-    let feature_log_prob = log_probabilities(sums.view(), &labels.class_totals, &[params.alpha])?;
+    let feature_log_prob =
+        log_probabilities(sums.view(), &labels.class_totals, &[params.alpha], ctx)?;
     Ok(Model { event, feature_log_prob, log_priors })
 }
 
@@ -97,55 +101,62 @@ impl Model {
 
 impl_predictions!(Model);
 
-/// For each feature, the weight of the rows in which it is present, in a row for each class. Below
-/// those are as many rows again, with the weight of the rows in which it is missing.
+/// For each feature, the weight of the rows in which it is present, in a row for each class. If any
+/// value is missing, as many rows follow with the weight of the rows in which it is missing.
 pub(crate) fn statistics(
     x: Data,
     labels: &Labels,
     event: Event,
     ctx: Context,
 ) -> Result<Matrix<f64>> {
-    let add = |rows: Range<usize>, sums: &mut [f64]| {
-        let has_missing = event.check(x.into(), rows.clone())?;
-        let counter = Counter { labels, event, n_features: x.n_cols(), has_missing };
-        typed!(x, x => vectorized!(_simd => counter.add_rows(x, rows, sums)));
+    let has_missing = AtomicBool::new(false);
+    let add_present = |rows: Range<usize>, sums: &mut [f64]| {
+        if event.check(x.into(), rows.clone())? {
+            has_missing.store(true, Ordering::Relaxed);
+        }
+        match event {
+            Event::Above(limit) => add_rows(x, rows, labels, |v| u8::from(v > limit).into(), sums),
+            _ => add_rows(x, rows, labels, |v| if v.is_nan() { 0.0 } else { v }, sums),
+        }
         Ok(())
     };
-    counts::sum_batches(x.into(), 2 * labels.n_classes(), add, ctx)
+    let mut sums = counts::sum_batches(x.into(), labels.n_classes(), add_present, ctx)?;
+
+    if has_missing.into_inner() {
+        let add_missing = |rows: Range<usize>, sums: &mut [f64]| {
+            add_rows(x, rows, labels, |value| u8::from(value.is_nan()).into(), sums);
+            Ok(())
+        };
+        sums.extend(counts::sum_batches(x.into(), labels.n_classes(), add_missing, ctx)?.values());
+    }
+    Ok(sums)
 }
 
-/// Adds one batch of rows to the [`statistics`].
-struct Counter<'a> {
-    labels: &'a Labels<'a>,
-    event: Event,
-    n_features: usize,
-    has_missing: bool,
+/// Adds the weighted `count` of each value of some rows to the `sums` of its class. The count of a
+/// zero must be zero.
+fn add_rows(
+    x: Data,
+    rows: Range<usize>,
+    labels: &Labels,
+    count: impl Fn(f64) -> f64,
+    sums: &mut [f64],
+) {
+    let n_features = x.n_cols();
+    typed!(x, x => vectorized!(_simd => for i in rows {
+        let class_sums = &mut sums[labels.class(i) * n_features..];
+        add_row(x.row(i), labels.weights.get(i), &count, class_sums);
+    }));
 }
 
-impl Counter<'_> {
-    #[inline(always)]
-    fn add_rows<T: Float>(&self, x: Rows<T>, rows: Range<usize>, sums: &mut [f64]) {
-        let Self { labels, event, n_features, has_missing } = *self;
-        let (present, missing) = sums.split_at_mut(labels.n_classes() * n_features);
-        for i in rows {
-            let weight = labels.weights.get(i);
-            let start = labels.class(i) * n_features;
-            match (event, x.row(i)) {
-                (Event::Binary, row) if !has_missing => row.add_to(&mut present[start..], weight),
-                (Event::Above(threshold), Row::Dense(values)) if !has_missing => {
-                    for (sum, value) in present[start..].iter_mut().zip(values) {
-                        *sum += if value.f64() > threshold { weight } else { 0.0 };
-                    }
-                }
-                (_, row) => row.for_each(|j, value| {
-                    if value.is_nan() {
-                        missing[start + j] += weight;
-                    } else {
-                        present[start + j] += weight * event.occurrences(value);
-                    }
-                }),
+#[inline(always)]
+fn add_row<T: Float>(row: Row<T>, weight: f64, count: &impl Fn(f64) -> f64, sums: &mut [f64]) {
+    match row {
+        Row::Dense(values) => {
+            for (sum, value) in sums.iter_mut().zip(values) {
+                *sum += weight * count(value.f64());
             }
         }
+        Row::Sparse(..) => row.for_each(|j, value| sums[j] += weight * count(value)),
     }
 }
 
@@ -154,20 +165,40 @@ pub(crate) fn log_probabilities(
     sums: MatrixView<f64>,
     class_totals: &[f64],
     alphas: &[f64],
+    ctx: Context,
 ) -> Result<Matrix<f64>> {
     let n_classes = class_totals.len();
-    require_size("the number of rows of counts", sums.n_rows(), 2 * n_classes)?;
-    let alpha = smoothing::alpha_by_column(alphas, sums.n_cols())?;
-    let mut out = Matrix::from_fn(n_classes, sums.n_cols(), |class, j| {
-        let alpha = alpha(j);
-        let present = sums.row(class)[j];
-        let observed = class_totals[class] - sums.row(n_classes + class)[j];
-        let ratio = (present + alpha) / (observed + 2.0 * alpha);
+    let has_missing = sums.n_rows() > n_classes;
+    if sums.n_rows() != n_classes {
+        require_size("the number of rows of counts", sums.n_rows(), 2 * n_classes)?;
+    }
+    let alphas = Alphas::new(alphas, sums.n_cols())?;
+    let write = |class: usize, features: Range<usize>, out: &mut [f64]| {
+        let mut observed = [class_totals[class]; smoothing::TILE_VALUES];
+        let observed = &mut observed[..out.len()];
+        if has_missing {
+            vector::add_scaled(observed, -1.0, &sums.row(n_classes + class)[features.clone()]);
+        }
+        out.copy_from_slice(&sums.row(class)[features.clone()]);
+        vectorized!(_simd => {
+            alphas.add_to(observed, features.start, 2.0);
+            alphas.add_to(out, features.start, 1.0);
+            divide_into_probabilities(out, observed);
+        });
+        ln_in_place(out);
+    };
+    let mut logs = smoothing::table_of_classes(n_classes, sums.n_cols())?;
+    smoothing::for_each_tile(&mut logs, write, ctx)?;
+    Ok(logs)
+}
+
+#[inline(always)]
+fn divide_into_probabilities(present: &mut [f64], observed: &[f64]) {
+    for (present, observed) in present.iter_mut().zip(observed) {
+        let ratio = *present / observed;
         // With no observation and no smoothing, the ratio is 0 / 0.
-        if ratio.is_nan() { 0.5 } else { ratio.clamp(0.0, 1.0) }
-    });
-    smoothing::map_runs(out.values_mut(), f64::ln);
-    Ok(out)
+        *present = if ratio.is_nan() { 0.5 } else { ratio.clamp(0.0, 1.0) };
+    }
 }
 
 #[cfg(test)]

@@ -12,10 +12,11 @@
 
 use std::ops::Range;
 
+use super::Prior;
 use super::categories::{Categories, require_dense};
 use super::labels::Labels;
 use super::prediction::{impl_predictions, joint_from_likelihoods};
-use super::{Prior, smoothing};
+use super::smoothing::{self, Alphas, Distribution, LOG_WORK};
 use crate::error::require_size;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::vectorized;
@@ -76,7 +77,7 @@ pub fn fit(
     let log_priors = params.prior.log_probabilities(&labels.class_totals)?;
     let categories = Categories::find(x, labels.weights, ctx)?;
     let counts = statistics(x, &labels, &categories, ctx)?;
-    let log_probs = log_probabilities(&counts, &categories, params.alpha)?;
+    let log_probs = log_probabilities(counts.view(), &categories, params.alpha, ctx)?;
     Ok(Model { categories, log_probs, log_priors })
 }
 
@@ -124,17 +125,24 @@ pub(crate) fn statistics(
 }
 
 /// Turns the [`statistics`] into ln P(category | class), in a matrix for each feature.
-fn log_probabilities(
-    counts: &Matrix<f64>,
+pub(crate) fn log_probabilities(
+    counts: MatrixView<f64>,
     categories: &Categories,
     alpha: f64,
+    ctx: Context,
 ) -> Result<Vec<Matrix<f64>>> {
-    memory::try_collect((0..categories.n_features()).map(|feature| {
+    require_size("the number of categories", counts.n_cols(), categories.len())?;
+    let alphas = [alpha];
+    let alphas = Alphas::new(&alphas, counts.n_cols())?;
+    ctx.for_work(LOG_WORK * counts.values().len()).map(0..categories.n_features(), |feature| {
         let indices = categories.indices(feature);
-        let count = |class: usize, j: usize| counts.row(class)[indices.start + j];
-        let own = Matrix::from_fn(counts.n_rows(), indices.len(), count);
-        smoothing::log_probabilities(own.view(), &[alpha])
-    }))
+        let mut logs = smoothing::table_of_classes(counts.n_rows(), indices.len())?;
+        for class in 0..counts.n_rows() {
+            let own = &counts.row(class)[indices.clone()];
+            Distribution::of(own, alphas)?.write_logs(own, logs.row_mut(class));
+        }
+        Ok(logs)
+    })
 }
 
 /// ln P(class, row), from each feature's ln P(category | class) in a row for each class.

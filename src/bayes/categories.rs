@@ -19,7 +19,7 @@ pub(crate) struct Categories {
     values: Vec<f64>,
     /// The index of each feature's first category, and then the total.
     starts: Vec<usize>,
-    /// Whether `values` is instead one list of codes, of which each feature has the first few.
+    /// Whether each feature has the codes 0, 1, 2 and so on, which `values` does not list.
     are_codes: bool,
 }
 
@@ -34,9 +34,7 @@ impl Categories {
     /// The categories 0, 1, 2 and so on, from the number that each feature has.
     #[cfg(feature = "python")]
     pub fn of_codes(counts: &[usize]) -> Result<Self> {
-        let most = counts.iter().copied().max().unwrap_or(0);
-        let values = memory::collect((0..most).map(|code| code as f64))?;
-        Ok(Self { values, starts: starts_of(counts)?, are_codes: true })
+        Ok(Self { values: Vec::new(), starts: starts_of(counts)?, are_codes: true })
     }
 
     /// The values that occur in the rows of `x` of positive weight.
@@ -67,10 +65,15 @@ impl Categories {
         Self::new(memory::concat(&by_feature)?, &counts)
     }
 
-    /// The categories of one feature.
+    /// The categories of one feature, unless they are codes.
     pub fn of_feature(&self, feature: usize) -> &[f64] {
-        let indices = self.indices(feature);
-        if self.are_codes { &self.values[..indices.len()] } else { &self.values[indices] }
+        &self.values[self.indices(feature)]
+    }
+
+    /// The list of all categories, and the number that each feature has.
+    #[cfg(feature = "python")]
+    pub fn into_parts(self) -> Result<(Vec<f64>, Vec<usize>)> {
+        Ok((self.values, memory::collect(self.starts.windows(2).map(|ends| ends[1] - ends[0]))?))
     }
 
     pub fn n_features(&self) -> usize {
@@ -105,19 +108,29 @@ impl Categories {
         row.for_each(
             #[inline(always)]
             |feature, value| {
-                let known = self.of_feature(feature);
-                // Categories are most often the codes 0, 1, 2, ..., which need no search.
-                let code = value as u32 as usize;
-                let position = if known.get(code) == Some(&value) {
-                    code
-                } else {
-                    known.partition_point(|&category| category < value)
-                };
-                if known.get(position) == Some(&value) {
+                if let Some(position) = self.position(feature, value) {
                     visit(self.starts[feature] + position);
                 }
             },
         );
+    }
+
+    /// The position of a `value` among the categories of a feature, if it is one.
+    #[inline(always)]
+    fn position(&self, feature: usize, value: f64) -> Option<usize> {
+        let code = value as u32;
+        if self.are_codes {
+            let is_known =
+                f64::from(code) == value && (code as usize) < self.indices(feature).len();
+            return is_known.then_some(code as usize);
+        }
+        // Listed categories too are most often the codes, which need no search.
+        let known = self.of_feature(feature);
+        if known.get(code as usize) == Some(&value) {
+            return Some(code as usize);
+        }
+        let position = known.partition_point(|&category| category < value);
+        (known.get(position) == Some(&value)).then_some(position)
     }
 }
 

@@ -5,10 +5,15 @@
 //! complement fits it worst: its score is -Σⱼ xⱼ ln θⱼ. Priors play no part. A fit is one pass over
 //! the stored values.
 
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use super::counts::{self, Event};
 use super::labels::Labels;
 use super::prediction::impl_predictions;
 use super::smoothing;
+use crate::parallel::chunks;
+use crate::simd::vector;
 use crate::{Context, Data, Error, Matrix, MatrixView, Result, memory};
 
 /// The parameters of [`fit`].
@@ -61,7 +66,7 @@ pub fn fit(
     smoothing::require_non_negative("alpha", params.alpha)?;
     let labels = Labels::new(x, labels, weights)?;
     let counts = counts::statistics(x.into(), &labels, ctx)?;
-    let feature_weights = feature_weights(counts.view(), &[params.alpha], params.norm)?;
+    let feature_weights = feature_weights(counts.view(), &[params.alpha], params.norm, ctx)?;
     Ok(Model { feature_weights, log_priors: memory::zeros(labels.n_classes())? })
 }
 
@@ -87,25 +92,56 @@ pub(crate) fn feature_weights(
     counts: MatrixView<f64>,
     alphas: &[f64],
     norm: bool,
+    ctx: Context,
 ) -> Result<Matrix<f64>> {
-    let feature_total = |j: usize| counts.rows().map(|row| row[j]).sum();
-    let totals: Vec<f64> = memory::collect((0..counts.n_cols()).map(feature_total))?;
-    let in_other_classes = |class: usize, j: usize| totals[j] - counts.row(class)[j];
-    let complements = Matrix::from_fn(counts.n_rows(), counts.n_cols(), in_other_classes);
-
-    let mut weights = smoothing::log_probabilities(complements.view(), alphas)?;
-    if weights.values().contains(&f64::NEG_INFINITY) {
+    let mut weights = complements(counts)?;
+    let distributions = smoothing::distributions(weights.view(), alphas, ctx)?;
+    let has_infinity = AtomicBool::new(false);
+    let weigh = |class: usize, features: Range<usize>, values: &mut [f64]| {
+        distributions[class].take_logs(values, features.start);
+        vector::scale(-1.0, values);
+        if vector::sum(values).is_infinite() {
+            has_infinity.store(true, Ordering::Relaxed);
+        }
+    };
+    smoothing::for_each_tile(&mut weights, weigh, ctx)?;
+    if has_infinity.into_inner() {
         let why =
             "A feature occurs in no more than one class, so with alpha=0 its weight is infinite";
         return Err(Error::Input(format!("{why}. Use an alpha above 0.")));
     }
 
-    for row in weights.chunks_mut(1) {
-        let sum = row.iter().sum::<f64>();
-        let divisor = if norm && sum < 0.0 { sum } else { -1.0 };
-        row.iter_mut().for_each(|weight| *weight /= divisor);
+    if norm {
+        for row in weights.chunks_mut(1) {
+            let sum = vector::sum(row);
+            if sum > 0.0 {
+                row.iter_mut().for_each(|weight| *weight /= sum);
+            }
+        }
     }
     Ok(weights)
+}
+
+/// For each class, the `counts` of those before it plus the counts of those after it. Taking its
+/// own from the total would lose the others beside one huge count.
+fn complements(counts: MatrixView<f64>) -> Result<Matrix<f64>> {
+    let n_classes = counts.n_rows();
+    let mut complements = smoothing::table_of_classes(n_classes, counts.n_cols())?;
+    let mut running = [0.0; smoothing::TILE_VALUES];
+    for features in chunks(counts.n_cols(), running.len()) {
+        let running = &mut running[..features.len()];
+        for class in 0..n_classes {
+            complements.row_mut(class)[features.clone()].copy_from_slice(running);
+            vector::add_scaled(running, 1.0, &counts.row(class)[features.clone()]);
+        }
+        running.fill(0.0);
+        for class in (0..n_classes).rev() {
+            vector::add_scaled(&mut complements.row_mut(class)[features.clone()], 1.0, running);
+            vector::add_scaled(running, 1.0, &counts.row(class)[features.clone()]);
+        }
+        running.fill(0.0);
+    }
+    Ok(complements)
 }
 
 #[cfg(test)]

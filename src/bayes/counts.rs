@@ -6,18 +6,22 @@
 use std::ops::{Range, RangeInclusive};
 
 use super::labels::Labels;
-use super::prediction::joint_from_likelihoods;
+use super::prediction::{joint_from_likelihoods, predicted_classes};
 use crate::data::{Row, UnsortedData, typed};
-use crate::error::{check_overflow, require_size};
-use crate::linalg::scores::scores;
+use crate::error::require_size;
+use crate::linalg::scores;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::math::{exp, ln_1p, map_in_place};
-use crate::simd::{Simd, for_each_where, vectorized};
+use crate::simd::{Select, Simd, SimdBase, SimdFloat, for_each_where, splat, vectorized};
 use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows, memory};
 
-/// The ln p for which the vector formula for ln(1 - p) is accurate. Above this range it loses
-/// digits as p nears 1. Below it, the vector exponential nears its floor, and never gives p = 0.
-const VECTOR_LOG_RANGE: Range<f64> = -500.0..-0.1;
+/// The ln p for which the vector formula for ln(1 - p) holds. Below this range, the vector
+/// exponential nears its floor, and never gives p = 0. Above it, p / (1 - p) nears overflow.
+const VECTOR_LOG_RANGE: Range<f64> = -500.0..-1e-300;
+
+/// Above this ln p, 1 - p would lose digits, and is taken from ten terms of its series in ln p. The
+/// next term is then below the rounding error.
+const MIN_SERIES_LOG: f64 = -0.1;
 
 /// The features whose terms one task computes. Their rows of the table should stay in cache while
 /// one class after another fills its column. The value is a heuristic.
@@ -99,7 +103,6 @@ pub(super) fn sum_batches(
     let batches = chunks(x.n_rows(), batch_rows);
     let len = n_sum_rows * x.n_cols();
     let sums = ctx.sum(batches, batch_work, len, |(): &mut (), rows, sums| add(rows, sums))?;
-    check_overflow("A count", &sums)?;
     Matrix::new(sums, n_sum_rows, x.n_cols())
 }
 
@@ -126,7 +129,7 @@ pub(crate) fn joint_log_proba(
     // For counts it is one matrix product. That fails if a value is missing or a probability is
     // zero, and then the general path takes over.
     if event == Event::Count
-        && let Ok(joint) = scores(x, log_probs, log_priors, ctx)
+        && let Ok(joint) = scores::scores(x, log_probs, log_priors, ctx)
     {
         return Ok(joint);
     }
@@ -140,6 +143,24 @@ pub(crate) fn joint_log_proba(
     };
     let row_work = x.row_cost() * terms.of_zero_row.len();
     joint_from_likelihoods(x, log_probs.n_cols(), log_priors, row_work, add, ctx)
+}
+
+/// The class of each row that has the largest [`joint_log_proba`].
+pub(crate) fn predict(
+    x: Data,
+    event: Event,
+    log_probs: MatrixView<f64>,
+    log_priors: &[f64],
+    ctx: Context,
+) -> Result<Vec<u32>> {
+    // This stores no scores. It would take the score of a lone class for one between two classes.
+    if event == Event::Count
+        && log_priors.len() > 1
+        && let Ok(classes) = scores::predict_classes(x, log_probs, log_priors, ctx)
+    {
+        return Ok(classes);
+    }
+    predicted_classes(joint_log_proba(x, event, log_probs, log_priors, ctx)?.view(), log_priors)
 }
 
 /// The coefficients of ln P(row | class), in a row for each feature and a column for each class.
@@ -268,7 +289,12 @@ fn log_complements_in_place<S: Simd>(simd: S, logs: &mut [f64]) {
         #[inline(always)]
         |log| {
             let p = exp::<S, f64>(simd, log);
-            -ln_1p::<S, f64>(simd, p / (-p + 1.0))
+            let mut series = splat::<S, f64>(simd, 1.0);
+            for term in (2..=10).rev() {
+                series = series.mul_add(log * (1.0 / f64::from(term)), 1.0);
+            }
+            let complement = log.simd_gt(MIN_SERIES_LOG).select(-log * series, -p + 1.0);
+            -ln_1p::<S, f64>(simd, p / complement)
         },
     );
 }

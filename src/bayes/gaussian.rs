@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use super::Prior;
 use super::labels::Labels;
 use super::prediction::{impl_predictions, joint_from_likelihoods};
-use super::smoothing::require_non_negative;
+use super::smoothing::{require_non_negative, table_of_classes};
 use crate::data::block::{Block, LoadMode};
 use crate::data::{ColumnMoments, RowSelection, ShiftedSums, typed};
 use crate::error::{check_finite, check_overflow, require_size};
@@ -87,7 +87,7 @@ pub fn fit(
     let labels = Labels::new(x, labels, weights)?;
     let log_priors = params.prior.log_probabilities(&labels.class_totals)?;
     let moments = statistics(x, &labels, ctx)?;
-    let normals = normals(moments.view(), params.var_smoothing);
+    let normals = normals(moments.view(), params.var_smoothing)?;
     check_overflow("The variance of X", normals.variances.values())?;
     Ok(Model { normals, log_priors })
 }
@@ -127,13 +127,11 @@ pub(crate) fn statistics(x: Data, labels: &Labels, ctx: Context) -> Result<Matri
     let n_rows = x.n_rows();
     let n_features = x.n_cols();
     let n_classes = labels.n_classes();
-    let advice = "Use fewer classes.";
-    let zeros = || Matrix::zeros(n_classes, n_features, "The statistics of the classes", advice);
 
     let task_rows =
         rows_per_task(n_features).max(MIN_TASK_ROWS_PER_CLASS * n_classes).max(n_rows / MAX_TASKS);
     let partials = ctx.for_work(n_rows * n_features).map(chunks(n_rows, task_rows), |rows| {
-        let mut partial = zeros()?;
+        let mut partial = table_of_classes(n_classes, n_features)?;
         let is_finite = typed!(x, x => summarize_rows(x, labels, rows.clone(), &mut partial))?;
         // Finite sums prove that the values are finite, unless rows of weight zero were skipped.
         if !is_finite || labels.weights.as_slice().is_some() {
@@ -142,8 +140,9 @@ pub(crate) fn statistics(x: Data, labels: &Labels, ctx: Context) -> Result<Matri
         Ok(partial)
     })?;
 
-    let mut total = zeros()?;
-    for partial in &partials {
+    let mut partials = partials.into_iter();
+    let mut total = partials.next().expect("X has a row");
+    for partial in partials {
         merge(total.values_mut(), partial.values())?;
     }
     check_overflow("The variance of X", bytemuck::cast_slice(total.values()))?;
@@ -189,33 +188,35 @@ pub(crate) struct Normals {
 }
 
 /// The distributions that follow from the [`statistics`].
-pub(crate) fn normals(moments: MatrixView<ColumnMoments>, var_smoothing: f64) -> Normals {
+pub(crate) fn normals(moments: MatrixView<ColumnMoments>, var_smoothing: f64) -> Result<Normals> {
     let n_classes = moments.n_rows();
     let n_features = moments.n_cols();
 
-    let mut pooled = memory::or_unwind(memory::filled(ColumnMoments::default(), n_features));
+    let mut pooled = memory::zeros::<ColumnMoments>(n_features)?;
     for class_moments in moments.rows() {
         ColumnMoments::merge_all(&mut pooled, class_moments);
     }
     let max_variance = pooled.iter().map(|feature| feature.variance()).fold(0.0, f64::max);
 
-    let own_or_pooled = |class: usize, j: usize| {
-        let own = moments.row(class)[j];
-        if own.weight > 0.0 { own } else { pooled[j] }
+    let added = |feature: &ColumnMoments| {
+        var_smoothing * max_variance.min(MAX_SMOOTHING_RATIO * feature.variance())
     };
-    let smoothed_variance = |class: usize, j: usize| {
-        let pooled_variance = pooled[j].variance();
-        if pooled_variance == 0.0 {
-            return 0.0;
+    let added = memory::collect(pooled.iter().map(added))?;
+
+    let mut means = table_of_classes(n_classes, n_features)?;
+    let mut variances = table_of_classes(n_classes, n_features)?;
+    for class in 0..n_classes {
+        let outs = means.row_mut(class).iter_mut().zip(variances.row_mut(class));
+        let features = moments.row(class).iter().zip(&pooled).zip(&added);
+        for ((mean, variance), ((own, pooled), added)) in outs.zip(features) {
+            let source = if own.weight > 0.0 { own } else { pooled };
+            let varies = pooled.variance() != 0.0;
+            *mean = source.mean;
+            *variance =
+                if varies { (source.variance() + added).max(f64::MIN_POSITIVE) } else { 0.0 };
         }
-        let added = var_smoothing * max_variance.min(MAX_SMOOTHING_RATIO * pooled_variance);
-        (own_or_pooled(class, j).variance() + added).max(f64::MIN_POSITIVE)
-    };
-    Normals {
-        means: Matrix::from_fn(n_classes, n_features, |class, j| own_or_pooled(class, j).mean),
-        variances: Matrix::from_fn(n_classes, n_features, smoothed_variance),
-        epsilon: var_smoothing * max_variance,
     }
+    Ok(Normals { means, variances, epsilon: var_smoothing * max_variance })
 }
 
 /// ln P(class, row). A feature whose variance is zero is left out.

@@ -65,7 +65,7 @@ pub fn fit(
     let labels = Labels::new(x, labels, weights)?;
     let log_priors = params.prior.log_probabilities(&labels.class_totals)?;
     let counts = counts::statistics(x.into(), &labels, ctx)?;
-    let feature_log_prob = smoothing::log_probabilities(counts.view(), &[params.alpha])?;
+    let feature_log_prob = smoothing::log_probabilities(counts.view(), &[params.alpha], ctx)?;
     Ok(Model { feature_log_prob, log_priors })
 }
 

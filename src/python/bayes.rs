@@ -1,6 +1,7 @@
 //! Bindings for naive Bayes: the statistics, the parameters and the joint log probabilities of each
 //! kind, as separate steps so that Python can merge batches and mix kinds.
 
+use numpy::{PyReadwriteArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -100,10 +101,14 @@ impl CategoryArrays<'_> {
 /// The logarithms of each class's smoothed relative frequencies.
 #[pyfunction]
 pub(super) fn log_probabilities(
+    py: Python,
     counts: NumpyMatrix<f64>,
     alphas: NumpyVector<f64>,
+    runner: Runner,
 ) -> PyResult<Matrix<f64>> {
-    memory::catch(|| Ok(smoothing::log_probabilities(matrix(&counts)?, values(&alphas)?)?))
+    let counts = matrix(&counts)?;
+    let alphas = values(&alphas)?;
+    runner.run(py, |ctx| smoothing::log_probabilities(counts, alphas, ctx))
 }
 
 #[pyfunction]
@@ -156,15 +161,18 @@ pub(super) fn gaussian_statistics(
     })
 }
 
+/// Merges the statistics of `other` rows into the `total`, in place.
 #[pyfunction]
 pub(super) fn gaussian_merge(
-    first: NumpyMatrix<f64>,
-    second: NumpyMatrix<f64>,
-) -> PyResult<Matrix<f64>> {
-    let first = borrow_moments(&first)?;
-    let mut total = Matrix::new(memory::copy(first.values())?, first.n_rows(), first.n_cols())?;
-    gaussian::merge(total.values_mut(), borrow_moments(&second)?.values())?;
-    Ok(flatten_moments(total)?)
+    mut total: PyReadwriteArray2<f64>,
+    other: NumpyMatrix<f64>,
+) -> PyResult<()> {
+    let is_by_row = total.is_c_contiguous();
+    let values = total.as_slice_mut().ok().filter(|_| is_by_row);
+    let Some(total) = values.and_then(|values| bytemuck::try_cast_slice_mut(values).ok()) else {
+        return Err(PyValueError::new_err("expected four values for each feature, in C order"));
+    };
+    Ok(gaussian::merge(total, borrow_moments(&other)?.values())?)
 }
 
 /// The normal distribution of each class and feature.
@@ -177,10 +185,8 @@ pub(super) struct Normals {
 
 #[pyfunction]
 pub(super) fn gaussian_normals(statistics: NumpyMatrix<f64>, smoothing: f64) -> PyResult<Normals> {
-    memory::catch(|| {
-        let normals = gaussian::normals(borrow_moments(&statistics)?, smoothing);
-        Ok(Normals { means: normals.means, variances: normals.variances, epsilon: normals.epsilon })
-    })
+    let normals = gaussian::normals(borrow_moments(&statistics)?, smoothing)?;
+    Ok(Normals { means: normals.means, variances: normals.variances, epsilon: normals.epsilon })
 }
 
 #[pyfunction]
@@ -219,24 +225,45 @@ pub(super) fn count_statistics(
 }
 
 #[pyfunction]
-#[pyo3(signature = (counts, alphas, *, norm))]
+#[pyo3(signature = (counts, alphas, runner, *, norm))]
 pub(super) fn complement_weights(
+    py: Python,
     counts: NumpyMatrix<f64>,
     alphas: NumpyVector<f64>,
+    runner: Runner,
     norm: bool,
 ) -> PyResult<Matrix<f64>> {
-    memory::catch(|| Ok(complement::feature_weights(matrix(&counts)?, values(&alphas)?, norm)?))
+    let counts = matrix(&counts)?;
+    let alphas = values(&alphas)?;
+    runner.run(py, |ctx| complement::feature_weights(counts, alphas, norm, ctx))
 }
 
 #[pyfunction]
 pub(super) fn bernoulli_log_probabilities(
+    py: Python,
     sums: NumpyMatrix<f64>,
     class_totals: Vec<f64>,
     alphas: NumpyVector<f64>,
+    runner: Runner,
 ) -> PyResult<Matrix<f64>> {
     let sums = matrix(&sums)?;
     let alphas = values(&alphas)?;
-    Ok(memory::catch(|| bernoulli::log_probabilities(sums, &class_totals, alphas))?)
+    runner.run(py, |ctx| bernoulli::log_probabilities(sums, &class_totals, alphas, ctx))
+}
+
+#[pyfunction]
+pub(super) fn count_predict(
+    py: Python,
+    x: NumpyData,
+    event: EventModel,
+    log_probs: NumpyMatrix<f64>,
+    log_priors: Vec<f64>,
+    runner: Runner,
+) -> PyResult<Array<u32>> {
+    let x = x.data()?;
+    let log_probs = matrix(&log_probs)?;
+    let event = event.to_core()?;
+    runner.run(py, |ctx| counts::predict(x, event, log_probs, &log_priors, ctx).map(Array))
 }
 
 #[pyfunction]
@@ -254,6 +281,13 @@ pub(super) fn count_joint_log_proba(
     runner.run(py, |ctx| counts::joint_log_proba(x, event, log_probs, &log_priors, ctx))
 }
 
+/// [`CategoryArrays`] on their way to Python.
+#[derive(IntoPyObject)]
+pub(super) struct FoundCategories {
+    values: Array<f64>,
+    n_categories: Vec<usize>,
+}
+
 /// Returns the categories of each feature.
 #[pyfunction]
 pub(super) fn find_categories(
@@ -261,15 +295,29 @@ pub(super) fn find_categories(
     x: NumpyData,
     weights: Option<NumpyVector<f64>>,
     runner: Runner,
-) -> PyResult<Vec<Array<f64>>> {
+) -> PyResult<FoundCategories> {
     let x = x.data()?;
     let weights = optional_values(&weights)?;
     let categories = runner.run(py, |ctx| {
         x.check_size()?;
         Categories::find(x, Weights::allowing_all_zero(weights, x.n_rows())?, ctx)
     })?;
-    let of_feature = |j| memory::copy(categories.of_feature(j)).map(Array);
-    Ok(memory::try_collect((0..categories.n_features()).map(of_feature))?)
+    let (values, n_categories) = categories.into_parts()?;
+    Ok(FoundCategories { values: Array(values), n_categories })
+}
+
+/// For each feature, the logarithms of each class's smoothed relative frequencies.
+#[pyfunction]
+pub(super) fn categorical_log_probabilities(
+    py: Python,
+    counts: NumpyMatrix<f64>,
+    categories: CategoryArrays,
+    alpha: f64,
+    runner: Runner,
+) -> PyResult<Vec<Matrix<f64>>> {
+    let counts = matrix(&counts)?;
+    let categories = categories.to_core()?;
+    runner.run(py, |ctx| categorical::log_probabilities(counts, &categories, alpha, ctx))
 }
 
 /// Counts each category in each class.
@@ -366,9 +414,9 @@ pub(super) mod module {
     #[pymodule_export]
     use super::{
         aode_conditionals, aode_joint_log_proba, aode_statistics, bernoulli_log_probabilities,
-        categorical_joint_log_proba, categorical_statistics, complement_weights,
-        count_joint_log_proba, count_statistics, find_categories, gaussian_joint_log_proba,
-        gaussian_merge, gaussian_normals, gaussian_statistics, log_probabilities, posteriors,
-        predict_classes,
+        categorical_joint_log_proba, categorical_log_probabilities, categorical_statistics,
+        complement_weights, count_joint_log_proba, count_predict, count_statistics,
+        find_categories, gaussian_joint_log_proba, gaussian_merge, gaussian_normals,
+        gaussian_statistics, log_probabilities, posteriors, predict_classes,
     };
 }

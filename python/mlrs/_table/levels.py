@@ -175,7 +175,10 @@ def ordered(levels: Collection[Any]) -> list[Any]:
 
     The order depends neither on the container nor on how the column was typed.
     """
-    if set(map(type, levels)) == {str} and all(map(str.isascii, levels)):
+    types = set(map(type, levels))
+    if types <= {int, float}:
+        return sorted(levels)
+    if types == {str} and all(map(str.isascii, levels)):
         exact = sorted(levels)
         keys = list(map(str.lower, map(str.strip, exact)))
         return list(map(exact.__getitem__, sorted(range(len(keys)), key=keys.__getitem__)))

@@ -62,12 +62,6 @@ def _our_counts(original: Any) -> State:
     return {"statistics": np.array(original.feature_count_, np.float64, order="C")}
 
 
-def _our_bernoulli(original: Any) -> State:
-    """Below the counts of the features come those of the missing values, of which it had none."""
-    counts = _our_counts(original)["statistics"]
-    return {"statistics": np.vstack([counts, np.zeros_like(counts)])}
-
-
 def _our_categorical(original: Any) -> State:
     categories = [list(range(counts.shape[1])) for counts in original.category_count_]
     return {
@@ -77,7 +71,7 @@ def _our_categorical(original: Any) -> State:
 
 
 COUNTERPARTS = (
-    Counterpart(naive_bayes.BernoulliNB, _count_state, our_state=_our_bernoulli),
+    Counterpart(naive_bayes.BernoulliNB, _count_state, our_state=_our_counts),
     Counterpart(naive_bayes.CategoricalNB, _categorical_state, our_state=_our_categorical),
     Counterpart(naive_bayes.ComplementNB, _count_state, our_state=_our_counts),
     Counterpart(naive_bayes.GaussianNB, _gaussian_state, our_state=_our_gaussian),

@@ -67,7 +67,8 @@ class NaiveBayes(ClassifierMixin, Estimator):
         raise NotImplementedError
 
     def _merge(self, first: Any, second: Any) -> Any:
-        return first + second
+        """The statistics of both. Those that come `second` may be overwritten."""
+        raise NotImplementedError
 
     def _update_parameters(self) -> None:
         """Sets the fitted attributes from the sufficient statistics."""
@@ -75,6 +76,10 @@ class NaiveBayes(ClassifierMixin, Estimator):
 
     def _joint_log_proba(self, X: Table) -> Array:
         raise NotImplementedError
+
+    def _class_indices(self, X: Table) -> Array:
+        """The index of the most probable class of each row."""
+        return _core.bayes.predict_classes(self._joint_log_proba(X), self._log_priors())
 
     def _log_priors(self) -> Array:
         return _input.contiguous(self.class_log_prior_, np.float64)
@@ -226,9 +231,9 @@ class NaiveBayes(ClassifierMixin, Estimator):
         labels : ndarray of shape (n_samples,)
             A label from `classes_` for each sample. A tie goes to the class that comes first.
         """
-        joint = self.predict_joint_log_proba(X)
+        self._check_fitted("classes_")
         classes: Array = self.classes_
-        return classes.take(_core.bayes.predict_classes(joint, self._log_priors()))
+        return classes.take(self._class_indices(X))
 
     def predict_proba(self, X: Table) -> Array:
         """Compute the posterior probability of each class, ``P(class | x)``.

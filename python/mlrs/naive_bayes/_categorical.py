@@ -56,7 +56,7 @@ def category_counts(model: CategoryModel, counts: CategoryCounts) -> list[Array]
     shapes = [(len(counts.counts), len(levels)) for levels in _levels(model)]
     is_sized = [log_probs.shape for log_probs in model.feature_log_prob_] == shapes
     require(is_sized and counts.counts.ndim == 2, "feature_log_prob_")
-    return counts.by_column([levels.values for levels in _levels(model)])
+    return counts.reindexed([levels.values for levels in _levels(model)]).by_column()
 
 
 class CategoryModel(NaiveBayes):
@@ -130,11 +130,14 @@ class CategoryModel(NaiveBayes):
 
     def _update_from_counts(self, counts: CategoryCounts, categories: Categories) -> None:
         self._set_categories(categories)
-        self.category_count_ = counts.by_column(categories)
-        alphas = self._alphas()
-        self.feature_log_prob_ = [
-            _core.bayes.log_probabilities(column, alphas) for column in self.category_count_
-        ]
+        counts = counts.reindexed(categories)
+        self.category_count_ = counts.by_column()
+        self.feature_log_prob_ = _core.bayes.categorical_log_probabilities(
+            _input.contiguous(counts.counts),
+            self._category_codes(),
+            self._alphas().item(),
+            runner(),
+        )
 
     def _mark_categorical(self) -> None:
         """Records which columns the schema has as categories, in a model that takes others too."""
@@ -268,7 +271,7 @@ class CategoricalNB(CategoryModel):
                 f"'min_categories' should have shape ({self.n_features_in_},) when an array-like "
                 f"is provided. Got {minimum.shape} instead."
             )
-        return [int(count) for count in np.broadcast_to(minimum, self.n_features_in_)]
+        return np.full(self.n_features_in_, minimum).tolist()
 
     def _update_parameters(self) -> None:
         columns = zip(self._statistics.categories, self._min_categories(), strict=True)
@@ -287,8 +290,11 @@ class CategoricalNB(CategoryModel):
 
 
 def _are_codes(column: Sequence[Any]) -> bool:
-    is_numeric = bool(column) and _table.Levels(column).are_floats
-    return is_numeric and all(0 <= value <= _MAX_CODE and value % 1 == 0 for value in column)
+    """Whether some categories, which are in order, are all small whole numbers."""
+    types = set(map(type, column))
+    if not (types and types <= {int, bool, float} and column[0] >= 0 and column[-1] <= _MAX_CODE):
+        return False
+    return float not in types or not any(value % 1 for value in column)
 
 
 class AODE(CategoryModel):

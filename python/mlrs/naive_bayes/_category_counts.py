@@ -5,7 +5,8 @@ The core sees a category as a number: its own value in a table of numbers, and o
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, chain, pairwise, starmap
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -45,38 +46,41 @@ class CategoryCounts(NamedTuple):
         """The same counts, with zeros for those of `categories` that are new."""
         if categories == self.categories:
             return self
-        indices: list[int] = []
-        start = 0
-        for current, wanted in zip(self.categories, categories, strict=True):
-            indices += [start + position for position in _positions(current, wanted)]
-            start += len(wanted)
-        positions = np.array(indices, dtype=np.intp)
+        n_categories = sum(map(len, categories))
         if self.counts.ndim == 2:
-            counts = np.zeros((len(self.counts), start))
-            counts[:, positions] = self.counts
+            counts = np.zeros((len(self.counts), n_categories))
         else:
-            counts = np.zeros((start, start, self.counts.shape[2]))
-            counts[np.ix_(positions, positions)] = self.counts
+            counts = np.zeros((n_categories, n_categories, self.counts.shape[2]))
+        counts[self.index_among(categories)] = self.counts
         return CategoryCounts(categories, counts)
 
-    def by_column(self, categories: Categories) -> list[Array]:
-        """The counts of each column's `categories`, which include its own, for each class."""
-        ends = np.cumsum([len(column) for column in self.categories], dtype=np.intp)
-        parts = np.split(self.counts, ends, axis=1)[:-1]
-        tables = []
-        for part, current, wanted in zip(parts, self.categories, categories, strict=True):
-            table = np.zeros((len(part), len(wanted)))
-            table[:, _positions(current, wanted)] = part
-            tables.append(table)
-        return tables
+    def index_among(self, categories: Categories) -> tuple[Any, ...]:
+        """Where these counts are in an array of those of `categories`, which include their own."""
+        columns = zip(self.categories, categories, strict=True)
+        indices = np.fromiter(chain.from_iterable(starmap(_positions, columns)), np.intp)
+        sizes = np.fromiter(map(len, categories), np.intp)
+        indices += (sizes.cumsum() - sizes).repeat(list(map(len, self.categories)))
+        return (slice(None), indices) if self.counts.ndim == 2 else np.ix_(indices, indices)
+
+    def by_column(self) -> list[Array]:
+        """For each column, a view of the counts of its categories in each class."""
+        return [self.counts[:, part] for part in _slices(map(len, self.categories))]
 
 
-def _positions(some: Sequence[Any], categories: Sequence[Any]) -> list[int]:
+def _slices(sizes: Iterable[int]) -> Iterator[slice]:
+    """Where each part is, of parts of these sizes that lie end to end."""
+    return starmap(slice, pairwise(accumulate(sizes, initial=0)))
+
+
+def _positions(some: Sequence[Any], categories: Sequence[Any]) -> Iterable[int]:
     """The position of each of `some` among the `categories`."""
     if isinstance(categories, range):
-        return list(map(int, some))
-    position_of = {category: position for position, category in enumerate(categories)}
-    return [position_of[category] for category in some]
+        return some
+    if len(some) == 1:
+        return [categories.index(some[0])]
+    if some == categories:
+        return range(len(some))
+    return map(dict(zip(categories, range(len(categories)), strict=True)).__getitem__, some)
 
 
 def count(batch: Batch) -> Summary:
@@ -99,11 +103,13 @@ def count_pairs(batch: Batch, check_memory: Callable[[Categories], None]) -> Sum
 
 def _find_categories(batch: Batch) -> tuple[CategoryArrays, Categories]:
     """The categories that occur in a batch, as the core's numbers and as the user's values."""
-    columns = _core.bayes.find_categories(batch.X.table, batch.weights, runner())
+    found = _core.bayes.find_categories(batch.X.table, batch.weights, runner())
+    numbers = _as_numbers(found["values"])
     categories: Categories = [
-        _decoded(values, levels) for values, levels in zip(columns, batch.X.levels, strict=True)
+        numbers[part] if levels is None else list(map(levels.values.__getitem__, numbers[part]))
+        for part, levels in zip(_slices(found["n_categories"]), batch.X.levels, strict=True)
     ]
-    return to_core(columns), categories
+    return {"values": found["values"], "n_categories": found["n_categories"]}, categories
 
 
 def _in_order(counts: CategoryCounts, table: EncodedTable) -> CategoryCounts:
@@ -114,23 +120,32 @@ def _in_order(counts: CategoryCounts, table: EncodedTable) -> CategoryCounts:
     )
 
 
-def _decoded(values: Array, levels: _table.Levels | None) -> list[Any]:
-    if levels is None:
-        return [int(value) if value.is_integer() else value for value in values.tolist()]
-    return list(map(levels.values.__getitem__, values.astype(np.intp).tolist()))
+def _as_numbers(values: Array) -> list[Any]:
+    """Floats as a list, in which the whole ones are integers."""
+    numbers: list[Any] = values.clip(-(2**53), 2**53).astype(np.int64).tolist()
+    for index in np.flatnonzero((values != np.trunc(values)) | (abs(values) > 2**53)).tolist():
+        value = values.item(index)
+        numbers[index] = int(value) if value.is_integer() else value
+    return numbers
 
 
 def union(first: CategoryCounts, second: CategoryCounts) -> Categories:
     """The categories of each column that either set of counts has."""
-    columns = zip(first.categories, second.categories, strict=True)
-    return [left if left == right else ordered({*left, *right}) for left, right in columns]
+    return list(starmap(_union, zip(first.categories, second.categories, strict=True)))
+
+
+def _union(first: Sequence[Any], second: Sequence[Any]) -> Sequence[Any]:
+    new = set(second).difference(first)
+    return ordered([*first, *new]) if new else first
 
 
 def merged(first: CategoryCounts, second: CategoryCounts) -> CategoryCounts:
     categories = union(first, second)
-    return CategoryCounts(
-        categories, first.reindexed(categories).counts + second.reindexed(categories).counts
-    )
+    if categories == second.categories:
+        return CategoryCounts(categories, first.reindexed(categories).counts + second.counts)
+    counts = first.reindexed(categories).counts.copy()
+    counts[second.index_among(categories)] += second.counts
+    return CategoryCounts(categories, counts)
 
 
 def to_core(columns: list[Any]) -> CategoryArrays:

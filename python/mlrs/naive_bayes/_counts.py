@@ -15,7 +15,7 @@ from mlrs._estimator.state import (
     Field,
     require,
 )
-from mlrs._input import Array, Table
+from mlrs._input import Array, CoreTable, Table
 from mlrs._runtime import runner
 from mlrs.naive_bayes._base import PRIOR_RULES, Batch, NaiveBayes
 from mlrs.naive_bayes._partitioned import Summary
@@ -48,7 +48,7 @@ class _CountModel(NaiveBayes):
         return {"kind": "count", "threshold": None}
 
     def _feature_log_prob(self, alphas: Array) -> Array:
-        return _core.bayes.log_probabilities(self.feature_count_, alphas)
+        return _core.bayes.log_probabilities(self.feature_count_, alphas, runner())
 
     def _summarize(self, batch: Batch) -> Summary:
         event = self._event()
@@ -57,17 +57,30 @@ class _CountModel(NaiveBayes):
         result = _core.bayes.count_statistics(batch.to_core(rows), event, runner())
         return Summary(result["statistics"], result["class_totals"])
 
+    def _merge(self, first: Any, second: Any) -> Any:
+        # Bernoulli's statistics are longer if they have counts of missing values.
+        shorter, total = (first, second) if len(first) <= len(second) else (second, first.copy())
+        # An overflow is refused when the parameters are computed.
+        with np.errstate(over="ignore"):
+            total[: len(shorter)] += shorter
+        return total
+
     def _update_parameters(self) -> None:
         self.feature_count_ = self._statistics[: len(self.classes_)]
         self.feature_log_prob_ = self._feature_log_prob(self._alphas())
         self._update_log_priors()
 
-    def _joint_log_proba(self, X: Table) -> Array:
-        X = _input.to_core(self._read(X, reset=False))
+    def _prediction_inputs(self, X: Table) -> tuple[CoreTable, EventModel, Array, Array]:
+        """Some rows and the model, as the core's predictions take them."""
+        rows = _input.to_core(self._read(X, reset=False))
         log_probs = _input.contiguous(self.feature_log_prob_, np.float64)
-        return _core.bayes.count_joint_log_proba(
-            X, self._event(), log_probs, self._log_priors(), runner()
-        )
+        return rows, self._event(), log_probs, self._log_priors()
+
+    def _joint_log_proba(self, X: Table) -> Array:
+        return _core.bayes.count_joint_log_proba(*self._prediction_inputs(X), runner())
+
+    def _class_indices(self, X: Table) -> Array:
+        return _core.bayes.count_predict(*self._prediction_inputs(X), runner())
 
 
 class MultinomialNB(_CountModel):
@@ -220,7 +233,7 @@ class ComplementNB(_CountModel):
 
     def _feature_log_prob(self, alphas: Array) -> Array:
         self.feature_all_ = _feature_all(self)
-        return _core.bayes.complement_weights(self.feature_count_, alphas, norm=self.norm)
+        return _core.bayes.complement_weights(self.feature_count_, alphas, runner(), norm=self.norm)
 
     def _log_priors(self) -> Array:
         return np.zeros(len(self.classes_))
@@ -297,4 +310,6 @@ class BernoulliNB(_CountModel):
         return {"kind": "binary", "threshold": self.binarize}
 
     def _feature_log_prob(self, alphas: Array) -> Array:
-        return _core.bayes.bernoulli_log_probabilities(self._statistics, self.class_count_, alphas)
+        return _core.bayes.bernoulli_log_probabilities(
+            self._statistics, self.class_count_, alphas, runner()
+        )

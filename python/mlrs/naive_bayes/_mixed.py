@@ -201,8 +201,8 @@ class MixedNB(CategoryModel):
     def _merge(self, first: Any, second: Any) -> Any:
         first_moments, first_counts = first
         second_moments, second_counts = second
-        moments = _core.bayes.gaussian_merge(first_moments, second_moments)
-        return moments, _category_counts.merged(first_counts, second_counts)
+        _core.bayes.gaussian_merge(second_moments, first_moments)
+        return second_moments, _category_counts.merged(first_counts, second_counts)
 
     def _update_parameters(self) -> None:
         moments, counts = self._statistics

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from copy import copy
+from copy import copy, deepcopy
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mlrs import _input, _table
@@ -33,7 +33,7 @@ class BayesFit(StatisticsFit["NaiveBayes"]):
         return model._batch_statistics(X, _input.known_labels(y, model.classes_), sample_weight)
 
     def merge(self, first: Summary, second: Summary) -> Summary:
-        statistics = self.model._merge(first.statistics, second.statistics)
+        statistics = self.model._merge(first.statistics, deepcopy(second.statistics))
         return Summary(statistics, first.class_totals + second.class_totals)
 
     def finish(self, statistics: Summary) -> None:
