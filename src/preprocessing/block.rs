@@ -19,7 +19,13 @@ const TILE_VALUES: usize = 2048;
 /// The fewest rows in a tile, so that a table stored by columns is read in whole cache lines.
 const MIN_TILE_ROWS: usize = 8;
 
-/// What is done to each number of a block. An operand has a value for each column.
+/// The most columns of a tile that need not hold whole rows, which then still fits the L1 cache.
+pub(super) const MAX_TILE_COLUMNS: usize = 512;
+
+/// Rows of fewer columns than this fill no vectors, so this many of them are taken as one row.
+pub(super) const NARROW: usize = 16;
+
+/// What is done to each number of a block. An operand has a value for each column, or one for all.
 #[derive(Clone, Copy)]
 pub(crate) enum Operation<'a> {
     /// Makes NaN of a value that equals the operand.
@@ -56,32 +62,48 @@ impl Operation<'_> {
     }
 
     #[inline(always)]
-    fn apply(self, tile: &mut [f64]) {
+    fn apply(self, tile: &mut Tile) {
         match self {
-            Self::Mark(by) => combine(tile, by, |x, a| if x == a { f64::NAN } else { x }),
-            Self::Fill(by) => combine(tile, by, |x, a| if x.is_nan() { a } else { x }),
-            Self::Subtract(by) => combine(tile, by, |x, a| x - a),
-            Self::Divide(by) => combine(tile, by, |x, a| x / a),
-            Self::Multiply(by) => combine(tile, by, |x, a| x * a),
-            Self::Add(by) => combine(tile, by, |x, a| x + a),
-            Self::AtLeast(by) => combine(tile, by, |x, a| if x < a { a } else { x }),
-            Self::AtMost(by) => combine(tile, by, |x, a| if x > a { a } else { x }),
-            Self::IsNan => tile.iter_mut().for_each(|x| *x = x.is_nan().into()),
-            Self::Round => tile.iter_mut().for_each(|x| *x = f64::from(*x as f32)),
+            Self::Mark(by) => tile.combine(by, |x, a| if x == a { f64::NAN } else { x }),
+            Self::Fill(by) => tile.combine(by, |x, a| if x.is_nan() { a } else { x }),
+            Self::Subtract(by) => tile.combine(by, |x, a| x - a),
+            Self::Divide(by) => tile.combine(by, |x, a| x / a),
+            Self::Multiply(by) => tile.combine(by, |x, a| x * a),
+            Self::Add(by) => tile.combine(by, |x, a| x + a),
+            Self::AtLeast(by) => tile.combine(by, |x, a| if x < a { a } else { x }),
+            Self::AtMost(by) => tile.combine(by, |x, a| if x > a { a } else { x }),
+            Self::IsNan => tile.values.iter_mut().for_each(|x| *x = x.is_nan().into()),
+            Self::Round => tile.values.iter_mut().for_each(|x| *x = f64::from(*x as f32)),
         }
     }
 }
 
-/// Replaces each value of a tile by `f` of it and of its column's operand.
-#[inline(always)]
-fn combine(tile: &mut [f64], operands: &[f64], f: impl Fn(f64, f64) -> f64) {
-    // A single column is vectorised down its rows.
-    if let [operand] = *operands {
-        return tile.iter_mut().for_each(|value| *value = f(*value, operand));
-    }
-    for row in tile.chunks_exact_mut(operands.len()) {
-        for (value, &operand) in row.iter_mut().zip(operands) {
-            *value = f(*value, operand);
+/// The values in some columns of some rows, one row after another.
+pub(crate) struct Tile<'a> {
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+    pub values: &'a mut [f64],
+}
+
+impl Tile<'_> {
+    /// Replaces each value by `f` of it and of its column's operand.
+    #[inline(always)]
+    fn combine(&mut self, operands: &[f64], f: impl Fn(f64, f64) -> f64) {
+        if let [operand] = *operands {
+            return self.values.iter_mut().for_each(|value| *value = f(*value, operand));
+        }
+        let mut operands = &operands[self.columns.clone()];
+        let mut repeated;
+        if operands.len() < NARROW && self.rows.len() > NARROW {
+            repeated = [0.0; NARROW * NARROW];
+            let repeated = &mut repeated[..NARROW * operands.len()];
+            repeated.iter_mut().zip(operands.iter().cycle()).for_each(|(to, &from)| *to = from);
+            operands = repeated;
+        }
+        for run in self.values.chunks_mut(operands.len()) {
+            for (value, &operand) in run.iter_mut().zip(operands) {
+                *value = f(*value, operand);
+            }
         }
     }
 }
@@ -97,47 +119,53 @@ pub(crate) struct Numbers<'a> {
 }
 
 impl Numbers<'_> {
-    /// Fails unless each operand has a value for each column.
+    /// Fails unless each operand has a value for each column, or one for all.
     pub fn check(&self) -> Result<()> {
-        let mut operands = self.operations.iter().filter_map(Operation::operand);
-        operands.try_for_each(|operand| {
+        let operands = self.operations.iter().filter_map(Operation::operand);
+        operands.filter(|operand| operand.len() != 1).try_for_each(|operand| {
             require_size("the length of an operand", operand.len(), self.grid.n_cols)
         })
     }
 
-    /// Computes `rows` a few at a time, and gives `visit` the indices and the values of each few.
-    /// `tile` is scratch.
+    /// Computes `rows` in tiles of at most `max_columns`, and gives each to `visit`.
     pub fn for_each_tile(
         &self,
         rows: Range<usize>,
-        tile: &mut Vec<f64>,
-        mut visit: impl FnMut(Range<usize>, &[f64]),
+        max_columns: usize,
+        scratch: &mut Vec<f64>,
+        mut visit: impl FnMut(&Tile),
     ) -> Result<()> {
-        let width = self.grid.n_cols;
+        let width = self.grid.n_cols.min(max_columns);
         if width == 0 {
             return Ok(());
         }
         let height = (TILE_VALUES / width).max(1).next_multiple_of(MIN_TILE_ROWS);
+        memory::resize(scratch, height.min(rows.len()) * width, 0.0)?;
         for offsets in chunks(rows.len(), height) {
-            let tile_rows = rows.start + offsets.start..rows.start + offsets.end;
-            memory::resize(tile, tile_rows.len() * width, 0.0)?;
-            compute_tile(self, tile_rows.clone(), tile)?;
-            visit(tile_rows, tile);
+            for columns in chunks(self.grid.n_cols, width) {
+                let mut tile = Tile {
+                    rows: rows.start + offsets.start..rows.start + offsets.end,
+                    values: &mut scratch[..offsets.len() * columns.len()],
+                    columns,
+                };
+                compute_tile(self, &mut tile)?;
+                visit(&tile);
+            }
         }
         Ok(())
     }
 
-    /// Computes some rows into `tile`, or fails if they have a value that is not allowed.
+    /// Computes the values of a `tile`, or fails if it has one that is not allowed.
     #[inline(always)]
-    fn compute<S: Simd>(&self, simd: S, rows: Range<usize>, tile: &mut [f64]) -> Result<()> {
-        self.grid.read_rows(simd, rows.clone(), tile);
+    fn compute<S: Simd>(&self, simd: S, tile: &mut Tile) -> Result<()> {
+        self.grid.read(simd, tile.rows.clone(), tile.columns.clone(), tile.values);
         // The first search has no early exit, so that it is vectorised.
-        if tile.iter().fold(false, |any, &value| any | self.refuses(value))
-            && let Some(index) = tile.iter().position(|&value| self.refuses(value))
+        if tile.values.iter().fold(false, |any, &value| any | self.refuses(value))
+            && let Some(index) = tile.values.iter().position(|&value| self.refuses(value))
         {
-            let row = rows.start + index / self.grid.n_cols;
-            let column = index % self.grid.n_cols;
-            return Err(Error::NotFinite { name: "X", value: tile[index], row, column });
+            let row = tile.rows.start + index / tile.columns.len();
+            let column = tile.columns.start + index % tile.columns.len();
+            return Err(Error::NotFinite { name: "X", value: tile.values[index], row, column });
         }
         for operation in &self.operations {
             operation.apply(tile);
@@ -176,10 +204,10 @@ pub(crate) trait Sink {
     /// Takes some values of one row, of which the first is in `column`.
     fn put(&mut self, row: usize, column: usize, values: &[f64]);
 
-    /// Takes `width` values of each of some rows, from `column` on.
-    fn put_tile(&mut self, rows: Range<usize>, column: usize, width: usize, values: &[f64]) {
-        for (row, values) in rows.zip(values.chunks_exact(width)) {
-            self.put(row, column, values);
+    /// Takes a `tile` of a block whose columns are numbered from `first`.
+    fn put_tile(&mut self, first: usize, tile: &Tile) {
+        for (row, values) in tile.rows.clone().zip(tile.values.chunks_exact(tile.columns.len())) {
+            self.put(row, first + tile.columns.start, values);
         }
     }
 }
@@ -224,18 +252,19 @@ impl Block<'_> {
     }
 
     /// Gives `sink` the values of some rows, with the block's columns numbered from `first`.
-    /// `tile` is scratch.
     pub fn emit(
         &self,
         rows: Range<usize>,
         first: usize,
-        tile: &mut Vec<f64>,
+        scratch: &mut Vec<f64>,
         sink: &mut impl Sink,
     ) -> Result<()> {
         match self {
-            Self::Numbers(numbers) => numbers.for_each_tile(rows, tile, |rows, values| {
-                sink.put_tile(rows, first, numbers.grid.n_cols, values);
-            })?,
+            Self::Numbers(numbers) => {
+                numbers.for_each_tile(rows, MAX_TILE_COLUMNS, scratch, |tile| {
+                    sink.put_tile(first, tile)
+                })?;
+            }
             Self::Lookup { codes, table } => {
                 for row in rows {
                     sink.put(row, first, &[look_up(table, codes[row])?]);
@@ -266,6 +295,6 @@ fn look_up<T: Copy>(table: &[T], code: u32) -> Result<T> {
 }
 
 /// Enters the vector code, which is thus compiled once for all sinks.
-fn compute_tile(numbers: &Numbers, rows: Range<usize>, tile: &mut [f64]) -> Result<()> {
-    vectorized!(simd => numbers.compute(simd, rows, tile))
+fn compute_tile(numbers: &Numbers, tile: &mut Tile) -> Result<()> {
+    vectorized!(simd => numbers.compute(simd, tile))
 }

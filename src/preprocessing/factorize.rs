@@ -26,6 +26,15 @@ const TILES_PER_CHECK: usize = 1024;
 /// A rough cost of looking up one cell, in multiply-adds.
 const CELL_WORK: usize = 20;
 
+/// The slots of a [`Memo`]. Those of a task's columns fit the L2 cache, and those in use the L1.
+const MEMO_SLOTS: usize = 1024;
+
+/// A column of more distinct cells has no use for a [`Memo`], where too many would share a slot.
+const MAX_MEMO_CELLS: usize = MEMO_SLOTS / 8;
+
+/// A direct-mapped cache of cells and their codes, in which a look-up is one comparison.
+type Memo = Vec<(u64, u32)>;
+
 /// The code of each distinct cell.
 type Codes<K> = HashMap<K, u32, foldhash::fast::RandomState>;
 
@@ -57,6 +66,17 @@ pub fn factorize<C: FixedCells>(
     memory::collect(groups.into_iter().flatten())
 }
 
+/// How many of the `codes` are each of the first `n_codes`.
+pub fn count_codes(codes: &[u32], n_codes: usize) -> Result<Vec<i64>> {
+    let mut counts = memory::zeros::<i64>(n_codes)?;
+    for &code in codes {
+        if let Some(count) = counts.get_mut(code as usize) {
+            *count += 1;
+        }
+    }
+    Ok(counts)
+}
+
 /// Encodes neighbouring columns, a tile of rows at a time.
 fn encode_group<C: FixedCells>(
     columns: &[C],
@@ -79,6 +99,8 @@ fn encode_group<C: FixedCells>(
 struct Encoder<'a, C> {
     column: &'a C,
     codes_of_words: Codes<u64>,
+    /// Empty until the second tile, so that a short column does not pay for it.
+    memo: Memo,
     codes_of_slices: Codes<&'a [u8]>,
     result: Factorization,
 }
@@ -88,6 +110,7 @@ impl<'a, C: FixedCells> Encoder<'a, C> {
         Ok(Self {
             column,
             codes_of_words: Codes::default(),
+            memo: Memo::new(),
             codes_of_slices: Codes::default(),
             result: Factorization { codes: memory::with_capacity(n_rows)?, first_rows: Vec::new() },
         })
@@ -95,43 +118,84 @@ impl<'a, C: FixedCells> Encoder<'a, C> {
 
     /// Encodes the next `rows`. A cell of up to 8 bytes is its own key, which is quick to compare.
     fn read(&mut self, rows: Range<usize>) -> Result<()> {
-        let Self { column, codes_of_words: words, codes_of_slices: slices, result } = self;
-        let column: &'a C = column;
+        let column = self.column;
+        let mut words = [0; TILE_ROWS];
+        let words = &mut words[..rows.len()];
         match column.cell(rows.start).len() {
-            1 => result.extend(words, rows, |row| word::<1>(column.cell(row))),
-            2 => result.extend(words, rows, |row| word::<2>(column.cell(row))),
-            4 => result.extend(words, rows, |row| word::<4>(column.cell(row))),
-            8 => result.extend(words, rows, |row| word::<8>(column.cell(row))),
-            _ => result.extend(slices, rows, |row| column.cell(row)),
+            1 => read_words::<1>(column, rows.start, words),
+            2 => read_words::<2>(column, rows.start, words),
+            4 => read_words::<4>(column, rows.start, words),
+            8 => read_words::<8>(column, rows.start, words),
+            _ => {
+                return self.result.extend(&mut self.codes_of_slices, rows.map(|i| column.cell(i)));
+            }
         }
+        if rows.start == 0 || self.result.first_rows.len() > MAX_MEMO_CELLS {
+            return self.result.extend(&mut self.codes_of_words, words.iter().copied());
+        }
+        self.extend_by_memo(words)
+    }
+
+    /// Encodes the next `words` of a column that already has a code.
+    fn extend_by_memo(&mut self, words: &[u64]) -> Result<()> {
+        if self.memo.is_empty() {
+            // Any true entry serves for an empty slot.
+            let known = self.codes_of_words.iter().next().expect("a tile has been read");
+            self.memo = memory::filled((*known.0, *known.1), MEMO_SLOTS)?;
+        }
+        let memo = &mut self.memo[..MEMO_SLOTS];
+        let first_row = self.result.codes.len();
+        let mut codes = [0; TILE_ROWS];
+        for (i, (code, &word)) in codes.iter_mut().zip(words).enumerate() {
+            let slot = &mut memo[memo_slot(word)];
+            if slot.0 != word {
+                *slot = (word, self.result.code_of(&mut self.codes_of_words, word, first_row + i)?);
+            }
+            *code = slot.1;
+        }
+        self.result.codes.extend_from_slice(&codes[..words.len()]);
+        Ok(())
     }
 }
 
-/// A cell of `SIZE` bytes as an integer.
+/// Fibonacci hashing (Knuth, 1973), after a fold, since round floats differ in their high bits.
 #[inline(always)]
-fn word<const SIZE: usize>(cell: &[u8]) -> u64 {
-    let mut bytes = [0; 8];
-    bytes[..SIZE].copy_from_slice(&cell[..SIZE]);
-    u64::from_le_bytes(bytes)
+fn memo_slot(word: u64) -> usize {
+    let product = (word ^ (word >> 44)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    (product >> (u64::BITS - MEMO_SLOTS.ilog2())) as usize
+}
+
+/// Reads cells of `SIZE` bytes as integers, from the row `first` on.
+#[inline(always)]
+fn read_words<const SIZE: usize>(column: &impl FixedCells, first: usize, words: &mut [u64]) {
+    for (row, word) in (first..).zip(words) {
+        let mut bytes = [0; 8];
+        bytes[..SIZE].copy_from_slice(&column.cell(row)[..SIZE]);
+        *word = u64::from_le_bytes(bytes);
+    }
 }
 
 impl Factorization {
-    /// Appends the codes of some `rows`, and adds the keys that are new to the `known` ones.
+    /// Appends the codes of the next `keys`.
     fn extend<K: Hash + Eq>(
         &mut self,
         known: &mut Codes<K>,
-        rows: Range<usize>,
-        key_of: impl Fn(usize) -> K,
+        keys: impl Iterator<Item = K>,
     ) -> Result<()> {
-        for row in rows {
-            let key = key_of(row);
-            let code = match known.get(&key) {
-                Some(&code) => code,
-                None => self.add(known, key, row)?,
-            };
+        for key in keys {
+            let code = self.code_of(known, key, self.codes.len())?;
             self.codes.push(code);
         }
         Ok(())
+    }
+
+    /// The code of the `key` in a `row`, which is added to the `known` ones if it is new.
+    #[inline(always)]
+    fn code_of<K: Hash + Eq>(&mut self, known: &mut Codes<K>, key: K, row: usize) -> Result<u32> {
+        match known.get(&key) {
+            Some(&code) => Ok(code),
+            None => self.add(known, key, row),
+        }
     }
 
     /// Gives the next code to a `key` that first appears in `row`.

@@ -28,43 +28,60 @@ impl<'a> Grid<'a> {
         Ok(Self { stored, is_by_column, n_rows, n_cols })
     }
 
-    /// Copies some whole rows into `tile`, one after another.
+    /// Copies some `columns` of some `rows` into `tile`, one row after another.
     #[inline(always)]
-    pub fn read_rows<S: Simd>(&self, simd: S, rows: Range<usize>, tile: &mut [f64]) {
+    pub fn read<S: Simd>(
+        &self,
+        simd: S,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        tile: &mut [f64],
+    ) {
+        if tile.is_empty() {
+            return;
+        }
         if self.is_by_column {
-            typed!(self.stored, stored => read_across(simd, stored, rows, tile));
+            typed!(self.stored, stored => read_across(simd, stored, columns, rows, tile));
         } else {
-            typed!(self.stored, stored => read_along(stored, rows, tile));
+            typed!(self.stored, stored => read_along(stored, rows, columns, tile));
         }
     }
 
     /// Copies some whole columns into `tile`, one after another.
     pub fn read_columns(&self, columns: Range<usize>, tile: &mut [f64]) {
         let transpose = Self { is_by_column: !self.is_by_column, ..*self };
-        vectorized!(simd => transpose.read_rows(simd, columns, tile));
+        vectorized!(simd => transpose.read(simd, columns, 0..self.n_rows, tile));
     }
 }
 
-/// Copies some rows of a dense matrix.
+/// Copies a part of a dense matrix.
 #[inline(always)]
-fn read_along<T: Float>(stored: Rows<T>, rows: Range<usize>, tile: &mut [f64]) {
-    for (out, value) in tile.iter_mut().zip(stored.values(rows)) {
-        *out = value.f64();
+fn read_along<T: Float>(
+    stored: Rows<T>,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    tile: &mut [f64],
+) {
+    let values = stored.values(rows.clone());
+    // Whole rows lie end to end, and are read as one.
+    let run = if values.len() == tile.len() { tile.len() } else { columns.len() };
+    let stride = values.len() / rows.len();
+    for (i, out) in tile.chunks_exact_mut(run).enumerate() {
+        for (out, value) in out.iter_mut().zip(&values[i * stride + columns.start..]) {
+            *out = value.f64();
+        }
     }
 }
 
-/// Copies some columns of a dense matrix, each into a row of `tile`.
+/// Copies a part of a dense matrix, with each of its columns as a row of `tile`.
 #[inline(always)]
 fn read_across<S: Simd, T: Float>(
     simd: S,
     stored: Rows<T>,
+    rows: Range<usize>,
     columns: Range<usize>,
     tile: &mut [f64],
 ) {
-    if tile.is_empty() {
-        return;
-    }
-    let n_rows = tile.len() / columns.len();
-    let strip = Strip { values: stored.values(0..n_rows), n_rows, columns };
+    let strip = Strip { n_rows: rows.len(), values: stored.values(rows), columns };
     strip.transpose(simd, T::f64, Prefetch::NextStrip, tile);
 }

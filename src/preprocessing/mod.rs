@@ -9,11 +9,13 @@
 //! | `imputation` | the mean, median or mode of each column's observed values |
 //! | `factorize` | the distinct cells of columns of numbers or padded text |
 //! | `one_hot` | decodes one-hot rows |
+//! | `ordinal` | decodes rows of ordinal codes |
 
 pub(crate) mod block;
 pub(crate) mod factorize;
 pub(crate) mod grid;
 pub(crate) mod imputation;
 pub(crate) mod one_hot;
+pub(crate) mod ordinal;
 pub mod scaling;
 pub(crate) mod writer;

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::block::{Block, Sink};
+use super::block::{Block, Sink, Tile};
 use crate::error::require;
 use crate::parallel::{chunks, rows_per_task};
 use crate::{Context, Csr, Float, Matrix, Result, memory};
@@ -28,9 +28,9 @@ pub(crate) fn dense<T: Float>(blocks: &[Block], n_rows: usize, ctx: Context) -> 
     ctx.for_work(n_rows * n_cols * CELL_WORK).for_each_with(
         tasks,
         Vec::new,
-        |tile, (rows, values)| {
+        |scratch, (rows, values)| {
             let mut sink = DenseRows { first_row: rows.start, n_cols, values };
-            emit_all(blocks, rows, tile, &mut sink)
+            emit_all(blocks, rows, scratch, &mut sink)
         },
     )?;
     Ok(result)
@@ -50,8 +50,8 @@ pub(crate) fn sparse<T: Float + Default>(
 
     let mut starts = memory::zeros::<usize>(n_rows + 1)?;
     let tasks = chunks(n_rows, task_rows).zip(starts[1..].chunks_mut(task_rows));
-    ctx.for_each_with(tasks, Vec::new, |tile, (rows, counts)| {
-        emit_all(blocks, rows.clone(), tile, &mut Counts { first_row: rows.start, counts })
+    ctx.for_each_with(tasks, Vec::new, |scratch, (rows, counts)| {
+        emit_all(blocks, rows.clone(), scratch, &mut Counts { first_row: rows.start, counts })
     })?;
     for row in 0..n_rows {
         starts[row + 1] += starts[row];
@@ -68,10 +68,10 @@ pub(crate) fn sparse<T: Float + Default>(
         let values = values_left.split_off_mut(entries).expect("the entries were counted");
         (rows, columns, values)
     });
-    ctx.for_each_with(tasks, Vec::new, |tile, (rows, columns, values)| {
+    ctx.for_each_with(tasks, Vec::new, |scratch, (rows, columns, values)| {
         let next = starts[rows.clone()].iter().map(|start| start - starts[rows.start]).collect();
         let mut sink = SparseRows { first_row: rows.start, next, columns, values };
-        emit_all(blocks, rows, tile, &mut sink)
+        emit_all(blocks, rows, scratch, &mut sink)
     })?;
     Ok(Csr::from_parts(starts, columns, values, n_cols))
 }
@@ -83,12 +83,12 @@ fn checked_width(blocks: &[Block], n_rows: usize) -> Result<usize> {
 fn emit_all(
     blocks: &[Block],
     rows: Range<usize>,
-    tile: &mut Vec<f64>,
+    scratch: &mut Vec<f64>,
     sink: &mut impl Sink,
 ) -> Result<()> {
     let mut first = 0;
     for block in blocks {
-        block.emit(rows.clone(), first, tile, sink)?;
+        block.emit(rows.clone(), first, scratch, sink)?;
         first += block.width();
     }
     Ok(())
@@ -110,11 +110,12 @@ impl<T: Float> Sink for DenseRows<'_, T> {
         }
     }
 
-    fn put_tile(&mut self, rows: Range<usize>, column: usize, width: usize, values: &[f64]) {
+    fn put_tile(&mut self, first: usize, tile: &Tile) {
         // Whole rows lie end to end, and are written as one.
-        let run = if width == self.n_cols { values.len() } else { width };
-        for (row, values) in rows.zip(values.chunks_exact(run)) {
-            self.put(row, column, values);
+        let width = tile.columns.len();
+        let run = if width == self.n_cols { tile.values.len() } else { width };
+        for (row, values) in tile.rows.clone().zip(tile.values.chunks_exact(run)) {
+            self.put(row, first + tile.columns.start, values);
         }
     }
 }
@@ -164,8 +165,9 @@ mod tests {
 
     #[test]
     fn each_kind_of_block_is_written_in_its_place() {
-        // The second shape has several tasks and tiles, and is transposed in registers.
-        for (n_rows, width) in [(3, 2), (3001, 11)] {
+        // The second shape has several tasks and tiles, and is transposed in registers. The rows of
+        // the third span two tiles.
+        for (n_rows, width) in [(3, 2), (3001, 11), (19, 515)] {
             let mut x = table(Hazard::Ties, n_rows, width, 0);
             x.values_mut().iter_mut().step_by(7).for_each(|value| *value = f64::NAN);
             let by_column = x.view().transposed();

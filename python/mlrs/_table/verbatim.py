@@ -45,6 +45,8 @@ class Cells:
 
     #: Whether None is the table's own way to say that a value is missing, as in Arrow or JSON.
     none_is_null = False
+    #: Whether all the columns are known to have the same dtype.
+    has_one_dtype = False
     #: The whole table, if it is sparse.
     sparse: Table | None = None
 
@@ -108,6 +110,7 @@ class ArrayCells(Cells):
         self.source = source
         self.array = array if type(array) is np.ndarray else casts.unmasked(array)
         self._dtypes = dtypes
+        self.has_one_dtype = dtypes is None and not source.is_unordered
 
     def vector(self, index: int) -> Array:
         return self.array[:, index]
@@ -150,6 +153,8 @@ class RecordCells(ArrayCells):
 
 
 class SparseCells(Cells):
+    has_one_dtype = True
+
     def __init__(self, source: Source, matrix: Table) -> None:
         if matrix.dtype.kind == "c":
             raise ValueError("Complex data not supported")

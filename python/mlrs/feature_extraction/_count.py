@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -257,13 +258,15 @@ class CountVectorizer(TextAnalysis, Estimator):
         terms : list of ndarray
             For each row, the terms whose values are not zero, in the order of their columns.
         """
-        terms = self._known_terms().to_list()
-        is_text = set(map(type, terms)) == {str}
-        names = np.array(terms) if is_text else np.fromiter(terms, object, len(terms))
-        rows = sparse.csr_array(check_array(X, accept_sparse="csr") != 0).sorted_indices()
-        if rows.shape[1] != len(terms):
-            raise ValueError(f"X has {rows.shape[1]} features, but there are {len(terms)} terms.")
-        return np.split(names[rows.indices], rows.indptr[1:-1])
+        terms = self._known_terms()
+        X = check_array(X, accept_sparse="csr")
+        if X.shape[1] != len(terms):
+            raise ValueError(f"X has {X.shape[1]} features, but there are {len(terms)} terms.")
+        rows = X if sparse.issparse(X) else sparse.csr_array(X != 0)
+        if not (rows.has_canonical_format and rows.data.all()):
+            rows = (rows.copy() != 0).sorted_indices()
+        found = terms.at(rows.indices)
+        return [found[start:end] for start, end in pairwise(rows.indptr.tolist())]
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Get the term of each column.

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from mlrs import _core
 from mlrs._estimator.state import State
+from mlrs._input import Array
 
 if TYPE_CHECKING:
     from mlrs._core.text import PackedTerms
@@ -58,6 +61,7 @@ class Terms:
         self._packed = packed
         self._columns = columns
         self._table: _core.text.Vocabulary | None = None
+        self._objects: Array | None = None
 
     @classmethod
     def of(cls, vocabulary: Iterable[Any]) -> Self:
@@ -81,12 +85,25 @@ class Terms:
         if self._columns is not None and self._columns.is_changed:
             self._packed = _core.text.pack(_in_order(self._columns))
             self._table = None
+            self._objects = None
             self._columns.is_changed = False
         return self._packed
 
     def to_list(self) -> list[Any]:
         packed = self._current()
         return _in_order(self.columns()) if packed is None else _core.text.unpack(packed)
+
+    def at(self, columns: Array) -> Array:
+        """The terms of some columns: as NumPy's text if all terms are strings, or as objects."""
+        is_text = self._current() is not None
+        if self._objects is None:
+            self._objects = np.fromiter(self.to_list(), object, len(self))
+        if not is_text:
+            return self._objects.take(columns)
+        # Converting a string is what takes time, so it is done to the fewer of the two.
+        if len(columns) < len(self._objects):
+            return self._objects.take(columns).astype(str)
+        return self._objects.astype(str).take(columns)
 
     def columns(self) -> WatchedDict:
         if self._columns is None:

@@ -30,7 +30,7 @@ def in_numbers(columns: Columns, marker: Any) -> Numbers:
         return numbers
     _require_numeric(marker, numbers.dtype)
     rounded = float(numbers.dtype.type(marker))
-    return numbers.without_nan().then(("mark", np.full(columns.shape[1], rounded)))
+    return numbers.without_nan().then(("mark", np.array([rounded])))
 
 
 def in_sparse(matrix: Table, marker: Any) -> Table:

@@ -313,11 +313,12 @@ class SimpleImputer(ColumnStep):
             )
         is_objects = X.dtype == OBJECT
         marker = np.nan if is_na(self.missing_values) and not is_objects else self.missing_values
-        original = np.full((len(X), self.n_features_in_), marker, object if is_objects else float)
-        original[:, kept] = X[:, : len(kept)]
-        rows, flags = np.nonzero(X[:, len(kept) :])
-        original[rows, features[flags]] = marker
-        return original
+        # NumPy is slow along short rows, so all of this goes down the columns.
+        original = np.full((self.n_features_in_, len(X)), marker, object if is_objects else float)
+        original[kept] = X.T[: len(kept)]
+        flags, rows = np.divmod(np.flatnonzero(X.T[len(kept) :].astype(bool, order="C")), len(X))
+        original[features[flags], rows] = marker
+        return original.T
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that `transform` returns.

@@ -15,9 +15,10 @@ from mlrs._checks import rules
 from mlrs._estimator import fitting
 from mlrs._estimator.state import Cache, Declaration, Field, Sizes, require
 from mlrs._input import Array, Table
+from mlrs._table import casts
 from mlrs._tools.columnwise import Coded, Columns, ColumnStep
 from mlrs.preprocessing import _categories
-from mlrs.preprocessing._categories import UNKNOWN, Categories, Coding, as_objects
+from mlrs.preprocessing._categories import UNKNOWN, Categories, Coding
 
 #: The most unknown values that an error lists.
 _MAX_LISTED = 20
@@ -194,13 +195,14 @@ class Encoder(ColumnStep):
 
     def _read_encoded(self, X: Table, width: int, *, accept_sparse: bool) -> Table:
         """The input of `inverse_transform`."""
-        X = check_array(
-            X,
-            accept_sparse="csr" if accept_sparse else False,
-            dtype=[np.float64, np.float32] if accept_sparse else "numeric",
-            ensure_all_finite=False,
-            ensure_min_features=0,
-        )
+        if not (type(X) is np.ndarray and X.ndim == 2 and len(X) and X.dtype == np.float64):
+            X = check_array(
+                X,
+                accept_sparse="csr" if accept_sparse else False,
+                dtype=[np.float64, np.float32] if accept_sparse else "numeric",
+                ensure_all_finite=False,
+                ensure_min_features=0,
+            )
         if X.shape[1] != width:
             raise ValueError(
                 f"Shape of the passed X data is not correct. Expected {width} columns, got "
@@ -240,13 +242,10 @@ def _is_vector(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.ndim == 1 and len(value) > 0
 
 
-def decoded(labels: Sequence[Array], indices: Array) -> Array:
-    """A table of each feature's `labels` at its column of `indices`, in a dtype that holds all."""
+def in_one_dtype(labels: Sequence[Array]) -> list[Array]:
+    """The `labels` of each feature, in a dtype that holds those of all."""
     dtype = _common_dtype(labels)
-    table = np.empty(indices.shape, dtype)
-    for column, values in enumerate(labels):
-        table[:, column] = (as_objects(values) if dtype.kind == "O" else values)[indices[:, column]]
-    return table
+    return [casts.converted(values, dtype) for values in labels]
 
 
 def _common_dtype(vectors: Sequence[Array]) -> np.dtype[Any]:

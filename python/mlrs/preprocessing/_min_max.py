@@ -213,7 +213,7 @@ class MinMaxScaler(Scaler):
 
     def _adopt(self, batch: _Batch) -> Self:
         low, high = map(float, self.feature_range)
-        scale = _core.preprocessing.range_factors({"min": batch.min, "max": batch.max}, low, high)
+        scale = _core.preprocessing.range_factors(batch.min, batch.max, high - low)
         self.scale_ = scale
         self.min_ = low - batch.min * scale
         self.data_min_ = batch.min
@@ -232,12 +232,10 @@ class MinMaxScaler(Scaler):
         scale = self._operand("scale_")
         origin = self._operand("data_min_") if hasattr(self, "data_min_") else np.zeros_like(scale)
         low = float(self.feature_range[0])
-        # This is low + (min_ - (low - origin * scale)), in one array.
-        offset = origin * scale
-        offset -= low
-        offset += self._operand("min_")
-        offset += low
-        return origin, scale, offset
+        intercepts = self._operand("min_")
+        if _core.preprocessing.maps_min_to_low(origin, scale, intercepts, low):
+            return origin, scale, np.array([low])
+        return origin, scale, low + (intercepts - (low - origin * scale))
 
     def _operations(self) -> list[Operation]:
         origin, scale, offset = self._coefficients()
@@ -250,7 +248,7 @@ class MinMaxScaler(Scaler):
     def _clipping(self) -> list[Operation]:
         if not self.clip:
             return []
-        low, high = (np.full(np.size(self.scale_), float(end)) for end in self.feature_range)
+        low, high = (np.array([float(end)]) for end in self.feature_range)
         return [("at_least", low), ("at_most", high)]
 
     def _inverse_operations(self) -> list[Operation]:

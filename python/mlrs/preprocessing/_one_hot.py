@@ -24,7 +24,7 @@ from mlrs.preprocessing._categories import (
     as_objects,
     joined,
 )
-from mlrs.preprocessing._encoder import Encoder, decoded
+from mlrs.preprocessing._encoder import Encoder, in_one_dtype
 
 
 class OneHotEncoder(Encoder):
@@ -138,8 +138,11 @@ class OneHotEncoder(Encoder):
             hot = _core.preprocessing.hot_columns(_input.to_core(X), widths, runner())
         else:
             hot = np.full((X.shape[0], len(widths)), NO_CODE)
-        labels = list(map(self._labels_to_decode, codings, hot.T))
-        return decoded(labels, hot)
+        labels = in_one_dtype(list(map(self._labels_to_decode, codings, hot.T)))
+        table = np.empty(hot.shape, labels[0].dtype)
+        for column, values, indices in zip(table.T, labels, hot.T, strict=True):
+            column[:] = values[indices]
+        return table
 
     def _labels_to_decode(self, coding: Coding, hot: Array) -> Array:
         """What each column of a feature stands for, and last what a row of zeros does."""

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from sklearn.base import OneToOneFeatureMixin
 
 from mlrs._checks import rules
+from mlrs._estimator.state import Cache
 from mlrs._input import Array, Table
 from mlrs._table.distinct import is_large_integer
 from mlrs._tools.columnwise import Coded, Columns, Lookup
@@ -21,9 +22,9 @@ from mlrs.preprocessing._categories import (
     Categories,
     Coding,
     is_nan,
-    joined,
 )
-from mlrs.preprocessing._encoder import Encoder, decoded
+from mlrs.preprocessing._encoder import Encoder
+from mlrs.preprocessing._ordinal_decoder import OrdinalDecoder, SpecialCode
 
 _CODE = rules.instance((Integral, float), "an int or a float")
 
@@ -86,9 +87,12 @@ class OrdinalEncoder(OneToOneFeatureMixin, Encoder):
         "unknown_value": _CODE | rules.NONE,
         "encoded_missing_value": _CODE,
     }
+    _saved = (Cache("_cached_decoder", list),)
 
     unknown_value: Any
     encoded_missing_value: float
+    #: At most one decoder, after what it was made from.
+    _cached_decoder: list[tuple[Any, OrdinalDecoder]]
 
     def __init__(
         self,
@@ -120,33 +124,18 @@ class OrdinalEncoder(OneToOneFeatureMixin, Encoder):
         """
         codings = self._codings()
         X = self._read_encoded(X, len(codings), accept_sparse=False)
-        labels = [coding.labels() for coding in codings]
-        sizes = np.array(list(map(len, labels)))
-        is_valid = (X > -1) & (sizes > X)
-        # The index of an invalid code is replaced below, or the code is refused.
-        with np.errstate(invalid="ignore"):
-            indices = X.astype(np.int64)
+        return self._decoder(codings).decode(X)
 
-        # The infrequent, missing and unknown values may share a code. It decodes as the first.
-        if special := list(self._special_codes(codings)):
-            is_taken = is_valid & (indices == [coding.infrequent_code for coding in codings])
-        for code, special_labels in special:
-            is_code = (np.isnan(X) if is_nan(code) else code == X) & ~is_taken
-            is_code &= [label is not None for label in special_labels]
-            is_taken |= is_code
-            is_valid |= is_code
-            np.copyto(indices, list(map(len, labels)), where=is_code)
-            pairs = zip(labels, special_labels, strict=True)
-            labels = [known if label is None else joined(known, label) for known, label in pairs]
+    def _decoder(self, codings: list[Coding]) -> OrdinalDecoder:
+        """It is made again if the codings or the special codes have changed."""
+        key = (codings.copy(), self.handle_unknown, self.unknown_value, self.encoded_missing_value)
+        cache = self._cached_decoder
+        if not cache or cache[0][0] != key:
+            labels = [coding.labels() for coding in codings]
+            cache[:] = [(key, OrdinalDecoder(labels, list(self._special_codes(codings))))]
+        return cache[0][1]
 
-        if not is_valid.all():
-            column, row = np.argwhere(~is_valid.T)[0]
-            raise ValueError(
-                f"Column {column} of X has the code {X[row, column]}, which stands for no category."
-            )
-        return decoded(labels, indices)
-
-    def _special_codes(self, codings: list[Coding]) -> Iterator[tuple[Any, list[Array | None]]]:
+    def _special_codes(self, codings: list[Coding]) -> Iterator[SpecialCode]:
         """Each code that is no category's index, and what it stands for in each feature."""
         if any(coding.uncoded is not None for coding in codings):
             labels = [None if own.uncoded is None else own.uncoded_label() for own in codings]
@@ -194,6 +183,7 @@ class OrdinalEncoder(OneToOneFeatureMixin, Encoder):
 
     def _finish_fit(self, features: list[Categories]) -> None:
         """Checks that no code is ambiguous, and that the dtype holds them all."""
+        self._cached_decoder = []
         n_frequent = [feature.n_frequent - feature.has_nan for feature in features]
         highest = max(feature.n_groups - feature.has_nan for feature in features) - 1
         # A float that holds two neighbouring whole numbers holds all below them.

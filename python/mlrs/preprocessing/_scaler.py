@@ -125,14 +125,12 @@ class Scaler(ColumnStep):
             return self._map_sparse(columns.matrix, is_inverse=True, copy=copy).output()
         width = columns.shape[1]
         operations = self._inverse_operations()
-        for index, (name, operand) in enumerate(operations):
-            if operand is not None and len(operand) != width:
-                if len(operand) != 1:
-                    raise ValueError(
-                        f"X has {width} features, but {type(self).__name__} is expecting "
-                        f"{len(operand)} features as input."
-                    )
-                operations[index] = name, operand.repeat(width)
+        for _, operand in operations:
+            if operand is not None and len(operand) not in (1, width):
+                raise ValueError(
+                    f"X has {width} features, but {type(self).__name__} is expecting "
+                    f"{len(operand)} features as input."
+                )
         return _applied(operations, columns.numbers(), None if copy else X)
 
     def _operand(self, attribute: str) -> Array:

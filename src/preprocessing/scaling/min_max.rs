@@ -5,10 +5,10 @@
 
 use super::apply;
 use crate::data::moment_chunks;
-use crate::error::{check_overflow, require};
-use crate::preprocessing::block::{Numbers, Operation};
+use crate::error::{require, require_size};
+use crate::preprocessing::block::{MAX_TILE_COLUMNS, NARROW, Numbers, Operation};
 use crate::simd::vectorized;
-use crate::{Context, Data, Float, Matrix, Result, memory};
+use crate::{Context, Data, Error, Float, Matrix, Result, memory};
 
 /// A column is constant if its range is below this, and below this fraction of its magnitude. The
 /// first bound is scikit-learn's. The second keeps a column in tiny units from counting as one.
@@ -47,15 +47,22 @@ impl Extrema {
         let n_cols = x.grid.n_cols;
         let tasks = moment_chunks(x.grid.n_rows, n_cols);
         let ctx = ctx.for_work(x.grid.n_rows * n_cols);
-        let partials = ctx.map_with(tasks, Vec::new, |tile, rows| {
-            let mut found = Self::empty(n_cols)?;
-            x.for_each_tile(rows, tile, |_, values| vectorized!(_simd => found.add_rows(values)))?;
+        // The ends of a narrow table are found for several rows side by side.
+        let run_rows = if n_cols < NARROW { NARROW } else { 1 };
+        let partials = ctx.map_with(tasks, Vec::new, |scratch, rows| {
+            let mut found = Self::empty(run_rows * n_cols)?;
+            x.for_each_tile(rows, MAX_TILE_COLUMNS, scratch, |tile| {
+                found.widen(tile.columns.start, run_rows * tile.columns.len(), tile.values);
+            })?;
             Ok(found)
         })?;
-        let mut total = Self::empty(n_cols)?;
-        for partial in &partials {
-            total.add_rows(&partial.min);
-            total.add_rows(&partial.max);
+
+        let mut partials = partials.into_iter();
+        let first = if run_rows == 1 { partials.next() } else { None };
+        let mut total = first.map_or_else(|| Self::empty(n_cols), Ok)?;
+        for partial in partials {
+            total.widen(0, n_cols, &partial.min);
+            total.widen(0, n_cols, &partial.max);
         }
         Ok(total)
     }
@@ -64,16 +71,19 @@ impl Extrema {
         Ok(Self { min: memory::filled(f64::NAN, n_cols)?, max: memory::filled(f64::NAN, n_cols)? })
     }
 
-    /// Widens the ends to take in some whole rows.
-    #[inline(always)]
-    fn add_rows(&mut self, values: &[f64]) {
-        for row in values.chunks_exact(self.min.len().max(1)) {
-            for ((min, max), &value) in self.min.iter_mut().zip(&mut self.max).zip(row) {
+    /// Widens the `width` ends from `first` on, to take in rows of `values`. The last may be short.
+    fn widen(&mut self, first: usize, width: usize, values: &[f64]) {
+        #[inline(always)]
+        fn widen_by_row(min: &mut [f64], max: &mut [f64], row: &[f64]) {
+            for ((min, max), &value) in min.iter_mut().zip(max).zip(row) {
                 // Of a number and NaN, these choose the number.
                 *min = min.min(value);
                 *max = max.max(value);
             }
         }
+        vectorized!(_simd => for row in values.chunks(width.max(1)) {
+            widen_by_row(&mut self.min[first..], &mut self.max[first..], row);
+        });
     }
 }
 
@@ -90,22 +100,13 @@ pub struct Model {
 }
 
 impl Model {
-    /// Fails unless the range has a positive, finite width, and every factor is finite.
-    pub(crate) fn of(extrema: Extrema, params: &Params) -> Result<Self> {
-        let width = params.high - params.low;
-        let allowed = "positive and finite";
-        require(width > 0.0 && width.is_finite(), "the width of the range", allowed, width)?;
-        let ends = extrema.min.iter().zip(&extrema.max);
-        let scale = memory::try_collect(ends.map(|(&min, &max)| factor(min, max, width)))?;
-        Ok(Self { params: *params, extrema, scale })
-    }
-
     /// The scaled rows.
     ///
     /// Fails if `x` is sparse, or has an infinity or the wrong number of features.
     pub fn transform<T: Float>(&self, x: Data, ctx: Context) -> Result<Matrix<T>> {
-        let low = memory::filled(self.params.low, self.scale.len())?;
-        let high = memory::filled(self.params.high, self.scale.len())?;
+        require_size("the number of features of X", x.n_cols(), self.scale.len())?;
+        let low = [self.params.low];
+        let high = [self.params.high];
         let mut operations = vec![
             Operation::Subtract(&self.extrema.min),
             Operation::Multiply(&self.scale),
@@ -118,23 +119,57 @@ impl Model {
     }
 }
 
-/// The factor that stretches a column to `width`. It is NaN for a column that has no value.
-fn factor(min: f64, max: f64, width: f64) -> Result<f64> {
-    let range = max - min;
-    let magnitude = min.abs().max(max.abs());
-    let is_constant = range <= MAX_CONSTANT_RANGE * magnitude.min(1.0);
-    let factor = if is_constant { width } else { width / range };
-    if !range.is_nan() {
-        check_overflow("The range of a column of X, or its inverse,", &[range, factor])?;
+/// The factors that stretch columns with these ends to `width`, with NaN for one that has no value.
+///
+/// Fails unless the width is positive and finite, and every factor is finite.
+pub(crate) fn factors(min: &[f64], max: &[f64], width: f64) -> Result<Vec<f64>> {
+    require(
+        width > 0.0 && width.is_finite(),
+        "the width of the range",
+        "positive and finite",
+        width,
+    )?;
+    require_size("the number of maxima", max.len(), min.len())?;
+    let mut factors = memory::zeros(min.len())?;
+    if vectorized!(_simd => write_factors(min, max, width, &mut factors)) {
+        Ok(factors)
+    } else {
+        Err(Error::Overflow { what: "The range of a column of X, or its inverse," })
     }
-    Ok(factor)
+}
+
+/// Returns whether no range and no factor is infinite.
+#[inline(always)]
+fn write_factors(min: &[f64], max: &[f64], width: f64, factors: &mut [f64]) -> bool {
+    let mut has_overflowed = false;
+    for ((factor, min), max) in factors.iter_mut().zip(min).zip(max) {
+        let range = max - min;
+        let magnitude = min.abs().max(max.abs());
+        let is_constant = range <= MAX_CONSTANT_RANGE * magnitude.min(1.0);
+        *factor = width / if is_constant { 1.0 } else { range };
+        has_overflowed |= range.is_infinite() | factor.is_infinite();
+    }
+    !has_overflowed
+}
+
+/// Whether each of the `intercepts` is `low - min * scale`, so that its map takes `min` to `low`.
+#[cfg(feature = "python")]
+pub(crate) fn maps_min_to_low(min: &[f64], scale: &[f64], intercepts: &[f64], low: f64) -> bool {
+    let columns = min.iter().zip(scale).zip(intercepts);
+    let agree = |all: bool, ((min, scale), intercept): ((&f64, &f64), &f64)| {
+        all & ((low - min * scale == *intercept) | min.is_nan())
+    };
+    [scale.len(), intercepts.len()] == [min.len(); 2]
+        && vectorized!(_simd => columns.fold(true, agree))
 }
 
 /// Finds the ends of each column of `x`, ignoring NaN.
 ///
 /// Fails if `x` is sparse or has an infinity, or if `low` is not below `high`.
 pub fn fit(x: Data, params: &Params, ctx: Context) -> Result<Model> {
-    Model::of(Extrema::of(&apply::numbers(x, Vec::new())?, ctx)?, params)
+    let extrema = Extrema::of(&apply::numbers(x, Vec::new())?, ctx)?;
+    let scale = factors(&extrema.min, &extrema.max, params.high - params.low)?;
+    Ok(Model { params: *params, extrema, scale })
 }
 
 #[cfg(test)]

@@ -21,7 +21,8 @@ pub(super) fn has_tiny<T: Float>(values: &[T]) -> bool {
     magnitudes.fold(false, |any, magnitude| any | ((magnitude < TINY) & (magnitude > 0.0)))
 }
 
-/// The `moments` of a column after its values were multiplied by a `factor`.
+/// The `moments` of a column after its values were multiplied by a `factor`, which is 1 or
+/// [`MAGNIFICATION`].
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Spread {
@@ -34,6 +35,11 @@ impl Spread {
         Self { moments, factor: 1.0 }
     }
 
+    /// What undoes the factor. It takes no division, which would be slow for wide tables.
+    pub fn unit(self) -> f64 {
+        if self.factor == 1.0 { 1.0 } else { 1.0 / MAGNIFICATION }
+    }
+
     /// Whether the mean and the standard deviation are both tiny, or there are no values.
     pub fn is_tiny(self) -> bool {
         let ColumnMoments { weight, mean, squared_deviations, .. } = self.moments;
@@ -43,14 +49,17 @@ impl Spread {
 
     /// The spread of the values of both. Beside larger values, tiny ones lose nothing that counts.
     pub fn merged(self, other: Self) -> Self {
+        if self.factor == other.factor && self.factor == 1.0 {
+            return Self::plain(self.moments.merged(other.moments));
+        }
         let is_tiny = self.is_tiny() && other.is_tiny();
         let factor = if is_tiny { self.factor.max(other.factor) } else { 1.0 };
         Self { moments: self.moments_at(factor).merged(other.moments_at(factor)), factor }
     }
 
     /// The moments of the values times another factor.
-    pub fn moments_at(self, factor: f64) -> ColumnMoments {
-        let ratio = factor / self.factor;
+    fn moments_at(self, factor: f64) -> ColumnMoments {
+        let ratio = factor * self.unit();
         ColumnMoments {
             weight: self.moments.weight,
             mean: self.moments.mean * ratio,

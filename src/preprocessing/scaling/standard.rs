@@ -6,10 +6,10 @@
 use super::apply;
 use super::spread::{MAGNIFICATION, Spread, has_tiny};
 use crate::data::{ColumnMoments, ShiftedSums, Weights, moment_chunks, typed};
-use crate::error::check_overflow;
+use crate::error::require_size;
 use crate::preprocessing::block::{Numbers, Operation};
 use crate::simd::vectorized;
-use crate::{Context, Data, Float, Matrix, MatrixView, Result, Rows, memory};
+use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows, memory};
 
 /// A column is constant if its standard deviation is at most this fraction of its mean. Values that
 /// differ only by a few roundings, as 0.1 + 0.2 and 0.3 do, would otherwise be blown up to noise.
@@ -47,22 +47,25 @@ pub struct Model {
 impl Model {
     /// Fails if a statistic that `params` asks for has overflowed.
     pub(crate) fn of(spreads: &[Spread], params: &Params) -> Result<Self> {
-        let mut mean = memory::filled(f64::NAN, spreads.len())?;
-        let mut variance = memory::copy(&mean)?;
-        let mut scale = memory::copy(&mean)?;
+        let mut mean = memory::zeros(spreads.len())?;
+        let mut variance = memory::zeros(spreads.len())?;
+        let mut scale = memory::zeros(spreads.len())?;
         for (j, spread) in spreads.iter().enumerate() {
-            let column = spread.moments_at(1.0);
-            if column.weight == 0.0 {
+            if spread.moments.weight == 0.0 {
+                [mean[j], variance[j], scale[j]] = [f64::NAN; 3];
                 continue;
             }
-            mean[j] = column.mean;
-            variance[j] = column.variance();
-            if params.with_std {
-                check_overflow("The variance of X", &[mean[j], variance[j]])?;
-            } else if params.with_mean {
-                check_overflow("The mean of X", &[mean[j]])?;
+            let magnified_variance = spread.moments.variance();
+            let unit = spread.unit();
+            mean[j] = spread.moments.mean * unit;
+            variance[j] = magnified_variance * unit * unit;
+            if params.with_std && !(mean[j].is_finite() && variance[j].is_finite()) {
+                return Err(Error::Overflow { what: "The variance of X" });
             }
-            let deviation = spread.moments.variance().sqrt() / spread.factor;
+            if params.with_mean && !mean[j].is_finite() {
+                return Err(Error::Overflow { what: "The mean of X" });
+            }
+            let deviation = magnified_variance.sqrt() * unit;
             let is_constant = deviation <= MAX_CONSTANT_SPREAD * mean[j].abs();
             scale[j] = if is_constant { 1.0 } else { deviation };
         }
@@ -73,6 +76,7 @@ impl Model {
     ///
     /// Fails if `x` is sparse, or has an infinity or the wrong number of features.
     pub fn transform<T: Float>(&self, x: Data, ctx: Context) -> Result<Matrix<T>> {
+        require_size("the number of features of X", x.n_cols(), self.scale.len())?;
         let center = self.params.with_mean.then_some(Operation::Subtract(&self.mean));
         let divide = self.params.with_std.then_some(Operation::Divide(&self.scale));
         apply::dense(x, center.into_iter().chain(divide).collect(), ctx)
@@ -104,8 +108,7 @@ pub(crate) fn dense_moments(x: &Numbers, weights: Weights, ctx: Context) -> Resu
     x.check()?;
     let (plain, has_tiny_value) = dense_pass(x, weights, ctx)?;
     spreads(&plain, has_tiny_value, || {
-        let factors = memory::filled(MAGNIFICATION, x.grid.n_cols)?;
-        let operations = [&x.operations[..], &[Operation::Multiply(&factors)]].concat();
+        let operations = [&x.operations[..], &[Operation::Multiply(&[MAGNIFICATION])]].concat();
         Ok(dense_pass(&Numbers { operations, ..*x }, weights, ctx)?.0)
     })
 }
@@ -133,22 +136,22 @@ fn dense_pass(x: &Numbers, weights: Weights, ctx: Context) -> Result<(Vec<Column
     let n_cols = x.grid.n_cols;
     let tasks = moment_chunks(x.grid.n_rows, n_cols);
     let partials =
-        ctx.for_work(x.grid.n_rows * n_cols).map_with(tasks, Vec::new, |tile, chunk| {
+        ctx.for_work(x.grid.n_rows * n_cols).map_with(tasks, Vec::new, |scratch, chunk| {
             let mut has_tiny_value = false;
             let moments = ShiftedSums::<true>::moments(n_cols, |sums| {
-                x.for_each_tile(chunk.clone(), tile, |rows, values| {
-                    has_tiny_value |= vectorized!(_simd => has_tiny(values));
-                    let values = MatrixView::from_prefix(values, rows.len(), n_cols);
-                    sums.add_rows(values, rows.map(|row| weights.get(row)).enumerate());
+                x.for_each_tile(chunk.clone(), n_cols, scratch, |tile| {
+                    has_tiny_value |= vectorized!(_simd => has_tiny(tile.values));
+                    let values = MatrixView::from_prefix(tile.values, tile.rows.len(), n_cols);
+                    sums.add_rows(values, tile.rows.clone().map(|i| weights.get(i)).enumerate());
                 })
             })?;
             Ok((moments, has_tiny_value))
         })?;
-    let mut total = memory::zeros(n_cols)?;
-    for (moments, _) in &partials {
-        ColumnMoments::merge_all(&mut total, moments);
-    }
-    Ok((total, partials.iter().any(|&(_, has_tiny_value)| has_tiny_value)))
+    let total = partials.into_iter().reduce(|(mut total, any_tiny), (moments, has_tiny_value)| {
+        ColumnMoments::merge_all(&mut total, &moments);
+        (total, any_tiny | has_tiny_value)
+    });
+    total.map_or_else(|| Ok((memory::zeros(n_cols)?, false)), Ok)
 }
 
 #[cfg(test)]

@@ -6,8 +6,8 @@ use pyo3::prelude::*;
 
 use crate::Matrix;
 use crate::preprocessing::factorize::{self as encoding, FixedCells};
-use crate::preprocessing::one_hot;
-use crate::python::convert::{Array, NumpyData, NumpyMatrix};
+use crate::preprocessing::{one_hot, ordinal};
+use crate::python::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, values};
 use crate::python::runner::Runner;
 
 /// A vector of any fixed dtype and any stride, with a row of adjacent bytes for each cell.
@@ -48,6 +48,33 @@ pub(super) fn factorize(
         first_rows: Array(column.first_rows),
     };
     Ok(encoded.into_iter().map(to_python).collect())
+}
+
+/// How many of the `codes` are each of the first `n_codes`.
+#[pyfunction]
+pub(super) fn count_codes(codes: NumpyVector<u32>, n_codes: usize) -> PyResult<Array<i64>> {
+    Ok(Array(encoding::count_codes(values(&codes)?, n_codes)?))
+}
+
+/// An [`ordinal::LabelIndices`] on its way to Python.
+#[derive(IntoPyObject)]
+pub(super) struct LabelIndices {
+    indices: Matrix<i64>,
+    are_all_found: bool,
+}
+
+/// For each ordinal code of `x`, the index of its label among those of all features, or -1.
+#[pyfunction]
+pub(super) fn label_indices(
+    py: Python,
+    x: NumpyData,
+    starts: NumpyVector<i64>,
+    runner: Runner,
+) -> PyResult<LabelIndices> {
+    let x = x.data()?;
+    let starts = values(&starts)?;
+    let found = runner.run(py, |ctx| ordinal::label_indices(x, starts, ctx))?;
+    Ok(LabelIndices { indices: found.indices, are_all_found: found.are_all_found })
 }
 
 /// For each row of `x` and each feature, which of the feature's columns is hot, or -1.

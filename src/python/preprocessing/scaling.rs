@@ -63,11 +63,11 @@ pub(super) fn merge_moments(
     first: NumpyMatrix<f64>,
     second: NumpyMatrix<f64>,
 ) -> PyResult<Matrix<f64>> {
-    let mut total = memory::copy(borrow_moments(&first)?)?;
+    let first = borrow_moments(&first)?;
     let second = borrow_moments(&second)?;
-    require_size("the number of features", second.len(), total.len())?;
-    total.iter_mut().zip(second).for_each(|(total, &other)| *total = total.merged(other));
-    Ok(flatten_moments(total)?)
+    require_size("the number of features", second.len(), first.len())?;
+    let merged = first.iter().zip(second).map(|(first, &second)| first.merged(second));
+    Ok(flatten_moments(memory::collect(merged)?)?)
 }
 
 /// A [`standard::Model`] on its way to Python, with the total weight of each column's values.
@@ -120,9 +120,8 @@ pub(super) fn scale_sparse(
     })
 }
 
-/// [`Extrema`] as Python holds them.
-#[derive(FromPyObject, IntoPyObject)]
-#[pyo3(from_item_all)]
+/// [`Extrema`] on their way to Python.
+#[derive(IntoPyObject)]
 pub(super) struct ColumnExtrema {
     min: Array<f64>,
     max: Array<f64>,
@@ -140,10 +139,23 @@ pub(super) fn column_extrema(
     Ok(ColumnExtrema { min: Array(min), max: Array(max) })
 }
 
-/// The factors that stretch columns with these ends to the range from `low` to `high`.
+/// The factors that stretch columns with these ends to `width`.
 #[pyfunction]
-pub(super) fn range_factors(extrema: ColumnExtrema, low: f64, high: f64) -> PyResult<Array<f64>> {
-    let extrema = Extrema { min: extrema.min.0, max: extrema.max.0 };
-    let params = min_max::Params { low, high, ..Default::default() };
-    Ok(Array(min_max::Model::of(extrema, &params)?.scale))
+pub(super) fn range_factors(
+    min: NumpyVector<f64>,
+    max: NumpyVector<f64>,
+    width: f64,
+) -> PyResult<Array<f64>> {
+    Ok(Array(min_max::factors(values(&min)?, values(&max)?, width)?))
+}
+
+/// Whether `x * scale + intercepts` is still the map that takes each `min` to `low`.
+#[pyfunction]
+pub(super) fn maps_min_to_low(
+    min: NumpyVector<f64>,
+    scale: NumpyVector<f64>,
+    intercepts: NumpyVector<f64>,
+    low: f64,
+) -> PyResult<bool> {
+    Ok(min_max::maps_min_to_low(values(&min)?, values(&scale)?, values(&intercepts)?, low))
 }

@@ -21,9 +21,10 @@ from mlrs._table.verbatim import Cells, Indices
 if TYPE_CHECKING:
     from mlrs._core.preprocessing import _Block
 
-#: A name that the core knows, and a float64 vector with a value for each column. The names are
-#: "mark" (make NaN of this value), "fill" (replace NaN), "subtract", "divide", "multiply", "add",
-#: "at_least" and "at_most". "is_nan" and "round" (to float32) have None for a vector.
+#: A name that the core knows, and a float64 vector with a value for each column, or one for all.
+#: The names are "mark" (make NaN of this value), "fill" (replace NaN), "subtract", "divide",
+#: "multiply", "add", "at_least" and "at_most". "is_nan" and "round" (to float32) have None for a
+#: vector.
 Operation: TypeAlias = tuple[str, Array | None]
 
 FLOAT32 = np.dtype(np.float32)
@@ -123,8 +124,8 @@ class Selection(Columns):
         self.labels = labels = source.labels
         if labels is not None and indices is not None:
             self.labels = [labels[index] for index in indices]
-        # A sparse matrix may have millions of columns, and they have one dtype.
-        dtypes = cells.dtypes(self.indices[:1]) if self.is_sparse else self.dtypes
+        # A matrix may have millions of columns, and they have one dtype.
+        dtypes = cells.dtypes(self.indices[:1]) if cells.has_one_dtype else self.dtypes
         self.dtype = casts.common_dtype(dtypes)
         # A fit and the transform after it share these, so that the cells are read once.
         self._numbers: Numbers | None = None
@@ -224,7 +225,7 @@ class Numbers(Columns):
         result.dtype = self.dtype
         result.allows_nan = self.allows_nan
         result.operations = tuple(
-            (name, None if operand is None else operand[indices])
+            (name, operand if operand is None or len(operand) == 1 else operand[indices])
             for name, operand in self.operations
         )
         return result
@@ -289,7 +290,7 @@ class Coded(Columns):
 
     def counts(self, index: int) -> Array:
         """For each of the `values` of a column, the number of rows that have its code."""
-        return np.bincount(self.codes[index], minlength=len(self.values[index]))
+        return _core.preprocessing.count_codes(self.codes[index], len(self.values[index]))
 
     def coded(self) -> Coded:
         return self
