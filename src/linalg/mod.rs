@@ -25,6 +25,7 @@
 
 mod backend;
 mod cholesky;
+mod column_scores;
 mod combinations;
 mod dense;
 pub(crate) mod design;

@@ -3,21 +3,35 @@
 //! X is not checked beforehand, which would take a second pass. A value that is not finite spoils
 //! the scores of its row, so the input is searched for one only when a score is not finite.
 
+use std::ops::Range;
+
 use bytemuck::Zeroable;
 
 use super::backend::MEMORY_ADVICE;
+use super::column_scores::scores_by_column;
 use super::design::{Design, MapScores};
-use crate::data::{Number, Row, Unconverted, typed};
+use crate::data::{Number, Unconverted, typed};
 use crate::error::{require, require_size};
 use crate::parallel::chunks;
-use crate::simd::vector::argmax;
+use crate::simd::vector::{argmax, dense_dots};
 use crate::simd::{Simd, specialize_short_len, vectorized};
-use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, memory};
+use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows, memory};
 
 /// The values of this many dense rows are scored in less time than it takes to lay out the weights
-/// for a kernel. Sparse rows count by their stored values, up to [`MAX_DIRECT_ROWS`] of them.
+/// for a kernel.
 const FEW_DENSE_ROWS: usize = 8;
-const MAX_DIRECT_ROWS: usize = 1024;
+
+/// So are sparse rows that store this many values for each column. A heuristic.
+const FEW_VALUES_PER_COLUMN: usize = 2;
+
+/// Dense rows of up to this many values fill no pair of AVX-512's vectors, so a kernel of one output
+/// gains nothing by taking several together.
+const FEW_COLUMNS: usize = 15;
+
+/// The multiply-adds in a task of direct scoring, and the most rows, whose scores then stay in the
+/// first-level cache. Heuristics.
+const DIRECT_TASK_WORK: usize = 1 << 15;
+const MAX_DIRECT_TASK_ROWS: usize = 2048;
 
 /// A kernel of several outputs pads them, and its rows, to whole tiles. So this many dense scores
 /// are found sooner one at a time. A heuristic.
@@ -67,9 +81,37 @@ pub(crate) fn predict_classes(
     classes.map(Matrix::into_values).map_err(|error| root_cause(error, coefficients, ctx))
 }
 
+/// The [`scores`] of a table that is not yet floats in row-major order.
+pub(crate) fn scores_of_unconverted<I: Number>(
+    x: Unconverted<I>,
+    coefficients: MatrixView<f64>,
+    intercepts: &[f64],
+    ctx: Context,
+) -> Result<Matrix<f64>> {
+    if let Some(scores) = scores_by_column(x, coefficients, intercepts, ctx)? {
+        return Ok(scores);
+    }
+    let score = |x: Data| Ok(scores(x, coefficients, intercepts, ctx)?.into_values());
+    predict_in_blocks(x, intercepts.len(), intercepts.len(), &score, ctx)
+}
+
+/// [`predict_classes`], for a table that is not yet floats in row-major order.
+pub(crate) fn classes_of_unconverted<I: Number>(
+    x: Unconverted<I>,
+    coefficients: MatrixView<f64>,
+    intercepts: &[f64],
+    ctx: Context,
+) -> Result<Vec<u32>> {
+    if let Some(scores) = scores_by_column(x, coefficients, intercepts, ctx)? {
+        return memory::collect(scores.values().iter().map(|&score| (score > 0.0).into()));
+    }
+    let classify = |x: Data| predict_classes(x, coefficients, intercepts, ctx);
+    predict_in_blocks(x, intercepts.len(), 1, &classify, ctx).map(Matrix::into_values)
+}
+
 /// The `out_width` results that `predict` makes of each row of a table, which is converted a block
 /// at a time. `predict` is [`scores`] or [`predict_classes`], for a model of `n_scores`.
-pub(crate) fn predict_in_blocks<I: Number, O: Copy + Zeroable + Send>(
+fn predict_in_blocks<I: Number, O: Copy + Zeroable + Send>(
     x: Unconverted<I>,
     n_scores: usize,
     out_width: usize,
@@ -120,22 +162,24 @@ impl Design<'_> {
         let mut out = Matrix::for_results(x.n_rows(), out_width)?;
 
         let k = intercepts.len();
-        let has_few_rows = if x.is_sparse() {
-            self.n_stored() <= FEW_DENSE_ROWS * x.n_cols() && x.n_rows() <= MAX_DIRECT_ROWS
+        let is_direct = if x.is_sparse() {
+            k == 1 || self.n_stored() <= FEW_VALUES_PER_COLUMN * x.n_cols()
         } else {
-            x.n_rows() <= max_direct_dense_rows(k)
+            x.n_rows() <= max_direct_dense_rows(k) || (k == 1 && x.n_cols() <= FEW_COLUMNS)
         };
         let outcome = if intercepts.is_empty() {
             x.check_finite("X", ctx)
-        } else if has_few_rows {
+        } else if is_direct {
             let model = (coefficients, intercepts);
-            let mut scores = memory::zeros(x.n_rows() * k)?;
-            let tasks = scores.chunks_mut(k).enumerate();
-            ctx.for_work(self.n_stored() * k).for_each(tasks, |(i, scores)| {
-                typed!(x, x => vectorized!(simd => self.score_directly(simd, x.row(i), model, scores)));
-                Ok(())
-            })?;
-            map(&scores, out.values_mut())
+            let row_work = (x.row_cost() + 1) * k;
+            let task_rows = (DIRECT_TASK_WORK / row_work).clamp(1, MAX_DIRECT_TASK_ROWS);
+            let tasks = chunks(x.n_rows(), task_rows).zip(out.chunks_mut(task_rows));
+            let ctx = ctx.for_work(x.n_rows() * row_work);
+            ctx.for_each_with(tasks, Vec::new, |scores, (rows, out)| {
+                memory::resize(scores, rows.len() * k, 0.0)?;
+                typed!(x, x => vectorized!(simd => self.score_directly(simd, x, rows, model, scores)));
+                map(scores, out)
+            })
         } else {
             let weights = stacked_weights(coefficients, intercepts, ctx)?;
             self.map_scores(weights.values(), out.values_mut(), map, ctx)
@@ -147,18 +191,35 @@ impl Design<'_> {
         outcome.map(|()| out)
     }
 
-    /// A row's scores by one dot product each, with the coefficients as the model stores them.
+    /// The scores of some `rows` by one dot product each, with the coefficients as the model stores
+    /// them.
     #[inline(always)]
     fn score_directly<S: Simd, T: Float>(
         &self,
         simd: S,
-        row: Row<T>,
+        x: Rows<T>,
+        rows: Range<usize>,
         (coefficients, intercepts): (MatrixView<f64>, &[f64]),
         scores: &mut [f64],
     ) {
-        let outputs = coefficients.rows().zip(intercepts);
-        for (score, (coefficients, intercept)) in scores.iter_mut().zip(outputs) {
-            *score = self.feature_dot(simd, row, coefficients) + intercept;
+        // With a constant length of row, the compiler scores several rows in one vector.
+        if let (Rows::Dense(_), None, &[intercept]) = (x, self.origin, intercepts) {
+            return specialize_short_len(
+                coefficients.n_cols(),
+                #[inline(always)]
+                |len| {
+                    let coefficients = &coefficients.values()[..len];
+                    for (score, row) in scores.iter_mut().zip(x.values(rows).chunks_exact(len)) {
+                        *score = dense_dots(simd, [row], None, coefficients)[0] + intercept;
+                    }
+                },
+            );
+        }
+
+        for (output, (coefficients, intercept)) in coefficients.rows().zip(intercepts).enumerate() {
+            for (scores, i) in scores.chunks_exact_mut(intercepts.len()).zip(rows.clone()) {
+                scores[output] = self.feature_dot(simd, x.row(i), coefficients) + intercept;
+            }
         }
     }
 }
@@ -203,7 +264,7 @@ pub(super) fn round<O: Float>(scores: &[f64], out: &mut [O]) -> Result<()> {
     check_finite(out)
 }
 
-fn check_finite<T: Float>(scores: &[T]) -> Result<()> {
+pub(super) fn check_finite<T: Float>(scores: &[T]) -> Result<()> {
     let is_finite = vectorized!(_simd => are_finite(scores));
     if is_finite { Ok(()) } else { Err(Error::Overflow { what: "A score" }) }
 }

@@ -17,6 +17,7 @@ from mlrs._table import float_type, read, unconverted
 
 #: The error that rounding to float32 may put in a score, as a fraction of the scale of the scores.
 _SCORE_ERROR = 1e-4
+_FLOAT32 = np.finfo(np.float32)
 
 
 def n_scores(n_classes: int) -> int:
@@ -58,18 +59,23 @@ def rounding_keeps_predictions(X: Table, coef: Array, intercept: Array) -> bool:
     sample = _core.linear.compute_scores(
         to_core(X[:: 1 + X.shape[0] // 64]), coef, intercept, runner()
     )
-    spread = np.median(np.abs(sample - np.median(sample, axis=0)), axis=0)
+    _, spread = _median_and_spread(sample)
     is_kept = np.abs(errors).max(axis=0) <= _SCORE_ERROR * spread
     return bool((is_kept | ~coef.any(axis=1)).all())
 
 
+def _median_and_spread(sample: Array) -> tuple[Array, Array]:
+    """The median of each column, and its median absolute deviation."""
+    # For a small sample, `np.median` takes several times as long as sorting.
+    middle = len(sample) // 2
+    median = np.sort(sample, axis=0)[middle]
+    return median, np.sort(np.abs(sample - median), axis=0)[middle]
+
+
 def _float32_resolves(predictions: Array) -> bool:
     """Whether float32 resolves the differences between typical predictions, in every column."""
-    sample = predictions[:: 1 + len(predictions) // 64]
-    median = np.median(sample, axis=0)
-    spread = np.median(np.abs(sample - median), axis=0)
-    limits = np.finfo(np.float32)
-    rounding = np.maximum(np.abs(median), float(limits.tiny)) * float(limits.eps)
+    median, spread = _median_and_spread(predictions[:: 1 + len(predictions) // 64])
+    rounding = np.maximum(np.abs(median), float(_FLOAT32.tiny)) * float(_FLOAT32.eps)
     return bool((rounding <= _SCORE_ERROR * spread).all())
 
 
@@ -87,8 +93,12 @@ class LinearModel(Estimator):
     def _coefficients(self) -> tuple[Array, Array]:
         """`coef_` and `intercept_` as the core takes them."""
         self._check_fitted("coef_")
-        coef = np.atleast_2d(contiguous(self.coef_, np.float64))
-        return coef, np.full(len(coef), self.intercept_, dtype=np.float64)
+        # `np.atleast_2d` and `np.full` would take a fifth of the time of predicting a row.
+        coef = contiguous(self.coef_, np.float64)
+        coef = coef if coef.ndim == 2 else coef[None]
+        intercept = np.empty(len(coef))
+        intercept[:] = self.intercept_
+        return coef, intercept
 
     def _scores(self, X: Table) -> tuple[Array, np.dtype[Any]]:
         """A column of float64 for each row of `coef_`, and the dtype that results are to have.
@@ -103,7 +113,7 @@ class LinearModel(Estimator):
         )
         if dtype == np.float64 or getattr(self.coef_, "dtype", None) == dtype:
             return scores, dtype
-        is_in_range = max(scores.max(), -scores.min()) <= float(np.finfo(dtype).max)
+        is_in_range = max(scores.max(), -scores.min()) <= float(_FLOAT32.max)
         # A classifier's scores count by their distance from zero, which rounding keeps.
         is_kept = is_in_range and (isinstance(self, ClassifierMixin) or _float32_resolves(scores))
         return scores, (dtype if is_kept else scores.dtype)

@@ -14,7 +14,7 @@ use super::normal_equation::{CollinearEquation, is_accurate};
 use super::params::{Params, Solver};
 use super::pivoting::{DualPivoting, PrimalPivoting};
 use super::problem::Problem;
-use super::repeats::with_repeats_merged;
+use super::repeats::Repeats;
 use crate::linalg::statistics::{
     Collinearity, GramFactor, MAX_KEPT_VALUES, Precision, SufficientStatistics, WeightedRows,
 };
@@ -113,7 +113,7 @@ fn fit_sparse(data: WeightedRows, params: &Params, ctx: Context) -> Result<Model
     if is_unpenalized
         && !params.positive
         && may_interpolate
-        && let Some(model) = with_repeats_merged(data, |data| interpolate(data, params, ctx))?
+        && let Some(model) = interpolate(Repeats::find(data)?.merged(), params, ctx)?
     {
         return Ok(model);
     }
@@ -210,7 +210,7 @@ fn fit_by_basis(
 fn fit_by_r_factor(data: WeightedRows, params: &Params, ctx: Context) -> Result<Model> {
     let n_samples = data.with_active_rows(|rows| Ok(rows.len()))?;
     let statistics = if n_samples <= data.x.n_cols() {
-        let distinct = with_repeats_merged(data, |data| data.r_factor_statistics(ctx))?;
+        let distinct = Repeats::find(data)?.merged().r_factor_statistics(ctx)?;
         SufficientStatistics { n_samples, ..distinct }
     } else {
         data.r_factor_statistics(ctx)?

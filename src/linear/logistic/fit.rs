@@ -113,9 +113,14 @@ fn resume(
     params: &Params,
     ctx: Context,
 ) -> Result<Solution> {
-    if let Some(Solution { weights, loss_curve, .. }) = head_start {
-        let mut objective = |at: &[f64]| loss.move_to(at).map(|loss| loss + penalty.value(at));
-        if objective(&weights)? < objective(&start)? {
+    if let Some(found) = head_start {
+        let at_start = loss.move_to(&start)? + penalty.value(&start);
+        let objective = loss.move_to(&found.weights)? + penalty.value(&found.weights);
+        if objective < at_start {
+            if row_span::is_optimal(loss, &found, objective, penalty, params.tol)? {
+                return Ok(found);
+            }
+            let Solution { weights, loss_curve, .. } = found;
             let max_iter = params.max_iter - loss_curve.len();
             let params = Params { max_iter, warm_start: None, ..*params };
             let mut solution = newton::solve(loss, weights, penalty, &params, ctx)?;

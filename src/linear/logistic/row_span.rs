@@ -5,18 +5,19 @@
 //! the same scores and the same penalty. It costs n² d / 2 multiply-adds, and one pass to map it
 //! back.
 //!
-//! X Xᵀ loses the small columns among very mixed units. So the result is only a start, from which
-//! Newton's method on X itself usually needs one step, to confirm it.
+//! X Xᵀ loses the small columns among very mixed units. So the result is checked against
+//! the gradient on X itself, and if it fails it is only a start for Newton's method.
 
 use super::local::LocalLoss;
-use super::model::Solution;
+use super::loss::LogisticLoss;
+use super::model::{Outcome, Solution};
 use super::newton;
 use super::params::Params;
 use super::preconditioner::factorize;
 use crate::data::{RowSelection, Weights};
 use crate::linalg::design::Design;
 use crate::optim::penalty::Penalty;
-use crate::simd::vector::max_abs;
+use crate::simd::vector::{l2_norm, max_abs};
 use crate::{Context, Matrix, Result, memory};
 
 /// With fewer columns than this for each row, the smaller problem saves too little. A heuristic.
@@ -31,6 +32,10 @@ const MAX_ROWS: usize = 2048;
 
 /// The smaller problem is cheap, so it is solved to this fraction of the tolerance.
 const TOL_FRACTION: f64 = 0.01;
+
+/// The fraction of the tolerance on the objective that an accepted result may leave. The last step
+/// of Newton's method leaves about as much.
+const MAX_GAP_FRACTION: f64 = 1e-3;
 
 /// Whether a fit should start from [`solve`].
 pub(super) fn is_suitable(design: Design, n_outputs: usize, params: &Params) -> bool {
@@ -90,4 +95,25 @@ pub(super) fn solve(
         exact.transpose_matvec(&RowSelection::Range(0..n_rows), k, None, &to_f, ctx)?;
     weights[design.x.n_cols() * k..].copy_from_slice(&found.weights[n_rows * k..]);
     Ok(Some(Solution { weights, ..found }))
+}
+
+/// Whether a `solution` from [`solve`] is the optimum on X itself. It must be the current point of
+/// the `loss`, and have this `objective`.
+///
+/// The penalty makes the objective strongly convex, so a gradient g leaves a gain of at most
+/// ‖g‖² / (2 l2). The intercepts need no second test, since the smaller problem has the same ones.
+pub(super) fn is_optimal(
+    loss: &LocalLoss,
+    solution: &Solution,
+    objective: f64,
+    penalty: Penalty,
+    tol: f64,
+) -> Result<bool> {
+    if solution.outcome != Outcome::Converged {
+        return Ok(false);
+    }
+    let mut gradient = loss.gradient()?;
+    penalty.add_l2_gradient(&solution.weights, &mut gradient);
+    let max_gain = l2_norm(&gradient[..penalty.n_penalized]).powi(2) / (2.0 * penalty.l2);
+    Ok(max_gain <= MAX_GAP_FRACTION * tol * tol * objective)
 }

@@ -3,12 +3,12 @@
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::linalg::scores::predict_in_blocks;
+use crate::linalg::scores::{classes_of_unconverted, scores_of_unconverted};
 use crate::optim::softmax;
 use crate::python::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, matrix, values};
 use crate::python::runner::Runner;
 use crate::python::unconverted::{UnconvertedArray, with_table};
-use crate::{Data, Matrix, linear};
+use crate::{Matrix, linear};
 
 /// A softmax of fewer scores than this is too brief to be worth releasing the GIL. A heuristic.
 const FEW_SCORES: usize = 1000;
@@ -48,8 +48,7 @@ pub(super) fn compute_scores(
             runner.run(py, |ctx| linear::scores(x, coef, intercept, ctx))
         }
         Queries::Unconverted(x) => with_table!(x, x => runner.run(py, |ctx| {
-            let score = |x: Data| Ok(linear::scores(x, coef, intercept, ctx)?.into_values());
-            predict_in_blocks(x, intercept.len(), intercept.len(), &score, ctx)
+            scores_of_unconverted(x, coef, intercept, ctx)
         })),
     }
 }
@@ -71,8 +70,7 @@ pub(super) fn predict_classes(
             runner.run(py, |ctx| linear::predict_classes(x, coef, intercept, ctx))
         }
         Queries::Unconverted(x) => with_table!(x, x => runner.run(py, |ctx| {
-            let classify = |x: Data| linear::predict_classes(x, coef, intercept, ctx);
-            predict_in_blocks(x, intercept.len(), 1, &classify, ctx).map(Matrix::into_values)
+            classes_of_unconverted(x, coef, intercept, ctx)
         })),
     };
     classes.map(Array)

@@ -7,9 +7,10 @@
 //! The residual that the method updates drifts from the true gradient. So the true gradient is
 //! measured at the end, and the method restarts from it if it is too large.
 //!
-//! A gradient g that is small on standardised columns can still hide a gain: in the difference of
-//! two large columns, beside a wild row, or under a weak penalty. The gain is at most ‖g‖² / α, so
-//! the method also goes on until that is within the tolerance of the objective.
+//! A gradient g that is small on standardised columns can still hide an error: in the difference of
+//! two large columns, beside a wild row, or where columns are dependent and the penalty is weak. β is
+//! within ‖g‖ / α of the optimum, so the method also goes on until that is at most √tol ‖β‖. This
+//! leaves a gain of at most tol α ‖β‖², which is within the tolerance of the objective.
 
 use super::centered::CenteredMatrix;
 use super::objective::{Minimum, Origins, robust_norm};
@@ -141,6 +142,8 @@ struct NormalEquation<'a> {
     inverse_diagonal: Vec<f64>,
     /// The diagonal of M⁻¹, where M is the preconditioner.
     inverse_preconditioner: Vec<f64>,
+    /// Whether the penalty is zero or faint.
+    is_faint: bool,
     /// Whether M scales all columns alike.
     is_uniform: bool,
     /// The squared norm of the median column.
@@ -161,7 +164,8 @@ impl<'a> NormalEquation<'a> {
         let row_squares = usual_row_squares(matrix, usual_squares);
         let faint =
             (FAINT_PER_ROW_SQUARES * row_squares).max(FAINT_PER_COLUMN_SQUARES * usual_squares);
-        let is_uniform = alpha <= faint && preconditioning == Preconditioning::MinimumNorm;
+        let is_faint = alpha <= faint;
+        let is_uniform = is_faint && preconditioning == Preconditioning::MinimumNorm;
         let largest = squares.iter().copied().fold(0.0, f64::max);
         let shift = SHIFT_PER_ALPHA * alpha + SHIFT_PER_ROW_SQUARES * row_squares;
         let shift = shift.min(MAX_SHIFT_PER_ALPHA * alpha);
@@ -174,6 +178,7 @@ impl<'a> NormalEquation<'a> {
             alpha,
             inverse_diagonal: memory::collect(squares.iter().map(|square| invert(square + alpha)))?,
             inverse_preconditioner: memory::collect(squares.iter().map(damped).map(invert))?,
+            is_faint,
             is_uniform,
             usual_squares,
             tol: params.tol,
@@ -184,15 +189,27 @@ impl<'a> NormalEquation<'a> {
     /// Fits `y`, whose norm would be `robust_norm` but for outliers.
     fn minimize(&self, y: &[f64], robust_norm: f64, ctx: Context) -> Result<Minimum> {
         let minimum = self.solve(y, self.tol, MAX_OUTLIER_INFLATION * robust_norm, ctx)?;
-        let has_min_norm = self.is_uniform || self.alpha > 0.0 || self.has_unique_solution(ctx)?;
-        Ok(Minimum { converged: minimum.converged && has_min_norm, ..minimum })
+        let may_have_left_span = self.is_faint && !self.is_uniform;
+        let converged = minimum.converged
+            && (!may_have_left_span
+                || self.is_near_optimum(y, &minimum.weights, ctx)?
+                || self.has_unique_solution(ctx)?);
+        Ok(Minimum { converged, ..minimum })
+    }
+
+    /// Whether the gradient proves the `weights` to be within √tol of the optimum. Under a faint
+    /// penalty, its rounding may be too large for that.
+    fn is_near_optimum(&self, y: &[f64], weights: &[f64], ctx: Context) -> Result<bool> {
+        let gradient = self.negative_gradient(y, weights, ctx)?;
+        Ok(l2_norm(&gradient) <= self.tol.sqrt() * self.alpha * l2_norm(weights))
     }
 
     /// Solves until the gradient has fallen to `tol` of its initial norm, which counts as at most
     /// `max_norm`. Gives up if the steps run out, or a restart fails to halve it.
     fn solve(&self, y: &[f64], tol: f64, max_norm: f64, ctx: Context) -> Result<Minimum> {
         let mut weights = memory::zeros(self.inverse_diagonal.len())?;
-        let (mut residual, initial_objective) = self.evaluate(y, &weights, ctx)?;
+        let mut residual = self.negative_gradient(y, &weights, ctx)?;
+        let initial_objective = dot_product(y, y);
         let initial_norm = norm_in(&self.inverse_diagonal, &residual);
         check_overflow("A step of conjugate gradients", &[initial_norm])?;
         let min_tolerance = MIN_TOLERANCE * initial_norm.max(l2_norm(y));
@@ -200,11 +217,12 @@ impl<'a> NormalEquation<'a> {
 
         let curvature = if self.has_gain_bound() { self.alpha } else { self.usual_squares };
 
-        // A column counts for more where it could hide a gain, as far as rounding allows.
-        let metric_at = |weights: &[f64], objective: f64| {
+        // A column counts for more where it could hide a gain of `tol` times the `scale`, as far as
+        // rounding allows.
+        let metric_at = |weights: &[f64], scale: f64| {
             let rounding = MIN_TOLERANCE * norm_in(&self.matrix.squared_norms, weights);
             let max_tightening = (tolerance / rounding.max(min_tolerance)).powi(2).max(1.0);
-            let allowed_gain = tol * objective.min(max_norm * max_norm);
+            let allowed_gain = tol * scale.min(max_norm * max_norm);
             let for_gain = tolerance.powi(2) / (allowed_gain * curvature);
             let entry = |&inverse: &f64| for_gain.min(max_tightening * inverse).max(inverse);
             memory::collect(self.inverse_diagonal.iter().map(entry))
@@ -217,12 +235,15 @@ impl<'a> NormalEquation<'a> {
             let goal = Goal { metric: &metric, tolerance, max_steps: self.max_steps - n_iter };
             let (n_steps, has_given_up) = self.iterate(&mut weights, residual, goal, ctx)?;
             n_iter += n_steps;
-            let objective;
-            (residual, objective) = self.evaluate(y, &weights, ctx)?;
+            residual = self.negative_gradient(y, &weights, ctx)?;
             let has_stalled = norm_in(&metric, &residual) > 0.5 * norm;
 
-            // With little or no penalty the objective may fall to nothing, and is no measure.
-            let scale = if self.has_gain_bound() { objective } else { initial_objective };
+            // The bound on the error of β is to hold in spite of the drift that is allowed below.
+            let scale = if self.has_gain_bound() {
+                self.alpha * (l2_norm(&weights) / MAX_DRIFT).powi(2)
+            } else {
+                initial_objective
+            };
             metric = metric_at(&weights, scale)?;
             norm = norm_in(&metric, &residual);
             if norm <= MAX_DRIFT * tolerance
@@ -312,9 +333,8 @@ impl<'a> NormalEquation<'a> {
         Ok((max_steps, true))
     }
 
-    /// The negative gradient Aᵀ (y - A β) - α β, and the objective ‖y - A β‖² + α ‖β‖², where β is
-    /// the `weights`.
-    fn evaluate(&self, y: &[f64], weights: &[f64], ctx: Context) -> Result<(Vec<f64>, f64)> {
+    /// Aᵀ (y - A β) - α β, where β is the `weights`.
+    fn negative_gradient(&self, y: &[f64], weights: &[f64], ctx: Context) -> Result<Vec<f64>> {
         let matrix = self.matrix;
         let is_zero = weights.iter().all(|&weight| weight == 0.0);
         let vector = (!is_zero).then(|| (weights, dot_product(weights, &matrix.means)));
@@ -323,7 +343,7 @@ impl<'a> NormalEquation<'a> {
 
         let mut gradient = memory::collect(weights.iter().map(|weight| -self.alpha * weight))?;
         products.add_to(&mut gradient, -1.0, 0..weights.len());
-        Ok((gradient, products.squares + self.alpha * dot_product(weights, weights)))
+        Ok(gradient)
     }
 
     /// Whether the columns are independent: whether random weights are recovered from their scores.

@@ -5,6 +5,10 @@
 //! of row i is (M y)ᵢ / Mᵢᵢ (Rifkin and Lippert, 2007). It costs a copy of X, n² d / 2
 //! multiply-adds and O(n³) for the eigenvectors.
 //!
+//! Equal rows would make A Aᵀ singular, so each set of them is one row of A, with their total weight.
+//! A row that has the fraction f of that weight has the leverage f (1 - α Mᵢᵢ), and its leave-one-out
+//! residual is its ordinary one over 1 less that leverage.
+//!
 //! The error is ε times the condition number of A Aᵀ + α. So it serves only those α for which that
 //! is small, and leaves the others to slower methods.
 
@@ -14,14 +18,15 @@ use super::spectrum::{Band, MAX_GRAM_ERROR};
 use crate::linalg::statistics::WeightedRows;
 use crate::linalg::{Spectrum, matmul, symmetric_eigen, tabulate};
 use crate::linear::least_squares::model::Model;
+use crate::linear::least_squares::repeats::Repeats;
 use crate::simd::vector::{SAFE_SQUARES, add_scaled, dot_product, l2_norm, scale};
 use crate::{Context, Matrix, Result, memory};
 
-pub(super) struct RowGramFits {
+pub(super) struct RowGramFits<'a> {
     /// The penalties that are served.
     pub band: Band,
-    /// The index of each row of A in the data.
-    rows: Vec<u32>,
+    /// Each of its sets is a row of A.
+    repeats: Repeats<'a>,
     x: CenteredRows,
     target_means: Vec<f64>,
     /// Qᵀ, with no component along the intercept's column.
@@ -32,16 +37,18 @@ pub(super) struct RowGramFits {
     projections: Matrix<f64>,
 }
 
-impl RowGramFits {
+impl<'a> RowGramFits<'a> {
     /// `None` if none of the `alphas` can be served.
     pub fn new(
-        data: WeightedRows,
+        data: WeightedRows<'a>,
         alphas: &[f64],
         fit_intercept: bool,
         ctx: Context,
     ) -> Result<Option<Self>> {
         data.x.check_finite("X", ctx)?;
-        let rows = data.weights.positive_rows(data.x.n_rows());
+        let repeats = Repeats::find(data)?;
+        let data = repeats.merged();
+        let rows = memory::collect(repeats.sets().map(|set| set[0]))?;
         let roots = memory::collect(rows.iter().map(|&i| data.weights.get(i as usize).sqrt()))?;
         let x = CenteredRows::new(data.x, data.weights, &rows, &roots, fit_intercept, ctx)?;
         let intercept_column = fit_intercept.then_some(&roots[..]);
@@ -72,7 +79,7 @@ impl RowGramFits {
             filters: tabulate(band.alphas.len(), rows.len(), filter)?,
             projections: y.premultiplied(&vectors, ctx)?,
             band,
-            rows,
+            repeats,
             x,
             target_means: y.means,
             vectors,
@@ -82,23 +89,37 @@ impl RowGramFits {
     /// M y for one `target`, in a row for each α.
     fn duals(&self, target: usize, ctx: Context) -> Result<Matrix<f64>> {
         let coordinate = |a, k: usize| self.filters.row(a)[k] * self.projections.row(k)[target];
-        let coordinates = tabulate(self.filters.n_rows(), self.rows.len(), coordinate)?;
+        let coordinates = tabulate(self.filters.n_rows(), self.filters.n_cols(), coordinate)?;
         matmul(coordinates.view().strided(), self.vectors.view().strided(), ctx)
     }
 
     /// Records the leave-one-out residuals of the rows that have weight.
     pub fn record(&self, data: WeightedRows, found: &mut LeaveOneOut, ctx: Context) -> Result<()> {
-        let n = self.rows.len();
+        let n = self.filters.n_cols();
         let squares = tabulate(n, n, |k, i| self.vectors.row(k)[i].powi(2))?;
         let diagonals = matmul(self.filters.view().strided(), squares.view().strided(), ctx)?;
         for target in 0..self.target_means.len() {
             let duals = self.duals(target, ctx)?;
-            for (a, &alpha) in self.band.indices.iter().enumerate() {
-                for ((&i, dual), diagonal) in
-                    self.rows.iter().zip(duals.row(a)).zip(diagonals.row(a))
-                {
+            for (position, set) in self.repeats.sets().enumerate() {
+                let total = self.repeats.weight(set);
+                let weight_after_first = self.repeats.weight(&set[1..]);
+                let mean_offset = self.repeats.mean_offset(set, target);
+                let first_target = data.y.row(set[0] as usize)[target];
+                for &i in set {
                     let weight = data.weights.get(i as usize);
-                    found.add(i as usize, weight, target, alpha, dual / diagonal / weight.sqrt());
+                    // Only the first row can be so heavy that this subtraction would lose digits.
+                    let others = if i == set[0] { weight_after_first } else { total - weight };
+                    let deviation = (data.y.row(i as usize)[target] - first_target) - mean_offset;
+                    for (a, (&alpha, &index)) in
+                        self.band.alphas.iter().zip(&self.band.indices).enumerate()
+                    {
+                        // For a row on its own α cancels, and a tiny one could underflow.
+                        let alpha = if set.len() == 1 { 1.0 } else { alpha };
+                        let residual = deviation + alpha * duals.row(a)[position] / total.sqrt();
+                        let complement =
+                            others / total + alpha * (weight / total) * diagonals.row(a)[position];
+                        found.add(i as usize, weight, target, index, residual / complement);
+                    }
                 }
             }
         }
