@@ -9,11 +9,16 @@ use std::ops::Range;
 use super::scores::check_finite;
 use crate::data::{Number, Unconverted};
 use crate::parallel::chunks;
-use crate::simd::{Aligned, Simd, SimdBase, SimdFloat, lanes, load, splat, store, vectorized};
+use crate::simd::{
+    Aligned, Simd, SimdBase, SimdFloat, lanes, load, prefetch_all, splat, store, vectorized,
+};
 use crate::{Context, Error, Float, Matrix, MatrixView, Result};
 
 /// The rows in a task. Their partial sums take at most 32 KiB, and so stay in the first-level cache.
 const TASK_ROWS: usize = 256;
+
+/// How many columns ahead the rows of a task are prefetched. A heuristic.
+const PREFETCH_COLUMNS: usize = 2;
 
 /// The most values of `f64` in a vector.
 const MAX_LANES: usize = 8;
@@ -69,7 +74,7 @@ fn score_rows<S: Simd, I: Number>(
         partial.fill(0.0);
         for (j, &coefficient) in coefficients[..n_in_vectors].iter().enumerate() {
             let sums = &mut partial[j % n_partial * stride..][..rows.len()];
-            add_column(simd, &columns.row(j)[rows.clone()], coefficient, sums);
+            add_column(simd, column(columns, j, &rows), coefficient, sums);
         }
 
         let (first_vector, second_vector) = partial.split_at_mut(n_lanes * stride);
@@ -84,11 +89,21 @@ fn score_rows<S: Simd, I: Number>(
     }
 
     for (j, coefficient) in coefficients.iter().enumerate().skip(n_in_vectors) {
-        for (score, value) in scores.iter_mut().zip(&columns.row(j)[rows.clone()]) {
+        for (score, value) in scores.iter_mut().zip(column(columns, j, &rows)) {
             *score += value.to_float().f64() * coefficient;
         }
     }
     scores.iter_mut().for_each(|score| *score += intercept);
+}
+
+/// Some `rows` of column `j`. They are too few for the processor to see what follows them, so the
+/// same rows of a later column are prefetched.
+#[inline(always)]
+fn column<'a, I: Number>(columns: MatrixView<'a, I>, j: usize, rows: &Range<usize>) -> &'a [I] {
+    if j + PREFETCH_COLUMNS < columns.n_rows() {
+        prefetch_all(&columns.row(j + PREFETCH_COLUMNS)[rows.clone()]);
+    }
+    &columns.row(j)[rows.clone()]
 }
 
 /// Adds the `values` times a `coefficient` to the `sums`, with the rounding of a vector's

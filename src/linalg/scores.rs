@@ -3,14 +3,14 @@
 //! X is not checked beforehand, which would take a second pass. A value that is not finite spoils
 //! the scores of its row, so the input is searched for one only when a score is not finite.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use bytemuck::Zeroable;
 
 use super::backend::MEMORY_ADVICE;
 use super::column_scores::scores_by_column;
 use super::design::{Design, MapScores};
-use crate::data::{Number, Unconverted, typed};
+use crate::data::{Number, Row, Unconverted, typed};
 use crate::error::{require, require_size};
 use crate::parallel::chunks;
 use crate::simd::vector::{argmax, dense_dots};
@@ -27,6 +27,15 @@ const FEW_VALUES_PER_COLUMN: usize = 2;
 /// Dense rows of up to this many values fill no pair of AVX-512's vectors, so a kernel of one output
 /// gains nothing by taking several together.
 const FEW_COLUMNS: usize = 15;
+
+/// So few outputs leave a tile half empty. Rows of this many values are then scored sooner by a dot
+/// product for each. Heuristics.
+const FEW_OUTPUTS: RangeInclusive<usize> = 2..=4;
+const MANY_COLUMNS: usize = 128;
+
+/// The independent sums in a sparse dot product, which hide the latency of an addition. On rows of
+/// 45 entries, four took a sixth less time than one.
+const SPARSE_SUMS: usize = 4;
 
 /// The multiply-adds in a task of direct scoring, and the most rows, whose scores then stay in the
 /// first-level cache. Heuristics.
@@ -165,7 +174,9 @@ impl Design<'_> {
         let is_direct = if x.is_sparse() {
             k == 1 || self.n_stored() <= FEW_VALUES_PER_COLUMN * x.n_cols()
         } else {
-            x.n_rows() <= max_direct_dense_rows(k) || (k == 1 && x.n_cols() <= FEW_COLUMNS)
+            x.n_rows() <= max_direct_dense_rows(k)
+                || (k == 1 && x.n_cols() <= FEW_COLUMNS)
+                || (FEW_OUTPUTS.contains(&k) && x.n_cols() >= MANY_COLUMNS)
         };
         let outcome = if intercepts.is_empty() {
             x.check_finite("X", ctx)
@@ -218,10 +229,41 @@ impl Design<'_> {
 
         for (output, (coefficients, intercept)) in coefficients.rows().zip(intercepts).enumerate() {
             for (scores, i) in scores.chunks_exact_mut(intercepts.len()).zip(rows.clone()) {
-                scores[output] = self.feature_dot(simd, x.row(i), coefficients) + intercept;
+                let dot = match (x.row(i), self.origin) {
+                    (Row::Sparse(columns, values), None) if columns.len() >= SPARSE_SUMS => {
+                        sparse_dot(columns, values, coefficients)
+                    }
+                    (row, _) => self.feature_dot(simd, row, coefficients),
+                };
+                scores[output] = dot + intercept;
             }
         }
     }
+}
+
+/// The dot product of `weights` with a sparse row of at least [`SPARSE_SUMS`] entries.
+#[inline(always)]
+fn sparse_dot<T: Float>(columns: &[u32], values: &[T], weights: &[f64]) -> f64 {
+    const MASKS: [f64; 2 * SPARSE_SUMS] = [0.0, 0.0, 0.0, 0.0, 1.0, 1.0, 1.0, 1.0];
+
+    // A loop over the entries that are left over would mispredict its end. So the sums start from
+    // the last few entries, of which a mask removes those that a whole group covers.
+    let last = columns.len() - SPARSE_SUMS;
+    let last_columns = &columns[last..][..SPARSE_SUMS];
+    let last_values = &values[last..][..SPARSE_SUMS];
+    let masks = &MASKS[1 + (columns.len() - 1) % SPARSE_SUMS..][..SPARSE_SUMS];
+    let mut sums = [0.0; SPARSE_SUMS];
+    for (lane, sum) in sums.iter_mut().enumerate() {
+        *sum = masks[lane] * last_values[lane].f64() * weights[last_columns[lane] as usize];
+    }
+
+    let (column_groups, _) = columns[..columns.len() - 1].as_chunks::<SPARSE_SUMS>();
+    for (columns, values) in column_groups.iter().zip(values.as_chunks::<SPARSE_SUMS>().0) {
+        for (lane, sum) in sums.iter_mut().enumerate() {
+            *sum += values[lane].f64() * weights[columns[lane] as usize];
+        }
+    }
+    (sums[0] + sums[1]) + (sums[2] + sums[3])
 }
 
 /// The transpose of the `coefficients`, with the `intercepts` as a last row.

@@ -430,6 +430,40 @@ def test_sparse_data_that_stalls_conjugate_gradients_gets_the_minimum_norm_fit(
     assert np.linalg.norm(found - expected) <= 1e-7 * np.linalg.norm(expected)
 
 
+def zipf_counts(rng, n, d, per_row):
+    """The counts of words, of which the k-th commonest has a frequency of about 1 / k."""
+    words = (d ** rng.random(n * per_row)).astype(int) - 1
+    return sparse.csr_array((np.ones(len(words)), (np.arange(n).repeat(per_row), words)), (n, d))
+
+
+def test_dependent_sparse_columns_under_a_weak_penalty_get_the_right_coefficients(rng):
+    X = sparse.hstack([zipf_counts(rng, 4000, levels, 1) for levels in (700, 400, 5)]).tocsr()
+    X = sparse.hstack([X, 3 * X[:, :40] + X[:, 700:740]]).tocsr()
+    y = X @ rng.normal(size=X.shape[1]) + rng.normal(size=4000)
+    means = X.mean(axis=0)
+    values, vectors = np.linalg.eigh((X.T @ X).toarray() - 4000 * np.outer(means, means))
+    values, vectors = values[values > 1e-6], vectors[:, values > 1e-6]
+    for alpha in 1e-2, 1e-3, 1e-4, 1e-8:
+        expected = vectors @ (vectors.T @ (X.T @ (y - y.mean())) / (values + alpha))
+        found = Ridge(alpha).fit(X, y)
+        assert found.n_iter_[0] > 5
+        assert np.linalg.norm(found.coef_ - expected) <= 1e-5 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(("intercept", "scale"), [(True, 1), (False, 1e100), (True, 1e-100)])
+def test_text_with_repeated_rows_gets_the_minimum_norm_fit_in_few_steps(rng, intercept, scale):
+    X = zipf_counts(rng, 400, 8000, 30)[np.arange(420) % 400]
+    y = rng.normal(size=420)
+    weights = rng.integers(3, size=420)
+    A = X.toarray() - intercept * np.average(X.toarray(), axis=0, weights=weights)
+    z = y - intercept * np.average(y, weights=weights)
+    roots = np.sqrt(weights)
+    expected = np.linalg.lstsq(A * roots[:, None], z * roots, rcond=1e-10)[0]
+    found = LinearRegression(fit_intercept=intercept).fit(X * scale, y, weights)
+    assert 5 < found.n_iter_ < 70
+    assert np.linalg.norm(found.coef_ * scale - expected) <= 1e-8 * np.linalg.norm(expected)
+
+
 def test_an_outlying_target_does_not_stop_conjugate_gradients_early(rng):
     X = sparse.random_array((3000, 1200), density=0.005, rng=rng).tolil()
     y = rng.normal(size=3000)

@@ -78,6 +78,19 @@ def test_leave_one_out_equals_refitting(hazard, shape, fit_intercept):
         assert_allclose(model.best_score_, -errors.sum(axis=0).min() / (len(y) - 1), rtol=1e-6)
 
 
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("heaviest", [1, 1e9])
+def test_leaving_out_one_of_several_equal_wide_rows_equals_refitting(fit_intercept, heaviest):
+    X, y, weights = problem("ties", 10, 12)
+    X = X[[0, 1, 0, 3, 0, 0, 1, 7, 8, 8]]
+    weights[[1, 3, 4, 7, 8]] *= heaviest
+    alphas = [1e-9, 1.0, 1e6]
+    columns = [refitted_predictions(X, y, weights, alpha, fit_intercept) for alpha in alphas]
+    model = RidgeCV(alphas, fit_intercept=fit_intercept, scoring="r2", store_cv_results=True)
+    for table in X, sparse.csr_array(X):
+        assert_allclose(model.fit(table, y, weights).cv_results_, np.transpose(columns), atol=1e-9)
+
+
 @pytest.mark.parametrize("scoring", [None, "neg_mean_absolute_error"])
 @pytest.mark.parametrize("per_target", [False, True])
 @pytest.mark.parametrize("shape", [(900, 6), (15, 40)])

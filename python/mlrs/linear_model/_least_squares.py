@@ -392,7 +392,8 @@ class Ridge(_LeastSquares):
         The maximum number of steps on sparse data too large to solve directly. None means 10,000.
     tol : float, default=1e-4
         On such data, the solver stops when the scaled gradient has fallen to ``tol**2`` of its
-        first norm. It has no effect on a direct solution.
+        first norm, and the coefficients are within `tol` of the optimum, relative to their norm.
+        It has no effect on a direct solution.
     solver : str, default="auto"
         Has no effect on the fit. "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga" and
         "lbfgs" are accepted, and all give the same answer.

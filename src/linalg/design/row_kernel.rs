@@ -28,6 +28,9 @@ const MAX_BATCH_ROWS: usize = 256;
 /// vectors on every instruction set.
 const RUN_COLUMNS: usize = 16;
 
+/// Rows are not prefetched if more than one in this many is skipped. A heuristic.
+const MIN_GAPS_ONE_IN: usize = 5;
+
 /// The number of outputs that fill a vector. Rows are faster with it than with a few less.
 pub(crate) const VECTOR_OUTPUTS: usize = 8;
 
@@ -73,7 +76,8 @@ impl<'a> RowKernel<'a> {
 
     /// The values that are likely to follow the group at position `first` of a batch of `rows`.
     /// Memory would stand idle during arithmetic, so they are prefetched: the first part while the
-    /// group is scored, and the second while it is summed.
+    /// group is scored, and the second while it is summed. Among rows with wide gaps, most guesses
+    /// would be wrong, so there are none.
     #[inline(always)]
     fn upcoming<'x, T: Float>(
         &self,
@@ -82,6 +86,10 @@ impl<'a> RowKernel<'a> {
         first: usize,
     ) -> (&'x [T], &'x [T]) {
         let n_rows = self.design.x.n_rows();
+        let span = rows.get(rows.len() - 1).abs_diff(rows.get(0));
+        if (span + 1).saturating_sub(rows.len()) * MIN_GAPS_ONE_IN > span {
+            return (&[], &[]);
+        }
         let next = (rows.get(first) + rows.len()).min(n_rows);
         let values = x.values(next..(next + GROUP_SIZE).min(n_rows));
         values.split_at(match (self.weights, self.sums) {

@@ -10,9 +10,9 @@ use super::dual::DualFactor;
 use super::model::Solution;
 use super::problem::{DirectSolver, Problem};
 use crate::linalg::statistics::GramFactor;
-use crate::linalg::tabulate;
+use crate::linalg::{copy, row_gram_matrix};
 use crate::simd::vector::{add_scaled, l2_norm};
-use crate::{Context, Result, memory};
+use crate::{Context, Matrix, MatrixView, Result, memory};
 
 /// The method gives up after this many rounds in a row that fail to reach a new low in the number
 /// of exchanges. A heuristic.
@@ -81,13 +81,16 @@ pub(super) struct DualPivoting {
 impl DirectSolver for DualPivoting {
     fn solve(&self, problem: &Problem, target: usize, ctx: Context) -> Result<Option<Solution>> {
         let z = problem.r_target(target);
+        let r = problem.r_factor()?;
+        let mut gram = FreeGram::new(r.view())?;
         let fit = |free: Vec<usize>| {
             let mut coefficients = memory::zeros(problem.n_features())?;
             let mut duals = z.clone();
             if !free.is_empty() {
-                let rows =
-                    tabulate(z.len(), free.len(), |i, column| problem.r_entry(i, free[column]))?;
-                let factor = DualFactor::of_rows(rows.view().strided(), self.alpha, ctx)?;
+                let rows = select_columns(r.view(), &free, ctx)?;
+                gram.move_to(&free, rows.view(), ctx)?;
+                let factor =
+                    DualFactor::of_gram_matrix(copy(gram.matrix.view(), ctx)?, self.alpha, ctx)?;
                 let Some(factor) = factor.filter(|factor| factor.error <= MAX_DUAL_ERROR) else {
                     return Ok(None);
                 };
@@ -109,6 +112,67 @@ impl DirectSolver for DualPivoting {
     fn rank(&self) -> Option<usize> {
         None
     }
+}
+
+/// The Gram matrix of the rows of R in its free columns, which follows them from round to round.
+struct FreeGram<'a> {
+    r: MatrixView<'a, f64>,
+    free: Vec<usize>,
+    matrix: Matrix<f64>,
+    /// The largest entry since the matrix was formed afresh, which sets its rounding error.
+    peak: f64,
+}
+
+impl<'a> FreeGram<'a> {
+    fn new(r: MatrixView<'a, f64>) -> Result<Self> {
+        Ok(Self { r, free: Vec::new(), matrix: Matrix::new(Vec::new(), 0, 0)?, peak: 0.0 })
+    }
+
+    /// Becomes the Gram matrix of these `rows`, which are the ascending columns `free` of R.
+    fn move_to(&mut self, free: &[usize], rows: MatrixView<f64>, ctx: Context) -> Result<()> {
+        let difference = |a: &[usize], b: &[usize]| {
+            memory::collect(a.iter().copied().filter(|j| b.binary_search(j).is_err()))
+        };
+        let entering = difference(free, &self.free)?;
+        let leaving = difference(&self.free, free)?;
+        self.free = memory::copy(free)?;
+
+        if entering.len() + leaving.len() < free.len() {
+            for (columns, sign) in [(entering, 1.0), (leaving, -1.0)] {
+                if !columns.is_empty() {
+                    let change = row_gram_matrix(
+                        select_columns(self.r, &columns, ctx)?.view().strided(),
+                        ctx,
+                    )?;
+                    add_scaled(self.matrix.values_mut(), sign, change.values());
+                    self.peak = self.peak.max(self.largest_entry());
+                }
+            }
+            // A large column that leaves takes the digits of the others with it.
+            if self.largest_entry() >= 0.5 * self.peak {
+                return Ok(());
+            }
+        }
+        self.matrix = row_gram_matrix(rows.strided(), ctx)?;
+        self.peak = self.largest_entry();
+        Ok(())
+    }
+
+    fn largest_entry(&self) -> f64 {
+        (0..self.matrix.n_rows()).map(|i| self.matrix.row(i)[i]).fold(0.0, f64::max)
+    }
+}
+
+/// A copy of some `columns` of a `matrix`, of which there is at least one.
+fn select_columns(matrix: MatrixView<f64>, columns: &[usize], ctx: Context) -> Result<Matrix<f64>> {
+    let mut out =
+        Matrix::zeros(matrix.n_rows(), columns.len(), "A copy of X", "Use fewer features.")?;
+    let ctx = ctx.for_work(out.values().len());
+    ctx.for_each(out.chunks_mut(1).zip(matrix.rows()), |(out, row)| {
+        out.iter_mut().zip(columns).for_each(|(out, &j)| *out = row[j]);
+        Ok(())
+    })?;
+    Ok(out)
 }
 
 /// The optimal β, given the negative gradient at zero, and a way to `fit` some free features.
@@ -151,6 +215,21 @@ mod tests {
     use crate::linear::least_squares::Params;
     use crate::linear::least_squares::nonnegative::Nonnegative;
     use crate::testing::{Hazard, assert_close, table, weights};
+
+    #[test]
+    fn the_gram_matrix_follows_the_free_columns_even_when_a_huge_one_leaves() {
+        let ctx = Context::default();
+        let values = table(Hazard::None, 4, 9, 0);
+        let r = Matrix::from_fn(4, 9, |i, j| values.row(i)[j] * if j == 8 { 1e9 } else { 1.0 });
+        let mut gram = FreeGram::new(r.view()).unwrap();
+        for free in [&[0, 1, 2, 3, 4][..], &[0, 1, 2, 4, 6], &[0, 1, 2, 4, 6, 8], &[0, 1, 2, 4, 6]]
+        {
+            let rows = select_columns(r.view(), free, ctx).unwrap();
+            gram.move_to(free, rows.view(), ctx).unwrap();
+            let expected = row_gram_matrix(rows.view().strided(), ctx).unwrap();
+            assert_close(gram.matrix.values(), expected.values(), 1e-13);
+        }
+    }
 
     #[test]
     fn both_forms_agree_with_the_active_set_method() {

@@ -469,6 +469,11 @@ impl LogisticLoss for LocalLoss<'_> {
         let count = if is_sampled { self.block_sample_size() } else { self.n_rows() };
 
         let mut factors = memory::collect((0..self.n_rows()).map(|i| self.curvature(i, a, b)))?;
+        // A block that is dear to form does without the flat rows.
+        if is_sampled && !self.has_cheap_blocks() {
+            let least = FLAT_FRACTION * vector::sum(&factors) / self.summed_rows().len() as f64;
+            factors.iter_mut().filter(|factor| **factor < least).for_each(|factor| *factor = 0.0);
+        }
         let rows = systematic_sample(&mut factors, count)?;
         self.design.gram_matrix(&RowSelection::List(&rows), None, &|i| factors[i], ctx)
     }

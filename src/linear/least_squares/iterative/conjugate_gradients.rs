@@ -13,6 +13,7 @@
 //! leaves a gain of at most tol α ‖β‖², which is within the tolerance of the objective.
 
 use super::centered::CenteredMatrix;
+use super::deflation::Deflation;
 use super::objective::{Minimum, Origins, robust_norm};
 use super::sliced::add_pairs;
 use crate::data::median;
@@ -35,6 +36,10 @@ const MAX_OUTLIER_INFLATION: f64 = 100.0;
 
 /// The true gradient may be this many times the tolerance before the method restarts.
 const MAX_DRIFT: f64 = 10.0;
+
+/// The error of β is aimed at this fraction of its bound. That allows for the drift, and for an error
+/// that lies in a few of many coefficients.
+const ERROR_MARGIN: f64 = 0.01;
 
 /// The preconditioner is the diagonal of Aᵀ A plus a shift. Wide data has many eigenvalues at α,
 /// and scaling its small columns would scatter those, so the shift is a few times the usual
@@ -87,6 +92,9 @@ pub(in crate::linear::least_squares) fn conjugate_gradients(
     let norms = memory::collect(matrix.squared_norms.iter().map(|square| square.sqrt()))?;
     let scales = FeatureScales { means: &means, norms: &norms, total_weight: *total_weight };
 
+    let is_unscaled = preconditioning == Preconditioning::MinimumNorm && params.alphas == [0.0];
+    let deflation = if is_unscaled { Deflation::new(&matrix, data, params, ctx)? } else { None };
+
     let n_targets = data.y.n_cols();
     let target_ctx = if n_targets >= ctx.threads() { ctx.serial() } else { ctx };
     let fit_target = |(target, y_origin): (usize, &f64)| {
@@ -102,6 +110,7 @@ pub(in crate::linear::least_squares) fn conjugate_gradients(
         let minimize =
             |ctx: Context| {
                 let equation = NormalEquation::new(&matrix, alpha, preconditioning, params)?;
+                let equation = NormalEquation { deflation: deflation.as_ref(), ..equation };
                 let minimum = equation.minimize(&y, target_norm, ctx)?;
                 if minimum.converged || alpha == 0.0 || !equation.is_uniform {
                     return Ok(minimum);
@@ -146,6 +155,8 @@ struct NormalEquation<'a> {
     is_faint: bool,
     /// Whether M scales all columns alike.
     is_uniform: bool,
+    /// What finds a start near the optimum, if anything does.
+    deflation: Option<&'a Deflation<'a>>,
     /// The squared norm of the median column.
     usual_squares: f64,
     tol: f64,
@@ -180,6 +191,7 @@ impl<'a> NormalEquation<'a> {
             inverse_preconditioner: memory::collect(squares.iter().map(damped).map(invert))?,
             is_faint,
             is_uniform,
+            deflation: None,
             usual_squares,
             tol: params.tol,
             max_steps: params.max_iter,
@@ -228,9 +240,14 @@ impl<'a> NormalEquation<'a> {
             memory::collect(self.inverse_diagonal.iter().map(entry))
         };
 
+        let mut n_iter = 0;
+        if let Some(deflation) = self.deflation {
+            (weights, n_iter) = deflation.solve(y, tol, self.max_steps, ctx)?;
+            residual = self.negative_gradient(y, &weights, ctx)?;
+        }
+
         let mut metric = metric_at(&weights, initial_objective)?;
         let mut norm = norm_in(&metric, &residual);
-        let mut n_iter = 0;
         while norm > tolerance {
             let goal = Goal { metric: &metric, tolerance, max_steps: self.max_steps - n_iter };
             let (n_steps, has_given_up) = self.iterate(&mut weights, residual, goal, ctx)?;
@@ -238,9 +255,8 @@ impl<'a> NormalEquation<'a> {
             residual = self.negative_gradient(y, &weights, ctx)?;
             let has_stalled = norm_in(&metric, &residual) > 0.5 * norm;
 
-            // The bound on the error of β is to hold in spite of the drift that is allowed below.
             let scale = if self.has_gain_bound() {
-                self.alpha * (l2_norm(&weights) / MAX_DRIFT).powi(2)
+                self.alpha * (ERROR_MARGIN * l2_norm(&weights)).powi(2)
             } else {
                 initial_objective
             };

@@ -2,6 +2,7 @@
 
 mod centered;
 mod conjugate_gradients;
+mod deflation;
 mod gradient_descent;
 mod objective;
 mod sliced;

@@ -5,7 +5,7 @@
 //! A = (I - u uᵀ) B, so it is their Gram matrix that is centred.
 
 use super::dual::weighted_sparse_rows;
-use crate::data::{Row, Weights, origin, typed};
+use crate::data::{Row, RowSelection, Weights, origin, typed};
 use crate::linalg::design::Design;
 use crate::linalg::{matmul, row_gram_matrix};
 use crate::linear::least_squares::dual::sparse_row_gram_matrix;
@@ -42,12 +42,17 @@ impl CenteredRows {
 
         // The origin is subtracted first, so that an offset takes no digits from the mean.
         let design = Design::centered_on(table, &means);
-        let mut offsets: Vec<f64> = memory::zeros(n_cols)?;
-        for &i in rows.iter().filter(|_| fit_intercept) {
-            let fraction = weights.get(i as usize) / total_weight;
-            let add = |j: usize, value: f64| offsets[j] += fraction * value;
-            typed!(table, table => design.for_each_feature(table.row(i as usize), add));
-        }
+        let to_fractions = |rows: &RowSelection, out: &mut [f64]| {
+            out.iter_mut()
+                .zip(rows.iter())
+                .for_each(|(out, i)| *out = weights.get(i) / total_weight);
+        };
+        let mut offsets = if fit_intercept {
+            design.transpose_matvec(&RowSelection::List(rows), 1, None, &to_fractions, ctx)?
+        } else {
+            memory::zeros(n_cols)?
+        };
+        offsets.truncate(n_cols);
 
         let mut uncentered_squares = 0.0;
         let values = if table.is_sparse() {
