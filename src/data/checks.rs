@@ -16,6 +16,20 @@ const MAX_DIMENSION: usize = i32::MAX as usize;
 /// the underflow of `f64` for the squares of differences much smaller than the values.
 const MIN_MAGNITUDE: f64 = 1e-140;
 
+/// The values that are read at a time in the search for one that large, which is usually the first.
+const UNDERFLOW_BLOCK_VALUES: usize = 1024;
+
+#[inline(always)]
+fn max_magnitude<T: Float>(values: &[T]) -> f64 {
+    // Magnitudes are ordered as their bits are, and the compiler vectorises an integer maximum.
+    let mut max = 0;
+    for value in values {
+        let magnitude = value.f64().abs();
+        max = max.max(if magnitude.is_nan() { 0 } else { magnitude.to_bits() as i64 });
+    }
+    f64::from_bits(max as u64)
+}
+
 #[inline(always)]
 fn are_finite<T: Float>(values: &[T]) -> bool {
     values.iter().fold(true, |all, value| all & value.is_finite())
@@ -40,10 +54,6 @@ impl<T: Float> Rows<'_, T> {
             });
         }
         first_error.map_or(Ok(()), Err)
-    }
-
-    fn max_magnitude_in_row(&self, i: usize) -> f64 {
-        self.row(i).values().iter().fold(0.0, |max, value| value.f64().abs().max(max))
     }
 
     fn is_zero_row(&self, i: usize) -> bool {
@@ -107,8 +117,8 @@ impl Data<'_> {
     /// Fails if the values are so small that their squares underflow and all rows seem equal.
     pub(crate) fn check_underflow(&self) -> Result<()> {
         let mut max = 0f64;
-        for i in 0..self.n_rows() {
-            max = max.max(typed!(self, x => x.max_magnitude_in_row(i)));
+        for rows in chunks(self.n_rows(), UNDERFLOW_BLOCK_VALUES.div_ceil(self.row_cost())) {
+            max = max.max(typed!(self, x => vectorized!(_simd => max_magnitude(x.values(rows)))));
             if max >= MIN_MAGNITUDE {
                 return Ok(());
             }

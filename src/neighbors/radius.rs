@@ -1,8 +1,13 @@
 //! Collects the results of a radius search, as a graph or as counts.
+//!
+//! A query's place in the graph is known only once all the earlier ones are counted. Until then its
+//! neighbours are held in a list. A tree finds a long list again faster than fresh memory can hold
+//! it, so such a list is dropped, and a second search writes it straight into the graph.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::spatial::nearest::{Collector, Searcher};
+use crate::parallel::rows_per_task;
+use crate::spatial::nearest::{Collector, Neighbor, Searcher};
 use crate::{Context, Data, Result, memory};
 
 /// The size of a radius graph is only known as it grows, so the memory that is left is checked each
@@ -13,8 +18,13 @@ const ENTRIES_PER_MEMORY_CHECK: usize = 1 << 24;
 /// half as much again for the entries still to come.
 const BYTES_PER_ENTRY: f64 = 24.0;
 
-/// The queries whose neighbours are copied between two checks for cancellation.
-const QUERIES_PER_CHECK: usize = 256;
+/// The most neighbours from a tree that are held. It is a heuristic: they fill one page.
+const MAX_HELD_FROM_TREE: usize = 256;
+
+/// The rough cost of copying one entry to fresh memory, in multiply-adds.
+const COST_PER_ENTRY: usize = 16;
+
+const ADVICE: &str = "Use a smaller radius, or fewer queries at a time.";
 
 /// The neighbours within a radius of each query, laid out as SciPy's CSR matrices are.
 #[derive(Debug, Clone, PartialEq)]
@@ -27,6 +37,37 @@ pub struct RadiusGraph {
     pub distances: Vec<f64>,
 }
 
+/// What the first search keeps of a query's neighbours.
+#[derive(Default, Clone)]
+struct Neighborhood {
+    count: usize,
+    /// They are `None` if they are to be found again.
+    held: Option<Vec<Neighbor>>,
+}
+
+/// One query's part of a graph.
+struct Entries<'a> {
+    indices: &'a mut [i64],
+    distances: &'a mut [f64],
+}
+
+impl<'a> Entries<'a> {
+    fn split_off_first(&mut self, len: usize) -> Self {
+        Self {
+            indices: self.indices.split_off_mut(..len).unwrap_or_default(),
+            distances: self.distances.split_off_mut(..len).unwrap_or_default(),
+        }
+    }
+
+    fn write(&mut self, neighbors: &[Neighbor]) {
+        let outputs = self.indices.iter_mut().zip(self.distances.iter_mut());
+        for ((index, distance), neighbor) in outputs.zip(neighbors) {
+            *index = neighbor.row.into();
+            *distance = neighbor.distance;
+        }
+    }
+}
+
 /// The rows within the radius of each query. `searcher` must have been built from `x`.
 pub(crate) fn graph(
     searcher: &Searcher,
@@ -35,29 +76,51 @@ pub(crate) fn graph(
     radii: &[f64],
     ctx: Context,
 ) -> Result<RadiusGraph> {
-    let n_entries = AtomicUsize::new(0);
+    let n_held = AtomicUsize::new(0);
     let neighborhoods = searcher.map_within(x, queries, radii, true, ctx, |collector| {
-        let n_before = n_entries.fetch_add(collector.count(), Ordering::Relaxed);
-        check_room_to_grow(n_before, n_before + collector.count())?;
-        memory::copy(collector.finish()?)
+        let count = collector.count();
+        if count > MAX_HELD_FROM_TREE && searcher.uses_tree() {
+            return Ok(Neighborhood { count, held: None });
+        }
+        let n_before = n_held.fetch_add(count, Ordering::Relaxed);
+        check_room_to_grow(n_before, n_before + count)?;
+        Ok(Neighborhood { count, held: Some(memory::copy(collector.finish()?)?) })
+    })?;
+    let n_held = n_held.into_inner();
+    let n_queries = neighborhoods.len();
+
+    let mut indptr = memory::zeros(n_queries + 1)?;
+    for (query, neighborhood) in neighborhoods.iter().enumerate() {
+        indptr[query + 1] = indptr[query] + neighborhood.count as i64;
+    }
+    let n_entries = indptr[n_queries] as usize;
+    memory::ensure_room(size_of::<(i64, f64)>() as f64 * n_entries as f64, "The result", ADVICE)?;
+    let mut indices = memory::matrix_of_zeros(n_entries, 1, "The result", ADVICE)?;
+    let mut distances = memory::matrix_of_zeros(n_entries, 1, "The result", ADVICE)?;
+
+    let mut rest = Entries { indices: &mut indices, distances: &mut distances };
+    let tasks =
+        neighborhoods.chunks(rows_per_task(COST_PER_ENTRY * n_held / n_queries)).map(|part| {
+            (part, rest.split_off_first(part.iter().map(|neighborhood| neighborhood.count).sum()))
+        });
+    ctx.for_work(COST_PER_ENTRY * n_held).for_each(tasks, |(part, mut rest)| {
+        for Neighborhood { count, held } in part {
+            rest.split_off_first(*count).write(held.as_deref().unwrap_or_default());
+        }
+        Ok(())
     })?;
 
-    let n_entries = n_entries.into_inner();
-    let mut graph = RadiusGraph {
-        indptr: memory::with_capacity(neighborhoods.len() + 1)?,
-        indices: memory::with_capacity(n_entries)?,
-        distances: memory::with_capacity(n_entries)?,
-    };
-    graph.indptr.push(0);
-    for (query, neighbors) in neighborhoods.into_iter().enumerate() {
-        if query.is_multiple_of(QUERIES_PER_CHECK) {
-            ctx.check_interrupt()?;
-        }
-        graph.distances.extend(neighbors.iter().map(|neighbor| neighbor.distance));
-        graph.indices.extend(neighbors.iter().map(|neighbor| i64::from(neighbor.row)));
-        graph.indptr.push(graph.indices.len() as i64);
+    if n_held < n_entries {
+        let mut rest = Entries { indices: &mut indices, distances: &mut distances };
+        let outputs =
+            memory::collect(neighborhoods.into_iter().map(|Neighborhood { count, held }| {
+                Some(rest.split_off_first(count)).filter(|_| held.is_none())
+            }))?;
+        searcher.for_some_within(x, queries, radii, outputs, ctx, |collector, entries| {
+            collector.finish().map(|neighbors| entries.write(neighbors))
+        })?;
     }
-    Ok(graph)
+    Ok(RadiusGraph { indptr, indices, distances })
 }
 
 /// How many entries each query would have in the [`graph`].
@@ -77,6 +140,5 @@ fn check_room_to_grow(n_before: usize, n_after: usize) -> Result<()> {
     if n_before / ENTRIES_PER_MEMORY_CHECK == n_after / ENTRIES_PER_MEMORY_CHECK {
         return Ok(());
     }
-    let advice = "Use a smaller radius, or fewer queries at a time.";
-    memory::ensure_room(BYTES_PER_ENTRY * n_before as f64, "The result so far", advice)
+    memory::ensure_room(BYTES_PER_ENTRY * n_before as f64, "The result so far", ADVICE)
 }

@@ -93,7 +93,8 @@ pub(crate) fn search(
             if !needs_distances {
                 let mut indices = memory::collect(collector.rows().map(i64::from))?;
                 if matches!(targets, Targets::Values(_)) {
-                    indices.sort_unstable();
+                    memory::ensure_room_to_sort(&indices)?;
+                    indices.sort();
                 }
                 return targets.predict(0, &indices, &memory::filled(1.0, indices.len())?);
             }

@@ -116,7 +116,7 @@ impl<'a> ReferenceSet<'a> {
         } else if let (Metric::Manhattan, Rows::Sparse(stored)) = (metric, points.rows()) {
             Method::SharedColumns {
                 inverted_index: stored.transposed(),
-                l1_norms: (0..selection.len()).map(|i| l1_norm(points.row(i))).collect(),
+                l1_norms: (0..selection.len()).map(|i| l1_norm(points.row(i).values())).collect(),
             }
         } else if skips_zeros || matches!(metric, Metric::Minkowski(_)) {
             Method::PairByPair { skips_zeros }
@@ -353,7 +353,7 @@ impl<'a> ReferenceSet<'a> {
             }
         });
 
-        let query_norm = l1_norm(query);
+        let query_norm = l1_norm(query.values());
         let mut differences = Vec::new();
         for (j, (out, reference_norm)) in out.iter_mut().zip(l1_norms).enumerate() {
             let norms = query_norm + reference_norm;
@@ -439,8 +439,8 @@ pub(super) fn keeps_digits(estimate: f64, norms: f64, n_stored: usize) -> bool {
     (estimate == norms) | ((n_stored >= MIN_STORED_FOR_DOT_PRODUCT) & (estimate >= 0.5 * norms))
 }
 
-fn l1_norm(row: Row<f64>) -> f64 {
-    row.values().iter().map(|value| value.abs()).sum()
+pub(super) fn l1_norm(values: &[f64]) -> f64 {
+    values.iter().map(|value| value.abs()).sum()
 }
 
 /// Whether `x` stores so few values that its zeros are worth skipping.

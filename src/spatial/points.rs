@@ -4,6 +4,8 @@
 //! the haversine compares points of the unit sphere. Both are then functions of the Euclidean
 //! distance, and share its kernels. A boolean metric compares rows of zeros and ones.
 
+use std::hint::select_unpredictable;
+
 use super::metric::Difference;
 use crate::data::block::{Block, LoadMode};
 use crate::data::{Row, RowSelection};
@@ -107,9 +109,21 @@ pub(super) fn cosine_distance(squared_distance: f64, dot_product: impl FnOnce() 
     }
 }
 
-/// |a - factor × b|² for two sparse rows, summed in column order by a merge without branches.
+/// |a - factor × b|² for two sparse rows.
 #[inline]
 pub(super) fn sparse_squared_distance<T: Float>(a: Row<f64>, b: Row<T>, factor: f64) -> f64 {
+    sum_over_differences(a, b, factor, |difference| difference * difference)
+}
+
+/// The sum of a `term` of each entry of a - factor × b, for two sparse rows. It is summed in column
+/// order, by a merge without branches, and the term may not depend on the sign.
+#[inline]
+pub(super) fn sum_over_differences<T: Float>(
+    a: Row<f64>,
+    b: Row<T>,
+    factor: f64,
+    term: impl Fn(f64) -> f64,
+) -> f64 {
     let (Row::Sparse(a_columns, a), Row::Sparse(b_columns, b)) = (a, b) else {
         unreachable!("both rows are sparse")
     };
@@ -120,15 +134,21 @@ pub(super) fn sparse_squared_distance<T: Float>(a: Row<f64>, b: Row<T>, factor: 
 
     let mut sum = 0.0;
     let (mut i, mut j) = (0, 0);
+    // Each side's next column is loaded a step early, so that no comparison waits for memory.
+    let column_at = |columns: &[u32], entry: usize| columns.get(entry).copied().unwrap_or(u32::MAX);
+    let mut a_column = column_at(a_columns, 0);
+    let mut b_column = column_at(b_columns, 0);
     while i < a.len() && j < b.len() {
-        let takes_a = a_columns[i] <= b_columns[j];
-        let takes_b = b_columns[j] <= a_columns[i];
-        sum += (kept(a[i], takes_a) - kept(b[j].f64() * factor, takes_b)).powi(2);
+        let takes_a = a_column <= b_column;
+        let takes_b = b_column <= a_column;
+        a_column = select_unpredictable(takes_a, column_at(a_columns, i + 1), a_column);
+        b_column = select_unpredictable(takes_b, column_at(b_columns, j + 1), b_column);
+        sum += term(kept(a[i], takes_a) - kept(b[j].f64() * factor, takes_b));
         i += usize::from(takes_a);
         j += usize::from(takes_b);
     }
     let rest = a[i..].iter().copied().chain(b[j..].iter().map(|value| value.f64() * factor));
-    rest.fold(sum, |sum, value| sum + value * value)
+    rest.fold(sum, |sum, value| sum + term(value))
 }
 
 /// Fills `out` with the difference in each column that either row stores, in column order.

@@ -153,9 +153,44 @@ def test_auto_looks_at_the_data_and_not_at_the_column_count(rng):
     sheet = noise[:, :2] @ rng.normal(size=(2, 24))
     for X, suits_tree in (sheet, True), (noise, False):
         model = NearestNeighbors().fit(X)
+        first = model.kneighbors(X[:1])
         assert not model._search.index.uses_tree()
-        model.kneighbors(X[:1])
+        model.kneighbors(X[:20])
         assert model._search.index.uses_tree() == suits_tree
+        assert_same(model.kneighbors(X[:1]), first)
+
+
+def test_integers_wait_for_a_query_and_their_metric_does_not(rng):
+    X = rng.integers(9, size=(40, 20))
+    expected = NearestNeighbors().fit(X * 1.0).kneighbors()
+    assert_same(NearestNeighbors().fit(X).kneighbors(), expected)
+    assert_same(pickle.loads(pickle.dumps(NearestNeighbors().fit(X))).kneighbors(), expected)
+    with pytest.raises(ValueError, match="Haversine"):
+        NearestNeighbors(metric="haversine").fit(X)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("shape", [(21_000, 21), (4500, 101), (130, 3301)])
+def test_a_query_alone_has_the_bits_that_it_has_in_a_batch(metric, shape, rng):
+    """Alone, it reads the rows in place, and threads share them out."""
+    X = rng.normal(size=shape)
+    X[1::2] = X[::2]
+    model = NearestNeighbors(metric=metric, algorithm="brute").fit(X)
+    distances, indices = model.kneighbors(X[:40])
+    assert_same(model.kneighbors(X[7:8]), (distances[7:8], indices[7:8]))
+    within = model.radius_neighbors(X[7:8], distances[7, 3])
+    assert_same([part[0] for part in within], (distances[7, :4], indices[7, :4]))
+
+
+def test_long_and_short_neighbourhoods_of_a_tree_keep_their_places(rng):
+    X = rng.integers(40, size=(900, 2)) * 1.0
+    radii = rng.choice([0, 2, 25], len(X))
+    table = np.sqrt(((X[:, None] - X) ** 2).sum(axis=2))
+    np.fill_diagonal(table, np.inf)
+    distances, indices = NearestNeighbors().fit(X).radius_neighbors(radius=radii)
+    for query, row in enumerate(table):
+        order = np.argsort(row, kind="stable")[: np.sum(row <= radii[query])]
+        assert_same((distances[query], indices[query]), (row[order], order))
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

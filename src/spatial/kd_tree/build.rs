@@ -33,10 +33,15 @@ struct Subtree<'a> {
 }
 
 impl KdTree {
-    /// The tree of the [points](crate::spatial::points) of `x` under `metric`. There is none for
-    /// sparse rows, for over [`MAX_TREE_DIMS`] features, or for a metric that boxes do not bound.
+    /// Whether `x` can have a tree. Sparse rows cannot, nor rows of over [`MAX_TREE_DIMS`] features,
+    /// nor any under a metric that boxes do not bound.
+    pub fn supports(x: Data, metric: Metric) -> bool {
+        !x.is_sparse() && x.n_cols() <= MAX_TREE_DIMS && metric.is_bounded_by_boxes()
+    }
+
+    /// The tree of the [points](crate::spatial::points) of `x` under `metric`, if it can have one.
     pub fn for_metric(x: Data, metric: Metric, ctx: Context) -> Result<Option<Self>> {
-        if x.is_sparse() || x.n_cols() > MAX_TREE_DIMS || !metric.is_bounded_by_boxes() {
+        if !Self::supports(x, metric) {
             return Ok(None);
         }
 

@@ -7,10 +7,11 @@
 
 use fearless_simd::f32x16;
 
+use super::error_bound::ErrorBound;
 use super::operand::Operand;
 use super::rerank::Reranker;
 use super::rescaling::Rescaling;
-use super::screen::{ErrorBound, load_screened};
+use super::screen::load_screened;
 use super::sketch::Sketch;
 use crate::data::block::Block;
 use crate::data::tile::Panels;

@@ -1,11 +1,16 @@
 //! The nearest neighbours found so far for one query.
 //!
 //! A few neighbours are kept in order by insertion, at O(k) for each that is accepted, and many in
-//! a max-heap, at O(log k). Ties in distance go to the lower row.
+//! a max-heap, at O(log k). Those within a radius are only listed, and sorted at the end. Ties in
+//! distance go to the lower row.
 
 use std::cmp::Reverse;
 
+use fearless_simd::f64x8;
+
+use super::neighbor::{self, Neighbor, insert_in_order};
 use crate::error::check_overflow;
+use crate::simd::{Simd, SimdBase, SimdMask, for_each_bit, set_bits};
 use crate::{Metric, Result, memory};
 
 /// Up to this many neighbours are kept sorted, and more in a heap. It is a heuristic: insertion
@@ -15,21 +20,6 @@ const MAX_SORTED: usize = 48;
 /// A bound this close to the limit, relatively, may be a tie. It exceeds the margin that
 /// [`Metric::reduced_limit`] adds, and only spares most bounds their conversion to a distance.
 const TIE_TOLERANCE: f64 = 64.0 * f64::EPSILON;
-
-/// A row, and its distance from the query.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Neighbor {
-    pub distance: f64,
-    pub row: u32,
-}
-
-impl Neighbor {
-    /// Orders by distance and then by row. Distances are not negative, so they order as their bits.
-    #[inline(always)]
-    fn key(self) -> u128 {
-        u128::from(self.distance.to_bits()) << 32 | u128::from(self.row)
-    }
-}
 
 /// What a query asks for: the `k` nearest rows that are within `radius`.
 #[derive(Clone, Copy)]
@@ -53,10 +43,12 @@ impl Request {
 }
 
 /// Keeps the best of the rows that are offered for one query.
+#[derive(Clone)]
 pub(crate) struct Collector {
     metric: Metric,
     n_features: usize,
     request: Request,
+    /// In a search by radius, their distances are reduced ones until it is finished.
     neighbors: Vec<Neighbor>,
     /// A candidate is accepted only if it comes before this: the k-th neighbour, or else the
     /// radius.
@@ -78,7 +70,7 @@ impl Collector {
     pub(super) fn restart(&mut self, request: Request) {
         self.request = request;
         self.neighbors.clear();
-        // Here and in `offer`, `abs` turns -0, whose bits would sort last, into 0.
+        // Here and in `distance`, `abs` turns -0, whose bits would sort last, into 0.
         self.set_cutoff(Neighbor { distance: request.radius.abs(), row: u32::MAX });
     }
 
@@ -108,14 +100,30 @@ impl Collector {
     /// Whether a row may be offered at an estimate of its reduced distance, which is at most `upper`.
     #[inline(always)]
     pub(super) fn accepts_estimate(&self, upper: f64) -> bool {
-        !self.request.needs_distances && upper < self.limit * (1.0 - TIE_TOLERANCE)
+        !self.request.needs_distances && upper < self.safe_limit()
+    }
+
+    /// Any smaller reduced distance is nearer than the cutoff, however it rounds.
+    #[inline(always)]
+    fn safe_limit(&self) -> f64 {
+        self.limit * (1.0 - TIE_TOLERANCE)
+    }
+
+    #[inline(always)]
+    fn is_for_radius(&self) -> bool {
+        self.request.k == usize::MAX
+    }
+
+    #[inline(always)]
+    fn distance(&self, reduced: f64) -> f64 {
+        self.metric.distance_from_reduced(reduced, self.n_features).abs()
     }
 
     /// Whether rows numbered `first_row` or above, at a reduced distance of `bound` or more, could
     /// at best tie with the cutoff and would lose. This keeps a search fast among many duplicates.
     #[inline(always)]
     pub(super) fn would_lose_tie(&self, bound: f64, first_row: u32) -> bool {
-        bound >= self.limit * (1.0 - TIE_TOLERANCE)
+        bound >= self.safe_limit()
             && first_row > self.cutoff.row
             && self.metric.distance_from_reduced(bound, self.n_features) >= self.cutoff.distance
     }
@@ -123,16 +131,48 @@ impl Collector {
     /// Considers `row`, which is at the given reduced distance from the query.
     #[inline(always)]
     pub(super) fn offer(&mut self, reduced: f64, row: u32) {
-        if self.accepts_estimate(reduced) {
-            if self.request.excluded_row != Some(row) {
-                memory::or_unwind(memory::push(
-                    &mut self.neighbors,
-                    Neighbor { distance: 0.0, row },
-                ));
-            }
+        if self.request.excluded_row == Some(row) {
             return;
         }
-        let Some(candidate) = self.candidate(reduced, row) else { return };
+        if !self.is_for_radius() {
+            self.insert(Neighbor { distance: self.distance(reduced), row });
+        } else if reduced < self.safe_limit() || self.distance(reduced) <= self.cutoff.distance {
+            let neighbor = Neighbor { distance: reduced, row };
+            memory::or_unwind(memory::push(&mut self.neighbors, neighbor));
+        }
+    }
+
+    /// Considers the `rows` in the `lanes` of a vector of `reduced` distances.
+    #[inline(always)]
+    pub(super) fn offer_lanes<S: Simd>(&mut self, reduced: f64x8<S>, rows: &[u32], lanes: u64) {
+        let mut undecided = lanes;
+        let is_excluded = |row: &u32| self.request.excluded_row == Some(*row);
+        if self.is_for_radius() && !rows.iter().take(f64x8::<S>::LEN).any(is_excluded) {
+            let accepted = lanes & reduced.simd_lt(self.safe_limit()).to_bitmask();
+            let reduced = reduced.to_array();
+            let neighbor = |lane: usize| Neighbor { distance: reduced[lane], row: rows[lane] };
+            memory::or_unwind(memory::reserve(&mut self.neighbors, reduced.len()));
+            self.neighbors.extend(set_bits(accepted).map(neighbor));
+            undecided &= !accepted;
+        }
+        for_each_bit(
+            undecided,
+            #[inline(always)]
+            |lane| self.offer(reduced[lane], rows[lane]),
+        );
+    }
+
+    /// Considers the neighbours that `other` has found for the same request, among other rows.
+    pub(super) fn merge(&mut self, other: &Self) -> Result<()> {
+        if self.is_for_radius() {
+            return memory::extend(&mut self.neighbors, other.neighbors.iter().copied());
+        }
+        other.neighbors.iter().for_each(|&neighbor| self.insert(neighbor));
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, candidate: Neighbor) {
         if candidate.key() >= self.cutoff.key() {
             return;
         }
@@ -147,7 +187,7 @@ impl Collector {
     /// `row` as a neighbour at the given reduced distance, unless it is excluded.
     #[inline(always)]
     pub(super) fn candidate(&self, reduced: f64, row: u32) -> Option<Neighbor> {
-        let distance = self.metric.distance_from_reduced(reduced, self.n_features).abs();
+        let distance = self.distance(reduced);
         (self.request.excluded_row != Some(row)).then_some(Neighbor { distance, row })
     }
 
@@ -172,12 +212,7 @@ impl Collector {
             sorted.push(candidate);
         }
 
-        let mut index = sorted.len() - 1;
-        while index > 0 && candidate.key() < sorted[index - 1].key() {
-            sorted[index] = sorted[index - 1];
-            index -= 1;
-        }
-        sorted[index] = candidate;
+        insert_in_order(sorted, candidate);
 
         if sorted.len() == k {
             self.set_cutoff(self.neighbors[k - 1]);
@@ -208,7 +243,9 @@ impl Collector {
 
     /// The neighbours in order of row, and otherwise as [`finish`](Self::finish).
     pub fn finish_by_row(&mut self) -> Result<&[Neighbor]> {
-        self.neighbors.sort_unstable_by_key(|neighbor| neighbor.row);
+        self.convert_from_reduced();
+        memory::ensure_room_to_sort(&self.neighbors)?;
+        self.neighbors.sort_by_key(|neighbor| neighbor.row);
         self.checked(self.neighbors.iter().fold(0.0, |max, neighbor| neighbor.distance.max(max)))
     }
 
@@ -217,13 +254,25 @@ impl Collector {
         self.neighbors.iter().map(|neighbor| neighbor.row)
     }
 
-    /// The neighbours in order, or an error if a distance has overflowed. Nothing more may be
-    /// offered afterwards.
+    /// The neighbours in order, or an error if a distance has overflowed. It ends the search, and is
+    /// called once.
     pub fn finish(&mut self) -> Result<&[Neighbor]> {
         if self.request.k > MAX_SORTED {
-            self.neighbors.sort_unstable_by_key(|neighbor| neighbor.key());
+            self.convert_from_reduced();
+            neighbor::sort(&mut self.neighbors)?;
         }
         self.checked(self.neighbors.last().map_or(0.0, |neighbor| neighbor.distance))
+    }
+
+    /// Gives the neighbours of a search by radius their distances. A run of ties is converted once.
+    fn convert_from_reduced(&mut self) {
+        if !self.is_for_radius() {
+            return;
+        }
+        for ties in self.neighbors.chunk_by_mut(|a, b| a.distance == b.distance) {
+            let distance = self.metric.distance_from_reduced(ties[0].distance, self.n_features);
+            ties.iter_mut().for_each(|neighbor| neighbor.distance = distance.abs());
+        }
     }
 
     fn checked(&self, max_distance: f64) -> Result<&[Neighbor]> {
@@ -268,10 +317,13 @@ mod tests {
         for k in [1, 5, MAX_SORTED, MAX_SORTED + 1, 120, usize::MAX] {
             for radius in [0.0, 7.0, f64::INFINITY] {
                 let request = Request { k, radius, excluded_row, needs_distances: true };
-                let mut collector = Collector::new(Metric::Euclidean, 1, request);
-                for neighbor in &offered {
-                    collector.offer(neighbor.distance.powi(2), neighbor.row);
-                }
+                let [mut collector, other] = [&offered[..130], &offered[130..]].map(|part| {
+                    let mut collector = Collector::new(Metric::Euclidean, 1, request);
+                    part.iter()
+                        .for_each(|found| collector.offer(found.distance.powi(2), found.row));
+                    collector
+                });
+                collector.merge(&other).unwrap();
 
                 let within = sorted.iter().copied().filter(|neighbor| neighbor.distance <= radius);
                 assert_eq!(collector.finish().unwrap(), within.take(k).collect::<Vec<_>>());

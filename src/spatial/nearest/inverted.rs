@@ -1,22 +1,34 @@
-//! Euclidean and cosine neighbours among very sparse rows, from an inverted index.
+//! Euclidean, cosine and Manhattan neighbours among sparse rows, from an inverted index.
 //!
 //! The index lists, for each column, the rows that store it. A query adds up its dot products a
 //! column at a time (Turtle and Flood, 1995), and so meets only the values in its own columns. Two
 //! vector passes over the sums follow. The first bounds the k-th distance, and the second offers the
 //! few rows within that bound. A distance is that of a [pairwise table](crate::spatial::pairwise).
+//!
+//! Each metric is the sum of two *offsets*, one for each row, less a term for each shared column:
+//!
+//! | metric | offsets | term |
+//! | --- | --- | --- |
+//! | squared Euclidean | the squared norms | 2 a b |
+//! | cosine | 1 for the query, and 0 | a b, of unit rows |
+//! | Manhattan | the L1 norms | abs(a) + abs(b) - abs(a - b) |
 
 use std::cmp::Ordering::Greater;
 use std::ops::Range;
 
+use super::batch::Batch;
 use super::collector::Collector;
+use super::postings::Postings;
 use crate::data::block::Block;
 use crate::data::{Row, RowSelection, typed};
 use crate::simd::{
     Aligned, Simd, SimdBase, SimdMask, for_each_bit, lanes, load, vector, vectorized,
 };
-use crate::spatial::pairwise::{CANCELLATION, is_very_sparse, keeps_digits};
-use crate::spatial::points::{inverse_norms, load_points, map_rows, sparse_squared_distance};
-use crate::{Context, Csr, Data, Float, Metric, Result, Rows, memory};
+use crate::spatial::pairwise::{CANCELLATION, is_very_sparse, keeps_digits, l1_norm};
+use crate::spatial::points::{
+    inverse_norms, load_points, map_rows, sparse_squared_distance, sum_over_differences,
+};
+use crate::{Context, Data, Metric, Result, Rows, memory};
 
 /// The rows that one branch can skip. The sums are padded to a multiple of it.
 pub(super) const ROWS_PER_TEST: usize = u64::BITS as usize;
@@ -25,21 +37,24 @@ pub(super) const ROWS_PER_TEST: usize = u64::BITS as usize;
 /// each neighbour. With 4, about 1.15 k rows in a random order are within the bound.
 const GROUPS_PER_NEIGHBOR: usize = 4;
 
+/// Up to this density, an index also serves the Manhattan metric, whose scan would fill in the zeros,
+/// and this many rows or fewer, of which a scan would measure too many exactly. Both are heuristics.
+const MAX_DENSITY: f64 = 0.25;
+const FEW_ROWS: usize = 4096;
+
 /// The training rows, by column.
 pub(crate) struct InvertedIndex {
     metric: Metric,
-    /// The points, with a row for each feature.
-    postings: Csr<f64>,
+    postings: Postings,
     /// Under the cosine, the factor that brings each training row to unit norm.
     inverse_norms: Option<Vec<f64>>,
-    /// What each row adds to a distance from which the dot product is taken: its squared norm, or 0
-    /// under the cosine. The padding is infinite.
+    /// The offset of each row. The padding is infinite.
     offsets: Vec<f64>,
     /// The rounding error of such a distance, relative to the two offsets.
     relative_error: f64,
 }
 
-/// A query's point, and what it adds to a distance: its squared norm, or 1 under the cosine.
+/// A query's point, and its offset.
 #[derive(Clone, Copy)]
 pub(super) struct Query<'a> {
     point: Row<'a, f64>,
@@ -60,21 +75,24 @@ pub(super) struct InvertedScratch {
 impl InvertedIndex {
     /// Whether the rows of `x` are to be searched by an index under `metric`.
     pub fn supports(x: Data, metric: Metric) -> bool {
-        is_very_sparse(x) && metric.is_sum_of_squares() && metric != Metric::Haversine
+        let has_offsets = metric.is_sum_of_squares() || metric == Metric::Manhattan;
+        let has_slow_scan = metric == Metric::Manhattan || x.n_rows() <= FEW_ROWS;
+        let is_faster =
+            is_very_sparse(x) || (has_slow_scan && x.is_sparse() && x.density() < MAX_DENSITY);
+        has_offsets && metric != Metric::Haversine && is_faster
     }
 
     pub fn new(x: Data, metric: Metric, ctx: Context) -> Result<Self> {
         let inverse_norms = inverse_norms(x, metric, ctx)?;
         let factor = |row: usize| inverse_norms.as_ref().map_or(1.0, |factors| factors[row]);
         let postings = typed!(x, rows => match rows {
-            Rows::Sparse(rows) => {
-                rows.map_transposed(ctx, |row, value| value.f64() * factor(row))?
-            }
+            Rows::Sparse(rows) => Postings::new(rows, factor, ctx)?,
             Rows::Dense(_) => unreachable!("only sparse rows are indexed"),
         });
 
         let mut offsets = match metric {
             Metric::Cosine => memory::zeros(x.n_rows())?,
+            Metric::Manhattan => map_rows(x, ctx, l1_norm)?,
             _ => map_rows(x, ctx, |values| vector::dot_product(values, values))?,
         };
         memory::resize(&mut offsets, x.n_rows().next_multiple_of(ROWS_PER_TEST), f64::INFINITY)?;
@@ -82,18 +100,17 @@ impl InvertedIndex {
         Ok(Self { metric, postings, inverse_norms, offsets, relative_error })
     }
 
-    /// Fills the collectors of the rows `selection` of `queries`.
+    /// Fills the collectors of the queries of `batch`, which must have all the rows.
     pub(super) fn search(
         &self,
-        x: Data,
-        queries: Data,
-        selection: &RowSelection,
+        batch: &Batch,
         collectors: &mut [Collector],
         scratch: &mut InvertedScratch,
         ctx: Context,
     ) -> Result<()> {
         let InvertedScratch { queries: points, sums, minima, candidates } = scratch;
-        self.load_queries(queries, selection, points);
+        let x = batch.x;
+        self.load_queries(batch.queries, &batch.selection, points);
         let sums = sums.prefix_mut(self.offsets.len());
         memory::reserve(candidates, self.offsets.len().saturating_sub(candidates.len()))?;
 
@@ -137,30 +154,34 @@ impl InvertedIndex {
     /// One of the `points` that were loaded.
     #[inline(always)]
     pub(super) fn query<'a>(&self, points: &'a Block<f64>, index: usize) -> Query<'a> {
-        let offset =
-            if self.metric == Metric::Cosine { 1.0 } else { points.squared_norms()[index] };
-        Query { point: points.row(index), offset }
+        let point = points.row(index);
+        let offset = match self.metric {
+            Metric::Cosine => 1.0,
+            Metric::Manhattan => l1_norm(point.values()),
+            _ => points.squared_norms()[index],
+        };
+        Query { point, offset }
     }
 
-    /// Adds to `sums` what each of `rows` takes from its distance to `query`: their dot product
-    /// under the cosine, and otherwise twice that.
+    /// Adds to `sums` the terms of the columns that each of `rows` shares with `query`.
     pub(super) fn accumulate(&self, query: Query, rows: Range<usize>, sums: &mut [f64]) {
+        vectorized!(_simd => self.add_terms(query, rows, sums));
+    }
+
+    #[inline(always)]
+    fn add_terms(&self, query: Query, rows: Range<usize>, sums: &mut [f64]) {
         let factor = if self.metric == Metric::Cosine { 1.0 } else { 2.0 };
-        let postings = self.postings.view();
-        let has_all_rows = rows.start == 0 && rows.end >= postings.n_cols();
-        query.point.for_each(|column, value| {
-            let value = factor * value;
-            let (listed, values) = postings.row(column);
-            let entry_of = |row: usize| listed.partition_point(|&other| (other as usize) < row);
-            let entries = if has_all_rows {
-                0..listed.len()
-            } else {
-                entry_of(rows.start)..entry_of(rows.end)
-            };
-            for (&row, other) in listed[entries.clone()].iter().zip(&values[entries]) {
-                sums[row as usize - rows.start] += value * other;
-            }
-        });
+        query.point.for_each(
+            #[inline(always)]
+            |column, a| {
+                if self.metric == Metric::Manhattan {
+                    let term = |b: f64| a.abs() + b.abs() - (a - b).abs();
+                    self.postings.add_column(column, rows.clone(), sums, term);
+                } else {
+                    self.postings.add_column(column, rows.clone(), sums, |b| factor * a * b);
+                }
+            },
+        );
     }
 
     /// An upper bound on the `k`-th reduced distance. Each group has every so-manyth row.
@@ -238,6 +259,9 @@ impl InvertedIndex {
     /// The reduced distance from `query` to `row`, whose entry of the sums is `sum`.
     #[inline(always)]
     pub(super) fn reduced(&self, x: Data, query: Query, row: usize, sum: f64) -> f64 {
+        if self.metric == Metric::Manhattan {
+            return typed!(x, x => sum_over_differences(query.point, x.row(row), 1.0, f64::abs));
+        }
         let offsets = query.offset + self.offsets[row];
         let estimate = offsets - sum;
         let from_differences =

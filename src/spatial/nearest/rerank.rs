@@ -15,6 +15,10 @@ use crate::{Data, Float, Rows};
 /// The row of the candidate this far ahead in the list is prefetched.
 const PREFETCH_DISTANCE: usize = 2;
 
+/// The distances that are computed before any is offered. They then overlap in the processor, which
+/// the unpredictable branches of a collector would prevent. The number is a heuristic.
+const GROUP_SIZE: usize = 16;
+
 /// The independent sums in a long distance, which hide the latency of a multiply-add.
 const N_ACCUMULATORS: usize = 4;
 
@@ -60,34 +64,44 @@ impl Reranker<'_> {
         candidates: &[Candidate],
         collectors: &mut [Collector],
     ) {
-        // An `f32` sum of squares is split among vector lanes, so its relative error grows with
-        // only a fraction of the number of terms. Each term may also underflow.
-        let n_features = self.x.n_cols();
-        let f32_shrinkage = 1.0 - (n_features / 8 + 32) as f64 * f32::EPSILON.f64();
-        let f32_underflow = n_features as f64 * f32::MIN_POSITIVE.f64();
-
-        for (index, candidate) in candidates.iter().enumerate() {
-            if let Some(ahead) = candidates.get(index + PREFETCH_DISTANCE) {
-                prefetch(rows.row(ahead.row as usize).values());
-            }
-            let row = candidate.row as usize;
-            let query = candidate.query as usize;
-            let collector = &mut collectors[query];
-
-            if let (Data::F32(Rows::Dense(x)), Some(queries)) = (self.x, self.f32_queries) {
-                let point = queries.dense().row(query);
-                let estimate = vector::squared_distance(simd, x.row(row), point).f64();
-                let lower_bound = estimate * f32_shrinkage - f32_underflow;
-                if estimate.is_finite() && lower_bound > collector.limit() {
-                    continue;
+        for (group_index, group) in candidates.chunks(GROUP_SIZE).enumerate() {
+            // A NaN is within no limit.
+            let mut distances = [f64::NAN; GROUP_SIZE];
+            for (index, (candidate, out)) in group.iter().zip(&mut distances).enumerate() {
+                let ahead = group_index * GROUP_SIZE + index + PREFETCH_DISTANCE;
+                if let Some(ahead) = candidates.get(ahead) {
+                    prefetch(rows.row(ahead.row as usize).values());
+                }
+                let row = candidate.row as usize;
+                let query = candidate.query as usize;
+                if !self.is_beyond_in_f32(simd, row, query, collectors[query].limit()) {
+                    *out = self.reduced_distance(simd, rows.row(row).values(), row, query);
                 }
             }
-
-            let reduced = self.reduced_distance(simd, rows.row(row).values(), row, query);
-            if reduced <= collector.limit() {
-                collector.offer(reduced, candidate.row);
+            for (candidate, reduced) in group.iter().zip(distances) {
+                let collector = &mut collectors[candidate.query as usize];
+                if reduced <= collector.limit() {
+                    collector.offer(reduced, candidate.row);
+                }
             }
         }
+    }
+
+    /// Whether a distance in `f32` can be had, and shows that a pair is beyond `limit`.
+    #[inline(always)]
+    fn is_beyond_in_f32<S: Simd>(&self, simd: S, row: usize, query: usize, limit: f64) -> bool {
+        let (Data::F32(Rows::Dense(x)), Some(queries)) = (self.x, self.f32_queries) else {
+            return false;
+        };
+        if limit == f64::INFINITY {
+            return false;
+        }
+        // An `f32` sum of squares is split among vector lanes, so its relative error grows with
+        // only a fraction of the number of terms. Each term may also underflow.
+        let shrinkage = 1.0 - (x.n_cols() / 8 + 32) as f64 * f32::EPSILON.f64();
+        let underflow = x.n_cols() as f64 * f32::MIN_POSITIVE.f64();
+        let estimate = vector::squared_distance(simd, x.row(row), queries.dense().row(query)).f64();
+        estimate.is_finite() && estimate * shrinkage - underflow > limit
     }
 
     /// The reduced distance from a query to the training row `row`, which has these `values`.
@@ -130,6 +144,12 @@ fn squared_distance<S: Simd, T: Float>(simd: S, row: &[T], factor: f64, query: &
                 *sum = SquaredDifference::add(*sum, scaled, load(simd, &query[i * n_lanes..]));
             }
             n_done += step;
+        }
+        for (row, query) in row[n_done..].chunks_exact(n_lanes).zip(query[n_done..].chunks(n_lanes))
+        {
+            sums[0] =
+                SquaredDifference::add(sums[0], load_f64(simd, row) * factor, load(simd, query));
+            n_done += n_lanes;
         }
         total = splat(simd, ((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_sum());
     }

@@ -8,8 +8,9 @@
 use crate::data::block::{Block, LoadMode};
 use crate::data::{RowSelection, Weights, median, origin};
 use crate::float::power_of_two_scale;
+use crate::simd::vector;
 use crate::spatial::points::{inverse_norms, load_points};
-use crate::{Context, Data, Float, Metric, Result};
+use crate::{Context, Data, Float, Metric, Result, memory};
 
 /// Maps a point p to (p - origin) × scale.
 pub(super) struct Rescaling {
@@ -29,11 +30,11 @@ impl Rescaling {
         load_points(&mut sample, x, &RowSelection::List(&x.representative_rows()), metric, false);
         let origin = origin::of(sample.dense().into(), Weights::UNIT);
 
+        let mut offsets = memory::zeros(x.n_cols())?;
         let max_offset = |point: &[f64]| {
-            point
-                .iter()
-                .zip(&origin)
-                .fold(0.0, |max, (value, origin)| (value - origin).abs().max(max))
+            offsets.copy_from_slice(point);
+            vector::add_scaled(&mut offsets, -1.0, &origin);
+            vector::max_abs(&offsets)
         };
         let scale = power_of_two_scale(median(sample.dense().rows().map(max_offset).collect()));
         Ok(Self { metric, origin, scale, inverse_norms })

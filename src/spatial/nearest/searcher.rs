@@ -1,45 +1,31 @@
-//! Runs neighbour queries: checks them, cuts them into batches for the threads, and hands each
-//! batch to the chosen strategy.
+//! Runs neighbour queries: checks them, and hands each batch of their [plan](super::plan) to the
+//! chosen strategy.
 //!
 //! Only one batch of neighbourhoods for each thread is in memory at a time, so a caller that
 //! reduces each to a small result needs O(n) memory.
 
-use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::batch::Batch;
 use super::collector::{Collector, Request};
 use super::inverted::InvertedScratch;
+use super::plan::QueryPlan;
 use super::screen::ScreenScratch;
 use super::self_search::{SelfSearch, SelfSearchScratch};
 use super::strategy::{Algorithm, Strategy};
 use super::tree::TreeScratch;
-use super::{scan, tree, wide};
-use crate::data::RowSelection;
+use super::{scan, tree};
 use crate::error::{require, require_size};
 use crate::parallel::chunks;
 use crate::spatial::distances::DISTANCE_OVERFLOW;
-use crate::spatial::kd_tree::MAX_TREE_DIMS;
-use crate::spatial::pairwise::{PairwiseScratch, ReferenceSet};
+use crate::spatial::kd_tree::{KdTree, MAX_TREE_DIMS};
+use crate::spatial::pairwise::PairwiseScratch;
 use crate::{Context, Data, Error, Matrix, Metric, Result, WeightedMetric, memory};
 
-/// The rough cost of one search of a tree, in multiply-adds, for choosing a number of threads.
-const TREE_QUERY_COST: usize = 2000;
-
-/// For the same purpose, how many times cheaper a screened distance is taken to be.
-const SCREEN_SPEEDUP: usize = 4;
-
-/// The queries in one batch, for the strategies that answer them one at a time.
-const TREE_BATCH_SIZE: usize = 64;
-const LIST_BATCH_SIZE: usize = 16;
-
-/// The most queries in a screened batch, which shares one conversion of the rows, and the most
-/// values, which keep it in the second-level cache. Both are heuristics.
-const SCREEN_BATCH_SIZE: usize = 512;
-const SCREEN_BATCH_VALUES: usize = 1 << 18;
-
-/// A batch that is shrunk to give every thread one stays a multiple of this, to fill its tiles.
-const BATCH_SIZE_STEP: usize = 16;
-const SCREEN_BATCH_SIZE_STEP: usize = 32;
+/// The queries that must have come, in all, before a tree that is not built early is tried. It is a
+/// heuristic: building the tree costs about as much as answering them by brute force.
+const QUERIES_BEFORE_TREE: usize = 8;
 
 /// Sorting more neighbours than this takes long enough to check for cancellation first.
 const MAX_UNCHECKED_SORT: usize = 4096;
@@ -55,8 +41,11 @@ pub(crate) struct Searcher {
     n_features: usize,
     is_sparse: bool,
     algorithm: Algorithm,
-    /// Unless it is [built early](Strategy::is_built_early), it is unset until the first query.
+    /// Unless it is [built early](Strategy::is_built_early), it is unset until queries need it.
     strategy: OnceLock<Strategy>,
+    /// What answers the first few queries, where the strategy may turn out to be a tree.
+    brute_force: OnceLock<Strategy>,
+    n_queries_seen: AtomicUsize,
 }
 
 /// One thread's buffers.
@@ -68,49 +57,6 @@ struct SearchScratch {
     self_search: SelfSearchScratch,
     inverted: InvertedScratch,
     scan: PairwiseScratch,
-}
-
-/// Checked queries, and the batches in which they are answered.
-struct QueryPlan<'a> {
-    strategy: &'a Strategy,
-    x: Data<'a>,
-    queries: Data<'a>,
-    excludes_self: bool,
-    /// The order in which to answer the queries, if it is not their own.
-    order: Option<Vec<u32>>,
-    batch_size: usize,
-    /// If there is one, it answers the queries in place of the strategy, and a batch is its cell.
-    self_search: Option<SelfSearch<'a>>,
-    ctx: Context<'a>,
-}
-
-impl<'a> QueryPlan<'a> {
-    /// Hands the queries to `self_search`, if there is one.
-    fn answer_by_cells(&mut self, self_search: Option<SelfSearch<'a>>) -> Result<()> {
-        if let Some(search) = &self_search {
-            self.order = Some(memory::copy(search.order())?);
-            self.batch_size = SelfSearch::BATCH_SIZE;
-        }
-        self.self_search = self_search;
-        Ok(())
-    }
-
-    /// The queries at the indices `batch` of the order.
-    fn selection(&self, batch: Range<usize>) -> RowSelection<'_> {
-        match &self.order {
-            Some(order) => RowSelection::List(&order[batch]),
-            None => RowSelection::Range(batch),
-        }
-    }
-
-    /// Puts `items`, one for each query, in the order in which the queries are answered.
-    fn reorder<T>(&self, items: impl Iterator<Item = T>) -> Result<Vec<T>> {
-        let Some(order) = &self.order else { return memory::collect(items) };
-        let mut items = memory::collect(items.map(Some))?;
-        let mut reordered = memory::with_capacity(order.len())?;
-        reordered.extend(order.iter().filter_map(|&query| items[query as usize].take()));
-        Ok(reordered)
-    }
 }
 
 impl Searcher {
@@ -136,6 +82,8 @@ impl Searcher {
             is_sparse: x.is_sparse(),
             algorithm,
             strategy,
+            brute_force: OnceLock::new(),
+            n_queries_seen: AtomicUsize::new(0),
         })
     }
 
@@ -150,6 +98,8 @@ impl Searcher {
             is_sparse: false,
             algorithm: Algorithm::Brute,
             strategy: Strategy::Precomputed.into(),
+            brute_force: OnceLock::new(),
+            n_queries_seen: AtomicUsize::new(0),
         }
     }
 
@@ -161,24 +111,35 @@ impl Searcher {
         matches!(self.strategy.get(), Some(Strategy::Precomputed))
     }
 
-    /// The strategy, which is built now if it has not been.
-    fn strategy(&self, x: Data, ctx: Context) -> Result<&Strategy> {
+    /// The strategy for `n_queries` more queries, which is built now if it has not been.
+    fn strategy(&self, x: Data, n_queries: usize, ctx: Context) -> Result<&Strategy> {
         if let Some(strategy) = self.strategy.get() {
             return Ok(strategy);
         }
+        let n_seen = self.n_queries_seen.fetch_add(n_queries, Ordering::Relaxed) + n_queries;
+        let may_be_tree = self.algorithm != Algorithm::Brute && KdTree::supports(x, self.metric);
+        let (slot, algorithm) = if may_be_tree && n_seen < QUERIES_BEFORE_TREE {
+            (&self.brute_force, Algorithm::Brute)
+        } else {
+            (&self.strategy, self.algorithm)
+        };
+        if let Some(strategy) = slot.get() {
+            return Ok(strategy);
+        }
+
         // A tree needs finite rows, and the caller may have written to them since their check.
         if x.n_cols() <= MAX_TREE_DIMS {
             self.metric.check_values(x, ctx)?;
         }
         // Another thread may get there first with the same strategy, and none waits for another.
-        let strategy = Strategy::choose(x, self.weighted(), self.algorithm, ctx)?;
+        let strategy = Strategy::choose(x, self.weighted(), algorithm, ctx)?;
         ctx.check_interrupt()?;
-        Ok(self.strategy.get_or_init(|| strategy))
+        Ok(slot.get_or_init(|| strategy))
     }
 
-    /// Builds now whatever the first query would.
+    /// Builds now whatever many queries would.
     pub fn build(&self, x: Data, ctx: Context) -> Result<()> {
-        self.strategy(x, ctx).map(drop)
+        self.strategy(x, QUERIES_BEFORE_TREE, ctx).map(drop)
     }
 
     /// Whether a KD-tree has been built for the searches.
@@ -234,24 +195,33 @@ impl Searcher {
         summarise: impl Fn(&mut Collector) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         let n_queries = queries.unwrap_or(x).n_rows();
-        if radii.len() != 1 {
-            require_size("the number of radii", radii.len(), n_queries)?;
-        }
-        for &radius in radii {
-            require(radius >= 0.0, "radius", "at least 0", radius)?;
-        }
-
+        let request = radius_requests(radii, n_queries, needs_distances)?;
         let plan = self.plan(x, queries, ctx)?;
         let mut results = memory::filled(R::default(), n_queries)?;
-        let request = |query: usize| Request {
-            needs_distances,
-            ..Request::within(radii[query % radii.len()])
-        };
         self.run(&plan, results.iter_mut(), request, |collector, result| {
             **result = summarise(collector)?;
             Ok(())
         })?;
         Ok(results)
+    }
+
+    /// As [`Searcher::map_within`] with distances, for only those queries whose entry of `outputs` is
+    /// not `None`. `finish` is given that entry.
+    pub fn for_some_within<O: Send>(
+        &self,
+        x: Data,
+        queries: Option<Data>,
+        radii: &[f64],
+        outputs: Vec<Option<O>>,
+        ctx: Context,
+        finish: impl Fn(&mut Collector, &mut O) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let request = radius_requests(radii, outputs.len(), true)?;
+        let mut plan = self.plan(x, queries, ctx)?;
+        plan.retain(|query| outputs[query].is_some())?;
+        self.run(&plan, outputs.into_iter(), request, |collector, output| {
+            output.as_mut().map_or(Ok(()), |output| finish(collector, output))
+        })
     }
 
     fn check_n_neighbors(&self, k: usize, n_queries: usize, excludes_self: bool) -> Result<()> {
@@ -297,46 +267,9 @@ impl Searcher {
         queries: Option<Data<'a>>,
         ctx: Context<'a>,
     ) -> Result<QueryPlan<'a>> {
-        let excludes_self = queries.is_none();
-        let queries = queries.unwrap_or(x);
-        let n_queries = queries.n_rows();
-        self.check_queries(x, queries, ctx)?;
-
-        let strategy = self.strategy(x, ctx)?;
-        let mut order = None;
-        match strategy {
-            Strategy::Tree(tree) => {
-                order = tree::cache_friendly_order(tree, self.metric, queries, ctx)?;
-            }
-            Strategy::Screen(screen) => screen.prepare(x, n_queries, ctx)?,
-            _ => {}
-        }
-
-        let query_cost = match strategy {
-            Strategy::Tree(_) => TREE_QUERY_COST,
-            Strategy::Screen(_) => self.n_rows * x.row_cost() / SCREEN_SPEEDUP,
-            Strategy::Inverted(_) => 4 * self.n_rows,
-            Strategy::Wide(_) | Strategy::Scan => self.n_rows * x.row_cost(),
-            Strategy::Precomputed => queries.row_cost(),
-        };
-        let ctx = ctx.for_work(n_queries.saturating_mul(query_cost));
-
-        let (max_batch_size, step) = match strategy {
-            Strategy::Tree(_) => (TREE_BATCH_SIZE, 1),
-            Strategy::Screen(_) => (
-                (SCREEN_BATCH_VALUES / self.n_features).clamp(1, SCREEN_BATCH_SIZE),
-                SCREEN_BATCH_SIZE_STEP,
-            ),
-            Strategy::Wide(_) => (wide::BATCH_SIZE, wide::TILE_QUERIES),
-            Strategy::Scan => (ReferenceSet::batch_size(queries), BATCH_SIZE_STEP),
-            Strategy::Inverted(_) | Strategy::Precomputed => (LIST_BATCH_SIZE, 1),
-        };
-        // The batches are about equal, and every thread has as many.
-        let n_batches = n_queries.div_ceil(max_batch_size.next_multiple_of(step)).max(1);
-        let n_batches = n_batches.next_multiple_of(ctx.threads());
-        let batch_size = n_queries.div_ceil(n_batches).max(1).next_multiple_of(step);
-        let self_search = None;
-        Ok(QueryPlan { strategy, x, queries, excludes_self, order, batch_size, self_search, ctx })
+        self.check_queries(x, queries.unwrap_or(x), ctx)?;
+        let strategy = self.strategy(x, queries.unwrap_or(x).n_rows(), ctx)?;
+        QueryPlan::new(strategy, self.metric, x, queries, ctx)
     }
 
     /// Answers the `request` of every query, and calls `finish` with its collector and its one of
@@ -350,20 +283,22 @@ impl Searcher {
     ) -> Result<()> {
         let mut outputs = plan.reorder(outputs)?;
         let tasks = chunks(outputs.len(), plan.batch_size).zip(outputs.chunks_mut(plan.batch_size));
-        plan.ctx.for_each_with(tasks, SearchScratch::default, |scratch, (batch, outputs)| {
-            let selection = plan.selection(batch.clone());
+        plan.ctx.for_each_with(tasks, SearchScratch::default, |scratch, (positions, outputs)| {
+            let batch = plan.batch(positions.clone());
             let unused = || Collector::new(self.metric, self.n_features, Request::within(0.0));
-            scratch.collectors.resize_with(selection.len(), unused);
-            for (collector, query) in scratch.collectors.iter_mut().zip(selection.iter()) {
+            scratch.collectors.resize_with(batch.selection.len(), unused);
+            for (collector, query) in scratch.collectors.iter_mut().zip(batch.selection.iter()) {
                 let excluded_row = plan.excludes_self.then_some(query as u32);
                 collector.restart(Request { excluded_row, ..request(query) });
             }
 
             if let Some(search) = &plan.self_search {
                 let SearchScratch { collectors, self_search, .. } = scratch;
-                search.search(batch, collectors, self_search, plan.ctx)?;
+                search.search(positions, collectors, self_search, plan.ctx)?;
+            } else if plan.n_parts > 1 {
+                self.search_in_parts(plan, &batch, &mut scratch.collectors)?;
             } else {
-                self.search_batch(plan, &selection, scratch)?;
+                self.search_batch(plan, &batch, scratch)?;
             }
 
             for (collector, output) in scratch.collectors.iter_mut().zip(outputs) {
@@ -376,41 +311,86 @@ impl Searcher {
         })
     }
 
-    /// Fills the collectors in `scratch`, which belong to the queries `batch`.
+    /// Fills the `collectors` of `batch`, with a task for each part of its rows.
+    fn search_in_parts(
+        &self,
+        plan: &QueryPlan,
+        batch: &Batch,
+        collectors: &mut [Collector],
+    ) -> Result<()> {
+        let n_rows = batch.rows.len();
+        let parts = plan.ctx.map(chunks(n_rows, n_rows.div_ceil(plan.n_parts)), |rows| {
+            let mut scratch =
+                SearchScratch { collectors: collectors.to_vec(), ..Default::default() };
+            self.search_batch(plan, &Batch { rows, ..batch.clone() }, &mut scratch)?;
+            Ok(scratch.collectors)
+        })?;
+        for part in &parts {
+            collectors.iter_mut().zip(part).try_for_each(|(whole, part)| whole.merge(part))?;
+        }
+        Ok(())
+    }
+
+    /// Fills the collectors in `scratch`, which belong to the queries of `batch`.
     fn search_batch(
         &self,
         plan: &QueryPlan,
-        batch: &RowSelection,
+        batch: &Batch,
         scratch: &mut SearchScratch,
     ) -> Result<()> {
-        let QueryPlan { x, queries, ctx, .. } = *plan;
+        let Batch { queries, ref selection, .. } = *batch;
+        let ctx = plan.ctx;
         let weighted = self.weighted();
         let collectors = &mut scratch.collectors;
         match plan.strategy {
             Strategy::Tree(tree) => {
-                tree::search(tree, weighted, queries, batch, collectors, &mut scratch.tree, ctx)?;
+                tree::search(
+                    tree,
+                    weighted,
+                    queries,
+                    selection,
+                    collectors,
+                    &mut scratch.tree,
+                    ctx,
+                )?;
             }
             Strategy::Screen(screen) => {
-                screen.search(x, queries, batch, collectors, &mut scratch.screen, ctx)?;
+                screen.search(batch, collectors, &mut scratch.screen, ctx)?
             }
             Strategy::Inverted(index) => {
-                index.search(x, queries, batch, collectors, &mut scratch.inverted, ctx)?;
+                index.search(batch, collectors, &mut scratch.inverted, ctx)?
             }
-            Strategy::Wide(scan) => scan.search(x, queries, batch, collectors, ctx)?,
-            Strategy::Scan => {
-                scan::search(x, weighted, queries, batch, collectors, &mut scratch.scan, ctx)?;
-            }
-            Strategy::Precomputed => scan::search_precomputed(queries, batch, collectors),
+            Strategy::Wide(scan) => scan.search(batch, collectors, ctx)?,
+            Strategy::Scan => scan::search(batch, weighted, collectors, &mut scratch.scan, ctx)?,
+            Strategy::Precomputed => scan::search_precomputed(queries, selection, collectors),
         }
         Ok(())
     }
+}
+
+/// Checks `radii`, which has one radius for each query or one for all, and gives each query's request.
+fn radius_requests(
+    radii: &[f64],
+    n_queries: usize,
+    needs_distances: bool,
+) -> Result<impl Fn(usize) -> Request + Sync> {
+    if radii.len() != 1 {
+        require_size("the number of radii", radii.len(), n_queries)?;
+    }
+    for &radius in radii {
+        require(radius >= 0.0, "radius", "at least 0", radius)?;
+    }
+    Ok(move |query: usize| Request {
+        needs_distances,
+        ..Request::within(radii[query % radii.len()])
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::spatial::naive::{self, METRICS};
-    use crate::spatial::nearest::collector::Neighbor;
+    use crate::spatial::nearest::Neighbor;
     use crate::testing::{self, Hazard};
 
     /// Checks the tree and brute force against the formula, and against each other bit for bit.
@@ -460,7 +440,7 @@ mod tests {
     #[test]
     fn very_sparse_rows_and_wide_rows_keep_their_neighbours() {
         for hazard in Hazard::ALL {
-            for metric in [Metric::Euclidean, Metric::Cosine] {
+            for metric in [Metric::Euclidean, Metric::Cosine, Metric::Manhattan] {
                 let values = very_sparse(hazard, 131, 0);
                 assert_algorithms_agree(metric, &values, &very_sparse(hazard, 4, 0));
                 assert_algorithms_agree(metric, &values, &very_sparse(hazard, 3, 1));
@@ -488,7 +468,9 @@ mod tests {
     fn search_own_rows(x: Data, metric: Metric, k: usize, by_cells: bool) -> Vec<Vec<Neighbor>> {
         let ctx = Context::default();
         let searcher = Searcher::new(x, metric.into(), Algorithm::Brute, ctx).unwrap();
-        let Ok(Strategy::Screen(screen)) = searcher.strategy(x, ctx) else { panic!("no screen") };
+        let Ok(Strategy::Screen(screen)) = searcher.strategy(x, 1, ctx) else {
+            panic!("no screen")
+        };
         let mut plan = searcher.plan(x, None, ctx).unwrap();
         plan.answer_by_cells(by_cells.then(|| SelfSearch::new(screen, x, ctx).unwrap())).unwrap();
 

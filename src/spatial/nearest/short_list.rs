@@ -6,7 +6,7 @@
 
 use fearless_simd::f64x8;
 
-use super::collector::Neighbor;
+use super::neighbor::Neighbor;
 use crate::simd::{Select, Simd, SimdBase};
 
 /// The entries in one vector.

@@ -72,21 +72,20 @@ impl<S: Simd, const N: usize> Visitor for CollectingVisitor<'_, S, N> {
         if within == 0 {
             return;
         }
+        let rows = &self.tree.rows()[first..];
+        if N == 0 {
+            return self.collector.offer_lanes(reduced, rows, within);
+        }
         for_each_bit(
             within,
             #[inline(always)]
             |lane| {
-                let row = self.tree.rows()[first + lane];
-                if N == 0 {
-                    self.collector.offer(reduced[lane], row);
-                } else if let Some(candidate) = self.collector.candidate(reduced[lane], row) {
+                if let Some(candidate) = self.collector.candidate(reduced[lane], rows[lane]) {
                     self.list.insert(candidate);
                 }
             },
         );
-        if N > 0 {
-            self.collector.set_cutoff(self.list.get(self.collector.k() - 1));
-        }
+        self.collector.set_cutoff(self.list.get(self.collector.k() - 1));
     }
 }
 

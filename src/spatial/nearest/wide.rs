@@ -6,13 +6,16 @@
 
 use std::ops::Range;
 
+use super::batch::Batch;
 use super::collector::Collector;
 use crate::data::{Row, RowSelection, typed};
 use crate::parallel::chunks;
 use crate::simd::term::{AbsoluteDifference, SquaredDifference, Term};
-use crate::simd::{Aligned, Simd, SimdBase, lanes, load, splat, vectorized};
+use crate::simd::{
+    Aligned, Simd, SimdBase, Vector, lanes, load, load_f64, prefetch_line, splat, vectorized,
+};
 use crate::spatial::points::{cosine_distance, inverse_norms, inverse_norms_of};
-use crate::{Context, Data, Float, Matrix, Metric, Result};
+use crate::{Context, Data, Float, Matrix, Metric, Result, memory};
 
 /// Rows are wide if they have this many features, and this many for each row. Both are heuristics.
 const MIN_FEATURES: usize = 1024;
@@ -26,6 +29,11 @@ const SCREEN_FEATURE_LIMIT: usize = 1 << 18;
 const SLICE_COLUMNS: usize = 512;
 pub(super) const TILE_QUERIES: usize = 4;
 const BLOCK_ROWS: usize = 64;
+const SLICE_BYTES: usize = SLICE_COLUMNS * size_of::<f64>();
+
+/// Fewer queries are not put in tiles, and each reads the rows in place. It is a heuristic: copying
+/// the rows costs about as much as reading them twice.
+const MIN_QUERIES_TO_TILE: usize = 3;
 
 /// The most queries in a batch, which shares one reading of the rows.
 pub(super) const BATCH_SIZE: usize = 128;
@@ -71,6 +79,23 @@ impl Points<'_> {
         }
     }
 
+    /// The memory of some `columns` of the point at `index`. It is empty if there is no such point,
+    /// or if the points are sparse.
+    fn bytes(&self, index: usize, columns: Range<usize>) -> &[u8] {
+        if index >= self.rows.len() || self.x.is_sparse() {
+            return &[];
+        }
+        typed!(self.x, x => bytemuck::cast_slice(&x.row(self.rows.get(index)).values()[columns]))
+    }
+
+    /// The point at `index`, padded with zeros to whole slices.
+    fn padded(&self, index: usize) -> Result<Vec<f64>> {
+        let mut point = memory::zeros(self.x.n_cols().next_multiple_of(SLICE_COLUMNS))?;
+        let row = self.rows.get(index);
+        typed!(self.x, x => scale_columns(x.row(row), 0, self.factor(index), &mut point));
+        Ok(point)
+    }
+
     fn dot(&self, index: usize, others: &Points, other: usize) -> f64 {
         let mut dot = 0.0;
         typed!(self.x, x => x.row(self.rows.get(index)).for_each(|column, value| {
@@ -113,16 +138,14 @@ impl WideScan {
         Ok(Self { metric, inverse_norms: inverse_norms(x, metric, ctx)? })
     }
 
-    /// Fills the collectors of the rows `selection` of `queries`.
+    /// Fills the collectors of the queries of `batch`.
     pub(super) fn search(
         &self,
-        x: Data,
-        queries: Data,
-        selection: &RowSelection,
+        batch: &Batch,
         collectors: &mut [Collector],
         ctx: Context,
     ) -> Result<()> {
-        self.for_each_pair(x, queries, selection, 0, ctx, |query, row, reduced| {
+        self.for_each_pair(batch, ctx, |query, row, reduced| {
             if reduced <= collectors[query].limit() {
                 collectors[query].offer(reduced, row as u32);
             }
@@ -136,7 +159,8 @@ impl WideScan {
         let tasks = chunks(n, TABLE_TASK_ROWS).zip(table.chunks_mut(TABLE_TASK_ROWS));
         ctx.for_work(n.saturating_mul(n * x.n_cols())).for_each(tasks, |(rows, out)| {
             let store = |query: usize, row: usize, reduced: f64| out[query * n + row] = reduced;
-            self.for_each_pair(x, x, &RowSelection::Range(rows.clone()), rows.start, ctx, store)
+            let selection = RowSelection::Range(rows.clone());
+            self.for_each_pair(&Batch { x, rows: rows.start..n, queries: x, selection }, ctx, store)
         })?;
         for i in 0..n {
             for j in 0..i {
@@ -146,26 +170,27 @@ impl WideScan {
         Ok(table)
     }
 
-    /// Calls `each(query, row, reduced)` for the rows `selection` of `queries`, and the rows of `x`
-    /// from `first_row` on.
+    /// Calls `each(query, row, reduced)` for every pair of `batch`.
     fn for_each_pair(
         &self,
-        x: Data,
-        queries: Data,
-        selection: &RowSelection,
-        first_row: usize,
+        batch: &Batch,
         ctx: Context,
         mut each: impl FnMut(usize, usize, f64),
     ) -> Result<()> {
+        let Batch { x, queries, ref selection, .. } = *batch;
         let is_cosine = self.metric == Metric::Cosine;
         let factors = is_cosine.then(|| inverse_norms_of(queries, selection));
         let queries = Points { x: queries, rows: selection.clone(), factors: factors.as_deref() };
         let all = RowSelection::Range(0..x.n_rows());
         let rows = Points { x, rows: all, factors: self.inverse_norms.as_deref() };
 
-        for start in (first_row..x.n_rows()).step_by(BLOCK_ROWS) {
-            let block = start..x.n_rows().min(start + BLOCK_ROWS);
-            let table = sums_of_differences(self.metric, &queries, &rows, block.clone(), ctx)?;
+        for start in batch.rows.clone().step_by(BLOCK_ROWS) {
+            let block = start..batch.rows.end.min(start + BLOCK_ROWS);
+            let table = if self.metric == Metric::Manhattan {
+                sums_of_terms::<AbsoluteDifference>(&queries, &rows, block.clone(), ctx)?
+            } else {
+                sums_of_terms::<SquaredDifference>(&queries, &rows, block.clone(), ctx)?
+            };
             for (query, sums) in table.into_iter().enumerate() {
                 ctx.check_interrupt()?;
                 for (row, sum) in block.clone().zip(sums) {
@@ -184,15 +209,28 @@ impl WideScan {
     }
 }
 
-/// For each of `queries`, its Manhattan or else squared distances to a `block` of the `rows`.
-fn sums_of_differences(
-    metric: Metric,
+/// For each of `queries`, the sums of its terms `K` with a `block` of the `rows`.
+fn sums_of_terms<K: Term>(
     queries: &Points,
     rows: &Points,
     block: Range<usize>,
     ctx: Context,
 ) -> Result<Vec<[f64; BLOCK_ROWS]>> {
     let mut table = vec![[0.0; BLOCK_ROWS]; queries.rows.len()];
+    if table.len() < MIN_QUERIES_TO_TILE {
+        for (query, sums) in table.iter_mut().enumerate() {
+            let point = queries.padded(query)?;
+            for (row, sum) in block.clone().zip(sums) {
+                ctx.check_interrupt()?;
+                let factor = rows.factor(row);
+                *sum = typed!(rows.x, x => {
+                    vectorized!(simd => sum_in_place::<_, K, _>(simd, &point, x.row(row).values(), factor))
+                });
+            }
+        }
+        return Ok(table);
+    }
+
     let mut buffer = Aligned::default();
     let buffer = buffer.prefix_mut((TILE_QUERIES + block.len()) * SLICE_COLUMNS);
     let (query_slices, row_slices) = buffer.split_at_mut(TILE_QUERIES * SLICE_COLUMNS);
@@ -201,42 +239,87 @@ fn sums_of_differences(
         ctx.check_interrupt()?;
         rows.load_slices(block.clone(), columns.clone(), row_slices);
         for (tile, sums) in chunks(table.len(), TILE_QUERIES).zip(table.chunks_mut(TILE_QUERIES)) {
-            queries.load_slices(tile, columns.clone(), query_slices);
-            if metric == Metric::Manhattan {
-                vectorized!(simd => add_tile::<_, AbsoluteDifference>(simd, query_slices, row_slices, sums));
-            } else {
-                vectorized!(simd => add_tile::<_, SquaredDifference>(simd, query_slices, row_slices, sums));
-            }
+            queries.load_slices(tile.clone(), columns.clone(), query_slices);
+            let upcoming = std::array::from_fn(|i| queries.bytes(tile.end + i, columns.clone()));
+            vectorized!(simd => add_tile::<_, K>(simd, query_slices, row_slices, upcoming, sums));
         }
     }
     Ok(table)
 }
 
+/// The sum of the terms `K` between a padded `query` and `factor` times a dense `row`. It has the bits
+/// that tiles would give.
+#[inline(always)]
+fn sum_in_place<S: Simd, K: Term, T: Float>(simd: S, query: &[f64], row: &[T], factor: f64) -> f64 {
+    let (slices, rest) = row.as_chunks::<SLICE_COLUMNS>();
+    let mut last = [T::zero(); SLICE_COLUMNS];
+    last[..rest.len()].copy_from_slice(rest);
+
+    let mut total = 0.0;
+    for (query, slice) in query.chunks_exact(SLICE_COLUMNS).zip(slices.iter().chain([&last])) {
+        let [sum] = slice_sums::<S, K, 1>(
+            simd,
+            query,
+            #[inline(always)]
+            |first| load_f64(simd, &slice[first..]) * factor,
+        );
+        total += sum;
+    }
+    total
+}
+
 /// Adds the sums of the terms `K` between the slices of a tile of queries and those of some rows. A
-/// short tile has stale slices, whose sums are dropped.
+/// short tile has stale slices, whose sums are dropped. The `upcoming` slices are prefetched meanwhile.
 #[inline(always)]
 fn add_tile<S: Simd, K: Term>(
     simd: S,
     queries: &[f64],
     rows: &[f64],
+    upcoming: [&[u8]; TILE_QUERIES],
     table: &mut [[f64; BLOCK_ROWS]],
 ) {
-    let queries = &queries[..TILE_QUERIES * SLICE_COLUMNS];
-    let n_lanes = lanes::<S, f64>();
     for (index, row) in rows.as_chunks::<SLICE_COLUMNS>().0.iter().enumerate() {
-        let mut sums = [[splat(simd, 0f64); 2]; TILE_QUERIES];
-        for step in 0..SLICE_COLUMNS / (2 * n_lanes) {
-            for half in 0..2 {
-                let first = (2 * step + half) * n_lanes;
-                let values = load(simd, &row[first..]);
-                for (query, sums) in sums.iter_mut().enumerate() {
-                    let query = load(simd, &queries[query * SLICE_COLUMNS + first..]);
-                    sums[half] = K::add(sums[half], values, query);
-                }
-            }
+        for byte in upcoming.iter().filter_map(|slice| slice.get(index * SLICE_BYTES / BLOCK_ROWS))
+        {
+            prefetch_line(byte);
         }
-        for (totals, [low, high]) in table.iter_mut().zip(sums) {
-            totals[index] += (low + high).reduce_sum();
+        let sums = slice_sums::<S, K, TILE_QUERIES>(
+            simd,
+            queries,
+            #[inline(always)]
+            |first| load(simd, &row[first..]),
+        );
+        for (totals, sum) in table.iter_mut().zip(sums) {
+            totals[index] += sum;
         }
     }
+}
+
+/// The sums of the terms `K` between `N` slices of `queries` and one of a row, whose vector from a
+/// column on is `row_from` that column.
+#[inline(always)]
+fn slice_sums<S: Simd, K: Term, const N: usize>(
+    simd: S,
+    queries: &[f64],
+    row_from: impl Fn(usize) -> Vector<S, f64>,
+) -> [f64; N] {
+    let queries = &queries[..N * SLICE_COLUMNS];
+    let n_lanes = lanes::<S, f64>();
+    let mut sums = [[splat(simd, 0f64); 2]; N];
+    for step in 0..SLICE_COLUMNS / (2 * n_lanes) {
+        for half in 0..2 {
+            let first = (2 * step + half) * n_lanes;
+            let values = row_from(first);
+            for (query, sums) in sums.iter_mut().enumerate() {
+                let query = load(simd, &queries[query * SLICE_COLUMNS + first..]);
+                sums[half] = K::add(sums[half], values, query);
+            }
+        }
+    }
+
+    let mut totals = [0.0; N];
+    for (total, [low, high]) in totals.iter_mut().zip(sums) {
+        *total = (low + high).reduce_sum();
+    }
+    totals
 }
