@@ -53,11 +53,11 @@ pub(crate) struct Unconverted<'a, I> {
 }
 
 impl<I: Number> Unconverted<'_, I> {
-    fn n_rows(&self) -> usize {
+    pub fn n_rows(&self) -> usize {
         if self.is_by_column { self.stored.n_cols() } else { self.stored.n_rows() }
     }
 
-    fn n_cols(&self) -> usize {
+    pub fn n_cols(&self) -> usize {
         if self.is_by_column { self.stored.n_rows() } else { self.stored.n_cols() }
     }
 

@@ -2,8 +2,9 @@
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-use super::convert::NumpyMatrix;
+use super::convert::{NumpyData, NumpyMatrix};
 use super::runner::Runner;
 
 /// An [`Unconverted`](crate::data::Unconverted) table whose array is NumPy's.
@@ -12,6 +13,24 @@ use super::runner::Runner;
 pub(super) struct UnconvertedArray<'py> {
     pub stored: Numbers<'py>,
     pub is_by_column: bool,
+}
+
+/// Rows to predict, which the core may have to convert.
+pub(super) enum Queries<'py> {
+    Ready(NumpyData<'py>),
+    Unconverted(UnconvertedArray<'py>),
+}
+
+impl<'py> FromPyObject<'_, 'py> for Queries<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if object.is_instance_of::<PyDict>() && object.contains("stored")? {
+            object.extract().map(Self::Unconverted)
+        } else {
+            object.extract().map(Self::Ready)
+        }
+    }
 }
 
 pub(super) enum Numbers<'py> {

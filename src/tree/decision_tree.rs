@@ -11,6 +11,7 @@ use std::sync::OnceLock;
 use super::criterion::{Criterion, class_impurity};
 use super::means::for_each_mean;
 use super::model::{Ensemble, Node, Predictor, Tree, TreeBuilder};
+use super::paths::Ancestry;
 use super::supervised;
 use crate::error::{require, require_size};
 use crate::{Context, Data, Matrix, Result, memory};
@@ -43,6 +44,8 @@ pub struct DecisionTree {
     node_ids: Vec<u32>,
     /// Packed at the first prediction, which the trees of a forest never make by themselves.
     predictor: OnceLock<Box<Predictor>>,
+    /// Listed when a path is first traced.
+    ancestries: OnceLock<Vec<Ancestry>>,
 }
 
 fn is_identity(ids: &[u32]) -> bool {
@@ -74,9 +77,15 @@ impl DecisionTree {
             impurities = memory::collect(of_leaves.map(|(impurity, _)| impurity))?;
             impurities.shrink_to_fit();
         }
-        let node_ids = Vec::new();
-        let predictor = OnceLock::new();
-        Ok(Self { tree, criterion, stores_inner_nodes, impurities, node_ids, predictor })
+        Ok(Self {
+            tree,
+            criterion,
+            stores_inner_nodes,
+            impurities,
+            node_ids: Vec::new(),
+            predictor: OnceLock::new(),
+            ancestries: OnceLock::new(),
+        })
     }
 
     /// The same tree, with these [`DecisionTree::node_ids`].
@@ -137,8 +146,8 @@ impl DecisionTree {
         let n_outputs = self.tree.outputs().n_outputs();
         let mut impurities = memory::zeros(self.tree.n_nodes())?;
         if self.derives_means() {
-            for_each_mean(&self.tree, &self.impurities, ctx, |node, _, impurity| {
-                impurities[node.index()] = impurity;
+            for_each_mean(&self.tree, &self.impurities, ctx, |node, _, subtree| {
+                impurities[node.index()] = subtree.impurity;
             })?;
             return Ok(impurities);
         }
@@ -175,10 +184,18 @@ impl DecisionTree {
 
     /// For each feature, the decrease in weighted impurity at its splits.
     pub(crate) fn impurity_decreases(&self, ctx: Context) -> Result<Vec<f64>> {
+        let mut importances: Vec<f64> = memory::zeros(self.tree.n_features())?;
+        if self.derives_means() {
+            for_each_mean(&self.tree, &[], ctx, |node, _, subtree| {
+                if let Some(split) = node.split() {
+                    importances[split.feature()] += subtree.decrease;
+                }
+            })?;
+            return Ok(importances);
+        }
+
         let impurities = self.impurities(ctx)?;
         let weighted_impurity = |node: Node| node.weight() * impurities[node.index()];
-
-        let mut importances: Vec<f64> = memory::zeros(self.tree.n_features())?;
         for node in self.tree.nodes() {
             if let Some(split) = node.split() {
                 let after: f64 = node.children().map(weighted_impurity).sum();
@@ -219,7 +236,12 @@ impl DecisionTree {
         mut visit: impl FnMut(Node, &[(u32, f64)]),
     ) -> Result<()> {
         if self.derives_means() {
-            return for_each_mean(&self.tree, &[], ctx, |node, means, _| visit(node, means));
+            let columns = 0..self.tree.outputs().n_outputs() as u32;
+            let mut values = memory::collect(columns.map(|column| (column, 0.0)))?;
+            return for_each_mean(&self.tree, &[], ctx, |node, means, _| {
+                values.iter_mut().zip(means).for_each(|((_, value), mean)| *value = mean.value());
+                visit(node, &values);
+            });
         }
 
         // The values of the subtrees whose parents are yet to come, and where each subtree's start.
@@ -248,6 +270,14 @@ impl DecisionTree {
             visit(node, &stack[start..]);
         }
         Ok(())
+    }
+
+    pub(super) fn ancestries(&self) -> Result<&[Ancestry]> {
+        if let Some(ancestries) = self.ancestries.get() {
+            return Ok(ancestries);
+        }
+        let ancestries = Ancestry::of_nodes(&self.tree)?;
+        Ok(self.ancestries.get_or_init(|| ancestries))
     }
 
     fn predictor(&self, ctx: Context) -> Result<&Predictor> {

@@ -15,65 +15,91 @@ const MEANS_PER_CHECK: usize = 1 << 16;
 /// A mean, as the value of one of the leaves and the distance from that. So the offset of the
 /// targets costs no digits.
 #[derive(Clone, Copy, Default)]
-struct Mean {
+pub(super) struct Mean {
     origin: f64,
     offset: f64,
 }
 
+impl Mean {
+    #[inline(always)]
+    pub fn value(self) -> f64 {
+        self.origin + self.offset
+    }
+}
+
 /// A subtree whose parent is yet to come, or several siblings together.
-#[derive(Clone, Copy)]
-struct Subtree {
+#[derive(Clone, Copy, Default)]
+pub(super) struct Subtree {
     weight: f64,
-    impurity: f64,
+    pub impurity: f64,
+    /// The decrease in weighted impurity at its top split. It is summed from the distances between
+    /// the children's means, so it loses no digits to a large impurity.
+    pub decrease: f64,
 }
 
 /// Calls `visit` with every node, children before parents, its mean of each output, and its
-/// impurity. `leaf_impurities` are in preorder, and empty if they are all zero.
+/// subtree. `leaf_impurities` are in preorder, and empty if they are all zero.
 pub(super) fn for_each_mean(
     tree: &Tree,
     leaf_impurities: &[f64],
     ctx: Context,
-    mut visit: impl FnMut(Node, &[(u32, f64)], f64),
+    visit: impl FnMut(Node, &[Mean], Subtree),
 ) -> Result<()> {
-    let n_outputs = tree.outputs().n_outputs();
+    // The first arm is compiled without the loops over the outputs.
+    match tree.outputs().n_outputs() {
+        1 => merge_upward(tree, 1, leaf_impurities, ctx, visit),
+        n_outputs => merge_upward(tree, n_outputs, leaf_impurities, ctx, visit),
+    }
+}
+
+#[inline(always)]
+fn merge_upward(
+    tree: &Tree,
+    n_outputs: usize,
+    leaf_impurities: &[f64],
+    ctx: Context,
+    mut visit: impl FnMut(Node, &[Mean], Subtree),
+) -> Result<()> {
     let nodes_per_check = MEANS_PER_CHECK.div_ceil(n_outputs);
     let mut leaf_impurities = leaf_impurities.iter().rev();
-    let mut values = memory::collect((0..n_outputs as u32).map(|column| (column, 0.0)))?;
     // A node's children are on top of these two stacks, and are replaced by the node.
     let mut subtrees: Vec<Subtree> = Vec::new();
     let mut means: Vec<Mean> = Vec::new();
+    let mut height = 0;
 
-    for node in tree.nodes().rev() {
-        if node.index().is_multiple_of(nodes_per_check) {
+    for (n_visited, node) in tree.nodes().rev().enumerate() {
+        if n_visited.is_multiple_of(nodes_per_check) {
             ctx.check_interrupt()?;
         }
         if node.is_leaf() {
-            let start = means.len();
-            memory::extend(&mut means, (0..n_outputs).map(|_| Mean::default()))?;
+            if height == subtrees.len() {
+                memory::push(&mut subtrees, Subtree::default())?;
+                memory::resize(&mut means, subtrees.len() * n_outputs, Mean::default())?;
+            }
+            let own = &mut means[height * n_outputs..][..n_outputs];
+            own.fill(Mean::default());
             for (column, value) in node.values() {
-                means[start + column as usize].origin += value;
+                own[column as usize].origin += value;
             }
             let impurity = leaf_impurities.next().copied().unwrap_or(0.0);
-            memory::push(&mut subtrees, Subtree { weight: node.weight(), impurity })?;
+            subtrees[height] = Subtree { weight: node.weight(), impurity, decrease: 0.0 };
+            height += 1;
+        } else {
+            subtrees[height - 1].decrease = 0.0;
+            for _ in 1..node.children().len() {
+                height -= 1;
+                let (others, last) = means[(height - 1) * n_outputs..].split_at_mut(n_outputs);
+                let last = &last[..n_outputs];
+                subtrees[height - 1] = merge(subtrees[height - 1], subtrees[height], others, last);
+            }
         }
-        for _ in 1..node.children().len() {
-            let top = subtrees.len() - 1;
-            let (others, last) = means[(top - 1) * n_outputs..].split_at_mut(n_outputs);
-            subtrees[top - 1] = merge(subtrees[top - 1], subtrees[top], others, last);
-            subtrees.truncate(top);
-            means.truncate(top * n_outputs);
-        }
-
-        let top = subtrees.len() - 1;
-        for ((_, value), mean) in values.iter_mut().zip(&means[top * n_outputs..]) {
-            *value = mean.origin + mean.offset;
-        }
-        visit(node, &values, subtrees[top].impurity);
+        visit(node, &means[(height - 1) * n_outputs..][..n_outputs], subtrees[height - 1]);
     }
     Ok(())
 }
 
-/// The rows of `a` and `b` together. Their means replace those of `a`.
+/// The rows of `a` and `b` together. Their means replace those of `a`, and the decrease goes on
+/// from that of `b`, which has the siblings so far.
 #[inline(always)]
 fn merge(a: Subtree, b: Subtree, means_of_a: &mut [Mean], means_of_b: &[Mean]) -> Subtree {
     let weight = a.weight + b.weight;
@@ -90,12 +116,13 @@ fn merge(a: Subtree, b: Subtree, means_of_a: &mut [Mean], means_of_b: &[Mean]) -
         *of_a = select_unpredictable(a.weight >= b.weight, from_a, from_b);
     }
     let within = fraction_of_a * a.impurity + fraction_of_b * b.impurity;
-    Subtree { weight, impurity: within + between / means_of_b.len() as f64 }
+    let between = between / means_of_b.len() as f64;
+    Subtree { weight, impurity: within + between, decrease: b.decrease + weight * between }
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::testing::{Hazard, table, weights};
+    use crate::testing::{Hazard, assert_close, table, weights};
     use crate::tree::{self, Criterion, Params, Problem, Targets};
     use crate::{Context, Matrix, Result};
 
@@ -117,6 +144,7 @@ mod tests {
             let leaves = model.apply(x, ctx)?;
             let means = model.node_values(ctx)?;
             let impurities = model.impurities(ctx)?;
+            let mut decreases = [0.0; 3];
 
             for node in model.tree().nodes() {
                 let reaches =
@@ -133,7 +161,14 @@ mod tests {
                     assert!(error.abs() <= 1e-12 + f64::EPSILON * shift);
                 }
                 assert!((impurities[node.index()] - impurity).abs() < 1e-11);
+
+                if let Some(split) = node.split() {
+                    let loss = |node: super::Node| node.weight() * impurities[node.index()];
+                    decreases[split.feature()] +=
+                        loss(node) - node.children().map(loss).sum::<f64>();
+                }
             }
+            assert_close(&model.impurity_decreases(ctx)?, &decreases, 1e-9);
         }
         Ok(())
     }

@@ -40,6 +40,7 @@
 //! | `model/` | the nodes, their builder, ensembles and the predictor |
 //! | `decision_tree` | a fitted tree with its criterion, from which impurities follow |
 //! | `means` | the inner nodes of a regression tree, from its leaves |
+//! | `paths` | the nodes that rows pass through |
 //! | `supervised` | the `predict` and `predict_proba` that a tree and a forest have in common |
 //! | `flat` | a tree as flat arrays, for model files |
 //! | `linked` | a tree that another library has grown |
@@ -52,6 +53,7 @@ mod linked;
 mod means;
 pub mod model;
 mod params;
+mod paths;
 mod problem;
 mod prune;
 pub(crate) mod supervised;
@@ -62,6 +64,7 @@ pub(crate) use decision_tree::{DecisionTreeBuilder, mean_importances};
 pub use flat::Flat;
 pub use linked::Linked;
 pub use params::{Method, Params};
+pub(crate) use paths::decision_paths;
 pub(crate) use problem::check_column_kinds;
 pub use problem::{Problem, Targets};
 pub use prune::{PruningPath, pruning_path};
@@ -84,7 +87,7 @@ const RANKING_FRACTION: f64 = 0.1;
 /// If a parameter is out of range or does not suit the targets, if the sizes in `problem` disagree,
 /// if `x` holds an infinity, or if a target or a weight is not valid.
 pub fn fit(problem: Problem, params: &Params, seed: u64, ctx: Context) -> Result<DecisionTree> {
-    let grower = Grower::new(problem, params, ctx.subtask(RANKING_FRACTION))?;
+    let grower = Grower::new(problem, params, 1, ctx.subtask(RANKING_FRACTION))?;
     let n_rows = problem.x.n_rows();
     let weights = Weights::new(problem.weights, n_rows)?;
     let weights = (0..n_rows).map(|row| weights.get(row));

@@ -16,5 +16,5 @@ def test_mismatched_arguments_do_not_panic(core_calls):
     forest = mlrs.RandomForestClassifier(3, oob_score=True).fit(X, y, weights)
     forest.oob_permutation_importance(X, y)
     assert forest.estimators_samples_
-    core_calls.append((forest._predictor().predict, (X, runner())))
+    core_calls.append((forest._predictor().predict, (X, runner)))
     replay(core_calls)

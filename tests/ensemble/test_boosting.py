@@ -360,7 +360,7 @@ def test_the_saved_state_gives_the_scores():
     expected = np.tile(state["base_scores"], (len(X), 1))
     run = mlrs._runtime.runner()
     for index, nodes in enumerate(state["trees"]):
-        leaves = mlrs._core.tree.Predictor([mlrs._core.tree.Tree(nodes)], run).predict(X, run)
+        leaves = mlrs._core.tree.Predictor([mlrs._core.tree.Tree(nodes)], run).predict(X, run.copy)
         expected[:, index % 3] += state["learning_rates"][index // 3] * leaves[:, 0]
     assert state["link"] == "logit"
     assert_allclose(model.decision_function(X), expected, atol=1e-12)

@@ -216,8 +216,8 @@ def test_codes_beyond_a_trees_levels_are_missing(rng, method, n_levels):
 
     def answers(X):
         return [
-            predictor.predict(X, RUN),
-            predictor.apply(X, RUN),
+            predictor.predict(X, RUN.copy),
+            predictor.apply(X, RUN.copy),
             _core.ensemble.oob_predictions(predictor, [bags], X, RUN),
             _core.ensemble.oob_permutation_importances(predictor, bags, X, classes, 0, RUN),
             _core.ensemble.grew_on_bags(old, bags, X, RUN),
@@ -226,8 +226,12 @@ def test_codes_beyond_a_trees_levels_are_missing(rng, method, n_levels):
     for found, expected in zip(answers(later), answers(earlier), strict=True):
         np.testing.assert_array_equal(found, expected)
     new = grow(later, n_levels + 3, [4, 5, 6])
-    halves = predictor.predict(earlier, RUN) + _core.tree.Predictor(new, RUN).predict(later, RUN)
-    assert_same([_core.tree.Predictor(old + new, RUN).predict(later, RUN)], [halves / 2], 1e-12)
+    halves = predictor.predict(earlier, RUN.copy) + _core.tree.Predictor(new, RUN).predict(
+        later, RUN.copy
+    )
+    assert_same(
+        [_core.tree.Predictor(old + new, RUN).predict(later, RUN.copy)], [halves / 2], 1e-12
+    )
 
 
 @pytest.mark.skipif("MLRS_DATA" not in os.environ, reason="MLRS_DATA names no folder")

@@ -299,7 +299,9 @@ def test_no_damaged_tree_can_predict_out_of_bounds(rng):
             refused += 1
         else:
             run = {"threads": 1, "progress": None}
-            assert _core.tree.Predictor([tree], run).apply(X, run).max() < tree.shape()["n_nodes"]
+            assert (
+                _core.tree.Predictor([tree], run).apply(X, run.copy).max() < tree.shape()["n_nodes"]
+            )
     assert 200 < refused < 900
 
 
@@ -468,3 +470,12 @@ def test_many_categories_and_classes_need_no_table_of_both(run_script):
         print(peak_during(lambda: [model.fit(X, y).feature_importances_ for model in models]))
     """)
     assert float(extra) < 40  # The table would be 305 MiB.
+
+
+@pytest.mark.parametrize(("dtype", "order"), [(float, "F"), (np.float32, "F"), (np.int64, "C")])
+def test_a_wide_table_of_any_layout_takes_the_same_paths(dtype, order, rng):
+    X = rng.integers(9, size=(70, 2000)).astype(float)
+    model = DecisionTreeRegressor(random_state=0).fit(X, rng.normal(size=(70, 3)))
+    other = np.asarray(X, dtype, order=order)
+    assert_same([model.predict(other), model.apply(other)], [model.predict(X), model.apply(X)])
+    assert (model.decision_path(other) != model.decision_path(sparse.csr_matrix(X))).nnz == 0

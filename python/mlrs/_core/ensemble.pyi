@@ -1,7 +1,7 @@
 from collections.abc import Callable, Sequence
 from typing import Literal, Self, TypeAlias, TypedDict, final, type_check_only
 
-from mlrs._core import Runner
+from mlrs._core import Runner, UnconvertedArray
 from mlrs._core.tree import ClassTargets, Predictor, Tree, TreeParams, TreeProblem
 from mlrs._input import Array, CoreTable
 
@@ -139,7 +139,9 @@ class BoostedPredictor:
     def predict(
         self, x: CoreTable, response: _Response, make_runner: Callable[[], Runner]
     ) -> Array: ...
-    def apply(self, x: CoreTable, runner: Runner) -> Array: ...
+    def apply(
+        self, x: CoreTable | UnconvertedArray, make_runner: Callable[[], Runner]
+    ) -> Array: ...
 
 _Message: TypeAlias = tuple[str, list[int], list[float], bytes]
 

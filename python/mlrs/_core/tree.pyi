@@ -1,7 +1,7 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NotRequired, Self, TypeAlias, TypedDict, final, type_check_only
 
-from mlrs._core import Runner
+from mlrs._core import Runner, UnconvertedArray
 from mlrs._input import Array, CoreTable
 
 _Criterion: TypeAlias = Literal["gini", "entropy", "squared_error", "absolute_error", "poisson"]
@@ -100,8 +100,10 @@ class PruningPath(TypedDict):
 
 @type_check_only
 class DecisionPaths(TypedDict):
+    data: Array
     indices: Array
     indptr: Array
+    offsets: Array
 
 @type_check_only
 class Stages(TypedDict):
@@ -126,14 +128,22 @@ class Tree:
     def feature_importances(self, runner: Runner) -> Array: ...
     def impurity_decreases(self, runner: Runner) -> Array: ...
     def pruning_path(self, runner: Runner) -> PruningPath: ...
-    def decision_paths(self, leaves: Array, runner: Runner) -> DecisionPaths: ...
 
 @final
 class Predictor:
     def __new__(cls, trees: Sequence[Tree], runner: Runner) -> Self: ...
-    def predict(self, x: CoreTable, runner: Runner) -> Array: ...
-    def predict_classes(self, x: CoreTable, runner: Runner) -> Array: ...
-    def apply(self, x: CoreTable, runner: Runner) -> Array: ...
+    def predict(
+        self, x: CoreTable | UnconvertedArray, make_runner: Callable[[], Runner]
+    ) -> Array: ...
+    def predict_log(
+        self, x: CoreTable | UnconvertedArray, make_runner: Callable[[], Runner]
+    ) -> Array: ...
+    def predict_classes(
+        self, x: CoreTable | UnconvertedArray, make_runner: Callable[[], Runner]
+    ) -> Array: ...
+    def apply(
+        self, x: CoreTable | UnconvertedArray, make_runner: Callable[[], Runner]
+    ) -> Array: ...
 
 @final
 class Explainer:
@@ -149,6 +159,7 @@ class Explainer:
         self, x: CoreTable, background: CoreTable | None, interactions: bool, runner: Runner
     ) -> Array: ...
 
+def decision_paths(trees: Sequence[Tree], leaves: Array, runner: Runner) -> DecisionPaths: ...
 def from_linked(trees: Sequence[LinkedTree], runner: Runner) -> list[Tree]: ...
 def partial_dependence(
     trees: Sequence[Tree], scales: Array, features: Sequence[int], grid: Array, runner: Runner

@@ -239,8 +239,7 @@ class Forest(BaseForest):
         offsets : ndarray of shape (n_estimators + 1,)
             The columns of tree i run from ``offsets[i]`` up to ``offsets[i + 1]``.
         """
-        paths = self._paths(X)
-        return sparse.hstack(paths, "csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
+        return self._paths(X)
 
     def oob_permutation_importance(self, X: Table, y: Any, *, random_state: Any = None) -> Bunch:
         """Measure how much each tree's out-of-bag error rises when a feature is permuted.
@@ -394,7 +393,6 @@ class Forest(BaseForest):
         # Rows of one weight, such as those of a rare class, are spread evenly over the folds.
         heavy = heavy[np.argsort(bags.weights[heavy], kind="stable")]
         seeds = self._seeds()[: math.ceil(self.n_estimators / _FOLDS)]
-        run = runner(self.n_jobs)
         for start in range(min(_FOLDS, len(heavy))):
             fold = heavy[start::_FOLDS]
             weights = bags.weights.copy()
@@ -405,10 +403,8 @@ class Forest(BaseForest):
             if weights.any():
                 without = bags._replace(weights=weights, seeds=seeds)
                 rust_trees, _ = self._grow(X, targets, without, balances_classes)
-                yield (
-                    fold,
-                    _core.tree.Predictor(rust_trees, run).predict(_input.to_core(X[fold]), run),
-                )
+                predictor = _core.tree.Predictor(rust_trees, self._runner())
+                yield fold, predictor.predict(_input.to_core(X[fold]), self._runner)
 
     def _score_out_of_bag(
         self, X: Table, targets: Targets, bags: Bags, balances_classes: bool

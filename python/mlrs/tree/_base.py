@@ -27,6 +27,7 @@ from mlrs.tree._dependence import offer_recursion
 from mlrs.tree._structure import Tree, path_indicator, renumbered
 
 if TYPE_CHECKING:
+    from mlrs._core import Runner, UnconvertedArray
     from mlrs._core.tree import ClassTargets, FlatTree, TreeProblem
 
 #: y as the core takes it: a table of values, or of class indices.
@@ -48,6 +49,12 @@ class _Sources(NamedTuple):
 def empty_predictor_cache() -> list[Any]:
     """The cache of a model's predictor and its `_Sources`, before the first prediction."""
     return [None, None]
+
+
+def read_unconverted(model: Any, X: Table) -> CoreTable | UnconvertedArray:
+    """X for a predictor, which converts only the columns that its trees read."""
+    rows = _table.read(model, X, convert=False)
+    return _table.unconverted(rows) or _input.to_core(rows)
 
 
 def _is_categorical(model: TreeModel) -> Array | None:
@@ -98,9 +105,12 @@ class TreeModel(MultiOutputMixin, Estimator):
     def _rust_trees(self) -> list[_core.tree.Tree]:
         raise NotImplementedError
 
+    def _runner(self) -> Runner:
+        return runner(self.__dict__.get("n_jobs"))
+
     def _pack(self, rust_trees: list[_core.tree.Tree]) -> Any:
         """The core's object that predicts with these trees."""
-        return _core.tree.Predictor(rust_trees, runner(self.__dict__.get("n_jobs")))
+        return _core.tree.Predictor(rust_trees, self._runner())
 
     def _predictor(self) -> _core.tree.Predictor:
         predictor: _core.tree.Predictor = self._packed_trees()
@@ -158,22 +168,32 @@ class TreeModel(MultiOutputMixin, Estimator):
         self._check_fitted("n_outputs_")
         return _input.to_core(_table.read(self, X))
 
+    def _lazy_queries(self, X: Table) -> CoreTable | UnconvertedArray:
+        self._check_fitted("n_outputs_")
+        return read_unconverted(self, X)
+
     def _predict_values(self, X: Table) -> Array:
         """For each row, the mean over the trees of its leaf's values or class probabilities."""
-        queries = self._queries(X)
-        return self._predictor().predict(queries, runner(self.__dict__.get("n_jobs")))
+        queries = self._lazy_queries(X)
+        return self._predictor().predict(queries, self._runner)
+
+    def _leaves_in_preorder(self, X: Table) -> Array:
+        queries = self._lazy_queries(X)
+        return self._predictor().apply(queries, self._runner)
 
     def _leaves(self, X: Table) -> Array:
         """The index of the leaf that each row reaches in each tree."""
-        queries = self._queries(X)
-        leaves = self._predictor().apply(queries, runner(self.__dict__.get("n_jobs")))
-        return renumbered(leaves, self._rust_trees())
+        return renumbered(self._leaves_in_preorder(X), self._packed_sources())
 
-    def _paths(self, X: Table) -> list[Table]:
-        """For each tree, a matrix with a 1 for each node that a row passes."""
-        leaves = self._leaves(X)
-        pairs = zip(self._rust_trees(), leaves.T, strict=True)
-        return [path_indicator(rust_tree, own_leaves) for rust_tree, own_leaves in pairs]
+    def _paths(self, X: Table) -> tuple[Table, Array]:
+        """A matrix with a 1 for each node that a row passes, and each tree's first column."""
+        leaves = self._leaves_in_preorder(X)
+        return path_indicator(self._packed_sources(), leaves, self._runner())
+
+    def _packed_sources(self) -> list[_core.tree.Tree]:
+        """The trees that the last prediction used."""
+        sources: _Sources = self._predictor_cache[0]
+        return sources.rust_trees
 
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)
@@ -216,8 +236,8 @@ class TreeClassifier(ClassifierMixin, TreeModel):
         labels : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             A label from `classes_` for each sample. A tie goes to the class that comes first.
         """
-        queries = self._queries(X)
-        indices = self._predictor().predict_classes(queries, runner(self.__dict__.get("n_jobs")))
+        queries = self._lazy_queries(X)
+        indices = self._predictor().predict_classes(queries, self._runner)
         if self.n_outputs_ == 1:
             labels: Array = self.classes_[indices]
             return labels
@@ -259,8 +279,8 @@ class TreeClassifier(ClassifierMixin, TreeModel):
             The natural logarithm of each probability, which is ``-inf`` for a probability of zero.
             With several outputs, a list with such an array for each.
         """
-        with np.errstate(divide="ignore"):
-            return self._by_output(np.log(self._predict_values(X)))
+        queries = self._lazy_queries(X)
+        return self._by_output(self._predictor().predict_log(queries, self._runner))
 
     def _by_output(self, probabilities: Array) -> Any:
         """Splits the columns among the outputs, if there are several."""

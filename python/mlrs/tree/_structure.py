@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -16,6 +16,9 @@ from mlrs._runtime import runner
 from mlrs._table import Schema, names
 from mlrs._table.schema import ColumnError
 from mlrs._table.sources import Source
+
+if TYPE_CHECKING:
+    from mlrs._core import Runner
 
 
 def encode_columns(
@@ -39,14 +42,16 @@ def renumbered(leaves: Array, rust_trees: Sequence[_core.tree.Tree]) -> Array:
     return leaves
 
 
-def path_indicator(rust_tree: _core.tree.Tree, leaves: Array) -> Table:
-    """A CSR matrix with a 1 for each node from the root to each of `leaves`."""
-    ids = rust_tree.node_ids()
-    in_preorder = leaves if ids is None else ids.argsort()[leaves]
-    paths = rust_tree.decision_paths(_input.contiguous(in_preorder), runner())
-    nodes = paths["indices"] if ids is None else ids[paths["indices"]]
-    shape = len(leaves), rust_tree.shape()["n_nodes"]
-    return _input.csr((np.ones_like(nodes), nodes, paths["indptr"]), shape)
+def path_indicator(
+    rust_trees: Sequence[_core.tree.Tree], leaves: Array, run: Runner
+) -> tuple[Table, Array]:
+    """A CSR matrix with a 1 for each node on the way to `leaves`, and each tree's first column.
+
+    `leaves` has a column for each tree, and is not yet `renumbered`.
+    """
+    paths = _core.tree.decision_paths(rust_trees, leaves, run)
+    shape = len(leaves), int(paths["offsets"][-1])
+    return _input.csr((paths["data"], paths["indices"], paths["indptr"]), shape), paths["offsets"]
 
 
 class _NoThreshold(np.float64):
@@ -241,6 +246,9 @@ class Tree:
         leaves : ndarray of shape (n_samples,)
             The index of each sample's leaf.
         """
+        return renumbered(self._leaves_in_preorder(X), [self._rust_tree])[:, 0]
+
+    def _leaves_in_preorder(self, X: Table) -> Array:
         source = _table.open_table(X)
         if source.shape[1] != self.n_features:
             raise ValueError(
@@ -253,8 +261,7 @@ class Tree:
             rows = _table.table(source)
         else:
             rows = encode_columns(self._schema, source, range(self.n_features))
-        leaves = self._predictor.apply(_input.to_core(rows), runner())
-        return renumbered(leaves, [self._rust_tree])[:, 0]
+        return self._predictor.apply(_input.to_core(rows), runner)
 
     def predict(self, X: Table) -> Array:
         """Look up the `value` of the leaf that each sample reaches.
@@ -286,7 +293,7 @@ class Tree:
         indicator : sparse matrix of shape (n_samples, node_count)
             A CSR matrix with a 1 at each node from the root to the leaf that `apply` gives.
         """
-        return path_indicator(self._rust_tree, self.apply(X))
+        return path_indicator([self._rust_tree], self._leaves_in_preorder(X), runner())[0]
 
     def compute_feature_importances(self, normalize: bool = True) -> Array:
         """Compute the decrease in impurity that is due to each feature.

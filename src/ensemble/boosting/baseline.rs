@@ -1,7 +1,7 @@
 //! The base scores: the constant that minimises the loss, from which boosting starts.
 
 use super::loss::{CustomLoss, Loss, POISSON_DOMAIN};
-use super::quantile::{Definition, mean_of, quantile, weighted_values};
+use super::quantile::{Definition, quantile, weighted_values};
 use crate::data::Weights;
 use crate::simd::vector::l2_norm;
 use crate::{Error, MatrixView, Result, memory};
@@ -13,25 +13,32 @@ const MAX_EVALUATIONS: usize = 100;
 const GRADIENT_TOLERANCE: f64 = 1e-9;
 
 pub(super) fn base_scores(loss: Loss, y: &[f64], weights: Weights) -> Result<Vec<f64>> {
-    let mut targets = weighted_values(y.len(), weights, |row| y[row])?;
-    let mean = |targets: &[(f64, f64)]| {
+    let rows = (0..y.len()).filter(|&row| weights.get(row) > 0.0);
+    let targets = rows.map(|row| (y[row], weights.get(row)));
+    let mean = || {
+        let total = weights.total(y.len());
+        let mean_from = |origin: f64| -> f64 {
+            targets.clone().map(|(y, weight)| weight / total * (y - origin)).sum()
+        };
         // The second pass adds what the first lost to rounding, which an offset makes large.
-        let rough = mean_of(targets, |y| y);
-        rough + mean_of(targets, |y| y - rough)
+        let rough = mean_from(0.0);
+        rough + mean_from(rough)
+    };
+    let quantile_at = |level: f64| -> Result<f64> {
+        let mut targets = weighted_values(y.len(), weights, |row| y[row])?;
+        Ok(quantile(&mut targets, level, Definition::Interpolated))
     };
     let log_odds = |p: f64| bounded_ln(p) - bounded_ln(1.0 - p);
 
     Ok(vec![match loss {
-        Loss::SquaredError => mean(&targets),
-        Loss::AbsoluteError | Loss::Huber(_) => {
-            quantile(&mut targets, 0.5, Definition::Interpolated)
-        }
-        Loss::Quantile(level) => quantile(&mut targets, level, Definition::Interpolated),
-        Loss::Poisson if mean(&targets) <= 0.0 => Err(Error::Input(POISSON_DOMAIN.into()))?,
-        Loss::Poisson | Loss::Gamma => mean(&targets).ln(),
-        Loss::LogLoss { n_classes: 2 } => log_odds(mean(&targets)),
-        Loss::Exponential => 0.5 * log_odds(mean(&targets)),
-        Loss::LogLoss { n_classes } => return centered_log_priors(&targets, n_classes),
+        Loss::SquaredError => mean(),
+        Loss::AbsoluteError | Loss::Huber(_) => quantile_at(0.5)?,
+        Loss::Quantile(level) => quantile_at(level)?,
+        Loss::Poisson if mean() <= 0.0 => Err(Error::Input(POISSON_DOMAIN.into()))?,
+        Loss::Poisson | Loss::Gamma => mean().ln(),
+        Loss::LogLoss { n_classes: 2 } => log_odds(mean()),
+        Loss::Exponential => 0.5 * log_odds(mean()),
+        Loss::LogLoss { n_classes } => return centered_log_priors(targets, n_classes),
         Loss::Custom(custom) => return minimize_constant(custom, y, weights),
     }])
 }
@@ -41,9 +48,12 @@ fn bounded_ln(probability: f64) -> f64 {
     probability.max(f64::EPSILON).ln()
 }
 
-fn centered_log_priors(targets: &[(f64, f64)], n_classes: usize) -> Result<Vec<f64>> {
+fn centered_log_priors(
+    targets: impl Iterator<Item = (f64, f64)>,
+    n_classes: usize,
+) -> Result<Vec<f64>> {
     let mut scores: Vec<f64> = memory::zeros(n_classes)?;
-    for &(label, weight) in targets {
+    for (label, weight) in targets {
         scores[label as usize] += weight;
     }
     let total: f64 = scores.iter().sum();

@@ -250,6 +250,9 @@ fn custom_hessian_unit(scores: &Scores, weights: Weights, ctx: Context) -> Resul
 /// How far small weights, or small counts under the Poisson loss, scale a row's Hessian down from
 /// its usual size. Limits on the Hessians shrink with it, so that units decide nothing.
 pub(super) fn hessian_unit(loss: Loss, y: &[f64], weights: Weights) -> f64 {
+    if weights.as_slice().is_none() && !matches!(loss, Loss::Poisson) {
+        return 1.0;
+    }
     let rows = (0..y.len()).filter(|&row| weights.get(row) > 0.0);
     let size = |row: usize| weights.get(row) * if let Loss::Poisson = loss { y[row] } else { 1.0 };
     (rows.clone().map(size).sum::<f64>() / rows.count() as f64).min(1.0)

@@ -22,7 +22,7 @@ pub(crate) fn grow_trees(
     seeds: &[u64],
     ctx: Context,
 ) -> Result<Vec<DecisionTree>> {
-    let grower = Grower::new(problem, params, ctx.subtask(RANKING_FRACTION))?;
+    let grower = Grower::new(problem, params, seeds.len(), ctx.subtask(RANKING_FRACTION))?;
     let n_rows = problem.x.n_rows();
     let weights = Weights::new(problem.weights, n_rows)?;
     let n_draws = bootstrap.map_or(n_rows, |bootstrap| bootstrap.n_draws(problem));

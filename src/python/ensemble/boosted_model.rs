@@ -6,7 +6,8 @@ use crate::ensemble::boosting::{self, Link, Model};
 use crate::python::convert::{Array, NumpyData, NumpyMatrix, owned_matrix};
 use crate::python::error::unknown_option;
 use crate::python::runner::Runner;
-use crate::python::tree::Tree;
+use crate::python::tree::{Tree, run_on_queries};
+use crate::python::unconverted::Queries;
 use crate::tree::model::Predictor;
 use crate::{Context, Matrix, Result, memory};
 
@@ -132,9 +133,8 @@ impl BoostedPredictor {
     }
 
     /// The index of the leaf that each row reaches in each tree.
-    fn apply(&self, py: Python, x: NumpyData, runner: Runner) -> PyResult<Matrix<i64>> {
-        let x = x.data()?;
-        runner.run(py, |ctx| self.predictor.apply(x, ctx))
+    fn apply(&self, x: Queries, make_runner: &Bound<PyAny>) -> PyResult<Matrix<i64>> {
+        run_on_queries(&self.predictor, x, make_runner, Predictor::apply)
     }
 }
 

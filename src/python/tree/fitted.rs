@@ -5,7 +5,7 @@ use pyo3::types::PyType;
 
 use super::compact::Compact;
 use super::problem::{criterion_name, named_criterion};
-use crate::python::convert::{Array, NumpyVector, values};
+use crate::python::convert::{Array, NumpyMatrix, matrix};
 use crate::python::runner::Runner;
 use crate::tree::model::{Node, Split};
 use crate::tree::{self, DecisionTree, Flat};
@@ -81,11 +81,13 @@ struct PruningPath {
     impurities: Array<f64>,
 }
 
-/// The nodes on some paths from the root, laid out as the rows of a CSR matrix are.
+/// The nodes on some paths from the root, as a CSR matrix, and each tree's first column.
 #[derive(IntoPyObject)]
-struct DecisionPaths {
-    indices: Array<i64>,
+pub(super) struct DecisionPaths {
+    data: Array<i64>,
+    indices: Array<i32>,
     indptr: Array<i64>,
+    offsets: Array<i64>,
 }
 
 /// A fitted tree and its criterion.
@@ -227,18 +229,6 @@ impl Tree {
         let path = runner.run(py, |ctx| tree::pruning_path(&self.0, ctx))?;
         Ok(PruningPath { ccp_alphas: Array(path.ccp_alphas), impurities: Array(path.impurities) })
     }
-
-    /// The nodes from the root to each of `leaves`.
-    fn decision_paths(
-        &self,
-        py: Python,
-        leaves: NumpyVector<i64>,
-        runner: Runner,
-    ) -> PyResult<DecisionPaths> {
-        let leaves = values(&leaves)?;
-        let paths = runner.run(py, |ctx| self.0.tree().decision_paths(leaves, ctx))?;
-        Ok(DecisionPaths { indices: Array(paths.indices), indptr: Array(paths.indptr) })
-    }
 }
 
 impl Tree {
@@ -256,6 +246,25 @@ pub(super) fn mean_importances(
 ) -> PyResult<Array<f64>> {
     let trees: Vec<_> = trees.iter().map(|tree| &tree.0).collect();
     runner.run(py, |ctx| tree::mean_importances(&trees, ctx)).map(Array)
+}
+
+/// The nodes from the root to each of `leaves`, which has a column in preorder for each tree.
+#[pyfunction]
+pub(super) fn decision_paths(
+    py: Python,
+    trees: Vec<PyRef<Tree>>,
+    leaves: NumpyMatrix<i64>,
+    runner: Runner,
+) -> PyResult<DecisionPaths> {
+    let trees: Vec<_> = trees.iter().map(|tree| &tree.0).collect();
+    let leaves = matrix(&leaves)?;
+    let paths = runner.run(py, |ctx| tree::decision_paths(&trees, leaves, ctx))?;
+    Ok(DecisionPaths {
+        data: Array(paths.ones),
+        indices: Array(paths.indices),
+        indptr: Array(paths.indptr),
+        offsets: Array(paths.offsets),
+    })
 }
 
 fn unless_empty<T>(entries: Vec<T>) -> Option<Vec<T>> {

@@ -15,7 +15,7 @@ mod problem;
 use pyo3::prelude::*;
 
 pub(super) use self::fitted::Tree;
-pub(super) use self::predictor::{Predictor, is_brief};
+pub(super) use self::predictor::{Predictor, is_brief, run_on_queries};
 pub(super) use self::problem::{NumpyTargets, TreeParams, TreeProblem};
 use super::runner::Runner;
 use crate::tree;
@@ -41,7 +41,7 @@ pub(super) mod module {
     #[pymodule_export]
     use super::explainer::Explainer;
     #[pymodule_export]
-    use super::fitted::mean_importances;
+    use super::fitted::{decision_paths, mean_importances};
     #[pymodule_export]
     use super::linked::from_linked;
     #[pymodule_export]

@@ -311,8 +311,9 @@ impl FeatureSearcher<'_> {
         let mut node = self.node;
         node.constraints.monotonic = params.monotonic.get(feature).copied().unwrap_or(0);
 
-        let column = &ranks.columns[feature];
+        let column = ranks.columns.get(feature);
         if params.method == Method::Best
+            && let Some(column) = column
             && let Some(bytes) = column.numeric_bytes()
             && HistogramSearch::suits_bytes(node, column.n_values)
         {
@@ -332,8 +333,10 @@ impl FeatureSearcher<'_> {
                 feature_rng(self.seed, feature),
                 scalar,
             )?
-        } else {
+        } else if let Some(column) = column {
             scalar.best_contender(node, column, keys)?.map(|split| split.on_feature(feature))
+        } else {
+            scalar.best_split(node, keys)?.map(|split| split.on_feature(feature))
         };
         Ok(FeatureOutcome::of(best))
     }

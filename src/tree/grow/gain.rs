@@ -18,6 +18,9 @@ use crate::simd::{Simd, SimdBase, SimdFloat};
 /// between the nodes that it covers and the cache that it takes.
 const TABULATED_WEIGHTS: u32 = 1 << 14;
 
+/// This many outputs are summed side by side, so that the compiler can put them in a vector.
+const OUTPUTS_PER_BLOCK: usize = 4;
+
 /// The weight on the right of a split. It is kept positive, whatever the rounding of `left_weight`.
 #[inline(always)]
 pub(super) fn right_weight(node_weight: f64, left_weight: f64) -> f64 {
@@ -80,6 +83,29 @@ impl SplitSums<f64> {
         poisson_deviance(excess, self.left_weight * mean)
             + poisson_deviance(-excess, self.right_weight * mean)
     }
+}
+
+/// The sum of [`SplitSums::squared_error_gain`] over several outputs, with one division for all.
+#[inline(always)]
+pub(super) fn squared_error_gains(
+    node_weight: f64,
+    left_weight: f64,
+    node_sums: &[f64],
+    left_sums: &[f64],
+) -> f64 {
+    let square =
+        |left_sum: f64, node_sum: f64| (left_sum * node_weight - left_weight * node_sum).powi(2);
+    let (left_blocks, left_rest) = left_sums.as_chunks::<OUTPUTS_PER_BLOCK>();
+    let (node_blocks, node_rest) = node_sums.as_chunks::<OUTPUTS_PER_BLOCK>();
+    let mut squares = [0.0; OUTPUTS_PER_BLOCK];
+    for (left, node) in left_blocks.iter().zip(node_blocks) {
+        for (index, sum) in squares.iter_mut().enumerate() {
+            *sum += square(left[index], node[index]);
+        }
+    }
+    let rest = left_rest.iter().zip(node_rest).map(|(&left, &node)| square(left, node));
+    let total = squares.iter().sum::<f64>() + rest.sum::<f64>();
+    total / (left_weight * right_weight(node_weight, left_weight) * node_weight)
 }
 
 /// Half the Poisson deviance of y = `mean + excess` from `mean`: y ln(y / mean) - excess.

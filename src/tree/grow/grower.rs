@@ -36,13 +36,19 @@ pub(crate) struct Grower<'a> {
 }
 
 impl<'a> Grower<'a> {
-    /// Checks the data and the settings, and ranks the columns.
-    pub fn new(problem: Problem<'a>, params: &'a Params, ctx: Context) -> Result<Self> {
+    /// Checks the data and the settings, and ranks the columns if that pays for `n_trees`.
+    pub fn new(
+        problem: Problem<'a>,
+        params: &'a Params,
+        n_trees: usize,
+        ctx: Context,
+    ) -> Result<Self> {
         params.check(problem)?;
         if let (Targets::Values(y), Criterion::SquaredError) = (problem.targets, params.criterion) {
             check_squares_survive(y, problem.weights)?;
         }
-        let ranks = Ranks::new(problem.x, problem.n_categories, needs_ranks(params), ctx)?;
+        let needs_ranks = needs_ranks(params, problem.x, n_trees);
+        let ranks = Ranks::new(problem.x, problem.n_categories, needs_ranks, ctx)?;
         let hashes = CategoryGuard::hash_rows(problem.x, problem.n_categories)?;
         Self::with_ranks(problem, params, Arc::new(ranks), &hashes, ctx)
     }
@@ -127,4 +133,41 @@ fn are_far(targets: MatrixView<f64>) -> bool {
         distances().all(|distance| MAX_OFFSET_IN_RANGES * distance < first.abs())
             && distances().any(|distance| distance > 0.0)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Matrix;
+    use crate::testing::{Hazard, table};
+
+    #[test]
+    fn a_tree_is_the_same_whether_or_not_its_table_is_ranked() -> Result<()> {
+        let ctx = Context::with_threads(1);
+        for (hazard, has_gaps) in Hazard::ALL.into_iter().zip([false, true].into_iter().cycle()) {
+            let mut x = table(hazard, 60, 200, 0);
+            if has_gaps {
+                x.values_mut().iter_mut().step_by(7).for_each(|value| *value = f64::NAN);
+            }
+            let labels = Matrix::from_fn(60, 1, |row, _| (row % 3) as u32);
+            let values = Matrix::from_fn(60, 2, |row, output| ((row + output) % 11) as f64);
+            let classes = Targets::Classes { labels: labels.view(), n_classes: &[3] };
+            for (criterion, targets) in [
+                (Criterion::Gini, classes),
+                (Criterion::Entropy, classes),
+                (Criterion::SquaredError, Targets::Values(values.view())),
+            ] {
+                let problem =
+                    Problem { x: x.view().into(), n_categories: &[], targets, weights: None };
+                let params = Params { criterion, max_features: 14, ..Params::default() };
+                let grow = |n_trees: usize| {
+                    let grower = Grower::new(problem, &params, n_trees, ctx)?;
+                    assert_eq!(grower.ranks.is_ranked(), n_trees > 1);
+                    grower.grow(&mut grower.builder(), std::iter::repeat_n(1.0, 60), 0, ctx)
+                };
+                assert_eq!(grow(1)?, grow(100)?, "{hazard:?} {criterion:?}");
+            }
+        }
+        Ok(())
+    }
 }

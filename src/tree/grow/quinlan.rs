@@ -337,7 +337,7 @@ mod tests {
                     let targets = stats.targets;
                     let problem =
                         Problem { x: x.view().into(), n_categories, targets, weights: None };
-                    let grower = Grower::new(problem, &params, *node.ctx).unwrap();
+                    let grower = Grower::new(problem, &params, 1, *node.ctx).unwrap();
                     let mut keys = NodeKeys::default();
                     grower.ranks.gather(0, node.samples, &[], &mut keys).unwrap();
 

@@ -41,7 +41,8 @@ impl<'a> TreeSeries<'a> {
         let targets = Targets::Values(MatrixView::new(&zeros, x.n_rows(), 1)?);
         params.check(Problem { x, n_categories, targets, weights: None })?;
 
-        let ranks = Arc::new(Ranks::new(x, n_categories, needs_ranks(&params), ctx)?);
+        let needs_ranks = allows_bins(&params) || needs_ranks(&params, x, usize::MAX);
+        let ranks = Arc::new(Ranks::new(x, n_categories, needs_ranks, ctx)?);
         let bins = match allows_bins(&params) {
             true => BinnedTable::new(&ranks, params.max_features, ctx)?,
             false => None,

@@ -14,6 +14,7 @@ use std::ops::Range;
 use super::gain::poisson_deviance;
 use super::node::NodeSample;
 use crate::data::weighted_median;
+use crate::simd::vectorized;
 use crate::tree::criterion::class_impurity;
 use crate::tree::{Criterion, Targets};
 use crate::{Result, memory};
@@ -63,6 +64,8 @@ pub(crate) struct NodeStats<'a> {
     slots: Vec<u32>,
     /// Each output's mean, or for absolute error its median. Empty for classification.
     pub centers: Vec<f64>,
+    /// Scratch for each output's weighted sum of squared residuals.
+    squares: Vec<f64>,
     /// The magnitude, for each unit of weight, of the terms from which gains are summed.
     gain_scale: f64,
     /// For Poisson deviance, the smallest weight times target that is not zero.
@@ -100,6 +103,7 @@ impl<'a> NodeStats<'a> {
             classes: memory::with_capacity(total_width)?,
             slots: memory::filled(NO_SLOT, total_width)?,
             centers: memory::with_capacity(widths.len())?,
+            squares: Vec::new(),
             gain_scale: 1.0,
             min_positive: 0.0,
             counts_positives: false,
@@ -238,10 +242,14 @@ impl<'a> NodeStats<'a> {
         self.totals.push(0.0);
 
         let n_outputs = self.n_outputs;
-        self.sum_output(samples, heaviest, |sample| sample.target)?;
-        for output in 1..n_outputs {
-            let target = |sample: &NodeSample| values[sample.row as usize * n_outputs + output];
-            self.sum_output(samples, heaviest, target)?;
+        if n_outputs > 1 && self.criterion == Criterion::SquaredError {
+            vectorized!(_simd => self.sum_outputs_by_row(values, samples, heaviest))?;
+        } else {
+            self.sum_output(samples, heaviest, |sample| sample.target)?;
+            for output in 1..n_outputs {
+                let target = |sample: &NodeSample| values[sample.row as usize * n_outputs + output];
+                self.sum_output(samples, heaviest, target)?;
+            }
         }
         self.totals[0] = self.weight;
 
@@ -297,9 +305,7 @@ impl<'a> NodeStats<'a> {
             loss -= total * total / self.weight;
         }
 
-        // An overflow can leave NaN or -∞, which must not pass for a loss of zero.
-        let loss = if loss.is_finite() { loss.max(0.0) } else { f64::INFINITY };
-        let impurity = loss / (self.weight * self.n_outputs as f64);
+        let impurity = checked_loss(loss) / (self.weight * self.n_outputs as f64);
         self.is_pure &= is_pure;
         self.impurity += impurity;
         self.gain_scale += match self.criterion {
@@ -311,6 +317,54 @@ impl<'a> NodeStats<'a> {
         };
         self.centers.push(center);
         self.totals.push(total);
+        Ok(())
+    }
+
+    /// As [`sum_output`](Self::sum_output), for all the outputs under squared error. It reads the
+    /// targets row by row, as they lie.
+    #[inline(always)]
+    fn sum_outputs_by_row(
+        &mut self,
+        values: &[f64],
+        samples: &[NodeSample],
+        heaviest: &NodeSample,
+    ) -> Result<()> {
+        let n_outputs = self.n_outputs;
+        let targets = |sample: &NodeSample| &values[sample.row as usize * n_outputs..][..n_outputs];
+        let origins = targets(heaviest);
+        self.weight = samples.iter().map(|sample| sample.weight).sum();
+        self.is_pure = samples.iter().all(|sample| targets(sample) == origins);
+        self.totals.resize(1 + n_outputs, 0.0);
+        if self.is_pure {
+            self.centers.extend_from_slice(origins);
+            return Ok(());
+        }
+
+        self.centers.resize(n_outputs, 0.0);
+        for sample in samples {
+            for ((sum, y), origin) in self.centers.iter_mut().zip(targets(sample)).zip(origins) {
+                *sum += sample.weight * (y - origin);
+            }
+        }
+        for (center, origin) in self.centers.iter_mut().zip(origins) {
+            *center = origin + *center / self.weight;
+        }
+
+        self.squares.clear();
+        memory::resize(&mut self.squares, n_outputs, 0.0)?;
+        for sample in samples {
+            let residuals = targets(sample).iter().zip(&self.centers).map(|(y, center)| y - center);
+            let sums = self.totals[1..].iter_mut().zip(&mut self.squares);
+            for ((total, squares), residual) in sums.zip(residuals) {
+                *total += sample.weight * residual;
+                *squares += sample.weight * (residual * residual);
+            }
+        }
+        for (total, squares) in self.totals[1..].iter().zip(&self.squares) {
+            let loss = checked_loss(squares - total * total / self.weight);
+            self.impurity += loss / (self.weight * n_outputs as f64);
+        }
+        self.gain_scale = self.impurity;
         Ok(())
     }
 
@@ -396,6 +450,17 @@ impl NodeStats<'_> {
         sample.weight * (sample.target - self.centers[0])
     }
 
+    /// What `sample` adds to the sum of each output of a regression.
+    #[inline(always)]
+    pub fn weighted_residuals(&self, sample: &NodeSample) -> impl Iterator<Item = f64> {
+        let Targets::Values(values) = self.targets else {
+            unreachable!("classes have no residuals")
+        };
+        let weight = sample.weight;
+        let targets = values.row(sample.row as usize).iter().zip(&self.centers);
+        targets.map(move |(target, center)| weight * (target - center))
+    }
+
     /// Whether a bin uses only two slots, as for one output with two classes or a regression.
     #[inline(always)]
     pub fn bins_are_pairs(&self) -> bool {
@@ -471,6 +536,12 @@ impl NodeStats<'_> {
     pub fn perfect_gain(&self) -> f64 {
         self.impurity * self.weight * self.n_outputs as f64 - 0.5 * self.tie_margin()
     }
+}
+
+/// An overflow can leave NaN or -∞, which must not pass for a loss of zero.
+#[inline(always)]
+fn checked_loss(loss: f64) -> f64 {
+    if loss.is_finite() { loss.max(0.0) } else { f64::INFINITY }
 }
 
 /// The weighted sums of some `residuals`, and of their `loss`.

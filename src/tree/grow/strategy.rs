@@ -4,9 +4,9 @@
 
 use super::ranks::Ranks;
 use super::search::{NodeView, SimdSortedSearch};
-use crate::Result;
 use crate::simd::sort::LANES;
 use crate::tree::{Criterion, Method, Params};
+use crate::{Data, Result};
 
 /// The most features that are planned together. Several vectors' worth leaves few lanes empty once
 /// they have been grouped by strategy. It is a heuristic.
@@ -18,6 +18,10 @@ pub(super) const MAX_TINY_SAMPLES: usize = 8;
 
 /// With fewer rows than this, any rank fits in 32 bits beside a position in a tiny node.
 const MAX_ROWS_FOR_TINY_SORT: usize = 1 << (u32::BITS - MAX_TINY_SAMPLES.ilog2());
+
+/// A node that ranks one of its own values takes about as long as the ranking of whole columns does
+/// for this many. It is a heuristic.
+const RANKED_VALUES_PER_SEARCHED_VALUE: usize = 2;
 
 /// How some features are searched.
 #[derive(Clone, Copy)]
@@ -39,9 +43,20 @@ fn allows_lanes(params: &Params) -> bool {
     params.monotonic.is_empty() && params.criterion != Criterion::AbsoluteError
 }
 
-/// Whether dense numeric features have to be ranked. Random thresholds read the values themselves.
-pub(super) fn needs_ranks(params: &Params) -> bool {
-    params.method != Method::Random || !allows_lanes(params)
+/// Whether random thresholds are drawn from the values of dense data, with no need for ranks.
+fn reads_values(params: &Params) -> bool {
+    params.method == Method::Random && allows_lanes(params)
+}
+
+/// Whether the columns of dense numbers are to be ranked, for growing `n_trees` on `x`.
+pub(super) fn needs_ranks(params: &Params, x: Data, n_trees: usize) -> bool {
+    if params.method != Method::Best {
+        return !reads_values(params);
+    }
+    let max_leaves = x.n_rows() / params.min_samples_leaf.max(1);
+    let depth = params.max_depth.min(max_leaves.max(2).ilog2() as usize);
+    let n_searched = params.max_features.saturating_mul(depth).saturating_mul(n_trees);
+    n_searched >= x.n_cols() / RANKED_VALUES_PER_SEARCHED_VALUE
 }
 
 /// Whether the settings allow large nodes to be searched by [bins](super::binned).
@@ -77,13 +92,13 @@ pub(super) fn plan(
         numeric = &buffer[..n_numeric];
     }
 
-    if !needs_ranks(params) && !ranks.x.is_sparse() {
+    if reads_values(params) && !ranks.x.is_sparse() {
         return numeric.chunks(LANES).try_for_each(|group| each(Strategy::Random, group));
     }
-    if !(ranks.is_dense_and_complete && allows_lanes(params)) {
+    if !(ranks.is_ranked() && ranks.is_dense_and_complete && allows_lanes(params)) {
         return numeric.chunks(1).try_for_each(|feature| each(Strategy::Scalar, feature));
     }
-    let can_sort_lanes = SimdSortedSearch::supports(node.stats);
+    let can_sort_lanes = SimdSortedSearch::supports(node.stats, node.samples.len());
     let is_tiny = node.samples.len() <= MAX_TINY_SAMPLES;
     if can_sort_lanes && is_tiny && ranks.x.n_rows() < MAX_ROWS_FOR_TINY_SORT {
         return numeric.chunks(LANES).try_for_each(|group| each(Strategy::SimdSorted, group));

@@ -13,14 +13,11 @@ use std::sync::Arc;
 use super::narrow::Narrow;
 use super::outputs::Outputs;
 use super::split::{Kind, Split, StoredNode};
-use crate::error::{check_overflow, require};
-use crate::{Context, Result, memory};
+use crate::error::check_overflow;
+use crate::{Result, memory};
 
 /// Nodes, values, categories and features each number fewer than this, to be indexed in 32 bits.
 pub(crate) const MAX_SIZE: usize = 1 << 31;
-
-/// The paths traced between two checks for cancellation. The value is a heuristic.
-const PATHS_PER_CHECK: usize = 256;
 
 /// A tree of splits with values at its leaves. A `TreeBuilder` makes one.
 #[derive(Debug, Clone, PartialEq)]
@@ -52,12 +49,6 @@ pub(super) enum NodeWeights {
     Counts,
     Whole(Narrow),
     Fractional(Vec<f64>),
-}
-
-/// The paths of some rows, as the index arrays of a CSR matrix of rows by nodes.
-pub(crate) struct DecisionPaths {
-    pub indices: Vec<i64>,
-    pub indptr: Vec<i64>,
 }
 
 impl Tree {
@@ -131,37 +122,6 @@ impl Tree {
             *payload = value.to_bits();
         }
         Ok(())
-    }
-
-    /// The nodes from the root down to each of `ends`.
-    pub(crate) fn decision_paths(&self, ends: &[i64], ctx: Context) -> Result<DecisionPaths> {
-        let mut indices = Vec::new();
-        // For each node, one more than the first row whose path ends there, or 0.
-        let mut first_rows: Vec<usize> = memory::zeros(self.n_nodes())?;
-        let mut indptr: Vec<i64> = memory::with_capacity(ends.len() + 1)?;
-        indptr.push(0);
-
-        for (row, &end) in ends.iter().enumerate() {
-            if row.is_multiple_of(PATHS_PER_CHECK) {
-                ctx.check_interrupt()?;
-            }
-            require((0..self.n_nodes() as i64).contains(&end), "the end of a path", "a node", end)?;
-
-            if let Some(first_row) = first_rows[end as usize].checked_sub(1) {
-                let path = indptr[first_row] as usize..indptr[first_row + 1] as usize;
-                memory::reserve(&mut indices, path.len())?;
-                indices.extend_from_within(path);
-            } else {
-                first_rows[end as usize] = row + 1;
-                // In preorder, `end` lies under the last child whose number does not exceed it.
-                let path = std::iter::successors(Some(self.root()), |node| {
-                    node.children().take_while(|child| child.index as i64 <= end).last()
-                });
-                memory::extend(&mut indices, path.map(|node| node.index as i64))?;
-            }
-            indptr.push(indices.len() as i64);
-        }
-        Ok(DecisionPaths { indices, indptr })
     }
 }
 

@@ -19,6 +19,7 @@ from mlrs.ensemble._boosting.base import Boosting
 from mlrs.ensemble._boosting.dataset import Dataset, hold_out
 from mlrs.ensemble._boosting.ensemble import Ensemble
 from mlrs.tree import DecisionTreeRegressor, _params
+from mlrs.tree._base import read_unconverted
 from mlrs.tree._structure import renumbered
 
 if TYPE_CHECKING:
@@ -247,7 +248,7 @@ class ExactBoosting(MetaEstimatorMixin, Boosting):
         """The leaf of each row, stage and score, as floats, which is how scikit-learn has them."""
         self._check_fitted("_ensemble")
         ensemble = self._current_ensemble()
-        leaves = ensemble.predictor.apply(_input.to_core(_table.read(self, X)), runner())
+        leaves = ensemble.predictor.apply(read_unconverted(self, X), runner)
         leaves = renumbered(leaves, ensemble.trees)
         return leaves.reshape(-1, ensemble.n_stages, ensemble.n_scores).astype(np.float64)
 

@@ -23,7 +23,8 @@ struct Bin {
     rows_end: u32,
 }
 
-/// The bins of one column, of which the last is for missing values. A categorical one has none.
+/// The bins of one column, of which the last is for missing values. One that is categorical
+/// or constant has none.
 #[derive(Default)]
 pub(super) struct BinnedColumn {
     bins: Vec<Bin>,
@@ -35,6 +36,8 @@ pub(super) struct BinnedColumn {
     pub dominant_bin: Option<usize>,
     /// The number of rows outside the dominant bin.
     pub n_listed: usize,
+    /// Whether every row has the dominant rank.
+    pub is_constant: bool,
 }
 
 impl BinnedColumn {
@@ -45,6 +48,9 @@ impl BinnedColumn {
         let mut counts: Vec<u32> = memory::zeros(column.n_values as usize + 1)?;
         column.for_each_listed(|_, rank| counts[rank as usize] += 1);
         let n_listed = counts.iter().map(|&count| count as usize).sum();
+        if n_listed == 0 {
+            return Ok(Self { is_constant: true, ..Self::default() });
+        }
         let mut binned = Self { n_listed, ..Self::default() };
 
         // Each rank's count becomes the index of its next row in `sorted_rows`.

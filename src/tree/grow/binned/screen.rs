@@ -162,6 +162,9 @@ impl<'a> Screen<'a> {
 
     #[inline(always)]
     fn survey(&self, column: &BinnedColumn, min_gain: f64) -> Survey {
+        if column.is_constant {
+            return Survey::Constant;
+        }
         let bins = &self.histogram.bins[column.span()];
         if let Some(dominant) = column.dominant_bin.map(|index| bins[index]) {
             if dominant.count == self.histogram.total.count {

@@ -10,7 +10,7 @@ use super::column::BinnedColumn;
 use crate::simd::{Simd, SimdBase, load_then_store, prefetch_line, vectorized};
 use crate::tree::grow::moments::{MomentHistogram, Moments};
 use crate::tree::grow::node::NodeSample;
-use crate::tree::grow::ranks::Ranks;
+use crate::tree::grow::ranks::{ByFeature, Ranks};
 use crate::{Context, Data, Result, memory};
 
 /// The features in a dense group, and the bins that a row of a sparse group lists together. Rows
@@ -62,7 +62,7 @@ struct Group {
 }
 
 pub(crate) struct BinnedTable {
-    pub(super) columns: Vec<BinnedColumn>,
+    pub(super) columns: ByFeature<BinnedColumn>,
     groups: Vec<Group>,
     /// The bins of all the columns. Unlike the spare ones, they do not depend on the threads.
     pub(super) n_bins: usize,
@@ -77,15 +77,17 @@ impl BinnedTable {
     pub fn new(ranks: &Ranks, max_features: usize, ctx: Context) -> Result<Option<Self>> {
         let x = ranks.x;
         let ctx = ctx.for_work(WORK_TO_BIN * x.n_rows() * x.row_cost());
-        let tasks = ranks.columns.chunks(x.n_cols().div_ceil(TASKS_PER_THREAD * ctx.threads()));
+        let ranked = ranks.columns.items();
+        let tasks = ranked.chunks(ranked.len().div_ceil(TASKS_PER_THREAD * ctx.threads()));
         let parts =
             ctx.map(tasks, |part| memory::try_collect(part.iter().map(BinnedColumn::new)))?;
-        let mut columns = memory::collect(parts.into_iter().flatten())?;
+        let mut columns =
+            ranks.columns.with_items(memory::collect(parts.into_iter().flatten())?)?;
 
-        let n_listed: usize = columns.iter().map(|column| column.n_listed).sum();
+        let n_listed: usize = columns.items().iter().map(|column| column.n_listed).sum();
         let bins_per_row = n_listed.div_ceil(x.n_rows());
-        let n_bins = columns.iter().map(|column| column.span().len()).sum();
-        let min_samples = min_samples(&columns, x);
+        let n_bins = columns.items().iter().map(|column| column.span().len()).sum();
+        let min_samples = min_samples(columns.items(), x);
         let n_searched = (x.row_cost() * max_features.min(x.n_cols())).div_ceil(x.n_cols());
         let is_faster = (1..=VALUES_PER_SEARCHED_VALUE * n_searched).contains(&bins_per_row);
         if !is_faster || x.n_rows() < min_samples || n_bins > MAX_BINS {
@@ -189,8 +191,13 @@ fn min_samples(columns: &[BinnedColumn], x: Data) -> usize {
 
 /// Divides the numeric features into groups. Those that have a dominant bin make at most a group
 /// for each thread, since every group costs a pass over the samples however few bins they list.
-fn group_features(columns: &[BinnedColumn], n_rows: usize, ctx: Context) -> Result<Vec<Vec<u32>>> {
-    let numeric = (0..).zip(columns).filter(|(_, column)| !column.span().is_empty());
+fn group_features(
+    columns: &ByFeature<BinnedColumn>,
+    n_rows: usize,
+    ctx: Context,
+) -> Result<Vec<Vec<u32>>> {
+    let all = (0..columns.len()).map(|feature| (feature as u32, &columns[feature]));
+    let numeric = all.filter(|(_, column)| !column.span().is_empty());
     let sparse = numeric.clone().filter(|(_, column)| column.dominant_bin.is_some());
     let dense = numeric.filter(|(_, column)| column.dominant_bin.is_none());
 
@@ -212,7 +219,7 @@ fn group_features(columns: &[BinnedColumn], n_rows: usize, ctx: Context) -> Resu
 /// Lists the bins of one group row by row.
 struct Lister<'a> {
     ranks: &'a Ranks<'a>,
-    columns: &'a [BinnedColumn],
+    columns: &'a ByFeature<BinnedColumn>,
     features: &'a [u32],
     first_bin: usize,
     ctx: Context<'a>,

@@ -1,5 +1,7 @@
 //! The ranks of one column, in the narrowest type that holds them.
 
+use std::hint::select_unpredictable;
+
 use fearless_simd::u8x64;
 
 use super::keys::NodeKeys;
@@ -81,14 +83,10 @@ impl RankedColumn {
 
     /// Ranks a column that has `values` in some `rows`, and zero in the others.
     pub(super) fn sparse<T: Float>(rows: &[u32], values: &[T], ctx: Context) -> Result<Self> {
-        // Most columns of a hashed table are empty, and those allocate nothing.
-        let Ranking { mut ranks, n_distinct, distinct } = if values.is_empty() {
-            Ranking { ranks: Vec::new(), n_distinct: 1, distinct: Vec::new() }
-        } else {
-            let with_zero = memory::collect(values.iter().copied().chain([T::zero()]))?;
-            Ranking::new(&with_zero, size_of_val(values), ctx)?
-        };
-        let rank_of_zero = Some(ranks.pop().unwrap_or(0));
+        let with_zero = memory::collect(values.iter().copied().chain([T::zero()]))?;
+        let Ranking { mut ranks, n_distinct, distinct } =
+            Ranking::new(&with_zero, size_of_val(values), ctx)?;
+        let rank_of_zero = ranks.pop();
 
         Ok(Self {
             storage: Storage::Sparse { rows: memory::copy(rows)?, ranks },
@@ -193,14 +191,22 @@ fn category_code(value: f64, n_categories: u32, feature: usize) -> Result<u32> {
     }
 }
 
-/// A rank that over three quarters of a sample of the rows have. The `ranks` are below 256.
+/// A rank that over three quarters of a sample of the rows have.
 fn find_dominant_rank(ranks: &[u32]) -> Option<u32> {
     let sampled = ranks.iter().step_by(ranks.len().div_ceil(ROWS_SAMPLED));
-    let mut counts = [0u16; 256];
-    sampled.clone().for_each(|&rank| counts[rank as usize] += 1);
-    let most = counts.iter().copied().fold(0, u16::max);
-    let is_dominant = 4 * usize::from(most) > 3 * sampled.len();
-    is_dominant.then(|| counts.iter().position(|&count| count == most))?.map(|rank| rank as u32)
+    let is_dominant = |candidate: &u32| {
+        4 * sampled.clone().filter(|&rank| rank == candidate).count() > 3 * sampled.len()
+    };
+
+    // A rank that most rows have wins the vote of Boyer and Moore (1991).
+    let mut candidate = 0;
+    let mut lead = 0;
+    for &rank in sampled.clone() {
+        candidate = select_unpredictable(lead == 0, rank, candidate);
+        lead += 2 * i32::from(rank == candidate) - 1;
+    }
+    // The lead of a dominant rank is over half of the votes.
+    (2 * lead as usize > sampled.len()).then_some(candidate).filter(is_dominant)
 }
 
 /// Adds to `out` the `samples` whose rank in a column of bytes is not the `dominant` one.

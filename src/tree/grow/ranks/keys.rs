@@ -1,5 +1,6 @@
 //! The keys of a node's samples in one feature: their ranks, or numbers that stand in for those.
 
+use super::ranking::{ordered_bits, write_ranks};
 use crate::{Result, memory};
 
 /// A key for each sample of a node.
@@ -15,12 +16,26 @@ pub(crate) struct NodeKeys {
     pub implicit: Option<u32>,
     /// The key of a missing value. All others are smaller.
     pub missing: u32,
+    /// The scratch of [`rank`](Self::rank).
+    pub sorted: Vec<(u64, u32)>,
 }
 
 impl NodeKeys {
     /// Keys that are all listed.
     pub fn new(listed: Vec<u32>, missing: u32) -> Self {
         Self { listed, missing, ..Self::default() }
+    }
+
+    /// Makes the keys the ranks of the samples' `values` among themselves.
+    pub fn rank(&mut self, values: impl Iterator<Item = f64>) -> Result<()> {
+        let Self { listed, sorted, .. } = self;
+        sorted.clear();
+        memory::extend(sorted, values.map(ordered_bits).zip(0..))?;
+        sorted.sort_unstable_by_key(|&(bits, _)| bits);
+        memory::resize(listed, sorted.len(), 0)?;
+        self.missing = write_ranks(sorted, listed);
+        self.implicit = None;
+        Ok(())
     }
 
     /// The position of the sample whose key is `listed[entry]`.

@@ -55,20 +55,12 @@ impl Ranking {
 
         let max_kept = max_fitting_values(values.len(), max_bytes).max(MIN_KEPT_VALUES);
         let mut ranks = memory::zeros(rows.len())?;
+        let n_distinct = write_ranks(&sorted, &mut ranks);
         let mut distinct = Vec::new();
-        let mut n_distinct = 0;
-        for ties in sorted.chunk_by(|(a, _), (b, _)| a == b) {
-            ties.iter().for_each(|&(_, index)| ranks[index as usize] = n_distinct);
-            let (tied_bits, index) = ties[0];
-            if tied_bits != NAN_BITS {
-                n_distinct += 1;
-                if n_distinct as usize <= max_kept {
-                    memory::push(&mut distinct, value_at(index).f64())?;
-                }
-            }
-        }
-        if n_distinct as usize > max_kept {
-            distinct = Vec::new();
+        if n_distinct as usize <= max_kept {
+            let firsts = sorted.chunk_by(|(a, _), (b, _)| a == b).map(|ties| ties[0].1);
+            distinct = memory::with_capacity(n_distinct as usize)?;
+            distinct.extend(firsts.take(n_distinct as usize).map(|index| value_at(index).f64()));
         }
 
         if let Some(HashedValues { mut ids, .. }) = hashed {
@@ -79,8 +71,22 @@ impl Ranking {
     }
 }
 
+/// Writes the rank of each of the `sorted` entries, which are [`ordered_bits`] and an index into
+/// `ranks`. Returns the number of distinct values other than NaN.
+#[inline]
+pub(super) fn write_ranks(sorted: &[(u64, u32)], ranks: &mut [u32]) -> u32 {
+    let mut rank = 0;
+    let mut previous = sorted.first().map_or(NAN_BITS, |&(bits, _)| bits);
+    for &(bits, index) in sorted {
+        rank += u32::from(bits != previous);
+        previous = bits;
+        ranks[index as usize] = rank;
+    }
+    rank + u32::from(previous != NAN_BITS)
+}
+
 /// The number of distinct values that fit in `max_bytes` beside the ranks of `n_rows`.
-pub(super) fn max_fitting_values(n_rows: usize, max_bytes: usize) -> usize {
+fn max_fitting_values(n_rows: usize, max_bytes: usize) -> usize {
     // A rank is stored twice: in up to 2 or 4 bytes by column, and in about 2 or 3 by row.
     let bytes_per_rank = if n_rows > usize::from(u16::MAX) { 7 } else { 4 };
     let spare_bytes = max_bytes.saturating_sub(n_rows * bytes_per_rank);

@@ -4,7 +4,7 @@
 //! of all the columns together. Rounding keeps the order, so only values that have become equal are
 //! then sorted exactly.
 
-use super::ranking::{Ranking, max_fitting_values, ordered_bits};
+use super::ranking::{Ranking, ordered_bits, write_ranks};
 use crate::simd::sort::{BLOCK, KeyRow, LANES, sort_lanes};
 use crate::{Float, Result, memory};
 
@@ -16,6 +16,8 @@ pub(super) const MAX_SHORT_ROWS: usize = 1024;
 pub(super) struct SortedColumns {
     words: Vec<KeyRow>,
     row_bits: u32,
+    /// Scratch for one column's exact values and their rows.
+    entries: Vec<(u64, u32)>,
 }
 
 impl SortedColumns {
@@ -34,51 +36,37 @@ impl SortedColumns {
         }
         sort_lanes(&mut words);
         words.truncate(n_rows);
-        Ok(Self { words, row_bits })
+        Ok(Self { words, row_bits, entries: Vec::new() })
     }
 
-    /// The ranking of the column in a `lane`, which has these `values`. The distinct ones are kept
-    /// if they and the ranks fit in `max_bytes`.
-    pub fn ranking<T: Float>(
-        &self,
-        lane: usize,
-        values: &[T],
-        max_bytes: usize,
-    ) -> Result<Ranking> {
+    /// The ranking of the column in a `lane`, which has these `values`. The distinct ones are not
+    /// kept, since a node of so few samples soon finds a row that has one.
+    pub fn ranking<T: Float>(&mut self, lane: usize, values: &[T]) -> Result<Ranking> {
+        let Self { words, row_bits, entries } = self;
         let word = |words: &KeyRow| words.0[lane % LANES];
-        let row = |words: &KeyRow| word(words) as usize & ((1 << self.row_bits) - 1);
-        let mut ranks = memory::zeros(values.len())?;
-        let mut n_ranks = 0;
-        let mut run_entries = Vec::new();
+        let entry = |words: &KeyRow| {
+            let row = word(words) & ((1 << *row_bits) - 1);
+            (ordered_bits(values[row as usize].f64()), row)
+        };
+        entries.clear();
+        memory::extend(entries, words.iter().map(entry))?;
 
-        for run in self.words.chunk_by(|a, b| (word(a) ^ word(b)) >> self.row_bits == 0) {
-            if let [only] = run {
-                ranks[row(only)] = n_ranks;
-                n_ranks += 1;
-                continue;
+        // Each entry that is out of order lies in a run of equal keys, which is then sorted.
+        let key = |words: &KeyRow| word(words) >> *row_bits;
+        let mut next = 1;
+        while next < entries.len() {
+            if entries[next].0 < entries[next - 1].0 {
+                let own = key(&words[next]);
+                let start = words.partition_point(|words| key(words) < own);
+                next = words.partition_point(|words| key(words) <= own);
+                entries[start..next].sort_unstable_by_key(|&(bits, _)| bits);
             }
-            run_entries.clear();
-            let entries = run.iter().map(row).map(|row| (ordered_bits(values[row].f64()), row));
-            memory::extend(&mut run_entries, entries)?;
-            run_entries.sort_unstable_by_key(|&(bits, _)| bits);
-            for ties in run_entries.chunk_by(|(a, _), (b, _)| a == b) {
-                ties.iter().for_each(|&(_, row)| ranks[row] = n_ranks);
-                n_ranks += 1;
-            }
+            next += 1;
         }
 
-        let has_nan = self.words.last().is_some_and(|last| values[row(last)].f64().is_nan());
-        let n_distinct = n_ranks - u32::from(has_nan);
-        let mut distinct = Vec::new();
-        if n_distinct as usize <= max_fitting_values(values.len(), max_bytes) {
-            distinct = memory::zeros(n_ranks as usize)?;
-            ranks
-                .iter()
-                .zip(values)
-                .for_each(|(&rank, value)| distinct[rank as usize] = value.f64());
-            distinct.truncate(n_distinct as usize);
-        }
-        Ok(Ranking { ranks, n_distinct, distinct })
+        let mut ranks = memory::filled(0, values.len())?;
+        let n_distinct = write_ranks(entries, &mut ranks);
+        Ok(Ranking { ranks, n_distinct, distinct: Vec::new() })
     }
 }
 
@@ -106,13 +94,12 @@ mod tests {
             columns[1][..2].copy_from_slice(&[f64::MIN, f64::MAX]);
             columns[2].fill(f64::NAN);
 
-            let sorted = SortedColumns::new(&columns, n_rows)?;
+            let mut sorted = SortedColumns::new(&columns, n_rows)?;
             for (lane, values) in columns.iter().enumerate() {
-                let found = sorted.ranking(lane, values, usize::MAX)?;
+                let found = sorted.ranking(lane, values)?;
                 let expected = Ranking::new(values, usize::MAX, Context::default())?;
                 assert_eq!(found.ranks, expected.ranks, "{hazard:?}");
                 assert_eq!(found.n_distinct, expected.n_distinct);
-                assert_eq!(found.distinct, expected.distinct);
             }
         }
         Ok(())

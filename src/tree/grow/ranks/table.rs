@@ -2,37 +2,24 @@
 //!
 //! The ranks take no more memory than the data, unless that is small.
 
-use std::ops::Range;
-
 use fearless_simd::u32x8;
 
+use super::build::rank_columns;
+use super::by_feature::ByFeature;
 use super::column::{RankedColumn, Storage, list_byte_ranks, list_sparse_ranks};
 use super::keys::NodeKeys;
 use super::packed::{ConstantFeatures, PackedRows, VECTOR_BYTES};
-use super::ranking::Ranking;
-use super::short::{MAX_SHORT_ROWS, SortedColumns};
 use crate::data::{Row, typed};
-use crate::parallel::chunks;
 use crate::simd::sort::LANES;
 use crate::simd::{Simd, SimdBase};
 use crate::tree::grow::node::NodeSample;
-use crate::{Context, Data, Error, Float, MatrixView, Result, Rows, memory};
+use crate::{Context, Data, Error, Float, Result, memory};
 
 /// The bytes that the ranks may take even if the data is smaller. It is a heuristic.
 const MIN_MEMORY_BUDGET: usize = 48 << 20;
 
 /// A rough cost of ranking one value, from which the threads are chosen.
 const WORK_PER_VALUE: usize = 16;
-
-/// The bytes of each row that are copied out in one pass over the rows. It is a heuristic: a pass
-/// shares a cache line at each end with its neighbours, and holds this much for every row.
-const BYTES_PER_PASS: usize = 128;
-
-/// Heuristic sizes of the steps of ranking: the sparse columns in a task, the rows that are
-/// transposed together, and the rows between two checks for cancellation.
-const SPARSE_COLUMNS_PER_TASK: usize = 256;
-const ROWS_PER_TRANSPOSE: usize = 128;
-const ROWS_PER_CHECK: usize = 1 << 16;
 
 /// The samples whose ranks are read from eight columns before they are used. They are few enough
 /// for the vectors to stay in cache while their lanes are filled.
@@ -56,7 +43,7 @@ const MIN_SAMPLES_FOR_IMPLICIT_KEY: usize = 33;
 pub(crate) struct Ranks<'a> {
     pub x: Data<'a>,
     /// Empty if the data has not been ranked.
-    pub columns: Vec<RankedColumn>,
+    pub columns: ByFeature<RankedColumn>,
     /// Whether the data is dense, and no numeric column has missing values.
     pub is_dense_and_complete: bool,
     pub has_categories: bool,
@@ -80,32 +67,35 @@ impl<'a> Ranks<'a> {
             checked => checked.map(|()| true)?,
         };
         let has_categories = n_categories.iter().any(Option::is_some);
+        let unranked = Self {
+            x,
+            columns: ByFeature::new(Vec::new()),
+            is_dense_and_complete: is_complete && !x.is_sparse(),
+            has_categories,
+            two_valued: Vec::new(),
+            is_mostly_discrete: false,
+            packed: None,
+        };
         if !(x.is_sparse() || has_categories || needs_ranks) {
-            return Ok(Self {
-                x,
-                columns: Vec::new(),
-                is_dense_and_complete: is_complete,
-                has_categories,
-                two_valued: Vec::new(),
-                is_mostly_discrete: false,
-                packed: None,
-            });
+            return Ok(unranked);
         }
 
         let n_rows = x.n_rows();
         let ctx = ctx.for_work(WORK_PER_VALUE * n_rows * x.row_cost());
         let value_bytes = if x.is_f32() { size_of::<f32>() } else { size_of::<f64>() };
         let budget = (n_rows * x.n_cols()).saturating_mul(value_bytes).max(MIN_MEMORY_BUDGET);
-        let parts = typed!(x, rows => rank_columns(rows, n_categories, budget, ctx))?;
-        let mut columns = memory::with_capacity(x.n_cols())?;
-        parts.into_iter().for_each(|part| columns.extend(part));
+        let ranked = typed!(x, rows => rank_columns(rows, n_categories, budget, ctx))?;
+        if x.is_sparse() {
+            return Ok(Self { columns: ranked, ..unranked });
+        }
 
-        let packed = if x.is_sparse() || x.n_cols() > MAX_COLUMNS_PER_ROW * n_rows {
+        let columns = ranked.items();
+        let packed = if x.n_cols() > MAX_COLUMNS_PER_ROW * n_rows {
             None
         } else {
             let used: usize = columns.iter().map(RankedColumn::n_bytes).sum();
             let max_row_bytes = (budget.saturating_sub(used) / n_rows).max(VECTOR_BYTES);
-            PackedRows::new(&columns, n_rows, max_row_bytes, ctx)?
+            PackedRows::new(columns, n_rows, max_row_bytes, ctx)?
         };
 
         let two_valued_bits = |columns: &[RankedColumn]| {
@@ -117,13 +107,20 @@ impl<'a> Ranks<'a> {
             |column: &RankedColumn| !column.is_categorical && column.max_rank >= column.n_values;
         Ok(Self {
             x,
-            is_dense_and_complete: !x.is_sparse() && !columns.iter().any(lacks_numbers),
+            is_dense_and_complete: !columns.iter().any(lacks_numbers),
             has_categories,
             two_valued: memory::collect(columns.chunks(64).map(two_valued_bits))?,
             is_mostly_discrete: 2 * columns.iter().filter(is_discrete).count() > columns.len(),
-            columns,
+            columns: ranked,
             packed,
         })
+    }
+
+    /// Whether the columns have been ranked. If not, the ranks that a node gathers are among its
+    /// own samples.
+    #[inline(always)]
+    pub fn is_ranked(&self) -> bool {
+        !self.columns.items().is_empty()
     }
 
     /// Whether a feature has at most two ranks.
@@ -181,7 +178,9 @@ impl<'a> Ranks<'a> {
         position_of: &[u32],
         out: &mut NodeKeys,
     ) -> Result<()> {
-        let column = &self.columns[feature];
+        let Some(column) = self.columns.get(feature) else {
+            return self.gather_all(feature, samples, position_of, out);
+        };
         out.implicit = column.dominant_rank;
         out.missing = column.n_values;
         out.listed.clear();
@@ -211,6 +210,9 @@ impl<'a> Ranks<'a> {
         if self.x.is_sparse() {
             self.gather(feature, samples, position_of, out)?;
             return out.list_all(samples.len());
+        }
+        if !self.is_ranked() {
+            return typed!(self.x, x => out.rank(rows_of(samples).map(|row| x.row(row).get(feature))));
         }
         out.implicit = None;
         out.missing = self.columns[feature].n_values;
@@ -282,10 +284,15 @@ impl<'a> Ranks<'a> {
     /// The value of a `feature` in a `row` whose rank there is `rank`.
     #[inline(always)]
     pub fn value(&self, feature: usize, rank: u32, row: u32) -> f64 {
-        match self.columns[feature].values.get(rank as usize) {
-            Some(&value) => value,
+        match self.kept_value(feature, rank) {
+            Some(value) => value,
             None => typed!(self.x, rows => rows.row(row as usize).get(feature)),
         }
+    }
+
+    #[inline(always)]
+    fn kept_value(&self, feature: usize, rank: u32) -> Option<f64> {
+        self.columns.get(feature)?.values.get(rank as usize).copied()
     }
 
     /// The value of a `feature` that has `rank`. One of `samples`, whose ranks are `keys`, has it.
@@ -296,7 +303,7 @@ impl<'a> Ranks<'a> {
         samples: &[NodeSample],
         keys: &NodeKeys,
     ) -> f64 {
-        if let Some(&value) = self.columns[feature].values.get(rank as usize) {
+        if let Some(value) = self.kept_value(feature, rank) {
             return value;
         }
         let row = match keys.listed.iter().position(|&key| key == rank) {
@@ -325,87 +332,6 @@ fn clear_stored_bits<T: Float>(row: Row<T>, bits: &mut [u64]) {
             bits[column as usize / 64] &= !(1 << (column % 64));
         }
     }
-}
-
-/// Ranks all the columns in about `budget` bytes. Returns those of each task, in order.
-fn rank_columns<T: Float>(
-    x: Rows<T>,
-    n_categories: &[Option<u32>],
-    budget: usize,
-    ctx: Context,
-) -> Result<Vec<Vec<RankedColumn>>> {
-    match x {
-        Rows::Dense(x) => rank_dense_columns(x, n_categories, budget, ctx),
-        Rows::Sparse(x) => {
-            let by_column = x.transposed();
-            let rank = |feature: usize| {
-                let (rows, values) = by_column.view().row(feature);
-                RankedColumn::sparse(rows, values, ctx)
-            };
-            let tasks = chunks(x.n_cols(), SPARSE_COLUMNS_PER_TASK);
-            ctx.map(tasks, |features| memory::try_collect(features.map(rank)))
-        }
-    }
-}
-
-fn rank_dense_columns<T: Float>(
-    x: MatrixView<T>,
-    n_categories: &[Option<u32>],
-    budget: usize,
-    ctx: Context,
-) -> Result<Vec<Vec<RankedColumn>>> {
-    let n_rows = x.n_rows();
-    let n_cols = x.n_cols();
-    let n_passes = n_cols.div_ceil(BYTES_PER_PASS / size_of::<T>()).next_multiple_of(ctx.threads());
-    let column_ctx = if n_cols < ctx.threads() { ctx } else { ctx.serial() };
-    let max_bytes = budget / n_cols;
-
-    ctx.map_with(chunks(n_cols, n_cols.div_ceil(n_passes)), Vec::new, |copies, features| {
-        copy_columns(x, features.clone(), copies, ctx)?;
-        ctx.report_progress(features.len() as f64 / n_cols as f64);
-
-        let mut columns = memory::with_capacity(features.len())?;
-        for group in copies.chunks(LANES) {
-            let is_short = n_rows <= MAX_SHORT_ROWS;
-            let sorted = is_short.then(|| SortedColumns::new(group, n_rows)).transpose()?;
-            for (lane, values) in group.iter().enumerate() {
-                let feature = features.start + columns.len();
-                columns.push(if let Some(&Some(n_categories)) = n_categories.get(feature) {
-                    RankedColumn::categorical(values, n_categories, feature)?
-                } else if let Some(sorted) = &sorted {
-                    RankedColumn::dense(sorted.ranking(lane, values, max_bytes)?)?
-                } else {
-                    ctx.check_interrupt()?;
-                    RankedColumn::dense(Ranking::new(values, max_bytes, column_ctx)?)?
-                });
-            }
-        }
-        Ok(columns)
-    })
-}
-
-/// Makes `copies` the columns of some `features` of `x`.
-fn copy_columns<T: Float>(
-    x: MatrixView<T>,
-    features: Range<usize>,
-    copies: &mut Vec<Vec<T>>,
-    ctx: Context,
-) -> Result<()> {
-    copies.resize_with(features.len(), Vec::new);
-    for copy in &mut *copies {
-        copy.clear();
-        memory::reserve(copy, x.n_rows())?;
-    }
-    for rows in chunks(x.n_rows(), ROWS_PER_TRANSPOSE) {
-        if rows.end.is_multiple_of(ROWS_PER_CHECK) {
-            ctx.check_interrupt()?;
-        }
-        let block = &x.values()[rows.start * x.n_cols()..rows.end * x.n_cols()];
-        for (feature, copy) in features.clone().zip(&mut *copies) {
-            copy.extend(block.chunks_exact(x.n_cols()).map(|row| row[feature]));
-        }
-    }
-    Ok(())
 }
 
 #[cfg(test)]

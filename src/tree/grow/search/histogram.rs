@@ -323,7 +323,7 @@ mod tests {
     fn with_implicit_key(keys: &NodeKeys) -> NodeKeys {
         let entries = keys.listed.iter().copied().zip(0..).filter(|&(key, _)| key != 1);
         let (listed, positions) = entries.unzip();
-        NodeKeys { listed, positions, implicit: Some(1), missing: keys.missing }
+        NodeKeys { listed, positions, implicit: Some(1), ..NodeKeys::new(Vec::new(), keys.missing) }
     }
 
     #[test]

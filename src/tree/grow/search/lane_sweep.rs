@@ -1,11 +1,12 @@
 //! The sums of a split in each lane of a vector, kept up to date as samples move to its left side.
 
-use fearless_simd::{f64x2, f64x8};
+use fearless_simd::{f64x2, f64x4, f64x8};
 
 use crate::simd::sort::LANES;
 use crate::simd::{ExtractToken, Simd, SimdBase, SimdCombine, SimdFloat, SimdMask};
 use crate::tree::grow::gain::{SplitSums, gini_purity_lanes, right_weight_lanes};
-use crate::tree::grow::stats::NodeStats;
+use crate::tree::grow::node::NodeSample;
+use crate::tree::grow::stats::{BIN_ALIGNMENT, NodeStats};
 
 /// What the sweep needs of a sample, in units in which the node weighs about 1.
 #[derive(Clone, Copy, Default)]
@@ -82,6 +83,78 @@ impl<S: Simd> LaneSweep<S> for PairSweep<S> {
         sums.right_weight = right_weight_lanes(sums.node_weight, sums.left_weight);
         (sums.left_weight.min(sums.right_weight), sums.squared_error_gain(self.divisor))
     }
+}
+
+/// Some slots of a bin.
+pub(super) type Slots = [f64; BIN_ALIGNMENT];
+
+/// The sweep for the squared error of several outputs. Their sums are a vector for each lane.
+///
+/// A sample's *excess* is what it adds to a bin, less its share by weight of the node's bin. The
+/// gain is the squared length of the left side's excess, times a factor of the weights.
+pub(super) struct OutputsSweep<'a, S: Simd> {
+    node_weight: f64,
+    left_weight: f64x8<S>,
+    /// The excess of each sample in turn.
+    excesses: &'a [Slots],
+    /// The excess of the left side of each lane in turn.
+    left: &'a mut [Slots],
+}
+
+impl<'a, S: Simd> OutputsSweep<'a, S> {
+    /// `left` is zeros.
+    #[inline(always)]
+    pub fn new(simd: S, node_weight: f64, excesses: &'a [Slots], left: &'a mut [Slots]) -> Self {
+        Self { node_weight, left_weight: f64x8::splat(simd, 0.0), excesses, left }
+    }
+}
+
+/// Writes the excess of `sample`, with weights multiplied by `scale`, to a bin of zeros.
+#[inline(always)]
+pub(super) fn write_excess(stats: &NodeStats, sample: &NodeSample, scale: f64, bin: &mut [f64]) {
+    let share = sample.weight / stats.weight;
+    let slots = stats.target_slots();
+    let sums = stats.weighted_residuals(sample).zip(&stats.totals[slots.clone()]);
+    for (excess, (own, total)) in bin[slots].iter_mut().zip(sums) {
+        *excess = scale * (own - share * total);
+    }
+}
+
+impl<S: Simd> LaneSweep<S> for OutputsSweep<'_, S> {
+    #[inline(always)]
+    fn move_samples(
+        &mut self,
+        samples: &[ScaledSample],
+        positions: [usize; LANES],
+    ) -> (f64x8<S>, f64x8<S>) {
+        let simd = self.left_weight.token();
+        let [weight, _] = gather(simd, samples, positions);
+        self.left_weight += weight;
+
+        let len = self.left.len() / LANES;
+        let mut squares = [f64x4::splat(simd, 0.0); LANES];
+        for lane in 0..LANES {
+            let left = &mut self.left[lane * len..][..len];
+            for (sums, added) in left.iter_mut().zip(&self.excesses[positions[lane] * len..]) {
+                let sum = f64x4::load_array_ref(simd, sums) + f64x4::load_array_ref(simd, added);
+                sum.store_array(sums);
+                squares[lane] = sum.mul_add(sum, squares[lane]);
+            }
+        }
+        let [a, b, c, d, e, f, g, h] = squares;
+        let low = add_pairs(a.combine(b), c.combine(d));
+        let high = add_pairs(e.combine(f), g.combine(h));
+
+        let right_weight = right_weight_lanes(self.node_weight, self.left_weight);
+        let gain = add_pairs(low, high) * self.node_weight / (self.left_weight * right_weight);
+        (self.left_weight.min(right_weight), gain)
+    }
+}
+
+/// The sum of each two neighbours in `low`, and then in `high`.
+#[inline(always)]
+fn add_pairs<S: Simd>(low: f64x8<S>, high: f64x8<S>) -> f64x8<S> {
+    low.unzip_low(high) + low.unzip_high(high)
 }
 
 /// The sweep for the Gini impurity of more than two classes.

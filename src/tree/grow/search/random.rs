@@ -15,7 +15,7 @@ use super::scalar::ScalarSearch;
 use crate::data::typed;
 use crate::rng::Rng;
 use crate::simd::sort::LANES;
-use crate::simd::{Simd, SimdBase, SimdFloat, SimdMask, prefetch_line, vectorized};
+use crate::simd::{Select, Simd, SimdBase, SimdFloat, SimdMask, prefetch_line, vectorized};
 use crate::tree::grow::candidate::{FeatureOutcome, KeySplit, SplitCandidate, SplitKind};
 use crate::tree::grow::node::NodeSample;
 use crate::tree::grow::ranks::{NodeKeys, Ranks};
@@ -130,8 +130,9 @@ impl RandomSearch {
                 if let Some(kept) = kept.get_mut(position) {
                     values.store_array(kept);
                 }
-                min = values.min_precise(min);
-                max = values.max_precise(max);
+                // A comparison with NaN is false, so missing values change neither.
+                min = values.simd_lt(min).select(values, min);
+                max = values.simd_gt(max).select(values, max);
                 has_missing |= values.is_nan();
             },
         );
@@ -204,11 +205,15 @@ fn for_each_value_vector<S: Simd, T: Float>(
             }
         }
         let row = x.row(sample.row as usize);
-        let values = f64x8::from_fn(
-            simd,
-            #[inline(always)]
-            |lane| row[columns[lane]].f64(),
-        );
+        let values = if features.len() == 1 {
+            f64x8::splat(simd, row[columns[0]].f64())
+        } else {
+            f64x8::from_fn(
+                simd,
+                #[inline(always)]
+                |lane| row[columns[lane]].f64(),
+            )
+        };
         each(position, values);
     }
 }

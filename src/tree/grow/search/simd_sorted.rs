@@ -4,13 +4,15 @@
 //! the lanes together, and one sweep then scores every split of every feature. Neither step
 //! branches on the data. For m samples the cost is O(m log² m), with a small constant.
 //!
-//! It serves Gini impurity and squared error of one output, on numeric features that are dense and
-//! have no missing values.
+//! It serves squared error, and the Gini impurity of one output, on numeric features that are dense
+//! and have no missing values.
 
 use fearless_simd::{f64x8, i64x8, u32x8};
 
 use super::bucketed::BucketedSearch;
-use super::lane_sweep::{GiniSweep, LaneSweep, PairSweep, ScaledSample};
+use super::lane_sweep::{
+    GiniSweep, LaneSweep, OutputsSweep, PairSweep, ScaledSample, Slots, write_excess,
+};
 use super::node_view::NodeView;
 use crate::float::power_of_two_scale;
 use crate::simd::sort::{BLOCK, KeyRow, LANES, sort_lanes};
@@ -22,8 +24,12 @@ use crate::tree::Criterion;
 use crate::tree::grow::candidate::{FeatureOutcome, KeySplit};
 use crate::tree::grow::node::NodeSample;
 use crate::tree::grow::ranks::Ranks;
-use crate::tree::grow::stats::NodeStats;
+use crate::tree::grow::stats::{BIN_ALIGNMENT, NodeStats};
 use crate::{Result, memory};
+
+/// With several outputs, the most slots in the bins of a node's samples, so that they stay in the
+/// second-level cache. It is a heuristic.
+const MAX_EXCESS_SLOTS: usize = 1 << 17;
 
 /// The best split of the features in some lanes.
 #[derive(Clone, Copy)]
@@ -62,6 +68,9 @@ pub(crate) struct SimdSortedSearch {
     has_samples: bool,
     /// The weight of each class on the left, in each lane.
     left: Vec<[f64; LANES]>,
+    /// The buffers of an [`OutputsSweep`]. The first is filled when `samples` are.
+    excesses: Vec<Slots>,
+    left_excesses: Vec<Slots>,
 }
 
 /// The number of low bits of a word that hold a position.
@@ -71,9 +80,15 @@ fn position_bits(n_samples: usize) -> u32 {
 }
 
 impl SimdSortedSearch {
-    /// Whether this search serves the criterion and the outputs.
-    pub fn supports(stats: &NodeStats) -> bool {
-        stats.n_outputs == 1 && matches!(stats.criterion, Criterion::Gini | Criterion::SquaredError)
+    /// Whether this search serves the criterion and the outputs, in a node of `n_samples`.
+    pub fn supports(stats: &NodeStats, n_samples: usize) -> bool {
+        match stats.criterion {
+            Criterion::Gini => stats.n_outputs == 1,
+            Criterion::SquaredError => {
+                stats.n_outputs == 1 || n_samples * stats.n_outputs <= MAX_EXCESS_SLOTS
+            }
+            _ => false,
+        }
     }
 
     /// Whether the ranks of some `features` fit in a word beside a position, and are searched
@@ -86,7 +101,8 @@ impl SimdSortedSearch {
         // each sample, and unless it has buckets, for each distinct value. This one pays for the
         // sweep and the network.
         let cost_per_value = 20 + 3 * node.stats.bin_len();
-        let simd_cost = n_samples * (20 + bits.pow(2) as usize / 2);
+        let cost_of_outputs = node.stats.n_outputs - 1;
+        let simd_cost = n_samples * (20 + bits.pow(2) as usize / 2 + 4 * cost_of_outputs);
         let mut scalar_cost = 0;
         let mut rank_bits = 0;
         for &feature in features {
@@ -95,7 +111,7 @@ impl SimdSortedSearch {
             scalar_cost += if BucketedSearch::is_faster(node, column) {
                 600 + 6 * n_samples
             } else {
-                200 + 4 * n_samples + cost_per_value * n_values
+                200 + (4 + cost_of_outputs) * n_samples + cost_per_value * n_values
             };
             rank_bits |= column.max_rank;
         }
@@ -140,6 +156,9 @@ impl SimdSortedSearch {
         features: &[u32],
     ) -> Result<LaneOutcome> {
         self.reserve(node.samples.len(), node.stats.classes.len())?;
+        if node.stats.n_outputs > 1 {
+            self.prepare_excesses(node)?;
+        }
         Ok(self.dispatch(ranks, node, features))
     }
 
@@ -163,6 +182,23 @@ impl SimdSortedSearch {
         }
         self.left.clear();
         memory::reserve(&mut self.left, n_classes.next_power_of_two())
+    }
+
+    /// Empties the left sides, and for a new node writes the excesses of its samples.
+    fn prepare_excesses(&mut self, node: NodeView) -> Result<()> {
+        let NodeView { stats, samples, .. } = node;
+        let len = stats.bin_len() / BIN_ALIGNMENT;
+        self.left_excesses.clear();
+        memory::resize(&mut self.left_excesses, LANES * len, Slots::default())?;
+        if !self.has_samples {
+            self.excesses.clear();
+            memory::resize(&mut self.excesses, samples.len() * len, Slots::default())?;
+            let scale = power_of_two_scale(stats.weight);
+            for (sample, bin) in samples.iter().zip(self.excesses.chunks_exact_mut(len)) {
+                write_excess(stats, sample, scale, bin.as_flattened_mut());
+            }
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -210,6 +246,11 @@ impl SimdSortedSearch {
             samples: &self.samples[..1 << position_bits(n_samples)],
             scale,
         };
+        if stats.n_outputs > 1 {
+            let Self { excesses, left_excesses, .. } = self;
+            let sweep = OutputsSweep::new(simd, scale * stats.weight, excesses, left_excesses);
+            return sorted.sweep(simd, sweep);
+        }
         if stats.classes.len() <= 2 {
             return sorted.sweep(simd, PairSweep::new(simd, stats, scale));
         }
@@ -338,7 +379,7 @@ mod tests {
             let ranks = Ranks::new(x.view().into(), &[], true, Context::default())?;
 
             for_each_node(n_rows, |node| {
-                if !SimdSortedSearch::supports(node.stats) {
+                if !SimdSortedSearch::supports(node.stats, node.samples.len()) {
                     return;
                 }
                 search.start_node();

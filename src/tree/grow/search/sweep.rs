@@ -6,7 +6,9 @@
 use fearless_simd::f64x4;
 
 use crate::simd::{Simd, SimdBase, SimdFloat};
-use crate::tree::grow::gain::{SplitSums, entropy_purity, gini_purity, right_weight, x_log_x};
+use crate::tree::grow::gain::{
+    SplitSums, entropy_purity, gini_purity, right_weight, squared_error_gains, x_log_x,
+};
 use crate::tree::grow::node::NodeSample;
 use crate::tree::grow::stats::{BIN_ALIGNMENT, NodeStats};
 
@@ -312,6 +314,12 @@ impl<const POISSON: bool> Sweep for RegressionSweep<'_, POISSON> {
             self.left_sum += self.stats.weighted_residual(sample);
             return;
         }
+        if !POISSON {
+            self.left_weight += sample.weight;
+            self.left_sum += self.stats.weighted_residual(sample);
+            let residuals = self.stats.weighted_residuals(sample).skip(1);
+            return self.left_tail.iter_mut().zip(residuals).for_each(|(sum, own)| *sum += own);
+        }
         self.stats.for_each_contribution(
             sample,
             #[inline(always)]
@@ -332,11 +340,19 @@ impl<const POISSON: bool> Sweep for RegressionSweep<'_, POISSON> {
     fn gain(&self) -> f64 {
         let mut gain = self.output_gain(0, self.left_sum, self.node_sum);
 
-        // Only under Poisson deviance can counts follow the sums.
-        let n_sums = if POISSON { self.stats.n_outputs - 1 } else { self.left_tail.len() };
-        for (index, &left_sum) in self.left_tail[..n_sums].iter().enumerate() {
-            let node_sum = self.stats.totals[LEADING_SLOTS + index];
-            gain += self.output_gain(1 + index, left_sum, node_sum);
+        if !POISSON && self.left_tail.is_empty() {
+            return gain;
+        }
+
+        // Under Poisson deviance, counts may follow the sums.
+        let left_sums = &self.left_tail[..self.stats.n_outputs - 1];
+        let node_sums = &self.stats.totals[LEADING_SLOTS..][..left_sums.len()];
+        if !POISSON {
+            return gain
+                + squared_error_gains(self.node_weight, self.left_weight, node_sums, left_sums);
+        }
+        for (output, (&left_sum, &node_sum)) in (1..).zip(left_sums.iter().zip(node_sums)) {
+            gain += self.output_gain(output, left_sum, node_sum);
         }
         gain
     }

@@ -1,6 +1,7 @@
 //! The depth-first growth of a small node's subtree.
 
 use super::splitter::{SmallSplit, SmallSplitter, Threshold};
+use crate::tree::Method;
 use crate::tree::decision_tree::DecisionTreeBuilder;
 use crate::tree::grow::grower::Grower;
 use crate::tree::grow::node::{NodeSample, PendingNode, child_seed};
@@ -33,7 +34,9 @@ pub(crate) fn max_small_samples(grower: &Grower, stats: &NodeStats) -> usize {
         && !grower.stores_inner_nodes()
         && ranks.is_dense_and_complete
         && !ranks.has_categories
-        && SimdSortedSearch::supports(stats);
+        && (ranks.is_ranked() || params.method == Method::Random)
+        && stats.n_outputs == 1
+        && SimdSortedSearch::supports(stats, MAX_SAMPLES);
     if !is_served {
         return 0;
     }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::encoding::EncodedValue;
+use super::inputs::Inputs;
 use super::interleaved::{DenseRows, WalkScratch};
 use super::node::Leaf;
 use super::packing::PackedTrees;
@@ -19,14 +20,22 @@ const WALKS_PER_BATCH: usize = 256;
 /// Fewer walks than this are taken one at a time, since a group would be nearly all padding.
 const MIN_INTERLEAVED_WALKS: usize = 3;
 
+/// Sparse rows are written out together until they have this many values, which stay in the
+/// second-level cache. It is a heuristic.
+const VALUES_PER_SPARSE_GROUP: usize = 1 << 15;
+
+/// Clearing a stored value by itself costs about as much as filling this many with zeros. It is a
+/// heuristic.
+const ZEROS_PER_STORED_VALUE: usize = 8;
+
 /// One thread's buffers.
 #[derive(Default)]
 pub(super) struct BlockScratch {
     walks: WalkScratch,
-    /// All the rows of a dense block, or the current row of a sparse one.
+    /// All the rows of a dense block, or the current group of a sparse one.
     encoded: Vec<EncodedValue>,
-    /// The current row of a sparse block, written out. Between rows it is all zeros.
-    dense_row: Vec<f64>,
+    /// The current group of a sparse block's rows, written out. Between groups it is all zeros.
+    written_rows: Vec<f64>,
 }
 
 /// The event that a row, or a fraction of it, has reached a leaf.
@@ -42,6 +51,8 @@ pub(super) struct Arrival {
 /// Consecutive rows of a matrix, checked and ready to be walked.
 pub(super) struct Block<'a> {
     packed: &'a PackedTrees,
+    /// If the rows are sparse, the inputs that `packed` reads in place of their features.
+    inputs: Option<&'a Inputs>,
     x: Data<'a>,
     pub rows: Range<usize>,
     has_nan: bool,
@@ -49,25 +60,27 @@ pub(super) struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    /// Some `rows` of `x`, which hold no NaN unless `has_nan`.
+    /// Some `rows` of `x`, which hold no NaN unless `has_nan`. `inputs` are given if `x` is sparse.
     #[inline(always)]
     pub fn new(
         packed: &'a PackedTrees,
+        inputs: Option<&'a Inputs>,
         x: Data<'a>,
         rows: Range<usize>,
         has_nan: bool,
         scratch: &'a mut BlockScratch,
     ) -> Result<Self> {
         let n_encoded = packed.encoder.columns().len();
-        if x.is_sparse() {
-            memory::resize(&mut scratch.dense_row, x.n_cols(), 0.0)?;
-            memory::resize(&mut scratch.encoded, n_encoded, EncodedValue::default())?;
+        if inputs.is_some() {
+            let n_rows = sparse_group_len(packed).min(rows.len());
+            memory::resize(&mut scratch.written_rows, n_rows * packed.n_features, 0.0)?;
+            memory::resize(&mut scratch.encoded, n_rows * n_encoded, EncodedValue::default())?;
         } else if n_encoded > 0 {
             memory::resize(&mut scratch.encoded, rows.len() * n_encoded, EncodedValue::default())?;
             let out = &mut scratch.encoded;
             typed!(x, x => packed.encoder.encode_rows(dense_view(packed, x, rows.clone()), out));
         }
-        Ok(Self { packed, x, rows, has_nan, scratch })
+        Ok(Self { packed, inputs, x, rows, has_nan, scratch })
     }
 
     /// The selection of every row of the block.
@@ -98,34 +111,53 @@ impl<'a> Block<'a> {
         traversal: &Traversal,
         mut on_arrival: impl FnMut(Arrival),
     ) {
-        let BlockScratch { walks, encoded, dense_row } = &mut *self.scratch;
-        let encoder = &self.packed.encoder;
+        let BlockScratch { walks, encoded, written_rows } = &mut *self.scratch;
+        let packed = self.packed;
+        let encoder = &packed.encoder;
         let n_encoded = encoder.columns().len();
         let has_nan = self.has_nan;
 
-        if let Rows::Dense(_) = x {
-            let values = dense_view(self.packed, x, self.rows.clone());
+        let Some(inputs) = self.inputs else {
+            let values = dense_view(packed, x, self.rows.clone());
             let encoded = MatrixView::from_prefix(encoded, self.rows.len(), n_encoded);
             return traversal.run(DenseRows { values, encoded, has_nan }, rows, walks, on_arrival);
-        }
+        };
 
-        for row in rows.iter() {
-            let sparse_row = x.row(self.rows.start + row);
-            sparse_row.for_each(|column, value| dense_row[column] = value);
-            let values = MatrixView::from_prefix(dense_row, 1, self.packed.n_features);
-            encoder.encode_rows(values, encoded);
-            let encoded = MatrixView::from_prefix(encoded, 1, n_encoded);
+        let width = packed.n_features;
+        for positions in chunks(rows.len(), sparse_group_len(packed)) {
+            let group = rows.slice(positions);
+            let sparse_rows = || group.iter().map(|row| x.row(self.rows.start + row));
+            let written = &mut written_rows[..group.len() * width];
+            for (row, out) in sparse_rows().zip(written.chunks_exact_mut(width)) {
+                inputs.scatter(row, out, |value| value);
+            }
+            let values = MatrixView::from_prefix(written, group.len(), width);
+            encoder.encode_rows(values, &mut encoded[..group.len() * n_encoded]);
+            let encoded = MatrixView::from_prefix(encoded, group.len(), n_encoded);
 
             traversal.run(
                 DenseRows { values, encoded, has_nan },
-                &RowSelection::Range(0..1),
+                &RowSelection::Range(0..group.len()),
                 walks,
                 #[inline(always)]
-                |arrival| on_arrival(Arrival { row, ..arrival }),
+                |arrival| on_arrival(Arrival { row: group.get(arrival.row), ..arrival }),
             );
-            sparse_row.for_each(|column, _| dense_row[column] = 0.0);
+
+            for (row, out) in sparse_rows().zip(written.chunks_exact_mut(width)) {
+                if width <= ZEROS_PER_STORED_VALUE * row.values().len() {
+                    out.fill(0.0);
+                } else {
+                    inputs.scatter(row, out, |_| 0.0);
+                }
+            }
         }
     }
+}
+
+/// The most sparse rows that are written out together.
+#[inline(always)]
+fn sparse_group_len(packed: &PackedTrees) -> usize {
+    (VALUES_PER_SPARSE_GROUP / packed.n_features).clamp(1, WALKS_PER_BATCH)
 }
 
 /// Some rows of `x`, which is dense.

@@ -117,6 +117,19 @@ impl Encoder {
         &self.columns
     }
 
+    /// The same columns, each of the feature that `renumber` gives for its own. The result only
+    /// encodes rows, since its columns may be out of order.
+    pub fn with_features_renumbered(
+        &self,
+        mut renumber: impl FnMut(u32) -> Result<u32>,
+    ) -> Result<Self> {
+        let mut columns = memory::copy(&self.columns)?;
+        for column in &mut columns {
+            column.feature = renumber(column.feature)?;
+        }
+        Ok(Self { columns })
+    }
+
     /// The column and the payload of the packed node for `split`, if it can have one.
     pub fn pack(&self, split: Split) -> Option<(u32, u64)> {
         let column = self.columns.binary_search(&EncodedFeature::of(split)?).ok()?;

@@ -22,6 +22,10 @@ const GROUP_SIZE: usize = 12;
 /// that have ended, and shorter ones gather more often.
 const STEPS_PER_ROUND: usize = 3;
 
+/// On a long way down, a round is this fraction of the steps so far, which bounds both kinds of
+/// waste. It is a heuristic.
+const STEPS_SO_FAR_PER_STEP: usize = 8;
+
 /// The walks that one bit mask covers.
 const MASK_BITS: usize = u64::BITS as usize;
 
@@ -128,6 +132,7 @@ impl<T: Float> Batch<'_, T> {
         if has_general_nodes {
             self.pass_general_splits(walks);
         }
+        let mut n_steps_so_far = 0;
         while !walks.is_empty() {
             for group in walks.chunks_mut(GROUP_SIZE) {
                 if self.x.has_nan && !is_encoded {
@@ -143,7 +148,11 @@ impl<T: Float> Batch<'_, T> {
             unfinished.clear();
             vectorized!(_simd => gather_unfinished(nodes, walks, unfinished, ends));
             std::mem::swap(walks, unfinished);
-            n_steps = STEPS_PER_ROUND;
+            n_steps_so_far += n_steps;
+            // Walks stand still at a general split, so longer rounds would not take them further.
+            let long_round =
+                if has_general_nodes { 0 } else { n_steps_so_far / STEPS_SO_FAR_PER_STEP };
+            n_steps = STEPS_PER_ROUND.max(long_round);
         }
     }
 

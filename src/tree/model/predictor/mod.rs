@@ -7,8 +7,10 @@
 //! | file | job |
 //! | --- | --- |
 //! | `node` | the 16-byte packed node |
+//! | `listed` | the values of the leaves that a packed node cannot hold |
 //! | `encoding` | recodes a row, so that subset splits and missing values need no branch either |
 //! | `packing` | lays the trees out, and chooses how each is walked |
+//! | `inputs` | the features that the trees read, for rows that have to be written out |
 //! | `scalar` | one walk at a time, which can handle any split and any row |
 //! | `interleaved` | many walks at a time |
 //! | `block` | takes a block of dense or sparse rows down the trees |
@@ -17,7 +19,9 @@
 
 mod block;
 mod encoding;
+mod inputs;
 mod interleaved;
+mod listed;
 mod node;
 mod packing;
 mod predict;

@@ -24,7 +24,7 @@ use crate::tree::model::outputs::MAX_WIDTH;
 pub(super) struct PackedNode {
     /// The bits of the threshold; in an encoded tree, a sort key or a bit mask.
     pub payload: u64,
-    /// The index in the row of the value to compare. It is 0 in a terminal node.
+    /// The index in the row of the value to compare. A terminal node ignores its value.
     pub input: u32,
     pub first_child: u32,
 }

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::encoding::{EncodedFeature, Encoder};
+use super::listed::ListedValues;
 use super::node::{Leaf, LeafValues, PackedNode};
 use crate::error::require;
 use crate::tree::model::ensemble::Member;
@@ -74,16 +75,7 @@ pub(super) struct PackedTree {
     /// The column that an inline value is added to, and what it is multiplied by.
     column: usize,
     scale: f64,
-    /// The values of the leaves that are neither pure nor inline.
-    leaf_values: Vec<LeafValue>,
-}
-
-#[derive(Debug, Clone, Copy)]
-struct LeafValue {
-    /// The index of its leaf in the tree.
-    leaf: u32,
-    column: u32,
-    value: f64,
+    listed: Arc<ListedValues>,
 }
 
 /// A split that needs more than the branch-free step.
@@ -123,6 +115,44 @@ impl PackedTrees {
         Ok(Self { n_features, trees, nodes, missing_routes, encoder })
     }
 
+    /// A copy that reads the feature that `renumber` gives in place of each. Its rows end at
+    /// the largest of those.
+    pub fn with_features_renumbered(
+        &self,
+        mut renumber: impl FnMut(u32) -> Result<u32>,
+    ) -> Result<Self> {
+        let mut n_features = 1;
+        let mut renumber = |feature: u32| -> Result<u32> {
+            let renumbered = renumber(feature)?;
+            n_features = n_features.max(renumbered as usize + 1);
+            Ok(renumbered)
+        };
+
+        let mut nodes = memory::copy(&self.nodes)?;
+        let mut trees = memory::with_capacity(self.trees.len())?;
+        for tree in &self.trees {
+            if !tree.is_encoded {
+                for node in &mut nodes[tree.root as usize..][..tree.n_nodes()] {
+                    node.input = renumber(node.input)?;
+                }
+            }
+            let mut general_splits = memory::collect(tree.general_splits.iter().cloned())?;
+            for general in &mut general_splits {
+                general.split.feature = renumber(general.split.feature)?;
+            }
+            trees.push(PackedTree {
+                general_splits,
+                categories: memory::copy(&tree.categories)?,
+                payloads: tree.payloads.clone(),
+                listed: tree.listed.clone(),
+                ..*tree
+            });
+        }
+        let encoder = self.encoder.with_features_renumbered(renumber)?;
+        let missing_routes = memory::copy(&self.missing_routes)?;
+        Ok(Self { n_features, trees, nodes, missing_routes, encoder })
+    }
+
     /// The leaf at `position`.
     #[inline(always)]
     pub fn leaf(&self, position: u32) -> Leaf {
@@ -138,11 +168,7 @@ impl PackedTrees {
                 let PackedTree { payloads, column, scale, .. } = &self.trees[tree];
                 sums[*column] += fraction * (scale * f64::from_bits(payloads[index]));
             }
-            LeafValues::Listed(range) => {
-                for &LeafValue { column, value, .. } in &self.trees[tree].leaf_values[range] {
-                    sums[column as usize] += fraction * value;
-                }
-            }
+            LeafValues::Listed(range) => self.trees[tree].listed.add_to(range, fraction, sums),
         }
     }
 
@@ -151,7 +177,7 @@ impl PackedTrees {
     pub fn leaf_index(&self, tree: usize, leaf: Leaf) -> usize {
         match leaf.values() {
             LeafValues::Pure { index, .. } | LeafValues::Inline { index } => index,
-            LeafValues::Listed(range) => self.trees[tree].leaf_values[range.start].leaf as usize,
+            LeafValues::Listed(range) => self.trees[tree].listed.leaf_index(range),
         }
     }
 }
@@ -214,6 +240,8 @@ impl PackingTask<'_> {
             ..PackedTree::default()
         };
 
+        let mut listed = ListedValues::for_outputs(tree.outputs());
+
         // Positions are given out to a node's children when the node is packed. Until its own turn,
         // a node's position waits here, where the next node's is on top.
         let mut pending = vec![root];
@@ -229,7 +257,7 @@ impl PackingTask<'_> {
 
             let mut missing_route = 0;
             let packed_node = match node.split() {
-                None => PackedNode::leaf(position, packed.add_leaf_values(node, tree)?),
+                None => PackedNode::leaf(position, leaf_values(node, member, &mut listed)?),
                 Some(split @ Split::Threshold { feature, threshold, missing }) if !is_encoded => {
                     missing_route = missing as u8;
                     if missing == Missing::Shared {
@@ -256,6 +284,7 @@ impl PackingTask<'_> {
             missing_routes[offset] = missing_route;
         }
 
+        packed.listed = Arc::new(listed);
         let mean_depth = (n_steps / u64::from(tree.root().n_samples())) as usize;
         packed.typical_depth = mean_depth.min(MAX_TYPICAL_DEPTH);
         packed.is_interleaved = n_general_steps as f64 <= MAX_GENERAL_FRACTION * n_steps as f64;
@@ -267,6 +296,10 @@ impl PackingTask<'_> {
 }
 
 impl PackedTree {
+    pub fn n_nodes(&self) -> usize {
+        self.payloads.len()
+    }
+
     /// The position of the child that a row goes to at `general`, one of this tree's general
     /// splits, or `None` if the row is shared. `value_of` gives the row's value of a feature.
     #[inline(always)]
@@ -299,33 +332,21 @@ impl PackedTree {
         memory::push(&mut self.general_splits, general)?;
         Ok(self.general_splits.len() as u32 - 1)
     }
+}
 
-    /// The prediction of a `leaf` of `tree`. It is stored only if it is neither pure nor inline,
-    /// and is then scaled, and moved to the column that the tree feeds.
-    #[inline(always)]
-    fn add_leaf_values(&mut self, leaf: Node, tree: &Tree) -> Result<LeafValues> {
-        let index = leaf.index();
-        match (leaf.stored().inline_value(), tree.outputs().are_classes()) {
-            (Some((0, _)), false) => return Ok(LeafValues::Inline { index }),
-            (Some((class, weight)), true) if weight == leaf.weight() && self.scale == 1.0 => {
-                return Ok(LeafValues::Pure { index, column: self.column + class as usize });
-            }
-            _ => {}
+/// The prediction of a `leaf` of `member`. It is added to `listed` only if it is neither pure nor
+/// inline.
+#[inline(always)]
+fn leaf_values(leaf: Node, member: Member, listed: &mut ListedValues) -> Result<LeafValues> {
+    let index = leaf.index();
+    let column = member.column.unwrap_or(0);
+    Ok(match (leaf.stored().inline_value(), member.tree.outputs().are_classes()) {
+        (Some((0, _)), false) => LeafValues::Inline { index },
+        (Some((class, weight)), true) if weight == leaf.weight() && member.scale == 1.0 => {
+            LeafValues::Pure { index, column: column + class as usize }
         }
-
-        let start = self.leaf_values.len();
-        let listed = |(column, value): (u32, f64)| LeafValue {
-            leaf: index as u32,
-            column: self.column as u32 + column,
-            value: self.scale * value,
-        };
-        memory::extend(&mut self.leaf_values, leaf.prediction().map(listed))?;
-        // A leaf of no values lists a zero, by which its index is known.
-        if self.leaf_values.len() == start {
-            memory::push(&mut self.leaf_values, listed((0, 0.0)))?;
-        }
-        Ok(LeafValues::Listed(start..self.leaf_values.len()))
-    }
+        _ => LeafValues::Listed(listed.push(leaf, column, member.scale)?),
+    })
 }
 
 #[cfg(test)]

@@ -1,19 +1,22 @@
 //! Splits the rows into blocks for the threads, and combines the leaves that each row reaches.
 
+use std::convert::identity;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::block::{Arrival, Block, BlockScratch};
+use super::inputs::{Inputs, any_infinite, has_infinity};
 use super::packing::PackedTrees;
 use super::scalar::SharedRows;
 use super::scan::{self, Scanner};
-use crate::data::{RowSelection, typed};
+use crate::data::{Number, RowSelection, Unconverted, typed};
 use crate::error::{require, require_size};
 use crate::parallel::chunks;
 use crate::simd::vector::argmax;
 use crate::simd::vectorized;
 use crate::tree::model::ensemble::{Aggregation, Ensemble};
 use crate::tree::model::outputs::Outputs;
-use crate::{Context, Data, Float, Matrix, Result, memory};
+use crate::{Context, Data, Matrix, Result, memory};
 
 /// The most steps and sums in a block of rows. Cancellation is seen between blocks, and this is
 /// some 50 ms, or 32 MiB.
@@ -30,11 +33,14 @@ const MAX_BLOCK_ROWS: usize = 1024;
 /// A rough cost of one walk, from which the number of threads is chosen.
 const WORK_PER_WALK: usize = 100;
 
+/// Likewise for writing out a stored value of a sparse row.
+const WORK_PER_SPARSE_VALUE: usize = 8;
+
 /// Rough costs of a step and of the rest of a walk, for comparison with those of a scan.
 const CYCLES_PER_STEP: usize = 3;
 const CYCLES_PER_WALK: usize = 10;
 
-/// A row that is walked by itself, as a sparse one is, was measured to take about twice as long.
+/// A row that is walked by itself was measured to take about twice as long.
 const LONE_ROW_SLOWDOWN: usize = 2;
 
 /// Converts cycles to the multiply-adds from which the number of threads is chosen. It is a
@@ -58,6 +64,8 @@ const VOTE_TOLERANCE: f64 = 1e-6;
 #[derive(Debug, Clone)]
 pub struct Predictor {
     packed: PackedTrees,
+    /// The same ensemble as one that reads only its inputs. It is made when first needed.
+    compact: OnceLock<Box<(Inputs, Predictor)>>,
     scanner: Option<Scanner>,
     outputs: Outputs,
     /// `outputs.width()`.
@@ -89,6 +97,7 @@ impl Predictor {
         Ok(Self {
             max_steps: packed.trees.iter().map(|tree| tree.max_steps).sum(),
             packed,
+            compact: OnceLock::new(),
             scanner: Scanner::new(ensemble)?,
             outputs: ensemble.outputs.clone(),
             width,
@@ -104,7 +113,7 @@ impl Predictor {
     /// are refused.
     #[must_use]
     pub fn allow_infinities(self, allow_infinities: bool) -> Self {
-        Self { allow_infinities, ..self }
+        Self { allow_infinities, compact: OnceLock::new(), ..self }
     }
 
     /// The number of trees.
@@ -138,6 +147,18 @@ impl Predictor {
             self.check_infinities(x, rows.clone())?;
             self.add_base_scores(scores);
             scanner.add_scores(x, rows, scratch, scores)
+        })
+    }
+
+    /// The logarithms of the scores, none of which may be negative.
+    pub(crate) fn predict_log(&self, x: Data, ctx: Context) -> Result<Matrix<f64>> {
+        self.map_blocks(x, self.width, ctx, |block, scores| {
+            self.score_block(block, scores);
+            // Most probabilities of many classes are zero, which `ln` treats as a slow exception.
+            for score in scores {
+                *score = if *score == 0.0 { f64::NEG_INFINITY } else { score.ln() };
+            }
+            Ok(())
         })
     }
 
@@ -231,6 +252,24 @@ impl Predictor {
         })
     }
 
+    /// What `job` makes of a predictor and rows that together stand for this one and `x`.
+    pub(crate) fn with_converted<I: Number, R>(
+        &self,
+        x: Unconverted<I>,
+        ctx: Context,
+        job: &dyn Fn(&Self, Data) -> Result<R>,
+    ) -> Result<R> {
+        // Long walks dwarf the conversion. An error has to name a column of the whole table.
+        let converts_all = self.max_steps > self.n_features()
+            || x.n_cols() != self.n_features()
+            || (!self.allow_infinities && has_infinity(x.stored.values(), ctx)?);
+        if converts_all {
+            return job(self, x.converted(ctx)?.view().into());
+        }
+        let (inputs, compact) = self.compact()?;
+        job(compact, inputs.gather(x, ctx)?.view().into())
+    }
+
     /// Adds one tree's prediction for one row to `sums`. `value_of` gives the row's value of a
     /// feature, and is asked only for the features on the row's path.
     #[inline(always)]
@@ -269,8 +308,10 @@ impl Predictor {
         self.add_trees(block, &block.all_rows(), 0..self.n_trees(), scores);
 
         if self.aggregation == Aggregation::Mean {
-            for sums in scores.chunks_exact_mut(self.width) {
-                sums.iter_mut().zip(&self.divisors).for_each(|(sum, divisor)| *sum /= divisor);
+            if self.n_trees() > 1 {
+                for sums in scores.chunks_exact_mut(self.width) {
+                    sums.iter_mut().zip(&self.divisors).for_each(|(sum, divisor)| *sum /= divisor);
+                }
             }
             self.add_base_scores(scores);
         }
@@ -345,7 +386,7 @@ impl Predictor {
         let scanner = self.scanner.as_ref()?;
         let scan_cycles = scanner.cycles_per_row(x);
         let mut walk_cycles = CYCLES_PER_STEP * self.max_steps + CYCLES_PER_WALK * self.n_trees();
-        if x.is_sparse() || x.n_rows() == 1 {
+        if x.n_rows() == 1 {
             walk_cycles *= LONE_ROW_SLOWDOWN;
         }
         (scan_cycles < walk_cycles).then_some((scanner, scan_cycles))
@@ -361,12 +402,34 @@ impl Predictor {
         fill: impl Fn(&mut Block, &mut [T]) -> Result<()> + Sync,
     ) -> Result<Matrix<T>> {
         self.check_shape(x)?;
-        let ctx = ctx.for_work(x.n_rows() * (WORK_PER_WALK * self.n_trees() + x.row_cost()));
+        let compact = x.is_sparse().then(|| self.compact()).transpose()?;
+        let inputs = compact.map(|(inputs, _)| inputs);
+        let packed = compact.map_or(&self.packed, |(_, predictor)| &predictor.packed);
+        let walk_work = (WORK_PER_WALK * self.n_trees()).max(WORK_PER_CYCLE * self.max_steps);
+        let value_work = if x.is_sparse() { WORK_PER_SPARSE_VALUE } else { 1 };
+        let ctx = ctx.for_work(x.n_rows() * (walk_work + value_work * x.row_cost() + self.width));
         let run = |scratch: &mut BlockScratch, rows: Range<usize>, out: &mut [T]| {
             let has_nan = self.check_values(x, rows.clone())?;
-            fill(&mut Block::new(&self.packed, x, rows, has_nan, scratch)?, out)
+            fill(&mut Block::new(packed, inputs, x, rows, has_nan, scratch)?, out)
         };
         map_rows(x.n_rows(), n_cols, self.rows_per_block(x), ctx, run)
+    }
+
+    fn compact(&self) -> Result<&(Inputs, Self)> {
+        if let Some(compact) = self.compact.get() {
+            return Ok(compact);
+        }
+        let (inputs, packed) = Inputs::of(&self.packed)?;
+        let predictor = Self {
+            packed,
+            compact: OnceLock::new(),
+            scanner: None,
+            outputs: self.outputs.clone(),
+            base_scores: memory::copy(&self.base_scores)?,
+            divisors: memory::copy(&self.divisors)?,
+            ..*self
+        };
+        Ok(self.compact.get_or_init(|| Box::new((inputs, predictor))))
     }
 
     fn check_shape(&self, x: Data) -> Result<()> {
@@ -389,7 +452,8 @@ impl Predictor {
             return Ok(());
         }
         // The check that names the value is too slow to run on every block that has a gap.
-        let is_refused = typed!(x, x => vectorized!(_simd => any_infinite(x.values(rows.clone()))));
+        let is_refused =
+            typed!(x, x => vectorized!(_simd => any_infinite(x.values(rows.clone()), identity)));
         if is_refused { x.check_rows_allowing_nan(rows) } else { Ok(()) }
     }
 
@@ -400,11 +464,6 @@ impl Predictor {
         let max_rows = MAX_BLOCK_COST.div_ceil(self.max_steps + scratch_per_row);
         cached_rows.clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS).min(max_rows)
     }
-}
-
-#[inline(always)]
-fn any_infinite<T: Float>(values: &[T]) -> bool {
-    values.iter().fold(false, |any, value| any | value.is_infinite())
 }
 
 /// A matrix that is filled in parallel, at most `block_rows` rows at a time. `fill` is given its
@@ -531,6 +590,31 @@ mod tests {
                 assert_matches_naive(&ensemble, &x)?;
             }
         }
+        Ok(())
+    }
+
+    #[test]
+    fn gathered_inputs_give_what_whole_rows_do() -> Result<()> {
+        let mut rng = Rng::new(5);
+        let ctx = Context::with_exactly(3);
+        let mut x = random_trees::rows(Hazard::Ties, 40, true, &mut rng);
+        let trees = random_trees(7, &Outputs::values(2)?, &x, &mut rng);
+        let predictor = Predictor::new(&Ensemble::mean_of(&trees)?, ctx)?;
+        let predictor = Predictor { max_steps: 0, ..predictor };
+        let predict = |predictor: &Predictor, x: Data| predictor.predict(x, ctx);
+
+        let expected = predict(&predictor, x.view().into())?;
+        for (stored, is_by_column) in [(x.view(), false), (x.view().transposed().view(), true)] {
+            let table = Unconverted { stored, is_by_column };
+            assert_eq!(predictor.with_converted(table, ctx, &predict)?, expected);
+        }
+        assert!(predictor.compact.get().is_some());
+
+        x.row_mut(3)[1] = f64::INFINITY;
+        let by_column = x.view().transposed();
+        let table = Unconverted { stored: by_column.view(), is_by_column: true };
+        let error = predictor.with_converted(table, ctx, &predict).unwrap_err();
+        assert!(matches!(error, crate::Error::NotFinite { row: 3, column: 1, .. }));
         Ok(())
     }
 

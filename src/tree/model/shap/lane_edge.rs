@@ -74,7 +74,7 @@ impl Coefficients {
     #[inline(always)]
     pub fn new(edge: &Edge, previous: &Self, points: &Points) -> Self {
         let Points { batch: Batch { points, complements, weights }, derivative_if_left } = points;
-        let cover_fraction = edge.cover_fraction();
+        let cover_fraction = edge.cover_fraction;
         let zero_fraction = previous.zero_fraction * cover_fraction;
         let lost = previous.zero_fraction - zero_fraction;
 

@@ -85,7 +85,7 @@ impl Side {
         memory::reserve(&mut child.groups, parent.rows.len().min(3 * parent.groups.len()))?;
         memory::reserve(&mut self.subgroups, parent.groups.len())?;
 
-        let passing = [0.0, 1.0, edge.cover_fraction()];
+        let passing = [0.0, 1.0, edge.cover_fraction];
         for (index, group) in parent.groups.iter().enumerate() {
             let start = child.groups.len();
             if group.is_paired {

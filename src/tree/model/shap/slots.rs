@@ -6,7 +6,7 @@
 
 use crate::error::{require, require_size};
 use crate::tree::model::split::Split;
-use crate::tree::model::tree::{Node, Tree};
+use crate::tree::model::tree::Tree;
 use crate::{Result, memory};
 
 /// Stands for the slot or the input of a feature that no tree splits on.
@@ -51,10 +51,14 @@ impl Slots {
         let player_of = |feature: usize| players.map_or(feature, |all| all.of_feature[feature]);
 
         let mut is_read = memory::filled(false, n_features)?;
+        for node in trees.flat_map(Tree::nodes) {
+            // Whether a node is a leaf cannot be predicted, so a leaf writes too, and changes nothing.
+            let is_split = !node.is_leaf();
+            is_read[node.stored().feature as usize * usize::from(is_split)] |= is_split;
+        }
         let mut is_playing = memory::filled(false, n_players)?;
-        for split in trees.flat_map(Tree::nodes).filter_map(Node::split) {
-            is_read[split.feature()] = true;
-            is_playing[player_of(split.feature())] = true;
+        for feature in (0..n_features).filter(|&feature| is_read[feature]) {
+            is_playing[player_of(feature)] = true;
         }
 
         let slots = ranks(&is_playing)?;

@@ -96,8 +96,9 @@ fn measure<'a>(tree: &'a Tree, slots: &Slots, walk: &mut Walk<'a>) -> Result<(Sh
     let mut shape = Shape::default();
     let mut means = memory::zeros(tree.outputs().width())?;
     let mut add_if_leaf = |node: Node, probability: f64| {
-        for (column, value) in node.prediction().filter(|_| node.is_leaf()) {
-            means[column as usize] += probability * value;
+        if node.is_leaf() {
+            node.prediction()
+                .for_each(|(column, value)| means[column as usize] += probability * value);
         }
     };
     add_if_leaf(tree.root(), 1.0);

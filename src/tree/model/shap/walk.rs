@@ -24,6 +24,12 @@ pub struct Edge<'a> {
     pub slot: usize,
     /// The depth of the last edge above that is on the same feature, or 0 if there is none.
     pub previous: usize,
+    /// The fraction of the parent's cover that the child has.
+    pub cover_fraction: f64,
+    /// The child's cover, and the first node after its subtree. The walk needs each several times,
+    /// and the tree has them packed.
+    cover: f64,
+    end: usize,
 }
 
 impl<'a> Edge<'a> {
@@ -31,12 +37,6 @@ impl<'a> Edge<'a> {
     #[inline(always)]
     pub fn split(&self) -> Split<'a> {
         self.parent.split().expect("a parent has a split")
-    }
-
-    /// The fraction of the parent's cover that the child has.
-    #[inline(always)]
-    pub fn cover_fraction(&self) -> f64 {
-        self.child.weight() / self.parent.weight()
     }
 }
 
@@ -75,8 +75,11 @@ impl<'a> Walk<'a> {
     /// Takes the next step, unless the walk has ended.
     #[inline(always)]
     pub fn step(&mut self, tree: &'a Tree, slots: &Slots) -> Option<Step<'a>> {
-        let node = self.path.last().map_or(tree.root(), |edge| edge.child);
-        if self.next == node.subtree_end() {
+        let (node, parent_cover, end) = match self.path.last() {
+            Some(edge) => (edge.child, edge.cover, edge.end),
+            None => (tree.root(), tree.root().weight(), tree.n_nodes()),
+        };
+        if self.next == end {
             let edge = self.path.pop()?;
             self.latest[edge.slot] = edge.previous;
             self.position = edge.position + 1;
@@ -84,13 +87,18 @@ impl<'a> Walk<'a> {
         }
 
         let slot = slots.of_feature[node.stored().feature as usize] as usize;
+        let child = tree.node(self.next)?;
+        let cover = child.weight();
         let edge = Edge {
             parent: node,
-            child: tree.node(self.next)?,
+            child,
             position: self.position,
             depth: self.path.len() + 1,
             slot,
             previous: self.latest[slot],
+            cover_fraction: cover / parent_cover,
+            cover,
+            end: child.subtree_end(),
         };
         self.path.push(edge);
         self.latest[slot] = edge.depth;
@@ -101,7 +109,7 @@ impl<'a> Walk<'a> {
 
     /// Passes over all that is below the current node, so that the next step is up.
     pub fn skip_subtree(&mut self) {
-        self.next = self.path.last().map_or(self.next, |edge| edge.child.subtree_end());
+        self.next = self.path.last().map_or(self.next, |edge| edge.end);
     }
 
     /// The edges from the root to the current node.
