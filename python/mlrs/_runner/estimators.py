@@ -17,9 +17,9 @@ from contextlib import contextmanager
 from functools import cache, update_wrapper
 from types import MethodType
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakSet
 
-from mlrs._runner import fallback, report
+from mlrs._runner import fallback, forests, report
 
 if TYPE_CHECKING:
     from mlrs.interop._twin import Twin
@@ -63,8 +63,6 @@ _SETTINGS = frozenset(
 _TWIN = "mlrs twin"
 
 _with_twins: WeakSet[Any] = WeakSet()
-#: The twins of forests that have handed over. scikit-learn cannot tell which rows our trees drew.
-_former_twins: WeakKeyDictionary[Any, Twin] = WeakKeyDictionary()
 
 _plain_attribute = object.__getattribute__
 
@@ -159,8 +157,8 @@ def _attribute(estimator: Any, name: str) -> Any:
     if name[-1:] == "_" or name[:1] == "_":
         if twin := _own(estimator).get(_TWIN):
             return _attribute_of_twinned(estimator, twin, name)
-        if name == "estimators_samples_" and estimator in _former_twins:
-            return _former_twins[estimator].model.estimators_samples_
+        if name == "estimators_samples_" and estimator in forests.former_twins:
+            return forests.former_twins[estimator].model.estimators_samples_
     return _plain_attribute(estimator, name)
 
 
@@ -201,8 +199,7 @@ def _hand_over(estimator: Any) -> None:
         # The twin goes last, so that another thread always finds either it or the state.
         own.update(_state(twin) | own)
         own.pop(_TWIN, None)
-        if hasattr(type(estimator), "estimators_samples_"):
-            _former_twins[estimator] = twin
+        forests.remember(estimator, twin)
 
 
 def _converted_copy(estimator: Any, twin: Twin) -> Any:
@@ -254,7 +251,7 @@ def _fit(estimator: Any, name: str, theirs: Any, args: Any, kwargs: dict[str, An
     with report.Call(f"{type(estimator).__name__}.{name}") as call:
         old_state = _names_from_a_fit(estimator)
         try:
-            resumed = _twin_to_resume(estimator)
+            resumed = forests.twin_to_resume(estimator, own)
             has_own_state = bool(old_state) and not resumed
             twin = _twin.Twin(
                 estimator, name, resumed or own.get(_TWIN), has_own_state=has_own_state
@@ -263,8 +260,7 @@ def _fit(estimator: Any, name: str, theirs: Any, args: Any, kwargs: dict[str, An
             if twin.may_not_convert():
                 _state(twin)
             if resumed:
-                # The program holds the earlier trees, and may have edited them.
-                _state(twin)["estimators_"][: len(own["estimators_"])] = own["estimators_"]
+                forests.keep_earlier_trees(_state(twin), own)
         except Exception as error:
             call.reason = report.reason_of(error)
         else:
@@ -273,7 +269,7 @@ def _fit(estimator: Any, name: str, theirs: Any, args: Any, kwargs: dict[str, An
                 del own[key]
             own[_TWIN] = twin
             _with_twins.add(estimator)
-            _former_twins.pop(estimator, None)
+            forests.former_twins.pop(estimator, None)
             if resumed:
                 _hand_over(estimator)
             return estimator if result is twin.model else result
@@ -283,30 +279,10 @@ def _fit(estimator: Any, name: str, theirs: Any, args: Any, kwargs: dict[str, An
             return _fit_by_theirs(estimator, theirs, args, kwargs)
 
 
-def _adds_bagged_trees(own: dict[str, Any]) -> bool:
-    return bool("oob_score" in own and own.get("bootstrap") and own.get("warm_start"))
-
-
-def _twin_to_resume(estimator: Any) -> Twin | None:
-    """The former twin of a warm-started forest, if the forest still has the trees that it grew."""
-    own = _own(estimator)
-    twin = _former_twins.get(estimator) if _adds_bagged_trees(own) else None
-    if twin is None:
-        return None
-    seeds = [tree.random_state for tree in own.get("estimators_", ())]
-    return twin if seeds == [tree.random_state for tree in twin.model.estimators_] else None
-
-
 def _fit_by_theirs(estimator: Any, theirs: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     _hand_over(estimator)
-    _former_twins.pop(estimator, None)
-    own = _own(estimator)
-    keeps_our_trees = _adds_bagged_trees(own) and own.get("estimators_") and "_n_samples" not in own
-    result = theirs(estimator, *args, **kwargs)
-    if keeps_our_trees:
-        # With this, scikit-learn would claim to know the rows that our trees drew.
-        own.pop("_n_samples", None)
-    return result
+    with forests.fitting_by_theirs(estimator, _own(estimator)):
+        return theirs(estimator, *args, **kwargs)
 
 
 def _query(estimator: Any, name: str, theirs: Any, args: Any, kwargs: dict[str, Any]) -> Any:
