@@ -57,28 +57,30 @@ def to_core(X: Table, *, ordered: bool = True) -> CoreTable:
     """A result of `_table.samples`, as the core takes it. `ordered` sorts sparse rows' indices."""
     if isinstance(X, np.ndarray):
         return contiguous(X)
-    indptr = X.indptr
-    n_stored = min(len(X.indices), len(X.data))
+    n_rows, n_cols = X.shape
+    data, indices, indptr = X.data, X.indices, X.indptr
     # SciPy trusts indptr, and would read out of bounds.
-    if (
-        len(indptr) != X.shape[0] + 1
-        or (indptr[1:] < indptr[:-1]).any()
-        or indptr[0] != 0
-        or indptr[-1] > n_stored
-    ):
+    if not _rises_from_zero(indptr, n_rows) or indptr.item(-1) > min(len(indices), len(data)):
         raise ValueError("Malformed CSR matrix: indptr must rise from 0 to the number of values.")
-    indices = X.indices[: X.indptr[-1]]
+    n_stored = indptr.item(-1)
     if indices.itemsize > 4:
         indices = indices.clip(-1, 2**31).astype(np.int32)
     rows: CsrArrays = {
-        "data": contiguous(X.data[: X.indptr[-1]]),
-        "indices": contiguous(indices).view(np.uint32),
-        "indptr": X.indptr.astype(np.uintp),
-        "n_cols": X.shape[1],
+        "data": contiguous(data[:n_stored]),
+        "indices": contiguous(indices[:n_stored]).view(np.uint32),
+        "indptr": indptr.astype(np.uintp),
+        "n_cols": n_cols,
     }
     if ordered and not X.has_canonical_format:
         return _core.sorted_rows(rows, runner())
     return rows
+
+
+def _rises_from_zero(indptr: Array, n_rows: int) -> bool:
+    if len(indptr) != n_rows + 1 or indptr.item(0) != 0:
+        return False
+    # One row is spared the comparison of arrays, which would take a fifth of its prediction.
+    return bool(indptr.item(1) >= 0 if n_rows == 1 else (indptr[1:] >= indptr[:-1]).all())
 
 
 def from_core(rows: CoreTable, like: Table) -> Table:
