@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use bytemuck::Zeroable;
 
-use super::transpose::{Prefetch, Strip};
+use super::transpose::{MAX_LANES, Prefetch, Strip};
 use crate::parallel::chunks;
 use crate::simd::{Aligned, vectorized};
 use crate::{Context, Data, Float, Matrix, MatrixView, Result};
@@ -99,9 +99,13 @@ impl<I: Number> Unconverted<'_, I> {
         let n_rows = self.n_rows();
         let n_cols = self.n_cols();
         let mut out = Matrix::zeros(n_rows, n_cols, "A copy of X", "Pass floats in C order.")?;
+        let ctx = ctx.for_work(4 * n_rows * n_cols);
         let block_rows = (BLOCK_VALUES / n_cols.max(1)).max(1).next_multiple_of(MIN_BLOCK_ROWS);
+        // A few long rows are shared among the threads too, in whole squares of a transposition.
+        let thread_rows = n_rows.div_ceil(ctx.threads()).max(1).next_multiple_of(MAX_LANES);
+        let block_rows = block_rows.min(thread_rows);
         let tasks = chunks(n_rows, block_rows).zip(out.chunks_mut(block_rows));
-        ctx.for_work(4 * n_rows * n_cols).for_each(tasks, |(rows, out)| {
+        ctx.for_each(tasks, |(rows, out)| {
             self.read_rows(rows, out);
             Ok(())
         })?;

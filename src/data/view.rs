@@ -103,7 +103,16 @@ macro_rules! typed {
 }
 pub(crate) use typed;
 
-impl Data<'_> {
+impl<'a> Data<'a> {
+    /// The matrix, if it is dense and its values are of type `T`.
+    pub(crate) fn as_dense<T: Float>(self) -> Option<MatrixView<'a, T>> {
+        match self {
+            Self::F32(Rows::Dense(x)) if T::IS_F32 => Some(x.cast()),
+            Self::F64(Rows::Dense(x)) if !T::IS_F32 => Some(x.cast()),
+            _ => None,
+        }
+    }
+
     /// The number of samples.
     pub fn n_rows(&self) -> usize {
         typed!(self, rows => rows.n_rows())

@@ -5,6 +5,7 @@
 //! | multiply by the data, shifted and with an intercept column | [`design`] |
 //! | form Aᵀ D A of a design matrix | [`gram`] |
 //! | apply a fitted linear model | [`scores`] |
+//! | take the dot products of a few long rows with a few others | [`dots`] |
 //! | restore rows from their coordinates in a basis | [`combinations`] |
 //! | summarise rows for least squares or PCA, in mergeable parts | [`statistics`] |
 //! | multiply two dense matrices | [`dense`] |
@@ -29,6 +30,7 @@ mod column_scores;
 mod combinations;
 mod dense;
 pub(crate) mod design;
+mod dots;
 pub(crate) mod givens;
 mod graded_qr;
 mod gram;

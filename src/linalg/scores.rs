@@ -10,6 +10,7 @@ use bytemuck::Zeroable;
 use super::backend::MEMORY_ADVICE;
 use super::column_scores::scores_by_column;
 use super::design::{Design, MapScores};
+use super::dots::{self, add_dots};
 use crate::data::{Number, Row, Unconverted, typed};
 use crate::error::{require, require_size};
 use crate::parallel::chunks;
@@ -45,6 +46,16 @@ const MAX_DIRECT_TASK_ROWS: usize = 2048;
 /// A kernel of several outputs pads them, and its rows, to whole tiles. So this many dense scores
 /// are found sooner one at a time. A heuristic.
 const FEW_DENSE_SCORES: usize = 128;
+
+/// Rows of at least this many columns are long enough for tiles of dot products. Those are slower
+/// than a kernel of several outputs, but save laying out its weights, so they take up to a row for
+/// every few columns, and no more than a few hundred. Heuristics.
+const LONG_ROW_COLUMNS: usize = 512;
+const COLUMNS_PER_LONG_ROW: usize = 12;
+const MAX_LONG_ROWS: usize = 256;
+
+/// The most rows in a task of such tiles. Each task reads all the weights.
+const MAX_DOTS_TASK_ROWS: usize = 64;
 
 /// With this many rows for each score, a block outweighs the laying out of the weights. A heuristic.
 const BLOCK_ROWS_PER_SCORE: usize = 16;
@@ -129,7 +140,8 @@ fn predict_in_blocks<I: Number, O: Copy + Zeroable + Send>(
 ) -> Result<Matrix<O>> {
     // Each block lays out the weights again. None is so short that it would be scored directly, so
     // the bits are those of the whole table.
-    let min_rows = (max_direct_dense_rows(n_scores) + 1).max(BLOCK_ROWS_PER_SCORE * n_scores);
+    let min_rows =
+        (max_direct_dense_rows(n_scores, x.n_cols()) + 1).max(BLOCK_ROWS_PER_SCORE * n_scores);
     match x.map_blocks(min_rows, out_width, predict, ctx) {
         // The error is to name a row of the table, and not one of a block.
         Err(error @ (Error::NotFinite { .. } | Error::Overflow { .. })) => {
@@ -140,8 +152,14 @@ fn predict_in_blocks<I: Number, O: Copy + Zeroable + Send>(
 }
 
 /// The most dense rows that are scored with no kernel.
-fn max_direct_dense_rows(n_scores: usize) -> usize {
-    if n_scores > 1 { FEW_DENSE_ROWS.max(FEW_DENSE_SCORES / n_scores) } else { FEW_DENSE_ROWS }
+fn max_direct_dense_rows(n_scores: usize, n_cols: usize) -> usize {
+    if n_scores <= 1 {
+        FEW_DENSE_ROWS
+    } else if n_cols >= LONG_ROW_COLUMNS {
+        MAX_LONG_ROWS.min(n_cols / COLUMNS_PER_LONG_ROW)
+    } else {
+        FEW_DENSE_ROWS.max(FEW_DENSE_SCORES / n_scores)
+    }
 }
 
 impl Design<'_> {
@@ -154,6 +172,21 @@ impl Design<'_> {
         ctx: Context,
     ) -> Result<Matrix<O>> {
         self.map_model_scores(coefficients, intercepts, intercepts.len(), &round, ctx)
+    }
+
+    /// As [`Self::affine_map`], with each output then multiplied by its entry of `scales`.
+    pub fn scaled_affine_map<O: Float>(
+        &self,
+        coefficients: MatrixView<f64>,
+        intercepts: &[f64],
+        scales: &[f64],
+        ctx: Context,
+    ) -> Result<Matrix<O>> {
+        let scale = |scores: &[f64], out: &mut [O]| {
+            vectorized!(_simd => convert_scaled(scores, scales, out));
+            check_finite(out)
+        };
+        self.map_model_scores(coefficients, intercepts, intercepts.len(), &scale, ctx)
     }
 
     /// The `out_width` results for each row that `map` makes of its scores. `map` must fail with
@@ -174,7 +207,7 @@ impl Design<'_> {
         let is_direct = if x.is_sparse() {
             k == 1 || self.n_stored() <= FEW_VALUES_PER_COLUMN * x.n_cols()
         } else {
-            x.n_rows() <= max_direct_dense_rows(k)
+            x.n_rows() <= max_direct_dense_rows(k, x.n_cols())
                 || (k == 1 && x.n_cols() <= FEW_COLUMNS)
                 || (FEW_OUTPUTS.contains(&k) && x.n_cols() >= MANY_COLUMNS)
         };
@@ -183,9 +216,14 @@ impl Design<'_> {
         } else if is_direct {
             let model = (coefficients, intercepts);
             let row_work = (x.row_cost() + 1) * k;
-            let task_rows = (DIRECT_TASK_WORK / row_work).clamp(1, MAX_DIRECT_TASK_ROWS);
-            let tasks = chunks(x.n_rows(), task_rows).zip(out.chunks_mut(task_rows));
             let ctx = ctx.for_work(x.n_rows() * row_work);
+            let task_rows = if self.suits_tiles_of_dots(k) {
+                let thread_rows = x.n_rows().div_ceil(ctx.threads());
+                thread_rows.next_multiple_of(dots::TILE_HEIGHT).min(MAX_DOTS_TASK_ROWS)
+            } else {
+                (DIRECT_TASK_WORK / row_work).clamp(1, MAX_DIRECT_TASK_ROWS)
+            };
+            let tasks = chunks(x.n_rows(), task_rows).zip(out.chunks_mut(task_rows));
             ctx.for_each_with(tasks, Vec::new, |scores, (rows, out)| {
                 memory::resize(scores, rows.len() * k, 0.0)?;
                 typed!(x, x => vectorized!(simd => self.score_directly(simd, x, rows, model, scores)));
@@ -202,6 +240,12 @@ impl Design<'_> {
         outcome.map(|()| out)
     }
 
+    /// Whether rows that are scored directly are long and several, as the outputs are.
+    fn suits_tiles_of_dots(&self, n_scores: usize) -> bool {
+        let x = self.x;
+        !x.is_sparse() && x.n_rows() > 1 && x.n_cols() >= LONG_ROW_COLUMNS && n_scores > 1
+    }
+
     /// The scores of some `rows` by one dot product each, with the coefficients as the model stores
     /// them.
     #[inline(always)]
@@ -213,6 +257,14 @@ impl Design<'_> {
         (coefficients, intercepts): (MatrixView<f64>, &[f64]),
         scores: &mut [f64],
     ) {
+        if self.suits_tiles_of_dots(intercepts.len()) {
+            scores
+                .chunks_exact_mut(intercepts.len())
+                .for_each(|row| row.copy_from_slice(intercepts));
+            let x = MatrixView::from_prefix(x.values(rows.clone()), rows.len(), self.x.n_cols());
+            return add_dots(simd, x, self.origin, coefficients, scores);
+        }
+
         // With a constant length of row, the compiler scores several rows in one vector.
         if let (Rows::Dense(_), None, &[intercept]) = (x, self.origin, intercepts) {
             return specialize_short_len(
@@ -323,6 +375,15 @@ fn convert<O: Float>(values: &[f64], out: &mut [O]) {
     }
 }
 
+#[inline(always)]
+fn convert_scaled<O: Float>(values: &[f64], scales: &[f64], out: &mut [O]) {
+    for (out, row) in out.chunks_exact_mut(scales.len()).zip(values.chunks_exact(scales.len())) {
+        for ((out, value), scale) in out.iter_mut().zip(row).zip(scales) {
+            *out = O::of(value * scale);
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -331,13 +392,14 @@ mod tests {
 
     #[test]
     fn scores_of_few_and_of_many_rows_match_the_definition() {
-        let weights = random_values(10, 2);
-        let coefficients = MatrixView::from_prefix(&weights, 9, 2).transposed();
-        for n_rows in [3, 101] {
-            for_each_design(n_rows, 9, |design, explicit| {
+        for (n_rows, n_cols) in [(3, 9), (101, 9), (11, LONG_ROW_COLUMNS)] {
+            let weights = random_values(n_cols + 1, 2);
+            let coefficients = MatrixView::from_prefix(&weights, n_cols, 2).transposed();
+            let intercepts = &weights[2 * n_cols..];
+            for_each_design(n_rows, n_cols, |design, explicit| {
                 if design.constant == 1.0 {
                     let ctx = Context::default();
-                    let found = design.affine_map(coefficients.view(), &weights[18..], ctx);
+                    let found = design.affine_map(coefficients.view(), intercepts, ctx);
                     assert_close(
                         found.unwrap().values(),
                         &naive_product(explicit, &weights),

@@ -37,7 +37,7 @@ pub(crate) fn add_product<S: Simd, T: Float>(
         let out = &mut out[top * out_stride..];
         for first in (0..left.n_cols).step_by(BLOCK_DEPTH) {
             let shared = first..left.n_cols.min(first + BLOCK_DEPTH);
-            let left = left.transposed().rows(shared.clone()).transposed();
+            let left = left.columns(shared.clone());
             let right = right.rows(shared);
             let masks = row_masks(simd, left);
 

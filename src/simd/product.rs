@@ -8,6 +8,9 @@
 use super::{Simd, SimdBase, SimdFloat, Vector, lanes, native_lanes, splat};
 use crate::Float;
 
+/// The rows of a tile of [`multiply`]. A caller that divides its rows does best with whole tiles.
+pub(crate) const TILE_HEIGHT: usize = 6;
+
 /// `len` rounded up to whole vectors of `T`, as the rows of a right operand must be.
 pub(crate) fn round_up_to_lanes<T: Float>(len: usize) -> usize {
     len.next_multiple_of(native_lanes::<T>())
@@ -28,6 +31,12 @@ impl<'a, T> Strided<'a, T> {
     #[inline(always)]
     pub fn rows(self, rows: std::ops::Range<usize>) -> Self {
         Self { values: &self.values[rows.start * self.row_stride..], n_rows: rows.len(), ..self }
+    }
+
+    /// A range of the columns.
+    #[inline(always)]
+    pub fn columns(self, columns: std::ops::Range<usize>) -> Self {
+        self.transposed().rows(columns).transposed()
     }
 
     /// The transpose, which shares the values.
@@ -120,10 +129,18 @@ pub(crate) fn sum_of_products<'a, S: Simd, T: Float>(
     mut epilogue: impl FnMut(usize, usize, Vector<S, T>),
 ) {
     let n_lanes = lanes::<S, T>();
-    // A tile is six rows by two vectors. Four by three would need all sixteen registers of AVX2,
-    // and spills.
-    for column in (0..n_cols / (2 * n_lanes)).map(|pair| 2 * n_lanes * pair) {
-        multiply_strip::<S, T, 6, 2>(simd, n_rows, &pairs, column, &mut epilogue);
+    // A tile is four vectors wide under AVX-512, and otherwise two. Four rows by three vectors would
+    // need all sixteen registers of AVX2, and spills.
+    let mut first = 0;
+    if lanes::<S, f64>() == 8 {
+        while n_cols - first >= 4 * n_lanes {
+            multiply_strip::<S, T, TILE_HEIGHT, 4>(simd, n_rows, &pairs, first, &mut epilogue);
+            first += 4 * n_lanes;
+        }
+    }
+    while n_cols - first >= 2 * n_lanes {
+        multiply_strip::<S, T, TILE_HEIGHT, 2>(simd, n_rows, &pairs, first, &mut epilogue);
+        first += 2 * n_lanes;
     }
     if n_cols / n_lanes % 2 == 1 {
         multiply_strip::<S, T, 8, 1>(simd, n_rows, &pairs, n_cols - n_lanes, &mut epilogue);

@@ -3,8 +3,8 @@
 
 use super::passes::map_rows;
 use crate::error::{check_finite, require_size};
+use crate::linalg::combine_rows;
 use crate::linalg::design::Design;
-use crate::linalg::{combine_rows, tabulate};
 use crate::simd::vector::dot_product;
 use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, memory};
 
@@ -34,13 +34,11 @@ impl Projection<'_> {
     pub fn transform<O: Float>(&self, x: Data, ctx: Context) -> Result<Matrix<O>> {
         self.check_all_but_components()?;
         require_size("the number of features of X", x.n_cols(), self.n_features())?;
-        let whitened = self.whiten.then(|| self.whitened_components()).transpose()?;
-        let coefficients = whitened.as_ref().map_or(self.components, Matrix::view);
 
         let mut intercepts = vec![0.0; self.n_components()];
         let design = if x.is_sparse() {
             // Centring would fill sparse rows in, so the mean is subtracted from the coordinates.
-            for (intercept, row) in intercepts.iter_mut().zip(coefficients.rows()) {
+            for (intercept, row) in intercepts.iter_mut().zip(self.components.rows()) {
                 *intercept = -dot_product(row, self.mean);
             }
             Design::uncentered(x, 1.0)
@@ -49,7 +47,15 @@ impl Projection<'_> {
             Design { use_f32, ..Design::centered_on(x, self.mean) }
         };
 
-        design.affine_map(coefficients, &intercepts, ctx).map_err(|error| self.root_cause(error))
+        let coordinates = if self.whiten {
+            // A component that has no variance gets a coordinate of zero.
+            let inverse = |unit: f64| if unit > 0.0 { unit.recip() } else { 0.0 };
+            let scales: Vec<f64> = self.coordinate_units().into_iter().map(inverse).collect();
+            design.scaled_affine_map(self.components, &intercepts, &scales, ctx)
+        } else {
+            design.affine_map(self.components, &intercepts, ctx)
+        };
+        coordinates.map_err(|error| self.root_cause(error))
     }
 
     /// The points that have these `coordinates`, and differ from the mean only along the
@@ -62,11 +68,8 @@ impl Projection<'_> {
         self.check_all_but_components()?;
         require_size("the number of components of X", coordinates.n_cols(), self.n_components())?;
 
-        let entry = |c: usize, j: usize| self.components.row(c)[j] * self.coordinate_unit(c);
-        let scaled = self.whiten.then(|| tabulate(self.n_components(), self.n_features(), entry));
-        let scaled = scaled.transpose()?;
-        let weights = scaled.as_ref().map_or(self.components, Matrix::view);
-        combine_rows(coordinates, weights, self.mean, ctx).map_err(|error| self.root_cause(error))
+        combine_rows(coordinates, &self.coordinate_units(), self.components, self.mean, ctx)
+            .map_err(|error| self.root_cause(error))
     }
 
     /// The error that names the components if they are to blame, and otherwise `error`.
@@ -101,17 +104,10 @@ impl Projection<'_> {
         check_finite("explained_variance_", self.explained_variance)
     }
 
-    /// The distance along a component that a coordinate of 1 stands for.
-    fn coordinate_unit(&self, component: usize) -> f64 {
-        if self.whiten { self.explained_variance[component].max(0.0).sqrt() } else { 1.0 }
-    }
-
-    /// Each component divided by its standard deviation, or zero if it has none.
-    fn whitened_components(&self) -> Result<Matrix<f64>> {
-        let units = (0..self.n_components()).map(|c| self.coordinate_unit(c));
-        let scales: Vec<f64> =
-            units.map(|unit| if unit > 0.0 { unit.recip() } else { 0.0 }).collect();
-        tabulate(scales.len(), self.n_features(), |c, j| self.components.row(c)[j] * scales[c])
+    /// For each component, the distance along it that a coordinate of 1 stands for.
+    fn coordinate_units(&self) -> Vec<f64> {
+        let unit = |variance: &f64| if self.whiten { variance.max(0.0).sqrt() } else { 1.0 };
+        self.explained_variance.iter().map(unit).collect()
     }
 
     /// Whether to compute the coordinates of this many rows in `f32`.
