@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use super::input_range::InputRange;
+use crate::data::transpose::{MAX_LANES, transpose_square};
 use crate::data::{Row, RowSelection, typed};
 use crate::parallel::chunks;
 use crate::simd::product::{Strided, round_up_to_lanes, sum_of_products};
-use crate::simd::{Aligned, Simd, load, masked, prefetch, store, vectorized};
+use crate::simd::{Aligned, Simd, lanes, load, masked, prefetch, splat, store, vectorized};
 use crate::{Data, Float, Matrix, Result, Rows, memory};
 
 /// A product is split into passes over at most this many columns of its left operand, so that a
@@ -166,13 +167,9 @@ impl<T: Float> PaddedMatrix<T> {
     }
 
     /// Fills the matrix, in its present shape, with the transpose of the rows in `source`, which
-    /// are `stride` apart.
+    /// are padded, and `stride` apart.
     pub fn fill_transposed(&mut self, source: &[T], stride: usize) {
-        for (i, out) in self.rows_mut().enumerate() {
-            for (out, row) in out.iter_mut().zip(source.chunks_exact(stride)) {
-                *out = row[i];
-            }
-        }
+        vectorized!(simd => transpose(simd, source, stride, self));
     }
 
     /// Adds the sum of each column to `sums`. If `sums` is empty, it does nothing.
@@ -188,7 +185,7 @@ impl<T: Float> PaddedMatrix<T> {
         let n_passes = left.n_cols.div_ceil(MAX_DEPTH).max(1);
         let depth = left.n_cols.div_ceil(n_passes).max(1);
         for inner in chunks(left.n_cols, depth) {
-            let left = left.transposed().rows(inner.clone()).transposed();
+            let left = left.columns(inner.clone());
             add_products(self.values_mut(), stride, [(left, right.rows(inner))].into_iter());
         }
     }
@@ -222,6 +219,30 @@ fn load_rows<X: Float, T: Float>(
             sparse => {
                 out.fill(T::of(-low * scale));
                 sparse.for_each(|j, value| out[j] = T::of((value - low) * scale));
+            }
+        }
+    }
+}
+
+/// Transposes square by square. Padding makes room for whole vectors on both sides.
+#[inline(always)]
+fn transpose<S: Simd, T: Float>(simd: S, source: &[T], stride: usize, out: &mut PaddedMatrix<T>) {
+    let n_lanes = lanes::<S, T>();
+    let PaddedMatrix { n_rows, n_cols, stride: out_stride, .. } = *out;
+    let out = out.values_mut();
+    for rows in chunks(n_rows, n_lanes) {
+        for columns in chunks(n_cols, n_lanes) {
+            let mut square = [splat(simd, T::zero()); MAX_LANES];
+            for (j, vector) in square[..n_lanes].iter_mut().enumerate() {
+                if j < columns.len() {
+                    *vector = load(simd, &source[(columns.start + j) * stride + rows.start..]);
+                }
+            }
+            transpose_square::<S, T>(&mut square);
+            for (i, &vector) in square[..n_lanes].iter().enumerate() {
+                if i < rows.len() {
+                    store(vector, &mut out[(rows.start + i) * out_stride + columns.start..]);
+                }
             }
         }
     }
@@ -331,6 +352,18 @@ mod tests {
         check(&|out| {
             add_product_skipping_zeros(out.values_mut(), right.stride, left.view(), right.view());
         });
+    }
+
+    #[test]
+    fn a_transpose_swaps_every_index_and_leaves_zeros_for_padding() {
+        for (n_rows, n_cols) in [(1, 1), (3, 37), (16, 32), (21, 5)] {
+            let entry = |i, j| (1 + 100 * i + j) as f32;
+            let source = PaddedMatrix::from_fn(n_rows, n_cols, entry).unwrap();
+            let expected = PaddedMatrix::from_fn(n_cols, n_rows, |j, i| entry(i, j)).unwrap();
+            let mut found = PaddedMatrix::zeros(n_cols, n_rows).unwrap();
+            found.fill_transposed(source.values(), source.stride);
+            assert_eq!(found.values(), expected.values());
+        }
     }
 
     #[test]

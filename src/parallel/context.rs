@@ -87,8 +87,8 @@ impl<'a> Context<'a> {
 
     /// A context whose workers spin between loops, for loops too short to wake them for.
     ///
-    /// It is used where it saves over a tenth of the time: in gradient descent, and in L-BFGS on
-    /// small networks. It saves less in the steps of stochastic descent and of Boltzmann machines.
+    /// It is used where it saves over a tenth of the time: in gradient descent, and in the training
+    /// of perceptrons. It saves less in the steps of Boltzmann machines.
     pub(crate) fn spinning(self) -> Self {
         Self { spins: true, ..self }
     }

@@ -95,9 +95,12 @@ class MlpFit(TypedDict):
     converged: bool
 
 @type_check_only
-class RbmArrays(TypedDict):
+class RbmWeights(TypedDict):
     hidden_layer: LayerArrays
     visible_biases: Array
+
+@type_check_only
+class RbmArrays(RbmWeights):
     chains: Array
 
 @type_check_only
@@ -142,10 +145,10 @@ def rbm_train(
     model: RbmArrays, x: CoreTable, params: RunParams, runner: Runner, *, is_f32: bool
 ) -> RbmArrays: ...
 def rbm_gibbs(
-    model: RbmArrays, x: CoreTable, seed: int, runner: Runner, *, is_f32: bool
+    model: RbmWeights, x: CoreTable, seed: int, runner: Runner, *, is_f32: bool
 ) -> Array: ...
 def rbm_pseudo_likelihoods(
-    model: RbmArrays, x: CoreTable, flips: Array, runner: Runner, *, is_f32: bool
+    model: RbmWeights, x: CoreTable, flips: Array, runner: Runner, *, is_f32: bool
 ) -> Array: ...
 def belief_pretrain(
     x: CoreTable, hidden_sizes: list[int], batch_size: int, params: RunParams, runner: Runner

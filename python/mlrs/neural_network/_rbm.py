@@ -19,7 +19,7 @@ from mlrs._runtime import runner
 from mlrs.neural_network import _layers
 
 if TYPE_CHECKING:
-    from mlrs._core.neural import RbmArrays, RbmShape, RunParams
+    from mlrs._core.neural import RbmArrays, RbmShape, RbmWeights, RunParams
 
 
 class BernoulliRBM(_layers.Encoder):
@@ -196,16 +196,16 @@ class BernoulliRBM(_layers.Encoder):
         self._seed = (self._seed + 2**32) % 2**64
         return self._seed
 
-    def _core_model(self, is_f32: bool) -> RbmArrays:
+    def _core_weights(self, is_f32: bool) -> RbmWeights:
         weights = np.transpose(self.components_)
         (hidden_layer,) = _layers.to_core([weights], [self.intercept_hidden_], is_f32)
+        visible_biases = _layers.as_floats(self.intercept_visible_, is_f32)
+        return {"hidden_layer": hidden_layer, "visible_biases": visible_biases}
+
+    def _core_model(self, is_f32: bool) -> RbmArrays:
         # If batch_size has changed, the chains are repeated or truncated.
-        chains = np.resize(self.h_samples_, (self.batch_size, len(hidden_layer["biases"])))
-        return {
-            "hidden_layer": hidden_layer,
-            "visible_biases": _layers.as_floats(self.intercept_visible_, is_f32),
-            "chains": _layers.as_floats(chains, is_f32),
-        }
+        chains = np.resize(self.h_samples_, (self.batch_size, len(self.intercept_hidden_)))
+        return {**self._core_weights(is_f32), "chains": _layers.as_floats(chains, is_f32)}
 
     def _read(self, X: Table) -> Table:
         self._check_fitted("components_")
@@ -245,7 +245,7 @@ class BernoulliRBM(_layers.Encoder):
         """
         X = self._read(np.reshape(v, (1, -1)) if np.ndim(v) == 1 else v)
         is_f32 = _layers.all_float32(X, self.components_)
-        model = self._core_model(is_f32)
+        model = self._core_weights(is_f32)
         drawn = _core.neural.rbm_gibbs(
             model, _input.to_core(X), self._next_seed(), runner(), is_f32=is_f32
         )
@@ -270,7 +270,7 @@ class BernoulliRBM(_layers.Encoder):
         X = self._read(X)
         flips = check_random_state(self.random_state).randint(0, X.shape[1], X.shape[0])
         is_f32 = _layers.all_float32(X, self.components_)
-        model = self._core_model(is_f32)
+        model = self._core_weights(is_f32)
         return _core.neural.rbm_pseudo_likelihoods(
             model, _input.to_core(X), flips.astype(np.uint32), runner(), is_f32=is_f32
         )

@@ -105,7 +105,7 @@ impl<T: Float> Model<T> {
 
         // Layer 0 leads up through the top RBM, layer 1 leads down through it, and the rest lead on
         // down to the visible units.
-        let top_down = self.top.visible_layer();
+        let top_down = self.top.view().visible_layer();
         let mut layers = vec![self.top.hidden_layer.view(), top_down.view()];
         layers.extend(self.generative.iter().rev().map(Layer::view));
 

@@ -36,7 +36,7 @@ pub(crate) fn pretrain<T: Float>(
     }
 
     let top = machines.remove(sizes.len() - 1);
-    let generative = machines.iter().map(rbm::Model::visible_layer).collect();
+    let generative = machines.iter().map(|machine| machine.view().visible_layer()).collect();
     let recognition = machines.into_iter().map(|machine| machine.hidden_layer).collect();
     let reconstruction_errors = Vec::new();
     Ok(Model { recognition, generative, top, input_range, is_binary, reconstruction_errors })

@@ -19,16 +19,13 @@ use crate::neural::input_range::InputRange;
 use crate::neural::padded::{PaddedMatrix, add_product_skipping_zeros, add_products, add_scaled};
 use crate::neural::sampling::Dropout;
 use crate::parallel::{chunks, lock};
-use crate::simd::product::round_up_to_lanes;
+use crate::simd::product::{TILE_HEIGHT, round_up_to_lanes};
 use crate::simd::{Simd, masked, vector, vectorized};
 use crate::{Context, Data, Float, Result, Rows};
 
 /// The rows of a packed layer in one block, which is a whole number of tiles and of SIMD vectors.
-/// 48 was a tenth slower.
-const BLOCK_ROWS: usize = 96;
-
-/// The size of a shard is rounded up to whole tiles of the matrix product, which have this height.
-const TILE_HEIGHT: usize = 6;
+/// Twice as many save a twentieth of the time on two threads, but leave too few blocks for sixteen.
+const BLOCK_ROWS: usize = 48;
 
 /// A large batch is divided into shards of about this many rows, even for one thread, so that each
 /// stays in cache. The value is a heuristic.
@@ -38,9 +35,8 @@ const LARGE_SHARD_ROWS: usize = 256;
 const MAX_DENSITY_TO_SKIP_ZEROS: f64 = 0.55;
 
 /// Threads pass all the weights and deltas between their caches at every step, so each needs this
-/// many times the usual work. A second thread slowed batches of a million multiply-adds by a fifth,
-/// and sped up those of five million by as much.
-const SHARING_PENALTY: usize = 8;
+/// many times the usual work. The value is a heuristic.
+const SHARING_PENALTY: usize = 2;
 
 /// A network in training.
 pub(super) struct Network<T> {
@@ -193,12 +189,13 @@ impl<T: Float> Network<T> {
     }
 
     /// Sets up the buffers for batches of `batch_size` rows. Returns `ctx`, with no more threads
-    /// than such a batch can keep busy.
+    /// than such a batch can keep busy. They spin, since a loop may take less time than a waking.
     pub fn prepare<'a>(&mut self, batch_size: usize, ctx: Context<'a>) -> Result<Context<'a>> {
         // As a heuristic, updating a weight costs as much as this many rows.
         const UPDATE_COST_IN_ROWS: usize = 16;
         let work = (batch_size + UPDATE_COST_IN_ROWS).saturating_mul(self.padded_len());
-        let ctx = ctx.for_work(work * size_of::<T>() / size_of::<f64>() / SHARING_PENALTY);
+        let work = work * size_of::<T>() / size_of::<f64>();
+        let ctx = ctx.spinning().for_work(work / SHARING_PENALTY);
 
         let layer_sizes = self.layers.iter().map(|layer| layer.n_cols);
         PaddedMatrix::<T>::ensure_room(batch_size, layer_sizes.clone().sum())?;

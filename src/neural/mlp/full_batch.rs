@@ -30,7 +30,7 @@ pub(super) fn train<T: Float>(
 
     let objective = |weights: &[f64], gradient: &mut [f64]| {
         load_weights(network, weights);
-        evaluate(network, &data, &rows, gradient, ctx.spinning())
+        evaluate(network, &data, &rows, gradient, ctx)
     };
     let limits = lbfgs::Params { tol: params.tol, max_iter: params.max_iter, max_evaluations };
     let solution = lbfgs::minimise(start, objective, &limits, ctx)?;

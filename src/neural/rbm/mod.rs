@@ -20,6 +20,8 @@ mod params;
 mod trainer;
 
 pub use model::Model;
+#[cfg(feature = "python")]
+pub(crate) use model::ModelView;
 pub use params::Params;
 pub(crate) use params::TrainingRun;
 pub(super) use trainer::Trainer;

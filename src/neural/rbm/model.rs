@@ -3,14 +3,15 @@
 use crate::data::typed;
 use crate::error::{require, require_size};
 use crate::neural::activation::Activation;
-use crate::neural::forward::{Stage, forward, run_stages};
+use crate::neural::forward::{MIN_ROWS_FOR_TILES, Stage, forward, run_stages};
 use crate::neural::input_range::InputRange;
-use crate::neural::layer::{Layer, check_shapes};
+use crate::neural::layer::{Layer, LayerView, check_shapes};
 use crate::neural::padded::PaddedMatrix;
+use crate::neural::sampling::sample_bernoulli;
 use crate::parallel::chunks;
 use crate::rng::Rng;
 use crate::simd::math::{exp, ln_1p, map_in_place};
-use crate::simd::{Simd, SimdBase, vectorized};
+use crate::simd::{Simd, SimdBase, vector, vectorized};
 use crate::{Context, Data, Float, Matrix, Result, memory};
 
 /// The standard deviation of the initial weights, as in scikit-learn.
@@ -49,12 +50,8 @@ impl<T: Float> Model<T> {
         })
     }
 
-    /// The layer from the hidden units to the visible ones: Wᵀ and a.
-    pub(crate) fn visible_layer(&self) -> Layer<T> {
-        Layer {
-            weights: self.hidden_layer.weights.view().transposed(),
-            biases: memory::or_unwind(memory::copy(&self.visible_biases)),
-        }
+    pub(crate) fn view(&self) -> ModelView<'_, T> {
+        ModelView { hidden_layer: self.hidden_layer.view(), visible_biases: &self.visible_biases }
     }
 
     /// Fails unless the shapes of the fields agree.
@@ -66,20 +63,13 @@ impl<T: Float> Model<T> {
 
     /// For each row, the probability that each hidden unit is on.
     pub fn transform(&self, x: Data, ctx: Context) -> Result<Matrix<T>> {
-        self.hidden_outputs(x, Activation::Logistic, ctx)
-    }
-
-    fn hidden_outputs(&self, x: Data, activation: Activation, ctx: Context) -> Result<Matrix<T>> {
-        forward(x, InputRange::UNIT, &[self.hidden_layer.view()], activation, activation, ctx)
+        self.view().hidden_outputs(x, Activation::Logistic, ctx)
     }
 
     /// One step of Gibbs sampling from each row: it draws the hidden units given the row, and
     /// returns visible units drawn given those.
     pub fn gibbs(&self, x: Data, seed: u64, ctx: Context) -> Result<Matrix<T>> {
-        let visible_layer = self.visible_layer();
-        let layers = [self.hidden_layer.view(), visible_layer.view()];
-        let stage = |layer| Stage { layer, activation: Activation::Logistic, samples: true };
-        run_stages(x, InputRange::UNIT, &layers, &[stage(0), stage(1)], seed, ctx)
+        self.view().gibbs(x, seed, ctx)
     }
 
     /// An estimate of each row's log pseudo-likelihood, from one visible unit chosen at random.
@@ -87,17 +77,64 @@ impl<T: Float> Model<T> {
         x.check_queries(self.visible_biases.len(), ctx)?;
         let mut rng = Rng::new(seed);
         let flips = memory::collect((0..x.n_rows()).map(|_| rng.below(x.n_cols()) as u32))?;
-        self.pseudo_likelihoods(x, &flips, ctx)
+        self.view().pseudo_likelihoods(x, &flips, ctx)
+    }
+}
+
+/// The weights and biases of a [`Model`], borrowed.
+#[derive(Clone, Copy)]
+pub(crate) struct ModelView<'a, T> {
+    pub hidden_layer: LayerView<'a, T>,
+    pub visible_biases: &'a [T],
+}
+
+impl<T: Float> ModelView<'_, T> {
+    /// The layer from the hidden units to the visible ones: Wᵀ and a.
+    pub fn visible_layer(self) -> Layer<T> {
+        Layer {
+            weights: self.hidden_layer.weights.transposed(),
+            biases: memory::or_unwind(memory::copy(self.visible_biases)),
+        }
+    }
+
+    fn hidden_outputs(self, x: Data, activation: Activation, ctx: Context) -> Result<Matrix<T>> {
+        forward(x, InputRange::UNIT, &[self.hidden_layer], activation, activation, ctx)
+    }
+
+    /// As [`Model::gibbs`].
+    pub fn gibbs(self, x: Data, seed: u64, ctx: Context) -> Result<Matrix<T>> {
+        let n_visible = self.visible_biases.len();
+        check_shapes(n_visible, [self.hidden_layer])?;
+        let stage = |layer| Stage { layer, activation: Activation::Logistic, samples: true };
+        if x.n_rows() >= MIN_ROWS_FOR_TILES {
+            let visible_layer = self.visible_layer();
+            let layers = [self.hidden_layer, visible_layer.view()];
+            return run_stages(x, InputRange::UNIT, &layers, &[stage(0), stage(1)], seed, ctx);
+        }
+
+        // Transposing the weights would take longer than the step.
+        let hidden = run_stages(x, InputRange::UNIT, &[self.hidden_layer], &[stage(0)], seed, ctx)?;
+        let mut visible = Matrix::for_results(x.n_rows(), n_visible)?;
+        for (states, sums) in hidden.view().rows().zip(visible.chunks_mut(1)) {
+            vectorized!(simd => self.visible_sums(simd, states, sums));
+        }
+        Activation::Logistic.apply(visible.values_mut());
+        sample_bernoulli(visible.values_mut(), &mut Rng::stream(seed, x.n_rows()));
+        Ok(visible)
+    }
+
+    /// Sets `sums` to the weighted sums of the visible units, given the hidden `states`.
+    #[inline(always)]
+    fn visible_sums<S: Simd>(self, simd: S, states: &[T], sums: &mut [T]) {
+        let units = self.hidden_layer.weights.rows().zip(self.visible_biases);
+        for (sum, (weights, &bias)) in sums.iter_mut().zip(units) {
+            *sum = bias + vector::dot(simd, weights, states);
+        }
     }
 
     /// For each row, d ln P(v_j | the other visible units), where d is the number of visible units
     /// and j is the row's entry in `flips`.
-    pub(crate) fn pseudo_likelihoods(
-        &self,
-        x: Data,
-        flips: &[u32],
-        ctx: Context,
-    ) -> Result<Vec<f64>> {
+    pub fn pseudo_likelihoods(self, x: Data, flips: &[u32], ctx: Context) -> Result<Vec<f64>> {
         // These are heuristics for dividing the work, and do not affect the result.
         const ROWS_PER_TASK: usize = 256;
         const WORK_PER_UNIT: usize = 16;
@@ -158,6 +195,21 @@ mod tests {
     use crate::testing::{self, Hazard};
 
     #[test]
+    fn a_gibbs_step_of_few_or_many_rows_follows_weights_that_leave_no_doubt() {
+        // Hidden unit k copies visible unit k, and visible unit j then copies hidden unit j mod 2.
+        let mut model = Model::<f64>::random(5, 2, 1, 0).unwrap();
+        model.hidden_layer.weights = Matrix::from_fn(5, 2, |j, k| 200.0 * f64::from(j % 2 == k));
+        model.hidden_layer.biases = vec![-100.0; 2];
+        model.visible_biases = vec![-100.0; 5];
+
+        for n_rows in [2, MIN_ROWS_FOR_TILES] {
+            let x = Matrix::from_fn(n_rows, 5, |i, j| f64::from(j == i % 2));
+            let expected = Matrix::from_fn(n_rows, 5, |i, j| f64::from(j % 2 == i % 2));
+            assert_eq!(model.gibbs(x.view().into(), 1, Context::with_threads(1)), Ok(expected));
+        }
+    }
+
+    #[test]
     fn the_pseudo_likelihood_matches_a_sum_over_all_hidden_states() {
         let mut model = Model::<f64>::random(3, 5, 1, 0).unwrap();
         model.hidden_layer.weights = testing::table(Hazard::None, 3, 5, 1);
@@ -185,7 +237,8 @@ mod tests {
             marginal(x.row(i)) / (marginal(x.row(i)) + marginal(x.row(flipped)))
         };
         let expected: Vec<f64> = (0..8).map(|i| 3.0 * conditional(i).ln()).collect();
-        let found = model.pseudo_likelihoods(x.view().into(), &flips, Context::with_threads(1));
+        let found =
+            model.view().pseudo_likelihoods(x.view().into(), &flips, Context::with_threads(1));
         testing::assert_close(&found.unwrap(), &expected, 1e-12);
     }
 }

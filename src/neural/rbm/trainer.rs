@@ -19,15 +19,13 @@ use crate::neural::padded::{PaddedMatrix, add_scaled};
 use crate::neural::sampling::sample_bernoulli;
 use crate::parallel::chunks;
 use crate::rng::Rng;
+use crate::simd::product::TILE_HEIGHT;
 use crate::simd::vectorized;
 use crate::{Context, Data, Error, Float, Matrix, Result, memory};
 
 /// About this many hidden units make a block. The value is a heuristic: smaller blocks feed more
 /// threads, but each adds a matrix of sums for the visible units.
 const UNITS_PER_BLOCK: usize = 64;
-
-/// The size of a block is rounded up to whole tiles of the matrix product, which have this height.
-const TILE_HEIGHT: usize = 6;
 
 /// Trains `model` further, on the rows of `x` in the order given.
 pub(crate) fn train<T: Float>(

@@ -4,7 +4,7 @@ use numpy::Element;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
-use super::layers::{Number, Object, OwnedLayerArrays, copy_matrix};
+use super::layers::{LayerArrays, Number, Object, OwnedLayerArrays, copy_matrix};
 use crate::neural::rbm::{self, TrainingRun};
 use crate::python::convert::{Array, NumpyData, NumpyVector, values};
 use crate::python::runner::Runner;
@@ -40,8 +40,19 @@ impl<T: Number> From<rbm::Model<T>> for RbmArrays<T> {
     }
 }
 
-fn extract_model<T: Number>(arrays: &Object) -> PyResult<rbm::Model<T>> {
-    Ok(arrays.extract::<RbmArrays<T>>()?.into())
+/// The arrays of an [`rbm::ModelView`], borrowed.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct RbmWeights<'py, T: Element> {
+    hidden_layer: LayerArrays<'py, T>,
+    visible_biases: NumpyVector<'py, T>,
+}
+
+impl<T: Number> RbmWeights<'_, T> {
+    fn view(&self) -> PyResult<rbm::ModelView<'_, T>> {
+        let hidden_layer = self.hidden_layer.view()?;
+        Ok(rbm::ModelView { hidden_layer, visible_biases: values(&self.visible_biases)? })
+    }
 }
 
 /// The numbers of units and of persistent Gibbs chains.
@@ -102,7 +113,7 @@ pub(super) fn rbm_train<'py>(
     ) -> PyResult<Object<'py>> {
         let py = model.py();
         let x = x.data()?;
-        let model = extract_model::<T>(&model)?;
+        let model = model.extract::<RbmArrays<T>>()?.into();
         let trained = runner.run(py, |ctx| rbm::train(&model, x, &params, ctx))?;
         RbmArrays::from(trained).into_bound_py_any(py)
     }
@@ -127,7 +138,8 @@ pub(super) fn rbm_gibbs<'py>(
     ) -> PyResult<Object<'py>> {
         let py = model.py();
         let x = x.data()?;
-        let model = extract_model::<T>(&model)?;
+        let arrays: RbmWeights<T> = model.extract()?;
+        let model = arrays.view()?;
         runner.run(py, |ctx| model.gibbs(x, seed, ctx))?.into_bound_py_any(py)
     }
     in_precision!(is_f32, run(model, x, seed, runner))
@@ -151,7 +163,8 @@ pub(super) fn rbm_pseudo_likelihoods(
     ) -> PyResult<Vec<f64>> {
         let py = model.py();
         let x = x.data()?;
-        let model = extract_model::<T>(&model)?;
+        let arrays: RbmWeights<T> = model.extract()?;
+        let model = arrays.view()?;
         runner.run(py, |ctx| model.pseudo_likelihoods(x, flips, ctx))
     }
     in_precision!(is_f32, run(model, x, values(&flips)?, runner)).map(Array)
