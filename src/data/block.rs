@@ -4,6 +4,7 @@
 //! scaled and converted on the way. So no algorithm needs a centred copy of its input. A block is
 //! the left operand as it is, and becomes a right operand as [`PackedRows`].
 
+use super::inverted::InvertedRows;
 use super::tile::{self, Panels, panel_width};
 use super::{Row, RowSelection, typed};
 use crate::simd::term::Product;
@@ -296,7 +297,7 @@ pub(crate) enum PackedRows<C> {
     Panels(Panels<C>),
     /// An inverted index, which lists for each feature the rows that have it. It suits data so
     /// sparse that panels would be nearly all zeros.
-    Inverted(Csr<C>),
+    Inverted(InvertedRows<C>),
 }
 
 impl<C: Float> PackedRows<C> {
@@ -308,7 +309,7 @@ impl<C: Float> PackedRows<C> {
     pub fn new(block: &Block<C>, invert: bool) -> Self {
         let mut panels = Panels::default();
         match block.rows() {
-            Rows::Sparse(rows) if invert => return Self::Inverted(rows.transposed()),
+            Rows::Sparse(rows) if invert => return Self::Inverted(InvertedRows::new(rows)),
             Rows::Sparse(rows) => panels.pack_sparse(rows),
             Rows::Dense(rows) => panels.pack(rows),
         }
@@ -319,7 +320,7 @@ impl<C: Float> PackedRows<C> {
     pub fn stride(&self) -> usize {
         match self {
             Self::Panels(panels) => panels.padded_len(),
-            Self::Inverted(index) => index.view().n_cols().next_multiple_of(panel_width::<C>()),
+            Self::Inverted(index) => index.n_rows().next_multiple_of(panel_width::<C>()),
         }
     }
 
@@ -330,21 +331,8 @@ impl<C: Float> PackedRows<C> {
                 tile::pairwise_sums::<C, Product>(left, right, out)
             }
             (Rows::Sparse(left), Self::Panels(right)) => tile::sparse_dots(left, right, out),
-            (left, Self::Inverted(index)) => inverted_dots(left, index, self.stride(), out),
+            (left, Self::Inverted(index)) => index.dot_products(left, self.stride(), out),
         }
-    }
-}
-
-/// The dot products of the rows of `left` with those of an inverted `index`.
-fn inverted_dots<C: Float>(left: Rows<C>, index: &Csr<C>, stride: usize, out: &mut [C]) {
-    out.fill(C::zero());
-    for (i, out) in out.chunks_exact_mut(stride).enumerate() {
-        left.row(i).for_each(|column, left_value| {
-            let (right_rows, right_values) = index.view().row(column);
-            for (&j, &right_value) in right_rows.iter().zip(right_values) {
-                out[j as usize] += C::of(left_value) * right_value;
-            }
-        });
     }
 }
 

@@ -18,9 +18,11 @@
 //! | `checks`, `weights` | validation of values, and of sample weights |
 //! | `moments`, `medians`, `origin` | statistics of columns, and the point to centre rows on |
 //! | `block`, `tile` | the operands of the register-tiled kernel, and that kernel |
+//! | `inverted` | an index of a few very sparse rows, for their dot products |
 
 pub(crate) mod block;
 mod checks;
+mod inverted;
 mod matrix;
 mod medians;
 mod moments;

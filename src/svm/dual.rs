@@ -29,6 +29,10 @@ use crate::parallel::chunks;
 use crate::simd::vectorized;
 use crate::{Context, Result, memory};
 
+/// The error of a residual, relative to the sum of its terms' magnitudes. It allows for a few
+/// roundings in each kernel value.
+pub(super) const ROUNDING: f64 = 16.0 * f64::EPSILON;
+
 /// The variables that a scan takes at once. They fill a few vectors of any instruction set.
 pub(super) const BLOCK: usize = 32;
 
@@ -81,7 +85,10 @@ impl KktBounds {
 
     /// The tighter of each bound.
     fn intersect(self, other: Self) -> Self {
-        Self { lower: self.lower.max(other.lower), upper: self.upper.min(other.upper) }
+        // Unlike `f64::max`, each of these is one instruction.
+        let lower = if other.lower > self.lower { other.lower } else { self.lower };
+        let upper = if other.upper < self.upper { other.upper } else { self.upper };
+        Self { lower, upper }
     }
 }
 
@@ -142,6 +149,13 @@ impl Dual {
         (0..end).filter(move |&i| self.group(i) == group)
     }
 
+    /// The variables whose β is not zero.
+    pub fn support(&self) -> Result<Vec<u32>> {
+        let mut support = memory::with_capacity(self.len())?;
+        support.extend((0..self.len() as u32).filter(|&i| self.beta[i as usize] != 0.0));
+        Ok(support)
+    }
+
     /// The subproblem in some `variables`, as a copy.
     pub fn subproblem(&self, variables: &[u32]) -> Self {
         Self {
@@ -183,6 +197,10 @@ impl Dual {
 
     /// [`Self::kkt_bounds`], on several threads. It fails if a residual has overflowed.
     pub fn kkt_bounds_in_parallel(&self, ctx: Context) -> Result<GroupBounds> {
+        if self.len() <= VARIABLES_PER_TASK {
+            check_overflow("A sum of kernel values", &self.residual)?;
+            return Ok(self.kkt_bounds());
+        }
         let tasks = chunks(self.len(), VARIABLES_PER_TASK);
         let parts = ctx.for_work(SCAN_WORK * self.len()).map(tasks, |variables| {
             check_overflow("A sum of kernel values", &self.residual[variables.clone()])?;
@@ -198,12 +216,16 @@ impl Dual {
         if group >= self.n_groups() {
             return KktBounds::NONE;
         }
+        if variables.len() < BLOCK {
+            let members = variables.filter(|&i| self.group(i) == group);
+            return members
+                .map(|i| self.kkt_bounds_of(i))
+                .fold(KktBounds::NONE, KktBounds::intersect);
+        }
         let BlockBounds { lower, upper } =
             vectorized!(_simd => self.tightest_by_lane(group, variables));
-        KktBounds {
-            lower: lower.into_iter().fold(f64::NEG_INFINITY, f64::max),
-            upper: upper.into_iter().fold(f64::INFINITY, f64::min),
-        }
+        let lanes = lower.into_iter().zip(upper).map(|(lower, upper)| KktBounds { lower, upper });
+        lanes.fold(KktBounds::NONE, KktBounds::intersect)
     }
 
     #[inline(always)]

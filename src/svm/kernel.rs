@@ -1,11 +1,9 @@
 //! The kernel functions, and the vector code that derives their values from dot products.
 
-use crate::data::{Moments, Weights};
 use crate::error::require;
 use crate::simd::math::exp2_in_place;
-use crate::simd::vector::{dot, squared_distance};
 use crate::simd::{Simd, SimdBase, SimdFloat, lanes, load, splat, store};
-use crate::{Context, Data, Error, Float, Result};
+use crate::{Data, Error, Float, Result};
 
 /// The kernel K(a, b). `gamma` must be finite and at least 0.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -24,6 +22,9 @@ pub enum Kernel {
 }
 
 impl Kernel {
+    /// The linear kernel, treated like any other: with no centring, and no weights on the features.
+    pub(super) const DOT_PRODUCT: Self = Self::Polynomial { gamma: 1.0, coef0: 0.0, degree: 1 };
+
     /// Fails unless the parameters are in range and the kernel can take `x`.
     pub(super) fn check(self, x: Data) -> Result<()> {
         match self {
@@ -43,16 +44,13 @@ impl Kernel {
         matches!(self, Self::Gaussian { .. })
     }
 
-    /// K(a, b) for one pair of rows. A precomputed kernel has no formula, and gives a·b.
-    #[inline(always)]
-    pub(super) fn value<S: Simd>(self, simd: S, a: &[f64], b: &[f64]) -> f64 {
+    /// K(a, b) from a `sum` over the features: |a - b|² for the Gaussian kernel, and otherwise a·b.
+    pub(super) fn of_sum(self, sum: f64) -> f64 {
         match self {
-            Self::Linear | Self::Precomputed => dot(simd, a, b),
-            Self::Polynomial { gamma, coef0, degree } => {
-                (gamma * dot(simd, a, b) + coef0).powf(degree.into())
-            }
-            Self::Gaussian { gamma } => (-gamma * squared_distance(simd, a, b)).exp(),
-            Self::Sigmoid { gamma, coef0 } => (gamma * dot(simd, a, b) + coef0).tanh(),
+            Self::Linear | Self::Precomputed => sum,
+            Self::Polynomial { gamma, coef0, degree } => (gamma * sum + coef0).powf(degree.into()),
+            Self::Gaussian { gamma } => (-gamma * sum).exp(),
+            Self::Sigmoid { gamma, coef0 } => (gamma * sum + coef0).tanh(),
         }
     }
 
@@ -69,18 +67,6 @@ impl Kernel {
             Self::Precomputed => unreachable!("a precomputed kernel has no formula"),
         }
     }
-}
-
-/// scikit-learn's `gamma="scale"`: 1 / (the number of features × the variance of all values), or 1
-/// for constant data. A row counts as often as its weight says.
-///
-/// # Errors
-///
-/// Fails if `weights` are not valid sample weights for `x`.
-pub fn scaled_gamma(x: Data, weights: Option<&[f64]>, ctx: Context) -> Result<f64> {
-    let weights = Weights::new(weights, x.n_rows())?;
-    let total_variance = x.n_cols() as f64 * Moments::of(x, weights, ctx)?.pooled_variance();
-    Ok(if total_variance > 0.0 { total_variance.recip() } else { 1.0 })
 }
 
 /// Replaces a table of dot products with Gaussian kernel values.

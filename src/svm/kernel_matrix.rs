@@ -1,4 +1,4 @@
-//! The kernel matrix, computed a strip at a time and never stored whole.
+//! The kernel matrix, computed a strip at a time. Only a [small one](super::kernel_table) is stored.
 //!
 //! A few hundred rows are packed to serve as the columns of the matrix ([`PackedColumns`]). The
 //! data is then streamed past them through the tiled matrix product, a *strip* of rows at a time,
@@ -15,16 +15,16 @@
 use std::f64::consts::LOG2_E;
 
 use super::kernel::{Kernel, gaussian_from_dots, polynomial_from_dots};
-use super::params::Params;
 use super::strips::{LoadedRows, STRIP_HEIGHT, Strips};
 use crate::data::block::{Block, LoadMode, PackedRows};
 use crate::data::tile::panel_width;
 use crate::data::{RowSelection, Weights, origin, typed};
 use crate::parallel::chunks;
 use crate::simd::math::exp2_in_place;
+use crate::simd::vector::dot_product;
 use crate::simd::{Aligned, vectorized};
 use crate::spatial::pairwise::{self, ReferenceSet};
-use crate::{Context, Data, Float, MatrixView, Metric, Result, Rows};
+use crate::{Context, Data, Float, Matrix, MatrixView, Metric, Result, Rows};
 
 /// Zeros are skipped if the fraction of nonzeros is below this. A tile that skips them loads an
 /// operand for every multiply-add, and so runs at under half the speed of a dense tile.
@@ -49,6 +49,9 @@ const ROWS_PER_OUTLIER: usize = 32;
 /// The most columns that are packed at once, so that they and a strip stay in the L2 cache.
 pub(super) const MAX_COLUMNS: usize = 256;
 
+/// The values in a block of rows that is to stay in the L1 or L2 cache.
+const BLOCK_VALUES: usize = 4096;
+
 /// The kernel between the rows of `x` and any others.
 pub(super) struct KernelMatrix<'a> {
     kernel: Kernel,
@@ -60,6 +63,8 @@ pub(super) struct KernelMatrix<'a> {
     is_f32: bool,
     /// A column whose squared norm exceeds this, after centring and scaling, is an outlier.
     max_squared_norm: f64,
+    /// Every value, if they are stored.
+    table: Option<Matrix<f64>>,
 }
 
 /// Rows that have been prepared to serve as columns of the kernel matrix.
@@ -69,10 +74,16 @@ pub(super) struct PackedColumns<'a> {
     outliers: Option<Outliers>,
 }
 
+impl<'a> PackedColumns<'a> {
+    fn precomputed(table: Data<'a>, rows: RowSelection<'a>) -> Self {
+        Self { len: rows.len(), values: ColumnValues::Precomputed(table, rows), outliers: None }
+    }
+}
+
 enum ColumnValues<'a> {
     F32(Panels<f32>),
     F64(Panels<f64>),
-    /// Rows of a precomputed kernel, which need no packing.
+    /// Rows of a precomputed or stored kernel, which need no packing.
     Precomputed(Data<'a>, RowSelection<'a>),
 }
 
@@ -100,10 +111,15 @@ pub(super) struct StripScratch {
 }
 
 impl<'a> KernelMatrix<'a> {
-    /// The kernel matrix of training data, accurate enough for a solution within `params.tol`.
-    pub fn for_training(x: Data<'a>, weights: Weights, params: &Params) -> Self {
-        let sensitivity = params.c * weights.max() / params.tol;
-        Self::new(params.kernel, x, weights, sensitivity, x.is_f32())
+    /// The kernel matrix of dense rows in `f64`, about an `origin` that may be empty.
+    pub fn about(origin: Vec<f64>, kernel: Kernel, x: Data<'a>) -> Self {
+        let max_squared_norm = f64::INFINITY;
+        Self { kernel, x, origin, density: None, is_f32: false, max_squared_norm, table: None }
+    }
+
+    /// The same matrix, whose values are from now on read from a `table`.
+    pub fn with_table(self, table: Matrix<f64>) -> Self {
+        Self { table: Some(table), is_f32: false, ..self }
     }
 
     /// Chooses whether to skip zeros, whether to centre the rows, and the precision.
@@ -125,14 +141,7 @@ impl<'a> KernelMatrix<'a> {
         let limit_f64 = max_squared_norm(MAX_ERROR_F64, f64::EPSILON);
         let sample = weights.representative_rows(x.n_rows(), RADIUS_SAMPLE_SIZE);
 
-        let mut matrix = Self {
-            kernel,
-            x,
-            origin: Vec::new(),
-            density: None,
-            is_f32: false,
-            max_squared_norm: limit_f64,
-        };
+        let mut matrix = Self { max_squared_norm: limit_f64, ..Self::about(Vec::new(), kernel, x) };
         if kernel == Kernel::Precomputed || x.n_rows() == 0 {
             return matrix;
         }
@@ -162,14 +171,28 @@ impl<'a> KernelMatrix<'a> {
     /// The largest squared norm among `rows` as they are read, apart from a few outliers.
     fn squared_radius(&self, rows: &[u32]) -> f64 {
         let mut block = Block::<f64>::default();
-        self.read(self.x, &RowSelection::List(rows), &mut block);
-        let mut squared_norms = block.squared_norms().to_vec();
+        let mut squared_norms = Vec::new();
+        for rows in rows.chunks(self.block_height()) {
+            self.read(self.x, &RowSelection::List(rows), &mut block);
+            squared_norms.extend_from_slice(block.squared_norms());
+        }
         squared_norms.sort_unstable_by(|a, b| b.total_cmp(a));
         squared_norms.get(rows.len() / ROWS_PER_OUTLIER).copied().unwrap_or(0.0)
     }
 
     pub fn data(&self) -> Data<'a> {
         self.x
+    }
+
+    /// The number of rows to read at once, where each is used just once.
+    pub fn block_height(&self) -> usize {
+        (BLOCK_VALUES / self.x.row_cost()).max(1)
+    }
+
+    /// The values among the matrix's own rows, if they are precomputed or stored.
+    pub fn table(&self) -> Option<Data<'_>> {
+        let stored = self.table.as_ref().map(|table| table.view().into());
+        if self.kernel == Kernel::Precomputed { Some(self.x) } else { stored }
     }
 
     /// The data, if the kernel is linear.
@@ -192,7 +215,7 @@ impl<'a> KernelMatrix<'a> {
     pub fn cost(&self) -> usize {
         const LOOKUP_COST: usize = 8;
         const FUNCTION_COST: usize = 20;
-        if self.kernel == Kernel::Precomputed {
+        if self.table().is_some() {
             return LOOKUP_COST;
         }
         let n_features = self.x.n_cols() as f64;
@@ -208,7 +231,7 @@ impl<'a> KernelMatrix<'a> {
 
     /// Whether a [product](super::kernel_product) is faster than summing rows from a cache would be.
     pub fn has_fast_product(&self) -> bool {
-        matches!(self.kernel, Kernel::Linear | Kernel::Precomputed)
+        self.kernel == Kernel::Linear || self.table().is_some()
     }
 
     /// Loads `rows` of `x` into `block`, centred. For the Gaussian kernel they are also scaled, so
@@ -268,7 +291,10 @@ impl<'a> KernelMatrix<'a> {
         rows: &'c [u32],
         scratch: &mut StripScratch,
     ) -> PackedColumns<'c> {
-        self.pack_columns(self.x, RowSelection::List(rows), scratch)
+        match self.table() {
+            Some(table) => PackedColumns::precomputed(table, RowSelection::List(rows)),
+            None => self.pack_columns(self.x, RowSelection::List(rows), scratch),
+        }
     }
 
     /// Packs `rows` of `x` as columns.
@@ -280,8 +306,7 @@ impl<'a> KernelMatrix<'a> {
     ) -> PackedColumns<'c> {
         let len = rows.len();
         if self.kernel == Kernel::Precomputed {
-            let values = ColumnValues::Precomputed(x, rows);
-            return PackedColumns { len, values, outliers: None };
+            return PackedColumns::precomputed(x, rows);
         }
 
         let mut indices = Vec::new();
@@ -337,7 +362,7 @@ impl<'a> KernelMatrix<'a> {
         };
         let outliers = columns.outliers.as_ref();
         let all_outliers = outliers.is_some_and(|outliers| outliers.indices.len() == columns.len);
-        let is_multiplied = self.kernel != Kernel::Precomputed && !all_outliers;
+        let is_multiplied = self.table().is_none() && !all_outliers;
 
         for (index, range) in chunks(strips.selection.len(), STRIP_HEIGHT).enumerate() {
             let rows = strips.selection.slice(range.clone());
@@ -421,7 +446,7 @@ impl<'a> KernelMatrix<'a> {
 
     /// `origin · weights`: the amount by which centring shifts the intercept of a linear machine.
     pub fn dot_with_origin(&self, weights: &[f64]) -> f64 {
-        self.origin.iter().zip(weights).map(|(origin, weight)| origin * weight).sum()
+        dot_product(&self.origin, weights)
     }
 }
 

@@ -1,21 +1,61 @@
 //! Products of the kernel matrix with a vector, by which the solver updates its residuals.
 //!
 //! They cost a kernel value for each row and column. A linear kernel goes by way of the weights on
-//! the features instead, and reads each row and each column once.
+//! the features instead, and reads each row and each column once. A stored table is just read.
 
+use super::dual::{Dual, ROUNDING};
 use super::kernel_matrix::{KernelMatrix, MAX_COLUMNS, StripScratch};
 use super::strips::{STRIP_HEIGHT, Strips};
-use crate::data::RowSelection;
 use crate::data::block::Block;
+use crate::data::{RowSelection, typed, values_at};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::{Simd, vector, vectorized};
-use crate::{Context, MatrixView, Result, memory};
+use crate::{Context, Data, Float, MatrixView, Result, memory};
 
 /// A product is cut into at least this many tasks for each thread, so that they end together. The
 /// value is a heuristic. A row's sum does not depend on its task.
 const TASKS_PER_THREAD: usize = 8;
 
+/// A task reads at least this much of each stored row, for the sake of the processor's prefetcher.
+const MIN_STORED_TASK_ROWS: usize = 512;
+
+/// An error of this fraction of the tolerance is negligible.
+const MAX_ERROR_FRACTION: f64 = 1e-3;
+
+/// The cost of reading a stored value by its index, in multiply-adds. The value is a heuristic.
+pub(super) const GATHER_WORK: usize = 4;
+
 impl KernelMatrix<'_> {
+    /// Computes the residuals of `dual` afresh from its `targets`, which discards the rounding of
+    /// earlier steps.
+    ///
+    /// A linear machine predicts from its weights. So its residuals come from those and not from a
+    /// table, unless the two are sure to agree to far within `tol`.
+    pub fn recompute_residuals(
+        &self,
+        dual: &mut Dual,
+        targets: &[f64],
+        tol: f64,
+        ctx: Context,
+    ) -> Result<()> {
+        let support = dual.support()?;
+        let columns = values_at(&dual.rows, &support);
+        let coefficients = values_at(&dual.beta, &support);
+        let Dual { rows, residual, .. } = dual;
+        residual.copy_from_slice(targets);
+        let table_agrees = |table: Data| {
+            let diagonal = |&i: &u32| typed!(table, x => x.row(i as usize).get(i as usize));
+            let max_value = rows.iter().map(diagonal).fold(0.0, f64::max);
+            let total: f64 = coefficients.iter().map(|beta| beta.abs()).sum();
+            ROUNDING * total * max_value <= MAX_ERROR_FRACTION * tol
+        };
+        if self.linear_data().is_some() && !self.table().is_some_and(table_agrees) {
+            let weights = self.primal_weights(&columns, &coefficients);
+            return self.subtract_linear(&RowSelection::List(rows), &weights, residual, ctx);
+        }
+        self.subtract_product(&Strips::of(rows), &columns, &coefficients, residual, ctx)
+    }
+
     /// `residuals[i] -= Σ K(rows[i], columns[j]) coefficients[j]`, for the matrix's own rows.
     ///
     /// A linear kernel is that of the centred rows: see [`Self::dot_with_origin`].
@@ -27,6 +67,9 @@ impl KernelMatrix<'_> {
         residuals: &mut [f64],
         ctx: Context,
     ) -> Result<()> {
+        if let Some(table) = self.table() {
+            return subtract_stored(table, &rows.selection, columns, coefficients, residuals, ctx);
+        }
         if self.linear_data().is_some() {
             let weights = self.primal_weights(columns, coefficients);
             return self.subtract_linear(&rows.selection, &weights, residuals, ctx);
@@ -59,8 +102,8 @@ impl KernelMatrix<'_> {
     pub fn primal_weights(&self, rows: &[u32], coefficients: &[f64]) -> Vec<f64> {
         let mut weights = memory::or_unwind(memory::zeros(self.data().n_cols()));
         let mut block = Block::<f64>::default();
-        for (rows, coefficients) in rows.chunks(STRIP_HEIGHT).zip(coefficients.chunks(STRIP_HEIGHT))
-        {
+        let height = self.block_height();
+        for (rows, coefficients) in rows.chunks(height).zip(coefficients.chunks(height)) {
             self.read(self.data(), &RowSelection::List(rows), &mut block);
             vectorized!(_simd => add_scaled_rows(&block, coefficients, &mut weights));
         }
@@ -75,15 +118,41 @@ impl KernelMatrix<'_> {
         residuals: &mut [f64],
         ctx: Context,
     ) -> Result<()> {
-        // Counting each value 16 times keeps a task's block of rows small.
-        let task_size = rows_per_task(16 * self.data().row_cost());
+        let task_size = self.block_height();
         let tasks = chunks(rows.len(), task_size).zip(residuals.chunks_mut(task_size));
-        let ctx = ctx.for_work(rows.len() * self.cost());
+        let ctx = ctx.for_work(rows.len() * self.data().row_cost());
         ctx.for_each_with(tasks, Block::<f64>::default, |block, (range, residuals)| {
             self.read(self.data(), &rows.slice(range), block);
             vectorized!(simd => subtract_dots(simd, block, weights, residuals));
             Ok(())
         })
+    }
+}
+
+/// The product for a `table` that has a row for each column of the kernel matrix.
+fn subtract_stored(
+    table: Data,
+    rows: &RowSelection,
+    columns: &[u32],
+    coefficients: &[f64],
+    residuals: &mut [f64],
+    ctx: Context,
+) -> Result<()> {
+    let ctx = ctx.for_work(GATHER_WORK * rows.len() * columns.len());
+    let task_size = rows_per_task(GATHER_WORK * columns.len()).max(MIN_STORED_TASK_ROWS);
+    let tasks = chunks(rows.len(), task_size).zip(residuals.chunks_mut(task_size));
+    ctx.for_each(tasks, |(range, residuals)| {
+        let rows = rows.slice(range);
+        for (&j, &coefficient) in columns.iter().zip(coefficients) {
+            typed!(table, x => subtract_at(x.row(j as usize).values(), &rows, coefficient, residuals));
+        }
+        Ok(())
+    })
+}
+
+fn subtract_at<T: Float>(values: &[T], rows: &RowSelection, factor: f64, residuals: &mut [f64]) {
+    for (residual, i) in residuals.iter_mut().zip(rows.iter()) {
+        *residual -= factor * values[i].f64();
     }
 }
 

@@ -4,7 +4,7 @@ use super::kernel::Kernel;
 use super::solution::Solution;
 use crate::data::typed;
 use crate::error::{require, require_size};
-use crate::{Csr, Data, Error, Matrix, MatrixView, OwnedData, Result};
+use crate::{Csr, Data, Error, Matrix, MatrixView, OwnedData, Result, Rows};
 
 /// The support vectors and coefficients of a [`Classifier`](super::svc::Classifier) or a
 /// [`Regressor`](super::svr::Regressor).
@@ -25,7 +25,8 @@ pub struct Model {
     /// A column for each support vector, with its β against each other class in turn.
     pub dual_coef: Matrix<f64>,
     /// For a linear kernel only, a row of weights on the features for each machine. It is sparse if
-    /// the data was. It can be more accurate than Σ β x, whose terms cancel.
+    /// the data was. It can be more accurate than Σ β x, whose terms cancel. A classifier of
+    /// many small classes goes without it, if Σ β x is as accurate and faster.
     pub coef: Option<OwnedData>,
     /// The intercept b of each machine.
     pub intercepts: Vec<f64>,
@@ -118,8 +119,8 @@ impl ModelView<'_> {
         require_size("the number of rows of dual_coef_", self.dual_coef.n_rows(), n_coef_rows)?;
         require_size("the length of intercept_", self.intercepts.len(), n_machines)?;
 
-        if self.coef.is_some() != (self.kernel == Kernel::Linear) {
-            return Err(Error::Input("A linear kernel has coef_, and no other has.".into()));
+        if self.coef.is_some() && self.kernel != Kernel::Linear {
+            return Err(Error::Input("Only a linear kernel has coef_.".into()));
         }
         if let Some(coef) = self.coef {
             let n_features = self.support_vectors.n_cols();
@@ -139,23 +140,30 @@ impl ModelView<'_> {
 
 /// The weights of linear `solutions`, one to a row. They are sparse if `x` is.
 fn stack_weights(x: Data, solutions: &[Solution]) -> Result<OwnedData> {
+    if !x.is_sparse() {
+        let mut weights = zero_weights(solutions.len(), x.n_cols())?;
+        for (solution, out) in solutions.iter().zip(weights.chunks_mut(1)) {
+            Rows::Sparse(solution.weights.view()).row(0).for_each(|j, weight| out[j] = weight);
+        }
+        return Ok(OwnedData::DenseF64(weights));
+    }
+
     let mut weights = Csr::empty(x.n_cols());
     for solution in solutions {
         let (columns, values) = solution.weights.view().row(0);
         weights.push_all(columns, values.iter().copied());
         weights.end_row();
     }
+    Ok(OwnedData::SparseF64(weights))
+}
 
-    if x.is_sparse() {
-        return Ok(OwnedData::SparseF64(weights));
-    }
-    dense_coef(weights.view().into()).map(OwnedData::DenseF64)
+fn zero_weights(n_machines: usize, n_features: usize) -> Result<Matrix<f64>> {
+    Matrix::zeros(n_machines, n_features, "The table of weights", "Use LinearSVC.")
 }
 
 /// The weights of linear machines as a dense `f64` matrix.
 pub(super) fn dense_coef(coef: Data) -> Result<Matrix<f64>> {
-    let mut dense =
-        Matrix::zeros(coef.n_rows(), coef.n_cols(), "The table of weights", "Use LinearSVC.")?;
+    let mut dense = zero_weights(coef.n_rows(), coef.n_cols())?;
     for (machine, out) in dense.chunks_mut(1).enumerate() {
         typed!(coef, rows => rows.row(machine).add_to(out, 1.0));
     }

@@ -3,39 +3,38 @@
 //! Their duals fix the sum of |β| in each group of variables, at a fraction ν of what the box
 //! allows. So at most a fraction ν of the weight is at its bound, and at least ν is in support
 //! vectors. An SMO step keeps those sums, and so the one [`Solver`] serves, from a feasible start.
+//! Where it is slow, as it is if the margin is narrow, it takes turns with [`Pivoting`].
 //!
 //! That start is far from β = 0, and may include an outlier whose kernel values swamp the
 //! residuals. So the problem is solved in *passes*, after each of which the residuals are computed
 //! afresh. The Gaussian kernel is bounded, and needs none of that.
 
-use super::dual::Dual;
+use super::dual::{Dual, ROUNDING};
 use super::kernel::Kernel;
 use super::kernel_matrix::{KernelMatrix, StripScratch};
 use super::params::Params;
-use super::primal::Hyperplane;
+use super::pivoting::Pivoting;
 use super::solution::Solution;
 use super::solver::Solver;
 use super::strips::Strips;
-use crate::data::{RowSelection, Weights, median, values_at};
+use crate::data::{RowSelection, Weights, median};
 use crate::error::{check_overflow, require};
-use crate::simd::vector::add_scaled;
-use crate::{Context, Data, Result, memory};
-
-/// The error of a residual, relative to the sum of its terms' magnitudes. It allows for a few
-/// roundings in each kernel value.
-const ROUNDING: f64 = 16.0 * f64::EPSILON;
+use crate::{Context, Result, memory};
 
 /// A pass cuts the gap by at most this factor, which leaves the residuals a few of their digits.
 const MIN_GAP_FRACTION: f64 = 1e-12;
 
-/// Enough such passes to cross the range of an `f64`.
-const MAX_PASSES: usize = 32;
+/// Beyond this many passes that do not halve the gap, what is left of it is put down to rounding.
+const MAX_FRUITLESS_PASSES: usize = 2;
 
 /// Once the gap is within `params.tol`, a narrow margin may take this many times the steps so far,
-/// plus [`MIN_REFINEMENT_STEPS`]. Both are heuristics. If ν is too small for the classes' overlap,
-/// the margin is zero, and no number of steps resolves it.
+/// plus [`MIN_REFINEMENT_STEPS`] for each. Both are heuristics.
 const REFINEMENT_FACTOR: u64 = 20;
-const MIN_REFINEMENT_STEPS: u64 = 200_000;
+const MIN_REFINEMENT_STEPS: u64 = 10_000;
+
+/// The same factor, for as long as the margin is lost in the gap. If ν is too small for the
+/// classes' overlap, the margin is zero, and no number of steps resolves it.
+const BLIND_REFINEMENT_FACTOR: u64 = 3;
 
 /// The number of rows on which a [`KernelScale`] is measured.
 const SCALE_SAMPLE_SIZE: usize = 48;
@@ -56,15 +55,9 @@ pub(super) struct KernelScale {
 }
 
 impl KernelScale {
-    /// The kernel matrix of a problem with no targets, and its scale. It is always in `f64`, since
-    /// the solution may rest on differences of any size.
-    pub fn with_matrix<'a>(
-        kernel: Kernel,
-        x: Data<'a>,
-        weights: Weights,
-    ) -> (Self, KernelMatrix<'a>) {
-        let matrix = KernelMatrix::new(kernel, x, weights, 1.0, false);
-        let rows = weights.representative_rows(x.n_rows(), SCALE_SAMPLE_SIZE);
+    /// Measures the scale on a sample of the `matrix`.
+    pub fn of(matrix: &KernelMatrix, weights: Weights) -> Self {
+        let rows = weights.representative_rows(matrix.data().n_rows(), SCALE_SAMPLE_SIZE);
         let mut table: Vec<Vec<f64>> = Vec::new();
         let scratch = &mut StripScratch::default();
         let columns = matrix.pack_own_columns(&rows, scratch);
@@ -78,11 +71,10 @@ impl KernelScale {
             let is_distinct = squared_distance > ROUNDING * table[i][i].abs();
             is_distinct.then(|| squared_distance * weights.get(rows[i] as usize))
         });
-        let scale = Self {
+        Self {
             magnitude: typical((0..rows.len()).map(|i| table[i][i]).collect()),
             variation: typical(variations.collect()),
-        };
-        (scale, matrix)
+        }
     }
 
     /// The C at which the penalty and the loss are of about the same size.
@@ -110,6 +102,13 @@ fn typical(mut values: Vec<f64>) -> f64 {
     if values.is_empty() { 0.0 } else { median(values) }
 }
 
+/// What a pass is to reach.
+struct Goal {
+    gap: f64,
+    /// Whether that is about the last word, or will shrink as the gap does.
+    is_settled: bool,
+}
+
 /// A dual problem in which the |β| of each group add up to `total`.
 pub(super) struct NuProblem<'a> {
     pub matrix: &'a KernelMatrix<'a>,
@@ -125,7 +124,7 @@ impl NuProblem<'_> {
     /// Solves the problem to a gap of `params.tol`.
     pub fn solve(mut self, ctx: Context) -> Result<Solution> {
         let tol = self.params.tol;
-        self.solve_to(&|_, _| tol, ctx)
+        self.solve_to(&|_, _| Goal { gap: tol, is_settled: true }, ctx)
     }
 
     /// Solves a classification, and scales the machine so that its margins are at ±1.
@@ -140,8 +139,11 @@ impl NuProblem<'_> {
 
         // The margin is known only to within the gap.
         let margin = |dual: &Dual| (dual.intercept_of(1) - dual.intercept_of(0)) / 2.0;
-        let goal =
-            |dual: &Dual, gap: f64| (tol * margin(dual).max(gap)).min(params.tol).max(rounding);
+        let goal = |dual: &Dual, gap: f64| {
+            let margin = margin(dual);
+            let goal = (tol * margin.max(gap)).min(params.tol).max(rounding);
+            Goal { gap: goal, is_settled: margin >= gap }
+        };
         let mut solution = problem.solve_to(&goal, ctx)?;
 
         let margin = margin(&problem.dual);
@@ -153,8 +155,8 @@ impl NuProblem<'_> {
         Ok(solution)
     }
 
-    /// Runs passes until the gap is at most the `goal`, a function of the dual and its gap.
-    fn solve_to(&mut self, goal: &dyn Fn(&Dual, f64) -> f64, ctx: Context) -> Result<Solution> {
+    /// Runs passes until they reach the `goal`, a function of the dual and its gap.
+    fn solve_to(&mut self, goal: &dyn Fn(&Dual, f64) -> Goal, ctx: Context) -> Result<Solution> {
         let Self { matrix, params, .. } = *self;
         let origin_term = self.origin_term()?;
         if !origin_term.is_empty() {
@@ -164,41 +166,42 @@ impl NuProblem<'_> {
         let targets = memory::copy(&self.dual.residual)?;
         let rounding = ROUNDING * typical(memory::copy(&targets)?);
         self.start()?;
-        self.recompute_residuals(&targets, ctx)?;
+        self.recompute_residuals(&targets, params.tol, ctx)?;
 
         let mut solver = Solver::new(matrix, &self.dual, params, self.n_concurrent, ctx);
-        let mut is_refining = false;
-        let mut n_passes = 0;
+        let mut pivoting = Pivoting::new(matrix, self.dual.len(), params.cache_bytes);
+        let max_steps = solver.steps_left;
+        let mut refinement_start = None;
+        let mut least_gap = f64::INFINITY;
+        let mut n_fruitless = 0;
         let converged = loop {
+            let is_first = least_gap == f64::INFINITY;
             let gap = self.dual.kkt_bounds().gap();
-            let goal = goal(&self.dual, gap).max(rounding);
-            if gap <= goal || solver.steps_left == 0 || n_passes == MAX_PASSES {
-                break gap <= goal;
+            let Goal { gap: goal, is_settled } = goal(&self.dual, gap);
+            let goal = goal.max(rounding);
+            if !is_first && gap <= params.tol {
+                refinement_start.get_or_insert(solver.steps_taken);
             }
-            if n_passes > 0 && gap <= params.tol && !is_refining {
-                is_refining = true;
-                let budget = REFINEMENT_FACTOR * solver.steps_taken + MIN_REFINEMENT_STEPS;
-                solver.steps_left = solver.steps_left.min(budget);
+            if let Some(start) = refinement_start {
+                let factor = if is_settled { REFINEMENT_FACTOR } else { BLIND_REFINEMENT_FACTOR };
+                let limit = max_steps.min(start + factor * (start + MIN_REFINEMENT_STEPS));
+                solver.steps_left = limit.saturating_sub(solver.steps_taken);
+            }
+            n_fruitless += usize::from(gap > least_gap / 2.0);
+            least_gap = least_gap.min(gap);
+            if gap <= goal || solver.steps_left == 0 || n_fruitless > MAX_FRUITLESS_PASSES {
+                break gap <= goal;
             }
 
             // A goal that has been missed once has moved, so later passes aim beyond it.
-            let aim = if n_passes == 0 { goal } else { goal / 2.0 };
-            solver.is_stalled = false;
-            solver.optimise(&mut self.dual, aim.max(MIN_GAP_FRACTION * gap))?;
+            let aim = if is_first { goal } else { goal / 2.0 };
+            pivoting.optimise(&mut solver, &mut self.dual, aim.max(MIN_GAP_FRACTION * gap), ctx)?;
             if !params.kernel.is_gaussian() {
-                self.recompute_residuals(&targets, ctx)?;
+                self.recompute_residuals(&targets, aim, ctx)?;
             }
-            n_passes += 1;
         };
 
-        let mut plane =
-            Hyperplane { weights: Vec::new(), intercept: self.dual.intercept(), converged };
-        if params.kernel == Kernel::Linear {
-            plane.weights = matrix.primal_weights(&self.dual.rows, &self.dual.beta);
-            add_scaled(&mut plane.weights[..origin_term.len()], 1.0, &origin_term);
-            plane.intercept -= matrix.dot_with_origin(&plane.weights);
-        }
-        solver.finish(&self.dual, &plane)
+        Solution::of_dual(matrix, &self.dual, &origin_term, converged, solver.finish())
     }
 
     /// The part of a linear machine's weights that centring leaves out: (Σ β) times the origin.
@@ -234,13 +237,8 @@ impl NuProblem<'_> {
         Ok(())
     }
 
-    fn recompute_residuals(&mut self, targets: &[f64], ctx: Context) -> Result<()> {
-        let Dual { rows, beta, residual, .. } = &mut self.dual;
-        let support = memory::collect((0..rows.len() as u32).filter(|&i| beta[i as usize] != 0.0))?;
-        let columns = values_at(rows, &support);
-        residual.copy_from_slice(targets);
-        let coefficients = values_at(beta, &support);
-        self.matrix.subtract_product(&Strips::of(rows), &columns, &coefficients, residual, ctx)?;
-        check_overflow("A sum of kernel values", residual)
+    fn recompute_residuals(&mut self, targets: &[f64], tol: f64, ctx: Context) -> Result<()> {
+        self.matrix.recompute_residuals(&mut self.dual, targets, tol, ctx)?;
+        check_overflow("A sum of kernel values", &self.dual.residual)
     }
 }

@@ -10,6 +10,7 @@ use super::kernel_matrix::KernelMatrix;
 use super::params::Params;
 use super::primal::{self, Hyperplane};
 use super::solution::Solution;
+use crate::data::typed;
 use crate::{Context, Data, Result, memory};
 
 /// SMO gets this many times the budget that it has before a single primal solve.
@@ -17,6 +18,10 @@ const TYPICAL_SOLVES: u64 = 16;
 
 /// The most solves in a bisection, which is as many as an `f64` has bits.
 const MAX_BISECTIONS: usize = 64;
+
+/// A sum that is at most this fraction of its terms' magnitudes counts as zero. It allows for the
+/// rounding of some thousands of steps.
+const MAX_NOISE: f64 = 1e-12;
 
 /// A family of ordinary problems, in which a larger setting gives a smaller ν.
 pub(super) struct NuSearch<'a> {
@@ -59,11 +64,11 @@ impl NuSearch<'_> {
         let budget = budget.saturating_mul(TYPICAL_SOLVES).min(max_steps);
 
         let first = smo(&Params { max_iter: Some(budget), ..params.clone() })?;
-        if first.converged || first.n_iter >= max_steps {
+        if first.converged || first.n_iter >= max_steps || has_no_weights(x, matrix, &first)? {
             return Ok(first);
         }
         match self.search(x, params.tol, ctx)? {
-            Some(found) => Solution::new(&found.dual, &found.plane, true, first.n_iter),
+            Some(found) => Solution::of_plane(&found.dual, &found.plane, first.n_iter),
             None => Ok(first),
         }
     }
@@ -112,6 +117,28 @@ impl NuSearch<'_> {
         let room: f64 = dual.low.iter().zip(&dual.high).map(|(low, high)| high.max(-low)).sum();
         Ok(Trial { setting, dual, plane, excess: filled / room - self.nu })
     }
+}
+
+/// Whether Σ β x cancels to nothing in every column, so that the optimal weights are zero.
+///
+/// For a classifier, the reduced convex hulls of the classes then meet, and no C gives its ν. Each
+/// column is judged on its own scale, since the kernel's is that of the largest.
+fn has_no_weights(x: Data, matrix: &KernelMatrix, solution: &Solution) -> Result<bool> {
+    let origin = matrix.origin();
+    let mut magnitudes: Vec<f64> = memory::zeros(x.n_cols())?;
+    let mut row = memory::zeros(if origin.is_empty() { 0 } else { x.n_cols() })?;
+    for (&i, beta) in solution.support.iter().zip(&solution.beta) {
+        let mut add = |j: usize, value: f64| magnitudes[j] += (beta * value).abs();
+        if origin.is_empty() {
+            typed!(x, x => x.row(i as usize).for_each(add));
+        } else {
+            x.read_row(i as usize, &mut row);
+            (0..row.len()).for_each(|j| add(j, row[j] - origin[j]));
+        }
+    }
+    let (columns, weights) = solution.weights.view().row(0);
+    let cancels = |(&j, weight): (&u32, &f64)| weight.abs() <= MAX_NOISE * magnitudes[j as usize];
+    Ok(columns.iter().zip(weights).all(cancels))
 }
 
 /// The mixture of two close solutions whose excess is zero. ν can all but jump between them.

@@ -22,6 +22,8 @@
 //! ```
 
 use super::dual::{Dual, Variable};
+use super::kernel_matrix::KernelMatrix;
+use super::kernel_table::Accuracy;
 use super::model::Model;
 use super::nu::{self, KernelScale, NuProblem};
 use super::params::Params;
@@ -66,7 +68,8 @@ pub fn fit(
     let weights = Weights::new(weights, x.n_rows())?;
 
     let total = nu * weights.total(x.n_rows());
-    let (scale, matrix) = KernelScale::with_matrix(params.kernel, x, weights);
+    let matrix = KernelMatrix::for_training(x, weights, params, Accuracy::Full, 1, ctx)?;
+    let scale = KernelScale::of(&matrix, weights);
     let params = &Params { tol: scale.tolerance(params.tol, total), ..params.clone() };
     let variable = |row| Variable { target: 0.0, low: 0.0, high: weights.get(row) };
     let dual = Dual::new(weights.positive_rows(x.n_rows()), 0.0, variable)?;

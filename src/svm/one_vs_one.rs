@@ -49,10 +49,16 @@ pub(super) fn one_vs_rest_scores(decisions: &[f64], scores: &mut [f64]) {
 
 fn count_votes(decisions: &[f64], n_classes: usize, first_wins: impl Fn(f64) -> bool) -> Vec<f64> {
     let mut votes = vec![0.0; n_classes];
-    for ((i, j), &decision) in pairs(n_classes).zip(decisions) {
-        let vote_for_first = f64::from(first_wins(decision));
-        votes[i] += vote_for_first;
-        votes[j] += 1.0 - vote_for_first;
+    let mut rest = decisions;
+    for first in 0..n_classes {
+        let (own, later) = rest.split_at(n_classes - first - 1);
+        let mut n_wins = 0u32;
+        for (votes, &decision) in votes[first + 1..].iter_mut().zip(own) {
+            n_wins += u32::from(first_wins(decision));
+            *votes += f64::from(!first_wins(decision));
+        }
+        votes[first] += f64::from(n_wins);
+        rest = later;
     }
     votes
 }

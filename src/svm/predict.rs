@@ -2,10 +2,11 @@
 //!
 //! A machine's decision value is Σ β K(support vector, query) + b. Each kernel value is computed
 //! once, in tiles, and feeds every machine that uses that support vector, so a query costs
-//! O(n_support d). A linear machine predicts from its weights on the features, in O(d).
+//! O(n_support d). A linear machine with weights on the features predicts from those, in O(d).
 
 use std::ops::Range;
 
+use super::formula::Formula;
 use super::kernel::Kernel;
 use super::kernel_matrix::{KernelMatrix, MAX_COLUMNS, PackedColumns, StripScratch};
 use super::model::{ModelView, dense_coef};
@@ -15,7 +16,7 @@ use super::strips::Strips;
 use crate::data::{RowSelection, Weights, typed};
 use crate::error::{check_overflow, require, require_size};
 use crate::parallel::chunks;
-use crate::simd::{Simd, vector, vectorized};
+use crate::simd::{Simd, specialize_short_len, vector, vectorized};
 use crate::{Context, Data, Float, Matrix, MatrixView, Result, Rows, memory};
 
 /// The tolerance for a decision value, which decides whether kernel values may be computed in
@@ -25,9 +26,13 @@ const DECISION_TOL: f64 = 1e-3;
 /// So few queries do not fill a SIMD vector, and the threads divide the support vectors instead.
 const FEW_QUERIES: usize = 4;
 
-/// For few queries of at least this many features, preparing the support vectors for the tiled
-/// product takes several times as long as computing each kernel value by its formula.
-const MIN_FEATURES_FOR_FORMULA: usize = 256;
+/// Preparing dense rows for the tiled product takes longer than the [`Formula`] does, for few
+/// queries of at least the first width, and for any number of the second. Both are heuristics.
+const MIN_FORMULA_WIDTH_FOR_FEW: usize = 64;
+const MIN_FORMULA_WIDTH: usize = 4096;
+
+/// Finding a weight among sparse ones costs as much as making this many of them dense. A heuristic.
+const SEARCH_COST: usize = 32;
 
 // The sizes below are heuristics, and none of them affects the result.
 
@@ -46,12 +51,8 @@ const QUERY_ALIGNMENT: usize = 16;
 /// How the decision values are computed.
 enum Method<'a> {
     /// From a linear machine's weights on the features.
-    Weights(MatrixView<'a, f64>),
-    /// From kernel values that are computed one by one. They differ from the tiles' by rounding.
-    Formula {
-        vectors: MatrixView<'a, f64>,
-        queries: MatrixView<'a, f64>,
-    },
+    Weights(Data<'a>),
+    Formula(Formula<'a>),
     Tiles(KernelMatrix<'a>),
 }
 
@@ -110,15 +111,18 @@ impl ModelView<'_> {
 
         let n_queries = x.n_rows();
         let n_machines = self.n_machines();
-        let coef = self.coef.map(dense_coef).transpose()?;
-        let method = match &coef {
-            Some(coef) => Method::Weights(coef.view()),
+        let search_work = SEARCH_COST * n_queries * x.row_cost();
+        let is_made_dense =
+            |coef: &Data| coef.is_f32() || (coef.is_sparse() && x.n_cols() < search_work);
+        let dense = self.coef.filter(is_made_dense).map(dense_coef).transpose()?;
+        let method = match dense.as_ref().map(|dense| dense.view().into()).or(self.coef) {
+            Some(coef) => Method::Weights(coef),
             None => self.kernel_method(x),
         };
 
         let work_per_query = match &method {
             Method::Weights(_) => n_machines * x.row_cost(),
-            Method::Formula { vectors, .. } => vectors.values().len() / FEW_QUERIES,
+            Method::Formula(_) => self.support.len() * x.n_cols(),
             Method::Tiles(matrix) => matrix.work(self.support.len()),
         };
         let ctx = ctx.for_work(n_queries.max(FEW_QUERIES) * (work_per_query + 4 * n_machines));
@@ -135,9 +139,13 @@ impl ModelView<'_> {
             let what = "The table of class pairs";
             let mut sums = Matrix::zeros(n_machines, queries.len(), what, "Use fewer classes.")?;
             match &method {
+                &Method::Weights(rows) if is_wide(rows, x) => {
+                    let formula = Formula { kernel: Kernel::Linear, rows, queries: x, origin: &[] };
+                    sums = formula.table(queries, ctx)?;
+                }
                 Method::Weights(coef) => add_linear_terms(*coef, x, queries, &mut sums),
-                Method::Formula { vectors, queries } => {
-                    self.add_terms_by_formula(*vectors, *queries, &mut sums, ctx)?;
+                Method::Formula(formula) => {
+                    self.add_table(formula.table(queries, ctx)?.values(), &mut sums);
                 }
                 Method::Tiles(matrix) => {
                     self.add_kernel_terms(matrix, x, queries, &mut sums, scratch, ctx)?;
@@ -160,25 +168,16 @@ impl ModelView<'_> {
 
     fn kernel_method<'a>(&'a self, x: Data<'a>) -> Method<'a> {
         let vectors = self.support_vectors;
-        if let (Data::F64(Rows::Dense(vectors)), Data::F64(Rows::Dense(queries))) = (vectors, x)
-            && self.kernel != Kernel::Precomputed
-            && queries.n_rows() <= FEW_QUERIES
-            && queries.n_cols() >= MIN_FEATURES_FOR_FORMULA
-        {
-            return Method::Formula { vectors, queries };
+        let kernel = if self.kernel == Kernel::Linear { Kernel::DOT_PRODUCT } else { self.kernel };
+        if is_wide(vectors, x) && kernel != Kernel::Precomputed {
+            return Method::Formula(Formula { kernel, rows: vectors, queries: x, origin: &[] });
         }
 
         let sensitivity = vector::max_abs(self.dual_coef.values()) / DECISION_TOL;
         // A one-class machine's decision values have no unit, and may be far below that tolerance.
         let is_one_class = self.dual_coef.values().iter().all(|&beta| beta > 0.0);
         let allow_f32 = x.is_f32() && vectors.is_f32() && !is_one_class;
-        Method::Tiles(KernelMatrix::new(
-            self.kernel,
-            vectors,
-            Weights::UNIT,
-            sensitivity,
-            allow_f32,
-        ))
+        Method::Tiles(KernelMatrix::new(kernel, vectors, Weights::UNIT, sensitivity, allow_f32))
     }
 
     /// The support vectors, as rows of the kernel matrix.
@@ -261,41 +260,30 @@ impl ModelView<'_> {
         Ok(())
     }
 
-    /// As [`Self::add_kernel_terms_for_few`], but with no tiles.
-    fn add_terms_by_formula(
-        &self,
-        vectors: MatrixView<f64>,
-        queries: MatrixView<f64>,
-        sums: &mut Matrix<f64>,
-        ctx: Context,
-    ) -> Result<()> {
-        let mut kernel = memory::zeros(vectors.n_rows() * queries.n_rows())?;
-        let outputs = kernel.chunks_mut(VECTORS_PER_TASK * queries.n_rows());
-        ctx.for_each(chunks(vectors.n_rows(), VECTORS_PER_TASK).zip(outputs), |(range, out)| {
-            for (vector, out) in range.zip(out.chunks_exact_mut(queries.n_rows())) {
-                for (out, query) in out.iter_mut().zip(queries.rows()) {
-                    *out = vectorized!(simd => self.kernel.value(simd, vectors.row(vector), query));
-                }
-            }
-            Ok(())
-        })?;
-        self.add_table(&kernel, sums);
-        Ok(())
-    }
-
     /// Adds the terms of a table of `kernel` values, which has a row for each support vector.
     ///
     /// They are added in the same order as in `add_strip`, so that the same kernel values give a
     /// query the same bits alone as among others.
     fn add_table(&self, kernel: &[f64], sums: &mut Matrix<f64>) {
         let n_queries = sums.n_cols();
-        self.for_each_run(0..self.support.len(), |machine, vectors, betas| {
-            for (query, sum) in sums.row_mut(machine).iter_mut().enumerate() {
-                let rows = kernel[vectors.start * n_queries..].chunks_exact(n_queries);
-                *sum =
-                    betas.iter().zip(rows).fold(*sum, |sum, (beta, row)| sum + beta * row[query]);
-            }
-        });
+        let sums = sums.values_mut();
+        specialize_short_len(
+            n_queries,
+            #[inline(always)]
+            |n_queries| {
+                self.for_each_run(
+                    0..self.support.len(),
+                    #[inline(always)]
+                    |machine, vectors, betas| {
+                        let sums = &mut sums[machine * n_queries..][..n_queries];
+                        for (vector, beta) in vectors.zip(betas) {
+                            let values = &kernel[vector * n_queries..][..n_queries];
+                            sums.iter_mut().zip(values).for_each(|(sum, k)| *sum += beta * k);
+                        }
+                    },
+                );
+            },
+        );
     }
 
     /// Splits a range of support `vectors` into runs of one class. For each run and each machine
@@ -322,9 +310,24 @@ impl ModelView<'_> {
     }
 }
 
+/// Whether the products of some `rows` with the `queries` are best computed by the [`Formula`].
+fn is_wide(rows: Data, queries: Data) -> bool {
+    let is_few = queries.n_rows() <= FEW_QUERIES;
+    let min_width = if is_few { MIN_FORMULA_WIDTH_FOR_FEW } else { MIN_FORMULA_WIDTH };
+    !rows.is_sparse() && !queries.is_sparse() && queries.n_cols() >= min_width
+}
+
 /// Adds the dot product of each machine's row of `coef` with each query to `sums`.
-fn add_linear_terms(coef: MatrixView<f64>, x: Data, queries: Range<usize>, sums: &mut Matrix<f64>) {
-    typed!(x, x => vectorized!(simd => add_dots(simd, coef, x, queries, sums)));
+fn add_linear_terms(coef: Data, x: Data, queries: Range<usize>, sums: &mut Matrix<f64>) {
+    if let Data::F64(Rows::Dense(coef)) = coef {
+        return typed!(x, x => vectorized!(simd => add_dots(simd, coef, x, queries, sums)));
+    }
+    for (machine, sums) in sums.chunks_mut(1).enumerate() {
+        let weight = |column: usize| typed!(coef, coef => coef.row(machine).get(column));
+        for (sum, query) in sums.iter_mut().zip(queries.clone()) {
+            typed!(x, x => x.row(query).for_each(|column, value| *sum += value * weight(column)));
+        }
+    }
 }
 
 #[inline(always)]

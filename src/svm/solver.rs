@@ -18,7 +18,7 @@ use super::cache::KernelCache;
 use super::dual::{Dual, GroupBounds};
 use super::kernel_matrix::KernelMatrix;
 use super::params::Params;
-use super::primal::{self, Hyperplane};
+use super::primal;
 use super::smo;
 use super::solution::Solution;
 use super::strips::{LoadedRows, Strips};
@@ -67,14 +67,12 @@ pub(super) fn solve(
     ctx: Context,
 ) -> Result<Solution> {
     let mut solver = Solver::new(matrix, &dual, params, n_concurrent, ctx);
-    let plane = if let Some(x) = matrix.linear_data() {
-        solver.solve_linear(x, &mut dual)?
-    } else {
-        solver.optimise(&mut dual, params.tol)?;
-        let converged = dual.kkt_bounds().gap() <= params.tol;
-        Hyperplane { weights: Vec::new(), intercept: dual.intercept(), converged }
-    };
-    solver.finish(&dual, &plane)
+    if let Some(x) = matrix.linear_data() {
+        return solver.solve_linear(x, dual);
+    }
+    solver.optimise(&mut dual, params.tol)?;
+    let converged = dual.kkt_bounds().gap() <= params.tol;
+    Solution::of_dual(matrix, &dual, &[], converged, solver.finish())
 }
 
 /// The state of one solve.
@@ -87,7 +85,7 @@ pub(super) struct Solver<'a> {
     pub steps_left: u64,
     pub steps_taken: u64,
     /// Whether rounding has left no step to take.
-    pub is_stalled: bool,
+    is_stalled: bool,
     initial_gap: f64,
     /// The fraction of the work that has been reported as done.
     progress: f64,
@@ -137,27 +135,26 @@ impl<'a> Solver<'a> {
         }
     }
 
-    /// The solution that `dual` has reached. Only a linear kernel uses the weights of the `plane`.
-    pub fn finish(self, dual: &Dual, plane: &Hyperplane) -> Result<Solution> {
+    /// Reports the rest of the progress, and returns the number of steps taken.
+    pub fn finish(self) -> u64 {
         self.ctx.report_progress(1.0 - self.progress);
-        let is_linear = self.matrix.linear_data().is_some();
-        Solution::new(dual, plane, is_linear, self.steps_taken)
+        self.steps_taken
     }
 
     /// Solves the `dual` of a linear kernel on rows of `x`.
-    fn solve_linear(&mut self, x: Data, dual: &mut Dual) -> Result<Hyperplane> {
+    fn solve_linear(mut self, x: Data, mut dual: Dual) -> Result<Solution> {
         let targets = memory::copy(&dual.residual)?;
-        let budget = primal::smo_budget(x, dual);
-        let is_solved = self.optimise_and_verify(dual, &targets, budget.unwrap_or(u64::MAX))?;
+        let budget = primal::smo_budget(x, &dual);
+        let is_solved =
+            self.optimise_and_verify(&mut dual, &targets, budget.unwrap_or(u64::MAX))?;
         if !is_solved && self.steps_left > 0 && budget.is_some() {
-            return primal::solve(x, dual, &targets, self.params.tol, self.ctx);
+            let plane = primal::solve(x, &mut dual, &targets, self.params.tol, self.ctx)?;
+            return Solution::of_plane(&dual, &plane, self.finish());
         }
 
         // Where the primal method does not apply, SMO resumes once from the recomputed residuals.
-        let converged = is_solved || self.optimise_and_verify(dual, &targets, u64::MAX)?;
-        let weights = self.matrix.primal_weights(&dual.rows, &dual.beta);
-        let intercept = dual.intercept() - self.matrix.dot_with_origin(&weights);
-        Ok(Hyperplane { weights, intercept, converged })
+        let converged = is_solved || self.optimise_and_verify(&mut dual, &targets, u64::MAX)?;
+        Solution::of_dual(self.matrix, &dual, &[], converged, self.finish())
     }
 
     /// Takes up to `budget` SMO steps, recomputes the residuals, and returns whether `dual` is
@@ -169,16 +166,25 @@ impl<'a> Solver<'a> {
         targets: &[f64],
         budget: u64,
     ) -> Result<bool> {
+        self.optimise_within(dual, self.params.tol, budget)?;
+        self.matrix.recompute_residuals(dual, targets, self.params.tol, self.ctx)?;
+        Ok(dual.kkt_bounds().gap() <= self.params.tol)
+    }
+
+    /// Takes up to `budget` SMO steps towards a gap of `tol`, and returns their number.
+    pub fn optimise_within(&mut self, dual: &mut Dual, tol: f64, budget: u64) -> Result<u64> {
+        let steps_before = self.steps_taken;
         let reserved_steps = self.steps_left.saturating_sub(budget);
         self.steps_left -= reserved_steps;
         self.is_stalled = false;
-        self.optimise(dual, self.params.tol)?;
+        self.optimise(dual, tol)?;
         self.steps_left += reserved_steps;
+        Ok(self.steps_taken - steps_before)
+    }
 
-        let Dual { rows, beta, residual, .. } = dual;
-        residual.copy_from_slice(targets);
-        self.matrix.subtract_product(&Strips::of(rows), rows, beta, residual, self.ctx)?;
-        Ok(dual.kkt_bounds().gap() <= self.params.tol)
+    pub fn count_steps(&mut self, n_steps: u64) {
+        self.steps_left -= n_steps;
+        self.steps_taken += n_steps;
     }
 
     fn strategy(&self, n_variables: usize) -> Strategy {
@@ -202,18 +208,18 @@ impl<'a> Solver<'a> {
     }
 
     /// Optimises `dual` until its gap is at most `tol`, or no step is left to take.
-    pub fn optimise(&mut self, dual: &mut Dual, tol: f64) -> Result<()> {
+    fn optimise(&mut self, dual: &mut Dual, tol: f64) -> Result<()> {
         let n_variables = dual.len();
         let strategy = self.strategy(n_variables);
         let mut memo = None;
         let mut working_set = Vec::new();
         loop {
-            self.ctx.check_interrupt()?;
             let bounds = dual.kkt_bounds_in_parallel(self.ctx)?;
             let gap = bounds.gap();
             if gap <= tol || self.steps_left == 0 || self.is_stalled {
                 return Ok(());
             }
+            self.ctx.check_interrupt()?;
             self.report_progress(gap);
 
             if strategy.uses_shrinking
@@ -302,8 +308,7 @@ impl<'a> Solver<'a> {
         let max_steps = self.steps_left.min(MAX_STEPS_PER_VARIABLE * size as u64);
         let n_steps =
             vectorized!(simd => smo::optimise(simd, &mut subproblem, kernel, tol, max_steps));
-        self.steps_left -= n_steps;
-        self.steps_taken += n_steps;
+        self.count_steps(n_steps);
         let Changes { moved, deltas } = copy_back(dual, working_set, &subproblem)?;
         self.is_stalled = moved.is_empty();
 
@@ -389,7 +394,7 @@ mod tests {
 
         for (shrinking, cache_bytes) in [(true, 1 << 20), (false, 0)] {
             let params = Params { kernel, shrinking, cache_bytes, ..Params::default() };
-            let matrix = KernelMatrix::for_training(table.view().into(), Weights::UNIT, &params);
+            let matrix = KernelMatrix::new(kernel, table.view().into(), Weights::UNIT, 1.0, false);
             let solution = solve(&matrix, pose(), &params, 1, Context::with_threads(1)).unwrap();
             assert!(solution.converged);
 

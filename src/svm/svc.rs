@@ -23,7 +23,9 @@
 
 use super::classes::rows_by_class;
 use super::dual::{Dual, Variable};
+use super::kernel::Kernel;
 use super::kernel_matrix::KernelMatrix;
+use super::kernel_table::Accuracy;
 use super::model::Model;
 use super::nu::{self, KernelScale, NuProblem};
 use super::nu_search::NuSearch;
@@ -32,12 +34,16 @@ use super::params::Params;
 use super::platt::{HeldOut, Sigmoid};
 use super::solution::Solution;
 use super::solver::solve;
+use super::weightless;
 use crate::data::Weights;
 use crate::rng::Rng;
 use crate::{Context, Data, Error, Matrix, Result, memory};
 
 /// The number of cross-validation folds that a sigmoid is fitted to, as in libsvm.
 const N_FOLDS: usize = 5;
+
+/// The work in even the smallest pair of classes, in multiply-adds: a few microseconds.
+const MIN_JOB_WORK: usize = 20_000;
 
 /// How to learn probabilities, by Platt scaling. It takes five more fits for each pair of classes.
 #[derive(Debug, Clone, Copy, Default)]
@@ -144,15 +150,31 @@ fn fit_pairs(
     let frequencies = Weights::new(frequencies, x.n_rows())?;
     let classes = rows_by_class(labels, weights)?;
     ensure_room_for_machines(classes.len(), labels.len())?;
-
-    let (margin, matrix) = if let Some(nu) = nu {
+    if let Some(nu) = nu {
         check_feasible(nu, &classes, weights)?;
-        let (scale, matrix) = KernelScale::with_matrix(params.kernel, x, weights);
-        (SoftMargin::Fraction { nu, scale }, matrix)
-    } else {
-        (SoftMargin::Cost, KernelMatrix::for_training(x, weights, params))
-    };
+    }
+
+    // The folds of a calibration would escape the check.
+    if calibration.is_none()
+        && let Some(params) = weightless::params_to_try(x, classes.len(), params)
+    {
+        match fit_pairs(x, labels, weights.as_slice(), &params, nu, None, ctx) {
+            Ok(mut fitted) if weightless::is_accurate(&fitted.model, x, params.tol) => {
+                fitted.model.kernel = Kernel::Linear;
+                return Ok(fitted);
+            }
+            Ok(_) | Err(Error::Overflow { .. }) => {}
+            Err(error) => return Err(error),
+        }
+    }
+
     let class_pairs: Vec<(usize, usize)> = pairs(classes.len()).collect();
+    let accuracy = if nu.is_some() { Accuracy::Full } else { Accuracy::Tolerance };
+    let matrix = KernelMatrix::for_training(x, weights, params, accuracy, class_pairs.len(), ctx)?;
+    let margin = match nu {
+        Some(nu) => SoftMargin::Fraction { nu, scale: KernelScale::of(&matrix, weights) },
+        None => SoftMargin::Cost,
+    };
     let pair_cost = |&(i, j): &(usize, usize)| (classes[i].len() + classes[j].len()).pow(2);
     let costs: Vec<usize> = class_pairs.iter().map(pair_cost).collect();
     let fits_per_pair = if calibration.is_some() { N_FOLDS + 1 } else { 1 };
@@ -257,7 +279,7 @@ fn schedule<R: Send>(
     job: impl Fn(usize, usize, Context) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
     let total_cost = costs.iter().fold(0, |sum: usize, &cost| sum.saturating_add(cost));
-    let ctx = ctx.for_work(matrix.work(total_cost));
+    let ctx = ctx.for_work(matrix.work(total_cost).saturating_add(MIN_JOB_WORK * costs.len()));
 
     let mut results: Vec<Option<R>> = costs.iter().map(|_| None).collect();
     let mut jobs: Vec<_> = results.iter_mut().enumerate().collect();
@@ -383,7 +405,6 @@ impl PairTrainer<'_> {
 mod tests {
     use super::*;
     use crate::simd::vector::argmax;
-    use crate::svm::Kernel;
 
     #[test]
     fn votes_scores_and_probabilities_agree_on_separate_classes() {

@@ -23,6 +23,7 @@
 
 use super::dual::{Dual, Variable};
 use super::kernel_matrix::KernelMatrix;
+use super::kernel_table::Accuracy;
 use super::model::Model;
 use super::nu::{self, NuProblem};
 use super::nu_search::NuSearch;
@@ -113,7 +114,7 @@ fn fit_centered(
     let center = median(memory::copy(&targets)?);
     let params = &Params { tol: scaled_tolerance(params.tol, &targets, center)?, ..params.clone() };
 
-    let matrix = &KernelMatrix::for_training(x, weights, params);
+    let matrix = &KernelMatrix::for_training(x, weights, params, Accuracy::Tolerance, 1, ctx)?;
     let variable = &|row: usize| {
         let sample_c = params.c * weights.get(row);
         Variable { target: y[row] - center, low: -sample_c, high: sample_c }

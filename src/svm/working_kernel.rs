@@ -3,10 +3,11 @@
 
 use super::cache::KernelCache;
 use super::kernel_matrix::{KernelMatrix, StripScratch};
+use super::kernel_product::GATHER_WORK;
 use super::strips::{Strips, copy_columns};
-use crate::data::RowSelection;
+use crate::data::{RowSelection, typed};
 use crate::error::check_overflow;
-use crate::{Context, Result};
+use crate::{Context, Float, Result, Rows};
 
 /// So few tasks load the rows as they go, which needs no second loop and no memory to keep them in.
 const MAX_TASKS_THAT_LOAD: usize = 2;
@@ -25,6 +26,10 @@ pub(super) fn fill(
     ctx: Context,
 ) -> Result<()> {
     let size = working_set.len();
+    if let Some(table) = matrix.table() {
+        return typed!(table, table => gather(table, rows, kernel, ctx));
+    }
+
     let mut cached = Vec::new();
     let mut missing_rows = Vec::new();
     let mut missing = Vec::new();
@@ -58,5 +63,21 @@ pub(super) fn fill(
             copy_columns(strip, outs, first);
         });
         outs.iter().try_for_each(|out| check_overflow("A kernel value", out))
+    })
+}
+
+/// [`fill`], from a `table` of the whole kernel matrix.
+fn gather<T: Float>(table: Rows<T>, rows: &[u32], kernel: &mut [f64], ctx: Context) -> Result<()> {
+    let ctx = ctx.for_work(GATHER_WORK * kernel.len());
+    let stride = kernel.len() / rows.len();
+    let task_size = rows.len().div_ceil(ctx.threads());
+    let tasks = rows.chunks(task_size).zip(kernel.chunks_mut(task_size * stride));
+    ctx.for_each(tasks, |(own_rows, kernel)| {
+        for (&row, out) in own_rows.iter().zip(kernel.chunks_exact_mut(stride)) {
+            let values = table.row(row as usize).values();
+            out.iter_mut().zip(rows).for_each(|(out, &j)| *out = values[j as usize].f64());
+            out[rows.len()..].fill(0.0);
+        }
+        check_overflow("A kernel value", kernel)
     })
 }

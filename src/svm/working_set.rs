@@ -17,7 +17,7 @@ use crate::{Context, Result, memory};
 // square, against the number of rounds.
 
 /// A problem of up to this many variables is solved as a single working set.
-const MAX_UNDIVIDED_SIZE: usize = 256;
+pub(super) const MAX_UNDIVIDED_SIZE: usize = 256;
 
 /// The largest working set.
 const MAX_SIZE: usize = 512;

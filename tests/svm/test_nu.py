@@ -1,10 +1,13 @@
 """The nu-machines, held to their optimality conditions on kernels computed from the formulas."""
 
+import warnings
+
 import numpy as np
 import pytest
 from mlrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM, to_sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.optimize import linprog
 from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 
@@ -204,3 +207,52 @@ def test_a_linear_machine_converges_on_raw_columns(cls):
         errors = abs(y - model.predict(X))
         slack = errors[model.support_].min() - errors
     assert_optimal(alpha, slack, weights, 1e-6)
+
+
+def test_a_very_narrow_margin_is_resolved_in_few_steps():
+    rng = np.random.default_rng(0)
+    n_solved = 0
+    for _ in range(20):
+        X = rng.normal(size=(12, 1))
+        signs = np.resize([-1, 1], 12)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model = NuSVC(nu=NU, gamma=GAMMA).fit(X, signs)
+        assert model.n_iter_[0] < 300
+        if model.fit_status_ == 0:
+            alpha = np.zeros(12)
+            alpha[model.support_] = abs(model.dual_coef_[0])
+            c = alpha.sum() / (NU * 12)
+            assert_optimal(alpha / c, signs * model.decision_function(X) - 1, np.ones(12), 2e-3)
+            n_solved += c > 1e3
+    assert n_solved > 0
+
+
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_matrix])
+def test_a_linear_machine_warns_just_where_the_reduced_hulls_meet(layout):
+    rng = np.random.default_rng(0)
+    X = np.hstack([np.eye(5)[rng.integers(5, size=300)] for _ in range(4)])
+    signs = np.sign(X[:, 0] - X[:, 1] + rng.normal(size=300))
+    # The hulls meet up to the largest fraction of the box whose terms can cancel.
+    sums = (signs[:, None] * X).T
+    least_nu = -linprog(-np.ones(300), A_eq=sums, b_eq=np.zeros(20), bounds=(0, 1)).fun / 300
+    model = NuSVC(kernel="linear", nu=1.01 * least_nu).fit(layout(X), signs)
+    with pytest.warns(ConvergenceWarning, match="raise nu"):
+        model.set_params(nu=0.99 * least_nu).fit(layout(X), signs)
+    assert model.n_iter_[0] < 5000
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly"])
+def test_a_sentinel_ends_in_an_answer_or_a_warning(kernel):
+    X, y, weights = problem()
+    X[::40, 0] = 999_999_999
+    signs = np.sign(y)
+    model = NuSVC(nu=NU, kernel=kernel)
+    if kernel == "poly":
+        with pytest.warns(ConvergenceWarning):
+            model.fit(X, signs)
+    else:
+        model.fit(X, signs)
+        alpha = np.zeros(len(X))
+        alpha[model.support_] = abs(model.dual_coef_[0])
+        assert_optimal(alpha / alpha.max(), signs * model.decision_function(X) - 1, weights, 2e-3)
+    assert model.n_iter_[0] < 50_000

@@ -15,6 +15,7 @@ from mlrs._estimator import Estimator
 from mlrs._estimator.state import SEQUENCE, Declaration, Derived, Field
 from mlrs._input import Array, CoreTable, Table, contiguous
 from mlrs._runtime import runner
+from mlrs._tools.dual_coef import coef_from_dual
 
 if TYPE_CHECKING:
     from mlrs._core.svm import KernelSpec, SvmModel, SvmModelView, SvmParams
@@ -57,6 +58,7 @@ class KernelMachine(Estimator):
     _kernel: KernelSpec
     _callable_kernel: _CallableKernel | None
     #: For a linear kernel, the coefficients that predict. `dual_coef_` has too few digits for it.
+    #: A classifier of many small classes has None, if `dual_coef_` has enough.
     _coef: Table | None
     _saved: ClassVar[Declaration] = (
         Field("kernel", source="_kernel"),
@@ -85,7 +87,8 @@ class KernelMachine(Estimator):
         """The coefficients of the features, for the linear kernel only.
 
         They are stored by the fit and used for prediction, so, unlike in scikit-learn, editing
-        `dual_coef_` changes neither them nor the predictions.
+        `dual_coef_` changes neither them nor the predictions. Only a classifier of many small
+        classes may compute them from `dual_coef_` at each use, where that loses no accuracy.
 
         Returns
         -------
@@ -99,16 +102,19 @@ class KernelMachine(Estimator):
         """
         if self.kernel == "linear":
             self._check_fitted("support_")
-        if self.kernel != "linear" or self._coef is None:
+        if self.kernel != "linear" or self._kernel["name"] != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
-        coef = self._coef.copy()
+        if self._coef is None:
+            coef = coef_from_dual(self.dual_coef_, self.n_support_, self.support_vectors_)
+        else:
+            coef = self._coef.copy()
         if sparse.issparse(coef):
             return coef
         coef.flags.writeable = False
         return coef
 
     def _sign(self) -> float:
-        """The factor between the public coefficients and the core's."""
+        """The factor between the public coefficients and those that the core fits."""
         return 1.0
 
     def _training_rows(self, X: Table) -> Table:
@@ -167,7 +173,9 @@ class KernelMachine(Estimator):
         if sparse.issparse(rows):
             self.dual_coef_ = type(rows)(self.dual_coef_)
         coef = fitted["coef"]
-        self._coef = None if coef is None else _input.from_core(coef, rows) * self._sign()
+        self._coef = None if coef is None else _input.from_core(coef, rows)
+        if self._coef is not None and self._sign() < 0:
+            self._coef *= -1
         self.intercept_ = fitted["intercept"] * self._sign()
         self.fit_status_ = int(not fitted["converged"])
         if not fitted["converged"]:
@@ -177,17 +185,15 @@ class KernelMachine(Estimator):
             )
 
     def _model_view(self) -> SvmModelView:
-        """The fitted attributes as the core takes them."""
-        dual_coef = contiguous(self.dual_coef_, np.float64)
-        sign = self._sign()
+        """The fitted attributes as the core takes them, with their public sign."""
         return {
             "kernel": self._kernel,
             "support": contiguous(self.support_, np.int32).view(np.uint32),
             "support_vectors": _input.to_core(self.support_vectors_),
             "n_support": self.n_support_.tolist(),
-            "dual_coef": dual_coef if sign > 0 else -dual_coef,
-            "coef": None if self._coef is None else _input.to_core(self._coef * sign),
-            "intercept": contiguous(self.intercept_, np.float64) * sign,
+            "dual_coef": contiguous(self.dual_coef_, np.float64),
+            "coef": None if self._coef is None else _input.to_core(self._coef),
+            "intercept": contiguous(self.intercept_, np.float64),
         }
 
     def _queries(self, X: Table) -> CoreTable:
@@ -198,7 +204,7 @@ class KernelMachine(Estimator):
         return _input.to_core(self._check_rows(X, self._kernel["name"], reset=False))
 
     def _decision_values(self, X: Table) -> Array:
-        """A column for each machine, with the core's sign."""
+        """A column for each machine."""
         queries = self._queries(X)
         return _core.svm.decision_values(self._model_view(), queries, runner())
 

@@ -120,7 +120,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         """
         self._check_fitted("support_")
         if len(self.classes_) == 2:
-            return -self._decision_values(X)[:, 0]
+            return self._decision_values(X)[:, 0]
         if self.decision_function_shape != "ovr":
             return self._decision_values(X)
         queries = self._queries(X)
@@ -149,7 +149,9 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         self._check_fitted("support_")
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        if self.break_ties and len(self.classes_) > 2:
+        if len(self.classes_) == 2:
+            return self.classes_.take(self._decision_values(X)[:, 0] >= 0)
+        if self.break_ties:
             predicted: Array = self.decision_function(X).argmax(axis=1)
             return self.classes_.take(predicted)
         queries = self._queries(X)
@@ -193,7 +195,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
                 "predict_proba is not available when fitted with probability=False"
             )
         sigmoids: list[PlattSigmoid] = [
-            {"a": a, "b": b} for a, b in zip(self.probA_, self.probB_, strict=True)
+            {"a": a, "b": b} for a, b in zip(self._sign() * self.probA_, self.probB_, strict=True)
         ]
         queries = self._queries(X)
         return _core.svm.probabilities(self._model_view(), queries, sigmoids, runner())

@@ -66,15 +66,6 @@ impl Moments {
         self.squared_deviations.iter().sum::<f64>() / (self.weight * self.mean.len() as f64)
     }
 
-    /// The variance of all values taken together, whatever their column.
-    pub fn pooled_variance(&self) -> f64 {
-        let n_cols = self.mean.len() as f64;
-        let offsets = self.mean.iter().map(|mean| mean - self.mean[0]);
-        let mean_offset = offsets.clone().sum::<f64>() / n_cols;
-        let between_columns: f64 = offsets.map(|offset| (offset - mean_offset).powi(2)).sum();
-        self.mean_variance() + between_columns / n_cols
-    }
-
     fn of_rows<T: Float>(x: Rows<T>, weights: Weights, ctx: Context) -> Result<Self> {
         let x = match x {
             Rows::Dense(x) => x,
