@@ -114,10 +114,7 @@ pub(crate) fn statistics(
         if event.check(x.into(), rows.clone())? {
             has_missing.store(true, Ordering::Relaxed);
         }
-        match event {
-            Event::Above(limit) => add_rows(x, rows, labels, |v| u8::from(v > limit).into(), sums),
-            _ => add_rows(x, rows, labels, |v| if v.is_nan() { 0.0 } else { v }, sums),
-        }
+        add_rows(x, rows, labels, |value| event.occurrences(value), sums);
         Ok(())
     };
     let mut sums = counts::sum_batches(x.into(), labels.n_classes(), add_present, ctx)?;

@@ -12,7 +12,7 @@ use crate::error::require_size;
 use crate::linalg::scores;
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::math::{exp, ln_1p, map_in_place};
-use crate::simd::{Select, Simd, SimdBase, SimdFloat, for_each_where, splat, vectorized};
+use crate::simd::{Select, Simd, SimdBase, SimdFloat, for_each_where, splat, vector, vectorized};
 use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows, memory};
 
 /// The ln p for which the vector formula for ln(1 - p) holds. Below this range, the vector
@@ -26,6 +26,10 @@ const MIN_SERIES_LOG: f64 = -0.1;
 /// The features whose terms one task computes. Their rows of the table should stay in cache while
 /// one class after another fills its column. The value is a heuristic.
 const TASK_FEATURES: usize = 1024;
+
+/// Up to this many sums are kept in registers, beside others that are ignored. It is one vector of
+/// the widest kind.
+const SHORT_WIDTH: usize = 8;
 
 /// Roughly what the term of one class and feature costs, in multiply-adds.
 const TERM_WORK: usize = 16;
@@ -42,11 +46,12 @@ pub(crate) enum Event {
 }
 
 impl Event {
-    /// The number of occurrences that `value` stands for. NaN stays NaN.
+    /// The number of occurrences that `value` stands for, which is none if it is missing.
     #[inline(always)]
     pub fn occurrences(self, value: f64) -> f64 {
         match self {
-            Self::Above(threshold) if !value.is_nan() => f64::from(u8::from(value > threshold)),
+            Self::Above(threshold) => f64::from(u8::from(value > threshold)),
+            _ if value.is_nan() => 0.0,
             _ => value,
         }
     }
@@ -170,7 +175,8 @@ pub(crate) fn predict(
 struct LinearTerms<'a> {
     event: Event,
     log_probs: MatrixView<'a, f64>,
-    /// What each occurrence of a feature adds to the term that it has if it does not occur.
+    /// What each occurrence of a feature adds to the term that it has if it does not occur. Rows of
+    /// zeros follow, so that [`SHORT_WIDTH`] values can be read from the start of any feature's.
     per_occurrence: Matrix<f64>,
     /// The sum over the features of the terms that they have if they do not occur.
     of_zero_row: Vec<f64>,
@@ -183,21 +189,24 @@ impl<'a> LinearTerms<'a> {
         let has_infinity = vectorized!(_simd => event.has_certainty(log_probs.values()));
         let width = if has_infinity { 2 * n_classes } else { n_classes };
 
-        let mut per_occurrence = Matrix::for_results(n_features, width)?;
+        let mut per_occurrence = Matrix::for_results(n_features + SHORT_WIDTH, width)?;
         let tasks = chunks(n_features, TASK_FEATURES).zip(per_occurrence.chunks_mut(TASK_FEATURES));
         let ctx = ctx.for_work(TERM_WORK * log_probs.values().len());
         let partial_sums = ctx.map(tasks, |(features, out)| {
             let mut sums = memory::zeros::<f64>(width)?;
+            let mut terms = memory::with_capacity::<f64>(features.len())?;
             for (class, logs) in log_probs.rows().enumerate() {
                 let present = &logs[features.clone()];
                 let absent = event.logs_of_absence(present)?;
                 for column in (class..width).step_by(n_classes) {
                     let term = |log: f64| term_in_column(log, column >= n_classes);
-                    let slots = out[column..].iter_mut().step_by(width);
-                    for (slot, (&present, &absent)) in slots.zip(present.iter().zip(&absent)) {
-                        *slot = term(present) - term(absent);
+                    terms.clear();
+                    terms.extend(absent.iter().copied().map(term));
+                    sums[column] = vector::sum(&terms);
+                    terms.iter_mut().zip(present).for_each(|(own, &log)| *own = term(log) - *own);
+                    for (row, &difference) in out.chunks_exact_mut(width).zip(&terms) {
+                        row[column] = difference;
                     }
-                    sums[column] = absent.iter().copied().map(term).sum();
                 }
             }
             Ok(sums)
@@ -217,17 +226,28 @@ impl<'a> LinearTerms<'a> {
         sums: &mut Vec<f64>,
         out: &mut [f64],
     ) {
-        let event = self.event;
         let n_classes = self.log_probs.n_rows();
+        let width = self.of_zero_row.len();
+        let values = x.values(rows.clone());
+        let has_missing = values.iter().fold(false, |any, value| any | value.f64().is_nan());
+        sums.resize(width, 0.0);
         for (i, out) in rows.zip(out.chunks_exact_mut(n_classes)) {
-            sums.clone_from(&self.of_zero_row);
-            match x.row(i) {
-                Row::Dense(values) => {
-                    let occurrences = |j: usize| event.occurrences(values[j].f64());
-                    let add = |j: usize| self.add_feature(j, occurrences(j), sums);
-                    for_each_where(values.len(), |j| occurrences(j) != 0.0, add);
-                }
-                row => row.for_each(|j, value| self.add_feature(j, event.occurrences(value), sums)),
+            let row = x.row(i);
+            if width <= SHORT_WIDTH {
+                let mut short = [0.0; SHORT_WIDTH];
+                self.add_occurrences(row, &mut short);
+                sums.iter_mut().zip(short).for_each(|(sum, short)| *sum = short);
+            } else {
+                sums.fill(0.0);
+                self.add_occurrences(row, sums);
+            }
+            sums.iter_mut().zip(&self.of_zero_row).for_each(|(sum, term)| *sum += term);
+            if has_missing {
+                row.for_each(|feature, value| {
+                    if value.is_nan() {
+                        self.leave_out(feature, sums);
+                    }
+                });
             }
 
             for (class, out) in out.iter_mut().enumerate() {
@@ -237,12 +257,31 @@ impl<'a> LinearTerms<'a> {
         }
     }
 
+    /// Adds the terms of the features that occur in a `row`.
     #[inline(always)]
-    fn add_feature(&self, feature: usize, occurrences: f64, sums: &mut [f64]) {
-        if occurrences.is_nan() {
-            return self.leave_out(feature, sums);
+    fn add_occurrences<T: Float>(&self, row: Row<T>, sums: &mut [f64]) {
+        let event = self.event;
+        match row {
+            Row::Dense(values) => for_each_where(
+                values.len(),
+                #[inline(always)]
+                |j| event.occurrences(values[j].f64()) != 0.0,
+                #[inline(always)]
+                |j| self.add_feature(j, values[j].f64(), sums),
+            ),
+            Row::Sparse(features, values) => {
+                for (&j, value) in features.iter().zip(values) {
+                    self.add_feature(j as usize, value.f64(), sums);
+                }
+            }
         }
-        let terms = self.per_occurrence.row(feature);
+    }
+
+    #[inline(always)]
+    fn add_feature(&self, feature: usize, value: f64, sums: &mut [f64]) {
+        let occurrences = self.event.occurrences(value);
+        let start = feature * self.per_occurrence.n_cols();
+        let terms = &self.per_occurrence.values()[start..][..sums.len()];
         sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += occurrences * term);
     }
 
@@ -272,11 +311,8 @@ fn term_in_column(log: f64, counts_infinities: bool) -> f64 {
 fn log_complements(logs: &[f64]) -> Result<Vec<f64>> {
     let mut out = memory::copy(logs)?;
     vectorized!(simd => log_complements_in_place(simd, &mut out));
-    for (out, log) in out.iter_mut().zip(logs) {
-        if !VECTOR_LOG_RANGE.contains(log) {
-            *out = (-log.exp_m1()).ln();
-        }
-    }
+    let is_outside = |j: usize| !VECTOR_LOG_RANGE.contains(&logs[j]);
+    vectorized!(_simd => for_each_where(logs.len(), is_outside, |j| out[j] = (-logs[j].exp_m1()).ln()));
     Ok(out)
 }
 

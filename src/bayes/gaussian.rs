@@ -4,20 +4,21 @@
 //! little so that none is zero. For n rows, d features and k classes, a fit costs O(n d), and the
 //! prediction of a row O(k d).
 
-use std::f64::consts::{FRAC_1_SQRT_2, LN_2, PI};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::Prior;
 use super::labels::Labels;
 use super::prediction::{impl_predictions, joint_from_likelihoods};
-use super::smoothing::{require_non_negative, table_of_classes};
+use super::smoothing::{TILE_VALUES, require_non_negative, table_of_classes};
 use crate::data::block::{Block, LoadMode};
 use crate::data::{ColumnMoments, RowSelection, ShiftedSums, typed};
 use crate::error::{check_finite, check_overflow, require_size};
 use crate::parallel::{chunks, rows_per_task};
+use crate::simd::math::ln_in_place;
 use crate::simd::product::round_up_to_lanes;
-use crate::simd::{Simd, SimdBase, SimdFloat, lanes, load, splat, vectorized};
+use crate::simd::{Simd, SimdBase, SimdFloat, lanes, load, splat, vector, vectorized};
 use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows, memory};
 
 /// Smoothing is a fraction of the largest variance of any feature, but of no more than this many
@@ -198,25 +199,41 @@ pub(crate) fn normals(moments: MatrixView<ColumnMoments>, var_smoothing: f64) ->
     }
     let max_variance = pooled.iter().map(|feature| feature.variance()).fold(0.0, f64::max);
 
-    let added = |feature: &ColumnMoments| {
-        var_smoothing * max_variance.min(MAX_SMOOTHING_RATIO * feature.variance())
-    };
-    let added = memory::collect(pooled.iter().map(added))?;
-
     let mut means = table_of_classes(n_classes, n_features)?;
     let mut variances = table_of_classes(n_classes, n_features)?;
+    let smoothing = Smoothing { fraction: var_smoothing, max_variance };
     for class in 0..n_classes {
-        let outs = means.row_mut(class).iter_mut().zip(variances.row_mut(class));
-        let features = moments.row(class).iter().zip(&pooled).zip(&added);
-        for ((mean, variance), ((own, pooled), added)) in outs.zip(features) {
-            let source = if own.weight > 0.0 { own } else { pooled };
-            let varies = pooled.variance() != 0.0;
-            *mean = source.mean;
-            *variance =
-                if varies { (source.variance() + added).max(f64::MIN_POSITIVE) } else { 0.0 };
-        }
+        let [means, variances] = [means.row_mut(class), variances.row_mut(class)];
+        vectorized!(_simd => write_normals(moments.row(class), &pooled, smoothing, means, variances));
     }
     Ok(Normals { means, variances, epsilon: var_smoothing * max_variance })
+}
+
+/// What is added to variances: a `fraction` of the largest variance of any feature, at most.
+#[derive(Clone, Copy)]
+struct Smoothing {
+    fraction: f64,
+    max_variance: f64,
+}
+
+/// Writes the distributions of one class, from its `own` moments and those of all classes.
+#[inline(always)]
+fn write_normals(
+    own: &[ColumnMoments],
+    pooled: &[ColumnMoments],
+    Smoothing { fraction, max_variance }: Smoothing,
+    means: &mut [f64],
+    variances: &mut [f64],
+) {
+    let outs = means.iter_mut().zip(variances);
+    for ((mean, variance), (&own, &pooled)) in outs.zip(own.iter().zip(pooled)) {
+        let source = ColumnMoments::select(own.weight > 0.0, own, pooled);
+        let pooled_variance = pooled.variance();
+        let added = fraction * max_variance.min(MAX_SMOOTHING_RATIO * pooled_variance);
+        let smoothed = (source.variance() + added).max(f64::MIN_POSITIVE);
+        *mean = source.mean;
+        *variance = if pooled_variance == 0.0 { 0.0 } else { smoothed };
+    }
 }
 
 /// ln P(class, row). A feature whose variance is zero is left out.
@@ -233,7 +250,7 @@ pub(crate) fn joint_log_proba(
     require_size("the size of var_", variances.values().len(), n_classes * n_features)?;
     check_finite("theta_", means.values())?;
 
-    let densities = LogDensities::new(means, variances.values());
+    let densities = LogDensities::new(means, variances.values())?;
     let add = |block: &mut Block<f64>, rows: Range<usize>, out: &mut [f64]| {
         let rows = RowSelection::Range(rows);
         let outs = out.chunks_mut(BLOCK_ROWS * n_classes);
@@ -252,27 +269,36 @@ struct LogDensities<'a> {
     /// 1 / √(2 variance), or 0 for a feature that is left out.
     scales: Matrix<f64>,
     /// The log density at the mean, or 0 for a feature that is left out. Only rows with missing
-    /// values need these, and their logarithms take longer than the prediction of a few rows.
+    /// values need these to be stored.
     log_peaks: OnceLock<Matrix<f64>>,
     /// For each class, the sum of its `log_peaks`.
     total_log_peaks: Vec<f64>,
 }
 
 impl<'a> LogDensities<'a> {
-    fn new(means: MatrixView<'a, f64>, variances: &[f64]) -> Self {
-        let mut scales = Matrix::from_fn(means.n_rows(), means.n_cols(), |class, j| {
-            variances[class * means.n_cols() + j]
-        });
-        vectorized!(_simd => variances_to_scales(scales.values_mut()));
-        let total_log_peaks = scales.view().rows().map(total_log_peak).collect();
-        Self { means, scales, log_peaks: OnceLock::new(), total_log_peaks }
+    fn new(means: MatrixView<'a, f64>, variances: &[f64]) -> Result<Self> {
+        let mut scales = table_of_classes(means.n_rows(), means.n_cols())?;
+        vectorized!(_simd => write_scales(variances, scales.values_mut()));
+        let mut scratch = [0.0; TILE_VALUES];
+        let mut sum_log_peaks = |scales: &[f64]| {
+            let log_peaks = &mut scratch[..scales.len()];
+            log_peaks.copy_from_slice(scales);
+            scales_to_log_peaks(log_peaks);
+            vector::sum(log_peaks)
+        };
+        let total =
+            |class| scales.row(class).chunks(TILE_VALUES).map(&mut sum_log_peaks).sum::<f64>();
+        let total_log_peaks = memory::collect((0..means.n_rows()).map(total))?;
+        Ok(Self { means, scales, log_peaks: OnceLock::new(), total_log_peaks })
     }
 
     fn log_peaks(&self) -> &Matrix<f64> {
-        let log_peak = |class: usize, j: usize| total_log_peak(&self.scales.row(class)[j..=j]);
-        let n_classes = self.scales.n_rows();
-        let n_features = self.scales.n_cols();
-        self.log_peaks.get_or_init(|| Matrix::from_fn(n_classes, n_features, log_peak))
+        self.log_peaks.get_or_init(|| {
+            let scale = |class: usize, j: usize| self.scales.row(class)[j];
+            let mut log_peaks = Matrix::from_fn(self.scales.n_rows(), self.scales.n_cols(), scale);
+            scales_to_log_peaks(log_peaks.values_mut());
+            log_peaks
+        })
     }
 
     /// Adds ln P(row | class) to `out`, which has a column for each class.
@@ -311,31 +337,17 @@ impl<'a> LogDensities<'a> {
 }
 
 #[inline(always)]
-fn variances_to_scales(values: &mut [f64]) {
-    for value in values {
-        *value = if *value > 0.0 { FRAC_1_SQRT_2 / value.sqrt() } else { 0.0 };
+fn write_scales(variances: &[f64], scales: &mut [f64]) {
+    for (scale, &variance) in scales.iter_mut().zip(variances) {
+        *scale = if variance > 0.0 { FRAC_1_SQRT_2 / variance.sqrt() } else { 0.0 };
     }
 }
 
-/// Σ ln(scale / √π), over the `scales` that are not zero.
-///
-/// It takes one logarithm for many values: their exponents are added, and their mantissas, which
-/// are below 2, multiplied. A scale comes from a square root, and so is never subnormal.
-fn total_log_peak(scales: &[f64]) -> f64 {
-    const MAX_FACTORS: usize = 512;
-    let mut total = 0.0;
-    for run in scales.chunks(MAX_FACTORS) {
-        let mut product = 1.0;
-        let mut exponent = 0;
-        let mut count = 0u32;
-        for bits in run.iter().filter(|&&scale| scale > 0.0).map(|scale| scale.to_bits()) {
-            product *= f64::from_bits(bits & ((1 << 52) - 1) | 1f64.to_bits());
-            exponent += (bits >> 52) as i32 - 1023;
-            count += 1;
-        }
-        total += product.ln() + f64::from(exponent) * LN_2 - 0.5 * f64::from(count) * PI.ln();
-    }
-    total
+/// Replaces each scale with ln(scale / √π), or leaves it if it is zero.
+fn scales_to_log_peaks(values: &mut [f64]) {
+    let to_peak = |scale: f64| if scale > 0.0 { scale * (0.5 * FRAC_2_SQRT_PI) } else { 1.0 };
+    values.iter_mut().for_each(|value| *value = to_peak(*value));
+    ln_in_place(values);
 }
 
 /// Σ ((value - mean) × scale)² for each of the `rows`.

@@ -17,9 +17,12 @@ use crate::{Data, Error, Result, memory};
 const TILE_VALUES: usize = 2048;
 
 /// The fewest rows in a tile, so that a table stored by columns is read in whole cache lines.
-const MIN_TILE_ROWS: usize = 8;
+pub(super) const MIN_TILE_ROWS: usize = 8;
 
-/// The most columns of a tile that need not hold whole rows, which then still fits the L1 cache.
+/// The values in a cache line.
+const LINE_VALUES: usize = 8;
+
+/// The most columns of a tile, which with the fewest rows then still fits the L1 cache.
 pub(super) const MAX_TILE_COLUMNS: usize = 512;
 
 /// Rows of fewer columns than this fill no vectors, so this many of them are taken as one row.
@@ -97,7 +100,11 @@ impl Tile<'_> {
         if operands.len() < NARROW && self.rows.len() > NARROW {
             repeated = [0.0; NARROW * NARROW];
             let repeated = &mut repeated[..NARROW * operands.len()];
-            repeated.iter_mut().zip(operands.iter().cycle()).for_each(|(to, &from)| *to = from);
+            repeated[..operands.len()].copy_from_slice(operands);
+            for doubling in 0..NARROW.ilog2() {
+                let len = operands.len() << doubling;
+                repeated.copy_within(..len, len);
+            }
             operands = repeated;
         }
         for run in self.values.chunks_mut(operands.len()) {
@@ -127,26 +134,30 @@ impl Numbers<'_> {
         })
     }
 
-    /// Computes `rows` in tiles of at most `max_columns`, and gives each to `visit`.
+    /// Computes some `columns` of some `rows` in tiles, and gives each to `visit`.
     pub fn for_each_tile(
         &self,
         rows: Range<usize>,
-        max_columns: usize,
+        columns: Range<usize>,
         scratch: &mut Vec<f64>,
         mut visit: impl FnMut(&Tile),
     ) -> Result<()> {
-        let width = self.grid.n_cols.min(max_columns);
+        let width = columns.len().min(MAX_TILE_COLUMNS);
         if width == 0 {
             return Ok(());
         }
-        let height = (TILE_VALUES / width).max(1).next_multiple_of(MIN_TILE_ROWS);
-        memory::resize(scratch, height.min(rows.len()) * width, 0.0)?;
-        for offsets in chunks(rows.len(), height) {
-            for columns in chunks(self.grid.n_cols, width) {
+        let multiple = if width < NARROW { NARROW } else { MIN_TILE_ROWS };
+        let height = (TILE_VALUES / width).next_multiple_of(multiple);
+
+        // A vector that straddles two cache lines takes twice as long to load and to store.
+        memory::resize(scratch, height.min(rows.len()) * width + LINE_VALUES, 0.0)?;
+        let skipped = scratch.as_ptr().addr().wrapping_neg() / size_of::<f64>() % LINE_VALUES;
+        for tile_rows in parts(rows, height) {
+            for tile_columns in parts(columns.clone(), width) {
                 let mut tile = Tile {
-                    rows: rows.start + offsets.start..rows.start + offsets.end,
-                    values: &mut scratch[..offsets.len() * columns.len()],
-                    columns,
+                    values: &mut scratch[skipped..][..tile_rows.len() * tile_columns.len()],
+                    rows: tile_rows.clone(),
+                    columns: tile_columns,
                 };
                 compute_tile(self, &mut tile)?;
                 visit(&tile);
@@ -261,7 +272,7 @@ impl Block<'_> {
     ) -> Result<()> {
         match self {
             Self::Numbers(numbers) => {
-                numbers.for_each_tile(rows, MAX_TILE_COLUMNS, scratch, |tile| {
+                numbers.for_each_tile(rows, 0..numbers.grid.n_cols, scratch, |tile| {
                     sink.put_tile(first, tile)
                 })?;
             }
@@ -292,6 +303,11 @@ impl Block<'_> {
 fn look_up<T: Copy>(table: &[T], code: u32) -> Result<T> {
     let entry = table.get(code as usize).copied();
     entry.ok_or_else(|| Error::Input("a code lies outside its table".into()))
+}
+
+/// A range in parts of `len`, of which the last may be shorter.
+fn parts(range: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
+    chunks(range.len(), len).map(move |part| range.start + part.start..range.start + part.end)
 }
 
 /// Enters the vector code, which is thus compiled once for all sinks.

@@ -10,6 +10,7 @@ use std::ops::Range;
 
 use crate::error::require;
 use crate::parallel::chunks;
+use crate::simd::prefetch_line;
 use crate::{Context, Error, Result, memory};
 
 /// The most columns that one task reads together. Eight cells of 8 bytes fill a cache line, so a
@@ -88,7 +89,12 @@ fn encode_group<C: FixedCells>(
         if tile % TILES_PER_CHECK == 0 {
             ctx.check_interrupt()?;
         }
-        for encoder in &mut encoders {
+        let upcoming = rows.end..n_rows.min(rows.end + TILE_ROWS);
+        for (index, encoder) in encoders.iter_mut().enumerate() {
+            // In a wide table the rows lie too far apart for the processor to fetch them early.
+            // The columns share a cache line, so they take turns to ask for it.
+            let turn = upcoming.clone().skip(index).step_by(MAX_TASK_COLUMNS);
+            turn.filter_map(|row| encoder.column.cell(row).first()).for_each(prefetch_line);
             encoder.read(rows.clone())?;
         }
     }

@@ -82,6 +82,29 @@ fn read_across<S: Simd, T: Float>(
     columns: Range<usize>,
     tile: &mut [f64],
 ) {
-    let strip = Strip { n_rows: rows.len(), values: stored.values(rows), columns };
-    strip.transpose(simd, T::f64, Prefetch::NextStrip, tile);
+    let n_rows = rows.len();
+    let values = stored.values(rows);
+    // A few rows would leave most of a square empty.
+    match n_rows {
+        2 => interleave::<T, 2>(values, columns, tile),
+        3 => interleave::<T, 3>(values, columns, tile),
+        4 => interleave::<T, 4>(values, columns, tile),
+        _ => Strip { values, n_rows, columns }.transpose(simd, T::f64, Prefetch::NextStrip, tile),
+    }
+}
+
+/// As [`read_across`], for the `values` of `N` rows.
+#[inline(always)]
+fn interleave<T: Float, const N: usize>(values: &[T], columns: Range<usize>, tile: &mut [f64]) {
+    let (tile, _) = tile.as_chunks_mut::<N>();
+    let len = tile.len();
+    let mut rows = [values; N];
+    for (i, row) in rows.iter_mut().enumerate() {
+        *row = &values[i * (values.len() / N) + columns.start..][..len];
+    }
+    for j in 0..len {
+        for i in 0..N {
+            tile[j][i] = rows[i][j].f64();
+        }
+    }
 }

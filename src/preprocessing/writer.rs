@@ -6,14 +6,19 @@
 
 use std::ops::Range;
 
-use super::block::{Block, Sink, Tile};
+use super::block::{Block, MIN_TILE_ROWS, Sink, Tile};
 use crate::error::require;
 use crate::parallel::{chunks, rows_per_task};
+use crate::simd::vectorized;
 use crate::{Context, Csr, Float, Matrix, Result, memory};
 
 /// The cost of a cell in multiply-adds. It is a rough guess, which puts a task's rows of a dense
 /// result within the L2 cache.
 const CELL_WORK: usize = 16;
+
+/// From this many columns, the rows of one tile are work enough for a task, and a table may have too
+/// few rows for larger ones. It is a heuristic.
+const MIN_WIDE_COLUMNS: usize = 1 << 14;
 
 /// The blocks side by side, as a dense matrix.
 pub(crate) fn dense<T: Float>(blocks: &[Block], n_rows: usize, ctx: Context) -> Result<Matrix<T>> {
@@ -23,7 +28,8 @@ pub(crate) fn dense<T: Float>(blocks: &[Block], n_rows: usize, ctx: Context) -> 
     if n_cols == 0 {
         return Ok(result);
     }
-    let task_rows = rows_per_task(n_cols * CELL_WORK);
+    let is_wide = n_cols >= MIN_WIDE_COLUMNS;
+    let task_rows = if is_wide { MIN_TILE_ROWS } else { rows_per_task(n_cols * CELL_WORK) };
     let tasks = chunks(n_rows, task_rows).zip(result.chunks_mut(task_rows));
     ctx.for_work(n_rows * n_cols * CELL_WORK).for_each_with(
         tasks,
@@ -114,9 +120,9 @@ impl<T: Float> Sink for DenseRows<'_, T> {
         // Whole rows lie end to end, and are written as one.
         let width = tile.columns.len();
         let run = if width == self.n_cols { tile.values.len() } else { width };
-        for (row, values) in tile.rows.clone().zip(tile.values.chunks_exact(run)) {
+        vectorized!(_simd => for (row, values) in tile.rows.clone().zip(tile.values.chunks_exact(run)) {
             self.put(row, first + tile.columns.start, values);
-        }
+        });
     }
 }
 

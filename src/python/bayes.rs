@@ -1,11 +1,13 @@
 //! Bindings for naive Bayes: the statistics, the parameters and the joint log probabilities of each
 //! kind, as separate steps so that Python can merge batches and mix kinds.
 
-use numpy::{PyReadwriteArray2, PyUntypedArrayMethods};
+use numpy::PyReadwriteArray2;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values, values};
+use super::convert::{
+    Array, NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values, records_mut, values,
+};
 use super::error::unknown_option;
 use super::runner::Runner;
 use crate::bayes::categories::Categories;
@@ -167,12 +169,7 @@ pub(super) fn gaussian_merge(
     mut total: PyReadwriteArray2<f64>,
     other: NumpyMatrix<f64>,
 ) -> PyResult<()> {
-    let is_by_row = total.is_c_contiguous();
-    let values = total.as_slice_mut().ok().filter(|_| is_by_row);
-    let Some(total) = values.and_then(|values| bytemuck::try_cast_slice_mut(values).ok()) else {
-        return Err(PyValueError::new_err("expected four values for each feature, in C order"));
-    };
-    Ok(gaussian::merge(total, borrow_moments(&other)?.values())?)
+    Ok(gaussian::merge(records_mut(&mut total)?, borrow_moments(&other)?.values())?)
 }
 
 /// The normal distribution of each class and feature.

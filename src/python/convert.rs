@@ -2,7 +2,10 @@
 
 use numpy::ndarray::Dimension;
 use numpy::prelude::*;
-use numpy::{Element, PyArray1, PyArray2, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{
+    Element, PyArray1, PyArray2, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2,
+    PyReadwriteArray2,
+};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -28,6 +31,16 @@ pub(super) fn values<'a, T: Element, D: Dimension>(
 ) -> PyResult<&'a [T]> {
     let slice = array.as_slice().ok().filter(|_| array.is_c_contiguous());
     slice.ok_or_else(|| PyValueError::new_err("expected an aligned, C-contiguous array"))
+}
+
+/// An array in C order, to be written as records of several values each.
+pub(super) fn records_mut<'a, R: bytemuck::Pod>(
+    array: &'a mut PyReadwriteArray2<f64>,
+) -> PyResult<&'a mut [R]> {
+    let is_by_row = array.is_c_contiguous();
+    let values = array.as_slice_mut().ok().filter(|_| is_by_row);
+    let records = values.and_then(|values| bytemuck::try_cast_slice_mut(values).ok());
+    records.ok_or_else(|| PyValueError::new_err("expected whole records, aligned and in C order"))
 }
 
 /// The [`values`] of an array that may be `None`.

@@ -42,7 +42,11 @@ class OrdinalDecoder:
         indices = found["indices"]
         if not found["are_all_found"]:
             self._find_special(X, indices)
-        return self._labels.take(indices)
+        dtype = self._labels.dtype
+        if dtype.hasobject or dtype.itemsize != indices.itemsize:
+            return self._labels.take(indices)
+        # Each label replaces its index, since fresh memory costs more than the look-up.
+        return self._labels.take(indices, out=indices.view(dtype), mode="clip")
 
     def _find_special(self, X: Array, indices: Array) -> None:
         """Fills in the `indices` that were not found."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -127,11 +127,14 @@ class Scaler(ColumnStep):
         operations = self._inverse_operations()
         for _, operand in operations:
             if operand is not None and len(operand) not in (1, width):
-                raise ValueError(
-                    f"X has {width} features, but {type(self).__name__} is expecting "
-                    f"{len(operand)} features as input."
-                )
+                self._refuse_width(width, len(operand))
         return _applied(operations, columns.numbers(), None if copy else X)
+
+    def _refuse_width(self, width: int, expected: int) -> NoReturn:
+        raise ValueError(
+            f"X has {width} features, but {type(self).__name__} is expecting {expected} features "
+            "as input."
+        )
 
     def _operand(self, attribute: str) -> Array:
         """A fitted attribute as the core borrows it. Programs often set these by hand."""

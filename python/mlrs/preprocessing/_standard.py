@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy as shallow_copy
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -29,9 +30,10 @@ class _Batch(NamedTuple):
     moments: Array
     is_weighted: bool
 
-    def merged(self, other: _Batch) -> _Batch:
-        moments = _core.preprocessing.merge_moments(self.moments, other.moments)
-        return _Batch(moments, self.is_weighted or other.is_weighted)
+    def absorb(self, earlier: _Batch) -> _Batch:
+        """The statistics of these rows and of `earlier` ones, which overwrite these."""
+        _core.preprocessing.merge_moments(self.moments, earlier.moments)
+        return _Batch(self.moments, self.is_weighted or earlier.is_weighted)
 
 
 class _StandardFit(StatisticsFit["StandardScaler"]):
@@ -41,7 +43,7 @@ class _StandardFit(StatisticsFit["StandardScaler"]):
         return self.model._summarize(X, sample_weight, reset=False)
 
     def merge(self, first: _Batch, second: _Batch) -> _Batch:
-        return first.merged(second)
+        return second._replace(moments=second.moments.copy()).absorb(first)
 
     def finish(self, statistics: _Batch) -> None:
         self.model._adopt(statistics)
@@ -179,7 +181,7 @@ class StandardScaler(CallbackSupportMixin, Scaler):
         batch = self._summarize(X, sample_weight, reset=False)
         was_weighted = np.asarray(self.n_samples_seen_).dtype.kind == "f"
         earlier = _Batch(_input.contiguous(self._moments, np.float64), was_weighted)
-        return self._adopt(earlier if batch is None else earlier.merged(batch))
+        return self._adopt(earlier if batch is None else batch.absorb(earlier))
 
     def transform(self, X: Table, copy: bool | None = None) -> Table:
         """Subtract the mean of each feature, and divide by its standard deviation.
@@ -231,7 +233,7 @@ class StandardScaler(CallbackSupportMixin, Scaler):
         found = _core.preprocessing.standardization(
             batch.moments, bool(self.with_mean), bool(self.with_std)
         )
-        seen = found["weight"] if batch.is_weighted else found["weight"].astype(np.int64)
+        seen = batch.moments[:, 0].astype(np.float64 if batch.is_weighted else np.int64)
         self.n_samples_seen_ = seen[0] if (seen == seen[0]).all() else seen
         self.mean_ = found["mean"] if self.with_mean or self.with_std else None
         self.var_ = found["variance"] if self.with_std else None
@@ -254,14 +256,27 @@ class StandardScaler(CallbackSupportMixin, Scaler):
 
     def _map_sparse(self, matrix: Table, *, is_inverse: bool, copy: bool) -> Columns:
         matrix = self._csr(matrix, "uncenter" if is_inverse else "center")
-        rows: Any = _input.to_core(matrix)
+        rows: Any = _input.to_core(matrix, ordered=False)
         scales = self._operand("scale_") if self.with_std else np.ones(matrix.shape[1])
-        scaled = _core.preprocessing.scale_sparse(rows, scales, runner(), is_inverse=is_inverse)
-        if not copy and matrix.has_canonical_format and matrix.data.flags.writeable:
+        if len(scales) != matrix.shape[1]:
+            self._refuse_width(matrix.shape[1], len(scales))
+        try:
+            scaled = _core.preprocessing.scale_sparse(
+                rows["data"], rows["indices"], scales, runner(), is_inverse=is_inverse
+            )
+        except ValueError:
+            # This names the cell.
+            _core.check_rows(_input.to_core(matrix), None)
+            raise
+        if not copy and matrix.data.flags.writeable:
             matrix.data[: len(scaled)] = scaled
             return Sparse(matrix)
-        rows |= {"data": scaled, "indices": rows["indices"].copy()}
-        return Sparse(_input.from_core(rows, matrix))
+        # SciPy's constructor would check the indices again, which takes longer than the scaling.
+        result = shallow_copy(matrix)
+        result.data = scaled
+        result.indices = matrix.indices[: len(scaled)].copy()
+        result.indptr = matrix.indptr.copy()
+        return Sparse(result)
 
     def _csr(self, matrix: Table, verb: str) -> Table:
         if self.with_mean:

@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::float::two_sum;
+use crate::simd::vectorized;
 
 /// The coefficients that merge the moments of a second set of rows into those of a first.
 ///
@@ -16,6 +17,7 @@ pub(crate) struct Pooling {
 }
 
 impl Pooling {
+    #[inline(always)]
     pub fn new(first_weight: f64, second_weight: f64) -> Self {
         let fraction =
             if second_weight > 0.0 { second_weight / (first_weight + second_weight) } else { 0.0 };
@@ -39,27 +41,47 @@ pub(crate) struct ColumnMoments {
 
 impl ColumnMoments {
     /// The variance, with the total weight as the divisor. It is zero if there are no values.
+    #[inline(always)]
     pub fn variance(self) -> f64 {
         if self.weight > 0.0 { self.squared_deviations / self.weight } else { 0.0 }
     }
 
-    /// The moments of the values of both.
+    /// The moments of the values of both. It has no branches, so that loops of it are vectorised.
+    #[inline(always)]
     pub fn merged(self, other: Self) -> Self {
         // A step from the heavier mean is the shorter one, and so is rounded less.
-        let (heavy, light) = if other.weight > self.weight { (other, self) } else { (self, other) };
-        if light.weight == 0.0 {
-            return heavy;
-        }
+        let heavy = Self::select(other.weight > self.weight, other, self);
+        let light = Self::select(other.weight > self.weight, self, other);
         let pooling = Pooling::new(heavy.weight, light.weight);
         let delta = (light.mean - heavy.mean) + (light.mean_error - heavy.mean_error);
         let (mean, mean_error) = two_sum(heavy.mean, heavy.mean_error + pooling.fraction * delta);
         let within = heavy.squared_deviations + light.squared_deviations;
         let squared_deviations = within + pooling.cross_weight * delta * delta;
-        Self { weight: heavy.weight + light.weight, mean, mean_error, squared_deviations }
+        let both =
+            Self { weight: heavy.weight + light.weight, mean, mean_error, squared_deviations };
+        Self::select(light.weight == 0.0, heavy, both)
     }
 
     /// Merges the moments of each column of `other` rows into the `total`.
     pub fn merge_all(total: &mut [Self], other: &[Self]) {
-        total.iter_mut().zip(other).for_each(|(total, &other)| *total = total.merged(other));
+        #[inline(always)]
+        fn kernel(total: &mut [ColumnMoments], other: &[ColumnMoments]) {
+            for (total, &other) in total.iter_mut().zip(other) {
+                *total = total.merged(other);
+            }
+        }
+        vectorized!(_simd => kernel(total, other));
+    }
+
+    /// Chooses field by field, where a choice between whole values would be one of addresses.
+    #[inline(always)]
+    pub fn select(takes_first: bool, first: Self, second: Self) -> Self {
+        let choose = |first: f64, second: f64| if takes_first { first } else { second };
+        Self {
+            weight: choose(first.weight, second.weight),
+            mean: choose(first.mean, second.mean),
+            mean_error: choose(first.mean_error, second.mean_error),
+            squared_deviations: choose(first.squared_deviations, second.squared_deviations),
+        }
     }
 }

@@ -67,7 +67,9 @@ impl<const SKIPS_NAN: bool> ShiftedSums<SKIPS_NAN> {
         weights: Weights,
     ) -> Result<Vec<ColumnMoments>> {
         let rows = || (0..x.n_rows()).filter(|&i| weights.get(i) > 0.0);
-        let mut columns = memory::filled([f64::NAN, 0.0, 0.0, 0.0], x.n_cols())?;
+        let what = "The statistics of the columns";
+        let mut columns = memory::matrix_of_zeros(1, x.n_cols(), what, "Use fewer features.")?;
+        columns.fill([f64::NAN, 0.0, 0.0, 0.0]);
         for pass in 1..=MAX_PASSES {
             for i in rows() {
                 let (indices, values) = x.row(i);
@@ -87,15 +89,22 @@ impl<const SKIPS_NAN: bool> ShiftedSums<SKIPS_NAN> {
         let mut moments: Vec<ColumnMoments> = bytemuck::cast_vec(columns);
 
         // The weights are added in the order of their total, so a full column is left no zeros.
-        let mut stored_weights = memory::zeros::<f64>(x.n_cols())?;
-        for i in rows() {
-            x.row(i).0.iter().for_each(|&j| stored_weights[j as usize] += weights.get(i));
-        }
         let total_weight = weights.total(x.n_rows());
-        for (moments, stored_weight) in moments.iter_mut().zip(stored_weights) {
+        let with_zeros = |moments: ColumnMoments, stored_weight: f64| {
             let zeros =
                 ColumnMoments { weight: total_weight - stored_weight, ..Default::default() };
-            *moments = moments.merged(zeros);
+            if moments.weight == 0.0 { zeros } else { moments.merged(zeros) }
+        };
+        if SKIPS_NAN && x.values().iter().fold(false, |any, value| any | value.f64().is_nan()) {
+            let mut stored_weights = memory::zeros::<f64>(x.n_cols())?;
+            for i in rows() {
+                x.row(i).0.iter().for_each(|&j| stored_weights[j as usize] += weights.get(i));
+            }
+            for (moments, stored_weight) in moments.iter_mut().zip(stored_weights) {
+                *moments = with_zeros(*moments, stored_weight);
+            }
+        } else {
+            moments.iter_mut().for_each(|moments| *moments = with_zeros(*moments, moments.weight));
         }
         Ok(moments)
     }
@@ -211,6 +220,10 @@ impl<const SKIPS_NAN: bool> ShiftedSums<SKIPS_NAN> {
 
 /// The mean of a column, if its shift has cost too many digits.
 fn better_shift(column @ [shift, _, _, squares]: Sums) -> Option<f64> {
+    // Empty and constant columns are common in a wide table, and are spared the division.
+    if squares == 0.0 {
+        return None;
+    }
     let ColumnMoments { mean, squared_deviations, .. } = moments_of(column);
     let has_cancelled = squares > MAX_CANCELLATION * squared_deviations;
     (has_cancelled && mean != shift).then_some(mean)

@@ -3,10 +3,9 @@
 //! The minimum is subtracted before the factor is applied. Multiplying first and then adding one
 //! constant would round each value at the size of its offset. The cost is linear in the values.
 
-use super::apply;
-use crate::data::moment_chunks;
+use super::{apply, strips};
 use crate::error::{require, require_size};
-use crate::preprocessing::block::{MAX_TILE_COLUMNS, NARROW, Numbers, Operation};
+use crate::preprocessing::block::{MAX_TILE_COLUMNS, Numbers, Operation};
 use crate::simd::vectorized;
 use crate::{Context, Data, Error, Float, Matrix, Result, memory};
 
@@ -44,46 +43,42 @@ impl Extrema {
     /// The extrema of a table that is computed a tile at a time.
     pub(crate) fn of(x: &Numbers, ctx: Context) -> Result<Self> {
         x.check()?;
-        let n_cols = x.grid.n_cols;
-        let tasks = moment_chunks(x.grid.n_rows, n_cols);
-        let ctx = ctx.for_work(x.grid.n_rows * n_cols);
-        // The ends of a narrow table are found for several rows side by side.
-        let run_rows = if n_cols < NARROW { NARROW } else { 1 };
-        let partials = ctx.map_with(tasks, Vec::new, |scratch, rows| {
-            let mut found = Self::empty(run_rows * n_cols)?;
-            x.for_each_tile(rows, MAX_TILE_COLUMNS, scratch, |tile| {
-                found.widen(tile.columns.start, run_rows * tile.columns.len(), tile.values);
+        let mut min = memory::zeros(x.grid.n_cols)?;
+        let mut max = memory::zeros(x.grid.n_cols)?;
+        let outs = min.chunks_mut(MAX_TILE_COLUMNS).zip(max.chunks_mut(MAX_TILE_COLUMNS));
+        strips::for_each(x, outs, ctx, |strip, (min, max), ctx| {
+            min.fill(f64::INFINITY);
+            max.fill(f64::NEG_INFINITY);
+            let partials = ctx.map_with(strip.chunks(), Vec::new, |scratch, rows| {
+                let mut lows = memory::filled(f64::INFINITY, strip.run_len())?;
+                let mut highs = memory::filled(f64::NEG_INFINITY, strip.run_len())?;
+                x.for_each_tile(rows, strip.columns.clone(), scratch, |tile| {
+                    vectorized!(_simd => widen(&mut lows, &mut highs, tile.values, tile.values));
+                })?;
+                Ok((lows, highs))
             })?;
-            Ok(found)
-        })?;
-
-        let mut partials = partials.into_iter();
-        let first = if run_rows == 1 { partials.next() } else { None };
-        let mut total = first.map_or_else(|| Self::empty(n_cols), Ok)?;
-        for partial in partials {
-            total.widen(0, n_cols, &partial.min);
-            total.widen(0, n_cols, &partial.max);
-        }
-        Ok(total)
-    }
-
-    fn empty(n_cols: usize) -> Result<Self> {
-        Ok(Self { min: memory::filled(f64::NAN, n_cols)?, max: memory::filled(f64::NAN, n_cols)? })
-    }
-
-    /// Widens the `width` ends from `first` on, to take in rows of `values`. The last may be short.
-    fn widen(&mut self, first: usize, width: usize, values: &[f64]) {
-        #[inline(always)]
-        fn widen_by_row(min: &mut [f64], max: &mut [f64], row: &[f64]) {
-            for ((min, max), &value) in min.iter_mut().zip(max).zip(row) {
-                // Of a number and NaN, these choose the number.
-                *min = min.min(value);
-                *max = max.max(value);
+            for (lows, highs) in partials {
+                vectorized!(_simd => widen(min, max, &lows, &highs));
             }
+            for (min, max) in min.iter_mut().zip(max).filter(|(min, max)| **min > **max) {
+                [*min, *max] = [f64::NAN; 2];
+            }
+            Ok(())
+        })?;
+        Ok(Self { min, max })
+    }
+}
+
+/// Lowers each `min` to the rows of `lows`, and raises each `max` to those of `highs`, but never to
+/// NaN. The last row may be short.
+#[inline(always)]
+fn widen(min: &mut [f64], max: &mut [f64], lows: &[f64], highs: &[f64]) {
+    for (lows, highs) in lows.chunks(min.len()).zip(highs.chunks(min.len())) {
+        for ((min, max), (&low, &high)) in min.iter_mut().zip(&mut *max).zip(lows.iter().zip(highs))
+        {
+            *min = if low < *min { low } else { *min };
+            *max = if high > *max { high } else { *max };
         }
-        vectorized!(_simd => for row in values.chunks(width.max(1)) {
-            widen_by_row(&mut self.min[first..], &mut self.max[first..], row);
-        });
     }
 }
 

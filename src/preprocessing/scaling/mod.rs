@@ -22,3 +22,4 @@ pub(crate) mod apply;
 pub mod min_max;
 pub(crate) mod spread;
 pub mod standard;
+mod strips;

@@ -3,11 +3,14 @@
 //! The moments of chunks of rows are found in one pass and merged (Chan, Golub and LeVeque, 1983).
 //! Batches and partitions merge in the same way. The cost is linear in the stored values.
 
+use bytemuck::Zeroable;
+
 use super::apply;
 use super::spread::{MAGNIFICATION, Spread, has_tiny};
-use crate::data::{ColumnMoments, ShiftedSums, Weights, moment_chunks, typed};
+use super::strips::{self, Strip};
+use crate::data::{ColumnMoments, ShiftedSums, Weights, typed};
 use crate::error::require_size;
-use crate::preprocessing::block::{Numbers, Operation};
+use crate::preprocessing::block::{MAX_TILE_COLUMNS, NARROW, Numbers, Operation, Tile};
 use crate::simd::vectorized;
 use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows, memory};
 
@@ -47,9 +50,9 @@ pub struct Model {
 impl Model {
     /// Fails if a statistic that `params` asks for has overflowed.
     pub(crate) fn of(spreads: &[Spread], params: &Params) -> Result<Self> {
-        let mut mean = memory::zeros(spreads.len())?;
-        let mut variance = memory::zeros(spreads.len())?;
-        let mut scale = memory::zeros(spreads.len())?;
+        let mut mean = per_column(spreads.len())?;
+        let mut variance = per_column(spreads.len())?;
+        let mut scale = per_column(spreads.len())?;
         for (j, spread) in spreads.iter().enumerate() {
             if spread.moments.weight == 0.0 {
                 [mean[j], variance[j], scale[j]] = [f64::NAN; 3];
@@ -98,7 +101,10 @@ pub(crate) fn moments(x: Data, weights: Weights, ctx: Context) -> Result<Vec<Spr
         Rows::Sparse(matrix) => {
             x.check_allowing_nan(ctx)?;
             let times = |factor| ShiftedSums::<true>::sparse_moments(matrix, factor, weights);
-            spreads(&times(1.0)?, has_tiny(matrix.values()), || times(MAGNIFICATION))
+            let has_tiny_value = vectorized!(_simd => has_tiny(matrix.values()));
+            let mut spreads = per_column(x.n_cols())?;
+            write_spreads(&times(1.0)?, has_tiny_value, || times(MAGNIFICATION), &mut spreads)?;
+            Ok(spreads)
         }
     })
 }
@@ -106,20 +112,30 @@ pub(crate) fn moments(x: Data, weights: Weights, ctx: Context) -> Result<Vec<Spr
 /// As [`moments`], for a table that is computed a tile at a time.
 pub(crate) fn dense_moments(x: &Numbers, weights: Weights, ctx: Context) -> Result<Vec<Spread>> {
     x.check()?;
-    let (plain, has_tiny_value) = dense_pass(x, weights, ctx)?;
-    spreads(&plain, has_tiny_value, || {
-        let operations = [&x.operations[..], &[Operation::Multiply(&[MAGNIFICATION])]].concat();
-        Ok(dense_pass(&Numbers { operations, ..*x }, weights, ctx)?.0)
-    })
+    let operations = [&x.operations[..], &[Operation::Multiply(&[MAGNIFICATION])]].concat();
+    let magnified = Numbers { operations, ..*x };
+    let mut spreads = per_column(x.grid.n_cols)?;
+    strips::for_each(x, spreads.chunks_mut(MAX_TILE_COLUMNS), ctx, |strip, out, ctx| {
+        let (plain, has_tiny_value) = strip_moments(x, &strip, weights, ctx)?;
+        let again = || Ok(strip_moments(&magnified, &strip, weights, ctx)?.0);
+        write_spreads(&plain, has_tiny_value, again, out)
+    })?;
+    Ok(spreads)
 }
 
-/// The `plain` moments of each column, but for the tiny columns, whose moments are taken again.
-fn spreads(
+/// Zeros, one for each column.
+fn per_column<T: Zeroable>(n_cols: usize) -> Result<Vec<T>> {
+    memory::matrix_of_zeros(1, n_cols, "The statistics of the columns", "Use fewer features.")
+}
+
+/// Writes the `plain` moments of each column, but takes those of the tiny columns again.
+fn write_spreads(
     plain: &[ColumnMoments],
     has_tiny_value: bool,
     magnified: impl FnOnce() -> Result<Vec<ColumnMoments>>,
-) -> Result<Vec<Spread>> {
-    let mut spreads = memory::collect(plain.iter().copied().map(Spread::plain))?;
+    spreads: &mut [Spread],
+) -> Result<()> {
+    spreads.iter_mut().zip(plain).for_each(|(spread, &moments)| *spread = Spread::plain(moments));
     // A column of zeros is tiny too, but is common and needs no second pass.
     if has_tiny_value && spreads.iter().any(|spread| spread.is_tiny()) {
         for (spread, moments) in spreads.iter_mut().zip(magnified()?) {
@@ -128,30 +144,47 @@ fn spreads(
             }
         }
     }
-    Ok(spreads)
+    Ok(())
 }
 
-/// The moments of each column, and whether any value is tiny.
-fn dense_pass(x: &Numbers, weights: Weights, ctx: Context) -> Result<(Vec<ColumnMoments>, bool)> {
-    let n_cols = x.grid.n_cols;
-    let tasks = moment_chunks(x.grid.n_rows, n_cols);
-    let partials =
-        ctx.for_work(x.grid.n_rows * n_cols).map_with(tasks, Vec::new, |scratch, chunk| {
-            let mut has_tiny_value = false;
-            let moments = ShiftedSums::<true>::moments(n_cols, |sums| {
-                x.for_each_tile(chunk.clone(), n_cols, scratch, |tile| {
-                    has_tiny_value |= vectorized!(_simd => has_tiny(tile.values));
-                    let values = MatrixView::from_prefix(tile.values, tile.rows.len(), n_cols);
-                    sums.add_rows(values, tile.rows.clone().map(|i| weights.get(i)).enumerate());
-                })
-            })?;
-            Ok((moments, has_tiny_value))
+/// The moments of each column of a strip, and whether any value is tiny.
+fn strip_moments(
+    x: &Numbers,
+    strip: &Strip,
+    weights: Weights,
+    ctx: Context,
+) -> Result<(Vec<ColumnMoments>, bool)> {
+    let width = strip.columns.len();
+    // Only rows of one weight can be taken as one.
+    let run_len = if weights.as_slice().is_some() { width } else { strip.run_len() };
+    let partials = ctx.map_with(strip.chunks(), Vec::new, |scratch, chunk| {
+        let mut has_tiny_value = false;
+        let moments = ShiftedSums::<true>::moments(run_len, |sums| {
+            x.for_each_tile(chunk.clone(), strip.columns.clone(), scratch, |tile| {
+                has_tiny_value |= vectorized!(_simd => has_tiny(tile.values));
+                add_tile(sums, tile, run_len, weights);
+            })
         })?;
-    let total = partials.into_iter().reduce(|(mut total, any_tiny), (moments, has_tiny_value)| {
-        ColumnMoments::merge_all(&mut total, &moments);
-        (total, any_tiny | has_tiny_value)
-    });
-    total.map_or_else(|| Ok((memory::zeros(n_cols)?, false)), Ok)
+        Ok((moments, has_tiny_value))
+    })?;
+
+    let mut parts = partials.iter().flat_map(|(moments, _)| moments.chunks(width));
+    let mut total = parts.next().map_or_else(|| memory::zeros(width), memory::copy)?;
+    parts.for_each(|part| ColumnMoments::merge_all(&mut total, part));
+    Ok((total, partials.iter().any(|&(_, has_tiny_value)| has_tiny_value)))
+}
+
+/// Adds the values of a `tile` as rows of `run_len`. Missing values fill up the last.
+fn add_tile(sums: &mut ShiftedSums<true>, tile: &Tile, run_len: usize, weights: Weights) {
+    let n_runs = tile.values.len() / run_len;
+    let runs = MatrixView::from_prefix(tile.values, n_runs, run_len);
+    sums.add_rows(runs, (0..n_runs).map(|i| (i, weights.get(tile.rows.start + i))));
+    let rest = &tile.values[n_runs * run_len..];
+    if !rest.is_empty() {
+        let mut last = [f64::NAN; NARROW * NARROW];
+        last[..rest.len()].copy_from_slice(rest);
+        sums.add_rows(MatrixView::from_prefix(&last, 1, run_len), [(0, 1.0)].into_iter());
+    }
 }
 
 #[cfg(test)]
@@ -161,13 +194,16 @@ mod tests {
 
     #[test]
     fn the_statistics_agree_with_two_plain_passes_over_the_observed_values() {
-        // The second shape has more than one chunk.
-        for (n_rows, n_cols) in [(23, 11), (8300, 2)] {
-            let weights = testing::weights(n_rows, 0);
+        // The second shape has more than one chunk, and the third more than one strip.
+        for (n_rows, n_cols, is_weighted) in
+            [(23, 11, true), (8300, 2, true), (8300, 2, false), (23, 515, false)]
+        {
+            let weights = if is_weighted { testing::weights(n_rows, 0) } else { vec![1.0; n_rows] };
+            let given = is_weighted.then_some(&weights[..]);
             for hazard in Hazard::ALL {
                 let mut x = table(hazard, n_rows, n_cols, 0);
                 x.values_mut().iter_mut().step_by(7).for_each(|value| *value = f64::NAN);
-                let fit = |x: Data| fit(x, Some(&weights), &Params::default(), Context::default());
+                let fit = |x: Data| fit(x, given, &Params::default(), Context::default());
                 let models = layouts(&x).map(|x| fit(x.view()).unwrap());
                 for j in 0..n_cols {
                     let pairs = x.view().column(j).into_iter().zip(&weights);

@@ -2,21 +2,21 @@
 //!
 //! Python holds the moments of the columns as a matrix, with a [`Spread`] in each row.
 
+use numpy::PyReadwriteArray2;
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::writer::NumbersBlock;
-use crate::data::{Weights, typed};
+use crate::data::Weights;
 use crate::error::require_size;
 use crate::preprocessing::scaling::min_max::{self, Extrema};
 use crate::preprocessing::scaling::spread::Spread;
 use crate::preprocessing::scaling::{apply, standard};
 use crate::python::convert::{
-    Array, NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values, values,
+    Array, NumpyData, NumpyMatrix, NumpyVector, matrix, optional_values, records_mut, values,
 };
 use crate::python::runner::Runner;
-use crate::{Matrix, Result, Rows, memory};
+use crate::{Matrix, Result};
 
 const VALUES_PER_MOMENTS: usize = size_of::<Spread>() / size_of::<f64>();
 
@@ -57,23 +57,22 @@ pub(super) fn sparse_moments(
     runner.run(py, |ctx| flatten_moments(standard::moments(x, weights, ctx)?))
 }
 
-/// The moments of two sets of rows taken together.
+/// Merges the moments of `other` rows into the `total`, in place.
 #[pyfunction]
 pub(super) fn merge_moments(
-    first: NumpyMatrix<f64>,
-    second: NumpyMatrix<f64>,
-) -> PyResult<Matrix<f64>> {
-    let first = borrow_moments(&first)?;
-    let second = borrow_moments(&second)?;
-    require_size("the number of features", second.len(), first.len())?;
-    let merged = first.iter().zip(second).map(|(first, &second)| first.merged(second));
-    Ok(flatten_moments(memory::collect(merged)?)?)
+    mut total: PyReadwriteArray2<f64>,
+    other: NumpyMatrix<f64>,
+) -> PyResult<()> {
+    let total: &mut [Spread] = records_mut(&mut total)?;
+    let other = borrow_moments(&other)?;
+    require_size("the number of features", other.len(), total.len())?;
+    total.iter_mut().zip(other).for_each(|(total, other)| *total = other.merged(*total));
+    Ok(())
 }
 
-/// A [`standard::Model`] on its way to Python, with the total weight of each column's values.
+/// A [`standard::Model`] on its way to Python.
 #[derive(IntoPyObject)]
 pub(super) struct Standardization {
-    weight: Array<f64>,
     mean: Array<f64>,
     variance: Array<f64>,
     scale: Array<f64>,
@@ -89,35 +88,44 @@ pub(super) fn standardization(
     let moments = borrow_moments(&moments)?;
     let model = standard::Model::of(moments, &standard::Params { with_mean, with_std })?;
     Ok(Standardization {
-        weight: Array(memory::collect(moments.iter().map(|column| column.moments.weight))?),
         mean: Array(model.mean),
         variance: Array(model.variance),
         scale: Array(model.scale),
     })
 }
 
-/// The stored values of a sparse matrix, divided by their columns' scales or else multiplied.
+/// The stored values of a sparse matrix, in either type of float.
+#[derive(FromPyObject)]
+pub(super) enum StoredValues<'py> {
+    F64(NumpyVector<'py, f64>),
+    F32(NumpyVector<'py, f32>),
+}
+
+/// Stored values, divided by the scales of their `columns` or else multiplied.
 #[pyfunction]
-#[pyo3(signature = (x, scales, runner, *, is_inverse))]
+#[pyo3(signature = (stored, columns, scales, runner, *, is_inverse))]
 pub(super) fn scale_sparse(
     py: Python,
-    x: NumpyData,
+    stored: StoredValues,
+    columns: NumpyVector<u32>,
     scales: NumpyVector<f64>,
     runner: Runner,
     is_inverse: bool,
 ) -> PyResult<Py<PyAny>> {
-    let x = x.data()?;
+    let columns = values(&columns)?;
     let scales = values(&scales)?;
-    typed!(x, rows => {
-        let Rows::Sparse(matrix) = rows else {
-            return Err(PyValueError::new_err("expected a sparse matrix"));
-        };
-        let scaled = runner.run(py, |ctx| {
-            x.check_allowing_nan(ctx)?;
-            apply::sparse(matrix, scales, is_inverse, ctx)
-        })?;
-        Array(scaled).into_py_any(py)
-    })
+    match &stored {
+        StoredValues::F64(stored) => {
+            let stored = values(stored)?;
+            Array(runner.run(py, |ctx| apply::sparse(stored, columns, scales, is_inverse, ctx))?)
+                .into_py_any(py)
+        }
+        StoredValues::F32(stored) => {
+            let stored = values(stored)?;
+            Array(runner.run(py, |ctx| apply::sparse(stored, columns, scales, is_inverse, ctx))?)
+                .into_py_any(py)
+        }
+    }
 }
 
 /// [`Extrema`] on their way to Python.

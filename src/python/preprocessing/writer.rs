@@ -139,6 +139,14 @@ pub(super) fn write_blocks(
     for block in &blocks {
         block.lend(&mut lent)?;
     }
+    if is_f32 && !is_sparse {
+        // Storing a value rounds it.
+        for block in &mut lent {
+            if let Block::Numbers(numbers) = block {
+                numbers.operations.pop_if(|last| matches!(last, Operation::Round));
+            }
+        }
+    }
     let n_cols: usize = lent.iter().map(Block::width).sum();
     let is_brief = n_rows.saturating_mul(n_cols) <= MAX_BRIEF_CELLS;
     runner.run_unless_brief(py, is_brief, |ctx| match (is_sparse, is_f32) {
