@@ -5,27 +5,19 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use super::absence::log_complements;
 use super::labels::Labels;
 use super::prediction::{joint_from_likelihoods, predicted_classes};
 use crate::data::{Row, UnsortedData, typed};
 use crate::error::require_size;
 use crate::linalg::scores;
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::math::{exp, ln_1p, map_in_place};
-use crate::simd::{Select, Simd, SimdBase, SimdFloat, for_each_where, splat, vector, vectorized};
+use crate::simd::{for_each_where, vector, vectorized};
 use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows, memory};
-
-/// The ln p for which the vector formula for ln(1 - p) holds. Below this range, the vector
-/// exponential nears its floor, and never gives p = 0. Above it, p / (1 - p) nears overflow.
-const VECTOR_LOG_RANGE: Range<f64> = -500.0..-1e-300;
-
-/// Above this ln p, 1 - p would lose digits, and is taken from ten terms of its series in ln p. The
-/// next term is then below the rounding error.
-const MIN_SERIES_LOG: f64 = -0.1;
 
 /// The features whose terms one task computes. Their rows of the table should stay in cache while
 /// one class after another fills its column. The value is a heuristic.
-const TASK_FEATURES: usize = 1024;
+const TASK_FEATURES: usize = 256;
 
 /// Up to this many sums are kept in registers, beside others that are ignored. It is one vector of
 /// the widest kind.
@@ -305,32 +297,4 @@ fn term_in_column(log: f64, counts_infinities: bool) -> f64 {
         (true, true) => 1.0,
         _ => 0.0,
     }
-}
-
-/// ln(1 - p) for each ln p of `logs`.
-fn log_complements(logs: &[f64]) -> Result<Vec<f64>> {
-    let mut out = memory::copy(logs)?;
-    vectorized!(simd => log_complements_in_place(simd, &mut out));
-    let is_outside = |j: usize| !VECTOR_LOG_RANGE.contains(&logs[j]);
-    vectorized!(_simd => for_each_where(logs.len(), is_outside, |j| out[j] = (-logs[j].exp_m1()).ln()));
-    Ok(out)
-}
-
-/// Uses ln(1 - p) = -ln(1 + p / (1 - p)), since the vector logarithm takes no negative argument.
-#[inline(always)]
-fn log_complements_in_place<S: Simd>(simd: S, logs: &mut [f64]) {
-    map_in_place(
-        simd,
-        logs,
-        #[inline(always)]
-        |log| {
-            let p = exp::<S, f64>(simd, log);
-            let mut series = splat::<S, f64>(simd, 1.0);
-            for term in (2..=10).rev() {
-                series = series.mul_add(log * (1.0 / f64::from(term)), 1.0);
-            }
-            let complement = log.simd_gt(MIN_SERIES_LOG).select(-log * series, -p + 1.0);
-            -ln_1p::<S, f64>(simd, p / complement)
-        },
-    );
 }

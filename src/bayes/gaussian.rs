@@ -4,21 +4,19 @@
 //! little so that none is zero. For n rows, d features and k classes, a fit costs O(n d), and the
 //! prediction of a row O(k d).
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use super::Prior;
+use super::densities::LogDensities;
 use super::labels::Labels;
 use super::prediction::{impl_predictions, joint_from_likelihoods};
-use super::smoothing::{TILE_VALUES, require_non_negative, table_of_classes};
+use super::smoothing::{require_non_negative, table_of_classes};
 use crate::data::block::{Block, LoadMode};
 use crate::data::{ColumnMoments, RowSelection, ShiftedSums, typed};
 use crate::error::{check_finite, check_overflow, require_size};
 use crate::parallel::{chunks, rows_per_task};
-use crate::simd::math::ln_in_place;
 use crate::simd::product::round_up_to_lanes;
-use crate::simd::{Simd, SimdBase, SimdFloat, lanes, load, splat, vector, vectorized};
+use crate::simd::vectorized;
 use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows, memory};
 
 /// Smoothing is a fraction of the largest variance of any feature, but of no more than this many
@@ -31,11 +29,14 @@ const MAX_SMOOTHING_RATIO: f64 = 1e6;
 const MIN_TASK_ROWS_PER_CLASS: usize = 128;
 const MAX_TASKS: usize = 256;
 
+/// The moments that one task merges, which fit the L1 cache.
+const TASK_MOMENTS: usize = 512;
+
+/// Roughly what it costs to merge two moments, in multiply-adds.
+const MERGE_WORK: usize = 8;
+
 /// The rows that are scored against one class after another, and so should stay in the L1 cache.
 const BLOCK_ROWS: usize = 8;
-
-/// The rows that share each load of a class's means and scales.
-const GROUP_ROWS: usize = 4;
 
 /// The parameters of [`fit`].
 #[derive(Debug, Clone, PartialEq)]
@@ -88,7 +89,7 @@ pub fn fit(
     let labels = Labels::new(x, labels, weights)?;
     let log_priors = params.prior.log_probabilities(&labels.class_totals)?;
     let moments = statistics(x, &labels, ctx)?;
-    let normals = normals(moments.view(), params.var_smoothing)?;
+    let normals = normals(moments.view(), params.var_smoothing, ctx)?;
     check_overflow("The variance of X", normals.variances.values())?;
     Ok(Model { normals, log_priors })
 }
@@ -117,10 +118,22 @@ impl Model {
 impl_predictions!(Model);
 
 /// Adds the statistics of `other` rows to `total`, element by element.
-pub(crate) fn merge(total: &mut [ColumnMoments], other: &[ColumnMoments]) -> Result<()> {
+pub(crate) fn merge(
+    total: &mut [ColumnMoments],
+    other: &[ColumnMoments],
+    ctx: Context,
+) -> Result<()> {
     require_size("the number of classes times features", other.len(), total.len())?;
-    ColumnMoments::merge_all(total, other);
-    Ok(())
+    let tasks = total.chunks_mut(TASK_MOMENTS).zip(other.chunks(TASK_MOMENTS));
+    ctx.for_work(MERGE_WORK * other.len()).for_each(tasks, |(total, other)| {
+        // A small batch lacks most classes.
+        if total.iter().all(|moments| moments.weight == 0.0) {
+            total.copy_from_slice(other);
+        } else {
+            ColumnMoments::merge_all(total, other);
+        }
+        Ok(())
+    })
 }
 
 /// The moments of each feature where it is not missing, in a row for each class.
@@ -144,7 +157,7 @@ pub(crate) fn statistics(x: Data, labels: &Labels, ctx: Context) -> Result<Matri
     let mut partials = partials.into_iter();
     let mut total = partials.next().expect("X has a row");
     for partial in partials {
-        merge(total.values_mut(), partial.values())?;
+        merge(total.values_mut(), partial.values(), ctx)?;
     }
     check_overflow("The variance of X", bytemuck::cast_slice(total.values()))?;
     x.check_underflow()?;
@@ -189,22 +202,36 @@ pub(crate) struct Normals {
 }
 
 /// The distributions that follow from the [`statistics`].
-pub(crate) fn normals(moments: MatrixView<ColumnMoments>, var_smoothing: f64) -> Result<Normals> {
+pub(crate) fn normals(
+    moments: MatrixView<ColumnMoments>,
+    var_smoothing: f64,
+    ctx: Context,
+) -> Result<Normals> {
     let n_classes = moments.n_rows();
     let n_features = moments.n_cols();
+    let ctx = ctx.for_work(MERGE_WORK * moments.values().len());
 
     let mut pooled = memory::zeros::<ColumnMoments>(n_features)?;
-    for class_moments in moments.rows() {
-        ColumnMoments::merge_all(&mut pooled, class_moments);
-    }
-    let max_variance = pooled.iter().map(|feature| feature.variance()).fold(0.0, f64::max);
+    let tasks = chunks(n_features, TASK_MOMENTS).zip(pooled.chunks_mut(TASK_MOMENTS));
+    let maxima = ctx.map(tasks, |(features, pooled)| {
+        let mut classes = moments.rows().map(|row| &row[features.clone()]);
+        if let Some(first) = classes.next() {
+            pooled.copy_from_slice(first);
+        }
+        classes.for_each(|own| ColumnMoments::merge_all(pooled, own));
+        Ok(pooled.iter().map(|feature| feature.variance()).fold(0.0, f64::max))
+    })?;
+    let max_variance = maxima.into_iter().fold(0.0, f64::max);
 
     let mut means = table_of_classes(n_classes, n_features)?;
     let mut variances = table_of_classes(n_classes, n_features)?;
     let smoothing = Smoothing { fraction: var_smoothing, max_variance };
-    for class in 0..n_classes {
-        let [means, variances] = [means.row_mut(class), variances.row_mut(class)];
-        vectorized!(_simd => write_normals(moments.row(class), &pooled, smoothing, means, variances));
+    if n_features > 0 {
+        let classes = moments.rows().zip(means.chunks_mut(1).zip(variances.chunks_mut(1)));
+        ctx.for_each(classes, |(own, (means, variances))| {
+            vectorized!(_simd => write_normals(own, &pooled, smoothing, means, variances));
+            Ok(())
+        })?;
     }
     Ok(Normals { means, variances, epsilon: var_smoothing * max_variance })
 }
@@ -248,9 +275,11 @@ pub(crate) fn joint_log_proba(
     let n_features = means.n_cols();
     require_size("the number of rows of theta_", means.n_rows(), n_classes)?;
     require_size("the size of var_", variances.values().len(), n_classes * n_features)?;
+    require_size("the number of features of X", x.n_cols(), n_features)?;
+    x.check_size()?;
     check_finite("theta_", means.values())?;
 
-    let densities = LogDensities::new(means, variances.values())?;
+    let densities = LogDensities::new(means, variances.values(), ctx)?;
     let add = |block: &mut Block<f64>, rows: Range<usize>, out: &mut [f64]| {
         let rows = RowSelection::Range(rows);
         let outs = out.chunks_mut(BLOCK_ROWS * n_classes);
@@ -261,121 +290,6 @@ pub(crate) fn joint_log_proba(
     };
     let row_work = n_classes * round_up_to_lanes::<f64>(n_features) / 2;
     joint_from_likelihoods(x, n_features, log_priors, row_work, add, ctx)
-}
-
-/// The log density of each class and feature, as log_peak - ((value - mean) × scale)².
-struct LogDensities<'a> {
-    means: MatrixView<'a, f64>,
-    /// 1 / √(2 variance), or 0 for a feature that is left out.
-    scales: Matrix<f64>,
-    /// The log density at the mean, or 0 for a feature that is left out. Only rows with missing
-    /// values need these to be stored.
-    log_peaks: OnceLock<Matrix<f64>>,
-    /// For each class, the sum of its `log_peaks`.
-    total_log_peaks: Vec<f64>,
-}
-
-impl<'a> LogDensities<'a> {
-    fn new(means: MatrixView<'a, f64>, variances: &[f64]) -> Result<Self> {
-        let mut scales = table_of_classes(means.n_rows(), means.n_cols())?;
-        vectorized!(_simd => write_scales(variances, scales.values_mut()));
-        let mut scratch = [0.0; TILE_VALUES];
-        let mut sum_log_peaks = |scales: &[f64]| {
-            let log_peaks = &mut scratch[..scales.len()];
-            log_peaks.copy_from_slice(scales);
-            scales_to_log_peaks(log_peaks);
-            vector::sum(log_peaks)
-        };
-        let total =
-            |class| scales.row(class).chunks(TILE_VALUES).map(&mut sum_log_peaks).sum::<f64>();
-        let total_log_peaks = memory::collect((0..means.n_rows()).map(total))?;
-        Ok(Self { means, scales, log_peaks: OnceLock::new(), total_log_peaks })
-    }
-
-    fn log_peaks(&self) -> &Matrix<f64> {
-        self.log_peaks.get_or_init(|| {
-            let scale = |class: usize, j: usize| self.scales.row(class)[j];
-            let mut log_peaks = Matrix::from_fn(self.scales.n_rows(), self.scales.n_cols(), scale);
-            scales_to_log_peaks(log_peaks.values_mut());
-            log_peaks
-        })
-    }
-
-    /// Adds ln P(row | class) to `out`, which has a column for each class.
-    #[inline(always)]
-    fn add_to<S: Simd>(&self, simd: S, rows: MatrixView<f64>, out: &mut [f64]) {
-        let n_classes = self.means.n_rows();
-        for class in 0..n_classes {
-            let means = self.means.row(class);
-            let scales = self.scales.row(class);
-            for group in chunks(rows.n_rows(), GROUP_ROWS) {
-                // A short group repeats its last row.
-                let members =
-                    std::array::from_fn(|i| rows.row((group.start + i).min(group.end - 1)));
-                let distances = scaled_squared_distances(simd, members, means, scales);
-                for (i, distance) in group.zip(distances) {
-                    let total = self.total_log_peaks[class] - distance;
-                    out[i * n_classes + class] += if total.is_nan() {
-                        self.sum_skipping_nan(rows.row(i), class)
-                    } else {
-                        total
-                    };
-                }
-            }
-        }
-    }
-
-    /// ln P(row | class) for a row that has missing values.
-    #[inline(always)]
-    fn sum_skipping_nan(&self, row: &[f64], class: usize) -> f64 {
-        let means = self.means.row(class);
-        let scales = self.scales.row(class);
-        let log_peaks = self.log_peaks().row(class);
-        let log_density = |j: usize| log_peaks[j] - ((row[j] - means[j]) * scales[j]).powi(2);
-        (0..row.len()).map(log_density).filter(|term| !term.is_nan()).sum()
-    }
-}
-
-#[inline(always)]
-fn write_scales(variances: &[f64], scales: &mut [f64]) {
-    for (scale, &variance) in scales.iter_mut().zip(variances) {
-        *scale = if variance > 0.0 { FRAC_1_SQRT_2 / variance.sqrt() } else { 0.0 };
-    }
-}
-
-/// Replaces each scale with ln(scale / √π), or leaves it if it is zero.
-fn scales_to_log_peaks(values: &mut [f64]) {
-    let to_peak = |scale: f64| if scale > 0.0 { scale * (0.5 * FRAC_2_SQRT_PI) } else { 1.0 };
-    values.iter_mut().for_each(|value| *value = to_peak(*value));
-    ln_in_place(values);
-}
-
-/// Σ ((value - mean) × scale)² for each of the `rows`.
-#[inline(always)]
-fn scaled_squared_distances<S: Simd>(
-    simd: S,
-    rows: [&[f64]; GROUP_ROWS],
-    means: &[f64],
-    scales: &[f64],
-) -> [f64; GROUP_ROWS] {
-    let n_lanes = lanes::<S, f64>();
-    let n_whole = means.len() / n_lanes * n_lanes;
-    let mut sums = [splat(simd, 0.0); GROUP_ROWS];
-    for start in (0..n_whole).step_by(n_lanes) {
-        let mean = load(simd, &means[start..]);
-        let scale = load(simd, &scales[start..]);
-        for (sum, row) in sums.iter_mut().zip(rows) {
-            let scaled = (load(simd, &row[start..]) - mean) * scale;
-            *sum = scaled.mul_add(scaled, *sum);
-        }
-    }
-
-    let mut distances = [0.0; GROUP_ROWS];
-    for (distance, (sum, row)) in distances.iter_mut().zip(sums.into_iter().zip(rows)) {
-        let rest = (n_whole..means.len()).map(|j| ((row[j] - means[j]) * scales[j]).powi(2));
-        *distance = sum.reduce_sum() + rest.sum::<f64>();
-    }
-    distances
 }
 
 #[cfg(test)]

@@ -22,12 +22,14 @@
 // gives sufficient `statistics`, which add up across batches. From those come the parameters, and
 // from the parameters each row's `joint_log_proba` with each class.
 
+mod absence;
 pub mod aode;
 pub mod bernoulli;
 pub mod categorical;
 pub(crate) mod categories;
 pub mod complement;
 pub(crate) mod counts;
+mod densities;
 pub mod gaussian;
 pub(crate) mod labels;
 pub mod multinomial;

@@ -10,8 +10,12 @@ use crate::float::two_sum;
 use crate::parallel::chunks;
 use crate::{Context, Data, Result, memory};
 
-/// The most columns that are read together: one cache line of a table that is stored by rows.
-const MAX_TASK_COLUMNS: usize = 8;
+/// The columns in one cache line of a table that is stored by rows, which are read together.
+const LINE_COLUMNS: usize = 8;
+
+/// A task takes more columns if they are so short that it would not have this many values, which
+/// fit the L1 cache.
+const TASK_VALUES: usize = 4096;
 
 /// The cost of a value in multiply-adds, as a rough guess.
 const VALUE_WORK: usize = 8;
@@ -37,15 +41,18 @@ pub(crate) struct Summary {
 /// Summarises each column of a dense table.
 pub(crate) fn of_dense(x: Grid, statistic: Statistic, ctx: Context) -> Result<Vec<Summary>> {
     let ctx = ctx.for_work(x.n_rows * x.n_cols * VALUE_WORK);
-    let task_columns = (x.n_cols / ctx.threads()).clamp(1, MAX_TASK_COLUMNS);
+    let max_columns = (TASK_VALUES / x.n_rows.max(1)).max(LINE_COLUMNS);
+    let task_columns = (x.n_cols / ctx.threads()).clamp(1, max_columns);
     let groups = ctx.map_with(chunks(x.n_cols, task_columns), Vec::new, |tile, columns| {
         memory::resize(tile, columns.len() * x.n_rows, 0.0)?;
         x.read_columns(columns.clone(), tile);
         let summarize_column = |j| {
-            ctx.check_interrupt()?;
+            if x.n_rows > TASK_VALUES {
+                ctx.check_interrupt()?;
+            }
             Ok(summarize(&mut tile[j * x.n_rows..][..x.n_rows], 0, statistic))
         };
-        (0..columns.len()).map(summarize_column).collect::<Result<Vec<_>>>()
+        memory::try_collect((0..columns.len()).map(summarize_column))
     })?;
     memory::collect(groups.into_iter().flatten())
 }

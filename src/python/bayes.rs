@@ -166,10 +166,14 @@ pub(super) fn gaussian_statistics(
 /// Merges the statistics of `other` rows into the `total`, in place.
 #[pyfunction]
 pub(super) fn gaussian_merge(
+    py: Python,
     mut total: PyReadwriteArray2<f64>,
     other: NumpyMatrix<f64>,
+    runner: Runner,
 ) -> PyResult<()> {
-    Ok(gaussian::merge(records_mut(&mut total)?, borrow_moments(&other)?.values())?)
+    let total = records_mut(&mut total)?;
+    let other = borrow_moments(&other)?.values();
+    runner.run(py, |ctx| gaussian::merge(total, other, ctx))
 }
 
 /// The normal distribution of each class and feature.
@@ -181,8 +185,14 @@ pub(super) struct Normals {
 }
 
 #[pyfunction]
-pub(super) fn gaussian_normals(statistics: NumpyMatrix<f64>, smoothing: f64) -> PyResult<Normals> {
-    let normals = gaussian::normals(borrow_moments(&statistics)?, smoothing)?;
+pub(super) fn gaussian_normals(
+    py: Python,
+    statistics: NumpyMatrix<f64>,
+    smoothing: f64,
+    runner: Runner,
+) -> PyResult<Normals> {
+    let moments = borrow_moments(&statistics)?;
+    let normals = runner.run(py, |ctx| gaussian::normals(moments, smoothing, ctx))?;
     Ok(Normals { means: normals.means, variances: normals.variances, epsilon: normals.epsilon })
 }
 

@@ -320,6 +320,20 @@ mod tests {
         [0, 1, 2].map(|i| values.row(i).iter().map(|&value| T::of(value)).collect())
     }
 
+    #[test]
+    fn argmax_finds_the_first_of_the_largest_and_skips_nan() {
+        for len in 2..70 {
+            for mut values in rows::<f64>(len) {
+                values[len / 3] = f64::NAN;
+                let max = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+                assert_eq!(Some(argmax(&values)), values.iter().position(|&value| value == max));
+                values[len - 1] = f64::INFINITY;
+                assert_eq!(argmax(&values), len - 1);
+            }
+            assert_eq!(argmax(&vec![f64::NEG_INFINITY; len]), 0);
+        }
+    }
+
     fn check_products<T: Float>(len: usize) {
         let [a, b, _] = rows::<T>(len);
         let [_, origin, weights] = rows::<f64>(len);

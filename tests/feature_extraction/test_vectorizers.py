@@ -230,3 +230,11 @@ def test_weights_that_do_not_exist_are_refused():
         TfidfTransformer(sublinear_tf=True).fit_transform([[-1, 1]])
     with pytest.raises(ValueError, match="column 1 is infinity"):
         TfidfTransformer(smooth_idf=False).fit([[1, 0]]).transform([[1, 1]])
+
+
+def test_the_terms_of_a_row_follow_an_edit_and_skip_entries_that_cancel():
+    vectorizer = CountVectorizer().fit(["aa bb cc dd"])
+    row = sparse.csr_array(([1, 1, 0, 1, -1], [3, 0, 1, 2, 2], [0, 5]), shape=(1, 4))
+    assert vectorizer.inverse_transform(row)[0].tolist() == ["aa", "dd"]
+    vectorizer.vocabulary_["zz"] = vectorizer.vocabulary_.pop("aa")
+    assert vectorizer.inverse_transform(row)[0].tolist() == ["zz", "dd"]

@@ -1,5 +1,7 @@
 """Naive Bayes and AODE, against plain loops and scikit-learn."""
 
+from copy import copy
+
 import mlrs
 import numpy as np
 import pandas as pd
@@ -231,3 +233,45 @@ def test_any_value_may_be_a_category(cls):
     for X in hashes, pd.DataFrame(hashes), pl.DataFrame(hashes), hashes.tolist(), days:
         assert cls().fit(X, [0, 1]).predict(X).tolist() == [0, 1]
     assert_allclose(cls().fit([[0], [1]], [0, 1]).predict_proba([["a"], [1]])[:, 1], [1 / 2, 2 / 3])
+
+
+def test_a_huge_count_leaves_the_weights_of_its_own_class_alone():
+    X = np.array([[1.0, 1], [3, 1], [2, 5]])
+    expected = mlrs.ComplementNB().fit(X, [0, 1, 2]).feature_log_prob_[0]
+    X[0, 0] = 1e20
+    assert_allclose(mlrs.ComplementNB().fit(X, [0, 1, 2]).feature_log_prob_[0], expected, 1e-14)
+
+
+@pytest.mark.parametrize("name", ["MultinomialNB", "ComplementNB", "BernoulliNB"])
+def test_a_model_of_many_tiles_and_classes_follows_its_formula(rng, name):
+    X = rng.poisson(1, (60, 2500))
+    y = np.arange(60) % 20
+    alpha = rng.random(2500) + 0.1
+    ours = getattr(mlrs, name)(alpha=alpha).fit(X[:40], y[:40]).partial_fit(X[40:], y[40:])
+    counts = np.array([(X > 0 if name == "BernoulliNB" else X)[y == c].sum(0) for c in range(20)])
+    smoothed = alpha + (counts.sum(axis=0) - counts if name == "ComplementNB" else counts)
+    totals = 3 + 2 * alpha if name == "BernoulliNB" else smoothed.sum(axis=1, keepdims=True)
+    sign = -1 if name == "ComplementNB" else 1
+    assert_allclose(ours.feature_log_prob_, sign * np.log(smoothed / totals), rtol=1e-12)
+    assert (ours.predict(X) == ours.predict_joint_log_proba(X).argmax(axis=1)).all()
+
+
+@pytest.mark.parametrize("row_with_gap", [0, 25, 59])
+def test_any_one_bernoulli_batch_may_have_the_missing_value(rng, row_with_gap):
+    X = rng.normal(size=(60, 3))
+    X[row_with_gap, 1] = np.nan
+    y = np.arange(60) % 2
+    model = BernoulliNB()
+    for batch in np.split(np.arange(60), 3):
+        model.partial_fit(X[batch], y[batch], classes=[0, 1])
+    assert_allclose(model.feature_log_prob_, BernoulliNB().fit(X, y).feature_log_prob_)
+
+
+@pytest.mark.parametrize("cls", [BernoulliNB, CategoricalNB, GaussianNB, MixedNB, MultinomialNB])
+def test_a_batch_leaves_a_shallow_copy_of_the_model_as_it_was(rng, cls):
+    X = rng.integers(3, size=(40, 3))
+    y = np.arange(40) % 2
+    model = cls().fit(X, y)
+    twin = copy(model)
+    expected = model.partial_fit(X[:5], y[:5]).predict_proba(X)
+    assert (twin.partial_fit(X[:5], y[:5]).predict_proba(X) == expected).all()

@@ -272,3 +272,22 @@ def test_a_frame_of_sparse_columns_is_encoded_as_a_dense_one(encoder, dtype):
     X = dense.astype(pd.SparseDtype(dtype, dtype(0)))
     np.testing.assert_array_equal(encoder.fit_transform(X), expected)
     np.testing.assert_array_equal(encoder.get_feature_names_out(), names)
+
+
+def test_decoding_follows_replaced_categories_and_special_codes():
+    encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+    assert encoder.fit([["a"], ["b"]]).inverse_transform([[1], [-1]]).tolist() == [["b"], [None]]
+    encoder.categories_ = [np.array(["c", "d"], object)]
+    assert encoder.inverse_transform([[1]]).tolist() == [["d"]]
+    assert encoder.set_params(unknown_value=-2).inverse_transform([[-2]]).tolist() == [[None]]
+    with pytest.raises(ValueError, match="has the code -1"):
+        encoder.inverse_transform([[-1]])
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.float64, np.float32, "M8[s]"])
+def test_a_long_table_is_decoded_to_itself(rng, dtype):
+    X = rng.integers([3, 100, 400], size=(20_001, 3)).astype(dtype)
+    encoder = OrdinalEncoder()
+    decoded = encoder.inverse_transform(encoder.fit_transform(X))
+    assert decoded.dtype == X.dtype
+    assert (decoded == X).all()

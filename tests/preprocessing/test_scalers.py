@@ -273,3 +273,27 @@ def test_seconds_are_never_taken_for_counts_of_another_unit(name, zone):
     of_counts = of_times.fit(X.assign(at=[19723, 19724]))
     with pytest.raises(ValueError, match="Column 1 of X holds times"):
         mlrs.from_sklearn(mlrs.to_sklearn(of_counts)).transform(X)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    "shape", [(9001, 1), (9001, 2), (1501, 3), (1501, 4), (1501, 7), (19, 1030)]
+)
+def test_narrow_and_wide_tables_follow_the_formulas(rng, shape, order):
+    X = np.asarray(rng.normal(size=shape) + 10 * np.arange(shape[1]), order=order)
+    X[rng.random(shape) < 0.1] = np.nan
+    expected = (X - np.nanmean(X, axis=0)) / np.nanstd(X, axis=0)
+    assert_allclose(StandardScaler().fit_transform(X), expected, atol=1e-9)
+    expected = (X - np.nanmin(X, axis=0)) / (np.nanmax(X, axis=0) - np.nanmin(X, axis=0))
+    scaler = MinMaxScaler(clip=True)
+    assert_allclose(scaler.fit_transform(X), expected, atol=1e-12)
+    assert_allclose(scaler.inverse_transform(np.asarray(expected, order=order)), X, atol=1e-9)
+
+
+def test_unsorted_and_repeated_entries_are_scaled_into_arrays_of_their_own():
+    X = sparse.csr_array(([1.0, 2, 3, 4], [1, 0, 1, 0], [0, 3, 4]), shape=(2, 2))
+    scaler = StandardScaler(with_mean=False).fit(X)
+    scaled = scaler.transform(X)
+    scaled.sum_duplicates()
+    assert_array_equal(scaled.toarray(), [[2, 2], [4, 0]])
+    assert X.indices.tolist() == [1, 0, 1, 0]

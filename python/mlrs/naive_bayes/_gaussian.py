@@ -89,14 +89,14 @@ class GaussianNB(NaiveBayes):
         return Summary(result["statistics"], result["class_totals"])
 
     def _merge(self, first: Any, second: Any) -> Any:
-        _core.bayes.gaussian_merge(second, first)
+        _core.bayes.gaussian_merge(second, first, runner())
         return second
 
     def _update_parameters(self) -> None:
         self.class_prior_ = self._priors(self.priors)
         if self.priors is not None and not np.isclose(self.class_prior_.sum(), 1):
             raise ValueError("The sum of the priors should be 1.")
-        normals = _core.bayes.gaussian_normals(self._statistics, self.var_smoothing)
+        normals = _core.bayes.gaussian_normals(self._statistics, self.var_smoothing, runner())
         self.theta_ = normals["means"]
         self.var_ = normals["variances"]
         self.epsilon_ = normals["epsilon"]

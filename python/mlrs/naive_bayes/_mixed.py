@@ -201,12 +201,12 @@ class MixedNB(CategoryModel):
     def _merge(self, first: Any, second: Any) -> Any:
         first_moments, first_counts = first
         second_moments, second_counts = second
-        _core.bayes.gaussian_merge(second_moments, first_moments)
+        _core.bayes.gaussian_merge(second_moments, first_moments, runner())
         return second_moments, _category_counts.merged(first_counts, second_counts)
 
     def _update_parameters(self) -> None:
         moments, counts = self._statistics
-        normals = _core.bayes.gaussian_normals(moments, self.var_smoothing)
+        normals = _core.bayes.gaussian_normals(moments, self.var_smoothing, runner())
         self.theta_ = normals["means"]
         self.var_ = normals["variances"]
         self.epsilon_ = normals["epsilon"]

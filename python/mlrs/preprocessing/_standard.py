@@ -32,7 +32,7 @@ class _Batch(NamedTuple):
 
     def absorb(self, earlier: _Batch) -> _Batch:
         """The statistics of these rows and of `earlier` ones, which overwrite these."""
-        _core.preprocessing.merge_moments(self.moments, earlier.moments)
+        _core.preprocessing.merge_moments(self.moments, earlier.moments, runner())
         return _Batch(self.moments, self.is_weighted or earlier.is_weighted)
 
 
@@ -231,7 +231,7 @@ class StandardScaler(CallbackSupportMixin, Scaler):
 
     def _adopt(self, batch: _Batch) -> Self:
         found = _core.preprocessing.standardization(
-            batch.moments, bool(self.with_mean), bool(self.with_std)
+            batch.moments, bool(self.with_mean), bool(self.with_std), runner()
         )
         seen = batch.moments[:, 0].astype(np.float64 if batch.is_weighted else np.int64)
         self.n_samples_seen_ = seen[0] if (seen == seen[0]).all() else seen

@@ -31,16 +31,19 @@ pub(crate) struct Spread {
 }
 
 impl Spread {
+    #[inline(always)]
     pub fn plain(moments: ColumnMoments) -> Self {
         Self { moments, factor: 1.0 }
     }
 
     /// What undoes the factor. It takes no division, which would be slow for wide tables.
+    #[inline(always)]
     pub fn unit(self) -> f64 {
         if self.factor == 1.0 { 1.0 } else { 1.0 / MAGNIFICATION }
     }
 
     /// Whether the mean and the standard deviation are both tiny, or there are no values.
+    #[inline(always)]
     pub fn is_tiny(self) -> bool {
         let ColumnMoments { weight, mean, squared_deviations, .. } = self.moments;
         let limit = TINY * self.factor;
@@ -48,8 +51,9 @@ impl Spread {
     }
 
     /// The spread of the values of both. Beside larger values, tiny ones lose nothing that counts.
+    #[inline(always)]
     pub fn merged(self, other: Self) -> Self {
-        if self.factor == other.factor && self.factor == 1.0 {
+        if self.factor == 1.0 && other.factor == 1.0 {
             return Self::plain(self.moments.merged(other.moments));
         }
         let is_tiny = self.is_tiny() && other.is_tiny();
@@ -58,6 +62,7 @@ impl Spread {
     }
 
     /// The moments of the values times another factor.
+    #[inline(always)]
     fn moments_at(self, factor: f64) -> ColumnMoments {
         let ratio = factor * self.unit();
         ColumnMoments {

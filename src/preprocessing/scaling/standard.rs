@@ -7,7 +7,7 @@ use bytemuck::Zeroable;
 
 use super::apply;
 use super::spread::{MAGNIFICATION, Spread, has_tiny};
-use super::strips::{self, Strip};
+use super::strips::{self, COLUMN_WORK, Strip};
 use crate::data::{ColumnMoments, ShiftedSums, Weights, typed};
 use crate::error::require_size;
 use crate::preprocessing::block::{MAX_TILE_COLUMNS, NARROW, Numbers, Operation, Tile};
@@ -17,6 +17,9 @@ use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows, memor
 /// A column is constant if its standard deviation is at most this fraction of its mean. Values that
 /// differ only by a few roundings, as 0.1 + 0.2 and 0.3 do, would otherwise be blown up to noise.
 const MAX_CONSTANT_SPREAD: f64 = 4.0 * f64::EPSILON;
+
+/// The columns whose statistics one task finishes or merges, in some ten microseconds.
+const TASK_COLUMNS: usize = 4096;
 
 /// The settings of a standardisation.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -49,29 +52,20 @@ pub struct Model {
 
 impl Model {
     /// Fails if a statistic that `params` asks for has overflowed.
-    pub(crate) fn of(spreads: &[Spread], params: &Params) -> Result<Self> {
+    pub(crate) fn of(spreads: &[Spread], params: &Params, ctx: Context) -> Result<Self> {
         let mut mean = per_column(spreads.len())?;
         let mut variance = per_column(spreads.len())?;
         let mut scale = per_column(spreads.len())?;
-        for (j, spread) in spreads.iter().enumerate() {
-            if spread.moments.weight == 0.0 {
-                [mean[j], variance[j], scale[j]] = [f64::NAN; 3];
-                continue;
+        let [means, variances, scales] =
+            [&mut mean, &mut variance, &mut scale].map(|all| all.chunks_mut(TASK_COLUMNS));
+        let tasks = spreads.chunks(TASK_COLUMNS).zip(means.zip(variances).zip(scales));
+        let ctx = ctx.for_work(COLUMN_WORK * spreads.len());
+        ctx.for_each(tasks, |(spreads, ((mean, variance), scale))| {
+            for (j, spread) in spreads.iter().enumerate() {
+                [mean[j], variance[j], scale[j]] = statistics(spread, params)?;
             }
-            let magnified_variance = spread.moments.variance();
-            let unit = spread.unit();
-            mean[j] = spread.moments.mean * unit;
-            variance[j] = magnified_variance * unit * unit;
-            if params.with_std && !(mean[j].is_finite() && variance[j].is_finite()) {
-                return Err(Error::Overflow { what: "The variance of X" });
-            }
-            if params.with_mean && !mean[j].is_finite() {
-                return Err(Error::Overflow { what: "The mean of X" });
-            }
-            let deviation = magnified_variance.sqrt() * unit;
-            let is_constant = deviation <= MAX_CONSTANT_SPREAD * mean[j].abs();
-            scale[j] = if is_constant { 1.0 } else { deviation };
-        }
+            Ok(())
+        })?;
         Ok(Self { params: *params, mean, variance, scale })
     }
 
@@ -86,12 +80,48 @@ impl Model {
     }
 }
 
+/// The mean, the variance and the scale of a column.
+#[inline(always)]
+fn statistics(spread: &Spread, params: &Params) -> Result<[f64; 3]> {
+    if spread.moments.weight == 0.0 {
+        return Ok([f64::NAN; 3]);
+    }
+    let unit = spread.unit();
+    let mean = spread.moments.mean * unit;
+    // The empty and constant columns of a wide table are spared a division and a root.
+    let (variance, deviation) = if spread.moments.squared_deviations == 0.0 {
+        (0.0, 0.0)
+    } else {
+        let magnified = spread.moments.variance();
+        (magnified * unit * unit, magnified.sqrt() * unit)
+    };
+    if params.with_std && !(mean.is_finite() && variance.is_finite()) {
+        return Err(Error::Overflow { what: "The variance of X" });
+    }
+    if params.with_mean && !mean.is_finite() {
+        return Err(Error::Overflow { what: "The mean of X" });
+    }
+    let is_constant = deviation <= MAX_CONSTANT_SPREAD * mean.abs();
+    Ok([mean, variance, if is_constant { 1.0 } else { deviation }])
+}
+
+/// Merges the moments of `other` rows into the `total`.
+#[cfg(feature = "python")]
+pub(crate) fn merge(total: &mut [Spread], other: &[Spread], ctx: Context) -> Result<()> {
+    require_size("the number of features", other.len(), total.len())?;
+    let tasks = total.chunks_mut(TASK_COLUMNS).zip(other.chunks(TASK_COLUMNS));
+    ctx.for_work(COLUMN_WORK * other.len()).for_each(tasks, |(total, other)| {
+        total.iter_mut().zip(other).for_each(|(total, other)| *total = other.merged(*total));
+        Ok(())
+    })
+}
+
 /// Finds the mean and the standard deviation of each column of `x`, ignoring NaN.
 ///
 /// Fails if `x` has an infinity, a variance overflows, or a weight is negative or all are zero.
 pub fn fit(x: Data, sample_weight: Option<&[f64]>, params: &Params, ctx: Context) -> Result<Model> {
     let weights = Weights::new(sample_weight, x.n_rows())?;
-    Model::of(&moments(x, weights, ctx)?, params)
+    Model::of(&moments(x, weights, ctx)?, params, ctx)
 }
 
 /// The moments of the values of each column that are not NaN.

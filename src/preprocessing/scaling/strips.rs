@@ -10,8 +10,11 @@ use crate::parallel::chunks;
 use crate::preprocessing::block::{MAX_TILE_COLUMNS, NARROW, Numbers};
 use crate::{Context, Result};
 
-/// Roughly what the statistics of a column cost to start and to finish, in values read.
-const COLUMN_WORK: usize = 16;
+/// Roughly what the statistics of a column cost to finish or to merge, in multiply-adds.
+pub(super) const COLUMN_WORK: usize = 16;
+
+/// Fewer rows take tens of microseconds one by one, and are spared the rounding of merges.
+const MIN_ROWS_TO_JOIN: usize = 4096;
 
 /// Some columns of a table, which one tile spans.
 pub(super) struct Strip {
@@ -25,10 +28,10 @@ impl Strip {
         moment_chunks(self.n_rows, self.columns.len())
     }
 
-    /// The values that are taken as one row, which for a narrow strip are those of several.
+    /// The values that are taken as one row, which for a long, narrow strip are those of several.
     pub fn run_len(&self) -> usize {
         let width = self.columns.len();
-        if width < NARROW { NARROW * width } else { width }
+        if width < NARROW && self.n_rows >= MIN_ROWS_TO_JOIN { NARROW * width } else { width }
     }
 }
 

@@ -60,14 +60,14 @@ pub(super) fn sparse_moments(
 /// Merges the moments of `other` rows into the `total`, in place.
 #[pyfunction]
 pub(super) fn merge_moments(
+    py: Python,
     mut total: PyReadwriteArray2<f64>,
     other: NumpyMatrix<f64>,
+    runner: Runner,
 ) -> PyResult<()> {
-    let total: &mut [Spread] = records_mut(&mut total)?;
+    let total = records_mut(&mut total)?;
     let other = borrow_moments(&other)?;
-    require_size("the number of features", other.len(), total.len())?;
-    total.iter_mut().zip(other).for_each(|(total, other)| *total = other.merged(*total));
-    Ok(())
+    runner.run(py, |ctx| standard::merge(total, other, ctx))
 }
 
 /// A [`standard::Model`] on its way to Python.
@@ -81,12 +81,15 @@ pub(super) struct Standardization {
 /// The standardisation that follows from some moments.
 #[pyfunction]
 pub(super) fn standardization(
+    py: Python,
     moments: NumpyMatrix<f64>,
     with_mean: bool,
     with_std: bool,
+    runner: Runner,
 ) -> PyResult<Standardization> {
     let moments = borrow_moments(&moments)?;
-    let model = standard::Model::of(moments, &standard::Params { with_mean, with_std })?;
+    let params = standard::Params { with_mean, with_std };
+    let model = runner.run(py, |ctx| standard::Model::of(moments, &params, ctx))?;
     Ok(Standardization {
         mean: Array(model.mean),
         variance: Array(model.variance),
