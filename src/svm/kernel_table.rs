@@ -14,13 +14,18 @@ use crate::data::{RowSelection, Weights, origin};
 use crate::parallel::chunks;
 use crate::{Context, Data, Matrix, Result};
 
-// These three limits are heuristics.
-
 /// Dense rows count as wide if they have at least this many columns, and this many for each row.
+/// Both are heuristics.
 const MIN_WIDE_COLUMNS: usize = 512;
 const MIN_COLUMNS_PER_ROW: usize = 8;
 
-/// Preparing the rows of one small problem takes as long as this many values of a table.
+/// With more wide rows than this, the tiles are faster. At 400 rows of 5,000 columns they were a
+/// third slower in `f64`, and a quarter faster in `f32`.
+const MAX_WIDE_ROWS_F64: usize = 512;
+const MAX_WIDE_ROWS_F32: usize = 256;
+
+/// Preparing the rows of one small problem takes as long as this many values of a table. The
+/// value is a heuristic.
 const VALUES_PER_PROBLEM: usize = 2000;
 
 /// How accurate the kernel values must be.
@@ -49,7 +54,8 @@ impl<'a> KernelMatrix<'a> {
             kernel != Kernel::Precomputed && n_values <= params.cache_bytes / size_of::<f64>();
 
         let is_wide = x.n_cols() >= MIN_WIDE_COLUMNS.max(MIN_COLUMNS_PER_ROW * n_rows);
-        if may_store && is_wide && !x.is_sparse() {
+        let max_rows = if x.is_f32() { MAX_WIDE_ROWS_F32 } else { MAX_WIDE_ROWS_F64 };
+        if may_store && is_wide && n_rows <= max_rows && !x.is_sparse() {
             let is_centred = kernel == Kernel::Linear;
             let origin = if is_centred { origin::for_dense_rows(x, weights) } else { Vec::new() };
             let formula = Formula { kernel, rows: x, queries: x, origin: &origin };

@@ -25,7 +25,8 @@ use crate::{Context, Result, memory};
 const MIN_GAP_FRACTION: f64 = 1e-12;
 
 /// Beyond this many passes that do not halve the gap, what is left of it is put down to rounding.
-const MAX_FRUITLESS_PASSES: usize = 2;
+/// Where that is about as large as the goal, it differs from pass to pass. The value is a heuristic.
+const MAX_FRUITLESS_PASSES: usize = 12;
 
 /// Once the gap is within `params.tol`, a narrow margin may take this many times the steps so far,
 /// plus [`MIN_REFINEMENT_STEPS`] for each. Both are heuristics.

@@ -36,6 +36,8 @@ pub(super) struct NuSearch<'a> {
     pub max_steps: u32,
     /// The smallest setting. If that falls short of ν, it is the answer.
     pub min: f64,
+    /// Whether the machine is a classifier, for which weights of zero are no answer.
+    pub needs_margin: bool,
 }
 
 /// The solution for one setting.
@@ -64,7 +66,10 @@ impl NuSearch<'_> {
         let budget = budget.saturating_mul(TYPICAL_SOLVES).min(max_steps);
 
         let first = smo(&Params { max_iter: Some(budget), ..params.clone() })?;
-        if first.converged || first.n_iter >= max_steps || has_no_weights(x, matrix, &first)? {
+        if first.converged || first.n_iter >= max_steps {
+            return Ok(first);
+        }
+        if self.needs_margin && has_no_weights(x, matrix, &first)? {
             return Ok(first);
         }
         match self.search(x, params.tol, ctx)? {
@@ -121,7 +126,7 @@ impl NuSearch<'_> {
 
 /// Whether Σ β x cancels to nothing in every column, so that the optimal weights are zero.
 ///
-/// For a classifier, the reduced convex hulls of the classes then meet, and no C gives its ν. Each
+/// The reduced convex hulls of the classes then meet, and no C gives its ν. Each
 /// column is judged on its own scale, since the kernel's is that of the largest.
 fn has_no_weights(x: Data, matrix: &KernelMatrix, solution: &Solution) -> Result<bool> {
     let origin = matrix.origin();

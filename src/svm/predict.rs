@@ -26,10 +26,14 @@ const DECISION_TOL: f64 = 1e-3;
 /// So few queries do not fill a SIMD vector, and the threads divide the support vectors instead.
 const FEW_QUERIES: usize = 4;
 
-/// Preparing dense rows for the tiled product takes longer than the [`Formula`] does, for few
-/// queries of at least the first width, and for any number of the second. Both are heuristics.
+/// For few queries of this many dense features, preparing the support vectors for the tiled product
+/// takes longer than the [`Formula`] does. The value is a heuristic.
 const MIN_FORMULA_WIDTH_FOR_FEW: usize = 64;
+
+/// So it does at this width, if either side has at most so many rows. At 5,000 and 40,000 features,
+/// the two took the same time somewhere between 60 and 150 rows.
 const MIN_FORMULA_WIDTH: usize = 4096;
+const MAX_FORMULA_ROWS: usize = 64;
 
 /// Finding a weight among sparse ones costs as much as making this many of them dense. A heuristic.
 const SEARCH_COST: usize = 32;
@@ -139,7 +143,7 @@ impl ModelView<'_> {
             let what = "The table of class pairs";
             let mut sums = Matrix::zeros(n_machines, queries.len(), what, "Use fewer classes.")?;
             match &method {
-                &Method::Weights(rows) if is_wide(rows, x) => {
+                &Method::Weights(rows) if suits_formula(rows, x) => {
                     let formula = Formula { kernel: Kernel::Linear, rows, queries: x, origin: &[] };
                     sums = formula.table(queries, ctx)?;
                 }
@@ -169,7 +173,7 @@ impl ModelView<'_> {
     fn kernel_method<'a>(&'a self, x: Data<'a>) -> Method<'a> {
         let vectors = self.support_vectors;
         let kernel = if self.kernel == Kernel::Linear { Kernel::DOT_PRODUCT } else { self.kernel };
-        if is_wide(vectors, x) && kernel != Kernel::Precomputed {
+        if suits_formula(vectors, x) && kernel != Kernel::Precomputed {
             return Method::Formula(Formula { kernel, rows: vectors, queries: x, origin: &[] });
         }
 
@@ -311,10 +315,13 @@ impl ModelView<'_> {
 }
 
 /// Whether the products of some `rows` with the `queries` are best computed by the [`Formula`].
-fn is_wide(rows: Data, queries: Data) -> bool {
+fn suits_formula(rows: Data, queries: Data) -> bool {
     let is_few = queries.n_rows() <= FEW_QUERIES;
     let min_width = if is_few { MIN_FORMULA_WIDTH_FOR_FEW } else { MIN_FORMULA_WIDTH };
-    !rows.is_sparse() && !queries.is_sparse() && queries.n_cols() >= min_width
+    let is_dense = !rows.is_sparse() && !queries.is_sparse();
+    is_dense
+        && queries.n_cols() >= min_width
+        && rows.n_rows().min(queries.n_rows()) <= MAX_FORMULA_ROWS
 }
 
 /// Adds the dot product of each machine's row of `coef` with each query to `sums`.

@@ -359,6 +359,7 @@ impl PairTrainer<'_> {
             step: 2.0,
             max_steps: 5,
             min: f64::NEG_INFINITY,
+            needs_margin: true,
         };
         search.after(smo, matrix, params, ctx)
     }

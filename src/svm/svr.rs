@@ -147,6 +147,7 @@ impl Regression<'_> {
             step: median(memory::collect(deviations)?).max(self.params.tol),
             max_steps: f64::MANTISSA_DIGITS,
             min: 0.0,
+            needs_margin: false,
         };
         search.after(|params| self.solve_nu_dual(nu, params, ctx), self.matrix, self.params, ctx)
     }

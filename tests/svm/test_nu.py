@@ -256,3 +256,16 @@ def test_a_sentinel_ends_in_an_answer_or_a_warning(kernel):
         alpha[model.support_] = abs(model.dual_coef_[0])
         assert_optimal(alpha / alpha.max(), signs * model.decision_function(X) - 1, weights, 2e-3)
     assert model.n_iter_[0] < 50_000
+
+
+def test_a_regressor_on_one_column_with_sentinels_is_optimal():
+    # Its weight is tiny beside the terms that it is the sum of, and yet is not zero.
+    X, y, weights = problem(n=20)
+    X = X[:, :1]
+    X[:3] = 999_999_999
+    y[:3] += [4, 5, 6]
+    model = NuSVR(nu=NU, kernel="linear").fit(X, y)
+    alpha = np.zeros(len(X))
+    alpha[model.support_] = abs(model.dual_coef_[0])
+    errors = abs(y - model.predict(X))
+    assert_optimal(alpha, errors[model.support_].min() - errors, weights, 2e-3)

@@ -10,8 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels
 
-SETTINGS = {"tol": 1e-7}
-
 
 def values(model, X):
     model.decision_function_shape = "ovo"
@@ -32,8 +30,8 @@ def test_wide_rows_give_the_machine_of_their_kernel(rng, cls, kernel, layout):
     X[3] = X[6]
     y = np.arange(21) % 3
     matrix = pairwise_kernels(X, X[:21], kernel, filter_params=True, gamma=0.05, coef0=0)
-    expected = values(cls(kernel="precomputed", **SETTINGS).fit(matrix[:21], y), matrix)
-    model = cls(kernel=kernel, gamma=0.05, **SETTINGS).fit(layout(X[:21]), y)
+    expected = values(cls(kernel="precomputed", tol=1e-7).fit(matrix[:21], y), matrix)
+    model = cls(kernel=kernel, gamma=0.05, tol=1e-7).fit(layout(X[:21]), y)
     assert_allclose(values(model, layout(X)), expected, atol=1e-5)
     assert_allclose(values(model, layout(X[-1:])), expected[-1:], atol=1e-5)
 
@@ -44,7 +42,7 @@ def test_wide_rows_give_the_machine_of_their_kernel(rng, cls, kernel, layout):
 def test_many_small_classes_have_their_linear_machines(rng, cls, offset, layout):
     X = rng.integers(-9, 9, size=(90, 100)) / 4
     y = np.arange(90) % 30
-    expected = values(cls(kernel="precomputed", **SETTINGS).fit(X @ X.T, y), X @ X.T)
+    expected = values(cls(kernel="precomputed", tol=1e-7).fit(X @ X.T, y), X @ X.T)
     X += offset
     model = cls(kernel="linear", tol=1e-5).fit(layout(X), y)
     found = values(model, layout(X))
