@@ -4,7 +4,7 @@
 //! Salmon, 1993). Building costs one sort. Cells are stored in depth-first order, so a traversal
 //! needs no stack.
 //!
-//! The points are first dealt into *buckets*, which are the cells of one level near the top. Threads
+//! The points are first grouped into *buckets*, which are the cells of one level near the top. Threads
 //! then sort the buckets and build their subtrees, and the levels above join those.
 
 use std::array::from_fn;
@@ -59,7 +59,9 @@ pub(super) struct OrthantTree<const D: usize> {
     pub points: Vec<[f32; D]>,
     /// The key of each of those.
     keys: Vec<u64>,
+    /// The key and the bucket of each point, in the original order.
     unsorted_keys: Vec<u64>,
+    buckets: Vec<u8>,
     /// The subtree of each bucket.
     subtrees: Vec<Subtree<D>>,
     index_bits: u32,
@@ -100,16 +102,19 @@ impl<const D: usize> Grid<D> {
         }
     }
 
-    /// Writes the keys of `points`, whose indices start at `first`.
+    /// Writes the keys and the buckets of `points`, whose indices start at `first`.
     #[inline(always)]
-    fn write_keys(self, points: &[[f32; D]], first: usize, keys: &mut [u64]) {
-        for (index, (point, key)) in (first as u64..).zip(points.iter().zip(keys)) {
+    fn write_keys(self, points: &[[f32; D]], first: usize, keys: &mut [u64], buckets: &mut [u8]) {
+        for (index, (point, key)) in (first as u64..).zip(points.iter().zip(&mut *keys)) {
             let mut code = 0;
             for (axis, (&value, low)) in point.iter().zip(self.corner).enumerate() {
                 let step = (f64::from(value) - f64::from(low)) * self.steps_per_unit;
                 code |= spread_bits::<D>(step as u32) << axis;
             }
             *key = code << self.index_bits | index;
+        }
+        for (bucket, &key) in buckets.iter_mut().zip(&*keys) {
+            *bucket = self.bucket(key) as u8;
         }
     }
 
@@ -123,8 +128,8 @@ impl<const D: usize> OrthantTree<D> {
     pub fn rebuild(&mut self, points: &[[f32; D]], angle: f64, ctx: Context) -> Result<()> {
         let grid = Grid::around(points, angle);
         self.index_bits = grid.index_bits;
-        let sizes = self.deal_keys(points, grid, ctx)?;
-        self.build_subtrees(points, &sizes, grid, ctx)?;
+        let starts = self.group_keys(points, grid, ctx)?;
+        self.build_subtrees(points, &starts, grid, ctx)?;
 
         let Self { keys, points, subtrees, cells, .. } = self;
         let whole = Builder { grid, keys, points, first: 0, subtrees: Some(subtrees) };
@@ -137,39 +142,30 @@ impl<const D: usize> OrthantTree<D> {
         self.keys.iter().map(|&key| index_of(key, self.index_bits))
     }
 
-    /// Puts the keys in the order of their buckets, and returns the size of each.
-    fn deal_keys(
+    /// Puts the keys in the order of their buckets, and returns where each starts and the last ends.
+    fn group_keys(
         &mut self,
         points: &[[f32; D]],
         grid: Grid<D>,
         ctx: Context,
-    ) -> Result<[usize; N_BUCKETS]> {
-        memory::resize(&mut self.unsorted_keys, points.len(), 0)?;
-        memory::resize(&mut self.keys, points.len(), 0)?;
-        let tasks =
-            chunks(points.len(), TASK_POINTS).zip(self.unsorted_keys.chunks_mut(TASK_POINTS));
-        let counts = ctx.map(tasks, |(range, keys)| {
-            vectorized!(_simd => grid.write_keys(&points[range.clone()], range.start, keys));
-            let mut counts = [0; N_BUCKETS];
-            keys.iter().for_each(|&key| counts[grid.bucket(key)] += 1);
-            Ok(counts)
+    ) -> Result<Vec<usize>> {
+        let Self { keys, unsorted_keys, buckets, .. } = self;
+        memory::resize(keys, points.len(), 0)?;
+        memory::resize(unsorted_keys, points.len(), 0)?;
+        memory::resize(buckets, points.len(), 0)?;
+        let outputs = unsorted_keys.chunks_mut(TASK_POINTS).zip(buckets.chunks_mut(TASK_POINTS));
+        ctx.for_each(chunks(points.len(), TASK_POINTS).zip(outputs), |(range, (keys, buckets))| {
+            vectorized!(_simd => grid.write_keys(&points[range.clone()], range.start, keys, buckets));
+            Ok(())
         })?;
-
-        let sizes = from_fn(|bucket| counts.iter().map(|part| part[bucket]).sum());
-        let mut next = starts(&sizes);
-        for &key in &self.unsorted_keys {
-            let slot = &mut next[grid.bucket(key)];
-            self.keys[*slot] = key;
-            *slot += 1;
-        }
-        Ok(sizes)
+        ctx.group_by_key(buckets, N_BUCKETS, |index| unsorted_keys[index], keys)
     }
 
     /// Sorts the keys of each bucket, copies its points, and builds its cells.
     fn build_subtrees(
         &mut self,
         unsorted: &[[f32; D]],
-        sizes: &[usize; N_BUCKETS],
+        starts: &[usize],
         grid: Grid<D>,
         ctx: Context,
     ) -> Result<()> {
@@ -178,11 +174,12 @@ impl<const D: usize> OrthantTree<D> {
 
         let mut keys = self.keys.as_mut_slice();
         let mut points = self.points.as_mut_slice();
-        let buckets = sizes.iter().map(|&size| {
+        let buckets = starts.windows(2).map(|ends| {
+            let size = ends[1] - ends[0];
             keys.split_off_mut(..size).zip(points.split_off_mut(..size)).expect("the sizes add up")
         });
-        let tasks = buckets.zip(starts(sizes)).zip(&mut self.subtrees);
-        ctx.for_each(tasks, |(((keys, points), first), subtree)| {
+        let tasks = buckets.zip(starts).zip(&mut self.subtrees);
+        ctx.for_each(tasks, |(((keys, points), &first), subtree)| {
             keys.sort_unstable();
             for (point, &key) in points.iter_mut().zip(&*keys) {
                 *point = unsorted[index_of(key, grid.index_bits)];
@@ -263,15 +260,6 @@ impl<const D: usize> Builder<'_, D> {
 /// The original index of the point with this `key`.
 fn index_of(key: u64, index_bits: u32) -> usize {
     (key & ((1 << index_bits) - 1)) as usize
-}
-
-/// Where each bucket starts, given the size of each.
-fn starts(sizes: &[usize; N_BUCKETS]) -> [usize; N_BUCKETS] {
-    let mut end = 0;
-    sizes.map(|size| {
-        end += size;
-        end - size
-    })
 }
 
 /// The lowest corner and the side, which is positive, of a cube that holds the `points`.
