@@ -376,3 +376,17 @@ def test_distances_taken_for_rows_are_a_warning(call, dtype, rng):
 def test_a_silhouette_needs_every_label(labels, sample_size):
     with pytest.raises(ValueError, match=r"labels contains NaN.* row 4"):
         silhouette_score([[0], [1], [5], [6], [9]], labels, sample_size=sample_size)
+
+
+@pytest.mark.parametrize(
+    ("method", "metric"),
+    [(method, "euclidean") for method in METHODS]
+    + [("average", metric) for metric in ["cosine", "cityblock", "sqeuclidean"]],
+)
+def test_a_few_very_long_rows_give_the_textbook_tree(rng, method, metric):
+    X = rng.normal(size=(13, 1100))
+    X[5] = X[2]
+    assert_textbook(linkage(X, method, metric), cdist(X, X, metric), method)
+    if metric == "euclidean":
+        with pytest.raises(ValueError, match="not finite"):
+            linkage(X * 1e160, method)

@@ -41,6 +41,10 @@ const TREE_SEARCH_COST: usize = 2000;
 /// dimensions 128 was faster than 32 or 64, and in 2 dimensions all three were alike.
 const SLOTS_PER_VISIT: usize = 128;
 
+/// Refitting the boxes above one slot costs about as much as refitting all the boxes does for this
+/// many slots. It is a heuristic.
+const SLOTS_PER_PATH_REFIT: usize = 32;
+
 /// The searches of the tree between two checks for cancellation.
 const TREE_SEARCHES_PER_CHECK: usize = 16;
 
@@ -71,6 +75,8 @@ pub(super) struct CentroidSearch {
     n_active: usize,
     /// A tree of the centres, whose positions are the slots.
     tree: Option<KdTree>,
+    /// The slots that merges have changed since the tree was last brought up to date.
+    changed_slots: Vec<u32>,
     stack: SearchStack,
 }
 
@@ -195,10 +201,35 @@ impl CentroidSearch {
             child_inverse_weights: Vec::new(),
             n_active: n,
             tree,
+            changed_slots: memory::with_capacity(2 * n)?,
             stack: SearchStack::default(),
         };
         clusters.bound_child_weights()?;
         Ok((clusters, rows))
+    }
+
+    /// Takes in the merges since the last search.
+    fn prepare_to_search(&mut self, ctx: Context) -> Result<()> {
+        self.compact_if_needed(ctx)?;
+        if let Some(tree) = &mut self.tree {
+            let refits_all = self.changed_slots.len() * SLOTS_PER_PATH_REFIT > tree.rows().len();
+            for slot in self.changed_slots.iter().map(|&slot| slot as usize) {
+                let is_empty = self.inverse_weights[slot].is_nan();
+                let center = self.centroids.centers().row(slot);
+                match (refits_all, is_empty) {
+                    (true, _) => {
+                        tree.write_point(slot, |dim| if is_empty { f64::NAN } else { center[dim] })
+                    }
+                    (false, true) => tree.remove_point(slot),
+                    (false, false) => tree.move_point(slot, center),
+                }
+            }
+            if refits_all {
+                tree.fit_all_boxes(ctx.for_work(8 * self.centroids.centers().values().len()))?;
+            }
+        }
+        self.changed_slots.clear();
+        Ok(())
     }
 
     /// Drops the empty slots, if they slow the searches by more than dropping them costs.
@@ -239,6 +270,7 @@ impl CentroidSearch {
 
     /// Keeps only `slots`, which are numbered afresh in that order.
     fn select_slots(&mut self, slots: &[u32]) -> Result<()> {
+        self.changed_slots.clear();
         self.centroids.select(slots)?;
         let clusters = slots.iter().map(|&slot| self.cluster_in_slot[slot as usize]);
         self.cluster_in_slot = memory::collect(clusters)?;
@@ -382,7 +414,7 @@ impl Clusters for CentroidSearch {
         limit: f64,
         ctx: Context,
     ) -> Result<Option<NearestCluster>> {
-        self.compact_if_needed(ctx)?;
+        self.prepare_to_search(ctx)?;
         let Some(tree) = &self.tree else { return self.scan_all(cluster, limit, ctx) };
 
         let mut stack = std::mem::take(&mut self.stack);
@@ -392,7 +424,7 @@ impl Clusters for CentroidSearch {
     }
 
     fn nearest_to_each(&mut self, clusters: &[u32], ctx: Context) -> Result<Vec<NearestCluster>> {
-        self.compact_if_needed(ctx)?;
+        self.prepare_to_search(ctx)?;
         let centers = self.centroids.centers();
         let search_cost = match self.tree {
             Some(_) => TREE_SEARCH_COST * centers.n_cols(),
@@ -433,10 +465,7 @@ impl Clusters for CentroidSearch {
         self.inverse_weights[absorbed] = f64::NAN;
         self.n_active -= 1;
 
-        if let Some(tree) = &mut self.tree {
-            tree.remove_point(absorbed);
-            tree.move_point(kept, self.centroids.centers().row(kept));
-        }
+        self.changed_slots.extend([absorbed as u32, kept as u32]);
         self.cluster_in_slot[kept]
     }
 }

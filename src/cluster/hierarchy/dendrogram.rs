@@ -34,9 +34,9 @@ impl Dendrogram {
         let mut matrix = Matrix::for_results(n - 1, N_COLUMNS)?;
 
         for ((merge, out), new_node) in merges.iter().zip(matrix.chunks_mut(1)).zip(n as u32..) {
-            let a = nodes[clusters.find(merge.a) as usize];
-            let b = nodes[clusters.find(merge.b) as usize];
-            let root = match clusters.union(merge.a, merge.b) {
+            let roots = [clusters.find(merge.a), clusters.find(merge.b)];
+            let [a, b] = roots.map(|root| nodes[root as usize]);
+            let root = match clusters.union(roots[0], roots[1]) {
                 Some(root) if merge.dissimilarity.is_finite() => root,
                 _ => return Err(DISTANCE_OVERFLOW),
             };
@@ -74,7 +74,9 @@ impl Dendrogram {
                 has_parent[child] = true;
             }
         }
-        Ok(Self { matrix: Matrix::new(memory::copy(matrix.values())?, n - 1, N_COLUMNS)? })
+        let mut copy = Matrix::for_results(n - 1, N_COLUMNS)?;
+        copy.values_mut().copy_from_slice(matrix.values());
+        Ok(Self { matrix: copy })
     }
 
     /// The tree in SciPy's format. Row `i` describes merge `i`: the two nodes that it joins, its

@@ -13,6 +13,7 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use super::linkage::Linkage;
 use super::merge::Merge;
+use crate::simd::for_each_where;
 use crate::spatial::distances::DISTANCE_OVERFLOW;
 use crate::{Context, Result, memory};
 
@@ -197,7 +198,7 @@ impl<C: Clusters> Agglomeration<'_, C> {
             let round_start = self.time();
             self.merge_reciprocal_pairs(&mut rounds)?;
             self.mark_stale(&mut rounds, round_start);
-            rounds.complete_batch();
+            rounds.complete_batch()?;
         }
         Ok(())
     }
@@ -208,17 +209,18 @@ impl<C: Clusters> Agglomeration<'_, C> {
         let Rounds { active, batch, nearest, is_stale } = rounds;
         let round_start = self.time();
         batch.clear();
-        for &a in active.iter().filter(|&&a| !is_stale[a as usize]) {
+        // With ties, it is enough that b has no nearer neighbour than a.
+        let is_reciprocal = |a: usize| {
+            let NearestCluster { cluster: b, dissimilarity } = nearest[a];
+            !is_stale[a] & (dissimilarity <= nearest[b as usize].dissimilarity)
+        };
+        for a in clusters_where(active, is_reciprocal)? {
             let NearestCluster { cluster: b, dissimilarity } = nearest[a as usize];
-            // With ties, it is enough that b has no nearer neighbour than a.
-            if dissimilarity <= nearest[b as usize].dissimilarity
-                && !self.has_merged_since(a, round_start)
-                && !self.has_merged_since(b, round_start)
-            {
+            if !self.has_merged_since(a, round_start) && !self.has_merged_since(b, round_start) {
                 batch.push(self.merge(a, b, dissimilarity)?);
             }
         }
-        active.retain(|&cluster| !self.is_absorbed[cluster as usize]);
+        *active = clusters_where(active, |cluster| !self.is_absorbed[cluster])?;
         Ok(())
     }
 
@@ -226,7 +228,7 @@ impl<C: Clusters> Agglomeration<'_, C> {
         for &cluster in &rounds.active {
             let neighbor = rounds.nearest[cluster as usize].cluster;
             rounds.is_stale[cluster as usize] |= self.has_merged_since(cluster, round_start)
-                || self.has_merged_since(neighbor, round_start);
+                | self.has_merged_since(neighbor, round_start);
         }
     }
 
@@ -311,17 +313,27 @@ impl Rounds {
     /// A stale cluster searches only if it is the nearest neighbour of a fresh one, or to fill a
     /// small batch. In many dimensions most clusters point at a few hubs, and would at once go
     /// stale again.
-    fn complete_batch(&mut self) {
+    fn complete_batch(&mut self) -> Result<()> {
         let min_batch_size = self.min_batch_size();
         let Self { active, batch, nearest, is_stale } = self;
 
-        let fresh = active.iter().filter(|&&cluster| !is_stale[cluster as usize]);
-        batch.extend(fresh.map(|&cluster| nearest[cluster as usize].cluster));
+        let awaits_neighbor =
+            |cluster: usize| !is_stale[cluster] & is_stale[nearest[cluster].cluster as usize];
+        let waiting = clusters_where(active, awaits_neighbor)?;
+        memory::extend(batch, waiting.iter().map(|&cluster| nearest[cluster as usize].cluster))?;
 
         // Clearing the mark also keeps a cluster from being listed twice.
         let mut take_stale = |&cluster: &u32| std::mem::take(&mut is_stale[cluster as usize]);
         batch.retain(&mut take_stale);
         let shortfall = min_batch_size.saturating_sub(batch.len());
         batch.extend(active.iter().copied().filter(take_stale).take(shortfall));
+        Ok(())
     }
+}
+
+/// Those of the `clusters` that pass a `test`, whose outcomes cannot be predicted.
+fn clusters_where(clusters: &[u32], test: impl Fn(usize) -> bool) -> Result<Vec<u32>> {
+    let mut passed = memory::with_capacity(clusters.len())?;
+    for_each_where(clusters.len(), |i| test(clusters[i] as usize), |i| passed.push(clusters[i]));
+    Ok(passed)
 }

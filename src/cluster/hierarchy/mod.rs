@@ -29,7 +29,8 @@
 //! | complete, average, weighted | a distance matrix, 4 n² bytes | a distance matrix |
 //!
 //! Ward, centroid and median linkage also use the matrix where rows are so long that it is small
-//! beside them. Time is O(n² d), or about O(n log n) where a KD-tree finds the neighbours.
+//! beside them, and single linkage does for a few hundred rows.
+//! Time is O(n² d), or about O(n log n) where a KD-tree finds the neighbours.
 
 mod centroid_search;
 mod centroids;
@@ -51,6 +52,7 @@ use matrix::DistanceMatrix;
 use merge::Merge;
 
 use crate::spatial::distances::Distances;
+use crate::spatial::nearest::WideScan;
 use crate::spatial::spanning_tree::minimum_spanning_tree;
 use crate::{Context, Data, Result, WeightedMetric, memory};
 
@@ -59,6 +61,11 @@ use crate::{Context, Data, Result, WeightedMetric, memory};
 /// again. Both limits are heuristics.
 const MIN_FEATURES_FOR_MATRIX: usize = 64;
 const MAX_ROWS_PER_FEATURE_FOR_MATRIX: usize = 8;
+
+/// Within these limits the matrix beats a spanning tree, whose rounds measure many pairs again. With
+/// 8 to 50 features, the matrix was faster at 250 rows and the tree at 500.
+const MAX_SMALL_ROWS: usize = 384;
+const MIN_SMALL_FEATURES: usize = 6;
 
 /// Merges the rows into one cluster, and returns the record of the merges.
 ///
@@ -72,7 +79,7 @@ const MAX_ROWS_PER_FEATURE_FOR_MATRIX: usize = 8;
 pub fn fit(distances: Distances, linkage: Linkage, ctx: Context) -> Result<Dendrogram> {
     linkage.check(distances, ctx)?;
     let mut merges = match distances {
-        Distances::Between(x, weighted) if linkage == Linkage::Single => {
+        Distances::Between(x, weighted) if linkage == Linkage::Single && !is_small(x) => {
             merge_by_spanning_tree(x, weighted, ctx)?
         }
         Distances::Between(x, _) if linkage.is_geometric() && !prefers_matrix(x) => {
@@ -110,6 +117,10 @@ pub fn fit_constrained(
     Ok((Dendrogram::from_merges(&merges, linkage)?, n_components))
 }
 
+fn is_small(x: Data) -> bool {
+    x.n_rows() <= MAX_SMALL_ROWS && x.n_cols() >= MIN_SMALL_FEATURES
+}
+
 fn prefers_matrix(x: Data) -> bool {
     x.n_cols() >= MIN_FEATURES_FOR_MATRIX
         && x.n_rows() <= MAX_ROWS_PER_FEATURE_FOR_MATRIX * x.n_cols()
@@ -127,6 +138,16 @@ fn merge_by_centroids(x: Data, linkage: Linkage, ctx: Context) -> Result<Vec<Mer
 }
 
 fn merge_by_matrix(distances: Distances, linkage: Linkage, ctx: Context) -> Result<Vec<Merge>> {
+    if let Distances::Between(x, WeightedMetric { metric, .. }) = distances
+        && WideScan::supports(x, metric)
+    {
+        let mut table = WideScan::new(x, metric, ctx)?.table(x, ctx)?;
+        for value in table.values_mut() {
+            *value = metric.distance_from_reduced(*value, x.n_cols());
+        }
+        return merge_by_matrix(Distances::Square(table.view().into()), linkage, ctx);
+    }
+
     // For reporting progress, half of the work is filling the matrix and half is merging.
     let mut matrix = DistanceMatrix::new(distances, linkage, ctx.subtask(0.5))?;
     let mut merges = sweeps::merge_in_sweeps(&mut matrix, ctx.subtask(0.5))?;

@@ -11,7 +11,7 @@ const NODES_PER_TASK: usize = 64;
 
 impl KdTree {
     /// Fits every box: those of the leaves in parallel, and then the rest from the bottom up.
-    pub(super) fn fit_all_boxes(&mut self, ctx: Context) -> Result<()> {
+    pub fn fit_all_boxes(&mut self, ctx: Context) -> Result<()> {
         let n_dims = self.n_dims();
         let coordinates = self.coordinates.view();
         let boxes = self.boxes.chunks_mut(NODES_PER_TASK * n_dims);
@@ -44,10 +44,16 @@ impl KdTree {
         self.set_point(position, |_| f64::NAN);
     }
 
-    fn set_point(&mut self, position: usize, coordinate: impl Fn(usize) -> f64) {
+    /// Writes the point at `position`, or NaNs to remove it, and leaves the boxes to a later
+    /// [`Self::fit_all_boxes`].
+    pub fn write_point(&mut self, position: usize, coordinate: impl Fn(usize) -> f64) {
         for dim in 0..self.n_dims() {
             self.coordinates.row_mut(dim)[position] = coordinate(dim);
         }
+    }
+
+    fn set_point(&mut self, position: usize, coordinate: impl Fn(usize) -> f64) {
+        self.write_point(position, coordinate);
         self.refit_path(ROOT, position);
     }
 
