@@ -274,6 +274,22 @@ def test_empty_columns_are_fitted_as_dense_ones_are(rng, model, init):
     np.testing.assert_allclose(found.cluster_centers_, expected.cluster_centers_, atol=1e-12)
 
 
+@pytest.mark.parametrize("k", [2, 7, 20])
+@pytest.mark.parametrize("d", [1, 9, 70, 261, 1100])
+def test_predictions_repeat_the_fit_and_ties_go_to_the_first_centre(rng, d, k):
+    X = rng.normal(size=(301, d))
+    model = KMeans(k, random_state=0).fit(X)
+    np.testing.assert_array_equal(model.predict(X), model.labels_)
+    assert model.score(X) == -model.inertia_
+
+    X = rng.integers(2, size=(301, d)).astype(float)
+    model.cluster_centers_ = X[:k]
+    np.testing.assert_array_equal(model.predict(X), distances(X, X[:k]).argmin(axis=1))
+    X[300, d - 1] = np.nan
+    with pytest.raises(ValueError, match=f"row 300, column {d - 1}"):
+        model.predict(X)
+
+
 @pytest.mark.parametrize("k", [1, 3, 6, 40])
 def test_sparse_predictions_follow_centres_that_are_edited_in_place(rng, k):
     X = sparse.random_array((90, 700), density=0.02, format="csr", random_state=rng)

@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use super::problem::{Problem, round_centers};
 use super::ranking::{RankedRow, keep_top};
-use super::search::direct;
+use super::search::{direct, short};
 use super::sparse::search::SparseSearch;
 use crate::data::block::Block;
 use crate::data::{RowSelection, typed};
-use crate::parallel::{chunks, rows_per_task};
+use crate::parallel::chunks;
 use crate::simd::{Simd, vector, vectorized};
 use crate::spatial::metric::minkowski_divisor;
 use crate::spatial::pairwise::{self, ReferenceSet};
@@ -24,10 +24,12 @@ pub(super) enum Centers<'a> {
     Prepared(&'a SparseSearch<'a>),
 }
 
-/// The rows whose costs are summed together. They are a sixteenth of the usual task, since some
-/// metrics copy the rows and read the copy.
-fn row_chunks(x: Data) -> impl ExactSizeIterator<Item = Range<usize>> + Send + use<> {
-    chunks(x.n_rows(), rows_per_task(16 * x.row_cost()))
+/// The number of rows whose costs are summed together. Some metrics copy them and read the copy, so
+/// they should stay in cache. A sparse value counts as four, since it takes longer. The limits are
+/// heuristics.
+pub(super) fn rows_per_chunk(x: Data) -> usize {
+    let row_work = if x.is_sparse() { 4 * x.row_cost() } else { x.row_cost() };
+    ((1 << 15) / row_work).clamp(8, 4096).next_power_of_two()
 }
 
 /// Calls `summarize` for each chunk of rows, and returns its results in order. It is given the
@@ -41,7 +43,7 @@ pub(super) fn map_own_distances<R: Send>(
 ) -> Result<Vec<R>> {
     let Problem { x, metric, .. } = problem;
     let n = x.n_rows();
-    let tasks = row_chunks(x);
+    let tasks = chunks(n, rows_per_chunk(x));
     let centers = match centers {
         Centers::Dense(centers) if SparseSearch::supports(x, metric) => {
             let search = SparseSearch::unpacked(x, centers, metric, ctx)?;
@@ -57,6 +59,13 @@ pub(super) fn map_own_distances<R: Send>(
     };
 
     let ctx = ctx.for_work(n * x.row_cost());
+    if short::supports(x, metric) {
+        return ctx.map(tasks, |rows| {
+            let mut distances = vec![0.0; rows.len()];
+            short::own_distances(x, rows.clone(), centers, &labels[rows.clone()], &mut distances);
+            Ok(summarize(rows.start, &distances))
+        });
+    }
     if metric == Metric::Euclidean {
         return ctx.map(tasks, |rows| {
             let distances = typed!(x, x => typed!(centers, centers => {
@@ -134,13 +143,11 @@ pub(super) fn inertia(
     Ok(map_own_distances(problem, centers, labels, ctx, sum)?.iter().sum())
 }
 
-/// [`inertia`], to the bit, from the `reduced` distance of each row to its centre.
-pub(super) fn inertia_of_distances(problem: Problem, reduced: &[f64]) -> f64 {
-    row_chunks(problem.x).map(|rows| chunk_inertia(problem, rows.start, &reduced[rows])).sum()
-}
-
 /// The inertia of consecutive rows, which are at these `reduced` distances from their centres.
-fn chunk_inertia(problem: Problem, first_row: usize, reduced: &[f64]) -> f64 {
+pub(super) fn chunk_inertia(problem: Problem, first_row: usize, reduced: &[f64]) -> f64 {
+    if problem.weights.as_slice().is_none() && problem.metric.is_sum_of_squares() {
+        return vector::sum(reduced);
+    }
     let d = problem.x.n_cols();
     let cost = |reduced: f64| match problem.metric {
         Metric::Minkowski(p) if p > 0.0 && p.is_finite() => {

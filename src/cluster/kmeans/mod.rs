@@ -34,7 +34,8 @@
 // `wide` for sparse ones with many columns, and `partitioned` for rows that are held elsewhere.
 // `assign` decides which rows need a search, `search` finds their nearest centres, and `means` and
 // `minimizers` move the centres. `sparse` has the search and the means that skip zeros, and
-// `narrowed` drops empty columns before a fit.
+// `narrowed` drops empty columns before a fit. `predict` serves new rows, through `one_pass` where
+// the centres are few or the rows sparse.
 
 mod assign;
 mod batch_step;
@@ -48,6 +49,7 @@ pub mod minibatch;
 mod minimizers;
 mod model;
 mod narrowed;
+mod one_pass;
 mod params;
 pub(crate) mod partitioned;
 mod plus_plus;

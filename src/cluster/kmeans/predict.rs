@@ -3,6 +3,7 @@
 //! The centres must be dense, and may have either precision.
 
 use super::cost::{self, Centers};
+use super::one_pass;
 use super::params::check_metric;
 use super::problem::Problem;
 use super::search::{self, direct};
@@ -21,11 +22,10 @@ const MIN_DIRECT_FEATURES: usize = 256;
 /// The index of each row's nearest centre.
 pub(crate) fn labels(x: Data, centers: Data, metric: Metric, ctx: Context) -> Result<Vec<u32>> {
     check_queries(x, centers, metric)?;
-    if SparseSearch::supports(x, metric) {
-        let (labels, _) = SparseSearch::new(x, centers, metric, ctx)?.assign(ctx)?;
-        return Ok(labels);
+    match one_pass::assign(Problem { x, weights: Weights::UNIT, metric }, centers, ctx) {
+        Some(assignment) => assignment.map(|(labels, _)| labels),
+        None => search::labels(x, centers, metric, ctx),
     }
-    search::labels(x, &*search::prepare(x, None, centers, metric, ctx)?, centers.n_rows(), ctx)
 }
 
 /// The index of each row's nearest centre, and the weighted sum of the rows' costs.
@@ -43,23 +43,11 @@ pub(crate) fn labels_and_inertia(
 
 /// [`labels_and_inertia`], for shapes that have been checked.
 pub(super) fn assign(problem: Problem, centers: Data, ctx: Context) -> Result<(Vec<u32>, f64)> {
-    let Problem { x, metric, .. } = problem;
-    if SparseSearch::supports(x, metric) {
-        return assign_sparse(problem, &SparseSearch::new(x, centers, metric, ctx)?, ctx);
-    }
-    let labels = labels(x, centers, metric, ctx)?;
-    let inertia = cost::inertia(problem, Centers::Dense(centers), &labels, ctx)?;
-    Ok((labels, inertia))
-}
-
-/// [`assign`], for centres that have been prepared as a `search`.
-pub(super) fn assign_sparse(
-    problem: Problem,
-    search: &SparseSearch,
-    ctx: Context,
-) -> Result<(Vec<u32>, f64)> {
-    let (labels, reduced) = search.assign(ctx)?;
-    Ok((labels, cost::inertia_of_distances(problem, &reduced)))
+    one_pass::assign(problem, centers, ctx).unwrap_or_else(|| {
+        let labels = search::labels(problem.x, centers, problem.metric, ctx)?;
+        let inertia = cost::inertia(problem, Centers::Dense(centers), &labels, ctx)?;
+        Ok((labels, inertia))
+    })
 }
 
 /// The distance from each row to each centre.

@@ -6,11 +6,11 @@
 
 use std::mem::take;
 
-use super::predict;
 use super::problem::Problem;
 use super::sparse::columns::CenterColumns;
 use super::sparse::means::WeightedColumns;
 use super::sparse::search::SparseSearch;
+use super::{one_pass, predict};
 use crate::data::{Weights, typed};
 use crate::simd::{Simd, vector, vectorized};
 use crate::{Context, Data, Float, Matrix, Result, Rows, memory};
@@ -102,7 +102,7 @@ impl SparseMeans {
 impl RunningMeans for SparseMeans {
     fn assign(&mut self, batch: Problem, ctx: Context) -> Result<(Vec<u32>, f64)> {
         let search = SparseSearch::of_columns(batch.x, take(&mut self.current), batch.metric)?;
-        let assignment = predict::assign_sparse(batch, &search, ctx);
+        let assignment = one_pass::assign_sparse(batch, &search, ctx);
         self.current = search.into_columns();
         assignment
     }

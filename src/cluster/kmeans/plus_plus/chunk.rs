@@ -9,6 +9,7 @@ use crate::cluster::kmeans::points::Points;
 use crate::cluster::kmeans::problem::{Problem, rows_as_centers};
 use crate::cluster::kmeans::search::i16_filter::{I16Filter, I16Scratch};
 use crate::cluster::kmeans::search::quantized::QuantizedRows;
+use crate::cluster::kmeans::search::short::ShortPoints;
 use crate::data::RowSelection;
 use crate::simd::{Select, Simd, SimdBase, SimdMask, for_each_where, vector, vectorized};
 use crate::spatial::pairwise;
@@ -24,6 +25,8 @@ const LANES: usize = 8;
 pub(super) struct Candidates<'a> {
     count: usize,
     prepared: Points<'a>,
+    /// The same points, if the rows are short enough to be measured where they lie.
+    short: Option<ShortPoints>,
     /// For each centre so far, the squared distance within which no candidate can take its rows.
     safe_squared_radii: Vec<f64>,
     filter: Option<I16Filter<'a>>,
@@ -56,7 +59,34 @@ impl<'a> Candidates<'a> {
             Some(quantized) => I16Filter::new(quantized, rows_as_centers(x, drawn)?.view().into()),
             None => None,
         };
-        Ok(Self { count: drawn.len(), prepared, safe_squared_radii, filter })
+        let short = match ShortPoints::suits(x, metric) {
+            true => Some(ShortPoints::new(rows_as_centers(x, drawn)?.view())),
+            false => None,
+        };
+        Ok(Self { count: drawn.len(), prepared, short, safe_squared_radii, filter })
+    }
+
+    /// Writes the squared distances from each of some `rows` to the candidates.
+    fn fill_table(
+        &self,
+        problem: Problem,
+        rows: &[u32],
+        scratch: &mut pairwise::PairwiseScratch,
+        table: &mut [f64],
+    ) {
+        if let Some(points) = &self.short {
+            return points.fill_table(problem.x, rows, table);
+        }
+        self.prepared.for_each_query(
+            problem.x,
+            &RowSelection::List(rows),
+            scratch,
+            |i, reduced| {
+                for (squared, &reduced) in table[i * self.count..].iter_mut().zip(reduced) {
+                    *squared = problem.metric.squared_norm(reduced);
+                }
+            },
+        );
     }
 }
 
@@ -136,12 +166,7 @@ impl Chunk {
 
         let count = candidates.count;
         memory::resize(table, table.len().max(contested.len() * count + LANES), 0.0)?;
-        let selection = RowSelection::List(contested);
-        candidates.prepared.for_each_query(problem.x, &selection, exact, |i, reduced| {
-            for (squared, &reduced) in table[i * count..].iter_mut().zip(reduced) {
-                *squared = problem.metric.squared_norm(reduced);
-            }
-        });
+        candidates.fill_table(problem, contested, exact, table);
 
         self.claims.clear();
         memory::resize(&mut self.claims, self.contested.len(), 0)?;

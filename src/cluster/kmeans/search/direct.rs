@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use crate::data::{RowSelection, typed};
 use crate::parallel::chunks;
-use crate::simd::{Simd, SimdBase, SimdFloat, lanes, load_f64, splat, vectorized};
+use crate::simd::{Select, Simd, SimdBase, SimdFloat, Vector, lanes, load_f64, splat, vectorized};
 use crate::{Data, Float, Metric, Rows, memory};
 
 /// With fewer features, adding up the lanes of a sum is much of its cost. It is a heuristic.
@@ -71,9 +71,12 @@ fn add_strips<S: Simd, T: Float, P: Float>(
         for first in (0..n_tiled).step_by(TILE_POINTS) {
             strip.add::<S, TILE_ROWS, TILE_POINTS>(simd, first, table);
         }
-        // A lone point meets as many rows as a tile has points.
-        for point in n_tiled..k {
-            strip.add::<S, TILE_POINTS, 1>(simd, point, table);
+        // Fewer points meet as many rows as a tile has points.
+        if k - n_tiled >= 2 {
+            strip.add::<S, TILE_POINTS, 2>(simd, n_tiled, table);
+        }
+        if k % 2 == 1 {
+            strip.add::<S, TILE_POINTS, 1>(simd, k - 1, table);
         }
     }
 }
@@ -117,14 +120,25 @@ impl<T: Float, P: Float> Strip<'_, T, P> {
     }
 }
 
-/// The squared distance between one `row` and one `point`.
+/// The squared distance between one `row` of `x` and one `point` of `points`.
+pub(crate) fn pair(x: Data, row: usize, points: Data, point: usize) -> f64 {
+    typed!(x, x => typed!(points, points => {
+        vectorized!(simd => squared_distance(simd, x.row(row).values(), points.row(point).values()))
+    }))
+}
+
+/// The squared distance between a `row` and a `point`, with the bits that [`for_each_row`] gives.
 #[inline(always)]
 pub(crate) fn squared_distance<S: Simd, T: Float, P: Float>(
     simd: S,
     row: &[T],
     point: &[P],
 ) -> f64 {
-    tile(simd, [row], [point])[0][0]
+    let mut total = 0.0;
+    for columns in chunks(row.len(), STRIP_COLUMNS) {
+        total += tile(simd, [&row[columns.clone()]], [&point[columns]])[0][0];
+    }
+    total
 }
 
 /// The squared distance from each of the `rows` to each of the `points`.
@@ -136,6 +150,9 @@ fn tile<S: Simd, T: Float, P: Float, const M: usize, const N: usize>(
 ) -> [[f64; N]; M] {
     let n_lanes = lanes::<S, f64>();
     let len = rows[0].len();
+    if len < n_lanes {
+        return scalar_tile(rows, points);
+    }
     // Slices of one known length need one check of bounds between them.
     for row in &mut rows {
         *row = &row[..len];
@@ -157,16 +174,36 @@ fn tile<S: Simd, T: Float, P: Float, const M: usize, const N: usize>(
         column += n_lanes;
     }
 
+    if column < len {
+        // The last vector ends with the rows, so its first lanes have been counted already.
+        let last = len - n_lanes;
+        let lane_indices = Vector::<S, f64>::from_fn(simd, |lane| lane as f64);
+        let is_new = lane_indices.simd_ge((column - last) as f64);
+        for j in 0..N {
+            let point = load_f64(simd, &points[j][last..]);
+            for i in 0..M {
+                let difference = load_f64(simd, &rows[i][last..]) - point;
+                sums[i][j] = is_new.select(difference.mul_add(difference, sums[i][j]), sums[i][j]);
+            }
+        }
+    }
+
     let mut totals = [[0.0; N]; M];
     for i in 0..M {
         for j in 0..N {
             totals[i][j] = sums[i][j].reduce_sum();
-            for (value, other) in rows[i][column..].iter().zip(&points[j][column..]) {
-                totals[i][j] += (value.f64() - other.f64()).powi(2);
-            }
         }
     }
     totals
+}
+
+/// [`tile`], for rows that do not fill a vector.
+fn scalar_tile<T: Float, P: Float, const M: usize, const N: usize>(
+    rows: [&[T]; M],
+    points: [&[P]; N],
+) -> [[f64; N]; M] {
+    let term = |(value, other): (&T, &P)| (value.f64() - other.f64()).powi(2);
+    rows.map(|row| points.map(|point| row.iter().zip(point).map(term).sum()))
 }
 
 #[cfg(test)]
@@ -180,7 +217,7 @@ mod tests {
         let listed: Vec<u32> = (0..BLOCK_ROWS as u32 + 3).rev().collect();
         for (hazard, d) in Hazard::ALL.into_iter().zip([STRIP_COLUMNS + 11, 3, 64, 21, 70]) {
             let x = table(hazard, listed.len(), d, 1);
-            let points = table(hazard, TILE_POINTS + 2, d, 2);
+            let points = table(hazard, TILE_POINTS + 3, d, 2);
             for data in layouts(&x).iter().filter(|data| !data.view().is_sparse()) {
                 let mut found = Vec::new();
                 let selection = RowSelection::List(&listed);

@@ -11,7 +11,9 @@ pub(super) mod f32_filter;
 pub(super) mod i16_filter;
 pub(super) mod nearest;
 pub(super) mod quantized;
+pub(super) mod short;
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use self::f32_filter::{F32Filter, F32Scratch};
@@ -74,7 +76,8 @@ pub(super) fn prepare<'a>(
     Ok(Box::new(Cascade::new(x, quantized, centers, metric)))
 }
 
-fn uses_direct_filter(x: Data, centers: Data, metric: Metric) -> bool {
+/// Whether the second stage reads the rows and the `centers` where they lie.
+pub(super) fn uses_direct_filter(x: Data, centers: Data, metric: Metric) -> bool {
     let is_faster = x.n_rows() <= MAX_DIRECT_ROWS
         || centers.n_rows() <= MAX_DIRECT_CENTERS
         || x.n_cols() > MAX_F32_FEATURES;
@@ -184,6 +187,41 @@ impl<'a> Cascade<'a> {
         Self { x, centers, metric, i16_filter, float_filter, exact: OnceLock::new() }
     }
 
+    /// Writes the nearest centre of each of some `rows`, and the squared distance to it, which is not
+    /// finite unless the row is. The search must use the direct filter.
+    pub fn measure_directly(
+        &self,
+        rows: Range<usize>,
+        labels: &mut [u32],
+        distances: &mut [f64],
+        ctx: Context,
+    ) -> Result<()> {
+        // This leaves out the roots of the bounds, so it allows for twice their error on each side.
+        let slack = 1.0 + 8.0 * ReferenceSet::relative_error(self.x);
+        let selection = RowSelection::Range(rows);
+        let mut ambiguous = Vec::new();
+        self.for_each_direct_row(&selection, ctx, |position, top| {
+            labels[position] = top.label;
+            distances[position] = top.best;
+            if top.best.is_finite() && top.second <= top.best * slack {
+                ambiguous.push(position);
+            }
+        })?;
+        if ambiguous.is_empty() {
+            return Ok(());
+        }
+
+        let mut found = vec![Nearest::default(); selection.len()];
+        self.find_exactly(&selection, &ambiguous, &mut Default::default(), &mut found, ctx)?;
+        for position in ambiguous {
+            let label = found[position].label;
+            labels[position] = label;
+            distances[position] =
+                direct::pair(self.x, selection.get(position), self.centers, label as usize);
+        }
+        Ok(())
+    }
+
     /// The last two stages.
     fn find_in_floats(
         &self,
@@ -219,18 +257,29 @@ impl<'a> Cascade<'a> {
         found: &mut [Nearest],
         ctx: Context,
     ) -> Result<Vec<usize>> {
+        let relative_error = ReferenceSet::relative_error(self.x);
+        self.for_each_direct_row(selection, ctx, |position, top| {
+            found[position] = top.to_nearest(self.metric, relative_error);
+        })?;
+        Ok((0..found.len()).filter(|&position| !found[position].is_certain()).collect())
+    }
+
+    /// Calls `each` with the position and the two lowest [`direct`] distances of each selected row.
+    fn for_each_direct_row(
+        &self,
+        selection: &RowSelection,
+        ctx: Context,
+        mut each: impl FnMut(usize, TopTwo),
+    ) -> Result<()> {
         let mut first_total = 0.0;
         direct::for_each_row(self.x, selection, self.centers, |position, squared| {
-            found[position] = self.nearest_of(squared);
+            each(position, TopTwo::of(squared));
             if position == 0 {
                 first_total = squared.iter().sum();
             }
         });
         // Finite distances from one row prove that the centres are finite, which saves a pass.
-        if !first_total.is_finite() {
-            self.centers.check_finite("centers", ctx)?;
-        }
-        Ok((0..found.len()).filter(|&position| !found[position].is_certain()).collect())
+        if first_total.is_finite() { Ok(()) } else { self.centers.check_finite("centers", ctx) }
     }
 
     /// The last stage: fills in `found` at some `positions` of the `selection`.
@@ -268,16 +317,15 @@ fn rows_at(selection: &RowSelection, positions: &[usize]) -> Vec<u32> {
     positions.iter().map(|&position| selection.get(position) as u32).collect()
 }
 
-/// The nearest of the `k` centres of a `search` to every row of `x`. Fails unless `x` is finite.
-pub(super) fn labels(x: Data, search: &dyn Search, k: usize, ctx: Context) -> Result<Vec<u32>> {
+/// The nearest of the `centers` to every row of `x`. Fails unless both are finite.
+pub(super) fn labels(x: Data, centers: Data, metric: Metric, ctx: Context) -> Result<Vec<u32>> {
     /// Roughly how much faster a tiled search does its multiply-adds than a plain loop.
     const TILE_SPEEDUP: usize = 4;
-    /// Roughly what it costs to look up the column of a sparse value, in multiply-adds.
-    const SPARSE_VALUE_WORK: usize = 16;
 
+    let search = prepare(x, None, centers, metric, ctx)?;
     let n = x.n_rows();
-    let value_work = if x.is_sparse() { SPARSE_VALUE_WORK } else { 1 };
-    let row_work = value_work * x.row_cost() + k * x.row_cost() / TILE_SPEEDUP;
+    let k = centers.n_rows();
+    let row_work = x.row_cost() + k * x.row_cost() / TILE_SPEEDUP;
     let ctx_for_tasks = ctx.for_work(n * row_work);
     let rows_per_thread = n.div_ceil(ctx_for_tasks.threads()).next_multiple_of(MIN_BLOCK_ROWS);
     let task_rows = rows_per_task(row_work).min(rows_per_thread);

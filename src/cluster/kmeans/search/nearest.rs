@@ -1,5 +1,7 @@
 //! What a search finds for one row.
 
+use std::hint::select_unpredictable;
+
 use crate::Metric;
 
 /// A row's nearest centre, with bounds on its distances to the centres.
@@ -32,14 +34,15 @@ pub(crate) struct TopTwo {
 
 impl TopTwo {
     /// `reduced` has a distance for each centre. Any NaN is passed over.
+    #[inline]
     pub fn of(reduced: &[f64]) -> Self {
         let mut top = Self { label: 0, best: f64::INFINITY, second: f64::INFINITY };
         for (label, &value) in (0..).zip(reduced) {
-            if value < top.best {
-                top = Self { label, best: value, second: top.best };
-            } else if value < top.second {
-                top.second = value;
-            }
+            let is_best = value < top.best;
+            let loser = if is_best { top.best } else { value };
+            top.second = if loser < top.second { loser } else { top.second };
+            top.best = if is_best { value } else { top.best };
+            top.label = select_unpredictable(is_best, label, top.label);
         }
         top
     }

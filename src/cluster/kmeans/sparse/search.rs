@@ -4,13 +4,14 @@
 //! is computed again from differences. Each dot product adds its terms in column order, so its bits
 //! do not depend on how the centres are stored, and so not on how many rows are searched together.
 
+use std::ops::Range;
+
 use super::columns::{BLOCK_CENTERS, Block, CenterColumns, Size};
 use super::kernels::{Query, dense_size, top_two};
 use super::layout::Layout;
-use crate::cluster::kmeans::problem::check_distance;
 use crate::cluster::kmeans::search::nearest::{Nearest, TopTwo};
 use crate::data::{RowSelection, typed};
-use crate::parallel::{chunks, rows_per_task};
+use crate::parallel::chunks;
 use crate::simd::{Simd, SimdBase, SimdMask, vectorized};
 use crate::spatial::pairwise::ReferenceSet;
 use crate::{Context, Data, Float, Metric, Result, Rows, memory};
@@ -29,10 +30,6 @@ const MIN_VALUES_PER_COLUMN_TO_PACK: f64 = 1.0 / 32.0;
 /// The products of several rows, up to this many blocks, are computed before any is turned into
 /// distances. That lets the long chains of dependent steps at the rows' ends overlap.
 const BLOCKS_PER_BATCH: usize = 32;
-
-/// What a stored value of a row costs apart from its products, in multiply-adds. It is used only to
-/// choose a number of threads.
-const VALUE_WORK: usize = 8;
 
 /// A thread reads all the blocks first if there are at most this many for each value of its first
 /// task. It is a heuristic: a thread has about as many tasks.
@@ -145,30 +142,13 @@ impl<'a> SparseSearch<'a> {
         }
     }
 
-    /// The nearest centre of every row, and the reduced distance to it. Fails unless the rows are
-    /// finite.
-    pub fn assign(&self, ctx: Context) -> Result<(Vec<u32>, Vec<f64>)> {
-        let n = self.x.n_rows();
-        let row_work = (VALUE_WORK + self.n_centers()) * self.x.row_cost();
-        let task_rows = rows_per_task(4 * row_work);
-        let mut labels = memory::zeros(n)?;
-        let mut distances = memory::zeros(n)?;
-        let outputs = labels.chunks_mut(task_rows).zip(distances.chunks_mut(task_rows));
-        let tasks = chunks(n, task_rows).zip(outputs);
-        ctx.for_work(n * row_work).for_each(tasks, |(rows, (labels, distances))| {
-            self.for_each_row(&RowSelection::Range(rows), &mut |position, _, top| {
-                labels[position] = top.label;
-                distances[position] = top.best;
-            });
-            Ok(())
-        })?;
-
-        // Finite distances prove that the rows are finite, which saves a pass.
-        if let Some(&distance) = distances.iter().find(|distance| !distance.is_finite()) {
-            self.x.check_finite("X", ctx)?;
-            check_distance(distance)?;
-        }
-        Ok((labels, distances))
+    /// Writes the nearest centre of each of some `rows`, and the reduced distance to it, which is not
+    /// finite unless the row is.
+    pub fn measure(&self, rows: Range<usize>, labels: &mut [u32], distances: &mut [f64]) {
+        self.for_each_row(&RowSelection::Range(rows), &mut |position, _, top| {
+            labels[position] = top.label;
+            distances[position] = top.best;
+        });
     }
 
     /// Fills `out` with the nearest centre of each selected row.
@@ -353,7 +333,12 @@ mod tests {
                 let unpacked = SparseSearch::unpacked(data, centers.view().into(), metric, ctx);
                 let unpacked = unpacked.unwrap();
 
-                assert_eq!(packed.assign(ctx).unwrap(), unpacked.assign(ctx).unwrap());
+                let measure = |search: &SparseSearch| {
+                    let mut found = (vec![0; n], vec![0.0; n]);
+                    search.measure(0..n, &mut found.0, &mut found.1);
+                    found
+                };
+                assert_eq!(measure(&packed), measure(&unpacked));
                 packed.for_each_row(&RowSelection::Range(0..n), &mut |i, blocks, top| {
                     let found = &bytemuck::cast_slice(blocks)[..k];
                     let expected = TopTwo::of(found);
