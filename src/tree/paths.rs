@@ -12,7 +12,7 @@ use crate::{Context, MatrixView, Result, memory};
 /// Rough costs of finding a path's length, and of writing one of its nodes, from which the threads
 /// are chosen.
 const WORK_PER_PATH: usize = 16;
-const WORK_PER_NODE: usize = 16;
+const WORK_PER_NODE: usize = 8;
 
 /// A node's place in its tree.
 #[derive(Debug, Clone, Copy, bytemuck::Zeroable)]

@@ -6,7 +6,7 @@
 //!
 //! | step | where |
 //! | --- | --- |
-//! | Once: replace each value by its rank in its column | `grower`, `ranks/` |
+//! | Once: replace each value by its rank in its column, if that pays | `grower`, `ranks/` |
 //! | Once: find the categorical features that would overfit | `categorical/guard` |
 //! | For each tree: rescale the sample weights | `weighting` |
 //! | Take a pending node, as in Hunt's algorithm | `growth`, `node` |

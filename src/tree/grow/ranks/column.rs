@@ -15,7 +15,7 @@ use crate::{Context, Error, Float, Result, memory};
 const MAX_CATEGORIES: u32 = 1 << 30;
 
 /// The number of evenly spaced rows that are looked at to find a dominant rank. It is a heuristic.
-const ROWS_SAMPLED: usize = 512;
+const ROWS_SAMPLED: usize = 16;
 
 /// A node looks its rows up in a sparse column, and does not scan it, if the column has more than
 /// this many entries for each sample. It is a heuristic for the cost of a binary search.
@@ -63,8 +63,9 @@ impl RankedColumn {
         let max_rank = ranks.iter().copied().fold(0, u32::max);
         let mut dominant_rank = None;
         let storage = if max_rank <= u8::MAX.into() {
-            dominant_rank = find_dominant_rank(&ranks);
-            Storage::U8(memory::collect(ranks.iter().map(|&rank| rank as u8))?)
+            let bytes = memory::collect(ranks.iter().map(|&rank| rank as u8))?;
+            dominant_rank = find_dominant_rank(&bytes);
+            Storage::U8(bytes)
         } else if max_rank <= u16::MAX.into() {
             Storage::U16(memory::collect(ranks.iter().map(|&rank| rank as u16))?)
         } else {
@@ -191,22 +192,17 @@ fn category_code(value: f64, n_categories: u32, feature: usize) -> Result<u32> {
     }
 }
 
-/// A rank that over three quarters of a sample of the rows have.
-fn find_dominant_rank(ranks: &[u32]) -> Option<u32> {
-    let sampled = ranks.iter().step_by(ranks.len().div_ceil(ROWS_SAMPLED));
-    let is_dominant = |candidate: &u32| {
-        4 * sampled.clone().filter(|&rank| rank == candidate).count() > 3 * sampled.len()
-    };
-
-    // A rank that most rows have wins the vote of Boyer and Moore (1991).
+/// A rank that over three quarters of the rows have, unless a sample of them hides it.
+fn find_dominant_rank(ranks: &[u8]) -> Option<u32> {
+    // A rank that most of the sample has wins the vote of Boyer and Moore (1991).
     let mut candidate = 0;
     let mut lead = 0;
-    for &rank in sampled.clone() {
+    for &rank in ranks.iter().step_by(ranks.len().div_ceil(ROWS_SAMPLED)) {
         candidate = select_unpredictable(lead == 0, rank, candidate);
         lead += 2 * i32::from(rank == candidate) - 1;
     }
-    // The lead of a dominant rank is over half of the votes.
-    (2 * lead as usize > sampled.len()).then_some(candidate).filter(is_dominant)
+    let count: u32 = ranks.iter().map(|&rank| u32::from(rank == candidate)).sum();
+    (4 * count as usize > 3 * ranks.len()).then_some(candidate.into())
 }
 
 /// Adds to `out` the `samples` whose rank in a column of bytes is not the `dominant` one.

@@ -3,6 +3,8 @@
 //! One pass over the samples sums the left sides of all eight splits. It serves any criterion but
 //! absolute error.
 
+use std::hint::select_unpredictable;
+
 use fearless_simd::{f64x8, i64x8};
 
 use super::enumerated::EnumeratedSearch;
@@ -10,7 +12,9 @@ use super::node_view::NodeView;
 use crate::Result;
 use crate::simd::sort::LANES;
 use crate::simd::{Bytes, ExtractToken, Simd, SimdBase, set_bits};
+use crate::tree::Criterion;
 use crate::tree::grow::candidate::{FeatureOutcome, SplitCandidate, SplitKind};
+use crate::tree::grow::gain::{SplitSums, right_weight};
 use crate::tree::grow::node::NodeSample;
 use crate::tree::grow::stats::NodeStats;
 
@@ -46,23 +50,66 @@ impl FixedSplits {
             return Ok(());
         }
 
-        let fill_left = |lane: usize, bin: &mut [f64]| {
-            let lane = lane % LANES;
-            bin.iter_mut().zip(&self.left_sums).for_each(|(sum, lanes)| *sum = lanes[lane]);
-            n_left[lane] as usize
+        let is_quadratic =
+            matches!(node.stats.criterion, Criterion::Gini | Criterion::SquaredError);
+        let best = if is_quadratic && node.stats.bins_are_pairs() {
+            self.best_of_pairs(node, varying_lanes, n_left)
+        } else {
+            let fill_left = |lane: usize, bin: &mut [f64]| {
+                let lane = lane % LANES;
+                bin.iter_mut().zip(&self.left_sums).for_each(|(sum, lanes)| *sum = lanes[lane]);
+                n_left[lane] as usize
+            };
+            let best = self.enumerated.best_split(node, set_bits(varying_lanes), fill_left)?;
+            best.map(|split| (split.index, split.gain))
         };
-        let Some(best) = self.enumerated.best_split(node, set_bits(varying_lanes), fill_left)?
-        else {
+        let Some((lane, gain)) = best else {
             let first_varying = features[varying_lanes.trailing_zeros() as usize];
             report(first_varying, FeatureOutcome::NoValidSplit);
             return Ok(());
         };
 
-        let feature = features[best.index];
-        let kind = kind(best.index, best.gain);
-        let candidate = SplitCandidate { feature: feature as usize, gain: best.gain, kind };
+        let feature = features[lane];
+        let candidate = SplitCandidate { feature: feature as usize, gain, kind: kind(lane, gain) };
         report(feature, FeatureOutcome::Split(candidate));
         Ok(())
+    }
+
+    /// The best valid split of the `varying_lanes`, and its gain, for squared error or the Gini
+    /// impurity of two classes. Of splits that tie, the first wins.
+    #[inline]
+    fn best_of_pairs(
+        &self,
+        node: NodeView,
+        varying_lanes: u64,
+        n_left: [i64; LANES],
+    ) -> Option<(usize, f64)> {
+        let NodeView { stats, samples, constraints, .. } = node;
+        let classifies = stats.criterion.classifies();
+        let tie_margin = stats.tie_margin();
+        let [firsts, seconds] = [self.left_sums[0], self.left_sums[1]];
+
+        let mut best = (0, f64::MIN);
+        for lane in 0..LANES {
+            let left_weight = if classifies { firsts[lane] + seconds[lane] } else { firsts[lane] };
+            let sums = SplitSums {
+                node_weight: stats.weight,
+                node_sum: stats.totals[1],
+                left_weight,
+                left_sum: seconds[lane],
+                right_weight: right_weight(stats.weight, left_weight),
+            };
+            let gain = sums.squared_error_gain(if classifies { 0.5 } else { 1.0 });
+
+            let n_left = n_left[lane] as usize;
+            let is_valid = (varying_lanes >> lane & 1 == 1)
+                & (n_left.min(samples.len() - n_left) >= constraints.min_samples)
+                & (left_weight >= constraints.min_weight)
+                & (sums.right_weight >= constraints.min_weight);
+            best =
+                select_unpredictable(is_valid & (gain > best.1 + tie_margin), (lane, gain), best);
+        }
+        (best.1 >= 0.0).then_some(best)
     }
 }
 

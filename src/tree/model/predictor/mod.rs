@@ -15,7 +15,8 @@
 //! | `interleaved` | many walks at a time |
 //! | `block` | takes a block of dense or sparse rows down the trees |
 //! | `scan` | for sums of small trees, a faster way than any walk: tests every split, on bytes |
-//! | `predict` | threads, and the sums, means and votes |
+//! | `vote` | stops the vote of a forest on each row that is decided |
+//! | `predict` | threads, and the sums and means |
 
 mod block;
 mod encoding;
@@ -27,5 +28,6 @@ mod packing;
 mod predict;
 mod scalar;
 mod scan;
+mod vote;
 
 pub use predict::Predictor;

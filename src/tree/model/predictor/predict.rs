@@ -9,6 +9,7 @@ use super::inputs::{Inputs, any_infinite, has_infinity};
 use super::packing::PackedTrees;
 use super::scalar::SharedRows;
 use super::scan::{self, Scanner};
+use super::vote::vote_until_decided;
 use crate::data::{Number, RowSelection, Unconverted, typed};
 use crate::error::{require, require_size};
 use crate::parallel::chunks;
@@ -46,15 +47,6 @@ const LONE_ROW_SLOWDOWN: usize = 2;
 /// Converts cycles to the multiply-adds from which the number of threads is chosen. It is a
 /// heuristic, which keeps a scan in line with [`WORK_PER_WALK`].
 const WORK_PER_CYCLE: usize = 4;
-
-/// A vote is looked at after each twelfth of the trees, once past the half, but never after fewer
-/// walks than fill two interleaved groups. Both are heuristics.
-const MAX_VOTING_ROUNDS: usize = 12;
-const MIN_WALKS_PER_ROUND: usize = 24;
-
-/// The margin, relative to the top class's votes, that is put down to rounding. A sum of n terms is
-/// off by at most about n × 1e-16 of itself, and there are fewer than 2^31 leaves.
-const VOTE_TOLERANCE: f64 = 1e-6;
 
 /// An [`Ensemble`], packed for fast prediction. It does not borrow the trees.
 ///
@@ -175,7 +167,13 @@ impl Predictor {
         self.map_blocks(x, n_outputs, ctx, |block, classes| {
             let mut scores: Vec<f64> = memory::zeros(block.rows.len() * self.width)?;
             if self.is_soft_vote {
-                self.vote_until_decided(block, &mut scores);
+                vote_until_decided(
+                    block,
+                    &self.outputs,
+                    self.n_trees(),
+                    &mut scores,
+                    |block, rows, trees, votes| self.add_trees(block, rows, trees, votes),
+                );
             } else {
                 self.score_block(block, &mut scores);
             }
@@ -335,50 +333,6 @@ impl Predictor {
         block.traverse(rows, trees, SharedRows::Divide, |Arrival { row, tree, leaf, fraction }| {
             self.packed.add_leaf(tree, leaf, fraction, &mut sums[row * width..]);
         });
-    }
-
-    /// Sums class probabilities into `votes`, over as many trees as each row needs to be decided.
-    fn vote_until_decided(&self, block: &mut Block, votes: &mut [f64]) {
-        let n_trees = self.n_trees();
-        let width = self.width;
-        // A look at a row's votes costs about its width, which a round's walks have to outweigh.
-        let min_round = (n_trees / MAX_VOTING_ROUNDS).max(width / 4);
-        let round_size = |n_rows: usize| min_round.max(MIN_WALKS_PER_ROUND.div_ceil(n_rows));
-
-        // No row can be decided before half of the trees have voted.
-        let mut trees = 0..n_trees.min(n_trees / 2 + round_size(block.rows.len()));
-        let mut undecided: Option<Vec<u32>> = None;
-        loop {
-            let rows = undecided.as_deref().map_or(block.all_rows(), RowSelection::List);
-            self.add_trees(block, &rows, trees.clone(), votes);
-            let n_remaining = n_trees - trees.end;
-            if n_remaining == 0 {
-                return;
-            }
-
-            let rows =
-                rows.iter().filter(|row| !self.is_decided(&votes[row * width..], n_remaining));
-            let rows = Vec::from_iter(rows.map(|row| row as u32));
-            if rows.is_empty() {
-                return;
-            }
-            trees = trees.end..trees.end + n_remaining.min(round_size(rows.len()));
-            undecided = Some(rows);
-        }
-    }
-
-    /// Whether in every output the leading class is ahead by more than `n_remaining` trees can add.
-    fn is_decided(&self, votes: &[f64], n_remaining: usize) -> bool {
-        self.outputs.split_row(votes).all(|votes| {
-            let mut first = 0.0;
-            let mut second = 0.0;
-            for &vote in votes {
-                let smaller = if vote > first { first } else { vote };
-                first = if vote > first { vote } else { first };
-                second = if smaller > second { smaller } else { second };
-            }
-            first - second > n_remaining as f64 + VOTE_TOLERANCE * first
-        })
     }
 
     /// The scanner and the cycles that it takes for a row of `x`, if walks would take more.
