@@ -140,6 +140,7 @@ mod tests {
     use super::*;
     use crate::Matrix;
     use crate::testing::{Hazard, table};
+    use crate::tree::model::Node;
 
     #[test]
     fn a_tree_is_the_same_whether_or_not_its_table_is_ranked() -> Result<()> {
@@ -165,7 +166,14 @@ mod tests {
                     assert_eq!(grower.ranks.is_ranked(), n_trees > 1);
                     grower.grow(&mut grower.builder(), std::iter::repeat_n(1.0, 60), 0, ctx)
                 };
-                assert_eq!(grow(1)?, grow(100)?, "{hazard:?} {criterion:?}");
+                let unranked = grow(1)?;
+                let ranked = grow(100)?;
+                let splits = unranked.tree().nodes().map(Node::split);
+                assert!(
+                    splits.eq(ranked.tree().nodes().map(Node::split)),
+                    "{hazard:?} {criterion:?}"
+                );
+                assert_eq!(unranked.node_values(ctx)?, ranked.node_values(ctx)?);
             }
         }
         Ok(())

@@ -12,7 +12,7 @@ use super::encoding::EncodedValue;
 use super::node::{Input, PackedNode};
 use super::packing::{PackedTree, PackedTrees};
 use crate::data::RowSelection;
-use crate::simd::{set_bits, vectorized};
+use crate::simd::set_bits;
 use crate::{Float, MatrixView};
 
 /// The walks that step in turn. Twelve beat eight and sixteen, which outgrow the registers.
@@ -134,19 +134,20 @@ impl<T: Float> Batch<'_, T> {
         }
         let mut n_steps_so_far = 0;
         while !walks.is_empty() {
-            for group in walks.chunks_mut(GROUP_SIZE) {
-                if self.x.has_nan && !is_encoded {
-                    advance::<I, true>(self.packed, group, inputs, n_steps);
-                } else {
-                    advance::<I, false>(self.packed, group, inputs, n_steps);
-                }
-            }
-            if has_general_nodes {
-                self.pass_general_splits(walks);
-            }
-
             unfinished.clear();
-            vectorized!(_simd => gather_unfinished(nodes, walks, unfinished, ends));
+            for walks in walks.chunks_mut(MASK_BITS / GROUP_SIZE * GROUP_SIZE) {
+                for group in walks.chunks_mut(GROUP_SIZE) {
+                    if self.x.has_nan && !is_encoded {
+                        advance::<I, true>(self.packed, group, inputs, n_steps);
+                    } else {
+                        advance::<I, false>(self.packed, group, inputs, n_steps);
+                    }
+                }
+                if has_general_nodes {
+                    self.pass_general_splits(walks);
+                }
+                gather_unfinished(nodes, walks, unfinished, ends);
+            }
             std::mem::swap(walks, unfinished);
             n_steps_so_far += n_steps;
             // Walks stand still at a general split, so longer rounds would not take them further.
@@ -223,7 +224,8 @@ fn advance<I: Input, const HAS_NAN: bool>(
     }
 }
 
-/// Records in `ends` where each walk stands, and copies those that can go on to `unfinished`.
+/// Records in `ends` where each of up to 64 `walks` stands, and copies those that can go on to
+/// `unfinished`.
 #[inline(always)]
 fn gather_unfinished(
     nodes: &[PackedNode],
@@ -231,13 +233,11 @@ fn gather_unfinished(
     unfinished: &mut Vec<Walk>,
     ends: &mut [u32],
 ) {
-    for walks in walks.chunks(MASK_BITS) {
-        let mask = mask_of(walks, |walk| !nodes[walk.position as usize].is_terminal(walk.position));
-        unfinished.extend(set_bits(mask).map(|index| walks[index]));
-        for walk in walks {
-            ends[walk.id as usize] = walk.position;
-        }
+    let mask = mask_of(walks, |walk| !nodes[walk.position as usize].is_terminal(walk.position));
+    for walk in walks {
+        ends[walk.id as usize] = walk.position;
     }
+    unfinished.extend(set_bits(mask).map(|index| walks[index]));
 }
 
 /// A bit for each of up to 64 `walks` that satisfies `predicate`, which is too erratic to branch

@@ -306,7 +306,9 @@ impl Predictor {
         self.add_trees(block, &block.all_rows(), 0..self.n_trees(), scores);
 
         if self.aggregation == Aggregation::Mean {
-            if self.n_trees() > 1 {
+            if let [divisor] = self.divisors[..] {
+                scores.iter_mut().for_each(|sum| *sum /= divisor);
+            } else if self.n_trees() > 1 {
                 for sums in scores.chunks_exact_mut(self.width) {
                     sums.iter_mut().zip(&self.divisors).for_each(|(sum, divisor)| *sum /= divisor);
                 }
@@ -330,9 +332,15 @@ impl Predictor {
         sums: &mut [f64],
     ) {
         let width = self.width;
-        block.traverse(rows, trees, SharedRows::Divide, |Arrival { row, tree, leaf, fraction }| {
-            self.packed.add_leaf(tree, leaf, fraction, &mut sums[row * width..]);
-        });
+        block.traverse(
+            rows,
+            trees,
+            SharedRows::Divide,
+            #[inline(always)]
+            |Arrival { row, tree, leaf, fraction }| {
+                self.packed.add_leaf(tree, leaf, fraction, &mut sums[row * width..]);
+            },
+        );
     }
 
     /// The scanner and the cycles that it takes for a row of `x`, if walks would take more.
