@@ -222,17 +222,18 @@ impl<'a> LinearTerms<'a> {
         let width = self.of_zero_row.len();
         let values = x.values(rows.clone());
         let has_missing = values.iter().fold(false, |any, value| any | value.f64().is_nan());
-        sums.resize(width, 0.0);
+        sums.resize(width.max(SHORT_WIDTH), 0.0);
         for (i, out) in rows.zip(out.chunks_exact_mut(n_classes)) {
             let row = x.row(i);
             if width <= SHORT_WIDTH {
                 let mut short = [0.0; SHORT_WIDTH];
                 self.add_occurrences(row, &mut short);
-                sums.iter_mut().zip(short).for_each(|(sum, short)| *sum = short);
+                sums[..SHORT_WIDTH].copy_from_slice(&short);
             } else {
                 sums.fill(0.0);
                 self.add_occurrences(row, sums);
             }
+            let sums = &mut sums[..width];
             sums.iter_mut().zip(&self.of_zero_row).for_each(|(sum, term)| *sum += term);
             if has_missing {
                 row.for_each(|feature, value| {

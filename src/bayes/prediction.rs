@@ -6,6 +6,7 @@ use std::ops::Range;
 use crate::error::require_size;
 use crate::optim::softmax::softmax_in_place;
 use crate::parallel::{chunks, rows_per_task};
+use crate::simd::specialize_short_len;
 use crate::simd::vector::argmax;
 use crate::{Context, Data, Error, Matrix, MatrixView, Result, memory};
 
@@ -31,7 +32,13 @@ pub(super) fn joint_from_likelihoods<S: Default>(
     let tasks = chunks(n_rows, task_rows).zip(joint.chunks_mut(task_rows));
     ctx.for_work(n_rows * row_work).for_each_with(tasks, S::default, |scratch, (rows, out)| {
         x.check_rows_allowing_nan(rows.clone())?;
-        out.chunks_exact_mut(n_classes).for_each(|row| row.copy_from_slice(log_priors));
+        specialize_short_len(
+            n_classes,
+            #[inline(always)]
+            |len| {
+                out.chunks_exact_mut(len).for_each(|row| row.copy_from_slice(&log_priors[..len]));
+            },
+        );
         add_log_likelihoods(scratch, rows, out);
 
         // -∞ is a probability of zero, and no error.

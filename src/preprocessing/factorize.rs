@@ -43,6 +43,11 @@ type Codes<K> = HashMap<K, u32, foldhash::fast::RandomState>;
 pub trait FixedCells: Sync {
     /// The bytes of the cell in a row.
     fn cell(&self, row: usize) -> &[u8];
+
+    /// The bytes of all cells, if they lie end to end.
+    fn contiguous(&self) -> Option<&[u8]> {
+        None
+    }
 }
 
 /// The dictionary encoding of a column.
@@ -174,10 +179,16 @@ fn memo_slot(word: u64) -> usize {
 /// Reads cells of `SIZE` bytes as integers, from the row `first` on.
 #[inline(always)]
 fn read_words<const SIZE: usize>(column: &impl FixedCells, first: usize, words: &mut [u64]) {
-    for (row, word) in (first..).zip(words) {
+    let as_word = |cell: &[u8]| {
         let mut bytes = [0; 8];
-        bytes[..SIZE].copy_from_slice(&column.cell(row)[..SIZE]);
-        *word = u64::from_le_bytes(bytes);
+        bytes[..SIZE].copy_from_slice(&cell[..SIZE]);
+        u64::from_le_bytes(bytes)
+    };
+    if let Some(all) = column.contiguous() {
+        let cells = all[first * SIZE..].chunks_exact(SIZE);
+        words.iter_mut().zip(cells).for_each(|(word, cell)| *word = as_word(cell));
+    } else {
+        words.iter_mut().zip(first..).for_each(|(word, row)| *word = as_word(column.cell(row)));
     }
 }
 

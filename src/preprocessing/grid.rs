@@ -95,6 +95,7 @@ fn read_across<S: Simd, T: Float>(
 
 /// As [`read_across`], for the `values` of `N` rows.
 #[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "with one length for all, the loop is vectorised")]
 fn interleave<T: Float, const N: usize>(values: &[T], columns: Range<usize>, tile: &mut [f64]) {
     let (tile, _) = tile.as_chunks_mut::<N>();
     let len = tile.len();

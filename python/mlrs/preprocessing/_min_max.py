@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from copy import deepcopy
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
@@ -37,9 +38,11 @@ class _Batch(NamedTuple):
     max: Array
     n_rows: int
 
-    def merged(self, other: _Batch) -> _Batch:
-        n_rows = self.n_rows + other.n_rows
-        return _Batch(np.fmin(self.min, other.min), np.fmax(self.max, other.max), n_rows)
+    def absorb(self, earlier: _Batch) -> _Batch:
+        """The statistics of these rows and of `earlier` ones, which overwrite these."""
+        np.fmin(self.min, earlier.min, out=self.min)
+        np.fmax(self.max, earlier.max, out=self.max)
+        return self._replace(n_rows=self.n_rows + earlier.n_rows)
 
 
 class _MinMaxFit(StatisticsFit["MinMaxScaler"]):
@@ -51,7 +54,7 @@ class _MinMaxFit(StatisticsFit["MinMaxScaler"]):
         return self.model._summarize(X, reset=False)
 
     def merge(self, first: _Batch, second: _Batch) -> _Batch:
-        return first.merged(second)
+        return deepcopy(second).absorb(first)
 
     def finish(self, statistics: _Batch) -> None:
         self.model._adopt(statistics)
@@ -164,7 +167,7 @@ class MinMaxScaler(Scaler):
         is_first = not hasattr(self, "n_samples_seen_")
         batch = self._summarize(X, reset=is_first)
         if not is_first:
-            batch = batch.merged(_Batch(self.data_min_, self.data_max_, self.n_samples_seen_))
+            batch = batch.absorb(_Batch(self.data_min_, self.data_max_, self.n_samples_seen_))
         return self._adopt(batch)
 
     def transform(self, X: Table) -> Table:
@@ -215,7 +218,8 @@ class MinMaxScaler(Scaler):
         low, high = map(float, self.feature_range)
         scale = _core.preprocessing.range_factors(batch.min, batch.max, high - low)
         self.scale_ = scale
-        self.min_ = low - batch.min * scale
+        intercepts = batch.min * scale
+        self.min_ = np.subtract(low, intercepts, out=intercepts)
         self.data_min_ = batch.min
         self.data_max_ = batch.max
         self.data_range_ = batch.max - batch.min

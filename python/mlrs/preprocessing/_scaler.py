@@ -120,7 +120,9 @@ class Scaler(ColumnStep):
     def _inverse_transform(self, X: Table, copy: bool) -> Table:
         """As in scikit-learn, names are not checked, and a scaler of one column takes any width."""
         self._check_fitted("scale_")
-        columns = Selection(verbatim.open_cells(X, names.fitted(self)))
+        # An array has no use for the names, and listing them takes as long as scaling a row.
+        expected = None if isinstance(X, np.ndarray) else names.fitted(self)
+        columns = Selection(verbatim.open_cells(X, expected))
         if columns.is_sparse:
             return self._map_sparse(columns.matrix, is_inverse=True, copy=copy).output()
         width = columns.shape[1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from copy import copy as shallow_copy
+from copy import deepcopy
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -43,7 +44,7 @@ class _StandardFit(StatisticsFit["StandardScaler"]):
         return self.model._summarize(X, sample_weight, reset=False)
 
     def merge(self, first: _Batch, second: _Batch) -> _Batch:
-        return second._replace(moments=second.moments.copy()).absorb(first)
+        return deepcopy(second).absorb(first)
 
     def finish(self, statistics: _Batch) -> None:
         self.model._adopt(statistics)

@@ -7,7 +7,7 @@
 use super::column::ColumnMoments;
 use crate::data::Weights;
 use crate::float::two_sum;
-use crate::simd::{prefetch_all, vectorized};
+use crate::simd::{prefetch_all, prefetch_line, vectorized};
 use crate::{CsrView, Float, MatrixView, Result, memory};
 
 /// A pass is repeated if the sum of squares is this many times the squared deviations, which would
@@ -24,6 +24,9 @@ const GROUP_ROWS: usize = 4;
 /// The columns between two requests for memory. The value is a heuristic: enough for a few turns of
 /// the vector loop, and few enough that the requests do not stall it.
 const STRIP_COLUMNS: usize = 128;
+
+/// The sums of this many columns fill a second-level cache of 1 MiB.
+const MAX_CACHED_COLUMNS: usize = 1 << 15;
 
 /// A column's shift, weight, sum and sum of squares.
 type Sums = [f64; 4];
@@ -72,6 +75,9 @@ impl<const SKIPS_NAN: bool> ShiftedSums<SKIPS_NAN> {
         columns.fill([f64::NAN, 0.0, 0.0, 0.0]);
         for pass in 1..=MAX_PASSES {
             for i in rows() {
+                if x.n_cols() > MAX_CACHED_COLUMNS && i + 1 < x.n_rows() {
+                    x.row(i + 1).0.iter().for_each(|&j| prefetch_line(&columns[j as usize]));
+                }
                 let (indices, values) = x.row(i);
                 for (&j, value) in indices.iter().zip(values) {
                     let column = &mut columns[j as usize];

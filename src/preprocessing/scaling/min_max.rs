@@ -60,12 +60,20 @@ impl Extrema {
             for (lows, highs) in partials {
                 vectorized!(_simd => widen(min, max, &lows, &highs));
             }
-            for (min, max) in min.iter_mut().zip(max).filter(|(min, max)| **min > **max) {
-                [*min, *max] = [f64::NAN; 2];
-            }
+            vectorized!(_simd => mark_empty(min, max));
             Ok(())
         })?;
         Ok(Self { min, max })
+    }
+}
+
+/// Makes NaN of the ends that no value has widened.
+#[inline(always)]
+fn mark_empty(min: &mut [f64], max: &mut [f64]) {
+    for (min, max) in min.iter_mut().zip(max) {
+        let is_empty = *min > *max;
+        *min = if is_empty { f64::NAN } else { *min };
+        *max = if is_empty { f64::NAN } else { *max };
     }
 }
 

@@ -18,6 +18,10 @@ impl FixedCells for Bytes<'_> {
     fn cell(&self, row: usize) -> &[u8] {
         self.0.row(row).to_slice().unwrap_or_default()
     }
+
+    fn contiguous(&self) -> Option<&[u8]> {
+        self.0.to_slice()
+    }
 }
 
 /// An [`encoding::Factorization`] on its way to Python.
