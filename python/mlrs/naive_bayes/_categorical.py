@@ -271,7 +271,8 @@ class CategoricalNB(CategoryModel):
                 f"'min_categories' should have shape ({self.n_features_in_},) when an array-like "
                 f"is provided. Got {minimum.shape} instead."
             )
-        return np.full(self.n_features_in_, minimum).tolist()
+        counts: list[int] = np.full(self.n_features_in_, minimum).tolist()
+        return counts
 
     def _update_parameters(self) -> None:
         columns = zip(self._statistics.categories, self._min_categories(), strict=True)
