@@ -306,9 +306,11 @@ impl Dual {
     /// variable is free, it is the middle of the range that the KKT conditions allow.
     pub fn intercept_of(&self, group: usize) -> f64 {
         let free = self.members(group).filter(|&i| self.is_free(i));
-        let n_free = free.clone().count();
+        let values = free.map(|i| self.kkt_bounds_of(i).lower);
+        let (sum, n_free) =
+            values.fold((0.0, 0u32), |(sum, count), value| (sum + value, count + 1));
         if n_free > 0 {
-            return free.map(|i| self.kkt_bounds_of(i).lower).sum::<f64>() / n_free as f64;
+            return sum / f64::from(n_free);
         }
 
         let KktBounds { lower, upper } = self.kkt_bounds_in(group, 0..self.len());

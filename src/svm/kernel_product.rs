@@ -138,16 +138,21 @@ fn subtract_stored(
     residuals: &mut [f64],
     ctx: Context,
 ) -> Result<()> {
+    let subtract = |rows: &RowSelection, residuals: &mut [f64]| {
+        for (&j, &coefficient) in columns.iter().zip(coefficients) {
+            typed!(table, x => subtract_at(x.row(j as usize).values(), rows, coefficient, residuals));
+        }
+        Ok(())
+    };
+    // In a tiny problem, starting a loop would take longer than the product.
+    if rows.len() <= MIN_STORED_TASK_ROWS {
+        return subtract(rows, residuals);
+    }
+
     let ctx = ctx.for_work(GATHER_WORK * rows.len() * columns.len());
     let task_size = rows_per_task(GATHER_WORK * columns.len()).max(MIN_STORED_TASK_ROWS);
     let tasks = chunks(rows.len(), task_size).zip(residuals.chunks_mut(task_size));
-    ctx.for_each(tasks, |(range, residuals)| {
-        let rows = rows.slice(range);
-        for (&j, &coefficient) in columns.iter().zip(coefficients) {
-            typed!(table, x => subtract_at(x.row(j as usize).values(), &rows, coefficient, residuals));
-        }
-        Ok(())
-    })
+    ctx.for_each(tasks, |(range, residuals)| subtract(&rows.slice(range), residuals))
 }
 
 fn subtract_at<T: Float>(values: &[T], rows: &RowSelection, factor: f64, residuals: &mut [f64]) {

@@ -217,15 +217,17 @@ impl NuProblem<'_> {
     /// Makes β feasible. In each group, it fills the variables that their targets pull on hardest.
     fn start(&mut self) -> Result<()> {
         let dual = &mut self.dual;
+        let mut members = memory::with_capacity(dual.len())?;
         for (group, sign) in [1.0, -1.0].into_iter().enumerate() {
-            let mut members = memory::collect(dual.members(group))?;
+            members.clear();
+            members.extend(dual.members(group));
             let pull = |i: usize| sign * dual.residual[i];
             members.sort_unstable_by(|&i, &j| pull(j).total_cmp(&pull(i)).then(i.cmp(&j)));
 
             // A rounding error must not make a free variable, which would fix the intercept.
             let slack = members.len() as f64 * f64::EPSILON * self.total;
             let mut left = self.total;
-            for i in members {
+            for &i in &members {
                 let bound = dual.high[i] - dual.low[i];
                 let size = if bound <= left + slack { bound } else { left };
                 dual.beta[i] = sign * size;

@@ -70,14 +70,17 @@ pub(super) fn fill(
 fn gather<T: Float>(table: Rows<T>, rows: &[u32], kernel: &mut [f64], ctx: Context) -> Result<()> {
     let ctx = ctx.for_work(GATHER_WORK * kernel.len());
     let stride = kernel.len() / rows.len();
-    let task_size = rows.len().div_ceil(ctx.threads());
-    let tasks = rows.chunks(task_size).zip(kernel.chunks_mut(task_size * stride));
-    ctx.for_each(tasks, |(own_rows, kernel)| {
+    let copy = |(own_rows, kernel): (&[u32], &mut [f64])| {
         for (&row, out) in own_rows.iter().zip(kernel.chunks_exact_mut(stride)) {
             let values = table.row(row as usize).values();
             out.iter_mut().zip(rows).for_each(|(out, &j)| *out = values[j as usize].f64());
             out[rows.len()..].fill(0.0);
         }
         check_overflow("A kernel value", kernel)
-    })
+    };
+    if ctx.threads() == 1 {
+        return copy((rows, kernel));
+    }
+    let task_size = rows.len().div_ceil(ctx.threads());
+    ctx.for_each(rows.chunks(task_size).zip(kernel.chunks_mut(task_size * stride)), copy)
 }
