@@ -6,6 +6,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use bytemuck::Zeroable;
+
 use crate::parallel::rows_per_task;
 use crate::spatial::nearest::{Collector, Neighbor, Searcher};
 use crate::{Context, Data, Result, memory};
@@ -28,11 +30,11 @@ const ADVICE: &str = "Use a smaller radius, or fewer queries at a time.";
 
 /// The neighbours within a radius of each query, laid out as SciPy's CSR matrices are.
 #[derive(Debug, Clone, PartialEq)]
-pub struct RadiusGraph {
+pub struct RadiusGraph<I = i64> {
     /// Query `i` has the entries `indptr[i]..indptr[i + 1]`.
     pub indptr: Vec<i64>,
     /// The row of each entry.
-    pub indices: Vec<i64>,
+    pub indices: Vec<I>,
     /// The distance of each entry.
     pub distances: Vec<f64>,
 }
@@ -46,12 +48,12 @@ struct Neighborhood {
 }
 
 /// One query's part of a graph.
-struct Entries<'a> {
-    indices: &'a mut [i64],
+struct Entries<'a, I> {
+    indices: &'a mut [I],
     distances: &'a mut [f64],
 }
 
-impl<'a> Entries<'a> {
+impl<I: From<i32>> Entries<'_, I> {
     fn split_off_first(&mut self, len: usize) -> Self {
         Self {
             indices: self.indices.split_off_mut(..len).unwrap_or_default(),
@@ -62,20 +64,21 @@ impl<'a> Entries<'a> {
     fn write(&mut self, neighbors: &[Neighbor]) {
         let outputs = self.indices.iter_mut().zip(self.distances.iter_mut());
         for ((index, distance), neighbor) in outputs.zip(neighbors) {
-            *index = neighbor.row.into();
+            // The number of rows was checked to fit in 31 bits.
+            *index = (neighbor.row as i32).into();
             *distance = neighbor.distance;
         }
     }
 }
 
 /// The rows within the radius of each query. `searcher` must have been built from `x`.
-pub(crate) fn graph(
+pub(crate) fn graph<I: From<i32> + Zeroable + Send>(
     searcher: &Searcher,
     x: Data,
     queries: Option<Data>,
     radii: &[f64],
     ctx: Context,
-) -> Result<RadiusGraph> {
+) -> Result<RadiusGraph<I>> {
     let n_held = AtomicUsize::new(0);
     let neighborhoods = searcher.map_within(x, queries, radii, true, ctx, |collector| {
         let count = collector.count();
@@ -94,7 +97,11 @@ pub(crate) fn graph(
         indptr[query + 1] = indptr[query] + neighborhood.count as i64;
     }
     let n_entries = indptr[n_queries] as usize;
-    memory::ensure_room(size_of::<(i64, f64)>() as f64 * n_entries as f64, "The result", ADVICE)?;
+    memory::ensure_room(
+        (size_of::<I>() + size_of::<f64>()) as f64 * n_entries as f64,
+        "The result",
+        ADVICE,
+    )?;
     let mut indices = memory::matrix_of_zeros(n_entries, 1, "The result", ADVICE)?;
     let mut distances = memory::matrix_of_zeros(n_entries, 1, "The result", ADVICE)?;
 
@@ -114,7 +121,8 @@ pub(crate) fn graph(
         let mut rest = Entries { indices: &mut indices, distances: &mut distances };
         let outputs =
             memory::collect(neighborhoods.into_iter().map(|Neighborhood { count, held }| {
-                Some(rest.split_off_first(count)).filter(|_| held.is_none())
+                let entries = rest.split_off_first(count);
+                held.is_none().then_some(entries)
             }))?;
         searcher.for_some_within(x, queries, radii, outputs, ctx, |collector, entries| {
             collector.finish().map(|neighbors| entries.write(neighbors))

@@ -93,6 +93,7 @@ pub(crate) fn search(
             if !needs_distances {
                 let mut indices = memory::collect(collector.rows().map(i64::from))?;
                 if matches!(targets, Targets::Values(_)) {
+                    // A tree finds equal rows in long ordered runs, which a stable sort only merges.
                     memory::ensure_room_to_sort(&indices)?;
                     indices.sort();
                 }

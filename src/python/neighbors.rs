@@ -23,8 +23,25 @@ struct Neighbors {
 #[derive(IntoPyObject)]
 struct RadiusGraph {
     distances: Array<f64>,
-    indices: Array<i64>,
+    indices: Indices,
     indptr: Array<i64>,
+}
+
+/// Indices of the width that NumPy uses, or of the width to which SciPy would copy them.
+#[derive(IntoPyObject)]
+enum Indices {
+    Wide(Array<i64>),
+    Narrow(Array<i32>),
+}
+
+impl RadiusGraph {
+    fn new<I>(graph: radius::RadiusGraph<I>, indices: fn(Array<I>) -> Indices) -> Self {
+        Self {
+            distances: Array(graph.distances),
+            indices: indices(Array(graph.indices)),
+            indptr: Array(graph.indptr),
+        }
+    }
 }
 
 /// [`Targets`] whose arrays are NumPy's: labels and their number of classes, or values.
@@ -136,16 +153,18 @@ impl NeighborIndex {
         x: NumpyData,
         queries: Option<NumpyData>,
         radii: NumpyVector<f64>,
+        is_narrow: bool,
         runner: Runner,
     ) -> PyResult<RadiusGraph> {
         let x = x.data()?;
         let queries = optional_data(&queries)?;
         let radii = values(&radii)?;
-        let graph = runner.run(py, |ctx| radius::graph(&self.0, x, queries, radii, ctx))?;
-        Ok(RadiusGraph {
-            distances: Array(graph.distances),
-            indices: Array(graph.indices),
-            indptr: Array(graph.indptr),
+        runner.run(py, |ctx| {
+            Ok(if is_narrow {
+                RadiusGraph::new(radius::graph(&self.0, x, queries, radii, ctx)?, Indices::Narrow)
+            } else {
+                RadiusGraph::new(radius::graph(&self.0, x, queries, radii, ctx)?, Indices::Wide)
+            })
         })
     }
 

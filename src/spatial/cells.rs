@@ -435,7 +435,17 @@ impl<'a> Probe<'a> {
     /// Whether the candidate in `lane` is within the limit of `query`.
     #[inline(always)]
     pub fn is_within(&self, query: usize, lane: usize) -> bool {
-        self.is_exact() || self.reduced(query, lane) <= self.limits[query]
+        let limit = self.limits[query];
+        if let Layout::Runs(_, Source::Inverted(index)) = &self.cells.layout {
+            return self.inverted.is_within(
+                index,
+                self.cells.x,
+                query,
+                self.other.start + lane,
+                limit,
+            );
+        }
+        self.is_exact() || self.reduced(query, lane) <= limit
     }
 
     /// The reduced distance from `query` to its candidate in `lane`. The cells may not be a tree's,

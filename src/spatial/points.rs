@@ -129,8 +129,6 @@ pub(super) fn sum_over_differences<T: Float>(
     };
     let a = &a[..a_columns.len()];
     let b = &b[..b_columns.len()];
-    let kept =
-        |value: f64, keeps: bool| f64::from_bits(value.to_bits() & u64::from(keeps).wrapping_neg());
 
     let mut sum = 0.0;
     let (mut i, mut j) = (0, 0);
@@ -143,7 +141,10 @@ pub(super) fn sum_over_differences<T: Float>(
         let takes_b = b_column <= a_column;
         a_column = select_unpredictable(takes_a, column_at(a_columns, i + 1), a_column);
         b_column = select_unpredictable(takes_b, column_at(b_columns, j + 1), b_column);
-        sum += term(kept(a[i], takes_a) - kept(b[j].f64() * factor, takes_b));
+        // The compiler would turn any other choice between these into an unpredictable branch.
+        let scaled = b[j].f64() * factor;
+        let differences = [0.0, a[i], scaled, a[i] - scaled];
+        sum += term(differences[usize::from(takes_a) + 2 * usize::from(takes_b)]);
         i += usize::from(takes_a);
         j += usize::from(takes_b);
     }

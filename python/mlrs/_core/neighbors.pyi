@@ -56,7 +56,7 @@ class NeighborIndex:
         self, x: CoreTable, queries: CoreTable | None, k: int, runner: Runner
     ) -> Neighbors: ...
     def within(
-        self, x: CoreTable, queries: CoreTable | None, radii: Array, runner: Runner
+        self, x: CoreTable, queries: CoreTable | None, radii: Array, is_narrow: bool, runner: Runner
     ) -> RadiusGraph: ...
     def count_within(
         self, x: CoreTable, queries: CoreTable | None, radii: Array, runner: Runner

@@ -283,8 +283,9 @@ class RadiusNeighborsModel(NeighborModel):
             A CSR matrix with an entry for each neighbour of each query, nearest first.
         """
         _check_mode(mode)
-        return self._as_csr(self._within(X, radius), mode)
+        return self._as_csr(self._within(X, radius, is_narrow=True), mode)
 
-    def _within(self, X: Table, radius: Any) -> RadiusGraph:
+    def _within(self, X: Table, radius: Any, *, is_narrow: bool = False) -> RadiusGraph:
         queries = self._queries(X)
-        return self._search.within(queries, self.radius if radius is None else radius, self.n_jobs)
+        radius = self.radius if radius is None else radius
+        return self._search.within(queries, radius, self.n_jobs, is_narrow=is_narrow)

@@ -115,8 +115,12 @@ class Search:
     def nearest(self, queries: Table, k: int, n_jobs: int | None = None) -> Neighbors:
         return self.index.nearest(*self._operands(queries), k, runner(n_jobs))
 
-    def within(self, queries: Table, radius: Any, n_jobs: int | None = None) -> RadiusGraph:
-        return self.index.within(*self._operands(queries), _radii(radius), runner(n_jobs))
+    def within(
+        self, queries: Table, radius: Any, n_jobs: int | None = None, *, is_narrow: bool = False
+    ) -> RadiusGraph:
+        """The graph's indices are int64, or int32 if it `is_narrow`."""
+        operands = self._operands(queries)
+        return self.index.within(*operands, _radii(radius), is_narrow, runner(n_jobs))
 
     def count_within(self, queries: Table, radius: Any) -> Array:
         return self.index.count_within(*self._operands(queries), _radii(radius), runner())

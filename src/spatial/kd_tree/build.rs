@@ -228,6 +228,16 @@ mod tests {
     }
 
     #[test]
+    fn a_few_equal_values_stay_in_one_leaf() {
+        let x = Matrix::from_fn(1500, 1, |i, _| (i % 500) as f64);
+        let tree = KdTree::new(x.view(), Context::default()).unwrap();
+        for leaf in tree.leaves().unwrap() {
+            let rows = &tree.rows()[tree.positions(leaf)];
+            assert!(rows.iter().all(|row| rows.contains(&(row % 500))));
+        }
+    }
+
+    #[test]
     fn identical_rows_leave_the_tree_balanced() {
         let n = 8293;
         let x = Matrix::from_fn(n, 1, |_, _| 1.0_f32);

@@ -268,30 +268,7 @@ impl KdTree {
     ) {
         let values = self.coordinates.values();
         let stride = self.coordinates.n_cols();
-        let mut first = positions.start;
-        // Two vectors of points share one loop over the dimensions.
-        while weighted.metric.is_sum_of_squares() && first + WIDTH < positions.end {
-            let zero = f64x8::splat(simd, 0.0);
-            let mut sums = [zero; 2];
-            for (dim, &coordinate) in point.iter().enumerate() {
-                let start = dim * stride + first;
-                for (sum, values) in
-                    sums.iter_mut().zip(values[start..start + 2 * WIDTH].chunks(WIDTH))
-                {
-                    *sum = SquaredDifference::add(
-                        *sum,
-                        f64x8::from_slice(simd, values) - coordinate,
-                        zero,
-                    );
-                }
-            }
-            for reduced in sums {
-                show_points(first..positions.end, reduced, visitor);
-                first += WIDTH;
-            }
-        }
-
-        for first in (first..positions.end).step_by(WIDTH) {
+        for first in positions.clone().step_by(WIDTH) {
             let reduced = reduced_distances(
                 simd,
                 weighted,
@@ -302,17 +279,11 @@ impl KdTree {
                     f64x8::from_slice(simd, &values[start..start + WIDTH]) - point[dim]
                 },
             );
-            show_points(first..positions.end, reduced, visitor);
+            let in_leaf = (1 << WIDTH.min(positions.end - first)) - 1;
+            let within = reduced.simd_le(visitor.limit()).to_bitmask() & in_leaf;
+            visitor.visit_points(first, reduced, within);
         }
     }
-}
-
-/// Shows `visitor` the `reduced` distances to the first eight of `positions`, or to all if fewer.
-#[inline(always)]
-fn show_points<S: Simd>(positions: Range<usize>, reduced: f64x8<S>, visitor: &mut impl Visitor) {
-    let in_leaf = (1 << WIDTH.min(positions.end - positions.start)) - 1;
-    let within = reduced.simd_le(visitor.limit()).to_bitmask() & in_leaf;
-    visitor.visit_points(positions.start, reduced, within);
 }
 
 /// Eight reduced distances, from their `differences` in each dimension. The steps are those of

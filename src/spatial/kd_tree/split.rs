@@ -2,8 +2,9 @@
 //!
 //! A node's seven binary splits are chosen on a sample of its rows: each divides its part at a
 //! quantile of the dimension in which that part is most spread out. One pass then partitions all
-//! the node's rows among its children. Ties are split by row number, so no number of duplicates can
-//! unbalance the tree.
+//! the node's rows among its children. A split moves a little to keep equal values together,
+//! which leaves a gap between the boxes. Longer runs of ties are split by row number, so no number of
+//! duplicates can unbalance the tree.
 
 use std::hint::select_unpredictable;
 
@@ -20,6 +21,10 @@ const MAX_SAMPLE_SIZE: usize = 1024;
 
 /// The most rows on which the spread of a dimension is estimated, a heuristic of the same kind.
 const MAX_SPREAD_SAMPLE: usize = 32;
+
+/// To keep equal values together, a split may move by half of its smaller side. On a table of small
+/// integers that took 30% off a build and search, and four fifths took little more.
+const MAX_SHIFT_ONE_IN: usize = 2;
 
 /// The rows that one parallel task routes to the children.
 const ROWS_PER_TASK: usize = 8192;
@@ -183,10 +188,25 @@ fn choose_splits<T: Float>(
     }
 
     let n_left_parts = n_parts / 2;
-    let n_left = sample.len() * n_left_parts / n_parts;
+    let mut n_left = sample.len() * n_left_parts / n_parts;
     let order =
         |a: &SampledRow, b: &SampledRow| a.value.total_cmp(&b.value).then(a.row.cmp(&b.row));
-    let (_, &mut SampledRow { value, row }, _) = sample.select_nth_unstable_by(n_left, order);
+    let (_, &mut SampledRow { value, mut row }, _) = sample.select_nth_unstable_by(n_left, order);
+
+    // A row of 0 sends all the ties right, and the greatest sends them all left.
+    let n_tied_left = sample[..n_left].iter().filter(|sampled| sampled.value == value).count();
+    let n_tied_right = sample[n_left..].iter().filter(|sampled| sampled.value == value).count();
+    let max_shift = n_left / MAX_SHIFT_ONE_IN;
+    if n_tied_left <= n_tied_right.min(max_shift) {
+        n_left -= n_tied_left;
+        row = 0;
+    } else if n_tied_right <= max_shift {
+        n_left += n_tied_right;
+        row = u32::MAX;
+    }
+    if n_tied_left > 0 {
+        sample.select_nth_unstable_by(n_left, order);
+    }
     splits[slot] = Split { dim, threshold: value, below_threshold: value.next_down(), row };
 
     let (left, right) = sample.split_at_mut(n_left);

@@ -10,7 +10,7 @@ use fearless_simd::f64x8;
 
 use super::neighbor::{self, Neighbor, insert_in_order};
 use crate::error::check_overflow;
-use crate::simd::{Simd, SimdBase, SimdMask, for_each_bit, set_bits};
+use crate::simd::{Simd, SimdBase, SimdMask, for_each_bit};
 use crate::{Metric, Result, memory};
 
 /// Up to this many neighbours are kept sorted, and more in a heap. It is a heuristic: insertion
@@ -145,18 +145,19 @@ impl Collector {
     /// Considers the `rows` in the `lanes` of a vector of `reduced` distances.
     #[inline(always)]
     pub(super) fn offer_lanes<S: Simd>(&mut self, reduced: f64x8<S>, rows: &[u32], lanes: u64) {
-        let mut undecided = lanes;
-        let is_excluded = |row: &u32| self.request.excluded_row == Some(*row);
-        if self.is_for_radius() && !rows.iter().take(f64x8::<S>::LEN).any(is_excluded) {
-            let accepted = lanes & reduced.simd_lt(self.safe_limit()).to_bitmask();
-            let reduced = reduced.to_array();
-            let neighbor = |lane: usize| Neighbor { distance: reduced[lane], row: rows[lane] };
-            memory::or_unwind(memory::reserve(&mut self.neighbors, reduced.len()));
-            self.neighbors.extend(set_bits(accepted).map(neighbor));
-            undecided &= !accepted;
+        // Most vectors of a large neighbourhood are wholly within the radius.
+        if self.is_for_radius()
+            && (lanes & reduced.simd_lt(self.safe_limit()).to_bitmask()) == u64::from(u8::MAX)
+            && let Some(rows) = rows.first_chunk::<8>()
+            && self.request.excluded_row.is_none_or(|row| !rows.contains(&row))
+        {
+            let neighbors: [_; 8] =
+                std::array::from_fn(|lane| Neighbor { distance: reduced[lane], row: rows[lane] });
+            memory::or_unwind(memory::reserve(&mut self.neighbors, neighbors.len()));
+            return self.neighbors.extend_from_slice(&neighbors);
         }
         for_each_bit(
-            undecided,
+            lanes,
             #[inline(always)]
             |lane| self.offer(reduced[lane], rows[lane]),
         );
@@ -264,14 +265,14 @@ impl Collector {
         self.checked(self.neighbors.last().map_or(0.0, |neighbor| neighbor.distance))
     }
 
-    /// Gives the neighbours of a search by radius their distances. A run of ties is converted once.
+    /// Gives the neighbours of a search by radius their distances.
     fn convert_from_reduced(&mut self) {
         if !self.is_for_radius() {
             return;
         }
-        for ties in self.neighbors.chunk_by_mut(|a, b| a.distance == b.distance) {
-            let distance = self.metric.distance_from_reduced(ties[0].distance, self.n_features);
-            ties.iter_mut().for_each(|neighbor| neighbor.distance = distance.abs());
+        for neighbor in &mut self.neighbors {
+            neighbor.distance =
+                self.metric.distance_from_reduced(neighbor.distance, self.n_features).abs();
         }
     }
 

@@ -256,6 +256,21 @@ impl InvertedIndex {
         !rejected
     }
 
+    /// Whether `row`, whose entry of the sums is `sum`, is within the reduced distance `limit` of
+    /// `query`. Only a pair within rounding of the limit costs an exact distance.
+    #[inline(always)]
+    pub(super) fn is_within(
+        &self,
+        x: Data,
+        query: Query,
+        row: usize,
+        sum: f64,
+        limit: f64,
+    ) -> bool {
+        let upper = (query.offset + self.offsets[row]) * (1.0 + self.relative_error) - sum;
+        upper < limit || self.reduced(x, query, row, sum) <= limit
+    }
+
     /// The reduced distance from `query` to `row`, whose entry of the sums is `sum`.
     #[inline(always)]
     pub(super) fn reduced(&self, x: Data, query: Query, row: usize, sum: f64) -> f64 {

@@ -94,8 +94,23 @@ impl InvertedProbe {
     /// The exact reduced distance from a query to a `row` of the last cell.
     #[inline]
     pub fn reduced(&self, index: &InvertedIndex, x: Data, query: usize, row: usize) -> f64 {
-        let sums = self.windows[self.side_of(row)].sums.values();
-        let sum = sums[query * self.width + row % WINDOW_ROWS];
-        index.reduced(x, index.query(&self.queries, query), row, sum)
+        index.reduced(x, index.query(&self.queries, query), row, self.sum(query, row))
+    }
+
+    /// Whether that distance is at most `limit`.
+    #[inline]
+    pub fn is_within(
+        &self,
+        index: &InvertedIndex,
+        x: Data,
+        query: usize,
+        row: usize,
+        limit: f64,
+    ) -> bool {
+        index.is_within(x, index.query(&self.queries, query), row, self.sum(query, row), limit)
+    }
+
+    fn sum(&self, query: usize, row: usize) -> f64 {
+        self.windows[self.side_of(row)].sums.values()[query * self.width + row % WINDOW_ROWS]
     }
 }

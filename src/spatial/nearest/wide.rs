@@ -31,6 +31,10 @@ pub(super) const TILE_QUERIES: usize = 4;
 const BLOCK_ROWS: usize = 64;
 const SLICE_BYTES: usize = SLICE_COLUMNS * size_of::<f64>();
 
+/// The rows in a tile. With narrower vectors than AVX-512's there may be only sixteen registers, and
+/// a tile has half as many.
+const TILE_ROWS: usize = 4;
+
 /// Fewer queries are not put in tiles, and each reads the rows in place. It is a heuristic: copying
 /// the rows costs about as much as reading them twice.
 const MIN_QUERIES_TO_TILE: usize = 3;
@@ -232,7 +236,8 @@ fn sums_of_terms<K: Term>(
     }
 
     let mut buffer = Aligned::default();
-    let buffer = buffer.prefix_mut((TILE_QUERIES + block.len()) * SLICE_COLUMNS);
+    let buffer =
+        buffer.prefix_mut((TILE_QUERIES + block.len().next_multiple_of(TILE_ROWS)) * SLICE_COLUMNS);
     let (query_slices, row_slices) = buffer.split_at_mut(TILE_QUERIES * SLICE_COLUMNS);
 
     for columns in chunks(rows.x.n_cols(), SLICE_COLUMNS) {
@@ -241,10 +246,18 @@ fn sums_of_terms<K: Term>(
         for (tile, sums) in chunks(table.len(), TILE_QUERIES).zip(table.chunks_mut(TILE_QUERIES)) {
             queries.load_slices(tile.clone(), columns.clone(), query_slices);
             let upcoming = std::array::from_fn(|i| queries.bytes(tile.end + i, columns.clone()));
-            vectorized!(simd => add_tile::<_, K>(simd, query_slices, row_slices, upcoming, sums));
+            vectorized!(simd => match lanes_of(simd) {
+                8.. => add_tiles::<_, K, TILE_ROWS>(simd, query_slices, row_slices, upcoming, sums),
+                _ => add_tiles::<_, K, { TILE_ROWS / 2 }>(simd, query_slices, row_slices, upcoming, sums),
+            });
         }
     }
     Ok(table)
+}
+
+#[inline(always)]
+fn lanes_of<S: Simd>(_: S) -> usize {
+    lanes::<S, f64>()
 }
 
 /// The sum of the terms `K` between a padded `query` and `factor` times a dense `row`. It has the bits
@@ -257,11 +270,11 @@ fn sum_in_place<S: Simd, K: Term, T: Float>(simd: S, query: &[f64], row: &[T], f
 
     let mut total = 0.0;
     for (query, slice) in query.chunks_exact(SLICE_COLUMNS).zip(slices.iter().chain([&last])) {
-        let [sum] = slice_sums::<S, K, 1>(
+        let [[sum]] = slice_sums::<S, K, 1, 1>(
             simd,
             query,
             #[inline(always)]
-            |first| load_f64(simd, &slice[first..]) * factor,
+            |_, first| load_f64(simd, &slice[first..]) * factor,
         );
         total += sum;
     }
@@ -269,57 +282,61 @@ fn sum_in_place<S: Simd, K: Term, T: Float>(simd: S, query: &[f64], row: &[T], f
 }
 
 /// Adds the sums of the terms `K` between the slices of a tile of queries and those of some rows. A
-/// short tile has stale slices, whose sums are dropped. The `upcoming` slices are prefetched meanwhile.
+/// short tile has stale slices, whose sums are dropped. The `upcoming` ones are prefetched meanwhile.
 #[inline(always)]
-fn add_tile<S: Simd, K: Term>(
+fn add_tiles<S: Simd, K: Term, const N_ROWS: usize>(
     simd: S,
     queries: &[f64],
     rows: &[f64],
     upcoming: [&[u8]; TILE_QUERIES],
     table: &mut [[f64; BLOCK_ROWS]],
 ) {
-    for (index, row) in rows.as_chunks::<SLICE_COLUMNS>().0.iter().enumerate() {
-        for byte in upcoming.iter().filter_map(|slice| slice.get(index * SLICE_BYTES / BLOCK_ROWS))
-        {
-            prefetch_line(byte);
-        }
-        let sums = slice_sums::<S, K, TILE_QUERIES>(
+    for (tile, rows) in rows.chunks_exact(N_ROWS * SLICE_COLUMNS).enumerate() {
+        let sums = slice_sums::<S, K, TILE_QUERIES, N_ROWS>(
             simd,
             queries,
             #[inline(always)]
-            |first| load(simd, &row[first..]),
+            |row, first| load(simd, &rows[row * SLICE_COLUMNS + first..]),
         );
-        for (totals, sum) in table.iter_mut().zip(sums) {
-            totals[index] += sum;
+        for (index, sums) in (tile * N_ROWS..).zip(sums) {
+            for (totals, sum) in table.iter_mut().zip(sums) {
+                totals[index] += sum;
+            }
+            let offset = index * SLICE_BYTES / BLOCK_ROWS;
+            upcoming.iter().filter_map(|slice| slice.get(offset)).for_each(prefetch_line);
         }
     }
 }
 
-/// The sums of the terms `K` between `N` slices of `queries` and one of a row, whose vector from a
-/// column on is `row_from` that column.
+/// The sums of the terms `K` between some slices of `queries` and of rows, by row and then by query.
+/// `row_from(row, column)` is the vector of a row that starts at a column.
 #[inline(always)]
-fn slice_sums<S: Simd, K: Term, const N: usize>(
+fn slice_sums<S: Simd, K: Term, const N_QUERIES: usize, const N_ROWS: usize>(
     simd: S,
     queries: &[f64],
-    row_from: impl Fn(usize) -> Vector<S, f64>,
-) -> [f64; N] {
-    let queries = &queries[..N * SLICE_COLUMNS];
+    row_from: impl Fn(usize, usize) -> Vector<S, f64>,
+) -> [[f64; N_QUERIES]; N_ROWS] {
+    let queries = &queries[..N_QUERIES * SLICE_COLUMNS];
     let n_lanes = lanes::<S, f64>();
-    let mut sums = [[splat(simd, 0f64); 2]; N];
-    for step in 0..SLICE_COLUMNS / (2 * n_lanes) {
-        for half in 0..2 {
-            let first = (2 * step + half) * n_lanes;
-            let values = row_from(first);
-            for (query, sums) in sums.iter_mut().enumerate() {
-                let query = load(simd, &queries[query * SLICE_COLUMNS + first..]);
-                sums[half] = K::add(sums[half], values, query);
+    let zero = splat(simd, 0f64);
+    let mut sums = [[zero; N_QUERIES]; N_ROWS];
+    for step in 0..SLICE_COLUMNS / n_lanes {
+        let first = step * n_lanes;
+        let mut values = [zero; N_ROWS];
+        for (row, values) in values.iter_mut().enumerate() {
+            *values = row_from(row, first);
+        }
+        for query in 0..N_QUERIES {
+            let point = load(simd, &queries[query * SLICE_COLUMNS + first..]);
+            for (sums, values) in sums.iter_mut().zip(values) {
+                sums[query] = K::add(sums[query], values, point);
             }
         }
     }
 
-    let mut totals = [0.0; N];
-    for (total, [low, high]) in totals.iter_mut().zip(sums) {
-        *total = (low + high).reduce_sum();
+    let mut totals = [[0.0; N_QUERIES]; N_ROWS];
+    for (total, sum) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
+        *total = sum.reduce_sum();
     }
     totals
 }
