@@ -59,7 +59,7 @@ pub(super) fn map_own_distances<R: Send>(
     };
 
     let ctx = ctx.for_work(n * x.row_cost());
-    if short::supports(x, metric) {
+    if short::supports(x, centers.n_rows(), metric) {
         return ctx.map(tasks, |rows| {
             let mut distances = vec![0.0; rows.len()];
             short::own_distances(x, rows.clone(), centers, &labels[rows.clone()], &mut distances);

@@ -14,9 +14,6 @@ use crate::parallel::chunks;
 use crate::simd::vector;
 use crate::{Context, Data, Result, memory};
 
-/// With more centres, short rows are faster through the `f32` filter. It is a heuristic.
-const MAX_CENTERS_FOR_SHORT_ROWS: usize = 12;
-
 /// Centres of up to this many values are widened to `f64` once, and not for each row. They still fit
 /// in a second-level cache.
 const MAX_WIDENED_VALUES: usize = 1 << 14;
@@ -36,8 +33,8 @@ pub(super) fn assign(
         let search = SparseSearch::new(x, centers, metric, ctx);
         return Some(search.and_then(|search| assign_sparse(problem, &search, ctx)));
     }
-    let applies = match short::supports(x, metric) {
-        true => k <= MAX_CENTERS_FOR_SHORT_ROWS,
+    let applies = match short::supports(x, k, metric) {
+        true => k <= short::MAX_CENTERS,
         false => search::uses_direct_filter(x, centers, metric),
     };
     applies.then(|| assign_dense(problem, centers, ctx))
@@ -59,7 +56,7 @@ fn assign_dense(problem: Problem, centers: Data, ctx: Context) -> Result<(Vec<u3
     let Problem { x, metric, .. } = problem;
     let k = centers.n_rows();
     let widen = || rows_as_centers(centers, &memory::collect(0..k as u32)?);
-    if short::supports(x, metric) {
+    if short::supports(x, k, metric) {
         centers.check_finite("centers", ctx)?;
         let centers = widen()?;
         return by_chunk(problem, k, ctx, &|rows, labels, distances| {

@@ -3,9 +3,11 @@
 //! A group knows its *radius*, the distance to its farthest row, so one comparison can rule out all
 //! of it. A row that goes to a new centre is dropped from its old group when that is next read.
 
-use super::MAX_CHUNK_ROWS;
 use crate::simd::{for_each_bit, for_each_where};
 use crate::{Result, memory};
+
+/// The maximum number of rows in a chunk. A draw scans one chunk, so longer ones slow it down.
+pub(super) const MAX_CHUNK_ROWS: usize = 4096;
 
 const WORD_BITS: usize = u64::BITS as usize;
 

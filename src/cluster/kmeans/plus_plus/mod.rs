@@ -12,6 +12,7 @@ mod chunk;
 mod groups;
 
 use self::chunk::{Candidates, Chunk, GainScratch, MAX_CANDIDATES};
+use self::groups::MAX_CHUNK_ROWS;
 use super::points::Points;
 use super::problem::{Problem, check_distance};
 use super::search::quantized::QuantizedRows;
@@ -20,9 +21,6 @@ use crate::parallel::{chunks, rows_per_task};
 use crate::rng::Rng;
 use crate::spatial::pairwise;
 use crate::{Context, Result, memory};
-
-/// The maximum number of rows in a chunk. A draw scans one chunk, so longer ones slow it down.
-const MAX_CHUNK_ROWS: usize = 4096;
 
 /// A guess at the number of candidates, used only to size the chunks.
 const TYPICAL_CANDIDATES: usize = 8;

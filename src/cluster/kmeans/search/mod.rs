@@ -4,7 +4,8 @@
 //! Others go through a cascade of up to three. The first is in 16-bit integers, the second in `f32`
 //! or [`direct`], and the last in `f64`. The first two are filters, for dense rows under the
 //! Euclidean metric: they bound their own error, and pass on the rows whose nearest centre that
-//! leaves *ambiguous*. So the answer is always that of the last.
+//! leaves *ambiguous*. So the answer is always that of the last. [`short`] has the bits of the last
+//! stage too, for rows and centres that are too small to be worth a filter.
 
 pub(super) mod direct;
 pub(super) mod f32_filter;

@@ -14,17 +14,24 @@ use crate::simd::{
 };
 use crate::{Data, Float, Matrix, MatrixView, Metric, Rows};
 
-/// Longer rows are faster with the lanes along their features. With eight centres, these kernels
-/// were over twice as fast at 30 features, and the lead shrinks as rows grow.
-const MAX_FEATURES: usize = 255;
+/// Rows are short if they have fewer features than the first of these, or if a few centres share the
+/// cost of transposing them. Longer ones are faster with the lanes along their features, as they
+/// were at 100 features with two centres, and at 210 with eight.
+const FEATURE_LIMIT: usize = 64;
+const MAX_FEATURES_PER_CENTER: usize = 18;
+
+/// With more centres, [`nearest`] is slower than the `f32` filter. It is a heuristic.
+pub(crate) const MAX_CENTERS: usize = 12;
 
 /// With more features, the one chain of sums in [`ShortPoints`] is slower than a tile. It is a
 /// heuristic.
 const MAX_FEATURES_OF_POINTS: usize = 8;
 
-/// Whether this method applies to the rows of `x` under `metric`.
-pub(crate) fn supports(x: Data, metric: Metric) -> bool {
-    metric == Metric::Euclidean && !x.is_sparse() && x.n_cols() <= MAX_FEATURES
+/// Whether this method applies to the rows of `x` and `k` centres under `metric`.
+pub(crate) fn supports(x: Data, k: usize, metric: Metric) -> bool {
+    let d = x.n_cols();
+    let is_short = d < FEATURE_LIMIT || (k <= MAX_CENTERS && d <= MAX_FEATURES_PER_CENTER * k);
+    metric == Metric::Euclidean && !x.is_sparse() && is_short
 }
 
 /// Writes the first of the nearest `centers` to each of some `rows`, and the squared distance to it.
@@ -154,7 +161,7 @@ pub(crate) struct ShortPoints {
 impl ShortPoints {
     /// Whether this is the faster way to measure the rows of `x` under `metric`.
     pub fn suits(x: Data, metric: Metric) -> bool {
-        supports(x, metric) && x.n_cols() <= MAX_FEATURES_OF_POINTS
+        metric == Metric::Euclidean && !x.is_sparse() && x.n_cols() <= MAX_FEATURES_OF_POINTS
     }
 
     pub fn new(points: MatrixView<f64>) -> Self {
