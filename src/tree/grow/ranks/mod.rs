@@ -3,8 +3,8 @@
 //! Ranks order the rows exactly as the values do, so nothing is lost. But they are small whole
 //! numbers, which take less cache and can be counted where values would have to be sorted. A
 //! missing value ranks last, and the rank of a category is its code. Ranking costs O(n log n) for
-//! each column, once for all the trees. Where the trees would look at only a part of a wide table, it
-//! is not ranked, and each node ranks its own samples in the features that it draws.
+//! each column, once for all the trees. Where the trees would look at only a part of a wide table,
+//! it is not ranked, and each node ranks its own samples in the features that it draws.
 //!
 //! | file | job |
 //! | --- | --- |

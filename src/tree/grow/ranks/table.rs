@@ -212,7 +212,8 @@ impl<'a> Ranks<'a> {
             return out.list_all(samples.len());
         }
         if !self.is_ranked() {
-            return typed!(self.x, x => out.rank(rows_of(samples).map(|row| x.row(row).get(feature))));
+            let rows = rows_of(samples);
+            return typed!(self.x, x => out.rank(rows.map(|row| x.row(row).get(feature))));
         }
         out.implicit = None;
         out.missing = self.columns[feature].n_values;

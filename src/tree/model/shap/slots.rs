@@ -52,7 +52,7 @@ impl Slots {
 
         let mut is_read = memory::filled(false, n_features)?;
         for node in trees.flat_map(Tree::nodes) {
-            // Whether a node is a leaf cannot be predicted, so a leaf writes too, and changes nothing.
+            // A branch on leaves would be unpredictable, so a leaf writes too, and changes nothing.
             let is_split = !node.is_leaf();
             is_read[node.stored().feature as usize * usize::from(is_split)] |= is_split;
         }
