@@ -104,7 +104,8 @@ class NeighborModel(MultiOutputMixin, Estimator):
 
     def _new_search(self, X: Table) -> Search:
         if can_wait(X, self.metric, self.algorithm):
-            self._check_rows(X[:1], reset=True)
+            # Of a plain array of numbers, a fit records only the width.
+            self._check_rows(np.empty((1, X.shape[1])), reset=True)
         else:
             X = self._check_rows(X, reset=True)
         if self.metric == "precomputed" and X.shape[0] != X.shape[1]:

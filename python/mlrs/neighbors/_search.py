@@ -43,6 +43,7 @@ def can_wait(X: Table, metric: MetricChoice, algorithm: str) -> bool:
         type(X) is np.ndarray
         and X.dtype.kind in "iu"
         and X.ndim == 2
+        and len(X) > 0
         and X.shape[1] > _MAX_FEATURES_BUILT_EARLY
         and algorithm in ("auto", "brute")
         and isinstance(metric, str)
