@@ -30,6 +30,7 @@ mod column_scores;
 mod combinations;
 mod dense;
 pub(crate) mod design;
+mod direct_scores;
 mod dots;
 pub(crate) mod givens;
 mod graded_qr;

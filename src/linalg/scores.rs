@@ -3,59 +3,18 @@
 //! X is not checked beforehand, which would take a second pass. A value that is not finite spoils
 //! the scores of its row, so the input is searched for one only when a score is not finite.
 
-use std::ops::{Range, RangeInclusive};
-
 use bytemuck::Zeroable;
 
 use super::backend::MEMORY_ADVICE;
 use super::column_scores::scores_by_column;
 use super::design::{Design, MapScores};
-use super::dots::{self, add_dots};
-use crate::data::{Number, Row, Unconverted, typed};
+use super::direct_scores;
+use crate::data::{Number, Unconverted};
 use crate::error::{require, require_size};
 use crate::parallel::chunks;
-use crate::simd::vector::{argmax, dense_dots};
-use crate::simd::{Simd, specialize_short_len, vectorized};
-use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, Rows, memory};
-
-/// The values of this many dense rows are scored in less time than it takes to lay out the weights
-/// for a kernel.
-const FEW_DENSE_ROWS: usize = 8;
-
-/// So are sparse rows that store this many values for each column. A heuristic.
-const FEW_VALUES_PER_COLUMN: usize = 2;
-
-/// Dense rows of up to this many values fill no pair of AVX-512's vectors, so a kernel of one output
-/// gains nothing by taking several together.
-const FEW_COLUMNS: usize = 15;
-
-/// So few outputs leave a tile half empty. Rows of this many values are then scored sooner by a dot
-/// product for each. Heuristics.
-const FEW_OUTPUTS: RangeInclusive<usize> = 2..=4;
-const MANY_COLUMNS: usize = 128;
-
-/// The independent sums in a sparse dot product, which hide the latency of an addition. On rows of
-/// 45 entries, four took a sixth less time than one.
-const SPARSE_SUMS: usize = 4;
-
-/// The multiply-adds in a task of direct scoring, and the most rows, whose scores then stay in the
-/// first-level cache. Heuristics.
-const DIRECT_TASK_WORK: usize = 1 << 15;
-const MAX_DIRECT_TASK_ROWS: usize = 2048;
-
-/// A kernel of several outputs pads them, and its rows, to whole tiles. So this many dense scores
-/// are found sooner one at a time. A heuristic.
-const FEW_DENSE_SCORES: usize = 128;
-
-/// Rows of at least this many columns are long enough for tiles of dot products. Those are slower
-/// than a kernel of several outputs, but save laying out its weights, so they take up to a row for
-/// every few columns, and no more than a few hundred. Heuristics.
-const LONG_ROW_COLUMNS: usize = 512;
-const COLUMNS_PER_LONG_ROW: usize = 12;
-const MAX_LONG_ROWS: usize = 256;
-
-/// The most rows in a task of such tiles. Each task reads all the weights.
-const MAX_DOTS_TASK_ROWS: usize = 64;
+use crate::simd::vector::argmax;
+use crate::simd::{specialize_short_len, vectorized};
+use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, memory};
 
 /// With this many rows for each score, a block outweighs the laying out of the weights. A heuristic.
 const BLOCK_ROWS_PER_SCORE: usize = 16;
@@ -140,25 +99,14 @@ fn predict_in_blocks<I: Number, O: Copy + Zeroable + Send>(
 ) -> Result<Matrix<O>> {
     // Each block lays out the weights again. None is so short that it would be scored directly, so
     // the bits are those of the whole table.
-    let min_rows =
-        (max_direct_dense_rows(n_scores, x.n_cols()) + 1).max(BLOCK_ROWS_PER_SCORE * n_scores);
+    let min_rows = (direct_scores::max_dense_rows(n_scores, x.n_cols()) + 1)
+        .max(BLOCK_ROWS_PER_SCORE * n_scores);
     match x.map_blocks(min_rows, out_width, predict, ctx) {
         // The error is to name a row of the table, and not one of a block.
         Err(error @ (Error::NotFinite { .. } | Error::Overflow { .. })) => {
             Data::from(x.converted(ctx)?.view()).check_finite("X", ctx).and(Err(error))
         }
         outcome => outcome,
-    }
-}
-
-/// The most dense rows that are scored with no kernel.
-fn max_direct_dense_rows(n_scores: usize, n_cols: usize) -> usize {
-    if n_scores <= 1 {
-        FEW_DENSE_ROWS
-    } else if n_cols >= LONG_ROW_COLUMNS {
-        MAX_LONG_ROWS.min(n_cols / COLUMNS_PER_LONG_ROW)
-    } else {
-        FEW_DENSE_ROWS.max(FEW_DENSE_SCORES / n_scores)
     }
 }
 
@@ -203,32 +151,10 @@ impl Design<'_> {
         x.check_size()?;
         let mut out = Matrix::for_results(x.n_rows(), out_width)?;
 
-        let k = intercepts.len();
-        let is_direct = if x.is_sparse() {
-            k == 1 || self.n_stored() <= FEW_VALUES_PER_COLUMN * x.n_cols()
-        } else {
-            x.n_rows() <= max_direct_dense_rows(k, x.n_cols())
-                || (k == 1 && x.n_cols() <= FEW_COLUMNS)
-                || (FEW_OUTPUTS.contains(&k) && x.n_cols() >= MANY_COLUMNS)
-        };
         let outcome = if intercepts.is_empty() {
             x.check_finite("X", ctx)
-        } else if is_direct {
-            let model = (coefficients, intercepts);
-            let row_work = (x.row_cost() + 1) * k;
-            let ctx = ctx.for_work(x.n_rows() * row_work);
-            let task_rows = if self.suits_tiles_of_dots(k) {
-                let thread_rows = x.n_rows().div_ceil(ctx.threads());
-                thread_rows.next_multiple_of(dots::TILE_HEIGHT).min(MAX_DOTS_TASK_ROWS)
-            } else {
-                (DIRECT_TASK_WORK / row_work).clamp(1, MAX_DIRECT_TASK_ROWS)
-            };
-            let tasks = chunks(x.n_rows(), task_rows).zip(out.chunks_mut(task_rows));
-            ctx.for_each_with(tasks, Vec::new, |scores, (rows, out)| {
-                memory::resize(scores, rows.len() * k, 0.0)?;
-                typed!(x, x => vectorized!(simd => self.score_directly(simd, x, rows, model, scores)));
-                map(scores, out)
-            })
+        } else if direct_scores::are_faster(self, intercepts.len()) {
+            direct_scores::map_scores(self, (coefficients, intercepts), &mut out, map, ctx)
         } else {
             let weights = stacked_weights(coefficients, intercepts, ctx)?;
             self.map_scores(weights.values(), out.values_mut(), map, ctx)
@@ -239,83 +165,6 @@ impl Design<'_> {
         }
         outcome.map(|()| out)
     }
-
-    /// Whether rows that are scored directly are long and several, as the outputs are.
-    fn suits_tiles_of_dots(&self, n_scores: usize) -> bool {
-        let x = self.x;
-        !x.is_sparse() && x.n_rows() > 1 && x.n_cols() >= LONG_ROW_COLUMNS && n_scores > 1
-    }
-
-    /// The scores of some `rows` by one dot product each, with the coefficients as the model stores
-    /// them.
-    #[inline(always)]
-    fn score_directly<S: Simd, T: Float>(
-        &self,
-        simd: S,
-        x: Rows<T>,
-        rows: Range<usize>,
-        (coefficients, intercepts): (MatrixView<f64>, &[f64]),
-        scores: &mut [f64],
-    ) {
-        if self.suits_tiles_of_dots(intercepts.len()) {
-            scores
-                .chunks_exact_mut(intercepts.len())
-                .for_each(|row| row.copy_from_slice(intercepts));
-            let x = MatrixView::from_prefix(x.values(rows.clone()), rows.len(), self.x.n_cols());
-            return add_dots(simd, x, self.origin, coefficients, scores);
-        }
-
-        // With a constant length of row, the compiler scores several rows in one vector.
-        if let (Rows::Dense(_), None, &[intercept]) = (x, self.origin, intercepts) {
-            return specialize_short_len(
-                coefficients.n_cols(),
-                #[inline(always)]
-                |len| {
-                    let coefficients = &coefficients.values()[..len];
-                    for (score, row) in scores.iter_mut().zip(x.values(rows).chunks_exact(len)) {
-                        *score = dense_dots(simd, [row], None, coefficients)[0] + intercept;
-                    }
-                },
-            );
-        }
-
-        for (output, (coefficients, intercept)) in coefficients.rows().zip(intercepts).enumerate() {
-            for (scores, i) in scores.chunks_exact_mut(intercepts.len()).zip(rows.clone()) {
-                let dot = match (x.row(i), self.origin) {
-                    (Row::Sparse(columns, values), None) if columns.len() >= SPARSE_SUMS => {
-                        sparse_dot(columns, values, coefficients)
-                    }
-                    (row, _) => self.feature_dot(simd, row, coefficients),
-                };
-                scores[output] = dot + intercept;
-            }
-        }
-    }
-}
-
-/// The dot product of `weights` with a sparse row of at least [`SPARSE_SUMS`] entries.
-#[inline(always)]
-fn sparse_dot<T: Float>(columns: &[u32], values: &[T], weights: &[f64]) -> f64 {
-    const MASKS: [f64; 2 * SPARSE_SUMS] = [0.0, 0.0, 0.0, 0.0, 1.0, 1.0, 1.0, 1.0];
-
-    // A loop over the entries that are left over would mispredict its end. So the sums start from
-    // the last few entries, of which a mask removes those that a whole group covers.
-    let last = columns.len() - SPARSE_SUMS;
-    let last_columns = &columns[last..][..SPARSE_SUMS];
-    let last_values = &values[last..][..SPARSE_SUMS];
-    let masks = &MASKS[1 + (columns.len() - 1) % SPARSE_SUMS..][..SPARSE_SUMS];
-    let mut sums = [0.0; SPARSE_SUMS];
-    for (lane, sum) in sums.iter_mut().enumerate() {
-        *sum = masks[lane] * last_values[lane].f64() * weights[last_columns[lane] as usize];
-    }
-
-    let (column_groups, _) = columns[..columns.len() - 1].as_chunks::<SPARSE_SUMS>();
-    for (columns, values) in column_groups.iter().zip(values.as_chunks::<SPARSE_SUMS>().0) {
-        for (lane, sum) in sums.iter_mut().enumerate() {
-            *sum += values[lane].f64() * weights[columns[lane] as usize];
-        }
-    }
-    (sums[0] + sums[1]) + (sums[2] + sums[3])
 }
 
 /// The transpose of the `coefficients`, with the `intercepts` as a last row.
@@ -392,7 +241,7 @@ mod tests {
 
     #[test]
     fn scores_of_few_and_of_many_rows_match_the_definition() {
-        for (n_rows, n_cols) in [(3, 9), (101, 9), (11, LONG_ROW_COLUMNS)] {
+        for (n_rows, n_cols) in [(3, 9), (101, 9), (11, direct_scores::LONG_ROW_COLUMNS)] {
             let weights = random_values(n_cols + 1, 2);
             let coefficients = MatrixView::from_prefix(&weights, n_cols, 2).transposed();
             let intercepts = &weights[2 * n_cols..];

@@ -1,35 +1,16 @@
 //! Bindings for the predictions of linear models.
 
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
 use crate::linalg::scores::{classes_of_unconverted, scores_of_unconverted};
 use crate::optim::softmax;
-use crate::python::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, matrix, values};
+use crate::python::convert::{Array, NumpyMatrix, NumpyVector, matrix, values};
 use crate::python::runner::Runner;
-use crate::python::unconverted::{UnconvertedArray, with_table};
+use crate::python::unconverted::{Queries, with_table};
 use crate::{Matrix, linear};
 
 /// A softmax of fewer scores than this is too brief to be worth releasing the GIL. A heuristic.
 const FEW_SCORES: usize = 1000;
-
-/// A table that is converted as it is scored, or one that needs no conversion.
-pub(super) enum Queries<'py> {
-    Ready(NumpyData<'py>),
-    Unconverted(UnconvertedArray<'py>),
-}
-
-impl<'py> FromPyObject<'_, 'py> for Queries<'py> {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        if object.is_instance_of::<PyDict>() && object.contains("stored")? {
-            object.extract().map(Self::Unconverted)
-        } else {
-            object.extract().map(Self::Ready)
-        }
-    }
-}
 
 /// X times the transpose of `coef`, plus `intercept`.
 #[pyfunction]
