@@ -11,7 +11,7 @@ use super::penalty::Penalty;
 use super::sparse_gram::{GramCache, SparseGram};
 use crate::linalg::design::MAX_HESSIAN_WIDTH;
 use crate::linalg::givens::RFactor;
-use crate::linalg::{Cholesky, UpdatableCholesky, tabulate};
+use crate::linalg::{Cholesky, UpdatableCholesky};
 use crate::simd::vector::{add_scaled, dot_product};
 use crate::{Context, CsrView, Matrix, Result, memory};
 
@@ -163,9 +163,11 @@ impl DenseHessian {
 
     /// Factorises afresh. Returns false if the system is not positive definite.
     fn factorize(&mut self, free: &[usize], penalty: Penalty, ctx: Context) -> Result<bool> {
-        let mut system = tabulate(free.len(), free.len(), |a, b| self.rows[free[a]][free[b]])?;
-        for (position, &j) in free.iter().enumerate() {
-            system.row_mut(position)[position] = self.inflated_diagonal(j, penalty);
+        let mut system = Matrix::zeros(free.len(), free.len(), "A Hessian", "Use fewer features.")?;
+        for (position, (out, &j)) in system.chunks_mut(1).zip(free).enumerate() {
+            let row = &self.rows[j];
+            out[position..].iter_mut().zip(&free[position..]).for_each(|(out, &i)| *out = row[i]);
+            out[position] = self.inflated_diagonal(j, penalty);
         }
         let Some(factor) = Cholesky::new(system, ctx)? else { return Ok(false) };
         self.factor = UpdatableCholesky::new(&factor)?;

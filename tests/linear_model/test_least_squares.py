@@ -452,7 +452,7 @@ def test_dependent_sparse_columns_under_a_weak_penalty_get_the_right_coefficient
 
 @pytest.mark.parametrize(("intercept", "scale"), [(True, 1), (False, 1e100), (True, 1e-100)])
 def test_text_with_repeated_rows_gets_the_minimum_norm_fit_in_few_steps(rng, intercept, scale):
-    X = zipf_counts(rng, 400, 8000, 30)[np.arange(420) % 400]
+    X = zipf_counts(rng, 400, 3000, 80)[np.arange(420) % 400]
     y = rng.normal(size=420)
     weights = rng.integers(3, size=420)
     A = X.toarray() - intercept * np.average(X.toarray(), axis=0, weights=weights)
@@ -460,7 +460,7 @@ def test_text_with_repeated_rows_gets_the_minimum_norm_fit_in_few_steps(rng, int
     roots = np.sqrt(weights)
     expected = np.linalg.lstsq(A * roots[:, None], z * roots, rcond=1e-10)[0]
     found = LinearRegression(fit_intercept=intercept).fit(X * scale, y, weights)
-    assert 5 < found.n_iter_ < 70
+    assert 5 < found.n_iter_ < 50  # Without deflation it takes 70 or more.
     assert np.linalg.norm(found.coef_ * scale - expected) <= 1e-8 * np.linalg.norm(expected)
 
 
