@@ -7,9 +7,10 @@
 use std::f64::consts::PI;
 
 use super::boolean::BooleanMetric;
+use crate::data::typed;
 use crate::error::{check_finite, require, require_size};
-use crate::simd::{Simd, vector};
-use crate::{Context, Data, Error, Result};
+use crate::simd::{Simd, vector, vectorized};
+use crate::{Context, Data, Error, Float, Result};
 
 /// Below this order, a Minkowski distance can overflow however small the differences are, because
 /// it grows as the number of features to the power 1/p. Its reduced form then takes the mean of the
@@ -79,8 +80,12 @@ impl From<Metric> for WeightedMetric<'_> {
 impl WeightedMetric<'_> {
     /// Fails unless this is a distance, of positive order, that can measure the rows of `x`.
     pub(crate) fn check(self, x: Data, ctx: Context) -> Result<()> {
-        self.metric.check_values(x, ctx)?;
-        x.check_underflow()?;
+        // A table of zeros passes both checks of its values, and each would read it to the end.
+        x.check_size()?;
+        if !typed!(x, rows => are_zeros(rows.values(0..x.n_rows()))) {
+            self.metric.check_values(x, ctx)?;
+            x.check_underflow()?;
+        }
         match self.metric {
             Metric::Minkowski(p) => require(p > 0.0, "p", "above 0", p)?,
             Metric::Haversine if x.n_cols() != 2 => {
@@ -100,6 +105,16 @@ impl WeightedMetric<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether all `values` are zero. It stops at the first block that has any other.
+fn are_zeros<T: Float>(values: &[T]) -> bool {
+    const BLOCK_VALUES: usize = 1024;
+    #[inline(always)]
+    fn kernel<T: Float>(block: &[T]) -> bool {
+        block.iter().fold(true, |all, value| all & value.is_zero())
+    }
+    values.chunks(BLOCK_VALUES).all(|block| vectorized!(_simd => kernel(block)))
 }
 
 /// How two rows differ in one feature.
