@@ -11,7 +11,6 @@ use crate::data::RowSelection;
 use crate::data::block::{Block, LoadMode};
 use crate::parallel::{chunks, rows_per_task};
 use crate::simd::product::{Strided, TILE_HEIGHT, multiply, round_up_to_lanes};
-use crate::simd::vector::add_scaled;
 use crate::simd::{Aligned, Simd, lanes, load, store, vectorized};
 use crate::{Context, Data, Float, Matrix, MatrixView, Result, memory};
 
@@ -38,10 +37,10 @@ const FLUSH_TO_ZERO: f64 = 1e-30;
 
 /// `coefficients` times `basis`, plus `origin` in each row, as `O`. Column c of the coefficients is
 /// first multiplied by `units[c]`.
-pub(crate) fn combine_rows<O: Float>(
+pub(crate) fn combine_rows<B: Float, O: Float>(
     coefficients: Data,
     units: &[f64],
-    basis: MatrixView<f64>,
+    basis: MatrixView<B>,
     origin: &[f64],
     ctx: Context,
 ) -> Result<Matrix<O>> {
@@ -71,10 +70,10 @@ pub(crate) fn combine_rows<O: Float>(
 }
 
 #[derive(Clone, Copy)]
-struct Combination<'a> {
+struct Combination<'a, B> {
     coefficients: Data<'a>,
     units: &'a [f64],
-    basis: MatrixView<'a, f64>,
+    basis: MatrixView<'a, B>,
     origin: &'a [f64],
 }
 
@@ -87,7 +86,7 @@ struct Scratch<O: Float> {
     tile: Aligned<O>,
 }
 
-impl Combination<'_> {
+impl<B: Float> Combination<'_, B> {
     /// Writes the combination of row `i`, and shares its bands among the threads.
     fn write_row<O: Float>(self, i: usize, out: &mut [O], ctx: Context) -> Result<()> {
         let mut coefficients = memory::zeros(self.basis.n_rows())?;
@@ -98,11 +97,26 @@ impl Combination<'_> {
         let tasks = bands.zip(out.chunks_mut(UNPACKED_BAND_COLUMNS));
         ctx.for_each(tasks, |(columns, out)| {
             let mut sums = memory::copy(&self.origin[columns.clone()])?;
-            for (&coefficient, row) in coefficients.iter().zip(self.basis.rows()) {
-                add_scaled(&mut sums, coefficient, &row[columns.clone()]);
-            }
+            vectorized!(_simd => self.add_band(&coefficients, columns, &mut sums));
             round(&sums, out)
         })
+    }
+
+    #[inline(always)]
+    fn add_band(self, coefficients: &[f64], columns: Range<usize>, sums: &mut [f64]) {
+        // Rows go four at a time, to share the loads and stores of the sums.
+        let len = sums.len();
+        let band = |c: usize| &self.basis.row(c)[columns.start..][..len];
+        let (fours, rest) = coefficients.as_chunks::<4>();
+        for (four, &[p, q, r, s]) in fours.iter().enumerate() {
+            let [a, b, c, d] = [0, 1, 2, 3].map(|offset| band(4 * four + offset));
+            for j in 0..len {
+                sums[j] += (p * a[j].f64() + q * b[j].f64()) + (r * c[j].f64() + s * d[j].f64());
+            }
+        }
+        for (c, coefficient) in (4 * fours.len()..).zip(rest) {
+            sums.iter_mut().zip(band(c)).for_each(|(sum, value)| *sum += coefficient * value.f64());
+        }
     }
 
     /// Writes the combinations of some `rows`.
@@ -159,7 +173,8 @@ impl Combination<'_> {
 
         let rows = self.basis.rows().zip(self.units);
         for (out, (row, unit)) in of_basis.chunks_exact_mut(stride).zip(rows) {
-            for (out, &value) in out.iter_mut().zip(&row[columns.clone()]) {
+            for (out, value) in out.iter_mut().zip(&row[columns.clone()]) {
+                let value = value.f64();
                 *out = O::of(if value.abs() < negligible { 0.0 } else { value * unit });
             }
             out[columns.len()..].fill(O::zero());
@@ -219,14 +234,14 @@ mod tests {
 
     #[test]
     fn combinations_match_the_definition_by_either_route() {
-        const UNITS: [f64; 3] = [1.0, 0.5, 3.0];
+        const UNITS: [f64; 5] = [1.0, 0.5, 3.0, 1.0, 2.0];
         let shapes = [(1, 5), (2, UNPACKED_BAND_COLUMNS + 1), (700, 2), (25, BAND_COLUMNS.end + 3)];
         for (n_rows, n_cols) in shapes {
-            let coefficients = table(Hazard::Ties, n_rows, 3, 0);
-            let basis = table(Hazard::None, 3, n_cols, 1);
+            let coefficients = table(Hazard::Ties, n_rows, 5, 0);
+            let basis = table(Hazard::None, 5, n_cols, 1);
             let origin = table(Hazard::None, 1, n_cols, 2).into_values();
             let term = |i: usize, j: usize, c| coefficients.row(i)[c] * UNITS[c] * basis.row(c)[j];
-            let entry = |i, j: usize| origin[j] + (0..3).map(|c| term(i, j, c)).sum::<f64>();
+            let entry = |i, j: usize| origin[j] + (0..5).map(|c| term(i, j, c)).sum::<f64>();
             let expected = Matrix::from_fn(n_rows, n_cols, entry);
 
             for x in layouts(&coefficients) {
@@ -234,7 +249,7 @@ mod tests {
                 let found = combine_rows(x.view(), &UNITS, basis.view(), &origin, ctx).unwrap();
                 assert_close(found.values(), expected.values(), 1e-14);
 
-                let found = combine_rows::<f32>(x.view(), &UNITS, basis.view(), &origin, ctx);
+                let found = combine_rows::<f64, f32>(x.view(), &UNITS, basis.view(), &origin, ctx);
                 let found: Vec<f64> = found.unwrap().values().iter().map(|v| v.f64()).collect();
                 assert_close(&found, expected.values(), 1e-6);
             }
@@ -247,7 +262,7 @@ mod tests {
         for n_rows in [1, MIN_ROWS_TO_PACK] {
             let x = Matrix::from_fn(n_rows, 1, |_, _| f32::MAX);
             let ctx = Context::default();
-            assert!(combine_rows::<f32>(x.view().into(), &[2.0], basis, &[0.0], ctx).is_err());
+            assert!(combine_rows::<f64, f32>(x.view().into(), &[2.0], basis, &[0.0], ctx).is_err());
         }
     }
 }

@@ -15,12 +15,12 @@ use crate::{Float, MatrixView};
 const BAND_COLUMNS: usize = 768;
 
 /// The rows of X in a tile.
-pub(super) const TILE_HEIGHT: usize = 4;
+pub(crate) const TILE_HEIGHT: usize = 4;
 
 /// Adds (`x` - `origin`) times the transpose of `coefficients` to `sums`, in `f64`. No sum depends
 /// on the other rows of `x`.
 #[inline(always)]
-pub(super) fn add_dots<S: Simd, T: Float>(
+pub(crate) fn add_dots<S: Simd, T: Float>(
     simd: S,
     x: MatrixView<T>,
     origin: Option<&[f64]>,

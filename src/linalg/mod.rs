@@ -31,7 +31,7 @@ mod combinations;
 mod dense;
 pub(crate) mod design;
 mod direct_scores;
-mod dots;
+pub(crate) mod dots;
 pub(crate) mod givens;
 mod graded_qr;
 mod gram;

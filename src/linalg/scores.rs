@@ -89,8 +89,8 @@ pub(crate) fn classes_of_unconverted<I: Number>(
 }
 
 /// The `out_width` results that `predict` makes of each row of a table, which is converted a block
-/// at a time. `predict` is [`scores`] or [`predict_classes`], for a model of `n_scores`.
-fn predict_in_blocks<I: Number, O: Copy + Zeroable + Send>(
+/// at a time. `predict` applies a linear model of `n_scores`, as [`scores`] does.
+pub(crate) fn predict_in_blocks<I: Number, O: Copy + Zeroable + Send>(
     x: Unconverted<I>,
     n_scores: usize,
     out_width: usize,

@@ -1,14 +1,16 @@
 //! Bindings for PCA and the truncated SVD.
 
+use numpy::{Element, PyArray2};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use super::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, matrix, values};
 use super::runner::Runner;
 use super::statistics::SufficientStatistics;
-use crate::Matrix;
+use super::unconverted::{Queries, with_table};
 use crate::decomposition::pca::{self, Components, Model, Params, Projection, Summary};
 use crate::decomposition::truncated_svd;
+use crate::{Float, Matrix};
 
 /// `None`, a count, a fraction of the variance, or `"mle"`.
 impl FromPyObject<'_, '_> for Components {
@@ -81,16 +83,16 @@ impl From<Model> for PcaModel {
 /// A [`Projection`] whose arrays are NumPy's.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct PcaProjection<'py> {
+struct PcaProjection<'py, C: Element = f64> {
     mean: NumpyVector<'py, f64>,
-    components: NumpyMatrix<'py, f64>,
+    components: NumpyMatrix<'py, C>,
     explained_variance: NumpyVector<'py, f64>,
     noise_variance: f64,
     whiten: bool,
 }
 
-impl PcaProjection<'_> {
-    fn view(&self) -> PyResult<Projection<'_>> {
+impl<C: Element> PcaProjection<'_, C> {
+    fn view(&self) -> PyResult<Projection<'_, C>> {
         Ok(Projection {
             mean: values(&self.mean)?,
             components: matrix(&self.components)?,
@@ -99,6 +101,22 @@ impl PcaProjection<'_> {
             whiten: self.whiten,
         })
     }
+}
+
+/// Evaluates an expression with the [`Projection`] of a `model`, whose components may be of either
+/// precision.
+macro_rules! with_projection {
+    ($model:expr, $projection:ident => $body:expr) => {
+        if $model.get_item("components")?.is_instance_of::<PyArray2<f32>>() {
+            let arrays: PcaProjection<f32> = $model.extract()?;
+            let $projection = arrays.view()?;
+            $body
+        } else {
+            let arrays: PcaProjection = $model.extract()?;
+            let $projection = arrays.view()?;
+            $body
+        }
+    };
 }
 
 /// Finds the principal components of `x`.
@@ -209,36 +227,40 @@ fn fit_truncated_svd(
 
 /// The coordinates of the rows of `x`, in the type of `x`.
 #[pyfunction]
-fn transform(
-    py: Python,
-    model: PcaProjection,
-    x: NumpyData,
-    runner: Runner,
-) -> PyResult<Py<PyAny>> {
-    let model = model.view()?;
-    let x = x.data()?;
-    if x.is_f32() {
-        runner.run(py, |ctx| model.transform::<f32>(x, ctx))?.into_py_any(py)
-    } else {
-        runner.run(py, |ctx| model.transform::<f64>(x, ctx))?.into_py_any(py)
+fn transform(model: Bound<PyAny>, x: Queries, runner: Runner) -> PyResult<Py<PyAny>> {
+    fn run<C: Float>(
+        py: Python,
+        model: Projection<C>,
+        x: Queries,
+        runner: Runner,
+    ) -> PyResult<Py<PyAny>> {
+        let x = match &x {
+            Queries::Ready(x) => x.data()?,
+            Queries::Unconverted(x) => {
+                return with_table!(x, x => {
+                    runner.run(py, |ctx| model.transform_unconverted(x, ctx))?.into_py_any(py)
+                });
+            }
+        };
+        if x.is_f32() {
+            runner.run(py, |ctx| model.transform::<f32>(x, ctx))?.into_py_any(py)
+        } else {
+            runner.run(py, |ctx| model.transform::<f64>(x, ctx))?.into_py_any(py)
+        }
     }
+    with_projection!(model, projection => run(model.py(), projection, x, runner))
 }
 
 /// The rows that have the coordinates `x`, in the type of `x`.
 #[pyfunction]
-fn inverse_transform(
-    py: Python,
-    model: PcaProjection,
-    x: NumpyData,
-    runner: Runner,
-) -> PyResult<Py<PyAny>> {
-    let model = model.view()?;
+fn inverse_transform(model: Bound<PyAny>, x: NumpyData, runner: Runner) -> PyResult<Py<PyAny>> {
+    let py = model.py();
     let x = x.data()?;
-    if x.is_f32() {
-        runner.run(py, |ctx| model.inverse_transform::<f32>(x, ctx))?.into_py_any(py)
+    with_projection!(model, projection => if x.is_f32() {
+        runner.run(py, |ctx| projection.inverse_transform::<f32>(x, ctx))?.into_py_any(py)
     } else {
-        runner.run(py, |ctx| model.inverse_transform::<f64>(x, ctx))?.into_py_any(py)
-    }
+        runner.run(py, |ctx| projection.inverse_transform::<f64>(x, ctx))?.into_py_any(py)
+    })
 }
 
 /// The covariance matrix of the fitted Gaussian.

@@ -117,3 +117,11 @@ def test_a_bad_batch_fails_at_once_and_leaves_the_pending_ones(rng):
             model.partial_fit(np.full((1, 70), value))
     assert_is_the_pca(model, X)
     assert_is_the_pca(streamed(X).fit(X[:20]), X[:20])
+
+
+def test_a_long_stream_of_single_wide_rows_gives_the_fit_of_them_all(rng):
+    X = rng.normal(size=(45, 400)) * np.geomspace(10, 1, 400)
+    model = IncrementalPCA(3)
+    for row in X:
+        model.partial_fit(row[None])
+    assert_allclose(model.components_, IncrementalPCA(3).fit(X).components_, atol=1e-10)

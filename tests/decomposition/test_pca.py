@@ -219,3 +219,24 @@ def test_few_or_many_rows_are_restored(rng, whiten, n_rows):
     X = rng.normal(size=(30, 11)) + 5
     model = PCA(whiten=whiten).fit(X)
     assert_allclose(model.inverse_transform(model.transform(X[:n_rows])), X[:n_rows])
+
+
+@pytest.mark.parametrize("whiten", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rows_have_their_coordinates_alone_in_a_batch_and_in_any_layout(rng, dtype, whiten):
+    X = rng.integers(0, 9, (1100, 21)).astype(dtype)
+    model = PCA(5, whiten=whiten).fit(X)
+    units = np.sqrt(model.explained_variance_) if whiten else 1
+    expected = (X - model.mean_.astype(float)) @ model.components_.T / units
+    atol = 100 * np.finfo(dtype).eps
+
+    assert model.components_.dtype == dtype
+    for rows in (X[:1], X[:8], X[:9], X, sparse.csr_array(X[:3]), sparse.csr_array(X)):
+        found = model.transform(rows)
+        assert found.dtype == dtype
+        assert_allclose(found, expected[: rows.shape[0]], atol=atol)
+    assert np.array_equal(model.transform(np.asfortranarray(X)), model.transform(X))
+
+    X[1050, 3] = np.nan
+    with pytest.raises(ValueError, match="row 1050"):
+        model.transform(np.asfortranarray(X))

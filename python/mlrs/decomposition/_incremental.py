@@ -166,7 +166,7 @@ class IncrementalPCA(PCA):
 
         X = _table.samples(self, X, reset=False)
         fitted = _core.decomposition.update_pca(
-            self._projection(),
+            self._gaussian(),
             _input.contiguous(self.var_, np.float64),
             self.n_samples_seen_,
             _input.to_core(X),

@@ -20,6 +20,7 @@ from mlrs._tools.statistics import (
     check_saved_statistics,
     statistics_so_far,
 )
+from mlrs.decomposition import _projection
 from mlrs.decomposition._partitioned import PcaFit
 from mlrs.decomposition._pending import SOLVED, Pending, fitted_attributes
 
@@ -248,13 +249,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         batch = _core.linear.compute_statistics(_input.to_core(X), None, None, runner())
         params = self._core_params()
         if before is None:
-            return self._adopt(Pending(batch, None, params, X.dtype).solve(), X.dtype)
+            return self._adopt(Pending(batch, (), params, X.dtype).solve(), X.dtype)
 
         # A solve that could fail cannot wait, since the batch would then have to be taken back.
         unchecked = [batch] if pending else [before, batch]
         can_wait = all(_core.decomposition.is_in_safe_range(part, params) for part in unchecked)
         dtype = np.promote_types(X.dtype, pending.dtype if pending else self.var_.dtype)
-        recent = pending.recent if pending else None
+        recent = pending.recent if pending else ()
         pending = Pending(before, recent, params, dtype).with_batch(batch)
         if not can_wait:
             return self._adopt(pending.solve(), dtype)
@@ -312,11 +313,17 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self._check_fitted("components_")
         return {
             "mean": _input.contiguous(self.mean_, np.float64),
-            "components": _input.contiguous(self.components_, np.float64),
+            "components": _projection.borrowed(self.components_),
             "explained_variance": _input.contiguous(self.explained_variance_, np.float64),
             "noise_variance": self.noise_variance_,
             "whiten": self.whiten,
         }
+
+    def _gaussian(self) -> PcaProjection:
+        """The projection with float64 components, as the density and an update need them."""
+        projection = self._projection()
+        projection["components"] = _input.contiguous(projection["components"], np.float64)
+        return projection
 
     def transform(self, X: Table) -> Array:
         """Project samples on the principal components.
@@ -332,9 +339,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             ``(X - mean_) @ components_.T`` in the dtype of X. With `whiten`, each column is divided
             by its standard deviation in the training data.
         """
-        projection = self._projection()
-        X = _table.samples(self, X, reset=False)
-        return _core.decomposition.transform(projection, _input.to_core(X), runner())
+        return _projection.transform(self, self._projection(), X)
 
     def inverse_transform(self, X: Table) -> Array:
         """Map coordinates back to the space of the features.
@@ -349,9 +354,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         samples : ndarray of shape (n_samples, n_features)
             The reconstruction, which lacks whatever lay outside the span of the components.
         """
-        projection = self._projection()
-        coordinates = _input.to_core(_table.table(X))
-        return _core.decomposition.inverse_transform(projection, coordinates, runner())
+        return _projection.inverse_transform(self._projection(), X)
 
     def get_covariance(self) -> Array:
         """Compute the covariance matrix of the probabilistic PCA model.
@@ -364,7 +367,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         covariance : ndarray of shape (n_features, n_features)
             The covariance matrix.
         """
-        return _core.decomposition.covariance(self._projection(), runner())
+        return _core.decomposition.covariance(self._gaussian(), runner())
 
     def get_precision(self) -> Array:
         """Compute the precision matrix of the probabilistic PCA model.
@@ -379,7 +382,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         ValueError
             If the covariance is singular, so that the Gaussian has no density.
         """
-        return _core.decomposition.precision(self._projection(), runner())
+        return _core.decomposition.precision(self._gaussian(), runner())
 
     def score_samples(self, X: Table) -> Array:
         """Compute the log-likelihood of each sample under the probabilistic PCA model.
@@ -399,7 +402,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         ValueError
             If the covariance is singular, so that the Gaussian has no density.
         """
-        projection = self._projection()
+        projection = self._gaussian()
         X = _table.samples(self, X, reset=False)
         return _core.decomposition.score_samples(projection, _input.to_core(X), runner())
 

@@ -36,22 +36,39 @@ class Pending(NamedTuple):
     """All that the solve needs, as it stood at the last batch."""
 
     earlier: SufficientStatistics
-    recent: SufficientStatistics | None
+    #: The batches since, in parts of falling size.
+    recent: tuple[SufficientStatistics, ...]
     params: PcaParams
     dtype: np.dtype[Any]
 
     def with_batch(self, batch: SufficientStatistics) -> Pending:
-        recent = merged(self.recent, batch)
-        if _FEATURES_PER_RECENT_ROW * len(recent["scatter"]) < recent["n_features"]:
-            return self._replace(recent=recent)
-        return self._replace(earlier=merged(self.earlier, recent), recent=None)
+        # A merge copies both sides, so only parts of like size merge, as in a binary counter.
+        recent = list(self.recent)
+        while recent and _height(recent[-1]) < 2 * _height(batch):
+            batch = merged(recent.pop(), batch)
+        pending = self._replace(recent=(*recent, batch))
+        if _FEATURES_PER_RECENT_ROW * sum(map(_height, pending.recent)) < batch["n_features"]:
+            return pending
+        return self._replace(earlier=pending._statistics(), recent=())
+
+    def _statistics(self) -> SufficientStatistics:
+        """Those of all the batches. The smallest parts merge first."""
+        *larger, total = self.earlier, *self.recent
+        for part in reversed(larger):
+            total = merged(part, total)
+        return total
 
     def solve(self) -> PcaModel:
         """More rows may follow, so having fewer than `n_components` is no error."""
-        statistics = self.earlier if self.recent is None else merged(self.earlier, self.recent)
+        statistics = self._statistics()
         fitted = _core.decomposition.fit_pca_to_statistics_so_far(statistics, self.params, runner())
         fitted["statistics"] = statistics
         return fitted
+
+
+def _height(statistics: SufficientStatistics) -> int:
+    """The rows that some statistics add in a merge: their own, and one for their mean."""
+    return len(statistics["scatter"]) + 1
 
 
 def fitted_attributes(fitted: PcaModel, dtype: np.dtype[Any]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from mlrs._estimator import Estimator, fitting
 from mlrs._estimator.state import Declaration, Field
 from mlrs._input import Array, Table
 from mlrs._runtime import runner
+from mlrs.decomposition import _projection
 
 if TYPE_CHECKING:
     from mlrs._core.decomposition import PcaProjection
@@ -180,7 +181,7 @@ class TruncatedSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         self._check_fitted("components_")
         return {
             "mean": np.zeros(self.components_.shape[1]),
-            "components": _input.contiguous(self.components_, np.float64),
+            "components": _projection.borrowed(self.components_),
             "explained_variance": np.square(self.singular_values_, dtype=np.float64),
             "noise_variance": 0.0,
             "whiten": False,
@@ -199,9 +200,7 @@ class TruncatedSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         coordinates : ndarray of shape (n_samples, n_components)
             ``X @ components_.T`` in the dtype of X.
         """
-        projection = self._projection()
-        X = _table.samples(self, X, reset=False)
-        return _core.decomposition.transform(projection, _input.to_core(X), runner())
+        return _projection.transform(self, self._projection(), X)
 
     def inverse_transform(self, X: Table) -> Array:
         """Map coordinates back to the space of the features.
@@ -216,6 +215,4 @@ class TruncatedSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         samples : ndarray of shape (n_samples, n_features)
             ``X @ components_``, which is dense.
         """
-        projection = self._projection()
-        coordinates = _input.to_core(_table.table(X))
-        return _core.decomposition.inverse_transform(projection, coordinates, runner())
+        return _projection.inverse_transform(self._projection(), X)

@@ -39,6 +39,7 @@ mod axes;
 mod basis;
 mod deflation;
 mod dimension;
+mod few_rows;
 mod gaussian;
 mod model;
 mod params;

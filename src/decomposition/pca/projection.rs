@@ -1,11 +1,16 @@
 //! The map from rows to their coordinates along the components, and back. Either way costs n d k
 //! multiply-adds for k components.
 
+use super::few_rows;
 use super::passes::map_rows;
+#[cfg(feature = "python")]
+use crate::data::{Number, Unconverted};
 use crate::error::{check_finite, require_size};
 use crate::linalg::combine_rows;
 use crate::linalg::design::Design;
-use crate::simd::vector::dot_product;
+#[cfg(feature = "python")]
+use crate::linalg::scores::predict_in_blocks;
+use crate::simd::vector::{dot_product, max_abs};
 use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, memory};
 
 /// Rounding error in `f32` is relative to the partial sums of a coordinate. So `f32` is used only if
@@ -18,44 +23,106 @@ const MIN_F32_VARIANCE_RANGE: f64 = 1e-20;
 /// With fewer rows, bounding each component's partial sums costs more than `f32` saves. A heuristic.
 const MIN_ROWS_TO_BOUND: usize = 128;
 
+/// Up to this many rows are transformed in about the time that it takes to read the components.
+const FEW_ROWS: usize = 8;
+
+/// Fewer rows than this make too few blocks to share among the threads. A heuristic.
+#[cfg(feature = "python")]
+const MIN_ROWS_FOR_BLOCKS: usize = 1024;
+
 /// The parts of a [`Model`](super::Model) that apply it to rows, borrowed. They may come from
 /// anywhere, so each method checks them.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Projection<'a> {
+pub(crate) struct Projection<'a, C = f64> {
     pub mean: &'a [f64],
-    pub components: MatrixView<'a, f64>,
+    pub components: MatrixView<'a, C>,
     pub explained_variance: &'a [f64],
     pub noise_variance: f64,
     pub whiten: bool,
 }
 
-impl Projection<'_> {
+impl<C: Float> Projection<'_, C> {
     /// The coordinates of each row of `x`.
     pub fn transform<O: Float>(&self, x: Data, ctx: Context) -> Result<Matrix<O>> {
-        self.check_all_but_components()?;
-        require_size("the number of features of X", x.n_cols(), self.n_features())?;
-
-        let mut intercepts = vec![0.0; self.n_components()];
-        let design = if x.is_sparse() {
-            // Centring would fill sparse rows in, so the mean is subtracted from the coordinates.
-            for (intercept, row) in intercepts.iter_mut().zip(self.components.rows()) {
-                *intercept = -dot_product(row, self.mean);
-            }
-            Design::uncentered(x, 1.0)
+        self.check_for_rows_of(x.n_cols())?;
+        // Centring would fill sparse rows in, so the mean is subtracted from the coordinates.
+        let intercepts = if x.is_sparse() {
+            self.coordinates_of_zero(ctx)?
         } else {
-            let use_f32 = x.is_f32() && self.variances_suit_f32(x.n_rows(), ctx)?;
-            Design { use_f32, ..Design::centered_on(x, self.mean) }
+            vec![0.0; self.n_components()]
         };
-
-        let coordinates = if self.whiten {
-            // A component that has no variance gets a coordinate of zero.
-            let inverse = |unit: f64| if unit > 0.0 { unit.recip() } else { 0.0 };
-            let scales: Vec<f64> = self.coordinate_units().into_iter().map(inverse).collect();
-            design.scaled_affine_map(self.components, &intercepts, &scales, ctx)
+        let coordinates = if x.n_rows() <= FEW_ROWS {
+            self.transform_few_rows(x, &intercepts, ctx)
         } else {
-            design.affine_map(self.components, &intercepts, ctx)
+            self.widened(|wide| {
+                let is_dense_f32 = x.is_f32() && !x.is_sparse();
+                let use_f32 = is_dense_f32 && wide.variances_suit_f32(x.n_rows(), ctx)?;
+                wide.transform_many_rows(x, &intercepts, use_f32, ctx)
+            })
         };
         coordinates.map_err(|error| self.root_cause(error))
+    }
+
+    /// [`Self::transform`], for a table that is converted a block at a time.
+    #[cfg(feature = "python")]
+    pub fn transform_unconverted<I: Number>(
+        &self,
+        x: Unconverted<I>,
+        ctx: Context,
+    ) -> Result<Matrix<I::Float>> {
+        self.check_for_rows_of(x.n_cols())?;
+        let k = self.n_components();
+        if k == 0 || x.n_rows() < MIN_ROWS_FOR_BLOCKS {
+            return self.transform(x.converted(ctx)?.view().into(), ctx);
+        }
+        let intercepts = vec![0.0; k];
+        let coordinates = self.widened(|wide| {
+            let use_f32 = I::Float::IS_F32 && wide.variances_suit_f32(x.n_rows(), ctx)?;
+            let transform = |block: Data| {
+                Ok(wide.transform_many_rows(block, &intercepts, use_f32, ctx)?.into_values())
+            };
+            predict_in_blocks(x, k, k, &transform, ctx)
+        });
+        coordinates.map_err(|error| self.root_cause(error))
+    }
+
+    fn transform_few_rows<O: Float>(
+        &self,
+        x: Data,
+        intercepts: &[f64],
+        ctx: Context,
+    ) -> Result<Matrix<O>> {
+        x.check_finite("X", ctx)?;
+        let products = few_rows::products(x, self.mean, self.components, ctx)?;
+        let scales = self.coordinate_scales();
+        let coordinate = |i: usize, c| O::of((products.row(c)[i] + intercepts[c]) * scales[c]);
+        let coordinates = Matrix::from_fn(x.n_rows(), self.n_components(), coordinate);
+        let is_finite = coordinates.values().iter().all(|value| value.is_finite());
+        if is_finite { Ok(coordinates) } else { Err(Error::Overflow { what: "A score" }) }
+    }
+
+    /// The coordinates of a row of zeros, before any whitening.
+    fn coordinates_of_zero(&self, ctx: Context) -> Result<Vec<f64>> {
+        if max_abs(self.mean) == 0.0 {
+            return Ok(vec![0.0; self.n_components()]);
+        }
+        let mean = MatrixView::from_prefix(self.mean, 1, self.n_features());
+        let dots = few_rows::dots_with(self.components, mean, ctx)?;
+        Ok(dots.values().iter().map(|dot| -dot).collect())
+    }
+
+    /// Calls `apply` with the same projection in `f64`.
+    fn widened<R>(&self, apply: impl FnOnce(Projection) -> Result<R>) -> Result<R> {
+        let Self { mean, components, explained_variance, noise_variance, whiten } = *self;
+        let copy;
+        let components = match Data::from(components).as_dense() {
+            Some(wide) => wide,
+            None => {
+                copy = memory::collect(components.values().iter().map(|value| value.f64()))?;
+                MatrixView::from_prefix(&copy, components.n_rows(), components.n_cols())
+            }
+        };
+        apply(Projection { mean, components, explained_variance, noise_variance, whiten })
     }
 
     /// The points that have these `coordinates`, and differ from the mean only along the
@@ -65,14 +132,14 @@ impl Projection<'_> {
         coordinates: Data,
         ctx: Context,
     ) -> Result<Matrix<O>> {
-        self.check_all_but_components()?;
+        self.check_sizes_and_variances()?;
         require_size("the number of components of X", coordinates.n_cols(), self.n_components())?;
 
         combine_rows(coordinates, &self.coordinate_units(), self.components, self.mean, ctx)
             .map_err(|error| self.root_cause(error))
     }
 
-    /// The error that names the components if they are to blame, and otherwise `error`.
+    /// The error that names the mean or the components if they are to blame, and otherwise `error`.
     fn root_cause(&self, error: Error) -> Error {
         self.check().err().unwrap_or(error)
     }
@@ -87,12 +154,19 @@ impl Projection<'_> {
 
     /// Fails unless the sizes agree, and the arrays are finite.
     pub(super) fn check(&self) -> Result<()> {
-        self.check_all_but_components()?;
-        check_finite("components_", self.components.values())
+        self.check_sizes_and_variances()?;
+        check_finite("mean_", self.mean)?;
+        self.widened(|wide| check_finite("components_", wide.components.values()))
     }
 
-    /// Skips the values of the components, which take as long to check as to apply to a row.
-    fn check_all_but_components(&self) -> Result<()> {
+    fn check_for_rows_of(&self, n_cols: usize) -> Result<()> {
+        self.check_sizes_and_variances()?;
+        require_size("the number of features of X", n_cols, self.n_features())
+    }
+
+    /// Skips the values of the mean and the components, which take as long to check as to apply to
+    /// a row, and spoil its result if they are not finite.
+    fn check_sizes_and_variances(&self) -> Result<()> {
         let components = self.components;
         require_size("the length of mean_", self.n_features(), components.n_cols())?;
         require_size(
@@ -100,7 +174,6 @@ impl Projection<'_> {
             self.n_components(),
             components.n_rows(),
         )?;
-        check_finite("mean_", self.mean)?;
         check_finite("explained_variance_", self.explained_variance)
     }
 
@@ -108,6 +181,34 @@ impl Projection<'_> {
     fn coordinate_units(&self) -> Vec<f64> {
         let unit = |variance: &f64| if self.whiten { variance.max(0.0).sqrt() } else { 1.0 };
         self.explained_variance.iter().map(unit).collect()
+    }
+
+    /// For each component, the coordinate of a unit step along it. If it has no variance, whitening
+    /// makes that zero.
+    fn coordinate_scales(&self) -> Vec<f64> {
+        let inverse = |unit: f64| if unit > 0.0 { unit.recip() } else { 0.0 };
+        self.coordinate_units().into_iter().map(inverse).collect()
+    }
+}
+
+impl Projection<'_> {
+    fn transform_many_rows<O: Float>(
+        &self,
+        x: Data,
+        intercepts: &[f64],
+        use_f32: bool,
+        ctx: Context,
+    ) -> Result<Matrix<O>> {
+        let design = if x.is_sparse() {
+            Design::uncentered(x, 1.0)
+        } else {
+            Design { use_f32, ..Design::centered_on(x, self.mean) }
+        };
+        if self.whiten {
+            design.scaled_affine_map(self.components, intercepts, &self.coordinate_scales(), ctx)
+        } else {
+            design.affine_map(self.components, intercepts, ctx)
+        }
     }
 
     /// Whether to compute the coordinates of this many rows in `f32`.
