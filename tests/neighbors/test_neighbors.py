@@ -160,15 +160,6 @@ def test_auto_looks_at_the_data_and_not_at_the_column_count(rng):
         assert_same(model.kneighbors(X[:1]), first)
 
 
-def test_integers_wait_for_a_query_and_their_metric_does_not(rng):
-    X = rng.integers(9, size=(40, 20))
-    expected = NearestNeighbors().fit(X * 1.0).kneighbors()
-    assert_same(NearestNeighbors().fit(X).kneighbors(), expected)
-    assert_same(pickle.loads(pickle.dumps(NearestNeighbors().fit(X))).kneighbors(), expected)
-    with pytest.raises(ValueError, match="Haversine"):
-        NearestNeighbors(metric="haversine").fit(X)
-
-
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 @pytest.mark.parametrize("shape", [(21_000, 21), (4500, 101), (130, 3301)])
 def test_a_query_alone_has_the_bits_that_it_has_in_a_batch(metric, shape, rng):

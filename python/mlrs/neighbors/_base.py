@@ -19,7 +19,7 @@ from mlrs._estimator.state import (
 )
 from mlrs._input import Table
 from mlrs._tools import distance
-from mlrs.neighbors._search import SAVED_SEARCH, Search, can_wait, ragged
+from mlrs.neighbors._search import SAVED_SEARCH, Search, ragged
 
 if TYPE_CHECKING:
     from mlrs._core.neighbors import RadiusGraph
@@ -56,7 +56,7 @@ class NeighborModel(MultiOutputMixin, Estimator):
         SAVED_SEARCH,
         Field("effective_metric"),
         Field("effective_metric_params"),
-        Derived("n_samples_fit_", lambda model: model._search.shape[0]),
+        Derived("n_samples_fit_", lambda model: model._search.rows.shape[0]),
     )
 
     def __sklearn_tags__(self) -> Tags:
@@ -90,7 +90,7 @@ class NeighborModel(MultiOutputMixin, Estimator):
         else:
             self._search = self._new_search(X)
 
-        self.n_samples_fit_ = self._search.shape[0]
+        self.n_samples_fit_ = self._search.rows.shape[0]
         self.effective_metric_ = self._search.metric
         self.effective_metric_params_ = dict(self._search.params)
         spec = self._search.metric_spec
@@ -103,11 +103,7 @@ class NeighborModel(MultiOutputMixin, Estimator):
             )
 
     def _new_search(self, X: Table) -> Search:
-        if can_wait(X, self.metric, self.algorithm):
-            # Of a plain array of numbers, a fit records only the width.
-            self._check_rows(np.empty((1, X.shape[1])), reset=True)
-        else:
-            X = self._check_rows(X, reset=True)
+        X = self._check_rows(X, reset=True)
         if self.metric == "precomputed" and X.shape[0] != X.shape[1]:
             raise ValueError(
                 f"Precomputed matrix must be square. Input is a {X.shape[0]}x{X.shape[1]} matrix."
@@ -139,7 +135,7 @@ class NeighborModel(MultiOutputMixin, Estimator):
     def _check_state(self, sizes: Sizes) -> None:
         super()._check_state(sizes)
         sizes["n_samples"] = self.n_samples_fit_
-        sizes.bind("index", self._search.shape, "n_samples n_features")
+        sizes.bind("index", self._search.rows.shape, "n_samples n_features")
 
     def _check_prediction(self) -> None:
         """Building the index has checked the rows, and `n_neighbors` may well exceed them."""

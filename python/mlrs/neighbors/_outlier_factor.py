@@ -276,6 +276,6 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsModel):
         return np.where(scores < self.offset_, -1, 1)
 
     def _check_state(self, sizes: Sizes) -> None:
-        sizes.bind("index", self._search.shape[:1], "n_samples")
+        sizes.bind("index", self._search.rows.shape[:1], "n_samples")
         super()._check_state(sizes)
         require(0 < self.n_neighbors_ < self.n_samples_fit_, "n_neighbors")

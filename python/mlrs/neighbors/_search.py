@@ -33,28 +33,9 @@ if TYPE_CHECKING:
     )
 
 
-#: With more features than this, the core builds no index until the first query.
-_MAX_FEATURES_BUILT_EARLY = 15
-
-
-def can_wait(X: Table, metric: MetricChoice, algorithm: str) -> bool:
-    """Whether X is integers that nothing reads before a query, so that no fit need convert them."""
-    return (
-        type(X) is np.ndarray
-        and X.dtype.kind in "iu"
-        and X.ndim == 2
-        and len(X) > 0
-        and X.shape[1] > _MAX_FEATURES_BUILT_EARLY
-        and algorithm in ("auto", "brute")
-        and isinstance(metric, str)
-        and metric not in ("precomputed", "pyfunc", "seuclidean", "mahalanobis")
-    )
-
-
 class Search:
     """Searches checked rows. Where queries are None, each row is one, and is not its own neighbour.
 
-    The rows are floats, or integers that `can_wait` to be converted until they are first read.
     The core's index cannot be pickled, so this pickles as its arguments.
     """
 
@@ -70,45 +51,22 @@ class Search:
             params = dict(params)
             metric = params.pop("func", None)
             rules.CALLABLE.check("func", metric, "the 'pyfunc' metric")
-        self.shape: tuple[int, int] = rows.shape
+        self.rows = rows
         self.metric = metric
         self.params = params
         self.algorithm = algorithm
         #: None if the core is given distances, and has no metric to compute.
         self.metric_spec: MetricSpec | None = None
-        self._n_jobs = n_jobs
-        self._integers = rows if can_wait(rows, metric, algorithm) else None
-        # While the rows wait, the first stands for them, so that the metric is checked now.
-        self._keep(rows if self._integers is None else _table.table(rows[:1]))
-
-    def _keep(self, rows: Table) -> None:
-        self._rows = rows
-        if callable(self.metric):
+        if callable(metric):
             # The index of a table of distances needs only its width.
             self._x: CoreTable = np.zeros((1, rows.shape[0]))
         else:
-            self._space = distance.Space(rows, self.metric, self.params)
+            self._space = distance.Space(rows, metric, params)
             self._x = self._space.points
             self.metric_spec = self._space.metric
-        self._index = _core.neighbors.NeighborIndex(
-            self._x, self.metric_spec, self.algorithm, runner(self._n_jobs)
+        self.index = _core.neighbors.NeighborIndex(
+            self._x, self.metric_spec, algorithm, runner(n_jobs)
         )
-
-    def _convert(self) -> None:
-        # Threads that get here together each keep the same floats.
-        if (integers := self._integers) is not None:
-            self._keep(_table.table(integers))
-            self._integers = None
-
-    @property
-    def rows(self) -> Table:
-        self._convert()
-        return self._rows
-
-    @property
-    def index(self) -> _core.neighbors.NeighborIndex:
-        self._convert()
-        return self._index
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.rows, self.metric, self.params, self.algorithm)
@@ -133,7 +91,6 @@ class Search:
 
     def _operands(self, queries: Table) -> tuple[CoreTable, CoreTable | None]:
         """The training rows and the queries for the core. A callable metric is evaluated here."""
-        self._convert()
         if not callable(self.metric):
             return self._x, None if queries is None else self._space.points_of(queries)
         query_rows = self.rows if queries is None else queries
