@@ -259,7 +259,8 @@ fn compute_rows<C: Float>(
     ctx: Context,
 ) -> Result<()> {
     // Each task owns one segment of every buffer.
-    let mut segments: Vec<Vec<&mut [C]>> = rows.chunks(SEGMENT_LEN).map(|_| Vec::new()).collect();
+    let mut segments: Vec<Vec<&mut [C]>> =
+        rows.chunks(SEGMENT_LEN).map(|_| Vec::with_capacity(buffers.len())).collect();
     for buffer in buffers {
         let buffer = bytemuck::cast_slice_mut(buffer);
         for (task, segment) in segments.iter_mut().zip(buffer.chunks_mut(SEGMENT_LEN)) {

@@ -75,7 +75,7 @@ pub(super) struct KktBounds {
 }
 
 impl KktBounds {
-    const NONE: Self = Self { lower: f64::NEG_INFINITY, upper: f64::INFINITY };
+    pub const NONE: Self = Self { lower: f64::NEG_INFINITY, upper: f64::INFINITY };
 
     /// The violation of the KKT conditions. They hold if it is not positive.
     #[inline(always)]
@@ -83,8 +83,23 @@ impl KktBounds {
         self.lower - self.upper
     }
 
+    /// The middle of the range, or its one finite end.
+    pub fn middle(self) -> f64 {
+        match (self.lower.is_finite(), self.upper.is_finite()) {
+            (true, true) => self.lower.midpoint(self.upper),
+            (true, false) => self.lower,
+            (false, true) => self.upper,
+            (false, false) => 0.0,
+        }
+    }
+
+    /// The bounds that are further apart by `slack` on each side.
+    pub fn loosen(self, slack: f64) -> Self {
+        Self { lower: self.lower - slack, upper: self.upper + slack }
+    }
+
     /// The tighter of each bound.
-    fn intersect(self, other: Self) -> Self {
+    pub fn intersect(self, other: Self) -> Self {
         // Unlike `f64::max`, each of these is one instruction.
         let lower = if other.lower > self.lower { other.lower } else { self.lower };
         let upper = if other.upper < self.upper { other.upper } else { self.upper };
@@ -312,14 +327,7 @@ impl Dual {
         if n_free > 0 {
             return sum / f64::from(n_free);
         }
-
-        let KktBounds { lower, upper } = self.kkt_bounds_in(group, 0..self.len());
-        match (lower.is_finite(), upper.is_finite()) {
-            (true, true) => lower.midpoint(upper),
-            (true, false) => lower,
-            (false, true) => upper,
-            (false, false) => 0.0,
-        }
+        self.kkt_bounds_in(group, 0..self.len()).middle()
     }
 }
 

@@ -90,8 +90,9 @@ pub(super) fn gaussian_from_dots<S: Simd, C: Float>(
             // Only rounding can make the exponent positive.
             store(-exponent.abs(), dots);
         }
-        exp2_in_place(simd, row);
     }
+    // A short row alone would have too few vectors to hide the latency of the polynomial.
+    exp2_in_place(simd, table);
 }
 
 /// Replaces each dot product with (gamma a·b + coef0)^degree, by repeated squaring.

@@ -10,9 +10,10 @@ use super::kernel_matrix::{KernelMatrix, MAX_COLUMNS, StripScratch};
 use super::params::Params;
 use super::strips::{Strips, copy_columns};
 use super::working_set::MAX_UNDIVIDED_SIZE;
+use crate::data::tile::panel_width;
 use crate::data::{RowSelection, Weights, origin};
 use crate::parallel::chunks;
-use crate::{Context, Data, Matrix, Result};
+use crate::{Context, Data, Matrix, Result, memory};
 
 /// Dense rows count as wide if they have at least this many columns, and this many for each row.
 /// Both are heuristics.
@@ -75,6 +76,19 @@ impl<'a> KernelMatrix<'a> {
             return Ok(matrix.with_table(table));
         }
         Ok(matrix)
+    }
+
+    /// K(a, a) for some of the matrix's own `rows`.
+    pub fn diagonal(&self, rows: &[u32]) -> Result<Vec<f64>> {
+        let mut diagonal = memory::with_capacity(rows.len())?;
+        let scratch = &mut StripScratch::default();
+        for rows in rows.chunks(panel_width::<f64>()) {
+            let columns = self.pack_own_columns(rows, scratch);
+            self.for_each_strip(&Strips::of(rows), &columns, scratch, &mut |first, strip| {
+                diagonal.extend(strip.rows().enumerate().map(|(i, row)| row[first + i]));
+            });
+        }
+        Ok(diagonal)
     }
 
     /// Every value, by the tiled product. Each column becomes a row of the table.

@@ -9,7 +9,7 @@
 //! residuals. So the problem is solved in *passes*, after each of which the residuals are computed
 //! afresh. The Gaussian kernel is bounded, and needs none of that.
 
-use super::dual::{Dual, ROUNDING};
+use super::dual::{Dual, KktBounds, ROUNDING};
 use super::kernel::Kernel;
 use super::kernel_matrix::{KernelMatrix, StripScratch};
 use super::params::Params;
@@ -29,13 +29,10 @@ const MIN_GAP_FRACTION: f64 = 1e-12;
 const MAX_FRUITLESS_PASSES: usize = 12;
 
 /// Once the gap is within `params.tol`, a narrow margin may take this many times the steps so far,
-/// plus [`MIN_REFINEMENT_STEPS`] for each. Both are heuristics.
+/// plus [`MIN_REFINEMENT_STEPS`]. Both are heuristics. If ν is too small for the classes' overlap,
+/// the margin is zero, but until the gap is below it, a narrow margin looks just the same.
 const REFINEMENT_FACTOR: u64 = 20;
-const MIN_REFINEMENT_STEPS: u64 = 10_000;
-
-/// The same factor, for as long as the margin is lost in the gap. If ν is too small for the
-/// classes' overlap, the margin is zero, and no number of steps resolves it.
-const BLIND_REFINEMENT_FACTOR: u64 = 3;
+const MIN_REFINEMENT_STEPS: u64 = 200_000;
 
 /// The number of rows on which a [`KernelScale`] is measured.
 const SCALE_SAMPLE_SIZE: usize = 48;
@@ -103,13 +100,6 @@ fn typical(mut values: Vec<f64>) -> f64 {
     if values.is_empty() { 0.0 } else { median(values) }
 }
 
-/// What a pass is to reach.
-struct Goal {
-    gap: f64,
-    /// Whether that is about the last word, or will shrink as the gap does.
-    is_settled: bool,
-}
-
 /// A dual problem in which the |β| of each group add up to `total`.
 pub(super) struct NuProblem<'a> {
     pub matrix: &'a KernelMatrix<'a>,
@@ -125,7 +115,7 @@ impl NuProblem<'_> {
     /// Solves the problem to a gap of `params.tol`.
     pub fn solve(mut self, ctx: Context) -> Result<Solution> {
         let tol = self.params.tol;
-        self.solve_to(&|_, _| Goal { gap: tol, is_settled: true }, ctx)
+        self.solve_to(&|_, _| tol, ctx)
     }
 
     /// Solves a classification, and scales the machine so that its margins are at ±1.
@@ -140,11 +130,8 @@ impl NuProblem<'_> {
 
         // The margin is known only to within the gap.
         let margin = |dual: &Dual| (dual.intercept_of(1) - dual.intercept_of(0)) / 2.0;
-        let goal = |dual: &Dual, gap: f64| {
-            let margin = margin(dual);
-            let goal = (tol * margin.max(gap)).min(params.tol).max(rounding);
-            Goal { gap: goal, is_settled: margin >= gap }
-        };
+        let goal =
+            |dual: &Dual, gap: f64| (tol * margin(dual).max(gap)).min(params.tol).max(rounding);
         let mut solution = problem.solve_to(&goal, ctx)?;
 
         let margin = margin(&problem.dual);
@@ -157,7 +144,7 @@ impl NuProblem<'_> {
     }
 
     /// Runs passes until they reach the `goal`, a function of the dual and its gap.
-    fn solve_to(&mut self, goal: &dyn Fn(&Dual, f64) -> Goal, ctx: Context) -> Result<Solution> {
+    fn solve_to(&mut self, goal: &dyn Fn(&Dual, f64) -> f64, ctx: Context) -> Result<Solution> {
         let Self { matrix, params, .. } = *self;
         let origin_term = self.origin_term()?;
         if !origin_term.is_empty() {
@@ -171,22 +158,17 @@ impl NuProblem<'_> {
 
         let mut solver = Solver::new(matrix, &self.dual, params, self.n_concurrent, ctx);
         let mut pivoting = Pivoting::new(matrix, self.dual.len(), params.cache_bytes);
-        let max_steps = solver.steps_left;
-        let mut refinement_start = None;
+        let mut is_refining = false;
         let mut least_gap = f64::INFINITY;
         let mut n_fruitless = 0;
         let converged = loop {
             let is_first = least_gap == f64::INFINITY;
             let gap = self.dual.kkt_bounds().gap();
-            let Goal { gap: goal, is_settled } = goal(&self.dual, gap);
-            let goal = goal.max(rounding);
-            if !is_first && gap <= params.tol {
-                refinement_start.get_or_insert(solver.steps_taken);
-            }
-            if let Some(start) = refinement_start {
-                let factor = if is_settled { REFINEMENT_FACTOR } else { BLIND_REFINEMENT_FACTOR };
-                let limit = max_steps.min(start + factor * (start + MIN_REFINEMENT_STEPS));
-                solver.steps_left = limit.saturating_sub(solver.steps_taken);
+            let goal = goal(&self.dual, gap).max(rounding);
+            if !is_first && gap <= params.tol && !is_refining {
+                is_refining = true;
+                let budget = REFINEMENT_FACTOR * solver.steps_taken + MIN_REFINEMENT_STEPS;
+                solver.steps_left = solver.steps_left.min(budget);
             }
             n_fruitless += usize::from(gap > least_gap / 2.0);
             least_gap = least_gap.min(gap);
@@ -199,8 +181,15 @@ impl NuProblem<'_> {
             pivoting.optimise(&mut solver, &mut self.dual, aim.max(MIN_GAP_FRACTION * gap), ctx)?;
             if !params.kernel.is_gaussian() {
                 self.recompute_residuals(&targets, aim, ctx)?;
+                // With one group, the sign of a decision value on the boundary means nothing.
+                if !self.dual.has_two_groups && self.dual.kkt_bounds().gap() > goal {
+                    self.forgive_outliers(goal)?;
+                }
             }
         };
+        if !converged && !params.kernel.is_gaussian() {
+            self.forgive_outliers(params.tol)?;
+        }
 
         Solution::of_dual(matrix, &self.dual, &origin_term, converged, solver.finish())
     }
@@ -234,6 +223,33 @@ impl NuProblem<'_> {
                 left -= size;
                 if left <= slack {
                     break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves to the intercept each residual that misses it by no more than its own rounding error,
+    /// where that error is above `tol`.
+    ///
+    /// An outlier's error is √(K(a, a) / typical K) times that of a typical row. Its residual would
+    /// otherwise hold the gap open, and if its β is free, would swamp the others in the intercept.
+    fn forgive_outliers(&mut self, tol: f64) -> Result<()> {
+        let dual = &mut self.dual;
+        let diagonal = self.matrix.diagonal(&dual.rows)?;
+        let total = dual.n_groups() as f64 * self.total;
+        let factor = ROUNDING * total * typical(memory::copy(&diagonal)?).sqrt();
+        let error = |i: usize| factor * diagonal[i].abs().sqrt();
+
+        for group in 0..dual.n_groups() {
+            let members = memory::collect(dual.members(group))?;
+            let loosened = members.iter().map(|&i| dual.kkt_bounds_of(i).loosen(error(i)));
+            let intercept = loosened.fold(KktBounds::NONE, KktBounds::intersect).middle();
+            for i in members {
+                let KktBounds { lower, upper } = dual.kkt_bounds_of(i);
+                let violation = (lower - intercept).max(intercept - upper);
+                if error(i) > tol && (0.0..=error(i)).contains(&violation) {
+                    dual.residual[i] = intercept;
                 }
             }
         }
