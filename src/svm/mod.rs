@@ -13,7 +13,7 @@
 //! | `pivoting` | an active-set method for such a problem, which takes over where SMO is slow |
 //! | `nu_search` | for a linear kernel, the C or ε that gives a ν, where SMO is slow |
 //! | `dual` | the problem and its KKT conditions |
-//! | `solver`, `working_set` | decomposition and shrinking |
+//! | `solver`, `working_set`, `shrinking` | decomposition and shrinking |
 //! | `smo`, `working_kernel` | sequential minimal optimisation within a working set, and its kernel |
 //! | `cache`, `kernel_product` | the update of the residuals, from kernel values stored or computed |
 //! | `kernel_matrix`, `strips` | kernel values, and the rows that they are computed from |
@@ -46,6 +46,7 @@ mod pivoting;
 mod platt;
 mod predict;
 mod primal;
+mod shrinking;
 mod smo;
 mod solution;
 mod solver;

@@ -4,7 +4,7 @@ use super::kernel::Kernel;
 use super::solution::Solution;
 use crate::data::typed;
 use crate::error::{require, require_size};
-use crate::{Csr, Data, Error, Matrix, MatrixView, OwnedData, Result, Rows};
+use crate::{Context, Csr, Data, Error, Matrix, MatrixView, OwnedData, Result, Rows};
 
 /// The support vectors and coefficients of a [`Classifier`](super::svc::Classifier) or a
 /// [`Regressor`](super::svr::Regressor).
@@ -58,11 +58,12 @@ impl Model {
         support: Vec<u32>,
         n_support: Vec<usize>,
         dual_coef: Matrix<f64>,
+        ctx: Context,
     ) -> Result<Self> {
         let stored_rows: &[u32] = if kernel == Kernel::Precomputed { &[] } else { &support };
         Ok(Self {
             kernel,
-            support_vectors: x.copy_rows(stored_rows)?,
+            support_vectors: x.copy_rows_in_parallel(stored_rows, ctx)?,
             support,
             n_support,
             dual_coef,
@@ -74,11 +75,16 @@ impl Model {
     }
 
     /// The model of a single machine.
-    pub(super) fn single(kernel: Kernel, x: Data, mut solution: Solution) -> Result<Self> {
+    pub(super) fn single(
+        kernel: Kernel,
+        x: Data,
+        mut solution: Solution,
+        ctx: Context,
+    ) -> Result<Self> {
         let support = std::mem::take(&mut solution.support);
         let n_support = vec![support.len()];
         let dual_coef = Matrix::new(std::mem::take(&mut solution.beta), 1, support.len())?;
-        Self::new(kernel, x, &[solution], support, n_support, dual_coef)
+        Self::new(kernel, x, &[solution], support, n_support, dual_coef, ctx)
     }
 
     pub(super) fn view(&self) -> ModelView<'_> {

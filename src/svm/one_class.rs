@@ -76,5 +76,5 @@ pub fn fit(
 
     let solution =
         NuProblem { matrix: &matrix, dual, total, params, n_concurrent: 1 }.solve(ctx)?;
-    Ok(Detector { model: Model::single(params.kernel, x, solution)? })
+    Ok(Detector { model: Model::single(params.kernel, x, solution, ctx)? })
 }

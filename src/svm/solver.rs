@@ -4,10 +4,10 @@
 //! optimises them by [`smo`], and updates every residual for the variables that moved. Almost all
 //! the time goes into that update, which is one tiled matrix product.
 //!
-//! *Shrinking* applies the same idea one level up. When most variables cannot be part of a
-//! violating pair, the rest, the *active set*, are solved as a problem of their own. The residuals
-//! of the inactive variables are then updated once, for the net change. The solver stops only on
-//! the gap over all variables, with every residual up to date.
+//! [*Shrinking*](super::shrinking) applies the same idea one level up. The *active set* is solved
+//! as a problem of its own, and the residuals of the inactive variables are then updated once, for
+//! the net change. The solver stops only on the gap over all variables, with every residual up to
+//! date.
 //!
 //! With a linear kernel, SMO has a budget of steps, after which the [`primal`] method takes over.
 //!
@@ -15,10 +15,11 @@
 //! includes any [strips](super::strips) of rows that are kept loaded.
 
 use super::cache::KernelCache;
-use super::dual::{Dual, GroupBounds};
+use super::dual::Dual;
 use super::kernel_matrix::KernelMatrix;
 use super::params::Params;
 use super::primal;
+use super::shrinking::{ShrinkingSchedule, split_if_shrunk};
 use super::smo;
 use super::solution::Solution;
 use super::strips::{LoadedRows, Strips};
@@ -29,14 +30,11 @@ use crate::data::{RowSelection, values_at};
 use crate::simd::{Aligned, vectorized};
 use crate::{Context, Data, MatrixView, Result, memory};
 
-// The next five constants were chosen on four problems of 1,000 to 30,000 rows and 8 to 784
+// The next four constants were chosen on four problems of 1,000 to 30,000 rows and 8 to 784
 // features. Halving or doubling any of them made no difference beyond the noise, or a small loss.
 
 /// A round ends when the gap of its working set is this fraction of the whole problem's gap.
 const ROUND_GAP_FRACTION: f64 = 0.1;
-
-/// The problem is shrunk once less than this fraction of its variables is active.
-const MAX_ACTIVE_FRACTION: f64 = 0.6;
 
 /// A shrunk problem is solved to this fraction of the gap that it began with. The inactive
 /// variables are then checked, in case some were left out too early.
@@ -213,6 +211,7 @@ impl<'a> Solver<'a> {
         let strategy = self.strategy(n_variables);
         let mut memo = None;
         let mut working_set = Vec::new();
+        let mut schedule = ShrinkingSchedule::default();
         loop {
             let bounds = dual.kkt_bounds_in_parallel(self.ctx)?;
             let gap = bounds.gap();
@@ -223,10 +222,12 @@ impl<'a> Solver<'a> {
             self.report_progress(gap);
 
             if strategy.uses_shrinking
+                && schedule.is_due(strategy.uses_cache, n_variables)
                 && let Some((active, inactive)) = split_if_shrunk(dual, bounds, self.ctx)?
             {
                 memo = None;
                 working_set = Vec::new();
+                schedule.n_rounds = 0;
                 let shrunk_tol = tol.max(SHRUNK_GAP_FRACTION * gap);
                 self.optimise_active_set(dual, &active, &inactive, shrunk_tol)?;
                 continue;
@@ -240,7 +241,8 @@ impl<'a> Solver<'a> {
             working_set = select_working_set(dual, bounds, &working_set, size, self.ctx)?;
             let is_whole_problem = size == n_variables;
             let round_tol = if is_whole_problem { tol } else { tol.max(ROUND_GAP_FRACTION * gap) };
-            self.optimise_working_set(dual, &working_set, round_tol, memo)?;
+            schedule.n_steps += self.optimise_working_set(dual, &working_set, round_tol, memo)?;
+            schedule.n_rounds += 1;
         }
     }
 
@@ -289,14 +291,15 @@ impl<'a> Solver<'a> {
         Ok(())
     }
 
-    /// One round: runs SMO on the `working_set`, and updates every residual.
+    /// One round: runs SMO on the `working_set`, and updates every residual. Returns the number of
+    /// steps.
     fn optimise_working_set(
         &mut self,
         dual: &mut Dual,
         working_set: &[u32],
         tol: f64,
         Memo { loaded, cache }: &mut Memo,
-    ) -> Result<()> {
+    ) -> Result<u64> {
         let size = working_set.len();
         let mut subproblem = dual.subproblem(working_set);
         let stride = size.next_multiple_of(panel_width::<f64>());
@@ -321,7 +324,8 @@ impl<'a> Solver<'a> {
             };
             cache.prefetch(strips, &moved, working_set, ctx)?;
             cache.subtract_product(strips, &moved, &deltas, residual, ctx)
-        })
+        })?;
+        Ok(n_steps)
     }
 
     /// The gap falls about geometrically, so progress is measured by its logarithm.
@@ -333,23 +337,6 @@ impl<'a> Solver<'a> {
             self.progress = done;
         }
     }
-}
-
-/// The active and the inactive variables, if few enough are active for shrinking to pay.
-fn split_if_shrunk(
-    dual: &Dual,
-    bounds: GroupBounds,
-    ctx: Context,
-) -> Result<Option<(Vec<u32>, Vec<u32>)>> {
-    let is_active = dual.active_flags(bounds, ctx)?;
-    let n_active = is_active.iter().map(|&flag| u32::from(flag)).sum::<u32>();
-    if f64::from(n_active) >= MAX_ACTIVE_FRACTION * dual.len() as f64 {
-        return Ok(None);
-    }
-    let those_with = |flag: bool| {
-        memory::collect((0..dual.len() as u32).filter(|&i| is_active[i as usize] == flag))
-    };
-    Ok(Some((those_with(true)?, those_with(false)?)))
 }
 
 /// The variables that a subproblem has moved, and the change in the β of each.

@@ -201,7 +201,7 @@ fn fit_pairs(
 
     let (solutions, sigmoids): (Vec<Solution>, Vec<Option<Sigmoid>>) = fitted.into_iter().unzip();
     Ok(Classifier {
-        model: merge_solutions(x, labels, &classes, &solutions, params)?,
+        model: merge_solutions(x, labels, &classes, &solutions, params, ctx)?,
         sigmoids: sigmoids.into_iter().flatten().collect(),
     })
 }
@@ -240,6 +240,7 @@ fn merge_solutions(
     classes: &[Vec<u32>],
     solutions: &[Solution],
     params: &Params,
+    ctx: Context,
 ) -> Result<Model> {
     let mut is_used = memory::filled(false, labels.len())?;
     for &row in solutions.iter().flat_map(|solution| &solution.support) {
@@ -263,7 +264,7 @@ fn merge_solutions(
             dual_coef.row_mut(coefficient_row(own, other))[column_of[row as usize]] = beta;
         }
     }
-    Model::new(params.kernel, x, solutions, support, n_support, dual_coef)
+    Model::new(params.kernel, x, solutions, support, n_support, dual_coef, ctx)
 }
 
 /// Runs a `job` for each of the `costs`, which count kernel values, and returns the results in

@@ -121,7 +121,7 @@ fn fit_centered(
     };
     let mut solution = solve(Regression { matrix, rows, variable, params })?;
     solution.intercept += center;
-    Ok(Regressor { model: Model::single(params.kernel, x, solution)? })
+    Ok(Regressor { model: Model::single(params.kernel, x, solution, ctx)? })
 }
 
 /// A regression whose tube is yet to be chosen.

@@ -7,8 +7,6 @@
 //! A large problem is cut into interleaved *strata*, which are searched in parallel. Each gives an
 //! equal number of candidates, so the worst violators are always found, and the rest nearly.
 
-use std::cmp::Ordering;
-
 use super::dual::{BLOCK, BlockBounds, Dual, GroupBounds, KktBounds, VARIABLES_PER_TASK};
 use crate::simd::{set_bits, vectorized};
 use crate::{Context, Result, memory};
@@ -25,10 +23,9 @@ const MAX_SIZE: usize = 512;
 /// The most strata, which leaves each of them 32 candidates for the largest set.
 const MAX_STRATA: usize = 16;
 
-/// The cost of offering a variable to the shortlists, and of sorting a candidate, in the units of
-/// `Context::for_work`. They take about 4 ns and 20 ns.
+/// The cost of offering a variable to the shortlists, about 4 ns, in the units of
+/// `Context::for_work`.
 const WORK_PER_VARIABLE: usize = 32;
-const WORK_PER_CANDIDATE: usize = 120;
 
 /// The size of a working set for a problem of `n_variables`. At 5 √n, the kernel within the set
 /// costs as much as 25 whole kernel rows. It is rounded down to a multiple of 16.
@@ -39,12 +36,33 @@ pub(super) fn working_set_size(n_variables: usize) -> usize {
     (5 * n_variables.isqrt()).min(MAX_SIZE) / 16 * 16
 }
 
-/// A variable that is part of a violating pair.
+/// Packs a variable and its violation into one integer *key*, which is quick to sort. The worst
+/// violation has the lowest key, and ties go to the lower index.
+///
+/// The index takes the place of the last few bits of the violation, which must be positive.
 #[derive(Clone, Copy)]
-struct Violator {
-    /// The higher this is, the worse the violation.
-    priority: f64,
-    variable: u32,
+struct KeyFormat {
+    index_mask: u64,
+}
+
+impl KeyFormat {
+    fn new(n_variables: usize) -> Self {
+        Self { index_mask: (n_variables as u64).next_power_of_two() - 1 }
+    }
+
+    #[inline(always)]
+    fn key(self, violation: f64, variable: usize) -> u64 {
+        !(violation.to_bits() | self.index_mask) | variable as u64
+    }
+
+    fn variable(self, key: u64) -> u32 {
+        (key & self.index_mask) as u32
+    }
+
+    /// The largest violation that has this `key`.
+    fn violation(self, key: u64) -> f64 {
+        f64::from_bits(!key | self.index_mask)
+    }
 }
 
 /// Selects up to `size` variables: the new ones first, and then those kept from the `previous` set.
@@ -75,18 +93,19 @@ pub(super) fn select_working_set(
             let starts = (stratum * BLOCK..dual.len()).step_by(n_strata * BLOCK);
             Ok(vectorized!(_simd => shortlist(dual, group, bounds, starts, size / n_strata)))
         })?;
-        lists.extend(ctx.for_work(WORK_PER_CANDIDATE * 2 * size).map(0..2, |side| {
-            let mut list: Vec<Violator> =
-                strata.iter().flat_map(|sides| &sides[side].violators).copied().collect();
-            list.sort_unstable_by(highest_first);
-            Ok(list)
-        })?);
+        for side in 0..2 {
+            let mut list = Vec::with_capacity(size);
+            strata.iter().for_each(|sides| list.extend_from_slice(&sides[side].keys));
+            list.sort_unstable();
+            lists.push(list);
+        }
     }
 
+    let format = KeyFormat::new(dual.len());
     let alternating =
         (0..size).flat_map(|rank| lists.iter().filter_map(move |list| list.get(rank)));
     let new = alternating
-        .map(|violator| violator.variable)
+        .map(|&key| format.variable(key))
         .filter(|&i| !std::mem::replace(&mut is_selected[i as usize], true));
     Ok(new.take(size - kept.len()).chain(kept).collect())
 }
@@ -100,12 +119,14 @@ fn shortlist(
     starts: impl Iterator<Item = usize>,
     size: usize,
 ) -> [Shortlist; 2] {
-    let mut in_up = Shortlist::new(size, bounds.upper);
-    let mut in_low = Shortlist::new(size, -bounds.lower);
+    let format = KeyFormat::new(dual.len());
+    let mut in_up = Shortlist::new(size, format);
+    let mut in_low = Shortlist::new(size, format);
     for start in starts {
-        let BlockBounds { lower, mut upper } = dual.block_bounds(group, start);
-        for bound in &mut upper {
-            *bound = -*bound;
+        let BlockBounds { mut lower, mut upper } = dual.block_bounds(group, start);
+        for (lower, upper) in lower.iter_mut().zip(&mut upper) {
+            *lower -= bounds.upper;
+            *upper = bounds.lower - *upper;
         }
         in_up.offer(start, &lower);
         in_low.offer(start, &upper);
@@ -115,48 +136,42 @@ fn shortlist(
     [in_up, in_low]
 }
 
-/// The `size` violators of highest priority so far, among up to as many others.
+/// The `size` worst violators so far, among up to as many others.
 struct Shortlist {
-    violators: Vec<Violator>,
+    keys: Vec<u64>,
+    format: KeyFormat,
     size: usize,
-    /// A variable must exceed this to be listed. It rises as the list is pruned.
+    /// A violation must exceed this to be listed. It rises as the list is pruned.
     threshold: f64,
 }
 
 impl Shortlist {
-    fn new(size: usize, threshold: f64) -> Self {
-        let violators = Vec::with_capacity(2 * size + BLOCK);
-        Self { violators, size, threshold }
+    fn new(size: usize, format: KeyFormat) -> Self {
+        Self { keys: Vec::with_capacity(2 * size + BLOCK), format, size, threshold: 0.0 }
     }
 
-    /// Considers the variables from `start` on, which have these `priorities`.
+    /// Considers the variables from `start` on, which have these `violations`.
     #[inline(always)]
-    fn offer(&mut self, start: usize, priorities: &[f64; BLOCK]) {
+    fn offer(&mut self, start: usize, violations: &[f64; BLOCK]) {
         let mut mask = 0u64;
-        for (lane, &priority) in priorities.iter().enumerate() {
-            mask |= u64::from(priority > self.threshold) << lane;
+        for (lane, &violation) in violations.iter().enumerate() {
+            mask |= u64::from(violation > self.threshold) << lane;
         }
         for lane in set_bits(mask) {
-            let variable = (start + lane) as u32;
-            self.violators.push(Violator { priority: priorities[lane], variable });
+            self.keys.push(self.format.key(violations[lane], start + lane));
         }
-        if self.violators.len() >= 2 * self.size {
+        if self.keys.len() >= 2 * self.size {
             self.prune();
         }
     }
 
     fn prune(&mut self) {
-        if self.violators.len() > self.size {
-            self.threshold =
-                self.violators.select_nth_unstable_by(self.size, highest_first).1.priority;
-            self.violators.truncate(self.size);
+        if self.keys.len() > self.size {
+            let (_, &mut first_dropped, _) = self.keys.select_nth_unstable(self.size);
+            self.threshold = self.format.violation(first_dropped);
+            self.keys.truncate(self.size);
         }
     }
-}
-
-/// Ties go to the lower index.
-fn highest_first(a: &Violator, b: &Violator) -> Ordering {
-    b.priority.total_cmp(&a.priority).then(a.variable.cmp(&b.variable))
 }
 
 #[cfg(test)]

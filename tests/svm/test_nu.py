@@ -154,6 +154,21 @@ def test_an_outlier_in_the_start_leaves_no_trace(kernel):
     assert_allclose(*values, atol=5e-3)
 
 
+@pytest.mark.parametrize("size", [1e5, 1e7, 1e9])
+def test_a_wild_row_on_the_boundary_does_not_set_the_threshold(size):
+    # The wild row's coefficient is tiny but free, and its decision value is all rounding.
+    for seed in range(10):
+        X = np.random.default_rng(seed).normal(size=(40, 6))
+        X[0] *= size
+        model = OneClassSVM(kernel="poly", nu=0.5).fit(X)
+        assert model.fit_status_ == 0
+        alpha = np.zeros(len(X))
+        alpha[model.support_] = model.dual_coef_[0]
+        kernel = (X[1:] @ X.T / (6 * X.var())) ** 3
+        slack = (kernel @ alpha + model.intercept_) / np.median(np.diag(kernel, 1))
+        assert_optimal(alpha[1:], slack, np.ones(39), 5e-3, nu=20 / 39)
+
+
 def test_the_machines_are_those_of_some_c_and_epsilon():
     X, y, _ = problem()
     # This margin is narrow, so it needs more than the unscaled tolerance.
@@ -225,6 +240,17 @@ def test_a_very_narrow_margin_is_resolved_in_few_steps():
             assert_optimal(alpha / c, signs * model.decision_function(X) - 1, np.ones(12), 2e-3)
             n_solved += c > 1e3
     assert n_solved > 0
+
+
+def test_a_margin_that_is_slow_to_show_is_waited_for():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1200, 7))
+    signs = np.sign(X[:, 0] + rng.normal(size=1200))
+    model = NuSVC(nu=0.05).fit(X, signs)
+    alpha = np.zeros(len(X))
+    alpha[model.support_] = abs(model.dual_coef_[0])
+    alpha *= 0.05 * len(X) / alpha.sum()
+    assert_optimal(alpha, signs * model.decision_function(X) - 1, np.ones(len(X)), 2e-3, nu=0.05)
 
 
 @pytest.mark.parametrize("layout", [np.array, sparse.csr_matrix])
