@@ -16,7 +16,7 @@ use super::strips::Strips;
 use crate::data::{RowSelection, Weights, typed};
 use crate::error::{check_overflow, require, require_size};
 use crate::parallel::chunks;
-use crate::simd::{Simd, specialize_short_len, vector, vectorized};
+use crate::simd::{Simd, vector, vectorized};
 use crate::{Context, Data, Float, Matrix, MatrixView, Result, Rows, memory};
 
 /// The tolerance for a decision value, which decides whether kernel values may be computed in
@@ -223,18 +223,24 @@ impl ModelView<'_> {
     /// Adds the terms of a `strip` of kernel values, whose rows begin at support vector `first`.
     #[inline(always)]
     fn add_strip(&self, first: usize, strip: MatrixView<f64>, sums: &mut Matrix<f64>) {
-        self.for_each_run(
-            first..first + strip.n_rows(),
-            #[inline(always)]
-            |machine, vectors, betas| {
-                for (vector, beta) in vectors.zip(betas).filter(|(_, beta)| **beta != 0.0) {
-                    let values = strip.row(vector - first);
-                    for (sum, value) in sums.row_mut(machine).iter_mut().zip(values) {
+        let mut class_end = 0;
+        for (class, &count) in self.n_support.iter().enumerate() {
+            let class_start = class_end;
+            class_end += count;
+            let vectors = first.max(class_start)..(first + strip.n_rows()).min(class_end);
+            if vectors.is_empty() {
+                continue;
+            }
+            for (row, betas) in self.dual_coef.rows().enumerate() {
+                let sums = sums.row_mut(machine_index(class, row, self.n_classes()));
+                for vector in vectors.clone().filter(|&vector| betas[vector] != 0.0) {
+                    let beta = betas[vector];
+                    for (sum, value) in sums.iter_mut().zip(strip.row(vector - first)) {
                         *sum += beta * value;
                     }
                 }
-            },
-        );
+            }
+        }
     }
 
     /// As [`Self::add_kernel_terms`], but with the support vectors divided among the threads.
@@ -270,46 +276,27 @@ impl ModelView<'_> {
     /// query the same bits alone as among others.
     fn add_table(&self, kernel: &[f64], sums: &mut Matrix<f64>) {
         let n_queries = sums.n_cols();
-        let sums = sums.values_mut();
-        specialize_short_len(
-            n_queries,
-            #[inline(always)]
-            |n_queries| {
-                self.for_each_run(
-                    0..self.support.len(),
-                    #[inline(always)]
-                    |machine, vectors, betas| {
-                        let sums = &mut sums[machine * n_queries..][..n_queries];
-                        for (vector, beta) in vectors.zip(betas) {
-                            let values = &kernel[vector * n_queries..][..n_queries];
-                            sums.iter_mut().zip(values).for_each(|(sum, k)| *sum += beta * k);
-                        }
-                    },
-                );
-            },
-        );
-    }
+        let mut class_starts = vec![0];
+        for (class, count) in self.n_support.iter().enumerate() {
+            class_starts.push(class_starts[class] + count);
+        }
 
-    /// Splits a range of support `vectors` into runs of one class. For each run and each machine
-    /// that involves its class, calls `visit` with the machine, the run, and the β of the run.
-    #[inline(always)]
-    fn for_each_run(
-        &self,
-        vectors: Range<usize>,
-        mut visit: impl FnMut(usize, Range<usize>, &[f64]),
-    ) {
-        let mut class_end = 0;
-        for (class, &count) in self.n_support.iter().enumerate() {
-            let class_start = class_end;
-            class_end += count;
-            let run = vectors.start.max(class_start)..vectors.end.min(class_end);
-            if run.is_empty() {
-                continue;
-            }
-            for (row, betas) in self.dual_coef.rows().enumerate() {
-                let machine = machine_index(class, row, self.n_classes());
-                visit(machine, run.clone(), &betas[run.clone()]);
-            }
+        for query in 0..n_queries {
+            let values = Vec::from_iter(kernel.iter().skip(query).step_by(n_queries).copied());
+            let mut add_classes = |row: usize, classes: Range<usize>| {
+                for class in classes {
+                    let vectors = class_starts[class]..class_starts[class + 1];
+                    let betas = &self.dual_coef.row(row)[vectors.clone()];
+                    let terms = betas.iter().zip(&values[vectors]).map(|(beta, k)| beta * k);
+                    let sum = &mut sums.row_mut(machine_index(class, row, self.n_classes()))[query];
+                    *sum = terms.fold(*sum, |sum, term| sum + term);
+                }
+            };
+            // The coefficients are read along their rows, in which the classes up to the row's own
+            // index are the first of their pairs.
+            let rows = 0..self.dual_coef.n_rows();
+            rows.clone().for_each(|row| add_classes(row, 0..row + 1));
+            rows.for_each(|row| add_classes(row, row + 1..self.n_classes()));
         }
     }
 }

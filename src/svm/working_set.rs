@@ -4,8 +4,8 @@
 //! (Joachims, 1999). Up to half of the set is carried over from the round before, which stops the
 //! rounds from undoing each other's work. A selection is one vector pass over the variables.
 //!
-//! A large problem is cut into interleaved *strata*, which are searched in parallel. Each gives an
-//! equal number of candidates, so the worst violators are always found, and the rest nearly.
+//! A large problem is cut into interleaved *strata*, which are searched in parallel. They give their
+//! violators in turn, so the very worst are always found, and the rest nearly.
 
 use super::dual::{BLOCK, BlockBounds, Dual, GroupBounds, KktBounds, VARIABLES_PER_TASK};
 use crate::simd::{set_bits, vectorized};
@@ -85,7 +85,7 @@ pub(super) fn select_working_set(
         is_selected[i as usize] = true;
     }
 
-    // Each group has a list for I_up, and one for I_low.
+    // Each group has a list for I_up and one for I_low, in each stratum.
     let mut lists = Vec::new();
     let n_strata = (dual.len() / VARIABLES_PER_TASK).clamp(1, MAX_STRATA);
     for (group, &bounds) in bounds.0.iter().enumerate().take(dual.n_groups()) {
@@ -93,24 +93,30 @@ pub(super) fn select_working_set(
             let starts = (stratum * BLOCK..dual.len()).step_by(n_strata * BLOCK);
             Ok(vectorized!(_simd => shortlist(dual, group, bounds, starts, size / n_strata)))
         })?;
-        for side in 0..2 {
-            let mut list = Vec::with_capacity(size);
-            strata.iter().for_each(|sides| list.extend_from_slice(&sides[side].keys));
-            list.sort_unstable();
-            lists.push(list);
-        }
+        lists.extend(strata.into_iter().flatten());
     }
 
     let format = KeyFormat::new(dual.len());
-    let alternating =
-        (0..size).flat_map(|rank| lists.iter().filter_map(move |list| list.get(rank)));
-    let new = alternating
-        .map(|&key| format.variable(key))
-        .filter(|&i| !std::mem::replace(&mut is_selected[i as usize], true));
-    Ok(new.take(size - kept.len()).chain(kept).collect())
+    let n_new = size - kept.len();
+    let mut selected = Vec::with_capacity(size);
+    let n_ranks = lists.iter().map(Vec::len).max().unwrap_or(0);
+    'ranks: for rank in 0..n_ranks {
+        for &key in lists.iter().filter_map(|list| list.get(rank)) {
+            let variable = format.variable(key);
+            if !std::mem::replace(&mut is_selected[variable as usize], true) {
+                selected.push(variable);
+            }
+            if selected.len() == n_new {
+                break 'ranks;
+            }
+        }
+    }
+    selected.extend(kept);
+    Ok(selected)
 }
 
-/// The worst `size` violators of a `group` in the blocks at `starts`: those of I_up, and of I_low.
+/// The sorted keys of the worst `size` violators of a `group` in the blocks at `starts`: those of
+/// I_up, and those of I_low.
 #[inline(always)]
 fn shortlist(
     dual: &Dual,
@@ -118,7 +124,7 @@ fn shortlist(
     bounds: KktBounds,
     starts: impl Iterator<Item = usize>,
     size: usize,
-) -> [Shortlist; 2] {
+) -> [Vec<u64>; 2] {
     let format = KeyFormat::new(dual.len());
     let mut in_up = Shortlist::new(size, format);
     let mut in_low = Shortlist::new(size, format);
@@ -131,9 +137,7 @@ fn shortlist(
         in_up.offer(start, &lower);
         in_low.offer(start, &upper);
     }
-    in_up.prune();
-    in_low.prune();
-    [in_up, in_low]
+    [in_up.into_sorted(), in_low.into_sorted()]
 }
 
 /// The `size` worst violators so far, among up to as many others.
@@ -163,6 +167,12 @@ impl Shortlist {
         if self.keys.len() >= 2 * self.size {
             self.prune();
         }
+    }
+
+    fn into_sorted(mut self) -> Vec<u64> {
+        self.prune();
+        self.keys.sort_unstable();
+        self.keys
     }
 
     fn prune(&mut self) {
@@ -208,7 +218,8 @@ mod tests {
             let bounds = dual.kkt_bounds_in_parallel(ctx).unwrap();
             assert_eq!(bounds.gap(), 5.0);
             let found = select_working_set(&dual, bounds, &[], 64, ctx).unwrap();
-            assert_eq!((found.len(), found[0], found[1]), (64, highest, lowest));
+            assert_eq!(found.len(), 64);
+            assert!(found[..6].contains(&highest) && found[..6].contains(&lowest));
         }
     }
 }
