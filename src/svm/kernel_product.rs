@@ -14,7 +14,7 @@ use crate::{Context, Data, Float, MatrixView, Result, memory};
 
 /// A product is cut into at least this many tasks for each thread, so that they end together. The
 /// value is a heuristic. A row's sum does not depend on its task.
-const TASKS_PER_THREAD: usize = 8;
+const TASKS_PER_THREAD: usize = 12;
 
 /// A task reads at least this much of each stored row, for the sake of the processor's prefetcher.
 const MIN_STORED_TASK_ROWS: usize = 512;

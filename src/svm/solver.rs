@@ -24,7 +24,7 @@ use super::smo;
 use super::solution::Solution;
 use super::strips::{LoadedRows, Strips};
 use super::working_kernel;
-use super::working_set::{select_working_set, working_set_size};
+use super::working_set::{next_set_size, select_working_set, working_set_size};
 use crate::data::tile::panel_width;
 use crate::data::{RowSelection, values_at};
 use crate::simd::{Aligned, vectorized};
@@ -211,6 +211,7 @@ impl<'a> Solver<'a> {
         let strategy = self.strategy(n_variables);
         let mut memo = None;
         let mut working_set = Vec::new();
+        let mut n_steps = 0;
         let mut schedule = ShrinkingSchedule::default();
         loop {
             let bounds = dual.kkt_bounds_in_parallel(self.ctx)?;
@@ -237,11 +238,12 @@ impl<'a> Solver<'a> {
                 Some(memo) => memo,
                 None => memo.insert(self.new_memo(&dual.rows, &strategy)?),
             };
-            let size = strategy.working_set_size;
+            let size = next_set_size(n_variables, n_steps);
             working_set = select_working_set(dual, bounds, &working_set, size, self.ctx)?;
             let is_whole_problem = size == n_variables;
             let round_tol = if is_whole_problem { tol } else { tol.max(ROUND_GAP_FRACTION * gap) };
-            schedule.n_steps += self.optimise_working_set(dual, &working_set, round_tol, memo)?;
+            n_steps = self.optimise_working_set(dual, &working_set, round_tol, memo)?;
+            schedule.n_steps += n_steps;
             schedule.n_rounds += 1;
         }
     }

@@ -36,6 +36,19 @@ pub(super) fn working_set_size(n_variables: usize) -> usize {
     (5 * n_variables.isqrt()).min(MAX_SIZE) / 16 * 16
 }
 
+/// The size of the next working set, after a round of `n_steps`.
+///
+/// A round with fewer steps than variables has left much of its kernel unread, so the next set is a
+/// quarter smaller. Harder problems lose by that, in the number of rounds.
+pub(super) fn next_set_size(n_variables: usize, n_steps: u64) -> usize {
+    let size = working_set_size(n_variables);
+    if size < n_variables && n_steps < size as u64 {
+        (3 * size / 4).next_multiple_of(16)
+    } else {
+        size
+    }
+}
+
 /// Packs a variable and its violation into one integer *key*, which is quick to sort. The worst
 /// violation has the lowest key, and ties go to the lower index.
 ///
