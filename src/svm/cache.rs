@@ -88,24 +88,21 @@ impl<'a> KernelCache<'a> {
         })
     }
 
-    /// Fetches the rows of the `needed` variables, if they all fit. A pass over the data costs the
-    /// same for one row as for a whole panel, so the last panel is filled up from the `likely`
-    /// ones.
-    pub fn prefetch(
-        &mut self,
-        rows: &Strips,
-        needed: &[u32],
-        likely: &[u32],
-        ctx: Context,
-    ) -> Result<()> {
-        let is_missing = |variable: &&u32| !self.contains(**variable);
-        let n_missing = needed.iter().filter(is_missing).count();
-        let n_spare = n_missing.next_multiple_of(self.matrix.panel_width()) - n_missing;
-        let extra = likely.iter().filter(is_missing).filter(|variable| !needed.contains(variable));
-        let variables: Vec<u32> = needed.iter().chain(extra.take(n_spare)).copied().collect();
+    /// The number of further rows that come free with those of the `needed` variables. A pass over
+    /// the data costs the same for one row as for a whole panel.
+    pub fn n_free_rows(&self, needed: &[u32]) -> usize {
+        let n_missing = self.n_missing(needed);
+        n_missing.next_multiple_of(self.matrix.panel_width()) - n_missing
+    }
 
-        if variables.len() <= self.capacity && n_missing <= MAX_COLUMNS {
-            self.fetch(rows, &variables, ctx)?;
+    fn n_missing(&self, variables: &[u32]) -> usize {
+        variables.iter().filter(|&&variable| !self.contains(variable)).count()
+    }
+
+    /// Fetches the rows of some distinct `variables`, if they fit and take a single pass.
+    pub fn prefetch(&mut self, rows: &Strips, variables: &[u32], ctx: Context) -> Result<()> {
+        if variables.len() <= self.capacity && self.n_missing(variables) <= MAX_COLUMNS {
+            self.fetch(rows, variables, ctx)?;
         }
         Ok(())
     }

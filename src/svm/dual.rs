@@ -83,6 +83,12 @@ impl KktBounds {
         self.lower - self.upper
     }
 
+    /// How far an `intercept` lies outside the bounds. It is negative between them.
+    #[inline(always)]
+    pub fn violation(self, intercept: f64) -> f64 {
+        (self.lower - intercept).max(intercept - self.upper)
+    }
+
     /// The middle of the range, or its one finite end.
     pub fn middle(self) -> f64 {
         match (self.lower.is_finite(), self.upper.is_finite()) {

@@ -246,8 +246,7 @@ impl NuProblem<'_> {
             let loosened = members.iter().map(|&i| dual.kkt_bounds_of(i).loosen(error(i)));
             let intercept = loosened.fold(KktBounds::NONE, KktBounds::intersect).middle();
             for i in members {
-                let KktBounds { lower, upper } = dual.kkt_bounds_of(i);
-                let violation = (lower - intercept).max(intercept - upper);
+                let violation = dual.kkt_bounds_of(i).violation(intercept);
                 if error(i) > tol && (0.0..=error(i)).contains(&violation) {
                     dual.residual[i] = intercept;
                 }

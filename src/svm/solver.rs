@@ -15,7 +15,7 @@
 //! includes any [strips](super::strips) of rows that are kept loaded.
 
 use super::cache::KernelCache;
-use super::dual::Dual;
+use super::dual::{Dual, GroupBounds};
 use super::kernel_matrix::KernelMatrix;
 use super::params::Params;
 use super::primal;
@@ -24,7 +24,7 @@ use super::smo;
 use super::solution::Solution;
 use super::strips::{LoadedRows, Strips};
 use super::working_kernel;
-use super::working_set::{next_set_size, select_working_set, working_set_size};
+use super::working_set::{likeliest_to_move, next_set_size, select_working_set, working_set_size};
 use crate::data::tile::panel_width;
 use crate::data::{RowSelection, values_at};
 use crate::simd::{Aligned, vectorized};
@@ -242,7 +242,7 @@ impl<'a> Solver<'a> {
             working_set = select_working_set(dual, bounds, &working_set, size, self.ctx)?;
             let is_whole_problem = size == n_variables;
             let round_tol = if is_whole_problem { tol } else { tol.max(ROUND_GAP_FRACTION * gap) };
-            n_steps = self.optimise_working_set(dual, &working_set, round_tol, memo)?;
+            n_steps = self.optimise_working_set(dual, bounds, &working_set, round_tol, memo)?;
             schedule.n_steps += n_steps;
             schedule.n_rounds += 1;
         }
@@ -298,6 +298,7 @@ impl<'a> Solver<'a> {
     fn optimise_working_set(
         &mut self,
         dual: &mut Dual,
+        bounds: GroupBounds,
         working_set: &[u32],
         tol: f64,
         Memo { loaded, cache }: &mut Memo,
@@ -317,6 +318,11 @@ impl<'a> Solver<'a> {
         let Changes { moved, deltas } = copy_back(dual, working_set, &subproblem)?;
         self.is_stalled = moved.is_empty();
 
+        let likely = cache.as_ref().map_or(Vec::new(), |cache| {
+            let is_new = |variable| !cache.contains(variable) && !moved.contains(&variable);
+            likeliest_to_move(dual, bounds, cache.n_free_rows(&moved), is_new)
+        });
+
         let Dual { rows, residual, .. } = dual;
         let strips = &Strips { selection: RowSelection::List(rows), loaded };
         self.ctx.for_short_loops(self.matrix.work(rows.len() * moved.len()), |ctx| {
@@ -324,7 +330,7 @@ impl<'a> Solver<'a> {
                 let columns = values_at(rows, &moved);
                 return self.matrix.subtract_product(strips, &columns, &deltas, residual, ctx);
             };
-            cache.prefetch(strips, &moved, working_set, ctx)?;
+            cache.prefetch(strips, &[&moved[..], &likely].concat(), ctx)?;
             cache.subtract_product(strips, &moved, &deltas, residual, ctx)
         })?;
         Ok(n_steps)

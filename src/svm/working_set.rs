@@ -128,6 +128,32 @@ pub(super) fn select_working_set(
     Ok(selected)
 }
 
+/// The `count` variables that are likeliest to move soon, of those that are `wanted`. They are the
+/// worst violators, and then those that come nearest to a violation.
+pub(super) fn likeliest_to_move(
+    dual: &Dual,
+    bounds: GroupBounds,
+    count: usize,
+    wanted: impl Fn(u32) -> bool,
+) -> Vec<u32> {
+    if count == 0 {
+        return Vec::new();
+    }
+    let intercepts = bounds.0.map(KktBounds::middle);
+    let mut likeliest: Vec<(f64, u32)> = Vec::with_capacity(count + 1);
+    let mut threshold = f64::NEG_INFINITY;
+    for i in 0..dual.len() {
+        let violation = dual.kkt_bounds_of(i).violation(intercepts[dual.group(i)]);
+        if violation > threshold && wanted(i as u32) {
+            let rank = likeliest.partition_point(|&(other, _)| other >= violation);
+            likeliest.insert(rank, (violation, i as u32));
+            likeliest.truncate(count);
+            threshold = likeliest.get(count - 1).map_or(threshold, |&(last, _)| last);
+        }
+    }
+    likeliest.into_iter().map(|(_, variable)| variable).collect()
+}
+
 /// The sorted keys of the worst `size` violators of a `group` in the blocks at `starts`: those of
 /// I_up, and those of I_low.
 #[inline(always)]
@@ -216,6 +242,15 @@ mod tests {
         let expected: Vec<u32> = (0..8).flat_map(|rank| [highest[rank], lowest[rank]]).collect();
         let found = select_working_set(&dual, dual.kkt_bounds(), &[], 16, Context::default());
         assert_eq!(found.unwrap(), expected);
+    }
+
+    #[test]
+    fn variables_near_a_violation_follow_the_violators() {
+        let targets = [-3.0, 2.0, -0.5, 1.0, -2.0, -1.0];
+        let variable = |row: usize| Variable { target: targets[row], low: 0.0, high: 1.0 };
+        let dual = Dual::new((0..6).collect(), 0.0, variable).unwrap();
+        let bounds = GroupBounds([KktBounds { lower: 2.0, upper: -2.0 }; 2]);
+        assert_eq!(likeliest_to_move(&dual, bounds, 3, |i| i != 3), [1, 2, 5]);
     }
 
     #[test]
