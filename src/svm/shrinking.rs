@@ -25,12 +25,12 @@ pub(super) struct ShrinkingSchedule {
 impl ShrinkingSchedule {
     /// Whether to look before the next round.
     ///
-    /// Shrinking drops the kernel cache. An easy problem, which takes fewer steps than it has
-    /// variables, ends before that loss is made good.
-    pub fn is_due(&self, uses_cache: bool, n_variables: usize) -> bool {
-        let keeps_cache = uses_cache && self.n_rounds > 0 && self.n_steps < n_variables as u64;
-        let interval = (self.n_rounds / ROUNDS_PER_DELAY + 1).next_power_of_two() / 2;
-        !keeps_cache && self.n_rounds.is_multiple_of(interval.max(1))
+    /// Shrinking drops the kernel cache. If that is ample, an easy problem, which takes fewer steps
+    /// than it has variables, ends before the loss is made good.
+    pub fn is_due(&self, has_ample_cache: bool, n_variables: usize) -> bool {
+        let keeps_cache = has_ample_cache && self.n_rounds > 0 && self.n_steps < n_variables as u64;
+        let interval = 1 << (self.n_rounds / ROUNDS_PER_DELAY).max(1).ilog2();
+        !keeps_cache && self.n_rounds.is_multiple_of(interval)
     }
 }
 

@@ -102,6 +102,8 @@ struct Memo<'a> {
 struct Strategy {
     working_set_size: usize,
     uses_cache: bool,
+    /// Whether the cache has room for most rows that will be needed.
+    has_ample_cache: bool,
     uses_shrinking: bool,
 }
 
@@ -196,11 +198,13 @@ impl<'a> Solver<'a> {
             && !self.matrix.has_fast_product()
             && (is_expensive || n_variables <= MAX_VARIABLES_FOR_CHEAP_CACHE);
 
-        // Shrinking drops the cache, which is a loss if that holds most rows that will be needed.
-        let must_keep_cache = uses_cache && is_expensive && capacity >= n_variables.div_ceil(4);
+        // Shrinking drops the cache, which never pays if that is ample and the kernel is expensive.
+        let has_ample_cache = uses_cache && capacity >= n_variables.div_ceil(4);
+        let must_keep_cache = has_ample_cache && is_expensive;
         Strategy {
             working_set_size: set_size,
             uses_cache,
+            has_ample_cache,
             uses_shrinking: self.params.shrinking && n_variables > 2 * set_size && !must_keep_cache,
         }
     }
@@ -223,7 +227,7 @@ impl<'a> Solver<'a> {
             self.report_progress(gap);
 
             if strategy.uses_shrinking
-                && schedule.is_due(strategy.uses_cache, n_variables)
+                && schedule.is_due(strategy.has_ample_cache, n_variables)
                 && let Some((active, inactive)) = split_if_shrunk(dual, bounds, self.ctx)?
             {
                 memo = None;
