@@ -291,3 +291,13 @@ def test_a_long_table_is_decoded_to_itself(rng, dtype):
     decoded = encoder.inverse_transform(encoder.fit_transform(X))
     assert decoded.dtype == X.dtype
     assert (decoded == X).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("code", [-0.1, 2.5])
+def test_a_missing_code_with_a_fraction_is_not_taken_for_its_whole_part(code, dtype):
+    encoder = OrdinalEncoder(encoded_missing_value=code, max_categories=3, dtype=dtype)
+    codes = encoder.fit_transform(column(["a", "a", "b", "b", "c", "d", np.nan]))
+    *labels, missing = encoder.inverse_transform(codes)[:, 0]
+    assert labels == ["a", "a", "b", "b", RARE, RARE]
+    assert missing != missing

@@ -42,6 +42,11 @@ class OrdinalDecoder:
         indices = found["indices"]
         if not found["are_all_found"]:
             self._find_special(X, indices)
+        for code, own_indices in self._special:
+            # The core drops fractions, so it may have taken such a code for a category's.
+            if float(code) % 1 > 0:
+                is_code = (float(code) == X) & (own_indices != _NOT_FOUND)
+                np.copyto(indices, own_indices, where=is_code)
         dtype = self._labels.dtype
         if dtype.hasobject or dtype.itemsize != indices.itemsize:
             return self._labels.take(indices)
