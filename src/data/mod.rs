@@ -14,6 +14,7 @@
 //! | `matrix`, `sparse` | dense and CSR matrices, owned and borrowed |
 //! | `transpose`, `unconverted` | turning columns into rows, and tables of another order or type |
 //! | `unsorted` | sparse input whose columns may be out of order or repeated |
+//! | `column_ranks` | the columns that sparse rows use, numbered without gaps |
 //! | `owned` | copies of rows, for a model that keeps training data |
 //! | `checks`, `weights` | validation of values, and of sample weights |
 //! | `moments`, `medians`, `origin` | statistics of columns, and the point to centre rows on |
@@ -22,6 +23,7 @@
 
 pub(crate) mod block;
 mod checks;
+mod column_ranks;
 mod inverted;
 mod matrix;
 mod medians;
@@ -39,6 +41,7 @@ mod unsorted;
 mod view;
 mod weights;
 
+pub(crate) use column_ranks::ColumnRanks;
 pub use matrix::{Matrix, MatrixView};
 pub(crate) use medians::{median, weighted_median};
 pub(crate) use moments::{ColumnMoments, Moments, Pooling, ShiftedSums, moment_chunks};

@@ -84,6 +84,16 @@ impl<'a, T> CsrView<'a, T> {
         self.values
     }
 
+    /// The column of each stored value.
+    pub(crate) fn columns(&self) -> &'a [u32] {
+        self.columns
+    }
+
+    /// Where each row starts among the stored values, and where the last ends.
+    pub(crate) fn starts(&self) -> &'a [usize] {
+        self.starts
+    }
+
     /// The indices in [`values`](Self::values) of the entries of a range of rows.
     #[inline(always)]
     pub(crate) fn entry_range(&self, rows: Range<usize>) -> Range<usize> {

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::scores::check_finite;
+use super::rounding::check_finite;
 use crate::data::{Number, Unconverted};
 use crate::parallel::chunks;
 use crate::simd::{

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::scores::{check_finite, round};
+use super::rounding::{check_finite, round};
 use crate::data::RowSelection;
 use crate::data::block::{Block, LoadMode};
 use crate::parallel::{chunks, rows_per_task};

@@ -182,7 +182,7 @@ fn sparse_dot<T: Float>(columns: &[u32], values: &[T], weights: &[f64]) -> f64 {
 mod tests {
     use super::*;
     use crate::linalg::design::fixtures::{for_each_design, naive_product, random_values};
-    use crate::linalg::scores::round;
+    use crate::linalg::rounding::round;
     use crate::testing::assert_close;
 
     #[test]

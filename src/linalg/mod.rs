@@ -40,6 +40,7 @@ mod householder;
 pub(crate) mod lanczos;
 pub(crate) mod panel;
 mod reflectors;
+mod rounding;
 pub(crate) mod scores;
 mod spectral;
 pub(crate) mod statistics;

@@ -9,11 +9,12 @@ use super::backend::MEMORY_ADVICE;
 use super::column_scores::scores_by_column;
 use super::design::{Design, MapScores};
 use super::direct_scores;
+use super::rounding::{check_finite, round, round_scaled};
 use crate::data::{Number, Unconverted};
 use crate::error::{require, require_size};
 use crate::parallel::chunks;
+use crate::simd::specialize_short_len;
 use crate::simd::vector::argmax;
-use crate::simd::{specialize_short_len, vectorized};
 use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, memory};
 
 /// With this many rows for each score, a block outweighs the laying out of the weights. A heuristic.
@@ -130,10 +131,7 @@ impl Design<'_> {
         scales: &[f64],
         ctx: Context,
     ) -> Result<Matrix<O>> {
-        let scale = |scores: &[f64], out: &mut [O]| {
-            vectorized!(_simd => convert_scaled(scores, scales, out));
-            check_finite(out)
-        };
+        let scale = |scores: &[f64], out: &mut [O]| round_scaled(scores, scales, out);
         self.map_model_scores(coefficients, intercepts, intercepts.len(), &scale, ctx)
     }
 
@@ -199,38 +197,6 @@ fn check_shapes(x: Data, coefficients: MatrixView<f64>, intercepts: &[f64]) -> R
 /// The error that names a coefficient which is not finite, if there is one, and otherwise `error`.
 fn root_cause(error: Error, coefficients: MatrixView<f64>, ctx: Context) -> Error {
     Data::from(coefficients).check_finite("coef_", ctx).err().unwrap_or(error)
-}
-
-/// Rounds `scores` to the type of `out`. Fails unless they are then finite.
-pub(super) fn round<O: Float>(scores: &[f64], out: &mut [O]) -> Result<()> {
-    vectorized!(_simd => convert(scores, out));
-    check_finite(out)
-}
-
-pub(super) fn check_finite<T: Float>(scores: &[T]) -> Result<()> {
-    let is_finite = vectorized!(_simd => are_finite(scores));
-    if is_finite { Ok(()) } else { Err(Error::Overflow { what: "A score" }) }
-}
-
-#[inline(always)]
-fn are_finite<T: Float>(values: &[T]) -> bool {
-    values.iter().fold(true, |all, value| all & value.is_finite())
-}
-
-#[inline(always)]
-fn convert<O: Float>(values: &[f64], out: &mut [O]) {
-    for (out, &value) in out.iter_mut().zip(values) {
-        *out = O::of(value);
-    }
-}
-
-#[inline(always)]
-fn convert_scaled<O: Float>(values: &[f64], scales: &[f64], out: &mut [O]) {
-    for (out, row) in out.chunks_exact_mut(scales.len()).zip(values.chunks_exact(scales.len())) {
-        for ((out, value), scale) in out.iter_mut().zip(row).zip(scales) {
-            *out = O::of(value * scale);
-        }
-    }
 }
 
 #[cfg(test)]

@@ -7,15 +7,12 @@
 use super::params::{Init, Params};
 use super::problem::zero_centers;
 use super::sparse::search::SparseSearch;
-use crate::data::typed;
-use crate::simd::set_bits;
+use crate::data::{ColumnRanks, typed};
 use crate::{Context, Csr, CsrView, Data, Float, Matrix, OwnedData, Result, Rows, memory};
 
 /// With more stored values than this for each column, the width is too little of a fit's time to
 /// pay for a copy of the rows. It is a heuristic.
 const MAX_VALUES_PER_COLUMN: usize = 4;
-
-const WORD_BITS: usize = u64::BITS as usize;
 
 /// Rows and parameters that give the same clusters as some wider ones.
 pub(super) struct Narrowed {
@@ -38,15 +35,18 @@ impl Narrowed {
         // An error must name the original column.
         x.check_finite("X", ctx)?;
 
-        let used = UsedColumns::new(x, &params.init)?;
+        let used = typed!(x, x => match x {
+            Rows::Sparse(x) => used_columns(x, &params.init)?,
+            Rows::Dense(_) => return Ok(None),
+        });
         let columns = used.indices()?;
         if 2 * columns.len() > d {
             return Ok(None);
         }
         let x = match x {
-            Data::F32(Rows::Sparse(x)) => OwnedData::SparseF32(used.renumber(x, columns.len())?),
-            Data::F64(Rows::Sparse(x)) => OwnedData::SparseF64(used.renumber(x, columns.len())?),
-            _ => unreachable!("`supports` refuses dense rows"),
+            Data::F32(Rows::Sparse(x)) => OwnedData::SparseF32(renumber(x, &used)?),
+            Data::F64(Rows::Sparse(x)) => OwnedData::SparseF64(renumber(x, &used)?),
+            _ => unreachable!("dense rows have been refused"),
         };
 
         let narrow = |start: &Matrix<f64>| {
@@ -75,58 +75,17 @@ impl Narrowed {
     }
 }
 
-/// The columns in which a row stores a value, or a given centre is not zero.
-struct UsedColumns {
-    /// A bit for each column.
-    words: Vec<u64>,
-    /// The number of set bits before each word.
-    ranks: Vec<u32>,
+/// The columns in which a row of `x` stores a value, or a given centre is not zero.
+fn used_columns<T>(x: CsrView<T>, init: &Init) -> Result<ColumnRanks> {
+    let starts = if let Init::Given(starts) = init { &starts[..] } else { &[] };
+    let centers = starts.iter().flat_map(|start| start.view().rows());
+    let of_centers = centers.flat_map(|center| (0..center.len()).filter(|&j| center[j] != 0.0));
+    // Even a matrix of zeros keeps one column.
+    ColumnRanks::new(x, of_centers.chain([0]))
 }
 
-impl UsedColumns {
-    fn new(x: Data, init: &Init) -> Result<Self> {
-        let mut words = memory::zeros::<u64>(x.n_cols().div_ceil(WORD_BITS))?;
-        let mut mark = |column: usize| words[column / WORD_BITS] |= 1 << (column % WORD_BITS);
-        // Even a matrix of zeros keeps one column.
-        mark(0);
-        for i in 0..x.n_rows() {
-            typed!(x, x => x.row(i).for_each(|column, _| mark(column)));
-        }
-        if let Init::Given(starts) = init {
-            for center in starts.iter().flat_map(|start| start.view().rows()) {
-                (0..center.len()).filter(|&column| center[column] != 0.0).for_each(&mut mark);
-            }
-        }
-
-        let mut n_used = 0;
-        let ranks = memory::collect(words.iter().map(|word| {
-            n_used += word.count_ones();
-            n_used - word.count_ones()
-        }))?;
-        Ok(Self { words, ranks })
-    }
-
-    fn indices(&self) -> Result<Vec<u32>> {
-        memory::collect(self.words.iter().enumerate().flat_map(|(index, &word)| {
-            set_bits(word).map(move |bit| (index * WORD_BITS + bit) as u32)
-        }))
-    }
-
-    /// The number of used columns before this one.
-    fn rank(&self, column: usize) -> u32 {
-        let below = self.words[column / WORD_BITS] & ((1 << (column % WORD_BITS)) - 1);
-        self.ranks[column / WORD_BITS] + below.count_ones()
-    }
-
-    /// A copy of `x` that has only the `n_used` columns.
-    fn renumber<T: Float>(&self, x: CsrView<T>, n_used: usize) -> Result<Csr<T>> {
-        let mut starts = memory::with_capacity(x.n_rows() + 1)?;
-        let mut columns = memory::with_capacity(x.values().len())?;
-        starts.push(0);
-        for i in 0..x.n_rows() {
-            columns.extend(x.row(i).0.iter().map(|&column| self.rank(column as usize)));
-            starts.push(columns.len());
-        }
-        Ok(Csr::from_parts(starts, columns, memory::copy(x.values())?, n_used))
-    }
+/// A copy of `x` that has only the `used` columns.
+fn renumber<T: Float>(x: CsrView<T>, used: &ColumnRanks) -> Result<Csr<T>> {
+    let starts = memory::copy(x.starts())?;
+    Ok(Csr::from_parts(starts, used.of_values(x)?, memory::copy(x.values())?, used.n_used()))
 }

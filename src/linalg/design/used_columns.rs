@@ -4,6 +4,7 @@
 //! wide as its data, so it would spend most of its time on weights that stay at zero. The narrow
 //! rows share the values of the wide ones, and cost an index for each.
 
+use crate::data::ColumnRanks;
 use crate::{CsrView, Data, Float, Result, Rows, memory};
 
 /// With more nonzeros than this for each column, the width costs too little to look into.
@@ -37,21 +38,12 @@ impl UsedColumns {
         if n_stored > MAX_NONZEROS_PER_COLUMN * n_cols {
             return Ok(None);
         }
-        let rows = || (0..x.n_rows()).map(|i| x.row(i).0);
-
-        let mut is_used: Vec<bool> = memory::zeros(n_cols)?;
-        rows().flatten().for_each(|&j| is_used[j as usize] = true);
-        let indices = memory::collect((0..n_cols as u32).filter(|&j| is_used[j as usize]))?;
-        if indices.is_empty() || (n_cols - indices.len()) * MIN_EMPTY_ONE_IN < n_cols {
+        let ranks = ColumnRanks::new(x, std::iter::empty())?;
+        if ranks.n_used() == 0 || (n_cols - ranks.n_used()) * MIN_EMPTY_ONE_IN < n_cols {
             return Ok(None);
         }
-
-        let mut position_of: Vec<u32> = memory::zeros(n_cols)?;
-        indices.iter().zip(0..).for_each(|(&j, position)| position_of[j as usize] = position);
-        let mut positions = memory::with_capacity(n_stored)?;
-        rows().for_each(|row| positions.extend(row.iter().map(|&j| position_of[j as usize])));
-        let starts = memory::collect((0..=x.n_rows()).map(|i| x.entry_range(0..i).end))?;
-        Ok(Some(Self { indices, starts, positions }))
+        let starts = memory::copy(x.starts())?;
+        Ok(Some(Self { indices: ranks.indices()?, starts, positions: ranks.of_values(x)? }))
     }
 
     /// The rows `x` that these were found in, with these columns alone.

@@ -1,7 +1,6 @@
 //! The *postings* of sparse rows: for each column, the rows that store it and their values there.
 //!
-//! Hashed text has a million columns and uses few, so only those in use have a list. A column finds
-//! its list by its rank in a bit vector (Jacobson, 1989), at two bits for each column. The commonest
+//! Hashed text has a million columns and uses few, so only those in use have a list. The commonest
 //! words take most of the work, and are also kept in full, to be read by vectors.
 
 use std::collections::HashMap;
@@ -9,13 +8,12 @@ use std::ops::Range;
 
 use foldhash::fast::FixedState;
 
+use crate::data::ColumnRanks;
 use crate::{Context, Csr, CsrView, Float, Result, memory};
 
 /// A column is kept in full if one row in this many stores it. It is a heuristic, which holds the
 /// copy to 32 bytes for each stored value.
 const DENSE_ONE_IN: usize = 4;
-
-const WORD_BITS: usize = u64::BITS as usize;
 
 pub(super) struct Postings {
     columns: ColumnRanks,
@@ -23,33 +21,6 @@ pub(super) struct Postings {
     lists: Csr<f64>,
     /// The columns that are kept in full, by their ranks.
     dense: HashMap<usize, Vec<f64>, FixedState>,
-}
-
-/// The columns in use. For each run of 64 columns, it has their bits and the number of earlier ones.
-struct ColumnRanks(Vec<(u64, usize)>);
-
-impl ColumnRanks {
-    /// The ranks of the columns that `x` stores, and their number.
-    fn of<T: Float>(x: CsrView<T>) -> Result<(Self, usize)> {
-        let mut runs = memory::filled((0u64, 0), x.n_cols().div_ceil(WORD_BITS))?;
-        for &column in (0..x.n_rows()).flat_map(|i| x.row(i).0) {
-            runs[column as usize / WORD_BITS].0 |= 1 << (column as usize % WORD_BITS);
-        }
-        let mut n_used = 0;
-        for (bits, n_before) in &mut runs {
-            *n_before = n_used;
-            n_used += bits.count_ones() as usize;
-        }
-        Ok((Self(runs), n_used))
-    }
-
-    /// The number of columns in use before `column`, and whether it is one itself.
-    #[inline(always)]
-    fn rank(&self, column: usize) -> (usize, bool) {
-        let (bits, n_before) = self.0[column / WORD_BITS];
-        let bit = 1 << (column % WORD_BITS);
-        (n_before + (bits & (bit - 1)).count_ones() as usize, bits & bit != 0)
-    }
 }
 
 impl Postings {
@@ -60,13 +31,10 @@ impl Postings {
         ctx: Context,
     ) -> Result<Self> {
         let n_rows = x.n_rows();
-        let (columns, n_used) = ColumnRanks::of(x)?;
-        let mut ranks = memory::with_capacity(x.values().len())?;
-        for i in 0..n_rows {
-            ranks.extend(x.row(i).0.iter().map(|&column| columns.rank(column as usize).0 as u32));
-        }
-        let starts = memory::collect((0..=n_rows).map(|i| x.entry_range(0..i).end))?;
-        let narrow = CsrView::new(&starts, &ranks, x.values(), n_used)?;
+        let columns = ColumnRanks::new(x, std::iter::empty())?;
+        let n_used = columns.n_used();
+        let ranks = columns.of_values(x)?;
+        let narrow = CsrView::new(x.starts(), &ranks, x.values(), n_used)?;
         let lists = narrow.map_transposed(ctx, |row, value| value.f64() * factor(row))?;
 
         let mut dense = HashMap::default();
