@@ -8,10 +8,10 @@
 
 use std::sync::OnceLock;
 
+use super::ancestry::Ancestry;
 use super::criterion::{Criterion, class_impurity};
 use super::means::for_each_mean;
 use super::model::{Ensemble, Node, Predictor, Tree, TreeBuilder};
-use super::paths::Ancestry;
 use super::supervised;
 use crate::error::{require, require_size};
 use crate::{Context, Data, Matrix, Result, memory};

@@ -40,11 +40,12 @@
 //! | `model/` | the nodes, their builder, ensembles and the predictor |
 //! | `decision_tree` | a fitted tree with its criterion, from which impurities follow |
 //! | `means` | the inner nodes of a regression tree, from its leaves |
-//! | `paths` | the nodes that rows pass through |
+//! | `paths`, `ancestry` | the nodes that rows pass through |
 //! | `supervised` | the `predict` and `predict_proba` that a tree and a forest have in common |
 //! | `flat` | a tree as flat arrays, for model files |
 //! | `linked` | a tree that another library has grown |
 
+mod ancestry;
 mod criterion;
 mod decision_tree;
 mod flat;

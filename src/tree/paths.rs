@@ -3,8 +3,9 @@
 //! A leaf's depth gives the length of its path, so the result is laid out first, and each path is
 //! then written once, from the leaf up. The cost is that of the result.
 
+use super::ancestry::Ancestry;
 use super::decision_tree::DecisionTree;
-use super::model::{MAX_SIZE, Tree};
+use super::model::MAX_SIZE;
 use crate::error::{require, require_size};
 use crate::parallel::{chunks, rows_per_task};
 use crate::{Context, MatrixView, Result, memory};
@@ -13,28 +14,6 @@ use crate::{Context, MatrixView, Result, memory};
 /// are chosen.
 const WORK_PER_PATH: usize = 16;
 const WORK_PER_NODE: usize = 8;
-
-/// A node's place in its tree.
-#[derive(Debug, Clone, Copy, bytemuck::Zeroable)]
-pub(super) struct Ancestry {
-    /// The root is its own parent.
-    parent: u32,
-    depth: u32,
-}
-
-impl Ancestry {
-    /// That of each node of `tree`.
-    pub fn of_nodes(tree: &Tree) -> Result<Vec<Self>> {
-        let mut ancestries: Vec<Self> = memory::zeros(tree.n_nodes())?;
-        for node in tree.nodes() {
-            let depth = ancestries[node.index()].depth + 1;
-            for child in node.children() {
-                ancestries[child.index()] = Self { parent: node.index() as u32, depth };
-            }
-        }
-        Ok(ancestries)
-    }
-}
 
 /// A CSR matrix with a column for each node of each tree, and a 1 where a row passes. Its types are
 /// those that SciPy takes without a copy.
