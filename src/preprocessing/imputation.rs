@@ -1,8 +1,9 @@
 //! The mean, median or mode of the observed values of each column, where NaN is not observed.
 //!
 //! Columns are summarised in parallel. A mean is a compensated sum (Neumaier, 1974) and a median is
-//! found by quickselect, both in linear time. A mode is the longest run after a sort. The zeros
-//! that a sparse column does not store are counted, and never written out.
+//! found by quickselect, both in linear time. A mode is the longest run after a sort of the values
+//! that hashing cannot show to be unique. The zeros that a sparse column does not store are
+//! counted, and never written out.
 
 use super::grid::Grid;
 use crate::data::typed;
@@ -19,6 +20,12 @@ const TASK_VALUES: usize = 4096;
 
 /// The cost of a value in multiply-adds, as a rough guess.
 const VALUE_WORK: usize = 8;
+
+/// A shorter column is sorted whole. A heuristic.
+const MIN_HASHED_VALUES: usize = 64;
+
+/// With at least this many slots for each value, under an eighth of the unique ones share a slot.
+const SLOTS_PER_VALUE: usize = 8;
 
 /// What stands for a column's observed values.
 #[derive(Clone, Copy)]
@@ -50,7 +57,7 @@ pub(crate) fn of_dense(x: Grid, statistic: Statistic, ctx: Context) -> Result<Ve
             if x.n_rows > TASK_VALUES {
                 ctx.check_interrupt()?;
             }
-            Ok(summarize(&mut tile[j * x.n_rows..][..x.n_rows], 0, statistic))
+            summarize(&mut tile[j * x.n_rows..][..x.n_rows], 0, statistic)
         };
         memory::try_collect((0..columns.len()).map(summarize_column))
     })?;
@@ -65,12 +72,12 @@ pub(crate) fn of_sparse(columns: Data, statistic: Statistic, ctx: Context) -> Re
         memory::reserve(stored, typed!(columns, columns => columns.row(j).values().len()))?;
         typed!(columns, columns => columns.row(j).for_each(|_, value| stored.push(value)));
         let n_zeros = columns.n_cols() - stored.len();
-        Ok(summarize(stored, n_zeros, statistic))
+        summarize(stored, n_zeros, statistic)
     })
 }
 
 /// Summarises a column of `values`, which are overwritten, and of `n_zeros` more zeros.
-fn summarize(values: &mut [f64], n_zeros: usize, statistic: Statistic) -> Summary {
+fn summarize(values: &mut [f64], n_zeros: usize, statistic: Statistic) -> Result<Summary> {
     let mut n_observed = 0;
     let mut has_infinity = false;
     for index in 0..values.len() {
@@ -86,9 +93,9 @@ fn summarize(values: &mut [f64], n_zeros: usize, statistic: Statistic) -> Summar
         _ if n_observed + n_zeros == 0 => f64::NAN,
         Statistic::Mean => mean(observed, n_zeros),
         Statistic::Median => median(observed, n_zeros),
-        Statistic::Mode => mode(observed, n_zeros),
+        Statistic::Mode => mode(observed, n_zeros)?,
     };
-    Summary { value, n_missing, has_infinity }
+    Ok(Summary { value, n_missing, has_infinity })
 }
 
 fn mean(values: &[f64], n_zeros: usize) -> f64 {
@@ -120,15 +127,56 @@ fn median(values: &mut [f64], n_zeros: usize) -> f64 {
     if count % 2 == 1 { upper } else { upper.midpoint(of_rank(count / 2 - 1)) }
 }
 
-fn mode(values: &mut [f64], n_zeros: usize) -> f64 {
-    values.sort_unstable_by(f64::total_cmp);
-    let mut best = (n_zeros, 0.0);
-    for run in values.chunk_by(|a, b| a == b) {
-        let value = run[0];
-        let count = run.len() + if value == 0.0 { n_zeros } else { 0 };
+fn mode(values: &mut [f64], n_zeros: usize) -> Result<f64> {
+    let n_stored_zeros = values.iter().filter(|&&value| value == 0.0).count();
+    let mut best = (n_zeros + n_stored_zeros, 0.0);
+    let mut consider = |count: usize, value: f64| {
         if count > best.0 || (count == best.0 && value < best.1) {
             best = (count, value);
         }
+    };
+    // If no value repeats, the smallest is the mode.
+    consider(1, values.iter().copied().fold(f64::INFINITY, f64::min));
+
+    // Any order brings equal values together, and integers are the quickest to sort.
+    let mut bits: &mut [u64] = bytemuck::cast_slice_mut(values);
+    if bits.len() >= MIN_HASHED_VALUES {
+        bits = possible_repeats(bits)?;
     }
-    best.1
+    bits.sort_unstable();
+    bits.chunk_by(|a, b| a == b).for_each(|run| consider(run.len(), f64::from_bits(run[0])));
+    Ok(best.1)
+}
+
+/// Moves to the front, and returns, the `keys` that share their slot of a hash table with another.
+/// Those include every copy of a repeated key.
+fn possible_repeats(keys: &mut [u64]) -> Result<&mut [u64]> {
+    /// 2⁶⁴ over the golden ratio, for Fibonacci hashing (Knuth, 1973).
+    const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+
+    let n_slots = (SLOTS_PER_VALUE * keys.len()).next_power_of_two().max(64);
+    let shift = 64 - n_slots.ilog2();
+    let slot_of = |key: u64| {
+        let slot = (key ^ (key >> 32)).wrapping_mul(MULTIPLIER) >> shift;
+        (slot as usize / 64, 1u64 << (slot % 64))
+    };
+
+    // A slot is a bit in each of two words: one for its first key, and one for any more.
+    let mut words = memory::zeros::<[u64; 2]>(n_slots / 64)?;
+    for &key in &*keys {
+        let (word, bit) = slot_of(key);
+        let [taken, shared] = &mut words[word];
+        *shared |= *taken & bit;
+        *taken |= bit;
+    }
+
+    let mut n_kept = 0;
+    for index in 0..keys.len() {
+        let key = keys[index];
+        let (word, bit) = slot_of(key);
+        let [_, shared] = words[word];
+        keys[n_kept] = key;
+        n_kept += usize::from(shared & bit != 0);
+    }
+    Ok(&mut keys[..n_kept])
 }

@@ -135,3 +135,14 @@ def test_integers_with_nothing_to_fill_come_back_as_a_copy():
     result = SimpleImputer(strategy="constant").fit_transform(X)
     assert result.tolist() == [[2**62 + 1], [3]]
     assert not np.shares_memory(result, X["a"].to_numpy())
+
+
+def test_the_mode_of_a_long_column_is_its_smallest_most_frequent_value():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 4))
+    X[[5, 2900], 1] = 0.5
+    X[:6, 2] = [3, -1, -2, 3, -1, -2]
+    X[:, 3] = X[:, 3].round(2)
+    counted = (np.unique(column, return_counts=True) for column in X.T)
+    expected = [values[counts.argmax()] for values, counts in counted]
+    assert SimpleImputer(strategy="most_frequent").fit(X).statistics_.tolist() == expected
