@@ -88,7 +88,7 @@ pub fn fit(
     require_non_negative("var_smoothing", params.var_smoothing)?;
     let labels = Labels::new(x, labels, weights)?;
     let log_priors = params.prior.log_probabilities(&labels.class_totals)?;
-    let moments = statistics(x, &labels, ctx)?;
+    let moments = statistics(x, &labels, None, ctx)?;
     let normals = normals(moments.view(), params.var_smoothing, ctx)?;
     check_overflow("The variance of X", normals.variances.values())?;
     Ok(Model { normals, log_priors })
@@ -126,7 +126,7 @@ pub(crate) fn merge(
     require_size("the number of classes times features", other.len(), total.len())?;
     let tasks = total.chunks_mut(TASK_MOMENTS).zip(other.chunks(TASK_MOMENTS));
     ctx.for_work(MERGE_WORK * other.len()).for_each(tasks, |(total, other)| {
-        // A small batch lacks most classes.
+        // Before the first rows of a class, there is nothing to merge with.
         if total.iter().all(|moments| moments.weight == 0.0) {
             total.copy_from_slice(other);
         } else {
@@ -136,8 +136,14 @@ pub(crate) fn merge(
     })
 }
 
-/// The moments of each feature where it is not missing, in a row for each class.
-pub(crate) fn statistics(x: Data, labels: &Labels, ctx: Context) -> Result<Matrix<ColumnMoments>> {
+/// The moments of each feature where it is not missing, in a row for each class. They include the
+/// rows that the `earlier` statistics summarise.
+pub(crate) fn statistics(
+    x: Data,
+    labels: &Labels,
+    earlier: Option<MatrixView<ColumnMoments>>,
+    ctx: Context,
+) -> Result<Matrix<ColumnMoments>> {
     let n_rows = x.n_rows();
     let n_features = x.n_cols();
     let n_classes = labels.n_classes();
@@ -145,51 +151,60 @@ pub(crate) fn statistics(x: Data, labels: &Labels, ctx: Context) -> Result<Matri
     let task_rows =
         rows_per_task(n_features).max(MIN_TASK_ROWS_PER_CLASS * n_classes).max(n_rows / MAX_TASKS);
     let partials = ctx.for_work(n_rows * n_features).map(chunks(n_rows, task_rows), |rows| {
-        let mut partial = table_of_classes(n_classes, n_features)?;
-        let is_finite = typed!(x, x => summarize_rows(x, labels, rows.clone(), &mut partial))?;
-        // Finite sums prove that the values are finite, unless rows of weight zero were skipped.
-        if !is_finite || labels.weights.as_slice().is_some() {
-            x.check_rows_allowing_nan(rows)?;
+        // Finite sums prove that the values are finite, unless rows of weight zero are skipped.
+        if labels.weights.as_slice().is_some() {
+            x.check_rows_allowing_nan(rows.clone())?;
         }
-        Ok(partial)
+        typed!(x, x => summarize_rows(x, labels, rows))
     })?;
 
-    let mut partials = partials.into_iter();
-    let mut total = partials.next().expect("X has a row");
-    for partial in partials {
-        merge(total.values_mut(), partial.values(), ctx)?;
+    let mut total = match earlier {
+        Some(earlier) => Matrix::new(memory::copy(earlier.values())?, n_classes, n_features)?,
+        None => table_of_classes(n_classes, n_features)?,
+    };
+    for (class, moments) in partials.into_iter().flatten() {
+        merge(total.row_mut(class), &moments, ctx)?;
     }
-    check_overflow("The variance of X", bytemuck::cast_slice(total.values()))?;
+    for class in (0..n_classes).filter(|&class| labels.class_totals[class] > 0.0) {
+        let values = bytemuck::cast_slice(total.row(class));
+        if let Err(overflow) = check_overflow("The variance of X", values) {
+            x.check_rows_allowing_nan(0..n_rows)?;
+            return Err(overflow);
+        }
+    }
     x.check_underflow()?;
     Ok(total)
 }
 
-/// Writes the statistics of `rows` to `out`. Returns whether they are finite.
+/// Each class that has any of the `rows`, with their moments.
 fn summarize_rows<T: Float>(
     x: Rows<T>,
     labels: &Labels,
     rows: Range<usize>,
-    out: &mut Matrix<ColumnMoments>,
-) -> Result<bool> {
+) -> Result<Vec<(usize, Vec<ColumnMoments>)>> {
     let Rows::Dense(x) = x else {
         return Err(Error::Input("Gaussian naive Bayes needs dense data.".into()));
     };
     let mut rows_by_class = vec![Vec::new(); labels.n_classes()];
     rows.for_each(|i| rows_by_class[labels.class(i)].push(i));
 
-    let mut is_finite = true;
-    for (rows, out) in rows_by_class.iter().zip(out.chunks_mut(1)) {
-        if rows.is_empty() {
-            continue;
-        }
-        let moments = ShiftedSums::<true>::moments(x.n_cols(), |sums| {
+    let moments_of = |rows: &[usize]| match *rows {
+        [i] => moments_of_row(x.row(i), labels.weights.get(i)),
+        _ => ShiftedSums::<true>::moments(x.n_cols(), |sums| {
             sums.add_rows(x, rows.iter().map(|&i| (i, labels.weights.get(i))));
             Ok(())
-        })?;
-        is_finite &= moments.iter().all(|column| column.squared_deviations.is_finite());
-        out.copy_from_slice(&moments);
-    }
-    Ok(is_finite)
+        }),
+    };
+    let present = rows_by_class.iter().enumerate().filter(|(_, rows)| !rows.is_empty());
+    memory::try_collect(present.map(|(class, rows)| Ok((class, moments_of(rows)?))))
+}
+
+/// The moments of a single row, which need no sums.
+fn moments_of_row<T: Float>(row: &[T], weight: f64) -> Result<Vec<ColumnMoments>> {
+    memory::collect(row.iter().map(|value| {
+        let own = ColumnMoments { weight, mean: value.f64(), ..Default::default() };
+        ColumnMoments::select(weight > 0.0 && !own.mean.is_nan(), own, ColumnMoments::default())
+    }))
 }
 
 /// A normal distribution for each class and feature, as [`Model`] describes them.
@@ -211,15 +226,14 @@ pub(crate) fn normals(
     let n_features = moments.n_cols();
     let ctx = ctx.for_work(MERGE_WORK * moments.values().len());
 
-    let mut pooled = memory::zeros::<ColumnMoments>(n_features)?;
+    let mut pooled = memory::zeros::<[f64; 2]>(n_features)?;
     let tasks = chunks(n_features, TASK_MOMENTS).zip(pooled.chunks_mut(TASK_MOMENTS));
-    let maxima = ctx.map(tasks, |(features, pooled)| {
+    let maxima = ctx.map_with(tasks, Vec::new, |total, (features, pooled)| {
         let mut classes = moments.rows().map(|row| &row[features.clone()]);
-        if let Some(first) = classes.next() {
-            pooled.copy_from_slice(first);
-        }
-        classes.for_each(|own| ColumnMoments::merge_all(pooled, own));
-        Ok(pooled.iter().map(|feature| feature.variance()).fold(0.0, f64::max))
+        total.clear();
+        total.extend_from_slice(classes.next().unwrap_or_default());
+        classes.for_each(|own| ColumnMoments::merge_all(total, own));
+        Ok(vectorized!(_simd => write_pooled(total, pooled)))
     })?;
     let max_variance = maxima.into_iter().fold(0.0, f64::max);
 
@@ -236,6 +250,17 @@ pub(crate) fn normals(
     Ok(Normals { means, variances, epsilon: var_smoothing * max_variance })
 }
 
+/// Writes the mean and the variance of each of the `moments`, and returns the largest variance.
+#[inline(always)]
+fn write_pooled(moments: &[ColumnMoments], pooled: &mut [[f64; 2]]) -> f64 {
+    let mut max_variance = 0f64;
+    for (out, feature) in pooled.iter_mut().zip(moments) {
+        *out = [feature.mean, feature.variance()];
+        max_variance = max_variance.max(feature.variance());
+    }
+    max_variance
+}
+
 /// What is added to variances: a `fraction` of the largest variance of any feature, at most.
 #[derive(Clone, Copy)]
 struct Smoothing {
@@ -243,22 +268,24 @@ struct Smoothing {
     max_variance: f64,
 }
 
-/// Writes the distributions of one class, from its `own` moments and those of all classes.
+/// Writes the distributions of one class, from its `own` moments and the `pooled` mean and variance
+/// of all classes.
 #[inline(always)]
 fn write_normals(
     own: &[ColumnMoments],
-    pooled: &[ColumnMoments],
+    pooled: &[[f64; 2]],
     Smoothing { fraction, max_variance }: Smoothing,
     means: &mut [f64],
     variances: &mut [f64],
 ) {
     let outs = means.iter_mut().zip(variances);
     for ((mean, variance), (&own, &pooled)) in outs.zip(own.iter().zip(pooled)) {
-        let source = ColumnMoments::select(own.weight > 0.0, own, pooled);
-        let pooled_variance = pooled.variance();
+        let [pooled_mean, pooled_variance] = pooled;
+        let has_values = own.weight > 0.0;
+        let unsmoothed = if has_values { own.variance() } else { pooled_variance };
         let added = fraction * max_variance.min(MAX_SMOOTHING_RATIO * pooled_variance);
-        let smoothed = (source.variance() + added).max(f64::MIN_POSITIVE);
-        *mean = source.mean;
+        let smoothed = (unsmoothed + added).max(f64::MIN_POSITIVE);
+        *mean = if has_values { own.mean } else { pooled_mean };
         *variance = if pooled_variance == 0.0 { 0.0 } else { smoothed };
     }
 }

@@ -151,15 +151,19 @@ fn flatten_moments(moments: Matrix<ColumnMoments>) -> crate::Result<Matrix<f64>>
     Matrix::new(bytemuck::cast_vec(moments.into_values()), n_rows, n_cols)
 }
 
+/// The moments of a batch together with any `earlier` ones, and the class totals of the batch.
 #[pyfunction]
+#[pyo3(signature = (batch, runner, earlier=None))]
 pub(super) fn gaussian_statistics(
     py: Python,
     batch: BatchArrays,
     runner: Runner,
+    earlier: Option<NumpyMatrix<f64>>,
 ) -> PyResult<BatchStatistics> {
+    let earlier = earlier.as_ref().map(borrow_moments).transpose()?;
     let x = batch.x.data()?;
     batch.summarize(py, x.into(), runner, |labels, ctx| {
-        flatten_moments(gaussian::statistics(x, labels, ctx)?)
+        flatten_moments(gaussian::statistics(x, labels, earlier, ctx)?)
     })
 }
 

@@ -70,6 +70,11 @@ class NaiveBayes(ClassifierMixin, Estimator):
         """The statistics of both. Those that come `second` may be overwritten."""
         raise NotImplementedError
 
+    def _summarize_onto(self, earlier: Any, batch: Batch) -> Summary:
+        """The statistics of `earlier` rows and a batch together, and the batch's class totals."""
+        statistics, totals = self._summarize(batch)
+        return Summary(self._merge(earlier, statistics), totals)
+
     def _update_parameters(self) -> None:
         """Sets the fitted attributes from the sufficient statistics."""
         raise NotImplementedError
@@ -106,7 +111,7 @@ class NaiveBayes(ClassifierMixin, Estimator):
         """
         X = self._read(X, reset=True)
         self.classes_, codes = _input.encode_labels(_input.targets(self, y, X.shape[0], dtype=None))
-        self._statistics, self.class_count_ = self._batch_statistics(X, codes, sample_weight)
+        self._statistics, self.class_count_ = self._summarize(self._batch(X, codes, sample_weight))
         if not self.class_count_.any():
             raise ValueError(_input.NO_WEIGHT)
         self._update_parameters()
@@ -148,19 +153,18 @@ class NaiveBayes(ClassifierMixin, Estimator):
         is_first = _input.declare_classes(self, classes)
         X = self._read(X, reset=is_first)
         codes = _input.known_labels(_input.targets(self, y, X.shape[0], dtype=None), self.classes_)
-        statistics, totals = self._batch_statistics(X, codes, sample_weight)
+        batch = self._batch(X, codes, sample_weight)
         if is_first:
-            self._statistics = statistics
-            self.class_count_ = totals
+            self._statistics, self.class_count_ = self._summarize(batch)
         else:
-            self._statistics = self._merge(self._statistics, statistics)
+            self._statistics, totals = self._summarize_onto(self._statistics, batch)
             self.class_count_ = self.class_count_ + totals
         self._update_parameters()
         return self
 
-    def _batch_statistics(self, X: Any, codes: Array, sample_weight: Any) -> Summary:
+    def _batch(self, X: Any, codes: Array, sample_weight: Any) -> Batch:
         weights = _input.sample_weights(sample_weight, X.shape[0])
-        return self._summarize(Batch(X, codes, len(self.classes_), weights))
+        return Batch(X, codes, len(self.classes_), weights)
 
     def _priors(self, given: Any, *, from_counts: bool = True) -> Array:
         """The probability of each class: as `given`, or else from the counts, or else uniform."""

@@ -85,7 +85,10 @@ class GaussianNB(NaiveBayes):
         self._store(locals())
 
     def _summarize(self, batch: Batch) -> Summary:
-        result = _core.bayes.gaussian_statistics(batch.to_core(batch.X), runner())
+        return self._summarize_onto(None, batch)
+
+    def _summarize_onto(self, earlier: Any, batch: Batch) -> Summary:
+        result = _core.bayes.gaussian_statistics(batch.to_core(batch.X), runner(), earlier)
         return Summary(result["statistics"], result["class_totals"])
 
     def _merge(self, first: Any, second: Any) -> Any:

@@ -30,7 +30,8 @@ class BayesFit(StatisticsFit["NaiveBayes"]):
         model = copy(self.model)
         X = model._read(X, reset=False)
         y = _input.targets(model, y, X.shape[0], dtype=None)
-        return model._batch_statistics(X, _input.known_labels(y, model.classes_), sample_weight)
+        codes = _input.known_labels(y, model.classes_)
+        return model._summarize(model._batch(X, codes, sample_weight))
 
     def merge(self, first: Summary, second: Summary) -> Summary:
         statistics = self.model._merge(first.statistics, deepcopy(second.statistics))
