@@ -7,6 +7,7 @@
 //! - [`SufficientStatistics`]: a summary of rows, for fitting least squares or PCA in batches.
 
 pub mod elastic_net;
+mod equal_rows;
 mod fold;
 pub mod inference;
 pub mod least_squares;

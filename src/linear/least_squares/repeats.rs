@@ -1,21 +1,16 @@
 //! Merges the rows that have equal features, which would make the dual normal equation singular.
 //!
-//! One row with their total weight and their mean target has the same minimiser. Sorting finds them
-//! in n log n comparisons, each of which ends at the first difference.
+//! One row with their total weight and their mean target has the same minimiser.
 
-use std::cmp::Ordering;
-
-use crate::data::{Row, Weights, typed};
+use crate::data::Weights;
 use crate::linalg::statistics::WeightedRows;
-use crate::{Float, Matrix, Result, memory};
+use crate::linear::equal_rows::EqualRows;
+use crate::{Matrix, Result, memory};
 
 /// The sets of equal rows among those that have weight, and the row that stands for each.
 pub(super) struct Repeats<'a> {
     data: WeightedRows<'a>,
-    /// The rows, set after set. The heaviest of a set is its first.
-    order: Vec<u32>,
-    /// Where each set ends in that order.
-    ends: Vec<usize>,
+    equal: EqualRows,
     /// For the first row of each set, the weight of the set and its mean targets. Other rows have
     /// no weight. It is `None` if all the rows differ.
     merged: Option<(Vec<f64>, Matrix<f64>)>,
@@ -24,18 +19,12 @@ pub(super) struct Repeats<'a> {
 impl<'a> Repeats<'a> {
     pub fn find(data: WeightedRows<'a>) -> Result<Self> {
         let WeightedRows { x, y, weights } = data;
-        let compare =
-            |&a: &u32, &b: &u32| typed!(x, x => compare_rows(x.row(a as usize), x.row(b as usize)));
-        let by_weight =
-            |a: u32, b: u32| weights.get(b as usize).total_cmp(&weights.get(a as usize));
-        let mut order = weights.positive_rows(x.n_rows());
-        order.sort_unstable_by(|a, b| compare(a, b).then(by_weight(*a, *b)).then(a.cmp(b)));
-        let is_end =
-            |&end: &usize| order.get(end).is_none_or(|next| compare(&order[end - 1], next).is_ne());
-        let ends = memory::collect((1..=order.len()).filter(is_end))?;
+        let mut rows = weights.positive_rows(x.n_rows());
+        let weight = |&i: &u32| weights.get(i as usize);
+        rows.sort_unstable_by(|a, b| weight(b).total_cmp(&weight(a)).then(a.cmp(b)));
 
-        let repeats = Self { data, order, ends, merged: None };
-        if repeats.ends.len() == repeats.order.len() {
+        let repeats = Self { data, equal: EqualRows::find(x, rows, None)?, merged: None };
+        if repeats.equal.distinct_fraction() == 1.0 {
             return Ok(repeats);
         }
         let mut totals: Vec<f64> = memory::zeros(x.n_rows())?;
@@ -58,8 +47,7 @@ impl<'a> Repeats<'a> {
 
     /// The rows of each set, of which the first is the heaviest.
     pub fn sets(&self) -> impl Iterator<Item = &[u32]> {
-        let starts = [&0].into_iter().chain(&self.ends);
-        starts.zip(&self.ends).map(|(&start, &end)| &self.order[start..end])
+        self.equal.sets()
     }
 
     /// The total weight of some `rows`.
@@ -76,15 +64,4 @@ impl<'a> Repeats<'a> {
         let term = |&i: &u32| weights.get(i as usize) / total * (y.row(i as usize)[target] - first);
         set.iter().map(term).sum()
     }
-}
-
-/// A total order in which only rows that store the same values are equal. It compares bytes, which
-/// is several times as fast as comparing numbers.
-fn compare_rows<T: Float>(a: Row<T>, b: Row<T>) -> Ordering {
-    let by_columns = match (a, b) {
-        (Row::Sparse(a, _), Row::Sparse(b, _)) => a.cmp(b),
-        _ => Ordering::Equal,
-    };
-    let [a, b] = [a, b].map(|row| bytemuck::cast_slice::<T, u8>(row.values()));
-    by_columns.then_with(|| a.cmp(b))
 }

@@ -4,6 +4,7 @@
 //! in [lockstep](super::lockstep). For whatever that leaves, the first fold is fitted alone, and
 //! guides the [paths](super::path) of the others, which run in parallel.
 
+use super::distinct::DistinctRows;
 use super::fold_losses::LANES;
 use super::model::{Model, Solution};
 use super::params::Params;
@@ -79,12 +80,33 @@ pub fn cross_validate(
     let used = if params.warm_start.is_none() { UsedColumns::of(x)? } else { None };
     let x = used.as_ref().map_or(Ok(x), |used| used.select(x))?;
 
-    let problem = PathProblem::new(x, labels, training_weights, strengths, params)?;
-    let mut known = solve_in_lockstep(&problem, folds, training_weights, n_rows, ctx)?;
-    let fit_fold = |fold: &Fold, known, guide: Option<&[Vec<f64>]>, ctx: Context| {
+    // The fits may be to the distinct rows, but the scores are always of the original ones.
+    let distinct = DistinctRows::of(x, labels)?;
+    let merged_weights =
+        distinct.as_ref().map(|rows| rows.weights(training_weights)).transpose()?;
+    let weights_of = |fold: &Fold| {
         let weights = fold.training_weights(training_weights, n_rows)?;
+        match &distinct {
+            Some(rows) => rows.weights(Weights::trusted(&weights)),
+            None => Ok(weights),
+        }
+    };
+    let problem = match distinct.as_ref().zip(merged_weights.as_deref()) {
+        Some((rows, weights)) => PathProblem::new(
+            rows.x.view(),
+            &rows.labels,
+            Weights::trusted(weights),
+            strengths,
+            params,
+        )?,
+        None => PathProblem::new(x, labels, training_weights, strengths, params)?,
+    };
+
+    let mut known = solve_in_lockstep(&problem, folds, weights_of, ctx)?;
+    let fit_fold = |fold: &Fold, known, guide: Option<&[Vec<f64>]>, ctx: Context| {
+        let weights = weights_of(fold)?;
         let fold_ctx = ctx.subtask(1.0 / folds.len() as f64);
-        problem.fit(Weights::new(Some(&weights), n_rows)?, known, guide, fold_ctx)
+        problem.fit(Weights::new(Some(&weights), weights.len())?, known, guide, fold_ctx)
     };
 
     let known_of_first = std::mem::take(&mut known[0]);
@@ -109,8 +131,7 @@ pub fn cross_validate(
 fn solve_in_lockstep(
     problem: &PathProblem,
     folds: &[Fold],
-    weights: Weights,
-    n_rows: usize,
+    weights_of: impl Fn(&Fold) -> Result<Vec<f64>>,
     ctx: Context,
 ) -> Result<Vec<Vec<Solution>>> {
     if !problem.suits_lockstep(folds.len()) {
@@ -119,10 +140,9 @@ fn solve_in_lockstep(
     let group_size = folds.len().div_ceil(folds.len().div_ceil(LANES));
     let mut known = Vec::new();
     for group in folds.chunks(group_size) {
-        let tables =
-            memory::try_collect(group.iter().map(|fold| fold.training_weights(weights, n_rows)))?;
+        let tables = memory::try_collect(group.iter().map(&weights_of))?;
         let group_weights =
-            memory::try_collect(tables.iter().map(|table| Weights::new(Some(table), n_rows)))?;
+            memory::try_collect(tables.iter().map(|table| Weights::new(Some(table), table.len())))?;
         let solutions = ctx.for_short_loops(problem.pass_work(), |ctx| {
             let group_ctx = ctx.subtask(group.len() as f64 / folds.len() as f64);
             problem.fit_in_lockstep(&group_weights, group_ctx)

@@ -1,5 +1,6 @@
 //! Fitting to rows that are in memory: the checks, the precision and the choice of a solver.
 
+use super::distinct::DistinctRows;
 use super::local::LocalLoss;
 use super::loss::LogisticLoss;
 use super::model::{Model, Outcome, Solution};
@@ -34,6 +35,11 @@ pub fn fit(
 ) -> Result<Model> {
     x.check_finite("X", ctx)?;
     x.check_underflow()?;
+
+    if let Some(distinct) = DistinctRows::of(x, labels)? {
+        let weights = distinct.weights(Weights::new(sample_weights, x.n_rows())?)?;
+        return fit_finite(distinct.x.view(), &distinct.labels, Some(&weights), params, ctx);
+    }
 
     // The weight of an empty column never moves, so from a cold start it stays at zero.
     let used = if params.warm_start.is_none() { UsedColumns::of(x)? } else { None };

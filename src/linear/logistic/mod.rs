@@ -36,6 +36,7 @@
 //! | `newton_cg` | the Newton direction by conjugate gradients |
 //! | `preconditioner`, `basis` | its preconditioners; `basis` is for nearly dependent columns |
 //! | `columns` | the Hessian as coordinate descent reads it, under an L1 penalty |
+//! | `distinct` | merges the repeats among wide dense rows into weights |
 //! | `row_span` | a start for wide dense data, from a fit in the span of its rows |
 //! | `separation` | detects separable classes, for which an unpenalised fit has no optimum |
 //!
@@ -44,6 +45,7 @@
 mod basis;
 mod columns;
 mod cross_validation;
+mod distinct;
 mod fit;
 mod fold_losses;
 mod local;
