@@ -95,3 +95,19 @@ def test_only_one_class_has_weight(rng, params, n_classes):
     y = np.arange(60) % n_classes
     model = LinearSVC(**params).fit(X, y, sample_weight=1.0 * (y == 1))
     assert set(model.predict(X)) == {1}
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
+def test_wide_columns_in_mixed_units_give_the_fit_of_their_span(loss):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(40, 400)) + rng.choice([0, 100], 400)) * 10 ** rng.uniform(-3, 3, 400)
+    X[1] = X[0]
+    y = np.arange(40) % 2
+    weights = rng.integers(3, size=40) + (np.arange(40) < 2)
+    basis = np.linalg.qr(X.T)[0]
+    found, expected = (
+        LinearSVC(loss=loss, C=1e-4, tol=1e-6).fit(rows, y, sample_weight=weights)
+        for rows in (X, X @ basis)
+    )
+    error = found.coef_ - expected.coef_ @ basis.T
+    assert np.linalg.norm(error) <= 1e-5 * np.linalg.norm(expected.coef_)

@@ -12,9 +12,10 @@
 use super::dual::{DualProblem, HingeKind};
 use super::loss::Loss;
 use super::model::Solution;
-use super::multipliers::BoxProblem;
+use super::multipliers::{BoxProblem, keeps_hessian};
 use super::newton::{PrimalSolver, StoppingRule};
 use super::params::{Objective, Params};
+use super::row_gram::RowGram;
 use crate::linalg::design::Design;
 use crate::optim::penalty::Penalty;
 use crate::rng::Rng;
@@ -83,6 +84,10 @@ impl BinaryProblem<'_> {
         let loss = Loss::squared(self.signs, None, self.costs)?;
 
         let mut solver = PrimalSolver::new(self.design, penalty, self.signs, start, ctx)?;
+        // Where dual descent has failed on dense rows, conjugate gradients would be slow too.
+        let is_dense_l2 = l1 == 0.0 && !self.design.x.is_sparse();
+        solver.keeps_hessian |=
+            is_dense_l2 && !RowGram::suits(self.design) && keeps_hessian(self.design);
         let rule =
             StoppingRule { fraction: params.tol.powi(2), max_scale: f64::INFINITY, max_iter };
         let converged = solver.minimize(&loss, rule, rng, ctx)?;

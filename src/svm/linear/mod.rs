@@ -34,6 +34,7 @@
 //! | `regression` | the same for a tube around a numeric target |
 //! | `dual`, `descent` | dual coordinate descent: its rounds, and its plain and accelerated passes |
 //! | `newton`, `loss`, `hessian` | Newton's method in the primal, for a piecewise quadratic loss |
+//! | `row_gram` | the Newton direction for dense data with fewer rows than columns |
 //! | `multipliers` | the augmented Lagrangian method for the hinge, which calls `newton` |
 //! | `crammer_singer/` | the counterparts of those solvers for the joint multiclass objective |
 
@@ -49,6 +50,7 @@ pub(super) mod multipliers;
 mod newton;
 mod params;
 pub mod regression;
+mod row_gram;
 
 pub use fit::fit;
 pub use model::Model;

@@ -5,8 +5,9 @@
 //! minimises the penalty plus that quadratic, and is cut short if the true objective disagrees.
 //!
 //! Where it is affordable the Hessian is kept as a matrix. That costs O(n d²) once, and then
-//! O(n d + d³) a step, whatever the scales of the columns. Otherwise a direction comes from
-//! conjugate gradients with a diagonal preconditioner, or under L1 from the columns of the design.
+//! O(n d + d³) a step, whatever the scales of the columns. Otherwise a direction comes from the
+//! [`RowGram`] of wide dense data, from conjugate gradients with a diagonal preconditioner, or
+//! under L1 from the columns of the design.
 //!
 //! A small Newton decrement is believed only if the Hessian's factor has its digits, and the
 //! gradient passes the test of [`RobustDiagonal`]. Otherwise the problem counts as ill-conditioned
@@ -17,6 +18,7 @@ use std::borrow::Cow;
 
 use super::hessian::{IncrementalHessian, intercept_ridge};
 use super::loss::{Loss, Residuals, RowLoss};
+use super::row_gram::{NewtonEquation, RowGram};
 use crate::data::RowSelection;
 use crate::linalg::design::Design;
 use crate::linalg::givens::RFactor;
@@ -77,6 +79,8 @@ pub(super) struct PrimalSolver<'a> {
     pub n_iter: usize,
     /// Whether the Hessian is kept as a matrix. At first that is as the design suggests.
     pub keeps_hessian: bool,
+    /// It is made by the first run that can use it.
+    row_gram: Option<RowGram<'a>>,
     /// Whether an outlier or an offset has been seen to mislead the Hessian.
     is_ill_conditioned: bool,
 }
@@ -102,6 +106,7 @@ impl<'a> PrimalSolver<'a> {
             residuals,
             n_iter: 0,
             keeps_hessian,
+            row_gram: None,
             is_ill_conditioned: false,
         })
     }
@@ -115,6 +120,10 @@ impl<'a> PrimalSolver<'a> {
         ctx: Context,
     ) -> Result<bool> {
         let Self { design, penalty, .. } = *self;
+        let is_plain_l2 = penalty.l1 == 0.0 && penalty.n_penalized == design.width();
+        if self.row_gram.is_none() && !self.keeps_hessian && is_plain_l2 && RowGram::suits(design) {
+            self.row_gram = Some(RowGram::new(design, ctx)?);
+        }
         let mut problem = PiecewiseQuadratic {
             design,
             penalty,
@@ -127,6 +136,7 @@ impl<'a> PrimalSolver<'a> {
                 self.keeps_hessian,
                 ctx,
             )?,
+            row_gram: self.row_gram.as_ref(),
             score_changes: memory::zeros(self.residuals.len())?,
             residuals: &mut self.residuals,
             support: Vec::new(),
@@ -192,6 +202,8 @@ struct PiecewiseQuadratic<'a> {
     loss: &'a Loss,
     rule: StoppingRule,
     form: HessianForm<'a>,
+    /// It stands in for conjugate gradients until it fails its check.
+    row_gram: Option<&'a RowGram<'a>>,
     residuals: &'a mut [f64],
     /// The change in the scores over a whole step.
     score_changes: Vec<f64>,
@@ -226,6 +238,28 @@ impl PiecewiseQuadratic<'_> {
         let stays =
             |i: usize| self.loss.of_row(i).is_active(self.residuals[i] - self.score_changes[i]);
         self.active.iter().all(|&i| stays(i as usize))
+    }
+
+    /// The direction by the Gram matrix of the rows, if there is one and it is accurate enough.
+    fn solve_by_row_gram(&self, point: Point) -> Result<Option<Vec<f64>>> {
+        let Some(row_gram) = self.row_gram else { return Ok(None) };
+        let is_linear = |&i: &u32| self.active.binary_search(&i).is_err();
+        let linear = memory::collect(self.support.iter().copied().filter(is_linear))?;
+        let terms = linear.iter().map(|&i| (i as usize, 0, self.derivative(i as usize)));
+        let mut remainder = self.design.transpose_matvec_compensated(1, terms, self.ctx)?;
+        add_scaled(&mut remainder, -1.0, point.weights);
+
+        let has_cost = |&i: &u32| self.loss.curvatures[i as usize] > 0.0;
+        let active = memory::collect(self.active.iter().copied().filter(has_cost))?;
+        let Tolerance { fraction, scale } = self.tolerance(point);
+        let equation = NewtonEquation {
+            active: &active,
+            curvatures: &self.loss.curvatures,
+            derivatives: memory::collect(active.iter().map(|&i| self.derivative(i as usize)))?,
+            remainder,
+            negligible_gain: fraction * scale,
+        };
+        row_gram.solve(equation, self.ctx)
     }
 
     /// (H + l2) `vector`, by a pass over the active rows.
@@ -304,7 +338,8 @@ impl NewtonProblem for PiecewiseQuadratic<'_> {
         }
         if is_stationary {
             // Only an exact direction tells which rows are about to leave.
-            let is_exact = matches!(self.form, HessianForm::Matrix(_) | HessianForm::Root(_));
+            let is_exact = matches!(self.form, HessianForm::Matrix(_) | HessianForm::Root(_))
+                || self.row_gram.is_some();
             let heeds_departures = is_exact && is_early;
             return Ok(!heeds_departures || self.keeps_active_rows());
         }
@@ -344,6 +379,11 @@ impl Hessian for PiecewiseQuadratic<'_> {
     }
 
     fn conjugate_gradients(&mut self, point: Point) -> Result<Option<Vec<f64>>> {
+        if let Some(direction) = self.solve_by_row_gram(point)? {
+            return Ok(Some(direction));
+        }
+        self.row_gram = None;
+
         let width = self.design.width();
         let curvatures = self.loss.curvatures.as_slice();
         let (diagonal, tolerance) = if self.is_ill_conditioned {
