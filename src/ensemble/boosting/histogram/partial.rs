@@ -16,6 +16,34 @@ use crate::{Context, Result, memory};
 /// The rows in a tile. On a million rows, 1,024 and 2,048 were level, and 512 and 8,192 slower.
 const ROWS_PER_TILE: usize = 1024;
 
+/// Nothing has asked for the memory of a first tile, so a thread waits for all its rows. Where that
+/// matters, the tile has only this many. On a million rows, that made a short part as cheap for
+/// each row as a long one.
+const SHORT_TILE_ROWS: usize = 128;
+
+/// The rows in the first tile of a call of [`Partial::add`]. With many bundles, the wait is only
+/// for the first few, and a short tile would not repay the fetching of their histograms.
+pub(super) fn first_tile_rows(data: &BinnedData) -> usize {
+    let waits = data.n_rows >= MIN_UNCACHED_ROWS && data.bundles.len() <= MAX_INTERLEAVED;
+    if waits { SHORT_TILE_ROWS } else { ROWS_PER_TILE }
+}
+
+/// Cuts `lists` into tiles, whose length doubles from `len` up to [`ROWS_PER_TILE`].
+fn growing_tiles<'a>(
+    mut lists: impl Iterator<Item = &'a [u32]>,
+    mut len: usize,
+) -> impl Iterator<Item = &'a [u32]> {
+    let mut rest: &[u32] = &[];
+    std::iter::from_fn(move || {
+        while rest.is_empty() {
+            rest = lists.next()?;
+        }
+        let tile = rest.split_off(..len.min(rest.len()));
+        len = ROWS_PER_TILE.min(2 * len);
+        tile
+    })
+}
+
 #[derive(Default)]
 pub(super) struct Partial {
     /// The joint histogram of each bundle in turn, with room to spare for [`accumulate`].
@@ -42,7 +70,7 @@ impl Partial {
         lists: impl Iterator<Item = &'a [u32]>,
         ctx: Context,
     ) -> Result<()> {
-        let mut tiles = lists.flat_map(|rows| rows.chunks(ROWS_PER_TILE)).peekable();
+        let mut tiles = growing_tiles(lists, first_tile_rows(data)).peekable();
         while let Some(tile) = tiles.next() {
             ctx.check_interrupt()?;
             if data.n_rows >= MIN_UNCACHED_ROWS {

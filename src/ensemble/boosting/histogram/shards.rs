@@ -1,21 +1,24 @@
 //! The training rows of one tree, in consecutive shards that threads work on side by side.
 //!
 //! Each shard partitions its own rows, and a large node's histogram is the sum of partial ones,
-//! over equal numbers of its rows. Since sums are exact, these cuts change nothing but the speed.
+//! one for each thread. Since sums are exact, it changes nothing but the speed how the rows are
+//! cut, and which partial histogram a row goes to.
 
+use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Mutex;
 
 use super::accumulate::{self, NodeRows, accumulate};
 use super::binned::BinnedData;
 use super::binning::MAX_BYTE_BINS;
 use super::fixed_point::{Scales, Sums};
 use super::layout::BinRow;
-use super::partial::Partial;
+use super::partial::{Partial, first_tile_rows};
 use super::partition::Partition;
 use super::storage::{ColumnView, MIN_UNCACHED_ROWS};
 use crate::data::Weights;
 use crate::ensemble::boosting::gradients::GradientPair;
-use crate::parallel::chunks;
+use crate::parallel::{chunks, lock};
 use crate::simd::vectorized;
 use crate::{Context, Result, memory};
 
@@ -28,6 +31,10 @@ const MIN_PARTIAL_ROWS: usize = 1024;
 
 /// The same where the data does not fit in cache, so that a small node's rows cost more.
 const MIN_UNCACHED_PARTIAL_ROWS: usize = MIN_PARTIAL_ROWS / 2;
+
+/// Each round of a node's parts leaves one row in this many to the later rounds. On a million rows,
+/// halving made more parts and balanced them no better.
+const SHRINKING_FACTOR: usize = 4;
 
 /// The search adds up this many partial histograms as it goes. It has only a thread for each
 /// bundle, so more are merged in a loop of their own. Both values are heuristics.
@@ -119,29 +126,57 @@ impl Shards {
         let n_rows = self.n_rows(node);
         let is_uncached = data.n_rows >= MIN_UNCACHED_ROWS;
         let min_rows = if is_uncached { MIN_UNCACHED_PARTIAL_ROWS } else { MIN_PARTIAL_ROWS };
-        let n_tasks = (n_rows / min_rows).min(self.shards.len());
+        let n_partials = (n_rows / min_rows).min(self.shards.len());
         let is_wide = data.bundles.len() >= MIN_BUNDLES_PER_THREAD * ctx.threads();
         let sums_now = if is_uncached {
             n_rows >= MIN_PARTIAL_ROWS * if is_wide { self.shards.len() } else { 1 }
         } else {
-            n_tasks >= 2 && !is_wide
+            n_partials >= 2 && !is_wide
         };
         self.n_partials = 0;
         if !sums_now {
             return Ok(n_rows);
         }
 
-        // The shards may hold very different numbers of a node's rows, as they do in sorted data.
-        let parts = chunks(n_rows, n_rows.div_ceil(n_tasks));
-        self.n_partials = parts.len();
-        ctx.for_each(parts.zip(&mut self.partials), |(part, partial)| {
-            partial.clear(data)?;
-            partial.add(data, sums, rows_in_part(&self.shards, node, part), ctx)
-        })?;
+        self.sum_partials(data, sums, node, n_partials, ctx)?;
         if self.n_partials > MAX_UNMERGED_PARTIALS {
             self.merge_partials(data.joint_len(), ctx)?;
         }
         Ok(0)
+    }
+
+    /// Sums the rows of `node` into `n_partials` histograms. It cuts the node's rows afresh, since
+    /// the shards may hold very different numbers of them, as they do in sorted data.
+    fn sum_partials(
+        &mut self,
+        data: &BinnedData,
+        sums: &[Sums],
+        node: usize,
+        n_partials: usize,
+        ctx: Context,
+    ) -> Result<()> {
+        // There are more parts than histograms only if each thread can have a histogram.
+        let n_rows = self.n_rows(node);
+        let is_balanced = n_partials > 1 && n_partials == ctx.threads();
+        let min_part_rows = if is_balanced { 2 * first_tile_rows(data) } else { n_rows };
+        let parts = shrinking_parts(n_rows, n_partials, min_part_rows);
+
+        // A part takes the histogram that has been free for longest, so each gets cleared.
+        self.n_partials = n_partials;
+        let stale = self.partials[..n_partials].iter_mut().map(|partial| (partial, true));
+        let free = Mutex::new(VecDeque::from_iter(stale));
+        ctx.for_each(parts.into_iter(), |part| {
+            let (partial, is_stale) = lock(&free).pop_front().expect("a histogram is free");
+            let rows = rows_in_part(&self.shards, node, part);
+            let outcome = memory::catch(|| {
+                if is_stale {
+                    partial.clear(data)?;
+                }
+                partial.add(data, sums, rows, ctx)
+            });
+            lock(&free).push_back((partial, false));
+            outcome
+        })
     }
 
     /// Adds all the partial histograms, of `len` entries, to the first. Each thread takes some bins.
@@ -199,6 +234,24 @@ impl Shards {
         let tasks = self.shards.iter().zip(out.chunks_mut(shard_len));
         ctx.for_each(tasks, |(shard, out)| shard.label_rows(leaves, out))
     }
+}
+
+/// Cuts `0..len` into rounds of `n_threads` equal parts. Each round takes most of what is left, or
+/// all of it if later parts would be shorter than `min_len`.
+///
+/// Threads that take the parts in order end together, even if some run slower. This is factoring
+/// (Hummel, Schonberg and Flynn, 1992).
+fn shrinking_parts(len: usize, n_threads: usize, min_len: usize) -> Vec<Range<usize>> {
+    let mut parts = Vec::new();
+    let mut start = 0;
+    while start < len {
+        let deferred = (len - start) / SHRINKING_FACTOR;
+        let end = if deferred < n_threads * min_len { len } else { len - deferred };
+        let boundary = |index: usize| start + (end - start) * index / n_threads;
+        parts.extend((0..n_threads).map(|index| boundary(index)..boundary(index + 1)));
+        start = end;
+    }
+    parts
 }
 
 /// The rows of `node` at the positions `part`, counted through all the shards, as a list for each.

@@ -183,7 +183,7 @@ fn categories_are_routed_as_the_tree_says_however_many_there_are() {
 
 #[test]
 fn shards_and_interleaving_change_nothing() {
-    for (n_rows, n_cols) in [(13_001, 9), (50_003, 34)] {
+    for (n_rows, n_cols) in [(13_001, 9), (50_003, 9), (50_003, 34)] {
         let params = HistogramParams { max_leaf_nodes: 5, ..HistogramParams::default() };
         let weights = (n_cols == 9).then(|| testing::weights(n_rows, 0));
         let case = Case::new(coded_table(n_rows, n_cols, |j| 17 + j), weights, params);
