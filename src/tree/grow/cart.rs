@@ -13,8 +13,9 @@ use super::categorical::{Permission, SmallHistogram, best_subset};
 use super::feature_sampler::FeatureSampler;
 use super::grower::Grower;
 use super::node::{PendingNode, feature_rng};
+use super::ranks::Tally;
 use super::search::{Constraints, HistogramSearch, NodeView, random_split_of_ranks};
-use super::strategy::{MAX_BATCH, MAX_TINY_SAMPLES, Strategy, plan};
+use super::strategy::{MAX_BATCH, MAX_TINY_SAMPLES, Strategy, allows_tally, plan};
 use super::workspace::{SearchScratch, Workspace};
 use crate::simd::sort::LANES;
 use crate::tree::Method;
@@ -35,9 +36,9 @@ const MAX_TRIVIAL_SAMPLES: usize = 3;
 
 /// The best valid split of `pending`, whose statistics are in `workspace`. Features that turn out
 /// to be constant are marked in `pending`.
-pub(super) fn best_split(
-    grower: &Grower,
-    pending: &mut PendingNode,
+pub(super) fn best_split<'a>(
+    grower: &'a Grower,
+    pending: &mut PendingNode<'a>,
     min_leaf_weight: f64,
     workspace: &mut Workspace,
     ctx: Context,
@@ -52,7 +53,11 @@ pub(super) fn best_split(
         ..Constraints::of_size(params.min_samples_leaf)
     };
     let node = NodeView { stats, samples, constraints, ctx: &ctx };
-    let searcher = FeatureSearcher { grower, node, position_of, seed: pending.seed };
+    if pending.depth == 0 && allows_tally(params) {
+        pending.tally = Tally::of_root(ranks, samples, stats, params.max_features)?;
+    }
+    let tally = pending.tally.as_ref();
+    let searcher = FeatureSearcher { grower, node, tally, position_of, seed: pending.seed };
 
     ranks.mark_unstored_features(samples, &mut pending.constant_features)?;
     let all_constant_features = ranks.constant_features(samples);
@@ -189,6 +194,7 @@ struct FeatureGroup {
 struct FeatureSearcher<'a> {
     grower: &'a Grower<'a>,
     node: NodeView<'a>,
+    tally: Option<&'a Tally<'a>>,
     position_of: &'a [u32],
     seed: u64,
 }
@@ -288,7 +294,9 @@ impl FeatureSearcher<'_> {
 
         match strategy {
             Strategy::SimdSorted => scratch.simd_sorted.search(ranks, node, features, report)?,
-            Strategy::TwoValued => scratch.two_valued.search(ranks, node, features, report)?,
+            Strategy::TwoValued => {
+                scratch.two_valued.search(ranks, node, self.tally, features, report)?
+            }
             Strategy::Random => {
                 let rng = |feature: u32| feature_rng(self.seed, feature as usize);
                 scratch.random.search(ranks.x, node, features, rng, report)?;

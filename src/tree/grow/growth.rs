@@ -15,7 +15,7 @@ use std::collections::BinaryHeap;
 use super::candidate::{SplitCandidate, SplitKind};
 use super::grower::Grower;
 use super::leaves::LeafRows;
-use super::node::{NodeSample, PendingNode, child_seed, samples_of};
+use super::node::{PendingNode, child_seed, samples_of};
 use super::partition::Partition;
 use super::small::{ConstantFeatures, SmallSplitter, SmallSubtree, max_small_samples};
 use super::stats::NodeStats;
@@ -91,6 +91,7 @@ impl Grower<'_> {
             constant_features: memory::zeros(x.n_cols().div_ceil(64))?,
             class_counts: None,
             histogram: None,
+            tally: None,
         };
         let mut growth = Growth::new(self, weighting, ctx)?;
         std::mem::swap(builder, &mut growth.builder);
@@ -146,7 +147,7 @@ impl<'a> Growth<'a> {
     }
 
     /// Grows the top of the tree here, and the subtrees below it on all the threads.
-    fn grow_in_parallel(&mut self, root: PendingNode) -> Result<()> {
+    fn grow_in_parallel(&mut self, root: PendingNode<'a>) -> Result<()> {
         let ctx = self.ctx;
         let n_samples = root.samples.len();
         let max_subtree_samples = match ctx.threads() {
@@ -168,10 +169,10 @@ impl<'a> Growth<'a> {
     /// growth from one of them has `inner_ctx`.
     fn grow_each(
         &mut self,
-        mut roots: Vec<PendingNode>,
+        mut roots: Vec<PendingNode<'a>>,
         max_deferred_samples: usize,
         inner_ctx: Context<'a>,
-    ) -> Result<Vec<PendingNode>> {
+    ) -> Result<Vec<PendingNode<'a>>> {
         let Self { grower, weighting, ctx, .. } = *self;
         // The largest go first, so that the threads finish together.
         roots.sort_unstable_by_key(|node| Reverse(node.samples.len()));
@@ -203,9 +204,9 @@ impl<'a> Growth<'a> {
     /// last level, and returns those.
     fn grow_depth_first(
         &mut self,
-        root: PendingNode,
+        root: PendingNode<'a>,
         max_deferred_samples: usize,
-    ) -> Result<Vec<PendingNode>> {
+    ) -> Result<Vec<PendingNode<'a>>> {
         let max_depth = self.grower.params.max_depth;
         let max_small_samples = max_small_samples(self.grower, &self.workspace.stats);
         let mut pending = vec![root];
@@ -238,7 +239,7 @@ impl<'a> Growth<'a> {
 
     /// Splits the leaf of the largest gain, and of equals the oldest, until there are enough
     /// leaves.
-    fn grow_best_first(&mut self, root: PendingNode, max_leaf_nodes: usize) -> Result<()> {
+    fn grow_best_first(&mut self, root: PendingNode<'a>, max_leaf_nodes: usize) -> Result<()> {
         let mut unexamined = vec![root];
         // Each leaf that can be split, with its best split, until it is taken.
         let mut splittable = Vec::new();
@@ -268,7 +269,7 @@ impl<'a> Growth<'a> {
     }
 
     /// Records `node` as a leaf, and returns the split that it should have instead, if any.
-    fn examine(&mut self, node: &mut PendingNode) -> Result<Option<SplitCandidate>> {
+    fn examine(&mut self, node: &mut PendingNode<'a>) -> Result<Option<SplitCandidate>> {
         self.report_progress(node)?;
         self.workspace.stats.compute(&mut node.samples, node.class_counts)?;
         node.class_counts = self.workspace.stats.class_counts();
@@ -298,7 +299,7 @@ impl<'a> Growth<'a> {
     }
 
     /// The best split of the current node, unless a stopping rule applies.
-    fn find_split(&mut self, node: &mut PendingNode) -> Result<Option<SplitCandidate>> {
+    fn find_split(&mut self, node: &mut PendingNode<'a>) -> Result<Option<SplitCandidate>> {
         let params = self.grower.params;
         let stats = &self.workspace.stats;
         let total_weight = self.weighting.total;
@@ -365,9 +366,9 @@ impl<'a> Growth<'a> {
     /// Gives `node` its split, and adds its children to `pending`.
     fn split(
         &mut self,
-        mut node: PendingNode,
+        mut node: PendingNode<'a>,
         candidate: SplitCandidate,
-        pending: &mut Vec<PendingNode>,
+        pending: &mut Vec<PendingNode<'a>>,
     ) -> Result<()> {
         let Grower { params, ranks, guard, bins, .. } = self.grower;
         let Workspace { stats, search, position_of, children, categories, .. } =
@@ -394,11 +395,18 @@ impl<'a> Growth<'a> {
             self.builder.set_n_samples(node.id, n_samples)?;
         }
         let ids = self.builder.split(node.id, split)?;
-        let counts = child_counts(node.class_counts, children, stats);
+        let counts = node.class_counts.map_or([None; 2], |parent| {
+            stats.child_counts(parent, [&children[0], &children[1]]).map(Some)
+        });
         let mut histograms = match (bins, node.histogram) {
             (Some(bins), Some(parent)) if node.depth + 1 < params.max_depth => {
                 bins.child_histograms(*parent, children, self.ctx)?
             }
+            _ => [None, None],
+        };
+
+        let mut tallies = match node.tally {
+            Some(parent) if node.depth + 1 < params.max_depth => parent.divide(children)?,
             _ => [None, None],
         };
 
@@ -412,7 +420,7 @@ impl<'a> Growth<'a> {
             } else {
                 memory::copy(&node.constant_features)?
             };
-            // Only binary splits have bounds, counts or histograms that differ between children.
+            // Only binary splits have bounds, counts, histograms or tallies.
             let side = child.min(1);
             pending.push(PendingNode {
                 id: ids.start + child,
@@ -423,6 +431,7 @@ impl<'a> Growth<'a> {
                 constant_features,
                 class_counts: counts[side],
                 histogram: histograms[side].take(),
+                tally: tallies[side].take(),
             });
         }
         Ok(())
@@ -447,22 +456,6 @@ fn child_bounds(
         1.. => [lower, upper],
         ..0 => [upper, lower],
     }
-}
-
-/// The class counts of two children, if those of their parent are known. Only the smaller child is
-/// counted, and the larger has the rest.
-fn child_counts(
-    parent: Option<[f64; 2]>,
-    children: &[Vec<NodeSample>],
-    stats: &NodeStats,
-) -> [Option<[f64; 2]>; 2] {
-    let Some(parent) = parent else { return [None; 2] };
-    let smaller = usize::from(children[1].len() < children[0].len());
-    let counted = stats.sum_pairs(&children[smaller]);
-
-    let mut counts = [Some([parent[0] - counted[0], parent[1] - counted[1]]); 2];
-    counts[smaller] = Some(counted);
-    counts
 }
 
 fn queue_too_large(n_leaves: usize) -> Error {

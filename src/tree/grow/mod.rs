@@ -28,7 +28,8 @@
 //! trees, `strategy` chooses one for each node and feature:
 //!
 //! - `search/two_valued` serves features of two values. Each has only one split, so one pass over
-//!   the samples scores eight features.
+//!   the samples scores eight features. A large node of a classifier inherits the sums of them all,
+//!   in a `ranks/tally`, and needs no pass.
 //! - `search/simd_sorted` serves Gini impurity and squared error where a node has few samples for
 //!   each distinct value, as most small nodes do. It sorts and sweeps eight features at once.
 //! - `search/bucketed` serves squared error and two classes in large nodes of many values. It

@@ -1,6 +1,7 @@
 //! A node that is being grown, and the samples in it.
 
 use super::moments::MomentHistogram;
+use super::ranks::Tally;
 use crate::rng::Rng;
 use crate::simd::set_bits;
 use crate::tree::Targets;
@@ -46,7 +47,7 @@ pub(super) fn samples_of(
 }
 
 /// A node that has yet to be split or made a leaf.
-pub(super) struct PendingNode {
+pub(super) struct PendingNode<'a> {
     /// Its number in the tree's builder.
     pub id: usize,
     pub samples: Vec<NodeSample>,
@@ -61,6 +62,8 @@ pub(super) struct PendingNode {
     pub class_counts: Option<[f64; 2]>,
     /// If the columns are binned, its histogram, once it has summed or inherited one.
     pub histogram: Option<Box<MomentHistogram>>,
+    /// Its class counts in the features of two values, if it has inherited them or is a root.
+    pub tally: Option<Tally<'a>>,
 }
 
 /// The seed of the child at this `position` under a node of this `seed`.

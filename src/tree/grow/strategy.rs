@@ -66,6 +66,11 @@ pub(super) fn allows_bins(params: &Params) -> bool {
         && params.monotonic.is_empty()
 }
 
+/// Whether the settings allow features of two values to be scored from a tally.
+pub(super) fn allows_tally(params: &Params) -> bool {
+    params.method == Method::Best && allows_lanes(params)
+}
+
 /// Divides a `batch` of up to [`MAX_BATCH`] features into groups, and calls `each` with every group
 /// and its strategy.
 #[inline(always)]

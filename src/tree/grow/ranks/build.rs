@@ -9,6 +9,7 @@ use super::column::RankedColumn;
 use super::ranking::Ranking;
 use super::short::{MAX_SHORT_ROWS, SortedColumns};
 use crate::parallel::chunks;
+use crate::simd::prefetch_all;
 use crate::simd::sort::LANES;
 use crate::{Context, CsrView, Float, MatrixView, Result, Rows, memory};
 
@@ -113,7 +114,12 @@ fn copy_columns<T: Float>(
             ctx.check_interrupt()?;
         }
         let block = &x.values()[rows.start * x.n_cols()..rows.end * x.n_cols()];
+        // The hardware does not foresee reads that are a row apart, so the next rows are asked for.
+        let mut upcoming = x.values()[rows.end * x.n_cols()..].chunks_exact(x.n_cols());
         for (feature, copy) in features.clone().zip(&mut *copies) {
+            for row in upcoming.by_ref().take(ROWS_PER_TRANSPOSE.div_ceil(features.len())) {
+                prefetch_all(&row[features.clone()]);
+            }
             copy.extend(block.chunks_exact(x.n_cols()).map(|row| row[feature]));
         }
     }

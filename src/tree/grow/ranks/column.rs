@@ -1,6 +1,7 @@
 //! The ranks of one column, in the narrowest type that holds them.
 
 use std::hint::select_unpredictable;
+use std::ops::Range;
 
 use fearless_simd::u8x64;
 
@@ -122,6 +123,20 @@ impl RankedColumn {
             Storage::U16(ranks) => visit(ranks, rows, &mut each),
             Storage::U32(ranks) => visit(ranks, rows, &mut each),
             Storage::Sparse { .. } => unreachable!("sparse columns are gathered"),
+        }
+    }
+
+    /// Sets in each of the `words` the bits of one row's rank, shifted left. The column is dense.
+    pub(super) fn add_shifted_ranks(&self, rows: Range<usize>, shift: u32, words: &mut [u32]) {
+        fn add<R: Copy + Into<u32>>(ranks: &[R], shift: u32, words: &mut [u32]) {
+            words.iter_mut().zip(ranks).for_each(|(word, &rank)| *word |= rank.into() << shift);
+        }
+
+        match &self.storage {
+            Storage::U8(ranks) => add(&ranks[rows], shift, words),
+            Storage::U16(ranks) => add(&ranks[rows], shift, words),
+            Storage::U32(ranks) => add(&ranks[rows], shift, words),
+            Storage::Sparse { .. } => unreachable!("sparse columns are not packed"),
         }
     }
 

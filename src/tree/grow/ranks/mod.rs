@@ -16,6 +16,7 @@
 //! | `build` | ranks all the columns of a table |
 //! | `table` | all the columns, and the choice of the copy to read |
 //! | `keys` | the ranks of one node's samples in one column |
+//! | `tally` | a node's class counts in all the columns of two values |
 
 mod build;
 mod by_feature;
@@ -25,9 +26,11 @@ mod packed;
 mod ranking;
 mod short;
 mod table;
+mod tally;
 
 pub(super) use by_feature::ByFeature;
 pub(super) use column::RankedColumn;
 pub(super) use keys::NodeKeys;
 pub(super) use ranking::{ordered_bits, sort_interruptibly};
 pub(super) use table::Ranks;
+pub(super) use tally::Tally;

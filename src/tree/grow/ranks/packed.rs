@@ -131,12 +131,17 @@ impl PackedRows {
             buffer.clear();
             memory::resize(buffer, len + WORD_BYTES, 0)?;
 
-            for (column, field) in columns.iter().zip(&fields) {
-                column.for_each_rank(rows.clone(), |position, rank| {
-                    let start = position * row_bytes + field.byte();
-                    let word = read_word(buffer, start) | rank << field.shift();
+            // The fields that start in one byte share a word, which is written once.
+            let mut columns = columns.iter();
+            for neighbours in fields.chunk_by(|a, b| a.byte() == b.byte()) {
+                let mut words = [0; ROWS_PER_TASK];
+                for (field, column) in neighbours.iter().zip(&mut columns) {
+                    column.add_shifted_ranks(rows.clone(), field.shift(), &mut words);
+                }
+                for (start, word) in (neighbours[0].byte()..len).step_by(row_bytes).zip(words) {
+                    let word = word | read_word(buffer, start);
                     buffer[start..start + WORD_BYTES].copy_from_slice(&word.to_le_bytes());
-                });
+                }
             }
             out[..len].copy_from_slice(&buffer[..len]);
             Ok(())
@@ -179,6 +184,24 @@ impl PackedRows {
             }
             differing.store_slice(out);
         }
+    }
+
+    #[inline(always)]
+    pub fn row_bytes(&self) -> usize {
+        self.row_bytes
+    }
+
+    /// The bytes of a `row`, and at least [`VECTOR_BYTES`] more.
+    #[inline(always)]
+    pub fn bytes_from(&self, row: u32) -> &[u8] {
+        &self.bytes[row as usize * self.row_bytes..]
+    }
+
+    /// The bit of a row at which the rank of a `feature` starts, unless that is always 0.
+    #[inline(always)]
+    pub fn first_bit(&self, feature: usize) -> Option<usize> {
+        let BitField(field) = self.fields[feature];
+        (field & 31 > 0).then_some(field as usize >> 5)
     }
 
     #[inline(always)]

@@ -1,8 +1,9 @@
 //! Ranks a list of values: equal values share a rank, and the ranks have no gaps.
 //!
 //! The values are sorted, at O(n log n). If a hash table shows that few of them are distinct, only
-//! those are sorted, and the cost is O(n).
+//! those are sorted, and the cost is O(n). Two values need only be compared.
 
+use crate::simd::vectorized;
 use crate::{Context, Float, Result, memory};
 
 /// The most values that are sorted between two checks for cancellation: about a tenth of a second.
@@ -17,6 +18,9 @@ const MAX_HASHED_VALUES: usize = 1024;
 
 /// The hash table is at most a quarter full, so that its probes are short.
 const HASH_SLOTS: usize = 4 * MAX_HASHED_VALUES;
+
+/// This many values are compared with no branch between them, so that vectors can do it.
+const VALUES_PER_BLOCK: usize = 64;
 
 /// This many distinct values are kept whatever the memory budget: one for each rank of a byte.
 const MIN_KEPT_VALUES: usize = 256;
@@ -36,6 +40,9 @@ pub(super) struct Ranking {
 impl Ranking {
     /// Ranks `values`. The distinct ones are kept if they and the ranks fit in `max_bytes`.
     pub fn new<T: Float>(values: &[T], max_bytes: usize, ctx: Context) -> Result<Self> {
+        if let Some(ranking) = vectorized!(_simd => Self::of_two_values(values))? {
+            return Ok(ranking);
+        }
         let bits = |value: T| ordered_bits(value.f64());
         let hashed = if values.len() > MAX_HASHED_VALUES {
             HashedValues::new(values.iter().map(|&value| bits(value)))?
@@ -68,6 +75,24 @@ impl Ranking {
             ranks = ids;
         }
         Ok(Self { ranks, n_distinct, distinct })
+    }
+
+    /// The ranking of `values`, if they are just two distinct numbers, as in a one-hot column.
+    #[inline(always)]
+    fn of_two_values<T: Float>(values: &[T]) -> Result<Option<Self>> {
+        let Some(&first) = values.first() else { return Ok(None) };
+        let Some(&second) = values.iter().find(|&&value| value != first) else { return Ok(None) };
+        let has_no_other = |block: &[T]| {
+            block.iter().fold(true, |all, &value| all & ((value == first) | (value == second)))
+        };
+        if !values.chunks(VALUES_PER_BLOCK).all(has_no_other) {
+            return Ok(None);
+        }
+
+        let (low, high) = if first < second { (first, second) } else { (second, first) };
+        let mut ranks = memory::zeros(values.len())?;
+        ranks.iter_mut().zip(values).for_each(|(rank, &value)| *rank = u32::from(value == high));
+        Ok(Some(Self { ranks, n_distinct: 2, distinct: vec![low.f64(), high.f64()] }))
     }
 }
 
@@ -182,10 +207,20 @@ mod tests {
     #[test]
     fn a_rank_is_the_number_of_smaller_distinct_values() -> Result<()> {
         // The longer lists are hashed, and those without ties overflow the hash table.
+        let mut lists = Vec::new();
         for (hazard, len) in Hazard::ALL.into_iter().flat_map(|h| [(h, 50), (h, 1500)]) {
             let mut values = table(hazard, len, 1, 0).into_values();
             values[..5].copy_from_slice(&[0.0, -0.0, f64::NAN, -f64::NAN, f64::MIN]);
+            lists.push(values);
+        }
+        // These have two values, but perhaps for the last.
+        for pair in [[0.0, 1.0], [3.0, -0.0], [f64::NAN, 1.0], [1.0, f64::NAN], [2.0, 2.0]] {
+            for last in [pair[0], 0.0, f64::NAN] {
+                lists.push([pair.repeat(VALUES_PER_BLOCK), vec![last]].concat());
+            }
+        }
 
+        for values in lists {
             let mut distinct: Vec<f64> = values.iter().copied().filter(|v| !v.is_nan()).collect();
             distinct.sort_by(f64::total_cmp);
             distinct.dedup();
@@ -194,7 +229,7 @@ mod tests {
 
             for max_bytes in [0, usize::MAX] {
                 let ranking = Ranking::new(&values, max_bytes, Context::default())?;
-                assert_eq!(ranking.ranks, expected, "{hazard:?}");
+                assert_eq!(ranking.ranks, expected);
                 assert_eq!(ranking.n_distinct as usize, distinct.len());
 
                 let are_kept = max_bytes > 0 || distinct.len() <= MIN_KEPT_VALUES;

@@ -129,6 +129,15 @@ impl<'a> Ranks<'a> {
         self.two_valued[feature as usize / 64] >> (feature % 64) & 1 == 1
     }
 
+    /// The number of features that have at most two ranks.
+    pub(super) fn n_two_valued(&self) -> usize {
+        self.two_valued.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    pub(super) fn packed_rows(&self) -> Option<&PackedRows> {
+        self.packed.as_ref()
+    }
+
     /// Whether a node of `n_samples` finds all its constant features before it searches any. It
     /// does where many are likely to be constant, and the comparison is cheap.
     #[inline(always)]
@@ -221,8 +230,10 @@ impl<'a> Ranks<'a> {
 
         let keys = &mut out.listed[..samples.len()];
         match self.packed_for(samples, 1) {
-            Some(packed) => packed.gather(feature, samples, keys),
-            None => {
+            Some(packed) if self.byte_column(feature, samples).is_none() => {
+                packed.gather(feature, samples, keys);
+            }
+            _ => {
                 let store = |position: usize, rank: u32| keys[position] = rank;
                 self.columns[feature].for_each_rank(rows_of(samples), store);
             }

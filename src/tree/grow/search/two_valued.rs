@@ -1,7 +1,7 @@
 //! Scores the only split of features that have two values, such as one-hot columns, eight at once.
 //!
 //! The features are dense and have no missing values, so each rank is 0 or 1. For m samples the
-//! cost is O(m).
+//! cost is O(m), or O(1) if the node has a [`Tally`].
 
 use fearless_simd::{f32x8, u32x8};
 
@@ -10,7 +10,7 @@ use super::node_view::NodeView;
 use crate::simd::sort::LANES;
 use crate::simd::{Bytes, Simd, SimdBase, SimdCombine, SimdMask, SimdWiden, vectorized};
 use crate::tree::grow::candidate::{FeatureOutcome, KeySplit, SplitKind};
-use crate::tree::grow::ranks::Ranks;
+use crate::tree::grow::ranks::{Ranks, Tally};
 use crate::tree::grow::stats::N_ACCUMULATORS;
 use crate::{Result, memory};
 
@@ -33,13 +33,16 @@ impl TwoValuedSearch {
         &mut self,
         ranks: &Ranks,
         node: NodeView,
+        tally: Option<&Tally>,
         features: &[u32],
         report: impl FnMut(u32, FeatureOutcome),
     ) -> Result<()> {
         let bin_len = node.stats.bin_len();
         memory::resize(&mut self.fixed.left_sums, bin_len, [0.0; LANES])?;
 
-        let n_left = if node.stats.has_exact_counts() && node.samples.len() >= MIN_SAMPLES_FOR_F32 {
+        let n_left = if let Some(tally) = tally {
+            self.read_left_sides(tally, node, features)
+        } else if node.stats.has_exact_counts() && node.samples.len() >= MIN_SAMPLES_FOR_F32 {
             self.class_counts.clear();
             memory::resize(&mut self.class_counts, bin_len, [[0.0; LANES]; N_ACCUMULATORS])?;
             vectorized!(simd => self.count_left_sides(simd, ranks, node, features))
@@ -50,6 +53,24 @@ impl TwoValuedSearch {
         let kind =
             |_, gain| SplitKind::Ranks { split: KeySplit::between(0, 1, gain), threshold: None };
         self.fixed.report_best(node, features, n_left, kind, report)
+    }
+
+    /// As [`sum_left_sides`](Self::sum_left_sides), from the node's `tally`.
+    fn read_left_sides(&mut self, tally: &Tally, node: NodeView, features: &[u32]) -> [i64; LANES] {
+        let NodeView { stats, samples, .. } = node;
+        let left_sums = &mut self.fixed.left_sums;
+        left_sums.fill([0.0; LANES]);
+        for ((sums, &class), total) in left_sums.iter_mut().zip(&stats.classes).zip(&stats.totals) {
+            for (sum, &feature) in sums.iter_mut().zip(features) {
+                *sum = total - f64::from(tally.right_weight(feature, class));
+            }
+        }
+
+        let mut n_left = [0; LANES];
+        for (n_left, &feature) in n_left.iter_mut().zip(features) {
+            *n_left = samples.len() as i64 - i64::from(tally.n_right(feature));
+        }
+        n_left
     }
 
     /// Sums the samples of rank 0 in each lane, and returns their number.
@@ -138,7 +159,7 @@ mod tests {
                 }
                 for features in [&[7, 6, 5, 4, 3, 2, 1, 0][..], &[10, 8, 9]] {
                     assert_best_of_features(&ranks, node, features, |report| {
-                        search.search(&ranks, node, features, report)
+                        search.search(&ranks, node, None, features, report)
                     });
                 }
             });

@@ -85,11 +85,12 @@ pub(crate) struct SmallSplitter<'a, 'g> {
 
 impl SmallSplitter<'_, '_> {
     /// The best split of the node of these `samples`, which it copies to `divided` with the left
-    /// ones first. If there is no split, the statistics are the node's.
+    /// ones first. Afterwards the statistics are the node's, unless it is a pair that was split.
     #[inline(always)]
     pub(super) fn split(
         &mut self,
         samples: &mut [NodeSample],
+        class_counts: Option<[f64; 2]>,
         depth: usize,
         seed: u64,
         divided: &mut [NodeSample],
@@ -102,12 +103,12 @@ impl SmallSplitter<'_, '_> {
         if let Some(&pair) = pair.filter(|_| can_split) {
             let split = self.split_pair(pair, seed, divided);
             if split.is_none() {
-                self.stats.compute(samples, None)?;
+                self.stats.compute(samples, class_counts)?;
             }
             return Ok(split);
         }
 
-        self.stats.compute(samples, None)?;
+        self.stats.compute(samples, class_counts)?;
         if !can_split || self.stats.is_pure {
             return Ok(None);
         }

@@ -57,6 +57,8 @@ struct SmallNode {
     seed: u64,
     /// The number of features that its ancestors in the subtree have marked as constant.
     n_marked: usize,
+    /// As in a [`PendingNode`].
+    class_counts: Option<[f64; 2]>,
 }
 
 /// A split whose threshold is yet to be set, between the values of two rows.
@@ -105,9 +107,10 @@ impl SmallSubtree {
             builder.set_single_row(leaf, weight, value);
         };
 
-        let &PendingNode { id, depth, seed, .. } = root;
-        pending.push(SmallNode { id, start: 0, len, depth, seed, n_marked: 0 });
-        while let Some(SmallNode { id, start, len, depth, seed, n_marked }) = pending.pop() {
+        let &PendingNode { id, depth, seed, class_counts, .. } = root;
+        pending.push(SmallNode { id, start: 0, len, depth, seed, n_marked: 0, class_counts });
+        while let Some(node) = pending.pop() {
+            let SmallNode { id, start, len, depth, seed, n_marked, class_counts } = node;
             let [even, odd] = buffers.each_mut().map(|buffer| &mut buffer[start..start + len]);
             let (samples, divided) = if depth % 2 == 0 { (even, odd) } else { (odd, even) };
             if let [sample] = samples {
@@ -115,7 +118,7 @@ impl SmallSubtree {
                 continue;
             }
             splitter.constant_features.rewind(n_marked);
-            let Some(split) = splitter.split(samples, depth, seed, divided)? else {
+            let Some(split) = splitter.split(samples, class_counts, depth, seed, divided)? else {
                 grower.record_leaf(builder, id, len, splitter.stats, unit)?;
                 continue;
             };
@@ -139,10 +142,16 @@ impl SmallSubtree {
                 continue;
             }
             let n_marked = splitter.constant_features.n_marked();
+            let counts = splitter
+                .stats
+                .class_counts()
+                .map(|parent| splitter.stats.child_counts(parent, divided.split_at(n_left).into()));
+            let depth = depth + 1;
             for (child, start, len) in [(1, start + n_left, n_right), (0, start, n_left)] {
                 let seed = child_seed(seed, child);
                 let id = first + child;
-                pending.push(SmallNode { id, start, len, depth: depth + 1, seed, n_marked });
+                let class_counts = counts.map(|counts| counts[child]);
+                pending.push(SmallNode { id, start, len, depth, seed, n_marked, class_counts });
             }
         }
         place_thresholds(&grower.ranks, gaps, builder);

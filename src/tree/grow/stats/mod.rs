@@ -232,6 +232,18 @@ impl NodeStats<'_> {
         (self.has_exact_counts() && self.slots.len() == 2).then(|| [self.totals[0], self.totals[1]])
     }
 
+    /// The [class counts](Self::class_counts) of two `children`, given those of their `parent`.
+    /// Only the smaller child is counted, and the larger has the rest.
+    #[inline]
+    pub fn child_counts(&self, parent: [f64; 2], children: [&[NodeSample]; 2]) -> [[f64; 2]; 2] {
+        let smaller = usize::from(children[1].len() < children[0].len());
+        let counted = self.sum_pairs(children[smaller]);
+
+        let mut counts = [[parent[0] - counted[0], parent[1] - counted[1]]; 2];
+        counts[smaller] = counted;
+        counts
+    }
+
     /// The weight of the samples in `bin`.
     pub fn weight_of(&self, bin: &[f64]) -> f64 {
         if self.criterion.classifies() {
