@@ -54,7 +54,7 @@ pub(super) fn best_split<'a>(
     };
     let node = NodeView { stats, samples, constraints, ctx: &ctx };
     if pending.depth == 0 && allows_tally(params) {
-        pending.tally = Tally::of_root(ranks, samples, stats, params.max_features)?;
+        pending.tally = Tally::of_root(ranks, samples, stats, params)?;
     }
     let tally = pending.tally.as_ref();
     let searcher = FeatureSearcher { grower, node, tally, position_of, seed: pending.seed };

@@ -186,11 +186,6 @@ impl PackedRows {
         }
     }
 
-    #[inline(always)]
-    pub fn row_bytes(&self) -> usize {
-        self.row_bytes
-    }
-
     /// The bytes of a `row`, and at least [`VECTOR_BYTES`] more.
     #[inline(always)]
     pub fn bytes_from(&self, row: u32) -> &[u8] {

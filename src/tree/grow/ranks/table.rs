@@ -129,11 +129,7 @@ impl<'a> Ranks<'a> {
         self.two_valued[feature as usize / 64] >> (feature % 64) & 1 == 1
     }
 
-    /// The number of features that have at most two ranks.
-    pub(super) fn n_two_valued(&self) -> usize {
-        self.two_valued.iter().map(|word| word.count_ones() as usize).sum()
-    }
-
+    /// The copy of the ranks that is stored row by row, if there is one.
     pub(super) fn packed_rows(&self) -> Option<&PackedRows> {
         self.packed.as_ref()
     }
@@ -230,10 +226,8 @@ impl<'a> Ranks<'a> {
 
         let keys = &mut out.listed[..samples.len()];
         match self.packed_for(samples, 1) {
-            Some(packed) if self.byte_column(feature, samples).is_none() => {
-                packed.gather(feature, samples, keys);
-            }
-            _ => {
+            Some(packed) => packed.gather(feature, samples, keys),
+            None => {
                 let store = |position: usize, rank: u32| keys[position] = rank;
                 self.columns[feature].for_each_rank(rows_of(samples), store);
             }

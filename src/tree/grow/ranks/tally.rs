@@ -13,6 +13,7 @@ use fearless_simd::{i32x16, mask32x16};
 use super::packed::PackedRows;
 use super::table::Ranks;
 use crate::simd::{Select, Simd, SimdBase, SimdMask, vectorized};
+use crate::tree::Params;
 use crate::tree::grow::node::NodeSample;
 use crate::tree::grow::stats::NodeStats;
 use crate::{Result, memory};
@@ -22,7 +23,7 @@ use crate::{Result, memory};
 const MIN_SAMPLES: usize = 65;
 const MAX_CLASSES: usize = 8;
 
-/// A tally counts every bit of a row, so a row may have only this many for each feature of two
+/// A tally counts all the bits of its words, so it may have only this many for each feature of two
 /// values that a node draws. It is a heuristic.
 const MAX_BITS_PER_DRAW: usize = 24;
 
@@ -33,37 +34,58 @@ const BITS_PER_WORD: usize = u16::BITS as usize;
 #[repr(C, align(64))]
 struct BitCounts([i32; BITS_PER_WORD]);
 
-pub(crate) struct Tally<'a> {
+/// What the tallies of one tree count.
+#[derive(Clone, Copy)]
+struct Layout<'a> {
     rows: &'a PackedRows,
-    /// For each word of a row, the number of samples that have each bit set. The same follows for
-    /// the weight of each class in turn.
+    /// These words of a row have all its features of two values.
+    first_word: usize,
+    n_words: usize,
+    n_classes: usize,
+    counts_samples: bool,
+}
+
+pub(crate) struct Tally<'a> {
+    layout: Layout<'a>,
+    /// For each class in turn, the weight of the samples that have each bit of each word set. Their
+    /// number follows, if the layout counts samples.
     counts: Vec<BitCounts>,
 }
 
 impl<'a> Tally<'a> {
-    /// The tally of a root that has these `samples` and `stats`, if one pays where each node draws
-    /// `max_features`.
+    /// The tally of a root that has these `samples` and `stats`, if one pays.
     pub fn of_root(
         ranks: &'a Ranks,
         samples: &[NodeSample],
         stats: &NodeStats,
-        max_features: usize,
+        params: &Params,
     ) -> Result<Option<Self>> {
         let Some(rows) = ranks.packed_rows() else { return Ok(None) };
-        let n_features = ranks.x.n_cols();
-        let n_drawn = ranks.n_two_valued() * max_features.min(n_features) / n_features;
         let n_classes = stats.classes.iter().max().map_or(0, |&last| last as usize + 1);
-        let pays = samples.len() >= MIN_SAMPLES
-            && n_classes <= MAX_CLASSES
-            && BITS_PER_WORD * n_words(rows) <= MAX_BITS_PER_DRAW * n_drawn;
-        if !(pays && stats.has_exact_counts() && ranks.is_dense_and_complete) {
+        let is_possible = stats.has_exact_counts() && ranks.is_dense_and_complete;
+        if !is_possible || samples.len() < MIN_SAMPLES || n_classes > MAX_CLASSES {
             return Ok(None);
         }
-        Self::new(rows, (1 + n_classes) * n_words(rows), samples).map(Some)
+
+        let n_features = ranks.x.n_cols();
+        let two_valued = (0..n_features).filter(|&feature| ranks.is_two_valued(feature as u32));
+        let n_drawn = two_valued.clone().count() * params.max_features.min(n_features) / n_features;
+        let words = two_valued.filter_map(|feature| Some(rows.first_bit(feature)? / BITS_PER_WORD));
+        let Some((first_word, last_word)) = words.clone().min().zip(words.max()) else {
+            return Ok(None);
+        };
+        let n_words = last_word - first_word + 1;
+        if BITS_PER_WORD * n_words > MAX_BITS_PER_DRAW * n_drawn {
+            return Ok(None);
+        }
+        let counts_samples = params.min_samples_leaf > 1;
+        Self::new(Layout { rows, first_word, n_words, n_classes, counts_samples }, samples)
+            .map(Some)
     }
 
-    fn new(rows: &'a PackedRows, len: usize, samples: &[NodeSample]) -> Result<Self> {
-        let mut tally = Self { rows, counts: memory::zeros(len)? };
+    fn new(layout: Layout<'a>, samples: &[NodeSample]) -> Result<Self> {
+        let n_lists = layout.n_classes + usize::from(layout.counts_samples);
+        let mut tally = Self { layout, counts: memory::zeros(n_lists * layout.n_words)? };
         vectorized!(simd => tally.add(simd, samples, 1));
         Ok(tally)
     }
@@ -80,7 +102,7 @@ impl<'a> Tally<'a> {
         if samples.len() < MIN_SAMPLES {
             vectorized!(simd => self.add(simd, samples, -1));
         } else {
-            let counted = Self::new(self.rows, self.counts.len(), samples)?;
+            let counted = Self::new(self.layout, samples)?;
             let counts: &mut [i32] = bytemuck::cast_slice_mut(&mut self.counts);
             let parts: &[i32] = bytemuck::cast_slice(&counted.counts);
             counts.iter_mut().zip(parts).for_each(|(count, part)| *count -= part);
@@ -90,54 +112,50 @@ impl<'a> Tally<'a> {
         Ok(tallies)
     }
 
-    /// The number of samples that have rank 1 in a `feature` of two values.
-    #[inline(always)]
-    pub fn n_right(&self, feature: u32) -> i32 {
-        self.count(0, feature)
-    }
-
-    /// The weight of those of them that are in a `class`.
+    /// The weight of the samples of a `class` that have rank 1 in a `feature` of two values.
     #[inline(always)]
     pub fn right_weight(&self, feature: u32, class: u32) -> i32 {
-        self.count(1 + class as usize, feature)
+        self.count(class as usize, feature)
+    }
+
+    /// The number of samples that have rank 1 there, if a leaf needs more than one.
+    #[inline(always)]
+    pub fn n_right(&self, feature: u32) -> Option<usize> {
+        self.layout.counts_samples.then(|| self.count(self.layout.n_classes, feature) as usize)
     }
 
     #[inline(always)]
     fn count(&self, list: usize, feature: u32) -> i32 {
-        let counts: &[i32] = bytemuck::cast_slice(&self.counts[list * n_words(self.rows)..]);
-        self.rows.first_bit(feature as usize).map_or(0, |bit| counts[bit])
+        let Layout { rows, first_word, n_words, .. } = self.layout;
+        let Some(bit) = rows.first_bit(feature as usize) else { return 0 };
+        self.counts[list * n_words + bit / BITS_PER_WORD - first_word].0[bit % BITS_PER_WORD]
     }
 
     /// Adds the `samples` if `sign` is 1, and takes them away if it is -1.
     #[inline(always)]
     fn add<S: Simd>(&mut self, simd: S, samples: &[NodeSample], sign: i32) {
-        let n_words = n_words(self.rows);
-        let (sizes, weights) = self.counts.split_at_mut(n_words);
-        let one = i32x16::splat(simd, sign);
+        let Layout { rows, first_word, n_words, n_classes, counts_samples } = self.layout;
+        let (weights, sizes) = self.counts.split_at_mut(n_classes * n_words);
         for sample in samples {
-            let words = &self.rows.bytes_from(sample.row).as_chunks().0[..n_words];
-            let weights = &mut weights[sample.target as usize * n_words..][..n_words];
-            let weight = i32x16::splat(simd, sign * sample.weight as i32);
-            for ((&word, sizes), weights) in words.iter().zip(&mut *sizes).zip(weights) {
-                let is_set = mask32x16::from_bitmask(simd, u16::from_le_bytes(word).into());
-                sizes.add_where(simd, is_set, one);
-                weights.add_where(simd, is_set, weight);
+            let words = &rows.bytes_from(sample.row).as_chunks().0[first_word..][..n_words];
+            let class = sample.target as u32 as usize;
+            let weight = sign * sample.weight as i32;
+            add_to_set_bits(simd, words, weight, &mut weights[class * n_words..]);
+            if counts_samples {
+                add_to_set_bits(simd, words, sign, sizes);
             }
         }
     }
 }
 
-impl BitCounts {
-    #[inline(always)]
-    fn add_where<S: Simd>(&mut self, simd: S, mask: mask32x16<S>, amount: i32x16<S>) {
-        let counts = i32x16::load_array_ref(simd, &self.0);
-        mask.select(counts + amount, counts).store_array(&mut self.0);
-    }
-}
-
+/// Adds `amount` to the count of each bit that is set in `words`.
 #[inline(always)]
-fn n_words(rows: &PackedRows) -> usize {
-    rows.row_bytes().div_ceil(size_of::<u16>())
+fn add_to_set_bits<S: Simd>(simd: S, words: &[[u8; 2]], amount: i32, counts: &mut [BitCounts]) {
+    for (&word, BitCounts(counts)) in words.iter().zip(counts) {
+        let is_set = mask32x16::from_bitmask(simd, u16::from_le_bytes(word).into());
+        let old = i32x16::load_array_ref(simd, counts);
+        is_set.select(old + amount, old).store_array(counts);
+    }
 }
 
 #[cfg(test)]
@@ -152,10 +170,10 @@ mod tests {
     fn an_inherited_tally_equals_a_count_of_the_samples() -> Result<()> {
         const N_ROWS: usize = 600;
         let mut rng = Rng::new(0);
-        // The first column has many values, and the second has one.
+        // The first two columns have many values, and the third has one.
         let x = Matrix::from_fn(N_ROWS, 30, |row, feature| match feature {
-            0 => row as f64,
-            _ => f64::from(rng.below(50) + 1 < feature),
+            0 | 1 => row as f64,
+            _ => f64::from(rng.below(50) + 2 < feature),
         });
         let labels = Matrix::from_fn(N_ROWS, 1, |row, _| [0, 2, 3][row % 3]);
         let targets = Targets::Classes { labels: labels.view(), n_classes: &[4] };
@@ -164,15 +182,16 @@ mod tests {
         let mut stats = NodeStats::new(Criterion::Gini, targets, true)?;
         stats.compute(&mut samples, None)?;
 
-        let root = Tally::of_root(&ranks, &samples, &stats, usize::MAX)?;
+        let params = Params { min_samples_leaf: 2, ..Params::default() };
+        let root = Tally::of_root(&ranks, &samples, &stats, &params)?;
         assert!(root.is_some());
         let mut pending = vec![(samples, root)];
         while let Some((mut samples, tally)) = pending.pop() {
             assert_eq!(tally.is_some(), samples.len() >= MIN_SAMPLES);
             let Some(tally) = tally else { continue };
-            for feature in 1..30 {
+            for feature in 2..30 {
                 let right = samples.iter().filter(|s| x.row(s.row as usize)[feature] == 1.0);
-                assert_eq!(tally.n_right(feature as u32) as usize, right.clone().count());
+                assert_eq!(tally.n_right(feature as u32), Some(right.clone().count()));
                 for class in 0..4 {
                     let members = right.clone().filter(|s| s.target == f64::from(class));
                     let weight: f64 = members.map(|sample| sample.weight).sum();

@@ -67,8 +67,14 @@ impl TwoValuedSearch {
         }
 
         let mut n_left = [0; LANES];
-        for (n_left, &feature) in n_left.iter_mut().zip(features) {
-            *n_left = samples.len() as i64 - i64::from(tally.n_right(feature));
+        for (lane, &feature) in features.iter().enumerate() {
+            // Where a leaf may have one sample, it only matters whether a side is empty.
+            let left_weight: f64 = left_sums.iter().map(|sums| sums[lane]).sum();
+            n_left[lane] = match tally.n_right(feature) {
+                Some(n_right) => (samples.len() - n_right) as i64,
+                None if left_weight == stats.weight => samples.len() as i64,
+                None => i64::from(left_weight > 0.0),
+            };
         }
         n_left
     }
