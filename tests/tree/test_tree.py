@@ -479,3 +479,19 @@ def test_a_wide_table_of_any_layout_takes_the_same_paths(dtype, order, rng):
     other = np.asarray(X, dtype, order=order)
     assert_same([model.predict(other), model.apply(other)], [model.predict(X), model.apply(X)])
     assert (model.decision_path(other) != model.decision_path(sparse.csr_matrix(X))).nnz == 0
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+@pytest.mark.parametrize(("n_classes", "min_samples_leaf"), [(2, 1), (2, 30), (4, 1)])
+def test_one_hot_columns_split_as_they_do_when_sparse(criterion, n_classes, min_samples_leaf):
+    rng = np.random.default_rng(0)
+    codes = rng.geometric(0.3, size=(1500, 3)).clip(max=11)
+    X = np.hstack([rng.normal(size=(1500, 1)), *np.eye(12)[codes.T], np.ones((1500, 1))])
+    y = (codes[:, 0] + codes[:, 1] // 2 + (rng.random(1500) < 0.2)) % n_classes
+    weights = rng.integers(0, 50, size=1500)
+    model = DecisionTreeClassifier(
+        criterion=criterion, min_samples_leaf=min_samples_leaf, max_depth=7, random_state=0
+    )
+
+    expected = model.fit(sparse.csr_array(X), y, sample_weight=weights).predict_proba(X)
+    np.testing.assert_allclose(model.fit(X, y, sample_weight=weights).predict_proba(X), expected)

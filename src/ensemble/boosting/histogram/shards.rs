@@ -167,15 +167,12 @@ impl Shards {
         let free = Mutex::new(VecDeque::from_iter(stale));
         ctx.for_each(parts.into_iter(), |part| {
             let (partial, is_stale) = lock(&free).pop_front().expect("a histogram is free");
-            let rows = rows_in_part(&self.shards, node, part);
-            let outcome = memory::catch(|| {
-                if is_stale {
-                    partial.clear(data)?;
-                }
-                partial.add(data, sums, rows, ctx)
-            });
+            if is_stale {
+                partial.clear(data)?;
+            }
+            partial.add(data, sums, rows_in_part(&self.shards, node, part), ctx)?;
             lock(&free).push_back((partial, false));
-            outcome
+            Ok(())
         })
     }
 

@@ -142,10 +142,9 @@ impl SmallSubtree {
                 continue;
             }
             let n_marked = splitter.constant_features.n_marked();
-            let counts = splitter
-                .stats
-                .class_counts()
-                .map(|parent| splitter.stats.child_counts(parent, divided.split_at(n_left).into()));
+            let stats = &*splitter.stats;
+            let sides = divided.split_at(n_left).into();
+            let counts = stats.class_counts().map(|parent| stats.child_counts(parent, sides));
             let depth = depth + 1;
             for (child, start, len) in [(1, start + n_left, n_right), (0, start, n_left)] {
                 let seed = child_seed(seed, child);
