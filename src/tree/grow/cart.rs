@@ -295,7 +295,7 @@ impl FeatureSearcher<'_> {
         match strategy {
             Strategy::SimdSorted => scratch.simd_sorted.search(ranks, node, features, report)?,
             Strategy::TwoValued => {
-                scratch.two_valued.search(ranks, node, self.tally, features, report)?
+                scratch.two_valued.search(ranks, node, self.tally, features, report)?;
             }
             Strategy::Random => {
                 let rng = |feature: u32| feature_rng(self.seed, feature as usize);
