@@ -35,6 +35,10 @@ const TASK_MOMENTS: usize = 512;
 /// Roughly what it costs to merge two moments, in multiply-adds.
 const MERGE_WORK: usize = 8;
 
+/// The work that a moment counts as in [`normals`], which is bound by memory. A second thread
+/// gained nothing there at 150,000 moments.
+const NORMALS_WORK: usize = 2;
+
 /// The rows that are scored against one class after another, and so should stay in the L1 cache.
 const BLOCK_ROWS: usize = 8;
 
@@ -224,7 +228,7 @@ pub(crate) fn normals(
 ) -> Result<Normals> {
     let n_classes = moments.n_rows();
     let n_features = moments.n_cols();
-    let ctx = ctx.for_work(MERGE_WORK * moments.values().len());
+    let ctx = ctx.for_work(NORMALS_WORK * moments.values().len());
 
     let mut pooled = memory::zeros::<[f64; 2]>(n_features)?;
     let tasks = chunks(n_features, TASK_MOMENTS).zip(pooled.chunks_mut(TASK_MOMENTS));
