@@ -240,3 +240,9 @@ def test_rows_have_their_coordinates_alone_in_a_batch_and_in_any_layout(rng, dty
     X[1050, 3] = np.nan
     with pytest.raises(ValueError, match="row 1050"):
         model.transform(np.asfortranarray(X))
+
+
+def test_whitening_float32_near_its_largest_value_does_not_overflow(rng):
+    X = (rng.uniform(0.5, 1, (200, 1)) * rng.uniform(0.9, 1, (200, 300))).astype(np.float32)
+    expected = PCA(3, whiten=True).fit_transform(X)
+    assert_allclose(PCA(3, whiten=True).fit_transform(X * 2.0**127), expected, atol=1e-3)

@@ -251,3 +251,10 @@ def test_conjugate_gradients_that_are_on_course_may_use_all_their_steps(rng):
     X = sparse.csr_array(X)
     n_steps = LinearRegression().fit(X, y).n_iter_
     assert LinearRegression(max_iter=3 * n_steps).fit(X, y).n_iter_ == n_steps > 1
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e-130])
+def test_sparse_columns_that_the_penalty_dwarfs_keep_their_tiny_coefficients(scale, rng):
+    X = sparse.random(3000, 3000, 0.002, format="csr", random_state=0)
+    y = rng.normal(size=3000)
+    assert_allclose(Ridge().fit(scale * X, y).coef_ / scale, X.T @ (y - y.mean()), atol=1e-10)

@@ -301,3 +301,11 @@ def test_a_missing_code_with_a_fraction_is_not_taken_for_its_whole_part(code, dt
     *labels, missing = encoder.inverse_transform(codes)[:, 0]
     assert labels == ["a", "a", "b", "b", RARE, RARE]
     assert missing != missing
+
+
+@pytest.mark.parametrize("dtype", [object, str])
+def test_a_category_that_is_renamed_in_place_is_decoded_by_its_new_name(dtype):
+    encoder = OrdinalEncoder().fit(np.array([["a"], ["b"]], dtype))
+    assert encoder.inverse_transform([[1]]).tolist() == [["b"]]
+    encoder.categories_[0][1] = "c"
+    assert encoder.inverse_transform([[1]]).tolist() == [["c"]]

@@ -127,8 +127,10 @@ class OrdinalEncoder(OneToOneFeatureMixin, Encoder):
         return self._decoder(codings).decode(X)
 
     def _decoder(self, codings: list[Coding]) -> OrdinalDecoder:
-        """It is made again if the codings or the special codes have changed."""
-        key = (codings.copy(), self.handle_unknown, self.unknown_value, self.encoded_missing_value)
+        """It is made again if the codings, a label or the special codes have changed."""
+        contents = [coding.categories.values.tobytes() for coding in codings]
+        special = self.handle_unknown, self.unknown_value, self.encoded_missing_value
+        key = (codings.copy(), contents, special)
         cache = self._cached_decoder
         if not cache or cache[0][0] != key:
             labels = [coding.labels() for coding in codings]

@@ -20,6 +20,9 @@ const MIN_F32_VARIANCE_RATIO: f64 = 1e-6;
 /// With a variance below this fraction of the largest, the weights span too much of `f32`'s range.
 const MIN_F32_VARIANCE_RANGE: f64 = 1e-20;
 
+/// With a variance above this, a partial sum could overflow `f32` where no whitened coordinate does.
+const MAX_F32_VARIANCE: f64 = 1e66;
+
 /// With fewer rows, bounding each component's partial sums costs more than `f32` saves. A heuristic.
 const MIN_ROWS_TO_BOUND: usize = 128;
 
@@ -215,6 +218,9 @@ impl Projection<'_> {
     fn variances_suit_f32(&self, n_rows: usize, ctx: Context) -> Result<bool> {
         let variances = self.explained_variance;
         let Some(&largest) = variances.first() else { return Ok(false) };
+        if largest > MAX_F32_VARIANCE {
+            return Ok(false);
+        }
         let smallest = variances.iter().copied().rfind(|&variance| variance > 0.0).unwrap_or(0.0);
         // No partial sum varies more than the first coordinate.
         if smallest > MIN_F32_VARIANCE_RATIO * largest {

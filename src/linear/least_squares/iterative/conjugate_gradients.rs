@@ -216,6 +216,13 @@ impl<'a> NormalEquation<'a> {
         Ok(l2_norm(&gradient) <= self.tol.sqrt() * self.alpha * l2_norm(weights))
     }
 
+    /// The largest norm of a column, scaled as gradients are. It is about 1, unless the penalty
+    /// dwarfs every column.
+    fn max_column_norm(&self) -> f64 {
+        let columns = self.matrix.squared_norms.iter().zip(&self.inverse_diagonal);
+        columns.map(|(square, inverse)| square * inverse).fold(0.0, f64::max).sqrt()
+    }
+
     /// Solves until the gradient has fallen to `tol` of its initial norm, which counts as at most
     /// `max_norm`. Gives up if the steps run out, or a restart fails to halve it.
     fn solve(&self, y: &[f64], tol: f64, max_norm: f64, ctx: Context) -> Result<Minimum> {
@@ -224,7 +231,7 @@ impl<'a> NormalEquation<'a> {
         let initial_objective = dot_product(y, y);
         let initial_norm = norm_in(&self.inverse_diagonal, &residual);
         check_overflow("A step of conjugate gradients", &[initial_norm])?;
-        let min_tolerance = MIN_TOLERANCE * initial_norm.max(l2_norm(y));
+        let min_tolerance = MIN_TOLERANCE * initial_norm.max(self.max_column_norm() * l2_norm(y));
         let tolerance = (tol * initial_norm.min(max_norm)).max(min_tolerance);
 
         let curvature = if self.has_gain_bound() { self.alpha } else { self.usual_squares };
