@@ -4,7 +4,7 @@
 //! leaf is sent down the tree, which holds however the nodes were then numbered or pruned. Rows of
 //! no weight are sent down together, at O(depth) each.
 
-use super::node::NodeSample;
+use super::sample::NodeSample;
 use crate::data::typed;
 use crate::simd::{for_each_where, set_bits};
 use crate::tree::model::{Missing, Split, Tree};

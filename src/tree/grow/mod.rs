@@ -9,7 +9,7 @@
 //! | Once: replace each value by its rank in its column, if that pays | `grower`, `ranks/` |
 //! | Once: find the categorical features that would overfit | `categorical/guard` |
 //! | For each tree: rescale the sample weights | `weighting` |
-//! | Take a pending node, as in Hunt's algorithm | `growth`, `node` |
+//! | Take a pending node, as in Hunt's algorithm | `growth`, `node`, `sample` |
 //! | Sum its targets, and find its impurity | `stats` |
 //! | Apply the stopping rules | `growth` |
 //! | Draw the features to search | `feature_sampler` |
@@ -74,6 +74,7 @@ mod node;
 mod partition;
 mod quinlan;
 mod ranks;
+mod sample;
 mod search;
 mod series;
 mod small;

@@ -4,8 +4,8 @@
 
 use super::candidate::{KeySplit, SplitCandidate, SplitKind, SubsetSplit};
 use super::mask::bit_mask;
-use super::node::NodeSample;
 use super::ranks::{NodeKeys, Ranks};
+use super::sample::NodeSample;
 use super::threshold::{midpoint, snap_to_f32_boundary};
 use crate::data::typed;
 use crate::simd::{Simd, set_bits, vectorized};

@@ -1,8 +1,8 @@
 //! Seeded nodes, and the naive twin of the split searches: each gain from its definition.
 
 use super::candidate::{FeatureOutcome, KeySplit, SplitKind, SubsetSplit};
-use super::node::{NodeSample, samples_of};
 use super::ranks::{NodeKeys, Ranks};
+use super::sample::{NodeSample, samples_of};
 use super::search::{Constraints, NodeView};
 use super::stats::NodeStats;
 use crate::rng::Rng;

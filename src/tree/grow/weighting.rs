@@ -1,6 +1,6 @@
 //! Rescales sample weights, so that their unit does not affect the tree.
 
-use super::node::NodeSample;
+use super::sample::NodeSample;
 use crate::float::power_of_two_scale;
 use crate::tree::Method;
 

@@ -2,8 +2,8 @@
 
 use super::categorical::{GuardScratch, SmallHistogram, SubsetScratch};
 use super::feature_sampler::FeatureSampler;
-use super::node::NodeSample;
 use super::ranks::NodeKeys;
+use super::sample::NodeSample;
 use super::search::{RandomSearch, ScalarSearch, SimdSortedSearch, TwoValuedSearch};
 use super::stats::NodeStats;
 use crate::{Data, Result, memory};

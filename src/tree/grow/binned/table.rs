@@ -9,8 +9,8 @@ use fearless_simd::f64x4;
 use super::column::BinnedColumn;
 use crate::simd::{Simd, SimdBase, load_then_store, prefetch_line, vectorized};
 use crate::tree::grow::moments::{MomentHistogram, Moments};
-use crate::tree::grow::node::NodeSample;
 use crate::tree::grow::ranks::{ByFeature, Ranks};
+use crate::tree::grow::sample::NodeSample;
 use crate::{Context, Data, Result, memory};
 
 /// The features in a dense group, and the bins that a row of a sparse group lists together. Rows

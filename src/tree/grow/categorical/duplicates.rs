@@ -5,7 +5,7 @@
 
 use crate::data::typed;
 use crate::rng::Rng;
-use crate::tree::grow::node::NodeSample;
+use crate::tree::grow::sample::NodeSample;
 use crate::{Data, Result, memory};
 
 /// With fewer duplicates than one row in this many, their pairs decide nothing. It is a heuristic.

@@ -7,8 +7,8 @@
 //! It is a counting sort over the categories that are present, and costs O(samples) however many
 //! there are.
 
-use crate::tree::grow::node::NodeSample;
 use crate::tree::grow::ranks::NodeKeys;
+use crate::tree::grow::sample::NodeSample;
 use crate::{Result, memory};
 
 /// One thread's buffers.

@@ -11,8 +11,8 @@
 //! is replaced by its rank, so that an outlier hides nothing. The cost is O(rows) for each output.
 
 use crate::data::Weights;
-use crate::tree::grow::node::NodeSample;
 use crate::tree::grow::ranks::{ordered_bits, sort_interruptibly};
+use crate::tree::grow::sample::NodeSample;
 use crate::tree::grow::stats::NodeStats;
 use crate::{Context, MatrixView, Result, memory};
 
@@ -193,8 +193,8 @@ mod tests {
     use super::*;
     use crate::rng::Rng;
     use crate::tree::grow::categorical::groups::CategoryGroups;
-    use crate::tree::grow::node::samples_of;
     use crate::tree::grow::ranks::NodeKeys;
+    use crate::tree::grow::sample::samples_of;
     use crate::tree::{Criterion, Targets};
 
     /// The three sums from their definitions, pair by pair.

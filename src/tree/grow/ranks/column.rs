@@ -9,7 +9,7 @@ use super::keys::NodeKeys;
 use super::ranking::Ranking;
 use crate::simd::{Simd, SimdBase, SimdMask, for_each_bit, for_each_where, vectorized};
 use crate::tree::grow::mask::bit_mask;
-use crate::tree::grow::node::NodeSample;
+use crate::tree::grow::sample::NodeSample;
 use crate::{Context, Error, Float, Result, memory};
 
 /// A category's code has to be below this, whatever the number of categories.

@@ -10,7 +10,7 @@ use super::column::RankedColumn;
 use crate::parallel::chunks;
 use crate::simd::sort::LANES;
 use crate::simd::{Bytes, Simd, SimdBase, prefetch_line, vectorized};
-use crate::tree::grow::node::NodeSample;
+use crate::tree::grow::sample::NodeSample;
 use crate::{Context, Result, memory};
 
 /// The bytes in a vector, which is also how far a read may go past the end of a row.

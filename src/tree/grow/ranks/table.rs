@@ -12,7 +12,7 @@ use super::packed::{ConstantFeatures, PackedRows, VECTOR_BYTES};
 use crate::data::{Row, typed};
 use crate::simd::sort::LANES;
 use crate::simd::{Simd, SimdBase};
-use crate::tree::grow::node::NodeSample;
+use crate::tree::grow::sample::NodeSample;
 use crate::{Context, Data, Error, Float, Result, memory};
 
 /// The bytes that the ranks may take even if the data is smaller. It is a heuristic.

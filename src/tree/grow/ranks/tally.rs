@@ -14,7 +14,7 @@ use super::packed::PackedRows;
 use super::table::Ranks;
 use crate::simd::{Select, Simd, SimdBase, SimdMask, vectorized};
 use crate::tree::Params;
-use crate::tree::grow::node::NodeSample;
+use crate::tree::grow::sample::NodeSample;
 use crate::tree::grow::stats::NodeStats;
 use crate::{Result, memory};
 
@@ -162,7 +162,7 @@ fn add_to_set_bits<S: Simd>(simd: S, words: &[[u8; 2]], amount: i32, counts: &mu
 mod tests {
     use super::*;
     use crate::rng::Rng;
-    use crate::tree::grow::node::samples_of;
+    use crate::tree::grow::sample::samples_of;
     use crate::tree::{Criterion, Targets};
     use crate::{Context, Matrix};
 

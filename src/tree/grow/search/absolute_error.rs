@@ -12,7 +12,7 @@ use std::collections::BinaryHeap;
 use super::node_view::NodeView;
 use super::sweep::Sweep;
 use crate::tree::Targets;
-use crate::tree::grow::node::NodeSample;
+use crate::tree::grow::sample::NodeSample;
 use crate::{Result, memory};
 
 /// Cancellation is checked after the first `SAMPLES_BEFORE_CHECK` of a pass, and then once in

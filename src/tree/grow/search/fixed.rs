@@ -15,7 +15,7 @@ use crate::simd::{Bytes, ExtractToken, Simd, SimdBase, set_bits};
 use crate::tree::Criterion;
 use crate::tree::grow::candidate::{FeatureOutcome, SplitCandidate, SplitKind};
 use crate::tree::grow::gain::{SplitSums, right_weight};
-use crate::tree::grow::node::NodeSample;
+use crate::tree::grow::sample::NodeSample;
 use crate::tree::grow::stats::NodeStats;
 
 /// One thread's buffers.

@@ -5,7 +5,7 @@ use fearless_simd::{f64x2, f64x4, f64x8};
 use crate::simd::sort::LANES;
 use crate::simd::{ExtractToken, Simd, SimdBase, SimdCombine, SimdFloat, SimdMask};
 use crate::tree::grow::gain::{SplitSums, gini_purity_lanes, right_weight_lanes};
-use crate::tree::grow::node::NodeSample;
+use crate::tree::grow::sample::NodeSample;
 use crate::tree::grow::stats::{BIN_ALIGNMENT, NodeStats};
 
 /// What the sweep needs of a sample, in units in which the node weighs about 1.

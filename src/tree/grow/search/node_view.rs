@@ -1,7 +1,7 @@
 //! What every split search is given.
 
 use crate::Context;
-use crate::tree::grow::node::NodeSample;
+use crate::tree::grow::sample::NodeSample;
 use crate::tree::grow::stats::NodeStats;
 
 /// A node that is ready to be searched.

@@ -17,8 +17,8 @@ use crate::rng::Rng;
 use crate::simd::sort::LANES;
 use crate::simd::{Select, Simd, SimdBase, SimdFloat, SimdMask, prefetch_line, vectorized};
 use crate::tree::grow::candidate::{FeatureOutcome, KeySplit, SplitCandidate, SplitKind};
-use crate::tree::grow::node::NodeSample;
 use crate::tree::grow::ranks::{NodeKeys, Ranks};
+use crate::tree::grow::sample::NodeSample;
 use crate::tree::grow::threshold::snap_to_f32_boundary;
 use crate::{Data, Float, MatrixView, Result, Rows, memory};
 

@@ -22,8 +22,8 @@ use crate::simd::{
 };
 use crate::tree::Criterion;
 use crate::tree::grow::candidate::{FeatureOutcome, KeySplit};
-use crate::tree::grow::node::NodeSample;
 use crate::tree::grow::ranks::Ranks;
+use crate::tree::grow::sample::NodeSample;
 use crate::tree::grow::stats::{BIN_ALIGNMENT, NodeStats};
 use crate::{Result, memory};
 

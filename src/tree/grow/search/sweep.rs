@@ -9,7 +9,7 @@ use crate::simd::{Simd, SimdBase, SimdFloat};
 use crate::tree::grow::gain::{
     SplitSums, entropy_purity, gini_purity, right_weight, squared_error_gains, x_log_x,
 };
-use crate::tree::grow::node::NodeSample;
+use crate::tree::grow::sample::NodeSample;
 use crate::tree::grow::stats::{BIN_ALIGNMENT, NodeStats};
 
 /// A split of a node, whose left side grows.

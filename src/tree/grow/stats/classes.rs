@@ -2,7 +2,7 @@
 
 use super::{N_ACCUMULATORS, NO_SLOT, NodeStats};
 use crate::tree::criterion::class_impurity;
-use crate::tree::grow::node::NodeSample;
+use crate::tree::grow::sample::NodeSample;
 
 /// Classes are counted in accumulators on the stack if there are at most `MAX_STACK_CLASSES`, and
 /// the node has enough samples to repay clearing them. Both limits are heuristics.

@@ -16,7 +16,7 @@ mod values;
 
 use std::ops::Range;
 
-use super::node::NodeSample;
+use super::sample::NodeSample;
 use crate::tree::{Criterion, Targets};
 use crate::{Result, memory};
 

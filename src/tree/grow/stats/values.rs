@@ -8,7 +8,7 @@ use crate::data::weighted_median;
 use crate::simd::vectorized;
 use crate::tree::Criterion;
 use crate::tree::grow::gain::poisson_deviance;
-use crate::tree::grow::node::NodeSample;
+use crate::tree::grow::sample::NodeSample;
 use crate::{Result, memory};
 
 /// A positive target counts as lost in the rounding of a sum if it is below this fraction of it.
