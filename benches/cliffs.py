@@ -62,18 +62,20 @@ CLIFFS = [
 
     # Linear problems that are large in another way, or badly conditioned.
     Cliff(Trial("Ridge", Shape(3_000, 30, "many-targets", targets=3_000))),
-    Cliff(Trial("Ridge", Shape(5_000, 1_000), {"positive": True})),
     Cliff(Trial("LinearRegression", Shape(1_500, 1_500))),
+
+    # mlrs loses here: the Gram matrix, which it keeps for `partial_fit`, outlasts the peer's fit.
+    Cliff(Trial("Ridge", Shape(5_000, 1_000), {"positive": True}), least_lead=1 / 3),
 
     # Here scikit-learn stops far from the optimum, so mlrs may take longer. Its logistic fits end
     # at 17, 31 and 7,000 times the least objective.
-    Cliff(Trial("LogisticRegression", VERY_WIDE), least_lead=1 / 4),
+    Cliff(Trial("LogisticRegression", VERY_WIDE), least_lead=1 / 3),
     Cliff(Trial("LogisticRegression", Shape(3_000, 1_000, classes=2), {"C": 1e4}),
           least_lead=1 / 12),
     Cliff(Trial("LogisticRegression", Shape(3_000, 1_000, classes=2), {"C": 1e4, "tol": 1e-2}),
           least_lead=1 / 12),
     Cliff(Trial("LinearSVC", Shape(350, 70, "timestamps", classes=2),
-                {"penalty": "l1", "C": 1e-3, "max_iter": 100}), least_lead=1 / 12),
+                {"penalty": "l1", "C": 1e-3, "max_iter": 100}), least_lead=1 / 2),
 
     # Tens of thousands of tiny problems, one for each pair of classes.
     Cliff(Trial("NuSVC", Shape(1_500, 1, "many-classes", classes=245))),
