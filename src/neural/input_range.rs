@@ -42,6 +42,13 @@ impl InputRange {
         Ok((range, is_binary))
     }
 
+    /// Whether every value of `x` is from 0 to 1. Fails if one is not finite.
+    #[cfg(feature = "python")]
+    pub(crate) fn unit_holds(x: Data, ctx: Context) -> Result<bool> {
+        x.check_finite("X", ctx)?;
+        Ok(crate::data::UnsortedData::from(x).all_within(0..x.n_rows(), &(0.0..=1.0)))
+    }
+
     pub(super) fn check(self) -> Result<()> {
         let is_valid = self.low.is_finite() && self.width.is_normal() && self.width > 0.0;
         require(is_valid, "the range of X", "finite and not empty; rescale the data", self.width)

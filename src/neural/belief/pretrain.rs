@@ -55,7 +55,7 @@ fn train_layer<T: Float>(
     let sample = encoder.encode(&RowSelection::List(&subsample(x)));
     set_to_log_odds(&mut start.visible_biases, sample);
 
-    let mut trainer = Trainer::new(&start, run.seed, ctx)?;
+    let mut trainer = Trainer::new(start.view(), start.chains.view(), run.seed, ctx)?;
     let mut schedule = BatchSchedule::new(x.n_rows(), batch_size, run)?;
     let ctx = trainer.step_context(ctx);
     for _ in 0..run.n_epochs {

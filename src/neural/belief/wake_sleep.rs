@@ -70,7 +70,12 @@ impl<T: Float> WakeSleep<T> {
         Ok(Self {
             recognition: pack_all(&model.recognition)?,
             generative: pack_all(&model.generative)?,
-            top: Trainer::new(&model.top, Rng::derive_seed(seed, 0), ctx)?,
+            top: Trainer::new(
+                model.top.view(),
+                model.top.chains.view(),
+                Rng::derive_seed(seed, 0),
+                ctx,
+            )?,
             wake: Phase::new(depth, Rng::stream(seed, 1)),
             sleep: Phase::new(depth, Rng::stream(seed, 2)),
             input_range: model.input_range,

@@ -51,5 +51,5 @@ pub fn resume<T: Float>(
     ctx: Context,
 ) -> Result<Model<T>> {
     let run = TrainingRun::new(params.learning_rate, params.n_iter, params.seed)?;
-    train(model, x, &run, ctx)
+    train(model.view(), model.chains.view(), x, &run, ctx)
 }

@@ -12,7 +12,7 @@ use crate::parallel::chunks;
 use crate::rng::Rng;
 use crate::simd::math::{exp, ln_1p, map_in_place};
 use crate::simd::{Simd, SimdBase, vector, vectorized};
-use crate::{Context, Data, Float, Matrix, Result, memory};
+use crate::{Context, Data, Float, Matrix, MatrixView, Result, memory};
 
 /// The standard deviation of the initial weights, as in scikit-learn.
 const INITIAL_WEIGHT_STD: f64 = 0.01;
@@ -56,9 +56,7 @@ impl<T: Float> Model<T> {
 
     /// Fails unless the shapes of the fields agree.
     pub(crate) fn check(&self) -> Result<()> {
-        let n_hidden = check_shapes(self.visible_biases.len(), [self.hidden_layer.view()])?;
-        require_size("the width of the chains", self.chains.n_cols(), n_hidden)?;
-        require(self.chains.n_rows() > 0, "batch_size", "at least 1", 0)
+        self.view().check_with_chains(self.chains.view())
     }
 
     /// For each row, the probability that each hidden unit is on.
@@ -89,6 +87,13 @@ pub(crate) struct ModelView<'a, T> {
 }
 
 impl<T: Float> ModelView<'_, T> {
+    /// Fails unless the shapes of the fields agree with one another, and with that of `chains`.
+    pub fn check_with_chains(self, chains: MatrixView<T>) -> Result<()> {
+        let n_hidden = check_shapes(self.visible_biases.len(), [self.hidden_layer])?;
+        require_size("the width of the chains", chains.n_cols(), n_hidden)?;
+        require(chains.n_rows() > 0, "batch_size", "at least 1", 0)
+    }
+
     /// The layer from the hidden units to the visible ones: Wᵀ and a.
     pub fn visible_layer(self) -> Layer<T> {
         Layer {

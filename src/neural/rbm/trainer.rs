@@ -9,7 +9,7 @@
 
 use std::ops::Range;
 
-use super::model::Model;
+use super::model::{Model, ModelView};
 use super::params::TrainingRun;
 use crate::data::RowSelection;
 use crate::neural::activation::Activation;
@@ -21,25 +21,29 @@ use crate::parallel::chunks;
 use crate::rng::Rng;
 use crate::simd::product::TILE_HEIGHT;
 use crate::simd::vectorized;
-use crate::{Context, Data, Error, Float, Matrix, Result, memory};
+use crate::{Context, Data, Error, Float, Matrix, MatrixView, Result, memory};
 
 /// About this many hidden units make a block. The value is a heuristic: smaller blocks feed more
 /// threads, but each adds a matrix of sums for the visible units.
 const UNITS_PER_BLOCK: usize = 64;
 
-/// Trains `model` further, on the rows of `x` in the order given.
+/// The visible units whose weights are transposed together, and stay in cache meanwhile.
+const TRANSPOSED_BAND: usize = 64;
+
+/// Trains `model` and its `chains` further, on the rows of `x` in the order given.
 pub(crate) fn train<T: Float>(
-    model: &Model<T>,
+    model: ModelView<T>,
+    chains: MatrixView<T>,
     x: Data,
     run: &TrainingRun,
     ctx: Context,
 ) -> Result<Model<T>> {
     x.check_queries(model.visible_biases.len(), ctx)?;
-    let mut trainer = Trainer::new(model, run.seed, ctx)?;
+    let mut trainer = Trainer::new(model, chains, run.seed, ctx)?;
     let step_ctx = trainer.step_context(ctx);
     let mut batch = PaddedMatrix::default();
     for _ in 0..run.n_epochs {
-        for rows in chunks(x.n_rows(), model.chains.n_rows()) {
+        for rows in chunks(x.n_rows(), chains.n_rows()) {
             batch.load(x, &RowSelection::Range(rows), InputRange::UNIT);
             trainer.sample_fantasies();
             trainer.update(&batch, run.learning_rate, step_ctx)?;
@@ -65,21 +69,26 @@ pub(in crate::neural) struct Trainer<T> {
 }
 
 impl<T: Float> Trainer<T> {
-    pub fn new(model: &Model<T>, seed: u64, ctx: Context) -> Result<Self> {
-        model.check()?;
+    pub fn new(
+        model: ModelView<T>,
+        chains: MatrixView<T>,
+        seed: u64,
+        ctx: Context,
+    ) -> Result<Self> {
+        model.check_with_chains(chains)?;
         let n_visible = model.visible_biases.len();
         let n_hidden = model.hidden_layer.biases.len();
-        let n_chains = model.chains.n_rows();
+        let n_chains = chains.n_rows();
 
         let n_blocks = n_hidden.div_ceil(UNITS_PER_BLOCK);
         let block_size = n_hidden.div_ceil(n_blocks).next_multiple_of(TILE_HEIGHT);
         let block = |units| {
             ctx.check_interrupt()?;
-            HiddenBlock::new(model, units, seed)
+            HiddenBlock::new(model, chains, units, seed)
         };
         Ok(Self {
             blocks: chunks(n_hidden, block_size).map(block).collect::<Result<_>>()?,
-            visible_biases: memory::copy(&model.visible_biases)?,
+            visible_biases: memory::copy(model.visible_biases)?,
             fantasies: PaddedMatrix::zeros(n_chains, n_visible)?,
             visible: PaddedMatrix::zeros(2 * n_chains, n_visible)?,
             visible_transposed: PaddedMatrix::zeros(n_visible, 2 * n_chains)?,
@@ -136,13 +145,21 @@ impl<T: Float> Trainer<T> {
             .iter()
             .flat_map(|block| (0..block.biases.len()).map(move |index| (block, index)))
             .collect();
-        let weights = Matrix::from_fn(self.visible_biases.len(), units.len(), |j, unit| {
-            let (block, index) = units[unit];
-            block.weights.row(index)[j]
-        });
+        let n_visible = self.visible_biases.len();
+        let mut weights = Matrix::zeros(n_visible, units.len(), "The network", "Use fewer units.")?;
+        for (band, out) in
+            chunks(n_visible, TRANSPOSED_BAND).zip(weights.chunks_mut(TRANSPOSED_BAND))
+        {
+            for (unit, &(block, index)) in units.iter().enumerate() {
+                let row = &block.weights.row(index)[band.clone()];
+                out.chunks_exact_mut(units.len())
+                    .zip(row)
+                    .for_each(|(out, &weight)| out[unit] = weight);
+            }
+        }
         let biases: Vec<T> = units.iter().map(|&(block, index)| block.biases[index]).collect();
-        let mut parameters = weights.values().iter().chain(&biases).chain(&self.visible_biases);
-        if !parameters.all(|value| value.is_finite()) {
+        let is_finite = |values: &[T]| values.iter().fold(true, |all, w| all & w.is_finite());
+        if ![weights.values(), &biases, &self.visible_biases].into_iter().all(is_finite) {
             return Err(Error::Overflow { what: "A weight" });
         }
 
@@ -173,13 +190,26 @@ struct HiddenBlock<T> {
 }
 
 impl<T: Float> HiddenBlock<T> {
-    fn new(model: &Model<T>, units: Range<usize>, seed: u64) -> Result<Self> {
+    fn new(
+        model: ModelView<T>,
+        chains: MatrixView<T>,
+        units: Range<usize>,
+        seed: u64,
+    ) -> Result<Self> {
         let n_visible = model.visible_biases.len();
-        let n_chains = model.chains.n_rows();
-        let weight = |index, j| model.hidden_layer.weights.row(j)[units.start + index];
-        let state = |index, chain| model.chains.row(chain)[units.start + index];
+        let n_chains = chains.n_rows();
+        let mut weights = PaddedMatrix::zeros(units.len(), n_visible)?;
+        for band in chunks(n_visible, TRANSPOSED_BAND) {
+            for (row, unit) in weights.rows_mut().zip(units.clone()) {
+                for (weight, j) in row[band.clone()].iter_mut().zip(band.clone()) {
+                    *weight = model.hidden_layer.weights.row(j)[unit];
+                }
+            }
+        }
+
+        let state = |index, chain| chains.row(chain)[units.start + index];
         let mut block = Self {
-            weights: PaddedMatrix::from_fn(units.len(), n_visible, weight)?,
+            weights,
             biases: model.hidden_layer.biases[units.clone()].to_vec(),
             probabilities: PaddedMatrix::zeros(units.len(), 2 * n_chains)?,
             states: PaddedMatrix::from_fn(units.len(), n_chains, state)?,
@@ -257,7 +287,7 @@ mod tests {
         model.hidden_layer.weights = testing::table(Hazard::None, 5, N_HIDDEN, 1);
         let batch = PaddedMatrix::from_fn(3, 5, |i, j| ((i + j) % 3) as f64 / 2.0).unwrap();
 
-        let mut trainer = Trainer::new(&model, 2, ctx).unwrap();
+        let mut trainer = Trainer::new(model.view(), model.chains.view(), 2, ctx).unwrap();
         trainer.sample_fantasies();
         trainer.update(&batch, RATE, ctx).unwrap();
         let found = trainer.to_model().unwrap();

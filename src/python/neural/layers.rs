@@ -146,5 +146,5 @@ pub(super) fn forward<'py>(
 #[pyfunction]
 pub(super) fn is_in_unit_range(py: Python, x: NumpyData, runner: Runner) -> PyResult<bool> {
     let x = x.data()?;
-    runner.run(py, |ctx| Ok(InputRange::of(x, ctx)?.0 == InputRange::UNIT))
+    runner.run(py, |ctx| InputRange::unit_holds(x, ctx))
 }

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 
 use super::layers::{LayerArrays, Number, Object, OwnedLayerArrays, copy_matrix};
 use crate::neural::rbm::{self, TrainingRun};
-use crate::python::convert::{Array, NumpyData, NumpyVector, values};
+use crate::python::convert::{Array, NumpyData, NumpyMatrix, NumpyVector, matrix, values};
 use crate::python::runner::Runner;
 use crate::{Matrix, memory};
 
@@ -113,8 +113,11 @@ pub(super) fn rbm_train<'py>(
     ) -> PyResult<Object<'py>> {
         let py = model.py();
         let x = x.data()?;
-        let model = model.extract::<RbmArrays<T>>()?.into();
-        let trained = runner.run(py, |ctx| rbm::train(&model, x, &params, ctx))?;
+        let arrays: RbmWeights<T> = model.extract()?;
+        let chains: NumpyMatrix<T> = model.get_item("chains")?.extract()?;
+        let model = arrays.view()?;
+        let chains = matrix(&chains)?;
+        let trained = runner.run(py, |ctx| rbm::train(model, chains, x, &params, ctx))?;
         RbmArrays::from(trained).into_bound_py_any(py)
     }
     in_precision!(is_f32, run(model, x, params.into(), runner))
