@@ -209,7 +209,8 @@ def test_training_holds_no_more_than_x_again(run_script, name):
         model = mlrs.{name}(4, max_depth=5, n_jobs=2)
         print(peak_during(lambda: model.fit(X, X[:, 0] > X[:, 1])) - X.nbytes / 2**20)
     """)
-    assert float(extra) < 2 * 15  # about 150 bytes a row for each thread
+    # Each thread takes about 150 bytes a row, and the allocator's share varies by a MiB or two.
+    assert float(extra) < 2 * 15 + 3
 
 
 def noise(rng, rows=400):
